@@ -1,0 +1,144 @@
+"""The private conda-forge environment. Needs only the Python that runs `tools/dev`."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Dict, List, Optional, Sequence, Union
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build"
+SPECIFICATION = ROOT / "environment.yml"
+TEST_REQUIREMENTS = ROOT / "tests" / "requirements.txt"
+
+Command = Sequence[Union[str, Path]]
+
+# Run by the host's Python, with py-rattler on its path.
+FETCH_MICROMAMBA = """
+import asyncio, pathlib, sys, rattler
+async def fetch(prefix):
+    records = await rattler.solve(
+        ["conda-forge"], ["micromamba"], virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, prefix, cache_dir=prefix / "cache", show_progress=False)
+asyncio.run(fetch(pathlib.Path(sys.argv[1])))
+"""
+
+
+class DevError(Exception):
+    """A failure that is fully explained by its message."""
+
+
+def say(message: str) -> None:
+    print(f"tools/dev: {message}", file=sys.stderr, flush=True)
+
+
+def run(command: Command, variables: Optional[Dict[str, str]] = None, cwd: Path = ROOT) -> None:
+    """Runs a set-up or build step, with its output on stderr."""
+    words = [str(word) for word in command]
+    status = subprocess.call(words, env=variables, cwd=str(cwd), stdout=sys.stderr)
+    if status != 0:
+        raise DevError(f"`{' '.join(words[:4])} ...` failed with status {status}; see above")
+
+
+def cache_folder() -> Path:
+    """Holds the environment and the compiler cache, which all clones share."""
+    chosen = os.environ.get("WAYPOST_DEV_CACHE")
+    if chosen:
+        return Path(chosen).resolve()
+    base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(base).resolve() / "waypost-dev"
+
+
+def digest_of(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()[:12]
+
+
+def prefix() -> Path:
+    return cache_folder() / f"env-{digest_of(SPECIFICATION)}"
+
+
+def is_ready() -> bool:
+    return (prefix() / ".complete").exists()
+
+
+def variables() -> Dict[str, str]:
+    """The caller's variables, with the built programs and the environment first on PATH."""
+    result = dict(os.environ)
+    folders = [
+        str(BUILD / "bin"),
+        str(prefix() / "bin"),
+        result.get("PATH", os.defpath),
+    ]
+    result["PATH"] = os.pathsep.join(folders)
+    packages = [
+        str(BUILD / "install"),
+        str(prefix()),
+        result.get("CMAKE_PREFIX_PATH", ""),
+    ]
+    result["CMAKE_PREFIX_PATH"] = os.pathsep.join(filter(None, packages))
+    result["PYTHONNOUSERSITE"] = "1"
+    result.pop("PYTHONHOME", None)
+    return result
+
+
+def fetch_micromamba() -> Path:
+    home = cache_folder() / "micromamba"
+    program = home / "bin" / "micromamba"
+    if program.exists():
+        return program
+    say("found no micromamba, mamba or conda; getting micromamba through py-rattler")
+    with tempfile.TemporaryDirectory(dir=str(cache_folder())) as scratch:
+        python = sys.executable
+        if subprocess.run([python, "-m", "pip", "-V"], capture_output=True, check=False).returncode:
+            run([python, "-m", "venv", Path(scratch, "venv")])
+            python = str(Path(scratch, "venv", "bin", "python"))
+        packages = Path(scratch, "packages")
+        quiet = dict(os.environ, PIP_ROOT_USER_ACTION="ignore", PIP_QUIET="1")
+        run([python, "-m", "pip", "install", "--target", packages, "py-rattler"], quiet)
+        run(
+            [python, "-c", FETCH_MICROMAMBA, home],
+            dict(os.environ, PYTHONPATH=str(packages)),
+        )
+    return program
+
+
+def package_specifications() -> List[str]:
+    lines = SPECIFICATION.read_text().split("dependencies:")[1].splitlines()
+    return [line.strip()[2:] for line in lines if line.strip().startswith("- ")]
+
+
+def ensure() -> None:
+    """Creates the environment unless a complete one is there."""
+    if is_ready():
+        return
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    found = [shutil.which(name) for name in ("micromamba", "mamba", "conda")]
+    installer = next(filter(None, found), None) or fetch_micromamba()
+    say(f"installing the compiler and libraries into {prefix()} (once; about 5 GB)")
+    shutil.rmtree(str(prefix()), ignore_errors=True)
+    settings = {"MAMBA_ROOT_PREFIX": str(cache_folder() / "mamba"), **os.environ}
+    options = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
+    run(
+        [
+            installer,
+            "create",
+            *options,
+            "--prefix",
+            prefix(),
+            *package_specifications(),
+        ],
+        settings,
+    )
+    (prefix() / ".complete").touch()
+
+
+def ensure_test_packages() -> None:
+    stamp = prefix() / f".tests-{digest_of(TEST_REQUIREMENTS)}"
+    if not stamp.exists():
+        say("installing the test dependencies from PyPI")
+        pip: Command = [prefix() / "bin" / "python", "-m", "pip", "install", "--quiet"]
+        run([*pip, "--root-user-action=ignore", "-r", TEST_REQUIREMENTS], variables())
+        stamp.touch()

@@ -1,0 +1,29 @@
+"""Builds the fuzzers with Clang's libFuzzer and sanitizers, and runs them from a fixed seed."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from devtool import environment
+from devtool.build import build_variables, job_count
+from devtool.environment import BUILD, ROOT, run, say
+
+FUZZERS = ("journal", "column")
+
+
+def fuzz(runs: int) -> None:
+    folder = BUILD / "fuzz"
+    variables = build_variables()
+    settings = [
+        f"-DCMAKE_CXX_COMPILER={environment.prefix() / 'bin' / 'clang++'}",
+        "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache",
+    ]
+    source = ROOT / "tests" / "fuzz"
+    run(["cmake", "-GNinja", "--log-level=WARNING", *settings, source, "-B", folder], variables)
+    run(["cmake", "--build", folder, "--parallel", str(job_count())], variables)
+
+    def run_fuzzer(name: str) -> None:
+        options = ["-seed=1", f"-runs={runs}", "-verbosity=0", "-print_funcs=0"]
+        run([folder / f"fuzz_{name}", *options], variables, cwd=folder)
+        say(f"the {name} fuzzer found nothing in {runs:,} runs")
+
+    with ThreadPoolExecutor(job_count()) as pool:
+        list(pool.map(run_fuzzer, FUZZERS))

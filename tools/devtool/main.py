@@ -1,0 +1,96 @@
+"""The commands of `tools/dev`."""
+
+import argparse
+import os
+import subprocess
+from pathlib import Path
+from typing import List, NoReturn
+
+from devtool import environment
+from devtool.build import build, job_count
+from devtool.environment import BUILD, ROOT, Command, DevError
+from devtool.fuzz import fuzz
+from devtool.lint import lint
+
+
+def become(command: Command) -> NoReturn:
+    words = [str(word) for word in command]
+    try:
+        os.execvpe(words[0], words, environment.variables())
+    except OSError as error:
+        raise DevError(f"cannot run {words[0]}: {error.strerror}") from error
+
+
+def test(pytest_arguments: List[str], is_full: bool) -> int:
+    """With arguments for pytest, only the tests that they choose."""
+    build(["waypost-tests"])
+    environment.ensure_test_packages()
+    variables = dict(environment.variables(), PYTHONDONTWRITEBYTECODE="1")
+    # The tests wait more than they compute.
+    workers = ["-n", str(min(2 * job_count(), 8)), "--dist", "worksteal"]
+    pytest = ["python", "-m", "pytest", "-q", *workers, *(["--full"] if is_full else [])]
+    commands = [[*pytest, *pytest_arguments]]
+    if not pytest_arguments:
+        commands.insert(0, [str(BUILD / "tests" / "waypost-tests")])
+    statuses = [subprocess.call(command, env=variables, cwd=str(ROOT)) for command in commands]
+    if not pytest_arguments:
+        fuzz(runs=20_000_000 if is_full else 100_000)
+    return 1 if any(statuses) else 0
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tools/dev",
+        description="Example: tools/dev demo. Every command but exec sets up and builds first.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    demo = commands.add_parser("demo", help="train, get killed, resume and upload, on loopback")
+    demo.add_argument("text_file", nargs="?", type=Path, help="else Waypost's own sources and docs")
+    tests = commands.add_parser("test", help="run every test; other arguments go to pytest")
+    tests.add_argument("--full", action="store_true", help="run the fault sweeps in full")
+    linter = commands.add_parser("lint", help="run clang-format, clang-tidy, ruff and mypy")
+    linter.add_argument("--fix", action="store_true", help="format the files first")
+    builder = commands.add_parser("build", help="build, and install into build/install")
+    builder.add_argument("--torch", type=Path, metavar="PATH", help="your own LibTorch")
+    commands.add_parser("bench", add_help=False, help="measure the store against its baselines")
+    commands.add_parser("exec", help="run CMD... with the built programs on PATH")
+    return parser
+
+
+def dispatch(words: List[str]) -> int:
+    if words[:1] == ["exec"] and words[1:] not in ([], ["-h"], ["--help"]):
+        if not environment.is_ready():
+            raise DevError("nothing is set up yet; run `tools/dev build` first")
+        become(words[1:])
+    parser = make_parser()
+    arguments, rest = parser.parse_known_args(words)
+    if arguments.command == "exec":
+        parser.error("exec needs a command, as in: tools/dev exec waypost ls")
+    if rest and arguments.command not in ("test", "bench"):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if arguments.command == "test":
+        return test(rest, arguments.full)
+    if arguments.command == "lint":
+        return lint(arguments.fix)
+    if arguments.command == "bench":
+        build(["waypost-bench"])
+        become([BUILD / "bin" / "waypost-bench", *rest])
+    if arguments.command == "demo":
+        text = [arguments.text_file] if arguments.text_file else []
+        if text and not text[0].is_file():
+            raise DevError(f"there is no file {text[0]}; name a text file, or none")
+        build()
+        become(["python", "-B", ROOT / "tools" / "demo.py", *text])
+    build(torch=arguments.torch)
+    environment.say(f"built; the programs are in {BUILD / 'install' / 'bin'}")
+    return 0
+
+
+def main(words: List[str]) -> int:
+    try:
+        return dispatch(words)
+    except DevError as error:
+        environment.say(str(error))
+        return 1
+    except KeyboardInterrupt:
+        return 130

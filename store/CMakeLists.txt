@@ -1,0 +1,21 @@
+find_package(SQLite3 3.38 REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(Iconv REQUIRED)
+find_package(Threads REQUIRED)
+# Distributions ship no CMake package for these two.
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_path(ZSTD_INCLUDE_DIR zstd.h REQUIRED)
+find_library(ZSTD_LIBRARY zstd REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(waypost_store STATIC ${sources})
+target_include_directories(waypost_store PUBLIC ${PROJECT_SOURCE_DIR} include)
+target_include_directories(waypost_store SYSTEM PRIVATE
+  ${XXHASH_INCLUDE_DIR} ${ZSTD_INCLUDE_DIR} ${SQLite3_INCLUDE_DIRS})
+target_link_libraries(waypost_store
+  PUBLIC nlohmann_json::nlohmann_json Threads::Threads
+  PRIVATE Iconv::Iconv ${SQLite3_LIBRARIES} ${ZSTD_LIBRARY})
+# GCC leaves the loops over a chunk's bytes scalar at -O2.
+set_source_files_properties(column_codec.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
+install(DIRECTORY include/ TYPE INCLUDE)

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <waypost/types.hpp>
+
+#include "store/json.hpp"
+#include "store/process.hpp"
+#include "store/range_set.hpp"
+
+namespace waypost::store {
+
+/// The body of a start event.
+struct AttemptStart {
+  std::string launch{};
+  /// What the launcher's variables said, hashed. Empty for a process on its own.
+  std::string launch_identity{};
+  /// The newest training launches that this attempt saw.
+  std::vector<std::string> after{};
+  /// A forked child that logs for its parent. It has no say in the experiment's state.
+  bool is_fork = false;
+  std::string project{};
+  std::string workspace{};
+  std::string host{};
+  ProcessIdentity process{};
+  /// Names a Slurm job across its requeues. Empty outside Slurm.
+  std::string slurm_job{};
+  int slurm_restart = 0;
+};
+
+std::string encode_start(const AttemptStart& start);
+AttemptStart decode_start(const Json& json);
+
+/// One process's time with an experiment.
+struct Attempt {
+  std::string id;
+  std::uint64_t number = 0;
+  Role role = Role::training;
+  int rank = 0;
+  /// Without a start event, the attempt is a launch of its own.
+  AttemptStart start;
+  bool has_start = false;
+  /// A launch with a higher one came later.
+  std::size_t launch_order = 0;
+
+  std::int64_t start_ms = 0;
+  std::int64_t last_seen_ms = 0;
+  State state = State::running;
+  /// What the end event said went wrong.
+  std::string error;
+  bool has_end = false;
+  /// It has ended or is proven dead, so it will write nothing more. Silence is no proof.
+  bool is_over = false;
+
+  RangeSet records;
+  std::uint64_t dropped_points = 0;
+};
+
+}  // namespace waypost::store

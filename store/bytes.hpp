@@ -1,0 +1,62 @@
+#pragma once
+
+#include <bit>
+#include <cstring>
+#include <string>
+#include <string_view>
+
+#include <waypost/error.hpp>
+
+namespace waypost::store {
+
+static_assert(std::endian::native == std::endian::little, "the stored format is little-endian");
+
+template <typename Number>
+Number load(const char* from) noexcept {
+  Number number;
+  std::memcpy(&number, from, sizeof number);
+  return number;
+}
+
+/// Returns the position after the number.
+template <typename Number>
+char* put(char* to, Number number) noexcept {
+  std::memcpy(to, &number, sizeof number);
+  return to + sizeof number;
+}
+
+template <typename Number>
+void append(std::string& bytes, Number number) {
+  bytes.append(reinterpret_cast<const char*>(&number), sizeof number);
+}
+
+/// Reads untrusted bytes from the front. Reading past their end throws `damaged`.
+class Cursor {
+ public:
+  explicit Cursor(std::string_view bytes) : rest_(bytes) {}
+
+  std::string_view take(std::size_t count) {
+    if (count > rest_.size()) throw Error(ErrorKind::damaged, "a field is cut short");
+    const std::string_view taken = rest_.substr(0, count);
+    rest_.remove_prefix(count);
+    return taken;
+  }
+
+  template <typename Number>
+  Number read() {
+    return load<Number>(take(sizeof(Number)).data());
+  }
+
+  /// Bytes that follow their count.
+  template <typename Count>
+  std::string_view read_counted() {
+    return take(read<Count>());
+  }
+
+  [[nodiscard]] std::string_view rest() const { return rest_; }
+
+ private:
+  std::string_view rest_;
+};
+
+}  // namespace waypost::store

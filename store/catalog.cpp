@@ -1,0 +1,94 @@
+#include "store/catalog.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include <waypost/error.hpp>
+
+#include "store/database_reader.hpp"
+#include "store/naming.hpp"
+#include "store/segment_builder.hpp"
+
+namespace waypost::store {
+namespace {
+
+constexpr int tries_max = 20;
+constexpr std::size_t open_databases_max = 32;
+
+std::vector<std::string> list_record_files(const Path& folder) {
+  std::vector<std::string> names = list_folder(folder);
+  std::erase_if(names,
+                [](const std::string& name) { return !is_journal(name) && !is_database(name); });
+  return names;
+}
+
+/// A listing that overlaps a seal can miss both the journal and its database.
+std::vector<std::string> settled_listing(const Path& folder) {
+  std::vector<std::string> names = list_record_files(folder);
+  for (int tries = 0; tries < tries_max; ++tries) {
+    if (std::vector<std::string> again = list_record_files(folder); again != names) {
+      names = std::move(again);
+    } else {
+      break;
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+Catalog::Catalog(Path folder) : folder_(std::move(folder)) {
+  for (int tries = 1; !try_load(settled_listing(folder_), tries == tries_max); ++tries) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10 * (tries - 1)));
+  }
+}
+
+Catalog::Catalog(Catalog&&) noexcept = default;
+Catalog& Catalog::operator=(Catalog&&) noexcept = default;
+Catalog::~Catalog() = default;
+
+bool Catalog::try_load(const std::vector<std::string>& names, bool is_last_try) {
+  // What an earlier try read is kept: a sealed database never changes, and a long load would
+  // otherwise never outrun a busy writer.
+  std::erase_if(sources_, [&](const Source& source) {
+    return is_journal(source.name) || !std::ranges::binary_search(names, source.name);
+  });
+  std::vector<std::string> loaded;
+  loaded.reserve(sources_.size());
+  for (const Source& source : sources_) loaded.push_back(source.name);
+  std::ranges::sort(loaded);
+  for (const std::string& name : names) {
+    if (std::ranges::binary_search(loaded, name)) continue;
+    Segment segment;
+    bool is_unreadable = false;
+    try {
+      segment = is_journal(name) ? read_journal(folder_ / name) : reader_for(name).read_index();
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::newer_format) throw;
+      if (error.kind() == ErrorKind::not_found && !is_last_try) return false;
+      segment.damage.emplace_back(error.what());
+      is_unreadable = error.kind() != ErrorKind::damaged;
+    }
+    sources_.push_back({name, std::move(segment), is_unreadable});
+  }
+  return true;
+}
+
+DatabaseReader& Catalog::reader_for(const std::string& name) {
+  if (const auto found = open_.find(name); found != open_.end()) return *found->second;
+  if (open_.size() == open_databases_max) open_.erase(std::prev(open_.end()));
+  return *open_.emplace(name, std::make_unique<DatabaseReader>(folder_ / name)).first->second;
+}
+
+std::string_view Catalog::blob(const Source& source, std::int64_t id) {
+  if (is_journal(source.name)) return source.segment.blob(id);
+  try {
+    return reader_for(source.name).blob(id);
+  } catch (const Error&) {
+    // On a network filesystem, even an open file is gone when another host removes it.
+    if (std::ranges::binary_search(list_folder(folder_), source.name)) throw;
+    throw Error(ErrorKind::not_found, (folder_ / source.name).native() + " was merged away");
+  }
+}
+
+}  // namespace waypost::store

@@ -1,0 +1,197 @@
+#include "store/history.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include <waypost/error.hpp>
+
+#include "store/naming.hpp"
+#include "store/text.hpp"
+
+namespace waypost::store {
+namespace {
+
+void note_time(Attempt& attempt, std::int64_t time_ms) {
+  if (!attempt.has_start && (attempt.start_ms == 0 || time_ms < attempt.start_ms)) {
+    attempt.start_ms = time_ms;
+  }
+  attempt.last_seen_ms = std::max(attempt.last_seen_ms, time_ms);
+}
+
+void note_event(Attempt& attempt, const HistoryEvent& event) {
+  note_time(attempt, event.time_ms);
+  if (event.kind == "start") {
+    attempt.start = decode_start(event.body);
+    attempt.has_start = true;
+    attempt.start_ms = event.time_ms;
+  } else if (event.kind == "end") {
+    attempt.state = parse_state(event.body.at("state").get<std::string>());
+    attempt.error = event.body.value("error", "");
+    attempt.has_end = true;
+  } else if (event.kind == "dropped") {
+    attempt.dropped_points += event.body.at("points").get<std::uint64_t>();
+  }
+}
+
+void gather_attempts(History& history, const Catalog& catalog) {
+  for (const Catalog::Source& source : catalog.sources()) {
+    std::ranges::copy(source.segment.damage, std::back_inserter(history.problems));
+    for (const auto& [id, numbers] : source.segment.coverage) {
+      const auto [place, is_new] = history.attempt_index.emplace(id, history.attempts.size());
+      if (is_new) {
+        const AttemptName name = parse_attempt_id(id).value_or(AttemptName{});
+        Attempt& attempt = history.attempts.emplace_back();
+        attempt.id = attempt.start.launch = id;
+        attempt.number = name.number;
+        attempt.role = name.role;
+        attempt.rank = name.rank;
+      }
+      history.attempts[place->second].records.add(numbers);
+    }
+    for (const Frame& frame : source.segment.frames) {
+      note_time(history.attempts[history.attempt_index.at(frame.attempt)], frame.time_last_ms);
+    }
+  }
+}
+
+auto event_identity(const HistoryEvent& event) { return std::pair(event.attempt, event.number); }
+
+void gather_events(History& history, const Catalog& catalog) {
+  std::vector<RangeSet> seen(history.attempts.size());
+  for (const Catalog::Source& source : catalog.sources()) {
+    for (const Event& event : source.segment.events) {
+      const std::size_t attempt = history.attempt_index.at(event.attempt);
+      if (seen[attempt].contains(event.number)) continue;
+      seen[attempt].add({event.number, event.number});
+      try {
+        HistoryEvent parsed{
+            attempt, event.number, event.time_ms, event.kind, parse_stored_json(event.json),
+            &source, event.blob};
+        note_event(history.attempts[attempt], parsed);
+        history.events.push_back(std::move(parsed));
+      } catch (const std::exception& error) {
+        history.problems.push_back(
+            concat("record ", event.number, " of ", source.name, " is malformed: ", error.what()));
+      }
+    }
+  }
+}
+
+/// Sorting the attempts moves them, so the indexes are made again.
+void put_in_order(History& history) {
+  std::vector<std::string> ids_before;
+  ids_before.reserve(history.attempts.size());
+  for (const Attempt& attempt : history.attempts) ids_before.push_back(attempt.id);
+  history.forks = order_launches(history.attempts);
+  for (std::size_t index = 0; index < history.attempts.size(); ++index) {
+    history.attempt_index[history.attempts[index].id] = index;
+  }
+  for (HistoryEvent& event : history.events) {
+    event.attempt = history.attempt_index.at(ids_before[event.attempt]);
+  }
+  std::ranges::sort(history.events, {}, event_identity);
+}
+
+void gather_series(History& history, const Catalog& catalog) {
+  for (const Catalog::Source& source : catalog.sources()) {
+    for (const Frame& frame : source.segment.frames) {
+      const std::size_t attempt = history.attempt_index.at(frame.attempt);
+      SeriesKey key{"", frame.layout.context, history.attempts[attempt].rank};
+      for (std::size_t index = 0; index < frame.layout.names.size(); ++index) {
+        key.name = frame.layout.names[index];
+        history.series[key].push_back({attempt, &source, &frame, index});
+      }
+    }
+  }
+  for (auto& [key, pieces] : history.series) {
+    std::ranges::sort(pieces, {}, [](const Piece& piece) {
+      return std::tuple(piece.attempt, piece.frame->record_range.first, piece.name_index);
+    });
+  }
+}
+
+/// A rewind waits until its attempt has trained past it, so that a job which only loads a
+/// checkpoint and scores it hides nothing.
+bool takes_effect(const History& history, const HistoryEvent& rewind,
+                  const std::map<std::size_t, SetAside>& covered,
+                  std::optional<std::int64_t> step) {
+  const auto is_past = [&](std::int64_t other) { return !step || other > *step; };
+  for (const HistoryEvent* event = &rewind;
+       event != history.events.data() + history.events.size() && event->attempt == rewind.attempt;
+       ++event) {
+    if (event->kind == "checkpoint" && is_past(event->body.at("step"))) return true;
+  }
+  // The keys of one name and context follow each other, rank by rank.
+  const SeriesKey* group = nullptr;
+  bool sets_aside = false;
+  bool logs_past = false;
+  for (const auto& [key, pieces] : history.series) {
+    if (group == nullptr || group->name != key.name || group->context != key.context) {
+      group = &key;
+      sets_aside = logs_past = false;
+    }
+    for (const Piece& piece : pieces) {
+      const Frame& frame = *piece.frame;
+      if (!has_ordered_steps(frame) || !is_past(frame.step_max)) continue;
+      const auto cover = covered.find(piece.attempt);
+      sets_aside |= cover != covered.end() && frame.record_range.first <= cover->second.last_record;
+      logs_past |= piece.attempt == rewind.attempt && frame.record_range.last > rewind.number;
+      if (sets_aside && logs_past) return true;
+    }
+  }
+  return false;
+}
+
+void apply_rewinds(History& history) {
+  history.set_aside.resize(history.attempts.size());
+  for (const HistoryEvent& event : history.events) {
+    if (event.kind != "rewind") continue;
+    std::optional<std::int64_t> step;
+    if (!event.body.at("step").is_null()) step = event.body.at("step").get<std::int64_t>();
+    std::map<std::size_t, SetAside> covered;
+    for (const auto& [id, last_record] : event.body.at("saw").items()) {
+      if (const auto found = history.attempt_index.find(id); found != history.attempt_index.end()) {
+        covered[found->second] = {.last_record = last_record, .after_step = step};
+      }
+    }
+    if (covered.empty() || !takes_effect(history, event, covered, step)) continue;
+    for (const auto& [attempt, rule] : covered) history.set_aside[attempt].push_back(rule);
+  }
+}
+
+void report_gaps(History& history) {
+  for (const Attempt& attempt : history.attempts) {
+    const RangeSet gaps = attempt.records.gaps();
+    if (gaps.empty()) continue;
+    const Range first = gaps.ranges().front();
+    history.problems.push_back(concat("attempt ", attempt.id, " is missing ",
+                                      count_of(gaps.count(), "record"), " (", first.first, " to ",
+                                      first.last, gaps.ranges().size() > 1 ? " and more" : "",
+                                      "); if this folder is a copy, copy it again"));
+  }
+}
+
+}  // namespace
+
+History::History(const Catalog& catalog) {
+  gather_attempts(*this, catalog);
+  gather_events(*this, catalog);
+  put_in_order(*this);
+  gather_series(*this, catalog);
+  apply_rewinds(*this);
+  judge_attempts(attempts);
+  verdict = judge_experiment(attempts);
+  report_gaps(*this);
+}
+
+bool History::is_set_aside(std::size_t attempt, std::uint64_t record, std::int64_t step) const {
+  return std::ranges::any_of(set_aside[attempt],
+                             [&](const SetAside& rule) { return rule.covers(record, step); });
+}
+
+const Attempt* History::find_attempt(std::string_view id) const {
+  const auto found = attempt_index.find(id);
+  return found == attempt_index.end() ? nullptr : &attempts[found->second];
+}
+
+}  // namespace waypost::store

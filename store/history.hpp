@@ -1,0 +1,80 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "store/attempt.hpp"
+#include "store/catalog.hpp"
+#include "store/launches.hpp"
+
+namespace waypost::store {
+
+/// Ranks and contexts are kept apart. An empty context means none.
+struct SeriesKey {
+  std::string name;
+  std::string context{};
+  int rank = 0;
+  auto operator<=>(const SeriesKey&) const = default;
+};
+
+/// An event with its body parsed. `attempt` is an index into `History::attempts`.
+struct HistoryEvent {
+  std::size_t attempt = 0;
+  std::uint64_t number = 0;
+  std::int64_t time_ms = 0;
+  std::string kind;
+  Json body;
+  const Catalog::Source* source = nullptr;
+  std::int64_t blob = 0;
+};
+
+/// One name's column of a frame.
+struct Piece {
+  std::size_t attempt = 0;
+  const Catalog::Source* source = nullptr;
+  const Frame* frame = nullptr;
+  std::size_t name_index = 0;
+};
+
+/// What a rewind that has taken effect sets aside of one attempt.
+struct SetAside {
+  std::uint64_t last_record = 0;
+  /// Without one, every step.
+  std::optional<std::int64_t> after_step;
+
+  [[nodiscard]] bool covers(std::uint64_t record, std::int64_t step) const {
+    return record <= last_record && (!after_step || step > *after_step);
+  }
+};
+
+/// What the union of a catalog's records means. It points into the catalog.
+struct History {
+  explicit History(const Catalog& catalog);
+
+  [[nodiscard]] bool is_set_aside(std::size_t attempt, std::uint64_t record,
+                                  std::int64_t step) const;
+  [[nodiscard]] const Attempt* find_attempt(std::string_view id) const;
+
+  /// In launch order, then by rank.
+  std::vector<Attempt> attempts;
+  std::map<std::string, std::size_t, std::less<>> attempt_index;
+  /// Each once, in the order of their attempts, then by number.
+  std::vector<HistoryEvent> events;
+  /// In the order of their attempts, then by first record.
+  std::map<SeriesKey, std::vector<Piece>> series;
+  /// For each attempt.
+  std::vector<std::vector<SetAside>> set_aside;
+  Verdict verdict;
+  std::vector<std::string> forks;
+  /// Damage, and ranges of records that no file holds.
+  std::vector<std::string> problems;
+};
+
+/// Whether replacing and rewinding apply to a frame's points at all.
+inline bool has_ordered_steps(const Frame& frame) {
+  return (frame.layout.flags & (has_step | steps_restart)) == has_step;
+}
+
+}  // namespace waypost::store

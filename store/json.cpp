@@ -1,0 +1,75 @@
+#include "store/json.hpp"
+
+#include <cmath>
+
+#include <waypost/error.hpp>
+
+#include "store/limits.hpp"
+#include "store/text.hpp"
+
+namespace waypost::store {
+namespace {
+
+std::string_view non_finite_word_at(std::string_view text) {
+  for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+    if (text.starts_with(word)) return word;
+  }
+  return {};
+}
+
+/// Checks the nesting before anything recursive sees the text, and quotes non-finite numbers.
+std::string strict_form(std::string_view text, std::size_t levels_max) {
+  std::string strict;
+  strict.reserve(text.size());
+  std::size_t level = 0;
+  bool in_string = false;
+  for (std::size_t index = 0; index < text.size(); ++index) {
+    const char letter = text[index];
+    if (letter == '"') {
+      in_string = !in_string;
+    } else if (in_string) {
+      if (letter == '\\' && index + 1 < text.size()) strict += text[index++];
+    } else if (letter == '[' || letter == '{') {
+      if (++level > levels_max) {
+        throw Error(ErrorKind::invalid, concat("the value is nested deeper than the limit of ",
+                                               nesting_max, " levels; flatten it"));
+      }
+    } else if (letter == ']' || letter == '}') {
+      level -= level > 0 ? 1 : 0;
+    } else if (const auto word = non_finite_word_at(text.substr(index)); !word.empty()) {
+      strict += concat("\"", word, "\"");
+      index += word.size() - 1;
+      continue;
+    }
+    strict += text[index];
+  }
+  return strict;
+}
+
+}  // namespace
+
+Json parse_json(std::string_view text, std::size_t extra_levels) {
+  try {
+    return Json::parse(strict_form(text, nesting_max + extra_levels));
+  } catch (const Json::exception& error) {
+    const std::string_view reason = error.what();
+    throw Error(ErrorKind::invalid,
+                concat("not JSON: ", printable(reason.substr(reason.find(' ') + 1, 200))));
+  }
+}
+
+Json parse_stored_json(std::string_view text) { return parse_json(text, 8); }
+
+std::string dump(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+std::string json_string_or_null(std::string_view text) {
+  return text.empty() ? "null" : dump(text);
+}
+
+std::string json_number(double value) {
+  return std::isfinite(value) ? format_double(value) : concat("\"", format_double(value), "\"");
+}
+
+}  // namespace waypost::store

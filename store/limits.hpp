@@ -1,0 +1,27 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+
+namespace waypost::store {
+
+/// Carried by every stored file. A change to what any of them means raises it.
+inline constexpr std::uint32_t format_version = 1;
+
+inline constexpr std::size_t kibibyte = 1024;
+inline constexpr std::size_t mebibyte = 1024 * kibibyte;
+
+inline constexpr std::size_t name_bytes_max = 1024;
+inline constexpr std::size_t nesting_max = 64;
+inline constexpr std::size_t record_bytes_max = 4 * mebibyte;
+inline constexpr std::size_t inline_file_bytes_max = 256 * kibibyte;
+inline constexpr std::size_t chunk_points_max = 4096;
+inline constexpr std::size_t journal_bytes_max = 16 * mebibyte;
+inline constexpr std::size_t queue_bytes_max = 32 * mebibyte;
+inline constexpr int rank_max = 9'999'999;
+
+inline constexpr std::chrono::seconds heartbeat_interval{30};
+inline constexpr std::chrono::minutes silence_until_dead{10};
+
+}  // namespace waypost::store

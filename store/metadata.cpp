@@ -1,0 +1,65 @@
+#include "store/metadata.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include <waypost/error.hpp>
+
+#include "store/text.hpp"
+
+namespace waypost::store {
+namespace {
+
+void flatten(const Json& map, std::vector<std::string>& path, const std::string& prefix,
+             Json& flat) {
+  for (const auto& [key, value] : map.items()) {
+    const std::string name = prefix + key;
+    check_name("parameter name", name);
+    path.push_back(key);
+    if (value.is_object() && !value.empty()) {
+      flatten(value, path, name + ".", flat);
+    } else {
+      flat.push_back({{"name", name}, {"path", path}, {"value", value}});
+    }
+    path.pop_back();
+  }
+}
+
+}  // namespace
+
+Metadata::Metadata(const History& history) {
+  std::vector<const HistoryEvent*> events;
+  events.reserve(history.events.size());
+  for (const HistoryEvent& event : history.events) events.push_back(&event);
+  std::ranges::stable_sort(events, {}, [&](const HistoryEvent* event) {
+    const Attempt& attempt = history.attempts[event->attempt];
+    return std::tuple(attempt.launch_order, -attempt.rank);
+  });
+  for (const HistoryEvent* event : events) {
+    const Json& body = event->body;
+    if (event->kind == "name") {
+      name = body.at("name");
+    } else if (event->kind == "tags") {
+      for (const Json& tag : body.at("tags")) tags.insert(tag.get<std::string>());
+    } else if (event->kind == "other") {
+      others[body.at("name")] = body.at("value");
+    } else if (event->kind == "params") {
+      for (const Json& entry : body.at("values")) {
+        parameters[entry.at("name")].push_back(
+            {entry.at("path"), entry.at("value"), event->attempt, event->time_ms});
+      }
+    }
+  }
+}
+
+Json params_event(const Json& map) {
+  if (!map.is_object()) {
+    throw Error(ErrorKind::invalid, "parameters must be a map of names to values");
+  }
+  Json flat = Json::array();
+  std::vector<std::string> path;
+  flatten(map, path, "", flat);
+  return {{"values", std::move(flat)}};
+}
+
+}  // namespace waypost::store

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "store/history.hpp"
+
+// Name, tags, parameters and others: how they are written as events, and read back.
+namespace waypost::store {
+
+/// One value that an attempt gave a parameter.
+struct ParameterValue {
+  /// The keys that lead to it. Its name is these, joined by dots.
+  std::vector<std::string> path;
+  Json value;
+  std::size_t attempt = 0;
+  std::int64_t time_ms = 0;
+};
+
+struct Metadata {
+  explicit Metadata(const History& history);
+
+  std::string name;
+  std::set<std::string> tags;
+  /// By dotted name. Each has all of its values, and the last is the current one: that of the last
+  /// launch, and within it of the lowest rank.
+  std::map<std::string, std::vector<ParameterValue>> parameters;
+  std::map<std::string, Json> others;
+};
+
+/// The body of a `params` event, with nested maps flattened. Throws `invalid` for a bad name.
+Json params_event(const Json& map);
+
+}  // namespace waypost::store

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "store/files.hpp"
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+// Ownership and errors for the little of SQLite that Waypost uses. Failures throw `Error`.
+namespace waypost::store::sqlite {
+
+struct Blob {
+  std::string_view bytes;
+};
+
+/// Text and blobs are borrowed: until the statement has run, or until its next row.
+using Cell = std::variant<std::monostate, std::int64_t, double, std::string_view, Blob>;
+
+class Connection {
+ public:
+  static Connection in_memory();
+  /// For a file that never changes. It takes no locks and creates nothing beside the file.
+  static Connection immutable(const Path& file);
+  /// For a file that nobody else knows of yet. It has no journal and is not synced.
+  static Connection scratch(const Path& file);
+
+  void execute(const std::string& sql) const;
+  /// Shows the bytes that the database would have as a file.
+  void with_image(const std::function<void(std::string_view)>& use) const;
+
+ private:
+  friend class Statement;
+  Connection(const std::string& uri, int flags, std::string label);
+  [[noreturn]] void fail() const;
+
+  std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
+  std::string label_;
+};
+
+/// Must not outlive its connection.
+class Statement {
+ public:
+  Statement(const Connection& connection, const std::string& sql);
+
+  /// Runs with these parameters up to the first row, and returns whether there is one.
+  bool run(std::span<const Cell> parameters);
+  [[nodiscard]] std::vector<Cell> row() const;
+
+ private:
+  const Connection* connection_;
+  std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> handle_;
+};
+
+}  // namespace waypost::store::sqlite

@@ -1,0 +1,94 @@
+#include "store/store.hpp"
+
+#include <waypost/error.hpp>
+
+#include "store/experiment.hpp"
+#include "store/metadata.hpp"
+#include "store/naming.hpp"
+#include "store/settings.hpp"
+#include "store/text.hpp"
+
+namespace waypost::store {
+namespace {
+
+Path locate(const Path& chosen, const Settings& settings) {
+  Path root = chosen;
+  if (root.empty()) root = variable("WAYPOST_STORE");
+  if (root.empty()) root = settings.get("comet", "offline_directory");
+  if (root.empty()) root = ".waypost";
+  if (root.native().starts_with("~/") && !variable("HOME").empty()) {
+    root = variable("HOME") + root.native().substr(1);
+  }
+  std::error_code error;
+  const Path absolute = std::filesystem::absolute(root, error);
+  if (error) {
+    throw Error(ErrorKind::io, concat("cannot find the store ", root, ": the current directory is ",
+                                      "gone; give an absolute path"));
+  }
+  // Not `lexically_normal`: what ".." means after a link is the filesystem's to say.
+  Path tidy;
+  for (const Path& part : absolute) {
+    if (!part.empty() && part != ".") tidy /= part;
+  }
+  return tidy;
+}
+
+std::string name_or_empty(const Path& folder) {
+  try {
+    return Metadata(Experiment(folder).history()).name;
+  } catch (const std::exception&) {
+    return {};  // An unreadable experiment must not keep the others from being found.
+  }
+}
+
+}  // namespace
+
+Store::Store(const Path& chosen, const Settings& settings) : root_(locate(chosen, settings)) {}
+
+std::string Store::option() const { return "--store " + shell_word(root_.native()); }
+
+void Store::create() const {
+  if (make_folders(root_)) write_synced(root_ / ".gitignore", "*\n");
+}
+
+void Store::require() const {
+  if (is_present(root_)) return;
+  throw Error(ErrorKind::not_found,
+              concat("there is no store at ", root_, "; name one with --store or WAYPOST_STORE"));
+}
+
+bool Store::has(std::string_view key) const {
+  if (is_present(folder_of(key))) return true;
+  if (!is_present(root_)) return false;
+  File::open_to_read(root_);  // NFS may remember that the name was absent; this makes it ask again.
+  return is_present(folder_of(key));
+}
+
+std::vector<std::string> Store::keys() const {
+  std::vector<std::string> names = list_folder(root_);
+  std::erase_if(names, [](const std::string& name) { return !is_key(name); });
+  return names;
+}
+
+std::string Store::resolve(std::string_view reference) const {
+  require();
+  if (is_key(reference) && has(reference)) return std::string(reference);
+  std::vector<std::string> matches;
+  for (const std::string& key : keys()) {
+    if (reference.empty()) break;
+    if (key.starts_with(reference) || name_or_empty(folder_of(key)) == reference) {
+      matches.push_back(key);
+    }
+  }
+  if (matches.size() == 1) return matches.front();
+  if (matches.empty()) {
+    throw Error(ErrorKind::not_found,
+                concat("no experiment in ", root_, " has the key or name ", in_quotes(reference),
+                       "; `waypost ls ", option(), "` lists them"));
+  }
+  throw Error(ErrorKind::invalid,
+              concat(in_quotes(reference), " fits ", matches.size(), " experiments, such as ",
+                     matches[0], " and ", matches[1], "; give more of the key"));
+}
+
+}  // namespace waypost::store

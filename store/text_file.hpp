@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "store/files.hpp"
+
+namespace waypost::store {
+
+/// A file that a user saved, as UTF-8 with `\n` for line ends and no byte-order mark. It may be
+/// UTF-8 or UTF-16, with any line ends. Throws `invalid` for anything else, or past `bytes_max`.
+std::string read_text_file(const Path& file, std::size_t bytes_max);
+
+}  // namespace waypost::store

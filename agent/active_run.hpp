@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include <waypost/run.hpp>
+
+#include "agent/admission.hpp"
+#include "agent/online.hpp"
+#include "store/writer.hpp"
+
+namespace waypost::agent {
+
+/// Goes up in the child at each `fork`.
+extern std::atomic<unsigned> fork_count;
+
+/// What stands behind a `Run`: its attempt, from admission to the end. Its calls throw `Error`.
+class ActiveRun {
+ public:
+  /// The run is ended at `exit` if it is still going then.
+  static std::shared_ptr<ActiveRun> start(const Options& options);
+
+  ~ActiveRun();
+
+  [[nodiscard]] const Request& request() const { return request_; }
+  [[nodiscard]] const Admission& admission() const { return admission_; }
+  [[nodiscard]] const Messages& messages() const { return messages_; }
+  [[nodiscard]] store::Path folder() const { return request_.store.folder_of(admission_.key); }
+  [[nodiscard]] bool is_forked_child() const { return fork_count != fork_count_at_start_; }
+
+  /// A forked child gets a writer and an attempt of its own when it first logs.
+  store::Writer& writer() {
+    if (writer_fork_count_ != fork_count) [[unlikely]]
+      open_child_writer();
+    return *writer_;
+  }
+
+  void log_params(const store::Json& map);
+  void log_file(const store::Path& file, std::string_view name, std::optional<std::int64_t> step);
+  void add_event(std::string_view kind, const store::Json& body);
+  void set_name(std::string_view name);
+  void add_tags(const std::vector<std::string>& tags);
+  void flush();
+  void end(State state, std::string_view error);
+
+ private:
+  ActiveRun(const Options& options, const store::Settings& settings);
+
+  [[nodiscard]] store::WriterOptions writer_options() const;
+  void introduce(const store::Filesystem& filesystem) const;
+  void learn_from_earlier_launches(const store::Experiment& found);
+  void open_child_writer();
+  void forget_inherited_writer();
+
+  const Request request_;
+  const Messages messages_;
+  Admission admission_;
+  std::unique_ptr<store::Writer> writer_;
+  std::optional<Online> online_;
+  /// The last launch's, for saying what has changed.
+  std::map<std::string, store::Json> earlier_params_;
+
+  const unsigned fork_count_at_start_ = fork_count;
+  std::atomic<unsigned> writer_fork_count_ = fork_count.load();
+  std::mutex child_mutex_;
+  std::atomic<bool> has_ended_ = false;
+};
+
+/// Throws `io` for a record that the writer had to drop.
+void require_accepted(bool accepted);
+
+}  // namespace waypost::agent

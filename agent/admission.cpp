@@ -1,0 +1,137 @@
+#include "agent/admission.hpp"
+
+#include <algorithm>
+
+#include <waypost/error.hpp>
+
+#include "agent/joining.hpp"
+#include "agent/uploader_process.hpp"
+#include "store/clock.hpp"
+#include "store/document.hpp"
+#include "store/hash.hpp"
+#include "store/naming.hpp"
+#include "store/text.hpp"
+
+namespace waypost::agent {
+namespace {
+
+using store::concat;
+
+constexpr std::chrono::seconds lookup_timeout{11};
+
+/// `get` of a key that the store lacks. This is the one place where starting waits for the network.
+void require_on_comet(const Request& request) {
+  std::string reason = request.online ? "there is no API key to look for it on Comet with"
+                                      : "an offline run cannot look for it on Comet";
+  if (request.uploads()) {
+    const auto result = UploaderProcess({"--look-up", request.key}).finish(lookup_timeout);
+    if (std::ranges::count(result.lines, "found") > 0) return;
+    reason =
+        result.timed_out || result.lines.empty() ? "Comet did not answer" : result.lines.back();
+  }
+  throw Error(ErrorKind::not_found,
+              concat("experiment ", request.key, " is not in the store ", request.store.root(),
+                     ", and ", reason, "; check the key and the store or, if it lives only on ",
+                     "Comet, set remote (WAYPOST_REMOTE=1)"));
+}
+
+std::size_t earlier_starts_of_rank(const Admission& admission) {
+  if (!admission.found) return 0;
+  return static_cast<std::size_t>(
+      std::ranges::count_if(admission.found->attempts(), [&](const store::Attempt& attempt) {
+        return attempt.role == Role::training && !attempt.start.is_fork &&
+               attempt.rank == admission.rank &&
+               attempt.start.launch_identity == admission.start.launch_identity;
+      }));
+}
+
+/// Whether `create` meets the work of its own launch, job or parent, and not somebody else's.
+bool is_own_creation(const Admission& admission, const store::Experiment& experiment) {
+  const store::Origin& origin = experiment.origin();
+  const store::AttemptStart& mine = admission.start;
+  const bool is_same_launch =
+      !mine.launch_identity.empty() && mine.launch_identity == origin.creator.launch_identity &&
+      admission.rank != origin.creator_rank && earlier_starts_of_rank(admission) == 0;
+  const bool is_requeue = !mine.slurm_job.empty() && mine.slurm_job == origin.creator.slurm_job &&
+                          mine.slurm_restart > origin.creator.slurm_restart;
+  return is_same_launch || is_requeue || store::is_ancestor(origin.creator.process) ||
+         std::ranges::any_of(experiment.attempts(), [](const store::Attempt& attempt) {
+           return !attempt.is_over && store::is_ancestor(attempt.start.process);
+         });
+}
+
+void choose_key(const Request& request, Admission& admission) {
+  admission.key = request.key;
+  admission.rank = request.launch.rank;
+  if (!request.key.empty()) return;
+  const bool may_join = request.mode == Mode::get_or_create && request.role == Role::training;
+  admission.key = may_join ? key_for_keyless_start(request.store, request.launch, request.project)
+                           : store::random_hex(32);
+  // A task of a sweep has an experiment to itself, where a rank would only rename its metrics.
+  if (!may_join || !request.launch.is_distributed) admission.rank = 0;
+}
+
+void place_in_launch(Role role, Admission& admission) {
+  store::AttemptStart& start = admission.start;
+  start.launch = admission.attempt;
+  admission.is_resumed = !admission.is_creator;
+  if (role != Role::training) return;
+  if (!start.launch_identity.empty()) {
+    start.launch = concat(start.launch_identity, "-", earlier_starts_of_rank(admission) + 1);
+  }
+  if (!admission.found) return;
+  const std::vector<store::Attempt>& attempts = admission.found->attempts();
+  start.after = store::newest_launches(attempts);
+  admission.is_resumed = std::ranges::any_of(
+      attempts, [&](const store::Attempt& other) { return other.start.launch != start.launch; });
+}
+
+}  // namespace
+
+std::string next_attempt_id(const store::Path& folder, Role role, int rank) {
+  std::uint64_t highest = 0;
+  for (const std::string& name : store::list_folder(folder)) {
+    highest = std::max(highest, store::leading_number(name));
+  }
+  return store::new_attempt_id({.number = highest + 1, .role = role, .rank = rank});
+}
+
+Admission admit(const Request& request) {
+  if (request.mode == Mode::get && !request.remote && !request.store.has(request.key)) {
+    require_on_comet(request);
+  }
+  request.store.create();
+  Admission admission;
+  choose_key(request, admission);
+  admission.start = {.launch_identity = request.launch.identity,
+                     .project = request.project,
+                     .workspace = request.workspace,
+                     .host = store::host_name(),
+                     .process = store::this_process(),
+                     .slurm_job = request.launch.slurm_job,
+                     .slurm_restart = request.launch.slurm_restart};
+  const store::Path folder = request.store.folder_of(admission.key);
+  if (!request.store.has(admission.key)) {
+    const store::Origin origin{.created_ms = store::now_ms(),
+                               .mode = request.mode,
+                               .creator = admission.start,
+                               .creator_rank = admission.rank};
+    admission.is_creator =
+        store::claim_folder(folder, store::experiment_document, to_json(origin)).won;
+  }
+  if (!admission.is_creator && (request.role == Role::training || request.mode == Mode::create)) {
+    const store::Experiment& found = admission.found.emplace(folder);
+    if (request.mode == Mode::create && !is_own_creation(admission, found)) {
+      throw Error(ErrorKind::exists,
+                  concat("experiment ", admission.key, " is already in ", request.store.root(),
+                         "; use mode get_or_create to resume it, or another key"));
+    }
+  } else if (!admission.is_creator) {
+    store::refuse_newer_experiment(folder);
+  }
+  admission.attempt = next_attempt_id(folder, request.role, admission.rank);
+  place_in_launch(request.role, admission);
+  return admission;
+}
+
+}  // namespace waypost::agent

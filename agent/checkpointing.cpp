@@ -1,0 +1,153 @@
+#include "agent/checkpointing.hpp"
+
+#include <algorithm>
+
+#include "store/checkpoints.hpp"
+#include "store/manifest.hpp"
+#include "store/naming.hpp"
+#include "store/text.hpp"
+
+namespace waypost::agent {
+namespace {
+
+using store::concat;
+using store::Json;
+
+void refuse_in_forked_child(const ActiveRun& run) {
+  if (!run.is_forked_child()) return;
+  throw Error(ErrorKind::invalid,
+              "a forked child cannot save, resume or rewind its parent's run; "
+              "call start with the same key there first");
+}
+
+bool is_lowest_rank(const ActiveRun& run, const store::Experiment& experiment) {
+  return std::ranges::none_of(experiment.attempts(), [&](const store::Attempt& other) {
+    return other.start.launch == run.admission().start.launch && other.rank < run.admission().rank;
+  });
+}
+
+void prune(ActiveRun& run) {
+  if (run.request().role != Role::training || run.request().checkpoints_kept == 0) return;
+  const store::Experiment experiment(run.folder());
+  if (!is_lowest_rank(run, experiment)) return;
+  const std::vector<std::string> folders =
+      store::folders_to_prune(store::list_checkpoints(experiment), run.request().checkpoints_kept);
+  if (folders.empty()) return;
+  // Recorded first, so that merging in an older copy does not bring them back.
+  run.writer().add_vital_event("prune", store::dump({{"folders", folders}}));
+  run.writer().sync(run.request().disk_timeout);
+  for (const std::string& folder : folders) {
+    store::remove_tree(run.folder() / store::checkpoints_folder / folder);
+  }
+}
+
+void record_rewind(ActiveRun& run, const store::Experiment& seen,
+                   std::optional<std::int64_t> step) {
+  if (run.request().role != Role::training) return;
+  const store::Attempt* const self = seen.history().find_attempt(run.admission().attempt);
+  Json saw = Json::object();
+  for (const store::Attempt& attempt : seen.attempts()) {
+    const bool is_earlier = attempt.start.launch != run.admission().start.launch &&
+                            (self == nullptr || attempt.launch_order < self->launch_order);
+    if (is_earlier && attempt.role == Role::training) saw[attempt.id] = attempt.records.last();
+  }
+  if (saw.empty()) return;
+  run.writer().add_vital_event(
+      "rewind", store::dump({{"step", step ? Json(*step) : Json()}, {"saw", std::move(saw)}}));
+}
+
+Checkpoint for_rank(const store::StoredCheckpoint& stored, int rank) {
+  Checkpoint checkpoint{.step = stored.step, .path = stored.shards.front().path, .shards = {}};
+  for (const store::StoredCheckpoint::Shard& shard : stored.shards) {
+    checkpoint.shards.push_back(shard.path);
+    if (shard.attempt->rank == rank) checkpoint.path = shard.path;
+  }
+  return checkpoint;
+}
+
+std::optional<Checkpoint> newest_intact(const ActiveRun& run, const store::Experiment& experiment) {
+  std::vector<store::StoredCheckpoint> checkpoints = store::list_checkpoints(experiment);
+  std::ranges::reverse(checkpoints);
+  for (const store::StoredCheckpoint& stored : checkpoints) {
+    const bool is_an_evaluators = stored.shards.front().attempt->role != Role::training;
+    if (stored.is_pruned || stored.is_set_aside ||
+        (is_an_evaluators && run.request().role == Role::training)) {
+      continue;
+    }
+    try {
+      if (std::ssize(stored.shards) != stored.first().shard_count) {
+        throw Error(ErrorKind::damaged,
+                    concat(stored.shards.size(), " of its ", stored.first().shard_count,
+                           " ranks have committed"));
+      }
+      store::verify_checkpoint(stored);
+      return for_rank(stored, run.admission().rank);
+    } catch (const Error& error) {
+      // A disk that fails to answer is no reason to throw a checkpoint's work away.
+      if (error.kind() != ErrorKind::damaged) throw;
+      run.messages().warn(
+          concat("passing over the checkpoint at step ", stored.step, ": ", error.what()));
+    }
+  }
+  return std::nullopt;
+}
+
+/// A rewind hides what it saw after its step, so it must not rest on a file that was unreadable.
+store::Experiment read_for_rewind(const ActiveRun& run) {
+  store::Experiment experiment(run.folder());
+  for (const store::Catalog::Source& source : experiment.sources()) {
+    if (source.is_unreadable) throw Error(ErrorKind::io, source.segment.damage.front());
+  }
+  return experiment;
+}
+
+}  // namespace
+
+store::Path begin_checkpoint(ActiveRun& run, std::int64_t step, const CheckpointOptions& options) {
+  refuse_in_forked_child(run);
+  if (options.shards < 1) throw Error(ErrorKind::invalid, "a checkpoint has at least 1 shard");
+  const store::Path folder =
+      run.folder() / store::checkpoints_folder /
+      concat(run.admission().attempt, ".step", step, ".", store::random_hex(6));
+  store::make_folders(folder);
+  return folder;
+}
+
+void commit_checkpoint(ActiveRun& run, const store::Path& folder, std::int64_t step,
+                       const CheckpointOptions& options) {
+  refuse_in_forked_child(run);
+  const store::NewManifest manifest = store::describe_and_sync(folder);
+  run.writer().add_vital_event(
+      "checkpoint", store::encode_shard({.folder = folder.filename(),
+                                         .step = step,
+                                         .shard_count = options.shards,
+                                         .manifest_hash = store::content_hash(manifest.document),
+                                         .bytes = manifest.bytes,
+                                         .score = options.score,
+                                         .higher_is_better = options.higher_is_better}));
+  // The points up to this step are safe before the checkpoint counts, or a resume would skip them.
+  run.writer().sync(run.request().disk_timeout);
+  store::publish(folder / store::manifest_name, manifest.document,
+                 run.folder() / store::temporary_name(run.admission().attempt));
+  try {
+    prune(run);
+  } catch (const Error& error) {
+    run.messages().warn_once(concat("old checkpoints stay for now: ", error.what()));
+  }
+}
+
+std::optional<Checkpoint> resume(ActiveRun& run) {
+  refuse_in_forked_child(run);
+  run.writer().sync(run.request().disk_timeout);
+  const store::Experiment experiment = read_for_rewind(run);
+  std::optional<Checkpoint> checkpoint = newest_intact(run, experiment);
+  record_rewind(run, experiment, checkpoint ? std::optional(checkpoint->step) : std::nullopt);
+  return checkpoint;
+}
+
+void rewind(ActiveRun& run, std::int64_t step) {
+  refuse_in_forked_child(run);
+  record_rewind(run, read_for_rewind(run), step);
+}
+
+}  // namespace waypost::agent

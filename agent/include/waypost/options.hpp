@@ -1,0 +1,55 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <waypost/types.hpp>
+
+namespace waypost {
+
+/// What is left empty comes from the variable named beside it. Comet's variables may also be in
+/// `.env` or `.comet.config`.
+struct Options {
+  /// `COMET_PROJECT_NAME`. An experiment stays in the project that it was created in.
+  std::string project{};
+  /// 32 to 50 letters and digits. `COMET_EXPERIMENT_KEY`, else a random one.
+  std::string key{};
+  /// `COMET_START_MODE`, else `get_or_create`.
+  std::optional<Mode> mode{};
+  /// Upload beside the run if an API key is configured. `COMET_START_ONLINE`, else true.
+  std::optional<bool> online{};
+  /// `WAYPOST_STORE`, else `COMET_OFFLINE_DIRECTORY`, else `./.waypost`.
+  std::filesystem::path store{};
+  /// `COMET_WORKSPACE`.
+  std::string workspace{};
+  /// `COMET_START_EXPERIMENT_NAME`.
+  std::string name{};
+  /// `COMET_START_EXPERIMENT_TAGS`.
+  std::vector<std::string> tags{};
+  Role role = Role::training;
+  /// Lets `get` accept a key that lives only on Comet, to be checked at upload. `WAYPOST_REMOTE`.
+  std::optional<bool> remote{};
+
+  /// Says that this launch's ranks train one model, so that they share an experiment even without
+  /// a key. `MASTER_ADDR` implies it.
+  bool distributed = false;
+  /// How many of the newest checkpoints are kept, besides the best. 0 keeps all.
+  std::size_t checkpoints_kept = 2;
+  /// How long `flush`, `end` and a checkpoint wait for a disk that is failing or stalled.
+  /// `WAYPOST_DISK_TIMEOUT` in seconds, else 90.
+  std::optional<std::chrono::milliseconds> disk_timeout{};
+  /// How long `end` waits for the uploader. `WAYPOST_UPLOAD_TIMEOUT` in seconds, else 30.
+  std::optional<std::chrono::milliseconds> upload_timeout{};
+  /// Leaves out the lines that say where the run is and how to upload it. Warnings still come.
+  bool quiet = false;
+  /// Takes each line instead of stderr. It is called from any thread, and must not call the run.
+  std::function<void(std::string_view)> on_message{};
+};
+
+}  // namespace waypost

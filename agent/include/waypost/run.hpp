@@ -1,0 +1,159 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <filesystem>
+#include <functional>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <waypost/error.hpp>
+#include <waypost/options.hpp>
+#include <waypost/types.hpp>
+#include <waypost/value.hpp>
+
+namespace waypost {
+
+namespace agent {
+class ActiveRun;
+}
+
+/// The outcome of a call that must not end a training job. A failure is also printed, once.
+struct Status {
+  /// Empty on success.
+  std::string message{};
+  [[nodiscard]] bool ok() const noexcept { return message.empty(); }
+  explicit operator bool() const noexcept { return ok(); }
+};
+
+struct CheckpointOptions {
+  /// The checkpoint with the best score is kept for good.
+  std::optional<double> score{};
+  bool higher_is_better = false;
+  /// How many ranks each save a part for this step. It counts once all of them have committed.
+  int shards = 1;
+};
+
+/// An intact checkpoint.
+struct Checkpoint {
+  std::int64_t step = 0;
+  /// The folder that this rank saved or, if it saved none, that of the lowest rank.
+  std::filesystem::path path;
+  /// Every rank's folder, in the order of the ranks.
+  std::vector<std::filesystem::path> shards;
+};
+
+/// An empty folder to save into. Unless it is committed, it is removed and never counts.
+class WAYPOST_API PendingCheckpoint {
+ public:
+  PendingCheckpoint(PendingCheckpoint&&) noexcept = default;
+  PendingCheckpoint& operator=(PendingCheckpoint&&) = delete;
+  ~PendingCheckpoint();
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  /// Makes the folder's files, and all that was logged before, survive a power cut. If it throws,
+  /// the earlier checkpoints are as they were.
+  void commit();
+
+ private:
+  friend class Run;
+  PendingCheckpoint(std::shared_ptr<agent::ActiveRun> run, std::int64_t step,
+                    const CheckpointOptions& options);
+
+  std::shared_ptr<agent::ActiveRun> run_;
+  std::filesystem::path path_;
+  std::int64_t step_;
+  CheckpointOptions options_;
+};
+
+/// One process's time with an experiment. Any thread may call it, and one thread's calls keep
+/// their order. In a forked child, logging works, and ending leaves the parent's run alone.
+///
+/// Calls that return a `Status` never throw and never wait for the network. On a local disk, what
+/// they log survives SIGKILL once they return. On a network filesystem it does within
+/// milliseconds, and for certain after `flush`. See docs/guarantees.md.
+class WAYPOST_API Run {
+ public:
+  Run(Run&&) noexcept = default;
+  /// Ends this run first.
+  Run& operator=(Run&& other) noexcept;
+  /// Ends the run: as `failed` if an exception is passing, else as `finished`.
+  ~Run();
+
+  [[nodiscard]] const std::string& key() const;
+  [[nodiscard]] const std::filesystem::path& store() const;
+  [[nodiscard]] int rank() const;
+  /// Whether the store had the experiment before this launch.
+  [[nodiscard]] bool is_resumed() const;
+
+  /// A metric whose name is not 1 to 1,024 bytes of UTF-8 is refused, and the others are kept.
+  Status log(std::span<const Metric> metrics, const Position& position = {}) noexcept;
+  Status log(std::span<const Metric> metrics, std::int64_t step) noexcept {
+    return log(metrics, Position{.step = step});
+  }
+  Status log(std::initializer_list<Metric> metrics, const Position& position = {}) noexcept {
+    return log(std::span(metrics), position);
+  }
+  Status log(std::initializer_list<Metric> metrics, std::int64_t step) noexcept {
+    return log(std::span(metrics), step);
+  }
+
+  /// Nested maps get dotted names. A value that differs from the last launch's is printed, and
+  /// both stay.
+  Status log_params(const Value& map) noexcept;
+  Status log_params(std::initializer_list<Value::Map::value_type> params) noexcept {
+    return log_params(Value::map(params));
+  }
+  /// Keeps a config both ways: `parsed` as parameters, and `file` as it is.
+  Status log_config(const std::filesystem::path& file, const Value& parsed) noexcept;
+  /// The same for a JSON file, which it parses itself.
+  Status log_config(const std::filesystem::path& json_file) noexcept;
+  /// Copies the file into the store before it returns. `name` defaults to the file's own.
+  Status log_file(const std::filesystem::path& file, std::string_view name = {},
+                  std::optional<std::int64_t> step = {}) noexcept;
+  /// A fact about the run that is neither a metric nor a parameter.
+  Status log_other(std::string_view name, const Value& value) noexcept;
+  Status set_name(std::string_view name) noexcept;
+  Status add_tags(const std::vector<std::string>& tags) noexcept;
+
+  /// Begins the checkpoint of the state after `step`. Throws `Error`.
+  [[nodiscard]] PendingCheckpoint checkpoint(std::int64_t step,
+                                             const CheckpointOptions& options = {});
+  /// Begins one, calls `save(folder)`, and commits.
+  template <std::invocable<const std::filesystem::path&> Save>
+  void checkpoint(std::int64_t step, Save&& save, const CheckpointOptions& options = {}) {
+    PendingCheckpoint pending = checkpoint(step, options);
+    std::invoke(std::forward<Save>(save), pending.path());
+    pending.commit();
+  }
+
+  /// Finds the newest checkpoint whose hashes all match, and rewinds to it. If there is none, it
+  /// rewinds to the beginning. Throws `Error` if the disk cannot say.
+  std::optional<Checkpoint> resume();
+  /// Sets aside what earlier launches logged and saved after `step`, from the moment that this one
+  /// gets past it. For code that keeps its own checkpoints. Throws `Error`.
+  void rewind(std::int64_t step);
+
+  /// On success, all that this run was ever given would survive a power cut.
+  Status flush() noexcept;
+  /// Flushes, seals, and gives the uploader its time. The status is that of the flush: what is not
+  /// uploaded is safe in the store. Later calls change nothing.
+  Status end(State state = State::finished, std::string_view error = {}) noexcept;
+
+ private:
+  friend Run start(const Options& options);
+  explicit Run(std::shared_ptr<agent::ActiveRun> run) : run_(std::move(run)) {}
+
+  std::shared_ptr<agent::ActiveRun> run_;
+  int exceptions_at_start_ = std::uncaught_exceptions();
+};
+
+/// Creates or resumes an experiment, as docs/cpp-api.md tabulates. Only `get` of a key that the
+/// store lacks may wait for the network, 15 s at most. Throws `Error`.
+WAYPOST_API Run start(const Options& options = {});
+
+}  // namespace waypost

@@ -1,0 +1,51 @@
+#include "agent/messages.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+
+#include "store/hash.hpp"
+#include "store/text.hpp"
+
+namespace waypost::agent {
+
+/// Hashes, with no lock: a forked child may warn too, whatever the parent's threads held.
+struct Messages::Said {
+  std::array<std::atomic<std::uint64_t>, 20> lines{};
+};
+
+Messages::Messages(const Options& options)
+    : quiet_(options.quiet), on_message_(options.on_message), said_(std::make_shared<Said>()) {}
+
+void Messages::note(std::string_view line) const noexcept {
+  if (!quiet_) warn(line);
+}
+
+void Messages::warn(std::string_view line) const noexcept {
+  try {
+    if (on_message_) {
+      on_message_(line);
+      return;
+    }
+    const std::string text = store::concat("waypost: ", store::printable(line), "\n");
+    [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, text.data(), text.size());
+  } catch (...) {
+    return;  // There is nowhere left to report it.
+  }
+}
+
+void Messages::warn_once(const std::string& line) const noexcept {
+  const std::uint64_t hash = store::checksum(line) | 1U;
+  for (std::atomic<std::uint64_t>& slot : said_->lines) {
+    std::uint64_t found = 0;
+    if (slot.compare_exchange_strong(found, hash)) {
+      warn(line);
+      return;
+    }
+    if (found == hash) return;
+  }
+}
+
+}  // namespace waypost::agent

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <waypost/options.hpp>
+
+namespace waypost::agent {
+
+/// What a run tells its user. Copies share their memory of what was said.
+class Messages {
+ public:
+  explicit Messages(const Options& options);
+
+  /// Left out when the run is quiet.
+  void note(std::string_view line) const noexcept;
+  void warn(std::string_view line) const noexcept;
+  /// For a mistake that a loop repeats at every step. After 20 different ones it falls silent.
+  void warn_once(const std::string& line) const noexcept;
+
+ private:
+  struct Said;
+
+  bool quiet_;
+  std::function<void(std::string_view)> on_message_;
+  std::shared_ptr<Said> said_;
+};
+
+}  // namespace waypost::agent

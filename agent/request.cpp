@@ -1,0 +1,69 @@
+#include "agent/request.hpp"
+
+#include <waypost/error.hpp>
+
+#include "store/naming.hpp"
+#include "store/text.hpp"
+
+namespace waypost::agent {
+namespace {
+
+using namespace std::chrono_literals;
+using store::variable;
+
+std::string either(const std::string& first, std::string second) {
+  return first.empty() ? std::move(second) : first;
+}
+
+std::chrono::milliseconds timeout_of(std::optional<std::chrono::milliseconds> given,
+                                     const char* name, std::chrono::milliseconds fallback) {
+  if (given) return std::min<std::chrono::milliseconds>(*given, std::chrono::years(1));
+  return store::seconds_variable(name).value_or(fallback);
+}
+
+std::optional<bool> filesystem_override() {
+  const std::string kind = variable("WAYPOST_FILESYSTEM");
+  if (kind.empty()) return std::nullopt;
+  if (kind == "local" || kind == "network") return kind == "local";
+  throw Error(ErrorKind::invalid, store::concat("WAYPOST_FILESYSTEM is ", store::in_quotes(kind),
+                                                "; use local or network"));
+}
+
+}  // namespace
+
+Request::Request(const Options& options, const store::Settings& settings)
+    : store(options.store, settings),
+      project(either(options.project, settings.get("comet", "project_name"))),
+      workspace(either(options.workspace, settings.get("comet", "workspace"))),
+      key(either(options.key, settings.get("comet", "experiment_key"))),
+      name(either(options.name, either(settings.get("comet_start", "experiment_name"),
+                                       settings.get("comet", "experiment_name")))),
+      tags(options.tags.empty() ? settings.list("comet_start", "experiment_tags") : options.tags),
+      mode(options.mode
+               ? *options.mode
+               : store::parse_mode(either(settings.get("comet_start", "mode"), "get_or_create"))),
+      role(options.role),
+      online(options.online ? *options.online
+                            : settings.flag("comet_start", "online").value_or(true)),
+      has_api_key(!settings.get("comet", "api_key").empty()),
+      remote(options.remote
+                 ? *options.remote
+                 : store::parse_flag("WAYPOST_REMOTE", variable("WAYPOST_REMOTE")).value_or(false)),
+      checkpoints_kept(options.checkpoints_kept),
+      disk_timeout(timeout_of(options.disk_timeout, "WAYPOST_DISK_TIMEOUT", 90s)),
+      upload_timeout(timeout_of(options.upload_timeout, "WAYPOST_UPLOAD_TIMEOUT", 30s)),
+      is_local_filesystem(filesystem_override()),
+      launch(detect_launch()) {
+  launch.is_distributed =
+      launch.is_distributed || (options.distributed && !launch.identity.empty());
+  if (!key.empty()) store::check_key(key);
+  if (!project.empty()) store::check_name("project", project);
+  if (!workspace.empty()) store::check_name("workspace", workspace);
+  if (!name.empty()) store::check_name("experiment name", name);
+  for (const std::string& tag : tags) store::check_name("tag", tag);
+  if (mode == Mode::get && key.empty()) {
+    throw Error(ErrorKind::invalid, "mode get needs a key; give one, or use get_or_create");
+  }
+}
+
+}  // namespace waypost::agent

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include <waypost/options.hpp>
+
+#include "agent/launch.hpp"
+#include "store/settings.hpp"
+#include "store/store.hpp"
+
+namespace waypost::agent {
+
+/// A run's options, with what they left open taken from the settings, and all of it checked.
+struct Request {
+  /// Throws `invalid`.
+  Request(const Options& options, const store::Settings& settings);
+
+  [[nodiscard]] bool uploads() const { return online && has_api_key; }
+
+  store::Store store;
+  std::string project;
+  std::string workspace;
+  std::string key;
+  std::string name;
+  std::vector<std::string> tags;
+  Mode mode;
+  Role role;
+  bool online;
+  bool has_api_key;
+  bool remote;
+  std::size_t checkpoints_kept;
+  std::chrono::milliseconds disk_timeout;
+  std::chrono::milliseconds upload_timeout;
+  /// What `WAYPOST_FILESYSTEM` says, for a filesystem that is not what it seems.
+  std::optional<bool> is_local_filesystem;
+  LaunchInfo launch;
+};
+
+}  // namespace waypost::agent

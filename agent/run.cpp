@@ -1,0 +1,156 @@
+#include <waypost/run.hpp>
+
+#include "agent/active_run.hpp"
+#include "agent/checkpointing.hpp"
+#include "store/text.hpp"
+#include "store/text_file.hpp"
+
+namespace waypost {
+namespace {
+
+using agent::ActiveRun;
+
+ActiveRun& require(const std::shared_ptr<ActiveRun>& run) {
+  if (!run) throw Error(ErrorKind::invalid, "this object was moved from, or already committed");
+  return *run;
+}
+
+/// Turns a failure into a status and one warning.
+template <typename Work>
+Status guarded(const std::shared_ptr<ActiveRun>& run, std::string_view operation,
+               Work work) noexcept {
+  try {
+    work(require(run));
+    return {};
+  } catch (const std::exception& error) {
+    Status status{store::concat(operation, ": ", error.what())};
+    if (run) run->messages().warn_once(status.message);
+    return status;
+  }
+}
+
+/// After a call was refused: logs those of its metrics that were not the cause.
+void log_acceptable(ActiveRun& run, std::span<const Metric> metrics, const Position& position) {
+  std::vector<Metric> acceptable;
+  for (const Metric& metric : metrics) {
+    if (store::is_name(metric.name)) acceptable.push_back(metric);
+  }
+  if (!acceptable.empty() && acceptable.size() < metrics.size()) {
+    run.writer().add_points(acceptable, position);
+  }
+}
+
+store::Json json_of(const Value& value) { return store::parse_json(value.json()); }
+
+}  // namespace
+
+Run start(const Options& options) { return Run(ActiveRun::start(options)); }
+
+Run& Run::operator=(Run&& other) noexcept {
+  if (this != &other) {
+    Run previous(std::exchange(run_, std::move(other.run_)));
+  }
+  return *this;
+}
+
+Run::~Run() {
+  if (!run_) return;
+  if (std::uncaught_exceptions() > exceptions_at_start_) {
+    end(State::failed, "an exception ended the run");
+  } else {
+    end();
+  }
+}
+
+const std::string& Run::key() const { return require(run_).admission().key; }
+const std::filesystem::path& Run::store() const { return require(run_).request().store.root(); }
+int Run::rank() const { return require(run_).admission().rank; }
+bool Run::is_resumed() const { return require(run_).admission().is_resumed; }
+
+Status Run::log(std::span<const Metric> metrics, const Position& position) noexcept {
+  if (metrics.empty()) return {};
+  bool accepted = true;
+  Status status = guarded(run_, "log", [&](ActiveRun& run) {
+    try {
+      accepted = run.writer().add_points(metrics, position);
+    } catch (const Error&) {
+      log_acceptable(run, metrics, position);
+      throw;
+    }
+  });
+  // The writer has warned of drops, and a full queue is no time for an exception at every step.
+  if (!accepted) status.message = "log: dropped: the store cannot be written";
+  return status;
+}
+
+Status Run::log_params(const Value& map) noexcept {
+  return guarded(run_, "log_params", [&](ActiveRun& run) { run.log_params(json_of(map)); });
+}
+
+Status Run::log_config(const std::filesystem::path& file, const Value& parsed) noexcept {
+  const Status params = log_params(parsed);
+  const Status copy = log_file(file);
+  return params.ok() ? copy : params;
+}
+
+Status Run::log_config(const std::filesystem::path& json_file) noexcept {
+  const Status copy = log_file(json_file);
+  if (!copy.ok()) return copy;
+  return guarded(run_, "log_config " + json_file.native(), [&](ActiveRun& run) {
+    run.log_params(store::parse_json(store::read_text_file(json_file, store::record_bytes_max)));
+  });
+}
+
+Status Run::log_file(const std::filesystem::path& file, std::string_view name,
+                     std::optional<std::int64_t> step) noexcept {
+  return guarded(run_, "log_file", [&](ActiveRun& run) { run.log_file(file, name, step); });
+}
+
+Status Run::log_other(std::string_view name, const Value& value) noexcept {
+  return guarded(run_, "log_other", [&](ActiveRun& run) {
+    store::check_name("name", name);
+    run.add_event("other", {{"name", name}, {"value", json_of(value)}});
+  });
+}
+
+Status Run::set_name(std::string_view name) noexcept {
+  return guarded(run_, "set_name", [&](ActiveRun& run) { run.set_name(name); });
+}
+
+Status Run::add_tags(const std::vector<std::string>& tags) noexcept {
+  return guarded(run_, "add_tags", [&](ActiveRun& run) { run.add_tags(tags); });
+}
+
+PendingCheckpoint Run::checkpoint(std::int64_t step, const CheckpointOptions& options) {
+  return {run_, step, options};
+}
+
+std::optional<Checkpoint> Run::resume() { return agent::resume(require(run_)); }
+
+void Run::rewind(std::int64_t step) { agent::rewind(require(run_), step); }
+
+Status Run::flush() noexcept {
+  return guarded(run_, "flush", [](ActiveRun& run) { run.flush(); });
+}
+
+Status Run::end(State state, std::string_view error) noexcept {
+  return guarded(run_, "end", [&](ActiveRun& run) { run.end(state, error); });
+}
+
+PendingCheckpoint::PendingCheckpoint(std::shared_ptr<ActiveRun> run, std::int64_t step,
+                                     const CheckpointOptions& options)
+    : run_(std::move(run)),
+      path_(agent::begin_checkpoint(require(run_), step, options)),
+      step_(step),
+      options_(options) {}
+
+PendingCheckpoint::~PendingCheckpoint() {
+  if (run_ && !run_->is_forked_child()) store::try_remove_tree(path_);
+}
+
+void PendingCheckpoint::commit() {
+  agent::commit_checkpoint(require(run_), path_, step_, options_);
+  run_.reset();
+}
+
+}  // namespace waypost

@@ -1,0 +1,14 @@
+find_package(CURL 7.80 REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(ZLIB REQUIRED)
+# Asio needs only Boost's headers, which can be installed without a CMake package.
+find_path(ASIO_INCLUDE_DIR boost/asio/io_context.hpp REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(waypost_uploader STATIC ${sources})
+target_include_directories(waypost_uploader SYSTEM PRIVATE ${ASIO_INCLUDE_DIR})
+# In a unity build, GCC takes a source file for a header, and its coroutines' frames for shared.
+target_compile_options(waypost_uploader PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+target_link_libraries(waypost_uploader
+  PUBLIC waypost_store
+  PRIVATE CURL::libcurl OpenSSL::Crypto ZLIB::ZLIB)

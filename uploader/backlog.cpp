@@ -1,0 +1,98 @@
+#include "uploader/backlog.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <set>
+#include <tuple>
+
+namespace waypost::uploader {
+namespace {
+
+using store::Point;
+
+using Place = std::tuple<Role, std::int64_t, std::uint8_t, double>;
+using ValueBits = std::uint64_t;
+
+void note_overlap(Overlap& overlap, std::int64_t step) {
+  if (overlap.points++ == 0) overlap.step_min = overlap.step_max = step;
+  overlap.step_min = std::min(overlap.step_min, step);
+  overlap.step_max = std::max(overlap.step_max, step);
+}
+
+/// The ledger knows records, so the values that one call gave one name share their fate.
+bool shares_record(std::span<const Point> points, std::size_t index) {
+  return points[index].repeat > 0 || (index + 1 < points.size() && points[index + 1].repeat > 0);
+}
+
+void add_series(Backlog& backlog, store::Experiment& experiment, const store::SeriesKey& series,
+                const SeriesLedger& ledger) {
+  const std::vector<Point> points = experiment.points(series);
+  const auto place_of = [&](const Point& point) {
+    return Place(experiment.attempts()[point.attempt].role, point.step, point.flags, point.epoch);
+  };
+  std::map<Place, std::set<ValueBits>> replaced_on_comet;
+  for (const Point& point : points) {
+    if (point.is_hidden && ledger.is_acknowledged(point)) {
+      replaced_on_comet[place_of(point)].insert(std::bit_cast<ValueBits>(point.value));
+    }
+  }
+  for (std::size_t index = 0; index < points.size(); ++index) {
+    const Point& point = points[index];
+    if (point.is_hidden || ledger.is_acknowledged(point)) continue;
+    const auto earlier = replaced_on_comet.find(place_of(point));
+    if (earlier != replaced_on_comet.end()) {
+      if (earlier->second.contains(std::bit_cast<ValueBits>(point.value)) &&
+          !shares_record(points, index)) {
+        add_to_slices(backlog.twins, experiment, series, points, index);
+        continue;
+      }
+      note_overlap(backlog.overlap, point.step);
+    }
+    add_to_slices(backlog.due, experiment, series, points, index);
+    ++backlog.due_points;
+  }
+}
+
+}  // namespace
+
+Backlog::Backlog(store::Experiment& experiment, const LedgerState& ledger) {
+  for (const auto& [series, pieces] : experiment.history().series) {
+    const SeriesLedger known(experiment, series, ledger);
+    const bool is_delivered = std::ranges::all_of(pieces, [&](const store::Piece& piece) {
+      return known.is_acknowledged(piece.attempt, piece.frame->record_range);
+    });
+    if (!is_delivered) add_series(*this, experiment, series, known);
+  }
+}
+
+SeriesLedger::SeriesLedger(const store::Experiment& experiment, const store::SeriesKey& series,
+                           const LedgerState& ledger) {
+  for (const store::Attempt& attempt : experiment.attempts()) {
+    known_.push_back(ledger.points(series, attempt.id));
+  }
+}
+
+bool SeriesLedger::is_acknowledged(std::size_t attempt, store::Range records) const {
+  return known_[attempt] != nullptr && known_[attempt]->acknowledged.contains(records);
+}
+
+bool SeriesLedger::is_in_doubt(const Point& point) const {
+  return known_[point.attempt] != nullptr && known_[point.attempt]->in_doubt.contains(point.record);
+}
+
+void add_to_slices(std::vector<Slice>& slices, const store::Experiment& experiment,
+                   const store::SeriesKey& series, std::span<const Point> points,
+                   std::size_t index) {
+  const Point& point = points[index];
+  const std::string& attempt = experiment.attempts()[point.attempt].id;
+  if (slices.empty() || slices.back().attempt != attempt || slices.back().series != series) {
+    slices.push_back({series, attempt, {}});
+  }
+  const bool follows = index > 0 && points[index - 1].attempt == point.attempt;
+  const std::uint64_t after_last = follows ? points[index - 1].record + 1 : 1;
+  const std::uint64_t first = experiment.problems().empty() ? after_last : point.record;
+  slices.back().records.add({std::min(first, point.record), point.record});
+}
+
+}  // namespace waypost::uploader

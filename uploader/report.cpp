@@ -1,0 +1,78 @@
+#include "uploader/report.hpp"
+
+#include <algorithm>
+
+#include "store/text.hpp"
+
+namespace waypost::uploader {
+
+using store::concat;
+using store::count_of;
+
+Amount& Amount::operator+=(const Amount& more) {
+  points += more.points;
+  files += more.files;
+  file_bytes += more.file_bytes;
+  details += more.details;
+  return *this;
+}
+
+std::string describe(const Amount& amount) {
+  std::vector<std::string> parts;
+  if (amount.points > 0) parts.push_back(count_of(amount.points, "point"));
+  if (amount.files > 0) {
+    parts.push_back(
+        concat(count_of(amount.files, "file"), " (", store::format_bytes(amount.file_bytes), ")"));
+  }
+  if (amount.details > 0) parts.push_back(count_of(amount.details, "detail"));
+  std::string text = parts.empty() ? "nothing" : parts.front();
+  for (std::size_t index = 1; index < parts.size(); ++index) {
+    text += concat(index + 1 == parts.size() ? " and " : ", ", parts[index]);
+  }
+  return text;
+}
+
+void Report::add_failure(std::string reason) {
+  constexpr std::size_t failures_max = 20;
+  if (failures.size() < failures_max && std::ranges::count(failures, reason) == 0) {
+    failures.push_back(std::move(reason));
+  }
+}
+
+void Report::include(const Report& earlier) {
+  acknowledged += earlier.acknowledged;
+  possible_repeats += earlier.possible_repeats;
+  overlapping_points += earlier.overlapping_points;
+  if (web_address.empty()) web_address = earlier.web_address;
+}
+
+std::string Report::summary() const {
+  if (is_complete() && acknowledged.is_empty()) return key + ": up to date, nothing to send";
+  if (is_complete()) {
+    return concat(key, ": uploaded ", describe(acknowledged), web_address.empty() ? "" : " to ",
+                  web_address);
+  }
+  return concat(key, ": incomplete: sent ", describe(acknowledged),
+                left.is_empty() ? "" : concat("; left in the store: ", describe(left)));
+}
+
+std::vector<std::string> Report::remarks() const {
+  std::vector<std::string> lines = failures;
+  if (possible_repeats > 0) {
+    lines.push_back(concat(count_of(possible_repeats, "point"),
+                           " had no answer, could not be found ",
+                           "on Comet, and had to be sent again: a repeat is possible"));
+  }
+  if (overlapping_points > 0) {
+    lines.push_back(
+        concat("Comet cannot delete, so it also keeps an earlier launch's value beside ",
+               count_of(overlapping_points, "point"), " (an overlap)"));
+  }
+  if (checkpoint_held_back) {
+    lines.push_back(concat("the checkpoint at step ", *checkpoint_held_back,
+                           " is held back until the run ends"));
+  }
+  return lines;
+}
+
+}  // namespace waypost::uploader

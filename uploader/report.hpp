@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "uploader/client.hpp"
+
+namespace waypost::uploader {
+
+struct Amount {
+  std::uint64_t points = 0;
+  std::uint64_t files = 0;
+  std::uint64_t file_bytes = 0;
+  /// Parameters, tags, the name, the state and the like.
+  std::uint64_t details = 0;
+
+  [[nodiscard]] bool is_empty() const { return points + files + details == 0; }
+  Amount& operator+=(const Amount& more);
+};
+
+/// Such as "2,000 points, 3 files (9.6 MiB) and 24 details".
+std::string describe(const Amount& amount);
+
+using OnProgress = std::function<void(const Amount& acknowledged, const Amount& total)>;
+
+/// What became of one experiment.
+struct Report {
+  /// All that was chosen has been acknowledged, now or earlier.
+  [[nodiscard]] bool is_complete() const { return left.is_empty() && failures.empty() && !halt; }
+  void add_failure(std::string reason);
+  /// Adds what an earlier pass over the same experiment achieved.
+  void include(const Report& earlier);
+  [[nodiscard]] std::string summary() const;
+  /// Failures, possible repeats, overlaps and what was held back: a line for each.
+  [[nodiscard]] std::vector<std::string> remarks() const;
+
+  std::string key{};
+  /// The experiment's page, if the server was asked.
+  std::string web_address{};
+  Amount acknowledged{};
+  Amount left{};
+  /// Sent again because reading back did not show them.
+  std::uint64_t possible_repeats = 0;
+  std::uint64_t overlapping_points = 0;
+  std::optional<std::int64_t> checkpoint_held_back{};
+  std::vector<std::string> failures{};
+  std::optional<Halt> halt{};
+};
+
+}  // namespace waypost::uploader

@@ -1,0 +1,144 @@
+#include "tools/bench/measurements.hpp"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "store/record.hpp"
+#include "tools/bench/sqlite_rows.hpp"
+
+namespace waypost::bench {
+namespace {
+
+std::int64_t scaled(double usual, double scale) {
+  return std::max<std::int64_t>(10, static_cast<std::int64_t>(usual * scale));
+}
+
+void log_steps(Run& run, Workload& workload, std::int64_t first, std::int64_t end) {
+  for (std::int64_t step = first; step < end; ++step) run.log(workload.metrics_at(step), step);
+}
+
+template <typename Work>
+double median_seconds(int repeats, Work work) {
+  std::vector<double> samples;
+  while (std::ssize(samples) < repeats) samples.push_back(seconds_of(work));
+  return median(samples);
+}
+
+double peak_mebibytes() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return static_cast<double>(usage.ru_maxrss) / 1024;
+}
+
+}  // namespace
+
+void measure_log_call(const Path& folder, double scale) {
+  constexpr std::int64_t calls_a_turn = 200;
+  const std::int64_t turns = scaled(1000, scale);
+  Workload workload;
+  const std::string record(
+      store::RecordEncoder("").points(1, 0, workload.metrics_at(0), {.step = 0}));
+  const int bare = open((folder / "bare").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+  Run run = start_run(folder / "store", key_numbered(0));
+  std::vector<double> ours;
+  std::vector<double> theirs;
+  bool is_written = true;
+  for (std::int64_t turn = 0; turn < turns; ++turn) {
+    theirs.push_back(seconds_of([&] {
+      for (std::int64_t call = 0; call < calls_a_turn; ++call) {
+        is_written &= write(bare, record.data(), record.size()) == std::ssize(record);
+      }
+    }));
+    ours.push_back(seconds_of(
+        [&] { log_steps(run, workload, turn * calls_a_turn, (turn + 1) * calls_a_turn); }));
+  }
+  close(bare);
+  require(is_written && run.end().ok(), "a write failed");
+  const double nanoseconds = 1e9 / calls_a_turn;
+  fmt::print(
+      "log     {:.2f}x a bare write(2) of its {} bytes: {:.0f} ns against {:.0f} ns (goal: 1.3x at "
+      "most)\n",
+      median(ours) / median(theirs), record.size(), median(ours) * nanoseconds,
+      median(theirs) * nanoseconds);
+}
+
+void measure_points(const Path& folder, double scale) {
+  const std::int64_t steps = scaled(1e6, scale);
+  const auto points = static_cast<double>(steps * points_a_step);
+  Workload workload;
+  std::int64_t runs = 0;
+  const double our_write = median_seconds(3, [&] {
+    Run run = start_run(folder / "store", key_numbered(runs++));
+    log_steps(run, workload, 0, steps);
+    require(run.end().ok(), "the run was not stored");
+  });
+  SqliteRows rows(folder / "rows.sqlite");
+  const double their_write = seconds_of([&] { rows.write(workload, steps); });
+  fmt::print(
+      "write   {:.1f}x SQLite's rows: {:.2f} million points a second against {:.2f} (goal: 25x)\n",
+      their_write / our_write, points / our_write / 1e6, points / their_write / 1e6);
+  fmt::print("size    {:.2f} bytes a point, against {:.1f} for the rows (goal: 4 at most)\n",
+             static_cast<double>(bytes_in(folder / "store" / key_numbered(0))) / points,
+             static_cast<double>(std::filesystem::file_size(folder / "rows.sqlite")) / points);
+
+  const std::string_view name = workload.metrics_at(0)[3].name;
+  const auto read_ours = [&] { return open(key_numbered(0), folder / "store").series(name); };
+  const auto read_theirs = [&] { return rows.read(name); };
+  require(std::ssize(read_ours().steps) == steps && read_ours().values == read_theirs().values,
+          "the two hold different points");
+  const double our_read = median_seconds(9, read_ours);
+  const double scan = median_seconds(3, read_theirs);
+  rows.add_index();
+  const double look_up = median_seconds(3, read_theirs);
+  fmt::print(
+      "read    {:.1f}x the rows, {:.1f}x with an index: {} points in {:.1f} ms against {:.0f} and "
+      "{:.0f} ms (goal: 50x)\n",
+      scan / our_read, look_up / our_read, steps, our_read * 1e3, scan * 1e3, look_up * 1e3);
+}
+
+void measure_start(const Path& folder, double scale) {
+  const std::int64_t others = scaled(10'000, scale);
+  const Path crowded = folder / "crowded";
+  start_run(crowded, key_numbered(0)).log({{"loss", 1}}, 1);
+  for (std::int64_t number = 1; number < others; ++number) {
+    std::filesystem::copy(crowded / key_numbered(0), crowded / key_numbered(number));
+  }
+  sync();
+  std::vector<double> beside_others;
+  std::vector<double> alone;
+  for (std::int64_t number = others; number < others + 101; ++number) {
+    const Path empty = folder / fmt::format("empty-{}", number);
+    std::filesystem::create_directory(empty);
+    std::vector<Run> runs;  // Ending them is no part of the time.
+    alone.push_back(seconds_of([&] { runs.push_back(start_run(empty, key_numbered(number))); }));
+    runs.clear();
+    beside_others.push_back(
+        seconds_of([&] { runs.push_back(start_run(crowded, key_numbered(number))); }));
+  }
+  fmt::print(
+      "start   {:.2f}x an empty store's time beside {} experiments: {:.2f} ms against {:.2f} ms "
+      "(goal: 1x, about 10 ms)\n",
+      median(beside_others) / median(alone), others, median(beside_others) * 1e3,
+      median(alone) * 1e3);
+}
+
+void measure_memory(const Path& folder, double scale) {
+  const std::int64_t steps = scaled(1e7, scale);
+  Workload workload;
+  Run run = start_run(folder, key_numbered(0));
+  log_steps(run, workload, 0, steps / 10);
+  const double early = peak_mebibytes();
+  log_steps(run, workload, steps / 10, steps);
+  require(run.end().ok(), "the run was not stored");
+  fmt::print(
+      "memory  {:.1f} MiB at the peak over {} points, {:.2f}x the peak over their first tenth "
+      "(goal: flat, under 64 MiB)\n",
+      peak_mebibytes(), steps * points_a_step, peak_mebibytes() / early);
+}
+
+}  // namespace waypost::bench

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+// The subcommands, apart from their parsing. Each returns its exit status, or throws.
+namespace waypost::cli {
+
+inline constexpr int all_done = 0;
+inline constexpr int not_done = 1;
+inline constexpr int wrong_usage = 2;
+
+class UsageError : public std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct TrainArguments {
+  std::string config;
+  std::vector<std::string> overrides;
+};
+[[noreturn]] void train(const std::string& store_path, const TrainArguments& arguments);
+
+struct LogArguments {
+  std::string key;
+  std::vector<std::string> values;
+  std::string step;
+  std::optional<double> epoch;
+  std::string context;
+  std::vector<std::string> params;
+  std::vector<std::string> files;
+  std::vector<std::string> tags;
+  std::string name;
+  std::string project;
+  std::string mode;
+  std::string role = "evaluator";
+  bool offline = false;
+};
+int log(const std::string& store_path, const LogArguments& arguments);
+
+struct UploadArguments {
+  std::vector<std::string> keys;
+  std::string checkpoints = "last";
+  /// These two are how a run uses the uploader; see agent/uploader_process.hpp.
+  bool beside_run = false;
+  bool look_up = false;
+};
+int upload(const std::string& store_path, const UploadArguments& arguments);
+
+int list(const std::string& store_path, bool as_json);
+int show(const std::string& store_path, const std::string& reference, bool as_json);
+
+struct ExportArguments {
+  std::string key;
+  std::string format = "jsonl";
+  std::string file;
+  std::string output;
+  bool all = false;
+};
+int export_points(const std::string& store_path, const ExportArguments& arguments);
+
+int print_key(const std::string& text);
+
+struct GcArguments {
+  std::vector<std::string> keys;
+  bool dry_run = false;
+  bool deletes = false;
+  bool force = false;
+};
+int gc(const std::string& store_path, const GcArguments& arguments);
+
+int doctor(const std::string& store_path, const std::vector<std::string>& references);
+
+}  // namespace waypost::cli

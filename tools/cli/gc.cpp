@@ -1,0 +1,64 @@
+#include "store/maintenance.hpp"
+#include "store/text.hpp"
+#include "tools/cli/commands.hpp"
+#include "tools/cli/output.hpp"
+#include "tools/cli/selection.hpp"
+
+namespace waypost::cli {
+namespace {
+
+class Cleaner {
+ public:
+  explicit Cleaner(const GcArguments& arguments) : arguments_(&arguments) {}
+
+  void clean(const store::Experiment& experiment) {
+    if (arguments_->deletes) {
+      run(experiment.key(), {store::deletion_chore(experiment, arguments_->force)});
+      return;
+    }
+    const std::vector<store::Chore> leftovers = store::leftover_chores(experiment);
+    run(experiment.key(), leftovers);
+    // Sealing has made databases that the merge should take too.
+    run(experiment.key(), leftovers.empty() || arguments_->dry_run
+                              ? store::merge_chores(experiment)
+                              : store::merge_chores(store::Experiment(experiment.folder())));
+  }
+
+  /// One that fails holds up no other.
+  void run(const std::string& subject, const std::vector<store::Chore>& chores) {
+    for (const store::Chore& chore : chores) {
+      ++chore_count_;
+      try {
+        if (!arguments_->dry_run) chore.run();
+        print_line(
+            store::concat(subject, arguments_->dry_run ? ": would " : ": ", chore.description));
+      } catch (const Error& error) {
+        complain(store::concat(subject, ": could not ", chore.description, ": ", error.what()));
+        has_failed_ = true;
+      }
+    }
+  }
+
+  [[nodiscard]] std::size_t chore_count() const { return chore_count_; }
+  [[nodiscard]] bool has_failed() const { return has_failed_; }
+
+ private:
+  const GcArguments* arguments_;
+  std::size_t chore_count_ = 0;
+  bool has_failed_ = false;
+};
+
+}  // namespace
+
+int gc(const std::string& store_path, const GcArguments& arguments) {
+  const store::Store store = existing_store(store_path);
+  Cleaner cleaner(arguments);
+  const bool all_were_read =
+      for_each_experiment(store, select_keys(store, arguments.keys),
+                          [&](const store::Experiment& one) { cleaner.clean(one); });
+  if (arguments.keys.empty()) cleaner.run("the store", store::store_chores(store));
+  if (all_were_read && cleaner.chore_count() == 0) complain("there is nothing to clean up");
+  return all_were_read && !cleaner.has_failed() ? all_done : not_done;
+}
+
+}  // namespace waypost::cli

@@ -1,0 +1,211 @@
+// The `waypost` command's grammar and help.
+
+#include <algorithm>
+#include <csignal>
+#include <functional>
+#include <map>
+
+#include <CLI/CLI.hpp>
+
+#include "tools/cli/commands.hpp"
+#include "tools/cli/output.hpp"
+
+namespace waypost::cli {
+namespace {
+
+constexpr const char* key_help = "A key, the start of one, or an experiment's name";
+
+/// Puts a command's example, which it keeps as its footer, before all else.
+class ExampleFirst : public CLI::Formatter {
+ public:
+  std::string make_help(const CLI::App* app, std::string name,
+                        CLI::AppFormatMode mode) const override {
+    return "Example:\n  " + app->get_footer() + "\n\n" +
+           Formatter::make_help(app, std::move(name), mode);
+  }
+  std::string make_footer(const CLI::App* /*app*/) const override { return {}; }
+};
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.formatter(std::make_shared<ExampleFirst>());
+    app_.footer("waypost log --key $(waypost key my-run) --step 1 loss=0.5 && waypost ls");
+    app_.set_version_flag("--version", "waypost " WAYPOST_VERSION);
+    app_.require_subcommand(0, 1);
+    add_store_option(app_);
+    add_train();
+    add_log();
+    add_upload();
+    add_readers();
+    add_export();
+    add_maintenance();
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      const std::string command =
+          app_.get_subcommands().empty() ? "" : app_.get_subcommands()[0]->get_name() + " ";
+      throw UsageError(std::string(error.what()) + "; see `waypost " + command + "--help`");
+    }
+    if (!app_.get_subcommands().empty()) return actions_.at(app_.get_subcommands()[0])();
+    std::cerr << app_.help();
+    return wrong_usage;
+  }
+
+ private:
+  void add_store_option(CLI::App& command) {
+    command
+        .add_option("--store", store_,
+                    "Else WAYPOST_STORE, else COMET_OFFLINE_DIRECTORY, else ./.waypost")
+        ->type_name("FOLDER");
+  }
+
+  CLI::App& add_command(const std::string& name, const std::string& purpose,
+                        const std::string& example, std::function<int()> action) {
+    CLI::App& command = *app_.add_subcommand(name, purpose);
+    command.footer(example);
+    add_store_option(command);
+    actions_[&command] = std::move(action);
+    return command;
+  }
+
+  void add_train() {
+    CLI::App& command = add_command("train", "Train a character-level GPT, or continue it by key",
+                                    "waypost train trainer/recipes/char_lm.yaml data.path=book.txt "
+                                    "tracking.key=$(waypost key book)",
+                                    [this]() -> int { train(store_, train_); });
+    command.add_option("config", train_.config, "A recipe in YAML")->required();
+    command.add_option("overrides", train_.overrides, "Settings, as a.b=value");
+  }
+
+  void add_log() {
+    CLI::App& command = add_command("log", "Log from a shell",
+                                    "waypost log --key my-run --step 500 val/accuracy=0.91\n"
+                                    "  ./evaluate | waypost log --key my-run -",
+                                    [this] { return log(store_, log_); });
+    command.add_option(
+        "values", log_.values,
+        R"(Metrics as name=value, or - for lines like {"step":1,"loss":0.5} on stdin)");
+    command.add_option("--key", log_.key,
+                       "As for show; a whole key that is new makes an experiment");
+    command.add_option("--step", log_.step, "The step of the metrics")->type_name("INT");
+    command.add_option_function<double>(
+        "--epoch", [this](double epoch) { log_.epoch = epoch; }, "Their epoch");
+    command.add_option("--context", log_.context, "Their context, such as validate");
+    command.add_option("--param", log_.params, "A parameter, as name=value")
+        ->allow_extra_args(false);
+    command.add_option("--file", log_.files, "A file to keep")->allow_extra_args(false);
+    command.add_option("--tag", log_.tags, "A tag to add")->allow_extra_args(false);
+    command.add_option("--name", log_.name, "The experiment's name");
+    command.add_option("--project", log_.project, "The project of a new experiment");
+    command.add_option("--mode", log_.mode, "The start mode")
+        ->check(CLI::IsMember({"get_or_create", "create", "get"}));
+    command.add_option("--role", log_.role, "An evaluator's exit does not end the training")
+        ->check(CLI::IsMember({"evaluator", "training"}))
+        ->capture_default_str();
+    command.add_flag("--offline", log_.offline, "Do not upload, even with an API key");
+  }
+
+  void add_upload() {
+    CLI::App& command = add_command("upload", "Send Comet what it does not have yet",
+                                    "COMET_API_KEY=... waypost upload --store /scratch/runs",
+                                    [this] { return upload(store_, upload_); });
+    command.add_option("keys", upload_.keys,
+                       "Keys, starts of keys, or names; else all experiments");
+    command.add_option("--checkpoints", upload_.checkpoints, "Which go, once a run is over")
+        ->check(CLI::IsMember({"none", "last", "best", "all"}))
+        ->capture_default_str();
+    command.add_flag("--beside-run", upload_.beside_run)->group("");
+    command.add_flag("--look-up", upload_.look_up)->group("");
+  }
+
+  void add_readers() {
+    CLI::App& ls =
+        add_command("ls", "List the experiments, oldest first", "waypost ls --store /scratch/runs",
+                    [this] { return list(store_, as_json_); });
+    ls.add_flag("--json", as_json_, "Print an array of objects");
+
+    CLI::App& one =
+        add_command("show", "Show an experiment's parameters, metrics, attempts and files",
+                    "waypost show 9f2c", [this] { return show(store_, text_, as_json_); });
+    one.add_option("key", text_, key_help)->required();
+    one.add_flag("--json", as_json_, "Print one object");
+
+    CLI::App& key =
+        add_command("key", "Make a key from any text, as Comet's SDK does",
+                    "waypost key \"gpt-small, seed 3\"", [this] { return print_key(text_); });
+    key.add_option("text", text_, "The same text always gives the same key")->required();
+  }
+
+  void add_export() {
+    CLI::App& command = add_command("export", "Write an experiment's points in a plain format",
+                                    "waypost export 9f2c --format csv -o points.csv",
+                                    [this] { return export_points(store_, export_); });
+    command.add_option("key", export_.key, key_help)->required();
+    command.add_option("--format", export_.format, "The format")
+        ->check(CLI::IsMember({"jsonl", "csv", "sqlite"}))
+        ->capture_default_str();
+    command.add_option("-o,--output", export_.output, "Instead of stdout")->type_name("FILE");
+    command.add_option("--file", export_.file, "Instead of points, the logged file of this name")
+        ->type_name("NAME");
+    command.add_flag("--all", export_.all, "Include points that were replaced or rewound");
+  }
+
+  void add_maintenance() {
+    CLI::App& clean = add_command("gc", "Seal, merge and clear up after attempts that are over",
+                                  "waypost gc --dry-run\n  waypost gc --delete 9f2c",
+                                  [this] { return gc(store_, gc_); });
+    CLI::Option* const keys =
+        clean.add_option("keys", gc_.keys, "Keys, starts of keys, or names; else all experiments");
+    clean.add_flag("--dry-run", gc_.dry_run, "Say what would be done, and do nothing");
+    CLI::Option* const deletes =
+        clean.add_flag("--delete", gc_.deletes, "Delete the named experiments, uploaded or not")
+            ->needs(keys);
+    clean.add_flag("--force", gc_.force, "Also one that has merely gone silent on another host")
+        ->needs(deletes);
+
+    CLI::App& check = add_command(
+        "doctor", "Check the filesystem, the free space and every checksum",
+        "waypost doctor --store /scratch/runs", [this] { return doctor(store_, keys_); });
+    check.add_option("keys", keys_, "Keys, starts of keys, or names; else all experiments");
+  }
+
+  CLI::App app_{"Records training runs offline, and delivers them to Comet later.", "waypost"};
+  std::map<const CLI::App*, std::function<int()>> actions_;
+  std::string store_;
+  std::string text_;
+  std::vector<std::string> keys_;
+  bool as_json_ = false;
+  TrainArguments train_;
+  LogArguments log_;
+  UploadArguments upload_;
+  ExportArguments export_;
+  GcArguments gc_;
+};
+
+}  // namespace
+}  // namespace waypost::cli
+
+int main(int argc, char** argv) {
+  using namespace waypost::cli;
+  try {
+    // A reader that has gone must not cut an upload or a clean-up short.
+    struct sigaction ignore{};
+    ignore.sa_handler = SIG_IGN;
+    sigaction(SIGPIPE, &ignore, nullptr);
+    const int status = CommandLine().run(argc, argv);
+    flush_output();
+    return status;
+  } catch (const UsageError& error) {
+    complain(error.what());
+    return wrong_usage;
+  } catch (const std::exception& error) {
+    complain(error.what());
+    return not_done;
+  }
+}

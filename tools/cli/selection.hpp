@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "store/experiment.hpp"
+#include "store/store.hpp"
+
+// From what the user typed to the experiments that a command works on.
+namespace waypost::cli {
+
+/// Throws `not_found` unless it exists.
+store::Store existing_store(const std::string& path);
+
+/// Each once. With no references, all of the store's.
+std::vector<std::string> select_keys(const store::Store& store,
+                                     const std::vector<std::string>& references);
+
+/// One that fails is named, and holds up no other. Returns whether none failed.
+bool for_each_experiment(const store::Store& store, const std::vector<std::string>& keys,
+                         const std::function<void(store::Experiment&)>& use);
+
+/// Names what reading has found damaged or missing, and returns the exit status for that.
+int report_problems(const store::Experiment& experiment);
+
+}  // namespace waypost::cli

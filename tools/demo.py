@@ -1,0 +1,127 @@
+"""`tools/dev demo`: train offline, get killed, resume by key, and upload to the stand-in."""
+
+import json
+import os
+import secrets
+import shlex
+import subprocess
+import sys
+import time
+import urllib.request
+from collections import Counter
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+ROOMS = ("agent", "docs", "kernels", "store", "tools", "trainer", "uploader")
+STEPS = 300
+CHECKPOINT_EVERY = 100
+KILL_AFTER_STEP = 150
+
+
+def narrate(text: str) -> None:
+    print(f"\n== {text}", flush=True)
+
+
+def short(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def write_own_text() -> Path:
+    files = [file for room in ROOMS for file in sorted((ROOT / room).rglob("*"))]
+    texts = [file.read_bytes() for file in files if file.suffix in (".cpp", ".hpp", ".md", ".py")]
+    file = ROOT / "build" / "demo.txt"
+    file.write_bytes(b"\n".join(texts))
+    return file
+
+
+class Demo:
+    def __init__(self, text: Path) -> None:
+        self.key = secrets.token_hex(16)
+        self.store = ROOT / ".waypost"
+        # The user's own Comet settings, and any launcher's, stay out of it.
+        foreign = ("COMET_", "WAYPOST_", "SLURM_", "RANK")
+        self.variables = {k: v for k, v in os.environ.items() if not k.startswith(foreign)}
+        self.variables.update(WAYPOST_STORE=str(self.store), no_proxy="127.0.0.1")
+        self.train = [
+            "train",
+            short(ROOT / "trainer" / "recipes" / "char_lm.yaml"),
+            f"data.path={short(text)}",
+            f"steps={STEPS}",
+            "log_every=1",
+            f"checkpoint.every={CHECKPOINT_EVERY}",
+            f"tracking.key={self.key}",
+            "tracking.mode=get_or_create",
+            "tracking.project=demo",
+            "tracking.online=false",
+        ]
+
+    def start(self, *arguments: str) -> subprocess.Popen[bytes]:
+        print("$", shlex.join(["waypost", *arguments]), flush=True)
+        return subprocess.Popen(["waypost", *arguments], env=self.variables)
+
+    def run(self, *arguments: str) -> None:
+        if self.start(*arguments).wait() != 0:
+            sys.exit("the demo stops here, because that command failed")
+
+    def stored_steps(self) -> list[int]:
+        export = ["waypost", "export", self.key]
+        lines = subprocess.run(export, env=self.variables, capture_output=True).stdout.splitlines()
+        return [point["step"] for point in map(json.loads, lines) if point["name"] == "train/loss"]
+
+    def train_until_killed(self) -> None:
+        with self.start(*self.train) as trainer:
+            try:
+                while len(self.stored_steps()) < KILL_AFTER_STEP:
+                    if trainer.poll() is not None:
+                        sys.exit("the demo stops here, because training failed")
+                    time.sleep(0.2)
+            finally:
+                trainer.kill()
+
+    def steps_on_server(self, address: str) -> list[int]:
+        query = f"experimentKey={self.key}&metricName=train/loss"
+        url = f"{address}/api/rest/v2/experiment/metrics/get-metric?{query}"
+        request = urllib.request.Request(url, headers={"Authorization": "stand-in-key"})
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
+            return [point["step"] for point in json.load(reply)["metrics"]]
+
+    def upload_twice(self) -> list[int]:
+        """Returns the steps that the server then holds."""
+        stand_in = [sys.executable, "-B", str(ROOT / "tests" / "rigs" / "stand_in.py")]
+        with subprocess.Popen(stand_in, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                assert server.stdout is not None
+                url = server.stdout.readline().strip()
+                self.variables.update(COMET_URL_OVERRIDE=url, COMET_API_KEY="stand-in-key")
+                narrate(f"3. Upload to a stand-in for Comet, at {url}")
+                self.run("upload", self.key)
+                narrate("4. Upload again")
+                self.run("upload", self.key)
+                return self.steps_on_server(url.removesuffix("/clientlib/"))
+            finally:
+                server.terminate()
+
+
+def main() -> None:
+    demo = Demo(Path(sys.argv[1]).resolve() if len(sys.argv) > 1 else write_own_text())
+    narrate("1. Train a small GPT offline, and kill it with SIGKILL halfway")
+    demo.train_until_killed()
+    narrate(f"2. Killed, with {len(demo.stored_steps())} steps stored. Run the same command again")
+    demo.run(*demo.train)
+    counts = Counter(demo.upload_twice())
+    repeated = sum(count > 1 for count in counts.values())
+    missing = len(set(range(1, STEPS + 1)) - set(counts))
+    narrate(f"5. The server holds {len(counts)} steps: {repeated} repeated, {missing} missing")
+    if repeated or missing:
+        sys.exit("that is a bug in Waypost")
+    waypost = f"{shlex.quote(short(ROOT / 'tools' / 'dev'))} exec waypost"
+    store = f"--store {shlex.quote(str(demo.store))}"
+    print(f"\nExplore the store:\n  {waypost} ls {store}\n  {waypost} show {demo.key[:8]} {store}")
+    print(f"Send it to the real Comet:\n  COMET_API_KEY=... {waypost} upload {demo.key} {store}")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit(130)

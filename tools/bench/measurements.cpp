@@ -1,13 +1,14 @@
 #include "tools/bench/measurements.hpp"
 
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include <fmt/format.h>
 
+#include "store/files.hpp"
+#include "store/limits.hpp"
 #include "store/record.hpp"
 #include "tools/bench/sqlite_rows.hpp"
 
@@ -30,9 +31,10 @@ double median_seconds(int repeats, Work work) {
 }
 
 double peak_mebibytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return static_cast<double>(usage.ru_maxrss) / 1024;
+  // Not getrusage, whose peak includes that of the program before the exec.
+  constexpr std::string_view label = "VmHWM:";
+  const std::string status = store::read_file("/proc/self/status", store::mebibyte);
+  return std::stod(status.substr(status.find(label) + label.size())) / 1024;
 }
 
 }  // namespace
@@ -43,7 +45,7 @@ void measure_log_call(const Path& folder, double scale) {
   Workload workload;
   const std::string record(
       store::RecordEncoder("").points(1, 0, workload.metrics_at(0), {.step = 0}));
-  const int bare = open((folder / "bare").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+  const int bare = ::open((folder / "bare").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
   Run run = start_run(folder / "store", key_numbered(0));
   std::vector<double> ours;
   std::vector<double> theirs;

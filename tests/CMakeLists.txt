@@ -1,0 +1,32 @@
+find_package(Catch2 3 REQUIRED)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+# The tests' own code needs no speed, and compiles much faster without it.
+add_compile_options(-O0)
+
+file(GLOB sources CONFIGURE_DEPENDS agent/*.cpp store/*.cpp)
+add_executable(waypost-tests EXCLUDE_FROM_ALL ${sources})
+target_link_libraries(waypost-tests PRIVATE waypost_agent waypost_store Catch2::Catch2WithMain)
+if(WAYPOST_TRAINER)
+  find_package(hwy CONFIG REQUIRED)
+  file(GLOB sources CONFIGURE_DEPENDS kernels/*.cpp trainer/*.cpp)
+  add_library(waypost_learner_tests OBJECT EXCLUDE_FROM_ALL ${sources})
+  # LibTorch and Catch2 both have a macro CHECK, so the order of their headers matters.
+  set_target_properties(waypost_learner_tests PROPERTIES UNITY_BUILD OFF)
+  target_link_libraries(waypost_learner_tests PRIVATE
+    waypost_trainer waypost_kernels hwy::hwy torch Catch2::Catch2)
+  target_link_libraries(waypost-tests PRIVATE waypost_learner_tests)
+endif()
+
+add_executable(driver EXCLUDE_FROM_ALL rigs/driver.cpp)
+target_link_libraries(driver PRIVATE waypost_agent waypost_store)
+add_library(faulty_disk MODULE EXCLUDE_FROM_ALL rigs/faulty_disk.cpp)
+target_link_libraries(faulty_disk PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(waypost-tests driver faulty_disk)
+
+# Built for real elsewhere: by Clang, and against the installed package. This is for the linter.
+file(GLOB sources CONFIGURE_DEPENDS fuzz/*.cpp agent/consumer/*.cpp)
+add_library(waypost_lint_only OBJECT EXCLUDE_FROM_ALL ${sources})
+set_target_properties(waypost_lint_only PROPERTIES UNITY_BUILD OFF)
+target_link_libraries(waypost_lint_only PRIVATE waypost_agent waypost_store)

@@ -1,0 +1,25 @@
+# A project of its own, because libFuzzer needs Clang. `tools/dev test` builds and runs it.
+cmake_minimum_required(VERSION 3.25)
+project(waypost_fuzzers LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+find_package(Iconv REQUIRED)
+find_path(LIBRARIES_INCLUDE_DIR zstd.h REQUIRED)
+find_library(ZSTD_LIBRARY zstd REQUIRED)
+set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+add_compile_options(-O1 -gline-tables-only ${sanitizers})
+add_link_options(${sanitizers})
+
+cmake_path(SET root NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
+set(sources column_codec files hash journal_scanner naming range_set record segment_builder text)
+list(TRANSFORM sources REPLACE ".+" "${root}store/\\0.cpp")
+add_library(decoders STATIC ${sources})
+set_target_properties(decoders PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
+target_include_directories(decoders PUBLIC ${root} ${root}store/include ${LIBRARIES_INCLUDE_DIR})
+target_link_libraries(decoders PUBLIC Iconv::Iconv ${ZSTD_LIBRARY})
+
+foreach(name column journal)
+  add_executable(fuzz_${name} fuzz_${name}.cpp)
+  target_link_libraries(fuzz_${name} PRIVATE decoders)
+endforeach()

@@ -1,0 +1,53 @@
+// Any bytes either decode or are called damaged, and any numbers come back bit for bit.
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <vector>
+
+#include <waypost/error.hpp>
+
+#include "store/bytes.hpp"
+#include "store/column_codec.hpp"
+#include "store/limits.hpp"
+
+namespace {
+
+namespace store = waypost::store;
+
+template <typename Number>
+void check_round_trip(const std::vector<Number>& numbers) {
+  std::vector<Number> back(numbers.size());
+  store::decode_column(store::encode_column(numbers), back);
+  if (!std::ranges::equal(std::as_bytes(std::span(back)), std::as_bytes(std::span(numbers))))
+    std::abort();
+}
+
+template <typename Number>
+void check(std::string_view bytes, std::size_t count) {
+  std::vector<Number> numbers(std::min(bytes.size() / sizeof(Number), store::chunk_points_max));
+  if (!numbers.empty()) {
+    std::memcpy(numbers.data(), bytes.data(), numbers.size() * sizeof(Number));
+    check_round_trip(numbers);
+  }
+  numbers.resize(count);
+  try {
+    store::decode_column(bytes, numbers);
+  } catch (const waypost::Error& error) {
+    if (error.kind() != waypost::ErrorKind::damaged) throw;
+    return;
+  }
+  check_round_trip(numbers);
+}
+
+}  // namespace
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
+  if (size < 2) return 0;
+  const std::size_t count = store::load<std::uint16_t>(data) % (store::chunk_points_max + 2);
+  check<std::int64_t>({data + 2, size - 2}, count);
+  check<double>({data + 2, size - 2}, count);
+  return 0;
+}

@@ -1,0 +1,160 @@
+"""A stand-in for Comet: a real HTTP server on loopback, with faults to order.
+
+Run as a program, it prints the value for COMET_URL_OVERRIDE. Its API key is `stand-in-key`."""
+
+import contextlib
+import gzip
+import json
+import sys
+import threading
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
+
+if __name__ == "__main__":
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
+
+from rigs.comet_model import API_KEY, CometModel, RejectionError, form_parts
+
+METRICS = "batch/logger/experiment/metric"
+
+
+@dataclass
+class Fault:
+    """What happens to a request, instead of the usual."""
+
+    # The share of a batch that is stored; for any other request, 0 or 1.
+    stores: float = 0
+    # None closes the connection without a reply.
+    status: int | None = None
+    message: str = "a fault"
+    headers: tuple = ()
+    # The reply, or the lack of one, waits for this.
+    gate: threading.Event | None = None
+
+
+@dataclass
+class Request:
+    route: str
+    target: str
+    headers: dict
+    fields: dict
+
+
+def refuse_constant(word):
+    raise ValueError(f"{word} is not JSON")
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def handle(self):
+        with contextlib.suppress(ConnectionError):
+            super().handle()
+
+    def read_request(self):
+        url = urlsplit(self.path)
+        fields = dict(parse_qsl(url.query))
+        length = int(self.headers.get("Content-Length", 0))
+        body = self.rfile.read(length)
+        if len(body) < length:
+            raise ConnectionError
+        if self.headers.get("Content-Encoding") == "gzip":
+            body = gzip.decompress(body)
+        if self.headers.get_content_maintype() == "multipart":
+            fields.update(form_parts(self.headers["Content-Type"], body))
+        elif body:
+            fields.update(json.loads(body, parse_constant=refuse_constant))
+        return Request(f"{self.command} {url.path}", self.path, dict(self.headers), fields)
+
+    def reply(self, status, body, headers=()):
+        data = json.dumps(body).encode()
+        self.send_response(status)
+        for name, value in (("Content-Type", "application/json"), *headers):
+            self.send_header(name, value)
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def do_POST(self):
+        request = self.read_request()
+        with self.server.lock:
+            self.server.requests.append(request)
+            fault = self.server.choose_fault(request)
+            status, body = self.server.answer(request, fault.stores if fault else 1)
+        if fault is None:
+            self.reply(status, body)
+            return
+        if fault.gate:
+            fault.gate.wait()
+        if fault.status is None:
+            self.close_connection = True
+        else:
+            body = body if fault.status == status else {"msg": fault.message}
+            self.reply(fault.status, body, fault.headers)
+
+    def do_GET(self):
+        self.do_POST()
+
+
+class StandIn(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self, port=0):
+        super().__init__(("127.0.0.1", port), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/clientlib/"
+        self.variables = {"COMET_URL_OVERRIDE": self.url, "COMET_API_KEY": API_KEY}
+        self.model = CometModel()
+        self.lock = threading.Lock()
+        self.requests = []
+        self.heal()
+
+    def __getitem__(self, key):
+        return self.model.experiments[key]
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def fail(self, route_end, *faults):
+        """The next requests to this route meet these faults in turn. None lets one pass."""
+        waiting = list(faults)
+        self.choose_fault = lambda request: (
+            waiting.pop(0) if waiting and request.route.endswith(route_end) else None
+        )
+
+    def heal(self):
+        self.choose_fault = lambda _: None
+
+    def requests_to(self, route_end):
+        return [request for request in self.requests if request.route.endswith(route_end)]
+
+    def answer(self, request, share):
+        is_open = request.route.endswith(("isAlive/ver", "health/ping"))
+        if request.headers.get("Authorization") != API_KEY and not is_open:
+            return 401, {"msg": f"unknown API key {request.headers.get('Authorization')}"}
+        if share == 0:
+            return 0, {}
+        fields = dict(request.fields)
+        if "values" in fields:
+            fields["values"] = fields["values"][: int(share * len(fields["values"]))]
+        try:
+            return 200, self.model.answer(request.route, fields)
+        except RejectionError as rejection:
+            return rejection.status, rejection.body
+
+
+if __name__ == "__main__":
+    server = StandIn(int(sys.argv[1]) if len(sys.argv) > 1 else 0)
+    print(server.url, flush=True)
+    with contextlib.suppress(KeyboardInterrupt):
+        server.serve_forever()

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <fstream>
+#include <string>
+
+#include <waypost/waypost.hpp>
+
+#include "store/experiment.hpp"
+#include "store/hash.hpp"
+#include "store/limits.hpp"
+#include "store/naming.hpp"
+
+namespace waypost::test {
+
+inline constexpr const char* key = "0123456789abcdef0123456789abcdef";
+
+/// A store that is removed with it.
+class Scratch {
+ public:
+  Scratch() = default;
+  ~Scratch() { store::try_remove_tree(root_); }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+
+  [[nodiscard]] const store::Path& root() const { return root_; }
+  [[nodiscard]] store::Path folder() const { return root_ / key; }
+
+  [[nodiscard]] Run start(Role role = Role::training) const {
+    return waypost::start({.key = key,
+                           .mode = Mode::get_or_create,
+                           .online = false,
+                           .store = root_,
+                           .role = role,
+                           .on_message = [](std::string_view /*line*/) {}});
+  }
+
+  /// The first of the experiment's files whose name ends so.
+  [[nodiscard]] store::Path file(std::string_view suffix) const {
+    for (const std::string& name : store::list_folder(folder())) {
+      if (name.ends_with(suffix)) return folder() / name;
+    }
+    return {};
+  }
+
+ private:
+  store::Path root_ =
+      std::filesystem::temp_directory_path() / ("waypost-test-" + store::random_hex(12));
+};
+
+inline std::string bytes_of(const store::Path& file) {
+  return store::read_file(file, 64 * store::mebibyte);
+}
+
+inline void overwrite(const store::Path& file, const std::string& bytes) {
+  store::remove_tree(file);  // Truncating would make ext4 write it out each time.
+  std::ofstream(file, std::ios::binary) << bytes;
+}
+
+}  // namespace waypost::test

@@ -1,0 +1,133 @@
+"""Each point once and every possible repeat reported, when the server does not behave."""
+
+import random
+import threading
+
+import pytest
+
+from rigs.comet_model import API_KEY
+from rigs.place import KEY, files_in, steps, wait_until
+from rigs.stand_in import METRICS, Fault
+
+LOST_REPLY = Fault(stores=1)
+FAULTS = {
+    "lost reply": LOST_REPLY,
+    "lost request": Fault(),
+    "503": Fault(status=503),
+    "stored, then 500": Fault(stores=1, status=500),
+    "half stored": Fault(stores=0.5, status=502),
+    "429": Fault(status=429, headers=(("Retry-After-Custom", "0.05"),)),
+}
+
+
+@pytest.fixture
+def recorded(place):
+    return place.start(online=False, mode="create").steps(1, 10_000).checkpoint(10_000).end()
+
+
+def test_no_key(place, recorded):
+    before = files_in(place.store)
+    assert "no API key" in place.waypost("upload", status=1).stderr
+    assert files_in(place.store) == before
+
+
+def test_no_network(place, recorded, no_network):
+    before = files_in(place.store)
+    result = place.waypost("upload", variables=no_network, status=1)
+    assert "no network" in result.stderr
+    assert "left in the store: 10,000 points, 1 file" in result.stdout
+    assert files_in(place.store) == before
+
+
+def test_a_wrong_key_stops_at_once_and_is_not_shown(place, comet, recorded):
+    result = place.waypost("upload", variables={"COMET_API_KEY": "wrong-secret"}, status=1)
+    assert "does not accept the API key" in result.stderr
+    assert "wrong-secret" not in result.stdout + result.stderr
+    assert len(comet.requests) == 1
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_faulty_batches_arrive_once(place, comet, recorded, fault):
+    comet.fail(METRICS, FAULTS[fault], None, None, FAULTS[fault], None, FAULTS[fault])
+    said = place.waypost("upload").stderr
+    assert comet[KEY].steps() == steps(1, 10_000)
+    assert ("a repeat is possible" in said) == (fault in ("lost request", "503", "half stored"))
+
+
+@pytest.mark.parametrize("route", ["add/run", "log-other", "asset/upload", "status-report/update"])
+def test_any_other_reply_may_be_lost(place, comet, recorded, route):
+    comet.fail(route, LOST_REPLY)
+    place.waypost("upload")
+    assert (comet[KEY].steps(), len(comet[KEY].assets)) == (steps(1, 10_000), 1)
+    assert comet[KEY].times[0] is not None
+
+
+def test_reading_back_waits_for_a_server_that_lags(place, comet, recorded):
+    comet.model.read_lag = 1
+    comet.fail(METRICS, LOST_REPLY)
+    assert place.waypost("upload", variables={"WAYPOST_SETTLE_TIMEOUT": 60}).stderr == ""
+    assert comet[KEY].steps() == steps(1, 10_000)
+
+
+def test_where_reading_cannot_settle_it_the_repeats_are_reported(place, comet):
+    place.start(online=False).steps(1, 30_000).end()
+    comet.fail(METRICS, LOST_REPLY)
+    said = place.waypost("upload").stderr
+    held = comet[KEY].steps()
+    assert set(held) == set(steps(1, 30_000))
+    assert f"{len(held) - 30_000} points had no answer" in said
+
+
+def test_a_refused_batch_is_not_called_uploaded(place, comet, recorded):
+    comet.fail(METRICS, Fault(status=400, message=f"\x1b[2J bad batch from {API_KEY}"))
+    result = place.waypost("upload", status=1)
+    assert "left in the store: 1,000 points" in result.stdout
+    assert r"\x1b[2J bad batch from [API key]" in result.stderr
+    place.waypost("upload")
+    assert comet[KEY].steps() == steps(1, 10_000)
+
+
+def test_a_server_that_fails_every_batch_is_given_up_on(place, comet):
+    place.start(online=False).steps(1, 10).end()
+    comet.fail(METRICS, *[FAULTS["503"]] * 100)
+    assert "keeps failing" in place.waypost("upload", status=1).stderr
+
+
+def test_a_redirect_is_not_followed(place, comet, recorded):
+    comet.fail("add/run", Fault(status=307, headers=(("Location", comet.url + "elsewhere"),)))
+    assert "redirect" in place.waypost("upload", status=1).stderr
+    assert comet.requests_to("elsewhere") == []
+
+
+@pytest.mark.parametrize("stop", ["kill", "terminate"])
+def test_an_interrupted_upload_carries_on(place, comet, recorded, stop):
+    gate = threading.Event()
+    comet.fail(METRICS, None, *[Fault(stores=1, status=200, gate=gate)] * 8)
+    uploader = place.spawn(["waypost", "upload"])
+    wait_until(lambda: len(comet.requests_to(METRICS)) == 9)
+    getattr(uploader, stop)()
+    assert uploader.wait() != 0
+    gate.set()
+    place.waypost("upload")
+    assert comet[KEY].steps() == steps(1, 10_000)
+
+
+def test_random_faults_on_every_route(place, comet, share):
+    for seed in share(range(30), quick=3):
+        key = f"{seed:032}"
+        chance = random.Random(seed)
+        run = place.start(key=key, online=False, mode="create", name="n").params({"a": 1})
+        run.steps(1, 4000).steps(1, 1500, name="other").checkpoint(1).end()
+        choices = [*FAULTS.values(), *[None] * 24]
+        comet.choose_fault = lambda request, chance=chance, choices=choices: (
+            fault
+            if (fault := chance.choice(choices))
+            and (fault.stores != 0.5 or request.route.endswith(METRICS))
+            else None
+        )
+        place.waypost("upload", key)
+        held = comet[key]
+        assert (held.steps(), held.steps("other")) == (steps(1, 4000), steps(1, 1500)), (
+            f"seed {seed}"
+        )
+        assert (len(held.assets), list(held.parameters), held.others["Name"]) == (1, ["a"], "n")

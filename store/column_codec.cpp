@@ -20,6 +20,14 @@ enum class Encoding : std::uint8_t { linear = 0, deltas = 1, float32 = 2, float6
 using Plane = std::array<unsigned char, chunk_points_max>;
 
 struct Workspace {
+  Workspace() {
+    // Short matches in noisy exponents cost more than they save, in bytes and in time, so zstd is
+    // left with runs, short periods and its entropy coder.
+    ZSTD_CCtx_setParameter(compressor.get(), ZSTD_c_compressionLevel, 1);
+    ZSTD_CCtx_setParameter(compressor.get(), ZSTD_c_minMatch, 7);
+    ZSTD_CCtx_setParameter(compressor.get(), ZSTD_c_hashLog, 7);
+  }
+
   std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> compressor{ZSTD_createCCtx(), ZSTD_freeCCtx};
   std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> expander{ZSTD_createDCtx(), ZSTD_freeDCtx};
   std::array<Plane, 8> planes{};
@@ -63,8 +71,8 @@ void append_plane(std::string& bytes, std::span<const unsigned char> plane) {
   if (std::equal(plane.begin() + 1, plane.end(), plane.begin())) {
     stored = stored.substr(0, 1);
   } else if (plane.size() > 32 && !looks_random(plane)) {
-    const std::size_t size = ZSTD_compressCCtx(workspace().compressor.get(), packed.data(),
-                                               plane.size() - 1, raw, plane.size(), 1);
+    const std::size_t size = ZSTD_compress2(workspace().compressor.get(), packed.data(),
+                                            plane.size() - 1, raw, plane.size());
     if (ZSTD_isError(size) == 0) stored = {packed.data(), size};
   }
   append(bytes, static_cast<std::uint16_t>(stored.size()));

@@ -26,6 +26,11 @@ std::uint16_t check_of(std::uint32_t length) {
   return static_cast<std::uint16_t>(~(length ^ (length >> 16U)));
 }
 
+/// XXH3's own seeding would double the time for a record of the usual size.
+std::uint64_t checksum_of(std::string_view record, std::uint64_t seed) noexcept {
+  return checksum(record.substr(kind_at)) ^ seed;
+}
+
 template <typename Count>
 char* put_counted(char* to, std::string_view text) noexcept {
   to = put(to, static_cast<Count>(text.size()));
@@ -90,7 +95,7 @@ std::string_view RecordEncoder::finish(RecordKind kind, std::uint64_t number, st
   put(record + number_at, number);
   put(record + time_at, time_ms);
   record[length - 1] = last_byte;
-  put(record + checksum_at, checksum({record + kind_at, length - kind_at}, seed_));
+  put(record + checksum_at, checksum_of({record, length}, seed_));
   return {record, length};
 }
 
@@ -149,8 +154,7 @@ ParsedRecord parse_record(std::string_view bytes, std::uint64_t seed) noexcept {
     return {.outcome = Outcome::invalid, .bytes = checksum_at};
   }
   if (bytes.size() < length) return {.outcome = Outcome::incomplete, .bytes = length};
-  if (load<std::uint64_t>(start + checksum_at) !=
-      checksum({start + kind_at, length - kind_at}, seed)) {
+  if (load<std::uint64_t>(start + checksum_at) != checksum_of({start, length}, seed)) {
     return {.outcome = Outcome::invalid, .bytes = length};
   }
   return {.outcome = Outcome::valid,

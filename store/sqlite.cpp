@@ -59,7 +59,10 @@ Connection Connection::in_memory() {
 }
 
 Connection Connection::immutable(const Path& file) {
-  return {uri_of(file) + "?mode=ro&immutable=1", SQLITE_OPEN_READONLY, file};
+  Connection connection(uri_of(file) + "?mode=ro&immutable=1", SQLITE_OPEN_READONLY, file);
+  // Few pages are read twice, and fresh memory for a larger cache costs more than it saves.
+  connection.execute("PRAGMA cache_size=8");
+  return connection;
 }
 
 Connection Connection::scratch(const Path& file) {

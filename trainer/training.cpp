@@ -45,8 +45,8 @@ class Training {
       progress.update(step, train_step(step));
       std::optional<double> validation_loss;
       if (is_due(step, config_->eval_every)) {
-        validation_loss =
-            evaluate(step, static_cast<std::size_t>(config_->eval_batches * config_->batch_size));
+        validation_loss = sample_loss();
+        run_->log({{"val/loss", *validation_loss}}, step);
         progress.say(concat("step ", step, "  val/loss ", format_loss(*validation_loss)));
       }
       if (must_stop()) {
@@ -58,8 +58,9 @@ class Training {
       if (is_due(step, config_->checkpoint_every)) try_to_save(step, validation_loss, progress);
     }
     progress.update(config_->steps, train_step(config_->steps));
-    final_loss_ = evaluate(config_->steps, std::numeric_limits<std::size_t>::max());
-    save(config_->steps, final_loss_);
+    final_loss_ = learner_.evaluate(corpus_->held_out(std::numeric_limits<std::size_t>::max()));
+    run_->log({{"val/loss", *final_loss_}}, config_->steps);
+    save(config_->steps, sample_loss());
     return State::finished;
   }
 
@@ -122,10 +123,10 @@ class Training {
     return loss;
   }
 
-  double evaluate(std::int64_t step, std::size_t windows_max) {
-    const double loss = learner_.evaluate(corpus_->held_out(windows_max));
-    run_->log({{"val/loss", loss}}, step);
-    return loss;
+  /// Over the same part of the held-out text each time, so that checkpoints' scores compare.
+  double sample_loss() {
+    const auto windows = static_cast<std::size_t>(config_->eval_batches * config_->batch_size);
+    return learner_.evaluate(corpus_->held_out(windows));
   }
 
   void save(std::int64_t step, std::optional<double> score) {

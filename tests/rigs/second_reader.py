@@ -40,7 +40,7 @@ def records_of(journal):
     while at < len(data):
         marker, length, check, checksum, *head = struct.unpack_from("<HIHQBQq", data, at)
         assert (marker, check) == (0x57A7, ~(length ^ length >> 16) & 0xFFFF)
-        assert checksum == xxh3(data[at + 16 : at + length], seed_of(journal))
+        assert checksum == xxh3(data[at + 16 : at + length]) ^ seed_of(journal)
         yield at, length, *head, data[at + 33 : at + length - 1]
         at += length
 
@@ -54,7 +54,7 @@ def rewrite_journal(journal, older_by_ms, machine):
             start = data.index(b'"machine":"', at) + len(b'"machine":"')
             assert body.startswith(b"\x05start")
             data[start : start + len(machine)] = machine.encode()
-        struct.pack_into("<Q", data, at + 8, xxh3(data[at + 16 : at + length], seed_of(journal)))
+        struct.pack_into("<Q", data, at + 8, xxh3(data[at + 16 : at + length]) ^ seed_of(journal))
     with journal.open("r+b") as file:
         file.write(data)
 

@@ -27,13 +27,14 @@ void bind_name(const Statement& statement, std::string_view name) {
 
 }  // namespace
 
-SqliteRows::SqliteRows(const Path& file) : database_(nullptr, sqlite3_close) {
+SqliteRows::SqliteRows(const Path& file, bool has_index) : database_(nullptr, sqlite3_close) {
   sqlite3* opened = nullptr;
   sqlite3_open(file.c_str(), &opened);
   database_.reset(opened);
   execute(
       "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;"
       "CREATE TABLE points(name TEXT, step INTEGER, value REAL, time INTEGER)");
+  if (has_index) execute("CREATE INDEX by_name ON points(name, step)");
 }
 
 void SqliteRows::execute(const char* sql) {
@@ -56,10 +57,6 @@ void SqliteRows::write(Workload& workload, std::int64_t steps) {
     run_to_end(commit);
   }
   execute("PRAGMA wal_checkpoint(TRUNCATE)");
-}
-
-void SqliteRows::add_index() {
-  execute("PRAGMA journal_mode=OFF; CREATE INDEX by_name ON points(name, step)");
 }
 
 Curve SqliteRows::read(std::string_view name) {

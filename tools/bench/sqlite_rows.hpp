@@ -12,11 +12,10 @@ namespace waypost::bench {
 /// `synchronous=NORMAL` gives what `log` gives: safe from SIGKILL, but not from a power cut.
 class SqliteRows {
  public:
-  explicit SqliteRows(const Path& file);
+  /// An index on name and step slows writing and may speed reading, so both kinds are measured.
+  SqliteRows(const Path& file, bool has_index);
 
   void write(Workload& workload, std::int64_t steps);
-  /// An index slows writing and speeds reading, so the baseline gets it only after the writing.
-  void add_index();
   Curve read(std::string_view name);
 
  private:

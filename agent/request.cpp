@@ -11,8 +11,8 @@ namespace {
 using namespace std::chrono_literals;
 using store::variable;
 
-std::string either(const std::string& first, std::string second) {
-  return first.empty() ? std::move(second) : first;
+std::string either(const std::string& first, const std::string& second) {
+  return first.empty() ? second : first;
 }
 
 std::chrono::milliseconds timeout_of(std::optional<std::chrono::milliseconds> given,

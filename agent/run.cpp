@@ -48,7 +48,7 @@ Run start(const Options& options) { return Run(ActiveRun::start(options)); }
 
 Run& Run::operator=(Run&& other) noexcept {
   if (this != &other) {
-    Run previous(std::exchange(run_, std::move(other.run_)));
+    const Run previous(std::exchange(run_, std::move(other.run_)));
   }
   return *this;
 }
@@ -94,7 +94,7 @@ Status Run::log_config(const std::filesystem::path& file, const Value& parsed) n
 }
 
 Status Run::log_config(const std::filesystem::path& json_file) noexcept {
-  const Status copy = log_file(json_file);
+  Status copy = log_file(json_file);
   if (!copy.ok()) return copy;
   return guarded(run_, "log_config " + json_file.native(), [&](ActiveRun& run) {
     run.log_params(store::parse_json(store::read_text_file(json_file, store::record_bytes_max)));

@@ -25,7 +25,7 @@ Value::Value(float number) : Value(as_written(number)) {}
 Value::Value(double number)
     : json_(std::isfinite(number) ? store::dump(number) : store::json_number(number)) {}
 
-Value::Value(std::string_view text) : json_(store::dump(text)) {}
+std::string Value::json_of_text(std::string_view text) { return store::dump(text); }
 
 Value Value::list(const std::vector<Value>& items) {
   Value value;

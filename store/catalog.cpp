@@ -12,7 +12,7 @@
 namespace waypost::store {
 namespace {
 
-constexpr int tries_max = 20;
+constexpr int listings_max = 20;
 constexpr std::size_t open_databases_max = 32;
 
 std::vector<std::string> list_record_files(const Path& folder) {
@@ -25,7 +25,7 @@ std::vector<std::string> list_record_files(const Path& folder) {
 /// A listing that overlaps a seal can miss both the journal and its database.
 std::vector<std::string> settled_listing(const Path& folder) {
   std::vector<std::string> names = list_record_files(folder);
-  for (int tries = 0; tries < tries_max; ++tries) {
+  for (int tries = 0; tries < listings_max; ++tries) {
     if (std::vector<std::string> again = list_record_files(folder); again != names) {
       names = std::move(again);
     } else {
@@ -38,7 +38,7 @@ std::vector<std::string> settled_listing(const Path& folder) {
 }  // namespace
 
 Catalog::Catalog(Path folder) : folder_(std::move(folder)) {
-  for (int tries = 1; !try_load(settled_listing(folder_), tries == tries_max); ++tries) {
+  for (int tries = 1; !try_load(settled_listing(folder_), tries == listings_max); ++tries) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10 * (tries - 1)));
   }
 }

@@ -139,7 +139,7 @@ void File::sync() const {
     throw_system_error("sync", path_);
   }
   // Some network and FUSE filesystems have no way to sync a folder, and say so with EINVAL.
-  if (TEMP_FAILURE_RETRY(::fsync(descriptor_)) != 0 && !(is_folder && errno == EINVAL)) {
+  if (TEMP_FAILURE_RETRY(::fsync(descriptor_)) != 0 && (!is_folder || errno != EINVAL)) {
     throw_system_error("sync", path_);
   }
 }
@@ -214,8 +214,7 @@ bool make_folders(const Path& folder) {
 
 Path inside(const Path& folder, const Path& relative) {
   const auto is_dots = [](const Path& part) { return part == "." || part == ".."; };
-  if (relative.empty() || relative.is_absolute() ||
-      std::any_of(relative.begin(), relative.end(), is_dots)) {
+  if (relative.empty() || relative.is_absolute() || std::ranges::any_of(relative, is_dots)) {
     throw Error(ErrorKind::damaged,
                 concat("a record names ", in_quotes(relative.native()), ", outside of ", folder));
   }

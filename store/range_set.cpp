@@ -16,7 +16,7 @@ void RangeSet::add(Range range) {
     ranges_.back().last = range.last;
     return;
   }
-  const auto begin = std::lower_bound(ranges_.begin(), ranges_.end(), range, lies_apart_before);
+  const auto begin = std::ranges::lower_bound(ranges_, range, lies_apart_before);
   const auto end = std::upper_bound(begin, ranges_.end(), range, lies_apart_before);
   if (begin != end) {
     range = {std::min(range.first, begin->first), std::max(range.last, (end - 1)->last)};

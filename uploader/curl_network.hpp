@@ -21,7 +21,7 @@ class CurlNetwork : public Network {
 
   /// Runs the event loop until `task` is done.
   template <typename Result>
-  Result run(Task<Result> task) {
+  Result run(const Task<Result>& task) {
     task.start();
     while (!task.is_done()) run_one();
     return task.await_resume();

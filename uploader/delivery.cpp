@@ -43,7 +43,7 @@ Task<> run_errands(const Pass& pass, std::span<const Errand>& waiting) {
 }
 
 Task<> send_errands(const Pass& pass, std::span<const Errand> waiting) {
-  Task<> workers = run_together(connections_max, [&] { return run_errands(pass, waiting); });
+  const Task<> workers = run_together(connections_max, [&] { return run_errands(pass, waiting); });
   co_await workers;
 }
 

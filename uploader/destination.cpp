@@ -1,6 +1,7 @@
 #include "uploader/destination.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include <curl/curl.h>
 #include <openssl/evp.h>
@@ -88,7 +89,7 @@ Address split_address(const std::string& address) {
 Duration timeout_of(const store::Settings& settings) {
   const std::string text = settings.get("comet_timeout", "http");
   const auto seconds = store::parse_number<double>(text.empty() ? "10" : text);
-  if (!seconds || !(*seconds > 0 && *seconds <= 86'400)) {
+  if (!seconds || std::isnan(*seconds) || *seconds <= 0 || *seconds > 86'400) {
     throw Error(ErrorKind::invalid, concat("COMET_TIMEOUT_HTTP is ", store::in_quotes(text),
                                            "; give a number of seconds up to a day"));
   }

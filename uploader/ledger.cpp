@@ -24,7 +24,7 @@ using store::Path;
 constexpr std::string_view claim_document = "claim.json";
 
 Path state_home() {
-  if (const std::string chosen = store::variable("XDG_STATE_HOME"); !chosen.empty()) return chosen;
+  if (std::string chosen = store::variable("XDG_STATE_HOME"); !chosen.empty()) return chosen;
   const std::string home = store::variable("HOME");
   return home.empty() ? Path() : Path(home) / ".local/state";
 }

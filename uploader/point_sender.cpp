@@ -126,7 +126,7 @@ class Sender {
 
 Task<> send_points(const Pass& pass, std::span<const Slice> due) {
   Sender sender(pass, due);
-  Task<> workers = run_together(connections_max, [&sender] { return sender.work(); });
+  const Task<> workers = run_together(connections_max, [&sender] { return sender.work(); });
   try {
     co_await workers;
   } catch (const Halt&) {

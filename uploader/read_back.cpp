@@ -148,7 +148,7 @@ Task<Missing> look_for(const Pass& pass, std::span<const Slice> slices, Sought s
   std::set<SeriesKey> wanted;
   for (const Slice& slice : slices) wanted.insert(slice.series);
   Missing missing;
-  Task<> workers =
+  const Task<> workers =
       run_together(connections_max, [&] { return look_for_each(pass, wanted, sought, missing); });
   co_await workers;
   co_return missing;

@@ -61,18 +61,18 @@ class Task {
   }
 
   /// Runs it up to its first wait, unless it has started already.
-  void start() {
+  void start() const {
     if (!std::exchange(handle_.promise().has_started, true)) handle_.resume();
   }
   [[nodiscard]] bool is_done() const { return handle_.done(); }
 
-  bool await_ready() {
+  [[nodiscard]] bool await_ready() const {
     start();
     return is_done();
   }
-  void await_suspend(std::coroutine_handle<> awaiter) { handle_.promise().awaiter = awaiter; }
+  void await_suspend(std::coroutine_handle<> awaiter) const { handle_.promise().awaiter = awaiter; }
   /// The result of a task that is done.
-  Result await_resume() {
+  Result await_resume() const {  // NOLINT(modernize-use-nodiscard): it may be void.
     if (handle_.promise().failure) std::rethrow_exception(handle_.promise().failure);
     return handle_.promise().take();
   }
@@ -89,7 +89,7 @@ inline Task<> run_together(std::size_t count, std::function<Task<>()> work) {
   tasks.reserve(count);
   while (tasks.size() < count) tasks.emplace_back(work()).start();
   std::exception_ptr failure;
-  for (Task<>& task : tasks) {
+  for (const Task<>& task : tasks) {
     try {
       co_await task;
     } catch (...) {

@@ -125,6 +125,13 @@ TEST_CASE("parameters keep their types") {
                        R"("model.tied":true,"nan":"NaN","rate":0.1})");
 }
 
+TEST_CASE("one parameter with a whole number is a map, and not a piece of text") {
+  const Scratch scratch;
+  CHECK(scratch.start().log_params({{"layers", 4}}).ok());
+  const store::Metadata metadata(store::Experiment(scratch.folder()).history());
+  CHECK(metadata.parameters.at("layers").back().value == 4);
+}
+
 TEST_CASE("an exception that passes a run ends it as failed, and leaves no half checkpoint") {
   const Scratch scratch;
   const auto train = [&] {

@@ -39,10 +39,10 @@ class ScratchFile {
 /// The last that was logged under this name.
 void write_logged_file(store::Experiment& experiment, const std::string& name,
                        const store::TextSink& write) {
-  const std::vector<store::LoggedFile> files = store::logged_files(experiment);
-  const auto found = std::find_if(files.rbegin(), files.rend(),
-                                  [&](const auto& file) { return file.name == name; });
-  if (found == files.rend()) {
+  std::vector<store::LoggedFile> files = store::logged_files(experiment);
+  std::ranges::reverse(files);
+  const auto found = std::ranges::find(files, name, &store::LoggedFile::name);
+  if (found == files.end()) {
     throw Error(ErrorKind::not_found,
                 store::concat("the experiment has no file ", store::in_quotes(name),
                               "; `waypost show` lists its files"));

@@ -25,9 +25,9 @@ class WAYPOST_API Value {
   Value(Integer number) : json_(std::to_string(number)) {}
   Value(float number);
   Value(double number);
-  Value(std::string_view text);
-  Value(const std::string& text) : Value(std::string_view(text)) {}
-  Value(const char* text) : Value(std::string_view(text)) {}
+  /// A template, so that `{"layers", 4}` is never taken for the first four letters of a text.
+  template <std::convertible_to<std::string_view> Text>
+  Value(const Text& text) : json_(json_of_text(text)) {}
 
   static Value list(const std::vector<Value>& items);
   static Value map(const Map& entries);
@@ -37,6 +37,8 @@ class WAYPOST_API Value {
   [[nodiscard]] const std::string& json() const { return json_; }
 
  private:
+  static std::string json_of_text(std::string_view text);
+
   std::string json_ = "null";
 };
 

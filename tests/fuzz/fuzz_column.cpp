@@ -41,6 +41,15 @@ void check(std::string_view bytes, std::size_t count) {
   check_round_trip(numbers);
 }
 
+/// Chance would hardly ever write a zstd frame, so this damages a real one.
+std::string damaged_chunk(std::string_view bytes) {
+  std::vector<double> numbers;
+  for (const char byte : bytes.substr(0, store::chunk_points_max)) numbers.push_back(byte % 4);
+  std::string chunk = store::encode_column(numbers);
+  chunk[static_cast<unsigned char>(bytes[0]) % chunk.size()] = bytes[1];
+  return chunk;
+}
+
 }  // namespace
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
@@ -49,5 +58,6 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   const std::size_t count = store::load<std::uint16_t>(data) % (store::chunk_points_max + 2);
   check<std::int64_t>({data + 2, size - 2}, count);
   check<double>({data + 2, size - 2}, count);
+  check<double>(damaged_chunk({data, size}), size);
   return 0;
 }

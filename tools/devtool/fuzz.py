@@ -1,10 +1,11 @@
 """Builds the fuzzers with Clang's libFuzzer and sanitizers, and runs them from a fixed seed."""
 
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from devtool import environment
 from devtool.build import build_variables, job_count
-from devtool.environment import BUILD, ROOT, run, say
+from devtool.environment import BUILD, ROOT, DevError, run, say
 
 FUZZERS = ("journal", "column")
 
@@ -21,8 +22,11 @@ def fuzz(runs: int) -> None:
     run(["cmake", "--build", folder, "--parallel", str(job_count())], variables)
 
     def run_fuzzer(name: str) -> None:
-        options = ["-seed=1", f"-runs={runs}", "-verbosity=0", "-print_funcs=0"]
-        run([folder / f"fuzz_{name}", *options], variables, cwd=folder)
+        command = [str(folder / f"fuzz_{name}"), "-seed=1", f"-runs={runs}"]
+        result = subprocess.run(command, cwd=str(folder), capture_output=True, check=False)
+        if result.returncode != 0:
+            report = result.stderr[-8000:].decode(errors="replace")
+            raise DevError(f"the {name} fuzzer failed, and left its input in {folder}:\n{report}")
         say(f"the {name} fuzzer found nothing in {runs:,} runs")
 
     with ThreadPoolExecutor(job_count()) as pool:

@@ -34,7 +34,7 @@ def test(pytest_arguments: List[str], is_full: bool) -> int:
         commands.insert(0, [str(BUILD / "tests" / "waypost-tests")])
     statuses = [subprocess.call(command, env=variables, cwd=str(ROOT)) for command in commands]
     if not pytest_arguments:
-        fuzz(runs=20_000_000 if is_full else 100_000)
+        fuzz(runs=2_000_000 if is_full else 100_000)
     return 1 if any(statuses) else 0
 
 

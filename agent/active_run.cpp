@@ -52,7 +52,7 @@ class RunsToEndAtExit {
         if (run && status == 0) run->end(State::finished, "");
         if (run && status != 0) run->end(State::failed, concat("exited with status ", status));
       } catch (const std::exception& error) {
-        run->messages().warn(error.what());
+        run->messages().warn_once("end", concat("end: ", error.what()));
       }
     }
   }
@@ -83,7 +83,7 @@ ActiveRun::ActiveRun(const Options& options, const store::Settings& settings)
                                             encode_start(admission_.start), std::move(writing));
   if (!request_.name.empty()) set_name(request_.name);
   if (!request_.tags.empty()) add_tags(request_.tags);
-  if (admission_.rank == 0 || admission_.is_creator) {
+  if (admission_.is_leader) {
     for (const std::string& warning : settings.warnings()) messages_.warn(warning);
     introduce(filesystem);
     if (admission_.found) learn_from_earlier_launches(*admission_.found);
@@ -106,7 +106,7 @@ void ActiveRun::introduce(const store::Filesystem& filesystem) const {
 }
 
 void ActiveRun::learn_from_earlier_launches(const store::Experiment& found) {
-  for (const std::string& problem : found.problems()) messages_.warn_once(problem);
+  for (const std::string& problem : found.problems()) messages_.warn_once("start", problem);
   const std::string& project = found.origin().creator.project;
   if (!request_.project.empty() && request_.project != project) {
     messages_.warn(concat("the experiment stays in the project that it was created in, ",
@@ -116,7 +116,7 @@ void ActiveRun::learn_from_earlier_launches(const store::Experiment& found) {
   for (const auto& [name, values] : metadata.parameters) {
     for (const store::ParameterValue& value : values) {
       if (found.attempts()[value.attempt].start.launch != admission_.start.launch) {
-        earlier_params_[name] = value.value;
+        earlier_params_[name].value = value.value;
       }
     }
   }
@@ -168,10 +168,11 @@ void ActiveRun::log_params(const Json& map) {
   add_event("params", event);
   for (const Json& entry : event.at("values")) {
     const auto earlier = earlier_params_.find(entry.at("name"));
-    if (earlier == earlier_params_.end() || earlier->second == entry.at("value")) continue;
-    messages_.warn_once(concat("parameter ", earlier->first, " changed from ",
-                               store::dump(earlier->second), " to ",
-                               store::dump(entry.at("value"))));
+    if (earlier == earlier_params_.end()) continue;
+    auto& [value, is_change_said] = earlier->second;
+    if (value == entry.at("value") || is_change_said.exchange(true)) continue;
+    messages_.warn(concat("parameter ", earlier->first, " changed from ", store::dump(value),
+                          " to ", store::dump(entry.at("value"))));
   }
 }
 
@@ -208,15 +209,19 @@ void ActiveRun::end(State state, std::string_view error) {
     if (writer_fork_count_ == fork_count) writer_->close(body, request_.disk_timeout);
     return;
   }
-  if (has_ended_.exchange(true)) return;
-  std::exception_ptr failure;
-  try {
-    writer_->close(body, request_.disk_timeout);
-  } catch (const Error&) {
-    failure = std::current_exception();
-  }
-  if (online_) online_->finish(!failure);
-  if (failure) std::rethrow_exception(failure);
+  std::call_once(ending_, [&] {
+    try {
+      writer_->close(body, request_.disk_timeout);
+    } catch (const Error&) {
+      failure_at_end_ = std::current_exception();
+    }
+    try {
+      if (online_) online_->finish(!failure_at_end_);
+    } catch (const std::exception& failure) {
+      messages_.warn(concat("the upload was not finished: ", failure.what()));
+    }
+  });
+  if (failure_at_end_) std::rethrow_exception(failure_at_end_);
 }
 
 }  // namespace waypost::agent

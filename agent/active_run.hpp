@@ -37,6 +37,9 @@ class ActiveRun {
     return *writer_;
   }
 
+  /// Whether another rank of the launch is known to be lower, and so the one to prune.
+  std::atomic<bool>& has_lower_rank() { return has_lower_rank_; }
+
   void log_params(const store::Json& map);
   void log_file(const store::Path& file, std::string_view name, std::optional<std::int64_t> step);
   void add_event(std::string_view kind, const store::Json& body);
@@ -59,13 +62,19 @@ class ActiveRun {
   Admission admission_;
   std::unique_ptr<store::Writer> writer_;
   std::optional<Online> online_;
+  struct EarlierParam {
+    store::Json value;
+    std::atomic<bool> is_change_said = false;
+  };
   /// The last launch's, for saying what has changed.
-  std::map<std::string, store::Json> earlier_params_;
+  std::map<std::string, EarlierParam> earlier_params_;
+  std::atomic<bool> has_lower_rank_ = false;
 
   const unsigned fork_count_at_start_ = fork_count;
   std::atomic<unsigned> writer_fork_count_ = fork_count.load();
   std::mutex child_mutex_;
-  std::atomic<bool> has_ended_ = false;
+  std::once_flag ending_;
+  std::exception_ptr failure_at_end_;
 };
 
 /// Throws `io` for a record that the writer had to drop.

@@ -1,6 +1,7 @@
 #include "agent/admission.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include <waypost/error.hpp>
 
@@ -35,14 +36,32 @@ void require_on_comet(const Request& request) {
                      "Comet, set remote (WAYPOST_REMOTE=1)"));
 }
 
-std::size_t earlier_starts_of_rank(const Admission& admission) {
-  if (!admission.found) return 0;
-  return static_cast<std::size_t>(
-      std::ranges::count_if(admission.found->attempts(), [&](const store::Attempt& attempt) {
-        return attempt.role == Role::training && !attempt.start.is_fork &&
-               attempt.rank == admission.rank &&
-               attempt.start.launch_identity == admission.start.launch_identity;
-      }));
+/// The earlier training processes that had this one's launch identity.
+std::vector<const store::Attempt*> namesakes(const Admission& admission) {
+  std::vector<const store::Attempt*> found;
+  if (!admission.found) return found;
+  for (const store::Attempt& attempt : admission.found->attempts()) {
+    if (attempt.role == Role::training && !attempt.start.is_fork &&
+        attempt.start.launch_identity == admission.start.launch_identity) {
+      found.push_back(&attempt);
+    }
+  }
+  return found;
+}
+
+/// The earliest launch of this identity after those that the rank has been in. One that crashed
+/// before the rank had started is passed over, or the ranks would be out of step from then on.
+std::uint64_t launch_number(const Admission& admission, bool is_identity_unique) {
+  std::uint64_t number = 1;
+  std::map<std::uint64_t, bool> is_joinable;
+  for (const store::Attempt* attempt : namesakes(admission)) {
+    const std::string& launch = attempt->start.launch;
+    const std::uint64_t theirs = store::leading_number(launch.substr(launch.rfind('-') + 1));
+    if (attempt->rank == admission.rank) number = std::max(number, theirs + 1);
+    is_joinable[theirs] |= is_identity_unique || !attempt->has_crashed();
+  }
+  while (is_joinable.contains(number) && !is_joinable[number]) ++number;
+  return number;
 }
 
 /// Whether `create` meets the work of its own launch, job or parent, and not somebody else's.
@@ -51,7 +70,8 @@ bool is_own_creation(const Admission& admission, const store::Experiment& experi
   const store::AttemptStart& mine = admission.start;
   const bool is_same_launch =
       !mine.launch_identity.empty() && mine.launch_identity == origin.creator.launch_identity &&
-      admission.rank != origin.creator_rank && earlier_starts_of_rank(admission) == 0;
+      admission.rank != origin.creator_rank &&
+      std::ranges::count(namesakes(admission), admission.rank, &store::Attempt::rank) == 0;
   const bool is_requeue = !mine.slurm_job.empty() && mine.slurm_job == origin.creator.slurm_job &&
                           mine.slurm_restart > origin.creator.slurm_restart;
   return is_same_launch || is_requeue || store::is_ancestor(origin.creator.process) ||
@@ -71,19 +91,26 @@ void choose_key(const Request& request, Admission& admission) {
   if (!may_join || !request.launch.is_distributed) admission.rank = 0;
 }
 
-void place_in_launch(Role role, Admission& admission) {
+void place_in_launch(const Request& request, Admission& admission) {
   store::AttemptStart& start = admission.start;
   start.launch = admission.attempt;
   admission.is_resumed = !admission.is_creator;
-  if (role != Role::training) return;
+  admission.is_leader = admission.rank == 0 || admission.is_creator;
+  if (request.role != Role::training) return;
   if (!start.launch_identity.empty()) {
-    start.launch = concat(start.launch_identity, "-", earlier_starts_of_rank(admission) + 1);
+    start.launch =
+        concat(start.launch_identity, "-", launch_number(admission, request.launch.is_unique));
   }
   if (!admission.found) return;
   const std::vector<store::Attempt>& attempts = admission.found->attempts();
   start.after = store::newest_launches(attempts);
   admission.is_resumed = std::ranges::any_of(
       attempts, [&](const store::Attempt& other) { return other.start.launch != start.launch; });
+  // A task of a sweep has a key to itself, and no rank 0 beside it.
+  admission.is_leader |=
+      admission.is_resumed && std::ranges::all_of(attempts, [&](const store::Attempt& other) {
+        return other.role != Role::training || other.rank == admission.rank;
+      });
 }
 
 }  // namespace
@@ -130,7 +157,7 @@ Admission admit(const Request& request) {
     store::refuse_newer_experiment(folder);
   }
   admission.attempt = next_attempt_id(folder, request.role, admission.rank);
-  place_in_launch(request.role, admission);
+  place_in_launch(request, admission);
   return admission;
 }
 

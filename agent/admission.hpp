@@ -16,6 +16,8 @@ struct Admission {
   store::AttemptStart start;
   /// This process made the experiment.
   bool is_creator = false;
+  /// It speaks for its launch, and starts the uploader.
+  bool is_leader = false;
   /// The experiment is older than this launch.
   bool is_resumed = false;
   /// The experiment as this process found it. Not read for an evaluator, which needs none of it.

@@ -28,8 +28,11 @@ bool is_lowest_rank(const ActiveRun& run, const store::Experiment& experiment) {
 
 void prune(ActiveRun& run) {
   if (run.request().role != Role::training || run.request().checkpoints_kept == 0) return;
+  // Reading the experiment means reading every rank's journal, so the others do it only once.
+  if (run.has_lower_rank()) return;
   const store::Experiment experiment(run.folder());
-  if (!is_lowest_rank(run, experiment)) return;
+  run.has_lower_rank() = !is_lowest_rank(run, experiment);
+  if (run.has_lower_rank()) return;
   const std::vector<std::string> folders =
       store::folders_to_prune(store::list_checkpoints(experiment), run.request().checkpoints_kept);
   if (folders.empty()) return;
@@ -132,7 +135,7 @@ void commit_checkpoint(ActiveRun& run, const store::Path& folder, std::int64_t s
   try {
     prune(run);
   } catch (const Error& error) {
-    run.messages().warn_once(concat("old checkpoints stay for now: ", error.what()));
+    run.messages().warn_once("prune", concat("old checkpoints stay for now: ", error.what()));
   }
 }
 

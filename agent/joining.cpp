@@ -73,9 +73,7 @@ bool has_crashed(const store::Store& store, const std::string& key) {
   if (!store.has(key)) return false;
   const store::Experiment experiment(store.folder_of(key));
   return !experiment.attempts().empty() &&
-         std::ranges::all_of(experiment.attempts(), [](const store::Attempt& attempt) {
-           return attempt.state != State::running && attempt.state != State::finished;
-         });
+         std::ranges::all_of(experiment.attempts(), &store::Attempt::has_crashed);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "store/hash.hpp"
 #include "store/limits.hpp"
+#include "store/process.hpp"
 #include "store/settings.hpp"
 #include "store/text.hpp"
 
@@ -62,10 +63,14 @@ LaunchInfo detect_launch() {
 
   std::string ids =
       joined({"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMI_KVSNAME", "PMI_JOBID"});
-  if (variable("TORCHELASTIC_RUN_ID") != "none") ids += joined({"TORCHELASTIC_RUN_ID"});
   // Open MPI's mpirun starts the ranks on its own node outside the step that the others are in.
   if (variable("OMPI_COMM_WORLD_RANK").empty()) ids += joined({"SLURM_STEP_ID"});
-  launch.is_unique = !ids.empty();
+  // Whatever sets RANK can be started again and again inside one step, with one run id.
+  launch.is_unique = !ids.empty() && variable("RANK").empty();
+  if (variable("TORCHELASTIC_RUN_ID") != "none") ids += joined({"TORCHELASTIC_RUN_ID"});
+  const std::string master = variable("MASTER_ADDR");
+  if (master == "localhost" || master == "::1" || master.starts_with("127."))
+    ids += store::host_name();
   launch.identity = store::content_hash(
       concat(launch.slurm_job, ";", launch.slurm_restart, ";", ids,
              joined({"MASTER_ADDR", "MASTER_PORT", "WORLD_SIZE", "TORCHELASTIC_RESTART_COUNT",

@@ -13,7 +13,8 @@ namespace waypost::agent {
 
 /// Hashes, with no lock: a forked child may warn too, whatever the parent's threads held.
 struct Messages::Said {
-  std::array<std::atomic<std::uint64_t>, 20> lines{};
+  /// The topic's in the upper half, and the line's in the lower.
+  std::array<std::atomic<std::uint64_t>, 512> lines{};
 };
 
 Messages::Messages(const Options& options)
@@ -36,15 +37,16 @@ void Messages::warn(std::string_view line) const noexcept {
   }
 }
 
-void Messages::warn_once(const std::string& line) const noexcept {
-  const std::uint64_t hash = store::checksum(line) | 1U;
+void Messages::warn_once(std::string_view topic, const std::string& line) const noexcept {
+  const std::uint64_t hash = (store::checksum(topic) << 32U) | (store::checksum(line) >> 32U) | 1U;
+  int lines_left = 20;
   for (std::atomic<std::uint64_t>& slot : said_->lines) {
     std::uint64_t found = 0;
     if (slot.compare_exchange_strong(found, hash)) {
       warn(line);
       return;
     }
-    if (found == hash) return;
+    if (found == hash || (found >> 32U == hash >> 32U && --lines_left == 0)) return;
   }
 }
 

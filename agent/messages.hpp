@@ -17,8 +17,9 @@ class Messages {
   /// Left out when the run is quiet.
   void note(std::string_view line) const noexcept;
   void warn(std::string_view line) const noexcept;
-  /// For a mistake that a loop repeats at every step. After 20 different ones it falls silent.
-  void warn_once(const std::string& line) const noexcept;
+  /// For a mistake that a loop repeats at every step. After 20 different ones of a topic, it falls
+  /// silent on that topic.
+  void warn_once(std::string_view topic, const std::string& line) const noexcept;
 
  private:
   struct Said;

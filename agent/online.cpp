@@ -11,7 +11,7 @@ using store::concat;
 Online::Online(const Request& request, const Admission& admission, Messages messages)
     : request_(&request),
       key_(admission.key),
-      is_leader_(admission.rank == 0 || admission.is_creator),
+      is_leader_(admission.is_leader),
       messages_(std::move(messages)) {
   if (request.uploads() && is_leader_) start_uploader();
 }

@@ -24,7 +24,7 @@ Status guarded(const std::shared_ptr<ActiveRun>& run, std::string_view operation
     return {};
   } catch (const std::exception& error) {
     Status status{store::concat(operation, ": ", error.what())};
-    if (run) run->messages().warn_once(status.message);
+    if (run) run->messages().warn_once(operation, status.message);
     return status;
   }
 }
@@ -96,7 +96,7 @@ Status Run::log_config(const std::filesystem::path& file, const Value& parsed) n
 Status Run::log_config(const std::filesystem::path& json_file) noexcept {
   Status copy = log_file(json_file);
   if (!copy.ok()) return copy;
-  return guarded(run_, "log_config " + json_file.native(), [&](ActiveRun& run) {
+  return guarded(run_, "log_config", [&](ActiveRun& run) {
     run.log_params(store::parse_json(store::read_text_file(json_file, store::record_bytes_max)));
   });
 }

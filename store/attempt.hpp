@@ -36,6 +36,10 @@ AttemptStart decode_start(const Json& json);
 
 /// One process's time with an experiment.
 struct Attempt {
+  [[nodiscard]] bool has_crashed() const {
+    return state != State::running && state != State::finished;
+  }
+
   std::string id;
   std::uint64_t number = 0;
   Role role = Role::training;

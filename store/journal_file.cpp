@@ -53,7 +53,22 @@ void JournalFile::sync() {
   held_written_ = 0;
 }
 
+void JournalFile::recreate() {
+  const File copy = File::create(path_);
+  try {
+    const std::uint64_t end = size() - held_bytes_;
+    for (std::uint64_t offset = 0; offset < end; offset += mebibyte) {
+      copy.write_at(offset, file_.read_at(offset, std::min<std::uint64_t>(end - offset, mebibyte)));
+    }
+  } catch (const Error&) {
+    try_remove_tree(path_);
+    throw;
+  }
+  synced_ = 0;
+}
+
 void JournalFile::recover() {
+  if (!is_present(path_)) recreate();
   file_ = File::open_to_write(path_);
   if (synced_ == 0) file_.write_at(0, journal_header());
   rewrite_appended(size() - held_bytes_);

@@ -40,6 +40,8 @@ class JournalFile {
   [[nodiscard]] bool has_lost_records() const { return has_lost_records_; }
 
  private:
+  /// Somebody has removed the file, and the open descriptor is all that is left of it.
+  void recreate();
   void recover();
   void rewrite_appended(std::uint64_t end);
 

@@ -116,18 +116,25 @@ std::vector<std::string> newest_launches(const std::vector<Attempt>& attempts) {
 }
 
 void judge_attempts(std::vector<Attempt>& attempts) {
-  std::map<std::string_view, int> last_restart;
+  // For each job, the number of the first attempt of each of its restarts.
+  std::map<std::string_view, std::map<int, std::uint64_t>> restarts;
   for (const Attempt& attempt : attempts) {
-    int& restart = last_restart[attempt.start.slurm_job];
-    restart = std::max(restart, attempt.start.slurm_restart);
+    if (attempt.start.slurm_job.empty()) continue;
+    const auto first = restarts[attempt.start.slurm_job]
+                           .emplace(attempt.start.slurm_restart, attempt.number)
+                           .first;
+    first->second = std::min(first->second, attempt.number);
   }
   for (Attempt& attempt : attempts) {
     attempt.is_over = attempt.has_end;
     if (attempt.has_end) continue;
     const AttemptStart& start = attempt.start;
     const Liveness liveness = liveness_of(start.process);
+    // A process that was not told its restart count may have started after the restart.
     const bool was_requeued =
-        !start.slurm_job.empty() && start.slurm_restart < last_restart[start.slurm_job];
+        std::ranges::any_of(restarts[start.slurm_job], [&](const auto& restart) {
+          return restart.first > start.slurm_restart && restart.second > attempt.number;
+        });
     attempt.is_over = liveness == Liveness::gone || (was_requeued && liveness != Liveness::alive);
     const bool is_silent = age_of(attempt.last_seen_ms) > silence_until_dead;
     attempt.state = attempt.is_over || is_silent ? State::dead : State::running;

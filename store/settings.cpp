@@ -89,6 +89,11 @@ void Settings::read(const std::string& file, bool has_sections) {
   } catch (const Error& error) {
     warnings_.push_back(concat("the settings in ", file, " are left out: ", error.what()));
   }
+  // Text that was pasted from a web page has no-break spaces.
+  constexpr std::string_view no_break_space = "\xC2\xA0";
+  for (std::size_t at = 0; (at = text.find(no_break_space, at)) != std::string::npos;) {
+    text.replace(at, no_break_space.size(), " ");
+  }
   std::string section;
   std::map<std::string, std::string> found;
   for (std::string_view line : split(text, "\r\n")) {

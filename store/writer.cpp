@@ -48,11 +48,13 @@ class Writer::Engine {
   bool add(std::size_t points, Encode encode) {
     std::unique_lock lock(mutex_);
     if (direct_ == nullptr && !make_room(lock)) [[unlikely]] {
-      drop(points, lock);
+      drop(points);
+      pass_on_warnings(lock);
       return false;
     }
     if (closing_) throw_closed();
     append(encode(encoder_, numbered_ + 1, now_ms()));
+    pass_on_warnings(lock);
     return true;
   }
 
@@ -112,6 +114,7 @@ class Writer::Engine {
     while (!abandoned_ && !(closing_ && finished_)) {
       keep_heartbeat();
       run_round(lock);
+      pass_on_warnings(lock);
       if (!finished_) wait_for_work(lock);
     }
     stopped_ = true;
@@ -164,21 +167,29 @@ class Writer::Engine {
   }
 
   bool make_room(std::unique_lock<std::mutex>& lock) {
-    while (waiting_bytes_ >= options_.queue_bytes && !closing_) {
-      if (!failure_.empty() || is_stalled()) return false;
-      progress_.wait_for(lock, 100ms);
-    }
+    const auto is_full = [this] { return waiting_bytes_ >= options_.queue_bytes && !closing_; };
+    while (is_full() && failure_.empty() && !is_stalled()) progress_.wait_for(lock, 100ms);
     // The thread cannot report that it is stuck, so callers look now and then.
     if (!in_outage_ && is_stalled()) begin_outage(concat(folder_, " is not answering"));
-    return true;
+    return !is_full();
   }
 
-  void drop(std::size_t points, std::unique_lock<std::mutex>& lock) {
+  /// Without the lock, since whoever takes them may block.
+  void pass_on_warnings(std::unique_lock<std::mutex>& lock) {
+    if (warnings_.empty()) [[likely]]
+      return;
+    const std::vector<std::string> lines = std::exchange(warnings_, {});
+    lock.unlock();
+    for (const std::string& line : lines) options_.warn(line);
+    lock.lock();
+  }
+
+  void drop(std::size_t points) {
     dropped_.points += points;
     if (++dropped_.records > 1) return;
-    lock.unlock();
-    options_.warn(concat("the queue of ", format_bytes(options_.queue_bytes), " is full: what is ",
-                         "logged is dropped, and counted, until the store can be written again"));
+    warnings_.push_back(
+        concat("the queue of ", format_bytes(options_.queue_bytes), " is full: what is ",
+               "logged is dropped, and counted, until the store can be written again"));
   }
 
   void record_drops() {
@@ -191,8 +202,8 @@ class Writer::Engine {
 
   void begin_outage(const std::string& cause) {
     if (std::exchange(in_outage_, true)) return;
-    options_.warn(concat(cause, ". Training goes on, and up to ",
-                         format_bytes(options_.queue_bytes), " of records wait in memory"));
+    warnings_.push_back(concat(cause, ". Training goes on, and up to ",
+                               format_bytes(options_.queue_bytes), " of records wait in memory"));
   }
 
   /// Any record shows that the writer is alive, so only a quiet one needs a heartbeat.
@@ -211,7 +222,8 @@ class Writer::Engine {
     if (failing) pause = retry_interval;
     work_.wait_for(lock, pause, [&] {
       if (abandoned_ || syncs_requested_ > syncs_tried_) return true;
-      return !failing && (closing_ || journal_is_full_ || (was_direct && direct_ == nullptr));
+      const bool must_replace = journal_is_full_ && Clock::now() >= next_replacement_;
+      return !failing && (closing_ || must_replace || (was_direct && direct_ == nullptr));
     });
   }
 
@@ -259,7 +271,7 @@ class Writer::Engine {
     durable_ = round.last_record;
     finished_ = round.finishes;
     next_sync_ = Clock::now() + sync_interval;
-    if (std::exchange(in_outage_, false)) options_.warn("the store can be written again");
+    if (std::exchange(in_outage_, false)) warnings_.emplace_back("the store can be written again");
     if (options_.writes_directly && direct_ == nullptr && !closing_) {
       // What came during the sync is written here, or a busy caller would never get back to
       // writing directly. Whole blocks are records too, as far as the file is concerned.
@@ -281,7 +293,8 @@ class Writer::Engine {
       journals_.finish(round.last_record);
       return;
     }
-    const bool is_full = journal.size() >= options_.journal_bytes;
+    const bool is_full =
+        journal.size() >= options_.journal_bytes && Clock::now() >= next_replacement_;
     round.syncs = round.syncs || (is_full && journal.held_bytes() > 0);
     if (round.syncs) {
       journals_.sync();
@@ -292,7 +305,14 @@ class Writer::Engine {
   }
 
   void replace_journal(std::uint64_t last_record) {
-    const std::shared_ptr<JournalFile> next = journals_.create_next();
+    std::shared_ptr<JournalFile> next;
+    try {
+      next = journals_.create_next();
+    } catch (const Error&) {
+      // A quota on files refuses a new one while this one can still grow.
+      next_replacement_ = Clock::now() + sync_interval;
+      return;
+    }
     const std::scoped_lock lock(mutex_);
     // Callers may have appended more since the round began. What is queued goes to the next one.
     if (direct_ != nullptr) {
@@ -311,6 +331,7 @@ class Writer::Engine {
   const Path folder_;
   /// Used by the thread alone, but for `direct_`.
   JournalChain journals_;
+  Clock::time_point next_replacement_;
 
   std::mutex mutex_;
   std::condition_variable work_;
@@ -333,6 +354,7 @@ class Writer::Engine {
   Dropped dropped_recorded_;
   /// Why the last round failed, or empty.
   std::string failure_;
+  std::vector<std::string> warnings_;
   bool in_outage_ = false;
   bool has_lost_records_ = false;
   bool journal_is_full_ = false;

@@ -198,6 +198,13 @@ class SettingTable::YamlReader {
 };
 
 void SettingTable::read_yaml(const std::string& text, const std::string& file_name) {
+  for (const char* const misplaced : {":\xC2\xA0", "\n\xC2\xA0"}) {
+    const std::size_t at = text.find(misplaced);
+    if (at == std::string::npos) continue;
+    const auto line = 1 + std::ranges::count(text.substr(0, at + 1), '\n');
+    throw Error(ErrorKind::invalid, concat(file_name, ":", line, ": this has a no-break space, ",
+                                           "which YAML takes for a letter; type a plain space"));
+  }
   std::vector<YAML::Node> documents;
   try {
     documents = YAML::LoadAll(text);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <map>
-#include <set>
 #include <tuple>
 
 namespace waypost::uploader {
@@ -31,26 +30,38 @@ void add_series(Backlog& backlog, store::Experiment& experiment, const store::Se
   const auto place_of = [&](const Point& point) {
     return Place(experiment.attempts()[point.attempt].role, point.step, point.flags, point.epoch);
   };
-  std::map<Place, std::set<ValueBits>> replaced_on_comet;
+  struct Replaced {
+    /// Each with whether the default view has it too.
+    std::map<ValueBits, bool> values;
+    bool has_successor = false;
+  };
+  std::map<Place, Replaced> replaced_on_comet;
   for (const Point& point : points) {
     if (point.is_hidden && ledger.is_acknowledged(point)) {
-      replaced_on_comet[place_of(point)].insert(std::bit_cast<ValueBits>(point.value));
+      replaced_on_comet[place_of(point)].values[std::bit_cast<ValueBits>(point.value)] = false;
     }
   }
-  for (std::size_t index = 0; index < points.size(); ++index) {
-    const Point& point = points[index];
-    if (point.is_hidden || ledger.is_acknowledged(point)) continue;
+  const auto claim_twin = [&](const Point& point) {
     const auto earlier = replaced_on_comet.find(place_of(point));
-    if (earlier != replaced_on_comet.end()) {
-      if (earlier->second.contains(std::bit_cast<ValueBits>(point.value)) &&
-          !shares_record(points, index)) {
-        add_to_slices(backlog.twins, experiment, series, points, index);
-        continue;
-      }
-      note_overlap(backlog.overlap, point.step);
+    if (earlier == replaced_on_comet.end()) return false;
+    earlier->second.has_successor = true;
+    const auto twin = earlier->second.values.find(std::bit_cast<ValueBits>(point.value));
+    if (twin == earlier->second.values.end()) return false;
+    twin->second = true;
+    return true;
+  };
+  for (std::size_t index = 0; index < points.size(); ++index) {
+    if (points[index].is_hidden) continue;
+    const bool is_twin = claim_twin(points[index]) && !shares_record(points, index);
+    if (ledger.is_acknowledged(points[index])) continue;
+    add_to_slices(is_twin ? backlog.twins : backlog.due, experiment, series, points, index);
+    backlog.due_points += is_twin ? 0 : 1;
+  }
+  for (const auto& [place, replaced] : replaced_on_comet) {
+    if (!replaced.has_successor && experiment.state() == State::running) continue;
+    for (const auto& [value, has_twin] : replaced.values) {
+      if (!has_twin) note_overlap(backlog.overlap, std::get<1>(place));
     }
-    add_to_slices(backlog.due, experiment, series, points, index);
-    ++backlog.due_points;
   }
 }
 
@@ -59,9 +70,14 @@ void add_series(Backlog& backlog, store::Experiment& experiment, const store::Se
 Backlog::Backlog(store::Experiment& experiment, const LedgerState& ledger) {
   for (const auto& [series, pieces] : experiment.history().series) {
     const SeriesLedger known(experiment, series, ledger);
-    const bool is_delivered = std::ranges::all_of(pieces, [&](const store::Piece& piece) {
-      return known.is_acknowledged(piece.attempt, piece.frame->record_range);
-    });
+    // Most series of most experiments need not be decoded.
+    const std::size_t attempt = pieces.front().attempt;
+    const bool is_delivered =
+        experiment.history().set_aside[attempt].empty() &&
+        std::ranges::all_of(pieces, [&](const store::Piece& piece) {
+          return piece.attempt == attempt &&
+                 known.is_acknowledged(piece.attempt, piece.frame->record_range);
+        });
     if (!is_delivered) add_series(*this, experiment, series, known);
   }
 }

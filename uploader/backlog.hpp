@@ -10,7 +10,7 @@
 // Which of an experiment's points Comet still lacks, going by the ledger.
 namespace waypost::uploader {
 
-/// Points that were trained again with another value, after the first had been delivered.
+/// Points that were delivered and have since left the default view. Comet cannot delete them.
 struct Overlap {
   std::uint64_t points = 0;
   std::int64_t step_min = 0;
@@ -25,7 +25,7 @@ struct Backlog {
   std::uint64_t due_points = 0;
   /// Points that equal one which was delivered and then replaced, so Comet has them already.
   std::vector<Slice> twins;
-  /// Those of `due` that Comet will hold beside a replaced one.
+  /// Without those that have a twin, or that a running launch may yet give one.
   Overlap overlap;
 };
 

@@ -14,10 +14,23 @@ namespace {
 
 using namespace std::chrono_literals;
 using store::concat;
-using store::Json;
 
 constexpr Duration heartbeat_interval = 10s;
 constexpr int fruitless_rounds_max = 3;
+
+/// A request that keeps failing while the server answers others must not halt the whole upload.
+Task<Answer> send_errand(const Pass& pass, const HttpRequest& request) {
+  constexpr int tries_max = 5;
+  for (int tries = 1;; ++tries) {
+    Answer answer = co_await pass.client.call_once(request);
+    const bool is_settled = answer.is_accepted() || answer.outcome == Answer::Outcome::refused;
+    if (!is_settled) pass.client.throw_if_halted();
+    if (is_settled || tries == tries_max) co_return answer;
+    // This waits out an outage, which is not the request's fault.
+    const HttpRequest probe = pass.protocol.read_metadata();
+    co_await pass.client.call(probe);
+  }
+}
 
 Task<> run_errands(const Pass& pass, std::span<const Errand>& waiting) {
   while (!waiting.empty()) {
@@ -31,7 +44,7 @@ Task<> run_errands(const Pass& pass, std::span<const Errand>& waiting) {
       pass.report.add_failure(error.what());
       continue;
     }
-    const Answer answer = co_await pass.client.call(request);
+    const Answer answer = co_await send_errand(pass, request);
     if (answer.is_accepted() || answer.code == asset_exists_code) {
       pass.ledger.record(errand.items);
       pass.note_acknowledged(errand.amount);
@@ -47,21 +60,6 @@ Task<> send_errands(const Pass& pass, std::span<const Errand> waiting) {
   co_await workers;
 }
 
-/// Comes before the points, since afterwards nothing would show that it is still owed.
-Task<> note_overlap_on_comet(const Pass& pass, Overlap overlap) {
-  constexpr const char* name = "waypost_overlap";
-  if (const std::string noted = pass.ledger.state().item(name); !noted.empty()) {
-    const Json steps = store::parse_stored_json(noted);
-    overlap.step_min = std::min(overlap.step_min, steps.at(0).get<std::int64_t>());
-    overlap.step_max = std::max(overlap.step_max, steps.at(1).get<std::int64_t>());
-  }
-  const HttpRequest request = pass.protocol.other(
-      name, concat("some of the steps from ", overlap.step_min, " to ", overlap.step_max,
-                   " were logged again; of two values at one step, the later one counts"));
-  co_await pass.client.call(request);
-  pass.ledger.record({{name, store::dump({overlap.step_min, overlap.step_max})}});
-}
-
 }  // namespace
 
 Delivery::Delivery(Client& client, store::Path folder, DeliveryOptions options)
@@ -70,12 +68,22 @@ Delivery::Delivery(Client& client, store::Path folder, DeliveryOptions options)
       options_(std::move(options)),
       protocol_(client.destination(), folder_.filename()) {}
 
-Amount Delivery::outstanding(store::Experiment& experiment) const {
+void Delivery::take_stock(store::Experiment& experiment, Report& report) const {
   const LedgerState& state = ledger_->state();
-  Amount amount = Errands(experiment, state, options_.checkpoints).amount();
-  amount.points = Backlog(experiment, state).due_points;
-  amount.details += is_state_due(experiment, state) ? 1U : 0U;
-  return amount;
+  const Errands errands(experiment, state, options_.checkpoints);
+  const Backlog backlog(experiment, state);
+  report.left = errands.amount();
+  report.left.points = backlog.due_points;
+  report.left.details += overlap_errands(backlog.overlap, state).size();
+  report.left.details += is_state_due(experiment, state) ? 1U : 0U;
+  report.possible_repeats = possible_repeats(state);
+  report.overlapping_points = backlog.overlap.points;
+  report.checkpoint_held_back = errands.checkpoint_held_back;
+  report.dropped_points = 0;
+  for (const store::Attempt& attempt : experiment.attempts())
+    report.dropped_points += attempt.dropped_points;
+  for (const std::string& problem : errands.problems) report.add_failure(problem);
+  for (const std::string& problem : experiment.problems()) report.add_failure(problem);
 }
 
 bool Delivery::is_heartbeat_due(const store::Experiment& experiment) const {
@@ -92,6 +100,9 @@ Task<Report> Delivery::deliver() {
     if (!ledger_ || !ledger_->has_claim()) {
       ledger_ = std::make_unique<Ledger>(*experiment, client_->destination().id);
     }
+    take_stock(*experiment, report);
+    if (report.left.is_empty() && (!options_.is_live || !is_heartbeat_due(*experiment)))
+      co_return report;
     co_await try_to_deliver(*experiment, report);
     broke_off = false;
   } catch (const Halt& halt) {
@@ -100,13 +111,7 @@ Task<Report> Delivery::deliver() {
     report.add_failure(error.what());
   }
   try {
-    if (experiment && ledger_) {
-      report.left = outstanding(*experiment);
-      const Errands errands(*experiment, ledger_->state(), options_.checkpoints);
-      report.checkpoint_held_back = errands.checkpoint_held_back;
-      for (const std::string& problem : errands.problems) report.add_failure(problem);
-      for (const std::string& problem : experiment->problems()) report.add_failure(problem);
-    }
+    if (experiment && ledger_) take_stock(*experiment, report);
   } catch (const std::exception& error) {
     report.add_failure(error.what());
   }
@@ -116,20 +121,13 @@ Task<Report> Delivery::deliver() {
 }
 
 Task<> Delivery::try_to_deliver(store::Experiment& experiment, Report& report) {
-  Pass pass{*client_,
-            protocol_,
-            *ledger_,
-            experiment,
-            report,
-            options_.on_progress,
-            outstanding(experiment)};
-  if (pass.total.is_empty() && !(options_.is_live && is_heartbeat_due(experiment))) co_return;
+  Pass pass{*client_, protocol_, *ledger_, experiment, report, options_.on_progress, report.left};
   const bool offline = !options_.is_live && experiment.state() != State::running;
   if (!ledger_->has_claim()) {
     // Asked before the claim, so that only an uploader that can reach Comet ever holds it.
     const HttpRequest look_up = protocol_.read_metadata();
     const Answer found = co_await client_->call(look_up);
-    const bool has_work = co_await claim(experiment);
+    const bool has_work = co_await claim(experiment, report);
     if (!has_work) co_return;
     co_await shake_hands(pass, found.is_accepted(), offline);
     last_heartbeat_.reset();
@@ -138,11 +136,12 @@ Task<> Delivery::try_to_deliver(store::Experiment& experiment, Report& report) {
   ledger_->keep_alive();
 }
 
-Task<bool> Delivery::claim(store::Experiment& experiment) {
+Task<bool> Delivery::claim(store::Experiment& experiment, Report& report) {
   Network& network = client_->network();
   const Duration deadline = network.now() + options_.claim_timeout;
   while (const std::optional<std::string> holder = ledger_->claim()) {
-    if (outstanding(experiment).is_empty()) co_return false;
+    take_stock(experiment, report);
+    if (report.left.is_empty()) co_return false;
     if (network.now() >= deadline) {
       throw Error(ErrorKind::io,
                   concat("another uploader is at work on it: ", store::printable(*holder)));
@@ -164,8 +163,9 @@ Task<> Delivery::send_everything(Pass& pass, bool offline) {
   }
   const Errands errands(pass.experiment, ledger_->state(), options_.checkpoints);
   co_await send_errands(pass, errands.details);
-  if (ledger_->state().item(read_back_item) == "due") {
-    co_await find_delivered_points(pass);
+  if (const std::string need = ledger_->state().item(read_back_item); !need.empty()) {
+    const Duration patience = need == read_back_patiently ? options_.settle_timeout : 0s;
+    co_await find_delivered_points(pass, patience);
     ledger_->record({{read_back_item, ""}});
     pass.total.points = Backlog(pass.experiment, ledger_->state()).due_points;
   }
@@ -181,9 +181,8 @@ Task<> Delivery::send_backlog(const Pass& pass) const {
     co_await settle_doubts(pass, options_.settle_timeout);
     const Backlog backlog(pass.experiment, ledger_->state());
     ledger_->record(Fate::acknowledged, backlog.twins);
-    if (backlog.overlap.points > 0) co_await note_overlap_on_comet(pass, backlog.overlap);
-    pass.report.overlapping_points =
-        std::max(pass.report.overlapping_points, backlog.overlap.points);
+    const std::vector<Errand> notes = overlap_errands(backlog.overlap, ledger_->state());
+    co_await send_errands(pass, notes);
     co_await send_points(pass, backlog.due);
     if (ledger_->state().doubts().empty()) co_return;
     fruitless_rounds = pass.report.acknowledged.points == before ? fruitless_rounds + 1 : 0;

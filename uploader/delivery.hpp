@@ -30,12 +30,12 @@ class Delivery {
   Task<Report> deliver();
 
  private:
-  /// What the ledger lacks.
-  [[nodiscard]] Amount outstanding(store::Experiment& experiment) const;
+  /// Fills in all of the report that follows from the store and the ledger.
+  void take_stock(store::Experiment& experiment, Report& report) const;
   [[nodiscard]] bool is_heartbeat_due(const store::Experiment& experiment) const;
   Task<> try_to_deliver(store::Experiment& experiment, Report& report);
   /// Returns false if another uploader has meanwhile sent all that there was.
-  Task<bool> claim(store::Experiment& experiment);
+  Task<bool> claim(store::Experiment& experiment, Report& report);
   Task<> send_everything(Pass& pass, bool offline);
   Task<> send_backlog(const Pass& pass) const;
 

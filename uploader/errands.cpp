@@ -128,6 +128,19 @@ std::vector<Errand> checkpoint_errands(store::Experiment& experiment, const Ledg
 
 }  // namespace
 
+std::vector<Errand> overlap_errands(const Overlap& overlap, const LedgerState& ledger) {
+  Errand note = other_errand(
+      "waypost_overlap",
+      overlap.points == 0
+          ? "none"
+          : concat(store::count_of(overlap.points, "point"), " at steps from ", overlap.step_min,
+                   " to ", overlap.step_max, " came from a launch that was rewound or replaced"));
+  std::vector<Errand> errands;
+  const bool was_noted = !ledger.item(note.items.begin()->first).empty();
+  if (overlap.points > 0 || was_noted) add_if_due(errands, ledger, std::move(note));
+  return errands;
+}
+
 Errands::Errands(store::Experiment& experiment, const LedgerState& ledger, CheckpointChoice choice)
     : details(detail_errands(experiment, ledger)) {
   for (const store::LoggedFile& file : store::logged_files(experiment)) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "store/experiment.hpp"
+#include "uploader/backlog.hpp"
 #include "uploader/ledger_state.hpp"
 #include "uploader/protocol.hpp"
 #include "uploader/report.hpp"
@@ -24,6 +25,9 @@ struct Errand {
   /// Throws `damaged` for a file that does not match its hash.
   std::function<HttpRequest(const Protocol&)> make_request;
 };
+
+/// The note of an overlap for the experiment's page, if it is due.
+std::vector<Errand> overlap_errands(const Overlap& overlap, const LedgerState& ledger);
 
 /// Those that the ledger lacks. They point into the experiment.
 struct Errands {

@@ -1,5 +1,6 @@
 #include "uploader/handshake.hpp"
 
+#include "store/clock.hpp"
 #include "store/hash.hpp"
 #include "store/text.hpp"
 
@@ -13,9 +14,15 @@ using store::Json;
 constexpr const char* registration_in_doubt = "in doubt";
 constexpr const char* registered_by_another = "joined";
 
-/// An "other" on Comet and an item in the ledger: the experiment's origin token, a slash, and a
-/// token that is new at every handshake. If the two differ, somebody else has sent since.
+/// An "other" on Comet and an item in the ledger: the experiment's origin token, a random part
+/// and the time of the handshake, with slashes between. If the two differ, somebody else has sent
+/// since.
 constexpr const char* marker_name = "waypost_ledger";
+
+bool is_recent(const std::string& marker) {
+  const auto time_ms = store::parse_number<std::int64_t>(marker.substr(marker.rfind('/') + 1));
+  return time_ms > store::now_ms() - std::chrono::milliseconds(std::chrono::hours(1)).count();
+}
 
 void set_item(Ledger& ledger, const char* id, const std::string& value) {
   ledger.record({{id, value}});
@@ -92,7 +99,7 @@ Task<> join(const Pass& pass) {
   }
   accept(pass, answer);
   if (marker.empty() || marker != pass.ledger.state().item(marker_name)) {
-    set_item(pass.ledger, read_back_item, "due");
+    set_item(pass.ledger, read_back_item, is_recent(marker) ? read_back_patiently : read_back_once);
   }
   if (registration.empty() || registration == registration_in_doubt) {
     set_item(pass.ledger, registration_item, is_ours ? registered_by_us : registered_by_another);
@@ -100,7 +107,8 @@ Task<> join(const Pass& pass) {
 }
 
 Task<> leave_marker(const Pass& pass) {
-  const std::string marker = concat(pass.experiment.origin().token, "/", store::random_hex(12));
+  const std::string marker =
+      concat(pass.experiment.origin().token, "/", store::random_hex(12), "/", store::now_ms());
   set_item(pass.ledger, marker_name, marker);
   const HttpRequest request = pass.protocol.other(marker_name, marker);
   // A marker that is refused costs the next upload a read-back, and nothing else.

@@ -150,7 +150,7 @@ std::optional<std::string> Ledger::claim() {
       std::make_unique<store::JournalFile>(folder / concat(token, store::journal_suffix), token);
   for (const Json& entry : state_.entries()) append("entry", entry);
   // What a damaged journal said is lost for good once it is gone, so that is noted first.
-  if (is_damaged_) record({{read_back_item, "due"}});
+  if (is_damaged_) record({{read_back_item, read_back_patiently}});
   sync();
   turns.pop_back();
   for (const Turn& turn : turns) {

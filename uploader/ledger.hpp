@@ -11,8 +11,11 @@
 
 namespace waypost::uploader {
 
-/// This item is "due" while Comet may have points that the ledger does not know of.
+/// This item is set while Comet may have points that the ledger does not know of.
 inline constexpr const char* read_back_item = "read back";
+inline constexpr const char* read_back_once = "once";
+/// They may have been sent so lately that Comet does not show them yet.
+inline constexpr const char* read_back_patiently = "patiently";
 
 /// The stored `LedgerState` of one experiment and one server, and the claim to add to it.
 ///

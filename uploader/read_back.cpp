@@ -154,29 +154,46 @@ Task<Missing> look_for(const Pass& pass, std::span<const Slice> slices, Sought s
   co_return missing;
 }
 
-}  // namespace
-
-Task<> settle_doubts(const Pass& pass, Duration patience) {
+/// Looks again and again, until nothing is missing or the time is up.
+Task<Missing> keep_looking(const Pass& pass, Sought sought, Duration patience) {
   Network& network = pass.client.network();
   const Duration deadline = network.now() + patience;
   for (Duration pause = 250ms;; pause *= 2) {
-    const std::vector<Slice> doubts = pass.ledger.state().doubts();
-    if (doubts.empty()) co_return;
+    const LedgerState& state = pass.ledger.state();
+    const std::vector<Slice> slices =
+        sought == Sought::in_doubt ? state.doubts() : Backlog(pass.experiment, state).due;
     const bool is_last_look = network.now() >= deadline;
-    const Missing missing = co_await look_for(pass, doubts, Sought::in_doubt);
-    if (is_last_look) {
-      pass.report.possible_repeats += missing.points;
-      pass.ledger.record(Fate::unsent, pass.ledger.state().doubts());
-    } else if (!pass.ledger.state().doubts().empty()) {
-      co_await Pause(network, std::min(pause, deadline - network.now()));
-    }
+    const Missing missing = co_await look_for(pass, slices, sought);
+    const bool is_settled =
+        sought == Sought::in_doubt ? state.doubts().empty() : missing.points == 0;
+    if (is_settled || is_last_look) co_return missing;
+    co_await Pause(network, std::min(pause, deadline - network.now()));
   }
 }
 
-Task<> find_delivered_points(const Pass& pass) {
-  const Backlog backlog(pass.experiment, pass.ledger.state());
-  const Missing missing = co_await look_for(pass, backlog.due, Sought::unacknowledged);
-  pass.report.possible_repeats += missing.unverifiable;
+constexpr const char* repeats_item = "possible repeats";
+
+/// In the ledger, because nobody reads the report of an uploader whose run was killed.
+void count_repeats(Ledger& ledger, std::uint64_t more) {
+  if (more > 0)
+    ledger.record({{repeats_item, std::to_string(possible_repeats(ledger.state()) + more)}});
+}
+
+}  // namespace
+
+Task<> settle_doubts(const Pass& pass, Duration patience) {
+  const Missing missing = co_await keep_looking(pass, Sought::in_doubt, patience);
+  count_repeats(pass.ledger, missing.points);
+  pass.ledger.record(Fate::unsent, pass.ledger.state().doubts());
+}
+
+Task<> find_delivered_points(const Pass& pass, Duration patience) {
+  const Missing missing = co_await keep_looking(pass, Sought::unacknowledged, patience);
+  count_repeats(pass.ledger, missing.unverifiable);
+}
+
+std::uint64_t possible_repeats(const LedgerState& ledger) {
+  return store::parse_number<std::uint64_t>(ledger.item(repeats_item)).value_or(0);
 }
 
 }  // namespace waypost::uploader

@@ -9,7 +9,10 @@ namespace waypost::uploader {
 /// looking for `patience`. Those that it never finds are due again, as possible repeats.
 Task<> settle_doubts(const Pass& pass, Duration patience);
 
-/// Looks once for every point that is not acknowledged, because another ledger may have sent it.
-Task<> find_delivered_points(const Pass& pass);
+/// Looks for every point that is not acknowledged, because another ledger may have sent it.
+Task<> find_delivered_points(const Pass& pass, Duration patience);
+
+/// How many points were ever sent again without proof that Comet lacked them.
+std::uint64_t possible_repeats(const LedgerState& ledger);
 
 }  // namespace waypost::uploader

@@ -41,8 +41,6 @@ void Report::add_failure(std::string reason) {
 
 void Report::include(const Report& earlier) {
   acknowledged += earlier.acknowledged;
-  possible_repeats += earlier.possible_repeats;
-  overlapping_points += earlier.overlapping_points;
   if (web_address.empty()) web_address = earlier.web_address;
 }
 
@@ -59,14 +57,17 @@ std::string Report::summary() const {
 std::vector<std::string> Report::remarks() const {
   std::vector<std::string> lines = failures;
   if (possible_repeats > 0) {
-    lines.push_back(concat(count_of(possible_repeats, "point"),
-                           " had no answer, could not be found ",
-                           "on Comet, and had to be sent again: a repeat is possible"));
+    lines.push_back(concat("a repeat is possible for ", count_of(possible_repeats, "point"),
+                           ", sent again because neither a reply nor reading back showed them"));
   }
   if (overlapping_points > 0) {
-    lines.push_back(
-        concat("Comet cannot delete, so it also keeps an earlier launch's value beside ",
-               count_of(overlapping_points, "point"), " (an overlap)"));
+    lines.push_back(concat("Comet cannot delete, so it keeps an overlap of ",
+                           count_of(overlapping_points, "point"),
+                           " that a later launch replaced or rewound"));
+  }
+  if (dropped_points > 0) {
+    lines.push_back(concat("the run dropped ", count_of(dropped_points, "point"),
+                           " while its disk could not be written"));
   }
   if (checkpoint_held_back) {
     lines.push_back(concat("the checkpoint at step ", *checkpoint_held_back,

@@ -42,9 +42,10 @@ struct Report {
   std::string web_address{};
   Amount acknowledged{};
   Amount left{};
-  /// Sent again because reading back did not show them.
+  /// These three are of the experiment's whole life.
   std::uint64_t possible_repeats = 0;
   std::uint64_t overlapping_points = 0;
+  std::uint64_t dropped_points = 0;
   std::optional<std::int64_t> checkpoint_held_back{};
   std::vector<std::string> failures{};
   std::optional<Halt> halt{};

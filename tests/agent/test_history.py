@@ -36,6 +36,19 @@ def test_a_resume_shows_the_new_points_and_keeps_the_abandoned_ones(place):
     assert "was 0.1 in attempt 1" in place.waypost("show", KEY).stdout
 
 
+def test_many_warnings_of_one_kind_do_not_silence_another(place):
+    place.start().params({f"p{index}": 1 for index in range(50)}).end()
+    run = place.start().params({f"p{index}": 2 for index in range(50)})
+    for number in range(50):
+        with pytest.raises(RefusedError):
+            run.do("file", path=f"absent{number}")
+    counts = [run.stderr.count(words) for words in ("changed from 1 to 2", "log_file:")]
+    assert counts == [50, 20]
+    with pytest.raises(RefusedError):
+        run.log({"": 1})
+    assert "log: " in run.stderr
+
+
 def test_a_job_that_only_scores_a_checkpoint_hides_nothing(place):
     place.start().steps(1, 10).checkpoint(10).steps(11, 15).kill()
     run = place.start()

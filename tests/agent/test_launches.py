@@ -5,7 +5,8 @@ import shlex
 
 import pytest
 
-from rigs.place import BUILD, KEY, RefusedError
+from rigs.place import BUILD, KEY, RefusedError, wait_until
+from rigs.second_reader import rewrite_journal
 
 JOB = {"SLURM_JOB_ID": 71, "SLURM_CLUSTER_NAME": "alpha", "SLURM_PROCID": 0}
 TORCHRUN = {"MASTER_ADDR": "node1", "MASTER_PORT": 29500, "TORCHELASTIC_RUN_ID": "none"}
@@ -51,6 +52,40 @@ def test_keyless_ranks_make_one_experiment_each_time(place):
         assert len({run.end().key for run in ranks}) == 1
         keys.add(ranks[0].key)
     assert len(keys) == 2
+
+
+@pytest.mark.parametrize("key", [KEY, ""])
+@pytest.mark.parametrize("shell", [{}, {**JOB, "SLURM_STEP_ID": 0}], ids=["plain", "salloc"])
+def test_a_crash_before_a_rank_has_started_does_not_put_the_ranks_out_of_step(place, key, shell):
+    place.start({**shell, **TORCHRUN, "RANK": 0}, key=key).kill()
+    for step, order in ((10, (1, 0)), (20, (0, 1))):
+        ranks = [place.start({**shell, **TORCHRUN, "RANK": rank}, key=key) for rank in order]
+        for run in ranks:
+            run.checkpoint(step, shards=2)
+        assert len({run.end().key for run in ranks}) == 1
+        assert place.show(key=ranks[0].key)["checkpoints"][-1]["step"] == step
+
+
+def test_a_sweeps_task_with_a_key_of_its_own_is_read_and_uploaded_live(place, comet):
+    place.start({**JOB, "SLURM_PROCID": 3}, online=False).steps(1, 2).end()
+    assert place.read()["steps"] == [1, 2]
+    place.start({**JOB, "SLURM_PROCID": 3})
+    wait_until(lambda: comet.requests)
+
+
+def test_a_restart_proves_the_death_only_of_what_came_before_it(place):
+    def start_elsewhere(variables):
+        run = place.start(variables, role="evaluator")
+        with run.stopped():
+            journal = max(place.store.glob("*/*.journal"))
+            rewrite_journal(journal, older_by_ms=0, machine="elsewhere")
+        return journal
+
+    before = start_elsewhere(JOB)
+    place.start({**JOB, "SLURM_RESTART_COUNT": 1})
+    not_told_of_the_restart = start_elsewhere(JOB)
+    place.waypost("gc")
+    assert (before.exists(), not_told_of_the_restart.exists()) == (False, True)
 
 
 def test_a_requeued_job_resumes_without_a_key(place):

@@ -91,7 +91,7 @@ def test_a_malformed_key_is_refused(place, key):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_comets_settings_fill_in_what_the_code_leaves_open(place, encoding):
-    config = "[comet]\r\nproject_name = café\r\n[comet_start]\r\nexperiment_tags = a, b\r\n"
+    config = "[comet]\r\nproject_name =\xa0café\r\n[comet_start]\r\nexperiment_tags = a, b\r\n"
     (place.home / ".comet.config").write_bytes(config.encode(encoding))
     (place.folder / ".env").write_bytes(f'export COMET_EXPERIMENT_KEY="{KEY}"'.encode(encoding))
     variables = {"WAYPOST_STORE": None, "COMET_OFFLINE_DIRECTORY": place.store}

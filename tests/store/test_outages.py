@@ -1,5 +1,6 @@
 """A full disk, or a server that stalls, in mid-run."""
 
+import resource
 import time
 
 import pytest
@@ -50,10 +51,32 @@ def test_past_the_bound_memory_stays_and_drops_are_counted(place, outage, filesy
     run.steps(3001, 3001)
     with pytest.raises(RefusedError, match=f"{dropped:,} points in {refused:,} calls"):
         run.do("flush")
-    run.kill()
+    for _ in range(2):
+        with pytest.raises(RefusedError, match="had to be dropped"):
+            run.do("end")
     assert place.read()["steps"] == [*steps(1, 3000 - refused), 3001]
     assert place.show()["attempts"][0]["dropped_points"] == dropped
     assert f"dropped {dropped:,} points" in place.waypost("doctor", status=1).stdout
+
+
+def test_a_journal_grows_on_while_no_new_file_can_be_made(place):
+    run = place.start().steps(1, 1)
+    run.do("flush")
+    limits = resource.prlimit(run.process.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(run.process.pid, resource.RLIMIT_NOFILE, (0, limits[1]))
+    run.steps(2, 700, padding=99).do("flush")  # 70 MB.
+    resource.prlimit(run.process.pid, resource.RLIMIT_NOFILE, limits)
+    run.end()
+    assert place.read()["steps"] == steps(1, 700)
+
+
+@pytest.mark.parametrize("filesystem", ["local", "network"])
+def test_a_journal_that_is_removed_under_its_writer_comes_back(place, filesystem):
+    run = place.start({"WAYPOST_FILESYSTEM": filesystem}).steps(1, 10)
+    run.do("flush")
+    next(place.store.glob("*/*.journal")).unlink()
+    run.steps(11, 20).end()
+    assert place.read() == {**place.read(), "steps": steps(1, 20), "problems": []}
 
 
 def test_a_checkpoint_that_cannot_be_written_leaves_the_last_one(place):

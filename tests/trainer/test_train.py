@@ -142,6 +142,7 @@ def test_a_bad_override_is_refused_with_the_cure(place, text, override, message)
         (b"steps: 1\nsteps: 2\n", "given twice"),
         (b"model:\n\tlayers: 2\n", "bad.yaml:2"),
         (b"", "is not a recipe"),
+        (b"\nsteps:\xc2\xa01", "bad.yaml:2: this has a no-break space"),
         (b"steps: 1\n# caf\xe9\n", "bad.yaml:2: this is not UTF-8"),
         (b"a: " + b"[" * 100_000, "not YAML"),
         (b"#" * 2_000_000, "limit of 1.0 MiB"),

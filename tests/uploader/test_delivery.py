@@ -77,9 +77,30 @@ def test_a_step_trained_again_is_sent_only_if_it_differs(place, comet, base, ove
     run.steps(11, 20, base=base).end()
     said = place.waypost("upload").stderr
     assert comet[KEY].steps() == sorted(steps(1, 20) + overlap)
-    assert ("5 points (an overlap)" in said) == bool(overlap)
+    assert ("an overlap of 5 points" in said) == bool(overlap)
     assert ("from 11 to 15" in comet[KEY].others.get("waypost_overlap", "")) == bool(overlap)
     assert "nothing to send" in place.waypost("upload").stdout
+
+
+def test_delivered_steps_that_are_never_trained_again_are_an_overlap(place, comet):
+    place.start(online=False).steps(1, 10).checkpoint(10).steps(11, 20).kill()
+    place.waypost("upload")
+    for last, note in ((12, "8 points at steps from 13 to 20"), (20, "none")):
+        run = place.start(online=False)
+        run.resume()
+        run.steps(11, last).end()
+        assert ("overlap" in place.waypost("upload").stderr) == (note != "none")
+        assert comet[KEY].others["waypost_overlap"].startswith(note)
+    assert comet[KEY].steps() == steps(1, 20)
+
+
+def test_a_second_copy_waits_for_what_the_first_has_just_sent(place, comet):
+    place.start(online=False).steps(1, 100).end()
+    copy = shutil.copytree(place.store, place.folder / "copy")
+    comet.model.read_lag = 2
+    for store in (place.store, copy):
+        place.waypost("upload", "--store", store, variables={"WAYPOST_SETTLE_TIMEOUT": 60})
+    assert comet[KEY].steps() == steps(1, 100)
 
 
 def test_repeats_within_one_call_or_launch_all_arrive(place, comet):

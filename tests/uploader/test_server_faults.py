@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from rigs.comet_model import API_KEY
-from rigs.place import KEY, files_in, steps, wait_until
+from rigs.place import KEY, OTHER_KEY, files_in, steps, wait_until
 from rigs.stand_in import METRICS, Fault
 
 LOST_REPLY = Fault(stores=1)
@@ -75,7 +75,8 @@ def test_where_reading_cannot_settle_it_the_repeats_are_reported(place, comet):
     said = place.waypost("upload").stderr
     held = comet[KEY].steps()
     assert set(held) == set(steps(1, 30_000))
-    assert f"{len(held) - 30_000} points had no answer" in said
+    assert f"possible for {len(held) - 30_000} points" in said
+    assert place.waypost("upload").stderr == said
 
 
 def test_a_refused_batch_is_not_called_uploaded(place, comet, recorded):
@@ -91,6 +92,13 @@ def test_a_server_that_fails_every_batch_is_given_up_on(place, comet):
     place.start(online=False).steps(1, 10).end()
     comet.fail(METRICS, *[FAULTS["503"]] * 100)
     assert "keeps failing" in place.waypost("upload", status=1).stderr
+
+
+def test_a_file_that_always_fails_holds_up_nothing_else(place, comet, recorded):
+    place.start(key=OTHER_KEY, online=False).steps(1, 10).end()
+    comet.fail("asset/upload", *[Fault(status=502)] * 100)
+    assert "step-10000/state" in place.waypost("upload", status=1).stderr
+    assert (comet[KEY].alive_reports[-1], comet[OTHER_KEY].steps()) == (False, steps(1, 10))
 
 
 def test_a_redirect_is_not_followed(place, comet, recorded):

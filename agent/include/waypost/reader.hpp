@@ -20,8 +20,9 @@ class WAYPOST_API Reader {
 
   [[nodiscard]] std::string key() const;
   [[nodiscard]] State state() const;
-  /// The default view of one series. Throws `not_found` if nothing was logged under that name.
-  Curve series(std::string_view name, std::string_view context = {}, int rank = 0);
+  /// The default view of one series. With no rank, of the lowest that has it. Throws `not_found` if
+  /// nothing was logged under that name.
+  Curve series(std::string_view name, std::string_view context = {}, std::optional<int> rank = {});
   /// What reading has found damaged or missing, and has left out.
   [[nodiscard]] const std::vector<std::string>& problems() const;
 

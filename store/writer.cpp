@@ -152,7 +152,7 @@ class Writer::Engine {
       work_.notify_one();
     }
     if (queue_.empty() || queue_.back().size() + record.size() > queue_.back().capacity()) {
-      queue_.emplace_back().reserve(block_bytes);
+      queue_.emplace_back().reserve(record.size() > block_bytes / 8 ? record.size() : block_bytes);
     }
     queue_.back() += record;
     waiting_bytes_ += record.size();
@@ -286,7 +286,7 @@ class Writer::Engine {
   void write_out(Round& round) {
     JournalFile& journal = journals_.current();
     for (std::string& block : round.blocks) {
-      block.shrink_to_fit();
+      if (block.size() < block.capacity() / 2) block.shrink_to_fit();
       journal.hold(std::move(block));
     }
     if (round.finishes) {

@@ -107,6 +107,19 @@ void ActiveRun::introduce(const store::Filesystem& filesystem) const {
 
 void ActiveRun::learn_from_earlier_launches(const store::Experiment& found) {
   for (const std::string& problem : found.problems()) messages_.warn_once("start", problem);
+  for (const store::Attempt& other : found.attempts()) {
+    if (other.state != State::running || other.role != Role::training ||
+        other.rank != admission_.rank ||
+        other.start.slurm_restart < admission_.start.slurm_restart ||
+        store::is_ancestor(other.start.process)) {
+      continue;
+    }
+    messages_.warn(concat("process ", other.start.process.pid, " on ", other.start.host,
+                          ", last seen at ", store::format_time(other.last_seen_ms),
+                          ", may still be training this experiment; ",
+                          "if so, their points mix: stop one, or give each its own key"));
+    break;
+  }
   const std::string& project = found.origin().creator.project;
   if (!request_.project.empty() && request_.project != project) {
     messages_.warn(concat("the experiment stays in the project that it was created in, ",
@@ -171,8 +184,7 @@ void ActiveRun::log_params(const Json& map) {
     if (earlier == earlier_params_.end()) continue;
     auto& [value, is_change_said] = earlier->second;
     if (value == entry.at("value") || is_change_said.exchange(true)) continue;
-    messages_.warn(concat("parameter ", earlier->first, " changed from ", store::dump(value),
-                          " to ", store::dump(entry.at("value"))));
+    messages_.warn(store::describe_change(earlier->first, value, entry.at("value")));
   }
 }
 

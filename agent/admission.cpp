@@ -24,16 +24,19 @@ constexpr std::chrono::seconds lookup_timeout{11};
 void require_on_comet(const Request& request) {
   std::string reason = request.online ? "there is no API key to look for it on Comet with"
                                       : "an offline run cannot look for it on Comet";
+  bool is_absent = false;
   if (request.uploads()) {
     const auto result = UploaderProcess({"--look-up", request.key}).finish(lookup_timeout);
     if (std::ranges::count(result.lines, "found") > 0) return;
+    is_absent = std::ranges::count(result.lines, "absent") > 0;
     reason =
         result.timed_out || result.lines.empty() ? "Comet did not answer" : result.lines.back();
   }
-  throw Error(ErrorKind::not_found,
-              concat("experiment ", request.key, " is not in the store ", request.store.root(),
-                     ", and ", reason, "; check the key and the store or, if it lives only on ",
-                     "Comet, set remote (WAYPOST_REMOTE=1)"));
+  throw Error(
+      ErrorKind::not_found,
+      concat("experiment ", request.key, " is not in the store ", request.store.root(), ", and ",
+             is_absent ? "Comet does not have it either" : reason, "; check the key and the store",
+             is_absent ? "" : " or, if it lives only on Comet, set remote (WAYPOST_REMOTE=1)"));
 }
 
 /// The earlier training processes that had this one's launch identity.

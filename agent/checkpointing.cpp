@@ -26,6 +26,10 @@ bool is_lowest_rank(const ActiveRun& run, const store::Experiment& experiment) {
   });
 }
 
+void record_prune(ActiveRun& run, const std::vector<std::string>& folders) {
+  run.writer().add_vital_event("prune", store::dump({{"folders", folders}}));
+}
+
 void prune(ActiveRun& run) {
   if (run.request().role != Role::training || run.request().checkpoints_kept == 0) return;
   // Reading the experiment means reading every rank's journal, so the others do it only once.
@@ -37,7 +41,7 @@ void prune(ActiveRun& run) {
       store::folders_to_prune(store::list_checkpoints(experiment), run.request().checkpoints_kept);
   if (folders.empty()) return;
   // Recorded first, so that merging in an older copy does not bring them back.
-  run.writer().add_vital_event("prune", store::dump({{"folders", folders}}));
+  record_prune(run, folders);
   run.writer().sync(run.request().disk_timeout);
   for (const std::string& folder : folders) {
     store::remove_tree(run.folder() / store::checkpoints_folder / folder);
@@ -71,6 +75,7 @@ Checkpoint for_rank(const store::StoredCheckpoint& stored, int rank) {
 std::optional<Checkpoint> newest_intact(const ActiveRun& run, const store::Experiment& experiment) {
   std::vector<store::StoredCheckpoint> checkpoints = store::list_checkpoints(experiment);
   std::ranges::reverse(checkpoints);
+  bool has_passed_over = false;
   for (const store::StoredCheckpoint& stored : checkpoints) {
     const bool is_an_evaluators = stored.shards.front().attempt->role != Role::training;
     if (stored.is_pruned || stored.is_set_aside ||
@@ -90,7 +95,13 @@ std::optional<Checkpoint> newest_intact(const ActiveRun& run, const store::Exper
       if (error.kind() != ErrorKind::damaged) throw;
       run.messages().warn(
           concat("passing over the checkpoint at step ", stored.step, ": ", error.what()));
+      has_passed_over = true;
     }
+  }
+  if (has_passed_over) {
+    run.messages().warn(
+        "no checkpoint is intact, so training starts over. The earlier points stay "
+        "in `waypost export --all`, and the earlier checkpoints will be pruned");
   }
   return std::nullopt;
 }
@@ -128,10 +139,16 @@ void commit_checkpoint(ActiveRun& run, const store::Path& folder, std::int64_t s
                                          .bytes = manifest.bytes,
                                          .score = options.score,
                                          .higher_is_better = options.higher_is_better}));
-  // The points up to this step are safe before the checkpoint counts, or a resume would skip them.
-  run.writer().sync(run.request().disk_timeout);
-  store::publish(folder / store::manifest_name, manifest.document,
-                 run.folder() / store::temporary_name(run.admission().attempt));
+  try {
+    // The points up to this step are safe before the checkpoint counts, or a resume would skip
+    // them.
+    run.writer().sync(run.request().disk_timeout);
+    store::publish(folder / store::manifest_name, manifest.document,
+                   run.folder() / store::temporary_name(run.admission().attempt));
+  } catch (const Error&) {
+    record_prune(run, {folder.filename()});  // Its folder is about to go, and is not to be missed.
+    throw;
+  }
   try {
     prune(run);
   } catch (const Error& error) {

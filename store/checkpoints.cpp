@@ -100,6 +100,16 @@ std::vector<StoredCheckpoint> list_checkpoints(const Experiment& experiment) {
   return checkpoints;
 }
 
+std::optional<std::string> describe_absence(const StoredCheckpoint& checkpoint) {
+  if (checkpoint.is_pruned || checkpoint.is_set_aside) return std::nullopt;
+  for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
+    if (is_present(shard.path)) continue;
+    return concat("the checkpoint ", shard.path,
+                  " is missing; if this folder is a copy, copy it again");
+  }
+  return std::nullopt;
+}
+
 void verify_checkpoint(const StoredCheckpoint& checkpoint) {
   for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
     for (const ManifestEntry& entry : read_manifest(shard.path, shard.record.manifest_hash)) {

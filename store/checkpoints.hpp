@@ -47,6 +47,9 @@ struct StoredCheckpoint {
 /// All that were ever recorded, oldest first: by launch, then by step.
 std::vector<StoredCheckpoint> list_checkpoints(const Experiment& experiment);
 
+/// A sentence if a checkpoint that should count has lost a folder, as in a copy that is not whole.
+std::optional<std::string> describe_absence(const StoredCheckpoint& checkpoint);
+
 /// Reads every file of every shard. Throws `damaged`, or `io` if that cannot be decided.
 void verify_checkpoint(const StoredCheckpoint& checkpoint);
 

@@ -1,6 +1,7 @@
 #include "store/experiment.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include <waypost/error.hpp>
 
@@ -14,6 +15,22 @@ namespace {
 std::span<const Piece> pieces_of(const History& history, const SeriesKey& key) {
   const auto found = history.series.find(key);
   return found == history.series.end() ? std::span<const Piece>() : found->second;
+}
+
+/// The attempts that own a checkpoint, and the launches that another saw, with no record here.
+std::set<std::string> missing_attempts(const History& history,
+                                       const std::vector<std::string>& checkpoints) {
+  std::set<std::string> missing;
+  for (const std::string& name : checkpoints) {
+    if (parse_attempt_id(owner_of(name))) missing.emplace(owner_of(name));
+  }
+  for (const Attempt& attempt : history.attempts)
+    missing.insert(attempt.start.after.begin(), attempt.start.after.end());
+  for (const Attempt& attempt : history.attempts) {
+    missing.erase(attempt.id);
+    missing.erase(attempt.start.launch);
+  }
+  return missing;
 }
 
 }  // namespace
@@ -49,8 +66,14 @@ Experiment::Experiment(Path folder) : folder_(std::move(folder)) {
     if (error.kind() == ErrorKind::newer_format || !is_present(folder_)) throw;
     origin_problem = error.what();
   }
+  // Listed first: an attempt has records before it has a checkpoint.
+  const std::vector<std::string> checkpoints = list_folder(folder_ / checkpoints_folder);
   first_ = std::make_unique<View>(folder_);
   problems_ = history().problems;
+  for (const std::string& name : missing_attempts(history(), checkpoints)) {
+    problems_.push_back(concat("all records of ", printable(name),
+                               " are missing; if this folder is a copy, copy it again"));
+  }
   if (origin_problem.empty()) return;
   problems_.push_back(origin_problem);
   if (!attempts().empty()) {

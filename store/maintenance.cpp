@@ -1,6 +1,7 @@
 #include "store/maintenance.hpp"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include <waypost/error.hpp>
@@ -66,6 +67,23 @@ void note_failure(std::vector<std::string>& problems, Check check) {
     if (error.kind() != ErrorKind::not_found && std::ranges::count(problems, error.what()) == 0) {
       problems.emplace_back(error.what());
     }
+  }
+}
+
+void check_checkpoints(const Experiment& experiment, std::vector<std::string>& problems) {
+  std::map<std::string, std::vector<std::string>> by_folder;
+  for (const StoredCheckpoint& checkpoint : list_checkpoints(experiment)) {
+    std::vector<std::string> found;
+    if (const auto absence = describe_absence(checkpoint)) found.push_back(*absence);
+    if (checkpoint.is_complete) note_failure(found, [&] { verify_checkpoint(checkpoint); });
+    if (!found.empty()) by_folder[checkpoint.first().folder] = found;
+  }
+  if (by_folder.empty()) return;
+  // A live run may have pruned them since its records were read.
+  const Experiment now(experiment.folder());
+  for (const StoredCheckpoint& checkpoint : list_checkpoints(now)) {
+    if (!checkpoint.is_pruned)
+      std::ranges::copy(by_folder[checkpoint.first().folder], std::back_inserter(problems));
   }
 }
 
@@ -171,9 +189,7 @@ std::vector<std::string> check_everything(Experiment& experiment) {
   for (const LoggedFile& file : logged_files(experiment)) {
     if (!file.path.empty()) note_failure(problems, [&] { verify_file(file.path, file.digest); });
   }
-  for (const StoredCheckpoint& checkpoint : list_checkpoints(experiment)) {
-    if (checkpoint.is_complete) note_failure(problems, [&] { verify_checkpoint(checkpoint); });
-  }
+  check_checkpoints(experiment, problems);
   for (const Attempt& attempt : experiment.attempts()) {
     if (attempt.dropped_points == 0) continue;
     problems.push_back(concat("attempt ", attempt.id, " dropped ",

@@ -52,6 +52,10 @@ Metadata::Metadata(const History& history) {
   }
 }
 
+std::string describe_change(std::string_view parameter, const Json& from, const Json& to) {
+  return concat("parameter ", parameter, " changed from ", dump(from), " to ", dump(to));
+}
+
 Json params_event(const Json& map) {
   if (!map.is_object()) {
     throw Error(ErrorKind::invalid, "parameters must be a map of names to values");

@@ -31,6 +31,8 @@ struct Metadata {
   std::map<std::string, Json> others;
 };
 
+std::string describe_change(std::string_view parameter, const Json& from, const Json& to);
+
 /// The body of a `params` event, with nested maps flattened. Throws `invalid` for a bad name.
 Json params_event(const Json& map);
 

@@ -74,12 +74,12 @@ std::string Store::resolve(std::string_view reference) const {
   require();
   if (is_key(reference) && has(reference)) return std::string(reference);
   std::vector<std::string> matches;
-  for (const std::string& key : keys()) {
-    if (reference.empty()) break;
-    if (key.starts_with(reference) || name_or_empty(folder_of(key)) == reference) {
-      matches.push_back(key);
-    }
+  std::vector<std::string> by_prefix;
+  for (const std::string& key : reference.empty() ? std::vector<std::string>() : keys()) {
+    if (name_or_empty(folder_of(key)) == reference) matches.push_back(key);
+    if (key.starts_with(reference)) by_prefix.push_back(key);
   }
+  if (matches.empty()) matches = by_prefix;
   if (matches.size() == 1) return matches.front();
   if (matches.empty()) {
     throw Error(ErrorKind::not_found,
@@ -89,6 +89,19 @@ std::string Store::resolve(std::string_view reference) const {
   throw Error(ErrorKind::invalid,
               concat(in_quotes(reference), " fits ", matches.size(), " experiments, such as ",
                      matches[0], " and ", matches[1], "; give more of the key"));
+}
+
+std::string Store::resolve_or_accept(std::string_view reference) const {
+  if (is_key(reference)) return std::string(reference);
+  try {
+    return resolve(reference);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::not_found) throw;
+    throw Error(ErrorKind::not_found, concat(in_quotes(reference), " is no experiment in ", root_,
+                                             ", and a new key has 32 to 50 ",
+                                             "letters and digits; make one with $(waypost key ",
+                                             shell_word(reference.substr(0, 80)), ")"));
+  }
 }
 
 }  // namespace waypost::store

@@ -28,9 +28,12 @@ class Store {
 
   [[nodiscard]] bool has(std::string_view key) const;
   [[nodiscard]] std::vector<std::string> keys() const;
-  /// The key that `reference` is, or the one experiment that has it as its name or as the start of
-  /// its key. Throws `not_found`, or `invalid` if there are several.
+  /// The key that `reference` is, or the one experiment that has it as its name or, failing that,
+  /// as the start of its key. Throws `not_found`, or `invalid` if there are several.
   [[nodiscard]] std::string resolve(std::string_view reference) const;
+
+  /// For a command that may also create: a whole key is itself, whether the store has it or not.
+  [[nodiscard]] std::string resolve_or_accept(std::string_view reference) const;
 
  private:
   Path root_;

@@ -4,6 +4,10 @@ block(PROPAGATE Torch_VERSION TORCH_CXX_FLAGS)
   set(CMAKE_MESSAGE_LOG_LEVEL ERROR)
   find_package(Torch REQUIRED GLOBAL)
 endblock()
+if(TARGET caffe2::mkl AND NOT MKL_ROOT)
+  # With no root, these name folders under /lib that would end up in the program's search path.
+  set_property(TARGET caffe2::mkl PROPERTY INTERFACE_LINK_DIRECTORIES)
+endif()
 if(Torch_VERSION VERSION_LESS 2.4)
   message(FATAL_ERROR "The LibTorch in ${Torch_DIR} is version ${Torch_VERSION}, and Waypost "
     "needs 2.4 or later")
@@ -13,7 +17,8 @@ if(TORCH_CXX_FLAGS MATCHES "_GLIBCXX_USE_CXX11_ABI=0")
     "libraries cannot link with; use a cxx11-ABI build, as every one from 2.7 on is")
 endif()
 
-add_library(waypost_trainer STATIC config.cpp corpus.cpp progress.cpp setting_table.cpp training.cpp)
+add_library(waypost_trainer STATIC
+  config.cpp corpus.cpp earlier_training.cpp progress.cpp setting_table.cpp training.cpp)
 target_link_libraries(waypost_trainer
   PUBLIC waypost_agent waypost_store
   PRIVATE waypost_learner yaml-cpp::yaml-cpp)

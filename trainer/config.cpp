@@ -5,7 +5,8 @@
 #include <numbers>
 
 #include "store/limits.hpp"
-#include "store/naming.hpp"
+#include "store/settings.hpp"
+#include "store/store.hpp"
 #include "store/text.hpp"
 #include "store/text_file.hpp"
 #include "trainer/setting_table.hpp"
@@ -51,7 +52,6 @@ void check_together(const Config& config) {
                 store::concat("model.width (", config.model.width,
                               ") must be a multiple of model.heads (", config.model.heads, ")"));
   }
-  if (!config.tracking.key.empty()) store::check_key(config.tracking.key);
 }
 
 }  // namespace
@@ -87,6 +87,10 @@ Config load_config(const std::filesystem::path& file, std::span<const std::strin
   table.read_yaml(store::read_text_file(file, store::mebibyte), file);
   for (const std::string& assignment : overrides) table.read_override(assignment);
   check_together(config);
+  const store::Settings settings;
+  if (tracking.key.empty()) tracking.key = settings.get("comet", "experiment_key");
+  if (!tracking.key.empty())
+    tracking.key = store::Store({}, settings).resolve_or_accept(tracking.key);
 
   tracking.checkpoints_kept = static_cast<std::size_t>(checkpoints_kept);
   if (!mode.empty()) tracking.mode = store::parse_mode(mode);

@@ -18,6 +18,9 @@ using store::concat;
 
 constexpr const char* erase_line = "\r\x1b[K";
 
+constexpr const char* wrapping_off = "\x1b[?7l";
+constexpr const char* wrapping_on = "\x1b[?7h";
+
 std::string format_duration(double seconds) {
   const auto whole = static_cast<std::uint64_t>(std::llround(seconds));
   return concat(whole / 3600, ":", store::zero_padded(whole / 60 % 60, 2), ":",
@@ -57,12 +60,14 @@ void Progress::update(std::int64_t step, double loss) {
              store::count_of(rate, "token"), "/s  ",
              format_duration(seconds_a_step * static_cast<double>(steps_ - step)), " left");
   // The cursor goes back to the start, so that a warning from the run overwrites the line.
-  std::cerr << (is_terminal_ ? concat(erase_line, line, "\r") : line + "\n");
+  std::cerr << (is_terminal_ ? concat(erase_line, wrapping_off, line, wrapping_on, "\r")
+                             : line + "\n");
   is_showing_ = is_terminal_;
 }
 
 void Progress::say(const std::string& line) {
   erase();
+  if (is_terminal_) next_showing_ = start_;
   std::cerr << store::printable(line) + "\n";
 }
 

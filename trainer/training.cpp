@@ -7,9 +7,9 @@
 
 #include <waypost/waypost.hpp>
 
-#include "store/document.hpp"
 #include "store/text.hpp"
 #include "trainer/corpus.hpp"
+#include "trainer/earlier_training.hpp"
 #include "trainer/learner.hpp"
 #include "trainer/progress.hpp"
 
@@ -17,8 +17,6 @@ namespace waypost::trainer {
 namespace {
 
 using store::concat;
-
-constexpr const char* shape_document = "shape.json";
 
 /// LibTorch's messages go on with a stack trace.
 std::string first_line(const std::exception& error) {
@@ -37,6 +35,10 @@ class Training {
     const std::int64_t steps_done = resume();
     if (steps_done >= config_->steps) {
       std::cout << concat(run_->key(), ": already trained for ", steps_done, " steps\n");
+      for (const std::string& change : changed_settings(run_->store() / run_->key(), *config_)) {
+        std::cerr << concat("waypost: ", store::printable(change),
+                            ", but no step is left to train with it\n");
+      }
       return State::finished;
     }
     log_setup();
@@ -67,31 +69,11 @@ class Training {
   [[nodiscard]] std::optional<double> final_loss() const { return final_loss_; }
 
  private:
-  /// What a checkpoint's weights only make sense with.
-  [[nodiscard]] store::Json shape() const {
-    const ModelConfig& model = config_->model;
-    return {{"model.layers", model.layers},
-            {"model.heads", model.heads},
-            {"model.width", model.width},
-            {"model.context", model.context},
-            {"alphabet", corpus_->alphabet()}};
-  }
-
   /// Returns how many steps are done.
   std::int64_t resume() {
     const std::optional<Checkpoint> checkpoint = run_->resume();
     if (!checkpoint) return 0;
-    const store::Json saved = store::read_document(checkpoint->path / shape_document);
-    const store::Json wanted = shape();
-    for (const auto& [name, value] : wanted.items()) {
-      if (saved.at(name) == value) continue;
-      throw Error(
-          ErrorKind::invalid,
-          concat("the checkpoint at step ", checkpoint->step, " was trained ",
-                 name == "alphabet" ? "on a text with other characters"
-                                    : concat("with ", name, "=", store::dump(saved.at(name))),
-                 "; go back to that, or use another key"));
-    }
+    require_same_shape(checkpoint->path, *config_, *corpus_);
     learner_.load(checkpoint->path);
     std::cerr << concat("continuing from the checkpoint at step ", checkpoint->step, "\n");
     return checkpoint->step;
@@ -132,7 +114,7 @@ class Training {
   void save(std::int64_t step, std::optional<double> score) {
     const auto write = [&](const std::filesystem::path& folder) {
       learner_.save(folder);
-      store::write_synced(folder / shape_document, store::encode_document(shape()));
+      save_shape(folder, *config_, *corpus_);
     };
     try {
       run_->checkpoint(step, write, {.score = score});
@@ -164,6 +146,7 @@ class Training {
 bool train(const Config& config, const std::function<bool()>& must_stop) {
   // Read first, so that a mistyped path leaves no empty experiment.
   const Corpus corpus(config.data_path, config.model.context);
+  refuse_other_shape_early(config, corpus);
   Run run = start(config.tracking);
   try {
     Training training(config, corpus, run);

@@ -82,6 +82,8 @@ void Delivery::take_stock(store::Experiment& experiment, Report& report) const {
   report.dropped_points = 0;
   for (const store::Attempt& attempt : experiment.attempts())
     report.dropped_points += attempt.dropped_points;
+  if (experiment.attempts().empty())
+    report.add_failure("it has no records; if this folder is a copy, copy it again");
   for (const std::string& problem : errands.problems) report.add_failure(problem);
   for (const std::string& problem : experiment.problems()) report.add_failure(problem);
 }

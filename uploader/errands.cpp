@@ -20,8 +20,8 @@ constexpr std::size_t batch_parameters_max = 1000;
 std::string fingerprint(const Json& value) { return store::content_hash(store::dump(value)); }
 
 void add_if_due(std::vector<Errand>& errands, const LedgerState& ledger, Errand errand) {
-  const auto& [id, value] = *errand.items.begin();
-  if (ledger.item(id) != value) errands.push_back(std::move(errand));
+  const auto is_due = [&](const auto& item) { return ledger.item(item.first) != item.second; };
+  if (std::ranges::any_of(errand.items, is_due)) errands.push_back(std::move(errand));
 }
 
 Errand other_errand(const std::string& name, const Json& value) {
@@ -107,6 +107,18 @@ std::vector<StoredCheckpoint> chosen_checkpoints(const store::Experiment& experi
   return {choice == CheckpointChoice::best && best != nullptr ? *best : usable.back()};
 }
 
+std::string item_of(const StoredCheckpoint& checkpoint) {
+  return "checkpoint " + checkpoint.first().folder;
+}
+
+/// A copy that lacks the last checkpoint must not pass for the whole experiment.
+std::optional<std::string> absence_of_last(const store::Experiment& experiment,
+                                           const LedgerState& ledger) {
+  const std::vector<StoredCheckpoint> all = store::list_checkpoints(experiment);
+  if (all.empty() || !ledger.item(item_of(all.back())).empty()) return std::nullopt;
+  return store::describe_absence(all.back());
+}
+
 std::vector<Errand> checkpoint_errands(store::Experiment& experiment, const LedgerState& ledger,
                                        const StoredCheckpoint& checkpoint) {
   std::vector<Errand> errands;
@@ -120,7 +132,9 @@ std::vector<Errand> checkpoint_errands(store::Experiment& experiment, const Ledg
           .file_name = concat(folder, relative), .step = checkpoint.step, .model = "checkpoint"};
       const store::LoggedFile file{
           .name = {}, .digest = digest, .step = {}, .path = shard.path / relative};
-      add_if_due(errands, ledger, file_errand(experiment, asset, file));
+      Errand errand = file_errand(experiment, asset, file);
+      errand.items[item_of(checkpoint)] = "begun";
+      add_if_due(errands, ledger, std::move(errand));
     }
   }
   return errands;
@@ -146,6 +160,11 @@ Errands::Errands(store::Experiment& experiment, const LedgerState& ledger, Check
   for (const store::LoggedFile& file : store::logged_files(experiment)) {
     add_if_due(files, ledger,
                file_errand(experiment, {.file_name = file.name, .step = file.step}, file));
+  }
+  if (choice != CheckpointChoice::none && experiment.state() != State::running) {
+    if (const auto absence = absence_of_last(experiment, ledger)) {
+      problems.push_back(*absence + ", or upload with --checkpoints none");
+    }
   }
   for (const StoredCheckpoint& checkpoint : chosen_checkpoints(experiment, choice)) {
     if (experiment.state() == State::running) {

@@ -39,7 +39,7 @@ struct Errands {
   std::vector<Errand> files;
   /// The step of a checkpoint that waits because the run is still going.
   std::optional<std::int64_t> checkpoint_held_back;
-  /// A sentence for each checkpoint that cannot be listed.
+  /// A sentence for each checkpoint that is missing or cannot be listed.
   std::vector<std::string> problems;
 };
 

@@ -29,13 +29,20 @@ void set_item(Ledger& ledger, const char* id, const std::string& value) {
   ledger.sync();
 }
 
+[[noreturn]] void halt_for_wrong_address(const Pass& pass) {
+  throw Halt(concat(pass.client.destination().origin, " does not answer as Comet does; check ",
+                    "COMET_URL_OVERRIDE, which ends in /clientlib/"),
+             true);
+}
+
+void check_address(const Pass& pass, const Answer& answer) {
+  if ((answer.status == 404 || answer.status == 405) && answer.code == 0)
+    halt_for_wrong_address(pass);
+}
+
 void accept(const Pass& pass, const Answer& answer) {
   const std::optional<std::string> address = pass.protocol.accept_handshake(answer.body);
-  if (!address) {
-    throw Halt(concat(pass.client.destination().origin, " does not answer as Comet does; check ",
-                      "COMET_URL_OVERRIDE, which ends in /clientlib/"),
-               true);
-  }
+  if (!address) halt_for_wrong_address(pass);
   pass.report.web_address = *address;
 }
 
@@ -60,6 +67,7 @@ Task<bool> try_to_register(const Pass& pass, bool offline) {
   }
   if (!may_be_ours) set_item(pass.ledger, registration_item, "");
   pass.client.throw_if_halted();
+  check_address(pass, answer);
   if (answer.code == key_exists_code) co_return false;
   throw Error(ErrorKind::invalid,
               concat("Comet would not create the experiment (", answer.reason, ")"));
@@ -85,10 +93,12 @@ Task<> join(const Pass& pass) {
       registration == registration_in_doubt || marker.starts_with(origin.token + "/");
   if (origin.mode == Mode::create && registration.empty() && !is_ours) {
     throw Error(ErrorKind::exists,
-                "it was started with mode create, and another experiment on Comet has its key");
+                "it was started with mode create, and another experiment on Comet has its key; "
+                "rename its folder in the store to a new key");
   }
   const HttpRequest request = pass.protocol.get_run();
   const Answer answer = co_await pass.client.call(request);
+  check_address(pass, answer);
   if (!answer.is_accepted()) {
     const bool was_joined = !registration.empty() && registration != registration_in_doubt;
     throw Error(

@@ -66,6 +66,11 @@ Ledger::Ledger(const store::Experiment& experiment, const std::string& destinati
                      destination_id);
   }
   if (is_read_only) std::ranges::reverse(roots_);
+  if (is_read_only && !is_writable(roots_[0])) {
+    throw Error(ErrorKind::io,
+                "the store is read-only, and there is no other place for its ledger; "
+                "set XDG_STATE_HOME to a folder that can be written to");
+  }
   load();
 }
 

@@ -57,6 +57,21 @@ def test_a_job_that_only_scores_a_checkpoint_hides_nothing(place):
     assert place.read()["steps"] == steps(1, 15)
 
 
+def test_a_second_trainer_of_a_running_experiment_is_warned(place):
+    first = place.start()
+    assert f"process {first.process.pid} on" in place.start().end().stderr
+    first.kill()
+    assert "may still be training" not in place.start().stderr
+
+
+def test_starting_over_for_lack_of_an_intact_checkpoint_is_said(place):
+    place.start().checkpoint(10).end()
+    shutil.rmtree(place.store / KEY / "checkpoints")
+    run = place.start()
+    assert run.resume() is None
+    assert "training starts over" in run.stderr
+
+
 def test_with_no_checkpoint_a_resume_starts_over(place):
     place.start().steps(1, 15).kill()
     run = place.start()

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from rigs.comet_model import Experiment
-from rigs.place import KEY, RefusedError
+from rigs.place import KEY, OTHER_KEY, RefusedError
 
 
 @pytest.mark.parametrize("mode", ["get_or_create", "create"])
@@ -47,7 +47,9 @@ def test_create_is_refused_at_upload_if_the_key_is_someone_elses(place, comet):
     place.start(mode="create", online=False).steps(1, 3).end()
     for _ in range(2):
         assert "another experiment on Comet has its key" in place.waypost("upload", status=1).stderr
-    assert comet[KEY] == Experiment()
+    (place.store / KEY).rename(place.store / OTHER_KEY)
+    place.waypost("upload")
+    assert (comet[KEY], comet[OTHER_KEY].steps()) == (Experiment(), [1, 2, 3])
 
 
 def test_get_looks_for_a_new_key_on_comet(place, comet):

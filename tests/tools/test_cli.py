@@ -40,6 +40,15 @@ def test_a_missing_store_is_named_and_not_created(place, words):
     assert not place.store.exists()
 
 
+def test_a_wrong_level_or_a_renamed_folder_is_pointed_out(place):
+    store = place.folder / ".waypost"
+    place.start(store=store).end()
+    for wrong in (place.folder, store / KEY):
+        assert f"try --store {store}\n" in place.waypost("ls", "--store", wrong, status=1).stderr
+    (store / KEY).rename(store / "my-run")
+    assert "my-run is left out" in place.waypost("ls", "--store", store).stderr
+
+
 def test_key_is_the_sha1(place):
     assert place.waypost("key", "é 1").stdout == hashlib.sha1("é 1".encode()).hexdigest() + "\n"
 
@@ -90,8 +99,8 @@ def test_the_three_formats_hold_the_same_points(place):
     assert list(points[0]) == fields
     expected = [tuple(one.values()) for one in points]
 
-    place.waypost("export", KEY, "--format", "csv", "-o", "out")
-    _, *rows = csv.reader((place.folder / "out").read_text().splitlines())
+    place.waypost("export", KEY, "-o", "out.csv")
+    _, *rows = csv.reader((place.folder / "out.csv").read_text().splitlines())
     assert [row[:7] for row in rows] == [
         ["" if v is None else str(v) for v in one] for one in expected
     ]

@@ -40,7 +40,9 @@ def test_values_and_details_from_arguments(place):
     assert [file["name"] for file in shown["files"]] == ["notes.txt"]
 
 
-@pytest.mark.parametrize("words", [["loss=0,5"], ["loss"], ["=1"], ["--step", "1.5", "a=1"], []])
+@pytest.mark.parametrize(
+    "words", [["loss=0,5"], ["loss"], ["=1"], ["--step", "1.5", "a=1"], ["--step", "", "a=1"], []]
+)
 def test_bad_arguments_log_nothing(place, words):
     place.waypost("log", "--key", KEY, *words, status=2)
     assert not place.store.exists()

@@ -1,5 +1,7 @@
 """`waypost gc` and `waypost doctor`."""
 
+import shutil
+
 import pytest
 
 from rigs.place import KEY, OTHER_KEY, files_in, flip_bit, steps
@@ -30,6 +32,22 @@ def test_gc_deletes_only_what_is_named_and_over(place):
     assert len(place.keys()) == 2
     place.waypost("gc", "--delete", KEY)
     assert place.keys() == [OTHER_KEY]
+
+
+@pytest.mark.parametrize("lacking", ["checkpoints", "000001*.sqlite", "*.sqlite"])
+def test_a_copy_that_lacks_a_part_passes_neither_doctor_nor_upload(place, comet, lacking):
+    place.start(online=False).steps(1, 10).checkpoint(10).end()
+    place.start(online=False).steps(11, 20).end()
+    copy = shutil.copytree(
+        place.store, place.folder / "copy", ignore=shutil.ignore_patterns(lacking)
+    )
+    assert "copy it again" in place.waypost("doctor", "--store", copy, status=1).stdout
+    assert "copy it again" in place.waypost("upload", "--store", copy, status=1).stderr
+    shutil.copytree(place.store, copy, dirs_exist_ok=True)
+    place.waypost("upload", "--store", copy)
+    assert (comet[KEY].steps(), len(comet[KEY].assets)) == (steps(1, 20), 1)
+    shutil.rmtree(copy / KEY / "checkpoints")
+    assert "nothing to send" in place.waypost("upload", "--store", copy).stdout
 
 
 def test_many_log_calls_take_few_files_after_gc(place, is_full):

@@ -105,7 +105,9 @@ def test_a_run_that_diverges_fails_and_says_where(place, text):
 def test_another_model_does_not_take_the_checkpoint(place, text):
     place.waypost(*command("steps=2"))
     assert "model.width=16" in place.waypost(*command("model.width=32"), status=1).stderr
-    assert place.show()["params"]["model.width"] == 16
+    assert (place.show()["params"]["model.width"], place.show()["state"]) == (16, "finished")
+    said = place.waypost(*command("steps=2", "seed=5", key=KEY[:8])).stderr
+    assert "seed changed from 1337 to 5, but no step is left" in said
 
 
 @pytest.mark.parametrize(

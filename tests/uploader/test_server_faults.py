@@ -101,6 +101,11 @@ def test_a_file_that_always_fails_holds_up_nothing_else(place, comet, recorded):
     assert (comet[KEY].alive_reports[-1], comet[OTHER_KEY].steps()) == (False, steps(1, 10))
 
 
+def test_a_wrong_address_is_named(place, comet, recorded):
+    wrong = {"COMET_URL_OVERRIDE": comet.url.removesuffix("clientlib/")}
+    assert "check COMET_URL_OVERRIDE" in place.waypost("upload", variables=wrong, status=1).stderr
+
+
 def test_a_redirect_is_not_followed(place, comet, recorded):
     comet.fail("add/run", Fault(status=307, headers=(("Location", comet.url + "elsewhere"),)))
     assert "redirect" in place.waypost("upload", status=1).stderr

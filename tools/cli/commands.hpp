@@ -26,7 +26,7 @@ struct TrainArguments {
 struct LogArguments {
   std::string key;
   std::vector<std::string> values;
-  std::string step;
+  std::optional<std::string> step;
   std::optional<double> epoch;
   std::string context;
   std::vector<std::string> params;
@@ -54,12 +54,12 @@ int show(const std::string& store_path, const std::string& reference, bool as_js
 
 struct ExportArguments {
   std::string key;
-  std::string format = "jsonl";
+  std::string format;
   std::string file;
   std::string output;
   bool all = false;
 };
-int export_points(const std::string& store_path, const ExportArguments& arguments);
+int export_points(const std::string& store_path, ExportArguments arguments);
 
 int print_key(const std::string& text);
 

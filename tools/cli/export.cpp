@@ -91,6 +91,12 @@ void export_to_file(store::Experiment& experiment, const ExportArguments& argume
   store::rename_synced(scratch.path(), target);
 }
 
+std::string format_for(const Path& file) {
+  const std::string extension = store::lower_case(file.extension().native());
+  if (extension == ".csv") return "csv";
+  return extension == ".sqlite" || extension == ".db" ? "sqlite" : "jsonl";
+}
+
 void redirect_stdout_to(const Path& target) {
   const int descriptor = open(target.c_str(), O_WRONLY | O_CLOEXEC);
   if (descriptor < 0 || dup2(descriptor, STDOUT_FILENO) < 0)
@@ -99,7 +105,8 @@ void redirect_stdout_to(const Path& target) {
 
 }  // namespace
 
-int export_points(const std::string& store_path, const ExportArguments& arguments) {
+int export_points(const std::string& store_path, ExportArguments arguments) {
+  if (arguments.format.empty()) arguments.format = format_for(arguments.output);
   const bool is_to_stdout =
       arguments.output.empty() || arguments.output == "-" || arguments.output == "/dev/stdout";
   if (is_to_stdout && arguments.format == "sqlite" && isatty(STDOUT_FILENO) != 0) {
@@ -116,10 +123,8 @@ int export_points(const std::string& store_path, const ExportArguments& argument
     flush_output();
   } else {
     const Path file = std::filesystem::weakly_canonical(std::filesystem::absolute(target));
-    if (!store::is_present(file.parent_path())) {
-      throw Error(ErrorKind::not_found,
-                  store::concat("there is no folder ", file.parent_path(), "; create it first"));
-    }
+    if (access(file.parent_path().c_str(), W_OK) != 0)
+      store::throw_system_error("write into", file.parent_path());
     export_to_file(experiment, arguments, file);
   }
   return report_problems(experiment);

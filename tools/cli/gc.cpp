@@ -31,7 +31,7 @@ class Cleaner {
       try {
         if (!arguments_->dry_run) chore.run();
         print_line(
-            store::concat(subject, arguments_->dry_run ? ": would " : ": ", chore.description));
+            store::concat(subject, arguments_->dry_run ? ": would " : ": did ", chore.description));
       } catch (const Error& error) {
         complain(store::concat(subject, ": could not ", chore.description, ": ", error.what()));
         has_failed_ = true;

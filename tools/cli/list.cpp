@@ -13,7 +13,7 @@ int list(const std::string& store_path, bool as_json) {
   std::vector<store::Json> found;
   bool is_sound = true;
   const bool all_were_read =
-      for_each_experiment(store, store.keys(), [&](const store::Experiment& experiment) {
+      for_each_experiment(store, select_keys(store, {}), [&](const store::Experiment& experiment) {
         found.push_back(describe_briefly(experiment));
         is_sound &= report_problems(experiment) == all_done;
       });

@@ -2,7 +2,6 @@
 
 #include <waypost/waypost.hpp>
 
-#include "store/naming.hpp"
 #include "store/settings.hpp"
 #include "store/store.hpp"
 #include "store/text.hpp"
@@ -29,11 +28,11 @@ std::pair<std::string, std::string> split_assignment(const std::string& word, st
 }
 
 LogLine line_of(const LogArguments& arguments) {
-  LogLine line{store::parse_number<std::int64_t>(arguments.step), arguments.epoch,
+  LogLine line{store::parse_number<std::int64_t>(arguments.step.value_or("")), arguments.epoch,
                arguments.context};
-  if (!arguments.step.empty() && !line.step) {
+  if (arguments.step && !line.step) {
     throw UsageError(
-        concat("--step ", in_quotes(arguments.step), " is not a whole number of 64 bits"));
+        concat("--step ", in_quotes(*arguments.step), " is not a whole number of 64 bits"));
   }
   for (const std::string& word : arguments.values) {
     if (word == "-") continue;
@@ -66,15 +65,7 @@ std::string key_of(const std::string& store_path, const std::string& reference) 
   if (reference.empty() && settings.get("comet", "experiment_key").empty()) {
     throw UsageError("--key is required; `waypost key TEXT` makes one");
   }
-  if (reference.empty() || store::is_key(reference)) return reference;
-  try {
-    return store::Store(store_path, settings).resolve(reference);
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::not_found) throw;
-    throw Error(error.kind(),
-                concat(error.what(), ". A new key has 32 to 50 letters and digits: try --key ",
-                       "$(waypost key ", store::shell_word(reference.substr(0, 80)), ")"));
-  }
+  return reference.empty() ? "" : store::Store(store_path, settings).resolve_or_accept(reference);
 }
 
 bool log_line(Run& run, const LogLine& line) {

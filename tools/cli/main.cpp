@@ -50,7 +50,9 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       const std::string command =
           app_.get_subcommands().empty() ? "" : app_.get_subcommands()[0]->get_name() + " ";
-      throw UsageError(std::string(error.what()) + "; see `waypost " + command + "--help`");
+      const bool is_unknown = command.empty() && argc > 1 && argv[1][0] != '-';
+      throw UsageError((is_unknown ? std::string("there is no command ") + argv[1] : error.what()) +
+                       "; see `waypost " + command + "--help`");
     }
     if (!app_.get_subcommands().empty()) return actions_.at(app_.get_subcommands()[0])();
     std::cerr << app_.help();
@@ -84,23 +86,29 @@ class CommandLine {
   }
 
   void add_log() {
-    CLI::App& command = add_command("log", "Log from a shell",
-                                    "waypost log --key my-run --step 500 val/accuracy=0.91\n"
-                                    "  ./evaluate | waypost log --key my-run -",
-                                    [this] { return log(store_, log_); });
+    CLI::App& command = add_command(
+        "log", "Log from a shell",
+        "waypost log --key $(waypost key my-run) --name my-run --step 500 val/accuracy=0.91\n"
+        "  ./evaluate | waypost log --key my-run -",
+        [this] { return log(store_, log_); });
     command.add_option(
         "values", log_.values,
         R"(Metrics as name=value, or - for lines like {"step":1,"loss":0.5} on stdin)");
     command.add_option("--key", log_.key,
                        "As for show; a whole key that is new makes an experiment");
-    command.add_option("--step", log_.step, "The step of the metrics")->type_name("INT");
+    command
+        .add_option_function<std::string>(
+            "--step", [this](const std::string& text) { log_.step = text; },
+            "The step of the metrics")
+        ->type_name("INT");
     command.add_option_function<double>(
         "--epoch", [this](double epoch) { log_.epoch = epoch; }, "Their epoch");
     command.add_option("--context", log_.context, "Their context, such as validate");
     command.add_option("--param", log_.params, "A parameter, as name=value")
         ->allow_extra_args(false);
     command.add_option("--file", log_.files, "A file to keep")->allow_extra_args(false);
-    command.add_option("--tag", log_.tags, "A tag to add")->allow_extra_args(false);
+    command.add_option("--tag", log_.tags, "One tag to add; repeat it for more")
+        ->allow_extra_args(false);
     command.add_option("--name", log_.name, "The experiment's name");
     command.add_option("--project", log_.project, "The project of a new experiment");
     command.add_option("--mode", log_.mode, "The start mode")
@@ -147,9 +155,8 @@ class CommandLine {
                                     "waypost export 9f2c --format csv -o points.csv",
                                     [this] { return export_points(store_, export_); });
     command.add_option("key", export_.key, key_help)->required();
-    command.add_option("--format", export_.format, "The format")
-        ->check(CLI::IsMember({"jsonl", "csv", "sqlite"}))
-        ->capture_default_str();
+    command.add_option("--format", export_.format, "Else as FILE ends, else jsonl")
+        ->check(CLI::IsMember({"jsonl", "csv", "sqlite"}));
     command.add_option("-o,--output", export_.output, "Instead of stdout")->type_name("FILE");
     command.add_option("--file", export_.file, "Instead of points, the logged file of this name")
         ->type_name("NAME");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "store/naming.hpp"
 #include "store/settings.hpp"
 #include "store/text.hpp"
 #include "tools/cli/commands.hpp"
@@ -9,15 +10,42 @@
 
 namespace waypost::cli {
 
+namespace {
+
+void name_renamed_experiments(const store::Store& store) {
+  for (const std::string& name : store::list_folder(store.root())) {
+    std::error_code unreadable;
+    if (store::is_key(store::owner_of(name)) ||
+        !std::filesystem::exists(store.root() / name / store::experiment_document, unreadable)) {
+      continue;
+    }
+    complain(store::concat(store.root() / name,
+                           " is left out: an experiment's folder must be named by its key"));
+  }
+}
+
+}  // namespace
+
 store::Store existing_store(const std::string& path) {
   store::Store found(path, store::Settings());
   found.require();
+  const store::Path& root = found.root();
+  const bool is_one_too_deep = store::is_key(root.filename().native()) &&
+                               store::is_present(root / store::experiment_document);
+  if (is_one_too_deep || (store::is_present(root / ".waypost") && found.keys().empty())) {
+    const store::Store meant(is_one_too_deep ? root.parent_path() : root / ".waypost",
+                             store::Settings());
+    throw Error(ErrorKind::not_found, store::concat(root, " is not a store; try ", meant.option()));
+  }
   return found;
 }
 
 std::vector<std::string> select_keys(const store::Store& store,
                                      const std::vector<std::string>& references) {
-  if (references.empty()) return store.keys();
+  if (references.empty()) {
+    name_renamed_experiments(store);
+    return store.keys();
+  }
   std::vector<std::string> keys;
   for (const std::string& reference : references) {
     std::string key = store.resolve(reference);

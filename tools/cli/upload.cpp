@@ -47,14 +47,15 @@ int upload_beside_run(const store::Store& store, const std::string& key) {
   });
   print_report(report);
   if (report.halt) complain(report.halt->what());
-  if (!report.is_complete()) say_how_to_go_on(store, {key});
+  if (!report.is_complete() && (report.halt || report.failures.empty()))
+    say_how_to_go_on(store, {key});
   return report.is_complete() ? all_done : not_done;
 }
 
 int look_up_on_comet(const std::string& key) {
   store::check_key(key);
   const bool is_found = Uploader(store::Settings(), {}).look_up(key);
-  print_line(is_found ? "found" : "Comet does not have it either");
+  print_line(is_found ? "found" : "absent");
   return is_found ? all_done : not_done;
 }
 
@@ -78,7 +79,8 @@ int upload(const std::string& store_path, const UploadArguments& arguments) {
   ProgressBar bar;
   Uploader uploader(settings, {.checkpoints = choices.at(arguments.checkpoints),
                                .on_progress = std::bind_front(&ProgressBar::update, &bar)});
-  if (keys.empty()) complain(store::concat("there are no experiments in ", store.root()));
+  if (keys.empty())
+    throw Error(ErrorKind::not_found, store::concat("there are no experiments in ", store.root()));
   bool is_complete = true;
   std::string halt;
   for (const std::string& key : keys) {

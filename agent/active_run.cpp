@@ -93,7 +93,8 @@ ActiveRun::ActiveRun(const Options& options, const store::Settings& settings)
 }
 
 store::WriterOptions ActiveRun::writer_options() const {
-  return {.warn = [messages = messages_](const std::string& line) { messages.warn(line); }};
+  return {.journal_bytes = request_.journal_bytes,
+          .warn = [messages = messages_](const std::string& line) { messages.warn(line); }};
 }
 
 void ActiveRun::introduce(const store::Filesystem& filesystem) const {

@@ -2,6 +2,7 @@
 
 #include <waypost/error.hpp>
 
+#include "store/limits.hpp"
 #include "store/naming.hpp"
 #include "store/text.hpp"
 
@@ -53,6 +54,9 @@ Request::Request(const Options& options, const store::Settings& settings)
       disk_timeout(timeout_of(options.disk_timeout, "WAYPOST_DISK_TIMEOUT", 90s)),
       upload_timeout(timeout_of(options.upload_timeout, "WAYPOST_UPLOAD_TIMEOUT", 30s)),
       is_local_filesystem(filesystem_override()),
+      journal_bytes(std::max(
+          store::kibibyte, store::parse_number<std::size_t>(variable("WAYPOST_TEST_JOURNAL_BYTES"))
+                               .value_or(store::journal_bytes_max))),
       launch(detect_launch()) {
   launch.is_distributed =
       launch.is_distributed || (options.distributed && !launch.identity.empty());

@@ -35,6 +35,8 @@ struct Request {
   std::chrono::milliseconds upload_timeout;
   /// What `WAYPOST_FILESYSTEM` says, for a filesystem that is not what it seems.
   std::optional<bool> is_local_filesystem;
+  /// `WAYPOST_TEST_JOURNAL_BYTES` lets the fault sweeps reach a seal without 16 MiB of records.
+  std::size_t journal_bytes;
   LaunchInfo launch;
 };
 

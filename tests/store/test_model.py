@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import pytest
 
+JOURNAL_BYTES = 4096
 NAMES = ("loss", "损失")
 CONTEXTS = ("", "validate")
 
@@ -119,9 +120,8 @@ class World:
 
     def seal(self, run, _role):
         """Fills the journal with what is no point."""
-        (self.place.folder / "filler").write_bytes(bytes(250_000))
-        for _ in range(70):
-            run.do("file", path="filler")
+        (self.place.folder / "filler").write_bytes(bytes(JOURNAL_BYTES))
+        run.do("file", path="filler")
 
     def clean(self, *_):
         self.place.waypost("gc", self.key)
@@ -133,7 +133,9 @@ class World:
     def live_one_launch(self):
         self.launch += 1
         role = self.chance.choice(["training"] * 3 + ["evaluator"])
-        run = self.place.start(key=self.key, role=role, keep=0)
+        run = self.place.start(
+            {"WAYPOST_TEST_JOURNAL_BYTES": JOURNAL_BYTES}, key=self.key, role=role, keep=0
+        )
         self.chance.choice([self.resume, self.resume, self.rewind, self.clean])(run, role)
         actions = {
             self.log: 40,
@@ -141,7 +143,7 @@ class World:
             self.rewind: 1,
             self.clean: 1,
             self.take_copy: 1,
-            self.seal: 0.3,
+            self.seal: 3,
         }
         for action in self.chance.choices(
             list(actions), actions.values(), k=self.chance.randint(0, 25)
@@ -168,7 +170,7 @@ def merge(source, target):
 
 @pytest.mark.parametrize("group", range(4))
 def test_the_store_agrees_with_the_model(place, share, group):
-    for seed in share(range(group, 200, 4), quick=3):
+    for seed in share(range(group, 200, 4), quick=8):
         world = World(place, seed)
         for _ in range(8):
             world.live_one_launch()

@@ -17,21 +17,25 @@
 namespace waypost::bench {
 namespace {
 
-constexpr const char* usage =
-    "Example:\n  tools/dev bench --scale 10 log points\n\n"
-    "tools/dev bench [--scale N] [--folder PATH] [memory] [log] [points] [start]\n\n"
-    "With no names, it measures all. It works in the folder, else in the current one, and needs\n"
-    "1.5 GB there for each unit of scale.\n";
+constexpr const char* usage = R"(Example:
+  tools/dev bench --scale 10 log points
+
+tools/dev bench [--scale N] [--folder PATH] [memory] [log] [points] [start] [indexed]
+
+With no names, it measures all but indexed, which is slow. It works in the folder, else in the
+current one, and needs 1 GB there for each unit of scale.
+)";
 
 struct Measurement {
   std::string_view name;
   void (*measure)(const Path&, double);
 };
 
-constexpr std::array<Measurement, 4> measurements{{{"memory", measure_memory},
+constexpr std::array<Measurement, 5> measurements{{{"memory", measure_memory},
                                                    {"log", measure_log_call},
                                                    {"points", measure_points},
-                                                   {"start", measure_start}}};
+                                                   {"start", measure_start},
+                                                   {"indexed", measure_points_indexed}}};
 
 void measure_in(const Path& parent, const Measurement& measurement, double scale) {
   const Path folder = parent / ("waypost-bench-" + store::random_hex(8));
@@ -64,12 +68,12 @@ int run(const std::vector<std::string>& words) {
       return *word == "--help" || *word == "-h" ? 0 : 2;
     }
   }
+  if (chosen.empty()) chosen = {"memory", "log", "points", "start"};
   const store::Filesystem filesystem = store::filesystem_of(parent);
   fmt::print("scale {}, on {}{}\n", scale, filesystem.name,
              filesystem.is_local ? "" : ", where a logging call only queues");
   for (const Measurement& measurement : measurements) {
-    if (chosen.empty() || std::ranges::count(chosen, measurement.name) > 0)
-      measure_in(parent, measurement, scale);
+    if (std::ranges::count(chosen, measurement.name) > 0) measure_in(parent, measurement, scale);
   }
   return 0;
 }

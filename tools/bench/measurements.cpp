@@ -37,6 +37,38 @@ double peak_mebibytes() {
   return std::stod(status.substr(status.find(label) + label.size())) / 1024;
 }
 
+void measure_against_rows(const Path& folder, double scale, bool has_index) {
+  const std::int64_t steps = scaled(1e6, scale);
+  const auto points = static_cast<double>(steps * points_a_step);
+  Workload workload;
+  const std::string_view name = workload.metrics_at(0)[3].name;
+  const std::string key = key_numbered(0);
+  std::int64_t runs = 0;
+  const double our_write = median_seconds(3, [&] {
+    Run run = start_run(folder, key_numbered(runs++));
+    log_steps(run, workload, 0, steps);
+    require(run.end().ok(), "the run was not stored");
+  });
+  SqliteRows rows(folder / "rows.sqlite", has_index);
+  const double their_write = seconds_of([&] { rows.write(workload, steps); });
+
+  const auto read_ours = [&] { return open(key, folder).series(name); };
+  const auto read_theirs = [&] { return rows.read(name); };
+  require(std::ssize(read_ours().steps) == steps && read_ours().values == read_theirs().values,
+          "the two hold different points");
+  const double our_read = median_seconds(9, read_ours);
+  const double their_read = median_seconds(3, read_theirs);
+
+  fmt::print("points  against SQLite's rows {} an index\n", has_index ? "with" : "without");
+  fmt::print("  write {:.1f}x: {:.2f} million points a second against {:.3f} (goal: 25x)\n",
+             their_write / our_write, points / our_write / 1e6, points / their_write / 1e6);
+  fmt::print("  size  {:.2f} bytes a point against {:.1f} (goal: 4 at most)\n",
+             static_cast<double>(bytes_in(folder / key)) / points,
+             static_cast<double>(std::filesystem::file_size(folder / "rows.sqlite")) / points);
+  fmt::print("  read  {:.1f}x: {} points in {:.1f} ms against {:.0f} ms (goal: 50x)\n",
+             their_read / our_read, steps, our_read * 1e3, their_read * 1e3);
+}
+
 }  // namespace
 
 void measure_log_call(const Path& folder, double scale) {
@@ -70,39 +102,11 @@ void measure_log_call(const Path& folder, double scale) {
 }
 
 void measure_points(const Path& folder, double scale) {
-  const std::int64_t steps = scaled(1e6, scale);
-  const auto points = static_cast<double>(steps * points_a_step);
-  Workload workload;
-  const std::string_view name = workload.metrics_at(0)[3].name;
-  const std::string key = key_numbered(0);
-  for (const bool has_index : {false, true}) {
-    const Path here = folder / (has_index ? "indexed" : "plain");
-    std::int64_t runs = 0;
-    const double our_write = median_seconds(3, [&] {
-      Run run = start_run(here, key_numbered(runs++));
-      log_steps(run, workload, 0, steps);
-      require(run.end().ok(), "the run was not stored");
-    });
-    SqliteRows rows(here / "rows.sqlite", has_index);
-    const double their_write = seconds_of([&] { rows.write(workload, steps); });
+  measure_against_rows(folder, scale, false);
+}
 
-    const auto read_ours = [&] { return open(key, here).series(name); };
-    const auto read_theirs = [&] { return rows.read(name); };
-    require(std::ssize(read_ours().steps) == steps && read_ours().values == read_theirs().values,
-            "the two hold different points");
-    const double our_read = median_seconds(9, read_ours);
-    const double their_read = median_seconds(3, read_theirs);
-
-    fmt::print("points  against SQLite's rows {} an index\n", has_index ? "with" : "without");
-    fmt::print("  write {:.1f}x: {:.2f} million points a second against {:.3f} (goal: 25x)\n",
-               their_write / our_write, points / our_write / 1e6, points / their_write / 1e6);
-    fmt::print("  size  {:.2f} bytes a point against {:.1f} (goal: 4 at most)\n",
-               static_cast<double>(bytes_in(here / key)) / points,
-               static_cast<double>(std::filesystem::file_size(here / "rows.sqlite")) / points);
-    fmt::print("  read  {:.1f}x: {} points in {:.1f} ms against {:.0f} ms (goal: 50x)\n",
-               their_read / our_read, steps, our_read * 1e3, their_read * 1e3);
-    store::remove_tree(here);
-  }
+void measure_points_indexed(const Path& folder, double scale) {
+  measure_against_rows(folder, scale, true);
 }
 
 void measure_start(const Path& folder, double scale) {

@@ -9,6 +9,7 @@ namespace waypost::bench {
 void measure_log_call(const Path& folder, double scale);
 /// Writing, size and reading, against rows in SQLite.
 void measure_points(const Path& folder, double scale);
+void measure_points_indexed(const Path& folder, double scale);
 void measure_start(const Path& folder, double scale);
 /// It must be the first thing that its process does.
 void measure_memory(const Path& folder, double scale);

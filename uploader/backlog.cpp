@@ -24,45 +24,65 @@ bool shares_record(std::span<const Point> points, std::size_t index) {
   return points[index].repeat > 0 || (index + 1 < points.size() && points[index + 1].repeat > 0);
 }
 
+/// The points of one series that were delivered, and have since left the default view.
+class ReplacedOnComet {
+ public:
+  ReplacedOnComet(const store::Experiment& experiment, std::span<const Point> points,
+                  const SeriesLedger& ledger)
+      : experiment_(&experiment) {
+    for (const Point& point : points) {
+      if (point.is_hidden && ledger.is_acknowledged(point)) {
+        places_[place_of(point)].has_twin[std::bit_cast<ValueBits>(point.value)] = false;
+      }
+    }
+  }
+
+  /// Takes a point of the default view, and returns whether one of these equals it.
+  bool match(const Point& point) {
+    const auto earlier = places_.find(place_of(point));
+    if (earlier == places_.end()) return false;
+    earlier->second.has_successor = true;
+    const auto twin = earlier->second.has_twin.find(std::bit_cast<ValueBits>(point.value));
+    if (twin == earlier->second.has_twin.end()) return false;
+    twin->second = true;
+    return true;
+  }
+
+  void add_unmatched(Overlap& overlap) const {
+    for (const auto& [place, replaced] : places_) {
+      if (!replaced.has_successor && experiment_->state() == State::running) continue;
+      for (const auto& [value, has_twin] : replaced.has_twin) {
+        if (!has_twin) note_overlap(overlap, std::get<1>(place));
+      }
+    }
+  }
+
+ private:
+  struct Replaced {
+    std::map<ValueBits, bool> has_twin;
+    bool has_successor = false;
+  };
+
+  [[nodiscard]] Place place_of(const Point& point) const {
+    return {experiment_->attempts()[point.attempt].role, point.step, point.flags, point.epoch};
+  }
+
+  const store::Experiment* experiment_;
+  std::map<Place, Replaced> places_;
+};
+
 void add_series(Backlog& backlog, store::Experiment& experiment, const store::SeriesKey& series,
                 const SeriesLedger& ledger) {
   const std::vector<Point> points = experiment.points(series);
-  const auto place_of = [&](const Point& point) {
-    return Place(experiment.attempts()[point.attempt].role, point.step, point.flags, point.epoch);
-  };
-  struct Replaced {
-    /// Each with whether the default view has it too.
-    std::map<ValueBits, bool> values;
-    bool has_successor = false;
-  };
-  std::map<Place, Replaced> replaced_on_comet;
-  for (const Point& point : points) {
-    if (point.is_hidden && ledger.is_acknowledged(point)) {
-      replaced_on_comet[place_of(point)].values[std::bit_cast<ValueBits>(point.value)] = false;
-    }
-  }
-  const auto claim_twin = [&](const Point& point) {
-    const auto earlier = replaced_on_comet.find(place_of(point));
-    if (earlier == replaced_on_comet.end()) return false;
-    earlier->second.has_successor = true;
-    const auto twin = earlier->second.values.find(std::bit_cast<ValueBits>(point.value));
-    if (twin == earlier->second.values.end()) return false;
-    twin->second = true;
-    return true;
-  };
+  ReplacedOnComet replaced(experiment, points, ledger);
   for (std::size_t index = 0; index < points.size(); ++index) {
     if (points[index].is_hidden) continue;
-    const bool is_twin = claim_twin(points[index]) && !shares_record(points, index);
+    const bool is_twin = replaced.match(points[index]) && !shares_record(points, index);
     if (ledger.is_acknowledged(points[index])) continue;
     add_to_slices(is_twin ? backlog.twins : backlog.due, experiment, series, points, index);
     backlog.due_points += is_twin ? 0 : 1;
   }
-  for (const auto& [place, replaced] : replaced_on_comet) {
-    if (!replaced.has_successor && experiment.state() == State::running) continue;
-    for (const auto& [value, has_twin] : replaced.values) {
-      if (!has_twin) note_overlap(backlog.overlap, std::get<1>(place));
-    }
-  }
+  replaced.add_unmatched(backlog.overlap);
 }
 
 }  // namespace

@@ -45,8 +45,9 @@ class Scenario:
             self.run.do(action, **fields)
         except RefusedError as error:
             # A busy machine may miss the short timeout that a lasting fault gets.
-            assert self.disk.has_fired or "did not answer in time" in str(error)
-            return False
+            if self.disk.has_fired or "did not answer in time" in str(error):
+                return False
+            raise
         return True
 
     def log(self, count, padding=0):

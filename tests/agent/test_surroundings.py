@@ -1,5 +1,6 @@
 """What a run needs of its machine, and what it leaves there."""
 
+import contextlib
 import os
 import shutil
 import stat
@@ -34,9 +35,11 @@ def test_a_store_on_tmpfs_gets_a_warning(place):
 
 @pytest.mark.parametrize("umask", [0o007, 0o077])
 def test_files_respect_the_umask_and_a_shared_group(place, comet, umask):
-    group = 12345 if os.geteuid() == 0 else os.getgroups()[-1]
     place.store.mkdir()
-    os.chown(place.store, -1, group)
+    for other_group in (*os.getgroups(), 12345):
+        with contextlib.suppress(OSError):  # Only root may choose a group that it is not in.
+            os.chown(place.store, -1, other_group)
+    group = place.store.stat().st_gid
     place.store.chmod(0o2770)
     place.driver(umask=umask).start(key=KEY).steps(1, 3).checkpoint(3).end()
     place.driver(umask=umask).start(key=KEY, online=False).kill()

@@ -15,6 +15,7 @@ dependencies:
   - libboost-headers=1.91
   - libcurl=8.23
   - libsqlite=3.54
+  - libzip=1.12
   - nlohmann_json=3.12
   - openssl=3.6
   - xxhash=0.8.3

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "agent/host.hpp"
 #include "store/logged_files.hpp"
 #include "store/maintenance.hpp"
 #include "store/metadata.hpp"
@@ -86,6 +87,7 @@ ActiveRun::ActiveRun(const Options& options, const store::Settings& settings)
   if (admission_.is_leader) {
     for (const std::string& warning : settings.warnings()) messages_.warn(warning);
     introduce(filesystem);
+    if (request_.logs_host) log_detail("host", describe_host());
     if (admission_.found) learn_from_earlier_launches(*admission_.found);
   }
   admission_.found.reset();
@@ -189,12 +191,15 @@ void ActiveRun::log_params(const Json& map) {
   }
 }
 
-void ActiveRun::log_file(const store::Path& file, std::string_view name,
-                         std::optional<std::int64_t> step) {
+void ActiveRun::log_file(const store::Path& file, const store::FileLabel& label) {
   const store::FileEvent event =
-      store::take_file(folder(), admission_.attempt, file,
-                       name.empty() ? file.filename().native() : std::string(name), step);
-  require_accepted(writer().add_event("file", event.json, event.data));
+      store::take_file(folder(), admission_.attempt, label,
+                       [&](const store::BlockSink& take) { store::for_each_block(file, take); });
+  require_accepted(writer().add_event("file", store::dump(event.body), event.data));
+}
+
+void ActiveRun::log_detail(std::string_view topic, const Json& value) {
+  add_event("detail", {{"topic", topic}, {"value", value}});
 }
 
 void ActiveRun::set_name(std::string_view name) {
@@ -215,9 +220,9 @@ void ActiveRun::end(State state, std::string_view error) {
   if (state == State::running || state == State::dead) {
     throw Error(ErrorKind::invalid, "a run ends as finished, failed or preempted");
   }
-  constexpr std::size_t error_bytes_max = 64 * store::kibibyte;
-  const std::string body =
-      store::dump({{"state", store::name_of(state)}, {"error", error.substr(0, error_bytes_max)}});
+
+  const std::string body = store::dump(
+      {{"state", store::name_of(state)}, {"error", error.substr(0, store::error_bytes_max)}});
   if (is_forked_child()) {
     if (writer_fork_count_ == fork_count) writer_->close(body, request_.disk_timeout);
     return;

@@ -9,6 +9,7 @@
 
 #include "agent/admission.hpp"
 #include "agent/online.hpp"
+#include "store/logged_files.hpp"
 #include "store/writer.hpp"
 
 namespace waypost::agent {
@@ -41,7 +42,8 @@ class ActiveRun {
   std::atomic<bool>& has_lower_rank() { return has_lower_rank_; }
 
   void log_params(const store::Json& map);
-  void log_file(const store::Path& file, std::string_view name, std::optional<std::int64_t> step);
+  void log_file(const store::Path& file, const store::FileLabel& label);
+  void log_detail(std::string_view topic, const store::Json& value);
   void add_event(std::string_view kind, const store::Json& body);
   void set_name(std::string_view name);
   void add_tags(const std::vector<std::string>& tags);

@@ -88,6 +88,7 @@ std::optional<Checkpoint> newest_intact(const ActiveRun& run, const store::Exper
                     concat(stored.shards.size(), " of its ", stored.first().shard_count,
                            " ranks have committed"));
       }
+      if (stored.is_left_out) throw Error(ErrorKind::damaged, "it was left out of the bundle");
       store::verify_checkpoint(stored);
       return for_rank(stored, run.admission().rank);
     } catch (const Error& error) {
@@ -132,13 +133,14 @@ void commit_checkpoint(ActiveRun& run, const store::Path& folder, std::int64_t s
   refuse_in_forked_child(run);
   const store::NewManifest manifest = store::describe_and_sync(folder);
   run.writer().add_vital_event(
-      "checkpoint", store::encode_shard({.folder = folder.filename(),
-                                         .step = step,
-                                         .shard_count = options.shards,
-                                         .manifest_hash = store::content_hash(manifest.document),
-                                         .bytes = manifest.bytes,
-                                         .score = options.score,
-                                         .higher_is_better = options.higher_is_better}));
+      "checkpoint",
+      store::dump(store::encode_shard({.folder = folder.filename(),
+                                       .step = step,
+                                       .shard_count = options.shards,
+                                       .manifest_hash = store::content_hash(manifest.document),
+                                       .bytes = manifest.bytes,
+                                       .score = options.score,
+                                       .higher_is_better = options.higher_is_better})));
   try {
     // The points up to this step are safe before the checkpoint counts, or a resume would skip
     // them.

@@ -50,6 +50,8 @@ Request::Request(const Options& options, const store::Settings& settings)
       remote(options.remote
                  ? *options.remote
                  : store::parse_flag("WAYPOST_REMOTE", variable("WAYPOST_REMOTE")).value_or(false)),
+      logs_host(role == Role::training &&
+                settings.flag("comet_auto_log", "env_details").value_or(true)),
       checkpoints_kept(options.checkpoints_kept),
       disk_timeout(timeout_of(options.disk_timeout, "WAYPOST_DISK_TIMEOUT", 90s)),
       upload_timeout(timeout_of(options.upload_timeout, "WAYPOST_UPLOAD_TIMEOUT", 30s)),

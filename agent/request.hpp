@@ -30,6 +30,7 @@ struct Request {
   bool online;
   bool has_api_key;
   bool remote;
+  bool logs_host;
   std::size_t checkpoints_kept;
   std::chrono::milliseconds disk_timeout;
   std::chrono::milliseconds upload_timeout;

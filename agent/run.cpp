@@ -2,8 +2,11 @@
 
 #include "agent/active_run.hpp"
 #include "agent/checkpointing.hpp"
+#include "store/limits.hpp"
+#include "store/metadata.hpp"
 #include "store/text.hpp"
 #include "store/text_file.hpp"
+#include "store/text_points.hpp"
 
 namespace waypost {
 namespace {
@@ -41,6 +44,27 @@ void log_acceptable(ActiveRun& run, std::span<const Metric> metrics, const Posit
 }
 
 store::Json json_of(const Value& value) { return store::parse_json(value.json()); }
+
+store::FileLabel label_of(const AssetOptions& options, const store::Path& place) {
+  const std::string ending = place.extension();
+  return {.name = options.name.empty() ? place.filename().native() : options.name,
+          .step = options.step,
+          .epoch = options.epoch,
+          .context = options.context,
+          .type = options.type,
+          .model = options.model,
+          .metadata = json_of(options.metadata),
+          .overwrites = options.overwrites,
+          .extension = options.type.empty() || ending.empty() ? "" : ending.substr(1)};
+}
+
+std::string without_login(std::string url) {
+  const std::size_t scheme_end = url.find("://");
+  if (scheme_end == std::string::npos) return url;
+  const std::size_t host = scheme_end + 3;
+  const std::size_t at = url.rfind('@', url.find('/', host));
+  return at == std::string::npos || at < host ? url : url.erase(host, at + 1 - host);
+}
 
 }  // namespace
 
@@ -103,7 +127,56 @@ Status Run::log_config(const std::filesystem::path& json_file) noexcept {
 
 Status Run::log_file(const std::filesystem::path& file, std::string_view name,
                      std::optional<std::int64_t> step) noexcept {
-  return guarded(run_, "log_file", [&](ActiveRun& run) { run.log_file(file, name, step); });
+  return guarded(run_, "log_file", [&](ActiveRun& run) {
+    run.log_file(file, label_of({.name = std::string(name), .step = step}, file));
+  });
+}
+
+Status Run::log_asset(const std::filesystem::path& file, const AssetOptions& options) noexcept {
+  return guarded(run_, "log_asset",
+                 [&](ActiveRun& run) { run.log_file(file, label_of(options, file)); });
+}
+
+Status Run::log_remote_asset(std::string_view uri, const AssetOptions& options) noexcept {
+  return guarded(run_, "log_remote_asset", [&](ActiveRun& run) {
+    run.add_event("link", store::link_event(label_of(options, uri), uri));
+  });
+}
+
+Status Run::log_text_metric(std::string_view name, std::string_view text,
+                            const Position& position) noexcept {
+  return guarded(run_, "log_text_metric", [&](ActiveRun& run) {
+    run.add_event("text", store::text_event(name, text, position));
+  });
+}
+
+Status Run::log_output(std::string_view text, Stream stream) noexcept {
+  return guarded(run_, "log_output", [&](ActiveRun& run) {
+    const std::string body = store::dump({{"stderr", stream == Stream::err}});
+    for (const std::string_view piece : store::cut_text(text, store::output_bytes_max)) {
+      agent::require_accepted(run.writer().add_event("output", body, piece));
+    }
+  });
+}
+
+Status Run::log_html(std::string_view html, bool replaces) noexcept {
+  return guarded(run_, "log_html", [&](ActiveRun& run) {
+    for (const store::Json& body : store::html_events(html, replaces)) run.add_event("html", body);
+  });
+}
+
+Status Run::set_graph(std::string_view graph) noexcept {
+  return guarded(run_, "set_graph", [&](ActiveRun& run) { run.log_detail("graph", graph); });
+}
+
+Status Run::set_git(const GitState& git) noexcept {
+  return guarded(run_, "set_git", [&](ActiveRun& run) {
+    run.log_detail("git", {{"commit", git.commit},
+                           {"branch", git.branch},
+                           {"origin", without_login(git.origin)},
+                           {"root", git.root},
+                           {"user", git.user}});
+  });
 }
 
 Status Run::log_other(std::string_view name, const Value& value) noexcept {

@@ -12,7 +12,8 @@ std::string encode_start(const AttemptStart& start) {
                {"host", start.host},
                {"process", to_json(start.process)},
                {"slurm_job", start.slurm_job},
-               {"slurm_restart", start.slurm_restart}});
+               {"slurm_restart", start.slurm_restart},
+               {"source", start.source}});
 }
 
 AttemptStart decode_start(const Json& json) {
@@ -25,7 +26,8 @@ AttemptStart decode_start(const Json& json) {
           .host = json.at("host"),
           .process = process_from_json(json.at("process")),
           .slurm_job = json.at("slurm_job"),
-          .slurm_restart = json.at("slurm_restart")};
+          .slurm_restart = json.at("slurm_restart"),
+          .source = json.at("source")};
 }
 
 }  // namespace waypost::store

@@ -29,6 +29,8 @@ struct AttemptStart {
   /// Names a Slurm job across its requeues. Empty outside Slurm.
   std::string slurm_job{};
   int slurm_restart = 0;
+  /// What an attempt that Waypost did not record was made from, such as "Comet archive".
+  std::string source{};
 };
 
 std::string encode_start(const AttemptStart& start);
@@ -60,6 +62,8 @@ struct Attempt {
   bool is_over = false;
 
   RangeSet records;
+  /// Absent on purpose: a bundle left them out because they had been delivered.
+  RangeSet omitted;
   std::uint64_t dropped_points = 0;
 };
 

@@ -17,8 +17,9 @@ constexpr std::size_t open_databases_max = 32;
 
 std::vector<std::string> list_record_files(const Path& folder) {
   std::vector<std::string> names = list_folder(folder);
-  std::erase_if(names,
-                [](const std::string& name) { return !is_journal(name) && !is_database(name); });
+  std::erase_if(names, [](const std::string& name) {
+    return !is_journal(name) && !is_database(name) && !is_bundle_note(name);
+  });
   return names;
 }
 
@@ -62,6 +63,10 @@ bool Catalog::try_load(const std::vector<std::string>& names, bool is_last_try) 
     Segment segment;
     bool is_unreadable = false;
     try {
+      if (is_bundle_note(name)) {
+        note_.add(read_bundle_note(folder_ / name));
+        continue;
+      }
       segment = is_journal(name) ? read_journal(folder_ / name) : reader_for(name).read_index();
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::newer_format) throw;
@@ -80,8 +85,46 @@ DatabaseReader& Catalog::reader_for(const std::string& name) {
   return *open_.emplace(name, std::make_unique<DatabaseReader>(folder_ / name)).first->second;
 }
 
-std::string_view Catalog::blob(const Source& source, std::int64_t id) {
-  if (is_journal(source.name)) return source.segment.blob(id);
+std::string_view Catalog::column(const Source& source, const Frame& frame, std::size_t column) {
+  const auto offset = static_cast<std::int64_t>(column);
+  return blob(source, frame.first_blob + offset, [&](const Segment& other) -> std::int64_t {
+    const auto same = std::ranges::find_if(other.frames, [&](const Frame& one) {
+      return one.record_range == frame.record_range && one.count == frame.count &&
+             one.attempt == frame.attempt;
+    });
+    return same == other.frames.end() ? 0 : same->first_blob + offset;
+  });
+}
+
+std::string_view Catalog::data(const Source& source, const Event& event) {
+  if (event.blob == 0) return {};
+  return blob(source, event.blob, [&](const Segment& other) -> std::int64_t {
+    const auto same = std::ranges::find_if(other.events, [&](const Event& one) {
+      return one.number == event.number && one.attempt == event.attempt;
+    });
+    return same == other.events.end() ? 0 : same->blob;
+  });
+}
+
+std::string_view Catalog::blob(const Source& source, std::int64_t id,
+                               const std::function<std::int64_t(const Segment&)>& locate) {
+  for (int tries = 1;; ++tries) {
+    try {
+      if (tries == 1) return blob_or_not_found(source, id);
+      if (!newer_ || tries > 2) newer_ = std::make_unique<Catalog>(folder_);
+      for (const Source& successor : newer_->sources_) {
+        const std::int64_t moved = locate(successor.segment);
+        if (moved != 0) return newer_->blob_or_not_found(successor, moved);
+      }
+      throw Error(ErrorKind::not_found, (folder_ / source.name).native() + " is gone");
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::not_found || tries == listings_max) throw;
+    }
+  }
+}
+
+std::string_view Catalog::blob_or_not_found(const Source& source, std::int64_t id) {
+  if (!is_database(source.name)) return source.segment.blob(id);
   try {
     return reader_for(source.name).blob(id);
   } catch (const Error&) {

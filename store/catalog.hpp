@@ -1,9 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "store/bundle_note.hpp"
 #include "store/files.hpp"
 #include "store/segment.hpp"
 
@@ -30,16 +32,25 @@ class Catalog {
 
   [[nodiscard]] const std::vector<Source>& sources() const { return sources_; }
 
-  /// Lasts until the next call. Throws `damaged`, or `not_found` if the file has since been merged
-  /// away, in which case a new catalog has its records.
-  std::string_view blob(const Source& source, std::int64_t id);
+  [[nodiscard]] const BundleNote& note() const { return note_; }
+
+  // These last until the next call, and throw `damaged`. If `gc` has merged the file away
+  // meanwhile, they find the same bytes in its successor.
+  std::string_view column(const Source& source, const Frame& frame, std::size_t column);
+  std::string_view data(const Source& source, const Event& event);
 
  private:
+  /// `locate` gives the blob's id in another segment, or 0.
+  std::string_view blob(const Source& source, std::int64_t id,
+                        const std::function<std::int64_t(const Segment&)>& locate);
+  std::string_view blob_or_not_found(const Source& source, std::int64_t id);
   bool try_load(const std::vector<std::string>& names, bool is_last_try);
   DatabaseReader& reader_for(const std::string& name);
 
   Path folder_;
   std::vector<Source> sources_;
+  BundleNote note_;
+  std::unique_ptr<Catalog> newer_;
   std::map<std::string, std::unique_ptr<DatabaseReader>> open_;
 };
 

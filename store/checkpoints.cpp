@@ -52,14 +52,14 @@ double badness(const StoredCheckpoint* checkpoint) {
 
 }  // namespace
 
-std::string encode_shard(const ShardRecord& shard) {
-  return dump({{"folder", shard.folder},
-               {"step", shard.step},
-               {"shards", shard.shard_count},
-               {"manifest", shard.manifest_hash},
-               {"bytes", shard.bytes},
-               {"score", shard.score && std::isfinite(*shard.score) ? Json(*shard.score) : Json()},
-               {"higher_is_better", shard.higher_is_better}});
+Json encode_shard(const ShardRecord& shard) {
+  return {{"folder", shard.folder},
+          {"step", shard.step},
+          {"shards", shard.shard_count},
+          {"manifest", shard.manifest_hash},
+          {"bytes", shard.bytes},
+          {"score", shard.score && std::isfinite(*shard.score) ? Json(*shard.score) : Json()},
+          {"higher_is_better", shard.higher_is_better}};
 }
 
 std::uint64_t StoredCheckpoint::bytes() const {
@@ -85,8 +85,10 @@ std::vector<StoredCheckpoint> list_checkpoints(const Experiment& experiment) {
     checkpoint.step = record.step;
     checkpoint.is_set_aside |= history.is_set_aside(event.attempt, event.number, record.step);
     checkpoint.is_pruned |= pruned.contains(record.folder);
+    checkpoint.is_left_out |=
+        experiment.catalog().note().checkpoints_left_out.contains(record.folder);
     Path path = inside(experiment.folder() / checkpoints_folder, record.folder);
-    checkpoint.shards.push_back({std::move(record), std::move(path), &attempt});
+    checkpoint.shards.push_back({std::move(record), std::move(path), &attempt, event.time_ms});
   }
   std::vector<StoredCheckpoint> checkpoints;
   for (auto& [place, checkpoint] : grouped) {
@@ -95,13 +97,15 @@ std::vector<StoredCheckpoint> list_checkpoints(const Experiment& experiment) {
         std::ranges::all_of(checkpoint.shards, [](const StoredCheckpoint::Shard& shard) {
           return is_present(shard.path / manifest_name);
         });
+    checkpoint.is_left_out = checkpoint.is_left_out && !checkpoint.is_complete;
     checkpoints.push_back(std::move(checkpoint));
   }
   return checkpoints;
 }
 
 std::optional<std::string> describe_absence(const StoredCheckpoint& checkpoint) {
-  if (checkpoint.is_pruned || checkpoint.is_set_aside) return std::nullopt;
+  if (checkpoint.is_pruned || checkpoint.is_set_aside || checkpoint.is_left_out)
+    return std::nullopt;
   for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
     if (is_present(shard.path)) continue;
     return concat("the checkpoint ", shard.path,
@@ -123,6 +127,16 @@ const StoredCheckpoint* best_checkpoint(const std::vector<StoredCheckpoint>& che
   if (usable.empty()) return nullptr;
   const StoredCheckpoint* const best = std::ranges::min(usable, {}, badness);
   return best->first().score ? best : nullptr;
+}
+
+std::vector<StoredCheckpoint> chosen_checkpoints(const Experiment& experiment,
+                                                 CheckpointChoice choice) {
+  if (choice == CheckpointChoice::none) return {};
+  std::vector<StoredCheckpoint> usable = list_checkpoints(experiment);
+  std::erase_if(usable, [](const StoredCheckpoint& one) { return !one.is_usable(); });
+  if (usable.empty() || choice == CheckpointChoice::all) return usable;
+  const StoredCheckpoint* const best = best_checkpoint(usable);
+  return {choice == CheckpointChoice::best && best != nullptr ? *best : usable.back()};
 }
 
 std::vector<std::string> folders_to_prune(const std::vector<StoredCheckpoint>& checkpoints,

@@ -22,13 +22,14 @@ struct ShardRecord {
   bool higher_is_better = false;
 };
 
-std::string encode_shard(const ShardRecord& shard);
+Json encode_shard(const ShardRecord& shard);
 
 struct StoredCheckpoint {
   struct Shard {
     ShardRecord record;
     Path path;
     const Attempt* attempt = nullptr;
+    std::int64_t time_ms = 0;
   };
 
   std::int64_t step = 0;
@@ -38,6 +39,8 @@ struct StoredCheckpoint {
   bool is_complete = false;
   bool is_set_aside = false;
   bool is_pruned = false;
+  /// A bundle came without its files.
+  bool is_left_out = false;
 
   [[nodiscard]] bool is_usable() const { return is_complete && !is_set_aside && !is_pruned; }
   [[nodiscard]] const ShardRecord& first() const { return shards.front().record; }
@@ -55,6 +58,12 @@ void verify_checkpoint(const StoredCheckpoint& checkpoint);
 
 /// Of the usable ones that training saved with a score, the best. Null if there is none.
 const StoredCheckpoint* best_checkpoint(const std::vector<StoredCheckpoint>& checkpoints);
+
+enum class CheckpointChoice : std::uint8_t { none, last, best, all };
+
+/// Of the usable ones. Where none has a score, the best is the last.
+std::vector<StoredCheckpoint> chosen_checkpoints(const Experiment& experiment,
+                                                 CheckpointChoice choice);
 
 /// The folders to prune so that the last `keep_last` and the best remain.
 std::vector<std::string> folders_to_prune(const std::vector<StoredCheckpoint>& checkpoints,

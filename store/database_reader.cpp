@@ -63,7 +63,7 @@ class FrameParser {
   Frame operator()(CheckedRow row) {
     Frame frame;
     frame.attempt = row.bytes();
-    frame.layout.flags = static_cast<std::uint8_t>(row.integer());
+    frame.layout.flags = static_cast<std::uint8_t>(row.integer()) & stored_flags;
     frame.layout.context = row.bytes();
     if (const std::string_view json = row.bytes(); json != names_json_) {
       names_ = parse_stored_json(json).get<std::vector<std::string>>();
@@ -90,9 +90,7 @@ class FrameParser {
 Coverage coverage_of(std::string_view json) {
   Coverage coverage;
   const Json parsed = parse_stored_json(json);
-  for (const auto& [attempt, ranges] : parsed.items()) {
-    for (const Json& range : ranges) coverage[attempt].add({range.at(0), range.at(1)});
-  }
+  for (const auto& [attempt, ranges] : parsed.items()) coverage[attempt] = ranges_from_json(ranges);
   return coverage;
 }
 

@@ -36,9 +36,7 @@ Cell stored_integer(std::uint64_t value) { return static_cast<std::int64_t>(valu
 
 std::string coverage_json(const Coverage& coverage) {
   Json json = Json::object();
-  for (const auto& [attempt, numbers] : coverage) {
-    for (const Range& range : numbers.ranges()) json[attempt].push_back({range.first, range.last});
-  }
+  for (const auto& [attempt, numbers] : coverage) json[attempt] = to_json(numbers);
   return dump(json);
 }
 

@@ -68,7 +68,7 @@ Experiment::Experiment(Path folder) : folder_(std::move(folder)) {
   }
   // Listed first: an attempt has records before it has a checkpoint.
   const std::vector<std::string> checkpoints = list_folder(folder_ / checkpoints_folder);
-  first_ = std::make_unique<View>(folder_);
+  view_ = std::make_unique<View>(folder_);
   problems_ = history().problems;
   for (const std::string& name : missing_attempts(history(), checkpoints)) {
     problems_.push_back(concat("all records of ", printable(name),
@@ -88,56 +88,12 @@ std::int64_t Experiment::last_seen_ms() const {
   return last;
 }
 
-template <typename Read>
-auto Experiment::with_files_present(Read read) {
-  constexpr int tries_max = 10;
-  for (int tries = 1;; ++tries) {
-    try {
-      return read(newer_ ? *newer_ : *first_);
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::not_found || tries == tries_max || !is_present(folder_)) throw;
-    }
-    newer_ = std::make_unique<View>(folder_);
-  }
+SeriesCursor Experiment::cursor(const SeriesKey& key, SeriesCursor::Skip skip) {
+  return {catalog(), history(), pieces_of(history(), key), problems_, std::move(skip)};
 }
 
-void Experiment::restrict_to_first_view(std::vector<Point>& points, const History& newer) const {
-  std::erase_if(points, [&](const Point& point) {
-    const Attempt* const attempt = history().find_attempt(newer.attempts[point.attempt].id);
-    return attempt == nullptr || !attempt->records.contains(point.record);
-  });
-  for (Point& point : points) {
-    point.attempt =
-        static_cast<std::uint32_t>(history().attempt_index.at(newer.attempts[point.attempt].id));
-  }
-}
-
-std::vector<Point> Experiment::points(const SeriesKey& key) {
-  return with_files_present([&](View& view) {
-    std::vector<Point> points =
-        SeriesReader(view.catalog, view.history, problems_).points(pieces_of(view.history, key));
-    if (&view != first_.get()) restrict_to_first_view(points, view.history);
-    return points;
-  });
-}
-
-Curve Experiment::curve(const SeriesKey& key) {
-  return with_files_present([&](View& view) {
-    return SeriesReader(view.catalog, view.history, problems_).curve(pieces_of(view.history, key));
-  });
-}
-
-std::string Experiment::data_of(const HistoryEvent& event) {
-  if (event.blob == 0) return {};
-  return with_files_present([&](View& view) {
-    for (const HistoryEvent& same : view.history.events) {
-      if (same.number == event.number &&
-          view.history.attempts[same.attempt].id == attempts()[event.attempt].id) {
-        return std::string(view.catalog.blob(*same.source, same.blob));
-      }
-    }
-    throw Error(ErrorKind::damaged, concat("record ", event.number, " is gone from ", folder_));
-  });
+std::string Experiment::data_of(const HistoryEvent& event) const {
+  return std::string(catalog().data(*event.source, *event.stored));
 }
 
 }  // namespace waypost::store

@@ -37,19 +37,32 @@ class Experiment {
   [[nodiscard]] const Path& folder() const { return folder_; }
   [[nodiscard]] std::string key() const { return folder_.filename(); }
   [[nodiscard]] const Origin& origin() const { return origin_; }
-  [[nodiscard]] const History& history() const { return first_->history; }
+  [[nodiscard]] const History& history() const { return view_->history; }
   [[nodiscard]] const std::vector<Attempt>& attempts() const { return history().attempts; }
   [[nodiscard]] const std::vector<Catalog::Source>& sources() const {
-    return first_->catalog.sources();
+    return view_->catalog.sources();
   }
+  [[nodiscard]] Catalog& catalog() const { return view_->catalog; }
   [[nodiscard]] State state() const { return history().verdict.state; }
   [[nodiscard]] std::int64_t last_seen_ms() const;
 
-  /// See `SeriesReader`. A series that is not there is empty.
-  std::vector<Point> points(const SeriesKey& key);
-  Curve curve(const SeriesKey& key);
+  /// A series that is not there is empty. The cursor must not outlive the experiment.
+  SeriesCursor cursor(const SeriesKey& key, SeriesCursor::Skip skip = {});
+  /// Calls `use(point)` for all of a cursor's points.
+  template <typename Use>
+  void for_each_point(const SeriesKey& key, Use use) {
+    SeriesCursor series = cursor(key);
+    for (auto record = series.next(); !record.empty(); record = series.next()) {
+      for (const Point& point : record) use(point);
+    }
+  }
+  Curve curve(const SeriesKey& key) { return cursor(key).curve(); }
+  /// The text of a point that has the flag `is_text`.
+  [[nodiscard]] const std::string& text_of(const Point& point) const {
+    return history().texts.at(point.value);
+  }
   /// The bytes that came with an event. Throws `damaged`.
-  std::string data_of(const HistoryEvent& event);
+  [[nodiscard]] std::string data_of(const HistoryEvent& event) const;
 
   /// What is damaged or missing, as far as reading has found so far.
   [[nodiscard]] const std::vector<std::string>& problems() const { return problems_; }
@@ -61,16 +74,9 @@ class Experiment {
     History history;
   };
 
-  /// Calls `read(view)` with the first view, and with newer ones while files vanish under it.
-  template <typename Read>
-  auto with_files_present(Read read);
-  /// Leaves what the first view had of points that a newer one read.
-  void restrict_to_first_view(std::vector<Point>& points, const History& newer) const;
-
   Path folder_;
   Origin origin_;
-  std::unique_ptr<View> first_;
-  std::unique_ptr<View> newer_;
+  std::unique_ptr<View> view_;
   std::vector<std::string> problems_;
 };
 

@@ -17,9 +17,9 @@ template <typename ForSeries>
 void for_each_point(Experiment& experiment, bool all, ForSeries for_series) {
   for (const auto& [key, pieces] : experiment.history().series) {
     auto for_point = for_series(key);
-    for (const Point& point : experiment.points(key)) {
+    experiment.for_each_point(key, [&](const Point& point) {
       if (all || !point.is_hidden) for_point(point, experiment.attempts()[point.attempt]);
-    }
+    });
   }
 }
 
@@ -48,9 +48,11 @@ void export_jsonl(Experiment& experiment, bool all, const TextSink& write) {
     return [&, opening = concat(R"({"name":)", dump(key.name), R"(,"context":)",
                                 json_string_or_null(key.context))](const Point& point,
                                                                    const Attempt& attempt) {
-      std::string line = concat(opening, R"(,"step":)", step_or(point, "null"), R"(,"value":)",
-                                json_number(point.value), R"(,"time":)", point.time_ms,
-                                R"(,"rank":)", attempt.rank, R"(,"attempt":)", attempt.number);
+      std::string line =
+          concat(opening, R"(,"step":)", step_or(point, "null"), R"(,"value":)",
+                 point.has(is_text) ? dump(experiment.text_of(point)) : json_number(point.value),
+                 R"(,"time":)", point.time_ms, R"(,"rank":)", attempt.rank, R"(,"attempt":)",
+                 attempt.number);
       if ((point.flags & has_epoch) != 0) line += R"(,"epoch":)" + format_double(point.epoch);
       if (all) line += point.is_hidden ? R"(,"hidden":true)" : R"(,"hidden":false)";
       write(line + "}\n");
@@ -63,9 +65,10 @@ void export_csv(Experiment& experiment, bool all, const TextSink& write) {
   for_each_point(experiment, all, [&](const SeriesKey& key) {
     return [&, opening = concat(csv_text(key.name), ",", csv_text(key.context))](
                const Point& point, const Attempt& attempt) {
-      std::string line =
-          concat(opening, ",", step_or(point, ""), ",", format_double(point.value), ",",
-                 point.time_ms, ",", attempt.rank, ",", attempt.number, ",", epoch_or(point, ""));
+      std::string line = concat(
+          opening, ",", step_or(point, ""), ",",
+          point.has(is_text) ? csv_text(experiment.text_of(point)) : format_double(point.value),
+          ",", point.time_ms, ",", attempt.rank, ",", attempt.number, ",", epoch_or(point, ""));
       if (all) line += point.is_hidden ? ",true" : ",false";
       write(line + "\n");
     };
@@ -83,11 +86,13 @@ void export_sqlite(Experiment& experiment, bool all, const Path& file) {
   sqlite::Statement add_point(database, "INSERT INTO points VALUES (?,?,?,?,?,?,?,?,?,?)");
   for_each_point(experiment, all, [&](const SeriesKey& key) {
     return [&](const Point& point, const Attempt& attempt) {
-      const std::string word = std::isfinite(point.value) ? "" : format_double(point.value);
+      std::optional<std::string> word;
+      if (!std::isfinite(point.value)) word = format_double(point.value);
+      if (point.has(is_text)) word = experiment.text_of(point);
       add_point.run(std::initializer_list<Cell>{
           experiment_key, key.name, key.context.empty() ? Cell() : Cell(key.context),
           (point.flags & has_step) != 0 ? Cell(point.step) : Cell(),
-          word.empty() ? Cell(point.value) : Cell(word), point.time_ms, std::int64_t{attempt.rank},
+          word ? Cell(*word) : Cell(point.value), point.time_ms, std::int64_t{attempt.rank},
           static_cast<std::int64_t>(attempt.number),
           (point.flags & has_epoch) != 0 ? Cell(point.epoch) : Cell(),
           std::int64_t{point.is_hidden ? 1 : 0}});

@@ -25,6 +25,8 @@ std::string_view cure_for(int code) {
     case ENOSPC:
     case EDQUOT:
       return "; free some space";
+    case EFBIG:
+      return "; this filesystem limits the size of a file";
     case EACCES:
     case EPERM:
     case EROFS:
@@ -105,10 +107,14 @@ std::size_t File::read(char* into, std::size_t count) const {
   return done;
 }
 
-std::string File::read_at(std::uint64_t offset, std::size_t count) const {
+void File::seek(std::uint64_t offset) const {
   if (::lseek(descriptor_, static_cast<off_t>(offset), SEEK_SET) < 0) {
     throw_system_error("read", path_);
   }
+}
+
+std::string File::read_at(std::uint64_t offset, std::size_t count) const {
+  seek(offset);
   std::string bytes(count, '\0');
   bytes.resize(read(bytes.data(), count));
   return bytes;

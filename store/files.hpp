@@ -32,6 +32,7 @@ class File {
   File& operator=(File&& other) noexcept;
   ~File();
 
+  void seek(std::uint64_t offset) const;
   /// Reads until `count` bytes or the end of the file, and returns how many came.
   std::size_t read(char* into, std::size_t count) const;
   [[nodiscard]] std::string read_at(std::uint64_t offset, std::size_t count) const;

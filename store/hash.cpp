@@ -27,18 +27,28 @@ std::string content_hash(std::string_view bytes) {
   return hex_of(XXH3_128bits(bytes.data(), bytes.size()));
 }
 
-FileDigest digest_file(const std::filesystem::path& file,
-                       const std::function<void(std::string_view)>& on_block) {
-  XXH3_state_t state;
-  XXH3_INITSTATE(&state);
-  XXH3_128bits_reset(&state);
+struct Hasher::State {
+  XXH3_state_t hash{};
   std::uint64_t bytes = 0;
-  for_each_block(file, [&](std::string_view block) {
-    XXH3_128bits_update(&state, block.data(), block.size());
-    bytes += block.size();
-    if (on_block) on_block(block);
-  });
-  return {.hash = hex_of(XXH3_128bits_digest(&state)), .bytes = bytes};
+};
+
+Hasher::Hasher() : state_(std::make_unique<State>()) { XXH3_128bits_reset(&state_->hash); }
+
+Hasher::~Hasher() = default;
+
+void Hasher::add(std::string_view bytes) {
+  XXH3_128bits_update(&state_->hash, bytes.data(), bytes.size());
+  state_->bytes += bytes.size();
+}
+
+FileDigest Hasher::digest() const {
+  return {.hash = hex_of(XXH3_128bits_digest(&state_->hash)), .bytes = state_->bytes};
+}
+
+FileDigest digest_file(const std::filesystem::path& file) {
+  Hasher hasher;
+  for_each_block(file, [&](std::string_view block) { hasher.add(block); });
+  return hasher.digest();
 }
 
 std::string to_hex(std::string_view bytes) {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -20,9 +20,23 @@ struct FileDigest {
   bool operator==(const FileDigest&) const = default;
 };
 
-/// Reads the file once, and shows each block to `on_block` if there is one.
-FileDigest digest_file(const std::filesystem::path& file,
-                       const std::function<void(std::string_view)>& on_block = {});
+/// Takes bytes in pieces.
+class Hasher {
+ public:
+  Hasher();
+  ~Hasher();
+  Hasher(const Hasher&) = delete;
+  Hasher& operator=(const Hasher&) = delete;
+
+  void add(std::string_view bytes);
+  [[nodiscard]] FileDigest digest() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+FileDigest digest_file(const std::filesystem::path& file);
 
 std::string to_hex(std::string_view bytes);
 

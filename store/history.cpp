@@ -7,6 +7,7 @@
 
 #include "store/naming.hpp"
 #include "store/text.hpp"
+#include "store/text_points.hpp"
 
 namespace waypost::store {
 namespace {
@@ -66,7 +67,7 @@ void gather_events(History& history, const Catalog& catalog) {
       try {
         HistoryEvent parsed{
             attempt, event.number, event.time_ms, event.kind, parse_stored_json(event.json),
-            &source, event.blob};
+            &source, &event};
         note_event(history.attempts[attempt], parsed);
         history.events.push_back(std::move(parsed));
       } catch (const std::exception& error) {
@@ -92,17 +93,21 @@ void put_in_order(History& history) {
   std::ranges::sort(history.events, {}, event_identity);
 }
 
-void gather_series(History& history, const Catalog& catalog) {
-  for (const Catalog::Source& source : catalog.sources()) {
-    for (const Frame& frame : source.segment.frames) {
-      const std::size_t attempt = history.attempt_index.at(frame.attempt);
-      SeriesKey key{"", frame.layout.context, history.attempts[attempt].rank};
-      for (std::size_t index = 0; index < frame.layout.names.size(); ++index) {
-        key.name = frame.layout.names[index];
-        history.series[key].push_back({attempt, &source, &frame, index});
-      }
+void add_pieces(History& history, const Catalog::Source& source) {
+  for (const Frame& frame : source.segment.frames) {
+    const std::size_t attempt = history.attempt_index.at(frame.attempt);
+    SeriesKey key{"", frame.layout.context, history.attempts[attempt].rank};
+    for (std::size_t index = 0; index < frame.layout.names.size(); ++index) {
+      key.name = frame.layout.names[index];
+      history.series[key].push_back({attempt, &source, &frame, index});
     }
   }
+}
+
+void gather_series(History& history, const Catalog& catalog) {
+  gather_text_points(history);
+  for (const Catalog::Source& source : catalog.sources()) add_pieces(history, source);
+  for (const Catalog::Source& source : history.text_sources) add_pieces(history, source);
   for (auto& [key, pieces] : history.series) {
     std::ranges::sort(pieces, {}, [](const Piece& piece) {
       return std::tuple(piece.attempt, piece.frame->record_range.first, piece.name_index);
@@ -142,6 +147,19 @@ bool takes_effect(const History& history, const HistoryEvent& rewind,
   return false;
 }
 
+void apply_note(History& history, const BundleNote& note) {
+  for (const auto& [id, said] : note.attempts) {
+    const auto index = history.attempt_index.find(id);
+    if (index == history.attempt_index.end()) continue;
+    Attempt& attempt = history.attempts[index->second];
+    attempt.last_seen_ms = std::max(attempt.last_seen_ms, said.last_seen_ms);
+    attempt.is_over = said.is_over;
+    attempt.omitted = said.omitted;
+    attempt.omitted.remove(attempt.records);
+    history.rewinds[index->second] = said.rewinds;
+  }
+}
+
 void apply_rewinds(History& history) {
   history.set_aside.resize(history.attempts.size());
   for (const HistoryEvent& event : history.events) {
@@ -154,14 +172,19 @@ void apply_rewinds(History& history) {
         covered[found->second] = {.last_record = last_record, .after_step = step};
       }
     }
-    if (covered.empty() || !takes_effect(history, event, covered, step)) continue;
+    std::set<std::uint64_t>& in_effect = history.rewinds[event.attempt];
+    if (!in_effect.contains(event.number) &&
+        (covered.empty() || !takes_effect(history, event, covered, step)))
+      continue;
+    in_effect.insert(event.number);
     for (const auto& [attempt, rule] : covered) history.set_aside[attempt].push_back(rule);
   }
 }
 
 void report_gaps(History& history) {
   for (const Attempt& attempt : history.attempts) {
-    const RangeSet gaps = attempt.records.gaps();
+    RangeSet gaps = attempt.records.gaps();
+    gaps.remove(attempt.omitted);
     if (gaps.empty()) continue;
     const Range first = gaps.ranges().front();
     history.problems.push_back(concat("attempt ", attempt.id, " is missing ",
@@ -178,6 +201,7 @@ History::History(const Catalog& catalog) {
   gather_events(*this, catalog);
   put_in_order(*this);
   gather_series(*this, catalog);
+  apply_note(*this, catalog.note());
   apply_rewinds(*this);
   judge_attempts(attempts);
   verdict = judge_experiment(attempts);

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <list>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -27,7 +29,7 @@ struct HistoryEvent {
   std::string kind;
   Json body;
   const Catalog::Source* source = nullptr;
-  std::int64_t blob = 0;
+  const Event* stored = nullptr;
 };
 
 /// One name's column of a frame.
@@ -66,6 +68,11 @@ struct History {
   std::map<SeriesKey, std::vector<Piece>> series;
   /// For each attempt.
   std::vector<std::vector<SetAside>> set_aside;
+  /// By attempt: the numbers of its rewinds that have taken effect.
+  std::map<std::size_t, std::set<std::uint64_t>> rewinds;
+  /// The values of the points that are text, and the frames that stand for those points.
+  std::map<double, std::string> texts;
+  std::list<Catalog::Source> text_sources;
   Verdict verdict;
   std::vector<std::string> forks;
   /// Damage, and ranges of records that no file holds.

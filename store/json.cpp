@@ -68,6 +68,22 @@ std::string json_string_or_null(std::string_view text) {
   return text.empty() ? "null" : dump(text);
 }
 
+Json to_json(const RangeSet& numbers) {
+  Json list = Json::array();
+  for (const Range& range : numbers.ranges()) list.push_back({range.first, range.last});
+  return list;
+}
+
+RangeSet ranges_from_json(const Json& list) {
+  RangeSet numbers;
+  for (const Json& pair : list) {
+    const Range range{pair.at(0), pair.at(1)};
+    if (range.first > range.last) throw Error(ErrorKind::damaged, "a range runs backwards");
+    numbers.add(range);
+  }
+  return numbers;
+}
+
 std::string json_number(double value) {
   return std::isfinite(value) ? format_double(value) : concat("\"", format_double(value), "\"");
 }

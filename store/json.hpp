@@ -1,9 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include <nlohmann/json.hpp>
+
+#include "store/range_set.hpp"
 
 namespace waypost::store {
 
@@ -24,5 +27,18 @@ std::string json_string_or_null(std::string_view text);
 
 /// A JSON number, or one of the strings "NaN", "Infinity" and "-Infinity".
 std::string json_number(double value);
+
+/// Empty if the field is absent or null.
+template <typename Value>
+std::optional<Value> optional_field(const Json& object, const char* name) {
+  const auto field = object.find(name);
+  if (field == object.end() || field->is_null()) return std::nullopt;
+  return field->get<Value>();
+}
+
+/// A list of `[first, last]`.
+Json to_json(const RangeSet& numbers);
+/// Throws `damaged` for a range that runs backwards.
+RangeSet ranges_from_json(const Json& list);
 
 }  // namespace waypost::store

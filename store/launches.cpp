@@ -35,6 +35,12 @@ bool saw(const Attempt& later, const Attempt& earlier) {
          std::ranges::count(later.start.after, earlier.start.launch) > 0;
 }
 
+/// An attempt from elsewhere does not say what it saw, so only its times can tell.
+bool is_fork(const Attempt& earlier, const Attempt& later) {
+  const bool are_both_ours = earlier.start.source.empty() && later.start.source.empty();
+  return !saw(later, earlier) && (are_both_ours || later.start_ms < earlier.last_seen_ms);
+}
+
 std::vector<const Attempt*> in_causal_order(const std::vector<const Attempt*>& launches) {
   std::vector<std::size_t> waiting_for(launches.size());
   std::vector<std::vector<std::size_t>> followers(launches.size());
@@ -84,7 +90,7 @@ std::vector<std::string> order_launches(std::vector<Attempt>& attempts) {
   const std::vector<const Attempt*> evaluators = founders(attempts, Role::evaluator);
   std::vector<std::string> forks;
   for (std::size_t index = 1; index < training.size(); ++index) {
-    if (saw(*training[index], *training[index - 1])) continue;
+    if (!is_fork(*training[index - 1], *training[index])) continue;
     forks.push_back(concat("attempts ", training[index - 1]->id, " and ", training[index]->id,
                            " never saw each other (a fork); the second counts as the later"));
   }
@@ -126,7 +132,7 @@ void judge_attempts(std::vector<Attempt>& attempts) {
     first->second = std::min(first->second, attempt.number);
   }
   for (Attempt& attempt : attempts) {
-    attempt.is_over = attempt.has_end;
+    attempt.is_over = attempt.is_over || attempt.has_end;
     if (attempt.has_end) continue;
     const AttemptStart& start = attempt.start;
     const Liveness liveness = liveness_of(start.process);
@@ -135,7 +141,8 @@ void judge_attempts(std::vector<Attempt>& attempts) {
         std::ranges::any_of(restarts[start.slurm_job], [&](const auto& restart) {
           return restart.first > start.slurm_restart && restart.second > attempt.number;
         });
-    attempt.is_over = liveness == Liveness::gone || (was_requeued && liveness != Liveness::alive);
+    attempt.is_over = attempt.is_over || liveness == Liveness::gone ||
+                      (was_requeued && liveness != Liveness::alive);
     const bool is_silent = age_of(attempt.last_seen_ms) > silence_until_dead;
     attempt.state = attempt.is_over || is_silent ? State::dead : State::running;
   }

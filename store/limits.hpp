@@ -16,6 +16,9 @@ inline constexpr std::size_t name_bytes_max = 1024;
 inline constexpr std::size_t nesting_max = 64;
 inline constexpr std::size_t record_bytes_max = 4 * mebibyte;
 inline constexpr std::size_t inline_file_bytes_max = 256 * kibibyte;
+/// Of one record. Longer output takes several.
+inline constexpr std::size_t output_bytes_max = 64 * kibibyte;
+inline constexpr std::size_t error_bytes_max = 64 * kibibyte;
 inline constexpr std::size_t chunk_points_max = 4096;
 inline constexpr std::size_t journal_bytes_max = 16 * mebibyte;
 inline constexpr std::size_t queue_bytes_max = 32 * mebibyte;

@@ -1,77 +1,117 @@
 #include "store/logged_files.hpp"
 
+#include <algorithm>
 #include <set>
-#include <tuple>
 
 #include <waypost/error.hpp>
 
+#include "store/content.hpp"
 #include "store/limits.hpp"
 #include "store/naming.hpp"
 #include "store/text.hpp"
 
 namespace waypost::store {
+namespace {
 
-FileEvent take_file(const Path& folder, std::string_view attempt, const Path& source,
-                    std::string_view name, std::optional<std::int64_t> step) {
-  check_name("file name", name);
+Json encode_label(const FileLabel& label) {
+  check_name("file name", label.name);
+  Json body{{"name", label.name}, {"step", label.step ? Json(*label.step) : Json()}};
+  for (const auto& [field, text] : {std::pair("context", &label.context),
+                                    {"type", &label.type},
+                                    {"model", &label.model},
+                                    {"extension", &label.extension},
+                                    {"id", &label.id}}) {
+    if (text->empty()) continue;
+    check_name(concat("file's ", field), *text);
+    body[field] = *text;
+  }
+  if (!label.metadata.is_null() && !label.metadata.is_object()) {
+    throw Error(ErrorKind::invalid, "a file's metadata must be a map of names to values");
+  }
+  if (label.epoch) body["epoch"] = *label.epoch;
+  if (!label.metadata.empty()) body["metadata"] = label.metadata;
+  if (label.overwrites) body["overwrites"] = true;
+  return body;
+}
+
+FileLabel decode_label(const Json& body) {
+  return {.name = body.at("name"),
+          .step = optional_field<std::int64_t>(body, "step"),
+          .epoch = optional_field<std::int64_t>(body, "epoch"),
+          .context = body.value("context", ""),
+          .type = body.value("type", ""),
+          .model = body.value("model", ""),
+          .metadata = body.value("metadata", Json()),
+          .overwrites = body.value("overwrites", false),
+          .extension = body.value("extension", ""),
+          .id = body.value("id", "")};
+}
+
+}  // namespace
+
+FileEvent take_file(const Path& folder, std::string_view attempt, const FileLabel& label,
+                    const std::function<void(const BlockSink&)>& read) {
+  FileEvent event{.body = encode_label(label), .data = {}};
   const Path temporary = folder / temporary_name(attempt);
-  std::string data;
   std::optional<File> copy;
   std::uint64_t copied = 0;
-  FileDigest digest;
+  Hasher hasher;
   try {
     // One pass, so that the hash is of the bytes kept even if the source is changing.
-    digest = digest_file(source, [&](std::string_view block) {
-      data += block;
-      if (!copy && data.size() <= inline_file_bytes_max) return;
+    read([&](std::string_view block) {
+      hasher.add(block);
+      event.data += block;
+      if (!copy && event.data.size() <= inline_file_bytes_max) return;
       if (!copy) copy = File::create(temporary);
-      copy->write_at(copied, data);
-      copied += data.size();
-      data.clear();
+      copy->write_at(copied, event.data);
+      copied += event.data.size();
+      event.data.clear();
     });
     if (copy) {
       copy->sync();
       make_folders(folder / files_folder);
-      rename_synced(temporary, folder / files_folder / digest.hash);
+      rename_synced(temporary, folder / files_folder / hasher.digest().hash);
     }
   } catch (const Error&) {
     try_remove_tree(temporary);
     throw;
   }
-  return {.json = dump({{"name", name},
-                        {"hash", digest.hash},
-                        {"bytes", digest.bytes},
-                        {"step", step ? Json(*step) : Json()},
-                        {"inline", !copy}}),
-          .data = std::move(data)};
+  const FileDigest digest = hasher.digest();
+  event.body.update({{"hash", digest.hash}, {"bytes", digest.bytes}, {"inline", !copy}});
+  return event;
+}
+
+Json link_event(const FileLabel& label, std::string_view uri) {
+  if (uri.empty()) throw Error(ErrorKind::invalid, "a link needs an address");
+  Json body = encode_label(label);
+  body["uri"] = uri;
+  return body;
 }
 
 std::vector<LoggedFile> logged_files(const Experiment& experiment) {
   std::vector<LoggedFile> files;
-  std::set<std::tuple<std::string, std::string, std::optional<std::int64_t>>> seen;
+  std::set<std::string> seen;
   for (const HistoryEvent& event : experiment.history().events) {
-    if (event.kind != "file") continue;
+    if (event.kind != "file" && event.kind != "link") continue;
     const Json& body = event.body;
-    LoggedFile file{.name = body.at("name"),
-                    .digest = {.hash = body.at("hash"), .bytes = body.at("bytes")},
-                    .step = {},
-                    .path = {},
-                    .event = &event};
-    if (!body.at("step").is_null()) file.step = body.at("step").get<std::int64_t>();
-    if (!body.at("inline").get<bool>()) {
-      file.path = inside(experiment.folder() / files_folder, file.digest.hash);
+    LoggedFile file{.label = decode_label(body), .event = &event};
+    if (event.kind == "link") {
+      file.uri = body.at("uri");
+    } else {
+      file.digest = {.hash = body.at("hash"), .bytes = body.at("bytes")};
+      if (!body.at("inline").get<bool>()) {
+        file.path = inside(experiment.folder() / files_folder, file.digest.hash);
+      }
     }
-    if (seen.emplace(file.name, file.digest.hash, file.step).second)
-      files.push_back(std::move(file));
+    // One that overwrites counts each time, since it may undo the one before.
+    if (seen.insert(dump(body)).second || file.label.overwrites) files.push_back(std::move(file));
   }
   return files;
 }
 
 void verify_file(const Path& file, const FileDigest& digest) {
   if (!is_present(file)) throw Error(ErrorKind::damaged, concat(file, " is missing"));
-  if (digest_file(file) != digest) {
-    throw Error(ErrorKind::damaged, concat(file, " is damaged: it does not match its hash"));
-  }
+  if (digest_file(file) != digest) throw_hash_mismatch(file);
 }
 
 }  // namespace waypost::store

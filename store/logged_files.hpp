@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,25 +12,52 @@
 // large one is copied to `files/<content hash>`.
 namespace waypost::store {
 
+/// All that is said of a file besides its bytes.
+struct FileLabel {
+  std::string name;
+  std::optional<std::int64_t> step{};
+  std::optional<std::int64_t> epoch{};
+  std::string context{};
+  /// Comet's word for it, such as `image` or `source_code`. Empty for a plain file.
+  std::string type{};
+  /// The model that it is part of.
+  std::string model{};
+  /// A map, or null.
+  Json metadata{};
+  /// It replaces the earlier files of its name.
+  bool overwrites = false;
+  /// For a name that does not end in it, such as an image's title.
+  std::string extension{};
+  /// Its id on Comet, if it came with one.
+  std::string id{};
+};
+
 struct FileEvent {
-  std::string json;
+  Json body;
   std::string data;
 };
 
-/// Reads `source`, stores it if it is large, and returns the event to append.
-FileEvent take_file(const Path& folder, std::string_view attempt, const Path& source,
-                    std::string_view name, std::optional<std::int64_t> step);
+using BlockSink = std::function<void(std::string_view)>;
+
+/// Takes the bytes that `read` gives, stores them if they are many, and returns the event to
+/// append. Throws `invalid` for a bad label.
+FileEvent take_file(const Path& folder, std::string_view attempt, const FileLabel& label,
+                    const std::function<void(const BlockSink&)>& read);
+
+/// The body of a `link` event: a file that stays where it is.
+Json link_event(const FileLabel& label, std::string_view uri);
 
 struct LoggedFile {
-  std::string name;
-  FileDigest digest;
-  std::optional<std::int64_t> step;
-  /// Empty for a small file, whose bytes are `Experiment::data_of(*event)`.
-  Path path;
+  FileLabel label;
+  FileDigest digest{};
+  /// Empty for a small file, whose bytes are `Experiment::data_of(*event)`, and for a link.
+  Path path{};
+  /// Where a linked file is. Empty for one that was stored.
+  std::string uri{};
   const HistoryEvent* event = nullptr;
 };
 
-/// The same content under the same name and step is listed once.
+/// Files and links. What was logged twice in the same way is listed once.
 std::vector<LoggedFile> logged_files(const Experiment& experiment);
 
 /// Throws `damaged` unless `file` is there and has this digest.

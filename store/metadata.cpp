@@ -5,6 +5,7 @@
 
 #include <waypost/error.hpp>
 
+#include "store/limits.hpp"
 #include "store/text.hpp"
 
 namespace waypost::store {
@@ -22,6 +23,14 @@ void flatten(const Json& map, std::vector<std::string>& path, const std::string&
       flat.push_back({{"name", name}, {"path", path}, {"value", value}});
     }
     path.pop_back();
+  }
+}
+
+void add_detail(Json& detail, const Json& more) {
+  if (detail.is_object() && more.is_object()) {
+    detail.update(more);
+  } else {
+    detail = more;
   }
 }
 
@@ -43,10 +52,16 @@ Metadata::Metadata(const History& history) {
       for (const Json& tag : body.at("tags")) tags.insert(tag.get<std::string>());
     } else if (event->kind == "other") {
       others[body.at("name")] = body.at("value");
+    } else if (event->kind == "detail") {
+      add_detail(details[body.at("topic")], body.at("value"));
+    } else if (event->kind == "html") {
+      if (!html || body.at("replaces").get<bool>()) html.emplace();
+      *html += body.at("html").get_ref<const std::string&>();
     } else if (event->kind == "params") {
       for (const Json& entry : body.at("values")) {
-        parameters[entry.at("name")].push_back(
-            {entry.at("path"), entry.at("value"), event->attempt, event->time_ms});
+        parameters[entry.at("name")].push_back({entry.at("path"), entry.at("value"), event->attempt,
+                                                event->time_ms,
+                                                entry.value("extras", Json::object())});
       }
     }
   }
@@ -54,6 +69,18 @@ Metadata::Metadata(const History& history) {
 
 std::string describe_change(std::string_view parameter, const Json& from, const Json& to) {
   return concat("parameter ", parameter, " changed from ", dump(from), " to ", dump(to));
+}
+
+std::vector<Json> html_events(std::string_view html, bool replaces) {
+  // JSON may take six bytes for one.
+  std::vector<std::string_view> pieces = cut_text(html, record_bytes_max / 8);
+  if (pieces.empty()) pieces.emplace_back();
+  std::vector<Json> bodies;
+  bodies.reserve(pieces.size());
+  for (const std::string_view piece : pieces) {
+    bodies.push_back({{"html", piece}, {"replaces", replaces && bodies.empty()}});
+  }
+  return bodies;
 }
 
 Json params_event(const Json& map) {

@@ -8,7 +8,7 @@
 
 #include "store/history.hpp"
 
-// Name, tags, parameters and others: how they are written as events, and read back.
+// Name, tags, parameters, others and details: how they are written as events, and read back.
 namespace waypost::store {
 
 /// One value that an attempt gave a parameter.
@@ -18,6 +18,8 @@ struct ParameterValue {
   Json value;
   std::size_t attempt = 0;
   std::int64_t time_ms = 0;
+  /// Those of a parameter from Comet's SDK: `context`, `step` and `source`.
+  Json extras = Json::object();
 };
 
 struct Metadata {
@@ -29,9 +31,16 @@ struct Metadata {
   /// launch, and within it of the lowest rank.
   std::map<std::string, std::vector<ParameterValue>> parameters;
   std::map<std::string, Json> others;
+  /// By topic, such as `host`, `git` or `graph`; docs/store-format.md lists them. Maps add up key
+  /// by key, and anything else replaces what was there.
+  std::map<std::string, Json> details;
+  std::optional<std::string> html;
 };
 
 std::string describe_change(std::string_view parameter, const Json& from, const Json& to);
+
+/// The bodies of as many `html` events as it takes.
+std::vector<Json> html_events(std::string_view html, bool replaces);
 
 /// The body of a `params` event, with nested maps flattened. Throws `invalid` for a bad name.
 Json params_event(const Json& map);

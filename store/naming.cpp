@@ -47,6 +47,10 @@ bool is_database(std::string_view file_name) {
   return file_name.ends_with(database_suffix) && leading_number(file_name) > 0;
 }
 
+bool is_receipt(std::string_view file_name) {
+  return file_name.starts_with("receipt.") && file_name.ends_with(".json");
+}
+
 bool is_key(std::string_view text) {
   return text.size() >= 32 && text.size() <= 50 && std::ranges::all_of(text, [](char letter) {
            return (letter >= '0' && letter <= '9') || (letter >= 'a' && letter <= 'z') ||

@@ -39,6 +39,8 @@ std::string temporary_name(std::string_view owner);
 
 bool is_journal(std::string_view file_name);
 bool is_database(std::string_view file_name);
+/// In a server's folder under `uploads/`: what another ledger knew.
+bool is_receipt(std::string_view file_name);
 
 /// 32 to 50 letters and digits.
 bool is_key(std::string_view text);

@@ -47,6 +47,11 @@ bool RangeSet::contains(Range range) const {
   return found != ranges_.end() && found->first <= range.first && found->last >= range.last;
 }
 
+Range RangeSet::range_around(std::uint64_t number) const {
+  const auto found = std::ranges::lower_bound(ranges_, number, {}, &Range::last);
+  return found != ranges_.end() && found->first <= number ? *found : Range{number, number};
+}
+
 std::uint64_t RangeSet::count() const {
   std::uint64_t total = 0;
   for (const Range& range : ranges_) total += range.last - range.first + 1;

@@ -22,6 +22,8 @@ class RangeSet {
 
   [[nodiscard]] bool contains(Range range) const;
   [[nodiscard]] bool contains(std::uint64_t number) const { return contains({number, number}); }
+  /// The range that holds `number`, or else just `number`.
+  [[nodiscard]] Range range_around(std::uint64_t number) const;
   [[nodiscard]] bool empty() const { return ranges_.empty(); }
   [[nodiscard]] std::uint64_t count() const;
   /// The highest number, or 0.

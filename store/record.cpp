@@ -157,12 +157,15 @@ ParsedRecord parse_record(std::string_view bytes, std::uint64_t seed) noexcept {
   if (load<std::uint64_t>(start + checksum_at) != checksum_of({start, length}, seed)) {
     return {.outcome = Outcome::invalid, .bytes = length};
   }
-  return {.outcome = Outcome::valid,
-          .bytes = length,
-          .record = {.kind = load<RecordKind>(start + kind_at),
-                     .number = load<std::uint64_t>(start + number_at),
-                     .time_ms = load<std::int64_t>(start + time_at),
-                     .body = {start + body_at, length - framing_bytes}}};
+  return {.outcome = Outcome::valid, .bytes = length, .record = view_of_record({start, length})};
+}
+
+Record view_of_record(std::string_view bytes) noexcept {
+  const char* const start = bytes.data();
+  return {.kind = load<RecordKind>(start + kind_at),
+          .number = load<std::uint64_t>(start + number_at),
+          .time_ms = load<std::int64_t>(start + time_at),
+          .body = {start + body_at, bytes.size() - framing_bytes}};
 }
 
 PointsBody decode_points(std::string_view body) {
@@ -178,7 +181,7 @@ PointsBody decode_points(std::string_view body) {
 Layout decode_layout(std::string_view layout) {
   Cursor cursor(layout);
   Layout decoded;
-  decoded.flags = cursor.read<std::uint8_t>();
+  decoded.flags = cursor.read<std::uint8_t>() & stored_flags;
   decoded.context = cursor.read_counted<std::uint16_t>();
   while (!cursor.rest().empty()) decoded.names.emplace_back(cursor.read_counted<std::uint16_t>());
   return decoded;

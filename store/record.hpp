@@ -54,10 +54,15 @@ struct ParsedRecord {
 
 /// Examines the record that `bytes` start with. `seed` is `checksum(owner)`.
 ParsedRecord parse_record(std::string_view bytes, std::uint64_t seed) noexcept;
+/// For a whole record that needs no checking, such as one straight from an encoder.
+Record view_of_record(std::string_view bytes) noexcept;
 
 inline constexpr std::uint8_t has_step = 1;
 inline constexpr std::uint8_t has_epoch = 2;
 inline constexpr std::uint8_t steps_restart = 4;
+inline constexpr std::uint8_t stored_flags = has_step | has_epoch | steps_restart;
+/// Never stored: see text_points.hpp.
+inline constexpr std::uint8_t is_text = 8;
 
 /// What the records of one frame have in common.
 struct Layout {

@@ -42,11 +42,11 @@ void SegmentBuilder::add_points(const Record& record) {
   if (last_used_ == nullptr || last_used_->first != points.layout) {
     auto found = open_frames_.find(points.layout);
     if (found == open_frames_.end()) {
-      found = open_frames_.emplace(points.layout, OpenFrame{decode_layout(points.layout)}).first;
+      found = open_frames_.emplace(points.layout, FrameRows{decode_layout(points.layout)}).first;
     }
     last_used_ = &*found;
   }
-  OpenFrame& open = last_used_->second;
+  FrameRows& open = last_used_->second;
   if (points.values.size() != open.layout.names.size() * sizeof(double)) {
     throw Error(ErrorKind::damaged, "a record's names and values differ in number");
   }
@@ -71,32 +71,36 @@ void SegmentBuilder::add_event(const Record& record) {
        .blob = event.data.empty() ? 0 : segment_.add_blob(std::string(event.data))});
 }
 
-void SegmentBuilder::close(OpenFrame& open) {
-  const std::size_t count = open.records.size();
+void add_frame(Segment& segment, const std::string& attempt, const FrameRows& rows) {
+  const std::size_t count = rows.records.size();
   if (count == 0) return;
-  const auto [step_min, step_max] = std::ranges::minmax(open.steps);
-  Frame frame{.attempt = attempt_,
-              .layout = open.layout,
+  const auto [step_min, step_max] = std::ranges::minmax(rows.steps);
+  Frame frame{.attempt = attempt,
+              .layout = rows.layout,
               .count = count,
-              .record_range = {static_cast<std::uint64_t>(open.records.front()),
-                               static_cast<std::uint64_t>(open.records.back())},
+              .record_range = {static_cast<std::uint64_t>(rows.records.front()),
+                               static_cast<std::uint64_t>(rows.records.back())},
               .step_min = step_min,
               .step_max = step_max,
-              .time_last_ms = open.times.back(),
-              .first_blob = segment_.add_blob(encode_column(open.records))};
-  segment_.add_blob(encode_column(open.times));
-  segment_.add_blob(encode_column(open.steps));
-  segment_.add_blob(encode_column(open.epochs));
-  const std::size_t row_bytes = open.layout.names.size() * sizeof(double);
-  column_.resize(count);
+              .time_last_ms = rows.times.back(),
+              .first_blob = segment.add_blob(encode_column(rows.records))};
+  segment.add_blob(encode_column(rows.times));
+  segment.add_blob(encode_column(rows.steps));
+  segment.add_blob(encode_column(rows.epochs));
+  const std::size_t row_bytes = rows.layout.names.size() * sizeof(double);
+  std::vector<double> column(count);
   for (std::size_t offset = 0; offset < row_bytes; offset += sizeof(double)) {
-    const char* from = open.values.data() + offset;
+    const char* from = rows.values.data() + offset;
     for (std::size_t row = 0; row < count; ++row)
-      column_[row] = load<double>(from + (row * row_bytes));
-    segment_.add_blob(encode_column(column_));
-    frame.extremes.push_back(extremes_of(column_));
+      column[row] = load<double>(from + (row * row_bytes));
+    segment.add_blob(encode_column(column));
+    frame.extremes.push_back(extremes_of(column));
   }
-  segment_.frames.push_back(std::move(frame));
+  segment.frames.push_back(std::move(frame));
+}
+
+void SegmentBuilder::close(FrameRows& open) {
+  add_frame(segment_, attempt_, open);
   open.records.clear();
   open.times.clear();
   open.steps.clear();

@@ -8,6 +8,20 @@
 
 namespace waypost::store {
 
+/// A frame before it is compressed.
+struct FrameRows {
+  Layout layout;
+  std::vector<std::int64_t> records{};
+  std::vector<std::int64_t> times{};
+  std::vector<std::int64_t> steps{};
+  std::vector<double> epochs{};
+  /// Row by row, as the records hold them.
+  std::string values{};
+};
+
+/// Adds nothing if there are no rows. The coverage is left to the caller.
+void add_frame(Segment& segment, const std::string& attempt, const FrameRows& rows);
+
 /// Turns one attempt's records into a segment, compressing each frame as it fills.
 class SegmentBuilder {
  public:
@@ -19,20 +33,11 @@ class SegmentBuilder {
   Segment take();
 
  private:
-  struct OpenFrame {
-    Layout layout;
-    std::vector<std::int64_t> records{};
-    std::vector<std::int64_t> times{};
-    std::vector<std::int64_t> steps{};
-    std::vector<double> epochs{};
-    /// Row by row, as the records hold them.
-    std::string values{};
-  };
-  using OpenFrames = std::map<std::string, OpenFrame, std::less<>>;
+  using OpenFrames = std::map<std::string, FrameRows, std::less<>>;
 
   void add_points(const Record& record);
   void add_event(const Record& record);
-  void close(OpenFrame& open);
+  void close(FrameRows& open);
   void close_all();
 
   std::string attempt_;
@@ -41,7 +46,6 @@ class SegmentBuilder {
   /// By encoded layout.
   OpenFrames open_frames_;
   OpenFrames::value_type* last_used_ = nullptr;
-  std::vector<double> column_;
 };
 
 Segment read_journal(const Path& file);

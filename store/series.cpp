@@ -1,7 +1,6 @@
 #include "store/series.hpp"
 
 #include <algorithm>
-#include <array>
 #include <tuple>
 
 #include <waypost/error.hpp>
@@ -12,19 +11,9 @@
 namespace waypost::store {
 namespace {
 
-std::size_t point_count(std::span<const Piece> pieces) {
-  std::size_t count = 0;
-  for (const Piece& piece : pieces) count += piece.frame->count;
-  return count;
-}
-
-auto identity_of(const Point& point) {
+constexpr auto identity_of = [](const Point& point) {
   return std::tuple(point.attempt, point.record, point.repeat);
-}
-
-bool has_ordered_step(const Point& point) {
-  return (point.flags & (has_step | steps_restart)) == has_step;
-}
+};
 
 std::uint16_t repeat_of(const Piece& piece) {
   const auto names = std::span(piece.frame->layout.names);
@@ -32,17 +21,25 @@ std::uint16_t repeat_of(const Piece& piece) {
       std::ranges::count(names.first(piece.name_index), names[piece.name_index]));
 }
 
+/// Whether no record is in two of them, and they follow each other.
+bool are_in_sequence(std::span<const Piece> pieces) {
+  const auto overlap = [](const Piece& left, const Piece& right) {
+    return left.attempt == right.attempt &&
+           left.frame->record_range.last >= right.frame->record_range.first;
+  };
+  return std::ranges::adjacent_find(pieces, overlap) == pieces.end();
+}
+
 }  // namespace
 
 template <typename Number>
-void SeriesReader::decode(const Piece& piece, std::size_t column, std::vector<Number>& into) {
+void SeriesCursor::decode(const Piece& piece, std::size_t column, std::vector<Number>& into) {
   into.resize(piece.frame->count);
-  const std::int64_t id = piece.frame->first_blob + static_cast<std::int64_t>(column);
-  decode_column(catalog_->blob(*piece.source, id), into);
+  decode_column(catalog_->column(*piece.source, *piece.frame, column), into);
 }
 
 template <typename Read>
-bool SeriesReader::tolerate(Read read) {
+bool SeriesCursor::tolerate(Read read) {
   try {
     read();
     return true;
@@ -53,102 +50,96 @@ bool SeriesReader::tolerate(Read read) {
   }
 }
 
-std::vector<Point> SeriesReader::points(std::span<const Piece> pieces) {
-  std::vector<Point> points;
-  reserve_large(points, point_count(pieces));
-  std::vector<std::int64_t> records;
+SeriesCursor::SeriesCursor(Catalog& catalog, const History& history, std::span<const Piece> pieces,
+                           std::vector<std::string>& problems, Skip skip)
+    : catalog_(&catalog),
+      history_(&history),
+      unread_(pieces),
+      problems_(&problems),
+      skip_(std::move(skip)),
+      replacement_(history, pieces, [this](const Piece& piece, Replacement::Axes& axes) {
+        return tolerate([&] {
+          decode(piece, Frame::records, axes.records);
+          decode(piece, Frame::steps, axes.steps);
+          decode(piece, Frame::epochs, axes.epochs);
+        });
+      }) {}
+
+void SeriesCursor::load(const Piece& piece) {
+  Replacement::Axes axes;
   std::vector<std::int64_t> times;
-  std::vector<std::int64_t> steps;
-  std::vector<double> epochs;
   std::vector<double> values;
-  for (const Piece& piece : pieces) {
-    const bool is_intact = tolerate([&] {
-      decode(piece, Frame::records, records);
-      decode(piece, Frame::times, times);
-      decode(piece, Frame::steps, steps);
-      decode(piece, Frame::epochs, epochs);
-      decode(piece, Frame::first_values + piece.name_index, values);
-    });
-    if (!is_intact) continue;
-    const std::uint16_t repeat = repeat_of(piece);
-    const bool may_be_set_aside =
-        has_ordered_steps(*piece.frame) && !history_->set_aside[piece.attempt].empty();
-    for (std::size_t row = 0; row < piece.frame->count; ++row) {
-      const auto record = static_cast<std::uint64_t>(records[row]);
-      points.push_back(
-          {record, times[row], steps[row], epochs[row], values[row],
-           static_cast<std::uint32_t>(piece.attempt), repeat, piece.frame->layout.flags,
-           may_be_set_aside && history_->is_set_aside(piece.attempt, record, steps[row])});
+  const bool is_intact = tolerate([&] {
+    decode(piece, Frame::records, axes.records);
+    decode(piece, Frame::times, times);
+    decode(piece, Frame::steps, axes.steps);
+    decode(piece, Frame::epochs, axes.epochs);
+    decode(piece, Frame::first_values + piece.name_index, values);
+  });
+  if (!is_intact) return;
+  loaded_.erase(loaded_.begin(), loaded_.begin() + static_cast<std::ptrdiff_t>(next_));
+  next_ = 0;
+  const std::ptrdiff_t earlier = std::ssize(loaded_);
+  const std::uint16_t repeat = repeat_of(piece);
+  const bool may_hide = replacement_.touches(*piece.frame);
+  for (std::size_t row = 0; row < piece.frame->count; ++row) {
+    loaded_.push_back({static_cast<std::uint64_t>(axes.records[row]), times[row], axes.steps[row],
+                       axes.epochs[row], values[row], static_cast<std::uint32_t>(piece.attempt),
+                       repeat, piece.frame->layout.flags,
+                       may_hide && replacement_.hides(piece, axes, row)});
+  }
+  if (earlier == 0) return;
+  std::ranges::inplace_merge(loaded_, loaded_.begin() + earlier, {}, identity_of);
+  loaded_.erase(std::ranges::unique(loaded_, {}, identity_of).begin(), loaded_.end());
+}
+
+/// Whether no unread piece can hold the next loaded point's record, or an earlier one.
+bool SeriesCursor::is_next_complete() const {
+  if (next_ == loaded_.size()) return false;
+  const Piece& piece = unread_.front();
+  return loaded_[next_].attempt < piece.attempt ||
+         loaded_[next_].record < piece.frame->record_range.first;
+}
+
+std::span<const Point> SeriesCursor::next() {
+  for (; !unread_.empty() && !is_next_complete(); unread_ = unread_.subspan(1)) {
+    const Piece& piece = unread_.front();
+    if (skip_ && !replacement_.touches(*piece.frame) && skip_(piece)) {
+      position_ += piece.frame->count;
+    } else {
+      load(piece);
     }
   }
-  if (!std::ranges::is_sorted(points, {}, identity_of)) std::ranges::sort(points, {}, identity_of);
-  points.erase(std::ranges::unique(points, {}, identity_of).begin(), points.end());
-  hide_replaced(points);
-  return points;
-}
-
-void SeriesReader::hide_replaced(std::span<Point> points) const {
-  const auto attempt_of = [&](const Point* point) -> const Attempt& {
-    return history_->attempts[point->attempt];
-  };
-  // Where each launch's steps lie beyond the earlier ones', as after a rewind, nothing is replaced.
-  std::array<std::optional<std::int64_t>, 2> step_max_before;
-  std::array<std::optional<std::int64_t>, 2> step_max;
-  std::size_t launch = 0;
-  const bool launches_overlap = std::ranges::any_of(points, [&](const Point& point) {
-    if (point.is_hidden || !has_ordered_step(point)) return false;
-    const Attempt& attempt = attempt_of(&point);
-    if (std::exchange(launch, attempt.launch_order) != attempt.launch_order)
-      step_max_before = step_max;
-    const auto role = static_cast<std::size_t>(attempt.role);
-    step_max[role] = std::max(step_max[role].value_or(point.step), point.step);
-    return step_max_before[role] >= point.step;
-  });
-  if (!launches_overlap) return;
-
-  std::vector<Point*> by_place;
-  for (Point& point : points) {
-    if (!point.is_hidden && has_ordered_step(point)) by_place.push_back(&point);
+  const std::size_t first = next_;
+  while (next_ < loaded_.size() && loaded_[next_].record == loaded_[first].record &&
+         loaded_[next_].attempt == loaded_[first].attempt) {
+    ++next_;
   }
-  const auto place_of = [&](const Point* point) {
-    return std::tuple(attempt_of(point).role, point->step, point->flags, point->epoch);
-  };
-  std::ranges::stable_sort(by_place, {}, place_of);
-  for (std::size_t index = by_place.size() - 1; index > 0; --index) {
-    const Point* const later = by_place[index];
-    Point* const earlier = by_place[index - 1];
-    earlier->is_hidden =
-        place_of(earlier) == place_of(later) &&
-        (later->is_hidden || attempt_of(earlier).launch_order < attempt_of(later).launch_order);
-  }
+  position_ += next_ - first;
+  return std::span(loaded_).subspan(first, next_ - first);
 }
 
-/// Whether the view is the frames one after the other: no repeats, and nothing hidden.
-bool SeriesReader::is_plain(std::span<const Piece> pieces) const {
-  const auto overlap = [](const Piece& left, const Piece& right) {
-    return left.attempt != right.attempt ||
-           left.frame->record_range.last >= right.frame->record_range.first;
-  };
-  return pieces.empty() || (history_->set_aside[pieces[0].attempt].empty() &&
-                            std::ranges::adjacent_find(pieces, overlap) == pieces.end());
-}
-
-Curve SeriesReader::curve(std::span<const Piece> pieces) {
+Curve SeriesCursor::curve() {
+  constexpr std::uint8_t telling = has_step | is_text;
   Curve curve;
-  reserve_large(curve.steps, point_count(pieces));
-  reserve_large(curve.values, point_count(pieces));
-  if (!is_plain(pieces)) {
-    for (const Point& point : points(pieces)) {
-      if (point.is_hidden || (point.flags & has_step) == 0) continue;
-      curve.steps.push_back(point.step);
-      curve.values.push_back(point.value);
+  std::size_t count = 0;
+  for (const Piece& piece : unread_) count += piece.frame->count;
+  reserve_large(curve.steps, count);
+  reserve_large(curve.values, count);
+  if (may_hide() || !are_in_sequence(unread_)) {
+    for (auto record = next(); !record.empty(); record = next()) {
+      for (const Point& point : record) {
+        if (point.is_hidden || (point.flags & telling) != has_step) continue;
+        curve.steps.push_back(point.step);
+        curve.values.push_back(point.value);
+      }
     }
     return curve;
   }
   std::vector<std::int64_t> steps;
   std::vector<double> values;
-  for (const Piece& piece : pieces) {
-    if ((piece.frame->layout.flags & has_step) == 0) continue;
+  for (const Piece& piece : unread_) {
+    if ((piece.frame->layout.flags & telling) != has_step) continue;
     tolerate([&] {
       decode(piece, Frame::steps, steps);
       decode(piece, Frame::first_values + piece.name_index, values);

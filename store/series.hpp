@@ -1,20 +1,27 @@
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <span>
+#include <string>
 #include <vector>
 
-#include <waypost/types.hpp>
-
 #include "store/history.hpp"
+#include "store/replacement.hpp"
 
 // Decoding one series, and deciding which of its points are in the default view.
 namespace waypost::store {
 
 struct Point {
+  [[nodiscard]] bool has(std::uint8_t flag) const { return (flags & flag) != 0; }
+  /// Whether replacing and rewinding apply to it.
+  [[nodiscard]] bool is_ordered() const { return has(has_step) && !has(steps_restart); }
+
   std::uint64_t record = 0;
   std::int64_t time_ms = 0;
   std::int64_t step = 0;
   double epoch = 0;
+  /// With the flag `is_text`, the text's key in `History::texts`.
   double value = 0;
   /// An index into `History::attempts`.
   std::uint32_t attempt = 0;
@@ -26,16 +33,29 @@ struct Point {
   bool is_hidden = false;
 };
 
-class SeriesReader {
+/// Goes through every point of a series once, hidden ones too, in the order of their attempts and
+/// then as logged. It holds a few chunks at a time, and the steps that launches have in common.
+class SeriesCursor {
  public:
-  /// A damaged chunk is named in `problems`, and its points are left out.
-  SeriesReader(Catalog& catalog, const History& history, std::vector<std::string>& problems)
-      : catalog_(&catalog), history_(&history), problems_(&problems) {}
+  /// Says that none of a piece's points is wanted. It is not asked about a piece that may hold a
+  /// hidden point, or one at the step of a hidden point.
+  using Skip = std::function<bool(const Piece&)>;
 
-  /// Every point once, hidden ones too, in the order of their attempts and then as logged.
-  std::vector<Point> points(std::span<const Piece> pieces);
-  /// The points of the default view that have a step.
-  Curve curve(std::span<const Piece> pieces);
+  /// A damaged chunk is named in `problems`, and its points are left out.
+  SeriesCursor(Catalog& catalog, const History& history, std::span<const Piece> pieces,
+               std::vector<std::string>& problems, Skip skip = {});
+
+  /// The points of the next record: one, unless a call gave the name several values. Empty at the
+  /// end. It lasts until the next call.
+  std::span<const Point> next();
+
+  /// Whether the series has any hidden point at all.
+  [[nodiscard]] bool may_hide() const { return replacement_.may_hide(); }
+  /// How many points have been returned or skipped so far.
+  [[nodiscard]] std::uint64_t position() const { return position_; }
+
+  /// Instead of `next`: the numbers of the default view that have a step.
+  Curve curve();
 
  private:
   template <typename Number>
@@ -43,12 +63,19 @@ class SeriesReader {
   /// Runs `read`, and returns false if it met damage.
   template <typename Read>
   bool tolerate(Read read);
-  [[nodiscard]] bool is_plain(std::span<const Piece> pieces) const;
-  void hide_replaced(std::span<Point> points) const;
+  [[nodiscard]] bool is_next_complete() const;
+  void load(const Piece& piece);
 
   Catalog* catalog_;
   const History* history_;
+  std::span<const Piece> unread_;
   std::vector<std::string>* problems_;
+  Skip skip_;
+  Replacement replacement_;
+  /// Sorted, with those before `next_` already returned.
+  std::vector<Point> loaded_;
+  std::size_t next_ = 0;
+  std::uint64_t position_ = 0;
 };
 
 }  // namespace waypost::store

@@ -13,14 +13,6 @@
 namespace waypost::store {
 namespace {
 
-std::string variable_name(std::string_view section, std::string_view key) {
-  std::string name = section.empty() ? std::string(key) : concat(section, "_", key);
-  for (char& letter : name) {
-    if (letter >= 'a' && letter <= 'z') letter = static_cast<char>(letter - 'a' + 'A');
-  }
-  return name;
-}
-
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> parts;
   while (!text.empty()) {
@@ -48,6 +40,19 @@ std::string variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
+std::string variable_name(std::string_view section, std::string_view key) {
+  std::string name = section.empty() ? std::string(key) : concat(section, "_", key);
+  for (char& letter : name) {
+    if (letter >= 'a' && letter <= 'z') letter = static_cast<char>(letter - 'a' + 'A');
+  }
+  return name;
+}
+
+std::string expand_home(const std::string& path) {
+  const std::string home = variable("HOME");
+  return path.starts_with("~/") && !home.empty() ? home + path.substr(1) : path;
+}
+
 std::optional<std::chrono::milliseconds> seconds_variable(const char* name) {
   const std::string text = variable(name);
   if (text.empty()) return std::nullopt;
@@ -69,15 +74,21 @@ std::optional<bool> parse_flag(std::string_view setting, std::string_view text) 
   throw Error(ErrorKind::invalid, concat(setting, " is ", in_quotes(text), "; use true or false"));
 }
 
-Settings::Settings() {
-  read(".env", false);
-  std::string named = variable("COMET_INI");
-  if (named.empty()) named = variable("COMET_CONFIG");
+std::string Settings::own_file() {
+  std::string named = expand_home(variable("COMET_INI"));
+  if (named.empty()) named = expand_home(variable("COMET_CONFIG"));
   std::error_code absent;
   if (std::filesystem::is_directory(named, absent)) named += "/.comet.config";
-  read(named, true);
+  return !named.empty() || variable("HOME").empty() ? named : expand_home("~/.comet.config");
+}
+
+Settings::Settings() {
+  read(".env", false);
+  const std::string in_home = expand_home("~/.comet.config");
+  if (own_file() != in_home) read(own_file(), true);
   read(".comet.config", true);
-  if (const std::string home = variable("HOME"); !home.empty()) read(home + "/.comet.config", true);
+  read("/content/drive/MyDrive/.comet.config", true);  // On Colab.
+  read(in_home, true);
 }
 
 void Settings::read(const std::string& file, bool has_sections) {
@@ -89,11 +100,7 @@ void Settings::read(const std::string& file, bool has_sections) {
   } catch (const Error& error) {
     warnings_.push_back(concat("the settings in ", file, " are left out: ", error.what()));
   }
-  // Text that was pasted from a web page has no-break spaces.
-  constexpr std::string_view no_break_space = "\xC2\xA0";
-  for (std::size_t at = 0; (at = text.find(no_break_space, at)) != std::string::npos;) {
-    text.replace(at, no_break_space.size(), " ");
-  }
+  text = with_plain_spaces(std::move(text));
   std::string section;
   std::map<std::string, std::string> found;
   for (std::string_view line : split(text, "\r\n")) {
@@ -116,6 +123,7 @@ void Settings::read(const std::string& file, bool has_sections) {
 
 std::string Settings::get(std::string_view section, std::string_view key) const {
   const std::string name = variable_name(section, key);
+  if (const auto given = arguments_.find(name); given != arguments_.end()) return given->second;
   if (std::string value(trim(variable(name.c_str()))); !value.empty()) return value;
   const auto found = from_files_.find(name);
   return found == from_files_.end() ? "" : found->second;
@@ -123,6 +131,18 @@ std::string Settings::get(std::string_view section, std::string_view key) const 
 
 std::optional<bool> Settings::flag(std::string_view section, std::string_view key) const {
   return parse_flag(variable_name(section, key), get(section, key));
+}
+
+std::optional<std::uint64_t> Settings::count(std::string_view section, std::string_view key) const {
+  const std::string text = get(section, key);
+  const auto number = parse_number<std::uint64_t>(text);
+  if (text.empty() || number > 0U) return number;
+  throw Error(ErrorKind::invalid, concat(variable_name(section, key), " is ", in_quotes(text),
+                                         "; give a whole number of at least 1"));
+}
+
+void Settings::set(std::string_view section, std::string_view key, std::string value) {
+  arguments_[variable_name(section, key)] = std::move(value);
 }
 
 std::vector<std::string> Settings::list(std::string_view section, std::string_view key) const {

@@ -12,6 +12,12 @@ namespace waypost::store {
 /// An environment variable, or empty.
 std::string variable(const char* name);
 
+/// `COMET_START_MODE` for the section `comet_start` and the key `mode`.
+std::string variable_name(std::string_view section, std::string_view key);
+
+/// With the home folder in place of a leading `~/`.
+std::string expand_home(const std::string& path);
+
 /// An environment variable that holds seconds, a year at most. Throws `invalid`.
 std::optional<std::chrono::milliseconds> seconds_variable(const char* name);
 
@@ -31,6 +37,16 @@ class Settings {
   [[nodiscard]] std::optional<bool> flag(std::string_view section, std::string_view key) const;
   /// Split at commas.
   [[nodiscard]] std::vector<std::string> list(std::string_view section, std::string_view key) const;
+  /// Throws `invalid` unless it is unset, or a whole number of at least 1.
+  [[nodiscard]] std::optional<std::uint64_t> count(std::string_view section,
+                                                   std::string_view key) const;
+
+  /// As an argument in code does, this outranks everything.
+  void set(std::string_view section, std::string_view key, std::string value);
+
+  /// The file that `COMET_CONFIG` names, else `~/.comet.config`. Empty if there is no home.
+  static std::string own_file();
+
   [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
@@ -38,6 +54,7 @@ class Settings {
 
   /// By variable name.
   std::map<std::string, std::string> from_files_;
+  std::map<std::string, std::string> arguments_;
   std::vector<std::string> warnings_;
 };
 

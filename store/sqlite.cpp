@@ -62,6 +62,8 @@ Connection Connection::immutable(const Path& file) {
   Connection connection(uri_of(file) + "?mode=ro&immutable=1", SQLITE_OPEN_READONLY, file);
   // Few pages are read twice, and fresh memory for a larger cache costs more than it saves.
   connection.execute("PRAGMA cache_size=8");
+  // The file may have come in a bundle, and a view in place of a table could run for ever.
+  sqlite3_db_config(connection.handle_.get(), SQLITE_DBCONFIG_ENABLE_VIEW, 0, nullptr);
   return connection;
 }
 

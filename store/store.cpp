@@ -16,9 +16,7 @@ Path locate(const Path& chosen, const Settings& settings) {
   if (root.empty()) root = variable("WAYPOST_STORE");
   if (root.empty()) root = settings.get("comet", "offline_directory");
   if (root.empty()) root = ".waypost";
-  if (root.native().starts_with("~/") && !variable("HOME").empty()) {
-    root = variable("HOME") + root.native().substr(1);
-  }
+  root = expand_home(root);
   std::error_code error;
   const Path absolute = std::filesystem::absolute(root, error);
   if (error) {

@@ -128,6 +128,28 @@ bool is_utf8(std::string_view text) noexcept {
   return true;
 }
 
+std::string with_plain_spaces(std::string text) {
+  constexpr std::string_view no_break_space = "\xC2\xA0";
+  for (std::size_t at = 0; (at = text.find(no_break_space, at)) != std::string::npos;) {
+    text.replace(at, no_break_space.size(), " ");
+  }
+  return text;
+}
+
+std::vector<std::string_view> cut_text(std::string_view text, std::size_t bytes_max) {
+  std::vector<std::string_view> pieces;
+  while (!text.empty()) {
+    std::size_t end = std::min(bytes_max, text.size());
+    const auto is_inside_character = [&] {
+      return (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80;
+    };
+    while (end < text.size() && end + 3 > bytes_max && is_inside_character()) --end;
+    pieces.push_back(text.substr(0, end));
+    text.remove_prefix(end);
+  }
+  return pieces;
+}
+
 std::string printable(std::string_view text) {
   constexpr std::string_view digits = "0123456789abcdef";
   std::string shown;

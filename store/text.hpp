@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
 #include <waypost/types.hpp>
 
@@ -51,7 +52,11 @@ std::string zero_padded(std::uint64_t number, std::size_t width);
 
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
+/// Text that was pasted from a web page has no-break spaces.
+std::string with_plain_spaces(std::string text);
 bool is_utf8(std::string_view text) noexcept;
+/// Pieces of `bytes_max` at most, cut between characters. Empty text has none.
+std::vector<std::string_view> cut_text(std::string_view text, std::size_t bytes_max);
 /// Escapes control characters and invalid bytes, so that a terminal shows them and obeys none.
 std::string printable(std::string_view text);
 /// The start of `text`, printable and in quotes, for a message.

@@ -2,47 +2,33 @@
 
 #include <algorithm>
 #include <bit>
-#include <map>
+#include <sstream>
 #include <tuple>
+
+#include "store/text.hpp"
+#include "uploader/series_walk.hpp"
+#include "uploader/thinning.hpp"
 
 namespace waypost::uploader {
 namespace {
 
 using store::Point;
 
-using Place = std::tuple<Role, std::int64_t, std::uint8_t, double>;
-using ValueBits = std::uint64_t;
-
-void note_overlap(Overlap& overlap, std::int64_t step) {
-  if (overlap.points++ == 0) overlap.step_min = overlap.step_max = step;
-  overlap.step_min = std::min(overlap.step_min, step);
-  overlap.step_max = std::max(overlap.step_max, step);
-}
-
-/// The ledger knows records, so the values that one call gave one name share their fate.
-bool shares_record(std::span<const Point> points, std::size_t index) {
-  return points[index].repeat > 0 || (index + 1 < points.size() && points[index + 1].repeat > 0);
-}
+constexpr const char* foreign_overlap_item = "foreign overlap";
 
 /// The points of one series that were delivered, and have since left the default view.
 class ReplacedOnComet {
  public:
-  ReplacedOnComet(const store::Experiment& experiment, std::span<const Point> points,
-                  const SeriesLedger& ledger)
-      : experiment_(&experiment) {
-    for (const Point& point : points) {
-      if (point.is_hidden && ledger.is_acknowledged(point)) {
-        places_[place_of(point)].has_twin[std::bit_cast<ValueBits>(point.value)] = false;
-      }
-    }
-  }
+  explicit ReplacedOnComet(const store::Experiment& experiment) : experiment_(&experiment) {}
 
-  /// Takes a point of the default view, and returns whether one of these equals it.
+  void add(const Point& point) { places_[place_of(point)].has_twin[bits_of(point.value)] = false; }
+
+  /// Takes a later point of the default view, and returns whether one of these equals it.
   bool match(const Point& point) {
     const auto earlier = places_.find(place_of(point));
     if (earlier == places_.end()) return false;
     earlier->second.has_successor = true;
-    const auto twin = earlier->second.has_twin.find(std::bit_cast<ValueBits>(point.value));
+    const auto twin = earlier->second.has_twin.find(bits_of(point.value));
     if (twin == earlier->second.has_twin.end()) return false;
     twin->second = true;
     return true;
@@ -52,83 +38,107 @@ class ReplacedOnComet {
     for (const auto& [place, replaced] : places_) {
       if (!replaced.has_successor && experiment_->state() == State::running) continue;
       for (const auto& [value, has_twin] : replaced.has_twin) {
-        if (!has_twin) note_overlap(overlap, std::get<1>(place));
+        if (!has_twin) overlap.add(std::get<1>(place));
       }
     }
   }
 
  private:
+  using Place = std::tuple<Role, std::int64_t, std::uint8_t, std::uint64_t>;
   struct Replaced {
-    std::map<ValueBits, bool> has_twin;
+    std::map<std::uint64_t, bool> has_twin;
     bool has_successor = false;
   };
 
+  static std::uint64_t bits_of(double value) { return std::bit_cast<std::uint64_t>(value); }
   [[nodiscard]] Place place_of(const Point& point) const {
-    return {experiment_->attempts()[point.attempt].role, point.step, point.flags, point.epoch};
+    return {experiment_->attempts()[point.attempt].role, point.step, point.flags,
+            bits_of(point.epoch)};
   }
 
   const store::Experiment* experiment_;
   std::map<Place, Replaced> places_;
 };
 
-void add_series(Backlog& backlog, store::Experiment& experiment, const store::SeriesKey& series,
-                const SeriesLedger& ledger) {
-  const std::vector<Point> points = experiment.points(series);
-  ReplacedOnComet replaced(experiment, points, ledger);
-  for (std::size_t index = 0; index < points.size(); ++index) {
-    if (points[index].is_hidden) continue;
-    const bool is_twin = replaced.match(points[index]) && !shares_record(points, index);
-    if (ledger.is_acknowledged(points[index])) continue;
-    add_to_slices(is_twin ? backlog.twins : backlog.due, experiment, series, points, index);
-    backlog.due_points += is_twin ? 0 : 1;
+/// Returns whether the record needs no sending: it is hidden, acknowledged, or has a twin.
+bool is_settled(const SeriesWalk& walk, ReplacedOnComet& replaced, PointSet& twins) {
+  bool has_twin = false;
+  for (const Point& point : walk.record()) {
+    if (!point.is_hidden) {
+      has_twin = replaced.match(point) && walk.record().size() == 1;
+    } else if (walk.is_acknowledged()) {
+      replaced.add(point);
+    }
   }
+  if (walk.point().is_hidden || walk.is_acknowledged()) return true;
+  if (has_twin) walk.add_to(twins);
+  return has_twin;
+}
+
+void add_series(Backlog& backlog, store::Experiment& experiment, SeriesWalk walk,
+                std::size_t points_kept, const std::optional<Picks>& picks) {
+  ReplacedOnComet replaced(experiment);
+  store::Coverage late;
+  std::uint64_t due = 0;
+  std::uint64_t never_sent = 0;
+  while (walk.next()) {
+    const std::size_t points = walk.record().size();
+    if (walk.point().is_hidden && !walk.is_acknowledged()) never_sent += points;
+    if (is_settled(walk, replaced, backlog.twins)) continue;
+    if (picks && !picks->contains({walk.point().attempt, walk.point().record})) {
+      backlog.thinned_points += points;
+      never_sent += points;
+      continue;
+    }
+    due += points;
+    if (walk.is_rejected()) {
+      walk.add_to(backlog.rejected);
+      backlog.rejected_points += points;
+    } else if (walk.position() - never_sent <= points_kept) {
+      walk.add_to(backlog.early);
+    } else {
+      walk.add_to(late);
+    }
+  }
+  if (!late.empty()) backlog.late[walk.series()] = std::move(late);
+  if (due > 0) backlog.counts[walk.series()] = due;
+  backlog.due_points += due;
   replaced.add_unmatched(backlog.overlap);
 }
 
 }  // namespace
 
-Backlog::Backlog(store::Experiment& experiment, const LedgerState& ledger) {
+void Overlap::add(std::int64_t step) { add({.points = 1, .step_min = step, .step_max = step}); }
+
+void Overlap::add(const Overlap& other) {
+  if (other.points == 0) return;
+  step_min = points == 0 ? other.step_min : std::min(step_min, other.step_min);
+  step_max = points == 0 ? other.step_max : std::max(step_max, other.step_max);
+  points += other.points;
+}
+
+Overlap foreign_overlap(const LedgerState& ledger) {
+  Overlap overlap;
+  std::istringstream(ledger.item(foreign_overlap_item)) >> overlap.points >> overlap.step_min >>
+      overlap.step_max;
+  return overlap;
+}
+
+Items items_of_foreign_overlap(const Overlap& overlap) {
+  return {{foreign_overlap_item,
+           store::concat(overlap.points, " ", overlap.step_min, " ", overlap.step_max)}};
+}
+
+Backlog::Backlog(store::Experiment& experiment, const LedgerState& ledger, std::size_t points_kept,
+                 bool thins) {
   for (const auto& [series, pieces] : experiment.history().series) {
-    const SeriesLedger known(experiment, series, ledger);
-    // Most series of most experiments need not be decoded.
-    const std::size_t attempt = pieces.front().attempt;
-    const bool is_delivered =
-        experiment.history().set_aside[attempt].empty() &&
-        std::ranges::all_of(pieces, [&](const store::Piece& piece) {
-          return piece.attempt == attempt &&
-                 known.is_acknowledged(piece.attempt, piece.frame->record_range);
-        });
-    if (!is_delivered) add_series(*this, experiment, series, known);
+    add_series(*this, experiment,
+               {experiment, series, ledger, SeriesWalk::Acknowledged::may_be_skipped}, points_kept,
+               thins ? thin(experiment, series, points_kept) : std::nullopt);
   }
-}
-
-SeriesLedger::SeriesLedger(const store::Experiment& experiment, const store::SeriesKey& series,
-                           const LedgerState& ledger) {
-  for (const store::Attempt& attempt : experiment.attempts()) {
-    known_.push_back(ledger.points(series, attempt.id));
-  }
-}
-
-bool SeriesLedger::is_acknowledged(std::size_t attempt, store::Range records) const {
-  return known_[attempt] != nullptr && known_[attempt]->acknowledged.contains(records);
-}
-
-bool SeriesLedger::is_in_doubt(const Point& point) const {
-  return known_[point.attempt] != nullptr && known_[point.attempt]->in_doubt.contains(point.record);
-}
-
-void add_to_slices(std::vector<Slice>& slices, const store::Experiment& experiment,
-                   const store::SeriesKey& series, std::span<const Point> points,
-                   std::size_t index) {
-  const Point& point = points[index];
-  const std::string& attempt = experiment.attempts()[point.attempt].id;
-  if (slices.empty() || slices.back().attempt != attempt || slices.back().series != series) {
-    slices.push_back({series, attempt, {}});
-  }
-  const bool follows = index > 0 && points[index - 1].attempt == point.attempt;
-  const std::uint64_t after_last = follows ? points[index - 1].record + 1 : 1;
-  const std::uint64_t first = experiment.problems().empty() ? after_last : point.record;
-  slices.back().records.add({std::min(first, point.record), point.record});
+  // The other ledger's points may have come into this copy since, and so be counted already.
+  const Overlap foreign = foreign_overlap(ledger);
+  if (foreign.points > overlap.points) overlap = foreign;
 }
 
 }  // namespace waypost::uploader

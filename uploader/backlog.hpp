@@ -1,8 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
-#include <vector>
+#include <map>
 
 #include "store/experiment.hpp"
 #include "uploader/ledger_state.hpp"
@@ -10,48 +9,42 @@
 // Which of an experiment's points Comet still lacks, going by the ledger.
 namespace waypost::uploader {
 
-/// Points that were delivered and have since left the default view. Comet cannot delete them.
+/// Steps at which Comet has a point of another launch besides the one that counts. It cannot
+/// delete a point.
 struct Overlap {
+  void add(std::int64_t step);
+  void add(const Overlap& other);
+
   std::uint64_t points = 0;
   std::int64_t step_min = 0;
   std::int64_t step_max = 0;
 };
 
-struct Backlog {
-  Backlog(store::Experiment& experiment, const LedgerState& ledger);
+/// The overlap with points that only another ledger has records of, and its item.
+Overlap foreign_overlap(const LedgerState& ledger);
+Items items_of_foreign_overlap(const Overlap& overlap);
 
-  /// The points of the default view that are not acknowledged, series by series.
-  std::vector<Slice> due;
+struct Backlog {
+  /// `points_kept` is where Comet begins to thin a series.
+  Backlog(store::Experiment& experiment, const LedgerState& ledger, std::size_t points_kept,
+          bool thins);
+
+  /// The points of the default view that are not acknowledged. The early ones lie within what
+  /// Comet keeps of their series, so a doubt about them can be settled until the late ones go.
+  PointSet early;
+  PointSet late;
+  /// Due like those, but refused the last time.
+  PointSet rejected;
+  /// Of those three together.
+  std::map<store::SeriesKey, std::uint64_t> counts;
   std::uint64_t due_points = 0;
+  std::uint64_t rejected_points = 0;
+  /// Left out by thinning.
+  std::uint64_t thinned_points = 0;
   /// Points that equal one which was delivered and then replaced, so Comet has them already.
-  std::vector<Slice> twins;
+  PointSet twins;
   /// Without those that have a twin, or that a running launch may yet give one.
   Overlap overlap;
 };
-
-/// Tells what the ledger knows of a series' points.
-class SeriesLedger {
- public:
-  SeriesLedger(const store::Experiment& experiment, const store::SeriesKey& series,
-               const LedgerState& ledger);
-
-  [[nodiscard]] bool is_acknowledged(std::size_t attempt, store::Range records) const;
-  [[nodiscard]] bool is_acknowledged(const store::Point& point) const {
-    return is_acknowledged(point.attempt, {point.record, point.record});
-  }
-  [[nodiscard]] bool is_in_doubt(const store::Point& point) const;
-
- private:
-  /// By attempt. Null where nothing was ever sent.
-  std::vector<const LedgerState::Points*> known_;
-};
-
-/// Adds `points[index]` to the last of `slices`, or to a new one. `points` is the whole series.
-///
-/// The range reaches back over the records that hold other series, which keeps the ledger to one
-/// range for each series and attempt. Where records are missing it cannot: they may yet arrive.
-void add_to_slices(std::vector<Slice>& slices, const store::Experiment& experiment,
-                   const store::SeriesKey& series, std::span<const store::Point> points,
-                   std::size_t index);
 
 }  // namespace waypost::uploader

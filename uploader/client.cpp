@@ -39,8 +39,16 @@ Outcome outcome_of(long status) {
 Client::Client(Network& network, const Destination& destination, Duration patience)
     : network_(&network),
       destination_(&destination),
+      host_(destination.origin),
       patience_(patience),
       jitter_(static_cast<std::uint32_t>(network.now().count())) {}
+
+Client Client::for_another_host() const {
+  Client other(*network_, *destination_, std::min<Duration>(patience_, 30s));
+  other.host_ = "Comet's storage";
+  other.is_comet_ = false;
+  return other;
+}
 
 void Client::reset(Duration patience) {
   patience_ = patience;
@@ -56,13 +64,17 @@ void Client::throw_if_halted() const {
 }
 
 Answer Client::interpret(const HttpReply& reply) const {
+  if (reply.obstacle == HttpReply::Obstacle::own_disk)
+    return {.outcome = Outcome::refused, .reason = reply.body};
   if (reply.status == 0) {
     return {.outcome = reply.may_have_arrived ? Outcome::unknown : Outcome::not_delivered,
             .reason = destination_->sanitize(reply.body)};
   }
   Answer answer{.outcome = outcome_of(reply.status),
                 .status = reply.status,
-                .body = json_or_null(reply.body)};
+                .body = json_or_null(reply.body),
+                .etag = reply.etag,
+                .location = reply.location};
   std::string message;
   if (answer.body.is_object()) {
     const store::Json code = answer.body.value("sdk_error_code", store::Json());
@@ -71,7 +83,7 @@ Answer Client::interpret(const HttpReply& reply) const {
     if (text.is_string()) message = text;
   }
   if (answer.is_accepted() && answer.code != 0) answer.outcome = Outcome::refused;
-  if (answer.is_accepted() && store::trim(reply.body).starts_with('<')) {
+  if (is_comet_ && answer.is_accepted() && store::trim(reply.body).starts_with('<')) {
     answer.outcome = Outcome::unknown;
     message = "a web page came instead of Comet's reply; is a proxy asking for a login?";
   }
@@ -82,6 +94,24 @@ Answer Client::interpret(const HttpReply& reply) const {
       concat("HTTP ", reply.status, answer.code == 0 ? "" : concat(", code ", answer.code),
              message.empty() ? "" : ": ", destination_->sanitize(message));
   return answer;
+}
+
+bool Client::note_dead_end(const HttpReply& reply, const Answer& answer) {
+  if (reply.obstacle == HttpReply::Obstacle::certificate) {
+    halt_.emplace(concat("the certificate of ", host_, " is not trusted (", answer.reason,
+                         "); set COMET_INCLUDE_CUSTOM_CA_BUNDLE to a PEM file with your site's CA"),
+                  true);
+  } else if (reply.obstacle == HttpReply::Obstacle::proxy_login) {
+    halt_.emplace(
+        "the proxy wants a login; give it as in HTTPS_PROXY=http://USER:PASSWORD@HOST:PORT", true);
+  } else if (is_comet_ && (reply.status == 401 || answer.code == unknown_api_key)) {
+    halt_.emplace(
+        concat(host_, " does not accept the API key; run `waypost login`, or check COMET_API_KEY"),
+        true);
+  } else {
+    return false;
+  }
+  return true;
 }
 
 void Client::note_failure(const HttpReply& reply, const Answer& answer, Duration began, int tries) {
@@ -98,11 +128,9 @@ void Client::note_failure(const HttpReply& reply, const Answer& answer, Duration
   const bool is_out_of_patience = std::max(now, quiet_until_) - *failing_since_ > patience_;
   if (halt_) return;
   if (!has_connected_ && (tries >= tries_to_connect || is_out_of_patience)) {
-    halt_.emplace(concat("there is no network to ", destination_->origin, " (", answer.reason, ")"),
-                  false);
+    halt_.emplace(concat("there is no network to ", host_, " (", answer.reason, ")"), false);
   } else if (is_out_of_patience) {
-    halt_.emplace(concat(destination_->origin,
-                         reply.status == 429 ? " asks to slow down (" : " keeps failing (",
+    halt_.emplace(concat(host_, reply.status == 429 ? " asks to slow down (" : " keeps failing (",
                          answer.reason, ")"),
                   false);
   }
@@ -112,6 +140,9 @@ Task<Answer> Client::exchange(const HttpRequest& request, bool may_repeat) {
   const Duration first_try = network_->now();
   Answer answer;
   answer.outcome = Outcome::not_delivered;
+  if (!halt_ && quiet_until_ - first_try > std::max(patience_, backoff_max)) {
+    halt_.emplace(concat(host_, " has asked to be left alone for a while"), false);
+  }
   for (int tries = 1;; ++tries) {
     while (!halt_ && !network_->is_interrupted() && network_->now() < quiet_until_) {
       co_await Pause(*network_, quiet_until_ - network_->now());
@@ -121,9 +152,7 @@ Task<Answer> Client::exchange(const HttpRequest& request, bool may_repeat) {
     const HttpReply reply = co_await Exchange(*network_, request);
     has_connected_ = has_connected_ || reply.status != 0 || reply.may_have_arrived;
     answer = interpret(reply);
-    if (reply.status == 401 || answer.code == unknown_api_key) {
-      halt_.emplace(
-          concat(destination_->origin, " does not accept the API key; check COMET_API_KEY"), true);
+    if (note_dead_end(reply, answer)) {
       answer.outcome = Outcome::not_delivered;
       co_return answer;
     }

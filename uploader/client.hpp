@@ -34,6 +34,14 @@ struct Answer {
   };
 
   [[nodiscard]] bool is_accepted() const { return outcome == Outcome::accepted; }
+  /// Refused for what it held, so that a part of that may be taken.
+  [[nodiscard]] bool blames_content() const {
+    return outcome == Outcome::refused && (status == 400 || status == 413 || status == 422);
+  }
+  /// For a read.
+  [[nodiscard]] bool says_absent() const { return status == 400 || status == 404; }
+  /// For an upload: Comet's codes for an asset and an image that it has already.
+  [[nodiscard]] bool says_file_exists() const { return code == 7000005 || code == 7000006; }
 
   Outcome outcome = Outcome::unknown;
   long status = 0;
@@ -43,6 +51,8 @@ struct Answer {
   store::Json body{};
   /// Why it was not accepted, fit for a message.
   std::string reason{};
+  std::string etag{};
+  std::string location{};
 };
 
 /// Talks to one Comet server. All requests share one backoff, so a server in trouble gets a rest.
@@ -50,6 +60,9 @@ class Client {
  public:
   /// `patience` is how long one request is tried while the server keeps failing.
   Client(Network& network, const Destination& destination, Duration patience);
+
+  /// For the storage that Comet sends us to, whose troubles are its own.
+  [[nodiscard]] Client for_another_host() const;
 
   [[nodiscard]] Network& network() const { return *network_; }
   [[nodiscard]] const Destination& destination() const { return *destination_; }
@@ -62,16 +75,22 @@ class Client {
   Task<Answer> call_once(const HttpRequest& request);
 
   void throw_if_halted() const;
+  [[nodiscard]] Duration patience() const { return patience_; }
   /// Forgets earlier trouble, for a new round of a watch.
   void reset(Duration patience);
 
  private:
   Task<Answer> exchange(const HttpRequest& request, bool may_repeat);
   [[nodiscard]] Answer interpret(const HttpReply& reply) const;
+  /// Returns whether trying again is of no use.
+  bool note_dead_end(const HttpReply& reply, const Answer& answer);
   void note_failure(const HttpReply& reply, const Answer& answer, Duration began, int tries);
 
   Network* network_;
   const Destination* destination_;
+  /// For messages.
+  std::string host_;
+  bool is_comet_ = true;
   Duration patience_;
   bool has_connected_ = false;
   /// Of the run of failures that the last reply belongs to.

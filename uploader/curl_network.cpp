@@ -22,7 +22,7 @@ using boost::system::error_code;
 
 class CurlNetwork::Loop {
  public:
-  explicit Loop(Destination destination) : destination_(std::move(destination)) {
+  explicit Loop(Route route) : route_(std::move(route)) {
     curl_global_init(CURL_GLOBAL_DEFAULT);
     multi_ = curl_multi_init();
     curl_multi_setopt(multi_, CURLMOPT_SOCKETFUNCTION, &on_socket_change);
@@ -47,7 +47,7 @@ class CurlNetwork::Loop {
   Loop& operator=(const Loop&) = delete;
 
   void send(const HttpRequest& request, std::function<void(HttpReply)> done) {
-    waiting_.push_back({std::make_unique<Transfer>(request, destination_), std::move(done)});
+    waiting_.push_back({&request, nullptr, std::move(done)});
     asio::post(io_, [this] { start_waiting(); });
   }
 
@@ -65,9 +65,11 @@ class CurlNetwork::Loop {
   }
 
   [[nodiscard]] bool is_interrupted() const { return interrupted_; }
+  void carry_on() { interrupted_ = false; }
 
  private:
   struct Job {
+    const HttpRequest* request;
     std::unique_ptr<Transfer> transfer;
     std::function<void(HttpReply)> done;
   };
@@ -89,6 +91,7 @@ class CurlNetwork::Loop {
     while (!waiting_.empty() && (interrupted_ || running_.size() < connections_max)) {
       Job job = std::move(waiting_.front());
       waiting_.pop_front();
+      job.transfer = std::make_unique<Transfer>(*job.request, route_);
       if (interrupted_) {
         job.done(job.transfer->finish(CURLE_ABORTED_BY_CALLBACK));
         continue;
@@ -171,7 +174,7 @@ class CurlNetwork::Loop {
     return 0;
   }
 
-  Destination destination_;
+  Route route_;
   asio::io_context io_{1};
   asio::signal_set signals_{io_, SIGINT, SIGTERM};
   asio::steady_timer curl_timer_{io_};
@@ -185,8 +188,7 @@ class CurlNetwork::Loop {
 
 static_assert(CURL_POLL_IN == CURL_CSELECT_IN && CURL_POLL_OUT == CURL_CSELECT_OUT);
 
-CurlNetwork::CurlNetwork(const Destination& destination)
-    : loop_(std::make_unique<Loop>(destination)) {}
+CurlNetwork::CurlNetwork(Route route) : loop_(std::make_unique<Loop>(std::move(route))) {}
 
 CurlNetwork::~CurlNetwork() = default;
 
@@ -203,6 +205,8 @@ Duration CurlNetwork::now() const {
 }
 
 bool CurlNetwork::is_interrupted() const { return loop_->is_interrupted(); }
+
+void CurlNetwork::carry_on() { loop_->carry_on(); }
 
 void CurlNetwork::run_one() { loop_->run_one(); }
 

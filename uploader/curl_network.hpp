@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "uploader/destination.hpp"
 #include "uploader/network.hpp"
+#include "uploader/route.hpp"
 
 namespace waypost::uploader {
 
@@ -11,13 +11,16 @@ namespace waypost::uploader {
 /// interrupt it.
 class CurlNetwork : public Network {
  public:
-  explicit CurlNetwork(const Destination& destination);
+  explicit CurlNetwork(Route route);
   ~CurlNetwork() override;
 
   void send(const HttpRequest& request, std::function<void(HttpReply)> done) override;
   void after(Duration delay, std::function<void()> done) override;
   [[nodiscard]] Duration now() const override;
   [[nodiscard]] bool is_interrupted() const override;
+
+  /// Works again after an interruption. The next signal ends the process.
+  void carry_on();
 
   /// Runs the event loop until `task` is done.
   template <typename Result>

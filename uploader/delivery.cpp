@@ -3,11 +3,16 @@
 #include <algorithm>
 
 #include "store/text.hpp"
-#include "uploader/backlog.hpp"
+#include "uploader/errand.hpp"
+#include "uploader/file_sender.hpp"
 #include "uploader/handshake.hpp"
+#include "uploader/holdings.hpp"
+#include "uploader/output.hpp"
 #include "uploader/point_sender.hpp"
 #include "uploader/read_back.hpp"
 #include "uploader/run_state.hpp"
+#include "uploader/stock.hpp"
+#include "uploader/verification.hpp"
 
 namespace waypost::uploader {
 namespace {
@@ -16,95 +21,125 @@ using namespace std::chrono_literals;
 using store::concat;
 
 constexpr Duration heartbeat_interval = 10s;
+/// For what Comet refused, while a run is followed.
+constexpr Duration retry_interval = 5min;
 constexpr int fruitless_rounds_max = 3;
 
-/// A request that keeps failing while the server answers others must not halt the whole upload.
-Task<Answer> send_errand(const Pass& pass, const HttpRequest& request) {
-  constexpr int tries_max = 5;
-  for (int tries = 1;; ++tries) {
-    Answer answer = co_await pass.client.call_once(request);
-    const bool is_settled = answer.is_accepted() || answer.outcome == Answer::Outcome::refused;
-    if (!is_settled) pass.client.throw_if_halted();
-    if (is_settled || tries == tries_max) co_return answer;
-    // This waits out an outage, which is not the request's fault.
-    const HttpRequest probe = pass.protocol.read_metadata();
-    co_await pass.client.call(probe);
+void note_faults(const store::Experiment& experiment, const Destination& destination,
+                 Report& report) {
+  report.dropped_points = 0;
+  bool lacks_records = false;
+  for (const store::Attempt& attempt : experiment.attempts()) {
+    report.dropped_points += attempt.dropped_points;
+    lacks_records = lacks_records || !attempt.omitted.empty();
   }
+  if (lacks_records && !experiment.catalog().note().delivered_to.contains(destination.id)) {
+    report.add_failure("its bundle leaves out what another server has; make one without --unsent");
+  }
+  if (experiment.attempts().empty()) {
+    report.add_failure("it has no records; if this folder is a copy, copy it again");
+  }
+  for (const std::string& problem : experiment.problems()) report.add_failure(problem);
 }
 
-Task<> run_errands(const Pass& pass, std::span<const Errand>& waiting) {
-  while (!waiting.empty()) {
-    const Errand& errand = waiting.front();
-    waiting = waiting.subspan(1);
-    pass.ledger.check_claim();
-    HttpRequest request;
-    try {
-      request = errand.make_request(pass.protocol);
-    } catch (const Error& error) {
-      pass.report.add_failure(error.what());
-      continue;
-    }
-    const Answer answer = co_await send_errand(pass, request);
-    if (answer.is_accepted() || answer.code == asset_exists_code) {
-      pass.ledger.record(errand.items);
-      pass.note_acknowledged(errand.amount);
-    } else {
-      pass.report.add_failure(
-          concat("Comet did not take ", errand.description, " (", answer.reason, ")"));
-    }
+/// Fills in all of the report that follows from the store and the ledger.
+Stock take_stock(store::Experiment& experiment, const LedgerState& ledger,
+                 const Destination& destination, const DeliveryOptions& options, Report& report) {
+  Stock stock(experiment, ledger, destination.quotas, options);
+  report.is_running = experiment.state() == State::running;
+  report.has_ended = has_ended(experiment);
+  report.left = stock.amount();
+  report.repeated_points = static_cast<std::uint64_t>(ledger.number(item::repeated_points));
+  report.repeated_output = static_cast<std::uint64_t>(ledger.number(item::repeated_output));
+  report.overlapping_points = stock.backlog.overlap.points;
+  report.held_back = stock.chosen_files.held_back;
+  if (stock.backlog.thinned_points > 0) {
+    report.held_back.push_back(
+        concat("--thin leaves out ", store::count_of(stock.backlog.thinned_points, "point")));
   }
+  for (const std::string& problem : stock.chosen_files.problems) report.add_failure(problem);
+  note_faults(experiment, destination, report);
+  return stock;
 }
 
-Task<> send_errands(const Pass& pass, std::span<const Errand> waiting) {
-  const Task<> workers = run_together(connections_max, [&] { return run_errands(pass, waiting); });
-  co_await workers;
+/// An outdated copy adds only what Comet has nothing of.
+Task<> send_due_details(const Pass& pass) {
+  std::vector<Detail> due = due_details(pass.experiment, pass.state());
+  if (is_outdated(pass.experiment, pass.state())) {
+    const std::vector<std::optional<bool>> found =
+        co_await find_details(pass.client, pass.protocol, due);
+    Items on_comet;
+    for (std::size_t index = 0; index < due.size(); ++index) {
+      const Detail& detail = due[index];
+      if (found[index] != true) continue;
+      on_comet[detail.id()] =
+          detail.kind == Detail::Kind::tags ? detail.fingerprint() : "another copy's";
+    }
+    pass.ledger.record(on_comet);
+    due = due_details(pass.experiment, pass.state());
+  }
+  co_await send_details(pass, std::move(due));
+}
+
+Task<> find_what_others_sent(const Pass& pass) {
+  if (pass.state().number(item::foreign_reach) == 0) co_return;
+  const bool is_fresh = !pass.state().item(item::foreign_is_fresh).empty();
+  const Duration patience = is_fresh ? pass.options.settle_timeout : 0s;
+  co_await find_delivered_points(pass, patience);
+  co_await find_delivered_output(pass);
+  co_await find_delivered_files(pass);
+  if (is_fresh) pass.ledger.record({{item::foreign_is_fresh, ""}});
 }
 
 }  // namespace
+
+Report survey(const store::Path& folder, const Destination& destination,
+              const DeliveryOptions& options) {
+  Report report{.key = folder.filename()};
+  try {
+    store::Experiment experiment(folder);
+    report.findings = take_stock(experiment, read_ledger(experiment, destination.id), destination,
+                                 options, report)
+                          .lines();
+  } catch (const std::exception& error) {
+    report.add_failure(error.what());
+  }
+  return report;
+}
 
 Delivery::Delivery(Client& client, store::Path folder, DeliveryOptions options)
     : client_(&client),
       folder_(std::move(folder)),
       options_(std::move(options)),
-      protocol_(client.destination(), folder_.filename()) {}
-
-void Delivery::take_stock(store::Experiment& experiment, Report& report) const {
-  const LedgerState& state = ledger_->state();
-  const Errands errands(experiment, state, options_.checkpoints);
-  const Backlog backlog(experiment, state);
-  report.left = errands.amount();
-  report.left.points = backlog.due_points;
-  report.left.details += overlap_errands(backlog.overlap, state).size();
-  report.left.details += is_state_due(experiment, state) ? 1U : 0U;
-  report.possible_repeats = possible_repeats(state);
-  report.overlapping_points = backlog.overlap.points;
-  report.checkpoint_held_back = errands.checkpoint_held_back;
-  report.dropped_points = 0;
-  for (const store::Attempt& attempt : experiment.attempts())
-    report.dropped_points += attempt.dropped_points;
-  if (experiment.attempts().empty())
-    report.add_failure("it has no records; if this folder is a copy, copy it again");
-  for (const std::string& problem : errands.problems) report.add_failure(problem);
-  for (const std::string& problem : experiment.problems()) report.add_failure(problem);
-}
+      protocol_(client.destination(), folder_.filename()),
+      was_live_(options_.is_beside_run),
+      point_pace_(client.destination().quotas.live_items_a_minute),
+      output_pace_(client.destination().quotas.live_items_a_minute) {}
 
 bool Delivery::is_heartbeat_due(const store::Experiment& experiment) const {
-  return experiment.state() == State::running &&
+  return experiment.state() == State::running && !is_outdated(experiment, ledger_->state()) &&
          (!last_heartbeat_ || client_->network().now() - *last_heartbeat_ >= heartbeat_interval);
 }
 
 Task<Report> Delivery::deliver() {
+  const Destination& destination = client_->destination();
   Report report{.key = folder_.filename()};
   std::optional<store::Experiment> experiment;
   bool broke_off = true;
+  if (client_->network().now() >= next_retry_) {
+    refusals_.clear();
+    next_retry_ = client_->network().now() + retry_interval;
+  }
   try {
     experiment.emplace(folder_);
-    if (!ledger_ || !ledger_->has_claim()) {
-      ledger_ = std::make_unique<Ledger>(*experiment, client_->destination().id);
-    }
-    take_stock(*experiment, report);
-    if (report.left.is_empty() && (!options_.is_live || !is_heartbeat_due(*experiment)))
+    if (!ledger_ || !ledger_->has_claim())
+      ledger_ = std::make_unique<Ledger>(*experiment, destination.id);
+    take_stock(*experiment, ledger_->state(), destination, options_, report);
+    if (report.left.is_empty() && !options_.verifies &&
+        !(options_.is_live && is_heartbeat_due(*experiment))) {
       co_return report;
+    }
+    if (options_.on_progress) options_.on_progress(report.left, {});
     co_await try_to_deliver(*experiment, report);
     broke_off = false;
   } catch (const Halt& halt) {
@@ -113,81 +148,164 @@ Task<Report> Delivery::deliver() {
     report.add_failure(error.what());
   }
   try {
-    if (experiment && ledger_) take_stock(*experiment, report);
+    if (experiment && ledger_)
+      take_stock(*experiment, ledger_->state(), destination, options_, report);
   } catch (const std::exception& error) {
     report.add_failure(error.what());
   }
+  for (const auto& [id, reason] : refusals_) report.add_failure(reason);
   // An uploader that has lost its network must not keep out one that has it.
   if (broke_off) ledger_.reset();
   co_return report;
 }
 
 Task<> Delivery::try_to_deliver(store::Experiment& experiment, Report& report) {
-  Pass pass{*client_, protocol_, *ledger_, experiment, report, options_.on_progress, report.left};
-  const bool offline = !options_.is_live && experiment.state() != State::running;
+  const Pass pass{*client_, protocol_, *ledger_, experiment, report, options_, refusals_};
+  // A run that was followed to its end stays live, unless the rest would take minutes.
+  const bool is_over = experiment.state() != State::running;
+  const Duration now = client_->network().now();
+  const bool is_behind = report.left.points > point_pace_.allowance(now) ||
+                         report.left.output > output_pace_.allowance(now);
+  const bool was_offline = std::exchange(is_offline_, is_over && (!was_live_ || is_behind));
+  was_live_ = was_live_ || !is_over;
+  if (was_offline != is_offline_) last_heartbeat_.reset();
   if (!ledger_->has_claim()) {
     // Asked before the claim, so that only an uploader that can reach Comet ever holds it.
-    const HttpRequest look_up = protocol_.read_metadata();
+    const HttpRequest look_up = protocol_.read("metadata");
     const Answer found = co_await client_->call(look_up);
     const bool has_work = co_await claim(experiment, report);
     if (!has_work) co_return;
-    co_await shake_hands(pass, found.is_accepted(), offline);
+    co_await shake_hands(pass, found, is_offline_);
+    is_first_of_turn_ = true;
     last_heartbeat_.reset();
   }
-  co_await send_everything(pass, offline);
-  ledger_->keep_alive();
+  note_newest(pass);
+  co_await send_everything(pass);
 }
 
 Task<bool> Delivery::claim(store::Experiment& experiment, Report& report) {
   Network& network = client_->network();
-  const Duration deadline = network.now() + options_.claim_timeout;
+  Duration deadline = network.now() + options_.claim_timeout;
   while (const std::optional<std::string> holder = ledger_->claim()) {
-    take_stock(experiment, report);
-    if (report.left.is_empty()) co_return false;
+    const Amount left_before = report.left;
+    take_stock(experiment, ledger_->state(), client_->destination(), options_, report);
+    if (report.left.is_empty() && !options_.verifies) co_return false;
+    if (report.left != left_before) deadline = network.now() + options_.claim_timeout;
     if (network.now() >= deadline) {
+      report.is_anothers = true;
       throw Error(ErrorKind::io,
                   concat("another uploader is at work on it: ", store::printable(*holder)));
     }
     co_await Pause(network, 250ms);
     client_->throw_if_halted();
   }
+  // The last holder may have let go since the ledger was first read.
+  take_stock(experiment, ledger_->state(), client_->destination(), options_, report);
+  if (!report.left.is_empty() || options_.verifies || options_.is_live) co_return true;
+  ledger_->release();
+  co_return false;
+}
+
+Task<> Delivery::beat(const Pass& pass) {
+  last_heartbeat_ = client_->network().now();
+  co_await send_heartbeat(pass, is_offline_);
+}
+
+Task<> Delivery::keep_beating(const Pass& pass, const bool& is_done, Wakeup& wakeup) {
+  while (!is_done && !pass.network().is_interrupted()) {
+    co_await Pause(pass.network(), heartbeat_interval, &wakeup);
+    if (is_done) co_return;
+    ledger_->keep_alive();
+    if (is_heartbeat_due(pass.experiment)) co_await beat(pass);
+  }
+}
+
+Task<> Delivery::send_everything(const Pass& pass) {
+  const store::Experiment& experiment = pass.experiment;
+  const bool has_news = !pass.report.left.is_empty();
+  const bool opens = !last_heartbeat_ && has_news && has_ended(experiment) &&
+                     !is_outdated(experiment, pass.state());
+  const bool resumes =
+      experiment.state() == State::running && is_state_due(experiment, pass.state());
+  if (opens || resumes || is_heartbeat_due(experiment)) {
+    co_await beat(pass);
+    if (options_.is_live) ledger_->keep_alive();
+  }
+  bool is_done = false;
+  Wakeup wakeup;
+  const Task<> heartbeats = keep_beating(pass, is_done, wakeup);
+  heartbeats.start();
+  std::exception_ptr failure;
+  try {
+    co_await send_data(pass);
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  is_done = true;
+  wakeup.wake();
+  co_await heartbeats;
+  if (failure) std::rethrow_exception(failure);
+  if (has_ended(experiment) && is_state_due(experiment, pass.state())) {
+    co_await renew_marker(pass);
+    co_await send_end(pass, is_offline_);
+  }
+}
+
+Task<> Delivery::send_data(const Pass& pass) {
+  if (std::exchange(is_first_of_turn_, false)) co_await find_what_others_sent(pass);
+  Verification verification(pass);
+  if (options_.verifies) {
+    co_await settle_doubts(pass);
+    co_await verification.compare();
+  }
+  co_await send_due_details(pass);
+  co_await send_backlog(pass);
+  for (bool goes_on = true; goes_on;) {
+    Pace& pace = is_offline_ ? no_pace_ : output_pace_;
+    const bool is_all_sent = co_await send_output(pass, pace);
+    goes_on = false;
+    if (!is_all_sent) goes_on = co_await wait_for(pass, pace);
+  }
+  co_await send_files(pass,
+                      OutgoingFiles(pass.experiment, pass.state(), options_).due(pass.state()));
+  if (options_.verifies) co_await verification.confirm();
+}
+
+Task<bool> Delivery::wait_for(const Pass& pass, Pace& pace) {
+  if (options_.on_notice && !std::exchange(has_told_of_pace_, true)) {
+    options_.on_notice(concat(pass.report.key, ": Comet takes ",
+                              store::count_of(pass.quotas().live_items_a_minute, "point"),
+                              " a minute of a run that is still going, so the rest has to wait"));
+  }
+  if (options_.is_live) co_return false;
+  co_await Pause(pass.network(), pace.wait(pass.network().now()));
+  client_->throw_if_halted();
   co_return true;
 }
 
-Task<> Delivery::send_everything(Pass& pass, bool offline) {
-  const store::Experiment& experiment = pass.experiment;
-  const bool opens = !last_heartbeat_ && has_ended(experiment);
-  const bool resumes =
-      experiment.state() == State::running && is_state_due(experiment, ledger_->state());
-  if (opens || resumes || is_heartbeat_due(experiment)) {
-    co_await send_heartbeat(pass, offline);
-    last_heartbeat_ = client_->network().now();
+Task<> Delivery::send_backlog(const Pass& pass) {
+  Pace& pace = is_offline_ ? no_pace_ : point_pace_;
+  if (!refusals_.contains(rejected_points_id)) {
+    ledger_->record(Fate::unsent, pass.state().all_with(&LedgerState::Points::rejected));
   }
-  const Errands errands(pass.experiment, ledger_->state(), options_.checkpoints);
-  co_await send_errands(pass, errands.details);
-  if (const std::string need = ledger_->state().item(read_back_item); !need.empty()) {
-    const Duration patience = need == read_back_patiently ? options_.settle_timeout : 0s;
-    co_await find_delivered_points(pass, patience);
-    ledger_->record({{read_back_item, ""}});
-    pass.total.points = Backlog(pass.experiment, ledger_->state()).due_points;
-  }
-  co_await send_backlog(pass);
-  co_await send_errands(pass, errands.files);
-  if (has_ended(experiment) && is_state_due(experiment, ledger_->state()))
-    co_await send_end(pass, offline);
-}
-
-Task<> Delivery::send_backlog(const Pass& pass) const {
   for (int fruitless_rounds = 0; fruitless_rounds < fruitless_rounds_max;) {
     const std::uint64_t before = pass.report.acknowledged.points;
-    co_await settle_doubts(pass, options_.settle_timeout);
-    const Backlog backlog(pass.experiment, ledger_->state());
+    co_await settle_doubts(pass);
+    const Backlog backlog = pass.backlog();
     ledger_->record(Fate::acknowledged, backlog.twins);
-    const std::vector<Errand> notes = overlap_errands(backlog.overlap, ledger_->state());
-    co_await send_errands(pass, notes);
-    co_await send_points(pass, backlog.due);
-    if (ledger_->state().doubts().empty()) co_return;
-    fruitless_rounds = pass.report.acknowledged.points == before ? fruitless_rounds + 1 : 0;
+    if (const std::optional<Detail> note = due_overlap_note(backlog.overlap, pass.state())) {
+      const std::vector<Detail> notes(1, *note);
+      co_await send_details(pass, notes);
+    }
+    if (backlog.early.empty() && backlog.late.empty()) co_return;
+    const PointSet& due = backlog.early.empty() ? backlog.late : backlog.early;
+    const bool is_all_sent = co_await send_points(pass, due, pace);
+    if (!is_all_sent) {
+      const bool goes_on = co_await wait_for(pass, pace);
+      if (!goes_on) co_return;
+    }
+    const bool is_stuck = is_all_sent && pass.report.acknowledged.points == before;
+    fruitless_rounds = is_stuck ? fruitless_rounds + 1 : 0;
   }
   pass.report.add_failure("Comet keeps failing on batches of points, without saying what it kept");
 }

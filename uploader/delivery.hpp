@@ -1,24 +1,17 @@
 #pragma once
 
-#include <chrono>
 #include <memory>
 #include <optional>
 
-#include "uploader/errands.hpp"
+#include "uploader/pace.hpp"
 #include "uploader/pass.hpp"
 
 namespace waypost::uploader {
 
-struct DeliveryOptions {
-  CheckpointChoice checkpoints = CheckpointChoice::last;
-  /// How long a batch with no answer is looked for on Comet before it is sent again.
-  Duration settle_timeout = std::chrono::seconds(10);
-  /// How long to wait for another uploader that has the experiment.
-  Duration claim_timeout = std::chrono::seconds(15);
-  /// The run is being followed as it goes: it gets heartbeats, and never counts as offline.
-  bool is_live = false;
-  OnProgress on_progress{};
-};
+/// What is left to send of an experiment, with a finding for each thing. It makes no request and
+/// writes nothing.
+Report survey(const store::Path& folder, const Destination& destination,
+              const DeliveryOptions& options);
 
 /// Brings one experiment on Comet up to date with the store, as often as it is asked to. It keeps
 /// its claim on the experiment from one pass to the next, unless a pass breaks off.
@@ -30,21 +23,36 @@ class Delivery {
   Task<Report> deliver();
 
  private:
-  /// Fills in all of the report that follows from the store and the ledger.
-  void take_stock(store::Experiment& experiment, Report& report) const;
   [[nodiscard]] bool is_heartbeat_due(const store::Experiment& experiment) const;
   Task<> try_to_deliver(store::Experiment& experiment, Report& report);
   /// Returns false if another uploader has meanwhile sent all that there was.
   Task<bool> claim(store::Experiment& experiment, Report& report);
-  Task<> send_everything(Pass& pass, bool offline);
-  Task<> send_backlog(const Pass& pass) const;
+  Task<> beat(const Pass& pass);
+  /// Shows Comet and other uploaders that this one is alive, until `is_done`.
+  Task<> keep_beating(const Pass& pass, const bool& is_done, Wakeup& wakeup);
+  Task<> send_everything(const Pass& pass);
+  Task<> send_data(const Pass& pass);
+  Task<> send_backlog(const Pass& pass);
+  /// Returns false if this pass should leave the rest to the next.
+  Task<bool> wait_for(const Pass& pass, Pace& pace);
 
   Client* client_;
   store::Path folder_;
   DeliveryOptions options_;
   Protocol protocol_;
+  /// Whether the run was followed as it went.
+  bool was_live_;
   std::unique_ptr<Ledger> ledger_;
+  bool is_first_of_turn_ = false;
   std::optional<Duration> last_heartbeat_;
+  /// Whether Comet was told that what comes was recorded earlier, which exempts it from the rates.
+  bool is_offline_ = false;
+  Pace point_pace_;
+  Pace output_pace_;
+  Pace no_pace_{0};
+  bool has_told_of_pace_ = false;
+  std::map<std::string, std::string> refusals_;
+  Duration next_retry_{0};
 };
 
 }  // namespace waypost::uploader

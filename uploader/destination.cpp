@@ -20,12 +20,12 @@ using store::concat;
   throw Error(ErrorKind::invalid, concat("the API key ", reason, "; copy it from Comet again"));
 }
 
-std::string checked_api_key(const store::Settings& settings) {
+std::string checked_api_key(const store::Settings& settings, Destination::Key need) {
   std::string key = settings.get("comet", "api_key");
+  if (key.empty() && need == Destination::Key::optional) return key;
   if (key.empty()) {
     throw Error(ErrorKind::invalid,
-                "there is no API key; set COMET_API_KEY, or put api_key under "
-                "[comet] in ~/.comet.config");
+                "there is no API key; run `waypost login`, or set COMET_API_KEY");
   }
   if (!std::ranges::all_of(key, [](char letter) { return letter > ' ' && letter < 0x7F; })) {
     refuse_key("has a space or another character that no key has");
@@ -86,24 +86,59 @@ Address split_address(const std::string& address) {
   return {concat(scheme, "://", host), concat(scheme, "://", login, host), path};
 }
 
-Duration timeout_of(const store::Settings& settings) {
-  const std::string text = settings.get("comet_timeout", "http");
-  const auto seconds = store::parse_number<double>(text.empty() ? "10" : text);
-  if (!seconds || std::isnan(*seconds) || *seconds <= 0 || *seconds > 86'400) {
-    throw Error(ErrorKind::invalid, concat("COMET_TIMEOUT_HTTP is ", store::in_quotes(text),
-                                           "; give a number of seconds up to a day"));
+std::string origin_or_empty(const std::string& url) {
+  try {
+    return split_address(url).origin;
+  } catch (const Error&) {
+    return {};
   }
-  return Duration(static_cast<std::int64_t>(*seconds * 1000));
+}
+
+Quotas quotas_of(const store::Settings& settings) {
+  Quotas quotas;
+  quotas.batch_points = std::min<std::uint64_t>(
+      quotas.batch_points,
+      settings.count("comet_message_batch", "metric_max_size").value_or(quotas.batch_points));
+  quotas.multipart_bytes =
+      settings.count("comet_s3_multipart", "size_threshold").value_or(quotas.multipart_bytes);
+  quotas.multipart_seconds =
+      settings.count("comet_s3_multipart", "expires_in").value_or(quotas.multipart_seconds);
+  if (const std::string rate = store::variable("WAYPOST_LIVE_RATE"); !rate.empty()) {
+    const auto number = store::parse_number<std::uint64_t>(rate);
+    if (!number) {
+      throw Error(ErrorKind::invalid,
+                  concat("WAYPOST_LIVE_RATE is ", store::in_quotes(rate),
+                         "; give a number of points a minute, or 0 for no limit"));
+    }
+    quotas.live_items_a_minute = *number;
+  }
+  return quotas;
+}
+
+/// Empty unless the settings add a header, as for a gateway in front of Comet.
+std::string extra_header(const std::string& name, const std::string& value) {
+  if (name.empty() || value.empty()) return {};
+  const auto is_control = [](char letter) { return static_cast<unsigned char>(letter) < ' '; };
+  if (std::ranges::any_of(name + value, is_control) ||
+      name.find_first_of(": ") != std::string::npos) {
+    throw Error(
+        ErrorKind::invalid,
+        "COMET_ALLOW_HEADER_NAME or _VALUE cannot go into a header; give one word, and one line");
+  }
+  return concat(name, ": ", value);
 }
 
 }  // namespace
 
-Destination::Destination(const store::Settings& settings)
-    : api_key(checked_api_key(settings)),
+Destination::Destination(const store::Settings& settings, Key need)
+    : api_key(checked_api_key(settings, need)),
+      headers{"Authorization: " + api_key},
       project(settings.get("comet", "project_name")),
       workspace(settings.get("comet", "workspace")),
-      request_timeout(timeout_of(settings)),
-      checks_certificate(settings.flag("comet_internal", "check_tls_certificate").value_or(true)) {
+      compresses(settings.flag("comet_message_batch", "use_compression").value_or(true)),
+      quotas(quotas_of(settings)),
+      secrets_{api_key, api_key.substr(0, api_key.find('*')),
+               settings.get("comet_allow_header", "value")} {
   std::string address = settings.get("comet", "url_override");
   if (address.empty()) {
     const std::string own_server = address_in(api_key);
@@ -112,17 +147,26 @@ Destination::Destination(const store::Settings& settings)
   }
   const Address parts = split_address(address);
   origin = parts.origin;
+  root_url = parts.root;
   client_url = parts.root + parts.path;
-  rest_url = parts.root + "/api/rest/v2/";
   id = store::content_hash(origin).substr(0, 12);
-  for (const char* name : {"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
-    if (ca_file.empty()) ca_file = store::variable(name);
-  }
+  const std::string header =
+      extra_header(settings.get("comet_allow_header", "name"), secrets_.back());
+  if (!header.empty()) headers.push_back(header);
+  std::erase(secrets_, "");
+}
+
+bool Destination::is_own(const std::string& url) const { return origin_or_empty(url) == origin; }
+
+bool Destination::may_visit(const std::string& url) const {
+  const std::string theirs = origin_or_empty(url);
+  return theirs.starts_with("https:") ||
+         (theirs.starts_with("http:") && origin.starts_with("http:"));
 }
 
 std::string Destination::sanitize(std::string text) const {
   constexpr std::string_view mask = "[API key]";
-  for (const std::string& secret : {api_key, api_key.substr(0, api_key.find('*'))}) {
+  for (const std::string& secret : secrets_) {
     for (std::size_t at = text.find(secret); at != std::string::npos;
          at = text.find(secret, at + mask.size())) {
       text.replace(at, secret.size(), mask);

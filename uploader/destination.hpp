@@ -1,25 +1,46 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "store/settings.hpp"
-#include "uploader/network.hpp"
 
 namespace waypost::uploader {
 
-/// A Comet server, and how to talk to it.
+/// Comet's documented limits, and the settings that change them.
+struct Quotas {
+  std::size_t batch_points = 1000;
+  /// Comet thins a series past this, so reading it back proves nothing about what is absent.
+  std::size_t points_kept = 15'000;
+  /// For a run that is still going: points, and pieces of output. 0 for no limit.
+  std::uint64_t live_items_a_minute = 12'000;
+  /// A file of this size goes in parts, straight to S3, where the server allows that.
+  std::uint64_t multipart_bytes = 50 * 1024 * 1024;
+  std::uint64_t multipart_seconds = 10'800;
+};
+
+/// A Comet server, and what to say to it.
 struct Destination {
-  /// Throws `invalid` if there is no API key, or the key or address is malformed.
-  explicit Destination(const store::Settings& settings);
+  enum class Key : std::uint8_t { required, optional };
+
+  /// Throws `invalid` if a required API key is missing, or a setting is malformed.
+  explicit Destination(const store::Settings& settings, Key need = Key::required);
 
   /// Text from the server or from libcurl, made fit for a message: short, and without the key.
   [[nodiscard]] std::string sanitize(std::string text) const;
+  /// Whether the address is this server's, and so may be given the key.
+  [[nodiscard]] bool is_own(const std::string& url) const;
+  /// Whether the server may send us there with a file: HTTP, and no less safe than itself.
+  [[nodiscard]] bool may_visit(const std::string& url) const;
 
   std::string api_key;
-  /// Ends in a slash, as does `rest_url`.
+  /// The key, and any header that the settings add.
+  std::vector<std::string> headers;
+  /// Scheme, host, port and any password.
+  std::string root_url;
+  /// Ends in a slash.
   std::string client_url;
-  std::string rest_url;
-  /// Scheme, host and port, without any password: for messages.
+  /// Without the password: for messages.
   std::string origin;
   /// Tells this server's ledger from another's.
   std::string id;
@@ -27,10 +48,11 @@ struct Destination {
   std::string project;
   std::string workspace;
 
-  Duration request_timeout;
-  bool checks_certificate;
-  /// Replaces the usual roots, or is empty.
-  std::string ca_file;
+  bool compresses;
+  Quotas quotas;
+
+ private:
+  std::vector<std::string> secrets_;
 };
 
 }  // namespace waypost::uploader

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 #include <waypost/error.hpp>
 
@@ -13,6 +14,7 @@
 #include "store/naming.hpp"
 #include "store/settings.hpp"
 #include "store/text.hpp"
+#include "uploader/receipt.hpp"
 
 namespace waypost::uploader {
 namespace {
@@ -23,16 +25,25 @@ using store::Path;
 
 constexpr std::string_view claim_document = "claim.json";
 
-Path state_home() {
-  if (std::string chosen = store::variable("XDG_STATE_HOME"); !chosen.empty()) return chosen;
-  const std::string home = store::variable("HOME");
-  return home.empty() ? Path() : Path(home) / ".local/state";
-}
-
 /// Whether the folder can be written to or, if it is not there yet, created.
 bool is_writable(Path folder) {
-  while (!store::is_present(folder)) folder = folder.parent_path();
+  while (::access(folder.c_str(), F_OK) != 0 && folder.has_relative_path())
+    folder = folder.parent_path();
   return ::access(folder.c_str(), W_OK) == 0;
+}
+
+/// The folders that may have a folder for each server. The one to write in is first.
+std::vector<Path> ledger_places(const store::Experiment& experiment) {
+  std::vector<Path> places{experiment.folder() / store::uploads_folder};
+  const Path home = state_folder();
+  const bool is_read_only = !is_writable(places[0]);
+  if (!home.empty() && (is_read_only ? is_writable(home) : ::access(home.c_str(), X_OK) == 0)) {
+    // Attempt ids are unique, so what is said of them holds for every copy of the experiment.
+    const std::string origin = store::content_hash(experiment.origin().token).substr(0, 12);
+    places.push_back(home / "ledgers" / concat(experiment.key(), "-", origin));
+  }
+  if (is_read_only) std::ranges::reverse(places);
+  return places;
 }
 
 struct Holder {
@@ -56,31 +67,26 @@ Holder holder_of(const Path& turn) {
 
 }  // namespace
 
-Ledger::Ledger(const store::Experiment& experiment, const std::string& destination_id)
-    : roots_{experiment.folder() / store::uploads_folder / destination_id} {
-  const Path home = state_home();
-  const bool is_read_only = !is_writable(roots_[0]);
-  if (!home.empty() && (is_read_only || ::access(home.c_str(), X_OK) == 0)) {
-    // Attempt ids are unique, so what is said of them holds for every copy of the experiment.
-    roots_.push_back(home / "waypost" / concat(experiment.key(), "-", experiment.origin().token) /
-                     destination_id);
+Path state_folder() {
+  if (const std::string chosen = store::variable("XDG_STATE_HOME"); !chosen.empty()) {
+    return std::filesystem::absolute(chosen) / "waypost";
   }
-  if (is_read_only) std::ranges::reverse(roots_);
-  if (is_read_only && !is_writable(roots_[0])) {
-    throw Error(ErrorKind::io,
-                "the store is read-only, and there is no other place for its ledger; "
-                "set XDG_STATE_HOME to a folder that can be written to");
-  }
+  const std::string home = store::variable("HOME");
+  return home.empty() ? Path() : std::filesystem::absolute(home) / ".local/state/waypost";
+}
+
+Ledger::Ledger(const store::Experiment& experiment, const std::string& destination_id) {
+  for (const Path& place : ledger_places(experiment)) roots_.push_back(place / destination_id);
   load();
 }
 
-Ledger::~Ledger() {
+void Ledger::release() noexcept {
   try {
     if (!journal_) return;
     append("released", Json::object());
-    journal_->sync();
+    std::exchange(journal_, {})->sync();
   } catch (const std::exception&) {
-    return;  // The next uploader finds this process gone, or silent.
+    journal_.reset();  // The next uploader finds this process gone, or silent.
   }
 }
 
@@ -94,7 +100,7 @@ std::vector<Ledger::Turn> Ledger::list_turns(const Path& root) {
   return turns;
 }
 
-void Ledger::read_turn(Turn& turn) {
+void Ledger::read_turn(Turn& turn, LedgerState& into) {
   // Merging two copies can put two uploaders' journals into one folder.
   for (const std::string& name : store::list_folder(turn.folder)) {
     if (!name.ends_with(store::journal_suffix) || name.starts_with('.')) continue;
@@ -102,7 +108,7 @@ void Ledger::read_turn(Turn& turn) {
       const store::EventBody event = store::decode_event(record.body);
       turn.last_moved_ms = std::max(turn.last_moved_ms, record.time_ms);
       turn.is_released = event.kind == "released";
-      if (event.kind == "entry") state_.apply(store::parse_stored_json(event.json));
+      if (event.kind == "entry") into.apply(store::parse_stored_json(event.json));
     };
     if (!store::scan_journal(turn.folder / name, store::owner_of(name), on_record).empty()) {
       is_damaged_ = true;
@@ -110,17 +116,38 @@ void Ledger::read_turn(Turn& turn) {
   }
 }
 
+std::vector<Ledger::Turn> Ledger::read_root(const Path& root, LedgerState& into) {
+  std::vector<Turn> turns = list_turns(root);
+  for (Turn& turn : turns) read_turn(turn, into);
+  is_at_rest_ = is_at_rest_ && (turns.empty() || turns.back().is_released);
+  for (const std::string& name : store::list_folder(root)) {
+    if (!store::is_receipt(name)) continue;
+    try {
+      for (const LedgerCopy& copy : read_receipts(root / name)) into.absorb(copy.state);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::damaged) throw;
+      is_damaged_ = true;
+    }
+    if (root == roots_[0]) receipts_.push_back(root / name);
+  }
+  return turns;
+}
+
 std::vector<Ledger::Turn> Ledger::load() {
   constexpr int tries_max = 10;
   for (int tries = 1;; ++tries) {
     state_ = {};
     is_damaged_ = false;
+    is_at_rest_ = true;
+    receipts_.clear();
     try {
+      std::vector<Turn> turns = read_root(roots_[0], state_);
       if (roots_.size() > 1) {
-        for (Turn& turn : list_turns(roots_[1])) read_turn(turn);
+        LedgerState elsewhere;
+        const std::vector<Turn> theirs = read_root(roots_[1], elsewhere);
+        if (!theirs.empty() && !theirs.back().is_released) elsewhere.forget_markers();
+        state_.absorb(elsewhere);
       }
-      std::vector<Turn> turns = list_turns(roots_[0]);
-      for (Turn& turn : turns) read_turn(turn);
       return turns;
     } catch (const Error& error) {
       // Another uploader has just copied an old turn into its own, and removed it.
@@ -131,6 +158,12 @@ std::vector<Ledger::Turn> Ledger::load() {
 
 std::optional<std::string> Ledger::claim() {
   if (journal_) return std::nullopt;
+  if (!is_writable(roots_[0])) {
+    throw Error(ErrorKind::io,
+                concat("its ledger cannot be written to ", roots_[0],
+                       "; check the permissions, or "
+                       "for a read-only store set XDG_STATE_HOME to a folder of your own"));
+  }
   std::vector<Turn> turns = load();
   if (!turns.empty() && !turns.back().is_released) {
     const Holder holder = holder_of(turns.back().folder);
@@ -148,20 +181,32 @@ std::optional<std::string> Ledger::claim() {
   turns = load();
   if (!claim.won || turns.back().number != turn_number_)
     return holder_of(turns.back().folder).description;
+  turns.pop_back();
+  begin_turn(folder, claim.owner.at("token"), std::move(turns));
+  return std::nullopt;
+}
 
-  const std::string token = claim.owner.at("token");
+void Ledger::begin_turn(const Path& folder, const std::string& token, std::vector<Turn> earlier) {
   encoder_ = std::make_unique<store::RecordEncoder>(token);
   journal_ =
       std::make_unique<store::JournalFile>(folder / concat(token, store::journal_suffix), token);
   for (const Json& entry : state_.entries()) append("entry", entry);
-  // What a damaged journal said is lost for good once it is gone, so that is noted first.
-  if (is_damaged_) record({{read_back_item, read_back_patiently}});
-  sync();
-  turns.pop_back();
-  for (const Turn& turn : turns) {
-    if (turn.is_released || holder_of(turn.folder).is_gone) store::try_remove_tree(turn.folder);
+  const auto is_over = [](const Turn& turn) {
+    return turn.is_released || holder_of(turn.folder).is_gone;
+  };
+  // What a damaged journal said is lost for good once it is gone. A holder that is merely silent
+  // may have gone on, in the folder that this one is a copy of.
+  if (is_damaged_ || (!earlier.empty() && !is_over(earlier.back()))) {
+    record({{item::foreign_reach, std::to_string(std::max(reach_of_unknown_sender(),
+                                                          state_.number(item::foreign_reach)))},
+            {item::foreign_is_fresh, "yes"}});
   }
-  return std::nullopt;
+  if (earlier.empty() && receipts_.empty()) return;
+  sync();
+  for (const Turn& turn : earlier) {
+    if (is_over(turn)) store::try_remove_tree(turn.folder);
+  }
+  for (const Path& receipt : receipts_) store::try_remove_tree(receipt);
 }
 
 void Ledger::check_claim() {
@@ -184,8 +229,8 @@ void Ledger::add_entries(const std::vector<Json>& entries) {
   }
 }
 
-void Ledger::record(Fate fate, const std::vector<Slice>& slices) {
-  add_entries(LedgerState::entries_for(fate, slices));
+void Ledger::record(Fate fate, const PointSet& points) {
+  add_entries(LedgerState::entries_for(fate, points));
 }
 
 void Ledger::record(const Items& items) { add_entries(LedgerState::entries_for(items)); }
@@ -195,6 +240,23 @@ void Ledger::sync() { journal_->sync(); }
 void Ledger::keep_alive() {
   append("heartbeat", Json::object());
   sync();
+}
+
+LedgerState read_ledger(const store::Experiment& experiment, const std::string& destination_id) {
+  const Ledger ledger(experiment, destination_id);
+  LedgerState state = ledger.state();
+  if (!ledger.is_at_rest()) state.forget_markers();
+  return state;
+}
+
+std::vector<std::string> servers_of(const store::Experiment& experiment) {
+  std::set<std::string> servers;
+  for (const Path& place : ledger_places(experiment)) {
+    for (const std::string& name : store::list_folder(place)) {
+      if (is_server_id(name)) servers.insert(name);
+    }
+  }
+  return {servers.begin(), servers.end()};
 }
 
 }  // namespace waypost::uploader

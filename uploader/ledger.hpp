@@ -11,11 +11,8 @@
 
 namespace waypost::uploader {
 
-/// This item is set while Comet may have points that the ledger does not know of.
-inline constexpr const char* read_back_item = "read back";
-inline constexpr const char* read_back_once = "once";
-/// They may have been sent so lately that Comet does not show them yet.
-inline constexpr const char* read_back_patiently = "patiently";
+/// `$XDG_STATE_HOME/waypost`, or empty if there is no home.
+store::Path state_folder();
 
 /// The stored `LedgerState` of one experiment and one server, and the claim to add to it.
 ///
@@ -24,25 +21,27 @@ inline constexpr const char* read_back_patiently = "patiently";
 /// number holds the claim.
 class Ledger {
  public:
-  /// Reads it, and writes nothing. An experiment that cannot be written to has its ledger under
-  /// `$XDG_STATE_HOME/waypost`.
+  /// Reads it, and writes nothing. An experiment that cannot be written to has its ledger in the
+  /// state folder.
   Ledger(const store::Experiment& experiment, const std::string& destination_id);
-  /// Gives up the claim.
-  ~Ledger();
+  ~Ledger() { release(); }
   Ledger(const Ledger&) = delete;
   Ledger& operator=(const Ledger&) = delete;
 
   [[nodiscard]] const LedgerState& state() const { return state_; }
   [[nodiscard]] bool has_claim() const { return journal_ != nullptr; }
+  /// Whether the last uploader had let go when this was read.
+  [[nodiscard]] bool is_at_rest() const { return is_at_rest_; }
 
   /// Takes the claim, and reads the state again. Returns who has it instead, if an uploader is at
   /// work: one that has not let go, is not proven dead, and has moved in the last ten minutes.
   std::optional<std::string> claim();
   /// Throws `io` if another uploader has taken over. Call it before each send.
   void check_claim();
+  void release() noexcept;
 
   // These need the claim, and throw `io`.
-  void record(Fate fate, const std::vector<Slice>& slices);
+  void record(Fate fate, const PointSet& points);
   void record(const Items& items);
   /// An intent must be on disk before its request leaves. An acknowledgement need not: losing one
   /// only leaves a doubt.
@@ -60,7 +59,9 @@ class Ledger {
 
   static std::vector<Turn> list_turns(const store::Path& root);
   std::vector<Turn> load();
-  void read_turn(Turn& turn);
+  std::vector<Turn> read_root(const store::Path& root, LedgerState& into);
+  void read_turn(Turn& turn, LedgerState& into);
+  void begin_turn(const store::Path& folder, const std::string& token, std::vector<Turn> earlier);
   void add_entries(const std::vector<store::Json>& entries);
   void append(std::string_view kind, const store::Json& body);
 
@@ -68,11 +69,20 @@ class Ledger {
   std::vector<store::Path> roots_;
   LedgerState state_;
   bool is_damaged_ = false;
+  bool is_at_rest_ = true;
+  /// Those of the first root that `state_` has absorbed.
+  std::vector<store::Path> receipts_;
 
   std::uint64_t turn_number_ = 0;
   std::unique_ptr<store::JournalFile> journal_;
   std::unique_ptr<store::RecordEncoder> encoder_;
   std::uint64_t entries_written_ = 0;
 };
+
+/// For a reader, or to be carried elsewhere.
+LedgerState read_ledger(const store::Experiment& experiment, const std::string& destination_id);
+
+/// The ids of the servers that the experiment has a ledger for.
+std::vector<std::string> servers_of(const store::Experiment& experiment);
 
 }  // namespace waypost::uploader

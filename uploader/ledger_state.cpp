@@ -3,32 +3,44 @@
 #include <algorithm>
 #include <array>
 
+#include <waypost/error.hpp>
+
+#include "store/text.hpp"
+
 namespace waypost::uploader {
 namespace {
 
 using store::Json;
 
-constexpr std::array<const char*, 3> fate_names{"in_doubt", "acknowledged", "unsent"};
+constexpr std::array<const char*, 5> fate_names{"in_doubt", "acknowledged", "rejected", "unsent",
+                                                "lost"};
 constexpr std::size_t parts_an_entry = 250;
 
 }  // namespace
 
-const LedgerState::Points* LedgerState::points(const store::SeriesKey& series,
+const LedgerState::Points& LedgerState::points(const store::SeriesKey& series,
                                                const std::string& attempt) const {
+  static const Points none;
   const auto attempts = points_.find(series);
-  if (attempts == points_.end()) return nullptr;
+  if (attempts == points_.end()) return none;
   const auto found = attempts->second.find(attempt);
-  return found == attempts->second.end() ? nullptr : &found->second;
+  return found == attempts->second.end() ? none : found->second;
 }
 
-std::vector<Slice> LedgerState::doubts() const {
-  std::vector<Slice> slices;
+PointSet LedgerState::all_with(store::RangeSet Points::* fate) const {
+  PointSet found;
   for (const auto& [series, attempts] : points_) {
     for (const auto& [attempt, known] : attempts) {
-      if (!known.in_doubt.empty()) slices.push_back({series, attempt, known.in_doubt});
+      if (!(known.*fate).empty()) found[series][attempt] = known.*fate;
     }
   }
-  return slices;
+  return found;
+}
+
+PointSet LedgerState::doubts() const {
+  PointSet found = all_with(&Points::in_doubt);
+  found.erase(output_series());
+  return found;
 }
 
 std::string LedgerState::item(const std::string& id) const {
@@ -36,23 +48,30 @@ std::string LedgerState::item(const std::string& id) const {
   return found == items_.end() ? "" : found->second;
 }
 
-std::vector<Json> LedgerState::entries_for(Fate fate, const std::vector<Slice>& slices) {
+std::int64_t LedgerState::number(const std::string& id) const {
+  return store::parse_number<std::int64_t>(item(id)).value_or(0);
+}
+
+std::vector<Json> LedgerState::entries_for(Fate fate, const PointSet& points) {
   const char* const name = fate_names.at(static_cast<std::size_t>(fate));
   std::vector<Json> entries;
   std::size_t parts = 0;
-  for (const Slice& slice : slices) {
+  const auto add = [&](const store::SeriesKey& series, const std::string& attempt,
+                       const store::RangeSet& records) {
     Json* ranges = nullptr;
-    for (const store::Range& range : slice.records.ranges()) {
+    for (const store::Range& range : records.ranges()) {
       const bool needs_entry = parts++ % parts_an_entry == 0;
       if (needs_entry) entries.emplace_back();
       if (needs_entry || ranges == nullptr) {
         Json& list = entries.back()[name];
-        list.push_back({slice.series.name, slice.series.context, slice.series.rank, slice.attempt,
-                        Json::array()});
+        list.push_back({series.name, series.context, series.rank, attempt, Json::array()});
         ranges = &list.back().back();
       }
       ranges->push_back({range.first, range.last});
     }
+  };
+  for (const auto& [series, attempts] : points) {
+    for (const auto& [attempt, records] : attempts) add(series, attempt, records);
   }
   return entries;
 }
@@ -67,38 +86,79 @@ std::vector<Json> LedgerState::entries_for(const Items& items) {
   return entries;
 }
 
+void LedgerState::apply(Fate fate, const store::SeriesKey& series, const std::string& attempt,
+                        const store::RangeSet& records) {
+  Points& known = points_[series][attempt];
+  known.in_doubt.remove(records);
+  known.rejected.remove(records);
+  if (fate == Fate::in_doubt) known.in_doubt.add(records);
+  if (fate == Fate::acknowledged) known.acknowledged.add(records);
+  if (fate == Fate::rejected) known.rejected.add(records);
+  if (fate == Fate::lost) known.acknowledged.remove(records);
+}
+
 void LedgerState::apply(const Json& entry) {
-  const Json items = entry.value("items", Json::object());
-  for (const auto& [id, value] : items.items()) items_[id] = value;
-  for (const Fate fate : {Fate::in_doubt, Fate::acknowledged, Fate::unsent}) {
-    const auto list = entry.find(fate_names.at(static_cast<std::size_t>(fate)));
-    if (list == entry.end()) continue;
-    for (const Json& slice : *list) {
-      Points& known = points_[{slice.at(0), slice.at(1), slice.at(2)}][slice.at(3)];
-      for (const Json& pair : slice.at(4)) {
-        const store::Range range{pair.at(0), pair.at(1)};
-        if (fate == Fate::acknowledged) known.acknowledged.add(range);
-        if (fate == Fate::in_doubt) {
-          known.in_doubt.add(range);
-        } else {
-          known.in_doubt.remove(range);
-        }
+  try {
+    for (const auto& [id, value] : entry.value("items", Items())) {
+      items_[id] = value;
+      if (value.empty()) items_.erase(id);
+    }
+    for (std::size_t fate = 0; fate < fate_names.size(); ++fate) {
+      const auto list = entry.find(fate_names.at(fate));
+      if (list == entry.end()) continue;
+      for (const Json& slice : *list) {
+        apply(static_cast<Fate>(fate), {slice.at(0), slice.at(1), slice.at(2)}, slice.at(3),
+              store::ranges_from_json(slice.at(4)));
       }
     }
+  } catch (const Json::exception& error) {
+    throw Error(ErrorKind::damaged, store::concat("a ledger's entry is malformed: ", error.what()));
   }
 }
 
 std::vector<Json> LedgerState::entries() const {
-  std::vector<Slice> acknowledged;
-  for (const auto& [series, attempts] : points_) {
-    for (const auto& [attempt, known] : attempts) {
-      acknowledged.push_back({series, attempt, known.acknowledged});
+  std::vector<Json> entries = entries_for(items_);
+  for (const auto& [fate, ranges] : {std::pair(Fate::acknowledged, &Points::acknowledged),
+                                     {Fate::rejected, &Points::rejected},
+                                     {Fate::in_doubt, &Points::in_doubt}}) {
+    std::ranges::move(entries_for(fate, all_with(ranges)), std::back_inserter(entries));
+  }
+  return entries;
+}
+
+void LedgerState::absorb(const LedgerState& other) {
+  for (const auto& [series, attempts] : other.points_) {
+    for (const auto& [attempt, theirs] : attempts) {
+      Points& ours = points_[series][attempt];
+      ours.acknowledged.add(theirs.acknowledged);
+      ours.in_doubt.add(theirs.in_doubt);
+      ours.in_doubt.remove(ours.acknowledged);
     }
   }
-  std::vector<Json> entries = entries_for(Fate::in_doubt, doubts());
-  std::ranges::move(entries_for(Fate::acknowledged, acknowledged), std::back_inserter(entries));
-  std::ranges::move(entries_for(items_), std::back_inserter(entries));
-  return entries;
+  const auto age = [](const LedgerState& state) {
+    return std::pair(state.number(item::newest), state.number(item::as_of));
+  };
+  const bool is_theirs_later = age(other) >= age(*this);
+  for (const auto& [id, value] : other.items_) {
+    const bool is_count =
+        id == item::repeated_points || id == item::repeated_output || id == item::foreign_reach;
+    if (id == item::marker || id == item::absorbed_marker) continue;
+    const bool takes_theirs =
+        is_count ? other.number(id) > number(id)
+                 : is_theirs_later || (!items_.contains(id) && id != item::foreign_is_fresh);
+    if (takes_theirs) items_[id] = value;
+  }
+  // All that was sent under their marker is now known here.
+  for (const char* id : {item::absorbed_marker, item::marker}) {
+    if (other.items_.contains(id) && (is_theirs_later || !items_.contains(item::absorbed_marker))) {
+      items_[item::absorbed_marker] = other.item(id);
+    }
+  }
+}
+
+void LedgerState::forget_markers() {
+  items_.erase(item::marker);
+  items_.erase(item::absorbed_marker);
 }
 
 }  // namespace waypost::uploader

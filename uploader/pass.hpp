@@ -1,8 +1,13 @@
 #pragma once
 
+#include <map>
+#include <string>
+
 #include "store/experiment.hpp"
+#include "uploader/backlog.hpp"
 #include "uploader/client.hpp"
 #include "uploader/ledger.hpp"
+#include "uploader/options.hpp"
 #include "uploader/protocol.hpp"
 #include "uploader/report.hpp"
 
@@ -10,9 +15,28 @@ namespace waypost::uploader {
 
 /// What the stages of one pass over one experiment share. The ledger is claimed.
 struct Pass {
+  [[nodiscard]] const LedgerState& state() const { return ledger.state(); }
+  [[nodiscard]] Network& network() const { return client.network(); }
+  [[nodiscard]] const Quotas& quotas() const { return client.destination().quotas; }
+  [[nodiscard]] Backlog backlog() const {
+    return {experiment, state(), quotas().points_kept, options.thins};
+  }
+
+  void note_progress(const Amount& done) const {
+    if (options.on_progress) options.on_progress({}, done);
+  }
   void note_acknowledged(const Amount& amount) const {
     report.acknowledged += amount;
-    if (on_progress) on_progress(report.acknowledged, total);
+    note_progress(amount);
+  }
+  void note_refusal(const std::string& id, std::string reason) const {
+    report.add_failure(reason);
+    refusals[id] = std::move(reason);
+  }
+  /// In the ledger, because nobody reads the report of an uploader whose run was killed.
+  void count_repeats(const char* id, std::uint64_t more) const {
+    if (more == 0) return;
+    ledger.record({{id, std::to_string(static_cast<std::uint64_t>(state().number(id)) + more)}});
   }
 
   Client& client;
@@ -20,8 +44,9 @@ struct Pass {
   Ledger& ledger;
   store::Experiment& experiment;
   Report& report;
-  const OnProgress& on_progress;
-  Amount total;
+  const DeliveryOptions& options;
+  /// What an earlier pass could not get through, by id, with the reason. It is left alone for now.
+  std::map<std::string, std::string>& refusals;
 };
 
 }  // namespace waypost::uploader

@@ -1,77 +1,132 @@
 #include "uploader/point_sender.hpp"
 
+#include <algorithm>
 #include <deque>
 #include <optional>
 
 #include "store/text.hpp"
-#include "uploader/backlog.hpp"
+#include "uploader/series_walk.hpp"
+#include "uploader/wire.hpp"
 
 namespace waypost::uploader {
 namespace {
 
+using store::concat;
+
+/// With more of one series refused than this, it is the series that Comet minds.
+constexpr std::uint64_t refused_batches_max = 20;
+
 struct Batch {
-  std::vector<Slice> slices;
-  std::string values;
-  std::size_t points = 0;
+  PointSet points;
+  std::size_t count = 0;
+  HttpRequest request;
 };
 
-/// Cuts slices into batches, with one series in memory at a time.
+struct BatchShape {
+  std::size_t points_max = 0;
+  bool mixes_series = true;
+};
+
+/// Cuts points into batches, with a few chunks in memory at a time.
 class Batcher {
  public:
-  Batcher(store::Experiment& experiment, std::span<const Slice> due)
-      : experiment_(&experiment), due_(due) {}
+  /// Under a pace, the series take turns at being first, so that none is always left for later.
+  Batcher(const Pass& pass, const PointSet& due, std::size_t turn) : pass_(&pass) {
+    for (const auto& series : due) waiting_.push_back(&series);
+    if (due.empty()) return;
+    std::ranges::rotate(waiting_,
+                        waiting_.begin() + static_cast<std::ptrdiff_t>(turn % due.size()));
+  }
 
-  /// Has no points when none are left.
-  Batch next() {
+  [[nodiscard]] bool is_done() const { return waiting_.empty(); }
+
+  Batch next(BatchShape shape) {
     Batch batch;
-    while (!due_.empty() && fill(batch, due_.front())) {
-      due_ = due_.subspan(1);
+    values_.clear();
+    while (!is_done() && fill(batch, shape.points_max)) {
+      waiting_.pop_front();
+      walk_.reset();
+      if (batch.count > 0 && !shape.mixes_series) break;
     }
+    if (batch.count > 0) batch.request = pass_->protocol.metrics(values_);
     return batch;
   }
 
  private:
-  /// Returns whether all that was left of the slice fitted. Slices come in the points' order.
-  bool fill(Batch& batch, const Slice& slice) {
-    if (loaded_ != slice.series) {
-      points_ = experiment_->points(slice.series);
-      loaded_ = slice.series;
-      next_ = 0;
+  /// Returns whether all that was left of the first waiting series fitted.
+  bool fill(Batch& batch, std::size_t points_max) {
+    const auto& [series, due] = *waiting_.front();
+    if (!walk_) {
+      walk_.emplace(pass_->experiment, series, pass_->state(),
+                    SeriesWalk::Acknowledged::may_be_skipped);
+      if (!walk_->next()) return true;
     }
-    const std::size_t attempt = experiment_->history().attempt_index.at(slice.attempt);
-    const PointEncoder encoder(slice.series);
-    for (; next_ < points_.size() && points_[next_].attempt <= attempt; ++next_) {
-      const store::Point& point = points_[next_];
-      if (point.attempt != attempt || !slice.records.contains(point.record)) continue;
-      if (point.repeat == 0 && batch.points > 0 &&
-          batch.points + record_size() > batch_points_max) {
-        return false;
+    const std::string opening =
+        concat(R"({"metricName":)", store::dump(metric_name_of(series)), R"(,"context":)",
+               store::json_string_or_null(series.context), ",");
+    store::Coverage* taken = nullptr;
+    do {
+      const auto of_attempt = due.find(walk_->attempt().id);
+      if (of_attempt == due.end() || !of_attempt->second.contains(walk_->point().record) ||
+          walk_->is_acknowledged()) {
+        continue;
       }
-      encoder.append(batch.values, point);
-      add_to_slices(batch.slices, *experiment_, slice.series, points_, next_);
-      ++batch.points;
-    }
+      if (batch.count > 0 && batch.count + walk_->record().size() > points_max) return false;
+      for (const store::Point& point : walk_->record()) append(opening, point);
+      batch.count += walk_->record().size();
+      if (taken == nullptr) taken = &batch.points[series];
+      walk_->add_to(*taken);
+    } while (walk_->next());
     return true;
   }
 
-  /// The values that one call gave one name stay together, since the ledger knows only records.
-  [[nodiscard]] std::size_t record_size() const {
-    std::size_t end = next_ + 1;
-    while (end < points_.size() && points_[end].repeat > 0) ++end;
-    return end - next_;
+  void append(const std::string& opening, const store::Point& point) {
+    if (!values_.empty()) values_ += ',';
+    values_ += opening;
+    append_point_fields(values_, point, pass_->experiment);
+    values_ += R"(,"timestamp":)";
+    values_ += std::to_string(point.time_ms);
+    values_ += '}';
   }
 
-  store::Experiment* experiment_;
-  std::span<const Slice> due_;
-  std::optional<store::SeriesKey> loaded_;
-  std::vector<store::Point> points_;
-  std::size_t next_ = 0;
+  const Pass* pass_;
+  std::deque<const PointSet::value_type*> waiting_;
+  std::optional<SeriesWalk> walk_;
+  std::string values_;
+};
+
+/// What Comet refused of one series.
+struct Refusal {
+  store::Coverage records;
+  std::uint64_t batches = 0;
+  /// If not, as with a lack of access, smaller batches do not help.
+  bool blames_content = false;
+  std::string reason;
 };
 
 class Sender {
  public:
-  Sender(const Pass& pass, std::span<const Slice> due)
-      : pass_(&pass), batcher_(pass.experiment, due) {}
+  Sender(const Pass& pass, const PointSet& due, BatchShape shape, Pace& pace)
+      : pass_(&pass), shape_(shape), pace_(&pace), batcher_(pass, due, turn_of(pass, pace)) {}
+
+  Task<> run() {
+    const Task<> workers = run_together(connections_max, [this] { return work(); });
+    try {
+      co_await workers;
+    } catch (const Halt&) {
+      for (const Batch& never_left : announced_)
+        pass_->ledger.record(Fate::unsent, never_left.points);
+      throw;
+    }
+  }
+
+  [[nodiscard]] bool is_done() const { return batcher_.is_done(); }
+  [[nodiscard]] const std::map<store::SeriesKey, Refusal>& refusals() const { return refusals_; }
+
+ private:
+  static std::size_t turn_of(const Pass& pass, const Pace& pace) {
+    return pace.is_limited() ? static_cast<std::size_t>(pass.network().now().count()) : 0;
+  }
 
   Task<> work() {
     for (;;) {
@@ -81,58 +136,74 @@ class Sender {
       if (announced_.empty()) co_return;
       const Batch batch = std::move(announced_.front());
       announced_.pop_front();
-      const HttpRequest request = pass_->protocol.metrics(batch.values);
-      const Answer answer = co_await pass_->client.call_once(request);
+      const Answer answer = co_await pass_->client.call_once(batch.request);
       note(batch, answer);
     }
   }
 
-  /// Takes back the intents of batches that never left.
-  void withdraw() {
-    for (const Batch& batch : announced_) pass_->ledger.record(Fate::unsent, batch.slices);
-  }
-
- private:
   /// Several intents share one sync.
   void announce_more() {
+    const Duration now = pass_->network().now();
     std::deque<Batch> batches;
-    while (batches.size() < connections_max) {
-      Batch batch = batcher_.next();
-      if (batch.points == 0) break;
-      pass_->ledger.record(Fate::in_doubt, batch.slices);
+    while (batches.size() < connections_max && pace_->allowance(now) > 0) {
+      Batch batch = batcher_.next(
+          {std::min<std::uint64_t>(shape_.points_max, pace_->allowance(now)), shape_.mixes_series});
+      if (batch.count == 0) break;
+      pace_->spend(now, batch.count);
+      pass_->ledger.record(Fate::in_doubt, batch.points);
       batches.push_back(std::move(batch));
     }
-    pass_->ledger.sync();
+    if (!batches.empty()) pass_->ledger.sync();
     announced_ = std::move(batches);
   }
 
   void note(const Batch& batch, const Answer& answer) {
     if (answer.outcome == Answer::Outcome::unknown) return;
-    pass_->ledger.record(answer.is_accepted() ? Fate::acknowledged : Fate::unsent, batch.slices);
-    if (answer.is_accepted()) pass_->note_acknowledged({.points = batch.points});
-    if (answer.outcome == Answer::Outcome::refused) {
-      pass_->report.add_failure(store::concat("Comet refused a batch with points of ",
-                                              store::in_quotes(batch.slices.front().series.name),
-                                              " (", answer.reason, ")"));
+    pass_->ledger.record(answer.is_accepted() ? Fate::acknowledged : Fate::unsent, batch.points);
+    if (answer.is_accepted()) pass_->note_acknowledged({.points = batch.count});
+    if (answer.outcome != Answer::Outcome::refused) return;
+    for (const auto& [series, attempts] : batch.points) {
+      Refusal& refusal = refusals_[series];
+      for (const auto& [attempt, records] : attempts) refusal.records[attempt].add(records);
+      ++refusal.batches;
+      refusal.blames_content = answer.blames_content();
+      refusal.reason = answer.reason;
     }
   }
 
   const Pass* pass_;
+  BatchShape shape_;
+  Pace* pace_;
   Batcher batcher_;
   std::deque<Batch> announced_;
+  std::map<store::SeriesKey, Refusal> refusals_;
 };
 
 }  // namespace
 
-Task<> send_points(const Pass& pass, std::span<const Slice> due) {
-  Sender sender(pass, due);
-  const Task<> workers = run_together(connections_max, [&sender] { return sender.work(); });
-  try {
-    co_await workers;
-  } catch (const Halt&) {
-    sender.withdraw();
-    throw;
+Task<bool> send_points(const Pass& pass, PointSet due, Pace& pace) {
+  for (BatchShape shape{pass.quotas().batch_points}; !due.empty();) {
+    Sender sender(pass, due, shape, pace);
+    co_await sender.run();
+    if (!sender.is_done()) co_return false;
+    PointSet to_split;
+    for (const auto& [series, refusal] : sender.refusals()) {
+      const bool can_narrow =
+          shape.mixes_series || (shape.points_max > 1 && refusal.batches <= refused_batches_max);
+      if (refusal.blames_content && can_narrow) {
+        to_split[series] = refusal.records;
+        continue;
+      }
+      pass.ledger.record(Fate::rejected, {{series, refusal.records}});
+      const std::string reason =
+          concat("Comet rejected points of ", store::in_quotes(metric_name_of(series)), " (",
+                 refusal.reason, ")");
+      pass.note_refusal(rejected_points_id, reason);
+    }
+    due = std::move(to_split);
+    if (!std::exchange(shape.mixes_series, false)) shape.points_max = (shape.points_max + 9) / 10;
   }
+  co_return true;
 }
 
 }  // namespace waypost::uploader

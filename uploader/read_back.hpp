@@ -1,18 +1,27 @@
 #pragma once
 
-#include "uploader/pass.hpp"
+#include <functional>
+#include <set>
 
-// Asking Comet which points it has, where the ledger cannot say. Both throw `Halt`.
+#include "uploader/pass.hpp"
+#include "uploader/shown_points.hpp"
+
+// Asking Comet which points it has, where the ledger cannot say. All of these throw `Halt`.
 namespace waypost::uploader {
 
-/// Leaves no point in doubt. Comet shows points some time after it has taken them, so this keeps
-/// looking for `patience`. Those that it never finds are due again, as possible repeats.
-Task<> settle_doubts(const Pass& pass, Duration patience);
+/// Returns how many of the series' points it still waits for. `is_last` says that it will not be
+/// asked about the series again.
+using Look = std::function<std::uint64_t(const store::SeriesKey&, ShownPoints&, bool is_last)>;
+
+/// Reads each series, several at a time. Comet shows points some time after it has taken them, so
+/// one that is still waited for is read again, until `patience` has passed with no progress.
+Task<> keep_looking(const Pass& pass, std::set<store::SeriesKey> wanted, Duration patience,
+                    Look look);
+
+/// Leaves no point in doubt. Those that it never finds are due again, as possible repeats.
+Task<> settle_doubts(const Pass& pass);
 
 /// Looks for every point that is not acknowledged, because another ledger may have sent it.
 Task<> find_delivered_points(const Pass& pass, Duration patience);
-
-/// How many points were ever sent again without proof that Comet lacked them.
-std::uint64_t possible_repeats(const LedgerState& ledger);
 
 }  // namespace waypost::uploader

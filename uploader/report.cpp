@@ -13,6 +13,7 @@ Amount& Amount::operator+=(const Amount& more) {
   points += more.points;
   files += more.files;
   file_bytes += more.file_bytes;
+  output += more.output;
   details += more.details;
   return *this;
 }
@@ -24,12 +25,19 @@ std::string describe(const Amount& amount) {
     parts.push_back(
         concat(count_of(amount.files, "file"), " (", store::format_bytes(amount.file_bytes), ")"));
   }
+  if (amount.output > 0) parts.push_back(count_of(amount.output, "piece") + " of output");
   if (amount.details > 0) parts.push_back(count_of(amount.details, "detail"));
   std::string text = parts.empty() ? "nothing" : parts.front();
   for (std::size_t index = 1; index < parts.size(); ++index) {
     text += concat(index + 1 == parts.size() ? " and " : ", ", parts[index]);
   }
   return text;
+}
+
+std::string describe(const store::SeriesKey& series) {
+  return concat("the metric ", store::in_quotes(series.name),
+                series.context.empty() ? "" : " in the context " + store::in_quotes(series.context),
+                series.rank == 0 ? "" : concat(" of rank ", series.rank));
 }
 
 void Report::add_failure(std::string reason) {
@@ -56,9 +64,10 @@ std::string Report::summary() const {
 
 std::vector<std::string> Report::remarks() const {
   std::vector<std::string> lines = failures;
-  if (possible_repeats > 0) {
-    lines.push_back(concat("a repeat is possible for ", count_of(possible_repeats, "point"),
-                           ", sent again because neither a reply nor reading back showed them"));
+  if (const Amount repeated{.points = repeated_points, .output = repeated_output};
+      !repeated.is_empty()) {
+    lines.push_back(concat("a repeat is possible for ", describe(repeated),
+                           ", sent again because reading back did not show them"));
   }
   if (overlapping_points > 0) {
     lines.push_back(concat("Comet cannot delete, so it keeps an overlap of ",
@@ -69,10 +78,7 @@ std::vector<std::string> Report::remarks() const {
     lines.push_back(concat("the run dropped ", count_of(dropped_points, "point"),
                            " while its disk could not be written"));
   }
-  if (checkpoint_held_back) {
-    lines.push_back(concat("the checkpoint at step ", *checkpoint_held_back,
-                           " is held back until the run ends"));
-  }
+  lines.insert(lines.end(), held_back.begin(), held_back.end());
   return lines;
 }
 

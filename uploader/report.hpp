@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "store/history.hpp"
 #include "uploader/client.hpp"
 
 namespace waypost::uploader {
@@ -14,17 +15,21 @@ struct Amount {
   std::uint64_t points = 0;
   std::uint64_t files = 0;
   std::uint64_t file_bytes = 0;
+  /// Pieces of console output.
+  std::uint64_t output = 0;
   /// Parameters, tags, the name, the state and the like.
   std::uint64_t details = 0;
 
-  [[nodiscard]] bool is_empty() const { return points + files + details == 0; }
+  [[nodiscard]] bool is_empty() const { return points + files + output + details == 0; }
+  bool operator==(const Amount&) const = default;
   Amount& operator+=(const Amount& more);
 };
 
 /// Such as "2,000 points, 3 files (9.6 MiB) and 24 details".
 std::string describe(const Amount& amount);
 
-using OnProgress = std::function<void(const Amount& acknowledged, const Amount& total)>;
+/// Such as `the metric 'loss' in the context 'test'`.
+std::string describe(const store::SeriesKey& series);
 
 /// What became of one experiment.
 struct Report {
@@ -42,13 +47,23 @@ struct Report {
   std::string web_address{};
   Amount acknowledged{};
   Amount left{};
-  /// These three are of the experiment's whole life.
-  std::uint64_t possible_repeats = 0;
+  bool is_running = false;
+  /// For certain, and not just by its silence.
+  bool has_ended = false;
+  /// Another uploader has it.
+  bool is_anothers = false;
+  /// These four are of the experiment's whole life. The first two may be on Comet twice.
+  std::uint64_t repeated_points = 0;
+  std::uint64_t repeated_output = 0;
   std::uint64_t overlapping_points = 0;
   std::uint64_t dropped_points = 0;
-  std::optional<std::int64_t> checkpoint_held_back{};
+  /// What a survey or a verification found of each metric and file.
+  std::vector<std::string> findings{};
+  std::vector<std::string> held_back{};
   std::vector<std::string> failures{};
   std::optional<Halt> halt{};
 };
+
+using OnReport = std::function<void(const Report&)>;
 
 }  // namespace waypost::uploader

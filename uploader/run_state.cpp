@@ -6,19 +6,14 @@
 namespace waypost::uploader {
 namespace {
 
-constexpr const char* state_item = "state";
+/// A detail, since another ledger may change it on Comet.
+constexpr const char* state_item = "detail state";
 constexpr const char* crash_item = "crash";
 constexpr const char* running = "running";
 
 /// Changes when the experiment ends anew.
 std::string end_fingerprint(const store::Experiment& experiment) {
   return store::concat(store::name_of(experiment.state()), " ", experiment.last_seen_ms());
-}
-
-std::string error_of(const store::Verdict& verdict) {
-  if (verdict.state == State::dead) return "the process was killed";
-  if (verdict.state == State::finished || !verdict.error.empty()) return verdict.error;
-  return std::string(store::name_of(verdict.state));
 }
 
 Task<bool> send_state(const Pass& pass, const HttpRequest& request) {
@@ -31,11 +26,22 @@ Task<bool> send_state(const Pass& pass, const HttpRequest& request) {
 
 }  // namespace
 
+std::string error_of(const store::Verdict& verdict) {
+  if (verdict.state == State::dead) return "the process was killed";
+  if (verdict.state == State::finished || !verdict.error.empty()) return verdict.error;
+  return std::string(store::name_of(verdict.state));
+}
+
+Items items_of_state(const store::Experiment& experiment) {
+  return {{state_item, has_ended(experiment) ? end_fingerprint(experiment) : running}};
+}
+
 bool has_ended(const store::Experiment& experiment) {
   return experiment.state() != State::running && experiment.history().verdict.is_certain;
 }
 
 bool is_state_due(const store::Experiment& experiment, const LedgerState& ledger) {
+  if (is_outdated(experiment, ledger)) return false;
   if (has_ended(experiment)) return ledger.item(state_item) != end_fingerprint(experiment);
   return experiment.state() == State::running && ledger.item(state_item) != running;
 }
@@ -60,12 +66,13 @@ Task<> send_end(const Pass& pass, bool offline) {
   const store::Experiment& experiment = pass.experiment;
   const store::Verdict& verdict = experiment.history().verdict;
   std::vector<HttpRequest> requests;
-  // A run that crashed, was resumed and finished must lose its mark.
-  if (verdict.state != State::finished || !pass.ledger.state().item(crash_item).empty()) {
+  // A run that crashed, was resumed and finished must lose its mark, whoever left that.
+  if (verdict.state != State::finished || !pass.state().item(crash_item).empty() ||
+      pass.state().number(item::foreign_reach) > 0) {
     pass.ledger.record({{crash_item, "reported"}});
     pass.ledger.sync();
-    const bool has_crashed = verdict.state == State::failed || verdict.state == State::dead;
-    requests.push_back(pass.protocol.crash(error_of(verdict), has_crashed));
+
+    requests.push_back(pass.protocol.crash(error_of(verdict), is_crash(verdict.state)));
   }
   requests.push_back(pass.protocol.status(false, offline));
   std::optional<std::int64_t> start_ms;
@@ -77,7 +84,7 @@ Task<> send_end(const Pass& pass, bool offline) {
     const bool is_accepted = co_await send_state(pass, request);
     if (!is_accepted) co_return;
   }
-  pass.ledger.record({{state_item, end_fingerprint(experiment)}});
+  pass.ledger.record(items_of_state(experiment));
   pass.note_acknowledged({.details = 1});
 }
 

@@ -8,7 +8,14 @@ namespace waypost::uploader {
 /// Silence is no proof, so an experiment that is only presumed dead has not ended.
 bool has_ended(const store::Experiment& experiment);
 
+inline bool is_crash(State state) { return state == State::failed || state == State::dead; }
+/// Empty for a run that finished.
+std::string error_of(const store::Verdict& verdict);
+
 bool is_state_due(const store::Experiment& experiment, const LedgerState& ledger);
+
+/// What the ledger has once Comet knows the state.
+Items items_of_state(const store::Experiment& experiment);
 
 /// Comet shows an experiment as running while these keep coming.
 Task<> send_heartbeat(const Pass& pass, bool offline);

@@ -4,6 +4,8 @@
 #include <ctime>
 
 #include "store/text.hpp"
+#include "uploader/probe.hpp"
+#include "uploader/wire.hpp"
 
 namespace waypost::uploader {
 namespace {
@@ -26,20 +28,61 @@ bool is_running(const store::Path& experiment) {
   }
 }
 
+/// Shares experiments out among several workers, and keeps their reports in order.
+class Procession {
+ public:
+  Procession(Client& client, std::span<const store::Path> experiments,
+             const DeliveryOptions& options, const OnReport& on_report)
+      : client_(&client), experiments_(experiments), options_(&options), on_report_(&on_report) {}
+
+  Task<> work() {
+    while (started_ < experiments_.size()) {
+      const std::size_t index = started_++;
+      Delivery delivery(*client_, experiments_[index], *options_);
+      Report report = co_await delivery.deliver();
+      finished_.emplace(index, std::move(report));
+      for (; finished_.contains(reported_); ++reported_)
+        (*on_report_)(finished_.extract(reported_).mapped());
+    }
+  }
+
+ private:
+  Client* client_;
+  std::span<const store::Path> experiments_;
+  const DeliveryOptions* options_;
+  const OnReport* on_report_;
+  std::size_t started_ = 0;
+  std::size_t reported_ = 0;
+  std::map<std::size_t, Report> finished_;
+};
+
 }  // namespace
 
 Uploader::Uploader(const store::Settings& settings, DeliveryOptions options)
     : destination_(settings),
       options_(std::move(options)),
-      network_(destination_),
-      client_(network_, destination_, patience) {
+      network_(Route(settings)),
+      client_(network_, destination_,
+              store::seconds_variable("WAYPOST_GIVE_UP_TIMEOUT").value_or(patience)) {
   options_.settle_timeout =
       store::seconds_variable("WAYPOST_SETTLE_TIMEOUT").value_or(options_.settle_timeout);
 }
 
-Report Uploader::upload(const store::Path& experiment) {
-  Delivery delivery(client_, experiment, options_);
-  return network_.run(delivery.deliver());
+void Uploader::upload(std::span<const store::Path> experiments, const CarriedFiles* carried,
+                      const OnReport& on_report) {
+  DeliveryOptions options = options_;
+  options.carried = carried;
+  Procession procession(client_, experiments, options, on_report);
+  network_.run(run_together(connections_max, [&] { return procession.work(); }));
+}
+
+bool Uploader::watch(const Watched& watched, const OnReport& on_report) {
+  Watcher watcher(client_, watched, options_, on_report);
+  network_.run(watcher.run());
+  if (network_.is_interrupted() && options_.on_notice)
+    options_.on_notice("sending what is left; another Ctrl-C leaves at once");
+  network_.carry_on();
+  return network_.run(watcher.finish());
 }
 
 void Uploader::wait(Duration longest, const std::function<bool()>& is_over) {
@@ -51,7 +94,7 @@ void Uploader::wait(Duration longest, const std::function<bool()>& is_over) {
 
 Report Uploader::follow(const store::Path& experiment, const std::function<bool()>& has_run_ended) {
   DeliveryOptions options = options_;
-  options.is_live = true;
+  options.is_live = options.is_beside_run = true;
   Delivery delivery(client_, experiment, options);
   Report report;
   const auto pass = [&] {
@@ -65,7 +108,9 @@ Report Uploader::follow(const store::Path& experiment, const std::function<bool(
     pass();
     // A long experiment takes a while to read, and the run needs the processor more.
     const Duration spent((std::clock() - began) / (CLOCKS_PER_SEC / 1000));
-    interval = report.is_complete() ? live_interval : std::min(2 * interval, outage_interval_max);
+    const bool is_in_trouble =
+        report.halt || (!report.failures.empty() && report.acknowledged.is_empty());
+    interval = !is_in_trouble ? live_interval : std::min(2 * interval, outage_interval_max);
     const bool is_hopeless = report.halt && report.halt->is_lasting();
     wait(is_hopeless ? Duration(std::chrono::years(1)) : std::max(interval, 10 * spent),
          has_run_ended);
@@ -76,15 +121,39 @@ Report Uploader::follow(const store::Path& experiment, const std::function<bool(
   return report;
 }
 
-bool Uploader::look_up(const std::string& key) {
+bool Uploader::has_experiment(const std::string& key) {
   client_.reset(5s);
-  const HttpRequest request = Protocol(destination_, key).read_metadata();
+  const HttpRequest request = Protocol(destination_, key).read("metadata");
   const Answer answer = network_.run(client_.call(request));
-  if (answer.is_accepted() || answer.status == 400 || answer.status == 404)
-    return answer.is_accepted();
+  if (answer.is_accepted() || answer.says_absent()) return answer.is_accepted();
   throw Halt(
       store::concat(destination_.origin, " did not say whether it has it (", answer.reason, ")"),
       false);
+}
+
+std::vector<std::string> Uploader::workspaces() {
+  client_.reset(5s);
+  const HttpRequest request = Protocol(destination_, "").read_workspaces();
+  const Answer answer = network_.run(client_.call(request));
+  const store::Json& names = field_of(answer.body, "workspaceNames");
+  if (!answer.is_accepted() || !names.is_array()) {
+    throw Halt(
+        store::concat(destination_.origin, " did not confirm the API key (", answer.reason, ")"),
+        false);
+  }
+  std::vector<std::string> workspaces;
+  for (const store::Json& name : names) {
+    if (name.is_string()) workspaces.push_back(destination_.sanitize(name));
+  }
+  return workspaces;
+}
+
+void Uploader::probe(std::function<void(const std::string&, const std::string&)> say) {
+  network_.run(uploader::probe(client_, std::move(say)));
+}
+
+Pulled Uploader::pull(const std::string& key, const store::Store& store) {
+  return network_.run(uploader::pull(client_, key, store));
 }
 
 }  // namespace waypost::uploader

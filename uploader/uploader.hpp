@@ -1,28 +1,43 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 
 #include "uploader/curl_network.hpp"
 #include "uploader/delivery.hpp"
+#include "uploader/pull.hpp"
+#include "uploader/watcher.hpp"
 
 namespace waypost::uploader {
 
-/// The ways to upload, on the real network. While one exists, SIGINT and SIGTERM make its calls
-/// return early.
+/// The ways to talk to Comet, on the real network. While one exists, SIGINT and SIGTERM make its
+/// calls return early.
 class Uploader {
  public:
   /// Throws `invalid` if there is no API key, or a setting is malformed.
   Uploader(const store::Settings& settings, DeliveryOptions options);
 
-  /// One pass. After a halt, later calls make no request and report what is left.
-  Report upload(const store::Path& experiment);
+  [[nodiscard]] const Destination& destination() const { return destination_; }
+
+  /// One pass over each, several at a time, with the reports in the same order. After a halt, the
+  /// rest make no request and report what is left. `carried` is as in `DeliveryOptions`.
+  void upload(std::span<const store::Path> experiments, const CarriedFiles* carried,
+              const OnReport& on_report);
 
   /// Uploads every few seconds, through outages, until `has_run_ended()`, and then once more.
   Report follow(const store::Path& experiment, const std::function<bool()>& has_run_ended);
 
-  /// Whether Comet has the key. Throws `Halt` if it cannot say.
-  bool look_up(const std::string& key);
+  /// See `Watcher`. After a signal it sends what is left once more. Returns whether nothing is.
+  bool watch(const Watched& watched, const OnReport& on_report);
+
+  // These throw `Halt` if Comet cannot say.
+  bool has_experiment(const std::string& key);
+  /// Those that the API key may use.
+  std::vector<std::string> workspaces();
+  Pulled pull(const std::string& key, const store::Store& store);
+  /// See probe.hpp.
+  void probe(std::function<void(const std::string&, const std::string&)> say);
 
  private:
   /// Returns early once `is_over()`.

@@ -1,15 +1,20 @@
 """What the stand-in knows and answers. Where Comet's behaviour is unknown, it takes the worst:
 a repeated batch is stored twice, reads lag, and long series come back thinned."""
 
-import email.parser
-import email.policy
 import json
 import time
+import uuid
 from dataclasses import dataclass, field
 
 API_KEY = "stand-in-key"
 POINTS_SHOWN_MAX = 15_000
 POINT_FIELDS = {"metricName", "metricValue", "step", "epoch", "context", "timestamp"}
+ASSET_FIELDS = (
+    *("fileName", "extension", "step", "epoch", "context", "type", "groupingName", "overwrite"),
+    *("figName", "figCounter", "isRemote"),
+)
+WRITE = "/api/rest/v2/write/experiment/"
+READ = "GET /api/rest/v2/experiment/"
 
 
 class RejectionError(Exception):
@@ -25,10 +30,15 @@ class Experiment:
     offline: bool = False
     # Each with the moment of its arrival.
     arrivals: list = field(default_factory=list)
+    point_count: int = 0
     parameters: dict = field(default_factory=dict)
     others: dict = field(default_factory=dict)
     tags: set = field(default_factory=set)
     assets: dict = field(default_factory=dict)
+    output_lines: list = field(default_factory=list)
+    html: str = ""
+    # By the end of their route, such as `graph`.
+    details: dict = field(default_factory=dict)
     alive_reports: list = field(default_factory=list)
     crash: dict | None = None
     times: tuple | None = None
@@ -37,30 +47,39 @@ class Experiment:
     def points(self):
         return [point for _, point in self.arrivals]
 
+    @property
+    def output(self):
+        return "".join(
+            line["output"] for line in sorted(self.output_lines, key=lambda line: line["offset"])
+        )
+
     def steps(self, name="loss"):
         return sorted(point["step"] for point in self.points if point["metricName"] == name)
 
     def files(self):
-        return {asset["fileName"]: asset["bytes"] for asset in self.assets.values()}
+        return {one["fileName"] or one["figName"]: one["bytes"] for one in self.assets.values()}
 
 
 def as_text(value):
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def form_parts(content_type, body):
-    head = f"Content-Type: {content_type}\r\n\r\n".encode()
-    message = email.parser.BytesParser(policy=email.policy.HTTP).parsebytes(head + body)
-    return {
-        part.get_param("name", header="content-disposition"): part.get_payload(decode=True)
-        for part in message.iter_parts()
-    }
+def listing(values):
+    return {"values": [{"name": name, "valueCurrent": as_text(v)} for name, v in values.items()]}
 
 
 class CometModel:
     def __init__(self):
         self.experiments = {}
+        self.api_key = API_KEY
         self.read_lag = 0.0
+        # Without this it only counts points, for a benchmark.
+        self.keeps_points = True
+        # Says whether a point or a parameter spoils its batch.
+        self.rejects = lambda _: False
+        # A `Storage`, which makes large files go there.
+        self.storage = None
+        self._part_uploads = {}
         self._routes = {
             "POST /clientlib/logger/add/run": self._add_run,
             "POST /clientlib/logger/get/run": self._get_run,
@@ -69,28 +88,48 @@ class CometModel:
             "POST /clientlib/batch/logger/experiment/metric": self._metrics,
             "POST /clientlib/batch/logger/experiment/parameter": self._parameters,
             "POST /clientlib/tags/add-tags-to-experiment": self._tags,
-            "POST /clientlib/asset/upload": self._asset,
-            "POST /api/rest/v2/write/experiment/log-other": self._other,
-            "POST /api/rest/v2/write/experiment/update-status": self._crash,
-            "GET /api/rest/v2/experiment/metadata": self._read_metadata,
-            "GET /api/rest/v2/experiment/log-other": self._read_others,
-            "GET /api/rest/v2/experiment/metrics/get-metric": self._read_metric,
+            "POST /clientlib/git-patch/upload": self._git_patch,
+            "POST /clientlib/asset/log-remote-model": self._remote_model,
+            "POST /clientlib/rest/v2/write/experiment/output": self._output,
+            "POST /clientlib/rest/v2/write/experiment/system-details": self._detail("system"),
+            f"POST {WRITE}log-other": self._other,
+            f"POST {WRITE}update-status": self._crash,
+            f"POST {WRITE}html": self._html,
+            f"PUT {WRITE}dependencies": self._detail("dependencies"),
+            f"{READ}metadata": self._read_metadata,
+            f"{READ}log-other": lambda fields: listing(self._find(fields).others),
+            f"{READ}parameters": self._read_parameters,
+            f"{READ}metrics/summary": self._read_summary,
+            f"{READ}metrics/get-metric": self._read_metric,
+            f"{READ}asset/list": self._read_assets,
+            f"{READ}asset/get-asset": lambda f: self._find(f).assets[f["assetId"]]["bytes"],
+            f"{READ}tags": lambda fields: {"tags": sorted(self._find(fields).tags)},
+            f"{READ}html": lambda fields: {"html": self._find(fields).html},
+            f"{READ}output": lambda fields: {"output": self._find(fields).output},
+            f"{READ}graph": lambda fields: self._find(fields).details.get("graph", {"graph": None}),
+            "GET /api/rest/v2/workspaces": lambda _: {"workspaceNames": ["lab"]},
             # Only the SDK calls these, and nothing of them is kept.
             "GET /clientlib/isAlive/ver": lambda _: {"version": "3.40.0"},
             "GET /clientlib/health/ping": lambda _: {},
             "POST /clientlib/asset/3d-limits": lambda _: {"maxPoints": 1000, "maxBoxes": 1000},
             "POST /clientlib/notification/experiment": lambda _: {},
-            "POST /clientlib/rest/v2/write/experiment/output": lambda _: {},
         }
+        for name in ("git/metadata", "graph", "file-path", "cloud-details", "code"):
+            self._routes[f"POST {WRITE}{name}"] = self._detail(name)
+        for kind in ("asset", "visualizations"):
+            self._routes[f"POST /clientlib/{kind}/upload"] = self._asset
+            self._routes[f"POST /clientlib/{kind}/upload-start"] = self._start_parts
+            self._routes[f"POST /clientlib/{kind}/upload-complete"] = self._finish_parts
 
     def answer(self, route, fields):
         """`fields` are those of the query and the body. Raises `RejectionError`."""
         if route not in self._routes:
             raise RejectionError(404, f"no such route: {route}")
         try:
-            return self._routes[route](fields) or {"msg": "Saved"}
+            reply = self._routes[route](fields)
         except KeyError as missing:
             raise RejectionError(400, f"the field {missing} is missing") from missing
+        return {"msg": "Saved"} if reply is None else reply
 
     def _find(self, fields, key_field="experimentKey", has_run_id=False):
         key = fields[key_field]
@@ -101,9 +140,15 @@ class CometModel:
         return self.experiments[key]
 
     def _handshake(self, key, fields):
-        if fields["apiKey"] != API_KEY or not fields["libVersion"]:
+        if fields["apiKey"] != self.api_key or not fields["libVersion"]:
             raise RejectionError(400, "unknown API key", 90212)
-        return {"runId": f"run-{key}", "project_id": "p1", "focusUrl": "http://127.0.0.1/view/"}
+        return {
+            "runId": f"run-{key}",
+            "project_id": "p1",
+            "focusUrl": "http://127.0.0.1/view/",
+            "s3DirectAccessEnabled": self.storage is not None,
+            "lastOffset": len(self.experiments.get(key, Experiment()).output_lines),
+        }
 
     def _add_run(self, fields):
         key = fields["experimentKey"]
@@ -123,29 +168,100 @@ class CometModel:
         return {"is_alive_beat_duration_millis": 10_000, "gpu_monitor_interval_millis": 60_000}
 
     def _times(self, fields):
-        times = (fields["startTimestamp"], fields["endTimestamp"])
-        self._find(fields, has_run_id=True).times = times
+        held = self._find(fields, has_run_id=True)
+        start = fields["startTimestamp"] or (held.times and held.times[0])
+        held.times = (start, fields["endTimestamp"])
 
     def _metrics(self, fields):
-        points = fields["values"]
-        if len(points) > 1000 or any(set(point) != POINT_FIELDS for point in points):
-            raise RejectionError(400, "the batch is too large, or a point has the wrong fields")
-        self._find(fields).arrivals += [(time.monotonic(), point) for point in points]
+        held, points = self._find(fields), fields["values"]
+        if self.keeps_points:
+            if len(points) > 1000 or any(set(point) != POINT_FIELDS for point in points):
+                raise RejectionError(400, "the batch is too large, or a point has the wrong fields")
+            if any(map(self.rejects, points)):
+                raise RejectionError(400, "a point is not welcome")
+            held.arrivals += [(time.monotonic(), point) for point in points]
+        held.point_count += len(points)
 
     def _parameters(self, fields):
+        if any(map(self.rejects, fields["values"])):
+            raise RejectionError(400, "a parameter is not welcome")
         for entry in fields["values"]:
-            self._find(fields).parameters[entry["parameterName"]] = entry
+            name = "_".join(filter(None, (entry["context"], entry["parameterName"])))
+            self._find(fields).parameters[name] = entry
 
     def _tags(self, fields):
         self._find(fields).tags.update(fields["addedTags"])
 
-    def _asset(self, fields):
+    def _output(self, fields):
+        lines = fields["outputLines"]
+        if any(map(self.rejects, lines)):
+            raise RejectionError(400, "a line is not welcome")
+        self._find(fields).output_lines += lines
+
+    def _html(self, fields):
+        held = self._find(fields)
+        held.html = ("" if fields["override"] else held.html) + fields["html"]
+
+    def _detail(self, name):
+        """A body may be partial, and then leaves the other fields as they are."""
+
+        def keep(fields):
+            kept = self._find(fields).details.setdefault(name, {})
+            for key, value in fields.items():
+                if key in ("logDependencies", "logAdditionalSystemInfoList"):
+                    kept[key] = [one for one in kept.get(key, []) if one not in value] + value
+                elif value is not None and key not in ("experimentKey", "timestamp"):
+                    kept[key] = value
+
+        return keep
+
+    def _keep_asset(self, fields, content):
         assets = self._find(fields, "experimentId", has_run_id=True).assets
-        if fields["assetId"] in assets:
-            raise RejectionError(400, "the asset is immutable", 7000005)
-        kept = ("fileName", "extension", "step", "type", "groupingName", "overwrite")
-        asset = {name: fields.get(name) for name in kept}
-        assets[fields["assetId"]] = {**asset, "bytes": fields["file"]}
+        is_image = "imageId" in fields
+        identity = fields["imageId" if is_image else "assetId"]
+        if identity in assets:
+            raise RejectionError(400, "it is immutable", 7000006 if is_image else 7000005)
+        asset = {
+            name: None if fields.get(name) is None else str(fields[name]) for name in ASSET_FIELDS
+        }
+        if asset["overwrite"] == "True":
+            for old in [one for one in assets if assets[one]["fileName"] == asset["fileName"]]:
+                del assets[old]
+        metadata = json.loads(fields.get("metadata") or "null") or None
+        assets[identity] = {**asset, "metadata": metadata, "bytes": content}
+
+    def _asset(self, fields):
+        self._keep_asset(fields, fields["link" if fields.get("isRemote") else "file"])
+
+    def _remote_model(self, fields):
+        key = fields["experimentKey"]
+        for entity in fields["remoteEntities"]:
+            said = {"type": "model-element", "groupingName": fields["modelName"], "isRemote": True}
+            place = {"experimentId": key, "runId": f"run-{key}"}
+            self._keep_asset({**entity, **said, **place}, entity["remoteUrl"].encode())
+
+    def _git_patch(self, fields):
+        self._find(fields, "experimentId").details["git-patch"] = {"bytes": fields["file"]}
+
+    def _start_parts(self, fields):
+        request = uuid.uuid4().hex
+        self._part_uploads[request] = fields
+        count = fields["startUploadParams"]["numOfFileParts"]
+        urls = [f"{self.storage.root}/{request}/{number + 1}?signed=1" for number in range(count)]
+        return {"requestId": request, "preSignUrl": urls}
+
+    def _finish_parts(self, fields):
+        request = fields["requestId"]
+        start = self._part_uploads.pop(request)
+        if not fields["succeed"]:
+            return
+        parts = [
+            self.storage.parts[f"/{request}/{one['PartNumber']}", one["ETag"]]
+            for one in fields["uploadedFileParts"]
+        ]
+        if sum(size for size, _ in parts) != fields["fileSize"]:
+            raise RejectionError(400, "the parts do not add up to the size")
+        self._keep_asset(start, b"".join(content for _, content in parts))
 
     def _other(self, fields):
         self._find(fields).others[fields["key"]] = fields["value"]
@@ -154,23 +270,55 @@ class CometModel:
         self._find(fields).crash = {name: fields[name] for name in ("error", "hasCrashed")}
 
     def _read_metadata(self, fields):
-        running = self._find(fields).alive_reports[-1:] == [True]
-        return {"experimentKey": fields["experimentKey"], "running": running, "throttle": False}
+        held = self._find(fields)
+        start, end = held.times or (None, None)
+        return {
+            "experimentKey": fields["experimentKey"],
+            "projectName": held.project,
+            "workspaceName": held.workspace,
+            "startTimeMillis": start,
+            "endTimeMillis": end,
+            "running": held.alive_reports[-1:] == [True],
+            "throttle": False,
+        }
 
-    def _read_others(self, fields):
-        others = self._find(fields).others.items()
-        return {"values": [{"name": name, "valueCurrent": as_text(v)} for name, v in others]}
+    def _read_parameters(self, fields):
+        held = self._find(fields).parameters
+        return listing({name: entry["parameterValue"] for name, entry in held.items()})
+
+    def _read_summary(self, fields):
+        return listing({one["metricName"]: one["metricValue"] for one in self._find(fields).points})
 
     def _read_metric(self, fields):
         visible_until = time.monotonic() - self.read_lag
         points = [
+            point
+            for arrival, point in self._find(fields).arrivals
+            if point["metricName"] == fields["metricName"] and arrival <= visible_until
+        ]
+        count = min(len(points), POINTS_SHOWN_MAX)
+        shown = [
             {
                 **{name: point[name] for name in ("metricName", "timestamp", "step", "epoch")},
                 "metricValue": as_text(point["metricValue"]),
                 "runContext": point["context"],
             }
-            for arrival, point in self._find(fields).arrivals
-            if point["metricName"] == fields["metricName"] and arrival <= visible_until
+            for point in (points[index * len(points) // count] for index in range(count))
         ]
-        count = min(len(points), POINTS_SHOWN_MAX)
-        return {"metrics": [points[index * len(points) // count] for index in range(count)]}
+        return {"metrics": shown}
+
+    def _read_assets(self, fields):
+        assets = [
+            {
+                "assetId": identity,
+                "fileName": asset["fileName"] or asset["figName"],
+                "fileSize": len(asset["bytes"]),
+                "type": "image" if asset["figName"] else asset["type"] or "asset",
+                "dir": asset["groupingName"] and f"models/{asset['groupingName']}",
+                "step": asset["step"] and int(asset["step"]),
+                "metadata": asset["metadata"] and json.dumps(asset["metadata"]),
+                "remote": bool(asset["isRemote"]),
+            }
+            for identity, asset in self._find(fields).assets.items()
+        ]
+        return {"assets": assets}

@@ -59,9 +59,12 @@ Json log(Run& run, const Json& command) {
                                     .steps_restart = command.value("steps_restart", false)}));
 }
 
-/// Saves the file `state`, which holds the step unless other content is given.
+/// Saves the file `state`, which holds the step unless other content is given, and the file
+/// `copy` as `weights`.
 void checkpoint(Run& run, std::int64_t step, const Json& command) {
   const auto save = [&](const store::Path& folder) {
+    if (command.contains("copy"))
+      std::filesystem::copy(command.value("copy", ""), folder / "weights");
     const std::string content = command.value("content", std::to_string(step));
     store::File::create(folder / "state").write_at(0, content);
   };
@@ -115,6 +118,31 @@ Json log_from_threads(Run& run, const Json& command) {
   return Json::object();
 }
 
+waypost::AssetOptions asset_options_of(const Json& command) {
+  return {.name = command.value("name", ""),
+          .step = optional_of<std::int64_t>(command, "step"),
+          .epoch = optional_of<std::int64_t>(command, "epoch"),
+          .context = command.value("context", ""),
+          .type = command.value("type", ""),
+          .model = command.value("model", ""),
+          .metadata = waypost::Value::from_json(store::dump(command.value("metadata", Json()))),
+          .overwrites = command.value("overwrites", false)};
+}
+
+/// Logs one of the things that are text.
+Json describe(Run& run, const Json& command) {
+  const std::string what = command.at("what");
+  const std::string text = command.at("text");
+  if (what == "stdout") return reply_of(run.log_output(text));
+  if (what == "stderr") return reply_of(run.log_output(text, waypost::Stream::err));
+  if (what == "html") return reply_of(run.log_html(text, command.value("replaces", false)));
+  if (what == "graph") return reply_of(run.set_graph(text));
+  if (what == "git")
+    return reply_of(run.set_git({.commit = "abc", .branch = "main", .origin = text}));
+  return reply_of(
+      run.log_text_metric(what, text, {.step = optional_of<std::int64_t>(command, "step")}));
+}
+
 Json resume(Run& run, const Json& /*command*/) {
   const std::optional<waypost::Checkpoint> found = run.resume();
   if (!found) return {{"step", nullptr}};
@@ -143,8 +171,11 @@ class Driver {
 
  private:
   static Json obey_on_run(Run& run, const std::string& action, const Json& command) {
-    const std::map<std::string, Json (*)(Run&, const Json&)> actions{
-        {"log", log}, {"steps", log_steps}, {"threads", log_from_threads}, {"resume", resume}};
+    const std::map<std::string, Json (*)(Run&, const Json&)> actions{{"log", log},
+                                                                     {"steps", log_steps},
+                                                                     {"threads", log_from_threads},
+                                                                     {"resume", resume},
+                                                                     {"describe", describe}};
     if (actions.contains(action)) return actions.at(action)(run, command);
     const auto value = [&] { return waypost::Value::from_json(command.value("json", "")); };
     const std::string name = command.value("name", "");
@@ -154,6 +185,8 @@ class Driver {
     if (action == "config") return reply_of(run.log_config(path));
     if (action == "file")
       return reply_of(run.log_file(path, name, optional_of<std::int64_t>(command, "step")));
+    if (action == "asset") return reply_of(run.log_asset(path, asset_options_of(command)));
+    if (action == "link") return reply_of(run.log_remote_asset(path, asset_options_of(command)));
     if (action == "flush") return reply_of(run.flush());
     if (action == "end") {
       return reply_of(run.end(store::parse_state(command.value("state", "finished")),

@@ -98,6 +98,10 @@ class Driver:
         self.do("params", json=json.dumps(values))
         return self
 
+    def describe(self, what, text, **options):
+        self.do("describe", what=what, text=text, **options)
+        return self
+
     def checkpoint(self, step, **options):
         self.do("checkpoint", step=step, **options)
         return self

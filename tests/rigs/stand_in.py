@@ -7,6 +7,8 @@ import gzip
 import json
 import sys
 import threading
+import time
+import zlib
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -15,9 +17,10 @@ from urllib.parse import parse_qsl, urlsplit
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from rigs.comet_model import API_KEY, CometModel, RejectionError, form_parts
+from rigs.comet_model import API_KEY, CometModel, RejectionError
 
 METRICS = "batch/logger/experiment/metric"
+OUTPUT = "write/experiment/output"
 
 
 @dataclass
@@ -46,6 +49,14 @@ def refuse_constant(word):
     raise ValueError(f"{word} is not JSON")
 
 
+def form_parts(boundary, body):
+    parts = {}
+    for part in (b"\r\n" + body).split(b"\r\n--" + boundary.encode())[1:-1]:
+        head, content = part.split(b"\r\n\r\n", 1)
+        parts[head.split(b' name="')[1].split(b'"')[0].decode()] = content
+    return parts
+
+
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -54,7 +65,7 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
     def handle(self):
-        with contextlib.suppress(ConnectionError):
+        with contextlib.suppress(OSError):
             super().handle()
 
     def read_request(self):
@@ -67,13 +78,15 @@ class Handler(BaseHTTPRequestHandler):
         if self.headers.get("Content-Encoding") == "gzip":
             body = gzip.decompress(body)
         if self.headers.get_content_maintype() == "multipart":
-            fields.update(form_parts(self.headers["Content-Type"], body))
-        elif body:
+            fields.update(form_parts(self.headers.get_boundary(), body))
+        elif self.headers.get_content_type() == "application/json" and body:
             fields.update(json.loads(body, parse_constant=refuse_constant))
+        elif body:
+            fields["body"] = body
         return Request(f"{self.command} {url.path}", self.path, dict(self.headers), fields)
 
     def reply(self, status, body, headers=()):
-        data = json.dumps(body).encode()
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
         for name, value in (("Content-Type", "application/json"), *headers):
             self.send_header(name, value)
@@ -84,11 +97,17 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = self.read_request()
         with self.server.lock:
-            self.server.requests.append(request)
+            if self.server.keeps_requests:
+                self.server.requests.append(request)
             fault = self.server.choose_fault(request)
-            status, body = self.server.answer(request, fault.stores if fault else 1)
+            status, body, headers = self.server.answer(request, fault.stores if fault else 1)
+            self.server.under_way += 1
+            self.server.busiest = max(self.server.busiest, self.server.under_way)
+        time.sleep(self.server.latency)
+        with self.server.lock:
+            self.server.under_way -= 1
         if fault is None:
-            self.reply(status, body)
+            self.reply(status, body, headers)
             return
         if fault.gate:
             fault.gate.wait()
@@ -101,21 +120,28 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.do_POST()
 
+    def do_PUT(self):
+        self.do_POST()
 
-class StandIn(ThreadingHTTPServer):
+
+class LoopbackServer(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self, port=0):
+    def __init__(self, port=0, tls=None):
+        """`tls` is an `ssl.SSLContext`."""
         super().__init__(("127.0.0.1", port), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/clientlib/"
-        self.variables = {"COMET_URL_OVERRIDE": self.url, "COMET_API_KEY": API_KEY}
-        self.model = CometModel()
+        if tls:
+            self.socket = tls.wrap_socket(
+                self.socket, server_side=True, do_handshake_on_connect=False
+            )
+        self.root = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.lock = threading.Lock()
+        self.latency = 0.0
+        # How many requests are waiting out the latency, and the most that ever were.
+        self.under_way = self.busiest = 0
+        self.keeps_requests = True
         self.requests = []
         self.heal()
-
-    def __getitem__(self, key):
-        return self.model.experiments[key]
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -138,19 +164,55 @@ class StandIn(ThreadingHTTPServer):
     def requests_to(self, route_end):
         return [request for request in self.requests if request.route.endswith(route_end)]
 
+
+class Storage(LoopbackServer):
+    """Stands in for S3."""
+
+    def __init__(self, **options):
+        super().__init__(**options)
+        # By path and ETag: the size, and the bytes unless this only counts, for a benchmark.
+        self.parts = {}
+        self.keeps_bytes = True
+        # What a GET gives, by path.
+        self.objects = {}
+
+    def answer(self, request, share):
+        method, path = request.route.split()
+        if method == "GET":
+            return 200, self.objects[path], ()
+        content = request.fields["body"]
+        etag = f'"{zlib.crc32(content if self.keeps_bytes else path.encode()):x}"'
+        if share:
+            self.parts[path, etag] = (len(content), content if self.keeps_bytes else b"")
+        return 200, b"", (("ETag", etag),)
+
+
+class StandIn(LoopbackServer):
+    def __init__(self, port=0, tls=None):
+        super().__init__(port, tls)
+        self.url = f"{self.root}/clientlib/"
+        self.variables = {"COMET_URL_OVERRIDE": self.url, "COMET_API_KEY": API_KEY}
+        self.model = CometModel()
+
+    def __getitem__(self, key):
+        return self.model.experiments[key]
+
+    def points_sent(self):
+        return sum(len(request.fields["values"]) for request in self.requests_to(METRICS))
+
     def answer(self, request, share):
         is_open = request.route.endswith(("isAlive/ver", "health/ping"))
-        if request.headers.get("Authorization") != API_KEY and not is_open:
-            return 401, {"msg": f"unknown API key {request.headers.get('Authorization')}"}
+        if request.headers.get("Authorization") != self.model.api_key and not is_open:
+            return 401, {"msg": f"unknown API key {request.headers.get('Authorization')}"}, ()
         if share == 0:
-            return 0, {}
+            return 0, {}, ()
         fields = dict(request.fields)
         if "values" in fields:
             fields["values"] = fields["values"][: int(share * len(fields["values"]))]
         try:
-            return 200, self.model.answer(request.route, fields)
+            return 200, self.model.answer(request.route, fields), ()
         except RejectionError as rejection:
-            return rejection.status, rejection.body
+            return rejection.status, rejection.body, ()
 
 
 if __name__ == "__main__":

@@ -50,10 +50,9 @@ Reading read(const Scratch& scratch) {
     reading.has_wrong_value |= !is_right;
   };
   for (const auto& [series, pieces] : experiment.history().series) {
-    for (const store::Point& point : experiment.points(series)) {
-      count((series.name == "loss" || series.name == "other") &&
-            point.value == value_at(point.step));
-    }
+    experiment.for_each_point(series, [&, name = series.name](const store::Point& point) {
+      count((name == "loss" || name == "other") && point.value == value_at(point.step));
+    });
   }
   const store::Metadata metadata(experiment.history());
   for (const auto& [name, values] : metadata.parameters)

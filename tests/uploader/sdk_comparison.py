@@ -1,29 +1,17 @@
 """Has the official SDK and Waypost log the same run, each online and offline, and prints what
 the stand-in then holds. It runs in a network namespace that has only loopback."""
 
-import fcntl
 import hashlib
 import json
 import os
-import socket
-import struct
 import subprocess
 import sys
 from pathlib import Path
 
 from rigs.place import Place
+from rigs.sdk import QUIET_SDK, holdings, raise_loopback
 from rigs.stand_in import StandIn
 
-# The SDK reports errors to its makers and probes cloud metadata unless it is told not to.
-QUIET_SDK = {
-    "COMET_ERROR_TRACKING_ENABLE": "false",
-    "COMET_AUTO_LOG_ENV_DETAILS": "false",
-    "COMET_AUTO_LOG_CODE": "false",
-    "COMET_AUTO_LOG_GIT_METADATA": "false",
-    "COMET_AUTO_LOG_GIT_PATCH": "false",
-    "COMET_AUTO_LOG_CLI_ARGUMENTS": "false",
-    "COMET_AUTO_LOG_OUTPUT_LOGGER": "false",
-}
 PARAMETERS = {
     "lr": 0.001,
     "optimizer": "adamw é",
@@ -53,6 +41,12 @@ def log_with_sdk(key, online):
     run.log_parameters(PARAMETERS)
     run.log_other("dataset", "plays")
     run.log_asset("config.yaml")
+    run.log_image("dot.png", name="a dot", metadata={"k": 1})
+    run.log_model("net", "config.yaml", file_name="net.yaml")
+    run.log_remote_asset("s3://bucket/data.csv")
+    run.log_html("<b>é</b>")
+    run.set_model_graph("Linear(2, 1)")
+    run.log_metric("phase", "warm-up")
     for metrics, position in CALLS:
         with run.context_manager(position.get("context")):
             run.log_metrics(metrics, step=position.get("step"), epoch=position.get("epoch"))
@@ -66,38 +60,20 @@ def log_with_waypost(place, key, online):
     run.params(PARAMETERS)
     run.do("other", name="dataset", json='"plays"')
     run.do("file", path="config.yaml")
+    run.do("asset", path="dot.png", name="a dot", type="image", metadata={"k": 1})
+    run.do("asset", path="config.yaml", name="net.yaml", model="net")
+    run.do("link", path="s3://bucket/data.csv")
+    run.describe("html", "<b>é</b>").describe("graph", "Linear(2, 1)").describe("phase", "warm-up")
     for metrics, position in CALLS:
         run.log(metrics, **position)
     run.end()
-
-
-def holdings(held):
-    def timeless(entry):
-        return {name: value for name, value in entry.items() if name != "timestamp"}
-
-    return {
-        "place": [held.workspace, held.project],
-        "offline": held.offline,
-        "points": [timeless(point) for point in held.points],
-        "parameters": {name: timeless(entry) for name, entry in held.parameters.items()},
-        "others": held.others,
-        "tags": sorted(held.tags),
-        "assets": [{**asset, "bytes": asset["bytes"].decode()} for asset in held.assets.values()],
-        "is_alive": held.alive_reports[-1],
-    }
-
-
-def raise_loopback():
-    assert [name for _, name in socket.if_nameindex()] == ["lo"], "this is not a private network"
-    set_flags, up = 0x8914, 1
-    with socket.socket() as control:
-        fcntl.ioctl(control, set_flags, struct.pack("16sH22x", b"lo", up))
 
 
 def compare():
     raise_loopback()
     place = Place(Path.cwd())
     Path("config.yaml").write_text("lr: 0.001\n")
+    Path("dot.png").write_bytes(b"\x89PNG\r\n\x1a\n")
     names = ("sdk online", "sdk offline", "waypost online", "waypost offline")
     keys = {name: hashlib.sha1(name.encode()).hexdigest() for name in names}
     with StandIn() as comet:
@@ -111,7 +87,8 @@ def compare():
         for request in comet.requests:
             for name, key in keys.items():
                 if key in request.target or key in request.fields.values():
-                    shapes[name][request.route] = sorted(request.fields)
+                    known = shapes[name].get(request.route, [])
+                    shapes[name][request.route] = sorted({*known, *request.fields})
         print(
             json.dumps(
                 {

@@ -17,6 +17,7 @@ FAULTS = {
     "stored, then 500": Fault(stores=1, status=500),
     "half stored": Fault(stores=0.5, status=502),
     "429": Fault(status=429, headers=(("Retry-After-Custom", "0.05"),)),
+    "429, standard": Fault(status=429, headers=(("Retry-After", "1"),)),
 }
 
 
@@ -71,16 +72,18 @@ def test_reading_back_waits_for_a_server_that_lags(place, comet, recorded):
 
 def test_where_reading_cannot_settle_it_the_repeats_are_reported(place, comet):
     place.start(online=False).steps(1, 30_000).end()
-    comet.fail(METRICS, LOST_REPLY)
+    comet.fail(METRICS, LOST_REPLY, *[None] * 20, LOST_REPLY)
     said = place.waypost("upload").stderr
     held = comet[KEY].steps()
+    # The first doubt was settled while the series was still short.
+    assert held[:15_001] == steps(1, 15_001)
     assert set(held) == set(steps(1, 30_000))
     assert f"possible for {len(held) - 30_000} points" in said
     assert place.waypost("upload").stderr == said
 
 
 def test_a_refused_batch_is_not_called_uploaded(place, comet, recorded):
-    comet.fail(METRICS, Fault(status=400, message=f"\x1b[2J bad batch from {API_KEY}"))
+    comet.fail(METRICS, Fault(status=403, message=f"\x1b[2J bad batch from {API_KEY}"))
     result = place.waypost("upload", status=1)
     assert "left in the store: 1,000 points" in result.stdout
     assert r"\x1b[2J bad batch from [API key]" in result.stderr
@@ -92,6 +95,18 @@ def test_a_server_that_fails_every_batch_is_given_up_on(place, comet):
     place.start(online=False).steps(1, 10).end()
     comet.fail(METRICS, *[FAULTS["503"]] * 100)
     assert "keeps failing" in place.waypost("upload", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "fault", [Fault(status=503), Fault(gate=threading.Event())], ids=["503", "hang"]
+)
+def test_a_server_that_stays_away_is_given_up_on(place, comet, recorded, fault):
+    comet.choose_fault = lambda _: fault if len(comet.requests) > 12 else None
+    hurried = {"WAYPOST_GIVE_UP_TIMEOUT": 1, "COMET_TIMEOUT_HTTP": 1}
+    assert "keeps failing" in place.waypost("upload", variables=hurried, status=1).stderr
+    comet.heal()
+    place.waypost("upload")
+    assert comet[KEY].steps() == steps(1, 10_000)
 
 
 def test_a_file_that_always_fails_holds_up_nothing_else(place, comet, recorded):

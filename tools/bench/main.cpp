@@ -13,6 +13,7 @@
 #include "store/hash.hpp"
 #include "store/text.hpp"
 #include "tools/bench/measurements.hpp"
+#include "tools/bench/upload_helpers.hpp"
 
 namespace waypost::bench {
 namespace {
@@ -21,6 +22,7 @@ constexpr const char* usage = R"(Example:
   tools/dev bench --scale 10 log points
 
 tools/dev bench [--scale N] [--folder PATH] [memory] [log] [points] [start] [indexed]
+tools/dev bench upload [--help]
 
 With no names, it measures all but indexed, which is slow. It works in the folder, else in the
 current one, and needs 1 GB there for each unit of scale.
@@ -52,6 +54,9 @@ void measure_in(const Path& parent, const Measurement& measurement, double scale
 }
 
 int run(const std::vector<std::string>& words) {
+  if (!words.empty() && words[0] == "--record")
+    return record_experiments(std::span(words).subspan(1));
+  if (!words.empty() && words[0] == "--cost") return note_cost(std::span(words).subspan(1));
   double scale = 1;
   Path parent = std::filesystem::current_path();
   std::vector<std::string> chosen;

@@ -43,11 +43,40 @@ int log(const std::string& store_path, const LogArguments& arguments);
 struct UploadArguments {
   std::vector<std::string> keys;
   std::string checkpoints = "last";
+  std::string receipt;
+  std::string project;
+  std::string workspace;
+  bool watch = false;
+  bool verify = false;
+  bool dry_run = false;
+  bool thin = false;
+  bool join = false;
   /// These two are how a run uses the uploader; see agent/uploader_process.hpp.
   bool beside_run = false;
   bool look_up = false;
 };
 int upload(const std::string& store_path, const UploadArguments& arguments);
+
+int login();
+int pull(const std::string& store_path, const std::string& reference);
+
+struct BundleArguments {
+  std::vector<std::string> keys;
+  std::string output;
+  std::string checkpoints;
+  /// Empty text for FAT's limit.
+  std::optional<std::string> split;
+  bool unsent = false;
+  bool anonymize = false;
+  bool dry_run = false;
+};
+int bundle(const std::string& store_path, const BundleArguments& arguments);
+
+struct ImportArguments {
+  std::vector<std::string> files;
+  bool dry_run = false;
+};
+int import_files(const std::string& store_path, const ImportArguments& arguments);
 
 int list(const std::string& store_path, bool as_json);
 int show(const std::string& store_path, const std::string& reference, bool as_json);
@@ -70,6 +99,9 @@ struct GcArguments {
   bool force = false;
 };
 int gc(const std::string& store_path, const GcArguments& arguments);
+
+/// `doctor --comet`.
+int probe_comet();
 
 int doctor(const std::string& store_path, const std::vector<std::string>& references);
 

@@ -1,5 +1,6 @@
 #include "tools/cli/description.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -20,27 +21,32 @@ Json number_or_word(double value) {
 }
 
 Json describe_series(store::Experiment& experiment, const store::SeriesKey& key) {
-  std::vector<store::Point> points = experiment.points(key);
-  const std::size_t hidden =
-      std::erase_if(points, [](const store::Point& point) { return point.is_hidden; });
-  Json series{{"name", key.name}, {"context", text_or_null(key.context)},
-              {"rank", key.rank}, {"count", points.size()},
-              {"hidden", hidden}, {"last_step", nullptr},
-              {"last", nullptr},  {"min", nullptr},
-              {"max", nullptr}};
-  if (points.empty()) return series;
-  const store::Point* last = points.data();
-  double minimum = std::numeric_limits<double>::quiet_NaN();
-  double maximum = minimum;
-  for (const store::Point& point : points) {
-    if (point.step >= last->step) last = &point;
-    minimum = std::fmin(minimum, point.value);
-    maximum = std::fmax(maximum, point.value);
-  }
-  if ((last->flags & store::has_step) != 0) series["last_step"] = last->step;
-  series["last"] = number_or_word(last->value);
-  series["min"] = number_or_word(minimum);
-  series["max"] = number_or_word(maximum);
+  std::uint64_t count = 0;
+  std::uint64_t hidden = 0;
+  std::optional<store::Point> last;
+  std::optional<double> minimum;
+  std::optional<double> maximum;
+  experiment.for_each_point(key, [&](const store::Point& point) {
+    ++(point.is_hidden ? hidden : count);
+    if (point.is_hidden) return;
+    if (!last || point.step >= last->step) last = point;
+    if (point.has(store::is_text)) return;
+    minimum = std::fmin(minimum.value_or(point.value), point.value);
+    maximum = std::fmax(maximum.value_or(point.value), point.value);
+  });
+  Json series{{"name", key.name},
+              {"context", text_or_null(key.context)},
+              {"rank", key.rank},
+              {"count", count},
+              {"hidden", hidden},
+              {"last_step", nullptr},
+              {"last", nullptr},
+              {"min", minimum ? number_or_word(*minimum) : Json()},
+              {"max", maximum ? number_or_word(*maximum) : Json()}};
+  if (!last) return series;
+  if (last->has(store::has_step)) series["last_step"] = last->step;
+  series["last"] =
+      last->has(store::is_text) ? Json(experiment.text_of(*last)) : number_or_word(last->value);
   return series;
 }
 
@@ -102,6 +108,10 @@ Json describe_fully(store::Experiment& experiment) {
   Json full = describe_briefly(experiment);
   full["error"] = text_or_null(experiment.history().verdict.error);
   full["others"] = metadata.others;
+  full["details"] = metadata.details;
+  if (metadata.html) full["details"]["html"] = *metadata.html;
+  full["output_pieces"] =
+      std::ranges::count(experiment.history().events, "output", &store::HistoryEvent::kind);
   full["params"] = Json::object();
   for (const auto& [name, values] : metadata.parameters) full["params"][name] = values.back().value;
   full["metrics"] = Json::array();
@@ -112,10 +122,13 @@ Json describe_fully(store::Experiment& experiment) {
   full["checkpoints"] = describe_checkpoints(experiment);
   full["files"] = Json::array();
   for (const store::LoggedFile& file : store::logged_files(experiment)) {
-    full["files"].push_back({{"name", file.name},
+    full["files"].push_back({{"name", file.label.name},
+                             {"type", text_or_null(file.label.type)},
+                             {"model", text_or_null(file.label.model)},
+                             {"uri", text_or_null(file.uri)},
                              {"bytes", file.digest.bytes},
                              {"hash", file.digest.hash},
-                             {"step", file.step ? Json(*file.step) : Json()}});
+                             {"step", file.label.step ? Json(*file.label.step) : Json()}});
   }
   full["forks"] = experiment.history().forks;
   full["problems"] = experiment.problems();

@@ -14,4 +14,9 @@ store::Json describe_fully(store::Experiment& experiment);
 /// A field for a table: text as it is, and a dash for null.
 std::string cell_of(const store::Json& value);
 
+enum class Extent : std::uint8_t { usual, everything };
+
+/// Prints what `describe_fully` gave, as tables.
+void print_description(const store::Json& full, Extent extent);
+
 }  // namespace waypost::cli

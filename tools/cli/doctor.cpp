@@ -8,6 +8,8 @@
 #include "tools/cli/commands.hpp"
 #include "tools/cli/output.hpp"
 #include "tools/cli/selection.hpp"
+#include "uploader/probe.hpp"
+#include "uploader/uploader.hpp"
 
 namespace waypost::cli {
 namespace {
@@ -55,6 +57,18 @@ std::vector<std::string> check_filesystem(const store::Path& root) {
 }
 
 }  // namespace
+
+int probe_comet() {
+  uploader::Uploader uploader(store::Settings(), {});
+  complain(store::concat("this makes two experiments of made-up data in the project ",
+                         uploader::probe_project, " at ", uploader.destination().origin,
+                         ", which you can delete afterwards"));
+  uploader.probe([&](const std::string& question, const std::string& answer) {
+    print_line(question + ": " + uploader.destination().sanitize(answer));
+    flush_output();
+  });
+  return all_done;
+}
 
 int doctor(const std::string& store_path, const std::vector<std::string>& references) {
   const store::Store store = existing_store(store_path);

@@ -8,40 +8,26 @@
 #include "store/hash.hpp"
 #include "store/limits.hpp"
 #include "store/logged_files.hpp"
+#include "store/scratch.hpp"
 #include "store/text.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/output.hpp"
 #include "tools/cli/selection.hpp"
+#include "uploader/archive_writer.hpp"
 
 namespace waypost::cli {
 namespace {
 
 using store::Path;
 
-/// An empty file that is removed again, unless it has been renamed.
-class ScratchFile {
- public:
-  explicit ScratchFile(const Path& folder)
-      : path_(folder / store::concat(".waypost-", store::random_hex(12), ".tmp")),
-        file_(store::File::create(path_)) {}
-  ~ScratchFile() { store::try_remove_tree(path_); }
-  ScratchFile(const ScratchFile&) = delete;
-  ScratchFile& operator=(const ScratchFile&) = delete;
-
-  [[nodiscard]] const Path& path() const { return path_; }
-  [[nodiscard]] const store::File& file() const { return file_; }
-
- private:
-  Path path_;
-  store::File file_;
-};
-
 /// The last that was logged under this name.
 void write_logged_file(store::Experiment& experiment, const std::string& name,
                        const store::TextSink& write) {
   std::vector<store::LoggedFile> files = store::logged_files(experiment);
   std::ranges::reverse(files);
-  const auto found = std::ranges::find(files, name, &store::LoggedFile::name);
+  const auto found = std::ranges::find_if(files, [&](const store::LoggedFile& file) {
+    return file.label.name == name && file.uri.empty();
+  });
   if (found == files.end()) {
     throw Error(ErrorKind::not_found,
                 store::concat("the experiment has no file ", store::in_quotes(name),
@@ -55,8 +41,11 @@ void write_logged_file(store::Experiment& experiment, const std::string& name,
   store::for_each_block(found->path, write);
 }
 
-void write_export(store::Experiment& experiment, const ExportArguments& arguments,
-                  const Path& scratch_folder, const store::TextSink& write) {
+/// Returns a sentence for each thing that is left out.
+std::vector<std::string> write_export(store::Experiment& experiment,
+                                      const ExportArguments& arguments, const Path& scratch_folder,
+                                      const store::TextSink& write) {
+  std::vector<std::string> problems;
   if (!arguments.file.empty()) {
     write_logged_file(experiment, arguments.file, write);
   } else if (arguments.format == "jsonl") {
@@ -64,36 +53,21 @@ void write_export(store::Experiment& experiment, const ExportArguments& argument
   } else if (arguments.format == "csv") {
     store::export_csv(experiment, arguments.all, write);
   } else {
-    const ScratchFile database(scratch_folder.empty() ? std::filesystem::temp_directory_path()
-                                                      : scratch_folder);
-    store::export_sqlite(experiment, arguments.all, database.path());
-    store::for_each_block(database.path(), write);
+    const store::ScratchFile whole(scratch_folder);
+    if (arguments.format == "comet") {
+      problems = uploader::write_archive(experiment, whole.path());
+    } else {
+      store::export_sqlite(experiment, arguments.all, whole.path());
+    }
+    store::for_each_block(whole.path(), write);
   }
-}
-
-/// A failure leaves an earlier file of that name as it was.
-void export_to_file(store::Experiment& experiment, const ExportArguments& arguments,
-                    const Path& target) {
-  const ScratchFile scratch(target.parent_path());
-  std::string pending;
-  std::uint64_t written = 0;
-  const auto write_pending = [&] {
-    scratch.file().write_at(written, pending);
-    written += pending.size();
-    pending.clear();
-  };
-  write_export(experiment, arguments, target.parent_path(), [&](std::string_view bytes) {
-    pending += bytes;
-    if (pending.size() > store::mebibyte) write_pending();
-  });
-  write_pending();
-  scratch.file().sync();
-  store::rename_synced(scratch.path(), target);
+  return problems;
 }
 
 std::string format_for(const Path& file) {
   const std::string extension = store::lower_case(file.extension().native());
   if (extension == ".csv") return "csv";
+  if (extension == ".zip") return "comet";
   return extension == ".sqlite" || extension == ".db" ? "sqlite" : "jsonl";
 }
 
@@ -109,25 +83,32 @@ int export_points(const std::string& store_path, ExportArguments arguments) {
   if (arguments.format.empty()) arguments.format = format_for(arguments.output);
   const bool is_to_stdout =
       arguments.output.empty() || arguments.output == "-" || arguments.output == "/dev/stdout";
-  if (is_to_stdout && arguments.format == "sqlite" && isatty(STDOUT_FILENO) != 0) {
-    throw UsageError("a database is not for a terminal; add -o FILE");
+  if (is_to_stdout && (arguments.format == "sqlite" || arguments.format == "comet") &&
+      isatty(STDOUT_FILENO) != 0) {
+    throw UsageError("that format is not for a terminal; add -o FILE");
   }
+  if (arguments.all && arguments.format == "comet")
+    throw UsageError("Comet cannot tell replaced points from others; leave out --all");
   const store::Store store = existing_store(store_path);
   store::Experiment experiment(store.folder_of(store.resolve(arguments.key)));
   const Path target = arguments.output;
   const bool is_device_or_pipe =
       !is_to_stdout && store::is_present(target) && !std::filesystem::is_regular_file(target);
   if (is_device_or_pipe) redirect_stdout_to(target);
+  std::vector<std::string> problems;
   if (is_to_stdout || is_device_or_pipe) {
-    write_export(experiment, arguments, {}, print);
+    problems = write_export(experiment, arguments, store::temporary_folder(), print);
     flush_output();
   } else {
-    const Path file = std::filesystem::weakly_canonical(std::filesystem::absolute(target));
-    if (access(file.parent_path().c_str(), W_OK) != 0)
-      store::throw_system_error("write into", file.parent_path());
-    export_to_file(experiment, arguments, file);
+    // A failure leaves an earlier file of that name as it was.
+    const Path file = output_file(target);
+    store::ScratchFile scratch(file.parent_path());
+    problems = write_export(experiment, arguments, file.parent_path(),
+                            [&](std::string_view bytes) { scratch.append(bytes); });
+    scratch.publish_as(file);
   }
-  return report_problems(experiment);
+  for (const std::string& problem : problems) complain(problem);
+  return report_problems(experiment) == all_done && problems.empty() ? all_done : not_done;
 }
 
 }  // namespace waypost::cli

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include <waypost/error.hpp>
+
 #include "store/json.hpp"
 #include "store/text.hpp"
 

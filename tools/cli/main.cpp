@@ -37,6 +37,8 @@ class CommandLine {
     add_train();
     add_log();
     add_upload();
+    add_login_and_pull();
+    add_bundle_and_import();
     add_readers();
     add_export();
     add_maintenance();
@@ -121,15 +123,72 @@ class CommandLine {
 
   void add_upload() {
     CLI::App& command = add_command("upload", "Send Comet what it does not have yet",
-                                    "COMET_API_KEY=... waypost upload --store /scratch/runs",
+                                    "waypost upload --store /scratch/runs --watch\n  waypost "
+                                    "upload /media/stick/runs.bundle --receipt runs.receipt",
                                     [this] { return upload(store_, upload_); });
     command.add_option("keys", upload_.keys,
-                       "Keys, starts of keys, or names; else all experiments");
+                       "Keys, names, bundles or Comet's archives; else all of the store");
     command.add_option("--checkpoints", upload_.checkpoints, "Which go, once a run is over")
         ->check(CLI::IsMember({"none", "last", "best", "all"}))
         ->capture_default_str();
+    CLI::Option* const watch =
+        command.add_flag("--watch", upload_.watch,
+                         "Follow running jobs, until Ctrl-C or the end of those that are named");
+    CLI::Option* const verify =
+        command
+            .add_flag("--verify", upload_.verify,
+                      "Compare Comet with each metric and file, and send what is missing")
+            ->excludes(watch);
+    CLI::Option* const receipt =
+        command
+            .add_option("--receipt", upload_.receipt,
+                        "Write what Comet has acknowledged, for `waypost import`")
+            ->type_name("FILE")
+            ->excludes(watch);
+    command.add_flag("--dry-run", upload_.dry_run, "List what would leave, and contact nobody")
+        ->excludes(watch, verify, receipt);
+    command.add_flag("--thin", upload_.thin,
+                     "Send 15,000 points of a longer series, with its extremes");
+    command.add_option("--project", upload_.project, "Where an experiment goes that Comet lacks");
+    command.add_option("--workspace", upload_.workspace, "Likewise");
+    command.add_flag("--join", upload_.join,
+                     "Add to Comet's experiment of the same key, also in mode create");
     command.add_flag("--beside-run", upload_.beside_run)->group("");
     command.add_flag("--look-up", upload_.look_up)->group("");
+  }
+
+  void add_login_and_pull() {
+    add_command("login", "Check an API key with Comet, and save it",
+                "waypost login\n  waypost login < key.txt", login);
+    CLI::App& command = add_command("pull", "Fetch an experiment and its checkpoint from Comet",
+                                    "waypost pull $(waypost key my-run) --store /scratch/runs",
+                                    [this] { return pull(store_, text_); });
+    command.add_option("key", text_, "Its whole key, unless the store has it")->required();
+  }
+
+  void add_bundle_and_import() {
+    CLI::App& out = add_command("bundle", "Write experiments into one file, to carry them out",
+                                "waypost bundle --unsent -o /media/stick/runs.bundle",
+                                [this] { return bundle(store_, bundle_); });
+    out.add_option("keys", bundle_.keys, "Keys, starts of keys, or names; else all experiments");
+    out.add_option("-o,--output", bundle_.output, "The bundle")->type_name("FILE");
+    out.add_flag("--unsent", bundle_.unsent, "Leave out what Comet has acknowledged");
+    out.add_option("--checkpoints", bundle_.checkpoints, "Which go: all, or with --unsent the last")
+        ->check(CLI::IsMember({"none", "last", "best", "all"}));
+    out.add_option_function<std::string>(
+           "--split", [this](const std::string& size) { bundle_.split = size; },
+           "Write parts of this size, such as 700M; else of FAT's 4 GiB")
+        ->expected(0, 1)
+        ->type_name("[SIZE]");
+    out.add_flag("--anonymize", bundle_.anonymize, "Strip the names of hosts and users");
+    out.add_flag("--dry-run", bundle_.dry_run, "List all that it would hold, and write nothing");
+
+    CLI::App& in =
+        add_command("import", "Merge bundles, Comet's archives or receipts into the store",
+                    "waypost import runs.bundle .cometml-runs/*.zip",
+                    [this] { return import_files(store_, import_); });
+    in.add_option("files", import_.files, "Files, or folders of them")->required();
+    in.add_flag("--dry-run", import_.dry_run, "Check and list them, and write nothing");
   }
 
   void add_readers() {
@@ -156,7 +215,7 @@ class CommandLine {
                                     [this] { return export_points(store_, export_); });
     command.add_option("key", export_.key, key_help)->required();
     command.add_option("--format", export_.format, "Else as FILE ends, else jsonl")
-        ->check(CLI::IsMember({"jsonl", "csv", "sqlite"}));
+        ->check(CLI::IsMember({"jsonl", "csv", "sqlite", "comet"}));
     command.add_option("-o,--output", export_.output, "Instead of stdout")->type_name("FILE");
     command.add_option("--file", export_.file, "Instead of points, the logged file of this name")
         ->type_name("NAME");
@@ -176,10 +235,16 @@ class CommandLine {
     clean.add_flag("--force", gc_.force, "Also one that has merely gone silent on another host")
         ->needs(deletes);
 
-    CLI::App& check = add_command(
-        "doctor", "Check the filesystem, the free space and every checksum",
-        "waypost doctor --store /scratch/runs", [this] { return doctor(store_, keys_); });
-    check.add_option("keys", keys_, "Keys, starts of keys, or names; else all experiments");
+    CLI::App& check =
+        add_command("doctor", "Check the filesystem, the free space and every checksum",
+                    "waypost doctor --store /scratch/runs",
+                    [this] { return probes_comet_ ? probe_comet() : doctor(store_, keys_); });
+    CLI::Option* const checked =
+        check.add_option("keys", keys_, "Keys, starts of keys, or names; else all experiments");
+    check
+        .add_flag("--comet", probes_comet_,
+                  "Instead, find out how your Comet treats repeats, bursts and reads")
+        ->excludes(checked);
   }
 
   CLI::App app_{"Records training runs offline, and delivers them to Comet later.", "waypost"};
@@ -188,9 +253,12 @@ class CommandLine {
   std::string text_;
   std::vector<std::string> keys_;
   bool as_json_ = false;
+  bool probes_comet_ = false;
   TrainArguments train_;
   LogArguments log_;
   UploadArguments upload_;
+  BundleArguments bundle_;
+  ImportArguments import_;
   ExportArguments export_;
   GcArguments gc_;
 };

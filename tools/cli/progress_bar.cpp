@@ -16,8 +16,9 @@ namespace {
 /// Roughly the bytes on the wire, so that the bar moves evenly from points to files.
 double weight_of(const uploader::Amount& amount) {
   constexpr std::uint64_t point_bytes = 100;
-  return static_cast<double>(((amount.points + amount.details + amount.files) * point_bytes) +
-                             amount.file_bytes);
+  return static_cast<double>(
+      ((amount.points + amount.output + amount.details + amount.files) * point_bytes) +
+      amount.file_bytes);
 }
 
 }  // namespace
@@ -32,21 +33,17 @@ void ProgressBar::draw(const std::string& text) const {
   std::cerr << "\r\x1b[K" + text.substr(0, has_width ? window.ws_col - 1U : 79U);
 }
 
-void ProgressBar::begin(std::string label) {
-  label_ = std::move(label);
-  next_drawing_ = {};
-  draw(label_ + " ...");
-}
-
-void ProgressBar::update(const uploader::Amount& acknowledged, const uploader::Amount& total) {
+void ProgressBar::update(const uploader::Amount& found, const uploader::Amount& done) {
   constexpr double cells = 24;
+  total_ += found;
+  done_ += done;
   const auto now = std::chrono::steady_clock::now();
-  if (now < next_drawing_ || total.is_empty()) return;
+  if (now < next_drawing_ || total_.is_empty()) return;
   next_drawing_ = now + std::chrono::milliseconds(100);
-  const double share = std::min(1.0, weight_of(acknowledged) / weight_of(total));
-  draw(fmt::format("{} [{:<24}] {:3.0f}%  {}/{} points, {}/{} files", label_,
+  const double share = std::min(1.0, weight_of(done_) / weight_of(total_));
+  draw(fmt::format("[{:<24}] {:3.0f}%  {}/{} points, {}/{} files",
                    std::string(static_cast<std::size_t>(share * cells), '#'), share * 100,
-                   acknowledged.points, total.points, acknowledged.files, total.files));
+                   done_.points, total_.points, done_.files, total_.files));
 }
 
 void ProgressBar::erase() const { draw(""); }

@@ -12,15 +12,16 @@ class ProgressBar {
  public:
   ProgressBar();
 
-  void begin(std::string label);
-  void update(const uploader::Amount& acknowledged, const uploader::Amount& total);
+  /// Adds to the work that is known, and to that which is done.
+  void update(const uploader::Amount& found, const uploader::Amount& done);
   void erase() const;
 
  private:
   void draw(const std::string& text) const;
 
   bool is_terminal_;
-  std::string label_;
+  uploader::Amount total_;
+  uploader::Amount done_;
   std::chrono::steady_clock::time_point next_drawing_;
 };
 

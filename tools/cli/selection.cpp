@@ -1,5 +1,7 @@
 #include "tools/cli/selection.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "store/naming.hpp"
@@ -67,6 +69,22 @@ bool for_each_experiment(const store::Store& store, const std::vector<std::strin
     }
   }
   return all_went_well;
+}
+
+store::CheckpointChoice parse_checkpoint_choice(const std::string& word) {
+  if (word == "none") return store::CheckpointChoice::none;
+  if (word == "best") return store::CheckpointChoice::best;
+  return word == "all" ? store::CheckpointChoice::all : store::CheckpointChoice::last;
+}
+
+store::Path output_file(const store::Path& typed) {
+  const store::Path file = std::filesystem::weakly_canonical(std::filesystem::absolute(typed));
+  if (typed == "-" || !file.has_filename() || (store::is_present(file) && !is_regular_file(file))) {
+    throw UsageError(store::concat(typed, " is a folder or a stream; name a file"));
+  }
+  if (access(file.parent_path().c_str(), W_OK) != 0)
+    store::throw_system_error("write into", file.parent_path());
+  return file;
 }
 
 int report_problems(const store::Experiment& experiment) {

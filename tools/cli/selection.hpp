@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "store/checkpoints.hpp"
 #include "store/experiment.hpp"
 #include "store/store.hpp"
 
@@ -20,6 +21,11 @@ std::vector<std::string> select_keys(const store::Store& store,
 /// One that fails is named, and holds up no other. Returns whether none failed.
 bool for_each_experiment(const store::Store& store, const std::vector<std::string>& keys,
                          const std::function<void(store::Experiment&)>& use);
+
+store::CheckpointChoice parse_checkpoint_choice(const std::string& word);
+
+/// The absolute path, past any link. Throws unless a plain file can be published there.
+store::Path output_file(const store::Path& typed);
 
 /// Names what reading has found damaged or missing, and returns the exit status for that.
 int report_problems(const store::Experiment& experiment);

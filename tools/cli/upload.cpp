@@ -1,33 +1,36 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include <map>
-
 #include "store/naming.hpp"
 #include "store/text.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/output.hpp"
 #include "tools/cli/progress_bar.hpp"
 #include "tools/cli/selection.hpp"
+#include "tools/cli/upload_selection.hpp"
+#include "uploader/receipt.hpp"
 #include "uploader/uploader.hpp"
 
 namespace waypost::cli {
 namespace {
 
-using uploader::CheckpointChoice;
+using store::concat;
 using uploader::Report;
 using uploader::Uploader;
 
-void print_report(const Report& report) {
+void print_report(const Report& report, const std::string& summary) {
   for (const std::string& remark : report.remarks()) complain(report.key + ": " + remark);
-  print_line(report.summary());
+  print_line(summary);
+  for (const std::string& finding : report.findings) print_line("  " + finding);
   flush_output();
 }
 
-void say_how_to_go_on(const store::Store& store, const std::vector<std::string>& references) {
-  std::string command = "waypost upload ";
-  for (const std::string& reference : references) command += store::shell_word(reference) + " ";
-  complain(store::concat("nothing is lost; to send the rest: ", command, store.option()));
+void say_how_to_go_on(const std::optional<store::Store>& store,
+                      const std::vector<std::string>& words) {
+  std::string command = "waypost upload";
+  for (const std::string& word : words) command += " " + store::shell_word(word);
+  complain(
+      concat("nothing is lost; to send the rest: ", command, store ? " " + store->option() : ""));
 }
 
 /// A pipe of the run's that stayed open here would keep its reader waiting.
@@ -38,14 +41,15 @@ void close_inherited_files() {
   }
 }
 
-int upload_beside_run(const store::Store& store, const std::string& key) {
+int upload_beside_run(const std::string& store_path, const std::string& key) {
   close_inherited_files();
+  const store::Store store = existing_store(store_path);
   Uploader uploader(store::Settings(), {});
-  const Report report = uploader.follow(store.folder_of(key), [] {
+  const Report report = uploader.follow(store.folder_of(store.resolve(key)), [] {
     pollfd input{.fd = STDIN_FILENO, .events = POLLIN, .revents = 0};
     return poll(&input, 1, 0) > 0;
   });
-  print_report(report);
+  print_report(report, report.summary());
   if (report.halt) complain(report.halt->what());
   if (!report.is_complete() && (report.halt || report.failures.empty()))
     say_how_to_go_on(store, {key});
@@ -54,9 +58,130 @@ int upload_beside_run(const store::Store& store, const std::string& key) {
 
 int look_up_on_comet(const std::string& key) {
   store::check_key(key);
-  const bool is_found = Uploader(store::Settings(), {}).look_up(key);
+  const bool is_found = Uploader(store::Settings(), {}).has_experiment(key);
   print_line(is_found ? "found" : "absent");
   return is_found ? all_done : not_done;
+}
+
+uploader::DeliveryOptions options_of(const UploadArguments& arguments) {
+  return {.checkpoints = parse_checkpoint_choice(arguments.checkpoints),
+          .thins = arguments.thin,
+          .verifies = arguments.verify,
+          .joins = arguments.join,
+          .project = arguments.project,
+          .workspace = arguments.workspace};
+}
+
+/// The arguments that make another upload choose the same.
+std::vector<std::string> words_of(const UploadArguments& arguments) {
+  std::vector<std::string> words = arguments.keys;
+  for (const auto& [option, value] :
+       {std::pair("--project", arguments.project),
+        {"--workspace", arguments.workspace},
+        {"--receipt", arguments.receipt},
+        {"--checkpoints", arguments.checkpoints == "last" ? "" : arguments.checkpoints}}) {
+    if (!value.empty()) words.insert(words.end(), {option, value});
+  }
+  for (const auto& [flag, is_set] : {std::pair("--thin", arguments.thin),
+                                     {"--verify", arguments.verify},
+                                     {"--join", arguments.join}}) {
+    if (is_set) words.emplace_back(flag);
+  }
+  return words;
+}
+
+void require_experiments(const UploadSelection& selection) {
+  if (selection.store && selection.keys.empty()) {
+    throw Error(ErrorKind::not_found,
+                concat("there are no experiments in ", selection.store->root(),
+                       "; for bundles and Comet's archives, name them: waypost upload FILE..."));
+  }
+}
+
+int list_what_would_leave(const std::string& store_path, const UploadArguments& arguments,
+                          const store::Settings& settings) {
+  const uploader::Destination destination(settings, uploader::Destination::Key::optional);
+  const UploadSelection selection(store_path, arguments.keys, destination, true);
+  require_experiments(selection);
+  uploader::DeliveryOptions options = options_of(arguments);
+  uploader::Amount total;
+  bool is_sound = selection.is_whole;
+  for (const auto* folders : {&selection.in_store, &selection.from_files}) {
+    if (folders == &selection.from_files) options.carried = &selection.carried;
+    for (const store::Path& folder : *folders) {
+      const Report report = uploader::survey(folder, destination, options);
+      print_report(report, concat(report.key, ": would send ", describe(report.left)));
+      total += report.left;
+      is_sound = is_sound && report.failures.empty();
+    }
+  }
+  print_line(concat("in all, ", describe(total), " would go to ", destination.origin));
+  return is_sound ? all_done : not_done;
+}
+
+void write_receipt(const store::Path& file, const UploadSelection& selection,
+                   const std::string& server) {
+  std::vector<uploader::LedgerCopy> copies;
+  for (const auto* folders : {&selection.in_store, &selection.from_files}) {
+    for (const store::Path& folder : *folders) {
+      try {
+        copies.push_back(
+            {folder.filename(), server, uploader::read_ledger(store::Experiment(folder), server)});
+      } catch (const Error&) {
+        continue;  // Its upload has said what is wrong with it.
+      }
+    }
+  }
+  uploader::write_receipts(file, copies);
+  complain(concat("wrote the receipt ", file, "; inside, run `waypost import` on it"));
+}
+
+int upload_selection(const std::string& store_path, const UploadArguments& arguments,
+                     const store::Settings& settings) {
+  const store::Path receipt =
+      arguments.receipt.empty() ? store::Path() : output_file(arguments.receipt);
+  // The selection comes first, so that a signal still ends the checking of a large bundle.
+  const UploadSelection selection(
+      store_path, arguments.keys,
+      uploader::Destination(settings, uploader::Destination::Key::required), false);
+  if (arguments.watch && (!selection.from_files.empty() || !selection.store)) {
+    throw UsageError("--watch follows a store, and not files");
+  }
+  if (!arguments.watch) require_experiments(selection);
+
+  ProgressBar bar;
+  uploader::DeliveryOptions options = options_of(arguments);
+  if (!arguments.watch) options.on_progress = std::bind_front(&ProgressBar::update, &bar);
+  options.on_notice = [&](const std::string& line) {
+    bar.erase();
+    complain(line);
+  };
+  Uploader uploader(settings, options);
+  bool is_complete = true;
+  std::string halt;
+  const auto on_report = [&](const Report& report) {
+    bar.erase();
+    print_report(report, report.summary());
+    is_complete = is_complete && report.is_complete();
+    if (report.halt) halt = report.halt->what();
+  };
+  if (arguments.watch) {
+    const uploader::Watched watched{&*selection.store,
+                                    arguments.keys.empty() ? arguments.keys : selection.keys};
+    is_complete = uploader.watch(watched, on_report);
+  } else {
+    uploader.upload(selection.in_store, nullptr, on_report);
+    uploader.upload(selection.from_files, &selection.carried, on_report);
+  }
+  if (!halt.empty() && !is_complete) {
+    complain(halt);
+    say_how_to_go_on(selection.store, words_of(arguments));
+  }
+  if (!receipt.empty() &&
+      !(selection.in_store.empty() && selection.from_files.empty() && !selection.is_whole)) {
+    write_receipt(receipt, selection, uploader.destination().id);
+  }
+  return is_complete && selection.is_whole ? all_done : not_done;
 }
 
 }  // namespace
@@ -66,36 +191,12 @@ int upload(const std::string& store_path, const UploadArguments& arguments) {
     throw UsageError("this needs exactly one key");
   }
   if (arguments.look_up) return look_up_on_comet(arguments.keys[0]);
-  const store::Store store = existing_store(store_path);
-  const std::vector<std::string> keys = select_keys(store, arguments.keys);
-  if (arguments.beside_run) return upload_beside_run(store, keys[0]);
-
-  const std::map<std::string, CheckpointChoice> choices{{"none", CheckpointChoice::none},
-                                                        {"last", CheckpointChoice::last},
-                                                        {"best", CheckpointChoice::best},
-                                                        {"all", CheckpointChoice::all}};
+  if (arguments.beside_run) return upload_beside_run(store_path, arguments.keys[0]);
   const store::Settings settings;
   for (const std::string& warning : settings.warnings()) complain(warning);
-  ProgressBar bar;
-  Uploader uploader(settings, {.checkpoints = choices.at(arguments.checkpoints),
-                               .on_progress = std::bind_front(&ProgressBar::update, &bar)});
-  if (keys.empty())
-    throw Error(ErrorKind::not_found, store::concat("there are no experiments in ", store.root()));
-  bool is_complete = true;
-  std::string halt;
-  for (const std::string& key : keys) {
-    bar.begin(key.substr(0, 8));
-    const Report report = uploader.upload(store.folder_of(key));
-    bar.erase();
-    print_report(report);
-    is_complete = is_complete && report.is_complete();
-    if (report.halt) halt = report.halt->what();
-  }
-  if (!halt.empty()) {
-    complain(halt);
-    say_how_to_go_on(store, arguments.keys);
-  }
-  return is_complete ? all_done : not_done;
+  if (arguments.keys.empty()) existing_store(store_path);
+  return arguments.dry_run ? list_what_would_leave(store_path, arguments, settings)
+                           : upload_selection(store_path, arguments, settings);
 }
 
 }  // namespace waypost::cli

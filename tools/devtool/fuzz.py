@@ -1,5 +1,6 @@
 """Builds the fuzzers with Clang's libFuzzer and sanitizers, and runs them from a fixed seed."""
 
+import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,10 +8,11 @@ from devtool import environment
 from devtool.build import build_variables, job_count
 from devtool.environment import BUILD, ROOT, DevError, run, say
 
-FUZZERS = ("journal", "column")
+# The runs of each. The first two work on files.
+FUZZERS = {"bundle": 3000, "archive": 3000, "journal": 100_000, "column": 100_000}
 
 
-def fuzz(runs: int) -> None:
+def fuzz(scale: int) -> None:
     folder = BUILD / "fuzz"
     variables = build_variables()
     settings = [
@@ -22,8 +24,17 @@ def fuzz(runs: int) -> None:
     run(["cmake", "--build", folder, "--parallel", str(job_count())], variables)
 
     def run_fuzzer(name: str) -> None:
+        runs = scale * FUZZERS[name]
         command = [str(folder / f"fuzz_{name}"), "-seed=1", f"-runs={runs}"]
-        result = subprocess.run(command, cwd=str(folder), capture_output=True, check=False)
+        # Syncing costs nothing in memory.
+        in_memory = {"TMPDIR": "/dev/shm"} if os.access("/dev/shm", os.W_OK) else {}
+        result = subprocess.run(
+            command,
+            cwd=str(folder),
+            env={**os.environ, **in_memory},
+            capture_output=True,
+            check=False,
+        )
         if result.returncode != 0:
             report = result.stderr[-8000:].decode(errors="replace")
             raise DevError(f"the {name} fuzzer failed, and left its input in {folder}:\n{report}")

@@ -26,6 +26,8 @@ def test(pytest_arguments: List[str], is_full: bool) -> int:
     build(["waypost-tests"])
     environment.ensure_test_packages()
     variables = dict(environment.variables(), PYTHONDONTWRITEBYTECODE="1")
+    if is_full:
+        variables["WAYPOST_TEST_SEEDS"] = "10000"
     # The tests wait more than they compute.
     workers = ["-n", str(min(2 * job_count(), 8)), "--dist", "worksteal"]
     pytest = ["python", "-m", "pytest", "-q", *workers, *(["--full"] if is_full else [])]
@@ -34,8 +36,21 @@ def test(pytest_arguments: List[str], is_full: bool) -> int:
         commands.insert(0, [str(BUILD / "tests" / "waypost-tests")])
     statuses = [subprocess.call(command, env=variables, cwd=str(ROOT)) for command in commands]
     if not pytest_arguments:
-        fuzz(runs=2_000_000 if is_full else 100_000)
+        fuzz(scale=20 if is_full else 1)
     return 1 if any(statuses) else 0
+
+
+def bench(words: List[str]) -> NoReturn:
+    """With no words, the store's measurements and then the uploader's."""
+    build(["waypost-bench"])
+    of_store: Command = [BUILD / "bin" / "waypost-bench", *words]
+    if words and words[0] != "upload":
+        become(of_store)
+    if not words:
+        environment.run(of_store, environment.variables())
+    environment.ensure_test_packages()
+    os.environ["PYTHONPATH"] = str(ROOT / "tests")
+    become(["python", "-B", ROOT / "tools" / "bench" / "upload.py", *words[1:]])
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -52,7 +67,7 @@ def make_parser() -> argparse.ArgumentParser:
     linter.add_argument("--fix", action="store_true", help="format the files first")
     builder = commands.add_parser("build", help="build, and install into build/install")
     builder.add_argument("--torch", type=Path, metavar="PATH", help="your own LibTorch")
-    commands.add_parser("bench", add_help=False, help="measure the store against its baselines")
+    commands.add_parser("bench", add_help=False, help="measure against baselines and peers")
     commands.add_parser("exec", help="run CMD... with the built programs on PATH")
     return parser
 
@@ -73,8 +88,7 @@ def dispatch(words: List[str]) -> int:
     if arguments.command == "lint":
         return lint(arguments.fix)
     if arguments.command == "bench":
-        build(["waypost-bench"])
-        become([BUILD / "bin" / "waypost-bench", *rest])
+        bench(rest)
     if arguments.command == "demo":
         text = [arguments.text_file] if arguments.text_file else []
         if text and not text[0].is_file():

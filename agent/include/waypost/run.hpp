@@ -38,6 +38,34 @@ struct CheckpointOptions {
   int shards = 1;
 };
 
+/// What is said of a file besides its bytes.
+struct AssetOptions {
+  /// Defaults to the file's own name, or the last part of its address.
+  std::string name{};
+  std::optional<std::int64_t> step{};
+  std::optional<std::int64_t> epoch{};
+  std::string context{};
+  /// How Comet shows it: `image`, `audio`, `video`, `text-sample`, `source_code`, `curve`,
+  /// `confusion-matrix` and so on. Empty for a plain file.
+  std::string type{};
+  /// Makes it part of the model of this name.
+  std::string model{};
+  /// A map.
+  Value metadata{};
+  /// On Comet, it replaces the earlier files of its name.
+  bool overwrites = false;
+};
+
+struct GitState {
+  std::string commit{};
+  std::string branch{};
+  std::string origin{};
+  std::string root{};
+  std::string user{};
+};
+
+enum class Stream : std::uint8_t { out, err };
+
 /// An intact checkpoint.
 struct Checkpoint {
   std::int64_t step = 0;
@@ -102,6 +130,10 @@ class WAYPOST_API Run {
     return log(std::span(metrics), step);
   }
 
+  /// A point whose value is text. `Reader::series` leaves these out.
+  Status log_text_metric(std::string_view name, std::string_view text,
+                         const Position& position = {}) noexcept;
+
   /// Nested maps get dotted names. A value that differs from the last launch's is printed, and
   /// both stay.
   Status log_params(const Value& map) noexcept;
@@ -115,6 +147,19 @@ class WAYPOST_API Run {
   /// Copies the file into the store before it returns. `name` defaults to the file's own.
   Status log_file(const std::filesystem::path& file, std::string_view name = {},
                   std::optional<std::int64_t> step = {}) noexcept;
+  Status log_asset(const std::filesystem::path& file, const AssetOptions& options) noexcept;
+  /// Records the address of a file that stays where it is.
+  Status log_remote_asset(std::string_view uri, const AssetOptions& options = {}) noexcept;
+
+  /// Console output, as it was written: line ends are the caller's.
+  Status log_output(std::string_view text, Stream stream = Stream::out) noexcept;
+  /// Adds to the experiment's page of HTML, or begins it anew.
+  Status log_html(std::string_view html, bool replaces = false) noexcept;
+  /// The model's structure, as text.
+  Status set_graph(std::string_view graph) noexcept;
+  /// A password or token in `origin` is left out.
+  Status set_git(const GitState& git) noexcept;
+
   /// A fact about the run that is neither a metric nor a parameter.
   Status log_other(std::string_view name, const Value& value) noexcept;
   Status set_name(std::string_view name) noexcept;

@@ -1,0 +1,62 @@
+#include "store/bundle_note.hpp"
+
+#include <algorithm>
+
+#include <waypost/error.hpp>
+
+#include "store/document.hpp"
+#include "store/hash.hpp"
+#include "store/text.hpp"
+
+namespace waypost::store {
+
+void BundleNote::add(const BundleNote& other) {
+  for (const auto& [id, theirs] : other.attempts) {
+    OfAttempt& ours = attempts[id];
+    ours.last_seen_ms = std::max(ours.last_seen_ms, theirs.last_seen_ms);
+    ours.is_over = ours.is_over || theirs.is_over;
+    ours.omitted.add(theirs.omitted);
+    ours.rewinds.insert(theirs.rewinds.begin(), theirs.rewinds.end());
+  }
+  delivered_to.insert(other.delivered_to.begin(), other.delivered_to.end());
+  checkpoints_left_out.insert(other.checkpoints_left_out.begin(), other.checkpoints_left_out.end());
+}
+
+bool is_bundle_note(std::string_view file_name) {
+  return file_name.starts_with("bundle.") && file_name.ends_with(".json");
+}
+
+BundleNote read_bundle_note(const Path& file) {
+  const Json body = read_document(file);
+  try {
+    BundleNote note{.attempts = {},
+                    .delivered_to = body.at("delivered_to"),
+                    .checkpoints_left_out = body.at("checkpoints_left_out")};
+    for (const auto& [id, said] : body.at("attempts").items()) {
+      note.attempts[id] = {.last_seen_ms = said.at("last_seen"),
+                           .is_over = said.at("over"),
+                           .omitted = ranges_from_json(said.at("omitted")),
+                           .rewinds = said.at("rewinds")};
+    }
+    return note;
+  } catch (const Json::exception& error) {
+    throw Error(ErrorKind::damaged, concat(file, " is malformed: ", error.what()));
+  }
+}
+
+void write_bundle_note(const Path& folder, const BundleNote& note) {
+  Json attempts = Json::object();
+  for (const auto& [id, said] : note.attempts) {
+    attempts[id] = {{"last_seen", said.last_seen_ms},
+                    {"over", said.is_over},
+                    {"omitted", to_json(said.omitted)},
+                    {"rewinds", said.rewinds}};
+  }
+  const std::string document =
+      encode_document({{"attempts", std::move(attempts)},
+                       {"delivered_to", note.delivered_to},
+                       {"checkpoints_left_out", note.checkpoints_left_out}});
+  write_synced(folder / concat("bundle.", content_hash(document), ".json"), document);
+}
+
+}  // namespace waypost::store

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "store/files.hpp"
+#include "store/range_set.hpp"
+
+namespace waypost::store {
+
+/// What the maker of a bundle knew of an experiment, and the records in the bundle cannot show.
+struct BundleNote {
+  struct OfAttempt {
+    std::int64_t last_seen_ms = 0;
+    /// Death can be proven only where the process ran.
+    bool is_over = false;
+    /// Records that were left out on purpose, because they had been delivered.
+    RangeSet omitted;
+    /// Its rewinds that had taken effect, perhaps through points that are left out.
+    std::set<std::uint64_t> rewinds;
+  };
+
+  /// What any note says stays true, so notes add up.
+  void add(const BundleNote& other);
+
+  std::map<std::string, OfAttempt, std::less<>> attempts;
+  /// The ids of the servers to which the omitted records had been delivered.
+  std::set<std::string> delivered_to;
+  /// Names in `checkpoints/`.
+  std::set<std::string> checkpoints_left_out;
+};
+
+bool is_bundle_note(std::string_view file_name);
+/// Throws `damaged` or `newer_format`.
+BundleNote read_bundle_note(const Path& file);
+void write_bundle_note(const Path& folder, const BundleNote& note);
+
+}  // namespace waypost::store

@@ -1,0 +1,87 @@
+#include "store/bundle_writer.hpp"
+
+#include <algorithm>
+
+#include <waypost/error.hpp>
+
+#include "store/bundle_format.hpp"
+#include "store/document.hpp"
+#include "store/text.hpp"
+
+namespace waypost::store {
+
+BundleWriter::BundleWriter(Path file, std::uint64_t part_bytes)
+    : file_(std::move(file)), part_bytes_(part_bytes) {
+  write(std::string(bundle_header_bytes, '\0'));
+}
+
+void BundleWriter::write(std::string_view bytes) {
+  has_failed_ = true;
+  while (!bytes.empty()) {
+    if (parts_.empty() || parts_.back().size() == part_bytes_) {
+      if (parts_.size() == bundle_parts_max) {
+        throw Error(ErrorKind::invalid, concat("the bundle would have more than ", bundle_parts_max,
+                                               " parts; give --split a larger size"));
+      }
+      if (!parts_.empty()) parts_.back().flush();
+      parts_.emplace_back(file_.parent_path());
+    }
+    const std::string_view fitting = bytes.substr(0, part_bytes_ - parts_.back().size());
+    parts_.back().append(fitting);
+    size_ += fitting.size();
+    bytes.remove_prefix(fitting.size());
+  }
+  has_failed_ = false;
+}
+
+void BundleWriter::cut_back_to(std::uint64_t size) {
+  while (size_ - parts_.back().size() >= size) {
+    size_ -= parts_.back().size();
+    parts_.pop_back();
+  }
+  parts_.back().cut_to(parts_.back().size() - (size_ - size));
+  size_ = size;
+}
+
+std::vector<std::string> BundleWriter::add(const Parcel& parcel) {
+  const std::uint64_t parcel_at = size_;
+  std::vector<std::string> problems;
+  Json members = Json::array();
+  for (const Member& member : parcel.members) {
+    const std::uint64_t member_at = size_;
+    try {
+      member.content.verify(member.digest, [this](std::string_view block) { write(block); });
+      members.push_back(
+          {{"path", member.path}, {"hash", member.digest.hash}, {"bytes", member.digest.bytes}});
+    } catch (const Error& error) {
+      if (has_failed_) throw;
+      cut_back_to(error.kind() == ErrorKind::damaged ? member_at : parcel_at);
+      if (error.kind() != ErrorKind::damaged) throw;
+      problems.emplace_back(error.what());
+    }
+  }
+  experiments_.push_back({{"key", parcel.key}, {"members", std::move(members)}});
+  return problems;
+}
+
+std::vector<Path> BundleWriter::finish() {
+  const std::string index = encode_document({{"experiments", std::move(experiments_)}});
+  if (index.size() > bundle_index_bytes_max) {
+    throw Error(ErrorKind::invalid, "there are too many files for one bundle; make several");
+  }
+  write(index);
+  parts_.front().flush();
+  parts_.front().file().write_at(
+      0, encode_bundle_header(
+             {.total_bytes = size_, .index_bytes = index.size(), .part_bytes = part_bytes_}));
+  std::vector<Path> names(parts_.size());
+  // The first part goes last, so that the bundle is not seen before it is whole.
+  for (; !parts_.empty(); parts_.pop_back()) {
+    const std::size_t last = parts_.size() - 1;
+    names[last] = bundle_part(file_, last);
+    parts_.back().publish_as(names[last]);
+  }
+  return names;
+}
+
+}  // namespace waypost::store

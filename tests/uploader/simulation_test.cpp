@@ -1,0 +1,302 @@
+// The real delivery logic, ledger files and all, against a faulty server on a virtual clock.
+
+#include <algorithm>
+
+#include <catch2/catch_test_macros.hpp>
+#include <waypost/waypost.hpp>
+
+#include "store/document.hpp"
+#include "store/naming.hpp"
+#include "store/scratch.hpp"
+#include "store/text.hpp"
+#include "tests/uploader/simulated_comet.hpp"
+#include "uploader/delivery.hpp"
+
+namespace waypost::test {
+namespace {
+
+using namespace std::chrono_literals;
+using store::concat;
+using store::Path;
+using uploader::Report;
+using Place = SimulatedComet::Place;
+
+constexpr std::int64_t long_series_points = 90;
+constexpr std::size_t few_points_kept = 60;
+
+/// Memory, where there is some, since each seed syncs its ledger dozens of times.
+Path fast_folder() {
+  return store::is_present("/dev/shm") ? Path("/dev/shm") : store::temporary_folder();
+}
+
+/// An experiment, and what Comet should hold of it.
+class Subject {
+ public:
+  Subject() : scratch_(fast_folder()) {}
+
+  [[nodiscard]] Run start() const {
+    return waypost::start({.key = key_,
+                           .mode = Mode::get_or_create,
+                           .online = false,
+                           .store = scratch_.path(),
+                           .on_message = [](std::string_view) {}});
+  }
+  [[nodiscard]] Path folder() const { return scratch_.path() / key_; }
+
+  /// Two launches, of which the second replaces some steps of the first.
+  void record() {
+    for (const std::int64_t first : {1, 21}) {
+      Run run = start();
+      run.log_params({{"first", first}, {"rate", 0.5}});
+      for (std::int64_t step = first; step < first + 25; ++step) {
+        log(run, "loss", "", step);
+        if (step % 5 == 0) log(run, "loss", "test", step);
+        if (step % 10 == 0) output += concat("step ", step, " of launch ", first, "\n");
+        if (step % 10 == 0) run.log_output(concat("step ", step, " of launch ", first, "\n"));
+      }
+      for (std::int64_t step = 1; first > 1 && step <= long_series_points; ++step)
+        log(run, "long", "", step);
+      run.checkpoint(
+          first, [](const Path& into) { store::File::create(into / "state").write_at(0, "1"); });
+    }
+  }
+
+  /// Undoes the orderly end of a ledger whose journal had `bytes` at the moment of a kill.
+  static void leave_as_killed(const Path& journal, std::uintmax_t bytes) {
+    std::filesystem::resize_file(journal, bytes);
+    const Path file = journal.parent_path() / "claim.json";
+    store::Json claim = store::read_document(file);
+    claim.erase("checksum");
+    claim["process"]["start_ticks"] = 0;
+    store::remove_tree(file);
+    store::write_synced(file, store::encode_document(claim));
+  }
+
+  /// Of the last turn. Empty if there is none.
+  [[nodiscard]] Path ledger_journal() const {
+    Path last;
+    std::error_code absent;
+    for (const auto& entry :
+         std::filesystem::recursive_directory_iterator(folder() / store::uploads_folder, absent)) {
+      if (entry.path().extension() == store::journal_suffix) last = std::max(last, entry.path());
+    }
+    return last;
+  }
+
+  std::set<Place> points;
+  std::string output;
+
+ private:
+  void log(Run& run, const std::string& name, const std::string& context, std::int64_t step) {
+    run.log({{name, 1.0 / static_cast<double>(step)}}, {.step = step, .context = context});
+    points.emplace(name, context, step);
+  }
+
+  std::string key_ = std::string(32, 'a');
+  store::ScratchFolder scratch_;
+};
+
+uploader::Destination simulated_destination() {
+  store::Settings settings;
+  settings.set("comet", "api_key", "simulated");
+  settings.set("comet", "url_override", "http://simulated.invalid/clientlib/");
+  settings.set("comet_message_batch", "use_compression", "false");
+  return uploader::Destination(settings);
+}
+
+/// One uploader's life. Empty if it was killed, which it is after that many events.
+std::optional<Report> upload(SimulatedComet& comet, const uploader::Destination& destination,
+                             const Subject& subject, bool verifies,
+                             int events = std::numeric_limits<int>::max()) {
+  Path journal;
+  std::uintmax_t bytes = 0;
+  {
+    uploader::Client client(comet, destination, 60s);
+    uploader::Delivery delivery(client, subject.folder(), {.verifies = verifies});
+    const uploader::Task<Report> task = delivery.deliver();
+    for (task.start(); !task.is_done() && events > 0; --events) {
+      if (!comet.step()) FAIL("the uploader waits for nothing");
+    }
+    comet.forget_client();
+    if (task.is_done()) return task.await_resume();
+    journal = subject.ledger_journal();
+    if (!journal.empty()) bytes = file_size(journal);
+  }
+  if (!journal.empty()) Subject::leave_as_killed(journal, bytes);
+  return std::nullopt;
+}
+
+struct Totals {
+  int kills = 0;
+  int seeds_with_repeats = 0;
+  int seeds_mended_by_verify = 0;
+  std::set<SimulatedComet::Fault> faults;
+};
+
+class Trial {
+ public:
+  Trial(std::uint32_t seed, const Subject& subject, const uploader::Destination& destination,
+        Totals& totals)
+      : comet_(seed), subject_(&subject), destination_(&destination), totals_(&totals) {
+    store::remove_tree(subject.folder() / store::uploads_folder);
+    comet_.points_kept = few_points_kept;
+    comet_.fault_share = std::array{0.02, 0.1, 0.3, 0.5}.at(comet_.chance() % 4);
+    comet_.read_lag = std::array<Duration, 4>{0s, 1s, 4s, 40s}.at(comet_.chance() % 4);
+  }
+
+  void run() {
+    for (auto lives = 1 + (comet_.chance() % 4); lives > 0; --lives) {
+      const auto events = static_cast<int>(comet_.chance() % 200);
+      const bool verifies = comet_.chance() % 8 == 0;
+      const std::optional<Report> report =
+          upload(comet_, *destination_, *subject_, verifies, events);
+      totals_->kills += report ? 0 : 1;
+      if (report && report->is_complete()) require_nothing_lost_but_dropped();
+      comet_.let_pass(Duration(comet_.chance() % 3000));
+    }
+    comet_.fault_share = 0;
+    const Report drained = upload(comet_, *destination_, *subject_, false).value();
+    REQUIRE(drained.failures == std::vector<std::string>());
+    REQUIRE(drained.is_complete());
+    require_nothing_lost_but_dropped();
+    require_repeats_reported(drained);
+    if (!comet_.dropped.empty()) mend();
+    REQUIRE(comet_.impolite_requests == 0);
+    REQUIRE(comet_.assets.size() == 1);
+    REQUIRE(comet_.parameters.at("first") == 21);
+    REQUIRE(!comet_.alive_reports.empty());
+    totals_->faults.merge(comet_.faults_met);
+  }
+
+ private:
+  void require_nothing_lost_but_dropped() const {
+    const auto is_lost = [&](const Place& point) {
+      return !comet_.stored.contains(point) && !comet_.dropped.contains(point);
+    };
+    REQUIRE(std::ranges::count_if(subject_->points, is_lost) == 0);
+    for (std::string_view rest = subject_->output; !rest.empty();
+         rest.remove_prefix(rest.find('\n') + 1)) {
+      REQUIRE(comet_.output.find(rest.substr(0, rest.find('\n') + 1)) != std::string::npos);
+    }
+  }
+
+  void require_repeats_reported(const Report& report) const {
+    // A hang stores up to 5 s late, and the uploader looks for 10 s.
+    const bool reads_keep_up = comet_.read_lag < 5s;
+    std::uint64_t repeats = 0;
+    std::uint64_t avoidable = 0;
+    for (const auto& [point, times] : comet_.stored) {
+      const bool is_past_thinning =
+          std::get<0>(point) == "long" && std::cmp_greater(std::get<2>(point), few_points_kept);
+      repeats += static_cast<std::uint64_t>(times - 1);
+      if (reads_keep_up && !is_past_thinning) avoidable += static_cast<std::uint64_t>(times - 1);
+    }
+    REQUIRE(avoidable == 0);
+    REQUIRE(repeats <= report.repeated_points);
+    const auto extra_lines =
+        std::ranges::count(comet_.output, '\n') - std::ranges::count(subject_->output, '\n');
+    REQUIRE(std::cmp_less_equal(extra_lines, reads_keep_up ? 0 : report.repeated_output));
+    totals_->seeds_with_repeats += repeats > 0 ? 1 : 0;
+  }
+
+  void mend() {
+    const std::size_t before = comet_.stored.size();
+    comet_.let_pass(1min);
+    Report report = upload(comet_, *destination_, *subject_, true).value();
+    if (!report.is_complete()) {
+      REQUIRE(comet_.read_lag > 10s);
+      comet_.let_pass(1min);
+      report = upload(comet_, *destination_, *subject_, true).value();
+    }
+    REQUIRE(report.is_complete());
+    const auto is_lost = [&](const Place& point) {
+      if (comet_.stored.contains(point)) return false;
+      const auto& [name, context, step] = point;
+      const auto says_unverifiable = [opening = uploader::describe({name, context}) +
+                                                ": unverifiable"](const std::string& line) {
+        return line.starts_with(opening);
+      };
+      // Only repeats, which only late reads cause, can take the short series past thinning.
+      const bool may_be_thinned = name == "long" || comet_.read_lag > 10s;
+      return !may_be_thinned || std::ranges::none_of(report.findings, says_unverifiable);
+    };
+    REQUIRE(std::ranges::count_if(subject_->points, is_lost) == 0);
+    require_repeats_reported(report);
+    totals_->seeds_mended_by_verify += comet_.stored.size() > before ? 1 : 0;
+  }
+
+  SimulatedComet comet_;
+  const Subject* subject_;
+  const uploader::Destination* destination_;
+  Totals* totals_;
+};
+
+std::uint32_t number_from(const char* variable, std::uint32_t fallback) {
+  return store::parse_number<std::uint32_t>(store::variable(variable)).value_or(fallback);
+}
+
+}  // namespace
+
+TEST_CASE("under any faults, each point arrives once or its repeat is reported") {
+  Subject subject;
+  subject.record();
+  uploader::Destination destination = simulated_destination();
+  destination.quotas = {.batch_points = 10, .points_kept = few_points_kept};
+  const std::uint32_t first = number_from("WAYPOST_TEST_FIRST_SEED", 0);
+  const std::uint32_t count = number_from("WAYPOST_TEST_SEEDS", 1000);
+  Totals totals;
+  for (std::uint32_t seed = first; seed < first + count; ++seed) {
+    INFO("WAYPOST_TEST_FIRST_SEED=" << seed << " WAYPOST_TEST_SEEDS=1");
+    Trial(seed, subject, destination, totals).run();
+  }
+  if (count < 100) return;
+  // The seeds must have reached what they are for.
+  CHECK(totals.faults.size() == SimulatedComet::fault_kinds + 1);
+  CHECK(std::cmp_greater(totals.kills, count / 2));
+  CHECK(std::cmp_greater(totals.seeds_with_repeats, count / 20));
+  CHECK(std::cmp_greater(totals.seeds_mended_by_verify, count / 20));
+}
+
+TEST_CASE("a server that stays away is given up on within 70 s") {
+  using Fault = SimulatedComet::Fault;
+  Subject subject;
+  subject.record();
+  for (const Fault fault : {Fault::no_connection, Fault::hang, Fault::slow_down_standard,
+                            Fault::error_before_storing}) {
+    for (Duration leaves_at = 0s; leaves_at < 4s; leaves_at += 150ms) {
+      store::remove_tree(subject.folder() / store::uploads_folder);
+      SimulatedComet comet(1);
+      comet.after(leaves_at, [&] { comet.lasting_fault = fault; });
+      const Report report = upload(comet, simulated_destination(), subject, false).value();
+      CHECK((report.halt || report.is_complete()));
+      CHECK((leaves_at > 1s || !report.is_complete()));
+      CHECK(comet.now() - leaves_at <= 71s);
+    }
+  }
+}
+
+TEST_CASE("a run that is still going is sent within Comet's rate, with heartbeats") {
+  constexpr std::size_t points_a_minute = 12'000;
+  const Subject subject;
+  Run run = subject.start();
+  for (std::int64_t step = 0; step < 30'000; ++step) run.log({{"loss", 1}}, step);
+  REQUIRE(run.flush().ok());
+  SimulatedComet comet(1);
+  REQUIRE(upload(comet, simulated_destination(), subject, false).value().is_complete());
+  const std::vector<Duration>& arrivals = comet.point_arrivals;
+  REQUIRE(arrivals.size() == 30'000);
+  Duration shortest = 1h;
+  for (std::size_t index = points_a_minute; index < arrivals.size(); ++index) {
+    shortest = std::min(shortest, arrivals[index] - arrivals[index - points_a_minute]);
+  }
+  CHECK(shortest >= 1min);
+  CHECK(comet.now() < 130s);
+  Duration last_beat{0};
+  for (const auto& [time, is_alive] : comet.alive_reports) {
+    CHECK(is_alive);
+    CHECK(time - std::exchange(last_beat, time) < 11s);
+  }
+  CHECK(comet.now() - last_beat < 11s);
+}
+
+}  // namespace waypost::test

@@ -1,0 +1,148 @@
+#include <unistd.h>
+
+#include <cmath>
+#include <limits>
+
+#include "store/bundle_format.hpp"
+#include "store/bundle_writer.hpp"
+#include "store/text.hpp"
+#include "tools/cli/commands.hpp"
+#include "tools/cli/output.hpp"
+#include "tools/cli/parcel_listing.hpp"
+#include "tools/cli/selection.hpp"
+#include "uploader/destination.hpp"
+#include "uploader/packing.hpp"
+
+namespace waypost::cli {
+namespace {
+
+using store::concat;
+
+constexpr std::uint64_t fat_file_bytes_max = std::numeric_limits<std::uint32_t>::max();
+
+/// Such as `700M`, `2 GiB` or `1.5g`. The units are powers of 1,024.
+std::uint64_t parse_size(const std::string& text) {
+  const std::string size = store::lower_case(store::trim(text));
+  const std::size_t unit_at = std::min(size.find_first_not_of("0123456789."), size.size());
+  const std::string_view unit = store::trim(std::string_view(size).substr(unit_at));
+  const std::size_t power = unit.empty() ? 0 : std::string_view("bkmgt").find(unit.front());
+  const std::string_view rest = unit.substr(unit.empty() ? 0 : 1);
+  const double bytes =
+      store::parse_number<double>(size.substr(0, unit_at)).value_or(0) * std::pow(1024, power);
+  if (power == std::string_view::npos || (!rest.empty() && rest != "b" && rest != "ib") ||
+      bytes < 1024 || bytes > 0x1p60) {
+    throw UsageError(concat("--split ", store::in_quotes(text),
+                            " is no size of at least 1K; write it like 700M or 4G"));
+  }
+  // Whoever says 4G means FAT, whose files end one byte short of that.
+  const auto whole = static_cast<std::uint64_t>(bytes);
+  return whole == fat_file_bytes_max + 1 ? fat_file_bytes_max : whole;
+}
+
+std::uint64_t part_bytes_for(const BundleArguments& arguments, const store::Path& folder) {
+  if (arguments.split && !arguments.split->empty()) return parse_size(*arguments.split);
+  const bool is_for_fat = arguments.split || store::filesystem_of(folder).name == "FAT";
+  return is_for_fat ? fat_file_bytes_max : std::numeric_limits<std::uint64_t>::max();
+}
+
+uploader::PackingOptions packing_options(const BundleArguments& arguments) {
+  uploader::PackingOptions options{.strips_names = arguments.anonymize};
+  if (arguments.unsent) {
+    options.checkpoints = store::CheckpointChoice::last;
+    options.unsent_to =
+        uploader::Destination(store::Settings(), uploader::Destination::Key::optional).id;
+  }
+  if (!arguments.checkpoints.empty())
+    options.checkpoints = parse_checkpoint_choice(arguments.checkpoints);
+  return options;
+}
+
+class Bundler {
+ public:
+  explicit Bundler(const BundleArguments& arguments) : options_(packing_options(arguments)) {
+    if (arguments.dry_run) {
+      part_bytes_for(arguments, ".");
+      return;
+    }
+    const store::Path file = output_file(arguments.output);
+    writer_.emplace(file, part_bytes_for(arguments, file.parent_path()));
+  }
+
+  void add(const store::Path& folder) {
+    constexpr int tries_max = 5;
+    for (int tries = 1;; ++tries) {
+      try {
+        try_to_add(folder);
+        return;
+      } catch (const std::exception& error) {
+        // A live run has pruned a checkpoint meanwhile, and so has a newer one.
+        const auto* const ours = dynamic_cast<const Error*>(&error);
+        if (ours != nullptr && ours->kind() == ErrorKind::not_found && tries < tries_max) continue;
+        if (writer_ && writer_->has_failed()) throw;
+        complain(concat(folder.filename(), ": left out: ", error.what()));
+        is_whole_ = false;
+        return;
+      }
+    }
+  }
+
+  int finish() {
+    const std::string contents =
+        concat(store::count_of(experiments_, "experiment"), " (",
+               store::format_bytes(writer_ ? writer_->size() : bytes_), ")");
+    if (writer_) {
+      const std::vector<store::Path> parts = writer_->finish();
+      print_line(concat("bundled ", contents, " in ", parts.front(),
+                        parts.size() == 1 ? ""
+                                          : concat(" to ", parts.back().filename(), "; keep the ",
+                                                   parts.size(), " parts together")));
+    } else {
+      print_line(concat("would bundle ", contents));
+    }
+    return is_whole_ ? all_done : not_done;
+  }
+
+ private:
+  void try_to_add(const store::Path& folder) {
+    const store::ScratchFolder scratch;
+    store::Experiment experiment(folder);
+    std::optional<uploader::Packed> packed = uploader::pack(experiment, options_, scratch);
+    if (!packed) return;
+    if (writer_) {
+      std::ranges::move(writer_->add(packed->parcel), std::back_inserter(packed->problems));
+    } else {
+      print_listing(packed->parcel, packed->folder);
+    }
+    for (const std::string& problem : packed->problems)
+      complain(concat(experiment.key(), ": ", problem));
+    for (const std::string& name : packed->files_with_names) {
+      complain(concat(experiment.key(), ": the file ", store::in_quotes(name),
+                      " names a host or a user, and goes as it is"));
+    }
+    is_whole_ = is_whole_ && packed->problems.empty();
+    ++experiments_;
+    bytes_ += packed->parcel.bytes();
+  }
+
+  uploader::PackingOptions options_;
+  std::optional<store::BundleWriter> writer_;
+  std::uint64_t experiments_ = 0;
+  std::uint64_t bytes_ = 0;
+  bool is_whole_ = true;
+};
+
+}  // namespace
+
+int bundle(const std::string& store_path, const BundleArguments& arguments) {
+  if (arguments.output.empty() && !arguments.dry_run)
+    throw UsageError("name the bundle with -o FILE");
+  const store::Store store = existing_store(store_path);
+  const std::vector<std::string> keys = select_keys(store, arguments.keys);
+  if (keys.empty())
+    throw Error(ErrorKind::not_found, concat("there are no experiments in ", store.root()));
+  Bundler bundler(arguments);
+  for (const std::string& key : keys) bundler.add(store.folder_of(key));
+  return bundler.finish();
+}
+
+}  // namespace waypost::cli

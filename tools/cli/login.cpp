@@ -1,0 +1,92 @@
+#include <termios.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <iostream>
+
+#include "store/settings_file.hpp"
+#include "store/text.hpp"
+#include "tools/cli/commands.hpp"
+#include "tools/cli/output.hpp"
+#include "uploader/uploader.hpp"
+
+namespace waypost::cli {
+namespace {
+
+termios terminal_before;
+
+void restore_terminal() { tcsetattr(STDIN_FILENO, TCSANOW, &terminal_before); }
+
+extern "C" void leave_prompt(int signal) {
+  restore_terminal();
+  _exit(128 + signal);
+}
+
+std::string first_line_of_input() {
+  constexpr std::size_t bytes_max = 8192;
+  std::string line;
+  for (char letter = 0; line.size() < bytes_max && std::cin.get(letter) && letter != '\n';)
+    line += letter;
+  // A key file saved as UTF-16 has the second byte of its line end still to come.
+  if (line.starts_with("\xFF\xFE") && line.size() % 2 == 1) line.pop_back();
+  if (line.starts_with("\xFE\xFF") && line.size() % 2 == 1) line.pop_back();
+  const std::string text = store::with_plain_spaces(store::decode_text_file(line));
+  const std::string_view key = store::trim(text);
+  const bool is_quoted =
+      key.size() > 1 && (key.front() == '"' || key.front() == '\'') && key.back() == key.front();
+  return std::string(is_quoted ? key.substr(1, key.size() - 2) : key);
+}
+
+std::string ask_for_key(bool has_one) {
+  if (tcgetattr(STDIN_FILENO, &terminal_before) != 0) return first_line_of_input();
+  termios silent = terminal_before;
+  silent.c_lflag &= ~static_cast<tcflag_t>(ECHO);
+  std::ignore = std::signal(SIGINT, leave_prompt);
+  tcsetattr(STDIN_FILENO, TCSANOW, &silent);
+  std::cerr << (has_one ? "Comet API key (Enter keeps the one that is set): " : "Comet API key: ");
+  std::string key = first_line_of_input();
+  restore_terminal();
+  std::ignore = std::signal(SIGINT, SIG_DFL);
+  std::cerr << '\n';
+  return key;
+}
+
+}  // namespace
+
+int login() {
+  const std::string file = store::Settings::own_file();
+  if (file.empty())
+    throw Error(ErrorKind::invalid,
+                "there is no home to save the key in; set COMET_CONFIG to a file");
+  store::Settings settings;
+  for (const std::string& warning : settings.warnings()) complain(warning);
+  // A script that has set the variable may have left stdin open, with nothing to come.
+  if (store::variable("COMET_API_KEY").empty() || isatty(STDIN_FILENO) != 0) {
+    const std::string typed = ask_for_key(!settings.get("comet", "api_key").empty());
+    if (!typed.empty()) settings.set("comet", "api_key", typed);
+  }
+  const std::string key = settings.get("comet", "api_key");
+  if (key.empty())
+    throw Error(ErrorKind::invalid, "no key was given; type it at the prompt, or pipe it in");
+
+  uploader::Uploader uploader(settings, {});
+  std::string workspaces;
+  for (const std::string& name : uploader.workspaces())
+    workspaces += (workspaces.empty() ? "" : ", ") + name;
+  std::map<std::string, std::string> values{{"api_key", key}};
+  // Without its server's address, the key would be offered to comet.com next time.
+  if (const std::string address = store::variable("COMET_URL_OVERRIDE"); !address.empty()) {
+    values["url_override"] = store::trim(address);
+  }
+  store::save_settings(file, values);
+  print_line(store::concat(uploader.destination().origin, " accepts the key",
+                           workspaces.empty() ? "" : ", for the workspaces ", workspaces,
+                           "; saved in ", file));
+  if (store::Settings().get("comet", "api_key") != key) {
+    complain(
+        "another key outranks it here; take that out of COMET_API_KEY, ./.env or ./.comet.config");
+  }
+  return all_done;
+}
+
+}  // namespace waypost::cli

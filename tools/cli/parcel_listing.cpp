@@ -1,0 +1,25 @@
+#include "tools/cli/parcel_listing.hpp"
+
+#include "store/text.hpp"
+#include "tools/cli/description.hpp"
+#include "tools/cli/output.hpp"
+
+namespace waypost::cli {
+
+void print_listing(const store::Parcel& parcel, const store::Path& folder) {
+  store::Experiment experiment(folder);
+  store::Json full = describe_fully(experiment);
+  for (store::Json& checkpoint : full.at("checkpoints")) {
+    checkpoint["path"] =
+        store::Path(checkpoint.at("path").get<std::string>()).lexically_relative(folder);
+  }
+  print_description(full, Extent::everything);
+  std::vector<Row> rows{{"SIZE", "MEMBER"}};
+  for (const store::Member& member : parcel.members)
+    rows.push_back({store::format_bytes(member.digest.bytes), member.path});
+  print("\n");
+  print_table(rows);
+  print("\n");
+}
+
+}  // namespace waypost::cli

@@ -1,0 +1,99 @@
+#include "tools/cli/upload_selection.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "store/merging.hpp"
+#include "store/naming.hpp"
+#include "store/text.hpp"
+#include "tools/cli/arrivals.hpp"
+#include "tools/cli/output.hpp"
+#include "tools/cli/selection.hpp"
+#include "uploader/ledger.hpp"
+
+namespace waypost::cli {
+namespace {
+
+using store::concat;
+using store::Path;
+
+/// A key wins over a file of the same name, and an experiment's name over a folder.
+bool names_file(const std::string& reference, const store::Store& runs) {
+  if (store::is_key(reference) && runs.has(reference)) return false;
+  std::error_code absent;
+  if (std::filesystem::is_regular_file(reference, absent)) return true;
+  try {
+    std::ignore = runs.resolve(reference);
+    return false;
+  } catch (const Error& error) {
+    return error.kind() == ErrorKind::not_found &&
+           (std::filesystem::exists(reference, absent) ||
+            reference.find_first_of("./") != std::string::npos);
+  }
+}
+
+/// Empty if it cannot be written to.
+Path make_kept_store(const Path& folder) {
+  try {
+    if (!folder.is_absolute()) return {};
+    store::make_folders(folder);
+    return access(folder.c_str(), W_OK) == 0 ? folder : Path();
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+}  // namespace
+
+UploadSelection::UploadSelection(const std::string& store_path,
+                                 const std::vector<std::string>& references,
+                                 const uploader::Destination& destination, bool is_dry_run) {
+  const store::Store runs(store_path, store::Settings());
+  std::vector<std::string> files;
+  std::vector<std::string> names;
+  for (const std::string& reference : references)
+    (names_file(reference, runs) ? files : names).push_back(reference);
+  if (files.empty() || !names.empty()) {
+    store = existing_store(store_path);
+    keys = select_keys(*store, names);
+    for (const std::string& key : keys) in_store.push_back(store->folder_of(key));
+  }
+  if (files.empty()) return;
+
+  scratch_.emplace();
+  kept_ = uploader::state_folder() / "carried" / destination.id;
+  if (!is_dry_run) kept_ = make_kept_store(kept_);
+  if (kept_.empty()) {
+    complain(
+        "there is no folder to keep a ledger in, so the next upload must read Comet back; set "
+        "XDG_STATE_HOME to one");
+    kept_ = scratch_->make("carried");
+  }
+  for (const Path& file : uploader::files_among(files)) {
+    is_whole &= receive(
+        file, *scratch_, [&](const store::Parcel& parcel) { add_parcel(parcel, is_dry_run); },
+        [&](const uploader::LedgerCopy& /*copy*/) {
+          throw Error(ErrorKind::invalid,
+                      concat(file, " is a receipt, which `waypost import` takes"));
+        });
+  }
+}
+
+void UploadSelection::add_parcel(const store::Parcel& parcel, bool is_dry_run) {
+  const Path root = is_dry_run ? scratch_->path() : kept_;
+  const Path folder = root / parcel.key;
+  std::error_code absent;
+  if (is_dry_run && !store::is_present(folder)) {
+    std::filesystem::copy(kept_ / parcel.key, folder, std::filesystem::copy_options::recursive,
+                          absent);
+  }
+  store::merge_parcel(parcel, root, store::Bulk::left_behind);
+  for (const store::Member& member : parcel.members) {
+    if (store::kind_of_member(member.path) == store::Member::Kind::bulk)
+      carried[member.digest.hash] = member.content;
+  }
+  if (std::ranges::count(from_files, folder) == 0) from_files.push_back(folder);
+}
+
+}  // namespace waypost::cli

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "store/scratch.hpp"
+#include "store/store.hpp"
+#include "uploader/destination.hpp"
+#include "uploader/options.hpp"
+
+namespace waypost::cli {
+
+/// From the keys and files that were typed to the experiments' folders.
+///
+/// The records of a bundle or an archive are merged into a store in the state folder, and sent from
+/// there. So the files of one key make one history, in whatever order they come.
+class UploadSelection {
+ public:
+  /// With `is_dry_run`, nothing is kept.
+  UploadSelection(const std::string& store_path, const std::vector<std::string>& references,
+                  const uploader::Destination& destination, bool is_dry_run);
+
+  /// Empty unless keys were given, or nothing was.
+  std::optional<store::Store> store;
+  std::vector<std::string> keys;
+  std::vector<store::Path> in_store;
+  std::vector<store::Path> from_files;
+  uploader::CarriedFiles carried;
+  /// False if a file could not be used, in whole or in part. That has been said.
+  bool is_whole = true;
+
+ private:
+  void add_parcel(const store::Parcel& parcel, bool is_dry_run);
+
+  std::optional<store::ScratchFolder> scratch_;
+  store::Path kept_;
+};
+
+}  // namespace waypost::cli

@@ -1,0 +1,80 @@
+#include "uploader/errand.hpp"
+
+#include <algorithm>
+#include <deque>
+
+#include "store/text.hpp"
+
+namespace waypost::uploader {
+namespace {
+
+/// Several only if they are parameters, which share a request.
+using Errand = std::span<const Detail>;
+
+HttpRequest request_for(const Pass& pass, Errand errand) {
+  if (errand.size() == 1) return errand.front().request(pass.protocol);
+  store::Json entries = store::Json::array();
+  for (const Detail& detail : errand) entries.push_back(detail.value);
+  return pass.protocol.parameters(entries);
+}
+
+Task<> run_errands(const Pass& pass, std::deque<Errand>& waiting) {
+  while (!waiting.empty()) {
+    const Errand errand = waiting.front();
+    waiting.pop_front();
+    pass.ledger.check_claim();
+    const HttpRequest request = request_for(pass, errand);
+    const Answer answer = co_await send_errand(pass, request);
+    if (answer.blames_content() && errand.size() > 1) {
+      waiting.push_back(errand.first(errand.size() / 2));
+      waiting.push_back(errand.subspan(errand.size() / 2));
+      continue;
+    }
+    Items acknowledged;
+    for (const Detail& detail : errand) {
+      if (answer.is_accepted()) {
+        acknowledged[detail.id()] = detail.fingerprint();
+      } else {
+        pass.note_refusal(detail.id(), store::concat("Comet did not take ", detail.description(),
+                                                     " (", answer.reason, ")"));
+      }
+    }
+    pass.ledger.record(acknowledged);
+    pass.note_acknowledged({.details = acknowledged.size()});
+  }
+}
+
+}  // namespace
+
+Task<Answer> send_errand(const Pass& pass, const HttpRequest& request) {
+  constexpr int tries_max = 5;
+  for (int tries = 1;; ++tries) {
+    Answer answer = co_await pass.client.call_once(request);
+    const bool is_settled = answer.is_accepted() || answer.outcome == Answer::Outcome::refused;
+    if (!is_settled) pass.client.throw_if_halted();
+    if (is_settled || tries == tries_max) co_return answer;
+    // This waits out an outage, which is not the request's fault.
+    const HttpRequest probe = pass.protocol.read("metadata");
+    co_await pass.client.call(probe);
+  }
+}
+
+Task<> send_details(const Pass& pass, std::vector<Detail> details) {
+  constexpr std::size_t batch_parameters_max = 1000;
+  std::erase_if(details, [&](const Detail& detail) { return pass.refusals.contains(detail.id()); });
+  std::deque<Errand> waiting;
+  for (const Detail& detail : details) {
+    const bool joins = detail.kind == Detail::Kind::parameter && !waiting.empty() &&
+                       waiting.back().back().kind == detail.kind &&
+                       waiting.back().size() < batch_parameters_max;
+    if (joins) {
+      waiting.back() = {waiting.back().data(), waiting.back().size() + 1};
+    } else {
+      waiting.emplace_back(&detail, 1);
+    }
+  }
+  const Task<> workers = run_together(connections_max, [&] { return run_errands(pass, waiting); });
+  co_await workers;
+}
+
+}  // namespace waypost::uploader

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <span>
+
+#include "uploader/details.hpp"
+#include "uploader/pass.hpp"
+
+// Sending what is harmless to repeat. These throw `Halt`.
+namespace waypost::uploader {
+
+/// Tries a few times. A request that keeps failing while the server answers others comes back as it
+/// last went, and does not halt the whole upload.
+Task<Answer> send_errand(const Pass& pass, const HttpRequest& request);
+
+/// Several at a time. One that is refused holds up no other.
+Task<> send_details(const Pass& pass, std::vector<Detail> details);
+
+}  // namespace waypost::uploader

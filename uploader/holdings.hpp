@@ -1,0 +1,28 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "uploader/client.hpp"
+#include "uploader/details.hpp"
+#include "uploader/protocol.hpp"
+
+// What Comet says that it has of an experiment, besides points. These throw `Halt`.
+namespace waypost::uploader {
+
+/// The objects of a list in a reply, by one of their fields.
+using Listing = std::map<std::string, store::Json>;
+
+/// `parameters`, `log-other` or `metrics/summary`, by name. Empty if Comet would not say.
+Task<std::optional<Listing>> read_values(Client& client, const Protocol& protocol,
+                                         std::string what);
+/// By id.
+Task<std::optional<Listing>> read_assets(Client& client, const Protocol& protocol);
+
+/// For each detail, whether Comet has one of that name. Empty where it cannot be read back.
+Task<std::vector<std::optional<bool>>> find_details(Client& client, const Protocol& protocol,
+                                                    const std::vector<Detail>& details);
+
+}  // namespace waypost::uploader

@@ -1,0 +1,79 @@
+#include "uploader/incoming.hpp"
+
+#include <algorithm>
+
+#include <waypost/error.hpp>
+
+#include "store/bundle_format.hpp"
+#include "store/bundle_reader.hpp"
+#include "store/text.hpp"
+#include "uploader/archive_reader.hpp"
+
+namespace waypost::uploader {
+namespace {
+
+using store::concat;
+using store::Path;
+
+std::string start_of(const Path& file) { return store::File::open_to_read(file).read_at(0, 64); }
+
+/// Also with a byte-order mark before it, or in UTF-16.
+bool is_document(std::string start) {
+  std::erase(start, '\0');
+  return start.find(R"({"checksum":")") < 8;
+}
+
+bool is_worth_opening(const Path& file) {
+  try {
+    if (file.filename().native().starts_with('.') || !is_regular_file(file)) return false;
+    return store::lower_case(file.extension().native()) == ".zip" ||
+           start_of(file).starts_with(store::bundle_magic);
+  } catch (const std::exception&) {
+    return true;  // Opening it says what is wrong.
+  }
+}
+
+}  // namespace
+
+Incoming open_incoming(const Path& file, const store::ScratchFolder& scratch) {
+  std::error_code absent;
+  if (exists(file, absent) && !is_regular_file(file, absent)) {
+    throw Error(ErrorKind::invalid, concat(file, is_directory(file, absent)
+                                                     ? " has no bundle or archive in it"
+                                                     : " is no plain file; save it as one first"));
+  }
+  const std::string start = start_of(file);
+  if (start.starts_with(store::bundle_magic)) return {.parcels = store::read_bundle(file)};
+  if (is_document(start)) return {.receipts = read_receipts(file)};
+  if (!start.starts_with("PK")) {
+    throw Error(
+        ErrorKind::invalid,
+        concat(file, start.empty()
+                         ? " is empty; copy it again"
+                         : " is no bundle, Comet archive or receipt, or its start was altered; "
+                           "a split bundle needs its first part beside the others"));
+  }
+  ConvertedArchive archive = convert_archive(file, scratch);
+  return {.parcels = {store::parcel_of(archive.folder)},
+          .warnings = std::move(archive.warnings),
+          .problems = std::move(archive.problems)};
+}
+
+std::vector<Path> files_among(const std::vector<std::string>& names) {
+  std::vector<Path> files;
+  for (const Path name : names) {
+    const std::size_t before = files.size();
+    std::error_code absent;
+    if (is_directory(name, absent)) {
+      for (const std::string& inside : store::list_folder(name)) {
+        if (is_worth_opening(name / inside)) files.push_back(name / inside);
+      }
+      if (files.size() > before) continue;
+    }
+    Path first = store::first_part_of(name);
+    if (std::ranges::count(files, first) == 0) files.push_back(std::move(first));
+  }
+  return files;
+}
+
+}  // namespace waypost::uploader

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "uploader/outgoing_files.hpp"
+#include "uploader/pass.hpp"
+
+namespace waypost::uploader {
+
+bool goes_in_parts(const Pass& pass, const OutgoingFile& file);
+
+/// Sends the parts straight to the addresses that Comet names, which get none of Comet's headers.
+/// Returns false if that did not work, so that the file must go through Comet. Throws `Halt`.
+Task<bool> send_in_parts(const Pass& pass, const OutgoingFile& file);
+
+}  // namespace waypost::uploader

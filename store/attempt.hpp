@@ -13,6 +13,10 @@
 
 namespace waypost::store {
 
+/// The values of `AttemptStart::source`.
+inline constexpr const char* archive_source = "Comet archive";
+inline constexpr const char* pulled_source = "Comet";
+
 /// The body of a start event.
 struct AttemptStart {
   std::string launch{};
@@ -29,7 +33,7 @@ struct AttemptStart {
   /// Names a Slurm job across its requeues. Empty outside Slurm.
   std::string slurm_job{};
   int slurm_restart = 0;
-  /// What an attempt that Waypost did not record was made from, such as "Comet archive".
+  /// What an attempt that Waypost did not record was made from.
   std::string source{};
 };
 

@@ -94,11 +94,12 @@ Path first_part_of(const Path& file) {
   const std::string ending = file.extension();
   const Path first = Path(file).replace_extension();
   std::error_code absent;
-  if (ending.size() != 4 || !parse_number<unsigned>(ending.substr(1)) ||
-      !std::filesystem::is_regular_file(first, absent)) {
-    return file;
-  }
-  return File::open_to_read(first).read_at(0, bundle_magic.size()) == bundle_magic ? first : file;
+  const auto starts_bundle = [&](const Path& one) {
+    return is_regular_file(one, absent) &&
+           File::open_to_read(one).read_at(0, bundle_magic.size()) == bundle_magic;
+  };
+  const bool is_numbered = ending.size() == 4 && parse_number<unsigned>(ending.substr(1));
+  return is_numbered && starts_bundle(first) && !starts_bundle(file) ? first : file;
 }
 
 std::vector<Parcel> read_bundle(const Path& file) {

@@ -107,9 +107,11 @@ std::optional<std::string> describe_absence(const StoredCheckpoint& checkpoint) 
   if (checkpoint.is_pruned || checkpoint.is_set_aside || checkpoint.is_left_out)
     return std::nullopt;
   for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
-    if (is_present(shard.path)) continue;
+    // Only a kill leaves a checkpoint without its manifest.
+    if (is_present(shard.attempt->has_end ? shard.path / manifest_name : shard.path)) continue;
     return concat("the checkpoint ", shard.path,
-                  " is missing; if this folder is a copy, copy it again");
+                  is_present(shard.path) ? " is incomplete" : " is missing",
+                  "; if this folder is a copy, copy it again");
   }
   return std::nullopt;
 }

@@ -5,13 +5,12 @@
 #include "store/bytes.hpp"
 #include "store/hash.hpp"
 #include "store/json.hpp"
+#include "store/limits.hpp"
 #include "store/naming.hpp"
 #include "store/version.hpp"
 
 namespace waypost::store {
 namespace {
-
-constexpr std::size_t damage_reports_max = 20;
 
 /// Runs `read`, and notes damage instead of throwing it. Returns whether there was none.
 template <typename Read>

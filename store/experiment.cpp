@@ -88,6 +88,12 @@ std::int64_t Experiment::last_seen_ms() const {
   return last;
 }
 
+std::uint64_t Experiment::omitted_records() const {
+  std::uint64_t count = 0;
+  for (const Attempt& attempt : attempts()) count += attempt.omitted.count();
+  return count;
+}
+
 SeriesCursor Experiment::cursor(const SeriesKey& key, SeriesCursor::Skip skip) {
   return {catalog(), history(), pieces_of(history(), key), problems_, std::move(skip)};
 }

@@ -45,6 +45,8 @@ class Experiment {
   [[nodiscard]] Catalog& catalog() const { return view_->catalog; }
   [[nodiscard]] State state() const { return history().verdict.state; }
   [[nodiscard]] std::int64_t last_seen_ms() const;
+  /// How many records a bundle left out because they had been delivered.
+  [[nodiscard]] std::uint64_t omitted_records() const;
 
   /// A series that is not there is empty. The cursor must not outlive the experiment.
   SeriesCursor cursor(const SeriesKey& key, SeriesCursor::Skip skip = {});

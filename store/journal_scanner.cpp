@@ -4,6 +4,7 @@
 
 #include "store/bytes.hpp"
 #include "store/hash.hpp"
+#include "store/limits.hpp"
 #include "store/version.hpp"
 
 namespace waypost::store {
@@ -12,7 +13,6 @@ namespace {
 constexpr std::string_view magic = "WAYPOSTJ";
 constexpr std::size_t header_checksum_at = 12;
 constexpr std::size_t header_bytes = 20;
-constexpr std::size_t damage_reports_max = 20;
 
 }  // namespace
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -7,6 +8,18 @@
 #include <nlohmann/json.hpp>
 
 #include "store/range_set.hpp"
+
+/// The library would cast any number to an integer, which is undefined for one that does not fit.
+template <std::integral Integer>
+  requires(!std::same_as<Integer, bool>)
+struct nlohmann::adl_serializer<Integer> {
+  static void to_json(json& into, Integer number) { nlohmann::to_json(into, number); }
+  static void from_json(const json& from, Integer& number) {
+    if (!from.is_number_integer())
+      throw json::type_error::create(302, "a whole number is needed", &from);
+    nlohmann::from_json(from, number);
+  }
+};
 
 namespace waypost::store {
 

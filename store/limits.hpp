@@ -22,6 +22,8 @@ inline constexpr std::size_t error_bytes_max = 64 * kibibyte;
 inline constexpr std::size_t chunk_points_max = 4096;
 inline constexpr std::size_t journal_bytes_max = 16 * mebibyte;
 inline constexpr std::size_t queue_bytes_max = 32 * mebibyte;
+/// For one file.
+inline constexpr std::size_t damage_reports_max = 20;
 inline constexpr int rank_max = 9'999'999;
 
 inline constexpr std::chrono::seconds heartbeat_interval{30};

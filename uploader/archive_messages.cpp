@@ -1,6 +1,8 @@
 #include "uploader/archive_messages.hpp"
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 
 #include <waypost/error.hpp>
 
@@ -9,6 +11,7 @@
 #include "store/text.hpp"
 #include "store/text_points.hpp"
 #include "uploader/detail_forms.hpp"
+#include "uploader/protocol.hpp"
 #include "uploader/wire.hpp"
 
 namespace waypost::uploader {

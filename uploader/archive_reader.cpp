@@ -154,7 +154,7 @@ ConvertedArchive convert_archive(const store::Path& file, const store::ScratchFo
   const store::AttemptStart start{.launch = attempt,
                                   .project = text_field(about, "project_name"),
                                   .workspace = text_field(about, "workspace"),
-                                  .source = "Comet archive"};
+                                  .source = store::archive_source};
   const std::int64_t start_ms = time_field(about, "start_time", 0);
   // Every archive of one key has the same token, so they know each other's work on Comet.
   store::write_origin(result.folder, {.token = store::content_hash("archive " + key),

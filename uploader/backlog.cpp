@@ -83,7 +83,10 @@ void add_series(Backlog& backlog, store::Experiment& experiment, SeriesWalk walk
   std::uint64_t never_sent = 0;
   while (walk.next()) {
     const std::size_t points = walk.record().size();
-    if (walk.point().is_hidden && !walk.is_acknowledged()) never_sent += points;
+    if (walk.point().is_hidden && !walk.is_acknowledged()) {
+      never_sent += points;
+      backlog.replaced_points += points;
+    }
     if (is_settled(walk, replaced, backlog.twins)) continue;
     if (picks && !picks->contains({walk.point().attempt, walk.point().record})) {
       backlog.thinned_points += points;
@@ -91,10 +94,8 @@ void add_series(Backlog& backlog, store::Experiment& experiment, SeriesWalk walk
       continue;
     }
     due += points;
-    if (walk.is_rejected()) {
-      walk.add_to(backlog.rejected);
-      backlog.rejected_points += points;
-    } else if (walk.position() - never_sent <= points_kept) {
+    if (walk.is_rejected()) continue;
+    if (walk.position() - never_sent <= points_kept) {
       walk.add_to(backlog.early);
     } else {
       walk.add_to(late);

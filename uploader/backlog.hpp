@@ -33,12 +33,11 @@ struct Backlog {
   /// Comet keeps of their series, so a doubt about them can be settled until the late ones go.
   PointSet early;
   PointSet late;
-  /// Due like those, but refused the last time.
-  PointSet rejected;
-  /// Of those three together.
+  /// Of those two, and of the points that Comet has rejected.
   std::map<store::SeriesKey, std::uint64_t> counts;
   std::uint64_t due_points = 0;
-  std::uint64_t rejected_points = 0;
+  /// Hidden, and never sent.
+  std::uint64_t replaced_points = 0;
   /// Left out by thinning.
   std::uint64_t thinned_points = 0;
   /// Points that equal one which was delivered and then replaced, so Comet has them already.

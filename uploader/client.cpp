@@ -64,7 +64,7 @@ void Client::throw_if_halted() const {
 }
 
 Answer Client::interpret(const HttpReply& reply) const {
-  if (reply.obstacle == HttpReply::Obstacle::own_disk)
+  if (reply.obstacle == HttpReply::Obstacle::own_side)
     return {.outcome = Outcome::refused, .reason = reply.body};
   if (reply.status == 0) {
     return {.outcome = reply.may_have_arrived ? Outcome::unknown : Outcome::not_delivered,
@@ -171,6 +171,17 @@ Task<Answer> Client::call(const HttpRequest& request) {
   Answer answer = co_await exchange(request, true);
   if (!answer.is_accepted()) throw_if_halted();
   co_return answer;
+}
+
+Task<Answer> Client::call_a_few_times(const HttpRequest& request, HttpRequest probe,
+                                      int tries_max) {
+  for (int tries = 1;; ++tries) {
+    Answer answer = co_await call_once(request);
+    const bool is_settled = answer.is_accepted() || answer.outcome == Outcome::refused;
+    if (!is_settled) throw_if_halted();
+    if (is_settled || tries == tries_max) co_return answer;
+    co_await call(probe);  // This waits out an outage, which is not the request's fault.
+  }
 }
 
 Task<Answer> Client::call_once(const HttpRequest& request) { return exchange(request, false); }

@@ -74,6 +74,10 @@ class Client {
   /// never throws, so that the caller learns what became of it; see `throw_if_halted`.
   Task<Answer> call_once(const HttpRequest& request);
 
+  /// Like `call`, but a request that keeps failing while the server answers `probe` comes back as
+  /// it last went, after `tries_max`. So it does not halt the whole upload.
+  Task<Answer> call_a_few_times(const HttpRequest& request, HttpRequest probe, int tries_max);
+
   void throw_if_halted() const;
   [[nodiscard]] Duration patience() const { return patience_; }
   /// Forgets earlier trouble, for a new round of a watch.

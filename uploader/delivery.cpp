@@ -3,11 +3,14 @@
 #include <algorithm>
 
 #include "store/text.hpp"
+#include "uploader/authority.hpp"
 #include "uploader/errand.hpp"
 #include "uploader/file_sender.hpp"
 #include "uploader/handshake.hpp"
 #include "uploader/holdings.hpp"
-#include "uploader/output.hpp"
+#include "uploader/marker.hpp"
+#include "uploader/output_read_back.hpp"
+#include "uploader/output_sender.hpp"
 #include "uploader/point_sender.hpp"
 #include "uploader/read_back.hpp"
 #include "uploader/run_state.hpp"
@@ -28,18 +31,37 @@ constexpr int fruitless_rounds_max = 3;
 void note_faults(const store::Experiment& experiment, const Destination& destination,
                  Report& report) {
   report.dropped_points = 0;
-  bool lacks_records = false;
-  for (const store::Attempt& attempt : experiment.attempts()) {
+  for (const store::Attempt& attempt : experiment.attempts())
     report.dropped_points += attempt.dropped_points;
-    lacks_records = lacks_records || !attempt.omitted.empty();
-  }
-  if (lacks_records && !experiment.catalog().note().delivered_to.contains(destination.id)) {
+  if (experiment.omitted_records() > 0 &&
+      !experiment.catalog().note().delivered_to.contains(destination.id)) {
     report.add_failure("its bundle leaves out what another server has; make one without --unsent");
   }
   if (experiment.attempts().empty()) {
     report.add_failure("it has no records; if this folder is a copy, copy it again");
   }
   for (const std::string& problem : experiment.problems()) report.add_failure(problem);
+}
+
+void note_omissions(const store::Experiment& experiment, const LedgerState& ledger,
+                    const Backlog& backlog, std::vector<std::string>& lines) {
+  if (backlog.thinned_points > 0)
+    lines.push_back("--thin leaves out " + store::count_of(backlog.thinned_points, "point"));
+  if (is_outdated(experiment, ledger)) {
+    lines.emplace_back("Comet has a copy that was trained further, whose state and details stay");
+  }
+  // After a resume this goes without saying, but not after a fork, or where `comet upload` differs.
+  const std::vector<std::string>& forks = experiment.history().forks;
+  const auto is_archive = [](const store::Attempt& attempt) {
+    return attempt.start.source == store::archive_source;
+  };
+  if (backlog.replaced_points > 0 &&
+      (!forks.empty() || std::ranges::any_of(experiment.attempts(), is_archive))) {
+    lines.push_back(concat("a later launch logged the same steps, so ",
+                           store::count_of(backlog.replaced_points, "point"),
+                           " of an earlier one will not go"));
+    lines.insert(lines.end(), forks.begin(), forks.end());
+  }
 }
 
 /// Fills in all of the report that follows from the store and the ledger.
@@ -53,10 +75,7 @@ Stock take_stock(store::Experiment& experiment, const LedgerState& ledger,
   report.repeated_output = static_cast<std::uint64_t>(ledger.number(item::repeated_output));
   report.overlapping_points = stock.backlog.overlap.points;
   report.held_back = stock.chosen_files.held_back;
-  if (stock.backlog.thinned_points > 0) {
-    report.held_back.push_back(
-        concat("--thin leaves out ", store::count_of(stock.backlog.thinned_points, "point")));
-  }
+  note_omissions(experiment, ledger, stock.backlog, report.held_back);
   for (const std::string& problem : stock.chosen_files.problems) report.add_failure(problem);
   note_faults(experiment, destination, report);
   return stock;
@@ -83,12 +102,10 @@ Task<> send_due_details(const Pass& pass) {
 
 Task<> find_what_others_sent(const Pass& pass) {
   if (pass.state().number(item::foreign_reach) == 0) co_return;
-  const bool is_fresh = !pass.state().item(item::foreign_is_fresh).empty();
-  const Duration patience = is_fresh ? pass.options.settle_timeout : 0s;
-  co_await find_delivered_points(pass, patience);
+  co_await find_delivered_points(pass);
   co_await find_delivered_output(pass);
   co_await find_delivered_files(pass);
-  if (is_fresh) pass.ledger.record({{item::foreign_is_fresh, ""}});
+  if (pass.has_fresh_rival()) pass.ledger.record({{item::foreign_is_fresh, ""}});
 }
 
 }  // namespace
@@ -117,7 +134,7 @@ Delivery::Delivery(Client& client, store::Path folder, DeliveryOptions options)
       output_pace_(client.destination().quotas.live_items_a_minute) {}
 
 bool Delivery::is_heartbeat_due(const store::Experiment& experiment) const {
-  return experiment.state() == State::running && !is_outdated(experiment, ledger_->state()) &&
+  return experiment.state() == State::running && speaks_for_state(experiment, ledger_->state()) &&
          (!last_heartbeat_ || client_->network().now() - *last_heartbeat_ >= heartbeat_interval);
 }
 
@@ -175,11 +192,12 @@ Task<> Delivery::try_to_deliver(store::Experiment& experiment, Report& report) {
     const Answer found = co_await client_->call(look_up);
     const bool has_work = co_await claim(experiment, report);
     if (!has_work) co_return;
-    co_await shake_hands(pass, found, is_offline_);
-    is_first_of_turn_ = true;
+    const bool is_new = co_await shake_hands(pass, found, is_offline_);
+    has_just_joined_ = !is_new;
     last_heartbeat_.reset();
   }
   note_newest(pass);
+  if (options_.is_live && !has_ended(experiment)) co_await renew_marker(pass, true);
   co_await send_everything(pass);
 }
 
@@ -224,7 +242,7 @@ Task<> Delivery::send_everything(const Pass& pass) {
   const store::Experiment& experiment = pass.experiment;
   const bool has_news = !pass.report.left.is_empty();
   const bool opens = !last_heartbeat_ && has_news && has_ended(experiment) &&
-                     !is_outdated(experiment, pass.state());
+                     speaks_for_state(experiment, pass.state());
   const bool resumes =
       experiment.state() == State::running && is_state_due(experiment, pass.state());
   if (opens || resumes || is_heartbeat_due(experiment)) {
@@ -245,14 +263,21 @@ Task<> Delivery::send_everything(const Pass& pass) {
   wakeup.wake();
   co_await heartbeats;
   if (failure) std::rethrow_exception(failure);
-  if (has_ended(experiment) && is_state_due(experiment, pass.state())) {
-    co_await renew_marker(pass);
-    co_await send_end(pass, is_offline_);
-  }
+  if (!has_ended(experiment)) co_return;
+  co_await renew_marker(pass, false);
+  if (is_state_due(experiment, pass.state())) co_await send_end(pass, is_offline_);
 }
 
 Task<> Delivery::send_data(const Pass& pass) {
-  if (std::exchange(is_first_of_turn_, false)) co_await find_what_others_sent(pass);
+  if (std::exchange(has_just_joined_, false)) {
+    co_await find_what_others_sent(pass);
+    // Of two that join at once, the one whose marker came first lets the other go ahead.
+    const bool is_overtaken = co_await has_been_overtaken(pass);
+    if (is_overtaken) {
+      co_await find_what_others_sent(pass);
+      co_await leave_marker(pass, options_.is_live && !has_ended(pass.experiment));
+    }
+  }
   Verification verification(pass);
   if (options_.verifies) {
     co_await settle_doubts(pass);
@@ -304,7 +329,8 @@ Task<> Delivery::send_backlog(const Pass& pass) {
       const bool goes_on = co_await wait_for(pass, pace);
       if (!goes_on) co_return;
     }
-    const bool is_stuck = is_all_sent && pass.report.acknowledged.points == before;
+    const bool has_tried = is_all_sent || !pass.state().doubts().empty();
+    const bool is_stuck = has_tried && pass.report.acknowledged.points == before;
     fruitless_rounds = is_stuck ? fruitless_rounds + 1 : 0;
   }
   pass.report.add_failure("Comet keeps failing on batches of points, without saying what it kept");

@@ -43,7 +43,7 @@ class Delivery {
   /// Whether the run was followed as it went.
   bool was_live_;
   std::unique_ptr<Ledger> ledger_;
-  bool is_first_of_turn_ = false;
+  bool has_just_joined_ = false;
   std::optional<Duration> last_heartbeat_;
   /// Whether Comet was told that what comes was recorded earlier, which exempts it from the rates.
   bool is_offline_ = false;

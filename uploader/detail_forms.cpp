@@ -117,17 +117,13 @@ Json wrapped(const char* field, Json value) {
 
 bool is_known_topic(const std::string& topic) { return form_with(&Form::topic, topic) != nullptr; }
 
-std::optional<HttpRequest> detail_request(const Protocol& protocol, const std::string& topic,
-                                          const Json& value, std::int64_t time_ms) {
+DetailWrite detail_write(const std::string& topic, const Json& value, std::int64_t time_ms) {
   const Form* const form = form_with(&Form::topic, topic);
-  if (form == nullptr) return std::nullopt;
   Json body = wrapped(form->sent_as, form->pair[0] != nullptr
                                          ? pairs_of(*form, value)
                                          : renamed(*form, value, &Field::stored, &Field::sent));
   if (topic == "dependencies") body["timestamp"] = time_ms;
-  HttpRequest request = protocol.write(form->route, std::move(body));
-  if (topic == "dependencies") request.method = HttpRequest::Method::put;
-  return request;
+  return {.route = form->route, .body = std::move(body), .is_put = topic == "dependencies"};
 }
 
 std::vector<Json> detail_messages(const std::string& topic, const Json& value,

@@ -4,15 +4,23 @@
 #include <string>
 #include <vector>
 
-#include "uploader/protocol.hpp"
+#include "store/json.hpp"
 
 // An experiment's details have three forms: the store's, a request's, and an archive's message.
 namespace waypost::uploader {
 
-/// Empty for a topic that Comet has no place for.
-std::optional<HttpRequest> detail_request(const Protocol& protocol, const std::string& topic,
-                                          const store::Json& value, std::int64_t time_ms);
+/// Whether Comet has a place for it.
 bool is_known_topic(const std::string& topic);
+
+struct DetailWrite {
+  /// Below the server's root.
+  std::string_view route;
+  store::Json body;
+  bool is_put = false;
+};
+
+/// For a known topic.
+DetailWrite detail_write(const std::string& topic, const store::Json& value, std::int64_t time_ms);
 
 /// Objects with `type` and `payload`.
 std::vector<store::Json> detail_messages(const std::string& topic, const store::Json& value,

@@ -6,6 +6,7 @@
 #include "store/hash.hpp"
 #include "store/metadata.hpp"
 #include "store/text.hpp"
+#include "uploader/authority.hpp"
 #include "uploader/detail_forms.hpp"
 #include "uploader/wire.hpp"
 
@@ -63,7 +64,10 @@ HttpRequest Detail::request(const Protocol& protocol) const {
     case Kind::topic:
       break;
   }
-  return detail_request(protocol, name, value, time_ms).value();
+  const DetailWrite write = detail_write(name, value, time_ms);
+  HttpRequest request = protocol.write(write.route, write.body);
+  if (write.is_put) request.method = HttpRequest::Method::put;
+  return request;
 }
 
 std::vector<Detail> details_of(const store::Experiment& experiment) {
@@ -84,10 +88,6 @@ std::vector<Detail> details_of(const store::Experiment& experiment) {
     if (is_known_topic(topic)) details.push_back({Kind::topic, topic, value, time_ms});
   }
   return details;
-}
-
-bool is_outdated(const store::Experiment& experiment, const LedgerState& ledger) {
-  return experiment.last_seen_ms() < ledger.number(item::newest);
 }
 
 std::vector<Detail> due_details(const store::Experiment& experiment, const LedgerState& ledger) {

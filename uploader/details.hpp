@@ -31,9 +31,6 @@ struct Detail {
 
 std::vector<Detail> details_of(const store::Experiment& experiment);
 
-/// Whether a newer copy of the experiment has been sent, whose details and state must stay.
-bool is_outdated(const store::Experiment& experiment, const LedgerState& ledger);
-
 std::vector<Detail> due_details(const store::Experiment& experiment, const LedgerState& ledger);
 
 inline constexpr const char* overlap_name = "waypost_overlap";

@@ -47,16 +47,7 @@ Task<> run_errands(const Pass& pass, std::deque<Errand>& waiting) {
 }  // namespace
 
 Task<Answer> send_errand(const Pass& pass, const HttpRequest& request) {
-  constexpr int tries_max = 5;
-  for (int tries = 1;; ++tries) {
-    Answer answer = co_await pass.client.call_once(request);
-    const bool is_settled = answer.is_accepted() || answer.outcome == Answer::Outcome::refused;
-    if (!is_settled) pass.client.throw_if_halted();
-    if (is_settled || tries == tries_max) co_return answer;
-    // This waits out an outage, which is not the request's fault.
-    const HttpRequest probe = pass.protocol.read("metadata");
-    co_await pass.client.call(probe);
-  }
+  return pass.client.call_a_few_times(request, pass.protocol.read("metadata"), 5);
 }
 
 Task<> send_details(const Pass& pass, std::vector<Detail> details) {

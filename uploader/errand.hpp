@@ -8,8 +8,7 @@
 // Sending what is harmless to repeat. These throw `Halt`.
 namespace waypost::uploader {
 
-/// Tries a few times. A request that keeps failing while the server answers others comes back as it
-/// last went, and does not halt the whole upload.
+/// One that keeps failing while the server answers others comes back as it last went.
 Task<Answer> send_errand(const Pass& pass, const HttpRequest& request);
 
 /// Several at a time. One that is refused holds up no other.

@@ -9,13 +9,6 @@ namespace {
 
 using store::Json;
 
-std::optional<Listing> listing_of(const Json& reply, const char* list, const char* name) {
-  if (!field_of(reply, list).is_array()) return std::nullopt;
-  Listing listing;
-  for (const Json& entry : reply.at(list)) listing.emplace(text_field(entry, name), entry);
-  return listing;
-}
-
 /// The read that shows a detail, or empty.
 std::string read_for(const Detail& detail) {
   switch (detail.kind) {
@@ -45,16 +38,27 @@ std::optional<bool> shows(const Json& reply, const std::string& what, const Deta
 
 }  // namespace
 
+std::optional<Listing> listing_of(const Json& reply, const char* list, const char* name) {
+  if (!field_of(reply, list).is_array()) return std::nullopt;
+  Listing listing;
+  for (const Json& entry : reply.at(list)) listing.emplace(text_field(entry, name), entry);
+  return listing;
+}
+
+Task<Answer> read_back(Client& client, const Protocol& protocol, const HttpRequest& request) {
+  return client.call_a_few_times(request, protocol.read("metadata"), 10);
+}
+
 Task<std::optional<Listing>> read_values(Client& client, const Protocol& protocol,
                                          std::string what) {
   const HttpRequest request = protocol.read(what);
-  const Answer answer = co_await client.call(request);
+  const Answer answer = co_await read_back(client, protocol, request);
   co_return listing_of(answer.body, "values", "name");
 }
 
 Task<std::optional<Listing>> read_assets(Client& client, const Protocol& protocol) {
   const HttpRequest request = protocol.read("asset/list");
-  const Answer answer = co_await client.call(request);
+  const Answer answer = co_await read_back(client, protocol, request);
   co_return listing_of(answer.body, "assets", "assetId");
 }
 
@@ -74,7 +78,7 @@ Task<std::vector<std::optional<bool>>> find_details(Client& client, const Protoc
       if (listing) found.back() = listing->contains(detail.name);
     } else if (!what.empty()) {
       const HttpRequest request = protocol.read(what);
-      const Answer answer = co_await client.call(request);
+      const Answer answer = co_await read_back(client, protocol, request);
       if (answer.is_accepted()) found.back() = shows(answer.body, what, detail);
     }
   }

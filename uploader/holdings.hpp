@@ -15,6 +15,11 @@ namespace waypost::uploader {
 /// The objects of a list in a reply, by one of their fields.
 using Listing = std::map<std::string, store::Json>;
 
+std::optional<Listing> listing_of(const store::Json& reply, const char* list, const char* name);
+
+/// A read that keeps failing while the server answers others comes back as it last went.
+Task<Answer> read_back(Client& client, const Protocol& protocol, const HttpRequest& request);
+
 /// `parameters`, `log-other` or `metrics/summary`, by name. Empty if Comet would not say.
 Task<std::optional<Listing>> read_values(Client& client, const Protocol& protocol,
                                          std::string what);

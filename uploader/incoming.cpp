@@ -26,7 +26,9 @@ bool is_document(std::string start) {
 bool is_worth_opening(const Path& file) {
   try {
     if (file.filename().native().starts_with('.') || !is_regular_file(file)) return false;
-    return store::lower_case(file.extension().native()) == ".zip" ||
+    const std::string ending = store::lower_case(file.extension().native());
+    const bool is_part = ending.size() == 4 && store::parse_number<unsigned>(ending.substr(1));
+    return ending == ".zip" || ending == ".bundle" || is_part ||
            start_of(file).starts_with(store::bundle_magic);
   } catch (const std::exception&) {
     return true;  // Opening it says what is wrong.
@@ -61,17 +63,17 @@ Incoming open_incoming(const Path& file, const store::ScratchFolder& scratch) {
 
 std::vector<Path> files_among(const std::vector<std::string>& names) {
   std::vector<Path> files;
-  for (const Path name : names) {
-    const std::size_t before = files.size();
-    std::error_code absent;
-    if (is_directory(name, absent)) {
-      for (const std::string& inside : store::list_folder(name)) {
-        if (is_worth_opening(name / inside)) files.push_back(name / inside);
-      }
-      if (files.size() > before) continue;
-    }
-    Path first = store::first_part_of(name);
+  const auto add = [&](const Path& file) {
+    Path first = store::first_part_of(file);
     if (std::ranges::count(files, first) == 0) files.push_back(std::move(first));
+  };
+  for (const Path name : names) {
+    std::error_code absent;
+    std::vector<std::string> inside =
+        is_directory(name, absent) ? store::list_folder(name) : std::vector<std::string>();
+    std::erase_if(inside, [&](const std::string& one) { return !is_worth_opening(name / one); });
+    for (const std::string& one : inside) add(name / one);
+    if (inside.empty()) add(name);
   }
   return files;
 }

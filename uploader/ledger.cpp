@@ -50,7 +50,12 @@ struct Holder {
   std::string description;
   std::int64_t claimed_ms = 0;
   bool is_gone = false;
+  /// False in a copy of the folder that it claimed.
+  bool was_here = false;
 };
+
+/// No absolute path may be stored, so this is its hash.
+std::string place_of(const Path& turn) { return store::content_hash(turn.native()); }
 
 Holder holder_of(const Path& turn) {
   try {
@@ -58,7 +63,8 @@ Holder holder_of(const Path& turn) {
     const store::ProcessIdentity process = store::process_from_json(claim.at("process"));
     return {.description = concat("process ", process.pid, " on ", claim.value("host", "")),
             .claimed_ms = claim.at("time"),
-            .is_gone = liveness_of(process) == store::Liveness::gone};
+            .is_gone = liveness_of(process) == store::Liveness::gone,
+            .was_here = claim.value("place", "") == place_of(turn)};
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::newer_format) throw;
     return {.description = "an unknown process"};
@@ -176,6 +182,7 @@ std::optional<std::string> Ledger::claim() {
   const store::Claim claim = store::claim_folder(folder, claim_document,
                                                  {{"host", store::host_name()},
                                                   {"process", to_json(store::this_process())},
+                                                  {"place", place_of(folder)},
                                                   {"time", store::now_ms()}});
   // A number that is free again has been passed by.
   turns = load();
@@ -195,8 +202,10 @@ void Ledger::begin_turn(const Path& folder, const std::string& token, std::vecto
     return turn.is_released || holder_of(turn.folder).is_gone;
   };
   // What a damaged journal said is lost for good once it is gone. A holder that is merely silent
-  // may have gone on, in the folder that this one is a copy of.
-  if (is_damaged_ || (!earlier.empty() && !is_over(earlier.back()))) {
+  // may have gone on, and so may one whose folder this is a copy of.
+  const bool is_cut_short = !earlier.empty() && !earlier.back().is_released &&
+                            !(is_over(earlier.back()) && holder_of(earlier.back().folder).was_here);
+  if (is_damaged_ || is_cut_short) {
     record({{item::foreign_reach, std::to_string(std::max(reach_of_unknown_sender(),
                                                           state_.number(item::foreign_reach)))},
             {item::foreign_is_fresh, "yes"}});

@@ -127,6 +127,7 @@ std::vector<Json> LedgerState::entries() const {
 }
 
 void LedgerState::absorb(const LedgerState& other) {
+  if (other.number(item::as_of) < number(item::taken_back)) return;
   for (const auto& [series, attempts] : other.points_) {
     for (const auto& [attempt, theirs] : attempts) {
       Points& ours = points_[series][attempt];
@@ -140,12 +141,12 @@ void LedgerState::absorb(const LedgerState& other) {
   };
   const bool is_theirs_later = age(other) >= age(*this);
   for (const auto& [id, value] : other.items_) {
-    const bool is_count =
-        id == item::repeated_points || id == item::repeated_output || id == item::foreign_reach;
+    const bool only_grows = id == item::repeated_points || id == item::repeated_output ||
+                            id == item::foreign_reach || id == item::reach;
     if (id == item::marker || id == item::absorbed_marker) continue;
     const bool takes_theirs =
-        is_count ? other.number(id) > number(id)
-                 : is_theirs_later || (!items_.contains(id) && id != item::foreign_is_fresh);
+        only_grows ? other.number(id) > number(id)
+                   : is_theirs_later || (!items_.contains(id) && id != item::foreign_is_fresh);
     if (takes_theirs) items_[id] = value;
   }
   // All that was sent under their marker is now known here.

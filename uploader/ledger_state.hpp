@@ -23,15 +23,19 @@ using Items = std::map<std::string, std::string>;
 namespace item {
 /// Comet may have points that the ledger does not know of, if they were logged up to this time.
 inline constexpr const char* foreign_reach = "foreign reach";
-/// Set if those may have been sent so lately that Comet does not show them yet.
+/// The same, for what this ledger may have sent.
+inline constexpr const char* reach = "reach";
+/// Set if another ledger has sent so lately that Comet may not show it all yet.
 inline constexpr const char* foreign_is_fresh = "foreign is fresh";
-/// The marker that this ledger last left on Comet, and the last of a ledger that it has absorbed.
+/// The marker that this ledger last left on Comet, and another whose sends it has accounted for.
 inline constexpr const char* marker = "marker";
 inline constexpr const char* absorbed_marker = "absorbed marker";
-/// When the experiment was last seen, in the newest copy of it that any ledger has sent from.
+/// When training was last seen, in the newest copy of it that any ledger has sent from.
 inline constexpr const char* newest = "newest";
 /// Rises with each handshake.
 inline constexpr const char* as_of = "as of";
+/// The `as_of` at which acknowledgements were last taken back. Older receipts no longer count.
+inline constexpr const char* taken_back = "taken back";
 inline constexpr const char* repeated_points = "possible repeats";
 inline constexpr const char* repeated_output = "possible repeats of output";
 /// Starts the id of each thing that a later write replaces on Comet.

@@ -36,7 +36,7 @@ struct HttpRequest {
 };
 
 struct HttpReply {
-  enum class Obstacle : std::uint8_t { none, certificate, proxy_login, own_disk };
+  enum class Obstacle : std::uint8_t { none, certificate, proxy_login, own_side };
 
   /// 0 if there was no reply.
   long status = 0;

@@ -95,9 +95,11 @@ void add_checkpoints(OutgoingFiles& files, const store::Experiment& experiment,
     // A copy that lacks the last checkpoint must not pass for the whole experiment.
     if (const auto absence = store::describe_absence(recorded.back())) {
       files.problems.push_back(*absence + ", or upload with --checkpoints none");
-    } else if (recorded.back().is_left_out) {
+    } else if (const StoredCheckpoint& last = recorded.back();
+               !last.is_complete && !last.is_pruned && !last.is_set_aside) {
       files.held_back.push_back(
-          concat("the checkpoint at step ", recorded.back().step, " was left out of the bundle"));
+          concat("the checkpoint at step ", last.step,
+                 last.is_left_out ? " was left out of the bundle" : " is incomplete"));
     }
   }
   for (const StoredCheckpoint& checkpoint : store::chosen_checkpoints(experiment, choice)) {
@@ -117,17 +119,18 @@ void add_checkpoints(OutgoingFiles& files, const store::Experiment& experiment,
 /// The records of earlier bundles are kept, but their large files are not.
 void find_carried(OutgoingFiles& files, const LedgerState& ledger, const CarriedFiles& carried) {
   std::size_t elsewhere = 0;
-  std::erase_if(files.all, [&](OutgoingFile& file) {
-    if (!file.content) return false;
+  for (OutgoingFile& file : files.all) {
+    if (!file.content) continue;
     const auto found = carried.find(file.digest.hash);
-    if (found != carried.end()) file.content = found->second;
-    if (found == carried.end() && ledger.item(file.item()).empty()) ++elsewhere;
-    return found == carried.end();
-  });
+    file.is_elsewhere = found == carried.end();
+    if (!file.is_elsewhere) file.content = found->second;
+    if (file.is_elsewhere && ledger.item(file.item()).empty()) ++elsewhere;
+  }
   if (elsewhere == 0) return;
-  files.held_back.push_back(concat("another bundle or archive has ",
-                                   store::count_of(elsewhere, "file"),
-                                   " of it that Comet still lacks"));
+  files.problems.push_back(
+      concat("Comet lacks ", store::count_of(elsewhere, "file"),
+             " of it that these bundles and "
+             "archives do not hold; add the one that does, or use --checkpoints none"));
 }
 
 }  // namespace
@@ -153,8 +156,9 @@ OutgoingFiles::OutgoingFiles(const store::Experiment& experiment, const LedgerSt
 
 std::vector<OutgoingFile> OutgoingFiles::due(const LedgerState& ledger) const {
   std::vector<OutgoingFile> files;
-  std::ranges::copy_if(all, std::back_inserter(files),
-                       [&](const OutgoingFile& file) { return ledger.item(file.item()).empty(); });
+  std::ranges::copy_if(all, std::back_inserter(files), [&](const OutgoingFile& file) {
+    return !file.is_elsewhere && ledger.item(file.item()).empty();
+  });
   return files;
 }
 

@@ -30,6 +30,8 @@ struct OutgoingFile {
   const store::HistoryEvent* event = nullptr;
   /// The first folder of the checkpoint that it is part of.
   std::string checkpoint{};
+  /// It is in another bundle or archive than those at hand.
+  bool is_elsewhere = false;
 };
 
 /// All that were chosen, delivered or not.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <limits>
@@ -28,6 +29,16 @@ class Pace {
     if (limit_ == 0) return;
     spent_.emplace_back(now, items);
     total_ += items;
+  }
+
+  /// For what was refused, and so never counted.
+  void refund(std::uint64_t items) {
+    for (auto entry = spent_.rbegin(); entry != spent_.rend() && items > 0; ++entry) {
+      const std::uint64_t taken = std::min(items, entry->second);
+      entry->second -= taken;
+      total_ -= taken;
+      items -= taken;
+    }
   }
 
   /// Until the allowance next grows.

@@ -74,7 +74,7 @@ bool leave_out_delivered(store::Experiment& experiment, const PackingOptions& op
            0;
   });
   // What a damaged record held is unknown, so it cannot be called delivered.
-  if (!experiment.problems().empty()) return true;
+  if (!experiment.problems().empty() || !stock.chosen_files.problems.empty()) return true;
   if (has_news && !ledger.is_empty())
     snapshot.omitted = delivered_records(experiment, ledger, stock);
   return has_news;
@@ -87,10 +87,15 @@ std::optional<Packed> pack(store::Experiment& experiment, const PackingOptions& 
   store::SnapshotOptions wanted{
       .checkpoints = store::chosen_checkpoints(experiment, options.checkpoints),
       .strips_names = options.strips_names};
+  const std::vector<store::StoredCheckpoint> recorded = store::list_checkpoints(experiment);
+  const bool wants_last = !recorded.empty() && options.checkpoints != store::CheckpointChoice::none;
+  const std::optional<std::string> absence =
+      wants_last ? store::describe_absence(recorded.back()) : std::nullopt;
   if (options.unsent_to && !leave_out_delivered(experiment, options, scratch, wanted))
     return std::nullopt;
   const store::Path folder = scratch.make(experiment.key());
   store::Snapshot snapshot = store::take_snapshot(experiment, folder, wanted);
+  if (absence) snapshot.problems.push_back(*absence);
   for (const std::string& server : servers_of(experiment)) {
     leave_receipt(folder, {experiment.key(), server, read_ledger(experiment, server)});
   }

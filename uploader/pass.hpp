@@ -22,6 +22,13 @@ struct Pass {
     return {experiment, state(), quotas().points_kept, options.thins};
   }
 
+  [[nodiscard]] bool has_fresh_rival() const {
+    return !state().item(item::foreign_is_fresh).empty();
+  }
+  [[nodiscard]] Duration patience_with_others() const {
+    return has_fresh_rival() ? options.settle_timeout : Duration(0);
+  }
+
   void note_progress(const Amount& done) const {
     if (options.on_progress) options.on_progress({}, done);
   }

@@ -162,6 +162,7 @@ class Sender {
     pass_->ledger.record(answer.is_accepted() ? Fate::acknowledged : Fate::unsent, batch.points);
     if (answer.is_accepted()) pass_->note_acknowledged({.points = batch.count});
     if (answer.outcome != Answer::Outcome::refused) return;
+    pace_->refund(batch.count);
     for (const auto& [series, attempts] : batch.points) {
       Refusal& refusal = refusals_[series];
       for (const auto& [attempt, records] : attempts) refusal.records[attempt].add(records);

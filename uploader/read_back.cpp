@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <map>
 
+#include "uploader/patience.hpp"
 #include "uploader/series_walk.hpp"
 
 namespace waypost::uploader {
 namespace {
 
-using namespace std::chrono_literals;
 using store::SeriesKey;
 using Visit = SeriesWalk::Acknowledged;
 
@@ -38,7 +38,9 @@ bool may_be_sent_by_another(const Pass& pass, const SeriesWalk& walk) {
 std::uint64_t acknowledge_shown(const Pass& pass, const SeriesKey& series, ShownPoints& shown,
                                 bool only_in_doubt) {
   for (SeriesWalk walk(pass.experiment, series, pass.state(), Visit::visited); walk.next();) {
-    if (walk.is_acknowledged()) shown.take(walk.record(), pass.experiment);
+    // What was pulled is a copy of what Comet shows, and must not stand in for its original.
+    const bool is_copy = !only_in_doubt && walk.attempt().start.source == store::pulled_source;
+    if (walk.is_acknowledged() && !is_copy) shown.take(walk.record(), pass.experiment);
   }
   PointSet found;
   Amount amount;
@@ -76,8 +78,8 @@ void meet_rivals(const Pass& pass, const SeriesKey& series, const ShownPoints& s
       continue;
     }
     if (rival == ShownPoints::Rival::different) overlap.add(walk.point().step);
-    if (!shown.is_whole(pass.quotas().points_kept) && may_be_sent_by_another(pass, walk))
-      unverifiable += walk.record().size();
+    const bool may_hide_it = !shown.is_whole(pass.quotas().points_kept) || pass.has_fresh_rival();
+    if (may_hide_it && may_be_sent_by_another(pass, walk)) unverifiable += walk.record().size();
   }
   pass.ledger.record(Fate::acknowledged, twins);
   if (overlap.points > known_overlap) pass.ledger.record(items_of_foreign_overlap(overlap));
@@ -104,20 +106,18 @@ PointSet doubts_within(const store::Experiment& experiment, const LedgerState& l
 }  // namespace
 
 Task<> keep_looking(const Pass& pass, std::set<SeriesKey> wanted, Duration patience, Look look) {
-  Network& network = pass.network();
-  Duration deadline = network.now() + patience;
   std::optional<std::uint64_t> missing_before;
-  for (Duration pause = 250ms;; pause = std::min<Duration>(2 * pause, 4s)) {
-    Round round{.unread = std::move(wanted), .is_last = network.now() >= deadline};
+  for (Patience time(pass.network(), patience);;) {
+    Round round{.unread = std::move(wanted), .is_last = time.is_over()};
     const Task<> workers =
         run_together(connections_max, [&] { return look_at_each(pass, round, look); });
     co_await workers;
     if (round.is_last || round.still_wanted.empty()) co_return;
     // Points that keep appearing mean a server that is catching up, or a sender still at work.
-    if (missing_before > round.missing) deadline = network.now() + patience;
+    if (missing_before > round.missing) time.renew();
     missing_before = round.missing;
     wanted = std::move(round.still_wanted);
-    co_await Pause(network, std::clamp<Duration>(deadline - network.now(), 0ms, pause));
+    co_await time.pause();
   }
 }
 
@@ -137,7 +137,7 @@ Task<> settle_doubts(const Pass& pass) {
   pass.ledger.record(Fate::unsent, doubts_within(pass.experiment, pass.state()));
 }
 
-Task<> find_delivered_points(const Pass& pass, Duration patience) {
+Task<> find_delivered_points(const Pass& pass) {
   std::set<SeriesKey> wanted;
   for (const auto& [series, count] : pass.backlog().counts) wanted.insert(series);
   const Look look = [&](const SeriesKey& series, ShownPoints& shown, bool is_last) {
@@ -145,7 +145,7 @@ Task<> find_delivered_points(const Pass& pass, Duration patience) {
     if (is_last || missing == 0) meet_rivals(pass, series, shown);
     return missing;
   };
-  co_await keep_looking(pass, wanted, patience, look);
+  co_await keep_looking(pass, wanted, pass.patience_with_others(), look);
 }
 
 }  // namespace waypost::uploader

@@ -22,6 +22,6 @@ Task<> keep_looking(const Pass& pass, std::set<store::SeriesKey> wanted, Duratio
 Task<> settle_doubts(const Pass& pass);
 
 /// Looks for every point that is not acknowledged, because another ledger may have sent it.
-Task<> find_delivered_points(const Pass& pass, Duration patience);
+Task<> find_delivered_points(const Pass& pass);
 
 }  // namespace waypost::uploader

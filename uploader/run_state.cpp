@@ -1,6 +1,7 @@
 #include "uploader/run_state.hpp"
 
 #include "store/text.hpp"
+#include "uploader/authority.hpp"
 #include "uploader/handshake.hpp"
 
 namespace waypost::uploader {
@@ -32,16 +33,12 @@ std::string error_of(const store::Verdict& verdict) {
   return std::string(store::name_of(verdict.state));
 }
 
-Items items_of_state(const store::Experiment& experiment) {
-  return {{state_item, has_ended(experiment) ? end_fingerprint(experiment) : running}};
-}
-
 bool has_ended(const store::Experiment& experiment) {
   return experiment.state() != State::running && experiment.history().verdict.is_certain;
 }
 
 bool is_state_due(const store::Experiment& experiment, const LedgerState& ledger) {
-  if (is_outdated(experiment, ledger)) return false;
+  if (!speaks_for_state(experiment, ledger)) return false;
   if (has_ended(experiment)) return ledger.item(state_item) != end_fingerprint(experiment);
   return experiment.state() == State::running && ledger.item(state_item) != running;
 }
@@ -84,7 +81,7 @@ Task<> send_end(const Pass& pass, bool offline) {
     const bool is_accepted = co_await send_state(pass, request);
     if (!is_accepted) co_return;
   }
-  pass.ledger.record(items_of_state(experiment));
+  pass.ledger.record({{state_item, end_fingerprint(experiment)}});
   pass.note_acknowledged({.details = 1});
 }
 

@@ -14,9 +14,6 @@ std::string error_of(const store::Verdict& verdict);
 
 bool is_state_due(const store::Experiment& experiment, const LedgerState& ledger);
 
-/// What the ledger has once Comet knows the state.
-Items items_of_state(const store::Experiment& experiment);
-
 /// Comet shows an experiment as running while these keep coming.
 Task<> send_heartbeat(const Pass& pass, bool offline);
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "store/text.hpp"
+#include "uploader/holdings.hpp"
 #include "uploader/wire.hpp"
 
 namespace waypost::uploader {
@@ -108,11 +109,11 @@ Task<ShownPoints> read_series(Client& client, const Protocol& protocol, store::S
   ShownPoints shown;
   const std::string name = metric_name_of(series);
   HttpRequest request = protocol.read_metric(name);
-  Answer answer = co_await client.call(request);
+  Answer answer = co_await read_back(client, protocol, request);
   shown.add(answer, series.context, false);
   if (!series.context.empty() && shown.entries().empty()) {
     request = protocol.read_metric(store::concat(series.context, "_", name));
-    answer = co_await client.call(request);
+    answer = co_await read_back(client, protocol, request);
     shown.add(answer, series.context, true);
   }
   co_return shown;

@@ -1,7 +1,7 @@
 #include "uploader/stock.hpp"
 
 #include "store/text.hpp"
-#include "uploader/output.hpp"
+#include "uploader/output_ledger.hpp"
 #include "uploader/run_state.hpp"
 
 namespace waypost::uploader {

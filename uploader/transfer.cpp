@@ -198,9 +198,10 @@ HttpReply Transfer::finish(CURLcode result) {
     reply.retry_after = retry_after();
     reply.etag = header("ETag");
   } else if (!disk_failure_.empty()) {
-    reply.obstacle = Obstacle::own_disk;
+    reply.obstacle = Obstacle::own_side;
     reply.body = disk_failure_;
   } else if (result == CURLE_WRITE_ERROR) {
+    if (request_->method == Method::get) reply.obstacle = Obstacle::own_side;
     reply.body = "the reply is larger than it may be";
   } else if (times_sent_ > 1) {
     reply.body = "the connection closed before the reply";

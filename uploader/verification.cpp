@@ -5,6 +5,7 @@
 #include "store/text.hpp"
 #include "uploader/holdings.hpp"
 #include "uploader/outgoing_files.hpp"
+#include "uploader/patience.hpp"
 #include "uploader/read_back.hpp"
 #include "uploader/series_walk.hpp"
 #include "uploader/thinning.hpp"
@@ -13,7 +14,6 @@
 namespace waypost::uploader {
 namespace {
 
-using namespace std::chrono_literals;
 using store::concat;
 using store::count_of;
 using store::SeriesKey;
@@ -34,6 +34,7 @@ struct Comparison {
 Comparison compare_points(const Pass& pass, const SeriesKey& series, ShownPoints& shown) {
   const std::optional<Picks> picks =
       pass.options.thins ? thin(pass.experiment, series, pass.quotas().points_kept) : std::nullopt;
+  const bool is_whole = shown.is_whole(pass.quotas().points_kept);
   Comparison result;
   // A replaced point comes before its successor, so it is taken by the time that is looked at.
   for (SeriesWalk walk(pass.experiment, series, pass.state(), SeriesWalk::Acknowledged::visited);
@@ -43,6 +44,9 @@ Comparison compare_points(const Pass& pass, const SeriesKey& series, ShownPoints
     const bool is_shown = shown.take(walk.record(), pass.experiment);
     if (is_shown && !walk.is_acknowledged()) walk.add_to(result.found);
     if (walk.is_acknowledged()) result.acknowledged += count;
+    // A replaced point that never arrived must not pass for its successor's twin.
+    if (point.is_hidden && !is_shown && walk.is_acknowledged() && is_whole)
+      walk.add_to(result.lost);
     if (point.is_hidden || (picks && !picks->contains({point.attempt, point.record}))) continue;
     result.chosen += count;
     if (is_shown || shown.rival_of(point, pass.experiment, false) == ShownPoints::Rival::equal)
@@ -50,12 +54,16 @@ Comparison compare_points(const Pass& pass, const SeriesKey& series, ShownPoints
     result.missing += count;
     if (!walk.is_acknowledged()) continue;
     result.lost_points += count;
-    if (shown.is_whole(pass.quotas().points_kept)) walk.add_to(result.lost);
+    if (is_whole) walk.add_to(result.lost);
   }
   return result;
 }
 
 }  // namespace
+
+void Verification::note_taking_back() const {
+  pass_->ledger.record({{item::taken_back, pass_->state().item(item::as_of)}});
+}
 
 std::uint64_t Verification::judge_series(const SeriesKey& series, ShownPoints& shown, bool is_first,
                                          bool is_last_look) {
@@ -81,6 +89,7 @@ std::uint64_t Verification::judge_series(const SeriesKey& series, ShownPoints& s
     finding.missing = "missing " + count_of(result.missing, "point");
     // Comet may only be slow to show them.
     pass_->count_repeats(item::repeated_points, result.lost_points);
+    if (!result.lost.empty()) note_taking_back();
     pass_->ledger.record(Fate::lost, result.lost);
   }
   return 0;
@@ -122,18 +131,17 @@ bool Verification::judge_files(const Listing* assets, bool is_first, bool is_las
     taken_back[file.item()] = "";
     if (is_spoilt) taken_back[file.spoilt_item()] = "yes";
   }
+  if (!taken_back.empty()) note_taking_back();
   pass_->ledger.record(taken_back);
   return false;
 }
 
 Task<> Verification::compare_files(bool is_first) {
-  Network& network = pass_->network();
-  const Duration deadline = network.now() + pass_->options.settle_timeout;
-  for (Duration pause = 250ms;; pause *= 2) {
-    const bool is_last_look = network.now() >= deadline;
+  for (Patience patience(pass_->network(), pass_->options.settle_timeout);;) {
+    const bool is_last_look = patience.is_over();
     const std::optional<Listing> assets = co_await read_assets(pass_->client, pass_->protocol);
     if (!judge_files(assets ? &*assets : nullptr, is_first, is_last_look)) co_return;
-    co_await Pause(network, std::clamp<Duration>(deadline - network.now(), 0ms, pause));
+    co_await patience.pause();
   }
 }
 
@@ -177,6 +185,10 @@ Task<> Verification::confirm() {
   };
   for (const auto& [series, finding] : series_) report(describe(series), finding);
   for (const auto& [name, finding] : files_) report(name, finding);
+  if (const std::uint64_t omitted = pass_->experiment.omitted_records(); omitted > 0) {
+    report("what was delivered before",
+           {.size = count_of(omitted, "record"), .unverifiable = "the bundle leaves it out"});
+  }
 }
 
 }  // namespace waypost::uploader

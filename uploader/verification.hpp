@@ -32,6 +32,7 @@ class Verification {
     std::uint64_t surplus = 0;
   };
 
+  void note_taking_back() const;
   Task<> compare_series(bool is_first);
   Task<> compare_files(bool is_first);
   Task<> compare_details();

@@ -5,12 +5,13 @@ import os
 import shutil
 import subprocess
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
 
 from rigs.archives import START, message, metric, write_archive
-from rigs.place import KEY, OTHER_KEY, WAYPOST, files_in, steps
+from rigs.place import KEY, OTHER_KEY, WAYPOST, files_in, steps, wait_until
 from rigs.stand_in import METRICS, Fault
 
 
@@ -151,7 +152,8 @@ def test_four_attempts_in_all_orders_and_each_twice(place, comet, make_files, la
         # With two, each file goes once through each of them.
         for turn, file in enumerate([*order, *reversed(order)]):
             laptop = on_laptop(place, f"laptop{number}-{turn % laptops}", WAYPOST_SETTLE_TIMEOUT=0)
-            assert place.waypost("upload", file, **laptop).stderr == ""
+            said = place.waypost("upload", file, **laptop).stderr
+            assert laptops == 2 or "repeat" not in said
         held = comet[KEY]
         assert (list(comet.model.experiments), held.steps()) == ([KEY], steps(1, 120))
         assert held.parameters["attempt"]["parameterValue"] == 3
@@ -216,3 +218,75 @@ def test_a_read_only_stick_as_another_user(place, comet, stick, has_home):
         assert ("XDG_STATE_HOME" in said) != has_home
     assert (comet[KEY].steps(), len(comet[KEY].assets)) == (steps(1, 10), 1)
     assert files_in(media) == before
+
+
+def test_a_second_laptop_reports_what_a_slow_server_may_have_twice(place, comet):
+    place.start(online=False).steps(1, 10).describe("stdout", "hello\n").end()
+    place.waypost("bundle", "-o", "out")
+    comet.model.read_lag = 1000
+    place.waypost("upload", "out", **on_laptop(place, "a"))
+    assert (
+        "possible for 10 points" in place.waypost("upload", "out", **on_laptop(place, "b")).stderr
+    )
+
+
+def test_of_two_laptops_that_join_at_once_one_goes_first(place, comet):
+    place.start(online=False).end()
+    place.waypost("upload")
+    place.start(online=False).steps(1, 3000).end()
+    place.waypost("bundle", "-o", "out")
+    # The first has left its marker, and is held up while the second does everything.
+    gate = threading.Event()
+    comet.fail("status-report/update", Fault(stores=1, status=200, gate=gate))
+    comet.requests.clear()
+    first = place.spawn(["waypost", "upload", "out"], **on_laptop(place, "a"))
+    wait_until(lambda: comet.requests_to("status-report/update"))
+    place.waypost("upload", "out", **on_laptop(place, "b"))
+    gate.set()
+    assert (first.wait(), comet[KEY].steps()) == (0, steps(1, 3000))
+
+
+def test_a_receipt_in_the_bundle_does_not_undo_what_verify_took_back(place, comet):
+    place.start(online=False).steps(1, 10).end()
+    place.waypost("upload")
+    place.waypost("bundle", "-o", "out")
+    comet[KEY].arrivals.clear()
+    comet.fail(METRICS, Fault(status=403))
+    place.waypost("upload", "out", "--verify", status=1)
+    place.waypost("upload", "out")
+    assert comet[KEY].steps() == steps(1, 10)
+
+
+def test_the_tail_of_an_experiment_is_not_verified_as_the_whole(place, comet):
+    run = place.start(online=False).steps(1, 10)
+    place.waypost("upload")
+    run.steps(11, 20).end()
+    place.waypost("bundle", "--unsent", "-o", "out")
+    assert (
+        "delivered before: unverifiable (10 records"
+        in place.waypost("upload", "out", "--verify").stdout
+    )
+    comet.model.experiments.clear()
+    assert "a whole copy" in place.waypost("upload", "out", "--verify", status=1).stderr
+
+
+def test_an_evaluator_elsewhere_neither_ends_the_training_nor_hides_its_end(place, comet):
+    run = place.start(online=False).steps(1, 10)
+    place.waypost("upload")
+    run.end(state="failed", reason="out of memory")
+    place.waypost("log", "--key", KEY, "score=1", "--store", "elsewhere")
+    assert comet[KEY].alive_reports == [True]
+    place.waypost("upload")
+    assert comet[KEY].crash["error"] == "out of memory"
+
+
+def test_a_checkpoint_that_is_not_all_there_is_a_failure_on_both_sides(place, comet):
+    (place.folder / "weights").write_text("w")
+    place.start(online=False).checkpoint(1).checkpoint(2, copy="weights").end()
+    last = next(place.store.glob("*/checkpoints/*.step2.*"))
+    (last / "weights").write_text("x")
+    place.waypost("bundle", "-o", "out", status=1)
+    assert "Comet lacks 1 file" in place.waypost("upload", "out", status=1).stderr
+    (last / ".waypost-manifest.json").unlink()
+    for command in (["bundle", "-o", "out"], ["bundle", "--unsent", "-o", "out"], ["upload"]):
+        assert "is incomplete" in place.waypost(*command, status=1).stderr

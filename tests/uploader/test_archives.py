@@ -156,3 +156,13 @@ def test_an_export_of_what_was_uploaded_adds_nothing(place, comet):
     place.waypost("export", KEY, "--format", "comet", "-o", "out")
     place.waypost("upload", "out")
     assert (comet[KEY].steps(), len(comet[KEY].assets)) == (steps(1, 100), 1)
+
+
+def test_archives_that_logged_the_same_steps_side_by_side_are_told_of(place, comet):
+    archives = [
+        write_archive(place.folder / f"{rank}.zip", TEN, start_time=START + rank)
+        for rank in range(2)
+    ]
+    said = place.waypost("upload", *archives).stderr
+    assert "10 points of an earlier one will not go" in said
+    assert "a fork" in said

@@ -139,3 +139,12 @@ def test_another_workspace_can_be_chosen_at_upload(place, comet):
     place.start(online=False, workspace="typo", project="lm").end()
     place.waypost("upload", "--workspace", "lab")
     assert (comet[KEY].workspace, comet[KEY].project) == ("lab", "lm")
+
+
+def test_verify_sends_a_step_whose_first_value_was_dropped_and_then_trained_again(place, comet):
+    comet.fail(METRICS, DROPPED)
+    for _ in range(2):
+        place.start(online=False).steps(1, 10).end()
+        place.waypost("upload")
+    place.waypost("upload", "--verify")
+    assert comet[KEY].steps() == steps(1, 10)

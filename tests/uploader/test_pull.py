@@ -2,10 +2,11 @@
 
 import math
 import shutil
+import threading
 
 import pytest
 
-from rigs.place import KEY, OTHER_KEY, steps
+from rigs.place import KEY, OTHER_KEY, steps, wait_until
 from rigs.stand_in import Fault, Storage
 
 PARAMETERS = {"lr": 0.001, "amp": True, "betas": [0.9, 0.99], "model": {"kind": "gpt", "layers": 4}}
@@ -109,3 +110,42 @@ def test_a_file_that_comes_damaged_leaves_the_store_as_it_was(place, comet, uplo
 def test_an_unknown_key_creates_no_store(place, comet):
     assert "has no experiment" in place.waypost("pull", OTHER_KEY, status=1).stderr
     assert not place.store.exists()
+
+
+def test_the_same_banner_after_a_pull_is_new_output(place, comet):
+    banner = "the same banner at every start, and long enough to be found again by its text\n"
+    for _ in range(2):
+        place.start(online=False).describe("stdout", banner).end()
+        place.waypost("upload")
+        shutil.rmtree(place.store)
+        place.waypost("pull", KEY)
+    assert comet[KEY].output == 2 * banner
+
+
+def test_what_is_logged_here_during_a_pull_is_still_due(place, comet, uploaded):
+    run = place.start(online=False, role="evaluator")
+    gate = threading.Event()
+    comet.fail("get-asset", Fault(stores=1, status=200, gate=gate))
+    puller = place.spawn(["waypost", "pull", KEY])
+    wait_until(lambda: comet.requests_to("get-asset"))
+    run.params({"late": 1}).end()
+    gate.set()
+    assert puller.wait() == 0
+    place.waypost("upload")
+    assert "late" in comet[KEY].parameters
+
+
+def test_a_run_that_was_pulled_as_it_went_is_not_ended_from_here(place, comet):
+    place.start(online=False, store="cluster").log({"no step": 1})
+    place.waypost("upload", "--store", "cluster")
+    place.waypost("pull", KEY)
+    place.waypost("log", "--key", KEY, "score=1")
+    place.waypost("upload", "--verify")
+    assert set(comet[KEY].alive_reports) == {True}
+
+    # Nor does its copy hide from reading back that the original has been sent.
+    shutil.rmtree(place.folder / "cluster" / KEY / "uploads")
+    place.waypost("bundle", "--store", "cluster", "-o", "out")
+    place.waypost("import", "out")
+    place.waypost("upload")
+    assert comet[KEY].steps("no step") == [None]

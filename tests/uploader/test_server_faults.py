@@ -1,6 +1,7 @@
 """Each point once and every possible repeat reported, when the server does not behave."""
 
 import random
+import shutil
 import threading
 
 import pytest
@@ -159,3 +160,38 @@ def test_random_faults_on_every_route(place, comet, share):
             f"seed {seed}"
         )
         assert (len(held.assets), list(held.parameters), held.others["Name"]) == (1, ["a"], "n")
+
+
+def test_a_copy_taken_in_the_middle_of_an_upload_sends_nothing_twice(place, comet, recorded):
+    gate = threading.Event()
+    comet.fail("status-report/update", Fault(stores=1, status=200, gate=gate))
+    uploader = place.spawn(["waypost", "upload"])
+    wait_until(lambda: comet.requests_to("status-report/update"))
+    copy = shutil.copytree(place.store, place.folder / "copy")
+    gate.set()
+    assert uploader.wait() == 0
+    place.waypost("upload", "--store", copy)
+    assert comet[KEY].steps() == steps(1, 10_000)
+
+
+def test_a_series_that_cannot_be_read_back_is_sent_again_and_reported(place, comet, recorded):
+    lost = [LOST_REPLY]
+    comet.choose_fault = lambda request: (
+        Fault(status=500)
+        if request.route.endswith("get-metric")
+        else (lost.pop() if lost and request.route.endswith(METRICS) else None)
+    )
+    assert "possible for 1,000 points" in place.waypost("upload").stderr
+    assert len(comet[KEY].steps()) == 11_000
+
+
+def test_a_refused_series_of_a_running_job_does_not_use_up_the_pace(place, comet):
+    place.start(online=False).steps(1, 5000).steps(1, 5000, name="unwelcome")
+    comet.model.rejects = lambda one: one.get("metricName") == "unwelcome"
+    assert "left in the store: 5,000 points" in place.waypost("upload", status=1).stdout
+
+
+def test_nothing_is_sent_without_the_marker(place, comet, recorded):
+    comet.fail("write/experiment/log-other", Fault(status=403))
+    assert "waypost_ledger" in place.waypost("upload", status=1).stderr
+    assert comet.points_sent() == 0

@@ -73,7 +73,7 @@ def measure(command: list[str | Path], case: Case, folder: Path) -> Cost:
             "PATH": os.environ["PATH"],
             "HOME": str(home),
             "TMPDIR": str(home),
-            "COMET_OFFLINE_SAMPLING_SIZE": str(case.points),
+            "COMET_OFFLINE_SAMPLING_SIZE": str(max(case.points, 15_000)),
         }
         began = time.monotonic()
         # A child's peak memory starts at its parent's, so the parent is a small program.

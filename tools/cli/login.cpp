@@ -75,8 +75,8 @@ int login() {
     workspaces += (workspaces.empty() ? "" : ", ") + name;
   std::map<std::string, std::string> values{{"api_key", key}};
   // Without its server's address, the key would be offered to comet.com next time.
-  if (const std::string address = store::variable("COMET_URL_OVERRIDE"); !address.empty()) {
-    values["url_override"] = store::trim(address);
+  if (const std::string address = settings.get("comet", "url_override"); !address.empty()) {
+    values["url_override"] = address;
   }
   store::save_settings(file, values);
   print_line(store::concat(uploader.destination().origin, " accepts the key",

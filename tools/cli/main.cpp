@@ -180,7 +180,8 @@ class CommandLine {
            "Write parts of this size, such as 700M; else of FAT's 4 GiB")
         ->expected(0, 1)
         ->type_name("[SIZE]");
-    out.add_flag("--anonymize", bundle_.anonymize, "Strip the names of hosts and users");
+    out.add_flag("--anonymize", bundle_.anonymize,
+                 "Strip the names of hosts and users, though not from inside files");
     out.add_flag("--dry-run", bundle_.dry_run, "List all that it would hold, and write nothing");
 
     CLI::App& in =

@@ -25,7 +25,9 @@ def fuzz(scale: int) -> None:
 
     def run_fuzzer(name: str) -> None:
         runs = scale * FUZZERS[name]
-        command = [str(folder / f"fuzz_{name}"), "-seed=1", f"-runs={runs}"]
+        command = [str(folder / f"fuzz_{name}"), "-seed=1", f"-runs={runs}", "-print_funcs=0"]
+        if name in ("bundle", "archive"):
+            command += ["-len_control=0", "-max_len=300"]
         # Syncing costs nothing in memory.
         in_memory = {"TMPDIR": "/dev/shm"} if os.access("/dev/shm", os.W_OK) else {}
         result = subprocess.run(

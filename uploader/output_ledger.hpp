@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "uploader/pass.hpp"
+
+// What the ledger knows of console output. Like a point, a piece that is sent twice may count
+// twice.
+namespace waypost::uploader {
+
+/// `output` events.
+using Pieces = std::vector<const store::HistoryEvent*>;
+using SomePieces = std::span<const store::HistoryEvent* const>;
+
+const LedgerState::Points& fate_of(const store::HistoryEvent& piece, const LedgerState& ledger);
+
+/// Those that are not acknowledged, in order.
+Pieces due_output(const store::Experiment& experiment, const LedgerState& ledger);
+
+void record_output(const Pass& pass, Fate fate, SomePieces pieces);
+
+}  // namespace waypost::uploader

@@ -52,7 +52,7 @@ class Experiment {
   SeriesCursor cursor(const SeriesKey& key, SeriesCursor::Skip skip = {});
   /// Calls `use(point)` for all of a cursor's points.
   template <typename Use>
-  void for_each_point(const SeriesKey& key, Use use) {
+  void for_each_point(const SeriesKey& key, const Use& use) {
     SeriesCursor series = cursor(key);
     for (auto record = series.next(); !record.empty(); record = series.next()) {
       for (const Point& point : record) use(point);

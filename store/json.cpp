@@ -17,18 +17,22 @@ std::string_view non_finite_word_at(std::string_view text) {
   return {};
 }
 
-/// Checks the nesting before anything recursive sees the text, and quotes non-finite numbers.
-std::string strict_form(std::string_view text, std::size_t levels_max) {
+std::size_t end_of_string(std::string_view text, std::size_t quote) {
+  std::size_t index = quote + 1;
+  while (index < text.size() && text[index] != '"') index += text[index] == '\\' ? 2U : 1U;
+  return index;
+}
+
+/// Checks the nesting before anything recursive sees the text. Returns it with its non-finite
+/// numbers in quotes, or nothing if it has none.
+std::optional<std::string> strict_form(std::string_view text, std::size_t levels_max) {
   std::string strict;
-  strict.reserve(text.size());
+  std::size_t copied = 0;
   std::size_t level = 0;
-  bool in_string = false;
   for (std::size_t index = 0; index < text.size(); ++index) {
     const char letter = text[index];
     if (letter == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      if (letter == '\\' && index + 1 < text.size()) strict += text[index++];
+      index = end_of_string(text, index);
     } else if (letter == '[' || letter == '{') {
       if (++level > levels_max) {
         throw Error(ErrorKind::invalid, concat("the value is nested deeper than the limit of ",
@@ -36,21 +40,24 @@ std::string strict_form(std::string_view text, std::size_t levels_max) {
       }
     } else if (letter == ']' || letter == '}') {
       level -= level > 0 ? 1 : 0;
-    } else if (const auto word = non_finite_word_at(text.substr(index)); !word.empty()) {
-      strict += concat("\"", word, "\"");
-      index += word.size() - 1;
-      continue;
+    } else if (letter == 'N' || letter == 'I' || letter == '-') {
+      const std::string_view word = non_finite_word_at(text.substr(index));
+      if (word.empty()) continue;
+      strict += concat(text.substr(copied, index - copied), "\"", word, "\"");
+      copied = index + word.size();
+      index = copied - 1;
     }
-    strict += text[index];
   }
-  return strict;
+  if (copied == 0) return std::nullopt;
+  return strict.append(text.substr(copied));
 }
 
 }  // namespace
 
 Json parse_json(std::string_view text, std::size_t extra_levels) {
   try {
-    return Json::parse(strict_form(text, nesting_max + extra_levels));
+    const std::optional<std::string> strict = strict_form(text, nesting_max + extra_levels);
+    return Json::parse(strict ? std::string_view(*strict) : text);
   } catch (const Json::exception& error) {
     const std::string_view reason = error.what();
     throw Error(ErrorKind::invalid,

@@ -41,16 +41,17 @@ void add_members(Parcel& parcel, const Path& folder, const Path& relative) {
 }  // namespace
 
 std::optional<Member::Kind> kind_of_member(std::string_view path) {
-  using Kind = Member::Kind;
   const std::vector<std::string_view> parts = plain_parts(path);
   if (parts.empty() || path.size() > 2 * name_bytes_max) return std::nullopt;
-  if (path == experiment_document) return Kind::origin;
-  if (parts.size() == 1 && is_database(path)) return Kind::database;
-  if (parts.size() == 1 && is_bundle_note(path)) return Kind::note;
-  if (parts.size() == 2 && parts[0] == files_folder) return Kind::bulk;
-  if (parts.size() == 3 && parts[0] == uploads_folder && is_receipt(parts[2])) return Kind::receipt;
+  if (path == experiment_document) return Member::Kind::origin;
+  if (parts.size() == 1 && is_database(path)) return Member::Kind::database;
+  if (parts.size() == 1 && is_bundle_note(path)) return Member::Kind::note;
+  if (parts.size() == 2 && parts[0] == files_folder) return Member::Kind::bulk;
+  if (parts.size() == 3 && parts[0] == uploads_folder && is_receipt(parts[2]))
+    return Member::Kind::receipt;
   if (parts.size() < 3 || parts[0] != checkpoints_folder) return std::nullopt;
-  return parts.size() == 3 && parts[2] == manifest_name ? Kind::manifest : Kind::bulk;
+  return parts.size() == 3 && parts[2] == manifest_name ? Member::Kind::manifest
+                                                        : Member::Kind::bulk;
 }
 
 std::uint64_t Parcel::bytes() const {

@@ -53,7 +53,7 @@ bool SeriesCursor::tolerate(Read read) {
 SeriesCursor::SeriesCursor(Catalog& catalog, const History& history, std::span<const Piece> pieces,
                            std::vector<std::string>& problems, Skip skip)
     : catalog_(&catalog),
-      history_(&history),
+
       unread_(pieces),
       problems_(&problems),
       skip_(std::move(skip)),

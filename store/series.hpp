@@ -67,7 +67,7 @@ class SeriesCursor {
   void load(const Piece& piece);
 
   Catalog* catalog_;
-  const History* history_;
+
   std::span<const Piece> unread_;
   std::vector<std::string>* problems_;
   Skip skip_;

@@ -67,8 +67,8 @@ class Copier {
   }
 
   template <typename Number>
-  std::vector<Number> decode(const Catalog::Source& source, const Frame& frame,
-                             std::size_t column) const {
+  [[nodiscard]] std::vector<Number> decode(const Catalog::Source& source, const Frame& frame,
+                                           std::size_t column) const {
     std::vector<Number> numbers(frame.count);
     decode_column(experiment_->catalog().column(source, frame, column), numbers);
     return numbers;

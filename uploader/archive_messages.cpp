@@ -141,8 +141,9 @@ void MessageReader::add_metric(const Json& payload) {
                     .epoch = number_field(metric, "epoch"),
                     .context = context};
   if (position.epoch && !std::isfinite(*position.epoch)) position.epoch.reset();
+  const std::string word = text_field(metric, "metricValue");
   const bool is_number =
-      value.is_number() || value == "NaN" || value == "Infinity" || value == "-Infinity";
+      value.is_number() || word == "NaN" || word == "Infinity" || word == "-Infinity";
   if (is_number) {
     recorder_->add_number(time_ms_, name, number_field(metric, "metricValue").value(), position);
   } else {

@@ -48,8 +48,11 @@ class Lines {
  private:
   void take_line() {
     ++number_;
-    const std::string line = std::exchange(line_, {});
-    if (store::trim(line).empty()) return;
+    if (!store::trim(line_).empty()) read_message(line_);
+    line_.clear();
+  }
+
+  void read_message(std::string_view line) {
     if (unreadable_) note_problem(*std::exchange(unreadable_, std::nullopt));
     bool is_json = false;
     try {

@@ -135,9 +135,9 @@ class ArchiveWriter {
                  {"metadata", label.metadata.is_null() ? Json::object() : label.metadata}};
     Json& parameters = payload["additional_params"];
     parameters["runId"] = nullptr;
-    payload["upload_type"] = label.type == image_type       ? "visualization"
-                             : label.type == git_patch_type ? label.type
-                                                            : parameters.value("type", "asset");
+    payload["upload_type"] = parameters.value("type", "asset");
+    if (label.type == image_type) payload["upload_type"] = "visualization";
+    if (label.type == git_patch_type) payload["upload_type"] = git_patch_type;
     if (!file.uri.empty()) {
       parameters.erase("extension");
       parameters["isRemote"] = true;

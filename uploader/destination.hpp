@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "store/limits.hpp"
 #include "store/settings.hpp"
 
 namespace waypost::uploader {
@@ -15,7 +16,7 @@ struct Quotas {
   /// For a run that is still going: points, and pieces of output. 0 for no limit.
   std::uint64_t live_items_a_minute = 12'000;
   /// A file of this size goes in parts, straight to S3, where the server allows that.
-  std::uint64_t multipart_bytes = 50 * 1024 * 1024;
+  std::uint64_t multipart_bytes = 50 * store::mebibyte;
   std::uint64_t multipart_seconds = 10'800;
 };
 

@@ -103,13 +103,12 @@ std::vector<Detail> due_details(const store::Experiment& experiment, const Ledge
 }
 
 std::optional<Detail> due_overlap_note(const Overlap& overlap, const LedgerState& ledger) {
-  const Detail note{
-      .name = overlap_name,
-      .value = overlap.points == 0
-                   ? "none"
-                   : concat(store::count_of(overlap.points, "point"), " at steps from ",
-                            overlap.step_min, " to ", overlap.step_max,
-                            " came from a launch that was rewound or replaced")};
+  Detail note{.name = overlap_name,
+              .value = overlap.points == 0
+                           ? "none"
+                           : concat(store::count_of(overlap.points, "point"), " at steps from ",
+                                    overlap.step_min, " to ", overlap.step_max,
+                                    " came from a launch that was rewound or replaced")};
   const std::string sent = ledger.item(note.id());
   if (sent == note.fingerprint() || (sent.empty() && overlap.points == 0)) return std::nullopt;
   return note;

@@ -28,9 +28,11 @@ std::string read_for(const Detail& detail) {
 
 std::optional<bool> shows(const Json& reply, const std::string& what, const Detail& detail) {
   if (!reply.is_object()) return std::nullopt;
-  const Json& held = field_of(reply, what.c_str());
+  const Json& held = field_of(reply, what);
   if (detail.kind != Detail::Kind::tags) {
-    return detail.value == "" || (held.is_string() && held != "");
+    const bool is_blank =
+        detail.value.is_string() && detail.value.get_ref<const std::string&>().empty();
+    return is_blank || !text_field(reply, what).empty();
   }
   return std::ranges::all_of(
       detail.value, [&](const Json& tag) { return std::count(held.begin(), held.end(), tag) > 0; });

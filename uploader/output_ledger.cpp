@@ -11,9 +11,9 @@ store::Range range_of(const store::HistoryEvent& piece, const store::Experiment&
   store::Range range{experiment.attempts()[piece.attempt].records.range_around(piece.number).first,
                      piece.number};
   const store::HistoryEvent* const first = experiment.history().events.data();
-  for (const store::HistoryEvent* event = &piece;
-       event != first && (--event)->attempt == piece.attempt;) {
-    if (event->kind == "output") return {std::max(range.first, event->number + 1), range.last};
+  for (const store::HistoryEvent* next = &piece; next != first && next[-1].attempt == piece.attempt;
+       --next) {
+    if (next[-1].kind == "output") return {std::max(range.first, next[-1].number + 1), range.last};
   }
   return range;
 }

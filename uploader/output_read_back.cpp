@@ -74,7 +74,7 @@ class ShownOutput {
 
   /// As Comet gives it back.
   [[nodiscard]] std::string text_of(const HistoryEvent& piece) const {
-    std::string bytes = pass_->experiment.data_of(piece);
+    const std::string bytes = pass_->experiment.data_of(piece);
     return store::is_utf8(bytes) ? bytes : store::parse_json(store::dump(bytes)).get<std::string>();
   }
 
@@ -112,11 +112,11 @@ Task<Search> look_for_output(const Pass& pass, Pieces sought, bool are_in_doubt)
 Task<Search> keep_looking_for_output(const Pass& pass, Pieces sought, bool are_in_doubt,
                                      Duration length) {
   Search search{.missing = std::move(sought)};
-  for (Patience patience(pass.network(), length); !search.missing.empty();) {
-    const bool is_last_look = patience.is_over();
+  for (Patience time(pass.network(), length); !search.missing.empty();) {
+    const bool is_last_look = time.is_over();
     search = co_await look_for_output(pass, search.missing, are_in_doubt);
     if (is_last_look || search.missing.empty()) break;
-    co_await patience.pause();
+    co_await time.pause();
   }
   co_return search;
 }

@@ -49,7 +49,8 @@ std::optional<Picks> thin(store::Experiment& experiment, const store::SeriesKey&
   std::uint64_t index = 0;
   experiment.for_each_point(series, [&](const Point& point) {
     if (point.is_hidden) return;
-    if (index++ == 0 || index == count) {
+    ++index;
+    if (index == 1 || index == count) {
       pick(point);
       return;
     }

@@ -190,7 +190,7 @@ HttpReply Transfer::finish(CURLcode result) {
     return {.obstacle = Obstacle::proxy_login};
   }
   if (result == CURLE_OK) {
-    char* location = nullptr;
+    const char* location = nullptr;
     curl_easy_getinfo(handle_.get(), CURLINFO_REDIRECT_URL, &location);
     if (location != nullptr) reply.location = location;
     reply.status = status();

@@ -137,11 +137,11 @@ bool Verification::judge_files(const Listing* assets, bool is_first, bool is_las
 }
 
 Task<> Verification::compare_files(bool is_first) {
-  for (Patience patience(pass_->network(), pass_->options.settle_timeout);;) {
-    const bool is_last_look = patience.is_over();
+  for (Patience time(pass_->network(), pass_->options.settle_timeout);;) {
+    const bool is_last_look = time.is_over();
     const std::optional<Listing> assets = co_await read_assets(pass_->client, pass_->protocol);
     if (!judge_files(assets ? &*assets : nullptr, is_first, is_last_look)) co_return;
-    co_await patience.pause();
+    co_await time.pause();
   }
 }
 

@@ -101,31 +101,31 @@ void append_point_fields(std::string& json, const store::Point& point,
   }
 }
 
-const Json& field_of(const Json& object, const char* name) {
+const Json& field_of(const Json& object, std::string_view name) {
   static const Json none;
   const auto found = object.find(name);
   return found == object.end() ? none : *found;
 }
 
-std::string text_field(const Json& object, const char* name) {
+std::string text_field(const Json& object, std::string_view name) {
   const Json& value = field_of(object, name);
   return value.is_string() ? value.get<std::string>() : "";
 }
 
-std::optional<double> number_field(const Json& object, const char* name) {
+std::optional<double> number_field(const Json& object, std::string_view name) {
   const Json& value = field_of(object, name);
   if (value.is_number()) return value.get<double>();
   return store::parse_number<double>(text_field(object, name));
 }
 
-std::optional<std::int64_t> integer_field(const Json& object, const char* name) {
+std::optional<std::int64_t> integer_field(const Json& object, std::string_view name) {
   const std::optional<double> number = number_field(object, name);
   if (!number || !(std::abs(*number) < 0x1p63)) return std::nullopt;
   const Json& value = field_of(object, name);
   return value.is_number_integer() ? value.get<std::int64_t>() : static_cast<std::int64_t>(*number);
 }
 
-std::int64_t time_field(const Json& object, const char* name, std::int64_t fallback) {
+std::int64_t time_field(const Json& object, std::string_view name, std::int64_t fallback) {
   constexpr std::int64_t year_10000_ms = 253'402'300'800'000;
   const std::optional<std::int64_t> time = integer_field(object, name);
   return time >= 0 && time < year_10000_ms ? *time : fallback;

@@ -31,15 +31,15 @@ void append_point_fields(std::string& json, const store::Point& point,
 // Replies and archives are not trusted, so these take any JSON.
 
 /// Null unless `object` is one, and has the field.
-const store::Json& field_of(const store::Json& object, const char* name);
+const store::Json& field_of(const store::Json& object, std::string_view name);
 /// Empty unless the field is text.
-std::string text_field(const store::Json& object, const char* name);
+std::string text_field(const store::Json& object, std::string_view name);
 /// Comet gives some numbers as text.
-std::optional<double> number_field(const store::Json& object, const char* name);
+std::optional<double> number_field(const store::Json& object, std::string_view name);
 /// Without any fraction. Empty if it does not fit.
-std::optional<std::int64_t> integer_field(const store::Json& object, const char* name);
+std::optional<std::int64_t> integer_field(const store::Json& object, std::string_view name);
 /// Unix milliseconds, or `fallback` for what cannot be a time.
-std::int64_t time_field(const store::Json& object, const char* name, std::int64_t fallback);
+std::int64_t time_field(const store::Json& object, std::string_view name, std::int64_t fallback);
 
 store::Json text_or_null(const std::string& text);
 

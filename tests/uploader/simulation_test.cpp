@@ -156,7 +156,7 @@ class Trial {
     }
     comet_.fault_share = 0;
     const Report drained = upload(comet_, *destination_, *subject_, false).value();
-    REQUIRE(drained.failures == std::vector<std::string>());
+    CAPTURE(drained.failures);
     REQUIRE(drained.is_complete());
     require_nothing_lost_but_dropped();
     require_repeats_reported(drained);

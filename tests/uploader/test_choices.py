@@ -38,7 +38,8 @@ def test_verify_finds_what_was_answered_200_and_dropped(place, comet):
     comet.requests.clear()
     lines = place.waypost("upload", "--verify").stdout.splitlines()
     assert lines[1:] == [
-        "  the metric 'long': unverifiable (20,000 points; Comet thins a series past 15,000 points)",
+        "  the metric 'long': unverifiable (20,000 points; "
+        "Comet thins a series past 15,000 points)",
         "  the metric 'loss': missing 1,000 points, sent, now equal (5,000 points)",
         "  the metric 'short': equal (5 points)",
         "  the file 'notes': missing, sent, now equal (5 B)",

@@ -90,9 +90,8 @@ def measure(command: list[str | Path], case: Case, folder: Path) -> Cost:
         points = sum(held.point_count for held in comet.model.experiments.values())
         stored = sum(size for size, _ in storage.parts.values())
         if result.returncode != 0 or (points, stored) != (case.points, case.checkpoint_bytes):
-            sys.exit(
-                f"{command[0]} delivered {points} points and {stored} bytes:\n{result.stderr[-2000:]}"
-            )
+            said = result.stderr[-2000:]
+            sys.exit(f"{command[0]} delivered {points} points and {stored} bytes:\n{said}")
         cpu_seconds, peak_bytes = (home / "cost").read_text().split()
         shutil.rmtree(home)
         return Cost(
@@ -116,7 +115,8 @@ def compare(case: Case, folder: Path, has_peer: bool) -> None:
             f"  {cost.peak_bytes / MEBIBYTE:7.1f} MiB  {cost.connections:2} requests at once"
         )
         if peer:
-            line += f"  {peer.seconds / cost.seconds:.1f}x as fast, 1/{peer.cpu_seconds / cost.cpu_seconds:.1f} of the CPU"
+            line += f"  {peer.seconds / cost.seconds:.1f}x as fast,"
+            line += f" 1/{peer.cpu_seconds / cost.cpu_seconds:.1f} of the CPU"
         elif has_peer:
             peer = cost
         print(line, flush=True)

@@ -68,11 +68,11 @@ int note_cost(std::span<const std::string> words) {
   pid_t child = 0;
   if (posix_spawnp(&child, command[0], nullptr, nullptr, command.data(), environ) != 0) return 127;
   int status = 0;
-  rusage usage{};
-  wait4(child, &status, 0, &usage);
-  store::write_synced(
-      words[0], fmt::format("{} {}\n", seconds_of(usage.ru_utime) + seconds_of(usage.ru_stime),
-                            usage.ru_maxrss * 1024));
+  rusage cost{};
+  wait4(child, &status, 0, &cost);
+  store::write_synced(words[0],
+                      fmt::format("{} {}\n", seconds_of(cost.ru_utime) + seconds_of(cost.ru_stime),
+                                  cost.ru_maxrss * 1024));
   return status == 0 ? 0 : 1;
 }
 

@@ -13,7 +13,7 @@ int pull(const std::string& store_path, const std::string& reference) {
   if (!store::is_present(store.root())) store::check_key(reference);
   const std::string key = store.resolve_or_accept(reference);
   const uploader::Pulled pulled = uploader::Uploader(settings, {}).pull(key, store);
-  for (const std::string& remark : pulled.remarks) complain(key + ": " + remark);
+  for (const std::string& remark : pulled.remarks) complain(store::concat(key, ": ", remark));
   if (pulled.amount.is_empty()) {
     print_line(key + ": up to date, nothing to pull");
     return all_done;

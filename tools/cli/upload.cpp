@@ -177,8 +177,10 @@ int upload_selection(const std::string& store_path, const UploadArguments& argum
     complain(halt);
     say_how_to_go_on(selection.store, words_of(arguments));
   }
-  if (!receipt.empty() &&
-      !(selection.in_store.empty() && selection.from_files.empty() && !selection.is_whole)) {
+  // A bundle that was refused must not cost the receipt of an earlier trip.
+  const bool was_refused =
+      selection.in_store.empty() && selection.from_files.empty() && !selection.is_whole;
+  if (!receipt.empty() && !was_refused) {
     write_receipt(receipt, selection, uploader.destination().id);
   }
   return is_complete && selection.is_whole ? all_done : not_done;

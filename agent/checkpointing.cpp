@@ -99,9 +99,12 @@ std::optional<Checkpoint> newest_intact(const ActiveRun& run, const store::Exper
       has_passed_over = true;
     }
   }
-  if (has_passed_over) {
+  const bool is_from_elsewhere = std::ranges::any_of(
+      experiment.attempts(),
+      [](const store::Attempt& attempt) { return !attempt.start.source.empty(); });
+  if (has_passed_over || is_from_elsewhere) {
     run.messages().warn(
-        "no checkpoint is intact, so training starts over. The earlier points stay "
+        "there is no intact checkpoint, so training starts over. The earlier points stay "
         "in `waypost export --all`, and the earlier checkpoints will be pruned");
   }
   return std::nullopt;

@@ -43,7 +43,10 @@ void Anonymizer::learn(const std::string& name) {
   if (has_domain) learn(name.substr(0, name.find('.')));
 }
 
-AttemptStart Anonymizer::without_names(AttemptStart start) {
+AttemptStart Anonymizer::without_names(AttemptStart start) const {
+  // Without these, the uploader's own settings say where it goes.
+  if (finds_name_in(start.workspace)) start.workspace.clear();
+  if (finds_name_in(start.project)) start.project.clear();
   start.host.clear();
   start.slurm_job.clear();
   start.process = {};

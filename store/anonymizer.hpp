@@ -13,7 +13,7 @@ class Anonymizer {
   /// It looks for the names that the experiment has recorded, and this host's and user's.
   explicit Anonymizer(const Experiment& experiment);
 
-  [[nodiscard]] static AttemptStart without_names(AttemptStart start);
+  [[nodiscard]] AttemptStart without_names(AttemptStart start) const;
   /// Empties the fields that hold such names, and replaces the names in users' values and output.
   /// A file's name and bytes stay as they are.
   void clean(Event& event, std::string& data) const;

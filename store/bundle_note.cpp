@@ -18,6 +18,7 @@ void BundleNote::add(const BundleNote& other) {
     ours.omitted.add(theirs.omitted);
     ours.rewinds.insert(theirs.rewinds.begin(), theirs.rewinds.end());
   }
+  is_anonymized = is_anonymized || other.is_anonymized;
   delivered_to.insert(other.delivered_to.begin(), other.delivered_to.end());
   checkpoints_left_out.insert(other.checkpoints_left_out.begin(), other.checkpoints_left_out.end());
 }
@@ -31,7 +32,8 @@ BundleNote read_bundle_note(const Path& file) {
   try {
     BundleNote note{.attempts = {},
                     .delivered_to = body.at("delivered_to"),
-                    .checkpoints_left_out = body.at("checkpoints_left_out")};
+                    .checkpoints_left_out = body.at("checkpoints_left_out"),
+                    .is_anonymized = body.at("anonymized")};
     for (const auto& [id, said] : body.at("attempts").items()) {
       note.attempts[id] = {.last_seen_ms = said.at("last_seen"),
                            .is_over = said.at("over"),
@@ -54,6 +56,7 @@ void write_bundle_note(const Path& folder, const BundleNote& note) {
   }
   const std::string document =
       encode_document({{"attempts", std::move(attempts)},
+                       {"anonymized", note.is_anonymized},
                        {"delivered_to", note.delivered_to},
                        {"checkpoints_left_out", note.checkpoints_left_out}});
   write_synced(folder / concat("bundle.", content_hash(document), ".json"), document);

@@ -29,6 +29,7 @@ struct BundleNote {
   std::set<std::string> delivered_to;
   /// Names in `checkpoints/`.
   std::set<std::string> checkpoints_left_out;
+  bool is_anonymized = false;
 };
 
 bool is_bundle_note(std::string_view file_name);

@@ -38,8 +38,9 @@ Content join_parts(const Path& first, const BundleHeader& header) {
     const std::uint64_t expected = std::min(part_bytes, header.total_bytes - whole.size());
     const std::uint64_t bytes = size_of(part);
     if (bytes != expected) {
-      refuse_bundle(part, concat(bytes < expected ? "is cut off" : "was altered", ": it has ",
-                                 count_of(bytes, "byte"), ", and should have ", expected));
+      refuse_bundle(
+          part, concat(bytes < expected ? "is cut off" : "was altered", ": it has ",
+                       count_of(bytes, "byte"), ", and should have ", count_of(expected, "byte")));
     }
     whole.append(part, bytes);
   }

@@ -10,6 +10,23 @@
 
 namespace waypost::store {
 
+namespace {
+
+/// 0 unless the file is the start of a bundle.
+std::uint64_t parts_of_bundle(const Path& file) {
+  try {
+    const BundleHeader header =
+        decode_bundle_header(File::open_to_read(file).read_at(0, bundle_header_bytes), file);
+    return std::min<std::uint64_t>(
+        ((header.total_bytes - 1) / std::max<std::uint64_t>(header.part_bytes, 1)) + 1,
+        bundle_parts_max);
+  } catch (const Error&) {
+    return 0;
+  }
+}
+
+}  // namespace
+
 BundleWriter::BundleWriter(Path file, std::uint64_t part_bytes)
     : file_(std::move(file)), part_bytes_(part_bytes) {
   write(std::string(bundle_header_bytes, '\0'));
@@ -74,6 +91,7 @@ std::vector<Path> BundleWriter::finish() {
   parts_.front().file().write_at(
       0, encode_bundle_header(
              {.total_bytes = size_, .index_bytes = index.size(), .part_bytes = part_bytes_}));
+  const std::uint64_t earlier_parts = parts_of_bundle(file_);
   std::vector<Path> names(parts_.size());
   // The first part goes last, so that the bundle is not seen before it is whole.
   for (; !parts_.empty(); parts_.pop_back()) {
@@ -81,6 +99,8 @@ std::vector<Path> BundleWriter::finish() {
     names[last] = bundle_part(file_, last);
     parts_.back().publish_as(names[last]);
   }
+  for (std::size_t stale = names.size(); stale < earlier_parts; ++stale)
+    remove_tree(bundle_part(file_, stale));
   return names;
 }
 

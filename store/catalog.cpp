@@ -6,6 +6,7 @@
 #include <waypost/error.hpp>
 
 #include "store/database_reader.hpp"
+#include "store/interruption.hpp"
 #include "store/naming.hpp"
 #include "store/segment_builder.hpp"
 
@@ -86,6 +87,7 @@ DatabaseReader& Catalog::reader_for(const std::string& name) {
 }
 
 std::string_view Catalog::column(const Source& source, const Frame& frame, std::size_t column) {
+  throw_if_interrupted();
   const auto offset = static_cast<std::int64_t>(column);
   return blob(source, frame.first_blob + offset, [&](const Segment& other) -> std::int64_t {
     const auto same = std::ranges::find_if(other.frames, [&](const Frame& one) {

@@ -8,6 +8,7 @@
 #include "store/logged_files.hpp"
 #include "store/manifest.hpp"
 #include "store/naming.hpp"
+#include "store/text.hpp"
 
 namespace waypost::store {
 namespace {

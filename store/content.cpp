@@ -5,6 +5,7 @@
 
 #include <waypost/error.hpp>
 
+#include "store/interruption.hpp"
 #include "store/limits.hpp"
 #include "store/text.hpp"
 
@@ -52,6 +53,7 @@ void Content::verify(const FileDigest& digest,
 }
 
 std::size_t ContentReader::read(char* into, std::size_t count) {
+  throw_if_interrupted();
   while (left_in_extent_ == 0) {
     if (next_extent_ == content_->extents_.size()) return 0;
     const Content::Extent& extent = content_->extents_[next_extent_++];

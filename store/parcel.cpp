@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "store/bundle_format.hpp"
 #include "store/bundle_note.hpp"
+#include "store/document.hpp"
 #include "store/limits.hpp"
 #include "store/manifest.hpp"
 #include "store/naming.hpp"
@@ -58,6 +60,14 @@ std::uint64_t Parcel::bytes() const {
   std::uint64_t total = 0;
   for (const Member& member : members) total += member.digest.bytes;
   return total;
+}
+
+bool Parcel::is_anonymized() const {
+  return std::ranges::any_of(members, [](const Member& member) {
+    return is_bundle_note(member.path) && member.digest.bytes <= bundle_index_bytes_max &&
+           decode_document(member.content.read_all(), member.path).value("anonymized", Json()) ==
+               true;
+  });
 }
 
 Parcel parcel_of(const Path& folder) {

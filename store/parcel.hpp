@@ -31,6 +31,7 @@ std::optional<Member::Kind> kind_of_member(std::string_view path);
 
 struct Parcel {
   [[nodiscard]] std::uint64_t bytes() const;
+  [[nodiscard]] bool is_anonymized() const;
 
   std::string key;
   std::vector<Member> members;

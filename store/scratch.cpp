@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "store/hash.hpp"
+#include "store/interruption.hpp"
 #include "store/limits.hpp"
 #include "store/naming.hpp"
 #include "store/settings.hpp"
@@ -43,6 +44,7 @@ void ScratchFile::append(std::string_view bytes) {
 }
 
 void ScratchFile::flush() {
+  throw_if_interrupted();
   file_.write_at(written_, pending_);
   written_ += pending_.size();
   pending_.clear();

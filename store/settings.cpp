@@ -118,6 +118,11 @@ void Settings::read(const std::string& file, bool has_sections) {
   if (has_sections && found.contains("API_KEY")) {
     warnings_.push_back(concat("api_key in ", file, " is left out; put a line [comet] above it"));
   }
+  if (has_sections && found.contains("COMET_COMET_API_KEY")) {
+    warnings_.push_back(
+        concat("COMET_API_KEY in ", file, " is left out; there it is called api_key"));
+  }
+  for (const auto& [name, value] : found) source_files_.emplace(name, file);
   from_files_.merge(found);
 }
 
@@ -139,6 +144,14 @@ std::optional<std::uint64_t> Settings::count(std::string_view section, std::stri
   if (text.empty() || number > 0U) return number;
   throw Error(ErrorKind::invalid, concat(variable_name(section, key), " is ", in_quotes(text),
                                          "; give a whole number of at least 1"));
+}
+
+std::string Settings::source(std::string_view section, std::string_view key) const {
+  std::string name = variable_name(section, key);
+  if (arguments_.contains(name)) return {};
+  const auto file = source_files_.find(name);
+  if (file == source_files_.end() || !trim(variable(name.c_str())).empty()) return name;
+  return file->second;
 }
 
 void Settings::set(std::string_view section, std::string_view key, std::string value) {

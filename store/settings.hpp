@@ -41,6 +41,9 @@ class Settings {
   [[nodiscard]] std::optional<std::uint64_t> count(std::string_view section,
                                                    std::string_view key) const;
 
+  /// Where `get` finds it, for a message: a variable or a file. Empty for an argument.
+  [[nodiscard]] std::string source(std::string_view section, std::string_view key) const;
+
   /// As an argument in code does, this outranks everything.
   void set(std::string_view section, std::string_view key, std::string value);
 
@@ -54,6 +57,7 @@ class Settings {
 
   /// By variable name.
   std::map<std::string, std::string> from_files_;
+  std::map<std::string, std::string> source_files_;
   std::map<std::string, std::string> arguments_;
   std::vector<std::string> warnings_;
 };

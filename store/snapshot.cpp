@@ -28,7 +28,7 @@ class Copier {
 
   Snapshot copy() {
     Origin origin = experiment_->origin();
-    if (anonymizer_) origin.creator = Anonymizer::without_names(origin.creator);
+    if (anonymizer_) origin.creator = anonymizer_->without_names(origin.creator);
     write_origin(folder_, origin);
     for (const Catalog::Source& source : experiment_->sources()) copy_records(source);
     for (const LoggedFile& file : logged_files(*experiment_)) tolerate([&] { add_file(file); });
@@ -105,7 +105,20 @@ class Copier {
     copy.events.push_back(std::move(event));
   }
 
+  /// Under the same name, it can take the place of a damaged copy of itself.
+  [[nodiscard]] bool try_to_copy_as_it_is(const Catalog::Source& source) const {
+    if (!is_database(source.name) || anonymizer_ || !options_->omitted.empty()) return false;
+    const Path file = experiment_->folder() / source.name;
+    const FileDigest digest = digest_file(file);
+    if (!source.name.ends_with(concat(digest.hash, database_suffix))) return false;
+    // Its journal may have been read too, and given the same database.
+    if (!is_present(folder_ / source.name))
+      unpack({source.name, digest, {file, digest.bytes}}, folder_);
+    return true;
+  }
+
   void copy_records(const Catalog::Source& source) {
+    if (!source.is_unreadable && try_to_copy_as_it_is(source)) return;
     Segment copy;
     copy.coverage = source.segment.coverage;
     for (const Event& event : source.segment.events) {
@@ -159,6 +172,7 @@ class Copier {
   [[nodiscard]] BundleNote describe_attempts() const {
     const History& history = experiment_->history();
     BundleNote note;
+    note.is_anonymized = options_->strips_names;
     for (const Attempt& attempt : history.attempts) {
       BundleNote::OfAttempt& said = note.attempts[attempt.id];
       said.last_seen_ms = attempt.last_seen_ms;

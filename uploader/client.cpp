@@ -59,7 +59,7 @@ void Client::reset(Duration patience) {
 }
 
 void Client::throw_if_halted() const {
-  if (network_->is_interrupted()) throw Halt("the upload was stopped", true);
+  if (network_->is_interrupted()) throw Halt("stopped by a signal", true);
   if (halt_) throw Halt(*halt_);
 }
 
@@ -105,9 +105,11 @@ bool Client::note_dead_end(const HttpReply& reply, const Answer& answer) {
     halt_.emplace(
         "the proxy wants a login; give it as in HTTPS_PROXY=http://USER:PASSWORD@HOST:PORT", true);
   } else if (is_comet_ && (reply.status == 401 || answer.code == unknown_api_key)) {
-    halt_.emplace(
-        concat(host_, " does not accept the API key; run `waypost login`, or check COMET_API_KEY"),
-        true);
+    const std::string& source = destination_->key_source;
+    halt_.emplace(concat(host_, " does not accept the API key",
+                         source.empty() ? "; copy it from Comet again"
+                                        : concat(" in ", source, "; correct it there")),
+                  true);
   } else {
     return false;
   }

@@ -14,7 +14,7 @@
 #include "uploader/point_sender.hpp"
 #include "uploader/read_back.hpp"
 #include "uploader/run_state.hpp"
-#include "uploader/stock.hpp"
+#include "uploader/survey.hpp"
 #include "uploader/verification.hpp"
 
 namespace waypost::uploader {
@@ -27,59 +27,6 @@ constexpr Duration heartbeat_interval = 10s;
 /// For what Comet refused, while a run is followed.
 constexpr Duration retry_interval = 5min;
 constexpr int fruitless_rounds_max = 3;
-
-void note_faults(const store::Experiment& experiment, const Destination& destination,
-                 Report& report) {
-  report.dropped_points = 0;
-  for (const store::Attempt& attempt : experiment.attempts())
-    report.dropped_points += attempt.dropped_points;
-  if (experiment.omitted_records() > 0 &&
-      !experiment.catalog().note().delivered_to.contains(destination.id)) {
-    report.add_failure("its bundle leaves out what another server has; make one without --unsent");
-  }
-  if (experiment.attempts().empty()) {
-    report.add_failure("it has no records; if this folder is a copy, copy it again");
-  }
-  for (const std::string& problem : experiment.problems()) report.add_failure(problem);
-}
-
-void note_omissions(const store::Experiment& experiment, const LedgerState& ledger,
-                    const Backlog& backlog, std::vector<std::string>& lines) {
-  if (backlog.thinned_points > 0)
-    lines.push_back("--thin leaves out " + store::count_of(backlog.thinned_points, "point"));
-  if (is_outdated(experiment, ledger)) {
-    lines.emplace_back("Comet has a copy that was trained further, whose state and details stay");
-  }
-  // After a resume this goes without saying, but not after a fork, or where `comet upload` differs.
-  const std::vector<std::string>& forks = experiment.history().forks;
-  const auto is_archive = [](const store::Attempt& attempt) {
-    return attempt.start.source == store::archive_source;
-  };
-  if (backlog.replaced_points > 0 &&
-      (!forks.empty() || std::ranges::any_of(experiment.attempts(), is_archive))) {
-    lines.push_back(concat("a later launch logged the same steps, so ",
-                           store::count_of(backlog.replaced_points, "point"),
-                           " of an earlier one will not go"));
-    lines.insert(lines.end(), forks.begin(), forks.end());
-  }
-}
-
-/// Fills in all of the report that follows from the store and the ledger.
-Stock take_stock(store::Experiment& experiment, const LedgerState& ledger,
-                 const Destination& destination, const DeliveryOptions& options, Report& report) {
-  Stock stock(experiment, ledger, destination.quotas, options);
-  report.is_running = experiment.state() == State::running;
-  report.has_ended = has_ended(experiment);
-  report.left = stock.amount();
-  report.repeated_points = static_cast<std::uint64_t>(ledger.number(item::repeated_points));
-  report.repeated_output = static_cast<std::uint64_t>(ledger.number(item::repeated_output));
-  report.overlapping_points = stock.backlog.overlap.points;
-  report.held_back = stock.chosen_files.held_back;
-  note_omissions(experiment, ledger, stock.backlog, report.held_back);
-  for (const std::string& problem : stock.chosen_files.problems) report.add_failure(problem);
-  note_faults(experiment, destination, report);
-  return stock;
-}
 
 /// An outdated copy adds only what Comet has nothing of.
 Task<> send_due_details(const Pass& pass) {
@@ -110,20 +57,6 @@ Task<> find_what_others_sent(const Pass& pass) {
 
 }  // namespace
 
-Report survey(const store::Path& folder, const Destination& destination,
-              const DeliveryOptions& options) {
-  Report report{.key = folder.filename()};
-  try {
-    store::Experiment experiment(folder);
-    report.findings = take_stock(experiment, read_ledger(experiment, destination.id), destination,
-                                 options, report)
-                          .lines();
-  } catch (const std::exception& error) {
-    report.add_failure(error.what());
-  }
-  return report;
-}
-
 Delivery::Delivery(Client& client, store::Path folder, DeliveryOptions options)
     : client_(&client),
       folder_(std::move(folder)),
@@ -143,12 +76,12 @@ Task<Report> Delivery::deliver() {
   Report report{.key = folder_.filename()};
   std::optional<store::Experiment> experiment;
   bool broke_off = true;
-  if (client_->network().now() >= next_retry_) {
-    refusals_.clear();
-    next_retry_ = client_->network().now() + retry_interval;
-  }
   try {
     experiment.emplace(folder_);
+    if (experiment->state() != State::running || client_->network().now() >= next_retry_) {
+      refusals_.clear();
+      next_retry_ = client_->network().now() + retry_interval;
+    }
     if (!ledger_ || !ledger_->has_claim())
       ledger_ = std::make_unique<Ledger>(*experiment, destination.id);
     take_stock(*experiment, ledger_->state(), destination, options_, report);
@@ -305,11 +238,14 @@ Task<bool> Delivery::wait_for(const Pass& pass, Pace& pace) {
   if (options_.is_live) co_return false;
   co_await Pause(pass.network(), pace.wait(pass.network().now()));
   client_->throw_if_halted();
+  if (store::Experiment(folder_).state() != State::running) {
+    is_offline_ = true;
+    co_await beat(pass);
+  }
   co_return true;
 }
 
 Task<> Delivery::send_backlog(const Pass& pass) {
-  Pace& pace = is_offline_ ? no_pace_ : point_pace_;
   if (!refusals_.contains(rejected_points_id)) {
     ledger_->record(Fate::unsent, pass.state().all_with(&LedgerState::Points::rejected));
   }
@@ -324,6 +260,7 @@ Task<> Delivery::send_backlog(const Pass& pass) {
     }
     if (backlog.early.empty() && backlog.late.empty()) co_return;
     const PointSet& due = backlog.early.empty() ? backlog.late : backlog.early;
+    Pace& pace = is_offline_ ? no_pace_ : point_pace_;
     const bool is_all_sent = co_await send_points(pass, due, pace);
     if (!is_all_sent) {
       const bool goes_on = co_await wait_for(pass, pace);

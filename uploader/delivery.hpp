@@ -8,11 +8,6 @@
 
 namespace waypost::uploader {
 
-/// What is left to send of an experiment, with a finding for each thing. It makes no request and
-/// writes nothing.
-Report survey(const store::Path& folder, const Destination& destination,
-              const DeliveryOptions& options);
-
 /// Brings one experiment on Comet up to date with the store, as often as it is asked to. It keeps
 /// its claim on the experiment from one pass to the next, unless a pass breaks off.
 class Delivery {

@@ -132,6 +132,7 @@ std::string extra_header(const std::string& name, const std::string& value) {
 
 Destination::Destination(const store::Settings& settings, Key need)
     : api_key(checked_api_key(settings, need)),
+      key_source(settings.source("comet", "api_key")),
       headers{"Authorization: " + api_key},
       project(settings.get("comet", "project_name")),
       workspace(settings.get("comet", "workspace")),

@@ -35,6 +35,8 @@ struct Destination {
   [[nodiscard]] bool may_visit(const std::string& url) const;
 
   std::string api_key;
+  /// The variable or file that it is from, or empty.
+  std::string key_source;
   /// The key, and any header that the settings add.
   std::vector<std::string> headers;
   /// Scheme, host, port and any password.

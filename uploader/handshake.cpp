@@ -92,9 +92,14 @@ Task<> join(const Pass& pass, bool has_just_begun) {
         concat(origin.mode == Mode::get && !was_joined ? "it was started with mode get, and " : "",
                "Comet has no experiment with its key that this API key may write to (",
                answer.reason, ")",
-               was_joined ? "; if it was deleted there, --verify sends a whole copy anew" : ""));
+               was_joined ? "; if it was deleted there, --verify sends a whole copy anew"
+                          : "; upload its earlier part first, or add --join to create it"));
   }
   accept(pass, answer);
+  if (pass.options.on_notice && !(pass.options.project + pass.options.workspace).empty()) {
+    pass.options.on_notice(pass.report.key +
+                           ": Comet has it already, so it stays in its workspace and project");
+  }
   note_marker(pass, marker, has_just_begun && registration != registration_in_doubt);
   if (registration.empty() || registration == registration_in_doubt) {
     pass.ledger.record({{registration_item, is_ours ? registered_by_us : registered_by_another}});
@@ -119,7 +124,8 @@ Task<bool> shake_hands(const Pass& pass, const Answer& look_up, bool offline) {
   const bool may_register =
       was_registered
           ? pass.options.verifies && look_up.says_absent() && pass.experiment.omitted_records() == 0
-          : !look_up.is_accepted() && pass.experiment.origin().mode != Mode::get;
+          : !look_up.is_accepted() &&
+                (pass.experiment.origin().mode != Mode::get || pass.options.joins);
   bool is_new = false;
   if (may_register) is_new = co_await try_to_register(pass, offline);
   if (is_new && was_registered) {

@@ -37,12 +37,16 @@ bool is_worth_opening(const Path& file) {
 
 }  // namespace
 
-Incoming open_incoming(const Path& file, const store::ScratchFolder& scratch) {
+bool looks_like_receipt(const Path& file) { return is_document(start_of(file)); }
+
+Incoming open_incoming(const Path& file) {
   std::error_code absent;
   if (exists(file, absent) && !is_regular_file(file, absent)) {
-    throw Error(ErrorKind::invalid, concat(file, is_directory(file, absent)
-                                                     ? " has no bundle or archive in it"
-                                                     : " is no plain file; save it as one first"));
+    throw Error(
+        ErrorKind::invalid,
+        concat(file, is_directory(file, absent) ? " has no bundle or archive in it; a store is "
+                                                  "uploaded with --store, and merged by copying"
+                                                : " is no plain file; save it as one first"));
   }
   const std::string start = start_of(file);
   if (start.starts_with(store::bundle_magic)) return {.parcels = store::read_bundle(file)};
@@ -55,10 +59,12 @@ Incoming open_incoming(const Path& file, const store::ScratchFolder& scratch) {
                          : " is no bundle, Comet archive or receipt, or its start was altered; "
                            "a split bundle needs its first part beside the others"));
   }
-  ConvertedArchive archive = convert_archive(file, scratch);
+  const auto scratch = std::make_shared<store::ScratchFolder>();
+  ConvertedArchive archive = convert_archive(file, *scratch);
   return {.parcels = {store::parcel_of(archive.folder)},
           .warnings = std::move(archive.warnings),
-          .problems = std::move(archive.problems)};
+          .problems = std::move(archive.problems),
+          .scratch = scratch};
 }
 
 std::vector<Path> files_among(const std::vector<std::string>& names) {

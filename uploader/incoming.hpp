@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -16,11 +17,15 @@ struct Incoming {
   std::vector<std::string> warnings{};
   /// What of the file is left out.
   std::vector<std::string> problems{};
+  /// Where the parcels point to, unless it is into the file itself.
+  std::shared_ptr<store::ScratchFolder> scratch{};
 };
 
-/// Knows the file by its content, and checks all of it. The parcels point into it, or into
-/// `scratch`. Throws `Error` for one that cannot be used at all.
-Incoming open_incoming(const store::Path& file, const store::ScratchFolder& scratch);
+/// Knows the file by its content, and checks all of it. Throws `Error` for one that cannot be used.
+Incoming open_incoming(const store::Path& file);
+
+/// By its start alone.
+bool looks_like_receipt(const store::Path& file);
 
 /// Each bundle once, however many of its parts are named, and for a folder its archives and
 /// bundles.

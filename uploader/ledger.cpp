@@ -9,6 +9,7 @@
 
 #include "store/clock.hpp"
 #include "store/document.hpp"
+#include "store/hash.hpp"
 #include "store/journal_scanner.hpp"
 #include "store/limits.hpp"
 #include "store/naming.hpp"

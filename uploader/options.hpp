@@ -21,7 +21,7 @@ struct DeliveryOptions {
   bool thins = false;
   /// Compares Comet with the store first, and after sending what was missing.
   bool verifies = false;
-  /// Takes an experiment on Comet with the same key for this one, also in mode `create`.
+  /// Treats the modes `create` and `get` as `get_or_create`.
   bool joins = false;
   /// For a new experiment, instead of what it names.
   std::string project{};

@@ -1,6 +1,7 @@
 #include "uploader/outgoing_files.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "store/manifest.hpp"
 #include "store/text.hpp"
@@ -151,6 +152,10 @@ OutgoingFiles::OutgoingFiles(const store::Experiment& experiment, const LedgerSt
     while (!ledger.item(file.spoilt_item()).empty())
       file.asset.label.id = hash_of(file.asset.label.id);
   }
+  // A file that was pulled may have been logged again since.
+  std::set<std::string> ids;
+  std::erase_if(all,
+                [&](const OutgoingFile& file) { return !ids.insert(file.asset.label.id).second; });
   if (options.carried != nullptr) find_carried(*this, ledger, *options.carried);
 }
 

@@ -59,7 +59,7 @@ std::string Report::summary() const {
                   web_address);
   }
   return concat(key, ": incomplete: sent ", describe(acknowledged),
-                left.is_empty() ? "" : concat("; left in the store: ", describe(left)));
+                left.is_empty() ? "" : concat("; left to send: ", describe(left)));
 }
 
 std::vector<std::string> Report::remarks() const {

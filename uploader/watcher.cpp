@@ -52,7 +52,8 @@ void Watcher::notify(const std::string& line) const {
 void Watcher::queue_due_entries(bool takes_all) {
   std::vector<std::string> keys = watched_.keys;
   try {
-    if (keys.empty()) keys = watched_.store->keys();
+    std::erase_if(keys, [&](const std::string& key) { return !watched_.store->has(key); });
+    if (watched_.keys.empty()) keys = watched_.store->keys();
   } catch (const Error&) {
     return;  // A network filesystem may be away for a while too.
   }
@@ -120,7 +121,9 @@ void Watcher::conclude(Entry& entry, Report report) {
   if (report.is_anothers) entry.interval = 2 * watch_interval;
   entry.due = client_->network().now() + entry.interval;
   if (!report.is_running) entry.delivery.reset();
-  const bool has_news = has_new_failure || (entry.is_settled && !report.acknowledged.is_empty());
+  const bool has_news =
+      has_new_failure ||
+      (entry.is_settled && (!report.acknowledged.is_empty() || !watched_.keys.empty()));
   if (has_news || (is_finishing_ && !entry.is_settled)) {
     on_report_(report);
     report.acknowledged = {};
@@ -137,16 +140,20 @@ Task<> Watcher::sit_out_outage() {
 }
 
 bool Watcher::has_all_ended() const {
-  return !watched_.keys.empty() && std::ranges::all_of(entries_, [](const auto& named) {
-    const Report& report = named.second.report;
-    const bool can_go_on =
-        !report.left.is_empty() && (report.failures.empty() || report.is_anothers);
-    return !named.second.is_queued && report.has_ended && !report.halt && !can_go_on;
-  });
+  return !watched_.keys.empty() && entries_.size() == watched_.keys.size() &&
+         std::ranges::all_of(entries_, [](const auto& named) {
+           const Report& report = named.second.report;
+           const bool can_go_on =
+               !report.left.is_empty() && (report.failures.empty() || report.is_anothers);
+           return !named.second.is_queued && report.has_ended && !report.halt && !can_go_on;
+         });
 }
 
 Task<> Watcher::run() {
   Network& network = client_->network();
+  for (const std::string& key : watched_.keys) {
+    if (!watched_.store->has(key)) notify(key + ": waiting for it to start");
+  }
   for (Duration next_survey = network.now();;) {
     if (network.now() >= next_survey && !halt_ && !network.is_interrupted()) {
       const Duration began = network.now();
@@ -156,7 +163,7 @@ Task<> Watcher::run() {
       next_survey = began + std::clamp<Duration>(5 * (network.now() - began), watch_interval, 20s);
     }
     was_stopped_ = network.is_interrupted();
-    if (was_stopped_) halt_.emplace("the upload was stopped", true);
+    if (was_stopped_) halt_.emplace("stopped by a signal", true);
     const bool is_idle = start_passes() == 0;
     if (is_idle && (halt_ ? halt_->is_lasting() : has_all_ended())) co_return;
     if (is_idle && halt_) {
@@ -174,8 +181,9 @@ Task<bool> Watcher::finish() {
   if (!halt_ || !halt_->is_lasting() || was_stopped_) client_->reset(patience_);
   queue_due_entries(true);
   while (start_passes() > 0) co_await Pause(client_->network(), watch_interval, &wakeup_);
-  co_return std::ranges::all_of(
-      entries_, [](const auto& named) { return named.second.report.is_complete(); });
+  co_return entries_.size() >= watched_.keys.size() &&
+      std::ranges::all_of(entries_,
+                          [](const auto& named) { return named.second.report.is_complete(); });
 }
 
 }  // namespace waypost::uploader

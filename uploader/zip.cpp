@@ -6,6 +6,7 @@
 
 #include <waypost/error.hpp>
 
+#include "store/interruption.hpp"
 #include "store/limits.hpp"
 #include "store/text.hpp"
 
@@ -76,6 +77,7 @@ void ZipReader::read(const Entry& entry, const store::BlockSink& take) {
   if (!member) refuse(zip_strerror(zip_.get()));
   std::string block(std::min<std::uint64_t>(entry.bytes + 1, 256 * store::kibibyte), '\0');
   for (std::uint64_t left = entry.bytes;;) {
+    store::throw_if_interrupted();
     const zip_int64_t got = zip_fread(member.get(), block.data(), block.size());
     if (got < 0) refuse(zip_file_strerror(member.get()));
     const auto bytes = static_cast<std::size_t>(got);

@@ -39,7 +39,7 @@ def test_a_server_that_hangs_holds_up_only_the_end_and_only_so_long(place, comet
     wait_until(lambda: comet.requests)
     run.steps(1, 1000).end()
     gate.set()
-    assert "left in the store: 1,000 points" in run.stderr
+    assert "left to send: 1,000 points" in run.stderr
     assert f"waypost upload {KEY} --store {place.store}" in run.stderr
     comet.heal()
     place.waypost("upload")

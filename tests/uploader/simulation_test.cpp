@@ -299,4 +299,16 @@ TEST_CASE("a run that is still going is sent within Comet's rate, with heartbeat
   CHECK(comet.now() - last_beat < 11s);
 }
 
+TEST_CASE("what waits for the rate goes at once when its run ends") {
+  const Subject subject;
+  Run run = subject.start();
+  for (std::int64_t step = 0; step < 40'000; ++step) run.log({{"loss", 1}}, step);
+  REQUIRE(run.flush().ok());
+  SimulatedComet comet(1);
+  comet.after(30s, [&] { run.end(); });
+  REQUIRE(upload(comet, simulated_destination(), subject, false).value().is_complete());
+  CHECK(comet.stored.size() == 40'000);
+  CHECK(comet.now() < 70s);
+}
+
 }  // namespace waypost::test

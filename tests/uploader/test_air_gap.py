@@ -290,3 +290,22 @@ def test_a_checkpoint_that_is_not_all_there_is_a_failure_on_both_sides(place, co
     (last / ".waypost-manifest.json").unlink()
     for command in (["bundle", "-o", "out"], ["bundle", "--unsent", "-o", "out"], ["upload"]):
         assert "is incomplete" in place.waypost(*command, status=1).stderr
+
+
+def test_an_anonymized_bundle_sends_no_name_from_a_plain_one_before_it(place, comet):
+    place.start({"USER": "mayak"}, online=False, workspace="mayak", name="mayak-2").steps(
+        1, 3
+    ).end()
+    place.waypost("bundle", "-o", "plain")
+    place.waypost("bundle", "--anonymize", "-o", "clean")
+    place.waypost("upload", "plain", variables={"COMET_API_KEY": "wrong"}, status=1)
+    place.waypost("upload", "clean")
+    assert (comet[KEY].others["Name"], comet[KEY].steps()) == ("***-2", [1, 2, 3])
+    assert "mayak" not in str(comet.requests)
+
+
+def test_a_receipt_overwrites_only_a_receipt(place, comet):
+    place.start(online=False).end()
+    place.waypost("bundle", "-o", "out")
+    assert "is no receipt" in place.waypost("upload", "--receipt", "out", status=2).stderr
+    place.waypost("upload", "out")

@@ -40,6 +40,8 @@ def test_an_import_is_an_experiment_like_any_other_and_is_safe_to_repeat(place):
     )
     assert place.waypost("export", KEY, "--file", "notes.txt").stdout == "notes"
     place.waypost("doctor")
+    run = place.start(online=False)
+    assert (run.resume(), "training starts over" in run.stderr) == (None, True)
 
 
 def test_a_resumed_archive_joins_its_first_in_either_order(place, comet):

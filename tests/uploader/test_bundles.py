@@ -3,7 +3,9 @@
 import itertools
 import os
 import shutil
+import signal
 import socket
+import subprocess
 
 import pytest
 
@@ -92,6 +94,8 @@ def test_a_split_bundle_works_by_any_of_its_names_and_only_whole(place, comet, b
         assert view_of(place, f"copy{index}") == view_of(place, place.store)
     place.waypost("upload", "split")
     assert comet[KEY].files()["large"] == (place.folder / "large").read_bytes()
+    place.waypost("bundle", "-o", "split", "--split", "200K")
+    assert sorted(place.folder.glob("split*")) == parts[:2]
     parts[1].unlink()
     assert "split.002 is missing" in place.waypost("upload", "split", status=1).stderr
     assert "no size" in place.waypost("bundle", "-o", "x", "--split", "big", status=2).stderr
@@ -187,3 +191,19 @@ def test_a_failed_bundle_leaves_the_earlier_one(place, bundle):
     assert (bundle.read_bytes(), list(place.folder.glob(".waypost-*"))) == (before, [])
     shutil.rmtree(place.store)
     assert "no store" in place.waypost("bundle", "-o", "out", status=1).stderr
+
+
+def test_ctrl_c_leaves_no_scratch_files(place):
+    # A full pipe holds the dry run up in the middle of its work.
+    place.start(key=OTHER_KEY, online=False).params({f"p{n}": "x" * 1000 for n in range(300)}).end()
+    place.start(key="f" * 40, online=False).steps(1, 3).end()
+    (place.folder / "tmp").mkdir()
+    command = ["waypost", "bundle", "--dry-run"]
+    bundler = place.spawn(command, {"TMPDIR": place.folder / "tmp"}, stdout=subprocess.PIPE)
+    while b"p100" not in (line := bundler.stdout.readline()):
+        assert line
+    assert list(place.folder.glob("tmp/*"))
+    bundler.send_signal(signal.SIGINT)
+    assert b"would bundle" not in bundler.stdout.read()
+    assert bundler.wait() == 130
+    assert list(place.folder.glob("tmp/*")) == []

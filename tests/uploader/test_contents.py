@@ -91,7 +91,7 @@ def test_one_rejected_record_of_any_kind_holds_up_no_other(place, comet):
         or one.get("output") == "4\n"
     )
     result = place.waypost("upload", status=1)
-    assert "left in the store: 3,001 points, 1 piece of output and 1 detail" in result.stdout
+    assert "left to send: 3,001 points, 1 piece of output and 1 detail" in result.stdout
     for cause in ("points of 'loss'", "points of 'unwelcome'", "'p7'", "console output"):
         assert cause in result.stderr
     held = comet[KEY]

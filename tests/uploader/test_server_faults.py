@@ -37,7 +37,7 @@ def test_no_network(place, recorded, no_network):
     before = files_in(place.store)
     result = place.waypost("upload", variables=no_network, status=1)
     assert "no network" in result.stderr
-    assert "left in the store: 10,000 points, 1 file" in result.stdout
+    assert "left to send: 10,000 points, 1 file" in result.stdout
     assert files_in(place.store) == before
 
 
@@ -86,7 +86,7 @@ def test_where_reading_cannot_settle_it_the_repeats_are_reported(place, comet):
 def test_a_refused_batch_is_not_called_uploaded(place, comet, recorded):
     comet.fail(METRICS, Fault(status=403, message=f"\x1b[2J bad batch from {API_KEY}"))
     result = place.waypost("upload", status=1)
-    assert "left in the store: 1,000 points" in result.stdout
+    assert "left to send: 1,000 points" in result.stdout
     assert r"\x1b[2J bad batch from [API key]" in result.stderr
     place.waypost("upload")
     assert comet[KEY].steps() == steps(1, 10_000)
@@ -188,7 +188,7 @@ def test_a_series_that_cannot_be_read_back_is_sent_again_and_reported(place, com
 def test_a_refused_series_of_a_running_job_does_not_use_up_the_pace(place, comet):
     place.start(online=False).steps(1, 5000).steps(1, 5000, name="unwelcome")
     comet.model.rejects = lambda one: one.get("metricName") == "unwelcome"
-    assert "left in the store: 5,000 points" in place.waypost("upload", status=1).stdout
+    assert "left to send: 5,000 points" in place.waypost("upload", status=1).stdout
 
 
 def test_nothing_is_sent_without_the_marker(place, comet, recorded):

@@ -131,5 +131,12 @@ def test_login_on_a_terminal_does_not_show_the_key(place, comet):
 
 
 def test_login_without_a_network_saves_nothing(place, no_network):
-    assert "no network" in place.waypost("login", variables=no_network, status=1).stderr
+    assert "no network" in place.waypost("login", variables=no_network, input="", status=1).stderr
     assert list(place.home.iterdir()) == []
+
+
+def test_a_refused_key_is_traced_to_its_place_and_a_piped_one_wins(place, comet, recorded):
+    (place.folder / ".env").write_text("COMET_API_KEY=stale\n")
+    assert "API key in .env" in place.waypost("upload", variables=NO_KEY, status=1).stderr
+    said = place.waypost("login", input=API_KEY, variables={"COMET_API_KEY": "old"}).stderr
+    assert "the key in COMET_API_KEY outranks it" in said

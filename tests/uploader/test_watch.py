@@ -49,8 +49,10 @@ def test_jobs_are_followed_through_an_outage_a_kill_and_a_requeue(place, comet):
 
 
 def test_a_watch_of_named_jobs_ends_with_them_and_shares_with_an_upload(place, comet):
-    run = place.start(online=False).steps(1, 10)
+    place.store.mkdir()
     watcher = watch(place, KEY)
+    assert "waiting for it to start" in watcher.stderr.readline()
+    run = place.start(online=False).steps(1, 10)
     arrive(comet, KEY, 10)
     run.steps(11, 2000)
     place.waypost("upload")

@@ -6,10 +6,15 @@
 
 namespace waypost::cli {
 
-/// Opens a bundle, an archive or a receipt, and hands on what it holds. A failure is named, and
-/// holds up nothing else. Returns whether there was none.
-bool receive(const store::Path& file, const store::ScratchFolder& scratch,
-             const std::function<void(const store::Parcel&)>& on_parcel,
-             const std::function<void(const uploader::LedgerCopy&)>& on_receipt);
+struct Recipient {
+  /// The parcel's files last as long as `scratch` is kept.
+  std::function<void(const store::Parcel&, const std::shared_ptr<store::ScratchFolder>& scratch)>
+      on_parcel;
+  std::function<void(const uploader::LedgerCopy&, const store::Path& file)> on_receipt;
+};
+
+/// Opens bundles, archives and receipts, a few at a time, and hands on what they hold in their
+/// order. A failure is named, and holds up nothing else. Returns whether there was none.
+bool receive(const std::vector<std::string>& names, const Recipient& recipient);
 
 }  // namespace waypost::cli

@@ -10,6 +10,7 @@
 #include "tools/cli/output.hpp"
 #include "tools/cli/parcel_listing.hpp"
 #include "tools/cli/selection.hpp"
+#include "tools/cli/signals.hpp"
 #include "uploader/destination.hpp"
 #include "uploader/packing.hpp"
 
@@ -140,6 +141,7 @@ int bundle(const std::string& store_path, const BundleArguments& arguments) {
   const std::vector<std::string> keys = select_keys(store, arguments.keys);
   if (keys.empty())
     throw Error(ErrorKind::not_found, concat("there are no experiments in ", store.root()));
+  unwind_at_signals();
   Bundler bundler(arguments);
   for (const std::string& key : keys) bundler.add(store.folder_of(key));
   return bundler.finish();

@@ -106,6 +106,7 @@ Json describe_briefly(const store::Experiment& experiment) {
 Json describe_fully(store::Experiment& experiment) {
   const store::Metadata metadata(experiment.history());
   Json full = describe_briefly(experiment);
+  full["workspace"] = text_or_null(experiment.origin().creator.workspace);
   full["error"] = text_or_null(experiment.history().verdict.error);
   full["others"] = metadata.others;
   full["details"] = metadata.details;

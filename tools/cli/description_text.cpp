@@ -32,6 +32,7 @@ void print_heading(const Json& full) {
   print_table({{"key", cell_of(full.at("key"))},
                {"name", cell_of(full.at("name"))},
                {"project", cell_of(full.at("project"))},
+               {"workspace", cell_of(full.at("workspace"))},
                {"state", state},
                {"created", store::format_time(full.at("created"))},
                {"tags", tags.empty() ? "-" : tags}});

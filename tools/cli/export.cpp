@@ -13,6 +13,7 @@
 #include "tools/cli/commands.hpp"
 #include "tools/cli/output.hpp"
 #include "tools/cli/selection.hpp"
+#include "tools/cli/signals.hpp"
 #include "uploader/archive_writer.hpp"
 
 namespace waypost::cli {
@@ -95,6 +96,7 @@ int export_points(const std::string& store_path, ExportArguments arguments) {
   const bool is_device_or_pipe =
       !is_to_stdout && store::is_present(target) && !std::filesystem::is_regular_file(target);
   if (is_device_or_pipe) redirect_stdout_to(target);
+  unwind_at_signals();
   std::vector<std::string> problems;
   if (is_to_stdout || is_device_or_pipe) {
     problems = write_export(experiment, arguments, store::temporary_folder(), print);

@@ -1,10 +1,12 @@
 #include "store/merging.hpp"
+#include "store/settings.hpp"
 #include "store/text.hpp"
 #include "tools/cli/arrivals.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/output.hpp"
 #include "tools/cli/parcel_listing.hpp"
 #include "tools/cli/selection.hpp"
+#include "tools/cli/signals.hpp"
 
 namespace waypost::cli {
 namespace {
@@ -47,18 +49,15 @@ void import_receipt(const uploader::LedgerCopy& copy, const store::Store& store,
 int import_files(const std::string& store_path, const ImportArguments& arguments) {
   const store::Store store(store_path, store::Settings());
   if (store::is_present(store.root())) existing_store(store_path);
-  bool all_went_well = true;
-  for (const store::Path& file : uploader::files_among(arguments.files)) {
-    // For each file, so that a folder of archives needs room for only one.
-    const store::ScratchFolder scratch;
-    all_went_well &= receive(
-        file, scratch,
-        [&](const store::Parcel& parcel) {
-          arguments.dry_run ? list_parcel(parcel) : import_parcel(parcel, store);
-        },
-        [&](const uploader::LedgerCopy& copy) { import_receipt(copy, store, arguments.dry_run); });
-  }
-  return all_went_well ? all_done : not_done;
+  unwind_at_signals();
+  const Recipient recipient{[&](const store::Parcel& parcel, const auto& /*scratch*/) {
+                              arguments.dry_run ? list_parcel(parcel)
+                                                : import_parcel(parcel, store);
+                            },
+                            [&](const uploader::LedgerCopy& copy, const store::Path& /*file*/) {
+                              import_receipt(copy, store, arguments.dry_run);
+                            }};
+  return receive(arguments.files, recipient) ? all_done : not_done;
 }
 
 }  // namespace waypost::cli

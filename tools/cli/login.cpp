@@ -1,3 +1,4 @@
+#include <poll.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -61,7 +62,9 @@ int login() {
   store::Settings settings;
   for (const std::string& warning : settings.warnings()) complain(warning);
   // A script that has set the variable may have left stdin open, with nothing to come.
-  if (store::variable("COMET_API_KEY").empty() || isatty(STDIN_FILENO) != 0) {
+  pollfd input{.fd = STDIN_FILENO, .events = POLLIN, .revents = 0};
+  if (store::variable("COMET_API_KEY").empty() || isatty(STDIN_FILENO) != 0 ||
+      poll(&input, 1, 1000) > 0) {
     const std::string typed = ask_for_key(!settings.get("comet", "api_key").empty());
     if (!typed.empty()) settings.set("comet", "api_key", typed);
   }
@@ -82,9 +85,9 @@ int login() {
   print_line(store::concat(uploader.destination().origin, " accepts the key",
                            workspaces.empty() ? "" : ", for the workspaces ", workspaces,
                            "; saved in ", file));
-  if (store::Settings().get("comet", "api_key") != key) {
-    complain(
-        "another key outranks it here; take that out of COMET_API_KEY, ./.env or ./.comet.config");
+  if (const store::Settings now; now.get("comet", "api_key") != key) {
+    complain(store::concat("the key in ", now.source("comet", "api_key"),
+                           " outranks it here; take that one out"));
   }
   return all_done;
 }

@@ -7,6 +7,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "store/interruption.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/output.hpp"
 
@@ -152,14 +153,15 @@ class CommandLine {
     command.add_option("--project", upload_.project, "Where an experiment goes that Comet lacks");
     command.add_option("--workspace", upload_.workspace, "Likewise");
     command.add_flag("--join", upload_.join,
-                     "Add to Comet's experiment of the same key, also in mode create");
+                     "Go ahead whether or not Comet has the key, whatever the start mode");
     command.add_flag("--beside-run", upload_.beside_run)->group("");
     command.add_flag("--look-up", upload_.look_up)->group("");
   }
 
   void add_login_and_pull() {
-    add_command("login", "Check an API key with Comet, and save it",
-                "waypost login\n  waypost login < key.txt", login);
+    add_command("login", "Check an API key with Comet, and save it in ~/.comet.config",
+                "waypost login\n  waypost login < key.txt\n  COMET_API_KEY=... waypost login",
+                login);
     CLI::App& command = add_command("pull", "Fetch an experiment and its checkpoint from Comet",
                                     "waypost pull $(waypost key my-run) --store /scratch/runs",
                                     [this] { return pull(store_, text_); });
@@ -211,9 +213,11 @@ class CommandLine {
   }
 
   void add_export() {
-    CLI::App& command = add_command("export", "Write an experiment's points in a plain format",
-                                    "waypost export 9f2c --format csv -o points.csv",
-                                    [this] { return export_points(store_, export_); });
+    CLI::App& command =
+        add_command("export", "Write an experiment's points, or an archive for Comet",
+                    "waypost export 9f2c --format csv -o points.csv\n  waypost export 9f2c "
+                    "--format comet -o run.zip",
+                    [this] { return export_points(store_, export_); });
     command.add_option("key", export_.key, key_help)->required();
     command.add_option("--format", export_.format, "Else as FILE ends, else jsonl")
         ->check(CLI::IsMember({"jsonl", "csv", "sqlite", "comet"}));
@@ -277,6 +281,8 @@ int main(int argc, char** argv) {
     const int status = CommandLine().run(argc, argv);
     flush_output();
     return status;
+  } catch (const waypost::store::Interrupted& interruption) {
+    return 128 + interruption.signal;
   } catch (const UsageError& error) {
     complain(error.what());
     return wrong_usage;

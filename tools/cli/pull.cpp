@@ -12,7 +12,13 @@ int pull(const std::string& store_path, const std::string& reference) {
   const store::Store store(store_path, settings);
   if (!store::is_present(store.root())) store::check_key(reference);
   const std::string key = store.resolve_or_accept(reference);
-  const uploader::Pulled pulled = uploader::Uploader(settings, {}).pull(key, store);
+  uploader::Pulled pulled;
+  try {
+    pulled = uploader::Uploader(settings, {}).pull(key, store);
+  } catch (const std::exception& error) {
+    complain(store::concat(key, ": nothing was pulled: ", error.what()));
+    return not_done;
+  }
   for (const std::string& remark : pulled.remarks) complain(store::concat(key, ": ", remark));
   if (pulled.amount.is_empty()) {
     print_line(key + ": up to date, nothing to pull");

@@ -43,14 +43,15 @@ store::Store existing_store(const std::string& path) {
 }
 
 std::vector<std::string> select_keys(const store::Store& store,
-                                     const std::vector<std::string>& references) {
+                                     const std::vector<std::string>& references, NewKeys new_keys) {
   if (references.empty()) {
     name_renamed_experiments(store);
     return store.keys();
   }
   std::vector<std::string> keys;
   for (const std::string& reference : references) {
-    std::string key = store.resolve(reference);
+    const bool is_accepted = new_keys == NewKeys::accepted && store::is_key(reference);
+    std::string key = is_accepted ? reference : store.resolve(reference);
     if (std::ranges::count(keys, key) == 0) keys.push_back(std::move(key));
   }
   return keys;

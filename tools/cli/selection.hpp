@@ -14,9 +14,12 @@ namespace waypost::cli {
 /// Throws `not_found` unless it exists.
 store::Store existing_store(const std::string& path);
 
+enum class NewKeys : std::uint8_t { refused, accepted };
+
 /// Each once. With no references, all of the store's.
 std::vector<std::string> select_keys(const store::Store& store,
-                                     const std::vector<std::string>& references);
+                                     const std::vector<std::string>& references,
+                                     NewKeys new_keys = NewKeys::refused);
 
 /// One that fails is named, and holds up no other. Returns whether none failed.
 bool for_each_experiment(const store::Store& store, const std::vector<std::string>& keys,

@@ -1,6 +1,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "store/interruption.hpp"
 #include "store/naming.hpp"
 #include "store/text.hpp"
 #include "tools/cli/commands.hpp"
@@ -8,7 +9,9 @@
 #include "tools/cli/progress_bar.hpp"
 #include "tools/cli/selection.hpp"
 #include "tools/cli/upload_selection.hpp"
+#include "uploader/incoming.hpp"
 #include "uploader/receipt.hpp"
+#include "uploader/survey.hpp"
 #include "uploader/uploader.hpp"
 
 namespace waypost::cli {
@@ -101,7 +104,7 @@ void require_experiments(const UploadSelection& selection) {
 int list_what_would_leave(const std::string& store_path, const UploadArguments& arguments,
                           const store::Settings& settings) {
   const uploader::Destination destination(settings, uploader::Destination::Key::optional);
-  const UploadSelection selection(store_path, arguments.keys, destination, true);
+  const UploadSelection selection(store_path, arguments, destination);
   require_experiments(selection);
   uploader::DeliveryOptions options = options_of(arguments);
   uploader::Amount total;
@@ -140,10 +143,13 @@ int upload_selection(const std::string& store_path, const UploadArguments& argum
                      const store::Settings& settings) {
   const store::Path receipt =
       arguments.receipt.empty() ? store::Path() : output_file(arguments.receipt);
-  // The selection comes first, so that a signal still ends the checking of a large bundle.
-  const UploadSelection selection(
-      store_path, arguments.keys,
-      uploader::Destination(settings, uploader::Destination::Key::required), false);
+  if (!receipt.empty() && store::is_present(receipt) && file_size(receipt) > 0 &&
+      !uploader::looks_like_receipt(receipt)) {
+    throw UsageError(
+        concat("--receipt would overwrite ", receipt, ", which is no receipt; name a new file"));
+  }
+
+  const UploadSelection selection(store_path, arguments, uploader::Destination(settings));
   if (arguments.watch && (!selection.from_files.empty() || !selection.store)) {
     throw UsageError("--watch follows a store, and not files");
   }
@@ -157,6 +163,7 @@ int upload_selection(const std::string& store_path, const UploadArguments& argum
     complain(line);
   };
   Uploader uploader(settings, options);
+  store::throw_if_interrupted();  // From here on, the uploader takes the signals.
   bool is_complete = true;
   std::string halt;
   const auto on_report = [&](const Report& report) {

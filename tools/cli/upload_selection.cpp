@@ -10,6 +10,7 @@
 #include "tools/cli/arrivals.hpp"
 #include "tools/cli/output.hpp"
 #include "tools/cli/selection.hpp"
+#include "tools/cli/signals.hpp"
 #include "uploader/ledger.hpp"
 
 namespace waypost::cli {
@@ -46,21 +47,22 @@ Path make_kept_store(const Path& folder) {
 
 }  // namespace
 
-UploadSelection::UploadSelection(const std::string& store_path,
-                                 const std::vector<std::string>& references,
-                                 const uploader::Destination& destination, bool is_dry_run) {
+UploadSelection::UploadSelection(const std::string& store_path, const UploadArguments& arguments,
+                                 const uploader::Destination& destination) {
+  const bool is_dry_run = arguments.dry_run;
   const store::Store runs(store_path, store::Settings());
   std::vector<std::string> files;
   std::vector<std::string> names;
-  for (const std::string& reference : references)
+  for (const std::string& reference : arguments.keys)
     (names_file(reference, runs) ? files : names).push_back(reference);
   if (files.empty() || !names.empty()) {
     store = existing_store(store_path);
-    keys = select_keys(*store, names);
+    keys = select_keys(*store, names, arguments.watch ? NewKeys::accepted : NewKeys::refused);
     for (const std::string& key : keys) in_store.push_back(store->folder_of(key));
   }
   if (files.empty()) return;
 
+  unwind_at_signals();
   scratch_.emplace();
   kept_ = uploader::state_folder() / "carried" / destination.id;
   if (!is_dry_run) kept_ = make_kept_store(kept_);
@@ -70,28 +72,36 @@ UploadSelection::UploadSelection(const std::string& store_path,
         "XDG_STATE_HOME to one");
     kept_ = scratch_->make("carried");
   }
-  for (const Path& file : uploader::files_among(files)) {
-    is_whole &= receive(
-        file, *scratch_, [&](const store::Parcel& parcel) { add_parcel(parcel, is_dry_run); },
-        [&](const uploader::LedgerCopy& /*copy*/) {
-          throw Error(ErrorKind::invalid,
-                      concat(file, " is a receipt, which `waypost import` takes"));
-        });
-  }
+  const Recipient recipient{
+      [&](const store::Parcel& parcel, const std::shared_ptr<store::ScratchFolder>& scratch) {
+        const std::size_t carried_before = carried.size();
+        add_parcel(parcel, is_dry_run);
+        if (carried.size() > carried_before) unpacked_.push_back(scratch);
+      },
+      [](const uploader::LedgerCopy& /*copy*/, const Path& file) {
+        throw Error(ErrorKind::invalid,
+                    concat(file, " is a receipt, which `waypost import` takes"));
+      }};
+  is_whole = receive(files, recipient);
+  if (is_whole && from_files.empty())
+    print_line("there is no experiment in it, so nothing to send");
 }
 
 void UploadSelection::add_parcel(const store::Parcel& parcel, bool is_dry_run) {
-  const Path root = is_dry_run ? scratch_->path() : kept_;
+  // Kept apart, or the names in an earlier bundle of the same key would go in place of the blanks.
+  const Path shelf = parcel.is_anonymized() ? "anonymized" : "plain";
+  const Path root = (is_dry_run ? scratch_->path() : kept_) / shelf;
+  store::make_folders(root);
   const Path folder = root / parcel.key;
   std::error_code absent;
   if (is_dry_run && !store::is_present(folder)) {
-    std::filesystem::copy(kept_ / parcel.key, folder, std::filesystem::copy_options::recursive,
-                          absent);
+    std::filesystem::copy(kept_ / shelf / parcel.key, folder,
+                          std::filesystem::copy_options::recursive, absent);
   }
   store::merge_parcel(parcel, root, store::Bulk::left_behind);
   for (const store::Member& member : parcel.members) {
     if (store::kind_of_member(member.path) == store::Member::Kind::bulk)
-      carried[member.digest.hash] = member.content;
+      carried.emplace(member.digest.hash, member.content);
   }
   if (std::ranges::count(from_files, folder) == 0) from_files.push_back(folder);
 }

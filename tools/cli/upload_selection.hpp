@@ -1,11 +1,14 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "store/parcel.hpp"
 #include "store/scratch.hpp"
 #include "store/store.hpp"
+#include "tools/cli/commands.hpp"
 #include "uploader/destination.hpp"
 #include "uploader/options.hpp"
 
@@ -17,9 +20,9 @@ namespace waypost::cli {
 /// there. So the files of one key make one history, in whatever order they come.
 class UploadSelection {
  public:
-  /// With `is_dry_run`, nothing is kept.
-  UploadSelection(const std::string& store_path, const std::vector<std::string>& references,
-                  const uploader::Destination& destination, bool is_dry_run);
+  /// A dry run keeps nothing, and a watch may name a whole key that has not started yet.
+  UploadSelection(const std::string& store_path, const UploadArguments& arguments,
+                  const uploader::Destination& destination);
 
   /// Empty unless keys were given, or nothing was.
   std::optional<store::Store> store;
@@ -34,6 +37,8 @@ class UploadSelection {
   void add_parcel(const store::Parcel& parcel, bool is_dry_run);
 
   std::optional<store::ScratchFolder> scratch_;
+  /// What `carried` points into.
+  std::vector<std::shared_ptr<store::ScratchFolder>> unpacked_;
   store::Path kept_;
 };
 

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <csignal>
+
+#include "store/interruption.hpp"
+
+namespace waypost::cli {
+
+/// From now on, the first SIGINT or SIGTERM makes the store's long work throw `Interrupted`.
+inline void unwind_at_signals() {
+  struct sigaction action{};
+  action.sa_handler = [](int signal) { store::interrupting_signal = signal; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+}
+
+}  // namespace waypost::cli

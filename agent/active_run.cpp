@@ -1,10 +1,6 @@
 #include "agent/active_run.hpp"
 
-#include <pthread.h>
-
-#include <cstdlib>
-
-#include "agent/host.hpp"
+#include "agent/standard_streams.hpp"
 #include "store/logged_files.hpp"
 #include "store/maintenance.hpp"
 #include "store/metadata.hpp"
@@ -12,55 +8,22 @@
 
 namespace waypost::agent {
 
-std::atomic<unsigned> fork_count = 0;
-
 namespace {
 
 using store::concat;
 using store::Json;
 
-/// `exit` unwinds no stack, so a `Run` on one would lose what is queued, and its end record.
-class RunsToEndAtExit {
- public:
-  static void add(const std::shared_ptr<ActiveRun>& run) {
-    const std::scoped_lock lock(instance().mutex_);
-    std::erase_if(instance().runs_, [](const auto& old) { return old.expired(); });
-    instance().runs_.emplace_back(run);
-  }
-
-  static RunsToEndAtExit& instance() {
-    static auto* const only = new RunsToEndAtExit;  // Never destroyed: it works during `exit`.
-    return *only;
-  }
-
- private:
-  RunsToEndAtExit() {
-    pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
-                   [] {
-                     ++fork_count;
-                     instance().mutex_.unlock();
-                   });
-    on_exit([](int status, void* /*unused*/) { instance().end_all(status); }, nullptr);
-  }
-
-  void end_all(int status) {
-    std::unique_lock lock(mutex_);
-    const auto runs = runs_;
-    lock.unlock();
-    for (const auto& weak : runs) {
-      const std::shared_ptr<ActiveRun> run = weak.lock();
-      try {
-        if (run && status == 0) run->end(State::finished, "");
-        if (run && status != 0) run->end(State::failed, concat("exited with status ", status));
-      } catch (const std::exception& error) {
-        run->messages().warn_once("end", concat("end: ", error.what()));
-      }
-    }
-  }
-
-  std::mutex mutex_;
-  std::vector<std::weak_ptr<ActiveRun>> runs_;
-};
+/// One rank speaks for the launch, and one on each node watches that node.
+Capture share_of_capture(const Request& request, const Admission& admission) {
+  Capture share = request.capture;
+  if (admission.start.is_fork) return Capture::nothing();
+  if (admission.is_output_wrapped) share.output = false;
+  if (admission.is_leader) return share;
+  if (request.launch.local_rank != 0) return Capture::nothing();
+  share.output = share.command = share.code = share.git = share.git_patch = false;
+  share.host = share.packages = share.job = false;
+  return share;
+}
 
 }  // namespace
 
@@ -68,18 +31,26 @@ void require_accepted(bool accepted) {
   if (!accepted) throw Error(ErrorKind::io, "dropped: the store cannot be written");
 }
 
-std::shared_ptr<ActiveRun> ActiveRun::start(const Options& options) {
-  RunsToEndAtExit::instance();
-  std::shared_ptr<ActiveRun> run(new ActiveRun(options, store::Settings()));
-  RunsToEndAtExit::add(run);
+std::shared_ptr<ActiveRun> ActiveRun::start(const Options& options, const std::string& wrapper_id) {
+  watch_forks_and_exit();
+  std::shared_ptr<ActiveRun> run(new ActiveRun(options, store::Settings(), wrapper_id));
+  add_open_run(run);
+  if (wrapper_id.empty() && *run->capture().output) copy_standard_streams();
   return run;
 }
 
-ActiveRun::ActiveRun(const Options& options, const store::Settings& settings)
-    : request_(options, settings), messages_(options), admission_(admit(request_)) {
+ActiveRun::ActiveRun(const Options& options, const store::Settings& settings,
+                     const std::string& wrapper_id)
+    : request_(options, settings, wrapper_id),
+      messages_(options),
+      redactor_({request_.own_api_key, settings.get("comet", "api_key")}),
+      admission_(admit(request_)),
+      capture_(share_of_capture(request_, admission_)) {
   const store::Filesystem filesystem = store::filesystem_of(folder());
   store::WriterOptions writing = writer_options();
-  writing.writes_directly = request_.is_local_filesystem.value_or(filesystem.is_local);
+  // A pool kills its workers when it is done, which would lose a queue.
+  writing.writes_directly =
+      admission_.start.is_fork || request_.is_local_filesystem.value_or(filesystem.is_local);
   writer_ = std::make_unique<store::Writer>(folder(), admission_.attempt,
                                             encode_start(admission_.start), std::move(writing));
   if (!request_.name.empty()) set_name(request_.name);
@@ -87,10 +58,11 @@ ActiveRun::ActiveRun(const Options& options, const store::Settings& settings)
   if (admission_.is_leader) {
     for (const std::string& warning : settings.warnings()) messages_.warn(warning);
     introduce(filesystem);
-    if (request_.logs_host) log_detail("host", describe_host());
     if (admission_.found) learn_from_earlier_launches(*admission_.found);
   }
   admission_.found.reset();
+  if (admission_.start.is_wrapper) return;  // See wrapper.hpp.
+  observer_ = std::make_unique<Observer>(*this, capture_);
   online_.emplace(request_, admission_, messages_);
 }
 
@@ -124,7 +96,7 @@ void ActiveRun::learn_from_earlier_launches(const store::Experiment& found) {
     break;
   }
   const std::string& project = found.origin().creator.project;
-  if (!request_.project.empty() && request_.project != project) {
+  if (!request_.project.empty() && request_.project != project && !found.has_only_wrappers()) {
     messages_.warn(concat("the experiment stays in the project that it was created in, ",
                           project.empty() ? "the default one" : store::in_quotes(project)));
   }
@@ -151,6 +123,8 @@ void ActiveRun::learn_from_earlier_launches(const store::Experiment& found) {
 
 ActiveRun::~ActiveRun() {
   if (writer_fork_count_ != fork_count) forget_inherited_writer();
+  if (is_forked_child()) [[maybe_unused]]
+    const Observer* const threadless = observer_.release();
 }
 
 /// The parent's writer has no thread here, and its locks may be held: it cannot be destroyed.
@@ -176,26 +150,71 @@ void ActiveRun::open_child_writer() {
 }
 
 void ActiveRun::add_event(std::string_view kind, const Json& body) {
-  require_accepted(writer().add_event(kind, store::dump(body)));
+  require_accepted(writer().add_event(kind, redactor_.masked(store::dump(body))));
 }
 
-void ActiveRun::log_params(const Json& map) {
-  const Json event = store::params_event(map);
+void ActiveRun::log_params(const Json& map, const Json& extras) {
+  const Json event = store::params_event(map, extras);
   add_event("params", event);
+  if (extras.value("source", "") == "auto-logged") return;  // Such as the current step.
   for (const Json& entry : event.at("values")) {
     const auto earlier = earlier_params_.find(entry.at("name"));
     if (earlier == earlier_params_.end()) continue;
     auto& [value, is_change_said] = earlier->second;
-    if (value == entry.at("value") || is_change_said.exchange(true)) continue;
-    messages_.warn(store::describe_change(earlier->first, value, entry.at("value")));
+    const Json kept = store::parse_stored_json(redactor_.masked(store::dump(entry.at("value"))));
+    if (value == kept || is_change_said.exchange(true)) continue;
+    messages_.warn(store::describe_change(earlier->first, value, kept));
   }
 }
 
-void ActiveRun::log_file(const store::Path& file, const store::FileLabel& label) {
+void ActiveRun::log_blocks(const store::FileLabel& label,
+                           const std::function<void(const store::BlockSink&)>& read) {
   const store::FileEvent event =
       store::take_file(folder(), admission_.attempt, label,
-                       [&](const store::BlockSink& take) { store::for_each_block(file, take); });
-  require_accepted(writer().add_event("file", store::dump(event.body), event.data));
+                       [&](const store::BlockSink& take) { redactor_.pass_masked(read, take); });
+  require_accepted(
+      writer().add_event("file", redactor_.masked(store::dump(event.body)), event.data));
+}
+
+void ActiveRun::log_file(const store::Path& file, const store::FileLabel& label) {
+  log_blocks(label, [&](const store::BlockSink& take) { store::for_each_block(file, take); });
+}
+
+void ActiveRun::log_data(std::string_view bytes, const store::FileLabel& label) {
+  log_blocks(label, [&](const store::BlockSink& take) {
+    for (std::size_t at = 0; at < bytes.size(); at += store::mebibyte)
+      take(bytes.substr(at, store::mebibyte));
+  });
+}
+
+void ActiveRun::log_output(std::string_view text, Stream stream) {
+  const std::string body = store::dump({{"stderr", stream == Stream::err}});
+  const std::string masked = redactor_.masked(std::string(text));
+  for (const std::string_view piece : store::cut_text(masked, store::output_bytes_max)) {
+    require_accepted(writer().add_event("output", body, piece));
+  }
+}
+
+void ActiveRun::log_console(std::string_view text, Stream stream) {
+  if (is_forked_child()) return;  // A thread that is not here may hold the lock.
+  const std::scoped_lock lock(console_mutex_);
+  if (consoles_.empty()) return;
+  const std::string lines = consoles_[static_cast<std::size_t>(stream)].write(text);
+  if (!lines.empty()) log_output(lines, stream);
+}
+
+void ActiveRun::finish_capturing() noexcept {
+  try {
+    if (observer_) observer_->finish();
+    std::unique_lock lock(console_mutex_);
+    std::vector<Console> consoles = std::exchange(consoles_, {});
+    lock.unlock();
+    for (const Stream stream : {Stream::out, Stream::err}) {
+      log_output(consoles[static_cast<std::size_t>(stream)].finish(), stream);
+    }
+  } catch (const std::exception&) {
+    return;  // The writer has counted what it dropped, and closing reports that.
+  }
 }
 
 void ActiveRun::log_detail(std::string_view topic, const Json& value) {
@@ -222,12 +241,14 @@ void ActiveRun::end(State state, std::string_view error) {
   }
 
   const std::string body = store::dump(
-      {{"state", store::name_of(state)}, {"error", error.substr(0, store::error_bytes_max)}});
+      {{"state", store::name_of(state)},
+       {"error", redactor_.masked(std::string(error)).substr(0, store::error_bytes_max)}});
   if (is_forked_child()) {
     if (writer_fork_count_ == fork_count) writer_->close(body, request_.disk_timeout);
     return;
   }
   std::call_once(ending_, [&] {
+    finish_capturing();
     try {
       writer_->close(body, request_.disk_timeout);
     } catch (const Error&) {

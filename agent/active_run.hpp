@@ -8,25 +8,28 @@
 #include <waypost/run.hpp>
 
 #include "agent/admission.hpp"
+#include "agent/console.hpp"
+#include "agent/observer.hpp"
 #include "agent/online.hpp"
+#include "agent/open_runs.hpp"
+#include "agent/redactor.hpp"
 #include "store/logged_files.hpp"
 #include "store/writer.hpp"
 
 namespace waypost::agent {
 
-/// Goes up in the child at each `fork`.
-extern std::atomic<unsigned> fork_count;
-
 /// What stands behind a `Run`: its attempt, from admission to the end. Its calls throw `Error`.
 class ActiveRun {
  public:
   /// The run is ended at `exit` if it is still going then.
-  static std::shared_ptr<ActiveRun> start(const Options& options);
+  static std::shared_ptr<ActiveRun> start(const Options& options,
+                                          const std::string& wrapper_id = {});
 
   ~ActiveRun();
 
   [[nodiscard]] const Request& request() const { return request_; }
   [[nodiscard]] const Admission& admission() const { return admission_; }
+  [[nodiscard]] const Capture& capture() const { return capture_; }
   [[nodiscard]] const Messages& messages() const { return messages_; }
   [[nodiscard]] store::Path folder() const { return request_.store.folder_of(admission_.key); }
   [[nodiscard]] bool is_forked_child() const { return fork_count != fork_count_at_start_; }
@@ -41,8 +44,12 @@ class ActiveRun {
   /// Whether another rank of the launch is known to be lower, and so the one to prune.
   std::atomic<bool>& has_lower_rank() { return has_lower_rank_; }
 
-  void log_params(const store::Json& map);
+  void log_params(const store::Json& map, const store::Json& extras = store::Json::object());
   void log_file(const store::Path& file, const store::FileLabel& label);
+  void log_data(std::string_view bytes, const store::FileLabel& label);
+  void log_output(std::string_view text, Stream stream);
+  /// Does nothing in a forked child, or after the end.
+  void log_console(std::string_view text, Stream stream);
   void log_detail(std::string_view topic, const store::Json& value);
   void add_event(std::string_view kind, const store::Json& body);
   void set_name(std::string_view name);
@@ -51,7 +58,11 @@ class ActiveRun {
   void end(State state, std::string_view error);
 
  private:
-  ActiveRun(const Options& options, const store::Settings& settings);
+  ActiveRun(const Options& options, const store::Settings& settings, const std::string& wrapper_id);
+
+  void log_blocks(const store::FileLabel& label,
+                  const std::function<void(const store::BlockSink&)>& read);
+  void finish_capturing() noexcept;
 
   [[nodiscard]] store::WriterOptions writer_options() const;
   void introduce(const store::Filesystem& filesystem) const;
@@ -61,7 +72,9 @@ class ActiveRun {
 
   const Request request_;
   const Messages messages_;
+  const Redactor redactor_;
   Admission admission_;
+  const Capture capture_;
   std::unique_ptr<store::Writer> writer_;
   std::optional<Online> online_;
   struct EarlierParam {
@@ -77,6 +90,11 @@ class ActiveRun {
   std::mutex child_mutex_;
   std::once_flag ending_;
   std::exception_ptr failure_at_end_;
+
+  std::mutex console_mutex_;
+  /// By stream. Empty after the end.
+  std::vector<Console> consoles_{2};
+  std::unique_ptr<Observer> observer_;
 };
 
 /// Throws `io` for a record that the writer had to drop.

@@ -26,7 +26,8 @@ void require_on_comet(const Request& request) {
                                       : "an offline run cannot look for it on Comet";
   bool is_absent = false;
   if (request.uploads()) {
-    const auto result = UploaderProcess({"--look-up", request.key}).finish(lookup_timeout);
+    const auto result =
+        UploaderProcess({"--look-up", request.key}, request.own_api_key).finish(lookup_timeout);
     if (std::ranges::count(result.lines, "found") > 0) return;
     is_absent = std::ranges::count(result.lines, "absent") > 0;
     reason =
@@ -77,21 +78,67 @@ bool is_own_creation(const Admission& admission, const store::Experiment& experi
       std::ranges::count(namesakes(admission), admission.rank, &store::Attempt::rank) == 0;
   const bool is_requeue = !mine.slurm_job.empty() && mine.slurm_job == origin.creator.slurm_job &&
                           mine.slurm_restart > origin.creator.slurm_restart;
-  return is_same_launch || is_requeue || store::is_ancestor(origin.creator.process) ||
+  const bool is_wrappers = origin.creator.is_wrapper && origin.creator.wrapper == mine.wrapper;
+  return is_same_launch || is_requeue || is_wrappers ||
+         store::is_ancestor(origin.creator.process) ||
          std::ranges::any_of(experiment.attempts(), [](const store::Attempt& attempt) {
-           return !attempt.is_over && store::is_ancestor(attempt.start.process);
+           return !attempt.is_over && !attempt.start.is_wrapper &&
+                  store::is_ancestor(attempt.start.process);
          });
 }
 
 void choose_key(const Request& request, Admission& admission) {
   admission.key = request.key;
   admission.rank = request.launch.rank;
+  if (!request.own_wrapper.empty() && !request.launch.is_distributed) admission.rank = 0;
   if (!request.key.empty()) return;
-  const bool may_join = request.mode == Mode::get_or_create && request.role == Role::training;
+  const bool may_join =
+      request.joins && request.mode != Mode::create && request.role == Role::training;
   admission.key = may_join ? key_for_keyless_start(request.store, request.launch, request.project)
                            : store::random_hex(32);
   // A task of a sweep has an experiment to itself, where a rank would only rename its metrics.
   if (!may_join || !request.launch.is_distributed) admission.rank = 0;
+}
+
+/// Returns whether it takes the wrapper's key for want of one.
+bool answer_invitation(const Request& request, Admission& admission) {
+  const Invitation& invitation = *request.invitation;
+  if (request.role == Role::training && !invitation.is_first_launch(admission.key)) return false;
+  const bool takes_key =
+      request.key.empty() && !(request.mode == Mode::create && invitation.is_requeued);
+  const Home home = invitation.settle(
+      {.store = request.store.root(),
+       .key = takes_key ? invitation.key : admission.key,
+       .online = request.online,
+       .has_name = !request.name.empty(),
+       // The wrapper cannot mask an API key that it does not know.
+       .wants_output = request.own_api_key.empty() &&
+                       (*request.capture.output || request.role != Role::training)});
+  if (takes_key) admission.key = home.key;
+  if (home.key != admission.key) return false;
+  admission.start.wrapper = invitation.id();
+  admission.is_output_wrapped = home.wants_output;
+  return takes_key;
+}
+
+Admission admit_helper(const Request& request) {
+  const store::Experiment experiment(request.store.folder_of(request.key));
+  const store::Attempt* const principal = experiment.history().find_attempt(request.on_behalf_of);
+  if (principal == nullptr) {
+    throw Error(ErrorKind::not_found,
+                concat(experiment.folder(), " has no attempt ",
+                       store::in_quotes(request.on_behalf_of), " to log for"));
+  }
+  Admission admission{
+      .key = request.key,
+      .attempt = next_attempt_id(experiment.folder(), principal->role, principal->rank),
+      .rank = principal->rank,
+      .start = principal->start,
+      .is_resumed = true};
+  admission.start.is_fork = true;
+  admission.start.host = store::host_name();
+  admission.start.process = store::this_process();
+  return admission;
 }
 
 void place_in_launch(const Request& request, Admission& admission) {
@@ -107,8 +154,11 @@ void place_in_launch(const Request& request, Admission& admission) {
   if (!admission.found) return;
   const std::vector<store::Attempt>& attempts = admission.found->attempts();
   start.after = store::newest_launches(attempts);
-  admission.is_resumed = std::ranges::any_of(
-      attempts, [&](const store::Attempt& other) { return other.start.launch != start.launch; });
+  admission.is_resumed = std::ranges::any_of(attempts, [&](const store::Attempt& other) {
+    const bool is_own_wrapper = other.start.is_wrapper && other.start.wrapper == start.wrapper;
+    return other.start.launch != start.launch && !is_own_wrapper;
+  });
+  admission.is_leader |= admission.found->has_only_wrappers() && !request.launch.is_distributed;
   // A task of a sweep has a key to itself, and no rank 0 beside it.
   admission.is_leader |=
       admission.is_resumed && std::ranges::all_of(attempts, [&](const store::Attempt& other) {
@@ -127,31 +177,38 @@ std::string next_attempt_id(const store::Path& folder, Role role, int rank) {
 }
 
 Admission admit(const Request& request) {
-  if (request.mode == Mode::get && !request.remote && !request.store.has(request.key)) {
+  if (!request.on_behalf_of.empty()) return admit_helper(request);
+  if (request.mode == Mode::get && !request.remote && !request.key.empty() &&
+      !request.store.has(request.key)) {
     require_on_comet(request);
   }
   request.store.create();
   Admission admission;
   choose_key(request, admission);
   admission.start = {.launch_identity = request.launch.identity,
+                     .wrapper = request.own_wrapper,
+                     .is_wrapper = !request.own_wrapper.empty(),
                      .project = request.project,
                      .workspace = request.workspace,
                      .host = store::host_name(),
                      .process = store::this_process(),
                      .slurm_job = request.launch.slurm_job,
                      .slurm_restart = request.launch.slurm_restart};
+  // The wrapper has applied its own mode to its key.
+  const bool has_wrappers_key = request.invitation && answer_invitation(request, admission);
+  const Mode mode = has_wrappers_key ? Mode::get_or_create : request.mode;
   const store::Path folder = request.store.folder_of(admission.key);
   if (!request.store.has(admission.key)) {
     const store::Origin origin{.created_ms = store::now_ms(),
-                               .mode = request.mode,
+                               .mode = mode,
                                .creator = admission.start,
                                .creator_rank = admission.rank};
     admission.is_creator =
         store::claim_folder(folder, store::experiment_document, to_json(origin)).won;
   }
-  if (!admission.is_creator && (request.role == Role::training || request.mode == Mode::create)) {
+  if (!admission.is_creator && (request.role == Role::training || mode == Mode::create)) {
     const store::Experiment& found = admission.found.emplace(folder);
-    if (request.mode == Mode::create && !is_own_creation(admission, found)) {
+    if (mode == Mode::create && !is_own_creation(admission, found)) {
       throw Error(ErrorKind::exists,
                   concat("experiment ", admission.key, " is already in ", request.store.root(),
                          "; use mode get_or_create to resume it, or another key"));
@@ -161,6 +218,7 @@ Admission admit(const Request& request) {
   }
   admission.attempt = next_attempt_id(folder, request.role, admission.rank);
   place_in_launch(request, admission);
+  if (request.invitation && !admission.start.wrapper.empty()) request.invitation->confirm();
   return admission;
 }
 

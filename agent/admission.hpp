@@ -10,18 +10,20 @@ namespace waypost::agent {
 
 /// A process's place in an experiment.
 struct Admission {
-  std::string key;
-  std::string attempt;
+  std::string key{};
+  std::string attempt{};
   int rank = 0;
-  store::AttemptStart start;
+  store::AttemptStart start{};
   /// This process made the experiment.
   bool is_creator = false;
   /// It speaks for its launch, and starts the uploader.
   bool is_leader = false;
   /// The experiment is older than this launch.
   bool is_resumed = false;
+  /// The `waypost run` around it records its output.
+  bool is_output_wrapped = false;
   /// The experiment as this process found it. Not read for an evaluator, which needs none of it.
-  std::optional<store::Experiment> found;
+  std::optional<store::Experiment> found{};
 };
 
 /// Applies the start mode: finds or creates the experiment, and places this process in a launch.

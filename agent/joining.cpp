@@ -2,14 +2,13 @@
 
 #include <algorithm>
 #include <set>
-#include <sstream>
 
 #include <waypost/error.hpp>
 
+#include "agent/host.hpp"
 #include "store/document.hpp"
 #include "store/experiment.hpp"
 #include "store/hash.hpp"
-#include "store/limits.hpp"
 #include "store/naming.hpp"
 #include "store/text.hpp"
 
@@ -26,9 +25,8 @@ constexpr std::string_view slot_document = "slot.json";
 
 /// Without the one argument that PyTorch's launcher varies from rank to rank.
 std::string command_line() {
-  std::istringstream arguments(store::read_file("/proc/self/cmdline", 16 * store::mebibyte));
   std::string command;
-  for (std::string word; std::getline(arguments, word, '\0');) {
+  for (const std::string& word : command_words()) {
     if (!word.starts_with("--local-rank=") && !word.starts_with("--local_rank=")) {
       command += word + '\0';
     }

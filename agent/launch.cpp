@@ -32,6 +32,14 @@ std::optional<int> detect_rank() {
   return std::nullopt;
 }
 
+int detect_local_rank(int rank) {
+  for (const char* name :
+       {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"}) {
+    if (const auto number = store::parse_number<int>(variable(name))) return *number;
+  }
+  return rank;
+}
+
 /// Empty if none of them is set.
 std::string joined(std::initializer_list<const char*> names) {
   std::string text;
@@ -56,6 +64,7 @@ LaunchInfo detect_launch() {
   const std::optional<int> rank = detect_rank();
   LaunchInfo launch{
       .rank = rank.value_or(0),
+      .local_rank = detect_local_rank(rank.value_or(0)),
       .is_distributed = rank && !variable("MASTER_ADDR").empty(),
       .slurm_job = detect_slurm_job(),
       .slurm_restart = store::parse_number<int>(variable("SLURM_RESTART_COUNT")).value_or(0)};

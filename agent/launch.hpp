@@ -7,6 +7,8 @@ namespace waypost::agent {
 /// What Slurm's, torchrun's and MPI's variables say about this process.
 struct LaunchInfo {
   int rank = 0;
+  /// Among the ranks on this node. Where no launcher says, the rank itself.
+  int local_rank = 0;
   /// The same for all processes that were started together. Empty for a process on its own.
   std::string identity{};
   /// Whether a launcher gave the identity an id, so that the next launch cannot have it too.

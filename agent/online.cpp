@@ -23,7 +23,8 @@ std::string Online::command_for_later() const {
 void Online::start_uploader() {
   try {
     uploader_ = std::make_unique<UploaderProcess>(
-        std::vector<std::string>{"--beside-run", "--store", request_->store.root(), key_});
+        std::vector<std::string>{"--beside-run", "--store", request_->store.root(), key_},
+        request_->own_api_key);
   } catch (const Error& error) {
     messages_.warn(concat(error.what(), "; the run is stored, but not uploaded as it goes"));
   }

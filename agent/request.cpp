@@ -2,6 +2,7 @@
 
 #include <waypost/error.hpp>
 
+#include "agent/switches.hpp"
 #include "store/limits.hpp"
 #include "store/naming.hpp"
 #include "store/text.hpp"
@@ -32,11 +33,16 @@ std::optional<bool> filesystem_override() {
 
 }  // namespace
 
-Request::Request(const Options& options, const store::Settings& settings)
-    : store(options.store, settings),
+Request::Request(const Options& options, const store::Settings& settings, std::string wrapper_id)
+    : own_wrapper(std::move(wrapper_id)),
+      invitation(own_wrapper.empty() && options.on_behalf_of.empty() ? find_invitation()
+                                                                     : std::nullopt),
+      store(options.store, settings),
       project(either(options.project, settings.get("comet", "project_name"))),
       workspace(either(options.workspace, settings.get("comet", "workspace"))),
-      key(either(options.key, settings.get("comet", "experiment_key"))),
+      key(either(options.key, invitation && invitation->is_key_an_argument
+                                  ? ""
+                                  : settings.get("comet", "experiment_key"))),
       name(either(options.name, either(settings.get("comet_start", "experiment_name"),
                                        settings.get("comet", "experiment_name")))),
       tags(options.tags.empty() ? settings.list("comet_start", "experiment_tags") : options.tags),
@@ -46,12 +52,16 @@ Request::Request(const Options& options, const store::Settings& settings)
       role(options.role),
       online(options.online ? *options.online
                             : settings.flag("comet_start", "online").value_or(true)),
-      has_api_key(!settings.get("comet", "api_key").empty()),
+      own_api_key(options.api_key == store::placeholder_api_key ? ""
+                                                                : store::trim(options.api_key)),
+      has_api_key(!own_api_key.empty() || !settings.get("comet", "api_key").empty()),
       remote(options.remote
                  ? *options.remote
                  : store::parse_flag("WAYPOST_REMOTE", variable("WAYPOST_REMOTE")).value_or(false)),
-      logs_host(role == Role::training &&
-                settings.flag("comet_auto_log", "env_details").value_or(true)),
+      joins(options.joins),
+      on_behalf_of(options.on_behalf_of),
+      capture(resolve_capture(options.capture, settings,
+                              role == Role::training || !own_wrapper.empty())),
       checkpoints_kept(options.checkpoints_kept),
       disk_timeout(timeout_of(options.disk_timeout, "WAYPOST_DISK_TIMEOUT", 90s)),
       upload_timeout(timeout_of(options.upload_timeout, "WAYPOST_UPLOAD_TIMEOUT", 30s)),
@@ -67,7 +77,12 @@ Request::Request(const Options& options, const store::Settings& settings)
   if (!workspace.empty()) store::check_name("workspace", workspace);
   if (!name.empty()) store::check_name("experiment name", name);
   for (const std::string& tag : tags) store::check_name("tag", tag);
-  if (mode == Mode::get && key.empty()) {
+  if (!on_behalf_of.empty()) {
+    name.clear();
+    tags.clear();
+    return;
+  }
+  if (mode == Mode::get && key.empty() && !(invitation && invitation->is_key_an_argument)) {
     throw Error(ErrorKind::invalid, "mode get needs a key; give one, or use get_or_create");
   }
 }

@@ -6,6 +6,7 @@
 
 #include <waypost/options.hpp>
 
+#include "agent/invitation.hpp"
 #include "agent/launch.hpp"
 #include "store/settings.hpp"
 #include "store/store.hpp"
@@ -14,11 +15,14 @@ namespace waypost::agent {
 
 /// A run's options, with what they left open taken from the settings, and all of it checked.
 struct Request {
-  /// Throws `invalid`.
-  Request(const Options& options, const store::Settings& settings);
+  /// Throws `invalid`. `wrapper_id` is for the attempt of `waypost run` itself.
+  Request(const Options& options, const store::Settings& settings, std::string wrapper_id = {});
 
   [[nodiscard]] bool uploads() const { return online && has_api_key; }
 
+  std::string own_wrapper;
+  /// From the `waypost run` that this process is inside.
+  std::optional<Invitation> invitation;
   store::Store store;
   std::string project;
   std::string workspace;
@@ -28,9 +32,13 @@ struct Request {
   Mode mode;
   Role role;
   bool online;
+  /// The one that was given in code, which no other process knows.
+  std::string own_api_key;
   bool has_api_key;
   bool remote;
-  bool logs_host;
+  bool joins;
+  std::string on_behalf_of;
+  Capture capture;
   std::size_t checkpoints_kept;
   std::chrono::milliseconds disk_timeout;
   std::chrono::milliseconds upload_timeout;

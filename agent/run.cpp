@@ -2,6 +2,7 @@
 
 #include "agent/active_run.hpp"
 #include "agent/checkpointing.hpp"
+#include "agent/git.hpp"
 #include "store/limits.hpp"
 #include "store/metadata.hpp"
 #include "store/text.hpp"
@@ -46,7 +47,7 @@ void log_acceptable(ActiveRun& run, std::span<const Metric> metrics, const Posit
 store::Json json_of(const Value& value) { return store::parse_json(value.json()); }
 
 store::FileLabel label_of(const AssetOptions& options, const store::Path& place) {
-  const std::string ending = place.extension();
+  const std::string ending = options.type.empty() ? "" : place.extension().native();
   return {.name = options.name.empty() ? place.filename().native() : options.name,
           .step = options.step,
           .epoch = options.epoch,
@@ -55,15 +56,8 @@ store::FileLabel label_of(const AssetOptions& options, const store::Path& place)
           .model = options.model,
           .metadata = json_of(options.metadata),
           .overwrites = options.overwrites,
-          .extension = options.type.empty() || ending.empty() ? "" : ending.substr(1)};
-}
-
-std::string without_login(std::string url) {
-  const std::size_t scheme_end = url.find("://");
-  if (scheme_end == std::string::npos) return url;
-  const std::size_t host = scheme_end + 3;
-  const std::size_t at = url.rfind('@', url.find('/', host));
-  return at == std::string::npos || at < host ? url : url.erase(host, at + 1 - host);
+          .extension =
+              !options.extension.empty() || ending.empty() ? options.extension : ending.substr(1)};
 }
 
 }  // namespace
@@ -89,6 +83,8 @@ Run::~Run() {
 const std::string& Run::key() const { return require(run_).admission().key; }
 const std::filesystem::path& Run::store() const { return require(run_).request().store.root(); }
 int Run::rank() const { return require(run_).admission().rank; }
+const std::string& Run::attempt() const { return require(run_).admission().attempt; }
+const Capture& Run::capture() const { return require(run_).capture(); }
 bool Run::is_resumed() const { return require(run_).admission().is_resumed; }
 
 Status Run::log(std::span<const Metric> metrics, const Position& position) noexcept {
@@ -107,8 +103,14 @@ Status Run::log(std::span<const Metric> metrics, const Position& position) noexc
   return status;
 }
 
-Status Run::log_params(const Value& map) noexcept {
-  return guarded(run_, "log_params", [&](ActiveRun& run) { run.log_params(json_of(map)); });
+Status Run::log_params(const Value& map, const ParamOptions& options) noexcept {
+  return guarded(run_, "log_params", [&](ActiveRun& run) {
+    store::Json extras = store::Json::object();
+    if (!options.context.empty()) extras["context"] = options.context;
+    if (options.step) extras["step"] = *options.step;
+    if (!options.source.empty()) extras["source"] = options.source;
+    run.log_params(json_of(map), extras);
+  });
 }
 
 Status Run::log_config(const std::filesystem::path& file, const Value& parsed) noexcept {
@@ -137,6 +139,11 @@ Status Run::log_asset(const std::filesystem::path& file, const AssetOptions& opt
                  [&](ActiveRun& run) { run.log_file(file, label_of(options, file)); });
 }
 
+Status Run::log_data(std::string_view bytes, const AssetOptions& options) noexcept {
+  return guarded(run_, "log_data",
+                 [&](ActiveRun& run) { run.log_data(bytes, label_of(options, {})); });
+}
+
 Status Run::log_remote_asset(std::string_view uri, const AssetOptions& options) noexcept {
   return guarded(run_, "log_remote_asset", [&](ActiveRun& run) {
     run.add_event("link", store::link_event(label_of(options, uri), uri));
@@ -151,12 +158,11 @@ Status Run::log_text_metric(std::string_view name, std::string_view text,
 }
 
 Status Run::log_output(std::string_view text, Stream stream) noexcept {
-  return guarded(run_, "log_output", [&](ActiveRun& run) {
-    const std::string body = store::dump({{"stderr", stream == Stream::err}});
-    for (const std::string_view piece : store::cut_text(text, store::output_bytes_max)) {
-      agent::require_accepted(run.writer().add_event("output", body, piece));
-    }
-  });
+  return guarded(run_, "log_output", [&](ActiveRun& run) { run.log_output(text, stream); });
+}
+
+Status Run::log_console(std::string_view text, Stream stream) noexcept {
+  return guarded(run_, "log_console", [&](ActiveRun& run) { run.log_console(text, stream); });
 }
 
 Status Run::log_html(std::string_view html, bool replaces) noexcept {
@@ -170,12 +176,14 @@ Status Run::set_graph(std::string_view graph) noexcept {
 }
 
 Status Run::set_git(const GitState& git) noexcept {
-  return guarded(run_, "set_git", [&](ActiveRun& run) {
-    run.log_detail("git", {{"commit", git.commit},
-                           {"branch", git.branch},
-                           {"origin", without_login(git.origin)},
-                           {"root", git.root},
-                           {"user", git.user}});
+  return guarded(run_, "set_git",
+                 [&](ActiveRun& run) { run.log_detail("git", agent::describe_git(git)); });
+}
+
+Status Run::set_detail(std::string_view topic, const Value& value) noexcept {
+  return guarded(run_, "set_detail", [&](ActiveRun& run) {
+    store::check_name("topic", topic);
+    run.log_detail(topic, json_of(value));
   });
 }
 

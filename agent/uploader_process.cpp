@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,6 +11,7 @@
 #include <csignal>
 #include <sstream>
 
+#include "agent/spawning.hpp"
 #include "store/files.hpp"
 
 namespace waypost::agent {
@@ -21,51 +21,35 @@ using namespace std::chrono_literals;
 
 std::string find_program() {
   Dl_info library{};
-  if (dladdr(reinterpret_cast<void*>(&find_program), &library) != 0) {
+  dladdr(reinterpret_cast<void*>(&find_program), &library);
+  // In a wheel, this code is part of the Python module and of the command itself.
+  for (const char* const file : {library.dli_fname, "/proc/self/exe"}) {
     std::error_code absent;
-    const store::Path folder = std::filesystem::canonical(library.dli_fname, absent).parent_path();
+    if (file == nullptr || !store::Path(file).has_parent_path()) continue;
+    const store::Path folder = std::filesystem::canonical(file, absent).parent_path();
+    if (absent) continue;
     for (const store::Path& candidate :
-         {folder / "waypost", folder.parent_path() / "bin/waypost"}) {
+         {folder / "waypost", folder / "bin/waypost", folder.parent_path() / "bin/waypost"}) {
       if (std::filesystem::is_regular_file(candidate, absent)) return candidate;
     }
   }
   return "waypost";
 }
 
-/// Returns 0 or an error number.
-int spawn(std::vector<std::string> words, int socket, pid_t& pid) {
-  std::vector<char*> argv;
-  argv.reserve(words.size() + 1);
-  for (std::string& word : words) argv.push_back(word.data());
-  argv.push_back(nullptr);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    posix_spawn_file_actions_adddup2(&actions, socket, stream);
-  }
-  // A session of its own keeps Ctrl-C from it, so that it can deliver how the run ended.
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t none;
-  sigemptyset(&none);
-  posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-  const int error = posix_spawnp(&pid, argv[0], &actions, &attributes, argv.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  return error;
-}
-
 }  // namespace
 
-UploaderProcess::UploaderProcess(const std::vector<std::string>& arguments) {
+UploaderProcess::UploaderProcess(const std::vector<std::string>& arguments,
+                                 const std::string& api_key) {
   std::vector<std::string> words{find_program(), "upload"};
   words.insert(words.end(), arguments.begin(), arguments.end());
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     store::throw_system_error("start", words[0]);
   }
-  const int error = spawn(words, ends[1], pid_);
+  const int error =
+      spawn(words,
+            environment_with(api_key.empty() ? Variables() : Variables{{"COMET_API_KEY", api_key}}),
+            {ends[1], ends[1], ends[1]}, pid_);
   close(ends[1]);
   if (error != 0) {
     close(ends[0]);

@@ -13,8 +13,8 @@ namespace waypost::agent {
 /// end of that for the end of the run, so it also finishes up after a SIGKILL.
 class UploaderProcess {
  public:
-  /// Throws `io` if the program cannot be started.
-  explicit UploaderProcess(const std::vector<std::string>& arguments);
+  /// Throws `io` if the program cannot be started. With no `api_key`, it finds its own.
+  UploaderProcess(const std::vector<std::string>& arguments, const std::string& api_key);
   ~UploaderProcess();
   UploaderProcess(const UploaderProcess&) = delete;
   UploaderProcess& operator=(const UploaderProcess&) = delete;

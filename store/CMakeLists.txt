@@ -18,4 +18,6 @@ target_link_libraries(waypost_store
 # GCC leaves the loops over a chunk's bytes scalar at -O2.
 set_source_files_properties(column_codec.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
-install(DIRECTORY include/ TYPE INCLUDE)
+if(NOT SKBUILD)
+  install(DIRECTORY include/ TYPE INCLUDE)
+endif()

@@ -13,6 +13,10 @@ bool is_word_letter_at(const std::string& text, std::size_t at) {
 }
 
 void drop_naming_fields(const std::string& topic, Json& value) {
+  if (topic == "system_info" && value.is_object()) {
+    std::erase_if(value.get_ref<Json::object_t&>(),
+                  [](const auto& entry) { return entry.first.starts_with("SLURM_"); });
+  }
   if (!value.is_object() || (topic != "host" && topic != "git")) return;
   for (const char* field : {"hostname", "ip", "user", "env", "executable", "root", "origin"}) {
     value.erase(field);

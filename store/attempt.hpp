@@ -24,8 +24,11 @@ struct AttemptStart {
   std::string launch_identity{};
   /// The newest training launches that this attempt saw.
   std::vector<std::string> after{};
-  /// A forked child that logs for its parent. It has no say in the experiment's state.
+  /// It logs for another attempt, as a forked child does, and has no say in the experiment's state.
   bool is_fork = false;
+  /// The id of the `waypost run` that it is, or that it was started by.
+  std::string wrapper{};
+  bool is_wrapper = false;
   std::string project{};
   std::string workspace{};
   std::string host{};

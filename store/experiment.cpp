@@ -33,6 +33,19 @@ std::set<std::string> missing_attempts(const History& history,
   return missing;
 }
 
+/// `waypost run` makes the experiment before its program can say where that belongs.
+void credit_adopter(Origin& origin, const std::vector<Attempt>& attempts) {
+  const auto adopter = std::ranges::find_if(attempts, [&](const Attempt& attempt) {
+    return !attempt.start.is_wrapper && attempt.start.wrapper == origin.creator.wrapper &&
+           attempt.role == Role::training;
+  });
+  if (adopter == attempts.end()) return;
+  const AttemptStart wrapper = std::exchange(origin.creator, adopter->start);
+  origin.creator_rank = adopter->rank;
+  if (origin.creator.project.empty()) origin.creator.project = wrapper.project;
+  if (origin.creator.workspace.empty()) origin.creator.workspace = wrapper.workspace;
+}
+
 }  // namespace
 
 Json to_json(const Origin& origin) {
@@ -74,12 +87,19 @@ Experiment::Experiment(Path folder) : folder_(std::move(folder)) {
     problems_.push_back(concat("all records of ", printable(name),
                                " are missing; if this folder is a copy, copy it again"));
   }
+  if (origin_.creator.is_wrapper) credit_adopter(origin_, attempts());
   if (origin_problem.empty()) return;
   problems_.push_back(origin_problem);
   if (!attempts().empty()) {
     origin_.creator = attempts().front().start;
     origin_.created_ms = attempts().front().start_ms;
   }
+}
+
+bool Experiment::has_only_wrappers() const {
+  return origin_.creator.is_wrapper && std::ranges::all_of(attempts(), [](const Attempt& attempt) {
+           return attempt.start.is_wrapper;
+         });
 }
 
 std::int64_t Experiment::last_seen_ms() const {

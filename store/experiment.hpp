@@ -45,6 +45,8 @@ class Experiment {
   [[nodiscard]] Catalog& catalog() const { return view_->catalog; }
   [[nodiscard]] State state() const { return history().verdict.state; }
   [[nodiscard]] std::int64_t last_seen_ms() const;
+  /// `waypost run` made it, and no program has logged to it.
+  [[nodiscard]] bool has_only_wrappers() const;
   /// How many records a bundle left out because they had been delivered.
   [[nodiscard]] std::uint64_t omitted_records() const;
 

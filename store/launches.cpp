@@ -83,6 +83,17 @@ int severity(State state) {
   return 0;
 }
 
+/// A program's wrapper sees what the program may not live to record: how it ended.
+void hear_wrappers(Verdict& verdict, const Attempt& last, const std::vector<Attempt>& attempts) {
+  for (const Attempt& other : attempts) {
+    if (other.start.is_wrapper && other.start.wrapper == last.start.wrapper && other.has_end &&
+        other.state != State::finished && severity(verdict.state) <= severity(State::dead)) {
+      verdict.state = other.state;
+      verdict.error = other.error;
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> order_launches(std::vector<Attempt>& attempts) {
@@ -174,6 +185,7 @@ Verdict judge_experiment(const std::vector<Attempt>& attempts) {
       verdict.error = attempt->error;
     }
   }
+  hear_wrappers(verdict, last, attempts);
   return verdict;
 }
 

@@ -12,6 +12,10 @@
 // large one is copied to `files/<content hash>`.
 namespace waypost::store {
 
+/// A patch of this name and type is plain text, where one from Comet's SDK is already zipped.
+inline constexpr const char* git_patch_name = "git_diff.patch";
+inline constexpr const char* git_patch_type = "git-patch";
+
 /// All that is said of a file besides its bytes.
 struct FileLabel {
   std::string name;

@@ -83,13 +83,17 @@ std::vector<Json> html_events(std::string_view html, bool replaces) {
   return bodies;
 }
 
-Json params_event(const Json& map) {
+Json params_event(const Json& map, const Json& extras) {
   if (!map.is_object()) {
     throw Error(ErrorKind::invalid, "parameters must be a map of names to values");
   }
   Json flat = Json::array();
   std::vector<std::string> path;
-  flatten(map, path, "", flat);
+  const std::string context = extras.value("context", "");
+  flatten(map, path, context.empty() ? "" : context + "_", flat);
+  if (!extras.empty()) {
+    for (Json& entry : flat) entry["extras"] = extras;
+  }
   return {{"values", std::move(flat)}};
 }
 

@@ -43,6 +43,7 @@ std::string describe_change(std::string_view parameter, const Json& from, const 
 std::vector<Json> html_events(std::string_view html, bool replaces);
 
 /// The body of a `params` event, with nested maps flattened. Throws `invalid` for a bad name.
-Json params_event(const Json& map);
+/// A `context` among the `extras` goes before each name, as on Comet.
+Json params_event(const Json& map, const Json& extras = Json::object());
 
 }  // namespace waypost::store

@@ -129,9 +129,10 @@ void Settings::read(const std::string& file, bool has_sections) {
 std::string Settings::get(std::string_view section, std::string_view key) const {
   const std::string name = variable_name(section, key);
   if (const auto given = arguments_.find(name); given != arguments_.end()) return given->second;
-  if (std::string value(trim(variable(name.c_str()))); !value.empty()) return value;
+  std::string value(trim(variable(name.c_str())));
+  if (!value.empty() && value != placeholder_api_key) return value;
   const auto found = from_files_.find(name);
-  return found == from_files_.end() ? "" : found->second;
+  return found == from_files_.end() || found->second == placeholder_api_key ? "" : found->second;
 }
 
 std::optional<bool> Settings::flag(std::string_view section, std::string_view key) const {

@@ -9,6 +9,9 @@
 
 namespace waypost::store {
 
+/// What the `comet_ml` layer shows to a framework that insists on a key. It counts as no key.
+inline constexpr std::string_view placeholder_api_key = "waypost-placeholder-not-an-api-key";
+
 /// An environment variable, or empty.
 std::string variable(const char* name);
 

@@ -146,8 +146,11 @@ class ArchiveWriter {
       return;
     }
     const std::string member = concat("file", ++files_);
-    if (file.content) {
-      store::verify_file(file.content->file(), file.digest);
+    if (file.content) store::verify_file(file.content->file(), file.digest);
+    if (needs_zipping(label)) {
+      add_member(member, zipped_patch(file.content ? file.content->read_all()
+                                                   : experiment_->data_of(*file.event)));
+    } else if (file.content) {
       zip_.add_file(member, file.content->file());
     } else {
       add_member(member, experiment_->data_of(*file.event));

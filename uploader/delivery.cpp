@@ -82,6 +82,13 @@ Task<Report> Delivery::deliver() {
       refusals_.clear();
       next_retry_ = client_->network().now() + retry_interval;
     }
+    if (experiment->has_only_wrappers() && experiment->state() == State::running) {
+      report.is_running = true;
+      report.left.details = 1;
+      report.held_back.emplace_back(
+          "it waits until its program logs or ends, since that may yet name a key or a project");
+      co_return report;
+    }
     if (!ledger_ || !ledger_->has_claim())
       ledger_ = std::make_unique<Ledger>(*experiment, destination.id);
     take_stock(*experiment, ledger_->state(), destination, options_, report);

@@ -6,6 +6,7 @@
 #include "uploader/holdings.hpp"
 #include "uploader/multipart.hpp"
 #include "uploader/wire.hpp"
+#include "uploader/zip.hpp"
 
 namespace waypost::uploader {
 namespace {
@@ -43,7 +44,10 @@ Task<> send_file(const Pass& pass, const OutgoingFile& file) {
   if (!file.content && file.uri.empty()) request.body = pass.experiment.data_of(*file.event);
   // What is carried was checked when its bundle or archive was opened.
   if (file.content && pass.options.carried == nullptr) co_await check_hash(pass, file);
-  if (goes_in_parts(pass, file)) {
+  if (needs_zipping(file.asset.label)) {
+    request.body = zipped_patch(file.content ? file.content->read_all() : request.body);
+    request.content.reset();
+  } else if (goes_in_parts(pass, file)) {
     const bool is_sent = co_await send_in_parts(pass, file);
     if (is_sent) co_return;
   }

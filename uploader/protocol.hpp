@@ -14,7 +14,7 @@ namespace waypost::uploader {
 inline constexpr std::int64_t key_exists_code = 90999;
 
 inline constexpr std::string_view image_type = "image";
-inline constexpr std::string_view git_patch_type = "git-patch";
+using store::git_patch_type;
 
 struct Asset {
   /// With its id, which stays the same for life.

@@ -8,6 +8,7 @@
 
 #include "store/interruption.hpp"
 #include "store/limits.hpp"
+#include "store/scratch.hpp"
 #include "store/text.hpp"
 
 namespace waypost::uploader {
@@ -109,6 +110,15 @@ void ZipWriter::add_file(const std::string& name, const store::Path& source) {
 void ZipWriter::close() {
   if (zip_close(zip_.get()) != 0) fail();
   std::ignore = zip_.release();
+}
+
+std::string zipped_patch(std::string_view patch) {
+  const store::ScratchFolder scratch;
+  store::File::create(scratch.path() / "patch").write_at(0, patch);
+  ZipWriter writer(scratch.path() / "zip");
+  writer.add_file(store::git_patch_name, scratch.path() / "patch");
+  writer.close();
+  return store::read_file(scratch.path() / "zip", patch.size() + store::mebibyte);
 }
 
 }  // namespace waypost::uploader

@@ -52,4 +52,10 @@ class ZipWriter {
   std::unique_ptr<zip, void (*)(zip*)> zip_;
 };
 
+/// Comet takes a patch only inside a zip.
+inline bool needs_zipping(const store::FileLabel& label) {
+  return label.type == store::git_patch_type && label.name == store::git_patch_name;
+}
+std::string zipped_patch(std::string_view patch);
+
 }  // namespace waypost::uploader

@@ -42,6 +42,8 @@ waypost::Options options_of(const Json& command) {
                            .role = store::parse_role(command.value("role", "training")),
                            .remote = optional_of<bool>(command, "remote"),
                            .checkpoints_kept = command.value("keep", 2U)};
+  if (!command.value("captures", false)) options.capture = waypost::Capture::nothing();
+  options.capture.host.reset();
   if (command.contains("mode")) options.mode = store::parse_mode(command.value("mode", ""));
   return options;
 }

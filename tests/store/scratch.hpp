@@ -31,6 +31,7 @@ class Scratch {
                            .online = false,
                            .store = root_,
                            .role = role,
+                           .capture = Capture::nothing(),
                            .on_message = [](std::string_view /*line*/) {}});
   }
 

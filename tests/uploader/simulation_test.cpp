@@ -39,6 +39,7 @@ class Subject {
                            .mode = Mode::get_or_create,
                            .online = false,
                            .store = scratch_.path(),
+                           .capture = Capture::nothing(),
                            .on_message = [](std::string_view) {}});
   }
   [[nodiscard]] Path folder() const { return scratch_.path() / key_; }

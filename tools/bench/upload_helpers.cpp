@@ -44,8 +44,11 @@ int record_experiments(std::span<const std::string> words) {
   std::mt19937 chance(static_cast<unsigned>(names.size()));
   std::normal_distribution<float> noise;
   for (auto left = std::stol(words[1]); left > 0; --left) {
-    Run run = start(
-        {.online = false, .store = words[0], .name = fmt::format("run {}", left), .quiet = true});
+    Run run = start({.online = false,
+                     .store = words[0],
+                     .name = fmt::format("run {}", left),
+                     .capture = Capture::nothing(),
+                     .quiet = true});
     run.log_params({{"rate", 0.001}, {"seed", left}});
     for (std::int64_t step = 0, steps = std::stol(words[2]); step < steps; ++step) {
       for (Metric& metric : metrics) metric.value = noise(chance);

@@ -29,8 +29,12 @@ std::span<const Metric> Workload::metrics_at(std::int64_t step) {
 }
 
 Run start_run(const Path& store, const std::string& key) {
-  return start(
-      {.key = key, .mode = Mode::get_or_create, .online = false, .store = store, .quiet = true});
+  return start({.key = key,
+                .mode = Mode::get_or_create,
+                .online = false,
+                .store = store,
+                .capture = Capture::nothing(),
+                .quiet = true});
 }
 
 std::string key_numbered(std::int64_t number) { return fmt::format("{:032}", number); }

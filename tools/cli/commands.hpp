@@ -23,6 +23,23 @@ struct TrainArguments {
 };
 [[noreturn]] void train(const std::string& store_path, const TrainArguments& arguments);
 
+inline constexpr const char* needs_dashes =
+    "put the command after two dashes, as in `waypost run -- python train.py`";
+
+struct RunArguments {
+  std::vector<std::string> command;
+  std::string key;
+  std::string project;
+  std::string workspace;
+  std::string mode;
+  std::string name;
+  std::vector<std::string> tags;
+  std::vector<std::string> uncaptured;
+  bool offline = false;
+};
+/// Returns the command's status, or dies of its signal.
+int run_command(const std::string& store_path, const RunArguments& arguments);
+
 struct LogArguments {
   std::string key;
   std::vector<std::string> values;

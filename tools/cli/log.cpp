@@ -3,6 +3,7 @@
 
 #include <waypost/waypost.hpp>
 
+#include "agent/invitation.hpp"
 #include "store/settings.hpp"
 #include "store/store.hpp"
 #include "store/text.hpp"
@@ -63,7 +64,8 @@ Value::Map params_of(const LogArguments& arguments) {
 
 std::string key_of(const std::string& store_path, const std::string& reference) {
   const store::Settings settings;
-  if (reference.empty() && settings.get("comet", "experiment_key").empty()) {
+  if (reference.empty() && settings.get("comet", "experiment_key").empty() &&
+      store::variable(agent::invitation_variable).empty()) {
     throw UsageError("--key is required; `waypost key TEXT` makes one");
   }
   return reference.empty() ? "" : store::Store(store_path, settings).resolve_or_accept(reference);
@@ -117,12 +119,15 @@ int log(const std::string& store_path, const LogArguments& arguments) {
                   .store = store_path,
                   .name = arguments.name,
                   .tags = arguments.tags,
-                  .role = store::parse_role(arguments.role)};
+                  .role = store::parse_role(arguments.role),
+                  .capture = Capture::nothing()};
+  options.capture.host.reset();
   if (!arguments.mode.empty()) options.mode = store::parse_mode(arguments.mode);
   if (arguments.offline) options.online = false;
   // A loop in a script calls this thousands of times, so only the first says where the run is.
-  options.quiet =
-      !options.key.empty() && store::Store(store_path, store::Settings()).has(options.key);
+  options.quiet = options.key.empty()
+                      ? !store::variable(agent::invitation_variable).empty()
+                      : store::Store(store_path, store::Settings()).has(options.key);
 
   Run run = start(options);
   bool is_complete = log_line(run, line);

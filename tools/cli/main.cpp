@@ -36,6 +36,7 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     add_store_option(app_);
     add_train();
+    add_run();
     add_log();
     add_upload();
     add_login_and_pull();
@@ -47,13 +48,14 @@ class CommandLine {
 
   int run(int argc, char** argv) {
     try {
-      app_.parse(argc, argv);
+      app_.parse(take_wrapped_command({argv, argv + argc}), argv);
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
       const std::string command =
           app_.get_subcommands().empty() ? "" : app_.get_subcommands()[0]->get_name() + " ";
       const bool is_unknown = command.empty() && argc > 1 && argv[1][0] != '-';
+      if (command == "run " && run_.command.empty()) throw UsageError(needs_dashes);
       throw UsageError((is_unknown ? std::string("there is no command ") + argv[1] : error.what()) +
                        "; see `waypost " + command + "--help`");
     }
@@ -63,6 +65,19 @@ class CommandLine {
   }
 
  private:
+  /// What follows `run --` is another program's, and no parser may touch it. Returns how many
+  /// words are left.
+  int take_wrapped_command(const std::vector<std::string>& words) {
+    const auto dashes = std::ranges::find(words, "--");
+    const auto name = std::find_if(words.begin() + 1, dashes, [this](const std::string& word) {
+      return std::ranges::any_of(actions_,
+                                 [&](const auto& one) { return one.first->get_name() == word; });
+    });
+    if (dashes == words.end() || *name != "run") return static_cast<int>(words.size());
+    run_.command.assign(dashes + 1, words.end());
+    return static_cast<int>(dashes - words.begin());
+  }
+
   void add_store_option(CLI::App& command) {
     command
         .add_option("--store", store_,
@@ -86,6 +101,28 @@ class CommandLine {
                                     [this]() -> int { train(store_, train_); });
     command.add_option("config", train_.config, "A recipe in YAML")->required();
     command.add_option("overrides", train_.overrides, "Settings, as a.b=value");
+  }
+
+  void add_run() {
+    CLI::App& command = add_command(
+        "run", "Track the program after --; inside it, `import comet_ml` logs to the store",
+        "waypost run --key $(waypost key my-run) -- python train.py --lr 3e-4",
+        [this] { return run_command(store_, run_); });
+    command.add_option("--key", run_.key, "As for log. A key that the program passes wins");
+    command.add_option("--project", run_.project, "The project of a new experiment");
+    command.add_option("--workspace", run_.workspace, "Its workspace");
+    command.add_option("--mode", run_.mode, "The start mode")
+        ->check(CLI::IsMember({"get_or_create", "create", "get"}));
+    command.add_option("--name", run_.name, "The experiment's name");
+    command.add_option("--tag", run_.tags, "One tag to add; repeat it for more")
+        ->allow_extra_args(false);
+    command
+        .add_option("--no-capture", run_.uncaptured,
+                    "What not to record: output, command, code, git, git_patch, host, packages, "
+                    "job, cpu, gpu, disk, network or all")
+        ->allow_extra_args(false)
+        ->type_name("NAME,...");
+    command.add_flag("--offline", run_.offline, "Do not upload, even with an API key");
   }
 
   void add_log() {
@@ -260,6 +297,7 @@ class CommandLine {
   bool as_json_ = false;
   bool probes_comet_ = false;
   TrainArguments train_;
+  RunArguments run_;
   LogArguments log_;
   UploadArguments upload_;
   BundleArguments bundle_;

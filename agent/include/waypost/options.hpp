@@ -13,6 +13,37 @@
 
 namespace waypost {
 
+/// What a run records by itself, without contacting anything. Each is on for a training run and off
+/// for an evaluator, unless it is given here, or named in `WAYPOST_NO_CAPTURE`, or set by the
+/// `COMET_AUTO_LOG_*` variable beside it. From `host` on, `_ENV_DETAILS` also switches them off.
+struct Capture {
+  static Capture nothing() {
+    return {false, false, false, false, false, false, false, false, false, false, false, false};
+  }
+
+  /// `std::cout` and `std::cerr`, or Python's streams. `_OUTPUT_LOGGER`.
+  std::optional<bool> output{};
+  /// `_CLI_ARGUMENTS`.
+  std::optional<bool> command{};
+  /// Python's main script. `_CODE`.
+  std::optional<bool> code{};
+  /// The commit, branch and origin of the current directory. `_GIT_METADATA`.
+  std::optional<bool> git{};
+  /// Its uncommitted changes, which by default go wherever `code` and `git` do. `_GIT_PATCH`.
+  std::optional<bool> git_patch{};
+  /// `_ENV_HOST`.
+  std::optional<bool> host{};
+  /// Python's.
+  std::optional<bool> packages{};
+  /// Slurm's.
+  std::optional<bool> job{};
+  /// These four are the `sys.*` metrics. `_ENV_CPU`, which includes memory, `_ENV_GPU` and so on.
+  std::optional<bool> cpu{};
+  std::optional<bool> gpu{};
+  std::optional<bool> disk{};
+  std::optional<bool> network{};
+};
+
 /// What is left empty comes from the variable named beside it. Comet's variables may also be in
 /// `.env` or `.comet.config`.
 struct Options {
@@ -35,10 +66,18 @@ struct Options {
   Role role = Role::training;
   /// Lets `get` accept a key that lives only on Comet, to be checked at upload. `WAYPOST_REMOTE`.
   std::optional<bool> remote{};
+  /// `COMET_API_KEY`. It goes to the uploader alone, and is masked in whatever is logged.
+  std::string api_key{};
+  Capture capture{};
 
   /// Says that this launch's ranks train one model, so that they share an experiment even without
   /// a key. `MASTER_ADDR` implies it.
   bool distributed = false;
+  /// Without it, a start with no key never joins other ranks or its job's earlier run.
+  bool joins = true;
+  /// The `attempt()` of a run with this key, in any process, ended or not. The new run logs for it
+  /// as a forked child would: in its launch and rank, with no say in the experiment's state.
+  std::string on_behalf_of{};
   /// How many of the newest checkpoints are kept, besides the best. 0 keeps all.
   std::size_t checkpoints_kept = 2;
   /// How long `flush`, `end` and a checkpoint wait for a disk that is failing or stalled.

@@ -54,6 +54,16 @@ struct AssetOptions {
   Value metadata{};
   /// On Comet, it replaces the earlier files of its name.
   bool overwrites = false;
+  /// Without its dot, for a name that does not end in it, such as an image's title.
+  std::string extension{};
+};
+
+/// What Comet keeps beside a parameter.
+struct ParamOptions {
+  std::string context{};
+  std::optional<std::int64_t> step{};
+  /// `manual` if it is empty, or else `auto-logged` or `cli`.
+  std::string source{};
 };
 
 struct GitState {
@@ -115,6 +125,9 @@ class WAYPOST_API Run {
   [[nodiscard]] const std::string& key() const;
   [[nodiscard]] const std::filesystem::path& store() const;
   [[nodiscard]] int rank() const;
+  [[nodiscard]] const std::string& attempt() const;
+  /// What is this process's to capture, with nothing left empty.
+  [[nodiscard]] const Capture& capture() const;
   /// Whether the store had the experiment before this launch.
   [[nodiscard]] bool is_resumed() const;
 
@@ -136,7 +149,7 @@ class WAYPOST_API Run {
 
   /// Nested maps get dotted names. A value that differs from the last launch's is printed, and
   /// both stay.
-  Status log_params(const Value& map) noexcept;
+  Status log_params(const Value& map, const ParamOptions& options = {}) noexcept;
   Status log_params(std::initializer_list<Value::Map::value_type> params) noexcept {
     return log_params(Value::map(params));
   }
@@ -148,17 +161,25 @@ class WAYPOST_API Run {
   Status log_file(const std::filesystem::path& file, std::string_view name = {},
                   std::optional<std::int64_t> step = {}) noexcept;
   Status log_asset(const std::filesystem::path& file, const AssetOptions& options) noexcept;
+  /// Keeps the bytes as a file, which needs a name.
+  Status log_data(std::string_view bytes, const AssetOptions& options) noexcept;
   /// Records the address of a file that stays where it is.
   Status log_remote_asset(std::string_view uri, const AssetOptions& options = {}) noexcept;
 
   /// Console output, as it was written: line ends are the caller's.
   Status log_output(std::string_view text, Stream stream = Stream::out) noexcept;
+  /// The same for text that is meant for a terminal: whole lines are kept as they come to look,
+  /// without colours and with only the last state of a progress bar.
+  Status log_console(std::string_view text, Stream stream = Stream::out) noexcept;
   /// Adds to the experiment's page of HTML, or begins it anew.
   Status log_html(std::string_view html, bool replaces = false) noexcept;
   /// The model's structure, as text.
   Status set_graph(std::string_view graph) noexcept;
   /// A password or token in `origin` is left out.
   Status set_git(const GitState& git) noexcept;
+
+  /// Adds to one of the topics that docs/store-format.md lists, such as `packages`.
+  Status set_detail(std::string_view topic, const Value& value) noexcept;
 
   /// A fact about the run that is neither a metric nor a parameter.
   Status log_other(std::string_view name, const Value& value) noexcept;

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <waypost/run.hpp>
+
+#include "store/files.hpp"
+#include "store/json.hpp"
+
+namespace waypost::agent {
+
+/// The detail `git`, without any password or token in the origin.
+store::Json describe_git(const GitState& git);
+
+/// Asks the program `git` about a folder. It writes nothing there, and fetches nothing.
+class GitQuery {
+ public:
+  /// Notes the current directory and environment, so that any thread can ask later.
+  GitQuery();
+
+  /// Empty outside a repository, before its first commit, and without git.
+  [[nodiscard]] std::optional<GitState> state() const;
+  /// The changes to tracked files since the commit. Throws `Error` if they are over 16 MiB, or git
+  /// takes over a minute.
+  [[nodiscard]] std::string patch() const;
+
+ private:
+  /// What it printed, if it succeeded.
+  [[nodiscard]] std::optional<std::string> ask(const std::vector<std::string>& question) const;
+
+  store::Path folder_;
+  std::vector<std::string> environment_;
+};
+
+}  // namespace waypost::agent

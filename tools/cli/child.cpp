@@ -1,0 +1,159 @@
+#include "tools/cli/child.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <fstream>
+#include <thread>
+#include <utility>
+
+#include "store/files.hpp"
+#include "store/text.hpp"
+
+namespace waypost::cli {
+namespace {
+
+void restore_default(int signal) {
+  struct sigaction action{};
+  action.sa_handler = SIG_DFL;
+  sigaction(signal, &action, nullptr);
+}
+
+unsigned long long pending_signals_of(pid_t pid) {
+  std::ifstream status(store::concat("/proc/", pid, "/status"));
+  unsigned long long pending = 0;
+  for (std::string word; status >> word;) {
+    if (word == "ShdPnd:") status >> std::hex >> pending;
+  }
+  return pending;
+}
+
+}  // namespace
+
+pid_t start_cat(int input, int output, bool is_deaf) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  sigset_t blocked;
+  (is_deaf ? sigfillset : sigemptyset)(&blocked);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &blocked);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+  std::string name = "cat";
+  const std::array<char*, 2> argv{name.data(), nullptr};
+  pid_t pid = -1;
+  const int error = posix_spawnp(&pid, name.c_str(), &actions, &attributes, argv.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  return error == 0 ? pid : -1;
+}
+
+Child::Child() {
+  sigfillset(&watched_);
+  // Job control reaches the whole group, and the others are this process's own faults.
+  for (const int signal :
+       {SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGPIPE, SIGXFSZ, SIGSEGV, SIGBUS, SIGFPE, SIGILL}) {
+    sigdelset(&watched_, signal);
+  }
+  restore_default(SIGCHLD);
+  pthread_sigmask(SIG_BLOCK, &watched_, &original_mask_);
+}
+
+Child::~Child() {
+  if (witness_input_ >= 0) close(witness_input_);
+}
+
+void Child::replace_witness() {
+  if (witness_ > 0) {
+    kill(witness_, SIGKILL);
+    waitpid(witness_, nullptr, 0);
+    close(witness_input_);
+  }
+  witness_ = witness_input_ = -1;
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return;
+  // It lives until the pipe closes, so it goes with this process however that ends.
+  witness_ = start_cat(ends[0], ends[0], true);
+  witness_input_ = ends[1];
+  close(ends[0]);
+}
+
+int Child::start(std::vector<std::string> words, int out, int err) {
+  std::vector<char*> argv;
+  argv.reserve(words.size() + 1);
+  for (std::string& word : words) argv.push_back(word.data());
+  argv.push_back(nullptr);
+  std::array<int, 2> report{};
+  if (pipe2(report.data(), O_CLOEXEC) != 0) return errno;
+  const pid_t parent = getpid();
+  pid_ = fork();
+  int error = errno;
+  if (pid_ == 0) {
+    // SIGKILL cannot be passed on in any other way.
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent) _exit(1);
+    dup2(out, STDOUT_FILENO);
+    dup2(err, STDERR_FILENO);
+    restore_default(SIGPIPE);
+    pthread_sigmask(SIG_SETMASK, &original_mask_, nullptr);
+    execvp(argv[0], argv.data());
+    error = errno;
+    _exit(write(report[1], &error, sizeof error) > 0 ? 127 : 1);
+  }
+  close(report[1]);
+  if (pid_ > 0 && TEMP_FAILURE_RETRY(read(report[0], &error, sizeof error)) <= 0) error = 0;
+  close(report[0]);
+  if (error == 0) replace_witness();
+  return error;
+}
+
+bool Child::has_reached_child(const siginfo_t& signal) {
+  const bool is_in_group = getpgid(pid_) == getpgrp();
+  if (witness_ < 0) return is_in_group && signal.si_code == SI_KERNEL;
+  // Slurm signals a job's processes one after another.
+  if (signal.si_code != SI_KERNEL) std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  if (const unsigned long long pending = pending_signals_of(witness_)) {
+    witnessed_ |= pending;
+    replace_witness();
+  }
+  const unsigned long long bit = 1ULL << static_cast<unsigned>(signal.si_signo - 1);
+  return (std::exchange(witnessed_, witnessed_ & ~bit) & bit) != 0 && is_in_group;
+}
+
+int Child::wait(const std::function<void(int)>& on_wake) {
+  int status = 0;
+  while (waitpid(pid_, &status, WNOHANG) == 0) {
+    const timespec pause{.tv_sec = 0, .tv_nsec = 100'000'000};
+    siginfo_t about{};
+    const int signal = std::max(0, sigtimedwait(&watched_, &about, &pause));
+    // Before it is passed on, since the child will ask for the new size at once.
+    if (signal == SIGWINCH) on_wake(signal);
+    if (signal == SIGWINCH || (signal != 0 && signal != SIGCHLD && !has_reached_child(about)))
+      kill(pid_, signal);
+    if (signal != SIGWINCH) on_wake(signal);
+  }
+  return status;
+}
+
+void Child::die_of(int signal) {
+  const rlimit no_core{.rlim_cur = 0, .rlim_max = 0};
+  setrlimit(RLIMIT_CORE, &no_core);
+  restore_default(signal);
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, signal);
+  pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
+  kill(getpid(), signal);
+  _exit(128 + signal);
+}
+
+}  // namespace waypost::cli

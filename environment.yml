@@ -21,6 +21,10 @@ dependencies:
   - xxhash=0.8.3
   - zlib=1.3
   - zstd=1.5.7
+  # The Python package, and packaging
+  - nanobind=2.12
+  - patchelf=0.19
+  - scikit-build-core=1.1
   # The trainer
   - libhwy=1.4
   - libtorch=2.14.1=cpu_mkl*

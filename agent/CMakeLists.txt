@@ -1,7 +1,12 @@
 include(CMakePackageConfigHelpers)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(waypost_agent SHARED ${sources})
+if(SKBUILD)
+  # A wheel's module and command each hold it, so that they can each hold their C++ runtime too.
+  add_library(waypost_agent STATIC ${sources})
+else()
+  add_library(waypost_agent SHARED ${sources})
+endif()
 add_library(waypost::agent ALIAS waypost_agent)
 set_target_properties(waypost_agent PROPERTIES
   OUTPUT_NAME waypost EXPORT_NAME agent VERSION ${PROJECT_VERSION} SOVERSION 0)
@@ -13,6 +18,10 @@ target_include_directories(waypost_agent PUBLIC
 target_link_libraries(waypost_agent PRIVATE waypost_store ${CMAKE_DL_LIBS})
 # Its threads and its exit handler outlive a dlclose.
 target_link_options(waypost_agent PRIVATE LINKER:-z,nodelete)
+
+if(SKBUILD)
+  return()
+endif()
 
 execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.so.6
   OUTPUT_VARIABLE cxx_runtime OUTPUT_STRIP_TRAILING_WHITESPACE)

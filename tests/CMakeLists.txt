@@ -28,7 +28,10 @@ add_executable(driver EXCLUDE_FROM_ALL rigs/driver.cpp)
 target_link_libraries(driver PRIVATE waypost_agent waypost_store)
 add_library(faulty_disk MODULE EXCLUDE_FROM_ALL rigs/faulty_disk.cpp)
 target_link_libraries(faulty_disk PRIVATE ${CMAKE_DL_LIBS})
-add_dependencies(waypost-tests driver faulty_disk)
+add_library(stand_in_nvml MODULE EXCLUDE_FROM_ALL rigs/stand_in_nvml.cpp)
+set_target_properties(stand_in_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/nvml CXX_VISIBILITY_PRESET default)
+add_dependencies(waypost-tests driver faulty_disk stand_in_nvml)
 
 # Built for real elsewhere: by Clang, and against the installed package. This is for the linter.
 file(GLOB sources CONFIGURE_DEPENDS fuzz/*.cpp agent/consumer/*.cpp)

@@ -11,6 +11,13 @@ from rigs.stand_in import StandIn  # noqa: E402
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the sweeps in full")
+    parser.addoption("--slow", action="store_true", help="run the tests with a slow set-up")
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.get_closest_marker("slow") and not config.getoption("--slow"):
+            item.add_marker(pytest.mark.skip(reason="its set-up is slow: `tools/dev test --slow`"))
 
 
 @pytest.fixture

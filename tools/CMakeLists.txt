@@ -6,7 +6,9 @@ file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(waypost ${sources})
 set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O1)
 target_link_libraries(waypost PRIVATE
-  waypost_agent waypost_uploader CLI11::CLI11 fmt::fmt OpenSSL::Crypto)
+  waypost_agent waypost_uploader CLI11::CLI11 OpenSSL::Crypto
+  # Its library would bring a second C++ runtime into a wheel.
+  $<IF:$<BOOL:${SKBUILD}>,fmt::fmt-header-only,fmt::fmt>)
 install(TARGETS waypost)
 
 if(WAYPOST_TESTS)

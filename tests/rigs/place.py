@@ -6,12 +6,16 @@ import os
 import select
 import signal
 import subprocess
+import sys
+import textwrap
 import time
+import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 WAYPOST = BUILD / "bin" / "waypost"
+WITH_PACKAGE = {"PYTHONPATH": BUILD / "lib" / "python"}
 KEY = "0123456789abcdef0123456789abcdef"
 OTHER_KEY = "fedcba9876543210fedcba9876543210"
 # Only a hang takes this long.
@@ -153,6 +157,8 @@ class Place:
             "WAYPOST_STORE": str(self.store),
             # Nothing may try the real Comet, even by mistake.
             "COMET_URL_OVERRIDE": "nowhere",
+            # Whether these come depends on how long a run takes.
+            "WAYPOST_NO_CAPTURE": "cpu,gpu,disk,network",
         }
 
     def _options(self, variables, options):
@@ -173,6 +179,37 @@ class Place:
 
     def waypost(self, *arguments, **options):
         return self.run([WAYPOST, *arguments], **options)
+
+    def script(self, source, name="train.py"):
+        (self.folder / name).write_text(textwrap.dedent(source))
+        return [sys.executable, "-B", name]
+
+    def python(self, source, *arguments, variables=None, **options):
+        """Runs it with the package on its path, and with `KEY` defined."""
+        command = self.script(f"KEY = {KEY!r}\n{textwrap.dedent(source)}")
+        return self.run([*command, *arguments], {**WITH_PACKAGE, **(variables or {})}, **options)
+
+    def wrapped(self, source, *wrapper_arguments, **options):
+        """The same inside `waypost run`, where Comet's real SDK is installed too."""
+        command = self.script(f"KEY = {KEY!r}\n{textwrap.dedent(source)}")
+        return self.waypost("run", *wrapper_arguments, "--", *command, **options)
+
+    def only(self):
+        """What `show` says of the store's one experiment."""
+        (key,) = self.keys()
+        return self.show(key=key)
+
+    def file(self, name, key=KEY):
+        return self.waypost("export", key, "--file", name, text=False).stdout
+
+    def output(self, key=KEY):
+        """The console output, as Comet would get it."""
+        self.waypost("export", key, "--format", "comet", "-o", "output.zip")
+        with zipfile.ZipFile(self.folder / "output.zip") as archive:
+            messages = map(json.loads, archive.read("messages.json").splitlines())
+        return "".join(
+            one["payload"]["output"] for one in messages if one["type"] == "standard_output"
+        )
 
     def driver(self, variables=None, **options):
         return Driver(self, variables, **options)

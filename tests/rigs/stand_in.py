@@ -193,6 +193,7 @@ class StandIn(LoopbackServer):
         self.url = f"{self.root}/clientlib/"
         self.variables = {"COMET_URL_OVERRIDE": self.url, "COMET_API_KEY": API_KEY}
         self.model = CometModel()
+        self.experiments = self.model.experiments
 
     def __getitem__(self, key):
         return self.model.experiments[key]

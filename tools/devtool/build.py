@@ -59,7 +59,9 @@ def configure(torch: Optional[Path] = None) -> None:
         "CMAKE_INSTALL_PREFIX": BUILD / "install",
         "CMAKE_INSTALL_MESSAGE": "NEVER",
         "CMAKE_MESSAGE_LOG_LEVEL": "WARNING",
+        "Python_EXECUTABLE": environment.prefix() / "bin" / "python",
         "Torch_DIR": package,
+        "WAYPOST_PYTHON": "ON",
         "WAYPOST_TESTS": "ON",
         "WAYPOST_WARNINGS_AS_ERRORS": "OFF" if torch else "ON",
     }

@@ -65,7 +65,7 @@ def is_ready() -> bool:
 
 
 def variables() -> Dict[str, str]:
-    """The caller's variables, with the built programs and the environment first on PATH."""
+    """The caller's variables, with what was built, and then the environment, first on the paths."""
     result = dict(os.environ)
     folders = [
         str(BUILD / "bin"),
@@ -79,6 +79,8 @@ def variables() -> Dict[str, str]:
         result.get("CMAKE_PREFIX_PATH", ""),
     ]
     result["CMAKE_PREFIX_PATH"] = os.pathsep.join(filter(None, packages))
+    modules = [str(BUILD / "lib" / "python"), result.get("PYTHONPATH", "")]
+    result["PYTHONPATH"] = os.pathsep.join(filter(None, modules))
     result["PYTHONNOUSERSITE"] = "1"
     result.pop("PYTHONHOME", None)
     return result
@@ -110,29 +112,36 @@ def package_specifications() -> List[str]:
     return [line.strip()[2:] for line in lines if line.strip().startswith("- ")]
 
 
-def ensure() -> None:
-    """Creates the environment unless a complete one is there."""
-    if is_ready():
+def install(folder: Path, packages: Sequence[str], what: str) -> None:
+    """Creates a conda environment unless a complete one is there."""
+    if (folder / ".complete").exists():
         return
     cache_folder().mkdir(parents=True, exist_ok=True)
     found = [shutil.which(name) for name in ("micromamba", "mamba", "conda")]
     installer = next(filter(None, found), None) or fetch_micromamba()
-    say(f"installing the compiler and libraries into {prefix()} (once; about 5 GB)")
-    shutil.rmtree(str(prefix()), ignore_errors=True)
+    say(f"installing {what} into {folder}")
+    shutil.rmtree(str(folder), ignore_errors=True)
     settings = {"MAMBA_ROOT_PREFIX": str(cache_folder() / "mamba"), **os.environ}
     options = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
-    run(
-        [
-            installer,
-            "create",
-            *options,
-            "--prefix",
-            prefix(),
-            *package_specifications(),
-        ],
-        settings,
-    )
-    (prefix() / ".complete").touch()
+    run([installer, "create", *options, "--prefix", folder, *packages], settings)
+    (folder / ".complete").touch()
+
+
+def ensure() -> None:
+    install(prefix(), package_specifications(), "the compiler and libraries (once; about 5 GB)")
+
+
+def side_environment(requirements: Path, sees_main: bool = False) -> Path:
+    """The Python of a virtual environment, for packages that must not mix with the main ones."""
+    folder = Path(f"{prefix()}-{requirements.stem}-{digest_of(requirements)}")
+    python = folder / "bin" / "python"
+    if not (folder / ".complete").exists():
+        say(f"installing {requirements.name} from PyPI into {folder}")
+        options = ["--clear", *(["--system-site-packages"] if sees_main else [])]
+        run([prefix() / "bin" / "python", "-m", "venv", *options, folder])
+        run([python, "-m", "pip", "install", "--quiet", "-r", requirements], variables())
+        (folder / ".complete").touch()
+    return python
 
 
 def ensure_test_packages() -> None:

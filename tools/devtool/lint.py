@@ -34,6 +34,7 @@ def passes(command: Command) -> bool:
 def tidy_commands() -> List[Command]:
     """One for each unit that the build compiles, and so for every source file."""
     units = {entry["file"] for entry in json.loads((BUILD / "compile_commands.json").read_text())}
+    units = {unit for unit in units if ROOT in Path(unit).parents and "nanobind" not in unit}
     tidy: Command = ["clang-tidy", "--quiet", "--config-file", ROOT / ".clang-tidy", "-p", BUILD]
     # The slowest first, so that no core is left alone with it at the end.
     return [[*tidy, unit] for unit in sorted(units, key=lambda unit: ("learner" not in unit, unit))]

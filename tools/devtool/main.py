@@ -11,6 +11,7 @@ from devtool.build import build, job_count
 from devtool.environment import BUILD, ROOT, Command, DevError
 from devtool.fuzz import fuzz
 from devtool.lint import lint
+from devtool.package import package
 
 
 def become(command: Command) -> NoReturn:
@@ -21,16 +22,24 @@ def become(command: Command) -> NoReturn:
         raise DevError(f"cannot run {words[0]}: {error.strerror}") from error
 
 
-def test(pytest_arguments: List[str], is_full: bool) -> int:
+def test(pytest_arguments: List[str], is_full: bool, is_slow: bool) -> int:
     """With arguments for pytest, only the tests that they choose."""
     build(["waypost-tests"])
     environment.ensure_test_packages()
     variables = dict(environment.variables(), PYTHONDONTWRITEBYTECODE="1")
     if is_full:
         variables["WAYPOST_TEST_SEEDS"] = "10000"
+    if is_slow and not pytest_arguments:
+        package(makes_archive=True)
+    if is_slow:
+        torchtune = ROOT / "tests" / "agent" / "python" / "torchtune.txt"
+        variables["WAYPOST_TEST_TORCHTUNE"] = str(
+            environment.side_environment(torchtune, sees_main=True)
+        )
     # The tests wait more than they compute.
     workers = ["-n", str(min(2 * job_count(), 8)), "--dist", "worksteal"]
-    pytest = ["python", "-m", "pytest", "-q", *workers, *(["--full"] if is_full else [])]
+    pytest = ["python", "-m", "pytest", "-q", *workers]
+    pytest += ["--full"] * is_full + ["--slow"] * is_slow
     commands = [[*pytest, *pytest_arguments]]
     if not pytest_arguments:
         commands.insert(0, [str(BUILD / "tests" / "waypost-tests")])
@@ -40,17 +49,24 @@ def test(pytest_arguments: List[str], is_full: bool) -> int:
     return 1 if any(statuses) else 0
 
 
-def bench(words: List[str]) -> NoReturn:
-    """With no words, the store's measurements and then the uploader's."""
+def bench(words: List[str]) -> None:
+    """With no words, the store's measurements, then Python's, then the uploader's."""
     build(["waypost-bench"])
-    of_store: Command = [BUILD / "bin" / "waypost-bench", *words]
-    if words and words[0] != "upload":
-        become(of_store)
-    if not words:
-        environment.run(of_store, environment.variables())
-    environment.ensure_test_packages()
-    os.environ["PYTHONPATH"] = str(ROOT / "tests")
-    become(["python", "-B", ROOT / "tools" / "bench" / "upload.py", *words[1:]])
+    scripts = ROOT / "tools" / "bench"
+    variables = environment.variables()
+    variables["PYTHONPATH"] += os.pathsep.join(["", str(ROOT / "tests"), str(ROOT / "tools")])
+    commands: List[Command] = []
+    if words[:1] not in (["python"], ["upload"]):
+        commands.append([BUILD / "bin" / "waypost-bench", *words])
+    if words[:1] in ([], ["python"]):
+        python = environment.side_environment(scripts / "peers.txt")
+        commands.append([python, "-B", scripts / "from_python.py", *words[1:]])
+    if words[:1] in ([], ["upload"]):
+        environment.ensure_test_packages()
+        commands.append(["python", "-B", scripts / "upload.py", *words[1:]])
+    for command in commands:
+        if subprocess.call([str(word) for word in command], env=variables) != 0:
+            raise DevError("the benchmark failed; see above")
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -63,11 +79,14 @@ def make_parser() -> argparse.ArgumentParser:
     demo.add_argument("text_file", nargs="?", type=Path, help="else Waypost's own sources and docs")
     tests = commands.add_parser("test", help="run every test; other arguments go to pytest")
     tests.add_argument("--full", action="store_true", help="run the fault sweeps in full")
+    tests.add_argument("--slow", action="store_true", help="also test torchtune and the packages")
     linter = commands.add_parser("lint", help="run clang-format, clang-tidy, ruff and mypy")
     linter.add_argument("--fix", action="store_true", help="format the files first")
     builder = commands.add_parser("build", help="build, and install into build/install")
     builder.add_argument("--torch", type=Path, metavar="PATH", help="your own LibTorch")
     commands.add_parser("bench", add_help=False, help="measure against baselines and peers")
+    packer = commands.add_parser("package", help="make wheels and an archive, in build/dist")
+    packer.add_argument("part", nargs="?", choices=["wheels"], help="only the wheels")
     commands.add_parser("exec", help="run CMD... with the built programs on PATH")
     return parser
 
@@ -84,11 +103,15 @@ def dispatch(words: List[str]) -> int:
     if rest and arguments.command not in ("test", "bench"):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if arguments.command == "test":
-        return test(rest, arguments.full)
+        return test(rest, arguments.full, arguments.slow)
     if arguments.command == "lint":
         return lint(arguments.fix)
     if arguments.command == "bench":
         bench(rest)
+        return 0
+    if arguments.command == "package":
+        package(makes_archive=arguments.part is None)
+        return 0
     if arguments.command == "demo":
         text = [arguments.text_file] if arguments.text_file else []
         if text and not text[0].is_file():

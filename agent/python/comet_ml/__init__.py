@@ -1,0 +1,62 @@
+"""Comet's Python API, logging to a Waypost store. `waypost run` puts it before the real SDK."""
+
+from typing import Any
+
+from comet_ml import config, exceptions
+from comet_ml._classes import (
+    ExistingExperiment,
+    ExistingOfflineExperiment,
+    Experiment,
+    OfflineExperiment,
+)
+from comet_ml._experiment import CometExperiment, get_running_experiment
+from comet_ml._experiment_config import ExperimentConfig
+from comet_ml._start import end, flush, login, start
+from comet_ml.config import get_config
+from comet_ml.exceptions import NotSupportedByWaypost
+from waypost import key as get_experiment_key
+
+# That of the SDK which the tests compare it with.
+__version__ = "3.59.1"
+
+BaseExperiment = ExperimentBase = CometExperiment
+get_global_experiment = get_running_experiment
+init = login
+
+_UNSUPPORTED = (
+    *("API", "APIExperiment", "Artifact", "Model", "Optimizer"),
+    *("Box", "ConfusionMatrix", "Embedding", "Histogram", "Layer", "Polygon"),
+    *("get_comet_api_client", "get_s3_uploader", "init_onprem"),
+)
+
+
+def __getattr__(name: str) -> Any:
+    """What needs Comet's server can be imported, and says so when it is used."""
+    if name not in _UNSUPPORTED:
+        raise AttributeError(f"the comet_ml of `waypost run` has no {name}")
+
+    def refuse(*_arguments: Any, **_options: Any) -> None:
+        raise NotSupportedByWaypost(f"comet_ml.{name}")
+
+    return globals().setdefault(name, type(name, (), {"__init__": refuse}))
+
+
+__all__ = [
+    "CometExperiment",
+    "ExistingExperiment",
+    "ExistingOfflineExperiment",
+    "Experiment",
+    "ExperimentConfig",
+    "OfflineExperiment",
+    "config",
+    "end",
+    "exceptions",
+    "flush",
+    "get_config",
+    "get_experiment_key",
+    "get_global_experiment",
+    "get_running_experiment",
+    "init",
+    "login",
+    "start",
+]

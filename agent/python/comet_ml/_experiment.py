@@ -1,0 +1,215 @@
+"""An experiment's life, its details, and what it must refuse."""
+
+from __future__ import annotations
+
+import atexit
+import html
+import os
+import uuid
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import waypost
+from comet_ml import config
+from comet_ml._experiment_config import ExperimentConfig, switches_of
+from comet_ml._media import MediaMethods
+from comet_ml._values import ValueMethods
+from comet_ml.exceptions import NotSupportedByWaypost
+from waypost._configs import json_of
+from waypost._errors import never_raising, utf8, warn_once
+from waypost._run import tags_of
+
+_running: CometExperiment | None = None
+
+
+@dataclass
+class Request:
+    """What is None comes from the settings."""
+
+    api_key: str | None = field(repr=False)
+    workspace: str | None
+    project: str | None
+    key: str | None
+    mode: Any
+    online: bool | None
+    chosen: ExperimentConfig
+
+
+def get_running_experiment() -> CometExperiment | None:
+    """As in the SDK, it is the last one that was started, even after its end."""
+    return _running
+
+
+@atexit.register
+def _note_last_position() -> None:
+    if _running is not None:
+        _running._note_position()
+
+
+def _start_run(request: Request) -> waypost.Run:
+    chosen = request.chosen
+    run = waypost.start(
+        request.project or config.from_login.get("comet.project_name"),
+        key=request.key,
+        mode=request.mode,
+        online=request.online,
+        workspace=request.workspace or config.from_login.get("comet.workspace"),
+        name=chosen.name,
+        tags=chosen.tags,
+        api_key=request.api_key or config.from_login.get("comet.api_key"),
+        capture=switches_of(chosen),
+        # As with the SDK offline, the server is the one to know a key, and no two starts share one.
+        remote=True,
+        joins=False,
+    )
+    if not chosen.has_default_offline_directory():
+        warn_once(
+            f"the run is in the store {run.store}, where `waypost upload` finds it, "
+            f"and not in {chosen.offline_directory}"
+        )
+    for variable, value in os.environ.items():
+        if variable.startswith("COMET_LOG_OTHER_"):
+            run.log_other(variable.removeprefix("COMET_LOG_OTHER_").lower(), value)
+    return run
+
+
+def _refusal(method: str, *cure: str) -> Callable[..., NoReturn]:
+    def refuse(*_arguments: Any, **_options: Any) -> NoReturn:
+        raise NotSupportedByWaypost(method, *cure)
+
+    return refuse
+
+
+class CometExperiment(ValueMethods, MediaMethods):
+    """What is logged after `end` still joins it."""
+
+    def __init__(self, request: Request) -> None:
+        global _running
+        if _running is not None:
+            _running.end()
+        self.disabled = bool(request.chosen.disabled)
+        super().__init__(None if self.disabled else _start_run(request))
+        self._request = request
+        self.id = self._run.key if self._run else request.key or uuid.uuid4().hex
+        self.project_name = request.project or config.setting("comet.project_name")
+        self.workspace = request.workspace or config.setting("comet.workspace")
+        self.offline_directory = request.chosen.offline_directory
+        self.alive = not self.disabled
+        self.ended = False
+        self.tags = set(tags_of(request.chosen.tags or ()))
+        self._has_graph = False
+        if request.chosen.name:
+            self.others["Name"] = request.chosen.name
+        _running = self
+
+    def get_key(self) -> str:
+        return self.id
+
+    @property
+    def name(self) -> Any:
+        return self.get_name()
+
+    @property
+    def api_key(self) -> str:
+        return config.get_api_key(self._request.api_key)
+
+    @property
+    def url(self) -> None:
+        """Only the uploader learns it, and prints it."""
+
+    @never_raising
+    def _note_position(self) -> None:
+        """The SDK logs these as parameters at each change, of which Comet keeps the last."""
+        known = {"curr_step": self.curr_step, "curr_epoch": self.curr_epoch}
+        position = {name: value for name, value in known.items() if value is not None}
+        if self._run is not None and self._run._is_open and position:
+            self._run._log_params(json_of(position), "", self.curr_step, "auto-logged")
+
+    def flush(self, timeout: float | None = None) -> bool:
+        return self._run is None or self._run.flush()
+
+    def end(self) -> None:
+        self.alive, self.ended = False, True
+        self._note_position()
+        if self._run is not None:
+            self._run.end()
+
+    clean = end
+
+    def add_tag(self, tag: Any) -> None:
+        self.add_tags([tag])
+
+    def add_tags(self, tags: Iterable[Any]) -> None:
+        added = tags_of(tags)
+        self.tags.update(added)
+        if self._run is not None:
+            self._run.add_tags(added)
+
+    def get_tags(self) -> list[str]:
+        stored = self._stored()
+        return sorted(self.tags.union(stored.tags if stored else ()))
+
+    @never_raising
+    def log_html(self, html: str, clear: bool = False) -> None:
+        if self._run is not None:
+            self._run._log_html(utf8(str(html)), bool(clear))
+
+    def log_html_url(self, url: str, text: str | None = None, label: str | None = None) -> None:
+        lead = f"<b>{html.escape(str(label))}</b>: " if label else ""
+        shown = html.escape(str(url if text is None else text))
+        self.log_html(
+            f'<div>{lead}<a href="{html.escape(str(url))}" target="_blank">{shown}</a></div>'
+        )
+
+    @never_raising
+    def _set_detail(self, topic: str, value: Any) -> None:
+        if self._run is not None:
+            self._run._set_detail(topic, json_of(value, topic))
+
+    def log_dependency(self, name: str, version: Any) -> None:
+        self._set_detail("dependencies", {name: str(version)})
+
+    def log_system_info(self, key: str, value: Any) -> None:
+        self._set_detail("system_info", {key: value})
+
+    def set_filename(self, fname: Any) -> None:
+        self._set_detail("script", fname)
+
+    def set_model_graph(self, graph: Any, overwrite: bool = False) -> None:
+        if graph is not None and (overwrite or not self._has_graph):
+            self._has_graph = True
+            self._set_detail("graph", graph.to_json() if hasattr(graph, "to_json") else str(graph))
+
+    def __internal_api__set_model_graph__(
+        self, graph: Any, overwrite: bool = False, framework: str | None = None
+    ) -> None:
+        if self._request.chosen.log_graph is not False:
+            self.set_model_graph(graph, overwrite)
+
+    def __internal_api__announce__(self) -> None:
+        """Comet's own statistics of use, which go nowhere."""
+
+    def __internal_api__report__(self, *_arguments: Any, **_options: Any) -> None:
+        """Likewise."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the API key, since a pickle may end up in a checkpoint."""
+        return {**vars(self), "_request": Request(**{**vars(self._request), "api_key": None})}
+
+    log_artifact = _refusal("log_artifact", "keep the files with log_asset or log_model")
+    get_artifact = _refusal("get_artifact", "download it beforehand, and read it from disk")
+    get_hf_dataset = _refusal("get_hf_dataset", "download it beforehand, and read it from disk")
+    register_model = _refusal("register_model", "log_model it, and register it after the upload")
+    log_embedding = _refusal("log_embedding", "keep the vectors with log_table")
+    log_points_3d = _refusal("log_points_3d", "keep the points with log_asset_data")
+    create_confusion_matrix = _refusal("create_confusion_matrix", "use log_confusion_matrix")
+    create_embedding_image = _refusal("create_embedding_image")
+    create_symlink = _refusal("create_symlink")
+    send_notification = _refusal("send_notification")
+    register_callback = _refusal("register_callback")
+    unregister_callback = _refusal("unregister_callback")
+    get_callback = _refusal("get_callback", "call log_metrics from a callback of your own")
+    get_keras_callback = _refusal(
+        "get_keras_callback", "call log_metrics from a callback of your own"
+    )

@@ -1,0 +1,112 @@
+"""The files that Comet's panels read: histograms, confusion matrices, tables and sound."""
+
+from __future__ import annotations
+
+import bisect
+import collections
+import csv
+import io
+import math
+import wave
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from waypost._images import array_of
+
+
+def listed(values: Any) -> list[Any]:
+    return list(values.tolist() if hasattr(values, "tolist") else values)
+
+
+def _flat_numbers(values: Any) -> Iterable[float]:
+    if hasattr(values, "shape"):
+        yield from array_of(values).ravel().tolist()
+    elif isinstance(values, Iterable):
+        for inner in values:
+            yield from _flat_numbers(inner)
+    else:
+        yield float(values)
+
+
+def histogram_of(
+    values: Any, start: float = 1e-12, stop: float = 1e20, step: float = 1.1, offset: float = 0
+) -> dict[str, Any]:
+    """Its bins grow by `step` on both sides of `offset`. Only those with a count are listed."""
+    if step <= 1 or not 0 < start < stop:
+        raise ValueError("a histogram needs a step over 1, and 0 < start < stop")
+    distances = [start]
+    while offset + distances[-1] * step <= stop:
+        distances.append(distances[-1] * step)
+    edges = [-math.inf, *(offset - one for one in reversed(distances)), offset]
+    edges += [offset + one for one in distances]
+    counts = collections.Counter(
+        bisect.bisect_right(edges, value) - 1
+        for value in _flat_numbers(values)
+        if not math.isnan(value)
+    )
+    bins = {"offset": offset, "start": start, "stop": stop, "step": step}
+    return {"version": 2, "index_values": sorted(counts.items()), "values": None, **bins}
+
+
+def _classes_of(answers: Any, winner: Callable[[Any], Any] | None) -> list[int]:
+    """Each answer is a class's number, or a score for each class."""
+    if winner is not None:
+        return [int(one) for one in listed(winner(array_of(answers)))]
+    rows = [one.tolist() if hasattr(one, "tolist") else one for one in listed(answers)]
+    return [row.index(max(row)) if isinstance(row, list | tuple) else int(row) for row in rows]
+
+
+def confusion_cells(
+    y_true: Any, y_predicted: Any, size_min: int, winner: Callable[[Any], Any] | None
+) -> list[list[list[int]]]:
+    """For each actual and predicted class, the numbers of its examples."""
+    pairs = list(zip(_classes_of(y_true, winner), _classes_of(y_predicted, winner), strict=True))
+    size = max(size_min, 1 + max(max(pair) for pair in pairs))
+    if size > 2048 or min(min(pair) for pair in pairs) < 0:
+        raise ValueError("classes are numbered from 0 to 2,047")
+    cells: list[list[list[int]]] = [[[] for _ in range(size)] for _ in range(size)]
+    for example, (actual, predicted) in enumerate(pairs):
+        cells[actual][predicted].append(example)
+    return cells
+
+
+def most_confused(matrix: list[list[Any]], count: int) -> list[int]:
+    errors = [
+        sum(row) + sum(r[one] for r in matrix) - 2 * row[one] for one, row in enumerate(matrix)
+    ]
+    return sorted(sorted(range(len(matrix)), key=lambda one: -errors[one])[:count])
+
+
+def table_of(extension: str, rows: Any, headers: Any, options: dict[str, Any]) -> str:
+    if hasattr(rows, "to_csv"):
+        writers = {"json": "to_json", "csv": "to_csv", "md": "to_markdown", "html": "to_html"}
+        if extension not in writers:
+            raise ValueError("a data frame's file name ends in .json, .csv, .md or .html")
+        return str(getattr(rows, writers[extension])(**options))
+    if extension not in ("csv", "tsv"):
+        raise ValueError("a table's file name ends in .csv or .tsv")
+    lines = [
+        listed(row) if isinstance(row, Iterable) and not isinstance(row, str) else [row]
+        for row in listed(rows)
+    ]
+    if headers is True:
+        headers = [f"column{number + 1}" for number in range(len(lines[0]))]
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter="," if extension == "csv" else "\t")
+    writer.writerows([headers, *lines] if headers else lines)
+    return text.getvalue()
+
+
+def wav_of(samples: Any, sample_rate: int | None, normalizes: bool) -> bytes:
+    """16-bit, of one column for each channel."""
+    if sample_rate is None:
+        raise ValueError("samples need a sample_rate")
+    numbers = array_of(samples)
+    if normalizes or numbers.dtype.kind == "f":
+        numbers = numbers.astype(float)
+        numbers = (numbers / ((abs(numbers).max() or 1) if normalizes else 1)).clip(-1, 1) * 32767
+    file = io.BytesIO()
+    with wave.open(file, "wb") as sound:
+        sound.setparams((numbers.size // len(numbers), 2, sample_rate, 0, "NONE", ""))
+        sound.writeframes(numbers.astype("<i2").tobytes())
+    return file.getvalue()

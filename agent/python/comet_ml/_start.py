@@ -1,0 +1,129 @@
+"""`start`, and the other functions that work on the running experiment."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from typing import Any
+
+import waypost
+from comet_ml import config
+from comet_ml._classes import (
+    ExistingExperiment,
+    ExistingOfflineExperiment,
+    Experiment,
+    OfflineExperiment,
+)
+from comet_ml._experiment import CometExperiment, Request, get_running_experiment
+from comet_ml._experiment_config import ExperimentConfig
+from comet_ml.exceptions import InvalidExperimentMode, InvalidExperimentModeUnsupported
+from waypost._errors import warn_once
+
+_CLASSES: dict[tuple[bool, bool], type[CometExperiment]] = {
+    # By whether it is online, and whether its mode is `get`.
+    (True, False): Experiment,
+    (True, True): ExistingExperiment,
+    (False, False): OfflineExperiment,
+    (False, True): ExistingOfflineExperiment,
+}
+
+
+def _is_disabled_only_by_lightning(caller: Any) -> bool:
+    """Its logger adds `disabled=True` to `online=False`, where its user wants a record."""
+    logger = caller.f_locals.get("self")
+    return (
+        "lightning" in caller.f_globals.get("__name__", "")
+        and getattr(logger, "_online", None) is False
+        and not getattr(logger, "_kwargs", {}).get("disabled")
+        and not config.flag("comet.auto_log.disable")
+    )
+
+
+def _fits(request: Request, running: CometExperiment, has_config: bool) -> bool:
+    theirs = running._request
+    pairs = [
+        (request.api_key, running.api_key),
+        (request.workspace, running.workspace),
+        (request.project, running.project_name),
+        (request.key, running.id),
+        (request.online, isinstance(running, Experiment)),
+        (request.chosen.disabled if has_config else None, running.disabled),
+        (request.chosen.distributed_node_identifier, theirs.chosen.distributed_node_identifier),
+    ]
+    return request.mode != "create" and all(given in (None, known) for given, known in pairs)
+
+
+def start(
+    api_key: str | None = None,
+    workspace: str | None = None,
+    project: str | None = None,
+    project_name: str | None = None,
+    experiment_key: str | None = None,
+    mode: str | None = None,
+    online: bool | None = None,
+    source: str | None = None,
+    experiment_config: ExperimentConfig | None = None,
+) -> CometExperiment:
+    """Returns the running experiment if all that is given fits it, and else ends that first."""
+    chosen = experiment_config or ExperimentConfig()
+    if chosen.disabled and _is_disabled_only_by_lightning(sys._getframe(1)):
+        warn_once("Lightning disables an experiment that has online=False; it is recorded anyway")
+        chosen = dataclasses.replace(chosen, disabled=False)
+    mode = mode or config.setting("comet.start.mode") or "get_or_create"
+    if mode not in ("get", "create", "get_or_create"):
+        raise InvalidExperimentModeUnsupported(
+            f"the mode is {mode!r}; use get, create or get_or_create"
+        )
+    request = Request(
+        api_key, workspace, project_name or project, experiment_key, mode, online, chosen
+    )
+
+    experiment = get_running_experiment()
+    if (
+        experiment is not None
+        and not experiment.ended
+        and _fits(request, experiment, experiment_config is not None)
+    ):
+        if chosen.name:
+            experiment.set_name(chosen.name)
+        experiment.add_tags(chosen.tags or ())
+    else:
+        is_online = (
+            config.flag("comet.start.online") is not False if online is None else bool(online)
+        )
+        experiment = object.__new__(_CLASSES[is_online, mode == "get"])
+        try:
+            CometExperiment.__init__(experiment, request)
+        except waypost.ExistsError as error:
+            raise InvalidExperimentMode(str(error)) from None
+        except waypost.InvalidError as error:
+            if str(error).startswith("mode get needs a key"):
+                raise InvalidExperimentMode(str(error)) from None
+            raise ValueError(str(error)) from None
+    if source is not None:
+        experiment.log_other("Created from", source)
+    return experiment
+
+
+def flush() -> None:
+    if (experiment := get_running_experiment()) is not None:
+        experiment.flush()
+
+
+def end() -> None:
+    if (experiment := get_running_experiment()) is not None:
+        experiment.end()
+
+
+def login(
+    api_key: str | None = None,
+    directory: str | None = None,
+    *,
+    project_name: str | None = None,
+    workspace: str | None = None,
+    **_options: Any,
+) -> None:
+    """Asks nothing and saves nothing, since logging needs no key. What it is given holds for the
+    experiments that this process starts."""
+    given = {"api_key": api_key, "project_name": project_name, "workspace": workspace}
+    config.from_login.update({f"comet.{name}": value for name, value in given.items() if value})

@@ -1,0 +1,1 @@
+"""Of the helpers that the SDK has for frameworks, the one that saves a PyTorch model."""

@@ -1,0 +1,48 @@
+"""Offline-first experiment tracking.
+
+run = waypost.start(project="lm", key=waypost.key("my-run"))
+run.log({"loss": loss}, step=step)
+steps, values = waypost.open("my-run").series("loss")
+"""
+
+import sys
+
+try:
+    from waypost._native import VERSION as _VERSION
+except ImportError as error:
+    raise ImportError(
+        f"this Waypost was not built for Python {sys.version.split()[0]}; install its wheel, or "
+        "`pip install` its source with this Python, and use the command that comes with it"
+    ) from error
+
+from waypost._errors import (
+    DamagedError,
+    DiskError,
+    Error,
+    ExistsError,
+    InvalidError,
+    NewerFormatError,
+    NotFoundError,
+)
+from waypost._reading import Checkpoint, Experiment, experiments, frame, open
+from waypost._run import Run
+from waypost._starting import key, start
+
+__version__ = _VERSION
+__all__ = [
+    "Checkpoint",
+    "DamagedError",
+    "DiskError",
+    "Error",
+    "ExistsError",
+    "Experiment",
+    "InvalidError",
+    "NewerFormatError",
+    "NotFoundError",
+    "Run",
+    "experiments",
+    "frame",
+    "key",
+    "open",
+    "start",
+]

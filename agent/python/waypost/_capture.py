@@ -1,0 +1,85 @@
+"""What only Python can capture: its streams, its main script and its packages."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from typing import Any
+
+from waypost import _native
+from waypost._errors import never_raising, utf8
+
+_listeners: list[_native.Run] = []
+
+
+def _copy_writes(stream: Any, is_error: bool) -> None:
+    """Replaces the method and not the stream, so that logging handlers made earlier are heard."""
+    original = stream.write
+    if getattr(original, "copies_to_waypost", False):
+        return
+
+    def write(text: str) -> Any:
+        written = original(text)
+        for run in _listeners:
+            if isinstance(text, str):
+                run._log_console(utf8(text), is_error)
+        return written
+
+    write.copies_to_waypost = True  # type: ignore[attr-defined]
+    stream.write = write
+
+
+@never_raising
+def capture_output(run: _native.Run) -> None:
+    _listeners.append(run)
+    for stream, is_error in ((sys.stdout, False), (sys.stderr, True)):
+        if stream is not None:
+            _copy_writes(stream, is_error)
+
+
+def stop_capturing_output(run: _native.Run) -> None:
+    # A new list, since another thread may be going through the old one.
+    global _listeners
+    _listeners = [other for other in _listeners if other is not run]
+
+
+@never_raising
+def capture_code(run: _native.Run) -> None:
+    script = getattr(sys.modules.get("__main__"), "__file__", None)
+    if script and os.path.isfile(script):
+        name = utf8(os.path.basename(script))
+        run._set_detail("script", json.dumps(utf8(os.path.abspath(script))))
+        run._log_file(script, json.dumps({"name": name, "type": "source_code"}))
+
+
+@never_raising
+def capture_packages(run: _native.Run) -> None:
+    """By the names of their metadata folders, since opening each is slow on a shared filesystem."""
+    versions: dict[str, str] = {}
+    layer = os.path.join(os.path.dirname(os.path.abspath(__file__)), "dropin")
+    for folder in sys.path:
+        try:
+            entries = os.listdir(folder) if folder != layer else []
+        except OSError:
+            continue
+        for entry in entries:
+            stem, ending = os.path.splitext(entry)
+            if ending in (".dist-info", ".egg-info") and "-" in stem:
+                name, version = stem.split("-")[:2]
+                versions.setdefault(utf8(name).lower().replace("_", "-"), utf8(version))
+    packages = [f"{name}=={version}" for name, version in sorted(versions.items())]
+    run._set_detail("packages", json.dumps(packages))
+
+
+def capture_python(run: _native.Run) -> None:
+    captured = run._captured()
+    if captured["host"]:
+        python = {"python_version": sys.version.split()[0], "python_version_verbose": sys.version}
+        run._set_detail("host", json.dumps({**python, "executable": utf8(sys.executable or "")}))
+    if captured["code"]:
+        capture_code(run)
+    if captured["packages"]:
+        capture_packages(run)
+    if captured["output"]:
+        capture_output(run)

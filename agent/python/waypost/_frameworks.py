@@ -1,0 +1,70 @@
+"""What the loggers for torchtune, Transformers and Lightning have in common."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from waypost import _native
+from waypost._errors import NotFoundError, reason_of, warn_once
+from waypost._reading import Experiment
+from waypost._run import Run
+from waypost._starting import start
+
+# What Comet's loggers call them, so that a config changes only its class.
+_COMET_NAMES = {"experiment_key": "key", "experiment_name": "name", "project_name": "project"}
+
+
+def is_lightning_evaluation_step() -> bool:
+    """Lightning counts the batches that it validates and tests from 0 again after a resume."""
+    frame: FrameType | None = sys._getframe(1)
+    for _ in range(8):
+        if frame is None or frame.f_code.co_name == "update_eval_step_metrics":
+            return frame is not None
+        frame = frame.f_back
+    return False
+
+
+def start_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of `waypost.start` among those of a logger. Spare ones are named, once."""
+    known = inspect.signature(start).parameters
+    options = {_COMET_NAMES.get(name, name): v for name, v in given.items() if v is not None}
+    if spare := sorted(options.keys() - known):
+        warn_once(f"the logger has no use for {', '.join(spare)}")
+    return {"remote": True, **{name: v for name, v in options.items() if name in known}}
+
+
+def last_checkpoint(options: Mapping[str, Any]) -> Path | None:
+    key = options.get("key") or os.fsdecode(_native.setting("comet", "experiment_key"))
+    try:
+        found = Experiment(key, options.get("store")).last_checkpoint() if key else None
+    except NotFoundError:
+        return None
+    return found.path if found else None
+
+
+def rewind(run: Run, step: int) -> None:
+    try:
+        run.rewind(step)
+    except Exception as error:
+        warn_once(f"earlier points past step {step} are not set aside: {reason_of(error)}")
+
+
+def keep_checkpoint(run: Run, step: int, sources: Iterable[tuple[Path, str]]) -> None:
+    """Copies each file or folder to its name in a checkpoint. The framework has its own copy, so a
+    failure is no reason to stop training."""
+    try:
+        with run.checkpoint(step) as folder:
+            for source, name in sources:
+                if source.is_dir():
+                    shutil.copytree(source, folder / name, dirs_exist_ok=True)
+                else:
+                    shutil.copyfile(source, folder / name)
+    except Exception as error:
+        warn_once(f"the checkpoint at step {step} is not in the store: {reason_of(error)}")

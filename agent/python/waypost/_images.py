@@ -1,0 +1,71 @@
+"""From pictures of every kind to the bytes of an image file."""
+
+from __future__ import annotations
+
+import io
+import os
+import struct
+import zlib
+from typing import Any
+
+# By the number of channels: grey, grey with alpha, RGB, RGBA.
+_PNG_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
+_SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8": "jpg", b"GIF8": "gif", b"RIFF": "webp", b"BM": "bmp"}
+
+
+def array_of(values: Any) -> Any:
+    """A NumPy array, also of a tensor that is on a GPU, needs gradients or is bfloat16."""
+    import numpy as np
+
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        values = values.double() if values.is_floating_point() else values
+    return np.asarray(values)
+
+
+def _png_chunk(kind: bytes, body: bytes) -> bytes:
+    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+
+
+def png_of(image: Any, value_range: tuple[float, float] | None = None) -> bytes:
+    """Of height x width, with 1 to 4 channels last or first. Bytes are taken as they are, numbers
+    from 0 to 1 as fractions, and any others are stretched from their least to their greatest."""
+    import numpy as np
+
+    pixels = array_of(image)
+    if pixels.ndim == 2:
+        pixels = pixels[:, :, None]
+    if pixels.ndim == 3 and pixels.shape[2] not in _PNG_COLOUR_TYPES:
+        pixels = np.moveaxis(pixels, 0, 2)
+    if pixels.ndim != 3 or pixels.shape[2] not in _PNG_COLOUR_TYPES or pixels.size == 0:
+        shape = array_of(image).shape
+        raise ValueError(f"an image is height x width, with 1 to 4 channels, and not {shape}")
+    if pixels.dtype != np.uint8 or value_range:
+        pixels = np.nan_to_num(pixels.astype(float), posinf=0, neginf=0)
+        low, high = value_range or (pixels.min(), pixels.max())
+        if not value_range and low >= 0 and high <= 1:
+            low, high = 0, 1
+        pixels = np.rint(255 * np.clip((pixels - low) / ((high - low) or 1), 0, 1)).astype(np.uint8)
+    height, width, channels = pixels.shape
+    header = struct.pack(">IIBBBBB", width, height, 8, _PNG_COLOUR_TYPES[channels], 0, 0, 0)
+    rows = zlib.compress(b"".join(b"\0" + row.tobytes() for row in pixels))
+    chunks = [_png_chunk(b"IHDR", header), _png_chunk(b"IDAT", rows), _png_chunk(b"IEND", b"")]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(chunks)
+
+
+def image_file_of(image: Any, kind: str = "png") -> tuple[bytes, str]:
+    """The bytes and their extension. `kind` is for a PIL image or a Matplotlib figure."""
+    if isinstance(image, str | os.PathLike):
+        with open(os.path.expanduser(image), "rb") as file:
+            return file.read(), os.path.splitext(image)[1][1:] or kind
+    if hasattr(image, "read"):
+        image = image.read()
+    if isinstance(image, bytes | bytearray):
+        known = [name for start, name in _SIGNATURES.items() if image.startswith(start)]
+        return bytes(image), known[0] if known else kind
+    save = getattr(image, "savefig", None) or getattr(image, "save", None)
+    if save is None:
+        return png_of(image), "png"
+    saved = io.BytesIO()
+    save(saved, format="jpeg" if kind == "jpg" else kind)
+    return saved.getvalue(), kind

@@ -1,0 +1,194 @@
+"""The class `Run`."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Literal, SupportsFloat, SupportsIndex
+
+from waypost import _exit, _native
+from waypost._capture import stop_capturing_output
+from waypost._configs import batches_of, json_of, parameters_of
+from waypost._errors import never_raising, utf8
+from waypost._numbers import epoch_of, number_of, sort_metrics, step_of, whole_number_of
+from waypost._reading import Checkpoint
+
+
+def label_of(**fields: Any) -> str:
+    """What is said of a file, as the native calls take it."""
+    for name in ("step", "epoch"):
+        fields[name] = step_of(fields.get(name))
+    return json_of({name: value for name, value in fields.items() if value is not None})
+
+
+def tags_of(tags: str | Iterable[Any]) -> list[str]:
+    return [utf8(str(tag)) for tag in ([tags] if isinstance(tags, str) else tags)]
+
+
+class Run(_native.Run):
+    """One process's time with an experiment; `waypost.start` makes it. Any thread may call it, and
+    so may a child process that inherited it or got it by pickle.
+
+    Calls that log never raise and never wait for the network. On a local disk, what they log
+    survives SIGKILL once they return. What is logged after `end` still joins the experiment.
+    """
+
+    rank: int
+    is_resumed: bool
+    """Whether the store had the experiment before this launch."""
+    _online: bool | None
+
+    @never_raising
+    def _log_converted(
+        self, metrics: Any, step: Any, epoch: Any, context: Any, steps_restart: Any
+    ) -> None:
+        """`log` calls this unless it was given only Python's own numbers."""
+        numbers, texts = sort_metrics(metrics)
+        place = utf8(str(context or ""))
+        self._log_numbers(
+            numbers, texts, step_of(step), epoch_of(epoch), place, bool(steps_restart)
+        )
+
+    @never_raising
+    def log_params(self, config: Any) -> None:
+        """Takes a dict, dataclass, argparse namespace or OmegaConf. Nested names get dots."""
+        for batch in batches_of(parameters_of(config)):
+            self._log_params(batch, "", None, "")
+
+    @never_raising
+    def log_other(self, name: str, value: Any) -> None:
+        """A fact about the run that is neither a metric nor a parameter."""
+        self._log_other(utf8(str(name)), json_of(value, str(name)))
+
+    @never_raising
+    def set_name(self, name: str) -> None:
+        self._set_name(utf8(str(name)))
+
+    @never_raising
+    def add_tags(self, tags: str | Iterable[str]) -> None:
+        for tag in tags_of(tags):
+            self._add_tag(tag)
+
+    @never_raising
+    def log_file(
+        self,
+        file: str | os.PathLike[str],
+        name: str | None = None,
+        step: SupportsIndex | None = None,
+        *,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Copies it into the store before it returns. `name` defaults to the file's own."""
+        label = label_of(name=name or os.path.basename(file), step=step, metadata=metadata)
+        self._log_file(os.path.expanduser(file), label)
+
+    @never_raising
+    def log_image(
+        self,
+        image: Any,
+        name: str | None = None,
+        step: SupportsIndex | None = None,
+        *,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Takes a file, its bytes, a PIL image, a Matplotlib figure, an array or a tensor."""
+        from waypost._images import image_file_of
+
+        data, extension = image_file_of(image)
+        name = name or (os.path.basename(image) if isinstance(image, str | Path) else "image")
+        label = label_of(name=name, step=step, type="image", extension=extension, metadata=metadata)
+        self._log_data(data, label)
+
+    @never_raising
+    def log_text(
+        self,
+        text: str,
+        name: str = "text",
+        step: SupportsIndex | None = None,
+        *,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> None:
+        """A sample, such as what the model wrote at this step."""
+        label = label_of(name=name, step=step, type="text-sample", metadata=metadata)
+        self._log_data(utf8(str(text)).encode(), label)
+
+    @contextlib.contextmanager
+    def checkpoint(
+        self,
+        step: SupportsIndex,
+        *,
+        score: SupportsFloat | None = None,
+        higher_is_better: bool = False,
+        shards: int = 1,
+    ) -> Iterator[Path]:
+        """Gives an empty folder for the state after `step`. It counts only if the block completes.
+
+        The one with the best `score` is kept for good. With `shards`, that many ranks each save
+        a folder for this step.
+        """
+        best = None if score is None else number_of(score)
+        pending = self._begin_checkpoint(
+            whole_number_of(step), best, bool(higher_is_better), shards
+        )
+        try:
+            yield pending.path
+        except BaseException:
+            pending.close(False)
+            raise
+        pending.close(True)
+
+    def resume(self) -> Checkpoint | None:
+        """Rewinds to the newest intact checkpoint, or to the start if there is none."""
+        found = self._resume()
+        return Checkpoint(*found) if found else None
+
+    def rewind(self, step: SupportsIndex) -> None:
+        """Sets aside what earlier launches logged after `step`, once this one gets past it."""
+        self._rewind(whole_number_of(step))
+
+    def flush(self) -> bool:
+        """Returns whether all that was logged would now survive a power cut."""
+        return self._flush()
+
+    def end(
+        self, state: Literal["finished", "failed", "preempted"] = "finished", error: str = ""
+    ) -> bool:
+        """Flushes, and gives the uploader its time. A run left open ends with the program."""
+        is_stored = self._end(state, utf8(error))
+        stop_capturing_output(self)
+        return is_stored
+
+    def __enter__(self) -> Run:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if error is None or (isinstance(error, SystemExit) and not error.code):
+            self.end()
+        else:
+            self.end("failed", _exit.traceback_of(error))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the API key, since a pickle may end up in a checkpoint."""
+        state = {"rank": self.rank, "is_resumed": self.is_resumed, "_online": self._online}
+        return _copy_of_run, (self.key, self._attempt, self.store, state)
+
+    def __repr__(self) -> str:
+        return f"<waypost.Run {self.key} in {self.store}>"
+
+
+def _copy_of_run(key: str, attempt: str, store: Path, state: dict[str, Any]) -> _native.Run:
+    if (key, attempt) not in _exit.runs:
+        options = {"key": key, "on_behalf_of": attempt, "online": state["_online"]}
+        run = Run(json.dumps(options), store)
+        vars(run).update(state)
+        _exit.watch(run)
+    return _exit.runs[key, attempt]

@@ -1,0 +1,112 @@
+"""`start`, and keys for it."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+from waypost import _exit, _native
+from waypost._capture import capture_python
+from waypost._errors import InvalidError, utf8
+from waypost._run import Run, tags_of
+
+Mode = Literal["get_or_create", "create", "get"]
+
+
+def key(text: object) -> str:
+    """The same text always gives the same key: its SHA-1, as with `waypost key`."""
+    import hashlib
+
+    return hashlib.sha1(os.fsencode(str(text)), usedforsecurity=False).hexdigest()
+
+
+def _switches_of(
+    capture: bool | Mapping[str, bool | None] | None, log_code: bool | None
+) -> dict[str, bool]:
+    if isinstance(capture, Mapping):
+        given = dict(capture)
+    else:
+        given = dict.fromkeys(_native.CAPTURE_SWITCHES, capture)
+    for name in given.keys() - _native.CAPTURE_SWITCHES:
+        raise InvalidError(f"capture has no {name!r}; use {', '.join(_native.CAPTURE_SWITCHES)}")
+    if log_code is not None:
+        given["code"] = log_code
+    return {name: bool(choice) for name, choice in given.items() if choice is not None}
+
+
+def _flag_of(name: str, value: object) -> bool | None:
+    if isinstance(value, str):
+        raise InvalidError(f"{name} is the text {value!r:.40}; give True or False")
+    return None if value is None else bool(value)
+
+
+def start(
+    project: str | None = None,
+    *,
+    key: str | None = None,
+    mode: Mode | None = None,
+    online: bool | None = None,
+    store: str | os.PathLike[str] | None = None,
+    workspace: str | None = None,
+    name: str | None = None,
+    tags: Iterable[str] | None = None,
+    role: Literal["training", "evaluator"] = "training",
+    remote: bool | None = None,
+    api_key: str | None = None,
+    log_code: bool | None = None,
+    capture: bool | Mapping[str, bool | None] | None = None,
+    distributed: bool = False,
+    joins: bool = True,
+    checkpoints_kept: int = 2,
+    quiet: bool = False,
+) -> Run:
+    """Creates or resumes an experiment. What is None comes from the settings, or has its default.
+
+    Args:
+        key: 32 to 50 letters and digits, as `waypost.key(text)` makes. Else a random one.
+        mode: What to do about a key that the store has, or lacks.
+        online: Whether to upload beside the run, if there is an API key.
+        store: Else `WAYPOST_STORE`, else `COMET_OFFLINE_DIRECTORY`, else `./.waypost`.
+        role: An evaluator neither rewinds nor is rewound, and its end does not end the training.
+        remote: Lets `get` accept a key that lives only on Comet.
+        log_code: Whether to keep the main script, and with it the git patch.
+        capture: False for nothing, or switches such as `{"output": False}`.
+        distributed: Lets the ranks of a launch share an experiment without a key or `MASTER_ADDR`.
+        joins: Without it, a start with no key is always a new experiment.
+        checkpoints_kept: How many of the newest stay, besides the best. 0 keeps all.
+        quiet: Leaves out the lines that say where the run is and how to upload it.
+
+    Raises:
+        InvalidError, ExistsError, NotFoundError, DiskError, NewerFormatError.
+    """
+    if not isinstance(checkpoints_kept, int) or checkpoints_kept < 0:
+        raise InvalidError(f"checkpoints_kept is {checkpoints_kept!r}; give a count, or 0 for all")
+    texts = {
+        "project": project,
+        "key": key,
+        "mode": mode,
+        "workspace": workspace,
+        "name": name,
+        "role": role,
+        "api_key": api_key,
+    }
+    online = _flag_of("online", online)
+    options = {
+        **{field: utf8(str(text)) for field, text in texts.items() if text not in (None, "")},
+        "tags": tags_of(tags or ()),
+        "online": online,
+        "remote": _flag_of("remote", remote),
+        "capture": _switches_of(capture, _flag_of("log_code", log_code)),
+        "distributed": bool(distributed),
+        "joins": bool(joins),
+        "checkpoints_kept": checkpoints_kept,
+        "quiet": bool(quiet),
+    }
+    run = Run(json.dumps(options), store or "")
+    run.rank, run.is_resumed = run._place()
+    run._online = online
+    _exit.watch(run)
+    capture_python(run)
+    return run

@@ -1,0 +1,124 @@
+"""A logger for Lightning:
+
+logger = WaypostLogger(project="lm", key=key, keep_checkpoints=True)
+Trainer(logger=logger).fit(model, ckpt_path=logger.last_checkpoint())
+"""
+
+from __future__ import annotations
+
+import importlib.util
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from waypost import _frameworks
+from waypost._run import Run
+from waypost._starting import start
+
+# Lightning has two names, whose classes do not mix, so this follows the program's choice.
+if (
+    TYPE_CHECKING
+    or "lightning" in sys.modules
+    or ("pytorch_lightning" not in sys.modules and importlib.util.find_spec("lightning"))
+):
+    from lightning.pytorch.loggers import Logger
+    from lightning.pytorch.utilities import rank_zero_only
+else:
+    from pytorch_lightning.loggers import Logger
+    from pytorch_lightning.utilities import rank_zero_only
+
+_CHECKPOINT_NAME = "model.ckpt"
+
+
+class WaypostLogger(Logger):
+    """Logs on rank 0. After a resume, it sets aside what was logged past its first step of `fit`.
+    The run ends with the program, so that a later `test` joins it.
+
+    Args:
+        keep_checkpoints: Copies what `ModelCheckpoint` saves into the store.
+        save_dir: Where Lightning keeps its own checkpoints. Else the trainer's root folder.
+        options: Those of `waypost.start`.
+    """
+
+    def __init__(
+        self, keep_checkpoints: bool = False, save_dir: str | None = None, **options: Any
+    ) -> None:
+        super().__init__()
+        self._keeps_checkpoints = keep_checkpoints
+        self._save_dir = save_dir
+        self._options = _frameworks.start_options(options)
+        self._run: Run | None = None
+        self._trainer: Any = None
+        self._has_rewound = False
+        self._kept_step: int | None = None
+
+    @property
+    def experiment(self) -> Run | None:
+        """The run, on rank 0."""
+        if self._run is None and rank_zero_only.rank == 0:
+            self._run = start(**self._options)
+        return self._run
+
+    @property
+    def name(self) -> str:
+        return str(self._options.get("project", "waypost"))
+
+    @property
+    def version(self) -> str | None:
+        run = self.experiment
+        return run.key if run else self._options.get("key")
+
+    @property
+    def save_dir(self) -> str | None:
+        return self._save_dir
+
+    def last_checkpoint(self) -> Path | None:
+        """The store's newest intact one, for `ckpt_path`. Any rank may ask."""
+        folder = _frameworks.last_checkpoint(self._options)
+        return folder / _CHECKPOINT_NAME if folder else None
+
+    def log_graph(self, model: Any, input_array: Any = None) -> None:
+        """The one call in which a logger meets its trainer."""
+        self._trainer = getattr(model, "_trainer", None)
+
+    def log_hyperparams(self, params: Any, *_arguments: Any, **_options: Any) -> None:
+        if run := self.experiment:
+            run.log_params(params)
+
+    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
+        if not (run := self.experiment):
+            return
+        # Steps that are not the trainer's own say nothing about how far training has come.
+        restarts = _frameworks.is_lightning_evaluation_step()
+        if self._trainer is not None and step is not None:
+            restarts |= step != self._trainer.fit_loop.epoch_loop._batches_that_stepped
+            if not restarts and not self._has_rewound and self._trainer.state.fn == "fit":
+                self._has_rewound = True
+                _frameworks.rewind(run, step)
+        numbers = {name: value for name, value in metrics.items() if name != "epoch"}
+        run.log(numbers, step, epoch=metrics.get("epoch"), steps_restart=restarts)
+
+    def after_save_checkpoint(self, checkpoint_callback: Any) -> None:
+        if not self._keeps_checkpoints or self._trainer is None or not (run := self.experiment):
+            return
+        # It is called again for `last.ckpt`, which is the same state.
+        if (step := self._trainer.global_step) != self._kept_step:
+            self._kept_step = step
+            saved = Path(checkpoint_callback._last_checkpoint_saved)
+            _frameworks.keep_checkpoint(run, step, [(saved, _CHECKPOINT_NAME)])
+
+    def finalize(self, status: str) -> None:
+        if self._run is not None:
+            self._run.flush()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned rank starts its own run on the same key, since it is the one that trains."""
+        run = self.experiment
+        place = {"key": run.key, "store": run.store, "mode": "get_or_create"} if run else {}
+        return {
+            **vars(self),
+            "_run": None,
+            "_trainer": None,
+            "_options": {**self._options, **place},
+        }

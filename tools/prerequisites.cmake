@@ -1,0 +1,35 @@
+# Names all that is missing at once, by Debian's packages, before any `find_package` names one.
+block()
+  set(needed
+    libboost-dev boost/asio/io_context.hpp
+    libcli11-dev CLI/CLI.hpp
+    libcurl4-openssl-dev curl/curl.h
+    libfmt-dev fmt/format.h
+    libsqlite3-dev sqlite3.h
+    libssl-dev openssl/evp.h
+    libxxhash-dev xxhash.h
+    libzip-dev zip.h
+    libzstd-dev zstd.h
+    nlohmann-json3-dev nlohmann/json.hpp
+    zlib1g-dev zlib.h)
+  set(missing)
+  while(needed)
+    list(POP_FRONT needed package header)
+    unset(folder)
+    find_path(folder ${header} NO_CACHE)
+    if(NOT folder)
+      string(APPEND missing " ${package}")
+    endif()
+  endwhile()
+  if(WAYPOST_PYTHON)
+    find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
+    if(NOT Python_Development.Module_FOUND)
+      string(APPEND missing " python3-dev")
+    endif()
+  endif()
+  if(missing)
+    message(FATAL_ERROR "Waypost cannot be built without some libraries. On Debian and Ubuntu:\n"
+      "  apt install${missing}\n"
+      "Without root, `tools/dev package` makes a wheel that needs none of them.")
+  endif()
+endblock()

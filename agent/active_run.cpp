@@ -16,7 +16,7 @@ using store::Json;
 /// One rank speaks for the launch, and one on each node watches that node.
 Capture share_of_capture(const Request& request, const Admission& admission) {
   Capture share = request.capture;
-  if (admission.start.is_fork) return Capture::nothing();
+  if (!request.on_behalf_of.empty()) return Capture::nothing();
   if (admission.is_output_wrapped) share.output = false;
   if (admission.is_leader) return share;
   if (request.launch.local_rank != 0) return Capture::nothing();
@@ -43,7 +43,7 @@ ActiveRun::ActiveRun(const Options& options, const store::Settings& settings,
                      const std::string& wrapper_id)
     : request_(options, settings, wrapper_id),
       messages_(options),
-      redactor_({request_.own_api_key, settings.get("comet", "api_key")}),
+      redactor_({request_.api_key, settings.get("comet", "api_key")}),
       admission_(admit(request_)),
       capture_(share_of_capture(request_, admission_)) {
   const store::Filesystem filesystem = store::filesystem_of(folder());

@@ -31,6 +31,7 @@ class ActiveRun {
   [[nodiscard]] const Admission& admission() const { return admission_; }
   [[nodiscard]] const Capture& capture() const { return capture_; }
   [[nodiscard]] const Messages& messages() const { return messages_; }
+  Redactor& redactor() { return redactor_; }
   [[nodiscard]] store::Path folder() const { return request_.store.folder_of(admission_.key); }
   [[nodiscard]] bool is_forked_child() const { return fork_count != fork_count_at_start_; }
 
@@ -72,7 +73,7 @@ class ActiveRun {
 
   const Request request_;
   const Messages messages_;
-  const Redactor redactor_;
+  Redactor redactor_;
   Admission admission_;
   const Capture capture_;
   std::unique_ptr<store::Writer> writer_;

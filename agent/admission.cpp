@@ -27,7 +27,7 @@ void require_on_comet(const Request& request) {
   bool is_absent = false;
   if (request.uploads()) {
     const auto result =
-        UploaderProcess({"--look-up", request.key}, request.own_api_key).finish(lookup_timeout);
+        UploaderProcess({"--look-up", request.key}, request.api_key).finish(lookup_timeout);
     if (std::ranges::count(result.lines, "found") > 0) return;
     is_absent = std::ranges::count(result.lines, "absent") > 0;
     reason =
@@ -78,7 +78,7 @@ bool is_own_creation(const Admission& admission, const store::Experiment& experi
       std::ranges::count(namesakes(admission), admission.rank, &store::Attempt::rank) == 0;
   const bool is_requeue = !mine.slurm_job.empty() && mine.slurm_job == origin.creator.slurm_job &&
                           mine.slurm_restart > origin.creator.slurm_restart;
-  const bool is_wrappers = origin.creator.is_wrapper && origin.creator.wrapper == mine.wrapper;
+  const bool is_wrappers = origin.creator.is_wrapper && !mine.is_wrapper && !mine.wrapper.empty();
   return is_same_launch || is_requeue || is_wrappers ||
          store::is_ancestor(origin.creator.process) ||
          std::ranges::any_of(experiment.attempts(), [](const store::Attempt& attempt) {
@@ -90,7 +90,6 @@ bool is_own_creation(const Admission& admission, const store::Experiment& experi
 void choose_key(const Request& request, Admission& admission) {
   admission.key = request.key;
   admission.rank = request.launch.rank;
-  if (!request.own_wrapper.empty() && !request.launch.is_distributed) admission.rank = 0;
   if (!request.key.empty()) return;
   const bool may_join =
       request.joins && request.mode != Mode::create && request.role == Role::training;
@@ -103,18 +102,27 @@ void choose_key(const Request& request, Admission& admission) {
 /// Returns whether it takes the wrapper's key for want of one.
 bool answer_invitation(const Request& request, Admission& admission) {
   const Invitation& invitation = *request.invitation;
-  if (request.role == Role::training && !invitation.is_first_launch(admission.key)) return false;
+  const bool is_training = request.role == Role::training;
+  invitation.ask_to_mask(request.api_key);
+  if (is_training &&
+      !invitation.is_first_launch(admission.key, request.key.empty(), request.launch))
+    return false;
   const bool takes_key =
-      request.key.empty() && !(request.mode == Mode::create && invitation.is_requeued);
-  const Home home = invitation.settle(
-      {.store = request.store.root(),
-       .key = takes_key ? invitation.key : admission.key,
-       .online = request.online,
-       .has_name = !request.name.empty(),
-       // The wrapper cannot mask an API key that it does not know.
-       .wants_output = request.own_api_key.empty() &&
-                       (*request.capture.output || request.role != Role::training)});
+      request.key.empty() && (request.mode != Mode::create || !invitation.is_requeued);
+  const Home proposed{.store = request.store.root(),
+                      .key = takes_key ? invitation.key : admission.key,
+                      .online = request.online,
+                      .has_name = !request.name.empty(),
+                      .wants_output = *request.capture.output || !is_training};
+  if (!is_training && proposed.key != invitation.key) {
+    invitation.leave_card(proposed);
+    return false;
+  }
+  const Home home = invitation.settle(proposed);
   if (takes_key) admission.key = home.key;
+  if (takes_key &&
+      (invitation.is_key_an_argument || (invitation.is_requeued && request.launch.is_distributed)))
+    admission.rank = request.launch.rank;
   if (home.key != admission.key) return false;
   admission.start.wrapper = invitation.id();
   admission.is_output_wrapped = home.wants_output;
@@ -135,7 +143,7 @@ Admission admit_helper(const Request& request) {
       .rank = principal->rank,
       .start = principal->start,
       .is_resumed = true};
-  admission.start.is_fork = true;
+  admission.start.is_fork = !request.amends_end;
   admission.start.host = store::host_name();
   admission.start.process = store::this_process();
   return admission;

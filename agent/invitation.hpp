@@ -2,7 +2,11 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
+#include <waypost/error.hpp>
+
+#include "agent/launch.hpp"
 #include "store/files.hpp"
 
 // How `waypost run` and the programs inside it agree on one experiment. They meet in a folder under
@@ -29,8 +33,10 @@ struct Invitation {
   /// The wrappers of one launch's ranks may each do this.
   void publish() const;
   /// Whether a training run is of the first launch. `own_key` is the one that it would have with no
-  /// wrapper, and so the same for all of its ranks.
-  [[nodiscard]] bool is_first_launch(const std::string& own_key) const;
+  /// wrapper. With a key from the wrapper, the first start of each rank is, also after torchrun has
+  /// restarted them.
+  [[nodiscard]] bool is_first_launch(const std::string& own_key, bool is_keyless,
+                                     const LaunchInfo& launch) const;
   [[nodiscard]] bool has_later_launches() const;
   /// Returns the first home that anyone proposed.
   [[nodiscard]] Home settle(const Home& proposed) const;
@@ -39,6 +45,17 @@ struct Invitation {
   void confirm() const;
   [[nodiscard]] bool is_confirmed() const;
 
+  /// An evaluator with another key adopts nothing, but the wrapper joins it if nobody else comes.
+  void leave_card(const Home& visited) const;
+  [[nodiscard]] std::optional<Home> visited() const;
+
+  /// Has the wrapper mask this key too, also in what it has recorded already, and waits up to five
+  /// seconds for that, so that no upload comes first.
+  void ask_to_mask(const std::string& api_key) const;
+  /// As `Redactor::print_of` makes them.
+  [[nodiscard]] std::vector<std::string> prints_to_mask() const;
+  void acknowledge_print(const std::string& print) const;
+
   store::Path folder;
   /// The wrapper's experiment.
   std::string key;
@@ -46,9 +63,15 @@ struct Invitation {
   bool is_key_an_argument = false;
   /// Nobody named it: it is what the job was running before its requeue.
   bool is_requeued = false;
+  /// Of the API key that the wrapper masks.
+  std::string api_key_print{};
 };
 
 /// Empty outside `waypost run`, and where its folder cannot be seen.
 std::optional<Invitation> find_invitation();
+
+/// The key of the experiment that a start without one would now resume, or empty. A rank other than
+/// 0, which may never start a run, gets that of rank 0's first.
+WAYPOST_API std::string key_on_offer();
 
 }  // namespace waypost::agent

@@ -24,7 +24,7 @@ void Online::start_uploader() {
   try {
     uploader_ = std::make_unique<UploaderProcess>(
         std::vector<std::string>{"--beside-run", "--store", request_->store.root(), key_},
-        request_->own_api_key);
+        request_->api_key);
   } catch (const Error& error) {
     messages_.warn(concat(error.what(), "; the run is stored, but not uploaded as it goes"));
   }
@@ -37,7 +37,7 @@ void Online::finish(bool is_stored_whole) {
     start_uploader();
   }
   if (!uploader_) {
-    const bool lacks_key = request_->online && !request_->has_api_key;
+    const bool lacks_key = request_->online && request_->api_key.empty();
     if (is_leader_ && is_stored_whole) {
       messages_.note(concat("saved", lacks_key ? ", and there is no API key" : " offline",
                             "; to upload later: ", command_for_later()));

@@ -52,14 +52,16 @@ Request::Request(const Options& options, const store::Settings& settings, std::s
       role(options.role),
       online(options.online ? *options.online
                             : settings.flag("comet_start", "online").value_or(true)),
-      own_api_key(options.api_key == store::placeholder_api_key ? ""
-                                                                : store::trim(options.api_key)),
-      has_api_key(!own_api_key.empty() || !settings.get("comet", "api_key").empty()),
+      api_key(either(options.api_key == store::placeholder_api_key
+                         ? ""
+                         : std::string(store::trim(options.api_key)),
+                     settings.get("comet", "api_key"))),
       remote(options.remote
                  ? *options.remote
                  : store::parse_flag("WAYPOST_REMOTE", variable("WAYPOST_REMOTE")).value_or(false)),
       joins(options.joins),
       on_behalf_of(options.on_behalf_of),
+      amends_end(options.amends_end),
       capture(resolve_capture(options.capture, settings,
                               role == Role::training || !own_wrapper.empty())),
       checkpoints_kept(options.checkpoints_kept),

@@ -18,7 +18,7 @@ struct Request {
   /// Throws `invalid`. `wrapper_id` is for the attempt of `waypost run` itself.
   Request(const Options& options, const store::Settings& settings, std::string wrapper_id = {});
 
-  [[nodiscard]] bool uploads() const { return online && has_api_key; }
+  [[nodiscard]] bool uploads() const { return online && !api_key.empty(); }
 
   std::string own_wrapper;
   /// From the `waypost run` that this process is inside.
@@ -32,12 +32,12 @@ struct Request {
   Mode mode;
   Role role;
   bool online;
-  /// The one that was given in code, which no other process knows.
-  std::string own_api_key;
-  bool has_api_key;
+  /// The one that was given in code, else that of the settings.
+  std::string api_key;
   bool remote;
   bool joins;
   std::string on_behalf_of;
+  bool amends_end;
   Capture capture;
   std::size_t checkpoints_kept;
   std::chrono::milliseconds disk_timeout;

@@ -46,10 +46,8 @@ UploaderProcess::UploaderProcess(const std::vector<std::string>& arguments,
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     store::throw_system_error("start", words[0]);
   }
-  const int error =
-      spawn(words,
-            environment_with(api_key.empty() ? Variables() : Variables{{"COMET_API_KEY", api_key}}),
-            {ends[1], ends[1], ends[1]}, pid_);
+  const int error = spawn(words, environment_with({{"COMET_API_KEY", api_key}}),
+                          {ends[1], ends[1], ends[1]}, pid_);
   close(ends[1]);
   if (error != 0) {
     close(ends[0]);

@@ -13,7 +13,7 @@ namespace waypost::agent {
 /// end of that for the end of the run, so it also finishes up after a SIGKILL.
 class UploaderProcess {
  public:
-  /// Throws `io` if the program cannot be started. With no `api_key`, it finds its own.
+  /// Throws `io` if the program cannot be started.
   UploaderProcess(const std::vector<std::string>& arguments, const std::string& api_key);
   ~UploaderProcess();
   UploaderProcess(const UploaderProcess&) = delete;

@@ -1,10 +1,11 @@
 #include "agent/wrapper.hpp"
 
 #include <algorithm>
-#include <mutex>
+#include <set>
 
 #include "agent/active_run.hpp"
 #include "agent/joining.hpp"
+#include "agent/output_queue.hpp"
 #include "store/maintenance.hpp"
 #include "store/naming.hpp"
 #include "store/text.hpp"
@@ -33,10 +34,12 @@ Invitation prepare_invitation(Options& options) {
     id = store::content_hash(store::concat(options.key, " ", request.launch.slurm_restart));
   }
   options.store = request.store.root();
-  return {.folder = request.store.root() / store::joins_folder / id,
-          .key = options.key,
-          .is_key_an_argument = is_key_an_argument,
-          .is_requeued = is_requeued};
+  Invitation invitation{.folder = request.store.root() / store::joins_folder / id,
+                        .key = options.key,
+                        .is_key_an_argument = is_key_an_argument,
+                        .is_requeued = is_requeued};
+  invitation.api_key_print = Redactor::print_of(request.api_key);
+  return invitation;
 }
 
 Options as_wrapper(Options options) {
@@ -63,13 +66,15 @@ class Wrapper::Impl {
                                                  {"WAYPOST_STORE", options_.store}};
     if (!options_.project.empty()) variables["COMET_PROJECT_NAME"] = options_.project;
     if (!options_.workspace.empty()) variables["COMET_WORKSPACE"] = options_.workspace;
+    // Or Python would hold back its last lines, and a kill would lose them.
+    if (records_output_ && store::variable("PYTHONUNBUFFERED").empty())
+      variables["PYTHONUNBUFFERED"] = "1";
     if (options_.online == false) variables["COMET_START_ONLINE"] = "false";
     return variables;
   }
 
   template <typename Work>
   void guarded(Work work) noexcept {
-    const std::scoped_lock lock(mutex_);
     try {
       work(*this);
     } catch (const std::exception& error) {
@@ -77,10 +82,16 @@ class Wrapper::Impl {
     }
   }
 
-  void log_console(std::string_view text, Stream stream) {
-    // A run that has just started may be about to print what only it can mask.
+  /// The output was read before this looks at the meeting, so no key in it is missed.
+  void record(const OutputQueue::Batch& batch) {
+    mask_new_keys();
     follow();
-    if (records_output_) run_->log_console(text, stream);
+    if (!records_output_) return;
+    for (const auto& [stream, text] : batch.pieces) run_->log_console(text, stream);
+    if (batch.dropped_bytes == 0) return;
+    run_->messages().warn(
+        store::concat(store::format_bytes(batch.dropped_bytes),
+                      " of output were not recorded while the store did not answer"));
   }
 
   void follow() {
@@ -90,45 +101,103 @@ class Wrapper::Impl {
     observer_.reset();
     records_output_ = records_output_ && home_->wants_output;
     is_adopted_ = invitation_.is_confirmed();
-    if (!is_adopted_) return;
-    std::error_code absent;
-    if (home_->key != invitation_.key ||
-        !std::filesystem::equivalent(home_->store, options_.store, absent))
-      move();
+    if (is_adopted_) move_home();
   }
 
   void end(State state, const std::string& error, bool was_killed) {
+    mask_new_keys();
     follow();
-    records_output_ = false;
-    if (observer_) observer_->finish();
+    const bool is_shared = !home_ && has_siblings_run();
+    if (observer_ && !is_shared) observer_->finish();
+    observer_.reset();
+    if (!home_ && !invitation_.is_key_an_argument) join_visited();
     // How a sweep's script ends says nothing about its first run.
     const bool is_heard = !invitation_.has_later_launches();
     run_->end(is_heard ? state : State::finished, is_heard ? error : "");
     Request request = run_->request();
-    request.online = request.online && (!home_ || home_->online);
-    const Admission self{.key = run_->admission().key, .is_leader = run_->admission().rank == 0};
+    request.online = request.online && !is_shared && (!home_ || home_->online);
+    const Admission self{.key = run_->admission().key,
+                         .is_leader = run_->admission().is_leader && !is_shared};
     Online(request, self, Messages({.quiet = is_adopted_ && !was_killed})).finish(true);
     // The other ranks' wrappers may still need it, and `gc` clears it in time.
     if (!request.launch.is_distributed) store::try_remove_tree(invitation_.folder);
   }
 
  private:
-  void move() {
-    Options there = options_;
-    there.store = home_->store;
-    there.key = home_->key;
-    there.mode = Mode::get_or_create;
-    if (home_->has_name) there.name.clear();
-    const std::shared_ptr<ActiveRun> left =
-        std::exchange(run_, ActiveRun::start(there, invitation_.id()));
-    left->end(State::finished, "");
-    const store::Experiment experiment(left->folder());
+  /// Under a launcher with a wrapper on each node, another's program may be the only one to log.
+  /// Its choices about capture and upload are unknown here.
+  [[nodiscard]] bool has_siblings_run() const {
+    const store::Experiment experiment(run_->folder());
+    const store::Attempt* const self = experiment.history().find_attempt(run_->admission().attempt);
+    return self != nullptr &&
+           std::ranges::any_of(experiment.attempts(), [&](const store::Attempt& other) {
+             return other.role == Role::training &&
+                    (other.number > self->number || other.last_seen_ms > self->start_ms);
+           });
+  }
+
+  void join_visited() {
+    const std::optional<Home> visited = invitation_.visited();
+    if (!visited || !store::is_present(visited->store / visited->key)) return;
+    home_ = visited;
+    is_adopted_ = true;
+    move_home();
+  }
+
+  static std::vector<std::pair<Stream, std::string>> output_of(const ActiveRun& run) {
+    const store::Experiment experiment(run.folder());
+    std::vector<std::pair<Stream, std::string>> pieces;
     for (const store::HistoryEvent& event : experiment.history().events) {
-      const bool is_own = experiment.attempts()[event.attempt].id == left->admission().attempt;
-      if (!is_own || event.kind != "output" || !records_output_) continue;
-      run_->log_output(experiment.data_of(event),
-                       event.body.at("stderr") == true ? Stream::err : Stream::out);
+      if (event.kind != "output" ||
+          experiment.attempts()[event.attempt].id != run.admission().attempt)
+        continue;
+      pieces.emplace_back(event.body.at("stderr") == true ? Stream::err : Stream::out,
+                          experiment.data_of(event));
     }
+    return pieces;
+  }
+
+  /// Goes on in a new attempt where `options_` say, with the output so far. Returns the old one.
+  std::shared_ptr<ActiveRun> start_again() {
+    observer_.reset();
+    options_.mode = Mode::get_or_create;
+    std::shared_ptr<ActiveRun> left =
+        std::exchange(run_, ActiveRun::start(options_, invitation_.id()));
+    left->end(State::finished, "");
+    for (const std::string& print : prints_) run_->redactor().add_print(print);
+    if (!records_output_) return left;
+    for (const auto& [stream, text] : output_of(*left)) run_->log_output(text, stream);
+    return left;
+  }
+
+  /// A script often prints its arguments before it passes the key among them to `start`.
+  void mask_new_keys() {
+    for (const std::string& print : invitation_.prints_to_mask()) {
+      if (!prints_.insert(print).second) continue;
+      run_->redactor().add_print(print);
+      run_->flush();
+      if (std::ranges::any_of(output_of(*run_), [this](const auto& piece) {
+            return run_->redactor().masked(piece.second) != piece.second;
+          })) {
+        const std::shared_ptr<ActiveRun> left = start_again();
+        for (const std::string& name : store::list_folder(left->folder())) {
+          if (store::owner_of(name) == left->admission().attempt)
+            store::remove_tree(left->folder() / name);
+        }
+      }
+      invitation_.acknowledge_print(print);
+    }
+  }
+
+  void move_home() {
+    std::error_code absent;
+    if (home_->key == invitation_.key &&
+        std::filesystem::equivalent(home_->store, options_.store, absent))
+      return;
+    options_.store = home_->store;
+    options_.key = home_->key;
+    if (home_->has_name) options_.name.clear();
+    const store::Experiment experiment(start_again()->folder());
     if (std::ranges::all_of(experiment.attempts(), [&](const store::Attempt& attempt) {
           return attempt.start.is_wrapper && attempt.start.wrapper == invitation_.id() &&
                  attempt.is_over;
@@ -139,31 +208,30 @@ class Wrapper::Impl {
 
   Options options_;
   const Invitation invitation_;
-  std::mutex mutex_;
   std::shared_ptr<ActiveRun> run_;
   /// Until a run inside takes over.
   std::unique_ptr<Observer> observer_;
   std::optional<Home> home_;
+  std::set<std::string> prints_;
   bool is_adopted_ = false;
   bool records_output_;
 };
 
 Wrapper::Wrapper(Options options, const std::vector<std::string>& command)
-    : impl_(std::make_unique<Impl>(std::move(options), command)) {}
+    : impl_(std::make_unique<Impl>(std::move(options), command)),
+      variables_(impl_->variables()),
+      queue_(std::make_unique<OutputQueue>([this](const OutputQueue::Batch& batch) {
+        impl_->guarded([&](Impl& impl) { impl.record(batch); });
+      })) {}
 
 Wrapper::~Wrapper() = default;
 
-std::map<std::string, std::string> Wrapper::variables() const { return impl_->variables(); }
-
 void Wrapper::log_console(std::string_view text, Stream stream) noexcept {
-  impl_->guarded([&](Impl& impl) { impl.log_console(text, stream); });
-}
-
-void Wrapper::follow() noexcept {
-  impl_->guarded([](Impl& impl) { impl.follow(); });
+  queue_->push(text, stream);
 }
 
 void Wrapper::end(State state, const std::string& error, bool was_killed) noexcept {
+  queue_.reset();
   impl_->guarded([&](Impl& impl) { impl.end(state, error, was_killed); });
 }
 

@@ -9,13 +9,15 @@
 
 namespace waypost::agent {
 
+class OutputQueue;
+
 /// The attempt of `waypost run`: an evaluator that records a command's output and how it ended.
 ///
 /// It makes an experiment before the command starts, so that one which never logs is tracked too.
 /// If the command's first run names another key, the attempt moves there with its output, and the
 /// empty experiment goes. It uploads only at the end, and only if that run does.
 ///
-/// Any thread may call it. Only the constructor throws.
+/// Only the constructor throws.
 class WAYPOST_API Wrapper {
  public:
   Wrapper(Options options, const std::vector<std::string>& command);
@@ -24,16 +26,18 @@ class WAYPOST_API Wrapper {
   Wrapper& operator=(const Wrapper&) = delete;
 
   /// What the command needs in its environment.
-  [[nodiscard]] std::map<std::string, std::string> variables() const;
+  [[nodiscard]] const std::map<std::string, std::string>& variables() const { return variables_; }
+  /// From any thread. It only queues, so that a stalled store stalls neither the command nor its
+  /// signals.
   void log_console(std::string_view text, Stream stream) noexcept;
-  /// Looks whether a run has started inside. Call it a few times a second.
-  void follow() noexcept;
   /// `was_killed` says that a run inside may not have had the time to say how to upload.
   void end(State state, const std::string& error, bool was_killed) noexcept;
 
  private:
   class Impl;
   std::unique_ptr<Impl> impl_;
+  std::map<std::string, std::string> variables_;
+  std::unique_ptr<OutputQueue> queue_;
 };
 
 }  // namespace waypost::agent

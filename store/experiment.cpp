@@ -35,10 +35,8 @@ std::set<std::string> missing_attempts(const History& history,
 
 /// `waypost run` makes the experiment before its program can say where that belongs.
 void credit_adopter(Origin& origin, const std::vector<Attempt>& attempts) {
-  const auto adopter = std::ranges::find_if(attempts, [&](const Attempt& attempt) {
-    return !attempt.start.is_wrapper && attempt.start.wrapper == origin.creator.wrapper &&
-           attempt.role == Role::training;
-  });
+  const auto adopter = std::ranges::find_if(
+      attempts, [&](const Attempt& attempt) { return attempt.role == Role::training; });
   if (adopter == attempts.end()) return;
   const AttemptStart wrapper = std::exchange(origin.creator, adopter->start);
   origin.creator_rank = adopter->rank;

@@ -86,11 +86,14 @@ int severity(State state) {
 /// A program's wrapper sees what the program may not live to record: how it ended.
 void hear_wrappers(Verdict& verdict, const Attempt& last, const std::vector<Attempt>& attempts) {
   for (const Attempt& other : attempts) {
-    if (other.start.is_wrapper && other.start.wrapper == last.start.wrapper && other.has_end &&
-        other.state != State::finished && severity(verdict.state) <= severity(State::dead)) {
-      verdict.state = other.state;
-      verdict.error = other.error;
-    }
+    if (!other.start.is_wrapper || other.start.wrapper != last.start.wrapper || !other.has_end)
+      continue;
+    const bool is_unexplained = severity(verdict.state) <= severity(State::dead);
+    // Programs answer a scheduler's signal with any status, and with exceptions.
+    const bool is_excused = verdict.state == State::failed && other.state == State::preempted;
+    if (other.state == State::finished || !(is_unexplained || is_excused)) continue;
+    verdict.state = other.state;
+    if (is_unexplained) verdict.error = other.error;
   }
 }
 

@@ -1,5 +1,6 @@
 #include <waypost/error.hpp>
 
+#include "agent/invitation.hpp"
 #include "agent/python/bindings.hpp"
 #include "store/settings.hpp"
 #include "store/text.hpp"
@@ -50,6 +51,7 @@ NB_MODULE(_native, module) {
   nanobind::register_exception_translator(python::translate);
   module.attr("VERSION") = WAYPOST_VERSION;
   module.attr("PLACEHOLDER_API_KEY") = store::placeholder_api_key;
+  module.def("key_on_offer", agent::key_on_offer);
   module.def("warn", python::warn);
   module.def("setting", [](std::string_view section, std::string_view key) {
     const std::string value = store::Settings().get(section, key);

@@ -38,6 +38,7 @@ Options options_of(const Json& given, const Path& store) {
                   .distributed = given.value("distributed", false),
                   .joins = given.value("joins", true),
                   .on_behalf_of = given.value("on_behalf_of", ""),
+                  .amends_end = given.value("amends_end", false),
                   .quiet = given.value("quiet", false)};
   options.checkpoints_kept = given.value("checkpoints_kept", options.checkpoints_kept);
   if (given.contains("mode")) options.mode = store::parse_mode(given.value("mode", ""));
@@ -76,7 +77,7 @@ class Handle {
   /// Dropping the last reference is no end: the exit status has yet to say how the run went.
   ~Handle() {
     if (run_) [[maybe_unused]]
-      const auto* const until_exit = new std::shared_ptr<Run>(std::move(run_));
+      const auto* const until_exit = new (std::nothrow) std::shared_ptr<Run>(std::move(run_));
   }
   Handle(const Handle&) = delete;
   Handle& operator=(const Handle&) = delete;
@@ -99,13 +100,12 @@ class Handle {
   }
 
   bool end(std::string_view state, std::string_view error) {
-    const State parsed = store::parse_state(state);
-    if (parsed == State::running || parsed == State::dead) {
+    if (state != "finished" && state != "failed" && state != "preempted") {
       throw Error(ErrorKind::invalid, "a run ends as finished, failed or preempted");
     }
     const std::shared_ptr<Run> run = std::exchange(run_, nullptr);
     const WithoutGil unlocked;
-    return !run || run->end(parsed, error).ok();
+    return !run || run->end(store::parse_state(state), error).ok();
   }
 
  private:

@@ -41,6 +41,10 @@ def try_wheel(place, python, name):
         [*ELSEWHERE, python, "-m", "pip", "install", "--no-index", "--find-links=stick", "waypost"]
     )
     waypost = python.with_name("waypost")
+    interrupt = "import os, time, waypost; waypost.start(online=False, store='aside'); "
+    place.run(
+        [*ELSEWHERE, python, "-c", interrupt + "os.kill(os.getpid(), 2); time.sleep(9)"], status=-2
+    )
     key = place.run([*ELSEWHERE, waypost, "key", name]).stdout.strip()
     # The first is uploaded by the run itself, and the second afterwards.
     place.run(

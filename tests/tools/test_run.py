@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from rigs.place import KEY, OTHER_KEY, WAYPOST, wait_until
+from rigs.place import KEY, OTHER_KEY, WAYPOST, files_in, wait_until
 
 COUNT_SIGNALS = """
     import os, signal, sys
@@ -235,3 +235,118 @@ def test_nothing_is_uploaded_before_the_program_has_had_its_say(place, comet):
     shown = place.only()
     assert (comet.experiments, shown["details"]) == ({}, {})
     assert "private" not in place.output(shown["key"])
+
+
+@pytest.mark.parametrize("answer", ["sys.exit(0)", "sys.exit(143)", "1 / 0"])
+def test_however_a_program_answers_sigterm_it_was_preempted(place, answer):
+    script = f"""
+        import signal, sys, waypost
+        waypost.start()
+        signal.signal(signal.SIGTERM, lambda *_: {answer})
+        print(flush=True)
+        while True:
+            signal.pause()
+        """
+    wrapper = wrap(place, script)
+    wrapper.stdout.readline()
+    os.killpg(wrapper.pid, signal.SIGTERM)
+    wrapper.wait()
+    assert place.only()["state"] == "preempted"
+
+
+def test_an_evaluator_of_another_experiment_does_not_draw_the_training_there(place):
+    place.script("import waypost\nwaypost.start().log({'loss': 1}, 1)")
+    evaluate = f"{WAYPOST} log --key {OTHER_KEY} score=1"
+    place.waypost("run", "--", "sh", "-c", f"echo alone; {evaluate}")
+    assert (place.only()["key"], "alone" in place.output(OTHER_KEY)) == (OTHER_KEY, True)
+    place.waypost("run", "--key", KEY, "--", "sh", "-c", f"{evaluate}; {sys.executable} train.py")
+    assert [point["name"] for point in place.points()] == ["loss"]
+
+
+def test_the_wrappers_key_holds_for_all_ranks_and_through_an_elastic_restart(place):
+    place.script("import comet_ml, sys\ncomet_ml.start().log_metric('loss', 1, int(sys.argv[1]))")
+    starts = [(0, 1), (0, 0), (1, 0), (1, 1), (1, 0)]
+    script = "; ".join(
+        f"TORCHELASTIC_RESTART_COUNT={restart} RANK={rank} {sys.executable} train.py {step}"
+        for step, (restart, rank) in enumerate(starts)
+    )
+    place.waypost("run", "--key", KEY, "--", "sh", "-c", script, variables={"MASTER_ADDR": "node1"})
+    logged = sorted((point["step"], point["rank"]) for point in place.points())
+    assert (logged, len(place.keys())) == ([(0, 1), (1, 0), (2, 0), (3, 1)], 2)
+
+
+def test_a_first_try_that_never_logged_does_not_decide_the_project(place):
+    place.wrapped("import absent", "--key", KEY, status=1)
+    place.wrapped("import waypost\nwaypost.start('lm', key=KEY, mode='create')", "--key", KEY)
+    assert (place.only()["project"], place.only()["state"]) == ("lm", "finished")
+
+
+def test_another_nodes_wrapper_respects_the_programs_choices(place, comet):
+    other = place.spawn(
+        [WAYPOST, "run", "--key", KEY, "--", "cat"], {"SLURM_PROCID": 1}, stdin=subprocess.PIPE
+    )
+    wait_until(lambda: list(place.store.glob("joins/*/run.json")))
+    place.wrapped("import waypost\nwaypost.start('lm', online=False, capture=False)", "--key", KEY)
+    other.communicate()
+    assert (place.only()["project"], place.only()["details"], comet.requests) == ("lm", {}, [])
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "os.environ['COMET_API_KEY'] = secret; waypost.start(online=False)",
+        "waypost.start().end(); waypost.start(api_key=secret, online=False)",
+    ],
+)
+def test_an_api_key_that_the_wrapper_does_not_know_is_masked_from_the_first_line(place, start):
+    script = f"""
+        import os, time, waypost
+        secret = "top" + "secret"
+        print("before", secret)
+        time.sleep(0.3)
+        {start}
+        os.system(f"echo after {{secret}}")
+        """
+    place.wrapped(script, "--key", KEY)
+    lines = [line for line in place.output().splitlines() if "waypost:" not in line]
+    assert lines == ["before *********", "after *********"]
+    assert not any(b"topsecret" in data for data in files_in(place.store).values())
+    assert (place.show()["state"], place.show()["problems"]) == ("finished", [])
+
+
+def test_a_line_that_python_printed_survives_a_kill(place):
+    place.wrapped("import os\nprint('last')\nos.kill(os.getpid(), 9)", "--key", KEY, status=-9)
+    assert place.output() == "last\n"
+
+
+def test_a_logger_finds_the_checkpoint_of_the_wrappers_key_but_a_later_trial_does_not(place):
+    script = """
+        import waypost
+        from waypost._frameworks import last_checkpoint
+        print(bool(last_checkpoint({}, None)))
+        with waypost.start().checkpoint(1) as folder:
+            (folder / "weights").touch()
+        print(bool(last_checkpoint({}, None)))
+        """
+    printed = [place.wrapped(script, "--key", KEY).stdout.split() for _ in range(2)]
+    assert printed == [["False", "False"], ["True", "False"]]
+
+
+def test_a_store_that_does_not_answer_stalls_neither_output_nor_signals(place):
+    # Reading the meeting's document blocks, as on a dead server.
+    script = """
+        import os, sys, time
+        home = os.environ["WAYPOST_RUN"] + "/home"
+        os.mkdir(home + ".new")
+        os.mkfifo(home + ".new/run.json")
+        os.rename(home + ".new", home)
+        for _ in range(3):
+            print("x" * 1_000_000, flush=True)
+            time.sleep(0.2)
+        print(os.getpid(), flush=True)
+        sys.stdin.read()
+        """
+    wrapper = wrap(place, script)
+    program = int([wrapper.stdout.readline() for _ in range(4)][-1])
+    wrapper.terminate()
+    wait_until(lambda: is_gone(program))

@@ -129,19 +129,20 @@ bool Child::has_reached_child(const siginfo_t& signal) {
   return (std::exchange(witnessed_, witnessed_ & ~bit) & bit) != 0 && is_in_group;
 }
 
-int Child::wait(const std::function<void(int)>& on_wake) {
+int Child::wait(const std::function<void(int)>& on_signal) {
   int status = 0;
-  while (waitpid(pid_, &status, WNOHANG) == 0) {
-    const timespec pause{.tv_sec = 0, .tv_nsec = 100'000'000};
+  for (bool has_exited = false;;) {
+    has_exited = has_exited || waitpid(pid_, &status, WNOHANG) != 0;
+    // One that ended the child along with its job may still be waiting here.
+    const timespec no_time{};
     siginfo_t about{};
-    const int signal = std::max(0, sigtimedwait(&watched_, &about, &pause));
-    // Before it is passed on, since the child will ask for the new size at once.
-    if (signal == SIGWINCH) on_wake(signal);
-    if (signal == SIGWINCH || (signal != 0 && signal != SIGCHLD && !has_reached_child(about)))
-      kill(pid_, signal);
-    if (signal != SIGWINCH) on_wake(signal);
+    const int signal = sigtimedwait(&watched_, &about, has_exited ? &no_time : nullptr);
+    if (signal < 0 && has_exited) return status;
+    if (signal < 0 || signal == SIGCHLD) continue;
+    on_signal(signal);
+    // The child will ask for the window's size at once, so it is told again after `on_signal`.
+    if (!has_exited && (signal == SIGWINCH || !has_reached_child(about))) kill(pid_, signal);
   }
-  return status;
 }
 
 void Child::die_of(int signal) {

@@ -24,9 +24,8 @@ class Child {
 
   /// Returns 0, or the error number of a failed `exec`. Only the main thread may call it.
   int start(std::vector<std::string> words, int out, int err);
-  /// Returns the status of `waitpid`. `on_wake` is called ten times a second with 0, and with each
-  /// signal that comes.
-  int wait(const std::function<void(int)>& on_wake);
+  /// Returns the status of `waitpid`. `on_signal` is told of each signal that comes.
+  int wait(const std::function<void(int)>& on_signal);
   /// Ends this process as the signal would have.
   [[noreturn]] static void die_of(int signal);
 

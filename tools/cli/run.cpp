@@ -138,15 +138,17 @@ int run_command(const std::string& store_path, const RunArguments& arguments) {
   }
   for (Relay& relay : relays) relay.start();
   bool was_asked_to_leave = false;
+  bool was_terminated = false;
   const int status = child.wait([&](int signal) {
     was_asked_to_leave = was_asked_to_leave || is_preemption(signal);
     if (signal == SIGWINCH) std::ranges::for_each(relays, &Relay::copy_window_size);
-    wrapper.follow();
+    was_terminated = was_terminated || signal == SIGTERM;
   });
   relays.clear();
 
   if (WIFEXITED(status) && WEXITSTATUS(status) == 0) {
-    wrapper.end(State::finished, "", false);
+    // Lightning, for one, answers SIGTERM with status 0.
+    wrapper.end(was_terminated ? State::preempted : State::finished, "", false);
   } else if (WIFEXITED(status)) {
     wrapper.end(was_asked_to_leave ? State::preempted : State::failed,
                 store::concat("exited with status ", WEXITSTATUS(status)),

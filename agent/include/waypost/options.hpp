@@ -78,6 +78,8 @@ struct Options {
   /// The `attempt()` of a run with this key, in any process, ended or not. The new run logs for it
   /// as a forked child would: in its launch and rank, with no say in the experiment's state.
   std::string on_behalf_of{};
+  /// Gives it that say, to report a failure that came to light after the other's end.
+  bool amends_end = false;
   /// How many of the newest checkpoints are kept, besides the best. 0 keeps all.
   std::size_t checkpoints_kept = 2;
   /// How long `flush`, `end` and a checkpoint wait for a disk that is failing or stalled.

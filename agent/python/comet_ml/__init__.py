@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from comet_ml import config, exceptions
+from comet_ml import config, exceptions, experiment
 from comet_ml._classes import (
     ExistingExperiment,
     ExistingOfflineExperiment,
@@ -51,6 +51,7 @@ __all__ = [
     "config",
     "end",
     "exceptions",
+    "experiment",
     "flush",
     "get_config",
     "get_experiment_key",

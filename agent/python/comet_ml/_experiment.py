@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import html
 import os
+import sys
 import uuid
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from comet_ml._experiment_config import ExperimentConfig, switches_of
 from comet_ml._media import MediaMethods
 from comet_ml._values import ValueMethods
 from comet_ml.exceptions import NotSupportedByWaypost
+from waypost._capture import capture_packages
 from waypost._configs import json_of
 from waypost._errors import never_raising, utf8, warn_once
 from waypost._run import tags_of
@@ -193,6 +195,21 @@ class CometExperiment(ValueMethods, MediaMethods):
     def __internal_api__report__(self, *_arguments: Any, **_options: Any) -> None:
         """Likewise."""
 
+    def display(self, *_arguments: Any, **_options: Any) -> None:
+        warn_once(f"there is no page to display offline; try `waypost show {self.id}`")
+
+    display_project = display_summary = display
+
+    def set_pip_packages(self) -> None:
+        if self._run is not None:
+            capture_packages(self._run)
+
+    def set_cmd_args(self) -> None:
+        self._set_detail("host", {"command": sys.argv})
+
+    def disable_mp(self) -> None:
+        """It turns off the SDK's hooks into frameworks, of which there are none here."""
+
     def __getstate__(self) -> dict[str, Any]:
         """Without the API key, since a pickle may end up in a checkpoint."""
         return {**vars(self), "_request": Request(**{**vars(self._request), "api_key": None})}
@@ -205,6 +222,9 @@ class CometExperiment(ValueMethods, MediaMethods):
     log_points_3d = _refusal("log_points_3d", "keep the points with log_asset_data")
     create_confusion_matrix = _refusal("create_confusion_matrix", "use log_confusion_matrix")
     create_embedding_image = _refusal("create_embedding_image")
+    set_os_packages = _refusal("set_os_packages", "keep the list with log_asset_data")
+    set_offline_zip_uploader = _refusal("set_offline_zip_uploader", "see `waypost bundle`")
+    stop_early = _refusal("stop_early")
     create_symlink = _refusal("create_symlink")
     send_notification = _refusal("send_notification")
     register_callback = _refusal("register_callback")

@@ -68,6 +68,7 @@ def never_raising(call: Callable[_Arguments, object]) -> Callable[_Arguments, No
         try:
             call(*arguments, **options)
         except Exception as error:
-            warn_once(f"{call.__name__.strip('_')}: not logged: {reason_of(error)}")
+            name = call.__name__.strip("_").removesuffix("_converted")
+            warn_once(f"{name}: not logged: {reason_of(error)}")
 
     return guarded

@@ -40,8 +40,13 @@ def start_options(given: Mapping[str, Any]) -> dict[str, Any]:
     return {"remote": True, **{name: v for name, v in options.items() if name in known}}
 
 
-def last_checkpoint(options: Mapping[str, Any]) -> Path | None:
-    key = options.get("key") or os.fsdecode(_native.setting("comet", "experiment_key"))
+def last_checkpoint(options: dict[str, Any], run: Run | None) -> Path | None:
+    """Of the experiment that a start with these options joins. Where that cannot be known, it makes
+    them join none, or training would start over in an experiment and set its points aside."""
+    key = run.key if run else options.get("key") or _native.key_on_offer()
+    key = key or os.fsdecode(_native.setting("comet", "experiment_key"))
+    if not key:
+        options["joins"] = False
     try:
         found = Experiment(key, options.get("store")).last_checkpoint() if key else None
     except NotFoundError:

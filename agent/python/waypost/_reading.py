@@ -76,6 +76,8 @@ class Experiment:
             if one[:2] == (name, context or "") and rank in (None, one[2]):
                 curve = self._opened.curve(*one)
                 self._warn_of_problems()
+                if len(curve[0]) == 0 and len(self._opened.points(*one)[0]) > 0:
+                    warn_once(f"the points of {name!r} have no step; `waypost.frame` has them")
                 return curve
         others = [one[1:] for one in self._series if one[0] == name]
         hint = f"it has these as (context, rank): {others}" if others else "`.metrics` lists them"

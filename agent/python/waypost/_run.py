@@ -41,6 +41,8 @@ class Run(_native.Run):
     is_resumed: bool
     """Whether the store had the experiment before this launch."""
     _online: bool | None
+    # Of the process that started it. Only that one has a say in its state.
+    _pid: int | None = None
 
     @never_raising
     def _log_converted(
@@ -158,6 +160,8 @@ class Run(_native.Run):
         self, state: Literal["finished", "failed", "preempted"] = "finished", error: str = ""
     ) -> bool:
         """Flushes, and gives the uploader its time. A run left open ends with the program."""
+        if state == "finished" and self._is_open and self._pid == os.getpid():
+            _exit.note_finish(self, self._online)
         is_stored = self._end(state, utf8(error))
         stop_capturing_output(self)
         return is_stored

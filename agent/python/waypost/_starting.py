@@ -106,7 +106,7 @@ def start(
     }
     run = Run(json.dumps(options), store or "")
     run.rank, run.is_resumed = run._place()
-    run._online = online
+    run._online, run._pid = online, os.getpid()
     _exit.watch(run)
     capture_python(run)
     return run

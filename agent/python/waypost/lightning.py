@@ -75,7 +75,7 @@ class WaypostLogger(Logger):
 
     def last_checkpoint(self) -> Path | None:
         """The store's newest intact one, for `ckpt_path`. Any rank may ask."""
-        folder = _frameworks.last_checkpoint(self._options)
+        folder = _frameworks.last_checkpoint(self._options, self._run)
         return folder / _CHECKPOINT_NAME if folder else None
 
     def log_graph(self, model: Any, input_array: Any = None) -> None:
@@ -109,7 +109,10 @@ class WaypostLogger(Logger):
             _frameworks.keep_checkpoint(run, step, [(saved, _CHECKPOINT_NAME)])
 
     def finalize(self, status: str) -> None:
-        if self._run is not None:
+        # Lightning answers SIGTERM with status 0, which would pass for a finished run.
+        if self._run is not None and getattr(self._trainer, "received_sigterm", False):
+            self._run.end("preempted")
+        elif self._run is not None:
             self._run.flush()
 
     def __getstate__(self) -> dict[str, Any]:

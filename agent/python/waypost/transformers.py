@@ -38,7 +38,7 @@ class WaypostCallback(TrainerCallback):
 
     def last_checkpoint(self) -> str | None:
         """The store's newest intact one, for `resume_from_checkpoint`. Any rank may ask."""
-        folder = _frameworks.last_checkpoint(self._options)
+        folder = _frameworks.last_checkpoint(self._options, self.run)
         return str(folder) if folder else None
 
     def _run_for(self, args: Any, state: Any, model: Any) -> Run | None:

@@ -16,7 +16,7 @@ KEY = "0123456789abcdef0123456789abcdef"
 
 def die_at(step):
     if sys.argv[3:] == [str(step)]:
-        os.killpg(0, signal.SIGKILL)
+        os.killpg(0, signal.Signals[os.environ.get("SIGNAL", "SIGKILL")])
 
 
 def train_with_transformers(is_native):

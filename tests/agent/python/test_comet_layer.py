@@ -87,7 +87,8 @@ def test_the_placeholder_key_is_never_sent(place, comet):
 def test_what_cannot_be_honoured_raises(place):
     script = """
         import comet_ml
-        from comet_ml import API, Artifact, Optimizer
+        from comet_ml import Artifact, Optimizer
+        from comet_ml.api import API
         run = comet_ml.start()
         for call in (API, Artifact, Optimizer, run.log_artifact, run.get_artifact,
                      run.register_model, run.log_embedding, run.log_points_3d,

@@ -73,3 +73,11 @@ def test_lightning(place, comet, logger):
     assert held.parameters["width"]["parameterValue"] == 2
     assert ("it is recorded anyway" in result.stderr) != is_native
     assert "may still be training" not in result.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("wrapper", "logger"), [([WAYPOST, "run", "--"], "comet"), ([], "native")])
+def test_lightning_answers_sigterm_with_status_0_and_is_preempted(place, wrapper, logger):
+    variables = {**OFFLINE, **WITH_PACKAGE, "SIGNAL": "SIGTERM"}
+    place.run([*wrapper, *JOBS, "lightning", logger, 6], variables, start_new_session=True)
+    assert place.only()["state"] == "preempted"

@@ -27,6 +27,8 @@ def steps_of(place, name):
         ("with run: raise ValueError('no data')", 1, "failed", "ValueError: no data"),
         ("with run: sys.exit()", 0, "finished", None),
         ("run.end(); run.end('failed'); 1 / 0", 1, "finished", None),
+        ("try: 1 / 0\nfinally: run.end()", 1, "failed", "ZeroDivisionError"),
+        ("try: 1 / 0\nexcept ArithmeticError: run.end()\n[][1]", 1, "finished", None),
         ("run.end('preempted')", 0, "preempted", None),
         ("os.kill(os.getpid(), 9)", -9, "dead", None),
         ("os._exit(0)", 0, "dead", None),
@@ -110,6 +112,7 @@ def test_a_run_that_a_child_starts_ends_with_that_child(place, method):
         """
     )
     assert [place.show(key=name)["state"] for name in ("good", "bad")] == ["finished", "failed"]
+    assert 'assert name == "good"' in place.show(key="bad")["error"]
 
 
 def test_a_signal_handler_may_log_and_end_in_mid_loop(place):

@@ -194,6 +194,13 @@ class Place:
         command = self.script(f"KEY = {KEY!r}\n{textwrap.dedent(source)}")
         return self.waypost("run", *wrapper_arguments, "--", *command, **options)
 
+    def spawn_wrapped(self, source):
+        """In a process group of its own."""
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        return self.spawn(
+            [WAYPOST, "run", "--", *self.script(source)], start_new_session=True, **pipes
+        )
+
     def only(self):
         """What `show` says of the store's one experiment."""
         (key,) = self.keys()

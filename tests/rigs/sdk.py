@@ -50,6 +50,16 @@ def raise_loopback():
         fcntl.ioctl(control, set_flags, struct.pack("16sH22x", b"lo", up))
 
 
+def enter_private_network():
+    """For a benchmark: starts this program again in a namespace of its own, and returns there."""
+    if os.environ.pop("WAYPOST_TEST_ISOLATED", None) is None:
+        if not can_isolate():
+            sys.exit("`unshare -rn` is not allowed here, and other trackers must not see a network")
+        variables = {**os.environ, "WAYPOST_TEST_ISOLATED": "1"}
+        os.execvpe(ISOLATE[0], [*ISOLATE, sys.executable, "-B", *sys.argv], variables)
+    raise_loopback()
+
+
 def holdings(held):
     """All that the stand-in has of an experiment, as JSON that does not depend on its order."""
 

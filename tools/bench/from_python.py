@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from bench.trackers import NAMES, TRACKERS
-from rigs.sdk import ISOLATE, QUIET_SDK, can_isolate, raise_loopback
+from rigs.sdk import QUIET_SDK, enter_private_network
 
 Figures = dict[str, float]
 KILLED_AFTER_STEPS = 2000
@@ -122,13 +122,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=5, help="the longest that it logs for")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--folder", type=Path, help="on the disk to measure; else TMPDIR")
-    parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if not arguments.isolated:
-        if not can_isolate():
-            sys.exit("`unshare -rn` is not allowed here, and the peers must not see a network")
-        os.execvp(ISOLATE[0], [*ISOLATE, sys.executable, "-B", *sys.argv, "--isolated"])
-    raise_loopback()
+    enter_private_network()
     with tempfile.TemporaryDirectory(dir=arguments.folder) as parent:
         report(
             measure(Path(parent).resolve(), arguments.steps, arguments.seconds, arguments.rounds)

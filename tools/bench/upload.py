@@ -12,7 +12,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from rigs.sdk import ISOLATE, QUIET_SDK, can_isolate, raise_loopback
+from rigs.sdk import QUIET_SDK, enter_private_network
 from rigs.stand_in import StandIn, Storage
 
 LATENCY = 0.05
@@ -129,13 +129,8 @@ def main() -> None:
         "--alone", action="store_true", help="leave out comet upload, which is slow"
     )
     parser.add_argument("--folder", type=Path, default=Path.cwd(), help="it needs 8 GB there")
-    parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if not arguments.isolated:
-        if not can_isolate():
-            sys.exit("`unshare -rn` is not allowed here, and the SDK must not see a network")
-        os.execvp(ISOLATE[0], [*ISOLATE, sys.executable, "-B", *sys.argv, "--isolated"])
-    raise_loopback()
+    enter_private_network()
     for name in arguments.cases or CASES:
         with tempfile.TemporaryDirectory(prefix="waypost-bench-", dir=arguments.folder) as folder:
             compare(CASES[name], Path(folder).resolve(), not arguments.alone)

@@ -28,6 +28,8 @@ dependencies:
   # The trainer
   - libhwy=1.4
   - libtorch=2.14.1=cpu_mkl*
+  - mpich=5.0
+  - pcre2=10.47
   - pytorch=2.14.1=cpu_mkl*
   - yaml-cpp=0.8
   # Tests and linters. Clang builds the fuzzers.

@@ -49,7 +49,9 @@ std::size_t character_length(std::string_view text) noexcept {
 }
 
 std::string from_utf16(std::string bytes) {
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  // Left to find the order itself, GNU's iconv would also drop each U+FEFF inside the text.
+  iconv_t converter = iconv_open("UTF-8", bytes[0] == '\xFF' ? "UTF-16LE" : "UTF-16BE");
+  bytes.erase(0, 2);
   std::string text(bytes.size() * 2, '\0');
   char* input = bytes.data();
   char* output = text.data();

@@ -15,13 +15,22 @@ target_link_libraries(waypost_simulation PRIVATE waypost_agent waypost_uploader 
 target_link_libraries(waypost-tests PRIVATE waypost_simulation waypost_uploader)
 if(WAYPOST_TRAINER)
   find_package(hwy CONFIG REQUIRED)
-  file(GLOB sources CONFIGURE_DEPENDS kernels/*.cpp trainer/*.cpp)
-  add_library(waypost_learner_tests OBJECT EXCLUDE_FROM_ALL ${sources})
+  file(GLOB sources CONFIGURE_DEPENDS kernels/*.cpp trainer/*_test.cpp)
+  add_library(waypost_trainer_tests OBJECT EXCLUDE_FROM_ALL ${sources})
   # LibTorch and Catch2 both have a macro CHECK, so the order of their headers matters.
-  set_target_properties(waypost_learner_tests PROPERTIES UNITY_BUILD OFF)
-  target_link_libraries(waypost_learner_tests PRIVATE
-    waypost_trainer waypost_kernels hwy::hwy torch Catch2::Catch2)
-  target_link_libraries(waypost-tests PRIVATE waypost_learner_tests)
+  set_target_properties(waypost_trainer_tests PROPERTIES UNITY_BUILD OFF)
+  target_link_libraries(waypost_trainer_tests PRIVATE
+    waypost_trainer waypost_kernels hwy::hwy Catch2::Catch2)
+  target_link_libraries(waypost-tests PRIVATE waypost_trainer_tests)
+
+  add_executable(trainer-probe EXCLUDE_FROM_ALL trainer/probe.cpp trainer/probe_library.cpp)
+  target_link_libraries(trainer-probe PRIVATE waypost_recipes)
+  add_dependencies(waypost-tests trainer-probe)
+
+  # Built for real against the installed package. This is for the linter.
+  add_library(waypost_example OBJECT EXCLUDE_FROM_ALL
+    ${PROJECT_SOURCE_DIR}/trainer/examples/classifier/classifier.cpp)
+  target_link_libraries(waypost_example PRIVATE waypost_trainer)
 endif()
 
 add_executable(driver EXCLUDE_FROM_ALL rigs/driver.cpp)

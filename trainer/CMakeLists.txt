@@ -1,5 +1,5 @@
 find_package(yaml-cpp 0.8 REQUIRED)
-block(PROPAGATE Torch_VERSION TORCH_CXX_FLAGS)
+block(PROPAGATE Torch_VERSION TORCH_CXX_FLAGS TORCH_INCLUDE_DIRS)
   # LibTorch warns of optional parts that it was built without.
   set(CMAKE_MESSAGE_LOG_LEVEL ERROR)
   find_package(Torch REQUIRED GLOBAL)
@@ -17,18 +17,54 @@ if(TORCH_CXX_FLAGS MATCHES "_GLIBCXX_USE_CXX11_ABI=0")
     "libraries cannot link with; use a cxx11-ABI build, as every one from 2.7 on is")
 endif()
 
-add_library(waypost_trainer STATIC
-  config.cpp corpus.cpp earlier_training.cpp progress.cpp setting_table.cpp training.cpp)
+# Files that include LibTorch are slow to compile, so each target compiles its own together.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 20)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(waypost_trainer SHARED ${sources} ${PROJECT_SOURCE_DIR}/agent/gpus.cpp)
+add_library(waypost::trainer ALIAS waypost_trainer)
+set_target_properties(waypost_trainer PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION 0)
+target_include_directories(waypost_trainer PUBLIC include)
 target_link_libraries(waypost_trainer
-  PUBLIC waypost_agent waypost_store
-  PRIVATE waypost_learner yaml-cpp::yaml-cpp)
+  PUBLIC waypost_agent torch
+  PRIVATE waypost_kernels waypost_store ${CMAKE_DL_LIBS})
 
-# Files that include LibTorch are slow to compile, so they are few and compiled together.
-add_library(waypost_learner STATIC fused_adamw.cpp gpt.cpp learner.cpp)
-target_link_libraries(waypost_learner PRIVATE waypost_agent waypost_kernels torch)
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI COMPONENTS CXX)
+if(MPI_FOUND)
+  add_library(waypost_mpi MODULE mpi/mpi.cpp)
+  target_include_directories(waypost_mpi PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(waypost_mpi PRIVATE MPI::MPI_CXX)
+  add_dependencies(waypost_trainer waypost_mpi)
+  install(TARGETS waypost_mpi DESTINATION ${CMAKE_INSTALL_LIBDIR})
+else()
+  message(WARNING "There is no MPI, so the trainer will run on one rank only")
+endif()
 
-add_executable(waypost-train main.cpp)
-target_link_libraries(waypost-train PRIVATE waypost_trainer)
+find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
+find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS text/*.cpp)
+add_library(waypost_text STATIC ${sources})
+target_include_directories(waypost_text SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR})
+target_link_libraries(waypost_text PUBLIC waypost_store PRIVATE ${PCRE2_LIBRARY})
 
-install(TARGETS waypost-train)
+file(GLOB sources CONFIGURE_DEPENDS models/*.cpp program/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+add_library(waypost_recipes STATIC ${sources})
+target_link_libraries(waypost_recipes PUBLIC waypost_trainer waypost_text PRIVATE yaml-cpp::yaml-cpp)
+
+add_executable(waypost-train program/main.cpp)
+target_link_libraries(waypost-train PRIVATE waypost_recipes)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/waypost)
+find_path(torch_include_folder ATen/ATen.h PATHS ${TORCH_INCLUDE_DIRS} ${Torch_DIR}/../../../include
+  NO_DEFAULT_PATH NO_CACHE REQUIRED)
+get_target_property(torch_library torch LOCATION)
+cmake_path(GET torch_library PARENT_PATH torch_library_folder)
+configure_file(waypostTrainer.cmake.in waypostTrainer.cmake @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/waypostTrainer.cmake DESTINATION ${package_folder})
+install(TARGETS waypost-train waypost_trainer)
+install(DIRECTORY include/ TYPE INCLUDE)
+install(DIRECTORY examples DESTINATION ${CMAKE_INSTALL_DATADIR}/waypost)
 install(DIRECTORY recipes DESTINATION ${CMAKE_INSTALL_DATADIR}/waypost)

@@ -1,11 +1,13 @@
-#include "trainer/fused_adamw.hpp"
-
 #include <algorithm>
 #include <cmath>
 
+#include <ATen/Parallel.h>
+#include <torch/utils.h>
+#include <waypost/trainer/optimizers.hpp>
+
 #include "kernels/adamw.hpp"
 
-namespace waypost::trainer {
+namespace waypost {
 namespace {
 
 using torch::optim::AdamWOptions;
@@ -23,11 +25,6 @@ void on_libtorch_threads(std::size_t count,
 bool is_plain_floats(const torch::Tensor& tensor) {
   return tensor.is_cpu() && tensor.scalar_type() == torch::kFloat &&
          tensor.layout() == torch::kStrided && tensor.is_contiguous();
-}
-
-/// As `clip_grad_norm_` computes it.
-double clip_factor(double norm, double norm_max) {
-  return norm_max > 0 ? std::min(1.0, norm_max / (norm + 1e-6)) : 1.0;
 }
 
 }  // namespace
@@ -103,11 +100,11 @@ torch::Tensor FusedAdamW::step(LossClosure closure) {
   return loss;
 }
 
-double FusedAdamW::clip_and_step(double norm_max) {
+double FusedAdamW::clip_and_step(double norm_max, double scale) {
   if (is_fusable()) {
     const Gathered gathered = gather();
-    const double norm = kernels::gradient_norm(gathered.tensors, on_libtorch_threads);
-    if (std::isfinite(norm)) apply(gathered, clip_factor(norm, norm_max));
+    const double norm = scale * kernels::gradient_norm(gathered.tensors, on_libtorch_threads);
+    if (std::isfinite(norm)) apply(gathered, scale * clip_factor(norm, norm_max));
     return norm;
   }
   std::vector<torch::Tensor> gradients;
@@ -119,11 +116,47 @@ double FusedAdamW::clip_and_step(double norm_max) {
       squares += std::pow(weights.grad().norm().item<double>(), 2);
     }
   }
-  const double norm = std::sqrt(squares);
+  const double norm = scale * std::sqrt(squares);
   if (!std::isfinite(norm)) return norm;
-  for (const torch::Tensor& gradient : gradients) gradient.mul_(clip_factor(norm, norm_max));
+  for (const torch::Tensor& gradient : gradients)
+    gradient.mul_(scale * clip_factor(norm, norm_max));
   AdamW::step();
   return norm;
 }
 
-}  // namespace waypost::trainer
+Tensors FusedAdamW::state_tensors() const {
+  Tensors tensors;
+  std::vector<std::int64_t> steps;
+  for (const torch::optim::OptimizerParamGroup& group : param_groups_) {
+    for (const torch::Tensor& weights : group.params()) {
+      const std::string number = std::to_string(steps.size());
+      const auto found = state_.find(weights.unsafeGetTensorImpl());
+      steps.push_back(0);
+      if (found == state_.end()) continue;
+      const auto& state = dynamic_cast<const AdamWParamState&>(*found->second);
+      steps.back() = state.step();
+      tensors[number + ".exp_avg"] = state.exp_avg();
+      tensors[number + ".exp_avg_sq"] = state.exp_avg_sq();
+    }
+  }
+  tensors["steps"] = torch::tensor(steps);
+  return tensors;
+}
+
+void FusedAdamW::load_state_tensors(const Tensors& tensors) {
+  std::int64_t index = 0;
+  for (const torch::optim::OptimizerParamGroup& group : param_groups_) {
+    for (const torch::Tensor& weights : group.params()) {
+      const std::string number = std::to_string(index);
+      const auto steps = tensors.at("steps")[index++].item<std::int64_t>();
+      if (steps == 0) continue;
+      auto state = std::make_unique<AdamWParamState>();
+      state->step(steps)
+          .exp_avg(tensors.at(number + ".exp_avg").to(weights.device()))
+          .exp_avg_sq(tensors.at(number + ".exp_avg_sq").to(weights.device()));
+      state_[weights.unsafeGetTensorImpl()] = std::move(state);
+    }
+  }
+}
+
+}  // namespace waypost

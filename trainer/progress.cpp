@@ -1,14 +1,14 @@
 #include "trainer/progress.hpp"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cmath>
-#include <iomanip>
-#include <iostream>
-#include <sstream>
+#include <utility>
 
+#include "store/limits.hpp"
 #include "store/settings.hpp"
-#include "store/text.hpp"
+#include "trainer/messages.hpp"
 
 namespace waypost::trainer {
 namespace {
@@ -27,48 +27,85 @@ std::string format_duration(double seconds) {
                 store::zero_padded(whole % 60, 2));
 }
 
-}  // namespace
-
-std::string format_loss(double loss) {
-  std::ostringstream text;
-  text << std::fixed << std::setprecision(4) << loss;
-  return text.str();
+std::string format_rate(double rate, const std::string& unit) {
+  return rate < 100 ? concat(with_decimals(rate, 2), " ", unit, "s/s")
+                    : store::count_of(static_cast<std::uint64_t>(rate), unit) + "/s";
 }
 
-Progress::Progress(std::int64_t steps_done, std::int64_t steps, std::int64_t tokens_a_step)
-    : first_step_(steps_done),
-      steps_(steps),
-      tokens_a_step_(tokens_a_step),
-      is_terminal_(isatty(STDERR_FILENO) != 0 && store::variable("TERM") != "dumb") {}
+}  // namespace
+
+Progress::Progress(const TrainingArguments& arguments, bool is_silent)
+    : arguments_(&arguments),
+      is_silent_(is_silent),
+      is_terminal_(isatty(STDERR_FILENO) != 0 && store::variable("TERM") != "dumb" &&
+                   !arguments.tracking.on_message) {}
 
 Progress::~Progress() { erase(); }
+
+double Progress::seconds() const {
+  return std::chrono::duration<double>(Clock::now() - start_).count();
+}
 
 void Progress::erase() {
   if (std::exchange(is_showing_, false)) std::cerr << erase_line;
 }
 
-void Progress::update(std::int64_t step, double loss) {
-  const Clock::time_point now = Clock::now();
-  if (now < next_showing_ && step != steps_) return;
-  next_showing_ = now + (is_terminal_ ? 200ms : 10s);
-  const double seconds_a_step =
-      std::chrono::duration<double>(now - start_).count() / static_cast<double>(step - first_step_);
-  const auto rate =
-      static_cast<std::uint64_t>(static_cast<double>(tokens_a_step_) / seconds_a_step);
-  const std::string line =
-      concat("step ", step, "/", steps_, "  loss ", format_loss(loss), "  ",
-             store::count_of(rate, "token"), "/s  ",
-             format_duration(seconds_a_step * static_cast<double>(steps_ - step)), " left");
-  // The cursor goes back to the start, so that a warning from the run overwrites the line.
-  std::cerr << (is_terminal_ ? concat(erase_line, wrapping_off, line, wrapping_on, "\r")
-                             : line + "\n");
-  is_showing_ = is_terminal_;
+void Progress::count_step(std::int64_t examples, std::int64_t units) {
+  ++steps_;
+  examples_ += examples;
+  units_ += units;
 }
 
-void Progress::say(const std::string& line) {
+void Progress::show(std::int64_t step, std::int64_t steps, double loss) {
+  const Clock::time_point now = Clock::now();
+  if (is_silent_ || arguments_->tracking.quiet || (now < next_showing_ && step != steps)) return;
+  next_showing_ = now + (is_terminal_ ? 200ms : 10s);
+  const double seconds_a_step = seconds() / static_cast<double>(steps_);
+  const std::string line =
+      concat("step ", step, "/", steps, "  loss ", with_decimals(loss), "  ",
+             format_rate(static_cast<double>(units_) / seconds(), arguments_->unit), "  ",
+             format_duration(seconds_a_step * static_cast<double>(steps - step)), " left");
+  if (!is_terminal_) {
+    print(line);
+    return;
+  }
+  // The cursor goes back to the start, so that a warning from the run overwrites the line.
+  std::cerr << concat(erase_line, wrapping_off, store::printable(line), wrapping_on, "\r");
+  is_showing_ = true;
+}
+
+void Progress::print(const std::string& line) {
+  if (is_silent_) return;
   erase();
   if (is_terminal_) next_showing_ = start_;
-  std::cerr << store::printable(line) + "\n";
+  say(arguments_->tracking, line);
+}
+
+void Progress::note(const std::string& line) {
+  if (!arguments_->tracking.quiet) print(line);
+}
+
+void Progress::warn(const std::string& line) { print("waypost: " + line); }
+
+void Progress::note_evaluation(std::int64_t step, const Metrics& metrics) {
+  std::string line = concat("step ", step);
+  for (const auto& [name, value] : metrics)
+    line += concat("  val/", name, " ", with_decimals(value));
+  note(line);
+}
+
+void Progress::sum_up(Run& run) {
+  if (is_silent_ || steps_ == 0) return;
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  const std::uint64_t peak = static_cast<std::uint64_t>(usage.ru_maxrss) * store::kibibyte;
+  const double rate = static_cast<double>(examples_) / seconds();
+  run.log_other("train_seconds", seconds());
+  run.log_other("train_samples_per_second", rate);
+  run.log_other("peak_memory_bytes", peak);
+  note(concat(store::count_of(static_cast<std::uint64_t>(steps_), "step"), " in ",
+              format_duration(seconds()), ", ", format_rate(rate, "sample"), ", peak memory ",
+              store::format_bytes(peak)));
 }
 
 }  // namespace waypost::trainer

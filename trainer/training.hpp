@@ -1,14 +1,76 @@
 #pragma once
 
-#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
 
-#include "trainer/config.hpp"
+#include <waypost/trainer.hpp>
+
+#include "trainer/checkpoint_writer.hpp"
+#include "trainer/gradients.hpp"
+#include "trainer/loader.hpp"
+#include "trainer/progress.hpp"
+#include "trainer/training_state.hpp"
+#include "trainer/updater.hpp"
 
 namespace waypost::trainer {
 
-/// Trains as the config says, from the experiment's last checkpoint if it has one. Once
-/// `must_stop()`, it saves a checkpoint and ends as `preempted`. Returns whether it finished, with
-/// everything stored. What it throws ends the run as `failed`.
-bool train(const Config& config, const std::function<bool()>& must_stop);
+struct TrainingInputs {
+  Dataset* training = nullptr;
+  Dataset* validation = nullptr;
+  std::span<const std::shared_ptr<Callback>> callbacks;
+  const MetricsFunction* metrics_function = nullptr;
+};
+
+/// One call of `Trainer::train`. Every rank has the same state and takes the same decisions from
+/// it; only rank 0 logs, speaks and saves.
+class Training {
+ public:
+  /// Throws `invalid` for data or a checkpoint that the arguments do not fit. Nothing is stored
+  /// yet.
+  Training(Trainer& trainer, const TrainingInputs& inputs);
+
+  TrainingResult run();
+  /// After `run` has thrown: lets the last good checkpoint be written out.
+  void wind_up_after_failure();
+
+ private:
+  void resume();
+  void plan_steps();
+  void log_setup();
+  bool loop();
+
+  void take_step();
+  void add_up_gradients(const Load& load, double& loss_sum, double& count);
+  void evaluate();
+  std::optional<Metrics> measure(std::int64_t sample);
+  void log(const std::string& prefix, const Metrics& metrics);
+  /// Also where the ranks agree on whether a signal has come.
+  void tell_callbacks(const std::function<void(Callback&, TrainingControl&)>& call);
+
+  void begin_checkpoint();
+  void finish_checkpoint(bool is_vital);
+  void load_best_checkpoint();
+  [[nodiscard]] bool is_rank_0() const { return world_.rank() == 0; }
+
+  Trainer* trainer_;
+  const TrainingArguments* arguments_;
+  World world_;
+  TrainingInputs inputs_;
+  LoadingPlan plan_;
+  SavedModel saved_model_;
+
+  TrainingState state_;
+  /// That of this step's evaluation, if it had one.
+  std::optional<double> score_;
+  bool is_checkpoint_due_ = false;
+  bool has_signal_come_ = false;
+
+  std::optional<Updater> updater_;
+  std::optional<Progress> progress_;
+  std::optional<Loader> loader_;
+  std::optional<GradientSum> gradient_sum_;
+  std::optional<CheckpointWriter> writer_;
+};
 
 }  // namespace waypost::trainer

@@ -5,108 +5,94 @@ import re
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
-from rigs.place import KEY, OTHER_KEY, ROOT, steps, wait_until
-
-RECIPE = ROOT / "trainer" / "recipes" / "char_lm.yaml"
-SMALL = ["model.layers=1", "model.width=16", "model.context=16", "batch_size=4", "log_every=1"]
-
-
-@pytest.fixture
-def text(place):
-    place.variables["OMP_NUM_THREADS"] = 1
-    words = random.Random(1).choices(["to", "be", "or", "not", "naïve", "end.\n"], k=3000)
-    file = place.folder / "text.txt"
-    file.write_text(" ".join(words))
-    return file
-
-
-def command(*overrides, key=KEY, recipe=RECIPE):
-    return ["train", recipe, "data.path=text.txt", *SMALL, f"tracking.key={key}", *overrides]
-
-
-def values(place, key):
-    return [(point["name"], point["step"], point["value"]) for point in place.points(key=key)]
-
-
-def losses(place, key=KEY):
-    return place.read(key, name="train/loss") if (place.store / key).exists() else {"steps": []}
+from rigs.place import BUILD, KEY, OTHER_KEY, WAYPOST, steps, wait_until
+from rigs.training import CHAR_LM, PREEMPTED, all_values, char_lm, curve, write_text
 
 
 def test_it_learns_and_records_all_of_it(place, text):
     result = place.waypost(
-        *command("steps=300", "optimizer.learning_rate=1e-2", "tracking.project=lm")
+        *char_lm("steps=300", "optimizer.learning_rate=1e-2", "tracking.project=lm")
     )
     assert re.search(r"step 300/300  loss [\d.]+  [\d,]+ tokens/s  0:00:00 left", result.stderr)
-    assert losses(place)["steps"] == steps(1, 300)
+    assert curve(place)["steps"] == steps(1, 300)
     validation = place.read(name="val/loss")
     assert validation["steps"] == [250, 300]
-    assert validation["values"][-1] < losses(place)["values"][0] / 2
+    assert validation["values"][-1] < curve(place)["values"][0] / 2
     assert f"val/loss {validation['values'][-1]:.4f}" in result.stdout
+    assert re.search(r"300 steps in 0:00:\d\d, [\d,.]+ samples/s, peak memory [\d.]+ MiB", result.stderr)
     shown = place.show()
+    assert shown["others"]["train_samples_per_second"] == pytest.approx(1200 / shown["others"]["train_seconds"], rel=0.01)
+    assert shown["others"]["peak_memory_bytes"] > 2**25
     assert (shown["state"], shown["project"]) == ("finished", "lm")
     assert (shown["params"]["steps"], shown["params"]["optimizer.beta2"]) == (300, 0.99)
     assert [one["step"] for one in shown["checkpoints"]] == [250, 300]
-    assert place.waypost("export", KEY, "--file", "char_lm.yaml").stdout == RECIPE.read_text()
-    assert "already trained" in place.waypost(*command("steps=300")).stdout
-    assert losses(place)["steps"] == steps(1, 300)
+    assert place.waypost("export", KEY, "--file", "char_lm.yaml").stdout == CHAR_LM.read_text()
+    assert "already trained" in place.waypost(*char_lm("steps=300")).stdout
+    assert curve(place)["steps"] == steps(1, 300)
+    place.waypost(*char_lm("steps=302"))
+    assert curve(place)["steps"] == steps(1, 302)
 
 
 def test_killed_at_any_moment_it_ends_as_an_unbroken_run_does(place, comet, text, is_full):
     settings = ["steps=1200", "checkpoint.every=25", "eval.every=40", "eval.batches=1"]
-    settings += ["model.dropout=0.1", "tracking.online=false"]
-    place.waypost(*command(*settings, key=OTHER_KEY))
+    settings += ["model.dropout=0.1", "accumulation=2", "tracking.online=false"]
+    place.waypost(*char_lm(*settings, key=OTHER_KEY))
     chance = random.Random(1)
     for kill, step in enumerate(sorted(chance.sample(range(1000), 40 if is_full else 4))):
-        trainer = place.spawn(["waypost", *command(*settings)])
+        trainer = place.spawn(["waypost", *char_lm(*settings)])
         wait_until(lambda: (place.store / KEY).exists() and len(place.show()["attempts"]) > kill)  # noqa: B023
-        wait_until(lambda step=step: len(losses(place)["steps"]) >= step)
+        wait_until(lambda step=step: len(curve(place)["steps"]) >= step)
         time.sleep(chance.uniform(0, 0.01))
         trainer.kill()
         trainer.wait()
         if kill % 2:
             place.waypost("upload", KEY, "--checkpoints", "none")
-    place.waypost(*command(*settings))
-    assert values(place, KEY) == values(place, OTHER_KEY)
+    place.waypost(*char_lm(*settings))
+    assert all_values(place, KEY) == all_values(place, OTHER_KEY)
     place.waypost("upload", KEY)
     assert comet[KEY].steps("train/loss") == steps(1, 1200)
     assert comet[KEY].steps("val/loss") == list(range(40, 1201, 40))
-    names = ("model.pt", "optimizer.pt", "random_state.pt", "shape.json")
+    names = ["model.safetensors", "optimizer.safetensors", "waypost_state.json", "config.json"]
+    names += ["tokenizer.json", "tokenizer_config.json"]
     assert set(comet[KEY].files()) == {"char_lm.yaml", *(f"step-1200/{name}" for name in names)}
 
 
-def test_sigterm_saves_a_checkpoint_and_ends_as_preempted(place, text):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1, signal.SIGINT])
+def test_a_signal_saves_a_checkpoint_and_ends_as_preempted(place, text, number):
     trainer = place.spawn(
-        ["waypost", *command("steps=1e9", "checkpoint.every=0")], stderr=subprocess.PIPE
+        ["waypost", *char_lm("steps=1e9", "checkpoint.every=0")], stderr=subprocess.PIPE
     )
-    wait_until(lambda: losses(place)["steps"])
-    trainer.send_signal(signal.SIGTERM)
-    assert trainer.wait() == 1
+    wait_until(lambda: curve(place)["steps"])
+    trainer.send_signal(number)
+    assert trainer.wait() == PREEMPTED
     shown = place.show()
     assert shown["state"] == "preempted"
-    assert [one["step"] for one in shown["checkpoints"]] == losses(place)["steps"][-1:]
+    assert [one["step"] for one in shown["checkpoints"]] == curve(place)["steps"][-1:]
 
 
 def test_bf16_is_close_to_fp32_and_not_the_same(place, text):
-    place.waypost(*command("steps=5"))
-    place.waypost(*command("steps=5", "precision=bf16", key=OTHER_KEY))
-    assert losses(place, OTHER_KEY)["values"] == pytest.approx(losses(place)["values"], rel=0.01)
-    assert losses(place, OTHER_KEY)["values"] != losses(place)["values"]
+    place.waypost(*char_lm("steps=5"))
+    said = place.waypost(*char_lm("steps=5", "precision=bf16", key=OTHER_KEY)).stderr
+    assert ("fp32 is faster" in said) == ("avx512_bf16" not in Path("/proc/cpuinfo").read_text())
+    assert curve(place, key=OTHER_KEY)["values"] == pytest.approx(curve(place)["values"], rel=0.01)
+    assert curve(place, key=OTHER_KEY)["values"] != curve(place)["values"]
 
 
 def test_a_run_that_diverges_fails_and_says_where(place, text):
-    result = place.waypost(*command("optimizer.learning_rate=1e30"), status=1)
+    result = place.waypost(*char_lm("optimizer.learning_rate=1e30"), status=1)
     assert "not finite at step" in result.stderr
     assert place.show()["state"] == "failed"
 
 
 def test_another_model_does_not_take_the_checkpoint(place, text):
-    place.waypost(*command("steps=2"))
-    assert "model.width=16" in place.waypost(*command("model.width=32"), status=1).stderr
+    place.waypost(*char_lm("steps=2"))
+    assert "model.width=16" in place.waypost(*char_lm("model.width=32"), status=1).stderr
     assert (place.show()["params"]["model.width"], place.show()["state"]) == (16, "finished")
-    said = place.waypost(*command("steps=2", "seed=5", key=KEY[:8])).stderr
+    said = place.waypost(*char_lm("steps=2", "seed=5", key=KEY[:8])).stderr
     assert "seed changed from 1337 to 5, but no step is left" in said
 
 
@@ -126,10 +112,11 @@ def test_another_model_does_not_take_the_checkpoint(place, text):
         ("tracking.key=short", "32 to 50"),
         ("model.heads=3", "multiple of model.heads"),
         ("steps", "name=value"),
+        ("model.path=gpt2", "belongs to finetune.yaml"),
     ],
 )
 def test_a_bad_override_is_refused_with_the_cure(place, text, override, message):
-    assert message in place.waypost(*command(override), status=2).stderr
+    assert message in place.waypost(*char_lm(override), status=2).stderr
     assert not place.store.exists()
 
 
@@ -153,17 +140,17 @@ def test_a_bad_override_is_refused_with_the_cure(place, text, override, message)
 )
 def test_a_bad_recipe_is_refused_with_its_line(place, text, recipe, message):
     (place.folder / "bad.yaml").write_bytes(recipe)
-    assert message in place.waypost(*command(recipe="bad.yaml"), status=2).stderr
+    assert message in place.waypost(*char_lm(recipe="bad.yaml"), status=2).stderr
 
 
 def test_files_saved_on_windows_train_the_same(place, text):
-    place.waypost(*command("steps=3"))
+    place.waypost(*char_lm("steps=3"))
     text.write_bytes(text.read_text().replace("\n", "\r\n").encode("utf-16"))
     (place.folder / "saved.yaml").write_bytes(
-        RECIPE.read_text().replace("\n", "\r\n").encode("utf-8-sig")
+        CHAR_LM.read_text().replace("\n", "\r\n").encode("utf-8-sig")
     )
-    place.waypost(*command("steps=3", key=OTHER_KEY, recipe="saved.yaml"))
-    assert values(place, KEY) == values(place, OTHER_KEY)
+    place.waypost(*char_lm("steps=3", key=OTHER_KEY, recipe="saved.yaml"))
+    assert all_values(place, KEY) == all_values(place, OTHER_KEY)
 
 
 @pytest.mark.parametrize(
@@ -172,5 +159,60 @@ def test_files_saved_on_windows_train_the_same(place, text):
 )
 def test_a_bad_text_leaves_no_experiment(place, text, content, message):
     text.unlink() if content is None else text.write_bytes(content)
-    assert message in place.waypost(*command(), status=1).stderr
+    assert message in place.waypost(*char_lm(), status=1).stderr
     assert not place.store.exists()
+
+
+def test_a_cpu_build_warns_of_the_gpus_that_it_cannot_use(place, text):
+    def says(*overrides, **variables):
+        variables["LD_LIBRARY_PATH"] = BUILD / "tests" / "nvml"
+        return place.waypost(*char_lm("steps=1", *overrides), variables=variables).stderr
+
+    assert "has 2 GPUs that this LibTorch cannot use" in says()
+    assert "GPU" not in says("device=cpu") + says(CUDA_VISIBLE_DEVICES="")
+    assert "no device 'cuda'" in place.waypost(*char_lm("device=cuda"), status=1).stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_long_text_is_the_same_wherever_its_blocks_end(place, text, encoding):
+    # Its period is odd, so the ends of blocks fall inside each kind of character and line end.
+    content = "é😀\n中" * 400_000
+    text.write_text(content)
+    settings = ["steps=1", "batch_size=1024", "model.width=4"]
+    place.waypost(*char_lm(*settings))
+    text.write_bytes(content.replace("\n", "\r\n").encode(encoding))
+    place.waypost(*char_lm(*settings, key=OTHER_KEY))
+    assert place.show()["params"]["data.hash"] == place.show(key=OTHER_KEY)["params"]["data.hash"]
+
+
+def test_a_large_text_is_tokenized_once_and_never_held_in_memory(place, text):
+    def train(*overrides):
+        job = place.spawn([WAYPOST, *char_lm("steps=1e9", "eval.every=0", *overrides)], stderr=subprocess.PIPE)
+        done = len(curve(place)["steps"])
+        wait_until(lambda: len(curve(place)["steps"]) > done)
+        job.terminate()
+        return job.communicate()[1].decode(), place.show()["others"]["peak_memory_bytes"]
+
+    train()
+    _, small = train()
+    text.write_text(write_text(text).read_text() * 5000)
+    said, large = train()
+    assert "tokenizing text.txt" in said
+    assert large - small < text.stat().st_size / 4
+    assert "tokenizing" not in train()[0]
+    (tokens,) = (place.home / ".cache").rglob("*/tokens/*/tokens")
+    tokens.write_bytes(b"cut short")
+    assert "tokenizing" in train()[0]
+
+
+def test_text_from_a_pipe_trains_the_same(place, text):
+    place.waypost(*char_lm("steps=3"))
+    place.waypost(*char_lm("steps=3", "data.path=/dev/stdin", key=OTHER_KEY), input=text.read_text())
+    assert all_values(place) == all_values(place, OTHER_KEY)
+
+
+def test_the_recipe_s_file_has_the_defaults(place, text):
+    (place.folder / "bare.yaml").write_text("steps: 1")
+    place.waypost(*char_lm("steps=1"))
+    place.waypost(*char_lm(recipe="bare.yaml", key=OTHER_KEY))
+    assert place.show()["params"] == place.show(key=OTHER_KEY)["params"]

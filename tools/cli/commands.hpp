@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -22,6 +23,22 @@ struct TrainArguments {
   std::vector<std::string> overrides;
 };
 [[noreturn]] void train(const std::string& store_path, const TrainArguments& arguments);
+
+struct CheckpointArguments {
+  std::string key;
+  std::optional<std::int64_t> step;
+  bool is_best = false;
+};
+int take_checkpoint(const std::string& store_path, const CheckpointArguments& arguments,
+                    const std::string& output);
+
+struct GenerateArguments {
+  /// Its key may also be a model's folder.
+  CheckpointArguments checkpoint;
+  /// As they were typed. The trainer checks them.
+  std::map<std::string, std::string> options;
+};
+[[noreturn]] void generate(const std::string& store_path, const GenerateArguments& arguments);
 
 inline constexpr const char* needs_dashes =
     "put the command after two dashes, as in `waypost run -- python train.py`";

@@ -8,6 +8,7 @@
 #include <CLI/CLI.hpp>
 
 #include "store/interruption.hpp"
+#include "store/text.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/output.hpp"
 
@@ -36,6 +37,7 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     add_store_option(app_);
     add_train();
+    add_generate_and_checkpoint();
     add_run();
     add_log();
     add_upload();
@@ -95,12 +97,56 @@ class CommandLine {
   }
 
   void add_train() {
-    CLI::App& command = add_command("train", "Train a character-level GPT, or continue it by key",
-                                    "waypost train trainer/recipes/char_lm.yaml data.path=book.txt "
-                                    "tracking.key=$(waypost key book)",
-                                    [this]() -> int { train(store_, train_); });
+    CLI::App& command =
+        add_command("train", "Train or fine-tune a language model, or continue it by key",
+                    "waypost train trainer/recipes/char_lm.yaml data.path=book.txt "
+                    "tracking.key=$(waypost key book)\n  mpirun -n 2 waypost train "
+                    "trainer/recipes/finetune.yaml model.path=distilgpt2 data.path=book.txt",
+                    [this]() -> int { train(store_, train_); });
     command.add_option("config", train_.config, "A recipe in YAML")->required();
     command.add_option("overrides", train_.overrides, "Settings, as a.b=value");
+  }
+
+  static void add_checkpoint_choice(CLI::App& command, CheckpointArguments& arguments) {
+    CLI::Option* const best = command.add_flag("--best", arguments.is_best,
+                                               "The one with the best score, not the newest");
+    command
+        .add_option_function<std::string>(
+            "--step",
+            [&arguments](const std::string& text) {
+              arguments.step = store::parse_number<std::int64_t>(text);
+              if (!arguments.step) throw CLI::ValidationError("--step takes a whole number");
+            },
+            "The one of this step")
+        ->type_name("INT")
+        ->excludes(best);
+  }
+
+  void add_generate_and_checkpoint() {
+    CLI::App& command = add_command("generate", "Sample text from an experiment's checkpoint",
+                                    "waypost generate book --prompt \"Once upon a time\"",
+                                    [this]() -> int { generate(store_, generate_); });
+    command.add_option("key", generate_.checkpoint.key, "As for show, or a model's folder")
+        ->required();
+    const auto pass_on = [&](const std::string& name, const char* type, const char* help) {
+      const auto keep = [this, name](const std::string& text) { generate_.options[name] = text; };
+      command.add_option_function<std::string>(name, keep, help)->type_name(type);
+    };
+    pass_on("--prompt", "TEXT", "The text to continue, which is printed too");
+    pass_on("--tokens", "INT", "The most to add; else 200");
+    pass_on("--temperature", "NUMBER", "0 always takes the likeliest token; else 0.8");
+    pass_on("--top-k", "INT", "Draw from so many of the likeliest, or with 0 from all; else 50");
+    pass_on("--top-p", "NUMBER", "And of those, from the fewest whose chances reach this; else 1");
+    pass_on("--seed", "INT", "Gives the same text again; else a random one");
+    pass_on("--model", "FOLDER", "The model under a LoRA adapter, if it has moved");
+    add_checkpoint_choice(command, generate_.checkpoint);
+
+    CLI::App& out = add_command("checkpoint", "Copy a checkpoint out of the store",
+                                "waypost checkpoint book --best -o my-model",
+                                [this] { return take_checkpoint(store_, checkpoint_, text_); });
+    out.add_option("key", checkpoint_.key, key_help)->required();
+    out.add_option("-o,--output", text_, "A new or empty folder")->type_name("FOLDER")->required();
+    add_checkpoint_choice(out, checkpoint_);
   }
 
   void add_run() {
@@ -297,6 +343,8 @@ class CommandLine {
   bool as_json_ = false;
   bool probes_comet_ = false;
   TrainArguments train_;
+  GenerateArguments generate_;
+  CheckpointArguments checkpoint_;
   RunArguments run_;
   LogArguments log_;
   UploadArguments upload_;

@@ -37,7 +37,7 @@ def tidy_commands() -> List[Command]:
     units = {unit for unit in units if ROOT in Path(unit).parents and "nanobind" not in unit}
     tidy: Command = ["clang-tidy", "--quiet", "--config-file", ROOT / ".clang-tidy", "-p", BUILD]
     # The slowest first, so that no core is left alone with it at the end.
-    return [[*tidy, unit] for unit in sorted(units, key=lambda unit: ("learner" not in unit, unit))]
+    return [[*tidy, unit] for unit in sorted(units, key=lambda unit: ("trainer" not in unit, unit))]
 
 
 def lint(formats_first: bool) -> int:

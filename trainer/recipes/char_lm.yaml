@@ -2,13 +2,19 @@
 #
 #   waypost train trainer/recipes/char_lm.yaml data.path=book.txt model.layers=6
 
+recipe: char_lm
+
 data:
   path: null # A text file. Its last tenth is held out.
+  cache: null # For a large file's tokens. By default, ~/.cache/waypost/tokens.
 
 steps: 2000
-batch_size: 12
+batch_size: 12 # On each rank.
+accumulation: 1 # The batches that are added up for one step.
 seed: 1337
 precision: fp32 # Or bf16, as autocast.
+device: auto # Or cpu, cuda, cuda:1 and so on.
+data_parallel: true # With false, each task of a launcher trains by itself.
 log_every: 10
 
 model:
@@ -18,22 +24,26 @@ model:
   context: 64
   dropout: 0.0
 
-optimizer: # AdamW, with a linear warm-up and then a cosine decay.
+optimizer: # AdamW.
   learning_rate: 1.0e-3
-  final_learning_rate: 1.0e-4
   warmup_steps: 100
+  decay: cosine # Or linear, or constant.
+  final_learning_rate: 1.0e-4
   beta1: 0.9
   beta2: 0.99
+  epsilon: 1.0e-8
   weight_decay: 0.1 # On matrices only.
   clip: 1.0 # The gradient's largest norm. 0 turns clipping off.
 
 eval:
   every: 250 # 0: only after the last step, when all of the held-out text is used.
-  batches: 20
+  batches: 20 # Before that, as many examples as so many steps have.
+  patience: 0 # Stop after so many evaluations that are not the best. 0 is never.
 
 checkpoint:
   every: 250 # 0: only after the last step.
   keep: 2 # The newest so many, and the best. 0 keeps all.
+  best: false # Also save after each evaluation that is the best so far.
 
 tracking: # What is null comes from Comet's variables, or has its default.
   key: null # With a key, the same command continues from the last checkpoint.

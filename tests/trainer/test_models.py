@@ -1,0 +1,158 @@
+"""The two families, and the folders that they come in, judged by Transformers."""
+
+import json
+import struct
+
+import pytest
+
+from rigs.training import PROBE, finetune
+
+SCALINGS = {
+    "linear": {"factor": 3.0},
+    "dynamic": {"factor": 2.0},
+    "llama3": {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 32},
+    "yarn": {"factor": 4.0, "original_max_position_embeddings": 12},
+}
+VARIANTS = {
+    "gpt2": ("gpt2", {}),
+    "gpt2-options": (
+        "gpt2",
+        {"tie_word_embeddings": False, "n_inner": 20, "activation_function": "gelu", "scale_attn_by_inverse_layer_idx": True},
+    ),
+    "llama-sharded": ("llama", {"shard_size": "20KB"}),
+    "llama-options": (
+        "llama",
+        {"tie_word_embeddings": True, "attention_bias": True, "mlp_bias": True, "head_dim": 12, "num_key_value_heads": 1},
+    ),
+    **{
+        f"llama-{kind}": ("llama", {"head_dim": 16, "rope_parameters": {"rope_type": kind, "rope_theta": 50.0, **more}})
+        for kind, more in SCALINGS.items()
+    },
+}
+
+
+def edit_json(file, **changes):
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+
+def assert_same_as_transformers(place, tiny, model):
+    """Logits to 1e-5 of the largest, and each gradient to 1e-4 of its largest element."""
+    from safetensors.torch import load_file, save_file
+
+    torch = tiny.torch
+    tokens = torch.randint(610, (3, 41))
+    labels = tokens.clone()
+    labels[0, :9] = labels[1, 30:] = -100
+    save_file({"input_ids": tokens[:, :-1].clone(), "labels": labels[:, 1:].clone()}, place.folder / "batch")
+    place.run([PROBE, "model", "model", "batch", "results"])
+    ours = load_file(place.folder / "results")
+    output = model(tokens, labels=labels)
+    output.loss.backward()
+    assert ours.pop("loss").item() == pytest.approx(output.loss.item(), rel=1e-5)
+    logits = output.logits[:, :-1]
+    assert (ours.pop("logits") - logits).abs().max() < 1e-5 * logits.abs().max()
+    assert set(ours) == set(dict(model.named_parameters()))
+    for name, weights in model.named_parameters():
+        assert (ours[name] - weights.grad).abs().max() < 1e-4 * weights.grad.abs().max(), name
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_logits_and_gradients_are_those_of_transformers(place, tiny, variant):
+    family, settings = VARIANTS[variant]
+    model, _ = tiny.save_model(place.folder / "model", family, **settings)
+    assert (place.folder / "model" / "model.safetensors").exists() != ("shard_size" in settings)
+    assert_same_as_transformers(place, tiny, model)
+
+
+def test_a_llama_folder_of_transformers_4_in_bf16(place, tiny):
+    folder = place.folder / "model"
+    model, _ = tiny.save_model(folder, "llama", tiny.torch.bfloat16, **VARIANTS["llama-llama3"][1])
+    scaling = {"rope_type": "llama3", **SCALINGS["llama3"]}
+    edit_json(folder / "config.json", rope_parameters=None, rope_theta=50, rope_scaling=scaling)
+    assert_same_as_transformers(place, tiny, model)
+
+
+def test_a_gpt2_folder_as_openai_s_is(place, tiny):
+    from safetensors.torch import save_file
+
+    model, _ = tiny.save_model(place.folder / "model", "gpt2", tiny.torch.float16)
+    weights = {name: one.half() for name, one in model.transformer.state_dict().items()}
+    weights["h.0.attn.bias"] = tiny.torch.ones(1, 1, 48, 48, dtype=tiny.torch.bool)
+    (place.folder / "model" / "model.safetensors").unlink()
+    save_file(weights, place.folder / "model" / "model.safetensors")
+    assert_same_as_transformers(place, tiny, model)
+
+
+def refusal(place):
+    said = place.waypost(*finetune("steps=1"), status=1).stderr
+    assert not place.store.exists()
+    return said
+
+
+def test_any_other_model_is_refused_by_name(place, tiny, text):
+    tiny.save_model(place.folder / "model", "llama")
+    config = place.folder / "model" / "config.json"
+    original = config.read_text()
+    for change, message in [
+        ({"model_type": "mistral"}, "model_type is 'mistral', which is not supported"),
+        ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
+        ({"rope_scaling": {"type": "longrope"}}, "rope_type is 'longrope'"),
+        ({"quantization_config": {"quant_method": "gptq"}}, "gptq"),
+        ({"hidden_act": "tanh"}, "hidden_act is 'tanh'"),
+        ({"hidden_size": "big"}, "hidden_size is 'big'"),
+        ({"intermediate_size": 50}, "has the shape [48, 32] and not [50, 32]"),
+        ({"num_hidden_layers": 3}, "'model.layers.2.input_layernorm.weight' is missing"),
+        ({"num_hidden_layers": 1}, "has no place in the model"),
+        ({"tie_word_embeddings": True}, "differs from the embedding"),
+        ({"vocab_size": 100}, "the model only 100"),
+    ]:
+        edit_json(config, **change)
+        assert message in refusal(place)
+        config.write_text(original)
+
+
+def test_a_folder_that_is_not_whole_is_refused_with_the_cure(place, tiny, text):
+    assert "nothing is downloaded" in refusal(place)
+    folder = place.folder / "model"
+    tiny.save_model(folder, "gpt2")
+    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
+    assert "pytorch_model.bin is not read" in refusal(place)
+    (folder / "model.safetensors.index.json").write_text('{"weight_map": {"a": "../text.txt"}}')
+    assert "model.safetensors.index.json" in refusal(place)
+    (folder / "model.safetensors").write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert "git lfs pull" in refusal(place)
+    (folder / "tokenizer.json").unlink()
+    assert "has no tokenizer.json" in refusal(place)
+
+
+def test_every_offset_of_a_safetensors_file_is_checked(place, tiny, text):
+    tiny.save_model(place.folder / "model", "gpt2")
+    file = place.folder / "model" / "model.safetensors"
+
+    def written(data_bytes, **tensors):
+        header = {
+            name: {"dtype": "F32", "shape": shape, "data_offsets": offsets}
+            for name, (shape, offsets) in tensors.items()
+        }
+        encoded = json.dumps(header).encode()
+        return struct.pack("<Q", len(encoded)) + encoded + bytes(data_bytes)
+
+    for content, message in [
+        (file.read_bytes()[:-1], "lies outside the file"),
+        (file.read_bytes() + b"\0", "bytes follow its last tensor"),
+        (b"", "does not start as"),
+        (struct.pack("<Q", 2**64 - 1) + b"{}", "does not start as"),
+        (struct.pack("<Q", 2) + b"[]", "not a JSON object"),
+        (written(8, a=([2], [8, 0])), "lies outside"),
+        (written(8, a=([2], [-4, 4])), "not counts"),
+        (written(8, a=([2.5], [0, 8])), "not counts"),
+        (written(8, a=([3], [0, 8])), "has 8 bytes, and its shape needs 12"),
+        (written(8, a=([2**62 + 2], [0, 8])), "too large"),
+        (written(0, a=([2**40, 2**40, 0], [0, 0])), "too large"),
+        (written(12, a=([2], [0, 8]), b=([2], [4, 12])), "'b' overlaps"),
+        (written(12, a=([1], [0, 4]), b=([1], [8, 12])), "'b' follows a gap"),
+        (written(8, a=([2], [0, 8])).replace(b"F32", b"FP4"), "the type 'FP4'"),
+    ]:
+        file.unlink()
+        file.write_bytes(content)
+        assert message in refusal(place)

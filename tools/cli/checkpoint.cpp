@@ -1,0 +1,103 @@
+#include "tools/cli/checkpoint.hpp"
+
+#include <algorithm>
+#include <cstdio>
+#include <ranges>
+
+#include "store/logged_files.hpp"
+#include "store/manifest.hpp"
+#include "store/scratch.hpp"
+#include "store/text.hpp"
+#include "tools/cli/output.hpp"
+#include "tools/cli/selection.hpp"
+#include "tools/cli/signals.hpp"
+
+namespace waypost::cli {
+namespace {
+
+using store::concat;
+using store::Path;
+using store::StoredCheckpoint;
+
+/// The newest first.
+std::vector<StoredCheckpoint> candidates(const store::Experiment& experiment,
+                                         const CheckpointArguments& arguments) {
+  std::vector<StoredCheckpoint> usable =
+      store::chosen_checkpoints(experiment, store::CheckpointChoice::all);
+  if (usable.empty()) {
+    throw Error(ErrorKind::not_found,
+                "the experiment has no checkpoint here; `waypost show` says what it has");
+  }
+  if (arguments.is_best) {
+    if (const StoredCheckpoint* const best = store::best_checkpoint(usable)) return {*best};
+    throw Error(ErrorKind::not_found, "none of the checkpoints has a score; leave out --best");
+  }
+  std::string steps;
+  for (const StoredCheckpoint& one : usable) steps += concat(steps.empty() ? "" : ", ", one.step);
+  std::erase_if(usable,
+                [&](const auto& one) { return arguments.step && one.step != arguments.step; });
+  if (usable.empty()) {
+    throw Error(ErrorKind::not_found,
+                concat("there is no checkpoint at step ", *arguments.step, ", only at ", steps));
+  }
+  std::ranges::reverse(usable);
+  return usable;
+}
+
+void copy_shard(const StoredCheckpoint::Shard& shard, const Path& folder) {
+  for (const store::ManifestEntry& entry :
+       store::read_manifest(shard.path, shard.record.manifest_hash)) {
+    const Path target = store::inside(folder, entry.relative_path);
+    store::make_folders(target.parent_path());
+    store::ScratchFile copy(target.parent_path());
+    store::for_each_block(shard.path / entry.relative_path,
+                          [&](std::string_view bytes) { copy.append(bytes); });
+    copy.publish_as(target);
+    store::verify_file(target, entry.digest);
+  }
+}
+
+}  // namespace
+
+StoredCheckpoint choose_checkpoint(const store::Experiment& experiment,
+                                   const CheckpointArguments& arguments) {
+  const std::vector<StoredCheckpoint> newest_first = candidates(experiment, arguments);
+  for (const StoredCheckpoint& one : newest_first | std::views::take(newest_first.size() - 1)) {
+    try {
+      store::verify_checkpoint(one);
+      return one;
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::damaged) throw;
+      complain(concat("passing over the checkpoint at step ", one.step, ": ", error.what()));
+    }
+  }
+  store::verify_checkpoint(newest_first.back());
+  return newest_first.back();
+}
+
+int take_checkpoint(const std::string& store_path, const CheckpointArguments& arguments,
+                    const std::string& output) {
+  const store::Store store = existing_store(store_path);
+  const store::Experiment experiment(store.folder_of(store.resolve(arguments.key)));
+  Path target = std::filesystem::weakly_canonical(std::filesystem::absolute(output));
+  if (!target.has_filename()) target = target.parent_path();
+  if (store::is_present(target) &&
+      (!std::filesystem::is_directory(target) || !store::list_folder(target).empty())) {
+    throw Error(ErrorKind::exists, concat(target, " is in the way; name a new or empty folder"));
+  }
+  const StoredCheckpoint checkpoint = choose_checkpoint(experiment, arguments);
+  unwind_at_signals();
+  // It appears whole or not at all.
+  const store::ScratchFolder scratch(target.parent_path());
+  for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
+    copy_shard(shard, checkpoint.shards.size() == 1
+                          ? scratch.path()
+                          : scratch.path() / concat("rank", shard.attempt->rank));
+  }
+  store::rename_synced(scratch.path(), target);
+  print_line(concat("step ", checkpoint.step, " (", store::format_bytes(checkpoint.bytes()),
+                    ") is in ", target));
+  return all_done;
+}
+
+}  // namespace waypost::cli

@@ -1,0 +1,140 @@
+#include "trainer/checkpoint_writer.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include <ATen/Parallel.h>
+#include <torch/utils.h>
+#include <waypost/trainer/safetensors.hpp>
+
+#include "store/files.hpp"
+#include "store/limits.hpp"
+#include "trainer/messages.hpp"
+
+namespace waypost::trainer {
+namespace {
+
+using store::concat;
+
+/// Copies many tensors in one dispatch, which a small tensor alone would not be worth.
+class Copier {
+ public:
+  void add(const Tensors& tensors, Tensors& copies) {
+    std::erase_if(copies, [&](const auto& copy) { return !tensors.contains(copy.first); });
+    for (const auto& [name, tensor] : tensors) {
+      torch::Tensor& copy = copies[name];
+      if (!copy.defined() || copy.sizes() != tensor.sizes() || copy.dtype() != tensor.dtype())
+        copy = torch::empty(tensor.sizes(), tensor.dtype());
+      if (!tensor.is_cpu() || !tensor.is_contiguous()) {
+        copy.copy_(tensor.detach());
+        continue;
+      }
+      for (std::size_t offset = 0; offset < tensor.nbytes(); offset += piece_bytes) {
+        pieces_.push_back({static_cast<char*>(copy.data_ptr()) + offset,
+                           static_cast<const char*>(tensor.const_data_ptr()) + offset,
+                           std::min(piece_bytes, tensor.nbytes() - offset)});
+      }
+    }
+  }
+
+  void copy() const {
+    at::parallel_for(0, std::ssize(pieces_), 8, [this](std::int64_t first, std::int64_t end) {
+      std::for_each(pieces_.begin() + first, pieces_.begin() + end,
+                    [](const Piece& piece) { std::memcpy(piece.to, piece.from, piece.bytes); });
+    });
+  }
+
+ private:
+  static constexpr std::size_t piece_bytes = 256 * store::kibibyte;
+
+  struct Piece {
+    char* to;
+    const char* from;
+    std::size_t bytes;
+  };
+  std::vector<Piece> pieces_;
+};
+
+/// LibTorch's own test would start a second pool of threads beside the one that is training.
+bool is_all_finite(const torch::Tensor& tensor) {
+  if (tensor.scalar_type() != torch::kFloat) return tensor.isfinite().all().item<bool>();
+  const auto* const values = tensor.const_data_ptr<float>();
+  return std::all_of(values, values + tensor.numel(), [](float one) { return std::isfinite(one); });
+}
+
+}  // namespace
+
+CheckpointWriter::CheckpointWriter(Run& run, const SavedModel& model,
+                                   const TrainingArguments& arguments)
+    : run_(&run), model_(&model), arguments_(&arguments) {}
+
+void CheckpointWriter::begin(const TrainingState& state, const OptimizerState& optimizer,
+                             std::optional<double> score) {
+  Copier copier;
+  copier.add(model_->weights, weights_);
+  copier.add(optimizer.tensors, optimizer_.tensors);
+  copier.copy();
+  optimizer_.archive = optimizer.archive;
+  writing_ = std::async(std::launch::async, [this, state, score] { write(state, score); });
+}
+
+bool CheckpointWriter::has_outcome() const {
+  return writing_.valid() &&
+         writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+}
+
+void CheckpointWriter::finish() {
+  if (writing_.valid()) writing_.get();
+}
+
+void CheckpointWriter::write(const TrainingState& state, std::optional<double> score) const {
+  for (const auto& [name, copy] : weights_) {
+    if (!model_->weights.at(name).requires_grad() || is_all_finite(copy)) continue;
+    throw Error(ErrorKind::invalid, concat("the weights ", name, " are not finite at step ",
+                                           state.step, "; try a lower optimizer.learning_rate"));
+  }
+  const auto save = [&](const store::Path& folder) {
+    save_safetensors(weights_, store::inside(folder, model_->weights_file));
+    for (const auto& [name, bytes] : model_->files)
+      store::write_synced(store::inside(folder, name), bytes);
+    write_optimizer_state(optimizer_, folder);
+    write_state(state, *arguments_, folder);
+  };
+  try {
+    run_->checkpoint(state.step, save,
+                     {.score = score, .higher_is_better = arguments_->eval.higher_is_better});
+  } catch (const std::exception& error) {
+    throw Error(ErrorKind::io,
+                concat("the checkpoint at step ", state.step, " was not saved (",
+                       as_error(error).what(), "); check the space in ", run_->store()));
+  }
+}
+
+void require_same_tensors(const SavedModel& model, const store::Path& checkpoint) {
+  const auto refuse = [](const std::string& difference) {
+    throw Error(ErrorKind::invalid, concat("the experiment's checkpoint is of another model: ",
+                                           difference, "; go back to that, or use another key"));
+  };
+  if (!store::is_present(checkpoint / model.weights_file))
+    refuse("it has no " + model.weights_file);
+  const SafetensorsFile file(checkpoint / model.weights_file);
+  const std::vector<std::string> names = file.names();
+  for (const std::string& name : names) {
+    if (!model.weights.contains(name)) refuse("it has a tensor " + name);
+  }
+  for (const auto& [name, tensor] : model.weights) {
+    if (!std::ranges::binary_search(names, name)) refuse("it has no tensor " + name);
+    const std::vector<std::int64_t> shape = file.shape(name);
+    if (tensor.sizes() != shape) refuse(c10::str(name, " has the shape ", c10::IntArrayRef(shape)));
+  }
+}
+
+void load_weights(const SavedModel& model, const store::Path& checkpoint) {
+  require_same_tensors(model, checkpoint);
+  const SafetensorsFile file(checkpoint / model.weights_file);
+  const torch::NoGradGuard no_gradients;
+  for (const auto& [name, tensor] : model.weights) tensor.copy_(file.read(name));
+}
+
+}  // namespace waypost::trainer

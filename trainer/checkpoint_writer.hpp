@@ -1,0 +1,44 @@
+#pragma once
+
+#include <filesystem>
+#include <future>
+#include <optional>
+
+#include <waypost/trainer.hpp>
+
+#include "trainer/training_state.hpp"
+#include "trainer/updater.hpp"
+
+namespace waypost::trainer {
+
+/// Writes checkpoints in the background, one at a time, from a copy whose memory it reuses.
+class CheckpointWriter {
+ public:
+  /// All must outlive it.
+  CheckpointWriter(Run& run, const SavedModel& model, const TrainingArguments& arguments);
+
+  /// Returns once the tensors are copied. `finish` must have been called since the last.
+  void begin(const TrainingState& state, const OptimizerState& optimizer,
+             std::optional<double> score);
+  [[nodiscard]] bool has_outcome() const;
+  /// Waits for the one that was begun, if any. Throws `io` if it was not saved, and `invalid` if it
+  /// was not worth saving, because a weight is not finite.
+  void finish();
+
+ private:
+  void write(const TrainingState& state, std::optional<double> score) const;
+
+  Run* run_;
+  const SavedModel* model_;
+  const TrainingArguments* arguments_;
+  Tensors weights_;
+  OptimizerState optimizer_;
+  /// Last, since it waits for the thread as it is destroyed.
+  std::future<void> writing_;
+};
+
+/// Both throw `invalid` unless the checkpoint has exactly the model's tensors.
+void require_same_tensors(const SavedModel& model, const std::filesystem::path& checkpoint);
+void load_weights(const SavedModel& model, const std::filesystem::path& checkpoint);
+
+}  // namespace waypost::trainer

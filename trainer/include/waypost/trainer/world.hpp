@@ -1,0 +1,77 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <waypost/error.hpp>
+
+namespace waypost {
+
+namespace trainer {
+class Mpi;
+}
+
+/// The exit status of a program that was preempted and has saved its checkpoint: `EX_TEMPFAIL`.
+inline constexpr int preempted_exit_status = 75;
+
+/// The ranks that train one model. The methods from `sum` to `together` are collective: every
+/// rank calls them in the same order, from one thread at a time.
+class WAYPOST_API World {
+ public:
+  /// A world of this process alone.
+  World() = default;
+
+  /// The ranks that `mpirun` or `srun` started, or this process alone where there is no launcher.
+  /// The first call starts MPI and, unless `OMP_NUM_THREADS` is set, shares the cores among the
+  /// ranks. MPI ends at `exit`, where a rank that has failed alone takes the others with it.
+  /// Throws `invalid` if several tasks were started that MPI cannot connect.
+  static World launched();
+
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] int size() const { return size_; }
+  /// Among the ranks on this host.
+  [[nodiscard]] int local_rank() const { return local_rank_; }
+
+  /// Leaves every rank with the sums.
+  void sum(std::span<float> values) const;
+  void sum(std::span<double> values) const;
+  /// From rank 0.
+  void broadcast(std::span<char> bytes) const;
+  [[nodiscard]] std::string broadcast(std::string text) const;
+  /// Every rank's, in their order.
+  [[nodiscard]] std::vector<std::string> gather(std::string text) const;
+  /// Runs `work`, and waits for all. If it threw on any rank, this throws on every one.
+  void together(const std::function<void()>& work) const;
+  /// Whether the last such call threw, so that one rank's message will do for all.
+  static bool has_failed_together();
+
+ private:
+  void find_neighbours();
+
+  trainer::Mpi* mpi_ = nullptr;
+  int rank_ = 0;
+  int size_ = 1;
+  int local_rank_ = 0;
+};
+
+/// While one of these exists, SIGTERM, SIGUSR1 and SIGINT only ask the trainer to stop, though a
+/// second SIGINT ends the process. `Trainer::train` has one. A program with a long set-up can
+/// make its own earlier, on its main thread, so that a signal during the set-up counts too.
+class WAYPOST_API StopSignals {
+ public:
+  StopSignals();
+  ~StopSignals();
+  StopSignals(const StopSignals&) = delete;
+  StopSignals& operator=(const StopSignals&) = delete;
+
+  static bool has_come();
+
+ private:
+  struct Earlier;
+  std::unique_ptr<Earlier> earlier_;
+};
+
+}  // namespace waypost

@@ -1,0 +1,111 @@
+#include "store/text.hpp"
+#include "trainer/models/language_model.hpp"
+
+namespace waypost::trainer {
+namespace {
+
+class Llama : public LanguageModel {
+ public:
+  Llama(const ModelConfig& config, const WeightSource& source)
+      : LanguageModel(config),
+        tokens_(take(source, "model.embed_tokens.weight", {config.vocabulary, config.width})),
+        frequencies_(torch::tensor(config.rotary.frequencies, torch::kFloat)) {
+    const std::int64_t width = config.width;
+    const std::int64_t query_width = config.heads * config.head_width;
+    const std::int64_t key_width = config.key_heads * config.head_width;
+    for (std::int64_t index = 0; index < config.layers; ++index) {
+      const std::string layer = store::concat("model.layers.", index, ".");
+      const auto attention = [&](const char* name, std::int64_t inputs, std::int64_t outputs) {
+        return take_projection(source, layer + "self_attn." + name, inputs, outputs,
+                               config.has_attention_bias);
+      };
+      const auto mlp = [&](const char* name, std::int64_t inputs, std::int64_t outputs) {
+        return take_projection(source, layer + "mlp." + name, inputs, outputs, config.has_mlp_bias);
+      };
+      layers_.push_back(
+          {take(source, layer + "input_layernorm.weight", {width}),
+           attention("q_proj", width, query_width), attention("k_proj", width, key_width),
+           attention("v_proj", width, key_width), attention("o_proj", query_width, width),
+           take(source, layer + "post_attention_layernorm.weight", {width}),
+           mlp("gate_proj", width, config.inner_width), mlp("up_proj", width, config.inner_width),
+           mlp("down_proj", config.inner_width, width)});
+    }
+    final_norm_ = take(source, "model.norm.weight", {width});
+    take_head(source, tokens_);
+  }
+
+  [[nodiscard]] torch::Tensor hidden(const torch::Tensor& tokens,
+                                     AttentionMemory* memory) const override {
+    const bool trains = is_training();
+    const Rotation rotation = rotation_for(memory == nullptr ? 0 : memory->length, tokens);
+    torch::Tensor stream = torch::embedding(tokens_, tokens);
+    for (std::size_t index = 0; index < layers_.size(); ++index) {
+      const Layer& layer = layers_[index];
+      torch::Tensor input = normalize(stream, layer.attention_norm);
+      const auto heads = [&](const Projection* projection) {
+        return projection->apply(input, trains)
+            .unflatten(2, {-1, config().head_width})
+            .transpose(1, 2);
+      };
+      const torch::Tensor queries = rotation.apply(heads(layer.queries));
+      const torch::Tensor keys = rotation.apply(heads(layer.keys));
+      const torch::Tensor mixed = attend(queries, keys, heads(layer.values), index, memory);
+      stream = stream + layer.attention_out->apply(mixed, trains);
+      input = normalize(stream, layer.mlp_norm);
+      const torch::Tensor gate = activate(layer.gate->apply(input, trains));
+      stream = stream + layer.down->apply(gate * layer.up->apply(input, trains), trains);
+    }
+    if (memory != nullptr) memory->length += tokens.size(1);
+    return normalize(stream, final_norm_);
+  }
+
+ private:
+  struct Layer {
+    torch::Tensor attention_norm;
+    const Projection* queries;
+    const Projection* keys;
+    const Projection* values;
+    const Projection* attention_out;
+    torch::Tensor mlp_norm;
+    const Projection* gate;
+    const Projection* up;
+    const Projection* down;
+  };
+
+  /// Turns each element of a head's first half together with its fellow in the second.
+  struct Rotation {
+    [[nodiscard]] torch::Tensor apply(const torch::Tensor& heads) const {
+      const std::vector<torch::Tensor> halves = heads.chunk(2, -1);
+      return torch::cat(
+          {halves[0] * cosines - halves[1] * sines, halves[1] * cosines + halves[0] * sines}, -1);
+    }
+
+    torch::Tensor cosines;
+    torch::Tensor sines;
+  };
+
+  [[nodiscard]] Rotation rotation_for(std::int64_t start, const torch::Tensor& tokens) const {
+    const torch::Tensor angles =
+        (torch::arange(start, start + tokens.size(1), torch::kFloat).unsqueeze(1) * frequencies_)
+            .to(tokens.device());
+    return {angles.cos() * config().rotary.gain, angles.sin() * config().rotary.gain};
+  }
+
+  [[nodiscard]] torch::Tensor normalize(const torch::Tensor& input,
+                                        const torch::Tensor& scale) const {
+    return scale * (input * torch::rsqrt(input.square().mean(-1, true) + config().norm_epsilon));
+  }
+
+  torch::Tensor tokens_;
+  torch::Tensor frequencies_;
+  std::vector<Layer> layers_;
+  torch::Tensor final_norm_;
+};
+
+}  // namespace
+
+std::shared_ptr<LanguageModel> make_llama(const ModelConfig& config, const WeightSource& source) {
+  return std::make_shared<Llama>(config, source);
+}
+
+}  // namespace waypost::trainer

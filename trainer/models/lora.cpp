@@ -1,0 +1,111 @@
+#include "trainer/models/lora.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include <torch/utils.h>
+#include <waypost/trainer/safetensors.hpp>
+
+#include "trainer/models/model_folder.hpp"
+
+namespace waypost::trainer {
+namespace {
+
+using store::concat;
+using store::Json;
+
+/// As PEFT matches them.
+bool is_target(const Projection& projection, const std::string& target) {
+  return projection.name == target || projection.name.ends_with("." + target);
+}
+
+std::vector<std::string> checked_targets(const LanguageModel& model,
+                                         const std::vector<std::string>& targets) {
+  std::set<std::string> all;
+  for (const auto& one : model.projections())
+    all.insert(one->name.substr(one->name.rfind('.') + 1));
+  for (const std::string& target : targets) {
+    if (std::ranges::any_of(model.projections(),
+                            [&](const auto& one) { return is_target(*one, target); }))
+      continue;
+    std::string names;
+    for (const std::string& name : all) names += concat(names.empty() ? "" : ", ", name);
+    throw Error(ErrorKind::invalid, concat("lora.targets has ", store::in_quotes(target),
+                                           ", but this model's layers are ", names));
+  }
+  if (!targets.empty()) all = {targets.begin(), targets.end()};
+  return {all.begin(), all.end()};
+}
+
+}  // namespace
+
+LoraSettings add_lora(LanguageModel& model, LoraSettings settings, const store::Path& base) {
+  settings.targets = checked_targets(model, settings.targets);
+  settings.alpha = settings.alpha.value_or(2.0 * static_cast<double>(settings.rank));
+  for (const torch::Tensor& weights : model.parameters()) weights.requires_grad_(false);
+  SavedModel& saved = model.to_save();
+  saved.weights.clear();
+  for (const std::unique_ptr<Projection>& layer : model.projections()) {
+    if (std::ranges::none_of(settings.targets,
+                             [&](const auto& one) { return is_target(*layer, one); }))
+      continue;
+    const std::string name = "base_model.model." + layer->name;
+    const double bound = 1 / std::sqrt(static_cast<double>(layer->inputs()));
+    layer->down =
+        model.add_weights(name + ".lora_A.weight",
+                          torch::empty({settings.rank, layer->inputs()}).uniform_(-bound, bound));
+    layer->up =
+        model.add_weights(name + ".lora_B.weight", torch::zeros({layer->outputs(), settings.rank}));
+    layer->scale = *settings.alpha / static_cast<double>(settings.rank);
+    layer->dropout = settings.dropout;
+  }
+  const Json config{{"peft_type", "LORA"},
+                    {"task_type", "CAUSAL_LM"},
+                    {"base_model_name_or_path", base.native()},
+                    {"r", settings.rank},
+                    {"lora_alpha", *settings.alpha},
+                    {"lora_dropout", settings.dropout},
+                    {"target_modules", settings.targets},
+                    {"fan_in_fan_out", model.config().family == Family::gpt2},
+                    {"bias", "none"},
+                    {"inference_mode", true}};
+  saved.weights_file = "adapter_model.safetensors";
+  saved.files.erase("config.json");
+  saved.files.erase("generation_config.json");
+  saved.files[adapter_config_file] =
+      config.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return settings;
+}
+
+store::Path base_of_adapter(const store::Path& adapter) {
+  std::string base;
+  parse_json_file(adapter / adapter_config_file,
+                  [&](const Json& file) { base = file.at("base_model_name_or_path"); });
+  return base;
+}
+
+void load_lora(LanguageModel& model, const store::Path& adapter) {
+  parse_json_file(adapter / adapter_config_file, [&](const Json& file) {
+    for (const char* const option : {"use_rslora", "use_dora", "rank_pattern", "alpha_pattern"}) {
+      const Json value = file.value(option, Json());
+      if (!value.empty() && value != false)
+        throw Error(ErrorKind::invalid, concat("it has ", option, ", which is not supported"));
+    }
+    add_lora(model, {file.at("r"), file.at("lora_alpha"), 0, file.at("target_modules")}, {});
+  });
+  const SavedModel& saved = model.to_save();
+  const SafetensorsFile file(adapter / saved.weights_file);
+  const torch::NoGradGuard no_gradients;
+  for (const std::string& name : file.names()) {
+    const torch::Tensor weights = file.read(name);
+    const auto place = saved.weights.find(name);
+    if (place == saved.weights.end() || place->second.sizes() != weights.sizes()) {
+      throw Error(ErrorKind::invalid, concat("the adapter's ", store::in_quotes(name), " does not ",
+                                             "fit the model; name the one that it was trained on"));
+    }
+    place->second.copy_(weights);
+  }
+}
+
+}  // namespace waypost::trainer

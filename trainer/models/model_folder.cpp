@@ -1,0 +1,106 @@
+#include "trainer/models/model_folder.hpp"
+
+#include <algorithm>
+
+#include "store/limits.hpp"
+#include "store/text_file.hpp"
+
+namespace waypost::trainer {
+namespace {
+
+using store::concat;
+using store::Json;
+using store::Path;
+
+constexpr std::size_t json_bytes_max = 256 * store::mebibyte;
+
+void require_model_folder(const Path& folder) {
+  if (store::is_present(folder / "config.json")) {
+    if (store::is_present(folder / "tokenizer.json")) return;
+    throw Error(ErrorKind::not_found,
+                concat(folder, " has no tokenizer.json; Transformers writes one with ",
+                       "AutoTokenizer.from_pretrained(FOLDER).save_pretrained(FOLDER)"));
+  }
+  std::string cure = "; name the folder that has it";
+  if (!store::is_present(folder)) {
+    cure = ", and does not exist; nothing is downloaded, so copy the model's folder here first";
+  } else if (store::is_present(folder / "adapter_config.json")) {
+    cure = ", and holds a LoRA adapter; name a whole model";
+  } else if (store::is_present(folder / "snapshots")) {
+    cure = "; name the folder inside its snapshots/";
+  }
+  throw Error(ErrorKind::not_found, concat(folder, " has no config.json", cure));
+}
+
+/// One id, a list of them, or null.
+Tokens listed_tokens(const Json& file, const char* name) {
+  Tokens tokens;
+  for (const Json& id : file.value(name, Json())) {
+    if (id.is_number_unsigned()) tokens.push_back(token_from(id));
+  }
+  return tokens;
+}
+
+}  // namespace
+
+void parse_json_file(const Path& file, const std::function<void(const Json&)>& parse) {
+  const std::string text = store::read_text_file(file, json_bytes_max);
+  try {
+    if (text.starts_with("version https://git-lfs"))
+      throw Error(ErrorKind::invalid, "it is only Git LFS's pointer; fetch it with `git lfs pull`");
+    const Json parsed = store::parse_json(text);
+    if (!parsed.is_object()) throw Error(ErrorKind::invalid, "it is not a JSON object");
+    parse(parsed);
+  } catch (const Json::exception& error) {
+    throw Error(ErrorKind::invalid, concat(file, " is not as Transformers writes it (",
+                                           error.what(), "); copy it again"));
+  } catch (const Error& error) {
+    throw Error(error.kind(), concat(file, ": ", error.what()));
+  }
+}
+
+ModelFolder::ModelFolder(const Path& folder)
+    : path(std::filesystem::absolute(folder).lexically_normal()) {
+  if (std::filesystem::is_regular_file(folder))
+    throw Error(ErrorKind::invalid, concat(folder, " is a file; name the model's folder"));
+  const auto read = [&](const char* name, const std::function<void(const Json&)>& parse) {
+    if (store::is_present(folder / name)) parse_json_file(folder / name, parse);
+  };
+  const auto add_end_tokens = [this](const Json& file) {
+    std::ranges::copy(listed_tokens(file, "eos_token_id"), std::back_inserter(end_tokens));
+  };
+  // The model's type is the first thing to be refused.
+  read("config.json", [&](Json file) {
+    config = parse_model_config(file);
+    add_end_tokens(file);
+    for (const Token token : listed_tokens(file, "bos_token_id")) start_token = token;
+    // The weights are trained and saved in fp32, and Transformers would round them to this.
+    file["dtype"] = file["torch_dtype"] = "float32";
+    files["config.json"] = file.dump(2) + "\n";
+  });
+  require_model_folder(folder);
+  read("tokenizer.json", [this](const Json& file) {
+    tokenizer.emplace(file);
+    if (std::cmp_less_equal(tokenizer->size(), config.vocabulary)) return;
+    throw Error(ErrorKind::invalid,
+                concat("it has ", tokenizer->size(), " tokens, and the model only ",
+                       config.vocabulary, "; use the model's own tokenizer"));
+  });
+  read("generation_config.json", add_end_tokens);
+  read("tokenizer_config.json", [this](const Json& file) {
+    Json named = file.value("eos_token", Json());
+    if (named.is_object()) named = Json(named.at("content"));
+    const auto token = named.is_string() ? tokenizer->added_token(named) : std::nullopt;
+    if (token) end_tokens.insert(end_tokens.begin(), *token);
+  });
+  std::erase_if(end_tokens, [this](Token token) { return token >= config.vocabulary; });
+  if (start_token >= config.vocabulary) start_token.reset();
+  for (const char* const name :
+       {"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+        "chat_template.jinja", "generation_config.json"}) {
+    if (store::is_present(folder / name))
+      files[name] = store::read_text_file(folder / name, json_bytes_max);
+  }
+}
+
+}  // namespace waypost::trainer

@@ -1,0 +1,123 @@
+#include "trainer/models/pretrained.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include <waypost/trainer/safetensors.hpp>
+
+#include "store/hash.hpp"
+
+namespace waypost::trainer {
+namespace {
+
+using store::concat;
+using store::Path;
+
+std::set<Path> weight_files(const Path& folder) {
+  if (store::is_present(folder / "model.safetensors")) return {folder / "model.safetensors"};
+  const Path index = folder / "model.safetensors.index.json";
+  if (!store::is_present(index)) {
+    const bool has_pickles = std::ranges::any_of(
+        store::list_folder(folder),
+        [](const std::string& name) { return name.starts_with("pytorch_model"); });
+    throw Error(ErrorKind::not_found,
+                concat(folder, " has no model.safetensors",
+                       has_pickles ? ", and pytorch_model.bin is not read; save the model again "
+                                     "with Transformers' save_pretrained"
+                                   : ", nor an index of its shards; copy the weights there"));
+  }
+  std::set<Path> shards;
+  parse_json_file(index, [&](const store::Json& file) {
+    for (const store::Json& name : file.at("weight_map"))
+      shards.insert(store::inside(folder, name.get<std::string>()));
+  });
+  return shards;
+}
+
+/// A folder's tensors, each to be taken once.
+class StoredWeights {
+ public:
+  explicit StoredWeights(Path folder) : folder_(std::move(folder)) {
+    for (const Path& path : weight_files(folder_)) {
+      const SafetensorsFile file(path);
+      for (const std::string& name : file.names()) {
+        if (!left_.emplace(name, file).second) refuse(name, "is in two shards");
+      }
+    }
+  }
+
+  torch::Tensor take(const std::string& name, const std::vector<std::int64_t>& shape) {
+    auto found = left_.find(name);
+    // A model that was saved without its output layer has no prefix.
+    if (found == left_.end() && name != "lm_head.weight")
+      found = left_.find(name.substr(name.find('.') + 1));
+    if (found == left_.end()) refuse(name, "is missing");
+    const torch::Tensor weights = found->second.read(found->first);
+    left_.erase(found);
+    if (!weights.is_floating_point()) refuse(name, "is quantized");
+    if (weights.sizes() != shape) {
+      refuse(name,
+             c10::str("has the shape ", weights.sizes(), " and not ", c10::IntArrayRef(shape)));
+    }
+    hasher_.add({static_cast<const char*>(weights.const_data_ptr()), weights.nbytes()});
+    return weights.to(torch::kFloat);
+  }
+
+  /// Older files also hold masks and frequencies, and some the tied output layer.
+  void require_all_taken(const torch::Tensor& embedding) const {
+    for (const auto& [name, file] : left_) {
+      if (name == "lm_head.weight") {
+        if (!file.read(name).to(torch::kFloat).equal(embedding))
+          refuse(name, "differs from the embedding, though tie_word_embeddings is true");
+      } else if (!name.ends_with(".attn.bias") && !name.ends_with(".attn.masked_bias") &&
+                 !name.ends_with(".inv_freq")) {
+        refuse(name, "has no place in the model");
+      }
+    }
+  }
+
+  store::Hasher& hasher() { return hasher_; }
+
+ private:
+  [[noreturn]] void refuse(const std::string& name, const std::string& fault) const {
+    throw Error(ErrorKind::invalid,
+                concat(folder_, ": the tensor ", store::in_quotes(name), " ", fault,
+                       "; check that config.json belongs to these weights"));
+  }
+
+  Path folder_;
+  std::map<std::string, SafetensorsFile> left_;
+  store::Hasher hasher_;
+};
+
+}  // namespace
+
+Pretrained load_pretrained(const ModelFolder& folder) {
+  StoredWeights stored(folder.path);
+  const WeightSource source = std::bind_front(&StoredWeights::take, &stored);
+  const auto make = folder.config.family == Family::gpt2 ? make_gpt2 : make_llama;
+  const std::shared_ptr<LanguageModel> model = make(folder.config, source);
+  stored.require_all_taken(model->parameters().front().detach());
+  model->to_save().files = folder.files;
+  for (const char* const name : {"config.json", "tokenizer.json"})
+    stored.hasher().add(folder.files.at(name));
+  return {model, stored.hasher().digest().hash};
+}
+
+std::shared_ptr<LanguageModel> make_untrained_gpt2(const store::Json& config) {
+  constexpr double deviation = 0.02;
+  const ModelConfig parsed = parse_model_config(config);
+  // Each layer adds to the residual stream twice, and the sum should start at the same size.
+  const double residual_deviation = deviation / std::sqrt(2.0 * static_cast<double>(parsed.layers));
+  const auto draw = [&](const std::string& name, const std::vector<std::int64_t>& shape) {
+    if (name.ends_with(".bias")) return torch::Tensor();
+    if (shape.size() == 1) return torch::ones(shape);
+    return torch::randn(shape) * (name.ends_with("c_proj.weight") ? residual_deviation : deviation);
+  };
+  std::shared_ptr<LanguageModel> model = make_gpt2(parsed, draw);
+  model->to_save().files["config.json"] = config.dump(2) + "\n";
+  return model;
+}
+
+}  // namespace waypost::trainer

@@ -1,0 +1,90 @@
+#include <algorithm>
+#include <map>
+
+#include "store/hash.hpp"
+#include "trainer/models/pretrained.hpp"
+#include "trainer/program/recipe.hpp"
+#include "trainer/program/token_datasets.hpp"
+
+namespace waypost::trainer {
+namespace {
+
+/// Sorted, so that two texts with the same characters can train one model.
+struct Alphabet {
+  explicit Alphabet(std::string_view as_they_appear) {
+    std::map<std::string_view, std::size_t> places;
+    for_each_character(as_they_appear, [&](std::string_view character) {
+      places.emplace(character, places.size());
+    });
+    numbers.resize(places.size());
+    std::int64_t number = 0;
+    for (const auto& [character, place] : places) {
+      characters += character;
+      numbers[place] = number++;
+    }
+  }
+
+  std::string characters;
+  /// By first appearance.
+  std::vector<std::int64_t> numbers;
+};
+
+std::shared_ptr<LanguageModel> make_model(const ModelSettings& settings, const Alphabet& alphabet) {
+  std::shared_ptr<LanguageModel> model =
+      make_untrained_gpt2({{"model_type", "gpt2"},
+                           {"architectures", {"GPT2LMHeadModel"}},
+                           {"vocab_size", alphabet.numbers.size()},
+                           {"n_positions", *settings.context},
+                           {"n_layer", settings.layers},
+                           {"n_head", settings.heads},
+                           {"n_embd", settings.width},
+                           {"activation_function", "gelu"},
+                           {"attn_pdrop", *settings.dropout},
+                           {"embd_pdrop", *settings.dropout},
+                           {"resid_pdrop", *settings.dropout},
+                           {"bos_token_id", nullptr},
+                           {"eos_token_id", nullptr}});
+  auto& files = model->to_save().files;
+  files["tokenizer.json"] = store::dump(character_tokenizer(alphabet.characters));
+  files["tokenizer_config.json"] = R"({"tokenizer_class": "PreTrainedTokenizerFast"})";
+  return model;
+}
+
+}  // namespace
+
+Prepared prepare_char_lm(const Preparation& preparation) {
+  const Config& config = *preparation.config;
+  const std::shared_ptr<const TokenFile> text = preparation.tokens(
+      config.data.path, "characters", std::bind_front(write_characters, config.data.path));
+  const std::int64_t context = *config.model.context;
+  const std::int64_t size = text->token_count();
+  const std::int64_t training_size = size * 9 / 10;
+  Prepared prepared;
+  preparation.world.together([&] {
+    if (training_size <= context || size - training_size < 2) {
+      throw Error(ErrorKind::invalid,
+                  store::concat(config.data.path, " has ",
+                                store::count_of(static_cast<std::uint64_t>(size), "character"),
+                                ", too few for a context of ", context,
+                                "; use a longer text or a smaller model.context"));
+    }
+    const Alphabet alphabet(text->notes().at("alphabet").get<std::string>());
+    prepared = {
+        .model = make_model(config.model, alphabet),
+        // A window starts at every character. The held-out ones predict each character once.
+        .training =
+            windows_of(text, {0, training_size, context + 1, 1, context + 1, alphabet.numbers}),
+        .validation =
+            windows_of(text, {training_size, size, context + 1, context, 2, alphabet.numbers}),
+        .fixed_settings = {{"recipe", config.recipe},
+                           {"model.layers", config.model.layers},
+                           {"model.heads", config.model.heads},
+                           {"model.width", config.model.width},
+                           {"model.context", context}},
+        .fixed_contents = {{"data.path", store::content_hash(alphabet.characters)}},
+        .found = {{"data.hash", text->notes().at("hash").get<std::string>()}}};
+  });
+  return prepared;
+}
+
+}  // namespace waypost::trainer

@@ -1,0 +1,189 @@
+#include "trainer/program/config.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "store/limits.hpp"
+#include "store/settings.hpp"
+#include "store/store.hpp"
+#include "store/text.hpp"
+#include "store/text_file.hpp"
+#include "trainer/program/setting_table.hpp"
+
+namespace waypost::trainer {
+namespace {
+
+constexpr std::int64_t steps_max = 1'000'000'000'000;
+constexpr std::int64_t size_max = 65'536;
+constexpr double unlimited = std::numeric_limits<double>::infinity();
+
+/// Settings whose place in the arguments has another type.
+struct Spelled {
+  std::string precision = "fp32";
+  std::string decay = "linear";
+  std::string mode;
+  std::int64_t checkpoints_kept = 2;
+};
+
+void add_char_lm(SettingTable& table, Config& config, Spelled& spelled) {
+  TrainingArguments& arguments = config.arguments;
+  arguments.steps = 2000;
+  arguments.batch_size = 12;
+  arguments.optimizer = {.learning_rate = 1e-3,
+                         .warmup_steps = 100,
+                         .final_learning_rate = 1e-4,
+                         .beta2 = 0.99,
+                         .weight_decay = 0.1};
+  arguments.eval.every = arguments.checkpoint.every = 250;
+  arguments.checkpoint.best = false;
+  spelled.decay = "cosine";
+  config.model.context = 64;
+  config.model.dropout = 0;
+  table.add_integer("model.layers", config.model.layers, 1, 1024);
+  table.add_integer("model.heads", config.model.heads, 1, 1024);
+  table.add_integer("model.width", config.model.width, 1, size_max);
+  table.add_integer("model.context", config.model.context, 1, size_max);
+}
+
+void add_finetune(SettingTable& table, Config& config) {
+  TrainingArguments& arguments = config.arguments;
+  arguments.batch_size = 4;
+  arguments.optimizer.learning_rate = 5e-5;
+  arguments.eval.every = arguments.checkpoint.every = 100;
+  table.add_text("model.path", config.model.path);
+  table.add_integer("model.context", config.model.context, 2, 1 << 24);
+  table.add_text("data.eval_path", config.data.eval_path);
+  table.add_real("data.held_out", config.data.held_out, 0, 1);
+  table.add_text("data.format", config.data.format, {"auto", "text", "jsonl"});
+  table.add_text("data.prompt_field", config.data.prompt_field);
+  table.add_text("data.completion_field", config.data.completion_field);
+  table.add_integer("lora.rank", config.lora.rank, 0, size_max);
+  table.add_real("lora.alpha", config.lora.alpha, 0, unlimited);
+  table.add_real("lora.dropout", config.lora.dropout, 0, 1);
+  table.add_list("lora.targets", config.lora.targets);
+  table.add_integer("epochs", arguments.epochs, 1, 1'000'000);
+  table.add_flag("drop_last", arguments.drop_last);
+  table.add_flag("shuffle", arguments.shuffle);
+}
+
+void add_shared(SettingTable& table, Config& config, Spelled& spelled) {
+  TrainingArguments& arguments = config.arguments;
+  arguments.seed = 1337;
+  arguments.unit = "token";
+  table.add_text("recipe", config.recipe, {config.recipe});
+  table.add_text("data.path", config.data.path);
+  table.add_text("data.cache", config.data.cache);
+  table.add_real("model.dropout", config.model.dropout, 0, 1);
+  table.add_integer("steps", arguments.steps, 1, steps_max);
+  table.add_integer("batch_size", arguments.batch_size, 1, size_max);
+  table.add_integer("accumulation", arguments.accumulation, 1, size_max);
+  table.add_integer("seed", arguments.seed, 0, std::numeric_limits<std::int64_t>::max());
+  table.add_text("precision", spelled.precision, {"fp32", "bf16"});
+  table.add_text("device", arguments.device);
+  table.add_flag("data_parallel", arguments.data_parallel);
+  table.add_integer("log_every", arguments.log_every, 1, steps_max);
+  OptimizerArguments& optimizer = arguments.optimizer;
+  table.add_real("optimizer.learning_rate", optimizer.learning_rate, 0, unlimited);
+  table.add_real("optimizer.final_learning_rate", optimizer.final_learning_rate, 0, unlimited);
+  table.add_integer("optimizer.warmup_steps", optimizer.warmup_steps, 0, steps_max);
+  table.add_text("optimizer.decay", spelled.decay, {"constant", "linear", "cosine"});
+  table.add_real("optimizer.beta1", optimizer.beta1, 0, 1);
+  table.add_real("optimizer.beta2", optimizer.beta2, 0, 1);
+  table.add_real("optimizer.epsilon", optimizer.epsilon, 0, unlimited);
+  table.add_real("optimizer.weight_decay", optimizer.weight_decay, 0, unlimited);
+  table.add_real("optimizer.clip", optimizer.clip, 0, unlimited);
+  table.add_integer("eval.every", arguments.eval.every, 0, steps_max);
+  table.add_integer("eval.batches", config.eval_batches, 1, size_max);
+  table.add_integer("eval.patience", arguments.eval.patience, 0, steps_max);
+  table.add_integer("checkpoint.every", arguments.checkpoint.every, 0, steps_max);
+  table.add_integer("checkpoint.keep", spelled.checkpoints_kept, 0, steps_max);
+  table.add_flag("checkpoint.best", arguments.checkpoint.best);
+  Options& tracking = arguments.tracking;
+  table.add_text("tracking.key", tracking.key);
+  table.add_text("tracking.mode", spelled.mode, {"get_or_create", "create", "get"});
+  table.add_flag("tracking.online", tracking.online);
+  table.add_text("tracking.project", tracking.project);
+  table.add_text("tracking.workspace", tracking.workspace);
+  table.add_text("tracking.name", tracking.name);
+  table.add_list("tracking.tags", tracking.tags);
+}
+
+std::string recipe_in(const std::string& text, const std::filesystem::path& file) {
+  const std::string recipe = SettingTable::peek_yaml(text, "recipe");
+  if (recipe.empty()) return "char_lm";
+  if (recipe == "char_lm" || recipe == "finetune") return recipe;
+  throw Error(ErrorKind::invalid, store::concat(file, ": recipe must be char_lm or finetune, not ",
+                                                store::in_quotes(recipe)));
+}
+
+void check_together(const Config& config) {
+  const auto require = [](bool condition, const std::string& message) {
+    if (!condition) throw Error(ErrorKind::invalid, message);
+  };
+  const LoraSettings& lora = config.lora;
+  const EvaluationArguments& eval = config.arguments.eval;
+  require(!config.is_finetune() || !config.model.path.empty(),
+          "there is no model to fine-tune; add model.path=FOLDER");
+  require(!config.data.path.empty(), "there is no text to train on; add data.path=FILE");
+  require(config.model.width % config.model.heads == 0,
+          store::concat("model.width (", config.model.width,
+                        ") must be a multiple of model.heads (", config.model.heads, ")"));
+  require(lora.rank > 0 || (!lora.alpha && lora.dropout == 0 && lora.targets.empty()),
+          "LoRA's settings are given, but lora.rank is 0, which trains the whole model; "
+          "add lora.rank=8, say");
+  require(eval.patience == 0 || eval.every > 0,
+          "eval.patience counts evaluations; set eval.every too");
+}
+
+void apply(const Spelled& spelled, TrainingArguments& arguments) {
+  arguments.precision = spelled.precision == "bf16" ? Precision::bf16 : Precision::fp32;
+  if (spelled.decay == "constant") arguments.optimizer.decay = Decay::constant;
+  if (spelled.decay == "cosine") arguments.optimizer.decay = Decay::cosine;
+  Options& tracking = arguments.tracking;
+  tracking.checkpoints_kept = static_cast<std::size_t>(spelled.checkpoints_kept);
+  if (!spelled.mode.empty()) tracking.mode = store::parse_mode(spelled.mode);
+  const store::Settings settings;
+  if (tracking.key.empty()) tracking.key = settings.get("comet", "experiment_key");
+  if (!tracking.key.empty())
+    tracking.key = store::Store({}, settings).resolve_or_accept(tracking.key);
+}
+
+/// Without what was left unset.
+store::Json given_only(const store::Json& group) {
+  store::Json given = store::Json::object();
+  for (const auto& [name, value] : group.items()) {
+    if (!value.empty() && value != "") given[name] = value.is_object() ? given_only(value) : value;
+  }
+  return given;
+}
+
+}  // namespace
+
+Config load_config(const std::filesystem::path& file, std::span<const std::string> overrides) {
+  const std::string text = store::read_text_file(file, store::mebibyte);
+  Config config;
+  config.file = file;
+  config.recipe = recipe_in(text, file);
+  Spelled spelled;
+  SettingTable table;
+  add_shared(table, config, spelled);
+  config.is_finetune() ? add_finetune(table, config) : add_char_lm(table, config, spelled);
+  if (!config.is_finetune()) {
+    for (const char* const name : {"model.path", "lora", "lora.rank", "epochs"})
+      table.add_hint(name, "it belongs to finetune.yaml, which starts with `recipe: finetune`");
+  }
+
+  table.read_yaml(text, file);
+  for (const std::string& assignment : overrides) table.read_override(assignment);
+  check_together(config);
+  apply(spelled, config.arguments);
+  store::Json parameters = given_only(table.values());
+  parameters.erase("tracking");
+  config.arguments.parameters = Value::from_json(store::dump(parameters));
+  for (std::string* const path :
+       {&config.model.path, &config.data.path, &config.data.eval_path, &config.data.cache})
+    *path = store::expand_home(*path);
+  return config;
+}
+
+}  // namespace waypost::trainer

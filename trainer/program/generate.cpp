@@ -1,0 +1,113 @@
+#include "trainer/program/generate.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <iostream>
+#include <limits>
+#include <random>
+
+#include <torch/cuda.h>
+#include <torch/utils.h>
+
+#include "trainer/models/lora.hpp"
+#include "trainer/models/pretrained.hpp"
+#include "trainer/program/setting_table.hpp"
+
+namespace waypost::trainer {
+namespace {
+
+using store::concat;
+
+/// Prints whole characters. Bytes that make none become U+FFFD, and a terminal obeys nothing but
+/// line ends and tabs.
+class TextPrinter {
+ public:
+  void print(std::string_view bytes, bool is_last = false) {
+    pending_ += bytes;
+    std::string shown;
+    for_each_character(std::exchange(pending_, {}), [&](std::string_view character) {
+      if (!pending_.empty()) shown += replacement;
+      pending_.clear();
+      if (!store::is_utf8(character)) {
+        pending_ = character;  // If it is the last, the next token may complete it.
+      } else if (is_terminal_ && character != "\n" && character != "\t") {
+        shown += store::printable(character);
+      } else {
+        shown += character;
+      }
+    });
+    if (is_last) shown += concat(pending_.empty() ? "" : replacement, "\n");
+    std::cout << shown << std::flush;
+  }
+
+ private:
+  static constexpr std::string_view replacement = "\xEF\xBF\xBD";
+  bool is_terminal_ = isatty(STDOUT_FILENO) != 0;
+  std::string pending_;
+};
+
+store::Path base_for(const Generation& generation) {
+  if (!generation.base.empty()) return generation.base;
+  store::Path base = base_of_adapter(generation.folder);
+  if (store::is_present(base)) return base;
+  throw Error(ErrorKind::not_found, concat("this is an adapter for the model in ", base,
+                                           ", which is not here; name its folder with --model"));
+}
+
+}  // namespace
+
+Generation parse_generation(std::span<const std::string> assignments) {
+  constexpr std::int64_t most = std::numeric_limits<std::int64_t>::max();
+  constexpr double unlimited = std::numeric_limits<double>::infinity();
+  Generation generation;
+  SettingTable table;
+  table.add_text("folder", generation.folder);
+  table.add_text("base_hash", generation.base_hash);
+  table.add_text("--model", generation.base);
+  table.add_text("--prompt", generation.prompt);
+  table.add_integer("--tokens", generation.tokens, 1, most);
+  table.add_integer("--seed", generation.seed, 0, most);
+  table.add_real("--temperature", generation.sampling.temperature, 0, unlimited);
+  table.add_integer("--top-k", generation.sampling.top_k, 0, most);
+  table.add_real("--top-p", generation.sampling.top_p, 0, unlimited);
+  for (const std::string& assignment : assignments) table.read_override(assignment);
+  if (!store::is_utf8(generation.prompt))
+    throw Error(ErrorKind::invalid, "the prompt is not UTF-8; check the terminal's encoding");
+  return generation;
+}
+
+void generate(const Generation& generation) {
+  const bool is_adapter = store::is_present(store::Path(generation.folder) / adapter_config_file);
+  if (!is_adapter && !generation.base.empty())
+    throw Error(ErrorKind::invalid, "this is a whole model and no adapter; leave out --model");
+  const ModelFolder folder(is_adapter ? base_for(generation) : store::Path(generation.folder));
+  const auto [model, hash] = load_pretrained(folder);
+  if (is_adapter && !generation.base_hash.empty() && generation.base_hash != hash) {
+    throw Error(ErrorKind::invalid, concat(folder.path, " is not the model that this adapter was ",
+                                           "trained on; name that one's folder with --model"));
+  }
+  if (is_adapter) load_lora(*model, generation.folder);
+  if (torch::cuda::is_available()) model->to(torch::kCUDA);
+
+  const Tokenizer& tokenizer = *folder.tokenizer;
+  Tokens prompt = tokenizer.opening();
+  std::ranges::copy(tokenizer.encode(generation.prompt), std::back_inserter(prompt));
+  if (prompt.empty() && folder.start_token) prompt = {*folder.start_token};
+  if (prompt.empty())
+    throw Error(ErrorKind::invalid, "this model needs some text to start from; add --prompt TEXT");
+
+  torch::manual_seed(static_cast<std::uint64_t>(generation.seed.value_or(std::random_device()())));
+  TextPrinter printer;
+  printer.print(generation.prompt);
+  std::int64_t left = generation.tokens;
+  sample(*model, prompt, generation.sampling, [&](Token token) {
+    if (std::ranges::count(folder.end_tokens, token) > 0) return false;
+    printer.print(tokenizer.spelling(token));
+    return --left > 0 && std::cout.good();
+  });
+  printer.print("", /*is_last=*/true);
+  if (!std::cout.good() && errno != EPIPE) store::throw_system_error("write to", "stdout");
+}
+
+}  // namespace waypost::trainer

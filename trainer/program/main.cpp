@@ -1,0 +1,44 @@
+// `waypost-train`, which `waypost train` and `waypost generate` become.
+
+#include <csignal>
+#include <iostream>
+#include <string>
+#include <vector>
+
+#include "trainer/messages.hpp"
+#include "trainer/program/generate.hpp"
+#include "trainer/program/recipe.hpp"
+
+int main(int argc, char** argv) {
+  namespace trainer = waypost::trainer;
+  constexpr int wrong_usage = 2;
+  int status_of_failure = wrong_usage;
+  waypost::World world;
+  try {
+    // Training outlives a reader of its output.
+    std::signal(SIGPIPE, SIG_IGN);
+    const std::string first = argc < 2 ? "-" : argv[1];
+    const std::vector<std::string> rest(argv + std::min(argc, 2), argv + argc);
+    if (first == "--generate") {
+      const trainer::Generation generation = trainer::parse_generation(rest);
+      status_of_failure = 1;
+      trainer::generate(generation);
+      return 0;
+    }
+    if (first.starts_with('-')) {
+      std::cerr
+          << "usage: waypost-train CONFIG.yaml [name=value ...]; see `waypost train --help`\n";
+      return wrong_usage;
+    }
+    // Never destroyed, so that a signal during `exit` does not change the status.
+    [[maybe_unused]] static const auto* const signals = new waypost::StopSignals;
+    const trainer::Config config = trainer::load_config(first, rest);
+    if (config.arguments.data_parallel) world = waypost::World::launched();
+    status_of_failure = 1;
+    return trainer::run_recipe(config, world);
+  } catch (const std::exception& error) {
+    if (world.rank() == 0 || !waypost::World::has_failed_together())
+      trainer::say({}, std::string("waypost: ") + trainer::as_error(error).what());
+    return status_of_failure;
+  }
+}

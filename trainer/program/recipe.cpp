@@ -1,0 +1,128 @@
+#include "trainer/program/recipe.hpp"
+
+#include <cstdlib>
+#include <iostream>
+
+#include <torch/utils.h>
+
+#include "store/experiment.hpp"
+#include "store/metadata.hpp"
+#include "trainer/messages.hpp"
+
+namespace waypost::trainer {
+namespace {
+
+using store::concat;
+
+constexpr int not_done = 1;
+
+class RecipeFileLogger : public Callback {
+ public:
+  explicit RecipeFileLogger(store::Path file) : file_(std::move(file)) {}
+
+  void on_train_begin(TrainingControl& control) override {
+    // A recipe that came through a pipe cannot be read again.
+    if (std::filesystem::is_regular_file(file_)) control.run->log_file(file_);
+  }
+
+ private:
+  store::Path file_;
+};
+
+TrainingArguments arguments_for(const Config& config, const Prepared& prepared,
+                                const World& world) {
+  TrainingArguments arguments = config.arguments;
+  arguments.eval.examples =
+      config.eval_batches * arguments.batch_size * arguments.accumulation * world.size();
+  arguments.checkpoint.fixed_settings = prepared.fixed_settings;
+  arguments.checkpoint.fixed_contents = prepared.fixed_contents;
+  store::Json parameters = store::parse_json(arguments.parameters->json());
+  for (const auto& [name, value] : prepared.found) {
+    const std::size_t dot = name.find('.');
+    parameters[name.substr(0, dot)][name.substr(dot + 1)] = store::parse_json(value.json());
+  }
+  arguments.parameters = Value::from_json(store::dump(parameters));
+  return arguments;
+}
+
+void say_what_changed(const Run& run, const Value& parameters) {
+  const store::Metadata stored(store::Experiment(run.store() / run.key()).history());
+  const store::Json given = store::params_event(store::parse_json(parameters.json()));
+  for (const store::Json& entry : given.at("values")) {
+    const auto earlier = stored.parameters.find(entry.at("name"));
+    if (earlier == stored.parameters.end() || earlier->second.back().value == entry.at("value"))
+      continue;
+    say({}, concat("waypost: ",
+                   store::describe_change(earlier->first, earlier->second.back().value,
+                                          entry.at("value")),
+                   ", but no step is left to train with it"));
+  }
+}
+
+void print_result(Trainer& trainer, const TrainingResult& result) {
+  const std::string steps = store::count_of(static_cast<std::uint64_t>(result.step), "step");
+  std::string outcome = "trained for " + steps;
+  if (result.was_finished) {
+    outcome = "already " + outcome;
+    say_what_changed(trainer.run(), *trainer.arguments().parameters);
+  } else if (result.metrics.contains("loss")) {
+    outcome = concat("val/loss ", with_decimals(result.metrics.at("loss")), " after ", steps);
+  }
+  std::cout << concat(trainer.run().key(), ": ", outcome, "\n") << std::flush;
+}
+
+bool has_signal_reached_any(const World& world) {
+  double signals = StopSignals::has_come() ? 1 : 0;
+  world.sum(std::span(&signals, 1));
+  return signals > 0;
+}
+
+}  // namespace
+
+std::shared_ptr<const TokenFile> Preparation::tokens(
+    const std::string& file, const std::string& recipe,
+    const std::function<void(const store::Path&, const KeepGoing&)>& write) const {
+  const auto keep_going = [] {
+    if (StopSignals::has_come()) throw Error(ErrorKind::invalid, "stopped");
+  };
+  std::shared_ptr<const TokenFile> made;
+  for (const bool is_rank_0s_turn : {true, false}) {
+    world.together([&] {
+      if (is_rank_0s_turn != (world.rank() == 0)) return;
+      made = std::make_shared<TokenFile>(tokens_of(
+          {file, recipe, config->data.cache},
+          [&](const store::Path& folder) { write(folder, keep_going); },
+          [this](const std::string& line) { note(line); }));
+    });
+  }
+  return made;
+}
+
+void Preparation::note(const std::string& line) const {
+  if (world.rank() == 0) say({}, line);
+}
+
+int run_recipe(const Config& config, const World& world) {
+  // A task of a sweep is all of its experiment, whatever number the launcher gave it.
+  if (!config.arguments.data_parallel && !config.arguments.tracking.key.empty())
+    setenv("RANK", "0", 1);
+  const Preparation preparation{&config, world};
+  torch::manual_seed(static_cast<std::uint64_t>(config.arguments.seed));
+  // Before the run starts, so that a mistyped path leaves no empty experiment.
+  Prepared prepared;
+  try {
+    prepared = config.is_finetune() ? prepare_finetune(preparation) : prepare_char_lm(preparation);
+  } catch (const Error&) {
+    if (!has_signal_reached_any(world)) throw;
+    preparation.note("stopped while reading the data; run the same command again");
+    return preempted_exit_status;
+  }
+  Trainer trainer(prepared.model, arguments_for(config, prepared, world));
+  if (world.rank() == 0) trainer.add_callback(std::make_shared<RecipeFileLogger>(config.file));
+  const TrainingResult result = trainer.train(*prepared.training, prepared.validation.get());
+  if (result.state != State::finished) return result.exit_status();
+  if (world.rank() == 0) print_result(trainer, result);
+  return trainer.run().end().ok() ? 0 : not_done;
+}
+
+}  // namespace waypost::trainer

@@ -1,0 +1,133 @@
+#include "trainer/text/token_cache.hpp"
+
+#include <sys/stat.h>
+
+#include <cstring>
+
+#include "store/bytes.hpp"
+#include "store/document.hpp"
+#include "store/hash.hpp"
+#include "store/limits.hpp"
+#include "store/settings.hpp"
+#include "store/text.hpp"
+
+namespace waypost::trainer {
+namespace {
+
+using store::concat;
+using store::Path;
+
+constexpr const char* notes_document = "notes.json";
+constexpr std::int64_t cached_bytes_min = 16 * store::mebibyte;
+
+Path default_cache() {
+  const std::string chosen = store::variable("XDG_CACHE_HOME");
+  return Path(chosen.empty() ? store::expand_home("~/.cache") : chosen) / "waypost" / "tokens";
+}
+
+}  // namespace
+
+TokenWriter::TokenWriter(const Path& folder, std::size_t vocabulary_size)
+    : folder_(folder),
+      token_bytes_(vocabulary_size <= 65'536 ? 2 : 4),
+      tokens_(folder),
+      records_(folder) {}
+
+void TokenWriter::add(std::span<const Token> tokens) {
+  std::string bytes(tokens.size() * token_bytes_, '\0');
+  for (std::size_t index = 0; index < tokens.size(); ++index)
+    std::memcpy(&bytes[index * token_bytes_], &tokens[index], token_bytes_);
+  tokens_.append(bytes);
+}
+
+void TokenWriter::add_record(std::span<const Token> given, std::span<const Token> learned) {
+  const auto first = static_cast<std::int64_t>(tokens_.size() / token_bytes_);
+  const RecordPlace place{first, first + std::ssize(given)};
+  records_.append({reinterpret_cast<const char*>(&place), sizeof place});
+  add(given);
+  add(learned);
+}
+
+void TokenWriter::finish(store::Json notes) {
+  notes["token_bytes"] = token_bytes_;
+  notes["tokens"] = tokens_.size() / token_bytes_;
+  notes["records"] = records_.size() / sizeof(RecordPlace);
+  tokens_.publish_as(folder_ / "tokens");
+  records_.publish_as(folder_ / "records");
+  store::write_synced(folder_ / notes_document, store::encode_document(std::move(notes)));
+}
+
+TokenFile::TokenFile(const Path& folder)
+    : folder_(folder),
+      notes_(store::read_document(folder / notes_document)),
+      token_bytes_(notes_.at("token_bytes")),
+      token_count_(notes_.at("tokens")),
+      record_count_(notes_.at("records")),
+      tokens_(store::File::open_to_read(folder / "tokens")),
+      records_(store::File::open_to_read(folder / "records")) {
+  // Reading the last of each shows that nothing is cut off.
+  if (token_count_ > 0) std::ignore = tokens(token_count_ - 1, token_count_);
+  if (record_count_ > 0) std::ignore = record(record_count_ - 1);
+}
+
+std::string TokenFile::read(const store::File& file, std::size_t item_bytes, std::int64_t first,
+                            std::int64_t end) const {
+  const std::size_t wanted = static_cast<std::size_t>(end - first) * item_bytes;
+  std::string bytes = file.read_at(static_cast<std::uint64_t>(first) * item_bytes, wanted);
+  if (bytes.size() == wanted) return bytes;
+  throw Error(ErrorKind::damaged, concat("the tokens in ", folder_, " are cut short; delete them"));
+}
+
+std::vector<std::int64_t> TokenFile::tokens(std::int64_t first, std::int64_t end) const {
+  const std::string bytes = read(tokens_, token_bytes_, first, end);
+  std::vector<std::int64_t> tokens(bytes.size() / token_bytes_);
+  for (std::size_t index = 0; index < tokens.size(); ++index)
+    std::memcpy(&tokens[index], &bytes[index * token_bytes_], token_bytes_);
+  return tokens;
+}
+
+RecordPlace TokenFile::record(std::int64_t index) const {
+  if (index == record_count_) return {token_count_, token_count_};
+  const std::string bytes = read(records_, sizeof(RecordPlace), index, index + 1);
+  return {store::load<std::int64_t>(bytes.data()), store::load<std::int64_t>(&bytes[8])};
+}
+
+TokenFile tokens_of(const TokenSource& source, const std::function<void(const Path&)>& write,
+                    const std::function<void(const std::string&)>& note) {
+  struct stat status{};
+  if (::stat(source.file.c_str(), &status) != 0) store::throw_system_error("read", source.file);
+  if (S_ISDIR(status.st_mode))
+    throw Error(ErrorKind::invalid, concat(source.file, " is a folder; name one file"));
+  if (S_ISREG(status.st_mode) && status.st_size < cached_bytes_min) {
+    const store::ScratchFolder scratch;
+    write(scratch.path());
+    return TokenFile(scratch.path());
+  }
+  const Path cache = source.cache.empty() ? default_cache() : source.cache;
+  const Path folder =
+      cache / store::content_hash(concat(std::filesystem::absolute(source.file).lexically_normal(),
+                                         " ", status.st_size, " ", status.st_ctim.tv_sec, " ",
+                                         status.st_ctim.tv_nsec, " ", source.recipe));
+  try {
+    if (S_ISREG(status.st_mode)) return TokenFile(folder);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::io) throw;
+    if (store::is_present(folder)) store::try_remove_tree(folder);
+  }
+  note(concat("tokenizing ", source.file, " into ", cache));
+  try {
+    const store::ScratchFolder scratch(cache);
+    write(scratch.path());
+    TokenFile tokens(scratch.path());
+    // A pipe's are not kept. If another process has published the same, either will do.
+    std::error_code is_taken;
+    if (S_ISREG(status.st_mode)) std::filesystem::rename(scratch.path(), folder, is_taken);
+    return tokens;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::io) throw;
+    throw Error(error.kind(),
+                concat(error.what(), "; data.cache=FOLDER puts the tokens elsewhere"));
+  }
+}
+
+}  // namespace waypost::trainer

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include <waypost/trainer.hpp>
+
+namespace waypost::trainer {
+
+/// AdamW and the schedule that the arguments describe.
+OptimizerAndScheduler default_optimizer(const Model& model, const OptimizerArguments& arguments,
+                                        std::int64_t steps);
+
+/// Each that needs a gradient, once.
+std::vector<torch::Tensor> trainable_parameters(const Model& model);
+
+/// An optimizer's part of a checkpoint: its own tensors, or else all of it as LibTorch saves it.
+struct OptimizerState {
+  Tensors tensors;
+  std::string archive;
+};
+
+void write_optimizer_state(const OptimizerState& state, const std::filesystem::path& checkpoint);
+
+/// Drives any optimizer through a training.
+class Updater {
+ public:
+  Updater(OptimizerAndScheduler made, double clip);
+
+  /// Those of all its groups that need a gradient.
+  [[nodiscard]] const std::vector<torch::Tensor>& parameters() const { return parameters_; }
+  void forget_gradients();
+
+  struct Update {
+    /// The first group's.
+    double learning_rate = 0;
+    /// Before clipping. If it is not finite, the weights stay as they were.
+    double gradient_norm = 0;
+  };
+  /// Makes `step` from the gradients times `scale`.
+  Update update(std::int64_t step, double scale);
+
+  [[nodiscard]] OptimizerState state() const;
+  /// The options stay as they are, so that the arguments outrank the checkpoint.
+  void load(const std::filesystem::path& checkpoint, torch::Device device);
+
+ private:
+  double clip_and_step(double scale);
+
+  OptimizerAndScheduler made_;
+  double clip_;
+  std::vector<double> base_rates_;
+  std::vector<torch::Tensor> parameters_;
+};
+
+}  // namespace waypost::trainer

@@ -1,13 +1,15 @@
 #include "trainer/checkpoint_writer.hpp"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include <ATen/Parallel.h>
 #include <torch/utils.h>
 #include <waypost/trainer/safetensors.hpp>
 
+#include "kernels/copy.hpp"
 #include "store/files.hpp"
 #include "store/limits.hpp"
 #include "trainer/messages.hpp"
@@ -33,16 +35,20 @@ class Copier {
       for (std::size_t offset = 0; offset < tensor.nbytes(); offset += piece_bytes) {
         pieces_.push_back({static_cast<char*>(copy.data_ptr()) + offset,
                            static_cast<const char*>(tensor.const_data_ptr()) + offset,
-                           std::min(piece_bytes, tensor.nbytes() - offset)});
+                           std::min(piece_bytes, tensor.nbytes() - offset), bytes_});
+        bytes_ += static_cast<std::int64_t>(pieces_.back().bytes);
       }
     }
   }
 
   void copy() const {
-    at::parallel_for(0, std::ssize(pieces_), 8, [this](std::int64_t first, std::int64_t end) {
-      std::for_each(pieces_.begin() + first, pieces_.begin() + end,
-                    [](const Piece& piece) { std::memcpy(piece.to, piece.from, piece.bytes); });
-    });
+    const auto copy_pieces_that_start_in = [this](std::int64_t first, std::int64_t end) {
+      for (const Piece& piece : pieces_) {
+        if (piece.start >= first && piece.start < end)
+          kernels::copy_past_cache(piece.to, piece.from, piece.bytes);
+      }
+    };
+    at::parallel_for(0, bytes_, piece_bytes, copy_pieces_that_start_in);
   }
 
  private:
@@ -52,8 +58,11 @@ class Copier {
     char* to;
     const char* from;
     std::size_t bytes;
+    /// The bytes of all pieces before it.
+    std::int64_t start;
   };
   std::vector<Piece> pieces_;
+  std::int64_t bytes_ = 0;
 };
 
 /// LibTorch's own test would start a second pool of threads beside the one that is training.
@@ -67,7 +76,10 @@ bool is_all_finite(const torch::Tensor& tensor) {
 
 CheckpointWriter::CheckpointWriter(Run& run, const SavedModel& model,
                                    const TrainingArguments& arguments)
-    : run_(&run), model_(&model), arguments_(&arguments) {}
+    : run_(&run),
+      model_(&model),
+      arguments_(&arguments),
+      thread_([this](const std::stop_token& stop) { work(stop); }) {}
 
 void CheckpointWriter::begin(const TrainingState& state, const OptimizerState& optimizer,
                              std::optional<double> score) {
@@ -76,7 +88,24 @@ void CheckpointWriter::begin(const TrainingState& state, const OptimizerState& o
   copier.add(optimizer.tensors, optimizer_.tensors);
   copier.copy();
   optimizer_.archive = optimizer.archive;
-  writing_ = std::async(std::launch::async, [this, state, score] { write(state, score); });
+  std::packaged_task<void()> task([this, state, score] { write(state, score); });
+  writing_ = task.get_future();
+  const std::scoped_lock lock(mutex_);
+  task_ = std::move(task);
+  has_task_.notify_one();
+}
+
+void CheckpointWriter::work(const std::stop_token& stop) {
+  // It gets its fair share of the cores, but does not push training aside as it wakes.
+  const sched_param no_priority{};
+  sched_setscheduler(0, SCHED_BATCH, &no_priority);
+  std::unique_lock lock(mutex_);
+  while (has_task_.wait(lock, stop, [this] { return task_.valid(); })) {
+    std::packaged_task<void()> task = std::move(task_);
+    lock.unlock();
+    task();
+    lock.lock();
+  }
 }
 
 bool CheckpointWriter::has_outcome() const {

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <condition_variable>
 #include <filesystem>
 #include <future>
+#include <mutex>
 #include <optional>
+#include <thread>
 
 #include <waypost/trainer.hpp>
 
@@ -26,6 +29,7 @@ class CheckpointWriter {
   void finish();
 
  private:
+  void work(const std::stop_token& stop);
   void write(const TrainingState& state, std::optional<double> score) const;
 
   Run* run_;
@@ -33,8 +37,12 @@ class CheckpointWriter {
   const TrainingArguments* arguments_;
   Tensors weights_;
   OptimizerState optimizer_;
-  /// Last, since it waits for the thread as it is destroyed.
   std::future<void> writing_;
+
+  std::mutex mutex_;
+  std::condition_variable_any has_task_;
+  std::packaged_task<void()> task_;
+  std::jthread thread_;
 };
 
 /// Both throw `invalid` unless the checkpoint has exactly the model's tensors.

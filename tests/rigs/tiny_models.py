@@ -19,7 +19,19 @@ PIECES = [
     *("Straße", "e\u0301", "привет", "你好世界", "こんにちは", "한국어", "مرحبا", "नमस्ते", "สวัสดี"),
     *("😀", "👩‍👩‍👧", "🇩🇪", "1", "42", "1234567", "٣٤", "½", "Ⅷ", ".", "?!", "...", "—", "_x_"),
     *(" ", " ", " ", " ", "  ", "\n", "\n\n", "\t", "\u00a0", "\u3000", "\u180e", "\x85", "\x1c"),
-    *("\u200b", "\ufeff", "\u2028", "\x7f", END, "<|en", "<left>", "<right>", "word", "<a>", "<a>b"),
+    *(
+        "\u200b",
+        "\ufeff",
+        "\u2028",
+        "\x7f",
+        END,
+        "<|en",
+        "<left>",
+        "<right>",
+        "word",
+        "<a>",
+        "<a>b",
+    ),
 ]
 
 
@@ -41,7 +53,9 @@ def make_tokenizer(style):
     tokenizer.decoder = decoders.ByteLevel()
     # SmolLM's lacks some bytes.
     alphabet = [] if style == "smollm" else splitters.ByteLevel.alphabet()
-    trainer = trainers.BpeTrainer(vocab_size=600, initial_alphabet=alphabet, special_tokens=[END, START], show_progress=False)
+    trainer = trainers.BpeTrainer(
+        vocab_size=600, initial_alphabet=alphabet, special_tokens=[END, START], show_progress=False
+    )
     tokenizer.train_from_iterator([varied_text(0, 20_000)], trainer)
     if style == "llama3":
         tokenizer.post_processor = processors.Sequence(

@@ -12,6 +12,7 @@ from pathlib import Path
 from rigs.place import BUILD, ROOT, Place
 from rigs.sdk import raise_loopback
 from rigs.stand_in import StandIn
+from rigs.training import QUIET_MACHINE
 
 ENVIRONMENTS = Path(sys.prefix).parent
 HIDE = 'mount -t tmpfs none "$1" && mount -t tmpfs none "$2" && shift 2 && '
@@ -80,24 +81,18 @@ def try_archive(place, python):
         "log_every=1",
         "tracking.name=archive trainer",
     ]
-    place.run([*ELSEWHERE, waypost, "train", recipe, *settings])
+    two_ranks = [tree / "bin" / "mpirun", "-n", 2]
+    place.run([*ELSEWHERE, *two_ranks, waypost, "train", recipe, *settings], QUIET_MACHINE)
     # CMake comes from the environment, so only the program runs without it.
     compiler = ["-DCMAKE_CXX_COMPILER=/usr/bin/c++"] if Path("/usr/bin/c++").exists() else []
     own = {"PATH": f"/usr/bin:/bin:{sys.prefix}/bin"}
-    place.run(
-        [
-            "cmake",
-            "-GNinja",
-            *compiler,
-            f"-DCMAKE_PREFIX_PATH={tree}",
-            "-S",
-            ROOT / "tests/agent/consumer",
-            "-B",
-            "consumer",
-        ],
-        own,
-    )
-    place.run(["cmake", "--build", "consumer"], own)
+    examples = tree / "share" / "waypost" / "examples"
+    for source in (ROOT / "tests" / "agent" / "consumer", examples / "classifier"):
+        folders = [f"-DCMAKE_PREFIX_PATH={tree}", "-S", source, "-B", source.name]
+        place.run(["cmake", "-GNinja", *compiler, *folders], own)
+        place.run(["cmake", "--build", source.name], own)
+    aside = {"WAYPOST_STORE": "aside", "COMET_START_ONLINE": "false"}
+    assert "test accuracy" in place.run([*ELSEWHERE, "classifier/classifier"], aside).stdout
     place.run([*ELSEWHERE, "consumer/consumer"], {"COMET_START_EXPERIMENT_NAME": "archive C++"})
 
 

@@ -13,7 +13,19 @@ import pytest
 
 from rigs.place import KEY, OTHER_KEY
 
-COMMANDS = ["train", "generate", "checkpoint", "log", "upload", "ls", "show", "export", "key", "gc", "doctor"]
+COMMANDS = [
+    "train",
+    "generate",
+    "checkpoint",
+    "log",
+    "upload",
+    "ls",
+    "show",
+    "export",
+    "key",
+    "gc",
+    "doctor",
+]
 ODD_NAME = '=cmd|"a,b"\n\x1b[2J'
 
 

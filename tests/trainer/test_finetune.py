@@ -11,7 +11,10 @@ from rigs.training import PREEMPTED, all_values, curve, finetune
 
 def pairs(tiny, count=90):
     return [
-        {"prompt": tiny.varied_text(seed, 1 + seed % 5), "completion": tiny.varied_text(-seed, 2 + seed % 7)}
+        {
+            "prompt": tiny.varied_text(seed, 1 + seed % 5),
+            "completion": tiny.varied_text(-seed, 2 + seed % 7),
+        }
         for seed in range(count)
     ]
 
@@ -25,7 +28,10 @@ def examples_of(tokenizer, records):
         prompt = tokenizer(one["prompt"]).input_ids
         completion = tokenizer(one["completion"], add_special_tokens=False).input_ids
         completion += [0] * (completion[-1] != 0)
-        yield {"input_ids": (prompt + completion)[:48], "labels": ([-100] * len(prompt) + completion)[:48]}
+        yield {
+            "input_ids": (prompt + completion)[:48],
+            "labels": ([-100] * len(prompt) + completion)[:48],
+        }
 
 
 def collate(examples):
@@ -83,12 +89,17 @@ def test_twenty_steps_on_text_follow_transformers_trainer(place, tiny, family):
 
     tokens = tokenizer(text).input_ids
     border = len(tokens) - round(len(tokens) / 10)
-    theirs = train_with_transformers(place, tiny, model, blocks(tokens[:border]), lr_scheduler_type="cosine")
+    theirs = train_with_transformers(
+        place, tiny, model, blocks(tokens[:border]), lr_scheduler_type="cosine"
+    )
     assert curve(place)["values"] == pytest.approx(theirs, rel=1e-4)
     place.waypost("checkpoint", KEY, "-o", "result")
     result = tiny.transformers.AutoModelForCausalLM.from_pretrained(place.folder / "result")
     assert_loads_with_the_same_loss(place, result, blocks(tokens[border:]))
-    assert tiny.transformers.AutoTokenizer.from_pretrained(place.folder / "result")(text).input_ids == tokens
+    assert (
+        tiny.transformers.AutoTokenizer.from_pretrained(place.folder / "result")(text).input_ids
+        == tokens
+    )
     assert tiny.load_model(place.folder / "result")
 
 
@@ -147,7 +158,9 @@ def test_a_change_that_the_checkpoint_cannot_take_is_refused_by_its_name(place, 
         ("data.path=other.jsonl", "other contents in data.path"),
         ("data.held_out=0.5", "data.held_out=0.1"),
     ]:
-        assert message in place.waypost(*finetune("steps=4", "lora.rank=2", change), status=1).stderr
+        assert (
+            message in place.waypost(*finetune("steps=4", "lora.rank=2", change), status=1).stderr
+        )
     assert (place.show()["state"], len(place.show()["attempts"])) == ("finished", 1)
     place.waypost(*finetune("steps=4", "lora.rank=2", "model.path=moved"))
     assert curve(place)["steps"] == steps(1, 4)
@@ -170,7 +183,10 @@ def test_pairs_as_people_save_them_train_the_same(place, tiny):
 def test_what_does_not_fit_the_context_is_counted_aloud(place, tiny):
     tiny.save_model(place.folder / "model", "gpt2")
     long = " cat" * 100
-    write_pairs(place, [{"prompt": one, "completion": two} for one, two in [("a", long), (long, "a"), ("", "a")]])
+    write_pairs(
+        place,
+        [{"prompt": one, "completion": two} for one, two in [("a", long), (long, "a"), ("", "a")]],
+    )
     result = place.waypost(*finetune("data.held_out=0", "batch_size=1"))
     assert "with model.context=48, 1 example cut short, and 1 left out" in result.stderr
     assert "trained for 2 steps" in result.stdout
@@ -192,6 +208,8 @@ def test_bad_data_and_settings_are_refused_with_the_cure(place, tiny):
         (good * 2, ["data.path=model"], "is a folder"),
     ]:
         (place.folder / "data.jsonl").write_text(content)
-        assert message in place.waypost(*finetune("data.path=data.jsonl", *overrides), status=1).stderr
+        assert (
+            message in place.waypost(*finetune("data.path=data.jsonl", *overrides), status=1).stderr
+        )
     assert "lora.rank is 0" in place.waypost(*finetune("lora.alpha=8"), status=2).stderr
     assert not place.store.exists()

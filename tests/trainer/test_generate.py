@@ -50,7 +50,9 @@ def test_an_adapter_needs_the_model_that_it_was_trained_on(place, tiny, text):
 
 def test_a_character_model_samples_by_seed_and_loads_in_transformers(place, tiny, text):
     place.waypost(*char_lm("steps=150", "optimizer.learning_rate=1e-2", "tracking.name=book"))
-    first, again, other = (generate(place, "book", "--prompt", "naï", "--seed", seed) for seed in (1, 1, 2))
+    first, again, other = (
+        generate(place, "book", "--prompt", "naï", "--seed", seed) for seed in (1, 1, 2)
+    )
     assert first == again != other
     assert (len(first), first[:5]) == (204, "naïve")
     place.waypost("checkpoint", "book", "-o", "result")

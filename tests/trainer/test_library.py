@@ -67,7 +67,9 @@ def test_each_epoch_has_each_example_once_in_a_new_order(place):
 @pytest.mark.parametrize("streams", [False, True])
 @pytest.mark.parametrize(("drop_last", "epoch"), [(False, steps(0, 9)), (True, steps(0, 7))])
 def test_steps_go_round_the_data(place, streams, drop_last, epoch):
-    report = use_library(place, size=10, steps=6, shuffle=False, streams=streams, drop_last=drop_last)
+    report = use_library(
+        place, size=10, steps=6, shuffle=False, streams=streams, drop_last=drop_last
+    )
     assert seen(report) == epoch * (3 if drop_last else 2)
 
 
@@ -109,7 +111,10 @@ def test_evaluation_counts_each_example_once(place):
 
 def test_only_the_last_evaluation_takes_all_the_examples(place):
     use_library(place, size=8, steps=5, validation_size=20, eval_every=2, eval_examples=6)
-    assert [curve(place, "val/rows")[part] for part in ("steps", "values")] == [[2, 4, 5], [6, 6, 20]]
+    assert [curve(place, "val/rows")[part] for part in ("steps", "values")] == [
+        [2, 4, 5],
+        [6, 6, 20],
+    ]
 
 
 def test_it_stops_early_and_takes_the_best_weights(place):
@@ -122,7 +127,11 @@ def test_it_stops_early_and_takes_the_best_weights(place):
     assert checkpoint_steps(place) == [4, 9, 10]
     assert flat(report) == flat(use_library(place, size=16, steps=4, key=OTHER_KEY))
     again = use_library(place, **settings)
-    assert (again["steps_taken"], flat(again), again["metrics"]) == (0, flat(report), report["metrics"])
+    assert (again["steps_taken"], flat(again), again["metrics"]) == (
+        0,
+        flat(report),
+        report["metrics"],
+    )
     assert use_library(place, **{**settings, "steps": 21})["best_step"] == 12
 
 
@@ -137,7 +146,8 @@ def test_a_callback_can_evaluate_save_and_stop(place):
 
 
 @pytest.mark.parametrize(
-    ("ranks", "kind"), [(1, {}), (1, {"sgd": True}), (1, {"streams": True}), (2, {"acting_rank": 1})]
+    ("ranks", "kind"),
+    [(1, {}), (1, {"sgd": True}), (1, {"streams": True}), (2, {"acting_rank": 1})],
 )
 def test_stopped_at_every_step_it_equals_an_unbroken_run_bit_for_bit(place, ranks, kind):
     settings = {"size": 29, "steps": 12, "batch_size": 3, "accumulation": 2, "dropout": 0.3, **kind}
@@ -183,7 +193,9 @@ def test_a_loss_that_is_not_finite_is_logged_and_spoils_no_checkpoint(place):
     assert "peak memory" in said
     assert ("train/loss", 5, "NaN") in all_values(place)
     assert (place.show()["state"], checkpoint_steps(place)) == ("failed", [2, 4])
-    assert flat(use_library(place, **settings)) == flat(use_library(place, key=OTHER_KEY, **settings))
+    assert flat(use_library(place, **settings)) == flat(
+        use_library(place, key=OTHER_KEY, **settings)
+    )
 
 
 def test_weights_that_are_not_finite_are_never_saved(place):
@@ -208,4 +220,6 @@ def test_the_example_builds_against_the_installed_package(place):
     assert place.run([place.folder / "example" / "classifier", KEY]).stdout == said
     place.run(["mpirun", "-n", 2, place.folder / "example" / "classifier", OTHER_KEY])
     assert curve(place, "test/accuracy", OTHER_KEY)["values"][0] > 0.97
-    assert (source / "classifier.cpp").read_text() in (ROOT / "docs" / "trainer-library.md").read_text()
+    assert (source / "classifier.cpp").read_text() in (
+        ROOT / "docs" / "trainer-library.md"
+    ).read_text()

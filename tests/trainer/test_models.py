@@ -10,22 +10,41 @@ from rigs.training import PROBE, finetune
 SCALINGS = {
     "linear": {"factor": 3.0},
     "dynamic": {"factor": 2.0},
-    "llama3": {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 32},
+    "llama3": {
+        "factor": 8.0,
+        "low_freq_factor": 1.0,
+        "high_freq_factor": 4.0,
+        "original_max_position_embeddings": 32,
+    },
     "yarn": {"factor": 4.0, "original_max_position_embeddings": 12},
 }
 VARIANTS = {
     "gpt2": ("gpt2", {}),
     "gpt2-options": (
         "gpt2",
-        {"tie_word_embeddings": False, "n_inner": 20, "activation_function": "gelu", "scale_attn_by_inverse_layer_idx": True},
+        {
+            "tie_word_embeddings": False,
+            "n_inner": 20,
+            "activation_function": "gelu",
+            "scale_attn_by_inverse_layer_idx": True,
+        },
     ),
     "llama-sharded": ("llama", {"shard_size": "20KB"}),
     "llama-options": (
         "llama",
-        {"tie_word_embeddings": True, "attention_bias": True, "mlp_bias": True, "head_dim": 12, "num_key_value_heads": 1},
+        {
+            "tie_word_embeddings": True,
+            "attention_bias": True,
+            "mlp_bias": True,
+            "head_dim": 12,
+            "num_key_value_heads": 1,
+        },
     ),
     **{
-        f"llama-{kind}": ("llama", {"head_dim": 16, "rope_parameters": {"rope_type": kind, "rope_theta": 50.0, **more}})
+        f"llama-{kind}": (
+            "llama",
+            {"head_dim": 16, "rope_parameters": {"rope_type": kind, "rope_theta": 50.0, **more}},
+        )
         for kind, more in SCALINGS.items()
     },
 }
@@ -43,7 +62,10 @@ def assert_same_as_transformers(place, tiny, model):
     tokens = torch.randint(610, (3, 41))
     labels = tokens.clone()
     labels[0, :9] = labels[1, 30:] = -100
-    save_file({"input_ids": tokens[:, :-1].clone(), "labels": labels[:, 1:].clone()}, place.folder / "batch")
+    save_file(
+        {"input_ids": tokens[:, :-1].clone(), "labels": labels[:, 1:].clone()},
+        place.folder / "batch",
+    )
     place.run([PROBE, "model", "model", "batch", "results"])
     ours = load_file(place.folder / "results")
     output = model(tokens, labels=labels)

@@ -41,9 +41,14 @@ def test_two_ranks_match_one_at_twice_the_batch_in_one_experiment(place, text):
     place.waypost(*char_lm(*settings, "batch_size=8"))
     for name in ("train/loss", "train/gradient_norm", "val/loss"):
         assert curve(place, name, key)["steps"] == curve(place, name)["steps"]
-        assert curve(place, name, key)["values"] == pytest.approx(curve(place, name)["values"], rel=1e-5)
+        assert curve(place, name, key)["values"] == pytest.approx(
+            curve(place, name)["values"], rel=1e-5
+        )
     shown = place.show(key=key)
-    assert (shown["state"], sorted(one["rank"] for one in shown["attempts"])) == ("finished", [0, 1])
+    assert (shown["state"], sorted(one["rank"] for one in shown["attempts"])) == (
+        "finished",
+        [0, 1],
+    )
     assert result.stdout.count("val/loss") == result.stderr.count("peak memory") == 1
 
 

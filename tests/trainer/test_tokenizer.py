@@ -37,7 +37,9 @@ def test_every_character_splits_alike_and_is_spelled_back(place, judge, share):
     characters = [one for one in characters if unicodedata.category(one) not in ("Cn", "Cs", "Co")]
     chosen = characters[:0x3100] + share(characters[0x3100:], 10_000)
     texts = [f"a{one} 1{one}  {one}.{one}\n" for one in chosen]
-    for text, ours, theirs in zip(texts, encode(place, texts), judge.encode_batch(texts), strict=True):
+    for text, ours, theirs in zip(
+        texts, encode(place, texts), judge.encode_batch(texts), strict=True
+    ):
         assert (ours["tokens"], ours["spelled"]) == (theirs.ids, text), ascii(text)
 
 

@@ -23,9 +23,13 @@ def test_it_learns_and_records_all_of_it(place, text):
     assert validation["steps"] == [250, 300]
     assert validation["values"][-1] < curve(place)["values"][0] / 2
     assert f"val/loss {validation['values'][-1]:.4f}" in result.stdout
-    assert re.search(r"300 steps in 0:00:\d\d, [\d,.]+ samples/s, peak memory [\d.]+ MiB", result.stderr)
+    assert re.search(
+        r"300 steps in 0:00:\d\d, [\d,.]+ samples/s, peak memory [\d.]+ MiB", result.stderr
+    )
     shown = place.show()
-    assert shown["others"]["train_samples_per_second"] == pytest.approx(1200 / shown["others"]["train_seconds"], rel=0.01)
+    assert shown["others"]["train_samples_per_second"] == pytest.approx(
+        1200 / shown["others"]["train_seconds"], rel=0.01
+    )
     assert shown["others"]["peak_memory_bytes"] > 2**25
     assert (shown["state"], shown["project"]) == ("finished", "lm")
     assert (shown["params"]["steps"], shown["params"]["optimizer.beta2"]) == (300, 0.99)
@@ -187,7 +191,9 @@ def test_a_long_text_is_the_same_wherever_its_blocks_end(place, text, encoding):
 
 def test_a_large_text_is_tokenized_once_and_never_held_in_memory(place, text):
     def train(*overrides):
-        job = place.spawn([WAYPOST, *char_lm("steps=1e9", "eval.every=0", *overrides)], stderr=subprocess.PIPE)
+        job = place.spawn(
+            [WAYPOST, *char_lm("steps=1e9", "eval.every=0", *overrides)], stderr=subprocess.PIPE
+        )
         done = len(curve(place)["steps"])
         wait_until(lambda: len(curve(place)["steps"]) > done)
         job.terminate()
@@ -207,7 +213,9 @@ def test_a_large_text_is_tokenized_once_and_never_held_in_memory(place, text):
 
 def test_text_from_a_pipe_trains_the_same(place, text):
     place.waypost(*char_lm("steps=3"))
-    place.waypost(*char_lm("steps=3", "data.path=/dev/stdin", key=OTHER_KEY), input=text.read_text())
+    place.waypost(
+        *char_lm("steps=3", "data.path=/dev/stdin", key=OTHER_KEY), input=text.read_text()
+    )
     assert all_values(place) == all_values(place, OTHER_KEY)
 
 

@@ -22,7 +22,8 @@ constexpr const char* usage = R"(Example:
   tools/dev bench --scale 10 log points
 
 tools/dev bench [--scale N] [--folder PATH] [memory] [log] [points] [start] [indexed]
-tools/dev bench upload [--help]
+tools/dev bench python|upload|finetune [--help]
+tools/dev bench trainer
 
 With no names, it measures all but indexed, which is slow. It works in the folder, else in the
 current one, and needs 1 GB there for each unit of scale.

@@ -9,7 +9,13 @@ from devtool.build import build_variables, job_count
 from devtool.environment import BUILD, ROOT, DevError, run, say
 
 # The runs of each. The first two work on files.
-FUZZERS = {"bundle": 3000, "archive": 3000, "journal": 100_000, "column": 100_000, "safetensors": 20_000}
+FUZZERS = {
+    "bundle": 3000,
+    "archive": 3000,
+    "journal": 100_000,
+    "column": 100_000,
+    "safetensors": 20_000,
+}
 
 
 def fuzz(scale: int) -> None:

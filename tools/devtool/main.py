@@ -50,20 +50,24 @@ def test(pytest_arguments: List[str], is_full: bool, is_slow: bool) -> int:
 
 
 def bench(words: List[str]) -> None:
-    """With no words, the store's measurements, then Python's, then the uploader's."""
-    build(["waypost-bench"])
+    """With no words: the store's measurements, Python's, the uploader's and the trainer's."""
+    build(["waypost-bench", "waypost-trainer-bench"])
+    environment.ensure_test_packages()
     scripts = ROOT / "tools" / "bench"
     variables = environment.variables()
     variables["PYTHONPATH"] += os.pathsep.join(["", str(ROOT / "tests"), str(ROOT / "tools")])
     commands: List[Command] = []
-    if words[:1] not in (["python"], ["upload"]):
+    if words[:1] not in (["python"], ["upload"], ["trainer"], ["finetune"]):
         commands.append([BUILD / "bin" / "waypost-bench", *words])
     if words[:1] in ([], ["python"]):
         python = environment.side_environment(scripts / "peers.txt")
         commands.append([python, "-B", scripts / "from_python.py", *words[1:]])
     if words[:1] in ([], ["upload"]):
-        environment.ensure_test_packages()
         commands.append(["python", "-B", scripts / "upload.py", *words[1:]])
+    if words[:1] in ([], ["trainer"]):
+        commands.append([BUILD / "bin" / "waypost-trainer-bench", *words[1:]])
+    if words[:1] == ["finetune"]:
+        commands.append(["python", "-B", scripts / "finetune.py", *words[1:]])
     for command in commands:
         if subprocess.call([str(word) for word in command], env=variables) != 0:
             raise DevError("the benchmark failed; see above")

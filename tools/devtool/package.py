@@ -24,6 +24,7 @@ LEAN_LIBRARIES = {"libcurl": "libcurl=8.20", "libsqlite": "libsqlite=3.54=*_10*"
 COMPILED_IN = ("cli11", "fmt", "libboost-headers", "libstdcxx", "nlohmann_json", "xxhash")
 # MKL picks among these by the CPU, at run time, where `ldd` does not see it.
 MKL_KERNELS = r"libmkl_(core|def|mc\d?|avx\w*|vml_\w+|intel_lp64|intel_thread|gnu_thread)\.so\.\d+"
+UCX_TRANSPORTS = ("cma", "ib", "ib_mlx5", "rdmacm")
 
 
 def wheel_environment(*python: str) -> Path:
@@ -86,7 +87,7 @@ def libraries_for(programs: List[Path]) -> Set[Path]:
     libraries = libraries_of(programs)
     for folder in {one.parent for one in libraries if one.name.startswith("libmkl")}:
         libraries |= {one for one in folder.iterdir() if re.fullmatch(MKL_KERNELS, one.name)}
-    return {one for one in libraries if not one.name.startswith("libwaypost")}
+    return {one for one in libraries if not one.name.startswith(("libwaypost", "libuct_"))}
 
 
 def add_python_package(tree: Path) -> None:
@@ -99,6 +100,18 @@ def add_python_package(tree: Path) -> None:
     (folder / "waypost" / "bin" / "waypost").chmod(0o755)
 
 
+def add_mpi(tree: Path) -> List[Path]:
+    """The launcher, and the transports that UCX loads at run time, which it returns."""
+    prefix = environment.prefix()
+    for name in ("mpirun", "hydra_pmi_proxy"):
+        shutil.copy(str(prefix / "bin" / name), str(tree / "bin"))
+    transports = [prefix / "lib" / "ucx" / f"libuct_{name}.so.0" for name in UCX_TRANSPORTS]
+    (tree / "lib" / "ucx").mkdir()
+    for file in transports:
+        shutil.copyfile(str(file), str(tree / "lib" / "ucx" / file.name))
+    return transports
+
+
 def make_archive() -> None:
     build()
     version = next(DIST.glob("*.whl")).name.split("-")[1]
@@ -106,8 +119,12 @@ def make_archive() -> None:
     shutil.rmtree(str(tree), ignore_errors=True)
     variables = build_variables()
     run(["cmake", "--install", BUILD, "--prefix", tree, "--strip"], variables)
-    ours = [*(tree / "bin").iterdir(), tree / "lib" / f"libwaypost.so.{version}"]
-    libraries = libraries_for(ours)
+    ours = [*(tree / "bin").iterdir(), *(tree / "lib").glob(f"libwaypost*.so.{version}")]
+    ours.append(tree / "lib" / "libwaypost_mpi.so")
+    libraries = libraries_for([*ours, *add_mpi(tree)])
+    for part in ("ATen", "c10", "torch"):
+        headers = environment.prefix() / "include" / part
+        shutil.copytree(str(headers), str(tree / "include" / "libtorch" / part))
     for file in [*ours, *libraries]:
         check_glibc(file)
     for library in libraries:

@@ -74,6 +74,10 @@ Request::Request(const Options& options, const store::Settings& settings, std::s
       launch(detect_launch()) {
   launch.is_distributed =
       launch.is_distributed || (options.distributed && !launch.identity.empty());
+  launch.rank = options.rank.value_or(launch.rank);
+  if (launch.rank < 0 || launch.rank > store::rank_max)
+    throw Error(ErrorKind::invalid,
+                store::concat(launch.rank, " is not a rank; give one from 0 to ", store::rank_max));
   if (!key.empty()) store::check_key(key);
   if (!project.empty()) store::check_name("project", project);
   if (!workspace.empty()) store::check_name("workspace", workspace);

@@ -19,13 +19,21 @@ if(WAYPOST_TRAINER)
   add_library(waypost_trainer_tests OBJECT EXCLUDE_FROM_ALL ${sources})
   # LibTorch and Catch2 both have a macro CHECK, so the order of their headers matters.
   set_target_properties(waypost_trainer_tests PROPERTIES UNITY_BUILD OFF)
-  target_link_libraries(waypost_trainer_tests PRIVATE
-    waypost_trainer waypost_kernels hwy::hwy Catch2::Catch2)
-  target_link_libraries(waypost-tests PRIVATE waypost_trainer_tests)
+  target_link_libraries(waypost_trainer_tests PRIVATE waypost_recipes hwy::hwy Catch2::Catch2)
+  target_link_libraries(waypost-tests PRIVATE waypost_trainer_tests waypost_recipes)
 
   add_executable(trainer-probe EXCLUDE_FROM_ALL trainer/probe.cpp trainer/probe_library.cpp)
   target_link_libraries(trainer-probe PRIVATE waypost_recipes)
   add_dependencies(waypost-tests trainer-probe)
+
+  if(WAYPOST_HAS_CUDA)
+    add_executable(waypost-cuda-check EXCLUDE_FROM_ALL kernels/cuda/check.cpp ../kernels/update.cpp)
+    target_include_directories(waypost-cuda-check SYSTEM PRIVATE
+      ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+    target_link_libraries(waypost-cuda-check PRIVATE waypost_cuda_kernels)
+    target_link_options(waypost-cuda-check PRIVATE -static-libstdc++)
+    add_dependencies(waypost-tests waypost-cuda-check)
+  endif()
 
   # Built for real against the installed package. This is for the linter.
   add_library(waypost_example OBJECT EXCLUDE_FROM_ALL

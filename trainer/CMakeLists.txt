@@ -18,9 +18,11 @@ if(TORCH_CXX_FLAGS MATCHES "_GLIBCXX_USE_CXX11_ABI=0")
 endif()
 
 # Files that include LibTorch are slow to compile, so each target compiles its own together.
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 20)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 24)
+# For at::parallel_for. The runtime is not linked, so that it is always LibTorch's own.
+add_compile_options(-fopenmp)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp optimizers/*.cpp)
 add_library(waypost_trainer SHARED ${sources} ${PROJECT_SOURCE_DIR}/agent/gpus.cpp)
 add_library(waypost::trainer ALIAS waypost_trainer)
 set_target_properties(waypost_trainer PROPERTIES
@@ -49,10 +51,11 @@ add_library(waypost_text STATIC ${sources})
 target_include_directories(waypost_text SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR})
 target_link_libraries(waypost_text PUBLIC waypost_store PRIVATE ${PCRE2_LIBRARY})
 
-file(GLOB sources CONFIGURE_DEPENDS models/*.cpp program/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS fused/*.cpp models/*.cpp program/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(waypost_recipes STATIC ${sources})
-target_link_libraries(waypost_recipes PUBLIC waypost_trainer waypost_text PRIVATE yaml-cpp::yaml-cpp)
+target_link_libraries(waypost_recipes PUBLIC waypost_kernels waypost_trainer waypost_text PRIVATE yaml-cpp::yaml-cpp)
+target_link_options(waypost_recipes INTERFACE LINKER:--copy-dt-needed-entries)
 
 add_executable(waypost-train program/main.cpp)
 target_link_libraries(waypost-train PRIVATE waypost_recipes)

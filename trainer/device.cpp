@@ -8,19 +8,12 @@
 
 #include "agent/gpus.hpp"
 #include "trainer/messages.hpp"
+#include "trainer/processor.hpp"
 
 namespace waypost::trainer {
 namespace {
 
 using store::concat;
-
-bool has_native_bf16() {
-#ifdef __x86_64__
-  return __builtin_cpu_supports("avx512bf16");
-#else
-  return false;
-#endif
-}
 
 std::size_t visible_gpus() {
   const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
@@ -29,7 +22,7 @@ std::size_t visible_gpus() {
 }
 
 torch::Device named_device(const std::string& name, int local_rank) {
-  const auto gpus = static_cast<int>(torch::cuda::device_count());
+  const int gpus = static_cast<unsigned char>(torch::cuda::device_count());
   if (gpus > 0 && (name == "auto" || name == "cuda"))
     return {torch::kCUDA, static_cast<torch::DeviceIndex>(local_rank % gpus)};
   try {

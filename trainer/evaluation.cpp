@@ -1,6 +1,7 @@
 #include "trainer/evaluation.hpp"
 
 #include <array>
+#include <cmath>
 
 #include <torch/csrc/jit/serialization/pickle.h>
 #include <torch/utils.h>
@@ -13,11 +14,8 @@
 namespace waypost::trainer {
 namespace {
 
-/// What this rank's batches gave.
-struct Share {
-  double loss_sum = 0;
-  double count = 0;
-  bool was_stopped = false;
+/// Of this rank's batches.
+struct Rows {
   std::vector<torch::Tensor> predictions;
   std::vector<torch::Tensor> labels;
 };
@@ -37,45 +35,56 @@ class EvaluationMode {
   torch::NoGradGuard no_gradients_;
 };
 
-void keep_rows(const Tensors& batch, const Output& output, Share& share) {
+void keep_rows(const Tensors& batch, const Output& output, Rows& kept) {
   const torch::Tensor& rows = output.predictions;
   if (!rows.defined()) {
     throw Error(ErrorKind::invalid,
                 "the model's Output has no predictions, which `predict` and a "
                 "metrics function need");
   }
-  share.predictions.push_back(rows.to(
+  kept.predictions.push_back(rows.to(
       torch::kCPU, rows.scalar_type() == torch::kBFloat16 ? torch::kFloat : rows.scalar_type()));
-  if (batch.contains("labels")) share.labels.push_back(batch.at("labels"));
+  if (batch.contains("labels")) kept.labels.push_back(batch.at("labels"));
 }
 
-Share evaluate_share(Trainer& trainer, Dataset& data, std::int64_t sample, bool keeps_rows,
-                     bool stops_at_signal) {
+/// Returns whether it came to the end. The ranks add up each round of batches, so the sums are the
+/// same wherever they were interrupted.
+bool go_through(Trainer& trainer, Dataset& data, const EvaluationRequest& request,
+                EvaluationSums& sums, Rows* rows) {
   const TrainingArguments& arguments = trainer.arguments();
+  const World& world = trainer.world();
   Loader loader(data,
                 {.batch_size = arguments.batch_size,
-                 .rank = trainer.world().rank(),
-                 .ranks = trainer.world().size(),
+                 .rank = world.rank(),
+                 .ranks = world.size(),
                  .seed = arguments.seed,
-                 .sample = sample},
-                {});
+                 .sample = request.sample},
+                {.offset = sums.examples});
   const EvaluationMode mode(trainer.model());
   // The weights do not change, so their bf16 copies serve every batch.
   const Autocast autocast(arguments.precision, trainer.device());
-  torch::manual_seed(seed_from({arguments.seed, trainer.world().rank()}));
-  Share share;
-  while (const std::optional<Load> load = loader.next()) {
-    share.was_stopped = stops_at_signal && StopSignals::has_come();
-    if (share.was_stopped || load->batches.empty()) break;
-    const Tensors& batch = load->batches.front();
-    const Output output = trainer.prediction_step(to_device(batch, trainer.device()));
-    if (output.loss_sum.defined()) {
-      share.loss_sum += output.loss_sum.item<double>();
-      share.count += static_cast<double>(output.count);
-    }
-    if (keeps_rows) keep_rows(batch, output, share);
+  while (true) {
+    std::optional<Load> load;
+    std::array<double, 3> round{};
+    auto& [loss_sum, count, signals] = round;
+    world.together([&] {
+      load = loader.next();
+      if (!load || load->batches.empty()) return;
+      torch::manual_seed(seed_from({arguments.seed, sums.examples, world.rank()}));
+      const Output output =
+          trainer.prediction_step(to_device(load->batches.front(), trainer.device()));
+      if (rows != nullptr) keep_rows(load->batches.front(), output, *rows);
+      if (!output.loss_sum.defined()) return;
+      loss_sum = output.loss_sum.item<double>();
+      count = static_cast<double>(output.count);
+    });
+    if (!load) return true;
+    signals = request.sums != nullptr && StopSignals::has_come() ? 1 : 0;
+    world.sum(round);
+    sums = {sums.examples + load->examples, sums.loss_sum + loss_sum, sums.count + count};
+    if (signals > 0 && std::isfinite(sums.loss_sum)) return false;
+    if (request.on_progress) request.on_progress(sums.examples);
   }
-  return share;
 }
 
 /// The batches of all ranks, in the turn in which they were dealt.
@@ -106,29 +115,26 @@ std::optional<Predictions> evaluate_on(Trainer& trainer, Dataset& data,
   const bool keeps_rows = request.wants_predictions || compute;
   // Running statistics differ from rank to rank, and a checkpoint has those of rank 0.
   copy_from_rank_0(trainer.model().buffers(), world);
-  Share share;
-  world.together([&] {
-    share = evaluate_share(trainer, data, request.sample, keeps_rows, request.stops_at_signal);
-  });
-  std::array sums{share.loss_sum, share.count, share.was_stopped ? 1.0 : 0.0};
-  world.sum(sums);
-  const auto [loss_sum, count, ranks_stopped] = sums;
-  if (ranks_stopped > 0) return std::nullopt;
+  EvaluationSums own;
+  EvaluationSums& so_far = request.sums == nullptr || keeps_rows ? own : *request.sums;
+  Rows rows;
+  if (!go_through(trainer, data, request, so_far, keeps_rows ? &rows : nullptr))
+    return std::nullopt;
+  const EvaluationSums sums = std::exchange(so_far, {});
 
   Predictions result;
-  if (count > 0) result.metrics["loss"] = loss_sum / count;
+  if (sums.count > 0) result.metrics["loss"] = sums.loss_sum / sums.count;
   if (!keeps_rows) return result;
-  const std::vector<torch::Tensor> predictions = gather_batches(share.predictions, world);
-  const std::vector<torch::Tensor> labels = gather_batches(share.labels, world);
+  const std::vector<torch::Tensor> predictions = gather_batches(rows.predictions, world);
+  const std::vector<torch::Tensor> labels = gather_batches(rows.labels, world);
   world.together([&] {
     result.predictions = join_padded(predictions, no_label);
     if (!labels.empty()) result.labels = join_padded(labels, no_label);
     if (!compute || (labels.empty() && request.wants_predictions)) return;
     for (const auto& [name, value] : compute(result)) result.metrics[name] = value;
   });
-  // The ranks must decide alike, even if the function is not exact.
-  for (auto& [name, value] : result.metrics)
-    world.broadcast(std::span(reinterpret_cast<char*>(&value), sizeof value));
+  // The ranks must decide alike, even if the function does not answer alike.
+  result.metrics = decode_metrics(world.broadcast(encode_metrics(result.metrics)));
   return result;
 }
 

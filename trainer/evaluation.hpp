@@ -1,8 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include <waypost/trainer.hpp>
+
+#include "trainer/training_state.hpp"
 
 namespace waypost::trainer {
 
@@ -11,7 +14,11 @@ struct EvaluationRequest {
   /// As `EvaluationArguments::examples`.
   std::int64_t sample = 0;
   bool wants_predictions = false;
-  bool stops_at_signal = false;
+  /// With this, a signal stops it. If only the loss is wanted, the sums so far are left here, and
+  /// the next call goes on from them.
+  EvaluationSums* sums = nullptr;
+  /// Told how many examples are done.
+  std::function<void(std::int64_t)> on_progress{};
 };
 
 /// Empty if it was stopped. Each batch goes to one rank, and none is repeated to even them out.

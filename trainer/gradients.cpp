@@ -56,6 +56,13 @@ GradientSum::~GradientSum() {
     torch::autograd::impl::set_post_acc_grad_hooks(slot.parameter, nullptr);
 }
 
+bool GradientSum::covers(const std::vector<torch::Tensor>& parameters) {
+  return std::ranges::all_of(parameters, [](const torch::Tensor& one) {
+    return dynamic_cast<const Hook*>(torch::autograd::impl::post_acc_grad_hooks(one).get()) !=
+           nullptr;
+  });
+}
+
 void GradientSum::add_bucket(const std::vector<torch::Tensor>& parameters) {
   const torch::Tensor values = torch::empty({floats_in(parameters)}, torch::kFloat);
   std::int64_t offset = 0;

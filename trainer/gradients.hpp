@@ -19,6 +19,8 @@ class GradientSum {
   GradientSum(const GradientSum&) = delete;
   GradientSum& operator=(const GradientSum&) = delete;
 
+  static bool covers(const std::vector<torch::Tensor>& parameters);
+
   /// Before a step's last backward pass. From here to `finish`, nothing else may use the world.
   void expect_last_pass() { is_last_pass_ = true; }
   /// Once a step on every rank, also on one that had no batch or has failed. A parameter that no

@@ -15,6 +15,11 @@ constexpr std::int64_t endless = std::numeric_limits<std::int64_t>::max();
 /// Training reads ahead during an evaluation, and the two datasets may share a file or be one.
 std::mutex datasets_mutex;
 
+std::optional<std::int64_t> size_of(const Dataset& data) {
+  const std::scoped_lock lock(datasets_mutex);
+  return data.size();
+}
+
 }  // namespace
 
 std::int64_t LoadingPlan::steps_left(DataPlace place, std::int64_t size,
@@ -30,7 +35,7 @@ std::int64_t LoadingPlan::steps_left(DataPlace place, std::int64_t size,
 Loader::Loader(Dataset& data, const LoadingPlan& plan, DataPlace start)
     : data_(&data),
       plan_(plan),
-      size_(data.size()),
+      size_(size_of(data)),
       end_(std::min(size_.value_or(endless), plan.sample > 0 ? plan.sample : endless)),
       place_(start),
       thread_([this](const std::stop_token& stop) { read_ahead(stop); }) {}

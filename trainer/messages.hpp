@@ -17,6 +17,9 @@ namespace waypost::trainer {
 inline Error as_error(const std::exception& thrown) {
   if (const auto* const error = dynamic_cast<const Error*>(&thrown)) return *error;
   const std::string_view text = thrown.what();
+  if (text == "map::at")
+    return {ErrorKind::invalid,
+            "a name was not found (map::at); check those of the batch's tensors"};
   return {ErrorKind::invalid, std::string(text.substr(0, text.find('\n')))};
 }
 

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstdint>
 #include <initializer_list>
+#include <utility>
 
 // Randomness that is a function of its place, so that a resumed run needs no saved generator.
 namespace waypost::trainer {
@@ -23,7 +24,7 @@ constexpr std::uint64_t seed_from(std::initializer_list<std::int64_t> parts) {
 /// permutes a power of four, and is applied until the result is in range.
 constexpr std::int64_t shuffled(std::int64_t place, std::int64_t size, std::uint64_t seed) {
   const auto half_bits =
-      static_cast<unsigned>(std::bit_width(static_cast<std::uint64_t>(size))) / 2 + 1;
+      (static_cast<unsigned>(std::bit_width(static_cast<std::uint64_t>(size))) / 2) + 1;
   const std::uint64_t mask = (std::uint64_t{1} << half_bits) - 1;
   auto value = static_cast<std::uint64_t>(place);
   do {
@@ -33,7 +34,7 @@ constexpr std::int64_t shuffled(std::int64_t place, std::int64_t size, std::uint
           seed_from({static_cast<std::int64_t>(seed), round, static_cast<std::int64_t>(low)});
       value = (low << half_bits) | (((value >> half_bits) ^ noise) & mask);
     }
-  } while (value >= static_cast<std::uint64_t>(size));
+  } while (std::cmp_greater_equal(value, size));
   return static_cast<std::int64_t>(value);
 }
 

@@ -1,9 +1,9 @@
 #include "trainer/progress.hpp"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cmath>
+#include <fstream>
 #include <utility>
 
 #include "store/limits.hpp"
@@ -32,6 +32,16 @@ std::string format_rate(double rate, const std::string& unit) {
                     : store::count_of(static_cast<std::uint64_t>(rate), unit) + "/s";
 }
 
+/// `getrusage` would count the peak of the process that forked this one too.
+std::uint64_t peak_memory_bytes() {
+  std::ifstream status("/proc/self/status");
+  std::uint64_t kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:") status >> kibibytes;
+  }
+  return kibibytes * store::kibibyte;
+}
+
 }  // namespace
 
 Progress::Progress(const TrainingArguments& arguments, bool is_silent)
@@ -56,15 +66,27 @@ void Progress::count_step(std::int64_t examples, std::int64_t units) {
   units_ += units;
 }
 
-void Progress::show(std::int64_t step, std::int64_t steps, double loss) {
+bool Progress::is_time_to_show(bool is_urgent) {
   const Clock::time_point now = Clock::now();
-  if (is_silent_ || arguments_->tracking.quiet || (now < next_showing_ && step != steps)) return;
+  if (is_silent_ || arguments_->tracking.quiet || (now < next_showing_ && !is_urgent)) return false;
   next_showing_ = now + (is_terminal_ ? 200ms : 10s);
+  return true;
+}
+
+void Progress::show(std::int64_t step, std::int64_t steps, double loss) {
+  if (!is_time_to_show(step == steps)) return;
   const double seconds_a_step = seconds() / static_cast<double>(steps_);
-  const std::string line =
-      concat("step ", step, "/", steps, "  loss ", with_decimals(loss), "  ",
-             format_rate(static_cast<double>(units_) / seconds(), arguments_->unit), "  ",
-             format_duration(seconds_a_step * static_cast<double>(steps - step)), " left");
+  draw(concat("step ", step, "/", steps, "  loss ", with_decimals(loss), "  ",
+              format_rate(static_cast<double>(units_) / seconds(), arguments_->unit), "  ",
+              format_duration(seconds_a_step * static_cast<double>(steps - step)), " left"));
+}
+
+void Progress::show_evaluation(std::int64_t done, std::optional<std::int64_t> examples) {
+  if (is_time_to_show(false))
+    draw(concat("evaluating ", done, examples ? concat("/", *examples) : ""));
+}
+
+void Progress::draw(const std::string& line) {
   if (!is_terminal_) {
     print(line);
     return;
@@ -96,9 +118,7 @@ void Progress::note_evaluation(std::int64_t step, const Metrics& metrics) {
 
 void Progress::sum_up(Run& run) {
   if (is_silent_ || steps_ == 0) return;
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  const std::uint64_t peak = static_cast<std::uint64_t>(usage.ru_maxrss) * store::kibibyte;
+  const std::uint64_t peak = peak_memory_bytes();
   const double rate = static_cast<double>(examples_) / seconds();
   run.log_other("train_seconds", seconds());
   run.log_other("train_samples_per_second", rate);

@@ -21,6 +21,7 @@ class Progress {
   /// Adds a step's examples and its `Output::count`, of all ranks.
   void count_step(std::int64_t examples, std::int64_t units);
   void show(std::int64_t step, std::int64_t steps, double loss);
+  void show_evaluation(std::int64_t done, std::optional<std::int64_t> examples);
   /// These print lines that stay. A quiet run has only the warnings.
   void note(const std::string& line);
   void warn(const std::string& line);
@@ -35,6 +36,8 @@ class Progress {
   using Clock = std::chrono::steady_clock;
 
   [[nodiscard]] double seconds() const;
+  bool is_time_to_show(bool is_urgent);
+  void draw(const std::string& line);
   void print(const std::string& line);
   void erase();
 

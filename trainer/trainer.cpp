@@ -3,6 +3,7 @@
 
 #include <waypost/trainer.hpp>
 
+#include "store/json.hpp"
 #include "trainer/device.hpp"
 #include "trainer/evaluation.hpp"
 #include "trainer/messages.hpp"
@@ -56,13 +57,39 @@ std::string shapes_of(const Model& model) {
   return shapes;
 }
 
-std::string cadence_of(const TrainingArguments& arguments, const Dataset& training) {
-  std::string text = c10::str(c10::ArrayRef<std::int64_t>(
-      {arguments.steps.value_or(0), arguments.epochs, arguments.batch_size, arguments.accumulation,
-       arguments.seed, arguments.eval.every, arguments.checkpoint.every,
-       training.size().value_or(-1)}));
-  for (const auto& [name, hash] : arguments.checkpoint.fixed_contents) text += hash;
-  return text;
+/// All that the ranks must agree on.
+std::string course_of(const TrainingArguments& arguments, const trainer::TrainingInputs& inputs) {
+  const OptimizerArguments& optimizer = arguments.optimizer;
+  const EvaluationArguments& eval = arguments.eval;
+  const CheckpointArguments& checkpoint = arguments.checkpoint;
+  return store::dump({arguments.steps.value_or(0),
+                      arguments.epochs,
+                      arguments.batch_size,
+                      arguments.accumulation,
+                      arguments.drop_last,
+                      arguments.shuffle,
+                      arguments.seed,
+                      optimizer.learning_rate,
+                      optimizer.warmup_steps,
+                      optimizer.decay,
+                      optimizer.final_learning_rate,
+                      optimizer.beta1,
+                      optimizer.beta2,
+                      optimizer.epsilon,
+                      optimizer.weight_decay,
+                      optimizer.clip,
+                      eval.every,
+                      eval.examples,
+                      eval.best_metric,
+                      eval.higher_is_better,
+                      eval.patience,
+                      checkpoint.every,
+                      checkpoint.best,
+                      checkpoint.loads_best_at_end,
+                      checkpoint.fixed_contents,
+                      inputs.training->size().value_or(-1),
+                      inputs.validation == nullptr ? -2 : inputs.validation->size().value_or(-1),
+                      static_cast<bool>(*inputs.metrics_function)});
 }
 
 }  // namespace
@@ -103,6 +130,9 @@ Run& Trainer::run() {
   if (run_) return *run_;
   Options options = arguments_.tracking;
   options.distributed = options.distributed || world_.size() > 1;
+  // A task of a sweep is all of its key's experiment, whatever number the launcher gave it.
+  if (world_.size() > 1 || (!arguments_.data_parallel && !options.key.empty()))
+    options.rank = world_.rank();
   // Rank 0 goes first, so that its mode and its key alone decide which experiment this is.
   world_.together([&] {
     if (world_.rank() == 0) run_ = start(options);
@@ -120,13 +150,10 @@ TrainingResult Trainer::train(Dataset& training, Dataset* validation) {
   if (std::exchange(has_trained_, true))
     throw Error(ErrorKind::invalid, "a Trainer trains once; make another to go on");
   const StopSignals signals;
-  require_same_on_all_ranks(world_, "the data or the settings are",
-                            cadence_of(arguments_, training));
+  const trainer::TrainingInputs inputs{&training, validation, callbacks_, &metrics_function_};
+  require_same_on_all_ranks(world_, "the data or the settings are", course_of(arguments_, inputs));
   std::optional<trainer::Training> loop;
-  world_.together([&] {
-    loop.emplace(*this,
-                 trainer::TrainingInputs{&training, validation, callbacks_, &metrics_function_});
-  });
+  world_.together([&] { loop.emplace(*this, inputs); });
   try {
     run();
     TrainingResult result = loop->run();
@@ -159,7 +186,7 @@ Output Trainer::training_step(const Tensors& batch) { return model_->forward(bat
 Output Trainer::prediction_step(const Tensors& batch) { return model_->forward(batch); }
 
 OptimizerAndScheduler Trainer::create_optimizer_and_scheduler(std::int64_t steps) {
-  return trainer::default_optimizer(*model_, arguments_.optimizer, steps);
+  return trainer::default_optimizer(*model_, arguments_, steps);
 }
 
 }  // namespace waypost

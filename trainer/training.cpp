@@ -6,7 +6,6 @@
 #include <torch/utils.h>
 
 #include "trainer/device.hpp"
-#include "trainer/evaluation.hpp"
 #include "trainer/messages.hpp"
 #include "trainer/order.hpp"
 
@@ -15,7 +14,21 @@ namespace {
 
 using store::concat;
 
+/// Once the loss is so many times its first value, checkpoints wait: each would prune a good one.
+constexpr double explosion_factor = 100;
+
 bool is_due(std::int64_t step, std::int64_t every) { return every > 0 && step % every == 0; }
+
+/// The backward pass goes through a model in about the reverse of this.
+std::vector<torch::Tensor> in_models_order(std::vector<torch::Tensor> parameters,
+                                           const Model& model) {
+  std::map<const void*, std::size_t> places;
+  for (const torch::Tensor& one : model.parameters())
+    places.emplace(one.unsafeGetTensorImpl(), places.size());
+  std::ranges::stable_sort(
+      parameters, {}, [&](const torch::Tensor& one) { return places[one.unsafeGetTensorImpl()]; });
+  return parameters;
+}
 
 Value main_arguments(const TrainingArguments& arguments, std::int64_t steps) {
   const OptimizerArguments& optimizer = arguments.optimizer;
@@ -45,7 +58,11 @@ Training::Training(Trainer& trainer, const TrainingInputs& inputs)
             .shuffles = arguments_->shuffle,
             .drops_last = arguments_->drop_last,
             .repeats = true},
+      validation_size_(inputs.validation == nullptr ? std::nullopt : inputs.validation->size()),
       saved_model_(trainer.model().saved()) {
+  for (const auto& [name, weights] : saved_model_.weights) {
+    if (weights.requires_grad()) trained_.push_back(name);
+  }
   const auto require = [](bool condition, const std::string& message) {
     if (!condition) throw Error(ErrorKind::invalid, message);
   };
@@ -56,15 +73,13 @@ Training::Training(Trainer& trainer, const TrainingInputs& inputs)
   require(!size || !plan_.drops_last || size >= plan_.examples_a_step(),
           concat("the training data has ", size.value_or(0), " examples and a step takes ",
                  plan_.examples_a_step(), "; turn drop_last off, or lower batch_size"));
-  require(inputs.validation == nullptr || inputs.validation->size() != 0,
-          "the validation data has no examples");
+  require(validation_size_ != 0, "the validation data has no examples");
   require(inputs.validation != nullptr ||
               (arguments_->eval.patience == 0 && !arguments_->checkpoint.loads_best_at_end),
           "eval.patience and loads_best_at_end need validation data");
   if (!is_rank_0()) return;
   check_last_checkpoint(arguments_->tracking, [this](const std::filesystem::path& checkpoint) {
-    read_state(checkpoint, *arguments_);
-    require_same_tensors(saved_model_, checkpoint);
+    std::ignore = state_if_it_fits(checkpoint);
   });
 }
 
@@ -79,6 +94,8 @@ TrainingResult Training::run() {
           .step = state_.step,
           .steps_taken = progress_->steps_taken(),
           .was_finished = was_finished,
+          .has_stopped_early = state_.has_stopped_early() && state_.step < state_.steps,
+          .was_signalled = has_signal_come_,
           .metrics = state_.metrics,
           .best_step = state_.best_step};
 }
@@ -87,7 +104,7 @@ TrainingResult Training::run() {
 bool Training::loop() {
   log_setup();
   loader_.emplace(*inputs_.training, plan_, state_.place);
-  gradient_sum_.emplace(updater_->parameters(), world_);
+  gradient_sum_.emplace(in_models_order(updater_->trainable(), trainer_->model()), world_);
   trainer_->model().train();
   tell_callbacks(&Callback::on_train_begin);
 
@@ -95,7 +112,7 @@ bool Training::loop() {
     if (!state_.owes_evaluation && !state_.is_at_last_step()) take_step();
     if (state_.owes_evaluation && !has_signal_come_) evaluate();
     if (state_.is_finished() || has_signal_come_) break;
-    if (is_checkpoint_due_) begin_checkpoint();
+    if (is_checkpoint_due_ && !has_loss_exploded_) begin_checkpoint();
   }
 
   begin_checkpoint();
@@ -130,6 +147,7 @@ void Training::take_step() {
 
   const std::int64_t step = ++state_.step;
   state_.place = load.after;
+  state_.evaluation_sums = {};
   score_.reset();
   Metrics metrics{{"loss", loss}};
   world_.together([&] {
@@ -138,10 +156,12 @@ void Training::take_step() {
     progress_->count_step(load.examples, static_cast<std::int64_t>(sums[1]));
     if (std::isfinite(loss) && std::isfinite(gradient_norm)) return;
     log("train/", metrics);
-    throw Error(ErrorKind::invalid, concat("the loss or its gradient is not finite at step ", step,
-                                           "; try a lower optimizer.learning_rate"));
+    refuse_divergence("the loss or its gradient");
   });
-  is_checkpoint_due_ = is_due(step, arguments_->checkpoint.every);
+  // A resume gives every rank the running statistics of rank 0, so an unbroken run must too.
+  if (world_.size() > 1) copy_from_rank_0(trainer_->model().buffers(), world_);
+  watch_for_explosion(loss);
+  is_checkpoint_due_ |= is_due(step, arguments_->checkpoint.every);
   state_.owes_evaluation = inputs_.validation != nullptr &&
                            (is_due(step, arguments_->eval.every) || state_.is_at_last_step());
   tell_callbacks([&](Callback& callback, TrainingControl& control) {
@@ -153,6 +173,9 @@ void Training::take_step() {
 
 void Training::add_up_gradients(const Load& load, double& loss_sum, double& count) {
   updater_->forget_gradients();
+  if (world_.size() > 1 && !GradientSum::covers(updater_->trainable()))
+    throw Error(ErrorKind::invalid,
+                "with several ranks, no parameter can be unfrozen during training");
   std::int64_t number = world_.rank();
   for (const Tensors& batch : load.batches) {
     // A batch's dropout depends on its place alone, so no generator needs saving.
@@ -175,69 +198,33 @@ void Training::add_up_gradients(const Load& load, double& loss_sum, double& coun
   }
 }
 
-void Training::evaluate() {
-  const EvaluationArguments& eval = arguments_->eval;
-  const std::optional<Metrics> sampled = measure(eval.examples);
-  if (!sampled) return;
-  const double score = sampled->at(eval.best_metric);
-  const bool is_best = std::isfinite(score) &&
-                       (!state_.best_step || (eval.higher_is_better ? score > state_.best_score
-                                                                    : score < state_.best_score));
-  const std::int64_t since_best = is_best ? 0 : state_.evaluations_since_best + 1;
-  const bool is_out_of_patience = eval.patience > 0 && since_best >= eval.patience;
-
-  // The last evaluation covers all the data, though its score is the sample's, like the others.
-  const bool was_all =
-      eval.examples == 0 || inputs_.validation->size().value_or(eval.examples + 1) <= eval.examples;
-  const bool is_last = state_.is_at_last_step() || is_out_of_patience;
-  const std::optional<Metrics> metrics = is_last && !was_all ? measure(0) : sampled;
-  if (!metrics) return;
-
-  score_ = score;
-  state_.metrics = *metrics;
-  state_.evaluations_since_best = since_best;
-  state_.is_stopping |= is_out_of_patience;
-  if (is_best) {
-    state_.best_step = state_.step;
-    state_.best_score = score;
-    is_checkpoint_due_ |= arguments_->checkpoint.best || arguments_->checkpoint.loads_best_at_end;
+void Training::watch_for_explosion(double loss) {
+  if (state_.step == 1) state_.first_loss = loss;
+  if (has_loss_exploded_ && loss > calm_loss_) return;
+  has_loss_exploded_ = loss > explosion_factor * std::max(std::abs(state_.first_loss), 1.0);
+  if (!has_loss_exploded_) {
+    calm_loss_ = loss;
+    return;
   }
-  log("val/", *metrics);
-  progress_->note_evaluation(state_.step, *metrics);
-  if (is_out_of_patience) {
-    progress_->note(concat("stopping early: val/", eval.best_metric,
-                           " has not improved since step ", state_.best_step.value_or(0)));
-  }
-  tell_callbacks([&](Callback& callback, TrainingControl& control) {
-    callback.on_evaluate(control, *metrics);
-  });
-  state_.owes_evaluation = false;
+  calm_loss_ = calm_loss_.value_or(state_.first_loss);
+  progress_->warn(concat("the loss has exploded at step ", state_.step,
+                         "; checkpoints wait until it is back at ", with_decimals(*calm_loss_)));
 }
 
-/// Empty if a signal cut it short.
-std::optional<Metrics> Training::measure(std::int64_t sample) {
-  const std::optional<Predictions> result = evaluate_on(
-      *trainer_, *inputs_.validation,
-      {.metrics_function = inputs_.metrics_function, .sample = sample, .stops_at_signal = true});
-  has_signal_come_ = !result;
-  if (!result) return std::nullopt;
-  const Metrics& metrics = result->metrics;
-  world_.together([&] {
-    if (!metrics.contains(arguments_->eval.best_metric)) {
-      throw Error(ErrorKind::invalid,
-                  concat("the evaluation gave no ", store::in_quotes(arguments_->eval.best_metric),
-                         "; set eval.best_metric to a metric that it gives"));
-    }
-    if (!metrics.contains("loss") || std::isfinite(metrics.at("loss"))) return;
-    log("val/", metrics);
-    throw Error(ErrorKind::invalid, concat("the validation loss is not finite at step ",
-                                           state_.step, "; try a lower optimizer.learning_rate"));
-  });
-  return metrics;
+void Training::refuse_divergence(const char* what) const {
+  throw Error(
+      ErrorKind::invalid,
+      concat(what, " is not finite at step ", state_.step,
+             "; try a lower optimizer.learning_rate and, ",
+             "if the last checkpoint fails too, an earlier one with checkpoint.resume_from=STEP"));
 }
 
 void Training::tell_callbacks(const std::function<void(Callback&, TrainingControl&)>& call) {
-  TrainingControl control{.run = &trainer_->run(), .step = state_.step, .steps = state_.steps};
+  TrainingControl control{.run = &trainer_->run(),
+                          .optimizer = &updater_->optimizer(),
+                          .step = state_.step,
+                          .steps = state_.steps,
+                          .epoch = state_.place.epoch};
   world_.together([&] {
     for (const std::shared_ptr<Callback>& callback : inputs_.callbacks) call(*callback, control);
   });
@@ -246,7 +233,7 @@ void Training::tell_callbacks(const std::function<void(Callback&, TrainingContro
                    vote(control.should_save), vote(StopSignals::has_come())};
   world_.sum(votes);
   const auto [stop, evaluation, checkpoint, signal] = votes;
-  state_.is_stopping |= stop > 0;
+  state_.is_told_to_stop |= stop > 0;
   state_.owes_evaluation |= inputs_.validation != nullptr && stop + evaluation > 0;
   is_checkpoint_due_ |= checkpoint > 0;
   has_signal_come_ |= signal > 0;
@@ -265,12 +252,12 @@ void Training::log(const std::string& prefix, const Metrics& metrics) {
 void Training::log_setup() {
   if (!is_rank_0()) return;
   std::int64_t parameters = 0;
-  for (const torch::Tensor& one : updater_->parameters()) parameters += one.numel();
+  for (const torch::Tensor& one : updater_->trainable()) parameters += one.numel();
   Run& run = trainer_->run();
   run.log_params(arguments_->parameters.value_or(main_arguments(*arguments_, state_.steps)));
   run.log_other("parameter_count", parameters);
-  run.log_other("ranks", world_.size());
-  run.log_other("threads", torch::get_num_threads());
+  // As parameters, so that a resume says if they have changed.
+  run.log_params({{"ranks", world_.size()}, {"threads", torch::get_num_threads()}});
 }
 
 void Training::wind_up_after_failure() {

@@ -36,6 +36,7 @@ class Training {
 
  private:
   void resume();
+  [[nodiscard]] TrainingState state_if_it_fits(const std::filesystem::path& checkpoint) const;
   void plan_steps();
   void log_setup();
   bool loop();
@@ -44,6 +45,8 @@ class Training {
   void add_up_gradients(const Load& load, double& loss_sum, double& count);
   void evaluate();
   std::optional<Metrics> measure(std::int64_t sample);
+  void watch_for_explosion(double loss);
+  [[noreturn]] void refuse_divergence(const char* what) const;
   void log(const std::string& prefix, const Metrics& metrics);
   /// Also where the ranks agree on whether a signal has come.
   void tell_callbacks(const std::function<void(Callback&, TrainingControl&)>& call);
@@ -58,12 +61,17 @@ class Training {
   World world_;
   TrainingInputs inputs_;
   LoadingPlan plan_;
+  std::optional<std::int64_t> validation_size_;
   SavedModel saved_model_;
+  std::vector<std::string> trained_;
 
   TrainingState state_;
   /// That of this step's evaluation, if it had one.
   std::optional<double> score_;
   bool is_checkpoint_due_ = false;
+  bool has_loss_exploded_ = false;
+  /// That of the last step before.
+  std::optional<double> calm_loss_;
   bool has_signal_come_ = false;
 
   std::optional<Updater> updater_;

@@ -22,6 +22,45 @@ Json fixed_settings_of(const TrainingArguments& arguments) {
   return settings;
 }
 
+template <typename State, typename Visit>
+void for_each_plain_field(State& state, Visit visit) {
+  visit("step", state.step);
+  visit("steps", state.steps);
+  visit("steps_asked", state.steps_asked);
+  visit("epochs_asked", state.epochs_asked);
+  visit("epoch", state.place.epoch);
+  visit("offset", state.place.offset);
+  visit("first_loss", state.first_loss);
+  visit("is_told_to_stop", state.is_told_to_stop);
+  visit("is_out_of_patience", state.is_out_of_patience);
+  visit("owes_evaluation", state.owes_evaluation);
+  visit("evaluated_examples", state.evaluation_sums.examples);
+  visit("evaluated_loss_sum", state.evaluation_sums.loss_sum);
+  visit("evaluated_count", state.evaluation_sums.count);
+  visit("sample", state.sample);
+  visit("best_score", state.best_score);
+  visit("evaluations_since_best", state.evaluations_since_best);
+  visit("trained", state.trained);
+}
+
+bool is_intact(const store::StoredCheckpoint& checkpoint) {
+  try {
+    store::verify_checkpoint(checkpoint);
+    return true;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::damaged) throw;
+    return false;
+  }
+}
+
+std::vector<store::StoredCheckpoint> training_checkpoints(const store::Experiment& experiment) {
+  std::vector<store::StoredCheckpoint> usable = store::list_checkpoints(experiment);
+  std::erase_if(usable, [](const store::StoredCheckpoint& one) {
+    return !one.is_usable() || one.shards.front().attempt->role != Role::training;
+  });
+  return usable;
+}
+
 [[noreturn]] void refuse_change(const std::string& what) {
   throw Error(ErrorKind::invalid, concat("the experiment's checkpoint was trained with ", what,
                                          "; go back to that, or use another key"));
@@ -41,26 +80,31 @@ void require_same(const Json& saved, const Json& wanted, Describe describe) {
 
 }  // namespace
 
+std::string encode_metrics(const Metrics& metrics) {
+  Json texts = Json::object();
+  for (const auto& [name, value] : metrics) texts[name] = store::format_double(value);
+  return store::dump(texts);
+}
+
+Metrics decode_metrics(const std::string& text) {
+  Metrics metrics;
+  for (const auto& [name, number] :
+       store::parse_json(text).get<std::map<std::string, std::string>>())
+    metrics[name] = store::parse_number<double>(number).value();
+  return metrics;
+}
+
 void write_state(const TrainingState& state, const TrainingArguments& arguments,
                  const store::Path& checkpoint) {
-  // As text, which keeps NaN and the infinities.
-  Json metrics = Json::object();
-  for (const auto& [name, value] : state.metrics) metrics[name] = store::format_double(value);
-  store::write_synced(
-      checkpoint / state_document,
-      store::encode_document({{"step", state.step},
-                              {"steps", state.steps},
-                              {"epoch", state.place.epoch},
-                              {"offset", state.place.offset},
-                              {"owes_evaluation", state.owes_evaluation},
-                              {"is_stopping", state.is_stopping},
-                              {"metrics", metrics},
-                              {"best_step", state.best_step ? Json(*state.best_step) : Json()},
-                              {"best_score", state.best_score},
-                              {"evaluations_since_best", state.evaluations_since_best},
-                              {"callbacks", state.callbacks},
-                              {"fixed_settings", fixed_settings_of(arguments)},
-                              {"fixed_contents", arguments.checkpoint.fixed_contents}}));
+  Json saved{{"metrics", encode_metrics(state.metrics)},
+             {"best_step", state.best_step ? Json(*state.best_step) : Json()},
+             {"fixed_settings", fixed_settings_of(arguments)},
+             {"fixed_contents", arguments.checkpoint.fixed_contents}};
+  for_each_plain_field(state, [&](const char* name, const auto& field) { saved[name] = field; });
+  // A callback's state may be any bytes.
+  for (const auto& [name, bytes] : state.callbacks)
+    saved["callbacks"][name] = std::vector<std::uint8_t>(bytes.begin(), bytes.end());
+  store::write_synced(checkpoint / state_document, store::encode_document(std::move(saved)));
 }
 
 TrainingState read_state(const store::Path& checkpoint, const TrainingArguments& arguments) {
@@ -80,18 +124,13 @@ TrainingState read_state(const store::Path& checkpoint, const TrainingArguments&
   require_same(
       saved.at("fixed_contents"), arguments.checkpoint.fixed_contents,
       [](const std::string& name, const Json& /*hash*/) { return "other contents in " + name; });
-  TrainingState state{.step = saved.at("step"),
-                      .steps = saved.at("steps"),
-                      .place = {saved.at("epoch"), saved.at("offset")},
-                      .owes_evaluation = saved.at("owes_evaluation"),
-                      .is_stopping = saved.at("is_stopping"),
-                      .metrics = {},
-                      .best_step = store::optional_field<std::int64_t>(saved, "best_step"),
-                      .best_score = saved.at("best_score"),
-                      .evaluations_since_best = saved.at("evaluations_since_best"),
-                      .callbacks = saved.at("callbacks")};
-  for (const auto& [name, text] : saved.at("metrics").items())
-    state.metrics[name] = store::parse_number<double>(text.get<std::string>()).value();
+  TrainingState state;
+  for_each_plain_field(state, [&](const char* name, auto& field) { saved.at(name).get_to(field); });
+  state.metrics = decode_metrics(saved.at("metrics"));
+  state.best_step = store::optional_field<std::int64_t>(saved, "best_step");
+  for (const auto& [name, bytes] :
+       saved.value("callbacks", std::map<std::string, std::vector<std::uint8_t>>()))
+    state.callbacks[name].assign(bytes.begin(), bytes.end());
   return state;
 }
 
@@ -103,30 +142,38 @@ void check_last_checkpoint(const Options& tracking,
       tracking.key.empty() ? settings.get("comet", "experiment_key") : tracking.key;
   if (key.empty() || !runs.has(key)) return;
   const store::Experiment experiment(runs.folder_of(key));
-  std::vector<store::StoredCheckpoint> usable = store::list_checkpoints(experiment);
-  std::erase_if(usable, [](const store::StoredCheckpoint& one) {
-    return !one.is_usable() || one.shards.front().attempt->role != Role::training;
-  });
+  const std::vector<store::StoredCheckpoint> usable = training_checkpoints(experiment);
   try {
     if (!usable.empty()) check(usable.back().shards.front().path);
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::invalid && error.kind() != ErrorKind::newer_format) return;
-    try {
-      store::verify_checkpoint(usable.back());
-    } catch (const Error&) {
-      return;  // Damage is for the resume to deal with, by taking an older checkpoint.
-    }
-    throw;
+    // Damage is for the resume to deal with, by taking an older checkpoint.
+    const bool is_refusal =
+        error.kind() == ErrorKind::invalid || error.kind() == ErrorKind::newer_format;
+    if (is_refusal && is_intact(usable.back())) throw;
   }
 }
 
-store::Path best_checkpoint_of(const Run& run) {
+std::optional<Checkpoint> best_intact_checkpoint(const Run& run) {
   const store::Experiment experiment(run.store() / run.key());
-  const std::vector<store::StoredCheckpoint> all = store::list_checkpoints(experiment);
-  const store::StoredCheckpoint* const best = store::best_checkpoint(all);
-  if (best == nullptr) return {};
-  store::verify_checkpoint(*best);
-  return best->shards.front().path;
+  std::vector<store::StoredCheckpoint> usable = training_checkpoints(experiment);
+  while (const store::StoredCheckpoint* const best = store::best_checkpoint(usable)) {
+    if (is_intact(*best)) return Checkpoint{best->step, best->shards.front().path, {}};
+    usable.erase(usable.begin() + (best - usable.data()));
+  }
+  return std::nullopt;
+}
+
+Checkpoint intact_checkpoint_at(const Run& run, std::int64_t step) {
+  const store::Experiment experiment(run.store() / run.key());
+  std::optional<Checkpoint> found;
+  std::string others;
+  for (const store::StoredCheckpoint& one : training_checkpoints(experiment)) {
+    if (one.step == step && is_intact(one)) found = {step, one.shards.front().path, {}};
+    if (one.step != step) others += concat(others.empty() ? "; there are " : ", ", one.step);
+  }
+  if (found) return *found;
+  throw Error(ErrorKind::invalid, concat("checkpoint.resume_from is ", step,
+                                         ", but no intact checkpoint has that step", others));
 }
 
 }  // namespace waypost::trainer

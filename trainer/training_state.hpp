@@ -17,26 +17,50 @@ struct DataPlace {
   std::int64_t offset = 0;
 };
 
+/// Of the examples that an evaluation has been through.
+struct EvaluationSums {
+  std::int64_t examples = 0;
+  double loss_sum = 0;
+  double count = 0;
+};
+
 /// All that a checkpoint holds of a training besides its tensors.
 struct TrainingState {
-  [[nodiscard]] bool is_at_last_step() const { return is_stopping || step >= steps; }
+  [[nodiscard]] bool has_stopped_early() const { return is_told_to_stop || is_out_of_patience; }
+  [[nodiscard]] bool is_at_last_step() const { return has_stopped_early() || step >= steps; }
   [[nodiscard]] bool is_finished() const { return is_at_last_step() && !owes_evaluation; }
 
   /// How many are done, and how many are planned.
   std::int64_t step = 0;
   std::int64_t steps = 0;
+  /// The arguments', or 0 for the one that did not count.
+  std::int64_t steps_asked = 0;
+  std::int64_t epochs_asked = 0;
   DataPlace place;
+  double first_loss = 0;
+  bool is_told_to_stop = false;
+  bool is_out_of_patience = false;
+
   /// This step's evaluation is due and not done, as when a signal came first.
   bool owes_evaluation = false;
-  /// Early, for want of progress or because a callback said so.
-  bool is_stopping = false;
+  EvaluationSums evaluation_sums;
+  /// The examples that the scores are of. 0 is all.
+  std::int64_t sample = 0;
   /// Of the last evaluation.
   Metrics metrics;
   std::optional<std::int64_t> best_step;
   double best_score = 0;
   std::int64_t evaluations_since_best = 0;
-  std::vector<std::string> callbacks;
+
+  /// The names of the weights that the optimizer's state is for.
+  std::vector<std::string> trained;
+  /// By each one's class, and its number among those of that class.
+  std::map<std::string, std::string> callbacks;
 };
+
+/// As text that keeps every bit, and NaN and the infinities.
+std::string encode_metrics(const Metrics& metrics);
+Metrics decode_metrics(const std::string& text);
 
 void write_state(const TrainingState& state, const TrainingArguments& arguments,
                  const std::filesystem::path& checkpoint);
@@ -50,7 +74,9 @@ TrainingState read_state(const std::filesystem::path& checkpoint,
 void check_last_checkpoint(const Options& tracking,
                            const std::function<void(const std::filesystem::path&)>& check);
 
-/// The folder of the run's checkpoint with the best score, verified. Empty if none has a score.
-std::filesystem::path best_checkpoint_of(const Run& run);
+/// The run's intact checkpoint with the best score, if any has one.
+std::optional<Checkpoint> best_intact_checkpoint(const Run& run);
+/// Throws `invalid`, naming the steps that there are.
+Checkpoint intact_checkpoint_at(const Run& run, std::int64_t step);
 
 }  // namespace waypost::trainer

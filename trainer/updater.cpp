@@ -11,6 +11,7 @@
 #include <waypost/trainer/safetensors.hpp>
 
 #include "store/files.hpp"
+#include "trainer/optimizers/entry.hpp"
 
 namespace waypost::trainer {
 namespace {
@@ -28,32 +29,41 @@ double learning_rate_at(const OptimizerArguments& arguments, std::int64_t step,
   if (arguments.decay == Decay::constant) return arguments.learning_rate;
   const double done = static_cast<double>(step - 1 - warmup) / static_cast<double>(steps - warmup);
   return std::lerp(
-      arguments.final_learning_rate, arguments.learning_rate,
+      std::min(arguments.final_learning_rate, arguments.learning_rate), arguments.learning_rate,
       arguments.decay == Decay::linear ? 1 - done : (1 + std::cos(std::numbers::pi * done)) / 2);
+}
+
+std::vector<torch::Tensor> only_trainable(std::vector<torch::Tensor> parameters) {
+  std::erase_if(parameters, [](const torch::Tensor& one) { return !one.requires_grad(); });
+  return parameters;
+}
+
+std::string type_of(const torch::optim::Optimizer& optimizer) {
+  return c10::demangle(typeid(optimizer).name());
+}
+
+[[noreturn]] void refuse_other_optimizer() {
+  throw Error(ErrorKind::invalid,
+              "the experiment's checkpoint was trained with another optimizer; go back to that, or "
+              "use another key");
 }
 
 }  // namespace
 
-std::vector<torch::Tensor> trainable_parameters(const Model& model) {
-  std::vector<torch::Tensor> parameters = model.parameters();
-  std::set<const void*> seen;
-  std::erase_if(parameters, [&](const torch::Tensor& one) {
-    return !one.requires_grad() || !seen.insert(one.unsafeGetTensorImpl()).second;
-  });
-  return parameters;
-}
-
-OptimizerAndScheduler default_optimizer(const Model& model, const OptimizerArguments& arguments,
+OptimizerAndScheduler default_optimizer(const Model& model, const TrainingArguments& training,
                                         std::int64_t steps) {
+  const OptimizerArguments& arguments = training.optimizer;
   std::vector<torch::Tensor> matrices;
   std::vector<torch::Tensor> others;
-  for (const torch::Tensor& weights : trainable_parameters(model))
+  for (const torch::Tensor& weights : only_trainable(model.parameters()))
     (weights.dim() >= 2 ? matrices : others).push_back(weights);
-  auto optimizer = std::make_shared<FusedAdamW>(std::vector<OptimizerParamGroup>{matrices, others},
-                                                torch::optim::AdamWOptions(arguments.learning_rate)
-                                                    .betas({arguments.beta1, arguments.beta2})
-                                                    .eps(arguments.epsilon)
-                                                    .weight_decay(arguments.weight_decay));
+  auto optimizer =
+      std::make_shared<FusedAdamW>(std::vector<OptimizerParamGroup>{matrices, others},
+                                   torch::optim::AdamWOptions(arguments.learning_rate)
+                                       .betas({arguments.beta1, arguments.beta2})
+                                       .eps(arguments.epsilon)
+                                       .weight_decay(arguments.weight_decay),
+                                   FusedOptions{.uses_libtorch_op = !training.optimize});
   dynamic_cast<torch::optim::AdamWOptions&>(optimizer->param_groups()[1].options()).weight_decay(0);
   const auto factor = [arguments, steps](std::int64_t step) {
     return arguments.learning_rate > 0
@@ -77,14 +87,15 @@ Updater::Updater(OptimizerAndScheduler made, double clip) : made_(std::move(made
   for (const OptimizerParamGroup& group : made_.optimizer->param_groups()) {
     base_rates_.push_back(group.options().get_lr());
     for (const torch::Tensor& one : group.params()) {
-      if (one.requires_grad() && seen.insert(one.unsafeGetTensorImpl()).second)
-        parameters_.push_back(one);
+      if (seen.insert(one.unsafeGetTensorImpl()).second) parameters_.push_back(one);
     }
   }
-  if (parameters_.empty()) {
+  if (trainable().empty()) {
     throw Error(ErrorKind::invalid, "the model has no parameter to train; register its layers");
   }
 }
+
+std::vector<torch::Tensor> Updater::trainable() const { return only_trainable(parameters_); }
 
 void Updater::forget_gradients() {
   // Not `zero_grad`, which refuses the views that several ranks have for gradients.
@@ -124,6 +135,7 @@ OptimizerState Updater::state() const {
     return {.tensors = fused->state_tensors(), .archive = {}};
   torch::serialize::OutputArchive archive;
   made_.optimizer->save(archive);
+  archive.write("waypost_type", c10::IValue(type_of(*made_.optimizer)));
   std::ostringstream bytes;
   archive.save_to(bytes);
   return {.tensors = {}, .archive = std::move(bytes).str()};
@@ -132,11 +144,7 @@ OptimizerState Updater::state() const {
 void Updater::load(const store::Path& checkpoint, torch::Device device) {
   auto* const fused = dynamic_cast<FusedOptimizer*>(made_.optimizer.get());
   const store::Path file = checkpoint / (fused != nullptr ? fused_state_file : archived_state_file);
-  if (!store::is_present(file)) {
-    throw Error(ErrorKind::invalid,
-                "the experiment's checkpoint was trained with another "
-                "optimizer; go back to that, or use another key");
-  }
+  if (!store::is_present(file)) refuse_other_optimizer();
   if (fused != nullptr) {
     const SafetensorsFile saved(file);
     Tensors tensors;
@@ -148,6 +156,9 @@ void Updater::load(const store::Path& checkpoint, torch::Device device) {
   const std::vector<OptimizerParamGroup> before = groups;
   torch::serialize::InputArchive archive;
   archive.load_from(file, device);
+  c10::IValue type;
+  archive.read("waypost_type", type);
+  if (type.toStringRef() != type_of(*made_.optimizer)) refuse_other_optimizer();
   made_.optimizer->load(archive);
   for (std::size_t index = 0; index < groups.size(); ++index)
     groups[index].set_options(before[index].options().clone());

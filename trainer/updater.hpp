@@ -9,11 +9,8 @@
 namespace waypost::trainer {
 
 /// AdamW and the schedule that the arguments describe.
-OptimizerAndScheduler default_optimizer(const Model& model, const OptimizerArguments& arguments,
+OptimizerAndScheduler default_optimizer(const Model& model, const TrainingArguments& training,
                                         std::int64_t steps);
-
-/// Each that needs a gradient, once.
-std::vector<torch::Tensor> trainable_parameters(const Model& model);
 
 /// An optimizer's part of a checkpoint: its own tensors, or else all of it as LibTorch saves it.
 struct OptimizerState {
@@ -28,8 +25,9 @@ class Updater {
  public:
   Updater(OptimizerAndScheduler made, double clip);
 
-  /// Those of all its groups that need a gradient.
-  [[nodiscard]] const std::vector<torch::Tensor>& parameters() const { return parameters_; }
+  /// Those of all its groups that need a gradient at present.
+  [[nodiscard]] std::vector<torch::Tensor> trainable() const;
+  [[nodiscard]] torch::optim::Optimizer& optimizer() const { return *made_.optimizer; }
   void forget_gradients();
 
   struct Update {

@@ -1,73 +1,191 @@
-#include <catch2/generators/catch_generators.hpp>
+#include <sstream>
+
 #include <torch/nn/utils/clip_grad.h>
-#include <torch/utils.h>
+#include <torch/optim/schedulers/step_lr.h>
+#include <torch/serialize.h>
 #include <waypost/trainer/optimizers.hpp>
 
-// LibTorch's logging has a macro of this name too.
-#undef CHECK
-#include <catch2/catch_test_macros.hpp>
+#include "tests/trainer/with_libtorch.hpp"
 
-namespace waypost::trainer {
+namespace waypost::test {
 namespace {
 
-using torch::optim::AdamWOptions;
-using Tensors = std::vector<torch::Tensor>;
+namespace optim = torch::optim;
+using Groups = std::vector<optim::OptimizerParamGroup>;
 
-Tensors seeded_weights(bool has_strided_one) {
+/// With a tail, an empty one, a transposed one, one with gaps, and one that starts off alignment.
+TensorList seeded_weights(torch::Dtype type = torch::kFloat) {
   torch::manual_seed(1);
-  Tensors weights{torch::randn({300, 70}), torch::randn({17}), torch::randn({0}),
-                  torch::randn({5})};
-  if (has_strided_one) weights[1] = torch::randn({4, 6}).t();
-  for (torch::Tensor& one : weights) one.requires_grad_();
+  const auto draw = [type](torch::IntArrayRef sizes) { return torch::randn(sizes).to(type); };
+  TensorList weights{draw({300, 71}),        draw({0}), draw({4, 6}).t(), draw({9, 2}).select(1, 0),
+                     draw({20}).slice(0, 1), draw({})};
+  for (torch::Tensor& one : weights) one = one.detach().requires_grad_();
   return weights;
 }
 
-std::vector<torch::optim::OptimizerParamGroup> two_groups(const Tensors& weights) {
-  const AdamWOptions other = AdamWOptions(0.03).betas({0.8, 0.95}).eps(1e-6).weight_decay(0);
-  return {Tensors{weights[0]},
-          {Tensors(weights.begin() + 1, weights.end()), std::make_unique<AdamWOptions>(other)}};
-}
-
 /// The last tensor has a gradient only at some steps.
-void set_gradients(const Tensors& weights, int step) {
+void set_gradients(const TensorList& weights, int step, double scale = 1) {
   torch::manual_seed(static_cast<std::uint64_t>(step));
   for (const torch::Tensor& one : weights)
-    one.mutable_grad() = torch::randn(one.sizes()) * (step % 2 == 0 ? 1 : 1e-3);
+    one.mutable_grad() =
+        (torch::randn(one.sizes()) * (step % 2 == 0 ? scale : scale / 64)).to(one.scalar_type());
+  weights[0].mutable_grad() = weights[0].grad().t().contiguous().t();
   if (step % 3 != 0) weights.back().mutable_grad().reset();
 }
 
-TEST_CASE("the fused AdamW follows LibTorch's, with and without clipping") {
-  const bool has_strided_one = GENERATE(false, true);
-  const double norm_max = GENERATE(0.0, 1.0);
-  const Tensors ours = seeded_weights(has_strided_one);
-  const Tensors theirs = seeded_weights(has_strided_one);
-  FusedAdamW fused(two_groups(ours), AdamWOptions(0.01).weight_decay(0.1));
-  torch::optim::AdamW plain(two_groups(theirs), AdamWOptions(0.01).weight_decay(0.1));
-  for (int step = 1; step <= 50; ++step) {
-    set_gradients(ours, step);
-    set_gradients(theirs, step);
-    if (norm_max > 0) {
-      const double norm = torch::nn::utils::clip_grad_norm_(theirs, norm_max);
-      REQUIRE(std::abs(fused.clip_and_step(norm_max, 1) - norm) < 1e-5 * norm);
-    } else {
-      fused.step();
-    }
-    plain.step();
-  }
-  for (std::size_t index = 0; index < ours.size(); ++index) {
-    CHECK(torch::allclose(ours[index], theirs[index], 1e-5, 1e-6));
-  }
-  CHECK_FALSE(torch::allclose(ours[0], seeded_weights(false)[0], 1e-3, 1e-3));
+template <typename Options>
+Groups two_groups(const TensorList& weights, Options options) {
+  return {TensorList{weights[0]},
+          {TensorList(weights.begin() + 1, weights.end()),
+           std::make_unique<Options>(options.lr(0.03))}};
 }
 
-TEST_CASE("a gradient that is not finite changes no weight") {
-  const Tensors weights = seeded_weights(false);
+double largest_error(const TensorList& got, const TensorList& wanted) {
+  double error = 0;
+  for (std::size_t index = 0; index < got.size(); ++index) {
+    const double one = relative_error(got[index], wanted[index]);
+    error = one <= error ? error : one;
+  }
+  return error;
+}
+
+/// Calls `check<Fused, Plain>(options)` for each variant.
+template <typename Check>
+void for_each_variant(const Check& check) {
+  for (const bool flag : {false, true}) {
+    CAPTURE(flag);
+    check.template operator()<FusedAdamW, optim::AdamW>(
+        optim::AdamWOptions(0.01).weight_decay(0.1).betas({0.8, 0.6}).amsgrad(flag));
+    check.template operator()<FusedAdam, optim::Adam>(
+        optim::AdamOptions(0.01).weight_decay(0.1).eps(1e-3).amsgrad(flag));
+    check.template operator()<FusedSGD, optim::SGD>(
+        optim::SGDOptions(0.01).weight_decay(0.1).momentum(0.9).nesterov(flag).dampening(
+            flag ? 0 : 0.2));
+  }
+  check.template operator()<FusedSGD, optim::SGD>(optim::SGDOptions(0.01));
+}
+
+TEST_CASE("each optimizer follows LibTorch's, with groups, a scheduler, unscaling and clipping") {
+  const FusedOptions fused{.maximize = GENERATE(false, true),
+                           .uses_libtorch_op = GENERATE(false, true)};
+  for_each_variant([&]<typename Fused, typename Plain>(const auto& options) {
+    const TensorList ours = seeded_weights();
+    const TensorList theirs = seeded_weights();
+    Fused optimizer(two_groups(ours, options), options, fused);
+    Plain plain(two_groups(theirs, options), options);
+    optim::StepLR our_schedule(optimizer, 5, 0.5);
+    optim::StepLR their_schedule(plain, 5, 0.5);
+    for (int step = 1; step <= 20; ++step) {
+      const bool clips = step % 4 >= 2;
+      set_gradients(ours, step, clips ? 1024 : 1);
+      set_gradients(theirs, step, fused.maximize ? -1 : 1);
+      if (clips) {
+        const double norm = torch::nn::utils::clip_grad_norm_(theirs, 5);
+        REQUIRE(std::abs(optimizer.clip_and_step(5, 1.0 / 1024) - norm) < 1e-5 * norm);
+      } else {
+        optimizer.step();
+      }
+      plain.step();
+      our_schedule.step();
+      their_schedule.step();
+    }
+    CHECK(largest_error(ours, theirs) < 2e-6);
+    CHECK(largest_error(ours, seeded_weights()) > 1e-2);
+  });
+}
+
+TEST_CASE("in each type and instruction set, the kernel agrees with LibTorch's fused op") {
+  const kernels::EachTarget target;
+  const auto [type, has_master_weights, tolerance] =
+      GENERATE(std::tuple(torch::kFloat, false, 1e-6), std::tuple(torch::kHalf, false, 3e-3),
+               std::tuple(torch::kBFloat16, false, 2e-2), std::tuple(torch::kBFloat16, true, 8e-3));
+  CAPTURE(target.name(), type, has_master_weights);
+  for_each_variant([&]<typename Fused, typename Plain>(const auto& options) {
+    const TensorList ours = seeded_weights(type);
+    const TensorList theirs = seeded_weights(type);
+    Fused optimizer(ours, options, {.master_weights = has_master_weights});
+    Fused by_libtorch(theirs, options,
+                      {.master_weights = has_master_weights, .uses_libtorch_op = true});
+    for (const int step : {2, 6, 8, 12}) {
+      set_gradients(ours, step);
+      set_gradients(theirs, step);
+      optimizer.step();
+      by_libtorch.step();
+    }
+    CHECK(largest_error(ours, theirs) < tolerance);
+    CHECK_FALSE(ours[0].equal(seeded_weights(type)[0]));
+  });
+}
+
+TEST_CASE("master weights keep the small updates that plain bf16 loses") {
+  const bool uses_libtorch_op = GENERATE(false, true);
+  const auto after_1000_steps = [&](torch::Dtype type, bool has_master_weights) {
+    const torch::Tensor weights = torch::ones({20}, type).requires_grad_();
+    FusedAdamW optimizer({weights}, optim::AdamWOptions(1e-4).weight_decay(0),
+                         {false, has_master_weights, uses_libtorch_op});
+    weights.mutable_grad() = torch::ones({20}, type);
+    for (int step = 0; step < 1000; ++step) optimizer.step();
+    if (!has_master_weights) return weights[19].item<float>();
+    const auto lower = optimizer.state_tensors().at("0/lower_halves")[19].item<std::int16_t>();
+    return std::bit_cast<float>(std::bit_cast<std::uint32_t>(weights[19].item<float>()) |
+                                static_cast<std::uint16_t>(lower));
+  };
+  CHECK(after_1000_steps(torch::kBFloat16, false) == 1);
+  CHECK(std::abs(after_1000_steps(torch::kFloat, false) - 0.9) < 1e-4);
+  CHECK(after_1000_steps(torch::kBFloat16, true) == after_1000_steps(torch::kFloat, false));
+}
+
+TEST_CASE("a gradient that is not finite changes no weight, and counts as no step") {
+  const TensorList weights = seeded_weights(GENERATE(torch::kFloat, torch::kHalf, torch::kDouble));
+  const TensorList others = seeded_weights(weights[0].scalar_type());
   FusedAdamW optimizer(weights);
-  set_gradients(weights, 1);
-  weights[1].mutable_grad()[3] = std::numeric_limits<float>::infinity();
-  CHECK_FALSE(std::isfinite(optimizer.clip_and_step(1, 1)));
-  CHECK(torch::equal(weights[0], seeded_weights(false)[0]));
+  FusedAdamW other(others);
+  set_gradients(weights, 2);
+  weights[4].mutable_grad()[3] = GENERATE(INFINITY, NAN);
+  CHECK_FALSE(std::isfinite(optimizer.clip_and_step(0, 0.5)));
+  set_gradients(weights, 4);
+  set_gradients(others, 4);
+  optimizer.step();
+  other.step();
+  CHECK(weights[0].equal(others[0]));
+}
+
+TEST_CASE("a saved optimizer goes on bit for bit, and fits no other") {
+  for_each_variant([&]<typename Fused, typename Plain>(const auto& options) {
+    const TensorList weights = seeded_weights(torch::kBFloat16);
+    Fused optimizer(two_groups(weights, options), options, {.master_weights = true});
+    for (const int step : {1, 2}) {
+      set_gradients(weights, step);
+      optimizer.step();
+    }
+    optimizer.param_groups()[1].options().set_lr(0.5);
+    std::stringstream file;
+    torch::save(optimizer, file);
+    TensorList copies;
+    for (const torch::Tensor& one : weights)
+      copies.push_back(one.detach().clone().requires_grad_());
+    Fused loaded(two_groups(copies, options), options, {.master_weights = true});
+    torch::load(loaded, file);
+    set_gradients(weights, 3);
+    set_gradients(copies, 3);
+    optimizer.step();
+    loaded.step();
+    CHECK(largest_error(copies, weights) == 0);
+    std::swap(copies[0], copies[2]);
+    CHECK_THROWS_AS(Fused(copies, options).load_state_tensors(optimizer.state_tensors()), Error);
+  });
+}
+
+TEST_CASE("tied weights step once, a sparse gradient counts, and autograd sees the write") {
+  const torch::Tensor table = torch::ones({4, 2}, torch::requires_grad());
+  FusedSGD optimizer({table, table}, 0.5);
+  torch::embedding(table, torch::tensor({1, 1}), -1, false, /*sparse=*/true).sum().backward();
+  const torch::Tensor stale = table.square().sum();
+  optimizer.step();
+  CHECK(table.sum(1).equal(torch::tensor({2.0F, 0.0F, 2.0F, 2.0F})));
+  CHECK_THROWS(stale.backward());
+  CHECK_THROWS(FusedAdamW({table}, optim::AdamWOptions(-1)));
 }
 
 }  // namespace
-}  // namespace waypost::trainer
+}  // namespace waypost::test

@@ -3,7 +3,7 @@
 //   trainer-probe library JSON
 //   trainer-probe encode TOKENIZER.json TEXTS.json      the tokens of each, and its spelling
 //   trainer-probe encode-file TOKENIZER.json TEXT_FILE  as training reads it
-//   trainer-probe model FOLDER BATCH OUTPUT [ADAPTER]   logits, loss and gradients
+//   trainer-probe model FOLDER BATCH fused|plain        logits and gradients, in that file
 
 #include "tests/trainer/probe.hpp"
 
@@ -12,7 +12,6 @@
 
 #include <waypost/trainer/safetensors.hpp>
 
-#include "trainer/models/lora.hpp"
 #include "trainer/models/pretrained.hpp"
 #include "trainer/text/data_files.hpp"
 
@@ -45,7 +44,7 @@ void encode_file(const trainer::Tokenizer& tokenizer, const std::string& file) {
 
 void run_model(const std::vector<std::string>& words) {
   const auto model = trainer::load_pretrained(trainer::ModelFolder(words.at(1))).model;
-  if (words.size() > 4) trainer::load_lora(*model, words[4]);
+  model->set_optimized(words.at(3) == "fused");
   model->eval();
   const SafetensorsFile file(words.at(2));
   const Tensors batch{{"input_ids", file.read("input_ids")}, {"labels", file.read("labels")}};

@@ -7,6 +7,7 @@
 
 #include <torch/nn/modules/embedding.h>
 #include <torch/nn/modules/linear.h>
+#include <torch/optim/rmsprop.h>
 #include <torch/optim/sgd.h>
 #include <torch/utils.h>
 #include <waypost/trainer.hpp>
@@ -50,6 +51,7 @@ std::unique_ptr<Dataset> make_data(const Json& given, const char* size, std::int
 struct Tagger : Model {
   explicit Tagger(const Json& given)
       : dropout(given.value("dropout", 0.0)),
+        drifts(given.value("drifts", false)),
         words(register_module("words", torch::nn::Embedding(11, given.value("width", 8)))),
         features(register_module("features", torch::nn::Linear(2, given.value("width", 8)))),
         tags(register_module("tags", torch::nn::Linear(given.value("width", 8), 3))) {}
@@ -63,6 +65,9 @@ struct Tagger : Model {
     // Only the rank that has example 0 gives this a gradient.
     const torch::Tensor is_first = batch.at("index").eq(0);
     if (is_first.any().item<bool>()) logits = logits + is_first.view({-1, 1, 1}) * rare;
+    // A buffer that each rank's batches move, and that the output depends on.
+    logits = logits + drift.clone();
+    if (is_training() && drifts) drift.copy_(logits.detach().mean({0, 1}) / 4);
     if (is_training()) seen.push_back(numbers_of(batch.at("index")));
     return {
         torch::cross_entropy_loss(logits.flatten(0, 1), labels.flatten(), {}, at::Reduction::Sum),
@@ -71,11 +76,13 @@ struct Tagger : Model {
   }
 
   double dropout;
+  bool drifts;
   torch::nn::Embedding words;
   torch::nn::Linear features;
   torch::nn::Linear tags;
   torch::Tensor rare = register_parameter("rare", torch::ones({3}));
   torch::Tensor unused = register_parameter("unused", torch::ones({2, 2}));
+  torch::Tensor drift = register_buffer("drift", torch::zeros({3}));
   Json seen = Json::array();
   std::set<std::string> types;
 };
@@ -124,6 +131,8 @@ struct OwnTrainer : Trainer {
   Output prediction_step(const Tensors& batch) override {
     if (director->orders("signal_in_evaluation_at", director->step) && has_stepped())
       std::raise(SIGTERM);
+    ++batches_evaluated;
+    if (director->given.value("signals_in_each_evaluation", false)) std::raise(SIGTERM);
     Output output = Trainer::prediction_step(batch);
     const Json losses = director->given.value("validation_losses", Json::object());
     if (const std::string step = std::to_string(director->step); losses.contains(step))
@@ -133,6 +142,8 @@ struct OwnTrainer : Trainer {
   }
 
   OptimizerAndScheduler create_optimizer_and_scheduler(std::int64_t steps) override {
+    if (director->given.value("rmsprop", false))
+      return {std::make_shared<torch::optim::RMSprop>(model().parameters()), {}};
     if (!director->given.value("sgd", false)) return Trainer::create_optimizer_and_scheduler(steps);
     const auto options =
         torch::optim::SGDOptions(arguments().optimizer.learning_rate).momentum(0.9);
@@ -143,6 +154,7 @@ struct OwnTrainer : Trainer {
   [[nodiscard]] bool has_stepped() const { return !dynamic_cast<Tagger&>(model()).seen.empty(); }
 
   std::shared_ptr<Director> director;
+  int batches_evaluated = 0;
 };
 
 TrainingArguments arguments_from(const Json& given) {
@@ -182,10 +194,11 @@ int use_library(const Json& given) {
     // The trainer must give every rank the weights of the first.
     torch::manual_seed(static_cast<std::uint64_t>(World::launched().rank()));
     const auto model = std::make_shared<Tagger>(given);
+    model->words->weight.requires_grad_(!given.value("freezes", false));
     OwnTrainer trainer(model, arguments_from(given));
     trainer.director = std::make_shared<Director>(given, trainer);
     trainer.add_callback(trainer.director);
-    trainer.set_metrics_function(count_rows);
+    if (given.value("has_metrics", true)) trainer.set_metrics_function(count_rows);
     const auto training = make_data(given, "size", given.value("unreadable", -1));
     const auto validation = make_data(given, "validation_size", -1);
     const bool validates = given.contains("validation_size");
@@ -194,6 +207,7 @@ int use_library(const Json& given) {
 
     Json report{{"launches", launches},
                 {"step", result.step},
+                {"batches_evaluated", trainer.batches_evaluated},
                 {"steps_taken", result.steps_taken},
                 {"best_step", result.best_step.value_or(0)},
                 {"metrics", result.metrics},

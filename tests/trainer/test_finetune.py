@@ -84,7 +84,7 @@ def test_twenty_steps_on_text_follow_transformers_trainer(place, tiny, family):
 
     def blocks(tokens):
         cut = [tokens[start : start + 24] for start in range(0, len(tokens) - 1, 24)]
-        # Transformers would count the first label, which nothing predicts, in its divisor for GPT-2.
+        # For GPT-2, Transformers would count the first label, which nothing predicts.
         return [{"input_ids": block, "labels": [-100, *block[1:]]} for block in cut]
 
     tokens = tokenizer(text).input_ids
@@ -156,7 +156,7 @@ def test_a_change_that_the_checkpoint_cannot_take_is_refused_by_its_name(place, 
         ("model.path=other", "other contents in model.path"),
         ("model.context=20", "model.context=48"),
         ("data.path=other.jsonl", "other contents in data.path"),
-        ("data.held_out=0.5", "data.held_out=0.1"),
+        ("data.held_out=0.5", "data.held_out=null"),
     ]:
         assert (
             message in place.waypost(*finetune("steps=4", "lora.rank=2", change), status=1).stderr
@@ -177,6 +177,14 @@ def test_pairs_as_people_save_them_train_the_same(place, tiny):
     (place.folder / "saved.JSONL").write_bytes(("\r\n" + lines).encode("utf-16"))
     fields = ["data.prompt_field=q", "data.completion_field=a", "data.held_out=0.2"]
     place.waypost(*finetune("data.path=saved.JSONL", *fields, key=OTHER_KEY))
+    assert all_values(place) == all_values(place, OTHER_KEY)
+
+
+def test_lines_of_one_text_are_learned_whole(place, tiny):
+    tiny.save_model(place.folder / "model", "llama")
+    write_pairs(place, [{"prompt": "", "completion": one["completion"]} for one in pairs(tiny, 9)])
+    place.waypost(*finetune())
+    place.waypost(*finetune("data.prompt_field=", key=OTHER_KEY))
     assert all_values(place) == all_values(place, OTHER_KEY)
 
 
@@ -201,6 +209,9 @@ def test_bad_data_and_settings_are_refused_with_the_cure(place, tiny):
         ('{"prompt": "a", "completion": null}', [], "'completion' is not text"),
         (f"[{good}]", [], "this is a list"),
         (good + '{"a":' * 100_000, [], "nested deeper"),
+        ('{"text": "a"}', [], "data.prompt_field= data.completion_field=text"),
+        ('{"messages": []}', [], "chat messages are not read"),
+        (json.dumps({"prompt": " cat" * 99, "completion": "b"}), [], "raise model.context"),
         ("", [], "has 0 usable examples"),
         (good, [], "data.held_out=0"),
         (good * 2, ["model.context=49"], "takes 48 tokens at most"),

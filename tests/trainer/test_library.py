@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from rigs.place import BUILD, KEY, OTHER_KEY, ROOT, steps
+from rigs.place import BUILD, KEY, OTHER_KEY, ROOT, flip_bit, steps
 from rigs.training import PREEMPTED, all_values, checkpoint_steps, curve, use_library
 
 
@@ -151,7 +151,13 @@ def test_a_callback_can_evaluate_save_and_stop(place):
 )
 def test_stopped_at_every_step_it_equals_an_unbroken_run_bit_for_bit(place, ranks, kind):
     settings = {"size": 29, "steps": 12, "batch_size": 3, "accumulation": 2, "dropout": 0.3, **kind}
-    settings |= {"validation_size": 20, "eval_every": 3, "warmup": 2, "decay": "cosine"}
+    settings |= {
+        "validation_size": 20,
+        "eval_every": 3,
+        "warmup": 2,
+        "decay": "cosine",
+        "drifts": True,
+    }
     unbroken = use_library(place, ranks, key=OTHER_KEY, **settings)
     signals = {"signal_at": [1, 2, 3, 4, 5, 7, 8, 9, 10, 11], "signal_in_evaluation_at": [6, 12]}
     broken = use_library(place, ranks, relaunches=True, **signals, **settings)
@@ -174,6 +180,7 @@ def test_another_batch_size_goes_on_from_the_same_example(place):
     [
         ({"width": 9}, "of another model: features.bias has the shape [8]"),
         ({"sgd": True}, "another optimizer"),
+        ({"freezes": True}, "words.weight not frozen"),
         ({"best_metric": "right"}, 'eval.best_metric="loss"'),
     ],
 )
@@ -184,6 +191,60 @@ def test_a_checkpoint_that_does_not_fit_is_refused(place, change, message):
     # The optimizer is made only once the run has started.
     assert place.show()["state"] == ("failed" if "sgd" in change else "finished")
     assert use_library(place, size=8, steps=4)["steps_taken"] == 2
+
+
+def test_one_of_libtorch_s_optimizers_does_not_take_another_s_state(place):
+    use_library(place, size=8, steps=2, sgd=True)
+    assert "another optimizer" in use_library(place, size=8, steps=4, rmsprop=True, status=1)
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_an_evaluation_longer_than_any_job_still_ends(place, ranks):
+    settings = {"size": 8, "steps": 1, "validation_size": 30, "has_metrics": False}
+    use_library(place, ranks, key=OTHER_KEY, **settings)
+    report = use_library(place, ranks, signals_in_each_evaluation=True, relaunches=True, **settings)
+    assert (report[0] if ranks > 1 else report)["launches"] == 1 + 8 // ranks
+    assert all_values(place) == all_values(place, OTHER_KEY)
+
+
+def test_a_mistake_in_the_evaluation_costs_no_training(place):
+    settings = {"size": 8, "steps": 5, "validation_size": 4, "best_metric": "right"}
+    assert "gave no 'right'" in use_library(place, has_metrics=False, status=1, **settings)
+    assert use_library(place, **settings)["steps_taken"] == 0
+    assert (curve(place, "val/right")["steps"], place.show()["state"]) == ([5], "finished")
+
+
+def test_scores_stay_on_one_sample_and_a_shortened_plan_is_evaluated(place):
+    settings = {"size": 8, "validation_size": 20, "eval_every": 2}
+    use_library(place, steps=9, eval_examples=6, signal_at=[3], status=PREEMPTED, **settings)
+    use_library(place, steps=9, eval_examples=3, signal_at=[5], status=PREEMPTED, **settings)
+    use_library(place, steps=4, eval_examples=3, **settings)
+    assert [curve(place, "val/rows")[part] for part in ("steps", "values")] == [
+        [2, 4, 5],
+        [6, 6, 20],
+    ]
+
+
+def test_after_an_early_stop_only_more_steps_or_patience_train_on(place):
+    losses = {str(step): step for step in range(40)}
+    settings = {
+        "size": 16,
+        "epochs": 4,
+        "validation_size": 4,
+        "eval_every": 1,
+        "validation_losses": losses,
+    }
+    assert use_library(place, patience=2, **settings)["step"] == 3
+    assert use_library(place, patience=2, batch_size=2, **settings)["step"] == 3
+    assert use_library(place, patience=4, **settings)["step"] == 5
+
+
+def test_a_damaged_best_checkpoint_gives_way_to_the_next_best(place):
+    settings = {"size": 16, "steps": 4, "validation_size": 4, "eval_every": 2, "loads_best": True}
+    settings["validation_losses"] = {"2": 1, "4": 2}
+    assert use_library(place, **settings)["best_step"] == 2
+    flip_bit(next(place.store.rglob("*.step2.*/model.safetensors")), -1)
+    assert use_library(place, **settings)["best_step"] == 4
 
 
 def test_a_loss_that_is_not_finite_is_logged_and_spoils_no_checkpoint(place):

@@ -66,16 +66,17 @@ def assert_same_as_transformers(place, tiny, model):
         {"input_ids": tokens[:, :-1].clone(), "labels": labels[:, 1:].clone()},
         place.folder / "batch",
     )
-    place.run([PROBE, "model", "model", "batch", "results"])
-    ours = load_file(place.folder / "results")
     output = model(tokens, labels=labels)
     output.loss.backward()
-    assert ours.pop("loss").item() == pytest.approx(output.loss.item(), rel=1e-5)
     logits = output.logits[:, :-1]
-    assert (ours.pop("logits") - logits).abs().max() < 1e-5 * logits.abs().max()
-    assert set(ours) == set(dict(model.named_parameters()))
-    for name, weights in model.named_parameters():
-        assert (ours[name] - weights.grad).abs().max() < 1e-4 * weights.grad.abs().max(), name
+    for layers in ("fused", "plain"):
+        place.run([PROBE, "model", "model", "batch", layers])
+        ours = load_file(place.folder / layers)
+        assert ours.pop("loss").item() == pytest.approx(output.loss.item(), rel=1e-5)
+        assert (ours.pop("logits") - logits).abs().max() < 1e-5 * logits.abs().max()
+        assert set(ours) == set(dict(model.named_parameters()))
+        for name, weights in model.named_parameters():
+            assert (ours[name] - weights.grad).abs().max() < 1e-4 * weights.grad.abs().max(), name
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

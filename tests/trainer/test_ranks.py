@@ -127,3 +127,8 @@ def test_slurm_tasks_that_mpi_does_not_connect_are_refused(place, text):
     key = secrets.token_hex(16)
     place.waypost(*char_lm("steps=2", "data_parallel=false", key=key), variables=task)
     assert {point["rank"] for point in place.points(key=key)} == {0}
+
+
+def test_a_pipe_is_refused_before_any_rank_waits_for_it(place):
+    os.mkfifo(place.folder / "text.txt")
+    assert "is a pipe" in place.run([*TWO, *char_lm()], status=1).stderr

@@ -1,5 +1,6 @@
 """`waypost train`, with a model small enough to be quick."""
 
+import os
 import random
 import re
 import signal
@@ -9,8 +10,16 @@ from pathlib import Path
 
 import pytest
 
-from rigs.place import BUILD, KEY, OTHER_KEY, WAYPOST, steps, wait_until
-from rigs.training import CHAR_LM, PREEMPTED, all_values, char_lm, curve, write_text
+from rigs.place import BUILD, KEY, OTHER_KEY, WAYPOST, flip_bit, steps, wait_until
+from rigs.training import (
+    CHAR_LM,
+    PREEMPTED,
+    all_values,
+    char_lm,
+    checkpoint_steps,
+    curve,
+    write_text,
+)
 
 
 def test_it_learns_and_records_all_of_it(place, text):
@@ -90,6 +99,47 @@ def test_a_run_that_diverges_fails_and_says_where(place, text):
     result = place.waypost(*char_lm("optimizer.learning_rate=1e30"), status=1)
     assert "not finite at step" in result.stderr
     assert place.show()["state"] == "failed"
+
+
+def test_after_a_blow_up_the_good_checkpoint_is_still_there_to_go_back_to(place, text):
+    settings = [
+        "checkpoint.every=1",
+        "eval.every=0",
+        "optimizer.decay=constant",
+        "optimizer.warmup_steps=0",
+    ]
+    place.waypost(*char_lm("steps=10", *settings))
+    said = place.waypost(
+        *char_lm("steps=99", "optimizer.learning_rate=1e3", *settings), status=1
+    ).stderr
+    assert "checkpoint.resume_from" in said
+    assert curve(place)["steps"][-1] > 13
+    assert checkpoint_steps(place) == [10, 11]
+    assert (
+        "there are 10, 11" in place.waypost(*char_lm("checkpoint.resume_from=9"), status=1).stderr
+    )
+    place.waypost(*char_lm("steps=15", "checkpoint.resume_from=10", *settings))
+    place.waypost(*char_lm("steps=15", *settings, key=OTHER_KEY))
+    assert curve(place)["values"] == curve(place, key=OTHER_KEY)["values"]
+
+
+def test_a_signal_while_the_libraries_load_counts_as_a_preemption(place, text):
+    job = place.spawn([WAYPOST, *char_lm("steps=1e9")])
+    while "waypost-train" not in Path(f"/proc/{job.pid}/comm").read_text():
+        pass
+    job.send_signal(signal.SIGUSR1)
+    assert job.wait() == PREEMPTED
+
+
+def test_the_tuned_path_trains_as_libtorch_s_does_on_any_threads(place, text):
+    settings = ["steps=30", "model.width=64", "model.context=64", "optimizer.warmup_steps=5"]
+    place.waypost(*char_lm(*settings))
+    place.waypost(*char_lm(*settings, "optimize=false", key=OTHER_KEY))
+    plain = curve(place, key=OTHER_KEY)["values"]
+    assert curve(place)["values"] == pytest.approx(plain, rel=1e-5)
+    assert curve(place)["values"] != plain
+    said = place.waypost(*char_lm(*settings, "steps=31"), variables={"OMP_NUM_THREADS": 2}).stderr
+    assert ("threads changed from 1 to 2" in said) == (len(os.sched_getaffinity(0)) > 1)
 
 
 def test_another_model_does_not_take_the_checkpoint(place, text):
@@ -207,7 +257,7 @@ def test_a_large_text_is_tokenized_once_and_never_held_in_memory(place, text):
     assert large - small < text.stat().st_size / 4
     assert "tokenizing" not in train()[0]
     (tokens,) = (place.home / ".cache").rglob("*/tokens/*/tokens")
-    tokens.write_bytes(b"cut short")
+    flip_bit(tokens, 1000)
     assert "tokenizing" in train()[0]
 
 

@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import resource
+import statistics
 import subprocess
 import tempfile
 import time
@@ -78,7 +79,11 @@ def by_transformers(model: Path, text: Path, steps: int, folder: str) -> dict[st
     trainer.remove_callback(transformers.PrinterCallback)
     start = time.monotonic()
     trainer.train()
-    validation = trainer.evaluate(blocks(tokens[border:]))["eval_loss"]
+    # It averages its batches' means, so the short last block is evaluated and weighed apart.
+    *whole, last = blocks(tokens[border:])
+    counts = [len(whole) * (CONTEXT - 1), sum(label >= 0 for label in last["labels"])]
+    losses = [trainer.evaluate(part)["eval_loss"] for part in (whole, [last])]
+    validation = statistics.fmean(losses, counts)
     return {
         "losses": [entry["loss"] for entry in trainer.state.log_history if "loss" in entry],
         "validation": validation,

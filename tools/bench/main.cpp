@@ -22,8 +22,8 @@ constexpr const char* usage = R"(Example:
   tools/dev bench --scale 10 log points
 
 tools/dev bench [--scale N] [--folder PATH] [memory] [log] [points] [start] [indexed]
-tools/dev bench python|upload|finetune [--help]
-tools/dev bench trainer
+tools/dev bench python|upload|step|finetune [--help]
+tools/dev bench trainer [loop] [optimizers|grid]
 
 With no names, it measures all but indexed, which is slow. It works in the folder, else in the
 current one, and needs 1 GB there for each unit of scale.

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdlib>
 
 #include "store/files.hpp"
@@ -65,6 +66,11 @@ std::vector<std::string> words_for_checkpoint(const std::string& store_path,
 
 void train(const std::string& store_path, const TrainArguments& arguments) {
   if (!store_path.empty()) setenv("WAYPOST_STORE", store_path.c_str(), 1);
+  // Loading LibTorch can take long, and a signal must wait for the trainer's handler.
+  sigset_t held{};
+  sigemptyset(&held);
+  for (const int signal : {SIGTERM, SIGUSR1}) sigaddset(&held, signal);
+  pthread_sigmask(SIG_BLOCK, &held, nullptr);
   std::vector<std::string> words = arguments.overrides;
   words.insert(words.begin(), arguments.config);
   become_trainer(words);

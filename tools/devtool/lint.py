@@ -14,7 +14,8 @@ ROOMS = ("agent", "kernels", "store", "tests", "tools", "trainer", "uploader")
 
 
 def cpp_files() -> List[Path]:
-    return sorted(file for room in ROOMS for file in (ROOT / room).rglob("*.[ch]pp"))
+    files = (file for room in ROOMS for file in (ROOT / room).rglob("*"))
+    return sorted(file for file in files if file.suffix in (".cpp", ".hpp", ".cu"))
 
 
 def passes(command: Command) -> bool:
@@ -35,6 +36,8 @@ def tidy_commands() -> List[Command]:
     """One for each unit that the build compiles, and so for every source file."""
     units = {entry["file"] for entry in json.loads((BUILD / "compile_commands.json").read_text())}
     units = {unit for unit in units if ROOT in Path(unit).parents and "nanobind" not in unit}
+    # Clang does not know this toolkit; nvcc's own warnings are errors.
+    units = {unit for unit in units if not unit.endswith(".cu")}
     tidy: Command = ["clang-tidy", "--quiet", "--config-file", ROOT / ".clang-tidy", "-p", BUILD]
     # The slowest first, so that no core is left alone with it at the end.
     return [[*tidy, unit] for unit in sorted(units, key=lambda unit: ("trainer" not in unit, unit))]

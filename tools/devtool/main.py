@@ -57,7 +57,7 @@ def bench(words: List[str]) -> None:
     variables = environment.variables()
     variables["PYTHONPATH"] += os.pathsep.join(["", str(ROOT / "tests"), str(ROOT / "tools")])
     commands: List[Command] = []
-    if words[:1] not in (["python"], ["upload"], ["trainer"], ["finetune"]):
+    if words[:1] not in (["python"], ["upload"], ["trainer"], ["step"], ["finetune"]):
         commands.append([BUILD / "bin" / "waypost-bench", *words])
     if words[:1] in ([], ["python"]):
         python = environment.side_environment(scripts / "peers.txt")
@@ -66,6 +66,8 @@ def bench(words: List[str]) -> None:
         commands.append(["python", "-B", scripts / "upload.py", *words[1:]])
     if words[:1] in ([], ["trainer"]):
         commands.append([BUILD / "bin" / "waypost-trainer-bench", *words[1:]])
+    if words[:1] in ([], ["step"]):
+        commands.append(["python", "-B", scripts / "step.py", *words[1:]])
     if words[:1] == ["finetune"]:
         commands.append(["python", "-B", scripts / "finetune.py", *words[1:]])
     for command in commands:

@@ -28,26 +28,22 @@ class Gpt2 : public LanguageModel {
   [[nodiscard]] torch::Tensor hidden(const torch::Tensor& tokens,
                                      AttentionMemory* memory) const override {
     const std::int64_t start = memory == nullptr ? 0 : memory->length;
-    const bool trains = is_training();
-    torch::Tensor stream = torch::dropout(
-        torch::embedding(tokens_, tokens) + positions_.narrow(0, start, tokens.size(1)),
-        config().embedding_dropout, trains);
-    const auto add = [&](const Projection* output, const torch::Tensor& input) {
-      stream =
-          stream + torch::dropout(output->apply(input, trains), config().residual_dropout, trains);
+    const auto normed = [this](const torch::Tensor& input, const Norm& norm) {
+      return normalize(input, norm.scale, norm.bias);
     };
+    torch::Tensor stream =
+        drop(embed(tokens_, tokens) + positions_.narrow(0, start, tokens.size(1)),
+             config().embedding_dropout);
     for (std::size_t index = 0; index < layers_.size(); ++index) {
       const Layer& layer = layers_[index];
-      const std::vector<torch::Tensor> parts =
-          layer.attention_in->apply(normalize(stream, layer.attention_norm), trains)
-              .unflatten(2, {3, config().heads, -1})
-              .unbind(2);
-      add(layer.attention_out, attend(parts[0].transpose(1, 2), parts[1].transpose(1, 2),
-                                      parts[2].transpose(1, 2), index, memory));
-      add(layer.mlp_out, activate(layer.mlp_in->apply(normalize(stream, layer.mlp_norm), trains)));
+      const torch::Tensor mixed =
+          attend(project(layer.attention_in, normed(stream, layer.attention_norm)), index, memory);
+      stream = stream + drop(project(layer.attention_out, mixed), config().residual_dropout);
+      const torch::Tensor inner = activate(project(layer.mlp_in, normed(stream, layer.mlp_norm)));
+      stream = stream + drop(project(layer.mlp_out, inner), config().residual_dropout);
     }
     if (memory != nullptr) memory->length += tokens.size(1);
-    return normalize(stream, final_norm_);
+    return normed(stream, final_norm_);
   }
 
  private:
@@ -68,10 +64,6 @@ class Gpt2 : public LanguageModel {
   Norm take_norm(const WeightSource& source, const std::string& name) {
     return {take(source, name + ".weight", {config().width}),
             take(source, name + ".bias", {config().width})};
-  }
-
-  [[nodiscard]] torch::Tensor normalize(const torch::Tensor& input, const Norm& norm) const {
-    return torch::layer_norm(input, {config().width}, norm.scale, norm.bias, config().norm_epsilon);
   }
 
   torch::Tensor tokens_;

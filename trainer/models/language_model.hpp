@@ -7,6 +7,7 @@
 
 #include <waypost/trainer/model.hpp>
 
+#include "trainer/fused/operations.hpp"
 #include "trainer/models/model_config.hpp"
 
 namespace waypost::trainer {
@@ -26,18 +27,17 @@ struct AttentionMemory {
 
 /// A linear layer, and the low-rank pair that LoRA may put beside it.
 struct Projection {
-  [[nodiscard]] torch::Tensor apply(const torch::Tensor& input, bool is_training) const;
-  [[nodiscard]] std::int64_t inputs() const { return weight.size(is_transposed ? 0 : 1); }
-  [[nodiscard]] std::int64_t outputs() const { return weight.size(is_transposed ? 1 : 0); }
+  [[nodiscard]] std::int64_t inputs() const {
+    return matrix.weights().size(matrix.is_transposed() ? 0 : 1);
+  }
+  [[nodiscard]] std::int64_t outputs() const { return matrix.weights().numel() / inputs(); }
 
   std::string name;
-  torch::Tensor weight;
+  fused::Matrix matrix;
   torch::Tensor bias;
-  /// GPT-2 keeps its weights as (inputs, outputs).
-  bool is_transposed = false;
 
-  torch::Tensor down{};
-  torch::Tensor up{};
+  fused::Matrix down{};
+  fused::Matrix up{};
   double scale = 0;
   double dropout = 0;
 };
@@ -55,6 +55,9 @@ class LanguageModel : public Model {
                                              AttentionMemory* memory) const = 0;
   /// In fp32.
   [[nodiscard]] torch::Tensor logits(const torch::Tensor& hidden) const;
+
+  /// Whether, on the CPU, the layers are the fused ones and not LibTorch's. At first they are.
+  void set_optimized(bool is_optimized) { is_optimized_ = is_optimized; }
 
   [[nodiscard]] const ModelConfig& config() const { return config_; }
   /// What its checkpoints hold: at first, all weights under Transformers' names.
@@ -76,17 +79,29 @@ class LanguageModel : public Model {
   /// Last of all, since the order of the parameters is that in which ranks exchange gradients.
   void take_head(const WeightSource& source, const torch::Tensor& embedding);
 
+  [[nodiscard]] torch::Tensor embed(const torch::Tensor& embedding,
+                                    const torch::Tensor& tokens) const;
+  [[nodiscard]] torch::Tensor project(const Projection* projection,
+                                      const torch::Tensor& input) const;
+  /// The family's own kind. `bias` may be undefined.
+  [[nodiscard]] torch::Tensor normalize(const torch::Tensor& input, const torch::Tensor& scale,
+                                        const torch::Tensor& bias = {}) const;
+  [[nodiscard]] torch::Tensor drop(const torch::Tensor& input, double chance) const;
   [[nodiscard]] torch::Tensor activate(const torch::Tensor& input) const;
-  /// From (rows, heads, length, head width) to (rows, length, all heads' width).
-  [[nodiscard]] torch::Tensor attend(const torch::Tensor& queries, torch::Tensor keys,
-                                     torch::Tensor values, std::size_t layer,
+  /// `input` is (rows, length, the queries of all heads and then the keys and the values).
+  [[nodiscard]] torch::Tensor attend(const torch::Tensor& input, std::size_t layer,
                                      AttentionMemory* memory) const;
 
  private:
+  [[nodiscard]] bool is_fused() const { return is_optimized_ && head_.weights().is_cpu(); }
+  [[nodiscard]] torch::Tensor linear(const torch::Tensor& input, const fused::Matrix& matrix,
+                                     const torch::Tensor& bias = {}) const;
+
   ModelConfig config_;
   SavedModel saved_;
   std::vector<std::unique_ptr<Projection>> projections_;
-  torch::Tensor head_;
+  fused::Matrix head_;
+  bool is_optimized_ = true;
 };
 
 std::shared_ptr<LanguageModel> make_gpt2(const ModelConfig& config, const WeightSource& source);

@@ -36,24 +36,19 @@ class Llama : public LanguageModel {
 
   [[nodiscard]] torch::Tensor hidden(const torch::Tensor& tokens,
                                      AttentionMemory* memory) const override {
-    const bool trains = is_training();
     const Rotation rotation = rotation_for(memory == nullptr ? 0 : memory->length, tokens);
-    torch::Tensor stream = torch::embedding(tokens_, tokens);
+    torch::Tensor stream = embed(tokens_, tokens);
     for (std::size_t index = 0; index < layers_.size(); ++index) {
       const Layer& layer = layers_[index];
       torch::Tensor input = normalize(stream, layer.attention_norm);
-      const auto heads = [&](const Projection* projection) {
-        return projection->apply(input, trains)
-            .unflatten(2, {-1, config().head_width})
-            .transpose(1, 2);
-      };
-      const torch::Tensor queries = rotation.apply(heads(layer.queries));
-      const torch::Tensor keys = rotation.apply(heads(layer.keys));
-      const torch::Tensor mixed = attend(queries, keys, heads(layer.values), index, memory);
-      stream = stream + layer.attention_out->apply(mixed, trains);
+      const torch::Tensor heads =
+          torch::cat({rotation.apply(project(layer.queries, input)),
+                      rotation.apply(project(layer.keys, input)), project(layer.values, input)},
+                     2);
+      stream = stream + project(layer.attention_out, attend(heads, index, memory));
       input = normalize(stream, layer.mlp_norm);
-      const torch::Tensor gate = activate(layer.gate->apply(input, trains));
-      stream = stream + layer.down->apply(gate * layer.up->apply(input, trains), trains);
+      stream = stream +
+               project(layer.down, activate(project(layer.gate, input)) * project(layer.up, input));
     }
     if (memory != nullptr) memory->length += tokens.size(1);
     return normalize(stream, final_norm_);
@@ -75,9 +70,12 @@ class Llama : public LanguageModel {
   /// Turns each element of a head's first half together with its fellow in the second.
   struct Rotation {
     [[nodiscard]] torch::Tensor apply(const torch::Tensor& heads) const {
-      const std::vector<torch::Tensor> halves = heads.chunk(2, -1);
+      const std::vector<torch::Tensor> halves =
+          heads.unflatten(2, {-1, 2, cosines.size(-1)}).unbind(3);
       return torch::cat(
-          {halves[0] * cosines - halves[1] * sines, halves[1] * cosines + halves[0] * sines}, -1);
+                 {halves[0] * cosines - halves[1] * sines, halves[1] * cosines + halves[0] * sines},
+                 3)
+          .flatten(2);
     }
 
     torch::Tensor cosines;
@@ -86,14 +84,10 @@ class Llama : public LanguageModel {
 
   [[nodiscard]] Rotation rotation_for(std::int64_t start, const torch::Tensor& tokens) const {
     const torch::Tensor angles =
-        (torch::arange(start, start + tokens.size(1), torch::kFloat).unsqueeze(1) * frequencies_)
+        (torch::arange(start, start + tokens.size(1), torch::kFloat).view({-1, 1, 1}) *
+         frequencies_)
             .to(tokens.device());
     return {angles.cos() * config().rotary.gain, angles.sin() * config().rotary.gain};
-  }
-
-  [[nodiscard]] torch::Tensor normalize(const torch::Tensor& input,
-                                        const torch::Tensor& scale) const {
-    return scale * (input * torch::rsqrt(input.square().mean(-1, true) + config().norm_epsilon));
   }
 
   torch::Tensor tokens_;

@@ -52,11 +52,11 @@ LoraSettings add_lora(LanguageModel& model, LoraSettings settings, const store::
       continue;
     const std::string name = "base_model.model." + layer->name;
     const double bound = 1 / std::sqrt(static_cast<double>(layer->inputs()));
-    layer->down =
+    layer->down = fused::Matrix(
         model.add_weights(name + ".lora_A.weight",
-                          torch::empty({settings.rank, layer->inputs()}).uniform_(-bound, bound));
-    layer->up =
-        model.add_weights(name + ".lora_B.weight", torch::zeros({layer->outputs(), settings.rank}));
+                          torch::empty({settings.rank, layer->inputs()}).uniform_(-bound, bound)));
+    layer->up = fused::Matrix(model.add_weights(name + ".lora_B.weight",
+                                                torch::zeros({layer->outputs(), settings.rank})));
     layer->scale = *settings.alpha / static_cast<double>(settings.rank);
     layer->dropout = settings.dropout;
   }
@@ -71,6 +71,14 @@ LoraSettings add_lora(LanguageModel& model, LoraSettings settings, const store::
                     {"bias", "none"},
                     {"inference_mode", true}};
   saved.weights_file = "adapter_model.safetensors";
+  // Transformers would learn the tokenizer's class from config.json, which an adapter must not
+  // have.
+  Json tokenizer =
+      store::parse_json(saved.files.try_emplace("tokenizer_config.json", "{}").first->second);
+  tokenizer.emplace("tokenizer_class", model.config().family == Family::gpt2
+                                           ? "GPT2Tokenizer"
+                                           : "PreTrainedTokenizerFast");
+  saved.files["tokenizer_config.json"] = tokenizer.dump(2) + "\n";
   saved.files.erase("config.json");
   saved.files.erase("generation_config.json");
   saved.files[adapter_config_file] =

@@ -15,7 +15,6 @@ namespace {
 
 constexpr std::int64_t steps_max = 1'000'000'000'000;
 constexpr std::int64_t size_max = 65'536;
-constexpr double unlimited = std::numeric_limits<double>::infinity();
 
 /// Settings whose place in the arguments has another type.
 struct Spelled {
@@ -81,6 +80,7 @@ void add_shared(SettingTable& table, Config& config, Spelled& spelled) {
   table.add_text("precision", spelled.precision, {"fp32", "bf16"});
   table.add_text("device", arguments.device);
   table.add_flag("data_parallel", arguments.data_parallel);
+  table.add_flag("optimize", arguments.optimize);
   table.add_integer("log_every", arguments.log_every, 1, steps_max);
   OptimizerArguments& optimizer = arguments.optimizer;
   table.add_real("optimizer.learning_rate", optimizer.learning_rate, 0, unlimited);
@@ -97,6 +97,7 @@ void add_shared(SettingTable& table, Config& config, Spelled& spelled) {
   table.add_integer("eval.patience", arguments.eval.patience, 0, steps_max);
   table.add_integer("checkpoint.every", arguments.checkpoint.every, 0, steps_max);
   table.add_integer("checkpoint.keep", spelled.checkpoints_kept, 0, steps_max);
+  table.add_integer("checkpoint.resume_from", arguments.checkpoint.resume_from, 0, steps_max);
   table.add_flag("checkpoint.best", arguments.checkpoint.best);
   Options& tracking = arguments.tracking;
   table.add_text("tracking.key", tracking.key);
@@ -109,7 +110,7 @@ void add_shared(SettingTable& table, Config& config, Spelled& spelled) {
 }
 
 std::string recipe_in(const std::string& text, const std::filesystem::path& file) {
-  const std::string recipe = SettingTable::peek_yaml(text, "recipe");
+  std::string recipe = SettingTable::peek_yaml(text, "recipe");
   if (recipe.empty()) return "char_lm";
   if (recipe == "char_lm" || recipe == "finetune") return recipe;
   throw Error(ErrorKind::invalid, store::concat(file, ": recipe must be char_lm or finetune, not ",
@@ -128,6 +129,9 @@ void check_together(const Config& config) {
   require(config.model.width % config.model.heads == 0,
           store::concat("model.width (", config.model.width,
                         ") must be a multiple of model.heads (", config.model.heads, ")"));
+  require(config.data.prompt_field != config.data.completion_field,
+          "data.prompt_field and data.completion_field are the same; for lines that are one text, "
+          "set data.prompt_field= to nothing");
   require(lora.rank > 0 || (!lora.alpha && lora.dropout == 0 && lora.targets.empty()),
           "LoRA's settings are given, but lora.rank is 0, which trains the whole model; "
           "add lora.rank=8, say");
@@ -152,7 +156,8 @@ void apply(const Spelled& spelled, TrainingArguments& arguments) {
 store::Json given_only(const store::Json& group) {
   store::Json given = store::Json::object();
   for (const auto& [name, value] : group.items()) {
-    if (!value.empty() && value != "") given[name] = value.is_object() ? given_only(value) : value;
+    if (!value.empty() && value != store::Json(""))
+      given[name] = value.is_object() ? given_only(value) : value;
   }
   return given;
 }

@@ -19,7 +19,7 @@ struct DataSettings {
   std::string cache;
   // Only for fine-tuning.
   std::string eval_path;
-  double held_out = 0.1;
+  std::optional<double> held_out;
   std::string format = "auto";
   std::string prompt_field = "prompt";
   std::string completion_field = "completion";

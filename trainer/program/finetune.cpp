@@ -12,6 +12,8 @@ namespace {
 using store::concat;
 
 constexpr std::int64_t default_context = 512;
+constexpr std::int64_t held_out_tokens_max = 1'000'000;
+constexpr std::int64_t held_out_records_max = 5000;
 
 ModelFolder open_model(const ModelSettings& settings) {
   ModelFolder folder(settings.path);
@@ -52,13 +54,13 @@ class Examples {
   [[nodiscard]] std::string hash() const { return file_->notes().at("hash"); }
 
   /// The file's first part, or its last, which is `share` of it.
-  [[nodiscard]] std::unique_ptr<Dataset> part(bool is_last, double share) const {
+  [[nodiscard]] std::unique_ptr<Dataset> part(bool is_last, std::optional<double> share) const {
     const bool has_records = file_->notes().at("has_records");
     const std::int64_t size = has_records ? file_->record_count() : file_->token_count();
-    const std::int64_t last_size =
-        share == 0 ? 0
-                   : std::max<std::int64_t>(std::llround(static_cast<double>(size) * share),
-                                            has_records ? 1 : 2);
+    std::int64_t last_size = std::llround(static_cast<double>(size) * share.value_or(0.1));
+    if (!share)
+      last_size = std::min(last_size, has_records ? held_out_records_max : held_out_tokens_max);
+    if (share != 0) last_size = std::max<std::int64_t>(last_size, has_records ? 1 : 2);
     const std::int64_t border = std::max<std::int64_t>(size - last_size, 0);
     const std::int64_t first = is_last ? border : 0;
     const std::int64_t end = is_last ? size : border;
@@ -66,14 +68,17 @@ class Examples {
                                             ? records_of(file_, first, end)
                                             : windows_of(file_, {first, end, context_, context_});
     if (examples->size() > 0) return examples;
+    std::string cure = "add more";
+    if (file_->notes().value("left_out", 0) > 0) {
+      cure = "raise model.context";
+    } else if (size > 0 && share != 0 && share != 1) {
+      cure += ", or set data.held_out=0";
+    }
     throw Error(ErrorKind::invalid,
                 concat(path_, " has ",
                        store::count_of(static_cast<std::uint64_t>(size),
                                        has_records ? "usable example" : "token"),
-                       ", too few",
-                       share > 0 && share < 1 && size > 0
-                           ? " to hold some out; add more, or set data.held_out=0"
-                           : "; add more"));
+                       ", too few; ", cure));
   }
 
  private:
@@ -106,11 +111,11 @@ Prepared prepare_finetune(const Preparation& preparation) {
   preparation.world.together([&] { folder.emplace(open_model(config.model)); });
   const std::int64_t context =
       config.model.context.value_or(std::min(default_context, folder->config.context));
-  const double held_out = data.eval_path.empty() ? data.held_out : 0;
+  const std::optional<double> held_out = data.eval_path.empty() ? data.held_out : 0;
   Prepared prepared;
   prepared.fixed_settings = {{"recipe", config.recipe},
                              {"model.context", context},
-                             {"data.held_out", held_out},
+                             {"data.held_out", data.held_out ? Value(*data.held_out) : Value()},
                              {"data.format", data.format},
                              {"data.prompt_field", data.prompt_field},
                              {"data.completion_field", data.completion_field}};
@@ -122,7 +127,7 @@ Prepared prepare_finetune(const Preparation& preparation) {
   if (!data.eval_path.empty()) others.emplace(preparation, data.eval_path, *folder, context);
   preparation.world.together([&] {
     prepared.training = examples.part(/*is_last=*/false, held_out);
-    if (held_out > 0) prepared.validation = examples.part(/*is_last=*/true, held_out);
+    if (held_out != 0) prepared.validation = examples.part(/*is_last=*/true, held_out);
     if (others) prepared.validation = others->part(/*is_last=*/true, 1);
   });
   prepared.fixed_contents["data.path"] = examples.hash();

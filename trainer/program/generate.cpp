@@ -59,7 +59,6 @@ store::Path base_for(const Generation& generation) {
 
 Generation parse_generation(std::span<const std::string> assignments) {
   constexpr std::int64_t most = std::numeric_limits<std::int64_t>::max();
-  constexpr double unlimited = std::numeric_limits<double>::infinity();
   Generation generation;
   SettingTable table;
   table.add_text("folder", generation.folder);
@@ -88,6 +87,8 @@ void generate(const Generation& generation) {
                                            "trained on; name that one's folder with --model"));
   }
   if (is_adapter) load_lora(*model, generation.folder);
+  // One token at a time would leave the fused product's tiles nearly empty.
+  model->set_optimized(false);
   if (torch::cuda::is_available()) model->to(torch::kCUDA);
 
   const Tokenizer& tokenizer = *folder.tokenizer;

@@ -32,6 +32,10 @@ int main(int argc, char** argv) {
     }
     // Never destroyed, so that a signal during `exit` does not change the status.
     [[maybe_unused]] static const auto* const signals = new waypost::StopSignals;
+    // `waypost train` has held these back while the libraries were loading.
+    sigset_t none{};
+    sigemptyset(&none);
+    pthread_sigmask(SIG_SETMASK, &none, nullptr);
     const trainer::Config config = trainer::load_config(first, rest);
     if (config.arguments.data_parallel) world = waypost::World::launched();
     status_of_failure = 1;

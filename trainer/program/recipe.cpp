@@ -1,12 +1,12 @@
 #include "trainer/program/recipe.hpp"
 
-#include <cstdlib>
 #include <iostream>
 
 #include <torch/utils.h>
 
 #include "store/experiment.hpp"
 #include "store/metadata.hpp"
+#include "trainer/fused/memory_pool.hpp"
 #include "trainer/messages.hpp"
 
 namespace waypost::trainer {
@@ -63,7 +63,9 @@ void print_result(Trainer& trainer, const TrainingResult& result) {
   const std::string steps = store::count_of(static_cast<std::uint64_t>(result.step), "step");
   std::string outcome = "trained for " + steps;
   if (result.was_finished) {
-    outcome = "already " + outcome;
+    outcome =
+        concat("already ", outcome,
+               result.has_stopped_early ? ", and stopped early; raise eval.patience to go on" : "");
     say_what_changed(trainer.run(), *trainer.arguments().parameters);
   } else if (result.metrics.contains("loss")) {
     outcome = concat("val/loss ", with_decimals(result.metrics.at("loss")), " after ", steps);
@@ -89,6 +91,9 @@ std::shared_ptr<const TokenFile> Preparation::tokens(
   for (const bool is_rank_0s_turn : {true, false}) {
     world.together([&] {
       if (is_rank_0s_turn != (world.rank() == 0)) return;
+      if (std::error_code unknown; world.size() > 1 && std::filesystem::is_other(file, unknown))
+        throw Error(ErrorKind::invalid,
+                    concat(file, " is a pipe, which several ranks cannot read; save it as a file"));
       made = std::make_shared<TokenFile>(tokens_of(
           {file, recipe, config->data.cache},
           [&](const store::Path& folder) { write(folder, keep_going); },
@@ -103,9 +108,7 @@ void Preparation::note(const std::string& line) const {
 }
 
 int run_recipe(const Config& config, const World& world) {
-  // A task of a sweep is all of its experiment, whatever number the launcher gave it.
-  if (!config.arguments.data_parallel && !config.arguments.tracking.key.empty())
-    setenv("RANK", "0", 1);
+  if (config.arguments.optimize) fused::pool_tensor_memory();
   const Preparation preparation{&config, world};
   torch::manual_seed(static_cast<std::uint64_t>(config.arguments.seed));
   // Before the run starts, so that a mistyped path leaves no empty experiment.
@@ -117,6 +120,7 @@ int run_recipe(const Config& config, const World& world) {
     preparation.note("stopped while reading the data; run the same command again");
     return preempted_exit_status;
   }
+  prepared.model->set_optimized(config.arguments.optimize);
   Trainer trainer(prepared.model, arguments_for(config, prepared, world));
   if (world.rank() == 0) trainer.add_callback(std::make_shared<RecipeFileLogger>(config.file));
   const TrainingResult result = trainer.train(*prepared.training, prepared.validation.get());

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <map>
 #include <optional>
 #include <string>
@@ -10,6 +11,8 @@
 #include "store/json.hpp"
 
 namespace waypost::trainer {
+
+inline constexpr double unlimited = std::numeric_limits<double>::infinity();
 
 /// Typed settings with dotted names, each bound to a variable that must outlive the table.
 /// Failures throw `invalid`, with the place that the value came from.
@@ -71,8 +74,10 @@ class SettingTable {
   void add(std::string name, Variable& variable, const Kind<Value>& kind) {
     const auto parse = [&variable, kind](const std::string& text) {
       const std::optional<Value> value = kind.parse(text);
-      if (value) variable = *value;
-      return value.has_value();
+      if (!value) return false;
+      const Value given = *value;
+      variable = given;
+      return true;
     };
     settings_.push_back({std::move(name), kind.expected, parse, [&variable] {
                            const std::optional<Value> value = variable;

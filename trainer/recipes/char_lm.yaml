@@ -15,6 +15,7 @@ seed: 1337
 precision: fp32 # Or bf16, as autocast.
 device: auto # Or cpu, cuda, cuda:1 and so on.
 data_parallel: true # With false, each task of a launcher trains by itself.
+optimize: true # With false, LibTorch's own layers and optimizer, for comparison.
 log_every: 10
 
 model:
@@ -44,6 +45,7 @@ checkpoint:
   every: 250 # 0: only after the last step.
   keep: 2 # The newest so many, and the best. 0 keeps all.
   best: false # Also save after each evaluation that is the best so far.
+  resume_from: null # An earlier checkpoint's step, to go back to. For one start only.
 
 tracking: # What is null comes from Comet's variables, or has its default.
   key: null # With a key, the same command continues from the last checkpoint.

@@ -13,10 +13,11 @@ model:
 
 data:
   path: null # Plain text, or JSON Lines of a prompt and its completion.
-  held_out: 0.1 # The share at its end that is kept for evaluation.
+  held_out: null # The share at its end that is kept for evaluation. By default a tenth, up to a
+  # million tokens or 5,000 lines.
   eval_path: null # A file to evaluate on instead.
   format: auto # Or text, or jsonl.
-  prompt_field: prompt
+  prompt_field: prompt # Or "", for lines that have only a text to learn.
   completion_field: completion
   cache: null # For a large file's tokens. By default, ~/.cache/waypost/tokens.
 
@@ -36,6 +37,7 @@ seed: 1337
 precision: fp32 # Or bf16, as autocast.
 device: auto # Or cpu, cuda, cuda:1 and so on.
 data_parallel: true # With false, each task of a launcher trains by itself.
+optimize: true # With false, LibTorch's own layers and optimizer, for comparison.
 log_every: 10
 
 optimizer: # AdamW.
@@ -58,6 +60,7 @@ checkpoint:
   every: 100 # 0: only after the last step.
   keep: 2 # The newest so many, and the best. 0 keeps all.
   best: true # Also save after each evaluation that is the best so far.
+  resume_from: null # An earlier checkpoint's step, to go back to. For one start only.
 
 tracking: # What is null comes from Comet's variables, or has its default.
   key: null # With a key, the same command continues from the last checkpoint.

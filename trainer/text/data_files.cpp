@@ -22,6 +22,10 @@ constexpr std::size_t line_bytes_max = 64 * store::mebibyte;
 /// Returns the text's hash.
 std::string read_blocks(const Path& file, const KeepGoing& keep_going,
                         const std::function<void(std::string_view)>& on_block) {
+  const std::string ending = store::lower_case(file.extension().native());
+  if (ending == ".gz" || ending == ".zst" || ending == ".xz" || ending == ".bz2" ||
+      ending == ".zip")
+    throw Error(ErrorKind::invalid, concat(file, " is compressed; unpack it first"));
   store::Hasher hasher;
   store::for_each_text_block(file, [&](std::string_view block) {
     keep_going();
@@ -75,10 +79,17 @@ class RecordReader {
 
   [[nodiscard]] std::string field(const Json& record, const std::string& name,
                                   const char* setting) const {
+    if (name.empty()) return {};
     const auto found = record.find(name);
     if (found != record.end() && found->is_string()) return *found;
+    if (record.contains("messages") || (found != record.end() && found->is_array()))
+      refuse(
+          "chat messages are not read; write each as a prompt and a completion, with the model's "
+          "own markers");
     if (found != record.end())
       refuse(concat(store::in_quotes(name), " is not text; put it in quotes"));
+    if (record.contains("text") && name != "text" && !record.contains(how_->completion_field))
+      refuse("for lines that have only a text, set data.prompt_field= data.completion_field=text");
     std::string names;
     for (const auto& one : record.items())
       names += concat(names.empty() ? ", only " : ", ", store::in_quotes(one.key()));

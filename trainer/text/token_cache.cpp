@@ -25,6 +25,10 @@ Path default_cache() {
   return Path(chosen.empty() ? store::expand_home("~/.cache") : chosen) / "waypost" / "tokens";
 }
 
+std::string digest_of(const Path& folder) {
+  return store::digest_file(folder / "tokens").hash + store::digest_file(folder / "records").hash;
+}
+
 }  // namespace
 
 TokenWriter::TokenWriter(const Path& folder, std::size_t vocabulary_size)
@@ -54,6 +58,7 @@ void TokenWriter::finish(store::Json notes) {
   notes["records"] = records_.size() / sizeof(RecordPlace);
   tokens_.publish_as(folder_ / "tokens");
   records_.publish_as(folder_ / "records");
+  notes["digest"] = digest_of(folder_);
   store::write_synced(folder_ / notes_document, store::encode_document(std::move(notes)));
 }
 
@@ -65,9 +70,8 @@ TokenFile::TokenFile(const Path& folder)
       record_count_(notes_.at("records")),
       tokens_(store::File::open_to_read(folder / "tokens")),
       records_(store::File::open_to_read(folder / "records")) {
-  // Reading the last of each shows that nothing is cut off.
-  if (token_count_ > 0) std::ignore = tokens(token_count_ - 1, token_count_);
-  if (record_count_ > 0) std::ignore = record(record_count_ - 1);
+  if (notes_.at("digest") != digest_of(folder))
+    throw Error(ErrorKind::damaged, concat("the tokens in ", folder, " are damaged; delete them"));
 }
 
 std::string TokenFile::read(const store::File& file, std::size_t item_bytes, std::int64_t first,

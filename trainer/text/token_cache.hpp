@@ -38,7 +38,7 @@ class TokenWriter {
 /// For one thread at a time. It works on after its folder is removed.
 class TokenFile {
  public:
-  /// Throws `damaged` for a folder that is not whole.
+  /// Throws `damaged` unless the files match their hashes.
   explicit TokenFile(const store::Path& folder);
 
   [[nodiscard]] const store::Json& notes() const { return notes_; }

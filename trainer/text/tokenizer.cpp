@@ -39,7 +39,7 @@ bool is_byte_level(const Json& file) {
   if (model.value("byte_fallback", false)) refuse_part("SentencePiece option", "byte_fallback");
   for (const char* const option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     const Json value = model.value(option, Json());
-    if (!value.is_null() && value != 0 && value != "") refuse_part("option", option);
+    if (!value.is_null() && value != 0 && value != Json("")) refuse_part("option", option);
   }
   for (const Json& one : flattened(file.value("normalizer", Json()), "normalizers"))
     refuse_part("normalizer", one.at("type").get<std::string>());

@@ -73,6 +73,8 @@ struct Options {
   /// Says that this launch's ranks train one model, so that they share an experiment even without
   /// a key. `MASTER_ADDR` implies it.
   bool distributed = false;
+  /// In place of the launcher's. For a task of a sweep that has a key to itself, give 0.
+  std::optional<int> rank{};
   /// Without it, a start with no key never joins other ranks or its job's earlier run.
   bool joins = true;
   /// The `attempt()` of a run with this key, in any process, ended or not. The new run logs for it

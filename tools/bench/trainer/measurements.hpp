@@ -9,6 +9,10 @@ namespace waypost::bench {
 
 /// What logging and a checkpoint take of the loop's time.
 void measure_loop(const std::filesystem::path& folder);
+/// Without the whole grid, only AdamW on 100 tensors.
+void measure_optimizers(bool is_whole_grid);
+/// Prints its times as JSON.
+void measure_step(const std::filesystem::path& folder, const std::string& json);
 
 inline double seconds_now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();

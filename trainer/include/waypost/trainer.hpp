@@ -42,6 +42,10 @@ struct TrainingResult {
   std::int64_t steps_taken = 0;
   /// Whether the checkpoint had finished already, so that this call did nothing.
   bool was_finished = false;
+  /// For want of progress, or because a callback said so.
+  bool has_stopped_early = false;
+  /// Also if it came too late to keep the training from finishing. The program should exit soon.
+  bool was_signalled = false;
   /// Of the last evaluation.
   Metrics metrics{};
   std::optional<std::int64_t> best_step{};
@@ -73,7 +77,8 @@ class WAYPOST_API Trainer {
   Metrics evaluate(Dataset& data);
   Predictions predict(Dataset& data);
 
-  /// The forward pass of training, under autocast. The loop does the backward pass.
+  /// The forward pass of training, under autocast. The loop does the backward pass. In this and
+  /// the next, the `world` must not be used, since another rank may have no batch.
   virtual Output training_step(const Tensors& batch);
   /// The same for `evaluate` and `predict`, without gradients and in evaluation mode.
   virtual Output prediction_step(const Tensors& batch);

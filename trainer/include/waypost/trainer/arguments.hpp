@@ -36,7 +36,7 @@ struct EvaluationArguments {
   /// In steps. With 0, only after the last.
   std::int64_t every = 0;
   /// Before the last step, only so many examples count: at even distances or, if their number is
-  /// not known, the first. 0 takes all.
+  /// not known, the first. 0 takes all. A resumed run keeps the number that it has scores for.
   std::int64_t examples = 0;
   /// `loss`, or a name that the metrics function gives. It is the checkpoints' score.
   std::string best_metric = "loss";
@@ -52,6 +52,8 @@ struct CheckpointArguments {
   bool best = true;
   /// Leaves the model with the best checkpoint's weights when training has finished.
   bool loads_best_at_end = false;
+  /// Resumes from the checkpoint of this step, and sets the later ones aside, at every start.
+  std::optional<std::int64_t> resume_from{};
   /// A checkpoint is refused, with the name, if one of these has changed since it was saved.
   Value::Map fixed_settings{};
   /// The same for settings that name a file, each with a hash of its contents.
@@ -77,6 +79,8 @@ struct TrainingArguments {
   std::string device = "auto";
   /// Without it, each process that a launcher started trains by itself, as in a sweep.
   bool data_parallel = true;
+  /// Without it, the default optimizer steps by LibTorch's own op, and the recipes use its layers.
+  bool optimize = true;
   std::int64_t log_every = 10;
   OptimizerArguments optimizer{};
   EvaluationArguments eval{};

@@ -6,6 +6,10 @@
 
 #include <waypost/run.hpp>
 
+namespace torch::optim {
+class Optimizer;
+}
+
 namespace waypost {
 
 using Metrics = std::map<std::string, double>;
@@ -13,9 +17,12 @@ using Metrics = std::map<std::string, double>;
 /// Where training stands, and what a callback can ask of it.
 struct TrainingControl {
   Run* run = nullptr;
+  torch::optim::Optimizer* optimizer = nullptr;
   /// How many are done, and how many are planned.
   std::int64_t step = 0;
   std::int64_t steps = 0;
+  /// That of the step, or of the next one if this one was not full. It counts from 0.
+  std::int64_t epoch = 0;
   /// Set on any rank, these hold for all. A stop finishes the run, with an evaluation and a
   /// checkpoint.
   bool should_stop = false;
@@ -36,7 +43,7 @@ class WAYPOST_API Callback {
   /// Not after a preemption or a failure.
   virtual void on_train_end(TrainingControl& /*control*/) {}
 
-  /// Text that each checkpoint keeps from rank 0, and that a resume gives back on every rank.
+  /// Bytes that each checkpoint keeps from rank 0, and that a resume gives back on every rank.
   [[nodiscard]] virtual std::string state() const { return {}; }
   virtual void restore(const std::string& /*state*/) {}
 };

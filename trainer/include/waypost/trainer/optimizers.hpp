@@ -1,49 +1,77 @@
 #pragma once
 
-#include <algorithm>
+#include <memory>
+#include <vector>
 
+#include <torch/optim/adam.h>
 #include <torch/optim/adamw.h>
+#include <torch/optim/sgd.h>
 #include <waypost/trainer/data.hpp>
 
 namespace waypost {
 
-/// As `clip_grad_norm_` computes it. A `norm_max` of 0 turns clipping off.
-inline double clip_factor(double norm, double norm_max) {
-  return norm_max > 0 ? std::min(1.0, norm_max / (norm + 1e-6)) : 1.0;
-}
-
-/// What a fused optimizer offers beyond LibTorch's.
-class WAYPOST_API FusedOptimizer {
- public:
-  virtual ~FusedOptimizer() = default;
-
-  /// Steps as if the gradients had been multiplied by `scale`, and then clipped to a norm of
-  /// `norm_max`. Returns their norm in between. If it is not finite, nothing changes.
-  virtual double clip_and_step(double norm_max, double scale) = 0;
-
-  /// The state's own tensors, and not copies.
-  [[nodiscard]] virtual Tensors state_tensors() const = 0;
-  virtual void load_state_tensors(const Tensors& tensors) = 0;
+/// What LibTorch's options lack. It holds for all groups.
+struct FusedOptions {
+  bool maximize = false;
+  /// Keeps each bf16 weight as the upper half of an fp32 one, whose lower half joins the state, so
+  /// that small updates add up. Those weights' moments are fp32 too.
+  bool master_weights = false;
+  /// Leaves every tensor to LibTorch's own fused op, as is done anyway for fp64, and on devices
+  /// that have no kernel here.
+  bool uses_libtorch_op = false;
 };
 
-/// LibTorch's AdamW, with its options, state and files, but with one fused kernel for all of its
-/// tensors. Unless they are all dense fp32 tensors on the CPU, and AMSGrad is off, a step is
-/// LibTorch's own.
-class WAYPOST_API FusedAdamW : public torch::optim::AdamW, public FusedOptimizer {
+/// Steps all of its tensors in one dispatch, on LibTorch's threads, whose number changes no
+/// result. It takes LibTorch's options, groups and schedulers, and `torch::save` and `torch::load`,
+/// though its files are its own. A parameter without a gradient is left alone. Gradients are only
+/// read.
+class WAYPOST_API FusedOptimizer : public torch::optim::Optimizer {
  public:
-  using AdamW::AdamW;
+  ~FusedOptimizer() override;
 
   torch::Tensor step(LossClosure closure = nullptr) override;
-  double clip_and_step(double norm_max, double scale) override;
-  [[nodiscard]] Tensors state_tensors() const override;
-  void load_state_tensors(const Tensors& tensors) override;
+
+  /// Steps as if the gradients had been multiplied by `scale`, and then clipped to a norm of
+  /// `norm_max`, unless that is 0. Returns their norm in between. If it is not finite, nothing
+  /// changes. To unscale, give the inverse of the loss's scale.
+  double clip_and_step(double norm_max, double scale = 1);
+
+  /// The state's own tensors, and not copies, by their parameters' places in the groups.
+  [[nodiscard]] Tensors state_tensors() const;
+  /// Throws `invalid`, and changes nothing, unless they fit the parameters.
+  void load_state_tensors(const Tensors& tensors);
+
+  void save(torch::serialize::OutputArchive& archive) const override;
+  void load(torch::serialize::InputArchive& archive) override;
+
+ protected:
+  FusedOptimizer(const std::vector<torch::optim::OptimizerParamGroup>& groups,
+                 std::unique_ptr<torch::optim::OptimizerOptions> given_defaults,
+                 const FusedOptions& fused);
 
  private:
-  struct Gathered;
-
-  [[nodiscard]] bool is_fusable() const;
-  Gathered gather();
-  static void apply(const Gathered& gathered, double gradient_scale);
+  class Step;
+  std::unique_ptr<Step> step_;
 };
+
+template <typename Options, typename Original>
+class FusedOptimizerWith : public FusedOptimizer {
+ public:
+  explicit FusedOptimizerWith(const std::vector<torch::optim::OptimizerParamGroup>& groups,
+                              const Options& options = Options(1e-3),
+                              const FusedOptions& fused = {})
+      : FusedOptimizer(groups, std::make_unique<Options>(options), fused) {
+    const Original checks_the_options(std::vector<torch::Tensor>(), options);
+  }
+  explicit FusedOptimizerWith(std::vector<torch::Tensor> tensors,
+                              const Options& options = Options(1e-3),
+                              const FusedOptions& fused = {})
+      : FusedOptimizerWith({torch::optim::OptimizerParamGroup(std::move(tensors))}, options,
+                           fused) {}
+};
+
+using FusedAdam = FusedOptimizerWith<torch::optim::AdamOptions, torch::optim::Adam>;
+using FusedAdamW = FusedOptimizerWith<torch::optim::AdamWOptions, torch::optim::AdamW>;
+using FusedSGD = FusedOptimizerWith<torch::optim::SGDOptions, torch::optim::SGD>;
 
 }  // namespace waypost

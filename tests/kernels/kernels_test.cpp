@@ -1,0 +1,144 @@
+#include <numeric>
+#include <thread>
+
+#include <catch2/catch_test_macros.hpp>
+
+#include "kernels/copy.hpp"
+#include "kernels/matrix.hpp"
+#include "kernels/optimizer.hpp"
+#include "tests/kernels/targets.hpp"
+#include "tests/kernels/update_case.hpp"
+
+namespace waypost::kernels {
+namespace {
+
+ParallelFor on_threads(std::size_t thread_count) {
+  return [thread_count](std::size_t count, std::size_t /*grain*/, const RangeWork& work) {
+    std::vector<std::jthread> threads;
+    threads.reserve(thread_count);
+    for (std::size_t index = 0; index < thread_count; ++index)
+      threads.emplace_back(work, count * index / thread_count, count * (index + 1) / thread_count);
+  };
+}
+
+TEST_CASE("every update agrees with double precision, and stays inside its buffers") {
+  const EachTarget target;
+  CAPTURE(target.name());
+  static const std::vector<UpdateCase> before = all_update_cases({0, 1, 15, 16, 17, 8195});
+  std::vector<UpdateCase> after = before;
+  apply_updates(updates_of(after), on_threads(3));
+  for (std::size_t index = 0; index < before.size(); ++index) {
+    const std::string fault = before[index].fault_of(after[index]);
+    CAPTURE(fault);
+    CHECK(fault.empty());
+  }
+}
+
+TEST_CASE("the sum of squares agrees with double precision, and shows a NaN") {
+  const EachTarget target;
+  for (const Storage storage : storages) {
+    CAPTURE(target.name(), storage);
+    std::vector<UpdateCase> cases;
+    double exact = 0;
+    for (const std::size_t size : {0U, 3U, 20'002U, 0U, 70U})
+      exact += cases.emplace_back(variants[0], storage, size).exact_squares();
+    CHECK(std::abs(sum_of_squares(updates_of(cases), on_threads(2)) - exact) < 1e-6 * exact);
+    cases.emplace_back(variants[0], storage, 17);
+    CHECK(std::isnan(sum_of_squares(updates_of(cases), on_threads(2))));
+  }
+}
+
+TEST_CASE("an update does not depend on the number of threads") {
+  const auto step_on = [](std::size_t thread_count) {
+    std::vector<UpdateCase> cases;
+    for (const std::size_t size : {3U, 50'002U, 0U, 9000U})
+      cases.emplace_back(variants[3], Storage::fp32, size);
+    apply_updates(updates_of(cases), on_threads(thread_count));
+    std::vector<Buffer> weights;
+    std::ranges::transform(cases, std::back_inserter(weights), &UpdateCase::weights);
+    return std::pair(sum_of_squares(updates_of(cases), on_threads(thread_count)), weights);
+  };
+  const bool is_same = step_on(1) == step_on(7);
+  CHECK(is_same);
+}
+
+/// Small whole numbers, whose sums are exact in any order.
+std::vector<float> whole_numbers(std::size_t count, std::mt19937& random) {
+  std::vector<float> numbers(count);
+  for (float& number : numbers) number = static_cast<float>(random() % 9) - 4;
+  return numbers;
+}
+
+void multiply_plainly(const Product& product) {
+  const auto at = [](const Factor& factor, std::size_t row, std::size_t column) {
+    return factor.data[factor.is_transposed ? (column * factor.stride) + row
+                                            : (row * factor.stride) + column];
+  };
+  for (std::size_t row = 0; row < product.rows; ++row) {
+    for (std::size_t column = 0; column < product.columns; ++column) {
+      float& result = product.result[(row * product.result_stride) + column];
+      if (!product.accumulates) result = product.bias == nullptr ? 0 : product.bias[column];
+      for (std::size_t place = 0; place < product.depth; ++place)
+        result += product.scale * at(product.left, row, place) * at(product.right, place, column);
+    }
+  }
+}
+
+TEST_CASE("products of any shape and layout are exact on whole numbers, and touch nothing else") {
+  const EachTarget target;
+  for (std::size_t round = 0; round < 96; ++round) {
+    std::mt19937 random(round);
+    // One side at a time is long enough for several blocks.
+    const auto side = [&](std::size_t which) {
+      return random() % (round % 3 == which ? 600U : 40U);
+    };
+    Product product{side(0), side(1), round < 3 ? 0 : side(2)};
+    const auto factor = [&](std::size_t rows, std::size_t columns, std::vector<float>& numbers) {
+      const bool is_transposed = random() % 2 == 0;
+      if (is_transposed) std::swap(rows, columns);
+      numbers = whole_numbers(rows * (columns + 3), random);
+      return Factor{numbers.data(), columns + 3, is_transposed};
+    };
+    std::vector<float> left;
+    std::vector<float> right;
+    const std::vector<float> bias = whole_numbers(product.columns, random);
+    product.left = factor(product.rows, product.depth, left);
+    product.right = factor(product.depth, product.columns, right);
+    product.result_stride = product.columns + 1;
+    product.scale = 0.5;
+    product.bias = round % 4 == 1 ? bias.data() : nullptr;
+    product.accumulates = round % 4 == 2;
+    product.rounds = random() % 2 == 0;
+    std::vector<float> wanted = whole_numbers((product.rows + 1) * product.result_stride, random);
+    std::vector<float> got = wanted;
+    product.result = wanted.data();
+    multiply_plainly(product);
+    // Rounding to bf16 must take this off again.
+    for (std::vector<float>* const numbers : {&left, &right}) {
+      for (float& number : *numbers) number *= product.rounds ? 0.9995F : 1;
+    }
+    product.result = got.data();
+    multiply(product, on_threads(1 + (round % 5)));
+    CAPTURE(target.name(), round);
+    const bool is_same = got == wanted;
+    CHECK(is_same);
+  }
+}
+
+TEST_CASE("a copy past the cache is whole at any alignment") {
+  const EachTarget target;
+  std::vector<unsigned char> from(400);
+  std::iota(from.begin(), from.end(), 1);
+  for (const std::ptrdiff_t bytes : {0, 1, 63, 300}) {
+    for (std::ptrdiff_t start = 0; start < 70; start += 3) {
+      std::vector<unsigned char> wanted(400);
+      std::vector<unsigned char> got(400);
+      std::copy_n(from.begin() + 1, bytes, wanted.begin() + start);
+      copy_past_cache(got.data() + start, &from[1], static_cast<std::size_t>(bytes));
+      REQUIRE(got == wanted);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace waypost::kernels

@@ -1,0 +1,71 @@
+// Our side of tools/bench/step.py: the real loop, on random weights and tokens.
+
+#include <fmt/format.h>
+#include <waypost/trainer.hpp>
+
+#include "tools/bench/trainer/measurements.hpp"
+#include "trainer/fused/memory_pool.hpp"
+#include "trainer/models/language_model.hpp"
+
+namespace waypost::bench {
+namespace {
+
+struct StepClock : Callback {
+  void on_step_end(TrainingControl& /*control*/, const Metrics& /*metrics*/) override {
+    ends.push_back(seconds_now());
+    misses.push_back(trainer::fused::pool_misses());
+  }
+
+  std::vector<double> ends;
+  std::vector<std::uint64_t> misses;
+};
+
+}  // namespace
+
+void measure_step(const std::filesystem::path& folder, const std::string& json) {
+  const store::Json given = store::parse_json(json);
+  const bool optimizes = given.at("optimize");
+  if (optimizes) trainer::fused::pool_tensor_memory();
+  const trainer::ModelConfig config = trainer::parse_model_config(given);
+  const auto model = trainer::make_gpt2(
+      config, [&](const std::string& name, const std::vector<std::int64_t>& shape) {
+        if (name.ends_with(".bias"))
+          return given.at("bias") ? torch::zeros(shape) : torch::Tensor();
+        return shape.size() == 1 ? torch::ones(shape) : torch::randn(shape) * 0.02;
+      });
+  model->set_optimized(optimizes);
+  const std::int64_t rows = given.at("batch_size");
+  const std::int64_t length = given.at("length");
+  const std::int64_t steps = given.at("steps");
+  const std::int64_t warm_steps = given.at("warm_steps");
+  const auto tokens = [&] {
+    return torch::randint(config.vocabulary, {rows * steps, length}, torch::kLong);
+  };
+  TensorDataset data({{"input_ids", tokens()}, {"labels", tokens()}});
+  Trainer trainer(model, {.steps = warm_steps + steps,
+                          .batch_size = rows,
+                          .precision = given.at("bf16") ? Precision::bf16 : Precision::fp32,
+                          .device = "cpu",
+                          .optimize = optimizes,
+                          .log_every = 1,
+                          .optimizer = {.learning_rate = 1e-5, .weight_decay = 0.1},
+                          .tracking = {.online = false,
+                                       .store = folder,
+                                       .on_message = [](std::string_view /*line*/) {}}});
+  const auto clock = std::make_shared<StepClock>();
+  trainer.add_callback(clock);
+  trainer.train(data);
+  std::vector<double> times;
+  for (auto step = static_cast<std::size_t>(warm_steps); step < clock->ends.size(); ++step)
+    times.push_back(clock->ends[step] - clock->ends[step - 1]);
+  const double start = seconds_now();
+  trainer.evaluate(data);
+  fmt::print(
+      "{}\n",
+      store::dump({{"step", median_of(times)},
+                   {"evaluation", (seconds_now() - start) / static_cast<double>(steps)},
+                   {"allocations", clock->misses.back() -
+                                       clock->misses[clock->misses.size() - 1 - times.size()]}}));
+}
+
+}  // namespace waypost::bench

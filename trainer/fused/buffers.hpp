@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+
+#include <torch/csrc/autograd/custom_function.h>
+#include <torch/types.h>
+
+#include "kernels/layers.hpp"
+
+namespace waypost::trainer::fused {
+
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+/// Null for an undefined tensor.
+inline float* floats_of(const torch::Tensor& tensor) {
+  return tensor.defined() ? tensor.data_ptr<float>() : nullptr;
+}
+
+inline std::size_t size_of(const torch::Tensor& tensor, std::int64_t dimension) {
+  return static_cast<std::size_t>(tensor.size(dimension));
+}
+
+inline kernels::Shape rows_of(const torch::Tensor& tensor) {
+  return {static_cast<std::size_t>(tensor.numel()) / size_of(tensor, -1), size_of(tensor, -1)};
+}
+
+inline torch::Tensor new_floats(torch::IntArrayRef sizes) {
+  return at::empty(sizes, torch::kFloat);
+}
+
+/// Autograd counts an optional tensor among a node's inputs only if it is there.
+inline std::optional<torch::Tensor> if_defined(const torch::Tensor& tensor) {
+  return tensor.defined() ? std::optional(tensor) : std::nullopt;
+}
+
+}  // namespace waypost::trainer::fused

@@ -1,0 +1,107 @@
+#include <map>
+#include <tuple>
+
+#include <torch/types.h>
+
+#include "trainer/optimizers/entry.hpp"
+
+namespace waypost::trainer {
+namespace {
+
+/// What one call of a fused op can take: one group, device and type, all at their first step or
+/// none.
+struct Lists {
+  std::vector<const Entry*> entries;
+  std::vector<torch::Tensor> weights;
+  std::vector<torch::Tensor> gradients;
+  std::vector<torch::Tensor> firsts;
+  std::vector<torch::Tensor> seconds;
+  std::vector<torch::Tensor> largest;
+  std::vector<torch::Tensor> steps;
+};
+
+torch::Tensor joined_halves(const torch::Tensor& upper, const torch::Tensor& lower) {
+  return torch::stack({lower, upper.view(torch::kInt16)}, -1).view(torch::kFloat).squeeze(-1);
+}
+
+void split_halves(const torch::Tensor& whole, const torch::Tensor& upper,
+                  const torch::Tensor& lower) {
+  const torch::Tensor halves = whole.unsqueeze(-1).view(torch::kInt16);
+  lower.copy_(halves.select(-1, 0));
+  upper.copy_(halves.select(-1, 1).view(torch::kBFloat16));
+}
+
+void add_entry(Lists& lists, const Entry& entry, double gradient_scale) {
+  const FusedState& state = *entry.state;
+  const torch::Tensor weights = state.lower_halves.defined()
+                                    ? joined_halves(entry.weights(), state.lower_halves)
+                                    : entry.weights();
+  const torch::Tensor gradient = entry.gradient().to(weights.scalar_type());
+  const kernels::Rule rule = entry.settings->rule;
+  lists.entries.push_back(&entry);
+  lists.weights.push_back(weights);
+  lists.gradients.push_back(gradient_scale == 1 ? gradient : gradient * gradient_scale);
+  if (rule != kernels::Rule::sgd) lists.firsts.push_back(state.first);
+  if (!entry.settings->is_adam()) return;
+  lists.seconds.push_back(state.second);
+  if (rule == kernels::Rule::amsgrad) lists.largest.push_back(state.largest_second);
+  lists.steps.push_back(torch::full({}, state.steps, weights.options().dtype(torch::kFloat)));
+}
+
+void call_fused_op(const Lists& lists) {
+  const Entry& one = *lists.entries.front();
+  const kernels::AdamSettings& adam = one.settings->adam;
+  const kernels::SgdSettings& sgd = one.settings->sgd;
+  const auto call_adam = [&](auto operation) {
+    operation(lists.weights, lists.gradients, lists.firsts, lists.seconds, lists.largest,
+              lists.steps, adam.learning_rate, adam.beta1, adam.beta2, adam.weight_decay,
+              adam.epsilon, !lists.largest.empty(), /*maximize=*/false, std::nullopt, std::nullopt);
+  };
+  if (!one.settings->is_adam()) {
+    at::_fused_sgd_(lists.weights, lists.gradients, lists.firsts, sgd.weight_decay, sgd.momentum,
+                    sgd.learning_rate, sgd.dampening, sgd.nesterov, /*maximize=*/false,
+                    one.state->steps == 1);
+  } else if (adam.decouples_decay) {
+    call_adam(at::_ops::_fused_adamw_::call);
+  } else {
+    call_adam(at::_ops::_fused_adam_::call);
+  }
+}
+
+}  // namespace
+
+double sum_of_squares_by_libtorch(std::span<const Entry> entries) {
+  // Added up on each device, so that it is waited for once.
+  std::map<std::string, torch::Tensor> sums;
+  for (const Entry& entry : entries) {
+    const torch::Tensor& gradient = entry.gradient();
+    const torch::Tensor squares =
+        torch::linalg_vector_norm(gradient, 2, std::nullopt, false,
+                                  at::promote_types(gradient.scalar_type(), torch::kFloat))
+            .square();
+    torch::Tensor& sum = sums[gradient.device().str()];
+    sum = sum.defined() ? sum + squares : squares;
+  }
+  double total = 0;
+  for (const auto& [device, sum] : sums) total += sum.item<double>();
+  return total;
+}
+
+void update_by_libtorch(std::span<const Entry> entries, double gradient_scale) {
+  std::map<std::tuple<const GroupSettings*, std::string, torch::Dtype, bool>, Lists> calls;
+  for (const Entry& entry : entries) {
+    add_entry(calls[{entry.settings, entry.weights().device().str(), entry.weights().scalar_type(),
+                     entry.state->steps == 1}],
+              entry, gradient_scale);
+  }
+  for (const auto& [kind, lists] : calls) {
+    call_fused_op(lists);
+    for (std::size_t index = 0; index < lists.entries.size(); ++index) {
+      const Entry& entry = *lists.entries[index];
+      if (entry.state->lower_halves.defined())
+        split_halves(lists.weights[index], entry.weights(), entry.state->lower_halves);
+    }
+  }
+}
+
+}  // namespace waypost::trainer

@@ -1,0 +1,156 @@
+#include <cmath>
+#include <set>
+
+#include <torch/serialize/archive.h>
+#include <torch/utils.h>
+
+#include "store/text.hpp"
+#include "trainer/optimizers/step.hpp"
+
+namespace waypost {
+namespace {
+
+using trainer::FusedState;
+
+constexpr std::int64_t optimizer_file_version = 1;
+
+struct NamedPart {
+  const char* name;
+  torch::Tensor FusedState::* tensor;
+};
+
+constexpr std::array<NamedPart, 4> state_parts{
+    {{"/first_moments", &FusedState::first},
+     {"/second_moments", &FusedState::second},
+     {"/largest_second_moments", &FusedState::largest_second},
+     {"/lower_halves", &FusedState::lower_halves}}};
+
+std::vector<torch::Tensor> all_parameters(const torch::optim::Optimizer& optimizer) {
+  std::vector<torch::Tensor> parameters;
+  for (const torch::optim::OptimizerParamGroup& group : optimizer.param_groups())
+    parameters.insert(parameters.end(), group.params().begin(), group.params().end());
+  return parameters;
+}
+
+/// It also tells whose state this is.
+std::string steps_name(const torch::optim::Optimizer& optimizer) {
+  return dynamic_cast<const torch::optim::SGDOptions*>(&optimizer.defaults()) != nullptr
+             ? "sgd_steps"
+             : "adam_steps";
+}
+
+[[noreturn]] void refuse_state() {
+  throw Error(ErrorKind::invalid,
+              "the optimizer's saved state is for other parameters or another optimizer");
+}
+
+}  // namespace
+
+FusedOptimizer::FusedOptimizer(const std::vector<torch::optim::OptimizerParamGroup>& groups,
+                               std::unique_ptr<torch::optim::OptimizerOptions> given_defaults,
+                               const FusedOptions& fused)
+    : Optimizer(groups, std::move(given_defaults)), step_(std::make_unique<Step>(fused)) {
+  // Tied weights are listed twice by their module, and two threads must not update them at once.
+  std::set<const void*> seen;
+  for (torch::optim::OptimizerParamGroup& group : param_groups_) {
+    std::erase_if(group.params(), [&](const torch::Tensor& one) {
+      return !seen.insert(one.unsafeGetTensorImpl()).second;
+    });
+  }
+}
+
+FusedOptimizer::~FusedOptimizer() = default;
+
+torch::Tensor FusedOptimizer::step(LossClosure closure) {
+  torch::Tensor loss;
+  if (closure) {
+    const torch::AutoGradMode with_gradients(true);
+    loss = closure();
+  }
+  step_->gather(*this);
+  step_->apply(1);
+  step_->clear();
+  return loss;
+}
+
+double FusedOptimizer::clip_and_step(double norm_max, double scale) {
+  step_->gather(*this);
+  const double norm = std::abs(scale) * std::sqrt(step_->sum_of_squares());
+  if (std::isfinite(norm)) step_->apply(scale * trainer::clip_factor(norm, norm_max));
+  step_->clear();
+  return norm;
+}
+
+Tensors FusedOptimizer::state_tensors() const {
+  Tensors tensors;
+  std::vector<std::int64_t> steps;
+  for (const torch::Tensor& parameter : all_parameters(*this)) {
+    const std::string number = std::to_string(steps.size());
+    const auto found = state_.find(parameter.unsafeGetTensorImpl());
+    steps.push_back(0);
+    if (found == state_.end()) continue;
+    const auto& state = dynamic_cast<const FusedState&>(*found->second);
+    steps.back() = state.steps;
+    for (const auto& [name, part] : state_parts) {
+      if ((state.*part).defined()) tensors[number + name] = state.*part;
+    }
+  }
+  tensors[steps_name(*this)] = torch::tensor(steps, torch::kLong);
+  return tensors;
+}
+
+void FusedOptimizer::load_state_tensors(const Tensors& tensors) {
+  const std::vector<torch::Tensor> parameters = all_parameters(*this);
+  const std::string steps = steps_name(*this);
+  if (!tensors.contains(steps) || tensors.at(steps).numel() != std::ssize(parameters))
+    refuse_state();
+  decltype(state_) loaded;
+  std::int64_t number = 0;
+  for (const torch::Tensor& parameter : parameters) {
+    auto state = std::make_unique<FusedState>();
+    for (const auto& [name, part] : state_parts) {
+      const auto found = tensors.find(store::concat(number, name));
+      if (found == tensors.end()) continue;
+      if (found->second.sizes() != parameter.sizes()) refuse_state();
+      (*state).*part = found->second.to(parameter.device()).clone(at::MemoryFormat::Contiguous);
+    }
+    state->steps = tensors.at(steps)[number++].item<std::int64_t>();
+    loaded[parameter.unsafeGetTensorImpl()] = std::move(state);
+  }
+  state_ = std::move(loaded);
+}
+
+void FusedOptimizer::save(torch::serialize::OutputArchive& archive) const {
+  archive.write("waypost_format", c10::IValue(optimizer_file_version));
+  torch::serialize::OutputArchive state(archive.compilation_unit());
+  for (const auto& [name, tensor] : state_tensors()) state.write(name, tensor, /*is_buffer=*/true);
+  archive.write("state", state);
+  for (std::size_t index = 0; index < param_groups_.size(); ++index) {
+    torch::serialize::OutputArchive options(archive.compilation_unit());
+    param_groups_[index].options().serialize(options);
+    archive.write(store::concat("options", index), options);
+  }
+}
+
+void FusedOptimizer::load(torch::serialize::InputArchive& archive) {
+  c10::IValue version;
+  if (!archive.try_read("waypost_format", version)) refuse_state();
+  if (version.toInt() > optimizer_file_version)
+    throw Error(ErrorKind::newer_format,
+                "a newer Waypost saved this optimizer; upgrade to load it");
+  std::vector<std::unique_ptr<torch::optim::OptimizerOptions>> options;
+  for (const torch::optim::OptimizerParamGroup& group : param_groups_) {
+    torch::serialize::InputArchive saved;
+    if (!archive.try_read(store::concat("options", options.size()), saved)) refuse_state();
+    options.emplace_back(group.options().clone())->serialize(saved);
+  }
+  torch::serialize::InputArchive state;
+  archive.read("state", state);
+  Tensors tensors;
+  for (const std::string& name : state.keys()) state.read(name, tensors[name], /*is_buffer=*/true);
+  load_state_tensors(tensors);
+  for (std::size_t index = 0; index < options.size(); ++index)
+    param_groups_[index].set_options(std::move(options[index]));
+}
+
+}  // namespace waypost

@@ -1,0 +1,188 @@
+#include "trainer/optimizers/step.hpp"
+
+#include <optional>
+
+#include <c10/core/DeviceGuard.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
+#include <torch/utils.h>
+
+#include "kernels/cuda/optimizer.hpp"
+#include "kernels/optimizer.hpp"
+#include "trainer/threads.hpp"
+
+namespace waypost {
+namespace {
+
+using kernels::Rule;
+using kernels::Storage;
+using trainer::Entry;
+using trainer::FusedState;
+using trainer::GroupSettings;
+
+template <typename Options>
+GroupSettings adam_settings(const Options& options, bool decouples_decay) {
+  const auto [beta1, beta2] = options.betas();
+  return {
+      .rule = options.amsgrad() ? Rule::amsgrad : Rule::adam,
+      .adam = {options.lr(), beta1, beta2, options.eps(), options.weight_decay(), decouples_decay}};
+}
+
+GroupSettings settings_of(const torch::optim::OptimizerOptions& options,
+                          const torch::optim::OptimizerOptions& defaults) {
+  if (typeid(options) != typeid(defaults))
+    throw Error(ErrorKind::invalid, "a parameter group has the options of another optimizer");
+  if (const auto* const adamw = dynamic_cast<const torch::optim::AdamWOptions*>(&options))
+    return adam_settings(*adamw, true);
+  if (const auto* const adam = dynamic_cast<const torch::optim::AdamOptions*>(&options))
+    return adam_settings(*adam, false);
+  const auto& sgd = dynamic_cast<const torch::optim::SGDOptions&>(options);
+  return {.rule = sgd.momentum() == 0 ? Rule::sgd : Rule::momentum,
+          .sgd = {sgd.lr(), sgd.momentum(), sgd.dampening(), sgd.weight_decay(), sgd.nesterov()}};
+}
+
+std::optional<Storage> storage_of(torch::Dtype type, bool has_master_weights) {
+  if (type == torch::kFloat) return Storage::fp32;
+  if (type == torch::kHalf) return Storage::fp16;
+  if (type == torch::kBFloat16) return has_master_weights ? Storage::split_bf16 : Storage::bf16;
+  return std::nullopt;
+}
+
+/// Makes a part of the state, or lets it follow a parameter that has moved or changed its type.
+void* prepared(torch::Tensor& part, const torch::Tensor& parameter, torch::Dtype type) {
+  if (!part.defined()) {
+    part = torch::zeros(parameter.sizes(), torch::device(parameter.device()).dtype(type));
+  } else if (part.numel() != parameter.numel()) {
+    throw Error(ErrorKind::invalid, "a parameter has changed its size; make a new optimizer");
+  } else if (part.scalar_type() != type || part.device() != parameter.device()) {
+    part = part.to(parameter.device(), type);
+  }
+  return part.data_ptr();
+}
+
+void count_steps_and_set_coefficients(std::span<const Entry> entries,
+                                      std::span<kernels::Update> updates, double gradient_scale) {
+  for (std::size_t index = 0; index < entries.size(); ++index) {
+    const GroupSettings& settings = *entries[index].settings;
+    const std::int64_t step = ++entries[index].state->steps;
+    if (index > 0 && entries[index - 1].settings == &settings &&
+        entries[index - 1].state->steps == step) {
+      updates[index].coefficients = updates[index - 1].coefficients;
+    } else {
+      updates[index].coefficients =
+          settings.is_adam() ? kernels::coefficients_for(settings.adam, step, gradient_scale)
+                             : kernels::coefficients_for(settings.sgd, step, gradient_scale);
+    }
+  }
+}
+
+}  // namespace
+
+void FusedOptimizer::Step::gather(FusedOptimizer& optimizer) {
+  clear();
+  groups_.clear();
+  // Entries point into it.
+  groups_.reserve(optimizer.param_groups_.size());
+  for (const torch::optim::OptimizerParamGroup& group : optimizer.param_groups_) {
+    const GroupSettings& settings =
+        groups_.emplace_back(settings_of(group.options(), optimizer.defaults()));
+    for (const torch::Tensor& parameter : group.params()) {
+      if (!parameter.grad().defined()) continue;
+      auto& state = optimizer.state_[parameter.unsafeGetTensorImpl()];
+      if (!state) state = std::make_unique<FusedState>();
+      add(settings, parameter, dynamic_cast<FusedState&>(*state));
+    }
+  }
+}
+
+/// The kernel runs on one GPU, and on the default stream.
+bool FusedOptimizer::Step::is_for_cuda_kernel(const torch::Tensor& parameter) const {
+  return kernels::cuda::is_built && parameter.is_cuda() &&
+         (on_gpu_.entries.empty() ||
+          on_gpu_.entries.front().parameter->device() == parameter.device()) &&
+         c10::impl::VirtualGuardImpl(torch::kCUDA).getStream(parameter.device()).id() == 0;
+}
+
+void FusedOptimizer::Step::add(const GroupSettings& settings, const torch::Tensor& parameter,
+                               FusedState& state) {
+  const torch::Dtype type = parameter.scalar_type();
+  const torch::Tensor& gradient = parameter.grad();
+  if (gradient.sizes() != parameter.sizes() || gradient.device() != parameter.device())
+    throw Error(ErrorKind::invalid, "a gradient has another shape or device than its parameter");
+  Entry entry{&settings, &state, &parameter};
+  if (!parameter.is_contiguous()) entry.weights_copy = parameter.detach().contiguous();
+  if (gradient.layout() != torch::kStrided || !gradient.is_contiguous() ||
+      gradient.scalar_type() != type)
+    entry.gradient_copy = gradient.detach().to_dense().to(type).contiguous();
+
+  const std::optional<Storage> storage = storage_of(type, options_.master_weights);
+  const torch::Dtype moments = storage == Storage::split_bf16 ? torch::kFloat : type;
+  kernels::Update update{.storage = storage.value_or(Storage::fp32),
+                         .rule = settings.rule,
+                         .size = static_cast<std::size_t>(parameter.numel()),
+                         .weights = entry.weights().data_ptr(),
+                         .gradients = entry.gradient().const_data_ptr()};
+  if (storage == Storage::split_bf16) {
+    update.lower_halves = prepared(state.lower_halves, parameter, torch::kInt16);
+  } else {
+    state.lower_halves.reset();
+  }
+  if (settings.rule != Rule::sgd) update.first_moments = prepared(state.first, parameter, moments);
+  if (settings.is_adam()) update.second_moments = prepared(state.second, parameter, moments);
+  if (settings.rule == Rule::amsgrad)
+    update.largest_second_moments = prepared(state.largest_second, parameter, moments);
+
+  if (options_.uses_libtorch_op || !storage ||
+      !(parameter.is_cpu() || is_for_cuda_kernel(parameter))) {
+    for_libtorch_.push_back(std::move(entry));
+    return;
+  }
+  ForKernel& list = parameter.is_cpu() ? on_cpu_ : on_gpu_;
+  list.entries.push_back(std::move(entry));
+  list.updates.push_back(update);
+}
+
+double FusedOptimizer::Step::sum_of_squares() const {
+  double sum = kernels::sum_of_squares(on_cpu_.updates, trainer::on_libtorch_threads) +
+               trainer::sum_of_squares_by_libtorch(for_libtorch_);
+  if constexpr (kernels::cuda::is_built) {
+    if (on_gpu_.entries.empty()) return sum;
+    const c10::DeviceGuard device(on_gpu_.entries.front().parameter->device());
+    sum += kernels::cuda::sum_of_squares(on_gpu_.updates);
+  }
+  return sum;
+}
+
+void FusedOptimizer::Step::apply(double gradient_scale) {
+  const torch::NoGradGuard no_gradients;
+  if (options_.maximize) gradient_scale = -gradient_scale;
+  for (ForKernel* const list : {&on_cpu_, &on_gpu_})
+    count_steps_and_set_coefficients(list->entries, list->updates, gradient_scale);
+  for (const Entry& entry : for_libtorch_) ++entry.state->steps;
+
+  kernels::apply_updates(on_cpu_.updates, trainer::on_libtorch_threads);
+  trainer::update_by_libtorch(for_libtorch_, gradient_scale);
+  if constexpr (kernels::cuda::is_built) {
+    if (!on_gpu_.entries.empty()) {
+      const c10::DeviceGuard device(on_gpu_.entries.front().parameter->device());
+      kernels::cuda::apply_updates(on_gpu_.updates);
+    }
+  }
+  for (const std::vector<Entry>* const entries :
+       {&on_cpu_.entries, &on_gpu_.entries, &for_libtorch_}) {
+    for (const Entry& entry : *entries) {
+      if (entry.weights_copy.defined()) entry.parameter->copy_(entry.weights_copy);
+      // Autograd must learn of a write that went past it.
+      entry.parameter->unsafeGetTensorImpl()->bump_version();
+    }
+  }
+}
+
+void FusedOptimizer::Step::clear() {
+  for (ForKernel* const list : {&on_cpu_, &on_gpu_}) {
+    list->entries.clear();
+    list->updates.clear();
+  }
+  for_libtorch_.clear();
+}
+
+}  // namespace waypost

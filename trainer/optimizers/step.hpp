@@ -1,0 +1,39 @@
+#pragma once
+
+#include <vector>
+
+#include <waypost/trainer/optimizers.hpp>
+
+#include "trainer/optimizers/entry.hpp"
+
+namespace waypost {
+
+/// Sorts one step's tensors by who will update them. Its lists keep their memory between steps.
+class FusedOptimizer::Step {
+ public:
+  explicit Step(const FusedOptions& options) : options_(options) {}
+
+  void gather(FusedOptimizer& optimizer);
+  [[nodiscard]] double sum_of_squares() const;
+  void apply(double gradient_scale);
+  /// Lets go of the copies.
+  void clear();
+
+ private:
+  struct ForKernel {
+    std::vector<trainer::Entry> entries;
+    std::vector<kernels::Update> updates;
+  };
+
+  void add(const trainer::GroupSettings& settings, const torch::Tensor& parameter,
+           trainer::FusedState& state);
+  [[nodiscard]] bool is_for_cuda_kernel(const torch::Tensor& parameter) const;
+
+  FusedOptions options_;
+  std::vector<trainer::GroupSettings> groups_;
+  ForKernel on_cpu_;
+  ForKernel on_gpu_;
+  std::vector<trainer::Entry> for_libtorch_;
+};
+
+}  // namespace waypost

@@ -117,7 +117,7 @@ struct VectorLanes {
   }
 
   std::size_t at;
-  std::size_t count;
+  std::size_t count = lanes;
 };
 
 struct Pair {
@@ -127,7 +127,6 @@ struct Pair {
 
 HWY_INLINE Pair operator*(Pair a, Pair b) { return {a.even * b.even, a.odd * b.odd}; }
 HWY_INLINE Pair operator/(Pair a, Pair b) { return {a.even / b.even, a.odd / b.odd}; }
-HWY_INLINE Pair operator-(Pair a, Pair b) { return {a.even - b.even, a.odd - b.odd}; }
 
 /// Two whole vectors of plain bf16. They are the even and the odd elements, which takes no
 /// shuffles, and they are rounded together.
@@ -172,9 +171,25 @@ struct PairedBf16Lanes {
 template <typename Number, typename Spread>
 HWY_INLINE Coefficients<Number> spread_out(const Coefficients<float>& given, const Spread& spread) {
   return {spread(given.gradient_scale), spread(given.penalty),        spread(given.decay),
-          spread(given.step_size),      spread(given.first_keeps),    spread(given.first_takes),
+          spread(given.step),           spread(given.first_keeps),    spread(given.first_takes),
           spread(given.second_keeps),   spread(given.second_takes),   spread(given.correction),
           spread(given.epsilon),        spread(given.gradient_share), spread(given.first_share)};
+}
+
+/// Returns where too few elements are left. Each weight moves one turn after its state, so that
+/// the processor has other work while it waits for the root and the division.
+template <Storage storage, Rule rule, typename Lanes, std::size_t width, typename Number>
+HWY_INLINE std::size_t update_whole(const Update& update, const Coefficients<Number>& by,
+                                    std::size_t at, std::size_t end) {
+  if (at + width > end) return at;
+  Number direction = update_state<storage, rule>(Lanes{at}, update, by);
+  for (; at + (2 * width) <= end; at += width) {
+    const Number next = update_state<storage, rule>(Lanes{at + width}, update, by);
+    move_weight<storage>(Lanes{at}, update, by, direction);
+    direction = next;
+  }
+  move_weight<storage>(Lanes{at}, update, by, direction);
+  return at + width;
 }
 
 struct RangeUpdate {
@@ -187,13 +202,11 @@ struct RangeUpdate {
     if constexpr (storage == Storage::bf16) {
       const auto pairs = spread_out<Pair>(
           own.coefficients, [](float one) HWY_ATTR { return Pair{all(one), all(one)}; });
-      for (; at + (2 * lanes) <= last; at += 2 * lanes)
-        update_place<storage, rule>(PairedBf16Lanes{at}, own, pairs);
+      at = update_whole<storage, rule, PairedBf16Lanes, 2 * lanes>(own, pairs, at, last);
     }
     const auto by =
         spread_out<Vector>(own.coefficients, [](float one) HWY_ATTR { return all(one); });
-    for (; at + lanes <= last; at += lanes)
-      update_place<storage, rule>(VectorLanes<true>{at, lanes}, own, by);
+    at = update_whole<storage, rule, VectorLanes<true>, lanes>(own, by, at, last);
     if (at < last) update_place<storage, rule>(VectorLanes<false>{at, last - at}, own, by);
   }
 
@@ -213,7 +226,7 @@ double sum_squares_as(const void* gradients, std::size_t at, std::size_t end) {
   for (; at + (4 * lanes) <= end; at += 4 * lanes) {
     HWY_UNROLL(4)
     for (std::size_t part = 0; part < 4; ++part) {
-      const Vector values = VectorLanes<true>{at + (part * lanes), lanes}.load<storage>(gradients);
+      const Vector values = VectorLanes<true>{at + (part * lanes)}.load<storage>(gradients);
       sums[part] = hn::MulAdd(values, values, sums[part]);
     }
   }

@@ -35,27 +35,44 @@ WAYPOST_ARITHMETIC Number direction_of(const Lanes& place, const Update& update,
   }
 }
 
+template <Storage storage, typename Lanes>
+WAYPOST_ARITHMETIC auto weight_at(const Lanes& place, const Update& update) {
+  if constexpr (storage == Storage::split_bf16) {
+    return place.load_halves(update.weights, update.lower_halves);
+  } else {
+    return place.template load<storage>(update.weights);
+  }
+}
+
+/// The first half of an update, whose result the second takes.
 template <Storage storage, Rule rule, typename Lanes, typename Number>
-WAYPOST_ARITHMETIC void update_place(const Lanes& place, const Update& update,
-                                     const Coefficients<Number>& by) {
+WAYPOST_ARITHMETIC Number update_state(const Lanes& place, const Update& update,
+                                       const Coefficients<Number>& by) {
   constexpr bool is_split = storage == Storage::split_bf16;
   constexpr Storage gradients = is_split ? Storage::bf16 : storage;
   constexpr Storage moments = is_split ? Storage::fp32 : storage;
-  Number weight;
-  if constexpr (is_split) {
-    weight = place.load_halves(update.weights, update.lower_halves);
-  } else {
-    weight = place.template load<storage>(update.weights);
-  }
-  const Number gradient = Lanes::multiply_add(
-      by.penalty, weight, by.gradient_scale * place.template load<gradients>(update.gradients));
-  const Number direction = direction_of<moments, rule>(place, update, by, gradient);
-  weight = (weight * by.decay) - (by.step_size * direction);
-  if constexpr (is_split) {
+  const Number gradient =
+      Lanes::multiply_add(by.penalty, weight_at<storage>(place, update),
+                          by.gradient_scale * place.template load<gradients>(update.gradients));
+  return direction_of<moments, rule>(place, update, by, gradient);
+}
+
+template <Storage storage, typename Lanes, typename Number>
+WAYPOST_ARITHMETIC void move_weight(const Lanes& place, const Update& update,
+                                    const Coefficients<Number>& by, Number direction) {
+  const Number weight =
+      Lanes::multiply_add(by.step, direction, weight_at<storage>(place, update) * by.decay);
+  if constexpr (storage == Storage::split_bf16) {
     place.store_halves(update.weights, update.lower_halves, weight);
   } else {
     place.template store<storage>(update.weights, weight);
   }
+}
+
+template <Storage storage, Rule rule, typename Lanes, typename Number>
+WAYPOST_ARITHMETIC void update_place(const Lanes& place, const Update& update,
+                                     const Coefficients<Number>& by) {
+  move_weight<storage>(place, update, by, update_state<storage, rule>(place, update, by));
 }
 
 /// Calls `work.run<storage, rule>()` with the update's own.

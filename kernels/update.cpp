@@ -12,8 +12,7 @@ Coefficients<float> coefficients_for(const AdamSettings& settings, std::int64_t 
   made.gradient_scale = static_cast<float>(gradient_scale);
   made.penalty = static_cast<float>(settings.weight_decay - decoupled);
   made.decay = static_cast<float>(1 - (settings.learning_rate * decoupled));
-  made.step_size =
-      static_cast<float>(settings.learning_rate / (1 - std::pow(settings.beta1, steps)));
+  made.step = -static_cast<float>(settings.learning_rate / (1 - std::pow(settings.beta1, steps)));
   made.first_keeps = static_cast<float>(settings.beta1);
   made.first_takes = static_cast<float>(1 - settings.beta1);
   made.second_keeps = static_cast<float>(settings.beta2);
@@ -29,7 +28,7 @@ Coefficients<float> coefficients_for(const SgdSettings& settings, std::int64_t s
   made.gradient_scale = static_cast<float>(gradient_scale);
   made.penalty = static_cast<float>(settings.weight_decay);
   made.decay = 1;
-  made.step_size = static_cast<float>(settings.learning_rate);
+  made.step = -static_cast<float>(settings.learning_rate);
   made.first_keeps = static_cast<float>(settings.momentum);
   made.first_takes = step == 1 ? 1 : static_cast<float>(1 - settings.dampening);
   made.gradient_share = settings.nesterov ? 1 : 0;

@@ -24,9 +24,9 @@ struct Coefficients {
   /// The gradient that counts is `gradient_scale` times it, plus `penalty` times the weight.
   Number gradient_scale;
   Number penalty;
-  /// What the weight is multiplied by first, and then how far it moves.
+  /// What the weight is multiplied by first, and what the direction is, which is negative.
   Number decay;
-  Number step_size;
+  Number step;
   /// What each moment keeps of itself, and takes of the gradient or its square.
   Number first_keeps;
   Number first_takes;

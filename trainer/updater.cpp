@@ -57,13 +57,13 @@ OptimizerAndScheduler default_optimizer(const Model& model, const TrainingArgume
   std::vector<torch::Tensor> others;
   for (const torch::Tensor& weights : only_trainable(model.parameters()))
     (weights.dim() >= 2 ? matrices : others).push_back(weights);
-  auto optimizer =
-      std::make_shared<FusedAdamW>(std::vector<OptimizerParamGroup>{matrices, others},
-                                   torch::optim::AdamWOptions(arguments.learning_rate)
-                                       .betas({arguments.beta1, arguments.beta2})
-                                       .eps(arguments.epsilon)
-                                       .weight_decay(arguments.weight_decay),
-                                   FusedOptions{.uses_libtorch_op = !training.optimize});
+  auto optimizer = std::make_shared<FusedAdamW>(
+      std::vector<OptimizerParamGroup>{matrices, others},
+      torch::optim::AdamWOptions(arguments.learning_rate)
+          .betas({arguments.beta1, arguments.beta2})
+          .eps(arguments.epsilon)
+          .weight_decay(arguments.weight_decay),
+      FusedOptions{.master_weights = true, .uses_libtorch_op = !training.optimize});
   dynamic_cast<torch::optim::AdamWOptions&>(optimizer->param_groups()[1].options()).weight_decay(0);
   const auto factor = [arguments, steps](std::int64_t step) {
     return arguments.learning_rate > 0

@@ -171,6 +171,12 @@ struct Table {
 
 }  // namespace
 
+std::string obstacle() {
+  cudaFuncAttributes attributes{};
+  if (cudaFuncGetAttributes(&attributes, update_kernel) == cudaSuccess) return {};
+  return cudaGetErrorString(cudaGetLastError());
+}
+
 void apply_updates(std::span<const Update> updates) {
   const Table table(updates);
   if (table.blocks == 0) return;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 
 #include "kernels/update.hpp"
 
@@ -13,6 +14,9 @@ inline constexpr bool is_built = true;
 #else
 inline constexpr bool is_built = false;
 #endif
+
+/// Why the kernels cannot run here, such as an old card or driver. Empty if they can.
+std::string obstacle();
 
 /// One launch, which is not waited for.
 void apply_updates(std::span<const Update> updates);

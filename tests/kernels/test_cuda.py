@@ -1,18 +1,17 @@
 """The CUDA kernel, which is built where there is an nvcc."""
 
-import shutil
-
 import pytest
 
 from rigs.place import BUILD
 
 NO_GPU = 77
-pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="there is no nvcc")
+CHECK = BUILD / "tests" / "waypost-cuda-check"
+pytestmark = pytest.mark.skipif(not CHECK.exists(), reason="the build found no nvcc that works")
 
 
 @pytest.mark.parametrize("where", ["on the host", "on the GPU"])
 def test_every_variant_is_right(place, where):
-    result = place.run([BUILD / "tests" / "waypost-cuda-check"], status=None)
+    result = place.run([CHECK], status=None)
     assert result.returncode in (0, NO_GPU), result.stderr
     if where == "on the GPU" and result.returncode == NO_GPU:
         pytest.skip("there is no GPU")

@@ -171,20 +171,37 @@ TEST_CASE("a saved optimizer goes on bit for bit, and fits no other") {
     optimizer.step();
     loaded.step();
     CHECK(largest_error(copies, weights) == 0);
+    const auto refuses = [&](optim::Optimizer&& other) {
+      std::stringstream again(file.str());
+      CHECK_THROWS_AS(torch::load(other, again), Error);
+    };
+    refuses(Fused(two_groups(copies, options), options));
+    refuses(Fused(copies, options, {.master_weights = true}));
+    using Other = std::conditional_t<std::is_same_v<Fused, FusedAdamW>, FusedAdam, FusedAdamW>;
+    Other other(Groups{TensorList{copies[0]}, TensorList(copies.begin() + 1, copies.end())}, 1e-3,
+                {.master_weights = true});
+    refuses(std::move(other));
     std::swap(copies[0], copies[2]);
-    CHECK_THROWS_AS(Fused(copies, options).load_state_tensors(optimizer.state_tensors()), Error);
+    refuses(Fused(two_groups(copies, options), options, {.master_weights = true}));
   });
 }
 
-TEST_CASE("tied weights step once, a sparse gradient counts, and autograd sees the write") {
+TEST_CASE(
+    "tied weights step once, a sparse gradient counts, autograd sees the write, and misuse is "
+    "refused") {
   const torch::Tensor table = torch::ones({4, 2}, torch::requires_grad());
-  FusedSGD optimizer({table, table}, 0.5);
+  FusedSGD first({table, table}, 0.5);
+  FusedSGD optimizer(std::move(first));
   torch::embedding(table, torch::tensor({1, 1}), -1, false, /*sparse=*/true).sum().backward();
   const torch::Tensor stale = table.square().sum();
   optimizer.step();
   CHECK(table.sum(1).equal(torch::tensor({2.0F, 0.0F, 2.0F, 2.0F})));
   CHECK_THROWS(stale.backward());
   CHECK_THROWS(FusedAdamW({table}, optim::AdamWOptions(-1)));
+  CHECK_THROWS_AS(optimizer.clip_and_step(NAN), Error);
+  const TensorList halves = seeded_weights(torch::kHalf);
+  set_gradients(halves, 1);
+  CHECK_THROWS_AS(FusedAdamW(halves, 1e-3, {.master_weights = true}).step(), Error);
 }
 
 }  // namespace

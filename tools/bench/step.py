@@ -76,7 +76,7 @@ def compare(name: str, rounds: int, has_bf16: bool) -> None:
     if not has_bf16:
         bf16 |= FOR_SLOW_BF16[name]
     pair = race(rounds if has_bf16 else 1, {side: (side, bf16) for side in ("ours", "eager")})
-    shape = f"{bf16['batch_size']} x {bf16['length']}"
+    shape = f"{bf16['batch_size']} x {bf16['length']}{'' if has_bf16 else ', both emulated'}"
     for work, field, ours, baseline, against in [
         ("a step in fp32", "step", times["ours"], times["eager"], "PyTorch"),
         ("a step in fp32", "step", times["ours"], times["plain"], "optimize=false"),

@@ -29,6 +29,8 @@ struct GroupSettings {
 /// Each tensor is contiguous, or undefined while nothing needs it.
 struct FusedState : torch::optim::OptimizerCloneableParamState<FusedState> {
   std::int64_t steps = 0;
+  /// Not saved.
+  std::uint64_t last_gathering = 0;
   torch::Tensor first;
   torch::Tensor second;
   torch::Tensor largest_second;

@@ -1,5 +1,4 @@
 #include <cmath>
-#include <set>
 
 #include <torch/serialize/archive.h>
 #include <torch/utils.h>
@@ -32,16 +31,23 @@ std::vector<torch::Tensor> all_parameters(const torch::optim::Optimizer& optimiz
   return parameters;
 }
 
-/// It also tells whose state this is.
-std::string steps_name(const torch::optim::Optimizer& optimizer) {
-  return dynamic_cast<const torch::optim::SGDOptions*>(&optimizer.defaults()) != nullptr
-             ? "sgd_steps"
-             : "adam_steps";
+/// What a state only makes sense with: the algorithm, its switches, and the sizes of the groups.
+torch::Tensor layout_of(const torch::optim::Optimizer& optimizer, const FusedOptions& fused) {
+  const std::type_info& kind = typeid(optimizer.defaults());
+  std::vector<std::int64_t> layout;
+  for (const bool flag :
+       {kind == typeid(torch::optim::SGDOptions), kind == typeid(torch::optim::AdamWOptions),
+        fused.maximize, fused.master_weights})
+    layout.push_back(flag ? 1 : 0);
+  for (const torch::optim::OptimizerParamGroup& group : optimizer.param_groups())
+    layout.push_back(std::ssize(group.params()));
+  return torch::tensor(layout, torch::kLong);
 }
 
 [[noreturn]] void refuse_state() {
-  throw Error(ErrorKind::invalid,
-              "the optimizer's saved state is for other parameters or another optimizer");
+  throw Error(
+      ErrorKind::invalid,
+      "the optimizer's saved state is for other parameters, other groups or another optimizer");
 }
 
 }  // namespace
@@ -49,16 +55,10 @@ std::string steps_name(const torch::optim::Optimizer& optimizer) {
 FusedOptimizer::FusedOptimizer(const std::vector<torch::optim::OptimizerParamGroup>& groups,
                                std::unique_ptr<torch::optim::OptimizerOptions> given_defaults,
                                const FusedOptions& fused)
-    : Optimizer(groups, std::move(given_defaults)), step_(std::make_unique<Step>(fused)) {
-  // Tied weights are listed twice by their module, and two threads must not update them at once.
-  std::set<const void*> seen;
-  for (torch::optim::OptimizerParamGroup& group : param_groups_) {
-    std::erase_if(group.params(), [&](const torch::Tensor& one) {
-      return !seen.insert(one.unsafeGetTensorImpl()).second;
-    });
-  }
-}
+    : Optimizer(groups, std::move(given_defaults)), step_(std::make_unique<Step>(fused)) {}
 
+FusedOptimizer::FusedOptimizer(FusedOptimizer&&) noexcept = default;
+FusedOptimizer& FusedOptimizer::operator=(FusedOptimizer&&) noexcept = default;
 FusedOptimizer::~FusedOptimizer() = default;
 
 torch::Tensor FusedOptimizer::step(LossClosure closure) {
@@ -74,6 +74,8 @@ torch::Tensor FusedOptimizer::step(LossClosure closure) {
 }
 
 double FusedOptimizer::clip_and_step(double norm_max, double scale) {
+  if (std::isnan(norm_max) || norm_max < 0)
+    throw Error(ErrorKind::invalid, "norm_max must be positive, or 0 for no clipping");
   step_->gather(*this);
   const double norm = std::abs(scale) * std::sqrt(step_->sum_of_squares());
   if (std::isfinite(norm)) step_->apply(scale * trainer::clip_factor(norm, norm_max));
@@ -95,15 +97,18 @@ Tensors FusedOptimizer::state_tensors() const {
       if ((state.*part).defined()) tensors[number + name] = state.*part;
     }
   }
-  tensors[steps_name(*this)] = torch::tensor(steps, torch::kLong);
+  tensors["layout"] = layout_of(*this, step_->options());
+  tensors["steps"] = torch::tensor(steps, torch::kLong);
   return tensors;
 }
 
 void FusedOptimizer::load_state_tensors(const Tensors& tensors) {
   const std::vector<torch::Tensor> parameters = all_parameters(*this);
-  const std::string steps = steps_name(*this);
-  if (!tensors.contains(steps) || tensors.at(steps).numel() != std::ssize(parameters))
+  if (!tensors.contains("layout") ||
+      !tensors.at("layout").cpu().equal(layout_of(*this, step_->options())) ||
+      !tensors.contains("steps") || tensors.at("steps").numel() != std::ssize(parameters))
     refuse_state();
+  const bool has_moments = typeid(defaults()) != typeid(torch::optim::SGDOptions);
   decltype(state_) loaded;
   std::int64_t number = 0;
   for (const torch::Tensor& parameter : parameters) {
@@ -114,7 +119,9 @@ void FusedOptimizer::load_state_tensors(const Tensors& tensors) {
       if (found->second.sizes() != parameter.sizes()) refuse_state();
       (*state).*part = found->second.to(parameter.device()).clone(at::MemoryFormat::Contiguous);
     }
-    state->steps = tensors.at(steps)[number++].item<std::int64_t>();
+    state->steps = tensors.at("steps")[number++].item<std::int64_t>();
+    if (has_moments && state->steps > 0 && !(state->first.defined() && state->second.defined()))
+      refuse_state();
     loaded[parameter.unsafeGetTensorImpl()] = std::move(state);
   }
   state_ = std::move(loaded);
@@ -138,19 +145,16 @@ void FusedOptimizer::load(torch::serialize::InputArchive& archive) {
   if (version.toInt() > optimizer_file_version)
     throw Error(ErrorKind::newer_format,
                 "a newer Waypost saved this optimizer; upgrade to load it");
-  std::vector<std::unique_ptr<torch::optim::OptimizerOptions>> options;
-  for (const torch::optim::OptimizerParamGroup& group : param_groups_) {
-    torch::serialize::InputArchive saved;
-    if (!archive.try_read(store::concat("options", options.size()), saved)) refuse_state();
-    options.emplace_back(group.options().clone())->serialize(saved);
-  }
   torch::serialize::InputArchive state;
   archive.read("state", state);
   Tensors tensors;
   for (const std::string& name : state.keys()) state.read(name, tensors[name], /*is_buffer=*/true);
   load_state_tensors(tensors);
-  for (std::size_t index = 0; index < options.size(); ++index)
-    param_groups_[index].set_options(std::move(options[index]));
+  for (std::size_t index = 0; index < param_groups_.size(); ++index) {
+    torch::serialize::InputArchive options;
+    archive.read(store::concat("options", index), options);
+    param_groups_[index].options().serialize(options);
+  }
 }
 
 }  // namespace waypost

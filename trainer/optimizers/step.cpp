@@ -42,6 +42,11 @@ GroupSettings settings_of(const torch::optim::OptimizerOptions& options,
 
 std::optional<Storage> storage_of(torch::Dtype type, bool has_master_weights) {
   if (type == torch::kFloat) return Storage::fp32;
+  if (type == torch::kHalf && has_master_weights) {
+    throw Error(
+        ErrorKind::invalid,
+        "fp16 has no master weights, and its moments underflow; keep the model in bf16 or fp32");
+  }
   if (type == torch::kHalf) return Storage::fp16;
   if (type == torch::kBFloat16) return has_master_weights ? Storage::split_bf16 : Storage::bf16;
   return std::nullopt;
@@ -80,6 +85,7 @@ void count_steps_and_set_coefficients(std::span<const Entry> entries,
 void FusedOptimizer::Step::gather(FusedOptimizer& optimizer) {
   clear();
   groups_.clear();
+  ++gatherings_;
   // Entries point into it.
   groups_.reserve(optimizer.param_groups_.size());
   for (const torch::optim::OptimizerParamGroup& group : optimizer.param_groups_) {
@@ -89,17 +95,25 @@ void FusedOptimizer::Step::gather(FusedOptimizer& optimizer) {
       if (!parameter.grad().defined()) continue;
       auto& state = optimizer.state_[parameter.unsafeGetTensorImpl()];
       if (!state) state = std::make_unique<FusedState>();
-      add(settings, parameter, dynamic_cast<FusedState&>(*state));
+      auto& own = dynamic_cast<FusedState&>(*state);
+      // Tied weights are listed twice by their module, and must step once.
+      if (std::exchange(own.last_gathering, gatherings_) != gatherings_)
+        add(settings, parameter, own);
     }
   }
 }
 
 /// The kernel runs on one GPU, and on the default stream.
 bool FusedOptimizer::Step::is_for_cuda_kernel(const torch::Tensor& parameter) const {
-  return kernels::cuda::is_built && parameter.is_cuda() &&
-         (on_gpu_.entries.empty() ||
-          on_gpu_.entries.front().parameter->device() == parameter.device()) &&
-         c10::impl::VirtualGuardImpl(torch::kCUDA).getStream(parameter.device()).id() == 0;
+  if constexpr (kernels::cuda::is_built) {
+    const torch::Device device = parameter.device();
+    if (!device.is_cuda()) return false;
+    if (!on_gpu_.entries.empty()) return on_gpu_.entries.front().parameter->device() == device;
+    const c10::DeviceGuard guard(device);
+    return c10::impl::VirtualGuardImpl(torch::kCUDA).getStream(device).id() == 0 &&
+           kernels::cuda::obstacle().empty();
+  }
+  return false;
 }
 
 void FusedOptimizer::Step::add(const GroupSettings& settings, const torch::Tensor& parameter,

@@ -13,6 +13,8 @@ class FusedOptimizer::Step {
  public:
   explicit Step(const FusedOptions& options) : options_(options) {}
 
+  [[nodiscard]] const FusedOptions& options() const { return options_; }
+
   void gather(FusedOptimizer& optimizer);
   [[nodiscard]] double sum_of_squares() const;
   void apply(double gradient_scale);
@@ -30,6 +32,7 @@ class FusedOptimizer::Step {
   [[nodiscard]] bool is_for_cuda_kernel(const torch::Tensor& parameter) const;
 
   FusedOptions options_;
+  std::uint64_t gatherings_ = 0;
   std::vector<trainer::GroupSettings> groups_;
   ForKernel on_cpu_;
   ForKernel on_gpu_;

@@ -117,8 +117,8 @@ void measure(Storage storage, std::size_t tensors, std::size_t size) {
 
 int check_and_measure() {
   check("on the host", run_on_host);
-  if (int gpus = 0; cudaGetDeviceCount(&gpus) != cudaSuccess || gpus == 0) {
-    std::puts("there is no GPU, so the rest is skipped");
+  if (const std::string reason = obstacle(); !reason.empty()) {
+    std::printf("no GPU can be used (%s), so the rest is skipped\n", reason.c_str());
     return skipped;
   }
   check("on the GPU", run_on_gpu);

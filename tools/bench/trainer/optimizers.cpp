@@ -40,7 +40,7 @@ struct Cell {
 std::vector<double> race(const std::vector<Work>& contenders) {
   constexpr double turn_seconds = 0.01;
   std::vector<std::vector<double>> times(contenders.size());
-  for (int round = 0; round < 6; ++round) {
+  for (int round = 0; round < 8; ++round) {
     for (std::size_t index = 0; index < contenders.size(); ++index) {
       const double start = seconds_now();
       int repeats = 0;

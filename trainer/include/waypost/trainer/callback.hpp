@@ -23,8 +23,8 @@ struct TrainingControl {
   std::int64_t steps = 0;
   /// That of the step, or of the next one if this one was not full. It counts from 0.
   std::int64_t epoch = 0;
-  /// Set on any rank, these hold for all. A stop finishes the run, with an evaluation and a
-  /// checkpoint.
+  /// Set on any rank, these hold for all. A stop finishes the run, with a checkpoint and
+  /// an evaluation of all the data, unless it is `on_evaluate` that asks.
   bool should_stop = false;
   bool should_evaluate = false;
   bool should_save = false;

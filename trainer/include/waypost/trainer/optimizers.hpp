@@ -14,7 +14,9 @@ namespace waypost {
 struct FusedOptions {
   bool maximize = false;
   /// Keeps each bf16 weight as the upper half of an fp32 one, whose lower half joins the state, so
-  /// that small updates add up. Those weights' moments are fp32 too.
+  /// that small updates add up. Those weights' moments are fp32 too, and the model sees
+  /// them cut off, not rounded. fp16 is refused. Without this, the state has the weights' type, and
+  /// in fp16 Adam's underflows for gradients below about 0.005.
   bool master_weights = false;
   /// Leaves every tensor to LibTorch's own fused op, as is done anyway for fp64, and on devices
   /// that have no kernel here.
@@ -27,6 +29,8 @@ struct FusedOptions {
 /// read.
 class WAYPOST_API FusedOptimizer : public torch::optim::Optimizer {
  public:
+  FusedOptimizer(FusedOptimizer&&) noexcept;
+  FusedOptimizer& operator=(FusedOptimizer&&) noexcept;
   ~FusedOptimizer() override;
 
   torch::Tensor step(LossClosure closure = nullptr) override;

@@ -31,12 +31,16 @@ std::vector<torch::Tensor> all_parameters(const torch::optim::Optimizer& optimiz
   return parameters;
 }
 
+template <typename Options>
+bool takes(const torch::optim::Optimizer& optimizer) {
+  return dynamic_cast<const Options*>(&optimizer.defaults()) != nullptr;
+}
+
 /// What a state only makes sense with: the algorithm, its switches, and the sizes of the groups.
 torch::Tensor layout_of(const torch::optim::Optimizer& optimizer, const FusedOptions& fused) {
-  const std::type_info& kind = typeid(optimizer.defaults());
   std::vector<std::int64_t> layout;
   for (const bool flag :
-       {kind == typeid(torch::optim::SGDOptions), kind == typeid(torch::optim::AdamWOptions),
+       {takes<torch::optim::SGDOptions>(optimizer), takes<torch::optim::AdamWOptions>(optimizer),
         fused.maximize, fused.master_weights})
     layout.push_back(flag ? 1 : 0);
   for (const torch::optim::OptimizerParamGroup& group : optimizer.param_groups())
@@ -108,7 +112,7 @@ void FusedOptimizer::load_state_tensors(const Tensors& tensors) {
       !tensors.at("layout").cpu().equal(layout_of(*this, step_->options())) ||
       !tensors.contains("steps") || tensors.at("steps").numel() != std::ssize(parameters))
     refuse_state();
-  const bool has_moments = typeid(defaults()) != typeid(torch::optim::SGDOptions);
+  const bool has_moments = !takes<torch::optim::SGDOptions>(*this);
   decltype(state_) loaded;
   std::int64_t number = 0;
   for (const torch::Tensor& parameter : parameters) {

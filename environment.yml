@@ -25,6 +25,8 @@ dependencies:
   - nanobind=2.12
   - patchelf=0.19
   - scikit-build-core=1.1
+  # The viewer draws with the plotly.js that comes in this Python package.
+  - plotly=7.1
   # The trainer
   - libhwy=1.4
   - libtorch=2.14.1=cpu_mkl*
@@ -34,6 +36,7 @@ dependencies:
   - yaml-cpp=0.8
   # Tests and linters. Clang builds the fuzzers.
   - python=3.13
+  - biome=2.4
   - catch2=3.16
   - clang-tools=22.1
   - clangxx=22.1

@@ -18,6 +18,14 @@ target_link_libraries(waypost_store
 # GCC leaves the loops over a chunk's bytes scalar at -O2.
 set_source_files_properties(column_codec.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
+# Apart, so that code which only logs does not link the parsers.
+file(GLOB sources CONFIGURE_DEPENDS imports/*.cpp)
+add_library(waypost_imports STATIC ${sources})
+set_target_properties(waypost_imports PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+find_path(BOOST_CRC_INCLUDE_DIR boost/crc.hpp REQUIRED)
+target_include_directories(waypost_imports SYSTEM PRIVATE ${BOOST_CRC_INCLUDE_DIR})
+target_link_libraries(waypost_imports PUBLIC waypost_store)
+
 if(NOT SKBUILD)
   install(DIRECTORY include/ TYPE INCLUDE)
 endif()

@@ -108,6 +108,16 @@ std::string_view Catalog::data(const Source& source, const Event& event) {
   });
 }
 
+std::optional<Extremes> Catalog::extremes(const Source& source, const Frame& frame,
+                                          std::size_t name_index) {
+  if (!is_database(source.name)) return frame.extremes.at(name_index);
+  try {
+    return reader_for(source.name).extremes(frame, name_index);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 std::string_view Catalog::blob(const Source& source, std::int64_t id,
                                const std::function<std::int64_t(const Segment&)>& locate) {
   for (int tries = 1;; ++tries) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,10 @@ class Catalog {
   // meanwhile, they find the same bytes in its successor.
   std::string_view column(const Source& source, const Frame& frame, std::size_t column);
   std::string_view data(const Source& source, const Event& event);
+
+  /// Empty if they cannot be read, and the values must be decoded instead.
+  std::optional<Extremes> extremes(const Source& source, const Frame& frame,
+                                   std::size_t name_index);
 
  private:
   /// `locate` gives the blob's id in another segment, or 0.

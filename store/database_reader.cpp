@@ -128,6 +128,12 @@ Segment DatabaseReader::read_index() {
   };
   read_rows("events", event_rows, segment.events, event_of);
   read_rows("frames", frame_rows, segment.frames, FrameParser());
+  std::int64_t chunk_rows = 0;
+  for (Frame& frame : segment.frames) {
+    // Past a row that is left out, the count would be wrong.
+    if (segment.damage.empty()) frame.first_chunk = chunk_rows + 1;
+    chunk_rows += std::ssize(frame.layout.names);
+  }
   if (!has_seal) {
     for (const Event& event : segment.events) {
       segment.coverage[event.attempt].add({event.number, event.number});
@@ -139,6 +145,15 @@ Segment DatabaseReader::read_index() {
 }
 
 std::string_view DatabaseReader::blob(std::int64_t id) { return blobs_.get(id).bytes(); }
+
+Extremes DatabaseReader::extremes(const Frame& frame, std::size_t name_index) {
+  if (frame.first_chunk == 0) throw Error(ErrorKind::damaged, concat(file_, " is damaged"));
+  if (!chunks_) chunks_.emplace(connection_, "chunks", file_);
+  CheckedRow row = chunks_->get(frame.first_chunk + static_cast<std::int64_t>(name_index));
+  row.integer();
+  row.bytes();
+  return {.minimum = row.real(), .maximum = row.real(), .last = row.real()};
+}
 
 void DatabaseReader::check_whole_file() const {
   if (!matches_its_name(file_)) {
@@ -152,15 +167,9 @@ Segment DatabaseReader::read_whole() {
   Segment segment = read_index();
   if (!segment.damage.empty()) throw Error(ErrorKind::damaged, segment.damage.front());
   std::int64_t blob_rows = 0;
-  std::int64_t chunk_id = 0;
-  TableReader chunks(connection_, "chunks", file_);
   for (Frame& frame : segment.frames) {
-    while (frame.extremes.size() < frame.layout.names.size()) {
-      CheckedRow row = chunks.get(++chunk_id);
-      row.integer();
-      row.bytes();
-      frame.extremes.push_back({.minimum = row.real(), .maximum = row.real(), .last = row.real()});
-    }
+    for (std::size_t index = 0; index < frame.layout.names.size(); ++index)
+      frame.extremes.push_back(extremes(frame, index));
     blob_rows =
         std::max(blob_rows, frame.first_blob + static_cast<std::int64_t>(frame.column_count()) - 1);
   }

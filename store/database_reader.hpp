@@ -19,6 +19,8 @@ class DatabaseReader {
   Segment read_index();
   /// Lasts until the next call. Throws `damaged`.
   std::string_view blob(std::int64_t id);
+  /// Of the frame's values of one name. Throws `damaged`.
+  Extremes extremes(const Frame& frame, std::size_t name_index);
   /// Everything, or throws `damaged`. This also checks the file against the hash in its name.
   Segment read_whole();
 
@@ -30,6 +32,7 @@ class DatabaseReader {
   Path file_;
   sqlite::Connection connection_;
   TableReader blobs_;
+  std::optional<TableReader> chunks_;
 };
 
 }  // namespace waypost::store

@@ -31,6 +31,8 @@ std::string epoch_or(const Point& point, std::string_view none) {
   return (point.flags & has_epoch) != 0 ? format_double(point.epoch) : std::string(none);
 }
 
+}  // namespace
+
 std::string csv_text(std::string_view text) {
   const bool is_formula = text.find_first_of("=+-@\t\r") == 0;
   if (!is_formula && text.find_first_of(",;\"\r\n\t") == std::string_view::npos) {
@@ -40,8 +42,6 @@ std::string csv_text(std::string_view text) {
   for (const char letter : text) field.append(letter == '"' ? 2 : 1, letter);
   return field + "\"";
 }
-
-}  // namespace
 
 void export_jsonl(Experiment& experiment, bool all, const TextSink& write) {
   for_each_point(experiment, all, [&](const SeriesKey& key) {

@@ -91,6 +91,12 @@ RangeSet ranges_from_json(const Json& list) {
   return numbers;
 }
 
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json number_or_word(double value) {
+  return std::isfinite(value) ? Json(value) : Json(format_double(value));
+}
+
 std::string json_number(double value) {
   return std::isfinite(value) ? format_double(value) : concat("\"", format_double(value), "\"");
 }

@@ -41,6 +41,15 @@ std::string json_string_or_null(std::string_view text);
 /// A JSON number, or one of the strings "NaN", "Infinity" and "-Infinity".
 std::string json_number(double value);
 
+/// The same as a value.
+Json number_or_word(double value);
+Json text_or_null(const std::string& text);
+
+template <typename Value>
+Json value_or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
 /// Empty if the field is absent or null.
 template <typename Value>
 std::optional<Value> optional_field(const Json& object, const char* name) {

@@ -33,7 +33,12 @@ void Recorder::seal() {
 void Recorder::add_number(std::int64_t time_ms, std::string_view name, double value,
                           const Position& position) {
   const Metric metric(name, value);
-  add(encoder_.points(records_ + 1, time_ms, {&metric, 1}, position));
+  add_numbers(time_ms, {&metric, 1}, position);
+}
+
+void Recorder::add_numbers(std::int64_t time_ms, std::span<const Metric> metrics,
+                           const Position& position) {
+  add(encoder_.points(records_ + 1, time_ms, metrics, position));
 }
 
 void Recorder::add_event(std::int64_t time_ms, std::string_view kind, const Json& body,
@@ -41,10 +46,9 @@ void Recorder::add_event(std::int64_t time_ms, std::string_view kind, const Json
   add(encoder_.event(records_ + 1, time_ms, kind, dump(body), data));
 }
 
-void Recorder::end(std::int64_t time_ms, State state, std::string_view error) {
+void Recorder::add_end(std::int64_t time_ms, State state, std::string_view error) {
   add_event(time_ms, "end",
             {{"state", name_of(state)}, {"error", error.substr(0, error_bytes_max)}});
-  seal();
 }
 
 void write_origin(const Path& folder, const Origin& origin) {

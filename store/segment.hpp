@@ -42,6 +42,8 @@ struct Frame {
   std::int64_t step_max = 0;
   std::int64_t time_last_ms = 0;
   std::int64_t first_blob = 0;
+  /// In a database's index: the row of its first name's extremes.
+  std::int64_t first_chunk = 0;
   /// One for each name. Filled when the segment holds its blobs.
   std::vector<Extremes> extremes{};
 

@@ -30,6 +30,25 @@ bool are_in_sequence(std::span<const Piece> pieces) {
   return std::ranges::adjacent_find(pieces, overlap) == pieces.end();
 }
 
+/// Whether a record may be in two of them, as beside a journal that is being sealed. Frames of
+/// different layouts interleave, but share none.
+bool may_have_copies(std::span<const Piece> pieces) {
+  std::vector<const Piece*> open;
+  for (const Piece& piece : pieces) {
+    const Frame& frame = *piece.frame;
+    std::erase_if(open, [&](const Piece* one) {
+      return one->attempt != piece.attempt ||
+             one->frame->record_range.last < frame.record_range.first;
+    });
+    const auto is_twin = [&](const Piece* one) {
+      return one->frame != &frame && one->frame->layout == frame.layout;
+    };
+    if (std::ranges::any_of(open, is_twin)) return true;
+    open.push_back(&piece);
+  }
+  return false;
+}
+
 }  // namespace
 
 template <typename Number>
@@ -53,7 +72,6 @@ bool SeriesCursor::tolerate(Read read) {
 SeriesCursor::SeriesCursor(Catalog& catalog, const History& history, std::span<const Piece> pieces,
                            std::vector<std::string>& problems, Skip skip)
     : catalog_(&catalog),
-
       unread_(pieces),
       problems_(&problems),
       skip_(std::move(skip)),
@@ -104,7 +122,7 @@ bool SeriesCursor::is_next_complete() const {
 std::span<const Point> SeriesCursor::next() {
   for (; !unread_.empty() && !is_next_complete(); unread_ = unread_.subspan(1)) {
     const Piece& piece = unread_.front();
-    if (skip_ && !replacement_.touches(*piece.frame) && skip_(piece)) {
+    if (skips(piece)) {
       position_ += piece.frame->count;
     } else {
       load(piece);
@@ -117,6 +135,49 @@ std::span<const Point> SeriesCursor::next() {
   }
   position_ += next_ - first;
   return std::span(loaded_).subspan(first, next_ - first);
+}
+
+void SeriesCursor::for_each_block(Times times, const std::function<void(const PointBlock&)>& use) {
+  if (may_have_copies(unread_)) {
+    skip_ = {};
+    for (auto record = next(); !record.empty(); record = next()) {
+      for (const Point& point : record) {
+        const auto number = static_cast<std::int64_t>(point.record);
+        use({point.attempt,
+             point.flags,
+             point.is_hidden,
+             {&number, 1},
+             {&point.step, 1},
+             {&point.time_ms, 1},
+             {&point.value, 1}});
+      }
+    }
+    return;
+  }
+  Replacement::Axes axes;
+  std::vector<std::int64_t> moments(chunk_points_max);
+  std::vector<double> values;
+  for (const Piece& piece : std::exchange(unread_, {})) {
+    const bool is_touched = replacement_.touches(*piece.frame);
+    const auto read = [&] {
+      decode(piece, Frame::records, axes.records);
+      decode(piece, Frame::steps, axes.steps);
+      if (is_touched) decode(piece, Frame::epochs, axes.epochs);
+      if (times == Times::decoded) decode(piece, Frame::times, moments);
+      decode(piece, Frame::first_values + piece.name_index, values);
+    };
+    if (skips(piece) || !tolerate(read)) continue;
+    for (std::size_t first = 0, count = 0; first < values.size(); first += count) {
+      const bool is_hidden = is_touched && replacement_.hides(piece, axes, first);
+      count = is_touched ? 1 : values.size();
+      while (first + count < values.size() &&
+             replacement_.hides(piece, axes, first + count) == is_hidden)
+        ++count;
+      const auto part = [&](const auto& column) { return std::span(column).subspan(first, count); };
+      use({piece.attempt, piece.frame->layout.flags, is_hidden, part(axes.records),
+           part(axes.steps), part(moments), part(values)});
+    }
+  }
 }
 
 Curve SeriesCursor::curve() {

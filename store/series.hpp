@@ -33,6 +33,22 @@ struct Point {
   bool is_hidden = false;
 };
 
+/// Points of one attempt that are alike, column by column.
+struct PointBlock {
+  [[nodiscard]] bool has(std::uint8_t flag) const { return (flags & flag) != 0; }
+
+  std::size_t attempt = 0;
+  std::uint8_t flags = 0;
+  bool is_hidden = false;
+  std::span<const std::int64_t> records{};
+  std::span<const std::int64_t> steps{};
+  /// Zeros, unless they were asked for: they take longer to decode than all the rest.
+  std::span<const std::int64_t> times{};
+  std::span<const double> values{};
+};
+
+enum class Times : std::uint8_t { left_out, decoded };
+
 /// Goes through every point of a series once, hidden ones too, in the order of their attempts and
 /// then as logged. It holds a few chunks at a time, and the steps that launches have in common.
 class SeriesCursor {
@@ -56,6 +72,9 @@ class SeriesCursor {
 
   /// Instead of `next`: the numbers of the default view that have a step.
   Curve curve();
+  /// Instead of `next`, and many times as fast: each point once, in the order of their attempts but
+  /// not quite as logged. `Skip` is asked only where that cannot count a point twice.
+  void for_each_block(Times times, const std::function<void(const PointBlock&)>& use);
 
  private:
   template <typename Number>
@@ -64,10 +83,12 @@ class SeriesCursor {
   template <typename Read>
   bool tolerate(Read read);
   [[nodiscard]] bool is_next_complete() const;
+  [[nodiscard]] bool skips(const Piece& piece) const {
+    return skip_ && !replacement_.touches(*piece.frame) && skip_(piece);
+  }
   void load(const Piece& piece);
 
   Catalog* catalog_;
-
   std::span<const Piece> unread_;
   std::vector<std::string>* problems_;
   Skip skip_;

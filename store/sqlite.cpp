@@ -73,6 +73,12 @@ Connection Connection::scratch(const Path& file) {
   return connection;
 }
 
+Connection Connection::temporary() {
+  Connection connection("", SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, "a temporary database");
+  connection.execute("PRAGMA temp_store=FILE; PRAGMA cache_size=-32768");
+  return connection;
+}
+
 void Connection::fail() const {
   const int status = sqlite3_errcode(handle_.get());
   if (status == SQLITE_CANTOPEN || status == SQLITE_IOERR || status == SQLITE_FULL) {
@@ -117,8 +123,7 @@ bool Statement::run(std::span<const Cell> parameters) {
   return status == SQLITE_ROW;
 }
 
-std::vector<Cell> Statement::row() const {
-  sqlite3_stmt* const statement = handle_.get();
+std::vector<Cell> row_of(sqlite3_stmt* statement) {
   const auto bytes_of = [&](int column) {
     const auto* const start = static_cast<const char*>(sqlite3_column_blob(statement, column));
     const auto size = static_cast<std::size_t>(sqlite3_column_bytes(statement, column));

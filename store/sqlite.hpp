@@ -31,6 +31,11 @@ class Connection {
   static Connection immutable(const Path& file);
   /// For a file that nobody else knows of yet. It has no journal and is not synced.
   static Connection scratch(const Path& file);
+  /// Spills to `TMPDIR` when it outgrows its cache, and vanishes when it is closed.
+  static Connection temporary();
+
+  /// For what this class does not offer.
+  [[nodiscard]] sqlite3* handle() const { return handle_.get(); }
 
   void execute(const std::string& sql) const;
   /// Shows the bytes that the database would have as a file.
@@ -45,6 +50,8 @@ class Connection {
   std::string label_;
 };
 
+std::vector<Cell> row_of(sqlite3_stmt* statement);
+
 /// Must not outlive its connection.
 class Statement {
  public:
@@ -52,7 +59,7 @@ class Statement {
 
   /// Runs with these parameters up to the first row, and returns whether there is one.
   bool run(std::span<const Cell> parameters);
-  [[nodiscard]] std::vector<Cell> row() const;
+  [[nodiscard]] std::vector<Cell> row() const { return row_of(handle_.get()); }
 
  private:
   const Connection* connection_;

@@ -68,13 +68,15 @@ std::vector<std::string> Store::keys() const {
   return names;
 }
 
-std::string Store::resolve(std::string_view reference) const {
+std::string Store::resolve(std::string_view reference,
+                           const std::function<std::vector<std::string>()>& find_named) const {
   require();
   if (is_key(reference) && has(reference)) return std::string(reference);
   std::vector<std::string> matches;
+  if (find_named && !reference.empty()) matches = find_named();
   std::vector<std::string> by_prefix;
   for (const std::string& key : reference.empty() ? std::vector<std::string>() : keys()) {
-    if (name_or_empty(folder_of(key)) == reference) matches.push_back(key);
+    if (!find_named && name_or_empty(folder_of(key)) == reference) matches.push_back(key);
     if (key.starts_with(reference)) by_prefix.push_back(key);
   }
   if (matches.empty()) matches = by_prefix;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -30,7 +31,10 @@ class Store {
   [[nodiscard]] std::vector<std::string> keys() const;
   /// The key that `reference` is, or the one experiment that has it as its name or, failing that,
   /// as the start of its key. Throws `not_found`, or `invalid` if there are several.
-  [[nodiscard]] std::string resolve(std::string_view reference) const;
+  /// `find_named` gives the keys of the experiments with that name, faster than opening each one.
+  [[nodiscard]] std::string resolve(
+      std::string_view reference,
+      const std::function<std::vector<std::string>()>& find_named = {}) const;
 
   /// For a command that may also create: a whole key is itself, whether the store has it or not.
   [[nodiscard]] std::string resolve_or_accept(std::string_view reference) const;

@@ -51,6 +51,8 @@ std::string format_time(std::int64_t time_ms);
 std::string zero_padded(std::uint64_t number, std::size_t width);
 
 std::string_view trim(std::string_view text);
+/// Such as the exception under a traceback.
+std::string last_line_of(std::string_view text);
 std::string lower_case(std::string_view text);
 /// Text that was pasted from a web page has no-break spaces.
 std::string with_plain_spaces(std::string text);

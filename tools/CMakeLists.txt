@@ -1,12 +1,26 @@
 find_package(CLI11 2.1 REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(SQLite3 REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS query/*.cpp)
+add_library(waypost_query STATIC ${sources})
+target_include_directories(waypost_query SYSTEM PRIVATE ${SQLite3_INCLUDE_DIRS})
+target_link_libraries(waypost_query PUBLIC waypost_uploader PRIVATE ${SQLite3_LIBRARIES})
+
+add_subdirectory(ui)
+
+# CLI11 is slow to optimize, and parsing needs no speed.
+file(GLOB sources CONFIGURE_DEPENDS cli/grammar/*.cpp)
+add_library(waypost_grammar OBJECT ${sources})
+target_compile_options(waypost_grammar PRIVATE -O1)
+target_link_libraries(waypost_grammar PRIVATE waypost_store CLI11::CLI11)
+
+file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp cli/viewing/*.cpp)
 add_executable(waypost ${sources})
-set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O1)
+set_target_properties(waypost PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
 target_link_libraries(waypost PRIVATE
-  waypost_agent waypost_uploader CLI11::CLI11 OpenSSL::Crypto
+  waypost_grammar waypost_agent waypost_imports waypost_ui OpenSSL::Crypto
   # Its library would bring a second C++ runtime into a wheel.
   $<IF:$<BOOL:${SKBUILD}>,fmt::fmt-header-only,fmt::fmt>)
 install(TARGETS waypost)
@@ -14,7 +28,6 @@ install(TARGETS waypost)
 if(WAYPOST_TESTS)
   file(GLOB sources CONFIGURE_DEPENDS bench/*.cpp)
   add_executable(waypost-bench EXCLUDE_FROM_ALL ${sources})
-  find_package(SQLite3 REQUIRED)
   target_include_directories(waypost-bench SYSTEM PRIVATE ${SQLite3_INCLUDE_DIRS})
   target_link_libraries(waypost-bench PRIVATE
     waypost_agent waypost_store fmt::fmt ${SQLite3_LIBRARIES})

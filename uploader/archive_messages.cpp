@@ -158,7 +158,7 @@ void MessageReader::add_parameter(const Json& payload) {
       field_of(payload, "param").is_null() ? payload.at("params") : payload.at("param");
   Json entry = parameter_from_wire(
       as_text(given.at("paramName")), given.at("paramValue"),
-      {{"context", text_or_null(text_field(payload, "context"))},
+      {{"context", store::text_or_null(text_field(payload, "context"))},
        {"step", field_of(given, "step").is_number() ? given.at("step") : Json()},
        {"source", given.value("source", Json("auto-logged"))}});
   if (entry.at("value").is_structured() || text_field(entry, "value").size() > store::kibibyte) {

@@ -48,8 +48,8 @@ class ArchiveWriter {
     const store::Verdict& verdict = experiment_->history().verdict;
     const bool has_crashed = has_ended(*experiment_) && is_crash(verdict.state);
     return {{"offline_id", experiment_->key()},
-            {"project_name", text_or_null(origin.creator.project)},
-            {"workspace", text_or_null(origin.creator.workspace)},
+            {"project_name", store::text_or_null(origin.creator.project)},
+            {"workspace", store::text_or_null(origin.creator.workspace)},
             {"start_time", origin.created_ms},
             {"stop_time", experiment_->last_seen_ms()},
             {"tags", tags_},

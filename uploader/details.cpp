@@ -29,7 +29,7 @@ Detail parameter_detail(const store::ParameterValue& parameter) {
                     {"parameterValue", wire_value(parameter.value, true)},
                     {"step", field_of(parameter.extras, "step")},
                     {"source", source.empty() ? "manual" : source},
-                    {"context", text_or_null(context)},
+                    {"context", store::text_or_null(context)},
                     {"timestamp", parameter.time_ms}}};
 }
 

@@ -8,6 +8,7 @@
 #include "store/bundle_reader.hpp"
 #include "store/text.hpp"
 #include "uploader/archive_reader.hpp"
+#include "uploader/zip.hpp"
 
 namespace waypost::uploader {
 namespace {
@@ -23,6 +24,8 @@ bool is_document(std::string start) {
   return start.find(R"({"checksum":")") < 8;
 }
 
+}  // namespace
+
 bool is_worth_opening(const Path& file) {
   try {
     if (file.filename().native().starts_with('.') || !is_regular_file(file)) return false;
@@ -35,7 +38,21 @@ bool is_worth_opening(const Path& file) {
   }
 }
 
-}  // namespace
+bool is_bundle_or_archive(const Path& file) {
+  const std::string start = start_of(file);
+  if (!start.starts_with("PK")) return start.starts_with(store::bundle_magic);
+  try {
+    return ZipReader(file).find("messages.json").has_value();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+bool starts_like_incoming(const Path& file) {
+  const std::string start = start_of(file);
+  return start.starts_with(store::bundle_magic) || is_document(start) ||
+         start.starts_with("PK\3\4") || start.starts_with("PK\5\6");
+}
 
 bool looks_like_receipt(const Path& file) { return is_document(start_of(file)); }
 

@@ -24,8 +24,14 @@ struct Incoming {
 /// Knows the file by its content, and checks all of it. Throws `Error` for one that cannot be used.
 Incoming open_incoming(const store::Path& file);
 
-/// By its start alone.
+/// These two go by its start alone.
+bool starts_like_incoming(const store::Path& file);
 bool looks_like_receipt(const store::Path& file);
+
+/// Whether a file in a folder that was named is meant, going by its name or its start.
+bool is_worth_opening(const store::Path& file);
+/// For a file deeper down, where other zips are common: whether it is a bundle or an archive.
+bool is_bundle_or_archive(const store::Path& file);
 
 /// Each bundle once, however many of its parts are named, and for a folder its archives and
 /// bundles.

@@ -25,6 +25,7 @@ using store::Json;
 using store::Path;
 
 constexpr std::string_view claim_document = "claim.json";
+constexpr std::string_view outside_ledgers_folder = "ledgers";
 
 /// Whether the folder can be written to or, if it is not there yet, created.
 bool is_writable(Path folder) {
@@ -41,7 +42,7 @@ std::vector<Path> ledger_places(const store::Experiment& experiment) {
   if (!home.empty() && (is_read_only ? is_writable(home) : ::access(home.c_str(), X_OK) == 0)) {
     // Attempt ids are unique, so what is said of them holds for every copy of the experiment.
     const std::string origin = store::content_hash(experiment.origin().token).substr(0, 12);
-    places.push_back(home / "ledgers" / concat(experiment.key(), "-", origin));
+    places.push_back(home / outside_ledgers_folder / concat(experiment.key(), "-", origin));
   }
   if (is_read_only) std::ranges::reverse(places);
   return places;
@@ -257,6 +258,19 @@ LedgerState read_ledger(const store::Experiment& experiment, const std::string& 
   LedgerState state = ledger.state();
   if (!ledger.is_at_rest()) state.forget_markers();
   return state;
+}
+
+OutsideLedgers::OutsideLedgers() : folder_(state_folder() / outside_ledgers_folder) {
+  if (folder_.is_absolute() && ::access(folder_.c_str(), R_OK) == 0)
+    names_ = store::list_folder(folder_);
+}
+
+std::vector<Path> OutsideLedgers::of(const std::string& key) const {
+  std::vector<Path> folders;
+  for (auto name = std::ranges::lower_bound(names_, key);
+       name != names_.end() && name->starts_with(key + "-"); ++name)
+    folders.push_back(folder_ / *name);
+  return folders;
 }
 
 std::vector<std::string> servers_of(const store::Experiment& experiment) {

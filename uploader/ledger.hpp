@@ -14,6 +14,18 @@ namespace waypost::uploader {
 /// `$XDG_STATE_HOME/waypost`, or empty if there is no home.
 store::Path state_folder();
 
+/// The ledgers that the state folder holds for read-only stores, as they were at one moment.
+class OutsideLedgers {
+ public:
+  OutsideLedgers();
+  /// Their folders, for any experiment with this key.
+  [[nodiscard]] std::vector<store::Path> of(const std::string& key) const;
+
+ private:
+  store::Path folder_;
+  std::vector<std::string> names_;
+};
+
 /// The stored `LedgerState` of one experiment and one server, and the claim to add to it.
 ///
 /// Each uploader that takes its turn claims the next numbered folder, copies the state into a

@@ -1,8 +1,5 @@
 #include "uploader/protocol.hpp"
 
-#define ZLIB_CONST
-#include <zlib.h>
-
 #include <algorithm>
 
 #include <curl/curl.h>
@@ -10,6 +7,7 @@
 #include "store/clock.hpp"
 #include "store/limits.hpp"
 #include "store/text.hpp"
+#include "uploader/gzip.hpp"
 #include "uploader/wire.hpp"
 
 namespace waypost::uploader {
@@ -41,23 +39,6 @@ std::string query_of(const Json& parameters) {
   return query;
 }
 
-std::string gzipped(std::string_view text) {
-  constexpr int gzip_window_bits = 15 + 16;
-  z_stream stream{};
-  if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, gzip_window_bits, 8, Z_DEFAULT_STRATEGY) !=
-      Z_OK) {
-    throw std::bad_alloc();
-  }
-  std::string packed(deflateBound(&stream, text.size()), '\0');
-  stream.next_in = reinterpret_cast<const Bytef*>(text.data());
-  stream.avail_in = static_cast<uInt>(text.size());
-  stream.next_out = reinterpret_cast<Bytef*>(packed.data());
-  stream.avail_out = static_cast<uInt>(packed.size());
-  deflate(&stream, Z_FINISH);
-  deflateEnd(&stream);
-  return packed.substr(0, stream.total_out);
-}
-
 std::string_view upload_route_of(const Asset& asset) {
   if (asset.label.type == git_patch_type) return "git-patch/upload";
   return asset.label.type == image_type ? "visualizations/upload" : "asset/upload";
@@ -75,7 +56,7 @@ std::uint64_t limit_in(const Json& reply, const char* name, std::int64_t fallbac
 Json asset_parameters(const Asset& asset) {
   const store::FileLabel& label = asset.label;
   if (label.type == git_patch_type) return Json::object();
-  Json parameters{{"context", text_or_null(label.context)},
+  Json parameters{{"context", store::text_or_null(label.context)},
                   {"step", label.step ? Json(*label.step) : Json()},
                   {"overwrite", label.overwrites}};
   if (label.epoch) parameters["epoch"] = *label.epoch;
@@ -131,8 +112,8 @@ HttpRequest Protocol::write(std::string_view route, Json body) const {
 HttpRequest Protocol::add_run(const std::string& project, const std::string& workspace,
                               bool offline) const {
   return post_signed("logger/add/run", {{"experimentKey", key_},
-                                        {"projectName", text_or_null(project)},
-                                        {"teamName", text_or_null(workspace)},
+                                        {"projectName", store::text_or_null(project)},
+                                        {"teamName", store::text_or_null(workspace)},
                                         {"offline", offline},
                                         {"getOrCreateEnabled", false},
                                         {"libVersion", protocol_version},
@@ -177,9 +158,10 @@ HttpRequest Protocol::recorded_times(std::optional<std::int64_t> start_ms,
 }
 
 HttpRequest Protocol::crash(const std::string& error, bool has_crashed) const {
-  return write(
-      "api/rest/v2/write/experiment/update-status",
-      {{"isAlive", false}, {"error", text_or_null(wire_text(error))}, {"hasCrashed", has_crashed}});
+  return write("api/rest/v2/write/experiment/update-status",
+               {{"isAlive", false},
+                {"error", store::text_or_null(wire_text(error))},
+                {"hasCrashed", has_crashed}});
 }
 
 HttpRequest Protocol::metrics(std::string_view values) const {
@@ -195,7 +177,7 @@ HttpRequest Protocol::parameters(const Json& entries) const {
 HttpRequest Protocol::output(const Json& lines, const std::string& context) const {
   return post_compressed(destination_->root_url + "/clientlib/rest/v2/write/experiment/output",
                          store::dump({{"experimentKey", key_},
-                                      {"runContext", text_or_null(context)},
+                                      {"runContext", store::text_or_null(context)},
                                       {"outputLines", lines}}));
 }
 

@@ -131,6 +131,4 @@ std::int64_t time_field(const Json& object, std::string_view name, std::int64_t 
   return time >= 0 && time < year_10000_ms ? *time : fallback;
 }
 
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
 }  // namespace waypost::uploader

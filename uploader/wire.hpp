@@ -41,6 +41,4 @@ std::optional<std::int64_t> integer_field(const store::Json& object, std::string
 /// Unix milliseconds, or `fallback` for what cannot be a time.
 std::int64_t time_field(const store::Json& object, std::string_view name, std::int64_t fallback);
 
-store::Json text_or_null(const std::string& text);
-
 }  // namespace waypost::uploader

@@ -15,9 +15,10 @@ add_compile_options(-O1 -gline-tables-only -ffunction-sections ${sanitizers})
 add_link_options(LINKER:--gc-sections ${sanitizers})
 
 cmake_path(SET root NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
-file(GLOB sources CONFIGURE_DEPENDS ${root}store/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS ${root}store/*.cpp ${root}store/imports/*.cpp)
 list(FILTER sources EXCLUDE REGEX
-  "/(anonymizer|bundle_writer|export|journal_chain|maintenance|sealing|snapshot|writer)\\.cpp$")
+  "/(anonymizer|bundle_writer|export|importer|journal_chain|likeness|\
+maintenance|sealing|snapshot|writer)\\.cpp$")
 foreach(name archive_messages archive_reader detail_forms wire zip)
   list(APPEND sources ${root}uploader/${name}.cpp)
 endforeach()
@@ -27,7 +28,7 @@ target_include_directories(readers PUBLIC ${root} ${root}store/include)
 target_include_directories(readers SYSTEM PUBLIC ${LIBRARIES_INCLUDE_DIR})
 target_link_libraries(readers PUBLIC Iconv::Iconv ${libraries})
 
-foreach(name archive bundle column journal safetensors)
+foreach(name archive bundle column imports journal safetensors)
   add_executable(fuzz_${name} fuzz_${name}.cpp)
   target_link_libraries(fuzz_${name} PRIVATE readers)
 endforeach()

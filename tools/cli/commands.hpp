@@ -18,6 +18,9 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// Parses the words, and runs the command that they name.
+int run_command_line(int argc, char** argv);
+
 struct TrainArguments {
   std::string config;
   std::vector<std::string> overrides;
@@ -108,21 +111,15 @@ int bundle(const std::string& store_path, const BundleArguments& arguments);
 
 struct ImportArguments {
   std::vector<std::string> files;
+  std::string project;
+  std::string name;
+  std::vector<std::string> tags;
+  std::string step_column;
+  std::string decimal;
   bool dry_run = false;
+  bool as_json = false;
 };
 int import_files(const std::string& store_path, const ImportArguments& arguments);
-
-int list(const std::string& store_path, bool as_json);
-int show(const std::string& store_path, const std::string& reference, bool as_json);
-
-struct ExportArguments {
-  std::string key;
-  std::string format;
-  std::string file;
-  std::string output;
-  bool all = false;
-};
-int export_points(const std::string& store_path, ExportArguments arguments);
 
 int print_key(const std::string& text);
 

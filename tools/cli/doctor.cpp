@@ -8,6 +8,7 @@
 #include "tools/cli/commands.hpp"
 #include "tools/cli/output.hpp"
 #include "tools/cli/selection.hpp"
+#include "tools/cli/table.hpp"
 #include "uploader/probe.hpp"
 #include "uploader/uploader.hpp"
 
@@ -45,7 +46,8 @@ std::vector<std::string> check_filesystem(const store::Path& root) {
        {"filesystem",
         filesystem.name + (filesystem.is_local ? ": a logging call writes before it returns"
                                                : ": a logging call queues, and a thread writes")},
-       {"free space", store::format_bytes(filesystem.free_bytes)}});
+       {"free space", store::format_bytes(filesystem.free_bytes)}},
+      Heading::none);
   if (filesystem.is_in_memory) complain("tmpfs is memory, and may go with the job; use a disk");
   if (!is_writable) return {};
   std::vector<std::string> problems = probe_claims(root);

@@ -1,8 +1,11 @@
+#include "store/imports/importer.hpp"
+#include "store/imports/recognition.hpp"
 #include "store/merging.hpp"
 #include "store/settings.hpp"
 #include "store/text.hpp"
 #include "tools/cli/arrivals.hpp"
 #include "tools/cli/commands.hpp"
+#include "tools/cli/import_search.hpp"
 #include "tools/cli/output.hpp"
 #include "tools/cli/parcel_listing.hpp"
 #include "tools/cli/selection.hpp"
@@ -13,51 +16,142 @@ namespace {
 
 using store::concat;
 using store::count_of;
+using store::Json;
 
-void import_parcel(const store::Parcel& parcel, const store::Store& store) {
-  store.create();
-  const store::Merged merged = store::merge_parcel(parcel, store.root(), store::Bulk::copied);
-  if (merged.records + merged.files == 0) {
-    print_line(parcel.key + ": the store has all of it already");
-    return;
+class Import {
+ public:
+  Import(const store::Store& store, const ImportArguments& arguments)
+      : store_(&store), arguments_(&arguments), importer_(store) {}
+
+  void take_parcel(const store::Parcel& parcel) const {
+    if (arguments_->dry_run && !arguments_->as_json) {
+      const store::ScratchFolder scratch;
+      store::merge_parcel(parcel, scratch.path(), store::Bulk::left_behind);
+      print_listing(parcel, scratch.path() / parcel.key);
+      return;
+    }
+    const store::Merged merged = merge(parcel);
+    const std::string amount = count_of(merged.records, "record") +
+                               (merged.files == 0 ? "" : " and " + count_of(merged.files, "file"));
+    report(parcel.key, merged, (merged.is_new ? "new, with " : "added ") + amount, Json::object());
   }
-  print_line(concat(parcel.key, merged.is_new ? ": new, with " : ": added ",
-                    count_of(merged.records, "record"),
-                    merged.files == 0 ? "" : " and " + count_of(merged.files, "file")));
+
+  void take_receipt(const uploader::LedgerCopy& copy) const {
+    if (!arguments_->dry_run) store_->require();
+    if (!arguments_->dry_run && !store_->has(copy.key)) {
+      complain(concat(copy.key, ": not in ", store_->root(), ", so its receipt is passed over"));
+      return;
+    }
+    if (!arguments_->dry_run) uploader::leave_receipt(store_->folder_of(copy.key), copy);
+    if (arguments_->as_json) {
+      print(store::dump({{"key", copy.key}, {"format", "receipt"}}) + "\n");
+    } else {
+      print_line(copy.key +
+                 (arguments_->dry_run ? ": a receipt" : ": noted what Comet has acknowledged"));
+    }
+  }
+
+  /// Returns whether all of it was read. A failure is named, and holds up no other log.
+  bool take_log(const FoundLog& found) {
+    try {
+      const store::ScratchFolder scratch;
+      const std::string& name = arguments_->name.empty() ? found.name : arguments_->name;
+      const auto converted =
+          importer_.convert(found.log, {name, arguments_->project, arguments_->tags}, scratch);
+      for (const std::string& warning : converted.findings.warnings) complain(warning);
+      for (const std::string& problem : converted.findings.problems) complain(problem);
+      if (converted.folder.empty()) {
+        complain(concat(found.log.file, " has no metric to import"));
+        // TensorBoard's writers leave such files as a matter of course.
+        return found.log.format == store::imports::Format::event_file &&
+               converted.findings.problems.empty();
+      }
+      const store::Parcel parcel = store::parcel_of(converted.folder);
+      const store::Merged merged = merge(parcel);
+      report(
+          parcel.key, merged,
+          concat(merged.is_new ? "new, with " : "now has the ", count_of(converted.points, "point"),
+                 " of ", count_of(converted.metrics, "metric")),
+          {{"file", found.log.file.native()},
+           {"format", name_of(found.log.format)},
+           {"points", converted.points},
+           {"metrics", converted.metrics}});
+      return converted.findings.problems.empty();
+    } catch (const std::exception& error) {
+      const std::string reason = error.what();
+      complain(
+          concat(reason.starts_with(found.log.file.native()) ? "" : concat(found.log.file, ": "),
+                 reason, " (nothing of it is imported)"));
+      return false;
+    }
+  }
+
+ private:
+  /// A dry run merges into an empty store.
+  [[nodiscard]] store::Merged merge(const store::Parcel& parcel) const {
+    if (arguments_->dry_run)
+      return store::merge_parcel(parcel, store::ScratchFolder().path(), store::Bulk::left_behind);
+    store_->create();
+    return store::merge_parcel(parcel, store_->root(), store::Bulk::copied);
+  }
+
+  void report(const std::string& key, const store::Merged& merged, const std::string& gain,
+              Json object) const {
+    if (arguments_->as_json) {
+      object.update({{"key", key},
+                     {"is_new", merged.is_new},
+                     {"added_records", merged.records},
+                     {"added_files", merged.files}});
+      print(store::dump(object) + "\n");
+      return;
+    }
+    const std::string origin =
+        object.contains("file") ? concat(" (", object.at("file").get<std::string>(), ")") : "";
+    print_line(concat(key, ": ",
+                      merged.records + merged.files == 0 ? "the store has all of it already" : gain,
+                      origin));
+  }
+
+  const store::Store* store_;
+  const ImportArguments* arguments_;
+  store::imports::Importer importer_;
+};
+
+store::imports::TableHints hints_of(const ImportArguments& arguments) {
+  store::imports::TableHints hints{.step_column = arguments.step_column};
+  if (!arguments.decimal.empty()) hints.decimal_mark = arguments.decimal == "comma" ? ',' : '.';
+  return hints;
 }
 
-void list_parcel(const store::Parcel& parcel) {
-  const store::ScratchFolder scratch;
-  store::merge_parcel(parcel, scratch.path(), store::Bulk::left_behind);
-  print_listing(parcel, scratch.path() / parcel.key);
-}
-
-void import_receipt(const uploader::LedgerCopy& copy, const store::Store& store, bool is_dry_run) {
-  if (!is_dry_run) store.require();
-  if (is_dry_run) {
-    print_line(copy.key + ": a receipt");
-  } else if (store.has(copy.key)) {
-    uploader::leave_receipt(store.folder_of(copy.key), copy);
-    print_line(copy.key + ": noted what Comet has acknowledged");
-  } else {
-    complain(concat(copy.key, ": not in ", store.root(), ", so its receipt is passed over"));
+void check_labels(const ImportArguments& arguments) {
+  try {
+    if (!arguments.name.empty()) store::check_name("name", arguments.name);
+    if (!arguments.project.empty()) store::check_name("project", arguments.project);
+    for (const std::string& tag : arguments.tags) store::check_name("tag", tag);
+  } catch (const Error& error) {
+    throw UsageError(error.what());
   }
 }
 
 }  // namespace
 
 int import_files(const std::string& store_path, const ImportArguments& arguments) {
+  check_labels(arguments);
   const store::Store store(store_path, store::Settings());
   if (store::is_present(store.root())) existing_store(store_path);
   unwind_at_signals();
-  const Recipient recipient{[&](const store::Parcel& parcel, const auto& /*scratch*/) {
-                              arguments.dry_run ? list_parcel(parcel)
-                                                : import_parcel(parcel, store);
-                            },
-                            [&](const uploader::LedgerCopy& copy, const store::Path& /*file*/) {
-                              import_receipt(copy, store, arguments.dry_run);
-                            }};
-  return receive(arguments.files, recipient) ? all_done : not_done;
+  const ImportSearch search(arguments.files, hints_of(arguments));
+  for (const std::string& warning : search.warnings) complain(warning);
+  for (const std::string& failure : search.failures) complain(failure);
+  Import work(store, arguments);
+  const Recipient recipient{
+      [&](const store::Parcel& parcel, const auto& /*scratch*/) { work.take_parcel(parcel); },
+      [&](const uploader::LedgerCopy& copy, const store::Path& /*file*/) {
+        work.take_receipt(copy);
+      }};
+  bool all_went_well = receive(search.parcel_files, recipient) && search.failures.empty();
+  for (const FoundLog& found : search.logs) all_went_well &= work.take_log(found);
+  return all_went_well ? all_done : not_done;
 }
 
 }  // namespace waypost::cli

@@ -101,7 +101,11 @@ bool log_stdin(Run& run, const LogLine& defaults) {
         complain(concat("line ", reader.number(), ": ", error.what()));
     }
   }
-  if (bad_lines > 0) complain(store::count_of(bad_lines, "line") + " could not be logged in full");
+  if (bad_lines > 0) {
+    complain(store::count_of(bad_lines, "line") +
+             " could not be logged in full; each must be a JSON object, and a table goes to "
+             "`waypost import`");
+  }
   return bad_lines == 0;
 }
 

@@ -49,11 +49,12 @@ void LogLine::read_json(std::string_view text) {
     throw Error(ErrorKind::invalid, R"(it is not an object like {"step":1,"loss":0.5})");
   }
   for (const auto& [name, value] : object.items()) {
-    if (name == "step" && !value.is_null()) {
+    const std::string word = store::lower_case(store::trim(name));
+    if (word == "step" && !value.is_null()) {
       step = step_of(value);
-    } else if (name == "epoch" && number_of(value)) {
+    } else if (word == "epoch" && number_of(value)) {
       epoch = number_of(value);
-    } else if (name == "context" && value.is_string()) {
+    } else if (word == "context" && value.is_string()) {
       context = value;
     } else {
       add_metric(*this, name, value);

@@ -1,11 +1,11 @@
 #include "tools/cli/output.hpp"
 
-#include <algorithm>
+#include <poll.h>
+#include <unistd.h>
+
 #include <cerrno>
 #include <cstdio>
 #include <iostream>
-
-#include <fmt/format.h>
 
 #include "store/files.hpp"
 #include "store/text.hpp"
@@ -13,14 +13,11 @@
 namespace waypost::cli {
 namespace {
 
+bool has_no_reader = false;
+
 void note_output_failure() {
   if (errno != EPIPE) store::throw_system_error("write to", "stdout");
-}
-
-/// In a terminal's columns. fmt knows the widths, and shows them only by how much it pads.
-std::size_t width_of(const std::string& text) {
-  const std::size_t columns = text.size();
-  return columns - (fmt::formatted_size("{:{}}", text, columns) - text.size());
+  has_no_reader = true;
 }
 
 }  // namespace
@@ -43,24 +40,12 @@ void complain(std::string_view line) noexcept {
   }
 }
 
-void print_table(const std::vector<Row>& rows) {
-  constexpr std::size_t padding_max = 60;
-  std::vector<std::size_t> widths;
-  for (const Row& row : rows) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (std::size_t column = 0; column < row.size(); ++column) {
-      widths[column] =
-          std::max(widths[column], std::min(padding_max, width_of(store::printable(row[column]))));
-    }
-  }
-  for (const Row& row : rows) {
-    std::string line;
-    for (std::size_t column = 0; column < row.size(); ++column) {
-      line += fmt::format("{:{}}  ", store::printable(row[column]), widths[column]);
-    }
-    line.erase(line.find_last_not_of(' ') + 1);
-    print(line + "\n");
-  }
+bool is_output_closed() { return has_no_reader; }
+
+bool pause_while_read() {
+  flush_output();
+  pollfd output{.fd = STDOUT_FILENO, .events = 0, .revents = 0};
+  return !has_no_reader && poll(&output, 1, 500) <= 0;
 }
 
 }  // namespace waypost::cli

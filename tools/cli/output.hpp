@@ -2,7 +2,6 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
 // Results go to stdout, and all else to stderr.
 namespace waypost::cli {
@@ -16,9 +15,9 @@ void print_line(std::string_view line);
 /// One line on stderr, with control characters escaped.
 void complain(std::string_view line) noexcept;
 
-using Row = std::vector<std::string>;
-
-/// Lines up the columns. Control characters are escaped.
-void print_table(const std::vector<Row>& rows);
+/// Whether stdout's reader has had enough, so that there is no point in going on.
+bool is_output_closed();
+/// Flushes, and waits a moment for a store to change. Returns false at once if stdout is closed.
+bool pause_while_read();
 
 }  // namespace waypost::cli

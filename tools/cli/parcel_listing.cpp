@@ -1,14 +1,16 @@
 #include "tools/cli/parcel_listing.hpp"
 
 #include "store/text.hpp"
-#include "tools/cli/description.hpp"
 #include "tools/cli/output.hpp"
+#include "tools/cli/table.hpp"
+#include "tools/cli/viewing/description_text.hpp"
+#include "tools/query/description.hpp"
 
 namespace waypost::cli {
 
 void print_listing(const store::Parcel& parcel, const store::Path& folder) {
   store::Experiment experiment(folder);
-  store::Json full = describe_fully(experiment);
+  store::Json full = query::describe(experiment);
   for (store::Json& checkpoint : full.at("checkpoints")) {
     checkpoint["path"] =
         store::Path(checkpoint.at("path").get<std::string>()).lexically_relative(folder);

@@ -9,10 +9,9 @@
 #include "store/text.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/output.hpp"
+#include "tools/query/index.hpp"
 
 namespace waypost::cli {
-
-namespace {
 
 void name_renamed_experiments(const store::Store& store) {
   for (const std::string& name : store::list_folder(store.root())) {
@@ -25,8 +24,6 @@ void name_renamed_experiments(const store::Store& store) {
                            " is left out: an experiment's folder must be named by its key"));
   }
 }
-
-}  // namespace
 
 store::Store existing_store(const std::string& path) {
   store::Store found(path, store::Settings());
@@ -70,6 +67,28 @@ bool for_each_experiment(const store::Store& store, const std::vector<std::strin
     }
   }
   return all_went_well;
+}
+
+std::vector<store::Path> folders_of(const store::Store& store,
+                                    const std::vector<std::string>& references) {
+  std::vector<store::Path> folders;
+  for (const std::string& reference : references) {
+    store::Path folder = store.folder_of(query::resolve(store, reference));
+    if (std::ranges::count(folders, folder) == 0) folders.push_back(std::move(folder));
+  }
+  return folders;
+}
+
+std::vector<std::string> split_at_commas(const std::vector<std::string>& lists) {
+  std::vector<std::string> items;
+  for (std::string_view rest : lists) {
+    while (!rest.empty()) {
+      const std::string_view item = rest.substr(0, rest.find(','));
+      if (!store::trim(item).empty()) items.emplace_back(store::trim(item));
+      rest.remove_prefix(std::min(item.size() + 1, rest.size()));
+    }
+  }
+  return items;
 }
 
 store::CheckpointChoice parse_checkpoint_choice(const std::string& word) {

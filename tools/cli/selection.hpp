@@ -14,6 +14,9 @@ namespace waypost::cli {
 /// Throws `not_found` unless it exists.
 store::Store existing_store(const std::string& path);
 
+/// Says on stderr which folders look like experiments, but are not named by a key.
+void name_renamed_experiments(const store::Store& store);
+
 enum class NewKeys : std::uint8_t { refused, accepted };
 
 /// Each once. With no references, all of the store's.
@@ -24,6 +27,13 @@ std::vector<std::string> select_keys(const store::Store& store,
 /// One that fails is named, and holds up no other. Returns whether none failed.
 bool for_each_experiment(const store::Store& store, const std::vector<std::string>& keys,
                          const std::function<void(store::Experiment&)>& use);
+
+/// For a command that only reads. Each once, in their order.
+std::vector<store::Path> folders_of(const store::Store& store,
+                                    const std::vector<std::string>& references);
+
+/// The items of lists such as `a,b`.
+std::vector<std::string> split_at_commas(const std::vector<std::string>& lists);
 
 store::CheckpointChoice parse_checkpoint_choice(const std::string& word);
 

@@ -8,10 +8,11 @@ from devtool import environment
 from devtool.build import build_variables, job_count
 from devtool.environment import BUILD, ROOT, DevError, run, say
 
-# The runs of each. The first two work on files.
+# The runs of each. The first three work on files.
 FUZZERS = {
     "bundle": 3000,
     "archive": 3000,
+    "imports": 10_000,
     "journal": 100_000,
     "column": 100_000,
     "safetensors": 20_000,
@@ -32,7 +33,7 @@ def fuzz(scale: int) -> None:
     def run_fuzzer(name: str) -> None:
         runs = scale * FUZZERS[name]
         command = [str(folder / f"fuzz_{name}"), "-seed=1", f"-runs={runs}", "-print_funcs=0"]
-        if name in ("bundle", "archive"):
+        if name in ("bundle", "archive", "imports"):
             command += ["-len_control=0", "-max_len=300"]
         # Syncing costs nothing in memory.
         in_memory = {"TMPDIR": "/dev/shm"} if os.access("/dev/shm", os.W_OK) else {}

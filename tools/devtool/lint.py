@@ -51,11 +51,13 @@ def lint(formats_first: bool) -> int:
         passes(["clang-format", "-i", *cpp_files()])
         passes(["ruff", "check", "--fix-only", "."])
         passes(["ruff", "format", "."])
+        passes(["biome", "check", "--write"])
     quick: List[Command] = [
         ["clang-format", "--dry-run", "--Werror", *cpp_files()],
         ["ruff", "format", "--check", "."],
         ["ruff", "check", "."],
         ["mypy"],
+        ["biome", "ci", "--error-on-warnings"],
     ]
     with ThreadPoolExecutor(job_count()) as pool:
         results = list(pool.map(passes, quick + tidy_commands()))

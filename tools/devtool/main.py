@@ -86,7 +86,7 @@ def make_parser() -> argparse.ArgumentParser:
     tests = commands.add_parser("test", help="run every test; other arguments go to pytest")
     tests.add_argument("--full", action="store_true", help="run the fault sweeps in full")
     tests.add_argument("--slow", action="store_true", help="also test torchtune and the packages")
-    linter = commands.add_parser("lint", help="run clang-format, clang-tidy, ruff and mypy")
+    linter = commands.add_parser("lint", help="run clang-format, clang-tidy, ruff, mypy and Biome")
     linter.add_argument("--fix", action="store_true", help="format the files first")
     builder = commands.add_parser("build", help="build, and install into build/install")
     builder.add_argument("--torch", type=Path, metavar="PATH", help="your own LibTorch")

@@ -32,7 +32,7 @@ def wheel_environment(*python: str) -> Path:
     pinned = {one.split("=")[0]: one for one in environment.package_specifications()}
     tools = ["nanobind", "scikit-build-core"]
     if python:
-        packages = [f"python={python[0]}", "pip", *(pinned[name] for name in tools)]
+        packages = [f"python={python[0]}", "pip", *(pinned[name] for name in [*tools, "plotly"])]
     else:
         names = itertools.takewhile(lambda name: name not in tools, pinned)
         # These want the newest libcurl, and the main environment's serve as well.
@@ -68,7 +68,7 @@ def make_wheel(name: str, packer: Path) -> None:
     (metadata,) = (work / "wheel").glob("*/*.dist-info")
     programs = [work / "build" / "bin" / "waypost", *(work / "build").glob("lib/**/_native*.so")]
     copy_licences(libraries, libraries_of(programs), COMPILED_IN, metadata / "licenses")
-    copy_licences(python.parents[1], (), ["nanobind"], metadata / "licenses")
+    copy_licences(python.parents[1], (), ["nanobind", "plotly"], metadata / "licenses")
     run([*wheel, "pack", "--dest-dir", work / "wheel", metadata.parent])
     # This bundles the libraries under names of their own, and checks what they need of the system.
     repair: Command = [
@@ -135,7 +135,7 @@ def make_archive() -> None:
         run(["patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib", file], variables)
     add_python_package(tree)
     shared = tree / "share" / "waypost"
-    copy_licences(environment.prefix(), libraries, COMPILED_IN, shared / "licenses")
+    copy_licences(environment.prefix(), libraries, [*COMPILED_IN, "plotly"], shared / "licenses")
     shutil.copytree(str(ROOT / "docs"), str(shared / "docs"))
     for name in ("LICENSE", "README.md"):
         shutil.copyfile(str(ROOT / name), str(shared / name))

@@ -10,10 +10,11 @@
 #include "store/logged_files.hpp"
 #include "store/scratch.hpp"
 #include "store/text.hpp"
-#include "tools/cli/commands.hpp"
 #include "tools/cli/output.hpp"
 #include "tools/cli/selection.hpp"
 #include "tools/cli/signals.hpp"
+#include "tools/cli/viewing/commands.hpp"
+#include "tools/ui/report.hpp"
 #include "uploader/archive_writer.hpp"
 
 namespace waypost::cli {
@@ -42,10 +43,13 @@ void write_logged_file(store::Experiment& experiment, const std::string& name,
   store::for_each_block(found->path, write);
 }
 
-/// Returns a sentence for each thing that is left out.
-std::vector<std::string> write_export(store::Experiment& experiment,
+/// Returns a sentence for each thing that is damaged or left out.
+std::vector<std::string> write_export(const std::vector<Path>& folders,
                                       const ExportArguments& arguments, const Path& scratch_folder,
                                       const store::TextSink& write) {
+  if (arguments.format == "html" && arguments.file.empty())
+    return ui::write_report(folders, arguments.all, write);
+  store::Experiment experiment(folders.front());
   std::vector<std::string> problems;
   if (!arguments.file.empty()) {
     write_logged_file(experiment, arguments.file, write);
@@ -62,12 +66,14 @@ std::vector<std::string> write_export(store::Experiment& experiment,
     }
     store::for_each_block(whole.path(), write);
   }
+  std::ranges::copy(experiment.problems(), std::back_inserter(problems));
   return problems;
 }
 
 std::string format_for(const Path& file) {
   const std::string extension = store::lower_case(file.extension().native());
   if (extension == ".csv") return "csv";
+  if (extension == ".html" || extension == ".htm") return "html";
   if (extension == ".zip") return "comet";
   return extension == ".sqlite" || extension == ".db" ? "sqlite" : "jsonl";
 }
@@ -84,14 +90,17 @@ int export_points(const std::string& store_path, ExportArguments arguments) {
   if (arguments.format.empty()) arguments.format = format_for(arguments.output);
   const bool is_to_stdout =
       arguments.output.empty() || arguments.output == "-" || arguments.output == "/dev/stdout";
-  if (is_to_stdout && (arguments.format == "sqlite" || arguments.format == "comet") &&
+  if (is_to_stdout && arguments.format != "jsonl" && arguments.format != "csv" &&
       isatty(STDOUT_FILENO) != 0) {
     throw UsageError("that format is not for a terminal; add -o FILE");
   }
   if (arguments.all && arguments.format == "comet")
     throw UsageError("Comet cannot tell replaced points from others; leave out --all");
+  if (arguments.keys.size() > 1 && (arguments.format != "html" || !arguments.file.empty()))
+    throw UsageError(
+        "only --format html takes several experiments; `waypost sql --csv` gives their points");
   const store::Store store = existing_store(store_path);
-  store::Experiment experiment(store.folder_of(store.resolve(arguments.key)));
+  const std::vector<Path> folders = folders_of(store, arguments.keys);
   const Path target = arguments.output;
   const bool is_device_or_pipe =
       !is_to_stdout && store::is_present(target) && !std::filesystem::is_regular_file(target);
@@ -99,18 +108,18 @@ int export_points(const std::string& store_path, ExportArguments arguments) {
   unwind_at_signals();
   std::vector<std::string> problems;
   if (is_to_stdout || is_device_or_pipe) {
-    problems = write_export(experiment, arguments, store::temporary_folder(), print);
+    problems = write_export(folders, arguments, store::temporary_folder(), print);
     flush_output();
   } else {
     // A failure leaves an earlier file of that name as it was.
     const Path file = output_file(target);
     store::ScratchFile scratch(file.parent_path());
-    problems = write_export(experiment, arguments, file.parent_path(),
+    problems = write_export(folders, arguments, file.parent_path(),
                             [&](std::string_view bytes) { scratch.append(bytes); });
     scratch.publish_as(file);
   }
   for (const std::string& problem : problems) complain(problem);
-  return report_problems(experiment) == all_done && problems.empty() ? all_done : not_done;
+  return problems.empty() ? all_done : not_done;
 }
 
 }  // namespace waypost::cli

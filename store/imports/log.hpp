@@ -1,0 +1,72 @@
+#pragma once
+
+#include <exception>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <waypost/types.hpp>
+
+#include "store/files.hpp"
+#include "store/json.hpp"
+
+// Another tracker's file, as a sequence of logging calls that can be replayed.
+namespace waypost::store::imports {
+
+struct Row {
+  std::optional<std::int64_t> time_ms{};
+  Position position{};
+  /// Never empty.
+  std::span<const Metric> metrics{};
+};
+
+/// Thrown to end a replay or a reading early.
+struct Enough : std::exception {};
+
+class LogSink {
+ public:
+  virtual ~LogSink() = default;
+  virtual void add_row(const Row& row) = 0;
+  virtual void add_params(const Json& map) = 0;
+};
+
+struct Findings {
+  /// What the file has that is no metric, or that a killed writer left unfinished.
+  std::vector<std::string> warnings{};
+  /// Damage, past which the rest was read.
+  std::vector<std::string> problems{};
+};
+
+enum class Format : std::uint8_t { event_file, trainer_state, torchtune, json_rows, table };
+
+struct Log {
+  Path file;
+  Format format;
+  /// The same file always makes the same calls, and one that has grown begins with them. Throws
+  /// `invalid`, naming the line and the cure, for a file that cannot be read as it was meant.
+  std::function<Findings(LogSink&)> replay;
+};
+
+/// There are no findings if the sink has had enough before the end.
+inline Findings replay_until_enough(const Log& log, LogSink& sink) {
+  try {
+    return log.replay(sink);
+  } catch (const Enough&) {
+    return {};
+  }
+}
+
+/// What a user can say about tables that do not explain themselves.
+struct TableHints {
+  /// "none" for a table without one.
+  std::string step_column{};
+  /// '.' or ','.
+  std::optional<char> decimal_mark{};
+};
+
+/// A file that was merely found in a folder counts only if it is plainly a log.
+enum class Chosen : std::uint8_t { by_name, by_folder };
+
+}  // namespace waypost::store::imports

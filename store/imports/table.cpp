@@ -1,0 +1,122 @@
+#include "store/imports/table.hpp"
+
+#include <algorithm>
+#include <memory>
+#include <set>
+
+#include "store/imports/cells.hpp"
+#include "store/imports/lines.hpp"
+#include "store/imports/row_maker.hpp"
+#include "store/imports/spellings.hpp"
+#include "store/imports/table_header.hpp"
+#include "store/text.hpp"
+
+namespace waypost::store::imports {
+namespace {
+
+class Table {
+ public:
+  Table(Path file, TableHeader header, std::optional<char> decimal_mark)
+      : file_(std::move(file)), header_(std::move(header)), decimal_mark_(decimal_mark) {}
+
+  Findings replay(LogSink& sink) {
+    at_line(file_, header_.line, [&] { refuse_doubled_names(); });
+    if (!decimal_mark_) decimal_mark_ = find_decimal_mark();
+    RowMaker maker(sink);
+    std::vector<Entry> entries;
+    for_each_row([&](std::span<const std::string_view> cells, std::uint64_t /*line*/) {
+      entries.assign(header_.columns.size(), {});
+      std::ranges::transform(cells, entries.begin(), [&](auto cell) { return entry_of(cell); });
+      maker.add(header_.columns, entries);
+    });
+    return {.warnings = maker.warnings(file_)};
+  }
+
+ private:
+  void refuse_doubled_names() const {
+    std::set<std::string_view> seen;
+    for (const std::string& name : header_.columns.names()) {
+      if (name.empty() || seen.insert(name).second) continue;
+      throw Error(ErrorKind::invalid,
+                  concat("two columns are called ", in_quotes(name), "; rename one"));
+    }
+  }
+
+  /// A cell that is a number only with the other mark can mean nothing else.
+  [[nodiscard]] Entry entry_of(std::string_view cell) const {
+    if (is_gap(cell)) return {};
+    const std::optional<double> number = read_number(cell, *decimal_mark_);
+    return {cell, number ? number : read_number(cell, *decimal_mark_ == '.' ? ',' : '.')};
+  }
+
+  /// Leaves out empty rows, and the header where a resumed writer has repeated it.
+  template <typename Use>
+  void for_each_row(const Use& use) const {
+    CellSplitter splitter(header_.delimiter);
+    std::uint64_t first_line = 0;
+    for_each_line(file_, [&](const TextLine& line) {
+      if (line.number <= header_.line) return;
+      if (!splitter.is_in_quotes()) first_line = line.number;
+      at_line(file_, first_line, [&] {
+        if (!splitter.feed(line.text)) return;
+        const std::vector<std::string_view>& cells = splitter.cells();
+        if (cells.empty() || std::ranges::equal(cells, header_.columns.names())) return;
+        if (cells.size() > header_.columns.size()) {
+          throw Error(ErrorKind::invalid,
+                      concat("the row has ", cells.size(), " cells, and the header ",
+                             header_.columns.size(),
+                             "; name each column, and put quotes around a cell with a '",
+                             printable({&header_.delimiter, 1}), "' in it"));
+        }
+        use(cells, first_line);
+      });
+    });
+    if (!splitter.is_in_quotes()) return;
+    throw Error(ErrorKind::invalid,
+                concat(file_, ":", first_line, ": a quote is never closed; close or remove it"));
+  }
+
+  /// A number such as 1.234 is read as the numbers around it show that it must be.
+  [[nodiscard]] char find_decimal_mark() const {
+    bool needs_point = false;
+    bool needs_comma = false;
+    std::string doubtful;
+    for_each_row([&](std::span<const std::string_view> cells, std::uint64_t line) {
+      for (const std::string_view cell : cells) {
+        if (cell.find_first_of(".,") == std::string_view::npos) continue;
+        const bool takes_point = read_number(cell, '.').has_value();
+        const bool takes_comma = read_number(cell, ',').has_value();
+        needs_point |= takes_point && !takes_comma;
+        needs_comma |= takes_comma && !takes_point;
+        if (takes_point && takes_comma && doubtful.empty())
+          doubtful = concat(file_, ":", line, ": ", in_quotes(cell));
+      }
+    });
+    if (needs_point != needs_comma) return needs_comma ? ',' : '.';
+    if (doubtful.empty() || (header_.delimiter == ',' && !needs_comma)) return '.';
+    throw Error(ErrorKind::invalid,
+                concat(doubtful,
+                       " may be a fraction or thousands, and the other numbers do not "
+                       "settle it; add --decimal point or --decimal comma"));
+  }
+
+  Path file_;
+  TableHeader header_;
+  std::optional<char> decimal_mark_;
+};
+
+}  // namespace
+
+std::optional<Log> as_table(const Path& file, std::string_view head, const TableHints& hints,
+                            Chosen chosen) {
+  std::optional<TableHeader> header = find_table_header(head, hints);
+  if (!header) return std::nullopt;
+  // Many a dataset has a time, and few have a step.
+  const bool is_plainly_a_log = header->is_confirmed && (header->columns.find(Meaning::step) ||
+                                                         header->columns.find(Meaning::epoch));
+  if (chosen == Chosen::by_folder && !is_plainly_a_log) return std::nullopt;
+  const auto table = std::make_shared<Table>(file, std::move(*header), hints.decimal_mark);
+  return Log{file, Format::table, [table](LogSink& sink) { return table->replay(sink); }};
+}
+
+}  // namespace waypost::store::imports

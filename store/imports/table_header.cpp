@@ -1,0 +1,76 @@
+#include "store/imports/table_header.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "store/imports/cells.hpp"
+#include "store/imports/lines.hpp"
+#include "store/imports/spellings.hpp"
+#include "store/text.hpp"
+
+namespace waypost::store::imports {
+namespace {
+
+constexpr std::uint64_t title_lines_max = 100;
+
+struct HeadRow {
+  std::vector<std::string> cells;
+  std::uint64_t line = 0;
+};
+
+bool is_numeric_cell(std::string_view cell) {
+  return read_number(cell, '.') || read_number(cell, ',');
+}
+
+std::vector<HeadRow> rows_of_head(std::string_view head, char delimiter) {
+  std::vector<HeadRow> rows;
+  CellSplitter splitter(delimiter);
+  for_each_line_in(head, [&](const TextLine& line) {
+    if (line.number > title_lines_max || !splitter.feed(line.text)) return;
+    const std::vector<std::string_view>& cells = splitter.cells();
+    if (!cells.empty()) rows.push_back({{cells.begin(), cells.end()}, line.number});
+  });
+  return rows;
+}
+
+std::optional<TableHeader> header_at(std::span<const HeadRow> rows, char delimiter,
+                                     const TableHints& hints) {
+  const std::vector<std::string>& names = rows[0].cells;
+  const bool has_no_step = hints.step_column == "none";
+  TableHeader header{Columns(names, hints), delimiter, rows[0].line};
+  const std::optional<std::size_t> axis =
+      hints.step_column.empty() ? header.columns.axis() : header.columns.find(Meaning::step);
+  if (!has_no_step && (!axis || names.size() < 2)) return std::nullopt;
+  if (rows.size() > 1) {
+    const std::vector<std::string>& next = rows[1].cells;
+    header.is_confirmed = has_no_step ? std::ranges::any_of(next, is_numeric_cell)
+                                      : *axis < next.size() && (is_numeric_cell(next[*axis]) ||
+                                                                read_time(next[*axis]));
+  }
+  return header;
+}
+
+/// Above the table there may be settings such as `steps,1000`, which name a step too.
+auto merit_of(const TableHeader& header) {
+  const Columns& columns = header.columns;
+  return std::tuple(header.is_confirmed, std::ranges::none_of(columns.names(), is_numeric_cell),
+                    columns.find(Meaning::step).has_value(),
+                    -static_cast<std::int64_t>(header.line), columns.size());
+}
+
+}  // namespace
+
+std::optional<TableHeader> find_table_header(std::string_view head, const TableHints& hints) {
+  std::optional<TableHeader> best;
+  for (const char delimiter : {',', ';', '\t', '|'}) {
+    const std::vector<HeadRow> rows = rows_of_head(head, delimiter);
+    for (std::size_t index = 0; index < rows.size(); ++index) {
+      std::optional<TableHeader> header =
+          header_at(std::span(rows).subspan(index), delimiter, hints);
+      if (header && (!best || merit_of(*header) > merit_of(*best))) best = std::move(header);
+    }
+  }
+  return best;
+}
+
+}  // namespace waypost::store::imports

@@ -1,0 +1,151 @@
+#include "tools/cli/import_search.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "store/bundle_reader.hpp"
+#include "store/imports/recognition.hpp"
+#include "store/interruption.hpp"
+#include "store/naming.hpp"
+#include "store/text.hpp"
+#include "uploader/incoming.hpp"
+
+namespace waypost::cli {
+namespace {
+
+using store::concat;
+using store::Path;
+using store::imports::Chosen;
+using store::imports::Format;
+
+constexpr const char* unrecognized_advice =
+    "a table needs a column called step, epoch or time, or else --step-column";
+
+bool is_numbered(std::string_view name, std::string_view prefix) {
+  return name.starts_with(prefix) && store::parse_number<std::uint64_t>(name.substr(prefix.size()));
+}
+
+/// Its path from `base` on, without the parts that every run has.
+std::string name_for(const store::imports::Log& log, const Path& base) {
+  const Path file = std::filesystem::absolute(log.file).lexically_normal();
+  const std::string stem = file.stem();
+  const bool is_usual = log.format == Format::event_file || stem == "metrics" ||
+                        stem == "trainer_state" || is_numbered(stem, "log_");
+  Path run = is_usual ? file.parent_path() : file.parent_path() / stem;
+  if (is_numbered(run.filename().native(), "checkpoint-")) run = run.parent_path();
+  std::string name = run.lexically_relative(base.empty() ? run.parent_path() : base);
+  if (name.empty() || name.starts_with('.')) name = run.filename();
+  if (name == "train" || name == "validation" || name == "logs" || is_numbered(name, "version_"))
+    name = run.parent_path().filename() / name;
+  name = store::printable(name);
+  return store::is_name(name) ? name : store::printable(stem.substr(0, 200));
+}
+
+bool has_name_of_a_log(const Path& file) {
+  const std::string ending = store::lower_case(file.extension().native());
+  return ending == ".csv" || ending == ".tsv" || ending == ".jsonl" ||
+         file.filename().native().find("tfevents") != std::string::npos;
+}
+
+class Searcher {
+ public:
+  Searcher(ImportSearch& result, const store::imports::TableHints& hints)
+      : result_(&result), hints_(&hints) {}
+
+  void add_named(const Path& path) {
+    std::error_code absent;
+    if (is_directory(path, absent)) {
+      const std::size_t found_before = result_->logs.size() + result_->parcel_files.size();
+      base_ = (std::filesystem::absolute(path) / "").lexically_normal().parent_path().parent_path();
+      const bool is_new = search(path, /*is_top=*/true);
+      if (!is_new || result_->logs.size() + result_->parcel_files.size() > found_before) return;
+      throw Error(
+          ErrorKind::invalid,
+          concat(path, " has no bundle, archive or log in it; a store is merged by copying"));
+    }
+    base_.clear();
+    // Opening it as a parcel says what is wrong with anything but a plain file.
+    const bool is_parcel = !is_regular_file(path, absent) ||
+                           uploader::starts_like_incoming(store::first_part_of(path));
+    if (!is_parcel && add_log(path, Chosen::by_name)) return;
+    if (is_parcel || (uploader::is_worth_opening(path) && !has_name_of_a_log(path))) {
+      result_->parcel_files.push_back(path);
+      return;
+    }
+    throw Error(
+        ErrorKind::invalid,
+        concat(
+            path,
+            std::filesystem::is_empty(path)
+                ? " is empty; copy it again"
+                : concat(" is no bundle, Comet archive, receipt or log, or its start was altered; ",
+                         unrecognized_advice)));
+  }
+
+ private:
+  bool add_log(const Path& file, Chosen chosen) {
+    std::optional<store::imports::Log> log = store::imports::recognize(file, *hints_, chosen);
+    if (log && seen_.insert(canonical(file)).second)
+      result_->logs.push_back({*log, name_for(*log, base_)});
+    return log.has_value();
+  }
+
+  void add_found(const Path& file, bool is_top) {
+    const bool may_be_log = has_name_of_a_log(file);
+    try {
+      if (add_log(file, Chosen::by_folder)) return;
+    } catch (const Error& error) {
+      if (may_be_log || error.kind() != ErrorKind::invalid) throw;
+    }
+    if (uploader::is_bundle_or_archive(file) ||
+        (is_top && !may_be_log && uploader::is_worth_opening(file))) {
+      result_->parcel_files.push_back(file);
+    } else if (may_be_log) {
+      result_->warnings.push_back(
+          concat(file, " is passed over, as no log with steps; name it to learn more"));
+    }
+  }
+
+  /// Returns false for a folder that it has been to.
+  bool search(const Path& folder, bool is_top) {
+    if (!seen_.insert(canonical(folder)).second) return false;
+    if (store::is_key(folder.filename().native()) &&
+        store::is_present(folder / store::experiment_document))
+      return true;
+    for (const std::string& name : store::list_folder(folder)) {
+      store::throw_if_interrupted();
+      if (name.starts_with('.') && name != ".cometml-runs") continue;
+      const Path path = folder / name;
+      try {
+        std::error_code absent;
+        if (is_directory(path, absent)) search(path, /*is_top=*/false);
+        if (is_regular_file(path, absent)) add_found(path, is_top);
+      } catch (const std::exception& error) {
+        result_->failures.emplace_back(error.what());
+      }
+    }
+    return true;
+  }
+
+  ImportSearch* result_;
+  const store::imports::TableHints* hints_;
+  /// Above the folder that was named, or empty for a file.
+  Path base_;
+  std::set<Path> seen_;
+};
+
+}  // namespace
+
+ImportSearch::ImportSearch(const std::vector<std::string>& names,
+                           const store::imports::TableHints& hints) {
+  Searcher searcher(*this, hints);
+  for (const std::string& name : names) {
+    try {
+      searcher.add_named(name);
+    } catch (const std::exception& error) {
+      failures.emplace_back(error.what());
+    }
+  }
+}
+
+}  // namespace waypost::cli

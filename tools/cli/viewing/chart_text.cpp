@@ -1,0 +1,189 @@
+#include "tools/cli/viewing/chart_text.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include <fmt/format.h>
+
+#include "store/text.hpp"
+#include "tools/cli/table.hpp"
+#include "tools/cli/viewing/canvas.hpp"
+
+namespace waypost::cli {
+namespace {
+
+using store::concat;
+
+constexpr std::size_t value_label_columns = 10;
+
+/// The stretch of an axis that is shown.
+class Span {
+ public:
+  void include(double place) {
+    low_ = std::min(low_, place);
+    high_ = std::max(high_, place);
+  }
+  [[nodiscard]] bool is_empty() const { return low_ > high_; }
+  [[nodiscard]] double at(double share) const { return std::lerp(low_, high_, share); }
+  /// Halves, so that no difference overflows.
+  [[nodiscard]] double share_of(double place) const {
+    const double length = (high_ / 2) - (low_ / 2);
+    return length == 0 ? 0.5 : ((place / 2) - (low_ / 2)) / length;
+  }
+
+ private:
+  double low_ = std::numeric_limits<double>::infinity();
+  double high_ = -std::numeric_limits<double>::infinity();
+};
+
+class ChartDrawing {
+ public:
+  ChartDrawing(const std::vector<ChartLine>& lines, const ChartShape& shape)
+      : lines_(&lines), shape_(shape), columns_(shape.columns - value_label_columns - 2) {
+    for (const ChartLine& line : lines) {
+      for (const query::Sample& sample : line.trace.line.samples) {
+        across_.include(place_of(line, sample));
+        up_.include(height_of(sample));
+      }
+      for (const query::Sample& sample : line.trace.non_finite)
+        across_.include(place_of(line, sample));
+    }
+  }
+
+  [[nodiscard]] std::string text() const {
+    return (across_.is_empty() ? "" : curves() + axis()) + legend();
+  }
+
+ private:
+  [[nodiscard]] double place_of(const ChartLine& line, const query::Sample& sample) const {
+    return static_cast<double>(shape_.axis == query::Axis::step ? sample.step
+                                                                : sample.time_ms - line.start_ms);
+  }
+  [[nodiscard]] double height_of(const query::Sample& sample) const {
+    return shape_.is_logarithmic ? std::log10(sample.value) : sample.value;
+  }
+
+  [[nodiscard]] Pen pen_for(std::size_t index) const {
+    constexpr std::array colours{Style::cyan,  Style::yellow, Style::magenta,
+                                 Style::green, Style::blue,   Style::red};
+    const bool needs_letters = lines_->size() > (has_colour() ? colours.size() : 1);
+    return {colours[index % colours.size()],
+            needs_letters ? static_cast<char>('a' + (index % 26)) : '\0'};
+  }
+
+  [[nodiscard]] std::string value_label(double share) const {
+    const double value = shape_.is_logarithmic ? std::pow(10, up_.at(share)) : up_.at(share);
+    const std::string label = fmt::format("{:.5g}", value);
+    return label.size() <= value_label_columns ? label : fmt::format("{:.2e}", value);
+  }
+
+  [[nodiscard]] std::string curves() const {
+    Canvas canvas(columns_, shape_.rows);
+    for (std::size_t index = 0; index < lines_->size(); ++index) {
+      const ChartLine& line = (*lines_)[index];
+      const query::Sample* before = line.trace.line.samples.data();
+      for (const query::Sample& sample : line.trace.line.samples) {
+        canvas.draw_line(across_.share_of(place_of(line, *before)),
+                         up_.share_of(height_of(*before)), across_.share_of(place_of(line, sample)),
+                         up_.share_of(height_of(sample)), pen_for(index));
+        before = &sample;
+      }
+    }
+    std::string text;
+    for (std::size_t row = 0; row < shape_.rows; ++row) {
+      const std::size_t last = shape_.rows - 1;
+      const bool has_label = !up_.is_empty() && (row == last || (row % 4 == 0 && row + 1 < last));
+      const double share = 1 - (static_cast<double>(row) / static_cast<double>(last));
+      text += fmt::format("{:>{}} {}{}\n", has_label ? value_label(share) : "", value_label_columns,
+                          styled(has_label ? "┤" : "│", Style::faint), canvas.row(row));
+    }
+    return text;
+  }
+
+  [[nodiscard]] std::string axis() const {
+    std::vector<bool> has_nan(columns_);
+    for (const ChartLine& line : *lines_) {
+      for (const query::Sample& sample : line.trace.non_finite)
+        has_nan[static_cast<std::size_t>(across_.share_of(place_of(line, sample)) *
+                                         static_cast<double>(columns_ - 1))] = true;
+    }
+    std::string rule;
+    for (const bool is_marked : has_nan) rule += is_marked ? styled("!", Style::red) : "─";
+    std::string labels;
+    const std::size_t gaps = std::clamp<std::size_t>(columns_ / 24, 1, 4);
+    std::string previous;
+    for (std::size_t tick = 0; tick <= gaps; ++tick) {
+      const double place =
+          std::round(across_.at(static_cast<double>(tick) / static_cast<double>(gaps)));
+      const std::string label = shape_.axis == query::Axis::step
+                                    ? rounded(place)
+                                    : format_duration(std::llround(place / 1000));
+      const double room = static_cast<double>(columns_) - static_cast<double>(label.size());
+      const auto start = static_cast<std::size_t>(std::max(0.0, across_.share_of(place) * room));
+      if (std::exchange(previous, label) == label || (!labels.empty() && start <= labels.size()))
+        continue;
+      labels.resize(start, ' ');
+      labels += label;
+    }
+    const bool has_steps =
+        std::ranges::any_of(*lines_, [](const ChartLine& line) { return line.trace.has_steps; });
+    const char* const counted = has_steps ? "step" : "point";
+    return fmt::format("{:{}} └{}\n{:>{}}  {}\n", "", value_label_columns, rule,
+                       shape_.axis == query::Axis::time ? "time" : counted, value_label_columns,
+                       labels);
+  }
+
+  static std::string remarks_on(const query::Trace& trace) {
+    const std::vector<query::Sample>& samples = trace.line.samples;
+    std::string text = "no point to draw";
+    if (!samples.empty()) {
+      const auto [lowest, highest] = std::ranges::minmax(samples, {}, &query::Sample::value);
+      text = concat("last ", rounded(samples.back().value), "  min ", rounded(lowest.value),
+                    "  max ", rounded(highest.value));
+    }
+    if (trace.non_finite_count > 0)
+      text += concat("  ! ", trace.non_finite_count, " not finite, from ",
+                     trace.non_finite.front().step);
+    if (trace.not_positive_count > 0)
+      text += concat("  ", trace.not_positive_count, " not above 0");
+    return text;
+  }
+
+  [[nodiscard]] std::string legend() const {
+    std::size_t label_columns = 0;
+    for (const ChartLine& line : *lines_)
+      label_columns = std::max(label_columns, width_of(store::printable(line.label)));
+    label_columns = std::min(label_columns, shape_.columns / 3);
+    std::string text;
+    for (std::size_t index = 0; index < lines_->size(); ++index) {
+      const ChartLine& line = (*lines_)[index];
+      const Pen pen = pen_for(index);
+      const std::string entry =
+          fmt::format("{:{}}  {}", shortened(store::printable(line.label), label_columns),
+                      label_columns, remarks_on(line.trace));
+      text += concat("  ", styled(pen.letter == '\0' ? "⣿" : std::string(1, pen.letter), pen.style),
+                     " ", shortened(entry, shape_.columns - 4), "\n");
+    }
+    return text;
+  }
+
+  const std::vector<ChartLine>* lines_;
+  ChartShape shape_;
+  std::size_t columns_;
+  Span across_;
+  Span up_;
+};
+
+}  // namespace
+
+std::string draw_chart(const std::string& title, const std::vector<ChartLine>& lines,
+                       const ChartShape& shape) {
+  const std::string heading =
+      store::printable(title) + (shape.is_logarithmic ? " (log scale)" : "");
+  return concat(styled(shortened(heading, shape.columns), Style::bold), "\n",
+                ChartDrawing(lines, shape).text());
+}
+
+}  // namespace waypost::cli

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tools/query/trace.hpp"
+
+namespace waypost::cli {
+
+struct ChartLine {
+  /// What the legend calls it.
+  std::string label;
+  query::Trace trace;
+  /// Where its axis of time begins.
+  std::int64_t start_ms = 0;
+};
+
+struct ChartShape {
+  /// Of the whole.
+  std::size_t columns = 0;
+  /// Without the title, the axis and the legend.
+  std::size_t rows = 0;
+  query::Axis axis = query::Axis::step;
+  bool is_logarithmic = false;
+};
+
+/// Rows of text, each with its end.
+std::string draw_chart(const std::string& title, const std::vector<ChartLine>& lines,
+                       const ChartShape& shape);
+
+}  // namespace waypost::cli

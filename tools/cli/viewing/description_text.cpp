@@ -1,0 +1,163 @@
+#include "tools/cli/viewing/description_text.hpp"
+
+#include <algorithm>
+
+#include "store/text.hpp"
+#include "tools/cli/output.hpp"
+#include "tools/cli/table.hpp"
+#include "tools/query/summary.hpp"
+
+namespace waypost::cli {
+namespace {
+
+using store::Json;
+
+/// Leaves out a section with no items, and an expendable column with nothing in it.
+template <typename RowOf>
+void print_section(const Row& heading, const Json& items, RowOf row_of,
+                   const Row& expendable = {}) {
+  if (items.empty()) return;
+  std::vector<Row> rows{heading};
+  for (const auto& [name, item] : items.items()) rows.push_back(row_of(name, item));
+  print("\n");
+  for (std::size_t column = heading.size(); column-- > 0;) {
+    const auto says_nothing = [&](const Row& row) { return row[column] == "-"; };
+    if (std::ranges::count(expendable, heading[column]) == 0 ||
+        !std::all_of(rows.begin() + 1, rows.end(), says_nothing))
+      continue;
+    for (Row& row : rows) row.erase(row.begin() + static_cast<std::ptrdiff_t>(column));
+  }
+  print_table(rows, Heading::first_row, expendable);
+}
+
+void print_heading(const Json& full) {
+  std::string state = full.at("state");
+  if (state == "dead") state += ", last seen at " + store::format_time(full.at("last_seen"));
+  if (!full.at("error").is_null()) state += ": " + store::last_line_of(cell_of(full.at("error")));
+  std::string tags;
+  for (const Json& tag : full.at("tags")) tags += (tags.empty() ? "" : ", ") + cell_of(tag);
+  print_table({{"key", cell_of(full.at("key"))},
+               {"name", cell_of(full.at("name"))},
+               {"project", cell_of(full.at("project"))},
+               {"workspace", cell_of(full.at("workspace"))},
+               {"state", state},
+               {"created", store::format_time(full.at("created"))},
+               {"tags", tags.empty() ? "-" : tags},
+               {"delivery", cell_of(full.at("delivery").at("text"))}},
+              Heading::none);
+}
+
+/// Such as "0.01 in attempt 1".
+std::string other_values(const Json& full, const std::string& name) {
+  std::string text;
+  Json last_said = full.at("params").at(name);
+  for (const Json& attempt : full.at("attempts")) {
+    const Json given = attempt.at("params").value(name, last_said);
+    if (given == last_said || given == full.at("params").at(name)) continue;
+    text += store::concat(text.empty() ? "was " : ", ", cell_of(given), " in attempt ",
+                          cell_of(attempt.at("attempt")));
+    last_said = given;
+  }
+  return text;
+}
+
+void print_details(const Json& full) {
+  Json details = full.at("details");
+  const std::uint64_t pieces = full.at("output_pieces");
+  if (pieces > 0) details["console output"] = store::count_of(pieces, "piece");
+  print_section({"DETAIL", "VALUE"}, details, [](const std::string& name, const Json& value) {
+    const std::string text = cell_of(value);
+    return Row{name, text.size() <= 2000 ? text : store::format_bytes(text.size()) + " of text"};
+  });
+}
+
+void print_mishaps(const Json& attempt) {
+  const std::string opening = "attempt " + cell_of(attempt.at("attempt"));
+  const std::uint64_t dropped = attempt.at("dropped_points");
+  if (dropped > 0)
+    print_table({{opening + " dropped " + store::count_of(dropped, "point")}}, Heading::none);
+  if (attempt.at("error").is_null()) return;
+  print_table({{opening + ":", store::last_line_of(cell_of(attempt.at("error")))}}, Heading::none);
+}
+
+void print_metrics(const Json& metrics) {
+  const bool has_ranks =
+      std::ranges::any_of(metrics, [](const Json& one) { return one.at("rank") != 0; });
+  const auto row_of = [&](const std::string& /*index*/, const Json& one) {
+    return Row{cell_of(one.at("name")),
+               cell_of(one.at("context")),
+               has_ranks ? cell_of(one.at("rank")) : "-",
+               cell_of(one.at("count")),
+               cell_of(one.at("last_step")),
+               rounded_cell_of(one.at("last")),
+               rounded_cell_of(one.at("min")),
+               rounded_cell_of(one.at("max")),
+               one.value("sparkline", "-")};
+  };
+  print_section({"METRIC", "CONTEXT", "RANK", "POINTS", "LAST STEP", "LAST", "MIN", "MAX", "TREND"},
+                metrics, row_of, {"LAST STEP", "POINTS", "MAX", "RANK", "CONTEXT", "TREND"});
+}
+
+void print_attempts(Json attempts, Extent extent) {
+  constexpr std::ptrdiff_t attempts_shown = 40;
+  const std::ptrdiff_t left_out =
+      extent == Extent::everything ? 0 : std::ssize(attempts) - attempts_shown;
+  if (left_out > 0) attempts.erase(attempts.begin(), attempts.begin() + left_out);
+  const auto row_of = [](const std::string& /*index*/, const Json& one) {
+    const std::int64_t milliseconds =
+        one.at("last_seen").get<std::int64_t>() - one.at("started").get<std::int64_t>();
+    return Row{cell_of(one.at("attempt")),
+               cell_of(one.at("role")),
+               cell_of(one.at("rank")),
+               cell_of(one.at("state")),
+               cell_of(one.at("host") == "" ? one.at("source") : one.at("host")),
+               query::job_number(cell_of(one.at("slurm_job"))),
+               one.at("first_step").is_null()
+                   ? "-"
+                   : cell_of(one.at("first_step")) + " to " + cell_of(one.at("last_step")),
+               store::format_time(one.at("started")),
+               format_duration(std::max<std::int64_t>(milliseconds, 0) / 1000)};
+  };
+  print_section({"ATTEMPT", "ROLE", "RANK", "STATE", "HOST", "JOB", "STEPS", "STARTED", "TOOK"},
+                attempts, row_of, {"STARTED", "TOOK", "JOB"});
+  for (const Json& one : attempts) print_mishaps(one);
+  if (left_out > 0) print_line(store::concat("and ", left_out, " before these; --json has all"));
+}
+
+}  // namespace
+
+std::string cell_of(const Json& value) {
+  if (value.is_null()) return "-";
+  return value.is_string() ? value.get<std::string>() : store::dump(value);
+}
+
+std::string rounded_cell_of(const Json& value) {
+  return value.is_number() ? rounded(value.get<double>()) : cell_of(value);
+}
+
+void print_description(const Json& full, Extent extent) {
+  print_heading(full);
+  print_section({"PARAMETER", "VALUE"}, full.at("params"),
+                [&](const std::string& name, const Json& value) {
+                  return Row{name, cell_of(value), other_values(full, name)};
+                });
+  print_section(
+      {"OTHER", "VALUE"}, full.at("others"),
+      [](const std::string& name, const Json& value) { return Row{name, cell_of(value)}; });
+  print_metrics(full.at("metrics"));
+  print_attempts(full.at("attempts"), extent);
+  if (extent == Extent::everything) print_details(full);
+  print_section({"CHECKPOINT", "SCORE", "SIZE", "FOLDER"}, full.at("checkpoints"),
+                [](const std::string& /*index*/, const Json& one) {
+                  return Row{"step " + cell_of(one.at("step")), rounded_cell_of(one.at("score")),
+                             store::format_bytes(one.at("bytes")), cell_of(one.at("path"))};
+                });
+  print_section({"FILE", "STEP", "SIZE"}, full.at("files"),
+                [](const std::string& /*index*/, const Json& one) {
+                  return Row{cell_of(one.at("name")), cell_of(one.at("step")),
+                             one.at("uri").is_null() ? store::format_bytes(one.at("bytes"))
+                                                     : cell_of(one.at("uri"))};
+                });
+}
+
+}  // namespace waypost::cli

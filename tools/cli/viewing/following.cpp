@@ -1,0 +1,45 @@
+#include "tools/cli/viewing/following.hpp"
+
+#include <algorithm>
+#include <chrono>
+
+#include "tools/cli/commands.hpp"
+#include "tools/cli/output.hpp"
+#include "tools/cli/selection.hpp"
+#include "tools/query/fingerprint.hpp"
+
+namespace waypost::cli {
+
+int show_and_follow(const std::vector<store::Path>& folders, bool follows,
+                    const std::function<void(std::vector<store::Experiment>&)>& show) {
+  using Clock = std::chrono::steady_clock;
+  // A process that is killed changes no file.
+  constexpr std::chrono::seconds unchanged_max{3};
+  const auto fingerprint = [&] {
+    std::uint64_t sum = 0;
+    for (const store::Path& folder : folders) sum += query::fingerprint_of(folder);
+    return sum;
+  };
+  for (;;) {
+    const Clock::time_point start = Clock::now();
+    const std::uint64_t shown = fingerprint();
+    std::vector<store::Experiment> experiments(folders.begin(), folders.end());
+    show(experiments);
+    flush_output();
+    if (!follows ||
+        std::ranges::count(experiments, State::running, &store::Experiment::state) == 0) {
+      int status = all_done;
+      for (const store::Experiment& experiment : experiments) status |= report_problems(experiment);
+      return status;
+    }
+    experiments.clear();
+    // It takes a quarter of a core at most, because a login node is shared.
+    const Clock::time_point earliest = start + (4 * (Clock::now() - start));
+    do {
+      if (!pause_while_read()) return all_done;
+    } while (Clock::now() < earliest ||
+             (fingerprint() == shown && Clock::now() < earliest + unchanged_max));
+  }
+}
+
+}  // namespace waypost::cli

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "store/experiment.hpp"
+
+namespace waypost::cli {
+
+/// Opens the experiments and shows them. If it `follows`, it does so again whenever they have
+/// changed, until none is running or stdout is closed. Returns the exit status.
+int show_and_follow(const std::vector<store::Path>& folders, bool follows,
+                    const std::function<void(std::vector<store::Experiment>&)>& show);
+
+}  // namespace waypost::cli

@@ -1,0 +1,220 @@
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "store/text.hpp"
+#include "tools/cli/output.hpp"
+#include "tools/cli/selection.hpp"
+#include "tools/cli/table.hpp"
+#include "tools/cli/terminal.hpp"
+#include "tools/cli/viewing/commands.hpp"
+#include "tools/cli/viewing/list_filter.hpp"
+#include "tools/query/index.hpp"
+
+namespace waypost::cli {
+namespace {
+
+using query::Field;
+using query::FieldValue;
+using store::Json;
+
+std::string text_of_field(const FieldValue& value) {
+  if (const auto* text = std::get_if<std::string>(&value)) return *text;
+  if (const auto* number = std::get_if<double>(&value)) return rounded(*number);
+  if (const auto* moment = std::get_if<query::Moment>(&value))
+    return store::format_time(moment->ms);
+  if (const auto* seconds = std::get_if<query::Seconds>(&value))
+    return format_duration(seconds->count);
+  return "-";
+}
+
+std::string json_of_field(const FieldValue& value) {
+  if (const auto* text = std::get_if<std::string>(&value)) return store::dump(*text);
+  if (const auto* number = std::get_if<double>(&value)) return store::json_number(*number);
+  if (const auto* moment = std::get_if<query::Moment>(&value)) return std::to_string(moment->ms);
+  if (const auto* seconds = std::get_if<query::Seconds>(&value))
+    return std::to_string(seconds->count);
+  return "null";
+}
+
+std::string heading_of(const Field& field) {
+  std::string heading = field.text();
+  if (field.kind() != Field::Kind::builtin) return heading;
+  for (char& letter : heading)
+    letter = letter == '_' ? ' ' : static_cast<char>(std::toupper(letter));
+  return heading;
+}
+
+bool is_absent(const FieldValue& value) { return std::holds_alternative<std::monostate>(value); }
+
+/// Keeps what is printed of each experiment, and with a limit only of the first few.
+class ExperimentList {
+ public:
+  explicit ExperimentList(const ListArguments& arguments)
+      : arguments_(&arguments),
+        filter_(arguments),
+        order_(arguments.sort.empty() ? "created" : arguments.sort),
+        is_descending_((order_.kind() == Field::Kind::max) != arguments.reverse) {
+    choose_columns();
+    for (const Field& field : columns_) unknown_.push_back(&field);
+    for (const query::Condition& condition : filter_.conditions())
+      unknown_.push_back(&condition.field());
+    unknown_.push_back(&order_);
+  }
+
+  void add(const query::Summary& summary) {
+    std::erase_if(unknown_, [&](const Field* field) {
+      return field->kind() == Field::Kind::builtin || !is_absent(field->of(summary));
+    });
+    if (!filter_.takes(summary)) return;
+    entries_.push_back({order_.of(summary), summary.created_ms, summary.key, cells_of(summary)});
+    if (arguments_->limit && entries_.size() / 2 > std::max<std::size_t>(*arguments_->limit, 100))
+      sort_and_cut();
+  }
+
+  void print_all() {
+    sort_and_cut();
+    arguments_->as_json ? print_objects() : print_rows();
+    flush_output();
+    std::set<std::string> names;
+    for (const Field* field : unknown_) {
+      if (field->kind() != Field::Kind::builtin) names.insert(field->text());
+    }
+    for (const std::string& name : names)
+      complain("no experiment has " + store::in_quotes(name) +
+               "; `waypost show` lists one's parameters and metrics");
+  }
+
+ private:
+  struct Entry {
+    FieldValue place;
+    std::int64_t created_ms;
+    std::string key;
+    /// For JSON, the one object.
+    Row cells;
+  };
+
+  void choose_columns() {
+    std::vector<std::string> names = split_at_commas(arguments_->columns);
+    const bool adds = names.empty() || names.front().starts_with('+');
+    const auto add_column = [&](const Field& field) {
+      if (std::ranges::count(columns_, field.text(), &Field::text) == 0) columns_.push_back(field);
+    };
+    if (adds && !arguments_->as_json) {
+      for (const char* name : {"key", "name", "project", "state", "last_seen", "unsent"})
+        add_column(Field(name));
+      expendable_ = {"PROJECT", "LAST SEEN", "UNSENT"};
+    }
+    if (adds && !arguments_->sort.empty()) add_column(order_);
+    for (const std::string& name : names)
+      add_column(Field(name.substr(name.starts_with('+') ? 1 : 0)));
+    for (const query::Condition& condition : filter_.conditions()) {
+      if (adds) add_column(condition.field());
+    }
+  }
+
+  [[nodiscard]] Row cells_of(const query::Summary& summary) const {
+    Row cells;
+    if (!arguments_->as_json) {
+      cells.reserve(columns_.size());
+      for (const Field& field : columns_) cells.push_back(text_of_field(field.of(summary)));
+      return cells;
+    }
+    std::string columns;
+    for (const Field& field : columns_)
+      columns += store::concat(columns.empty() ? "" : ",", store::dump(field.text()), ":",
+                               json_of_field(field.of(summary)));
+    // Written out, since a tree for each of ten thousand takes longer than all the rest.
+    return {store::concat(
+        R"({"key":")", summary.key, R"(","name":)", store::json_string_or_null(summary.name),
+        R"(,"project":)", store::json_string_or_null(summary.project), R"(,"state":")",
+        store::name_of(summary.state), R"(","tags":)", store::dump(summary.tags), R"(,"created":)",
+        summary.created_ms, R"(,"last_seen":)", summary.last_seen_ms, R"(,"acknowledged":")",
+        name_of(summary.delivery.stage), R"(","unsent_points":)", summary.delivery.unsent.points,
+        R"(,"columns":{)", columns, "}}")};
+  }
+
+  /// In either direction, numbers come before text, and NaN and gaps last.
+  void sort_and_cut() {
+    const auto class_of = [](const FieldValue& value) {
+      const auto* const number = std::get_if<double>(&value);
+      return number != nullptr && std::isnan(*number) ? 7 : 2 * value.index();
+    };
+    std::ranges::sort(entries_, [&](const Entry& left, const Entry& right) {
+      if (class_of(left.place) != class_of(right.place))
+        return class_of(left.place) < class_of(right.place);
+      if (left.place < right.place || right.place < left.place)
+        return (left.place < right.place) != is_descending_;
+      return std::tie(left.created_ms, left.key) < std::tie(right.created_ms, right.key);
+    });
+    entries_.resize(std::min(entries_.size(), arguments_->limit.value_or(entries_.size())));
+  }
+
+  void print_objects() const {
+    print("[");
+    for (const Entry& entry : entries_)
+      print((&entry == entries_.data() ? "" : ",") + entry.cells.front());
+    print("]\n");
+  }
+
+  void print_rows() {
+    std::vector<Row> rows(1);
+    for (const Field& field : columns_) rows.front().push_back(heading_of(field));
+    for (Entry& entry : entries_) rows.push_back(std::move(entry.cells));
+    const auto keys =
+        static_cast<std::size_t>(std::ranges::find(rows.front(), "KEY") - rows.front().begin());
+    if (keys < columns_.size() && screen_columns()) shorten_keys(rows, keys);
+    print_table(rows, Heading::first_row, expendable_);
+  }
+
+  /// On a screen, to starts that tell them apart, and that any command takes.
+  static void shorten_keys(std::vector<Row>& rows, std::size_t column) {
+    std::vector<std::string_view> keys;
+    keys.reserve(rows.size());
+    for (const Row& row : rows) keys.emplace_back(row[column]);
+    std::ranges::sort(keys);
+    std::size_t length = 8;
+    for (std::size_t index = 1; index < keys.size(); ++index) {
+      const std::string_view key = keys[index];
+      length = std::max(length, static_cast<std::size_t>(
+                                    std::ranges::mismatch(key, keys[index - 1]).in1 - key.begin()) +
+                                    1);
+    }
+    for (Row& row : rows) row[column].resize(std::min(length, row[column].size()));
+  }
+
+  const ListArguments* arguments_;
+  ListFilter filter_;
+  Field order_;
+  bool is_descending_;
+  std::vector<Field> columns_;
+  Row expendable_;
+  /// Those that no experiment has had so far, which may be mistyped.
+  std::vector<const Field*> unknown_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace
+
+int list(const std::string& store_path, const ListArguments& arguments) {
+  std::optional<ExperimentList> experiments;
+  try {
+    experiments.emplace(arguments);
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+  const store::Store store = existing_store(store_path);
+  name_renamed_experiments(store);
+  std::vector<std::string> problems;
+  const std::vector<std::string> failures =
+      query::for_each_summary(store, [&](const query::Summary& summary) {
+        experiments->add(summary);
+        std::ranges::copy(summary.problems, std::back_inserter(problems));
+      });
+  experiments->print_all();
+  std::ranges::copy(failures, std::back_inserter(problems));
+  for (const std::string& problem : problems) complain(problem);
+  return problems.empty() ? all_done : not_done;
+}
+
+}  // namespace waypost::cli

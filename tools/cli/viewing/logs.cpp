@@ -1,0 +1,111 @@
+#include <algorithm>
+#include <map>
+
+#include "store/text.hpp"
+#include "tools/cli/output.hpp"
+#include "tools/cli/selection.hpp"
+#include "tools/cli/viewing/commands.hpp"
+#include "tools/cli/viewing/following.hpp"
+#include "tools/query/console.hpp"
+
+namespace waypost::cli {
+namespace {
+
+class ConsolePrinter {
+ public:
+  explicit ConsolePrinter(const LogsArguments& arguments)
+      : arguments_(&arguments), tail_(arguments.tail) {}
+
+  /// Prints what it has not printed before.
+  void print_news(const store::Experiment& experiment) {
+    const auto events = query::output_events(experiment, {arguments_->rank, arguments_->attempt});
+    const auto is_of_another_rank = [&](const store::HistoryEvent* event) {
+      return experiment.attempts()[event->attempt].rank != 0;
+    };
+    names_ranks_ = !arguments_->rank && std::ranges::any_of(events, is_of_another_rank);
+    const auto [first, offset] = start_of_tail(experiment, events);
+    for (std::size_t index = 0; index < events.size() && !is_output_closed(); ++index) {
+      const store::HistoryEvent& event = *events[index];
+      const store::Attempt& attempt = experiment.attempts()[event.attempt];
+      store::RangeSet& seen = seen_[attempt.id];
+      if (seen.contains(event.number)) continue;
+      seen.add({event.number, event.number});
+      if (index >= first)
+        print_piece(event, attempt, text_of(experiment, event).substr(index == first ? offset : 0));
+    }
+  }
+
+  [[nodiscard]] bool has_seen_none() const { return seen_.empty(); }
+  [[nodiscard]] bool has_met_damage() const { return !damage_.empty(); }
+
+ private:
+  std::string text_of(const store::Experiment& experiment, const store::HistoryEvent& event) {
+    try {
+      return experiment.data_of(event);
+    } catch (const Error& error) {
+      if (std::exchange(damage_, error.what()) != error.what()) complain(error.what());
+      return {};
+    }
+  }
+
+  /// An index into the events, and an offset in that one's text.
+  std::pair<std::size_t, std::size_t> start_of_tail(
+      const store::Experiment& experiment, std::span<const store::HistoryEvent* const> events) {
+    const std::optional<std::size_t> tail = std::exchange(tail_, std::nullopt);
+    if (tail == 0) return {events.size(), 0};
+    std::size_t lines = 0;
+    for (std::size_t index = events.size(); tail && index-- > 0;) {
+      const std::string text = text_of(experiment, *events[index]);
+      for (std::size_t end = text.size(); end > 0; --end) {
+        const bool ends_it_all = index + 1 == events.size() && end == text.size();
+        if (text[end - 1] == '\n' && !ends_it_all && ++lines == *tail) return {index, end};
+      }
+    }
+    return {0, 0};
+  }
+
+  void print_piece(const store::HistoryEvent& event, const store::Attempt& attempt,
+                   std::string_view text) {
+    if (text.empty()) return;
+    if (arguments_->as_json) {
+      print(store::dump({{"attempt", attempt.number},
+                         {"rank", attempt.rank},
+                         {"time", event.time_ms},
+                         {"stderr", event.body.value("stderr", false)},
+                         {"text", text}}) +
+            "\n");
+      return;
+    }
+    if (std::exchange(speaker_, attempt.id) != attempt.id && std::exchange(is_in_line_, false))
+      print("\n");
+    while (!text.empty()) {
+      if (names_ranks_ && !is_in_line_) print(store::concat("[rank ", attempt.rank, "] "));
+      const std::size_t end = std::min(text.find_first_of("\n\t"), text.size());
+      print(store::printable(text.substr(0, end)).append(text.substr(end, 1)));
+      is_in_line_ = text.substr(end, 1) != "\n";
+      text.remove_prefix(std::min(end + 1, text.size()));
+    }
+  }
+
+  const LogsArguments* arguments_;
+  std::optional<std::size_t> tail_;
+  std::map<std::string, store::RangeSet> seen_;
+  std::string speaker_;
+  std::string damage_;
+  bool is_in_line_ = false;
+  bool names_ranks_ = false;
+};
+
+}  // namespace
+
+int logs(const std::string& store_path, const LogsArguments& arguments) {
+  ConsolePrinter printer(arguments);
+  const int status =
+      show_and_follow(folders_of(existing_store(store_path), {arguments.key}), arguments.follow,
+                      [&](const auto& experiments) { printer.print_news(experiments.front()); });
+  if (printer.has_seen_none())
+    complain("no such output was recorded; `waypost run -- COMMAND` records all of a program's");
+  return printer.has_met_damage() ? not_done : status;
+}
+
+}  // namespace waypost::cli

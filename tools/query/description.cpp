@@ -1,0 +1,65 @@
+#include "tools/query/description.hpp"
+
+#include <algorithm>
+
+#include "store/checkpoints.hpp"
+#include "store/logged_files.hpp"
+#include "store/metadata.hpp"
+
+namespace waypost::query {
+namespace {
+
+using store::Json;
+
+/// Only those that `resume` may choose from.
+Json describe_checkpoints(const store::Experiment& experiment) {
+  Json checkpoints = Json::array();
+  for (const store::StoredCheckpoint& checkpoint : store::list_checkpoints(experiment)) {
+    if (!checkpoint.is_usable()) continue;
+    checkpoints.push_back({{"step", checkpoint.step},
+                           {"time", checkpoint.shards.front().time_ms},
+                           {"path", checkpoint.shards.front().path.native()},
+                           {"shards", checkpoint.shards.size()},
+                           {"bytes", checkpoint.bytes()},
+                           {"score", store::value_or_null(checkpoint.first().score)}});
+  }
+  return checkpoints;
+}
+
+Json describe_files(const store::Experiment& experiment) {
+  Json files = Json::array();
+  for (const store::LoggedFile& file : store::logged_files(experiment)) {
+    files.push_back({{"name", file.label.name},
+                     {"type", store::text_or_null(file.label.type)},
+                     {"extension", store::text_or_null(file.label.extension)},
+                     {"model", store::text_or_null(file.label.model)},
+                     {"uri", store::text_or_null(file.uri)},
+                     {"bytes", file.digest.bytes},
+                     {"hash", file.digest.hash},
+                     {"step", store::value_or_null(file.label.step)}});
+  }
+  return files;
+}
+
+}  // namespace
+
+Json describe(store::Experiment& experiment, Depth depth) {
+  const store::Metadata metadata(experiment.history());
+  Json full = to_json(summarize(experiment, depth, Server::configured()));
+  full["others"] = metadata.others;
+  full["details"] = metadata.details;
+  if (metadata.html) full["details"]["html"] = *metadata.html;
+  full["output_pieces"] =
+      std::ranges::count(experiment.history().events, "output", &store::HistoryEvent::kind);
+  for (Json& attempt : full["attempts"]) attempt["params"] = Json::object();
+  for (const auto& [name, values] : metadata.parameters) {
+    for (const store::ParameterValue& given : values)
+      full["attempts"][given.attempt]["params"][name] = given.value;
+  }
+  full["checkpoints"] = describe_checkpoints(experiment);
+  full["files"] = describe_files(experiment);
+  full["forks"] = experiment.history().forks;
+  return full;
+}
+
+}  // namespace waypost::query

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "tools/query/summary.hpp"
+
+namespace waypost::query {
+
+/// The object of `show --json`: the summary, and all else but the points and the output.
+store::Json describe(store::Experiment& experiment, Depth depth = Depth::points);
+
+}  // namespace waypost::query

@@ -1,0 +1,151 @@
+#include "tools/query/differences.hpp"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "store/hash.hpp"
+#include "store/logged_files.hpp"
+#include "store/metadata.hpp"
+#include "store/text.hpp"
+#include "tools/query/summary.hpp"
+
+namespace waypost::query {
+namespace {
+
+using store::concat;
+using store::Json;
+
+std::string size_and_hash(std::uint64_t bytes, std::string_view hash) {
+  return concat(hash.substr(0, 8), " (", store::format_bytes(bytes), ")");
+}
+
+void add_detail(Facts& facts, const std::string& name, const Json& value) {
+  constexpr std::size_t text_bytes_max = 400;
+  if (value.is_object()) {
+    for (const auto& [inner, item] : value.items()) {
+      if (inner != "pid") add_detail(facts, concat(name, ".", inner), item);
+    }
+  } else if (value.is_array() && name.ends_with("packages")) {
+    for (const Json& item : value) {
+      const std::string text = item.is_string() ? item.get<std::string>() : store::dump(item);
+      const std::size_t equals = std::min(text.find('='), text.size());
+      facts[{Section::package, text.substr(0, equals)}] =
+          text.substr(std::min(text.find_first_not_of('=', equals), text.size()));
+    }
+  } else {
+    const std::string text = store::dump(value);
+    facts[{Section::environment, name}] =
+        text.size() <= text_bytes_max ? value
+                                      : Json(size_and_hash(text.size(), store::content_hash(text)));
+  }
+}
+
+/// Pictures and the like, which are logged at a step, always differ.
+void add_files(Facts& facts, const store::Experiment& experiment,
+               std::optional<std::size_t> attempt) {
+  for (const store::HistoryEvent& event : experiment.history().events) {
+    const Json& body = event.body;
+    if (event.kind != "file" || attempt.value_or(event.attempt) != event.attempt ||
+        store::optional_field<std::int64_t>(body, "step")) {
+      continue;
+    }
+    facts[{Section::file, body.at("name")}] =
+        size_and_hash(body.at("bytes"), body.at("hash").get_ref<const std::string&>());
+  }
+}
+
+std::string fact_name_of(const store::SeriesKey& key) {
+  return key.rank == 0 ? label_of(key) : concat("rank", key.rank, "/", label_of(key));
+}
+
+void add_last_values(Facts& facts, store::Experiment& experiment, std::size_t attempt) {
+  for (const auto& [key, pieces] : experiment.history().series) {
+    if (key.name.starts_with("sys.")) continue;
+    std::int64_t last_record = 0;
+    experiment.cursor(key, [&](const store::Piece& piece) { return piece.attempt != attempt; })
+        .for_each_block(store::Times::left_out, [&](const store::PointBlock& block) {
+          if (block.attempt != attempt || block.records.back() < last_record) return;
+          last_record = block.records.back();
+          const double value = block.values.back();
+          facts[{Section::metric, label_of(key)}] = block.has(store::is_text)
+                                                        ? Json(experiment.history().texts.at(value))
+                                                        : store::number_or_word(value);
+        });
+  }
+}
+
+}  // namespace
+
+std::string_view name_of(Section section) {
+  constexpr std::array<std::string_view, 7> names{"run",     "parameter", "other", "environment",
+                                                  "package", "file",      "metric"};
+  return names.at(static_cast<std::size_t>(section));
+}
+
+Facts facts_of(store::Experiment& experiment) {
+  const store::Metadata metadata(experiment.history());
+  const Json summary = to_json(summarize(experiment, Depth::chunks, {}));
+  Facts facts;
+  for (const char* name : {"project", "state", "error", "tags"})
+    facts[{Section::run, name}] = summary.at(name);
+  for (const auto& [name, value] : summary.at("params").items())
+    facts[{Section::parameter, name}] = value;
+  for (const auto& [name, value] : metadata.others) facts[{Section::other, name}] = value;
+  for (const auto& [topic, value] : metadata.details) add_detail(facts, topic, value);
+  add_files(facts, experiment, std::nullopt);
+  Json& last_step = facts[{Section::run, "last step"}];
+  auto series = experiment.history().series.begin();
+  for (const Json& metric : summary.at("metrics")) {
+    const store::SeriesKey& key = (series++)->first;
+    last_step = std::max(last_step, metric.at("last_step"));
+    if (!key.name.starts_with("sys."))
+      facts[{Section::metric, fact_name_of(key)}] = metric.at("last");
+  }
+  return facts;
+}
+
+Facts facts_of(store::Experiment& experiment, std::size_t attempt) {
+  const Json summary = to_json(summarize(experiment, Depth::chunks, {})).at("attempts").at(attempt);
+  Facts facts;
+  for (const char* name :
+       {"role", "rank", "state", "error", "host", "slurm_job", "first_step", "last_step"})
+    facts[{Section::run, name}] = summary.at(name);
+  for (const store::HistoryEvent& event : experiment.history().events) {
+    const Json& body = event.body;
+    if (event.attempt > attempt) continue;
+    if (event.kind == "other") facts[{Section::other, body.at("name")}] = body.at("value");
+    if (event.kind == "detail" && event.attempt == attempt)
+      add_detail(facts, body.at("topic"), body.at("value"));
+    if (event.kind != "params") continue;
+    for (const Json& entry : body.at("values"))
+      facts[{Section::parameter, entry.at("name")}] = entry.at("value");
+  }
+  add_files(facts, experiment, attempt);
+  add_last_values(facts, experiment, attempt);
+  return facts;
+}
+
+std::vector<Difference> differences_among(const std::vector<Facts>& sides) {
+  std::set<Facts::key_type> names;
+  for (const Facts& side : sides) {
+    for (const auto& [name, value] : side) names.insert(name);
+  }
+  std::vector<Difference> differences;
+  for (const Facts::key_type& name : names) {
+    Difference difference{name.first, name.second, {}};
+    for (const Facts& side : sides) {
+      difference.values.emplace_back();
+      if (const auto found = side.find(name); found != side.end())
+        difference.values.back().emplace(found->second);
+    }
+    const auto differ = [](const std::optional<Json>& left, const std::optional<Json>& right) {
+      return left.has_value() != right.has_value() || (left.has_value() && *left != *right);
+    };
+    if (std::ranges::adjacent_find(difference.values, differ) != difference.values.end())
+      differences.push_back(std::move(difference));
+  }
+  return differences;
+}
+
+}  // namespace waypost::query

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "store/experiment.hpp"
+
+namespace waypost::query {
+
+enum class Section : std::uint8_t { run, parameter, other, environment, package, file, metric };
+std::string_view name_of(Section section);
+
+/// All that can be compared of an experiment or an attempt, by section and name.
+using Facts = std::map<std::pair<Section, std::string>, store::Json>;
+
+Facts facts_of(store::Experiment& experiment);
+/// What that attempt recorded, with the parameters that earlier ones left in effect. `attempt` is
+/// an index into the experiment's.
+Facts facts_of(store::Experiment& experiment, std::size_t attempt);
+
+struct Difference {
+  Section section;
+  std::string name;
+  /// For each side. Empty where it has none.
+  std::vector<std::optional<store::Json>> values;
+};
+
+/// 1 and 1.0 are the same.
+std::vector<Difference> differences_among(const std::vector<Facts>& sides);
+
+}  // namespace waypost::query

@@ -1,0 +1,212 @@
+#include "tools/query/field.hpp"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include <waypost/error.hpp>
+
+#include "store/text.hpp"
+
+namespace waypost::query {
+namespace {
+
+using store::concat;
+using Kind = Field::Kind;
+
+FieldValue text_or_absent(const std::string& text) {
+  return text.empty() ? FieldValue(std::monostate()) : text;
+}
+
+/// The attempt that says where the experiment last ran: of the last training launch, the one that
+/// ended as the experiment did.
+const AttemptSummary& telling_attempt(const Summary& summary) {
+  static const AttemptSummary none;
+  const auto found = std::ranges::max_element(summary.attempts, {}, [&](const AttemptSummary& one) {
+    return std::tuple(one.role == Role::training, one.launch, one.state == summary.state);
+  });
+  return found == summary.attempts.end() ? none : *found;
+}
+
+FieldValue tags_of(const Summary& summary) {
+  std::string text;
+  for (const std::string& tag : summary.tags) text += concat(text.empty() ? "" : ",", tag);
+  return text_or_absent(text);
+}
+
+FieldValue highest_step(const Summary& summary) {
+  std::optional<std::int64_t> step;
+  for (const MetricSummary& metric : summary.metrics) step = std::max(step, metric.last_step);
+  return step ? FieldValue(static_cast<double>(*step)) : std::monostate();
+}
+
+/// Without the time between launches, which is mostly the queue's.
+FieldValue duration_of(const Summary& summary) {
+  std::int64_t total_ms = 0;
+  std::int64_t counted_until = 0;
+  for (const AttemptSummary& one : summary.attempts) {
+    total_ms +=
+        std::max<std::int64_t>(0, one.last_seen_ms - std::max(one.started_ms, counted_until));
+    counted_until = std::max(counted_until, one.last_seen_ms);
+  }
+  return Seconds{total_ms / 1000};
+}
+
+struct Builtin {
+  std::string_view name;
+  FieldValue (*of)(const Summary&);
+};
+
+constexpr std::array<Builtin, 14> builtins{{
+    {"key", [](const Summary& one) -> FieldValue { return one.key; }},
+    {"name", [](const Summary& one) { return text_or_absent(one.name); }},
+    {"project", [](const Summary& one) { return text_or_absent(one.project); }},
+    {"state",
+     [](const Summary& one) -> FieldValue { return std::string(store::name_of(one.state)); }},
+    {"tags", tags_of},
+    {"created", [](const Summary& one) -> FieldValue { return Moment{one.created_ms}; }},
+    {"last_seen", [](const Summary& one) -> FieldValue { return Moment{one.last_seen_ms}; }},
+    {"duration", duration_of},
+    {"step", highest_step},
+    {"attempts",
+     [](const Summary& one) -> FieldValue { return static_cast<double>(one.attempts.size()); }},
+    {"job",
+     [](const Summary& one) { return text_or_absent(job_number(telling_attempt(one).slurm_job)); }},
+    {"host", [](const Summary& one) { return text_or_absent(telling_attempt(one).host); }},
+    {"error", [](const Summary& one) { return text_or_absent(store::last_line_of(one.error)); }},
+    {"unsent", [](const Summary& one) -> FieldValue { return unsent_in_brief(one.delivery); }},
+}};
+
+Kind better_way_of(const std::string& name) {
+  constexpr std::array lower{"loss", "err", "error", "perplexity", "ppl", "nll", "bpb",
+                             "bpc",  "mse", "mae",   "rmse",       "wer", "cer", "fid"};
+  constexpr std::array higher{"acc",  "accuracy",  "f",      "auc",    "auroc",
+                              "bleu", "rouge",     "map",    "iou",    "miou",
+                              "top",  "precision", "recall", "reward", "return"};
+  std::string words = store::lower_case(name);
+  std::ranges::replace_if(words, [](char letter) { return letter < 'a' || letter > 'z'; }, ' ');
+  const auto is_in_it = [&](const char* word) {
+    return concat(" ", words, " ").find(concat(" ", word, " ")) != std::string::npos;
+  };
+  if (std::ranges::any_of(lower, is_in_it)) return Kind::min;
+  if (std::ranges::any_of(higher, is_in_it)) return Kind::max;
+  throw Error(ErrorKind::invalid, concat("whether more of ", store::in_quotes(name),
+                                         " is better is not known; use min: or max: before it"));
+}
+
+std::size_t relation_at(std::string_view text) {
+  const std::size_t at = text.find_first_of("<>=");
+  return at != std::string_view::npos && at > 0 && text.substr(at - 1).starts_with("!=") ? at - 1
+                                                                                         : at;
+}
+
+}  // namespace
+
+std::vector<std::string> builtin_fields() {
+  std::vector<std::string> names;
+  names.reserve(builtins.size());
+  for (const Builtin& builtin : builtins) names.emplace_back(builtin.name);
+  return names;
+}
+
+Field::Field(std::string text, Kind bare) : text_(std::move(text)), name_(text_), kind_(bare) {
+  const std::string prefix = text_.substr(0, text_.find(':') + 1);
+  constexpr std::array<std::pair<std::string_view, Kind>, 5> prefixes{{{"param:", Kind::param},
+                                                                       {"last:", Kind::last},
+                                                                       {"min:", Kind::min},
+                                                                       {"max:", Kind::max},
+                                                                       {"best:", Kind::any}}};
+  for (const auto& [word, kind] : prefixes) {
+    if (prefix != word) continue;
+    name_.erase(0, prefix.size());
+    kind_ = kind == Kind::any ? better_way_of(name_) : kind;
+  }
+  if (name_.empty())
+    throw Error(ErrorKind::invalid, concat(store::in_quotes(text_), " lacks a name"));
+  for (const Builtin& builtin : builtins) {
+    if (kind_ != Kind::any || builtin.name != name_) continue;
+    kind_ = Kind::builtin;
+    builtin_ = builtin.of;
+  }
+}
+
+FieldValue Field::parameter_of(const Summary& summary) const {
+  const auto found = std::ranges::lower_bound(summary.params, name_, {}, &Parameter::name);
+  if (found == summary.params.end() || found->name != name_) return std::monostate();
+  const std::string text = found->json.starts_with('"')
+                               ? store::parse_stored_json(found->json).get<std::string>()
+                               : found->json;
+  // Some frameworks log every value as text. A long integer, such as a seed, keeps its digits.
+  const std::optional<double> number = store::parse_number<double>(text);
+  return number && std::abs(*number) < 9e15 ? FieldValue(*number) : text;
+}
+
+FieldValue Field::metric_of(const Summary& summary) const {
+  const auto& metrics = summary.metrics;
+  auto found = std::ranges::find_if(metrics, [&](const MetricSummary& one) {
+    return name_.ends_with(one.key.name) && label_of(one.key) == name_;
+  });
+  if (found == metrics.end())
+    found = std::ranges::find_if(metrics,
+                                 [&](const MetricSummary& one) { return one.key.name == name_; });
+  if (found == metrics.end()) return std::monostate();
+  std::optional<double> number = found->last;
+  if (kind_ == Kind::min || kind_ == Kind::max) {
+    number = kind_ == Kind::min ? found->minimum : found->maximum;
+  } else if (found->last_text) {
+    return *found->last_text;
+  }
+  return number ? FieldValue(*number) : std::monostate();
+}
+
+FieldValue Field::of(const Summary& summary) const {
+  if (kind_ == Kind::builtin) return builtin_(summary);
+  if (kind_ == Kind::param) return parameter_of(summary);
+  if (kind_ != Kind::any) return metric_of(summary);
+  const FieldValue parameter = parameter_of(summary);
+  if (std::holds_alternative<double>(parameter)) return parameter;
+  const FieldValue metric = metric_of(summary);
+  return std::holds_alternative<std::monostate>(metric) ? parameter : metric;
+}
+
+Condition::Condition(std::string_view text, Kind bare)
+    : field_(std::string(store::trim(text.substr(0, relation_at(text)))), bare) {
+  const std::string_view rest = text.substr(std::min(relation_at(text), text.size()));
+  relation_ = rest.substr(0, rest.size() > 1 && rest[1] == '=' ? 2 : 1);
+  operand_ = store::trim(rest.substr(relation_.size()));
+  number_ = store::parse_number<double>(operand_);
+  if (relation_.find_first_of("<>") == 0 && !number_) {
+    throw Error(
+        ErrorKind::invalid,
+        concat(store::in_quotes(text), " needs a number like 0.5 or 1e-3 after its ", relation_));
+  }
+}
+
+bool Condition::holds_for(const FieldValue& value) const {
+  const auto* const number = std::get_if<double>(&value);
+  const auto* const text = std::get_if<std::string>(&value);
+  if (number == nullptr && text == nullptr) return false;
+  if (relation_.empty()) return true;
+  if (relation_.starts_with('<') || relation_.starts_with('>')) {
+    if (number == nullptr) return false;
+    return (relation_.ends_with('=') && *number == *number_) ||
+           (relation_.starts_with('<') ? *number < *number_ : *number > *number_);
+  }
+  bool is_equal = false;
+  if (number != nullptr && number_) {
+    is_equal = *number == *number_ || (std::isnan(*number) && std::isnan(*number_));
+  } else if (text != nullptr) {
+    const bool is_flag = *text == "true" || *text == "false";
+    is_equal = matches_pattern(is_flag ? store::lower_case(operand_) : operand_, *text);
+  }
+  return is_equal != (relation_ == "!=");
+}
+
+bool matches_pattern(const std::string& pattern, const std::string& text) {
+  return pattern == text || (pattern.find_first_of("*?") != std::string::npos &&
+                             fnmatch(pattern.c_str(), text.c_str(), FNM_NOESCAPE) == 0);
+}
+
+}  // namespace waypost::query

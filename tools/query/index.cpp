@@ -1,0 +1,194 @@
+#include "tools/query/index.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <future>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "store/bytes.hpp"
+#include "store/hash.hpp"
+#include "store/limits.hpp"
+#include "store/scratch.hpp"
+#include "store/settings.hpp"
+#include "store/text.hpp"
+#include "tools/query/fingerprint.hpp"
+#include "tools/query/summary_codec.hpp"
+#include "uploader/ledger.hpp"
+
+namespace waypost::query {
+namespace {
+
+using store::concat;
+using store::Path;
+
+/// A change rewrites one shard, and a thread holds one at a time.
+constexpr std::size_t shard_count = 64;
+constexpr std::size_t keys_worth_shards = 256;
+
+/// Empty if there is no home.
+Path index_folder(const store::Store& store) {
+  Path base = store::variable("XDG_CACHE_HOME");
+  if (!base.is_absolute()) base = Path(store::variable("HOME")) / ".cache";
+  if (!base.is_absolute()) return {};
+  return base / "waypost" / ("index-" + store::content_hash(store.root().native()).substr(0, 16));
+}
+
+/// One file of the cache: a checksum, and then a fingerprint and a summary for each key.
+class Shard {
+ public:
+  /// `seed` stands for all else that the summaries depend on.
+  Shard(Path file, std::uint64_t seed) : file_(std::move(file)), seed_(seed) {
+    try {
+      old_bytes_ = store::read_file(file_, 1024 * store::mebibyte);
+      store::Cursor cursor(old_bytes_);
+      const auto sum = cursor.read<std::uint64_t>();
+      if (sum != store::checksum(cursor.rest(), seed_)) return;
+      while (!cursor.rest().empty()) {
+        const std::string_view key = cursor.read_counted<std::uint8_t>();
+        old_[key] = {cursor.read<std::uint64_t>(), cursor.read_counted<std::uint32_t>()};
+      }
+    } catch (const Error&) {
+      old_.clear();
+    }
+  }
+
+  /// Empty if it is absent or stale.
+  [[nodiscard]] std::string_view find(std::string_view key, std::uint64_t fingerprint) const {
+    const auto found = old_.find(key);
+    return found != old_.end() && found->second.first == fingerprint ? found->second.second : "";
+  }
+
+  void keep(std::string_view key, std::uint64_t fingerprint, std::string_view summary) {
+    store::append(new_bytes_, static_cast<std::uint8_t>(key.size()));
+    new_bytes_ += key;
+    store::append(new_bytes_, fingerprint);
+    store::append(new_bytes_, static_cast<std::uint32_t>(summary.size()));
+    new_bytes_ += summary;
+  }
+
+  void save() const {
+    std::string sum;
+    store::append(sum, store::checksum(new_bytes_, seed_));
+    if (!file_.is_absolute() || old_bytes_.starts_with(sum)) return;
+    try {
+      // The store may be closed to others, and so must its parameters be here.
+      store::make_folders(file_.parent_path().parent_path());
+      ::mkdir(file_.parent_path().c_str(), 0700);
+      store::ScratchFile scratch(file_.parent_path());
+      scratch.append(sum);
+      scratch.append(new_bytes_);
+      scratch.flush();
+      std::error_code ignored;
+      std::filesystem::rename(scratch.path(), file_, ignored);
+    } catch (const Error&) {
+      return;  // The next listing takes as long as this one.
+    }
+  }
+
+ private:
+  Path file_;
+  std::uint64_t seed_;
+  std::string old_bytes_;
+  std::map<std::string_view, std::pair<std::uint64_t, std::string_view>> old_;
+  std::string new_bytes_;
+};
+
+class Listing {
+ public:
+  Listing(const store::Store& store, const std::function<void(const Summary&)>& use)
+      : store_(&store), use_(&use), folder_(index_folder(store)), keys_(store.keys()) {}
+
+  std::vector<std::string> run() {
+    // Few, because a login node is shared.
+    const unsigned threads = std::clamp(std::thread::hardware_concurrency(), 1U, 4U);
+    std::vector<std::future<void>> helpers;
+    while (shards() > 1 && helpers.size() + 1 < threads)
+      helpers.push_back(std::async(std::launch::async, [this] { work(); }));
+    work();
+    for (std::future<void>& helper : helpers) helper.get();
+    std::ranges::sort(failures_);
+    return failures_;
+  }
+
+ private:
+  /// Cluster quotas count files, so a small store has one.
+  [[nodiscard]] std::size_t shards() const {
+    return keys_.size() < keys_worth_shards ? 1 : shard_count;
+  }
+
+  void work() {
+    const std::uint64_t seed =
+        store::checksum(concat(WAYPOST_VERSION, summary_version, server_.id));
+    Summary summary;
+    for (std::size_t index = 0; (index = next_shard_++) < shards();) {
+      Shard shard(folder_.empty() ? Path() : folder_ / concat(index, "-of-", shards()), seed);
+      for (const std::string& key : keys_) {
+        if (store::checksum(key) % shards() != index || !load(key, shard, summary)) continue;
+        const std::scoped_lock lock(mutex_);
+        (*use_)(summary);
+      }
+      shard.save();
+    }
+  }
+
+  bool load(const std::string& key, Shard& shard, Summary& summary) {
+    const Path folder = store_->folder_of(key);
+    std::uint64_t fingerprint = fingerprint_of(folder);
+    for (const Path& ledger : ledgers_.of(key)) fingerprint += fingerprint_of(ledger);
+    try {
+      if (const std::string_view kept = shard.find(key, fingerprint); !kept.empty()) {
+        decode_summary(kept, summary);
+        shard.keep(key, fingerprint, kept);
+        return true;
+      }
+      store::Experiment experiment(folder);
+      summary = summarize(experiment, Depth::chunks, server_);
+    } catch (const std::exception& error) {
+      const std::scoped_lock lock(mutex_);
+      if (std::error_code unknown; exists(folder, unknown) || unknown)
+        failures_.push_back(concat(key, ": ", error.what()));
+      return false;
+    }
+    // A running attempt can die, and a failing disk heal, without a change to any file.
+    const bool is_settled =
+        std::ranges::count(summary.attempts, State::running, &AttemptSummary::state) == 0 &&
+        summary.problems.empty() && summary.delivery.stage != Delivery::Stage::unknown;
+    if (is_settled) shard.keep(key, fingerprint, encode_summary(summary));
+    return true;
+  }
+
+  const store::Store* store_;
+  const std::function<void(const Summary&)>* use_;
+  const Path folder_;
+  const std::vector<std::string> keys_;
+  const Server server_ = Server::configured();
+  const uploader::OutsideLedgers ledgers_;
+  std::atomic<std::size_t> next_shard_ = 0;
+  std::mutex mutex_;
+  std::vector<std::string> failures_;
+};
+
+}  // namespace
+
+std::vector<std::string> for_each_summary(const store::Store& store,
+                                          const std::function<void(const Summary&)>& use) {
+  return Listing(store, use).run();
+}
+
+std::string resolve(const store::Store& store, const std::string& reference) {
+  return store.resolve(reference, [&] {
+    std::vector<std::string> keys;
+    for_each_summary(store, [&](const Summary& summary) {
+      if (summary.name == reference) keys.push_back(summary.key);
+    });
+    std::ranges::sort(keys);
+    return keys;
+  });
+}
+
+}  // namespace waypost::query

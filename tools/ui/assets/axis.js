@@ -1,0 +1,58 @@
+// Between a point's step or time and its place on a chart's x axis.
+
+import { formatDuration, formatTime, localClock } from "./format.js";
+import { view } from "./view.js";
+
+const units = [
+  ["hours", 3_600_000],
+  ["minutes", 60_000],
+  ["seconds", 1000],
+];
+
+/**
+ * A point's `position` is a step or milliseconds, and is what the view's zoom is in. Its `place` is
+ * that in the unit which the chart shows.
+ */
+export function axisFor(runs, hasSteps) {
+  if (view.axis === "clock") {
+    return {
+      column: "time",
+      title: "",
+      type: "date",
+      originOf: () => 0,
+      placeOf: localClock,
+      positionOf: (place) => {
+        const shown =
+          typeof place === "string"
+            ? Date.parse(`${place.replace(" ", "T")}${place.length === 13 ? ":00" : ""}Z`)
+            : place;
+        return 2 * shown - localClock(shown);
+      },
+      describe: formatTime,
+    };
+  }
+  const isElapsed = view.axis === "elapsed";
+  const longest = Math.max(...runs.map((run) => run.last_seen - run.created));
+  const [unit, size] = units.find(([, milliseconds]) => longest >= 3 * milliseconds) ?? units[2];
+  const counted = hasSteps ? "step" : "point";
+  return {
+    column: isElapsed ? "time" : "step",
+    title: isElapsed ? unit : counted,
+    type: "linear",
+    /** Points that are merely numbered have nothing to do with the other charts' steps. */
+    hasOwnZoom: !isElapsed && !hasSteps,
+    originOf: (run) => (isElapsed ? run.created : 0),
+    placeOf: (position) => (isElapsed ? position / size : position),
+    positionOf: (place) => (isElapsed ? place * size : place),
+    describe: (position) =>
+      isElapsed ? formatDuration(position) : `${counted} ${position.toLocaleString("en")}`,
+  };
+}
+
+/** Of the view's `zoom`: two positions, or undefined. */
+export function parseZoom(text) {
+  const ends = text.split("_").map(Number);
+  return ends.length === 2 && ends.every(Number.isSafeInteger) && ends[0] < ends[1]
+    ? ends
+    : undefined;
+}

@@ -1,0 +1,32 @@
+import { box, make, notice, span } from "./dom.js";
+import { singleRunTab } from "./single_run_tab.js";
+import { source } from "./source.js";
+
+/** As in the terminal: an escape is shown, and not obeyed. */
+function printable(text) {
+  return text.replace(
+    /(?![\n\t])\p{Cc}/gu,
+    (letter) => `\\x${letter.charCodeAt(0).toString(16).padStart(2, "0")}`,
+  );
+}
+
+async function consoleOf(run) {
+  const { pieces, is_cut: isCut } = await source.output(run.key);
+  if (pieces.length === 0)
+    return notice("No console output", "`waypost run -- COMMAND` records all of a program's.");
+  const nodes = pieces.map((piece, index) => [
+    piece.attempt !== pieces[index - 1]?.attempt &&
+      box("divider faint", `Attempt ${piece.attempt}${piece.rank ? `, rank ${piece.rank}` : ""}`),
+    span(piece.stderr ? "stderr" : "", printable(piece.text)),
+  ]);
+  return make(
+    "pre",
+    { className: "console" },
+    isCut && box("faint", "This is only the end; `waypost logs` has all."),
+    nodes,
+  );
+}
+
+export function consoleTab() {
+  return singleRunTab(consoleOf, { staysAtEnd: true });
+}

@@ -1,0 +1,57 @@
+// Inputs that are bound to a field of the view.
+
+import { box, button, make, span } from "./dom.js";
+import { change, onChange, view } from "./view.js";
+
+function keptInStep(element, show) {
+  onChange(show);
+  show();
+  return element;
+}
+
+export function searchBox(field, placeholder) {
+  const input = make("input", {
+    type: "search",
+    placeholder,
+    ariaLabel: placeholder,
+    spellcheck: false,
+    oninput: () => change({ [field]: input.value }),
+  });
+  return keptInStep(input, () => {
+    if (input.value !== view[field]) input.value = view[field];
+  });
+}
+
+export function toggle(field, label, title = "") {
+  const element = button(label, () => change({ [field]: view[field] ? "" : "1" }), { title });
+  return keptInStep(element, () => {
+    element.ariaPressed = String(view[field] !== "");
+  });
+}
+
+/** `choices` has a label for each value. Choosing one also makes the changes in `alongside`. */
+export function segments(field, choices, alongside = {}) {
+  const buttons = Object.entries(choices).map(([value, label]) => {
+    const element = button(label, () => change({ [field]: value, ...alongside }));
+    return keptInStep(element, () => {
+      element.ariaPressed = String(view[field] === value);
+    });
+  });
+  return box("segments", buttons);
+}
+
+export function slider(field, label) {
+  const shown = span("number");
+  const input = make("input", {
+    type: "range",
+    min: 0,
+    max: 0.99,
+    step: 0.01,
+    ariaLabel: label,
+    oninput: () => change({ [field]: input.value }),
+  });
+  return keptInStep(make("label", { className: "slider" }, label, input, shown), () => {
+    input.value = view[field];
+    shown.textContent = Number(input.value).toFixed(2);
+  });
+}

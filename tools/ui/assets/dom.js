@@ -1,0 +1,69 @@
+// Everything on the page is made here, from nodes, so that users' text can never become markup.
+
+/** Properties such as `className` and `onclick` are set on the element. Strings become text. */
+export function make(tag, properties = {}, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  return fill(element, ...children);
+}
+
+/** Replaces the children. Lists are flattened, and null, undefined and false left out. */
+export function fill(element, ...children) {
+  const fragment = document.createDocumentFragment();
+  for (const child of children.flat(Infinity)) {
+    if (child !== null && child !== undefined && child !== false) fragment.append(child);
+  }
+  element.replaceChildren(fragment);
+  return element;
+}
+
+export function box(className, ...children) {
+  return make("div", { className }, ...children);
+}
+
+export function span(className, ...children) {
+  return make("span", { className }, ...children);
+}
+
+export function button(label, onclick, properties = {}) {
+  return make("button", { type: "button", onclick, ...properties }, label);
+}
+
+export function swatch(colour) {
+  const dot = span("swatch");
+  dot.style.background = colour;
+  return dot;
+}
+
+export function badge(state) {
+  return span(`badge ${state}`, state);
+}
+
+export function notice(title, advice = "") {
+  return box("notice", make("h2", {}, title), make("p", {}, advice));
+}
+
+/** A heading or cell may be a `th` or `td` of its own. */
+export function table(headings, rows) {
+  const wrap = (tag) => (cell) => (cell?.localName === tag ? cell : make(tag, {}, cell));
+  return make(
+    "table",
+    {},
+    headings && make("thead", {}, make("tr", {}, headings.map(wrap("th")))),
+    make(
+      "tbody",
+      {},
+      rows.map((row) => make("tr", {}, row.map(wrap("td")))),
+    ),
+  );
+}
+
+/** Gives a function that runs `work` only if its arguments differ from the last call's. */
+export function whenChanged(work) {
+  let last;
+  return (...inputs) => {
+    const now = JSON.stringify(inputs);
+    if (now === last) return;
+    last = now;
+    work(...inputs);
+  };
+}

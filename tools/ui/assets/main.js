@@ -1,0 +1,106 @@
+import { chartsTab } from "./charts_tab.js";
+import { consoleTab } from "./console_tab.js";
+import { detailsTab } from "./details_tab.js";
+import { button, fill } from "./dom.js";
+import { filesTab } from "./files_tab.js";
+import { formatTime } from "./format.js";
+import { parametersTab } from "./parameters_tab.js";
+import { chosenRuns, keysOf, refresh } from "./runs.js";
+import { sidebar } from "./sidebar.js";
+import { given, source } from "./source.js";
+import { tableTab } from "./table_tab.js";
+import { bindTheme } from "./theme.js";
+import { addressOf, change, onChange, redraw, view } from "./view.js";
+
+const byId = (id) => document.getElementById(id);
+const tabs = Object.entries({
+  Charts: chartsTab,
+  Table: tableTab,
+  Parameters: parametersTab,
+  Files: filesTab,
+  Console: consoleTab,
+  Details: detailsTab,
+}).map(([title, makeTab]) => {
+  const name = title.toLowerCase();
+  return {
+    name,
+    opener: button(title, () => change({ tab: name }), { role: "tab" }),
+    ...makeTab(),
+  };
+});
+
+function showTab() {
+  const shown = tabs.find((tab) => tab.name === view.tab) ?? tabs[0];
+  for (const tab of tabs) {
+    tab.element.hidden = tab !== shown;
+    tab.opener.ariaSelected = String(tab === shown);
+  }
+  shown.update();
+}
+
+/** With the experiments spelled out, since the newest few will be others tomorrow. */
+async function share() {
+  const address = addressOf({ ...view, runs: keysOf(chosenRuns()) });
+  history.replaceState(null, "", address);
+  const isCopied = await navigator.clipboard?.writeText(address).then(
+    () => true,
+    () => false,
+  );
+  byId("share").textContent = isCopied ? "Copied" : "Copy the address";
+  setTimeout(() => fill(byId("share"), "Copy link"), 2000);
+}
+
+/** It asks less often the longer a store takes to list, and not at all while it is out of sight. */
+async function follow(isFirst) {
+  const status = byId("status");
+  const start = performance.now();
+  try {
+    if (isFirst || !document.hidden) {
+      const wasLost = status.className === "lost";
+      if ((await refresh()) || isFirst || wasLost) redraw();
+      status.className = source.isLive ? "live" : "";
+      status.textContent = source.isLive ? "Live" : "";
+    }
+  } catch (error) {
+    status.className = "lost";
+    status.textContent = error instanceof TypeError ? "Disconnected" : error.message;
+  }
+  if (source.isLive)
+    setTimeout(follow, Math.min(Math.max(1500, 10 * (performance.now() - start)), 15_000));
+}
+
+// Replacing an element between a press and its release would lose the click.
+let isPressed = false;
+let isRedrawDue = false;
+const updateSidebar = sidebar(byId("sidebar"));
+addEventListener("pointerdown", (event) => {
+  isPressed = event.target.closest("button, label:not(.slider), [type=checkbox]") !== null;
+});
+for (const type of ["pointerup", "pointercancel"]) {
+  addEventListener(type, () => {
+    isPressed = false;
+    if (isRedrawDue) setTimeout(redraw);
+  });
+}
+onChange(() => {
+  isRedrawDue = isPressed;
+  if (isPressed) return;
+  updateSidebar();
+  showTab();
+});
+
+bindTheme(byId("theme"));
+fill(
+  byId("tabs"),
+  tabs.map((tab) => tab.opener),
+);
+fill(
+  byId("main"),
+  tabs.map((tab) => Object.assign(tab.element, { hidden: true })),
+);
+fill(byId("place"), given.store ?? `Exported ${formatTime(given.exported)}`);
+Object.assign(byId("share"), {
+  onclick: share,
+  title: source.isLive ? "It has the token, and so opens the whole store" : "",
+});
+follow(true);

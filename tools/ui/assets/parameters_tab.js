@@ -1,0 +1,55 @@
+import { toggle } from "./controls.js";
+import { box, fill, make, notice, span, swatch, table } from "./dom.js";
+import { parameterOf, varyingParameters } from "./fields.js";
+import { compareText } from "./format.js";
+import { chosenRuns, colours } from "./runs.js";
+import { nameLink } from "./sidebar.js";
+import { view } from "./view.js";
+
+/** The first experiment is what the others are compared with. Nothing is rounded. */
+function rowFor(name, runs) {
+  const values = runs.map((run) => parameterOf(run, name));
+  const cells = values.map((value) => {
+    const text = typeof value === "string" ? value : (JSON.stringify(value) ?? "–");
+    const differs = JSON.stringify(value) !== JSON.stringify(values[0]);
+    return make("td", { className: differs ? "value differs" : "value" }, text);
+  });
+  return [make("td", { className: "heading", title: name }, name), ...cells];
+}
+
+export function parametersTab() {
+  const count = span("faint");
+  const sheet = box("sheet");
+  const update = () => {
+    const runs = chosenRuns();
+    const colourOf = colours();
+    const every = [...new Set(runs.flatMap((run) => Object.keys(run.params)))];
+    const varying = varyingParameters(runs);
+    const names = (view.same || runs.length === 1 ? every : varying).sort(compareText);
+    count.textContent = runs.length > 1 ? `${varying.length} of ${every.length} differ` : "";
+    const headings = [
+      "Parameter",
+      ...runs.map((run) => [swatch(colourOf.get(run.key)), nameLink(run)]),
+    ];
+    fill(
+      sheet,
+      names.length === 0
+        ? notice(
+            every.length === 0 ? "No parameters" : "No parameter differs",
+            "Choose experiments on the left.",
+          )
+        : table(
+            headings,
+            names.map((name) => rowFor(name, runs)),
+          ),
+    );
+  };
+  return {
+    element: box(
+      "tab",
+      box("toolbar", toggle("same", "Show those that are the same"), count),
+      box("scroll", sheet),
+    ),
+    update,
+  };
+}

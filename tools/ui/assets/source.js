@@ -1,0 +1,101 @@
+// Where the data comes from: `waypost ui`, or the page itself if it was exported.
+
+export const given = JSON.parse(document.getElementById("data").textContent);
+
+class Server {
+  isLive = true;
+  hasReplaced = true;
+  #token = new URLSearchParams(location.search).get("token");
+
+  #address(route, parameters) {
+    const present = Object.entries(parameters).filter(([, value]) => (value ?? null) !== null);
+    return `/api/${route}?${new URLSearchParams([["token", this.#token], ...present])}`;
+  }
+
+  async #fetch(route, parameters) {
+    const reply = await fetch(this.#address(route, parameters));
+    if (!reply.ok) throw new Error(await reply.text());
+    return reply;
+  }
+
+  async changes(since) {
+    return (await this.#fetch("experiments", { since })).json();
+  }
+
+  async description(key) {
+    return (await this.#fetch("experiment", { key })).json();
+  }
+
+  async trace(run, { name, context, rank }, options) {
+    return (await this.#fetch("trace", { key: run.key, name, context, rank, ...options })).json();
+  }
+
+  async output(key) {
+    return (await this.#fetch("output", { key })).json();
+  }
+
+  fileAddress(key, file) {
+    return this.#address("file", { key, hash: file.hash });
+  }
+
+  async fileText(key, file) {
+    return (await this.#fetch("file", { key, hash: file.hash })).text();
+  }
+}
+
+function cropped(line, { axis, from, to }) {
+  const isInside = (_, row) =>
+    from === undefined || (line[axis][row] >= from && line[axis][row] <= to);
+  const crop = (column) => line[column]?.filter(isInside);
+  return {
+    ...line,
+    step: crop("step"),
+    time: crop("time"),
+    value: crop("value"),
+    mean: crop("mean"),
+  };
+}
+
+class Export {
+  isLive = false;
+  hasReplaced = given.has_replaced;
+  #byKey = new Map(given.experiments.map((one) => [one.summary.key, one]));
+
+  async changes() {
+    const changed = given.experiments.map((one) => one.summary);
+    return { generation: 0, count: changed.length, failures: [], changed };
+  }
+
+  async description(key) {
+    return this.#byKey.get(key).description;
+  }
+
+  async trace(run, metric, options) {
+    const whole = this.#byKey.get(run.key).traces[run.metrics.indexOf(metric)];
+    const replaced = options.replaced ? whole.replaced.map((line) => cropped(line, options)) : [];
+    return { ...cropped(whole, options), non_finite: cropped(whole.non_finite, options), replaced };
+  }
+
+  async output(key) {
+    return this.#byKey.get(key).output ?? { pieces: [] };
+  }
+
+  /** Undefined for what the page does not hold. */
+  fileAddress(key, file) {
+    return this.#byKey.get(key).pictures?.[file.hash];
+  }
+}
+
+export const source = given.experiments ? new Export() : new Server();
+
+const descriptions = new Map();
+
+/** A promise, which is the same until the experiment changes. */
+export function descriptionOf(run) {
+  const known = descriptions.get(run.key);
+  if (known && known.revision === run.revision) return known.promise;
+  const promise = source.description(run.key);
+  descriptions.set(run.key, { revision: run.revision, promise });
+  promise.catch(() => descriptions.delete(run.key));
+  return promise;
+}

@@ -1,0 +1,107 @@
+#include "tools/ui/page.hpp"
+
+#include <map>
+
+#include <openssl/evp.h>
+
+#include "store/hash.hpp"
+#include "store/text.hpp"
+
+/// Each name and then its content, each ending in a zero, and last an empty name.
+extern "C" const char waypost_assets[];  // NOLINT(modernize-avoid-c-arrays)
+
+namespace waypost::ui {
+namespace {
+
+using store::concat;
+
+const std::map<std::string_view, std::string_view>& assets() {
+  static const auto all = [] {
+    std::map<std::string_view, std::string_view> found;
+    for (std::string_view name = waypost_assets; !name.empty();) {
+      const std::string_view content = found[name] = name.data() + name.size() + 1;
+      name = content.data() + content.size() + 1;
+    }
+    return found;
+  }();
+  return all;
+}
+
+std::string with_all_replaced(std::string_view text, std::string_view old, std::string_view fresh) {
+  std::string result;
+  for (std::size_t at = 0; (at = text.find(old)) != std::string_view::npos;
+       text.remove_prefix(at + old.size()))
+    result.append(text.substr(0, at)).append(fresh);
+  return result.append(text);
+}
+
+/// A file that is opened from a disk cannot import others, so each module is an address that holds
+/// it.
+std::string import_map() {
+  store::Json modules;
+  for (const auto& [name, content] : assets()) {
+    if (!name.ends_with(".js")) continue;
+    const std::string source =
+        concat(with_all_replaced(content, "from \"./", "from \"waypost/"), "//# sourceURL=", name);
+    modules[concat("waypost/", name)] =
+        "data:text/javascript;charset=utf-8;base64," + base64_of(source);
+  }
+  return store::dump({{"imports", modules}});
+}
+
+}  // namespace
+
+std::string_view plotly_script() {
+  if (assets().contains("plotly")) return assets().at("plotly");
+  throw Error(ErrorKind::not_found,
+              "this Waypost was built without plotly.js, which draws the charts; `pip install "
+              "plotly`, and build it again");
+}
+
+void write_page(const std::string& plotly_address,
+                const std::function<void(const store::TextSink&)>& write_data,
+                const store::TextSink& write) {
+  const std::string_view plotly = plotly_script();
+  const std::string nonce = store::random_hex(32);
+  std::string_view rest = assets().at("page.html");
+  for (std::size_t at = 0; (at = rest.find("@@")) != std::string_view::npos;) {
+    const std::string_view slot = rest.substr(at + 2, rest.find("@@", at + 2) - at - 2);
+    write(rest.substr(0, at));
+    rest.remove_prefix(at + slot.size() + 4);
+    if (slot == "nonce") {
+      write(nonce);
+    } else if (slot == "style") {
+      write(assets().at("style.css"));
+    } else if (slot == "modules") {
+      write(import_map());
+    } else if (slot == "data") {
+      // In JSON a `<` can only be in a string, and nothing else can end the element.
+      write_data([&](std::string_view json) { write(with_all_replaced(json, "<", "\\u003c")); });
+    } else if (plotly_address.empty()) {
+      write(concat("<script nonce=\"", nonce, "\">",
+                   with_all_replaced(plotly, "</script", "<\\/script"), "</script>"));
+    } else {
+      write(concat("<script nonce=\"", nonce, "\" src=\"", plotly_address, "\"></script>"));
+    }
+  }
+  write(rest);
+}
+
+store::Json summary_for_page(const query::Summary& summary) {
+  store::Json json = to_json(summary);
+  for (store::Json& value : json.at("params")) {
+    if (value.is_number_integer() && std::abs(value.get<double>()) > 9e15)
+      value = store::dump(value);
+  }
+  return json;
+}
+
+std::string base64_of(std::string_view bytes) {
+  std::string text((bytes.size() + 2) / 3 * 4, '\0');
+  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
+                  reinterpret_cast<const unsigned char*>(bytes.data()),
+                  static_cast<int>(bytes.size()));
+  return text;
+}
+
+}  // namespace waypost::ui

@@ -1,0 +1,92 @@
+#include "tools/ui/report.hpp"
+
+#include <algorithm>
+
+#include "store/clock.hpp"
+#include "store/limits.hpp"
+#include "store/logged_files.hpp"
+#include "store/text.hpp"
+#include "tools/query/console.hpp"
+#include "tools/query/description.hpp"
+#include "tools/query/trace.hpp"
+#include "tools/ui/page.hpp"
+#include "tools/ui/pictures.hpp"
+
+namespace waypost::ui {
+namespace {
+
+using store::concat;
+using store::dump;
+
+/// For all of a report's pictures. Other files are only listed, since a report is passed around.
+constexpr std::uint64_t picture_bytes_max = 32 * store::mebibyte;
+constexpr std::size_t reported_output_bytes = 128 * store::kibibyte;
+
+/// By content hash, as addresses that hold them. The newest go first.
+store::Json pictures_of(const store::Experiment& experiment, std::uint64_t bytes_left) {
+  std::vector<store::LoggedFile> files = store::logged_files(experiment);
+  std::ranges::reverse(files);
+  store::Json pictures = store::Json::object();
+  for (const store::LoggedFile& file : files) {
+    if (!file.uri.empty() || file.digest.bytes > bytes_left || pictures.contains(file.digest.hash))
+      continue;
+    if (!file.path.empty()) store::verify_file(file.path, file.digest);
+    const std::string bytes = file.path.empty() ? experiment.data_of(*file.event)
+                                                : store::read_file(file.path, bytes_left);
+    const std::string_view type = picture_type_of(bytes);
+    if (type.empty()) continue;
+    pictures[file.digest.hash] = concat("data:", type, ";base64,", base64_of(bytes));
+    bytes_left -= bytes.size();
+  }
+  return pictures;
+}
+
+void write_experiment(const store::Path& folder, bool has_replaced, std::uint64_t picture_bytes,
+                      const store::TextSink& write, std::vector<std::string>& problems) {
+  store::Experiment experiment(folder);
+  write(R"({"traces":[)");
+  std::string_view separator;
+  for (const auto& [key, pieces] : experiment.history().series) {
+    const query::TraceRequest request{.key = key, .has_times = true, .has_replaced = has_replaced};
+    write(concat(std::exchange(separator, ","),
+                 dump(to_json(query::trace(experiment, request), request))));
+  }
+  write(concat(R"(],"summary":)",
+               dump(summary_for_page(
+                   summarize(experiment, query::Depth::chunks, query::Server::configured()))),
+               R"(,"description":)", dump(query::describe(experiment, query::Depth::chunks))));
+  const auto write_unless_damaged = [&](std::string_view name, const auto& make) {
+    try {
+      write(concat(",\"", name, "\":", dump(make())));
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::damaged) throw;
+      problems.emplace_back(error.what());
+    }
+  };
+  write_unless_damaged("output",
+                       [&] { return query::recent_output(experiment, reported_output_bytes); });
+  write_unless_damaged("pictures", [&] { return pictures_of(experiment, picture_bytes); });
+  write("}");
+  std::ranges::copy(experiment.problems(), std::back_inserter(problems));
+}
+
+}  // namespace
+
+std::vector<std::string> write_report(const std::vector<store::Path>& folders, bool has_replaced,
+                                      const store::TextSink& write) {
+  std::vector<std::string> problems;
+  const auto write_data = [&](const store::TextSink& write_json) {
+    write_json(concat(R"({"exported":)", store::now_ms(), R"(,"has_replaced":)", dump(has_replaced),
+                      R"(,"experiments":[)"));
+    for (const store::Path& folder : folders) {
+      if (&folder != folders.data()) write_json(",");
+      write_experiment(folder, has_replaced, picture_bytes_max / folders.size(), write_json,
+                       problems);
+    }
+    write_json("]}");
+  };
+  write_page({}, write_data, write);
+  return problems;
+}
+
+}  // namespace waypost::ui

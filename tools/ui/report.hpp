@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "store/export.hpp"
+
+namespace waypost::ui {
+
+/// Writes the viewer with these experiments in it, as one page that needs nothing else. Returns a
+/// sentence for each thing that is damaged.
+std::vector<std::string> write_report(const std::vector<store::Path>& folders, bool has_replaced,
+                                      const store::TextSink& write);
+
+}  // namespace waypost::ui

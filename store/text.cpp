@@ -159,7 +159,9 @@ std::vector<std::string_view> cut_text(std::string_view text, std::size_t bytes_
 
 std::string printable(std::string_view text) {
   constexpr std::string_view digits = "0123456789abcdef";
-  std::string shown;
+  const auto is_plain = [](char letter) { return letter >= ' ' && letter <= '~'; };
+  std::string shown(text.begin(), std::ranges::find_if_not(text, is_plain));
+  text.remove_prefix(shown.size());
   while (!text.empty()) {
     const std::size_t length = character_length(text);
     const auto lead = static_cast<unsigned char>(text[0]);

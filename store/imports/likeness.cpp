@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "store/hash.hpp"
+#include "store/imports/recognition.hpp"
 #include "store/text.hpp"
 
 namespace waypost::store::imports {
@@ -91,7 +92,7 @@ bool agree_up_to(std::uint64_t limit, const Log& log, Experiment& experiment,
 Opening opening_of(const Log& log) {
   OpeningSink sink;
   Findings findings = replay_until_enough(log, sink);
-  return {.hash = sink.text.empty() ? "" : content_hash(sink.text),
+  return {.hash = sink.text.empty() ? "" : content_hash(concat(name_of(log.format), sink.text)),
           .time_ms = sink.time_ms,
           .findings = std::move(findings)};
 }

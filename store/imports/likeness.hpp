@@ -13,7 +13,7 @@ namespace waypost::store::imports {
 inline constexpr std::uint64_t first_call_record = 5;
 
 struct Opening {
-  /// Of the calls up to the first row. Empty if there is no call.
+  /// Of the format, and the calls up to the first row. Empty if there is no call.
   std::string hash;
   std::optional<std::int64_t> time_ms;
   /// Filled only if the log has no row.

@@ -50,18 +50,19 @@ def test(pytest_arguments: List[str], is_full: bool, is_slow: bool) -> int:
 
 
 def bench(words: List[str]) -> None:
-    """With no words: the store's measurements, Python's, the uploader's and the trainer's."""
+    """With no words, all that needs no model."""
     build(["waypost-bench", "waypost-trainer-bench"])
     environment.ensure_test_packages()
     scripts = ROOT / "tools" / "bench"
     variables = environment.variables()
     variables["PYTHONPATH"] += os.pathsep.join(["", str(ROOT / "tests"), str(ROOT / "tools")])
     commands: List[Command] = []
-    if words[:1] not in (["python"], ["upload"], ["trainer"], ["step"], ["finetune"]):
+    if words[:1] not in (["python"], ["viewing"], ["upload"], ["trainer"], ["step"], ["finetune"]):
         commands.append([BUILD / "bin" / "waypost-bench", *words])
-    if words[:1] in ([], ["python"]):
-        python = environment.side_environment(scripts / "peers.txt")
-        commands.append([python, "-B", scripts / "from_python.py", *words[1:]])
+    for word, script in (("python", "from_python.py"), ("viewing", "viewing.py")):
+        if words[:1] in ([], [word]):
+            python = environment.side_environment(scripts / "peers.txt")
+            commands.append([python, "-B", scripts / script, *words[1:]])
     if words[:1] in ([], ["upload"]):
         commands.append(["python", "-B", scripts / "upload.py", *words[1:]])
     if words[:1] in ([], ["trainer"]):

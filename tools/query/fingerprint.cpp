@@ -3,11 +3,13 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
-#include <memory>
+#include <cstddef>
 
+#include "store/bytes.hpp"
 #include "store/hash.hpp"
 #include "store/naming.hpp"
 
@@ -20,32 +22,36 @@ void refresh_attributes(int folder, const char* name) {
   if (descriptor >= 0) ::close(descriptor);
 }
 
-// Paths are relative to an open folder, which halves the time of a large store's listing.
+std::uint64_t fingerprint_at(int parent, const char* folder, int levels_left);
+
+std::uint64_t fingerprint_of_entry(int folder, const char* entry, int levels_left) {
+  const std::string_view name = entry;
+  if (name.starts_with('.')) return 0;
+  if (name.ends_with(store::journal_suffix)) refresh_attributes(folder, entry);
+  struct stat status{};
+  ::fstatat(folder, entry, &status, 0);
+  std::array<std::int64_t, 4> facts{status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
+  const bool is_bulk = name == store::checkpoints_folder || name == store::files_folder;
+  if (S_ISDIR(status.st_mode) && !is_bulk && levels_left > 0)
+    facts[3] = static_cast<std::int64_t>(fingerprint_at(folder, entry, levels_left - 1));
+  return store::checksum({reinterpret_cast<const char*>(facts.data()), sizeof facts},
+                         store::checksum(name));
+}
+
+// System calls are most of a large store's listing, and `readdir` would make half as many again.
 std::uint64_t fingerprint_at(int parent, const char* folder, int levels_left) {
   const int descriptor = ::openat(parent, folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (descriptor < 0) return 0;
-  const std::unique_ptr<DIR, decltype([](DIR* open) { ::closedir(open); })> stream(
-      ::fdopendir(descriptor));
-  if (!stream) {
-    ::close(descriptor);
-    return 0;
-  }
   std::uint64_t sum = 1;
-  while (const dirent* const entry = ::readdir(stream.get())) {
-    const std::string_view name = entry->d_name;
-    if (name.starts_with('.')) continue;
-    if (name.ends_with(store::journal_suffix)) refresh_attributes(descriptor, entry->d_name);
-    struct stat status{};
-    ::fstatat(descriptor, entry->d_name, &status, 0);
-    std::array<std::int64_t, 4> facts{status.st_size, status.st_ctim.tv_sec,
-                                      status.st_ctim.tv_nsec};
-    const bool is_bulk = name == store::checkpoints_folder || name == store::files_folder;
-    if (S_ISDIR(status.st_mode) && !is_bulk && levels_left > 0)
-      facts[3] =
-          static_cast<std::int64_t>(fingerprint_at(descriptor, entry->d_name, levels_left - 1));
-    sum += store::checksum({reinterpret_cast<const char*>(facts.data()), sizeof facts},
-                           store::checksum(name));
+  alignas(dirent64) std::array<char, 8192> entries;
+  for (long bytes = 0;
+       (bytes = ::syscall(SYS_getdents64, descriptor, entries.data(), entries.size())) > 0;) {
+    for (const char* entry = entries.data(); entry < entries.data() + bytes;
+         entry += store::load<std::uint16_t>(entry + offsetof(dirent64, d_reclen))) {
+      sum += fingerprint_of_entry(descriptor, entry + offsetof(dirent64, d_name), levels_left);
+    }
   }
+  ::close(descriptor);
   return sum;
 }
 

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <future>
 #include <map>
@@ -101,7 +100,12 @@ class Shard {
 class Listing {
  public:
   Listing(const store::Store& store, const std::function<void(const Summary&)>& use)
-      : store_(&store), use_(&use), folder_(index_folder(store)), keys_(store.keys()) {}
+      : store_(&store), use_(&use), folder_(index_folder(store)) {
+    std::vector<std::string> keys = store.keys();
+    // Cluster quotas count files, so a small store has one.
+    keys_.resize(keys.size() < keys_worth_shards ? 1 : shard_count);
+    for (std::string& key : keys) keys_[store::checksum(key) % shards()].push_back(std::move(key));
+  }
 
   std::vector<std::string> run() {
     // Few, because a login node is shared.
@@ -116,10 +120,7 @@ class Listing {
   }
 
  private:
-  /// Cluster quotas count files, so a small store has one.
-  [[nodiscard]] std::size_t shards() const {
-    return keys_.size() < keys_worth_shards ? 1 : shard_count;
-  }
+  [[nodiscard]] std::size_t shards() const { return keys_.size(); }
 
   void work() {
     const std::uint64_t seed =
@@ -127,8 +128,8 @@ class Listing {
     Summary summary;
     for (std::size_t index = 0; (index = next_shard_++) < shards();) {
       Shard shard(folder_.empty() ? Path() : folder_ / concat(index, "-of-", shards()), seed);
-      for (const std::string& key : keys_) {
-        if (store::checksum(key) % shards() != index || !load(key, shard, summary)) continue;
+      for (const std::string& key : keys_[index]) {
+        if (!load(key, shard, summary)) continue;
         const std::scoped_lock lock(mutex_);
         (*use_)(summary);
       }
@@ -165,7 +166,8 @@ class Listing {
   const store::Store* store_;
   const std::function<void(const Summary&)>* use_;
   const Path folder_;
-  const std::vector<std::string> keys_;
+  /// By shard.
+  std::vector<std::vector<std::string>> keys_;
   const Server server_ = Server::configured();
   const uploader::OutsideLedgers ledgers_;
   std::atomic<std::size_t> next_shard_ = 0;

@@ -34,6 +34,17 @@ class BucketGrid {
   double last_index_ = static_cast<double>(count_ - 1);
 };
 
+/// Points in the order of the axis.
+struct Stretch {
+  [[nodiscard]] Sample operator[](std::size_t row) const {
+    return {steps[row], times[row], values[row]};
+  }
+
+  std::span<const std::int64_t> steps;
+  std::span<const std::int64_t> times;
+  std::span<const double> values;
+};
+
 class Reducer {
  public:
   Reducer(const BucketGrid& grid, Axis axis) : axis_(axis), buckets_(grid.count()) {}
@@ -41,12 +52,37 @@ class Reducer {
   void add(std::size_t index, const Sample& sample) {
     if (++count_ <= 2 * buckets_.size()) whole_.push_back(sample);
     Bucket& bucket = buckets_[index];
-    if (bucket.count++ == 0) bucket.first = bucket.lowest = bucket.highest = bucket.last = sample;
+    consider(bucket, sample);
     bucket.sum += sample.value;
-    if (sample.value < bucket.lowest.value) bucket.lowest = sample;
-    if (sample.value > bucket.highest.value) bucket.highest = sample;
-    if (sample.on(axis_) < bucket.first.on(axis_)) bucket.first = sample;
-    if (sample.on(axis_) >= bucket.last.on(axis_)) bucket.last = sample;
+    ++bucket.count;
+  }
+
+  /// The same for many at once, at a fifth of the cost. Returns false, having added none, unless
+  /// all are finite and above `floor`, and are too many to be kept.
+  bool try_add(std::size_t index, const Stretch& stretch, double floor) {
+    const std::span<const double> values = stretch.values;
+    if (count_ + values.size() <= 2 * buckets_.size()) return false;
+    double sum = 0;
+    double lowest = values.front();
+    double highest = lowest;
+    for (const double value : values) {
+      sum += value;
+      lowest = std::min(lowest, value);
+      highest = std::max(highest, value);
+    }
+    if (!std::isfinite(sum) || lowest <= floor) return false;
+    Bucket& bucket = buckets_[index];
+    const auto first_with = [&](double value) {
+      return stretch[static_cast<std::size_t>(std::ranges::find(values, value) - values.begin())];
+    };
+    consider(bucket, stretch[0]);
+    bucket.count += values.size();
+    if (lowest < bucket.lowest.value) bucket.lowest = first_with(lowest);
+    if (highest > bucket.highest.value) bucket.highest = first_with(highest);
+    consider(bucket, stretch[values.size() - 1]);
+    bucket.sum += sum;
+    count_ += values.size();
+    return true;
   }
 
   Line finish() {
@@ -83,6 +119,14 @@ class Reducer {
     double sum = 0;
     std::uint64_t count = 0;
   };
+
+  void consider(Bucket& bucket, const Sample& sample) const {
+    if (bucket.count == 0) bucket.first = bucket.lowest = bucket.highest = bucket.last = sample;
+    if (sample.value < bucket.lowest.value) bucket.lowest = sample;
+    if (sample.value > bucket.highest.value) bucket.highest = sample;
+    if (sample.on(axis_) < bucket.first.on(axis_)) bucket.first = sample;
+    if (sample.on(axis_) >= bucket.last.on(axis_)) bucket.last = sample;
+  }
 
   Axis axis_;
   std::vector<Bucket> buckets_;
@@ -131,21 +175,26 @@ class Tracer {
       hidden_.emplace(grid_, request_->axis);
       hidden_attempt_ = block.attempt;
     }
-    Reducer& reducer = block.is_hidden ? *hidden_ : shown_;
     const std::span<const std::int64_t> steps = steps_of(block);
     const std::span<const std::int64_t> places = request_->axis == Axis::step ? steps : block.times;
     const std::int64_t from = request_->from.value_or(Limits::min());
     const std::int64_t to = request_->to.value_or(Limits::max());
-    const double floor = request_->is_only_positive ? 0 : -std::numeric_limits<double>::infinity();
-    const BucketGrid grid = grid_;
-    for (std::size_t row = 0; row < places.size(); ++row) {
+    const bool is_in_order = std::ranges::is_sorted(places);
+    for (std::size_t row = 0, count = 1; row < places.size(); row += std::exchange(count, 1)) {
       if (places[row] < from || places[row] > to) continue;
-      const Sample sample{steps[row], block.times[row], block.values[row]};
-      if (std::isfinite(sample.value) && sample.value > floor) {
-        reducer.add(grid.index_of(places[row]), sample);
-      } else if (!block.is_hidden) {
-        add_undrawable(grid.index_of(places[row]), sample);
+      const std::size_t index = grid_.index_of(places[row]);
+      if (is_in_order) {
+        const std::span<const std::int64_t> rest = places.subspan(row);
+        const auto shares_bucket = [&](std::int64_t place) {
+          return place <= to && grid_.index_of(place) == index;
+        };
+        count = static_cast<std::size_t>(std::ranges::partition_point(rest, shares_bucket) -
+                                         rest.begin());
       }
+      add_stretch(index,
+                  {steps.subspan(row, count), block.times.subspan(row, count),
+                   block.values.subspan(row, count)},
+                  block.is_hidden);
     }
   }
 
@@ -165,6 +214,20 @@ class Tracer {
     made_steps_.resize(block.values.size());
     for (std::int64_t& step : made_steps_) step = trace_.has_steps ? next_step_ : next_step_++;
     return made_steps_;
+  }
+
+  void add_stretch(std::size_t index, const Stretch& stretch, bool is_hidden) {
+    Reducer& reducer = is_hidden ? *hidden_ : shown_;
+    const double floor = request_->is_only_positive ? 0 : -std::numeric_limits<double>::infinity();
+    if (reducer.try_add(index, stretch, floor)) return;
+    for (std::size_t row = 0; row < stretch.values.size(); ++row) {
+      const Sample sample = stretch[row];
+      if (std::isfinite(sample.value) && sample.value > floor) {
+        reducer.add(index, sample);
+      } else if (!is_hidden) {
+        add_undrawable(index, sample);
+      }
+    }
   }
 
   void add_undrawable(std::size_t index, const Sample& sample) {

@@ -51,7 +51,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   template <typename Body>
   struct Reply {
     http::response<Body> message;
-    http::response_serializer<Body> serializer{message};
+    /// Made once the message is whole, since it notes the body's size.
+    std::optional<http::response_serializer<Body>> serializer;
   };
 
   void answer() {
@@ -82,6 +83,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     // A request's body is never read, so nothing can follow one.
     message.keep_alive(parser_->get().keep_alive() && parser_->is_done() && response.status == 200);
     message.prepare_payload();
+    reply->serializer.emplace(message);
     write(reply);
   }
 
@@ -89,10 +91,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void write(const std::shared_ptr<Reply<Body>>& reply) {
     stream_.expires_after(patience);
     http::async_write_some(
-        stream_, reply->serializer,
+        stream_, *reply->serializer,
         [self = shared_from_this(), reply](beast::error_code error, std::size_t) {
           if (error) return;
-          if (!reply->serializer.is_done()) {
+          if (!reply->serializer->is_done()) {
             self->write(reply);
           } else if (reply->message.keep_alive()) {
             self->read();

@@ -57,8 +57,11 @@ class ConsolePrinter {
     for (std::size_t index = events.size(); tail && index-- > 0;) {
       const std::string text = text_of(experiment, *events[index]);
       for (std::size_t end = text.size(); end > 0; --end) {
-        const bool ends_it_all = index + 1 == events.size() && end == text.size();
-        if (text[end - 1] == '\n' && !ends_it_all && ++lines == *tail) return {index, end};
+        const bool is_last = end == text.size();
+        if (is_last && index + 1 == events.size()) continue;
+        const bool ends_line = text[end - 1] == '\n' ||
+                               (is_last && events[index + 1]->attempt != events[index]->attempt);
+        if (ends_line && ++lines == *tail) return {index, end};
       }
     }
     return {0, 0};

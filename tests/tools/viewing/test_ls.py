@@ -1,0 +1,144 @@
+"""`waypost ls`, and the index behind it."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from rigs.place import KEY, OTHER_KEY, flip_bit
+from rigs.screens import on_screen
+
+
+def listed(place, *words, field="name", **options):
+    return [
+        one[field] for one in json.loads(place.waypost("ls", "--json", *words, **options).stdout)
+    ]
+
+
+def test_filters_and_orders(place, sweep):
+    for words, names in {
+        "": "low high blown killed",
+        "--reverse --limit 1": "killed",
+        "--state dead,failed": "blown killed",
+        "--tag sweep --project l* --name *igh --name low": "low high",
+        "--tag sweep --tag other": "",
+        "--param lr=1e-3": "low",
+        "--param lr>=0.1": "high blown",
+        "--param optimizer.name!=adam* --param amp=True": "blown killed",
+        "--metric loss<2": "low",
+        "--metric min:loss<2": "low high",
+        "--metric loss=nan": "blown",
+        "--sort loss": "low high killed blown",
+        "--sort loss --reverse": "killed high low blown",
+        "--sort lr": "low killed high blown",
+        "--sort best:val/accuracy --limit 2": "high low",
+        "--tag sweep --state finished --sort best:loss --limit 10": "high low",
+    }.items():
+        assert listed(place, *words.split()) == names.split(), words
+
+
+def test_chosen_columns(place, sweep):
+    table = place.waypost(
+        "ls", "--state", "dead,failed", "--columns", "name,job,step,error,last:lr"
+    )
+    assert [line.split(None, 3) for line in table.stdout.splitlines()] == [
+        ["NAME", "JOB", "STEP", "ERROR          last:lr"],
+        ["blown", "702", "3", "out of memory  0"],
+        ["killed", "703", "1", "-              0"],
+    ]
+    assert listed(place, "--name", "blown", "--columns", "+lr,loss,max:loss", field="columns") == [
+        {"lr": 1, "loss": "NaN", "max:loss": 9}
+    ]
+    assert "no experiment has 'los'" in place.waypost("ls", "--sort", "los").stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("--state died", "use one of running"),
+        ("--sort best:temperature", "min: or max:"),
+        ("--param lr<small", "needs a number"),
+        ("--param =3", "lacks a name"),
+        ("--limit -1", "whole number"),
+    ],
+)
+def test_a_bad_filter_is_wrong_usage(place, words, cause):
+    assert cause in place.waypost("ls", *words.split(), status=2).stderr
+
+
+def test_a_table_fits_the_terminal_and_honours_no_color(place, sweep):
+    place.start(key=KEY, name="実験" * 30 + "-seed7").end()
+    assert "\x1b[32mfinished\x1b[0m" in on_screen(place, "ls")
+    for columns in (30, 60, 80):
+        table = on_screen(
+            place, "ls", "--sort", "loss", columns=columns, variables={"NO_COLOR": "1"}
+        )
+        widths = [len(line) + line.count("実") + line.count("験") for line in table.splitlines()]
+        assert (max(widths) <= columns, "\x1b" in table, "seed7" in table) == (True, False, True)
+    assert place.show(key=table.splitlines()[1].split()[0])["name"] == "low"
+    for words in (
+        ["show", "low"],
+        ["diff", "low", KEY],
+        ["plot", "low"],
+        ["sql", "SELECT * FROM points"],
+    ):
+        shown = on_screen(place, *words, columns=60, variables={"NO_COLOR": "1"})
+        assert (max(map(len, shown.splitlines())) <= 60, "\x1b" in shown) == (True, False)
+
+
+def test_what_is_unsent_follows_the_ledger(place, comet):
+    def unsent():
+        return place.waypost("ls", "--columns", "unsent").stdout.splitlines()[1]
+
+    place.start(online=False).steps(1, 3).end()
+    assert (unsent(), place.show()["delivery"]["unsent_points"]) == ("all", 3)
+    place.waypost("upload")
+    assert (unsent(), listed(place, "--unsent")) == ("nothing", [])
+    assert "Comet has acknowledged all" in place.waypost("show", KEY).stdout
+    place.start(online=False).steps(4, 1203).end()
+    assert (unsent(), listed(place, "--unsent", field="unsent_points")) == ("1,200 points", [1200])
+    place.waypost("upload")
+    assert unsent() == "nothing"
+
+
+def test_the_index_never_outlasts_a_change(place):
+    def seen():
+        (one,) = json.loads(place.waypost("ls", "--json", "--columns", "loss").stdout)
+        return one["state"], one["columns"]["loss"]
+
+    place.start().steps(1, 3).end()
+    assert seen() == seen() == ("finished", 3)
+    run = place.start().steps(4, 4)
+    assert seen() == ("running", 4)
+    run.kill()
+    assert seen() == seen() == ("dead", 4)
+    shutil.rmtree(place.store / KEY)
+    place.start().steps(1, 2).end()
+    assert seen() == ("finished", 2)
+    flip_bit(place.store / KEY / "experiment.json", 30)
+    assert "damaged" in place.waypost("ls", status=1).stderr
+
+
+def test_the_index_is_used_private_and_dispensable(place):
+    place.start(name="first").steps(1, 3).end()
+    for index in range(300):
+        shutil.copytree(place.store / KEY, place.store / f"{index:032}")
+    place.start(key=OTHER_KEY, name="second").end()
+    expected = place.waypost("ls", "--sort", "loss").stdout
+    assert len(expected.splitlines()) == 303
+    assert listed(place, "--reverse", "--limit", "1") == ["second"]
+    (index,) = (place.home / ".cache" / "waypost").iterdir()
+    assert index.stat().st_mode & 0o077 == 0
+    shards = {file: file.stat().st_ino for file in index.iterdir()}
+    assert place.waypost("ls", "--sort", "loss").stdout == expected
+    assert {file: file.stat().st_ino for file in index.iterdir()} == shards
+    for number, file in enumerate(shards):
+        os.truncate(file, 5) if number % 2 else flip_bit(file, file.stat().st_size // 2)
+    for variables in (
+        {},
+        {"HOME": None},
+        {"XDG_CACHE_HOME": place.store / KEY / "experiment.json"},
+    ):
+        result = place.waypost("ls", "--sort", "loss", variables=variables)
+        assert (result.stdout, result.stderr) == (expected, "")

@@ -1,0 +1,197 @@
+"""The peers of viewing.py, each filled and asked through its own API. As a program, it does one
+thing with one of them in the current directory, and prints a number."""
+
+import importlib
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from random import Random
+from typing import Any, NamedTuple
+
+Rows = list[tuple[int, dict[str, float]]]
+METRICS = ("loss", "accuracy", "lr")
+STEPS_A_RUN = 100
+ROWS_A_BATCH = 1000
+
+
+class Batch(NamedTuple):
+    run: str
+    params: dict[str, float]
+    rows: Rows
+
+
+def sweep(count: int) -> Iterator[Batch]:
+    random = Random(0)
+    for index in range(count):
+        params = {f"param_{number}": random.random() for number in range(10)}
+        rows = [(step, {name: random.random() for name in METRICS}) for step in range(STEPS_A_RUN)]
+        yield Batch(f"run-{index}", params, rows)
+
+
+def series(points: int) -> Iterator[Batch]:
+    random = Random(0)
+    for first in range(0, points, ROWS_A_BATCH):
+        steps = range(first, first + ROWS_A_BATCH)
+        yield Batch("long", {}, [(step, {"loss": random.gauss(2, 0.1)}) for step in steps])
+
+
+class Reader:
+    """`listing` sorts by the last loss, and `chart` gets one series. Each returns its length."""
+
+    def add(self, batch: Batch) -> None:
+        raise NotImplementedError
+
+    def listing(self) -> int:
+        raise NotImplementedError
+
+    def chart(self) -> int:
+        raise NotImplementedError
+
+
+class Mlflow(Reader):
+    def __init__(self) -> None:
+        self.client = importlib.import_module("mlflow").MlflowClient("sqlite:///mlflow.db")
+        self.entities = importlib.import_module("mlflow.entities")
+        self.runs = {run.info.run_name: run.info.run_id for run in self.search(max_results=1)}
+
+    def search(self, **options: Any) -> Any:
+        return self.client.search_runs(["0"], **options)
+
+    def add(self, batch: Batch) -> None:
+        if batch.run not in self.runs:
+            self.runs[batch.run] = self.client.create_run("0", run_name=batch.run).info.run_id
+        metrics = [
+            self.entities.Metric(name, value, step, step)
+            for step, values in batch.rows
+            for name, value in values.items()
+        ]
+        params = [self.entities.Param(name, str(value)) for name, value in batch.params.items()]
+        self.client.log_batch(self.runs[batch.run], metrics, params)
+
+    def listing(self) -> int:
+        return len(self.search(order_by=["metrics.loss"], max_results=50_000))
+
+    def chart(self) -> int:
+        return len(self.client.get_metric_history(self.runs["long"], "loss"))
+
+
+class Trackio(Reader):
+    def __init__(self) -> None:
+        self.storage = importlib.import_module("trackio.sqlite_storage").SQLiteStorage
+
+    def add(self, batch: Batch) -> None:
+        steps, values = zip(*batch.rows, strict=True)
+        self.storage.bulk_log("bench", batch.run, list(values), steps, config=batch.params or None)
+
+    def listing(self) -> int:
+        def last_loss(run: dict[str, str]) -> float:
+            points = self.storage.get_metric_values(
+                "bench", run["name"], "loss", step=STEPS_A_RUN - 1, run_id=run["id"]
+            )
+            return float(points[-1]["value"])
+
+        return len(sorted(self.storage.get_run_records("bench"), key=last_loss))
+
+    def chart(self) -> int:
+        return len(self.storage.get_metric_values("bench", "long", "loss"))
+
+
+class TrackioSql(Trackio):
+    """The best that its `query` can do for somebody who knows its tables."""
+
+    def listing(self) -> int:
+        query = """SELECT run_name, max(step), json_extract(CAST(metrics AS TEXT), '$.loss') AS loss
+                   FROM metrics GROUP BY run_id ORDER BY loss"""
+        return int(self.storage.query_project("bench", query)["row_count"])
+
+    def chart(self) -> int:
+        query = """SELECT count(*) AS points, min(loss), max(loss) FROM (
+                     SELECT step, json_extract(CAST(metrics AS TEXT), '$.loss') AS loss FROM metrics
+                   ) GROUP BY step / 10000"""
+        return sum(row["points"] for row in self.storage.query_project("bench", query)["rows"])
+
+
+class TensorBoard(Reader):
+    def __init__(self) -> None:
+        self.events = importlib.import_module("tensorboard.compat.proto.event_pb2")
+        self.records = importlib.import_module("tensorboard.summary.writer.record_writer")
+        self.reading = importlib.import_module(
+            "tensorboard.backend.event_processing.event_multiplexer"
+        )
+
+    def add(self, batch: Batch) -> None:
+        Path(batch.run).mkdir(exist_ok=True)
+        with Path(batch.run, "events.out.tfevents.1").open("ab") as file:
+            writer = self.records.RecordWriter(file)
+            for step, values in batch.rows:
+                for name, value in values.items():
+                    event = self.events.Event(wall_time=1.7e9 + step / 10, step=step)
+                    event.summary.value.add(tag=name, simple_value=value)
+                    writer.write(event.SerializeToString())
+
+    def losses(self) -> list[list[Any]]:
+        runs = self.reading.EventMultiplexer(size_guidance={"scalars": 0})
+        runs.AddRunsFromDirectory(".").Reload()
+        return [runs.Scalars(run, "loss") for run in runs.Runs()]
+
+    def listing(self) -> int:
+        return len(sorted(self.losses(), key=lambda points: float(points[-1].value)))
+
+    def chart(self) -> int:
+        return len(self.losses()[0])
+
+
+READERS: dict[str, Callable[[], Reader]] = {
+    "MLflow": Mlflow,
+    "Trackio": Trackio,
+    "Trackio, by SQL": TrackioSql,
+    "TensorBoard": TensorBoard,
+}
+
+
+def seconds_of_data_server(folder: Path) -> float:
+    """What TensorBoard's server in Rust says that it took to load the folder."""
+    program = importlib.import_module("tensorboard_data_server").server_binary()
+    options = ["--reload", "once", "--verbose", "--host", "127.0.0.1", "--port", "0"]
+    pipes: Any = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([program, "--logdir", folder, *options], **pipes) as server:
+        for line in server.stderr or ():
+            if found := re.search(r"Finished load cycle \(([\d.]+)(\w?)s\)", line):
+                server.kill()
+                return float(found[1]) * {"": 1, "m": 1e-3, "µ": 1e-6}[found[2]]
+    sys.exit("TensorBoard's data server loaded nothing")
+
+
+def fill(reader: Reader, batches: Iterable[Batch], seconds_max: float) -> int:
+    """Returns how many batches it took in that time."""
+    deadline = time.monotonic() + seconds_max
+    count = 0
+    for batch in batches:
+        reader.add(batch)
+        count += 1
+        if time.monotonic() > deadline:
+            break
+    return count
+
+
+def main(name: str, task: str, size: str, seconds_max: str | None = None) -> None:
+    """With `seconds_max` it fills, and prints the size that it reached. Else it prints seconds."""
+    reader = READERS[name]()
+    if seconds_max is not None:
+        batches = sweep(int(size)) if task == "listing" else series(int(size))
+        print(
+            fill(reader, batches, float(seconds_max)) * (1 if task == "listing" else ROWS_A_BATCH)
+        )
+        return
+    began = time.perf_counter()
+    length = reader.listing() if task == "listing" else reader.chart()
+    print(time.perf_counter() - began)
+    if length != int(size):
+        sys.exit(f"{name} gave {length} of {size}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

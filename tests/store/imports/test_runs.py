@@ -67,7 +67,7 @@ def test_a_folder_gives_its_logs_and_nothing_else_however_often_and_from_whereve
         },
     )
     shutil.make_archive(place.folder / "old" / "data" / "model", "zip", place.folder / "home")
-    (place.folder / "old" / "loop").symlink_to(place.folder / "old")
+    (place.folder / "old" / "loop").symlink_to(".")
     place.waypost("import", "old", "--dry-run")
     assert not place.store.exists()
     said = place.waypost("import", "old").stderr

@@ -61,6 +61,8 @@ ActiveRun::ActiveRun(const Options& options, const store::Settings& settings,
     if (admission_.found) learn_from_earlier_launches(*admission_.found);
   }
   admission_.found.reset();
+  record_parent();
+  share_secrets();
   if (admission_.start.is_wrapper) return;  // See wrapper.hpp.
   observer_ = std::make_unique<Observer>(*this, capture_);
   online_.emplace(request_, admission_, messages_);
@@ -149,19 +151,36 @@ void ActiveRun::open_child_writer() {
   writer_fork_count_ = fork_count.load();
 }
 
-void ActiveRun::add_event(std::string_view kind, const Json& body) {
-  require_accepted(writer().add_event(kind, redactor_.masked(store::dump(body))));
+void ActiveRun::record_parent() {
+  const std::optional<Repetition>& repetition = request_.repetition;
+  if (!repetition || repetition->key == repetition->parent || admission_.is_resumed ||
+      !admission_.is_leader)
+    return;
+  add_event("other", {{"name", "parent"}, {"value", repetition->parent}});
+  if (repetition->step) add_event("other", {{"name", "parent_step"}, {"value", *repetition->step}});
+}
+
+void ActiveRun::share_secrets() const {
+  if (request_.invitation) request_.invitation->ask_to_mask(redactor_.prints());
+}
+
+void ActiveRun::add_event(std::string_view kind, Json body) {
+  redactor_.clean(body);
+  require_accepted(writer().add_event(kind, store::dump(body)));
 }
 
 void ActiveRun::log_params(const Json& map, const Json& extras) {
-  const Json event = store::params_event(map, extras);
-  add_event("params", event);
+  Json event = store::params_event(map, extras);
+  redactor_.clean(event);
+  require_accepted(writer().add_event("params", store::dump(event)));
   if (extras.value("source", "") == "auto-logged") return;  // Such as the current step.
+  share_secrets();
   for (const Json& entry : event.at("values")) {
     const auto earlier = earlier_params_.find(entry.at("name"));
     if (earlier == earlier_params_.end()) continue;
     auto& [value, is_change_said] = earlier->second;
-    const Json kept = store::parse_stored_json(redactor_.masked(store::dump(entry.at("value"))));
+    // As it would be read back.
+    const Json kept = store::parse_stored_json(store::dump(entry.at("value")));
     if (value == kept || is_change_said.exchange(true)) continue;
     messages_.warn(store::describe_change(earlier->first, value, kept));
   }
@@ -169,11 +188,16 @@ void ActiveRun::log_params(const Json& map, const Json& extras) {
 
 void ActiveRun::log_blocks(const store::FileLabel& label,
                            const std::function<void(const store::BlockSink&)>& read) {
-  const store::FileEvent event =
-      store::take_file(folder(), admission_.attempt, label,
-                       [&](const store::BlockSink& take) { redactor_.pass_masked(read, take); });
-  require_accepted(
-      writer().add_event("file", redactor_.masked(store::dump(event.body)), event.data));
+  store::FileEvent event = store::take_file(
+      folder(), admission_.attempt, label,
+      [&](const store::BlockSink& take) { redactor_.pass_without_api_keys(read, take); });
+  redactor_.clean(event.body);
+  require_accepted(writer().add_event("file", store::dump(event.body), event.data));
+}
+
+void ActiveRun::log_without_secrets(std::string bytes, const store::FileLabel& label) {
+  log_data(redactor_.cleaned_file(label.name, std::move(bytes)), label);
+  share_secrets();
 }
 
 void ActiveRun::log_file(const store::Path& file, const store::FileLabel& label) {
@@ -188,8 +212,16 @@ void ActiveRun::log_data(std::string_view bytes, const store::FileLabel& label) 
 }
 
 void ActiveRun::log_output(std::string_view text, Stream stream) {
+  if (is_forked_child()) {  // A thread that is not here may hold the lock.
+    store_output(redactor_.masked(std::string(text)), stream);
+    return;
+  }
+  const std::scoped_lock lock(console_mutex_);
+  store_output(maskers_[static_cast<std::size_t>(stream)].write(text, redactor_), stream);
+}
+
+void ActiveRun::store_output(std::string_view masked, Stream stream) {
   const std::string body = store::dump({{"stderr", stream == Stream::err}});
-  const std::string masked = redactor_.masked(std::string(text));
   for (const std::string_view piece : store::cut_text(masked, store::output_bytes_max)) {
     require_accepted(writer().add_event("output", body, piece));
   }
@@ -206,11 +238,12 @@ void ActiveRun::log_console(std::string_view text, Stream stream) {
 void ActiveRun::finish_capturing() noexcept {
   try {
     if (observer_) observer_->finish();
-    std::unique_lock lock(console_mutex_);
+    const std::scoped_lock lock(console_mutex_);
     std::vector<Console> consoles = std::exchange(consoles_, {});
-    lock.unlock();
     for (const Stream stream : {Stream::out, Stream::err}) {
-      log_output(consoles[static_cast<std::size_t>(stream)].finish(), stream);
+      const auto index = static_cast<std::size_t>(stream);
+      log_output(consoles[index].finish(), stream);
+      store_output(maskers_[index].finish(redactor_), stream);
     }
   } catch (const std::exception&) {
     return;  // The writer has counted what it dropped, and closing reports that.
@@ -259,6 +292,8 @@ void ActiveRun::end(State state, std::string_view error) {
     } catch (const std::exception& failure) {
       messages_.warn(concat("the upload was not finished: ", failure.what()));
     }
+    if (state == State::failed && request_.role == Role::training && admission_.is_leader)
+      advise_after_failure(messages_, admission_.key, request_.store);
   });
   if (failure_at_end_) std::rethrow_exception(failure_at_end_);
 }

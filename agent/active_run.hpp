@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <map>
 #include <memory>
@@ -12,8 +13,9 @@
 #include "agent/observer.hpp"
 #include "agent/online.hpp"
 #include "agent/open_runs.hpp"
-#include "agent/redactor.hpp"
+#include "agent/output_masker.hpp"
 #include "store/logged_files.hpp"
+#include "store/redactor.hpp"
 #include "store/writer.hpp"
 
 namespace waypost::agent {
@@ -31,7 +33,7 @@ class ActiveRun {
   [[nodiscard]] const Admission& admission() const { return admission_; }
   [[nodiscard]] const Capture& capture() const { return capture_; }
   [[nodiscard]] const Messages& messages() const { return messages_; }
-  Redactor& redactor() { return redactor_; }
+  store::Redactor& redactor() { return redactor_; }
   [[nodiscard]] store::Path folder() const { return request_.store.folder_of(admission_.key); }
   [[nodiscard]] bool is_forked_child() const { return fork_count != fork_count_at_start_; }
 
@@ -48,11 +50,13 @@ class ActiveRun {
   void log_params(const store::Json& map, const store::Json& extras = store::Json::object());
   void log_file(const store::Path& file, const store::FileLabel& label);
   void log_data(std::string_view bytes, const store::FileLabel& label);
+  /// For what the user did not choose to log: a config, a script or a patch.
+  void log_without_secrets(std::string bytes, const store::FileLabel& label);
   void log_output(std::string_view text, Stream stream);
   /// Does nothing in a forked child, or after the end.
   void log_console(std::string_view text, Stream stream);
   void log_detail(std::string_view topic, const store::Json& value);
-  void add_event(std::string_view kind, const store::Json& body);
+  void add_event(std::string_view kind, store::Json body);
   void set_name(std::string_view name);
   void add_tags(const std::vector<std::string>& tags);
   void flush();
@@ -63,7 +67,11 @@ class ActiveRun {
 
   void log_blocks(const store::FileLabel& label,
                   const std::function<void(const store::BlockSink&)>& read);
+  void store_output(std::string_view masked, Stream stream);
   void finish_capturing() noexcept;
+  /// Has the wrapper mask the secrets that only this process knows.
+  void share_secrets() const;
+  void record_parent();
 
   [[nodiscard]] store::WriterOptions writer_options() const;
   void introduce(const store::Filesystem& filesystem) const;
@@ -73,7 +81,7 @@ class ActiveRun {
 
   const Request request_;
   const Messages messages_;
-  Redactor redactor_;
+  store::Redactor redactor_;
   Admission admission_;
   const Capture capture_;
   std::unique_ptr<store::Writer> writer_;
@@ -92,8 +100,9 @@ class ActiveRun {
   std::once_flag ending_;
   std::exception_ptr failure_at_end_;
 
-  std::mutex console_mutex_;
-  /// By stream. Empty after the end.
+  std::recursive_mutex console_mutex_;
+  /// These two are by stream, and the consoles are gone after the end.
+  std::array<OutputMasker, 2> maskers_;
   std::vector<Console> consoles_{2};
   std::unique_ptr<Observer> observer_;
 };

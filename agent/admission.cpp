@@ -103,7 +103,6 @@ void choose_key(const Request& request, Admission& admission) {
 bool answer_invitation(const Request& request, Admission& admission) {
   const Invitation& invitation = *request.invitation;
   const bool is_training = request.role == Role::training;
-  invitation.ask_to_mask(request.api_key);
   if (is_training &&
       !invitation.is_first_launch(admission.key, request.key.empty(), request.launch))
     return false;

@@ -110,6 +110,19 @@ std::optional<Checkpoint> newest_intact(const ActiveRun& run, const store::Exper
   return std::nullopt;
 }
 
+/// Where the repetition of another experiment begins.
+std::optional<Checkpoint> inherited_checkpoint(const ActiveRun& run) {
+  const std::optional<Repetition>& repetition = run.request().repetition;
+  if (!repetition || !repetition->step) return std::nullopt;
+  const store::Experiment parent(repetition->parent_folder(run.request().store));
+  const auto found = store::intact_checkpoint_up_to(
+      parent, *repetition->step, [&](std::string_view line) { run.messages().warn(line); });
+  if (found) return for_rank(*found, run.admission().rank);
+  throw Error(ErrorKind::not_found,
+              concat("experiment ", repetition->parent, " no longer has its checkpoint at step ",
+                     *repetition->step, "; ask `waypost repro` again"));
+}
+
 /// A rewind hides what it saw after its step, so it must not rest on a file that was unreadable.
 store::Experiment read_for_rewind(const ActiveRun& run) {
   store::Experiment experiment(run.folder());
@@ -166,6 +179,7 @@ std::optional<Checkpoint> resume(ActiveRun& run) {
   run.writer().sync(run.request().disk_timeout);
   const store::Experiment experiment = read_for_rewind(run);
   std::optional<Checkpoint> checkpoint = newest_intact(run, experiment);
+  if (!checkpoint) checkpoint = inherited_checkpoint(run);
   record_rewind(run, experiment, checkpoint ? std::optional(checkpoint->step) : std::nullopt);
   return checkpoint;
 }

@@ -68,11 +68,12 @@ store::Json describe_git(const GitState& git) {
           {"user", git.user}};
 }
 
-GitQuery::GitQuery()
-    : environment_(environment_with(
+GitQuery::GitQuery(store::Path folder)
+    : folder_(std::move(folder)),
+      environment_(environment_with(
           {{"GIT_OPTIONAL_LOCKS", "0"}, {"GIT_NO_LAZY_FETCH", "1"}, {"GIT_ALLOW_PROTOCOL", ""}})) {
   std::error_code gone;
-  folder_ = std::filesystem::current_path(gone);
+  if (folder_.empty()) folder_ = std::filesystem::current_path(gone);
 }
 
 std::optional<std::string> GitQuery::ask(const std::vector<std::string>& question) const {

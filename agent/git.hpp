@@ -15,10 +15,10 @@ namespace waypost::agent {
 store::Json describe_git(const GitState& git);
 
 /// Asks the program `git` about a folder. It writes nothing there, and fetches nothing.
-class GitQuery {
+class WAYPOST_API GitQuery {
  public:
-  /// Notes the current directory and environment, so that any thread can ask later.
-  GitQuery();
+  /// Notes the environment and, with no folder, the current one, so that any thread can ask later.
+  explicit GitQuery(store::Path folder = {});
 
   /// Empty outside a repository, before its first commit, and without git.
   [[nodiscard]] std::optional<GitState> state() const;

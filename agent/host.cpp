@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <sstream>
 
+#include "store/conditions.hpp"
 #include "store/files.hpp"
 #include "store/limits.hpp"
 #include "store/process.hpp"
@@ -43,8 +44,31 @@ store::Json describe_job() {
   return job;
 }
 
-std::vector<std::string> command_words() {
-  std::istringstream line(store::read_file("/proc/self/cmdline", 16 * store::mebibyte));
+store::Json describe_launch(bool is_wrapped, bool is_wrapper) {
+  std::error_code gone;
+  store::Json launch{{"directory", std::filesystem::current_path(gone).native()},
+                     {"variables", store::telling_variables()},
+                     {"cpu", store::processor_name()},
+                     {"cores", store::usable_cores()},
+                     {"waypost", WAYPOST_VERSION},
+                     {"is_wrapped", is_wrapped}};
+  if (is_wrapper) return launch;
+  if (!store::variable("TORCHELASTIC_RUN_ID").empty()) {
+    launch["launcher_command"] = command_words(std::to_string(getppid()));
+  } else if (!store::variable("MASTER_ADDR").empty() || !store::variable("PMI_SIZE").empty() ||
+             !store::variable("OMPI_COMM_WORLD_SIZE").empty()) {
+    // Without these, the tasks of a step are more likely a sweep, and each is repeated alone.
+    for (const char* name : {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+      const auto ranks = store::parse_number<int>(store::variable(name));
+      if (ranks > 1)
+        launch.update({{"ranks", *ranks}, {"launcher", name[0] == 'S' ? "srun" : "mpirun"}});
+    }
+  }
+  return launch;
+}
+
+std::vector<std::string> command_words(const std::string& process) {
+  std::istringstream line(store::read_file("/proc/" + process + "/cmdline", 16 * store::mebibyte));
   std::vector<std::string> words;
   for (std::string word; std::getline(line, word, '\0');) words.push_back(word);
   return words;

@@ -10,7 +10,11 @@ store::Json describe_host();
 /// The variables that say which job this is and what it was given. Empty outside Slurm.
 store::Json describe_job();
 
-/// This process's.
-std::vector<std::string> command_words();
+/// The detail `launch`: what `waypost repro` needs besides the command. The command of a wrapper
+/// has its launcher in it.
+store::Json describe_launch(bool is_wrapped, bool is_wrapper);
+
+/// Of a process, by its name in /proc.
+std::vector<std::string> command_words(const std::string& process = "self");
 
 }  // namespace waypost::agent

@@ -1,8 +1,8 @@
 #include "agent/invitation.hpp"
 
+#include <algorithm>
 #include <thread>
 
-#include "agent/redactor.hpp"
 #include "store/document.hpp"
 #include "store/settings.hpp"
 #include "store/text.hpp"
@@ -44,11 +44,9 @@ store::Path seat_of(const Invitation& invitation, const LaunchInfo& launch) {
 }  // namespace
 
 void Invitation::publish() const {
-  store::claim_folder(folder, meeting_document,
-                      {{"key", key},
-                       {"is_key_an_argument", is_key_an_argument},
-                       {"is_requeued", is_requeued},
-                       {"api_key_print", api_key_print}});
+  store::claim_folder(
+      folder, meeting_document,
+      {{"key", key}, {"is_key_an_argument", is_key_an_argument}, {"is_requeued", is_requeued}});
 }
 
 bool Invitation::is_first_launch(const std::string& own_key, bool is_keyless,
@@ -79,14 +77,18 @@ void Invitation::leave_card(const Home& visited) const { claim_home(folder / "vi
 
 std::optional<Home> Invitation::visited() const { return read_home(folder / "visited"); }
 
-void Invitation::ask_to_mask(const std::string& api_key) const {
-  const std::string print = Redactor::print_of(api_key);
-  if (print.empty() || print == api_key_print) return;
-  store::make_folders(folder / "prints" / print);
-  for (int tries = 0; tries < 500 && store::list_folder(folder / "prints" / print).empty();
-       ++tries) {
+void Invitation::ask_to_mask(std::set<std::string> prints) const {
+  std::erase_if(prints, [&](const std::string& print) {
+    return known_prints.find(print) != std::string::npos || !store::is_present(folder);
+  });
+  bool has_asked = false;
+  for (const std::string& print : prints)
+    has_asked |= store::make_folders(folder / "prints" / print);
+  const auto is_masked = [&](const std::string& print) {
+    return !store::list_folder(folder / "prints" / print).empty();
+  };
+  for (int tries = 0; has_asked && tries < 500 && !std::ranges::all_of(prints, is_masked); ++tries)
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  }
 }
 
 std::vector<std::string> Invitation::prints_to_mask() const {
@@ -109,7 +111,7 @@ std::optional<Invitation> find_invitation() {
                     .key = json.at("key"),
                     .is_key_an_argument = json.at("is_key_an_argument"),
                     .is_requeued = json.at("is_requeued"),
-                    .api_key_print = json.at("api_key_print")};
+                    .known_prints = store::variable(known_prints_variable)};
 }
 
 std::string key_on_offer() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,8 @@
 namespace waypost::agent {
 
 inline constexpr const char* invitation_variable = "WAYPOST_RUN";
+/// Named so that it is masked where a program prints its environment.
+inline constexpr const char* known_prints_variable = "WAYPOST_RUN_SECRETS";
 
 /// Where the wrapper's attempt belongs, as the first program to start a run has decided.
 struct Home {
@@ -49,10 +52,9 @@ struct Invitation {
   void leave_card(const Home& visited) const;
   [[nodiscard]] std::optional<Home> visited() const;
 
-  /// Has the wrapper mask this key too, also in what it has recorded already, and waits up to five
-  /// seconds for that, so that no upload comes first.
-  void ask_to_mask(const std::string& api_key) const;
-  /// As `Redactor::print_of` makes them.
+  /// Has the wrapper mask these too, also in what it has recorded already, and waits up to five
+  /// seconds for that, so that no upload comes first. They are `Redactor::prints`.
+  void ask_to_mask(std::set<std::string> prints) const;
   [[nodiscard]] std::vector<std::string> prints_to_mask() const;
   void acknowledge_print(const std::string& print) const;
 
@@ -63,8 +65,8 @@ struct Invitation {
   bool is_key_an_argument = false;
   /// Nobody named it: it is what the job was running before its requeue.
   bool is_requeued = false;
-  /// Of the API key that the wrapper masks.
-  std::string api_key_print{};
+  /// Of the secrets that the wrapper masks anyway. They go by a variable, and not into the store.
+  std::string known_prints{};
 };
 
 /// Empty outside `waypost run`, and where its folder cannot be seen.

@@ -37,6 +37,9 @@ class Observer::Work {
       store::Json host = *capture_.host ? describe_host() : store::Json::object();
       if (*capture_.command) host["command"] = wrapped_command ? *wrapped_command : command_words();
       record_detail("host", host);
+      if (*capture_.command)
+        record_detail("launch", describe_launch(wrapped_command || run_->request().invitation,
+                                                wrapped_command.has_value()));
       if (*capture_.job) record_detail("system_info", describe_job());
     });
   }
@@ -102,7 +105,8 @@ class Observer::Work {
     std::string patch = state && *capture_.git_patch ? git_->patch() : "";
     if (patch.empty()) return;
     record([patch = std::move(patch)](ActiveRun& run) {
-      run.log_data(patch, {.name = store::git_patch_name, .type = store::git_patch_type});
+      run.log_without_secrets(patch,
+                              {.name = store::git_patch_name, .type = store::git_patch_type});
     });
   }
 

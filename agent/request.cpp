@@ -88,6 +88,13 @@ Request::Request(const Options& options, const store::Settings& settings, std::s
     tags.clear();
     return;
   }
+  if (const std::optional<Repetition> asked = Repetition::from_environment()) {
+    const std::string own_key = std::exchange(key, asked->key_for(key, role, store));
+    if (key != own_key || key == asked->key) mode = Mode::get_or_create;
+    if (key == asked->key) repetition = asked;
+    // Or the name that found the parent would now fit two.
+    if (repetition && asked->key != asked->parent && !name.empty()) name += "-" + key.substr(0, 4);
+  }
   if (mode == Mode::get && key.empty() && !(invitation && invitation->is_key_an_argument)) {
     throw Error(ErrorKind::invalid, "mode get needs a key; give one, or use get_or_create");
   }

@@ -8,6 +8,7 @@
 
 #include "agent/invitation.hpp"
 #include "agent/launch.hpp"
+#include "agent/repetition.hpp"
 #include "store/settings.hpp"
 #include "store/store.hpp"
 
@@ -47,6 +48,8 @@ struct Request {
   /// `WAYPOST_TEST_JOURNAL_BYTES` lets the fault sweeps reach a seal without 16 MiB of records.
   std::size_t journal_bytes;
   LaunchInfo launch;
+  /// Set if this is the run that `waypost repro` has started.
+  std::optional<Repetition> repetition;
 };
 
 }  // namespace waypost::agent

@@ -115,16 +115,19 @@ Status Run::log_params(const Value& map, const ParamOptions& options) noexcept {
 
 Status Run::log_config(const std::filesystem::path& file, const Value& parsed) noexcept {
   const Status params = log_params(parsed);
-  const Status copy = log_file(file);
+  const Status copy = log_asset(file, {.hides_secrets = true});
   return params.ok() ? copy : params;
 }
 
 Status Run::log_config(const std::filesystem::path& json_file) noexcept {
-  Status copy = log_file(json_file);
-  if (!copy.ok()) return copy;
-  return guarded(run_, "log_config", [&](ActiveRun& run) {
+  // The parameters go first, since they show which values are secrets.
+  const Status params = guarded(run_, "log_config", [&](ActiveRun& run) {
     run.log_params(store::parse_json(store::read_text_file(json_file, store::record_bytes_max)));
   });
+  std::error_code absent;
+  const Status copy =
+      exists(json_file, absent) ? log_asset(json_file, {.hides_secrets = true}) : params;
+  return params.ok() ? copy : params;
 }
 
 Status Run::log_file(const std::filesystem::path& file, std::string_view name,
@@ -135,13 +138,18 @@ Status Run::log_file(const std::filesystem::path& file, std::string_view name,
 }
 
 Status Run::log_asset(const std::filesystem::path& file, const AssetOptions& options) noexcept {
-  return guarded(run_, "log_asset",
-                 [&](ActiveRun& run) { run.log_file(file, label_of(options, file)); });
+  return guarded(run_, "log_asset", [&](ActiveRun& run) {
+    options.hides_secrets ? run.log_without_secrets(store::read_file(file, 64 * store::mebibyte),
+                                                    label_of(options, file))
+                          : run.log_file(file, label_of(options, file));
+  });
 }
 
 Status Run::log_data(std::string_view bytes, const AssetOptions& options) noexcept {
-  return guarded(run_, "log_data",
-                 [&](ActiveRun& run) { run.log_data(bytes, label_of(options, {})); });
+  return guarded(run_, "log_data", [&](ActiveRun& run) {
+    options.hides_secrets ? run.log_without_secrets(std::string(bytes), label_of(options, {}))
+                          : run.log_data(bytes, label_of(options, {}));
+  });
 }
 
 Status Run::log_remote_asset(std::string_view uri, const AssetOptions& options) noexcept {

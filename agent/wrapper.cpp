@@ -34,12 +34,10 @@ Invitation prepare_invitation(Options& options) {
     id = store::content_hash(store::concat(options.key, " ", request.launch.slurm_restart));
   }
   options.store = request.store.root();
-  Invitation invitation{.folder = request.store.root() / store::joins_folder / id,
-                        .key = options.key,
-                        .is_key_an_argument = is_key_an_argument,
-                        .is_requeued = is_requeued};
-  invitation.api_key_print = Redactor::print_of(request.api_key);
-  return invitation;
+  return {.folder = request.store.root() / store::joins_folder / id,
+          .key = options.key,
+          .is_key_an_argument = is_key_an_argument,
+          .is_requeued = is_requeued};
 }
 
 Options as_wrapper(Options options) {
@@ -58,12 +56,17 @@ class Wrapper::Impl {
         run_(ActiveRun::start(options_, invitation_.id())),
         observer_(std::make_unique<Observer>(*run_, run_->capture(), command)),
         records_output_(*run_->request().capture.output) {
+    // The program may print an argument long before the command is recorded.
+    store::Json words = command;
+    run_->redactor().clean(words);
     invitation_.publish();
   }
 
   [[nodiscard]] std::map<std::string, std::string> variables() const {
     std::map<std::string, std::string> variables{{invitation_variable, invitation_.folder},
                                                  {"WAYPOST_STORE", options_.store}};
+    for (const std::string& print : run_->redactor().prints())
+      variables[known_prints_variable] += print + ".";
     if (!options_.project.empty()) variables["COMET_PROJECT_NAME"] = options_.project;
     if (!options_.workspace.empty()) variables["COMET_WORKSPACE"] = options_.workspace;
     // Or Python would hold back its last lines, and a kill would lose them.
@@ -119,6 +122,9 @@ class Wrapper::Impl {
     const Admission self{.key = run_->admission().key,
                          .is_leader = run_->admission().is_leader && !is_shared};
     Online(request, self, Messages({.quiet = is_adopted_ && !was_killed})).finish(true);
+    // A run inside has said so itself, unless it had no time to.
+    if (state == State::failed && is_heard && self.is_leader && (!is_adopted_ || was_killed))
+      advise_after_failure(Messages({}), self.key, request.store);
     // The other ranks' wrappers may still need it, and `gc` clears it in time.
     if (!request.launch.is_distributed) store::try_remove_tree(invitation_.folder);
   }
@@ -164,7 +170,7 @@ class Wrapper::Impl {
     std::shared_ptr<ActiveRun> left =
         std::exchange(run_, ActiveRun::start(options_, invitation_.id()));
     left->end(State::finished, "");
-    for (const std::string& print : prints_) run_->redactor().add_print(print);
+    run_->redactor().learn_from(left->redactor());
     if (!records_output_) return left;
     for (const auto& [stream, text] : output_of(*left)) run_->log_output(text, stream);
     return left;

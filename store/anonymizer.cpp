@@ -17,8 +17,9 @@ void drop_naming_fields(const std::string& topic, Json& value) {
     std::erase_if(value.get_ref<Json::object_t&>(),
                   [](const auto& entry) { return entry.first.starts_with("SLURM_"); });
   }
-  if (!value.is_object() || (topic != "host" && topic != "git")) return;
-  for (const char* field : {"hostname", "ip", "user", "env", "executable", "root", "origin"}) {
+  if (!value.is_object() || (topic != "host" && topic != "git" && topic != "launch")) return;
+  for (const char* field : {"hostname", "ip", "user", "env", "executable", "root", "origin",
+                            "directory", "package_folders", "variables"}) {
     value.erase(field);
   }
 }

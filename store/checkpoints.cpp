@@ -125,6 +125,25 @@ void verify_checkpoint(const StoredCheckpoint& checkpoint) {
   }
 }
 
+std::optional<StoredCheckpoint> intact_checkpoint_up_to(
+    const Experiment& experiment, std::int64_t step,
+    const std::function<void(std::string_view)>& warn) {
+  std::vector<StoredCheckpoint> checkpoints = chosen_checkpoints(experiment, CheckpointChoice::all);
+  std::ranges::reverse(checkpoints);
+  for (const StoredCheckpoint& checkpoint : checkpoints) {
+    if (checkpoint.step > step || checkpoint.shards.front().attempt->role != Role::training)
+      continue;
+    try {
+      verify_checkpoint(checkpoint);
+      return checkpoint;
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::damaged) throw;
+      warn(concat("passing over the checkpoint at step ", checkpoint.step, ": ", error.what()));
+    }
+  }
+  return std::nullopt;
+}
+
 const StoredCheckpoint* best_checkpoint(const std::vector<StoredCheckpoint>& checkpoints) {
   const std::vector<const StoredCheckpoint*> usable = usable_for_training(checkpoints);
   if (usable.empty()) return nullptr;

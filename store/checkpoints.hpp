@@ -56,6 +56,12 @@ std::optional<std::string> describe_absence(const StoredCheckpoint& checkpoint);
 /// Reads every file of every shard. Throws `damaged`, or `io` if that cannot be decided.
 void verify_checkpoint(const StoredCheckpoint& checkpoint);
 
+/// The newest that training saved at or before that step, and whose hashes match. `warn` is told of
+/// each that is passed over for its damage.
+std::optional<StoredCheckpoint> intact_checkpoint_up_to(
+    const Experiment& experiment, std::int64_t step,
+    const std::function<void(std::string_view)>& warn);
+
 /// Of the usable ones that training saved with a score, the best. Null if there is none.
 const StoredCheckpoint* best_checkpoint(const std::vector<StoredCheckpoint>& checkpoints);
 

@@ -46,9 +46,10 @@ void Recorder::add_event(std::int64_t time_ms, std::string_view kind, const Json
   add(encoder_.event(records_ + 1, time_ms, kind, dump(body), data));
 }
 
-void Recorder::add_end(std::int64_t time_ms, State state, std::string_view error) {
+void Recorder::end(std::int64_t time_ms, State state, std::string_view error) {
   add_event(time_ms, "end",
             {{"state", name_of(state)}, {"error", error.substr(0, error_bytes_max)}});
+  seal();
 }
 
 void write_origin(const Path& folder, const Origin& origin) {

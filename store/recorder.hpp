@@ -25,17 +25,12 @@ class Recorder {
   void add_numbers(std::int64_t time_ms, std::span<const Metric> metrics, const Position& position);
   void add_event(std::int64_t time_ms, std::string_view kind, const Json& body,
                  std::string_view data = {});
-  void add_end(std::int64_t time_ms, State state, std::string_view error = {});
   /// Nothing is complete before this.
-  void seal();
-
-  void end(std::int64_t time_ms, State state, std::string_view error = {}) {
-    add_end(time_ms, state, error);
-    seal();
-  }
+  void end(std::int64_t time_ms, State state, std::string_view error = {});
 
  private:
   void add(std::string_view record);
+  void seal();
 
   Path folder_;
   std::string attempt_;

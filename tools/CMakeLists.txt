@@ -16,9 +16,9 @@ add_library(waypost_grammar OBJECT ${sources})
 target_compile_options(waypost_grammar PRIVATE -O1)
 target_link_libraries(waypost_grammar PRIVATE waypost_store CLI11::CLI11)
 
-file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp cli/viewing/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp cli/repro/*.cpp cli/viewing/*.cpp)
 add_executable(waypost ${sources})
-set_target_properties(waypost PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
+set_target_properties(waypost PROPERTIES UNITY_BUILD_BATCH_SIZE 22)
 target_link_libraries(waypost PRIVATE
   waypost_grammar waypost_agent waypost_imports waypost_ui OpenSSL::Crypto
   # Its library would bring a second C++ runtime into a wheel.

@@ -2,6 +2,7 @@
 
 #include "agent/invitation.hpp"
 #include "agent/python/bindings.hpp"
+#include "agent/repetition.hpp"
 #include "store/settings.hpp"
 #include "store/text.hpp"
 
@@ -30,7 +31,8 @@ void translate(const std::exception_ptr& thrown, void* /*unused*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    const nb::object type = nb::module_::import_("waypost._errors").attr(class_of(error.kind()));
+    const nanobind::object type =
+        nanobind::module_::import_("waypost._errors").attr(class_of(error.kind()));
     PyErr_SetString(type.ptr(), store::printable(error.what()).c_str());
   }
 }
@@ -52,6 +54,11 @@ NB_MODULE(_native, module) {
   module.attr("VERSION") = WAYPOST_VERSION;
   module.attr("PLACEHOLDER_API_KEY") = store::placeholder_api_key;
   module.def("key_on_offer", agent::key_on_offer);
+  module.def("repetition", []() -> nanobind::object {
+    const std::optional<agent::Repetition> asked = agent::Repetition::from_environment();
+    if (!asked) return nanobind::none();
+    return nanobind::make_tuple(asked->key, asked->parent, asked->step);
+  });
   module.def("warn", python::warn);
   module.def("setting", [](std::string_view section, std::string_view key) {
     const std::string value = store::Settings().get(section, key);

@@ -71,27 +71,13 @@ nb::tuple points_of(Experiment& experiment, const std::string& name, const std::
                         array_of(std::move(times)));
 }
 
-nb::object newest_intact_checkpoint(const Experiment& experiment) {
-  std::vector<store::StoredCheckpoint> checkpoints = store::list_checkpoints(experiment);
-  std::ranges::reverse(checkpoints);
-  for (const store::StoredCheckpoint& checkpoint : checkpoints) {
-    if (!checkpoint.is_usable() || checkpoint.shards.front().attempt->role != Role::training)
-      continue;
-    try {
-      store::verify_checkpoint(checkpoint);
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::damaged) throw;
-      warn(store::concat("passing over the checkpoint at step ", checkpoint.step, ": ",
-                         error.what()));
-      continue;
-    }
-    std::vector<store::Path> shards;
-    shards.reserve(checkpoint.shards.size());
-    for (const store::StoredCheckpoint::Shard& shard : checkpoint.shards)
-      shards.push_back(shard.path);
-    return nb::make_tuple(checkpoint.step, shards.front(), shards);
-  }
-  return nb::none();
+nb::object newest_intact_checkpoint(const Experiment& experiment, std::int64_t step_max) {
+  const auto found = store::intact_checkpoint_up_to(experiment, step_max, warn);
+  if (!found) return nb::none();
+  std::vector<store::Path> shards;
+  shards.reserve(found->shards.size());
+  for (const store::StoredCheckpoint::Shard& shard : found->shards) shards.push_back(shard.path);
+  return nb::make_tuple(found->step, shards.front(), shards);
 }
 
 }  // namespace
@@ -128,8 +114,9 @@ void bind_reader(nb::module_& module) {
            })
       .def("points", [](const Opened& self, const std::string& name, const std::string& context,
                         int rank) { return points_of(*self.experiment, name, context, rank); })
-      .def("last_checkpoint",
-           [](const Opened& self) { return newest_intact_checkpoint(*self.experiment); });
+      .def("last_checkpoint", [](const Opened& self, std::int64_t step_max) {
+        return newest_intact_checkpoint(*self.experiment, step_max);
+      });
 }
 
 }  // namespace waypost::python

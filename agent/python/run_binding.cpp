@@ -55,7 +55,8 @@ AssetOptions asset_of(std::string_view json) {
           .model = given.value("model", ""),
           .metadata = Value::from_json(store::dump(given.value("metadata", Json()))),
           .overwrites = given.value("overwrite", false),
-          .extension = given.value("extension", "")};
+          .extension = given.value("extension", ""),
+          .hides_secrets = given.value("hides_secrets", false)};
 }
 
 /// A run as Python holds it. The GIL guards its members. What is logged after the end, or through a

@@ -16,10 +16,13 @@ enum class Meaning : std::uint8_t {
   /// Or a metric, where its number is too small for a date.
   time,
   context,
-  /// These three are of a table with a point in each row.
+  /// Of several in one table, which is refused.
+  run,
+  /// These four are of a table with a point in each row.
   name,
   value,
   rank,
+  hidden,
   ignored,
 };
 
@@ -34,6 +37,8 @@ class Columns {
   [[nodiscard]] std::optional<std::size_t> find(Meaning meaning) const;
   /// The column that puts the rows in order: the step, else the epoch, else the time.
   [[nodiscard]] std::optional<std::size_t> axis() const;
+  /// The user has said that there is no step.
+  [[nodiscard]] bool is_stepless() const { return is_stepless_; }
 
  private:
   /// Gives the meaning to the column with the earliest of these names, if it has none yet.
@@ -43,6 +48,7 @@ class Columns {
   /// The names in lower case, with `_` for a blank.
   std::vector<std::string> words_;
   std::vector<Meaning> meanings_;
+  bool is_stepless_;
 };
 
 }  // namespace waypost::store::imports

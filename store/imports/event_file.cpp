@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "store/hash.hpp"
 #include "store/imports/event_records.hpp"
 #include "store/imports/event_values.hpp"
 #include "store/imports/protobuf.hpp"
@@ -19,6 +20,7 @@ class EventReader {
   void read(std::string_view event) {
     Row row{.position = {.step = 0}};
     std::string_view summary;
+    bool starts_session = false;
     for_each_field(event, [&](const WireField& field) {
       if (field.number == 1) {
         const auto seconds = field.fixed<double>();
@@ -27,8 +29,13 @@ class EventReader {
         row.position.step = static_cast<std::int64_t>(field.varint);
       } else if (field.number == 5) {
         summary = field.bytes;
+      } else if (field.number == 7) {
+        for_each_field(field.bytes, [&](const WireField& status) {
+          starts_session |= status.number == 1 && status.varint == 1;
+        });
       }
     });
+    if (starts_session) sink_->purge_from(*row.position.step);
     metrics_.clear();
     for_each_field(summary, [&](const WireField& field) {
       if (field.number == 1) read_value(field.bytes);
@@ -80,20 +87,37 @@ class EventReader {
   std::set<std::string, std::less<>> other_tags_;
 };
 
+Findings replay_events(const Path& file, LogSink& sink) {
+  EventReader reader(sink);
+  Findings findings =
+      for_each_event_record(file, [&](std::string_view event) { reader.read(event); });
+  if (const std::string said = reader.omissions(); !said.empty())
+    findings.warnings.push_back(concat(file, ": ", said));
+  return findings;
+}
+
+/// Of two events, since the first may have its time only to the second.
+std::string mark_of_events(const Path& file) {
+  std::string start;
+  try {
+    for_each_event_record(file, [&, count = 0](std::string_view event) mutable {
+      start += event;
+      if (++count == 2) throw Enough();
+    });
+  } catch (const Enough&) {
+    return content_hash(start);
+  }
+  return content_hash(start);
+}
+
 }  // namespace
 
 std::optional<Log> as_event_file(const Path& file, std::string_view start) {
   // Datasets have the same framing, but only an event begins with its time.
   if (!starts_event_record(start) || !start.substr(event_header_bytes).starts_with('\x09'))
     return std::nullopt;
-  return Log{file, Format::event_file, [file](LogSink& sink) {
-               EventReader reader(sink);
-               Findings findings =
-                   for_each_event_record(file, [&](std::string_view event) { reader.read(event); });
-               if (const std::string said = reader.omissions(); !said.empty())
-                 findings.warnings.push_back(concat(file, ": ", said));
-               return findings;
-             }};
+  return Log{file, Format::event_file, [file](LogSink& sink) { return replay_events(file, sink); },
+             [file] { return mark_of_events(file); }};
 }
 
 }  // namespace waypost::store::imports

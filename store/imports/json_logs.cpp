@@ -1,5 +1,6 @@
 #include "store/imports/json_logs.hpp"
 
+#include <algorithm>
 #include <list>
 
 #include "store/imports/lines.hpp"
@@ -56,6 +57,9 @@ class ObjectRows {
 
   void add(const Json& object) {
     FlatObject flat(object);
+    if (std::ranges::count(flat.names, "step/0") + std::ranges::count(flat.names, "epoch/0") > 0)
+      throw Error(ErrorKind::invalid,
+                  R"(this has columns, not rows; save it with orient="records")");
     if (flat.names != columns_.names()) columns_ = Columns(std::move(flat.names), hints_);
     maker_.add(columns_, flat.entries);
   }
@@ -91,7 +95,6 @@ Json read_whole_json(const Path& file) {
   }
 }
 
-/// Only those that are the same in each of a run's checkpoints, so that these are one log.
 Json settings_of_trainer(const Json& state) {
   Json settings = Json::object();
   for (const char* name : {"eval_steps", "logging_steps", "max_steps", "num_train_epochs",
@@ -170,7 +173,9 @@ JsonLines look_for_json_lines(std::string_view head, const TableHints& hints) {
   for_each_line_in(head, [&](const TextLine& line) {
     if (line.number > (found.first_line == 0 ? title_lines_max : 100)) return;
     const std::optional<Json> object = object_in(bare(line.text));
-    if (object && found.first_line == 0) found.first_line = line.number;
+    // One that is malformed is no title, and is to be named.
+    if ((object || bare(line.text).starts_with("{\"")) && found.first_line == 0)
+      found.first_line = line.number;
     if (object && counts_steps(*object, hints)) ++found.rows_with_steps;
   });
   return found;

@@ -1,5 +1,6 @@
 #include "store/imports/likeness.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 
@@ -10,97 +11,117 @@
 namespace waypost::store::imports {
 namespace {
 
-class OpeningSink : public LogSink {
- public:
-  void add_row(const Row& row) override {
-    time_ms = row.time_ms;
-    text +=
-        concat(time_ms.value_or(0), " ", row.position.step.value_or(0), " ", row.position.context);
-    for (const Metric& metric : row.metrics)
-      text += concat(" ", metric.name, format_double(metric.value));
-    throw Enough();
-  }
-  void add_params(const Json& map) override { text = content_hash(text + dump(map)); }
-
-  std::string text;
-  std::optional<std::int64_t> time_ms;
-};
-
-/// The sum of these does not depend on the order, which differs between a log and the store.
-std::uint64_t mark_of_point(std::uint64_t record, std::string_view name, std::string_view context,
+/// The sum of these does not depend on the order of the columns, which a writer may change.
+std::uint64_t mark_of_point(std::uint64_t row, std::string_view name, std::string_view context,
                             std::int64_t step, double value) {
-  const std::array words{record, static_cast<std::uint64_t>(step),
+  const std::array words{row, static_cast<std::uint64_t>(step),
                          std::bit_cast<std::uint64_t>(value)};
   return checksum({reinterpret_cast<const char*>(words.data()), sizeof words},
                   checksum(name, checksum(context)));
 }
 
-class SummingSink : public LogSink {
- public:
-  SummingSink(const RangeSet& records, std::uint64_t limit) : records_(&records), limit_(limit) {}
+std::uint64_t mark_of_row(std::uint64_t index, const Row& row) {
+  std::uint64_t sum = 0;
+  for (const Metric& metric : row.metrics)
+    sum += mark_of_point(index, metric.name, row.position.context, row.position.step.value_or(0),
+                         metric.value);
+  return sum;
+}
+
+struct DigestingSink : LogSink {
+  explicit DigestingSink(LogDigest& into) : digest(&into) {}
 
   void add_row(const Row& row) override {
-    advance();
-    if (!records_->contains(last_record)) return;
-    for (const Metric& metric : row.metrics) {
-      sum += mark_of_point(last_record, metric.name, row.position.context,
-                           row.position.step.value_or(0), metric.value);
+    sum += mark_of_row(digest->rows, row);
+    if (digest->rows++ == 0) {
+      first = sum + static_cast<std::uint64_t>(row.time_ms.value_or(0));
+      digest->start_ms = row.time_ms;
     }
+    digest->is_unended = row.is_unended;
   }
-  void add_params(const Json& /*map*/) override { advance(); }
+  void add_params(const Json& map) override { digest->params.update(map); }
+  void purge_from(std::int64_t step) override {
+    if (digest->rows == 0) digest->purged_from = step;
+  }
 
+  LogDigest* digest;
+  std::uint64_t first = 0;
   std::uint64_t sum = 0;
-  std::uint64_t last_record = first_call_record - 1;
-
- private:
-  void advance() {
-    if (last_record >= limit_) throw Enough();
-    ++last_record;
-  }
-
-  const RangeSet* records_;
-  std::uint64_t limit_;
 };
 
-std::uint64_t sum_of_stored(Experiment& experiment, const Attempt& attempt, std::uint64_t limit) {
-  const std::size_t index = experiment.history().attempt_index.at(attempt.id);
+struct SummingSink : LogSink {
+  explicit SummingSink(std::uint64_t row_count) : limit(row_count) {}
+
+  void add_row(const Row& row) override {
+    if (rows == limit) throw Enough();
+    sum += mark_of_row(rows++, row);
+  }
+
+  std::uint64_t limit;
+  std::uint64_t rows = 0;
+  std::uint64_t sum = 0;
+};
+
+/// Of the share's rows before `end_row`.
+std::uint64_t sum_of_stored(Experiment& experiment, const Share& share, std::uint64_t end_row) {
+  if (end_row <= share.first_row) return 0;
+  const std::uint64_t end_record = share.first_record + (end_row - share.first_row);
   const auto is_beside_it = [&](const Piece& piece) {
-    return piece.attempt != index || piece.frame->record_range.first > limit;
+    return piece.attempt != share.attempt || piece.frame->record_range.first >= end_record;
   };
   std::uint64_t sum = 0;
   for (const auto& [key, pieces] : experiment.history().series) {
     SeriesCursor cursor = experiment.cursor(key, is_beside_it);
     for (auto record = cursor.next(); !record.empty(); record = cursor.next()) {
       for (const Point& point : record) {
-        if (point.attempt != index || point.record > limit) continue;
-        sum += mark_of_point(point.record, key.name, key.context, point.step, point.value);
+        if (point.attempt != share.attempt || point.record >= end_record) continue;
+        sum += mark_of_point(share.first_row + (point.record - share.first_record), key.name,
+                             key.context, point.step, point.value);
       }
     }
   }
   return sum;
 }
 
-bool agree_up_to(std::uint64_t limit, const Log& log, Experiment& experiment,
-                 const Attempt& attempt) {
-  SummingSink sink(attempt.records, std::min(limit, attempt.records.last()));
-  replay_until_enough(log, sink);
-  return sink.sum == sum_of_stored(experiment, attempt, sink.last_record);
-}
-
 }  // namespace
 
-Opening opening_of(const Log& log) {
-  OpeningSink sink;
-  Findings findings = replay_until_enough(log, sink);
-  return {.hash = sink.text.empty() ? "" : content_hash(concat(name_of(log.format), sink.text)),
-          .time_ms = sink.time_ms,
-          .findings = std::move(findings)};
+LogDigest::LogDigest(const Log& log) {
+  DigestingSink sink(*this);
+  findings = log.replay(sink);
+  if (rows == 0 && params.empty()) return;
+  opening = log.mark ? log.mark() : content_hash(concat(name_of(log.format), sink.first));
+  whole = content_hash(concat(opening, " ", rows, " ", sink.sum, dump(params)));
 }
 
-bool is_same_run(const Log& log, Experiment& experiment, const Attempt& attempt) {
-  // Other runs nearly always part ways at once.
-  return agree_up_to(first_call_record + 16, log, experiment, attempt) &&
-         agree_up_to(attempt.records.last(), log, experiment, attempt);
+Json Share::to_json() const {
+  return {{"opening", opening},     {"whole", whole},     {"place", place},
+          {"first_row", first_row}, {"end_row", end_row}, {"is_unended", is_unended}};
+}
+
+std::vector<Share> shares_in(const Experiment& experiment, const std::string& opening) {
+  std::vector<Share> shares;
+  for (const HistoryEvent& event : experiment.history().events) {
+    const Json& body = event.body;
+    if (event.kind != "import" || body.at("opening") != opening) continue;
+    shares.push_back({opening, body.at("whole"), body.at("place"), body.at("first_row"),
+                      body.at("end_row"), body.at("is_unended"), event.number + 1, event.attempt});
+  }
+  std::ranges::stable_sort(shares, {}, &Share::first_row);
+  return shares;
+}
+
+bool agree_up_to(std::uint64_t rows, const Log& log, Experiment& experiment,
+                 const std::vector<Share>& shares) {
+  SummingSink sink(rows);
+  replay_until_enough(log, sink);
+  std::uint64_t stored = 0;
+  for (std::size_t index = 0; index < shares.size(); ++index) {
+    // The next one may have a row again that was not finished in this.
+    const std::uint64_t end_row =
+        index + 1 < shares.size() ? shares[index + 1].first_row : shares[index].end_row;
+    stored += sum_of_stored(experiment, shares[index], std::min(rows, end_row));
+  }
+  return sink.sum == stored;
 }
 
 }  // namespace waypost::store::imports

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "store/experiment.hpp"
 #include "store/imports/log.hpp"
@@ -8,21 +9,44 @@
 // Whether a log has been imported before, perhaps when it was shorter or longer.
 namespace waypost::store::imports {
 
-/// The number of the record that holds a log's first call. The start, the end and the names come
-/// before it, so that a log which has grown only adds records.
-inline constexpr std::uint64_t first_call_record = 5;
+/// What one reading of a whole log shows.
+struct LogDigest {
+  explicit LogDigest(const Log& log);
 
-struct Opening {
-  /// Of the format, and the calls up to the first row. Empty if there is no call.
-  std::string hash;
-  std::optional<std::int64_t> time_ms;
-  /// Filled only if the log has no row.
+  /// A log that has grown keeps it, and the runs of a sweep may share it. Empty for an empty log.
+  std::string opening;
+  /// Of its points and parameters.
+  std::string whole;
+  std::uint64_t rows = 0;
+  bool is_unended = false;
+  std::optional<std::int64_t> start_ms;
+  Json params = Json::object();
+  std::optional<std::int64_t> purged_from;
   Findings findings;
 };
 
-Opening opening_of(const Log& log);
+/// The body of an `import` event: which rows of which log its attempt holds.
+struct Share {
+  [[nodiscard]] Json to_json() const;
 
-/// Whether one of the two begins with the other. The runs of a sweep may share their opening.
-bool is_same_run(const Log& log, Experiment& experiment, const Attempt& attempt);
+  std::string opening;
+  std::string whole;
+  /// The last two parts of the log's path, which tell a run that has grown from one beside it.
+  std::string place;
+  std::uint64_t first_row = 0;
+  /// Up to here, the log had been read.
+  std::uint64_t end_row = 0;
+  bool is_unended = false;
+  /// Of the row `first_row`. It is the one after the event's own.
+  std::uint64_t first_record = 0;
+  std::size_t attempt = 0;
+};
+
+/// Those of logs with that opening, in the order of their rows.
+std::vector<Share> shares_in(const Experiment& experiment, const std::string& opening);
+
+/// Whether the log's first `rows` are those that the shares hold.
+bool agree_up_to(std::uint64_t rows, const Log& log, Experiment& experiment,
+                 const std::vector<Share>& shares);
 
 }  // namespace waypost::store::imports

@@ -20,6 +20,8 @@ struct Row {
   Position position{};
   /// Never empty.
   std::span<const Metric> metrics{};
+  /// Its line has no end, so its writer may have been in the middle of a number.
+  bool is_unended = false;
 };
 
 /// Thrown to end a replay or a reading early.
@@ -29,7 +31,9 @@ class LogSink {
  public:
   virtual ~LogSink() = default;
   virtual void add_row(const Row& row) = 0;
-  virtual void add_params(const Json& map) = 0;
+  virtual void add_params(const Json& /*map*/) {}
+  /// The run has resumed, and what earlier files have from this step on no longer counts.
+  virtual void purge_from(std::int64_t /*step*/) {}
 };
 
 struct Findings {
@@ -47,6 +51,8 @@ struct Log {
   /// The same file always makes the same calls, and one that has grown begins with them. Throws
   /// `invalid`, naming the line and the cure, for a file that cannot be read as it was meant.
   std::function<Findings(LogSink&)> replay;
+  /// For a format whose first bytes tell one run from every other: their hash.
+  std::function<std::string()> mark{};
 };
 
 /// There are no findings if the sink has had enough before the end.

@@ -59,31 +59,68 @@ void RowMaker::add_named_value(const Columns& columns, std::span<const Entry> en
   add_metric(number == 0 ? std::string(name) : concat("rank", number, "/", name), entries[*value]);
 }
 
-void RowMaker::add(const Columns& columns, std::span<const Entry> entries) {
-  if (!counts_epochs_) counts_epochs_ = !columns.find(Meaning::step);
-  Row row;
+void RowMaker::place(Row& row, const Columns& columns, std::size_t index, const Entry& entry) {
+  const Meaning meaning = columns.meaning(index);
+  if (meaning == Meaning::time)
+    row.time_ms = entry.number ? time_of_number(*entry.number) : read_time(entry.text);
+  if (meaning == Meaning::step) {
+    row.position.step = step_of_entry(entry);
+  } else if (meaning == Meaning::epoch && entry.number && std::isfinite(*entry.number)) {
+    row.position.epoch = entry.number;
+  } else if (meaning == Meaning::context && !entry.number) {
+    row.position.context = unguarded(entry.text);
+    check_name("context", row.position.context);
+  } else if (meaning == Meaning::run) {
+    if (run_.empty()) run_ = entry.text;
+    if (run_ == entry.text) return;
+    throw Error(ErrorKind::invalid, concat("it has several runs, ", in_quotes(run_), " and ",
+                                           in_quotes(entry.text), "; save each as a file"));
+  } else if (meaning < Meaning::run && !(meaning == Meaning::time && row.time_ms)) {
+    add_metric(columns.names()[index], entry);
+  }
+}
+
+void RowMaker::watch_steps(const Row& row) {
+  if (!row.position.step || remarks_.contains("steps")) return;
+  for (const Metric& metric : row.metrics) {
+    auto& last_steps = seen_.find(metric.name)->second.last_steps;
+    const auto [last, is_new] = last_steps.emplace(row.position.context, *row.position.step);
+    if (is_new || std::exchange(last->second, *row.position.step) < *row.position.step) continue;
+    remarks_["steps"] =
+        concat("the steps of ", in_quotes(metric.name), " come again from ", *row.position.step,
+               ", and all stay in one series; if they are of several runs, ranks or epochs, split "
+               "the file or choose a --step-column");
+  }
+}
+
+void RowMaker::add(const Columns& columns, std::span<const Entry> entries, bool is_unended) {
+  if (!counts_epochs_) counts_epochs_ = !columns.find(Meaning::step) && !columns.is_stepless();
+  if (const auto hidden = columns.find(Meaning::hidden); hidden && entries[*hidden].number == 1) {
+    remarks_["hidden"] = "the points that are marked as hidden are left out";
+    return;
+  }
+  Row row{.is_unended = is_unended};
   metrics_.clear();
   for (std::size_t index = 0; index < columns.size(); ++index) {
-    const Entry& entry = entries[index];
-    if (entry.text.empty()) continue;
-    const Meaning meaning = columns.meaning(index);
-    if (meaning == Meaning::time)
-      row.time_ms = entry.number ? time_of_number(*entry.number) : read_time(entry.text);
-    if (meaning == Meaning::step) {
-      row.position.step = step_of_entry(entry);
-    } else if (meaning == Meaning::epoch && entry.number && std::isfinite(*entry.number)) {
-      row.position.epoch = entry.number;
-    } else if (meaning == Meaning::context && !entry.number) {
-      row.position.context = unguarded(entry.text);
-      check_name("context", row.position.context);
-    } else if (meaning < Meaning::name && !(meaning == Meaning::time && row.time_ms)) {
-      add_metric(columns.names()[index], entry);
-    }
+    if (!entries[index].text.empty()) place(row, columns, index, entries[index]);
   }
   add_named_value(columns, entries);
-  if (*counts_epochs_ && !row.position.step) row.position.step = whole_of(row.position.epoch);
+  if (metrics_.empty()) return;
+  if (*counts_epochs_ && !row.position.step) {
+    row.position.step = whole_of(row.position.epoch);
+    if (row.position.epoch && !row.position.step)
+      throw Error(ErrorKind::invalid,
+                  "there is no step, and the epoch is no whole number; add --step-column NAME, or "
+                  "none to keep the rows' order");
+    if (!row.position.step)
+      remarks_["stepless"] = "it has points without a step; --step-column names a column for that";
+  }
+  if (is_unended)
+    remarks_["unended"] =
+        "its last line has no end; if that is still being written, import it again later";
   row.metrics = metrics_;
-  if (!metrics_.empty()) sink_->add_row(row);
+  watch_steps(row);
+  sink_->add_row(row);
 }
 
 std::vector<std::string> RowMaker::warnings(const Path& file) const {
@@ -96,6 +133,7 @@ std::vector<std::string> RowMaker::warnings(const Path& file) const {
                            seen.text, " and the like"));
   }
   if (count > named_max) lines.push_back(concat(file, ": so are ", count - named_max, " more"));
+  for (const auto& [topic, remark] : remarks_) lines.push_back(concat(file, ": ", remark));
   return lines;
 }
 

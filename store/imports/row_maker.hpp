@@ -23,18 +23,22 @@ class RowMaker {
 
   /// There is an entry for each column. Throws `invalid` for a bad step or name, and for text
   /// where another row has a number: a wrong number must not pass for a gap.
-  void add(const Columns& columns, std::span<const Entry> entries);
+  void add(const Columns& columns, std::span<const Entry> entries, bool is_unended = false);
 
-  /// Names the columns that were left out because they have only text.
+  /// Of what was left out, and of what the user may not expect.
   [[nodiscard]] std::vector<std::string> warnings(const Path& file) const;
 
  private:
   struct Seen {
     bool has_number = false;
     std::string text;
+    /// By context.
+    std::map<std::string, std::int64_t, std::less<>> last_steps;
   };
 
   void add_metric(std::string_view name, const Entry& entry);
+  void place(Row& row, const Columns& columns, std::size_t index, const Entry& entry);
+  void watch_steps(const Row& row);
   void add_named_value(const Columns& columns, std::span<const Entry> entries);
 
   LogSink* sink_;
@@ -43,6 +47,9 @@ class RowMaker {
   std::vector<Metric> metrics_;
   /// Decided by the first row: Keras, for one, counts only epochs.
   std::optional<bool> counts_epochs_;
+  std::string run_;
+  /// Each is said once.
+  std::map<std::string, std::string> remarks_;
 };
 
 /// Runs `read`, and puts the file and the line before what it finds invalid.

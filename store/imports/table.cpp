@@ -24,10 +24,10 @@ class Table {
     if (!decimal_mark_) decimal_mark_ = find_decimal_mark();
     RowMaker maker(sink);
     std::vector<Entry> entries;
-    for_each_row([&](std::span<const std::string_view> cells, std::uint64_t /*line*/) {
+    for_each_row([&](std::span<const std::string_view> cells, const TextLine& line) {
       entries.assign(header_.columns.size(), {});
       std::ranges::transform(cells, entries.begin(), [&](auto cell) { return entry_of(cell); });
-      maker.add(header_.columns, entries);
+      maker.add(header_.columns, entries, !line.has_end);
     });
     return {.warnings = maker.warnings(file_)};
   }
@@ -68,7 +68,7 @@ class Table {
                              "; name each column, and put quotes around a cell with a '",
                              printable({&header_.delimiter, 1}), "' in it"));
         }
-        use(cells, first_line);
+        use(cells, line);
       });
     });
     if (!splitter.is_in_quotes()) return;
@@ -79,20 +79,30 @@ class Table {
   /// A number such as 1.234 is read as the numbers around it show that it must be.
   [[nodiscard]] char find_decimal_mark() const {
     bool needs_point = false;
-    bool needs_comma = false;
+    std::set<std::size_t> with_decimal_commas;
+    std::set<std::size_t> with_doubtful_points;
     std::string doubtful;
-    for_each_row([&](std::span<const std::string_view> cells, std::uint64_t line) {
-      for (const std::string_view cell : cells) {
+    for_each_row([&](std::span<const std::string_view> cells, const TextLine& line) {
+      for (std::size_t column = 0; column < cells.size(); ++column) {
+        const std::string_view cell = cells[column];
         if (cell.find_first_of(".,") == std::string_view::npos) continue;
         const bool takes_point = read_number(cell, '.').has_value();
         const bool takes_comma = read_number(cell, ',').has_value();
         needs_point |= takes_point && !takes_comma;
-        needs_comma |= takes_comma && !takes_point;
-        if (takes_point && takes_comma && doubtful.empty())
-          doubtful = concat(file_, ":", line, ": ", in_quotes(cell));
+        if (takes_comma && !takes_point) with_decimal_commas.insert(column);
+        if (!takes_point || !takes_comma) continue;
+        if (doubtful.empty()) doubtful = concat(file_, ":", line.number, ": ", in_quotes(cell));
+        if (cell.find('.') != std::string_view::npos &&
+            header_.columns.meaning(column) != Meaning::step)
+          with_doubtful_points.insert(column);
       }
     });
-    if (needs_point != needs_comma) return needs_comma ? ',' : '.';
+    const bool needs_comma = !with_decimal_commas.empty();
+    if (needs_point && !needs_comma) return '.';
+    // Another column's "64,32" may be a list, and must not make thousands of this one's 3.456.
+    if (needs_comma && !needs_point &&
+        std::ranges::includes(with_decimal_commas, with_doubtful_points))
+      return ',';
     if (doubtful.empty() || (header_.delimiter == ',' && !needs_comma)) return '.';
     throw Error(ErrorKind::invalid,
                 concat(doubtful,

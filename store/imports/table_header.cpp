@@ -41,11 +41,16 @@ std::optional<TableHeader> header_at(std::span<const HeadRow> rows, char delimit
   const std::optional<std::size_t> axis =
       hints.step_column.empty() ? header.columns.axis() : header.columns.find(Meaning::step);
   if (!has_no_step && (!axis || names.size() < 2)) return std::nullopt;
-  if (rows.size() > 1) {
-    const std::vector<std::string>& next = rows[1].cells;
-    header.is_confirmed = has_no_step ? std::ranges::any_of(next, is_numeric_cell)
-                                      : *axis < next.size() && (is_numeric_cell(next[*axis]) ||
-                                                                read_time(next[*axis]));
+  // A sparse table's first rows may have no step.
+  for (const HeadRow& row :
+       rows.subspan(1, std::min<std::size_t>(rows.size() - 1, has_no_step ? 1 : 20))) {
+    if (!has_no_step &&
+        (*axis >= row.cells.size() || row.cells[*axis].empty() || row.cells == names))
+      continue;
+    header.is_confirmed = has_no_step
+                              ? std::ranges::any_of(row.cells, is_numeric_cell)
+                              : is_numeric_cell(row.cells[*axis]) || read_time(row.cells[*axis]);
+    break;
   }
   return header;
 }
@@ -67,7 +72,9 @@ std::optional<TableHeader> find_table_header(std::string_view head, const TableH
     for (std::size_t index = 0; index < rows.size(); ++index) {
       std::optional<TableHeader> header =
           header_at(std::span(rows).subspan(index), delimiter, hints);
-      if (header && (!best || merit_of(*header) > merit_of(*best))) best = std::move(header);
+      const bool is_repeat = header && best && header->columns.names() == best->columns.names();
+      if (header && !is_repeat && (!best || merit_of(*header) > merit_of(*best)))
+        best = std::move(header);
     }
   }
   return best;

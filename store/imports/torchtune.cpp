@@ -75,7 +75,7 @@ Findings replay_torchtune(const Path& file, LogSink& sink) {
         return;
       }
       if (names != columns.names()) columns = Columns(std::move(names), {});
-      maker.add(columns, entries);
+      maker.add(columns, entries, !line.has_end);
     });
   });
   Findings findings{.warnings = maker.warnings(file)};

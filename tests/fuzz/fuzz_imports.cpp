@@ -28,6 +28,7 @@ struct CheckingSink : imports::LogSink {
   void add_params(const store::Json& map) override {
     calls += store::dump(store::params_event(map));
   }
+  void purge_from(std::int64_t step) override { calls += std::to_string(step); }
 
   std::string calls;
 };

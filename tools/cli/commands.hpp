@@ -121,6 +121,13 @@ struct ImportArguments {
 };
 int import_files(const std::string& store_path, const ImportArguments& arguments);
 
+struct ReproArguments {
+  std::string key;
+  std::optional<std::int64_t> from_step;
+  bool resumes = false;
+};
+int repro(const std::string& store_path, const ReproArguments& arguments);
+
 int print_key(const std::string& text);
 
 struct GcArguments {

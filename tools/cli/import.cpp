@@ -56,26 +56,25 @@ class Import {
     try {
       const store::ScratchFolder scratch;
       const std::string& name = arguments_->name.empty() ? found.name : arguments_->name;
-      const auto converted =
-          importer_.convert(found.log, {name, arguments_->project, arguments_->tags}, scratch);
+      const auto converted = importer_.convert(
+          found.log, found.chosen, {name, arguments_->project, arguments_->tags}, scratch);
       for (const std::string& warning : converted.findings.warnings) complain(warning);
       for (const std::string& problem : converted.findings.problems) complain(problem);
-      if (converted.folder.empty()) {
+      if (converted.key.empty()) {
         complain(concat(found.log.file, " has no metric to import"));
         // TensorBoard's writers leave such files as a matter of course.
         return found.log.format == store::imports::Format::event_file &&
                converted.findings.problems.empty();
       }
-      const store::Parcel parcel = store::parcel_of(converted.folder);
-      const store::Merged merged = merge(parcel);
-      report(
-          parcel.key, merged,
-          concat(merged.is_new ? "new, with " : "now has the ", count_of(converted.points, "point"),
-                 " of ", count_of(converted.metrics, "metric")),
-          {{"file", found.log.file.native()},
-           {"format", name_of(found.log.format)},
-           {"points", converted.points},
-           {"metrics", converted.metrics}});
+      const store::Merged merged =
+          converted.folder.empty() ? store::Merged{} : merge(store::parcel_of(converted.folder));
+      report(converted.key, merged,
+             concat(merged.is_new ? "new, with " : "added ", count_of(converted.points, "point"),
+                    " of ", count_of(converted.metrics, "metric")),
+             {{"file", found.log.file.native()},
+              {"format", name_of(found.log.format)},
+              {"points", converted.points},
+              {"metrics", converted.metrics}});
       return converted.findings.problems.empty();
     } catch (const std::exception& error) {
       const std::string reason = error.what();

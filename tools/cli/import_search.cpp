@@ -18,8 +18,16 @@ using store::Path;
 using store::imports::Chosen;
 using store::imports::Format;
 
-constexpr const char* unrecognized_advice =
-    "a table needs a column called step, epoch or time, or else --step-column";
+std::string why_unrecognized(const Path& file) {
+  const std::string start = store::File::open_to_read(file).read_at(0, 200);
+  if (start.empty()) return " is empty; copy it again";
+  const std::string_view line = std::string_view(start).substr(0, start.find_first_of("\r\n"));
+  if (line.find('\0') != std::string_view::npos || !store::is_utf8(line.substr(0, 8)))
+    return " is no bundle, Comet archive, receipt or log, or its start was altered";
+  return concat(" is no log that Waypost knows. It begins ", store::in_quotes(line),
+                "; a table needs a column called step, epoch or time, or else --step-column NAME, "
+                "index or none");
+}
 
 bool is_numbered(std::string_view name, std::string_view prefix) {
   return name.starts_with(prefix) && store::parse_number<std::uint64_t>(name.substr(prefix.size()));
@@ -72,21 +80,14 @@ class Searcher {
       result_->parcel_files.push_back(path);
       return;
     }
-    throw Error(
-        ErrorKind::invalid,
-        concat(
-            path,
-            std::filesystem::is_empty(path)
-                ? " is empty; copy it again"
-                : concat(" is no bundle, Comet archive, receipt or log, or its start was altered; ",
-                         unrecognized_advice)));
+    throw Error(ErrorKind::invalid, concat(path, why_unrecognized(path)));
   }
 
  private:
   bool add_log(const Path& file, Chosen chosen) {
     std::optional<store::imports::Log> log = store::imports::recognize(file, *hints_, chosen);
     if (log && seen_.insert(canonical(file)).second)
-      result_->logs.push_back({*log, name_for(*log, base_)});
+      result_->logs.push_back({*log, name_for(*log, base_), chosen});
     return log.has_value();
   }
 

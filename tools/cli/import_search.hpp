@@ -11,6 +11,7 @@ struct FoundLog {
   store::imports::Log log;
   /// For its experiment: after its path.
   std::string name;
+  store::imports::Chosen chosen;
 };
 
 struct ImportSearch {

@@ -96,6 +96,13 @@ Kind better_way_of(const std::string& name) {
                                          " is better is not known; use min: or max: before it"));
 }
 
+/// As the version "1.10" and the shard "007" have, and no number that a program has printed.
+bool has_needless_zero(std::string_view number) {
+  if (number.size() > 1 && number[0] == '0' && std::isdigit(number[1]) != 0) return true;
+  return number.find('.') != std::string_view::npos && number.ends_with('0') &&
+         !number.ends_with(".0") && number.find_first_of("eE") == std::string_view::npos;
+}
+
 std::size_t relation_at(std::string_view text) {
   const std::size_t at = text.find_first_of("<>=");
   return at != std::string_view::npos && at > 0 && text.substr(at - 1).starts_with("!=") ? at - 1
@@ -140,7 +147,8 @@ FieldValue Field::parameter_of(const Summary& summary) const {
                                : found->json;
   // Some frameworks log every value as text. A long integer, such as a seed, keeps its digits.
   const std::optional<double> number = store::parse_number<double>(text);
-  return number && std::abs(*number) < 9e15 ? FieldValue(*number) : text;
+  const bool is_label = found->json.starts_with('"') && has_needless_zero(text);
+  return number && std::abs(*number) < 9e15 && !is_label ? FieldValue(*number) : text;
 }
 
 FieldValue Field::metric_of(const Summary& summary) const {
@@ -159,6 +167,18 @@ FieldValue Field::metric_of(const Summary& summary) const {
     return *found->last_text;
   }
   return number ? FieldValue(*number) : std::monostate();
+}
+
+void Field::add_meanings(const Summary& summary, std::set<std::string>& labels) const {
+  if (kind_ == Kind::builtin || kind_ == Kind::param) return;
+  if (kind_ == Kind::any && std::holds_alternative<double>(parameter_of(summary))) return;
+  const auto is_plain = [&](const MetricSummary& one) {
+    return one.key.name == name_ && one.key.context.empty();
+  };
+  if (std::ranges::any_of(summary.metrics, is_plain)) return;
+  for (const MetricSummary& one : summary.metrics) {
+    if (one.key.name == name_) labels.insert(label_of(one.key));
+  }
 }
 
 FieldValue Field::of(const Summary& summary) const {
@@ -190,9 +210,9 @@ bool Condition::holds_for(const FieldValue& value) const {
   if (number == nullptr && text == nullptr) return false;
   if (relation_.empty()) return true;
   if (relation_.starts_with('<') || relation_.starts_with('>')) {
-    if (number == nullptr) return false;
-    return (relation_.ends_with('=') && *number == *number_) ||
-           (relation_.starts_with('<') ? *number < *number_ : *number > *number_);
+    const auto amount = number == nullptr ? store::parse_number<double>(*text) : *number;
+    return amount && ((relation_.ends_with('=') && amount == number_) ||
+                      (relation_.starts_with('<') ? amount < number_ : amount > number_));
   }
   bool is_equal = false;
   if (number != nullptr && number_) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -39,6 +40,8 @@ class Field {
   [[nodiscard]] Kind kind() const { return kind_; }
   /// A metric is that of its lowest rank, and may be named without its context.
   [[nodiscard]] FieldValue of(const Summary& summary) const;
+  /// Adds the metrics, with their contexts, that it may mean for want of one.
+  void add_meanings(const Summary& summary, std::set<std::string>& labels) const;
 
  private:
   [[nodiscard]] FieldValue parameter_of(const Summary& summary) const;

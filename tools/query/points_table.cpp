@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "store/experiment.hpp"
+#include "store/hash.hpp"
 #include "store/naming.hpp"
 #include "store/text.hpp"
 
@@ -138,7 +139,6 @@ class PointsScan : public sqlite3_vtab_cursor {
   }
 
   void advance() {
-    ++row_;
     for (;;) {
       if (!record_.empty()) record_ = record_.subspan(1);
       if (record_.empty() && !next_record()) return;
@@ -149,7 +149,13 @@ class PointsScan : public sqlite3_vtab_cursor {
   }
 
   [[nodiscard]] bool is_at_end() const { return record_.empty(); }
-  [[nodiscard]] std::int64_t row() const { return row_; }
+
+  /// The same in every scan, since SQLite tells by it which rows both sides of an OR have found.
+  [[nodiscard]] std::int64_t row() const {
+    const store::Point& point = record_.front();
+    return static_cast<std::int64_t>(store::checksum(store::concat(
+        key_, " ", point.attempt, " ", point.record, " ", point.repeat, " ", current_->name)));
+  }
 
   void give(PointColumn column, sqlite3_context* result) const {
     const store::Point& point = record_.front();
@@ -251,7 +257,6 @@ class PointsScan : public sqlite3_vtab_cursor {
   const store::SeriesKey* current_ = nullptr;
   std::optional<store::SeriesCursor> cursor_;
   std::span<const store::Point> record_;
-  std::int64_t row_ = 0;
 };
 
 /// No exception may pass through SQLite.

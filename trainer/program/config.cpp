@@ -165,7 +165,11 @@ store::Json given_only(const store::Json& group) {
 }  // namespace
 
 Config load_config(const std::filesystem::path& file, std::span<const std::string> overrides) {
-  const std::string text = store::read_text_file(file, store::mebibyte);
+  std::error_code absent;
+  const bool is_bare_name =
+      (file == "char_lm" || file == "finetune") && !is_regular_file(file, absent);
+  const std::string text =
+      is_bare_name ? "recipe: " + file.native() : store::read_text_file(file, store::mebibyte);
   Config config;
   config.file = file;
   config.recipe = recipe_in(text, file);
@@ -182,6 +186,11 @@ Config load_config(const std::filesystem::path& file, std::span<const std::strin
   for (const std::string& assignment : overrides) table.read_override(assignment);
   check_together(config);
   apply(spelled, config.arguments);
+  config.settings = table.overrides();
+  std::erase_if(config.settings, [](const std::string& setting) {
+    return setting.starts_with("tracking.") || setting.starts_with("recipe=") ||
+           setting.starts_with("checkpoint.resume_from=");
+  });
   store::Json parameters = given_only(table.values());
   parameters.erase("tracking");
   config.arguments.parameters = Value::from_json(store::dump(parameters));

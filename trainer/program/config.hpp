@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include <waypost/trainer/arguments.hpp>
 
@@ -46,11 +47,14 @@ struct Config {
   LoraSettings lora;
   /// In steps' worth of examples. It becomes `arguments.eval.examples` once the ranks are known.
   std::int64_t eval_batches = 20;
+  /// As overrides: all that repeat the training, whatever becomes of the file and the defaults.
+  std::vector<std::string> settings;
   /// Its `parameters` are every setting but those of `tracking`, as a nested map.
   TrainingArguments arguments;
 };
 
-/// Reads a YAML file of 1 MiB at most, then applies overrides such as `model.layers=6`.
+/// Reads a YAML file of 1 MiB at most, then applies overrides such as `model.layers=6`. A recipe's
+/// bare name stands for a file with only that.
 /// Throws `invalid` for a setting that is unknown, ill-typed or out of range.
 Config load_config(const std::filesystem::path& file, std::span<const std::string> overrides);
 

@@ -16,17 +16,21 @@ using store::concat;
 
 constexpr int not_done = 1;
 
-class RecipeFileLogger : public Callback {
+class RecipeLogger : public Callback {
  public:
-  explicit RecipeFileLogger(store::Path file) : file_(std::move(file)) {}
+  explicit RecipeLogger(const Config& config) : config_(&config) {}
 
   void on_train_begin(TrainingControl& control) override {
+    control.run->set_detail(
+        "recipe", Value::from_json(
+                      store::dump({{"name", config_->recipe}, {"settings", config_->settings}})));
     // A recipe that came through a pipe cannot be read again.
-    if (std::filesystem::is_regular_file(file_)) control.run->log_file(file_);
+    if (is_regular_file(config_->file))
+      control.run->log_asset(config_->file, {.hides_secrets = true});
   }
 
  private:
-  store::Path file_;
+  const Config* config_;
 };
 
 TrainingArguments arguments_for(const Config& config, const Prepared& prepared,
@@ -122,7 +126,7 @@ int run_recipe(const Config& config, const World& world) {
   }
   prepared.model->set_optimized(config.arguments.optimize);
   Trainer trainer(prepared.model, arguments_for(config, prepared, world));
-  if (world.rank() == 0) trainer.add_callback(std::make_shared<RecipeFileLogger>(config.file));
+  if (world.rank() == 0) trainer.add_callback(std::make_shared<RecipeLogger>(config));
   const TrainingResult result = trainer.train(*prepared.training, prepared.validation.get());
   if (result.state != State::finished) return result.exit_status();
   if (world.rank() == 0) print_result(trainer, result);

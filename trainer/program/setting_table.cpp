@@ -241,6 +241,20 @@ void SettingTable::read_override(const std::string& assignment) {
   if (!setting.parse(text)) refuse(setting, in_quotes(text), "");
 }
 
+std::vector<std::string> SettingTable::overrides() const {
+  std::vector<std::string> assignments;
+  for (const Setting& setting : settings_) {
+    std::string text;
+    // A single value counts as a list of one, and null as none.
+    const Json value = setting.value();
+    for (const Json& item : value)
+      text += (text.empty() ? "" : ",") +
+              (item.is_string() ? item.get<std::string>() : store::dump(item));
+    if (!value.empty()) assignments.push_back(concat(setting.name, "=", text));
+  }
+  return assignments;
+}
+
 Json SettingTable::values() const {
   Json map = Json::object();
   for (const Setting& setting : settings_) {

@@ -47,6 +47,8 @@ class SettingTable {
 
   /// The current values, as a nested map.
   [[nodiscard]] store::Json values() const;
+  /// The same as `name=value`, for those that have one.
+  [[nodiscard]] std::vector<std::string> overrides() const;
 
  private:
   class YamlReader;

@@ -56,6 +56,8 @@ struct AssetOptions {
   bool overwrites = false;
   /// Without its dot, for a name that does not end in it, such as an image's title.
   std::string extension{};
+  /// Masks the secrets in it, as in a config that is captured. It may then have 64 MiB.
+  bool hides_secrets = false;
 };
 
 /// What Comet keeps beside a parameter.
@@ -153,7 +155,7 @@ class WAYPOST_API Run {
   Status log_params(std::initializer_list<Value::Map::value_type> params) noexcept {
     return log_params(Value::map(params));
   }
-  /// Keeps a config both ways: `parsed` as parameters, and `file` as it is.
+  /// Keeps a config both ways: `parsed` as parameters, and `file` as it is but for its secrets.
   Status log_config(const std::filesystem::path& file, const Value& parsed) noexcept;
   /// The same for a JSON file, which it parses itself.
   Status log_config(const std::filesystem::path& json_file) noexcept;
@@ -166,7 +168,8 @@ class WAYPOST_API Run {
   /// Records the address of a file that stays where it is.
   Status log_remote_asset(std::string_view uri, const AssetOptions& options = {}) noexcept;
 
-  /// Console output, as it was written: line ends are the caller's.
+  /// Console output, as it was written: line ends are the caller's. A last line that may end in
+  /// half a secret waits for the next call.
   Status log_output(std::string_view text, Stream stream = Stream::out) noexcept;
   /// The same for text that is meant for a terminal: whole lines are kept as they come to look,
   /// without colours and with only the last state of a progress bar.

@@ -40,6 +40,16 @@ def bytes_of(data: Any) -> bytes:
     ).encode()
 
 
+def _is_a_frameworks_config(name: str) -> bool:
+    """Its logger stores it unasked, so it is not a file that the user logs on purpose."""
+    caller = sys._getframe()
+    while caller.f_back and caller.f_globals.get("__name__", "").startswith("comet_ml"):
+        caller = caller.f_back
+    package = caller.f_globals.get("__name__", "").partition(".")[0]
+    is_framework = package in ("lightning", "pytorch_lightning", "torchtune", "transformers")
+    return name == "torchtune_config.yaml" or (is_framework and name.endswith((".yaml", ".yml")))
+
+
 class FileMethods(Core):
     """`copy_to_tmp` changes nothing: a file is always in the store when its call returns."""
 
@@ -59,7 +69,8 @@ class FileMethods(Core):
     def _keep_file(self, source: Any, name: Any = None, step: Any = None, **fields: Any) -> None:
         """`source` is a path or an open file."""
         own_name = source if is_path(source) else getattr(source, "name", "data")
-        label = self._label(step, name=str(name or os.path.basename(str(own_name))), **fields)
+        name = str(name or os.path.basename(str(own_name)))
+        label = self._label(step, name=name, hides_secrets=_is_a_frameworks_config(name), **fields)
         if self._run is not None and is_path(source):
             self._run._log_file(os.path.expanduser(source), label)
         elif self._run is not None:

@@ -50,7 +50,8 @@ def capture_code(run: _native.Run) -> None:
     if script and os.path.isfile(script):
         name = utf8(os.path.basename(script))
         run._set_detail("script", json.dumps(utf8(os.path.abspath(script))))
-        run._log_file(script, json.dumps({"name": name, "type": "source_code"}))
+        label = {"name": name, "type": "source_code", "hides_secrets": True}
+        run._log_file(script, json.dumps(label))
 
 
 @never_raising
@@ -58,9 +59,10 @@ def capture_packages(run: _native.Run) -> None:
     """By the names of their metadata folders, since opening each is slow on a shared filesystem."""
     versions: dict[str, str] = {}
     layer = os.path.join(os.path.dirname(os.path.abspath(__file__)), "dropin")
-    for folder in sys.path:
+    folders = [os.path.abspath(folder) for folder in sys.path if folder and folder != layer]
+    for folder in folders:
         try:
-            entries = os.listdir(folder) if folder != layer else []
+            entries = os.listdir(folder)
         except OSError:
             continue
         for entry in entries:
@@ -70,6 +72,7 @@ def capture_packages(run: _native.Run) -> None:
                 versions.setdefault(utf8(name).lower().replace("_", "-"), utf8(version))
     packages = [f"{name}=={version}" for name, version in sorted(versions.items())]
     run._set_detail("packages", json.dumps(packages))
+    run._set_detail("launch", json.dumps({"package_folders": list(map(utf8, folders))}))
 
 
 def capture_python(run: _native.Run) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import os
 import shutil
@@ -45,12 +46,16 @@ def last_checkpoint(options: dict[str, Any], run: Run | None) -> Path | None:
     them join none, or training would start over in an experiment and set its points aside."""
     key = run.key if run else options.get("key") or _native.key_on_offer()
     key = key or os.fsdecode(_native.setting("comet", "experiment_key"))
+    key, parent, step = _native.repetition() or (key, None, None)
     if not key:
         options["joins"] = False
-    try:
-        found = Experiment(key, options.get("store")).last_checkpoint() if key else None
-    except NotFoundError:
         return None
+    with contextlib.suppress(NotFoundError):
+        if found := Experiment(key, options.get("store")).last_checkpoint():
+            return found.path
+    if parent is None or step is None:
+        return None
+    found = Experiment(parent, options.get("store")).last_checkpoint(step)
     return found.path if found else None
 
 

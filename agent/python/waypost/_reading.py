@@ -83,9 +83,9 @@ class Experiment:
         hint = f"it has these as (context, rank): {others}" if others else "`.metrics` lists them"
         raise NotFoundError(f"{self.key} has no such series {name!r}; {hint:.300}")
 
-    def last_checkpoint(self) -> Checkpoint | None:
-        """The newest that is intact. Unlike `Run.resume`, it rewinds nothing."""
-        found = self._opened.last_checkpoint()
+    def last_checkpoint(self, up_to: int | None = None) -> Checkpoint | None:
+        """The newest that is intact, at or before that step. It rewinds nothing."""
+        found = self._opened.last_checkpoint(2**63 - 1 if up_to is None else up_to)
         return Checkpoint(*found) if found else None
 
     def __repr__(self) -> str:

@@ -62,6 +62,14 @@ class Run(_native.Run):
             self._log_params(batch, "", None, "")
 
     @never_raising
+    def log_config(self, file: str | os.PathLike[str], parsed: Any = None) -> None:
+        """Keeps the file without its secrets, for `waypost repro`, and `parsed` as parameters."""
+        if parsed is not None:
+            self.log_params(parsed)
+        label = label_of(name=os.path.basename(file), hides_secrets=True)
+        self._log_file(os.path.expanduser(file), label)
+
+    @never_raising
     def log_other(self, name: str, value: Any) -> None:
         """A fact about the run that is neither a metric nor a parameter."""
         self._log_other(utf8(str(name)), json_of(value, str(name)))

@@ -67,7 +67,8 @@ class WaypostLogger:
 
         self.run.log_params(config)
         self.run._log_data(
-            OmegaConf.to_yaml(config).encode(), label_of(name="torchtune_config.yaml")
+            OmegaConf.to_yaml(config).encode(),
+            label_of(name="torchtune_config.yaml", hides_secrets=True),
         )
         output = OmegaConf.select(config, "checkpointer.output_dir") or config.get("output_dir")
         if self._keeps_checkpoints and output:

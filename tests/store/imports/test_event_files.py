@@ -108,6 +108,26 @@ def test_the_files_of_one_folder_are_the_launches_of_one_experiment(place, impor
     assert len(place.points("--all", key=imported.key)) == 7
 
 
+def test_a_purge_sets_aside_what_the_launch_before_has_from_that_step(place, imported):
+    write_events(place.folder / "run" / "events.out.tfevents.1", losses(1, 9))
+    purge = Event(wall_time=BEGAN + 100, step=4, session_log={"status": "START"})
+    later = [purge, scalar("loss", 4, 9.0, time=BEGAN + 100)]
+    write_events(place.folder / "run" / "events.out.tfevents.2", later)
+    assert imported(place.folder / "run") == [*points(1, 3), ("loss", 4, 9)]
+
+
+def test_runs_with_only_hyperparameters_stay_apart(place):
+    place.python("""
+        from torch.utils.tensorboard import SummaryWriter
+        for lr in (1, 2):
+            with SummaryWriter(f"runs/{lr}") as writer:
+                writer.add_hparams({"lr": lr}, {}, run_name=".")
+        """)
+    place.waypost("import", "runs")
+    keys = place.keys()
+    assert sorted(place.show(key=key)["params"]["lr"] for key in keys) == [1, 2]
+
+
 def test_a_huge_length_is_no_reason_to_take_memory(place, imported):
     length = struct.pack("<Q", 2**62)
     whole = write_events(place.folder / "events", losses(1, 2)).read_bytes()

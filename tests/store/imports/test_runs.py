@@ -108,6 +108,18 @@ def test_runs_that_open_alike_stay_apart_as_each_grows(place, imported):
     ]
 
 
+def test_a_run_that_stopped_early_is_not_taken_for_its_longer_sibling(place):
+    write(place, {"a/metrics.csv": "step,x\n1,2\n", "b/metrics.csv": "step,x\n1,2\n2,3\n"})
+    place.waypost("import", "a", "b")
+    assert len(place.keys()) == 2
+
+
+def test_a_trainer_that_was_resumed_for_more_steps_is_the_same_experiment(place, imported):
+    imported(trainer_state(2))
+    imported(trainer_state(4).replace('"max_steps": 8', '"max_steps": 16'))
+    assert (place.only()["params"], len(imported.points)) == ({"max_steps": 16}, 5)
+
+
 def test_one_bad_file_holds_up_no_other(place):
     write(place, {"logs/a.csv": "step,loss\n1,2\n2,x\n", "logs/b.csv": "step,loss\n1,3\n"})
     result = place.waypost("import", "absent.csv", "logs", status=1)

@@ -30,7 +30,6 @@ SAVED = {
     "a byte-order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16": GERMAN.replace("\n", "\r\n").encode("utf-16"),
     "CR": CLEAN.replace("\n", "\r"),
-    "no last line end": CLEAN.rstrip(),
     "a title": f'sep=,\nLoss per step, "run" 3,\nsteps,1000\n1,2\n\n{CLEAN}',
     "empty rows": CLEAN.replace("\n", "\n,,\n\n"),
     "empty columns": CLEAN.replace("\n", ",,\n"),
@@ -64,6 +63,10 @@ def test_a_table_as_people_save_it_gives_the_same_points(imported, form):
         ("step,loss,loss\n1,2,3\n", ":1: two columns are called 'loss'"),
         ("step,,loss\n1,2,3\n", ":2: '2' has no name"),
         ("step;loss\n1;1.234\n", ":2: '1.234' may be a fraction or thousands"),
+        ('step,loss,sizes\n1,3.456,"64,32"\n', ":2: '3.456' may be a fraction or thousands"),
+        ("run,step,loss\na,1,2\nb,1,3\n", ":3: it has several runs, 'a' and 'b'"),
+        ("epoch,loss\n0.5,2\n", "the epoch is no whole number"),
+        (f'{{"step":0,"loss"}}\n{LINES}', ":1: not JSON"),
         ("step,Größe\n1,2\n".encode("cp1252"), ":1: this is not UTF-8"),
         ("batch,loss\n1,2\n", "--step-column"),
         ("step,loss\n", "has no metric"),
@@ -126,6 +129,33 @@ def test_a_torn_last_line_is_said_and_comes_with_the_next_import(place, imported
     assert "torn" in imported.stderr
     assert imported(LINES) == POINTS
     assert len(place.keys()) == 1
+
+
+def test_a_number_that_was_cut_short_is_said_and_replaced_by_the_next_import(place, imported):
+    assert imported("step,loss\n1,2\n2,1") == [("loss", 1, 2), ("loss", 2, 1)]
+    assert "has no end" in imported.stderr
+    assert imported("step,loss\n1,2\n2,1.25\n3,1\n")[1:] == [("loss", 2, 1.25), ("loss", 3, 1)]
+    assert len(place.keys()) == 1
+
+
+def test_a_table_that_was_written_anew_with_more_columns_has_only_grown(place, imported):
+    imported("step,loss,lr\n1,2,3\n")
+    assert len(imported("acc,lr,loss,step\n,3,2,1\n0.5,,,2\n")) == 3
+    assert len(place.keys()) == 1
+
+
+def test_steps_that_come_again_are_kept_and_said(imported):
+    assert len(imported("step,loss\n1,2\n2,3\n1,4\n")) == 3
+    assert "come again from 1" in imported.stderr
+
+
+def test_points_that_an_export_marks_as_hidden_stay_out(place, imported):
+    place.start().steps(1, 2).end()
+    place.start().steps(2, 2, base=7).end()
+    assert imported(place.waypost("export", KEY, "--all").stdout) == [
+        ("loss", 1, 1),
+        ("loss", 2, 9),
+    ]
 
 
 @pytest.mark.parametrize("form", ["csv", "jsonl"])

@@ -8,6 +8,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "store/text.hpp"
 #include "tools/cli/commands.hpp"
 
 // The `waypost` command's grammar and help.
@@ -46,6 +47,18 @@ class CommandLine {
   std::string store_;
   RunArguments run_;
 };
+
+/// CLI11 would read 010 as 8, and -1 as a huge number.
+template <typename Whole>
+CLI::Option* add_whole(CLI::App& command, const std::string& name, std::optional<Whole>& value,
+                       const std::string& help) {
+  const auto read = [&value, name](const std::string& text) {
+    value = store::parse_number<Whole>(text);
+    if (!value)
+      throw CLI::ValidationError(name + " takes a whole number, not " + store::in_quotes(text));
+  };
+  return command.add_option_function<std::string>(name, read, help)->type_name("INT");
+}
 
 void add_recording_commands(CommandLine& line);
 void add_viewing_commands(CommandLine& line);

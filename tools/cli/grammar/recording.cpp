@@ -1,4 +1,3 @@
-#include "store/text.hpp"
 #include "tools/cli/grammar/command_line.hpp"
 
 namespace waypost::cli {
@@ -13,23 +12,17 @@ void add_train(CommandLine& line) {
                        "tracking.key=$(waypost key book)\n  mpirun -n 2 waypost train "
                        "trainer/recipes/finetune.yaml model.path=distilgpt2 data.path=book.txt",
                        [&]() -> int { train(line.store(), given); });
-  command.add_option("config", given.config, "A recipe in YAML")->required();
+  command
+      .add_option("config", given.config,
+                  "A recipe in YAML; or char_lm or finetune, for its defaults")
+      ->required();
   command.add_option("overrides", given.overrides, "Settings, as a.b=value");
 }
 
 void add_checkpoint_choice(CLI::App& command, CheckpointArguments& arguments) {
   CLI::Option* const best =
       command.add_flag("--best", arguments.is_best, "The one with the best score, not the newest");
-  command
-      .add_option_function<std::string>(
-          "--step",
-          [&arguments](const std::string& text) {
-            arguments.step = store::parse_number<std::int64_t>(text);
-            if (!arguments.step) throw CLI::ValidationError("--step takes a whole number");
-          },
-          "The one of this step")
-      ->type_name("INT")
-      ->excludes(best);
+  add_whole(command, "--step", arguments.step, "The one of this step")->excludes(best);
 }
 
 void add_generate_and_checkpoint(CommandLine& line) {
@@ -121,6 +114,18 @@ void add_log(CommandLine& line) {
   command.add_flag("--offline", given.offline, "Do not upload, even with an API key");
 }
 
+void add_repro(CommandLine& line) {
+  auto& given = line.keep<ReproArguments>();
+  CLI::App& command = line.add_command(
+      "repro", "Print the command that repeats an experiment under a new key",
+      "waypost repro my-run --from-step 1200 | sh", [&] { return repro(line.store(), given); });
+  command.add_option("key", given.key, key_help)->required();
+  add_whole(command, "--from-step", given.from_step,
+            "Start from its checkpoint at or before this step")
+      ->excludes(
+          command.add_flag("--resume", given.resumes, "Go on with the experiment itself instead"));
+}
+
 void add_key(CommandLine& line) {
   auto& text = line.keep<std::string>();
   line.add_command("key", "Make a key from any text, as Comet's SDK does",
@@ -136,6 +141,7 @@ void add_recording_commands(CommandLine& line) {
   add_generate_and_checkpoint(line);
   add_run(line);
   add_log(line);
+  add_repro(line);
   add_key(line);
 }
 

@@ -1,4 +1,3 @@
-#include "store/text.hpp"
 #include "tools/cli/grammar/command_line.hpp"
 #include "tools/cli/viewing/commands.hpp"
 
@@ -10,18 +9,6 @@ CLI::Option* add_repeatable(CLI::App& command, const std::string& name,
                             std::vector<std::string>& values, const std::string& help) {
   const auto add = [&values](const std::string& value) { values.push_back(value); };
   return command.add_option_function<std::string>(name, add, help)->trigger_on_parse();
-}
-
-/// CLI11 would read 010 as 8, and -1 as a huge number.
-template <typename Whole>
-CLI::Option* add_whole(CLI::App& command, const std::string& name, std::optional<Whole>& value,
-                       const std::string& help) {
-  const auto read = [&value, name](const std::string& text) {
-    value = store::parse_number<Whole>(text);
-    if (!value)
-      throw CLI::ValidationError(name + " takes a whole number, not " + store::in_quotes(text));
-  };
-  return command.add_option_function<std::string>(name, read, help)->type_name("INT");
 }
 
 void add_ls(CommandLine& line) {

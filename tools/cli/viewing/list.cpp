@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "store/text.hpp"
@@ -60,19 +61,25 @@ class ExperimentList {
     for (const query::Condition& condition : filter_.conditions())
       unknown_.push_back(&condition.field());
     unknown_.push_back(&order_);
+    for (const Field* field : unknown_) meanings_[field];
   }
 
   void add(const query::Summary& summary) {
     std::erase_if(unknown_, [&](const Field* field) {
       return field->kind() == Field::Kind::builtin || !is_absent(field->of(summary));
     });
-    if (!filter_.takes(summary)) return;
+    const bool is_taken = filter_.takes(summary);
+    for (auto& [field, labels] : meanings_) {
+      if (is_taken || is_of_a_condition(field)) field->add_meanings(summary, labels);
+    }
+    if (!is_taken) return;
     entries_.push_back({order_.of(summary), summary.created_ms, summary.key, cells_of(summary)});
     if (arguments_->limit && entries_.size() / 2 > std::max<std::size_t>(*arguments_->limit, 100))
       sort_and_cut();
   }
 
   void print_all() {
+    refuse_doubtful_names();
     sort_and_cut();
     arguments_->as_json ? print_objects() : print_rows();
     flush_output();
@@ -93,6 +100,22 @@ class ExperimentList {
     /// For JSON, the one object.
     Row cells;
   };
+
+  [[nodiscard]] bool is_of_a_condition(const Field* field) const {
+    return std::ranges::any_of(filter_.conditions(), [&](const query::Condition& condition) {
+      return &condition.field() == field;
+    });
+  }
+
+  /// Runs ranked by one's training loss and another's validation loss would look right.
+  void refuse_doubtful_names() const {
+    for (const auto& [field, labels] : meanings_) {
+      if (labels.size() < 2) continue;
+      throw UsageError(store::concat(store::in_quotes(field->text()), " may mean ",
+                                     store::in_quotes(*labels.begin()), " or ",
+                                     store::in_quotes(*labels.rbegin()), "; name one in full"));
+    }
+  }
 
   void choose_columns() {
     std::vector<std::string> names = split_at_commas(arguments_->columns);
@@ -191,6 +214,7 @@ class ExperimentList {
   Row expendable_;
   /// Those that no experiment has had so far, which may be mistyped.
   std::vector<const Field*> unknown_;
+  std::map<const Field*, std::set<std::string>> meanings_;
   std::vector<Entry> entries_;
 };
 

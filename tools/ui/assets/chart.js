@@ -7,7 +7,7 @@ import { labelOf, nameOf } from "./fields.js";
 import { figureOf } from "./figure.js";
 import { formatCount, formatValue } from "./format.js";
 import { watchPointer } from "./hover.js";
-import { chosenRuns, colours } from "./runs.js";
+import { chosenRuns, colourAt, colours } from "./runs.js";
 import { descriptionOf, source } from "./source.js";
 import { change, view } from "./view.js";
 
@@ -88,7 +88,8 @@ export class Chart {
         run,
         metric,
         dash,
-        colour: colourOf.get(run.key),
+        // Dashes alone do not tell eight ranks apart.
+        colour: dash > 0 && colourOf.size === 1 ? colourAt(dash) : colourOf.get(run.key),
         label:
           nameOf(run) +
           (metric.rank > 0 || (view.ranks && metrics.length > 1) ? ` rank ${metric.rank}` : ""),

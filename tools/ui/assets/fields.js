@@ -19,6 +19,21 @@ function lastStepOf(run) {
   return steps.length === 0 ? undefined : steps.reduce((left, right) => Math.max(left, right));
 }
 
+/** The last training attempt, or else the last of any kind. */
+function latestAttemptOf(run) {
+  return run.attempts.findLast((one) => one.role === "training") ?? run.attempts.at(-1);
+}
+
+/** In seconds, without the time between launches. */
+function durationOf(run) {
+  let [total, until] = [0, 0];
+  for (const one of run.attempts) {
+    total += Math.max(0, one.last_seen - Math.max(one.started, until));
+    until = Math.max(until, one.last_seen);
+  }
+  return Math.floor(total / 1000);
+}
+
 const builtins = new Map([
   ["name", nameOf],
   ["key", (run) => run.key],
@@ -28,6 +43,11 @@ const builtins = new Map([
   ["step", lastStepOf],
   ["created", (run) => run.created],
   ["last_seen", (run) => run.last_seen],
+  ["duration", durationOf],
+  ["attempts", (run) => run.attempts.length],
+  ["job", (run) => latestAttemptOf(run)?.slurm_job?.split("/").at(-1)],
+  ["host", (run) => latestAttemptOf(run)?.host || undefined],
+  ["error", (run) => latestAttemptOf(run)?.error ?? undefined],
   ["unsent", (run) => run.delivery.unsent],
 ]);
 
@@ -54,30 +74,63 @@ function numberOf(value) {
   return typeof value === "number" || isText ? Number(value) : Number.NaN;
 }
 
+/** With `*` for any text. */
+function fits(pattern, text) {
+  const parts = pattern.toLowerCase().split("*");
+  let rest = text.toLowerCase();
+  if (parts.length === 1) return rest === parts[0];
+  if (!rest.startsWith(parts[0])) return false;
+  rest = rest.slice(parts[0].length);
+  for (const part of parts.slice(1, -1)) {
+    if (!rest.includes(part)) return false;
+    rest = rest.slice(rest.indexOf(part) + part.length);
+  }
+  return rest.endsWith(parts.at(-1));
+}
+
+/** A long integer, such as a seed, has more digits than a number keeps. */
+function isAmong(operand, value) {
+  const number = numberOf(value);
+  return [operand, ...operand.split(",")].some(
+    (one) => (number === numberOf(one) && Math.abs(number) < 9e15) || fits(one, String(value)),
+  );
+}
+
 function holds(value, relation, operand) {
-  if (value === undefined) return false;
   const [left, right] = [numberOf(value), numberOf(operand)];
-  const isEqual = left === right || String(value).toLowerCase() === operand.toLowerCase();
-  if (relation.endsWith("=") && isEqual) return relation !== "!=";
+  if (relation.endsWith("=") && isAmong(operand, value)) return relation !== "!=";
   if (relation.startsWith("<")) return left < right;
   return relation.startsWith(">") ? left > right : relation === "!=";
 }
 
+function termsOf(filter) {
+  const words = filter.replace(/\s*([<>]=?|[!=]?=)\s*/g, "$1").match(/\S+/g) ?? [];
+  return words.map((word) => {
+    const [, field, relation, operand] = word.match(/^(.+?)([<>]=?|[!=]?=)(.+)$/) ?? [];
+    return { word, field, relation, operand };
+  });
+}
+
 /** Each word must be in the name, key, project, state or tags, or be a condition like `lr<0.01`. */
 export function testFor(filter) {
-  const words = filter.replace(/\s*([<>]=?|[!=]?=)\s*/g, "$1").match(/\S+/g) ?? [];
-  const tests = words.map((word) => {
-    const condition = word.match(/^(.+?)([<>]=?|[!=]?=)(.+)$/);
-    return (run) => {
-      if (condition?.[1] === "tag")
-        return run.tags.includes(condition[3]) !== (condition[2] === "!=");
-      const value = condition ? fieldOf(run, condition[1]) : undefined;
-      if (value !== undefined) return holds(value, condition[2], condition[3]);
+  const terms = termsOf(filter);
+  return (run) =>
+    terms.every(({ word, field, relation, operand }) => {
+      if (field === "tag")
+        return run.tags.some((tag) => isAmong(operand, tag)) !== (relation === "!=");
+      const value = field && fieldOf(run, field);
+      if (value !== undefined) return holds(value, relation, operand);
       const text = [nameOf(run), run.project, run.state, ...run.tags].join("\n").toLowerCase();
       return text.includes(word.toLowerCase()) || (word.length >= 4 && run.key.startsWith(word));
-    };
-  });
-  return (run) => tests.every((test) => test(run));
+    });
+}
+
+/** Those in the filter's conditions that none of these has, which may be mistyped. */
+export function unknownFields(filter, runs) {
+  return termsOf(filter)
+    .map((term) => term.field)
+    .filter((field) => field && field !== "tag" && !builtins.has(field))
+    .filter((field) => runs.every((run) => fieldOf(run, field) === undefined));
 }
 
 /** `order` is a field, with a `-` before it for the greatest first. NaN and gaps always come last. */

@@ -23,7 +23,7 @@ function tracesOf(curve, index, axis, gap) {
     width: curve.trace.mean ? 1.1 : 1.6,
     dash: rankDashes[curve.dash % rankDashes.length],
   };
-  const mode = x.length <= 30 ? "lines+markers" : "lines";
+  const mode = x.length <= 30 || x.every((place) => place === x[0]) ? "lines+markers" : "lines";
   const placesOf = (kind) =>
     curve.marks.filter((mark) => mark.kind === kind).map((mark) => axis.placeOf(mark.position));
   const marked = (kind, height, marker) => {

@@ -88,7 +88,8 @@ export function watchPointer(plot, drawn) {
             `, step ${hit.curve.trace.step[hit.row]}`,
         ),
       );
-    show(event, [rows.map(rowOf), marks.slice(0, 6)]);
+    const rest = hits.length > rowsMax && box("faint", `and ${hits.length - rowsMax} more`);
+    show(event, [rows.map(rowOf), rest, marks.slice(0, 6)]);
     cursor.hidden = false;
     cursor.style.left = `${(nearest ? scales.x(nearest.position) : event.clientX) - plot.getBoundingClientRect().left}px`;
   });

@@ -76,6 +76,10 @@ export function focusedRun() {
   return everyRun.get(view.focus) ?? chosenRuns()[0];
 }
 
+export function colourAt(slot) {
+  return palette[slot] ?? `hsl(${Math.round(slot * 137.5) % 360}, 62%, 55%)`;
+}
+
 /** By key. An experiment keeps its colour for as long as it is chosen. */
 export function colours() {
   const keys = chosenRuns().map((run) => run.key);
@@ -87,6 +91,5 @@ export function colours() {
     while ([...colourSlots.values()].includes(slot)) slot += 1;
     colourSlots.set(key, slot);
   }
-  const colourOf = (slot) => palette[slot] ?? `hsl(${Math.round(slot * 137.5) % 360}, 62%, 55%)`;
-  return new Map([...colourSlots].map(([key, slot]) => [key, colourOf(slot)]));
+  return new Map([...colourSlots].map(([key, slot]) => [key, colourAt(slot)]));
 }

@@ -1,6 +1,6 @@
 import { searchBox } from "./controls.js";
 import { badge, box, button, fill, make, span } from "./dom.js";
-import { nameOf } from "./fields.js";
+import { nameOf, unknownFields } from "./fields.js";
 import { formatCount } from "./format.js";
 import {
   chosenMax,
@@ -12,7 +12,7 @@ import {
   listedRuns,
   setChosen,
 } from "./runs.js";
-import { change, redraw } from "./view.js";
+import { change, redraw, view } from "./view.js";
 
 /** A box to choose the experiment by, in its colour. */
 export function checkboxFor(run, colour) {
@@ -81,6 +81,10 @@ export function sidebar(element) {
     fill(
       list,
       failures.map((failure) => box("problem", failure)),
+      listed.length === 0 &&
+        unknownFields(view.filter, [...everyRun.values()]).map((field) =>
+          box("problem", `No experiment has “${field}”`),
+        ),
       shown.map(rowOf),
       listed.length > rowsMax && button("Show more", showMore),
       chosenElsewhere.length > 0 && [

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace waypost::store {
+
+enum class TextKind : std::uint8_t {
+  /// Output, a config or a shell script, where a bare word after a secret's name is its value.
+  plain,
+  /// There it is a variable, and only what is in quotes is a value.
+  code,
+};
+
+/// By a file's ending.
+TextKind text_kind_of(std::string_view file_name);
+
+/// Adds the parts of `text` that are given to a secret's name: `name=value`, `"name": "value"`,
+/// `--name value`, and the default of such an option or variable.
+void find_secret_assignments(std::string_view text, TextKind kind,
+                             std::vector<std::string_view>& found);
+
+}  // namespace waypost::store

@@ -1,0 +1,90 @@
+#include "store/secret_names.hpp"
+
+#include <algorithm>
+#include <string>
+
+#include "store/text.hpp"
+
+namespace waypost::store {
+namespace {
+
+// Each list has a blank at both ends.
+constexpr std::string_view secret_endings =
+    " password passwords passwd passphrase secret secrets credential credentials apikey accesskey "
+    "secretkey privatekey apitoken authtoken accesstoken authorization cookie ";
+constexpr std::string_view before_secret_key =
+    " access account admin anthropic api app auth client comet consumer deploy encryption hf "
+    "license "
+    "master neptune openai private secret service signing ssh storage subscription wandb ";
+constexpr std::string_view before_secret_token =
+    " access admin api auth bearer bot ci face gh git github gitlab hf hub huggingface job oauth "
+    "private pypi refresh sas secret security session slack tracking vault ";
+constexpr std::string_view before_plain_token =
+    " audio blank bos class cls delimiter end eod eos eot first image input instance last mask max "
+    "min new next output pad per placeholder prefix prompt sep special start stop suffix target "
+    "unk "
+    "video ";
+constexpr std::string_view before_secret_pass =
+    " admin database db mail mysql pg proxy redis smtp user ";
+
+bool is_listed(std::string_view list, const std::string& word) {
+  return !word.empty() && list.find(concat(" ", word, " ")) != std::string_view::npos;
+}
+
+bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
+bool is_lower(char letter) { return letter >= 'a' && letter <= 'z'; }
+
+/// In lower case. Words end at anything but a letter, and where camel case begins one.
+std::string take_last_word(std::string_view& name) {
+  while (!name.empty() && !is_upper(name.back()) && !is_lower(name.back())) name.remove_suffix(1);
+  std::size_t start = name.size();
+  const auto is_alike = start > 0 && is_lower(name.back()) ? is_lower : is_upper;
+  while (start > 0 && is_alike(name[start - 1])) --start;
+  if (is_alike == is_lower && start > 0 && is_upper(name[start - 1])) --start;
+  const std::string word = lower_case(name.substr(start));
+  name = name.substr(0, start);
+  return word;
+}
+
+}  // namespace
+
+Secrecy secrecy_of(std::string_view name) {
+  std::string last = take_last_word(name);
+  if (last == "value" || last == "string" || last == "str") last = take_last_word(name);
+  const std::string before = take_last_word(name);
+  if (is_listed(secret_endings, last) || last.ends_with("password")) return Secrecy::certain;
+  const auto certain_after = [&](std::string_view list) {
+    return is_listed(list, before) ? Secrecy::certain : Secrecy::none;
+  };
+  if (last == "key" || last == "keys") return certain_after(before_secret_key);
+  if (last == "pass" || last == "pwd") return certain_after(before_secret_pass);
+  if (last == "pat") return certain_after(before_secret_token);
+  if (last == "token" && is_listed(before_secret_token, before)) return Secrecy::certain;
+  if (last == "token")
+    return is_listed(before_plain_token, before) ? Secrecy::none : Secrecy::by_value;
+  return last == "auth" || last == "sig" || (last == "signature" && before == "amz")
+             ? Secrecy::by_value
+             : Secrecy::none;
+}
+
+bool is_secret_value(std::string_view value, Secrecy secrecy) {
+  if (secrecy == Secrecy::none || value.find_first_not_of("*?. |>-") == std::string_view::npos)
+    return false;
+  const bool is_reference =
+      value.starts_with("${") || value.starts_with("$(") || value.starts_with("{{") ||
+      (value.starts_with('{') && value.ends_with('}')) ||
+      (value.starts_with('$') && std::ranges::all_of(value.substr(1), [](char letter) {
+         return is_upper(letter) || letter == '_';
+       }));
+  if (is_reference ||
+      (value.size() <= 5 &&
+       is_listed(" true false none null nil yes no on off auto ", lower_case(value))))
+    return false;
+  if (secrecy == Secrecy::certain) return true;
+  const bool is_one_word = std::ranges::all_of(value.substr(1), is_lower) && value.size() < 20;
+  return value.size() >= 8 && !is_one_word && !parse_number<double>(value) &&
+         value.find_first_of("<[/") != 0 &&
+         std::ranges::all_of(value, [](char letter) { return letter > ' ' && letter <= '~'; });
+}
+
+}  // namespace waypost::store

@@ -1,0 +1,156 @@
+#include "store/secret_shapes.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "store/limits.hpp"
+
+namespace waypost::store {
+namespace {
+
+using Found = std::vector<std::string_view>;
+constexpr std::size_t nowhere = std::string_view::npos;
+
+struct Shape {
+  std::string_view prefix;
+  /// Of what follows it.
+  std::size_t length_min;
+  /// Besides letters and digits.
+  std::string_view marks{};
+};
+
+constexpr std::array<Shape, 33> shapes{{
+    {"hf_", 30},
+    {"api_org_", 30},
+    {"wandb_v1_", 30, "_"},
+    {"ghp_", 30},
+    {"gho_", 30},
+    {"ghu_", 30},
+    {"ghs_", 30},
+    {"ghr_", 30},
+    {"github_pat_", 22, "_"},
+    {"glpat-", 20, "_-"},
+    {"sk-", 20, "_-"},
+    {"sk_live_", 20},
+    {"rk_live_", 20},
+    {"gsk_", 30},
+    {"nvapi-", 30, "_-"},
+    {"r8_", 30},
+    {"dapi", 32},
+    {"AKIA", 16},
+    {"ASIA", 16},
+    {"AIza", 30, "_-"},
+    {"ya29.", 30, "_-."},
+    {"xoxb-", 10, "-"},
+    {"xoxp-", 10, "-"},
+    {"xoxa-", 10, "-"},
+    {"xapp-", 10, "-"},
+    {"pypi-", 50, "_-"},
+    {"npm_", 30},
+    {"dckr_pat_", 20, "_-"},
+    {"hvs.", 24, "_-"},
+    {"eyJ", 30, "_-.="},
+    {"Bearer ", 12, "_-.=+/~"},
+    {"hooks.slack.com/services/", 20, "/"},
+    {"discord.com/api/webhooks/", 20, "/_-"},
+}};
+
+bool is_letter_or_digit(char letter) {
+  return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
+         (letter >= '0' && letter <= '9');
+}
+
+/// The length of the token that `text` begins with, or 0.
+std::size_t token_length(std::string_view text) {
+  for (const Shape& shape : shapes) {
+    if (text[0] != shape.prefix[0] || !text.starts_with(shape.prefix)) continue;
+    const std::string_view rest = text.substr(shape.prefix.size());
+    const std::string_view tail(rest.begin(), std::ranges::find_if_not(rest, [&](char letter) {
+                                  return is_letter_or_digit(letter) ||
+                                         shape.marks.find(letter) != nowhere;
+                                }));
+    // Words with dashes between them, as in `sk-learn-baseline-small`, are a name.
+    const bool is_name = tail.find_first_not_of("abcdefghijklmnopqrstuvwxyz-_") == nowhere &&
+                         (tail.find_first_of("-_") != nowhere || shape.prefix == "Bearer ");
+    if (tail.size() >= shape.length_min && !is_name) return shape.prefix.size() + tail.size();
+  }
+  return 0;
+}
+
+void find_tokens(std::string_view text, Found& found) {
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    // A repr has `\n` and the like right before it.
+    const bool follows_escape = at > 1 && text[at - 2] == '\\';
+    if (at > 0 && is_letter_or_digit(text[at - 1]) && !follows_escape) continue;
+    const std::size_t length = is_letter_or_digit(text[at]) ? token_length(text.substr(at)) : 0;
+    if (length == 0) continue;
+    found.push_back(text.substr(at, length));
+    at += length - 1;
+  }
+}
+
+void find_logins(std::string_view text, Found& found) {
+  constexpr std::size_t lone_token_min = 16;
+  for (std::size_t at = 0; (at = text.find("://", at)) != nowhere;) {
+    at += 3;
+    const std::string_view authority = text.substr(at, text.find_first_of("/ \t\r\n\"'", at) - at);
+    const std::size_t end = authority.rfind('@');
+    if (end == nowhere) continue;
+    const std::string_view login = authority.substr(0, end);
+    const std::string_view user = login.substr(0, login.find(':'));
+    if (user.size() >= lone_token_min && user.find_first_of("{$.") == nowhere)
+      found.push_back(user);
+    const std::string_view password = login.substr(std::min(user.size() + 1, login.size()));
+    if (!password.empty() && password.find_first_of("{$") != 0) found.push_back(password);
+  }
+}
+
+/// What lies between the two lines with dashes, from `at` on. Null if there is no key.
+std::string_view private_key_from(std::string_view text, std::size_t at) {
+  constexpr std::size_t key_bytes_max = 16 * kibibyte;
+  for (; (at = text.find("-----BEGIN ", at)) != nowhere; ++at) {
+    const std::string_view label = text.substr(at + 5, 60);
+    const std::size_t dashes = label.find("-----");
+    if (dashes == nowhere || label.substr(0, dashes).find("PRIVATE KEY") == nowhere) continue;
+    const std::string_view rest = text.substr(at + 10 + dashes, key_bytes_max);
+    return rest.substr(0, rest.find("-----END "));
+  }
+  return {};
+}
+
+std::size_t end_in(std::string_view text, std::string_view part) {
+  return static_cast<std::size_t>(part.data() - text.data()) + part.size();
+}
+
+void find_private_keys(std::string_view text, Found& found) {
+  for (std::string_view body = private_key_from(text, 0); body.data() != nullptr;
+       body = private_key_from(text, end_in(text, body))) {
+    // Runs of base 64, so that the quotes, line ends and signs of a patch around them stay.
+    const auto is_coded = [](char letter) {
+      return is_letter_or_digit(letter) || letter == '+' || letter == '/' || letter == '=';
+    };
+    for (std::string_view rest = body; !rest.empty();) {
+      std::string_view run(rest.begin(), std::ranges::find_if_not(rest, is_coded));
+      const bool follows_backslash = rest.data() != body.data() && *std::prev(rest.data()) == '\\';
+      rest.remove_prefix(std::min(run.size() + 1, rest.size()));
+      if (!run.empty() && (follows_backslash || run[0] == '+')) run.remove_prefix(1);
+      if (run.size() >= 16 || (run.size() >= 4 && run.ends_with('='))) found.push_back(run);
+    }
+  }
+}
+
+}  // namespace
+
+void find_secret_shapes(std::string_view text, Found& found) {
+  find_tokens(text, found);
+  find_logins(text, found);
+  find_private_keys(text, found);
+}
+
+std::size_t unended_private_key(std::string_view text) {
+  const std::size_t start = text.rfind("-----BEGIN ");
+  const std::string_view body = private_key_from(text, start);
+  return body.data() != nullptr && end_in(text, body) == text.size() ? start : nowhere;
+}
+
+}  // namespace waypost::store

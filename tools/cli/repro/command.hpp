@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tools/cli/repro/original.hpp"
+
+namespace waypost::cli {
+
+struct Rerun {
+  store::Path store;
+  store::Path directory;
+  std::string key;
+  /// The same as `key` for a resume.
+  std::string parent;
+  std::optional<std::int64_t> step;
+  std::string project;
+  /// Begins the command that writes one of the parent's files.
+  std::string export_command;
+};
+
+struct ShellCommand {
+  /// For any POSIX shell, whose directory and variables it leaves as they are.
+  std::string text;
+  /// What its user has to know or supply.
+  std::vector<std::string> notes;
+};
+
+ShellCommand command_for(const Original& original, const Rerun& rerun);
+
+}  // namespace waypost::cli

@@ -1,0 +1,74 @@
+#include <algorithm>
+
+#include "store/checkpoints.hpp"
+#include "store/text.hpp"
+#include "tools/cli/commands.hpp"
+#include "tools/cli/output.hpp"
+#include "tools/cli/repro/changes.hpp"
+#include "tools/cli/repro/command.hpp"
+#include "tools/cli/selection.hpp"
+
+namespace waypost::cli {
+namespace {
+
+using store::concat;
+
+std::int64_t step_to_start_from(const store::Experiment& experiment, std::int64_t latest) {
+  const std::optional<store::StoredCheckpoint> found =
+      store::intact_checkpoint_up_to(experiment, latest, complain);
+  if (found) return found->step;
+  std::string steps;
+  for (const store::StoredCheckpoint& one :
+       store::chosen_checkpoints(experiment, store::CheckpointChoice::all))
+    steps += concat(steps.empty() ? " (it has those of the steps " : ", ", one.step);
+  throw Error(
+      ErrorKind::not_found,
+      concat("the experiment has no intact checkpoint at or before step ", latest, steps,
+             steps.empty() ? "" : ")", "; leave out --from-step to start from the beginning"));
+}
+
+}  // namespace
+
+int repro(const std::string& store_path, const ReproArguments& arguments) {
+  const store::Store store = existing_store(store_path);
+  const store::Experiment experiment(folders_of(store, {arguments.key}).front());
+  const Original original(experiment);
+  Rerun rerun{.store = store.root(),
+              .directory = original.text("launch", "directory"),
+              .key = arguments.resumes ? experiment.key() : store::random_hex(32),
+              .parent = experiment.key(),
+              .step = std::nullopt,
+              .project = experiment.origin().creator.project,
+              .export_command =
+                  concat("waypost export ", experiment.key(), " ", store.option(), " --file ")};
+  if (arguments.from_step) rerun.step = step_to_start_from(experiment, *arguments.from_step);
+  std::vector<std::string> notes;
+  if (std::error_code absent; !is_directory(rerun.directory, absent)) {
+    notes.push_back(concat(rerun.directory.empty()
+                               ? "its directory was not recorded"
+                               : concat("it ran in ", rerun.directory, ", which is not here"),
+                           ", so the command runs in this one"));
+    rerun.directory = std::filesystem::current_path();
+  }
+  const ShellCommand command = command_for(original, rerun);
+  const std::vector<std::string> changes =
+      changes_since(original, rerun.directory, rerun.export_command);
+  std::ranges::copy(changes, std::back_inserter(notes));
+  if (notes.empty())
+    notes.emplace_back("nothing that it recorded of its surroundings differs here");
+  std::ranges::copy(command.notes, std::back_inserter(notes));
+  if (original.has_changed_course && !arguments.resumes)
+    notes.emplace_back(
+        "an earlier launch had other arguments or settings; these are the last one's, so early "
+        "steps may differ");
+  if (rerun.step)
+    notes.push_back(
+        concat("it starts from the checkpoint at step ", *rerun.step,
+               original.is_of_trainer() ? "" : ", if the program asks Waypost for one"));
+  if (!arguments.resumes) notes.push_back("the new key is " + rerun.key);
+  for (const std::string& note : notes) complain(note);
+  print(command.text + "\n");
+  return report_problems(experiment);
+}
+
+}  // namespace waypost::cli

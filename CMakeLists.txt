@@ -6,6 +6,7 @@ option(WAYPOST_CUDA "Build the trainer's CUDA kernel too, if nvcc is found" ON)
 option(WAYPOST_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(WAYPOST_TESTS "Build the tests and benchmarks" OFF)
 option(WAYPOST_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
+set(WAYPOST_SANITIZER "" CACHE STRING "Build with address, undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -30,6 +31,11 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wconversion;-Wshad
   $<$<COMPILE_LANGUAGE:CXX>:-ffunction-sections>)
 add_compile_definitions(WAYPOST_VERSION="${PROJECT_VERSION}")
 add_link_options(LINKER:--as-needed LINKER:--gc-sections)
+if(WAYPOST_SANITIZER)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS")
+  add_compile_options(-fsanitize=${WAYPOST_SANITIZER} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${WAYPOST_SANITIZER})
+endif()
 
 # The build tree is laid out like an installation, since the programs find each other by place.
 set(CMAKE_INSTALL_LIBDIR lib CACHE PATH "Where libraries go, beside bin")

@@ -5,9 +5,11 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 # The tests' own code needs no speed, and compiles much faster without it.
 add_compile_options(-O0)
 
-file(GLOB sources CONFIGURE_DEPENDS agent/*.cpp store/*.cpp)
-add_executable(waypost-tests EXCLUDE_FROM_ALL ${sources})
-target_link_libraries(waypost-tests PRIVATE waypost_agent waypost_store Catch2::Catch2WithMain)
+configure_file(flags.json flags.json COPYONLY)
+file(GLOB sources CONFIGURE_DEPENDS agent/*.cpp store/*.cpp tools/on_purpose/*.cpp)
+add_executable(waypost-tests EXCLUDE_FROM_ALL ${sources}
+  rigs/catch_main.cpp rigs/each.cpp rigs/flags.cpp rigs/repeat_line.cpp)
+target_link_libraries(waypost-tests PRIVATE waypost_agent waypost_store Catch2::Catch2)
 file(GLOB sources CONFIGURE_DEPENDS uploader/*.cpp)
 add_library(waypost_simulation OBJECT EXCLUDE_FROM_ALL ${sources})
 target_compile_options(waypost_simulation PRIVATE -O1)
@@ -45,10 +47,20 @@ add_executable(driver EXCLUDE_FROM_ALL rigs/driver.cpp)
 target_link_libraries(driver PRIVATE waypost_agent waypost_store)
 add_library(faulty_disk MODULE EXCLUDE_FROM_ALL rigs/faulty_disk.cpp)
 target_link_libraries(faulty_disk PRIVATE ${CMAKE_DL_LIBS})
+# It is preloaded, and so comes before any sanitizer's runtime.
+target_compile_options(faulty_disk PRIVATE -fno-sanitize=all)
+target_link_options(faulty_disk PRIVATE -fno-sanitize=all)
 add_library(stand_in_nvml MODULE EXCLUDE_FROM_ALL rigs/stand_in_nvml.cpp)
 set_target_properties(stand_in_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/nvml CXX_VISIBILITY_PRESET default)
 add_dependencies(waypost-tests driver faulty_disk stand_in_nvml)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Embed)
+add_executable(sanitized-python EXCLUDE_FROM_ALL rigs/sanitized_python.cpp)
+target_link_libraries(sanitized-python PRIVATE Python::Python)
+if(WAYPOST_SANITIZER)
+  add_dependencies(waypost-tests sanitized-python)
+endif()
 
 # Built for real elsewhere: by Clang, and against the installed package. This is for the linter.
 file(GLOB sources CONFIGURE_DEPENDS fuzz/*.cpp agent/consumer/*.cpp)

@@ -1,41 +1,23 @@
-import random
+import importlib
 import socket
 
 import pytest
 
-pytest.register_assert_rewrite("rigs")
+pytest.register_assert_rewrite("rigs.place", "rigs.stand_in", "rigs.training")
 
+from rigs.flags import FLAGS, SANITIZER  # noqa: E402
 from rigs.place import Place  # noqa: E402
 from rigs.stand_in import StandIn  # noqa: E402
 
-
-def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="run the sweeps in full")
-    parser.addoption("--slow", action="store_true", help="run the tests with a slow set-up")
+# A sanitizer's build has only the tracker.
+collect_ignore = ["kernels", "trainer"] if SANITIZER else []
 
 
-def pytest_collection_modifyitems(config, items):
-    for item in items:
-        if item.get_closest_marker("slow") and not config.getoption("--slow"):
-            item.add_marker(pytest.mark.skip(reason="its set-up is slow: `tools/dev test --slow`"))
-
-
-@pytest.fixture
-def share(request):
-    """Gives all of a sweep's cases with --full, and otherwise a seeded sample of them."""
-
-    def take(cases, quick):
-        cases = list(cases)
-        if request.config.getoption("--full"):
-            return cases
-        return random.Random(request.node.name).sample(cases, min(quick, len(cases)))
-
-    return take
-
-
-@pytest.fixture
-def is_full(request):
-    return request.config.getoption("--full")
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and (SANITIZER or not FLAGS["WAYPOST_TEST_SLOW"]):
+        pytest.skip("its set-up is slow: `tools/dev test --slow`")
+    if SANITIZER and (marker := item.get_closest_marker("unsanitized")):
+        pytest.skip(f"not under a sanitizer: {marker.args[0]}")
 
 
 @pytest.fixture
@@ -59,3 +41,31 @@ def no_network():
         bound.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{bound.getsockname()[1]}/clientlib/"
         yield {"COMET_URL_OVERRIDE": url, "COMET_API_KEY": "stand-in-key"}
+
+
+@pytest.fixture
+def repository(place):
+    """With one change that is not committed."""
+    (place.folder / "model.txt").write_text("small\n")
+    for words in (
+        ["init", "--initial-branch=main"],
+        ["config", "user.name", "Tester"],
+        ["config", "user.email", "tester@example.invalid"],
+        ["remote", "add", "origin", "https://me:token@example.invalid/lm.git"],
+        ["add", "model.txt"],
+        ["commit", "-m", "First"],
+    ):
+        place.run(["git", *words])
+    (place.folder / "model.txt").write_text("large\n")
+    return place.run(["git", "rev-parse", "HEAD"]).stdout.strip()
+
+
+@pytest.fixture
+def tiny(monkeypatch):
+    """`rigs.tiny_models`, which takes seconds to import."""
+    for name in ("HF_HUB_OFFLINE", "HF_HUB_DISABLE_TELEMETRY", "HF_HUB_DISABLE_PROGRESS_BARS"):
+        monkeypatch.setenv(name, "1")
+    monkeypatch.setenv("TOKENIZERS_PARALLELISM", "false")
+    module = importlib.import_module("rigs.tiny_models")
+    module.torch.set_num_threads(1)
+    return module

@@ -4,10 +4,10 @@
 #include <random>
 
 #include <catch2/catch_test_macros.hpp>
-#include <catch2/generators/catch_generators_range.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "store/metadata.hpp"
+#include "tests/rigs/each.hpp"
 #include "tests/store/scratch.hpp"
 
 namespace waypost::test {
@@ -51,7 +51,7 @@ std::int64_t random_step(std::mt19937_64& random, std::size_t kind, std::int64_t
 }
 
 TEST_CASE("values, steps and names come back bit for bit, from the journal and once sealed") {
-  const unsigned seed = GENERATE(range(0U, 8U));
+  const unsigned seed = each_seed(8);
   CAPTURE(seed);
   std::mt19937_64 random(seed);
   const std::vector<std::string> names{"a", "损失/é", "📉 \"'\\\n;--",

@@ -12,10 +12,17 @@ import time
 import zipfile
 from pathlib import Path
 
+from rigs.flags import SANITIZER
+
 ROOT = Path(__file__).resolve().parents[2]
-BUILD = ROOT / "build"
+BUILD = ROOT / "build" / (SANITIZER or "")
+PYTHON = str(BUILD / "tests" / "sanitized-python") if SANITIZER else sys.executable
 WAYPOST = BUILD / "bin" / "waypost"
 WITH_PACKAGE = {"PYTHONPATH": BUILD / "lib" / "python"}
+WITH_RIGS = {
+    "PYTHONPATH": f"{ROOT / 'tests'}{os.pathsep}{ROOT / 'tools'}",
+    "WAYPOST_TEST_SANITIZER": SANITIZER or "none",
+}
 KEY = "0123456789abcdef0123456789abcdef"
 OTHER_KEY = "fedcba9876543210fedcba9876543210"
 # Only a hang takes this long.
@@ -160,6 +167,10 @@ class Place:
             # Whether these come depends on how long a run takes.
             "WAYPOST_NO_CAPTURE": "cpu,gpu,disk,network",
         }
+        if SANITIZER:
+            # In files, since many a process is killed, or is nobody's child.
+            options = f"log_path={self.home}/sanitizer:print_stacktrace=1:verify_asan_link_order=0"
+            self.variables |= {f"{name}SAN_OPTIONS": options for name in ("A", "T", "UB")}
 
     def _options(self, variables, options):
         merged = {**self.variables, **(variables or {})}
@@ -182,7 +193,7 @@ class Place:
 
     def script(self, source, name="train.py"):
         (self.folder / name).write_text(textwrap.dedent(source))
-        return [sys.executable, "-B", name]
+        return [PYTHON, "-B", name]
 
     def python(self, source, *arguments, variables=None, **options):
         """Runs it with the package on its path, and with `KEY` defined."""
@@ -246,3 +257,5 @@ class Place:
             for stream in filter(None, (process.stdin, process.stdout, process.stderr)):
                 with contextlib.suppress(BrokenPipeError):
                     stream.close()
+        reports = [file.read_text() for file in self.home.glob("sanitizer.*")]
+        assert not any(reports), "\n".join(reports)

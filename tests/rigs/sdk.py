@@ -9,7 +9,7 @@ import struct
 import subprocess
 import sys
 
-from rigs.place import ROOT
+from rigs.place import WITH_RIGS
 
 # The SDK reports errors to its makers and probes cloud metadata unless it is told not to.
 QUIET_SDK = {
@@ -33,7 +33,7 @@ def run_isolated(script, folder):
     result = subprocess.run(
         [*ISOLATE, sys.executable, "-B", script],
         cwd=folder,
-        env={"PATH": os.environ["PATH"], "PYTHONPATH": str(ROOT / "tests")},
+        env={"PATH": os.environ["PATH"], **WITH_RIGS},
         capture_output=True,
         text=True,
         timeout=600,

@@ -37,6 +37,28 @@ class Fault:
     gate: threading.Event | None = None
 
 
+LOST_REPLY = Fault(stores=1)
+FAULTS = {
+    "lost reply": LOST_REPLY,
+    "lost request": Fault(),
+    "503": Fault(status=503),
+    "stored, then 500": Fault(stores=1, status=500),
+    "half stored": Fault(stores=0.5, status=502),
+    "429": Fault(status=429, headers=(("Retry-After-Custom", "0.05"),)),
+    "429, standard": Fault(status=429, headers=(("Retry-After", "1"),)),
+}
+
+
+def fault_by_chance(chance, sound=24):
+    """For `choose_fault`: each of the seven faults is as likely as one of `sound` answers."""
+
+    def choose(request):
+        fault = chance.choice([*FAULTS.values(), *[None] * sound])
+        return fault if fault and (fault.stores != 0.5 or request.route.endswith(METRICS)) else None
+
+    return choose
+
+
 @dataclass
 class Request:
     route: str

@@ -4,13 +4,14 @@
 #include <set>
 
 #include <catch2/catch_test_macros.hpp>
-#include <catch2/generators/catch_generators_range.hpp>
+
+#include "tests/rigs/each.hpp"
 
 namespace waypost::test {
 namespace {
 
 TEST_CASE("a range set agrees with a set of numbers") {
-  std::mt19937_64 random(GENERATE(range(0U, 20U)));
+  std::mt19937_64 random(each_seed(20));
   store::RangeSet ranges;
   std::set<std::uint64_t> model;
   for (int round = 0; round < 100; ++round) {

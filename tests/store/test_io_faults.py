@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from rigs.faulty_disk import FaultyDisk
+from rigs.flags import FILESYSTEMS
 from rigs.place import KEY, RefusedError, steps
 
 FAULTS = {
@@ -99,7 +100,7 @@ class Scenario:
             successor.kill()
 
 
-@pytest.mark.parametrize("filesystem", ["local", "network"])
+@pytest.mark.parametrize("filesystem", FILESYSTEMS)
 @pytest.mark.parametrize("lasting", [False, True], ids=["once", "for_good"])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_what_was_confirmed_survives_any_failing_call(place, share, filesystem, lasting, fault):

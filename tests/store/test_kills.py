@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from rigs.flags import FILESYSTEMS
 from rigs.place import steps, wait_until
 
 KILLS_A_RUN = 5
@@ -16,7 +17,7 @@ def acknowledged(file):
     return struct.unpack("3q", file.read_bytes())
 
 
-@pytest.mark.parametrize("filesystem", ["local", "network"])
+@pytest.mark.parametrize("filesystem", FILESYSTEMS)
 def test_a_kill_at_any_instant_loses_no_returned_call(place, share, filesystem):
     for seed in share(range(200 // KILLS_A_RUN), quick=3):
         chance = random.Random(seed)

@@ -6,9 +6,11 @@ import time
 import pytest
 
 from rigs.faulty_disk import FaultyDisk
+from rigs.flags import FILESYSTEMS, IS_FULL
 from rigs.place import RefusedError, steps, wait_until
 
 OUTAGES = [("full", "local"), ("full", "network"), ("stall", "network")]
+OUTAGES = [outage for outage in OUTAGES if outage[1] in FILESYSTEMS]
 
 
 def start_on(place, filesystem):
@@ -19,14 +21,12 @@ def start_on(place, filesystem):
 
 
 @pytest.mark.parametrize(("outage", "filesystem"), OUTAGES)
-def test_training_goes_on_with_one_warning_and_the_points_arrive(
-    place, is_full, outage, filesystem
-):
+def test_training_goes_on_with_one_warning_and_the_points_arrive(place, outage, filesystem):
     disk, run = start_on(place, filesystem)
     run.steps(1, 100).do("flush")
     step = 100
     with disk.outage(outage):
-        until = time.monotonic() + (60 if is_full else 1)
+        until = time.monotonic() + (60 if IS_FULL else 1)
         while time.monotonic() < until or "Training goes on" not in run.stderr:
             run.steps(step + 1, step + 10)
             step += 10
@@ -70,7 +70,7 @@ def test_a_journal_grows_on_while_no_new_file_can_be_made(place):
     assert place.read()["steps"] == steps(1, 700)
 
 
-@pytest.mark.parametrize("filesystem", ["local", "network"])
+@pytest.mark.parametrize("filesystem", FILESYSTEMS)
 def test_a_journal_that_is_removed_under_its_writer_comes_back(place, filesystem):
     run = place.start({"WAYPOST_FILESYSTEM": filesystem}).steps(1, 10)
     run.do("flush")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from rigs.flags import FILESYSTEMS
 from rigs.place import KEY, steps
 
 CROWD = 64
@@ -38,7 +39,7 @@ def test_one_key_with_create_has_one_winner(place):
     assert {path.name for path in place.store.iterdir()} == {KEY, ".gitignore"}
 
 
-@pytest.mark.parametrize("filesystem", ["local", "network"])
+@pytest.mark.parametrize("filesystem", FILESYSTEMS)
 def test_eight_threads_share_one_run(place, filesystem):
     run = place.start({"WAYPOST_FILESYSTEM": filesystem})
     run.do("threads", count=8, first=1, last=5000, padding=1, flush_every=1000)
@@ -48,7 +49,7 @@ def test_eight_threads_share_one_run(place, filesystem):
         assert curve["steps"] == curve["values"] == steps(1, 5000)
 
 
-@pytest.mark.parametrize("filesystem", ["local", "network"])
+@pytest.mark.parametrize("filesystem", FILESYSTEMS)
 @pytest.mark.parametrize(
     "leaving", [[], [{"do": "end"}], [{"do": "exit", "status": 0}]], ids=["_exit", "end", "exit"]
 )

@@ -6,9 +6,9 @@
 #include <thread>
 
 #include <catch2/catch_test_macros.hpp>
-#include <catch2/generators/catch_generators.hpp>
 
 #include "store/sealing.hpp"
+#include "tests/rigs/each.hpp"
 #include "tests/store/scratch.hpp"
 
 namespace waypost::test {
@@ -34,7 +34,8 @@ bool counts_from_zero(const Curve& curve) {
 
 TEST_CASE("a reader sees a growing prefix while journals are sealed and merged under it") {
   const Scratch scratch;
-  const bool writes_directly = GENERATE(true, false);
+  const bool writes_directly =
+      each_for_flag("WAYPOST_TEST_FILESYSTEM", {"local", "network"}) == "local";
   store::Writer writer =
       open_writer(scratch, {.writes_directly = writes_directly, .journal_bytes = 4096});
   constexpr std::int64_t count = 6000;

@@ -2,11 +2,10 @@
 
 import json
 import subprocess
-import sys
 
 import pytest
 
-from rigs.place import KEY, OTHER_KEY, WAYPOST, files_in, wait_until
+from rigs.place import KEY, OTHER_KEY, PYTHON, WAYPOST, files_in, wait_until
 
 
 @pytest.mark.parametrize(
@@ -97,7 +96,7 @@ def test_a_requeued_job_resumes_without_a_key(place):
 @pytest.mark.parametrize("has_a_wrapper_each", [False, True])
 def test_the_ranks_of_one_launch_share_it(place, key, has_a_wrapper_each):
     place.script(f"import waypost\nwaypost.start(key={key!r}).log({{'loss': 1}}, 1)")
-    program = f"{WAYPOST} run -- {sys.executable}" if has_a_wrapper_each else sys.executable
+    program = f"{WAYPOST} run -- {PYTHON}" if has_a_wrapper_each else PYTHON
     launcher = ["sh", "-c", f"for rank in 0 1 2; do RANK=$rank {program} train.py & done; wait"]
     outer = [] if has_a_wrapper_each else [WAYPOST, "run", "--"]
     place.run([*outer, *launcher], {"MASTER_ADDR": "node1", "WORLD_SIZE": 3})
@@ -137,7 +136,7 @@ def test_an_evaluator_of_another_experiment_does_not_draw_the_training_there(pla
     evaluate = f"{WAYPOST} log --key {OTHER_KEY} score=1"
     place.waypost("run", "--", "sh", "-c", f"echo alone; {evaluate}")
     assert (place.only()["key"], "alone" in place.output(OTHER_KEY)) == (OTHER_KEY, True)
-    place.waypost("run", "--key", KEY, "--", "sh", "-c", f"{evaluate}; {sys.executable} train.py")
+    place.waypost("run", "--key", KEY, "--", "sh", "-c", f"{evaluate}; {PYTHON} train.py")
     assert [point["name"] for point in place.points()] == ["loss"]
 
 
@@ -145,7 +144,7 @@ def test_the_wrappers_key_holds_for_all_ranks_and_through_an_elastic_restart(pla
     place.script("import comet_ml, sys\ncomet_ml.start().log_metric('loss', 1, int(sys.argv[1]))")
     starts = [(0, 1), (0, 0), (1, 0), (1, 1), (1, 0)]
     script = "; ".join(
-        f"TORCHELASTIC_RESTART_COUNT={restart} RANK={rank} {sys.executable} train.py {step}"
+        f"TORCHELASTIC_RESTART_COUNT={restart} RANK={rank} {PYTHON} train.py {step}"
         for step, (restart, rank) in enumerate(starts)
     )
     place.waypost("run", "--key", KEY, "--", "sh", "-c", script, variables={"MASTER_ADDR": "node1"})

@@ -1,10 +1,11 @@
-"""`tools/dev exec`, and the refusal of a LibTorch that cannot work."""
+"""`tools/dev exec`, the check of includes, and the refusal of a LibTorch that cannot work."""
 
 import os
 import subprocess
 
 import pytest
 
+from devtool.includes import wrong_includes
 from rigs.place import ROOT
 
 
@@ -32,3 +33,23 @@ def test_a_libtorch_that_cannot_work_is_refused(place, version, flags, message):
     command = ["cmake", "-GNinja", f"-DTorch_DIR={place.folder}", "-S", ROOT, "-B", "build"]
     result = place.run(command, {"CMAKE_PREFIX_PATH": os.environ["CMAKE_PREFIX_PATH"]}, status=1)
     assert message in " ".join(result.stderr.split())
+
+
+def test_an_include_against_the_arrows_is_found(tmp_path):
+    files = {
+        "store/a.hpp": '#include <vector>\n#include "agent/b.hpp"\n#include <waypost/run.hpp>\n',
+        "agent/b.hpp": '#include "store/a.hpp"\n # include "../uploader/c.hpp"\n',
+        "agent/include/waypost/run.hpp": '#include "store/a.hpp"\n',
+        "uploader/c.hpp": "#include <curl/curl.h>\n#include <torch/torch.h>\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    faults = wrong_includes([tmp_path / name for name in files], tmp_path)
+    assert [fault.split(": ")[0] for fault in faults] == [
+        "store/a.hpp:2",
+        "store/a.hpp:3",
+        "agent/b.hpp:2",
+        "agent/include/waypost/run.hpp:1",
+        "uploader/c.hpp:2",
+    ]

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from rigs.flags import IS_FULL
 from rigs.place import KEY, OTHER_KEY, files_in, flip_bit, steps
 
 
@@ -50,8 +51,8 @@ def test_a_copy_that_lacks_a_part_passes_neither_doctor_nor_upload(place, comet,
     assert "nothing to send" in place.waypost("upload", "--store", copy).stdout
 
 
-def test_many_log_calls_take_few_files_after_gc(place, is_full):
-    count = 10_000 if is_full else 120
+def test_many_log_calls_take_few_files_after_gc(place):
+    count = 10_000 if IS_FULL else 120
     for step in steps(1, count):
         place.waypost("log", "--key", KEY, "--step", step, f"loss={step}")
     place.waypost("gc")

@@ -55,8 +55,8 @@ double tolerance_for(Products products) { return products == Products::fp32 ? 3e
 TEST_CASE("the fused linear layer, and with it the cross-entropy") {
   const kernels::EachTarget target;
   const Products products =
-      GENERATE(Products::fp32, Products::emulated_bf16, Products::native_bf16);
-  const bool is_transposed = GENERATE(false, true);
+      test::each_of({Products::fp32, Products::emulated_bf16, Products::native_bf16});
+  const bool is_transposed = test::each_of({false, true});
   CAPTURE(target.name(), products, is_transposed);
   torch::manual_seed(1);
   const torch::Tensor weights = torch::randn({301, 35}) / 4;
@@ -96,7 +96,7 @@ TEST_CASE("a matrix's copy in bf16 is kept until it changes") {
 
 TEST_CASE("the fused norms") {
   const kernels::EachTarget target;
-  const std::int64_t width = GENERATE(3, 203);
+  const std::int64_t width = test::each_of({3, 203});
   CAPTURE(target.name(), width);
   torch::manual_seed(1);
   const TensorList inputs{torch::randn({2, 170, width}) + 1, torch::randn({width}),
@@ -144,10 +144,10 @@ TEST_CASE("dropout's mask has the right chance, and no pattern") {
 
 TEST_CASE("the fused attention, with shared keys and with dropout") {
   const kernels::EachTarget target;
-  const auto [length, key_heads, drops, products] =
-      GENERATE(std::tuple(1, 4, false, Products::fp32), std::tuple(37, 1, true, Products::fp32),
-               std::tuple(200, 2, false, Products::fp32), std::tuple(100, 2, true, Products::fp32),
-               std::tuple(37, 4, false, Products::emulated_bf16));
+  const auto [length, key_heads, drops, products] = test::each_of(
+      {std::tuple(1, 4, false, Products::fp32), std::tuple(37, 1, true, Products::fp32),
+       std::tuple(200, 2, false, Products::fp32), std::tuple(100, 2, true, Products::fp32),
+       std::tuple(37, 4, false, Products::emulated_bf16)});
   CAPTURE(target.name(), length, key_heads, drops);
   torch::manual_seed(1);
   const torch::Tensor mask =

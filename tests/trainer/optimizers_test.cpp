@@ -66,8 +66,8 @@ void for_each_variant(const Check& check) {
 }
 
 TEST_CASE("each optimizer follows LibTorch's, with groups, a scheduler, unscaling and clipping") {
-  const FusedOptions fused{.maximize = GENERATE(false, true),
-                           .uses_libtorch_op = GENERATE(false, true)};
+  const FusedOptions fused{.maximize = test::each_of({false, true}),
+                           .uses_libtorch_op = test::each_of({false, true})};
   for_each_variant([&]<typename Fused, typename Plain>(const auto& options) {
     const TensorList ours = seeded_weights();
     const TensorList theirs = seeded_weights();
@@ -96,9 +96,9 @@ TEST_CASE("each optimizer follows LibTorch's, with groups, a scheduler, unscalin
 
 TEST_CASE("in each type and instruction set, the kernel agrees with LibTorch's fused op") {
   const kernels::EachTarget target;
-  const auto [type, has_master_weights, tolerance] =
-      GENERATE(std::tuple(torch::kFloat, false, 1e-6), std::tuple(torch::kHalf, false, 3e-3),
-               std::tuple(torch::kBFloat16, false, 2e-2), std::tuple(torch::kBFloat16, true, 8e-3));
+  const auto [type, has_master_weights, tolerance] = test::each_of(
+      {std::tuple(torch::kFloat, false, 1e-6), std::tuple(torch::kHalf, false, 3e-3),
+       std::tuple(torch::kBFloat16, false, 2e-2), std::tuple(torch::kBFloat16, true, 8e-3)});
   CAPTURE(target.name(), type, has_master_weights);
   for_each_variant([&]<typename Fused, typename Plain>(const auto& options) {
     const TensorList ours = seeded_weights(type);
@@ -118,7 +118,7 @@ TEST_CASE("in each type and instruction set, the kernel agrees with LibTorch's f
 }
 
 TEST_CASE("master weights keep the small updates that plain bf16 loses") {
-  const bool uses_libtorch_op = GENERATE(false, true);
+  const bool uses_libtorch_op = test::each_of({false, true});
   const auto after_1000_steps = [&](torch::Dtype type, bool has_master_weights) {
     const torch::Tensor weights = torch::ones({20}, type).requires_grad_();
     FusedAdamW optimizer({weights}, optim::AdamWOptions(1e-4).weight_decay(0),
@@ -136,12 +136,13 @@ TEST_CASE("master weights keep the small updates that plain bf16 loses") {
 }
 
 TEST_CASE("a gradient that is not finite changes no weight, and counts as no step") {
-  const TensorList weights = seeded_weights(GENERATE(torch::kFloat, torch::kHalf, torch::kDouble));
+  const TensorList weights =
+      seeded_weights(test::each_of({torch::kFloat, torch::kHalf, torch::kDouble}));
   const TensorList others = seeded_weights(weights[0].scalar_type());
   FusedAdamW optimizer(weights);
   FusedAdamW other(others);
   set_gradients(weights, 2);
-  weights[4].mutable_grad()[3] = GENERATE(INFINITY, NAN);
+  weights[4].mutable_grad()[3] = test::each_of({INFINITY, NAN});
   CHECK_FALSE(std::isfinite(optimizer.clip_and_step(0, 0.5)));
   set_gradients(weights, 4);
   set_gradients(others, 4);

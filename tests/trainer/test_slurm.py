@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from rigs.place import ROOT, steps
+from rigs.place import WITH_RIGS, steps
 from rigs.training import write_text
 
 PRIVATE = ["unshare", "--net", "--uts", "--pid", "--fork", "--mount-proc", "--kill-child"]
@@ -24,7 +24,7 @@ def test_the_documented_job_is_requeued_cancelled_resumed_and_uploaded(place, ti
     tiny.save_model(folder / "model", "gpt2", resid_pdrop=0.1)
     write_text(folder / "book.txt")
     trial = [*PRIVATE, sys.executable, "-B", Path(__file__).with_name("slurm_trial.py")]
-    result = place.run(trial, {"PYTHONPATH": ROOT / "tests"}, cwd=folder, timeout=600)
+    result = place.run(trial, WITH_RIGS, cwd=folder, timeout=600)
     report = json.loads(result.stdout.splitlines()[-1])
     assert (report["at the limit"], report["at scancel"]) == ("preempted", "preempted")
     ends = ["finished", "preempted", "preempted"]

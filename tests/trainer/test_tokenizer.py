@@ -1,10 +1,12 @@
 """The tokenizer, judged by the library that Transformers runs `tokenizer.json` with."""
 
 import json
+import random
 import unicodedata
 
 import pytest
 
+from rigs.flags import IS_FULL
 from rigs.training import PROBE
 
 STYLES = ["gpt2", "llama3", "smollm", "spaced"]
@@ -32,10 +34,12 @@ def test_varied_text_has_the_same_tokens(place, tiny, judge):
 
 
 @pytest.mark.parametrize("judge", ["gpt2", "llama3"], indirect=True)
-def test_every_character_splits_alike_and_is_spelled_back(place, judge, share):
+def test_every_character_splits_alike_and_is_spelled_back(place, judge):
     characters = [chr(point) for point in range(0x110000)]
     characters = [one for one in characters if unicodedata.category(one) not in ("Cn", "Cs", "Co")]
-    chosen = characters[:0x3100] + share(characters[0x3100:], 10_000)
+    chosen = characters
+    if not IS_FULL:
+        chosen = characters[:0x3100] + random.Random(1).sample(characters[0x3100:], 10_000)
     texts = [f"a{one} 1{one}  {one}.{one}\n" for one in chosen]
     for text, ours, theirs in zip(
         texts, encode(place, texts), judge.encode_batch(texts), strict=True

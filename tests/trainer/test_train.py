@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from rigs.flags import IS_FULL
 from rigs.place import BUILD, KEY, OTHER_KEY, WAYPOST, flip_bit, steps, wait_until
 from rigs.training import (
     CHAR_LM,
@@ -50,12 +51,12 @@ def test_it_learns_and_records_all_of_it(place, text):
     assert curve(place)["steps"] == steps(1, 302)
 
 
-def test_killed_at_any_moment_it_ends_as_an_unbroken_run_does(place, comet, text, is_full):
+def test_killed_at_any_moment_it_ends_as_an_unbroken_run_does(place, comet, text):
     settings = ["steps=1200", "checkpoint.every=25", "eval.every=40", "eval.batches=1"]
     settings += ["model.dropout=0.1", "accumulation=2", "tracking.online=false"]
     place.waypost(*char_lm(*settings, key=OTHER_KEY))
     chance = random.Random(1)
-    for kill, step in enumerate(sorted(chance.sample(range(1000), 40 if is_full else 4))):
+    for kill, step in enumerate(sorted(chance.sample(range(1000), 40 if IS_FULL else 4))):
         trainer = place.spawn(["waypost", *char_lm(*settings)])
         wait_until(lambda: (place.store / KEY).exists() and len(place.show()["attempts"]) > kill)  # noqa: B023
         wait_until(lambda step=step: len(curve(place)["steps"]) >= step)

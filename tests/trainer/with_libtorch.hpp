@@ -5,7 +5,6 @@
 // LibTorch's logging has a macro of this name too.
 #undef CHECK
 #include <catch2/catch_test_macros.hpp>
-#include <catch2/generators/catch_generators.hpp>
 
 #include "tests/kernels/targets.hpp"
 

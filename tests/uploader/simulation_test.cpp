@@ -9,6 +9,8 @@
 #include "store/naming.hpp"
 #include "store/scratch.hpp"
 #include "store/text.hpp"
+#include "tests/rigs/each.hpp"
+#include "tests/rigs/repeat_line.hpp"
 #include "tests/uploader/simulated_comet.hpp"
 #include "uploader/delivery.hpp"
 
@@ -232,10 +234,6 @@ class Trial {
   Totals* totals_;
 };
 
-std::uint32_t number_from(const char* variable, std::uint32_t fallback) {
-  return store::parse_number<std::uint32_t>(store::variable(variable)).value_or(fallback);
-}
-
 }  // namespace
 
 TEST_CASE("under any faults, each point arrives once or its repeat is reported") {
@@ -243,13 +241,14 @@ TEST_CASE("under any faults, each point arrives once or its repeat is reported")
   subject.record();
   uploader::Destination destination = simulated_destination();
   destination.quotas = {.batch_points = 10, .points_kept = few_points_kept};
-  const std::uint32_t first = number_from("WAYPOST_TEST_FIRST_SEED", 0);
-  const std::uint32_t count = number_from("WAYPOST_TEST_SEEDS", 1000);
+  const std::vector<std::uint32_t> chosen = seeds(flags().at("WAYPOST_TEST_SIMULATIONS"));
   Totals totals;
-  for (std::uint32_t seed = first; seed < first + count; ++seed) {
-    INFO("WAYPOST_TEST_FIRST_SEED=" << seed << " WAYPOST_TEST_SEEDS=1");
+  for (const std::uint32_t seed : chosen) {
+    note_flag("WAYPOST_TEST_SEED", seed);
     Trial(seed, subject, destination, totals).run();
   }
+  note_flag("WAYPOST_TEST_SEED", flags().at("WAYPOST_TEST_SEED"));
+  const std::size_t count = chosen.size();
   if (count < 100) return;
   // The seeds must have reached what they are for.
   CHECK(totals.faults.size() == SimulatedComet::fault_kinds + 1);

@@ -8,18 +8,7 @@ import pytest
 
 from rigs.comet_model import API_KEY
 from rigs.place import KEY, OTHER_KEY, files_in, steps, wait_until
-from rigs.stand_in import METRICS, Fault
-
-LOST_REPLY = Fault(stores=1)
-FAULTS = {
-    "lost reply": LOST_REPLY,
-    "lost request": Fault(),
-    "503": Fault(status=503),
-    "stored, then 500": Fault(stores=1, status=500),
-    "half stored": Fault(stores=0.5, status=502),
-    "429": Fault(status=429, headers=(("Retry-After-Custom", "0.05"),)),
-    "429, standard": Fault(status=429, headers=(("Retry-After", "1"),)),
-}
+from rigs.stand_in import FAULTS, LOST_REPLY, METRICS, Fault, fault_by_chance
 
 
 @pytest.fixture
@@ -144,16 +133,9 @@ def test_an_interrupted_upload_carries_on(place, comet, recorded, stop):
 def test_random_faults_on_every_route(place, comet, share):
     for seed in share(range(30), quick=3):
         key = f"{seed:032}"
-        chance = random.Random(seed)
         run = place.start(key=key, online=False, mode="create", name="n").params({"a": 1})
         run.steps(1, 4000).steps(1, 1500, name="other").checkpoint(1).end()
-        choices = [*FAULTS.values(), *[None] * 24]
-        comet.choose_fault = lambda request, chance=chance, choices=choices: (
-            fault
-            if (fault := chance.choice(choices))
-            and (fault.stores != 0.5 or request.route.endswith(METRICS))
-            else None
-        )
+        comet.choose_fault = fault_by_chance(random.Random(seed))
         place.waypost("upload", key)
         held = comet[key]
         assert (held.steps(), held.steps("other")) == (steps(1, 4000), steps(1, 1500)), (

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Dict, Optional, Sequence
 
 from devtool import environment
-from devtool.environment import BUILD, ROOT, DevError, run
+from devtool.environment import ROOT, DevError, build_folder, run
 
 # A file that includes LibTorch takes this much to compile.
 MEMORY_BYTES_A_JOB = 2 * 1024**3
@@ -44,19 +44,19 @@ def find_torch_package(torch: Path) -> Path:
 def configure(torch: Optional[Path] = None) -> None:
     """Without `torch`, an existing build keeps the LibTorch that it has."""
     environment.ensure()
-    stamp = BUILD / "configured-for"
+    stamp = build_folder() / "configured-for"
     place = f"{ROOT}\n{environment.prefix()}\n"
     if torch is None and stamp.exists() and stamp.read_text() == place:
         return
     package = find_torch_package(torch or environment.prefix())
-    shutil.rmtree(str(BUILD / "CMakeFiles"), ignore_errors=True)
-    for stale in (stamp, BUILD / "CMakeCache.txt"):
+    shutil.rmtree(str(build_folder() / "CMakeFiles"), ignore_errors=True)
+    for stale in (stamp, build_folder() / "CMakeCache.txt"):
         if stale.exists():
             stale.unlink()
     settings = {
         "CMAKE_CXX_COMPILER": environment.prefix() / "bin" / "g++",
         "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
-        "CMAKE_INSTALL_PREFIX": BUILD / "install",
+        "CMAKE_INSTALL_PREFIX": build_folder() / "install",
         "CMAKE_INSTALL_MESSAGE": "NEVER",
         "CMAKE_MESSAGE_LOG_LEVEL": "WARNING",
         "Python_EXECUTABLE": environment.prefix() / "bin" / "python",
@@ -65,9 +65,13 @@ def configure(torch: Optional[Path] = None) -> None:
         "WAYPOST_TESTS": "ON",
         "WAYPOST_WARNINGS_AS_ERRORS": "OFF" if torch else "ON",
     }
+    if environment.sanitizer():
+        settings.update(WAYPOST_SANITIZER=str(environment.sanitizer()), WAYPOST_TRAINER="OFF")
+        # With sanitizers, GCC warns of faults in the standard library that are none.
+        settings.update(WAYPOST_WARNINGS_AS_ERRORS="OFF")
     options = [f"-D{name}={value}" for name, value in settings.items()]
     cmake = ["cmake", "-G", "Ninja", *options]
-    run([*cmake, "-S", ROOT, "-B", BUILD], build_variables())
+    run([*cmake, "-S", ROOT, "-B", build_folder()], build_variables())
     stamp.write_text(place)
 
 
@@ -76,6 +80,6 @@ def build(extra_targets: Sequence[str] = (), torch: Optional[Path] = None) -> No
     configure(torch)
     targets = ["--target", "install", *extra_targets]
     run(
-        ["cmake", "--build", BUILD, "--parallel", str(job_count()), *targets],
+        ["cmake", "--build", build_folder(), "--parallel", str(job_count()), *targets],
         build_variables(),
     )

@@ -9,6 +9,8 @@ import tempfile
 from pathlib import Path
 from typing import Dict, List, Optional, Sequence, Union
 
+from devtool import flags
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 SPECIFICATION = ROOT / "environment.yml"
@@ -64,22 +66,32 @@ def is_ready() -> bool:
     return (prefix() / ".complete").exists()
 
 
+def sanitizer() -> Optional[str]:
+    name = "WAYPOST_TEST_SANITIZER"
+    chosen = flags.parse(name, os.environ.get(name) or "none")
+    return None if chosen == "none" else str(chosen)
+
+
+def build_folder() -> Path:
+    return BUILD / (sanitizer() or "")
+
+
 def variables() -> Dict[str, str]:
     """The caller's variables, with what was built, and then the environment, first on the paths."""
     result = dict(os.environ)
     folders = [
-        str(BUILD / "bin"),
+        str(build_folder() / "bin"),
         str(prefix() / "bin"),
         result.get("PATH", os.defpath),
     ]
     result["PATH"] = os.pathsep.join(folders)
     packages = [
-        str(BUILD / "install"),
+        str(build_folder() / "install"),
         str(prefix()),
         result.get("CMAKE_PREFIX_PATH", ""),
     ]
     result["CMAKE_PREFIX_PATH"] = os.pathsep.join(filter(None, packages))
-    modules = [str(BUILD / "lib" / "python"), result.get("PYTHONPATH", "")]
+    modules = [str(build_folder() / "lib" / "python"), result.get("PYTHONPATH", "")]
     result["PYTHONPATH"] = os.pathsep.join(filter(None, modules))
     result["PYTHONNOUSERSITE"] = "1"
     result.pop("PYTHONHOME", None)

@@ -9,12 +9,11 @@ from typing import List
 from devtool import environment
 from devtool.build import build_variables, configure, job_count
 from devtool.environment import BUILD, ROOT, Command, say
-
-ROOMS = ("agent", "kernels", "store", "tests", "tools", "trainer", "uploader")
+from devtool.includes import ARROWS, wrong_includes
 
 
 def cpp_files() -> List[Path]:
-    files = (file for room in ROOMS for file in (ROOT / room).rglob("*"))
+    files = (file for room in ARROWS for file in (ROOT / room).rglob("*"))
     return sorted(file for file in files if file.suffix in (".cpp", ".hpp", ".cu"))
 
 
@@ -61,5 +60,9 @@ def lint(formats_first: bool) -> int:
     ]
     with ThreadPoolExecutor(job_count()) as pool:
         results = list(pool.map(passes, quick + tidy_commands()))
+    faults = wrong_includes(cpp_files(), ROOT)
+    for fault in faults:
+        print(fault, flush=True)
+    results.append(not faults)
     say(f"{sum(results)} of {len(results)} lint checks passed")
     return 0 if all(results) else 1

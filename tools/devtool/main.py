@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import List, NoReturn
 
 from devtool import environment
-from devtool.build import build, job_count
+from devtool.build import build
 from devtool.environment import BUILD, ROOT, Command, DevError
-from devtool.fuzz import fuzz
+from devtool.flags import TABLE, FlagError
 from devtool.lint import lint
 from devtool.package import package
+from devtool.testing import test
 
 
 def become(command: Command) -> NoReturn:
@@ -20,33 +21,6 @@ def become(command: Command) -> NoReturn:
         os.execvpe(words[0], words, environment.variables())
     except OSError as error:
         raise DevError(f"cannot run {words[0]}: {error.strerror}") from error
-
-
-def test(pytest_arguments: List[str], is_full: bool, is_slow: bool) -> int:
-    """With arguments for pytest, only the tests that they choose."""
-    build(["waypost-tests"])
-    environment.ensure_test_packages()
-    variables = dict(environment.variables(), PYTHONDONTWRITEBYTECODE="1")
-    if is_full:
-        variables["WAYPOST_TEST_SEEDS"] = "10000"
-    if is_slow and not pytest_arguments:
-        package(makes_archive=True)
-    if is_slow:
-        torchtune = ROOT / "tests" / "agent" / "python" / "torchtune.txt"
-        variables["WAYPOST_TEST_TORCHTUNE"] = str(
-            environment.side_environment(torchtune, sees_main=True)
-        )
-    # The tests wait more than they compute.
-    workers = ["-n", str(min(2 * job_count(), 8)), "--dist", "worksteal"]
-    pytest = ["python", "-m", "pytest", "-q", *workers]
-    pytest += ["--full"] * is_full + ["--slow"] * is_slow
-    commands = [[*pytest, *pytest_arguments]]
-    if not pytest_arguments:
-        commands.insert(0, [str(BUILD / "tests" / "waypost-tests")])
-    statuses = [subprocess.call(command, env=variables, cwd=str(ROOT)) for command in commands]
-    if not pytest_arguments:
-        fuzz(scale=20 if is_full else 1)
-    return 1 if any(statuses) else 0
 
 
 def bench(words: List[str]) -> None:
@@ -87,6 +61,9 @@ def make_parser() -> argparse.ArgumentParser:
     tests = commands.add_parser("test", help="run every test; other arguments go to pytest")
     tests.add_argument("--full", action="store_true", help="run the fault sweeps in full")
     tests.add_argument("--slow", action="store_true", help="also test torchtune and the packages")
+    sanitizers = TABLE["WAYPOST_TEST_SANITIZER"]["choices"][1:]
+    tests.add_argument("--sanitize", choices=sanitizers, help="test the tracker, built with it")
+    tests.add_argument("--catch", nargs=argparse.REMAINDER, default=[], help="the rest, for Catch2")
     linter = commands.add_parser("lint", help="run clang-format, clang-tidy, ruff, mypy and Biome")
     linter.add_argument("--fix", action="store_true", help="format the files first")
     builder = commands.add_parser("build", help="build, and install into build/install")
@@ -110,7 +87,9 @@ def dispatch(words: List[str]) -> int:
     if rest and arguments.command not in ("test", "bench"):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if arguments.command == "test":
-        return test(rest, arguments.full, arguments.slow)
+        given = {"FULL": arguments.full, "SLOW": arguments.slow, "SANITIZER": arguments.sanitize}
+        os.environ.update({f"WAYPOST_TEST_{name}": str(one) for name, one in given.items() if one})
+        return test(rest, arguments.catch)
     if arguments.command == "lint":
         return lint(arguments.fix)
     if arguments.command == "bench":
@@ -133,7 +112,7 @@ def dispatch(words: List[str]) -> int:
 def main(words: List[str]) -> int:
     try:
         return dispatch(words)
-    except DevError as error:
+    except (DevError, FlagError) as error:
         environment.say(str(error))
         return 1
     except KeyboardInterrupt:

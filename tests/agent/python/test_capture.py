@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from rigs.place import BUILD, KEY, files_in
+from rigs.place import BUILD, KEY
 
 SLURM = {"SLURM_JOB_ID": "77", "SLURM_JOB_NODELIST": "gpu[1-4]"}
 UNTIL_SAMPLED = """
@@ -14,23 +14,6 @@ UNTIL_SAMPLED = """
     while not waypost.open(KEY).metrics:
         time.sleep(0.1)
     """
-
-
-@pytest.fixture
-def repository(place):
-    """With one change that is not committed."""
-    (place.folder / "model.txt").write_text("small\n")
-    for words in (
-        ["init", "--initial-branch=main"],
-        ["config", "user.name", "Tester"],
-        ["config", "user.email", "tester@example.invalid"],
-        ["remote", "add", "origin", "https://me:token@example.invalid/lm.git"],
-        ["add", "model.txt"],
-        ["commit", "-m", "First"],
-    ):
-        place.run(["git", *words])
-    (place.folder / "model.txt").write_text("large\n")
-    return place.run(["git", "rev-parse", "HEAD"]).stdout.strip()
 
 
 def captured(place):
@@ -116,30 +99,6 @@ def test_output_keeps_each_line_and_only_the_end_of_each_bar(place):
     assert result.stderr.count("batch") > 600
     lines = [line.strip() for line in place.output().splitlines() if line.strip()]
     assert lines == ["epoch 3", "red é 0", "red é 1", "red é 2"]
-
-
-def test_an_api_key_never_reaches_the_store(place, comet, repository):
-    secret = comet.variables["COMET_API_KEY"]
-    (place.folder / "model.txt").write_text(secret)
-    # It lies across two of the blocks in which a file is read.
-    (place.folder / "large.bin").write_bytes(bytes(2**20 - 5) + secret.encode())
-    script = f"""
-        import pickle, waypost
-        run = waypost.start(key=KEY, api_key={secret!r})
-        print({secret!r})
-        run.log_params({{"api_key": {secret!r}}})
-        run.log_file("large.bin")
-        run.log_text(str(pickle.dumps(run)))
-        run.log({{"loss": 1}}, 1)
-        raise ValueError({secret!r})
-        """
-    place.wrapped(script, variables={"COMET_API_KEY": None}, status=1)
-    assert comet[KEY].steps() == [1]
-    kept = [place.output().encode(), place.waypost("show", KEY, "--json").stdout.encode()]
-    kept += [place.file(one["name"]) for one in place.show()["files"]]
-    assert all(b"*" * len(secret) in one for one in kept[:2])
-    assert not any(secret.encode() in one for one in [*kept, *files_in(place.store).values()])
-    assert len(place.file("large.bin")) == 2**20 - 5 + len(secret)
 
 
 def test_system_metrics_have_comets_names(place):

@@ -6,6 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from rigs.flags import FLAGS
 from rigs.place import KEY, PATIENCE, wait_until
 
 MARKUP = "<img src=x onerror=window.hit=1></script><b>@@style@@<a href=//x>"
@@ -21,7 +22,9 @@ expect.set_options(timeout=PATIENCE * 1000 / 4)
 def page():
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if not program:
-        pytest.skip("Chromium is not installed")
+        (pytest.fail if FLAGS["WAYPOST_TEST_NEEDS_BROWSER"] else pytest.skip)(
+            "Chromium is not installed"
+        )
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=LOOPBACK_ONLY)
         opened = browser.new_context(viewport={"width": 1400, "height": 900}).new_page()
@@ -78,6 +81,10 @@ def test_choosing_filtering_sorting_comparing_and_sharing(page, sweep, serve):
     expect(names).to_have_text(["low", "high", "killed", "blown"])
     page.get_by_role("button", name="Lowest").click()
     page.get_by_role("button", name="loss", exact=True).click()
+    page.get_by_placeholder("Filter").fill("job=700,703 optimizer.name=*s*d attempts=1")
+    expect(names).to_have_text(["killed"])
+    page.get_by_placeholder("Filter").fill("rl<1")
+    expect(page.locator("aside .problem")).to_have_text("No experiment has “rl”")
     page.get_by_placeholder("Filter").fill("sweep lr < 0.5")
     expect(names).to_have_text(["high", "low"])
 

@@ -142,3 +142,20 @@ def test_the_index_is_used_private_and_dispensable(place):
     ):
         result = place.waypost("ls", "--sort", "loss", variables=variables)
         assert (result.stdout, result.stderr) == (expected, "")
+
+
+def test_a_name_that_fits_two_contexts_is_refused(place):
+    run = place.start().log({"loss": 1.0}, step=1, context="train")
+    run.log({"loss": 2.0}, step=1, context="val").end()
+    assert "'train/loss' or 'val/loss'" in place.waypost("ls", "--sort", "loss", status=2).stderr
+    place.waypost("ls", "--sort", "val/loss")
+
+
+def test_text_that_is_more_than_a_number_keeps_its_spelling(place):
+    place.start().params({"version": "1.10", "shard": "007", "lr": "1e-3"}).end()
+    listed = place.waypost("ls", "--json", "--columns", "version,shard,lr", "--param", "shard<8")
+    assert json.loads(listed.stdout)[0]["columns"] == {
+        "version": "1.10",
+        "shard": "007",
+        "lr": 1e-3,
+    }

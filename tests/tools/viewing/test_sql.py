@@ -112,3 +112,14 @@ def test_formulas_stay_text_in_csv(place):
         place.waypost("sql", "--csv", 'SELECT name AS "@x", value, NULL FROM points').stdout
         == '"\'@x",value,NULL\n"\'=1+1",-2.5,\n'
     )
+
+
+def test_a_point_that_both_sides_of_an_or_find_counts_once(place):
+    place.start().steps(1, 9).steps(1, 9, name="other").end()
+    for query, count in (
+        ("FROM points WHERE step = 3 OR step > 7 OR name = 'other'", 12),
+        (f"FROM points WHERE key = '{KEY}' AND (name = 'loss' OR step = 2)", 10),
+        ("FROM (SELECT 3 AS at) RIGHT JOIN points ON step = at", 18),
+    ):
+        result = place.waypost("sql", "--json", f"SELECT count(*) AS n {query}")
+        assert json.loads(result.stdout) == [{"n": count}]

@@ -1,0 +1,61 @@
+"""What each release stored opens whole in this one. `make.py` wrote the folders."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from rigs.place import KEY, OTHER_KEY, ROOT, files_in, steps
+from store.releases.make import PORT, contents
+
+RELEASES = sorted(Path(__file__).parent.glob("version-*"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def release(request, place):
+    place.variables["COMET_URL_OVERRIDE"] = f"http://127.0.0.1:{PORT}/clientlib/"
+    return request.param
+
+
+def assert_whole(place, release):
+    for key, expected in json.loads((release / "expected.json").read_text()).items():
+        assert contents(place, key) == expected
+    place.waypost("doctor")
+
+
+def acknowledged(place):
+    listed = json.loads(place.waypost("ls", "--json").stdout)
+    return {one["key"]: one["unsent_points"] == 0 for one in listed}
+
+
+def test_the_current_version_is_among_them():
+    version = re.search(r"format_version = (\d+)", (ROOT / "store" / "limits.hpp").read_text())[1]
+    assert f"version-{version}" in [folder.name for folder in RELEASES]
+
+
+def test_its_store_is_read_unchanged_and_resumed(place, release):
+    shutil.copytree(release / "store", place.store)
+    before = files_in(place.store)
+    assert_whole(place, release)
+    assert acknowledged(place) == {KEY: False, OTHER_KEY: True}
+    assert files_in(place.store) == before
+    run = place.start()
+    assert run.do("resume")["content"] == "9"
+    run.steps(10, 14).end()
+    place.waypost("gc")
+    assert place.read()["values"] == steps(1, 14)
+
+
+def test_its_bundle_and_its_receipt_are_taken(place, release):
+    place.waypost("import", release / "runs.bundle")
+    assert_whole(place, release)
+    assert acknowledged(place) == {KEY: False, OTHER_KEY: False}
+    place.waypost("import", release / "runs.receipt")
+    assert acknowledged(place) == {KEY: True, OTHER_KEY: True}
+
+
+def test_its_bundle_is_uploaded(place, release, comet):
+    place.waypost("upload", release / "runs.bundle", "--verify")
+    assert (comet[KEY].steps(), comet[OTHER_KEY].steps()) == (steps(1, 11), steps(1, 50))

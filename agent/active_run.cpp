@@ -25,11 +25,11 @@ Capture share_of_capture(const Request& request, const Admission& admission) {
   return share;
 }
 
-}  // namespace
-
 void require_accepted(bool accepted) {
   if (!accepted) throw Error(ErrorKind::io, "dropped: the store cannot be written");
 }
+
+}  // namespace
 
 std::shared_ptr<ActiveRun> ActiveRun::start(const Options& options, const std::string& wrapper_id) {
   watch_forks_and_exit();
@@ -153,15 +153,28 @@ void ActiveRun::open_child_writer() {
 
 void ActiveRun::record_parent() {
   const std::optional<Repetition>& repetition = request_.repetition;
-  if (!repetition || repetition->key == repetition->parent || admission_.is_resumed ||
-      !admission_.is_leader)
+  if (!repetition || repetition->is_resume() || admission_.is_resumed || !admission_.is_leader)
     return;
-  add_event("other", {{"name", "parent"}, {"value", repetition->parent}});
-  if (repetition->step) add_event("other", {{"name", "parent_step"}, {"value", *repetition->step}});
+  // Not cleaned, since a variable with a suspect name may hold the parent's key.
+  const auto add = [&](const char* name, const Json& value) {
+    require_accepted(writer().add_event("other", store::dump({{"name", name}, {"value", value}})));
+  };
+  add("parent", repetition->parent);
+  if (repetition->step) add("parent_step", *repetition->step);
+  const store::Path parent = repetition->parent_folder(request_.store);
+  if (!store::is_present(parent)) return;
+  const store::Metadata labels(store::Experiment(parent).history());
+  if (request_.name.empty() && !labels.name.empty()) set_name(repetition->name_for(labels.name));
+  if (!labels.tags.empty()) add_tags({labels.tags.begin(), labels.tags.end()});
 }
 
 void ActiveRun::share_secrets() const {
   if (request_.invitation) request_.invitation->ask_to_mask(redactor_.prints());
+}
+
+void ActiveRun::hide_secret(std::string_view value) {
+  redactor_.learn(value);
+  share_secrets();
 }
 
 void ActiveRun::add_event(std::string_view kind, Json body) {
@@ -195,9 +208,11 @@ void ActiveRun::log_blocks(const store::FileLabel& label,
   require_accepted(writer().add_event("file", store::dump(event.body), event.data));
 }
 
-void ActiveRun::log_without_secrets(std::string bytes, const store::FileLabel& label) {
-  log_data(redactor_.cleaned_file(label.name, std::move(bytes)), label);
+std::string ActiveRun::log_without_secrets(std::string bytes, const store::FileLabel& label) {
+  bytes = redactor_.cleaned_file(label.name, std::move(bytes));
+  log_data(bytes, label);
   share_secrets();
+  return store::content_hash(bytes);
 }
 
 void ActiveRun::log_file(const store::Path& file, const store::FileLabel& label) {
@@ -293,7 +308,7 @@ void ActiveRun::end(State state, std::string_view error) {
       messages_.warn(concat("the upload was not finished: ", failure.what()));
     }
     if (state == State::failed && request_.role == Role::training && admission_.is_leader)
-      advise_after_failure(messages_, admission_.key, request_.store);
+      messages_.advise_after_failure(admission_.key, request_.store);
   });
   if (failure_at_end_) std::rethrow_exception(failure_at_end_);
 }

@@ -50,8 +50,9 @@ class ActiveRun {
   void log_params(const store::Json& map, const store::Json& extras = store::Json::object());
   void log_file(const store::Path& file, const store::FileLabel& label);
   void log_data(std::string_view bytes, const store::FileLabel& label);
-  /// For what the user did not choose to log: a config, a script or a patch.
-  void log_without_secrets(std::string bytes, const store::FileLabel& label);
+  /// For what the user did not choose to log: a config, a script or a patch. Returns its hash.
+  std::string log_without_secrets(std::string bytes, const store::FileLabel& label);
+  void hide_secret(std::string_view value);
   void log_output(std::string_view text, Stream stream);
   /// Does nothing in a forked child, or after the end.
   void log_console(std::string_view text, Stream stream);
@@ -106,8 +107,5 @@ class ActiveRun {
   std::vector<Console> consoles_{2};
   std::unique_ptr<Observer> observer_;
 };
-
-/// Throws `io` for a record that the writer had to drop.
-void require_accepted(bool accepted);
 
 }  // namespace waypost::agent

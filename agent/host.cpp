@@ -3,17 +3,39 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <sstream>
 
-#include "store/conditions.hpp"
+#include "agent/invitation.hpp"
+#include "agent/switches.hpp"
 #include "store/files.hpp"
 #include "store/limits.hpp"
 #include "store/process.hpp"
+#include "store/processor.hpp"
 #include "store/settings.hpp"
+#include "store/telling_variables.hpp"
 #include "store/text.hpp"
 
 namespace waypost::agent {
+namespace {
+
+/// The current one, unless the shell's has more of the files that the command names: a program may
+/// have left that before it starts a run.
+store::Path starting_directory(const std::vector<std::string>& command) {
+  std::error_code ignored;
+  const auto files_in = [&](const store::Path& folder) {
+    return std::ranges::count_if(
+        command, [&](const std::string& word) { return is_regular_file(folder / word, ignored); });
+  };
+  const store::Path current = std::filesystem::current_path(ignored);
+  const store::Path shells = store::variable("PWD");
+  return shells.is_absolute() && shells != current && files_in(shells) > files_in(current)
+             ? shells
+             : current;
+}
+
+}  // namespace
 
 store::Json describe_host() {
   utsname system{};
@@ -44,15 +66,10 @@ store::Json describe_job() {
   return job;
 }
 
-store::Json describe_launch(bool is_wrapped, bool is_wrapper) {
-  std::error_code gone;
-  store::Json launch{{"directory", std::filesystem::current_path(gone).native()},
-                     {"variables", store::telling_variables()},
-                     {"cpu", store::processor_name()},
-                     {"cores", store::usable_cores()},
-                     {"waypost", WAYPOST_VERSION},
-                     {"is_wrapped", is_wrapped}};
-  if (is_wrapper) return launch;
+store::Json describe_start(const std::vector<std::string>& command) {
+  store::Json launch{{"command", command},
+                     {"directory", starting_directory(command).native()},
+                     {"variables", store::telling_variables()}};
   if (!store::variable("TORCHELASTIC_RUN_ID").empty()) {
     launch["launcher_command"] = command_words(std::to_string(getppid()));
   } else if (!store::variable("MASTER_ADDR").empty() || !store::variable("PMI_SIZE").empty() ||
@@ -64,6 +81,30 @@ store::Json describe_launch(bool is_wrapped, bool is_wrapper) {
         launch.update({{"ranks", *ranks}, {"launcher", name[0] == 'S' ? "srun" : "mpirun"}});
     }
   }
+  return launch;
+}
+
+store::Json describe_launch(const Request& request, const std::vector<std::string>& command,
+                            bool is_wrapped) {
+  store::Json launch = describe_start(command);
+  const std::string outer = store::variable(wrapped_command_variable);
+  if (!request.own_wrapper.empty()) {
+    launch["wrapper"] = store::Json(launch);
+  } else if (is_wrapped && !outer.empty()) {
+    launch["wrapper"] = store::parse_json(outer);
+  }
+  launch.erase("command");  // It is among the details of the host.
+  std::vector<std::string> uncaptured;
+  for (const CaptureSwitch& one : capture_switches) {
+    if (!*(request.capture.*one.field)) uncaptured.emplace_back(one.name);
+  }
+  launch.update({{"cpu", store::processor_name()},
+                 {"cores", store::usable_cores()},
+                 {"waypost", WAYPOST_VERSION},
+                 {"is_wrapped", request.invitation.has_value()},
+                 {"ordinal", request.ordinal.value_or(0)},
+                 {"online", request.online},
+                 {"uncaptured", uncaptured}});
   return launch;
 }
 

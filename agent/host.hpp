@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agent/request.hpp"
 #include "store/json.hpp"
 
 namespace waypost::agent {
@@ -10,9 +11,13 @@ store::Json describe_host();
 /// The variables that say which job this is and what it was given. Empty outside Slurm.
 store::Json describe_job();
 
-/// The detail `launch`: what `waypost repro` needs besides the command. The command of a wrapper
-/// has its launcher in it.
-store::Json describe_launch(bool is_wrapped, bool is_wrapper);
+/// The command, with its directory, its variables and its launcher.
+store::Json describe_start(const std::vector<std::string>& command);
+
+/// The detail `launch`: what `waypost repro` needs. `is_wrapped` says that the run is the one of a
+/// `waypost run`, whose command is then kept too.
+store::Json describe_launch(const Request& request, const std::vector<std::string>& command,
+                            bool is_wrapped);
 
 /// Of a process, by its name in /proc.
 std::vector<std::string> command_words(const std::string& process = "self");

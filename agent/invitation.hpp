@@ -16,6 +16,7 @@
 namespace waypost::agent {
 
 inline constexpr const char* invitation_variable = "WAYPOST_RUN";
+inline constexpr const char* wrapped_command_variable = "WAYPOST_RUN_COMMAND";
 /// Named so that it is masked where a program prints its environment.
 inline constexpr const char* known_prints_variable = "WAYPOST_RUN_SECRETS";
 

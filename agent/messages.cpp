@@ -50,4 +50,10 @@ void Messages::warn_once(std::string_view topic, const std::string& line) const 
   }
 }
 
+void Messages::advise_after_failure(const std::string& key, const store::Store& store) const {
+  const std::string repro = store::concat("waypost repro ", key, " ", store.option());
+  note(store::concat("it failed; to resume it: ", repro, " --resume | sh"));
+  note(store::concat("to repeat it under a new key: ", repro, " | sh"));
+}
+
 }  // namespace waypost::agent

@@ -7,6 +7,8 @@
 
 #include <waypost/options.hpp>
 
+#include "store/store.hpp"
+
 namespace waypost::agent {
 
 /// What a run tells its user. Copies share their memory of what was said.
@@ -20,6 +22,8 @@ class Messages {
   /// For a mistake that a loop repeats at every step. After 20 different ones of a topic, it falls
   /// silent on that topic.
   void warn_once(std::string_view topic, const std::string& line) const noexcept;
+  /// Says how to resume the experiment, and how to repeat it.
+  void advise_after_failure(const std::string& key, const store::Store& store) const;
 
  private:
   struct Said;

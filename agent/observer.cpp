@@ -35,11 +35,14 @@ class Observer::Work {
   void record_process(const std::optional<std::vector<std::string>>& wrapped_command) {
     tolerate([&] {
       store::Json host = *capture_.host ? describe_host() : store::Json::object();
-      if (*capture_.command) host["command"] = wrapped_command ? *wrapped_command : command_words();
+      if (*capture_.command) {
+        const std::vector<std::string> command =
+            wrapped_command ? *wrapped_command : command_words();
+        host["command"] = command;
+        record_detail("launch", describe_launch(run_->request(), command,
+                                                !run_->admission().start.wrapper.empty()));
+      }
       record_detail("host", host);
-      if (*capture_.command)
-        record_detail("launch", describe_launch(wrapped_command || run_->request().invitation,
-                                                wrapped_command.has_value()));
       if (*capture_.job) record_detail("system_info", describe_job());
     });
   }

@@ -1,54 +1,87 @@
 #include "agent/repetition.hpp"
 
-#include <atomic>
+#include <sstream>
 
+#include "store/document.hpp"
+#include "store/experiment.hpp"
 #include "store/hash.hpp"
 #include "store/naming.hpp"
 #include "store/settings.hpp"
 #include "store/text.hpp"
 
 namespace waypost::agent {
+namespace {
 
-std::optional<Repetition> Repetition::from_environment() {
-  const std::string text = store::variable(repetition_variable);
-  if (text.empty()) return std::nullopt;
-  const std::size_t first = text.find(':');
-  const std::size_t second = text.find(':', first + 1);
-  Repetition repetition{text.substr(0, first), text.substr(first + 1, second - first - 1)};
-  if (second != std::string::npos)
-    repetition.step = store::parse_number<std::int64_t>(text.substr(second + 1));
-  if (first == std::string::npos || !store::is_key(repetition.key) ||
-      !store::is_key(repetition.parent) || (second != std::string::npos && !repetition.step)) {
-    throw Error(ErrorKind::invalid,
-                store::concat(repetition_variable, " is ", store::in_quotes(text),
-                              "; unset it, or take it from `waypost repro`"));
-  }
-  return repetition;
+constexpr const char* taker_document = "taker.json";
+
+/// Whether the start is the one that took the key: a rank of it, its requeue, or one with its key.
+bool is_with_taker(const store::Json& taker, const std::string& asked, bool has_its_ordinal,
+                   const LaunchInfo& launch) {
+  if (!asked.empty()) return taker.at("asked") == asked;
+  const bool is_rank = launch.is_distributed && taker.at("launch") == launch.identity;
+  const bool is_requeue = !launch.slurm_job.empty() && taker.at("job") == launch.slurm_job &&
+                          taker.at("restart") < launch.slurm_restart;
+  return has_its_ordinal && (is_rank || is_requeue);
 }
 
-std::string Repetition::key_for(const std::string& asked, Role role,
-                                const store::Store& store) const {
-  static std::atomic<bool> is_taken = false;
-  if (asked == key || asked == parent) {
-    is_taken = is_taken || role == Role::training;
-    return key;
+}  // namespace
+
+std::optional<Repetition> Repetition::from_environment() {
+  const std::string given = store::variable(repetition_variable);
+  if (given.empty()) return std::nullopt;
+  std::istringstream parts(given);
+  const auto next = [&] {
+    std::string part;
+    std::getline(parts, part, ':');
+    return part;
+  };
+  Repetition repetition{next(), next(), store::parse_number<std::int64_t>(next()).value_or(0),
+                        store::parse_number<int>(next()).value_or(0),
+                        store::parse_number<std::int64_t>(next())};
+  if (store::is_key(repetition.key) && store::is_key(repetition.parent) &&
+      repetition.text() == given)
+    return repetition;
+  throw Error(ErrorKind::invalid,
+              store::concat(repetition_variable, " is ", store::in_quotes(given),
+                            "; unset it, or take it from `waypost repro`"));
+}
+
+std::string Repetition::text() const {
+  return store::concat(key, ":", parent, ":", made_ms, ":", ordinal,
+                       step ? store::concat(":", *step) : "");
+}
+
+std::string Repetition::key_for(const std::string& asked, std::optional<int> own_ordinal,
+                                const LaunchInfo& launch, const store::Store& store) const {
+  const bool is_named = asked == key || asked == parent;
+  if (!is_named && !asked.empty() && store.has(asked)) {
+    const bool is_earlier = store::Experiment(store.folder_of(asked)).origin().created_ms < made_ms;
+    return is_earlier && !is_resume() ? store::content_hash(key + asked) : asked;
   }
-  if (role != Role::training) return asked;
-  if (!asked.empty() && store.has(asked))
-    return key == parent ? asked : store::content_hash(key + asked);
-  return is_taken.exchange(true) ? asked : key;
+  const store::Path place = store.root() / store::joins_folder / store::content_hash(text());
+  if (own_ordinal && (is_named || own_ordinal == ordinal)) {
+    store.create();
+    store::make_folders(place.parent_path());
+    const store::Json self{{"asked", asked},
+                           {"launch", launch.identity},
+                           {"job", launch.slurm_job},
+                           {"restart", launch.slurm_restart}};
+    if (store::claim_folder(place, taker_document, self).won) return key;
+  }
+  return is_named || (store::is_present(place) &&
+                      is_with_taker(store::read_owner(place, taker_document), asked,
+                                    own_ordinal == ordinal, launch))
+             ? key
+             : asked;
+}
+
+std::string Repetition::name_for(const std::string& name) const {
+  std::string longer = store::concat(name, "-", key.substr(0, 4));
+  return is_resume() || !store::is_name(longer) ? name : longer;
 }
 
 store::Path Repetition::parent_folder(const store::Store& store) const {
   return (store.has(parent) ? store : store::Store({}, store::Settings())).folder_of(parent);
-}
-
-void advise_after_failure(const Messages& messages, const std::string& key,
-                          const store::Store& store) {
-  const std::string repro = store::concat("waypost repro ", key, " ", store.option());
-  messages.note(store::concat("it failed; to resume it, run it again with COMET_EXPERIMENT_KEY=",
-                              key, ", or: ", repro, " --resume | sh"));
-  messages.note(store::concat("to repeat it under a new key: ", repro, " | sh"));
 }
 
 }  // namespace waypost::agent

@@ -1,5 +1,7 @@
 #include "agent/request.hpp"
 
+#include <atomic>
+
 #include <waypost/error.hpp>
 
 #include "agent/switches.hpp"
@@ -88,16 +90,19 @@ Request::Request(const Options& options, const store::Settings& settings, std::s
     tags.clear();
     return;
   }
-  if (const std::optional<Repetition> asked = Repetition::from_environment()) {
-    const std::string own_key = std::exchange(key, asked->key_for(key, role, store));
-    if (key != own_key || key == asked->key) mode = Mode::get_or_create;
-    if (key == asked->key) repetition = asked;
-    // Or the name that found the parent would now fit two.
-    if (repetition && asked->key != asked->parent && !name.empty()) name += "-" + key.substr(0, 4);
-  }
+  static std::atomic<int> starts = 0;
+  if (role == Role::training && own_wrapper.empty()) ordinal = starts++;
+  if (const std::optional<Repetition> asked = Repetition::from_environment()) obey(*asked);
   if (mode == Mode::get && key.empty() && !(invitation && invitation->is_key_an_argument)) {
     throw Error(ErrorKind::invalid, "mode get needs a key; give one, or use get_or_create");
   }
+}
+
+void Request::obey(const Repetition& asked) {
+  const std::string own_key = std::exchange(key, asked.key_for(key, ordinal, launch, store));
+  if (key != own_key || key == asked.key) mode = Mode::get_or_create;
+  if (key == asked.key) repetition = asked;
+  if (!name.empty()) name = asked.name_for(name);
 }
 
 }  // namespace waypost::agent

@@ -48,8 +48,13 @@ struct Request {
   /// `WAYPOST_TEST_JOURNAL_BYTES` lets the fault sweeps reach a seal without 16 MiB of records.
   std::size_t journal_bytes;
   LaunchInfo launch;
+  /// How many training runs this process has started before. Empty for any other start.
+  std::optional<int> ordinal;
   /// Set if this is the run that `waypost repro` has started.
   std::optional<Repetition> repetition;
+
+ private:
+  void obey(const Repetition& asked);
 };
 
 }  // namespace waypost::agent

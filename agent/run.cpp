@@ -139,16 +139,25 @@ Status Run::log_file(const std::filesystem::path& file, std::string_view name,
 
 Status Run::log_asset(const std::filesystem::path& file, const AssetOptions& options) noexcept {
   return guarded(run_, "log_asset", [&](ActiveRun& run) {
-    options.hides_secrets ? run.log_without_secrets(store::read_file(file, 64 * store::mebibyte),
-                                                    label_of(options, file))
-                          : run.log_file(file, label_of(options, file));
+    const store::FileLabel label = label_of(options, file);
+    if (!options.hides_secrets) {
+      run.log_file(file, label);
+      return;
+    }
+    const std::string hash =
+        run.log_without_secrets(store::read_file(file, 64 * store::mebibyte), label);
+    if (label.type.empty() && *run.capture().command)
+      run.log_detail("configs", {{absolute(file).lexically_normal().native(), hash}});
   });
 }
 
 Status Run::log_data(std::string_view bytes, const AssetOptions& options) noexcept {
   return guarded(run_, "log_data", [&](ActiveRun& run) {
-    options.hides_secrets ? run.log_without_secrets(std::string(bytes), label_of(options, {}))
-                          : run.log_data(bytes, label_of(options, {}));
+    if (options.hides_secrets) {
+      run.log_without_secrets(std::string(bytes), label_of(options, {}));
+    } else {
+      run.log_data(bytes, label_of(options, {}));
+    }
   });
 }
 
@@ -186,6 +195,10 @@ Status Run::set_graph(std::string_view graph) noexcept {
 Status Run::set_git(const GitState& git) noexcept {
   return guarded(run_, "set_git",
                  [&](ActiveRun& run) { run.log_detail("git", agent::describe_git(git)); });
+}
+
+Status Run::hide_secret(std::string_view value) noexcept {
+  return guarded(run_, "hide_secret", [&](ActiveRun& run) { run.hide_secret(value); });
 }
 
 Status Run::set_detail(std::string_view topic, const Value& value) noexcept {

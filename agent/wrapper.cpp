@@ -4,6 +4,7 @@
 #include <set>
 
 #include "agent/active_run.hpp"
+#include "agent/host.hpp"
 #include "agent/joining.hpp"
 #include "agent/output_queue.hpp"
 #include "store/maintenance.hpp"
@@ -22,6 +23,8 @@ Invitation prepare_invitation(Options& options) {
   if (!options.mode) options.remote = true;
   if (!options.mode && options.key.empty()) options.mode = Mode::get_or_create;
   const Request request(options, settings, "unsettled");
+  // A repetition may have put another in its place.
+  if (!options.key.empty()) options.key = request.key;
   std::string id = store::random_hex(32);
   bool is_requeued = false;
   if (options.key.empty()) {
@@ -56,9 +59,12 @@ class Wrapper::Impl {
         run_(ActiveRun::start(options_, invitation_.id())),
         observer_(std::make_unique<Observer>(*run_, run_->capture(), command)),
         records_output_(*run_->request().capture.output) {
-    // The program may print an argument long before the command is recorded.
-    store::Json words = command;
-    run_->redactor().clean(words);
+    // This also learns an argument that the program may print long before the command is recorded.
+    store::Json outermost = describe_start(command);
+    run_->redactor().clean(outermost);
+    // Linux takes 128 KiB in a variable.
+    if (*run_->capture().command && store::dump(outermost).size() < 64 * store::kibibyte)
+      outermost_ = store::dump(outermost);
     invitation_.publish();
   }
 
@@ -67,6 +73,7 @@ class Wrapper::Impl {
                                                  {"WAYPOST_STORE", options_.store}};
     for (const std::string& print : run_->redactor().prints())
       variables[known_prints_variable] += print + ".";
+    variables[wrapped_command_variable] = outermost_;
     if (!options_.project.empty()) variables["COMET_PROJECT_NAME"] = options_.project;
     if (!options_.workspace.empty()) variables["COMET_WORKSPACE"] = options_.workspace;
     // Or Python would hold back its last lines, and a kill would lose them.
@@ -124,7 +131,7 @@ class Wrapper::Impl {
     Online(request, self, Messages({.quiet = is_adopted_ && !was_killed})).finish(true);
     // A run inside has said so itself, unless it had no time to.
     if (state == State::failed && is_heard && self.is_leader && (!is_adopted_ || was_killed))
-      advise_after_failure(Messages({}), self.key, request.store);
+      Messages({}).advise_after_failure(self.key, request.store);
     // The other ranks' wrappers may still need it, and `gc` clears it in time.
     if (!request.launch.is_distributed) store::try_remove_tree(invitation_.folder);
   }
@@ -217,6 +224,8 @@ class Wrapper::Impl {
   std::shared_ptr<ActiveRun> run_;
   /// Until a run inside takes over.
   std::unique_ptr<Observer> observer_;
+  /// What `describe_start` says of its command, for the run that adopts it.
+  std::string outermost_;
   std::optional<Home> home_;
   std::set<std::string> prints_;
   bool is_adopted_ = false;

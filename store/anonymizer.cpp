@@ -4,12 +4,13 @@
 #include <array>
 
 #include "store/settings.hpp"
+#include "store/text.hpp"
 
 namespace waypost::store {
 namespace {
 
 bool is_word_letter_at(const std::string& text, std::size_t at) {
-  return at < text.size() && std::isalnum(static_cast<unsigned char>(text[at])) != 0;
+  return at < text.size() && is_letter_or_digit(text[at]);
 }
 
 void drop_naming_fields(const std::string& topic, Json& value) {
@@ -17,9 +18,10 @@ void drop_naming_fields(const std::string& topic, Json& value) {
     std::erase_if(value.get_ref<Json::object_t&>(),
                   [](const auto& entry) { return entry.first.starts_with("SLURM_"); });
   }
+  if (topic == "configs") value = Json::object();
   if (!value.is_object() || (topic != "host" && topic != "git" && topic != "launch")) return;
   for (const char* field : {"hostname", "ip", "user", "env", "executable", "root", "origin",
-                            "directory", "package_folders", "variables"}) {
+                            "directory", "package_folders", "variables", "wrapper"}) {
     value.erase(field);
   }
 }

@@ -88,23 +88,29 @@ Json link_event(const FileLabel& label, std::string_view uri) {
   return body;
 }
 
+LoggedFile logged_file(const Experiment& experiment, const HistoryEvent& event) {
+  const Json& body = event.body;
+  LoggedFile file{.label = decode_label(body), .event = &event};
+  if (event.kind == "link") {
+    file.uri = body.at("uri");
+  } else {
+    file.digest = {.hash = body.at("hash"), .bytes = body.at("bytes")};
+    if (!body.at("inline").get<bool>()) {
+      file.path = inside(experiment.folder() / files_folder, file.digest.hash);
+    }
+  }
+  return file;
+}
+
 std::vector<LoggedFile> logged_files(const Experiment& experiment) {
   std::vector<LoggedFile> files;
   std::set<std::string> seen;
   for (const HistoryEvent& event : experiment.history().events) {
     if (event.kind != "file" && event.kind != "link") continue;
-    const Json& body = event.body;
-    LoggedFile file{.label = decode_label(body), .event = &event};
-    if (event.kind == "link") {
-      file.uri = body.at("uri");
-    } else {
-      file.digest = {.hash = body.at("hash"), .bytes = body.at("bytes")};
-      if (!body.at("inline").get<bool>()) {
-        file.path = inside(experiment.folder() / files_folder, file.digest.hash);
-      }
-    }
+    LoggedFile file = logged_file(experiment, event);
     // One that overwrites counts each time, since it may undo the one before.
-    if (seen.insert(dump(body)).second || file.label.overwrites) files.push_back(std::move(file));
+    if (seen.insert(dump(event.body)).second || file.label.overwrites)
+      files.push_back(std::move(file));
   }
   return files;
 }

@@ -61,6 +61,9 @@ struct LoggedFile {
   const HistoryEvent* event = nullptr;
 };
 
+/// Of a `file` or a `link` event.
+LoggedFile logged_file(const Experiment& experiment, const HistoryEvent& event);
+
 /// Files and links. What was logged twice in the same way is listed once.
 std::vector<LoggedFile> logged_files(const Experiment& experiment);
 

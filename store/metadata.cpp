@@ -26,6 +26,8 @@ void flatten(const Json& map, std::vector<std::string>& path, const std::string&
   }
 }
 
+}  // namespace
+
 void add_detail(Json& detail, const Json& more) {
   if (detail.is_object() && more.is_object()) {
     detail.update(more);
@@ -33,8 +35,6 @@ void add_detail(Json& detail, const Json& more) {
     detail = more;
   }
 }
-
-}  // namespace
 
 Metadata::Metadata(const History& history) {
   std::vector<const HistoryEvent*> events;

@@ -31,11 +31,13 @@ struct Metadata {
   /// launch, and within it of the lowest rank.
   std::map<std::string, std::vector<ParameterValue>> parameters;
   std::map<std::string, Json> others;
-  /// By topic, such as `host`, `git` or `graph`; docs/store-format.md lists them. Maps add up key
-  /// by key, and anything else replaces what was there.
+  /// By topic, such as `host`, `git` or `graph`; docs/store-format.md lists them.
   std::map<std::string, Json> details;
   std::optional<std::string> html;
 };
+
+/// Maps add up key by key, and anything else replaces what was there.
+void add_detail(Json& detail, const Json& more);
 
 std::string describe_change(std::string_view parameter, const Json& from, const Json& to);
 

@@ -52,10 +52,7 @@ bool is_receipt(std::string_view file_name) {
 }
 
 bool is_key(std::string_view text) {
-  return text.size() >= 32 && text.size() <= 50 && std::ranges::all_of(text, [](char letter) {
-           return (letter >= '0' && letter <= '9') || (letter >= 'a' && letter <= 'z') ||
-                  (letter >= 'A' && letter <= 'Z');
-         });
+  return text.size() >= 32 && text.size() <= 50 && std::ranges::all_of(text, is_letter_or_digit);
 }
 
 void check_key(std::string_view text) {

@@ -37,13 +37,24 @@ void mask_value(std::string& text, std::string_view original, std::string_view v
     text.replace(at, value.size(), value.size(), '*');
 }
 
-/// Variables are fewer than a config's names, and any `_KEY` among them is suspect.
-Secrecy secrecy_of_variable(std::string_view name, std::string_view value) {
-  const bool is_other_key = name.ends_with("_KEY") && value.size() >= 16 &&
-                            name.find("EXPERIMENT") == std::string_view::npos &&
-                            name.find("RUN") == std::string_view::npos &&
-                            name.find("PUBLIC") == std::string_view::npos;
-  return std::max(secrecy_of(name), is_other_key ? Secrecy::by_value : Secrecy::none);
+/// A password such as `postgres` or `training` is also a word in names and messages.
+bool may_be_a_word(std::string_view secret) {
+  return secret.size() < 12 &&
+         secret.find_first_not_of("abcdefghijklmnopqrstuvwxyz") == std::string_view::npos;
+}
+
+/// Unquoted, YAML would take asterisks for an alias, and the file would not parse.
+void quote_masks(std::string& text, std::string_view original) {
+  for (std::size_t at = 0, end = 0; (at = text.find("***", end)) != std::string::npos;) {
+    end = std::min(text.find_first_not_of('*', at), text.size());
+    const std::size_t line = text.rfind('\n', at) + 1;
+    const std::string_view before = trim(original.substr(line, at - line));
+    const std::string_view after = original.substr(end, 2);
+    const bool is_whole = (before.ends_with(':') || before.ends_with('-')) &&
+                          original[at - 1] == ' ' &&
+                          (after.empty() || after == " #" || after.find_first_of("\r\n,}") == 0);
+    if (is_whole && original[at] != '*') text[at] = text[end - 1] = '"';
+  }
 }
 
 /// All that lies under `credentials` is secret, but not all under `token`.
@@ -73,6 +84,15 @@ Secrecy secrecy_after(const Json& word) {
 
 }  // namespace
 
+std::vector<std::string> secrets_of_variable(std::string_view name, std::string_view value) {
+  if (name.starts_with("WAYPOST_RUN_")) return {};
+  std::vector<std::string_view> parts;
+  if (value.size() <= 16 * kibibyte) find_secret_shapes(value, parts);
+  if (is_secret_value(trim(value), secrecy_of(name))) parts.push_back(trim(value));
+  std::erase_if(parts, may_be_a_word);
+  return {parts.begin(), parts.end()};
+}
+
 Redactor::Redactor(const std::vector<std::string>& api_keys) {
   for (const std::string& key : api_keys) {
     // What follows a `*` is only the server's address.
@@ -83,13 +103,8 @@ Redactor::Redactor(const std::vector<std::string>& api_keys) {
   for (char* const* entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     const std::string_view name = text.substr(0, text.find('='));
-    if (name.starts_with("WAYPOST_RUN_")) continue;
-    const std::string_view value = trim(text.substr(std::min(name.size() + 1, text.size())));
-    if (is_secret_value(value, secrecy_of_variable(name, value)) && !value.starts_with('/'))
-      learn(value);
-    std::vector<std::string_view> parts;
-    if (value.size() <= 16 * kibibyte) find_secret_shapes(value, parts);
-    for (const std::string_view part : parts) learn(part);
+    const std::string_view value = text.substr(std::min(name.size() + 1, text.size()));
+    for (const std::string& secret : secrets_of_variable(name, value)) learn(secret);
   }
 }
 
@@ -107,7 +122,7 @@ void Redactor::for_each_known(const Use& use) const {
 }
 
 void Redactor::learn(std::string_view secret) {
-  if (secret.size() < known_bytes_min || has_mask(secret)) return;
+  if (secret.size() < known_bytes_min || secret.find("****") != std::string_view::npos) return;
   auto copy = std::make_unique<const std::string>(secret);
   for (auto& slot : known_) {
     const std::string* held = nullptr;
@@ -189,6 +204,7 @@ std::string Redactor::cleaned_file(std::string_view name, std::string bytes) {
     cleaned += part;
   }
   cleaned = masked(std::move(cleaned), TextKind::code);
+  if (name.ends_with(".yaml") || name.ends_with(".yml")) quote_masks(cleaned, text);
   return cleaned == text ? std::move(bytes) : std::move(cleaned);
 }
 

@@ -27,6 +27,9 @@ class Redactor {
 
   [[nodiscard]] std::string masked(std::string text, TextKind kind = TextKind::plain) const;
 
+  /// Masks it from now on, unless it is so short that it would mask ordinary words.
+  void learn(std::string_view secret);
+
   // These also learn what they find, and mask it from then on even where it stands alone.
   /// Any value: an event's body, a config, a command's words.
   void clean(Json& value);
@@ -50,7 +53,6 @@ class Redactor {
   void learn_from(const Redactor& other);
 
  private:
-  void learn(std::string_view secret);
   void clean(Json& value, Secrecy secrecy);
   void clean_text(std::string& text, TextKind kind);
   template <typename Use>
@@ -63,7 +65,7 @@ class Redactor {
   std::set<std::pair<std::size_t, std::uint64_t>> prints_;
 };
 
-/// Whether the text has a stretch that looks masked.
-inline bool has_mask(std::string_view text) { return text.find("****") != std::string_view::npos; }
+/// All of the value if the name is a secret's, and any parts that have a secret's shape.
+std::vector<std::string> secrets_of_variable(std::string_view name, std::string_view value);
 
 }  // namespace waypost::store

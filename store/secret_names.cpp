@@ -14,16 +14,16 @@ constexpr std::string_view secret_endings =
     "secretkey privatekey apitoken authtoken accesstoken authorization cookie ";
 constexpr std::string_view before_secret_key =
     " access account admin anthropic api app auth client comet consumer deploy encryption hf "
-    "license "
-    "master neptune openai private secret service signing ssh storage subscription wandb ";
+    "license master neptune openai private secret service signing ssh storage subscription wandb ";
 constexpr std::string_view before_secret_token =
     " access admin api auth bearer bot ci face gh git github gitlab hf hub huggingface job oauth "
     "private pypi refresh sas secret security session slack tracking vault ";
 constexpr std::string_view before_plain_token =
     " audio blank bos class cls delimiter end eod eos eot first image input instance last mask max "
     "min new next output pad per placeholder prefix prompt sep special start stop suffix target "
-    "unk "
-    "video ";
+    "unk video ";
+constexpr std::string_view before_plain_key = " cache commit exp experiment job parent public run ";
+constexpr std::string_view before_a_count = " max min n num ";
 constexpr std::string_view before_secret_pass =
     " admin database db mail mysql pg proxy redis smtp user ";
 
@@ -33,10 +33,18 @@ bool is_listed(std::string_view list, const std::string& word) {
 
 bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
 bool is_lower(char letter) { return letter >= 'a' && letter <= 'z'; }
+bool is_letter(char letter) { return is_upper(letter) || is_lower(letter); }
+
+/// As the names of a file and of a special token have it, and no secret.
+bool has_plain_form(std::string_view value) {
+  const bool is_path = value.starts_with('/') || value.starts_with("~/") || value.starts_with("./");
+  return (is_path && value.find('.', 1) != std::string_view::npos) ||
+         (value.starts_with('<') && value.ends_with('>'));
+}
 
 /// In lower case. Words end at anything but a letter, and where camel case begins one.
 std::string take_last_word(std::string_view& name) {
-  while (!name.empty() && !is_upper(name.back()) && !is_lower(name.back())) name.remove_suffix(1);
+  while (!name.empty() && !is_letter(name.back())) name.remove_suffix(1);
   std::size_t start = name.size();
   const auto is_alike = start > 0 && is_lower(name.back()) ? is_lower : is_upper;
   while (start > 0 && is_alike(name[start - 1])) --start;
@@ -49,14 +57,19 @@ std::string take_last_word(std::string_view& name) {
 }  // namespace
 
 Secrecy secrecy_of(std::string_view name) {
+  const bool is_variable = name.ends_with("_KEY");
   std::string last = take_last_word(name);
   if (last == "value" || last == "string" || last == "str") last = take_last_word(name);
   const std::string before = take_last_word(name);
+  if (is_listed(before_a_count, before)) return Secrecy::none;
   if (is_listed(secret_endings, last) || last.ends_with("password")) return Secrecy::certain;
   const auto certain_after = [&](std::string_view list) {
     return is_listed(list, before) ? Secrecy::certain : Secrecy::none;
   };
-  if (last == "key" || last == "keys") return certain_after(before_secret_key);
+  if (last == "key" || last == "keys")
+    return std::max(
+        certain_after(before_secret_key),
+        is_variable && !is_listed(before_plain_key, before) ? Secrecy::if_random : Secrecy::none);
   if (last == "pass" || last == "pwd") return certain_after(before_secret_pass);
   if (last == "pat") return certain_after(before_secret_token);
   if (last == "token" && is_listed(before_secret_token, before)) return Secrecy::certain;
@@ -65,6 +78,18 @@ Secrecy secrecy_of(std::string_view name) {
   return last == "auth" || last == "sig" || (last == "signature" && before == "amz")
              ? Secrecy::by_value
              : Secrecy::none;
+}
+
+bool looks_random(std::string_view value) {
+  std::size_t run = 0;
+  std::size_t longest = 0;
+  for (const char letter : value) {
+    run = is_letter_or_digit(letter) ? run + 1 : 0;
+    longest = std::max(longest, run);
+  }
+  return longest >= 16 && value.find_first_of(" /") == std::string_view::npos &&
+         value.find_first_of("0123456789") != std::string_view::npos &&
+         std::ranges::any_of(value, is_letter);
 }
 
 bool is_secret_value(std::string_view value, Secrecy secrecy) {
@@ -76,14 +101,15 @@ bool is_secret_value(std::string_view value, Secrecy secrecy) {
       (value.starts_with('$') && std::ranges::all_of(value.substr(1), [](char letter) {
          return is_upper(letter) || letter == '_';
        }));
-  if (is_reference ||
+  if (is_reference || has_plain_form(value) ||
       (value.size() <= 5 &&
        is_listed(" true false none null nil yes no on off auto ", lower_case(value))))
     return false;
   if (secrecy == Secrecy::certain) return true;
+  if (secrecy == Secrecy::if_random) return looks_random(value);
   const bool is_one_word = std::ranges::all_of(value.substr(1), is_lower) && value.size() < 20;
   return value.size() >= 8 && !is_one_word && !parse_number<double>(value) &&
-         value.find_first_of("<[/") != 0 &&
+         std::ranges::any_of(value, is_letter) && value.find_first_of("<[/") != 0 &&
          std::ranges::all_of(value, [](char letter) { return letter > ' ' && letter <= '~'; });
 }
 

@@ -4,6 +4,8 @@
 #include <array>
 
 #include "store/limits.hpp"
+#include "store/secret_names.hpp"
+#include "store/text.hpp"
 
 namespace waypost::store {
 namespace {
@@ -55,13 +57,18 @@ constexpr std::array<Shape, 33> shapes{{
     {"discord.com/api/webhooks/", 20, "/_-"},
 }};
 
-bool is_letter_or_digit(char letter) {
-  return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
-         (letter >= '0' && letter <= '9');
+bool is_token(const Shape& shape, std::string_view tail) {
+  // Words with dashes between them are a name, as in `sk-learn-baseline-v2`.
+  if (shape.prefix == "sk-") return looks_random(tail) && tail.size() >= shape.length_min;
+  // A protein may begin so too.
+  if (shape.prefix == "AKIA" || shape.prefix == "ASIA") return tail.size() == shape.length_min;
+  const bool is_name = tail.find_first_not_of("abcdefghijklmnopqrstuvwxyz-_") == nowhere &&
+                       (tail.find_first_of("-_") != nowhere || shape.prefix == "Bearer ");
+  return tail.size() >= shape.length_min && !is_name;
 }
 
-/// The length of the token that `text` begins with, or 0.
-std::size_t token_length(std::string_view text) {
+/// Adds the token that `text` begins with, if any. Returns how much need not be looked at again.
+std::size_t take_token(std::string_view text, Found& found) {
   for (const Shape& shape : shapes) {
     if (text[0] != shape.prefix[0] || !text.starts_with(shape.prefix)) continue;
     const std::string_view rest = text.substr(shape.prefix.size());
@@ -69,12 +76,12 @@ std::size_t token_length(std::string_view text) {
                                   return is_letter_or_digit(letter) ||
                                          shape.marks.find(letter) != nowhere;
                                 }));
-    // Words with dashes between them, as in `sk-learn-baseline-small`, are a name.
-    const bool is_name = tail.find_first_not_of("abcdefghijklmnopqrstuvwxyz-_") == nowhere &&
-                         (tail.find_first_of("-_") != nowhere || shape.prefix == "Bearer ");
-    if (tail.size() >= shape.length_min && !is_name) return shape.prefix.size() + tail.size();
+    const std::string_view whole = text.substr(0, shape.prefix.size() + tail.size());
+    if (is_token(shape, tail)) found.push_back(whole);
+    // Or a long line of prefixes would take quadratic time.
+    if (is_token(shape, tail) || tail.size() > 256) return whole.size();
   }
-  return 0;
+  return 1;
 }
 
 void find_tokens(std::string_view text, Found& found) {
@@ -82,24 +89,21 @@ void find_tokens(std::string_view text, Found& found) {
     // A repr has `\n` and the like right before it.
     const bool follows_escape = at > 1 && text[at - 2] == '\\';
     if (at > 0 && is_letter_or_digit(text[at - 1]) && !follows_escape) continue;
-    const std::size_t length = is_letter_or_digit(text[at]) ? token_length(text.substr(at)) : 0;
-    if (length == 0) continue;
-    found.push_back(text.substr(at, length));
-    at += length - 1;
+    if (is_letter_or_digit(text[at])) at += take_token(text.substr(at), found) - 1;
   }
 }
 
 void find_logins(std::string_view text, Found& found) {
-  constexpr std::size_t lone_token_min = 16;
   for (std::size_t at = 0; (at = text.find("://", at)) != nowhere;) {
+    const std::string_view before = text.substr(0, at);
     at += 3;
+    if (before.ends_with("docker")) continue;  // There, `name:tag@digest`.
     const std::string_view authority = text.substr(at, text.find_first_of("/ \t\r\n\"'", at) - at);
     const std::size_t end = authority.rfind('@');
     if (end == nowhere) continue;
     const std::string_view login = authority.substr(0, end);
     const std::string_view user = login.substr(0, login.find(':'));
-    if (user.size() >= lone_token_min && user.find_first_of("{$.") == nowhere)
-      found.push_back(user);
+    if (looks_random(user) && user.find_first_of("{$.") == nowhere) found.push_back(user);
     const std::string_view password = login.substr(std::min(user.size() + 1, login.size()));
     if (!password.empty() && password.find_first_of("{$") != 0) found.push_back(password);
   }

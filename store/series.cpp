@@ -49,6 +49,19 @@ bool may_have_copies(std::span<const Piece> pieces) {
   return false;
 }
 
+void give_singly(std::span<const Point> points, const std::function<void(const PointBlock&)>& use) {
+  for (const Point& point : points) {
+    const auto number = static_cast<std::int64_t>(point.record);
+    use({point.attempt,
+         point.flags,
+         point.is_hidden,
+         {&number, 1},
+         {&point.step, 1},
+         {&point.time_ms, 1},
+         {&point.value, 1}});
+  }
+}
+
 }  // namespace
 
 template <typename Number>
@@ -140,18 +153,7 @@ std::span<const Point> SeriesCursor::next() {
 void SeriesCursor::for_each_block(Times times, const std::function<void(const PointBlock&)>& use) {
   if (may_have_copies(unread_)) {
     skip_ = {};
-    for (auto record = next(); !record.empty(); record = next()) {
-      for (const Point& point : record) {
-        const auto number = static_cast<std::int64_t>(point.record);
-        use({point.attempt,
-             point.flags,
-             point.is_hidden,
-             {&number, 1},
-             {&point.step, 1},
-             {&point.time_ms, 1},
-             {&point.value, 1}});
-      }
-    }
+    for (auto record = next(); !record.empty(); record = next()) give_singly(record, use);
     return;
   }
   Replacement::Axes axes;

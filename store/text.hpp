@@ -50,6 +50,12 @@ std::string format_bytes(std::uint64_t bytes);
 std::string format_time(std::int64_t time_ms);
 std::string zero_padded(std::uint64_t number, std::size_t width);
 
+/// In ASCII, whatever the locale.
+constexpr bool is_letter_or_digit(char letter) {
+  return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
+         (letter >= '0' && letter <= '9');
+}
+
 std::string_view trim(std::string_view text);
 /// Such as the exception under a traceback.
 std::string last_line_of(std::string_view text);

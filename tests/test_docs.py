@@ -76,7 +76,12 @@ def test_the_commands(place, comet, page, request):
     place.variables.update(QUIET_MACHINE, WAYPOST_STORE=None)
     lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
     script = "\n".join(line for line in lines if not re.search(ELSEWHERE, line))
-    for theirs, ours in (("/media/stick", "stick"), (" KEY", " baseline"), ("tools/dev exec ", "")):
+    for theirs, ours in (
+        ("/media/stick", "stick"),
+        (" KEY", " baseline"),
+        ("tools/dev exec ", ""),
+        (" && ", "\n"),
+    ):
         script = script.replace(theirs, ours)
     assert re.search("^waypost ", script, re.M)
     lay_out(place, page)

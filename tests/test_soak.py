@@ -129,7 +129,8 @@ def test_the_stand_in_ends_with_what_the_store_has_and_no_process_grows(place, c
         told = re.search(rf"{key}: a repeat is possible for ([\d,]+) point", result.stderr)
         assert held.total() - len(held) <= (int(told[1].replace(",", "")) if told else 0)
         repeats += held.total() - len(held)
-    assert repeats or result.returncode == 0, result.stderr
+    assert [line for line in result.stderr.splitlines() if "repeat" not in line] == []
+    assert result.returncode in ((0, 1) if repeats else (0,))
     print(f"{sum(kills)} kills, {sum(last_steps)} points, {repeats} repeated")
     for name in lasting:
         assert_no_growth(name, sizes[name])

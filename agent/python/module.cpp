@@ -3,6 +3,7 @@
 #include "agent/invitation.hpp"
 #include "agent/python/bindings.hpp"
 #include "agent/repetition.hpp"
+#include "store/redactor.hpp"
 #include "store/settings.hpp"
 #include "store/text.hpp"
 
@@ -59,6 +60,7 @@ NB_MODULE(_native, module) {
     if (!asked) return nanobind::none();
     return nanobind::make_tuple(asked->key, asked->parent, asked->step);
   });
+  module.def("secrets_of_variable", store::secrets_of_variable);
   module.def("warn", python::warn);
   module.def("setting", [](std::string_view section, std::string_view key) {
     const std::string value = store::Settings().get(section, key);

@@ -211,6 +211,10 @@ void bind_details(nb::class_<Handle>& run) {
          nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def("_log_other", [](Handle& self, Text name,
                             Text json) { self.opened()->log_other(name, Value::from_json(json)); })
+      .def("_hide_secret",
+           [](Handle& self, Text value) {
+             self.without_gil([&](Run& open) { open.hide_secret(value); });
+           })
       .def("_set_detail",
            [](Handle& self, Text topic, Text json) {
              self.opened()->set_detail(topic, Value::from_json(json));

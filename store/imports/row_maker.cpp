@@ -75,7 +75,7 @@ void RowMaker::place(Row& row, const Columns& columns, std::size_t index, const 
     if (run_ == entry.text) return;
     throw Error(ErrorKind::invalid, concat("it has several runs, ", in_quotes(run_), " and ",
                                            in_quotes(entry.text), "; save each as a file"));
-  } else if (meaning < Meaning::run && !(meaning == Meaning::time && row.time_ms)) {
+  } else if (meaning < Meaning::run && (meaning != Meaning::time || !row.time_ms)) {
     add_metric(columns.names()[index], entry);
   }
 }

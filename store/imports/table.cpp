@@ -76,27 +76,35 @@ class Table {
                 concat(file_, ":", first_line, ": a quote is never closed; close or remove it"));
   }
 
-  /// A number such as 1.234 is read as the numbers around it show that it must be.
-  [[nodiscard]] char find_decimal_mark() const {
+  /// What the numbers show of the decimal mark.
+  struct Evidence {
+    void add(std::string_view cell, std::size_t column, bool is_step, std::uint64_t line) {
+      if (cell.find_first_of(".,") == std::string_view::npos) return;
+      const bool takes_point = read_number(cell, '.').has_value();
+      const bool takes_comma = read_number(cell, ',').has_value();
+      needs_point |= takes_point && !takes_comma;
+      if (takes_comma && !takes_point) with_decimal_commas.insert(column);
+      if (!takes_point || !takes_comma) return;
+      if (doubtful.empty()) doubtful = concat(line, ": ", in_quotes(cell));
+      if (cell.find('.') != std::string_view::npos && !is_step) with_doubtful_points.insert(column);
+    }
+
     bool needs_point = false;
     std::set<std::size_t> with_decimal_commas;
     std::set<std::size_t> with_doubtful_points;
+    /// The first cell that either mark fits, after its line.
     std::string doubtful;
+  };
+
+  /// A number such as 1.234 is read as the numbers around it show that it must be.
+  [[nodiscard]] char find_decimal_mark() const {
+    Evidence evidence;
     for_each_row([&](std::span<const std::string_view> cells, const TextLine& line) {
-      for (std::size_t column = 0; column < cells.size(); ++column) {
-        const std::string_view cell = cells[column];
-        if (cell.find_first_of(".,") == std::string_view::npos) continue;
-        const bool takes_point = read_number(cell, '.').has_value();
-        const bool takes_comma = read_number(cell, ',').has_value();
-        needs_point |= takes_point && !takes_comma;
-        if (takes_comma && !takes_point) with_decimal_commas.insert(column);
-        if (!takes_point || !takes_comma) continue;
-        if (doubtful.empty()) doubtful = concat(file_, ":", line.number, ": ", in_quotes(cell));
-        if (cell.find('.') != std::string_view::npos &&
-            header_.columns.meaning(column) != Meaning::step)
-          with_doubtful_points.insert(column);
-      }
+      for (std::size_t column = 0; column < cells.size(); ++column)
+        evidence.add(cells[column], column, header_.columns.meaning(column) == Meaning::step,
+                     line.number);
     });
+    const auto& [needs_point, with_decimal_commas, with_doubtful_points, doubtful] = evidence;
     const bool needs_comma = !with_decimal_commas.empty();
     if (needs_point && !needs_comma) return '.';
     // Another column's "64,32" may be a list, and must not make thousands of this one's 3.456.
@@ -105,7 +113,7 @@ class Table {
       return ',';
     if (doubtful.empty() || (header_.delimiter == ',' && !needs_comma)) return '.';
     throw Error(ErrorKind::invalid,
-                concat(doubtful,
+                concat(file_, ":", doubtful,
                        " may be a fraction or thousands, and the other numbers do not "
                        "settle it; add --decimal point or --decimal comma"));
   }

@@ -171,6 +171,9 @@ class Place:
             # In files, since many a process is killed, or is nobody's child.
             options = f"log_path={self.home}/sanitizer:print_stacktrace=1:verify_asan_link_order=0"
             self.variables |= {f"{name}SAN_OPTIONS": options for name in ("A", "T", "UB")}
+            known = ROOT / "tests" / "rigs" / "thread_sanitizer.supp"
+            self.variables["TSAN_OPTIONS"] += f":die_after_fork=0:suppressions={known}"
+            self.variables["CXXFLAGS"] = f"-fsanitize={SANITIZER}"
 
     def _options(self, variables, options):
         merged = {**self.variables, **(variables or {})}

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from rigs.faulty_disk import FaultyDisk
-from rigs.flags import FILESYSTEMS, IS_FULL
+from rigs.flags import FILESYSTEMS, IS_FULL, SANITIZER
 from rigs.place import RefusedError, steps, wait_until
 
 OUTAGES = [("full", "local"), ("full", "network"), ("stall", "network")]
@@ -44,7 +44,7 @@ def test_past_the_bound_memory_stays_and_drops_are_counted(place, outage, filesy
     padding = 99
     with disk.outage(outage):
         refused = run.do("steps", first=1, last=3000, padding=padding)["refused"]  # 300 MB.
-        assert run.peak_memory_bytes < 64 * 2**20
+        assert SANITIZER or run.peak_memory_bytes < 64 * 2**20
     assert 0 < refused < 3000
     dropped = refused * (padding + 1)
     wait_until(lambda: "waypost: the store can be written again" in run.stderr)

@@ -54,7 +54,9 @@ def test_eight_threads_share_one_run(place, filesystem):
     "leaving", [[], [{"do": "end"}], [{"do": "exit", "status": 0}]], ids=["_exit", "end", "exit"]
 )
 def test_a_forked_child_neither_ends_nor_harms_its_parent(place, filesystem, leaving):
-    run = place.start({"WAYPOST_FILESYSTEM": filesystem}).steps(1, 100)
+    # A child abandons what it has inherited, since the threads that own it are not there.
+    run = place.start({"WAYPOST_FILESYSTEM": filesystem, "LSAN_OPTIONS": "detect_leaks=0"})
+    run.steps(1, 100)
     logging = [{"do": "steps", "name": "loader", "first": 1, "last": 3}]
     for child in (leaving, logging + leaving):
         assert run.do("fork", then=child)["status"] == 0

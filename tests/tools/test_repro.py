@@ -1,11 +1,12 @@
 """`waypost repro`, for any program. The trainer's are in `trainer/test_repeating.py`."""
 
 import json
+import shlex
 import shutil
 
 import pytest
 
-from rigs.place import KEY, WITH_PACKAGE, steps
+from rigs.place import KEY, WITH_PACKAGE, files_in, steps
 
 TRAINING = """
     import json, os, random, sys, waypost
@@ -96,6 +97,72 @@ def test_it_says_what_differs_here(place, repository):
     place.run(["sh", "-c", said.split("on a clean checkout: ")[1].splitlines()[0]])
     assert (place.folder / "model.txt").read_text() == "large\n"
     assert "patch" not in place.waypost("repro", KEY).stderr
+
+
+SWEEP = """
+    import subprocess, sys, uuid, waypost
+    keys = {"keyed": waypost.key, "fresh": lambda _: uuid.uuid4().hex, "keyless": lambda _: None}
+    value = len(open("config.json").read())
+    for name in sys.argv[2:] or "ab":
+        with waypost.start(key=keys[sys.argv[1]](name), name=name) as run:
+            run.log({"loss": value}, 1)
+            if name == "a":
+                subprocess.run([sys.executable, *sys.argv[:2], "c"], check=True)
+        waypost.start(key=run.key, role="evaluator", mode="get").log({"score": value}, 1)
+    """
+
+
+@pytest.mark.parametrize("parent", ["a", "b"])
+@pytest.mark.parametrize("keys", ["keyed", "fresh", "keyless"])
+def test_a_sweep_is_repeated_run_for_run_and_no_original_is_touched(place, keys, parent):
+    place.python(SWEEP, keys)
+    before = files_in(place.store)
+    (place.folder / "config.json").write_text("x")
+    result = place.waypost("repro", parent)
+    place.run(["sh", "-c", result.stdout])
+    assert files_in(place.store).items() > before.items()
+    key = result.stderr.split()[-1]
+    assert (place.show(key=key)["name"], len(place.keys())) == (f"{parent}-{key[:4]}", 6)
+    for name in "abc":
+        assert [one["value"] for one in place.points(key=name)] == [9, 9]
+        assert [one["value"] for one in place.points(key=f"{name}-{key[:4]}")] == [1, 1]
+
+
+def test_a_wrapped_script_is_repeated_whole_and_keeps_to_itself_what_it_did(place, comet):
+    python = shlex.join(place.script(f"    KEY = {KEY!r}{TRAINING}"))
+    (place.folder / "job.sh").write_text(f"export SEED=4\n{python}\necho once >> done\n")
+    options = ["--offline", "--no-capture", "code", "--workspace", "team", "--tag", "t"]
+    place.waypost("run", *options, "--", "sh", "job.sh")
+    key, _ = repeat(place)
+    assert (place.folder / "done").read_text() == "once\nonce\n"
+    assert place.read(key) == place.read()
+    shown = place.show(key=key)
+    assert (shown["workspace"], shown["tags"], comet.requests) == ("team", ["t"], [])
+    assert [one["name"] for one in shown["files"]] == ["config.json"]
+
+
+def test_only_the_file_that_was_the_config_is_replaced_and_it_still_parses(place):
+    for name in ("conf/a.yaml", "model/a.yaml", "unnamed.yaml"):
+        (place.folder / name).parent.mkdir(exist_ok=True)
+        (place.folder / name).write_text(f"is: {name}\napi_key: Zq80Xk8Lm3\n")
+    script = """
+        import os, sys, waypost, yaml
+        given = [yaml.safe_load(open(name))["is"] for name in sys.argv[1:3]]
+        files = [os.path.abspath(name) for name in (sys.argv[1], "unnamed.yaml")]
+        os.chdir("home")
+        run = waypost.start(key=KEY)
+        run.log_other("given", [*given, len(sys.argv[4]), sys.argv[5]])
+        for file in files:
+            run.log_config(file)
+        """
+    words = ["conf/a.yaml", "model/a.yaml", "--password", "abc", "*****"]
+    place.python(script, *words, variables={"PWD": place.folder})
+    assert "changed" not in place.waypost("repro", KEY).stderr
+    for name in ("conf/a.yaml", "unnamed.yaml"):
+        (place.folder / name).write_text("is: changed")
+    key, said = repeat(place, variables={"SECRET_1": "abcd"})
+    assert place.show(key=key)["others"]["given"] == [*words[:2], 4, "*****"]
+    assert "unnamed.yaml has changed or is gone, and no argument names it" in said
 
 
 def test_another_machine_is_named(place):

@@ -87,11 +87,16 @@ void Child::replace_witness() {
   close(ends[0]);
 }
 
-int Child::start(std::vector<std::string> words, int out, int err) {
-  std::vector<char*> argv;
-  argv.reserve(words.size() + 1);
-  for (std::string& word : words) argv.push_back(word.data());
-  argv.push_back(nullptr);
+int Child::start(std::vector<std::string> words, std::vector<std::string> environment, int out,
+                 int err) {
+  const auto pointers_to = [](std::vector<std::string>& texts) {
+    std::vector<char*> pointers(texts.size() + 1);
+    for (std::size_t index = 0; index < texts.size(); ++index)
+      pointers[index] = texts[index].data();
+    return pointers;
+  };
+  const std::vector<char*> argv = pointers_to(words);
+  const std::vector<char*> variables = pointers_to(environment);
   std::array<int, 2> report{};
   if (pipe2(report.data(), O_CLOEXEC) != 0) return errno;
   const pid_t parent = getpid();
@@ -105,7 +110,7 @@ int Child::start(std::vector<std::string> words, int out, int err) {
     dup2(err, STDERR_FILENO);
     restore_default(SIGPIPE);
     pthread_sigmask(SIG_SETMASK, &original_mask_, nullptr);
-    execvp(argv[0], argv.data());
+    execvpe(argv[0], argv.data(), variables.data());
     error = errno;
     _exit(write(report[1], &error, sizeof error) > 0 ? 127 : 1);
   }

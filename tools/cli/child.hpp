@@ -23,7 +23,7 @@ class Child {
   Child& operator=(const Child&) = delete;
 
   /// Returns 0, or the error number of a failed `exec`. Only the main thread may call it.
-  int start(std::vector<std::string> words, int out, int err);
+  int start(std::vector<std::string> words, std::vector<std::string> environment, int out, int err);
   /// Returns the status of `waitpid`. `on_signal` is told of each signal that comes.
   int wait(const std::function<void(int)>& on_signal);
   /// Ends this process as the signal would have.

@@ -10,6 +10,7 @@
 #include <list>
 #include <sstream>
 
+#include "agent/spawning.hpp"
 #include "agent/wrapper.hpp"
 #include "store/settings.hpp"
 #include "store/store.hpp"
@@ -123,7 +124,8 @@ int run_command(const std::string& store_path, const RunArguments& arguments) {
 
   Child child;
   agent::Wrapper wrapper(options_for(store_path, arguments), arguments.command);
-  for (const auto& [name, value] : wrapper.variables()) setenv(name.c_str(), value.c_str(), 1);
+  // Not by `setenv`, since the wrapper's threads read this process's variables.
+  const std::vector<std::string> environment = agent::environment_with(wrapper.variables());
   std::list<Relay> relays;
   relays.emplace_back(STDOUT_FILENO,
                       [&](std::string_view text) { wrapper.log_console(text, Stream::out); });
@@ -131,8 +133,8 @@ int run_command(const std::string& store_path, const RunArguments& arguments) {
     relays.emplace_back(STDERR_FILENO,
                         [&](std::string_view text) { wrapper.log_console(text, Stream::err); });
   }
-  if (const int error =
-          child.start(arguments.command, relays.front().entrance(), relays.back().entrance())) {
+  if (const int error = child.start(arguments.command, environment, relays.front().entrance(),
+                                    relays.back().entrance())) {
     wrapper.end(State::failed, describe_obstacle(program, error), false);
     return refuse_program(program, error);
   }

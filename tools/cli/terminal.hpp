@@ -23,11 +23,11 @@ enum class Style : std::uint8_t {
   bold = 1,
   faint = 2,
   red = 31,
-  green,
-  yellow,
-  blue,
-  magenta,
-  cyan
+  green = 32,
+  yellow = 33,
+  blue = 34,
+  magenta = 35,
+  cyan = 36
 };
 
 /// The text as it is, unless `has_colour`. It must be printable.

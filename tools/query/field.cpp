@@ -185,7 +185,7 @@ FieldValue Field::of(const Summary& summary) const {
   if (kind_ == Kind::builtin) return builtin_(summary);
   if (kind_ == Kind::param) return parameter_of(summary);
   if (kind_ != Kind::any) return metric_of(summary);
-  const FieldValue parameter = parameter_of(summary);
+  FieldValue parameter = parameter_of(summary);
   if (std::holds_alternative<double>(parameter)) return parameter;
   const FieldValue metric = metric_of(summary);
   return std::holds_alternative<std::monostate>(metric) ? parameter : metric;

@@ -181,6 +181,9 @@ class WAYPOST_API Run {
   /// A password or token in `origin` is left out.
   Status set_git(const GitState& git) noexcept;
 
+  /// Masks this value from now on, if it has 8 bytes or more. For one that no name or shape shows.
+  Status hide_secret(std::string_view value) noexcept;
+
   /// Adds to one of the topics that docs/store-format.md lists, such as `packages`.
   Status set_detail(std::string_view topic, const Value& value) noexcept;
 

@@ -1,4 +1,4 @@
-"""What only Python can capture: its streams, its main script and its packages."""
+"""What only Python can capture: its streams, its main script, its packages and late variables."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ import os
 import sys
 from typing import Any
 
-from waypost import _native
+from waypost import _exit, _native
 from waypost._errors import never_raising, utf8
 
 _listeners: list[_native.Run] = []
+_put_variable = os.putenv
 
 
 def _copy_writes(stream: Any, is_error: bool) -> None:
@@ -75,7 +76,17 @@ def capture_packages(run: _native.Run) -> None:
     run._set_detail("launch", json.dumps({"package_folders": list(map(utf8, folders))}))
 
 
+def _put_and_hide(name: Any, value: Any, /) -> None:
+    """As `load_dotenv` after `start` needs it. `os.environ` calls whatever `os.putenv` is."""
+    _put_variable(name, value)
+    for secret in _native.secrets_of_variable(utf8(os.fsdecode(name)), utf8(os.fsdecode(value))):
+        for run in list(_exit.runs.values()):
+            run._hide_secret(secret)
+
+
 def capture_python(run: _native.Run) -> None:
+    if os.putenv is _put_variable:
+        os.putenv = _put_and_hide
     captured = run._captured()
     if captured["host"]:
         python = {"python_version": sys.version.split()[0], "python_version_verbose": sys.version}

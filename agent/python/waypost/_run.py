@@ -75,6 +75,11 @@ class Run(_native.Run):
         self._log_other(utf8(str(name)), json_of(value, str(name)))
 
     @never_raising
+    def hide_secret(self, value: str) -> None:
+        """Masks it from now on, if it has 8 bytes or more. For one that no name or shape shows."""
+        self._hide_secret(utf8(str(value)))
+
+    @never_raising
     def set_name(self, name: str) -> None:
         self._set_name(utf8(str(name)))
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from rigs.place import WAYPOST, Place
+from rigs.place import PYTHON, WAYPOST, Place
 from rigs.sdk import QUIET_SDK, holdings, raise_loopback
 from rigs.stand_in import StandIn
 
@@ -20,7 +20,7 @@ def held_after(side):
     with StandIn() as comet:
         place.variables.update(comet.variables, **QUIET_SDK)
         for name in ("values", "files", "modes", "offline"):
-            place.run([*wrapper, sys.executable, "-B", SCRIPTS, name])
+            place.run([*wrapper, PYTHON if wrapper else sys.executable, "-B", SCRIPTS, name])
         if side == "layer":
             place.waypost("upload")
         for archive in sorted(

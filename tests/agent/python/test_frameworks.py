@@ -1,14 +1,13 @@
 """Real frameworks, unmodified: each is killed after a checkpoint, resumed by key, and uploaded."""
 
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
 
-from rigs.place import KEY, WAYPOST, WITH_PACKAGE, steps, wait_until
+from rigs.place import KEY, PYTHON, WAYPOST, WITH_PACKAGE, steps, wait_until
 
-JOBS = [sys.executable, "-B", Path(__file__).with_name("framework_jobs.py")]
+JOBS = [PYTHON, "-B", Path(__file__).with_name("framework_jobs.py")]
 OFFLINE = {
     "COMET_API_KEY": None,
     "HF_HUB_OFFLINE": 1,

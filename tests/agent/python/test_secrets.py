@@ -111,6 +111,14 @@ def test_what_only_looks_like_one_stays(place):
         "key": KEY,
         "author": "A. Person-Name",
         "run": "sk-learn-baseline-small-and-quick",
+        "model": "mt-en-sk-transformer-big-seed42",
+        "bot_token": "<|start_header_id|>",
+        "credentials": "/home/me/gcp.json",
+        "num_secrets": 1000,
+        "sig": "0.1,0.2,0.5",
+        "data": "abfss://training-datasets@account.invalid/a",
+        "image": "docker://pytorch:2.4@sha256:00",
+        "protein": "AKIAMKTAYIAKQRQISFVKSHF",
         "passes": "forward-2-backward",
     }
     text = json.dumps(config, indent=1)
@@ -120,6 +128,47 @@ def test_what_only_looks_like_one_stays(place):
     run.describe("stdout", text).end()
     assert place.file("config.json").decode() == place.output() == text
     assert "****" not in json.dumps(place.show()["params"])
+
+
+def test_code_loses_its_keys_however_they_are_written_and_nothing_else(place):
+    lines = [
+        'wandb.login(key="@")',
+        "os.system('wandb login --relogin @')",
+        'api_key = args.api_key or "@"',
+        'api_key: Optional[str] = field(default="@")',
+        'api_key = (\n    "@"\n)',
+        'api_keys = ["@", "@"]',
+        'os.environ["KAGGLE_KEY"] = "@"',
+        'get(url, auth=("me", "@"), commit="0123456789abcdef0123")',
+        'default = "${oc.env:HF_TOKEN,@}"',
+        'password = getpass("Password: ")',
+        'config = {"api_key_env": "OPENAI_API_KEY", "learning_rate": 0.1}',
+    ]
+    first, *parts = "\n".join(lines).split("@")
+    source = first + "".join(f"{index:02}{'e7' * 11}{part}" for index, part in enumerate(parts))
+    (place.folder / "code.py").write_text(source)
+    place.python("import waypost; waypost.start(key=KEY).log_config('code.py')")
+    assert place.file("code.py").decode() == "\n".join(lines).replace("@", "*" * 24)
+
+
+@pytest.mark.parametrize("launch", ["python", "wrapped"])
+def test_one_that_comes_after_the_start_is_masked_and_plain_words_are_not(place, launch):
+    (place.folder / "given").write_text(f"{PLAIN['variable']} {PLAIN['source']}")
+    script = """
+        import os, waypost
+        run = waypost.start(key=KEY)
+        os.environ["TOGETHER_API_KEY"], nameless = open("given").read().split()
+        run.hide_secret(nameless)
+        print("a", os.environ["TOGETHER_API_KEY"], nameless)
+        run.log_params({"db": {"password": "training"}, "training_lr": 1})
+        print("Invalid credentials: FileNotFoundError in training", os.environ["CACHE_KEY"])
+        """
+    getattr(place, launch)(script, variables={"CACHE_KEY": "0a" * 20})
+    assert [line for line in place.output().splitlines() if "waypost:" not in line] == [
+        f"a {'*' * len(PLAIN['variable'])} {'*' * len(PLAIN['source'])}",
+        f"Invalid credentials: FileNotFoundError in training {'0a' * 20}",
+    ]
+    assert place.show()["params"] == {"db.password": "********", "training_lr": 1}
 
 
 def test_a_file_that_is_logged_on_purpose_is_left_alone_and_a_frameworks_config_is_not(place):
@@ -134,7 +183,7 @@ def test_a_file_that_is_logged_on_purpose_is_left_alone_and_a_frameworks_config_
         """)
     assert place.file("notes.yaml").decode() == text
     for secret in (PLAIN["file"], SHAPED["hub"]):
-        text = text.replace(secret, "*" * len(secret))
+        text = text.replace(secret, '"' + "*" * (len(secret) - 2) + '"')
     assert place.file("torchtune_config.yaml").decode() == text
 
 

@@ -2,6 +2,7 @@
 
 Run it once for each version, as docs/development.md says. A folder that exists never changes."""
 
+import hashlib
 import json
 import shutil
 import socket
@@ -14,6 +15,7 @@ from rigs.sdk import raise_loopback
 from rigs.stand_in import StandIn
 
 PORT = 18650
+COMMAND_ONLY = {"WAYPOST_NO_CAPTURE": "code,git,host,packages,job,cpu,gpu,disk,network", "SEED": 3}
 
 
 def record(place):
@@ -27,6 +29,9 @@ def record(place):
     run.do("rewind", step=9)
     run.steps(10, 11, base=0.5).describe("stderr", "second\n").describe("sample", "naïve", step=11)
     run.log({"é": float("nan"), "zero": -0.0}, step=11, epoch=0.5, context="val").kill()
+    place.waypost(
+        "run", "--key", OTHER_KEY, "--offline", "--", "echo", "a b", variables=COMMAND_ONLY, cwd="/"
+    )
     run = place.start(key=OTHER_KEY, name="sent", online=False).steps(1, 50)
     run.do("file", path="large.txt")
     run.checkpoint(50, score=1.5).end()
@@ -34,11 +39,16 @@ def record(place):
 
 def contents(place, key):
     shown = place.show(key=key)
-    kept = {name: shown[name] for name in ("name", "project", "tags", "params", "created")}
+    kept = {
+        name: shown[name] for name in ("name", "project", "tags", "params", "created", "details")
+    }
     return kept | {
         "points": place.points("--all", key=key),
         "checkpoints": [one["step"] for one in shown["checkpoints"]],
-        "files": {one["name"]: len(place.file(one["name"], key)) for one in shown["files"]},
+        "files": {
+            one["name"]: hashlib.sha1(place.file(one["name"], key)).hexdigest()
+            for one in shown["files"]
+        },
         "output": place.output(key),
     }
 

@@ -23,6 +23,7 @@ def assert_whole(place, release):
     for key, expected in json.loads((release / "expected.json").read_text()).items():
         assert contents(place, key) == expected
     place.waypost("doctor")
+    assert re.search("SEED=3 .* -- echo 'a b'", place.waypost("repro", OTHER_KEY).stdout)
 
 
 def acknowledged(place):

@@ -41,6 +41,16 @@ fi
 
 using Candidates = std::set<std::string>;
 
+void add_columns(const query::Summary& summary, bool takes_params, bool takes_metrics,
+                 Candidates& found) {
+  for (const query::Parameter& parameter : summary.params) {
+    if (takes_params) found.insert(parameter.name);
+  }
+  for (const query::MetricSummary& metric : summary.metrics) {
+    if (takes_metrics) found.insert(query::label_of(metric.key));
+  }
+}
+
 /// What the store has of the things that an option or argument of this name takes.
 Candidates from_store(const std::string& name, const std::vector<std::string>& words) {
   auto path = std::ranges::find(words, "--store");
@@ -56,12 +66,8 @@ Candidates from_store(const std::string& name, const std::vector<std::string>& w
     if (takes_keys || name == "--name") found.insert(one.name);
     if (name == "--project") found.insert(one.project);
     if (name == "--tag") found.insert(one.tags.begin(), one.tags.end());
-    for (const query::Parameter& parameter : one.params) {
-      if (takes_columns || name == "--param") found.insert(parameter.name);
-    }
-    for (const query::MetricSummary& metric : one.metrics) {
-      if (takes_columns || name == "--metric") found.insert(query::label_of(metric.key));
-    }
+    add_columns(one, takes_columns || name == "--param", takes_columns || name == "--metric",
+                found);
   });
   return found;
 }

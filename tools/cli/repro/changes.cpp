@@ -4,8 +4,7 @@
 #include <map>
 
 #include "agent/git.hpp"
-#include "store/conditions.hpp"
-#include "store/redactor.hpp"
+#include "store/processor.hpp"
 #include "store/settings.hpp"
 #include "store/text.hpp"
 #include "store/text_file.hpp"
@@ -33,11 +32,10 @@ void compare_git(const Original& original, const Path& directory, const std::str
   const std::optional<GitState> state = git.state();
   add_change(changes, "the commit", commit, state ? state->commit : "");
   const store::LoggedFile* const stored = original.file(store::git_patch_name);
-  const std::string patch =
-      state ? store::Redactor().cleaned_file(store::git_patch_name, git.patch()) : "";
+  const std::string patch = state ? git.patch() : "";
   if (stored == nullptr && !patch.empty())
     changes.emplace_back("there are uncommitted changes here, and it recorded no patch");
-  if (stored == nullptr || store::content_hash(patch) == stored->digest.hash) return;
+  if (stored == nullptr || original.is_stored_as(patch, *stored)) return;
   changes.push_back(concat("its uncommitted patch is not the one here; on a clean checkout: ",
                            export_command, store::git_patch_name, " | git apply"));
 }
@@ -47,7 +45,7 @@ void compare_script(const Original& original, const std::string& export_command,
   const Json script = original.details.value("script", Json());
   const Path file = script.is_string() ? script.get<std::string>() : "";
   const store::LoggedFile* const stored = original.file(file.filename());
-  if (stored == nullptr || !differs_from_stored(file, *stored)) return;
+  if (stored == nullptr || !original.has_changed(file, *stored)) return;
   changes.push_back(concat("the script ", file, " has changed or is gone; the one that ran: ",
                            export_command, store::shell_word(stored->label.name)));
 }

@@ -4,10 +4,9 @@
 
 #include <algorithm>
 
-#include "agent/repetition.hpp"
-#include "store/conditions.hpp"
-#include "store/redactor.hpp"
+#include "store/telling_variables.hpp"
 #include "store/text.hpp"
+#include "tools/cli/repro/shell_line.hpp"
 
 namespace waypost::cli {
 namespace {
@@ -17,163 +16,157 @@ using store::Json;
 using store::Path;
 using Words = std::vector<std::string>;
 
-/// With any byte that a terminal would obey left to `printf`.
-std::string pasteable(std::string_view text) {
-  std::string word;
-  std::string plain;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const auto byte = static_cast<unsigned char>(text[at]);
-    const bool is_c1 =
-        at + 1 < text.size() && byte == 0xC2 && static_cast<unsigned char>(text[at + 1]) < 0xA0;
-    if ((byte >= ' ' && byte != 0x7F && !is_c1) || byte == '\n') {
-      plain += text[at];
-      continue;
-    }
-    if (!plain.empty()) word += store::shell_word(std::exchange(plain, {}));
-    word += "\"$(printf '";
-    for (const unsigned char part : text.substr(at, is_c1 ? 2 : 1))
-      word += concat("\\", part >> 6U, (part >> 3U) & 7U, part & 7U);
-    word += "')\"";
-    at += is_c1 ? 1 : 0;
-  }
-  return plain.empty() && !word.empty() ? word : word + store::shell_word(plain);
+bool is_variable_name(const std::string& name) {
+  return !name.empty() && std::ranges::all_of(name, [](char letter) {
+    return store::is_letter_or_digit(letter) || letter == '_';
+  });
 }
 
-bool is_variable_name(const std::string& name) {
-  return !name.empty() && name.find_first_not_of(
-                              "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_0123456789") ==
-                              std::string::npos;
+bool is_python(const std::string& program) {
+  return Path(program).filename().native().starts_with("python");
+}
+
+std::string with_commas(const Words& words) {
+  std::string text;
+  for (const std::string& word : words) text += (text.empty() ? "" : ",") + word;
+  return text;
 }
 
 class CommandWriter {
  public:
   CommandWriter(const Original& original, const Rerun& rerun)
-      : original_(&original), rerun_(&rerun) {}
+      : original_(&original), rerun_(&rerun), repetition_(&rerun.repetition) {}
 
   ShellCommand write() {
-    const std::string variables = variable_words();
-    const std::string program = original_->is_of_trainer() ? trainer_words() : program_words();
-    return {concat("(cd ", pasteable(rerun_->directory.native()), " && ", preparation_, "env",
-                   variables, program, ")"),
+    line_.add("env");
+    add_variables();
+    add_choices();
+    original_->is_of_trainer() ? add_trainer() : add_program();
+    note_other_configs();
+    std::ranges::copy(line_.notes(), std::back_inserter(notes_));
+    return {concat("(cd ", pasteable(rerun_->directory.native()), " && ", preparation_,
+                   line_.text(), ")"),
             notes_};
   }
 
  private:
-  /// After a blank. A secret that was masked becomes a variable that the user must set.
-  std::string word(std::string_view text) {
-    if (!store::has_mask(text)) return " " + pasteable(text);
-    std::string written = " ";
-    for (std::size_t at = 0; (at = text.find("****")) != std::string_view::npos;) {
-      const std::string name = concat("SECRET_", ++secrets_);
-      written += concat(at == 0 ? "" : pasteable(text.substr(0, at)), "\"${", name, ":?}\"");
-      notes_.push_back(concat("a secret was not stored; set ", name, " to it first"));
-      text.remove_prefix(std::min(text.find_first_not_of('*', at), text.size()));
-    }
-    return text.empty() ? written : written + pasteable(text);
-  }
-
-  std::string variable_words() {
-    Json given = original_->field("launch", "variables");
-    const bool were_recorded = given.is_object();
-    if (!were_recorded) given = Json::object();
+  void add_variables() {
+    Json given = original_->field("start", "variables");
+    if (!given.is_object()) return;
     if (original_->is_of_trainer()) {
       given.erase("PYTHONPATH");
       if (original_->params.contains("threads"))
         given["OMP_NUM_THREADS"] = store::dump(original_->params.at("threads"));
     }
-    std::string text;
     for (const auto& [name, value] : store::telling_variables()) {
       // This shell's may be what lets Python find anything at all.
-      if (were_recorded && !given.contains(name) && name != "PYTHONPATH")
-        text += " -u" + word(name);
+      if (!given.contains(name) && name != "PYTHONPATH") line_.add(Words{"-u", name});
     }
     for (const auto& [name, value] : given.items()) {
       if (is_variable_name(name) && value.is_string())
-        text += word(concat(name, "=", value.get<std::string>()));
+        line_.add(concat(name, "=", value.get<std::string>()));
     }
-    return text + word("WAYPOST_STORE=" + rerun_->store.native()) +
-           word(concat(agent::repetition_variable, "=", rerun_->key, ":", rerun_->parent,
-                       rerun_->step ? concat(":", *rerun_->step) : ""));
   }
 
-  std::string launcher_words(const Json& ranks) {
-    if (!ranks.is_number_integer() || ranks <= 1) return {};
-    return concat(original_->text("launch", "launcher") == "srun" ? " srun" : " mpirun", " -n ",
-                  store::dump(ranks));
+  /// Where it belongs and what it kept to itself, which any kind of program takes from these.
+  void add_choices() {
+    const auto set = [&](std::string_view name, const std::string& value) {
+      if (!value.empty()) line_.add(concat(name, "=", value));
+    };
+    set("COMET_PROJECT_NAME", original_->project);
+    set("COMET_WORKSPACE", original_->workspace);
+    set("COMET_START_ONLINE", original_->field("launch", "online") == false ? "false" : "");
+    set("WAYPOST_NO_CAPTURE", with_commas(original_->words("launch", "uncaptured")));
+    set("WAYPOST_STORE", rerun_->store);
+    set(agent::repetition_variable, repetition_->text());
   }
 
-  std::string trainer_words() {
-    std::string text = launcher_words(original_->params.value("ranks", Json())) + " waypost train" +
-                       word(original_->text("recipe", "name"));
-    for (const std::string& setting : original_->words("recipe", "settings")) text += word(setting);
-    if (!rerun_->project.empty()) text += word("tracking.project=" + rerun_->project);
-    return text + word("tracking.key=" + rerun_->key);
+  void add_launcher(const Json& ranks) {
+    if (!ranks.is_number_integer() || ranks <= 1) return;
+    const bool is_slurms = original_->text("start", "launcher") == "srun";
+    line_.add(Words{is_slurms ? "srun" : "mpirun", "-n", store::dump(ranks)});
   }
 
-  /// If the argument names a config that was stored and has changed since, a copy of the stored
-  /// one.
+  void add_trainer() {
+    add_launcher(original_->params.value("ranks", Json()));
+    line_.add(Words{"waypost", "train", original_->text("recipe", "name")});
+    line_.add(original_->words("recipe", "settings"));
+    line_.add("tracking.key=" + repetition_->key);
+  }
+
+  /// If the argument names a config that has changed, a copy of the stored one.
   std::string with_stored_config(const std::string& argument) {
     const std::size_t start = argument.find('=') + 1;
     const Path file = argument.substr(start);
-    const store::LoggedFile* const stored = original_->file(file.filename());
-    const Words endings{".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".gin"};
-    if (stored == nullptr || std::ranges::count(endings, file.extension().native()) == 0 ||
-        !differs_from_stored(rerun_->directory / file, *stored))
-      return argument;
+    const auto changed = changed_configs_.find((rerun_->directory / file).lexically_normal());
+    if (changed == changed_configs_.end() || changed->second.empty()) return argument;
     // Beside it, so that the paths in it still lead where they did.
     const Path copy =
-        Path(file).replace_filename(concat(rerun_->parent.substr(0, 8), "-", file.filename()));
-    preparation_ += concat(rerun_->export_command, pasteable(stored->label.name), " -o ",
+        Path(file).replace_filename(concat(repetition_->parent.substr(0, 8), "-", file.filename()));
+    preparation_ += concat(rerun_->export_command, pasteable(changed->second), " -o ",
                            pasteable(copy.native()), " && ");
     notes_.push_back(concat(file,
                             " has changed or is gone, so the command takes the stored one, as ",
                             copy, "; any secret in it is asterisks"));
+    changed_configs_.erase(changed);
     return argument.substr(0, start) + copy.native();
   }
 
-  std::string program_words() {
-    std::string text;
-    if (original_->field("launch", "is_wrapped") == true) {
-      text = " waypost run --key " + rerun_->key +
-             (rerun_->project.empty() ? "" : " --project" + word(rerun_->project)) + " --";
+  void note_other_configs() {
+    // The trainer's settings are all in the command.
+    if (original_->is_of_trainer()) return;
+    for (const auto& [file, name] : changed_configs_) {
+      notes_.push_back(concat(
+          "the config ", file, " has changed or is gone, and no argument names it",
+          name.empty()
+              ? ""
+              : concat("; the one that it read: ", rerun_->export_command, pasteable(name))));
     }
-    Words words = original_->words("launch", "launcher_command");
-    if (words.empty()) {
-      text += launcher_words(original_->field("launch", "ranks"));
-      words = original_->words("host", "command");
-      // The name alone would find another environment's.
-      const std::string python = original_->field("host", "python_version").is_null()
-                                     ? ""
-                                     : original_->text("host", "executable");
-      if (!words.empty() && Path(words[0]).filename().native().starts_with("python") &&
-          access(python.c_str(), X_OK) == 0)
-        words[0] = python;
-    }
+  }
+
+  [[nodiscard]] Words program_words() const {
+    Words words = original_->words("start", "command");
     if (words.empty() || std::ranges::count(words, "ipykernel_launcher") > 0 ||
-        (words.size() == 1 && Path(words[0]).filename().native().starts_with("python"))) {
+        (words.size() == 1 && is_python(words[0]))) {
       throw Error(ErrorKind::not_found,
                   "it ran in a notebook or at a prompt, so no command repeats it");
     }
-    for (const std::string& argument : words) text += word(with_stored_config(argument));
-    note_unset_seed(text);
-    return text;
+    // The name alone would find another environment's.
+    const std::string python = original_->text("host", "executable");
+    if (is_python(words[0]) && is_python(python) && access(python.c_str(), X_OK) == 0)
+      words[0] = python;
+    return words;
   }
 
-  void note_unset_seed(const std::string& command) {
+  void add_program() {
+    const bool has_wrapper = original_->field("launch", "wrapper").is_object();
+    Words words = original_->words("start", "launcher_command");
+    // A launcher of the wrapper has that in its own command.
+    const bool is_whole = has_wrapper && !words.empty();
+    if (words.empty()) {
+      add_launcher(original_->field("start", "ranks"));
+      words = program_words();
+    }
+    if (has_wrapper && !is_whole) {
+      line_.add(Words{"waypost", "run", "--key", repetition_->key, "--"});
+    } else if (!has_wrapper && original_->field("launch", "is_wrapped") == true) {
+      line_.add(Words{"waypost", "run", "--"});
+    }
+    for (const std::string& argument : words) line_.add(with_stored_config(argument));
     const Json seed = original_->params.value("seed", Json());
-    if (seed.is_null() ||
-        store::lower_case(command + store::dump(original_->field("launch", "variables")))
-                .find("seed") != std::string::npos)
-      return;
-    notes_.push_back(concat("its seed was ", store::dump(seed),
-                            ", which no argument gave; the program must choose that again"));
+    if (!seed.is_null() && store::lower_case(line_.text()).find("seed") == std::string::npos) {
+      notes_.push_back(concat("its seed was ", store::dump(seed),
+                              ", which no argument gave; the program must choose that again"));
+    }
   }
 
   const Original* original_;
   const Rerun* rerun_;
+  const agent::Repetition* repetition_;
+  std::map<Path, std::string> changed_configs_ = original_->changed_configs();
   std::string preparation_;
+  ShellLine line_;
   Words notes_;
-  int secrets_ = 0;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/repetition.hpp"
 #include "tools/cli/repro/original.hpp"
 
 namespace waypost::cli {
@@ -10,11 +11,7 @@ namespace waypost::cli {
 struct Rerun {
   store::Path store;
   store::Path directory;
-  std::string key;
-  /// The same as `key` for a resume.
-  std::string parent;
-  std::optional<std::int64_t> step;
-  std::string project;
+  agent::Repetition repetition;
   /// Begins the command that writes one of the parent's files.
   std::string export_command;
 };

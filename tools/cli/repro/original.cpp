@@ -4,7 +4,8 @@
 #include <map>
 
 #include "store/limits.hpp"
-#include "store/redactor.hpp"
+#include "store/metadata.hpp"
+#include "store/text.hpp"
 
 namespace waypost::cli {
 namespace {
@@ -16,13 +17,8 @@ std::map<std::size_t, Json> starts_of(const store::Experiment& experiment) {
   std::map<std::size_t, Json> starts;
   for (const store::HistoryEvent& event : experiment.history().events) {
     if (event.kind != "detail") continue;
-    Json& topic = starts[event.attempt][event.body.at("topic").get<std::string>()];
-    const Json& value = event.body.at("value");
-    if (topic.is_object() && value.is_object()) {
-      topic.update(value);
-    } else {
-      topic = value;
-    }
+    store::add_detail(starts[event.attempt][event.body.at("topic").get<std::string>()],
+                      event.body.at("value"));
   }
   std::erase_if(starts, [](const auto& start) {
     return !start.second.contains("recipe") &&
@@ -37,7 +33,10 @@ Json course_in(const Json& details) {
 
 }  // namespace
 
-Original::Original(const store::Experiment& experiment) {
+Original::Original(const store::Experiment& experiment)
+    : project(experiment.origin().creator.project),
+      workspace(experiment.origin().creator.workspace),
+      experiment_(&experiment) {
   const std::vector<store::Attempt>& attempts = experiment.attempts();
   const std::map<std::size_t, Json> starts = starts_of(experiment);
   if (starts.empty()) {
@@ -50,6 +49,12 @@ Original::Original(const store::Experiment& experiment) {
     return std::tuple(attempt.role == Role::training, attempt.launch_order, -attempt.rank);
   });
   details = recorded;
+  Json start = field("launch", "wrapper");
+  if (!start.is_object() || is_of_trainer()) {
+    start = {{"command", field("host", "command")}};
+    store::add_detail(start, details.value("launch", Json::object()));
+  }
+  details["start"] = start;
   for (const auto& [index, other] : starts) {
     const bool is_earlier = attempts[index].role == Role::training &&
                             attempts[index].launch_order < attempts[chosen].launch_order;
@@ -61,46 +66,71 @@ Original::Original(const store::Experiment& experiment) {
     for (const Json& entry : event.kind == "params" ? event.body.at("values") : Json::array())
       params[entry.at("name").get<std::string>()] = entry.at("value");
     // Not `logged_files`, which lists a file only under the first launch that logged it.
-    if (event.kind == "file")
-      files.push_back(
-          {.label = {.name = event.body.at("name"), .type = event.body.value("type", "")},
-           .digest = {event.body.at("hash"), event.body.at("bytes")},
-           .event = &event});
+    if (event.kind == "file") files_.push_back(store::logged_file(experiment, event));
   }
 }
 
-Json Original::field(const char* topic, const char* name) const {
+Json Original::field(const char* topic, const char* entry) const {
   const auto found = details.find(topic);
-  return found != details.end() && found->contains(name) ? found->at(name) : Json();
+  return found != details.end() && found->contains(entry) ? found->at(entry) : Json();
 }
 
-std::string Original::text(const char* topic, const char* name) const {
-  const Json value = field(topic, name);
+std::string Original::text(const char* topic, const char* entry) const {
+  const Json value = field(topic, entry);
   return value.is_string() ? value.get<std::string>() : "";
 }
 
-std::vector<std::string> Original::words(const char* topic, const char* name) const {
+std::vector<std::string> Original::words(const char* topic, const char* entry) const {
   std::vector<std::string> found;
-  for (const Json& word : field(topic, name))
+  for (const Json& word : field(topic, entry))
     found.push_back(word.is_string() ? word.get<std::string>() : store::dump(word));
   return found;
 }
 
-const store::LoggedFile* Original::file(const std::string& name) const {
+const store::LoggedFile* Original::file(const std::string& label) const {
   const store::LoggedFile* last = nullptr;
-  for (const store::LoggedFile& one : files) last = one.label.name == name ? &one : last;
+  for (const store::LoggedFile& one : files_) last = one.label.name == label ? &one : last;
   return last;
 }
 
-bool differs_from_stored(const store::Path& file, const store::LoggedFile& stored) {
+bool Original::is_stored_as(const std::string& text, const store::LoggedFile& stored) const {
+  if (store::content_hash(text) == stored.digest.hash) return true;
+  const std::string kept = stored.path.empty()
+                               ? experiment_->data_of(*stored.event)
+                               : store::read_file(stored.path, 64 * store::mebibyte);
+  const std::string here = store::decode_text_file(text);
+  const std::string there = store::decode_text_file(kept);
+  if (here.size() != there.size()) return false;
+  for (std::size_t at = 0; at < here.size(); ++at) {
+    // In YAML, a mask begins and ends with a quote. One asterisk alone is a product.
+    const std::string_view near =
+        std::string_view(there).substr(at - std::min<std::size_t>(at, 2), 5);
+    const bool is_masked =
+        (there[at] == '*' || there[at] == '"') && near.find("**") != std::string_view::npos;
+    if (here[at] != there[at] && !is_masked) return false;
+  }
+  return true;
+}
+
+bool Original::has_changed(const store::Path& path, const store::LoggedFile& stored) const {
   try {
-    if (store::digest_file(file) == stored.digest) return false;
-    const std::string cleaned =
-        store::Redactor().cleaned_file(file.native(), store::read_file(file, 16 * store::mebibyte));
-    return store::content_hash(cleaned) != stored.digest.hash;
+    return !is_stored_as(store::read_file(path, 64 * store::mebibyte), stored);
   } catch (const Error&) {
     return true;
   }
+}
+
+std::map<store::Path, std::string> Original::changed_configs() const {
+  std::map<store::Path, std::string> changed;
+  const Json configs = details.value("configs", Json::object());
+  for (const auto& config : configs.items()) {
+    const auto stored = std::ranges::find_if(
+        files_, [&](const store::LoggedFile& one) { return config.value() == one.digest.hash; });
+    if (stored == files_.end() || !has_changed(config.key(), *stored)) continue;
+    const bool is_last = file(stored->label.name)->digest == stored->digest;
+    changed[config.key()] = is_last ? stored->label.name : "";
+  }
+  return changed;
 }
 
 }  // namespace waypost::cli

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "store/checkpoints.hpp"
+#include "store/clock.hpp"
 #include "store/text.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/output.hpp"
@@ -33,15 +34,17 @@ int repro(const std::string& store_path, const ReproArguments& arguments) {
   const store::Store store = existing_store(store_path);
   const store::Experiment experiment(folders_of(store, {arguments.key}).front());
   const Original original(experiment);
+  const store::Json ordinal = original.field("launch", "ordinal");
   Rerun rerun{.store = store.root(),
-              .directory = original.text("launch", "directory"),
-              .key = arguments.resumes ? experiment.key() : store::random_hex(32),
-              .parent = experiment.key(),
-              .step = std::nullopt,
-              .project = experiment.origin().creator.project,
+              .directory = original.text("start", "directory"),
+              .repetition = {.key = arguments.resumes ? experiment.key() : store::random_hex(32),
+                             .parent = experiment.key(),
+                             .made_ms = store::now_ms(),
+                             .ordinal = ordinal.is_number_integer() ? ordinal.get<int>() : 0},
               .export_command =
                   concat("waypost export ", experiment.key(), " ", store.option(), " --file ")};
-  if (arguments.from_step) rerun.step = step_to_start_from(experiment, *arguments.from_step);
+  std::optional<std::int64_t>& step = rerun.repetition.step;
+  if (arguments.from_step) step = step_to_start_from(experiment, *arguments.from_step);
   std::vector<std::string> notes;
   if (std::error_code absent; !is_directory(rerun.directory, absent)) {
     notes.push_back(concat(rerun.directory.empty()
@@ -54,18 +57,20 @@ int repro(const std::string& store_path, const ReproArguments& arguments) {
   const std::vector<std::string> changes =
       changes_since(original, rerun.directory, rerun.export_command);
   std::ranges::copy(changes, std::back_inserter(notes));
+  std::ranges::copy(command.notes, std::back_inserter(notes));
   if (notes.empty())
     notes.emplace_back("nothing that it recorded of its surroundings differs here");
-  std::ranges::copy(command.notes, std::back_inserter(notes));
+  if (rerun.repetition.ordinal > 0)
+    notes.emplace_back("its program started other runs before it, and starts those again too");
   if (original.has_changed_course && !arguments.resumes)
     notes.emplace_back(
         "an earlier launch had other arguments or settings; these are the last one's, so early "
         "steps may differ");
-  if (rerun.step)
+  if (step)
     notes.push_back(
-        concat("it starts from the checkpoint at step ", *rerun.step,
+        concat("it starts from the checkpoint at step ", *step,
                original.is_of_trainer() ? "" : ", if the program asks Waypost for one"));
-  if (!arguments.resumes) notes.push_back("the new key is " + rerun.key);
+  if (!arguments.resumes) notes.push_back("the new key is " + rerun.repetition.key);
   for (const std::string& note : notes) complain(note);
   print(command.text + "\n");
   return report_problems(experiment);

@@ -110,7 +110,7 @@ void print_attempts(Json attempts, Extent extent) {
                cell_of(one.at("role")),
                cell_of(one.at("rank")),
                cell_of(one.at("state")),
-               cell_of(one.at("host") == "" ? one.at("source") : one.at("host")),
+               cell_of(one.value("host", "").empty() ? one.at("source") : one.at("host")),
                query::job_number(cell_of(one.at("slurm_job"))),
                one.at("first_step").is_null()
                    ? "-"

@@ -1,5 +1,6 @@
 #include "store/process.hpp"
 
+#include <malloc.h>
 #include <unistd.h>
 
 #include <array>
@@ -101,6 +102,14 @@ std::string host_name() {
   std::array<char, 256> name{};
   gethostname(name.data(), name.size() - 1);
   return name.data();
+}
+
+void give_back_free_memory() {
+#ifdef __GLIBC__
+  // Left to itself, this rises with each large block, and every thread then keeps twice as much.
+  [[maybe_unused]] static const int is_fixed = mallopt(M_MMAP_THRESHOLD, 128 * 1024);
+  malloc_trim(0);
+#endif
 }
 
 }  // namespace waypost::store

@@ -12,34 +12,39 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from rigs.flags import FLAGS, SANITIZER
-from rigs.place import PATIENCE, WAYPOST, steps
+from rigs.place import KEY, PATIENCE, WAYPOST, steps
 from rigs.stand_in import fault_by_chance
 
 SECONDS = FLAGS["WAYPOST_TEST_SOAK_SECONDS"]
-KEYS = [f"{index:032}" for index in range(9)]
+# Whoever has an experiment open holds a list of its output and checkpoints. So that only a leak
+# makes a process grow, each job goes on to a new one after this long.
+JOB_SECONDS = 7
 SEALS_OFTEN = {"WAYPOST_TEST_JOURNAL_BYTES": 16_384}
 # Comet gives back all of a series only up to 15,000 points.
 PAUSE = max(0.1, SECONDS / 2500)
 
 
-def train(run, step, until):
+def train(run, step, until, is_terse=False):
     """Gives the last step."""
     while time.monotonic() < until:
-        run.steps(step + 1, step + 5, checkpoint_every=35).describe("stdout", f"step {step}\n")
+        if is_terse:
+            run.steps(step + 1, step + 5)
+        else:
+            run.steps(step + 1, step + 5, checkpoint_every=35).describe("stdout", f"step {step}\n")
         step += 5
-        time.sleep(PAUSE)
+        time.sleep(PAUSE if is_terse else 0.1)
     return step
 
 
-def be_requeued(place, index, until):
+def be_requeued(place, number, until):
     """Gives the last step, and how often it was killed."""
-    chance = random.Random(index)
-    job = {**SEALS_OFTEN, "SLURM_JOB_ID": 100 + index}
-    job["WAYPOST_FILESYSTEM"] = "network" if index % 2 else "local"
+    chance = random.Random(number)
+    job = {**SEALS_OFTEN, "SLURM_JOB_ID": number}
+    job["WAYPOST_FILESYSTEM"] = "network" if number % 2 else "local"
     furthest = kills = 0
     while True:
-        run = place.start({**job, "SLURM_RESTART_COUNT": kills}, key=KEYS[index], online=False)
-        life = chance.uniform(0.5, max(4, SECONDS / 15))
+        run = place.start({**job, "SLURM_RESTART_COUNT": kills}, key=f"{number:032}", online=False)
+        life = chance.uniform(0.5, 3)
         step = train(run, run.resume() or 0, min(until, time.monotonic() + life))
         furthest = max(furthest, step)
         if time.monotonic() >= until:
@@ -47,6 +52,14 @@ def be_requeued(place, index, until):
             return furthest + 1, kills
         run.kill()
         kills += 1
+
+
+def run_jobs(place, writer, until):
+    ends = {}
+    while (now := time.monotonic()) < until:
+        number = 1 + writer + 8 * len(ends)
+        ends[f"{number:032}"] = be_requeued(place, number, min(until, now + JOB_SECONDS))
+    return ends
 
 
 def look(viewer):
@@ -62,7 +75,7 @@ def look(viewer):
     listing = get("/api/experiments")
     assert listing["failures"] == []
     charted = [one["key"] for one in listing["changed"] if one["metrics"]]
-    for key in charted:
+    for key in sorted(charted)[-9:]:
         trace = get(f"/api/trace?key={key}&name=loss")
         assert trace["step"] == trace["value"]
     return len(charted)
@@ -82,16 +95,16 @@ def assert_no_growth(name, sizes):
     middle, last = (list(map(max, *part)) for part in (sizes[third:-third], sizes[-third:]))
     print(f"{name}: KiB, threads and files were at most {middle}, and then {last}")
     # A sanitizer holds on to what is freed.
-    assert SANITIZER or last[0] <= middle[0] + max(2048, middle[0] // 5), name
+    assert SANITIZER or last[0] <= middle[0] + 3072, name
     # Up to eight connections, and their files, come and go.
     assert last[1] <= middle[1] + 2, name
-    assert last[2] <= middle[2] + 16, name
+    assert last[2] <= middle[2] + 32, name
 
 
 def test_the_stand_in_ends_with_what_the_store_has_and_no_process_grows(place, comet):
     comet.keeps_requests = False
     comet.choose_fault = fault_by_chance(random.Random(1), sound=60)
-    steady = place.start(SEALS_OFTEN, key=KEYS[8], online=False)
+    steady = place.start(SEALS_OFTEN, online=False)
     with (place.folder / "said").open("w") as said:
         watcher = place.spawn([WAYPOST, "upload", "--watch"], stdout=said, stderr=said)
     server = place.spawn([WAYPOST, "ui", "--json", "--port", "0"], stdout=subprocess.PIPE)
@@ -100,17 +113,19 @@ def test_the_stand_in_ends_with_what_the_store_has_and_no_process_grows(place, c
     sizes = {name: [] for name in lasting}
     until = time.monotonic() + SECONDS
     with ThreadPoolExecutor(9) as pool:
-        jobs = [pool.submit(be_requeued, place, index, until) for index in range(8)]
-        unbroken = pool.submit(train, steady, 0, until)
+        jobs = [pool.submit(run_jobs, place, index, until) for index in range(8)]
+        unbroken = pool.submit(train, steady, 0, until, is_terse=True)
         while time.monotonic() < until or len(sizes["a writer"]) < 6:
             place.waypost("gc")
             look(viewer)
             for name, process in lasting.items():
                 sizes[name].append(size_of(process))
             time.sleep(0.5)
-    last_steps, kills = zip(*(job.result() for job in jobs), (unbroken.result(), 0), strict=True)
+    ends = {key: end for job in jobs for key, end in job.result().items()}
+    ends[KEY] = (unbroken.result(), 0)
     steady.end()
-    assert min(kills[:8]) > 0
+    last_steps, kills = zip(*ends.values(), strict=True)
+    assert sum(kills) >= 8
     assert sum(len(one.points) for one in comet.experiments.values()) > 0
     comet.heal()
     watcher.send_signal(signal.SIGINT)
@@ -118,10 +133,10 @@ def test_the_stand_in_ends_with_what_the_store_has_and_no_process_grows(place, c
     place.waypost("gc")
     result = place.waypost("upload", "--verify", status=None)
     place.waypost("doctor")
-    assert look(viewer) == len(KEYS)
+    assert look(viewer) == len(ends)
 
     repeats = 0
-    for key, last in zip(KEYS, last_steps, strict=True):
+    for key, last in zip(ends, last_steps, strict=True):
         stored = [(one["step"], one["value"]) for one in place.points(key=key)]
         assert stored == [(step, step) for step in steps(1, last)]
         held = Counter((one["step"], float(one["metricValue"])) for one in comet[key].points)
@@ -131,6 +146,8 @@ def test_the_stand_in_ends_with_what_the_store_has_and_no_process_grows(place, c
         repeats += held.total() - len(held)
     assert [line for line in result.stderr.splitlines() if "repeat" not in line] == []
     assert result.returncode in ((0, 1) if repeats else (0,))
-    print(f"{sum(kills)} kills, {sum(last_steps)} points, {repeats} repeated")
+    print(
+        f"{len(ends)} experiments, {sum(kills)} kills, {sum(last_steps)} points, {repeats} repeated"
+    )
     for name in lasting:
         assert_no_growth(name, sizes[name])

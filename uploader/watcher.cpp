@@ -5,6 +5,7 @@
 #include <set>
 
 #include "store/naming.hpp"
+#include "store/process.hpp"
 #include "store/text.hpp"
 
 namespace waypost::uploader {
@@ -157,6 +158,7 @@ Task<> Watcher::run() {
   for (Duration next_survey = network.now();;) {
     if (network.now() >= next_survey && !halt_ && !network.is_interrupted()) {
       const Duration began = network.now();
+      store::give_back_free_memory();
       queue_due_entries(false);
       start_passes();
       // Reading many experiments takes a while, and a login node is shared.

@@ -1,6 +1,7 @@
 #include "tools/ui/roster.hpp"
 
 #include "store/hash.hpp"
+#include "store/process.hpp"
 #include "store/text.hpp"
 #include "tools/query/index.hpp"
 #include "tools/query/summary_codec.hpp"
@@ -10,6 +11,7 @@ namespace waypost::ui {
 
 std::string Roster::changes_since(std::uint64_t generation) {
   const std::scoped_lock lock(mutex_);
+  store::give_back_free_memory();
   ++generation_;
   std::string changed;
   const std::vector<std::string> failures =

@@ -126,7 +126,8 @@ def test_the_stand_in_ends_with_what_the_store_has_and_no_process_grows(place, c
     steady.end()
     last_steps, kills = zip(*ends.values(), strict=True)
     assert sum(kills) >= 8
-    assert sum(len(one.points) for one in comet.experiments.values()) > 0
+    with comet.lock:
+        assert any(one.points for one in comet.experiments.values())
     comet.heal()
     watcher.send_signal(signal.SIGINT)
     watcher.wait(PATIENCE)

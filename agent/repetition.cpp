@@ -76,8 +76,9 @@ std::string Repetition::key_for(const std::string& asked, std::optional<int> own
 }
 
 std::string Repetition::name_for(const std::string& name) const {
-  std::string longer = store::concat(name, "-", key.substr(0, 4));
-  return is_resume() || !store::is_name(longer) ? name : longer;
+  if (is_resume()) return name;
+  const std::string longer = store::concat(name, "-", key.substr(0, 4));
+  return store::is_name(longer) ? longer : name;
 }
 
 store::Path Repetition::parent_folder(const store::Store& store) const {

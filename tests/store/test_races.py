@@ -71,10 +71,11 @@ def test_a_forked_child_neither_ends_nor_harms_its_parent(place, filesystem, lea
     assert place.read(name="loader")["steps"] == [1, 2, 3]
 
 
-def test_two_gc_at_once_lose_nothing(place):
+def test_several_gc_at_once_succeed_and_lose_nothing(place):
     for step in range(1, 41):
         run = place.start(role="evaluator").steps(step, step)
         run.end() if step % 2 else run.kill()
-    for cleaner in [place.spawn(["waypost", "gc"]) for _ in range(3)]:
-        cleaner.wait()
+    cleaners = [place.spawn(["waypost", "gc"]) for _ in range(4)]
+    assert [cleaner.wait() for cleaner in cleaners] == [0] * 4
+    assert not [*place.store.glob("*/*.journal"), *place.store.glob("*/*.tmp")]
     assert place.read() == {**place.read(), "steps": steps(1, 40), "problems": []}

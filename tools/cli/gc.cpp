@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "store/maintenance.hpp"
 #include "store/text.hpp"
 #include "tools/cli/commands.hpp"
@@ -16,16 +18,43 @@ class Cleaner {
       run(experiment.key(), {store::deletion_chore(experiment, arguments_->force)});
       return;
     }
+    // Another `gc` or a resumed run may do the same chores, and take a file from under one. What
+    // is then still to do shows at a new look.
+    const auto is_gone = [](const Error& error) { return error.kind() == ErrorKind::not_found; };
+    std::vector<Error> failures = tidy(experiment);
+    for (int looks = 1; looks < looks_max && std::ranges::any_of(failures, is_gone); ++looks)
+      failures = tidy(store::Experiment(experiment.folder()));
+    report(failures);
+  }
+
+  void run(const std::string& subject, const std::vector<store::Chore>& chores) {
+    std::vector<Error> failures;
+    try_each(subject, chores, failures);
+    report(failures);
+  }
+
+  [[nodiscard]] std::size_t chore_count() const { return chore_count_; }
+  [[nodiscard]] bool has_failed() const { return has_failed_; }
+
+ private:
+  static constexpr int looks_max = 20;
+
+  std::vector<Error> tidy(const store::Experiment& experiment) {
+    std::vector<Error> failures;
     const std::vector<store::Chore> leftovers = store::leftover_chores(experiment);
-    run(experiment.key(), leftovers);
+    try_each(experiment.key(), leftovers, failures);
     // Sealing has made databases that the merge should take too.
-    run(experiment.key(), leftovers.empty() || arguments_->dry_run
-                              ? store::merge_chores(experiment)
-                              : store::merge_chores(store::Experiment(experiment.folder())));
+    try_each(experiment.key(),
+             leftovers.empty() || arguments_->dry_run
+                 ? store::merge_chores(experiment)
+                 : store::merge_chores(store::Experiment(experiment.folder())),
+             failures);
+    return failures;
   }
 
   /// One that fails holds up no other.
-  void run(const std::string& subject, const std::vector<store::Chore>& chores) {
+  void try_each(const std::string& subject, const std::vector<store::Chore>& chores,
+                std::vector<Error>& failures) {
     for (const store::Chore& chore : chores) {
       ++chore_count_;
       try {
@@ -33,16 +62,17 @@ class Cleaner {
         print_line(
             store::concat(subject, arguments_->dry_run ? ": would " : ": did ", chore.description));
       } catch (const Error& error) {
-        complain(store::concat(subject, ": could not ", chore.description, ": ", error.what()));
-        has_failed_ = true;
+        failures.emplace_back(error.kind(), store::concat(subject, ": could not ",
+                                                          chore.description, ": ", error.what()));
       }
     }
   }
 
-  [[nodiscard]] std::size_t chore_count() const { return chore_count_; }
-  [[nodiscard]] bool has_failed() const { return has_failed_; }
+  void report(const std::vector<Error>& failures) {
+    for (const Error& failure : failures) complain(failure.what());
+    has_failed_ |= !failures.empty();
+  }
 
- private:
   const GcArguments* arguments_;
   std::size_t chore_count_ = 0;
   bool has_failed_ = false;

@@ -1,4 +1,5 @@
 import importlib
+import signal
 import socket
 
 import pytest
@@ -11,6 +12,9 @@ from rigs.stand_in import StandIn  # noqa: E402
 
 # A sanitizer's build has only the tracker.
 collect_ignore = ["kernels", "trainer"] if SANITIZER else []
+
+# A shell's `&` has it ignored, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):

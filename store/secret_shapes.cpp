@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "store/limits.hpp"
 #include "store/secret_names.hpp"
@@ -12,6 +13,8 @@ namespace {
 
 using Found = std::vector<std::string_view>;
 constexpr std::size_t nowhere = std::string_view::npos;
+/// How far a login is looked for. It bounds the work on a line with many addresses.
+constexpr std::size_t login_bytes_max = 4096;
 
 struct Shape {
   std::string_view prefix;
@@ -93,19 +96,50 @@ void find_tokens(std::string_view text, Found& found) {
   }
 }
 
-void find_logins(std::string_view text, Found& found) {
-  for (std::size_t at = 0; (at = text.find("://", at)) != nowhere;) {
-    const std::string_view before = text.substr(0, at);
-    at += 3;
-    if (before.ends_with("docker")) continue;  // There, `name:tag@digest`.
-    const std::string_view authority = text.substr(at, text.find_first_of("/ \t\r\n\"'", at) - at);
-    const std::size_t end = authority.rfind('@');
-    if (end == nowhere) continue;
-    const std::string_view login = authority.substr(0, end);
-    const std::string_view user = login.substr(0, login.find(':'));
-    if (looks_random(user) && user.find_first_of("{$.") == nowhere) found.push_back(user);
-    const std::string_view password = login.substr(std::min(user.size() + 1, login.size()));
-    if (!password.empty() && password.find_first_of("{$") != 0) found.push_back(password);
+/// Of `user:password`, or of a token in the user's place.
+void take_login(std::string_view login, Found& found) {
+  const std::string_view user = login.substr(0, login.find(':'));
+  if (looks_random(user) && user.find_first_of("{$.") == nowhere) found.push_back(user);
+  const std::string_view password = login.substr(std::min(user.size() + 1, login.size()));
+  if (!password.empty() && password.find_first_of("{$") != 0) found.push_back(password);
+}
+
+/// What is before the `@` of a URL that `rest` continues after its scheme.
+std::string_view login_of(std::string_view rest) {
+  rest = rest.substr(0, login_bytes_max);
+  rest = rest.substr(0, rest.find_first_of(" \t\r\n\"'"));
+  const std::string_view authority = rest.substr(0, rest.find('/'));
+  std::size_t end = authority.rfind('@');
+  // Where no port follows the colon, a password does, and its slashes were not escaped.
+  const std::size_t colon = authority.find(':');
+  if (end == nowhere && colon != nowhere && !authority.starts_with('[') &&
+      authority.find_first_not_of("0123456789", colon + 1) != nowhere)
+    end = rest.find('@');
+  return end == nowhere ? "" : rest.substr(0, end);
+}
+
+void find_url_logins(std::string_view text, Found& found) {
+  for (std::size_t at = 0; (at = text.find("://", at)) != nowhere; at += 3) {
+    // There, `name:tag@digest`.
+    if (!text.substr(0, at).ends_with("docker")) take_login(login_of(text.substr(at + 3)), found);
+  }
+}
+
+/// As in `curl -u me:password`, also as a list of arguments. Elsewhere `-u` means other things.
+void find_curl_logins(std::string_view text, Found& found) {
+  constexpr std::string_view gaps = " \t\r\n\"',\\";
+  for (std::size_t at = 0; (at = text.find("curl", at)) != nowhere;) {
+    const std::size_t start = std::exchange(at, at + 4);
+    bool is_next = false;
+    while (at < text.size() && at - start < login_bytes_max) {
+      if (text[at] == '\n' && !text.substr(0, at).ends_with('\\')) break;
+      const std::string_view word = text.substr(at, text.find_first_of(gaps, at) - at);
+      at += std::max<std::size_t>(word.size(), 1);
+      if (word.empty()) continue;
+      if (is_next) take_login(word, found);
+      const bool is_short = word.starts_with('-') && !word.starts_with("--");
+      is_next = (is_short && word.ends_with('u')) || word == "--user" || word == "--proxy-user";
+    }
   }
 }
 
@@ -147,7 +181,8 @@ void find_private_keys(std::string_view text, Found& found) {
 
 void find_secret_shapes(std::string_view text, Found& found) {
   find_tokens(text, found);
-  find_logins(text, found);
+  find_url_logins(text, found);
+  find_curl_logins(text, found);
   find_private_keys(text, found);
 }
 

@@ -227,22 +227,26 @@ Path inside(const Path& folder, const Path& relative) {
   return folder / relative;
 }
 
-std::vector<std::string> list_folder(const Path& folder) {
+void for_each_name(const Path& folder, const std::function<void(std::string_view)>& use) {
   const std::unique_ptr<DIR, decltype([](DIR* open) { ::closedir(open); })> stream(
       ::opendir(folder.c_str()));
   if (!stream) {
-    if (errno == ENOENT) return {};
+    if (errno == ENOENT) return;
     throw_system_error("list", folder);
   }
-  std::vector<std::string> names;
   for (;;) {
     errno = 0;
     const dirent* const entry = ::readdir(stream.get());
     if (entry == nullptr) break;
     const std::string_view name = entry->d_name;
-    if (name != "." && name != "..") names.emplace_back(name);
+    if (name != "." && name != "..") use(name);
   }
   if (errno != 0) throw_system_error("list", folder);
+}
+
+std::vector<std::string> list_folder(const Path& folder) {
+  std::vector<std::string> names;
+  for_each_name(folder, [&](std::string_view name) { names.emplace_back(name); });
   std::ranges::sort(names);
   return names;
 }

@@ -66,7 +66,9 @@ bool make_folders(const Path& folder);
 /// `folder / relative` for a path that a stored file names. Throws `damaged` if it would lead out.
 Path inside(const Path& folder, const Path& relative);
 
-/// Sorted names. A missing folder has none.
+/// In no order. A missing folder has none.
+void for_each_name(const Path& folder, const std::function<void(std::string_view)>& use);
+/// The same names, sorted.
 std::vector<std::string> list_folder(const Path& folder);
 /// Unlike `std::filesystem::exists`, throws `Error` when it cannot tell.
 bool is_present(const Path& path);

@@ -14,15 +14,15 @@
 namespace waypost::cli {
 
 void name_renamed_experiments(const store::Store& store) {
-  for (const std::string& name : store::list_folder(store.root())) {
+  store::for_each_name(store.root(), [&](std::string_view name) {
     std::error_code unreadable;
     if (store::is_key(store::owner_of(name)) ||
         !std::filesystem::exists(store.root() / name / store::experiment_document, unreadable)) {
-      continue;
+      return;
     }
     complain(store::concat(store.root() / name,
                            " is left out: an experiment's folder must be named by its key"));
-  }
+  });
 }
 
 store::Store existing_store(const std::string& path) {

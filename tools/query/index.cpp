@@ -3,7 +3,9 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <bit>
 #include <future>
 #include <map>
 #include <mutex>
@@ -12,6 +14,7 @@
 #include "store/bytes.hpp"
 #include "store/hash.hpp"
 #include "store/limits.hpp"
+#include "store/naming.hpp"
 #include "store/scratch.hpp"
 #include "store/settings.hpp"
 #include "store/text.hpp"
@@ -25,9 +28,40 @@ namespace {
 using store::concat;
 using store::Path;
 
-/// A change rewrites one shard, and a thread holds one at a time.
-constexpr std::size_t shard_count = 64;
-constexpr std::size_t keys_worth_shards = 256;
+/// The store's keys, in shards that do not grow with it: a change rewrites one shard of the cache,
+/// and a thread holds one at a time. They are no smaller, because cluster quotas count files.
+class ShardedKeys {
+ public:
+  explicit ShardedKeys(const store::Store& store) {
+    std::size_t count = 0;
+    store::for_each_name(store.root(), [&](std::string_view name) {
+      if (!store::is_key(name)) return;
+      buckets_.at(store::checksum(name) % buckets_.size()).append(name).push_back('/');
+      ++count;
+    });
+    shards_ = std::min(std::bit_ceil(1 + (count / keys_in_a_shard)), buckets_.size());
+  }
+
+  [[nodiscard]] std::size_t shards() const { return shards_; }
+
+  /// Sorted.
+  [[nodiscard]] std::vector<std::string> of(std::size_t shard) const {
+    std::vector<std::string> keys;
+    for (std::size_t bucket = shard; bucket < buckets_.size(); bucket += shards_) {
+      for (std::string_view rest = buckets_.at(bucket); !rest.empty();)
+        rest.remove_prefix(keys.emplace_back(rest.substr(0, rest.find('/'))).size() + 1);
+    }
+    std::ranges::sort(keys);
+    return keys;
+  }
+
+ private:
+  static constexpr std::size_t keys_in_a_shard = 256;
+
+  /// Each has its keys in one string, with a slash after each.
+  std::array<std::string, 1024> buckets_;
+  std::size_t shards_ = 1;
+};
 
 /// Empty if there is no home.
 Path index_folder(const store::Store& store) {
@@ -100,35 +134,41 @@ class Shard {
 class Listing {
  public:
   Listing(const store::Store& store, const std::function<void(const Summary&)>& use)
-      : store_(&store), use_(&use), folder_(index_folder(store)) {
-    std::vector<std::string> keys = store.keys();
-    // Cluster quotas count files, so a small store has one.
-    keys_.resize(keys.size() < keys_worth_shards ? 1 : shard_count);
-    for (std::string& key : keys) keys_[store::checksum(key) % shards()].push_back(std::move(key));
-  }
+      : store_(&store), use_(&use), folder_(index_folder(store)), keys_(store) {}
 
   std::vector<std::string> run() {
     // Few, because a login node is shared.
     const unsigned threads = std::clamp(std::thread::hardware_concurrency(), 1U, 4U);
     std::vector<std::future<void>> helpers;
-    while (shards() > 1 && helpers.size() + 1 < threads)
+    while (helpers.size() + 1 < std::min<std::size_t>(threads, keys_.shards()))
       helpers.push_back(std::async(std::launch::async, [this] { work(); }));
     work();
     for (std::future<void>& helper : helpers) helper.get();
+    remove_shards_of_other_sizes();
     std::ranges::sort(failures_);
     return failures_;
   }
 
  private:
-  [[nodiscard]] std::size_t shards() const { return keys_.size(); }
+  [[nodiscard]] std::string ending() const { return concat("-of-", keys_.shards()); }
+
+  void remove_shards_of_other_sizes() const {
+    std::error_code ignored;
+    for (std::filesystem::directory_iterator file(folder_, ignored), end; file != end;
+         file.increment(ignored)) {
+      const std::string name = file->path().filename();
+      if (name.find("-of-") != std::string::npos && !name.ends_with(ending()))
+        remove(file->path(), ignored);
+    }
+  }
 
   void work() {
     const std::uint64_t seed =
         store::checksum(concat(WAYPOST_VERSION, summary_version, server_.id));
     Summary summary;
-    for (std::size_t index = 0; (index = next_shard_++) < shards();) {
-      Shard shard(folder_.empty() ? Path() : folder_ / concat(index, "-of-", shards()), seed);
-      for (const std::string& key : keys_[index]) {
+    for (std::size_t index = 0; (index = next_shard_++) < keys_.shards();) {
+      Shard shard(folder_.empty() ? Path() : folder_ / concat(index, ending()), seed);
+      for (const std::string& key : keys_.of(index)) {
         if (!load(key, shard, summary)) continue;
         const std::scoped_lock lock(mutex_);
         (*use_)(summary);
@@ -166,8 +206,7 @@ class Listing {
   const store::Store* store_;
   const std::function<void(const Summary&)>* use_;
   const Path folder_;
-  /// By shard.
-  std::vector<std::vector<std::string>> keys_;
+  const ShardedKeys keys_;
   const Server server_ = Server::configured();
   const uploader::OutsideLedgers ledgers_;
   std::atomic<std::size_t> next_shard_ = 0;

@@ -122,6 +122,7 @@ def test_the_index_never_outlasts_a_change(place):
 
 def test_the_index_is_used_private_and_dispensable(place):
     place.start(name="first").steps(1, 3).end()
+    assert listed(place) == ["first"]
     for index in range(300):
         shutil.copytree(place.store / KEY, place.store / f"{index:032}")
     place.start(key=OTHER_KEY, name="second").end()
@@ -131,6 +132,7 @@ def test_the_index_is_used_private_and_dispensable(place):
     (index,) = (place.home / ".cache" / "waypost").iterdir()
     assert index.stat().st_mode & 0o077 == 0
     shards = {file: file.stat().st_ino for file in index.iterdir()}
+    assert sorted(file.name for file in shards) == ["0-of-2", "1-of-2"]
     assert place.waypost("ls", "--sort", "loss").stdout == expected
     assert {file: file.stat().st_ino for file in index.iterdir()} == shards
     for number, file in enumerate(shards):

@@ -141,6 +141,8 @@ Segment DatabaseReader::read_index() {
     for (const Frame& frame : segment.frames)
       segment.coverage[frame.attempt].add(frame.record_range);
   }
+  // It stays open, and often none of its blobs is ever asked for.
+  connection_.free_page_cache();
   return segment;
 }
 

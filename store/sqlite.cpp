@@ -60,6 +60,8 @@ Connection Connection::in_memory() {
 
 Connection Connection::immutable(const Path& file) {
   Connection connection(uri_of(file) + "?mode=ro&immutable=1", SQLITE_OPEN_READONLY, file);
+  // A reader has many open, and each would set memory aside for statements that it never prepares.
+  sqlite3_db_config(connection.handle_.get(), SQLITE_DBCONFIG_LOOKASIDE, nullptr, 0, 0);
   // Few pages are read twice, and fresh memory for a larger cache costs more than it saves.
   connection.execute("PRAGMA cache_size=8");
   // The file may have come in a bundle, and a view in place of a table could run for ever.
@@ -78,6 +80,8 @@ Connection Connection::temporary() {
   connection.execute("PRAGMA temp_store=FILE; PRAGMA cache_size=-32768");
   return connection;
 }
+
+void Connection::free_page_cache() const { sqlite3_db_release_memory(handle_.get()); }
 
 void Connection::fail() const {
   const int status = sqlite3_errcode(handle_.get());

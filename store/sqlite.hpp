@@ -38,6 +38,7 @@ class Connection {
   [[nodiscard]] sqlite3* handle() const { return handle_.get(); }
 
   void execute(const std::string& sql) const;
+  void free_page_cache() const;
   /// Shows the bytes that the database would have as a file.
   void with_image(const std::function<void(std::string_view)>& use) const;
 

@@ -11,7 +11,6 @@ namespace waypost::ui {
 
 std::string Roster::changes_since(std::uint64_t generation) {
   const std::scoped_lock lock(mutex_);
-  store::give_back_free_memory();
   ++generation_;
   std::string changed;
   const std::vector<std::string> failures =
@@ -26,6 +25,7 @@ std::string Roster::changes_since(std::uint64_t generation) {
         changed.append(changed.empty() ? "" : ",").append(store::dump(json));
       });
   std::erase_if(known_, [&](const auto& one) { return one.second.seen_in != generation_; });
+  store::give_back_free_memory();
   return store::concat(R"({"generation":)", generation_, R"(,"count":)", known_.size(),
                        R"(,"failures":)", store::dump(failures), R"(,"changed":[)", changed, "]}");
 }

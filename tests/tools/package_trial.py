@@ -66,6 +66,8 @@ def try_wheel(place, python, name):
         ]
     )
     place.run([*ELSEWHERE, waypost, "upload", "--verify"])
+    place.run([*ELSEWHERE, waypost, "export", key, "-o", f"{name}.html"])
+    assert "plotly.js v" in Path(f"{name}.html").read_text()
 
 
 def try_archive(place, python):

@@ -134,8 +134,17 @@ def install(folder: Path, packages: Sequence[str], what: str) -> None:
     say(f"installing {what} into {folder}")
     shutil.rmtree(str(folder), ignore_errors=True)
     settings = {"MAMBA_ROOT_PREFIX": str(cache_folder() / "mamba"), **os.environ}
-    options = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
-    run([installer, "create", *options, "--prefix", folder, *packages], settings)
+    options = ["--yes", "--override-channels", "--channel", "conda-forge"]
+    # With `--quiet`, micromamba would not say why it failed.
+    done = subprocess.run(
+        [str(installer), "create", *options, "--prefix", str(folder), *packages],
+        env=settings,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+    if done.returncode != 0:
+        said = "\n".join(done.stdout.decode(errors="replace").splitlines()[-40:])
+        raise DevError(f"{Path(installer).name} could not install {what}:\n{said}")
     (folder / ".complete").touch()
 
 

@@ -32,7 +32,7 @@ def wheel_environment(*python: str) -> Path:
     pinned = {one.split("=")[0]: one for one in environment.package_specifications()}
     tools = ["nanobind", "scikit-build-core"]
     if python:
-        packages = [f"python={python[0]}", "pip", *(pinned[name] for name in [*tools, "plotly"])]
+        packages = [f"python={python[0]}", "pip", *(pinned[name] for name in tools)]
     else:
         names = itertools.takewhile(lambda name: name not in tools, pinned)
         # These want the newest libcurl, and the main environment's serve as well.
@@ -60,6 +60,9 @@ def make_wheel(name: str, packer: Path) -> None:
     # The C++ runtime that Python or PyTorch has loaded may be too old for us.
     variables["LDFLAGS"] = "-static-libstdc++"
     settings = [f"--config-settings=build-dir={work / 'build'}", "--no-build-isolation"]
+    # From the main environment, since that release of plotly does not install on Python 3.10.
+    script = next(environment.prefix().glob("lib/python*/*/plotly/package_data/plotly.min.js"))
+    settings.append(f"--config-settings=cmake.define.WAYPOST_PLOTLY_JS={script}")
     pip: Command = [python, "-m", "pip", "wheel", "--quiet", "--no-deps", *settings]
     run([*pip, "--wheel-dir", work / "wheel", ROOT], variables)
 
@@ -68,7 +71,8 @@ def make_wheel(name: str, packer: Path) -> None:
     (metadata,) = (work / "wheel").glob("*/*.dist-info")
     programs = [work / "build" / "bin" / "waypost", *(work / "build").glob("lib/**/_native*.so")]
     copy_licences(libraries, libraries_of(programs), COMPILED_IN, metadata / "licenses")
-    copy_licences(python.parents[1], (), ["nanobind", "plotly"], metadata / "licenses")
+    copy_licences(python.parents[1], (), ["nanobind"], metadata / "licenses")
+    copy_licences(environment.prefix(), (), ["plotly"], metadata / "licenses")
     run([*wheel, "pack", "--dest-dir", work / "wheel", metadata.parent])
     # This bundles the libraries under names of their own, and checks what they need of the system.
     repair: Command = [

@@ -7,6 +7,7 @@ import json
 import re
 import socket
 import subprocess
+import tempfile
 from pathlib import Path
 
 from rigs.place import BUILD, OTHER_KEY, ROOT, WAYPOST, Place, wait_until
@@ -25,7 +26,7 @@ TaskPlugin=task/none
 SelectType=select/cons_tres
 SlurmdParameters=config_overrides
 StateSaveLocation={folder}/state
-SlurmdSpoolDir={folder}/spool
+SlurmdSpoolDir={spool}
 SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/slurmd.pid
 SlurmctldLogFile={folder}/slurmctld.log
@@ -38,23 +39,23 @@ SETTINGS = ["log_every=1", "model.context=16", "optimizer.decay=constant", "chec
 SETTINGS += ["eval.every=0"]
 
 
-def start_slurm(place):
+def start_slurm(place, spool):
     raise_loopback()
     socket.sethostname("localhost")
     # With only 127.0.0.1, the resolver takes the machine for one without IPv4.
     place.run(["ip", "address", "add", "127.0.0.2/8", "dev", "lo"])
-    (place.folder / "slurm.conf").write_text(CONFIGURATION.format(folder=place.folder))
+    (place.folder / "slurm.conf").write_text(CONFIGURATION.format(folder=place.folder, spool=spool))
     place.variables["SLURM_CONF"] = place.folder / "slurm.conf"
     for daemon in ("slurmctld", "slurmd"):
         place.spawn([daemon, "-D"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     wait_until(lambda: "idle" in place.run(["sinfo"], status=None).stdout)
 
 
-def main():
+def main(spool):
     place = Place(Path.cwd())
     place.store = place.folder / "runs"
     place.variables.update(WAYPOST_STORE=place.store, UCX_TLS="sm,self")
-    start_slurm(place)
+    start_slurm(place, spool)
     (place.home / "waypost-0.1.0").symlink_to(BUILD / "install")
     page = (ROOT / "docs" / "clusters.md").read_text()
     (place.folder / "job.sh").write_text(re.search(r"```sh\n(#!.*?)```", page, re.DOTALL)[1])
@@ -118,4 +119,6 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    # Slurm puts sockets there, and pytest's folders are too deep for their paths.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        main(folder)

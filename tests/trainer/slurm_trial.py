@@ -83,7 +83,8 @@ def main(spool):
         report["at the limit"] = place.show(key=key)["state"]
         stopped_at = last_step()
 
-        place.run(["scontrol", "update", f"job={job}", "StartTime=now", "TimeLimit=60"])
+        # Slurm refuses a job in the second in which its last credential was revoked.
+        place.run(["scontrol", "update", f"job={job}", "StartTime=now+3", "TimeLimit=60"])
         wait_until(lambda: last_step() > stopped_at)
         place.run(["scancel", job])
         wait_until(lambda: state_of(job) == "CANCELLED")

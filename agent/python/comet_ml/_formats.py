@@ -8,7 +8,7 @@ import csv
 import io
 import math
 import wave
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from waypost._images import array_of
@@ -48,12 +48,19 @@ def histogram_of(
     return {"version": 2, "index_values": sorted(counts.items()), "values": None, **bins}
 
 
+def _class_of(answer: Any) -> int:
+    """An answer is a class's number, alone or in a list, or a score for each class."""
+    answer = answer.tolist() if hasattr(answer, "tolist") else answer
+    if isinstance(answer, list | tuple):
+        return answer.index(max(answer)) if len(answer) > 1 else _class_of(answer[0])
+    if isinstance(answer, float) and not answer.is_integer():
+        raise ValueError("a class is a whole number; give a winner_function for probabilities")
+    return int(answer)
+
+
 def _classes_of(answers: Any, winner: Callable[[Any], Any] | None) -> list[int]:
-    """Each answer is a class's number, or a score for each class."""
-    if winner is not None:
-        return [int(one) for one in listed(winner(array_of(answers)))]
-    rows = [one.tolist() if hasattr(one, "tolist") else one for one in listed(answers)]
-    return [row.index(max(row)) if isinstance(row, list | tuple) else int(row) for row in rows]
+    chosen = answers if winner is None else winner(array_of(answers))
+    return [_class_of(one) for one in listed(chosen)]
 
 
 def confusion_cells(
@@ -85,9 +92,12 @@ def table_of(extension: str, rows: Any, headers: Any, options: dict[str, Any]) -
         return str(getattr(rows, writers[extension])(**options))
     if extension not in ("csv", "tsv"):
         raise ValueError("a table's file name ends in .csv or .tsv")
+    rows = rows if isinstance(rows, Mapping) else listed(rows)
+    if isinstance(rows, Mapping) or any(isinstance(row, Mapping) for row in rows):
+        raise TypeError("a table is a list of lists; for dicts, give pandas.DataFrame(rows)")
     lines = [
         listed(row) if isinstance(row, Iterable) and not isinstance(row, str) else [row]
-        for row in listed(rows)
+        for row in rows
     ]
     if headers is True:
         headers = [f"column{number + 1}" for number in range(len(lines[0]))]
@@ -98,13 +108,19 @@ def table_of(extension: str, rows: Any, headers: Any, options: dict[str, Any]) -
 
 
 def wav_of(samples: Any, sample_rate: int | None, normalizes: bool) -> bytes:
-    """16-bit, of one column for each channel."""
+    """16-bit, of one column or one row for each channel."""
     if sample_rate is None:
         raise ValueError("samples need a sample_rate")
     numbers = array_of(samples)
+    if numbers.ndim == 2 and numbers.shape[0] < numbers.shape[1]:
+        numbers = numbers.T
+    if not math.isfinite(abs(numbers).max()):
+        raise ValueError("a sample is not finite")
     if normalizes or numbers.dtype.kind == "f":
         numbers = numbers.astype(float)
         numbers = (numbers / ((abs(numbers).max() or 1) if normalizes else 1)).clip(-1, 1) * 32767
+    if numbers.min() < -32768 or numbers.max() > 32767:
+        raise ValueError("the samples have more than 16 bits; leave normalize_data as it is")
     file = io.BytesIO()
     with wave.open(file, "wb") as sound:
         sound.setparams((numbers.size // len(numbers), 2, sample_rate, 0, "NONE", ""))

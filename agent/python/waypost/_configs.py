@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
+import functools
 import json
 import os
+import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+import types
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from typing import Any
 
 from waypost._errors import reason_of, utf8, warn_once
-from waypost._numbers import NAME_BYTES_MAX, NESTING_MAX
+from waypost._numbers import ELEMENTS_MAX, NAME_BYTES_MAX, NESTING_MAX, is_numpy_time
 
 VALUE_BYTES_MAX = 1024**2
-ELEMENTS_MAX = 200_000
-_LEFT_OUT = object()
+# An object with more values than this, such as a data loader, is no config.
+_OBJECT_ELEMENTS_MAX = 10_000
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_METHODS = (types.FunctionType, types.MethodType, types.MethodDescriptorType)
+
+
+class _TooLargeError(ValueError):
+    """Unlike other errors, it is not the fault of the one field that met it."""
 
 
 def _omegaconf_item(config: Any, key: Any) -> Any:
@@ -50,15 +60,61 @@ def fields_of(value: Any) -> Mapping[Any, Any] | None:
     return None
 
 
-def _text_of(value: Any) -> str:
-    """Never with an address, which would make it a changed parameter at every resume."""
+def _attribute_names(config: Any) -> list[str]:
+    """The public ones, without methods, and without cached properties that were never read."""
+    kind = config if isinstance(config, type) else type(config)
+    own = () if kind is config else getattr(config, "__dict__", ())
+    return [
+        name
+        for name in dir(config)
+        if not name.startswith("_")
+        and (
+            name in own
+            or not isinstance(getattr(kind, name, None), (*_METHODS, functools.cached_property))
+        )
+    ]
+
+
+def _attribute_of(config: Any, name: str) -> Any:
+    """A class that is written inside a config's class is a group of its settings."""
+    value: Any = getattr(config, name, None)
+    is_class = isinstance(value, type) and not issubclass(value, enum.Enum)
+    kinds = (config if isinstance(config, type) else type(config)).__mro__
+    if not is_class or all(value.__qualname__ != f"{one.__qualname__}.{name}" for one in kinds):
+        return value
+    return {inner: _attribute_of(value, inner) for inner in _attribute_names(value)}
+
+
+def _name_of(value: Any) -> str:
+    """That of a class or function, or else of the value's class."""
+    named = value if hasattr(value, "__qualname__") else type(value)
+    return f"{getattr(named, '__module__', None) or 'builtins'}.{named.__qualname__}"
+
+
+def _own_text(value: Any) -> str | None:
+    """None for an object whose text would not show its values. There is never an address in it,
+    which would make it a changed parameter at every resume."""
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
+    if isinstance(value, functools.partial):
+        return None
     text = str(value)
-    if " at 0x" not in text and not isinstance(value, type):
-        return text
-    named = value if hasattr(value, "__qualname__") else type(value)
-    return f"{named.__module__}.{named.__qualname__}"
+    has_address = _ADDRESS.search(text) is not None
+    if isinstance(value, type) or (has_address and hasattr(value, "__qualname__")):
+        return _name_of(value)
+    return None if " object at 0x" in text else _ADDRESS.sub("", text)
+
+
+def _named(fields: Mapping[Any, Any]) -> dict[str, Any]:
+    """A key that has the same text as another, as 1 has beside "1", gets its type added."""
+    texts = {key for key in fields if isinstance(key, str)}
+    named = {}
+    for key, item in list(fields.items()):
+        name = utf8(str(key))
+        while name in named or (not isinstance(key, str) and name in texts):
+            name += f" ({type(key).__name__})"
+        named[name] = item
+    return named
 
 
 class _Conversion:
@@ -66,32 +122,41 @@ class _Conversion:
         self._path = [name] if name else []
         self._outer: set[int] = set()
         self._elements = 0
+        self._elements_max = ELEMENTS_MAX
 
     def plain(self, value: Any) -> Any:
         self._elements += 1
-        if self._elements > ELEMENTS_MAX:
-            raise ValueError(f"the config has over {ELEMENTS_MAX:,} values; log it as a file")
+        if self._elements > self._elements_max:
+            raise _TooLargeError(f"the config has over {ELEMENTS_MAX:,} values; log it as a file")
         if isinstance(value, enum.Enum):
-            value = value.value if isinstance(value.value, str) else value.name
+            value = value.value if isinstance(value.value, str) else value.name or str(value)
         if isinstance(value, str):
             return utf8(value)
         if isinstance(value, int) and not -(2**63) <= value < 2**64:
             return str(value)
         if value is None or isinstance(value, int | float):
             return value
+        with self._inside(value):
+            return self._plain_object(value)
+
+    def attributes(self, config: Any) -> dict[str, Any]:
+        with self._inside(config):
+            return self._plain_attributes(config)
+
+    @contextlib.contextmanager
+    def _inside(self, value: Any) -> Iterator[None]:
         if id(value) in self._outer or len(self._outer) >= NESTING_MAX:
             raise ValueError(f"it holds itself, or is nested over {NESTING_MAX} deep")
         self._outer.add(id(value))
         try:
-            return self._plain_object(value)
+            yield
         finally:
             self._outer.remove(id(value))
 
     def _plain_object(self, value: Any) -> Any:
         if (fields := fields_of(value)) is not None:
-            named = [(utf8(str(key)), item) for key, item in list(fields.items())]
-            entries = [(key, self._plain_field(key, item)) for key, item in named]
-            return {key: item for key, item in entries if item is not _LEFT_OUT}
+            named = _named(fields)
+            return self._plain_fields(named, named.__getitem__)
         if hasattr(value, "tolist") and hasattr(value, "shape") and not isinstance(value, type):
             return self.plain(self._elements_of(value))
         if _is_instance(value, "omegaconf", "ListConfig"):
@@ -101,7 +166,31 @@ class _Conversion:
         if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray):
             self._check_count(len(value))
             return [self.plain(item) for item in value]
-        return utf8(_text_of(value))
+        text = _own_text(value)
+        return self._object_without_text(value) if text is None else utf8(text)
+
+    def _object_without_text(self, value: Any) -> Any:
+        """Its public attributes, and its class, which may be all that tells two runs apart."""
+        start, outer_max = self._elements, self._elements_max
+        self._elements_max = min(outer_max, start + _OBJECT_ELEMENTS_MAX)
+        try:
+            if attributes := self._plain_attributes(value):
+                return {"_class_": type(value).__name__, **attributes}
+            reason = "it has no public attribute" if getattr(value, "__dict__", None) else None
+        except _TooLargeError:
+            if self._elements > outer_max:
+                raise
+            reason = f"it has over {_OBJECT_ELEMENTS_MAX:,} values"
+        finally:
+            self._elements_max = outer_max
+        if reason:
+            warn_once(f"of {'.'.join(self._path)!r:.80}, only the class is kept: {reason}")
+        return _name_of(value)
+
+    def _plain_attributes(self, config: Any) -> dict[str, Any]:
+        return self._plain_fields(
+            _attribute_names(config), functools.partial(_attribute_of, config)
+        )
 
     def _elements_of(self, array: Any) -> Any:
         count = 1
@@ -111,24 +200,26 @@ class _Conversion:
         # A float32 that was written as 0.1 is meant as 0.1, not as 0.10000000149011612.
         if _is_instance(array, "numpy", "floating"):
             return float(str(array))
-        return array.tolist()
+        return (array.astype(str) if is_numpy_time(array) else array).tolist()
 
     @staticmethod
     def _check_count(count: int) -> None:
         if count > ELEMENTS_MAX // 2:
             raise ValueError(f"it has {count:,} elements; log it as a file")
 
-    def _plain_field(self, key: str, item: Any) -> Any:
-        self._path.append(key)
-        try:
-            return self.plain(item)
-        except Exception as error:
-            if self._elements > ELEMENTS_MAX:
+    def _plain_fields(self, names: Iterable[str], read: Callable[[str], Any]) -> dict[str, Any]:
+        fields = {}
+        for name in names:
+            self._path.append(name)
+            try:
+                fields[name] = self.plain(read(name))
+            except _TooLargeError:
                 raise
-            warn_once(f"{'.'.join(self._path)!r:.80} is left out: {reason_of(error)}")
-            return _LEFT_OUT
-        finally:
-            self._path.pop()
+            except Exception as error:
+                warn_once(f"{'.'.join(self._path)!r:.80} is left out: {reason_of(error)}")
+            finally:
+                self._path.pop()
+        return fields
 
 
 def plain(value: Any, name: str = "") -> Any:
@@ -142,15 +233,13 @@ def json_of(value: Any, name: str = "") -> str:
 
 def parameters_of(config: Any) -> dict[str, Any]:
     """Any other object stands for its public attributes."""
-    fields = fields_of(config)
-    if fields is None and hasattr(config, "__dict__"):
-        names = [name for name in dir(config) if not name.startswith("_")]
-        attributes = {name: getattr(config, name, None) for name in names}
-        fields = {name: value for name, value in attributes.items() if not callable(value)}
-    if fields is None:
+    if (fields := fields_of(config)) is not None:
+        parameters: dict[str, Any] = plain(fields)
+        return parameters
+    has_slots = any(getattr(kind, "__slots__", None) for kind in type(config).__mro__)
+    if isinstance(config, os.PathLike) or not (has_slots or hasattr(config, "__dict__")):
         raise TypeError(f"give a dict, dataclass or namespace, not a {type(config).__name__}")
-    parameters: dict[str, Any] = plain(fields)
-    return parameters
+    return _Conversion("").attributes(config)
 
 
 def leaves_of(

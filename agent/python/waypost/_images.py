@@ -8,19 +8,32 @@ import struct
 import zlib
 from typing import Any
 
+from waypost._numbers import is_masked
+
 # By the number of channels: grey, grey with alpha, RGB, RGBA.
 _PNG_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 _SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8": "jpg", b"GIF8": "gif", b"RIFF": "webp", b"BM": "bmp"}
 
 
 def array_of(values: Any) -> Any:
-    """A NumPy array, also of a tensor that is on a GPU, needs gradients or is bfloat16."""
+    """A NumPy array, also of a tensor that is on a GPU, needs gradients or is bfloat16.
+    Elements that are masked become NaN."""
     import numpy as np
 
     if hasattr(values, "detach"):
         values = values.detach().cpu()
         values = values.double() if values.is_floating_point() else values
-    return np.asarray(values)
+    return values.astype(float).filled(np.nan) if is_masked(values) else np.asarray(values)
+
+
+def _range_of(finite: Any) -> tuple[float, float]:
+    """The values of black and white. Resizing, noise or a model's output overshoots a little."""
+    low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
+    if low >= -0.2 and high <= 1.5:
+        return 0, 1
+    if low >= -0.1 * high and high <= 280:
+        return 0, 255
+    return (low, high) if low < high else (0, abs(high))
 
 
 def _png_chunk(kind: bytes, body: bytes) -> bytes:
@@ -28,8 +41,9 @@ def _png_chunk(kind: bytes, body: bytes) -> bytes:
 
 
 def png_of(image: Any, value_range: tuple[float, float] | None = None) -> bytes:
-    """Of height x width, with 1 to 4 channels last or first. Bytes are taken as they are, numbers
-    from 0 to 1 as fractions, and any others are stretched from their least to their greatest."""
+    """Of height x width, with 1 to 4 channels last or first. Bytes are taken as they are, and so
+    are other numbers from about 0 to about 255, unless they are fractions from about 0 to about 1.
+    Any others are stretched from their least to their greatest. NaN is black."""
     import numpy as np
 
     pixels = array_of(image)
@@ -40,12 +54,13 @@ def png_of(image: Any, value_range: tuple[float, float] | None = None) -> bytes:
     if pixels.ndim != 3 or pixels.shape[2] not in _PNG_COLOUR_TYPES or pixels.size == 0:
         shape = array_of(image).shape
         raise ValueError(f"an image is height x width, with 1 to 4 channels, and not {shape}")
+    if pixels.dtype.kind == "c":
+        raise ValueError("an image has real numbers; log abs() or angle() of complex ones")
     if pixels.dtype != np.uint8 or value_range:
-        pixels = np.nan_to_num(pixels.astype(float), posinf=0, neginf=0)
-        low, high = value_range or (pixels.min(), pixels.max())
-        if not value_range and low >= 0 and high <= 1:
-            low, high = 0, 1
-        pixels = np.rint(255 * np.clip((pixels - low) / ((high - low) or 1), 0, 1)).astype(np.uint8)
+        pixels = pixels.astype(float)
+        low, high = value_range or _range_of(pixels[np.isfinite(pixels)])
+        fractions = np.nan_to_num(np.clip((pixels - low) / ((high - low) or 1), 0, 1))
+        pixels = np.rint(255 * fractions).astype(np.uint8)
     height, width, channels = pixels.shape
     header = struct.pack(">IIBBBBB", width, height, 8, _PNG_COLOUR_TYPES[channels], 0, 0, 0)
     rows = zlib.compress(b"".join(b"\0" + row.tobytes() for row in pixels))

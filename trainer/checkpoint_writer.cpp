@@ -67,9 +67,17 @@ class Copier {
 
 /// LibTorch's own test would start a second pool of threads beside the one that is training.
 bool is_all_finite(const torch::Tensor& tensor) {
-  if (tensor.scalar_type() != torch::kFloat) return tensor.isfinite().all().item<bool>();
+  if (tensor.scalar_type() != torch::kFloat || !tensor.is_cpu() || !tensor.is_contiguous())
+    return tensor.isfinite().all().item<bool>();
   const auto* const values = tensor.const_data_ptr<float>();
   return std::all_of(values, values + tensor.numel(), [](float one) { return std::isfinite(one); });
+}
+
+/// A filesystem without modes, such as exFAT, refuses this and is no reason to lose a checkpoint.
+void close_to(std::filesystem::perms closed, const store::Path& path) {
+  std::error_code has_no_modes;
+  if (closed != std::filesystem::perms::none)
+    std::filesystem::permissions(path, closed, std::filesystem::perm_options::remove, has_no_modes);
 }
 
 }  // namespace
@@ -81,17 +89,21 @@ CheckpointWriter::CheckpointWriter(Run& run, const SavedModel& model,
       arguments_(&arguments),
       thread_([this](const std::stop_token& stop) { work(stop); }) {}
 
-void CheckpointWriter::begin(const TrainingState& state, const OptimizerState& optimizer,
-                             std::optional<double> score) {
+void CheckpointWriter::copy(const TrainingState& state, const OptimizerState& optimizer,
+                            std::optional<double> score) {
   Copier copier;
   copier.add(model_->weights, weights_);
   copier.add(optimizer.tensors, optimizer_.tensors);
   copier.copy();
   optimizer_.archive = optimizer.archive;
-  std::packaged_task<void()> task([this, state, score] { write(state, score); });
-  writing_ = task.get_future();
+  copied_ = std::packaged_task<void()>([this, state, score] { write(state, score); });
+}
+
+void CheckpointWriter::start() {
+  if (!copied_.valid()) return;
+  writing_ = copied_.get_future();
   const std::scoped_lock lock(mutex_);
-  task_ = std::move(task);
+  task_ = std::move(copied_);
   has_task_.notify_one();
 }
 
@@ -114,21 +126,21 @@ bool CheckpointWriter::has_outcome() const {
 }
 
 void CheckpointWriter::finish() {
+  start();
   if (writing_.valid()) writing_.get();
 }
 
 void CheckpointWriter::write(const TrainingState& state, std::optional<double> score) const {
-  for (const auto& [name, copy] : weights_) {
-    if (!model_->weights.at(name).requires_grad() || is_all_finite(copy)) continue;
-    throw Error(ErrorKind::invalid, concat("the weights ", name, " are not finite at step ",
-                                           state.step, "; try a lower optimizer.learning_rate"));
-  }
+  require_finite(*model_, weights_, state.step);
   const auto save = [&](const store::Path& folder) {
+    close_to(model_->withheld_permissions, folder);
     save_safetensors(weights_, store::inside(folder, model_->weights_file));
     for (const auto& [name, bytes] : model_->files)
       store::write_synced(store::inside(folder, name), bytes);
     write_optimizer_state(optimizer_, folder);
     write_state(state, *arguments_, folder);
+    for (const std::string& name : store::list_folder(folder))
+      close_to(model_->withheld_permissions, folder / name);
   };
   try {
     run_->checkpoint(state.step, save,
@@ -137,6 +149,14 @@ void CheckpointWriter::write(const TrainingState& state, std::optional<double> s
     throw Error(ErrorKind::io,
                 concat("the checkpoint at step ", state.step, " was not saved (",
                        as_error(error).what(), "); check the space in ", run_->store()));
+  }
+}
+
+void require_finite(const SavedModel& model, const Tensors& weights, std::int64_t step) {
+  for (const auto& [name, tensor] : weights) {
+    if (!model.weights.at(name).requires_grad() || is_all_finite(tensor)) continue;
+    throw Error(ErrorKind::invalid, concat("the weights ", name, " are not finite at step ", step,
+                                           "; try a lower optimizer.learning_rate"));
   }
 }
 

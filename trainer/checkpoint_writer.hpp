@@ -20,12 +20,15 @@ class CheckpointWriter {
   /// All must outlive it.
   CheckpointWriter(Run& run, const SavedModel& model, const TrainingArguments& arguments);
 
-  /// Returns once the tensors are copied. `finish` must have been called since the last.
-  void begin(const TrainingState& state, const OptimizerState& optimizer,
-             std::optional<double> score);
+  /// Copies the tensors, and writes nothing yet. `finish` must have been called since the last.
+  void copy(const TrainingState& state, const OptimizerState& optimizer,
+            std::optional<double> score);
+  /// Starts to write the copy, unless that has been started or discarded.
+  void start();
+  void discard() { copied_ = {}; }
   [[nodiscard]] bool has_outcome() const;
-  /// Waits for the one that was begun, if any. Throws `io` if it was not saved, and `invalid` if it
-  /// was not worth saving, because a weight is not finite.
+  /// Writes the copy, unless it was discarded, and waits for that. Throws `io` if it was not saved,
+  /// and `invalid` if it was not worth saving, because a weight is not finite.
   void finish();
 
  private:
@@ -37,6 +40,7 @@ class CheckpointWriter {
   const TrainingArguments* arguments_;
   Tensors weights_;
   OptimizerState optimizer_;
+  std::packaged_task<void()> copied_;
   std::future<void> writing_;
 
   std::mutex mutex_;
@@ -44,6 +48,9 @@ class CheckpointWriter {
   std::packaged_task<void()> task_;
   std::jthread thread_;
 };
+
+/// Throws `invalid`, with its name, if one of these that the model trains is not finite.
+void require_finite(const SavedModel& model, const Tensors& weights, std::int64_t step);
 
 /// Both throw `invalid` unless the checkpoint has exactly the model's tensors.
 void require_same_tensors(const SavedModel& model, const std::filesystem::path& checkpoint);

@@ -138,4 +138,27 @@ std::optional<Predictions> evaluate_on(Trainer& trainer, Dataset& data,
   return result;
 }
 
+std::optional<double> loss_on(Trainer& trainer, const std::vector<Tensors>& batches, Pass pass) {
+  std::array<double, 2> sums{};
+  auto& [loss_sum, count] = sums;
+  try {
+    const EvaluationMode mode(trainer.model());
+    // A training step may take derivatives of its own.
+    const torch::AutoGradMode gradients(pass == Pass::training);
+    const Autocast autocast(trainer.arguments().precision, trainer.device());
+    for (const Tensors& batch : batches) {
+      const Tensors moved = to_device(batch, trainer.device());
+      const Output output =
+          pass == Pass::training ? trainer.training_step(moved) : trainer.prediction_step(moved);
+      if (!output.loss_sum.defined() || output.count <= 0) continue;
+      loss_sum += output.loss_sum.item<double>();
+      count += static_cast<double>(output.count);
+    }
+  } catch (const std::exception&) {
+    sums = {};
+  }
+  trainer.world().sum(sums);
+  return count > 0 ? std::optional(loss_sum / count) : std::nullopt;
+}
+
 }  // namespace waypost::trainer

@@ -14,9 +14,6 @@ namespace {
 
 using store::concat;
 
-/// Once the loss is so many times its first value, checkpoints wait: each would prune a good one.
-constexpr double explosion_factor = 100;
-
 bool is_due(std::int64_t step, std::int64_t every) { return every > 0 && step % every == 0; }
 
 /// The backward pass goes through a model in about the reverse of this.
@@ -112,10 +109,12 @@ bool Training::loop() {
     if (!state_.owes_evaluation && !state_.is_at_last_step()) take_step();
     if (state_.owes_evaluation && !has_signal_come_) evaluate();
     if (state_.is_finished() || has_signal_come_) break;
-    if (is_checkpoint_due_ && !has_loss_exploded_) begin_checkpoint();
+    if (is_checkpoint_due_ && !has_loss_exploded_)
+      begin_checkpoint(/*is_held=*/!has_sound_evaluation());
   }
 
-  begin_checkpoint();
+  require_sound_weights();
+  begin_checkpoint(/*is_held=*/false);
   finish_checkpoint(/*is_vital=*/true);
   if (state_.is_finished()) return true;
   progress_->note(
@@ -144,6 +143,8 @@ void Training::take_step() {
   // Dividing only now, by the count of all batches and ranks, gives each token the same weight.
   const double scale = 1 / std::max(sums[1], 1.0);
   const double loss = sums[0] * scale;
+  settle_held_checkpoint(loss);
+  last_batches_ = std::move(load.batches);
 
   const std::int64_t step = ++state_.step;
   state_.place = load.after;
@@ -196,19 +197,6 @@ void Training::add_up_gradients(const Load& load, double& loss_sum, double& coun
     loss_sum += output.loss_sum.item<double>();
     count += static_cast<double>(output.count);
   }
-}
-
-void Training::watch_for_explosion(double loss) {
-  if (state_.step == 1) state_.first_loss = loss;
-  if (has_loss_exploded_ && loss > calm_loss_) return;
-  has_loss_exploded_ = loss > explosion_factor * std::max(std::abs(state_.first_loss), 1.0);
-  if (!has_loss_exploded_) {
-    calm_loss_ = loss;
-    return;
-  }
-  calm_loss_ = calm_loss_.value_or(state_.first_loss);
-  progress_->warn(concat("the loss has exploded at step ", state_.step,
-                         "; checkpoints wait until it is back at ", with_decimals(*calm_loss_)));
 }
 
 void Training::refuse_divergence(const char* what) const {

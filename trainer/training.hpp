@@ -45,13 +45,22 @@ class Training {
   void add_up_gradients(const Load& load, double& loss_sum, double& count);
   void evaluate();
   std::optional<Metrics> measure(std::int64_t sample);
-  void watch_for_explosion(double loss);
   [[noreturn]] void refuse_divergence(const char* what) const;
   void log(const std::string& prefix, const Metrics& metrics);
   /// Also where the ranks agree on whether a signal has come.
   void tell_callbacks(const std::function<void(Callback&, TrainingControl&)>& call);
 
-  void begin_checkpoint();
+  [[nodiscard]] bool is_exploded(double loss) const;
+  void watch_for_explosion(double loss);
+  [[nodiscard]] bool has_sound_evaluation() const;
+  /// These three are collective. The first may run the model on the last step's batches.
+  bool are_weights_sound();
+  void require_sound_weights();
+  /// Writes or drops the checkpoint that was waiting for the next step's loss, if there is one.
+  void settle_held_checkpoint(double next_loss);
+
+  /// Copies the state. With `is_held`, it is not written before `settle_held_checkpoint`.
+  void begin_checkpoint(bool is_held);
   void finish_checkpoint(bool is_vital);
   void load_best_checkpoint();
   [[nodiscard]] bool is_rank_0() const { return world_.rank() == 0; }
@@ -69,9 +78,11 @@ class Training {
   /// That of this step's evaluation, if it had one.
   std::optional<double> score_;
   bool is_checkpoint_due_ = false;
+  bool is_checkpoint_held_ = false;
   bool has_loss_exploded_ = false;
-  /// That of the last step before.
-  std::optional<double> calm_loss_;
+  /// A moving average of the steps before an explosion, which ends when the loss is back at this.
+  std::optional<double> usual_loss_;
+  std::vector<Tensors> last_batches_;
   bool has_signal_come_ = false;
 
   std::optional<Updater> updater_;

@@ -94,9 +94,10 @@ void Training::plan_steps() {
   state_.owes_evaluation &= inputs_.validation != nullptr;
 }
 
-void Training::begin_checkpoint() {
+void Training::begin_checkpoint(bool is_held) {
   is_checkpoint_due_ = false;
-  world_.together([this] {
+  is_checkpoint_held_ = is_held;
+  world_.together([&] {
     if (!writer_) return;
     finish_checkpoint(/*is_vital=*/false);
     state_.callbacks.clear();
@@ -104,7 +105,8 @@ void Training::begin_checkpoint() {
       if (std::string text = callback->state(); !text.empty())
         state_.callbacks[name] = std::move(text);
     }
-    writer_->begin(state_, updater_->state(), score_);
+    writer_->copy(state_, updater_->state(), score_);
+    if (!is_held) writer_->start();
   });
 }
 

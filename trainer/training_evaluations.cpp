@@ -18,7 +18,8 @@ void Training::evaluate() {
   const double score = sampled->at(eval.best_metric);
   const bool is_better =
       eval.higher_is_better ? score > state_.best_score : score < state_.best_score;
-  const bool is_best = std::isfinite(score) && (!state_.best_step || is_better);
+  const bool is_best =
+      std::isfinite(score) && !has_loss_exploded_ && (!state_.best_step || is_better);
   const std::int64_t since_best = is_best ? 0 : state_.evaluations_since_best + 1;
   const bool is_out_of_patience = eval.patience > 0 && since_best >= eval.patience;
 
@@ -71,7 +72,7 @@ std::optional<Metrics> Training::measure(std::int64_t sample) {
   } catch (const std::exception&) {
     // A mistake in the evaluation must not cost the training before it.
     state_.evaluation_sums = {};
-    begin_checkpoint();
+    if (are_weights_sound()) begin_checkpoint(/*is_held=*/false);
     throw;
   }
   has_signal_come_ = !result;

@@ -1,5 +1,6 @@
 #include "trainer/training_state.hpp"
 
+#include "agent/invitation.hpp"
 #include "store/checkpoints.hpp"
 #include "store/document.hpp"
 #include "store/settings.hpp"
@@ -61,6 +62,15 @@ std::vector<store::StoredCheckpoint> training_checkpoints(const store::Experimen
   return usable;
 }
 
+/// The experiment that a start with these options would continue.
+std::optional<store::Path> folder_to_continue(const Options& tracking) {
+  const store::Settings settings;
+  const store::Store runs(tracking.store, settings);
+  std::string key = tracking.key.empty() ? agent::key_on_offer() : tracking.key;
+  if (key.empty()) key = settings.get("comet", "experiment_key");
+  return !key.empty() && runs.has(key) ? std::optional(runs.folder_of(key)) : std::nullopt;
+}
+
 [[noreturn]] void refuse_change(const std::string& what) {
   throw Error(ErrorKind::invalid, concat("the experiment's checkpoint was trained with ", what,
                                          "; go back to that, or use another key"));
@@ -117,13 +127,14 @@ TrainingState read_state(const store::Path& checkpoint, const TrainingArguments&
                 "the experiment's checkpoint was not saved by this trainer; use another key");
   }
   const Json saved = store::read_document(checkpoint / state_document);
+  // The contents come first, since a setting such as the context may follow from them.
+  require_same(
+      saved.at("fixed_contents"), arguments.checkpoint.fixed_contents,
+      [](const std::string& name, const Json& /*hash*/) { return "other contents in " + name; });
   require_same(saved.at("fixed_settings"), fixed_settings_of(arguments),
                [](const std::string& name, const Json& value) {
                  return concat(name, "=", store::dump(value));
                });
-  require_same(
-      saved.at("fixed_contents"), arguments.checkpoint.fixed_contents,
-      [](const std::string& name, const Json& /*hash*/) { return "other contents in " + name; });
   TrainingState state;
   for_each_plain_field(state, [&](const char* name, auto& field) { saved.at(name).get_to(field); });
   state.metrics = decode_metrics(saved.at("metrics"));
@@ -136,12 +147,9 @@ TrainingState read_state(const store::Path& checkpoint, const TrainingArguments&
 
 void check_last_checkpoint(const Options& tracking,
                            const std::function<void(const store::Path&)>& check) {
-  const store::Settings settings;
-  const store::Store runs(tracking.store, settings);
-  const std::string key =
-      tracking.key.empty() ? settings.get("comet", "experiment_key") : tracking.key;
-  if (key.empty() || !runs.has(key)) return;
-  const store::Experiment experiment(runs.folder_of(key));
+  const std::optional<store::Path> folder = folder_to_continue(tracking);
+  if (!folder) return;
+  const store::Experiment experiment(*folder);
   const std::vector<store::StoredCheckpoint> usable = training_checkpoints(experiment);
   try {
     if (!usable.empty()) check(usable.back().shards.front().path);
@@ -151,6 +159,22 @@ void check_last_checkpoint(const Options& tracking,
         error.kind() == ErrorKind::invalid || error.kind() == ErrorKind::newer_format;
     if (is_refusal && is_intact(usable.back())) throw;
   }
+}
+
+std::optional<Value> last_fixed_settings(const Options& tracking) {
+  const std::optional<store::Path> folder = folder_to_continue(tracking);
+  if (!folder) return std::nullopt;
+  const store::Experiment experiment(*folder);
+  std::vector<store::StoredCheckpoint> usable = training_checkpoints(experiment);
+  for (; !usable.empty(); usable.pop_back()) {
+    try {
+      const Json saved = store::read_document(usable.back().shards.front().path / state_document);
+      return Value::from_json(store::dump(saved.at("fixed_settings")));
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::io) throw;
+    }
+  }
+  return std::nullopt;
 }
 
 std::optional<Checkpoint> best_intact_checkpoint(const Run& run) {

@@ -74,6 +74,10 @@ TrainingState read_state(const std::filesystem::path& checkpoint,
 void check_last_checkpoint(const Options& tracking,
                            const std::function<void(const std::filesystem::path&)>& check);
 
+/// The `fixed_settings` of the newest readable checkpoint of these options' key, as a map. It is
+/// exported for the recipes, which need them before they read the data.
+WAYPOST_API std::optional<Value> last_fixed_settings(const Options& tracking);
+
 /// The run's intact checkpoint with the best score, if any has one.
 std::optional<Checkpoint> best_intact_checkpoint(const Run& run);
 /// Throws `invalid`, naming the steps that there are.

@@ -106,6 +106,7 @@ struct Director : Callback {
     control.should_save = orders("save_at", step);
     if (orders("signal_at", step)) std::raise(SIGUSR1);
     if (orders("spoil_at", step)) trainer->model().parameters().back().detach().fill_(NAN);
+    if (orders("ruin_at", step)) trainer->model().parameters().back().detach()[0].fill_(1e6);
   }
   void on_train_end(TrainingControl& control) override { control.run->log_other("ended", true); }
   [[nodiscard]] std::string state() const override { return Json(loss_sum).dump(); }
@@ -123,6 +124,7 @@ struct OwnTrainer : Trainer {
   Output training_step(const Tensors& batch) override {
     Output output = Trainer::training_step(batch);
     if (director->orders("nan_at", director->step + 1)) output.loss_sum = output.loss_sum * NAN;
+    if (director->orders("spike_at", director->step + 1)) output.loss_sum = output.loss_sum + 1e6;
     if (director->orders("throw_at", director->step + 1))
       throw std::runtime_error("the step broke");
     return output;
@@ -134,6 +136,7 @@ struct OwnTrainer : Trainer {
     ++batches_evaluated;
     if (director->given.value("signals_in_each_evaluation", false)) std::raise(SIGTERM);
     Output output = Trainer::prediction_step(batch);
+    output.loss_sum = output.loss_sum * director->given.value("prediction_scale", 1.0);
     const Json losses = director->given.value("validation_losses", Json::object());
     if (const std::string step = std::to_string(director->step); losses.contains(step))
       output.loss_sum =

@@ -108,8 +108,9 @@ def test_lora_on_pairs_follows_peft(place, tiny, family, targets):
     import peft
 
     model, tokenizer = tiny.save_model(place.folder / "model", family)
-    write_pairs(place, pairs(tiny))
-    lora = ["lora.rank=3", "lora.alpha=12", f"lora.targets={targets}"]
+    write_pairs(place, pairs(tiny)[:81])
+    write_pairs(place, pairs(tiny)[81:], "held.jsonl")
+    lora = ["lora.rank=3", "lora.alpha=12", f"lora.targets={targets}", "data.eval_path=held.jsonl"]
     place.waypost(*finetune(*SAME, *lora))
     # PEFT starts from the same random pairs.
     place.waypost(*finetune("steps=1", "optimizer.learning_rate=0", *lora, key=OTHER_KEY))
@@ -154,7 +155,9 @@ def test_a_change_that_the_checkpoint_cannot_take_is_refused_by_its_name(place, 
         ("lora.alpha=3", "lora.alpha/lora.rank=2"),
         ("lora.targets=q_proj", "lora.targets="),
         ("model.path=other", "other contents in model.path"),
-        ("model.context=20", "model.context=48"),
+        ("model.context=10", f"model.context={place.show()['params']['model.context']};"),
+        ("data.version=1", "data.version=2"),
+        ("data.input_fields=hint", "data.input_fields=null"),
         ("data.path=other.jsonl", "other contents in data.path"),
         ("data.held_out=0.5", "data.held_out=null"),
     ]:
@@ -169,9 +172,8 @@ def test_a_change_that_the_checkpoint_cannot_take_is_refused_by_its_name(place, 
 def test_pairs_as_people_save_them_train_the_same(place, tiny):
     tiny.save_model(place.folder / "model", "gpt2")
     records = pairs(tiny, 20)
-    write_pairs(place, records[:16])
-    write_pairs(place, records[16:], "held.jsonl")
-    place.waypost(*finetune("data.eval_path=held.jsonl"))
+    write_pairs(place, records)
+    place.waypost(*finetune("data.held_out=0.2"))
     renamed = [{"id": 1, "q": one["prompt"], "a": one["completion"]} for one in records]
     lines = "\r\n\r\n".join(json.dumps(one, ensure_ascii=False) for one in renamed)
     (place.folder / "saved.JSONL").write_bytes(("\r\n" + lines).encode("utf-16"))
@@ -195,7 +197,7 @@ def test_what_does_not_fit_the_context_is_counted_aloud(place, tiny):
         place,
         [{"prompt": one, "completion": two} for one, two in [("a", long), (long, "a"), ("", "a")]],
     )
-    result = place.waypost(*finetune("data.held_out=0", "batch_size=1"))
+    result = place.waypost(*finetune("data.held_out=0", "batch_size=1", "model.context=48"))
     assert "with model.context=48, 1 example cut short, and 1 left out" in result.stderr
     assert "trained for 2 steps" in result.stdout
 
@@ -207,11 +209,11 @@ def test_bad_data_and_settings_are_refused_with_the_cure(place, tiny):
         (good + '{"prompt": "a"', [], "data.jsonl:2:"),
         (good + '{"question": "a"}', [], "no 'prompt', only 'question'; data.prompt_field"),
         ('{"prompt": "a", "completion": null}', [], "'completion' is not text"),
-        (f"[{good}]", [], "this is a list"),
+        (f"[[{good}]]", [], "each example needs one object"),
         (good + '{"a":' * 100_000, [], "nested deeper"),
         ('{"text": "a"}', [], "data.prompt_field= data.completion_field=text"),
         ('{"messages": []}', [], "chat messages are not read"),
-        (json.dumps({"prompt": " cat" * 99, "completion": "b"}), [], "raise model.context"),
+        (good.replace('"a"', '"a cat sat"'), ["model.context=2"], "raise model.context"),
         ("", [], "has 0 usable examples"),
         (good, [], "data.held_out=0"),
         (good * 2, ["model.context=49"], "takes 48 tokens at most"),

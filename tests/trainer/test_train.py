@@ -126,11 +126,9 @@ def test_after_a_blow_up_the_good_checkpoint_is_still_there_to_go_back_to(place,
     ).stderr
     assert "checkpoint.resume_from" in said
     assert curve(place)["steps"][-1] > 13
-    assert checkpoint_steps(place) == [10, 11]
-    assert (
-        "there are 10, 11" in place.waypost(*char_lm("checkpoint.resume_from=9"), status=1).stderr
-    )
-    place.waypost(*char_lm("steps=15", "checkpoint.resume_from=10", *settings))
+    assert checkpoint_steps(place) == [9, 10]
+    assert "there are 9, 10" in place.waypost(*char_lm("checkpoint.resume_from=8"), status=1).stderr
+    place.waypost(*char_lm("steps=15", "checkpoint.resume_from=9", *settings))
     place.waypost(*char_lm("steps=15", *settings, key=OTHER_KEY))
     assert curve(place)["values"] == curve(place, key=OTHER_KEY)["values"]
 
@@ -167,6 +165,7 @@ def test_another_model_does_not_take_the_checkpoint(place, text):
     [
         ("stpes=3", "did you mean steps?"),
         ("lr=0.1", "did you mean optimizer.learning_rate?"),
+        ("optimizer.lr=0.1", "did you mean optimizer.learning_rate?"),
         ("layers=2", "did you mean model.layers?"),
         ("checkpoint.evry=2", "did you mean checkpoint.every?"),
         ("steps=many", "steps must be a whole number"),
@@ -207,6 +206,17 @@ def test_a_bad_override_is_refused_with_the_cure(place, text, override, message)
 def test_a_bad_recipe_is_refused_with_its_line(place, text, recipe, message):
     (place.folder / "bad.yaml").write_bytes(recipe)
     assert message in place.waypost(*char_lm(recipe="bad.yaml"), status=2).stderr
+
+
+def test_letter_case_makes_no_difference_to_a_choice(place, text):
+    (place.folder / "loud.yaml").write_text(
+        "recipe: Char_LM\ndevice: CPU\noptimizer: {decay: COSINE}"
+    )
+    place.waypost(*char_lm("steps=3", "device=cpu", "precision=bf16"))
+    loud = ["steps=3", "precision=BF16", "tracking.mode=Create"]
+    place.waypost(*char_lm(*loud, key=OTHER_KEY, recipe="loud.yaml"))
+    assert all_values(place) == all_values(place, OTHER_KEY)
+    assert place.show()["params"] == place.show(key=OTHER_KEY)["params"]
 
 
 def test_files_saved_on_windows_train_the_same(place, text):

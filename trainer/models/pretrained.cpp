@@ -35,6 +35,21 @@ std::set<Path> weight_files(const Path& folder) {
   return shards;
 }
 
+/// All those of the group, or of others, if they cannot read the folder or a file that is taken.
+std::filesystem::perms permissions_withheld_by(const ModelFolder& folder) {
+  using std::filesystem::perms;
+  std::set<Path> sources = weight_files(folder.path);
+  sources.insert(folder.path);
+  for (const auto& [name, text] : folder.files) sources.insert(folder.path / name);
+  perms withheld = perms::none;
+  for (const Path& source : sources) {
+    const perms given = std::filesystem::status(source).permissions();
+    if ((given & perms::group_read) == perms::none) withheld |= perms::group_all;
+    if ((given & perms::others_read) == perms::none) withheld |= perms::others_all;
+  }
+  return withheld;
+}
+
 /// A folder's tensors, each to be taken once.
 class StoredWeights {
  public:
@@ -100,6 +115,7 @@ Pretrained load_pretrained(const ModelFolder& folder) {
   const std::shared_ptr<LanguageModel> model = make(folder.config, source);
   stored.require_all_taken(model->parameters().front().detach());
   model->to_save().files = folder.files;
+  model->to_save().withheld_permissions = permissions_withheld_by(folder);
   for (const char* const name : {"config.json", "tokenizer.json"})
     stored.hasher().add(folder.files.at(name));
   return {model, stored.hasher().digest().hash};

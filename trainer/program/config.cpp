@@ -9,6 +9,7 @@
 #include "store/text.hpp"
 #include "store/text_file.hpp"
 #include "trainer/program/setting_table.hpp"
+#include "trainer/text/data_files.hpp"
 
 namespace waypost::trainer {
 namespace {
@@ -54,8 +55,11 @@ void add_finetune(SettingTable& table, Config& config) {
   table.add_text("data.eval_path", config.data.eval_path);
   table.add_real("data.held_out", config.data.held_out, 0, 1);
   table.add_text("data.format", config.data.format, {"auto", "text", "jsonl"});
-  table.add_text("data.prompt_field", config.data.prompt_field);
-  table.add_text("data.completion_field", config.data.completion_field);
+  table.add_text("data.prompt_field", config.data.fields.prompt);
+  table.add_text("data.completion_field", config.data.fields.completion);
+  table.add_list("data.input_fields", config.data.fields.inputs);
+  table.add_list("data.ignored_fields", config.data.fields.ignored);
+  table.add_integer("data.version", config.data.version, 1, newest_data_version);
   table.add_integer("lora.rank", config.lora.rank, 0, size_max);
   table.add_real("lora.alpha", config.lora.alpha, 0, unlimited);
   table.add_real("lora.dropout", config.lora.dropout, 0, 1);
@@ -110,7 +114,7 @@ void add_shared(SettingTable& table, Config& config, Spelled& spelled) {
 }
 
 std::string recipe_in(const std::string& text, const std::filesystem::path& file) {
-  std::string recipe = SettingTable::peek_yaml(text, "recipe");
+  std::string recipe = store::lower_case(SettingTable::peek_yaml(text, "recipe"));
   if (recipe.empty()) return "char_lm";
   if (recipe == "char_lm" || recipe == "finetune") return recipe;
   throw Error(ErrorKind::invalid, store::concat(file, ": recipe must be char_lm or finetune, not ",
@@ -129,7 +133,7 @@ void check_together(const Config& config) {
   require(config.model.width % config.model.heads == 0,
           store::concat("model.width (", config.model.width,
                         ") must be a multiple of model.heads (", config.model.heads, ")"));
-  require(config.data.prompt_field != config.data.completion_field,
+  require(config.data.fields.prompt != config.data.fields.completion,
           "data.prompt_field and data.completion_field are the same; for lines that are one text, "
           "set data.prompt_field= to nothing");
   require(lora.rank > 0 || (!lora.alpha && lora.dropout == 0 && lora.targets.empty()),
@@ -140,6 +144,7 @@ void check_together(const Config& config) {
 }
 
 void apply(const Spelled& spelled, TrainingArguments& arguments) {
+  arguments.device = store::lower_case(arguments.device);
   arguments.precision = spelled.precision == "bf16" ? Precision::bf16 : Precision::fp32;
   if (spelled.decay == "constant") arguments.optimizer.decay = Decay::constant;
   if (spelled.decay == "cosine") arguments.optimizer.decay = Decay::cosine;

@@ -10,6 +10,7 @@
 #include <waypost/trainer/arguments.hpp>
 
 #include "trainer/models/lora_settings.hpp"
+#include "trainer/text/example_fields.hpp"
 
 namespace waypost::trainer {
 
@@ -22,8 +23,8 @@ struct DataSettings {
   std::string eval_path;
   std::optional<double> held_out;
   std::string format = "auto";
-  std::string prompt_field = "prompt";
-  std::string completion_field = "completion";
+  FieldNames fields;
+  std::optional<std::int64_t> version;
 };
 
 struct ModelSettings {

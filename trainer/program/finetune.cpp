@@ -5,6 +5,7 @@
 #include "trainer/models/pretrained.hpp"
 #include "trainer/program/recipe.hpp"
 #include "trainer/program/token_datasets.hpp"
+#include "trainer/training_state.hpp"
 
 namespace waypost::trainer {
 namespace {
@@ -28,48 +29,84 @@ ModelFolder open_model(const ModelSettings& settings) {
   return folder;
 }
 
+/// That of the key's checkpoint, which does not record version 1, unless the user chose one.
+std::int64_t data_version_for(const Config& config) {
+  if (config.data.version) return *config.data.version;
+  const std::optional<Value> saved = last_fixed_settings(config.arguments.tracking);
+  if (!saved) return newest_data_version;
+  return store::optional_field<std::int64_t>(store::parse_json(saved->json()), "data.version")
+      .value_or(1);
+}
+
+/// Null if it is empty, which equals a setting that a checkpoint does not have.
+Value list_or_null(const std::vector<std::string>& names) {
+  return names.empty() ? Value() : Value::list({names.begin(), names.end()});
+}
+
+void check_data_settings(const DataSettings& data, std::int64_t version) {
+  if (version == 1 && !data.fields.inputs.empty()) {
+    throw Error(ErrorKind::invalid,
+                "this run has data.version=1, which joins no field to the prompt; leave out "
+                "data.input_fields, or use another key");
+  }
+  if (version > 1 && !data.eval_path.empty() && data.held_out > 0) {
+    throw Error(ErrorKind::invalid,
+                "data.eval_path and data.held_out both say what to evaluate on; leave out one");
+  }
+}
+
 /// One data file, as tokens.
 class Examples {
  public:
   Examples(const Preparation& preparation, const std::string& path, const ModelFolder& folder,
-           std::int64_t context)
-      : path_(path), context_(context) {
+           std::int64_t version)
+      : path_(path), version_(version) {
     const DataSettings& data = preparation.config->data;
-    Tokenizing how{data.format, data.prompt_field, data.completion_field, std::nullopt, context};
-    if (!folder.end_tokens.empty()) how.end_token = folder.end_tokens.front();
+    const std::optional<std::int64_t> chosen = preparation.config->model.context;
+    context_ = chosen.value_or(std::min(default_context, folder.config.context));
+    const bool cuts = chosen || version == 1;
+    const Tokenizing how{
+        data.format, data.fields, folder.end_tokens, cuts ? context_ : folder.config.context,
+        cuts,        version};
     const std::string recipe =
-        store::dump({how.format, how.prompt_field, how.completion_field, how.end_token.value_or(-1),
-                     context, store::content_hash(folder.files.at("tokenizer.json"))});
+        store::dump({how.format, how.fields.prompt, how.fields.completion, how.fields.inputs,
+                     how.fields.ignored, how.end_tokens, how.context, cuts, version,
+                     store::content_hash(folder.files.at("tokenizer.json"))});
     file_ = preparation.tokens(path, recipe, [&](const store::Path& into, const KeepGoing& check) {
       write_tokens(path, into, *folder.tokenizer, how, check);
     });
-    const auto cut = file_->notes().value("cut", std::uint64_t{0});
-    const auto left_out = file_->notes().value("left_out", std::uint64_t{0});
-    if (cut + left_out == 0) return;
-    preparation.note(concat("waypost: ", path, ": with model.context=", context, ", ",
-                            store::count_of(cut, "example"), " cut short, and ", left_out,
-                            " left out for want of a completion that fits"));
+    if (!cuts) context_ = file_->notes().value("longest", context_);
+    if (count("cut") + count("left_out") > 0) {
+      preparation.note(concat("waypost: ", path, ": with model.context=", context_, ", ",
+                              store::count_of(count("cut"), "example"), " cut short, and ",
+                              count("left_out"), " left out for want of a completion that fits"));
+    }
+    if (count("empty") > 0) {
+      preparation.note(concat("waypost: ", path, ": the completion is empty in ",
+                              store::count_of(count("empty"), "example")));
+    }
   }
 
   [[nodiscard]] std::string hash() const { return file_->notes().at("hash"); }
+  [[nodiscard]] std::int64_t context() const { return context_; }
 
-  /// The file's first part, or its last, which is `share` of it.
-  [[nodiscard]] std::unique_ptr<Dataset> part(bool is_last, std::optional<double> share) const {
+  /// `share` is how much of the file is held out.
+  [[nodiscard]] std::unique_ptr<Dataset> part(Part part, std::optional<double> share) const {
     const bool has_records = file_->notes().at("has_records");
     const std::int64_t size = has_records ? file_->record_count() : file_->token_count();
-    std::int64_t last_size = std::llround(static_cast<double>(size) * share.value_or(0.1));
+    std::int64_t held_out = std::llround(static_cast<double>(size) * share.value_or(0.1));
     if (!share)
-      last_size = std::min(last_size, has_records ? held_out_records_max : held_out_tokens_max);
-    if (share != 0) last_size = std::max<std::int64_t>(last_size, has_records ? 1 : 2);
-    const std::int64_t border = std::max<std::int64_t>(size - last_size, 0);
-    const std::int64_t first = is_last ? border : 0;
-    const std::int64_t end = is_last ? size : border;
+      held_out = std::min(held_out, has_records ? held_out_records_max : held_out_tokens_max);
+    if (share != 0)
+      held_out = std::min(size, std::max<std::int64_t>(held_out, has_records ? 1 : 2));
+    const std::int64_t first = part == Part::held_out ? size - held_out : 0;
+    const std::int64_t end = part == Part::held_out ? size : size - held_out;
     std::unique_ptr<Dataset> examples = has_records
-                                            ? records_of(file_, first, end)
+                                            ? records_of(file_, {held_out, version_ == 1}, part)
                                             : windows_of(file_, {first, end, context_, context_});
     if (examples->size() > 0) return examples;
     std::string cure = "add more";
-    if (file_->notes().value("left_out", 0) > 0) {
+    if (count("left_out") > 0) {
       cure = "raise model.context";
     } else if (size > 0 && share != 0 && share != 1) {
       cure += ", or set data.held_out=0";
@@ -82,8 +119,13 @@ class Examples {
   }
 
  private:
+  [[nodiscard]] std::uint64_t count(const char* note) const {
+    return file_->notes().value(note, std::uint64_t{0});
+  }
+
   std::string path_;
-  std::int64_t context_;
+  std::int64_t version_;
+  std::int64_t context_ = 0;
   std::shared_ptr<const TokenFile> file_;
 };
 
@@ -108,32 +150,42 @@ Prepared prepare_finetune(const Preparation& preparation) {
   const Config& config = *preparation.config;
   const DataSettings& data = config.data;
   std::optional<ModelFolder> folder;
-  preparation.world.together([&] { folder.emplace(open_model(config.model)); });
-  const std::int64_t context =
-      config.model.context.value_or(std::min(default_context, folder->config.context));
+  std::int64_t version = 0;
+  preparation.world.together([&] {
+    folder.emplace(open_model(config.model));
+    if (preparation.world.rank() != 0) return;
+    version = data_version_for(config);
+    check_data_settings(data, version);
+  });
+  version = std::stoll(preparation.world.broadcast(std::to_string(version)));
   const std::optional<double> held_out = data.eval_path.empty() ? data.held_out : 0;
   Prepared prepared;
   prepared.fixed_settings = {{"recipe", config.recipe},
-                             {"model.context", context},
+                             {"data.version", version > 1 ? Value(version) : Value()},
                              {"data.held_out", data.held_out ? Value(*data.held_out) : Value()},
                              {"data.format", data.format},
-                             {"data.prompt_field", data.prompt_field},
-                             {"data.completion_field", data.completion_field}};
+                             {"data.prompt_field", data.fields.prompt},
+                             {"data.completion_field", data.fields.completion},
+                             {"data.input_fields", list_or_null(data.fields.inputs)},
+                             {"data.ignored_fields", list_or_null(data.fields.ignored)}};
   // Before the data, which can take long, so that a fault in the model is told at once.
   preparation.world.together([&] { add_model(prepared, config, *folder); });
 
-  const Examples examples(preparation, data.path, *folder, context);
+  const Examples examples(preparation, data.path, *folder, version);
   std::optional<Examples> others;
-  if (!data.eval_path.empty()) others.emplace(preparation, data.eval_path, *folder, context);
+  if (!data.eval_path.empty()) others.emplace(preparation, data.eval_path, *folder, version);
   preparation.world.together([&] {
-    prepared.training = examples.part(/*is_last=*/false, held_out);
-    if (held_out != 0) prepared.validation = examples.part(/*is_last=*/true, held_out);
-    if (others) prepared.validation = others->part(/*is_last=*/true, 1);
+    prepared.training = examples.part(Part::training, held_out);
+    if (held_out != 0) prepared.validation = examples.part(Part::held_out, held_out);
+    if (others) prepared.validation = others->part(Part::held_out, 1);
   });
+  const std::int64_t context = std::max(examples.context(), others ? others->context() : 0);
+  prepared.fixed_settings.emplace_back("model.context", context);
   prepared.fixed_contents["data.path"] = examples.hash();
   prepared.fixed_contents["data.eval_path"] = others ? others->hash() : "";
-  prepared.found.insert(prepared.found.end(),
-                        {{"data.hash", examples.hash()}, {"model.context", context}});
+  prepared.found.insert(
+      prepared.found.end(),
+      {{"data.hash", examples.hash()}, {"data.version", version}, {"model.context", context}});
   return prepared;
 }
 

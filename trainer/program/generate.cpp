@@ -92,7 +92,7 @@ void generate(const Generation& generation) {
   if (torch::cuda::is_available()) model->to(torch::kCUDA);
 
   const Tokenizer& tokenizer = *folder.tokenizer;
-  Tokens prompt = tokenizer.opening();
+  Tokens prompt = tokenizer.opening_for(generation.prompt);
   std::ranges::copy(tokenizer.encode(generation.prompt), std::back_inserter(prompt));
   if (prompt.empty() && folder.start_token) prompt = {*folder.start_token};
   if (prompt.empty())

@@ -43,6 +43,7 @@ std::size_t distance_between(const std::string& typed, const std::string& name) 
   for (std::size_t at = 1; at < part.size(); ++at) {
     if (part[at - 1] == '_') initials += part[at];
   }
+  if (initials.size() > 1 && typed_part == initials) return 1;
   const bool is_related = typed_part == initials || typed_part.find(part) != std::string::npos ||
                           name.starts_with(typed);
   return std::min({edit_distance(typed, name), edit_distance(typed_part, part) + 2,
@@ -106,8 +107,8 @@ void SettingTable::add_text(std::string name, std::string& variable,
   for (const std::string& choice : choices)
     expected += (&choice == choices.data() ? "" : ", ") + choice;
   const auto parse = [&variable, choices = std::move(choices)](const std::string& text) {
-    variable = text;
-    return choices.empty() || std::ranges::count(choices, text) > 0;
+    variable = choices.empty() ? text : store::lower_case(text);
+    return choices.empty() || std::ranges::count(choices, variable) > 0;
   };
   settings_.push_back({std::move(name), expected, parse, [&variable] { return Json(variable); }});
 }

@@ -32,7 +32,7 @@ class SettingTable {
   void add_flag(std::string name, Variable& variable) {
     add(std::move(name), variable, flag());
   }
-  /// Any text will do if there are no choices.
+  /// Any text will do if there are no choices. Those are in lower case, and match in any.
   void add_text(std::string name, std::string& variable, std::vector<std::string> choices = {});
   void add_list(std::string name, std::vector<std::string>& variable);
   /// What to say of a name that is no setting here, instead of the nearest one.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "trainer/order.hpp"
+
 namespace waypost::trainer {
 namespace {
 
@@ -41,21 +43,48 @@ class Windows : public Dataset {
 
 class Records : public Dataset {
  public:
-  Records(std::shared_ptr<const TokenFile> file, std::int64_t first, std::int64_t end)
-      : file_(std::move(file)), first_(first), end_(end) {}
+  Records(std::shared_ptr<const TokenFile> file, RecordSplit split, Part part)
+      : file_(std::move(file)), split_(split), part_(part) {}
 
-  [[nodiscard]] std::optional<std::int64_t> size() const override { return end_ - first_; }
+  [[nodiscard]] std::optional<std::int64_t> size() const override {
+    return part_ == Part::held_out ? split_.held_out : file_->record_count() - split_.held_out;
+  }
 
   std::optional<Tensors> example(std::int64_t index, std::uint64_t /*seed*/) override {
-    const RecordPlace place = file_->record(first_ + index);
-    return next_token_example(file_->tokens(place.first, file_->record(first_ + index + 1).first),
+    const std::int64_t number =
+        part_ == Part::held_out ? held_out_record(index) : training_record(index);
+    const RecordPlace place = file_->record(number);
+    return next_token_example(file_->tokens(place.first, file_->record(number + 1).first),
                               place.first_learned - place.first);
   }
 
  private:
+  [[nodiscard]] std::int64_t held_out_record(std::int64_t index) const {
+    const std::int64_t count = file_->record_count();
+    if (split_.is_at_end) return count - split_.held_out + index;
+    const std::int64_t first = index * count / split_.held_out;
+    const std::int64_t end = (index + 1) * count / split_.held_out;
+    return first +
+           static_cast<std::int64_t>(seed_from({index}) % static_cast<std::uint64_t>(end - first));
+  }
+
+  /// Bisects for the number of held-out records that come before it.
+  [[nodiscard]] std::int64_t training_record(std::int64_t index) const {
+    std::int64_t low = 0;
+    for (std::int64_t high = split_.held_out; low < high;) {
+      const std::int64_t middle = (low + high) / 2;
+      if (held_out_record(middle) - middle <= index) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    return index + low;
+  }
+
   std::shared_ptr<const TokenFile> file_;
-  std::int64_t first_;
-  std::int64_t end_;
+  RecordSplit split_;
+  Part part_;
 };
 
 }  // namespace
@@ -64,9 +93,9 @@ std::unique_ptr<Dataset> windows_of(std::shared_ptr<const TokenFile> file, Windo
   return std::make_unique<Windows>(std::move(file), std::move(plan));
 }
 
-std::unique_ptr<Dataset> records_of(std::shared_ptr<const TokenFile> file, std::int64_t first,
-                                    std::int64_t end) {
-  return std::make_unique<Records>(std::move(file), first, end);
+std::unique_ptr<Dataset> records_of(std::shared_ptr<const TokenFile> file, RecordSplit split,
+                                    Part part) {
+  return std::make_unique<Records>(std::move(file), split, part);
 }
 
 }  // namespace waypost::trainer

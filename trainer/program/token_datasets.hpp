@@ -26,8 +26,19 @@ struct WindowPlan {
 
 std::unique_ptr<Dataset> windows_of(std::shared_ptr<const TokenFile> file, WindowPlan plan);
 
-/// The records from `first` to before `end`. Their prompts are given, and not learned.
-std::unique_ptr<Dataset> records_of(std::shared_ptr<const TokenFile> file, std::int64_t first,
-                                    std::int64_t end);
+/// Which of a file's records are held out.
+struct RecordSplit {
+  /// From none to all.
+  std::int64_t held_out = 0;
+  /// With this they are the last ones. Otherwise the file is cut into as many equal parts, and one
+  /// is drawn from each, in a way that depends on nothing but the two counts.
+  bool is_at_end = false;
+};
+
+enum class Part : std::uint8_t { training, held_out };
+
+/// One part's records, in the file's order. Their prompts are given, and not learned.
+std::unique_ptr<Dataset> records_of(std::shared_ptr<const TokenFile> file, RecordSplit split,
+                                    Part part);
 
 }  // namespace waypost::trainer

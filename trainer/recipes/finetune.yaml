@@ -8,17 +8,21 @@ recipe: finetune
 
 model:
   path: null # A Hugging Face folder, with config.json, safetensors and tokenizer.json.
-  context: null # The most tokens in an example. By default 512, or the model's limit if lower.
+  context: null # The most tokens in an example. By default the longest example's, and for plain
+  # text 512, or the model's limit if lower. If it is set, longer examples are cut.
   dropout: null # By default, as config.json says.
 
 data:
-  path: null # Plain text, or JSON Lines of a prompt and its completion.
-  held_out: null # The share at its end that is kept for evaluation. By default a tenth, up to a
-  # million tokens or 5,000 lines.
+  path: null # Plain text, or JSON Lines or a JSON array of prompts and their completions.
+  held_out: null # The share that is kept for evaluation: a text's end, or examples from the whole
+  # file. By default a tenth, up to a million tokens or 5,000 examples.
   eval_path: null # A file to evaluate on instead.
   format: auto # Or text, or jsonl.
   prompt_field: prompt # Or "", for lines that have only a text to learn.
   completion_field: completion
+  input_fields: [] # Fields that follow the prompt, besides input and context.
+  ignored_fields: [] # Fields with text that the model is not to see.
+  version: null # The rules that make examples of the file. By default the checkpoint's, else 2.
   cache: null # For a large file's tokens. By default, ~/.cache/waypost/tokens.
 
 lora:

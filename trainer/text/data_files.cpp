@@ -4,9 +4,9 @@
 #include <unordered_map>
 
 #include "store/hash.hpp"
-#include "store/limits.hpp"
 #include "store/text.hpp"
 #include "store/text_file.hpp"
+#include "trainer/text/records.hpp"
 #include "trainer/text/stream_encoder.hpp"
 
 namespace waypost::trainer {
@@ -17,7 +17,8 @@ using store::Json;
 using store::Path;
 
 constexpr std::size_t alphabet_size_max = 65'536;
-constexpr std::size_t line_bytes_max = 64 * store::mebibyte;
+/// More than any token's spelling has.
+constexpr std::size_t ending_bytes = 1024;
 
 /// Returns the text's hash.
 std::string read_blocks(const Path& file, const KeepGoing& keep_going,
@@ -35,8 +36,8 @@ std::string read_blocks(const Path& file, const KeepGoing& keep_going,
   return hasher.digest().hash;
 }
 
-bool is_json_lines(const Path& file, std::string_view start, const std::string& format) {
-  if (format != "auto") return format == "jsonl";
+bool holds_records(const Path& file, std::string_view start, const Tokenizing& how) {
+  if (how.format != "auto") return how.format == "jsonl";
   const std::string ending = store::lower_case(file.extension().native());
   if (ending == ".jsonl" || ending == ".ndjson" || ending == ".json") return true;
   if (ending == ".csv" || ending == ".tsv") {
@@ -45,104 +46,114 @@ bool is_json_lines(const Path& file, std::string_view start, const std::string& 
                        "set data.format=text to train on it as it is"));
   }
   start = store::trim(start);
+  if (how.version > 1 && start.starts_with('[')) {
+    const std::string_view first = store::trim(start.substr(1));
+    return first.starts_with('{') && store::trim(first.substr(1)).starts_with('"');
+  }
   const std::string_view line = start.substr(0, start.find('\n'));
   return line.starts_with("{\"") || (line.starts_with('{') && Json::accept(line));
 }
 
-class RecordReader {
+class RecordEncoder {
  public:
-  RecordReader(const Path& file, const Tokenizer& tokenizer, const Tokenizing& how,
-               TokenWriter& writer)
-      : file_(&file), tokenizer_(&tokenizer), how_(&how), writer_(&writer) {}
+  RecordEncoder(const Tokenizer& tokenizer, const Tokenizing& how, TokenWriter& writer)
+      : tokenizer_(&tokenizer), how_(&how), writer_(&writer) {}
 
-  void add(std::string_view text) {
-    for (std::size_t end = 0; (end = text.find('\n')) != std::string_view::npos; ++number_) {
-      line_ += text.substr(0, end);
-      text.remove_prefix(end + 1);
-      read_line();
-      line_.clear();
+  /// Throws `invalid` for a record that cannot be used.
+  void add(std::string_view json) {
+    const bool is_version_1 = how_->version == 1;
+    const auto [prompt, completion] = read_example(
+        json, how_->fields, is_version_1 ? OtherFields::ignored : OtherFields::used_or_refused);
+    Tokens given =
+        is_version_1 ? tokenizer_->opening() : tokenizer_->opening_for(prompt + completion);
+    std::ranges::copy(tokenizer_->encode(prompt), std::back_inserter(given));
+    Tokens learned = tokenizer_->encode(completion);
+    if (needs_end_token(completion, learned)) learned.push_back(how_->end_tokens.front());
+    empty_ += completion.empty() ? 1 : 0;
+    // The first token of all has nothing to be predicted from.
+    if (!learned.empty() && given.size() + learned.size() >= 2) {
+      write(given, std::move(learned));
+    } else if (!is_version_1 && !(prompt.empty() && completion.empty())) {
+      throw Error(ErrorKind::invalid, "the example has no token to predict; remove it");
     }
-    line_ += text;
-    if (line_.size() > line_bytes_max)
-      refuse(concat("the line is longer than the limit of ", store::format_bytes(line_bytes_max)));
   }
 
-  Json finish() {
-    read_line();
-    return {{"has_records", true}, {"cut", cut_}, {"left_out", left_out_}};
+  [[nodiscard]] Json notes() const {
+    return {{"has_records", true},
+            {"longest", longest_},
+            {"cut", cut_},
+            {"left_out", left_out_},
+            {"empty", empty_}};
   }
 
  private:
-  [[noreturn]] void refuse(const std::string& fault) const {
-    throw Error(ErrorKind::invalid, concat(*file_, ":", number_, ": ", fault));
-  }
-
-  [[nodiscard]] std::string field(const Json& record, const std::string& name,
-                                  const char* setting) const {
-    if (name.empty()) return {};
-    const auto found = record.find(name);
-    if (found != record.end() && found->is_string()) return *found;
-    if (record.contains("messages") || (found != record.end() && found->is_array()))
-      refuse(
-          "chat messages are not read; write each as a prompt and a completion, with the model's "
-          "own markers");
-    if (found != record.end())
-      refuse(concat(store::in_quotes(name), " is not text; put it in quotes"));
-    if (record.contains("text") && name != "text" && !record.contains(how_->completion_field))
-      refuse("for lines that have only a text, set data.prompt_field= data.completion_field=text");
-    std::string names;
-    for (const auto& one : record.items())
-      names += concat(names.empty() ? ", only " : ", ", store::in_quotes(one.key()));
-    refuse(concat("there is no ", store::in_quotes(name), names.substr(0, 300), "; ", setting,
-                  "=NAME names the field"));
-  }
-
-  void read_line() {
-    std::string_view line = store::trim(line_);
-    // Files that were joined with `cat` keep their byte-order marks.
-    if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
-    if (line.empty()) return;
-    const std::string form = concat(R"(each line needs one object, as in {")", how_->prompt_field,
-                                    R"(": "...", ")", how_->completion_field, R"(": "..."})");
-    if (line.starts_with('['))
-      refuse(concat("this is a list, but ", form, "; `jq -c '.[]'` does that"));
-    Json record;
-    try {
-      record = store::parse_json(line);
-    } catch (const Error& error) {
-      refuse(concat(error.what(), "; ", form));
-    }
-    if (!record.is_object()) refuse(form);
-    Tokens given = tokenizer_->opening();
-    std::ranges::copy(tokenizer_->encode(field(record, how_->prompt_field, "data.prompt_field")),
-                      std::back_inserter(given));
-    write(given,
-          tokenizer_->encode(field(record, how_->completion_field, "data.completion_field")));
+  [[nodiscard]] bool needs_end_token(const std::string& completion, const Tokens& tokens) const {
+    const Tokens& ends = how_->end_tokens;
+    if (ends.empty() || (!tokens.empty() && tokens.back() == ends.front())) return false;
+    return how_->version == 1 || std::ranges::none_of(ends, [&](Token end) {
+             return tokenizer_->ends_in(completion, end);
+           });
   }
 
   void write(const Tokens& given, Tokens learned) {
-    if (how_->end_token && (learned.empty() || learned.back() != how_->end_token))
-      learned.push_back(*how_->end_token);
-    const std::int64_t room = std::max<std::int64_t>(how_->context - std::ssize(given), 0);
-    const bool is_too_long = std::ssize(learned) > room;
-    if (is_too_long) learned.resize(static_cast<std::size_t>(room));
-    // The first token of all has nothing to be predicted from.
-    if (learned.empty() || given.size() + learned.size() < 2) {
+    const std::int64_t length = std::ssize(given) + std::ssize(learned);
+    if (length > how_->context && !how_->cuts) {
+      throw Error(ErrorKind::invalid,
+                  concat("the example has ", length, " tokens, and the model takes ", how_->context,
+                         " at most; shorten it, or set model.context=", how_->context,
+                         " to cut what is too long"));
+    }
+    if (std::ssize(given) >= how_->context) {
       ++left_out_;
       return;
     }
-    cut_ += is_too_long ? 1 : 0;
+    if (length > how_->context) {
+      ++cut_;
+      learned.resize(static_cast<std::size_t>(how_->context) - given.size());
+    }
+    longest_ = std::max(longest_, given.size() + learned.size());
     writer_->add_record(given, learned);
   }
 
-  const Path* file_;
   const Tokenizer* tokenizer_;
   const Tokenizing* how_;
   TokenWriter* writer_;
-  std::string line_;
-  std::size_t number_ = 1;
+  std::size_t longest_ = 0;
   std::size_t cut_ = 0;
   std::size_t left_out_ = 0;
+  std::size_t empty_ = 0;
+};
+
+/// Plain text, between the tokens that the tokenizer puts around a text.
+class TextEncoder {
+ public:
+  TextEncoder(const Tokenizer& tokenizer, const Tokenizing& how, TokenWriter& writer)
+      : tokenizer_(&tokenizer),
+        is_version_1_(how.version == 1),
+        writer_(&writer),
+        stream_(tokenizer) {}
+
+  void add(std::string_view block) {
+    if (!std::exchange(has_begun_, true))
+      writer_->add(is_version_1_ ? tokenizer_->opening() : tokenizer_->opening_for(block));
+    writer_->add(stream_.add(block));
+    ending_ = std::string(store::trim(concat(ending_, block)));
+    ending_.erase(0, ending_.size() - std::min(ending_.size(), ending_bytes));
+  }
+
+  Json finish() {
+    writer_->add(stream_.finish());
+    writer_->add(is_version_1_ ? tokenizer_->closing() : tokenizer_->closing_for(ending_));
+    return {{"has_records", false}};
+  }
+
+ private:
+  const Tokenizer* tokenizer_;
+  bool is_version_1_;
+  TokenWriter* writer_;
+  StreamEncoder stream_;
+  bool has_begun_ = false;
+  std::string ending_;
 };
 
 }  // namespace
@@ -169,21 +180,23 @@ void write_characters(const Path& file, const Path& folder, const KeepGoing& kee
 void write_tokens(const Path& file, const Path& folder, const Tokenizer& tokenizer,
                   const Tokenizing& how, const KeepGoing& keep_going) {
   TokenWriter writer(folder, tokenizer.size());
-  RecordReader records(file, tokenizer, how, writer);
-  StreamEncoder text(tokenizer);
+  RecordEncoder records(tokenizer, how, writer);
+  RecordSplitter splitter(file, [&](std::string_view record, std::size_t line) {
+    try {
+      records.add(record);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::invalid) throw;
+      refuse_line(file, line, error.what());
+    }
+  });
+  TextEncoder text(tokenizer, how, writer);
   std::optional<bool> has_records;
   const std::string hash = read_blocks(file, keep_going, [&](std::string_view block) {
-    if (!has_records) {
-      has_records = is_json_lines(file, block, how.format);
-      if (!*has_records) writer.add(tokenizer.opening());
-    }
-    *has_records ? records.add(block) : writer.add(text.add(block));
+    if (!has_records) has_records = holds_records(file, block, how);
+    *has_records ? splitter.add(block) : text.add(block);
   });
-  Json notes = *has_records ? records.finish() : Json{{"has_records", false}};
-  if (!*has_records) {
-    writer.add(text.finish());
-    writer.add(tokenizer.closing());
-  }
+  splitter.finish();
+  Json notes = *has_records ? records.notes() : text.finish();
   notes["hash"] = hash;
   writer.finish(notes);
 }

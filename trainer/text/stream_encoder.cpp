@@ -10,8 +10,6 @@ constexpr std::size_t margin_bytes = store::kibibyte;
 constexpr std::size_t pending_bytes_max = 16 * store::mebibyte;
 constexpr int tries_max = 50;
 
-bool is_blank(char letter) { return letter == ' ' || letter == '\n' || letter == '\t'; }
-
 }  // namespace
 
 Tokens StreamEncoder::add(std::string_view text) {

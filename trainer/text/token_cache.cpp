@@ -1,6 +1,7 @@
 #include "trainer/text/token_cache.hpp"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <cstring>
 
@@ -23,6 +24,47 @@ constexpr std::int64_t cached_bytes_min = 16 * store::mebibyte;
 Path default_cache() {
   const std::string chosen = store::variable("XDG_CACHE_HOME");
   return Path(chosen.empty() ? store::expand_home("~/.cache") : chosen) / "waypost" / "tokens";
+}
+
+/// The text follows from its tokens, so they are for their owner alone. This fails, and does no
+/// harm, for what is absent or another user's, and on a filesystem without modes.
+void make_private(const Path& path) {
+  using std::filesystem::perms;
+  std::error_code ignored;
+  std::filesystem::permissions(path, perms::group_all | perms::others_all,
+                               std::filesystem::perm_options::remove, ignored);
+}
+
+/// Does nothing to a folder that holds no tokens.
+void make_tokens_private(const Path& folder) {
+  if (std::error_code unknown; !is_regular_file(folder / "tokens", unknown) ||
+                               !is_regular_file(folder / notes_document, unknown))
+    return;
+  make_private(folder);
+  for (const char* const name : {"tokens", "records", notes_document}) make_private(folder / name);
+}
+
+/// A folder that the user chose keeps its own mode, since it may have other uses.
+void make_cache_private(const Path& chosen) {
+  const Path cache = chosen.empty() ? default_cache() : chosen;
+  if (chosen.empty()) {
+    make_private(cache.parent_path());
+    make_private(cache);
+  }
+  std::error_code unreadable;
+  for (const auto& entry : std::filesystem::directory_iterator(cache, unreadable))
+    make_tokens_private(entry.path());
+}
+
+Path cached_folder(const Path& cache, const TokenSource& source, const struct stat& status) {
+  Path folder =
+      cache / store::content_hash(concat(std::filesystem::absolute(source.file).lexically_normal(),
+                                         " ", status.st_size, " ", status.st_ctim.tv_sec, " ",
+                                         status.st_ctim.tv_nsec, " ", source.recipe));
+  // In a shared cache, another user's tokens of the same file cannot be read.
+  if (struct stat entry{}; ::stat(folder.c_str(), &entry) == 0 && entry.st_uid != ::geteuid())
+    folder += concat("-", ::geteuid());
+  return folder;
 }
 
 std::string digest_of(const Path& folder) {
@@ -60,6 +102,7 @@ void TokenWriter::finish(store::Json notes) {
   records_.publish_as(folder_ / "records");
   notes["digest"] = digest_of(folder_);
   store::write_synced(folder_ / notes_document, store::encode_document(std::move(notes)));
+  make_tokens_private(folder_);
 }
 
 TokenFile::TokenFile(const Path& folder)
@@ -102,16 +145,14 @@ TokenFile tokens_of(const TokenSource& source, const std::function<void(const Pa
   if (::stat(source.file.c_str(), &status) != 0) store::throw_system_error("read", source.file);
   if (S_ISDIR(status.st_mode))
     throw Error(ErrorKind::invalid, concat(source.file, " is a folder; name one file"));
+  make_cache_private(source.cache);
   if (S_ISREG(status.st_mode) && status.st_size < cached_bytes_min) {
     const store::ScratchFolder scratch;
     write(scratch.path());
     return TokenFile(scratch.path());
   }
   const Path cache = source.cache.empty() ? default_cache() : source.cache;
-  const Path folder =
-      cache / store::content_hash(concat(std::filesystem::absolute(source.file).lexically_normal(),
-                                         " ", status.st_size, " ", status.st_ctim.tv_sec, " ",
-                                         status.st_ctim.tv_nsec, " ", source.recipe));
+  const Path folder = cached_folder(cache, source, status);
   try {
     if (S_ISREG(status.st_mode)) return TokenFile(folder);
   } catch (const Error& error) {
@@ -121,6 +162,8 @@ TokenFile tokens_of(const TokenSource& source, const std::function<void(const Pa
   note(concat("tokenizing ", source.file, " into ", cache));
   try {
     const store::ScratchFolder scratch(cache);
+    make_private(scratch.path());
+    make_cache_private(source.cache);
     write(scratch.path());
     TokenFile tokens(scratch.path());
     // A pipe's are not kept. If another process has published the same, either will do.

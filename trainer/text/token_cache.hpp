@@ -71,7 +71,8 @@ struct TokenSource {
 };
 
 /// Calls `write(folder)` to fill a `TokenWriter`. The tokens of a file of 16 MiB or more are kept
-/// in the cache, and found again while its path, size and time of change stay the same.
+/// in the cache, and found again while its path, size and time of change stay the same. Only
+/// their owner can read them.
 TokenFile tokens_of(const TokenSource& source,
                     const std::function<void(const store::Path& folder)>& write,
                     const std::function<void(const std::string&)>& note);

@@ -140,6 +140,19 @@ Tokens Tokenizer::encode(std::string_view text) const {
   return tokens;
 }
 
+Tokens Tokenizer::opening_for(std::string_view text) const {
+  const std::string_view first = opening_.empty() ? "" : spelling(opening_.front());
+  return !first.empty() && store::trim(text).starts_with(first) ? Tokens() : opening_;
+}
+
+Tokens Tokenizer::closing_for(std::string_view text) const {
+  return !closing_.empty() && ends_in(text, closing_.back()) ? Tokens() : closing_;
+}
+
+bool Tokenizer::ends_in(std::string_view text, Token token) const {
+  return !spelling(token).empty() && store::trim(text).ends_with(spelling(token));
+}
+
 std::string_view Tokenizer::Round::longest_at(std::string_view text) const {
   if (!first_bytes[static_cast<unsigned char>(text.front())]) return {};
   for (const std::size_t length : lengths) {

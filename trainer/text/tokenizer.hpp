@@ -24,6 +24,10 @@ class Tokenizer {
   [[nodiscard]] Tokens encode(std::string_view text) const;
   [[nodiscard]] const Tokens& opening() const { return opening_; }
   [[nodiscard]] const Tokens& closing() const { return closing_; }
+  /// The same for one text. Each is empty if the text has it already, not counting white space.
+  [[nodiscard]] Tokens opening_for(std::string_view text) const;
+  [[nodiscard]] Tokens closing_for(std::string_view text) const;
+  [[nodiscard]] bool ends_in(std::string_view text, Token token) const;
 
   /// Its bytes, which need not be whole characters. Empty for a token that the file lacks.
   [[nodiscard]] std::string_view spelling(Token token) const;

@@ -9,6 +9,8 @@ namespace waypost::trainer {
 using Token = std::int32_t;
 using Tokens = std::vector<Token>;
 
+inline bool is_blank(char letter) { return letter == ' ' || letter == '\n' || letter == '\t'; }
+
 inline bool continues_character(char byte) {
   return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80;
 }

@@ -78,7 +78,8 @@ class WAYPOST_API Trainer {
   Predictions predict(Dataset& data);
 
   /// The forward pass of training, under autocast. The loop does the backward pass. In this and
-  /// the next, the `world` must not be used, since another rank may have no batch.
+  /// the next, the `world` must not be used, since another rank may have no batch. To check weights
+  /// before they are saved, either may get the last step's batches again, in evaluation mode.
   virtual Output training_step(const Tensors& batch);
   /// The same for `evaluate` and `predict`, without gradients and in evaluation mode.
   virtual Output prediction_step(const Tensors& batch);

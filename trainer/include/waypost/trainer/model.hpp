@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <string>
 
@@ -26,6 +27,8 @@ struct SavedModel {
   std::string weights_file = "model.safetensors";
   /// Other files, with their contents.
   std::map<std::string, std::string> files{};
+  /// The checkpoint's folder and files lack these, as a copy of a private model must.
+  std::filesystem::perms withheld_permissions = std::filesystem::perms::none;
 };
 
 class WAYPOST_API Model : public torch::nn::Module {

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "store/files.hpp"
+
+namespace waypost::trainer {
+
+/// Throws `invalid`, with the file and the line before the fault.
+[[noreturn]] void refuse_line(const store::Path& file, std::size_t line, const std::string& fault);
+
+/// Cuts JSON Lines, or one JSON array, into the text of each record. A record may have 64 MiB.
+class RecordSplitter {
+ public:
+  /// Is given a record that is not blank, and the number of the line that it starts on.
+  using OnRecord = std::function<void(std::string_view record, std::size_t line)>;
+
+  RecordSplitter(store::Path file, OnRecord on_record);
+
+  /// Takes the file's text, in pieces that may end anywhere.
+  void add(std::string_view text);
+  void finish();
+
+ private:
+  enum class Place : std::uint8_t { start, lines, array, after_array };
+
+  /// Returns whether the character ends a record, and so is not part of one.
+  bool take(char character);
+  bool take_in_array(char character);
+  void end_record();
+
+  store::Path file_;
+  OnRecord on_record_;
+  Place place_ = Place::start;
+  std::string record_;
+  std::size_t line_ = 1;
+  std::size_t record_line_ = 1;
+  /// Within the array's current element.
+  std::size_t depth_ = 0;
+  bool is_in_string_ = false;
+  bool is_escaped_ = false;
+};
+
+}  // namespace waypost::trainer

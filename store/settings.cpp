@@ -8,32 +8,10 @@
 
 #include "store/files.hpp"
 #include "store/limits.hpp"
+#include "store/settings_syntax.hpp"
 #include "store/text.hpp"
 
 namespace waypost::store {
-namespace {
-
-std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
-  std::vector<std::string_view> parts;
-  while (!text.empty()) {
-    const std::size_t end = std::min(text.find_first_of(separators), text.size());
-    if (const std::string_view part = trim(text.substr(0, end)); !part.empty())
-      parts.push_back(part);
-    text.remove_prefix(std::min(end + 1, text.size()));
-  }
-  return parts;
-}
-
-/// Without its quotes, or else without a comment after it.
-std::string_view plain_value(std::string_view value) {
-  if (value.starts_with('"') || value.starts_with('\'')) {
-    const std::size_t end = value.find(value[0], 1);
-    if (end != std::string_view::npos) return value.substr(1, end - 1);
-  }
-  return trim(value.substr(0, std::min(value.find(" #"), value.find("\t#"))));
-}
-
-}  // namespace
 
 std::string variable(const char* name) {
   const char* const value = std::getenv(name);
@@ -100,28 +78,8 @@ void Settings::read(const std::string& file, bool has_sections) {
   } catch (const Error& error) {
     warnings_.push_back(concat("the settings in ", file, " are left out: ", error.what()));
   }
-  text = with_plain_spaces(std::move(text));
-  std::string section;
-  std::map<std::string, std::string> found;
-  for (std::string_view line : split(text, "\r\n")) {
-    if (line.starts_with('#') || line.starts_with(';')) continue;
-    if (has_sections && line.starts_with('[')) {
-      section = trim(line.substr(1, line.find(']') - 1));
-      continue;
-    }
-    if (line.starts_with("export ")) line.remove_prefix(7);
-    const std::size_t separator = line.find_first_of(has_sections ? "=:" : "=");
-    if (separator == std::string_view::npos) continue;
-    const std::string_view value = plain_value(trim(line.substr(separator + 1)));
-    if (!value.empty()) found[variable_name(section, trim(line.substr(0, separator)))] = value;
-  }
-  if (has_sections && found.contains("API_KEY")) {
-    warnings_.push_back(concat("api_key in ", file, " is left out; put a line [comet] above it"));
-  }
-  if (has_sections && found.contains("COMET_COMET_API_KEY")) {
-    warnings_.push_back(
-        concat("COMET_API_KEY in ", file, " is left out; there it is called api_key"));
-  }
+  std::map<std::string, std::string> found =
+      parse_settings(with_plain_spaces(std::move(text)), file, has_sections, warnings_);
   for (const auto& [name, value] : found) source_files_.emplace(name, file);
   from_files_.merge(found);
 }
@@ -160,9 +118,7 @@ void Settings::set(std::string_view section, std::string_view key, std::string v
 }
 
 std::vector<std::string> Settings::list(std::string_view section, std::string_view key) const {
-  const std::string text = get(section, key);
-  const std::vector<std::string_view> parts = split(text, ",");
-  return {parts.begin(), parts.end()};
+  return split_list(get(section, key));
 }
 
 }  // namespace waypost::store

@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <limits>
+#include <set>
 
 #include "store/hash.hpp"
 #include "store/imports/event_file.hpp"
@@ -14,8 +16,6 @@
 
 namespace waypost::store::imports {
 namespace {
-
-constexpr std::size_t half_key = 16;
 
 class RecordingSink : public LogSink {
  public:
@@ -50,29 +50,6 @@ std::int64_t modified_ms(const Path& file) {
 
 Path folder_with(const Path& file) { return std::filesystem::weakly_canonical(file).parent_path(); }
 
-/// As a hash, since a path may name a user.
-std::string place_of(const Log& log) {
-  if (log.mark) return {};
-  Path folder = folder_with(log.file);
-  if (folder.filename().native().starts_with("checkpoint-")) folder = folder.parent_path();
-  return content_hash((folder.filename() / log.file.filename()).native());
-}
-
-/// How many of the log's rows the shares hold. Empty if they are of another run.
-std::optional<std::uint64_t> rows_held(const Log& log, const LogDigest& digest,
-                                       Experiment& experiment, const std::vector<Share>& shares) {
-  if (std::ranges::count(shares, digest.whole, &Share::whole) > 0) return digest.rows;
-  if (shares.empty() || shares.back().place != place_of(log)) return std::nullopt;
-  const Share& last = shares.back();
-  const std::uint64_t rows = std::min(digest.rows, last.end_row);
-  if (agree_up_to(rows, log, experiment, shares)) return rows;
-  const bool is_ours_unended = digest.is_unended && rows == digest.rows;
-  const bool is_theirs_unended = last.is_unended && rows == last.end_row;
-  if (!(is_ours_unended || is_theirs_unended) || !agree_up_to(rows - 1, log, experiment, shares))
-    return std::nullopt;
-  return is_theirs_unended ? rows - 1 : rows;
-}
-
 /// What the files that began earlier hold.
 Json records_before(const Experiment& experiment, std::int64_t start_ms) {
   Json saw = Json::object();
@@ -83,29 +60,46 @@ Json records_before(const Experiment& experiment, std::int64_t start_ms) {
   return saw;
 }
 
+std::vector<LoggedRun> split_at(const std::vector<std::uint64_t>& restarts, LoggedRun whole) {
+  std::vector<LoggedRun> runs;
+  for (std::size_t part = 0; !restarts.empty() && part <= restarts.size(); ++part) {
+    runs.emplace_back(part_of(
+        whole.log, whole.digest.opening, part, part == 0 ? 0 : restarts[part - 1],
+        part < restarts.size() ? restarts[part] : std::numeric_limits<std::uint64_t>::max()));
+  }
+  if (runs.empty()) runs.push_back(std::move(whole));
+  return runs;
+}
+
+std::optional<LoggedRun> read_in_version_1(const LoggedRun& run) {
+  if (!run.log.in_version_1) return run;
+  try {
+    const std::optional<Log> log = run.log.in_version_1();
+    return log ? std::optional<LoggedRun>(*log) : std::nullopt;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::invalid) throw;
+    return std::nullopt;
+  }
+}
+
+void add_steps(StepsBySeries& steps, const StepsBySeries& more) {
+  for (const auto& [id, one] : more) {
+    const auto [place, is_new] = steps.emplace(id, one);
+    if (is_new) continue;
+    SeriesSteps& sum = place->second;
+    sum = {std::min(sum.first, one.first), std::max(sum.last, one.last), sum.points + one.points};
+  }
+}
+
 }  // namespace
 
-struct Importer::Place {
-  std::string key;
-  std::uint64_t first_row = 0;
-  /// Empty for a launch of its own.
-  std::string launch{};
-  /// The launch whose unfinished last row it replaces.
-  std::vector<std::string> after{};
-  bool has_it_all = false;
+struct Importer::Plan {
+  Home home;
+  /// It counts the trainings of a file or a folder from 1, for the name of a new experiment.
+  std::size_t number = 1;
+  /// What earlier launches have from this step on is set aside.
+  std::optional<std::int64_t> rewind_from{};
 };
-
-Importer::Importer(const Store& store) : store_(&store) {
-  for (std::string& key : store.keys()) keys_.insert(std::move(key));
-}
-
-std::vector<std::string> Importer::keys_opening_with(const std::string& opening) const {
-  const std::string start = opening.substr(0, half_key);
-  std::vector<std::string> keys;
-  for (auto key = keys_.lower_bound(start); key != keys_.end() && key->starts_with(start); ++key)
-    keys.push_back(*key);
-  return keys;
-}
 
 const std::vector<std::string>& Importer::keys_beside(const Path& folder) {
   const auto [keys, is_new] = keys_beside_.try_emplace(folder);
@@ -115,7 +109,9 @@ const std::vector<std::string>& Importer::keys_beside(const Path& folder) {
       const auto log = is_regular_file(file)
                            ? as_event_file(file, File::open_to_read(file).read_at(0, 64))
                            : std::nullopt;
-      if (log) std::ranges::copy(keys_opening_with(log->mark()), std::back_inserter(keys->second));
+      if (log)
+        std::ranges::copy(matcher_.keys_opening_with(log->mark()),
+                          std::back_inserter(keys->second));
     } catch (const std::exception&) {
       continue;  // It was not asked for.
     }
@@ -123,60 +119,117 @@ const std::vector<std::string>& Importer::keys_beside(const Path& folder) {
   return keys->second;
 }
 
-Importer::Place Importer::place_for(const Log& log, const LogDigest& digest, Chosen chosen) {
-  const bool shares_folder = log.format == Format::event_file;
-  const Path folder = folder_with(log.file);
-  const std::string own_key = digest.opening.substr(0, half_key) + digest.whole.substr(0, half_key);
-  if (store_->has(own_key)) return {.key = own_key, .has_it_all = true};
-  std::vector<std::string> homes = keys_opening_with(digest.opening);
-  if (shares_folder) std::ranges::copy(keys_beside(folder), std::back_inserter(homes));
-  if (shares_folder && chosen_keys_.contains(folder)) homes.push_back(chosen_keys_[folder]);
-  for (const std::string& key : homes) {
-    if (!store_->has(key)) continue;
-    Experiment experiment(store_->folder_of(key));
-    const std::vector<Share> shares = shares_in(experiment, digest.opening);
-    const std::optional<std::uint64_t> held = rows_held(log, digest, experiment, shares);
-    if (!held) continue;
-    const std::string& launch = experiment.attempts()[shares.back().attempt].start.launch;
-    if (*held < shares.back().end_row)
-      return {
-          .key = key, .first_row = *held, .after = {launch}, .has_it_all = *held == digest.rows};
-    return {.key = key, .first_row = *held, .launch = launch, .has_it_all = *held == digest.rows};
+std::vector<LoggedRun> Importer::runs_in(const Log& log, Findings& findings) {
+  LoggedRun whole(log);
+  findings = whole.digest.findings;
+  if (whole.digest.opening.empty()) return {};
+  const std::vector<std::uint64_t> restarts = whole.digest.steps.restarts();
+  std::optional<LoggedRun> old =
+      matcher_.was_store_empty() ? std::nullopt : read_in_version_1(whole);
+  if (!old || old->digest.opening.empty() ||
+      (old->digest.whole == whole.digest.whole && restarts.empty()))
+    return split_at(restarts, std::move(whole));
+  const bool is_events = log.format == Format::event_file;
+  const std::optional<Home> home =
+      matcher_
+          .find(*old, is_events ? keys_beside(folder_with(log.file)) : std::vector<std::string>())
+          .home;
+  if (!home || !home->is_of_version_1) return split_at(restarts, std::move(whole));
+  // Its experiment keeps the meaning that it was stored with, and all the rows that it has.
+  std::vector<std::uint64_t> later = restarts.empty() ? restarts : old->digest.steps.restarts();
+  std::erase_if(later, [&](std::uint64_t row) { return row < home->first_row; });
+  if (old->digest.whole != whole.digest.whole || later.size() < restarts.size()) {
+    findings.warnings.push_back(concat(
+        log.file, ": an earlier release read it differently into ", home->key,
+        ", which stays so; to read it anew, first run `waypost gc --delete ", home->key, "`"));
   }
-  if (shares_folder && chosen_keys_.contains(folder)) return {.key = chosen_keys_[folder]};
-  const bool joins_others =
-      shares_folder && chosen == Chosen::by_folder && !keys_beside(folder).empty();
-  return {.key = joins_others ? keys_beside(folder).front() : own_key};
+  return split_at(later, std::move(*old));
 }
 
-Converted Importer::convert(const Log& log, Chosen chosen, const Labels& labels,
-                            const ScratchFolder& scratch) {
-  const LogDigest digest(log);
-  if (digest.opening.empty()) return {.findings = digest.findings};
-  const Place place = place_for(log, digest, chosen);
-  Converted converted{.key = place.key, .findings = digest.findings};
-  keys_.insert(place.key);
-  if (log.format == Format::event_file) chosen_keys_.try_emplace(folder_with(log.file), place.key);
-  if (place.has_it_all) return converted;
+void Importer::join_folder(const LoggedRun& run, Plan& plan, Findings& findings) {
+  FolderTraining& training = trainings_[folder_with(run.log.file)];
+  const StepsBySeries steps = run.digest.steps.series();
+  const std::int64_t start_ms = run.digest.start_ms.value_or(training.start_ms);
+  const bool is_later = start_ms >= training.start_ms;
+  const Sequel sequel = is_later ? Sequel(training.steps, steps) : Sequel(steps, training.steps);
+  if (plan.home.key.empty() && training.number > 0 && plan.number == 1) {
+    if (!sequel.is_restart) plan.home.key = training.key;
+    if (is_later) plan.rewind_from = sequel.repeats_from;
+    if (sequel.is_restart) {
+      findings.warnings.push_back(concat(
+          run.log.file, ": it starts again from the first step, so it is another experiment"));
+    }
+  }
+  if (run.digest.purged_from > 0) plan.rewind_from = run.digest.purged_from;
+  if (plan.home.key.empty()) plan.home.key = matcher_.new_key(run.digest);
+  if (plan.home.key != training.key) training = {plan.home.key, {}, start_ms, training.number + 1};
+  add_steps(training.steps, steps);
+  plan.number = training.number;
+}
 
+Importer::Plan Importer::plan_for(const LoggedRun& run, std::size_t part, Findings& findings) {
+  const bool is_events = run.log.format == Format::event_file;
+  const RunMatcher::Result found = matcher_.find(
+      run, is_events ? keys_beside(folder_with(run.log.file)) : std::vector<std::string>());
+  Plan plan{.home = found.home.value_or(Home{}), .number = part + 1};
+  if (is_events) join_folder(run, plan, findings);
+  if (plan.home.key.empty()) plan.home.key = matcher_.new_key(run.digest);
+  if (!found.home && !found.lookalike.empty()) {
+    findings.warnings.push_back(concat(run.log.file, ": its points agree with those of ",
+                                       found.lookalike,
+                                       ", but that is of another log, so the two "
+                                       "are kept apart"));
+  }
+  matcher_.claim(plan.home.key, run);
+  return plan;
+}
+
+Findings Importer::convert(const Log& log, const Labels& labels,
+                           const std::function<void(const Converted&)>& merge) {
+  Findings findings;
+  const std::vector<LoggedRun> runs = runs_in(log, findings);
+  if (runs.size() > 1) {
+    findings.warnings.push_back(concat(log.file,
+                                       ": its steps start again from the first, so it is ",
+                                       runs.size(), " experiments"));
+  }
+  for (std::size_t part = 0; part < runs.size(); ++part) {
+    const LoggedRun& run = runs[part];
+    if (const std::string& said = run.digest.steps.repetition(); !said.empty())
+      findings.warnings.push_back(concat(log.file, ": ", said));
+    const Plan plan = plan_for(run, part, findings);
+    const ScratchFolder scratch;
+    merge(plan.home.has_it_all ? Converted{.key = plan.home.key}
+                               : record(run, plan, labels, scratch));
+  }
+  return findings;
+}
+
+Converted Importer::record(const LoggedRun& run, const Plan& plan, const Labels& labels,
+                           const ScratchFolder& scratch) const {
+  const auto& [log, digest, location] = run;
+  const Home& home = plan.home;
+  Converted converted{.key = home.key};
   std::optional<Experiment> resident;
-  if (store_->has(place.key)) resident.emplace(store_->folder_of(place.key));
+  if (store_->has(home.key)) resident.emplace(store_->folder_of(home.key));
   std::uint64_t number = 1;
   for (const Attempt& one : resident ? resident->attempts() : std::vector<Attempt>())
     number = std::max(number, one.number + 1);
   const std::string attempt = concat(zero_padded(number, 6), "-t0-", digest.whole.substr(0, 12));
-  const AttemptStart start{.launch = place.launch.empty() ? attempt : place.launch,
-                           .after = place.after,
+  const AttemptStart start{.launch = home.launch.empty() ? attempt : home.launch,
+                           .after = home.after,
                            .project = labels.project,
                            .source = std::string(name_of(log.format))};
   const std::int64_t start_ms = digest.start_ms.value_or(modified_ms(log.file));
-  converted.folder = scratch.make(place.key);
+  converted.folder = scratch.make(home.key);
   write_origin(converted.folder, resident ? resident->origin()
-                                          : Origin{.token = content_hash("import " + place.key),
+                                          : Origin{.token = content_hash("import " + home.key),
                                                    .created_ms = start_ms,
                                                    .creator = start});
   Recorder recorder(converted.folder, attempt, start, start_ms);
-  if (!resident) recorder.add_event(start_ms, "name", {{"name", labels.name}});
+  const std::string name =
+      plan.number == 1 ? labels.name : concat(labels.name, "-run", plan.number);
+  if (!resident) recorder.add_event(start_ms, "name", {{"name", name}});
   if (!resident && !labels.tags.empty())
     recorder.add_event(start_ms, "tags", {{"tags", labels.tags}});
   if (!digest.params.empty()) {
@@ -184,12 +237,12 @@ Converted Importer::convert(const Log& log, Chosen chosen, const Labels& labels,
     Redactor().clean(event);
     recorder.add_event(start_ms, "params", event);
   }
-  if (resident && digest.purged_from > 0 && place.first_row == 0)
+  if (resident && plan.rewind_from && home.first_row == 0)
     recorder.add_event(
         start_ms, "rewind",
-        {{"step", *digest.purged_from - 1}, {"saw", records_before(*resident, start_ms)}});
-  const Share share{digest.opening,  digest.whole, place_of(log),
-                    place.first_row, digest.rows,  digest.is_unended};
+        {{"step", *plan.rewind_from - 1}, {"saw", records_before(*resident, start_ms)}});
+  const Share share{digest.opening, digest.whole, location,
+                    home.first_row, digest.rows,  digest.is_unended};
   recorder.add_event(start_ms, "import", share.to_json());
   RecordingSink sink(recorder, share, start_ms);
   replay_until_enough(log, sink);

@@ -1,11 +1,10 @@
 #pragma once
 
 #include <map>
-#include <set>
 #include <string>
 #include <vector>
 
-#include "store/imports/likeness.hpp"
+#include "store/imports/run_matcher.hpp"
 #include "store/scratch.hpp"
 #include "store/store.hpp"
 
@@ -19,41 +18,52 @@ struct Labels {
 };
 
 struct Converted {
-  /// Empty if the log has nothing to import.
   std::string key{};
   /// An experiment's folder, to be merged into the store. Empty if the store has it all.
   Path folder{};
   /// Those that the folder has.
   std::uint64_t points = 0;
   std::size_t metrics = 0;
-  Findings findings{};
 };
 
-/// Makes an attempt of what the store lacks of each log. Half of a new key is the log's opening, by
-/// which it is found again when it has grown, and half its whole content, so that no two runs can
-/// meet in one. The event files of one folder are the launches of one experiment.
+/// Makes an attempt of what the store lacks of each training that a log holds. The event files of
+/// one folder are the launches of one experiment, until one of them starts again from the first
+/// step.
 class Importer {
  public:
-  /// It reads the store, which need not exist, and writes only to the scratch folder.
-  explicit Importer(const Store& store);
+  /// `logs` are all that it will be given, and must outlive it. It reads the store, which need not
+  /// exist, and writes only to scratch folders.
+  Importer(const Store& store, const std::vector<Log>& logs)
+      : store_(&store), matcher_(store, logs) {}
 
-  /// Merge each result before the next call. Throws `invalid` and `io`.
-  Converted convert(const Log& log, Chosen chosen, const Labels& labels,
-                    const ScratchFolder& scratch);
+  /// Calls `merge` for each training, which must merge it into the store. Returns what it found in
+  /// the log. Throws `invalid` and `io`, and for a log that cannot be read, before the first call.
+  Findings convert(const Log& log, const Labels& labels,
+                   const std::function<void(const Converted&)>& merge);
 
  private:
-  struct Place;
+  /// The last training among the event files of a folder.
+  struct FolderTraining {
+    std::string key;
+    StepsBySeries steps;
+    std::int64_t start_ms = 0;
+    /// How many trainings the folder has shown so far.
+    std::size_t number = 0;
+  };
+  struct Plan;
 
-  /// Of the experiments that began with such a log.
-  [[nodiscard]] std::vector<std::string> keys_opening_with(const std::string& opening) const;
-  /// The same for all the event files in a folder.
+  std::vector<LoggedRun> runs_in(const Log& log, Findings& findings);
+  /// Of the experiments that began with any event file in the folder.
   const std::vector<std::string>& keys_beside(const Path& folder);
-  Place place_for(const Log& log, const LogDigest& digest, Chosen chosen);
+  Plan plan_for(const LoggedRun& run, std::size_t part, Findings& findings);
+  void join_folder(const LoggedRun& run, Plan& plan, Findings& findings);
+  Converted record(const LoggedRun& run, const Plan& plan, const Labels& labels,
+                   const ScratchFolder& scratch) const;
 
   const Store* store_;
-  std::set<std::string> keys_;
+  RunMatcher matcher_;
   /// These two are by folder of event files.
-  std::map<Path, std::string> chosen_keys_;
+  std::map<Path, FolderTraining> trainings_;
   std::map<Path, std::vector<std::string>> keys_beside_;
 };
 

@@ -1,11 +1,13 @@
 #include "store/imports/json_logs.hpp"
 
 #include <algorithm>
-#include <list>
+#include <map>
 
+#include "store/imports/flat_object.hpp"
 #include "store/imports/lines.hpp"
 #include "store/imports/row_maker.hpp"
 #include "store/imports/spellings.hpp"
+#include "store/imports/times.hpp"
 #include "store/limits.hpp"
 #include "store/text.hpp"
 #include "store/text_file.hpp"
@@ -16,74 +18,25 @@ namespace {
 /// For a file that is one JSON value, and so is held in memory.
 constexpr std::size_t whole_json_bytes_max = 256 * mebibyte;
 
-/// An object as a row of a table. Nested names are joined with `/`.
-class FlatObject {
- public:
-  explicit FlatObject(const Json& object) {
-    if (!object.is_object())
-      throw Error(ErrorKind::invalid, R"(this is not an object like {"step":1,"loss":0.5})");
-    add_fields("", object);
-  }
+void add_object(EntrySink& rows, const Json& object, const TableHints& hints) {
+  const FlatObject flat(object, hints);
+  if (std::ranges::count(flat.names, "step/0") + std::ranges::count(flat.names, "epoch/0") > 0)
+    throw Error(ErrorKind::invalid, R"(this has columns, not rows; save it with orient="records")");
+  rows.add(flat.names, flat.entries, /*is_unended=*/false);
+}
 
-  std::vector<std::string> names;
-  std::vector<Entry> entries;
-
- private:
-  void add_fields(const std::string& prefix, const Json& object) {
-    for (const auto& [name, value] : object.items()) {
-      if (value.is_object()) {
-        add_fields(concat(prefix, name, "/"), value);
-      } else {
-        names.push_back(prefix + name);
-        entries.push_back(entry_of(value));
-      }
-    }
-  }
-
-  Entry entry_of(const Json& value) {
-    if (value.is_null()) return {};
-    const std::string_view text = value.is_string() ? bare(value.get_ref<const std::string&>())
-                                                    : texts_.emplace_back(dump(value));
-    return is_gap(text) ? Entry{} : Entry{text, read_number(text, '.')};
-  }
-
-  std::list<std::string> texts_;
-};
-
-class ObjectRows {
- public:
-  ObjectRows(LogSink& sink, TableHints hints)
-      : maker_(sink), hints_(std::move(hints)), columns_({}, hints_) {}
-
-  void add(const Json& object) {
-    FlatObject flat(object);
-    if (std::ranges::count(flat.names, "step/0") + std::ranges::count(flat.names, "epoch/0") > 0)
-      throw Error(ErrorKind::invalid,
-                  R"(this has columns, not rows; save it with orient="records")");
-    if (flat.names != columns_.names()) columns_ = Columns(std::move(flat.names), hints_);
-    maker_.add(columns_, flat.entries);
-  }
-
-  void add_all(const Path& file, const Json& array) {
+Findings replay_array(const Path& file, const Json& array, const TableHints& hints, LogSink& sink) {
+  return replay_rows(file, hints, sink, [&](EntrySink& rows) {
     for (std::size_t index = 0; index < array.size(); ++index) {
       try {
-        add(array[index]);
+        add_object(rows, array[index], hints);
       } catch (const Error& error) {
         if (error.kind() != ErrorKind::invalid) throw;
         throw Error(ErrorKind::invalid, concat(file, ": entry ", index + 1, ": ", error.what()));
       }
     }
-  }
-
-  [[nodiscard]] Findings findings(const Path& file) const {
-    return {.warnings = maker_.warnings(file)};
-  }
-
- private:
-  RowMaker maker_;
-  TableHints hints_;
-  Columns columns_;
-};
+  });
+}
 
 Json read_whole_json(const Path& file) {
   const std::string text = read_text_file(file, whole_json_bytes_max);
@@ -111,14 +64,12 @@ Findings replay_whole_json(const Path& file, const TableHints& hints, LogSink& s
     throw Error(ErrorKind::invalid, concat(file, ": it has no list called log_history at its top"));
   if (const Json settings = settings_of_trainer(whole); !settings.empty())
     sink.add_params(settings);
-  ObjectRows objects(sink, hints);
-  objects.add_all(file, rows);
-  return objects.findings(file);
+  return replay_array(file, rows, hints, sink);
 }
 
-Findings replay_json_lines(const Path& file, std::uint64_t first_line, const TableHints& hints,
-                           LogSink& sink) {
-  ObjectRows objects(sink, hints);
+/// Returns whether the last line is torn.
+bool read_json_lines(const Path& file, std::uint64_t first_line, const TableHints& hints,
+                     EntrySink& rows) {
   bool is_torn = false;
   for_each_line(file, [&](const TextLine& line) {
     const std::string_view text = bare(line.text);
@@ -132,10 +83,18 @@ Findings replay_json_lines(const Path& file, std::uint64_t first_line, const Tab
         if (is_torn) return;
         throw;
       }
-      objects.add(object);
+      add_object(rows, object, hints);
     });
   });
-  Findings findings = objects.findings(file);
+  return is_torn;
+}
+
+Findings replay_json_lines(const Path& file, std::uint64_t first_line, const TableHints& hints,
+                           LogSink& sink) {
+  bool is_torn = false;
+  Findings findings = replay_rows(file, hints, sink, [&](EntrySink& rows) {
+    is_torn = read_json_lines(file, first_line, hints, rows);
+  });
   if (is_torn) {
     findings.warnings.push_back(
         concat(file, ": its last line is torn, as when a run is killed or still going"));
@@ -152,13 +111,55 @@ std::optional<Json> object_in(std::string_view text) {
 }
 
 bool counts_steps(const Json& object, const TableHints& hints) {
-  const FlatObject flat(object);
+  const FlatObject flat(object, hints);
   const Columns columns(flat.names, hints);
   const auto has_number = [&](Meaning meaning) {
     const std::optional<std::size_t> index = columns.find(meaning);
     return index && flat.entries[*index].number;
   };
   return has_number(Meaning::step) || has_number(Meaning::epoch);
+}
+
+/// Whether the text may be what pandas' `to_json` writes: one object of objects, in which the
+/// first key of either level is a row's number.
+bool starts_like_data_frame(std::string_view text) {
+  if (!text.starts_with('{') || text.find("\n{") != std::string_view::npos) return false;
+  const auto take_key = [&text] {
+    const std::size_t first = text.find('"') + 1;
+    const std::string_view key = text.substr(first, text.find('"', first) - first);
+    text = bare(text.substr(text.find(':', first + key.size()) + 1));
+    return key;
+  };
+  const std::string_view outer = take_key();
+  return text.starts_with('{') &&
+         (parse_number<std::int64_t>(outer) || parse_number<std::int64_t>(take_key()));
+}
+
+/// The rows of such an object, in the order of their numbers. A row's number is its step if it has
+/// no other. An object that turns out to be no data frame is one row.
+Json rows_of_data_frame(const Json& frame, const TableHints& hints) {
+  std::map<std::int64_t, Json> numbered;
+  for (const auto& [outer, cells] : frame.items()) {
+    if (!cells.is_object()) return Json::array({frame});
+    for (const auto& [inner, cell] : cells.items()) {
+      const auto inner_number = parse_number<std::int64_t>(inner);
+      const auto number = inner_number ? inner_number : parse_number<std::int64_t>(outer);
+      if (!number) return Json::array({frame});
+      numbered[*number][inner_number ? outer : inner] = cell;
+    }
+  }
+  const bool has_steps =
+      hints.step_column == "none" || std::ranges::any_of(numbered, [&](const auto& row) {
+        return counts_steps(row.second, hints);
+      });
+  Json rows = Json::array();
+  for (auto& [number, row] : numbered) {
+    // An index of dates is written as Unix time.
+    const char* const name = time_of_number(static_cast<double>(number)) ? "timestamp" : "step";
+    if (!has_steps) row[hints.step_column == "index" ? "index" : name] = number;
+    rows.push_back(std::move(row));
+  }
+  return rows;
 }
 
 struct JsonLines {
@@ -194,6 +195,12 @@ std::optional<Log> as_json_log(const Path& file, std::string_view head, const Ta
     const std::optional<Json> first = object_in(rest.substr(0, rest.find('}') + 1));
     if (chosen == Chosen::by_folder && !(first && counts_steps(*first, hints))) return std::nullopt;
     return Log{file, Format::json_rows, whole};
+  }
+  if (chosen == Chosen::by_name && !hints.is_version_1 && starts_like_data_frame(text)) {
+    return Log{file, Format::json_rows, [file, hints](LogSink& sink) {
+                 return replay_array(file, rows_of_data_frame(read_whole_json(file), hints), hints,
+                                     sink);
+               }};
   }
   const JsonLines lines = look_for_json_lines(head, hints);
   // One object with a step may well be a config or a summary.

@@ -34,9 +34,10 @@ struct DigestingSink : LogSink {
   void add_row(const Row& row) override {
     sum += mark_of_row(digest->rows, row);
     if (digest->rows++ == 0) {
-      first = sum + static_cast<std::uint64_t>(row.time_ms.value_or(0));
+      first = sum + static_cast<std::uint64_t>(row.is_time_unsure ? 0 : row.time_ms.value_or(0));
       digest->start_ms = row.time_ms;
     }
+    digest->steps.add(row);
     digest->is_unended = row.is_unended;
   }
   void add_params(const Json& map) override { digest->params.update(map); }
@@ -83,33 +84,7 @@ std::uint64_t sum_of_stored(Experiment& experiment, const Share& share, std::uin
   return sum;
 }
 
-}  // namespace
-
-LogDigest::LogDigest(const Log& log) {
-  DigestingSink sink(*this);
-  findings = log.replay(sink);
-  if (rows == 0 && params.empty()) return;
-  opening = log.mark ? log.mark() : content_hash(concat(name_of(log.format), sink.first));
-  whole = content_hash(concat(opening, " ", rows, " ", sink.sum, dump(params)));
-}
-
-Json Share::to_json() const {
-  return {{"opening", opening},     {"whole", whole},     {"place", place},
-          {"first_row", first_row}, {"end_row", end_row}, {"is_unended", is_unended}};
-}
-
-std::vector<Share> shares_in(const Experiment& experiment, const std::string& opening) {
-  std::vector<Share> shares;
-  for (const HistoryEvent& event : experiment.history().events) {
-    const Json& body = event.body;
-    if (event.kind != "import" || body.at("opening") != opening) continue;
-    shares.push_back({opening, body.at("whole"), body.at("place"), body.at("first_row"),
-                      body.at("end_row"), body.at("is_unended"), event.number + 1, event.attempt});
-  }
-  std::ranges::stable_sort(shares, {}, &Share::first_row);
-  return shares;
-}
-
+/// Whether the log's first `rows` are those that the shares hold.
 bool agree_up_to(std::uint64_t rows, const Log& log, Experiment& experiment,
                  const std::vector<Share>& shares) {
   SummingSink sink(rows);
@@ -122,6 +97,52 @@ bool agree_up_to(std::uint64_t rows, const Log& log, Experiment& experiment,
     stored += sum_of_stored(experiment, shares[index], std::min(rows, end_row));
   }
   return sink.sum == stored;
+}
+
+}  // namespace
+
+LogDigest::LogDigest(const Log& log) {
+  DigestingSink sink(*this);
+  findings = log.replay(sink);
+  if (rows == 0 && params.empty()) return;
+  opening = log.mark ? log.mark() : content_hash(concat(name_of(log.format), sink.first));
+  whole = content_hash(concat(opening, " ", rows, " ", sink.sum, dump(params)));
+}
+
+Json Share::to_json() const {
+  return {{"opening", opening},          {"whole", whole},
+          {"place", location.place},     {"path", location.path},
+          {"folders", location.folders}, {"config", location.config},
+          {"first_row", first_row},      {"end_row", end_row},
+          {"is_unended", is_unended}};
+}
+
+std::vector<Share> shares_in(const Experiment& experiment, const std::string& opening) {
+  std::vector<Share> shares;
+  for (const HistoryEvent& event : experiment.history().events) {
+    const Json& body = event.body;
+    if (event.kind != "import" || body.at("opening") != opening) continue;
+    const Location location{body.at("place"), body.value("path", ""),
+                            body.value("folders", std::vector<std::string>()),
+                            body.value("config", "")};
+    shares.push_back({opening, body.at("whole"), location, body.at("first_row"), body.at("end_row"),
+                      body.at("is_unended"), event.number + 1, event.attempt});
+  }
+  std::ranges::stable_sort(shares, {}, &Share::first_row);
+  return shares;
+}
+
+std::optional<std::uint64_t> rows_held(const Log& log, const LogDigest& digest,
+                                       Experiment& experiment, const std::vector<Share>& shares) {
+  if (std::ranges::count(shares, digest.whole, &Share::whole) > 0) return digest.rows;
+  const Share& last = shares.back();
+  const std::uint64_t rows = std::min(digest.rows, last.end_row);
+  if (agree_up_to(rows, log, experiment, shares)) return rows;
+  const bool is_ours_unended = digest.is_unended && rows == digest.rows;
+  const bool is_theirs_unended = last.is_unended && rows == last.end_row;
+  if (!(is_ours_unended || is_theirs_unended) || !agree_up_to(rows - 1, log, experiment, shares))
+    return std::nullopt;
+  return is_theirs_unended ? rows - 1 : rows;
 }
 
 }  // namespace waypost::store::imports

@@ -4,7 +4,9 @@
 #include <vector>
 
 #include "store/experiment.hpp"
+#include "store/imports/location.hpp"
 #include "store/imports/log.hpp"
+#include "store/imports/restarts.hpp"
 
 // Whether a log has been imported before, perhaps when it was shorter or longer.
 namespace waypost::store::imports {
@@ -23,6 +25,7 @@ struct LogDigest {
   Json params = Json::object();
   std::optional<std::int64_t> purged_from;
   Findings findings;
+  RestartFinder steps;
 };
 
 /// The body of an `import` event: which rows of which log its attempt holds.
@@ -31,8 +34,7 @@ struct Share {
 
   std::string opening;
   std::string whole;
-  /// The last two parts of the log's path, which tell a run that has grown from one beside it.
-  std::string place;
+  Location location;
   std::uint64_t first_row = 0;
   /// Up to here, the log had been read.
   std::uint64_t end_row = 0;
@@ -45,8 +47,8 @@ struct Share {
 /// Those of logs with that opening, in the order of their rows.
 std::vector<Share> shares_in(const Experiment& experiment, const std::string& opening);
 
-/// Whether the log's first `rows` are those that the shares hold.
-bool agree_up_to(std::uint64_t rows, const Log& log, Experiment& experiment,
-                 const std::vector<Share>& shares);
+/// How many of the log's rows the shares hold, if one of the two begins the other.
+std::optional<std::uint64_t> rows_held(const Log& log, const LogDigest& digest,
+                                       Experiment& experiment, const std::vector<Share>& shares);
 
 }  // namespace waypost::store::imports

@@ -22,6 +22,10 @@ struct Row {
   std::span<const Metric> metrics{};
   /// Its line has no end, so its writer may have been in the middle of a number.
   bool is_unended = false;
+  /// Its date is spelled like 01/02/2024, so that rows which are added later may decide its time.
+  bool is_time_unsure = false;
+  /// It rises with the epoch, the episode or the attempt. Steps may start again where it does.
+  double outer_count = 0;
 };
 
 /// Thrown to end a replay or a reading early.
@@ -53,6 +57,8 @@ struct Log {
   std::function<Findings(LogSink&)> replay;
   /// For a format whose first bytes tell one run from every other: their hash.
   std::function<std::string()> mark{};
+  /// The same file as format version 1 read it, where that may differ. It throws like `recognize`.
+  std::function<std::optional<Log>()> in_version_1{};
 };
 
 /// There are no findings if the sink has had enough before the end.
@@ -64,12 +70,20 @@ inline Findings replay_until_enough(const Log& log, LogSink& sink) {
   }
 }
 
-/// What a user can say about tables that do not explain themselves.
+enum class DateOrder : std::uint8_t { unknown, day_first, month_first };
+
+/// What the names of a table's columns leave open. The user or a `ColumnSurvey` settles it.
 struct TableHints {
   /// "none" for a table without one.
   std::string step_column{};
   /// '.' or ','.
   std::optional<char> decimal_mark{};
+  DateOrder date_order = DateOrder::unknown;
+  /// The column `rank` holds a measurement, such as the rank of a matrix, and not a process.
+  bool is_rank_a_metric = false;
+  /// Gives columns the meanings that they had in format version 1. An import is recognised by its
+  /// points, so one of that version is recognised only by reading its file in the same way.
+  bool is_version_1 = false;
 };
 
 /// A file that was merely found in a folder counts only if it is plainly a log.

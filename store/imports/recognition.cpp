@@ -24,9 +24,15 @@ std::optional<Log> recognize(const Path& file, const TableHints& hints, Chosen c
   if (std::optional<Log> log = as_event_file(file, start)) return log;
   if (looks_binary(start)) return std::nullopt;
   const std::string head = head_of(file);
-  if (std::optional<Log> log = as_json_log(file, head, hints, chosen)) return log;
-  if (std::optional<Log> log = as_torchtune_log(file, head, chosen)) return log;
-  return as_table(file, head, hints, chosen);
+  std::optional<Log> log = as_json_log(file, head, hints, chosen);
+  if (!log) log = as_torchtune_log(file, head, hints, chosen);
+  if (!log) log = as_table(file, head, hints, chosen);
+  if (log && !hints.is_version_1) {
+    TableHints earlier = hints;
+    earlier.is_version_1 = true;
+    log->in_version_1 = [file, earlier] { return recognize(file, earlier, Chosen::by_name); };
+  }
+  return log;
 }
 
 std::string_view name_of(Format format) {

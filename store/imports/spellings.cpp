@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <ctime>
 
 #include "store/text.hpp"
 
@@ -79,30 +77,12 @@ std::optional<double> read_number(std::string_view text, char decimal_mark) {
   return plain ? parse_number<double>(*plain + (is_percentage ? "e-2" : "")) : std::nullopt;
 }
 
-std::optional<std::int64_t> read_time(std::string_view text) {
-  if (text.size() > 40) return std::nullopt;
-  std::string copy(text);
-  std::ranges::replace(copy, 'T', ' ');
-  std::tm parts{};
-  const char* const end = strptime(copy.c_str(), "%Y-%m-%d %H:%M:%S", &parts);
-  if (end == nullptr || parts.tm_year < 70) return std::nullopt;
-  std::string_view rest = end;
-  std::int64_t milliseconds = 0;
-  if (take_prefix(rest, ".") || take_prefix(rest, ","))
-    milliseconds = parse_number<int>(concat(take_digits(rest), "000").substr(0, 3)).value();
-  parts.tm_isdst = -1;
-  if (rest.empty()) return (std::mktime(&parts) * 1000) + milliseconds;
-  std::tm zone{};
-  const char* const zone_end = strptime(rest.data(), " %z", &zone);
-  if (zone_end == nullptr || *zone_end != '\0') return std::nullopt;
-  return ((timegm(&parts) - zone.tm_gmtoff) * 1000) + milliseconds;
-}
-
-std::optional<std::int64_t> time_of_number(double number) {
-  for (const double milliseconds : {number * 1e3, number, number / 1e3, number / 1e6}) {
-    if (milliseconds >= 1e12 && milliseconds < 1e13) return std::llround(milliseconds);
-  }
-  return std::nullopt;
+std::string_view without_total(std::string_view text) {
+  if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
+  const std::size_t slash = text.find('/');
+  const bool has_total =
+      slash != std::string_view::npos && parse_number<std::uint64_t>(bare(text.substr(slash + 1)));
+  return has_total ? bare(text.substr(0, slash)) : text;
 }
 
 }  // namespace waypost::store::imports

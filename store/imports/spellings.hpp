@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-// Numbers, gaps and times, as people and spreadsheets write them.
+// Numbers and gaps, as people and spreadsheets write them.
 namespace waypost::store::imports {
 
 /// Without blanks of any kind at its ends.
@@ -18,10 +18,7 @@ bool is_gap(std::string_view text);
 /// and true and false are 1 and 0.
 std::optional<double> read_number(std::string_view text, char decimal_mark);
 
-/// Of ISO 8601 with a time of day, in Unix milliseconds. Without a zone it is local.
-std::optional<std::int64_t> read_time(std::string_view text);
-
-/// Of Unix time in seconds or any finer unit. Empty for a number so small that it is a duration.
-std::optional<std::int64_t> time_of_number(double number);
+/// The 1 of a step or an epoch that is written `1/3` or `[1/3]`. Other text stays as it is.
+std::string_view without_total(std::string_view text);
 
 }  // namespace waypost::store::imports

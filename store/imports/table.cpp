@@ -16,20 +16,20 @@ namespace {
 
 class Table {
  public:
-  Table(Path file, TableHeader header, std::optional<char> decimal_mark)
-      : file_(std::move(file)), header_(std::move(header)), decimal_mark_(decimal_mark) {}
+  Table(Path file, TableHeader header, TableHints hints)
+      : file_(std::move(file)), header_(std::move(header)), hints_(std::move(hints)) {}
 
   Findings replay(LogSink& sink) {
     at_line(file_, header_.line, [&] { refuse_doubled_names(); });
-    if (!decimal_mark_) decimal_mark_ = find_decimal_mark();
-    RowMaker maker(sink);
-    std::vector<Entry> entries;
-    for_each_row([&](std::span<const std::string_view> cells, const TextLine& line) {
-      entries.assign(header_.columns.size(), {});
-      std::ranges::transform(cells, entries.begin(), [&](auto cell) { return entry_of(cell); });
-      maker.add(header_.columns, entries, !line.has_end);
+    if (!hints_.decimal_mark) hints_.decimal_mark = find_decimal_mark();
+    return replay_rows(file_, hints_, sink, [&](EntrySink& rows) {
+      std::vector<Entry> entries;
+      for_each_row([&](std::span<const std::string_view> cells, const TextLine& line) {
+        entries.assign(header_.columns.size(), {});
+        std::ranges::transform(cells, entries.begin(), [&](auto cell) { return entry_of(cell); });
+        rows.add(header_.columns.names(), entries, !line.has_end);
+      });
     });
-    return {.warnings = maker.warnings(file_)};
   }
 
  private:
@@ -45,8 +45,9 @@ class Table {
   /// A cell that is a number only with the other mark can mean nothing else.
   [[nodiscard]] Entry entry_of(std::string_view cell) const {
     if (is_gap(cell)) return {};
-    const std::optional<double> number = read_number(cell, *decimal_mark_);
-    return {cell, number ? number : read_number(cell, *decimal_mark_ == '.' ? ',' : '.')};
+    const char mark = *hints_.decimal_mark;
+    const std::optional<double> number = read_number(cell, mark);
+    return {cell, number ? number : read_number(cell, mark == '.' ? ',' : '.')};
   }
 
   /// Leaves out empty rows, and the header where a resumed writer has repeated it.
@@ -120,7 +121,7 @@ class Table {
 
   Path file_;
   TableHeader header_;
-  std::optional<char> decimal_mark_;
+  TableHints hints_;
 };
 
 }  // namespace
@@ -133,7 +134,7 @@ std::optional<Log> as_table(const Path& file, std::string_view head, const Table
   const bool is_plainly_a_log = header->is_confirmed && (header->columns.find(Meaning::step) ||
                                                          header->columns.find(Meaning::epoch));
   if (chosen == Chosen::by_folder && !is_plainly_a_log) return std::nullopt;
-  const auto table = std::make_shared<Table>(file, std::move(*header), hints.decimal_mark);
+  const auto table = std::make_shared<Table>(file, std::move(*header), hints);
   return Log{file, Format::table, [table](LogSink& sink) { return table->replay(sink); }};
 }
 

@@ -6,6 +6,7 @@
 #include "store/imports/cells.hpp"
 #include "store/imports/lines.hpp"
 #include "store/imports/spellings.hpp"
+#include "store/imports/times.hpp"
 #include "store/text.hpp"
 
 namespace waypost::store::imports {
@@ -20,6 +21,12 @@ struct HeadRow {
 
 bool is_numeric_cell(std::string_view cell) {
   return read_number(cell, '.') || read_number(cell, ',');
+}
+
+bool fits_axis(std::string_view cell, const TableHints& hints) {
+  if (hints.is_version_1) return is_numeric_cell(cell) || read_iso_time(cell);
+  return is_numeric_cell(without_total(cell)) || read_time(cell, DateOrder::day_first) ||
+         read_time(cell, DateOrder::month_first);
 }
 
 std::vector<HeadRow> rows_of_head(std::string_view head, char delimiter) {
@@ -47,9 +54,8 @@ std::optional<TableHeader> header_at(std::span<const HeadRow> rows, char delimit
     if (!has_no_step &&
         (*axis >= row.cells.size() || row.cells[*axis].empty() || row.cells == names))
       continue;
-    header.is_confirmed = has_no_step
-                              ? std::ranges::any_of(row.cells, is_numeric_cell)
-                              : is_numeric_cell(row.cells[*axis]) || read_time(row.cells[*axis]);
+    header.is_confirmed = has_no_step ? std::ranges::any_of(row.cells, is_numeric_cell)
+                                      : fits_axis(row.cells[*axis], hints);
     break;
   }
   return header;

@@ -54,9 +54,8 @@ void split_pairs(std::string_view text, std::vector<std::string>& names,
   }
 }
 
-Findings replay_torchtune(const Path& file, LogSink& sink) {
-  RowMaker maker(sink);
-  Columns columns({}, {});
+/// Returns how many lines it has left out.
+std::uint64_t read_step_lines(const Path& file, EntrySink& rows) {
   std::uint64_t other_lines = 0;
   for_each_line(file, [&](const TextLine& line) {
     const std::optional<StepLine> found = as_step_line(line.text);
@@ -74,11 +73,17 @@ Findings replay_torchtune(const Path& file, LogSink& sink) {
         ++other_lines;
         return;
       }
-      if (names != columns.names()) columns = Columns(std::move(names), {});
-      maker.add(columns, entries, !line.has_end);
+      rows.add(names, entries, !line.has_end);
     });
   });
-  Findings findings{.warnings = maker.warnings(file)};
+  return other_lines;
+}
+
+Findings replay_torchtune(const Path& file, bool is_version_1, LogSink& sink) {
+  std::uint64_t other_lines = 0;
+  Findings findings =
+      replay_rows(file, {.step_column = "step", .is_version_1 = is_version_1}, sink,
+                  [&](EntrySink& rows) { other_lines = read_step_lines(file, rows); });
   if (other_lines > 0) {
     findings.warnings.push_back(concat(file, ": left out ", count_of(other_lines, "line"),
                                        " not of the form 'Step 1 | name:value'"));
@@ -88,7 +93,8 @@ Findings replay_torchtune(const Path& file, LogSink& sink) {
 
 }  // namespace
 
-std::optional<Log> as_torchtune_log(const Path& file, std::string_view head, Chosen chosen) {
+std::optional<Log> as_torchtune_log(const Path& file, std::string_view head,
+                                    const TableHints& hints, Chosen chosen) {
   bool is_one = false;
   // A job's console output may have the same lines among others, and would be a second copy.
   for_each_line_in(bare(head), [&](const TextLine& line) {
@@ -97,8 +103,9 @@ std::optional<Log> as_torchtune_log(const Path& file, std::string_view head, Cho
     is_one = is_one || (found && found->values.find(':') != std::string_view::npos);
   });
   if (!is_one) return std::nullopt;
-  return Log{file, Format::torchtune,
-             [file](LogSink& sink) { return replay_torchtune(file, sink); }};
+  return Log{file, Format::torchtune, [file, hints](LogSink& sink) {
+               return replay_torchtune(file, hints.is_version_1, sink);
+             }};
 }
 
 }  // namespace waypost::store::imports

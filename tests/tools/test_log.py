@@ -85,3 +85,55 @@ def test_lines_are_logged_as_they_arrive(place):
     logger.terminate()
     assert logger.wait() == 1
     assert place.read()["state"] == "preempted"
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (["step=5"], (5, None, None)),
+        (["global_step=5", "epoch=0.5", "split=val"], (5, 0.5, "val")),
+        (["epoch=2"], (2, 2, None)),
+        (["epoch=0.5"], (None, 0.5, None)),
+        (["--step", "5", "epoch=2"], (5, 2, None)),
+        (["--step", "5", "step=5"], (5, None, None)),
+    ],
+)
+def test_arguments_such_as_step_place_the_metrics(place, words, expected):
+    place.waypost("log", "--key", KEY, *words, "loss=0.5")
+    (point,) = place.points()
+    assert (point["step"], point.get("epoch"), point["context"]) == expected
+
+
+def test_beside_the_step_option_another_counter_is_a_metric(place):
+    place.waypost("log", "--key", KEY, "--step", 5, "iter=3")
+    assert logged(place) == [("iter", 5, 3)]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["step=5"], "only says where metrics belong"),
+        (["step=1.5", "a=1"], "not a whole number"),
+        (["--step", "4", "step=5", "a=1"], "different steps"),
+        (["run=2", "a=1"], "--key"),
+        (["step=", "a=1"], "not a number"),
+    ],
+)
+def test_arguments_that_place_nothing_or_disagree_are_refused(place, words, cause):
+    assert cause in place.waypost("log", "--key", KEY, *words, status=2).stderr
+    assert not place.store.exists()
+
+
+def test_text_costs_only_its_own_field(place):
+    lines = '{"step":1,"loss":1}\n{"step":2,"loss":"oops","acc":2}\n{"step":3,"loss":3}\n'
+    said = place.waypost("log", "--key", KEY, "-", input=lines, status=1).stderr
+    assert "line 2: left out 'loss'" in said
+    assert logged(place) == [("acc", 2, 2), ("loss", 1, 1), ("loss", 3, 3)]
+
+
+def test_the_lines_of_a_second_run_are_refused(place):
+    rows = [("a", 1), ("b", 1), ("b", 2), ("a", 2)]
+    lines = "".join(f'{{"run":"{run}","step":{step},"x":{ord(run)}}}\n' for run, step in rows)
+    said = place.waypost("log", "--key", KEY, "-", input=lines, status=1).stderr
+    assert said.count("several runs") == 2
+    assert logged(place) == [("x", 1, 97), ("x", 2, 97)]

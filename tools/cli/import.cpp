@@ -20,8 +20,9 @@ using store::Json;
 
 class Import {
  public:
-  Import(const store::Store& store, const ImportArguments& arguments)
-      : store_(&store), arguments_(&arguments), importer_(store) {}
+  Import(const store::Store& store, const ImportArguments& arguments,
+         const std::vector<store::imports::Log>& logs)
+      : store_(&store), arguments_(&arguments), importer_(store, logs) {}
 
   void take_parcel(const store::Parcel& parcel) const {
     if (arguments_->dry_run && !arguments_->as_json) {
@@ -52,40 +53,43 @@ class Import {
   }
 
   /// Returns whether all of it was read. A failure is named, and holds up no other log.
-  bool take_log(const FoundLog& found) {
+  bool take_log(const store::imports::Log& log, const std::string& name) {
     try {
-      const store::ScratchFolder scratch;
-      const std::string& name = arguments_->name.empty() ? found.name : arguments_->name;
-      const auto converted = importer_.convert(
-          found.log, found.chosen, {name, arguments_->project, arguments_->tags}, scratch);
-      for (const std::string& warning : converted.findings.warnings) complain(warning);
-      for (const std::string& problem : converted.findings.problems) complain(problem);
-      if (converted.key.empty()) {
-        complain(concat(found.log.file, " has no metric to import"));
-        // TensorBoard's writers leave such files as a matter of course.
-        return found.log.format == store::imports::Format::event_file &&
-               converted.findings.problems.empty();
-      }
-      const store::Merged merged =
-          converted.folder.empty() ? store::Merged{} : merge(store::parcel_of(converted.folder));
-      report(converted.key, merged,
-             concat(merged.is_new ? "new, with " : "added ", count_of(converted.points, "point"),
-                    " of ", count_of(converted.metrics, "metric")),
-             {{"file", found.log.file.native()},
-              {"format", name_of(found.log.format)},
-              {"points", converted.points},
-              {"metrics", converted.metrics}});
-      return converted.findings.problems.empty();
+      const store::imports::Labels labels{arguments_->name.empty() ? name : arguments_->name,
+                                          arguments_->project, arguments_->tags};
+      bool has_run = false;
+      const store::imports::Findings findings =
+          importer_.convert(log, labels, [&](const store::imports::Converted& converted) {
+            take_run(log, converted);
+            has_run = true;
+          });
+      for (const std::string& warning : findings.warnings) complain(warning);
+      for (const std::string& problem : findings.problems) complain(problem);
+      if (!has_run) complain(concat(log.file, " has no metric to import"));
+      // TensorBoard's writers leave files without a metric as a matter of course.
+      return findings.problems.empty() &&
+             (has_run || log.format == store::imports::Format::event_file);
     } catch (const std::exception& error) {
       const std::string reason = error.what();
-      complain(
-          concat(reason.starts_with(found.log.file.native()) ? "" : concat(found.log.file, ": "),
-                 reason, " (nothing of it is imported)"));
+      complain(concat(reason.starts_with(log.file.native()) ? "" : concat(log.file, ": "), reason,
+                      " (nothing of it is imported)"));
       return false;
     }
   }
 
  private:
+  void take_run(const store::imports::Log& log, const store::imports::Converted& converted) const {
+    const store::Merged merged =
+        converted.folder.empty() ? store::Merged{} : merge(store::parcel_of(converted.folder));
+    report(converted.key, merged,
+           concat(merged.is_new ? "new, with " : "added ", count_of(converted.points, "point"),
+                  " of ", count_of(converted.metrics, "metric")),
+           {{"file", log.file.native()},
+            {"format", name_of(log.format)},
+            {"points", converted.points},
+            {"metrics", converted.metrics}});
+  }
+
   /// A dry run merges into an empty store.
   [[nodiscard]] store::Merged merge(const store::Parcel& parcel) const {
     if (arguments_->dry_run)
@@ -142,14 +146,15 @@ int import_files(const std::string& store_path, const ImportArguments& arguments
   const ImportSearch search(arguments.files, hints_of(arguments));
   for (const std::string& warning : search.warnings) complain(warning);
   for (const std::string& failure : search.failures) complain(failure);
-  Import work(store, arguments);
+  Import work(store, arguments, search.logs);
   const Recipient recipient{
       [&](const store::Parcel& parcel, const auto& /*scratch*/) { work.take_parcel(parcel); },
       [&](const uploader::LedgerCopy& copy, const store::Path& /*file*/) {
         work.take_receipt(copy);
       }};
   bool all_went_well = receive(search.parcel_files, recipient) && search.failures.empty();
-  for (const FoundLog& found : search.logs) all_went_well &= work.take_log(found);
+  for (const store::imports::Log& log : search.logs)
+    all_went_well &= work.take_log(log, search.names.at(log.file));
   return all_went_well ? all_done : not_done;
 }
 

@@ -5,6 +5,7 @@
 
 #include "store/bundle_reader.hpp"
 #include "store/imports/recognition.hpp"
+#include "store/imports/unread_trackers.hpp"
 #include "store/interruption.hpp"
 #include "store/naming.hpp"
 #include "store/text.hpp"
@@ -63,10 +64,11 @@ class Searcher {
   void add_named(const Path& path) {
     std::error_code absent;
     if (is_directory(path, absent)) {
-      const std::size_t found_before = result_->logs.size() + result_->parcel_files.size();
+      if (add_unread(path, store::imports::unread_tracker_around(path))) return;
+      const std::size_t found_before = found();
       base_ = (std::filesystem::absolute(path) / "").lexically_normal().parent_path().parent_path();
       const bool is_new = search(path, /*is_top=*/true);
-      if (!is_new || result_->logs.size() + result_->parcel_files.size() > found_before) return;
+      if (!is_new || found() > found_before) return;
       throw Error(
           ErrorKind::invalid,
           concat(path, " has no bundle, archive or log in it; a store is merged by copying"));
@@ -75,6 +77,7 @@ class Searcher {
     // Opening it as a parcel says what is wrong with anything but a plain file.
     const bool is_parcel = !is_regular_file(path, absent) ||
                            uploader::starts_like_incoming(store::first_part_of(path));
+    if (!is_parcel && add_unread(path, store::imports::unread_tracker_around(path))) return;
     if (!is_parcel && add_log(path, Chosen::by_name)) return;
     if (is_parcel || (uploader::is_worth_opening(path) && !has_name_of_a_log(path))) {
       result_->parcel_files.push_back(path);
@@ -83,11 +86,36 @@ class Searcher {
     throw Error(ErrorKind::invalid, concat(path, why_unrecognized(path)));
   }
 
+  /// One failure for each tracker, since a project may have thousands of its runs.
+  void report_unread() {
+    for (const auto& [tracker, paths] : unread_) {
+      result_->failures.push_back(concat(
+          paths.front(), paths.size() == 1 ? "" : concat(" and ", paths.size() - 1, " more"), ": ",
+          tracker,
+          "'s runs cannot be imported yet, so nothing in there is; export their metrics from ",
+          tracker, " as CSV, to a place outside its folders, and import that"));
+    }
+  }
+
  private:
+  [[nodiscard]] std::size_t found() const {
+    std::size_t count = result_->logs.size() + result_->parcel_files.size();
+    for (const auto& [tracker, paths] : unread_) count += paths.size();
+    return count;
+  }
+
+  /// Returns whether there is a tracker.
+  bool add_unread(const Path& path, std::string_view tracker) {
+    if (!tracker.empty()) unread_[tracker].push_back(path);
+    return !tracker.empty();
+  }
+
   bool add_log(const Path& file, Chosen chosen) {
     std::optional<store::imports::Log> log = store::imports::recognize(file, *hints_, chosen);
-    if (log && seen_.insert(canonical(file)).second)
-      result_->logs.push_back({*log, name_for(*log, base_), chosen});
+    if (log && seen_.insert(canonical(file)).second) {
+      result_->logs.push_back(*log);
+      result_->names[file] = name_for(*log, base_);
+    }
     return log.has_value();
   }
 
@@ -115,9 +143,15 @@ class Searcher {
       return true;
     for (const std::string& name : store::list_folder(folder)) {
       store::throw_if_interrupted();
-      if (name.starts_with('.') && name != ".cometml-runs") continue;
       const Path path = folder / name;
       try {
+        // W&B links `latest-run` to one of its runs.
+        if (const std::string_view tracker = store::imports::unread_tracker_of(path);
+            !tracker.empty()) {
+          if (seen_.insert(canonical(path)).second) add_unread(path, tracker);
+          continue;
+        }
+        if (name.starts_with('.') && name != ".cometml-runs") continue;
         std::error_code absent;
         if (is_directory(path, absent)) search(path, /*is_top=*/false);
         if (is_regular_file(path, absent)) add_found(path, is_top);
@@ -133,20 +167,22 @@ class Searcher {
   /// Above the folder that was named, or empty for a file.
   Path base_;
   std::set<Path> seen_;
+  std::map<std::string_view, std::vector<Path>> unread_;
 };
 
 }  // namespace
 
-ImportSearch::ImportSearch(const std::vector<std::string>& names,
+ImportSearch::ImportSearch(const std::vector<std::string>& paths,
                            const store::imports::TableHints& hints) {
   Searcher searcher(*this, hints);
-  for (const std::string& name : names) {
+  for (const std::string& path : paths) {
     try {
-      searcher.add_named(name);
+      searcher.add_named(path);
     } catch (const std::exception& error) {
       failures.emplace_back(error.what());
     }
   }
+  searcher.report_unread();
 }
 
 }  // namespace waypost::cli

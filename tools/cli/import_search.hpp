@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -7,20 +8,16 @@
 
 namespace waypost::cli {
 
-struct FoundLog {
-  store::imports::Log log;
-  /// For its experiment: after its path.
-  std::string name;
-  store::imports::Chosen chosen;
-};
-
 struct ImportSearch {
-  /// Folders are searched to any depth, but for hidden ones and for stores.
-  ImportSearch(const std::vector<std::string>& names, const store::imports::TableHints& hints);
+  /// Folders are searched to any depth, but for hidden ones, stores, and the folders of trackers
+  /// that are not read.
+  ImportSearch(const std::vector<std::string>& paths, const store::imports::TableHints& hints);
 
   /// Bundles, Comet's archives and receipts.
   std::vector<std::string> parcel_files;
-  std::vector<FoundLog> logs;
+  std::vector<store::imports::Log> logs;
+  /// What the experiment of each log is called, by the log's file.
+  std::map<store::Path, std::string> names;
   /// A sentence for each file that looks like a log by its name only.
   std::vector<std::string> warnings;
   /// A sentence for each thing that was named and is of no use, or could not be read.

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include <waypost/waypost.hpp>
 
@@ -15,6 +14,8 @@
 namespace waypost::cli {
 namespace {
 
+namespace imports = store::imports;
+using imports::Meaning;
 using store::concat;
 using store::in_quotes;
 
@@ -29,23 +30,51 @@ std::pair<std::string, std::string> split_assignment(const std::string& word, st
   return {word.substr(0, equals), word.substr(equals + 1)};
 }
 
-LogLine line_of(const LogArguments& arguments) {
-  LogLine line{store::parse_number<std::int64_t>(arguments.step.value_or("")), arguments.epoch,
-               arguments.context};
-  if (arguments.step && !line.step) {
+/// What the options say.
+Position position_of(const LogArguments& arguments) {
+  const auto step = store::parse_number<std::int64_t>(arguments.step.value_or(""));
+  if (arguments.step && !step) {
     throw UsageError(
         concat("--step ", in_quotes(*arguments.step), " is not a whole number of 64 bits"));
   }
+  return {.step = step, .epoch = arguments.epoch, .context = arguments.context};
+}
+
+/// The words `name=value` are one row of a table. Beside `--step`, a name such as `iter` is a
+/// metric.
+LogLine line_of(const LogArguments& arguments) {
+  std::vector<std::string> names;
+  std::vector<imports::Entry> entries;
   for (const std::string& word : arguments.values) {
     if (word == "-") continue;
-    const auto [name, text] = split_assignment(word, word.rfind('='));
-    const auto value = store::parse_number<double>(store::trim(text));
-    if (!value) {
-      throw UsageError(
-          concat(in_quotes(word), " is not a number like 0.5, 1e-3 or nan; use --param for text"));
-    }
-    line.metrics.emplace_back(name, *value);
+    names.push_back(split_assignment(word, word.rfind('=')).first);
+    const std::string_view text =
+        store::trim(std::string_view(word).substr(names.back().size() + 1));
+    entries.push_back({text, store::parse_number<double>(text)});
   }
+  const imports::TableHints hints{.step_column = arguments.step ? "step" : ""};
+  const imports::Columns columns(names, hints);
+  for (std::size_t index = 0; index < names.size(); ++index) {
+    const Meaning meaning = columns.meaning(index);
+    const std::string word = in_quotes(concat(names[index], "=", entries[index].text));
+    if (meaning == Meaning::run) throw UsageError(word + " names a run; choose that with --key");
+    if (entries[index].text.empty() || (meaning == Meaning::metric && !entries[index].number))
+      throw UsageError(word + " is not a number like 0.5, 1e-3 or nan; use --param for text");
+  }
+  const Position given = position_of(arguments);
+  LineParser parser(hints, given);
+  try {
+    parser.add(names, entries);
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+  LogLine line = parser.take();
+  if (!names.empty() && line.metrics.empty())
+    throw UsageError(in_quotes(names.front()) + " only says where metrics belong; add name=value");
+  if ((given.step && given.step != line.step) || (given.epoch && given.epoch != line.epoch) ||
+      (!given.context.empty() && given.context != line.context))
+    throw UsageError(
+        "an option and a name=value give different steps, epochs or contexts; drop one");
   return line;
 }
 
@@ -72,40 +101,40 @@ std::string key_of(const std::string& store_path, const std::string& reference) 
 }
 
 bool log_line(Run& run, const LogLine& line) {
+  if (line.has_first_time)
+    complain("the points get the time at which they arrive; `waypost import` keeps a file's times");
+  const bool are_params_logged =
+      line.params.empty() || run.log_params(Value::from_json(store::dump(line.params))).ok();
   std::vector<Metric> metrics;
   metrics.reserve(line.metrics.size());
   for (const auto& [name, value] : line.metrics) metrics.emplace_back(name, value);
-  return run.log(metrics, {.step = line.step, .epoch = line.epoch, .context = line.context}).ok();
+  return run.log(metrics, {.step = line.step, .epoch = line.epoch, .context = line.context}).ok() &&
+         are_params_logged;
 }
 
 /// A bad line is named, and costs no other line. Returns whether there was none.
 bool log_stdin(Run& run, const LogLine& defaults) {
   constexpr std::size_t complaints_max = 20;
   LineReader reader;
+  LineParser parser({},
+                    {.step = defaults.step, .epoch = defaults.epoch, .context = defaults.context});
   std::size_t bad_lines = 0;
   for (;;) {
+    bool is_whole = true;
     try {
       const std::optional<std::string> text = reader.next();
       if (!text) break;
       if (store::trim(*text).empty()) continue;
-      LogLine line{defaults.step, defaults.epoch, defaults.context};
-      line.read_json(*text);
-      const bool is_logged = log_line(run, line);
-      if (!line.refused.empty()) {
-        throw Error(ErrorKind::invalid,
-                    in_quotes(line.refused.front()) + " is left out: it is not a number");
-      }
-      bad_lines += is_logged ? 0 : 1;
+      parser.add_json(*text);
     } catch (const Error& error) {
-      if (++bad_lines <= complaints_max)
+      is_whole = false;
+      if (bad_lines < complaints_max)
         complain(concat("line ", reader.number(), ": ", error.what()));
     }
+    is_whole &= log_line(run, parser.take());
+    bad_lines += is_whole ? 0 : 1;
   }
-  if (bad_lines > 0) {
-    complain(store::count_of(bad_lines, "line") +
-             " could not be logged in full; each must be a JSON object, and a table goes to "
-             "`waypost import`");
-  }
+  if (bad_lines > 0) complain(store::count_of(bad_lines, "line") + " could not be logged in full");
   return bad_lines == 0;
 }
 

@@ -1,65 +1,38 @@
 #include "tools/cli/log_line.hpp"
 
-#include <cmath>
-#include <limits>
-
-#include <waypost/error.hpp>
-
-#include "store/json.hpp"
+#include "store/imports/flat_object.hpp"
 #include "store/text.hpp"
 
 namespace waypost::cli {
-namespace {
 
-using store::Json;
+LineParser::LineParser(const store::imports::TableHints& hints, const Position& defaults)
+    : maker_(*this, hints, defaults),
+      empty_{defaults.step, defaults.epoch, std::string(defaults.context)},
+      line_(empty_) {}
 
-std::optional<double> number_of(const Json& value) {
-  if (value.is_number()) return value.get<double>();
-  if (value.is_boolean()) return value.get<bool>() ? 1 : 0;
-  if (value.is_string()) return store::parse_number<double>(value.get<std::string>());
-  return std::nullopt;
+void LineParser::add(const std::vector<std::string>& names,
+                     std::span<const store::imports::Entry> entries) {
+  maker_.add(names, entries, /*is_unended=*/false);
 }
 
-std::int64_t step_of(const Json& value) {
-  const std::string text = value.is_string() ? value.get<std::string>() : store::dump(value);
-  if (const auto whole = store::parse_number<std::int64_t>(text)) return *whole;
-  const auto real = store::parse_number<double>(text);
-  if (real && *real == std::floor(*real) && std::abs(*real) < 1e15)
-    return static_cast<std::int64_t>(*real);
-  throw Error(ErrorKind::invalid, store::concat("the step ", store::in_quotes(text),
-                                                " is not a whole number of 64 bits"));
+void LineParser::add_json(std::string_view text) {
+  if (!store::trim(text).starts_with('{')) {
+    throw Error(ErrorKind::invalid, R"(it is not a JSON object like {"step":1,"loss":0.5}; )"
+                                    "a table goes to `waypost import`");
+  }
+  const store::Json object = store::parse_json(text);
+  const store::imports::FlatObject flat(object, {});
+  add(flat.names, flat.entries);
 }
 
-void add_metric(LogLine& line, const std::string& name, const Json& value) {
-  if (value.is_object()) {
-    for (const auto& [inner, item] : value.items())
-      add_metric(line, store::concat(name, "/", inner), item);
-  } else if (const std::optional<double> number = number_of(value)) {
-    line.metrics.emplace_back(name, *number);
-  } else if (!value.is_null()) {
-    line.refused.push_back(name);
-  }
-}
+LogLine LineParser::take() { return std::exchange(line_, empty_); }
 
-}  // namespace
-
-void LogLine::read_json(std::string_view text) {
-  const Json object = store::parse_json(text);
-  if (!object.is_object()) {
-    throw Error(ErrorKind::invalid, R"(it is not an object like {"step":1,"loss":0.5})");
-  }
-  for (const auto& [name, value] : object.items()) {
-    const std::string word = store::lower_case(store::trim(name));
-    if (word == "step" && !value.is_null()) {
-      step = step_of(value);
-    } else if (word == "epoch" && number_of(value)) {
-      epoch = number_of(value);
-    } else if (word == "context" && value.is_string()) {
-      context = value;
-    } else {
-      add_metric(*this, name, value);
-    }
-  }
+void LineParser::add_row(const store::imports::Row& row) {
+  line_.step = row.position.step;
+  line_.epoch = row.position.epoch;
+  line_.context = row.position.context;
+  for (const Metric& metric : row.metrics) line_.metrics.emplace_back(metric.name, metric.value);
+  line_.has_first_time = row.time_ms && !std::exchange(has_seen_time_, true);
 }
 
 }  // namespace waypost::cli

@@ -5,6 +5,7 @@ import shutil
 
 from rigs.event_files import scalar, write_events
 from rigs.place import KEY, files_in
+from store.imports.logs import write
 
 
 def trainer_state(steps):
@@ -14,14 +15,11 @@ def trainer_state(steps):
     return json.dumps(state, indent=2)
 
 
-def write(place, files):
-    for name, text in files.items():
-        (place.folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (place.folder / name).write_text(text)
-
-
 def test_the_checkpoints_of_one_trainer_are_one_experiment(place, imported):
-    write(place, {f"out/checkpoint-{n}/trainer_state.json": trainer_state(n) for n in (2, 4, 10)})
+    write(
+        place.folder,
+        {f"out/checkpoint-{n}/trainer_state.json": trainer_state(n) for n in (2, 4, 10)},
+    )
     losses = [("loss", step, 1 / step) for step in range(1, 11)]
     assert imported(place.folder / "out") == [("eval_loss", 1, "NaN"), *losses]
     shown = place.only()
@@ -54,7 +52,7 @@ def test_a_folder_gives_its_logs_and_nothing_else_however_often_and_from_whereve
     place.waypost("bundle", "--store", "old/runs", "-o", "old/runs/carried")
     write_events(place.folder / "old" / "tb" / "anything", [scalar("loss", 1, 2)])
     write(
-        place,
+        place.folder,
         {
             "old/lightning_logs/version_0/metrics.csv": "step,loss\n1,2\n",
             "old/tune/log_1700000000.txt": "Step 1 | loss:2.0 \n",
@@ -109,7 +107,7 @@ def test_runs_that_open_alike_stay_apart_as_each_grows(place, imported):
 
 
 def test_a_run_that_stopped_early_is_not_taken_for_its_longer_sibling(place):
-    write(place, {"a/metrics.csv": "step,x\n1,2\n", "b/metrics.csv": "step,x\n1,2\n2,3\n"})
+    write(place.folder, {"a/metrics.csv": "step,x\n1,2\n", "b/metrics.csv": "step,x\n1,2\n2,3\n"})
     place.waypost("import", "a", "b")
     assert len(place.keys()) == 2
 
@@ -121,7 +119,7 @@ def test_a_trainer_that_was_resumed_for_more_steps_is_the_same_experiment(place,
 
 
 def test_one_bad_file_holds_up_no_other(place):
-    write(place, {"logs/a.csv": "step,loss\n1,2\n2,x\n", "logs/b.csv": "step,loss\n1,3\n"})
+    write(place.folder, {"logs/a.csv": "step,loss\n1,2\n2,x\n", "logs/b.csv": "step,loss\n1,3\n"})
     result = place.waypost("import", "absent.csv", "logs", status=1)
     assert ("absent.csv" in result.stderr, "a.csv:3" in result.stderr) == (True, True)
     assert place.only()["name"] == "logs/b"

@@ -144,9 +144,9 @@ def test_a_table_that_was_written_anew_with_more_columns_has_only_grown(place, i
     assert len(place.keys()) == 1
 
 
-def test_steps_that_come_again_are_kept_and_said(imported):
-    assert len(imported("step,loss\n1,2\n2,3\n1,4\n")) == 3
-    assert "come again from 1" in imported.stderr
+def test_steps_that_a_resumed_run_does_again_are_kept_and_said(imported):
+    assert len(imported("step,loss\n1,2\n2,3\n3,4\n2,5\n")) == 4
+    assert "come again from 2" in imported.stderr
 
 
 def test_points_that_an_export_marks_as_hidden_stay_out(place, imported):

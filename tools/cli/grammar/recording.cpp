@@ -89,7 +89,7 @@ void add_log(CommandLine& line) {
       [&] { return log(line.store(), given); });
   command.add_option(
       "values", given.values,
-      R"(Metrics as name=value, or - for lines like {"step":1,"loss":0.5} on stdin)");
+      R"(Metrics as name=value, which step=N or split=NAME may place; or - for lines like {"step":1,"loss":0.5} on stdin)");
   command.add_option("--key", given.key,
                      "As for show; a whole key that is new makes an experiment");
   command

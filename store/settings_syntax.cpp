@@ -115,19 +115,22 @@ std::string cure_for(const SettingLine& given, bool has_sections,
   return lacks_section ? "put a line such as [comet] above it" : "";
 }
 
-/// Takes the first line off the text, with any kind of line end.
+/// Takes the first line off the text, with any kind of line end. A leading `export` is dropped.
 std::string_view take_settings_line(std::string_view& text) {
   const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
   text.remove_prefix(line.size());
   text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(text.size(), 1));
-  return trim(line);
+  const std::string_view plain = trim(line);
+  const bool is_exported = plain.starts_with("export ") || plain.starts_with("export\t");
+  return is_exported ? trim(plain.substr(7)) : plain;
 }
 
-/// A `.env` file also has the variables of other programs.
-bool is_meant_for_us(std::string_view line) {
+/// An empty line, a comment, or in a `.env` file the variable of another program.
+bool is_passed_over(std::string_view line, bool has_sections) {
+  if (line.empty() || line.find_first_of("#;") == 0) return true;
   const std::string start = lower_case(line.substr(0, 12));
-  return start.starts_with("comet") || start.starts_with("waypost_") ||
-         start.starts_with("set comet");
+  return !has_sections && !start.starts_with("comet") && !start.starts_with("waypost_") &&
+         !start.starts_with("set comet");
 }
 
 }  // namespace
@@ -146,11 +149,9 @@ std::map<std::string, std::string> parse_settings(std::string_view text, const s
   std::map<std::string, std::string> found;
   std::vector<SettingLine> assignments;
   for (SettingLine given; !text.empty();) {
-    std::string_view line = take_settings_line(text);
+    const std::string_view line = take_settings_line(text);
     ++given.line;
-    if (line.starts_with("export ") || line.starts_with("export\t")) line = trim(line.substr(7));
-    if (line.empty() || line.find_first_of("#;") == 0 || (!has_sections && !is_meant_for_us(line)))
-      continue;
+    if (is_passed_over(line, has_sections)) continue;
     if (line.starts_with('[')) {
       given.section = trim(line.substr(1, line.find(']') - 1));
       std::ranges::replace(given.section, '.', '_');

@@ -21,7 +21,7 @@ void ColumnSurvey::add(const std::vector<std::string>& names, std::span<const En
 void ColumnSurvey::survey_rank(std::span<const Entry> entries) {
   const std::optional<std::size_t> column = columns_.find("rank");
   if (!column || entries[*column].text.empty()) return;
-  if (whole_of(entries[*column].number) < 0) {
+  if (whole_of(entries[*column].number).value_or(-1) < 0) {
     rank_is_process_ = Answer::no;
     return;
   }

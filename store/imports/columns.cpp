@@ -41,7 +41,8 @@ Columns::Columns(std::vector<std::string> names, const TableHints& hints)
     assign(Meaning::time, {word});
   assign(Meaning::context, {"subset", "set", "data_split"});
   assign(Meaning::rank, {"global_rank", "world_rank", "process_rank", "process_index", "rank_id"});
-  if (!hints.is_rank_a_metric) assign(Meaning::rank, {"rank"});
+  const bool has_other_metric = std::ranges::count(meanings_, Meaning::metric) > 1;
+  if (!hints.is_rank_a_metric && has_other_metric) assign(Meaning::rank, {"rank"});
   assign(Meaning::rank, {"local_rank"});
   assign(Meaning::ignored, {"local_rank"});
 }

@@ -155,6 +155,10 @@ void Importer::join_folder(const LoggedRun& run, Plan& plan, Findings& findings)
   if (plan.home.key.empty() && training.number > 0 && plan.number == 1) {
     if (!sequel.is_restart) plan.home.key = training.key;
     if (is_later) plan.rewind_from = sequel.repeats_from;
+    if (plan.rewind_from && !run.digest.purged_from) {
+      findings.warnings.push_back(concat(run.log.file, ": it resumes at step ", *plan.rewind_from,
+                                         ", and hides what earlier files have from there on"));
+    }
     if (sequel.is_restart) {
       findings.warnings.push_back(concat(
           run.log.file, ": it starts again from the first step, so it is another experiment"));

@@ -165,6 +165,8 @@ Json rows_of_data_frame(const Json& frame, const TableHints& hints) {
 struct JsonLines {
   /// What stands above it is a title.
   std::uint64_t first_line = 0;
+  /// Those with a step or with parameters.
+  std::size_t rows = 0;
   std::size_t rows_with_steps = 0;
 };
 
@@ -177,7 +179,13 @@ JsonLines look_for_json_lines(std::string_view head, const TableHints& hints) {
     // One that is malformed is no title, and is to be named.
     if ((object || bare(line.text).starts_with("{\"")) && found.first_line == 0)
       found.first_line = line.number;
-    if (object && counts_steps(*object, hints)) ++found.rows_with_steps;
+    if (!object) return;
+    const bool has_step = counts_steps(*object, hints);
+    const FlatObject flat(*object, hints);
+    const bool has_params =
+        std::ranges::any_of(flat.entries, [](const Entry& one) { return one.params != nullptr; });
+    found.rows_with_steps += has_step ? 1U : 0U;
+    found.rows += has_step || has_params ? 1U : 0U;
   });
   return found;
 }
@@ -204,7 +212,8 @@ std::optional<Log> as_json_log(const Path& file, std::string_view head, const Ta
   }
   const JsonLines lines = look_for_json_lines(head, hints);
   // One object with a step may well be a config or a summary.
-  if (lines.first_line == 0 || (chosen == Chosen::by_folder && lines.rows_with_steps < 2))
+  const bool is_plainly_a_log = lines.rows >= 2 && lines.rows_with_steps >= 1;
+  if (lines.first_line == 0 || (chosen == Chosen::by_folder && !is_plainly_a_log))
     return std::nullopt;
   return Log{file, Format::json_rows, [file, hints, lines](LogSink& sink) {
                return replay_json_lines(file, lines.first_line, hints, sink);

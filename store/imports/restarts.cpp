@@ -52,6 +52,9 @@ void RestartFinder::add_point(const Row& row, std::string_view name, std::uint64
     for (; !restarts_.empty() && restarts_.back().row > series.last_row; restarts_.pop_back())
       series_.at(restarts_.back().series).is_periodic = true;
   } else if (!is_new) {
+    // So many steps in order show that the rows are not merely unsorted.
+    if (repetition_.empty() && series.steps.points >= 8)
+      series.steps.first = std::min(series.steps.first, step);
     if (repetition_.empty()) {
       repetition_ = concat("the steps of ", in_quotes(name), " come again from ", step,
                            ", and all its points are kept in their order");
@@ -99,9 +102,13 @@ Sequel::Sequel(const StepsBySeries& earlier, const StepsBySeries& later) {
   const bool is_evaluation =
       after.points == 1 && (shared < later.size() || before.points < points_max);
   if (is_evaluation) return;
-  is_restart = after.first <= before.first;
-  if (!is_restart && after.first <= before.last && before.points == points_max)
-    repeats_from = after.first;
+  const bool overlaps = after.first <= before.last;
+  // A training that logs every 50 steps begins at 50.
+  const auto first = static_cast<double>(after.first);
+  const bool is_first_interval = after.points > 1 && first * static_cast<double>(after.points) <=
+                                                         static_cast<double>(after.last);
+  is_restart = after.first <= before.first || (overlaps && is_first_interval);
+  if (!is_restart && overlaps && before.points == points_max) repeats_from = after.first;
 }
 
 Log part_of(const Log& log, const std::string& opening, std::size_t number, std::uint64_t first_row,

@@ -65,8 +65,9 @@ std::string_view unread_tracker_of(const Path& path) {
     if (!is_directory(path, absent)) return {};
     if (path.filename() == ".aim") return "Aim";
     if (path.filename() == ".neptune") return "Neptune";
-    if (is_mlflow_folder(path)) return "MLflow";
-    return is_wandb_run(path) ? "W&B" : "";
+    const Path folder = is_symlink(path, absent) ? canonical(path) : path;
+    if (is_mlflow_folder(folder)) return "MLflow";
+    return is_wandb_run(folder) ? "W&B" : "";
   } catch (const Error&) {
     return {};  // Whoever goes on to read it says what is wrong.
   }

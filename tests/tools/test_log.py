@@ -109,6 +109,11 @@ def test_beside_the_step_option_another_counter_is_a_metric(place):
     assert logged(place) == [("iter", 5, 3)]
 
 
+def test_a_rank_with_no_metric_beside_it_is_the_metric(place):
+    place.waypost("log", "--key", KEY, "-", input='{"step":5,"rank":3}')
+    assert logged(place) == [("rank", 5, 3)]
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [

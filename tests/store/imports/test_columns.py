@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from rigs.place import KEY
+from store.imports.logs import write
 
 TWO = [("loss", 1, 0.9), ("loss", 2, 0.8)]
 RANKS = [("loss", 1, 0.9), ("rank1/loss", 1, 0.8)]
@@ -83,6 +84,12 @@ def test_a_date_is_left_out_by_name_until_a_row_shows_whether_its_day_comes_firs
     assert len(place.keys()) == 1
     imported(first.replace("0.9", "0.7") + "2,13/05/2024,0.8\n")
     assert imported.points[0]["time"] == datetime(2024, 5, 1, tzinfo=UTC).timestamp() * 1000
+
+
+def test_a_config_and_one_step_are_a_log_in_a_folder_too(place, imported):
+    write(place.folder, {"runs/a.jsonl": '{"config":{"lr":0.1}}\n{"step":1,"loss":0.9}\n'})
+    assert imported(place.folder / "runs") == TWO[:1]
+    assert place.only()["params"] == {"lr": 0.1}
 
 
 LINES = [

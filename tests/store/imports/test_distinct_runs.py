@@ -129,9 +129,23 @@ def test_a_second_training_in_a_tensorboard_folder_is_its_own_experiment(place):
 def test_a_resumed_launch_that_stops_early_does_not_end_in_the_earlier_ones_points(place):
     write_launch(place.folder / "tb", 1, [10, 11, 12, 13, 14, 15])
     write_launch(place.folder / "tb", 2, [2, 3], first_step=2)
-    place.waypost("import", "tb")
+    assert "resumes at step 2" in place.waypost("import", "tb").stderr
     assert curves(place) == {"tb": [10, 11, 2, 3]}
     assert len(place.points("--all", key=place.only()["key"])) == 8
+
+
+def test_a_second_training_need_not_begin_at_the_same_step(place):
+    write_launch(place.folder / "runs" / "tb", 1, [10, 11, 12])
+    write_launch(place.folder / "runs" / "tb", 2, [1, 2], first_step=1)
+    first = "".join(f"{step},{step}\n" for step in range(1, 11))
+    write(place.folder, {"runs/a.csv": f"step,loss\n{first}0,20\n1,21\n"})
+    place.waypost("import", "runs")
+    assert curves(place) == {
+        "runs/tb": [10, 11, 12],
+        "runs/tb-run2": [1, 2],
+        "runs/a": list(range(1, 11)),
+        "runs/a-run2": [20, 21],
+    }
 
 
 def test_an_evaluation_in_a_tensorboard_folder_joins_the_training_and_hides_nothing(place):
@@ -241,6 +255,13 @@ def test_a_tracker_that_is_not_read_is_named_and_nothing_inside_passes_for_a_run
     write(place.folder / "old", {"mine.csv": table(1)})
     place.waypost("import", "old", status=1)
     assert curves(place) == {"old/mine": [1]}
+
+
+def test_a_link_does_not_lead_into_such_a_run(place):
+    write(place.folder / "wandb" / "run-1", {"run-1.wandb": WANDB, "results.csv": table(5)})
+    (place.folder / "wandb" / "latest-run").symlink_to("run-1")
+    assert "wandb/latest-run: W&B's" in place.waypost("import", "wandb", status=1).stderr
+    assert not place.store.exists()
 
 
 def test_the_files_of_those_trackers_are_known_by_their_content(place):

@@ -13,6 +13,8 @@
 
 #include "agent/spawning.hpp"
 #include "store/files.hpp"
+#include "store/settings.hpp"
+#include "store/text.hpp"
 
 namespace waypost::agent {
 namespace {
@@ -46,7 +48,10 @@ UploaderProcess::UploaderProcess(const std::vector<std::string>& arguments,
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     store::throw_system_error("start", words[0]);
   }
-  const int error = spawn(words, environment_with({{"COMET_API_KEY", api_key}}),
+  // The uploader finds a key in a file by itself, and so knows which file it is from.
+  const bool is_from_file = api_key == store::Settings().get("comet", "api_key") &&
+                            api_key != store::trim(store::variable("COMET_API_KEY"));
+  const int error = spawn(words, environment_with({{"COMET_API_KEY", is_from_file ? "" : api_key}}),
                           {ends[1], ends[1], ends[1]}, pid_);
   close(ends[1]);
   if (error != 0) {

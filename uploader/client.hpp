@@ -40,7 +40,8 @@ struct Answer {
   }
   /// For a read.
   [[nodiscard]] bool says_absent() const { return status == 400 || status == 404; }
-  /// For an upload: Comet's codes for an asset and an image that it has already.
+  /// For an upload: Comet's codes for an asset and an image that it did not store, because it has
+  /// one with the same name or, perhaps, the same id.
   [[nodiscard]] bool says_file_exists() const { return code == 7000005 || code == 7000006; }
 
   Outcome outcome = Outcome::unknown;

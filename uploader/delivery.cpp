@@ -8,11 +8,12 @@
 #include "uploader/file_sender.hpp"
 #include "uploader/handshake.hpp"
 #include "uploader/holdings.hpp"
-#include "uploader/marker.hpp"
+#include "uploader/output_ledger.hpp"
 #include "uploader/output_read_back.hpp"
 #include "uploader/output_sender.hpp"
 #include "uploader/point_sender.hpp"
 #include "uploader/read_back.hpp"
+#include "uploader/routing.hpp"
 #include "uploader/run_state.hpp"
 #include "uploader/survey.hpp"
 #include "uploader/verification.hpp"
@@ -71,6 +72,17 @@ bool Delivery::is_heartbeat_due(const store::Experiment& experiment) const {
          (!last_heartbeat_ || client_->network().now() - *last_heartbeat_ >= heartbeat_interval);
 }
 
+bool Delivery::follows(const store::Experiment& experiment) const {
+  return options_.is_live && !is_last_pass_ && experiment.state() == State::running;
+}
+
+bool Delivery::has_business(const store::Experiment& experiment, const Report& report) const {
+  if (!report.left.is_empty() || options_.verifies) return true;
+  if (!is_connected_ && is_placement_in_doubt(ledger_->state(), options_)) return true;
+  if (!follows(experiment)) return is_connected_ && lease_.is_following();
+  return is_heartbeat_due(experiment) || lease_.needs_renewal(client_->network().now());
+}
+
 Task<Report> Delivery::deliver() {
   const Destination& destination = client_->destination();
   Report report{.key = folder_.filename()};
@@ -78,6 +90,8 @@ Task<Report> Delivery::deliver() {
   bool broke_off = true;
   try {
     experiment.emplace(folder_);
+    report.is_left_out = belongs_elsewhere(*experiment, options_);
+    if (report.is_left_out) co_return report;
     if (experiment->state() != State::running || client_->network().now() >= next_retry_) {
       refusals_.clear();
       next_retry_ = client_->network().now() + retry_interval;
@@ -89,16 +103,20 @@ Task<Report> Delivery::deliver() {
           "it waits until its program logs or ends, since that may yet name a key or a project");
       co_return report;
     }
-    if (!ledger_ || !ledger_->has_claim())
+    if (!ledger_ || !ledger_->has_claim()) {
       ledger_ = std::make_unique<Ledger>(*experiment, destination.id);
-    take_stock(*experiment, ledger_->state(), destination, options_, report);
-    if (report.left.is_empty() && !options_.verifies &&
-        !(options_.is_live && is_heartbeat_due(*experiment))) {
-      co_return report;
+      is_connected_ = false;
     }
+    take_stock(*experiment, ledger_->state(), destination, options_, report);
+    if (!has_business(*experiment, report)) co_return report;
     if (options_.on_progress) options_.on_progress(report.left, {});
     co_await try_to_deliver(*experiment, report);
+    if (std::exchange(is_misplaced_, false)) co_return report;
     broke_off = false;
+  } catch (const LeaseHeld& held) {
+    report.is_anothers = true;
+    report.add_failure(held.what());
+    is_connected_ = broke_off = false;
   } catch (const Halt& halt) {
     report.halt = halt;
   } catch (const std::exception& error) {
@@ -126,19 +144,41 @@ Task<> Delivery::try_to_deliver(store::Experiment& experiment, Report& report) {
   const bool was_offline = std::exchange(is_offline_, is_over && (!was_live_ || is_behind));
   was_live_ = was_live_ || !is_over;
   if (was_offline != is_offline_) last_heartbeat_.reset();
-  if (!ledger_->has_claim()) {
-    // Asked before the claim, so that only an uploader that can reach Comet ever holds it.
-    const HttpRequest look_up = protocol_.read("metadata");
-    const Answer found = co_await client_->call(look_up);
-    const bool has_work = co_await claim(experiment, report);
-    if (!has_work) co_return;
-    const bool is_new = co_await shake_hands(pass, found, is_offline_);
-    has_just_joined_ = !is_new;
-    last_heartbeat_.reset();
+  if (ledger_->has_claim()) ledger_->check_claim();
+  if (is_connected_) {
+    co_await check_lease(pass);
+  } else {
+    is_connected_ = co_await connect(pass);
+    if (!is_connected_) co_return;
   }
   note_newest(pass);
-  if (options_.is_live && !has_ended(experiment)) co_await renew_marker(pass, true);
   co_await send_everything(pass);
+}
+
+Task<bool> Delivery::connect(const Pass& pass) {
+  // Asked before the claim, so that only an uploader that can reach Comet ever holds it.
+  const HttpRequest look_up = protocol_.read("metadata");
+  const Answer found = co_await client_->call(look_up);
+  const std::optional<Placement> on_comet = Placement::shown_in(found.body);
+  is_misplaced_ = on_comet && !accept_placement(*on_comet, pass.experiment, options_, pass.report);
+  if (is_misplaced_) co_return false;
+  const bool has_work = co_await claim(pass.experiment, pass.report);
+  if (!has_work) co_return false;
+  const Intent intent{.is_offline = is_offline_,
+                      .follows = follows(pass.experiment),
+                      .waits_for_lease = options_.claim_timeout > 0s && !follows(pass.experiment)};
+  const bool is_new = co_await shake_hands(pass, lease_, found, intent);
+  may_be_behind_others_ = !is_new;
+  last_heartbeat_.reset();
+  co_return true;
+}
+
+Task<> Delivery::check_lease(const Pass& pass) {
+  const bool is_overtaken = co_await lease_.has_been_overtaken(pass);
+  may_be_behind_others_ = may_be_behind_others_ || is_overtaken;
+  // The marker comes before the reading back, so that the other uploader sees it meanwhile.
+  if (is_overtaken || !lease_.is_following() || lease_.needs_renewal(pass.network().now()))
+    co_await lease_.take(pass, true);
 }
 
 Task<bool> Delivery::claim(store::Experiment& experiment, Report& report) {
@@ -159,7 +199,7 @@ Task<bool> Delivery::claim(store::Experiment& experiment, Report& report) {
   }
   // The last holder may have let go since the ledger was first read.
   take_stock(experiment, ledger_->state(), client_->destination(), options_, report);
-  if (!report.left.is_empty() || options_.verifies || options_.is_live) co_return true;
+  if (options_.is_live || has_business(experiment, report)) co_return true;
   ledger_->release();
   co_return false;
 }
@@ -174,6 +214,7 @@ Task<> Delivery::keep_beating(const Pass& pass, const bool& is_done, Wakeup& wak
     co_await Pause(pass.network(), heartbeat_interval, &wakeup);
     if (is_done) co_return;
     ledger_->keep_alive();
+    co_await lease_.keep(pass);
     if (is_heartbeat_due(pass.experiment)) co_await beat(pass);
   }
 }
@@ -203,21 +244,29 @@ Task<> Delivery::send_everything(const Pass& pass) {
   wakeup.wake();
   co_await heartbeats;
   if (failure) std::rethrow_exception(failure);
-  if (!has_ended(experiment)) co_return;
-  co_await renew_marker(pass, false);
-  if (is_state_due(experiment, pass.state())) co_await send_end(pass, is_offline_);
+  if (!follows(experiment)) co_await lease_.release(pass);
+  if (has_ended(experiment) && is_state_due(experiment, pass.state()))
+    co_await send_end(pass, is_offline_);
+}
+
+Task<> Delivery::catch_up_with_others(const Pass& pass) {
+  co_await find_what_others_sent(pass);
+  // Of two that join at once, the one whose marker came first lets the other go ahead.
+  const bool is_overtaken = co_await lease_.has_been_overtaken(pass);
+  if (is_overtaken) {
+    if (lease_.is_following()) co_await lease_.take(pass, true);
+    co_await find_what_others_sent(pass);
+    if (!lease_.is_following()) co_await lease_.take(pass, false);
+  }
+  // If Comet had everything, the other uploader may have seen more of the run than this one has.
+  may_be_behind_others_ =
+      options_.is_live &&
+      pass.experiment.last_seen_ms() < pass.state().number(item::foreign_reach) &&
+      pass.backlog().due_points == 0 && due_output(pass.experiment, pass.state()).empty();
 }
 
 Task<> Delivery::send_data(const Pass& pass) {
-  if (std::exchange(has_just_joined_, false)) {
-    co_await find_what_others_sent(pass);
-    // Of two that join at once, the one whose marker came first lets the other go ahead.
-    const bool is_overtaken = co_await has_been_overtaken(pass);
-    if (is_overtaken) {
-      co_await find_what_others_sent(pass);
-      co_await leave_marker(pass, options_.is_live && !has_ended(pass.experiment));
-    }
-  }
+  if (may_be_behind_others_) co_await catch_up_with_others(pass);
   Verification verification(pass);
   if (options_.verifies) {
     co_await settle_doubts(pass);
@@ -231,8 +280,7 @@ Task<> Delivery::send_data(const Pass& pass) {
     goes_on = false;
     if (!is_all_sent) goes_on = co_await wait_for(pass, pace);
   }
-  co_await send_files(pass,
-                      OutgoingFiles(pass.experiment, pass.state(), options_).due(pass.state()));
+  co_await send_files(pass);
   if (options_.verifies) co_await verification.confirm();
 }
 
@@ -245,6 +293,7 @@ Task<bool> Delivery::wait_for(const Pass& pass, Pace& pace) {
   if (options_.is_live) co_return false;
   co_await Pause(pass.network(), pace.wait(pass.network().now()));
   client_->throw_if_halted();
+  co_await lease_.keep(pass);
   if (store::Experiment(folder_).state() != State::running) {
     is_offline_ = true;
     co_await beat(pass);
@@ -265,6 +314,8 @@ Task<> Delivery::send_backlog(const Pass& pass) {
       const std::vector<Detail> notes(1, *note);
       co_await send_details(pass, notes);
     }
+    if (backlog.due_points + backlog.thinned_points == 0 && pass.experiment.problems().empty())
+      lease_.note_all_delivered(pass.experiment);
     if (backlog.early.empty() && backlog.late.empty()) co_return;
     const PointSet& due = backlog.early.empty() ? backlog.late : backlog.early;
     Pace& pace = is_offline_ ? no_pace_ : point_pace_;

@@ -10,6 +10,7 @@
 #include "store/hash.hpp"
 #include "store/json.hpp"
 #include "store/text.hpp"
+#include "uploader/folder_settings.hpp"
 
 namespace waypost::uploader {
 namespace {
@@ -52,13 +53,6 @@ std::string address_in(const std::string& key) {
     refuse_key("has a part after '*' that cannot be read");
   }
 }
-
-struct Address {
-  std::string origin;
-  /// With the user and password, if the address has them.
-  std::string root;
-  std::string path;
-};
 
 Address split_address(const std::string& address) {
   const std::unique_ptr<CURLU, void (*)(CURLU*)> url(curl_url(), curl_url_cleanup);
@@ -130,6 +124,15 @@ std::string extra_header(const std::string& name, const std::string& value) {
 
 }  // namespace
 
+Address address_of(const store::Settings& settings) {
+  if (const std::string chosen = settings.get("comet", "url_override"); !chosen.empty())
+    return split_address(chosen);
+  const std::string own_server = address_in(checked_api_key(settings, Destination::Key::optional));
+  return split_address(
+      (own_server.empty() ? "https://www.comet.com" : split_address(own_server).root) +
+      "/clientlib/");
+}
+
 Destination::Destination(const store::Settings& settings, Key need)
     : api_key(checked_api_key(settings, need)),
       key_source(settings.source("comet", "api_key")),
@@ -140,13 +143,8 @@ Destination::Destination(const store::Settings& settings, Key need)
       quotas(quotas_of(settings)),
       secrets_{api_key, api_key.substr(0, api_key.find('*')),
                settings.get("comet_allow_header", "value")} {
-  std::string address = settings.get("comet", "url_override");
-  if (address.empty()) {
-    const std::string own_server = address_in(api_key);
-    address = (own_server.empty() ? "https://www.comet.com" : split_address(own_server).root) +
-              "/clientlib/";
-  }
-  const Address parts = split_address(address);
+  refuse_redirection(settings);
+  const Address parts = address_of(settings);
   origin = parts.origin;
   root_url = parts.root;
   client_url = parts.root + parts.path;

@@ -20,11 +20,25 @@ struct Quotas {
   std::uint64_t multipart_seconds = 10'800;
 };
 
+/// A URL in parts.
+struct Address {
+  /// Scheme, host and port.
+  std::string origin;
+  /// The same with the user and password, if the address has them.
+  std::string root;
+  /// Ends in a slash.
+  std::string path;
+};
+
+/// The address that is set, else the one in the API key, else comet.com's. Throws `invalid`.
+Address address_of(const store::Settings& settings);
+
 /// A Comet server, and what to say to it.
 struct Destination {
   enum class Key : std::uint8_t { required, optional };
 
-  /// Throws `invalid` if a required API key is missing, or a setting is malformed.
+  /// Throws `invalid` if a required API key is missing, a setting is malformed, or a file in the
+  /// current folder would redirect the key (see folder_settings.hpp).
   explicit Destination(const store::Settings& settings, Key need = Key::required);
 
   /// Text from the server or from libcurl, made fit for a message: short, and without the key.

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <vector>
-
-#include "uploader/outgoing_files.hpp"
 #include "uploader/pass.hpp"
 
 namespace waypost::uploader {
@@ -10,7 +7,8 @@ namespace waypost::uploader {
 /// Acknowledges the files that Comet lists, because another ledger may have sent them.
 Task<> find_delivered_files(const Pass& pass);
 
-/// Several at a time. One that is damaged or refused holds up no other. Throws `Halt`.
-Task<> send_files(const Pass& pass, std::vector<OutgoingFile> files);
+/// Sends the files that are due, several at a time. One that is damaged or refused holds up no
+/// other. One whose name Comet will not take twice goes under a distinct name. Throws `Halt`.
+Task<> send_files(const Pass& pass);
 
 }  // namespace waypost::uploader

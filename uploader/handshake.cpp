@@ -1,20 +1,14 @@
 #include "uploader/handshake.hpp"
 
-#include <algorithm>
-
 #include "store/clock.hpp"
 #include "store/text.hpp"
-#include "uploader/marker.hpp"
-#include "uploader/run_state.hpp"
+#include "uploader/routing.hpp"
 
 namespace waypost::uploader {
 namespace {
 
 using store::concat;
 using store::Json;
-
-/// Recorded before the request, so that a key taken by a request with no answer is known as ours.
-constexpr const char* registration_in_doubt = "in doubt";
 
 void set_item(Ledger& ledger, const char* id, const std::string& value) {
   ledger.record({{id, value}});
@@ -37,20 +31,14 @@ void accept(const Pass& pass, const Answer& answer) {
   pass.report.web_address = pass.protocol.terms().web_address;
 }
 
-std::string first_given(std::initializer_list<std::string> choices) {
-  const auto* const given = std::ranges::find_if_not(choices, &std::string::empty);
-  return given == choices.end() ? "" : *given;
-}
-
 /// Returns whether the key was free. If not, the ledger tells whether it may be ours all the same.
 Task<bool> try_to_register(const Pass& pass, bool offline) {
-  const store::AttemptStart& creator = pass.experiment.origin().creator;
-  const Destination& destination = pass.client.destination();
-  const HttpRequest request = pass.protocol.add_run(
-      first_given({pass.options.project, creator.project, destination.project}),
-      first_given({pass.options.workspace, creator.workspace, destination.workspace}), offline);
-  bool may_be_ours = pass.ledger.state().item(registration_item) == registration_in_doubt;
-  set_item(pass.ledger, registration_item, registration_in_doubt);
+  const Placement placement =
+      placement_for_new(pass.experiment, pass.client.destination(), pass.options);
+  const HttpRequest request =
+      pass.protocol.add_run(placement.project, placement.workspace, offline);
+  bool may_be_ours = pass.ledger.state().item(item::registration) == registration_in_doubt;
+  set_item(pass.ledger, item::registration, registration_in_doubt);
   Answer answer = co_await pass.client.call_once(request);
   if (answer.outcome == Answer::Outcome::unknown) {
     may_be_ours = true;
@@ -58,22 +46,35 @@ Task<bool> try_to_register(const Pass& pass, bool offline) {
   }
   if (answer.is_accepted()) {
     accept(pass, answer);
-    pass.ledger.record({{registration_item, registered_by_us}});
     co_return true;
   }
-  if (!may_be_ours) set_item(pass.ledger, registration_item, "");
+  if (!may_be_ours) set_item(pass.ledger, item::registration, "");
   pass.client.throw_if_halted();
   check_address(pass, answer);
   if (answer.code == key_exists_code) co_return false;
-  throw Error(ErrorKind::invalid, concat("Comet would not create the experiment (", answer.reason,
-                                         "); --workspace and --project send it elsewhere"));
+  throw Error(ErrorKind::invalid,
+              concat("Comet would not create the experiment (", answer.reason,
+                     "); upload it by its key with --workspace or --project to send it elsewhere"));
 }
 
-/// `has_just_begun` says that the experiment appeared on Comet a moment ago.
-Task<> join(const Pass& pass, bool has_just_begun) {
+/// Two experiments that were created apart under one key, and for different projects, are most
+/// likely two runs. Joining would show this one to the readers of the other's project.
+void refuse_other_project(const Pass& pass, const Placement& on_comet, bool is_unrelated) {
+  const Placement meant = is_unrelated
+                              ? pass.options.placement.or_else(Placement::named_by(pass.experiment))
+                              : pass.options.placement;
+  if (meant.is_met_by(on_comet)) return;
+  throw Error(
+      ErrorKind::exists,
+      concat("it is meant for ", describe(meant), ", but Comet has its key in ", describe(on_comet),
+             "; upload with --join alone to add it there, or else rename its folder in a "
+             "store to a new key"));
+}
+
+/// `has_just_begun` says that the experiment appeared on Comet after `look_up`.
+Task<> join(const Pass& pass, Answer look_up, const Marker& marker, bool has_just_begun) {
   const store::Origin& origin = pass.experiment.origin();
-  const std::string registration = pass.ledger.state().item(registration_item);
-  const Marker marker = co_await read_marker(pass);
+  const std::string registration = pass.ledger.state().item(item::registration);
   const bool is_ours = registration == registration_in_doubt ||
                        (!marker.text.empty() && marker.token == origin.token);
   if (origin.mode == Mode::create && registration.empty() && !is_ours && !pass.options.joins) {
@@ -82,11 +83,21 @@ Task<> join(const Pass& pass, bool has_just_begun) {
                 "upload with --join if they are one run, or else rename its folder in a store to a "
                 "new key");
   }
+  if (has_just_begun) {
+    const HttpRequest again = pass.protocol.read("metadata");
+    look_up = co_await pass.client.call(again);
+  }
+  const std::optional<Placement> on_comet = Placement::shown_in(look_up.body);
+  if (on_comet) {
+    refuse_other_project(
+        pass, *on_comet,
+        registration.empty() && !is_ours && origin.mode != Mode::get && !pass.options.joins);
+  }
   const HttpRequest request = pass.protocol.get_run();
   const Answer answer = co_await pass.client.call(request);
   check_address(pass, answer);
   if (!answer.is_accepted()) {
-    const bool was_joined = !registration.empty() && registration != registration_in_doubt;
+    const bool was_joined = pass.state().is_registered();
     throw Error(
         ErrorKind::not_found,
         concat(origin.mode == Mode::get && !was_joined ? "it was started with mode get, and " : "",
@@ -96,13 +107,17 @@ Task<> join(const Pass& pass, bool has_just_begun) {
                           : "; upload its earlier part first, or add --join to create it"));
   }
   accept(pass, answer);
-  if (pass.options.on_notice && !(pass.options.project + pass.options.workspace).empty()) {
-    pass.options.on_notice(pass.report.key +
-                           ": Comet has it already, so it stays in its workspace and project");
+  if (on_comet) {
+    pass.ledger.record(on_comet->items());
+  } else if (!pass.options.placement.is_met_by(
+                 Placement::recorded_in(pass.state()).value_or(Placement()))) {
+    throw Error(ErrorKind::io,
+                concat("Comet has it already, and does not say in which project (", look_up.reason,
+                       "); upload it without --project and --workspace to add to it where it is"));
   }
-  note_marker(pass, marker, has_just_begun && registration != registration_in_doubt);
-  if (registration.empty() || registration == registration_in_doubt) {
-    pass.ledger.record({{registration_item, is_ours ? registered_by_us : registered_by_another}});
+  Lease::note_marker(pass, marker, has_just_begun && registration != registration_in_doubt);
+  if (!pass.state().is_registered()) {
+    pass.ledger.record({{item::registration, is_ours ? registered_by_us : registered_by_another}});
   }
 }
 
@@ -118,23 +133,27 @@ void forget_everything(const Pass& pass) {
 
 }  // namespace
 
-Task<bool> shake_hands(const Pass& pass, const Answer& look_up, bool offline) {
-  const std::string registration = pass.state().item(registration_item);
-  const bool was_registered = !registration.empty() && registration != registration_in_doubt;
+Task<bool> shake_hands(const Pass& pass, Lease& lease, const Answer& look_up, Intent intent) {
+  const bool was_registered = pass.state().is_registered();
   const bool may_register =
       was_registered
           ? pass.options.verifies && look_up.says_absent() && pass.experiment.omitted_records() == 0
           : !look_up.is_accepted() &&
                 (pass.experiment.origin().mode != Mode::get || pass.options.joins);
   bool is_new = false;
-  if (may_register) is_new = co_await try_to_register(pass, offline);
-  if (is_new && was_registered) {
-    forget_everything(pass);
-    pass.ledger.record({{registration_item, registered_by_us}});
+  if (may_register) is_new = co_await try_to_register(pass, intent.is_offline);
+  if (is_new) {
+    if (was_registered) forget_everything(pass);
+    Items items =
+        placement_for_new(pass.experiment, pass.client.destination(), pass.options).items();
+    items[item::registration] = registered_by_us;
+    pass.ledger.record(items);
+  } else {
+    const Marker marker = co_await lease.await_vacancy(pass, intent.waits_for_lease);
+    co_await join(pass, look_up, marker, may_register);
   }
-  if (!is_new) co_await join(pass, may_register);
-  co_await leave_marker(pass, pass.options.is_live && !has_ended(pass.experiment));
-  if (is_new && offline) {
+  co_await lease.take(pass, intent.follows);
+  if (is_new && intent.is_offline) {
     const HttpRequest request = pass.protocol.other("offline_experiment", true);
     co_await pass.client.call(request);
   }

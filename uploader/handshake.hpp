@@ -1,17 +1,23 @@
 #pragma once
 
+#include "uploader/lease.hpp"
 #include "uploader/pass.hpp"
 
 namespace waypost::uploader {
 
-/// The ledger's item for how the experiment came to be on Comet.
-inline constexpr const char* registration_item = "registration";
-inline constexpr const char* registered_by_us = "created";
-inline constexpr const char* registered_by_another = "joined";
+/// What an uploader tells Comet and other uploaders of itself, and how long it waits for those.
+struct Intent {
+  /// What it sends was recorded earlier.
+  bool is_offline = false;
+  /// It will also send what is not logged yet.
+  bool follows = false;
+  /// See `Lease::await_vacancy`.
+  bool waits_for_lease = false;
+};
 
-/// Registers the experiment on Comet or joins it there, as its start mode says, and leaves this
-/// ledger's marker. `look_up` is Comet's answer about the key. Returns whether it was registered
-/// just now. Throws `Halt`, or `Error` if Comet or the mode refuses.
-Task<bool> shake_hands(const Pass& pass, const Answer& look_up, bool offline);
+/// Registers the experiment on Comet or joins it there, as its start mode says, and takes the
+/// lease. `look_up` is Comet's answer about the key. Returns whether it was registered just now.
+/// Throws `Halt`, `LeaseHeld`, or `Error` if Comet or the mode refuses.
+Task<bool> shake_hands(const Pass& pass, Lease& lease, const Answer& look_up, Intent intent);
 
 }  // namespace waypost::uploader

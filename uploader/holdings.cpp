@@ -64,6 +64,13 @@ Task<std::optional<Listing>> read_assets(Client& client, const Protocol& protoco
   co_return listing_of(answer.body, "assets", "assetId");
 }
 
+bool is_listed_whole(const Listing& assets, const OutgoingFile& file) {
+  const auto listed = assets.find(file.asset.label.id);
+  return listed != assets.end() &&
+         (!file.uri.empty() ||
+          number_field(listed->second, "fileSize") == static_cast<double>(file.digest.bytes));
+}
+
 Task<std::vector<std::optional<bool>>> find_details(Client& client, const Protocol& protocol,
                                                     const std::vector<Detail>& details) {
   std::map<std::string, std::optional<Listing>> listings;

@@ -7,6 +7,7 @@
 
 #include "uploader/client.hpp"
 #include "uploader/details.hpp"
+#include "uploader/outgoing_files.hpp"
 #include "uploader/protocol.hpp"
 
 // What Comet says that it has of an experiment, besides points. These throw `Halt`.
@@ -25,6 +26,8 @@ Task<std::optional<Listing>> read_values(Client& client, const Protocol& protoco
                                          std::string what);
 /// By id.
 Task<std::optional<Listing>> read_assets(Client& client, const Protocol& protocol);
+/// Whether the assets have the file's id with its size, which alone proves that Comet has the file.
+bool is_listed_whole(const Listing& assets, const OutgoingFile& file);
 
 /// For each detail, whether Comet has one of that name. Empty where it cannot be read back.
 Task<std::vector<std::optional<bool>>> find_details(Client& client, const Protocol& protocol,

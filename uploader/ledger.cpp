@@ -13,9 +13,9 @@
 #include "store/journal_scanner.hpp"
 #include "store/limits.hpp"
 #include "store/naming.hpp"
-#include "store/settings.hpp"
 #include "store/text.hpp"
 #include "uploader/receipt.hpp"
+#include "uploader/state_folder.hpp"
 
 namespace waypost::uploader {
 namespace {
@@ -25,7 +25,6 @@ using store::Json;
 using store::Path;
 
 constexpr std::string_view claim_document = "claim.json";
-constexpr std::string_view outside_ledgers_folder = "ledgers";
 
 /// Whether the folder can be written to or, if it is not there yet, created.
 bool is_writable(Path folder) {
@@ -74,14 +73,6 @@ Holder holder_of(const Path& turn) {
 }
 
 }  // namespace
-
-Path state_folder() {
-  if (const std::string chosen = store::variable("XDG_STATE_HOME"); !chosen.empty()) {
-    return std::filesystem::absolute(chosen) / "waypost";
-  }
-  const std::string home = store::variable("HOME");
-  return home.empty() ? Path() : std::filesystem::absolute(home) / ".local/state/waypost";
-}
 
 Ledger::Ledger(const store::Experiment& experiment, const std::string& destination_id) {
   for (const Path& place : ledger_places(experiment)) roots_.push_back(place / destination_id);
@@ -172,6 +163,8 @@ std::optional<std::string> Ledger::claim() {
                        "; check the permissions, or "
                        "for a read-only store set XDG_STATE_HOME to a folder of your own"));
   }
+  if (roots_[0].parent_path().parent_path() == state_folder() / outside_ledgers_folder)
+    make_state_folder(outside_ledgers_folder);
   std::vector<Turn> turns = load();
   if (!turns.empty() && !turns.back().is_released) {
     const Holder holder = holder_of(turns.back().folder);
@@ -222,7 +215,7 @@ void Ledger::begin_turn(const Path& folder, const std::string& token, std::vecto
 
 void Ledger::check_claim() {
   const std::vector<Turn> turns = list_turns(roots_[0]);
-  if (turns.empty() || turns.back().number != turn_number_) {
+  if (has_given_up_ || turns.empty() || turns.back().number != turn_number_) {
     throw Error(ErrorKind::io, "another uploader has taken over");
   }
 }
@@ -253,10 +246,15 @@ void Ledger::keep_alive() {
   sync();
 }
 
+LedgerState Ledger::copy() const {
+  LedgerState state = state_;
+  if (!is_at_rest_) state.forget_markers();
+  return state;
+}
+
 LedgerState read_ledger(const store::Experiment& experiment, const std::string& destination_id) {
-  const Ledger ledger(experiment, destination_id);
-  LedgerState state = ledger.state();
-  if (!ledger.is_at_rest()) state.forget_markers();
+  LedgerState state = Ledger(experiment, destination_id).copy();
+  state.forget_placement();
   return state;
 }
 

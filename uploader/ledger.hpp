@@ -11,9 +11,6 @@
 
 namespace waypost::uploader {
 
-/// `$XDG_STATE_HOME/waypost`, or empty if there is no home.
-store::Path state_folder();
-
 /// The ledgers that the state folder holds for read-only stores, as they were at one moment.
 class OutsideLedgers {
  public:
@@ -42,14 +39,16 @@ class Ledger {
 
   [[nodiscard]] const LedgerState& state() const { return state_; }
   [[nodiscard]] bool has_claim() const { return journal_ != nullptr; }
-  /// Whether the last uploader had let go when this was read.
-  [[nodiscard]] bool is_at_rest() const { return is_at_rest_; }
+  /// The state for use elsewhere. It vouches for no marker while an uploader may still be sending.
+  [[nodiscard]] LedgerState copy() const;
 
   /// Takes the claim, and reads the state again. Returns who has it instead, if an uploader is at
   /// work: one that has not let go, is not proven dead, and has moved in the last ten minutes.
   std::optional<std::string> claim();
   /// Throws `io` if another uploader has taken over. Call it before each send.
   void check_claim();
+  /// Makes `check_claim` throw from here on. Replies that are under way can still be recorded.
+  void give_up_claim() { has_given_up_ = true; }
   void release() noexcept;
 
   // These need the claim, and throw `io`.
@@ -81,7 +80,9 @@ class Ledger {
   std::vector<store::Path> roots_;
   LedgerState state_;
   bool is_damaged_ = false;
+  /// Whether the last uploader had let go when this was read.
   bool is_at_rest_ = true;
+  bool has_given_up_ = false;
   /// Those of the first root that `state_` has absorbed.
   std::vector<store::Path> receipts_;
 
@@ -91,7 +92,8 @@ class Ledger {
   std::uint64_t entries_written_ = 0;
 };
 
-/// For a reader, or to be carried elsewhere.
+/// For a reader or a bundle. It leaves out the names of the project and the workspace, which an
+/// anonymized bundle must not have.
 LedgerState read_ledger(const store::Experiment& experiment, const std::string& destination_id);
 
 /// The ids of the servers that the experiment has a ledger for.

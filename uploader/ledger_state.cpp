@@ -52,6 +52,11 @@ std::int64_t LedgerState::number(const std::string& id) const {
   return store::parse_number<std::int64_t>(item(id)).value_or(0);
 }
 
+bool LedgerState::is_registered() const {
+  const std::string registration = item(item::registration);
+  return !registration.empty() && registration != registration_in_doubt;
+}
+
 std::vector<Json> LedgerState::entries_for(Fate fate, const PointSet& points) {
   const char* const name = fate_names.at(static_cast<std::size_t>(fate));
   std::vector<Json> entries;

@@ -21,6 +21,10 @@ using Items = std::map<std::string, std::string>;
 
 /// The ids of the items that describe the delivery itself.
 namespace item {
+/// How the experiment came to be on Comet: one of the three values below.
+inline constexpr const char* registration = "registration";
+/// The project and the workspace that Comet has it in. See `Placement`.
+inline constexpr const char* placement = "placement";
 /// Comet may have points that the ledger does not know of, if they were logged up to this time.
 inline constexpr const char* foreign_reach = "foreign reach";
 /// The same, for what this ledger may have sent.
@@ -41,6 +45,11 @@ inline constexpr const char* repeated_output = "possible repeats of output";
 /// Starts the id of each thing that a later write replaces on Comet.
 inline constexpr std::string_view detail_prefix = "detail ";
 }  // namespace item
+
+inline constexpr const char* registered_by_us = "created";
+inline constexpr const char* registered_by_another = "joined";
+/// Recorded before the request, so that a key taken by a request with no answer is known as ours.
+inline constexpr const char* registration_in_doubt = "in doubt";
 
 /// The `item::foreign_reach` of a sender that may have sent all that was logged until now. Clocks
 /// differ, so it has an hour to spare.
@@ -79,6 +88,8 @@ class LedgerState {
   /// 0 if there is none.
   [[nodiscard]] std::int64_t number(const std::string& id) const;
   [[nodiscard]] bool is_empty() const { return points_.empty() && items_.empty(); }
+  /// Whether Comet is known to have the experiment.
+  [[nodiscard]] bool is_registered() const;
 
   /// The state changes by entries, each small enough for a record.
   static std::vector<store::Json> entries_for(Fate fate, const PointSet& points);
@@ -92,6 +103,7 @@ class LedgerState {
   void absorb(const LedgerState& other);
   /// For a copy that is taken while its uploader may still be sending.
   void forget_markers();
+  void forget_placement() { items_.erase(item::placement); }
 
  private:
   void apply(Fate fate, const store::SeriesKey& series, const std::string& attempt,

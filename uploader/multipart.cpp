@@ -88,11 +88,12 @@ bool goes_in_parts(const Pass& pass, const OutgoingFile& file) {
          file.digest.bytes >= pass.quotas().multipart_bytes && (type.empty() || type == image_type);
 }
 
-Task<bool> send_in_parts(const Pass& pass, const OutgoingFile& file) {
+Task<std::optional<Answer>> send_in_parts(const Pass& pass, const OutgoingFile& file) {
   Parts parts(pass, *file.content);
   HttpRequest request = pass.protocol.start_parts(file.asset, parts.count());
   const Answer start = co_await send_errand(pass, request);
-  if (!start.is_accepted()) co_return start.says_file_exists();
+  if (start.says_file_exists()) co_return start;
+  if (!start.is_accepted()) co_return std::nullopt;
   co_await parts.send(field_of(start.body, "preSignUrl"));
   pass.client.throw_if_halted();
   const bool has_all = parts.failure().empty();
@@ -100,18 +101,19 @@ Task<bool> send_in_parts(const Pass& pass, const OutgoingFile& file) {
                                        has_all ? parts.etags() : std::vector<std::string>(),
                                        file.digest.bytes);
   const Answer finish = co_await send_errand(pass, request);
-  if (has_all && (finish.is_accepted() || finish.says_file_exists())) co_return true;
+  if (has_all && (finish.is_accepted() || finish.says_file_exists())) co_return finish;
   if (has_all) {
     // A second try at completing is refused if the first went through and lost its reply.
     const std::optional<Listing> assets = co_await read_assets(pass.client, pass.protocol);
-    if (assets && assets->contains(file.asset.label.id)) co_return true;
+    if (assets && is_listed_whole(*assets, file))
+      co_return Answer{.outcome = Answer::Outcome::accepted};
   }
   if (pass.options.on_notice) {
     pass.options.on_notice(store::concat(
         pass.report.key, ": ", store::in_quotes(file.asset.label.name), " did not get to S3 (",
         has_all ? finish.reason : parts.failure(), "), so it goes through Comet"));
   }
-  co_return false;
+  co_return std::nullopt;
 }
 
 }  // namespace waypost::uploader

@@ -8,7 +8,8 @@ namespace waypost::uploader {
 bool goes_in_parts(const Pass& pass, const OutgoingFile& file);
 
 /// Sends the parts straight to the addresses that Comet names, which get none of Comet's headers.
-/// Returns false if that did not work, so that the file must go through Comet. Throws `Halt`.
-Task<bool> send_in_parts(const Pass& pass, const OutgoingFile& file);
+/// Returns Comet's answer if it took the file or says that it exists. Otherwise this did not work,
+/// and the file must go through Comet. Throws `Halt`.
+Task<std::optional<Answer>> send_in_parts(const Pass& pass, const OutgoingFile& file);
 
 }  // namespace waypost::uploader

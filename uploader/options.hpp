@@ -8,6 +8,7 @@
 #include "store/checkpoints.hpp"
 #include "store/content.hpp"
 #include "uploader/network.hpp"
+#include "uploader/placement.hpp"
 #include "uploader/report.hpp"
 
 namespace waypost::uploader {
@@ -23,9 +24,10 @@ struct DeliveryOptions {
   bool verifies = false;
   /// Treats the modes `create` and `get` as `get_or_create`.
   bool joins = false;
-  /// For a new experiment, instead of what it names.
-  std::string project{};
-  std::string workspace{};
+  /// Selects the experiments that name this project and workspace or none, and sends them there.
+  Placement placement{};
+  /// The user has named each experiment, so it goes to `placement` whatever it names itself.
+  bool moves = false;
 
   /// How long a batch with no answer is looked for on Comet before it is sent again.
   Duration settle_timeout = std::chrono::seconds(10);

@@ -131,6 +131,11 @@ class Probe {
     request.url = second_.file(asset).url;
     answer = co_await send(request);
     say_("The same id in another experiment", verdict_on(answer));
+    request.url = second_.file({{.name = "name.txt", .id = store::random_hex(32)}}).url;
+    co_await send(request);
+    request.url = second_.file({{.name = "name.txt", .id = store::random_hex(32)}}).url;
+    answer = co_await send(request);
+    say_("One file name with two ids", verdict_on(answer));
 
     // A file that is shorter than it is said to be breaks its request off.
     const store::ScratchFolder scratch;

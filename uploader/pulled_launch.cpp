@@ -5,7 +5,7 @@
 #include "store/merging.hpp"
 #include "store/naming.hpp"
 #include "uploader/authority.hpp"
-#include "uploader/handshake.hpp"
+#include "uploader/ledger.hpp"
 #include "uploader/outgoing_files.hpp"
 #include "uploader/receipt.hpp"
 #include "uploader/wire.hpp"
@@ -54,7 +54,8 @@ LedgerState PulledLaunch::receipt() const {
               at_least(item::foreign_reach,
                        marker_.reach_ms.value_or(std::max(last_seen_ms_, store::now_ms())))};
   if (!resident_)
-    items.merge(Items{{registration_item, registered_by_another}, {item::marker, marker_.text}});
+    items.merge(Items{{item::registration, registered_by_another}, {item::marker, marker_.text}});
+  items.merge(Placement{start_.workspace, start_.project}.items());
   for (const Detail& detail : details_of(pulled)) items[detail.id()] = detail.fingerprint();
   const OutgoingFiles files(pulled, {}, {});
   for (const OutgoingFile& file : files.all) items.merge(file.items_when_acknowledged());

@@ -49,17 +49,19 @@ void Report::add_failure(std::string reason) {
 
 void Report::include(const Report& earlier) {
   acknowledged += earlier.acknowledged;
+  if (!is_left_out) notes.insert(notes.begin(), earlier.notes.begin(), earlier.notes.end());
   if (web_address.empty()) web_address = earlier.web_address;
 }
 
 std::string Report::summary() const {
-  if (is_complete() && acknowledged.is_empty()) return key + ": up to date, nothing to send";
+  if (is_complete() && acknowledged.is_empty())
+    return concat(key, ": up to date, nothing to send to ", placement);
   if (is_complete()) {
-    return concat(key, ": uploaded ", describe(acknowledged), web_address.empty() ? "" : " to ",
-                  web_address);
+    return concat(key, ": uploaded ", describe(acknowledged), " to ", placement,
+                  web_address.empty() ? "" : ", at ", web_address);
   }
-  return concat(key, ": incomplete: sent ", describe(acknowledged),
-                left.is_empty() ? "" : concat("; left to send: ", describe(left)));
+  return concat(key, ": incomplete: sent ", describe(acknowledged), placement.empty() ? "" : " to ",
+                placement, left.is_empty() ? "" : concat("; left to send: ", describe(left)));
 }
 
 std::vector<std::string> Report::remarks() const {
@@ -78,6 +80,10 @@ std::vector<std::string> Report::remarks() const {
     lines.push_back(concat("the run dropped ", count_of(dropped_points, "point"),
                            " while its disk could not be written"));
   }
+  constexpr std::size_t notes_max = 20;
+  std::copy_n(notes.begin(), std::min(notes.size(), notes_max), std::back_inserter(lines));
+  if (notes.size() > notes_max)
+    lines.push_back(concat("the same holds for ", notes.size() - notes_max, " more"));
   lines.insert(lines.end(), held_back.begin(), held_back.end());
   return lines;
 }

@@ -39,10 +39,12 @@ struct Report {
   /// Adds what an earlier pass over the same experiment achieved.
   void include(const Report& earlier);
   [[nodiscard]] std::string summary() const;
-  /// Failures, possible repeats, overlaps and what was held back: a line for each.
+  /// Failures, possible repeats, overlaps, notes and what was held back: a line for each.
   [[nodiscard]] std::vector<std::string> remarks() const;
 
   std::string key{};
+  /// Where the experiment is or goes, such as "the project 'lm'". Empty if it could not be read.
+  std::string placement{};
   /// The experiment's page, if the server was asked.
   std::string web_address{};
   Amount acknowledged{};
@@ -50,6 +52,8 @@ struct Report {
   bool is_running = false;
   /// For certain, and not just by its silence.
   bool has_ended = false;
+  /// It is of another project or workspace than the one that was asked for.
+  bool is_left_out = false;
   /// Another uploader has it.
   bool is_anothers = false;
   /// These four are of the experiment's whole life. The first two may be on Comet twice.
@@ -60,6 +64,8 @@ struct Report {
   /// What a survey or a verification found of each metric and file.
   std::vector<std::string> findings{};
   std::vector<std::string> held_back{};
+  /// What was done otherwise than the user might expect, without being a failure.
+  std::vector<std::string> notes{};
   std::vector<std::string> failures{};
   std::optional<Halt> halt{};
 };

@@ -2,7 +2,6 @@
 
 #include "store/text.hpp"
 #include "uploader/authority.hpp"
-#include "uploader/handshake.hpp"
 
 namespace waypost::uploader {
 namespace {
@@ -73,7 +72,7 @@ Task<> send_end(const Pass& pass, bool offline) {
   }
   requests.push_back(pass.protocol.status(false, offline));
   std::optional<std::int64_t> start_ms;
-  if (pass.ledger.state().item(registration_item) == registered_by_us) {
+  if (pass.ledger.state().item(item::registration) == registered_by_us) {
     start_ms = experiment.origin().created_ms;
   }
   requests.push_back(pass.protocol.recorded_times(start_ms, experiment.last_seen_ms()));

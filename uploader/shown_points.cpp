@@ -105,6 +105,17 @@ ShownPoints::Rival ShownPoints::rival_of(const Point& point, const store::Experi
   return rival;
 }
 
+std::uint64_t ShownPoints::repeats() const {
+  return static_cast<std::uint64_t>(std::ranges::count_if(entries_, [&](const Entry& entry) {
+    return entry.match == Entry::Match::none &&
+           std::ranges::any_of(std::ranges::equal_range(entries_, moment_of(entry), {}, moment_of),
+                               [&](const Entry& other) {
+                                 return other.match != Entry::Match::none &&
+                                        other.text == entry.text;
+                               });
+  }));
+}
+
 Task<ShownPoints> read_series(Client& client, const Protocol& protocol, store::SeriesKey series) {
   ShownPoints shown;
   const std::string name = metric_name_of(series);

@@ -37,6 +37,9 @@ class ShownPoints {
   [[nodiscard]] Rival rival_of(const store::Point& point, const store::Experiment& experiment,
                                bool is_foreign) const;
 
+  /// How many entries that no point has taken have the step, time and value of one that was taken.
+  [[nodiscard]] std::uint64_t repeats() const;
+
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
   /// Whether Comet answered, and so little that it cannot have thinned it.
   [[nodiscard]] bool is_whole(std::size_t points_kept) const {

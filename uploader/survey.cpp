@@ -5,6 +5,7 @@
 #include "store/text.hpp"
 #include "uploader/authority.hpp"
 #include "uploader/ledger.hpp"
+#include "uploader/routing.hpp"
 #include "uploader/run_state.hpp"
 
 namespace waypost::uploader {
@@ -53,6 +54,7 @@ void note_omissions(const store::Experiment& experiment, const LedgerState& ledg
 Stock take_stock(store::Experiment& experiment, const LedgerState& ledger,
                  const Destination& destination, const DeliveryOptions& options, Report& report) {
   Stock stock(experiment, ledger, destination.quotas, options);
+  report.placement = describe_placement(experiment, ledger, destination, options);
   report.is_running = experiment.state() == State::running;
   report.has_ended = has_ended(experiment);
   report.left = stock.amount();
@@ -71,9 +73,12 @@ Report survey(const store::Path& folder, const Destination& destination,
   Report report{.key = folder.filename()};
   try {
     store::Experiment experiment(folder);
-    report.findings = take_stock(experiment, read_ledger(experiment, destination.id), destination,
-                                 options, report)
-                          .lines();
+    report.is_left_out = belongs_elsewhere(experiment, options);
+    if (report.is_left_out) return report;
+    const LedgerState ledger = Ledger(experiment, destination.id).copy();
+    const std::optional<Placement> on_comet = Placement::recorded_in(ledger);
+    if (on_comet && !accept_placement(*on_comet, experiment, options, report)) return report;
+    report.findings = take_stock(experiment, ledger, destination, options, report).lines();
   } catch (const std::exception& error) {
     report.add_failure(error.what());
   }

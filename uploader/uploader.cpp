@@ -5,6 +5,7 @@
 
 #include "store/text.hpp"
 #include "uploader/probe.hpp"
+#include "uploader/state_folder.hpp"
 #include "uploader/wire.hpp"
 
 namespace waypost::uploader {
@@ -66,11 +67,13 @@ Uploader::Uploader(const store::Settings& settings, DeliveryOptions options)
               store::seconds_variable("WAYPOST_GIVE_UP_TIMEOUT").value_or(patience)) {
   options_.settle_timeout =
       store::seconds_variable("WAYPOST_SETTLE_TIMEOUT").value_or(options_.settle_timeout);
+  restrict_state_folder();
 }
 
 void Uploader::upload(std::span<const store::Path> experiments, const CarriedFiles* carried,
                       const OnReport& on_report) {
   DeliveryOptions options = options_;
+  options.moves = options.moves && carried == nullptr;
   options.carried = carried;
   Procession procession(client_, experiments, options, on_report);
   network_.run(run_together(connections_max, [&] { return procession.work(); }));
@@ -117,6 +120,7 @@ Report Uploader::follow(const store::Path& experiment, const std::function<bool(
   }
   // A killed process closes its files a moment before it is gone.
   wait(500ms, [&] { return !is_running(experiment); });
+  delivery.stop_following();
   pass();
   return report;
 }

@@ -21,7 +21,8 @@ class Uploader {
   [[nodiscard]] const Destination& destination() const { return destination_; }
 
   /// One pass over each, several at a time, with the reports in the same order. After a halt, the
-  /// rest make no request and report what is left. `carried` is as in `DeliveryOptions`.
+  /// rest make no request and report what is left. `carried` is as in `DeliveryOptions`. To name
+  /// a file is not to name its experiments, so with `carried` none of them is moved.
   void upload(std::span<const store::Path> experiments, const CarriedFiles* carried,
               const OnReport& on_report);
 

@@ -9,7 +9,6 @@
 #include "uploader/read_back.hpp"
 #include "uploader/series_walk.hpp"
 #include "uploader/thinning.hpp"
-#include "uploader/wire.hpp"
 
 namespace waypost::uploader {
 namespace {
@@ -72,6 +71,7 @@ std::uint64_t Verification::judge_series(const SeriesKey& series, ShownPoints& s
   pass_->ledger.record(Fate::acknowledged, result.found);
   Finding& finding = series_[series];
   finding.size = count_of(result.chosen, "point");
+  finding.repeats = shown.repeats();
   const bool is_thinned =
       result.acknowledged > points_kept || shown.entries().size() >= points_kept;
   if (result.missing > 0 && (is_thinned || !shown.is_whole(points_kept))) {
@@ -82,8 +82,10 @@ std::uint64_t Verification::judge_series(const SeriesKey& series, ShownPoints& s
     return 0;
   }
   if (result.lost_points > 0 && !is_last_look) return result.lost_points;
-  finding.surplus = static_cast<std::uint64_t>(std::ranges::count(
-      shown.entries(), ShownPoints::Entry::Match::none, &ShownPoints::Entry::match));
+  finding.surplus =
+      static_cast<std::uint64_t>(std::ranges::count(
+          shown.entries(), ShownPoints::Entry::Match::none, &ShownPoints::Entry::match)) -
+      finding.repeats;
   finding.is_still_missing = result.missing > 0;
   if (is_first && result.missing > 0) {
     finding.missing = "missing " + count_of(result.missing, "point");
@@ -119,11 +121,8 @@ bool Verification::judge_files(const Listing* assets, bool is_first, bool is_las
       finding.unverifiable = "Comet does not list it";
       continue;
     }
-    const auto held = assets->find(file.asset.label.id);
-    const bool is_listed = held != assets->end();
-    const bool is_spoilt = is_listed && file.uri.empty() &&
-                           number_field(held->second, "fileSize").value_or(0) !=
-                               static_cast<double>(file.digest.bytes);
+    const bool is_listed = assets->contains(file.asset.label.id);
+    const bool is_spoilt = is_listed && !is_listed_whole(*assets, file);
     if (!is_listed && !is_last_look && !pass_->state().item(file.item()).empty()) return true;
     finding.is_still_missing = !is_listed || is_spoilt;
     if (!is_first || !finding.is_still_missing) continue;
@@ -163,27 +162,41 @@ Task<> Verification::compare() {
   co_await compare_details();
 }
 
+std::string Verification::Finding::verdict() const {
+  std::string state = surplus > 0 ? "all there" : "equal";
+  if (repeats > 0) state = "doubled";
+  if (!unverifiable.empty()) return repeats > 0 ? state : "unverifiable";
+  if (missing.empty()) return is_still_missing ? "missing" : state;
+  return concat(missing, is_still_missing ? ", and still not all there" : ", sent, now " + state);
+}
+
+void Verification::report_unknown_repeats() const {
+  std::uint64_t shown = 0;
+  for (const auto& [series, finding] : series_) shown += finding.repeats;
+  const auto known = static_cast<std::uint64_t>(pass_->state().number(item::repeated_points));
+  if (shown <= known) return;
+  pass_->count_repeats(item::repeated_points, shown - known);
+  pass_->report.add_failure(concat("Comet shows ", count_of(shown, "repeated point"),
+                                   ", which it cannot delete; for a clean copy, delete the "
+                                   "experiment there and run --verify again"));
+}
+
 Task<> Verification::confirm() {
   co_await compare_series(false);
   if (std::ranges::any_of(files_, [](const auto& file) { return file.second.is_still_missing; })) {
     co_await compare_files(false);
   }
   const auto report = [&](const std::string& name, const Finding& finding) {
-    std::string verdict = finding.is_still_missing ? "missing" : "equal";
     std::string remarks = finding.size;
-    if (!finding.unverifiable.empty()) {
-      verdict = "unverifiable";
-      remarks += "; " + finding.unverifiable;
-    } else if (!finding.missing.empty()) {
-      verdict = concat(finding.missing, finding.is_still_missing ? ", and still not all there"
-                                                                 : ", sent, now equal");
-    }
+    if (!finding.unverifiable.empty()) remarks += "; " + finding.unverifiable;
+    if (finding.repeats > 0) remarks += "; Comet has " + count_of(finding.repeats, "repeat");
     if (finding.surplus > 0) remarks += concat("; Comet has ", finding.surplus, " more");
-    pass_->report.findings.push_back(concat(name, ": ", verdict, " (", remarks, ")"));
+    pass_->report.findings.push_back(concat(name, ": ", finding.verdict(), " (", remarks, ")"));
     if (finding.is_still_missing)
       pass_->report.add_failure(concat("Comet does not show all of ", name));
   };
   for (const auto& [series, finding] : series_) report(describe(series), finding);
+  report_unknown_repeats();
   for (const auto& [name, finding] : files_) report(name, finding);
   if (const std::uint64_t omitted = pass_->experiment.omitted_records(); omitted > 0) {
     report("what was delivered before",

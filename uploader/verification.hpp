@@ -17,7 +17,7 @@ class Verification {
   /// Takes back the acknowledgement of what Comet lacks, which makes it due.
   Task<> compare();
   /// After that has been sent: looks for it again, and puts the findings in the report. What is
-  /// still not there is a failure.
+  /// still not there is a failure, and so are repeats that no earlier report has told of.
   Task<> confirm();
 
  private:
@@ -29,10 +29,16 @@ class Verification {
     /// Why it cannot be compared, or empty.
     std::string unverifiable{};
     bool is_still_missing = false;
+    /// Points that Comet shows more often than they were logged.
+    std::uint64_t repeats = 0;
+    /// Other points that Comet shows and the store lacks.
     std::uint64_t surplus = 0;
+
+    [[nodiscard]] std::string verdict() const;
   };
 
   void note_taking_back() const;
+  void report_unknown_repeats() const;
   Task<> compare_series(bool is_first);
   Task<> compare_files(bool is_first);
   Task<> compare_details();

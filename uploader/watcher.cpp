@@ -92,6 +92,7 @@ std::size_t Watcher::start_passes() {
     entry.is_queued = false;
     entry.files = files_of(folder);
     if (!entry.delivery) entry.delivery.emplace(*client_, folder, options_);
+    if (is_finishing_) entry.delivery->stop_following();
     entry.pass.emplace(pass_over(entry)).start();
     if (entry.pass->is_done()) entry.pass.reset();
     if (entry.pass) ++of_its_kind;
@@ -112,6 +113,8 @@ void Watcher::conclude(Entry& entry, Report report) {
     notify(client_->destination().origin + " is back");
   }
   if (report.is_running && !entry.report.is_running) notify(report.key + ": following it");
+  if (report.is_anothers && !entry.report.is_anothers)
+    notify(report.key + ": another uploader is sending it, so this one stands by");
   const bool has_new_failure =
       !report.is_anothers && !report.failures.empty() && report.failures != entry.report.failures;
   report.include(entry.report);
@@ -121,13 +124,14 @@ void Watcher::conclude(Entry& entry, Report report) {
       is_stuck ? std::clamp<Duration>(2 * entry.interval, 10s, failure_interval_max) : 0s;
   if (report.is_anothers) entry.interval = 2 * watch_interval;
   entry.due = client_->network().now() + entry.interval;
-  if (!report.is_running) entry.delivery.reset();
+  if (!report.is_running && !report.is_anothers) entry.delivery.reset();
   const bool has_news =
       has_new_failure ||
       (entry.is_settled && (!report.acknowledged.is_empty() || !watched_.keys.empty()));
   if (has_news || (is_finishing_ && !entry.is_settled)) {
     on_report_(report);
     report.acknowledged = {};
+    report.notes.clear();
   }
   entry.report = std::move(report);
 }

@@ -77,6 +77,8 @@ class CometModel:
         self.keeps_points = True
         # Says whether a point or a parameter spoils its batch.
         self.rejects = lambda _: False
+        # Some servers refuse a file as immutable if they have one of that name, whatever its id.
+        self.refuses_equal_names = False
         # A `Storage`, which makes large files go there.
         self.storage = None
         self._part_uploads = {}
@@ -219,11 +221,15 @@ class CometModel:
         assets = self._find(fields, "experimentId", has_run_id=True).assets
         is_image = "imageId" in fields
         identity = fields["imageId" if is_image else "assetId"]
-        if identity in assets:
-            raise RejectionError(400, "it is immutable", 7000006 if is_image else 7000005)
         asset = {
             name: None if fields.get(name) is None else str(fields[name]) for name in ASSET_FIELDS
         }
+        is_name_taken = asset["overwrite"] != "True" and any(
+            all(held[part] == asset[part] for part in ("fileName", "figName", "groupingName"))
+            for held in assets.values()
+        )
+        if identity in assets or (self.refuses_equal_names and is_name_taken):
+            raise RejectionError(400, "it is immutable", 7000006 if is_image else 7000005)
         if asset["overwrite"] == "True":
             for old in [one for one in assets if assets[one]["fileName"] == asset["fileName"]]:
                 del assets[old]

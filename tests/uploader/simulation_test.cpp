@@ -234,7 +234,80 @@ class Trial {
   Totals* totals_;
 };
 
+/// A watcher of one run. Its destination's id gives it a ledger of its own.
+class Follower {
+ public:
+  Follower(SimulatedComet& comet, const Subject& subject, char id)
+      : comet_(&comet),
+        destination_(simulated_destination()),
+        client_(comet, destination_, 15s),
+        delivery_(client_, subject.folder(), {.claim_timeout = 0s, .is_live = true}) {
+    destination_.id = std::string(12, id);
+  }
+
+  /// Ends when the run has ended and is delivered, or at `stop`, with a last pass unless it `dies`.
+  uploader::Task<> follow(Duration start, Duration stop, bool dies) {
+    co_await uploader::Pause(*comet_, start);
+    while (comet_->now() < stop && !(report.has_ended && report.is_complete())) {
+      client_.reset(15s);
+      report = co_await delivery_.deliver();
+      co_await uploader::Pause(*comet_, 2s);
+    }
+    if (dies) co_return;
+    delivery_.stop_following();
+    report = co_await delivery_.deliver();
+  }
+
+  Report report;
+
+ private:
+  SimulatedComet* comet_;
+  uploader::Destination destination_;
+  uploader::Client client_;
+  uploader::Delivery delivery_;
+};
+
 }  // namespace
+
+TEST_CASE("two watchers with separate ledgers send each point once") {
+  constexpr std::int64_t last_step = 40;
+  const std::uint32_t simulations = flags().at("WAYPOST_TEST_SIMULATIONS");
+  for (const std::uint32_t seed : seeds((simulations + 9) / 10)) {
+    note_flag("WAYPOST_TEST_SEED", seed);
+    const Subject subject;
+    Run run = subject.start();
+    SimulatedComet comet(seed);
+    comet.fault_share = std::array{0.0, 0.05}.at(comet.chance() % 2);
+    comet.read_lag = std::array<Duration, 3>{0s, 1s, 4s}.at(comet.chance() % 3);
+    for (std::int64_t step = 1; step <= last_step; ++step) {
+      comet.after(step * 2s, [&, step] {
+        run.log({{"loss", 1}}, step);
+        REQUIRE(run.flush().ok());
+        if (step == last_step) run.end();
+      });
+    }
+    const Duration first_start(comet.chance() % 3000);
+    const Duration first_stop(comet.chance() % 120'000);
+    const bool first_dies = comet.chance() % 2 == 0;
+    const Duration second_start(comet.chance() % (comet.chance() % 2 == 0 ? 3000 : 60'000));
+    Follower first(comet, subject, 'a');
+    Follower second(comet, subject, 'b');
+    const std::array tasks{first.follow(first_start, first_stop, first_dies),
+                           second.follow(second_start, 1h, false)};
+    for (const uploader::Task<>& task : tasks) task.start();
+    while (comet.step()) continue;
+    for (const uploader::Task<>& task : tasks) task.await_resume();
+    REQUIRE(second.report.is_complete());
+    // A batch that was answered 200 and dropped is for `--verify` to find.
+    for (std::int64_t step = 1; step <= last_step; ++step) {
+      const Place point("loss", "", step);
+      CAPTURE(step);
+      REQUIRE(comet.stored[point] <= 1);
+      REQUIRE((comet.stored[point] == 1 || comet.dropped.contains(point)));
+    }
+  }
+  note_flag("WAYPOST_TEST_SEED", flags().at("WAYPOST_TEST_SEED"));
+}
 
 TEST_CASE("under any faults, each point arrives once or its repeat is reported") {
   Subject subject;

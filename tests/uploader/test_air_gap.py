@@ -218,6 +218,8 @@ def test_a_read_only_stick_as_another_user(place, comet, stick, has_home):
         assert ("XDG_STATE_HOME" in said) != has_home
     assert (comet[KEY].steps(), len(comet[KEY].assets)) == (steps(1, 10), 1)
     assert files_in(media) == before
+    if has_home:
+        assert (stick / "home/.local/state/waypost/ledgers").stat().st_mode & 0o777 == 0o700
 
 
 def test_a_second_laptop_reports_what_a_slow_server_may_have_twice(place, comet):

@@ -138,7 +138,7 @@ def test_thinning_keeps_the_extremes_and_adds_only_to_the_end(place, comet):
 
 def test_another_workspace_can_be_chosen_at_upload(place, comet):
     place.start(online=False, workspace="typo", project="lm").end()
-    place.waypost("upload", "--workspace", "lab")
+    place.waypost("upload", KEY, "--workspace", "lab")
     assert (comet[KEY].workspace, comet[KEY].project) == ("lab", "lm")
 
 

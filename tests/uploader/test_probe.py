@@ -14,6 +14,7 @@ def test_the_probe_tells_how_a_server_behaves(place, comet):
     assert said["A line of output, sent twice"] == r'reads back as "twice\ntwice\n"'
     assert '"runContext":"test"' in said["NaN, with the context test and epoch 0.5"]
     assert "7000005" in said["An asset id, sent twice"]
+    assert said["One file name with two ids"] == "accepted"
     assert said["An id whose first upload broke off"] == "accepted"
     assert said["20,000 points at once, offline"] == "accepted"
     assert (
@@ -23,3 +24,9 @@ def test_the_probe_tells_how_a_server_behaves(place, comet):
     assert said["A series of 20,000 points"] == "reads back as 15,000 points"
     assert {held.project for held in comet.model.experiments.values()} == {"waypost-probe"}
     assert not place.store.exists()
+
+
+def test_the_probe_finds_a_server_that_refuses_equal_names(place, comet):
+    comet.model.refuses_equal_names = True
+    said = place.waypost("doctor", "--comet").stdout
+    assert "One file name with two ids: HTTP 400, code 7000005" in said

@@ -3,12 +3,14 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdlib>
 #include <iostream>
 
 #include "store/settings_file.hpp"
 #include "store/text.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/output.hpp"
+#include "uploader/folder_settings.hpp"
 #include "uploader/uploader.hpp"
 
 namespace waypost::cli {
@@ -52,6 +54,24 @@ std::string ask_for_key(bool has_one) {
   return key;
 }
 
+/// Without its server's address, the key would be offered to comet.com next time. Another routing
+/// setting is saved only where the user has repeated in the environment what a file in the current
+/// folder says, which is how that file is allowed.
+std::map<std::string, std::string> routing_to_save(const store::Settings& settings) {
+  std::map<std::string, std::string> values;
+  for (const std::string_view key : uploader::routing_settings) {
+    const std::string value = uploader::routing_value(settings, key);
+    const std::string variable = store::variable_name("comet", key);
+    const bool is_given = settings.source("comet", key) == variable;
+    ::unsetenv(variable.c_str());
+    const store::Settings from_files;
+    const bool is_allowed = is_given && uploader::is_from_current_folder(from_files, key) &&
+                            uploader::routing_value(from_files, key) == value;
+    if (!value.empty() && (key == "url_override" || is_allowed)) values.emplace(key, value);
+  }
+  return values;
+}
+
 }  // namespace
 
 int login() {
@@ -76,11 +96,8 @@ int login() {
   std::string workspaces;
   for (const std::string& name : uploader.workspaces())
     workspaces += (workspaces.empty() ? "" : ", ") + name;
-  std::map<std::string, std::string> values{{"api_key", key}};
-  // Without its server's address, the key would be offered to comet.com next time.
-  if (const std::string address = settings.get("comet", "url_override"); !address.empty()) {
-    values["url_override"] = address;
-  }
+  std::map<std::string, std::string> values = routing_to_save(settings);
+  values["api_key"] = key;
   store::save_settings(file, values);
   print_line(store::concat(uploader.destination().origin, " accepts the key",
                            workspaces.empty() ? "" : ", for the workspaces ", workspaces,

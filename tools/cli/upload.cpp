@@ -23,6 +23,7 @@ using uploader::Uploader;
 
 void print_report(const Report& report, const std::string& summary) {
   for (const std::string& remark : report.remarks()) complain(report.key + ": " + remark);
+  if (report.is_left_out) return;
   print_line(summary);
   for (const std::string& finding : report.findings) print_line("  " + finding);
   flush_output();
@@ -71,8 +72,8 @@ uploader::DeliveryOptions options_of(const UploadArguments& arguments) {
           .thins = arguments.thin,
           .verifies = arguments.verify,
           .joins = arguments.join,
-          .project = arguments.project,
-          .workspace = arguments.workspace};
+          .placement = {.workspace = arguments.workspace, .project = arguments.project},
+          .moves = !arguments.keys.empty()};
 }
 
 /// The arguments that make another upload choose the same.
@@ -101,6 +102,16 @@ void require_experiments(const UploadSelection& selection) {
   }
 }
 
+/// Says how many experiments the options left out. Returns false if that was all of them.
+bool tell_of_left_out(std::size_t count, const UploadSelection& selection) {
+  if (count == 0) return true;
+  const bool is_all = count == selection.in_store.size() + selection.from_files.size();
+  complain(concat(is_all ? "nothing is selected: " : "", "left out ",
+                  store::count_of(count, "experiment"), " of another project or workspace",
+                  is_all ? "; to move one that Comet lacks, name its key in a store" : ""));
+  return !is_all;
+}
+
 int list_what_would_leave(const std::string& store_path, const UploadArguments& arguments,
                           const store::Settings& settings) {
   const uploader::Destination destination(settings, uploader::Destination::Key::optional);
@@ -109,15 +120,22 @@ int list_what_would_leave(const std::string& store_path, const UploadArguments& 
   uploader::DeliveryOptions options = options_of(arguments);
   uploader::Amount total;
   bool is_sound = selection.is_whole;
+  std::size_t left_out = 0;
   for (const auto* folders : {&selection.in_store, &selection.from_files}) {
-    if (folders == &selection.from_files) options.carried = &selection.carried;
+    if (folders == &selection.from_files) {
+      options.carried = &selection.carried;
+      options.moves = false;
+    }
     for (const store::Path& folder : *folders) {
       const Report report = uploader::survey(folder, destination, options);
-      print_report(report, concat(report.key, ": would send ", describe(report.left)));
+      print_report(report, concat(report.key, ": would send ", describe(report.left),
+                                  report.placement.empty() ? "" : " to ", report.placement));
+      left_out += report.is_left_out ? 1 : 0;
       total += report.left;
       is_sound = is_sound && report.failures.empty();
     }
   }
+  is_sound = tell_of_left_out(left_out, selection) && is_sound;
   print_line(concat("in all, ", describe(total), " would go to ", destination.origin));
   return is_sound ? all_done : not_done;
 }
@@ -128,8 +146,8 @@ void write_receipt(const store::Path& file, const UploadSelection& selection,
   for (const auto* folders : {&selection.in_store, &selection.from_files}) {
     for (const store::Path& folder : *folders) {
       try {
-        copies.push_back(
-            {folder.filename(), server, uploader::read_ledger(store::Experiment(folder), server)});
+        copies.push_back({folder.filename(), server,
+                          uploader::Ledger(store::Experiment(folder), server).copy()});
       } catch (const Error&) {
         continue;  // Its upload has said what is wrong with it.
       }
@@ -165,11 +183,13 @@ int upload_selection(const std::string& store_path, const UploadArguments& argum
   Uploader uploader(settings, options);
   store::throw_if_interrupted();  // From here on, the uploader takes the signals.
   bool is_complete = true;
+  std::size_t left_out = 0;
   std::string halt;
   const auto on_report = [&](const Report& report) {
     bar.erase();
     print_report(report, report.summary());
     is_complete = is_complete && report.is_complete();
+    left_out += report.is_left_out ? 1 : 0;
     if (report.halt) halt = report.halt->what();
   };
   if (arguments.watch) {
@@ -180,6 +200,7 @@ int upload_selection(const std::string& store_path, const UploadArguments& argum
     uploader.upload(selection.in_store, nullptr, on_report);
     uploader.upload(selection.from_files, &selection.carried, on_report);
   }
+  if (!tell_of_left_out(left_out, selection)) return not_done;
   if (!halt.empty() && !is_complete) {
     complain(halt);
     say_how_to_go_on(selection.store, words_of(arguments));

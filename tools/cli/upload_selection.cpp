@@ -1,5 +1,6 @@
 #include "tools/cli/upload_selection.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,7 +12,7 @@
 #include "tools/cli/output.hpp"
 #include "tools/cli/selection.hpp"
 #include "tools/cli/signals.hpp"
-#include "uploader/ledger.hpp"
+#include "uploader/state_folder.hpp"
 
 namespace waypost::cli {
 namespace {
@@ -35,9 +36,9 @@ bool names_file(const std::string& reference, const store::Store& runs) {
 }
 
 /// Empty if it cannot be written to.
-Path make_kept_store(const Path& folder) {
+Path make_kept_store(const std::string& server) {
   try {
-    if (!folder.is_absolute()) return {};
+    const Path folder = uploader::make_state_folder(uploader::carried_folder) / server;
     store::make_folders(folder);
     return access(folder.c_str(), W_OK) == 0 ? folder : Path();
   } catch (const Error&) {
@@ -64,8 +65,8 @@ UploadSelection::UploadSelection(const std::string& store_path, const UploadArgu
 
   unwind_at_signals();
   scratch_.emplace();
-  kept_ = uploader::state_folder() / "carried" / destination.id;
-  if (!is_dry_run) kept_ = make_kept_store(kept_);
+  kept_ = is_dry_run ? uploader::state_folder() / uploader::carried_folder / destination.id
+                     : make_kept_store(destination.id);
   if (kept_.empty()) {
     complain(
         "there is no folder to keep a ledger in, so the next upload must read Comet back; set "
@@ -82,7 +83,10 @@ UploadSelection::UploadSelection(const std::string& store_path, const UploadArgu
         throw Error(ErrorKind::invalid,
                     concat(file, " is a receipt, which `waypost import` takes"));
       }};
+  // The copies must be no more open than the files that they come from, which may be private.
+  const mode_t usual_mask = ::umask(S_IRWXG | S_IRWXO);
   is_whole = receive(files, recipient);
+  ::umask(usual_mask);
   if (is_whole && from_files.empty())
     print_line("there is no experiment in it, so nothing to send");
 }

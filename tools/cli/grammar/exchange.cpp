@@ -33,10 +33,12 @@ void add_upload(CommandLine& line) {
       ->excludes(watch, verify, receipt);
   command.add_flag("--thin", given.thin,
                    "Send 15,000 points of a longer series, with its extremes");
-  command.add_option("--project", given.project, "Where an experiment goes that Comet lacks");
+  command.add_option(
+      "--project", given.project,
+      "Send only the experiments of this project or of none, to it; named ones move");
   command.add_option("--workspace", given.workspace, "Likewise");
   command.add_flag("--join", given.join,
-                   "Go ahead whether or not Comet has the key, whatever the start mode");
+                   "Go ahead whether or not Comet has the key, whatever the start mode or project");
   command.add_flag("--beside-run", given.beside_run)->group("");
   command.add_flag("--look-up", given.look_up)->group("");
 }

@@ -168,7 +168,7 @@ Task<bool> Delivery::connect(const Pass& pass) {
                       .follows = follows(pass.experiment),
                       .waits_for_lease = options_.claim_timeout > 0s && !follows(pass.experiment)};
   const bool is_new = co_await shake_hands(pass, lease_, found, intent);
-  may_be_behind_others_ = !is_new;
+  may_be_behind_others_ = !is_new || pass.state().number(item::foreign_reach) > 0;
   last_heartbeat_.reset();
   co_return true;
 }

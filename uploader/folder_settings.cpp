@@ -1,8 +1,5 @@
 #include "uploader/folder_settings.hpp"
 
-#include <algorithm>
-#include <memory>
-
 #include <waypost/error.hpp>
 
 #include "store/scratch.hpp"
@@ -77,14 +74,17 @@ void refuse_redirection(const Settings& settings) {
   std::string cause;
   std::string assignments;
   for (const std::string_view key : routing_settings) {
-    if (!is_from_current_folder(settings, key)) continue;
-    const std::string file = settings.source("comet", key);
+    // Without an address, the API key names the server.
+    const std::string_view deciding =
+        key == "url_override" && settings.get("comet", key).empty() ? "api_key" : key;
+    if (!is_from_current_folder(settings, deciding)) continue;
+    const std::string file = settings.source("comet", deciding);
     const std::string_view credential = credential_from_elsewhere(settings, file);
     if (credential.empty() || !changes_route(settings, key)) continue;
     assignments += assignment_of(settings, key) + " ";
     if (!cause.empty()) continue;
     const std::string source = settings.source("comet", credential);
-    cause = concat("./", file, " sets ", store::variable_name("comet", key),
+    cause = concat("./", file, " sets ", store::variable_name("comet", deciding),
                    ", and a file in the current folder may not decide where ",
                    credential == "api_key" ? "the API key" : "the extra header's value",
                    source.empty() ? " that was typed" : " from " + source, " goes");

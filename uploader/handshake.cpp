@@ -142,6 +142,7 @@ Task<bool> shake_hands(const Pass& pass, Lease& lease, const Answer& look_up, In
                 (pass.experiment.origin().mode != Mode::get || pass.options.joins);
   bool is_new = false;
   if (may_register) is_new = co_await try_to_register(pass, intent.is_offline);
+  Duration looked_at = pass.network().now();
   if (is_new) {
     if (was_registered) forget_everything(pass);
     Items items =
@@ -150,9 +151,14 @@ Task<bool> shake_hands(const Pass& pass, Lease& lease, const Answer& look_up, In
     pass.ledger.record(items);
   } else {
     const Marker marker = co_await lease.await_vacancy(pass, intent.waits_for_lease);
+    looked_at = pass.network().now();
     co_await join(pass, look_up, marker, may_register);
   }
-  co_await lease.take(pass, intent.follows);
+  if (intent.follows) {
+    co_await lease.begin_following(pass, looked_at, is_new);
+  } else {
+    co_await lease.take(pass, false);
+  }
   if (is_new && intent.is_offline) {
     const HttpRequest request = pass.protocol.other("offline_experiment", true);
     co_await pass.client.call(request);

@@ -17,6 +17,8 @@ constexpr Duration lease_renewal_interval = 10s;
 /// A marker that does not change for this long is that of an uploader that has died.
 constexpr Duration lease_duration = 30s;
 constexpr Duration lease_poll_interval = 2s;
+/// A marker normally arrives within this time after its writer has found the lease vacant.
+constexpr Duration marker_delay_max = 2s;
 
 /// What Comet showed last, and may go on showing for a moment after it is replaced.
 constexpr const char* earlier_marker_item = "earlier marker";
@@ -125,6 +127,18 @@ Task<> Lease::take(const Pass& pass, bool follows) {
                               "), without which another copy's upload would double this one's"));
   }
   is_following_ = follows;
+}
+
+Task<> Lease::begin_following(const Pass& pass, Duration looked_at, bool is_new) {
+  co_await take(pass, true);
+  if (pass.network().now() - looked_at > marker_delay_max) {
+    // This marker may have replaced that of an uploader which had begun to send in the meantime.
+    pass.ledger.record({at_least(pass, item::foreign_reach, reach_of_unknown_sender())});
+    co_await Pause(pass.network(), pass.options.settle_timeout);
+  } else if (!is_new && !pass.options.is_beside_run) {
+    // Only a watcher waits, since a run's own uploader would hold up the run's end.
+    co_await Pause(pass.network(), marker_delay_max);
+  }
 }
 
 Task<std::optional<Marker>> Lease::read_rival(const Pass& pass) const {

@@ -35,6 +35,10 @@ class Lease {
 
   /// Leaves this uploader's marker. `follows` says that it will also send what is not logged yet.
   Task<> take(const Pass& pass, bool follows);
+  /// Takes the lease as a follower, after a look at Comet at `looked_at` found it vacant, and waits
+  /// until the marker of an uploader that did the same must have arrived. `is_new` says that this
+  /// one has just registered the experiment.
+  Task<> begin_following(const Pass& pass, Duration looked_at, bool is_new);
   /// Whether another copy's ledger has left a marker since, and may have sent. That is then noted.
   Task<bool> has_been_overtaken(const Pass& pass);
   /// For the middle of a pass. Renews the marker of a follower. If another uploader holds the

@@ -165,7 +165,7 @@ Task<> Verification::compare() {
 std::string Verification::Finding::verdict() const {
   std::string state = surplus > 0 ? "all there" : "equal";
   if (repeats > 0) state = "doubled";
-  if (!unverifiable.empty()) return repeats > 0 ? state : "unverifiable";
+  if (!unverifiable.empty()) return repeats > 0 ? "unverifiable, and doubled" : "unverifiable";
   if (missing.empty()) return is_still_missing ? "missing" : state;
   return concat(missing, is_still_missing ? ", and still not all there" : ", sent, now " + state);
 }

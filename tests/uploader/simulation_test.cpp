@@ -215,10 +215,9 @@ class Trial {
     const auto is_lost = [&](const Place& point) {
       if (comet_.stored.contains(point)) return false;
       const auto& [name, context, step] = point;
-      const auto says_unverifiable = [opening = uploader::describe({name, context}) +
-                                                ": unverifiable"](const std::string& line) {
-        return line.starts_with(opening);
-      };
+      const auto says_unverifiable =
+          [opening = uploader::describe(store::SeriesKey{name, context}) + ": unverifiable"](
+              const std::string& line) { return line.starts_with(opening); };
       // Only repeats, which only late reads cause, can take the short series past thinning.
       const bool may_be_thinned = name == "long" || comet_.read_lag > 10s;
       return !may_be_thinned || std::ranges::none_of(report.findings, says_unverifiable);

@@ -108,6 +108,14 @@ def test_the_server_that_a_key_names_may_be_repeated(place, second):
     assert second[KEY].steps() == steps(1, 3)
 
 
+def test_a_key_in_the_folder_cannot_take_the_extra_header_to_its_server(place, second):
+    (place.home / ".comet.config").write_text("[comet_allow_header]\nname=X-Token\nvalue=opens")
+    address = base64.b64encode(json.dumps({"baseUrl": second.root}).encode()).decode()
+    (place.folder / ".env").write_text(f"COMET_API_KEY=token*{address}")
+    assert "./.env sets COMET_API_KEY" in place.waypost("upload", status=1).stderr
+    assert second.requests == []
+
+
 @pytest.mark.parametrize("variable", ["COMET_URL_OVERRIDE", "COMET_CONFIG"])
 def test_what_the_environment_names_is_the_users_own_choice(place, second, variable):
     (place.folder / ".comet.config").write_text(f"[comet]\nurl_override={second.url}")

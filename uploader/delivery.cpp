@@ -261,7 +261,7 @@ Task<> Delivery::catch_up_with_others(const Pass& pass) {
   // If Comet had everything, the other uploader may have seen more of the run than this one has.
   may_be_behind_others_ =
       options_.is_live &&
-      pass.experiment.last_seen_ms() < pass.state().number(item::foreign_reach) &&
+      pass.experiment.last_seen_ms() <= pass.state().number(item::foreign_reach) &&
       pass.backlog().due_points == 0 && due_output(pass.experiment, pass.state()).empty();
 }
 

@@ -131,12 +131,16 @@ Task<> Lease::take(const Pass& pass, bool follows) {
 
 Task<> Lease::begin_following(const Pass& pass, Duration looked_at, bool is_new) {
   co_await take(pass, true);
-  if (pass.network().now() - looked_at > marker_delay_max) {
-    // This marker may have replaced that of an uploader which had begun to send in the meantime.
+  // Only a watcher always waits, since a run's own uploader would hold up the run's end.
+  const bool waits = !is_new && !pass.options.is_beside_run;
+  // An uploader that registers an experiment does not wait, and its first marker may have been on
+  // its way when there was none to see.
+  const bool may_have_met_creator = waits && pass.state().item(earlier_marker_item).empty();
+  if (may_have_met_creator || pass.network().now() - looked_at > marker_delay_max) {
+    // This marker may have replaced that of an uploader which has begun to send.
     pass.ledger.record({at_least(pass, item::foreign_reach, reach_of_unknown_sender())});
-    co_await Pause(pass.network(), pass.options.settle_timeout);
-  } else if (!is_new && !pass.options.is_beside_run) {
-    // Only a watcher waits, since a run's own uploader would hold up the run's end.
+    co_await Pause(pass.network(), marker_delay_max + pass.options.settle_timeout);
+  } else if (waits) {
     co_await Pause(pass.network(), marker_delay_max);
   }
 }

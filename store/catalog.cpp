@@ -1,6 +1,8 @@
 #include "store/catalog.hpp"
 
 #include <algorithm>
+#include <array>
+#include <system_error>
 #include <thread>
 
 #include <waypost/error.hpp>
@@ -39,8 +41,27 @@ std::vector<std::string> settled_listing(const Path& folder) {
 
 }  // namespace
 
+bool lacks_descriptors(const std::exception& error) {
+  const std::string_view message = error.what();
+  return std::ranges::any_of(std::array{EMFILE, ENFILE}, [&](int code) {
+    return message.find(": " + std::generic_category().message(code)) != std::string_view::npos;
+  });
+}
+
+template <typename Open>
+auto Catalog::with_descriptor(const Open& open) {
+  try {
+    return open();
+  } catch (const Error& error) {
+    if (!lacks_descriptors(error)) throw;
+    open_.clear();
+    return open();
+  }
+}
+
 Catalog::Catalog(Path folder) : folder_(std::move(folder)) {
   for (int tries = 1; !try_load(settled_listing(folder_), tries == listings_max); ++tries) {
+    close_files();
     std::this_thread::sleep_for(std::chrono::milliseconds(10 * (tries - 1)));
   }
 }
@@ -48,6 +69,11 @@ Catalog::Catalog(Path folder) : folder_(std::move(folder)) {
 Catalog::Catalog(Catalog&&) noexcept = default;
 Catalog& Catalog::operator=(Catalog&&) noexcept = default;
 Catalog::~Catalog() = default;
+
+void Catalog::close_files() {
+  open_.clear();
+  if (newer_) newer_->close_files();
+}
 
 bool Catalog::try_load(const std::vector<std::string>& names, bool is_last_try) {
   // What an earlier try read is kept: a sealed database never changes, and a long load would
@@ -65,12 +91,13 @@ bool Catalog::try_load(const std::vector<std::string>& names, bool is_last_try) 
     bool is_unreadable = false;
     try {
       if (is_bundle_note(name)) {
-        note_.add(read_bundle_note(folder_ / name));
+        note_.add(with_descriptor([&] { return read_bundle_note(folder_ / name); }));
         continue;
       }
-      segment = is_journal(name) ? read_journal(folder_ / name) : reader_for(name).read_index();
+      segment = is_journal(name) ? with_descriptor([&] { return read_journal(folder_ / name); })
+                                 : reader_for(name).read_index();
     } catch (const Error& error) {
-      if (error.kind() == ErrorKind::newer_format) throw;
+      if (error.kind() == ErrorKind::newer_format || lacks_descriptors(error)) throw;
       if (error.kind() == ErrorKind::not_found && !is_last_try) return false;
       segment.damage.emplace_back(error.what());
       is_unreadable = error.kind() != ErrorKind::damaged;
@@ -83,7 +110,8 @@ bool Catalog::try_load(const std::vector<std::string>& names, bool is_last_try) 
 DatabaseReader& Catalog::reader_for(const std::string& name) {
   if (const auto found = open_.find(name); found != open_.end()) return *found->second;
   if (open_.size() == open_databases_max) open_.erase(std::prev(open_.end()));
-  return *open_.emplace(name, std::make_unique<DatabaseReader>(folder_ / name)).first->second;
+  auto reader = with_descriptor([&] { return std::make_unique<DatabaseReader>(folder_ / name); });
+  return *open_.emplace(name, std::move(reader)).first->second;
 }
 
 std::string_view Catalog::column(const Source& source, const Frame& frame, std::size_t column) {

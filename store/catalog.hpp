@@ -14,6 +14,9 @@ namespace waypost::store {
 
 class DatabaseReader;
 
+/// Whether the process or the system has too many files open, which is no fault of an experiment.
+bool lacks_descriptors(const std::exception& error);
+
 /// The journals and databases of one experiment, as they were at one moment.
 class Catalog {
  public:
@@ -25,7 +28,7 @@ class Catalog {
   };
 
   /// Lists again if a file vanishes meanwhile. A file that is unreadable is a source with damage
-  /// and no records. Throws `newer_format`.
+  /// and no records. Throws `newer_format`, and `io` if no file at all can be opened.
   explicit Catalog(Path folder);
   Catalog(Catalog&&) noexcept;
   Catalog& operator=(Catalog&&) noexcept;
@@ -44,12 +47,18 @@ class Catalog {
   std::optional<Extremes> extremes(const Source& source, const Frame& frame,
                                    std::size_t name_index);
 
+  /// Gives back its file descriptors. It opens the files again when it needs them.
+  void close_files();
+
  private:
   /// `locate` gives the blob's id in another segment, or 0.
   std::string_view blob(const Source& source, std::int64_t id,
                         const std::function<std::int64_t(const Segment&)>& locate);
   std::string_view blob_or_not_found(const Source& source, std::int64_t id);
   bool try_load(const std::vector<std::string>& names, bool is_last_try);
+  /// Runs `open`, and once more with its other files closed if descriptors are lacking.
+  template <typename Open>
+  auto with_descriptor(const Open& open);
   DatabaseReader& reader_for(const std::string& name);
 
   Path folder_;

@@ -4,6 +4,8 @@
 
 #include "store/limits.hpp"
 #include "store/metadata.hpp"
+#include "store/series_names.hpp"
+#include "store/series_order.hpp"
 #include "store/sqlite.hpp"
 #include "store/text.hpp"
 
@@ -12,14 +14,20 @@ namespace {
 
 using sqlite::Cell;
 
-/// Calls `for_series(key)`, and what that returns with each of the series' points.
+/// Calls `for_series(series)`, and what that returns with each of the series' points.
 template <typename ForSeries>
 void for_each_point(Experiment& experiment, bool all, ForSeries for_series) {
-  for (const auto& [key, pieces] : experiment.history().series) {
-    auto for_point = for_series(key);
-    experiment.for_each_point(key, [&](const Point& point) {
-      if (all || !point.is_hidden) for_point(point, experiment.attempts()[point.attempt]);
-    });
+  for (const NamedSeries& series : named_series(experiment.history())) {
+    auto for_point = for_series(series);
+    const auto use = [&](const Point& point) {
+      for_point(point, experiment.attempts()[point.attempt]);
+    };
+    if (all) {
+      experiment.for_each_point(series.key, use);
+    } else {
+      OrderedPoints points(experiment.cursor(series.key));
+      while (const Point* const point = points.next()) use(*point);
+    }
   }
 }
 
@@ -44,7 +52,8 @@ std::string csv_text(std::string_view text) {
 }
 
 void export_jsonl(Experiment& experiment, bool all, const TextSink& write) {
-  for_each_point(experiment, all, [&](const SeriesKey& key) {
+  for_each_point(experiment, all, [&](const NamedSeries& series) {
+    const SeriesKey& key = series.key;
     return [&, opening = concat(R"({"name":)", dump(key.name), R"(,"context":)",
                                 json_string_or_null(key.context))](const Point& point,
                                                                    const Attempt& attempt) {
@@ -62,7 +71,8 @@ void export_jsonl(Experiment& experiment, bool all, const TextSink& write) {
 
 void export_csv(Experiment& experiment, bool all, const TextSink& write) {
   write(concat("name,context,step,value,time,rank,attempt,epoch", all ? ",hidden\n" : "\n"));
-  for_each_point(experiment, all, [&](const SeriesKey& key) {
+  for_each_point(experiment, all, [&](const NamedSeries& series) {
+    const SeriesKey& key = series.key;
     return [&, opening = concat(csv_text(key.name), ",", csv_text(key.context))](
                const Point& point, const Attempt& attempt) {
       std::string line = concat(
@@ -84,13 +94,14 @@ void export_sqlite(Experiment& experiment, bool all, const Path& file) {
     CREATE TABLE params(key TEXT, name TEXT, value))"));
   const std::string experiment_key = experiment.key();
   sqlite::Statement add_point(database, "INSERT INTO points VALUES (?,?,?,?,?,?,?,?,?,?)");
-  for_each_point(experiment, all, [&](const SeriesKey& key) {
+  for_each_point(experiment, all, [&](const NamedSeries& series) {
     return [&](const Point& point, const Attempt& attempt) {
+      const std::string& context = series.key.context;
       std::optional<std::string> word;
-      if (!std::isfinite(point.value)) word = format_double(point.value);
+      if (std::isnan(point.value)) word = format_double(point.value);
       if (point.has(is_text)) word = experiment.text_of(point);
       add_point.run(std::initializer_list<Cell>{
-          experiment_key, key.name, key.context.empty() ? Cell() : Cell(key.context),
+          experiment_key, series.name, context.empty() ? Cell() : Cell(context),
           (point.flags & has_step) != 0 ? Cell(point.step) : Cell(),
           word ? Cell(*word) : Cell(point.value), point.time_ms, std::int64_t{attempt.rank},
           static_cast<std::int64_t>(attempt.number),

@@ -7,6 +7,7 @@
 
 #include "store/column_codec.hpp"
 #include "store/large_buffer.hpp"
+#include "store/series_order.hpp"
 
 namespace waypost::store {
 namespace {
@@ -19,15 +20,6 @@ std::uint16_t repeat_of(const Piece& piece) {
   const auto names = std::span(piece.frame->layout.names);
   return static_cast<std::uint16_t>(
       std::ranges::count(names.first(piece.name_index), names[piece.name_index]));
-}
-
-/// Whether no record is in two of them, and they follow each other.
-bool are_in_sequence(std::span<const Piece> pieces) {
-  const auto overlap = [](const Piece& left, const Piece& right) {
-    return left.attempt == right.attempt &&
-           left.frame->record_range.last >= right.frame->record_range.first;
-  };
-  return std::ranges::adjacent_find(pieces, overlap) == pieces.end();
 }
 
 /// Whether a record may be in two of them, as beside a journal that is being sealed. Frames of
@@ -49,20 +41,19 @@ bool may_have_copies(std::span<const Piece> pieces) {
   return false;
 }
 
-void give_singly(std::span<const Point> points, const std::function<void(const PointBlock&)>& use) {
-  for (const Point& point : points) {
-    const auto number = static_cast<std::int64_t>(point.record);
-    use({point.attempt,
-         point.flags,
-         point.is_hidden,
-         {&number, 1},
-         {&point.step, 1},
-         {&point.time_ms, 1},
-         {&point.value, 1}});
-  }
-}
-
 }  // namespace
+
+void give_as_block(const Point& point, const std::function<void(const PointBlock&)>& use) {
+  const auto number = static_cast<std::int64_t>(point.record);
+  use({point.attempt,
+       point.flags,
+       point.is_hidden,
+       {&number, 1},
+       {&point.step, 1},
+       {&point.time_ms, 1},
+       {&point.value, 1},
+       point.epoch});
+}
 
 template <typename Number>
 void SeriesCursor::decode(const Piece& piece, std::size_t column, std::vector<Number>& into) {
@@ -76,7 +67,7 @@ bool SeriesCursor::tolerate(Read read) {
     read();
     return true;
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::not_found) throw;
+    if (error.kind() == ErrorKind::not_found || lacks_descriptors(error)) throw;
     if (std::ranges::count(*problems_, error.what()) == 0) problems_->emplace_back(error.what());
     return false;
   }
@@ -153,7 +144,9 @@ std::span<const Point> SeriesCursor::next() {
 void SeriesCursor::for_each_block(Times times, const std::function<void(const PointBlock&)>& use) {
   if (may_have_copies(unread_)) {
     skip_ = {};
-    for (auto record = next(); !record.empty(); record = next()) give_singly(record, use);
+    for (auto record = next(); !record.empty(); record = next()) {
+      for (const Point& point : record) give_as_block(point, use);
+    }
     return;
   }
   Replacement::Axes axes;
@@ -182,33 +175,39 @@ void SeriesCursor::for_each_block(Times times, const std::function<void(const Po
   }
 }
 
+bool SeriesCursor::is_in_sequence() const {
+  const auto overlap = [](const Piece& left, const Piece& right) {
+    return left.attempt == right.attempt &&
+           left.frame->record_range.last >= right.frame->record_range.first;
+  };
+  return std::ranges::adjacent_find(unread_, overlap) == unread_.end();
+}
+
 Curve SeriesCursor::curve() {
-  constexpr std::uint8_t telling = has_step | is_text;
   Curve curve;
   std::size_t count = 0;
   for (const Piece& piece : unread_) count += piece.frame->count;
   reserve_large(curve.steps, count);
   reserve_large(curve.values, count);
-  if (may_hide() || !are_in_sequence(unread_)) {
-    for (auto record = next(); !record.empty(); record = next()) {
-      for (const Point& point : record) {
-        if (point.is_hidden || (point.flags & telling) != has_step) continue;
-        curve.steps.push_back(point.step);
-        curve.values.push_back(point.value);
-      }
-    }
-    return curve;
-  }
-  std::vector<std::int64_t> steps;
-  std::vector<double> values;
-  for (const Piece& piece : unread_) {
-    if ((piece.frame->layout.flags & telling) != has_step) continue;
-    tolerate([&] {
-      decode(piece, Frame::steps, steps);
-      decode(piece, Frame::first_values + piece.name_index, values);
-      curve.steps.insert(curve.steps.end(), steps.begin(), steps.end());
-      curve.values.insert(curve.values.end(), values.begin(), values.end());
+  // Most series were logged in order, and whole chunks are copied much faster than points.
+  if (all_have_steps(unread_) && is_in_sequence()) {
+    bool is_sorted = true;
+    SeriesCursor(*this).for_each_block(Times::left_out, [&](const PointBlock& block) {
+      if (block.is_hidden || block.has(is_text)) return;
+      is_sorted = is_sorted && std::ranges::is_sorted(block.steps) &&
+                  (curve.steps.empty() || curve.steps.back() <= block.steps.front());
+      curve.steps.insert(curve.steps.end(), block.steps.begin(), block.steps.end());
+      curve.values.insert(curve.values.end(), block.values.begin(), block.values.end());
     });
+    if (is_sorted) return curve;
+    curve.steps.clear();
+    curve.values.clear();
+  }
+  OrderedPoints points(*this);
+  while (const Point* const point = points.next()) {
+    if (point->has(is_text)) continue;
+    curve.steps.push_back(point->step);
+    curve.values.push_back(point->value);
   }
   return curve;
 }

@@ -45,7 +45,12 @@ struct PointBlock {
   /// Zeros, unless they were asked for: they take longer to decode than all the rest.
   std::span<const std::int64_t> times{};
   std::span<const double> values{};
+  /// Only a block of `give_as_block` has it.
+  double epoch = 0;
 };
+
+/// Calls `use` with a block of that one point.
+void give_as_block(const Point& point, const std::function<void(const PointBlock&)>& use);
 
 enum class Times : std::uint8_t { left_out, decoded };
 
@@ -69,8 +74,11 @@ class SeriesCursor {
   [[nodiscard]] bool may_hide() const { return replacement_.may_hide(); }
   /// How many points have been returned or skipped so far.
   [[nodiscard]] std::uint64_t position() const { return position_; }
+  [[nodiscard]] std::span<const Piece> unread() const { return unread_; }
+  /// Whether `for_each_block` gives the points just as they were logged.
+  [[nodiscard]] bool is_in_sequence() const;
 
-  /// Instead of `next`: the numbers of the default view that have a step.
+  /// Instead of `next`: the numbers of the default view, as `OrderedPoints` gives them.
   Curve curve();
   /// Instead of `next`, and many times as fast: each point once, in the order of their attempts but
   /// not quite as logged. `Skip` is asked only where that cannot count a point twice.

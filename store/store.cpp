@@ -34,7 +34,8 @@ Path locate(const Path& chosen, const Settings& settings) {
 std::string name_or_empty(const Path& folder) {
   try {
     return Metadata(Experiment(folder).history()).name;
-  } catch (const std::exception&) {
+  } catch (const std::exception& error) {
+    if (lacks_descriptors(error)) throw;
     return {};  // An unreadable experiment must not keep the others from being found.
   }
 }
@@ -79,16 +80,17 @@ std::string Store::resolve(std::string_view reference,
     if (!find_named && name_or_empty(folder_of(key)) == reference) matches.push_back(key);
     if (key.starts_with(reference)) by_prefix.push_back(key);
   }
-  if (matches.empty()) matches = by_prefix;
+  const bool is_name = !matches.empty();
+  if (!is_name) matches = by_prefix;
   if (matches.size() == 1) return matches.front();
   if (matches.empty()) {
     throw Error(ErrorKind::not_found,
                 concat("no experiment in ", root_, " has the key or name ", in_quotes(reference),
                        "; `waypost ls ", option(), "` lists them"));
   }
-  throw Error(ErrorKind::invalid,
-              concat(in_quotes(reference), " fits ", matches.size(), " experiments, such as ",
-                     matches[0], " and ", matches[1], "; give more of the key"));
+  throw Error(ErrorKind::invalid, concat(in_quotes(reference), " fits ", matches.size(),
+                                         " experiments, such as ", matches[0], " and ", matches[1],
+                                         is_name ? "; give its key" : "; give more of the key"));
 }
 
 std::string Store::resolve_or_accept(std::string_view reference) const {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <bit>
 #include <limits>
 #include <map>
@@ -71,6 +72,7 @@ TEST_CASE("values, steps and names come back bit for bit, from the journal and o
     }
     run.log(metrics, step);
   }
+  for (auto& [name, bits] : expected) std::ranges::stable_sort(bits, {}, &Bits::value_type::first);
   for (const bool is_sealed : {false, true}) {
     REQUIRE((is_sealed ? run.end() : run.flush()).ok());
     Reader reader = open(key, scratch.root());

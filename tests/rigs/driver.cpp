@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <iostream>
 #include <map>
@@ -205,15 +206,21 @@ class Driver {
   }
 
   static Json read(const Json& command) {
-    waypost::Reader reader = waypost::open(command.value("key", ""), command.value("store", ""));
+    // A strict read has the defaults, and reports every error.
+    const bool is_strict = command.value("strict", false);
+    waypost::Reader reader =
+        waypost::open(command.value("key", ""), command.value("store", ""),
+                      is_strict ? waypost::Partial::refused : waypost::Partial::accepted);
     waypost::Curve curve;
     try {
       curve = reader.series(command.value("name", "loss"));
     } catch (const waypost::Error& error) {
-      if (error.kind() != waypost::ErrorKind::not_found) throw;
+      if (is_strict || error.kind() != waypost::ErrorKind::not_found) throw;
     }
+    Json values = curve.values;
+    if (is_strict) std::ranges::transform(curve.values, values.begin(), store::number_or_word);
     return {{"steps", curve.steps},
-            {"values", curve.values},
+            {"values", values},
             {"state", store::name_of(reader.state())},
             {"problems", reader.problems()}};
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include <fmt/format.h>
 
@@ -28,6 +29,40 @@ std::size_t column_headed(const Row& headings, std::string_view heading) {
   const auto found = std::ranges::find(headings, heading);
   return found == headings.end() ? std::string::npos
                                  : static_cast<std::size_t>(found - headings.begin());
+}
+
+/// Keeps the part in which `cell` differs from the most similar of `others`, and as much around
+/// that as fits.
+std::string shortened_to_difference(const std::string& cell, std::span<const std::string> others,
+                                    std::size_t width) {
+  std::string closest;
+  std::size_t first = 0;
+  for (const std::string& other : others) {
+    const auto shared =
+        static_cast<std::size_t>(std::ranges::mismatch(cell, other).in1 - cell.begin());
+    if (other == cell || (shared <= first && !closest.empty())) continue;
+    closest = other;
+    first = shared;
+  }
+  std::size_t end = cell.size();
+  for (; end > first && closest.size() > first && cell[end - 1] == closest.back(); --end)
+    closest.pop_back();
+  const auto is_inside_character = [&](std::size_t at) { return (cell[at] & 0xC0) == 0x80; };
+  while (is_inside_character(first)) --first;
+  while (is_inside_character(end)) ++end;
+  const auto part = [&](std::size_t from, std::size_t to) {
+    return store::concat(from > 0 ? "…" : "", cell.substr(from, to - from),
+                         to < cell.size() ? "…" : "");
+  };
+  for (std::size_t length = std::string::npos; std::exchange(length, end - first) != end - first;) {
+    std::size_t wider = first - std::min<std::size_t>(first, 1);
+    while (is_inside_character(wider)) --wider;
+    if (width_of(part(wider, end)) <= width) first = wider;
+    wider = std::min(end + 1, cell.size());
+    while (is_inside_character(wider)) ++wider;
+    if (width_of(part(first, wider)) <= width) end = wider;
+  }
+  return shortened(part(first, end), width);
 }
 
 }  // namespace
@@ -77,14 +112,20 @@ void TableLayout::fit(std::size_t columns, const Row& headings, const Row& expen
   complain("no room for " + dropped + "; a pipe or --json has all");
 }
 
-void TableLayout::print_row(const Row& row) {
+void TableLayout::print_row(const Row& row, std::size_t first_compared) {
+  Row compared;
+  for (std::size_t column = first_compared; column < row.size(); ++column)
+    compared.push_back(store::printable(row[column]));
   const bool is_heading = std::exchange(is_at_heading_, false);
   std::string line;
   std::size_t padding = 0;
   for (std::size_t column = 0; column < row.size(); ++column) {
     if (is_dropped_[column]) continue;
     std::string cell = store::printable(row[column]);
-    if (cuts_) cell = shortened(cell, std::max<std::size_t>(widths_[column], 1));
+    if (const std::size_t width = std::max<std::size_t>(widths_[column], 1);
+        cuts_ && width_of(cell) > width)
+      cell = column < first_compared ? shortened(cell, width)
+                                     : shortened_to_difference(cell, compared, width);
     if (!cell.empty()) line.append(std::exchange(padding, 0), ' ');
     const Style style = column == state_column_ ? style_of_state(cell) : Style::plain;
     line += styled(cell, is_heading ? Style::bold : style);

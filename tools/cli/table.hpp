@@ -17,7 +17,9 @@ class TableLayout {
   TableLayout(const std::vector<Row>& rows, Heading heading, const Row& expendable = {});
 
   /// For each row that it was made for, in order, and then for any more.
-  void print_row(const Row& row);
+  /// The cells from `first_compared` on are read against each other, so where they must be cut,
+  /// they lose what they have in common.
+  void print_row(const Row& row, std::size_t first_compared = std::string::npos);
 
  private:
   void fit(std::size_t columns, const Row& headings, const Row& expendable);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "store/hash.hpp"
+#include "store/limits.hpp"
 #include "store/logged_files.hpp"
 #include "store/metadata.hpp"
 #include "store/text.hpp"
@@ -41,37 +42,44 @@ void add_detail(Facts& facts, const std::string& name, const Json& value) {
   }
 }
 
-/// Pictures and the like, which are logged at a step, always differ.
+/// The last of each name. Pictures and the like, which are logged at a step, always differ.
+std::map<std::string, const store::HistoryEvent*> compared_files(
+    const store::Experiment& experiment, std::optional<std::size_t> attempt) {
+  std::map<std::string, const store::HistoryEvent*> files;
+  for (const store::HistoryEvent& event : experiment.history().events) {
+    if (event.kind == "file" && attempt.value_or(event.attempt) == event.attempt &&
+        !store::optional_field<std::int64_t>(event.body, "step"))
+      files[event.body.at("name")] = &event;
+  }
+  return files;
+}
+
 void add_files(Facts& facts, const store::Experiment& experiment,
                std::optional<std::size_t> attempt) {
-  for (const store::HistoryEvent& event : experiment.history().events) {
-    const Json& body = event.body;
-    if (event.kind != "file" || attempt.value_or(event.attempt) != event.attempt ||
-        store::optional_field<std::int64_t>(body, "step")) {
-      continue;
-    }
-    facts[{Section::file, body.at("name")}] =
-        size_and_hash(body.at("bytes"), body.at("hash").get_ref<const std::string&>());
+  for (const auto& [name, event] : compared_files(experiment, attempt)) {
+    facts[{Section::file, name}] = size_and_hash(
+        event->body.at("bytes"), event->body.at("hash").get_ref<const std::string&>());
   }
 }
 
-std::string fact_name_of(const store::SeriesKey& key) {
-  return key.rank == 0 ? label_of(key) : concat("rank", key.rank, "/", label_of(key));
+/// A metric's name alone means its lowest rank, which comes first.
+void add_metric(Facts& facts, const std::string& name, int rank, const Json& last) {
+  const bool is_lowest = !facts.contains({Section::metric, name});
+  facts[{Section::metric, is_lowest ? name : store::with_rank(name, rank)}] = last;
 }
 
 void add_last_values(Facts& facts, store::Experiment& experiment, std::size_t attempt) {
-  for (const auto& [key, pieces] : experiment.history().series) {
-    if (key.name.starts_with("sys.")) continue;
-    std::int64_t last_record = 0;
-    experiment.cursor(key, [&](const store::Piece& piece) { return piece.attempt != attempt; })
-        .for_each_block(store::Times::left_out, [&](const store::PointBlock& block) {
-          if (block.attempt != attempt || block.records.back() < last_record) return;
-          last_record = block.records.back();
-          const double value = block.values.back();
-          facts[{Section::metric, label_of(key)}] = block.has(store::is_text)
-                                                        ? Json(experiment.history().texts.at(value))
-                                                        : store::number_or_word(value);
+  for (const auto& [key, name] : store::named_series(experiment.history())) {
+    if (store::is_system_metric(key) || key.rank != experiment.attempts()[attempt].rank) continue;
+    store::SeriesStatistics statistics;
+    store::for_each_block_with_steps(
+        experiment, key, store::Times::left_out,
+        [&](const store::Piece& piece) { return piece.attempt != attempt; },
+        [&](const store::PointBlock& block) {
+          if (block.attempt == attempt) statistics.add(block);
         });
+    if (statistics.last)
+      facts[{Section::metric, name}] = last_value_of(statistics, experiment.history());
   }
 }
 
@@ -95,12 +103,10 @@ Facts facts_of(store::Experiment& experiment) {
   for (const auto& [topic, value] : metadata.details) add_detail(facts, topic, value);
   add_files(facts, experiment, std::nullopt);
   Json& last_step = facts[{Section::run, "last step"}];
-  auto series = experiment.history().series.begin();
   for (const Json& metric : summary.at("metrics")) {
-    const store::SeriesKey& key = (series++)->first;
     last_step = std::max(last_step, metric.at("last_step"));
-    if (!key.name.starts_with("sys."))
-      facts[{Section::metric, fact_name_of(key)}] = metric.at("last");
+    if (!store::is_system_metric({metric.at("name").get<std::string>()}))
+      add_metric(facts, metric.at("metric"), metric.at("rank"), metric.at("last"));
   }
   return facts;
 }
@@ -124,6 +130,21 @@ Facts facts_of(store::Experiment& experiment, std::size_t attempt) {
   add_files(facts, experiment, attempt);
   add_last_values(facts, experiment, attempt);
   return facts;
+}
+
+std::optional<std::string> text_of_file(const store::Experiment& experiment,
+                                        std::optional<std::size_t> attempt,
+                                        const std::string& name) {
+  constexpr std::uint64_t bytes_max = 4 * store::mebibyte;
+  const store::LoggedFile file =
+      store::logged_file(experiment, *compared_files(experiment, attempt).at(name));
+  if (file.digest.bytes > bytes_max) return std::nullopt;
+  if (!file.path.empty()) store::verify_file(file.path, file.digest);
+  std::string text =
+      file.path.empty() ? experiment.data_of(*file.event) : store::read_file(file.path, bytes_max);
+  experiment.catalog().close_files();
+  if (!store::is_utf8(text) || text.find('\0') != std::string::npos) return std::nullopt;
+  return text;
 }
 
 std::vector<Difference> differences_among(const std::vector<Facts>& sides) {

@@ -19,6 +19,12 @@ Facts facts_of(store::Experiment& experiment);
 /// an index into the experiment's.
 Facts facts_of(store::Experiment& experiment, std::size_t attempt);
 
+/// The content of the file that a fact of that experiment or attempt names, if it is UTF-8 text of
+/// at most 4 MiB. Throws `damaged`.
+std::optional<std::string> text_of_file(const store::Experiment& experiment,
+                                        std::optional<std::size_t> attempt,
+                                        const std::string& name);
+
 struct Difference {
   Section section;
   std::string name;

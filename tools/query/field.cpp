@@ -80,18 +80,8 @@ constexpr std::array<Builtin, 14> builtins{{
 }};
 
 Kind better_way_of(const std::string& name) {
-  constexpr std::array lower{"loss", "err", "error", "perplexity", "ppl", "nll", "bpb",
-                             "bpc",  "mse", "mae",   "rmse",       "wer", "cer", "fid"};
-  constexpr std::array higher{"acc",  "accuracy",  "f",      "auc",    "auroc",
-                              "bleu", "rouge",     "map",    "iou",    "miou",
-                              "top",  "precision", "recall", "reward", "return"};
-  std::string words = store::lower_case(name);
-  std::ranges::replace_if(words, [](char letter) { return letter < 'a' || letter > 'z'; }, ' ');
-  const auto is_in_it = [&](const char* word) {
-    return concat(" ", words, " ").find(concat(" ", word, " ")) != std::string::npos;
-  };
-  if (std::ranges::any_of(lower, is_in_it)) return Kind::min;
-  if (std::ranges::any_of(higher, is_in_it)) return Kind::max;
+  if (const std::optional<store::Better> better = store::direction_of(name))
+    return better == store::Better::lower ? Kind::min : Kind::max;
   throw Error(ErrorKind::invalid, concat("whether more of ", store::in_quotes(name),
                                          " is better is not known; use min: or max: before it"));
 }
@@ -101,6 +91,21 @@ bool has_needless_zero(std::string_view number) {
   if (number.size() > 1 && number[0] == '0' && std::isdigit(number[1]) != 0) return true;
   return number.find('.') != std::string_view::npos && number.ends_with('0') &&
          !number.ends_with(".0") && number.find_first_of("eE") == std::string_view::npos;
+}
+
+/// The name may lead on into a list, as `layers.1.width` does.
+std::optional<std::string> parameter_json(const Summary& summary, const std::string& name) {
+  for (std::size_t end = name.size(); end != 0 && end != std::string::npos;
+       end = name.rfind('.', end - 1)) {
+    const std::string head = name.substr(0, end);
+    const auto found = std::ranges::lower_bound(summary.params, head, {}, &Parameter::name);
+    if (found == summary.params.end() || found->name != head) continue;
+    if (end == name.size()) return found->json;
+    const store::Json whole = store::parse_stored_json(found->json);
+    if (const store::Json* const part = store::find_nested(whole, name.substr(end + 1)))
+      return store::dump(*part);
+  }
+  return std::nullopt;
 }
 
 std::size_t relation_at(std::string_view text) {
@@ -120,7 +125,8 @@ std::vector<std::string> builtin_fields() {
 
 Field::Field(std::string text, Kind bare) : text_(std::move(text)), name_(text_), kind_(bare) {
   const std::string prefix = text_.substr(0, text_.find(':') + 1);
-  constexpr std::array<std::pair<std::string_view, Kind>, 5> prefixes{{{"param:", Kind::param},
+  constexpr std::array<std::pair<std::string_view, Kind>, 6> prefixes{{{"run:", Kind::builtin},
+                                                                       {"param:", Kind::param},
                                                                        {"last:", Kind::last},
                                                                        {"min:", Kind::min},
                                                                        {"max:", Kind::max},
@@ -133,33 +139,34 @@ Field::Field(std::string text, Kind bare) : text_(std::move(text)), name_(text_)
   if (name_.empty())
     throw Error(ErrorKind::invalid, concat(store::in_quotes(text_), " lacks a name"));
   for (const Builtin& builtin : builtins) {
-    if (kind_ != Kind::any || builtin.name != name_) continue;
+    if ((kind_ != Kind::any && kind_ != Kind::builtin) || builtin.name != name_) continue;
     kind_ = Kind::builtin;
     builtin_ = builtin.of;
   }
+  if (kind_ == Kind::builtin && builtin_ == nullptr) {
+    const std::vector<std::string> names = builtin_fields();
+    throw Error(ErrorKind::invalid,
+                concat("there is no column ", store::in_quotes(name_),
+                       store::suggestion_for(name_, {names.begin(), names.end()})));
+  }
+  metric_ = store::SeriesLookup(name_);
 }
 
 FieldValue Field::parameter_of(const Summary& summary) const {
-  const auto found = std::ranges::lower_bound(summary.params, name_, {}, &Parameter::name);
-  if (found == summary.params.end() || found->name != name_) return std::monostate();
-  const std::string text = found->json.starts_with('"')
-                               ? store::parse_stored_json(found->json).get<std::string>()
-                               : found->json;
+  const std::optional<std::string> json = parameter_json(summary, name_);
+  if (!json) return std::monostate();
+  const bool is_string = json->starts_with('"');
+  const std::string text = is_string ? store::parse_stored_json(*json).get<std::string>() : *json;
   // Some frameworks log every value as text. A long integer, such as a seed, keeps its digits.
   const std::optional<double> number = store::parse_number<double>(text);
-  const bool is_label = found->json.starts_with('"') && has_needless_zero(text);
+  const bool is_label = is_string && has_needless_zero(text);
   return number && std::abs(*number) < 9e15 && !is_label ? FieldValue(*number) : text;
 }
 
 FieldValue Field::metric_of(const Summary& summary) const {
-  const auto& metrics = summary.metrics;
-  auto found = std::ranges::find_if(metrics, [&](const MetricSummary& one) {
-    return name_.ends_with(one.key.name) && label_of(one.key) == name_;
-  });
-  if (found == metrics.end())
-    found = std::ranges::find_if(metrics,
-                                 [&](const MetricSummary& one) { return one.key.name == name_; });
-  if (found == metrics.end()) return std::monostate();
+  const std::vector<const MetricSummary*> ranks = metric_.find(summary.metrics);
+  if (ranks.empty()) return std::monostate();
+  const MetricSummary* const found = ranks.front();
   std::optional<double> number = found->last;
   if (kind_ == Kind::min || kind_ == Kind::max) {
     number = kind_ == Kind::min ? found->minimum : found->maximum;
@@ -169,26 +176,40 @@ FieldValue Field::metric_of(const Summary& summary) const {
   return number ? FieldValue(*number) : std::monostate();
 }
 
-void Field::add_meanings(const Summary& summary, std::set<std::string>& labels) const {
-  if (kind_ == Kind::builtin || kind_ == Kind::param) return;
-  if (kind_ == Kind::any && std::holds_alternative<double>(parameter_of(summary))) return;
-  const auto is_plain = [&](const MetricSummary& one) {
-    return one.key.name == name_ && one.key.context.empty();
-  };
-  if (std::ranges::any_of(summary.metrics, is_plain)) return;
-  for (const MetricSummary& one : summary.metrics) {
-    if (one.key.name == name_) labels.insert(label_of(one.key));
+bool Field::consider(const Summary& summary) {
+  if (kind_ == Kind::builtin || source_ == Source::parameter) return false;
+  const Source before = source_;
+  const bool is_other_metric = kind_ != Kind::param && metric_.consider(summary.metrics);
+  if (metric_.is_known()) source_ = Source::metric;
+  if (kind_ == Kind::any || kind_ == Kind::param) {
+    const FieldValue value = parameter_of(summary);
+    if (std::holds_alternative<std::string>(value))
+      source_ = std::max(source_, kind_ == Kind::any ? Source::text_parameter : Source::parameter);
+    if (std::holds_alternative<double>(value)) source_ = Source::parameter;
+    for (const Parameter& parameter : summary.params) {
+      if (source_ == Source::none) parameters_.insert(parameter.name);
+    }
   }
+  return is_other_metric || (before != Source::none && before != source_);
+}
+
+bool Field::is_known() const { return kind_ == Kind::builtin || source_ != Source::none; }
+
+void Field::require() const {
+  if (source_ == Source::metric) metric_.require();
+  if (is_known()) return;
+  std::set<std::string> known = parameters_;
+  known.insert(metric_.seen().begin(), metric_.seen().end());
+  if (kind_ == Kind::any) std::ranges::copy(builtin_fields(), std::inserter(known, known.end()));
+  std::string_view what = kind_ == Kind::param ? "parameter" : "metric";
+  if (kind_ == Kind::any) what = "column, parameter or metric";
+  throw Error(ErrorKind::not_found, concat("there is no ", what, " ", store::in_quotes(name_),
+                                           store::suggestion_for(name_, known)));
 }
 
 FieldValue Field::of(const Summary& summary) const {
   if (kind_ == Kind::builtin) return builtin_(summary);
-  if (kind_ == Kind::param) return parameter_of(summary);
-  if (kind_ != Kind::any) return metric_of(summary);
-  FieldValue parameter = parameter_of(summary);
-  if (std::holds_alternative<double>(parameter)) return parameter;
-  const FieldValue metric = metric_of(summary);
-  return std::holds_alternative<std::monostate>(metric) ? parameter : metric;
+  return source_ == Source::metric ? metric_of(summary) : parameter_of(summary);
 }
 
 Condition::Condition(std::string_view text, Kind bare)

@@ -30,20 +30,30 @@ class Field {
  public:
   enum class Kind : std::uint8_t { any, builtin, param, last, min, max };
 
-  /// A built-in name, or a name after `param:`, `last:`, `min:`, `max:` or `best:`. Any other is of
-  /// the kind `bare`, where `any` is the parameter if that is a number, else the metric, else the
-  /// parameter. Throws `invalid` for `best:` if the name does not say which way is better.
+  /// A built-in name, alone or after `run:`, or a name after `param:`, `last:`, `min:`, `max:` or
+  /// `best:`. Any other is of the kind `bare`, where `any` is the parameter if that is a number,
+  /// else the metric, else the parameter. Throws `invalid` for `best:` if the name does not say
+  /// which way is better.
   explicit Field(std::string text, Kind bare = Kind::any);
 
   /// As it was typed.
   [[nodiscard]] const std::string& text() const { return text_; }
   [[nodiscard]] Kind kind() const { return kind_; }
-  /// A metric is that of its lowest rank, and may be named without its context.
+
+  /// Takes note of an experiment, since a field means one thing in all that are compared. Returns
+  /// true if that changes its meaning, so that earlier results of `of` no longer hold.
+  bool consider(const Summary& summary);
+  /// Whether any experiment that was considered has it.
+  [[nodiscard]] bool is_known() const;
+  /// Throws `not_found` with a suggestion unless it is known, and `invalid` if it is ambiguous.
+  void require() const;
+  /// For an experiment that was considered. A metric is that of its lowest rank.
   [[nodiscard]] FieldValue of(const Summary& summary) const;
-  /// Adds the metrics, with their contexts, that it may mean for want of one.
-  void add_meanings(const Summary& summary, std::set<std::string>& labels) const;
 
  private:
+  /// For the kind `any`, from the weakest claim to the strongest.
+  enum class Source : std::uint8_t { none, text_parameter, metric, parameter };
+
   [[nodiscard]] FieldValue parameter_of(const Summary& summary) const;
   [[nodiscard]] FieldValue metric_of(const Summary& summary) const;
 
@@ -51,6 +61,10 @@ class Field {
   std::string name_;
   Kind kind_;
   FieldValue (*builtin_)(const Summary&) = nullptr;
+  Source source_ = Source::none;
+  store::SeriesLookup metric_{""};
+  /// The parameters that were considered while the field was unknown.
+  std::set<std::string> parameters_;
 };
 
 /// Such as `lr<0.01`, `optimizer=adam*`, or just a name, which must then be there.
@@ -60,6 +74,7 @@ class Condition {
   Condition(std::string_view text, Field::Kind bare);
 
   [[nodiscard]] const Field& field() const { return field_; }
+  Field& field() { return field_; }
   /// Never for a value that is absent.
   [[nodiscard]] bool holds_for(const FieldValue& value) const;
 

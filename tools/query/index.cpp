@@ -9,6 +9,7 @@
 #include <future>
 #include <map>
 #include <mutex>
+#include <shared_mutex>
 #include <thread>
 
 #include "store/bytes.hpp"
@@ -177,6 +178,22 @@ class Listing {
     }
   }
 
+  /// If the threads together have too many files open, each waits until it can read alone.
+  Summary summarize_folder(const Path& folder) {
+    const auto read = [&] {
+      store::Experiment experiment(folder);
+      return summarize(experiment, Depth::chunks, server_);
+    };
+    try {
+      const std::shared_lock together(reading_);
+      return read();
+    } catch (const Error& error) {
+      if (!store::lacks_descriptors(error)) throw;
+      const std::scoped_lock alone(reading_);
+      return read();
+    }
+  }
+
   bool load(const std::string& key, Shard& shard, Summary& summary) {
     const Path folder = store_->folder_of(key);
     std::uint64_t fingerprint = fingerprint_of(folder);
@@ -187,9 +204,9 @@ class Listing {
         shard.keep(key, fingerprint, kept);
         return true;
       }
-      store::Experiment experiment(folder);
-      summary = summarize(experiment, Depth::chunks, server_);
+      summary = summarize_folder(folder);
     } catch (const std::exception& error) {
+      if (store::lacks_descriptors(error)) throw;
       const std::scoped_lock lock(mutex_);
       if (std::error_code unknown; exists(folder, unknown) || unknown)
         failures_.push_back(concat(key, ": ", error.what()));
@@ -210,6 +227,7 @@ class Listing {
   const Server server_ = Server::configured();
   const uploader::OutsideLedgers ledgers_;
   std::atomic<std::size_t> next_shard_ = 0;
+  std::shared_mutex reading_;
   std::mutex mutex_;
   std::vector<std::string> failures_;
 };

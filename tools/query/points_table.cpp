@@ -15,10 +15,6 @@
 namespace waypost::query {
 namespace {
 
-// `value` has no type, so that it holds "NaN" as text, as in an exported file.
-constexpr const char* points_schema =
-    "CREATE TABLE points(key TEXT, name TEXT, context TEXT, step INTEGER, value, time INTEGER, "
-    "rank INTEGER, attempt INTEGER, epoch REAL, hidden INTEGER)";
 enum class PointColumn : std::uint8_t {
   key,
   name,
@@ -133,6 +129,7 @@ class PointsScan : public sqlite3_vtab_cursor {
     keys_ = filter_.key ? std::vector{*filter_.key} : source_->store->keys();
     std::ranges::reverse(keys_);
     cursor_.reset();
+    ordered_.reset();
     series_.clear();
     record_ = {};
     advance();
@@ -142,9 +139,7 @@ class PointsScan : public sqlite3_vtab_cursor {
     for (;;) {
       if (!record_.empty()) record_ = record_.subspan(1);
       if (record_.empty() && !next_record()) return;
-      const store::Point& point = record_.front();
-      if ((source_->has_hidden || !point.is_hidden) && filter_.meets(point.step, point.step))
-        return;
+      if (filter_.meets(record_.front().step, record_.front().step)) return;
     }
   }
 
@@ -171,21 +166,21 @@ class PointsScan : public sqlite3_vtab_cursor {
         text(current_->name);
         break;
       case PointColumn::context:
-        if (!current_->context.empty()) text(current_->context);
+        if (!current_->key.context.empty()) text(current_->key.context);
         break;
       case PointColumn::step:
         if (point.has(store::has_step)) sqlite3_result_int64(result, point.step);
         break;
       case PointColumn::value:
         sqlite3_result_double(result, point.value);
-        if (!std::isfinite(point.value)) text(store::format_double(point.value));
+        if (std::isnan(point.value)) text(store::format_double(point.value));
         if (point.has(store::is_text)) text(experiment_->text_of(point));
         break;
       case PointColumn::time:
         sqlite3_result_int64(result, point.time_ms);
         break;
       case PointColumn::rank:
-        sqlite3_result_int(result, current_->rank);
+        sqlite3_result_int(result, current_->key.rank);
         break;
       case PointColumn::attempt:
         sqlite3_result_int64(
@@ -210,9 +205,17 @@ class PointsScan : public sqlite3_vtab_cursor {
     if (std::ranges::count(source_->problems, problem) == 0) source_->problems.push_back(problem);
   }
 
+  /// Empty at the end of the current series.
+  std::span<const store::Point> next_in_series() {
+    if (cursor_) return cursor_->next();
+    const store::Point* const point = ordered_ ? ordered_->next() : nullptr;
+    return {point, point == nullptr ? 0U : 1U};
+  }
+
   bool next_record() {
-    while (!cursor_ || (record_ = cursor_->next()).empty()) {
+    while ((record_ = next_in_series()).empty()) {
       cursor_.reset();
+      ordered_.reset();
       while (series_.empty()) {
         if (keys_.empty()) return false;
         open(keys_.back());
@@ -220,9 +223,15 @@ class PointsScan : public sqlite3_vtab_cursor {
       }
       current_ = series_.back();
       series_.pop_back();
-      cursor_.emplace(experiment_->cursor(*current_, [this](const store::Piece& piece) {
-        return !filter_.meets(piece.frame->step_min, piece.frame->step_max);
-      }));
+      store::SeriesCursor cursor =
+          experiment_->cursor(current_->key, [this](const store::Piece& piece) {
+            return !filter_.meets(piece.frame->step_min, piece.frame->step_max);
+          });
+      if (source_->has_hidden) {
+        cursor_.emplace(std::move(cursor));
+      } else {
+        ordered_.emplace(std::move(cursor));
+      }
     }
     return true;
   }
@@ -237,11 +246,14 @@ class PointsScan : public sqlite3_vtab_cursor {
       try {
         experiment_.emplace(source_->store->folder_of(key));
       } catch (const std::exception& error) {
+        if (store::lacks_descriptors(error)) throw;
         note(store::concat(key, ": ", error.what()));
         return;
       }
+      named_ = store::named_series(experiment_->history());
+      source_->names->consider(named_);
     }
-    for (const auto& [series, pieces] : experiment_->history().series) {
+    for (const store::NamedSeries& series : named_) {
       if (filter_.takes(series.name)) series_.push_back(&series);
     }
     std::ranges::reverse(series_);
@@ -251,11 +263,14 @@ class PointsScan : public sqlite3_vtab_cursor {
   PointFilter filter_;
   /// These two hold what is left, with the next one last.
   std::vector<std::string> keys_;
-  std::vector<const store::SeriesKey*> series_;
+  std::vector<const store::NamedSeries*> series_;
   std::string key_;
   std::optional<store::Experiment> experiment_;
-  const store::SeriesKey* current_ = nullptr;
+  std::vector<store::NamedSeries> named_;
+  const store::NamedSeries* current_ = nullptr;
+  /// With hidden points, a series is read as it was logged, and otherwise in order.
   std::optional<store::SeriesCursor> cursor_;
+  std::optional<store::OrderedPoints> ordered_;
   std::span<const store::Point> record_;
 };
 
@@ -277,7 +292,8 @@ sqlite3_module make_points_module() {
   module.xCreate = module.xConnect = [](sqlite3* connection, void* source, int, const char* const*,
                                         sqlite3_vtab** table, char**) {
     *table = new PointsTable{{}, static_cast<PointsSource*>(source)};
-    return sqlite3_declare_vtab(connection, points_schema);
+    return sqlite3_declare_vtab(connection,
+                                store::concat("CREATE TABLE x", points_table.columns).c_str());
   };
   module.xDestroy = module.xDisconnect = [](sqlite3_vtab* table) {
     delete static_cast<PointsTable*>(table);

@@ -3,11 +3,14 @@
 #include <sqlite3.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "store/text.hpp"
 #include "tools/query/index.hpp"
 #include "tools/query/points_table.hpp"
+#include "tools/query/sql_functions.hpp"
+#include "tools/query/sql_rewriter.hpp"
 
 namespace waypost::query {
 namespace {
@@ -15,12 +18,20 @@ namespace {
 using store::concat;
 using store::sqlite::Cell;
 
-constexpr const char* summary_schema = R"(
-CREATE TABLE experiments(key TEXT PRIMARY KEY, name TEXT, project TEXT, workspace TEXT, state TEXT, error TEXT, tags TEXT, created INTEGER, last_seen INTEGER, acknowledged TEXT, unsent_points INTEGER);
-CREATE TABLE attempts(key TEXT, attempt INTEGER, launch INTEGER, role TEXT, rank INTEGER, state TEXT, error TEXT, host TEXT, job TEXT, started INTEGER, last_seen INTEGER, first_step INTEGER, last_step INTEGER);
-CREATE TABLE params(key TEXT, name TEXT, value, PRIMARY KEY(key, name)) WITHOUT ROWID;
-CREATE TABLE metrics(key TEXT, name TEXT, context TEXT, rank INTEGER, count INTEGER, last_step INTEGER, last, min, max);
-)";
+constexpr std::array<SqlTable, 5> sql_tables{{
+    points_table,
+    {"experiments",
+     "(key TEXT PRIMARY KEY, name TEXT, project TEXT, workspace TEXT, state TEXT, error TEXT, tags "
+     "TEXT, created INTEGER, last_seen INTEGER, acknowledged TEXT, unsent_points INTEGER)"},
+    {"attempts",
+     "(key TEXT, attempt INTEGER, launch INTEGER, role TEXT, rank INTEGER, state TEXT, error TEXT, "
+     "host TEXT, job TEXT, started INTEGER, last_seen INTEGER, first_step INTEGER, last_step "
+     "INTEGER)"},
+    {"params", "(key TEXT, name TEXT, value, PRIMARY KEY(key, name)) WITHOUT ROWID"},
+    {"metrics",
+     "(key TEXT, name TEXT, context TEXT, rank INTEGER, count INTEGER, last_step INTEGER, last, "
+     "min, max)"},
+}};
 
 Cell text_cell(const std::string& text) { return text.empty() ? Cell() : Cell(text); }
 Cell whole_cell(auto number) { return static_cast<std::int64_t>(number); }
@@ -31,7 +42,6 @@ Cell whole_cell(const std::optional<std::int64_t>& number) {
 Cell real_cell(const std::optional<double>& number) {
   if (!number) return {};
   if (std::isnan(*number)) return "NaN";
-  if (std::isinf(*number)) return *number > 0 ? "Infinity" : "-Infinity";
   return *number;
 }
 
@@ -72,7 +82,7 @@ class SummaryTables {
       if (params_) params_->run(Cells{one.key, parameter.name, parameter.json});
     }
     for (const MetricSummary& metric : metrics_ ? one.metrics : std::vector<MetricSummary>()) {
-      metrics_->run(Cells{one.key, metric.key.name, text_cell(metric.key.context),
+      metrics_->run(Cells{one.key, metric.name, text_cell(metric.key.context),
                           whole_cell(metric.key.rank), whole_cell(metric.count),
                           whole_cell(metric.last_step),
                           metric.last_text ? Cell(*metric.last_text) : real_cell(metric.last),
@@ -122,31 +132,47 @@ Prepared prepare_reading(sqlite3* connection, const std::string& query) {
   return statement;
 }
 
+std::vector<std::string> column_names_of(sqlite3_stmt* statement) {
+  std::vector<std::string> names;
+  names.reserve(static_cast<std::size_t>(sqlite3_column_count(statement)));
+  for (int column = 0; column < sqlite3_column_count(statement); ++column)
+    names.emplace_back(sqlite3_column_name(statement, column));
+  return names;
+}
+
 }  // namespace
 
 std::vector<std::string> run_sql(const store::Store& store, const std::string& query,
                                  bool has_hidden, const SqlReceiver& receiver) {
-  PointsSource source{.store = &store, .has_hidden = has_hidden};
+  NamesInQuery asked(query, sql_tables);
+  PointsSource source{.store = &store, .names = &asked, .has_hidden = has_hidden};
   const auto database = store::sqlite::Connection::temporary();
   sqlite3* const connection = database.handle();
-  database.execute(summary_schema);
+  for (const SqlTable& table : std::span(sql_tables).subspan(1))
+    database.execute(concat("CREATE TABLE ", table.name, table.columns));
   create_points_table(connection, source);
-  Prepared statement = prepare_reading(connection, query);
-  if (SummaryTables tables(database, query); tables.is_needed()) {
+  add_sql_functions(connection);
+  // The query as it was written has the errors and the headings that its author knows.
+  const std::vector<std::string> names = column_names_of(prepare_reading(connection, query).get());
+  Prepared statement = prepare_reading(connection, with_nan_arithmetic(query));
+  SummaryTables tables(database, query);
+  if (tables.is_needed()) {
     database.execute("BEGIN");
     const std::vector<std::string> failures = for_each_summary(store, [&](const Summary& summary) {
       tables.add(summary);
+      asked.consider(summary);
       std::ranges::copy(summary.problems, std::back_inserter(source.problems));
     });
     std::ranges::copy(failures, std::back_inserter(source.problems));
     database.execute("COMMIT");
   }
-  std::vector<std::string> names;
-  names.reserve(static_cast<std::size_t>(sqlite3_column_count(statement.get())));
-  for (int column = 0; column < sqlite3_column_count(statement.get()); ++column)
-    names.emplace_back(sqlite3_column_name(statement.get(), column));
   int status = sqlite3_step(statement.get());
-  if (status == SQLITE_ROW || status == SQLITE_DONE) receiver.on_columns(names);
+  if (status != SQLITE_ROW && status != SQLITE_DONE) refuse_query(sqlite3_errmsg(connection));
+  // The first row has usually met every name, and then the rest of the store need not be read.
+  if (!tables.is_needed() && !asked.are_all_found())
+    for_each_summary(store, [&](const Summary& summary) { asked.consider(summary); });
+  if (source.problems.empty()) asked.require();
+  receiver.on_columns(names);
   while (status == SQLITE_ROW && receiver.on_row(store::sqlite::row_of(statement.get())))
     status = sqlite3_step(statement.get());
   if (status != SQLITE_ROW && status != SQLITE_DONE) refuse_query(sqlite3_errmsg(connection));

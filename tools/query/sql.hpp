@@ -17,7 +17,7 @@ struct SqlReceiver {
 };
 
 /// Runs one statement that only reads, over the tables of docs/viewing.md, and returns what it
-/// found damaged. Throws `invalid` with SQLite's reason.
+/// found damaged. Throws `invalid` with SQLite's reason, and as `NamesInQuery` does.
 std::vector<std::string> run_sql(const store::Store& store, const std::string& query,
                                  bool has_hidden, const SqlReceiver& receiver);
 

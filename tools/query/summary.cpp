@@ -1,8 +1,6 @@
 #include "tools/query/summary.hpp"
 
 #include <algorithm>
-#include <cmath>
-#include <tuple>
 
 #include "store/metadata.hpp"
 #include "store/text.hpp"
@@ -14,15 +12,13 @@ using store::Json;
 using store::text_or_null;
 using store::value_or_null;
 
-void widen(MetricSummary& summary, double minimum, double maximum) {
-  summary.minimum = std::fmin(summary.minimum.value_or(minimum), minimum);
-  summary.maximum = std::fmax(summary.maximum.value_or(maximum), maximum);
-}
-
 class MetricSummarizer {
  public:
-  MetricSummarizer(store::Experiment& experiment, const store::SeriesKey& key)
-      : experiment_(&experiment), summary_{.key = key} {}
+  MetricSummarizer(store::Experiment& experiment, const store::NamedSeries& series)
+      : experiment_(&experiment),
+        summary_{.key = series.key,
+                 .name = series.name,
+                 .ordering = store::ordering_of(experiment.history().series.at(series.key))} {}
 
   MetricSummary run(Depth depth) {
     store::SeriesCursor::Skip skip;
@@ -31,9 +27,21 @@ class MetricSummarizer {
         return piece.frame->step_max < top && add_extremes_of(piece);
       };
     }
-    experiment_->cursor(summary_.key, skip)
-        .for_each_block(store::Times::left_out,
-                        [this](const store::PointBlock& block) { add(block); });
+    store::for_each_block_with_steps(*experiment_, summary_.key, store::Times::left_out, skip,
+                                     [this](const store::PointBlock& block) {
+                                       (block.is_hidden ? summary_.hidden : summary_.count) +=
+                                           block.values.size();
+                                       if (!block.is_hidden) statistics_.add(block);
+                                     });
+    if (statistics_.last && summary_.ordering == store::Ordering::step)
+      summary_.last_step = statistics_.last_step;
+    if (statistics_.is_last_text) {
+      summary_.last_text = experiment_->history().texts.at(*statistics_.last);
+    } else {
+      summary_.last = statistics_.last;
+    }
+    summary_.minimum = statistics_.minimum;
+    summary_.maximum = statistics_.maximum;
     return summary_;
   }
 
@@ -55,40 +63,15 @@ class MetricSummarizer {
       const auto extremes =
           experiment_->catalog().extremes(*piece.source, *piece.frame, piece.name_index);
       if (!extremes) return false;
-      widen(summary_, extremes->minimum, extremes->maximum);
+      statistics_.add_extremes(extremes->minimum, extremes->maximum);
     }
     summary_.count += piece.frame->count;
     return true;
   }
 
-  void add(const store::PointBlock& block) {
-    (block.is_hidden ? summary_.hidden : summary_.count) += block.values.size();
-    if (block.is_hidden) return;
-    std::size_t last = 0;
-    double minimum = std::numeric_limits<double>::quiet_NaN();
-    double maximum = minimum;
-    for (std::size_t row = 0; row < block.values.size(); ++row) {
-      if (block.steps[row] >= block.steps[last]) last = row;
-      const double value = block.values[row];
-      if (value < minimum || std::isnan(minimum)) minimum = value;
-      if (value > maximum || std::isnan(maximum)) maximum = value;
-    }
-    if (!block.has(store::is_text)) widen(summary_, minimum, maximum);
-    const std::tuple place(block.steps[last], block.attempt, block.records[last]);
-    if (last_place_ && place < *last_place_) return;
-    last_place_ = place;
-    summary_.last_step =
-        block.has(store::has_step) ? std::optional(block.steps[last]) : std::nullopt;
-    summary_.last = block.values[last];
-    summary_.last_text.reset();
-    if (!block.has(store::is_text)) return;
-    summary_.last_text = experiment_->history().texts.at(block.values[last]);
-    summary_.last.reset();
-  }
-
   store::Experiment* experiment_;
   MetricSummary summary_;
-  std::optional<std::tuple<std::int64_t, std::size_t, std::int64_t>> last_place_;
+  store::SeriesStatistics statistics_;
 };
 
 std::vector<AttemptSummary> summarize_attempts(const store::History& history) {
@@ -126,15 +109,21 @@ Json number_or_null(const std::optional<double>& number) {
 }
 
 Json json_of(const MetricSummary& metric) {
-  return {{"name", metric.key.name},
+  const std::optional<store::Better> better = store::direction_of(metric.name);
+  return {{"metric", metric.name},
+          {"name", metric.key.name},
           {"context", text_or_null(metric.key.context)},
           {"rank", metric.key.rank},
+          {"ordered_by", name_of(metric.ordering)},
           {"count", metric.count},
           {"hidden", metric.hidden},
           {"last_step", value_or_null(metric.last_step)},
           {"last", metric.last_text ? Json(*metric.last_text) : number_or_null(metric.last)},
           {"min", number_or_null(metric.minimum)},
-          {"max", number_or_null(metric.maximum)}};
+          {"max", number_or_null(metric.maximum)},
+          {"best",
+           better ? number_or_null(better == store::Better::lower ? metric.minimum : metric.maximum)
+                  : Json()}};
 }
 
 Json json_of(const AttemptSummary& attempt) {
@@ -172,8 +161,8 @@ Summary summarize(store::Experiment& experiment, Depth depth, const Server& serv
   for (const auto& [name, values] : metadata.parameters)
     summary.params.push_back({name, store::dump(values.back().value)});
   std::uint64_t points = 0;
-  for (const auto& [key, pieces] : experiment.history().series) {
-    summary.metrics.push_back(MetricSummarizer(experiment, key).run(depth));
+  for (const store::NamedSeries& series : store::named_series(experiment.history())) {
+    summary.metrics.push_back(MetricSummarizer(experiment, series).run(depth));
     points += summary.metrics.back().count;
   }
   summary.delivery = delivery_of(experiment, points, server);
@@ -181,8 +170,9 @@ Summary summarize(store::Experiment& experiment, Depth depth, const Server& serv
   return summary;
 }
 
-std::string label_of(const store::SeriesKey& key) {
-  return key.context.empty() ? key.name : store::concat(key.context, "/", key.name);
+Json last_value_of(const store::SeriesStatistics& statistics, const store::History& history) {
+  return statistics.is_last_text ? Json(history.texts.at(*statistics.last))
+                                 : number_or_null(statistics.last);
 }
 
 std::string job_number(const std::string& slurm_job) {

@@ -6,17 +6,24 @@
 #include <vector>
 
 #include "store/experiment.hpp"
+#include "store/series_names.hpp"
+#include "store/series_order.hpp"
 #include "tools/query/delivery.hpp"
 
 // What a list of experiments can show, filter and sort by.
 namespace waypost::query {
 
+using store::label_of;
+
 /// Of the default view.
 struct MetricSummary {
   store::SeriesKey key{};
+  /// As in `NamedSeries`.
+  std::string name{};
+  store::Ordering ordering = store::Ordering::step;
   std::uint64_t count = 0;
   std::uint64_t hidden = 0;
-  /// The last point is the one with the highest step.
+  /// Of the last point in that order.
   std::optional<std::int64_t> last_step{};
   std::optional<double> last{};
   std::optional<std::string> last_text{};
@@ -76,8 +83,8 @@ enum class Depth : std::uint8_t {
 
 Summary summarize(store::Experiment& experiment, Depth depth, const Server& server);
 
-/// A metric's name as users type it: with its context before a slash, if it has one.
-std::string label_of(const store::SeriesKey& key);
+/// The last value, which may be text, as `--json` gives it.
+store::Json last_value_of(const store::SeriesStatistics& statistics, const store::History& history);
 
 /// The number that Slurm's own commands take.
 std::string job_number(const std::string& slurm_job);

@@ -9,8 +9,8 @@ namespace {
 void visit_fields(Parameter& one, auto& visit) { visit(one.name, one.json); }
 
 void visit_fields(MetricSummary& one, auto& visit) {
-  visit(one.key.name, one.key.context, one.key.rank, one.count, one.hidden, one.last_step, one.last,
-        one.last_text, one.minimum, one.maximum);
+  visit(one.key.name, one.key.context, one.key.rank, one.name, one.ordering, one.count, one.hidden,
+        one.last_step, one.last, one.last_text, one.minimum, one.maximum);
 }
 
 void visit_fields(AttemptSummary& one, auto& visit) {

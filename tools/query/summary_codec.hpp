@@ -9,7 +9,7 @@
 namespace waypost::query {
 
 /// A change to the bytes or to what a summary says raises it.
-inline constexpr int summary_version = 1;
+inline constexpr int summary_version = 2;
 
 std::string encode_summary(Summary summary);
 /// Reuses the memory that `summary` has. Throws `damaged`.

@@ -37,12 +37,13 @@ class BucketGrid {
 /// Points in the order of the axis.
 struct Stretch {
   [[nodiscard]] Sample operator[](std::size_t row) const {
-    return {steps[row], times[row], values[row]};
+    return {steps[row], times[row], values[row], epoch};
   }
 
   std::span<const std::int64_t> steps;
   std::span<const std::int64_t> times;
   std::span<const double> values;
+  double epoch;
 };
 
 class Reducer {
@@ -162,21 +163,18 @@ BucketGrid grid_for(const store::History& history, std::span<const store::Piece>
 
 class Tracer {
  public:
-  Tracer(const TraceRequest& request, const BucketGrid& grid, bool has_steps)
-      : request_(&request),
-        grid_(grid),
-        shown_(grid, request.axis),
-        trace_{.has_steps = has_steps} {}
+  Tracer(const TraceRequest& request, const BucketGrid& grid, store::Ordering ordering)
+      : request_(&request), grid_(grid), shown_(grid, request.axis), trace_{.ordering = ordering} {}
 
   void add(const store::PointBlock& block) {
-    if (block.has(store::is_text) || (block.is_hidden && !request_->has_replaced)) return;
+    if (block.is_hidden && !request_->has_replaced) return;
     if (block.is_hidden && (!hidden_ || hidden_attempt_ != block.attempt)) {
       close_hidden();
       hidden_.emplace(grid_, request_->axis);
       hidden_attempt_ = block.attempt;
     }
-    const std::span<const std::int64_t> steps = steps_of(block);
-    const std::span<const std::int64_t> places = request_->axis == Axis::step ? steps : block.times;
+    const std::span<const std::int64_t> places =
+        request_->axis == Axis::step ? block.steps : block.times;
     const std::int64_t from = request_->from.value_or(Limits::min());
     const std::int64_t to = request_->to.value_or(Limits::max());
     const bool is_in_order = std::ranges::is_sorted(places);
@@ -191,10 +189,13 @@ class Tracer {
         count = static_cast<std::size_t>(std::ranges::partition_point(rest, shares_bucket) -
                                          rest.begin());
       }
-      add_stretch(index,
-                  {steps.subspan(row, count), block.times.subspan(row, count),
-                   block.values.subspan(row, count)},
-                  block.is_hidden);
+      store::PointBlock part = block;
+      for (auto* const column : {&part.records, &part.steps, &part.times})
+        *column = column->subspan(row, count);
+      part.values = part.values.subspan(row, count);
+      if (!part.is_hidden) trace_.statistics.add(part);
+      if (!part.has(store::is_text))
+        add_stretch(index, {part.steps, part.times, part.values, part.epoch}, part.is_hidden);
     }
   }
 
@@ -206,16 +207,6 @@ class Tracer {
   }
 
  private:
-  std::span<const std::int64_t> steps_of(const store::PointBlock& block) {
-    if (block.has(store::has_step)) {
-      next_step_ = block.steps.back();
-      return block.steps;
-    }
-    made_steps_.resize(block.values.size());
-    for (std::int64_t& step : made_steps_) step = trace_.has_steps ? next_step_ : next_step_++;
-    return made_steps_;
-  }
-
   void add_stretch(std::size_t index, const Stretch& stretch, bool is_hidden) {
     Reducer& reducer = is_hidden ? *hidden_ : shown_;
     const double floor = request_->is_only_positive ? 0 : -std::numeric_limits<double>::infinity();
@@ -247,8 +238,6 @@ class Tracer {
   std::optional<Reducer> hidden_;
   std::size_t hidden_attempt_ = 0;
   std::map<std::size_t, Sample> non_finite_;
-  std::vector<std::int64_t> made_steps_;
-  std::int64_t next_step_ = 0;
   Trace trace_;
 };
 
@@ -256,53 +245,74 @@ bool reads_times(const TraceRequest& request) {
   return request.has_times || request.axis == Axis::time;
 }
 
-Json columns_of(std::span<const Sample> samples, std::uint64_t count, const TraceRequest& request) {
+Json columns_of(std::span<const Sample> samples, std::uint64_t count, const TraceRequest& request,
+                store::Ordering ordering) {
   Json::array_t steps;
+  Json::array_t epochs;
   Json::array_t times;
   Json::array_t values;
   for (const Sample& sample : samples) {
     steps.emplace_back(sample.step);
+    epochs.emplace_back(sample.epoch);
     times.emplace_back(sample.time_ms);
     values.push_back(store::number_or_word(sample.value));
   }
   Json columns{{"count", count}, {"step", std::move(steps)}, {"value", std::move(values)}};
+  if (ordering == store::Ordering::epoch) columns["epoch"] = std::move(epochs);
   if (reads_times(request)) columns["time"] = std::move(times);
   return columns;
 }
 
-Json columns_of(const Line& line, const TraceRequest& request) {
-  Json columns = columns_of(line.samples, line.count, request);
+Json columns_of(const Line& line, const TraceRequest& request, store::Ordering ordering) {
+  Json columns = columns_of(line.samples, line.count, request, ordering);
   if (!line.means.empty()) columns["mean"] = line.means;
   return columns;
 }
 
+/// Turns a range of epochs into the numbers of the points that lie in it.
+void number_epochs(store::Experiment& experiment, TraceRequest& request) {
+  std::int64_t before = 0;
+  std::int64_t through = 0;
+  store::OrderedPoints points(experiment.cursor(request.key));
+  while (const store::Point* const point = points.next()) {
+    if (request.from && point->epoch < static_cast<double>(*request.from)) ++before;
+    if (!request.to || point->epoch <= static_cast<double>(*request.to)) ++through;
+  }
+  request.from = before;
+  request.to = through - 1;
+}
+
 }  // namespace
 
-Trace trace(store::Experiment& experiment, const TraceRequest& request) {
+Trace trace(store::Experiment& experiment, TraceRequest request) {
   const auto series = experiment.history().series.find(request.key);
   if (series == experiment.history().series.end()) return {};
   const std::vector<store::Piece>& pieces = series->second;
-  Tracer tracer(request, grid_for(experiment.history(), pieces, request),
-                std::ranges::any_of(pieces, has_numbered_steps));
+  const store::Ordering ordering = store::ordering_of(pieces);
+  if (ordering == store::Ordering::epoch && request.axis == Axis::step)
+    number_epochs(experiment, request);
+  Tracer tracer(request, grid_for(experiment.history(), pieces, request), ordering);
   const auto is_out_of_range = [&](const store::Piece& piece) {
     const store::Frame& frame = *piece.frame;
-    return request.axis == Axis::step && has_numbered_steps(piece) &&
-           (frame.step_max < request.from.value_or(Limits::min()) ||
-            frame.step_min > request.to.value_or(Limits::max()));
+    return request.axis == Axis::step && (frame.step_max < request.from.value_or(Limits::min()) ||
+                                          frame.step_min > request.to.value_or(Limits::max()));
   };
-  experiment.cursor(request.key, is_out_of_range)
-      .for_each_block(reads_times(request) ? store::Times::decoded : store::Times::left_out,
-                      [&](const store::PointBlock& block) { tracer.add(block); });
+  store::for_each_block_with_steps(
+      experiment, request.key,
+      reads_times(request) ? store::Times::decoded : store::Times::left_out, is_out_of_range,
+      [&](const store::PointBlock& block) { tracer.add(block); });
   return tracer.finish();
 }
 
 Json to_json(const Trace& trace, const TraceRequest& request) {
-  Json json = columns_of(trace.line, request);
-  json["has_steps"] = trace.has_steps;
+  Json json = columns_of(trace.line, request, trace.ordering);
+  json["has_steps"] = trace.ordering == store::Ordering::step;
   json["not_positive"] = trace.not_positive_count;
-  json["non_finite"] = columns_of(trace.non_finite, trace.non_finite_count, request);
+  json["non_finite"] =
+      columns_of(trace.non_finite, trace.non_finite_count, request, trace.ordering);
   Json& replaced = json["replaced"] = Json::array();
-  for (const Line& line : trace.replaced) replaced.push_back(columns_of(line, request));
+  for (const Line& line : trace.replaced)
+    replaced.push_back(columns_of(line, request, trace.ordering));
   return json;
 }
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "store/experiment.hpp"
+#include "store/series_order.hpp"
 
 // A series, cut down to what a chart can show. Its memory does not depend on the series' length.
 namespace waypost::query {
@@ -13,7 +13,7 @@ enum class Axis : std::uint8_t { step, time };
 struct TraceRequest {
   store::SeriesKey key{};
   Axis axis = Axis::step;
-  /// On that axis. Both ends count.
+  /// On that axis. Both ends count. They are epochs for a series that is ordered by those.
   std::optional<std::int64_t> from{};
   std::optional<std::int64_t> to{};
   /// Of equal width. Each keeps its first, lowest, highest and last point.
@@ -25,14 +25,15 @@ struct TraceRequest {
   bool is_only_positive = false;
 };
 
-/// A real point. One without a step has that of the point before it or, in a series that has none,
-/// its own number from 0.
+/// A real point. One without a step has the one that `Ordering` describes.
 struct Sample {
   [[nodiscard]] std::int64_t on(Axis axis) const { return axis == Axis::step ? step : time_ms; }
 
   std::int64_t step = 0;
   std::int64_t time_ms = 0;
   double value = 0;
+  /// Only in a series that is ordered by epoch.
+  double epoch = 0;
 };
 
 struct Line {
@@ -45,7 +46,9 @@ struct Line {
 };
 
 struct Trace {
-  bool has_steps = false;
+  store::Ordering ordering = store::Ordering::step;
+  /// Of the default view between `from` and `to`, whether a point can be drawn or not.
+  store::SeriesStatistics statistics{};
   /// The finite numbers of the default view.
   Line line{};
   /// Its NaNs and infinities: the first of each bucket.
@@ -57,9 +60,10 @@ struct Trace {
 };
 
 /// Text is left out. Damage goes into the experiment's problems.
-Trace trace(store::Experiment& experiment, const TraceRequest& request);
+Trace trace(store::Experiment& experiment, TraceRequest request);
 
-/// Columns of `step`, `value` and, if they were read, `time`.
+/// Columns of `step`, `value` and, if they were read, `time`. A series that is ordered by epoch
+/// also has `epoch`.
 store::Json to_json(const Trace& trace, const TraceRequest& request);
 
 }  // namespace waypost::query

@@ -7,7 +7,6 @@
 namespace waypost::ui {
 
 std::shared_ptr<OpenExperiments::Slot> OpenExperiments::slot_for(const store::Path& folder) {
-  // Each may hold 32 descriptors, of a usual limit of 1,024.
   constexpr std::size_t slots_max = 16;
   const std::scoped_lock lock(mutex_);
   const auto found = std::ranges::find(slots_, folder, &Slot::folder);
@@ -37,6 +36,7 @@ void OpenExperiments::with(const store::Path& folder,
     slot->experiment.emplace(folder);
   }
   use(*slot->experiment);
+  slot->experiment->catalog().close_files();
 }
 
 }  // namespace waypost::ui

@@ -37,8 +37,9 @@ std::optional<Whole> whole_parameter(const Request& request, const char* name) {
 
 Response trace_reply(store::Experiment& experiment, const Request& request) {
   const query::TraceRequest wanted{
-      .key = {request.parameter("name").value_or(""), request.parameter("context").value_or(""),
-              whole_parameter<int>(request, "rank").value_or(0)},
+      .key =
+          store::find_series(experiment.history(), request.parameter("name").value_or(""),
+                             request.parameter("context"), whole_parameter<int>(request, "rank")),
       .axis = request.parameter("axis") == "time" ? query::Axis::time : query::Axis::step,
       .from = whole_parameter<std::int64_t>(request, "from"),
       .to = whole_parameter<std::int64_t>(request, "to"),
@@ -46,8 +47,6 @@ Response trace_reply(store::Experiment& experiment, const Request& request) {
           whole_parameter<std::size_t>(request, "buckets").value_or(1000), 1, buckets_max),
       .has_replaced = request.parameter("replaced") == "1",
       .is_only_positive = request.parameter("positive") == "1"};
-  if (!experiment.history().series.contains(wanted.key))
-    throw Error(ErrorKind::not_found, "the experiment has no such metric");
   store::Json json = to_json(query::trace(experiment, wanted), wanted);
   json["problems"] = experiment.problems();
   return json_reply(store::dump(json));

@@ -28,6 +28,13 @@ class Checkpoint(NamedTuple):
     shards: list[Path]
 
 
+class _Series(NamedTuple):
+    name: str
+    context: str
+    rank: int
+    is_system: bool
+
+
 def _require(module: str) -> None:
     try:
         __import__(module)
@@ -36,9 +43,12 @@ def _require(module: str) -> None:
 
 
 class Experiment:
-    """An experiment as it was when `waypost.open` read it. What is damaged gets a warning."""
+    """An experiment as it was when `waypost.open` read it. It holds no file open."""
 
-    def __init__(self, key: str, store: str | os.PathLike[str] | None = None) -> None:
+    def __init__(
+        self, key: str, store: str | os.PathLike[str] | None = None, *, partial: bool = False
+    ) -> None:
+        self._partial = partial
         self._opened = _native.Experiment(utf8(key), store or "")
         summary = json.loads(self._opened.summary())
         self.key: str = summary["key"]
@@ -53,9 +63,9 @@ class Experiment:
         self.params: dict[str, Any] = summary["params"]
         """By dotted name."""
         self.others: dict[str, Any] = summary["others"]
-        self._series: list[tuple[str, str, int]] = [tuple(one) for one in summary["series"]]
-        self.metrics: list[str] = sorted({name for name, _, _ in self._series})
-        self._warn_of_problems()
+        self._series = [_Series(*one) for one in summary["series"]]
+        self.metrics: list[str] = sorted({one.name for one in self._series})
+        """As `waypost show` names them, such as `val/loss`."""
 
     @property
     def problems(self) -> list[str]:
@@ -66,22 +76,24 @@ class Experiment:
         for problem in self.problems:
             warn_once(f"{self.key}: {problem}")
 
+    def _check_whole(self) -> None:
+        if not self._partial:
+            self._opened.require_whole()
+        self._warn_of_problems()
+
     def series(
         self, name: str, context: str | None = None, rank: int | None = None
     ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-        """The steps and values of the default view, as they were logged. With no rank, of the
-        lowest that has it. Points without a step are only in `waypost.frame`."""
+        """The steps and values of the default view, in the order of the steps.
+
+        A series that has no steps is numbered from 0. With no rank, the series is that of the
+        lowest rank that has it. A name that fits no series or several is an error.
+        """
         _require("numpy")
-        for one in self._series:
-            if one[:2] == (name, context or "") and rank in (None, one[2]):
-                curve = self._opened.curve(*one)
-                self._warn_of_problems()
-                if len(curve[0]) == 0 and len(self._opened.points(*one)[0]) > 0:
-                    warn_once(f"the points of {name!r} have no step; `waypost.frame` has them")
-                return curve
-        others = [one[1:] for one in self._series if one[0] == name]
-        hint = f"it has these as (context, rank): {others}" if others else "`.metrics` lists them"
-        raise NotFoundError(f"{self.key} has no such series {name!r}; {hint:.300}")
+        self._check_whole()
+        curve = self._opened.curve(utf8(name), context, rank)
+        self._check_whole()
+        return curve
 
     def last_checkpoint(self, up_to: int | None = None) -> Checkpoint | None:
         """The newest that is intact, at or before that step. It rewinds nothing."""
@@ -92,43 +104,91 @@ class Experiment:
         return f"<waypost.Experiment {self.key} {self.name!r}, {self.state}>"
 
 
-def open(key: str, store: str | os.PathLike[str] | None = None) -> Experiment:
-    """`key` may also be the start of a key, or a name. The store is found as for `start`."""
-    return Experiment(key, store)
+def open(
+    key: str, store: str | os.PathLike[str] | None = None, *, partial: bool = False
+) -> Experiment:
+    """`key` may also be the start of a key, or a name. The store is found as for `start`.
+
+    Damage gets a warning here. Reading the points of a damaged experiment is an error, unless
+    `partial` accepts those that are left.
+    """
+    experiment = Experiment(key, store, partial=partial)
+    experiment._warn_of_problems()
+    return experiment
+
+
+def _each_in_store(store: str | os.PathLike[str] | None, partial: bool) -> Iterable[Experiment]:
+    for key in _native.keys(store or ""):
+        try:
+            experiment = Experiment(key, store, partial=partial)
+        except Error as error:
+            if key not in _native.keys(store or ""):
+                continue  # It was deleted meanwhile.
+            if not partial:
+                message = f"{key} cannot be read: {error}; pass partial=True to leave it out"
+                raise type(error)(message) from None
+            warn_once(f"{key} is left out: {error}")
+        else:
+            yield experiment
 
 
 def experiments(
-    project: str | None = None, store: str | os.PathLike[str] | None = None
+    project: str | None = None,
+    store: str | os.PathLike[str] | None = None,
+    *,
+    partial: bool = False,
 ) -> list[Experiment]:
-    """Oldest first. One that cannot be read gets a warning, and holds up no other."""
-    found = []
-    for key in _native.keys(store or ""):
-        try:
-            found.append(Experiment(key, store))
-        except Error as error:
-            warn_once(f"{key} is left out: {error}")
-    chosen = [one for one in found if project in (None, one.project)]
+    """Oldest first. One that cannot be read whole is an error, or with `partial` a warning."""
+    chosen = []
+    for one in _each_in_store(store, partial):
+        # Damage may be the reason why an experiment has no project.
+        if project is None or one.project in (project, None):
+            one._check_whole()
+        if project in (None, one.project):
+            chosen.append(one)
     return sorted(chosen, key=lambda one: one.created)
 
 
-def _frames_of(
-    experiment: Experiment, names: set[str] | None, params: list[str]
-) -> Iterable[pd.DataFrame]:
+def _series_to_read(
+    chosen: list[Experiment], metrics: list[str] | None, per_rank: bool
+) -> list[set[int]]:
+    """For each experiment, indexes into its series."""
+    if metrics is None:
+        return [
+            {index for index, series in enumerate(one._series) if not series.is_system}
+            for one in chosen
+        ]
+    wanted: list[set[int]] = [set() for _ in chosen]
+    for name in metrics:
+        found = _native.find_series([one._opened for one in chosen], utf8(name))
+        for indexes, ranks in zip(wanted, found, strict=True):
+            indexes.update(ranks if per_rank else ranks[:1])
+    return wanted
+
+
+def _values_of_parameter(chosen: list[Experiment], name: str) -> list[Any]:
+    found = [_native.find_nested(json.dumps(one.params), utf8(name)) for one in chosen]
+    if chosen and not any(found):
+        known = [param for one in chosen for param in one.params]
+        hint = _native.suggestion_for(utf8(name), known)
+        raise NotFoundError(f"there is no parameter {name!r}{hint}")
+    return [json.loads(text or "null") for text in found]
+
+
+def _frame_of(experiment: Experiment, index: int, params: dict[str, Any]) -> pd.DataFrame:
     import pandas as pd
 
-    for name, context, rank in experiment._series:
-        if name.startswith("sys.") if names is None else name not in names:
-            continue
-        steps, lacks_step, epochs, values, times = experiment._opened.points(name, context, rank)
-        step_column = pd.arrays.IntegerArray(steps, lacks_step.astype(bool))
-        time_column = pd.to_datetime(times, unit="ms", utc=True)
-        labels = (experiment.key, experiment.name, name, context or None, rank)
-        columns = (*labels, step_column, epochs, values, time_column)
-        points = pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)))
-        for param in params:
-            points[f"params.{param}"] = [experiment.params.get(param)] * len(points)
-        yield points
-    experiment._warn_of_problems()
+    series = experiment._series[index]
+    steps, lacks_step, epochs, values, times = experiment._opened.points(index)
+    experiment._check_whole()
+    step_column = pd.arrays.IntegerArray(steps, lacks_step.astype(bool))
+    time_column = pd.to_datetime(times, unit="ms", utc=True)
+    labels = (experiment.key, experiment.name, series.name, series.context or None, series.rank)
+    columns = (*labels, step_column, epochs, values, time_column)
+    points = pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)))
+    for column, value in params.items():
+        points[column] = [value] * len(points)
+    return points
 
 
 def _listed(given: str | Iterable[str]) -> list[str]:
@@ -142,21 +202,40 @@ def frame(
     params: str | Iterable[str] = (),
     project: str | None = None,
     store: str | os.PathLike[str] | None = None,
+    per_rank: bool = False,
+    partial: bool = False,
 ) -> pd.DataFrame:
     """A row for each number in the default view of these experiments, else of all in `project`.
 
     The columns are key, experiment, name, context, rank, step, epoch, value and time, and
-    `params.NAME` for each of `params`. Without `metrics`, it has all but the `sys.*` ones.
+    `params.NAME` for each of `params`. Each of `metrics` is that of its lowest rank, or with
+    `per_rank` of every rank. Without `metrics`, it has every series but the `sys.*` ones.
+
+    A project, metric or parameter that none of the experiments has is an error. So is an
+    experiment that cannot be read whole, unless `partial` accepts what is left.
     """
     _require("pandas")
     import pandas as pd
 
-    chosen = (
-        experiments(project, store) if keys is None else [open(key, store) for key in _listed(keys)]
-    )
-    names = None if metrics is None else set(_listed(metrics))
-    params = _listed(params)
-    parts = [part for one in chosen for part in _frames_of(one, names, params)]
+    if keys is None:
+        chosen = experiments(project, store, partial=partial)
+    else:
+        opened = (Experiment(key, store, partial=partial) for key in _listed(keys))
+        chosen = list({one.key: one for one in opened}.values())
+    if keys is None and project is not None and not chosen:
+        known = [one.project for one in _each_in_store(store, partial) if one.project]
+        hint = _native.suggestion_for(utf8(project), known)
+        raise NotFoundError(f"there is no project {project!r}{hint}")
+    for one in chosen:
+        one._check_whole()
+    names = _listed(metrics) if metrics is not None and chosen else None
+    wanted = _series_to_read(chosen, names, per_rank)
+    columns = {f"params.{name}": _values_of_parameter(chosen, name) for name in _listed(params)}
+    parts = [
+        _frame_of(one, index, {column: values[row] for column, values in columns.items()})
+        for row, one in enumerate(chosen)
+        for index in sorted(wanted[row])
+    ]
     if not parts:
-        return pd.DataFrame(columns=[*_COLUMNS, *(f"params.{param}" for param in params)])
+        return pd.DataFrame(columns=[*_COLUMNS, *columns])
     return pd.concat(parts, ignore_index=True)

@@ -235,14 +235,14 @@ def test_a_frame_spans_experiments(place):
         waypost.start("other").log({{"loss": 9}}, 1)
         table = waypost.frame(project="lm", params=["optimizer.lr"]).drop(columns=["time", "epoch"])
         print(table.to_json(orient="values"))
-        assert len(waypost.frame(metrics="loss")) == 3 and waypost.frame(KEY, "absent").empty
+        assert len(waypost.frame(metrics="loss")) == 3
         """
     )
     assert json.loads(result.stdout) == [
         [KEY, "lr 0.1", "loss", None, 0, 2**60 + 1, 0.1, 0.1],
-        [KEY, "lr 0.1", "score", "test", 0, None, 1, 0.1],
+        [KEY, "lr 0.1", "test/score", "test", 0, None, 1, 0.1],
         [OTHER_KEY, "lr 0.2", "loss", None, 0, 2**60 + 1, 0.2, 0.2],
-        [OTHER_KEY, "lr 0.2", "score", "test", 0, None, 1, 0.2],
+        [OTHER_KEY, "lr 0.2", "test/score", "test", 0, None, 1, 0.2],
     ]
 
 

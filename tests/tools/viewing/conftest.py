@@ -1,11 +1,37 @@
 import json
 import math
+import shutil
 import subprocess
 from types import SimpleNamespace
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
-from rigs.place import WAYPOST
+from rigs.flags import FLAGS
+from rigs.place import PATIENCE, WAYPOST
+
+# Chromium would call its makers. With these it resolves no name, and goes through no proxy.
+LOOPBACK_ONLY = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+expect.set_options(timeout=PATIENCE * 1000 / 4)
+
+
+@pytest.fixture
+def page():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
+        (pytest.fail if FLAGS["WAYPOST_TEST_NEEDS_BROWSER"] else pytest.skip)(
+            "Chromium is not installed"
+        )
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=LOOPBACK_ONLY)
+        opened = browser.new_context(viewport={"width": 1400, "height": 900}).new_page()
+        opened.set_default_timeout(PATIENCE * 1000 / 2)
+        errors, opened.addresses = [], []
+        opened.on("pageerror", lambda error: errors.append(error))
+        opened.on("request", lambda request: opened.addresses.append(request.url))
+        yield opened
+        browser.close()
+    assert errors == []
 
 
 @pytest.fixture

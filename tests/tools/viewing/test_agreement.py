@@ -57,7 +57,9 @@ def test_the_views_agree_with_the_export(place, seed):
     low = chance.randint(1, last["step"])
     high = low + chance.choice([0, 50, 20_000])
     query = f"SELECT step, value FROM points WHERE name = 'loss' AND step BETWEEN {low} AND {high}"
-    for options, source in ((["--all"], every), ([], shown)):
+    in_order = sorted(shown, key=lambda one: one["step"])
+    assert place.read(strict=True)["values"] == [one["value"] for one in in_order]
+    for options, source in ((["--all"], every), ([], in_order)):
         inside = [(one["step"], one["value"]) for one in source if low <= one["step"] <= high]
         assert [tuple(row.values()) for row in ask(query, *options)] == inside
 

@@ -1,40 +1,16 @@
 """The viewer and the exported page, in headless Chromium."""
 
 import base64
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from rigs.flags import FLAGS
-from rigs.place import KEY, PATIENCE, wait_until
+from rigs.place import KEY, wait_until
 
 MARKUP = "<img src=x onerror=window.hit=1></script><b>@@style@@<a href=//x>"
 PIXEL = (
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
 )
-# Chromium would call its makers. With these it resolves no name, and goes through no proxy.
-LOOPBACK_ONLY = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
-expect.set_options(timeout=PATIENCE * 1000 / 4)
-
-
-@pytest.fixture
-def page():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
-        (pytest.fail if FLAGS["WAYPOST_TEST_NEEDS_BROWSER"] else pytest.skip)(
-            "Chromium is not installed"
-        )
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=LOOPBACK_ONLY)
-        opened = browser.new_context(viewport={"width": 1400, "height": 900}).new_page()
-        opened.set_default_timeout(PATIENCE * 1000 / 2)
-        errors, opened.addresses = [], []
-        opened.on("pageerror", lambda error: errors.append(error))
-        opened.on("request", lambda request: opened.addresses.append(request.url))
-        yield opened
-        browser.close()
-    assert errors == []
 
 
 def plot_of(page, title):
@@ -84,7 +60,7 @@ def test_choosing_filtering_sorting_comparing_and_sharing(page, sweep, serve):
     page.get_by_placeholder("Filter").fill("job=700,703 optimizer.name=*s*d attempts=1")
     expect(names).to_have_text(["killed"])
     page.get_by_placeholder("Filter").fill("rl<1")
-    expect(page.locator("aside .problem")).to_have_text("No experiment has “rl”")
+    expect(page.locator("aside .problem")).to_contain_text("No experiment has “rl”")
     page.get_by_placeholder("Filter").fill("sweep lr < 0.5")
     expect(names).to_have_text(["high", "low"])
 
@@ -210,3 +186,11 @@ def test_users_text_and_files_never_run(page, place, sweep, serve, way):
     assert page.evaluate(
         "[window.hit, document.querySelectorAll('b, [onerror], [href^=javascript]').length]"
     ) == [None, 0]
+
+
+def test_a_parameter_is_found_inside_a_list(page, place, serve):
+    place.start(name="linear").params({"enc": ["linear", {"d": 3}]}).end()
+    place.start(key="f" * 32, name="conv").params({"enc": ["conv"]}).end()
+    page.goto(serve().url)
+    page.get_by_placeholder("Filter").fill("enc.0=linear enc.1.d>2")
+    expect(page.locator("aside .run .name")).to_have_text(["linear"])

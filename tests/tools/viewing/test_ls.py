@@ -50,7 +50,6 @@ def test_chosen_columns(place, sweep):
     assert listed(place, "--name", "blown", "--columns", "+lr,loss,max:loss", field="columns") == [
         {"lr": 1, "loss": "NaN", "max:loss": 9}
     ]
-    assert "no experiment has 'los'" in place.waypost("ls", "--sort", "los").stderr
 
 
 @pytest.mark.parametrize(
@@ -161,3 +160,61 @@ def test_text_that_is_more_than_a_number_keeps_its_spelling(place):
         "shard": "007",
         "lr": 1e-3,
     }
+
+
+def test_a_name_means_one_thing_in_the_whole_list(place):
+    """Whichever experiment is read first, no run's validation loss stands in for a loss."""
+    for index in range(8):
+        run = place.start(key=f"{index}" * 32, name=f"{index}", tags=[f"half{index % 2}"])
+        run.log({"loss": index, "lr": 9}, step=1, context="" if index == 5 else "val")
+        run.params({"lr": 0.1} if index == 2 else {}).end()
+    found = listed(place, "--sort", "loss", "--columns", "+lr", field="columns")
+    assert [one["loss"] for one in found] == [5, *[None] * 7]
+    assert [one["lr"] for one in found] == [None, None, None, 0.1, *[None] * 4]
+    assert listed(place, "--metric", "loss<9") == ["5"]
+    assert listed(place, "--tag", "half0", "--sort", "max:loss") == ["6", "4", "2", "0"]
+    result = place.waypost("ls", "--tag", "half1", "--sort", "param:lr", status=2)
+    assert "none of the chosen experiments" in result.stderr
+
+
+def test_a_metric_with_the_name_of_a_column_is_not_sorted_by_the_column(place):
+    place.start(name="worse").log({"error": 0.9}, step=1).end()
+    place.start(key=OTHER_KEY, name="better").log({"error": 0.1}, step=1).end()
+    assert "'last:error'" in place.waypost("ls", "--sort", "error", status=2).stderr
+    assert listed(place, "--sort", "last:error") == ["better", "worse"]
+    assert listed(place, "--sort", "run:error") == ["worse", "better"]
+
+
+def test_best_follows_the_words_of_the_name(place):
+    higher = ["neg_mse", "test_neg_log_loss", "top1", "val/f1", "Accuracy"]
+    lower = ["mse", "top1_error", "neg_reward", "val/loss"]
+    unknown = ["error_recall", "negative_loss", "neg_entropy"]
+    for key, value in ((KEY, 1), (OTHER_KEY, 2)):
+        run = place.start(key=key, name=f"{value}")
+        run.log(dict.fromkeys(higher + lower + unknown, value), step=1).end()
+    for name in higher + lower:
+        assert listed(place, "--sort", f"best:{name}")[0] == ("2" if name in higher else "1"), name
+    for name in unknown:
+        assert "min: or max:" in place.waypost("ls", "--sort", f"best:{name}", status=2).stderr
+
+
+def test_a_parameter_is_found_inside_a_list(place):
+    place.start(name="linear").params({"enc": ["linear", {"d": 3, "a.b": 4}]}).steps(1, 1).end()
+    place.start(key=OTHER_KEY, name="conv").params({"enc": ["conv"]}).steps(1, 1).end()
+    for condition in ("enc.0=linear", "enc.1.d=3", "enc.1.a.b>3"):
+        assert listed(place, "--param", condition) == ["linear"]
+    assert "'enc'" in place.waypost("ls", "--param", "enc.2=3", status=2).stderr
+    result = place.python("""
+        import waypost
+        print(waypost.frame(params=["enc.0"])["params.enc.0"].tolist())
+        for wrong in ({"params": "end"}, {"project": "absent"}):
+            try:
+                waypost.frame(**wrong)
+            except waypost.NotFoundError as error:
+                print(error)
+        """)
+    assert result.stdout.splitlines() == [
+        "['linear', 'conv']",
+        "there is no parameter 'end'; did you mean 'enc'?",
+        "there is no project 'absent'",
+    ]

@@ -112,7 +112,7 @@ def test_a_one_step_spike_shows_among_a_million_points(place, spike):
         if not axis:
             assert (len(top), len(bottom)) == (12 + 50 * 3 // 10 + 1, 12 + 50 * 7 // 10)
     logarithmic = place.waypost("plot", "long", "--log").stdout
-    assert "min 1  max 50  1 not above 0" in logarithmic
+    assert "min -30  max 50  1 not above 0" in logarithmic
 
 
 def test_plot_tells_experiments_and_ranks_apart(place, sweep):
@@ -141,7 +141,7 @@ def test_plot_bears_the_ends_of_the_numbers(place):
     run = place.start().log({"huge": 1.7e308, "flat": 0.0, "nan": float("nan")}, step=-(2**63))
     run.log({"huge": -1.7e308, "flat": 0.0}, step=2**63 - 1).log({"stepless": 5e-324}).end()
     assert "min -1.7e+308  max 1.7e+308" in place.waypost("plot", KEY).stdout
-    assert "no point to draw" in place.waypost("plot", KEY, "--log", "--width", "50").stdout
+    assert "2 not above 0" in place.waypost("plot", KEY, "--log", "--width", "50").stdout
     assert re.search("█ +▁", place.waypost("show", KEY).stdout.replace("█▁", "█ ▁"))
 
 
@@ -164,3 +164,53 @@ def test_users_text_stays_text_and_reading_writes_nothing(place, sweep):
             True,
         ), words
     assert files_in(place.store) == before
+
+
+def test_diff_cuts_what_long_values_share(place):
+    path = "/scratch/project/datasets/fineweb-{}/tökenized/shards/of/the/second/pass/{}.bin"
+    parts = {"a": ("v1", "train"), "b": ("v2", "train"), "c": ("v2", "test")}
+    for name, own in parts.items():
+        place.start(key=name * 32, name=name).params({"data": path.format(*own)}).end()
+
+    def cells(*names):
+        table = place.waypost("diff", *names, variables={"COLUMNS": 100}).stdout
+        assert max(map(len, table.splitlines())) <= 100
+        return rows_of(table)[1][2:]
+
+    first, second = cells("a", "b")
+    assert ("/fineweb-v1/tök" in first, "/fineweb-v2/tök" in second) == (True, True)
+    first, second, third = cells("a", "b", "c")
+    assert ("-v1/" in first, "train" in second, "test" in third) == (True, True, True)
+
+
+def test_diff_gives_the_changed_lines_of_a_text_file(place):
+    for key, name, script in (
+        (KEY, "old", "import torch\nact = relu\nfit()\nsave()\n"),
+        ("b" * 32, "new", f"import torch\nact = gelu\nfit()\n{HOSTILE}\nsave()\n"),
+    ):
+        run = place.start(key=key, name=name)
+        for file, content in (("train.py", script), ("weights", f"\0{name}")):
+            (place.folder / file).write_text(content)
+            run.do("file", path=file)
+        run.end()
+    _, changes = place.waypost("diff", "old", "new").stdout.split("\n\n")
+    assert changes.startswith("train.py, from old to new\n-2: act = relu\n+2: act = gelu\n+4: \\x1b")
+    assert len(changes.splitlines()) == 4
+    script, weights = json.loads(place.waypost("diff", "old", "new", "--json").stdout)["differences"]
+    assert script["lines"][1] == {"side": 1, "change": "added", "line": 2, "text": "act = gelu\n"}
+    assert "lines" not in weights
+
+
+def test_diff_of_attempts_takes_the_value_at_the_highest_step(place):
+    place.start().log({"loss": 2.0}, step=20).log({"loss": 1.0}, step=10).end()
+    place.start().log({"loss": 3.0}, step=30).end()
+    assert ["metric", "loss", "2", "3"] in rows_of(place.waypost("diff", KEY).stdout)
+
+
+def test_a_range_of_a_series_with_only_epochs_is_in_epochs(place):
+    run = place.start()
+    for epoch in range(10, 20):
+        run.log({"loss": -epoch}, epoch=epoch)
+    run.end()
+    (trace,) = json.loads(place.waypost("plot", KEY, "--from", 12, "--to", 14, "--json").stdout)
+    assert (trace["epoch"], trace["last"]) == ([12, 13, 14], -14)

@@ -116,7 +116,9 @@ void add_sql(CommandLine& line) {
       "first_step last_step\n"
       "  params       key name value\n"
       "  metrics      key name context rank count last_step last min max\n"
-      "  points       key name context step value time rank attempt epoch hidden",
+      "  points       key name context step value time rank attempt epoch hidden\n\n"
+      "A metric's name includes its context, as in 'val/loss'. A result that is computed from a "
+      "NaN is NaN.",
       [&] { return sql(line.store(), given); });
   command.add_option("query", given.query, "One SELECT")->required();
   command.add_flag("--all", given.all, "Include points that were replaced or rewound");
@@ -141,7 +143,7 @@ void add_export(CommandLine& line) {
       "report.html",
       [&] { return export_points(line.store(), given); });
   command.add_option("key", given.keys, std::string(key_help) + "; several for html")->required();
-  command.add_option("--format", given.format, "Else as FILE ends, else jsonl")
+  command.add_option("--format", given.format, "Else as FILE ends, or jsonl if it has no ending")
       ->check(CLI::IsMember({"jsonl", "csv", "sqlite", "comet", "html"}));
   command.add_option("-o,--output", given.output, "Instead of stdout")->type_name("FILE");
   command.add_option("--file", given.file, "Instead of points, the logged file of this name")

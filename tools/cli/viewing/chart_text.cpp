@@ -58,6 +58,8 @@ class ChartDrawing {
 
  private:
   [[nodiscard]] double place_of(const ChartLine& line, const query::Sample& sample) const {
+    if (shape_.axis == query::Axis::step && line.trace.ordering == store::Ordering::epoch)
+      return sample.epoch;
     return static_cast<double>(shape_.axis == query::Axis::step ? sample.step
                                                                 : sample.time_ms - line.start_ms);
   }
@@ -115,8 +117,8 @@ class ChartDrawing {
     const std::size_t gaps = std::clamp<std::size_t>(columns_ / 24, 1, 4);
     std::string previous;
     for (std::size_t tick = 0; tick <= gaps; ++tick) {
-      const double place =
-          std::round(across_.at(static_cast<double>(tick) / static_cast<double>(gaps)));
+      double place = across_.at(static_cast<double>(tick) / static_cast<double>(gaps));
+      if (axis_name() != "epoch") place = std::round(place);
       const std::string label = shape_.axis == query::Axis::step
                                     ? rounded(place)
                                     : format_duration(std::llround(place / 1000));
@@ -127,25 +129,32 @@ class ChartDrawing {
       labels.resize(start, ' ');
       labels += label;
     }
-    const bool has_steps =
-        std::ranges::any_of(*lines_, [](const ChartLine& line) { return line.trace.has_steps; });
-    const char* const counted = has_steps ? "step" : "point";
-    return fmt::format("{:{}} └{}\n{:>{}}  {}\n", "", value_label_columns, rule,
-                       shape_.axis == query::Axis::time ? "time" : counted, value_label_columns,
-                       labels);
+    return fmt::format("{:{}} └{}\n{:>{}}  {}\n", "", value_label_columns, rule, axis_name(),
+                       value_label_columns, labels);
   }
 
-  static std::string remarks_on(const query::Trace& trace) {
-    const std::vector<query::Sample>& samples = trace.line.samples;
-    std::string text = "no point to draw";
-    if (!samples.empty()) {
-      const auto [lowest, highest] = std::ranges::minmax(samples, {}, &query::Sample::value);
-      text = concat("last ", rounded(samples.back().value), "  min ", rounded(lowest.value),
-                    "  max ", rounded(highest.value));
-    }
+  /// Where the lines are ordered in different ways, the legend names the other ways.
+  [[nodiscard]] std::string_view axis_name() const {
+    store::Ordering first = store::Ordering::point;
+    for (const ChartLine& line : *lines_) first = std::min(first, line.trace.ordering);
+    return shape_.axis == query::Axis::time ? "time" : name_of(first);
+  }
+
+  [[nodiscard]] std::string remarks_on(const ChartLine& line) const {
+    const query::Trace& trace = line.trace;
+    const store::SeriesStatistics& statistics = trace.statistics;
+    if (!statistics.last) return "no point to draw";
+    std::string text = "last " + store::printable(line.last);
+    if (statistics.minimum)
+      text +=
+          concat("  min ", rounded(*statistics.minimum), "  max ", rounded(*statistics.maximum));
+    if (shape_.axis == query::Axis::step && name_of(trace.ordering) != axis_name())
+      text += concat("  by ", name_of(trace.ordering));
     if (trace.non_finite_count > 0)
       text += concat("  ! ", trace.non_finite_count, " not finite, from ",
-                     trace.non_finite.front().step);
+                     trace.ordering == store::Ordering::epoch
+                         ? rounded(trace.non_finite.front().epoch)
+                         : std::to_string(trace.non_finite.front().step));
     if (trace.not_positive_count > 0)
       text += concat("  ", trace.not_positive_count, " not above 0");
     return text;
@@ -162,7 +171,7 @@ class ChartDrawing {
       const Pen pen = pen_for(index);
       const std::string entry =
           fmt::format("{:{}}  {}", shortened(store::printable(line.label), label_columns),
-                      label_columns, remarks_on(line.trace));
+                      label_columns, remarks_on(line));
       text += concat("  ", styled(pen.letter == '\0' ? "⣿" : std::string(1, pen.letter), pen.style),
                      " ", shortened(entry, shape_.columns - 4), "\n");
     }

@@ -11,6 +11,8 @@ struct ChartLine {
   /// What the legend calls it.
   std::string label;
   query::Trace trace;
+  /// As the legend gives it.
+  std::string last;
   /// Where its axis of time begins.
   std::int64_t start_ms = 0;
 };

@@ -84,18 +84,13 @@ void print_metrics(const Json& metrics) {
   const bool has_ranks =
       std::ranges::any_of(metrics, [](const Json& one) { return one.at("rank") != 0; });
   const auto row_of = [&](const std::string& /*index*/, const Json& one) {
-    return Row{cell_of(one.at("name")),
-               cell_of(one.at("context")),
-               has_ranks ? cell_of(one.at("rank")) : "-",
-               cell_of(one.at("count")),
-               cell_of(one.at("last_step")),
-               rounded_cell_of(one.at("last")),
-               rounded_cell_of(one.at("min")),
-               rounded_cell_of(one.at("max")),
-               one.value("sparkline", "-")};
+    return Row{cell_of(one.at("metric")),       has_ranks ? cell_of(one.at("rank")) : "-",
+               cell_of(one.at("count")),        cell_of(one.at("last_step")),
+               rounded_cell_of(one.at("last")), rounded_cell_of(one.at("min")),
+               rounded_cell_of(one.at("max")),  one.value("sparkline", "-")};
   };
-  print_section({"METRIC", "CONTEXT", "RANK", "POINTS", "LAST STEP", "LAST", "MIN", "MAX", "TREND"},
-                metrics, row_of, {"LAST STEP", "POINTS", "MAX", "RANK", "CONTEXT", "TREND"});
+  print_section({"METRIC", "RANK", "POINTS", "LAST STEP", "LAST", "MIN", "MAX", "TREND"}, metrics,
+                row_of, {"LAST STEP", "POINTS", "MAX", "RANK", "TREND"});
 }
 
 void print_attempts(Json attempts, Extent extent) {

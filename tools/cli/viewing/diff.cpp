@@ -1,12 +1,15 @@
 #include <algorithm>
+#include <span>
 
 #include "store/metadata.hpp"
 #include "store/text.hpp"
 #include "tools/cli/output.hpp"
 #include "tools/cli/selection.hpp"
 #include "tools/cli/table.hpp"
+#include "tools/cli/terminal.hpp"
 #include "tools/cli/viewing/commands.hpp"
 #include "tools/cli/viewing/description_text.hpp"
+#include "tools/query/changed_lines.hpp"
 #include "tools/query/differences.hpp"
 
 namespace waypost::cli {
@@ -19,6 +22,9 @@ struct Comparison {
   /// What `--json` says of each side.
   Json sides = Json::array();
   std::vector<query::Facts> facts;
+  /// One for each side, or one for all if the sides are its `attempts`.
+  std::vector<store::Experiment> experiments;
+  std::vector<std::size_t> attempts;
   int status = all_done;
 };
 
@@ -46,9 +52,10 @@ std::vector<std::size_t> attempts_to_compare(const store::Experiment& experiment
 }
 
 Comparison compare_attempts(const store::Path& folder, const std::vector<std::string>& numbers) {
-  store::Experiment experiment(folder);
   Comparison comparison;
-  for (const std::size_t index : attempts_to_compare(experiment, numbers)) {
+  store::Experiment& experiment = comparison.experiments.emplace_back(folder);
+  comparison.attempts = attempts_to_compare(experiment, numbers);
+  for (const std::size_t index : comparison.attempts) {
     const std::uint64_t number = experiment.attempts()[index].number;
     comparison.labels.push_back(store::concat("attempt ", number));
     comparison.sides.push_back({{"key", experiment.key()}, {"attempt", number}});
@@ -66,15 +73,97 @@ Comparison compare_experiments(const store::Store& store,
                                const std::vector<std::string>& references) {
   Comparison comparison;
   for (const std::string& reference : references) {
-    store::Experiment experiment(folders_of(store, {reference}).front());
+    store::Experiment& experiment =
+        comparison.experiments.emplace_back(folders_of(store, {reference}).front());
     const std::string name = store::Metadata(experiment.history()).name;
     const bool is_telling = !name.empty() && std::ranges::count(comparison.labels, name) == 0;
     comparison.labels.push_back(is_telling ? name : experiment.key().substr(0, 8));
     comparison.sides.push_back({{"key", experiment.key()}, {"name", store::text_or_null(name)}});
     comparison.facts.push_back(query::facts_of(experiment));
     comparison.status |= report_problems(experiment);
+    experiment.catalog().close_files();
   }
   return comparison;
+}
+
+/// How one side's text file differs from that of the first side which has it.
+struct FileChange {
+  std::size_t from;
+  std::size_t to;
+  std::vector<query::ChangedLine> lines;
+};
+
+std::vector<FileChange> file_changes(Comparison& comparison, const query::Difference& difference) {
+  std::vector<FileChange> changes;
+  if (difference.section != query::Section::file) return changes;
+  const auto text_of = [&](std::size_t side) -> std::optional<std::string> {
+    try {
+      return comparison.attempts.empty()
+                 ? query::text_of_file(comparison.experiments[side], std::nullopt, difference.name)
+                 : query::text_of_file(comparison.experiments.front(), comparison.attempts[side],
+                                       difference.name);
+    } catch (const Error& error) {
+      complain(error.what());
+      comparison.status = not_done;
+      return std::nullopt;
+    }
+  };
+  std::optional<std::string> base;
+  std::size_t from = 0;
+  for (std::size_t side = 0; side < difference.values.size(); ++side) {
+    const std::optional<std::string> text = difference.values[side] ? text_of(side) : std::nullopt;
+    if (text && base && text != base)
+      changes.push_back({from, side, query::changed_lines(*base, *text)});
+    if (base) continue;
+    base = text;
+    from = side;
+  }
+  return changes;
+}
+
+void print_file_change(const Comparison& comparison, const std::string& name,
+                       const FileChange& change) {
+  constexpr std::size_t lines_on_screen_max = 40;
+  const std::size_t shown =
+      is_screen() ? std::min(change.lines.size(), lines_on_screen_max) : change.lines.size();
+  print("\n");
+  print_line(store::concat(name, ", from ", comparison.labels[change.from], " to ",
+                           comparison.labels[change.to]));
+  for (const query::ChangedLine& line : std::span(change.lines).first(shown)) {
+    const std::string text = store::concat(line.is_added ? "+" : "-", line.number, ": ",
+                                           line.text.substr(0, line.text.find('\n')));
+    print(styled(store::printable(text), line.is_added ? Style::green : Style::red) + "\n");
+  }
+  if (shown < change.lines.size())
+    print_line(
+        store::concat("and ", change.lines.size() - shown, " more; a pipe or --json has all"));
+}
+
+Json json_of_difference(Comparison& comparison, const query::Difference& difference) {
+  Json item{{"section", name_of(difference.section)}, {"name", difference.name}};
+  for (const std::optional<Json>& value : difference.values)
+    item["values"].push_back(value.value_or(Json()));
+  for (const FileChange& change : file_changes(comparison, difference)) {
+    for (const query::ChangedLine& line : change.lines) {
+      item["lines"].push_back({{"side", change.to},
+                               {"change", line.is_added ? "added" : "removed"},
+                               {"line", line.number},
+                               {"text", line.text}});
+    }
+  }
+  return item;
+}
+
+/// Whether two cells are equal although their values are not, such as 1 and "1", or numbers that
+/// round alike.
+bool look_alike(std::span<const std::string> cells, const query::Difference& difference) {
+  for (std::size_t side = 0; side < cells.size(); ++side) {
+    const auto first =
+        static_cast<std::size_t>(std::ranges::find(cells, cells[side]) - cells.begin());
+    if (difference.values[first].value_or(Json()) != difference.values[side].value_or(Json()))
+      return true;
+  }
+  return false;
 }
 
 void print_differences(const Comparison& comparison,
@@ -93,13 +182,13 @@ void print_differences(const Comparison& comparison,
         row.push_back((is_metric ? rounded_cell_of : cell_of)(value.value_or(Json())));
       }
     }
-    // Such as 1 and "1", or numbers that round alike.
-    const bool look_alike = std::equal(row.begin() + 3, row.end(), row.begin() + 2);
-    for (std::size_t side = 0; look_alike && side < difference.values.size(); ++side)
+    const bool needs_all_digits = look_alike(std::span(row).subspan(2), difference);
+    for (std::size_t side = 0; needs_all_digits && side < difference.values.size(); ++side)
       row[side + 2] = store::dump(difference.values[side].value_or(Json()));
     rows.push_back(std::move(row));
   }
-  print_table(rows);
+  TableLayout layout(rows, Heading::first_row);
+  for (const Row& row : rows) layout.print_row(row, 2);
 }
 
 }  // namespace
@@ -108,26 +197,24 @@ int diff(const std::string& store_path, const DiffArguments& arguments) {
   if (arguments.keys.size() > 1 && !arguments.attempts.empty())
     throw UsageError("--attempts compares those of one experiment; name only that");
   const store::Store store = existing_store(store_path);
-  const Comparison comparison = arguments.keys.size() == 1
-                                    ? compare_attempts(folders_of(store, arguments.keys).front(),
-                                                       split_at_commas(arguments.attempts))
-                                    : compare_experiments(store, arguments.keys);
+  Comparison comparison = arguments.keys.size() == 1
+                              ? compare_attempts(folders_of(store, arguments.keys).front(),
+                                                 split_at_commas(arguments.attempts))
+                              : compare_experiments(store, arguments.keys);
   const std::vector<query::Difference> differences = query::differences_among(comparison.facts);
   if (arguments.as_json) {
     Json items = Json::array();
-    for (const query::Difference& difference : differences) {
-      Json values = Json::array();
-      for (const std::optional<Json>& value : difference.values)
-        values.push_back(value.value_or(Json()));
-      items.push_back({{"section", name_of(difference.section)},
-                       {"name", difference.name},
-                       {"values", values}});
-    }
+    for (const query::Difference& difference : differences)
+      items.push_back(json_of_difference(comparison, difference));
     print(store::dump({{"sides", comparison.sides}, {"differences", items}}) + "\n");
   } else if (differences.empty()) {
     complain("nothing differs");
   } else {
     print_differences(comparison, differences);
+    for (const query::Difference& difference : differences) {
+      for (const FileChange& change : file_changes(comparison, difference))
+        print_file_change(comparison, difference.name, change);
+    }
   }
   return comparison.status;
 }

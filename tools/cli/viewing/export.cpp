@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 
 #include "store/hash.hpp"
 #include "store/limits.hpp"
@@ -70,12 +71,17 @@ std::vector<std::string> write_export(const std::vector<Path>& folders,
   return problems;
 }
 
+/// A name without an ending, such as that of a device, gets JSON Lines.
 std::string format_for(const Path& file) {
-  const std::string extension = store::lower_case(file.extension().native());
-  if (extension == ".csv") return "csv";
-  if (extension == ".html" || extension == ".htm") return "html";
-  if (extension == ".zip") return "comet";
-  return extension == ".sqlite" || extension == ".db" ? "sqlite" : "jsonl";
+  const std::map<std::string, std::string> formats{
+      {"", "jsonl"},         {".jsonl", "jsonl"},    {".ndjson", "jsonl"}, {".csv", "csv"},
+      {".sqlite", "sqlite"}, {".sqlite3", "sqlite"}, {".db", "sqlite"},    {".html", "html"},
+      {".htm", "html"},      {".zip", "comet"}};
+  const auto found = formats.find(store::lower_case(file.extension().native()));
+  if (found != formats.end()) return found->second;
+  throw UsageError(store::concat(
+      "no format has the ending ", store::in_quotes(file.extension().native()),
+      "; end the name in .jsonl, .csv, .sqlite, .html or .zip (for Comet), or give --format"));
 }
 
 void redirect_stdout_to(const Path& target) {
@@ -87,7 +93,8 @@ void redirect_stdout_to(const Path& target) {
 }  // namespace
 
 int export_points(const std::string& store_path, ExportArguments arguments) {
-  if (arguments.format.empty()) arguments.format = format_for(arguments.output);
+  if (arguments.format.empty())
+    arguments.format = format_for(arguments.file.empty() ? arguments.output : "");
   const bool is_to_stdout =
       arguments.output.empty() || arguments.output == "-" || arguments.output == "/dev/stdout";
   if (is_to_stdout && arguments.format != "jsonl" && arguments.format != "csv" &&

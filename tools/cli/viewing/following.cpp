@@ -23,7 +23,10 @@ int show_and_follow(const std::vector<store::Path>& folders, bool follows,
   for (;;) {
     const Clock::time_point start = Clock::now();
     const std::uint64_t shown = fingerprint();
-    std::vector<store::Experiment> experiments(folders.begin(), folders.end());
+    std::vector<store::Experiment> experiments;
+    experiments.reserve(folders.size());
+    for (const store::Path& folder : folders)
+      experiments.emplace_back(folder).catalog().close_files();
     show(experiments);
     flush_output();
     if (!follows ||

@@ -1,7 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <map>
-#include <set>
 
 #include "store/text.hpp"
 #include "tools/cli/output.hpp"
@@ -46,8 +44,6 @@ std::string heading_of(const Field& field) {
   return heading;
 }
 
-bool is_absent(const FieldValue& value) { return std::holds_alternative<std::monostate>(value); }
-
 /// Keeps what is printed of each experiment, and with a limit only of the first few.
 class ExperimentList {
  public:
@@ -57,39 +53,57 @@ class ExperimentList {
         order_(arguments.sort.empty() ? "created" : arguments.sort),
         is_descending_((order_.kind() == Field::Kind::max) != arguments.reverse) {
     choose_columns();
-    for (const Field& field : columns_) unknown_.push_back(&field);
-    for (const query::Condition& condition : filter_.conditions())
-      unknown_.push_back(&condition.field());
-    unknown_.push_back(&order_);
-    for (const Field* field : unknown_) meanings_[field];
+    for (const Field* const field : fields()) unknown_.push_back(*field);
   }
 
   void add(const query::Summary& summary) {
-    std::erase_if(unknown_, [&](const Field* field) {
-      return field->kind() == Field::Kind::builtin || !is_absent(field->of(summary));
-    });
-    const bool is_taken = filter_.takes(summary);
-    for (auto& [field, labels] : meanings_) {
-      if (is_taken || is_of_a_condition(field)) field->add_meanings(summary, labels);
-    }
-    if (!is_taken) return;
+    is_store_empty_ = false;
+    for (Field& field : unknown_) field.consider(summary);
+    std::erase_if(unknown_, [](const Field& field) { return field.is_known(); });
+    if (!filter_.is_candidate(summary)) return;
+    for (query::Condition& condition : filter_.conditions())
+      is_stale_ |= condition.field().consider(summary);
+    if (!filter_.meets_conditions(summary)) return;
+    for (Field& field : columns_) is_stale_ |= field.consider(summary);
+    is_stale_ |= order_.consider(summary);
+    is_order_a_metric_too_ |=
+        order_.kind() == Field::Kind::builtin &&
+        std::ranges::count(summary.metrics, arguments_->sort, &query::MetricSummary::name) > 0;
     entries_.push_back({order_.of(summary), summary.created_ms, summary.key, cells_of(summary)});
     if (arguments_->limit && entries_.size() / 2 > std::max<std::size_t>(*arguments_->limit, 100))
       sort_and_cut();
   }
 
+  /// If a later experiment has changed what a name means, this forgets all of them and returns
+  /// true, and they must be added again.
+  bool starts_over() {
+    if (is_stale_) entries_.clear();
+    return std::exchange(is_stale_, false);
+  }
+
+  /// A list that is sorted by nothing, or by one run's training loss and another's validation loss,
+  /// would look right.
+  void refuse_doubtful_names() {
+    if (is_store_empty_) return;
+    for (const Field& field : unknown_) field.require();
+    for (const Field* const field : fields()) {
+      if (field->is_known()) field->require();
+    }
+    const std::string& sort = arguments_->sort;
+    if (is_order_a_metric_too_) {
+      throw Error(ErrorKind::invalid,
+                  store::concat(store::in_quotes(sort), " may mean the column 'run:", sort,
+                                "' or the metric 'last:", sort, "'; name one in full"));
+    }
+    if (!entries_.empty() && !order_.is_known())
+      throw Error(ErrorKind::not_found,
+                  "none of the chosen experiments has " + store::in_quotes(sort) + " to sort by");
+  }
+
   void print_all() {
-    refuse_doubtful_names();
     sort_and_cut();
     arguments_->as_json ? print_objects() : print_rows();
     flush_output();
-    std::set<std::string> names;
-    for (const Field* field : unknown_) {
-      if (field->kind() != Field::Kind::builtin) names.insert(field->text());
-    }
-    for (const std::string& name : names)
-      complain("no experiment has " + store::in_quotes(name) +
-               "; `waypost show` lists one's parameters and metrics");
   }
 
  private:
@@ -101,20 +115,12 @@ class ExperimentList {
     Row cells;
   };
 
-  [[nodiscard]] bool is_of_a_condition(const Field* field) const {
-    return std::ranges::any_of(filter_.conditions(), [&](const query::Condition& condition) {
-      return &condition.field() == field;
-    });
-  }
-
-  /// Runs ranked by one's training loss and another's validation loss would look right.
-  void refuse_doubtful_names() const {
-    for (const auto& [field, labels] : meanings_) {
-      if (labels.size() < 2) continue;
-      throw UsageError(store::concat(store::in_quotes(field->text()), " may mean ",
-                                     store::in_quotes(*labels.begin()), " or ",
-                                     store::in_quotes(*labels.rbegin()), "; name one in full"));
-    }
+  std::vector<const Field*> fields() {
+    std::vector<const Field*> all{&order_};
+    for (const Field& field : columns_) all.push_back(&field);
+    for (const query::Condition& condition : filter_.conditions())
+      all.push_back(&condition.field());
+    return all;
   }
 
   void choose_columns() {
@@ -212,9 +218,11 @@ class ExperimentList {
   bool is_descending_;
   std::vector<Field> columns_;
   Row expendable_;
-  /// Those that no experiment has had so far, which may be mistyped.
-  std::vector<const Field*> unknown_;
-  std::map<const Field*, std::set<std::string>> meanings_;
+  /// Copies of the fields that no experiment in the whole store has had so far.
+  std::vector<Field> unknown_;
+  bool is_store_empty_ = true;
+  bool is_stale_ = false;
+  bool is_order_a_metric_too_ = false;
   std::vector<Entry> entries_;
 };
 
@@ -230,13 +238,22 @@ int list(const std::string& store_path, const ListArguments& arguments) {
   const store::Store store = existing_store(store_path);
   name_renamed_experiments(store);
   std::vector<std::string> problems;
-  const std::vector<std::string> failures =
-      query::for_each_summary(store, [&](const query::Summary& summary) {
-        experiments->add(summary);
-        std::ranges::copy(summary.problems, std::back_inserter(problems));
-      });
+  do {
+    problems.clear();
+    const std::vector<std::string> failures =
+        query::for_each_summary(store, [&](const query::Summary& summary) {
+          experiments->add(summary);
+          std::ranges::copy(summary.problems, std::back_inserter(problems));
+        });
+    std::ranges::copy(failures, std::back_inserter(problems));
+  } while (experiments->starts_over());
+  try {
+    experiments->refuse_doubtful_names();
+  } catch (const Error& error) {
+    for (const std::string& problem : problems) complain(problem);
+    throw UsageError(error.what());
+  }
   experiments->print_all();
-  std::ranges::copy(failures, std::back_inserter(problems));
   for (const std::string& problem : problems) complain(problem);
   return problems.empty() ? all_done : not_done;
 }

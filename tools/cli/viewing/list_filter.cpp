@@ -16,7 +16,7 @@ ListFilter::ListFilter(const ListArguments& arguments) : arguments_(&arguments) 
     conditions_.emplace_back(text, query::Field::Kind::last);
 }
 
-bool ListFilter::takes(const query::Summary& summary) const {
+bool ListFilter::is_candidate(const query::Summary& summary) const {
   const auto is_among = [](const std::vector<std::string>& patterns, const std::string& text) {
     return patterns.empty() || std::ranges::any_of(patterns, [&](const std::string& pattern) {
              return query::matches_pattern(pattern, text);
@@ -26,14 +26,17 @@ bool ListFilter::takes(const query::Summary& summary) const {
     return std::ranges::any_of(
         summary.tags, [&](const std::string& tag) { return query::matches_pattern(pattern, tag); });
   };
-  const auto holds = [&](const query::Condition& condition) {
-    return condition.holds_for(condition.field().of(summary));
-  };
   return (states_.empty() || std::ranges::count(states_, summary.state) > 0) &&
          is_among(arguments_->projects, summary.project) &&
          is_among(arguments_->names, summary.name) &&
          (!arguments_->only_unsent || summary.delivery.stage != query::Delivery::Stage::all) &&
-         std::ranges::all_of(arguments_->tags, has_tag) && std::ranges::all_of(conditions_, holds);
+         std::ranges::all_of(arguments_->tags, has_tag);
+}
+
+bool ListFilter::meets_conditions(const query::Summary& summary) const {
+  return std::ranges::all_of(conditions_, [&](const query::Condition& condition) {
+    return condition.holds_for(condition.field().of(summary));
+  });
 }
 
 }  // namespace waypost::cli

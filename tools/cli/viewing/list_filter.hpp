@@ -13,8 +13,11 @@ class ListFilter {
   /// Throws `invalid`.
   explicit ListFilter(const ListArguments& arguments);
 
-  [[nodiscard]] bool takes(const query::Summary& summary) const;
-  [[nodiscard]] const std::vector<query::Condition>& conditions() const { return conditions_; }
+  /// Whether it has the state, project, name and tags that are asked for.
+  [[nodiscard]] bool is_candidate(const query::Summary& summary) const;
+  /// Their fields must have considered the experiment.
+  [[nodiscard]] bool meets_conditions(const query::Summary& summary) const;
+  std::vector<query::Condition>& conditions() { return conditions_; }
 
  private:
   const ListArguments* arguments_;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "store/metadata.hpp"
@@ -8,6 +9,7 @@
 #include "tools/cli/terminal.hpp"
 #include "tools/cli/viewing/chart_text.hpp"
 #include "tools/cli/viewing/commands.hpp"
+#include "tools/cli/viewing/description_text.hpp"
 #include "tools/cli/viewing/following.hpp"
 #include "tools/query/field.hpp"
 
@@ -16,22 +18,35 @@ namespace {
 
 using Experiments = std::vector<store::Experiment>;
 
+using SeriesOfEach = std::vector<std::vector<store::NamedSeries>>;
+
+/// For each title, the series that each experiment has, lowest rank first.
+using Charts = std::map<std::string, SeriesOfEach>;
+
 class Plotter {
  public:
   Plotter(const PlotArguments& arguments, std::vector<std::string> patterns)
       : arguments_(&arguments), patterns_(std::move(patterns)) {}
 
   void show(Experiments& experiments) {
-    const std::vector<std::string> labels = choose_metrics(experiments);
-    const ChartShape shape = shape_for(labels.size(), experiments.size());
+    const std::vector<Charts::value_type> charts = choose_charts(experiments);
+    // A job that is followed may yet log the metric.
+    if (!arguments_->follow && !unmatched_.empty()) return;
+    const ChartShape shape = shape_for(charts.size(), experiments.size());
+    std::vector<std::vector<ChartLine>> lines(charts.size());
+    std::vector<std::vector<store::Json>> traces(charts.size());
+    for (std::size_t index = 0; index < experiments.size(); ++index) {
+      for (std::size_t chart = 0; chart < charts.size(); ++chart)
+        add_lines(experiments[index], charts[chart].second[index], shape, lines[chart],
+                  traces[chart]);
+      experiments[index].catalog().close_files();
+    }
     store::Json objects = store::Json::array();
     std::string text;
-    for (const std::string& label : labels) {
-      std::vector<ChartLine> lines;
-      for (store::Experiment& experiment : experiments)
-        add_lines(experiment, label, shape, lines, objects);
+    for (std::size_t chart = 0; chart < charts.size(); ++chart) {
+      std::ranges::move(traces[chart], std::back_inserter(objects));
       if (!arguments_->as_json)
-        text += (text.empty() ? "" : "\n") + draw_chart(label, lines, shape);
+        text += (text.empty() ? "" : "\n") + draw_chart(charts[chart].first, lines[chart], shape);
     }
     if (arguments_->as_json) text = store::dump(objects) + "\n";
     if (text == shown_) return;
@@ -47,10 +62,7 @@ class Plotter {
 
   /// Says what was not drawn, and returns whether all that was asked for was.
   [[nodiscard]] bool conclude() const {
-    for (const std::string& pattern : unmatched_)
-      complain(
-          store::in_quotes(pattern) +
-          " is no experiment, and no metric of these; `waypost ls` and `waypost show` list them");
+    for (const std::string& message : unmatched_) complain(message);
     if (left_out_ > 0)
       complain(store::count_of(left_out_, "more metric") + " can be chosen with -m");
     if (is_empty_ && patterns_.empty()) complain("there is no metric to draw");
@@ -58,35 +70,67 @@ class Plotter {
   }
 
  private:
-  std::vector<std::string> choose_metrics(const Experiments& experiments) {
-    std::set<std::pair<std::string, std::string>> known;
-    for (const store::Experiment& experiment : experiments) {
-      for (const auto& [key, pieces] : experiment.history().series) {
-        if (arguments_->rank.value_or(key.rank) == key.rank)
-          known.emplace(query::label_of(key), key.name);
+  /// Empty if nothing fits. Throws `invalid` for a name that is ambiguous.
+  [[nodiscard]] Charts charts_for(const std::string& pattern, const SeriesOfEach& all) const {
+    Charts charts;
+    const auto add = [&](std::size_t experiment, const store::NamedSeries& series) {
+      charts.try_emplace(series.name, all.size()).first->second[experiment].push_back(series);
+    };
+    store::SeriesLookup lookup(pattern);
+    for (const auto& own : all) lookup.consider(own);
+    if (lookup.is_known()) lookup.require();
+    for (std::size_t index = 0; index < all.size(); ++index) {
+      for (const store::NamedSeries* const series : lookup.find(all[index])) add(index, *series);
+      if (lookup.is_known()) continue;
+      for (const store::NamedSeries& series : all[index]) {
+        const bool is_wanted = !patterns_.empty() || !store::is_system_metric(series.key);
+        if (is_wanted && query::matches_pattern(pattern, label_of(series.key))) add(index, series);
       }
     }
-    std::vector<std::string> labels;
+    return charts;
+  }
+
+  [[nodiscard]] std::string describe_unmatched(const std::string& pattern,
+                                               const SeriesOfEach& all) const {
+    std::set<std::string> known;
+    for (const auto& own : all) {
+      for (const store::NamedSeries& series : own) known.insert(series.name);
+    }
+    const bool is_option = std::ranges::count(arguments_->metrics, pattern) > 0;
+    return store::concat(store::in_quotes(pattern), is_option ? " is" : " is no experiment, and",
+                         " no metric of these",
+                         arguments_->rank ? store::concat(" at rank ", *arguments_->rank) : "",
+                         store::suggestion_for(pattern, known));
+  }
+
+  std::vector<Charts::value_type> choose_charts(const Experiments& experiments) {
+    SeriesOfEach all;
+    for (const store::Experiment& experiment : experiments) {
+      std::erase_if(all.emplace_back(store::named_series(experiment.history())),
+                    [&](const store::NamedSeries& one) {
+                      return arguments_->rank.value_or(one.key.rank) != one.key.rank;
+                    });
+    }
+    std::vector<Charts::value_type> charts;
+    std::set<std::string> titles;
     unmatched_.clear();
     for (const std::string& pattern :
          patterns_.empty() ? std::vector<std::string>{"*loss*", "*"} : patterns_) {
-      bool is_matched = patterns_.empty();
-      for (const auto& [label, name] : known) {
-        if (!query::matches_pattern(pattern, label) && name != pattern) continue;
-        is_matched = true;
-        const bool is_wanted = !patterns_.empty() || !name.starts_with("sys.");
-        if (is_wanted && std::ranges::count(labels, label) == 0) labels.push_back(label);
+      const Charts found = charts_for(pattern, all);
+      if (found.empty() && !patterns_.empty())
+        unmatched_.push_back(describe_unmatched(pattern, all));
+      for (const Charts::value_type& chart : found) {
+        // `loss` and `rank1/loss` have one title, and are two charts.
+        const bool has_rank = pattern.starts_with("rank") && pattern.ends_with("/" + chart.first);
+        if (titles.insert(has_rank ? pattern : chart.first).second) charts.push_back(chart);
       }
-      if (!is_matched) unmatched_.push_back(pattern);
     }
     const std::size_t unasked_max = arguments_->follow ? 2 : 4;
-    const std::size_t kept = patterns_.empty() && !arguments_->as_json
-                                 ? std::min(labels.size(), unasked_max)
-                                 : labels.size();
-    left_out_ = labels.size() - kept;
-    labels.resize(kept);
-    is_empty_ = labels.empty();
-    return labels;
+    left_out_ = 0;
+    for (; patterns_.empty() && !arguments_->as_json && charts.size() > unasked_max; ++left_out_)
+      charts.pop_back();
+    is_empty_ = charts.empty();
+    return charts;
   }
 
   [[nodiscard]] ChartShape shape_for(std::size_t charts, std::size_t lines) const {
@@ -100,13 +144,14 @@ class Plotter {
             .is_logarithmic = arguments_->is_logarithmic};
   }
 
-  void add_lines(store::Experiment& experiment, const std::string& label, const ChartShape& shape,
-                 std::vector<ChartLine>& lines, store::Json& objects) const {
-    const std::string name = store::Metadata(experiment.history()).name;
-    std::optional<int> rank = arguments_->rank;
-    for (const auto& [key, pieces] : experiment.history().series) {
-      if (query::label_of(key) != label || rank.value_or(key.rank) != key.rank) continue;
-      if (!arguments_->per_rank) rank = key.rank;
+  void add_lines(store::Experiment& experiment, std::span<const store::NamedSeries> ranks,
+                 const ChartShape& shape, std::vector<ChartLine>& lines,
+                 std::vector<store::Json>& objects) const {
+    std::string name = store::Metadata(experiment.history()).name;
+    if (name.empty()) name = experiment.key().substr(0, 8);
+    if (ranks.empty()) lines.push_back({name, {.ordering = store::Ordering::point}, ""});
+    for (const auto& [key, metric] :
+         ranks.first(arguments_->per_rank || ranks.empty() ? ranks.size() : 1)) {
       const query::TraceRequest request{
           .key = key,
           .axis = shape.axis,
@@ -114,13 +159,16 @@ class Plotter {
           .to = arguments_->to,
           .buckets = arguments_->as_json ? arguments_->width.value_or(1000) : 2 * shape.columns,
           .is_only_positive = shape.is_logarithmic};
+      const query::Trace trace = query::trace(experiment, request);
+      const store::Json last = query::last_value_of(trace.statistics, experiment.history());
       lines.push_back(
-          {(name.empty() ? experiment.key().substr(0, 8) : name) +
-               (arguments_->per_rank || key.rank != 0 ? store::concat(" rank ", key.rank) : ""),
-           query::trace(experiment, request), experiment.origin().created_ms});
+          {name + (arguments_->per_rank || key.rank != 0 ? store::concat(" rank ", key.rank) : ""),
+           trace, rounded_cell_of(last), experiment.origin().created_ms});
       if (!arguments_->as_json) continue;
-      objects.push_back(to_json(lines.back().trace, request));
+      objects.push_back(to_json(trace, request));
       objects.back().update({{"key", experiment.key()},
+                             {"metric", metric},
+                             {"last", last},
                              {"name", key.name},
                              {"context", store::text_or_null(key.context)},
                              {"rank", key.rank}});
@@ -129,6 +177,7 @@ class Plotter {
 
   const PlotArguments* arguments_;
   std::vector<std::string> patterns_;
+  /// A message for each pattern that fits nothing.
   std::vector<std::string> unmatched_;
   std::size_t left_out_ = 0;
   bool is_empty_ = false;

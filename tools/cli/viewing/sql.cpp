@@ -43,7 +43,6 @@ class ResultPrinter {
                 [](std::string_view text) { return store::dump(text); }};
     } else if (arguments.as_csv) {
       forms_ = {"", store::format_double, [](std::string_view text) {
-                  if (text == "-Infinity") return std::string(text);
                   return store::csv_text(is_screen() ? store::printable(text) : std::string(text));
                 }};
     } else if (screen_columns()) {

@@ -11,9 +11,9 @@ const units = [
 
 /**
  * A point's `position` is a step or milliseconds, and is what the view's zoom is in. Its `place` is
- * that in the unit which the chart shows.
+ * that in the unit which the chart shows. `counted` is what orders the points: step, epoch or point.
  */
-export function axisFor(runs, hasSteps) {
+export function axisFor(runs, counted) {
   if (view.axis === "clock") {
     return {
       column: "time",
@@ -34,13 +34,12 @@ export function axisFor(runs, hasSteps) {
   const isElapsed = view.axis === "elapsed";
   const longest = Math.max(...runs.map((run) => run.last_seen - run.created));
   const [unit, size] = units.find(([, milliseconds]) => longest >= 3 * milliseconds) ?? units[2];
-  const counted = hasSteps ? "step" : "point";
   return {
     column: isElapsed ? "time" : "step",
     title: isElapsed ? unit : counted,
     type: "linear",
-    /** Points that are merely numbered have nothing to do with the other charts' steps. */
-    hasOwnZoom: !isElapsed && !hasSteps,
+    /** Epochs and the numbers of points have nothing to do with the other charts' steps. */
+    hasOwnZoom: !isElapsed && counted !== "step",
     originOf: (run) => (isElapsed ? run.created : 0),
     placeOf: (position) => (isElapsed ? position / size : position),
     positionOf: (place) => (isElapsed ? place * size : place),

@@ -3,7 +3,7 @@
 import { axisFor, parseZoom } from "./axis.js";
 import { curveOf } from "./curves.js";
 import { box, button, fill, make, span, swatch } from "./dom.js";
-import { labelOf, nameOf } from "./fields.js";
+import { nameOf } from "./fields.js";
 import { figureOf } from "./figure.js";
 import { formatCount, formatValue } from "./format.js";
 import { watchPointer } from "./hover.js";
@@ -83,7 +83,7 @@ export class Chart {
   #lines() {
     const colourOf = colours();
     return chosenRuns().flatMap((run) => {
-      const metrics = run.metrics.filter((metric) => labelOf(metric) === this.#label);
+      const metrics = run.metrics.filter((metric) => metric.metric === this.#label);
       return metrics.slice(0, view.ranks ? 64 : 1).map((metric, dash) => ({
         run,
         metric,
@@ -119,10 +119,8 @@ export class Chart {
 
   async #draw() {
     const lines = this.#lines();
-    const axis = axisFor(
-      chosenRuns(),
-      lines.some(({ metric }) => metric.last_step !== null),
-    );
+    const isOrderedBy = (word) => lines.some(({ metric }) => metric.ordered_by === word);
+    const axis = axisFor(chosenRuns(), ["step", "epoch"].find(isOrderedBy) ?? "point");
     const zoom = axis.hasOwnZoom ? this.#ownZoom : parseZoom(view.zoom);
     const [traces, descriptions] = await Promise.all([
       Promise.all(this.#askForTraces(lines, axis, zoom)),

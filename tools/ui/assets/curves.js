@@ -27,12 +27,12 @@ function resumesOf(run) {
   }));
 }
 
-function nonFiniteOf({ step, time, value }) {
+function nonFiniteOf({ step, epoch, time, value }) {
   return step.map((at, row) => ({
     kind: "nan",
     step: at,
     time: time?.[row],
-    text: `${value[row]} at step ${at}`,
+    text: `${value[row]} at ${epoch ? "epoch" : "step"} ${at}`,
   }));
 }
 

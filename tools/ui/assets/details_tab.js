@@ -1,5 +1,4 @@
 import { badge, box, make, span, table } from "./dom.js";
-import { labelOf } from "./fields.js";
 import { formatBytes, formatDuration, formatTime, formatValue } from "./format.js";
 import { singleRunTab } from "./single_run_tab.js";
 import { descriptionOf } from "./source.js";
@@ -77,7 +76,7 @@ async function detailsOf(run) {
       "Metrics",
       ["", "Rank", "Points", "Last step", "Last", "Lowest", "Highest"],
       full.metrics.map((one) => [
-        labelOf(one),
+        one.metric,
         ...[one.rank, one.count, one.last_step, one.last, one.min, one.max].map(figure),
       ]),
     ),

@@ -1,13 +1,10 @@
 // What an experiment's summary can be filtered and sorted by, under the names that `ls` has.
 
 import { compareText } from "./format.js";
+import { findMetric, findNested, nearestName } from "./names.js";
 
 export function nameOf(run) {
   return run.name ?? run.key.slice(0, 8);
-}
-
-export function labelOf(metric) {
-  return metric.context ? `${metric.context}/${metric.name}` : metric.name;
 }
 
 export function parameterOf(run, name) {
@@ -19,9 +16,16 @@ function lastStepOf(run) {
   return steps.length === 0 ? undefined : steps.reduce((left, right) => Math.max(left, right));
 }
 
-/** The last training attempt, or else the last of any kind. */
+/** Of the last training launch, the first attempt that ended as the experiment did. */
 function latestAttemptOf(run) {
-  return run.attempts.findLast((one) => one.role === "training") ?? run.attempts.at(-1);
+  const isTraining = (one) => Number(one.role === "training");
+  const isTelling = (one) => Number(one.state === run.state);
+  return run.attempts.toSorted(
+    (left, right) =>
+      isTraining(right) - isTraining(left) ||
+      right.launch - left.launch ||
+      isTelling(right) - isTelling(left),
+  )[0];
 }
 
 /** In seconds, without the time between launches. */
@@ -47,25 +51,45 @@ const builtins = new Map([
   ["attempts", (run) => run.attempts.length],
   ["job", (run) => latestAttemptOf(run)?.slurm_job?.split("/").at(-1)],
   ["host", (run) => latestAttemptOf(run)?.host || undefined],
-  ["error", (run) => latestAttemptOf(run)?.error ?? undefined],
+  ["error", (run) => run.error?.trim().split("\n").at(-1)],
   ["unsent", (run) => run.delivery.unsent],
 ]);
 
-function statisticOf(run, statistic, name) {
-  const metric =
-    run.metrics.find((one) => labelOf(one) === name) ??
-    run.metrics.find((one) => one.name === name);
-  return metric?.[statistic] ?? undefined;
+function unknownField(field, name, runs) {
+  const known = runs.flatMap((run) => [
+    ...Object.keys(run.params),
+    ...run.metrics.map((one) => one.metric),
+  ]);
+  const nearest = nearestName(name, [...known, ...builtins.keys()]);
+  return {
+    of: () => undefined,
+    isUnknown: true,
+    problem: `No experiment has “${field}”. Did you mean “${nearest}”?`,
+  };
 }
 
-/** Undefined if the experiment has no such thing. */
-export function fieldOf(run, field) {
-  if (builtins.has(field)) return builtins.get(field)(run);
-  const [, kind, name] = field.match(/^(?:(param|last|min|max):)?(.*)$/s);
-  if (kind && kind !== "param") return statisticOf(run, kind, name);
-  const parameter = parameterOf(run, name);
-  if (kind || !Number.isNaN(numberOf(parameter))) return parameter;
-  return statisticOf(run, "last", name) ?? parameter;
+/**
+ * What a field means among these experiments. `of(run)` is undefined if that one has no such thing.
+ * There is a `problem` if the field is ambiguous, or if none of them has it.
+ */
+export function findField(field, runs) {
+  const [, kind, name] = field.match(/^(?:(run|param|last|min|max|best):)?(.*)$/s);
+  if ((kind ?? "run") === "run" && builtins.has(name)) return { of: builtins.get(name) };
+  const parameter = (run) => findNested(run.params, name);
+  const values = (kind ?? "param") === "param" ? runs.map(parameter) : [];
+  const takesMetric =
+    kind !== "param" && kind !== "run" && values.every((value) => Number.isNaN(numberOf(value)));
+  const metric = takesMetric && findMetric(name, runs);
+  if (!metric)
+    return values.some((value) => value !== undefined)
+      ? { of: parameter }
+      : unknownField(field, name, runs);
+  const of = (run) => metric.of(run)?.[kind ?? "last"] ?? undefined;
+  if (metric.meanings.length > 1)
+    return { of, problem: `“${name}” may mean “${metric.meanings.join("” or “")}”` };
+  if (kind === "best" && runs.every((run) => of(run) === undefined))
+    return { of, problem: `Whether more of “${name}” is better is not known. Use min: or max:` };
+  return { of };
 }
 
 /** Some frameworks log every value as text. */
@@ -111,33 +135,39 @@ function termsOf(filter) {
   });
 }
 
-/** Each word must be in the name, key, project, state or tags, or be a condition like `lr<0.01`. */
-export function testFor(filter) {
-  const terms = termsOf(filter);
-  return (run) =>
-    terms.every(({ word, field, relation, operand }) => {
-      if (field === "tag")
-        return run.tags.some((tag) => isAmong(operand, tag)) !== (relation === "!=");
-      const value = field && fieldOf(run, field);
-      if (value !== undefined) return holds(value, relation, operand);
-      const text = [nameOf(run), run.project, run.state, ...run.tags].join("\n").toLowerCase();
-      return text.includes(word.toLowerCase()) || (word.length >= 4 && run.key.startsWith(word));
-    });
+/**
+ * Each word must be in the name, key, project, state or tags, or be a condition like `lr<0.01`.
+ * Returns the `runs` that are left, and the `problems` of the conditions' names.
+ */
+export function filtered(runs, filter) {
+  const terms = termsOf(filter).map((term) => ({
+    ...term,
+    found: term.field && term.field !== "tag" ? findField(term.field, runs) : undefined,
+  }));
+  const meets = (run, { word, field, relation, operand, found }) => {
+    if (field === "tag")
+      return run.tags.some((tag) => isAmong(operand, tag)) !== (relation === "!=");
+    if (found?.problem && !found.isUnknown) return false;
+    const value = found?.of(run);
+    if (value !== undefined) return holds(value, relation, operand);
+    const text = [nameOf(run), run.project, run.state, ...run.tags].join("\n").toLowerCase();
+    return text.includes(word.toLowerCase()) || (word.length >= 4 && run.key.startsWith(word));
+  };
+  const left = runs.filter((run) => terms.every((term) => meets(run, term)));
+  // A word like `lr=0.1` that is no condition may still be part of a name.
+  const problems = left.length === 0 ? terms.flatMap((term) => term.found?.problem ?? []) : [];
+  return { runs: left, problems };
 }
 
-/** Those in the filter's conditions that none of these has, which may be mistyped. */
-export function unknownFields(filter, runs) {
-  return termsOf(filter)
-    .map((term) => term.field)
-    .filter((field) => field && field !== "tag" && !builtins.has(field))
-    .filter((field) => runs.every((run) => fieldOf(run, field) === undefined));
-}
-
-/** `order` is a field, with a `-` before it for the greatest first. NaN and gaps always come last. */
+/**
+ * `order` is a field, with a `-` before it for the greatest first. NaN and gaps always come last.
+ * Returns the `runs`, which stay in the order of their creation if there are `problems`.
+ */
 export function sorted(runs, order) {
   const sign = order.startsWith("-") ? -1 : 1;
+  const field = findField(order.replace(/^-/, ""), runs);
   const keyed = runs.map((run) => {
-    const value = fieldOf(run, order.replace(/^-/, ""));
+    const value = field.problem ? undefined : field.of(run);
     const number = numberOf(value);
     const rank = value === undefined ? 3 : value === "NaN" ? 2 : Number.isNaN(number) ? 1 : 0;
     return { run, rank, number, text: String(value) };
@@ -145,8 +175,10 @@ export function sorted(runs, order) {
   const compare = (left, right) =>
     left.rank - right.rank ||
     sign * (left.rank === 0 ? left.number - right.number : compareText(left.text, right.text)) ||
-    left.run.created - right.run.created;
-  return keyed.sort(compare).map((one) => one.run);
+    left.run.created - right.run.created ||
+    (left.run.key < right.run.key ? -1 : 1);
+  const problems = field.problem && runs.length > 0 ? [field.problem] : [];
+  return { runs: keyed.sort(compare).map((one) => one.run), problems };
 }
 
 /** The names of the parameters whose values are not the same in all of these. */
@@ -166,7 +198,7 @@ export function varyingParameters(runs) {
 /** Losses first, and the machine's own last. */
 export function metricLabels(runs) {
   const rankOf = (label) => (label.startsWith("sys.") ? 2 : /loss/i.test(label) ? 0 : 1);
-  const labels = new Set(runs.flatMap((run) => run.metrics.map(labelOf)));
+  const labels = new Set(runs.flatMap((run) => run.metrics.map((one) => one.metric)));
   return [...labels].sort(
     (left, right) => rankOf(left) - rankOf(right) || compareText(left, right),
   );

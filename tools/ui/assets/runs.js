@@ -1,6 +1,6 @@
 // The store's experiments, and which of them are listed and chosen.
 
-import { sorted, testFor } from "./fields.js";
+import { filtered, nameOf, sorted } from "./fields.js";
 import { source } from "./source.js";
 import { change, view } from "./view.js";
 
@@ -47,12 +47,20 @@ export async function refresh() {
 export function listedRuns() {
   const inputs = JSON.stringify([edition, view.filter, view.sort]);
   if (listing.inputs !== inputs) {
-    listing = {
-      inputs,
-      runs: sorted([...everyRun.values()].filter(testFor(view.filter)), view.sort),
-    };
+    const left = filtered([...everyRun.values()], view.filter);
+    const { runs, problems } = sorted(left.runs, view.sort);
+    listing = { inputs, runs, problems: [...left.problems, ...problems] };
   }
   return listing.runs;
+}
+
+/** What is wrong with the names in the filter and the order, and what is damaged of those listed. */
+export function listingProblems() {
+  const damaged = listedRuns().filter((run) => run.problems.length > 0);
+  return [
+    ...listing.problems,
+    ...damaged.map((run) => `Only a part of ${nameOf(run)} can be read: ${run.problems[0]}`),
+  ];
 }
 
 export function chosenRuns() {

@@ -1,6 +1,6 @@
 import { searchBox } from "./controls.js";
 import { badge, box, button, fill, make, span } from "./dom.js";
-import { nameOf, unknownFields } from "./fields.js";
+import { nameOf } from "./fields.js";
 import { formatCount } from "./format.js";
 import {
   chosenMax,
@@ -10,9 +10,10 @@ import {
   failures,
   keysOf,
   listedRuns,
+  listingProblems,
   setChosen,
 } from "./runs.js";
-import { change, redraw, view } from "./view.js";
+import { change, redraw } from "./view.js";
 
 /** A box to choose the experiment by, in its colour. */
 export function checkboxFor(run, colour) {
@@ -80,11 +81,7 @@ export function sidebar(element) {
       listed.length === everyRun.size ? all : `${listed.length.toLocaleString("en")} of ${all}`;
     fill(
       list,
-      failures.map((failure) => box("problem", failure)),
-      listed.length === 0 &&
-        unknownFields(view.filter, [...everyRun.values()]).map((field) =>
-          box("problem", `No experiment has “${field}”`),
-        ),
+      [...failures, ...listingProblems()].map((problem) => box("problem", problem)),
       shown.map(rowOf),
       listed.length > rowsMax && button("Show more", showMore),
       chosenElsewhere.length > 0 && [

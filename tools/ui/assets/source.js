@@ -2,6 +2,16 @@
 
 export const given = JSON.parse(document.getElementById("data").textContent);
 
+/** A series that has epochs and no steps is drawn against its epochs. */
+function againstEpochs(trace) {
+  if (!trace.epoch) return trace;
+  return {
+    ...trace,
+    step: trace.epoch,
+    non_finite: { ...trace.non_finite, step: trace.non_finite.epoch },
+  };
+}
+
 class Server {
   isLive = true;
   hasReplaced = true;
@@ -26,8 +36,9 @@ class Server {
     return (await this.#fetch("experiment", { key })).json();
   }
 
-  async trace(run, { name, context, rank }, options) {
-    return (await this.#fetch("trace", { key: run.key, name, context, rank, ...options })).json();
+  async trace(run, { metric, rank }, options) {
+    const reply = await this.#fetch("trace", { key: run.key, name: metric, rank, ...options });
+    return againstEpochs(await reply.json());
   }
 
   async output(key) {
@@ -71,7 +82,7 @@ class Export {
   }
 
   async trace(run, metric, options) {
-    const whole = this.#byKey.get(run.key).traces[run.metrics.indexOf(metric)];
+    const whole = againstEpochs(this.#byKey.get(run.key).traces[run.metrics.indexOf(metric)]);
     const replaced = options.replaced ? whole.replaced.map((line) => cropped(line, options)) : [];
     return { ...cropped(whole, options), non_finite: cropped(whole.non_finite, options), replaced };
   }

@@ -1,6 +1,6 @@
 import { segments } from "./controls.js";
 import { badge, box, button, fill, make, notice, span, table } from "./dom.js";
-import { fieldOf, metricLabels, varyingParameters } from "./fields.js";
+import { findField, metricLabels, varyingParameters } from "./fields.js";
 import { compareText, formatTime, formatValue } from "./format.js";
 import { colours, listedRuns } from "./runs.js";
 import { checkboxFor, nameLink } from "./sidebar.js";
@@ -32,11 +32,10 @@ function headingFor(field, label, kind = "") {
   );
 }
 
-function cellFor(run, field) {
+function cellFor(run, field, value) {
   if (field === "name") return nameLink(run);
   if (field === "state") return badge(run.state);
   if (field === "tags") return run.tags.map((tag) => span("tag", tag));
-  const value = fieldOf(run, field);
   const text = field === "created" ? formatTime(value) : formatValue(value);
   const className = [
     field.includes(":") && "number",
@@ -96,9 +95,10 @@ export function tableTab() {
       ...Object.entries(closingColumns),
     ];
     const colourOf = colours();
+    const fields = columns.map(([field]) => [field, findField(field, runs)]);
     const rowOf = (run) => [
       checkboxFor(run, colourOf.get(run.key)),
-      ...columns.map(([field]) => cellFor(run, field)),
+      ...fields.map(([field, found]) => cellFor(run, field, found.of(run))),
     ];
     fill(
       sheet,

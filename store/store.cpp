@@ -5,6 +5,7 @@
 #include "store/experiment.hpp"
 #include "store/metadata.hpp"
 #include "store/naming.hpp"
+#include "store/series_names.hpp"
 #include "store/settings.hpp"
 #include "store/text.hpp"
 
@@ -70,23 +71,29 @@ std::vector<std::string> Store::keys() const {
 }
 
 std::string Store::resolve(std::string_view reference,
-                           const std::function<std::vector<std::string>()>& find_named) const {
+                           const std::function<NamedKeys()>& list_names) const {
   require();
   if (is_key(reference) && has(reference)) return std::string(reference);
-  std::vector<std::string> matches;
-  if (find_named && !reference.empty()) matches = find_named();
+  NamedKeys named = list_names ? list_names() : NamedKeys();
   std::vector<std::string> by_prefix;
   for (const std::string& key : reference.empty() ? std::vector<std::string>() : keys()) {
-    if (!find_named && name_or_empty(folder_of(key)) == reference) matches.push_back(key);
+    if (!list_names) named.emplace(name_or_empty(folder_of(key)), key);
     if (key.starts_with(reference)) by_prefix.push_back(key);
+  }
+  std::vector<std::string> matches;
+  std::set<std::string> names;
+  for (const auto& [name, key] : named) {
+    if (name.empty()) continue;
+    names.insert(name);
+    if (name == reference) matches.push_back(key);
   }
   const bool is_name = !matches.empty();
   if (!is_name) matches = by_prefix;
   if (matches.size() == 1) return matches.front();
   if (matches.empty()) {
-    throw Error(ErrorKind::not_found,
-                concat("no experiment in ", root_, " has the key or name ", in_quotes(reference),
-                       "; `waypost ls ", option(), "` lists them"));
+    throw Error(ErrorKind::not_found, concat("no experiment in ", root_, " has the key or name ",
+                                             in_quotes(reference), "; `waypost ls ", option(),
+                                             "` lists them", suggestion_for(reference, names)));
   }
   throw Error(ErrorKind::invalid, concat(in_quotes(reference), " fits ", matches.size(),
                                          " experiments, such as ", matches[0], " and ", matches[1],

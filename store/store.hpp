@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,9 @@
 namespace waypost::store {
 
 class Settings;
+
+/// The name and the key of each experiment.
+using NamedKeys = std::set<std::pair<std::string, std::string>>;
 
 /// A folder of experiments, each in a folder named by its key.
 class Store {
@@ -31,10 +35,9 @@ class Store {
   [[nodiscard]] std::vector<std::string> keys() const;
   /// The key that `reference` is, or the one experiment that has it as its name or, failing that,
   /// as the start of its key. Throws `not_found`, or `invalid` if there are several.
-  /// `find_named` gives the keys of the experiments with that name, faster than opening each one.
-  [[nodiscard]] std::string resolve(
-      std::string_view reference,
-      const std::function<std::vector<std::string>()>& find_named = {}) const;
+  /// `list_names` is a faster way to learn their names than opening each one.
+  [[nodiscard]] std::string resolve(std::string_view reference,
+                                    const std::function<NamedKeys()>& list_names = {}) const;
 
   /// For a command that may also create: a whole key is itself, whether the store has it or not.
   [[nodiscard]] std::string resolve_or_accept(std::string_view reference) const;

@@ -241,11 +241,9 @@ std::vector<std::string> for_each_summary(const store::Store& store,
 
 std::string resolve(const store::Store& store, const std::string& reference) {
   return store.resolve(reference, [&] {
-    std::vector<std::string> keys;
-    for_each_summary(store, [&](const Summary& summary) {
-      if (summary.name == reference) keys.push_back(summary.key);
-    });
-    std::ranges::sort(keys);
+    store::NamedKeys keys;
+    for_each_summary(store,
+                     [&](const Summary& summary) { keys.emplace(summary.name, summary.key); });
     return keys;
   });
 }

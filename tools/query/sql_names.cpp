@@ -7,6 +7,7 @@
 #include "store/sqlite.hpp"
 #include "store/text.hpp"
 #include "tools/query/sql_functions.hpp"
+#include "tools/query/sql_tokens.hpp"
 
 namespace waypost::query {
 namespace {
@@ -56,6 +57,34 @@ sqlite3_module make_planning_module() {
   return module;
 }
 
+/// The planner shows the value of `=` and not those of `IN`, so this turns `name IN ('a', 'b')`
+/// into
+/// `(name = 'a' OR name = 'b')`.
+std::string with_lists_of_names_spelled_out(const std::string& query) {
+  const std::vector<std::string_view> tokens = sql_tokens(query);
+  const auto word_at = [&](std::size_t at) {
+    return at < tokens.size() ? store::lower_case(tokens[at]) : "";
+  };
+  std::string text;
+  for (std::size_t at = 0; at < tokens.size(); ++at) {
+    const std::size_t name = word_at(at + 1) == "." ? at + 2 : at;
+    std::size_t end = name + 2;
+    std::string choices;
+    if (word_at(name) == "name" && word_at(name + 1) == "in") {
+      const std::string column = name == at ? "name" : store::concat(tokens[at], ".name");
+      for (; word_at(end) == (choices.empty() ? "(" : ",") && word_at(end + 1).starts_with('\'');
+           end += 2)
+        choices += store::concat(choices.empty() ? "(" : " OR ", column, " = ", tokens[end + 1]);
+    }
+    if (!choices.empty() && word_at(end) == ")") {
+      text += choices;
+      at = end;
+    }
+    text += store::concat(tokens[at], " ");
+  }
+  return text;
+}
+
 }  // namespace
 
 NamesInQuery::NamesInQuery(const std::string& query, std::span<const SqlTable> tables) {
@@ -69,7 +98,8 @@ NamesInQuery::NamesInQuery(const std::string& query, std::span<const SqlTable> t
     sqlite3_create_module(database.handle(), table.name, &module, &planned.back());
   }
   sqlite3_stmt* statement = nullptr;
-  sqlite3_prepare_v2(database.handle(), query.c_str(), -1, &statement, nullptr);
+  sqlite3_prepare_v2(database.handle(), with_lists_of_names_spelled_out(query).c_str(), -1,
+                     &statement, nullptr);
   sqlite3_finalize(statement);
 }
 

@@ -16,8 +16,8 @@ struct SqlTable {
   const char* columns;
 };
 
-/// The metrics and parameters that a query asks for as `name = 'TEXT'`. SQL would answer a mistyped
-/// name with no rows, or with a count of 0.
+/// The metrics and parameters that a query asks for as `name = 'TEXT'` or `name IN (...)`. SQL
+/// would answer a mistyped name with no rows, or with a count of 0.
 class NamesInQuery {
  public:
   /// SQLite's planner finds them, over empty tables that have the same columns.

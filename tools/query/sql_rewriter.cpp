@@ -231,7 +231,10 @@ class NanRewriter {
       with_sign.add_computed(sign, operand());
       return with_sign;
     }
-    if (is_at(" not ")) return {take() + " " + comparison().sql()};
+    if (is_at(" not ")) {
+      take();
+      return {"NOT " + comparison().sql()};
+    }
     Term term = primary();
     while (is_at(" || -> ->> collate ")) {
       const std::string symbol = take();

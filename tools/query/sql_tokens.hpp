@@ -5,7 +5,7 @@
 
 namespace waypost::query {
 
-/// The words, literals, quoted names and operators of valid SQL, without its comments.
+/// The words, literals, quoted names and operators of a statement, without its comments.
 std::vector<std::string_view> sql_tokens(std::string_view sql);
 
 bool is_sql_number(std::string_view token);

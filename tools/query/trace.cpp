@@ -34,17 +34,13 @@ class BucketGrid {
   double last_index_ = static_cast<double>(count_ - 1);
 };
 
-/// Points in the order of the axis.
-struct Stretch {
-  [[nodiscard]] Sample operator[](std::size_t row) const {
-    return {steps[row], times[row], values[row], epoch};
-  }
-
-  std::span<const std::int64_t> steps;
-  std::span<const std::int64_t> times;
-  std::span<const double> values;
-  double epoch;
-};
+Sample sample_at(const store::PointBlock& block, std::size_t row) {
+  return {block.steps[row],
+          block.times[row],
+          block.values[row],
+          block.epoch,
+          {block.attempt, block.records[row]}};
+}
 
 class Reducer {
  public:
@@ -58,9 +54,9 @@ class Reducer {
     ++bucket.count;
   }
 
-  /// The same for many at once, at a fifth of the cost. Returns false, having added none, unless
-  /// all are finite and above `floor`, and are too many to be kept.
-  bool try_add(std::size_t index, const Stretch& stretch, double floor) {
+  /// The same for many at once, in the order of the axis, at a fifth of the cost. Returns false,
+  /// having added none, unless all are finite and above `floor`, and are too many to be kept.
+  bool try_add(std::size_t index, const store::PointBlock& stretch, double floor) {
     const std::span<const double> values = stretch.values;
     if (count_ + values.size() <= 2 * buckets_.size()) return false;
     double sum = 0;
@@ -74,24 +70,25 @@ class Reducer {
     if (!std::isfinite(sum) || lowest <= floor) return false;
     Bucket& bucket = buckets_[index];
     const auto first_with = [&](double value) {
-      return stretch[static_cast<std::size_t>(std::ranges::find(values, value) - values.begin())];
+      return sample_at(stretch,
+                       static_cast<std::size_t>(std::ranges::find(values, value) - values.begin()));
     };
-    consider(bucket, stretch[0]);
+    consider(bucket, sample_at(stretch, 0));
     bucket.count += values.size();
     if (lowest < bucket.lowest.value) bucket.lowest = first_with(lowest);
     if (highest > bucket.highest.value) bucket.highest = first_with(highest);
-    consider(bucket, stretch[values.size() - 1]);
+    consider(bucket, sample_at(stretch, values.size() - 1));
     bucket.sum += sum;
     count_ += values.size();
     return true;
   }
 
   Line finish() {
-    const auto place_of = [this](const Sample& sample) { return sample.on(axis_); };
     Line line{.count = count_};
     if (whole_.size() == count_) {
       line.samples = std::move(whole_);
-      std::ranges::stable_sort(line.samples, {}, place_of);
+      std::ranges::stable_sort(line.samples, {},
+                               [this](const Sample& one) { return place_of(one); });
       return line;
     }
     for (const Bucket& bucket : buckets_) {
@@ -121,12 +118,17 @@ class Reducer {
     std::uint64_t count = 0;
   };
 
+  [[nodiscard]] std::tuple<std::int64_t, std::size_t, std::int64_t> place_of(
+      const Sample& sample) const {
+    return {sample.on(axis_), sample.logged.first, sample.logged.second};
+  }
+
   void consider(Bucket& bucket, const Sample& sample) const {
     if (bucket.count == 0) bucket.first = bucket.lowest = bucket.highest = bucket.last = sample;
     if (sample.value < bucket.lowest.value) bucket.lowest = sample;
     if (sample.value > bucket.highest.value) bucket.highest = sample;
-    if (sample.on(axis_) < bucket.first.on(axis_)) bucket.first = sample;
-    if (sample.on(axis_) >= bucket.last.on(axis_)) bucket.last = sample;
+    if (place_of(sample) < place_of(bucket.first)) bucket.first = sample;
+    if (place_of(sample) >= place_of(bucket.last)) bucket.last = sample;
   }
 
   Axis axis_;
@@ -194,8 +196,7 @@ class Tracer {
         *column = column->subspan(row, count);
       part.values = part.values.subspan(row, count);
       if (!part.is_hidden) trace_.statistics.add(part);
-      if (!part.has(store::is_text))
-        add_stretch(index, {part.steps, part.times, part.values, part.epoch}, part.is_hidden);
+      if (!part.has(store::is_text)) add_stretch(index, part);
     }
   }
 
@@ -207,12 +208,13 @@ class Tracer {
   }
 
  private:
-  void add_stretch(std::size_t index, const Stretch& stretch, bool is_hidden) {
+  void add_stretch(std::size_t index, const store::PointBlock& stretch) {
+    const bool is_hidden = stretch.is_hidden;
     Reducer& reducer = is_hidden ? *hidden_ : shown_;
     const double floor = request_->is_only_positive ? 0 : -std::numeric_limits<double>::infinity();
     if (reducer.try_add(index, stretch, floor)) return;
     for (std::size_t row = 0; row < stretch.values.size(); ++row) {
-      const Sample sample = stretch[row];
+      const Sample sample = sample_at(stretch, row);
       if (std::isfinite(sample.value) && sample.value > floor) {
         reducer.add(index, sample);
       } else if (!is_hidden) {

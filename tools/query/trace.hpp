@@ -34,6 +34,8 @@ struct Sample {
   double value = 0;
   /// Only in a series that is ordered by epoch.
   double epoch = 0;
+  /// Its attempt and record, which order the points of one step.
+  std::pair<std::size_t, std::int64_t> logged{};
 };
 
 struct Line {

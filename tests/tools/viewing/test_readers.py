@@ -98,7 +98,9 @@ REFUSALS = {
     "a clash": (CLASH, "val/loss", ["loss@val", "val/loss@"]),
 }
 each_answer = pytest.mark.parametrize("case", ANSWERS.values(), ids=ANSWERS)
-each_refusal = pytest.mark.parametrize(("logged", "asked", "offered"), REFUSALS.values(), ids=REFUSALS)
+each_refusal = pytest.mark.parametrize(
+    ("logged", "asked", "offered"), REFUSALS.values(), ids=REFUSALS
+)
 
 
 def record(place, logged):
@@ -131,7 +133,11 @@ def test_the_commands_agree(place, case):
     assert re.search(f"^{case.name} .* {cells} ", place.waypost("show", KEY).stdout, re.M)
 
     (trace,) = printed(place, "plot", KEY, "-m", case.asked)
-    assert (trace["metric"], trace["rank"], trace["last"]) == (case.name, case.rank, case.values[-1])
+    assert (trace["metric"], trace["rank"], trace["last"]) == (
+        case.name,
+        case.rank,
+        case.values[-1],
+    )
     assert (trace["step"], trace["value"]) == (case.drawn(case.steps), case.drawn(case.values))
     assert trace.get("epoch", []) == case.epochs
     chart = place.waypost("plot", KEY, "-m", case.asked).stdout
@@ -154,7 +160,9 @@ def test_the_commands_agree(place, case):
     place.start(key="f" * 32, name="empty").end()
     differences = printed(place, "diff", "run", "empty")["differences"]
     last_values = {one["name"]: one["values"][0] for one in differences}
-    assert last_values[case.asked if case.asked.startswith("rank") else case.name] == case.values[-1]
+    assert (
+        last_values[case.asked if case.asked.startswith("rank") else case.name] == case.values[-1]
+    )
 
 
 @each_answer

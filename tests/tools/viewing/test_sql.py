@@ -123,3 +123,17 @@ def test_a_point_that_both_sides_of_an_or_find_counts_once(place):
     ):
         result = place.waypost("sql", "--json", f"SELECT count(*) AS n {query}")
         assert json.loads(result.stdout) == [{"n": count}]
+
+
+def test_a_name_that_no_experiment_has_is_an_error(place, sweep):
+    for query, offered in {
+        "SELECT * FROM points WHERE name = 'accuracy' AND context = 'val'": "val/accuracy",
+        "SELECT * FROM metrics m WHERE m.name IN ('loss', 'accuracy')": "val/accuracy",
+        "SELECT * FROM points WHERE step = 1 AND name IN ('los')": "loss",
+        "SELECT count(*) FROM params WHERE name = 'lrr'": "lr",
+    }.items():
+        result = place.waypost("sql", query, status=1)
+        assert (result.stdout, f"did you mean '{offered}'?" in result.stderr) == ("", True), query
+    both = "SELECT name FROM params UNION ALL SELECT name FROM metrics"
+    assert rows(place, f"SELECT count(*) FROM ({both}) WHERE name = 'amp'") == [[4]]
+    assert rows(place, "SELECT count(*) FROM experiments WHERE name IN ('absent')") == [[0]]

@@ -102,22 +102,23 @@ def test_a_query_without_nan_means_what_it_does_to_sqlite(place):
         for query in (
             "SELECT a / 2, a % 2, - -a, ~a, a << 1 | 1, 1 + a * 2 - 3, .5e+1 * a, 0x1e+a FROM t",
             "SELECT t.*, [c d] || a || '+''1', +\"c d\", `c d` * 1 FROM t -- a * b",
-            "SELECT count(*) * 2 /* max(a) */, sum(a), avg(b), max(\"c d\"), total(NULL) FROM t",
+            'SELECT count(*) * 2 /* max(a) */, sum(a), avg(b), max("c d"), total(NULL) FROM t',
             "SELECT sum(a), avg(a), max(a), total(a) FROM t WHERE 0",
             "SELECT a FROM t WHERE a IN (b + 8) OR a NOT IN (SELECT a + 2 FROM t) ORDER BY -a",
             "SELECT a FROM t WHERE (a, b) > (1, 3) AND NOT a BETWEEN 1 + 1 AND a - 1",
             "SELECT a < b < 1, a = b > 0, b ISNULL, b IS NOT NULL, a + NOT b, b > a FROM t",
             "SELECT CASE a + 1 WHEN 2 THEN -b ELSE a * 2 END + 1 x FROM t ORDER BY x DESC",
-            "SELECT CAST(\"c d\" AS INTEGER), CAST(a + 1 AS TEXT), CAST(a AS DECIMAL(5, 2)) FROM t",
+            'SELECT CAST("c d" AS INTEGER), CAST(a + 1 AS TEXT), CAST(a AS DECIMAL(5, 2)) FROM t',
             "SELECT -a AS a, b FROM t ORDER BY a DESC, 2 DESC LIMIT 1 + 1 OFFSET (SELECT 1) - 1",
             "SELECT * FROM t ORDER BY 2 DESC",
             'SELECT "c d" FROM t ORDER BY 1 COLLATE NOCASE DESC',
             "SELECT a * 2 FROM t UNION SELECT b FROM t ORDER BY a * 2 DESC",
             "SELECT DISTINCT a / 4 FROM t GROUP BY a / 4 HAVING max(a) > 1 ORDER BY 1 DESC",
             "SELECT sum(a) OVER (ORDER BY a DESC RANGE BETWEEN 2 PRECEDING AND CURRENT ROW) FROM t",
-            "SELECT a - lag(a) OVER (PARTITION BY a % 2 ORDER BY a), hex(x'0a'), '[4]' ->> 0 * a FROM t",
+            "SELECT a - lag(a) OVER (PARTITION BY a % 2 ORDER BY a) FROM t",
+            "SELECT hex(x'0a'), '[4]' ->> 0 * a FROM t",
             "SELECT (SELECT max(a) FROM t u WHERE u.a < t.a) + 1, EXISTS (SELECT 1) * a FROM t",
-            ", total(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM total WHERE n < 3) SELECT * FROM total;",
+            ", ln(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM ln WHERE n < 3) SELECT * FROM ln;",
         ):
             cursor = plain.execute(f"{table} {query}")
             headings = [column[0] for column in cursor.description]

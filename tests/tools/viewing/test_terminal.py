@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from rigs.place import KEY, PATIENCE, WAYPOST, files_in
+from rigs.place import KEY, PATIENCE, WAYPOST, RefusedError, files_in
 from rigs.screens import on_screen
 
 HOSTILE = "\x1b]0;title\x07\x1b[2J\x9b31m\r"
@@ -194,9 +194,13 @@ def test_diff_gives_the_changed_lines_of_a_text_file(place):
             run.do("file", path=file)
         run.end()
     _, changes = place.waypost("diff", "old", "new").stdout.split("\n\n")
-    assert changes.startswith("train.py, from old to new\n-2: act = relu\n+2: act = gelu\n+4: \\x1b")
+    assert changes.startswith(
+        "train.py, from old to new\n-2: act = relu\n+2: act = gelu\n+4: \\x1b"
+    )
     assert len(changes.splitlines()) == 4
-    script, weights = json.loads(place.waypost("diff", "old", "new", "--json").stdout)["differences"]
+    script, weights = json.loads(place.waypost("diff", "old", "new", "--json").stdout)[
+        "differences"
+    ]
     assert script["lines"][1] == {"side": 1, "change": "added", "line": 2, "text": "act = gelu\n"}
     assert "lines" not in weights
 
@@ -214,3 +218,10 @@ def test_a_range_of_a_series_with_only_epochs_is_in_epochs(place):
     run.end()
     (trace,) = json.loads(place.waypost("plot", KEY, "--from", 12, "--to", 14, "--json").stdout)
     assert (trace["epoch"], trace["last"]) == ([12, 13, 14], -14)
+
+
+def test_a_mistyped_experiment_gets_a_suggestion(place):
+    place.start(name="baseline").end()
+    assert "did you mean 'baseline'?" in place.waypost("show", "basline", status=1).stderr
+    with pytest.raises(RefusedError, match="did you mean 'baseline'"):
+        place.read("basline")

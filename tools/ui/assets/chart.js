@@ -12,6 +12,7 @@ import { descriptionOf, source } from "./source.js";
 import { change, view } from "./view.js";
 
 const legendMax = 10;
+const ranksMax = 64;
 
 export class Chart {
   #label;
@@ -84,7 +85,7 @@ export class Chart {
     const colourOf = colours();
     return chosenRuns().flatMap((run) => {
       const metrics = run.metrics.filter((metric) => metric.metric === this.#label);
-      return metrics.slice(0, view.ranks ? 64 : 1).map((metric, dash) => ({
+      return metrics.slice(0, view.ranks ? ranksMax : 1).map((metric, dash) => ({
         run,
         metric,
         dash,
@@ -201,8 +202,13 @@ export class Chart {
     const notPositive = view.log
       ? total((trace) => trace.not_positive + trace.value.filter((value) => value <= 0).length)
       : 0;
+    const hasMoreRanks = (run) =>
+      run.metrics.filter((one) => one.metric === this.#label).length > ranksMax;
     fill(
       this.#notes,
+      view.ranks !== "" &&
+        chosenRuns().some(hasMoreRanks) &&
+        box("problem", `Only the first ${ranksMax} ranks are drawn`),
       nonFinite > 0 && span("", `✕ ${formatCount(nonFinite, "point")} NaN or infinite`),
       notPositive > 0 && span("", `${formatCount(notPositive, "point")} not above 0`),
       [...new Set(curves.flatMap((curve) => curve.trace.problems ?? []))].map((problem) =>

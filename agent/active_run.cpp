@@ -4,6 +4,7 @@
 #include "store/logged_files.hpp"
 #include "store/maintenance.hpp"
 #include "store/metadata.hpp"
+#include "store/secrets/file_search.hpp"
 #include "store/text.hpp"
 
 namespace waypost::agent {
@@ -25,6 +26,19 @@ Capture share_of_capture(const Request& request, const Admission& admission) {
   return share;
 }
 
+/// A secret that one run of this process has learned is a secret to the later ones too.
+std::shared_ptr<store::Redactor> make_redactor(const Request& request, const Admission& admission,
+                                               const store::Settings& settings) {
+  // It is never destroyed, since a run may start while the process exits.
+  static auto& newest = *new std::atomic<std::shared_ptr<store::Redactor>>();
+  auto redactor = std::make_shared<store::Redactor>(
+      std::vector{request.api_key, settings.get("comet", "api_key")},
+      store::keys_of_store(request.store.root(), admission.key));
+  if (const auto earlier = newest.load()) redactor->learn_from(*earlier);
+  newest = redactor;
+  return redactor;
+}
+
 void require_accepted(bool accepted) {
   if (!accepted) throw Error(ErrorKind::io, "dropped: the store cannot be written");
 }
@@ -43,13 +57,14 @@ ActiveRun::ActiveRun(const Options& options, const store::Settings& settings,
                      const std::string& wrapper_id)
     : request_(options, settings, wrapper_id),
       messages_(options),
-      redactor_({request_.api_key, settings.get("comet", "api_key")}),
       admission_(admit(request_)),
+      redactor_(make_redactor(request_, admission_, settings)),
+      late_secrets_(redactor_->known_count()),
       capture_(share_of_capture(request_, admission_)) {
   const store::Filesystem filesystem = store::filesystem_of(folder());
   store::WriterOptions writing = writer_options();
   // A pool kills its workers when it is done, which would lose a queue.
-  writing.writes_directly =
+  writing.writes_directly = writes_directly_ =
       admission_.start.is_fork || request_.is_local_filesystem.value_or(filesystem.is_local);
   writer_ = std::make_unique<store::Writer>(folder(), admission_.attempt,
                                             encode_start(admission_.start), std::move(writing));
@@ -62,7 +77,7 @@ ActiveRun::ActiveRun(const Options& options, const store::Settings& settings,
   }
   admission_.found.reset();
   record_parent();
-  share_secrets();
+  share_secrets(true);
   if (admission_.start.is_wrapper) return;  // See wrapper.hpp.
   observer_ = std::make_unique<Observer>(*this, capture_);
   online_.emplace(request_, admission_, messages_);
@@ -91,10 +106,10 @@ void ActiveRun::learn_from_earlier_launches(const store::Experiment& found) {
         store::is_ancestor(other.start.process)) {
       continue;
     }
-    messages_.warn(concat("process ", other.start.process.pid, " on ", other.start.host,
-                          ", last seen at ", store::format_time(other.last_seen_ms),
-                          ", may still be training this experiment; ",
-                          "if so, their points mix: stop one, or give each its own key"));
+    messages_.warn(
+        concat("process ", other.start.process.pid, " on ", other.start.host, ", last seen at ",
+               store::format_time(other.last_seen_ms), ", may still be training this experiment; ",
+               "if so, only one of the two will be shown: stop one, or give each its own key"));
     break;
   }
   const std::string& project = found.origin().creator.project;
@@ -168,26 +183,43 @@ void ActiveRun::record_parent() {
   if (!labels.tags.empty()) add_tags({labels.tags.begin(), labels.tags.end()});
 }
 
-void ActiveRun::share_secrets() const {
-  if (request_.invitation) request_.invitation->ask_to_mask(redactor_.prints());
+void ActiveRun::share_secrets(bool waits) {
+  if (!request_.invitation) return;
+  const std::size_t shared = shared_secrets_.exchange(redactor_->known_count());
+  request_.invitation->ask_to_mask(redactor_->fingerprints(shared), waits);
+}
+
+void ActiveRun::note_new_secrets() {
+  share_secrets(false);
+  late_secrets_.check(*this);
 }
 
 void ActiveRun::hide_secret(std::string_view value) {
-  redactor_.learn(value);
-  share_secrets();
+  redactor_->learn(value);
+  note_new_secrets();
+}
+
+void ActiveRun::mark_secret_files(const std::vector<std::string>& paths) {
+  if (!paths.empty()) writer().add_vital_event("secret", store::dump({{"files", paths}}));
+}
+
+void ActiveRun::make_records_readable() {
+  constexpr std::chrono::milliseconds wait_max(5000);
+  if (!writes_directly_) writer().sync(std::min(request_.disk_timeout, wait_max));
 }
 
 void ActiveRun::add_event(std::string_view kind, Json body) {
-  redactor_.clean(body);
+  redactor_->clean_event(kind, body);
   require_accepted(writer().add_event(kind, store::dump(body)));
+  note_new_secrets();
 }
 
 void ActiveRun::log_params(const Json& map, const Json& extras) {
   Json event = store::params_event(map, extras);
-  redactor_.clean(event);
+  redactor_->clean(event);
   require_accepted(writer().add_event("params", store::dump(event)));
+  note_new_secrets();
   if (extras.value("source", "") == "auto-logged") return;  // Such as the current step.
-  share_secrets();
   for (const Json& entry : event.at("values")) {
     const auto earlier = earlier_params_.find(entry.at("name"));
     if (earlier == earlier_params_.end()) continue;
@@ -199,40 +231,60 @@ void ActiveRun::log_params(const Json& map, const Json& extras) {
   }
 }
 
-void ActiveRun::log_blocks(const store::FileLabel& label,
-                           const std::function<void(const store::BlockSink&)>& read) {
-  store::FileEvent event = store::take_file(
-      folder(), admission_.attempt, label,
-      [&](const store::BlockSink& take) { redactor_.pass_without_api_keys(read, take); });
-  redactor_.clean(event.body);
+std::string ActiveRun::log_blocks(const store::FileLabel& label,
+                                  const std::function<void(const store::BlockSink&)>& read,
+                                  const store::Path& source) {
+  store::FileSearch search(*redactor_, source.empty() ? label.name : source.native());
+  const auto read_and_search = [&](const store::BlockSink& take) {
+    redactor_->pass_without_api_keys(read, [&](std::string_view block) {
+      search.add(block);
+      take(block);
+    });
+  };
+  store::FileEvent event =
+      store::take_file(folder(), admission_.attempt, label, read_and_search, source);
+  const store::FileDigest digest{.hash = event.body.at("hash")};
+  // The mark goes first, so that no uploader ever sees the file without it.
+  if (search.holds_secret()) mark_secret_files({store::stored_path_of(digest)});
+  redactor_->clean_event("file", event.body);
   require_accepted(writer().add_event("file", store::dump(event.body), event.data));
+  note_new_secrets();
+  return digest.hash;
 }
 
-std::string ActiveRun::log_without_secrets(std::string bytes, const store::FileLabel& label) {
-  bytes = redactor_.cleaned_file(label.name, std::move(bytes));
-  log_data(bytes, label);
-  share_secrets();
-  return store::content_hash(bytes);
+std::string ActiveRun::log_file(const store::Path& file, const store::FileLabel& label) {
+  std::error_code unknown;
+  const std::filesystem::file_status status = std::filesystem::status(file, unknown);
+  if (is_character_file(status) || is_block_file(status)) {
+    throw Error(ErrorKind::invalid,
+                concat(file, " is a device, which may have no end; log a plain file"));
+  }
+  const bool is_too_large = file_size(file, unknown) > store::masked_file_bytes_max && !unknown;
+  if (label.is_config || (label.is_masked() && !is_too_large))
+    return log_data(store::read_file(file, store::masked_file_bytes_max), label, file);
+  return log_blocks(
+      label, [&](const store::BlockSink& take) { store::for_each_block(file, take); }, file);
 }
 
-void ActiveRun::log_file(const store::Path& file, const store::FileLabel& label) {
-  log_blocks(label, [&](const store::BlockSink& take) { store::for_each_block(file, take); });
-}
-
-void ActiveRun::log_data(std::string_view bytes, const store::FileLabel& label) {
-  log_blocks(label, [&](const store::BlockSink& take) {
+std::string ActiveRun::log_data(std::string_view bytes, const store::FileLabel& label,
+                                const store::Path& source) {
+  std::string masked;
+  if (label.is_masked() && bytes.size() <= store::masked_file_bytes_max)
+    bytes = masked = store::without_secrets(*redactor_, label, std::string(bytes));
+  const auto read = [&](const store::BlockSink& take) {
     for (std::size_t at = 0; at < bytes.size(); at += store::mebibyte)
       take(bytes.substr(at, store::mebibyte));
-  });
+  };
+  return log_blocks(label, read, source);
 }
 
 void ActiveRun::log_output(std::string_view text, Stream stream) {
   if (is_forked_child()) {  // A thread that is not here may hold the lock.
-    store_output(redactor_.masked(std::string(text)), stream);
+    store_output(redactor_->masked(std::string(text)), stream);
     return;
   }
   const std::scoped_lock lock(console_mutex_);
-  store_output(maskers_[static_cast<std::size_t>(stream)].write(text, redactor_), stream);
+  store_output(maskers_[static_cast<std::size_t>(stream)].write(text, *redactor_), stream);
 }
 
 void ActiveRun::store_output(std::string_view masked, Stream stream) {
@@ -258,7 +310,7 @@ void ActiveRun::finish_capturing() noexcept {
     for (const Stream stream : {Stream::out, Stream::err}) {
       const auto index = static_cast<std::size_t>(stream);
       log_output(consoles[index].finish(), stream);
-      store_output(maskers_[index].finish(redactor_), stream);
+      store_output(maskers_[index].finish(*redactor_), stream);
     }
   } catch (const std::exception&) {
     return;  // The writer has counted what it dropped, and closing reports that.
@@ -280,6 +332,7 @@ void ActiveRun::add_tags(const std::vector<std::string>& tags) {
 }
 
 void ActiveRun::flush() {
+  late_secrets_.check(*this);
   if (writer_fork_count_ == fork_count) writer_->flush(request_.disk_timeout);
 }
 
@@ -290,13 +343,14 @@ void ActiveRun::end(State state, std::string_view error) {
 
   const std::string body = store::dump(
       {{"state", store::name_of(state)},
-       {"error", redactor_.masked(std::string(error)).substr(0, store::error_bytes_max)}});
+       {"error", redactor_->masked(std::string(error)).substr(0, store::error_bytes_max)}});
   if (is_forked_child()) {
     if (writer_fork_count_ == fork_count) writer_->close(body, request_.disk_timeout);
     return;
   }
   std::call_once(ending_, [&] {
     finish_capturing();
+    late_secrets_.check(*this, true);
     try {
       writer_->close(body, request_.disk_timeout);
     } catch (const Error&) {

@@ -10,12 +10,13 @@
 
 #include "agent/admission.hpp"
 #include "agent/console.hpp"
+#include "agent/late_secrets.hpp"
 #include "agent/observer.hpp"
 #include "agent/online.hpp"
 #include "agent/open_runs.hpp"
 #include "agent/output_masker.hpp"
 #include "store/logged_files.hpp"
-#include "store/redactor.hpp"
+#include "store/secrets/redactor.hpp"
 #include "store/writer.hpp"
 
 namespace waypost::agent {
@@ -33,7 +34,9 @@ class ActiveRun {
   [[nodiscard]] const Admission& admission() const { return admission_; }
   [[nodiscard]] const Capture& capture() const { return capture_; }
   [[nodiscard]] const Messages& messages() const { return messages_; }
-  store::Redactor& redactor() { return redactor_; }
+  store::Redactor& redactor() { return *redactor_; }
+  [[nodiscard]] std::shared_ptr<store::Redactor> shared_redactor() const { return redactor_; }
+  LateSecrets& late_secrets() { return late_secrets_; }
   [[nodiscard]] store::Path folder() const { return request_.store.folder_of(admission_.key); }
   [[nodiscard]] bool is_forked_child() const { return fork_count != fork_count_at_start_; }
 
@@ -48,11 +51,15 @@ class ActiveRun {
   std::atomic<bool>& has_lower_rank() { return has_lower_rank_; }
 
   void log_params(const store::Json& map, const store::Json& extras = store::Json::object());
-  void log_file(const store::Path& file, const store::FileLabel& label);
-  void log_data(std::string_view bytes, const store::FileLabel& label);
-  /// For what the user did not choose to log: a config, a script or a patch. Returns its hash.
-  std::string log_without_secrets(std::string bytes, const store::FileLabel& label);
+  /// These two mask the file if its label `is_masked`, and else search it. They return its hash.
+  std::string log_file(const store::Path& file, const store::FileLabel& label);
+  std::string log_data(std::string_view bytes, const store::FileLabel& label,
+                       const store::Path& source = {});
   void hide_secret(std::string_view value);
+  /// Records that these files hold a secret. The paths are relative to the experiment's folder.
+  void mark_secret_files(const std::vector<std::string>& paths);
+  /// Returns once a reader of the experiment would see all that was logged so far.
+  void make_records_readable();
   void log_output(std::string_view text, Stream stream);
   /// Does nothing in a forked child, or after the end.
   void log_console(std::string_view text, Stream stream);
@@ -66,12 +73,15 @@ class ActiveRun {
  private:
   ActiveRun(const Options& options, const store::Settings& settings, const std::string& wrapper_id);
 
-  void log_blocks(const store::FileLabel& label,
-                  const std::function<void(const store::BlockSink&)>& read);
+  std::string log_blocks(const store::FileLabel& label,
+                         const std::function<void(const store::BlockSink&)>& read,
+                         const store::Path& source);
   void store_output(std::string_view masked, Stream stream);
   void finish_capturing() noexcept;
   /// Has the wrapper mask the secrets that only this process knows.
-  void share_secrets() const;
+  void share_secrets(bool waits);
+  /// Follows each call that may have taught the redactor a secret.
+  void note_new_secrets();
   void record_parent();
 
   [[nodiscard]] store::WriterOptions writer_options() const;
@@ -82,9 +92,12 @@ class ActiveRun {
 
   const Request request_;
   const Messages messages_;
-  store::Redactor redactor_;
   Admission admission_;
+  const std::shared_ptr<store::Redactor> redactor_;
+  LateSecrets late_secrets_;
+  std::atomic<std::size_t> shared_secrets_ = 0;
   const Capture capture_;
+  bool writes_directly_ = true;
   std::unique_ptr<store::Writer> writer_;
   std::optional<Online> online_;
   struct EarlierParam {

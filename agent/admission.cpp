@@ -108,16 +108,23 @@ bool answer_invitation(const Request& request, Admission& admission) {
     return false;
   const bool takes_key =
       request.key.empty() && (request.mode != Mode::create || !invitation.is_requeued);
+  const Capture& capture = request.capture;
+  const bool wants_system = *capture.cpu && *capture.gpu && *capture.disk && *capture.network;
+  const bool clears_records = is_training && ((invitation.records_output && !*capture.output) ||
+                                              (invitation.records_system && !wants_system));
   const Home proposed{.store = request.store.root(),
                       .key = takes_key ? invitation.key : admission.key,
                       .online = request.online,
                       .has_name = !request.name.empty(),
-                      .wants_output = *request.capture.output || !is_training};
+                      .wants_output = *capture.output || !is_training,
+                      .clears_records = clears_records};
   if (!is_training && proposed.key != invitation.key) {
     invitation.leave_card(proposed);
     return false;
   }
   const Home home = invitation.settle(proposed);
+  // Before this run exists, since no uploader sends an experiment that has only a wrapper.
+  if (home.clears_records) invitation.wait_until_cleared();
   if (takes_key) admission.key = home.key;
   if (takes_key &&
       (invitation.is_key_an_argument || (invitation.is_requeued && request.launch.is_distributed)))

@@ -1,10 +1,13 @@
 #include "agent/checkpointing.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 
 #include "store/checkpoints.hpp"
 #include "store/manifest.hpp"
 #include "store/naming.hpp"
+#include "store/pruning.hpp"
 #include "store/text.hpp"
 
 namespace waypost::agent {
@@ -30,15 +33,22 @@ void record_prune(ActiveRun& run, const std::vector<std::string>& folders) {
   run.writer().add_vital_event("prune", store::dump({{"folders", folders}}));
 }
 
-void prune(ActiveRun& run) {
+void prune(ActiveRun& run, std::optional<double> score) {
   if (run.request().role != Role::training || run.request().checkpoints_kept == 0) return;
   // Reading the experiment means reading every rank's journal, so the others do it only once.
   if (run.has_lower_rank()) return;
   const store::Experiment experiment(run.folder());
   run.has_lower_rank() = !is_lowest_rank(run, experiment);
-  if (run.has_lower_rank()) return;
-  const std::vector<std::string> folders =
-      store::folders_to_prune(store::list_checkpoints(experiment), run.request().checkpoints_kept);
+  const store::Attempt* const self = experiment.history().find_attempt(run.admission().attempt);
+  if (run.has_lower_rank() || self == nullptr) return;
+  const std::string diverged =
+      std::isfinite(score.value_or(0)) ? store::diverged_loss(experiment, *self) : "score";
+  if (!diverged.empty()) {
+    throw Error(ErrorKind::invalid,
+                concat("the last ", store::in_quotes(diverged), " is not a finite number"));
+  }
+  const std::vector<std::string> folders = store::folders_to_prune(
+      store::list_checkpoints(experiment), *self, run.request().checkpoints_kept);
   if (folders.empty()) return;
   // Recorded first, so that merging in an older copy does not bring them back.
   record_prune(run, folders);
@@ -48,8 +58,9 @@ void prune(ActiveRun& run) {
   }
 }
 
-void record_rewind(ActiveRun& run, const store::Experiment& seen,
-                   std::optional<std::int64_t> step) {
+/// `from` is the first folder of the checkpoint that the run resumes from, if it has one.
+void record_rewind(ActiveRun& run, const store::Experiment& seen, std::optional<std::int64_t> step,
+                   const std::string& from = {}) {
   if (run.request().role != Role::training) return;
   const store::Attempt* const self = seen.history().find_attempt(run.admission().attempt);
   Json saw = Json::object();
@@ -59,8 +70,9 @@ void record_rewind(ActiveRun& run, const store::Experiment& seen,
     if (is_earlier && attempt.role == Role::training) saw[attempt.id] = attempt.records.last();
   }
   if (saw.empty()) return;
-  run.writer().add_vital_event(
-      "rewind", store::dump({{"step", step ? Json(*step) : Json()}, {"saw", std::move(saw)}}));
+  Json body{{"step", store::value_or_null(step)}, {"saw", std::move(saw)}};
+  if (!from.empty()) body["from"] = from;
+  run.writer().add_vital_event("rewind", store::dump(body));
 }
 
 Checkpoint for_rank(const store::StoredCheckpoint& stored, int rank) {
@@ -73,39 +85,17 @@ Checkpoint for_rank(const store::StoredCheckpoint& stored, int rank) {
 }
 
 std::optional<Checkpoint> newest_intact(const ActiveRun& run, const store::Experiment& experiment) {
-  std::vector<store::StoredCheckpoint> checkpoints = store::list_checkpoints(experiment);
-  std::ranges::reverse(checkpoints);
-  bool has_passed_over = false;
-  for (const store::StoredCheckpoint& stored : checkpoints) {
-    const bool is_an_evaluators = stored.shards.front().attempt->role != Role::training;
-    if (stored.is_pruned || stored.is_set_aside ||
-        (is_an_evaluators && run.request().role == Role::training)) {
-      continue;
-    }
-    try {
-      if (std::ssize(stored.shards) != stored.first().shard_count) {
-        throw Error(ErrorKind::damaged,
-                    concat(stored.shards.size(), " of its ", stored.first().shard_count,
-                           " ranks have committed"));
-      }
-      if (stored.is_left_out) throw Error(ErrorKind::damaged, "it was left out of the bundle");
-      store::verify_checkpoint(stored);
-      return for_rank(stored, run.admission().rank);
-    } catch (const Error& error) {
-      // A disk that fails to answer is no reason to throw a checkpoint's work away.
-      if (error.kind() != ErrorKind::damaged) throw;
-      run.messages().warn(
-          concat("passing over the checkpoint at step ", stored.step, ": ", error.what()));
-      has_passed_over = true;
-    }
-  }
+  const std::optional<store::StoredCheckpoint> found = store::intact_checkpoint_up_to(
+      experiment, std::numeric_limits<std::int64_t>::max(),
+      [&](std::string_view line) { run.messages().warn(line); }, run.request().role);
+  if (found) return for_rank(*found, run.admission().rank);
   const bool is_from_elsewhere = std::ranges::any_of(
       experiment.attempts(),
       [](const store::Attempt& attempt) { return !attempt.start.source.empty(); });
-  if (has_passed_over || is_from_elsewhere) {
+  if (is_from_elsewhere) {
     run.messages().warn(
-        "there is no intact checkpoint, so training starts over. The earlier points stay "
-        "in `waypost export --all`, and the earlier checkpoints will be pruned");
+        "it came without a checkpoint, so training starts over. The earlier points stay in "
+        "`waypost export --all`");
   }
   return std::nullopt;
 }
@@ -147,7 +137,12 @@ store::Path begin_checkpoint(ActiveRun& run, std::int64_t step, const Checkpoint
 void commit_checkpoint(ActiveRun& run, const store::Path& folder, std::int64_t step,
                        const CheckpointOptions& options) {
   refuse_in_forked_child(run);
-  const store::NewManifest manifest = store::describe_and_sync(folder);
+  const store::NewManifest manifest = store::describe_and_sync(folder, &run.redactor());
+  std::vector<std::string> secret_files;
+  secret_files.reserve(manifest.secret_files.size());
+  for (const store::Path& file : manifest.secret_files)
+    secret_files.push_back((folder / file).lexically_relative(run.folder()));
+  run.mark_secret_files(secret_files);
   run.writer().add_vital_event(
       "checkpoint",
       store::dump(store::encode_shard({.folder = folder.filename(),
@@ -168,7 +163,7 @@ void commit_checkpoint(ActiveRun& run, const store::Path& folder, std::int64_t s
     throw;
   }
   try {
-    prune(run);
+    prune(run, options.score);
   } catch (const Error& error) {
     run.messages().warn_once("prune", concat("old checkpoints stay for now: ", error.what()));
   }
@@ -180,7 +175,11 @@ std::optional<Checkpoint> resume(ActiveRun& run) {
   const store::Experiment experiment = read_for_rewind(run);
   std::optional<Checkpoint> checkpoint = newest_intact(run, experiment);
   if (!checkpoint) checkpoint = inherited_checkpoint(run);
-  record_rewind(run, experiment, checkpoint ? std::optional(checkpoint->step) : std::nullopt);
+  if (checkpoint) {
+    record_rewind(run, experiment, checkpoint->step, checkpoint->shards.front().filename());
+  } else {
+    record_rewind(run, experiment, std::nullopt);
+  }
   return checkpoint;
 }
 

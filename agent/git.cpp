@@ -10,6 +10,7 @@
 
 #include "agent/spawning.hpp"
 #include "store/limits.hpp"
+#include "store/secrets/credential_files.hpp"
 #include "store/text.hpp"
 
 namespace waypost::agent {
@@ -110,7 +111,7 @@ std::optional<GitState> GitQuery::state() const {
 
 std::string GitQuery::patch() const {
   // Plumbing, since no setting of the user's changes its form.
-  return ask({"diff-index", "--patch", "--binary", "HEAD", "--"}).value_or("");
+  return store::without_private_files(ask({"diff-index", "--patch", "HEAD", "--"}).value_or(""));
 }
 
 }  // namespace waypost::agent

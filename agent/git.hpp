@@ -22,8 +22,8 @@ class WAYPOST_API GitQuery {
 
   /// Empty outside a repository, before its first commit, and without git.
   [[nodiscard]] std::optional<GitState> state() const;
-  /// The changes to tracked files since the commit. Throws `Error` if they are over 16 MiB, or git
-  /// takes over a minute.
+  /// The changes to tracked files since the commit, with only the names of binary files and of
+  /// credential files. Throws `Error` if they are over 16 MiB, or git takes over a minute.
   [[nodiscard]] std::string patch() const;
 
  private:

@@ -17,7 +17,8 @@ Home home_of(const store::Json& json) {
           .key = json.at("key"),
           .online = json.at("online"),
           .has_name = json.at("has_name"),
-          .wants_output = json.at("wants_output")};
+          .wants_output = json.at("wants_output"),
+          .clears_records = json.value("clears_records", false)};
 }
 
 Home claim_home(const store::Path& name, const Home& proposed) {
@@ -26,7 +27,8 @@ Home claim_home(const store::Path& name, const Home& proposed) {
                                       {"key", proposed.key},
                                       {"online", proposed.online},
                                       {"has_name", proposed.has_name},
-                                      {"wants_output", proposed.wants_output}})
+                                      {"wants_output", proposed.wants_output},
+                                      {"clears_records", proposed.clears_records}})
                      .owner);
 }
 
@@ -41,12 +43,27 @@ store::Path seat_of(const Invitation& invitation, const LaunchInfo& launch) {
   return invitation.folder / store::concat("rank", launch.rank, "-restart", restart);
 }
 
+void answer(const store::Path& request) { store::make_folders(request / "done"); }
+
+void wait_for_answers(const std::vector<store::Path>& requests) {
+  // A listing, since NFS may remember that a name was absent.
+  const auto is_answered = [](const store::Path& request) {
+    return !store::list_folder(request).empty();
+  };
+  for (int tries = 0; tries < 500 && !std::ranges::all_of(requests, is_answered); ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+}
+
 }  // namespace
 
 void Invitation::publish() const {
-  store::claim_folder(
-      folder, meeting_document,
-      {{"key", key}, {"is_key_an_argument", is_key_an_argument}, {"is_requeued", is_requeued}});
+  store::claim_folder(folder, meeting_document,
+                      {{"key", key},
+                       {"is_key_an_argument", is_key_an_argument},
+                       {"is_requeued", is_requeued},
+                       {"has_default_store", has_default_store},
+                       {"records_output", records_output},
+                       {"records_system", records_system}});
 }
 
 bool Invitation::is_first_launch(const std::string& own_key, bool is_keyless,
@@ -77,26 +94,42 @@ void Invitation::leave_card(const Home& visited) const { claim_home(folder / "vi
 
 std::optional<Home> Invitation::visited() const { return read_home(folder / "visited"); }
 
-void Invitation::ask_to_mask(std::set<std::string> prints) const {
-  std::erase_if(prints, [&](const std::string& print) {
-    return known_prints.find(print) != std::string::npos || !store::is_present(folder);
+void Invitation::ask_to_mask(std::vector<std::string> fingerprints, bool waits) const {
+  std::erase_if(fingerprints, [&](const std::string& fingerprint) {
+    return known_prints.find(fingerprint) != std::string::npos;
   });
-  bool has_asked = false;
-  for (const std::string& print : prints)
-    has_asked |= store::make_folders(folder / "prints" / print);
-  const auto is_masked = [&](const std::string& print) {
-    return !store::list_folder(folder / "prints" / print).empty();
-  };
-  for (int tries = 0; has_asked && tries < 500 && !std::ranges::all_of(prints, is_masked); ++tries)
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  if (fingerprints.empty() || !store::is_present(folder)) return;
+  // A short password could be guessed from its fingerprint.
+  std::error_code has_no_modes;
+  store::make_folders(folder / "prints");
+  permissions(folder / "prints", std::filesystem::perms::owner_all, has_no_modes);
+  std::vector<store::Path> requests;
+  for (const std::string& fingerprint : fingerprints) {
+    const store::Path request = folder / "prints" / fingerprint;
+    if (store::make_folders(request)) requests.push_back(request);
+  }
+  if (waits) wait_for_answers(requests);
 }
 
-std::vector<std::string> Invitation::prints_to_mask() const {
+std::vector<std::string> Invitation::fingerprints_to_mask() const {
   return store::list_folder(folder / "prints");
 }
 
-void Invitation::acknowledge_print(const std::string& print) const {
-  store::make_folders(folder / "prints" / print / "masked");
+void Invitation::acknowledge_fingerprint(const std::string& fingerprint) const {
+  answer(folder / "prints" / fingerprint);
+}
+
+void Invitation::wait_until_cleared() const { wait_for_answers({folder / "clearing"}); }
+
+void Invitation::acknowledge_clearing() const { answer(folder / "clearing"); }
+
+bool Invitation::has_opted_out(int wrapper_rank) const {
+  return store::is_present(folder / "disabled") ||
+         (wrapper_rank != 0 && store::is_present(folder / "rank-disabled"));
+}
+
+void Invitation::acknowledge_opt_out() const {
+  if (store::is_present(folder / "disabled")) answer(folder / "disabled");
 }
 
 void Invitation::confirm() const { store::make_folders(folder / "confirmed"); }
@@ -111,7 +144,27 @@ std::optional<Invitation> find_invitation() {
                     .key = json.at("key"),
                     .is_key_an_argument = json.at("is_key_an_argument"),
                     .is_requeued = json.at("is_requeued"),
+                    .has_default_store = json.value("has_default_store", false),
+                    .records_output = json.value("records_output", false),
+                    .records_system = json.value("records_system", false),
                     .known_prints = store::variable(known_prints_variable)};
+}
+
+void opt_out() {
+  const std::optional<Invitation> invitation = find_invitation();
+  if (!invitation || invitation->home()) return;
+  const LaunchInfo launch = detect_launch();
+  const bool is_leader = launch.rank == 0 || !launch.is_distributed;
+  const store::Path request = invitation->folder / (is_leader ? "disabled" : "rank-disabled");
+  if (store::make_folders(request) && is_leader) wait_for_answers({request});
+}
+
+bool is_store_named() {
+  const store::Path named = store::variable("WAYPOST_STORE");
+  const std::optional<Invitation> invitation = find_invitation();
+  // The wrapper sets the variable in any case, and its folder is two levels inside its store.
+  return !named.empty() && !(invitation && invitation->has_default_store &&
+                             invitation->folder.parent_path().parent_path() == named);
 }
 
 std::string key_on_offer() {

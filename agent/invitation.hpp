@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -28,6 +27,8 @@ struct Home {
   bool has_name = false;
   /// Whether the wrapper is to go on recording the output.
   bool wants_output = true;
+  /// The program has switched off something that the wrapper was recording, which must now go.
+  bool clears_records = false;
 };
 
 /// All of its calls throw `Error`.
@@ -53,11 +54,24 @@ struct Invitation {
   void leave_card(const Home& visited) const;
   [[nodiscard]] std::optional<Home> visited() const;
 
-  /// Has the wrapper mask these too, also in what it has recorded already, and waits up to five
-  /// seconds for that, so that no upload comes first. They are `Redactor::prints`.
-  void ask_to_mask(std::set<std::string> prints) const;
-  [[nodiscard]] std::vector<std::string> prints_to_mask() const;
-  void acknowledge_print(const std::string& print) const;
+  // A program asks the wrapper for something by making a folder, in which the wrapper answers. A
+  // call that waits for the answer gives up after five seconds.
+
+  /// Has the wrapper mask these too, also in what it has recorded already. They are
+  /// `Redactor::fingerprints`, and only this user can read them. A start waits, so that no upload
+  /// comes first.
+  void ask_to_mask(std::vector<std::string> fingerprints, bool waits) const;
+  [[nodiscard]] std::vector<std::string> fingerprints_to_mask() const;
+  void acknowledge_fingerprint(const std::string& fingerprint) const;
+
+  /// For a home that `clears_records`.
+  void wait_until_cleared() const;
+  void acknowledge_clearing() const;
+
+  /// Whether a program has called `opt_out`. Other ranks often do while rank 0 tracks the job, so
+  /// that does not count for the wrapper of rank 0.
+  [[nodiscard]] bool has_opted_out(int wrapper_rank) const;
+  void acknowledge_opt_out() const;
 
   store::Path folder;
   /// The wrapper's experiment.
@@ -66,12 +80,24 @@ struct Invitation {
   bool is_key_an_argument = false;
   /// Nobody named it: it is what the job was running before its requeue.
   bool is_requeued = false;
+  /// Nobody named the wrapper's store, so a program may choose another.
+  bool has_default_store = false;
+  /// What the wrapper records until a program says otherwise.
+  bool records_output = false;
+  bool records_system = false;
   /// Of the secrets that the wrapper masks anyway. They go by a variable, and not into the store.
   std::string known_prints{};
 };
 
 /// Empty outside `waypost run`, and where its folder cannot be seen.
 std::optional<Invitation> find_invitation();
+
+/// Tells the wrapper, if there is one, that this program has switched tracking off. Unless a run
+/// starts after all, the wrapper then keeps nothing.
+WAYPOST_API void opt_out();
+
+/// Whether the user has named a store, by `WAYPOST_STORE` or by `waypost run --store`.
+WAYPOST_API bool is_store_named();
 
 /// The key of the experiment that a start without one would now resume, or empty. A rank other than
 /// 0, which may never start a run, gets that of rank 0's first.

@@ -7,8 +7,8 @@
 #include "agent/git.hpp"
 #include "agent/host.hpp"
 #include "agent/system_metrics.hpp"
-#include "store/journal_chain.hpp"
 #include "store/text.hpp"
+#include "store/threads.hpp"
 
 namespace waypost::agent {
 namespace {
@@ -108,8 +108,7 @@ class Observer::Work {
     std::string patch = state && *capture_.git_patch ? git_->patch() : "";
     if (patch.empty()) return;
     record([patch = std::move(patch)](ActiveRun& run) {
-      run.log_without_secrets(patch,
-                              {.name = store::git_patch_name, .type = store::git_patch_type});
+      run.log_data(patch, {.name = store::git_patch_name, .type = store::git_patch_type});
     });
   }
 

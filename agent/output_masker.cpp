@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "store/limits.hpp"
-#include "store/secret_shapes.hpp"
+#include "store/secrets/shapes.hpp"
 
 namespace waypost::agent {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "store/redactor.hpp"
+#include "store/secrets/redactor.hpp"
 
 namespace waypost::agent {
 

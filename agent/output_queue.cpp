@@ -1,7 +1,7 @@
 #include "agent/output_queue.hpp"
 
-#include "store/journal_chain.hpp"
 #include "store/limits.hpp"
+#include "store/threads.hpp"
 
 namespace waypost::agent {
 

@@ -44,7 +44,15 @@ void log_acceptable(ActiveRun& run, std::span<const Metric> metrics, const Posit
   }
 }
 
-store::Json json_of(const Value& value) { return store::parse_json(value.json()); }
+store::Json json_of(const Value& value) {
+  // Masking and encoding would copy it several times before the writer refused it.
+  if (value.json().size() > store::record_bytes_max) {
+    throw Error(ErrorKind::invalid,
+                store::concat("the value is larger than the limit of ",
+                              store::format_bytes(store::record_bytes_max), "; log it as a file"));
+  }
+  return store::parse_json(value.json());
+}
 
 store::FileLabel label_of(const AssetOptions& options, const store::Path& place) {
   const std::string ending = options.type.empty() ? "" : place.extension().native();
@@ -57,7 +65,8 @@ store::FileLabel label_of(const AssetOptions& options, const store::Path& place)
           .metadata = json_of(options.metadata),
           .overwrites = options.overwrites,
           .extension =
-              !options.extension.empty() || ending.empty() ? options.extension : ending.substr(1)};
+              !options.extension.empty() || ending.empty() ? options.extension : ending.substr(1),
+          .is_config = options.hides_secrets};
 }
 
 }  // namespace
@@ -91,6 +100,7 @@ Status Run::log(std::span<const Metric> metrics, const Position& position) noexc
   if (metrics.empty()) return {};
   bool accepted = true;
   Status status = guarded(run_, "log", [&](ActiveRun& run) {
+    run.late_secrets().before_points(run);
     try {
       accepted = run.writer().add_points(metrics, position);
     } catch (const Error&) {
@@ -140,25 +150,15 @@ Status Run::log_file(const std::filesystem::path& file, std::string_view name,
 Status Run::log_asset(const std::filesystem::path& file, const AssetOptions& options) noexcept {
   return guarded(run_, "log_asset", [&](ActiveRun& run) {
     const store::FileLabel label = label_of(options, file);
-    if (!options.hides_secrets) {
-      run.log_file(file, label);
-      return;
-    }
-    const std::string hash =
-        run.log_without_secrets(store::read_file(file, 64 * store::mebibyte), label);
-    if (label.type.empty() && *run.capture().command)
+    const std::string hash = run.log_file(file, label);
+    if (label.is_config && label.type.empty() && *run.capture().command)
       run.log_detail("configs", {{absolute(file).lexically_normal().native(), hash}});
   });
 }
 
 Status Run::log_data(std::string_view bytes, const AssetOptions& options) noexcept {
-  return guarded(run_, "log_data", [&](ActiveRun& run) {
-    if (options.hides_secrets) {
-      run.log_without_secrets(std::string(bytes), label_of(options, {}));
-    } else {
-      run.log_data(bytes, label_of(options, {}));
-    }
-  });
+  return guarded(run_, "log_data",
+                 [&](ActiveRun& run) { run.log_data(bytes, label_of(options, {})); });
 }
 
 Status Run::log_remote_asset(std::string_view uri, const AssetOptions& options) noexcept {

@@ -36,11 +36,16 @@ Invitation prepare_invitation(Options& options) {
     // Where each rank has a wrapper, they share the key, and so this too.
     id = store::content_hash(store::concat(options.key, " ", request.launch.slurm_restart));
   }
+  const bool has_default_store = options.store.empty() && !is_store_named();
   options.store = request.store.root();
+  const Capture& capture = request.capture;
   return {.folder = request.store.root() / store::joins_folder / id,
           .key = options.key,
           .is_key_an_argument = is_key_an_argument,
-          .is_requeued = is_requeued};
+          .is_requeued = is_requeued,
+          .has_default_store = has_default_store,
+          .records_output = *capture.output,
+          .records_system = *capture.cpu || *capture.gpu || *capture.disk || *capture.network};
 }
 
 Options as_wrapper(Options options) {
@@ -54,11 +59,11 @@ Options as_wrapper(Options options) {
 class Wrapper::Impl {
  public:
   Impl(Options options, const std::vector<std::string>& command)
-      : options_(as_wrapper(std::move(options))),
+      : command_(command),
+        options_(as_wrapper(std::move(options))),
         invitation_(prepare_invitation(options_)),
         run_(ActiveRun::start(options_, invitation_.id())),
-        observer_(std::make_unique<Observer>(*run_, run_->capture(), command)),
-        records_output_(*run_->request().capture.output) {
+        observer_(std::make_unique<Observer>(*run_, run_->capture(), command)) {
     // This also learns an argument that the program may print long before the command is recorded.
     store::Json outermost = describe_start(command);
     run_->redactor().clean(outermost);
@@ -66,18 +71,21 @@ class Wrapper::Impl {
     if (*run_->capture().command && store::dump(outermost).size() < 64 * store::kibibyte)
       outermost_ = store::dump(outermost);
     invitation_.publish();
+    if (store::Settings().flag("comet_auto_log", "disable") == true) disable();
   }
 
   [[nodiscard]] std::map<std::string, std::string> variables() const {
     std::map<std::string, std::string> variables{{invitation_variable, invitation_.folder},
                                                  {"WAYPOST_STORE", options_.store}};
-    for (const std::string& print : run_->redactor().prints())
-      variables[known_prints_variable] += print + ".";
+    std::string& known = variables[known_prints_variable];
+    for (const std::string& fingerprint : run_->redactor().fingerprints()) {
+      if (known.size() < 64 * store::kibibyte) known += fingerprint + ".";
+    }
     variables[wrapped_command_variable] = outermost_;
     if (!options_.project.empty()) variables["COMET_PROJECT_NAME"] = options_.project;
     if (!options_.workspace.empty()) variables["COMET_WORKSPACE"] = options_.workspace;
     // Or Python would hold back its last lines, and a kill would lose them.
-    if (records_output_ && store::variable("PYTHONUNBUFFERED").empty())
+    if (records_output() && store::variable("PYTHONUNBUFFERED").empty())
       variables["PYTHONUNBUFFERED"] = "1";
     if (options_.online == false) variables["COMET_START_ONLINE"] = "false";
     return variables;
@@ -94,9 +102,9 @@ class Wrapper::Impl {
 
   /// The output was read before this looks at the meeting, so no key in it is missed.
   void record(const OutputQueue::Batch& batch) {
-    mask_new_keys();
+    mask_new_secrets(false);
     follow();
-    if (!records_output_) return;
+    if (!records_output()) return;
     for (const auto& [stream, text] : batch.pieces) run_->log_console(text, stream);
     if (batch.dropped_bytes == 0) return;
     run_->messages().warn(
@@ -106,17 +114,29 @@ class Wrapper::Impl {
 
   void follow() {
     if (is_adopted_) return;
-    if (!home_) home_ = invitation_.home();
-    if (!home_) return;
-    observer_.reset();
-    records_output_ = records_output_ && home_->wants_output;
+    if (!home_) {
+      home_ = invitation_.home();
+      if (!home_ && invitation_.has_opted_out(run_->request().launch.rank)) {
+        if (!is_disabled_) disable();
+        invitation_.acknowledge_opt_out();
+      }
+      if (!home_) return;
+      observer_.reset();
+      if (std::exchange(is_disabled_, false) || home_->clears_records) start_again();
+      if (home_->clears_records) invitation_.acknowledge_clearing();
+    }
     is_adopted_ = invitation_.is_confirmed();
     if (is_adopted_) move_home();
   }
 
   void end(State state, const std::string& error, bool was_killed) {
-    mask_new_keys();
+    mask_new_secrets(true);
     follow();
+    if (is_disabled_) {
+      discard(*run_);
+      store::try_remove_tree(invitation_.folder);
+      return;
+    }
     const bool is_shared = !home_ && has_siblings_run();
     if (observer_ && !is_shared) observer_->finish();
     observer_.reset();
@@ -137,6 +157,10 @@ class Wrapper::Impl {
   }
 
  private:
+  [[nodiscard]] bool records_output() const {
+    return invitation_.records_output && !is_disabled_ && (!home_ || home_->wants_output);
+  }
+
   /// Under a launcher with a wrapper on each node, another's program may be the only one to log.
   /// Its choices about capture and upload are unknown here.
   [[nodiscard]] bool has_siblings_run() const {
@@ -170,36 +194,65 @@ class Wrapper::Impl {
     return pieces;
   }
 
-  /// Goes on in a new attempt where `options_` say, with the output so far. Returns the old one.
-  std::shared_ptr<ActiveRun> start_again() {
-    observer_.reset();
-    options_.mode = Mode::get_or_create;
-    std::shared_ptr<ActiveRun> left =
-        std::exchange(run_, ActiveRun::start(options_, invitation_.id()));
-    left->end(State::finished, "");
-    run_->redactor().learn_from(left->redactor());
-    if (!records_output_) return left;
-    for (const auto& [stream, text] : output_of(*left)) run_->log_output(text, stream);
-    return left;
+  /// Ends the attempt and deletes its records, and its experiment too if that has nothing else.
+  void discard(ActiveRun& run) const {
+    run.end(State::finished, "");
+    const store::Experiment experiment(run.folder());
+    if (std::ranges::all_of(experiment.attempts(), [&](const store::Attempt& attempt) {
+          return attempt.start.is_wrapper && attempt.start.wrapper == invitation_.id() &&
+                 attempt.is_over;
+        })) {
+      store::deletion_chore(experiment, false).run();
+      return;
+    }
+    for (const std::string& name : store::list_folder(run.folder())) {
+      if (store::owner_of(name) == run.admission().attempt) store::remove_tree(run.folder() / name);
+    }
   }
 
-  /// A script often prints its arguments before it passes the key among them to `start`.
-  void mask_new_keys() {
-    for (const std::string& print : invitation_.prints_to_mask()) {
-      if (!prints_.insert(print).second) continue;
-      run_->redactor().add_print(print);
-      run_->flush();
-      if (std::ranges::any_of(output_of(*run_), [this](const auto& piece) {
-            return run_->redactor().masked(piece.second) != piece.second;
-          })) {
-        const std::shared_ptr<ActiveRun> left = start_again();
-        for (const std::string& name : store::list_folder(left->folder())) {
-          if (store::owner_of(name) == left->admission().attempt)
-            store::remove_tree(left->folder() / name);
-        }
-      }
-      invitation_.acknowledge_print(print);
+  /// Goes on in a new attempt where `options_` say, and discards the old one. The output so far
+  /// comes along, masked anew, if output is still wanted.
+  void start_again() {
+    options_.mode = Mode::get_or_create;
+    // It reports to the old attempt, so it must go first.
+    const bool was_observing = std::exchange(observer_, nullptr) != nullptr;
+    const std::shared_ptr<ActiveRun> left =
+        std::exchange(run_, ActiveRun::start(options_, invitation_.id()));
+    if (was_observing) observer_ = std::make_unique<Observer>(*run_, run_->capture(), command_);
+    if (is_disabled_) run_->add_event("disabled", store::Json::object());
+    left->end(State::finished, "");
+    if (records_output()) {
+      for (const auto& [stream, text] : output_of(*left)) run_->log_output(text, stream);
     }
+    discard(*left);
+  }
+
+  /// Until a run starts after all, it records nothing but that tracking is off.
+  void disable() {
+    is_disabled_ = true;
+    observer_.reset();
+    start_again();
+  }
+
+  /// A script often prints its arguments before it passes the key among them to `start`. Reading
+  /// the output again takes longer as it grows, so that gets a tenth of the time until the end.
+  void mask_new_secrets(bool is_last) {
+    for (const std::string& fingerprint : invitation_.fingerprints_to_mask()) {
+      if (!fingerprints_.insert(fingerprint).second) continue;
+      run_->redactor().add_fingerprint(fingerprint);
+      unsought_.push_back(fingerprint);
+    }
+    const auto began = std::chrono::steady_clock::now();
+    if (unsought_.empty() || (!is_last && began < next_search_)) return;
+    run_->make_records_readable();
+    if (std::ranges::any_of(output_of(*run_), [this](const auto& piece) {
+          return run_->redactor().masked(piece.second) != piece.second;
+        })) {
+      start_again();
+    }
+    next_search_ = began + 10 * (std::chrono::steady_clock::now() - began);
+    for (const std::string& fingerprint : std::exchange(unsought_, {}))
+      invitation_.acknowledge_fingerprint(fingerprint);
   }
 
   void move_home() {
@@ -210,15 +263,11 @@ class Wrapper::Impl {
     options_.store = home_->store;
     options_.key = home_->key;
     if (home_->has_name) options_.name.clear();
-    const store::Experiment experiment(start_again()->folder());
-    if (std::ranges::all_of(experiment.attempts(), [&](const store::Attempt& attempt) {
-          return attempt.start.is_wrapper && attempt.start.wrapper == invitation_.id() &&
-                 attempt.is_over;
-        })) {
-      store::deletion_chore(experiment, false).run();
-    }
+    observer_.reset();
+    start_again();
   }
 
+  const std::vector<std::string> command_;
   Options options_;
   const Invitation invitation_;
   std::shared_ptr<ActiveRun> run_;
@@ -227,9 +276,12 @@ class Wrapper::Impl {
   /// What `describe_start` says of its command, for the run that adopts it.
   std::string outermost_;
   std::optional<Home> home_;
-  std::set<std::string> prints_;
+  std::set<std::string> fingerprints_;
+  /// Those that have not been sought in the output so far, and when that may next be done.
+  std::vector<std::string> unsought_;
+  std::chrono::steady_clock::time_point next_search_;
   bool is_adopted_ = false;
-  bool records_output_;
+  bool is_disabled_ = false;
 };
 
 Wrapper::Wrapper(Options options, const std::vector<std::string>& command)

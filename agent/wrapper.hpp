@@ -15,7 +15,8 @@ class OutputQueue;
 ///
 /// It makes an experiment before the command starts, so that one which never logs is tracked too.
 /// If the command's first run names another key, the attempt moves there with its output, and the
-/// empty experiment goes. It uploads only at the end, and only if that run does.
+/// empty experiment goes. It uploads only at the end, and only if that run does. If the program
+/// switches tracking off and starts no run, the attempt leaves nothing.
 ///
 /// Only the constructor throws.
 class WAYPOST_API Wrapper {

@@ -7,7 +7,7 @@ find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_path(ZSTD_INCLUDE_DIR zstd.h REQUIRED)
 find_library(ZSTD_LIBRARY zstd REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp secrets/*.cpp)
 add_library(waypost_store STATIC ${sources})
 target_include_directories(waypost_store PUBLIC ${PROJECT_SOURCE_DIR} include)
 target_include_directories(waypost_store SYSTEM PRIVATE

@@ -49,6 +49,13 @@ struct Attempt {
     return state != State::running && state != State::finished;
   }
 
+  /// Whether this copy has all of its records, as far as their numbers show.
+  [[nodiscard]] bool is_whole() const {
+    RangeSet gaps = records.gaps();
+    gaps.remove(withheld);
+    return omitted.empty() && gaps.empty();
+  }
+
   std::string id;
   std::uint64_t number = 0;
   Role role = Role::training;
@@ -68,9 +75,16 @@ struct Attempt {
   /// It has ended or is proven dead, so it will write nothing more. Silence is no proof.
   bool is_over = false;
 
+  /// Its launch logged a metric other than `sys.*`, or saved a checkpoint.
+  bool has_results = false;
+  /// Another launch started over under the same key, and the default view is that one's.
+  bool is_superseded = false;
+
   RangeSet records;
   /// Absent on purpose: a bundle left them out because they had been delivered.
   RangeSet omitted;
+  /// Absent on purpose too: a bundle left them out for the secrets or names in them.
+  RangeSet withheld;
   std::uint64_t dropped_points = 0;
 };
 

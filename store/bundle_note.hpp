@@ -19,6 +19,11 @@ struct BundleNote {
     RangeSet omitted;
     /// Its rewinds that had taken effect, perhaps through points that are left out.
     std::set<std::uint64_t> rewinds;
+    /// Records that were left out for the secrets or names in them.
+    RangeSet withheld;
+    /// These two say what the omitted points had shown: see `Attempt` and `History::restarts`.
+    bool has_results = false;
+    std::string restarts;
   };
 
   /// What any note says stays true, so notes add up.
@@ -30,6 +35,11 @@ struct BundleNote {
   /// Names in `checkpoints/`.
   std::set<std::string> checkpoints_left_out;
   bool is_anonymized = false;
+  /// Files of checkpoints that were left out for the secrets or names in them. These and the next
+  /// are paths in the experiment's folder.
+  std::set<std::string> files_left_out{};
+  /// In the store that a bundle was made from: the files that it has reported as holding a secret.
+  std::set<std::string> secrets_reported{};
 };
 
 bool is_bundle_note(std::string_view file_name);

@@ -29,6 +29,7 @@ std::uint64_t parts_of_bundle(const Path& file) {
 
 BundleWriter::BundleWriter(Path file, std::uint64_t part_bytes)
     : file_(std::move(file)), part_bytes_(part_bytes) {
+  remove_abandoned_scratch_files(file_.parent_path());
   write(std::string(bundle_header_bytes, '\0'));
 }
 
@@ -42,6 +43,7 @@ void BundleWriter::write(std::string_view bytes) {
       }
       if (!parts_.empty()) parts_.back().flush();
       parts_.emplace_back(file_.parent_path());
+      parts_.back().file().restrict_to(parts_.front().path());
     }
     const std::string_view fitting = bytes.substr(0, part_bytes_ - parts_.back().size());
     parts_.back().append(fitting);
@@ -67,6 +69,9 @@ std::vector<std::string> BundleWriter::add(const Parcel& parcel) {
   for (const Member& member : parcel.members) {
     const std::uint64_t member_at = size_;
     try {
+      if (is_more_private(member.content.file(), parts_.front().path())) {
+        for (const ScratchFile& part : parts_) part.file().restrict_to(member.content.file());
+      }
       member.content.verify(member.digest, [this](std::string_view block) { write(block); });
       members.push_back(
           {{"path", member.path}, {"hash", member.digest.hash}, {"bytes", member.digest.bytes}});

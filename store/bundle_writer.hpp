@@ -10,7 +10,8 @@
 
 namespace waypost::store {
 
-/// The bundle appears under its name only when it is whole and synced.
+/// The bundle appears under its name only when it is whole and synced. It is as private as the most
+/// private file in it.
 class BundleWriter {
  public:
   /// No file gets more than `part_bytes`.

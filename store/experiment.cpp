@@ -100,6 +100,11 @@ bool Experiment::has_only_wrappers() const {
          });
 }
 
+bool Experiment::is_disabled() const {
+  return has_only_wrappers() &&
+         std::ranges::count(history().events, "disabled", &HistoryEvent::kind) > 0;
+}
+
 std::int64_t Experiment::last_seen_ms() const {
   std::int64_t last = origin_.created_ms;
   for (const Attempt& attempt : attempts()) last = std::max(last, attempt.last_seen_ms);
@@ -117,7 +122,20 @@ SeriesCursor Experiment::cursor(const SeriesKey& key, SeriesCursor::Skip skip) {
 }
 
 std::string Experiment::data_of(const HistoryEvent& event) const {
-  return std::string(catalog().data(*event.source, *event.stored));
+  std::string data(catalog().data(*event.source, *event.holder));
+  return mask_output_ && event.kind == "output" ? mask_output_(std::move(data)) : data;
+}
+
+void Experiment::mask_text(std::function<std::string(std::string)> mask) {
+  History& history = view_->history;
+  for (auto& [value, text] : history.texts) text = mask(text);
+  for (Attempt& attempt : history.attempts) attempt.error = mask(attempt.error);
+  history.verdict.error = mask(history.verdict.error);
+  mask_output_ = std::move(mask);
+}
+
+void Experiment::replace_bodies(const std::function<Json(const HistoryEvent&)>& body_of) {
+  for (HistoryEvent& event : view_->history.events) event.body = body_of(event);
 }
 
 }  // namespace waypost::store

@@ -47,6 +47,9 @@ class Experiment {
   [[nodiscard]] std::int64_t last_seen_ms() const;
   /// `waypost run` made it, and no program has logged to it.
   [[nodiscard]] bool has_only_wrappers() const;
+  /// `waypost run` made it for a program that switched tracking off, so nothing of it is to leave.
+  /// It exists only while that runs, or if `waypost run` was killed.
+  [[nodiscard]] bool is_disabled() const;
   /// How many records a bundle left out because they had been delivered.
   [[nodiscard]] std::uint64_t omitted_records() const;
 
@@ -68,6 +71,11 @@ class Experiment {
   /// The bytes that came with an event. Throws `damaged`.
   [[nodiscard]] std::string data_of(const HistoryEvent& event) const;
 
+  // These two change only this view, for a reader that passes it on: see store/secrets/gate.hpp.
+  /// Applies `mask` to the output, the errors and the points that are text.
+  void mask_text(std::function<std::string(std::string)> mask);
+  void replace_bodies(const std::function<Json(const HistoryEvent&)>& body_of);
+
   /// What is damaged or missing, as far as reading has found so far.
   [[nodiscard]] const std::vector<std::string>& problems() const { return problems_; }
 
@@ -82,6 +90,7 @@ class Experiment {
   Origin origin_;
   std::unique_ptr<View> view_;
   std::vector<std::string> problems_;
+  std::function<std::string(std::string)> mask_output_;
 };
 
 }  // namespace waypost::store

@@ -87,7 +87,8 @@ void export_csv(Experiment& experiment, bool all, const TextSink& write) {
 
 void export_sqlite(Experiment& experiment, bool all, const Path& file) {
   const auto database = sqlite::Connection::scratch(file);
-  // `value` has no type, so that it keeps the sign of zero and holds "NaN" as text.
+  // `value` has no type, so that it keeps the sign of zero and holds points that are text. A NaN
+  // is NULL, since SQLite has none, and would count a word for it as 0.
   database.execute(concat("BEGIN; PRAGMA user_version=", format_version, ";", R"(
     CREATE TABLE points(key TEXT, name TEXT, context TEXT, step INTEGER, value, time INTEGER,
                         rank INTEGER, attempt INTEGER, epoch REAL, hidden INTEGER);
@@ -97,14 +98,12 @@ void export_sqlite(Experiment& experiment, bool all, const Path& file) {
   for_each_point(experiment, all, [&](const NamedSeries& series) {
     return [&](const Point& point, const Attempt& attempt) {
       const std::string& context = series.key.context;
-      std::optional<std::string> word;
-      if (std::isnan(point.value)) word = format_double(point.value);
-      if (point.has(is_text)) word = experiment.text_of(point);
+      Cell value = std::isnan(point.value) ? Cell() : Cell(point.value);
+      if (point.has(is_text)) value = Cell(experiment.text_of(point));
       add_point.run(std::initializer_list<Cell>{
           experiment_key, series.name, context.empty() ? Cell() : Cell(context),
-          (point.flags & has_step) != 0 ? Cell(point.step) : Cell(),
-          word ? Cell(*word) : Cell(point.value), point.time_ms, std::int64_t{attempt.rank},
-          static_cast<std::int64_t>(attempt.number),
+          (point.flags & has_step) != 0 ? Cell(point.step) : Cell(), value, point.time_ms,
+          std::int64_t{attempt.rank}, static_cast<std::int64_t>(attempt.number),
           (point.flags & has_epoch) != 0 ? Cell(point.epoch) : Cell(),
           std::int64_t{point.is_hidden ? 1 : 0}});
     };

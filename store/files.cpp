@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -59,6 +60,17 @@ constexpr std::array<KnownFilesystem, 15> known_filesystems{{
     {0x2011BAB0, "exFAT", false},
     {0x4D44, "FAT", false},
 }};
+
+/// The permissions that `copy` may have without showing `source` to anyone new.
+mode_t mode_allowed_by(const Path& source, const struct stat& copy) {
+  struct stat status{};
+  if (::stat(source.c_str(), &status) != 0) return copy.st_mode;
+  const bool others_read = (status.st_mode & S_IROTH) != 0;
+  const bool group_reads = (status.st_mode & S_IRGRP) != 0 && status.st_gid == copy.st_gid;
+  mode_t taken = others_read ? 0 : S_IRWXO;
+  if (!others_read && !group_reads) taken |= S_IRWXG;
+  return copy.st_mode & ~taken;
+}
 
 }  // namespace
 
@@ -136,6 +148,22 @@ void File::write_at(std::uint64_t offset, std::string_view bytes) const {
   if (!try_write_at(offset, bytes)) throw_system_error("write", path_);
 }
 
+void File::restrict_to(const Path& source) const {
+  struct stat status{};
+  if (::fstat(descriptor_, &status) != 0) throw_system_error("examine", path_);
+  const mode_t allowed = mode_allowed_by(source, status);
+  if (allowed != status.st_mode) ::fchmod(descriptor_, allowed & ALLPERMS);
+}
+
+bool File::try_lock() const {
+  return ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+bool is_more_private(const Path& file, const Path& other) {
+  struct stat status{};
+  return ::stat(other.c_str(), &status) == 0 && mode_allowed_by(file, status) != status.st_mode;
+}
+
 void File::sync() const {
   struct stat status{};
   if (::fstat(descriptor_, &status) != 0) throw_system_error("sync", path_);
@@ -150,7 +178,7 @@ void File::sync() const {
   }
 }
 
-void for_each_block(const Path& file, const std::function<void(std::string_view)>& on_block) {
+void for_each_block(const Path& file, const BlockSink& on_block) {
   using Block = std::array<char, 256 * kibibyte>;
   const File input = File::open_to_read(file);
   const auto block = std::make_unique_for_overwrite<Block>();

@@ -19,6 +19,9 @@ using Path = std::filesystem::path;
 /// Throws for the current `errno`.
 [[noreturn]] void throw_system_error(std::string_view operation, const Path& object);
 
+/// Takes a file's bytes, block by block.
+using BlockSink = std::function<void(std::string_view)>;
+
 /// An open file. It is not inherited by programs that this process starts.
 class File {
  public:
@@ -39,6 +42,12 @@ class File {
   /// Writes everything or returns false, with `errno` set and perhaps a part written.
   [[nodiscard]] bool try_write_at(std::uint64_t offset, std::string_view bytes) const noexcept;
   void write_at(std::uint64_t offset, std::string_view bytes) const;
+  /// Takes from the group and from others each permission that `source` does not give them. Call it
+  /// before writing a copy of `source`. On a filesystem without modes it does nothing.
+  void restrict_to(const Path& source) const;
+  /// Takes an advisory lock, which lasts until the file is closed. Returns false if another process
+  /// holds it. No data depends on this, since a network filesystem may ignore it.
+  [[nodiscard]] bool try_lock() const;
   /// Also fails if the file was deleted, since its bytes are then as good as lost.
   void sync() const;
 
@@ -49,9 +58,12 @@ class File {
   Path path_;
 };
 
-void for_each_block(const Path& file, const std::function<void(std::string_view)>& on_block);
+void for_each_block(const Path& file, const BlockSink& on_block);
 /// Throws `invalid` for a file of more than `bytes_max`.
 std::string read_file(const Path& file, std::size_t bytes_max);
+
+/// Whether somebody who may read `other` may not read `file`, going by their modes and groups.
+bool is_more_private(const Path& file, const Path& other);
 
 /// Creates `file` and syncs its bytes, but not its name. A failure leaves no file.
 void write_synced(const Path& file, std::string_view bytes);

@@ -6,6 +6,7 @@
 #include <waypost/error.hpp>
 
 #include "store/naming.hpp"
+#include "store/restarts.hpp"
 #include "store/text.hpp"
 #include "store/text_points.hpp"
 
@@ -67,7 +68,7 @@ void gather_events(History& history, const Catalog& catalog) {
       try {
         HistoryEvent parsed{
             attempt, event.number, event.time_ms, event.kind, parse_stored_json(event.json),
-            &source, &event};
+            &event,  &event,       &source};
         note_event(history.attempts[attempt], parsed);
         history.events.push_back(std::move(parsed));
       } catch (const std::exception& error) {
@@ -93,6 +94,24 @@ void put_in_order(History& history) {
   std::ranges::sort(history.events, {}, event_identity);
 }
 
+/// A run that learns a secret late records masked versions of its earlier events.
+void apply_redactions(History& history) {
+  for (const HistoryEvent& event : history.events) {
+    if (event.kind == "secret")
+      history.secret_files.merge(event.body.at("files").get<std::set<std::string>>());
+    if (event.kind != "redact") continue;
+    const auto attempt = history.attempt_index.find(event.body.at("attempt").get<std::string>());
+    if (attempt == history.attempt_index.end()) continue;
+    const std::pair wanted(attempt->second, event.body.at("record").get<std::uint64_t>());
+    const auto target = std::ranges::lower_bound(history.events, wanted, {}, event_identity);
+    if (target == history.events.end() || event_identity(*target) != wanted) continue;
+    target->body = Json(event.body.at("body"));
+    target->holder = event.holder;
+    target->source = event.source;
+    if (target->kind == "end") note_event(history.attempts[target->attempt], *target);
+  }
+}
+
 void add_pieces(History& history, const Catalog::Source& source) {
   for (const Frame& frame : source.segment.frames) {
     const std::size_t attempt = history.attempt_index.at(frame.attempt);
@@ -113,6 +132,22 @@ void gather_series(History& history, const Catalog& catalog) {
       return std::tuple(piece.attempt, piece.frame->record_range.first, piece.name_index);
     });
   }
+}
+
+void note_results(History& history) {
+  std::set<std::size_t> launches;
+  for (const HistoryEvent& event : history.events) {
+    if (event.kind == "checkpoint") launches.insert(history.attempts[event.attempt].launch_order);
+  }
+  for (const auto& [key, pieces] : history.series) {
+    if (key.name.starts_with("sys.")) continue;
+    for (const Piece& piece : pieces) launches.insert(history.attempts[piece.attempt].launch_order);
+  }
+  for (const Attempt& attempt : history.attempts) {
+    if (!attempt.omitted.empty() && attempt.has_results) launches.insert(attempt.launch_order);
+  }
+  for (Attempt& attempt : history.attempts)
+    attempt.has_results = launches.contains(attempt.launch_order);
 }
 
 /// A rewind waits until its attempt has trained past it, so that a job which only loads a
@@ -156,6 +191,8 @@ void apply_note(History& history, const BundleNote& note) {
     attempt.is_over = said.is_over;
     attempt.omitted = said.omitted;
     attempt.omitted.remove(attempt.records);
+    attempt.withheld = said.withheld;
+    attempt.has_results = said.has_results;
     history.rewinds[index->second] = said.rewinds;
   }
 }
@@ -185,6 +222,7 @@ void report_gaps(History& history) {
   for (const Attempt& attempt : history.attempts) {
     RangeSet gaps = attempt.records.gaps();
     gaps.remove(attempt.omitted);
+    gaps.remove(attempt.withheld);
     if (gaps.empty()) continue;
     const Range first = gaps.ranges().front();
     history.problems.push_back(concat("attempt ", attempt.id, " is missing ",
@@ -196,14 +234,17 @@ void report_gaps(History& history) {
 
 }  // namespace
 
-History::History(const Catalog& catalog) {
+History::History(Catalog& catalog) {
   gather_attempts(*this, catalog);
   gather_events(*this, catalog);
   put_in_order(*this);
+  apply_redactions(*this);
   gather_series(*this, catalog);
   apply_note(*this, catalog.note());
+  note_results(*this);
   apply_rewinds(*this);
   judge_attempts(attempts);
+  apply_restarts(*this, catalog);
   verdict = judge_experiment(attempts);
   report_gaps(*this);
 }

@@ -28,8 +28,11 @@ struct HistoryEvent {
   std::int64_t time_ms = 0;
   std::string kind;
   Json body;
-  const Catalog::Source* source = nullptr;
   const Event* stored = nullptr;
+  /// The event that holds its data, and that event's file. It is `stored`, unless a `redact` event
+  /// has replaced the body and the data.
+  const Event* holder = nullptr;
+  const Catalog::Source* source = nullptr;
 };
 
 /// One name's column of a frame.
@@ -53,7 +56,7 @@ struct SetAside {
 
 /// What the union of a catalog's records means. It points into the catalog.
 struct History {
-  explicit History(const Catalog& catalog);
+  explicit History(Catalog& catalog);
 
   [[nodiscard]] bool is_set_aside(std::size_t attempt, std::uint64_t record,
                                   std::int64_t step) const;
@@ -73,11 +76,21 @@ struct History {
   /// The values of the points that are text, and the frames that stand for those points.
   std::map<double, std::string> texts;
   std::list<Catalog::Source> text_sources;
+  /// By the first attempt of a launch that started over: the first launch that it repeats.
+  std::map<std::string, std::string> restarts;
+  /// The files in which a run found a secret, by their paths in the experiment's folder.
+  std::set<std::string> secret_files;
   Verdict verdict;
+  /// A sentence for each launch that did not continue from the one before it.
   std::vector<std::string> forks;
   /// Damage, and ranges of records that no file holds.
   std::vector<std::string> problems;
 };
+
+/// Whether an entry of a `params` event is one that Comet's SDK adds by itself, such as the step.
+inline bool is_auto_logged(const Json& entry) {
+  return entry.contains("extras") && entry.at("extras").value("source", Json()) == "auto-logged";
+}
 
 /// Whether replacing and rewinding apply to a frame's points at all.
 inline bool has_ordered_steps(const Frame& frame) {

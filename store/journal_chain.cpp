@@ -1,29 +1,15 @@
 #include "store/journal_chain.hpp"
 
 #include <algorithm>
-#include <csignal>
 
 #include <waypost/error.hpp>
 
 #include "store/naming.hpp"
 #include "store/sealing.hpp"
 #include "store/text.hpp"
+#include "store/threads.hpp"
 
 namespace waypost::store {
-
-std::thread start_quiet_thread(std::function<void()> work) {
-  struct SignalsBlocked {
-    sigset_t before{};
-    SignalsBlocked() {
-      sigset_t all;
-      sigfillset(&all);
-      pthread_sigmask(SIG_SETMASK, &all, &before);
-    }
-    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-  };
-  const SignalsBlocked blocked;
-  return std::thread(std::move(work));
-}
 
 JournalChain::JournalChain(Path folder, std::string attempt, bool seals)
     : folder_(std::move(folder)),

@@ -60,7 +60,4 @@ class JournalChain {
   std::thread sealer_;
 };
 
-/// Starts a thread that takes no signals, so that they reach the program's own threads.
-std::thread start_quiet_thread(std::function<void()> work);
-
 }  // namespace waypost::store

@@ -7,7 +7,7 @@
 namespace waypost::store {
 
 /// Carried by every stored file. A change to what any of them means raises it.
-inline constexpr std::uint32_t format_version = 1;
+inline constexpr std::uint32_t format_version = 2;
 
 inline constexpr std::size_t kibibyte = 1024;
 inline constexpr std::size_t mebibyte = 1024 * kibibyte;
@@ -16,6 +16,9 @@ inline constexpr std::size_t name_bytes_max = 1024;
 inline constexpr std::size_t nesting_max = 64;
 inline constexpr std::size_t record_bytes_max = 4 * mebibyte;
 inline constexpr std::size_t inline_file_bytes_max = 256 * kibibyte;
+/// Of a config, a script or a text, which is masked in memory.
+inline constexpr std::size_t masked_file_bytes_max = 64 * mebibyte;
+inline constexpr std::size_t manifest_bytes_max = 256 * mebibyte;
 /// Of one record. Longer output takes several.
 inline constexpr std::size_t output_bytes_max = 64 * kibibyte;
 inline constexpr std::size_t error_bytes_max = 64 * kibibyte;

@@ -31,6 +31,7 @@ Json encode_label(const FileLabel& label) {
   if (label.epoch) body["epoch"] = *label.epoch;
   if (!label.metadata.empty()) body["metadata"] = label.metadata;
   if (label.overwrites) body["overwrites"] = true;
+  if (label.is_config) body["config"] = true;
   return body;
 }
 
@@ -44,25 +45,52 @@ FileLabel decode_label(const Json& body) {
           .metadata = body.value("metadata", Json()),
           .overwrites = body.value("overwrites", false),
           .extension = body.value("extension", ""),
-          .id = body.value("id", "")};
+          .id = body.value("id", ""),
+          .is_config = body.value("config", false)};
+}
+
+/// What makes two events the same file. It leaves out the field that version 1 did not have.
+Json identity_of(Json body) {
+  body.erase("config");
+  return body;
 }
 
 }  // namespace
 
+bool FileLabel::is_masked() const {
+  return is_config || type == source_code_type || type == git_patch_type ||
+         type == text_sample_type || type == "notebook";
+}
+
+std::string without_secrets(Redactor& redactor, const FileLabel& label, std::string bytes) {
+  // What a model wrote is no evidence that a word in it is a secret elsewhere.
+  return label.type == text_sample_type ? redactor.masked(std::move(bytes))
+                                        : redactor.cleaned_file(label.name, std::move(bytes));
+}
+
+std::string stored_path_of(const FileDigest& digest) {
+  return concat(files_folder, "/", digest.hash);
+}
+
 FileEvent take_file(const Path& folder, std::string_view attempt, const FileLabel& label,
-                    const std::function<void(const BlockSink&)>& read) {
+                    const std::function<void(const BlockSink&)>& read, const Path& source) {
   FileEvent event{.body = encode_label(label), .data = {}};
   const Path temporary = folder / temporary_name(attempt);
   std::optional<File> copy;
   std::uint64_t copied = 0;
   Hasher hasher;
+  const auto open_copy = [&] {
+    copy = File::create(temporary);
+    if (!source.empty()) copy->restrict_to(source);
+  };
   try {
+    if (!source.empty() && is_more_private(source, folder / experiment_document)) open_copy();
     // One pass, so that the hash is of the bytes kept even if the source is changing.
     read([&](std::string_view block) {
       hasher.add(block);
       event.data += block;
       if (!copy && event.data.size() <= inline_file_bytes_max) return;
-      if (!copy) copy = File::create(temporary);
+      if (!copy) open_copy();
       copy->write_at(copied, event.data);
       copied += event.data.size();
       event.data.clear();
@@ -109,10 +137,30 @@ std::vector<LoggedFile> logged_files(const Experiment& experiment) {
     if (event.kind != "file" && event.kind != "link") continue;
     LoggedFile file = logged_file(experiment, event);
     // One that overwrites counts each time, since it may undo the one before.
-    if (seen.insert(dump(event.body)).second || file.label.overwrites)
+    if (seen.insert(dump(identity_of(event.body))).second || file.label.overwrites)
       files.push_back(std::move(file));
   }
   return files;
+}
+
+std::string asset_id_of(const Experiment& experiment, const LoggedFile& file) {
+  if (!file.label.id.empty()) return file.label.id;
+  // Not of the address or the metadata, from which a bundle may strip names.
+  const bool is_one_of_a_kind =
+      file.label.overwrites || !file.uri.empty() || !file.label.metadata.empty();
+  const HistoryEvent& event = *file.event;
+  return content_hash(dump(is_one_of_a_kind ? Json{event.stored->attempt, event.number}
+                                            : Json{experiment.key(), identity_of(event.body)}));
+}
+
+std::string read_logged_file(const Experiment& experiment, const LoggedFile& file) {
+  if (file.path.empty()) return experiment.data_of(*file.event);
+  if (!is_present(file.path)) throw Error(ErrorKind::damaged, concat(file.path, " is missing"));
+  std::string bytes;
+  Content(file.path, file.digest.bytes).verify(file.digest, [&](std::string_view block) {
+    bytes += block;
+  });
+  return bytes;
 }
 
 void verify_file(const Path& file, const FileDigest& digest) {

@@ -12,6 +12,7 @@
 #include "store/logged_files.hpp"
 #include "store/manifest.hpp"
 #include "store/naming.hpp"
+#include "store/pruning.hpp"
 #include "store/sealing.hpp"
 #include "store/text.hpp"
 
@@ -40,21 +41,22 @@ bool is_old(const Path& path, std::chrono::days age = std::chrono::days(1)) {
 }
 
 void add_checkpoint_chores(const Experiment& experiment, std::vector<Chore>& chores) {
-  std::set<std::string> pruned;
-  std::set<std::string> recorded;
-  for (const StoredCheckpoint& checkpoint : list_checkpoints(experiment)) {
-    for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
-      (checkpoint.is_pruned ? pruned : recorded).insert(shard.record.folder);
-    }
-  }
   const Path folder = experiment.folder() / checkpoints_folder;
-  for (const std::string& name : list_folder(folder)) {
-    if (pruned.contains(name)) {
-      chores.push_back(removal(folder / name, "the pruned checkpoint"));
-    } else if (!recorded.contains(name) && is_over(experiment, owner_of(name)) &&
-               !is_present(folder / name / manifest_name)) {
-      chores.push_back(removal(folder / name, "the unfinished checkpoint"));
+  const std::vector<std::string> names = list_folder(folder);
+  std::set<std::string> unrecorded(names.begin(), names.end());
+  const std::vector<StoredCheckpoint> checkpoints = list_checkpoints(experiment);
+  for (std::size_t index = 0; index < checkpoints.size(); ++index) {
+    std::vector<Path> present;
+    for (const StoredCheckpoint::Shard& shard : checkpoints[index].shards) {
+      if (unrecorded.erase(shard.record.folder) > 0) present.push_back(shard.path);
     }
+    if (present.empty() || !checkpoints[index].is_pruned || !may_remove_pruned(checkpoints, index))
+      continue;
+    for (const Path& path : present) chores.push_back(removal(path, "the pruned checkpoint"));
+  }
+  for (const std::string& name : unrecorded) {
+    if (is_over(experiment, owner_of(name)) && !is_present(folder / name / manifest_name))
+      chores.push_back(removal(folder / name, "the unfinished checkpoint"));
   }
 }
 
@@ -75,7 +77,8 @@ void check_checkpoints(const Experiment& experiment, std::vector<std::string>& p
   for (const StoredCheckpoint& checkpoint : list_checkpoints(experiment)) {
     std::vector<std::string> found;
     if (const auto absence = describe_absence(checkpoint)) found.push_back(*absence);
-    if (checkpoint.is_complete) note_failure(found, [&] { verify_checkpoint(checkpoint); });
+    if (checkpoint.is_complete && !checkpoint.is_pruned && checkpoint.files_left_out.empty())
+      note_failure(found, [&] { verify_checkpoint(checkpoint); });
     if (!found.empty()) by_folder[checkpoint.first().folder] = found;
   }
   if (by_folder.empty()) return;

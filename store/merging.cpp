@@ -53,7 +53,7 @@ class Resident {
     for (const LoggedFile& file : logged_files(experiment_)) expected_[file.path] = file.digest;
     for (const StoredCheckpoint& checkpoint : list_checkpoints(experiment_)) {
       for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
-        if (checkpoint.is_pruned) pruned_.insert(shard.record.folder);
+        if (checkpoint.is_pruned && checkpoint.has_successor) pruned_.insert(shard.record.folder);
         if (checkpoint.is_complete) expect_files_of(shard);
       }
     }
@@ -86,6 +86,7 @@ class Resident {
     return record_count(coverage);
   }
 
+  [[nodiscard]] bool is_anonymized() const { return experiment_.catalog().note().is_anonymized; }
   [[nodiscard]] bool has_problems() const { return !experiment_.problems().empty(); }
 
   /// Of two creations of one key, every store settles on the same: the first that is no `get`.
@@ -163,6 +164,11 @@ Merged merge_once(const Parcel& parcel, const Path& store, Bulk bulk, bool& had_
   const Path staged = scratch.path() / parcel.key;
   std::optional<Resident> resident;
   if (is_present(target)) resident.emplace(target);
+  if (resident && resident->is_anonymized() != parcel.is_anonymized()) {
+    throw Error(ErrorKind::invalid,
+                "one copy of it is anonymized and the other is not, so their names and files "
+                "differ; import it into another store");
+  }
   for (const Member& member : parcel.members) {
     const bool is_bulk = kind_of_member(member.path) == Kind::bulk;
     if (is_bulk && (bulk == Bulk::left_behind || (resident && !resident->needs_file(member)))) {

@@ -27,9 +27,13 @@ struct Metadata {
 
   std::string name;
   std::set<std::string> tags;
-  /// By dotted name. Each has all of its values, and the last is the current one: that of the last
-  /// launch, and within it of the lowest rank.
+  /// The parameters that made the results of the default view, by dotted name. Each has its values
+  /// in order, and the last is the current one: that of the last launch, and within it of the
+  /// lowest rank. Where a key with a dot gives the same name as a nested one, it is put in quotes.
   std::map<std::string, std::vector<ParameterValue>> parameters;
+  /// The values that did not make those results: a superseded launch's, those of a launch that
+  /// changed something and then trained nothing, and what a later version of a nested map lacks.
+  std::map<std::string, std::vector<ParameterValue>> unused_parameters;
   std::map<std::string, Json> others;
   /// By topic, such as `host`, `git` or `graph`; docs/store-format.md lists them.
   std::map<std::string, Json> details;

@@ -80,6 +80,7 @@ void unpack(const Member& member, const Path& folder) {
   const Path target = inside(folder, member.path);
   make_folders(target.parent_path());
   const File file = File::create(target);
+  file.restrict_to(member.content.file());
   std::uint64_t written = 0;
   member.content.verify(member.digest, [&](std::string_view block) {
     file.write_at(written, block);

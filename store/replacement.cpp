@@ -15,8 +15,13 @@ Replacement::Replacement(const History& history, std::span<const Piece> pieces,
   std::size_t launch = 0;
   Axes axes;
   for (const Piece& piece : pieces) {
-    if (!has_ordered_steps(*piece.frame)) continue;
     const Attempt& attempt = history.attempts[piece.attempt];
+    has_superseded_ = has_superseded_ || attempt.is_superseded;
+    if (!has_ordered_steps(*piece.frame)) continue;
+    if (attempt.is_superseded) {
+      include(piece.frame->step_min, piece.frame->step_max);
+      continue;
+    }
     if (std::exchange(launch, attempt.launch_order) != attempt.launch_order) reach_before = reach;
     const auto role = static_cast<std::size_t>(attempt.role);
     reach[role] = std::max(reach[role], last_step_left(piece));
@@ -64,7 +69,8 @@ bool Replacement::is_set_aside(const Piece& piece, const Axes& axes, std::size_t
 }
 
 bool Replacement::hides(const Piece& piece, const Axes& axes, std::size_t row) const {
-  if (is_set_aside(piece, axes, row)) return true;
+  if (history_->attempts[piece.attempt].is_superseded || is_set_aside(piece, axes, row))
+    return true;
   const std::pair own(place_of(piece, axes, row), history_->attempts[piece.attempt].launch_order);
   const auto later = std::ranges::upper_bound(successors_, own);
   return later != successors_.end() && later->first == own.first;

@@ -11,7 +11,8 @@
 
 namespace waypost::store {
 
-/// Which points of one series are set aside by a rewind, or replaced by a later launch.
+/// Which points of one series are set aside by a rewind, replaced by a later launch, or of a launch
+/// that is superseded.
 class Replacement {
  public:
   struct Axes {
@@ -25,9 +26,10 @@ class Replacement {
   /// It decodes only the pieces whose steps go back into an earlier launch's.
   Replacement(const History& history, std::span<const Piece> pieces, const Decode& decode);
 
-  [[nodiscard]] bool may_hide() const { return step_min_ <= step_max_; }
+  [[nodiscard]] bool may_hide() const { return step_min_ <= step_max_ || has_superseded_; }
   /// False if the frame has no step at which anything is hidden.
   [[nodiscard]] bool touches(const Frame& frame) const {
+    if (has_superseded_ && history_->find_attempt(frame.attempt)->is_superseded) return true;
     return has_ordered_steps(frame) && frame.step_min <= step_max_ && frame.step_max >= step_min_;
   }
   /// For a piece that it `touches`.
@@ -45,6 +47,7 @@ class Replacement {
   void include(std::int64_t first_step, std::int64_t last_step);
 
   const History* history_;
+  bool has_superseded_ = false;
   /// Sorted: the places that a launch filled within the steps of earlier ones, with its order.
   std::vector<std::pair<Place, std::size_t>> successors_;
   std::int64_t step_min_ = std::numeric_limits<std::int64_t>::max();

@@ -11,6 +11,11 @@
 #include "store/text.hpp"
 
 namespace waypost::store {
+namespace {
+
+constexpr std::string_view scratch_prefix = ".waypost-";
+
+}  // namespace
 
 Path temporary_folder() {
   const std::string chosen = variable("TMPDIR");
@@ -34,9 +39,23 @@ Path ScratchFolder::make(std::string_view name) const {
   return folder;
 }
 
+void remove_abandoned_scratch_files(const Path& folder) {
+  for (const std::string& name : list_folder(folder)) {
+    if (!name.starts_with(scratch_prefix) || !name.ends_with(temporary_suffix)) continue;
+    try {
+      // Where locks do not work, a live owner loses its file. Its rename then fails with a message.
+      if (File::open_to_write(folder / name).try_lock()) remove_tree(folder / name);
+    } catch (const Error&) {
+      continue;  // It is gone already, or it is another user's.
+    }
+  }
+}
+
 ScratchFile::ScratchFile(const Path& folder)
-    : path_(folder / concat(".waypost-", random_hex(12), temporary_suffix)),
-      file_(File::create(path_)) {}
+    : path_(folder / concat(scratch_prefix, random_hex(12), temporary_suffix)),
+      file_(File::create(path_)) {
+  [[maybe_unused]] const bool shows_that_it_is_in_use = file_.try_lock();
+}
 
 void ScratchFile::append(std::string_view bytes) {
   pending_ += bytes;

@@ -28,6 +28,9 @@ class ScratchFolder {
   Path path_;
 };
 
+/// Removes the files that killed processes left in `folder` as `ScratchFile`s.
+void remove_abandoned_scratch_files(const Path& folder);
+
 /// Written from start to end, through a buffer.
 class ScratchFile {
  public:

@@ -124,13 +124,26 @@ void SeriesStatistics::add_extremes(double lowest, double highest) {
   if (!maximum || highest > *maximum || std::isnan(*maximum)) maximum = highest;
 }
 
+std::vector<std::string> gaps_of(const Experiment& experiment) {
+  std::vector<std::string> gaps = experiment.problems();
+  if (const auto omitted = describe_omitted(experiment)) gaps.push_back(*omitted);
+  return gaps;
+}
+
+std::optional<std::string> describe_omitted(const Experiment& experiment) {
+  if (experiment.omitted_records() == 0) return std::nullopt;
+  return concat("this copy lacks ", count_of(experiment.omitted_records(), "record"),
+                " that `waypost bundle --unsent` left out; import a bundle that has them");
+}
+
 void require_whole(const Experiment& experiment, std::string_view cure) {
-  if (experiment.problems().empty()) return;
+  const std::optional<std::string> lack =
+      experiment.problems().empty() ? describe_omitted(experiment) : experiment.problems().front();
+  if (!lack) return;
   const bool is_unreadable =
       std::ranges::any_of(experiment.sources(), &Catalog::Source::is_unreadable);
   throw Error(is_unreadable ? ErrorKind::io : ErrorKind::damaged,
-              concat("only a part of ", experiment.key(),
-                     " can be read: ", experiment.problems().front(), "; ", cure));
+              concat("only a part of ", experiment.key(), " can be read: ", *lack, "; ", cure));
 }
 
 }  // namespace waypost::store

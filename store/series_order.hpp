@@ -75,6 +75,11 @@ struct SeriesStatistics {
   std::optional<double> maximum{};
 };
 
+/// A sentence about the records that a bundle left out because they had been delivered, if any.
+std::optional<std::string> describe_omitted(const Experiment& experiment);
+/// Why an answer about the experiment is only a part: its problems, and that sentence.
+std::vector<std::string> gaps_of(const Experiment& experiment);
+
 /// Throws `damaged`, or `io` if a file could not be read, unless reading has found nothing missing.
 /// The message ends with `cure`, which says how to get the part that is left.
 void require_whole(const Experiment& experiment, std::string_view cure);

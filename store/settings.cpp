@@ -60,11 +60,11 @@ std::string Settings::own_file() {
   return !named.empty() || variable("HOME").empty() ? named : expand_home("~/.comet.config");
 }
 
-Settings::Settings() {
-  read(".env", false);
+Settings::Settings(CurrentFolder folder) {
+  if (folder == CurrentFolder::read) read(".env", false);
   const std::string in_home = expand_home("~/.comet.config");
   if (own_file() != in_home) read(own_file(), true);
-  read(".comet.config", true);
+  if (folder == CurrentFolder::read) read(".comet.config", true);
   read("/content/drive/MyDrive/.comet.config", true);  // On Colab.
   read(in_home, true);
 }
@@ -109,7 +109,8 @@ std::string Settings::source(std::string_view section, std::string_view key) con
   std::string name = variable_name(section, key);
   if (arguments_.contains(name)) return {};
   const auto file = source_files_.find(name);
-  if (file == source_files_.end() || !trim(variable(name.c_str())).empty()) return name;
+  const std::string value(trim(variable(name.c_str())));
+  if (file == source_files_.end() || (!value.empty() && value != placeholder_api_key)) return name;
   return file->second;
 }
 

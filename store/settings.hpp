@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
@@ -32,8 +33,10 @@ std::optional<bool> parse_flag(std::string_view setting, std::string_view text);
 /// `~/.comet.config`.
 class Settings {
  public:
+  enum class CurrentFolder : std::uint8_t { read, ignored };
+
   /// Reads the files once. One that cannot be read is skipped, and named in `warnings`.
-  Settings();
+  explicit Settings(CurrentFolder folder = CurrentFolder::read);
 
   /// Section `comet_start` and key `mode` are the variable `COMET_START_MODE`. Empty if unset.
   [[nodiscard]] std::string get(std::string_view section, std::string_view key) const;

@@ -4,13 +4,11 @@
 
 #include <waypost/error.hpp>
 
-#include "store/anonymizer.hpp"
 #include "store/bytes.hpp"
 #include "store/column_codec.hpp"
 #include "store/database_writer.hpp"
-#include "store/logged_files.hpp"
-#include "store/manifest.hpp"
 #include "store/naming.hpp"
+#include "store/outbound_copy.hpp"
 #include "store/recorder.hpp"
 #include "store/segment_builder.hpp"
 #include "store/text.hpp"
@@ -21,29 +19,35 @@ namespace {
 class Copier {
  public:
   Copier(const Experiment& experiment, Path folder, const SnapshotOptions& options)
-      : experiment_(&experiment), folder_(std::move(folder)), options_(&options) {
-    if (options.strips_names) anonymizer_.emplace(experiment);
+      : experiment_(&experiment),
+        folder_(std::move(folder)),
+        options_(&options),
+        outbound_(experiment, folder_, options.gate, options.strips_names) {
     snapshot_.problems = experiment.problems();
   }
 
   Snapshot copy() {
     Origin origin = experiment_->origin();
-    if (anonymizer_) origin.creator = anonymizer_->without_names(origin.creator);
+    if (outbound_.anonymizer) origin.creator = outbound_.anonymizer->without_names(origin.creator);
     write_origin(folder_, origin);
-    for (const Catalog::Source& source : experiment_->sources()) copy_records(source);
-    for (const LoggedFile& file : logged_files(*experiment_)) tolerate([&] { add_file(file); });
-    BundleNote note = describe_attempts();
-    for (const StoredCheckpoint& checkpoint : list_checkpoints(*experiment_)) {
-      const auto is_same = [&](const StoredCheckpoint& chosen) {
-        return chosen.first().folder == checkpoint.first().folder;
-      };
-      const bool is_chosen = std::ranges::any_of(options_->checkpoints, is_same);
-      for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
-        const bool goes = is_chosen && tolerate([&] { add_shard(shard); });
-        if (!goes && !checkpoint.is_pruned) note.checkpoints_left_out.insert(shard.record.folder);
-      }
+    for (const HistoryEvent& event : experiment_->history().events) {
+      if (omitted_of(event.stored->attempt).contains(event.number)) continue;
+      // What could not be checked must not leave.
+      if (!tolerate([&] { outbound_.add_event(event); }))
+        damaged_[event.stored->attempt].add({event.number, event.number});
     }
+    BundleNote note = describe_attempts();
+    for (const StoredCheckpoint& checkpoint : list_checkpoints(*experiment_))
+      add_checkpoint(checkpoint, note);
+    for (const Catalog::Source& source : experiment_->sources()) copy_records(source);
+    note.files_left_out = outbound_.files_left_out;
     write_bundle_note(folder_, note);
+    for (const std::string& name : outbound_.naming_files) {
+      snapshot_.problems.push_back(concat("the file ", in_quotes(name), " is left out: it names a ",
+                                          "host or a user, and is no text that could be masked"));
+    }
+    snapshot_.bulk = std::move(outbound_.bulk);
+    snapshot_.secret_files = std::move(outbound_.secret_files);
     return std::move(snapshot_);
   }
 
@@ -60,10 +64,26 @@ class Copier {
     }
   }
 
-  [[nodiscard]] const RangeSet& omitted_of(const std::string& attempt) const {
+  static const RangeSet& numbers_of(const Coverage& coverage, const std::string& attempt) {
     static const RangeSet none;
-    const auto found = options_->omitted.find(attempt);
-    return found == options_->omitted.end() ? none : found->second;
+    const auto found = coverage.find(attempt);
+    return found == coverage.end() ? none : found->second;
+  }
+
+  [[nodiscard]] const RangeSet& omitted_of(const std::string& attempt) const {
+    return numbers_of(options_->omitted, attempt);
+  }
+
+  [[nodiscard]] bool leaves(const Event& event) const {
+    return !omitted_of(event.attempt).contains(event.number) &&
+           !numbers_of(outbound_.withheld, event.attempt).contains(event.number) &&
+           !numbers_of(damaged_, event.attempt).contains(event.number);
+  }
+
+  [[nodiscard]] Layout outbound_layout(Layout layout) const {
+    layout.context = outbound_.name_of(layout.context);
+    for (std::string& name : layout.names) name = outbound_.name_of(name);
+    return layout;
   }
 
   template <typename Number>
@@ -85,7 +105,7 @@ class Copier {
     for (std::size_t column = Frame::first_values; column < frame.column_count(); ++column) {
       values.push_back(decode<double>(source, frame, column));
     }
-    FrameRows rows{frame.layout};
+    FrameRows rows{outbound_layout(frame.layout)};
     for (std::size_t row = 0; row < frame.count; ++row) {
       if (omitted.contains(static_cast<std::uint64_t>(records[row]))) continue;
       rows.records.push_back(records[row]);
@@ -98,16 +118,28 @@ class Copier {
   }
 
   void copy_event(const Catalog::Source& source, Event event, Segment& copy) const {
-    if (omitted_of(event.attempt).contains(event.number)) return;
-    std::string data(experiment_->catalog().data(source, event));
-    if (anonymizer_) anonymizer_->clean(event, data);
+    const auto rewritten = outbound_.rewritten.find({event.attempt, event.number});
+    const bool is_rewritten = rewritten != outbound_.rewritten.end();
+    std::string data(is_rewritten ? rewritten->second.data
+                                  : experiment_->catalog().data(source, event));
+    if (is_rewritten) event.json = rewritten->second.json;
     event.blob = data.empty() ? 0 : copy.add_blob(std::move(data));
     copy.events.push_back(std::move(event));
   }
 
   /// Under the same name, it can take the place of a damaged copy of itself.
   [[nodiscard]] bool try_to_copy_as_it_is(const Catalog::Source& source) const {
-    if (!is_database(source.name) || anonymizer_ || !options_->omitted.empty()) return false;
+    const auto is_unchanged = [&](const Event& event) {
+      return leaves(event) && !outbound_.rewritten.contains({event.attempt, event.number});
+    };
+    const auto keeps_names = [&](const Frame& frame) {
+      return outbound_layout(frame.layout) == frame.layout;
+    };
+    if (!is_database(source.name) || outbound_.anonymizer || !options_->omitted.empty() ||
+        !std::ranges::all_of(source.segment.events, is_unchanged) ||
+        !std::ranges::all_of(source.segment.frames, keeps_names)) {
+      return false;
+    }
     const Path file = experiment_->folder() / source.name;
     const FileDigest digest = digest_file(file);
     if (!source.name.ends_with(concat(digest.hash, database_suffix))) return false;
@@ -122,7 +154,7 @@ class Copier {
     Segment copy;
     copy.coverage = source.segment.coverage;
     for (const Event& event : source.segment.events) {
-      if (tolerate([&] { copy_event(source, event, copy); })) continue;
+      if (leaves(event) && tolerate([&] { copy_event(source, event, copy); })) continue;
       copy.coverage[event.attempt].remove({event.number, event.number});
     }
     for (const Frame& frame : source.segment.frames) {
@@ -134,51 +166,36 @@ class Copier {
     publish_database(copy, folder_, owner_of(source.name));
   }
 
-  void add_bulk(const Path& file, const FileDigest& digest) {
-    const std::string path = file.lexically_relative(experiment_->folder());
-    if (!bulk_paths_.insert(path).second) return;
-    snapshot_.bulk.push_back({path, digest, Content(file, digest.bytes)});
-  }
-
-  void add_file(const LoggedFile& file) {
-    const HistoryEvent& event = *file.event;
-    if (omitted_of(event.stored->attempt).contains(event.number)) return;
-    if (anonymizer_ && (anonymizer_->finds_name_in(file.label.name) ||
-                        anonymizer_->finds_name_in(experiment_->data_of(event)))) {
-      snapshot_.files_with_names.push_back(file.label.name);
+  void add_checkpoint(const StoredCheckpoint& checkpoint, BundleNote& note) {
+    const bool is_chosen =
+        std::ranges::any_of(options_->checkpoints, [&](const StoredCheckpoint& chosen) {
+          return chosen.first().folder == checkpoint.first().folder;
+        });
+    for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
+      // Only a prune takes the whole folder, and then a new snapshot has a newer checkpoint.
+      if (is_chosen && !is_present(shard.path))
+        throw Error(ErrorKind::not_found, concat(shard.path, " is gone"));
+      const bool is_read = (is_chosen || checkpoint.is_usable()) &&
+                           tolerate([&] { outbound_.add_shard(shard, is_chosen); });
+      if (!(is_chosen && is_read) && !checkpoint.is_pruned)
+        note.checkpoints_left_out.insert(shard.record.folder);
     }
-    if (file.path.empty()) return;
-    if (!is_present(file.path)) throw Error(ErrorKind::damaged, concat(file.path, " is missing"));
-    add_bulk(file.path, file.digest);
-  }
-
-  void add_shard(const StoredCheckpoint::Shard& shard) {
-    // Only a prune takes the whole folder, and then a new snapshot has a newer checkpoint.
-    if (!is_present(shard.path)) throw Error(ErrorKind::not_found, concat(shard.path, " is gone"));
-    const std::vector<ManifestEntry> entries =
-        read_manifest(shard.path, shard.record.manifest_hash);
-    for (const ManifestEntry& entry : entries) {
-      const Path file = shard.path / entry.relative_path;
-      if (!is_present(file)) throw Error(ErrorKind::damaged, concat(file, " is missing"));
-    }
-    const Path manifest = shard.path / manifest_name;
-    const FileDigest digest = digest_file(manifest);
-    unpack({manifest.lexically_relative(experiment_->folder()), digest, {manifest, digest.bytes}},
-           folder_);
-    for (const ManifestEntry& entry : entries)
-      add_bulk(shard.path / entry.relative_path, entry.digest);
   }
 
   [[nodiscard]] BundleNote describe_attempts() const {
     const History& history = experiment_->history();
     BundleNote note;
-    note.is_anonymized = options_->strips_names;
+    note.is_anonymized = options_->strips_names || experiment_->catalog().note().is_anonymized;
     for (const Attempt& attempt : history.attempts) {
       BundleNote::OfAttempt& said = note.attempts[attempt.id];
       said.last_seen_ms = attempt.last_seen_ms;
       said.is_over = attempt.is_over;
       said.omitted = attempt.omitted;
       said.omitted.add(omitted_of(attempt.id));
+      said.withheld = attempt.withheld;
+      said.withheld.add(numbers_of(outbound_.withheld, attempt.id));
+      said.has_results = attempt.has_results;
+      if (history.restarts.contains(attempt.id)) said.restarts = history.restarts.at(attempt.id);
       if (!attempt.omitted.empty()) note.delivered_to = experiment_->catalog().note().delivered_to;
     }
     for (const auto& [attempt, numbers] : history.rewinds) {
@@ -191,8 +208,8 @@ class Copier {
   const Experiment* experiment_;
   Path folder_;
   const SnapshotOptions* options_;
-  std::optional<Anonymizer> anonymizer_;
-  std::set<std::string> bulk_paths_;
+  OutboundCopy outbound_;
+  Coverage damaged_;
   Snapshot snapshot_;
 };
 

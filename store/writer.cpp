@@ -10,6 +10,7 @@
 #include "store/journal_chain.hpp"
 #include "store/record.hpp"
 #include "store/text.hpp"
+#include "store/threads.hpp"
 
 namespace waypost::store {
 namespace {

@@ -17,11 +17,15 @@ using store::Json;
 
 class ArchiveWriter {
  public:
-  ArchiveWriter(store::Experiment& experiment, const store::Path& file)
-      : experiment_(&experiment), messages_(scratch_.path()), zip_(file) {}
+  ArchiveWriter(store::Experiment& experiment, const store::Path& file, bool sends_secrets)
+      : experiment_(&experiment),
+        gate_(gate_for(experiment, sends_secrets)),
+        messages_(scratch_.path()),
+        zip_(file) {}
 
   std::vector<std::string> write() {
-    for (const Detail& detail : details_of(*experiment_)) add_detail(detail);
+    gate_.mask_text_of(*experiment_);
+    for (const Detail& detail : details_of(*experiment_)) add_detail(detail.gated(gate_));
     for (const auto& [series, pieces] : experiment_->history().series) add_series(series);
     for (const store::HistoryEvent& event : experiment_->history().events) {
       if (event.kind == "output") add_output(event);
@@ -29,7 +33,13 @@ class ArchiveWriter {
     OutgoingFiles files(*experiment_, {}, {});
     for (const OutgoingFile& file : files.all) {
       try {
-        add_file(file);
+        GatedFile gated(gate_, *experiment_, file);
+        gated.read_through();
+        if (gated.is_kept()) {
+          files.problems.push_back(store::describe_kept(gated.file.asset.label.name));
+        } else {
+          add_file(gated.file);
+        }
       } catch (const Error& error) {
         if (error.kind() != ErrorKind::damaged) throw;
         files.problems.emplace_back(error.what());
@@ -102,13 +112,14 @@ class ArchiveWriter {
     }
   }
 
-  void add_series(const store::SeriesKey& series) {
+  void add_series(const store::SeriesKey& stored) {
+    const store::SeriesKey series = gate_.masked_name(stored);
     const std::string opening = concat(
         R"({"type":"metric_msg","payload":{)",
         series.context.empty() ? "" : concat(R"("context":)", store::dump(series.context), ","),
         R"("metric":{"metricName":)", store::dump(metric_name_of(series)), ",");
     std::string line;
-    experiment_->for_each_point(series, [&](const store::Point& point) {
+    experiment_->for_each_point(stored, [&](const store::Point& point) {
       if (point.is_hidden) return;
       line = opening;
       append_point_fields(line, point, *experiment_);
@@ -146,14 +157,12 @@ class ArchiveWriter {
       return;
     }
     const std::string member = concat("file", ++files_);
-    if (file.content) store::verify_file(file.content->file(), file.digest);
     if (needs_zipping(label)) {
-      add_member(member, zipped_patch(file.content ? file.content->read_all()
-                                                   : experiment_->data_of(*file.event)));
+      add_member(member, zipped_patch(file.content ? file.content->read_all() : file.bytes));
     } else if (file.content) {
       zip_.add_file(member, file.content->file());
     } else {
-      add_member(member, experiment_->data_of(*file.event));
+      add_member(member, file.bytes);
     }
     payload.update(
         {{"file_path", member}, {"clean", true}, {"local_timestamp", experiment_->last_seen_ms()}});
@@ -161,6 +170,7 @@ class ArchiveWriter {
   }
 
   store::Experiment* experiment_;
+  store::Gate gate_;
   store::ScratchFolder scratch_;
   store::ScratchFile messages_;
   ZipWriter zip_;
@@ -170,8 +180,9 @@ class ArchiveWriter {
 
 }  // namespace
 
-std::vector<std::string> write_archive(store::Experiment& experiment, const store::Path& file) {
-  return ArchiveWriter(experiment, file).write();
+std::vector<std::string> write_archive(store::Experiment& experiment, const store::Path& file,
+                                       bool sends_secrets) {
+  return ArchiveWriter(experiment, file, sends_secrets).write();
 }
 
 }  // namespace waypost::uploader

@@ -65,7 +65,8 @@ bool is_settled(const SeriesWalk& walk, ReplacedOnComet& replaced, PointSet& twi
   bool has_twin = false;
   for (const Point& point : walk.record()) {
     if (!point.is_hidden) {
-      has_twin = replaced.match(point) && walk.record().size() == 1;
+      // Without a step, an equal value is another point and no twin.
+      has_twin = point.is_ordered() && replaced.match(point) && walk.record().size() == 1;
     } else if (walk.is_acknowledged()) {
       replaced.add(point);
     }

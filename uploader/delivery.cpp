@@ -92,6 +92,11 @@ Task<Report> Delivery::deliver() {
     experiment.emplace(folder_);
     report.is_left_out = belongs_elsewhere(*experiment, options_);
     if (report.is_left_out) co_return report;
+    if (experiment->is_disabled()) {
+      report.is_running = experiment->state() == State::running;
+      report.has_ended = has_ended(*experiment);
+      co_return report;
+    }
     if (experiment->state() != State::running || client_->network().now() >= next_retry_) {
       refusals_.clear();
       next_retry_ = client_->network().now() + retry_interval;
@@ -135,7 +140,10 @@ Task<Report> Delivery::deliver() {
 }
 
 Task<> Delivery::try_to_deliver(store::Experiment& experiment, Report& report) {
-  const Pass pass{*client_, protocol_, *ledger_, experiment, report, options_, refusals_};
+  if (!gate_) gate_ = gate_for(experiment, options_.sends_secrets);
+  gate_->learn_from(experiment);
+  gate_->mask_text_of(experiment);
+  const Pass pass{*client_, protocol_, *ledger_, experiment, *gate_, report, options_, refusals_};
   // A run that was followed to its end stays live, unless the rest would take minutes.
   const bool is_over = experiment.state() != State::running;
   const Duration now = client_->network().now();

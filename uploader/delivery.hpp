@@ -49,6 +49,7 @@ class Delivery {
   /// Whether the run was followed as it went.
   bool was_live_;
   std::unique_ptr<Ledger> ledger_;
+  std::optional<store::Gate> gate_;
   Lease lease_;
   /// Whether the handshake was made under the present claim, and the lease was not lost since.
   bool is_connected_ = false;

@@ -8,6 +8,7 @@
 #include "store/text.hpp"
 #include "uploader/authority.hpp"
 #include "uploader/detail_forms.hpp"
+#include "uploader/outgoing_files.hpp"
 #include "uploader/wire.hpp"
 
 namespace waypost::uploader {
@@ -42,6 +43,23 @@ std::string Detail::id() const {
 std::string Detail::fingerprint() const {
   return store::content_hash(
       store::dump(kind == Kind::parameter ? value.at("parameterValue") : value));
+}
+
+Detail Detail::gated(const store::Gate& gate) const {
+  Detail copy = *this;
+  copy.name = gate.masked_name(name);
+  if (kind == Kind::topic || kind == Kind::html || kind == Kind::tags) {
+    copy.value = gate.cleaned(value);
+    return copy;
+  }
+  // A value is a secret by its name, in which Comet has a bar where the gate expects a dot.
+  std::string dotted = name;
+  std::ranges::replace(dotted, '|', '.');
+  Json& given = kind == Kind::parameter ? copy.value.at("parameterValue") : copy.value;
+  given = gate.cleaned({{"name", dotted}, {"value", given}}).at("value");
+  if (kind == Kind::parameter)
+    copy.value["parameterName"] = gate.masked_name(text_field(value, "parameterName"));
+  return copy;
 }
 
 std::string Detail::description() const {
@@ -93,7 +111,9 @@ std::vector<Detail> details_of(const store::Experiment& experiment) {
 std::vector<Detail> due_details(const store::Experiment& experiment, const LedgerState& ledger) {
   const bool may_replace = !is_outdated(experiment, ledger);
   std::vector<Detail> details = details_of(experiment);
+  const bool is_starting = is_still_starting(experiment);
   std::erase_if(details, [&](const Detail& detail) {
+    if (is_starting && detail.kind == Detail::Kind::topic && detail.name == "host") return true;
     const std::string sent = ledger.item(detail.id());
     // Tags add up, so old ones do no harm.
     const bool keeps_comets = !sent.empty() && !may_replace && detail.kind != Detail::Kind::tags;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "store/secrets/gate.hpp"
 #include "uploader/backlog.hpp"
 #include "uploader/ledger_state.hpp"
 #include "uploader/protocol.hpp"
@@ -17,6 +18,9 @@ struct Detail {
 
   [[nodiscard]] std::string id() const;
   [[nodiscard]] std::string fingerprint() const;
+  /// The form in which it leaves. The ledger goes by the original, so that a later upload which
+  /// knows fewer secrets does not send it again.
+  [[nodiscard]] Detail gated(const store::Gate& gate) const;
   /// Such as `the parameter 'lr'`.
   [[nodiscard]] std::string description() const;
   [[nodiscard]] HttpRequest request(const Protocol& protocol) const;

@@ -48,7 +48,8 @@ std::vector<Candidate> candidates_among(const Listing& assets) {
       candidate.file_count = integer_field(said, "files").value_or(-1);
       checkpoint.saved_ms = time_field(said, "saved", 0);
       checkpoint.score = number_field(said, "score");
-      checkpoint.higher_is_better = field_of(said, "higher_is_better") == true;
+      if (const store::Json& direction = field_of(said, "higher_is_better"); direction.is_boolean())
+        checkpoint.higher_is_better = direction.get<bool>();
       file.path = text_field(said, "path");
       file.hash = text_field(said, "hash");
       file.rank = static_cast<int>(

@@ -23,7 +23,7 @@ struct RemoteCheckpoint {
   std::int64_t step = 0;
   std::int64_t saved_ms = 0;
   std::optional<double> score{};
-  bool higher_is_better = false;
+  std::optional<bool> higher_is_better;
   std::vector<RemoteFile> files{};
 };
 

@@ -12,9 +12,9 @@ namespace {
 using Errand = std::span<const Detail>;
 
 HttpRequest request_for(const Pass& pass, Errand errand) {
-  if (errand.size() == 1) return errand.front().request(pass.protocol);
+  if (errand.size() == 1) return errand.front().gated(pass.gate).request(pass.protocol);
   store::Json entries = store::Json::array();
-  for (const Detail& detail : errand) entries.push_back(detail.value);
+  for (const Detail& detail : errand) entries.push_back(detail.gated(pass.gate).value);
   return pass.protocol.parameters(entries);
 }
 
@@ -35,8 +35,9 @@ Task<> run_errands(const Pass& pass, std::deque<Errand>& waiting) {
       if (answer.is_accepted()) {
         acknowledged[detail.id()] = detail.fingerprint();
       } else {
-        pass.note_refusal(detail.id(), store::concat("Comet did not take ", detail.description(),
-                                                     " (", answer.reason, ")"));
+        pass.note_refusal(
+            detail.id(), store::concat("Comet did not take ", detail.gated(pass.gate).description(),
+                                       " (", answer.reason, ")"));
       }
     }
     pass.ledger.record(acknowledged);

@@ -16,26 +16,28 @@ namespace {
 
 using store::concat;
 
-/// In pieces, so that the requests in flight are served meanwhile.
-Task<> check_hash(const Pass& pass, const OutgoingFile& file) {
+/// Checks the file's hash, and in the same pass searches it for secrets. It reads in pieces, so
+/// that the requests in flight are served meanwhile.
+Task<> read_through(const Pass& pass, GatedFile& gated) {
   constexpr std::uint64_t piece_bytes = 8 * store::mebibyte;
-  const store::Content& content = *file.content;
+  const store::Content& content = *gated.file.content;
   store::Hasher hasher;
   for (std::uint64_t offset = 0; offset < content.size(); offset += piece_bytes) {
     if (offset > 0) co_await Pause(pass.network(), Duration(0));
     pass.client.throw_if_halted();
     content.slice(offset, piece_bytes).for_each_block([&](std::string_view block) {
       hasher.add(block);
+      if (gated.search) gated.search->add(block);
     });
   }
-  if (hasher.digest() != file.digest) store::throw_hash_mismatch(content.file());
+  if (hasher.digest() != gated.file.digest) store::throw_hash_mismatch(content.file());
 }
 
 Task<Answer> offer_file(const Pass& pass, const OutgoingFile& file) {
   HttpRequest request =
       file.uri.empty() ? pass.protocol.file(file.asset) : pass.protocol.link(file.asset, file.uri);
   request.content = file.content;
-  if (!file.content && file.uri.empty()) request.body = pass.experiment.data_of(*file.event);
+  if (!file.content && file.uri.empty()) request.body = file.bytes;
   if (needs_zipping(file.asset.label)) {
     request.body = zipped_patch(file.content ? file.content->read_all() : request.body);
     request.content.reset();
@@ -71,7 +73,13 @@ class FileSender {
       pass_->ledger.check_claim();
       bool is_stored = false;
       try {
-        is_stored = co_await send(file);
+        GatedFile gated(pass_->gate, pass_->experiment, file);
+        if (gated.file.content && !gated.is_marked) co_await read_through(*pass_, gated);
+        if (gated.is_kept()) {
+          keep(gated.file);
+          continue;
+        }
+        is_stored = co_await send(gated.file);
       } catch (const Error& error) {
         pass_->note_refusal(file.item(), error.what());
         continue;
@@ -86,6 +94,13 @@ class FileSender {
   [[nodiscard]] bool has_changed_ids() const { return has_changed_ids_; }
 
  private:
+  /// It fails this upload. The ledger then has it as kept here, which fails no later one.
+  void keep(const OutgoingFile& file) const {
+    pass_->ledger.record({{file.kept_item(), "yes"}});
+    pass_->report.add_failure(store::describe_kept(file.asset.label.name));
+    pass_->note_progress({.files = 1, .file_bytes = file.digest.bytes});
+  }
+
   /// Returns false if the file needs another id. Throws `Error` if it did not get through.
   Task<bool> send(const OutgoingFile& file) {
     const store::FileLabel& label = file.asset.label;
@@ -97,8 +112,6 @@ class FileSender {
       throw Error(ErrorKind::invalid, concat("the file ", name, " is larger than Comet's limit of ",
                                              store::format_bytes(bytes_max)));
     }
-    // What is carried was checked when its bundle or archive was opened.
-    if (file.content && pass_->options.carried == nullptr) co_await check_hash(*pass_, file);
     Answer answer = co_await offer(file);
     // The git patch has no name or id of its own to change.
     const bool can_differ = label.type != git_patch_type;

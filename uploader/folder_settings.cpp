@@ -2,7 +2,7 @@
 
 #include <waypost/error.hpp>
 
-#include "store/scratch.hpp"
+#include "store/files.hpp"
 #include "store/text.hpp"
 #include "uploader/destination.hpp"
 
@@ -11,16 +11,6 @@ namespace {
 
 using store::concat;
 using store::Settings;
-
-/// The settings as they are in a folder that has no files of settings.
-Settings settings_outside_current_folder() {
-  const store::Path here = std::filesystem::current_path();
-  const store::ScratchFolder empty;
-  std::filesystem::current_path(empty.path());
-  Settings settings;
-  std::filesystem::current_path(here);
-  return settings;
-}
 
 /// The first credential that is sent with each request and is not from `file`, or empty.
 std::string_view credential_from_elsewhere(const Settings& settings, const std::string& file) {
@@ -31,7 +21,7 @@ std::string_view credential_from_elsewhere(const Settings& settings, const std::
 }
 
 bool changes_route(const Settings& settings, std::string_view key) {
-  Settings usual = settings_outside_current_folder();
+  Settings usual(Settings::CurrentFolder::ignored);
   if (key == "url_override") {
     // A key may name its own server, which counts only as far as the key is the user's.
     if (!is_from_current_folder(settings, "api_key"))

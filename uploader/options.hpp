@@ -17,7 +17,9 @@ namespace waypost::uploader {
 using CarriedFiles = std::map<std::string, store::Content>;
 
 struct DeliveryOptions {
-  store::CheckpointChoice checkpoints = store::CheckpointChoice::last;
+  store::CheckpointChoice checkpoints = store::CheckpointChoice::best_and_last;
+  /// Sends the files that hold a secret too.
+  bool sends_secrets = false;
   /// Sends no more of a series than Comet keeps.
   bool thins = false;
   /// Compares Comet with the store first, and after sending what was missing.

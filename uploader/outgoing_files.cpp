@@ -5,6 +5,7 @@
 
 #include "store/manifest.hpp"
 #include "store/text.hpp"
+#include "uploader/ledger.hpp"
 
 namespace waypost::uploader {
 namespace {
@@ -17,18 +18,16 @@ std::string hash_of(const Json& value) { return store::content_hash(store::dump(
 
 std::string checkpoint_item(const std::string& folder) { return "checkpoint " + folder; }
 
+constexpr std::string_view kept_prefix = "kept ";
+
 OutgoingFile outgoing(const store::Experiment& experiment, const store::LoggedFile& logged) {
-  OutgoingFile file{
-      .asset = {logged.label}, .digest = logged.digest, .uri = logged.uri, .event = logged.event};
+  OutgoingFile file{.asset = {logged.label},
+                    .digest = logged.digest,
+                    .uri = logged.uri,
+                    .event = logged.event,
+                    .path = store::stored_path_of(logged.digest)};
   if (!logged.path.empty()) file.content.emplace(logged.path, logged.digest.bytes);
-  store::FileLabel& label = file.asset.label;
-  if (label.id.empty()) {
-    // Not of the address or the metadata, from which a bundle may strip names.
-    const bool is_one_of_a_kind =
-        label.overwrites || !logged.uri.empty() || !label.metadata.empty();
-    label.id = is_one_of_a_kind ? hash_of({logged.event->stored->attempt, logged.event->number})
-                                : hash_of({experiment.key(), logged.event->body});
-  }
+  file.asset.label.id = store::asset_id_of(experiment, logged);
   return file;
 }
 
@@ -69,7 +68,7 @@ std::vector<OutgoingFile> outgoing_checkpoint(const store::Experiment& experimen
       const Json about{{"checkpoint", id},
                        {"saved", checkpoint.shards.front().time_ms},
                        {"score", first.score ? Json(*first.score) : Json()},
-                       {"higher_is_better", first.higher_is_better},
+                       {"higher_is_better", store::value_or_null(first.higher_is_better)},
                        {"rank", rank},
                        {"path", relative.native()},
                        {"hash", digest.hash}};
@@ -80,7 +79,8 @@ std::vector<OutgoingFile> outgoing_checkpoint(const store::Experiment& experimen
                                   .id = hash_of({id, rank, relative.native()})}},
                        .digest = digest,
                        .content = store::Content(shard.path / relative, digest.bytes),
-                       .checkpoint = first.folder});
+                       .checkpoint = first.folder,
+                       .path = (shard.path / relative).lexically_relative(experiment.folder())});
     }
   }
   for (OutgoingFile& file : files) file.asset.label.metadata["waypost"]["files"] = files.size();
@@ -110,11 +110,23 @@ void add_checkpoints(OutgoingFiles& files, const store::Experiment& experiment,
       continue;
     }
     try {
-      std::ranges::move(outgoing_checkpoint(experiment, checkpoint), std::back_inserter(files.all));
+      for (OutgoingFile& file : outgoing_checkpoint(experiment, checkpoint)) {
+        if (std::ranges::count(checkpoint.files_left_out, experiment.folder() / file.path) == 0) {
+          files.all.push_back(std::move(file));
+        } else {
+          files.held_back.push_back(concat("the file ", store::in_quotes(file.asset.label.name),
+                                           " was left out of the bundle"));
+        }
+      }
     } catch (const Error& error) {
       files.problems.emplace_back(error.what());
     }
   }
+}
+
+void skip_spoilt_ids(OutgoingFile& file, const LedgerState& ledger) {
+  while (!ledger.item(file.spoilt_item()).empty())
+    file.asset.label.id = hash_of(file.asset.label.id);
 }
 
 /// The records of earlier bundles are kept, but their large files are not.
@@ -125,7 +137,8 @@ void find_carried(OutgoingFiles& files, const LedgerState& ledger, const Carried
     const auto found = carried.find(file.digest.hash);
     file.is_elsewhere = found == carried.end();
     if (!file.is_elsewhere) file.content = found->second;
-    if (file.is_elsewhere && ledger.item(file.item()).empty()) ++elsewhere;
+    if (file.is_elsewhere && ledger.item(file.item()).empty() && !files.is_kept(file, ledger))
+      ++elsewhere;
   }
   if (elsewhere == 0) return;
   files.problems.push_back(
@@ -142,27 +155,107 @@ Items OutgoingFile::items_when_acknowledged() const {
   return items;
 }
 
+std::string OutgoingFile::kept_item() const { return concat(kept_prefix, path); }
+
+GatedFile::GatedFile(const store::Gate& gate, const store::Experiment& experiment,
+                     OutgoingFile original)
+    : file(std::move(original)) {
+  store::FileLabel& label = file.asset.label;
+  if (file.uri.empty()) search = gate.search(label.name);
+  is_marked = search && gate.is_marked(experiment, file.path);
+  if (file.event != nullptr && file.uri.empty()) {
+    // A bundle's large files are not in the experiment's folder.
+    const auto read = [&] {
+      if (!file.content) return experiment.data_of(*file.event);
+      std::string whole;
+      file.content->verify(file.digest, [&](std::string_view block) { whole += block; });
+      return whole;
+    };
+    if (std::optional<std::string> masked = gate.masked_file(label, file.digest.bytes, read)) {
+      file.bytes = std::move(*masked);
+      file.content.reset();
+      is_marked = false;
+    } else if (!file.content) {
+      file.bytes = read();
+    }
+    if (search) search->add(file.bytes);
+  }
+  file.uri = gate.masked(file.uri);
+  for (std::string* text : {&label.name, &label.context, &label.model})
+    *text = gate.masked_name(*text);
+  if (file.event != nullptr) label.metadata = gate.cleaned(label.metadata);
+}
+
+void GatedFile::read_through() {
+  if (!file.content || is_marked) return;
+  file.content->verify(file.digest, [&](std::string_view block) {
+    if (search) search->add(block);
+  });
+}
+
+store::Gate gate_for(const store::Experiment& experiment, bool sends_secrets) {
+  std::set<std::string> paths;
+  for (const std::string& server : servers_of(experiment)) {
+    const LedgerState ledger = read_ledger(experiment, server);
+    for (const auto& [id, fingerprint] : ledger.items()) {
+      if (id.starts_with(kept_prefix)) paths.insert(id.substr(kept_prefix.size()));
+    }
+  }
+  return store::Gate(experiment, sends_secrets, std::move(paths));
+}
+
+bool is_acknowledged(const store::Experiment& experiment, const StoredCheckpoint& checkpoint,
+                     const LedgerState& ledger) {
+  try {
+    std::vector<OutgoingFile> files = outgoing_checkpoint(experiment, checkpoint);
+    return std::ranges::all_of(files, [&](OutgoingFile& file) {
+      skip_spoilt_ids(file, ledger);
+      return !ledger.item(file.item()).empty();
+    });
+  } catch (const Error&) {
+    return false;  // Without its manifest, nobody can tell.
+  }
+}
+
+bool is_still_starting(const store::Experiment& experiment) {
+  return experiment.state() == State::running &&
+         std::ranges::any_of(experiment.attempts(), [](const store::Attempt& attempt) {
+           return attempt.role == Role::training && attempt.state == State::running &&
+                  !attempt.has_results;
+         });
+}
+
 OutgoingFiles::OutgoingFiles(const store::Experiment& experiment, const LedgerState& ledger,
                              const DeliveryOptions& options)
-    : all(outgoing_logged_files(experiment)) {
+    : all(outgoing_logged_files(experiment)), sends_secrets(options.sends_secrets) {
   if (options.checkpoints != store::CheckpointChoice::none) {
     add_checkpoints(*this, experiment, ledger, options.checkpoints);
   }
-  for (OutgoingFile& file : all) {
-    while (!ledger.item(file.spoilt_item()).empty())
-      file.asset.label.id = hash_of(file.asset.label.id);
-  }
+  for (OutgoingFile& file : all) skip_spoilt_ids(file, ledger);
   // A file that was pulled may have been logged again since.
   std::set<std::string> ids;
   std::erase_if(all,
                 [&](const OutgoingFile& file) { return !ids.insert(file.asset.label.id).second; });
+  const bool is_starting = is_still_starting(experiment);
+  std::erase_if(all, [&](const OutgoingFile& file) {
+    const std::string& type = file.asset.label.type;
+    return is_starting && (type == store::source_code_type || type == store::git_patch_type);
+  });
+  for (const OutgoingFile& file : all) {
+    if (is_kept(file, ledger)) held_back.push_back(store::describe_kept(file.asset.label.name));
+  }
   if (options.carried != nullptr) find_carried(*this, ledger, *options.carried);
+}
+
+bool OutgoingFiles::is_kept(const OutgoingFile& file, const LedgerState& ledger) const {
+  return !sends_secrets && !ledger.item(file.kept_item()).empty() &&
+         ledger.item(file.item()).empty();
 }
 
 std::vector<OutgoingFile> OutgoingFiles::due(const LedgerState& ledger) const {
   std::vector<OutgoingFile> files;
   std::ranges::copy_if(all, std::back_inserter(files), [&](const OutgoingFile& file) {
-    return !file.is_elsewhere && ledger.item(file.item()).empty();
+    return !file.is_elsewhere && ledger.item(file.item()).empty() && !is_kept(file, ledger);
   });
   return files;
 }

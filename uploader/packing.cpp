@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "store/secrets/anonymizer.hpp"
 #include "uploader/ledger.hpp"
 #include "uploader/receipt.hpp"
 #include "uploader/series_walk.hpp"
@@ -59,7 +60,8 @@ bool leave_out_delivered(store::Experiment& experiment, const PackingOptions& op
   const std::vector<std::string> servers = servers_of(experiment);
   snapshot.delivered_to = servers.size() == 1 ? servers.front() : *options.unsent_to;
   const LedgerState ledger = read_ledger(experiment, snapshot.delivered_to);
-  const DeliveryOptions choice{.checkpoints = options.checkpoints};
+  const DeliveryOptions choice{.checkpoints = options.checkpoints,
+                               .sends_secrets = options.sends_secrets};
   const Stock stock(experiment, ledger, {}, choice);
   bool has_news = !stock.amount().is_empty();
   if (has_news && options.strips_names) {
@@ -80,13 +82,26 @@ bool leave_out_delivered(store::Experiment& experiment, const PackingOptions& op
   return has_news;
 }
 
+/// A ledger knows metrics and parameters by their names.
+LedgerState without_names(const LedgerState& ledger, const store::Experiment& experiment) {
+  const store::Anonymizer anonymizer(experiment);
+  LedgerState renamed;
+  for (store::Json& entry : ledger.entries()) {
+    anonymizer.rename_all(entry);
+    renamed.apply(entry);
+  }
+  return renamed;
+}
+
 }  // namespace
 
 std::optional<Packed> pack(store::Experiment& experiment, const PackingOptions& options,
                            const store::ScratchFolder& scratch) {
+  if (experiment.is_disabled()) return std::nullopt;
   store::SnapshotOptions wanted{
       .checkpoints = store::chosen_checkpoints(experiment, options.checkpoints),
-      .strips_names = options.strips_names};
+      .strips_names = options.strips_names,
+      .gate = gate_for(experiment, options.sends_secrets)};
   const std::vector<store::StoredCheckpoint> recorded = store::list_checkpoints(experiment);
   const bool wants_last = !recorded.empty() && options.checkpoints != store::CheckpointChoice::none;
   const std::optional<std::string> absence =
@@ -97,10 +112,12 @@ std::optional<Packed> pack(store::Experiment& experiment, const PackingOptions& 
   store::Snapshot snapshot = store::take_snapshot(experiment, folder, wanted);
   if (absence) snapshot.problems.push_back(*absence);
   for (const std::string& server : servers_of(experiment)) {
-    leave_receipt(folder, {experiment.key(), server, read_ledger(experiment, server)});
+    const LedgerState ledger = read_ledger(experiment, server);
+    leave_receipt(folder, {experiment.key(), server,
+                           options.strips_names ? without_names(ledger, experiment) : ledger});
   }
   Packed packed{store::parcel_of(folder), folder, std::move(snapshot.problems),
-                std::move(snapshot.files_with_names)};
+                std::move(snapshot.secret_files)};
   std::ranges::move(snapshot.bulk, std::back_inserter(packed.parcel.members));
   return packed;
 }

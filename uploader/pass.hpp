@@ -4,6 +4,7 @@
 #include <string>
 
 #include "store/experiment.hpp"
+#include "store/secrets/gate.hpp"
 #include "uploader/backlog.hpp"
 #include "uploader/client.hpp"
 #include "uploader/ledger.hpp"
@@ -49,7 +50,9 @@ struct Pass {
   Client& client;
   Protocol& protocol;
   Ledger& ledger;
+  /// Its text reads as the gate has masked it.
   store::Experiment& experiment;
+  const store::Gate& gate;
   Report& report;
   const DeliveryOptions& options;
   /// What an earlier pass could not get through, by id, with the reason. It is left alone for now.

@@ -61,9 +61,10 @@ class Batcher {
                     SeriesWalk::Acknowledged::may_be_skipped);
       if (!walk_->next()) return true;
     }
+    const store::SeriesKey shown = pass_->gate.masked_name(series);
     const std::string opening =
-        concat(R"({"metricName":)", store::dump(metric_name_of(series)), R"(,"context":)",
-               store::json_string_or_null(series.context), ",");
+        concat(R"({"metricName":)", store::dump(metric_name_of(shown)), R"(,"context":)",
+               store::json_string_or_null(shown.context), ",");
     store::Coverage* taken = nullptr;
     do {
       const auto of_attempt = due.find(walk_->attempt().id);

@@ -22,7 +22,8 @@ struct Round {
 Task<> look_at_each(const Pass& pass, Round& round, const Look& look) {
   while (!round.unread.empty()) {
     const SeriesKey series = std::move(round.unread.extract(round.unread.begin()).value());
-    ShownPoints shown = co_await read_series(pass.client, pass.protocol, series);
+    ShownPoints shown =
+        co_await read_series(pass.client, pass.protocol, pass.gate.masked_name(series));
     const std::uint64_t missing = look(series, shown, round.is_last);
     if (missing > 0) round.still_wanted.insert(series);
     round.missing += missing;

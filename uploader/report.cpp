@@ -84,7 +84,10 @@ std::vector<std::string> Report::remarks() const {
   std::copy_n(notes.begin(), std::min(notes.size(), notes_max), std::back_inserter(lines));
   if (notes.size() > notes_max)
     lines.push_back(concat("the same holds for ", notes.size() - notes_max, " more"));
-  lines.insert(lines.end(), held_back.begin(), held_back.end());
+  // A file that was kept back just now is among the failures too.
+  std::ranges::copy_if(held_back, std::back_inserter(lines), [this](const std::string& line) {
+    return std::ranges::count(failures, line) == 0;
+  });
   return lines;
 }
 

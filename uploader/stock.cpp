@@ -26,19 +26,21 @@ Amount Stock::amount() const {
   return total;
 }
 
-std::vector<std::string> Stock::lines() const {
+std::vector<std::string> Stock::lines(const store::Gate& gate) const {
   using store::concat;
   using store::format_bytes;
   std::vector<std::string> lines;
   lines.reserve(backlog.counts.size() + files.size() + details.size() + 2);
   for (const auto& [series, count] : backlog.counts) {
-    lines.push_back(concat(describe(series), ": ", store::count_of(count, "point")));
+    lines.push_back(
+        concat(describe(gate.masked_name(series)), ": ", store::count_of(count, "point")));
   }
   for (const OutgoingFile& file : files) {
     lines.push_back(concat("the file ", store::in_quotes(file.asset.label.name), ": ",
                            file.uri.empty() ? format_bytes(file.digest.bytes) : "a link"));
   }
-  for (const Detail& detail : details) {
+  for (const Detail& stored : details) {
+    const Detail detail = stored.gated(gate);
     const bool is_parameter = detail.kind == Detail::Kind::parameter;
     const std::string value =
         store::dump(is_parameter ? detail.value.at("parameterValue") : detail.value);

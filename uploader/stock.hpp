@@ -15,8 +15,8 @@ struct Stock {
         const DeliveryOptions& options);
 
   [[nodiscard]] Amount amount() const;
-  /// A line for each metric, file and detail, with its size.
-  [[nodiscard]] std::vector<std::string> lines() const;
+  /// A line for each metric, file and detail, with its size, as it would leave.
+  [[nodiscard]] std::vector<std::string> lines(const store::Gate& gate) const;
 
   Backlog backlog;
   std::vector<Detail> details;

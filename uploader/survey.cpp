@@ -74,11 +74,21 @@ Report survey(const store::Path& folder, const Destination& destination,
   try {
     store::Experiment experiment(folder);
     report.is_left_out = belongs_elsewhere(experiment, options);
-    if (report.is_left_out) return report;
+    if (report.is_left_out || experiment.is_disabled()) return report;
     const LedgerState ledger = Ledger(experiment, destination.id).copy();
     const std::optional<Placement> on_comet = Placement::recorded_in(ledger);
     if (on_comet && !accept_placement(*on_comet, experiment, options, report)) return report;
-    report.findings = take_stock(experiment, ledger, destination, options, report).lines();
+    Stock stock = take_stock(experiment, ledger, destination, options, report);
+    const store::Gate gate = gate_for(experiment, options.sends_secrets);
+    std::erase_if(stock.files, [&](const OutgoingFile& file) {
+      GatedFile gated(gate, experiment, file);
+      gated.read_through();
+      if (!gated.is_kept()) return false;
+      report.held_back.push_back(store::describe_kept(gated.file.asset.label.name));
+      return true;
+    });
+    report.left = stock.amount();
+    report.findings = stock.lines(gate);
   } catch (const std::exception& error) {
     report.add_failure(error.what());
   }

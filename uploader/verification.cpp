@@ -116,6 +116,11 @@ bool Verification::judge_files(const Listing* assets, bool is_first, bool is_las
     const OutgoingFile& file = chosen.all[index];
     auto& [name, finding] = files_[index];
     name = "the file " + store::in_quotes(file.asset.label.name);
+    if (chosen.is_kept(file, pass_->state())) {
+      finding = {.size = store::format_bytes(file.digest.bytes),
+                 .unverifiable = "it holds a secret, and is kept here"};
+      continue;
+    }
     finding.size = file.uri.empty() ? store::format_bytes(file.digest.bytes) : "a link";
     if (assets == nullptr || file.asset.label.type == git_patch_type) {
       finding.unverifiable = "Comet does not list it";

@@ -3,7 +3,8 @@
 #include "agent/invitation.hpp"
 #include "agent/python/bindings.hpp"
 #include "agent/repetition.hpp"
-#include "store/redactor.hpp"
+#include "store/secrets/credential_files.hpp"
+#include "store/secrets/redactor.hpp"
 #include "store/settings.hpp"
 #include "store/text.hpp"
 
@@ -55,6 +56,9 @@ NB_MODULE(_native, module) {
   module.attr("VERSION") = WAYPOST_VERSION;
   module.attr("PLACEHOLDER_API_KEY") = store::placeholder_api_key;
   module.def("key_on_offer", agent::key_on_offer);
+  module.def("opt_out", agent::opt_out);
+  module.def("is_store_named", agent::is_store_named);
+  module.def("is_credential_file", store::is_credential_file);
   module.def("repetition", []() -> nanobind::object {
     const std::optional<agent::Repetition> asked = agent::Repetition::from_environment();
     if (!asked) return nanobind::none();

@@ -135,7 +135,10 @@ std::optional<std::int64_t> plain_integer(PyObject* object) {
 std::optional<double> plain_number(PyObject* object) {
   if (PyFloat_Check(object)) return PyFloat_AsDouble(object);
   const std::optional<std::int64_t> integer = plain_integer(object);
-  return integer ? std::optional(static_cast<double>(*integer)) : std::nullopt;
+  // A double may not hold a larger one exactly, and Python's conversion warns of that.
+  constexpr std::int64_t exact_max = std::int64_t{1} << 53U;
+  if (!integer || *integer > exact_max || *integer < -exact_max) return std::nullopt;
+  return static_cast<double>(*integer);
 }
 
 std::optional<Position> plain_position(nb::handle step, nb::handle epoch, nb::handle context,
@@ -253,12 +256,12 @@ void bind_checkpoints(nb::module_& module, nb::class_<Handle>& run) {
       });
   run.def(
          "_begin_checkpoint",
-         [](Handle& self, std::int64_t step, std::optional<double> score, bool higher_is_better,
-            int shards) {
+         [](Handle& self, std::int64_t step, std::optional<double> score,
+            std::optional<bool> higher_is_better, int shards) {
            return Pending{std::make_unique<PendingCheckpoint>(
                self.opened()->checkpoint(step, {score, higher_is_better, shards}))};
          },
-         nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
+         nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg())
       .def("_resume",
            [](Handle& self) -> nb::object {
              const std::optional<Checkpoint> found =

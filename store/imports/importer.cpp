@@ -11,7 +11,7 @@
 #include "store/imports/recognition.hpp"
 #include "store/metadata.hpp"
 #include "store/recorder.hpp"
-#include "store/redactor.hpp"
+#include "store/secrets/redactor.hpp"
 #include "store/text.hpp"
 
 namespace waypost::store::imports {

@@ -71,5 +71,30 @@ TEST_CASE("output loses its secrets and nothing else, however it is cut") {
   CHECK(kept == masked);
 }
 
+TEST_CASE("the set of secrets finds exactly what a plain search finds") {
+  std::mt19937 random(each_seed(100));
+  // With so few letters, secrets overlap and share their grams.
+  const auto text_of = [&](std::size_t length) {
+    std::string text(length, ' ');
+    for (char& letter : text) letter = random() % 8 == 0 ? 'b' : 'a';
+    return text;
+  };
+  store::SecretSet secrets;
+  for (std::size_t count = 1 + (random() % 100); count > 0; --count)
+    secrets.add(text_of(store::secret_bytes_min + (random() % 16)));
+  const std::string text = text_of(random() % 300);
+  std::multiset<std::pair<std::size_t, std::size_t>> expected;
+  for (const std::string& secret : secrets.values()) {
+    for (std::size_t at = 0; (at = text.find(secret, at)) != std::string::npos; ++at)
+      expected.emplace(at, secret.size());
+  }
+  std::multiset<std::pair<std::size_t, std::size_t>> found;
+  secrets.find(text, [&](std::size_t at, std::size_t length) {
+    found.emplace(at, length);
+    return true;
+  });
+  CHECK(found == expected);
+}
+
 }  // namespace
 }  // namespace waypost::test

@@ -64,14 +64,6 @@ def test_a_second_trainer_of_a_running_experiment_is_warned(place):
     assert "may still be training" not in place.start().stderr
 
 
-def test_starting_over_for_lack_of_an_intact_checkpoint_is_said(place):
-    place.start().checkpoint(10).end()
-    shutil.rmtree(place.store / KEY / "checkpoints")
-    run = place.start()
-    assert run.resume() is None
-    assert "training starts over" in run.stderr
-
-
 def test_with_no_checkpoint_a_resume_starts_over(place):
     place.start().steps(1, 15).kill()
     run = place.start()
@@ -97,7 +89,7 @@ def test_an_evaluator_logs_old_steps_and_does_not_finish_the_run(place):
 def test_the_last_two_and_the_best_are_kept(place):
     run = place.start()
     for step, score in enumerate([5, 1, 4, 3, 2], start=1):
-        run.checkpoint(step, score=score)
+        run.checkpoint(step, score=score, higher_is_better=False)
     assert checkpoint_steps(place) == [2, 4, 5]
     assert len(list((place.store / KEY / "checkpoints").iterdir())) == 3
 

@@ -15,10 +15,10 @@ add_compile_options(-O1 -gline-tables-only -ffunction-sections ${sanitizers})
 add_link_options(LINKER:--gc-sections ${sanitizers})
 
 cmake_path(SET root NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
-file(GLOB sources CONFIGURE_DEPENDS ${root}store/*.cpp ${root}store/imports/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS ${root}store/*.cpp ${root}store/*/*.cpp)
 list(FILTER sources EXCLUDE REGEX
-  "/(anonymizer|bundle_writer|export|importer|journal_chain|likeness|\
-maintenance|sealing|snapshot|writer)\\.cpp$")
+  "/(anonymizer|bundle_writer|export|gate|importer|journal_chain|likeness|\
+maintenance|outbound_copy|pruning|run_matcher|sealing|snapshot|writer)\\.cpp$")
 foreach(name archive_messages archive_reader detail_forms wire zip)
   list(APPEND sources ${root}uploader/${name}.cpp)
 endforeach()

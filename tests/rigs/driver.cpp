@@ -71,9 +71,10 @@ void checkpoint(Run& run, std::int64_t step, const Json& command) {
     const std::string content = command.value("content", std::to_string(step));
     store::File::create(folder / "state").write_at(0, content);
   };
-  run.checkpoint(
-      step, save,
-      {.score = optional_of<double>(command, "score"), .shards = command.value("shards", 1)});
+  run.checkpoint(step, save,
+                 {.score = optional_of<double>(command, "score"),
+                  .higher_is_better = optional_of<bool>(command, "higher_is_better"),
+                  .shards = command.value("shards", 1)});
 }
 
 /// Logs `base + step` under `name`. `padding` more metrics with long names fill journals quickly.

@@ -49,7 +49,7 @@ def test_a_kill_at_any_instant_loses_no_returned_call(place, share, filesystem):
         place.waypost("gc", key)
         assert place.read(key) == curve
         place.waypost("doctor", key)
-        place.waypost("gc", "--delete", key)
+        place.waypost("gc", "--delete", "--force", key)
 
 
 def test_a_kill_during_gc_loses_nothing(place, share):

@@ -55,7 +55,7 @@ class Model:
 
     def newest_checkpoint(self):
         usable = [e for e in self.entries if e.name is None and not e.is_set_aside]
-        return max(usable, key=lambda entry: (entry.launch, entry.step)).step if usable else None
+        return usable[-1].step if usable else None
 
     def points(self):
         points = [entry for entry in self.entries if entry.name]
@@ -175,4 +175,4 @@ def test_the_store_agrees_with_the_model(place, share, group):
         for _ in range(8):
             world.live_one_launch()
             assert world.stored_points() == world.model.points(), f"seed {seed}"
-        place.waypost("gc", "--delete", world.key)
+        place.waypost("gc", "--delete", "--force", world.key)

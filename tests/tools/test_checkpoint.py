@@ -10,7 +10,8 @@ def taken(place, name, *arguments):
 
 
 def test_it_takes_the_newest_the_best_or_that_of_a_step(place):
-    place.start().checkpoint(1, score=0.1).checkpoint(2).checkpoint(3, score=0.2).end()
+    run = place.start().checkpoint(1, score=0.1, higher_is_better=False).checkpoint(2)
+    run.checkpoint(3, score=0.2, higher_is_better=False).end()
     (place.folder / "empty").mkdir()
     assert taken(place, "empty/") == {"state": b"3"}
     assert taken(place, "a/new one", "--best") == {"state": b"1"}

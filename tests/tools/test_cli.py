@@ -130,7 +130,7 @@ def test_the_three_formats_hold_the_same_points(place):
         stored = database.execute(query, [KEY]).fetchall()
     # This table is that of `waypost sql`, with full names and SQLite's own infinities.
     assert [row[0] for row in stored] == ["free", *["train/loss"] * 4]
-    assert [row[3] for row in stored] == [0, 0.1, "NaN", math.inf, -math.inf]
+    assert [row[3] for row in stored] == [0, 0.1, None, math.inf, -math.inf]
     assert [row[1:3] + row[4:] for row in stored] == [row[1:3] + row[4:] for row in expected]
     assert list(place.folder.glob(".waypost-*")) == []
 

@@ -29,9 +29,9 @@ def test_gc_deletes_only_what_is_named_and_over(place):
     assert "stop it first" in place.waypost("gc", "--delete", "--force", KEY, status=1).stderr
     live.end()
     place.waypost("gc", KEY)
-    place.waypost("gc", "--delete", "--dry-run", KEY)
+    place.waypost("gc", "--delete", "--force", "--dry-run", KEY)
     assert len(place.keys()) == 2
-    place.waypost("gc", "--delete", KEY)
+    place.waypost("gc", "--delete", "--force", KEY)
     assert place.keys() == [OTHER_KEY]
 
 
@@ -59,7 +59,7 @@ def test_many_log_calls_take_few_files_after_gc(place):
     assert len(list(place.store.rglob("*"))) < 10
     assert place.read()["values"] == steps(1, count)
     place.waypost("log", "--key", KEY, "--step", 1, "loss=0")
-    assert place.points()[-1] == {**place.points()[-1], "value": 0, "attempt": count + 1}
+    assert [one["attempt"] for one in place.points() if one["value"] == 0] == [count + 1]
 
 
 @pytest.mark.parametrize(

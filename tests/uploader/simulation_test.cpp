@@ -294,8 +294,11 @@ TEST_CASE("two watchers with separate ledgers send each point once") {
     const std::array tasks{first.follow(first_start, first_stop, first_dies),
                            second.follow(second_start, 1h, false)};
     for (const uploader::Task<>& task : tasks) task.start();
-    while (comet.step()) continue;
-    for (const uploader::Task<>& task : tasks) task.await_resume();
+    comet.let_pass(2h);
+    for (const uploader::Task<>& task : tasks) {
+      REQUIRE(task.is_done());
+      task.await_resume();
+    }
     REQUIRE(second.report.is_complete());
     // A batch that was answered 200 and dropped is for `--verify` to find.
     for (std::int64_t step = 1; step <= last_step; ++step) {

@@ -42,7 +42,7 @@ def test_after_a_receipt_a_bundle_holds_only_what_is_new(place, comet):
     assert "1 experiment" in place.waypost("bundle", "--unsent", "-o", "second").stdout
     assert (place.folder / "second").stat().st_size < 30_000
     place.waypost("import", "second", "--store", "far")
-    assert [one["step"] for one in place.points("--store", "far")] == steps(5001, 5100)
+    assert [one["step"] for one in place.points("--store", "far", status=1)] == steps(5001, 5100)
     comet.requests.clear()
     # A laptop that has seen nothing needs no reading back, since the bundle has the ledger.
     assert (

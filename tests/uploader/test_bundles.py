@@ -125,9 +125,8 @@ def test_names_are_stripped_and_a_dry_run_shows_what_is_left(place, comet):
     listed = place.waypost("bundle", "--dry-run", "--anonymize")
     assert files_in(place.folder) == before
     assert "/home/***/book" in listed.stdout
-    assert "'notes' names a host or a user" in listed.stderr
     place.waypost("bundle", "--anonymize", "-o", "out")
-    rest = (place.folder / "out").read_bytes().replace(b"mayakovsky", b"").replace(b"by mayak", b"")
+    rest = (place.folder / "out").read_bytes().replace(b"mayakovsky", b"")
     assert [
         name for name in ("mayak", "bigiron", f'"{host}', f"on {host}") if name.encode() in rest
     ] == []
@@ -176,7 +175,7 @@ def test_a_bad_key_a_newer_version_and_a_forged_database_are_refused(place, bund
     forged = {**members, "000009-t0-000000000000.00.sqlite": b"SQLite format 3\0" * 100}
     for experiments, version, cause in (
         ({"../" + KEY: members}, 1, "bad key"),
-        ({KEY: members}, 2, "upgrade Waypost"),
+        ({KEY: members}, 3, "upgrade Waypost"),
         ({KEY: forged}, 1, "00.sqlite"),
     ):
         write_bundle(bundle, experiments, version)

@@ -134,7 +134,7 @@ def test_a_failure_is_reported_as_a_crash(place, comet):
 def test_checkpoints_go_as_chosen(place, comet, choice, sent):
     run = place.start(online=False)
     for step in (1, 2, 3):
-        run.checkpoint(step, score=step)
+        run.checkpoint(step, score=step, higher_is_better=False)
     run.end()
     place.waypost("upload", "--checkpoints", choice)
     assert sorted(comet[KEY].files()) == [f"step-{step}/state" for step in sent]

@@ -21,12 +21,12 @@ namespace {
 constexpr const char* usage = R"(Example:
   tools/dev bench --scale 10 log points
 
-tools/dev bench [--scale N] [--folder PATH] [memory] [log] [points] [start] [indexed]
+tools/dev bench [--scale N] [--folder PATH] [memory] [log] [points] [start] [checkpoint] [indexed]
 tools/dev bench python|upload|step|finetune [--help]
 tools/dev bench trainer [loop] [optimizers|grid]
 
 With no names, it measures all but indexed, which is slow. It works in the folder, else in the
-current one, and needs 1 GB there for each unit of scale.
+current one, and needs 4 GB there for each unit of scale.
 )";
 
 struct Measurement {
@@ -34,10 +34,11 @@ struct Measurement {
   void (*measure)(const Path&, double);
 };
 
-constexpr std::array<Measurement, 5> measurements{{{"memory", measure_memory},
+constexpr std::array<Measurement, 6> measurements{{{"memory", measure_memory},
                                                    {"log", measure_log_call},
                                                    {"points", measure_points},
                                                    {"start", measure_start},
+                                                   {"checkpoint", measure_checkpoint},
                                                    {"indexed", measure_points_indexed}}};
 
 void measure_in(const Path& parent, const Measurement& measurement, double scale) {
@@ -74,7 +75,7 @@ int run(const std::vector<std::string>& words) {
       return *word == "--help" || *word == "-h" ? 0 : 2;
     }
   }
-  if (chosen.empty()) chosen = {"memory", "log", "points", "start"};
+  if (chosen.empty()) chosen = {"memory", "log", "points", "start", "checkpoint"};
   const store::Filesystem filesystem = store::filesystem_of(parent);
   fmt::print("scale {}, on {}{}\n", scale, filesystem.name,
              filesystem.is_local ? "" : ", where a logging call only queues");

@@ -4,10 +4,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <random>
 
 #include <fmt/format.h>
 
 #include "store/files.hpp"
+#include "store/hash.hpp"
 #include "store/limits.hpp"
 #include "store/record.hpp"
 #include "tools/bench/sqlite_rows.hpp"
@@ -133,6 +135,47 @@ void measure_start(const Path& folder, double scale) {
       "(goal: 1x, about 10 ms)\n",
       median(beside_others) / median(alone), others, median(beside_others) * 1e3,
       median(alone) * 1e3);
+}
+
+void measure_checkpoint(const Path& folder, double scale) {
+  std::mt19937 random(std::random_device{}());
+  std::normal_distribution<float> normal(0, 0.02F);
+  std::vector<float> weights(5'000'000);
+  std::ranges::generate(weights, [&] { return normal(random); });
+  const std::string_view block(reinterpret_cast<const char*>(weights.data()),
+                               weights.size() * sizeof(float));
+  const auto blocks = static_cast<std::uint64_t>(scaled(100, scale));
+  const auto write_weights = [&](const Path& into) {
+    const store::File file = store::File::create(into / "weights");
+    for (std::uint64_t index = 0; index < blocks; ++index)
+      file.write_at(index * block.size(), block);
+  };
+  std::vector<double> ours;
+  std::vector<double> plain;
+  for (std::int64_t turn = 0; turn < 5; ++turn) {
+    const Path place = folder / "turn";
+    store::make_folders(place);
+    plain.push_back(seconds_of([&] {
+      write_weights(place);
+      store::File::open_to_read(place / "weights").sync();
+      require(store::digest_file(place / "weights").bytes == blocks * block.size(), "a short file");
+    }));
+    store::remove_tree(place);
+    sync();
+    Run run = start_run(place, key_numbered(turn));
+    // Secrets of 8 to 14 bytes need a second pass, so there are some of each length from 8 to 46.
+    for (std::size_t index = 0; index < 1000; ++index)
+      run.hide_secret(store::random_hex(8 + (2 * (index % 20))));
+    ours.push_back(seconds_of([&] { run.checkpoint(1, write_weights); }));
+    require(run.end().ok(), "the run was not stored");
+    store::remove_tree(place);
+    sync();
+  }
+  fmt::print(
+      "checkpoint {:.2f}x the time to write, sync and hash {:.1f} GB, with a search for 1,000 "
+      "secrets: {:.2f} s against {:.2f} s (goal: 1.1x at most)\n",
+      median(ours) / median(plain), static_cast<double>(blocks * block.size()) / 1e9, median(ours),
+      median(plain));
 }
 
 void measure_memory(const Path& folder, double scale) {

@@ -11,6 +11,8 @@ void measure_log_call(const Path& folder, double scale);
 void measure_points(const Path& folder, double scale);
 void measure_points_indexed(const Path& folder, double scale);
 void measure_start(const Path& folder, double scale);
+/// Saving with a search for 1,000 secrets, against saving with no search.
+void measure_checkpoint(const Path& folder, double scale);
 /// It must be the first thing that its process does.
 void measure_memory(const Path& folder, double scale);
 

@@ -5,6 +5,7 @@
 
 #include "store/bundle_format.hpp"
 #include "store/bundle_writer.hpp"
+#include "store/secrets/gate.hpp"
 #include "store/text.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/output.hpp"
@@ -47,9 +48,10 @@ std::uint64_t part_bytes_for(const BundleArguments& arguments, const store::Path
 }
 
 uploader::PackingOptions packing_options(const BundleArguments& arguments) {
-  uploader::PackingOptions options{.strips_names = arguments.anonymize};
+  uploader::PackingOptions options{.strips_names = arguments.anonymize,
+                                   .sends_secrets = arguments.sends_secrets};
   if (arguments.unsent) {
-    options.checkpoints = store::CheckpointChoice::last;
+    options.checkpoints = store::CheckpointChoice::best_and_last;
     options.unsent_to =
         uploader::Destination(store::Settings(), uploader::Destination::Key::optional).id;
   }
@@ -65,8 +67,8 @@ class Bundler {
       part_bytes_for(arguments, ".");
       return;
     }
-    const store::Path file = output_file(arguments.output);
-    writer_.emplace(file, part_bytes_for(arguments, file.parent_path()));
+    file_ = output_file(arguments.output);
+    writer_.emplace(file_, part_bytes_for(arguments, file_.parent_path()));
   }
 
   void add(const store::Path& folder) {
@@ -80,8 +82,10 @@ class Bundler {
         const auto* const ours = dynamic_cast<const Error*>(&error);
         if (ours != nullptr && ours->kind() == ErrorKind::not_found && tries < tries_max) continue;
         if (writer_ && writer_->has_failed()) throw;
+        refuse_if_scratch_failed(error);
         complain(concat(folder.filename(), ": left out: ", error.what()));
         is_whole_ = false;
+        has_lost_experiment_ = true;
         return;
       }
     }
@@ -91,8 +95,15 @@ class Bundler {
     const std::string contents =
         concat(store::count_of(experiments_, "experiment"), " (",
                store::format_bytes(writer_ ? writer_->size() : bytes_), ")");
+    if (writer_ && has_lost_experiment_ && (experiments_ == 0 || store::is_present(file_))) {
+      throw Error(ErrorKind::io,
+                  concat(file_, experiments_ == 0 ? " is not written, since it would hold nothing"
+                                                  : " stays as it was, since the new bundle would "
+                                                    "lack an experiment; name another file"));
+    }
     if (writer_) {
       const std::vector<store::Path> parts = writer_->finish();
+      remember_reported_secrets();
       print_line(concat("bundled ", contents, " in ", parts.front(),
                         parts.size() == 1 ? ""
                                           : concat(" to ", parts.back().filename(), "; keep the ",
@@ -104,8 +115,31 @@ class Bundler {
   }
 
  private:
+  /// A failure in `TMPDIR` is no fault of one experiment, and would cost the others too.
+  void refuse_if_scratch_failed(const std::exception& error) const {
+    if (std::string_view(error.what()).find(scratch_.path().native()) == std::string_view::npos)
+      return;
+    throw Error(ErrorKind::io,
+                concat(error.what(), "; a bundle is prepared in TMPDIR, so set that ",
+                       "to a folder with room for one experiment's records"));
+  }
+
+  /// A file that is kept back fails only the first bundle that names it.
+  void remember_reported_secrets() const {
+    for (const auto& [folder, paths] : newly_reported_) {
+      try {
+        store::write_bundle_note(folder, {.attempts = {},
+                                          .delivered_to = {},
+                                          .checkpoints_left_out = {},
+                                          .secrets_reported = paths});
+      } catch (const Error&) {
+        continue;  // The store is read-only, so the next bundle reports them again.
+      }
+    }
+  }
+
   void try_to_add(const store::Path& folder) {
-    const store::ScratchFolder scratch;
+    const store::ScratchFolder scratch(scratch_.path());
     store::Experiment experiment(folder);
     std::optional<uploader::Packed> packed = uploader::pack(experiment, options_, scratch);
     if (!packed) return;
@@ -116,9 +150,11 @@ class Bundler {
     }
     for (const std::string& problem : packed->problems)
       complain(concat(experiment.key(), ": ", problem));
-    for (const std::string& name : packed->files_with_names) {
-      complain(concat(experiment.key(), ": the file ", store::in_quotes(name),
-                      " names a host or a user, and goes as it is"));
+    for (const auto& [path, name] : packed->secret_files) {
+      complain(concat(experiment.key(), ": ", store::describe_kept(name)));
+      if (experiment.catalog().note().secrets_reported.contains(path)) continue;
+      newly_reported_[folder].insert(path);
+      is_whole_ = false;
     }
     is_whole_ = is_whole_ && packed->problems.empty();
     ++experiments_;
@@ -126,7 +162,11 @@ class Bundler {
   }
 
   uploader::PackingOptions options_;
+  store::ScratchFolder scratch_;
+  store::Path file_;
   std::optional<store::BundleWriter> writer_;
+  std::map<store::Path, std::set<std::string>> newly_reported_;
+  bool has_lost_experiment_ = false;
   std::uint64_t experiments_ = 0;
   std::uint64_t bytes_ = 0;
   bool is_whole_ = true;

@@ -19,29 +19,47 @@ using store::concat;
 using store::Path;
 using store::StoredCheckpoint;
 
+bool is_in_view(const StoredCheckpoint& checkpoint) {
+  return !checkpoint.is_set_aside && !checkpoint.attempt().is_superseded;
+}
+
 /// The newest first.
 std::vector<StoredCheckpoint> candidates(const store::Experiment& experiment,
                                          const CheckpointArguments& arguments) {
-  std::vector<StoredCheckpoint> usable =
-      store::chosen_checkpoints(experiment, store::CheckpointChoice::all);
-  if (usable.empty()) {
+  const std::vector<StoredCheckpoint> recorded = store::list_checkpoints(experiment);
+  if (arguments.is_best) {
+    const std::vector<const StoredCheckpoint*> bests = store::best_checkpoints(recorded);
+    if (bests.size() == 1) return {*bests.front()};
+    if (bests.size() == 2) {
+      throw Error(ErrorKind::invalid,
+                  concat("the run did not say whether a higher score is better: the lowest is at ",
+                         "step ", bests.front()->step, " and the highest at step ",
+                         bests.back()->step, "; choose one with --step"));
+    }
+  }
+  // A step also reaches a checkpoint that is outside the default view, though only as a last
+  // resort.
+  std::vector<StoredCheckpoint> chosen;
+  std::string steps;
+  for (const StoredCheckpoint& one : recorded) {
+    if (!one.is_complete || one.is_pruned) continue;
+    steps += concat(steps.empty() ? "" : ", ", one.step);
+    if (arguments.step ? one.step == arguments.step : is_in_view(one)) chosen.push_back(one);
+  }
+  std::ranges::reverse(chosen);
+  std::ranges::stable_partition(chosen, is_in_view);
+  if (steps.empty()) {
     throw Error(ErrorKind::not_found,
                 "the experiment has no checkpoint here; `waypost show` says what it has");
   }
-  if (arguments.is_best) {
-    if (const StoredCheckpoint* const best = store::best_checkpoint(usable)) return {*best};
+  if (arguments.is_best)
     throw Error(ErrorKind::not_found, "none of the checkpoints has a score; leave out --best");
-  }
-  std::string steps;
-  for (const StoredCheckpoint& one : usable) steps += concat(steps.empty() ? "" : ", ", one.step);
-  std::erase_if(usable,
-                [&](const auto& one) { return arguments.step && one.step != arguments.step; });
-  if (usable.empty()) {
-    throw Error(ErrorKind::not_found,
-                concat("there is no checkpoint at step ", *arguments.step, ", only at ", steps));
-  }
-  std::ranges::reverse(usable);
-  return usable;
+  if (!chosen.empty()) return chosen;
+  throw Error(ErrorKind::not_found,
+              arguments.step
+                  ? concat("there is no checkpoint at step ", *arguments.step, ", only at ", steps)
+                  : concat("the last launch saved no checkpoint; --step takes one of an earlier ",
+                           "launch, at ", steps));
 }
 
 void copy_shard(const StoredCheckpoint::Shard& shard, const Path& folder) {
@@ -50,6 +68,7 @@ void copy_shard(const StoredCheckpoint::Shard& shard, const Path& folder) {
     const Path target = store::inside(folder, entry.relative_path);
     store::make_folders(target.parent_path());
     store::ScratchFile copy(target.parent_path());
+    copy.file().restrict_to(shard.path / entry.relative_path);
     store::for_each_block(shard.path / entry.relative_path,
                           [&](std::string_view bytes) { copy.append(bytes); });
     copy.publish_as(target);

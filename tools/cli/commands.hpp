@@ -79,7 +79,8 @@ int log(const std::string& store_path, const LogArguments& arguments);
 
 struct UploadArguments {
   std::vector<std::string> keys;
-  std::string checkpoints = "last";
+  std::string checkpoints;
+  bool sends_secrets = false;
   std::string receipt;
   std::string project;
   std::string workspace;
@@ -105,6 +106,7 @@ struct BundleArguments {
   std::optional<std::string> split;
   bool unsent = false;
   bool anonymize = false;
+  bool sends_secrets = false;
   bool dry_run = false;
 };
 int bundle(const std::string& store_path, const BundleArguments& arguments);

@@ -1,21 +1,50 @@
 #include <algorithm>
 
 #include "store/maintenance.hpp"
+#include "store/metadata.hpp"
 #include "store/text.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/output.hpp"
 #include "tools/cli/selection.hpp"
+#include "tools/query/only_copies.hpp"
 
 namespace waypost::cli {
 namespace {
+
+std::string joined(const std::vector<std::string>& phrases) {
+  std::string text;
+  for (const std::string& phrase : phrases) text += (text.empty() ? "" : "; ") + phrase;
+  return text;
+}
+
+std::uint64_t bytes_in(const store::Path& folder) {
+  std::uint64_t bytes = 0;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder))
+    bytes += entry.is_regular_file() ? entry.file_size() : 0;
+  return bytes;
+}
+
+/// The start of a key is enough to look at an experiment, but one letter must not delete it.
+void require_whole_references(const store::Store& store,
+                              const std::vector<std::string>& references) {
+  for (const std::string& reference : references) {
+    const std::string key = store.resolve(reference);
+    if (key == reference ||
+        store::Metadata(store::Experiment(store.folder_of(key)).history()).name == reference) {
+      continue;
+    }
+    throw UsageError(store::concat("--delete takes a whole key or a name, and ",
+                                   store::in_quotes(reference), " is only the start of ", key));
+  }
+}
 
 class Cleaner {
  public:
   explicit Cleaner(const GcArguments& arguments) : arguments_(&arguments) {}
 
-  void clean(const store::Experiment& experiment) {
+  void clean(store::Experiment& experiment) {
     if (arguments_->deletes) {
-      run(experiment.key(), {store::deletion_chore(experiment, arguments_->force)});
+      remove(experiment);
       return;
     }
     // Another `gc` or a resumed run may do the same chores, and take a file from under one. What
@@ -38,6 +67,22 @@ class Cleaner {
 
  private:
   static constexpr int looks_max = 20;
+
+  void remove(store::Experiment& experiment) {
+    store::Chore deletion = store::deletion_chore(experiment, arguments_->force);
+    const query::OnlyCopies only(experiment);
+    if (!only.losses.empty() && !arguments_->force) {
+      throw Error(ErrorKind::invalid,
+                  store::concat("not deleted, since no server has ", joined(only.losses),
+                                "; upload it first, or add --force to lose that"));
+    }
+    deletion.description +=
+        store::concat(" (", store::format_bytes(bytes_in(experiment.folder())), ")");
+    std::vector<std::string> lost = only.losses;
+    lost.insert(lost.end(), only.superseded.begin(), only.superseded.end());
+    if (!lost.empty()) deletion.description += ", with the only copy of " + joined(lost);
+    run(experiment.key(), {deletion});
+  }
 
   std::vector<Error> tidy(const store::Experiment& experiment) {
     std::vector<Error> failures;
@@ -82,10 +127,11 @@ class Cleaner {
 
 int gc(const std::string& store_path, const GcArguments& arguments) {
   const store::Store store = existing_store(store_path);
+  if (arguments.deletes) require_whole_references(store, arguments.keys);
   Cleaner cleaner(arguments);
   const bool all_were_read =
       for_each_experiment(store, select_keys(store, arguments.keys),
-                          [&](const store::Experiment& one) { cleaner.clean(one); });
+                          [&](store::Experiment& one) { cleaner.clean(one); });
   if (arguments.keys.empty()) cleaner.run("the store", store::store_chores(store));
   if (all_were_read && cleaner.chore_count() == 0) complain("there is nothing to clean up");
   return all_were_read && !cleaner.has_failed() ? all_done : not_done;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "store/naming.hpp"
+#include "store/series_order.hpp"
 #include "store/settings.hpp"
 #include "store/text.hpp"
 #include "tools/cli/commands.hpp"
@@ -92,6 +93,7 @@ std::vector<std::string> split_at_commas(const std::vector<std::string>& lists) 
 }
 
 store::CheckpointChoice parse_checkpoint_choice(const std::string& word) {
+  if (word.empty()) return store::CheckpointChoice::best_and_last;
   if (word == "none") return store::CheckpointChoice::none;
   if (word == "best") return store::CheckpointChoice::best;
   return word == "all" ? store::CheckpointChoice::all : store::CheckpointChoice::last;
@@ -108,8 +110,9 @@ store::Path output_file(const store::Path& typed) {
 }
 
 int report_problems(const store::Experiment& experiment) {
-  for (const std::string& problem : experiment.problems()) complain(problem);
-  return experiment.problems().empty() ? all_done : not_done;
+  const std::vector<std::string> gaps = store::gaps_of(experiment);
+  for (const std::string& gap : gaps) complain(gap);
+  return gaps.empty() ? all_done : not_done;
 }
 
 }  // namespace waypost::cli

@@ -69,6 +69,7 @@ int look_up_on_comet(const std::string& key) {
 
 uploader::DeliveryOptions options_of(const UploadArguments& arguments) {
   return {.checkpoints = parse_checkpoint_choice(arguments.checkpoints),
+          .sends_secrets = arguments.sends_secrets,
           .thins = arguments.thin,
           .verifies = arguments.verify,
           .joins = arguments.join,
@@ -79,15 +80,15 @@ uploader::DeliveryOptions options_of(const UploadArguments& arguments) {
 /// The arguments that make another upload choose the same.
 std::vector<std::string> words_of(const UploadArguments& arguments) {
   std::vector<std::string> words = arguments.keys;
-  for (const auto& [option, value] :
-       {std::pair("--project", arguments.project),
-        {"--workspace", arguments.workspace},
-        {"--receipt", arguments.receipt},
-        {"--checkpoints", arguments.checkpoints == "last" ? "" : arguments.checkpoints}}) {
+  for (const auto& [option, value] : {std::pair("--project", arguments.project),
+                                      {"--workspace", arguments.workspace},
+                                      {"--receipt", arguments.receipt},
+                                      {"--checkpoints", arguments.checkpoints}}) {
     if (!value.empty()) words.insert(words.end(), {option, value});
   }
   for (const auto& [flag, is_set] : {std::pair("--thin", arguments.thin),
                                      {"--verify", arguments.verify},
+                                     {"--send-secrets", arguments.sends_secrets},
                                      {"--join", arguments.join}}) {
     if (is_set) words.emplace_back(flag);
   }
@@ -130,7 +131,7 @@ int list_what_would_leave(const std::string& store_path, const UploadArguments& 
       const Report report = uploader::survey(folder, destination, options);
       print_report(report, concat(report.key, ": would send ", describe(report.left),
                                   report.placement.empty() ? "" : " to ", report.placement));
-      left_out += report.is_left_out ? 1 : 0;
+      left_out += static_cast<std::size_t>(report.is_left_out);
       total += report.left;
       is_sound = is_sound && report.failures.empty();
     }
@@ -189,7 +190,7 @@ int upload_selection(const std::string& store_path, const UploadArguments& argum
     bar.erase();
     print_report(report, report.summary());
     is_complete = is_complete && report.is_complete();
-    left_out += report.is_left_out ? 1 : 0;
+    left_out += static_cast<std::size_t>(report.is_left_out);
     if (report.halt) halt = report.halt->what();
   };
   if (arguments.watch) {

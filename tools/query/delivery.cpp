@@ -22,7 +22,17 @@ std::string sentence_for(const Delivery& delivery) {
                           " may be on Comet twice");
   return (delivery.stage == Stage::all ? "Comet has acknowledged all that is due"
                                        : "not yet uploaded: " + describe(delivery.unsent)) +
-         repeats;
+         repeats +
+         (delivery.kept_files == 0
+              ? ""
+              : "; kept here for a secret: " + store::count_of(delivery.kept_files, "file"));
+}
+
+uploader::LedgerState read_ledger_of(const store::Experiment& experiment, const Server& server) {
+  const std::vector<std::string> known = uploader::servers_of(experiment);
+  if (known.empty()) return {};
+  return uploader::read_ledger(
+      experiment, std::ranges::count(known, server.id) > 0 ? server.id : known.front());
 }
 
 }  // namespace
@@ -40,12 +50,17 @@ Server Server::configured() {
   }
 }
 
+uploader::LedgerState ledger_of(const store::Experiment& experiment, const Server& server) {
+  try {
+    return read_ledger_of(experiment, server);
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 Delivery delivery_of(store::Experiment& experiment, std::uint64_t points, const Server& server) {
   try {
-    const std::vector<std::string> known = uploader::servers_of(experiment);
-    if (known.empty()) return {.unsent = {.points = points}};
-    const uploader::LedgerState ledger = uploader::read_ledger(
-        experiment, std::ranges::count(known, server.id) > 0 ? server.id : known.front());
+    const uploader::LedgerState ledger = read_ledger_of(experiment, server);
     if (ledger.is_empty()) return {.unsent = {.points = points}};
     const uploader::Stock stock(experiment, ledger, {}, {});
     const uploader::Amount unsent = stock.amount();
@@ -54,7 +69,11 @@ Delivery delivery_of(store::Experiment& experiment, std::uint64_t points, const 
     return {.stage = unsent.is_empty() ? without_unsent : Stage::part,
             .unsent = unsent,
             .possible_repeats =
-                static_cast<std::uint64_t>(ledger.number(uploader::item::repeated_points))};
+                static_cast<std::uint64_t>(ledger.number(uploader::item::repeated_points)),
+            .kept_files = static_cast<std::uint64_t>(std::ranges::count_if(
+                stock.chosen_files.all, [&](const uploader::OutgoingFile& file) {
+                  return stock.chosen_files.is_kept(file, ledger);
+                }))};
   } catch (const Error&) {
     return {.stage = Stage::unknown};
   }
@@ -70,11 +89,10 @@ std::string unsent_in_brief(const Delivery& delivery) {
 }
 
 store::Json to_json(const Delivery& delivery) {
-  return {{"acknowledged", name_of(delivery.stage)},
-          {"unsent", unsent_in_brief(delivery)},
-          {"unsent_points", delivery.unsent.points},
-          {"possible_repeats", delivery.possible_repeats},
-          {"text", sentence_for(delivery)}};
+  return {
+      {"acknowledged", name_of(delivery.stage)}, {"unsent", unsent_in_brief(delivery)},
+      {"unsent_points", delivery.unsent.points}, {"possible_repeats", delivery.possible_repeats},
+      {"kept_files", delivery.kept_files},       {"text", sentence_for(delivery)}};
 }
 
 }  // namespace waypost::query

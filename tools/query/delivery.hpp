@@ -3,6 +3,7 @@
 #include <string>
 
 #include "store/experiment.hpp"
+#include "uploader/ledger_state.hpp"
 #include "uploader/report.hpp"
 
 namespace waypost::query {
@@ -24,9 +25,14 @@ struct Delivery {
   /// With `none`, only the points are counted.
   uploader::Amount unsent{};
   std::uint64_t possible_repeats = 0;
+  /// Files that hold a secret. They stay here, and are not unsent.
+  std::uint64_t kept_files = 0;
 };
 
 std::string_view name_of(Delivery::Stage stage);
+
+/// The ledger of that server, or else of any other. It is empty if none can be read.
+uploader::LedgerState ledger_of(const store::Experiment& experiment, const Server& server);
 
 /// `points` counts those of the default view.
 Delivery delivery_of(store::Experiment& experiment, std::uint64_t points, const Server& server);

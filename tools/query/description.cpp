@@ -5,6 +5,7 @@
 #include "store/checkpoints.hpp"
 #include "store/logged_files.hpp"
 #include "store/metadata.hpp"
+#include "uploader/outgoing_files.hpp"
 
 namespace waypost::query {
 namespace {
@@ -14,14 +15,21 @@ using store::Json;
 /// Only those that `resume` may choose from.
 Json describe_checkpoints(const store::Experiment& experiment) {
   Json checkpoints = Json::array();
-  for (const store::StoredCheckpoint& checkpoint : store::list_checkpoints(experiment)) {
+  const std::vector<store::StoredCheckpoint> recorded = store::list_checkpoints(experiment);
+  if (recorded.empty()) return checkpoints;
+  const std::vector<const store::StoredCheckpoint*> bests = store::best_checkpoints(recorded);
+  const uploader::LedgerState ledger = ledger_of(experiment, Server::configured());
+  for (const store::StoredCheckpoint& checkpoint : recorded) {
     if (!checkpoint.is_usable()) continue;
     checkpoints.push_back({{"step", checkpoint.step},
                            {"time", checkpoint.shards.front().time_ms},
                            {"path", checkpoint.shards.front().path.native()},
                            {"shards", checkpoint.shards.size()},
                            {"bytes", checkpoint.bytes()},
-                           {"score", store::value_or_null(checkpoint.first().score)}});
+                           {"score", store::value_or_null(checkpoint.first().score)},
+                           {"best", std::ranges::count(bests, &checkpoint) > 0},
+                           {"sent", uploader::is_acknowledged(experiment, checkpoint, ledger)},
+                           {"superseded", checkpoint.attempt().is_superseded}});
   }
   return checkpoints;
 }
@@ -52,9 +60,11 @@ Json describe(store::Experiment& experiment, Depth depth) {
   full["output_pieces"] =
       std::ranges::count(experiment.history().events, "output", &store::HistoryEvent::kind);
   for (Json& attempt : full["attempts"]) attempt["params"] = Json::object();
-  for (const auto& [name, values] : metadata.parameters) {
-    for (const store::ParameterValue& given : values)
-      full["attempts"][given.attempt]["params"][name] = given.value;
+  for (const auto* parameters : {&metadata.unused_parameters, &metadata.parameters}) {
+    for (const auto& [name, values] : *parameters) {
+      for (const store::ParameterValue& given : values)
+        full["attempts"][given.attempt]["params"][name] = given.value;
+    }
   }
   full["checkpoints"] = describe_checkpoints(experiment);
   full["files"] = describe_files(experiment);

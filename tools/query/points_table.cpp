@@ -197,7 +197,7 @@ class PointsScan : public sqlite3_vtab_cursor {
 
   void note_problems() {
     if (!experiment_) return;
-    for (const std::string& problem : experiment_->problems()) note(problem);
+    for (const std::string& problem : store::gaps_of(*experiment_)) note(problem);
   }
 
  private:

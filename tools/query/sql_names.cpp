@@ -18,17 +18,20 @@ struct PlannedTable : sqlite3_vtab {
   std::map<NamesInQuery::Asked, NamesInQuery::Use>* asked;
 };
 
-std::optional<std::string> text_equal_to(sqlite3_index_info* info, int column) {
+std::vector<std::string> texts_equal_to(sqlite3_index_info* info, int column) {
+  std::vector<std::string> texts;
   for (int index = 0; index < info->nConstraint; ++index) {
     const auto& constraint = info->aConstraint[index];
+    const bool is_equality =
+        constraint.op == SQLITE_INDEX_CONSTRAINT_EQ || constraint.op == SQLITE_INDEX_CONSTRAINT_IS;
     sqlite3_value* value = nullptr;
-    if (constraint.iColumn == column && constraint.op == SQLITE_INDEX_CONSTRAINT_EQ &&
+    if (constraint.iColumn == column && is_equality &&
         sqlite3_stricmp(sqlite3_vtab_collation(info, index), "BINARY") == 0 &&
         sqlite3_vtab_rhs_value(info, index, &value) == SQLITE_OK &&
         sqlite3_value_type(value) == SQLITE_TEXT)
-      return reinterpret_cast<const char*>(sqlite3_value_text(value));
+      texts.emplace_back(reinterpret_cast<const char*>(sqlite3_value_text(value)));
   }
-  return std::nullopt;
+  return texts;
 }
 
 int note_names(sqlite3_vtab* base, sqlite3_index_info* info) {
@@ -36,10 +39,12 @@ int note_names(sqlite3_vtab* base, sqlite3_index_info* info) {
   constexpr int context_column = 2;
   const auto& planned = *static_cast<PlannedTable*>(base);
   const std::string_view table = planned.table.name;
-  const std::optional<std::string> name = text_equal_to(info, name_column);
-  if (name && table == "params") (*planned.asked)[{*name, std::nullopt}].is_parameter = true;
-  if (name && (table == "metrics" || table == "points"))
-    (*planned.asked)[{*name, text_equal_to(info, context_column)}].is_metric = true;
+  const std::vector<std::string> contexts = texts_equal_to(info, context_column);
+  const auto context = contexts.empty() ? std::nullopt : std::optional(contexts.front());
+  for (const std::string& name : texts_equal_to(info, name_column)) {
+    if (table == "params") (*planned.asked)[{name, std::nullopt}].is_parameter = true;
+    if (table == "metrics" || table == "points") (*planned.asked)[{name, context}].is_metric = true;
+  }
   return SQLITE_OK;
 }
 
@@ -57,9 +62,8 @@ sqlite3_module make_planning_module() {
   return module;
 }
 
-/// The planner shows the value of `=` and not those of `IN`, so this turns `name IN ('a', 'b')`
-/// into
-/// `(name = 'a' OR name = 'b')`.
+/// The planner does not show the values of `IN`. This turns `name IN ('a', 'b')` into
+/// `(name IS 'a' AND name IS 'b')`, which is good only for planning.
 std::string with_lists_of_names_spelled_out(const std::string& query) {
   const std::vector<std::string_view> tokens = sql_tokens(query);
   const auto word_at = [&](std::size_t at) {
@@ -74,7 +78,7 @@ std::string with_lists_of_names_spelled_out(const std::string& query) {
       const std::string column = name == at ? "name" : store::concat(tokens[at], ".name");
       for (; word_at(end) == (choices.empty() ? "(" : ",") && word_at(end + 1).starts_with('\'');
            end += 2)
-        choices += store::concat(choices.empty() ? "(" : " OR ", column, " = ", tokens[end + 1]);
+        choices += store::concat(choices.empty() ? "(" : " AND ", column, " IS ", tokens[end + 1]);
     }
     if (!choices.empty() && word_at(end) == ")") {
       text += choices;

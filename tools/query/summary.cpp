@@ -166,7 +166,7 @@ Summary summarize(store::Experiment& experiment, Depth depth, const Server& serv
     points += summary.metrics.back().count;
   }
   summary.delivery = delivery_of(experiment, points, server);
-  summary.problems = experiment.problems();
+  summary.problems = store::gaps_of(experiment);
   return summary;
 }
 

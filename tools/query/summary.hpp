@@ -13,8 +13,6 @@
 // What a list of experiments can show, filter and sort by.
 namespace waypost::query {
 
-using store::label_of;
-
 /// Of the default view.
 struct MetricSummary {
   store::SeriesKey key{};

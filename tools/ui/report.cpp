@@ -5,45 +5,66 @@
 #include "store/clock.hpp"
 #include "store/limits.hpp"
 #include "store/logged_files.hpp"
+#include "store/series_order.hpp"
 #include "store/text.hpp"
 #include "tools/query/console.hpp"
 #include "tools/query/description.hpp"
 #include "tools/query/trace.hpp"
 #include "tools/ui/page.hpp"
 #include "tools/ui/pictures.hpp"
+#include "uploader/outgoing_files.hpp"
 
 namespace waypost::ui {
 namespace {
 
 using store::concat;
-using store::dump;
 
 /// For all of a report's pictures. Other files are only listed, since a report is passed around.
 constexpr std::uint64_t picture_bytes_max = 32 * store::mebibyte;
 constexpr std::size_t reported_output_bytes = 128 * store::kibibyte;
 
 /// By content hash, as addresses that hold them. The newest go first.
-store::Json pictures_of(const store::Experiment& experiment, std::uint64_t bytes_left) {
+store::Json pictures_of(const store::Experiment& experiment, const store::Gate& gate,
+                        std::uint64_t bytes_left, std::vector<std::string>& problems) {
   std::vector<store::LoggedFile> files = store::logged_files(experiment);
   std::ranges::reverse(files);
   store::Json pictures = store::Json::object();
   for (const store::LoggedFile& file : files) {
     if (!file.uri.empty() || file.digest.bytes > bytes_left || pictures.contains(file.digest.hash))
       continue;
-    if (!file.path.empty()) store::verify_file(file.path, file.digest);
-    const std::string bytes = file.path.empty() ? experiment.data_of(*file.event)
-                                                : store::read_file(file.path, bytes_left);
+    const std::string bytes = store::read_logged_file(experiment, file);
     const std::string_view type = picture_type_of(bytes);
     if (type.empty()) continue;
+    if (gate.holds_secret(experiment, file)) {
+      problems.push_back(store::describe_kept(file.label.name));
+      continue;
+    }
     pictures[file.digest.hash] = concat("data:", type, ";base64,", base64_of(bytes));
     bytes_left -= bytes.size();
   }
   return pictures;
 }
 
-void write_experiment(const store::Path& folder, bool has_replaced, std::uint64_t picture_bytes,
-                      const store::TextSink& write, std::vector<std::string>& problems) {
+/// The names of series are not in any event, so they are masked in what is made of them.
+store::Json with_masked_names(store::Json value, const store::Gate& gate) {
+  if (value.is_string()) return gate.masked_name(value.get<std::string>());
+  if (!value.is_structured()) return value;
+  for (store::Json& item : value) {
+    if (!item.is_number()) item = with_masked_names(std::move(item), gate);
+  }
+  return value;
+}
+
+void write_experiment(const store::Path& folder, bool has_replaced, bool sends_secrets,
+                      std::uint64_t picture_bytes, const store::TextSink& write,
+                      std::vector<std::string>& problems) {
   store::Experiment experiment(folder);
+  const store::Gate gate = uploader::gate_for(experiment, sends_secrets);
+  gate.mask_text_of(experiment);
+  experiment.replace_bodies([&](const store::HistoryEvent& event) { return gate.body_of(event); });
+  const auto dump = [&](store::Json value) {
+    return store::dump(with_masked_names(std::move(value), gate));
+  };
   write(R"({"traces":[)");
   std::string_view separator;
   for (const auto& [key, pieces] : experiment.history().series) {
@@ -65,23 +86,24 @@ void write_experiment(const store::Path& folder, bool has_replaced, std::uint64_
   };
   write_unless_damaged("output",
                        [&] { return query::recent_output(experiment, reported_output_bytes); });
-  write_unless_damaged("pictures", [&] { return pictures_of(experiment, picture_bytes); });
+  write_unless_damaged("pictures",
+                       [&] { return pictures_of(experiment, gate, picture_bytes, problems); });
   write("}");
-  std::ranges::copy(experiment.problems(), std::back_inserter(problems));
+  std::ranges::copy(store::gaps_of(experiment), std::back_inserter(problems));
 }
 
 }  // namespace
 
 std::vector<std::string> write_report(const std::vector<store::Path>& folders, bool has_replaced,
-                                      const store::TextSink& write) {
+                                      bool sends_secrets, const store::TextSink& write) {
   std::vector<std::string> problems;
   const auto write_data = [&](const store::TextSink& write_json) {
-    write_json(concat(R"({"exported":)", store::now_ms(), R"(,"has_replaced":)", dump(has_replaced),
-                      R"(,"experiments":[)"));
+    write_json(concat(R"({"exported":)", store::now_ms(), R"(,"has_replaced":)",
+                      store::dump(has_replaced), R"(,"experiments":[)"));
     for (const store::Path& folder : folders) {
       if (&folder != folders.data()) write_json(",");
-      write_experiment(folder, has_replaced, picture_bytes_max / folders.size(), write_json,
-                       problems);
+      write_experiment(folder, has_replaced, sends_secrets, picture_bytes_max / folders.size(),
+                       write_json, problems);
     }
     write_json("]}");
   };

@@ -82,7 +82,8 @@ struct Options {
   std::string on_behalf_of{};
   /// Gives it that say, to report a failure that came to light after the other's end.
   bool amends_end = false;
-  /// How many of the newest checkpoints are kept, besides the best. 0 keeps all.
+  /// A checkpoint is pruned once this many sound ones have continued from it, unless it is the
+  /// best. 0 keeps all.
   std::size_t checkpoints_kept = 2;
   /// How long `flush`, `end` and a checkpoint wait for a disk that is failing or stalled.
   /// `WAYPOST_DISK_TIMEOUT` in seconds, else 90.

@@ -31,9 +31,10 @@ struct Status {
 };
 
 struct CheckpointOptions {
-  /// The checkpoint with the best score is kept for good.
+  /// The checkpoint with the best score is kept for good, and is uploaded with the last one.
   std::optional<double> score{};
-  bool higher_is_better = false;
+  /// If it is left empty, both the lowest and the highest score count as the best.
+  std::optional<bool> higher_is_better{};
   /// How many ranks each save a part for this step. It counts once all of them have committed.
   int shards = 1;
 };
@@ -56,7 +57,8 @@ struct AssetOptions {
   bool overwrites = false;
   /// Without its dot, for a name that does not end in it, such as an image's title.
   std::string extension{};
-  /// Masks the secrets in it, as in a config that is captured. It may then have 64 MiB.
+  /// Says that it is a config, whose secrets are masked as those of code and texts are. It must
+  /// then be text of at most 64 MiB. Any other file is stored whole.
   bool hides_secrets = false;
 };
 
@@ -159,7 +161,8 @@ class WAYPOST_API Run {
   Status log_config(const std::filesystem::path& file, const Value& parsed) noexcept;
   /// The same for a JSON file, which it parses itself.
   Status log_config(const std::filesystem::path& json_file) noexcept;
-  /// Copies the file into the store before it returns. `name` defaults to the file's own.
+  /// Copies the file into the store before it returns. `name` defaults to the file's own. A file
+  /// that holds a secret is stored whole, and is not uploaded or bundled.
   Status log_file(const std::filesystem::path& file, std::string_view name = {},
                   std::optional<std::int64_t> step = {}) noexcept;
   Status log_asset(const std::filesystem::path& file, const AssetOptions& options) noexcept;
@@ -181,7 +184,8 @@ class WAYPOST_API Run {
   /// A password or token in `origin` is left out.
   Status set_git(const GitState& git) noexcept;
 
-  /// Masks this value from now on, if it has 8 bytes or more. For one that no name or shape shows.
+  /// Masks this value, if it has 8 bytes or more, also in what the run has recorded already. For a
+  /// secret that no name or shape shows.
   Status hide_secret(std::string_view value) noexcept;
 
   /// Adds to one of the topics that docs/store-format.md lists, such as `packages`.
@@ -203,8 +207,9 @@ class WAYPOST_API Run {
     pending.commit();
   }
 
-  /// Finds the newest checkpoint whose hashes all match, and rewinds to it. If there is none, it
-  /// rewinds to the beginning. Throws `Error` if the disk cannot say.
+  /// Finds the newest checkpoint whose hashes all match, and rewinds to it. If none was ever saved,
+  /// it rewinds to the beginning. Throws `Error` if some were and none is intact, or if the disk
+  /// cannot say.
   std::optional<Checkpoint> resume();
   /// Sets aside what earlier launches logged and saved after `step`, from the moment that this one
   /// gets past it. For code that keeps its own checkpoints. Throws `Error`.

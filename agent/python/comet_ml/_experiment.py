@@ -17,6 +17,7 @@ from comet_ml._experiment_config import ExperimentConfig, switches_of
 from comet_ml._media import MediaMethods
 from comet_ml._values import ValueMethods
 from comet_ml.exceptions import NotSupportedByWaypost
+from waypost import _native
 from waypost._capture import capture_packages
 from waypost._configs import json_of
 from waypost._errors import never_raising, utf8, warn_once
@@ -51,11 +52,15 @@ def _note_last_position() -> None:
 
 def _start_run(request: Request) -> waypost.Run:
     chosen = request.chosen
+    folder = chosen.offline_directory
+    has_folder = not chosen.has_default_offline_directory()
+    store = folder if has_folder and not _native.is_store_named() else None
     run = waypost.start(
         request.project or config.from_login.get("comet.project_name"),
         key=request.key,
         mode=request.mode,
         online=request.online,
+        store=store,
         workspace=request.workspace or config.from_login.get("comet.workspace"),
         name=chosen.name,
         tags=chosen.tags,
@@ -65,11 +70,8 @@ def _start_run(request: Request) -> waypost.Run:
         remote=True,
         joins=False,
     )
-    if not chosen.has_default_offline_directory():
-        warn_once(
-            f"the run is in the store {run.store}, where `waypost upload` finds it, "
-            f"and not in {chosen.offline_directory}"
-        )
+    if has_folder and store is None:
+        warn_once(f"the run is in the store that you named, {run.store}, and not in {folder}")
     for variable, value in os.environ.items():
         if variable.startswith("COMET_LOG_OTHER_"):
             run.log_other(variable.removeprefix("COMET_LOG_OTHER_").lower(), value)
@@ -91,6 +93,8 @@ class CometExperiment(ValueMethods, MediaMethods):
         if _running is not None:
             _running.end()
         self.disabled = bool(request.chosen.disabled)
+        if self.disabled:
+            never_raising(_native.opt_out)()
         super().__init__(None if self.disabled else _start_run(request))
         self._request = request
         self.id = self._run.key if self._run else request.key or uuid.uuid4().hex

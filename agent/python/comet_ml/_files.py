@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from comet_ml._core import Core
-from waypost._errors import never_raising, utf8
+from waypost import _native
+from waypost._errors import never_raising, utf8, warn_once
 from waypost._run import label_of
 
 Metadata = Mapping[str, Any] | None
@@ -88,12 +89,19 @@ class FileMethods(Core):
         top = Path(os.path.abspath(os.path.expanduser(folder)))
         if not top.is_dir():
             raise NotADirectoryError(f"there is no folder {top}")
+        passed_over = []
         for file in sorted(top.glob(pattern)):
             # An output folder may hold the store itself.
             is_own = self._run is not None and self._run.store in file.parents
-            if file.is_file() and file.name.endswith(endings) and not is_own:
+            if not file.is_file() or not file.name.endswith(endings) or is_own:
+                continue
+            if _native.is_credential_file(file) or _native.is_credential_file(file.resolve()):
+                passed_over.append(str(file.relative_to(top)))
+            else:
                 base = {"bare": file.parent, "relative": top, "inside": top.parent}[naming]
                 self._keep_file(file, file.relative_to(base), **fields)
+        if passed_over and self._run is not None:
+            warn_once(f"left out of {top}, as files of credentials: {', '.join(passed_over)}")
 
     @never_raising
     def log_asset(

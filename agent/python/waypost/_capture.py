@@ -51,7 +51,7 @@ def capture_code(run: _native.Run) -> None:
     if script and os.path.isfile(script):
         name = utf8(os.path.basename(script))
         run._set_detail("script", json.dumps(utf8(os.path.abspath(script))))
-        label = {"name": name, "type": "source_code", "hides_secrets": True}
+        label = {"name": name, "type": "source_code"}
         run._log_file(script, json.dumps(label))
 
 

@@ -18,6 +18,7 @@ from waypost._errors import reason_of, utf8, warn_once
 from waypost._numbers import ELEMENTS_MAX, NAME_BYTES_MAX, NESTING_MAX, is_numpy_time
 
 VALUE_BYTES_MAX = 1024**2
+_RECORD_BYTES_MAX = 4 * 1024**2
 # An object with more values than this, such as a data loader, is no config.
 _OBJECT_ELEMENTS_MAX = 10_000
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
@@ -227,8 +228,18 @@ def plain(value: Any, name: str = "") -> Any:
     return _Conversion(name).plain(value)
 
 
+def _text_length_of(value: Any) -> int:
+    if isinstance(value, dict | list):
+        return sum(map(_text_length_of, value.values() if isinstance(value, dict) else value))
+    return len(value) if isinstance(value, str) else 0
+
+
 def json_of(value: Any, name: str = "") -> str:
-    return json.dumps(plain(value, name), ensure_ascii=False)
+    """Raises ValueError for a text that no record can hold, before it is copied."""
+    converted = plain(value, name)
+    if _text_length_of(converted) > _RECORD_BYTES_MAX:
+        raise ValueError("the value is larger than the limit of 4 MiB; log it as a file")
+    return json.dumps(converted, ensure_ascii=False)
 
 
 def parameters_of(config: Any) -> dict[str, Any]:

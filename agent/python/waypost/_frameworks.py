@@ -75,6 +75,6 @@ def keep_checkpoint(run: Run, step: int, sources: Iterable[tuple[Path, str]]) ->
                 if source.is_dir():
                     shutil.copytree(source, folder / name, dirs_exist_ok=True)
                 else:
-                    shutil.copyfile(source, folder / name)
+                    shutil.copy(source, folder / name)
     except Exception as error:
         warn_once(f"the checkpoint at step {step} is not in the store: {reason_of(error)}")

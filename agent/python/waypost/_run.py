@@ -76,7 +76,7 @@ class Run(_native.Run):
 
     @never_raising
     def hide_secret(self, value: str) -> None:
-        """Masks it from now on, if it has 8 bytes or more. For one that no name or shape shows."""
+        """Masks a secret of 8 bytes or more that no name or shape shows, in earlier records too."""
         self._hide_secret(utf8(str(value)))
 
     @never_raising
@@ -116,7 +116,11 @@ class Run(_native.Run):
         data, extension = image_file_of(image)
         name = name or (os.path.basename(image) if isinstance(image, str | Path) else "image")
         label = label_of(name=name, step=step, type="image", extension=extension, metadata=metadata)
-        self._log_data(data, label)
+        if isinstance(image, str | Path):
+            # The copy of a private file is private too.
+            self._log_file(os.path.expanduser(image), label)
+        else:
+            self._log_data(data, label)
 
     @never_raising
     def log_text(
@@ -137,18 +141,17 @@ class Run(_native.Run):
         step: SupportsIndex,
         *,
         score: SupportsFloat | None = None,
-        higher_is_better: bool = False,
+        higher_is_better: bool | None = None,
         shards: int = 1,
     ) -> Iterator[Path]:
         """Gives an empty folder for the state after `step`. It counts only if the block completes.
 
-        The one with the best `score` is kept for good. With `shards`, that many ranks each save
-        a folder for this step.
+        The one with the best `score` is kept for good. Unless `higher_is_better` is given, both the
+        lowest and the highest are. With `shards`, that many ranks each save a folder for this step.
         """
         best = None if score is None else number_of(score)
-        pending = self._begin_checkpoint(
-            whole_number_of(step), best, bool(higher_is_better), shards
-        )
+        direction = None if higher_is_better is None else bool(higher_is_better)
+        pending = self._begin_checkpoint(whole_number_of(step), best, direction, shards)
         try:
             yield pending.path
         except BaseException:
@@ -157,7 +160,11 @@ class Run(_native.Run):
         pending.close(True)
 
     def resume(self) -> Checkpoint | None:
-        """Rewinds to the newest intact checkpoint, or to the start if there is none."""
+        """Rewinds to the newest intact checkpoint, or to the start if none was ever saved.
+
+        Raises:
+            DamagedError: Checkpoints were saved, and none of them is intact here.
+        """
         found = self._resume()
         return Checkpoint(*found) if found else None
 

@@ -39,7 +39,7 @@ struct Position {
   bool steps_restart = false;
 };
 
-/// The points of one series that have a step, in the order in which they were logged.
+/// The numbers of one series, in the order of their steps.
 struct Curve {
   std::vector<std::int64_t> steps;
   std::vector<double> values;

@@ -105,7 +105,7 @@ def test_what_cannot_be_honoured_raises(place):
     assert all("is not supported by Waypost" in line for line in lines)
 
 
-def test_a_scripts_own_folder_hides_nothing_and_late_metrics_join(place, comet):
+def test_a_scripts_own_folder_is_its_store_and_late_metrics_join(place, comet):
     script = """
         import comet_ml, os
         os.mkdir("elsewhere")
@@ -116,9 +116,9 @@ def test_a_scripts_own_folder_hides_nothing_and_late_metrics_join(place, comet):
         run.end()
         comet_ml.get_running_experiment().log_metric("loss", 1, step=2)
         """
-    result = place.wrapped(script, variables={"WAYPOST_STORE": None})
-    assert ("and not in own" in result.stderr, comet.experiments) == (True, {})
-    place.waypost("upload", variables={"WAYPOST_STORE": None})
+    place.wrapped(script, variables={"WAYPOST_STORE": None})
+    assert comet.experiments == {}
+    place.waypost("upload", "--store", "elsewhere/own")
     (held,) = comet.experiments.values()
     assert (held.steps(), held.alive_reports[-1], held.crash) == ([1, 2], False, None)
 

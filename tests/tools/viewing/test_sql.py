@@ -58,7 +58,11 @@ def test_it_answers_as_sqlite_does_over_the_exported_file(place):
             "key IN ('../home', 'absent')",
         ):
             query = f"SELECT * FROM points WHERE {condition} ORDER BY name, step, context"
-            assert rows(place, query) == [list(row) for row in whole.execute(query)], condition
+            # The file has NULL for a NaN.
+            answer = [
+                [None if cell == "NaN" else cell for cell in row] for row in rows(place, query)
+            ]
+            assert answer == [list(row) for row in whole.execute(query)], condition
 
 
 def test_filters_reach_the_chunks(place):

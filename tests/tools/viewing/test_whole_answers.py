@@ -114,6 +114,24 @@ def test_an_experiment_that_cannot_be_read_fails_a_list_that_may_hold_it(place):
     assert result.stdout.split() == ["DamagedError", "DamagedError", "1", "2"]
 
 
+def test_the_unsent_tail_of_an_experiment_does_not_pass_for_the_whole(place, comet):
+    run = place.start(online=False).steps(1, 10)
+    place.waypost("upload")
+    run.steps(11, 20).end()
+    place.waypost("bundle", "--unsent", "-o", "tail")
+    place.waypost("import", "tail", "--store", "far")
+    with pytest.raises(RefusedError, match="lacks 10 records"):
+        place.read(store="far", strict=True)
+    for words in (
+        ["show", KEY],
+        ["plot", KEY],
+        ["export", KEY],
+        ["ls"],
+        ["sql", "SELECT * FROM points"],
+    ):
+        assert "lacks 10 records" in place.waypost(*words, "--store", "far", status=1).stderr
+
+
 def test_the_page_names_an_experiment_that_is_only_partly_read(place, page, serve):
     place.start(name="hurt").steps(1, 3).end()
     flip_bit(place.store / KEY / "experiment.json", 30)

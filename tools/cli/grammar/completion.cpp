@@ -47,7 +47,7 @@ void add_columns(const query::Summary& summary, bool takes_params, bool takes_me
     if (takes_params) found.insert(parameter.name);
   }
   for (const query::MetricSummary& metric : summary.metrics) {
-    if (takes_metrics) found.insert(query::label_of(metric.key));
+    if (takes_metrics) found.insert(metric.name);
   }
 }
 

@@ -12,9 +12,11 @@ void add_upload(CommandLine& line) {
                                        [&] { return upload(line.store(), given); });
   command.add_option("keys", given.keys,
                      "Keys, names, bundles or Comet's archives; else all of the store");
-  command.add_option("--checkpoints", given.checkpoints, "Which go, once a run is over")
-      ->check(CLI::IsMember({"none", "last", "best", "all"}))
-      ->capture_default_str();
+  command
+      .add_option("--checkpoints", given.checkpoints,
+                  "Which go, once a run is over; else the best and the last")
+      ->check(CLI::IsMember({"none", "last", "best", "all"}));
+  command.add_flag("--send-secrets", given.sends_secrets, "Also send the files that hold a secret");
   CLI::Option* const watch =
       command.add_flag("--watch", given.watch,
                        "Follow running jobs, until Ctrl-C or the end of those that are named");
@@ -64,7 +66,8 @@ void add_bundle(CommandLine& line) {
   out.add_option("keys", outgoing.keys, "Keys, starts of keys, or names; else all experiments");
   out.add_option("-o,--output", outgoing.output, "The bundle")->type_name("FILE");
   out.add_flag("--unsent", outgoing.unsent, "Leave out what Comet has acknowledged");
-  out.add_option("--checkpoints", outgoing.checkpoints, "Which go: all, or with --unsent the last")
+  out.add_option("--checkpoints", outgoing.checkpoints,
+                 "Which go: all, or with --unsent the best and the last")
       ->check(CLI::IsMember({"none", "last", "best", "all"}));
   out.add_option_function<std::string>(
          "--split", [&](const std::string& size) { outgoing.split = size; },
@@ -72,7 +75,8 @@ void add_bundle(CommandLine& line) {
       ->expected(0, 1)
       ->type_name("[SIZE]");
   out.add_flag("--anonymize", outgoing.anonymize,
-               "Strip the names of hosts and users, though not from inside files");
+               "Mask the names of hosts and users, and leave out binary files that hold one");
+  out.add_flag("--send-secrets", outgoing.sends_secrets, "Also take the files that hold a secret");
   out.add_flag("--dry-run", outgoing.dry_run, "List all that it would hold, and write nothing");
 }
 

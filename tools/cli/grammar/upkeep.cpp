@@ -10,15 +10,19 @@ void add_maintenance(CommandLine& line) {
   auto& probes_comet = line.keep<bool>();
 
   CLI::App& clean = line.add_command("gc", "Seal, merge and clear up after attempts that are over",
-                                     "waypost gc --dry-run\n  waypost gc --delete 9f2c",
+                                     "waypost gc --dry-run\n  waypost gc --delete my-run",
                                      [&] { return gc(line.store(), cleaning); });
   CLI::Option* const keys = clean.add_option(
       "keys", cleaning.keys, "Keys, starts of keys, or names; else all experiments");
   clean.add_flag("--dry-run", cleaning.dry_run, "Say what would be done, and do nothing");
   CLI::Option* const deletes =
-      clean.add_flag("--delete", cleaning.deletes, "Delete the named experiments, uploaded or not")
+      clean
+          .add_flag("--delete", cleaning.deletes,
+                    "Delete the experiments that a whole key or a name names, if a server has them")
           ->needs(keys);
-  clean.add_flag("--force", cleaning.force, "Also one that has merely gone silent on another host")
+  clean
+      .add_flag("--force", cleaning.force,
+                "Also the only copy, and one that has merely gone silent on another host")
       ->needs(deletes);
 
   CLI::App& check =

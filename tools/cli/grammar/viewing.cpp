@@ -149,6 +149,8 @@ void add_export(CommandLine& line) {
   command.add_option("--file", given.file, "Instead of points, the logged file of this name")
       ->type_name("NAME");
   command.add_flag("--all", given.all, "Include points that were replaced or rewound");
+  command.add_flag("--send-secrets", given.sends_secrets,
+                   "In a page or an archive, also include the files that hold a secret");
 }
 
 }  // namespace

@@ -91,6 +91,9 @@ class CommandWriter {
     add_launcher(original_->params.value("ranks", Json()));
     line_.add(Words{"waypost", "train", original_->text("recipe", "name")});
     line_.add(original_->words("recipe", "settings"));
+    // A run that has no such parameter began before there was a second version.
+    if (original_->text("recipe", "name") == "finetune")
+      line_.add("data.version=" + store::dump(original_->params.value("data.version", Json(1))));
     line_.add("tracking.key=" + repetition_->key);
   }
 

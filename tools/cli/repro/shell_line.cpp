@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "store/secret_names.hpp"
+#include "store/secrets/names.hpp"
 #include "store/text.hpp"
 
 namespace waypost::cli {

@@ -77,6 +77,7 @@ struct UiArguments {
 int serve_ui(const std::string& store_path, const UiArguments& arguments);
 
 struct ExportArguments {
+  bool sends_secrets = false;
   std::vector<std::string> keys;
   std::string format;
   std::string file;

@@ -142,10 +142,13 @@ void print_description(const Json& full, Extent extent) {
   print_metrics(full.at("metrics"));
   print_attempts(full.at("attempts"), extent);
   if (extent == Extent::everything) print_details(full);
-  print_section({"CHECKPOINT", "SCORE", "SIZE", "FOLDER"}, full.at("checkpoints"),
+  print_section({"CHECKPOINT", "SCORE", "SIZE", "NOTE", "FOLDER"}, full.at("checkpoints"),
                 [](const std::string& /*index*/, const Json& one) {
+                  std::string note = one.at("sent") == true ? "sent" : "only here";
+                  if (one.at("best") == true) note = "best, " + note;
+                  if (one.at("superseded") == true) note += ", set aside";
                   return Row{"step " + cell_of(one.at("step")), rounded_cell_of(one.at("score")),
-                             store::format_bytes(one.at("bytes")), cell_of(one.at("path"))};
+                             store::format_bytes(one.at("bytes")), note, cell_of(one.at("path"))};
                 });
   print_section({"FILE", "STEP", "SIZE"}, full.at("files"),
                 [](const std::string& /*index*/, const Json& one) {

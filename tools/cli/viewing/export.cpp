@@ -9,7 +9,9 @@
 #include "store/hash.hpp"
 #include "store/limits.hpp"
 #include "store/logged_files.hpp"
+#include "store/naming.hpp"
 #include "store/scratch.hpp"
+#include "store/series_order.hpp"
 #include "store/text.hpp"
 #include "tools/cli/output.hpp"
 #include "tools/cli/selection.hpp"
@@ -49,7 +51,7 @@ std::vector<std::string> write_export(const std::vector<Path>& folders,
                                       const ExportArguments& arguments, const Path& scratch_folder,
                                       const store::TextSink& write) {
   if (arguments.format == "html" && arguments.file.empty())
-    return ui::write_report(folders, arguments.all, write);
+    return ui::write_report(folders, arguments.all, arguments.sends_secrets, write);
   store::Experiment experiment(folders.front());
   std::vector<std::string> problems;
   if (!arguments.file.empty()) {
@@ -61,13 +63,13 @@ std::vector<std::string> write_export(const std::vector<Path>& folders,
   } else {
     const store::ScratchFile whole(scratch_folder);
     if (arguments.format == "comet") {
-      problems = uploader::write_archive(experiment, whole.path());
+      problems = uploader::write_archive(experiment, whole.path(), arguments.sends_secrets);
     } else {
       store::export_sqlite(experiment, arguments.all, whole.path());
     }
     store::for_each_block(whole.path(), write);
   }
-  std::ranges::copy(experiment.problems(), std::back_inserter(problems));
+  std::ranges::copy(store::gaps_of(experiment), std::back_inserter(problems));
   return problems;
 }
 
@@ -82,6 +84,21 @@ std::string format_for(const Path& file) {
   throw UsageError(store::concat(
       "no format has the ending ", store::in_quotes(file.extension().native()),
       "; end the name in .jsonl, .csv, .sqlite, .html or .zip (for Comet), or give --format"));
+}
+
+/// An export is no more open than the experiments, or than the logged files that it may hold.
+void restrict_to_sources(const store::File& output, const std::vector<Path>& folders,
+                         const ExportArguments& arguments) {
+  const bool has_all_files =
+      arguments.file.empty() && (arguments.format == "comet" || arguments.format == "html");
+  for (const Path& folder : folders) {
+    output.restrict_to(folder / store::experiment_document);
+    if (arguments.file.empty() && !has_all_files) continue;
+    const store::Experiment experiment(folder);
+    for (const store::LoggedFile& file : store::logged_files(experiment)) {
+      if (has_all_files || file.label.name == arguments.file) output.restrict_to(file.path);
+    }
+  }
 }
 
 void redirect_stdout_to(const Path& target) {
@@ -121,6 +138,7 @@ int export_points(const std::string& store_path, ExportArguments arguments) {
     // A failure leaves an earlier file of that name as it was.
     const Path file = output_file(target);
     store::ScratchFile scratch(file.parent_path());
+    restrict_to_sources(scratch.file(), folders, arguments);
     problems = write_export(folders, arguments, file.parent_path(),
                             [&](std::string_view bytes) { scratch.append(bytes); });
     scratch.publish_as(file);

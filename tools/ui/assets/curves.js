@@ -43,11 +43,13 @@ export function curveOf(line, axis, zoom) {
   // A sparse series is smoothed less, or it would lag far behind its points.
   const chosen = Math.min(Math.max(Number(view.smoothing) || 0, 0), 0.999);
   const weight = trace.value.length < 3 ? 0 : chosen ** Math.max(1, 300 / trace.value.length);
-  const checkpoints = line.checkpoints.map((one) => ({
-    ...one,
-    kind: "checkpoint",
-    text: `checkpoint at step ${one.step}`,
-  }));
+  const checkpoints = line.checkpoints
+    .filter((one) => !one.superseded)
+    .map((one) => ({
+      ...one,
+      kind: "checkpoint",
+      text: `checkpoint at step ${one.step}`,
+    }));
   const marks = [
     ...(axis.hasOwnZoom ? [] : [...resumesOf(run), ...checkpoints]),
     ...nonFiniteOf(trace.non_finite),

@@ -82,11 +82,14 @@ async function detailsOf(run) {
     ),
     panel(
       "Checkpoints",
-      ["Step", "Score", "Size", "Folder"],
+      ["Step", "Score", "Size", "Note", "Folder"],
       full.checkpoints.map((one) => [
         one.step,
         figure(one.score),
         formatBytes(one.bytes),
+        [one.best && "best", one.sent ? "sent" : "only here", one.superseded && "set aside"]
+          .filter(Boolean)
+          .join(", "),
         make("td", { className: "value" }, one.path),
       ]),
     ),

@@ -16,8 +16,12 @@ enum class TextKind : std::uint8_t {
 /// By a file's ending.
 TextKind text_kind_of(std::string_view file_name);
 
+/// Whether a file is code or a config, and so not data. JSON may be either, and counts as data.
+bool is_config_or_code(std::string_view file_name);
+
 /// Adds the parts of `text` that are given to a secret's name: `name=value`, `"name": "value"`,
-/// `--name value`, and the default of such an option or variable.
+/// `--name value`, the default of such an option or variable, the indented lines below the name,
+/// the text of an XML element, and the `value` that follows a `name` in a pair.
 void find_secret_assignments(std::string_view text, TextKind kind,
                              std::vector<std::string_view>& found);
 

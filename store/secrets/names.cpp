@@ -1,4 +1,4 @@
-#include "store/secret_names.hpp"
+#include "store/secrets/names.hpp"
 
 #include <algorithm>
 #include <string>
@@ -22,7 +22,11 @@ constexpr std::string_view before_plain_token =
     " audio blank bos class cls delimiter end eod eos eot first image input instance last mask max "
     "min new next output pad per placeholder prefix prompt sep special start stop suffix target "
     "unk video ";
-constexpr std::string_view before_plain_key = " cache commit exp experiment job parent public run ";
+constexpr std::string_view weak_words = " key keys token auth pass pat cred creds ";
+/// Before one of those, or anywhere in the name, these say that the value is an identifier.
+constexpr std::string_view before_plain_key =
+    " cache commit exp experiment job parent pub public run ";
+constexpr std::string_view identifier_words = " checksum digest fingerprint hash id md sha ";
 constexpr std::string_view before_a_count = " max min n num ";
 constexpr std::string_view before_secret_pass =
     " admin database db mail mysql pg proxy redis smtp user ";
@@ -54,10 +58,7 @@ std::string take_last_word(std::string_view& name) {
   return word;
 }
 
-}  // namespace
-
-Secrecy secrecy_of(std::string_view name) {
-  const bool is_variable = name.ends_with("_KEY");
+Secrecy secrecy_of_ending(std::string_view name) {
   std::string last = take_last_word(name);
   if (last == "value" || last == "string" || last == "str") last = take_last_word(name);
   const std::string before = take_last_word(name);
@@ -66,11 +67,10 @@ Secrecy secrecy_of(std::string_view name) {
   const auto certain_after = [&](std::string_view list) {
     return is_listed(list, before) ? Secrecy::certain : Secrecy::none;
   };
-  if (last == "key" || last == "keys")
-    return std::max(
-        certain_after(before_secret_key),
-        is_variable && !is_listed(before_plain_key, before) ? Secrecy::if_random : Secrecy::none);
-  if (last == "pass" || last == "pwd") return certain_after(before_secret_pass);
+  if (last == "key" || last == "keys") return certain_after(before_secret_key);
+  if (last == "pass") return certain_after(before_secret_pass);
+  if (last == "pwd" || last == "pw")
+    return std::max(certain_after(before_secret_pass), Secrecy::if_generated);
   if (last == "pat") return certain_after(before_secret_token);
   if (last == "token" && is_listed(before_secret_token, before)) return Secrecy::certain;
   if (last == "token")
@@ -78,6 +78,66 @@ Secrecy secrecy_of(std::string_view name) {
   return last == "auth" || last == "sig" || (last == "signature" && before == "amz")
              ? Secrecy::by_value
              : Secrecy::none;
+}
+
+/// A file's path or an address, also a relative one that ends in an extension.
+bool is_path(std::string_view value) {
+  const std::string_view extension = value.substr(value.rfind('.') + 1);
+  return value.find_first_of("/~.") == 0 || value.find("://") != std::string_view::npos ||
+         (extension.size() < value.size() && !extension.empty() &&
+          std::ranges::all_of(extension, is_lower));
+}
+
+/// How often a digit meets a letter, a capital follows a small letter, or a sign occurs that names
+/// do not have. A generated value has that at about every second place.
+std::size_t irregularities_of(std::string_view value) {
+  std::size_t count = 0;
+  char before = '_';
+  for (const char letter : value) {
+    if (is_letter_or_digit(letter) && is_letter_or_digit(before)) {
+      const bool changes = is_letter(letter) != is_letter(before);
+      count += changes || (is_lower(before) && is_upper(letter)) ? 1U : 0U;
+    } else if (std::string_view("!#$%&*+?@^").find(letter) != std::string_view::npos) {
+      count += 2;
+    }
+    before = letter;
+  }
+  return count;
+}
+
+/// For a value under a name that only hints at a secret.
+bool is_random_enough(std::string_view value, Secrecy secrecy) {
+  if (is_path(value) || value.find(' ') != std::string_view::npos || parse_number<double>(value))
+    return false;
+  if (looks_random(value)) return true;
+  const bool is_hex = value.find_first_not_of("0123456789abcdefABCDEF-") == std::string_view::npos;
+  const std::size_t irregular = irregularities_of(value);
+  if (is_hex) return irregular > 0 && value.size() >= (secrecy == Secrecy::if_random ? 32 : 12);
+  // Base 64 has slashes too, but unlike a relative path it is full of capitals.
+  const bool has_capitals = std::ranges::count_if(value, is_upper) >= std::ssize(value) / 8;
+  if (secrecy == Secrecy::if_random || value.find('/') != std::string_view::npos)
+    return value.size() >= 20 && has_capitals && irregular >= value.size() / 5;
+  return value.size() >= 8 && irregular >= std::max<std::size_t>(3, value.size() / 8);
+}
+
+}  // namespace
+
+Secrecy secrecy_of(std::string_view name) {
+  if (name == "PWD") return Secrecy::none;
+  Secrecy secrecy = secrecy_of_ending(name);
+  bool has_weak_word = false;
+  bool is_identifier = false;
+  for (std::string_view rest = name; !rest.empty() && secrecy < Secrecy::if_generated;) {
+    const bool is_telling = secrecy_of_ending(rest) == Secrecy::certain;
+    const std::string word = take_last_word(rest);
+    if (is_telling || word == "pw" || word == "pwd") secrecy = Secrecy::if_generated;
+    std::string_view front = rest;
+    const bool is_weak = is_listed(weak_words, word) || word.ends_with("token") ||
+                         word.ends_with("key") || word.ends_with("secret");
+    has_weak_word |= is_weak && !is_listed(before_plain_key, take_last_word(front));
+    is_identifier = is_identifier || is_listed(identifier_words, word);
+  }
+  return has_weak_word && !is_identifier ? std::max(secrecy, Secrecy::if_random) : secrecy;
 }
 
 bool looks_random(std::string_view value) {
@@ -106,7 +166,7 @@ bool is_secret_value(std::string_view value, Secrecy secrecy) {
        is_listed(" true false none null nil yes no on off auto ", lower_case(value))))
     return false;
   if (secrecy == Secrecy::certain) return true;
-  if (secrecy == Secrecy::if_random) return looks_random(value);
+  if (secrecy < Secrecy::by_value) return is_random_enough(value, secrecy);
   const bool is_one_word = std::ranges::all_of(value.substr(1), is_lower) && value.size() < 20;
   return value.size() >= 8 && !is_one_word && !parse_number<double>(value) &&
          std::ranges::any_of(value, is_letter) && value.find_first_of("<[/") != 0 &&

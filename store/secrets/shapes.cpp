@@ -1,11 +1,11 @@
-#include "store/secret_shapes.hpp"
+#include "store/secrets/shapes.hpp"
 
 #include <algorithm>
 #include <array>
 #include <utility>
 
 #include "store/limits.hpp"
-#include "store/secret_names.hpp"
+#include "store/secrets/names.hpp"
 #include "store/text.hpp"
 
 namespace waypost::store {
@@ -87,12 +87,20 @@ std::size_t take_token(std::string_view text, Found& found) {
   return 1;
 }
 
+/// For each byte, whether a token's prefix begins with it.
+constexpr std::array<bool, 256> begins_token = [] {
+  std::array<bool, 256> table{};
+  for (const Shape& shape : shapes) table[static_cast<unsigned char>(shape.prefix[0])] = true;
+  return table;
+}();
+
 void find_tokens(std::string_view text, Found& found) {
   for (std::size_t at = 0; at < text.size(); ++at) {
+    if (!begins_token[static_cast<unsigned char>(text[at])]) continue;
     // A repr has `\n` and the like right before it.
     const bool follows_escape = at > 1 && text[at - 2] == '\\';
     if (at > 0 && is_letter_or_digit(text[at - 1]) && !follows_escape) continue;
-    if (is_letter_or_digit(text[at])) at += take_token(text.substr(at), found) - 1;
+    at += take_token(text.substr(at), found) - 1;
   }
 }
 
@@ -179,11 +187,15 @@ void find_private_keys(std::string_view text, Found& found) {
 
 }  // namespace
 
+void find_secret_tokens(std::string_view bytes, Found& found) {
+  find_tokens(bytes, found);
+  find_private_keys(bytes, found);
+}
+
 void find_secret_shapes(std::string_view text, Found& found) {
-  find_tokens(text, found);
+  find_secret_tokens(text, found);
   find_url_logins(text, found);
   find_curl_logins(text, found);
-  find_private_keys(text, found);
 }
 
 std::size_t unended_private_key(std::string_view text) {

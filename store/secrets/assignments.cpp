@@ -1,9 +1,9 @@
-#include "store/secret_assignments.hpp"
+#include "store/secrets/assignments.hpp"
 
 #include <algorithm>
 #include <array>
 
-#include "store/secret_names.hpp"
+#include "store/secrets/names.hpp"
 #include "store/text.hpp"
 
 namespace waypost::store {
@@ -151,16 +151,131 @@ void find_login_keys(std::string_view text, Found& found) {
   }
 }
 
+/// The width of a line's indentation. The signs that begin a patch's lines count as blanks.
+std::size_t indentation_of(std::string_view line) {
+  return line.find_first_not_of(" \t\r", line.find_first_of("+-") == 0 ? 1 : 0);
+}
+
+std::string_view unquoted(std::string_view value) {
+  return value.find_first_of("\"'") == 0 ? value.substr(1, value.find(value[0], 1) - 1) : value;
+}
+
+/// YAML's block scalars and lists, and any value that is indented below its name. `before` is the
+/// name's line up to the name, and `rest` is all that follows the name.
+void find_indented_values(std::string_view before, std::string_view rest, TextKind kind,
+                          Secrecy secrecy, Found& found) {
+  std::size_t end = rest.find('\n');
+  const std::string_view opening = trim(rest.substr(0, std::min(end, rest.find(" #"))));
+  if (opening.find_first_of(":=") == std::string_view::npos ||
+      opening.find_first_not_of("\"' :=|>+-0123456789[\\") != std::string_view::npos) {
+    return;
+  }
+  const bool is_block = opening.find_first_of("|>") != std::string_view::npos;
+  const std::size_t depth = std::min(indentation_of(before), before.size());
+  while (end != std::string_view::npos) {
+    rest.remove_prefix(end + 1);
+    end = rest.find('\n');
+    const std::string_view line = rest.substr(0, end);
+    if (indentation_of(line) == std::string_view::npos) continue;
+    if (indentation_of(line) <= depth) return;
+    std::string_view value = trim(line.substr(indentation_of(line)));
+    if (!is_block && value.starts_with("- ")) value = trim(value.substr(2));
+    // A nested map has names of its own to go by, and in code only a string is a value.
+    const bool is_map = value.ends_with(':') || value.find(": ") != std::string_view::npos;
+    const bool is_code = kind == TextKind::code && value == unquoted(value);
+    if (!is_block && (is_map || is_code || value.starts_with('#'))) return;
+    if (is_secret_value(unquoted(value), secrecy)) found.push_back(unquoted(value));
+  }
+}
+
+/// The text of the element whose opening tag `rest` continues after the name.
+std::string_view element_text(std::string_view rest) {
+  const std::size_t tag_end = rest.find_first_of("<>");
+  if (tag_end == std::string_view::npos || rest[tag_end] != '>') return {};
+  rest.remove_prefix(tag_end + 1);
+  constexpr std::string_view raw = "<![CDATA[";
+  if (rest.starts_with(raw)) return rest.substr(0, rest.find("]]>")).substr(raw.size());
+  const std::size_t end = rest.find('<');
+  if (end == std::string_view::npos || !rest.substr(end).starts_with("</")) return {};
+  // In a patch, a text on lines of its own has a sign before it and another before the closing tag.
+  rest = rest.substr(0, end);
+  constexpr std::string_view margin = " \t\r\n+-";
+  if (rest.find('\n') == std::string_view::npos) return trim(rest);
+  rest = rest.substr(0, rest.find_last_not_of(margin) + 1);
+  return rest.substr(std::min(rest.find_first_not_of(margin), rest.size()));
+}
+
+/// As in `name: DB_PASSWORD` with `value: ...` on the next line, `key="password" value="..."`, and
+/// `<name>password</name><value>...</value>`.
+std::string_view paired_value(std::string_view rest, TextKind kind) {
+  if (rest.starts_with("</")) rest.remove_prefix(std::min(rest.find('>'), rest.size()));
+  rest.remove_prefix(std::min(rest.find_first_not_of(" \t\r\n\"',+-<>"), rest.size()));
+  constexpr std::string_view name = "value";
+  if (!rest.starts_with(name)) return {};
+  rest.remove_prefix(name.size());
+  if (rest.starts_with('>')) return element_text(rest);
+  return AssignmentReader("", name, rest.substr(0, rest.find_first_of("\r\n")), kind)
+      .value(Secrecy::certain);
+}
+
+/// As in `machine HOST login USER password VALUE`, and a Dockerfile's `ENV NAME VALUE`.
+std::string_view value_after_blank(std::string_view before, std::string_view name,
+                                   std::string_view rest) {
+  const bool is_netrc = name == "password" && before.find("login ") != std::string_view::npos &&
+                        before.find("machine ") != std::string_view::npos;
+  if (!rest.starts_with(' ') || !(is_netrc || before.ends_with("ENV "))) return {};
+  rest = trim(rest.substr(0, rest.find('\n')));
+  return unquoted(rest.substr(0, rest.find(' ')));
+}
+
+/// Adds what is given to the name that lies at `at` in `text`, in whichever notation.
+void find_values_of(std::string_view name, std::string_view text, std::size_t at, TextKind kind,
+                    Found& found) {
+  const Secrecy secrecy = secrecy_of(name);
+  if (secrecy == Secrecy::none) return;
+  const std::string_view rest = text.substr(at + name.size(), assignment_bytes_max);
+  std::string_view before = text.substr(0, at).substr(at - std::min<std::size_t>(at, 200));
+  before.remove_prefix(before.rfind('\n') + 1);
+  const std::string_view assigned =
+      AssignmentReader(before, name, rest.substr(0, rest.find_first_of("\r\n")), kind)
+          .value(secrecy);
+  const bool is_tag = before.ends_with('<') || (before.ends_with(':') && rest.starts_with('>'));
+  for (const std::string_view value :
+       {assigned, is_tag ? element_text(rest) : std::string_view(), paired_value(rest, kind),
+        value_after_blank(before, name, rest)}) {
+    if (is_secret_value(value, secrecy)) found.push_back(value);
+  }
+  if (assigned.empty()) find_random_literals(rest.substr(0, 1024), found);
+  find_indented_values(before, rest, kind, secrecy, found);
+}
+
 /// Spares most names a closer look: every secret's has one of these.
 bool has_telling_letters(std::string_view name) {
-  constexpr std::array<std::string_view, 10> parts{"key",  "pass",  "pwd",  "pat",    "secret",
+  constexpr std::array<std::string_view, 10> parts{"key",  "pass",  "pw",   "pat",    "secret",
                                                    "cred", "token", "auth", "cookie", "sig"};
   const std::string lower = lower_case(name);
   return std::ranges::any_of(
       parts, [&](std::string_view part) { return lower.find(part) != std::string::npos; });
 }
 
+/// Spares most words a closer look: a name that is given a value has one of these around it.
+bool may_be_assigned(std::string_view before, std::string_view name, std::string_view rest) {
+  const std::size_t next = rest.substr(0, 16).find_first_not_of(" \t\"'\\]");
+  return name.starts_with("--") || name == "password" || before.ends_with('<') ||
+         before.ends_with("ENV ") || before.ends_with("name: ") ||
+         (next != std::string_view::npos && (rest.substr(next, 1).find_first_of(":=,<>") == 0 ||
+                                             rest.substr(next).starts_with("value")));
+}
+
 }  // namespace
+
+bool is_config_or_code(std::string_view file_name) {
+  constexpr std::array<std::string_view, 10> endings{
+      ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".properties", ".sh", ".sbatch", ".slurm"};
+  return text_kind_of(file_name) == TextKind::code ||
+         std::ranges::any_of(endings,
+                             [&](std::string_view ending) { return file_name.ends_with(ending); });
+}
 
 TextKind text_kind_of(std::string_view file_name) {
   constexpr std::array<std::string_view, 15> endings{".py",  ".pyi", ".ipynb", ".c",   ".cc",
@@ -178,22 +293,10 @@ void find_secret_assignments(std::string_view text, TextKind kind,
   for (std::size_t at = 0, end = 0; at < text.size(); at = end + 1) {
     for (end = at; end < text.size() && is_name_letter(text[end]);) ++end;
     const std::string_view name = text.substr(at, end - at);
-    const std::size_t next = text.substr(end, 16).find_first_not_of(" \t\"'\\]");
-    const bool may_assign =
-        name.starts_with("--") ||
-        (next != std::string_view::npos &&
-         std::string_view(":=,").find(text[end + next]) != std::string_view::npos);
-    if (name.size() < 3 || !may_assign || !has_telling_letters(name)) continue;
-    const Secrecy secrecy = secrecy_of(name);
-    if (secrecy == Secrecy::none) continue;
-    const std::string_view rest = text.substr(end, assignment_bytes_max);
-    std::string_view before = text.substr(0, at).substr(at - std::min<std::size_t>(at, 200));
-    before.remove_prefix(before.rfind('\n') + 1);
-    const std::string_view value =
-        AssignmentReader(before, name, rest.substr(0, rest.find_first_of("\r\n")), kind)
-            .value(secrecy);
-    if (is_secret_value(value, secrecy)) found.push_back(value);
-    if (value.empty()) find_random_literals(rest.substr(0, 1024), found);
+    if (name.size() >= 2 && may_be_assigned(text.substr(0, at), name, text.substr(end)) &&
+        has_telling_letters(name)) {
+      find_values_of(name, text, at, kind, found);
+    }
   }
 }
 

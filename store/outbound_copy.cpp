@@ -1,0 +1,156 @@
+#include "store/outbound_copy.hpp"
+
+#include "store/limits.hpp"
+#include "store/manifest.hpp"
+#include "store/naming.hpp"
+#include "store/text.hpp"
+
+namespace waypost::store {
+
+OutboundCopy::OutboundCopy(const Experiment& experiment, Path folder, Gate gate, bool strips_names)
+    : experiment_(&experiment), folder_(std::move(folder)), gate_(std::move(gate)) {
+  if (strips_names) anonymizer.emplace(experiment);
+}
+
+std::string OutboundCopy::name_of(const std::string& name) const {
+  return anonymizer ? anonymizer->renamed(gate_.masked_name(name)) : gate_.masked_name(name);
+}
+
+Json OutboundCopy::body_of(const HistoryEvent& event) const {
+  Json body = gate_.body_of(event);
+  if (anonymizer) anonymizer->clean(event.kind, body);
+  return body;
+}
+
+void OutboundCopy::rewrite(const HistoryEvent& event, const Json& body, std::string data) {
+  rewritten[{event.stored->attempt, event.number}] = {dump(body), std::move(data)};
+}
+
+void OutboundCopy::withhold(const HistoryEvent& event) {
+  withheld[event.stored->attempt].add({event.number, event.number});
+}
+
+void OutboundCopy::add_event(const HistoryEvent& event) {
+  if (event.kind == "checkpoint") saves_[event.body.at("folder")] = &event;
+  if (event.kind == "redact") {
+    withhold(event);  // Its target leaves in the masked form.
+    return;
+  }
+  if (event.kind == "file" || event.kind == "link") {
+    add_file(logged_file(*experiment_, event));
+    return;
+  }
+  const Json body = body_of(event);
+  const std::string original = experiment_->data_of(event);
+  std::string data = gate_.masked(original);
+  if (anonymizer) data = anonymizer->masked(std::move(data));
+  if (body != event.body || data != original || event.holder != event.stored)
+    rewrite(event, body, std::move(data));
+}
+
+void OutboundCopy::add_file(const LoggedFile& file) {
+  const HistoryEvent& event = *file.event;
+  if (!file.path.empty() && !is_present(file.path))
+    throw Error(ErrorKind::damaged, concat(file.path, " is missing"));
+  std::optional<std::string> bytes = gate_.masked_file(*experiment_, file);
+  if (!bytes && gate_.holds_secret(*experiment_, file)) {
+    secret_files[stored_path_of(file.digest)] = file.label.name;
+    withhold(event);
+    return;
+  }
+  const std::string small = experiment_->data_of(event);
+  if (anonymizer && file.uri.empty()) {
+    const Content large(file.path, file.digest.bytes);
+    const bool is_in_memory = bytes || file.path.empty();
+    std::optional<std::string> text = is_in_memory ? anonymizer->masked_file(bytes.value_or(small))
+                                                   : anonymizer->masked_file(large);
+    if (!text && (is_in_memory ? anonymizer->finds_name_in(bytes.value_or(small))
+                               : anonymizer->finds_name_in(large))) {
+      naming_files.push_back(file.label.name);
+      withhold(event);
+      return;
+    }
+    if (text && (bytes || content_hash(*text) != file.digest.hash)) bytes = std::move(text);
+  }
+  Json body = body_of(event);
+  std::string data = small;
+  if (bytes) {
+    FileEvent taken = take_file(
+        folder_, event.stored->attempt, {.name = file.label.name},
+        [&](const BlockSink& take) { take(*bytes); }, file.path);
+    for (const char* field : {"hash", "bytes", "inline"}) body[field] = taken.body.at(field);
+    data = std::move(taken.data);
+  } else if (!file.path.empty()) {
+    add_bulk(stored_path_of(file.digest), file.path, file.digest);
+  }
+  if (body == event.body && event.holder == event.stored) return;
+  // A server that has the file under its id must not get it again.
+  body["id"] = asset_id_of(*experiment_, file);
+  rewrite(event, body, std::move(data));
+}
+
+void OutboundCopy::add_bulk(const std::string& path, const Path& file, const FileDigest& digest) {
+  if (bulk_paths_.insert(path).second) bulk.push_back({path, digest, Content(file, digest.bytes)});
+}
+
+void OutboundCopy::write(const std::string& path, std::string_view bytes,
+                         const Path& source) const {
+  const Path target = inside(folder_, path);
+  make_folders(target.parent_path());
+  const File file = File::create(target);
+  file.restrict_to(source);
+  file.write_at(0, bytes);
+}
+
+void OutboundCopy::add_shard(const StoredCheckpoint::Shard& shard, bool goes) {
+  if (!goes && !anonymizer) return;
+  const std::string prefix = concat(checkpoints_folder, "/", shard.record.folder, "/");
+  const std::set<std::string>& absent = experiment_->catalog().note().files_left_out;
+  std::vector<ManifestEntry> entries = read_manifest(shard.path, shard.record.manifest_hash);
+  bool has_changed = false;
+  for (ManifestEntry& entry : entries) {
+    const Path file = shard.path / entry.relative_path;
+    const std::string original = concat(prefix, entry.relative_path);
+    const std::string name = concat("step-", shard.record.step, "/", entry.relative_path);
+    if (anonymizer) entry.relative_path = anonymizer->renamed(entry.relative_path);
+    const std::string path = concat(prefix, entry.relative_path);
+    has_changed = has_changed || path != original;
+    if (!is_present(file)) {
+      if (!absent.contains(original)) throw Error(ErrorKind::damaged, concat(file, " is missing"));
+      files_left_out.insert(path);
+      continue;
+    }
+    const FileDigest stored = entry.digest;
+    const Content content(file, stored.bytes);
+    const std::optional<std::string> text =
+        anonymizer ? anonymizer->masked_file(content) : std::nullopt;
+    if (text && content_hash(*text) != stored.hash) {
+      verify_file(file, stored);
+      entry.digest = {content_hash(*text), text->size()};
+      has_changed = true;
+    }
+    if (!goes) continue;
+    if (gate_.holds_secret(*experiment_, file, stored)) {
+      secret_files[original] = name;
+      files_left_out.insert(path);
+    } else if (anonymizer && !text && anonymizer->finds_name_in(content)) {
+      naming_files.push_back(name);
+      files_left_out.insert(path);
+    } else if (entry.digest != stored) {
+      write(path, *text, file);
+    } else {
+      add_bulk(path, file, stored);
+    }
+  }
+  const Path manifest = shard.path / manifest_name;
+  const std::string document =
+      has_changed ? encode_manifest(entries) : read_file(manifest, manifest_bytes_max);
+  if (goes) write(concat(prefix, manifest_name), document, manifest);
+  const auto save = saves_.find(shard.record.folder);
+  if (!has_changed || save == saves_.end()) return;
+  Json body = save->second->body;
+  body["manifest"] = content_hash(document);
+  rewrite(*save->second, body, {});
+}
+
+}  // namespace waypost::store

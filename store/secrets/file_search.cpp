@@ -1,0 +1,34 @@
+#include "store/secrets/file_search.hpp"
+
+#include <algorithm>
+
+#include "store/limits.hpp"
+#include "store/secrets/credential_files.hpp"
+
+namespace waypost::store {
+
+FileSearch::FileSearch(const Redactor& redactor, std::string name)
+    : redactor_(&redactor), name_(std::move(name)) {}
+
+void FileSearch::add(std::string_view block) {
+  if (has_found_) return;
+  is_small_ = is_small_ && start_.size() + block.size() <= inline_file_bytes_max;
+  if (is_small_) start_ += block;
+  const std::size_t overlap = redactor_->match_bytes_max();
+  tail_ += block.substr(0, overlap);
+  has_found_ = redactor_->finds_known_value(tail_) || redactor_->finds_known_value(block);
+  if (block.size() >= overlap) {
+    tail_ = block.substr(block.size() - overlap);
+  } else {
+    tail_.erase(0, tail_.size() - std::min(tail_.size(), overlap));
+  }
+}
+
+bool FileSearch::holds_secret() const {
+  // A mark goes by a file's hash, so an empty `.env` would keep back every empty file.
+  if (is_small_ && start_.empty()) return false;
+  return has_found_ || is_credential_file(name_) ||
+         (is_small_ && redactor_->recognizes_secret(name_, start_));
+}
+
+}  // namespace waypost::store

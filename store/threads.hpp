@@ -1,0 +1,24 @@
+#pragma once
+
+#include <csignal>
+#include <functional>
+#include <thread>
+
+namespace waypost::store {
+
+/// Starts a thread that takes no signals, so that they reach the program's own threads.
+inline std::thread start_quiet_thread(std::function<void()> work) {
+  struct SignalsBlocked {
+    sigset_t before{};
+    SignalsBlocked() {
+      sigset_t all;
+      sigfillset(&all);
+      pthread_sigmask(SIG_SETMASK, &all, &before);
+    }
+    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+  };
+  const SignalsBlocked blocked;
+  return std::thread(std::move(work));
+}
+
+}  // namespace waypost::store

@@ -1,0 +1,68 @@
+#include "tools/query/only_copies.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "store/text.hpp"
+#include "uploader/ledger.hpp"
+#include "uploader/stock.hpp"
+
+namespace waypost::query {
+namespace {
+
+/// The losses and the replaced points, going by one server's ledger. Checkpoints are left out.
+std::pair<std::vector<std::string>, std::uint64_t> lacking_on(store::Experiment& experiment,
+                                                              const uploader::LedgerState& ledger) {
+  const uploader::Stock stock(experiment, ledger, {},
+                              {.checkpoints = store::CheckpointChoice::none});
+  std::vector<std::string> losses;
+  if (!stock.amount().is_empty()) losses.push_back(describe(stock.amount()));
+  for (const uploader::OutgoingFile& file : stock.chosen_files.all) {
+    if (!stock.chosen_files.is_kept(file, ledger)) continue;
+    losses.push_back(store::concat("the file ", store::in_quotes(file.asset.label.name),
+                                   ", which is kept here for its secret"));
+  }
+  return {losses, stock.backlog.replaced_points};
+}
+
+}  // namespace
+
+OnlyCopies::OnlyCopies(store::Experiment& experiment) {
+  if (experiment.is_disabled()) return;
+  std::vector<uploader::LedgerState> ledgers;
+  for (const std::string& server : uploader::servers_of(experiment))
+    ledgers.push_back(uploader::read_ledger(experiment, server));
+  if (ledgers.empty()) ledgers.emplace_back();
+  std::uint64_t replaced_points = 0;
+  for (const uploader::LedgerState& ledger : ledgers) {
+    const auto lacking = lacking_on(experiment, ledger);
+    if (&ledger == ledgers.data() || lacking.first.size() < losses.size())
+      std::tie(losses, replaced_points) = lacking;
+  }
+  if (replaced_points > 0) {
+    const bool has_other_run =
+        std::ranges::any_of(experiment.attempts(), &store::Attempt::is_superseded);
+    (has_other_run ? losses : superseded)
+        .push_back(store::count_of(replaced_points, "point") + " of an earlier launch");
+  }
+  if (!experiment.problems().empty()) losses.emplace_back("whatever its damaged records held");
+
+  const std::vector<store::StoredCheckpoint> checkpoints = store::list_checkpoints(experiment);
+  const std::vector<const store::StoredCheckpoint*> bests = store::best_checkpoints(checkpoints);
+  std::set<std::size_t> with_sent_successor;
+  for (std::size_t index = checkpoints.size(); index-- > 0;) {
+    const store::StoredCheckpoint& one = checkpoints[index];
+    const bool is_here = one.is_complete && !one.is_pruned;
+    const bool is_sent = is_here && std::ranges::any_of(ledgers, [&](const auto& ledger) {
+                           return uploader::is_acknowledged(experiment, one, ledger);
+                         });
+    const bool is_covered = with_sent_successor.contains(index);
+    if (one.parent && (is_sent || is_covered)) with_sent_successor.insert(*one.parent);
+    if (!is_here || is_sent) continue;
+    (is_covered && std::ranges::count(bests, &one) == 0 ? superseded : losses)
+        .push_back(store::concat("the checkpoint at step ", one.step, " (",
+                                 store::format_bytes(one.bytes()), ")"));
+  }
+}
+
+}  // namespace waypost::query

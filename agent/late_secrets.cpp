@@ -58,11 +58,7 @@ class RecordCheck {
 
   void check_file(const store::LoggedFile& file, store::Json& body, std::string& data) {
     if (const std::optional<std::string> masked = gate_.masked_file(experiment_, file)) {
-      store::FileEvent taken = store::take_file(
-          run_->folder(), run_->admission().attempt, {.name = file.label.name},
-          [&](const store::BlockSink& take) { take(*masked); }, file.path);
-      for (const char* field : {"hash", "bytes", "inline"}) body[field] = taken.body.at(field);
-      data = std::move(taken.data);
+      data = store::replace_bytes(body, *masked, run_->folder(), run_->admission().attempt, file);
       return;
     }
     // Reading the large files of every earlier launch would make each resume cost the history.

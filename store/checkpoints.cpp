@@ -111,6 +111,17 @@ std::vector<StoredCheckpoint> with_parents(std::vector<Save> saves) {
   return checkpoints;
 }
 
+void add_files_left_out(const Experiment& experiment, const std::string& folder,
+                        std::vector<Path>& files) {
+  const std::set<std::string>& left_out = experiment.catalog().note().files_left_out;
+  const std::string prefix = concat(checkpoints_folder, "/", folder, "/");
+  for (auto file = left_out.lower_bound(prefix);
+       file != left_out.end() && file->starts_with(prefix); ++file) {
+    const Path path = inside(experiment.folder(), *file);
+    if (!is_present(path)) files.push_back(path);
+  }
+}
+
 /// Sets what depends on which files this copy of the experiment has.
 void look_at_files(std::vector<StoredCheckpoint>& checkpoints, const Experiment& experiment) {
   std::set<std::string> pruned;
@@ -129,12 +140,7 @@ void look_at_files(std::vector<StoredCheckpoint>& checkpoints, const Experiment&
                         is_present(shard.path / manifest_name);
       one.is_pruned |= pruned.contains(folder);
       one.is_left_out |= note.checkpoints_left_out.contains(folder);
-      const std::string prefix = concat(checkpoints_folder, "/", folder, "/");
-      for (auto file = note.files_left_out.lower_bound(prefix);
-           file != note.files_left_out.end() && file->starts_with(prefix); ++file) {
-        const Path path = inside(experiment.folder(), *file);
-        if (!is_present(path)) one.files_left_out.push_back(path);
-      }
+      add_files_left_out(experiment, folder, one.files_left_out);
     }
     // The record of a prune may have come from a copy whose later checkpoints stayed there.
     one.is_pruned = one.is_pruned && (one.has_successor || !one.is_complete);

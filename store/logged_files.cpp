@@ -143,6 +143,15 @@ std::vector<LoggedFile> logged_files(const Experiment& experiment) {
   return files;
 }
 
+std::string replace_bytes(Json& body, std::string_view bytes, const Path& folder,
+                          std::string_view attempt, const LoggedFile& file) {
+  FileEvent taken = take_file(
+      folder, attempt, {.name = file.label.name}, [&](const BlockSink& take) { take(bytes); },
+      file.path);
+  for (const char* field : {"hash", "bytes", "inline"}) body[field] = taken.body.at(field);
+  return std::move(taken.data);
+}
+
 std::string asset_id_of(const Experiment& experiment, const LoggedFile& file) {
   if (!file.label.id.empty()) return file.label.id;
   // Not of the address or the metadata, from which a bundle may strip names.

@@ -81,6 +81,11 @@ LoggedFile logged_file(const Experiment& experiment, const HistoryEvent& event);
 /// Files and links. What was logged twice in the same way is listed once.
 std::vector<LoggedFile> logged_files(const Experiment& experiment);
 
+/// Stores `bytes` in `folder` as a new version of `file`, and makes the `body` of its event name
+/// them. Returns the event's data.
+std::string replace_bytes(Json& body, std::string_view bytes, const Path& folder,
+                          std::string_view attempt, const LoggedFile& file);
+
 /// The id under which a server gets the file. It is the same in every copy of the experiment.
 std::string asset_id_of(const Experiment& experiment, const LoggedFile& file);
 

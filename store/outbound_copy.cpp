@@ -1,8 +1,6 @@
 #include "store/outbound_copy.hpp"
 
 #include "store/limits.hpp"
-#include "store/manifest.hpp"
-#include "store/naming.hpp"
 #include "store/text.hpp"
 
 namespace waypost::store {
@@ -75,11 +73,7 @@ void OutboundCopy::add_file(const LoggedFile& file) {
   Json body = body_of(event);
   std::string data = small;
   if (bytes) {
-    FileEvent taken = take_file(
-        folder_, event.stored->attempt, {.name = file.label.name},
-        [&](const BlockSink& take) { take(*bytes); }, file.path);
-    for (const char* field : {"hash", "bytes", "inline"}) body[field] = taken.body.at(field);
-    data = std::move(taken.data);
+    data = replace_bytes(body, *bytes, folder_, event.stored->attempt, file);
   } else if (!file.path.empty()) {
     add_bulk(stored_path_of(file.digest), file.path, file.digest);
   }
@@ -102,50 +96,55 @@ void OutboundCopy::write(const std::string& path, std::string_view bytes,
   file.write_at(0, bytes);
 }
 
+ManifestEntry OutboundCopy::add_shards_file(const StoredCheckpoint::Shard& shard,
+                                            const ManifestEntry& stored, bool goes) {
+  const Path file = shard.path / stored.relative_path;
+  const Path inner_folder = shard.path.lexically_relative(experiment_->folder());
+  ManifestEntry entry = stored;
+  if (anonymizer) entry.relative_path = anonymizer->renamed(stored.relative_path);
+  const std::string original = inner_folder / stored.relative_path;
+  const std::string path = inner_folder / entry.relative_path;
+  if (!is_present(file)) {
+    if (!experiment_->catalog().note().files_left_out.contains(original))
+      throw Error(ErrorKind::damaged, concat(file, " is missing"));
+    files_left_out.insert(path);
+    return entry;
+  }
+  const Content content(file, stored.digest.bytes);
+  const std::optional<std::string> text =
+      anonymizer ? anonymizer->masked_file(content) : std::nullopt;
+  if (text && content_hash(*text) != stored.digest.hash) {
+    verify_file(file, stored.digest);
+    entry.digest = {content_hash(*text), text->size()};
+  }
+  if (!goes) return entry;
+  const std::string name = concat("step-", shard.record.step, "/", stored.relative_path);
+  if (gate_.holds_secret(*experiment_, file, stored.digest)) {
+    secret_files[original] = name;
+    files_left_out.insert(path);
+  } else if (anonymizer && !text && anonymizer->finds_name_in(content)) {
+    naming_files.push_back(name);
+    files_left_out.insert(path);
+  } else if (entry.digest != stored.digest) {
+    write(path, *text, file);
+  } else {
+    add_bulk(path, file, stored.digest);
+  }
+  return entry;
+}
+
 void OutboundCopy::add_shard(const StoredCheckpoint::Shard& shard, bool goes) {
   if (!goes && !anonymizer) return;
-  const std::string prefix = concat(checkpoints_folder, "/", shard.record.folder, "/");
-  const std::set<std::string>& absent = experiment_->catalog().note().files_left_out;
   std::vector<ManifestEntry> entries = read_manifest(shard.path, shard.record.manifest_hash);
   bool has_changed = false;
   for (ManifestEntry& entry : entries) {
-    const Path file = shard.path / entry.relative_path;
-    const std::string original = concat(prefix, entry.relative_path);
-    const std::string name = concat("step-", shard.record.step, "/", entry.relative_path);
-    if (anonymizer) entry.relative_path = anonymizer->renamed(entry.relative_path);
-    const std::string path = concat(prefix, entry.relative_path);
-    has_changed = has_changed || path != original;
-    if (!is_present(file)) {
-      if (!absent.contains(original)) throw Error(ErrorKind::damaged, concat(file, " is missing"));
-      files_left_out.insert(path);
-      continue;
-    }
-    const FileDigest stored = entry.digest;
-    const Content content(file, stored.bytes);
-    const std::optional<std::string> text =
-        anonymizer ? anonymizer->masked_file(content) : std::nullopt;
-    if (text && content_hash(*text) != stored.hash) {
-      verify_file(file, stored);
-      entry.digest = {content_hash(*text), text->size()};
-      has_changed = true;
-    }
-    if (!goes) continue;
-    if (gate_.holds_secret(*experiment_, file, stored)) {
-      secret_files[original] = name;
-      files_left_out.insert(path);
-    } else if (anonymizer && !text && anonymizer->finds_name_in(content)) {
-      naming_files.push_back(name);
-      files_left_out.insert(path);
-    } else if (entry.digest != stored) {
-      write(path, *text, file);
-    } else {
-      add_bulk(path, file, stored);
-    }
+    const ManifestEntry stored = std::exchange(entry, add_shards_file(shard, entry, goes));
+    has_changed |= entry.relative_path != stored.relative_path || entry.digest != stored.digest;
   }
   const Path manifest = shard.path / manifest_name;
   const std::string document =
       has_changed ? encode_manifest(entries) : read_file(manifest, manifest_bytes_max);
-  if (goes) write(concat(prefix, manifest_name), document, manifest);
+  if (goes) write(manifest.lexically_relative(experiment_->folder()), document, manifest);
   const auto save = saves_.find(shard.record.folder);
   if (!has_changed || save == saves_.end()) return;
   Json body = save->second->body;

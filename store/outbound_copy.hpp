@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "store/checkpoints.hpp"
+#include "store/manifest.hpp"
 #include "store/parcel.hpp"
 #include "store/secrets/anonymizer.hpp"
 #include "store/secrets/gate.hpp"
@@ -55,6 +56,9 @@ class OutboundCopy {
   void rewrite(const HistoryEvent& event, const Json& body, std::string data);
   void withhold(const HistoryEvent& event);
   void add_file(const LoggedFile& file);
+  /// Returns the file's entry in the copy's manifest.
+  ManifestEntry add_shards_file(const StoredCheckpoint::Shard& shard, const ManifestEntry& stored,
+                                bool goes);
   void add_bulk(const std::string& path, const Path& file, const FileDigest& digest);
   void write(const std::string& path, std::string_view bytes, const Path& source) const;
 

@@ -41,6 +41,12 @@ bool may_have_copies(std::span<const Piece> pieces) {
   return false;
 }
 
+void give_singly(SeriesCursor& cursor, const std::function<void(const PointBlock&)>& use) {
+  for (auto record = cursor.next(); !record.empty(); record = cursor.next()) {
+    for (const Point& point : record) give_as_block(point, use);
+  }
+}
+
 }  // namespace
 
 void give_as_block(const Point& point, const std::function<void(const PointBlock&)>& use) {
@@ -144,9 +150,7 @@ std::span<const Point> SeriesCursor::next() {
 void SeriesCursor::for_each_block(Times times, const std::function<void(const PointBlock&)>& use) {
   if (may_have_copies(unread_)) {
     skip_ = {};
-    for (auto record = next(); !record.empty(); record = next()) {
-      for (const Point& point : record) give_as_block(point, use);
-    }
+    give_singly(*this, use);
     return;
   }
   Replacement::Axes axes;

@@ -155,7 +155,7 @@ const Json* find_nested(const Json& value, std::string_view dotted_name) {
 
 std::string suggestion_for(std::string_view name, const std::set<std::string>& known) {
   const std::string wanted = lower_case(name);
-  std::size_t least = 2 * std::max<std::size_t>(wanted.size() / 2, 1) + 1;
+  std::size_t least = (2 * std::max<std::size_t>(wanted.size() / 2, 1)) + 1;
   std::set<std::string> nearest;
   for (const std::string& candidate : known) {
     const std::string text = lower_case(candidate);

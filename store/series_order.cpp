@@ -126,24 +126,22 @@ void SeriesStatistics::add_extremes(double lowest, double highest) {
 
 std::vector<std::string> gaps_of(const Experiment& experiment) {
   std::vector<std::string> gaps = experiment.problems();
-  if (const auto omitted = describe_omitted(experiment)) gaps.push_back(*omitted);
+  if (experiment.omitted_records() > 0) {
+    gaps.push_back(
+        concat("this copy lacks ", count_of(experiment.omitted_records(), "record"),
+               " that `waypost bundle --unsent` left out; import a bundle that has them"));
+  }
   return gaps;
 }
 
-std::optional<std::string> describe_omitted(const Experiment& experiment) {
-  if (experiment.omitted_records() == 0) return std::nullopt;
-  return concat("this copy lacks ", count_of(experiment.omitted_records(), "record"),
-                " that `waypost bundle --unsent` left out; import a bundle that has them");
-}
-
 void require_whole(const Experiment& experiment, std::string_view cure) {
-  const std::optional<std::string> lack =
-      experiment.problems().empty() ? describe_omitted(experiment) : experiment.problems().front();
-  if (!lack) return;
+  const std::vector<std::string> gaps = gaps_of(experiment);
+  if (gaps.empty()) return;
   const bool is_unreadable =
       std::ranges::any_of(experiment.sources(), &Catalog::Source::is_unreadable);
-  throw Error(is_unreadable ? ErrorKind::io : ErrorKind::damaged,
-              concat("only a part of ", experiment.key(), " can be read: ", *lack, "; ", cure));
+  throw Error(
+      is_unreadable ? ErrorKind::io : ErrorKind::damaged,
+      concat("only a part of ", experiment.key(), " can be read: ", gaps.front(), "; ", cure));
 }
 
 }  // namespace waypost::store

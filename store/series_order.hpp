@@ -75,9 +75,7 @@ struct SeriesStatistics {
   std::optional<double> maximum{};
 };
 
-/// A sentence about the records that a bundle left out because they had been delivered, if any.
-std::optional<std::string> describe_omitted(const Experiment& experiment);
-/// Why an answer about the experiment is only a part: its problems, and that sentence.
+/// Why an answer about the experiment is only a part: damage, or records that a bundle left out.
 std::vector<std::string> gaps_of(const Experiment& experiment);
 
 /// Throws `damaged`, or `io` if a file could not be read, unless reading has found nothing missing.

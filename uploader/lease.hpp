@@ -56,7 +56,7 @@ class Lease {
 
  private:
   /// The marker that another copy's ledger has left since this one's, if there is one.
-  Task<std::optional<Marker>> read_rival(const Pass& pass) const;
+  [[nodiscard]] Task<std::optional<Marker>> read_rival(const Pass& pass) const;
 
   Marker own_{.writer = store::random_hex(12)};
   bool is_following_ = false;

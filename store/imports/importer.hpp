@@ -57,8 +57,8 @@ class Importer {
   const std::vector<std::string>& keys_beside(const Path& folder);
   Plan plan_for(const LoggedRun& run, std::size_t part, Findings& findings);
   void join_folder(const LoggedRun& run, Plan& plan, Findings& findings);
-  Converted record(const LoggedRun& run, const Plan& plan, const Labels& labels,
-                   const ScratchFolder& scratch) const;
+  [[nodiscard]] Converted record(const LoggedRun& run, const Plan& plan, const Labels& labels,
+                                 const ScratchFolder& scratch) const;
 
   const Store* store_;
   RunMatcher matcher_;

@@ -115,7 +115,7 @@ Log part_of(const Log& log, const std::string& opening, std::size_t number, std:
             std::uint64_t end_row) {
   // All parts share the first half of the opening, by which their experiments are looked up.
   const std::size_t half = opening.size() / 2;
-  const std::string mark =
+  std::string mark =
       number == 0 ? opening
                   : opening.substr(0, half) + content_hash(concat(opening, number)).substr(half);
   return {log.file, log.format,
@@ -123,7 +123,7 @@ Log part_of(const Log& log, const std::string& opening, std::size_t number, std:
             PartSink part(sink, first_row, end_row);
             return replay_until_enough(log, part);
           },
-          [mark] { return mark; }};
+          [mark = std::move(mark)] { return mark; }};
 }
 
 }  // namespace waypost::store::imports

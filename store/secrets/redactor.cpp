@@ -172,7 +172,12 @@ std::size_t Redactor::match_bytes_max() const {
 
 bool Redactor::finds_known_value(std::string_view bytes) const {
   const auto lock = lock_known_values();
-  return !known_.find(bytes, [](std::size_t, std::size_t) { return false; });
+  bool is_found = false;
+  known_.find(bytes, [&](std::size_t, std::size_t) {
+    is_found = true;
+    return false;
+  });
+  return is_found;
 }
 
 bool Redactor::recognizes_secret(std::string_view file_name, const std::string& bytes) const {

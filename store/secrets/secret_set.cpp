@@ -38,7 +38,8 @@ std::set<std::string> spellings_of(std::string_view secret) {
 template <std::size_t GramBytes, std::size_t Stride>
 std::uint64_t SecretSet::Index<GramBytes, Stride>::hash_of(std::string_view bytes) {
   std::uint64_t gram = 0;
-  if (bytes.size() >= sizeof gram) [[likely]] {
+  // A copy of a constant size is a single load.
+  if (bytes.size() >= sizeof gram) {
     std::memcpy(&gram, bytes.data(), sizeof gram);
   } else {
     std::memcpy(&gram, bytes.data(), bytes.size());
@@ -121,8 +122,8 @@ void SecretSet::add(std::string_view secret) {
   }
 }
 
-bool SecretSet::find(std::string_view bytes, const OnMatch& on_match) const {
-  return long_patterns_.find(bytes, on_match) && short_patterns_.find(bytes, on_match);
+void SecretSet::find(std::string_view bytes, const OnMatch& on_match) const {
+  if (long_patterns_.find(bytes, on_match)) std::ignore = short_patterns_.find(bytes, on_match);
 }
 
 bool SecretSet::has_prefix_at_end_of(std::string_view text, std::size_t bytes_min) const {

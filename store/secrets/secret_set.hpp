@@ -30,8 +30,8 @@ class SecretSet {
   /// The length of the longest occurrence that `find` can report.
   [[nodiscard]] std::size_t match_bytes_max() const { return match_bytes_max_; }
 
-  /// Reports every occurrence, in no particular order. Returns false if `on_match` stopped it.
-  bool find(std::string_view bytes, const OnMatch& on_match) const;
+  /// Reports every occurrence, in no particular order.
+  void find(std::string_view bytes, const OnMatch& on_match) const;
   /// Whether `text` ends in at least `bytes_min` bytes that are the start of a longer secret.
   [[nodiscard]] bool has_prefix_at_end_of(std::string_view text, std::size_t bytes_min) const;
 
@@ -45,15 +45,16 @@ class SecretSet {
     static constexpr std::size_t pattern_bytes_min = GramBytes + Stride - 1;
 
     void add(std::string pattern);
-    bool find(std::string_view bytes, const OnMatch& on_match) const;
+    /// Returns false if `on_match` stopped it.
+    [[nodiscard]] bool find(std::string_view bytes, const OnMatch& on_match) const;
 
    private:
     /// The hash of the gram that `bytes` begin with.
     static std::uint64_t hash_of(std::string_view bytes);
     [[nodiscard]] std::size_t offset_of(std::size_t entry) const;
     void link(std::size_t entry);
-    bool compare(std::string_view bytes, std::size_t at, std::size_t bucket,
-                 const OnMatch& on_match) const;
+    [[nodiscard]] bool compare(std::string_view bytes, std::size_t at, std::size_t bucket,
+                               const OnMatch& on_match) const;
 
     std::vector<std::string> patterns_;
     /// Entry `n` is gram `n % Stride` of pattern `n / Stride`. A bucket is a list of entries, each

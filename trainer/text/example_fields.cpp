@@ -131,8 +131,8 @@ void require_no_text_left(const Json& record) {
 ExampleText read_example(std::string_view json, const FieldNames& names, OtherFields others) {
   Json record = parse_record(json, names);
   if (others == OtherFields::used_or_refused) clear_missing_values(record, json);
-  const ExampleText named{required_text(record, names.prompt, "data.prompt_field", names),
-                          required_text(record, names.completion, "data.completion_field", names)};
+  ExampleText named{required_text(record, names.prompt, "data.prompt_field", names),
+                    required_text(record, names.completion, "data.completion_field", names)};
   if (others == OtherFields::ignored) return named;
 
   Json rest = Json::object();

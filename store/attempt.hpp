@@ -49,6 +49,19 @@ struct Attempt {
     return state != State::running && state != State::finished;
   }
 
+  /// One of its times, as the clock of the store's filesystem had it. All hosts share that clock.
+  [[nodiscard]] std::int64_t on_store_clock(std::int64_t time_ms) const {
+    return time_ms + clock_offset_ms;
+  }
+
+  /// Whether it was still at work after a later launch on the same host had ended. If that one
+  /// seems to have started first, the clock was set back, and the times prove nothing.
+  [[nodiscard]] bool has_outlived(const Attempt& later) const {
+    return (state == State::running || start.host == later.start.host) &&
+           on_store_clock(start_ms) <= later.on_store_clock(later.start_ms) &&
+           on_store_clock(last_seen_ms) > later.on_store_clock(later.last_seen_ms);
+  }
+
   /// Whether this copy has all of its records, as far as their numbers show.
   [[nodiscard]] bool is_whole() const {
     RangeSet gaps = records.gaps();
@@ -68,6 +81,8 @@ struct Attempt {
 
   std::int64_t start_ms = 0;
   std::int64_t last_seen_ms = 0;
+  /// How far its host's clock was behind the filesystem's. It is 0 for less than a minute.
+  std::int64_t clock_offset_ms = 0;
   State state = State::running;
   /// What the end event said went wrong.
   std::string error;
@@ -79,6 +94,9 @@ struct Attempt {
   bool has_results = false;
   /// Another launch started over under the same key, and the default view is that one's.
   bool is_superseded = false;
+  /// Its job was requeued, or a later launch resumed and finished the run. If its process wakes
+  /// after that, what it says counts for nothing.
+  bool is_obsolete = false;
 
   RangeSet records;
   /// Absent on purpose: a bundle left them out because they had been delivered.

@@ -1,6 +1,7 @@
 #include "store/history.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <tuple>
 
 #include <waypost/error.hpp>
@@ -30,6 +31,11 @@ void note_event(Attempt& attempt, const HistoryEvent& event) {
     attempt.state = parse_state(event.body.at("state").get<std::string>());
     attempt.error = event.body.value("error", "");
     attempt.has_end = true;
+  } else if (event.kind == "clock") {
+    // The bound keeps sums with it from overflowing, whatever a file says.
+    constexpr std::int64_t offset_max = std::int64_t{1} << 50U;
+    attempt.clock_offset_ms =
+        std::clamp(event.body.at("offset").get<std::int64_t>(), -offset_max, offset_max);
   } else if (event.kind == "dropped") {
     attempt.dropped_points += event.body.at("points").get<std::uint64_t>();
   }
@@ -197,24 +203,61 @@ void apply_note(History& history, const BundleNote& note) {
   }
 }
 
+/// For the attempts that a rewind covers. `from` is the folder of the checkpoint that it resumed.
+void note_replays(History& history, std::size_t launch, const std::string& from,
+                  const std::map<std::size_t, SetAside>& covered,
+                  const std::map<std::string, const HistoryEvent*>& saves) {
+  const auto save = saves.find(from);
+  if (save == saves.end()) return;
+  const std::size_t saver = history.attempts[save->second->attempt].launch_order;
+  for (const auto& [index, rule] : covered) {
+    const std::size_t order = history.attempts[index].launch_order;
+    Replay replay{.launch = launch, .after_record = {}, .last_record = rule.last_record};
+    if (order > saver) replay.after_record = 0;
+    if (index == save->second->attempt) replay.after_record = save->second->number;
+    if (order >= saver) history.replays[index].push_back(replay);
+  }
+}
+
+/// What a rewind would set aside of each earlier attempt.
+std::map<std::size_t, SetAside> covered_by(const History& history, const HistoryEvent& rewind) {
+  const bool has_finished = history.attempts[rewind.attempt].state == State::finished;
+  const std::optional<std::int64_t> step = optional_field<std::int64_t>(rewind.body, "step");
+  std::map<std::size_t, SetAside> covered;
+  for (const auto& [id, last_record] : rewind.body.at("saw").items()) {
+    const auto found = history.attempt_index.find(id);
+    if (found == history.attempt_index.end()) continue;
+    // A process that was replaced may wake and log more. But if the one that resumed came to
+    // nothing, it may have been started by mistake beside a run that is sound.
+    const bool covers_later = has_finished || history.attempts[found->second].is_obsolete;
+    covered[found->second] = {.last_record = covers_later
+                                                 ? std::numeric_limits<std::uint64_t>::max()
+                                                 : last_record.get<std::uint64_t>(),
+                              .after_step = step};
+  }
+  return covered;
+}
+
 void apply_rewinds(History& history) {
   history.set_aside.resize(history.attempts.size());
+  history.replays.resize(history.attempts.size());
+  std::map<std::string, const HistoryEvent*> saves;
   for (const HistoryEvent& event : history.events) {
+    if (event.kind == "checkpoint") saves[event.body.at("folder")] = &event;
     if (event.kind != "rewind") continue;
-    std::optional<std::int64_t> step;
-    if (!event.body.at("step").is_null()) step = event.body.at("step").get<std::int64_t>();
-    std::map<std::size_t, SetAside> covered;
-    for (const auto& [id, last_record] : event.body.at("saw").items()) {
-      if (const auto found = history.attempt_index.find(id); found != history.attempt_index.end()) {
-        covered[found->second] = {.last_record = last_record, .after_step = step};
-      }
-    }
+    const Attempt& resumer = history.attempts[event.attempt];
+    const std::optional<std::int64_t> step = optional_field<std::int64_t>(event.body, "step");
+    const std::map<std::size_t, SetAside> covered = covered_by(history, event);
+    note_replays(history, resumer.launch_order, event.body.value("from", ""), covered, saves);
     std::set<std::uint64_t>& in_effect = history.rewinds[event.attempt];
     if (!in_effect.contains(event.number) &&
         (covered.empty() || !takes_effect(history, event, covered, step)))
       continue;
     in_effect.insert(event.number);
-    for (const auto& [attempt, rule] : covered) history.set_aside[attempt].push_back(rule);
+    for (const auto& [attempt, rule] : covered) {
+      history.set_aside[attempt].push_back(rule);
+      history.attempts[attempt].is_obsolete |= resumer.state == State::finished;
+    }
   }
 }
 
@@ -242,10 +285,10 @@ History::History(Catalog& catalog) {
   gather_series(*this, catalog);
   apply_note(*this, catalog.note());
   note_results(*this);
-  apply_rewinds(*this);
   judge_attempts(attempts);
+  apply_rewinds(*this);
   apply_restarts(*this, catalog);
-  verdict = judge_experiment(attempts);
+  verdict = judge_experiment(*this);
   report_gaps(*this);
 }
 

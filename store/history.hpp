@@ -10,6 +10,7 @@
 #include "store/attempt.hpp"
 #include "store/catalog.hpp"
 #include "store/launches.hpp"
+#include "store/verdict.hpp"
 
 namespace waypost::store {
 
@@ -54,6 +55,16 @@ struct SetAside {
   }
 };
 
+/// A resume, as it bears on one earlier attempt's points that have no step. Those that were logged
+/// after the checkpoint are set aside in each series that the resumed launch logs again.
+struct Replay {
+  /// The order of the launch that resumed.
+  std::size_t launch = 0;
+  /// The attempt's last record before the checkpoint. It is empty for a rank that did not save.
+  std::optional<std::uint64_t> after_record;
+  std::uint64_t last_record = 0;
+};
+
 /// What the union of a catalog's records means. It points into the catalog.
 struct History {
   explicit History(Catalog& catalog);
@@ -71,6 +82,7 @@ struct History {
   std::map<SeriesKey, std::vector<Piece>> series;
   /// For each attempt.
   std::vector<std::vector<SetAside>> set_aside;
+  std::vector<std::vector<Replay>> replays;
   /// By attempt: the numbers of its rewinds that have taken effect.
   std::map<std::size_t, std::set<std::uint64_t>> rewinds;
   /// The values of the points that are text, and the frames that stand for those points.

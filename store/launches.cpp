@@ -67,36 +67,6 @@ std::vector<const Attempt*> in_causal_order(const std::vector<const Attempt*>& l
   return ordered;
 }
 
-int severity(State state) {
-  switch (state) {
-    case State::running:
-      return 4;
-    case State::failed:
-      return 3;
-    case State::preempted:
-      return 2;
-    case State::dead:
-      return 1;
-    case State::finished:
-      break;
-  }
-  return 0;
-}
-
-/// A program's wrapper sees what the program may not live to record: how it ended.
-void hear_wrappers(Verdict& verdict, const Attempt& last, const std::vector<Attempt>& attempts) {
-  for (const Attempt& other : attempts) {
-    if (!other.start.is_wrapper || other.start.wrapper != last.start.wrapper || !other.has_end)
-      continue;
-    const bool is_unexplained = severity(verdict.state) <= severity(State::dead);
-    // Programs answer a scheduler's signal with any status, and with exceptions.
-    const bool is_excused = verdict.state == State::failed && other.state == State::preempted;
-    if (other.state == State::finished || !(is_unexplained || is_excused)) continue;
-    verdict.state = other.state;
-    if (is_unexplained) verdict.error = other.error;
-  }
-}
-
 }  // namespace
 
 std::vector<std::string> order_launches(std::vector<Attempt>& attempts) {
@@ -146,50 +116,24 @@ void judge_attempts(std::vector<Attempt>& attempts) {
     first->second = std::min(first->second, attempt.number);
   }
   for (Attempt& attempt : attempts) {
-    attempt.is_over = attempt.is_over || attempt.has_end;
-    if (attempt.has_end) continue;
     const AttemptStart& start = attempt.start;
-    const Liveness liveness = liveness_of(start.process);
     // A process that was not told its restart count may have started after the restart.
     const bool was_requeued =
         std::ranges::any_of(restarts[start.slurm_job], [&](const auto& restart) {
           return restart.first > start.slurm_restart && restart.second > attempt.number;
         });
+    attempt.is_obsolete = was_requeued;
+    attempt.is_over = attempt.is_over || attempt.has_end;
+    if (attempt.has_end) continue;
+    const Liveness liveness = liveness_of(start.process);
     attempt.is_over = attempt.is_over || liveness == Liveness::gone ||
                       (was_requeued && liveness != Liveness::alive);
-    const bool is_silent = age_of(attempt.last_seen_ms) > silence_until_dead;
+    // Either its host's clock or the filesystem's may be the wrong one.
+    const bool is_silent =
+        age_of(std::max(attempt.last_seen_ms, attempt.on_store_clock(attempt.last_seen_ms))) >
+        silence_until_dead;
     attempt.state = attempt.is_over || is_silent ? State::dead : State::running;
   }
-}
-
-Verdict judge_experiment(const std::vector<Attempt>& attempts) {
-  const bool was_trained = std::ranges::count(attempts, Role::training, &Attempt::role) > 0;
-  std::vector<const Attempt*> voters;
-  for (const Attempt& attempt : attempts) {
-    if (!attempt.start.is_fork && (attempt.role == Role::training) == was_trained) {
-      voters.push_back(&attempt);
-    }
-  }
-  if (voters.empty()) return {};
-  const Attempt& last = *voters.back();
-  Verdict verdict{.state = State::finished, .is_certain = true};
-  for (const Attempt* attempt : voters) {
-    // An earlier launch counts only if it shows life beside the last one, or outlived it by the
-    // same clock, as a run outlives a child that it spawned.
-    const bool outlived = attempt->has_end && attempt->start.host == last.start.host &&
-                          attempt->last_seen_ms > last.last_seen_ms;
-    const bool runs_beside = attempt->state == State::running &&
-                             (attempt->last_seen_ms > last.start_ms ||
-                              liveness_of(attempt->start.process) == Liveness::alive);
-    if (attempt->launch_order != last.launch_order && !runs_beside && !outlived) continue;
-    verdict.is_certain = verdict.is_certain && attempt->is_over;
-    if (severity(attempt->state) > severity(verdict.state)) {
-      verdict.state = attempt->state;
-      verdict.error = attempt->error;
-    }
-  }
-  hear_wrappers(verdict, last, attempts);
-  return verdict;
 }
 
 }  // namespace waypost::store

@@ -5,7 +5,7 @@
 
 #include "store/attempt.hpp"
 
-// The order of an experiment's launches, and the states that follow from it.
+// The order of an experiment's launches, and the states of its attempts.
 namespace waypost::store {
 
 /// Sets each `launch_order`, and sorts by it, then by rank. A training launch comes after those
@@ -15,17 +15,8 @@ std::vector<std::string> order_launches(std::vector<Attempt>& attempts);
 /// The training launches that no other has seen: what a new launch names as `after`.
 std::vector<std::string> newest_launches(const std::vector<Attempt>& attempts);
 
-/// Sets `state` and `is_over` of those that have no end event.
+/// Sets `state` and `is_over` of those that have no end event, and `is_obsolete` of those whose job
+/// has been requeued.
 void judge_attempts(std::vector<Attempt>& attempts);
-
-struct Verdict {
-  State state = State::dead;
-  /// Whether every attempt that the state rests on is over.
-  bool is_certain = false;
-  std::string error{};
-};
-
-/// That of the last training launch, or of the last evaluator if nothing was ever trained.
-Verdict judge_experiment(const std::vector<Attempt>& attempts);
 
 }  // namespace waypost::store

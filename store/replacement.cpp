@@ -30,6 +30,38 @@ Replacement::Replacement(const History& history, std::span<const Piece> pieces,
     }
   }
   std::ranges::sort(successors_);
+  note_replays(pieces, decode);
+}
+
+void Replacement::note_replays(std::span<const Piece> pieces, const Decode& decode) {
+  std::set<std::size_t> resumers;
+  Axes axes;
+  for (const Piece& piece : pieces) {
+    const Layout& layout = piece.frame->layout;
+    // The machine's load is measured anew, and not replayed.
+    if ((layout.flags & has_step) != 0 || layout.names[piece.name_index].starts_with("sys."))
+      continue;
+    for (const Replay& replay : history_->replays[piece.attempt]) resumers.insert(replay.launch);
+    const std::size_t launch = history_->attempts[piece.attempt].launch_order;
+    if (!resumers.contains(launch) || replayed_.contains(launch)) continue;
+    const bool has_epochs =
+        (layout.flags & has_epoch) != 0 && decode(piece, axes) && !axes.epochs.empty();
+    replayed_[launch] = has_epochs ? std::optional(axes.epochs.front()) : std::nullopt;
+  }
+}
+
+bool Replacement::is_replayed(const Piece& piece, const Axes& axes, std::size_t row) const {
+  const auto record = static_cast<std::uint64_t>(axes.records[row]);
+  return std::ranges::any_of(history_->replays[piece.attempt], [&](const Replay& replay) {
+    const auto again = replayed_.find(replay.launch);
+    if (again == replayed_.end() || record > replay.last_record ||
+        record <= replay.after_record.value_or(0)) {
+      return false;
+    }
+    // An epoch's result may be logged just after its checkpoint, and is then not logged again.
+    const bool has_epochs = again->second && (piece.frame->layout.flags & has_epoch) != 0;
+    return has_epochs ? axes.epochs[row] >= *again->second : replay.after_record.has_value();
+  });
 }
 
 void Replacement::include(std::int64_t first_step, std::int64_t last_step) {
@@ -69,8 +101,9 @@ bool Replacement::is_set_aside(const Piece& piece, const Axes& axes, std::size_t
 }
 
 bool Replacement::hides(const Piece& piece, const Axes& axes, std::size_t row) const {
-  if (history_->attempts[piece.attempt].is_superseded || is_set_aside(piece, axes, row))
-    return true;
+  if (history_->attempts[piece.attempt].is_superseded) return true;
+  if ((piece.frame->layout.flags & has_step) == 0) return is_replayed(piece, axes, row);
+  if (is_set_aside(piece, axes, row)) return true;
   const std::pair own(place_of(piece, axes, row), history_->attempts[piece.attempt].launch_order);
   const auto later = std::ranges::upper_bound(successors_, own);
   return later != successors_.end() && later->first == own.first;

@@ -115,11 +115,8 @@ class RestartFinder {
     const Attempt& later = *launches_[index].attempts.front();
     const Attempt& earlier = *launches_[first].attempts.front();
     history_->restarts[later.id] = earlier.start.launch;
-    // Of two jobs that ran at once, the one that went on for longer is the run. Only the times of
-    // one host can be compared.
-    const bool is_outlived =
-        later.is_over && earlier.last_seen_ms > later.last_seen_ms &&
-        (earlier.state == State::running || earlier.start.host == later.start.host);
+    // Of two jobs that ran at once, the one that went on for longer is the run.
+    const bool is_outlived = later.is_over && !earlier.is_obsolete && earlier.has_outlived(later);
     superseded_[index] = is_outlived;
     for (std::size_t other = first; other < index && !is_outlived; ++other)
       superseded_[other] = true;

@@ -1,5 +1,7 @@
 #include "store/writer.hpp"
 
+#include <sys/stat.h>
+
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -42,6 +44,16 @@ class Writer::Engine {
     if (direct_ != nullptr && journal.try_append(start)) return;
     journal.hold(std::string(start));
     journal.sync();  // This is also what shows the attempt to other hosts.
+  }
+
+  /// Records how far this host's clock is from the one that stamps the journal, if it is far. That
+  /// is the file server's, which readers on other hosts can compare their own with.
+  void note_clock() {
+    struct stat journal{};
+    if (::stat(journals_.current().path().c_str(), &journal) != 0) return;
+    const std::int64_t offset_ms = (journal.st_mtim.tv_sec * 1000) - now_ms();
+    if (std::chrono::milliseconds(std::abs(offset_ms)) > std::chrono::minutes(1))
+      add_vital("clock", concat(R"({"offset":)", offset_ms, "}"));
   }
 
   /// `encode(encoder, number, time)` returns the record. `points` is its number of points.
@@ -368,6 +380,7 @@ class Writer::Engine {
 Writer::Writer(const Path& folder, const std::string& attempt, std::string_view start_json,
                WriterOptions options)
     : engine_(std::make_shared<Engine>(folder, attempt, start_json, std::move(options))) {
+  engine_->note_clock();
   start_quiet_thread([engine = engine_] { engine->work(); }).detach();
 }
 

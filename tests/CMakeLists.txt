@@ -50,10 +50,13 @@ target_link_libraries(faulty_disk PRIVATE ${CMAKE_DL_LIBS})
 # It is preloaded, and so comes before any sanitizer's runtime.
 target_compile_options(faulty_disk PRIVATE -fno-sanitize=all)
 target_link_options(faulty_disk PRIVATE -fno-sanitize=all)
+add_library(shifted_clock MODULE EXCLUDE_FROM_ALL rigs/shifted_clock.cpp)
+target_compile_options(shifted_clock PRIVATE -fno-sanitize=all)
+target_link_options(shifted_clock PRIVATE -fno-sanitize=all)
 add_library(stand_in_nvml MODULE EXCLUDE_FROM_ALL rigs/stand_in_nvml.cpp)
 set_target_properties(stand_in_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/nvml CXX_VISIBILITY_PRESET default)
-add_dependencies(waypost-tests driver faulty_disk stand_in_nvml)
+add_dependencies(waypost-tests driver faulty_disk shifted_clock stand_in_nvml)
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Embed)
 add_executable(sanitized-python EXCLUDE_FROM_ALL rigs/sanitized_python.cpp)

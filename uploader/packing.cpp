@@ -22,7 +22,7 @@ void keep_needed_points(store::Experiment& experiment, const store::SeriesKey& s
   for (SeriesWalk walk(experiment, series, ledger, Visit::may_be_skipped); walk.next();) {
     const store::Point& point = walk.point();
     if (point.is_hidden) hidden_steps.insert(point.step);
-    if (!walk.is_acknowledged() || (point.is_ordered() && hidden_steps.contains(point.step))) {
+    if (!walk.is_acknowledged() || hidden_steps.contains(point.step)) {
       kept[walk.attempt().id].add({point.record, point.record});
     }
   }

@@ -38,6 +38,7 @@ class Model:
     def __init__(self):
         self.entries = []
         self.pending_rewinds = []
+        self.replays = []
 
     def rewind(self, launch, step):
         """To the beginning if `step` is None."""
@@ -45,8 +46,18 @@ class Model:
         earlier = [e for e in self.entries if e.role == "training" and e.launch < launch]
         self.pending_rewinds.append((launch, is_past, list(filter(is_past, earlier))))
 
+    def replay(self, launch):
+        """What was logged without a step after the newest checkpoint gives way to its repetition."""
+        saves = [i for i, e in enumerate(self.entries) if e.name is None and not e.is_set_aside]
+        later = self.entries[saves[-1] :] if saves else []
+        stepless = [e for e in later if e.role == "training" and e.step is None]
+        self.replays.append((launch, stepless))
+
     def add(self, entry):
         self.entries.append(entry)
+        for launch, stepless in self.replays:
+            for old in stepless:
+                old.is_set_aside |= entry.launch == launch and entry.place == old.place
         for launch, is_past, covered in self.pending_rewinds:
             series = {(old.name, old.context) for old in covered} | {(None, "")}
             if entry.launch == launch and is_past(entry) and (entry.name, entry.context) in series:
@@ -66,7 +77,7 @@ class Model:
                 e.context or None,
                 e.step,
                 e.value,
-                e.is_ordered and (e.is_set_aside or e.launch < last_launch[e.place]),
+                e.is_set_aside or (e.is_ordered and e.launch < last_launch[e.place]),
             )
             for e in points
         )
@@ -110,6 +121,7 @@ class World:
             found = run.resume()
             assert found == self.model.newest_checkpoint()
             self.model.rewind(self.launch, found)
+            self.model.replay(self.launch)
             self.step = found or 0
 
     def rewind(self, run, role):

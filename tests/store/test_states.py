@@ -1,0 +1,115 @@
+"""The state is the truth, whoever else writes to the experiment and whatever the clocks say."""
+
+import pytest
+
+from rigs.place import BUILD, KEY, steps
+from rigs.second_reader import rewrite_journal
+
+JOB = {"SLURM_JOB_ID": 3}
+HOUR = 3600
+
+
+def shifted(seconds):
+    library = BUILD / "tests" / "libshifted_clock.so"
+    return {"LD_PRELOAD": library, "CLOCK_SHIFT_SECONDS": seconds}
+
+
+def move_to_another_host(place):
+    rewrite_journal(next((place.store / KEY).glob("*.journal")), older_by_ms=0, machine="elsewhere")
+
+
+def state(place):
+    return place.show()["state"]
+
+
+@pytest.mark.parametrize(("first", "second"), [(JOB, JOB | {"SLURM_RESTART_COUNT": 1}), ({}, {})])
+def test_a_process_that_wakes_after_its_successor_has_no_say(place, first, second):
+    old = place.start(first).steps(1, 1).checkpoint(1)
+    with old.stopped():
+        new = place.start(second)
+        new.resume()
+        new.steps(2, 2).end()
+    old.steps(9, 9).checkpoint(9).end(state="failed", reason="too late")
+    assert (state(place), place.read()["steps"]) == ("finished", [1, 2])
+    assert place.start().resume() == 1
+
+
+def test_a_second_job_that_resumes_by_mistake_and_is_stopped_hides_no_later_point(place):
+    first = place.start().steps(1, 1).checkpoint(1)
+    second = place.start()
+    second.resume()
+    second.steps(2, 2).kill()
+    first.steps(2, 9).end()
+    assert place.read()["steps"] == steps(1, 9)
+
+
+@pytest.mark.parametrize("score", ["test/accuracy", "accuracy"])
+def test_scoring_a_run_does_not_finish_it(place, score):
+    run = place.start()
+    for step in range(5):
+        run.log({"loss": 1, "accuracy": 0.5}, step=step)
+    run.end(state="preempted")
+    for _ in range(2):
+        place.start().log({score: 0.9}).end()
+        assert state(place) == "preempted"
+    place.start().log({"loss": 1, "accuracy": 0.6}, step=5).end()
+    assert state(place) == "finished"
+
+
+def test_a_resume_that_finds_only_the_evaluation_left_finishes_the_run(place):
+    place.start().steps(1, 5).checkpoint(5).kill()
+    run = place.start()
+    run.resume()
+    run.log({"accuracy": 0.9}).end()
+    assert state(place) == "finished"
+
+
+@pytest.mark.parametrize("shift", [0, 5])
+def test_the_error_is_that_of_the_rank_that_failed_first(place, shift):
+    launch = {"MASTER_ADDR": "node1", "SLURM_JOB_ID": 1}
+    ranks = [place.start(launch | {"RANK": 0}), place.start(launch | {"RANK": 1} | shifted(shift))]
+    ranks[1].end(state="failed", reason="ValueError: bad batch")
+    later = "RuntimeError: Connection closed by peer" if shift else "RuntimeError: no gradient"
+    ranks[0].end(state="failed", reason=later)
+    assert place.show()["error"] == "ValueError: bad batch"
+
+
+def test_a_live_job_whose_clock_is_behind_is_running(place):
+    place.start(shifted(-11 * 60)).steps(1, 3).do("flush")
+    move_to_another_host(place)
+    assert state(place) == "running"
+
+
+def test_a_job_that_was_killed_where_the_clock_is_ahead_can_be_finished_elsewhere(place):
+    place.start(shifted(HOUR)).steps(1, 3).kill()
+    move_to_another_host(place)
+    place.start().steps(4, 5).end()
+    assert state(place) == "finished"
+
+
+def test_a_resume_finishes_a_failed_job_after_the_clock_was_set_back(place):
+    place.start().steps(1, 3).end(state="failed")
+    place.start(shifted(-HOUR)).steps(4, 5).end()
+    assert state(place) == "finished"
+
+
+@pytest.mark.parametrize("has_epochs", [True, False])
+def test_points_without_a_step_that_a_resume_logs_again_count_once(place, has_epochs):
+    def log(run, epoch, value):
+        return run.log({"loss": value}, **({"epoch": epoch} if has_epochs else {}))
+
+    run = log(log(place.start(), 0, 0), 1, 1).checkpoint(1)
+    log(log(run, 2, 2), 3, 3).log({"other": 7}).kill()
+    run = place.start()
+    run.resume()
+    log(log(run, 2, 12), 3, 13).end()
+    assert place.read()["values"] == [0, 1, 12, 13]
+    assert place.read(name="other")["values"] == [7]
+
+
+def test_an_epoch_that_was_logged_after_its_checkpoint_and_is_not_replayed_stays(place):
+    place.start().checkpoint(1).log({"loss": 1}, epoch=1).log({"loss": 2}, epoch=2).kill()
+    run = place.start()
+    run.resume()
+    run.log({"loss": 12}, epoch=2).end()
+    assert place.read()["values"] == [1, 12]

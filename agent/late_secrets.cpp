@@ -1,7 +1,10 @@
 #include "agent/late_secrets.hpp"
 
+#include <limits>
+
 #include "agent/active_run.hpp"
 #include "store/checkpoints.hpp"
+#include "store/limits.hpp"
 #include "store/manifest.hpp"
 #include "store/secrets/gate.hpp"
 #include "store/text.hpp"
@@ -11,26 +14,37 @@ namespace {
 
 class RecordCheck {
  public:
-  explicit RecordCheck(ActiveRun& run)
-      : run_(&run), experiment_(run.folder()), gate_(run.shared_redactor()) {}
+  RecordCheck(ActiveRun& run, std::uint64_t others_bytes_max)
+      : run_(&run),
+        experiment_(run.folder()),
+        gate_(run.shared_redactor()),
+        others_bytes_left_(run.admission().is_leader ? others_bytes_max : 0) {}
 
   void run() {
     for (const store::HistoryEvent& event : experiment_.history().events) {
-      // The leader also answers for earlier launches, which may have died before they knew.
-      if (is_own(*event.stored) || run_->admission().is_leader)
+      // The leader also answers for other ranks and earlier launches, which may never have known.
+      if (is_own(event.stored->attempt) || run_->admission().is_leader)
         skip_if_damaged([&] { check_event(event); });
     }
     for (const store::StoredCheckpoint& checkpoint : store::list_checkpoints(experiment_)) {
       for (const store::StoredCheckpoint::Shard& shard : checkpoint.shards) {
-        if (shard.attempt->id == run_->admission().attempt && !checkpoint.is_pruned)
+        if (!checkpoint.is_pruned && (run_->admission().is_leader || is_own(shard.attempt->id)))
           skip_if_damaged([&] { check_shard(shard); });
       }
     }
   }
 
  private:
-  [[nodiscard]] bool is_own(const store::Event& event) const {
-    return event.attempt == run_->admission().attempt;
+  [[nodiscard]] bool is_own(const std::string& attempt) const {
+    return attempt == run_->admission().attempt;
+  }
+
+  /// Reading all the large files of earlier launches would make each resume cost the history.
+  bool may_read(const std::string& attempt, const store::FileDigest& digest) {
+    if (is_own(attempt) || digest.bytes <= store::inline_file_bytes_max) return true;
+    if (digest.bytes > others_bytes_left_) return false;
+    others_bytes_left_ -= digest.bytes;
+    return true;
   }
 
   /// What is damaged or gone cannot leave either.
@@ -61,9 +75,8 @@ class RecordCheck {
       data = store::replace_bytes(body, *masked, run_->folder(), run_->admission().attempt, file);
       return;
     }
-    // Reading the large files of every earlier launch would make each resume cost the history.
     const std::string path = store::stored_path_of(file.digest);
-    if ((file.path.empty() || is_own(*file.event->stored)) && !gate_.is_marked(experiment_, path) &&
+    if (may_read(file.event->stored->attempt, file.digest) && !gate_.is_marked(experiment_, path) &&
         gate_.holds_secret(experiment_, file)) {
       run_->mark_secret_files({path});
     }
@@ -73,7 +86,7 @@ class RecordCheck {
     for (const auto& [relative, digest] :
          store::read_manifest(shard.path, shard.record.manifest_hash)) {
       const std::string path = (shard.path / relative).lexically_relative(experiment_.folder());
-      if (!gate_.is_marked(experiment_, path) &&
+      if (!gate_.is_marked(experiment_, path) && may_read(shard.attempt->id, digest) &&
           gate_.holds_secret(experiment_, shard.path / relative, digest)) {
         run_->mark_secret_files({path});
       }
@@ -83,9 +96,19 @@ class RecordCheck {
   ActiveRun* run_;
   store::Experiment experiment_;
   store::Gate gate_;
+  std::uint64_t others_bytes_left_;
 };
 
 }  // namespace
+
+void LateSecrets::finish(ActiveRun& run, bool is_in_a_hurry) noexcept {
+  if (run.admission().is_leader && !run.is_forked_child()) {
+    const std::scoped_lock lock(mutex_);
+    checked_count_ = first_count_;
+    if (!is_in_a_hurry) others_bytes_max_ = std::numeric_limits<std::uint64_t>::max();
+  }
+  check(run, true);
+}
 
 void LateSecrets::check(ActiveRun& run, bool is_urgent) noexcept {
   // In a forked child, SQLite's locks and ours may be held by a thread that is not there.
@@ -99,7 +122,7 @@ void LateSecrets::check(ActiveRun& run, bool is_urgent) noexcept {
       return;
     try {
       run.make_records_readable();
-      RecordCheck(run).run();
+      RecordCheck(run, others_bytes_max_).run();
       checked_count_ = known_count;
       is_put_off_ = false;
     } catch (const Error& error) {

@@ -97,6 +97,8 @@ struct Attempt {
   /// Its job was requeued, or a later launch resumed and finished the run. If its process wakes
   /// after that, what it says counts for nothing.
   bool is_obsolete = false;
+  /// Its role is training, but its launch merely scored the model of earlier ones.
+  bool only_scores = false;
 
   RangeSet records;
   /// Absent on purpose: a bundle left them out because they had been delivered.

@@ -125,7 +125,9 @@ void add_files_left_out(const Experiment& experiment, const std::string& folder,
 /// Sets what depends on which files this copy of the experiment has.
 void look_at_files(std::vector<StoredCheckpoint>& checkpoints, const Experiment& experiment) {
   std::set<std::string> pruned;
+  std::set<std::string> diverged;
   for (const HistoryEvent& event : experiment.history().events) {
+    if (event.kind == "diverged") diverged.insert(event.body.at("folder").get<std::string>());
     if (event.kind != "prune") continue;
     for (const Json& folder : event.body.at("folders")) pruned.insert(folder.get<std::string>());
   }
@@ -139,13 +141,15 @@ void look_at_files(std::vector<StoredCheckpoint>& checkpoints, const Experiment&
       one.is_complete = one.is_complete && std::ranges::binary_search(present, folder) &&
                         is_present(shard.path / manifest_name);
       one.is_pruned |= pruned.contains(folder);
+      one.is_diverged |= diverged.contains(folder);
       one.is_left_out |= note.checkpoints_left_out.contains(folder);
       add_files_left_out(experiment, folder, one.files_left_out);
     }
     // The record of a prune may have come from a copy whose later checkpoints stayed there.
     one.is_pruned = one.is_pruned && (one.has_successor || !one.is_complete);
     one.is_left_out = one.is_left_out && !one.is_complete;
-    if (one.parent && (one.has_successor || (one.is_complete && one.files_left_out.empty())))
+    const bool is_sound = one.is_complete && one.files_left_out.empty() && !one.is_diverged;
+    if (one.parent && (one.has_successor || is_sound))
       checkpoints[*one.parent].has_successor = true;
   }
   // That copy may also have had a better one, which this copy lacks.
@@ -298,10 +302,19 @@ std::vector<StoredCheckpoint> chosen_checkpoints(const Experiment& experiment,
     return !one.is_usable() || (one.attempt().is_superseded && choice != CheckpointChoice::all);
   });
   if (usable.empty() || choice == CheckpointChoice::all) return usable;
+  const auto is_trained = [](const StoredCheckpoint& one) {
+    return one.attempt().role == Role::training;
+  };
+  if (std::ranges::any_of(usable, is_trained)) std::erase_if(usable, std::not_fn(is_trained));
   std::set<const StoredCheckpoint*> wanted;
   if (choice != CheckpointChoice::last)
     std::ranges::copy(best_checkpoints(usable), std::inserter(wanted, wanted.end()));
-  if (choice != CheckpointChoice::best || wanted.empty()) wanted.insert(&usable.back());
+  if (choice != CheckpointChoice::best || wanted.empty()) {
+    wanted.insert(&usable.back());
+    const auto sound =
+        std::ranges::find(usable.rbegin(), usable.rend(), false, &StoredCheckpoint::is_diverged);
+    if (sound != usable.rend()) wanted.insert(&*sound);
+  }
   std::vector<StoredCheckpoint> chosen;
   chosen.reserve(wanted.size());
   for (const StoredCheckpoint* one : wanted) chosen.push_back(*one);

@@ -47,8 +47,10 @@ struct StoredCheckpoint {
   /// A run has pruned it. While its files are here, that holds only if it `has_successor` and is
   /// not the best one here.
   bool is_pruned = false;
-  /// One that continued from it is here, with all of its files.
+  /// A sound one that continued from it is here, with all of its files.
   bool has_successor = false;
+  /// It was saved while the loss or its score was not sound. See store/pruning.hpp.
+  bool is_diverged = false;
   /// A bundle came without its files.
   bool is_left_out = false;
   /// A bundle came without these of its files, for the secrets or names in them.
@@ -90,8 +92,9 @@ const StoredCheckpoint* best_checkpoint(const std::vector<StoredCheckpoint>& che
 
 enum class CheckpointChoice : std::uint8_t { none, last, best, best_and_last, all };
 
-/// Of the usable ones, oldest first. Where none has a score, the best is the last. Only `all` has
-/// those of a superseded launch.
+/// Of the usable ones, oldest first. Where none has a score, the best is the last. The last is
+/// training's, and after it has diverged the last sound one comes along. Only `all` has those of a
+/// superseded launch.
 std::vector<StoredCheckpoint> chosen_checkpoints(const Experiment& experiment,
                                                  CheckpointChoice choice);
 

@@ -8,6 +8,7 @@
 
 #include "store/naming.hpp"
 #include "store/restarts.hpp"
+#include "store/scoring.hpp"
 #include "store/text.hpp"
 #include "store/text_points.hpp"
 
@@ -288,6 +289,7 @@ History::History(Catalog& catalog) {
   judge_attempts(attempts);
   apply_rewinds(*this);
   apply_restarts(*this, catalog);
+  mark_scoring_launches(*this);
   verdict = judge_experiment(*this);
   report_gaps(*this);
 }

@@ -96,13 +96,14 @@ void choose_parameters(std::map<std::size_t, Parameters> launches, const History
     const Attempt& attempt = history.attempts[given.begin()->second.back().attempt];
     // A pull or an import brings only what the store lacked, and all of that counts.
     const bool is_own = attempt.start.source.empty();
-    const bool is_training = is_own && attempt.role == Role::training;
+    const bool is_training = is_own && attempt.role == Role::training && !attempt.only_scores;
     const bool follows_training =
         first_trained != history.attempts.end() && first_trained->launch_order < order;
     // An evaluator that logs no point is somebody who corrects a parameter. One that does has
     // settings of its own, such as its batch size, which only add to those of the training.
     const bool is_idle = is_training && follows_training && !attempt.has_results;
-    const bool only_adds = is_own && !is_training && follows_training && attempt.has_results;
+    const bool only_adds =
+        is_own && !is_training && follows_training && (attempt.has_results || attempt.only_scores);
     const bool counts =
         !attempt.is_superseded && !(is_idle && changes_any(given, metadata.parameters));
     if (counts && is_training && !is_idle) drop_replaced_keys(given, metadata);

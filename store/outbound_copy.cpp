@@ -57,8 +57,10 @@ void OutboundCopy::add_file(const LoggedFile& file) {
     return;
   }
   const std::string small = experiment_->data_of(event);
-  if (anonymizer && file.uri.empty()) {
-    const Content large(file.path, file.digest.bytes);
+  const Content large(file.path, file.digest.bytes);
+  if (anonymizer && file.uri.empty() &&
+      !anonymizer->is_harmless_vocabulary(file.label.name, file.digest.bytes,
+                                          [&] { return read_logged_file(*experiment_, file); })) {
     const bool is_in_memory = bytes || file.path.empty();
     std::optional<std::string> text = is_in_memory ? anonymizer->masked_file(bytes.value_or(small))
                                                    : anonymizer->masked_file(large);
@@ -111,8 +113,11 @@ ManifestEntry OutboundCopy::add_shards_file(const StoredCheckpoint::Shard& shard
     return entry;
   }
   const Content content(file, stored.digest.bytes);
+  const bool has_names =
+      anonymizer &&
+      !anonymizer->is_harmless_vocabulary(file, content.size(), [&] { return content.read_all(); });
   const std::optional<std::string> text =
-      anonymizer ? anonymizer->masked_file(content) : std::nullopt;
+      has_names ? anonymizer->masked_file(content) : std::nullopt;
   if (text && content_hash(*text) != stored.digest.hash) {
     verify_file(file, stored.digest);
     entry.digest = {content_hash(*text), text->size()};
@@ -122,7 +127,7 @@ ManifestEntry OutboundCopy::add_shards_file(const StoredCheckpoint::Shard& shard
   if (gate_.holds_secret(*experiment_, file, stored.digest)) {
     secret_files[original] = name;
     files_left_out.insert(path);
-  } else if (anonymizer && !text && anonymizer->finds_name_in(content)) {
+  } else if (has_names && !text && anonymizer->finds_name_in(content)) {
     naming_files.push_back(name);
     files_left_out.insert(path);
   } else if (entry.digest != stored.digest) {

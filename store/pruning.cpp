@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <sstream>
 
 #include "store/limits.hpp"
 #include "store/logged_files.hpp"
@@ -65,6 +66,40 @@ std::set<const StoredCheckpoint*> best_of_each_family(
   return all;
 }
 
+enum class LossKind : std::uint8_t { none, other, main };
+
+/// A name such as `train_loss_step` or `loss/train` is the main loss, and `aux_loss` is another.
+LossKind loss_kind_of(const SeriesKey& key) {
+  const std::set<std::string> losses{"loss", "losses", "nll", "xent", "ppl", "perplexity"};
+  const std::set<std::string> of_main{"train", "training", "total", "step", "batch", "epoch"};
+  std::string name = lower_case(concat(key.context, " ", key.name));
+  std::ranges::replace_if(name, [](char letter) { return letter < 'a' || letter > 'z'; }, ' ');
+  bool is_loss = false;
+  bool is_main = true;
+  std::istringstream words(name);
+  for (std::string word; words >> word;) {
+    is_loss = is_loss || losses.contains(word) || word.ends_with("loss");
+    is_main = is_main && (losses.contains(word) || of_main.contains(word));
+  }
+  if (!is_loss) return LossKind::none;
+  return is_main ? LossKind::main : LossKind::other;
+}
+
+bool has_diverged(const Experiment& experiment, std::span<const Piece> pieces,
+                  const Piece& newest) {
+  constexpr double growth_max = 1e6;
+  const auto extremes_of = [&](const Piece& piece) {
+    return experiment.catalog().extremes(*piece.source, *piece.frame, piece.name_index);
+  };
+  const std::optional<Extremes> last = extremes_of(newest);
+  if (!last || std::abs(last->last) <= growth_max) return false;
+  return std::ranges::any_of(pieces, [&](const Piece& piece) {
+    const double lowest = extremes_of(piece).value_or(Extremes()).minimum;
+    return std::isfinite(lowest) && (!std::isfinite(last->last) ||
+                                     last->last > growth_max * std::max(1.0, std::abs(lowest)));
+  });
+}
+
 }  // namespace
 
 std::vector<std::string> folders_to_prune(const std::vector<StoredCheckpoint>& checkpoints,
@@ -76,8 +111,10 @@ std::vector<std::string> folders_to_prune(const std::vector<StoredCheckpoint>& c
     const StoredCheckpoint& one = checkpoints[index];
     const bool is_in_chain =
         successors[index] > 0 || one.attempt().launch_order == saver.launch_order;
-    const bool is_sound = is_in_chain && one.is_usable() && looks_intact(one);
-    if (is_sound && successors[index] >= kept) prunable.push_back(&one);
+    const bool is_intact = is_in_chain && one.is_usable() &&
+                           (!one.is_diverged || successors[index] >= kept) && looks_intact(one);
+    const bool is_sound = is_intact && !one.is_diverged;
+    if (is_intact && successors[index] >= kept) prunable.push_back(&one);
     if (!one.parent) continue;
     successors[*one.parent] =
         std::max(successors[*one.parent], successors[index] + (is_sound ? 1 : 0));
@@ -109,30 +146,27 @@ bool may_remove_pruned(const std::vector<StoredCheckpoint>& checkpoints, std::si
     const StoredCheckpoint& one = checkpoints[later];
     if (!one.parent || !family.contains(*one.parent)) continue;
     family.insert(later);
-    if (one.is_complete && !one.is_pruned && passes([&] { verify_checkpoint(one); })) return true;
+    if (one.is_complete && !one.is_pruned && !one.is_diverged &&
+        passes([&] { verify_checkpoint(one); }))
+      return true;
   }
   return false;
 }
 
 std::string diverged_loss(const Experiment& experiment, const Attempt& attempt) {
-  const auto extremes_of = [&](const Piece& piece) {
-    return experiment.catalog().extremes(*piece.source, *piece.frame, piece.name_index);
-  };
+  std::map<LossKind, std::string> diverged;
+  bool has_main_loss = false;
   for (const auto& [key, pieces] : experiment.history().series) {
-    if (key.rank != attempt.rank || !lower_case(key.name).ends_with("loss")) continue;
+    const LossKind kind = loss_kind_of(key);
+    if (key.rank != attempt.rank || kind == LossKind::none) continue;
     const Piece& newest = *std::ranges::max_element(pieces, {}, [](const Piece& piece) {
       return std::pair(piece.attempt, piece.frame->record_range.last);
     });
     if (experiment.attempts()[newest.attempt].id != attempt.id) continue;
-    const std::optional<Extremes> last = extremes_of(newest);
-    if (!last || std::isfinite(last->last)) continue;
-    if (std::ranges::any_of(pieces, [&](const Piece& piece) {
-          return std::isfinite(extremes_of(piece).value_or(Extremes()).minimum);
-        })) {
-      return key.name;
-    }
+    has_main_loss = has_main_loss || kind == LossKind::main;
+    if (has_diverged(experiment, pieces, newest)) diverged[kind] = key.name;
   }
-  return {};
+  return diverged[has_main_loss ? LossKind::main : LossKind::other];
 }
 
 }  // namespace waypost::store

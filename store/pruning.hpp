@@ -18,8 +18,9 @@ std::vector<std::string> folders_to_prune(const std::vector<StoredCheckpoint>& c
 /// It reads a successor in full, since the copy that recorded the prune may have had others.
 bool may_remove_pruned(const std::vector<StoredCheckpoint>& checkpoints, std::size_t index);
 
-/// The name of a loss of this attempt that was once a number and last was not, or empty. A
-/// checkpoint that is saved in that state does not count as sound.
+/// The name of a loss of this attempt that was once a number, and last was none or a million times
+/// its lowest. It is empty if there is no such loss. Where a run logs a main loss, such as
+/// `train/loss`, only that one counts. A checkpoint that is saved in that state is not sound.
 std::string diverged_loss(const Experiment& experiment, const Attempt& attempt);
 
 }  // namespace waypost::store

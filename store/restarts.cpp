@@ -1,6 +1,7 @@
 #include "store/restarts.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include <waypost/error.hpp>
 
@@ -14,17 +15,26 @@ namespace {
 /// A series' name and context, over all ranks.
 using SeriesName = std::pair<std::string_view, std::string_view>;
 
+/// How many of a series' first steps show whether it begins again, or jumps to where it had been.
+constexpr std::size_t opening_steps = 3;
+
 /// What one or several launches logged of a series, counting only points with ordered steps.
 struct Stretch {
   void add(const Stretch& other) {
     if (points == 0) first_launch = other.first_launch;
-    if (points == 0 || other.first->frame->step_min < first->frame->step_min) first = other.first;
     points += other.points;
+    step_max = std::max(step_max, other.step_max);
+    pieces.insert(pieces.end(), other.pieces.begin(), other.pieces.end());
+    std::ranges::stable_sort(pieces, {}, [](const Piece* piece) { return piece->frame->step_min; });
+    pieces.resize(std::min(pieces.size(), opening_steps));
   }
 
+  [[nodiscard]] std::int64_t step_min() const { return pieces.front()->frame->step_min; }
+
   std::uint64_t points = 0;
-  /// The piece with the lowest step.
-  const Piece* first = nullptr;
+  std::int64_t step_max = std::numeric_limits<std::int64_t>::min();
+  /// Those with the lowest steps, which hold its first `opening_steps`.
+  std::vector<const Piece*> pieces;
   std::size_t first_launch = 0;
 };
 
@@ -34,6 +44,7 @@ struct Launch {
   std::map<std::string_view, const Json*> parameters;
   bool has_rewind = false;
   bool has_resumed = false;
+  bool has_checkpoint = false;
   /// The attempt whose checkpoint it resumed from, if `resume` named one that is known here.
   const Attempt* resumed_from = nullptr;
   /// Which launches were superseded once this one had had its say.
@@ -46,6 +57,8 @@ void note_launch_event(Launch& launch, const HistoryEvent& event, const History&
     launch.has_resumed |= optional_field<std::int64_t>(event.body, "step") > 0;
     if (const std::string from = event.body.value("from", ""); !from.empty())
       launch.resumed_from = history.find_attempt(owner_of(from));
+  } else if (event.kind == "checkpoint") {
+    launch.has_checkpoint = true;
   } else if (event.kind == "params") {
     for (const Json& entry : event.body.at("values")) {
       if (is_auto_logged(entry)) continue;
@@ -69,7 +82,7 @@ std::vector<Launch> gather_launches(History& history) {
       const Attempt& attempt = history.attempts[piece.attempt];
       if (attempt.role != Role::training || !has_ordered_steps(*piece.frame)) continue;
       launches[attempt.launch_order].series[{key.name, key.context}].add(
-          {piece.frame->count, &piece, attempt.launch_order});
+          {piece.frame->count, piece.frame->step_max, {&piece}, attempt.launch_order});
     }
   }
   return launches;
@@ -147,15 +160,19 @@ class RestartFinder {
       const auto before = parameters.find(entry.first);
       return before != parameters.end() && *before->second != *entry.second;
     });
+    // With the same parameters, a rewind does all that is needed.
+    if (!has_changed && launch.has_rewind) return std::nullopt;
+    std::optional<std::size_t> first;
     for (const auto& [name, stretch] : launch.series) {
       const Stretch& before = earlier[name];
-      // With the same parameters, a rewind does all that is needed, and one point is a correction.
-      const bool is_another_run = has_changed || (!launch.has_rewind && stretch.points > 1);
-      const bool is_main_series = before.points > 0 && 2 * before.points >= longest;
-      if (is_another_run && is_main_series && begins_no_later(*stretch.first, *before.first))
-        return before.first_launch;
+      if (before.points == 0 || 2 * before.points < longest) continue;
+      const Opening opening = opening_of(stretch, before);
+      if (opening == Opening::goes_on) return std::nullopt;
+      // One point may be a correction, a score, or a baseline before training goes on.
+      if (opening == Opening::begins_again || (has_changed && launch.has_checkpoint))
+        first = std::min(first.value_or(index), before.first_launch);
     }
-    return std::nullopt;
+    return first;
   }
 
   /// A bundle may leave out the very points that showed the restart.
@@ -170,22 +187,44 @@ class RestartFinder {
     return std::nullopt;
   }
 
-  /// Some programs count their steps from 0 in every epoch, and then the epoch decides.
-  bool begins_no_later(const Piece& later, const Piece& earlier) {
-    if (later.frame->step_min > earlier.frame->step_min) return false;
-    if ((later.frame->layout.flags & earlier.frame->layout.flags & has_epoch) == 0) return true;
+  enum class Opening : std::uint8_t { goes_on, one_point, begins_again };
+
+  /// How a launch's stretch of a series follows what earlier launches logged of it.
+  Opening opening_of(const Stretch& later, const Stretch& earlier) {
+    if (later.step_min() > earlier.step_min()) return Opening::goes_on;
+    std::set<std::int64_t> steps;
     try {
-      return first_epoch_of(later) <= first_epoch_of(earlier);
+      // Some programs count their steps from 0 in every epoch, and then the epoch decides.
+      const Piece& ours = *later.pieces.front();
+      const Piece& theirs = *earlier.pieces.front();
+      if ((ours.frame->layout.flags & theirs.frame->layout.flags & has_epoch) != 0 &&
+          column_of<double>(ours, Frame::epochs)[0] > column_of<double>(theirs, Frame::epochs)[0]) {
+        return Opening::goes_on;
+      }
+      for (const Piece* piece : later.pieces)
+        std::ranges::copy(column_of<std::int64_t>(*piece, Frame::steps),
+                          std::inserter(steps, steps.end()));
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::damaged) throw;
-      return false;  // Whoever reads the series reports the damage.
+      return Opening::goes_on;  // Whoever reads the series reports the damage.
     }
+    if (steps.size() < 2) return Opening::one_point;
+    // A resumed job may log a baseline at the first step, and then jump to where it had been.
+    const std::vector<double> at(steps.begin(), std::next(steps.begin(), steps.size() > 2 ? 3 : 2));
+    const double usual_gap = at.size() > 2
+                                 ? at[2] - at[1]
+                                 : (static_cast<double>(earlier.step_max) - at[0]) /
+                                       std::max(1.0, static_cast<double>(earlier.points) - 1);
+    return at[1] - at[0] <= 2 * usual_gap ? Opening::begins_again : Opening::goes_on;
   }
 
-  double first_epoch_of(const Piece& piece) {
-    std::vector<double> epochs(piece.frame->count);
-    decode_column(catalog_->column(*piece.source, *piece.frame, Frame::epochs), epochs);
-    return epochs.empty() ? 0 : epochs.front();
+  /// It is never empty.
+  template <typename Number>
+  std::vector<Number> column_of(const Piece& piece, Frame::Column column) {
+    std::vector<Number> numbers(piece.frame->count);
+    decode_column(catalog_->column(*piece.source, *piece.frame, column), numbers);
+    numbers.resize(std::max<std::size_t>(numbers.size(), 1));
+    return numbers;
   }
 
   History* history_;

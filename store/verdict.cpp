@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <ranges>
 
 #include "store/history.hpp"
 #include "store/text.hpp"
@@ -43,43 +42,6 @@ bool failed_earlier(const Attempt& one, const Attempt& other) {
   return order_of(one) < order_of(other);
 }
 
-/// Whether a launch only scored the model of earlier ones, as a second script does that has no way
-/// to call itself an evaluator. It neither resumed nor saved, and logged some results, but no more
-/// than half of the series that the training had logged most often.
-bool only_scores(const History& history, std::size_t launch) {
-  bool has_logged = false;
-  for (const HistoryEvent& event : history.events) {
-    if (history.attempts[event.attempt].launch_order != launch) continue;
-    if (event.kind == "checkpoint" || event.kind == "rewind") return false;
-    has_logged = has_logged || event.kind == "other";
-  }
-  struct Counts {
-    std::uint64_t earlier = 0;
-    std::uint64_t own = 0;
-  };
-  std::map<std::pair<std::string_view, std::string_view>, Counts> series;
-  Counts longest;
-  for (const auto& [key, pieces] : history.series) {
-    if (key.name.starts_with("sys.")) continue;
-    Counts& counts = series[{key.name, key.context}];
-    for (const Piece& piece : pieces) {
-      const Attempt& attempt = history.attempts[piece.attempt];
-      if (attempt.role != Role::training || attempt.is_superseded) continue;
-      if (attempt.launch_order < launch) counts.earlier += piece.frame->count;
-      if (attempt.launch_order == launch) counts.own += piece.frame->count;
-    }
-    longest = {std::max(longest.earlier, counts.earlier), std::max(longest.own, counts.own)};
-  }
-  // A launch that logs about as much under new names is another stage of the training.
-  const bool is_brief = longest.own <= std::max<std::uint64_t>(1, longest.earlier / 2);
-  if (longest.earlier == 0 || !is_brief || (longest.own == 0 && !has_logged)) return false;
-  int majority = 0;
-  for (const auto& [name, counts] : series) {
-    if (2 * counts.earlier >= longest.earlier) majority += counts.own > 0 ? 1 : -1;
-  }
-  return majority <= 0;
-}
-
 /// In launch order.
 std::vector<const Attempt*> voters_of(const History& history) {
   const bool was_trained = std::ranges::count(history.attempts, Role::training, &Attempt::role) > 0;
@@ -95,11 +57,11 @@ std::vector<const Attempt*> voters_of(const History& history) {
     const std::size_t launch = voters.back()->launch_order;
     const auto is_of_launch = [&](const Attempt* one) { return one->launch_order == launch; };
     const bool has_finished = std::ranges::all_of(voters, [&](const Attempt* one) {
-      return !is_of_launch(one) || (one->state == State::finished && one->omitted.empty());
+      return !is_of_launch(one) || one->state == State::finished;
     });
     const bool is_requeue = voters.back()->start.slurm_restart > 0;
     if (!voters.back()->is_superseded &&
-        (!has_finished || is_requeue || !only_scores(history, launch))) {
+        (!has_finished || is_requeue || !voters.back()->only_scores)) {
       break;
     }
     std::erase_if(voters, is_of_launch);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "store/metadata.hpp"
 #include "store/text.hpp"
 #include "uploader/authority.hpp"
 #include "uploader/errand.hpp"
@@ -46,6 +47,37 @@ Task<> send_due_details(const Pass& pass) {
     due = due_details(pass.experiment, pass.state());
   }
   co_await send_details(pass, std::move(due));
+}
+
+/// Comet cannot delete, so a second run under one key would put its parameters over both curves.
+void refuse_to_mix_runs(const Pass& pass) {
+  const store::History& history = pass.experiment.history();
+  if (pass.options.joins || history.restarts.empty()) return;
+  std::set<std::size_t> on_comet;
+  for (const auto& [series, attempts] : pass.state().all_with(&LedgerState::Points::acknowledged)) {
+    for (const auto& [id, records] : attempts) {
+      const store::Attempt* const attempt = history.find_attempt(id);
+      if (attempt != nullptr && attempt->is_superseded && series != output_series() &&
+          !records.empty())
+        on_comet.insert(attempt->launch_order);
+    }
+  }
+  const store::Metadata metadata(history);
+  for (const auto& [name, values] : metadata.unused_parameters) {
+    const auto current = metadata.parameters.find(name);
+    for (const store::ParameterValue& earlier : values) {
+      if (current == metadata.parameters.end() || current->second.back().value == earlier.value ||
+          !on_comet.contains(history.attempts[earlier.attempt].launch_order) ||
+          earlier.extras.value("source", store::Json()) == "auto-logged") {
+        continue;
+      }
+      throw Error(
+          ErrorKind::invalid,
+          concat("Comet has an earlier run under this key, with another ", store::in_quotes(name),
+                 ", and cannot delete its points; delete that experiment on Comet and upload with "
+                 "--verify, or mix the two with --join"));
+    }
+  }
 }
 
 Task<> find_what_others_sent(const Pass& pass) {
@@ -159,6 +191,7 @@ Task<> Delivery::try_to_deliver(store::Experiment& experiment, Report& report) {
     is_connected_ = co_await connect(pass);
     if (!is_connected_) co_return;
   }
+  refuse_to_mix_runs(pass);
   note_newest(pass);
   co_await send_everything(pass);
 }

@@ -17,7 +17,9 @@ using store::HistoryEvent;
 /// Each stretch of Comet's text vouches for one piece, and is then blotted out.
 class ShownOutput {
  public:
-  ShownOutput(const Pass& pass, std::string text) : pass_(&pass), text_(std::move(text)) {
+  /// The text is masked as ours is, since an earlier upload may have known fewer secrets.
+  ShownOutput(const Pass& pass, std::string text)
+      : pass_(&pass), text_(pass.gate.masked(std::move(text))) {
     std::map<std::size_t, std::size_t> reached;
     for (const HistoryEvent& event : pass.experiment.history().events) {
       if (event.kind != "output" ||

@@ -137,6 +137,20 @@ void Anonymizer::clean(std::string_view kind, Json& body) const {
   }
 }
 
+bool Anonymizer::is_harmless_vocabulary(const Path& name, std::uint64_t size,
+                                        const std::function<std::string()>& read) const {
+  constexpr std::array<std::string_view, 7> stems{
+      "tokenizer", "vocab", "merges", "added_tokens", "spiece", "sentencepiece.bpe", "tokens"};
+  const bool is_vocabulary =
+      std::ranges::count(stems, name.stem().native()) > 0 && !is_config_or_code(name.native());
+  if (!is_vocabulary || size > masked_file_bytes_max) return false;
+  std::vector<std::string> in_paths;
+  in_paths.reserve(masks_.size());
+  for (const auto& [sized_name, mask] : masks_)
+    in_paths.push_back(concat("/", sized_name.second, "/"));
+  return !holds_any(read(), in_paths);
+}
+
 std::optional<std::string> Anonymizer::masked_file(std::string bytes) const {
   if (bytes.find('\0') != std::string::npos || !is_utf8(bytes)) return std::nullopt;
   return masked(std::move(bytes));

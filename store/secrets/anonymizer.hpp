@@ -27,6 +27,10 @@ class Anonymizer {
   /// Empties the fields of an event that hold such names, and masks them in the users' text.
   void clean(std::string_view kind, Json& body) const;
 
+  /// Whether the file is a tokenizer's vocabulary with no name in a path. A user's name is often a
+  /// word there, which names nobody, and without which the tokenizer would not load.
+  [[nodiscard]] bool is_harmless_vocabulary(const Path& name, std::uint64_t size,
+                                            const std::function<std::string()>& read) const;
   /// The masked bytes of a text file of up to 64 MiB. Empty for any other file.
   [[nodiscard]] std::optional<std::string> masked_file(const Content& content) const;
   [[nodiscard]] std::optional<std::string> masked_file(std::string bytes) const;

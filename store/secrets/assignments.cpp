@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "store/secrets/names.hpp"
 #include "store/text.hpp"
@@ -230,9 +231,10 @@ std::string_view value_after_blank(std::string_view before, std::string_view nam
 
 /// Adds what is given to the name that lies at `at` in `text`, in whichever notation.
 void find_values_of(std::string_view name, std::string_view text, std::size_t at, TextKind kind,
-                    Found& found) {
+                    Found& found, Found& doubtful) {
   const Secrecy secrecy = secrecy_of(name);
   if (secrecy == Secrecy::none) return;
+  const std::size_t earlier = found.size();
   const std::string_view rest = text.substr(at + name.size(), assignment_bytes_max);
   std::string_view before = text.substr(0, at).substr(at - std::min<std::size_t>(at, 200));
   before.remove_prefix(before.rfind('\n') + 1);
@@ -247,6 +249,9 @@ void find_values_of(std::string_view name, std::string_view text, std::size_t at
   }
   if (assigned.empty()) find_random_literals(rest.substr(0, 1024), found);
   find_indented_values(before, rest, kind, secrecy, found);
+  for (const std::string_view value : std::span(found).subspan(earlier)) {
+    if (is_doubtful(value, secrecy)) doubtful.push_back(value);
+  }
 }
 
 /// Spares most names a closer look: every secret's has one of these.
@@ -287,15 +292,14 @@ TextKind text_kind_of(std::string_view file_name) {
              : TextKind::plain;
 }
 
-void find_secret_assignments(std::string_view text, TextKind kind,
-                             std::vector<std::string_view>& found) {
+void find_secret_assignments(std::string_view text, TextKind kind, Found& found, Found& doubtful) {
   find_login_keys(text, found);
   for (std::size_t at = 0, end = 0; at < text.size(); at = end + 1) {
     for (end = at; end < text.size() && is_name_letter(text[end]);) ++end;
     const std::string_view name = text.substr(at, end - at);
     if (name.size() >= 2 && may_be_assigned(text.substr(0, at), name, text.substr(end)) &&
         has_telling_letters(name)) {
-      find_values_of(name, text, at, kind, found);
+      find_values_of(name, text, at, kind, found, doubtful);
     }
   }
 }

@@ -21,8 +21,10 @@ bool is_config_or_code(std::string_view file_name);
 
 /// Adds the parts of `text` that are given to a secret's name: `name=value`, `"name": "value"`,
 /// `--name value`, the default of such an option or variable, the indented lines below the name,
-/// the text of an XML element, and the `value` that follows a `name` in a pair.
+/// the text of an XML element, and the `value` that follows a `name` in a pair. Those whose name
+/// only may be a secret's, and that do not look generated, are added to `doubtful` as well.
 void find_secret_assignments(std::string_view text, TextKind kind,
-                             std::vector<std::string_view>& found);
+                             std::vector<std::string_view>& found,
+                             std::vector<std::string_view>& doubtful);
 
 }  // namespace waypost::store

@@ -11,64 +11,25 @@ namespace waypost::store {
 namespace {
 
 // These are shell patterns for the end of a path.
-constexpr auto credential_patterns = std::to_array<const char*>({"*.env",
-                                                                 "*/.env.*",
-                                                                 "*/.envrc",
-                                                                 "*/[._]netrc",
-                                                                 "*/.pgpass",
-                                                                 "*/pgpass.conf",
-                                                                 "*/.my.cnf",
-                                                                 "*/.git-credentials",
-                                                                 "*/.git/config",
-                                                                 "*/.npmrc",
-                                                                 "*/.pypirc",
-                                                                 "*/.htpasswd",
-                                                                 "*/.comet.config*",
-                                                                 "*/.s3cfg",
-                                                                 "*/.boto",
-                                                                 "*/.passwd-s3fs",
-                                                                 "*/rclone.conf",
-                                                                 "*/.vault-token",
-                                                                 "*/.databrickscfg",
-                                                                 "*/kubeconfig",
-                                                                 "*/kaggle.json",
-                                                                 "*/credentials",
-                                                                 "*/credentials.json",
-                                                                 "*_credentials.json",
-                                                                 "*/client_secret*.json",
-                                                                 "*/service[-_]account*.json",
-                                                                 "*/.secrets",
-                                                                 "*/secrets.json",
-                                                                 "*/secrets.toml",
-                                                                 "*/secrets.yaml",
-                                                                 "*/secrets.yml",
-                                                                 "*/id_rsa",
-                                                                 "*/id_dsa",
-                                                                 "*/id_ecdsa*",
-                                                                 "*/id_ed25519*",
-                                                                 "*.pem",
-                                                                 "*.key",
-                                                                 "*.p12",
-                                                                 "*.pfx",
-                                                                 "*.ppk",
-                                                                 "*.jks",
-                                                                 "*.keystore",
-                                                                 "*.keytab",
-                                                                 "*.kdbx",
-                                                                 "*/huggingface/token",
-                                                                 "*/huggingface/stored_tokens",
-                                                                 "*/.ssh/*",
-                                                                 "*/.aws/*",
-                                                                 "*/.azure/*",
-                                                                 "*/.gnupg/*",
-                                                                 "*/.kube/*",
-                                                                 "*/.docker/config.json",
-                                                                 "*/.config/gcloud/*",
-                                                                 "*/.config/gh/hosts.yml"});
+// clang-format off
+constexpr auto credential_patterns = std::to_array<const char*>({
+    "*.env", "*/.env[-_.]*", "*/token.txt", "*_token.txt", "*/.token", "*api[-_]key",
+    "*api[-_]key.txt", "*/.envrc", "*/[._]netrc", "*/.pgpass", "*/pgpass.conf", "*/.my.cnf",
+    "*/.git-credentials", "*/.git/config", "*/.npmrc", "*/.pypirc", "*/.htpasswd",
+    "*/.comet.config*", "*/.s3cfg", "*/.boto", "*/.passwd-s3fs", "*/rclone.conf",
+    "*/.vault-token", "*/.databrickscfg", "*/kubeconfig", "*/kaggle.json", "*/credentials",
+    "*/credentials.json", "*_credentials.json", "*/client_secret*.json",
+    "*/service[-_]account*.json", "*/.secrets", "*/secrets.json", "*/secrets.toml",
+    "*/secrets.yaml", "*/secrets.yml", "*/id_rsa", "*/id_dsa", "*/id_ecdsa*", "*/id_ed25519*",
+    "*.pem", "*.key", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.keytab", "*.kdbx",
+    "*/huggingface/token", "*/huggingface/stored_tokens", "*/.ssh/*", "*/.aws/*", "*/.azure/*",
+    "*/.gnupg/*", "*/.kube/*", "*/.docker/config.json", "*/.config/gcloud/*",
+    "*/.config/gh/hosts.yml"});
+// clang-format on
 
 /// Public keys, templates, and the state of a random generator in a checkpoint.
-constexpr auto harmless_patterns =
-    std::to_array<const char*>({"*.pub", "*.example", "*.sample", "*.template", "*rng*.key"});
+constexpr auto harmless_patterns = std::to_array<const char*>(
+    {"*.pub", "*.example", "*.sample", "*.template", "*rng*.key", "*random*.key", "*conda.env"});
 
 constexpr std::string_view patch_header = "diff --git ";
 

@@ -1,22 +1,28 @@
 #include "store/secrets/file_search.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "store/limits.hpp"
 #include "store/secrets/credential_files.hpp"
+#include "store/secrets/shapes.hpp"
 
 namespace waypost::store {
 
 FileSearch::FileSearch(const Redactor& redactor, std::string name)
-    : redactor_(&redactor), name_(std::move(name)) {}
+    : redactor_(&redactor), name_(std::move(name)), has_found_(redactor.finds_known_value(name_)) {}
 
 void FileSearch::add(std::string_view block) {
+  // It is enough of any token, and of a private key, to tell what it is.
+  constexpr std::size_t token_bytes_max = 512;
   if (has_found_) return;
   is_small_ = is_small_ && start_.size() + block.size() <= inline_file_bytes_max;
   if (is_small_) start_ += block;
-  const std::size_t overlap = redactor_->match_bytes_max();
+  const std::size_t overlap = std::max(redactor_->match_bytes_max(), token_bytes_max);
   tail_ += block.substr(0, overlap);
-  has_found_ = redactor_->finds_known_value(tail_) || redactor_->finds_known_value(block);
+  has_found_ = std::ranges::any_of(std::array<std::string_view, 2>{tail_, block}, [&](auto bytes) {
+    return redactor_->finds_known_value(bytes) || holds_secret_token(bytes);
+  });
   if (block.size() >= overlap) {
     tail_ = block.substr(block.size() - overlap);
   } else {
@@ -26,7 +32,7 @@ void FileSearch::add(std::string_view block) {
 
 bool FileSearch::holds_secret() const {
   // A mark goes by a file's hash, so an empty `.env` would keep back every empty file.
-  if (is_small_ && start_.empty()) return false;
+  if (!has_found_ && is_small_ && start_.empty()) return false;
   return has_found_ || is_credential_file(name_) ||
          (is_small_ && redactor_->recognizes_secret(name_, start_));
 }

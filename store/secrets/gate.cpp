@@ -40,6 +40,11 @@ void Gate::mask_text_of(Experiment& experiment) const {
       [redactor = redactor_](std::string text) { return redactor->masked(std::move(text)); });
 }
 
+void Gate::mask_all_of(Experiment& experiment) const {
+  mask_text_of(experiment);
+  experiment.replace_bodies([this](const HistoryEvent& event) { return body_of(event); });
+}
+
 std::string Gate::masked_name(std::string name) const {
   return redactor_->masked_name(std::move(name));
 }

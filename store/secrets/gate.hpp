@@ -39,6 +39,9 @@ class Gate {
   /// From now on the experiment's output, errors and points that are text read as masked.
   void mask_text_of(Experiment& experiment) const;
 
+  /// The same for its parameters and all its other events too.
+  void mask_all_of(Experiment& experiment) const;
+
   [[nodiscard]] std::string masked(std::string text) const;
   /// For the name of a metric, a parameter or a file.
   [[nodiscard]] std::string masked_name(std::string name) const;

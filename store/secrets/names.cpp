@@ -22,7 +22,7 @@ constexpr std::string_view before_plain_token =
     " audio blank bos class cls delimiter end eod eos eot first image input instance last mask max "
     "min new next output pad per placeholder prefix prompt sep special start stop suffix target "
     "unk video ";
-constexpr std::string_view weak_words = " key keys token auth pass pat cred creds ";
+constexpr std::string_view weak_words = " key keys token auth pass pat pw pwd cred creds ";
 /// Before one of those, or anywhere in the name, these say that the value is an identifier.
 constexpr std::string_view before_plain_key =
     " cache commit exp experiment job parent pub public run ";
@@ -42,7 +42,10 @@ bool is_letter(char letter) { return is_upper(letter) || is_lower(letter); }
 /// As the names of a file and of a special token have it, and no secret.
 bool has_plain_form(std::string_view value) {
   const bool is_path = value.starts_with('/') || value.starts_with("~/") || value.starts_with("./");
-  return (is_path && value.find('.', 1) != std::string_view::npos) ||
+  // A key in base 64 may begin with a slash too, but it is full of capitals.
+  const bool has_few_capitals = std::ranges::count_if(value, is_upper) < std::ssize(value) / 5;
+  return (is_path && (value.find('.', 1) != std::string_view::npos ||
+                      (has_few_capitals && value.find('/', 1) != std::string_view::npos))) ||
          (value.starts_with('<') && value.ends_with('>'));
 }
 
@@ -130,7 +133,7 @@ Secrecy secrecy_of(std::string_view name) {
   for (std::string_view rest = name; !rest.empty() && secrecy < Secrecy::if_generated;) {
     const bool is_telling = secrecy_of_ending(rest) == Secrecy::certain;
     const std::string word = take_last_word(rest);
-    if (is_telling || word == "pw" || word == "pwd") secrecy = Secrecy::if_generated;
+    if (is_telling) secrecy = Secrecy::if_generated;
     std::string_view front = rest;
     const bool is_weak = is_listed(weak_words, word) || word.ends_with("token") ||
                          word.ends_with("key") || word.ends_with("secret");
@@ -171,6 +174,17 @@ bool is_secret_value(std::string_view value, Secrecy secrecy) {
   return value.size() >= 8 && !is_one_word && !parse_number<double>(value) &&
          std::ranges::any_of(value, is_letter) && value.find_first_of("<[/") != 0 &&
          std::ranges::all_of(value, [](char letter) { return letter > ' ' && letter <= '~'; });
+}
+
+bool is_doubtful(std::string_view value, Secrecy secrecy) {
+  const auto has_only = [&](std::string_view letters) {
+    return value.find_first_not_of(letters) == std::string_view::npos;
+  };
+  if (value.size() < 12 && (has_only("0123456789") || has_only("abcdefghijklmnopqrstuvwxyz_")))
+    return true;
+  const bool has_digit = value.find_first_of("0123456789") != std::string_view::npos;
+  return secrecy == Secrecy::by_value &&
+         !(has_digit && (value.size() >= 16 || is_random_enough(value, Secrecy::if_generated)));
 }
 
 }  // namespace waypost::store

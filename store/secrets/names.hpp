@@ -30,4 +30,8 @@ bool looks_random(std::string_view value);
 /// Whether a value of such a name is to be masked. A reference such as `${HF_TOKEN}` never is.
 bool is_secret_value(std::string_view value, Secrecy secrecy);
 
+/// Whether a value that is masked may well be ordinary text, such as `assistant_1` under the name
+/// `role_token`, or would be found by chance, as a short number is. It keeps no file from leaving.
+bool is_doubtful(std::string_view value, Secrecy secrecy);
+
 }  // namespace waypost::store

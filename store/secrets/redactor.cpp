@@ -135,7 +135,8 @@ Redactor::Redactor(const std::vector<std::string>& api_keys, KeyTest is_experime
     const std::string_view text = *entry;
     const std::string_view name = text.substr(0, text.find('='));
     const std::string_view value = text.substr(std::min(name.size() + 1, text.size()));
-    for (const std::string& secret : secrets_of_variable(name, value)) learn(secret);
+    for (const std::string& secret : secrets_of_variable(name, value))
+      learn(secret, secret == trim(value) && is_doubtful(secret, secrecy_of(name)));
   }
 }
 
@@ -143,21 +144,28 @@ bool Redactor::is_public(std::string_view value) const {
   return is_experiment_key_ && is_key(value) && is_experiment_key_(value);
 }
 
-std::vector<std::string_view> Redactor::secrets_in(std::string_view text, TextKind kind) const {
+std::vector<std::pair<std::string_view, bool>> Redactor::secrets_in(std::string_view text,
+                                                                    TextKind kind) const {
   std::vector<std::string_view> found;
+  std::vector<std::string_view> doubtful;
   find_secret_shapes(text, found);
-  find_secret_assignments(text, kind, found);
-  std::erase_if(found, [this](std::string_view value) { return is_public(value); });
-  return found;
+  find_secret_assignments(text, kind, found, doubtful);
+  std::ranges::sort(doubtful);
+  std::vector<std::pair<std::string_view, bool>> secrets;
+  for (const std::string_view value : found) {
+    if (!is_public(value)) secrets.emplace_back(value, std::ranges::binary_search(doubtful, value));
+  }
+  return secrets;
 }
 
-void Redactor::learn(std::string_view secret) {
+void Redactor::learn(std::string_view secret, bool is_doubtful) {
   if (secret.size() < secret_bytes_min || secret.find("****") != std::string_view::npos ||
       is_public(secret)) {
     return;
   }
   const auto lock = lock_known_values();
   known_.add(secret);
+  if (!is_doubtful) sought_.add(secret);
 }
 
 std::size_t Redactor::known_count() const {
@@ -167,13 +175,13 @@ std::size_t Redactor::known_count() const {
 
 std::size_t Redactor::match_bytes_max() const {
   const auto lock = lock_known_values();
-  return known_.match_bytes_max();
+  return sought_.match_bytes_max();
 }
 
 bool Redactor::finds_known_value(std::string_view bytes) const {
   const auto lock = lock_known_values();
   bool is_found = false;
-  known_.find(bytes, [&](std::size_t, std::size_t) {
+  sought_.find(bytes, [&](std::size_t, std::size_t) {
     is_found = true;
     return false;
   });
@@ -187,18 +195,17 @@ bool Redactor::recognizes_secret(std::string_view file_name, const std::string& 
   } catch (const Error&) {
     text = bytes;  // A binary file may begin like UTF-16 by chance.
   }
-  std::vector<std::string_view> found;
-  find_secret_tokens(text, found);
-  if (!found.empty() || text.find('\0') != std::string::npos) return !found.empty();
+  if (text.find('\0') != std::string::npos) return false;
   const Secrecy evidence = is_config_or_code(file_name) ? Secrecy::by_value : Secrecy::if_random;
-  return std::ranges::any_of(
-      secrets_in(text, text_kind_of(file_name)),
-      [&](std::string_view value) { return is_secret_value(value, evidence); });
+  return std::ranges::any_of(secrets_in(text, text_kind_of(file_name)), [&](const auto& secret) {
+    return !secret.second && is_secret_value(secret.first, evidence);
+  });
 }
 
 std::string Redactor::masked(std::string text, TextKind kind) const {
   const std::string original = text;
-  for (const std::string_view part : secrets_in(original, kind)) mask_part(text, original, part);
+  for (const auto& [part, is_doubtful] : secrets_in(original, kind))
+    mask_part(text, original, part);
   for (const auto& [length, hashes] : fingerprints_) {
     for (std::size_t at = 0; length <= text.size() && at <= text.size() - length; ++at) {
       if (hashes.contains(short_hash(std::string_view(original).substr(at, length))))
@@ -215,9 +222,9 @@ std::string Redactor::masked_name(std::string name) const {
 }
 
 void Redactor::clean_text(std::string& text, TextKind kind) {
-  for (const std::string_view part : secrets_in(text, kind)) {
+  for (const auto& [part, is_doubtful] : secrets_in(text, kind)) {
     // A word may stand for a secret in a template or a comment, and is then no reason to mask it.
-    if (is_secret_value(part, Secrecy::by_value)) learn(part);
+    if (is_secret_value(part, Secrecy::by_value)) learn(part, is_doubtful);
   }
   text = masked(std::move(text), kind);
 }
@@ -232,7 +239,7 @@ void Redactor::clean(Json& value, Secrecy secrecy) {
       return;
     }
     if (is_secret_value(text, Secrecy::by_value) || text.find(' ') != std::string::npos)
-      learn(text);
+      learn(text, is_doubtful(text, secrecy));
     text.assign(text.size(), '*');
   } else if (value.is_array()) {
     Secrecy next = Secrecy::none;
@@ -331,8 +338,10 @@ std::vector<std::string> Redactor::fingerprints(std::size_t skipped) const {
 void Redactor::learn_from(const Redactor& other) {
   auto lock = lock_known_values();
   const std::vector<std::string> values = other.known_.values();
+  const std::vector<std::string> sought = other.sought_.values();
   lock.unlock();
-  for (const std::string& value : values) learn(value);
+  for (const std::string& value : values) learn(value, true);
+  for (const std::string& value : sought) learn(value);
   for (const auto& [length, hashes] : other.fingerprints_)
     fingerprints_[length].insert(hashes.begin(), hashes.end());
 }

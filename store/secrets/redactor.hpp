@@ -31,8 +31,9 @@ class Redactor {
   /// Masks only the values that it knows. It is for names, in which `key=value` assigns nothing.
   [[nodiscard]] std::string masked_name(std::string name) const;
 
-  /// Masks it from now on, unless it is so short that it would mask ordinary words.
-  void learn(std::string_view secret);
+  /// Masks it from now on, unless it is so short that it would mask ordinary words. A
+  /// value that `is_doubtful` is masked in text, and is not sought in the files that stay whole.
+  void learn(std::string_view secret, bool is_doubtful = false);
   /// How many values it has learned. The count only grows.
   [[nodiscard]] std::size_t known_count() const;
 
@@ -52,7 +53,7 @@ class Redactor {
   // These three serve `FileSearch`.
   [[nodiscard]] bool finds_known_value(std::string_view bytes) const;
   [[nodiscard]] std::size_t match_bytes_max() const;
-  /// Whether a whole file has a secret by shape or name. It asks for more evidence than masking
+  /// Whether a whole text file has a secret by its name. It asks for more evidence than masking
   /// does, because data and vocabularies are full of words such as `password`.
   [[nodiscard]] bool recognizes_secret(std::string_view file_name, const std::string& bytes) const;
 
@@ -69,8 +70,9 @@ class Redactor {
 
  private:
   [[nodiscard]] bool is_public(std::string_view value) const;
-  [[nodiscard]] std::vector<std::string_view> secrets_in(std::string_view text,
-                                                         TextKind kind) const;
+  /// Each secret in the text, and whether it is doubtful.
+  [[nodiscard]] std::vector<std::pair<std::string_view, bool>> secrets_in(std::string_view text,
+                                                                          TextKind kind) const;
   void clean(Json& value, Secrecy secrecy);
   void clean_object(Json& object, Secrecy secrecy);
   void clean_text(std::string& text, TextKind kind);
@@ -78,6 +80,8 @@ class Redactor {
   KeyTest is_experiment_key_;
   std::vector<std::string> api_keys_;
   SecretSet known_;
+  /// Those of them that are not doubtful.
+  SecretSet sought_;
   /// The hashes of the fingerprints, by length.
   std::map<std::size_t, std::set<std::uint64_t>> fingerprints_;
 };

@@ -22,8 +22,25 @@ std::string widened(std::string_view text, std::size_t width) {
   return wide;
 }
 
+/// As it stands in a URL.
+std::string percent_encoded(std::string_view text) {
+  constexpr std::string_view digits = "0123456789ABCDEF";
+  std::string encoded;
+  for (const char letter : text) {
+    const auto byte = static_cast<unsigned char>(letter);
+    if (is_letter_or_digit(letter) ||
+        std::string_view("-._~").find(letter) != std::string_view::npos) {
+      encoded += letter;
+    } else {
+      encoded += {'%', digits[byte >> 4U], digits[byte & 15U]};
+    }
+  }
+  return encoded;
+}
+
 std::set<std::string> spellings_of(std::string_view secret) {
-  std::set<std::string> spellings{std::string(secret), widened(secret, 2), widened(secret, 4)};
+  std::set<std::string> spellings{std::string(secret), percent_encoded(secret), widened(secret, 2),
+                                  widened(secret, 4)};
   if (is_utf8(secret)) {
     for (const bool is_ascii : {false, true}) {
       const std::string quoted = Json(secret).dump(-1, ' ', is_ascii);

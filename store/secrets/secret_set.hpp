@@ -15,8 +15,8 @@ inline constexpr std::size_t secret_bytes_min = 8;
 /// The values that are known to be secrets, indexed so that one pass over some bytes finds all of
 /// them. The time for a search depends on the number of bytes, and hardly on the number of secrets.
 ///
-/// A secret is found as it is, as JSON escapes it, and in UTF-16 and UTF-32 of either byte order.
-/// The class is not thread-safe.
+/// A secret is found as it is, as JSON or a URL escapes it, and in UTF-16 and UTF-32 of either byte
+/// order. The class is not thread-safe.
 class SecretSet {
  public:
   /// Is given the offset and length of an occurrence, and returns whether the search goes on.

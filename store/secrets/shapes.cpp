@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "store/bytes.hpp"
 #include "store/limits.hpp"
 #include "store/secrets/names.hpp"
 #include "store/text.hpp"
@@ -65,6 +66,10 @@ bool is_token(const Shape& shape, std::string_view tail) {
   if (shape.prefix == "sk-") return looks_random(tail) && tail.size() >= shape.length_min;
   // A protein may begin so too.
   if (shape.prefix == "AKIA" || shape.prefix == "ASIA") return tail.size() == shape.length_min;
+  // These would also occur by chance in a long text in base 64.
+  if (shape.prefix == "eyJ" && tail.find('.') == nowhere) return false;
+  if (shape.prefix == "AIza" && tail.size() != 35) return false;
+  if (shape.prefix == "dapi" && tail.find_first_not_of("0123456789abcdef") != nowhere) return false;
   const bool is_name = tail.find_first_not_of("abcdefghijklmnopqrstuvwxyz-_") == nowhere &&
                        (tail.find_first_of("-_") != nowhere || shape.prefix == "Bearer ");
   return tail.size() >= shape.length_min && !is_name;
@@ -187,13 +192,33 @@ void find_private_keys(std::string_view text, Found& found) {
 
 }  // namespace
 
-void find_secret_tokens(std::string_view bytes, Found& found) {
-  find_tokens(bytes, found);
-  find_private_keys(bytes, found);
+bool holds_secret_token(std::string_view bytes) {
+  const auto is_text = [](char letter) {
+    return (letter >= ' ' && letter <= '~') || letter == '\n' || letter == '\r';
+  };
+  // Every token is long enough to cover one of these words.
+  constexpr std::size_t word_bytes = sizeof(std::uint64_t);
+  Found found;
+  for (std::size_t at = 0; at + word_bytes <= bytes.size(); at += word_bytes) {
+    constexpr std::uint64_t ones = 0x0101010101010101;
+    const auto word = load<std::uint64_t>(bytes.data() + at);
+    // A byte is below a blank or past ASCII just if one of these two has its high bit set.
+    if (((word | (word - (ones * ' '))) & (ones * 0x80)) != 0) [[likely]]
+      continue;
+    std::size_t first = at;
+    while (first > 0 && is_text(bytes[first - 1])) --first;
+    for (at += word_bytes; at < bytes.size() && is_text(bytes[at]);) ++at;
+    find_tokens(bytes.substr(first, at - first), found);
+    find_private_keys(bytes.substr(first, at - first), found);
+    if (!found.empty()) return true;
+    at -= word_bytes - 1;  // The next word begins after the byte that ended this text.
+  }
+  return false;
 }
 
 void find_secret_shapes(std::string_view text, Found& found) {
-  find_secret_tokens(text, found);
+  find_tokens(text, found);
+  find_private_keys(text, found);
   find_url_logins(text, found);
   find_curl_logins(text, found);
 }

@@ -9,8 +9,9 @@ namespace waypost::store {
 /// password in an address, and the lines of a private key, even one that has not ended yet.
 void find_secret_shapes(std::string_view text, std::vector<std::string_view>& found);
 
-/// Adds only the tokens and private keys, which random bytes never resemble.
-void find_secret_tokens(std::string_view bytes, std::vector<std::string_view>& found);
+/// Whether the bytes hold a token or a private key, which random bytes never resemble. It passes
+/// over what is not text about as fast as memory can be read.
+bool holds_secret_token(std::string_view bytes);
 
 /// Where a private key begins that has no end in `text`, or `npos`.
 std::size_t unended_private_key(std::string_view text);

@@ -77,18 +77,60 @@ def test_a_prune_from_a_copy_holds_only_once_the_later_checkpoints_are_here(plac
         assert taken(place) == expected[-1]
 
 
-@pytest.mark.parametrize("sign", ["score", "loss"])
-def test_an_exploded_model_takes_the_place_of_no_sound_one(place, sign):
-    said = place.python(f"""
+def diverge(place, name, exploded="nan", **sound):
+    """Saves six steps, of which the last three log the exploded value under that name."""
+    run = place.start(online=False)
+    for step, value in enumerate([3.0, 2.0, 1.0, *[float(exploded)] * 3], start=1):
+        run.log({name: value, **sound}, step=step).checkpoint(step)
+    return run.end()
+
+
+@pytest.mark.parametrize(
+    ("name", "exploded"),
+    [
+        ("loss", "nan"),
+        ("loss/train", "inf"),
+        ("train_loss_step", "nan"),
+        ("nll", "1e22"),
+        ("d_loss", "nan"),
+    ],
+)
+def test_an_exploded_model_takes_the_place_of_no_sound_one(place, comet, name, exploded):
+    assert "has diverged" in diverge(place, name, exploded).stderr
+    assert {2, 3} <= set(kept_steps(place))
+    assert taken(place) == 3
+    place.waypost("upload")
+    assert comet[KEY].files().keys() == {"step-3/state", "step-6/state"}
+
+
+def test_a_score_that_is_no_number_prunes_nothing(place):
+    place.python("""
         import waypost
         run = waypost.start(key=KEY)
-        for step, loss in enumerate([3, 2, 1] + [float("nan")] * 3, start=1):
-            run.log({{"{sign}": loss}}, step)
-            with run.checkpoint(step, score={"loss" if sign == "score" else None}) as folder:
+        for step, score in enumerate([None] * 3 + [float("nan")] * 3, start=1):
+            with run.checkpoint(step, score=score) as folder:
                 (folder / "state").write_text(str(step))
-        """).stderr
-    assert {2, 3} <= set(kept_steps(place))
-    assert "is not a finite number" in said
+        """)
+    assert kept_steps(place) == [2, 3, 4, 5, 6]
+
+
+def test_a_side_loss_does_not_stop_pruning_while_the_main_one_is_sound(place):
+    diverge(place, "aux_loss", loss=1.0)
+    assert kept_steps(place) == [5, 6]
+
+
+def test_checkpoints_that_pile_up_are_pointed_out(place):
+    run = place.start()
+    for epoch in range(1, 15):
+        run.checkpoint(100 * epoch).checkpoint(epoch)
+    assert run.stderr.count("checkpoints are kept") == 1
+
+
+def test_an_evaluators_checkpoint_is_not_the_last(place, comet):
+    train(place, 1).end()
+    place.start(role="evaluator", online=False).checkpoint(5).end()
+    place.waypost("upload")
+    assert (taken(place), list(comet[KEY].files())) == (1, ["step-1/state"])
 
 
 def test_a_score_with_no_direction_keeps_and_sends_the_lowest_and_the_highest(place, comet):

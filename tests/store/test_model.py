@@ -47,7 +47,7 @@ class Model:
         self.pending_rewinds.append((launch, is_past, list(filter(is_past, earlier))))
 
     def replay(self, launch):
-        """What was logged without a step after the newest checkpoint gives way to its repetition."""
+        """Points without a step after the newest checkpoint give way to their repetition."""
         saves = [i for i, e in enumerate(self.entries) if e.name is None and not e.is_set_aside]
         later = self.entries[saves[-1] :] if saves else []
         stepless = [e for e in later if e.role == "training" and e.step is None]

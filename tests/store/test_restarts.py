@@ -60,6 +60,35 @@ def test_steps_that_restart_in_every_epoch_do_not_start_over(place):
     assert len(place.points()) == 6
 
 
+@pytest.mark.parametrize("names", [["val_loss"], ["val_loss", "train_loss"]])
+def test_a_baseline_at_every_start_is_no_restart(place, names):
+    for epochs in (steps(1, 10), steps(11, 20)):
+        run = place.start().params({"last": epochs[-1]}).log({"val_loss": 9}, step=0)
+        for epoch in epochs:
+            run.log(dict.fromkeys(names, epoch), step=epoch).checkpoint(epoch)
+        run.end()
+    assert place.read(name="val_loss")["steps"] == steps(0, 20)
+
+
+def test_one_point_of_a_scoring_script_hides_and_relabels_nothing(place):
+    train(place, 0.5, 10).end()
+    place.start().params({"lr": 0, "split": 1}).log({"loss": 0.9}, step=0).end()
+    assert row(place) == ({"lr": 0.5, "split": 1}, {"loss": 10.5})
+
+
+def test_a_second_run_is_not_mixed_into_the_first_on_the_server(place, comet):
+    train(place, 0.5, 5).end()
+    place.waypost("upload")
+    train(place, 100, 3).end()
+    assert (
+        "earlier run under this key, with another 'lr'" in place.waypost("upload", status=1).stderr
+    )
+    assert (comet[KEY].steps(), parameters_on(comet)) == (steps(1, 5), {"lr": 0.5})
+    del comet.experiments[KEY]
+    place.waypost("upload", "--verify")
+    assert (comet[KEY].steps(), parameters_on(comet)) == (steps(1, 3), {"lr": 100})
+
+
 def test_scoring_twice_hides_no_training(place):
     train(place, 0, 10).log({"accuracy": 1}, step=10).end()
     for split in (1, 2):

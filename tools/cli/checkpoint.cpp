@@ -23,6 +23,17 @@ bool is_in_view(const StoredCheckpoint& checkpoint) {
   return !checkpoint.is_set_aside && !checkpoint.attempt().is_superseded;
 }
 
+void prefer_sound_training(std::vector<StoredCheckpoint>& newest_first) {
+  std::ranges::stable_partition(newest_first, [](const StoredCheckpoint& one) {
+    return one.attempt().role == Role::training;
+  });
+  const StoredCheckpoint newest = newest_first.front();
+  std::ranges::stable_partition(newest_first, std::not_fn(&StoredCheckpoint::is_diverged));
+  if (!newest.is_diverged) return;
+  complain(concat("the loss had diverged at step ", newest.step, ", so this takes step ",
+                  newest_first.front().step, "; --step chooses another"));
+}
+
 /// The newest first.
 std::vector<StoredCheckpoint> candidates(const store::Experiment& experiment,
                                          const CheckpointArguments& arguments) {
@@ -48,6 +59,7 @@ std::vector<StoredCheckpoint> candidates(const store::Experiment& experiment,
   }
   std::ranges::reverse(chosen);
   std::ranges::stable_partition(chosen, is_in_view);
+  if (!arguments.step && !chosen.empty()) prefer_sound_training(chosen);
   if (steps.empty()) {
     throw Error(ErrorKind::not_found,
                 "the experiment has no checkpoint here; `waypost show` says what it has");

@@ -74,7 +74,8 @@ class Cleaner {
     if (!only.losses.empty() && !arguments_->force) {
       throw Error(ErrorKind::invalid,
                   store::concat("not deleted, since no server has ", joined(only.losses),
-                                "; upload it first, or add --force to lose that"));
+                                "; `waypost upload --checkpoints all` sends what can go, and "
+                                "--force deletes the rest"));
     }
     deletion.description +=
         store::concat(" (", store::format_bytes(bytes_in(experiment.folder())), ")");

@@ -23,6 +23,8 @@ std::string sentence_for(const Delivery& delivery) {
   return (delivery.stage == Stage::all ? "Comet has acknowledged all that is due"
                                        : "not yet uploaded: " + describe(delivery.unsent)) +
          repeats +
+         (delivery.has_other_run ? "; an earlier run under this key is set aside, and is not due"
+                                 : "") +
          (delivery.kept_files == 0
               ? ""
               : "; kept here for a secret: " + store::count_of(delivery.kept_files, "file"));
@@ -70,6 +72,7 @@ Delivery delivery_of(store::Experiment& experiment, std::uint64_t points, const 
             .unsent = unsent,
             .possible_repeats =
                 static_cast<std::uint64_t>(ledger.number(uploader::item::repeated_points)),
+            .has_other_run = !experiment.history().restarts.empty(),
             .kept_files = static_cast<std::uint64_t>(std::ranges::count_if(
                 stock.chosen_files.all, [&](const uploader::OutgoingFile& file) {
                   return stock.chosen_files.is_kept(file, ledger);

@@ -25,6 +25,8 @@ struct Delivery {
   /// With `none`, only the points are counted.
   uploader::Amount unsent{};
   std::uint64_t possible_repeats = 0;
+  /// A launch started over, and what it set aside is not sent.
+  bool has_other_run = false;
   /// Files that hold a secret. They stay here, and are not unsent.
   std::uint64_t kept_files = 0;
 };

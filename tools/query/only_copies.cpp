@@ -57,9 +57,10 @@ OnlyCopies::OnlyCopies(store::Experiment& experiment) {
                            return uploader::is_acknowledged(experiment, one, ledger);
                          });
     const bool is_covered = with_sent_successor.contains(index);
-    if (one.parent && (is_sent || is_covered)) with_sent_successor.insert(*one.parent);
+    if (one.parent && ((is_sent && !one.is_diverged) || is_covered))
+      with_sent_successor.insert(*one.parent);
     if (!is_here || is_sent) continue;
-    (is_covered && std::ranges::count(bests, &one) == 0 ? superseded : losses)
+    ((is_covered || one.is_diverged) && std::ranges::count(bests, &one) == 0 ? superseded : losses)
         .push_back(store::concat("the checkpoint at step ", one.step, " (",
                                  store::format_bytes(one.bytes()), ")"));
   }

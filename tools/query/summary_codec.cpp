@@ -21,7 +21,7 @@ void visit_fields(AttemptSummary& one, auto& visit) {
 
 void visit_fields(Delivery& one, auto& visit) {
   visit(one.stage, one.unsent.points, one.unsent.files, one.unsent.file_bytes, one.unsent.output,
-        one.unsent.details, one.possible_repeats, one.kept_files);
+        one.unsent.details, one.possible_repeats, one.has_other_run, one.kept_files);
 }
 
 void visit_fields(Summary& one, auto& visit) {

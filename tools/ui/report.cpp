@@ -60,8 +60,7 @@ void write_experiment(const store::Path& folder, bool has_replaced, bool sends_s
                       std::vector<std::string>& problems) {
   store::Experiment experiment(folder);
   const store::Gate gate = uploader::gate_for(experiment, sends_secrets);
-  gate.mask_text_of(experiment);
-  experiment.replace_bodies([&](const store::HistoryEvent& event) { return gate.body_of(event); });
+  gate.mask_all_of(experiment);
   const auto dump = [&](store::Json value) {
     return store::dump(with_masked_names(std::move(value), gate));
   };

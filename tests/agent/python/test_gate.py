@@ -423,3 +423,76 @@ def test_inputs_without_a_bound_are_refused_at_once(place):
     said = job(place, "run.log_file('/dev/zero')", "run.log_other('a', 'x' * 50_000_000)").stderr
     assert "/dev/zero is a device" in said
     assert "limit of" in said
+
+
+@pytest.mark.parametrize("offset", [0, 2**18 - 20, 2**19 + 1])
+def test_a_token_is_found_by_its_shape_anywhere_in_a_large_file(place, comet, offset):
+    data = os.urandom(offset) + b"\0" + SHAPED["hub"].encode() + b"\0" + os.urandom(2**19)
+    (place.folder / "model.bin").write_bytes(data)
+    job(place, "run.log_file('model.bin')")
+    assert "'model.bin' holds a secret" in place.waypost("upload", status=1).stderr
+
+
+def test_the_leader_checks_what_other_ranks_and_launches_recorded(place, comet):
+    place.start(online=False).checkpoint(1, content=FAKE, score=0).end()
+    launch = {"MASTER_ADDR": "node1", "SLURM_JOB_ID": 1}
+    ranks = [place.start(launch | {"RANK": rank}, online=False) for rank in range(2)]
+    ranks[0].params({"db_password": FAKE}).checkpoint(2, shards=2)
+    ranks[1].describe("stdout", f"{FAKE}\n").checkpoint(2, shards=2, content=FAKE).end()
+    ranks[0].end()
+    assert_none_leaves(place, comet)
+    assert comet[KEY].files().keys() == {"step-2/state"}
+
+
+def test_the_values_in_a_logged_credential_file_become_known(place, comet):
+    (place.folder / ".env").write_text(f"DB_PASSWORD={FAKE}\n")
+    run = place.start(online=False).checkpoint(1, content=FAKE)
+    run.do("file", path=".env")
+    run.kill()
+    assert_none_leaves(place, comet)
+
+
+def test_ordinary_values_under_telling_names_keep_no_file_back(place, comet):
+    (place.folder / "hparams.yaml").write_text("split_token: 'Assistant:'\n")
+    job(
+        place,
+        "storage_key = 'state_dict'",
+        "run.log_params({'trigger_token': 'sks-person', 'data': '/scratch/proj/data'})",
+        "run.log_file('hparams.yaml')",
+        "with run.checkpoint(1) as folder:",
+        "    (folder / 'model').write_text('state_dict sks-person /scratch/proj 0.4123456789')",
+        "    (folder / 'jax_random.key').write_bytes(bytes(8))",
+        variables={"MY_SECRETS": "/scratch/proj", "JUPYTER_PASSWORD": "12345678"},
+    )
+    assert place.waypost("upload").stderr == ""
+    assert place.show()["params"]["data"] == "/scratch/proj/data"
+
+
+def test_a_known_password_is_masked_as_json_and_urls_spell_it(place):
+    job(
+        place,
+        "import urllib.parse; value = os.environ['DB_PASSWORD']",
+        "print(urllib.parse.quote(value, safe=''), json.dumps(value)[1:-1])",
+        variables={"DB_PASSWORD": "pä/ss\\w0rd@9"},
+    )
+    assert set(place.output()) == {"*", " ", "\n"}
+
+
+def test_anonymizing_leaves_a_vocabulary_alone(place):
+    vocabulary = '{"mark": 1, "Ġmark": 2}'
+    job(
+        place,
+        "with run.checkpoint(1) as folder:",
+        f"    (folder / 'vocab.json').write_bytes({vocabulary.encode()!r})",
+        variables={"USER": "mark"},
+    )
+    place.waypost("bundle", "--anonymize", "-o", "out")
+    assert vocabulary.encode() in read_bundle(place.folder / "out")[KEY].values()
+
+
+def test_output_that_went_unmasked_from_another_copy_is_not_sent_again(place, comet):
+    job(place, "print(os.environ['VALUE'], 'hello')", variables={"VALUE": FAKE})
+    place.waypost("bundle", "-o", "out")
+    place.waypost("upload", "out")
+    place.waypost("upload", variables=WITH_TOKEN)
+    assert comet[KEY].output.count("hello") == 1

@@ -11,6 +11,7 @@
 #include "store/logged_files.hpp"
 #include "store/naming.hpp"
 #include "store/scratch.hpp"
+#include "store/secrets/gate.hpp"
 #include "store/series_order.hpp"
 #include "store/text.hpp"
 #include "tools/cli/output.hpp"
@@ -65,6 +66,7 @@ std::vector<std::string> write_export(const std::vector<Path>& folders,
     if (arguments.format == "comet") {
       problems = uploader::write_archive(experiment, whole.path(), arguments.sends_secrets);
     } else {
+      store::Gate(experiment).mask_all_of(experiment);
       store::export_sqlite(experiment, arguments.all, whole.path());
     }
     store::for_each_block(whole.path(), write);

@@ -14,14 +14,16 @@ namespace {
 using store::concat;
 using store::Json;
 
-/// One rank speaks for the launch, and one on each node watches that node.
+constexpr std::size_t held_output_bytes_max = 16 * store::kibibyte;
+
+/// One rank describes the launch, one on each node watches that node, and each has its own output.
 Capture share_of_capture(const Request& request, const Admission& admission) {
   Capture share = request.capture;
   if (!request.on_behalf_of.empty()) return Capture::nothing();
   if (admission.is_output_wrapped) share.output = false;
   if (admission.is_leader) return share;
-  if (request.launch.local_rank != 0) return Capture::nothing();
-  share.output = share.command = share.code = share.git = share.git_patch = false;
+  if (request.launch.local_rank != 0) share.cpu = share.gpu = share.disk = share.network = false;
+  share.command = share.code = share.git = share.git_patch = false;
   share.host = share.packages = share.job = false;
   return share;
 }
@@ -37,6 +39,10 @@ std::shared_ptr<store::Redactor> make_redactor(const Request& request, const Adm
   if (const auto earlier = newest.load()) redactor->learn_from(*earlier);
   newest = redactor;
   return redactor;
+}
+
+bool is_this_process(const store::AttemptStart& other, const store::AttemptStart& own) {
+  return other.host == own.host && other.process.pid == own.process.pid;
 }
 
 void require_accepted(bool accepted) {
@@ -103,7 +109,7 @@ void ActiveRun::learn_from_earlier_launches(const store::Experiment& found) {
     if (other.state != State::running || other.role != Role::training ||
         other.rank != admission_.rank ||
         other.start.slurm_restart < admission_.start.slurm_restart ||
-        store::is_ancestor(other.start.process)) {
+        is_this_process(other.start, admission_.start) || store::is_ancestor(other.start.process)) {
       continue;
     }
     messages_.warn(
@@ -299,17 +305,32 @@ void ActiveRun::log_console(std::string_view text, Stream stream) {
   const std::scoped_lock lock(console_mutex_);
   if (consoles_.empty()) return;
   const std::string lines = consoles_[static_cast<std::size_t>(stream)].write(text);
-  if (!lines.empty()) log_output(lines, stream);
+  if (!lines.empty()) keep_lines(lines, stream);
 }
 
-void ActiveRun::finish_capturing() noexcept {
+/// Ranks mostly print the same, so the others' standard output matters only if they end badly.
+void ActiveRun::keep_lines(std::string_view lines, Stream stream) {
+  const bool is_other_rank =
+      !admission_.is_leader && request_.role == Role::training && *capture_.output;
+  if (stream == Stream::err || !is_other_rank) {
+    log_output(lines, stream);
+    return;
+  }
+  // It is masked before it is cut, since a part of a secret would not be recognized.
+  held_output_ += held_masker_.write(lines, *redactor_);
+  if (held_output_.size() > 2 * held_output_bytes_max)
+    held_output_.erase(0, held_output_.find('\n', held_output_.size() - held_output_bytes_max));
+}
+
+void ActiveRun::finish_capturing(State state) noexcept {
   try {
     if (observer_) observer_->finish();
     const std::scoped_lock lock(console_mutex_);
     std::vector<Console> consoles = std::exchange(consoles_, {});
     for (const Stream stream : {Stream::out, Stream::err}) {
       const auto index = static_cast<std::size_t>(stream);
-      log_output(consoles[index].finish(), stream);
+      keep_lines(consoles[index].finish(), stream);
+      if (state != State::finished) log_output(std::exchange(held_output_, {}), Stream::out);
       store_output(maskers_[index].finish(*redactor_), stream);
     }
   } catch (const std::exception&) {
@@ -349,7 +370,7 @@ void ActiveRun::end(State state, std::string_view error) {
     return;
   }
   std::call_once(ending_, [&] {
-    finish_capturing();
+    finish_capturing(state);
     late_secrets_.check(*this, true);
     try {
       writer_->close(body, request_.disk_timeout);

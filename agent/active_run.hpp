@@ -77,7 +77,8 @@ class ActiveRun {
                          const std::function<void(const store::BlockSink&)>& read,
                          const store::Path& source);
   void store_output(std::string_view masked, Stream stream);
-  void finish_capturing() noexcept;
+  void keep_lines(std::string_view lines, Stream stream);
+  void finish_capturing(State state) noexcept;
   /// Has the wrapper mask the secrets that only this process knows.
   void share_secrets(bool waits);
   /// Follows each call that may have taught the redactor a secret.
@@ -118,6 +119,9 @@ class ActiveRun {
   /// These two are by stream, and the consoles are gone after the end.
   std::array<OutputMasker, 2> maskers_;
   std::vector<Console> consoles_{2};
+  /// The last standard output of a rank that is not the leader.
+  std::string held_output_;
+  OutputMasker held_masker_;
   std::unique_ptr<Observer> observer_;
 };
 

@@ -10,12 +10,15 @@ namespace {
 
 constexpr char escape = '\x1B';
 constexpr std::size_t screen_rows_max = 200;
+constexpr std::chrono::seconds bar_interval_min{10};
+constexpr std::chrono::seconds bar_interval_max{300};
 
 bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80; }
 
 }  // namespace
 
-std::string Console::write(std::string_view text) {
+std::string Console::write(std::string_view text, Clock::time_point now) {
+  now_ = now;
   for (const char letter : text) {
     if (reading_ == Reading::text || letter == '\n') {
       reading_ = Reading::text;
@@ -44,10 +47,11 @@ void Console::read_text(char letter) {
   } else if (letter == escape) {
     reading_ = Reading::escape;
   } else if (letter == '\b') {
+    if (!line.empty()) copy_bar_if_due();
     while (!line.empty() && continues_character(line.back())) line.pop_back();
     if (!line.empty()) line.pop_back();
   } else if (letter == '\t' || static_cast<unsigned char>(letter) >= ' ') {
-    if (std::exchange(is_at_start_, false)) line.clear();
+    if (std::exchange(is_at_start_, false)) clear_line();
     is_redrawn_ = is_redrawn_ || has_returned_;
     line += letter;
     if (line.size() < store::mebibyte) return;
@@ -90,10 +94,27 @@ void Console::obey(char command) {
   } else if (command == 'G' && argument_ <= 1) {
     is_at_start_ = has_returned_ = true;
   } else if (command == 'K' && (argument_ > 0 || is_at_start_)) {
-    lines_[row_].clear();
+    clear_line();
   } else if (command == 'J' && argument_ == 0) {
+    if (is_at_start_) clear_line();
     lines_.resize(row_ + 1);
-    if (is_at_start_) lines_[row_].clear();
+  }
+}
+
+void Console::clear_line() {
+  if (!lines_[row_].empty()) copy_bar_if_due();
+  lines_[row_].clear();
+}
+
+/// It is called just before a line is redrawn, when the line is whole and so no secret is cut.
+void Console::copy_bar_if_due() {
+  if (!bar_began_) bar_began_ = bar_copied_ = now_;
+  const Clock::duration interval =
+      std::clamp<Clock::duration>((now_ - *bar_began_) / 10, bar_interval_min, bar_interval_max);
+  if (now_ - bar_copied_ < interval) return;
+  bar_copied_ = now_;
+  for (const std::string& line : lines_) {
+    if (line.find_first_not_of(' ') != std::string::npos) final_.append(line).push_back('\n');
   }
 }
 
@@ -103,6 +124,7 @@ void Console::end_line() {
   has_returned_ = false;
   if (++row_ < lines_.size()) return;
   lines_.emplace_back();
+  if (reach_ == 0) bar_began_.reset();
   if (++lines_since_reach_ > 2 * reach_) reach_ = 0;
   release(1 + std::max<std::size_t>(reach_, was_bar ? 1 : 0));
 }
@@ -111,6 +133,7 @@ void Console::release(std::size_t lines_kept) {
   for (; lines_.size() > lines_kept; lines_.pop_front()) {
     final_.append(lines_.front()).push_back('\n');
     row_ -= std::min<std::size_t>(row_, 1);
+    bar_began_.reset();
   }
 }
 

@@ -1,9 +1,13 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <string>
 #include <string_view>
+
+#include <waypost/error.hpp>
 
 namespace waypost::agent {
 
@@ -11,11 +15,14 @@ namespace waypost::agent {
 /// sequences, and of a line that is drawn again and again, its last state.
 ///
 /// An ordinary line is given up as soon as it ends, so a kill loses none. Lines are held back only
-/// while a progress bar may still return to them.
-class Console {
+/// while a progress bar may still return to them. A bar that is redrawn for long is copied out now
+/// and then, so that a running job shows its progress.
+class WAYPOST_API Console {
  public:
-  /// Returns the whole lines that have become final.
-  std::string write(std::string_view text);
+  using Clock = std::chrono::steady_clock;
+
+  /// Returns the whole lines that have become final, and any copy of a bar that is due.
+  std::string write(std::string_view text, Clock::time_point now = Clock::now());
   /// Returns all the rest.
   std::string finish();
 
@@ -25,6 +32,8 @@ class Console {
   void read_text(char letter);
   void read_escaped(char letter);
   void obey(char command);
+  void clear_line();
+  void copy_bar_if_due();
   void end_line();
   void release(std::size_t lines_kept);
 
@@ -41,6 +50,10 @@ class Console {
   Reading reading_ = Reading::text;
   std::size_t argument_ = 0;
   std::string final_;
+  Clock::time_point now_;
+  /// When the lines that are held were first redrawn, and when they were last copied out.
+  std::optional<Clock::time_point> bar_began_;
+  Clock::time_point bar_copied_;
 };
 
 }  // namespace waypost::agent

@@ -1,3 +1,7 @@
+#include "agent/console.hpp"
+
+#include <algorithm>
+
 #include <catch2/catch_test_macros.hpp>
 
 #include "store/experiment.hpp"
@@ -35,6 +39,23 @@ TEST_CASE("console output is kept as a terminal would show it, however it is cut
     for (const std::size_t piece_bytes : {1U, 3U, 1000U})
       CHECK(kept_of(output, piece_bytes) == shown);
   }
+}
+
+TEST_CASE("a bar that is drawn for long is copied out now and then, and less often as it ages") {
+  agent::Console console;
+  const auto draw = [&](int first, int last) {
+    std::string kept;
+    for (int second = first; second <= last; ++second) {
+      kept += console.write("\r" + std::to_string(second),
+                            agent::Console::Clock::time_point(std::chrono::seconds(second)));
+    }
+    return kept;
+  };
+  CHECK(draw(0, 9).empty());
+  CHECK(draw(10, 36) == "10\n20\n30\n");
+  draw(37, 3600);
+  CHECK(std::ranges::count(draw(3601, 7200), '\n') == 12);
+  CHECK(console.finish() == "7200\n");
 }
 
 TEST_CASE("a line with no end does not grow without limit, and is kept whole") {

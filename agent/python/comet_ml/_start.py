@@ -17,6 +17,7 @@ from comet_ml._classes import (
 from comet_ml._experiment import CometExperiment, Request, get_running_experiment
 from comet_ml._experiment_config import ExperimentConfig
 from comet_ml.exceptions import InvalidExperimentMode, InvalidExperimentModeUnsupported
+from waypost import _exit
 from waypost._errors import warn_once
 
 _CLASSES: dict[tuple[bool, bool], type[CometExperiment]] = {
@@ -37,6 +38,14 @@ def _is_disabled_only_by_lightning(caller: Any) -> bool:
         and not getattr(logger, "_kwargs", {}).get("disabled")
         and not config.flag("comet.auto_log.disable")
     )
+
+
+def _is_running(experiment: CometExperiment) -> bool:
+    """Its run may have failed, or have ended with the task that started it."""
+    run = experiment._run
+    watch = _exit.watches.get(id(run))
+    has_failed = watch is not None and bool(watch.error or watch.objection)
+    return not (experiment.ended or has_failed or (run and run._is_ended_by_watch))
 
 
 def _fits(request: Request, running: CometExperiment, has_config: bool) -> bool:
@@ -81,9 +90,13 @@ def start(
     experiment = get_running_experiment()
     if (
         experiment is not None
-        and not experiment.ended
+        and _is_running(experiment)
         and _fits(request, experiment, experiment_config is not None)
     ):
+        warn_once(
+            f"experiment {experiment.id} is already running with the same options and will be "
+            'reused; for a new one, end it first or start with mode="create"'
+        )
         if chosen.name:
             experiment.set_name(chosen.name)
         experiment.add_tags(chosen.tags or ())

@@ -1,4 +1,4 @@
-"""What only Python can capture: its streams, its main script, its packages and late variables."""
+"""What only Python can capture: its output, its main script, its packages and late variables."""
 
 from __future__ import annotations
 
@@ -7,42 +7,10 @@ import os
 import sys
 from typing import Any
 
-from waypost import _exit, _native
+from waypost import _exit, _native, _notebook, _streams
 from waypost._errors import never_raising, utf8
 
-_listeners: list[_native.Run] = []
 _put_variable = os.putenv
-
-
-def _copy_writes(stream: Any, is_error: bool) -> None:
-    """Replaces the method and not the stream, so that logging handlers made earlier are heard."""
-    original = stream.write
-    if getattr(original, "copies_to_waypost", False):
-        return
-
-    def write(text: str) -> Any:
-        written = original(text)
-        for run in _listeners:
-            if isinstance(text, str):
-                run._log_console(utf8(text), is_error)
-        return written
-
-    write.copies_to_waypost = True  # type: ignore[attr-defined]
-    stream.write = write
-
-
-@never_raising
-def capture_output(run: _native.Run) -> None:
-    _listeners.append(run)
-    for stream, is_error in ((sys.stdout, False), (sys.stderr, True)):
-        if stream is not None:
-            _copy_writes(stream, is_error)
-
-
-def stop_capturing_output(run: _native.Run) -> None:
-    # A new list, since another thread may be going through the old one.
-    global _listeners
-    _listeners = [other for other in _listeners if other is not run]
 
 
 @never_raising
@@ -96,4 +64,5 @@ def capture_python(run: _native.Run) -> None:
     if captured["packages"]:
         capture_packages(run)
     if captured["output"]:
-        capture_output(run)
+        _streams.capture(run)
+    _notebook.follow_cells()

@@ -1,70 +1,290 @@
-"""Ending the runs that a program leaves open.
+"""Deciding how and when each run ends.
 
-The library does that at `exit`, where the status is known. Python has to step in only with the
-traceback of an uncaught exception, and where the process leaves without calling `exit`.
+Each run that this process started has a `Watch`. An exception that leaves the run's scope becomes
+its error, unless the program goes on to log to the run. A run that is left open ends with its task,
+when a later run replaces it, or with the program. The library ends what remains at `exit`, where
+the status is known.
 """
 
 from __future__ import annotations
 
 import atexit
+import contextlib
+import io
 import json
 import os
 import sys
+import threading
 
 # Not later, at exit: before Python 3.12, its first import makes Python forget to die of a Ctrl-C.
 import traceback
+import weakref
+from collections.abc import Iterator
+from types import FrameType
 from typing import Any, NoReturn
 
-from waypost import _native
-from waypost._errors import utf8
+from waypost import _native, _scope
+from waypost._errors import never_raising, utf8
 
 _TRACEBACK_CHARACTERS_MAX = 16_000
+# The attribute of an exception that lists the runs which were ended while it was being handled.
+_ENDED = "_waypost_ended"
 
-# By key and attempt.
-runs: dict[tuple[str, str], _native.Run] = {}
+# All that exist, ended or not, by key and attempt.
+runs: weakref.WeakValueDictionary[tuple[str, str], _native.Run] = weakref.WeakValueDictionary()
+# Of the open runs that this process started, by the `id` of the run.
+watches: dict[int, Watch] = {}
+# Runs with no watch, which stay until the process ends.
+_kept: list[_native.Run] = []
 _earlier_exception: BaseException | None = None
 _leave_at_once = os._exit
 
 
 def traceback_of(error: BaseException) -> str:
+    if isinstance(error, SystemExit) and isinstance(error.code, int) and not error.__context__:
+        return f"exited with status {error.code}"
     return utf8("".join(traceback.format_exception(error)))[-_TRACEBACK_CHARACTERS_MAX:]
 
 
-def _end_all(state: str, error: str) -> None:
-    for run in list(runs.values()):
-        run._end(state, error)
+def is_failure(error: BaseException) -> bool:
+    if isinstance(error, SystemExit):
+        return bool(error.code)
+    return not isinstance(error, StopIteration | StopAsyncIteration | GeneratorExit)
 
 
-def note_finish(run: _native.Run, online: bool | None) -> None:
-    """For `finally: run.end()`. It marks the exception that is passing, which may yet be caught."""
-    if (passing := sys.exc_info()[1]) is not None:
-        options = {"key": run.key, "on_behalf_of": run._attempt, "online": online}
-        vars(passing).setdefault("_waypost_ended", []).append((options, str(run.store)))
+def _identity_of(error: BaseException | None) -> tuple[int, type]:
+    """Holding the exception itself would keep its frames alive, and a crashed model with them."""
+    return id(error), type(error)
 
 
-def _fail_with(error: BaseException) -> None:
-    if not runs:
-        return
-    text = traceback_of(error)
-    _end_all("failed", text)
-    for options, store in vars(error).pop("_waypost_ended", ()):
-        amendment = _native.Run(json.dumps({**options, "amends_end": True}), store)
-        amendment._place()  # This opens it.
-        amendment._end("failed", text)
+def _chain_of(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__context__
+
+
+class Watch(_scope.Scope):
+    """What is known of an open run's fate. It does not keep the run alive until that is dropped,
+    which is how it learns that the program can log no more."""
+
+    def __init__(self, run: Any, caller: FrameType) -> None:
+        self._reference = weakref.ref(run)
+        # The run, once the program holds it no more.
+        self.dropped: Any = None
+        self._id = id(run)
+        self._code, self._line = caller.f_code, caller.f_lineno
+        self._handled_at_start = _identity_of(sys.exc_info()[1])
+        self._blamed = _identity_of(None)
+        # Whether it ends as soon as the program drops it.
+        self._is_replaceable = False
+        self._has_logged = False
+        # Whether the program has shown that it keeps this run open beside later ones.
+        self._is_concurrent = False
+        self.thread = threading.current_thread()
+        # The traceback of an exception that left its scope, if nothing was logged since.
+        self.error = ""
+        # Why a framework does not consider its work complete. Logging does not clear this.
+        self.objection = ""
+        # Whether the same line has started another run, and this one has logged nothing since.
+        self.is_superseded = False
+        # The runs of which this one made that true.
+        self.superseded: list[Watch] = []
+        # Whether the notebook's current cell has started it or logged to it.
+        self.is_in_cell = True
+        watches[self._id] = self
+        run._report_next_log()
+
+    @property
+    def run(self) -> Any:
+        """None only while the garbage collector is about to report that it was dropped."""
+        return self.dropped or self._reference()
+
+    def expect_log(self) -> None:
+        if run := self.run:
+            run._report_next_log()
+
+    def on_log(self) -> bool:
+        """Returns False if it needs to hear of the next call too."""
+        self._has_logged = self.is_in_cell = True
+        self.note_concurrent()
+        # A handler that logs the failure is no sign of recovery.
+        if self.error and _identity_of(sys.exc_info()[1]) == self._blamed:
+            return False
+        self.error = ""
+        return True
+
+    def note_concurrent(self) -> None:
+        if self.is_superseded:
+            self.is_superseded, self._is_concurrent = False, True
+
+    def on_exception(self, error: BaseException) -> None:
+        identity = _identity_of(error)
+        if not is_failure(error) or self.is_superseded or identity == self._handled_at_start:
+            return
+        if self.error and identity != self._blamed:
+            return
+        # The program's own exception must go on, even if there is no room to describe it.
+        with contextlib.suppress(RecursionError, MemoryError):
+            self.is_superseded = self._is_from_later_call(error)
+            if not self.is_superseded:
+                self.error, self._blamed = traceback_of(error), identity
+                self.expect_log()
+
+    def _is_from_later_call(self, error: BaseException) -> bool:
+        """Whether the function that made the run has returned, and has crashed when called anew."""
+        if self.error or not (self.dropped and self._has_logged) or self._frame is None:
+            return False
+        codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+        return self._frame.f_code is not self._code and self._code in codes
+
+    def on_task_end(self, result: object) -> None:
+        # A task may also start a run for others to use, as a pool's initializer does.
+        self._is_replaceable = True
+        if self.error or self.dropped or (self._has_logged and result is not self.run):
+            self.end()
+
+    def on_drop(self, run: Any) -> None:
+        self.dropped = runs[run.key, run._attempt] = run
+        if self._is_replaceable or self.error:
+            self.end()
+
+    def on_later_start(self, later: Watch) -> None:
+        self._is_replaceable = True
+        place = (self._code.co_filename, self._line)
+        is_repeat = place == (later._code.co_filename, later._line)
+        is_retry = is_repeat or getattr(self.run, "key", None) == later.run.key
+        if self.dropped or (is_retry and (self.error or self.objection)):
+            self.end()
+        elif is_repeat and self._has_logged and not (self._is_concurrent or self.is_superseded):
+            self.is_superseded = True
+            later.superseded.append(self)
+            self.expect_log()
+
+    def close(self) -> None:
+        self.move_to(None)
+        watches.pop(self._id, None)
+        self.dropped = None
+
+    @never_raising
+    def end(self) -> None:
+        """Ends the run on the program's behalf, so the program may still say that it failed."""
+        if run := self.run:
+            self.close()
+            reason = self.error or self.objection
+            run._is_ended_by_watch = True
+            close(run, "failed" if reason else "finished", reason)
+
+
+def close(run: Any, state: str, error: str) -> bool:
+    # A text stream that the program made itself may still hold its last lines.
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            if isinstance(stream, io.TextIOWrapper) and not stream.write_through:
+                stream.flush()
+    return bool(run._end(state, error))
+
+
+def end(run: Any, state: str, error: str, is_complete: bool = False) -> bool:
+    """For the program's own call. `is_complete` says that no exception can be on its way."""
+    if state not in ("finished", "failed", "preempted"):
+        return bool(run._end(state, error))  # It raises, and the run stays open.
+    watch = watches.get(id(run))
+    if watch is None:
+        is_stored = close(run, state, error)
+        if (
+            state != "finished"
+            and run._is_ended_by_watch
+            and getattr(run, "_pid", 0) == os.getpid()
+        ):
+            _amend(_address_of(run), state, error)
+        return is_stored
+    watch.close()
+    # In a notebook, the user has seen an earlier cell's error, and has the last word.
+    reason = (watch.error if watch.is_in_cell else "") or watch.objection
+    passing = sys.exc_info()[1]
+    if state == "finished" and reason:
+        state, error = "failed", reason
+    elif state == "finished":
+        # A program that ends its runs itself has left the earlier ones open on purpose.
+        for earlier in watch.superseded:
+            earlier.note_concurrent()
+        is_new = _identity_of(passing) != watch._handled_at_start
+        if passing is not None and passing.__traceback__ and is_new and not is_complete:
+            # This is `finally: run.end()` if the exception goes on from the frame that handles it.
+            handler = id(passing.__traceback__.tb_frame)
+            vars(passing).setdefault(_ENDED, []).append((handler, _address_of(run)))
+            _scope.listen_for_reraise(_fail_ended_runs)
+    return close(run, state, error)
+
+
+def set_objection(run: object, objection: str) -> None:
+    """Passes on a framework's verdict. With no objection, earlier errors were overcome."""
+    if watch := watches.get(id(run)):
+        watch.objection = objection
+        if not objection:
+            watch.error = ""
+
+
+def _address_of(run: Any) -> tuple[str, str]:
+    """Plain text, since it travels on an exception, which a pool may pickle."""
+    options = {"key": run.key, "on_behalf_of": run._attempt, "online": run._online}
+    return json.dumps({**options, "amends_end": True}), str(run.store)
+
+
+@never_raising
+def _amend(address: tuple[str, str], state: str, error: str) -> None:
+    amendment = _native.Run(*address)
+    amendment._place()  # This opens it.
+    amendment._end(state, error)
+
+
+def _fail_ended_runs(error: BaseException, frame: FrameType | None) -> None:
+    for link in _chain_of(error) if is_failure(error) else ():
+        for entry in list(vars(link).get(_ENDED, ())):
+            if frame is None or entry[0] == id(frame):
+                vars(link)[_ENDED].remove(entry)
+                _amend(entry[1], "failed", traceback_of(error))
+
+
+def _end_known(uncaught: BaseException | None) -> None:
+    """Ends the runs whose state does not depend on the exit status."""
+    if uncaught is not None:
+        _fail_ended_runs(uncaught, None)
+    for watch in list(watches.values()):
+        if uncaught is not None:
+            watch.on_exception(uncaught)
+        if watch.error or watch.objection or watch.is_superseded:
+            watch.end()
 
 
 @atexit.register
-def _end_after_exception() -> None:
+def _end_at_exit() -> None:
     """Python notes the exception here whoever has replaced `sys.excepthook`."""
     error = getattr(sys, "last_value", None)
     is_interactive = hasattr(sys, "ps1")
-    if error is not None and error is not _earlier_exception and not is_interactive:
-        _fail_with(error)
+    _end_known(None if error is _earlier_exception or is_interactive else error)
+    _scope.stop_monitoring()
+
+
+def _forget_watches() -> None:
+    """A forked child has no say in how its parent's runs end."""
+    for watch in list(watches.values()):
+        _kept.append(watch.run)
+        watch.close()
+
+
+os.register_at_fork(after_in_child=_forget_watches)
 
 
 def _end_and_leave(status: int) -> NoReturn:
     try:
-        _end_all(*(("failed", f"exited with status {status}") if status else ("finished", "")))
+        _end_known(None)
+        for run in list(runs.values()):
+            close(
+                run, *(("failed", f"exited with status {status}") if status else ("finished", ""))
+            )
     finally:
         _leave_at_once(status)
 
@@ -75,18 +295,15 @@ def _hear_multiprocessing() -> None:
 
     def print_and_end(*arguments: Any, **options: Any) -> None:
         print_exception(*arguments, **options)
-        error = sys.exc_info()[1]
-        if (
-            error is not None
-            and sys._getframe(1).f_globals.get("__name__") == "multiprocessing.process"
-        ):
-            _fail_with(error)
+        if sys._getframe(1).f_globals.get("__name__") == "multiprocessing.process":
+            _end_known(sys.exc_info()[1])
 
     traceback.print_exc = print_and_end
     os._exit = _end_and_leave
 
 
-def watch(run: _native.Run) -> None:
+def watch(run: Any) -> None:
+    """For a run that was just started, or that came by pickle and has no say in its state."""
     global _earlier_exception
     _earlier_exception = getattr(sys, "last_value", None)
     runs[run.key, run._attempt] = run
@@ -94,3 +311,16 @@ def watch(run: _native.Run) -> None:
     is_child = multiprocessing is not None and multiprocessing.parent_process() is not None
     if is_child and os._exit is not _end_and_leave:
         _hear_multiprocessing()
+    if run._pid != os.getpid():
+        _kept.append(run)
+        return
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__") == "waypost._starting":
+        frame = frame.f_back
+    earlier = list(watches.values())
+    new = Watch(run, frame)
+    # The scope begins in `start` itself, whose caller may be a pool.
+    new.move_to(sys._getframe(1))
+    for other in earlier:
+        if other.thread is new.thread and isinstance(other.run, _native.Run):
+            other.on_later_start(new)

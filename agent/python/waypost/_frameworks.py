@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import math
 import os
 import shutil
 import sys
@@ -12,7 +13,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from waypost import _native
+from waypost import _exit, _native
 from waypost._errors import NotFoundError, reason_of, warn_once
 from waypost._reading import Experiment
 from waypost._run import Run
@@ -30,6 +31,12 @@ def is_lightning_evaluation_step() -> bool:
             return frame is not None
         frame = frame.f_back
     return False
+
+
+def lightning_failure() -> str:
+    """The error for `finalize("failed")`, which Lightning calls while it handles the exception."""
+    error = sys.exc_info()[1]
+    return _exit.traceback_of(error) if error else "Lightning reported a failure"
 
 
 def start_options(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -66,11 +73,19 @@ def rewind(run: Run, step: int) -> None:
         warn_once(f"earlier points past step {step} are not set aside: {reason_of(error)}")
 
 
-def keep_checkpoint(run: Run, step: int, sources: Iterable[tuple[Path, str]]) -> None:
+def keep_checkpoint(
+    run: Run,
+    step: int,
+    sources: Iterable[tuple[Path, str]],
+    score: float | None = None,
+    higher_is_better: bool | None = None,
+) -> None:
     """Copies each file or folder to its name in a checkpoint. The framework has its own copy, so a
     failure is no reason to stop training."""
     try:
-        with run.checkpoint(step) as folder:
+        if score is None or not math.isfinite(score):
+            score = higher_is_better = None
+        with run.checkpoint(step, score=score, higher_is_better=higher_is_better) as folder:
             for source, name in sources:
                 if source.is_dir():
                     shutil.copytree(source, folder / name, dirs_exist_ok=True)

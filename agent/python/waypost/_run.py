@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Literal, SupportsFloat, SupportsIndex
 
-from waypost import _exit, _native
-from waypost._capture import stop_capturing_output
+from waypost import _exit, _native, _notebook
 from waypost._configs import batches_of, json_of, parameters_of
 from waypost._errors import never_raising, utf8
 from waypost._numbers import epoch_of, number_of, sort_metrics, step_of, whole_number_of
@@ -43,6 +43,8 @@ class Run(_native.Run):
     _online: bool | None
     # Of the process that started it. Only that one has a say in its state.
     _pid: int | None = None
+    # Whether Waypost ended it on the program's behalf.
+    _is_ended_by_watch = False
 
     @never_raising
     def _log_converted(
@@ -179,12 +181,9 @@ class Run(_native.Run):
     def end(
         self, state: Literal["finished", "failed", "preempted"] = "finished", error: str = ""
     ) -> bool:
-        """Flushes, and gives the uploader its time. A run left open ends with the program."""
-        if state == "finished" and self._is_open and self._pid == os.getpid():
-            _exit.note_finish(self, self._online)
-        is_stored = self._end(state, utf8(error))
-        stop_capturing_output(self)
-        return is_stored
+        """Flushes, and gives the uploader its time. A run that is left open ends with its task, when
+        a later run replaces it, or with the program."""
+        return _exit.end(self, state, utf8(error))
 
     def __enter__(self) -> Run:
         return self
@@ -196,7 +195,7 @@ class Run(_native.Run):
         traceback: TracebackType | None,
     ) -> None:
         if error is None or (isinstance(error, SystemExit) and not error.code):
-            self.end()
+            _exit.end(self, "finished", "", is_complete=True)
         else:
             self.end("failed", _exit.traceback_of(error))
 
@@ -208,11 +207,43 @@ class Run(_native.Run):
     def __repr__(self) -> str:
         return f"<waypost.Run {self.key} in {self.store}>"
 
+    def _repr_html_(self) -> str:
+        self._flush()
+        return _notebook.table_of(self.key, self.store)
+
+    def _report_next_log(self) -> None:
+        self.__class__ = _ReportingRun
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        # The default argument outlives the modules, which Python takes apart at exit.
+        if not is_finalizing() and (watch := _exit.watches.get(id(self))):
+            watch.on_drop(self)
+
+
+class _ReportedMethod:
+    def __set_name__(self, _owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, run: Run | None, _owner: type) -> Any:
+        if run is not None:
+            watch = _exit.watches.get(id(run))
+            if watch is None or watch.on_log():
+                run.__class__ = Run
+        return getattr(Run, self._name).__get__(run, Run)
+
+
+class _ReportingRun(Run):
+    """The class of a run whose watch waits to hear that it logs. The first call changes the class
+    back, so all later ones go straight to the native method."""
+
+    log = _ReportedMethod()
+    _log_numbers = _ReportedMethod()
+
 
 def _copy_of_run(key: str, attempt: str, store: Path, state: dict[str, Any]) -> _native.Run:
-    if (key, attempt) not in _exit.runs:
+    if (run := _exit.runs.get((key, attempt))) is None:
         options = {"key": key, "on_behalf_of": attempt, "online": state["_online"]}
         run = Run(json.dumps(options), store)
         vars(run).update(state)
         _exit.watch(run)
-    return _exit.runs[key, attempt]
+    return run

@@ -10,9 +10,9 @@ import importlib.util
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from waypost import _frameworks
+from waypost import _exit, _frameworks, _ranks
 from waypost._run import Run
 from waypost._starting import start
 
@@ -31,12 +31,20 @@ else:
 _CHECKPOINT_NAME = "model.ckpt"
 
 
+class _Saved(NamedTuple):
+    step: int
+    path: Path
+    score: float | None
+    is_whole: bool
+
+
 class WaypostLogger(Logger):
     """Logs on rank 0. After a resume, it sets aside what was logged past its first step of `fit`.
-    The run ends with the program, so that a later `test` joins it.
+    The run ends with the program, so that a later `test` joins it, or when Lightning reports a
+    failure on any rank.
 
     Args:
-        keep_checkpoints: Copies what `ModelCheckpoint` saves into the store.
+        keep_checkpoints: Copies what `ModelCheckpoint` saves into the store, with its score.
         save_dir: Where Lightning keeps its own checkpoints. Else the trainer's root folder.
         options: Those of `waypost.start`.
     """
@@ -51,13 +59,18 @@ class WaypostLogger(Logger):
         self._run: Run | None = None
         self._trainer: Any = None
         self._has_rewound = False
-        self._kept_step: int | None = None
+        self._kept: _Saved | None = None
+        self._other_rank: _ranks.OtherRank | None = None
+        self._has_failed = False
+        self._params_after_failure: Any = None
 
     @property
     def experiment(self) -> Run | None:
         """The run, on rank 0."""
         if self._run is None and rank_zero_only.rank == 0:
             self._run = start(**self._options)
+        elif self._other_rank is None and rank_zero_only.rank != 0:
+            self._other_rank = _ranks.OtherRank(self._options)
         return self._run
 
     @property
@@ -81,9 +94,27 @@ class WaypostLogger(Logger):
     def log_graph(self, model: Any, input_array: Any = None) -> None:
         """The one call in which a logger meets its trainer."""
         self._trainer = getattr(model, "_trainer", None)
+        if self._has_failed and self._trainer is not None and self._trainer.state.fn == "fit":
+            self._start_again()
+        if run := self.experiment:
+            _ranks.announce(run)
+
+    def _start_again(self) -> None:
+        """A `fit` after a failed one resumes its experiment if it has a checkpoint or a key."""
+        self._has_failed = self._has_rewound = False
+        self._kept = None
+        if self._run is not None:
+            resumes = self._trainer.ckpt_path or self._options.get("key")
+            place = {"key": self._run.key, "mode": "get_or_create"} if resumes else {}
+            self._run = start(**{**self._options, **place})
+            if self._params_after_failure is not None:
+                self._run.log_params(self._params_after_failure)
 
     def log_hyperparams(self, params: Any, *_arguments: Any, **_options: Any) -> None:
-        if run := self.experiment:
+        # Lightning gives them before `log_graph` shows which run they belong to.
+        if self._has_failed:
+            self._params_after_failure = params
+        elif run := self.experiment:
             run.log_params(params)
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
@@ -102,18 +133,49 @@ class WaypostLogger(Logger):
     def after_save_checkpoint(self, checkpoint_callback: Any) -> None:
         if not self._keeps_checkpoints or self._trainer is None or not (run := self.experiment):
             return
-        # It is called again for `last.ckpt`, which is the same state.
-        if (step := self._trainer.global_step) != self._kept_step:
-            self._kept_step = step
-            saved = Path(checkpoint_callback._last_checkpoint_saved)
-            _frameworks.keep_checkpoint(run, step, [(saved, _CHECKPOINT_NAME)])
+        path = checkpoint_callback._last_checkpoint_saved
+        judge = self._scoring_callback()
+        score = judge.best_k_models.get(path) if judge else None
+        saved = _Saved(
+            self._trainer.global_step,
+            Path(path),
+            None if score is None else float(score),
+            not checkpoint_callback.save_weights_only,
+        )
+        # Several callbacks may save one step. It is copied again only if that adds something.
+        if (kept := self._kept) and kept.step == saved.step:
+            if kept.is_whole or not saved.is_whole:
+                saved = kept._replace(score=saved.score)
+            if kept.score is not None:
+                saved = saved._replace(score=kept.score)
+        if saved != kept:
+            self._kept = saved
+            sources = [(saved.path, _CHECKPOINT_NAME)]
+            direction = judge.mode == "max" if judge else None
+            _frameworks.keep_checkpoint(run, saved.step, sources, saved.score, direction)
+
+    def _scoring_callback(self) -> Any:
+        """The first that monitors a metric. Monitoring the step is a way to keep the newest."""
+        for callback in self._trainer.checkpoint_callbacks:
+            if getattr(callback, "monitor", None) not in (None, "step", "global_step", "epoch"):
+                return callback
+        return None
 
     def finalize(self, status: str) -> None:
-        # Lightning answers SIGTERM with status 0, which would pass for a finished run.
-        if self._run is not None and getattr(self._trainer, "received_sigterm", False):
-            self._run.end("preempted")
-        elif self._run is not None:
-            self._run.flush()
+        # Lightning answers SIGTERM with status 0, and says "finished" only as Slurm requeues a job.
+        if status == "finished" or getattr(self._trainer, "received_sigterm", False):
+            state, error = "preempted", ""
+        elif status == "failed":
+            state, error = "failed", _frameworks.lightning_failure()
+        else:
+            _exit.set_objection(self._run, "")
+            if self._run is not None:
+                self._run.flush()
+            return
+        self._has_failed = state == "failed" and self._run is not None
+        if target := self._run or self._other_rank:
+            self._other_rank = None
+            _exit.end(target, state, error)
 
     def __getstate__(self) -> dict[str, Any]:
         """A spawned rank starts its own run on the same key, since it is the one that trains."""
@@ -123,5 +185,7 @@ class WaypostLogger(Logger):
             **vars(self),
             "_run": None,
             "_trainer": None,
+            "_other_rank": None,
+            "_has_failed": False,
             "_options": {**self._options, **place},
         }

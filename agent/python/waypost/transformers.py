@@ -6,12 +6,15 @@ Trainer(..., callbacks=[tracking]).train(resume_from_checkpoint=tracking.last_ch
 
 from __future__ import annotations
 
+import sys
+import uuid
 from pathlib import Path
 from typing import Any
 
 from transformers import TrainerCallback
 
-from waypost import _frameworks
+from waypost import _exit, _frameworks, _ranks
+from waypost._errors import warn_once
 from waypost._run import Run
 from waypost._starting import start
 
@@ -24,10 +27,12 @@ def _name_of(logged: str) -> str:
 
 class WaypostCallback(TrainerCallback):
     """Logs on rank 0. After a resume, it sets aside what was logged past the checkpoint. The run
-    ends with the program, so that later evaluations join it.
+    ends with the program, so that later evaluations join it. It is `failed` if `train` does not
+    reach its end, and a second training from step 0 gets an experiment of its own.
 
     Args:
-        keep_checkpoints: Copies each checkpoint that the trainer saves into the store.
+        keep_checkpoints: Copies each checkpoint that the trainer saves into the store, with the
+            value of `metric_for_best_model`.
         options: Those of `waypost.start`.
     """
 
@@ -35,27 +40,72 @@ class WaypostCallback(TrainerCallback):
         self._keeps_checkpoints = keep_checkpoints
         self._options = _frameworks.start_options(options)
         self.run: Run | None = None
+        self._other_rank: _ranks.OtherRank | None = None
+        # The arguments of the last training, and whether that has yet to reach its end.
+        self._trained_with: Any = None
+        self._is_training = False
+        self._scores: dict[int, float] = {}
 
     def last_checkpoint(self) -> str | None:
         """The store's newest intact one, for `resume_from_checkpoint`. Any rank may ask."""
         folder = _frameworks.last_checkpoint(self._options, self.run)
         return str(folder) if folder else None
 
+    def _start(self, args: Any, state: Any, **place: Any) -> Run:
+        if state.is_hyper_param_search:
+            place = {"key": None, "mode": "create"}
+        return start(**{"name": args.run_name, **self._options, **place})
+
+    def _log_params(self, run: Run, args: Any, model: Any) -> None:
+        configs = {name: getattr(model, name, None) for name in ("config", "peft_config")}
+        given = {name: config for name, config in configs.items() if config is not None}
+        run.log_params({"args": args.to_dict(), **given})
+
     def _run_for(self, args: Any, state: Any, model: Any) -> Run | None:
         if self.run is None and state.is_world_process_zero:
-            options = {"name": args.run_name, **self._options}
-            if state.is_hyper_param_search:
-                options.update(key=None, mode="create")
-            self.run = start(**options)
-            configs = {name: getattr(model, name, None) for name in ("config", "peft_config")}
-            self.run.log_params(
-                {"args": args.to_dict(), **{n: c for n, c in configs.items() if c is not None}}
-            )
+            self.run = self._start(args, state)
+            self._log_params(self.run, args, model)
         return self.run
 
+    def _run_for_next_training(self, run: Run, args: Any, state: Any) -> Run:
+        has_crashed = self._is_training
+        is_resume = state.global_step > 0
+        is_smaller_batch = has_crashed and args is self._trained_with and args.auto_find_batch_size
+        if watch := _exit.watches.get(id(run)):
+            if is_smaller_batch or (is_resume and not has_crashed):
+                return run
+            watch.end()
+        if is_resume or (has_crashed and self._options.get("key")):
+            return self._start(args, state, key=run.key, mode="get_or_create")
+        if self._options.get("key"):
+            warn_once(f"{run.key} holds an earlier training, so this one gets a key of its own")
+        return self._start(args, state, key=uuid.uuid4().hex, mode="create")
+
     def on_train_begin(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
-        if run := self._run_for(args, state, parts.get("model")):
-            _frameworks.rewind(run, state.global_step)
+        if not state.is_world_process_zero:
+            self._other_rank = _ranks.OtherRank(self._options)
+            return
+        if self.run is None:
+            self.run = self._start(args, state)
+        elif self._trained_with is not None:
+            self.run = self._run_for_next_training(self.run, args, state)
+        self._trained_with, self._is_training, self._scores = args, True, {}
+        self._log_params(self.run, args, parts.get("model"))
+        _frameworks.rewind(self.run, state.global_step)
+        _ranks.announce(self.run)
+        # The trainer tells its callbacks of no exception, so the run follows this call of `train`.
+        if watch := _exit.watches.get(id(self.run)):
+            watch.move_to(sys._getframe())
+        _exit.set_objection(self.run, "training stopped before its end")
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
+        if self._other_rank is not None:
+            self._other_rank.find_experiment()
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, metrics: Any, **parts: Any) -> None:
+        name = f"eval_{(args.metric_for_best_model or '').removeprefix('eval_')}"
+        if name in metrics:
+            self._scores = {state.global_step: float(metrics[name])}
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **parts: Any) -> None:
         if run := self._run_for(args, state, parts.get("model")):
@@ -70,9 +120,14 @@ class WaypostCallback(TrainerCallback):
     def on_save(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
         if self._keeps_checkpoints and self.run is not None and not state.is_hyper_param_search:
             saved = Path(args.output_dir, f"checkpoint-{state.global_step}")
-            _frameworks.keep_checkpoint(self.run, state.global_step, [(saved, "")])
+            score = self._scores.get(state.global_step)
+            _frameworks.keep_checkpoint(
+                self.run, state.global_step, [(saved, "")], score, args.greater_is_better
+            )
 
     def on_train_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
+        self._is_training = False
+        _exit.set_objection(self.run, "")
         if self.run is not None and state.is_hyper_param_search:
             self.run.end()
             self.run = None

@@ -1,0 +1,140 @@
+"""Following the part of the call stack that a run was started in.
+
+A scope is at first the frame that made it. When that frame is left, the scope moves to its caller,
+as a run does that a helper function returns. It hears of each exception that leaves its frame, or a
+`try` or `with` block around the place of the start. Exceptions that are caught further in are not
+its business.
+
+This needs `sys.monitoring`, which came with Python 3.12. Before that, a scope hears nothing. The
+events cost nothing until an exception is raised, or a function returns that has been a scope.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable
+from types import CodeType, FrameType
+from typing import Any
+
+# These modules call a function of the user's as one task, and catch what it raises.
+_TASK_RUNNERS = {
+    "concurrent.futures.process",
+    "concurrent.futures.thread",
+    "hydra.core.utils",
+    "joblib.parallel",
+    "multiprocessing.pool",
+    "threading",
+}
+# These run what the user types, and a run outlives the input that started it.
+_PROMPTS = {"IPython.core.interactiveshell", "code"}
+
+_monitoring: Any = getattr(sys, "monitoring", None)
+_tool: int | None = None
+# The lists are replaced and never changed, since another thread may be going through one.
+_scopes: dict[FrameType, list[Scope]] = {}
+_on_reraise: Callable[[BaseException, FrameType], None] | None = None
+
+
+class Scope:
+    """Subclasses say what to do about the events."""
+
+    _frame: FrameType | None = None
+    _offset = 0
+    _handlers: set[int] | None = None
+
+    def on_exception(self, error: BaseException) -> None:
+        """Is called again for each further block or frame that the exception leaves."""
+
+    def on_task_end(self, result: object) -> None:
+        """A pool's task, a thread or a Hydra job has returned `result`, or has raised."""
+
+    def move_to(self, frame: FrameType | None) -> None:
+        """With None, it stops listening. A frame is never held after it is left."""
+        left, self._frame = self._frame, None
+        if left and (others := [scope for scope in _scopes.pop(left, ()) if scope is not self]):
+            _scopes[left] = others
+        if frame is not None and _start_monitoring():
+            self._frame, self._offset, self._handlers = frame, frame.f_lasti, None
+            _scopes[frame] = [*_scopes.get(frame, ()), self]
+            _monitoring.set_local_events(_tool, frame.f_code, _monitoring.events.PY_RETURN)
+
+    def _leave(self, frame: FrameType, result: object) -> None:
+        module = frame.f_back.f_globals.get("__name__") if frame.f_back else None
+        self.move_to(None if module in _TASK_RUNNERS or module in _PROMPTS else frame.f_back)
+        if module in _TASK_RUNNERS:
+            self.on_task_end(result)
+
+
+def _handlers_around(code: CodeType, offset: int) -> set[int]:
+    """The offsets of the handlers of all blocks that enclose an instruction."""
+    import dis
+
+    entries = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+    handlers: set[int] = set()
+    while found := [one.target for one in entries if one.start <= offset < one.end]:
+        if found[0] in handlers:
+            break
+        handlers.add(offset := found[0])
+    return handlers
+
+
+def _hear_return(_code: CodeType, _offset: int, result: object) -> None:
+    frame = sys._getframe(1)
+    for scope in _scopes.get(frame, ()):
+        scope._leave(frame, result)
+
+
+def _hear_unwind(_code: CodeType, _offset: int, error: BaseException) -> None:
+    frame = sys._getframe(1)
+    for scope in _scopes.get(frame, ()):
+        scope.on_exception(error)
+        scope._leave(frame, None)
+
+
+def _hear_handler(code: CodeType, handler: int, error: BaseException) -> None:
+    for scope in _scopes.get(sys._getframe(1), ()):
+        if scope._handlers is None:
+            scope._handlers = _handlers_around(code, scope._offset)
+        if handler in scope._handlers:
+            scope.on_exception(error)
+
+
+def _hear_reraise(_code: CodeType, _offset: int, error: BaseException) -> None:
+    if _on_reraise is not None:
+        _on_reraise(error, sys._getframe(1))
+
+
+def _start_monitoring() -> bool:
+    global _tool
+    if _tool is None and _monitoring is not None:
+        # The other numbers are reserved for debuggers, profilers and the like.
+        for number in (4, 3):
+            with contextlib.suppress(ValueError):
+                _monitoring.use_tool_id(number, "waypost")
+                _tool = number
+                break
+        else:
+            return False
+        events = _monitoring.events
+        _monitoring.register_callback(_tool, events.PY_RETURN, _hear_return)
+        _monitoring.register_callback(_tool, events.PY_UNWIND, _hear_unwind)
+        _monitoring.register_callback(_tool, events.EXCEPTION_HANDLED, _hear_handler)
+        _monitoring.register_callback(_tool, events.RERAISE, _hear_reraise)
+        _monitoring.set_events(_tool, events.PY_UNWIND | events.EXCEPTION_HANDLED)
+    return _tool is not None
+
+
+def listen_for_reraise(listener: Callable[[BaseException, FrameType], None]) -> None:
+    """It is called whenever an exception goes on from a `finally` or `except` block."""
+    global _on_reraise
+    _on_reraise = listener
+    if _tool is not None:
+        _monitoring.set_events(_tool, _monitoring.get_events(_tool) | _monitoring.events.RERAISE)
+
+
+def stop_monitoring() -> None:
+    """The callbacks must not run while the interpreter takes this module apart."""
+    if _tool is not None:
+        _monitoring.set_events(_tool, 0)
+        _monitoring.register_callback(_tool, _monitoring.events.PY_RETURN, None)

@@ -1,0 +1,110 @@
+"""Copying what the program writes to `sys.stdout` and `sys.stderr` into its runs.
+
+It replaces methods and not streams, so that logging handlers made earlier are heard. It listens at
+the binary buffer where there is one, which a new text stream around that buffer also writes to.
+"""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import io
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from waypost import _exit
+from waypost._errors import never_raising, utf8
+
+_listeners: weakref.WeakSet[_exit.Watch] = weakref.WeakSet()
+_open_descriptor = os.fdopen
+
+
+class _Writing(threading.local):
+    # A stream that passes its text on to another must not have it copied twice.
+    is_active = False
+
+
+_writing = _Writing()
+
+
+def copy(text: str, is_error: bool) -> None:
+    """Gives the text to the runs that it may be about."""
+    watches = list(_exit.watches.values())
+    thread = threading.current_thread()
+    # A thread with a run of its own does not speak for the runs of other workers.
+    if any(watch.thread is thread for watch in watches):
+        watches = [one for one in watches if one.thread in (thread, threading.main_thread())]
+    for watch in watches:
+        if watch in _listeners and not watch.is_superseded and (run := watch.run):
+            run._log_console(utf8(text), is_error)
+
+
+def _copy_writes(target: Any, is_error: bool, decode: Callable[[Any], object]) -> None:
+    # Python takes this module apart at exit, and the stream must work after that.
+    original, is_finalizing = target.write, sys.is_finalizing
+    if getattr(original, "copies_to_waypost", False):
+        return
+
+    def write(data: Any) -> Any:
+        if is_finalizing() or _writing.is_active:
+            return original(data)
+        _writing.is_active = True
+        try:
+            written = original(data)
+        finally:
+            _writing.is_active = False
+        if isinstance(text := decode(data), str):
+            copy(text, is_error)
+        return written
+
+    write.copies_to_waypost = True  # type: ignore[attr-defined]
+    target.write = write
+
+
+def _listen_to(stream: Any, is_error: bool) -> None:
+    # The stream may be absent, closed, detached, or of a class that takes no attributes.
+    with contextlib.suppress(AttributeError, OSError, ValueError):
+        if type(stream) is io.TextIOWrapper:
+            # Text then reaches the buffer at once. The buffer is flushed no more often than before.
+            stream.reconfigure(write_through=True)
+            encoding, stream = stream.encoding, stream.buffer
+        elif isinstance(stream, io.BufferedIOBase | io.RawIOBase):
+            encoding = "utf-8"
+        else:
+            _copy_writes(stream, is_error, lambda text: text)
+            return
+        decoder = codecs.getincrementaldecoder(encoding)("replace")
+        _copy_writes(stream, is_error, lambda data: decoder.decode(bytes(data)))
+
+
+def _open_and_listen(fd: int, *arguments: Any, **options: Any) -> Any:
+    """For `sys.stdout = os.fdopen(1, "w", 1)`, which makes a new buffer."""
+    stream = _open_descriptor(fd, *arguments, **options)
+    if fd in (1, 2):
+        _listen_to(stream, fd == 2)
+    return stream
+
+
+def listen() -> None:
+    """To the streams as they are now, if any run wants output."""
+    if not _listeners:
+        return
+    _listen_to(sys.stdout, False)
+    _listen_to(sys.stderr, True)
+    # A Jupyter kernel itself forwards what goes to the descriptors.
+    if not type(sys.stdout).__module__.startswith("ipykernel"):
+        _listen_to(sys.__stdout__, False)
+        _listen_to(sys.__stderr__, True)
+        if os.fdopen is _open_descriptor:
+            os.fdopen = _open_and_listen
+
+
+@never_raising
+def capture(run: object) -> None:
+    if watch := _exit.watches.get(id(run)):
+        _listeners.add(watch)
+        listen()

@@ -1,0 +1,364 @@
+"""Several runs in one process: each one's state comes from what happened to that run."""
+
+import json
+import textwrap
+
+import pytest
+
+from rigs.place import KEY
+
+TRIAL = """
+import os, sys, waypost
+def trial(lr):
+    waypost.start(name=f"lr{lr}").log({"x": 1 / lr}, step=1)
+"""
+ONE_CRASH = {"lr1": "finished", "lr0": "failed", "lr2": "finished"}
+
+
+def states(place):
+    return {one["name"]: one["state"] for one in json.loads(place.waypost("ls", "--json").stdout)}
+
+
+def run_script(place, body, **options):
+    return place.python(TRIAL + textwrap.dedent(body), **options)
+
+
+def assert_one_crash(place):
+    assert states(place) == ONE_CRASH
+    assert "ZeroDivisionError" in place.show(key="lr0")["error"]
+
+
+LOOPS = {
+    "caught outside the function": """
+        for lr in (1, 0, 2):
+            try: trial(lr)
+            except ZeroDivisionError: pass
+        """,
+    "ended in finally": """
+        def trial(lr):
+            run = waypost.start(name=f"lr{lr}")
+            try: run.log({"x": 1 / lr}, step=1)
+            finally: run.end()
+        for lr in (1, 0, 2):
+            try: trial(lr)
+            except ZeroDivisionError: pass
+        """,
+    "ended and caught in one frame": """
+        for lr in (1, 0, 2):
+            run = waypost.start(name=f"lr{lr}")
+            try:
+                try: run.log({"x": 1 / lr}, step=1)
+                finally: run.end()
+            except ZeroDivisionError: pass
+        """,
+    "caught around the start by a handler that logs": """
+        for lr in (1, 0, 2):
+            try:
+                run = waypost.start(name=f"lr{lr}")
+                run.log({"x": 1 / lr}, step=1)
+            except ZeroDivisionError: run.log({"crashed": 1})
+        """,
+    "started by a helper": """
+        def set_up(lr): return waypost.start(name=f"lr{lr}")
+        def trial(lr): set_up(lr).log({"x": 1 / lr}, step=1)
+        for lr in (1, 0, 2):
+            try: trial(lr)
+            except ZeroDivisionError: pass
+        """,
+    "threads": """
+        import threading
+        for lr in (1, 0, 2): threading.Thread(target=trial, args=(lr,)).start()
+        """,
+    "coroutines": """
+        import asyncio
+        async def trial(lr):
+            run = waypost.start(name=f"lr{lr}")
+            await asyncio.sleep(0)
+            run.log({"x": 1 / lr}, step=1)
+        async def main(): await asyncio.gather(*map(trial, (1, 0, 2)), return_exceptions=True)
+        asyncio.run(main())
+        """,
+}
+
+
+@pytest.mark.parametrize("loop", LOOPS)
+def test_a_trial_whose_exception_is_caught_has_failed(place, loop):
+    run_script(place, LOOPS[loop])
+    assert_one_crash(place)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "trial(lr)",
+        "run = waypost.start(name=f'lr{lr}'); run.log({'x': 1 / lr}, 1)",
+        "kept.append(waypost.start(name=f'lr{lr}')); kept[-1].log({'x': 1 / lr}, 1)",
+    ],
+)
+def test_a_crash_spares_the_earlier_trials_and_their_output(place, body):
+    run_script(place, f"kept = []\nfor lr in (1, 2, 0): {body}; print('after', lr)", status=1)
+    assert_one_crash(place)
+    assert [place.output(name) for name in ("lr1", "lr2")] == ["after 1\n", "after 2\n"]
+
+
+def test_a_crash_before_a_trials_start_spares_the_trial_before(place):
+    body = """
+        def trial(lr):
+            x = 1 / lr
+            waypost.start(name=f"lr{lr}").log({"x": x}, step=1)
+        for lr in (1, 0): trial(lr)
+        """
+    run_script(place, body, status=1)
+    assert states(place) == {"lr1": "finished"}
+
+
+def test_replaced_runs_hold_no_descriptors(place):
+    body = """
+        counts = []
+        for lr in range(1, 13):
+            run = waypost.start(capture=False)
+            counts.append(len(os.listdir("/proc/self/fd")))
+        assert counts[-1] == counts[1], counts
+        """
+    run_script(place, body)
+
+
+POOLS = {
+    "threads": "with futures.ThreadPoolExecutor(2) as pool: pool.map(trial, LRS)",
+    "processes": "with futures.ProcessPoolExecutor(2) as pool: pool.map(trial, LRS)",
+    **{
+        method: f"with multiprocessing.get_context({method!r}).Pool(2) as pool: "
+        "[one.wait() for one in [pool.apply_async(trial, (lr,)) for lr in LRS]]"
+        for method in ("fork", "spawn")
+    },
+    "one chunk": "with multiprocessing.Pool(1) as pool: pool.map_async(trial, LRS, 3).wait()",
+}
+
+
+@pytest.mark.parametrize("pool", POOLS)
+def test_a_run_ends_with_its_task(place, pool):
+    body = f"""
+        import multiprocessing
+        from concurrent import futures
+        LRS = (1, 2, 0)
+        if __name__ == "__main__":
+            {POOLS[pool]}
+            assert "running" not in [one.state for one in waypost.experiments()]
+        """
+    run_script(place, body)
+    assert_one_crash(place)
+
+
+def test_joblib_kills_its_workers_after_their_runs_have_ended(place):
+    pytest.importorskip("joblib")
+    body = """
+        import joblib
+        with joblib.Parallel(2) as parallel:
+            for lrs in ((1, 2), (0,)): parallel(joblib.delayed(trial)(lr) for lr in lrs)
+        """
+    run_script(place, body, status=1)
+    assert_one_crash(place)
+
+
+@pytest.mark.parametrize(
+    ("imports", "body"),
+    [
+        ("", "trial(config.lr)"),
+        (
+            "import comet_ml",
+            "run = comet_ml.start(); run.set_name(f'lr{config.lr}'); "
+            "run.log_metric('x', 1 / config.lr)",
+        ),
+    ],
+)
+def test_each_job_of_a_hydra_multirun_has_its_own_state(place, imports, body):
+    pytest.importorskip("hydra")
+    script = f"""
+        {imports}
+        import hydra
+        sys.argv[1:] = ["-m", "+lr=1,2,0"]
+        @hydra.main(version_base=None)
+        def main(config): {body}
+        main()
+        """
+    (place.wrapped if imports else place.python)(TRIAL + textwrap.dedent(script), status=1)
+    assert_one_crash(place)
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "state"),
+    [
+        (
+            "try: 1 / 0\nexcept ArithmeticError:\n  with waypost.start(): pass\n  raise",
+            1,
+            "finished",
+        ),
+        ("try: 1 / 0\nexcept ArithmeticError: waypost.start().end(); raise", 1, "finished"),
+        ("r = waypost.start()\ntry: 1 / 0\nexcept ArithmeticError: pass", 0, "finished"),
+        (
+            "r = waypost.start()\ntry: 1 / 0\nexcept Exception: r.end(); sys.exit('bad')",
+            1,
+            "failed",
+        ),
+        ("r = waypost.start()\ntry: sys.exit(0)\nfinally: r.end()", 0, "finished"),
+        ("r = waypost.start()\ntry: sys.exit(2)\nfinally: r.end()", 2, "failed"),
+        ("try: r = waypost.start(); 1 / 0\nexcept Exception: pass\nr.log({'x': 1})", 0, "finished"),
+        ("try: r = waypost.start(); 1 / 0\nexcept Exception: pass\nfinally: r.end()", 0, "failed"),
+        ("def main(): trial(1); return 4\nsys.exit(main())", 4, "failed"),
+    ],
+)
+def test_only_an_exception_that_ends_the_runs_work_fails_it(place, body, status, state):
+    run_script(place, body, status=status)
+    assert place.only()["state"] == state
+
+
+def test_runs_that_are_open_together_stay_open_and_share_a_crash(place):
+    body = """
+        runs = []
+        for name in "ab":
+            runs.append(waypost.start(name=name))
+            runs[-1].log({"x": 0}, 0)
+        for run in runs: run.log({"x": 1}, 1)
+        print("both")
+        assert [one.state for one in waypost.experiments()] == ["running"] * 2
+        raise KeyError("shared")
+        """
+    run_script(place, body, status=1)
+    for name in "ab":
+        assert "KeyError: 'shared'" in place.show(key=name)["error"]
+        assert place.output(name).startswith("both\n")
+
+
+def test_a_sweeps_own_run_outlives_the_trials_that_one_helper_starts(place):
+    body = """
+        def start(name): return waypost.start(name=name)
+        sweep = start("sweep")
+        sweep.log({"trials": 2})
+        for lr in (1, 0):
+            with start(f"lr{lr}") as run: run.log({"x": 1 / lr})
+        """
+    run_script(place, body, status=1)
+    assert states(place) == {"sweep": "failed", "lr1": "finished", "lr0": "failed"}
+
+
+def test_without_monitoring_an_uncaught_exception_still_finds_its_run(place):
+    script = """
+        import sys
+        del sys.monitoring  # As before Python 3.12.
+        import waypost
+        for lr in (1, 2, 0):
+            run = waypost.start(name=f"lr{lr}")
+            try: run.log({"x": 1 / lr}, step=1)
+            finally: lr == 1 or run.end()
+        """
+    place.python(script, status=1)
+    assert_one_crash(place)
+
+
+def test_printing_works_until_the_interpreter_is_gone(place):
+    script = """
+        import atexit
+        atexit.register(print, "late")
+        import waypost
+        class Last:
+            def __del__(self, print=print): print("last")
+        waypost.last = Last()
+        run = waypost.start(key=KEY, quiet=True)
+        """
+    result = place.python(script)
+    assert (result.stdout, result.stderr) == ("late\nlast\n", "")
+    assert place.output() == "late\n"
+
+
+def test_a_task_may_hand_its_run_to_the_program(place):
+    body = """
+        from concurrent.futures import ThreadPoolExecutor
+        def set_up():
+            global kept
+            kept = waypost.start(name="kept")
+            kept.log({"x": 1})
+        with ThreadPoolExecutor() as pool:
+            run = pool.submit(waypost.start, name="returned").result()
+            pool.submit(set_up)
+        assert waypost.open("returned").state == "running"
+        kept.end("preempted")
+        """
+    run_script(place, body)
+    assert states(place) == {"returned": "finished", "kept": "preempted"}
+
+
+def test_a_crashed_trials_objects_are_freed_and_logging_stays_native(place):
+    body = """
+        import weakref
+        class Model: pass
+        def trial():
+            global alive, run
+            run, model = waypost.start(), Model()
+            alive = weakref.ref(model)
+            raise MemoryError
+        try: trial()
+        except MemoryError: pass
+        assert alive() is None
+        assert type(run.log) is type(run._flush) and type(run) is waypost.Run
+        """
+    run_script(place, body)
+
+
+def test_a_retry_in_one_process_resumes_without_a_warning(place):
+    body = """
+        for lr in (0, 1, 2):
+            try: run = waypost.start(key=KEY); run.log({"x": 1 / lr}, step=lr)
+            except ZeroDivisionError: pass
+        """
+    assert "may still be training" not in run_script(place, body).stderr
+    assert place.only()["state"] == "finished"
+
+
+def test_the_layer_says_that_it_reuses_the_running_experiment(place):
+    result = place.wrapped("import comet_ml\nassert comet_ml.start() is comet_ml.start()")
+    assert result.stderr.count("will be reused") == 1
+
+
+@pytest.mark.parametrize("flags", [{}, {"PYTHONUNBUFFERED": "1"}])
+@pytest.mark.parametrize(
+    "change",
+    [
+        "sys.stdout = io.TextIOWrapper(sys.stdout.buffer, line_buffering=True)",
+        "sys.stdout = io.TextIOWrapper(sys.stdout.detach())",
+        "sys.stdout = codecs.getwriter('utf-8')(sys.stdout.buffer)",
+        "sys.stdout = os.fdopen(sys.stdout.fileno(), 'w', 1)",
+        "sys.stdout = Tee()",
+    ],
+)
+def test_output_is_kept_once_when_the_program_changes_its_streams(place, change, flags):
+    body = f"""
+        import codecs, io
+        class Tee:
+            write = lambda self, text: sys.__stdout__.write(text)
+            flush = lambda self: None
+        waypost.start(key=KEY)
+        print("text é")
+        sys.stdout.buffer.write(b"bytes\\n")
+        sys.stdout.flush()
+        {change}
+        print("changed")
+        """
+    assert run_script(place, body, variables=flags).stdout == "text é\nbytes\nchanged\n"
+    assert place.output() == "text é\nbytes\nchanged\n"
+
+
+@pytest.mark.parametrize(("ending", "has_stdout"), [("pass", False), ("1 / 0", True)])
+def test_another_rank_keeps_its_stderr_and_after_a_crash_its_last_stdout(place, ending, has_stdout):
+    script = """
+        waypost.start(key=KEY)
+        for number in range(20_000): print("line", number)
+        print("warned", file=sys.stderr)
+        """
+    launch = {"WORLD_SIZE": 2, "MASTER_ADDR": "node1"}
+    place.python("import waypost; waypost.start(key=KEY)", variables={**launch, "RANK": 0})
+    second = {**launch, "RANK": 1, "LOCAL_RANK": 1}
+    run_script(place, textwrap.dedent(script) + ending, variables=second, status=int(has_stdout))
+    logs = place.waypost("logs", KEY, "--rank", 1).stdout
+    assert "warned\n" in logs
+    assert ("line 19999\n" in logs, "ZeroDivisionError" in logs) == (has_stdout, has_stdout)
+    assert "line 100\n" not in logs

@@ -181,8 +181,8 @@ class Run(_native.Run):
     def end(
         self, state: Literal["finished", "failed", "preempted"] = "finished", error: str = ""
     ) -> bool:
-        """Flushes, and gives the uploader its time. A run that is left open ends with its task, when
-        a later run replaces it, or with the program."""
+        """Flushes, and gives the uploader its time. A run that is left open ends with its task,
+        when a later run replaces it, or with the program."""
         return _exit.end(self, state, utf8(error))
 
     def __enter__(self) -> Run:

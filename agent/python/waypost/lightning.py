@@ -162,13 +162,16 @@ class WaypostLogger(Logger):
         return None
 
     def finalize(self, status: str) -> None:
-        # Lightning answers SIGTERM with status 0, and says "finished" only as Slurm requeues a job.
-        if status == "finished" or getattr(self._trainer, "received_sigterm", False):
+        # Lightning answers SIGTERM with status 0, and says "finished" as it requeues a Slurm job.
+        is_requeue = sys._getframe(1).f_code.co_name == "_slurm_sigusr_handler_fn"
+        if is_requeue or getattr(self._trainer, "received_sigterm", False):
             state, error = "preempted", ""
         elif status == "failed":
             state, error = "failed", _frameworks.lightning_failure()
         else:
-            _exit.set_objection(self._run, "")
+            _exit.set_objection(self._run or self._other_rank, "")
+            if self._other_rank is not None:
+                self._other_rank.find_experiment()
             if self._run is not None:
                 self._run.flush()
             return

@@ -83,6 +83,8 @@ class WaypostCallback(TrainerCallback):
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
         if not state.is_world_process_zero:
+            if args.auto_find_batch_size:
+                _exit.set_objection(self._other_rank, "")
             self._other_rank = _ranks.OtherRank(self._options)
             return
         if self.run is None:

@@ -4,6 +4,7 @@
 #include "store/logged_files.hpp"
 #include "store/maintenance.hpp"
 #include "store/metadata.hpp"
+#include "store/secrets/credential_files.hpp"
 #include "store/secrets/file_search.hpp"
 #include "store/text.hpp"
 
@@ -43,6 +44,15 @@ std::shared_ptr<store::Redactor> make_redactor(const Request& request, const Adm
 
 bool is_this_process(const store::AttemptStart& other, const store::AttemptStart& own) {
   return other.host == own.host && other.process.pid == own.process.pid;
+}
+
+/// The values in a file of credentials are secrets wherever else they turn up.
+void learn_from_file(store::Redactor& redactor, const store::Path& file) {
+  try {
+    redactor.cleaned_file(file.filename().native(), store::read_file(file, store::mebibyte));
+  } catch (const Error&) {
+    return;  // It is no small text, and is kept here all the same.
+  }
 }
 
 void require_accepted(bool accepted) {
@@ -265,6 +275,7 @@ std::string ActiveRun::log_file(const store::Path& file, const store::FileLabel&
     throw Error(ErrorKind::invalid,
                 concat(file, " is a device, which may have no end; log a plain file"));
   }
+  if (is_regular_file(status) && store::is_credential_file(file)) learn_from_file(*redactor_, file);
   const bool is_too_large = file_size(file, unknown) > store::masked_file_bytes_max && !unknown;
   if (label.is_config || (label.is_masked() && !is_too_large))
     return log_data(store::read_file(file, store::masked_file_bytes_max), label, file);
@@ -371,7 +382,7 @@ void ActiveRun::end(State state, std::string_view error) {
   }
   std::call_once(ending_, [&] {
     finish_capturing(state);
-    late_secrets_.check(*this, true);
+    late_secrets_.finish(*this, state == State::preempted);
     try {
       writer_->close(body, request_.disk_timeout);
     } catch (const Error&) {

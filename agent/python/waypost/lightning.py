@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from waypost import _exit, _frameworks, _ranks
+from waypost import _exit, _frameworks, _other_ranks
 from waypost._run import Run
 from waypost._starting import start
 
@@ -60,7 +60,7 @@ class WaypostLogger(Logger):
         self._trainer: Any = None
         self._has_rewound = False
         self._kept: _Saved | None = None
-        self._other_rank: _ranks.OtherRank | None = None
+        self._other_rank: _other_ranks.OtherRank | None = None
         self._has_failed = False
         self._params_after_failure: Any = None
 
@@ -70,7 +70,7 @@ class WaypostLogger(Logger):
         if self._run is None and rank_zero_only.rank == 0:
             self._run = start(**self._options)
         elif self._other_rank is None and rank_zero_only.rank != 0:
-            self._other_rank = _ranks.OtherRank(self._options)
+            self._other_rank = _other_ranks.OtherRank(self._options)
         return self._run
 
     @property
@@ -97,7 +97,7 @@ class WaypostLogger(Logger):
         if self._has_failed and self._trainer is not None and self._trainer.state.fn == "fit":
             self._start_again()
         if run := self.experiment:
-            _ranks.announce(run)
+            _other_ranks.announce(run)
 
     def _start_again(self) -> None:
         """A `fit` after a failed one resumes its experiment if it has a checkpoint or a key."""

@@ -13,7 +13,7 @@ from typing import Any
 
 from transformers import TrainerCallback
 
-from waypost import _exit, _frameworks, _ranks
+from waypost import _exit, _frameworks, _other_ranks
 from waypost._errors import warn_once
 from waypost._run import Run
 from waypost._starting import start
@@ -40,7 +40,7 @@ class WaypostCallback(TrainerCallback):
         self._keeps_checkpoints = keep_checkpoints
         self._options = _frameworks.start_options(options)
         self.run: Run | None = None
-        self._other_rank: _ranks.OtherRank | None = None
+        self._other_rank: _other_ranks.OtherRank | None = None
         # The arguments of the last training, and whether that has yet to reach its end.
         self._trained_with: Any = None
         self._is_training = False
@@ -85,7 +85,7 @@ class WaypostCallback(TrainerCallback):
         if not state.is_world_process_zero:
             if args.auto_find_batch_size:
                 _exit.set_objection(self._other_rank, "")
-            self._other_rank = _ranks.OtherRank(self._options)
+            self._other_rank = _other_ranks.OtherRank(self._options)
             return
         if self.run is None:
             self.run = self._start(args, state)
@@ -94,7 +94,7 @@ class WaypostCallback(TrainerCallback):
         self._trained_with, self._is_training, self._scores = args, True, {}
         self._log_params(self.run, args, parts.get("model"))
         _frameworks.rewind(self.run, state.global_step)
-        _ranks.announce(self.run)
+        _other_ranks.announce(self.run)
         # The trainer tells its callbacks of no exception, so the run follows this call of `train`.
         if watch := _exit.watches.get(id(self.run)):
             watch.move_to(sys._getframe())

@@ -1,11 +1,11 @@
 #include "agent/admission.hpp"
 
 #include <algorithm>
-#include <map>
 
 #include <waypost/error.hpp>
 
 #include "agent/joining.hpp"
+#include "agent/membership.hpp"
 #include "agent/uploader_process.hpp"
 #include "store/clock.hpp"
 #include "store/document.hpp"
@@ -13,6 +13,15 @@
 #include "store/naming.hpp"
 #include "store/text.hpp"
 
+// A start goes through `choose_key`, `agree_with_wrapper`, `create_or_open` and `place_in_launch`.
+//
+//   The process            Its key, if it gives none           Its rank
+//   alone                  a new one                           0
+//   a distributed rank     the one that the ranks agree on     the launcher's
+//   a requeued job         that of its one resumable run       as before
+//   a task of a sweep      a new one                           0, unless it shares task 0's key
+//   inside a wrapper       the wrapper's, in the first launch  the launcher's
+//   a helper of a run      that run's                          that run's
 namespace waypost::agent {
 namespace {
 
@@ -40,99 +49,140 @@ void require_on_comet(const Request& request) {
              is_absent ? "" : " or, if it lives only on Comet, set remote (WAYPOST_REMOTE=1)"));
 }
 
-/// The earlier training processes that had this one's launch identity.
-std::vector<const store::Attempt*> namesakes(const Admission& admission) {
-  std::vector<const store::Attempt*> found;
-  if (!admission.found) return found;
-  for (const store::Attempt& attempt : admission.found->attempts()) {
-    if (attempt.role == Role::training && !attempt.start.is_fork &&
-        attempt.start.launch_identity == admission.start.launch_identity) {
-      found.push_back(&attempt);
-    }
-  }
-  return found;
-}
-
-/// The earliest launch of this identity after those that the rank has been in. One that crashed
-/// before the rank had started is passed over, or the ranks would be out of step from then on.
-std::uint64_t launch_number(const Admission& admission, bool is_identity_unique) {
-  std::uint64_t number = 1;
-  std::map<std::uint64_t, bool> is_joinable;
-  for (const store::Attempt* attempt : namesakes(admission)) {
-    const std::string& launch = attempt->start.launch;
-    const std::uint64_t theirs = store::leading_number(launch.substr(launch.rfind('-') + 1));
-    if (attempt->rank == admission.rank) number = std::max(number, theirs + 1);
-    is_joinable[theirs] |= is_identity_unique || !attempt->has_crashed();
-  }
-  while (is_joinable.contains(number) && !is_joinable[number]) ++number;
-  return number;
-}
+/// An experiment, and the rank that this process has in it.
+struct Choice {
+  std::string key;
+  int rank = 0;
+  /// The ranks of a distributed launch have agreed on the key.
+  bool is_agreed = false;
+  /// The id of the wrapper whose experiment it is.
+  std::string wrapper{};
+  /// The wrapper has then applied its own mode to the key.
+  bool has_wrappers_key = false;
+  bool is_output_wrapped = false;
+};
 
 /// Whether `create` meets the work of its own launch, job or parent, and not somebody else's.
-bool is_own_creation(const Admission& admission, const store::Experiment& experiment) {
-  const store::Origin& origin = experiment.origin();
-  const store::AttemptStart& mine = admission.start;
+bool is_own_creation(const Request& request, const store::AttemptStart& mine, int rank,
+                     const store::Experiment& experiment) {
+  const store::AttemptStart& creator = experiment.origin().creator;
   const bool is_same_launch =
-      !mine.launch_identity.empty() && mine.launch_identity == origin.creator.launch_identity &&
-      admission.rank != origin.creator_rank &&
-      std::ranges::count(namesakes(admission), admission.rank, &store::Attempt::rank) == 0;
-  const bool is_requeue = !mine.slurm_job.empty() && mine.slurm_job == origin.creator.slurm_job &&
-                          mine.slurm_restart > origin.creator.slurm_restart;
-  const bool is_wrappers = origin.creator.is_wrapper && !mine.is_wrapper && !mine.wrapper.empty();
-  return is_same_launch || is_requeue || is_wrappers ||
-         store::is_ancestor(origin.creator.process) ||
+      !mine.launch_identity.empty() && mine.launch_identity == creator.launch_identity &&
+      rank != experiment.origin().creator_rank &&
+      std::ranges::none_of(experiment.attempts(), [&](const store::Attempt& other) {
+        return other.role == Role::training && !other.start.is_fork && other.rank == rank &&
+               other.start.launch_identity == mine.launch_identity;
+      });
+  const Job& job = request.launch.job;
+  // Format 1 recorded the job's id where format 2 records its name.
+  const bool is_requeue = !job.id.empty() && job.restart > creator.slurm_restart &&
+                          (creator.slurm_job == job.name || creator.slurm_job == job.id);
+  const bool is_wrappers = creator.is_wrapper && !mine.is_wrapper && !mine.wrapper.empty();
+  return is_same_launch || is_requeue || is_wrappers || store::is_ancestor(creator.process) ||
          std::ranges::any_of(experiment.attempts(), [](const store::Attempt& attempt) {
            return !attempt.is_over && !attempt.start.is_wrapper &&
                   store::is_ancestor(attempt.start.process);
          });
 }
 
-void choose_key(const Request& request, Admission& admission) {
-  admission.key = request.key;
-  admission.rank = request.launch.rank;
-  if (!request.key.empty()) return;
-  const bool may_join =
-      request.joins && request.mode != Mode::create && request.role == Role::training;
-  admission.key = may_join ? key_for_keyless_start(request.store, request.launch, request.project)
-                           : store::random_hex(32);
-  // A task of a sweep has an experiment to itself, where a rank would only rename its metrics.
-  if (!may_join || !request.launch.is_distributed) admission.rank = 0;
+Choice choose_key(const Request& request) {
+  const LaunchInfo& launch = request.launch;
+  if (!request.key.empty()) {
+    const bool may_be_sweep = launch.is_task && !launch.is_distributed && request.ordinal;
+    return {.key = request.key,
+            .rank = may_be_sweep ? rank_of_task(request.store, launch, request.key,
+                                                request.ordinal.value_or(0))
+                                 : launch.rank};
+  }
+  if (!request.joins || request.mode == Mode::create || request.role != Role::training)
+    return {.key = store::random_hex(32)};
+  // Each node may have a wrapper of its own. The rank that comes first offers its wrapper's key.
+  const std::optional<Invitation>& invitation = request.invitation;
+  const bool offers_key = launch.is_distributed && invitation && !invitation->is_key_an_argument &&
+                          !invitation->has_first_launch();
+  return {.key = key_for_keyless_start(request.store, launch, request.project,
+                                       offers_key ? invitation->key : store::random_hex(32)),
+          // A task of a sweep has an experiment to itself, where a rank would rename its metrics.
+          .rank = launch.is_distributed ? launch.rank : 0,
+          .is_agreed = launch.is_distributed};
 }
 
-/// Returns whether it takes the wrapper's key for want of one.
-bool answer_invitation(const Request& request, Admission& admission) {
-  const Invitation& invitation = *request.invitation;
+Home home_for(const Request& request, const Invitation& invitation, const std::string& key) {
   const bool is_training = request.role == Role::training;
-  if (is_training &&
-      !invitation.is_first_launch(admission.key, request.key.empty(), request.launch))
-    return false;
-  const bool takes_key =
-      request.key.empty() && (request.mode != Mode::create || !invitation.is_requeued);
   const Capture& capture = request.capture;
   const bool wants_system = *capture.cpu && *capture.gpu && *capture.disk && *capture.network;
-  const bool clears_records = is_training && ((invitation.records_output && !*capture.output) ||
-                                              (invitation.records_system && !wants_system));
-  const Home proposed{.store = request.store.root(),
-                      .key = takes_key ? invitation.key : admission.key,
-                      .online = request.online,
-                      .has_name = !request.name.empty(),
-                      .wants_output = *capture.output || !is_training,
-                      .clears_records = clears_records};
+  return {.store = request.store.root(),
+          .key = key,
+          .online = request.online,
+          .has_name = !request.name.empty(),
+          .wants_output = *capture.output || !is_training,
+          .clears_records = is_training && ((invitation.records_output && !*capture.output) ||
+                                            (invitation.records_system && !wants_system))};
+}
+
+Choice agree_with_wrapper(const Request& request, const Invitation& invitation, Choice choice) {
+  const LaunchInfo& launch = request.launch;
+  const bool is_training = request.role == Role::training;
+  if (is_training && !invitation.is_first_launch(choice.key, request.key.empty(), launch))
+    return choice;
+  const bool takes_key =
+      request.key.empty() && (request.mode != Mode::create || !invitation.is_requeued);
+  const bool keeps_key = !takes_key || (choice.is_agreed && !invitation.is_key_an_argument);
+  Home proposed = home_for(request, invitation, keeps_key ? choice.key : invitation.key);
   if (!is_training && proposed.key != invitation.key) {
     invitation.leave_card(proposed);
-    return false;
+    return choice;
+  }
+  if (is_training && launch.is_distributed && !launch.is_task && !invitation.siblings.empty()) {
+    if (!launch.is_on_one_node) invitation.tell_other_nodes(proposed);
+    proposed.rank = std::max(0, launch.rank - launch.local_rank);
   }
   const Home home = invitation.settle(proposed);
   // Before this run exists, since no uploader sends an experiment that has only a wrapper.
   if (home.clears_records) invitation.wait_until_cleared();
-  if (takes_key) admission.key = home.key;
+  if (takes_key) choice.key = home.key;
   if (takes_key &&
-      (invitation.is_key_an_argument || (invitation.is_requeued && request.launch.is_distributed)))
-    admission.rank = request.launch.rank;
-  if (home.key != admission.key) return false;
-  admission.start.wrapper = invitation.id();
-  admission.is_output_wrapped = home.wants_output;
-  return takes_key;
+      (invitation.is_key_an_argument || (invitation.is_requeued && launch.is_distributed))) {
+    const bool may_be_sweep = launch.is_task && !launch.is_distributed && is_training;
+    choice.rank = may_be_sweep ? rank_of_task(request.store, launch, choice.key, 0) : launch.rank;
+  }
+  if (home.key != choice.key) return choice;
+  choice.wrapper = invitation.id();
+  choice.has_wrappers_key = takes_key;
+  // A wrapper cannot tell its workers' lines apart, so the other ranks keep their own as well.
+  const bool is_other_rank = is_training && launch.is_distributed && !launch.is_task &&
+                             !invitation.wraps_one_rank && choice.rank != home.rank.value_or(0);
+  choice.is_output_wrapped = home.wants_output && !is_other_rank;
+  return choice;
+}
+
+struct Opening {
+  bool is_creator = false;
+  std::optional<store::Experiment> found{};
+};
+
+Opening create_or_open(const Request& request, const Choice& choice,
+                       const store::AttemptStart& start) {
+  const Mode mode = choice.has_wrappers_key ? Mode::get_or_create : request.mode;
+  const store::Path folder = request.store.folder_of(choice.key);
+  if (!request.store.has(choice.key)) {
+    const store::Origin origin{
+        .created_ms = store::now_ms(), .mode = mode, .creator = start, .creator_rank = choice.rank};
+    if (store::claim_folder(folder, store::experiment_document, to_json(origin)).won)
+      return {.is_creator = true};
+  }
+  if (request.role != Role::training && mode != Mode::create) {
+    store::refuse_newer_experiment(folder);
+    return {};
+  }
+  Opening opening;
+  const store::Experiment& found = opening.found.emplace(folder);
+  if (mode == Mode::create && !is_own_creation(request, start, choice.rank, found)) {
+    throw Error(ErrorKind::exists,
+                concat("experiment ", choice.key, " is already in ", request.store.root(),
+                       "; use mode get_or_create to resume it, or another key"));
+  }
+  return opening;
 }
 
 Admission admit_helper(const Request& request) {
@@ -155,29 +205,46 @@ Admission admit_helper(const Request& request) {
   return admission;
 }
 
-void place_in_launch(const Request& request, Admission& admission) {
-  store::AttemptStart& start = admission.start;
+/// The start event, with the launch that the attempt belongs to.
+store::AttemptStart place_in_launch(const Request& request, const Admission& admission) {
+  store::AttemptStart start = admission.start;
   start.launch = admission.attempt;
-  admission.is_resumed = !admission.is_creator;
-  admission.is_leader = admission.rank == 0 || admission.is_creator;
-  if (request.role != Role::training) return;
-  if (!start.launch_identity.empty()) {
-    start.launch =
-        concat(start.launch_identity, "-", launch_number(admission, request.launch.is_unique));
+  if (request.role != Role::training) return start;
+  std::span<const store::Attempt> attempts;
+  if (admission.found) {
+    attempts = admission.found->attempts();
+    start.after = store::newest_launches(admission.found->attempts());
   }
-  if (!admission.found) return;
-  const std::vector<store::Attempt>& attempts = admission.found->attempts();
-  start.after = store::newest_launches(attempts);
-  admission.is_resumed = std::ranges::any_of(attempts, [&](const store::Attempt& other) {
-    const bool is_own_wrapper = other.start.is_wrapper && other.start.wrapper == start.wrapper;
-    return other.start.launch != start.launch && !is_own_wrapper;
+  const auto parent = std::ranges::find(attempts, request.launched_by, &store::Attempt::id);
+  if (parent != attempts.end()) {
+    start.launch = parent->start.launch;
+    start.launch_identity = parent->start.launch_identity;
+  } else if (!start.launch_identity.empty()) {
+    start.launch = concat(start.launch_identity, "-",
+                          launch_number(attempts, request.launch, admission.rank, store::now_ms()));
+  }
+  return start;
+}
+
+bool is_resumed(const Request& request, const Admission& admission) {
+  if (request.role != Role::training || !admission.found) return !admission.is_creator;
+  const store::AttemptStart& start = admission.start;
+  return std::ranges::any_of(admission.found->attempts(), [&](const store::Attempt& other) {
+    const bool wraps_this_launch =
+        other.start.is_wrapper && (other.start.wrapper == start.wrapper || !other.is_over);
+    return other.start.launch != start.launch && !wraps_this_launch;
   });
-  admission.is_leader |= admission.found->has_only_wrappers() && !request.launch.is_distributed;
-  // A task of a sweep has a key to itself, and no rank 0 beside it.
-  admission.is_leader |=
-      admission.is_resumed && std::ranges::all_of(attempts, [&](const store::Attempt& other) {
-        return other.role != Role::training || other.rank == admission.rank;
-      });
+}
+
+bool is_leader(const Request& request, const Admission& admission) {
+  if (admission.rank == 0 || admission.is_creator) return true;
+  if (request.role != Role::training || !admission.found) return false;
+  if (admission.found->has_only_wrappers() && !request.launch.is_distributed) return true;
+  // A task that kept its number may still have no rank 0 beside it.
+  return admission.is_resumed &&
+         std::ranges::all_of(admission.found->attempts(), [&](const store::Attempt& other) {
+           return other.role != Role::training || other.rank == admission.rank;
+         });
 }
 
 }  // namespace
@@ -197,41 +264,30 @@ Admission admit(const Request& request) {
     require_on_comet(request);
   }
   request.store.create();
-  Admission admission;
-  choose_key(request, admission);
-  admission.start = {.launch_identity = request.launch.identity,
-                     .wrapper = request.own_wrapper,
-                     .is_wrapper = !request.own_wrapper.empty(),
-                     .project = request.project,
-                     .workspace = request.workspace,
-                     .host = store::host_name(),
-                     .process = store::this_process(),
-                     .slurm_job = request.launch.slurm_job,
-                     .slurm_restart = request.launch.slurm_restart};
-  // The wrapper has applied its own mode to its key.
-  const bool has_wrappers_key = request.invitation && answer_invitation(request, admission);
-  const Mode mode = has_wrappers_key ? Mode::get_or_create : request.mode;
-  const store::Path folder = request.store.folder_of(admission.key);
-  if (!request.store.has(admission.key)) {
-    const store::Origin origin{.created_ms = store::now_ms(),
-                               .mode = mode,
-                               .creator = admission.start,
-                               .creator_rank = admission.rank};
-    admission.is_creator =
-        store::claim_folder(folder, store::experiment_document, to_json(origin)).won;
-  }
-  if (!admission.is_creator && (request.role == Role::training || mode == Mode::create)) {
-    const store::Experiment& found = admission.found.emplace(folder);
-    if (mode == Mode::create && !is_own_creation(admission, found)) {
-      throw Error(ErrorKind::exists,
-                  concat("experiment ", admission.key, " is already in ", request.store.root(),
-                         "; use mode get_or_create to resume it, or another key"));
-    }
-  } else if (!admission.is_creator) {
-    store::refuse_newer_experiment(folder);
-  }
-  admission.attempt = next_attempt_id(folder, request.role, admission.rank);
-  place_in_launch(request, admission);
+  Choice choice = choose_key(request);
+  if (request.invitation) choice = agree_with_wrapper(request, *request.invitation, choice);
+  const store::AttemptStart start{
+      .launch_identity = request.launch.identity,
+      .wrapper = request.own_wrapper.empty() ? choice.wrapper : request.own_wrapper,
+      .is_wrapper = !request.own_wrapper.empty(),
+      .project = request.project,
+      .workspace = request.workspace,
+      .host = store::host_name(),
+      .process = store::this_process(),
+      .slurm_job = request.launch.job.name,
+      .slurm_restart = request.launch.job.restart};
+  Opening opening = create_or_open(request, choice, start);
+  Admission admission{
+      .key = choice.key,
+      .attempt = next_attempt_id(request.store.folder_of(choice.key), request.role, choice.rank),
+      .rank = choice.rank,
+      .start = start,
+      .is_creator = opening.is_creator,
+      .is_output_wrapped = choice.is_output_wrapped,
+      .found = std::move(opening.found)};
+  admission.start = place_in_launch(request, admission);
+  admission.is_resumed = is_resumed(request, admission);
+  admission.is_leader = is_leader(request, admission);
   if (request.invitation && !admission.start.wrapper.empty()) request.invitation->confirm();
   return admission;
 }

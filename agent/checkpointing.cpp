@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "agent/shards.hpp"
 #include "store/checkpoints.hpp"
 #include "store/manifest.hpp"
 #include "store/naming.hpp"
@@ -33,14 +34,9 @@ void record_prune(ActiveRun& run, const std::vector<std::string>& folders) {
   run.writer().add_vital_event("prune", store::dump({{"folders", folders}}));
 }
 
-void prune(ActiveRun& run, std::optional<double> score) {
-  if (run.request().role != Role::training || run.request().checkpoints_kept == 0) return;
-  // Reading the experiment means reading every rank's journal, so the others do it only once.
-  if (run.has_lower_rank()) return;
-  const store::Experiment experiment(run.folder());
-  run.has_lower_rank() = !is_lowest_rank(run, experiment);
+void prune(ActiveRun& run, const store::Experiment& experiment, std::optional<double> score) {
   const store::Attempt* const self = experiment.history().find_attempt(run.admission().attempt);
-  if (run.has_lower_rank() || self == nullptr) return;
+  if (run.request().checkpoints_kept == 0 || self == nullptr) return;
   const std::string diverged =
       std::isfinite(score.value_or(0)) ? store::diverged_loss(experiment, *self) : "score";
   if (!diverged.empty()) {
@@ -56,6 +52,20 @@ void prune(ActiveRun& run, std::optional<double> score) {
   for (const std::string& folder : folders) {
     store::remove_tree(run.folder() / store::checkpoints_folder / folder);
   }
+}
+
+/// The lowest rank of a launch checks that its checkpoints can count, and prunes the old ones.
+void review_checkpoints(ActiveRun& run, std::int64_t step, const CheckpointOptions& options) {
+  // Reading the experiment means reading every rank's journal, so the others do it only once.
+  if (run.request().role != Role::training || run.has_lower_rank()) return;
+  if (run.request().checkpoints_kept == 0 && options.shards == 1) return;
+  const store::Experiment experiment(run.folder());
+  run.has_lower_rank() = !is_lowest_rank(run, experiment);
+  if (options.shards > 1) {
+    const std::string obstacle = obstacle_to_counting(run, experiment, step, options.shards);
+    if (!obstacle.empty()) run.messages().warn_once("shards", obstacle);
+  }
+  if (!run.has_lower_rank()) prune(run, experiment, options.score);
 }
 
 /// `from` is the first folder of the checkpoint that the run resumes from, if it has one.
@@ -88,7 +98,7 @@ std::optional<Checkpoint> newest_intact(const ActiveRun& run, const store::Exper
   const std::optional<store::StoredCheckpoint> found = store::intact_checkpoint_up_to(
       experiment, std::numeric_limits<std::int64_t>::max(),
       [&](std::string_view line) { run.messages().warn(line); }, run.request().role);
-  if (found) return for_rank(*found, run.admission().rank);
+  if (found) return for_rank(with_copies_of_other_ranks(*found, experiment), run.admission().rank);
   const bool is_from_elsewhere = std::ranges::any_of(
       experiment.attempts(),
       [](const store::Attempt& attempt) { return !attempt.start.source.empty(); });
@@ -158,12 +168,14 @@ void commit_checkpoint(ActiveRun& run, const store::Path& folder, std::int64_t s
     run.writer().sync(run.request().disk_timeout);
     store::publish(folder / store::manifest_name, manifest.document,
                    run.folder() / store::temporary_name(run.admission().attempt));
+    // After publishing, so that of two ranks that save at once, at least one sees the other.
+    if (options.shards == 1) refuse_undeclared_shard(run, folder, step);
   } catch (const Error&) {
     record_prune(run, {folder.filename()});  // Its folder is about to go, and is not to be missed.
     throw;
   }
   try {
-    prune(run, options.score);
+    review_checkpoints(run, step, options);
   } catch (const Error& error) {
     run.messages().warn_once("prune", concat("old checkpoints stay for now: ", error.what()));
   }

@@ -25,6 +25,7 @@ bool is_named_in(const std::string& visible, unsigned index, const std::string& 
   std::istringstream names(visible);
   for (std::string name; std::getline(names, name, ',');) {
     const std::string_view word = store::trim(name);
+    if (word.starts_with('-')) break;  // CUDA ignores all that follows an invalid index.
     if (word == std::to_string(index) || (word.starts_with("GPU-") && uuid.starts_with(word)))
       return true;
   }
@@ -46,17 +47,15 @@ std::string Gpus::text_of(const char* function, const Device& device) const {
 }
 
 // It stays loaded and initialized, since the program may be using it too.
-Gpus::Gpus(const std::string& visible) : library_(dlopen("libnvidia-ml.so.1", RTLD_LAZY)) {
+Gpus::Gpus(const std::optional<std::string>& visible)
+    : library_(dlopen("libnvidia-ml.so.1", RTLD_LAZY)) {
   unsigned count = 0;
   if (library_ == nullptr || !call("nvmlInit_v2") || !call("nvmlDeviceGetCount_v2", &count)) return;
-  std::vector<Device> named;
   for (Device device; device.index < count; ++device.index) {
     if (!call("nvmlDeviceGetHandleByIndex_v2", device.index, &device.handle)) continue;
-    devices_.push_back(device);
-    if (is_named_in(visible, device.index, text_of("nvmlDeviceGetUUID", device)))
-      named.push_back(device);
+    if (!visible || is_named_in(*visible, device.index, text_of("nvmlDeviceGetUUID", device)))
+      devices_.push_back(device);
   }
-  if (!named.empty()) devices_ = named;
 }
 
 store::Json Gpus::describe() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,8 +16,8 @@ using Readings = std::map<std::string, double>;
 class Gpus {
  public:
   /// Loading the library can take a second. Keeps those that `visible` names, which is the value of
-  /// `CUDA_VISIBLE_DEVICES`, unless that names none of them.
-  explicit Gpus(const std::string& visible);
+  /// `CUDA_VISIBLE_DEVICES`, or all if that is unset.
+  explicit Gpus(const std::optional<std::string>& visible);
 
   /// The detail `gpus`.
   [[nodiscard]] store::Json describe() const;

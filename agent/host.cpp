@@ -20,22 +20,28 @@
 namespace waypost::agent {
 namespace {
 
-/// The current one, unless the shell's has more of the files that the command names: a program may
-/// have left that before it starts a run.
+store::Path current_directory() noexcept {
+  std::error_code gone;
+  return std::filesystem::current_path(gone);
+}
+
+/// The library is loaded when a program starts, or when Python imports the package.
+const store::Path directory_at_load = current_directory();
+
+}  // namespace
+
 store::Path starting_directory(const std::vector<std::string>& command) {
   std::error_code ignored;
   const auto files_in = [&](const store::Path& folder) {
     return std::ranges::count_if(
         command, [&](const std::string& word) { return is_regular_file(folder / word, ignored); });
   };
-  const store::Path current = std::filesystem::current_path(ignored);
+  // A script may import the package after it has left. The shell's folder then has more of the
+  // files that the command names.
   const store::Path shells = store::variable("PWD");
-  return shells.is_absolute() && shells != current && files_in(shells) > files_in(current)
-             ? shells
-             : current;
+  return shells.is_absolute() && files_in(shells) > files_in(directory_at_load) ? shells
+                                                                                : directory_at_load;
 }
-
-}  // namespace
 
 store::Json describe_host() {
   utsname system{};

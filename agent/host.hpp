@@ -19,6 +19,9 @@ store::Json describe_start(const std::vector<std::string>& command);
 store::Json describe_launch(const Request& request, const std::vector<std::string>& command,
                             bool is_wrapped);
 
+/// The folder from which the program with this command was started, though it may have left it.
+store::Path starting_directory(const std::vector<std::string>& command);
+
 /// Of a process, by its name in /proc.
 std::vector<std::string> command_words(const std::string& process = "self");
 

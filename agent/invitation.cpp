@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <thread>
 
+#include "agent/joining.hpp"
+#include "agent/membership.hpp"
 #include "store/document.hpp"
+#include "store/experiment.hpp"
 #include "store/settings.hpp"
 #include "store/text.hpp"
 
@@ -18,7 +21,8 @@ Home home_of(const store::Json& json) {
           .online = json.at("online"),
           .has_name = json.at("has_name"),
           .wants_output = json.at("wants_output"),
-          .clears_records = json.value("clears_records", false)};
+          .clears_records = json.value("clears_records", false),
+          .rank = store::optional_field<int>(json, "rank")};
 }
 
 Home claim_home(const store::Path& name, const Home& proposed) {
@@ -28,7 +32,8 @@ Home claim_home(const store::Path& name, const Home& proposed) {
                                       {"online", proposed.online},
                                       {"has_name", proposed.has_name},
                                       {"wants_output", proposed.wants_output},
-                                      {"clears_records", proposed.clears_records}})
+                                      {"clears_records", proposed.clears_records},
+                                      {"rank", store::value_or_null(proposed.rank)}})
                      .owner);
 }
 
@@ -38,9 +43,7 @@ std::optional<Home> read_home(const store::Path& name) {
 }
 
 store::Path seat_of(const Invitation& invitation, const LaunchInfo& launch) {
-  const int restart =
-      store::parse_number<int>(store::variable("TORCHELASTIC_RESTART_COUNT")).value_or(0);
-  return invitation.folder / store::concat("rank", launch.rank, "-restart", restart);
+  return invitation.folder / store::concat("rank", launch.rank, "-restart", launch.elastic_restart);
 }
 
 void answer(const store::Path& request) { store::make_folders(request / "done"); }
@@ -63,7 +66,9 @@ void Invitation::publish() const {
                        {"is_requeued", is_requeued},
                        {"has_default_store", has_default_store},
                        {"records_output", records_output},
-                       {"records_system", records_system}});
+                       {"records_system", records_system},
+                       {"wraps_one_rank", wraps_one_rank},
+                       {"siblings", siblings}});
 }
 
 bool Invitation::is_first_launch(const std::string& own_key, bool is_keyless,
@@ -71,16 +76,32 @@ bool Invitation::is_first_launch(const std::string& own_key, bool is_keyless,
   const bool has_seat =
       is_keyless && (is_key_an_argument || is_requeued) && launch.is_distributed &&
       store::claim_folder(seat_of(*this, launch), meeting_document, store::Json::object()).won;
-  const store::Json first = store::claim_folder(folder / "first", meeting_document,
-                                                {{"key", own_key}, {"has_seat", has_seat}})
-                                .owner;
+  const store::Json first =
+      store::claim_folder(
+          folder / "first", meeting_document,
+          {{"key", own_key}, {"has_seat", has_seat}, {"program", program_signature()}})
+          .owner;
   if (first.at("key") == own_key) return true;
   if (has_seat && first.at("has_seat") == true && !has_later_launches()) return true;
+  if (is_keyless && is_retried_by(launch)) return true;
   // The first may have had no key, and its children are then given the one that it adopted.
   if (const std::optional<Home> settled = home(); settled && settled->key == own_key) return true;
   store::make_folders(folder / "later");
   return false;
 }
+
+bool Invitation::is_retried_by(const LaunchInfo& launch) const {
+  const std::optional<Home> settled = home();
+  if (!(is_key_an_argument || is_requeued) || !settled || !has_first_launch() ||
+      has_later_launches() || !store::is_present(settled->store / settled->key))
+    return false;
+  const store::Json first = store::read_owner(folder / "first", meeting_document);
+  return first.value("program", "") == program_signature() &&
+         is_retry(store::Experiment(settled->store / settled->key).attempts(), id(), launch.rank,
+                  store::this_process());
+}
+
+bool Invitation::has_first_launch() const { return store::is_present(folder / "first"); }
 
 bool Invitation::has_later_launches() const { return store::is_present(folder / "later"); }
 
@@ -93,6 +114,14 @@ std::optional<Home> Invitation::home() const { return read_home(folder / "home")
 void Invitation::leave_card(const Home& visited) const { claim_home(folder / "visited", visited); }
 
 std::optional<Home> Invitation::visited() const { return read_home(folder / "visited"); }
+
+void Invitation::tell_other_nodes(const Home& home) const {
+  if (!siblings.empty()) claim_home(folder.parent_path() / siblings, home);
+}
+
+std::optional<Home> Invitation::home_of_other_nodes() const {
+  return siblings.empty() ? std::nullopt : read_home(folder.parent_path() / siblings);
+}
 
 void Invitation::ask_to_mask(std::vector<std::string> fingerprints, bool waits) const {
   std::erase_if(fingerprints, [&](const std::string& fingerprint) {
@@ -147,6 +176,8 @@ std::optional<Invitation> find_invitation() {
                     .has_default_store = json.value("has_default_store", false),
                     .records_output = json.value("records_output", false),
                     .records_system = json.value("records_system", false),
+                    .wraps_one_rank = json.value("wraps_one_rank", false),
+                    .siblings = json.value("siblings", ""),
                     .known_prints = store::variable(known_prints_variable)};
 }
 
@@ -174,7 +205,7 @@ std::string key_on_offer() {
     return {};
   const LaunchInfo launch = detect_launch();
   const bool is_first = launch.rank != 0 || launch.local_rank != 0 ||
-                        !store::is_present(invitation->folder / "first") ||
+                        !invitation->has_first_launch() || invitation->is_retried_by(launch) ||
                         (launch.is_distributed && !store::is_present(seat_of(*invitation, launch)));
   if (!is_first) return {};
   const std::optional<Home> home = invitation->home();

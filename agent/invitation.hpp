@@ -29,6 +29,8 @@ struct Home {
   bool wants_output = true;
   /// The program has switched off something that the wrapper was recording, which must now go.
   bool clears_records = false;
+  /// The first rank on the wrapper's node, if the program is distributed.
+  std::optional<int> rank{};
 };
 
 /// All of its calls throw `Error`.
@@ -39,9 +41,12 @@ struct Invitation {
   void publish() const;
   /// Whether a training run is of the first launch. `own_key` is the one that it would have with no
   /// wrapper. With a key from the wrapper, the first start of each rank is, also after torchrun has
-  /// restarted them.
+  /// restarted them, and so is the same command after a crash.
   [[nodiscard]] bool is_first_launch(const std::string& own_key, bool is_keyless,
                                      const LaunchInfo& launch) const;
+  /// Whether this process repeats the first launch's command, after that launch has crashed.
+  [[nodiscard]] bool is_retried_by(const LaunchInfo& launch) const;
+  [[nodiscard]] bool has_first_launch() const;
   [[nodiscard]] bool has_later_launches() const;
   /// Returns the first home that anyone proposed.
   [[nodiscard]] Home settle(const Home& proposed) const;
@@ -53,6 +58,11 @@ struct Invitation {
   /// An evaluator with another key adopts nothing, but the wrapper joins it if nobody else comes.
   void leave_card(const Home& visited) const;
   [[nodiscard]] std::optional<Home> visited() const;
+
+  /// Tells the wrappers on the other nodes of a launch where it logs, since their ranks may never
+  /// start a run.
+  void tell_other_nodes(const Home& home) const;
+  [[nodiscard]] std::optional<Home> home_of_other_nodes() const;
 
   // A program asks the wrapper for something by making a folder, in which the wrapper answers. A
   // call that waits for the answer gives up after five seconds.
@@ -85,6 +95,10 @@ struct Invitation {
   /// What the wrapper records until a program says otherwise.
   bool records_output = false;
   bool records_system = false;
+  /// The wrapper was itself started as one rank's worker, so all its output is that rank's.
+  bool wraps_one_rank = false;
+  /// The wrapper's own launch identity, if it is one of several tasks.
+  std::string siblings{};
   /// Of the secrets that the wrapper masks anyway. They go by a variable, and not into the store.
   std::string known_prints{};
 };

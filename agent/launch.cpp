@@ -1,9 +1,8 @@
 #include "agent/launch.hpp"
 
-#include <optional>
+#include <vector>
 
-#include <waypost/error.hpp>
-
+#include "agent/launchers.hpp"
 #include "store/hash.hpp"
 #include "store/limits.hpp"
 #include "store/process.hpp"
@@ -14,77 +13,176 @@ namespace waypost::agent {
 namespace {
 
 using store::concat;
-using store::variable;
 
-std::optional<int> detect_rank() {
-  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK",
-                           "MV2_COMM_WORLD_RANK", "SLURM_PROCID"}) {
-    const std::string text = variable(name);
-    if (text.empty()) continue;
-    const auto rank = store::parse_number<int>(store::trim(text));
-    if (rank == -1) continue;  // PyTorch scripts' way to say "not distributed".
-    if (!rank || *rank < 0 || *rank > store::rank_max) {
-      throw Error(ErrorKind::invalid, concat(name, " is ", store::in_quotes(text),
-                                             ", which is not a rank; correct or unset it"));
-    }
-    return rank;
+/// Evaluates the texts of the table; see `Launcher`.
+class TableReader {
+ public:
+  explicit TableReader(const VariableLookup& variables) : variables_(&variables) {}
+
+  [[nodiscard]] std::string text(std::string_view pattern) const { return choose(pattern).second; }
+
+  [[nodiscard]] std::optional<int> number(std::string_view pattern) const {
+    const auto parsed = store::parse_number<int>(store::trim(text(pattern)));
+    return parsed >= 0 ? parsed : std::nullopt;
   }
-  return std::nullopt;
+
+  [[nodiscard]] std::optional<int> rank(std::string_view pattern) const {
+    const auto [alternative, value] = choose(pattern);
+    const auto parsed = store::parse_number<int>(store::trim(value));
+    // PyTorch scripts say "not distributed" with -1.
+    if (value.empty() || parsed == -1) return std::nullopt;
+    if (parsed >= 0 && parsed <= store::rank_max) return parsed;
+    throw Error(ErrorKind::invalid,
+                concat(alternative.substr(1, alternative.size() - 2), " is ",
+                       store::in_quotes(value), ", which is not a rank; correct or unset it"));
+  }
+
+  [[nodiscard]] bool applies(const Launcher& row) const {
+    return row.marker.empty() || !text(row.marker).empty();
+  }
+
+ private:
+  /// The first alternative that has a value, and that value.
+  [[nodiscard]] std::pair<std::string_view, std::string> choose(std::string_view pattern) const {
+    while (!pattern.empty()) {
+      const std::string_view alternative = pattern.substr(0, pattern.find('|'));
+      if (std::string value = expand(alternative); !value.empty()) return {alternative, value};
+      pattern.remove_prefix(std::min(alternative.size() + 1, pattern.size()));
+    }
+    return {};
+  }
+
+  [[nodiscard]] std::string expand(std::string_view rest) const {
+    std::string result;
+    while (rest.find('{') != std::string_view::npos) {
+      const std::size_t open = rest.find('{');
+      const std::size_t close = rest.find('}');
+      const std::string_view name = rest.substr(open + 1, close - open - 1);
+      std::string value = (*variables_)(std::string(name.substr(0, name.find('%'))));
+      if (name.ends_with('%')) value = value.substr(0, value.rfind('-'));
+      if (value.empty()) return {};
+      result.append(rest.substr(0, open)).append(value);
+      rest.remove_prefix(close + 1);
+    }
+    return result.append(rest);
+  }
+
+  const VariableLookup* variables_;
+};
+
+Job job_from(const TableReader& read) {
+  for (const Launcher& row : launchers()) {
+    if (!read.applies(row) || read.text(row.job).empty()) continue;
+    const std::string cluster = read.text(row.cluster) + "/";
+    const std::string id = read.text(row.job_id);
+    return {.name = cluster + read.text(row.job),
+            .id = id.empty() ? "" : cluster + id,
+            .restart = read.number(row.restart).value_or(read.text(row.restart) == "Y" ? 1 : 0),
+            .start_id = read.text(row.job_start_id)};
+  }
+  return {};
 }
 
-int detect_local_rank(int rank) {
-  for (const char* name :
-       {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"}) {
-    if (const auto number = store::parse_number<int>(variable(name))) return *number;
+constexpr std::string_view ranks_on_node = "{LOCAL_WORLD_SIZE}|{LOCAL_SIZE}";
+
+/// Lightning does not say how many ranks a node has, but the other numbers often allow only one.
+int rank_from_node(const TableReader& read, int local_rank) {
+  const int node = read.number("{NODE_RANK}|{GROUP_RANK}").value_or(0);
+  if (node == 0) return local_rank;
+  const int size = std::min(read.number("{WORLD_SIZE}").value_or(0), store::rank_max);
+  const int nodes = read.number("{NNODES}|{NUM_NODES}|{SLURM_JOB_NUM_NODES}").value_or(0);
+  std::vector<int> possible;
+  for (int each = local_rank + 1; each <= size; ++each) {
+    if (size % each == 0 && size / each > node && (nodes == 0 || size / each == nodes))
+      possible.push_back(each);
+  }
+  if (const auto each = read.number(ranks_on_node)) possible = {*each};
+  if (possible.size() == 1 && possible.front() <= store::rank_max / node)
+    return (node * possible.front()) + local_rank;
+  throw Error(ErrorKind::invalid,
+              concat("NODE_RANK is ", node, ", and the rank depends on how many ranks a node has; ",
+                     "set LOCAL_WORLD_SIZE to that number, or give the option rank"));
+}
+
+struct Ranking {
+  const Launcher* row = nullptr;
+  int rank = 0;
+};
+
+Ranking ranking_from(const TableReader& read, bool is_rank_given) {
+  const std::optional<int> own_local_rank = read.number("{LOCAL_RANK}");
+  for (const Launcher& row : launchers()) {
+    if (!read.applies(row)) continue;
+    const std::optional<int> local_rank = read.number(row.local_rank);
+    if (row.rank.empty() && local_rank)
+      return {&row, is_rank_given ? 0 : rank_from_node(read, *local_rank)};
+    const std::optional<int> rank = read.rank(row.rank);
+    if (!rank) continue;
+    // The workers that a task starts inherit its rank, and only `LOCAL_RANK` is their own.
+    const bool is_inherited =
+        own_local_rank > 0 && own_local_rank != local_rank && (local_rank || own_local_rank > rank);
+    if (!is_inherited) return {&row, *rank};
+  }
+  return {};
+}
+
+int local_rank_from(const TableReader& read, int rank) {
+  for (const Launcher& row : launchers()) {
+    const std::optional<int> local_rank = read.number(row.local_rank);
+    if (local_rank && (row.rank.empty() || read.number(row.rank) == rank)) return *local_rank;
   }
   return rank;
 }
 
-/// Empty if none of them is set.
-std::string joined(std::initializer_list<const char*> names) {
-  std::string text;
-  for (const char* name : names) {
-    if (const std::string value = variable(name); !value.empty())
-      text += concat(name, "=", value, ";");
-  }
-  return text;
-}
-
-std::string detect_slurm_job() {
-  std::string job = variable("SLURM_JOB_ID");
-  if (job.empty()) job = variable("SLURM_JOBID");
-  if (job.empty()) return {};
-  const std::string index = variable("SLURM_ARRAY_TASK_ID");
-  return concat(variable("SLURM_CLUSTER_NAME"), "/", job, index.empty() ? "" : "_", index);
+/// A host by its name without the domain, whether it is called that or `localhost`.
+std::string master_name(const std::string& address, const std::string& host) {
+  const bool is_loopback =
+      address == "localhost" || address == "::1" || address.starts_with("127.");
+  const std::string& name = is_loopback ? host : address;
+  const bool is_number = name.find_first_not_of("0123456789.") == std::string::npos;
+  return is_number ? name : name.substr(0, name.find('.'));
 }
 
 }  // namespace
 
-LaunchInfo detect_launch() {
-  const std::optional<int> rank = detect_rank();
-  LaunchInfo launch{
-      .rank = rank.value_or(0),
-      .local_rank = detect_local_rank(rank.value_or(0)),
-      .is_distributed = rank && !variable("MASTER_ADDR").empty(),
-      .slurm_job = detect_slurm_job(),
-      .slurm_restart = store::parse_number<int>(variable("SLURM_RESTART_COUNT")).value_or(0)};
-  if (!rank) return launch;
-
-  std::string ids =
-      joined({"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMI_KVSNAME", "PMI_JOBID"});
-  // Open MPI's mpirun starts the ranks on its own node outside the step that the others are in.
-  if (variable("OMPI_COMM_WORLD_RANK").empty()) ids += joined({"SLURM_STEP_ID"});
-  // Whatever sets RANK can be started again and again inside one step, with one run id.
-  launch.is_unique = !ids.empty() && variable("RANK").empty();
-  if (variable("TORCHELASTIC_RUN_ID") != "none") ids += joined({"TORCHELASTIC_RUN_ID"});
-  const std::string master = variable("MASTER_ADDR");
-  if (master == "localhost" || master == "::1" || master.starts_with("127."))
-    ids += store::host_name();
+LaunchInfo launch_from(const VariableLookup& variables, const std::string& host,
+                       std::optional<int> given_rank) {
+  const TableReader read(variables);
+  const Ranking ranking = ranking_from(read, given_rank.has_value());
+  LaunchInfo launch{.rank = given_rank.value_or(ranking.rank), .job = job_from(read)};
+  if (ranking.row == nullptr && !given_rank) return launch;
+  const Launcher row = ranking.row != nullptr ? *ranking.row : Launcher{};
+  const std::string address = read.text("{MASTER_ADDR}");
+  const int size = read.number("{WORLD_SIZE}").value_or(read.number(row.size).value_or(0));
+  launch.local_rank = local_rank_from(read, ranking.row != nullptr ? ranking.rank : launch.rank);
+  launch.size = given_rank ? 0 : size;
+  launch.is_distributed = !address.empty() || (row.is_distributed && size > 1);
+  // PyTorch's workers are one launch even if each node is a step or an MPI world of its own.
+  const bool is_worker = read.number("{RANK}") || read.number("{LOCAL_RANK}");
+  launch.is_task = !is_worker && !given_rank;
+  launch.is_on_one_node = size > 0 && read.number(ranks_on_node) == size;
+  launch.is_elastic = read.number("{TORCHELASTIC_MAX_RESTARTS}") > 0;
+  launch.elastic_restart = read.number("{TORCHELASTIC_RESTART_COUNT}").value_or(0);
+  const std::string launch_id = is_worker ? "" : read.text(row.launch_id);
+  launch.is_unique = !launch_id.empty();
+  const std::string run_id = read.text("{TORCHELASTIC_RUN_ID}");
+  const bool has_run_id = !run_id.empty() && run_id != "none";
+  if (!has_run_id || launch.is_on_one_node) launch.master = master_name(address, host);
+  // Each torchrun agent counts only its own workers' failures, so several nodes disagree.
+  const int shared_restart = launch.is_on_one_node ? launch.elastic_restart : 0;
   launch.identity = store::content_hash(
-      concat(launch.slurm_job, ";", launch.slurm_restart, ";", ids,
-             joined({"MASTER_ADDR", "MASTER_PORT", "WORLD_SIZE", "TORCHELASTIC_RESTART_COUNT",
-                     "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"})));
+      concat(launch.job.id, ";", launch.job.restart, ";", launch.job.start_id, ";", launch_id, ";",
+             run_id, ";", shared_restart, ";", read.text("{MASTER_PORT}"), ";", size));
   return launch;
+}
+
+LaunchInfo detect_launch(const std::map<std::string, std::string>& overrides,
+                         std::optional<int> given_rank) {
+  const auto value_of = [&](const std::string& name) {
+    const auto found = overrides.find(name);
+    return found != overrides.end() ? found->second : store::variable(name.c_str());
+  };
+  return launch_from(value_of, store::host_name(), given_rank);
 }
 
 }  // namespace waypost::agent

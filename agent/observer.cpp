@@ -1,6 +1,7 @@
 #include "agent/observer.hpp"
 
 #include <condition_variable>
+#include <cstdlib>
 #include <mutex>
 
 #include "agent/active_run.hpp"
@@ -16,6 +17,12 @@ namespace {
 constexpr std::chrono::seconds git_patience{5};
 constexpr std::chrono::seconds first_sample_after{1};
 constexpr std::chrono::seconds sample_interval{30};
+
+/// An empty value means no card, unlike an unset variable.
+std::optional<std::string> visible_gpus() {
+  const char* const value = std::getenv("CUDA_VISIBLE_DEVICES");
+  return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
+}
 
 }  // namespace
 
@@ -136,7 +143,7 @@ class Observer::Work {
   const Capture capture_;
   // Both are made here, since the program may be changing its environment while the thread works.
   std::optional<GitQuery> git_;
-  const std::string visible_gpus_ = store::variable("CUDA_VISIBLE_DEVICES");
+  const std::optional<std::string> visible_gpus_ = visible_gpus();
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -19,8 +19,8 @@ bool is_with_taker(const store::Json& taker, const std::string& asked, bool has_
                    const LaunchInfo& launch) {
   if (!asked.empty()) return taker.at("asked") == asked;
   const bool is_rank = launch.is_distributed && taker.at("launch") == launch.identity;
-  const bool is_requeue = !launch.slurm_job.empty() && taker.at("job") == launch.slurm_job &&
-                          taker.at("restart") < launch.slurm_restart;
+  const bool is_requeue = !launch.job.id.empty() && taker.at("job") == launch.job.id &&
+                          taker.at("restart") < launch.job.restart;
   return has_its_ordinal && (is_rank || is_requeue);
 }
 
@@ -64,8 +64,8 @@ std::string Repetition::key_for(const std::string& asked, std::optional<int> own
     store::make_folders(place.parent_path());
     const store::Json self{{"asked", asked},
                            {"launch", launch.identity},
-                           {"job", launch.slurm_job},
-                           {"restart", launch.slurm_restart}};
+                           {"job", launch.job.id},
+                           {"restart", launch.job.restart}};
     if (store::claim_folder(place, taker_document, self).won) return key;
   }
   return is_named || (store::is_present(place) &&

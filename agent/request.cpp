@@ -4,6 +4,8 @@
 
 #include <waypost/error.hpp>
 
+#include "agent/host.hpp"
+#include "agent/joining.hpp"
 #include "agent/switches.hpp"
 #include "store/limits.hpp"
 #include "store/naming.hpp"
@@ -35,11 +37,18 @@ std::optional<bool> filesystem_override() {
 
 }  // namespace
 
+store::Store store_of_program(const store::Path& chosen, const store::Settings& settings) {
+  const bool is_named = !chosen.empty() || !variable("WAYPOST_STORE").empty() ||
+                        !settings.get("comet", "offline_directory").empty();
+  if (is_named || store::is_present(".waypost")) return {chosen, settings};
+  return {starting_directory(command_words()) / ".waypost", settings};
+}
+
 Request::Request(const Options& options, const store::Settings& settings, std::string wrapper_id)
     : own_wrapper(std::move(wrapper_id)),
       invitation(own_wrapper.empty() && options.on_behalf_of.empty() ? find_invitation()
                                                                      : std::nullopt),
-      store(options.store, settings),
+      store(store_of_program(options.store, settings)),
       project(either(options.project, settings.get("comet", "project_name"))),
       workspace(either(options.workspace, settings.get("comet", "workspace"))),
       key(either(options.key, invitation && invitation->is_key_an_argument
@@ -62,6 +71,7 @@ Request::Request(const Options& options, const store::Settings& settings, std::s
                  ? *options.remote
                  : store::parse_flag("WAYPOST_REMOTE", variable("WAYPOST_REMOTE")).value_or(false)),
       joins(options.joins),
+      launched_by(options.launched_by),
       on_behalf_of(options.on_behalf_of),
       amends_end(options.amends_end),
       capture(resolve_capture(options.capture, settings,
@@ -73,10 +83,9 @@ Request::Request(const Options& options, const store::Settings& settings, std::s
       journal_bytes(std::max(
           store::kibibyte, store::parse_number<std::size_t>(variable("WAYPOST_TEST_JOURNAL_BYTES"))
                                .value_or(store::journal_bytes_max))),
-      launch(detect_launch()) {
+      launch(detect_launch(options.launcher_variables, options.rank)) {
   launch.is_distributed =
       launch.is_distributed || (options.distributed && !launch.identity.empty());
-  launch.rank = options.rank.value_or(launch.rank);
   if (launch.rank < 0 || launch.rank > store::rank_max)
     throw Error(ErrorKind::invalid,
                 store::concat(launch.rank, " is not a rank; give one from 0 to ", store::rank_max));
@@ -90,6 +99,7 @@ Request::Request(const Options& options, const store::Settings& settings, std::s
     tags.clear();
     return;
   }
+  if (!launch.job.start_id.empty()) launch.job.restart = count_restarts(store, launch.job);
   static std::atomic<int> starts = 0;
   if (role == Role::training && own_wrapper.empty()) ordinal = starts++;
   if (const std::optional<Repetition> asked = Repetition::from_environment()) obey(*asked);

@@ -14,6 +14,11 @@
 
 namespace waypost::agent {
 
+/// The store that a program means by `chosen`. Where nothing names one, it is `.waypost` in the
+/// folder from which the program was started, unless the current folder has one already.
+WAYPOST_API store::Store store_of_program(const store::Path& chosen,
+                                          const store::Settings& settings);
+
 /// A run's options, with what they left open taken from the settings, and all of it checked.
 struct Request {
   /// Throws `invalid`. `wrapper_id` is for the attempt of `waypost run` itself.
@@ -37,6 +42,7 @@ struct Request {
   std::string api_key;
   bool remote;
   bool joins;
+  std::string launched_by;
   std::string on_behalf_of;
   bool amends_end;
   Capture capture;

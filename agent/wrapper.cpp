@@ -31,10 +31,11 @@ Invitation prepare_invitation(Options& options) {
     request.store.create();
     options.key = request.mode == Mode::create
                       ? store::random_hex(32)
-                      : key_for_keyless_start(request.store, request.launch, request.project);
-    is_requeued = request.launch.slurm_restart > 0 && request.store.has(options.key);
+                      : key_for_keyless_start(request.store, request.launch, request.project,
+                                              store::random_hex(32));
+    is_requeued = request.launch.job.restart > 0 && request.store.has(options.key);
     // Where each rank has a wrapper, they share the key, and so this too.
-    id = store::content_hash(store::concat(options.key, " ", request.launch.slurm_restart));
+    id = store::content_hash(store::concat(options.key, " ", request.launch.job.restart));
   }
   const bool has_default_store = options.store.empty() && !is_store_named();
   options.store = request.store.root();
@@ -45,7 +46,10 @@ Invitation prepare_invitation(Options& options) {
           .is_requeued = is_requeued,
           .has_default_store = has_default_store,
           .records_output = *capture.output,
-          .records_system = *capture.cpu || *capture.gpu || *capture.disk || *capture.network};
+          .records_system = *capture.cpu || *capture.gpu || *capture.disk || *capture.network,
+          .wraps_one_rank = request.launch.is_distributed && !request.launch.is_task,
+          .siblings =
+              request.launch.is_task && request.launch.size != 1 ? request.launch.identity : ""};
 }
 
 Options as_wrapper(Options options) {
@@ -137,10 +141,11 @@ class Wrapper::Impl {
       store::try_remove_tree(invitation_.folder);
       return;
     }
-    const bool is_shared = !home_ && has_siblings_run();
+    const bool has_joined_others = !home_ && join_other_nodes();
+    const bool is_shared = has_joined_others || (!home_ && has_siblings_run());
     if (observer_ && !is_shared) observer_->finish();
     observer_.reset();
-    if (!home_ && !invitation_.is_key_an_argument) join_visited();
+    if (!home_ && !invitation_.is_key_an_argument) join(invitation_.visited());
     // How a sweep's script ends says nothing about its first run.
     const bool is_heard = !invitation_.has_later_launches();
     run_->end(is_heard ? state : State::finished, is_heard ? error : "");
@@ -173,12 +178,17 @@ class Wrapper::Impl {
            });
   }
 
-  void join_visited() {
-    const std::optional<Home> visited = invitation_.visited();
-    if (!visited || !store::is_present(visited->store / visited->key)) return;
-    home_ = visited;
+  bool join(const std::optional<Home>& home) {
+    if (!home || !store::is_present(home->store / home->key)) return false;
+    home_ = home;
     is_adopted_ = true;
     move_home();
+    return true;
+  }
+
+  bool join_other_nodes() {
+    return !invitation_.is_key_an_argument && run_->request().launch.rank != 0 &&
+           join(invitation_.home_of_other_nodes());
   }
 
   static std::vector<std::pair<Stream, std::string>> output_of(const ActiveRun& run) {
@@ -257,11 +267,13 @@ class Wrapper::Impl {
 
   void move_home() {
     std::error_code absent;
-    if (home_->key == invitation_.key &&
+    const int rank = run_->admission().rank;
+    if (home_->key == invitation_.key && home_->rank.value_or(rank) == rank &&
         std::filesystem::equivalent(home_->store, options_.store, absent))
       return;
     options_.store = home_->store;
     options_.key = home_->key;
+    if (home_->rank) options_.rank = home_->rank;
     if (home_->has_name) options_.name.clear();
     observer_.reset();
     start_again();

@@ -24,22 +24,26 @@ Capture capture_of(const Json& switches) {
 }
 
 Options options_of(const Json& given, const Path& store) {
-  Options options{.project = given.value("project", ""),
-                  .key = given.value("key", ""),
-                  .online = optional_field<bool>(given, "online"),
-                  .store = store,
-                  .workspace = given.value("workspace", ""),
-                  .name = given.value("name", ""),
-                  .tags = given.value("tags", std::vector<std::string>()),
-                  .role = store::parse_role(given.value("role", "training")),
-                  .remote = optional_field<bool>(given, "remote"),
-                  .api_key = given.value("api_key", ""),
-                  .capture = capture_of(given.value("capture", Json::object())),
-                  .distributed = given.value("distributed", false),
-                  .joins = given.value("joins", true),
-                  .on_behalf_of = given.value("on_behalf_of", ""),
-                  .amends_end = given.value("amends_end", false),
-                  .quiet = given.value("quiet", false)};
+  Options options{
+      .project = given.value("project", ""),
+      .key = given.value("key", ""),
+      .online = optional_field<bool>(given, "online"),
+      .store = store,
+      .workspace = given.value("workspace", ""),
+      .name = given.value("name", ""),
+      .tags = given.value("tags", std::vector<std::string>()),
+      .role = store::parse_role(given.value("role", "training")),
+      .remote = optional_field<bool>(given, "remote"),
+      .api_key = given.value("api_key", ""),
+      .capture = capture_of(given.value("capture", Json::object())),
+      .distributed = given.value("distributed", false),
+      .rank = optional_field<int>(given, "rank"),
+      .launcher_variables = given.value("launcher_variables", std::map<std::string, std::string>()),
+      .launched_by = given.value("launched_by", ""),
+      .joins = given.value("joins", true),
+      .on_behalf_of = given.value("on_behalf_of", ""),
+      .amends_end = given.value("amends_end", false),
+      .quiet = given.value("quiet", false)};
   options.checkpoints_kept = given.value("checkpoints_kept", options.checkpoints_kept);
   if (given.contains("mode")) options.mode = store::parse_mode(given.value("mode", ""));
   return options;

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from rigs.place import BUILD, KEY, RefusedError, wait_until
+from rigs.place import BUILD, KEY, OTHER_KEY, RefusedError, wait_until
 from rigs.second_reader import rewrite_journal
 
 JOB = {"SLURM_JOB_ID": 71, "SLURM_CLUSTER_NAME": "alpha", "SLURM_PROCID": 0}
@@ -157,3 +157,154 @@ def test_a_spawned_child_shares_a_created_key(place):
 def test_a_rank_that_is_no_number_is_refused(place):
     with pytest.raises(RefusedError, match="RANK is 'first'"):
         place.start({"RANK": "first"})
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({"MASTER_ADDR": "localhost"}, {"MASTER_ADDR": "n1"}),
+        ({"SLURM_STEP_ID": 0}, {"SLURM_STEP_ID": 1}),
+        ({"TORCHELASTIC_RESTART_COUNT": 0}, {"TORCHELASTIC_RESTART_COUNT": 1}),
+        ({"LOCAL_SIZE": 1, "CROSS_RANK": 0}, {"LOCAL_SIZE": 1, "CROSS_RANK": 1}),
+    ],
+)
+def test_nodes_whose_variables_differ_are_one_launch(place, first, second):
+    shared = {**JOB, **TORCHRUN, "WORLD_SIZE": 2, "LOCAL_RANK": 0}
+    nodes = [{**shared, **own, "RANK": rank} for rank, own in enumerate([first, second])]
+    ranks = start_together(place, nodes, key=KEY, mode="create")
+    for run in ranks:
+        run.checkpoint(100, shards=2)
+    assert not any("cannot count" in run.end().stderr for run in ranks)
+    assert place.start().resume() == 100
+
+
+def test_python_takes_a_rank(place):
+    script = """
+        import sys, waypost
+        run = waypost.start(key=KEY, rank=int(sys.argv[1]))
+        run.log({"seen": run.rank}, step=1)
+        with run.checkpoint(1, shards=2) as folder:
+            (folder / "w").touch()
+        """
+    for rank in (0, 1):
+        assert "cannot count" not in place.python(script, rank).stderr
+    assert [(one["rank"], one["value"]) for one in place.points()] == [(0, 0), (1, 1)]
+    assert place.start().resume() == 1
+    assert "give a whole number" in place.python(script, -1, status=1).stderr
+
+
+def test_a_checkpoint_that_cannot_count_says_why_when_it_is_saved(place):
+    assert "this launch has 1 rank" in place.start(key="").checkpoint(1, shards=2).stderr
+    place.start({**TORCHRUN, "RANK": 0})
+    stray = place.start({**TORCHRUN, "RANK": 1, "MASTER_PORT": 1})
+    assert "rank 0 is running in another launch" in stray.checkpoint(1, shards=2).stderr
+    ranks = [place.start({**TORCHRUN, "RANK": rank}, key=OTHER_KEY) for rank in (2, 1, 0)]
+    assert "more ranks than that" in [run.checkpoint(1, shards=2) for run in ranks][-1].stderr
+
+
+def test_ranks_that_save_different_files_without_shards_are_refused(place):
+    script = """
+        import waypost
+        run = waypost.start(key=KEY)
+        with run.checkpoint(1) as folder:
+            (folder / f"part{run.rank}").touch()
+        """
+    place.python(script, variables={**TORCHRUN, "RANK": 0})
+    refused = place.python(script, variables={**TORCHRUN, "RANK": 1}, status=1)
+    assert "give the number of ranks that save as shards" in refused.stderr
+
+
+def test_ranks_that_save_the_same_files_each_resume_from_their_own(place):
+    ranks = [{**TORCHRUN, "RANK": rank} for rank in (0, 1)]
+    for rank, run in enumerate(start_together(place, ranks, key=KEY)):
+        run.checkpoint(1, content=f"of {rank}").end()
+    assert [run.do("resume") for run in start_together(place, ranks, key=KEY)] == [
+        {"step": 1, "shards": 2, "content": f"of {rank}"} for rank in (0, 1)
+    ]
+
+
+@pytest.mark.parametrize("has_checkpoint", [False, True])
+def test_a_requeue_resumes_a_run_that_raised_only_from_a_checkpoint(place, has_checkpoint):
+    first = place.start(JOB, key="")
+    if has_checkpoint:
+        first.checkpoint(1)
+    first.end(state="failed")
+    second = place.start({**JOB, "SLURM_RESTART_COUNT": 1}, key="")
+    assert (second.key == first.key) == has_checkpoint
+
+
+@pytest.mark.parametrize(
+    ("job", "requeue", "shown"),
+    [
+        (
+            {"SLURM_JOB_ID": 907, "SLURM_ARRAY_JOB_ID": 900, "SLURM_ARRAY_TASK_ID": 3},
+            {"SLURM_RESTART_COUNT": 1},
+            "900_3",
+        ),
+        ({"PBS_JOBID": "12[3].head", "PBS_JOBCOOKIE": "A"}, {"PBS_JOBCOOKIE": "B"}, "12[3].head"),
+        ({"LSB_JOBID": 8, "LSB_JOBINDEX": 2, "LSB_JOBINDEX_END": 4}, {"LSB_RESTART": "Y"}, "8[2]"),
+    ],
+)
+def test_a_job_has_its_schedulers_id_and_resumes_after_a_requeue(place, job, requeue, shown):
+    first = place.start(job, key="").kill()
+    assert place.start({**job, **requeue}, key="").key == first.key
+    assert place.waypost("ls", "--columns", "job").stdout.split()[-1] == shown
+
+
+def test_each_task_of_a_sweep_is_rank_0_of_its_own_key(place):
+    for restart in range(2):
+        step = {**JOB, "SLURM_STEP_ID": 0, "SLURM_NTASKS": 3, "SLURM_RESTART_COUNT": restart}
+        tasks = [
+            place.start({**step, "SLURM_PROCID": task}, key=f"{task:032}") for task in range(3)
+        ]
+        assert [task.end().started["rank"] for task in tasks] == [0, 0, 0]
+
+
+def test_a_worker_that_imports_the_script_logs_for_its_parent(place):
+    place.python("""
+        import multiprocessing, waypost
+        run = waypost.start()
+        def work(step):
+            run.log({"loss": step}, step=step)
+        if __name__ == "__main__":
+            with multiprocessing.get_context("spawn").Pool(2) as pool:
+                pool.map(work, [1, 2])
+        """)
+    shown = place.only()
+    assert (shown["state"], sorted(place.read(shown["key"])["steps"])) == ("finished", [1, 2])
+
+
+def test_a_rank_that_the_script_starts_joins_its_launch(place):
+    place.python("""
+        import os, subprocess, sys, waypost
+        run = waypost.start()
+        if run.rank == 0:
+            rank = {"LOCAL_RANK": "1", "NODE_RANK": "0", "WORLD_SIZE": "2", "MASTER_ADDR": "n1"}
+            subprocess.run([sys.executable, __file__], env=os.environ | rank, check=True)
+        with run.checkpoint(1, shards=2) as folder:
+            (folder / "w").touch()
+        """)
+    shown = place.only()
+    assert [(one["launch"], one["rank"]) for one in shown["attempts"]] == [(1, 0), (1, 1)]
+    assert [one["step"] for one in shown["checkpoints"]] == [1]
+
+
+def test_the_default_store_is_where_the_program_was_started(place):
+    place.variables["WAYPOST_STORE"] = None
+    script = "import os, tempfile, waypost\nos.chdir(tempfile.mkdtemp(dir='.'))\nwaypost.start()\n"
+    for restart in (0, 1):
+        job = {**JOB, "SLURM_RESTART_COUNT": restart}
+        place.python(script + "os.kill(os.getpid(), 9)", variables=job, status=-9)
+    assert len(place.only()["attempts"]) == 2
+
+
+@pytest.mark.parametrize("visible", ["", "-1", "NoDevFiles", "MIG-1234"])
+def test_a_job_with_no_card_of_its_own_records_none(place, visible):
+    variables = {
+        "LD_LIBRARY_PATH": BUILD / "tests" / "nvml",
+        "WAYPOST_NO_CAPTURE": "disk,network",
+        "CUDA_VISIBLE_DEVICES": visible,
+    }
+    place.start(variables, captures=True)
+    names = [point["name"] for point in wait_until(place.points)]
+    assert not any(name.startswith("sys.gpu") for name in names)

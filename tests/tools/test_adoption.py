@@ -202,3 +202,48 @@ def test_a_logger_finds_the_checkpoint_of_the_wrappers_key_but_a_later_trial_doe
         """
     printed = [place.wrapped(script, "--key", KEY).stdout.split() for _ in range(2)]
     assert printed == [["False", "False"], ["True", "False"]]
+
+
+@pytest.mark.parametrize("has_same_command", [True, False])
+def test_the_same_command_after_a_crash_resumes_the_wrappers_key(place, has_same_command):
+    place.script("""
+        import os, comet_ml
+        comet_ml.start()
+        if not os.path.exists("tried"):
+            os.mkdir("tried")
+            raise ValueError
+        """)
+    line = f"{PYTHON} train.py || {PYTHON} train.py {'' if has_same_command else '--lr=2'}"
+    place.waypost("run", "--key", KEY, "--", "sh", "-c", line)
+    expected = ("finished", 1) if has_same_command else ("failed", 2)
+    assert (place.show()["state"], len(place.keys())) == expected
+
+
+@pytest.mark.parametrize("starting_ranks", ["0", "0123"])
+def test_the_wrappers_of_several_nodes_share_one_experiment(place, starting_ranks):
+    place.script(f"""
+        import os, pathlib, time, waypost
+        rank = os.environ["RANK"]
+        if rank in {starting_ranks!r}:
+            assert not waypost.start().is_resumed
+        os.write(1, f"rank {{rank}}\\n".encode())
+        pathlib.Path(f"ready{{rank}}").touch()
+        while len(list(pathlib.Path().glob("ready*"))) < 4:
+            time.sleep(0.02)
+        """)
+    workers = f"""
+        export MASTER_ADDR=n1 WORLD_SIZE=4
+        for i in 0 1; do LOCAL_RANK=$i RANK=$((2 * SLURM_PROCID + i)) {PYTHON} train.py & done; wait
+        """
+    step = {"SLURM_JOB_ID": 7, "SLURM_STEP_ID": 0}
+    nodes = [
+        place.spawn([WAYPOST, "run", "--", "sh", "-c", workers], {**step, "SLURM_PROCID": node})
+        for node in (0, 1)
+    ]
+    assert [node.wait() for node in nodes] == [0, 0]
+    shown = place.only()
+    ranks = [one["rank"] for one in shown["attempts"] if one["role"] == "training"]
+    assert (shown["state"], ranks) == ("finished", list(map(int, starting_ranks)))
+    printed = place.waypost("logs", shown["key"]).stdout
+    assert "rank 3" in printed
+    assert ("[rank 2] rank 2" in printed) == ("2" in starting_ranks)

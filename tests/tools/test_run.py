@@ -145,3 +145,21 @@ def test_a_store_that_does_not_answer_stalls_neither_output_nor_signals(place):
     program = int([wrapper.stdout.readline() for _ in range(4)][-1])
     wrapper.terminate()
     wait_until(lambda: is_gone(program))
+
+
+def test_a_job_that_exits_with_0_on_the_warning_signal_resumes_after_its_requeue(place):
+    script = """
+        import os, signal, sys, waypost
+        waypost.start()
+        signal.signal(signal.SIGUSR1, lambda *_: sys.exit(0))
+        print(flush=True)
+        while "SLURM_RESTART_COUNT" not in os.environ:
+            signal.pause()
+        """
+    place.variables["SLURM_JOB_ID"] = 3
+    wrapper = place.spawn_wrapped(script)
+    wrapper.stdout.readline()
+    wrapper.send_signal(signal.SIGUSR1)
+    assert (wrapper.wait(), place.only()["state"]) == (0, "preempted")
+    place.waypost("run", "--", *place.script(script), variables={"SLURM_RESTART_COUNT": 1})
+    assert place.only()["state"] == "finished"

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <list>
@@ -83,6 +84,15 @@ bool is_preemption(int signal) {
   return std::ranges::count(std::array{SIGTERM, SIGUSR1, SIGUSR2, SIGHUP, SIGXCPU}, signal) > 0;
 }
 
+/// As under `nohup`. The program inherits that, so such a signal asks nothing of it.
+bool is_ignored(int signal) {
+  struct sigaction action{};
+  return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+/// A program that exits with 0 this long after a warning signal did not stop because of it.
+constexpr std::chrono::hours warning_lifetime{1};
+
 /// Why `execvp` would fail, or 0. A mistyped command is to leave no experiment.
 int obstacle_to(const std::string& program) {
   std::vector<store::Path> candidates{program};
@@ -141,16 +151,20 @@ int run_command(const std::string& store_path, const RunArguments& arguments) {
   for (Relay& relay : relays) relay.start();
   bool was_asked_to_leave = false;
   bool was_terminated = false;
+  std::chrono::steady_clock::time_point warned_until;
   const int status = child.wait([&](int signal) {
     was_asked_to_leave = was_asked_to_leave || is_preemption(signal);
+    if (is_preemption(signal) && !is_ignored(signal))
+      warned_until = std::chrono::steady_clock::now() + warning_lifetime;
     if (signal == SIGWINCH) std::ranges::for_each(relays, &Relay::copy_window_size);
     was_terminated = was_terminated || signal == SIGTERM;
   });
   relays.clear();
 
   if (WIFEXITED(status) && WEXITSTATUS(status) == 0) {
-    // Lightning, for one, answers SIGTERM with status 0.
-    wrapper.end(was_terminated ? State::preempted : State::finished, "", false);
+    // Many programs answer a scheduler's signal by saving and exiting with 0.
+    const bool was_stopped = was_terminated || std::chrono::steady_clock::now() < warned_until;
+    wrapper.end(was_stopped ? State::preempted : State::finished, "", false);
   } else if (WIFEXITED(status)) {
     wrapper.end(was_asked_to_leave ? State::preempted : State::failed,
                 store::concat("exited with status ", WEXITSTATUS(status)),

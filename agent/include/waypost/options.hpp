@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -55,7 +56,7 @@ struct Options {
   std::optional<Mode> mode{};
   /// Upload beside the run if an API key is configured. `COMET_START_ONLINE`, else true.
   std::optional<bool> online{};
-  /// `WAYPOST_STORE`, else `COMET_OFFLINE_DIRECTORY`, else `./.waypost`.
+  /// `WAYPOST_STORE`, else `COMET_OFFLINE_DIRECTORY`, else `.waypost` in the starting folder.
   std::filesystem::path store{};
   /// `COMET_WORKSPACE`.
   std::string workspace{};
@@ -73,8 +74,14 @@ struct Options {
   /// Says that this launch's ranks train one model, so that they share an experiment even without
   /// a key. `MASTER_ADDR` implies it.
   bool distributed = false;
-  /// In place of the launcher's. For a task of a sweep that has a key to itself, give 0.
+  /// In place of the launcher's.
   std::optional<int> rank{};
+  /// In place of the environment's `RANK`, `WORLD_SIZE`, `MASTER_ADDR` and so on, for a program
+  /// that forms its group of ranks in code.
+  std::map<std::string, std::string> launcher_variables{};
+  /// The `attempt()` of a run with this key whose process started this one as another rank. The new
+  /// run is then of the same launch.
+  std::string launched_by{};
   /// Without it, a start with no key never joins other ranks or its job's earlier run.
   bool joins = true;
   /// The `attempt()` of a run with this key, in any process, ended or not. The new run logs for it

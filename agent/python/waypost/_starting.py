@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
-from waypost import _exit, _native
+from waypost import _exit, _launch, _native
 from waypost._capture import capture_python
 from waypost._errors import InvalidError, utf8
 from waypost._run import Run, tags_of
@@ -58,6 +58,7 @@ def start(
     log_code: bool | None = None,
     capture: bool | Mapping[str, bool | None] | None = None,
     distributed: bool = False,
+    rank: int | None = None,
     joins: bool = True,
     checkpoints_kept: int = 2,
     quiet: bool = False,
@@ -68,12 +69,14 @@ def start(
         key: 32 to 50 letters and digits, as `waypost.key(text)` makes. Else a random one.
         mode: What to do about a key that the store has, or lacks.
         online: Whether to upload beside the run, if there is an API key.
-        store: Else `WAYPOST_STORE`, else `COMET_OFFLINE_DIRECTORY`, else `./.waypost`.
+        store: Else `WAYPOST_STORE`, else `COMET_OFFLINE_DIRECTORY`, else `.waypost` in the folder
+            from which the program was started.
         role: An evaluator neither rewinds nor is rewound, and its end does not end the training.
         remote: Lets `get` accept a key that lives only on Comet.
         log_code: Whether to keep the main script, and with it the git patch.
         capture: False for nothing, or switches such as `{"output": False}`.
         distributed: Lets the ranks of a launch share an experiment without a key or `MASTER_ADDR`.
+        rank: In place of the one that torch.distributed or the launcher gives.
         joins: Without it, a start with no key is always a new experiment.
         checkpoints_kept: How many of the newest stay, besides the best. 0 keeps all.
         quiet: Leaves out the lines that say where the run is and how to upload it.
@@ -83,6 +86,8 @@ def start(
     """
     if not isinstance(checkpoints_kept, int) or checkpoints_kept < 0:
         raise InvalidError(f"checkpoints_kept is {checkpoints_kept!r}; give a count, or 0 for all")
+    if rank is not None and not (isinstance(rank, int) and 0 <= rank < 2**31):
+        raise InvalidError(f"rank is {rank!r:.40}; give a whole number from 0")
     texts = {
         "project": project,
         "key": key,
@@ -99,14 +104,27 @@ def start(
         "online": online,
         "remote": _flag_of("remote", remote),
         "capture": _switches_of(capture, _flag_of("log_code", log_code)),
-        "distributed": bool(distributed),
+        "distributed": bool(distributed) or (rank is not None and not key),
+        "rank": None if rank is None else int(rank),
+        "launcher_variables": _launch.process_group(),
         "joins": bool(joins),
         "checkpoints_kept": checkpoints_kept,
         "quiet": bool(quiet),
     }
+    parent = _launch.next_run_of_parent(key)
+    if parent and _launch.is_importing_main():
+        helper = {"key": parent.key, "on_behalf_of": parent.attempt, "online": online}
+        run = Run(json.dumps(helper), parent.store)
+        run.rank, run.is_resumed, run._online = parent.rank, parent.is_resumed, online
+        _exit.watch(run)
+        return run
+    if parent:
+        options |= {"key": parent.key, "mode": "get_or_create", "launched_by": parent.attempt}
+        store = parent.store
     run = Run(json.dumps(options), store or "")
     run.rank, run.is_resumed = run._place()
     run._online, run._pid = online, os.getpid()
     _exit.watch(run)
+    _launch.tell_children(run)
     capture_python(run)
     return run

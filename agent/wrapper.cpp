@@ -7,6 +7,7 @@
 #include "agent/host.hpp"
 #include "agent/joining.hpp"
 #include "agent/output_queue.hpp"
+#include "store/clock.hpp"
 #include "store/maintenance.hpp"
 #include "store/naming.hpp"
 #include "store/text.hpp"
@@ -187,8 +188,17 @@ class Wrapper::Impl {
   }
 
   bool join_other_nodes() {
-    return !invitation_.is_key_an_argument && run_->request().launch.rank != 0 &&
-           join(invitation_.home_of_other_nodes());
+    if (invitation_.is_key_an_argument || run_->request().launch.rank == 0) return false;
+    const std::optional<Home> home = invitation_.home_of_other_nodes();
+    if (!home || !store::is_present(home->store / home->key)) return false;
+    // An earlier launch may have had the same identity.
+    const store::Experiment experiment(home->store / home->key);
+    return std::ranges::any_of(experiment.attempts(),
+                               [&](const store::Attempt& other) {
+                                 return other.role == Role::training &&
+                                        other.last_seen_ms >= started_ms_;
+                               }) &&
+           join(home);
   }
 
   static std::vector<std::pair<Stream, std::string>> output_of(const ActiveRun& run) {
@@ -279,6 +289,7 @@ class Wrapper::Impl {
     start_again();
   }
 
+  const std::int64_t started_ms_ = store::now_ms();
   const std::vector<std::string> command_;
   Options options_;
   const Invitation invitation_;

@@ -184,7 +184,7 @@ def test_python_takes_a_rank(place):
         run = waypost.start(key=KEY, rank=int(sys.argv[1]))
         run.log({"seen": run.rank}, step=1)
         with run.checkpoint(1, shards=2) as folder:
-            (folder / "w").touch()
+            (folder / "state").touch()
         """
     for rank in (0, 1):
         assert "cannot count" not in place.python(script, rank).stderr

@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 
-from rigs.place import KEY, PYTHON, ROOT, WAYPOST, WITH_PACKAGE
+from rigs.place import KEY, PYTHON, WAYPOST, WITH_PACKAGE, WITH_RIGS
 from rigs.sdk import ISOLATE, can_isolate
 
 pytestmark = pytest.mark.unsanitized(reason="the launchers start Python by its own path")
@@ -32,7 +32,8 @@ def launch(place, needs, source, line=f"{PYTHON} train.py"):
     place.script("import os, sys, waypost\n" + textwrap.dedent(LOG_RANK) + textwrap.dedent(source))
     loopback = shlex.join([PYTHON, "-B", "-c", "from rigs import sdk; sdk.raise_loopback()"])
     variables = {
-        "PYTHONPATH": f"{WITH_PACKAGE['PYTHONPATH']}:{ROOT / 'tests'}",
+        **WITH_RIGS,
+        "PYTHONPATH": f"{WITH_PACKAGE['PYTHONPATH']}:{WITH_RIGS['PYTHONPATH']}",
         "GLOO_SOCKET_IFNAME": "lo",
         "OMP_NUM_THREADS": 1,
         "HF_HUB_OFFLINE": 1,
@@ -167,7 +168,7 @@ def test_hydras_folders_share_the_store_and_its_trials_stay_apart(place):
         """
     place.variables["WAYPOST_STORE"] = None
     command = f"{PYTHON} train.py hydra.job.chdir=true"
-    line = f"{command} +key=k{KEY}; {command} +key=k{KEY}; SLURM_JOB_ID=7 {command} -m +lr=1,2"
+    line = f"{command} +key=k{KEY}; {command} +key=k{KEY}; SLURM_JOB_ID=7 {command} +lr=1,2 -m"
     printed = launch(place, "hydra", source, line).stdout.splitlines()
     assert [one for one in printed if one.startswith("resumed")] == [
         f"resumed {answer}" for answer in (False, True, False, False)

@@ -304,8 +304,10 @@ void ActiveRun::log_output(std::string_view text, Stream stream) {
   store_output(maskers_[static_cast<std::size_t>(stream)].write(text, *redactor_), stream);
 }
 
-void ActiveRun::store_output(std::string_view masked, Stream stream) {
-  const std::string body = store::dump({{"stderr", stream == Stream::err}});
+void ActiveRun::store_output(std::string_view masked, Stream stream, bool is_copy) {
+  Json fields{{"stderr", stream == Stream::err}};
+  if (is_copy) fields["copy"] = true;
+  const std::string body = store::dump(fields);
   for (const std::string_view piece : store::cut_text(masked, store::output_bytes_max)) {
     require_accepted(writer().add_event("output", body, piece));
   }
@@ -321,6 +323,10 @@ void ActiveRun::log_console(std::string_view text, Stream stream) {
 
 /// Ranks mostly print the same, so the others' standard output matters only if they end badly.
 void ActiveRun::keep_lines(std::string_view lines, Stream stream) {
+  if (admission_.is_output_copy) {
+    if (stream == Stream::err) store_output(held_masker_.write(lines, *redactor_), stream, true);
+    return;
+  }
   const bool is_other_rank =
       !admission_.is_leader && request_.role == Role::training && *capture_.output;
   if (stream == Stream::err || !is_other_rank) {

@@ -76,7 +76,7 @@ class ActiveRun {
   std::string log_blocks(const store::FileLabel& label,
                          const std::function<void(const store::BlockSink&)>& read,
                          const store::Path& source);
-  void store_output(std::string_view masked, Stream stream);
+  void store_output(std::string_view masked, Stream stream, bool is_copy = false);
   void keep_lines(std::string_view lines, Stream stream);
   void finish_capturing(State state) noexcept;
   /// Has the wrapper mask the secrets that only this process knows.

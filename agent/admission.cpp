@@ -60,6 +60,7 @@ struct Choice {
   /// The wrapper has then applied its own mode to the key.
   bool has_wrappers_key = false;
   bool is_output_wrapped = false;
+  bool is_output_copy = false;
 };
 
 /// Whether `create` meets the work of its own launch, job or parent, and not somebody else's.
@@ -153,6 +154,7 @@ Choice agree_with_wrapper(const Request& request, const Invitation& invitation, 
   const bool is_other_rank = is_training && launch.is_distributed && !launch.is_task &&
                              !invitation.wraps_one_rank && choice.rank != home.rank.value_or(0);
   choice.is_output_wrapped = home.wants_output && !is_other_rank;
+  choice.is_output_copy = home.wants_output && is_other_rank;
   return choice;
 }
 
@@ -284,6 +286,7 @@ Admission admit(const Request& request) {
       .start = start,
       .is_creator = opening.is_creator,
       .is_output_wrapped = choice.is_output_wrapped,
+      .is_output_copy = choice.is_output_copy,
       .found = std::move(opening.found)};
   admission.start = place_in_launch(request, admission);
   admission.is_resumed = is_resumed(request, admission);

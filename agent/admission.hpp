@@ -22,6 +22,8 @@ struct Admission {
   bool is_resumed = false;
   /// The `waypost run` around it records its output.
   bool is_output_wrapped = false;
+  /// The wrapper records its output among that of other ranks, so what it records is a copy.
+  bool is_output_copy = false;
   /// The experiment as this process found it. Not read for an evaluator, which needs none of it.
   std::optional<store::Experiment> found{};
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "agent/shards.hpp"
 #include "store/checkpoints.hpp"
@@ -34,18 +35,36 @@ void record_prune(ActiveRun& run, const std::vector<std::string>& folders) {
   run.writer().add_vital_event("prune", store::dump({{"folders", folders}}));
 }
 
-void prune(ActiveRun& run, const store::Experiment& experiment, std::optional<double> score) {
-  const store::Attempt* const self = experiment.history().find_attempt(run.admission().attempt);
-  if (run.request().checkpoints_kept == 0 || self == nullptr) return;
-  const std::string diverged =
-      std::isfinite(score.value_or(0)) ? store::diverged_loss(experiment, *self) : "score";
-  if (!diverged.empty()) {
-    throw Error(ErrorKind::invalid,
-                concat("the last ", store::in_quotes(diverged), " is not a finite number"));
+/// Marks the checkpoint in `saved` if its score or the run's loss shows that training has diverged.
+bool mark_if_diverged(ActiveRun& run, const store::Experiment& experiment,
+                      const store::Attempt& self, const store::Path& saved,
+                      std::optional<double> score) {
+  const std::string name =
+      std::isfinite(score.value_or(0)) ? store::diverged_loss(experiment, self) : "score";
+  if (name.empty()) return false;
+  run.writer().add_vital_event("diverged", store::dump({{"folder", saved.filename().string()}}));
+  run.writer().sync(run.request().disk_timeout);
+  run.messages().warn_once(
+      "diverged", concat(store::in_quotes(name), " has diverged, so the earlier checkpoints stay"));
+  return true;
+}
+
+void prune(ActiveRun& run, const store::Experiment& experiment, const store::Attempt& self) {
+  constexpr std::size_t surplus_max = 20;
+  const std::size_t kept = run.request().checkpoints_kept;
+  if (kept == 0) return;
+  const std::vector<store::StoredCheckpoint> checkpoints = store::list_checkpoints(experiment);
+  const std::vector<std::string> folders = store::folders_to_prune(checkpoints, self, kept);
+  if (folders.empty()) {
+    const auto count = std::ranges::count_if(checkpoints, &store::StoredCheckpoint::is_usable);
+    if (std::cmp_greater(count, kept + surplus_max)) {
+      run.messages().warn_once(
+          "surplus", concat(count,
+                            " checkpoints are kept, because no later ones continue from them. "
+                            "Save with steps that only grow, and call resume() after a restart"));
+    }
+    return;
   }
-  const std::vector<std::string> folders = store::folders_to_prune(
-      store::list_checkpoints(experiment), *self, run.request().checkpoints_kept);
-  if (folders.empty()) return;
   // Recorded first, so that merging in an older copy does not bring them back.
   record_prune(run, folders);
   run.writer().sync(run.request().disk_timeout);
@@ -55,17 +74,20 @@ void prune(ActiveRun& run, const store::Experiment& experiment, std::optional<do
 }
 
 /// The lowest rank of a launch checks that its checkpoints can count, and prunes the old ones.
-void review_checkpoints(ActiveRun& run, std::int64_t step, const CheckpointOptions& options) {
+void review_checkpoints(ActiveRun& run, const store::Path& saved, std::int64_t step,
+                        const CheckpointOptions& options) {
   // Reading the experiment means reading every rank's journal, so the others do it only once.
   if (run.request().role != Role::training || run.has_lower_rank()) return;
-  if (run.request().checkpoints_kept == 0 && options.shards == 1) return;
   const store::Experiment experiment(run.folder());
   run.has_lower_rank() = !is_lowest_rank(run, experiment);
   if (options.shards > 1) {
     const std::string obstacle = obstacle_to_counting(run, experiment, step, options.shards);
     if (!obstacle.empty()) run.messages().warn_once("shards", obstacle);
   }
-  if (!run.has_lower_rank()) prune(run, experiment, options.score);
+  const store::Attempt* const self = experiment.history().find_attempt(run.admission().attempt);
+  if (run.has_lower_rank() || self == nullptr) return;
+  if (!mark_if_diverged(run, experiment, *self, saved, options.score))
+    prune(run, experiment, *self);
 }
 
 /// `from` is the first folder of the checkpoint that the run resumes from, if it has one.
@@ -175,7 +197,7 @@ void commit_checkpoint(ActiveRun& run, const store::Path& folder, std::int64_t s
     throw;
   }
   try {
-    review_checkpoints(run, step, options);
+    review_checkpoints(run, folder, step, options);
   } catch (const Error& error) {
     run.messages().warn_once("prune", concat("old checkpoints stay for now: ", error.what()));
   }

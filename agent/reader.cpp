@@ -1,5 +1,6 @@
 #include <waypost/reader.hpp>
 
+#include "agent/request.hpp"
 #include "store/experiment.hpp"
 #include "store/series_names.hpp"
 #include "store/series_order.hpp"
@@ -37,7 +38,7 @@ Curve Reader::series(std::string_view name, std::string_view context, std::optio
 }
 
 Reader open(std::string_view key, const std::filesystem::path& store, Partial partial) {
-  const store::Store found(store, store::Settings());
+  const store::Store found = agent::store_of_program(store, store::Settings());
   store::Experiment experiment(found.folder_of(found.resolve(key)));
   experiment.catalog().close_files();
   return Reader(std::make_unique<Reader::Impl>(Reader::Impl{std::move(experiment), partial}));

@@ -5,6 +5,7 @@
 #include "uploader/detail_forms.hpp"
 #include "uploader/details.hpp"
 #include "uploader/outgoing_files.hpp"
+#include "uploader/output_ledger.hpp"
 #include "uploader/run_state.hpp"
 #include "uploader/wire.hpp"
 #include "uploader/zip.hpp"
@@ -28,7 +29,7 @@ class ArchiveWriter {
     for (const Detail& detail : details_of(*experiment_)) add_detail(detail.gated(gate_));
     for (const auto& [series, pieces] : experiment_->history().series) add_series(series);
     for (const store::HistoryEvent& event : experiment_->history().events) {
-      if (event.kind == "output") add_output(event);
+      if (is_output_to_send(event)) add_output(event);
     }
     OutgoingFiles files(*experiment_, {}, {});
     for (const OutgoingFile& file : files.all) {

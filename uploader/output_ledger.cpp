@@ -20,6 +20,10 @@ store::Range range_of(const store::HistoryEvent& piece, const store::Experiment&
 
 }  // namespace
 
+bool is_output_to_send(const store::HistoryEvent& event) {
+  return event.kind == "output" && !event.body.value("copy", false);
+}
+
 const LedgerState::Points& fate_of(const store::HistoryEvent& piece, const LedgerState& ledger) {
   return ledger.points(output_series(), piece.stored->attempt);
 }
@@ -27,7 +31,7 @@ const LedgerState::Points& fate_of(const store::HistoryEvent& piece, const Ledge
 Pieces due_output(const store::Experiment& experiment, const LedgerState& ledger) {
   Pieces due;
   for (const store::HistoryEvent& event : experiment.history().events) {
-    if (event.kind == "output" && !fate_of(event, ledger).acknowledged.contains(event.number))
+    if (is_output_to_send(event) && !fate_of(event, ledger).acknowledged.contains(event.number))
       due.push_back(&event);
   }
   return due;

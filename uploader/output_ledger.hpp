@@ -13,6 +13,9 @@ namespace waypost::uploader {
 using Pieces = std::vector<const store::HistoryEvent*>;
 using SomePieces = std::span<const store::HistoryEvent* const>;
 
+/// Whether it is output, other than a rank's copy of lines that its wrapper recorded too.
+bool is_output_to_send(const store::HistoryEvent& event);
+
 const LedgerState::Points& fate_of(const store::HistoryEvent& piece, const LedgerState& ledger);
 
 /// Those that are not acknowledged, in order.

@@ -22,7 +22,7 @@ class ShownOutput {
       : pass_(&pass), text_(pass.gate.masked(std::move(text))) {
     std::map<std::size_t, std::size_t> reached;
     for (const HistoryEvent& event : pass.experiment.history().events) {
-      if (event.kind != "output" ||
+      if (!is_output_to_send(event) ||
           !fate_of(event, pass.state()).acknowledged.contains(event.number))
         continue;
       const std::string piece = text_of(event);

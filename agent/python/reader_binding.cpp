@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "agent/python/bindings.hpp"
+#include "agent/request.hpp"
 #include "store/checkpoints.hpp"
 #include "store/experiment.hpp"
 #include "store/metadata.hpp"
@@ -117,7 +118,7 @@ nb::object newest_intact_checkpoint(const Experiment& experiment, std::int64_t s
 
 void bind_reader(nb::module_& module) {
   module.def("keys", [](const store::Path& chosen) {
-    const store::Store found(chosen, store::Settings());
+    const store::Store found = agent::store_of_program(chosen, store::Settings());
     found.require();
     return found.keys();
   });
@@ -133,7 +134,7 @@ void bind_reader(nb::module_& module) {
   nb::class_<Opened>(module, "Experiment")
       .def("__init__",
            [](Opened* self, std::string_view reference, const store::Path& chosen) {
-             const store::Store found(chosen, store::Settings());
+             const store::Store found = agent::store_of_program(chosen, store::Settings());
              new (self) Opened(found.folder_of(found.resolve(reference)));
            })
       .def("summary", summary_of)

@@ -308,3 +308,17 @@ def test_a_job_with_no_card_of_its_own_records_none(place, visible):
     place.start(variables, captures=True)
     names = [point["name"] for point in wait_until(place.points)]
     assert not any(name.startswith("sys.gpu") for name in names)
+
+
+def test_a_rank_inside_a_wrapper_has_its_own_stderr_which_counts_once(place, comet):
+    script = place.script("""
+        import os, sys, waypost
+        waypost.start(online=False)
+        print("warning of", os.environ["RANK"], file=sys.stderr)
+        """)
+    ranks = f"for r in 0 1; do RANK=$r WORLD_SIZE=2 MASTER_ADDR=n {shlex.join(script)}; done"
+    place.waypost("run", "--offline", "--key", KEY, "--", "sh", "-c", ranks)
+    assert place.waypost("logs", KEY, "--rank", 1).stdout == "warning of 1\n"
+    assert place.waypost("logs", KEY).stdout.count("warning of 1") == 1
+    place.waypost("upload", "--verify")
+    assert comet[KEY].output.count("warning of 1") == 1

@@ -17,6 +17,7 @@ std::vector<const store::HistoryEvent*> output_events(const store::Experiment& e
         choice.attempt.value_or(attempt.number) != attempt.number) {
       continue;
     }
+    if (event.body.value("copy", false) && !choice.rank && !choice.attempt) continue;
     latest_ms[event.attempt] = std::max(latest_ms[event.attempt], event.time_ms);
     placed.emplace_back(attempt.launch_order, latest_ms[event.attempt], &event);
   }

@@ -14,6 +14,7 @@ struct OutputChoice {
 };
 
 /// The `output` events, launch by launch, with those of one launch's processes merged by time.
+/// A rank's copy of what its wrapper recorded is given only if a rank or an attempt is chosen.
 std::vector<const store::HistoryEvent*> output_events(const store::Experiment& experiment,
                                                       const OutputChoice& choice = {});
 

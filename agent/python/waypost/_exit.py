@@ -15,6 +15,7 @@ import json
 import os
 import sys
 import threading
+import time
 
 # Not later, at exit: before Python 3.12, its first import makes Python forget to die of a Ctrl-C.
 import traceback
@@ -23,7 +24,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any, NoReturn
 
-from waypost import _native, _scope
+from waypost import _native, _scope, _signals
 from waypost._errors import never_raising, utf8
 
 _TRACEBACK_CHARACTERS_MAX = 16_000
@@ -74,6 +75,7 @@ class Watch(_scope.Scope):
         # The run, once the program holds it no more.
         self.dropped: Any = None
         self._id = id(run)
+        self._started_at = time.monotonic()
         self._code, self._line = caller.f_code, caller.f_lineno
         self._handled_at_start = _identity_of(sys.exc_info()[1])
         self._blamed = _identity_of(None)
@@ -101,6 +103,11 @@ class Watch(_scope.Scope):
         """None only while the garbage collector is about to report that it was dropped."""
         return self.dropped or self._reference()
 
+    @property
+    def was_warned(self) -> bool:
+        """Whether the program has handled a scheduler's warning, and so may have stopped early."""
+        return _signals.was_warned_since(self._started_at)
+
     def expect_log(self) -> None:
         if run := self.run:
             run._report_next_log()
@@ -124,6 +131,8 @@ class Watch(_scope.Scope):
         if not is_failure(error) or self.is_superseded or identity == self._handled_at_start:
             return
         if self.error and identity != self._blamed:
+            return
+        if isinstance(error, SystemExit) and self.was_warned:
             return
         # The program's own exception must go on, even if there is no room to describe it.
         with contextlib.suppress(RecursionError, MemoryError):
@@ -174,7 +183,10 @@ class Watch(_scope.Scope):
             self.close()
             reason = self.error or self.objection
             run._is_ended_by_watch = True
-            close(run, "failed" if reason else "finished", reason)
+            if self.was_warned and not self.error:
+                close(run, "preempted", "")
+            else:
+                close(run, "failed" if reason else "finished", reason)
 
 
 def close(run: Any, state: str, error: str) -> bool:
@@ -204,7 +216,9 @@ def end(run: Any, state: str, error: str, is_complete: bool = False) -> bool:
     # In a notebook, the user has seen an earlier cell's error, and has the last word.
     reason = (watch.error if watch.is_in_cell else "") or watch.objection
     passing = sys.exc_info()[1]
-    if state == "finished" and reason:
+    if watch.was_warned and (isinstance(passing, SystemExit) or (is_complete and not reason)):
+        state, error = "preempted", ""
+    elif state == "finished" and reason:
         state, error = "failed", reason
     elif state == "finished":
         # A program that ends its runs itself has left the earlier ones open on purpose.
@@ -255,7 +269,7 @@ def _end_known(uncaught: BaseException | None) -> None:
     for watch in list(watches.values()):
         if uncaught is not None:
             watch.on_exception(uncaught)
-        if watch.error or watch.objection or watch.is_superseded:
+        if watch.error or watch.objection or watch.is_superseded or watch.was_warned:
             watch.end()
 
 
@@ -321,6 +335,7 @@ def watch(run: Any) -> None:
     new = Watch(run, frame)
     # The scope begins in `start` itself, whose caller may be a pool.
     new.move_to(sys._getframe(1))
+    _signals.follow_handlers()
     for other in earlier:
         if other.thread is new.thread and isinstance(other.run, _native.Run):
             other.on_later_start(new)

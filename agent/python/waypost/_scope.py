@@ -57,7 +57,7 @@ class Scope:
         if frame is not None and _start_monitoring():
             self._frame, self._offset, self._handlers = frame, frame.f_lasti, None
             _scopes[frame] = [*_scopes.get(frame, ()), self]
-            _monitoring.set_local_events(_tool, frame.f_code, _monitoring.events.PY_RETURN)
+            _add_event(frame.f_code, _monitoring.events.PY_RETURN)
 
     def _leave(self, frame: FrameType, result: object) -> None:
         module = frame.f_back.f_globals.get("__name__") if frame.f_back else None
@@ -125,6 +125,17 @@ def _start_monitoring() -> bool:
     return _tool is not None
 
 
+def _add_event(code: CodeType, event: int) -> None:
+    _monitoring.set_local_events(_tool, code, _monitoring.get_local_events(_tool, code) | event)
+
+
+def listen_for_calls(code: CodeType, listener: Callable[[CodeType, int], None]) -> None:
+    """The listener is called whenever `code` is entered. All codes share the last listener."""
+    if _start_monitoring():
+        _monitoring.register_callback(_tool, _monitoring.events.PY_START, listener)
+        _add_event(code, _monitoring.events.PY_START)
+
+
 def listen_for_reraise(listener: Callable[[BaseException, FrameType], None]) -> None:
     """It is called whenever an exception goes on from a `finally` or `except` block."""
     global _on_reraise
@@ -138,3 +149,4 @@ def stop_monitoring() -> None:
     if _tool is not None:
         _monitoring.set_events(_tool, 0)
         _monitoring.register_callback(_tool, _monitoring.events.PY_RETURN, None)
+        _monitoring.register_callback(_tool, _monitoring.events.PY_START, None)

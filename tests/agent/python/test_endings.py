@@ -362,3 +362,50 @@ def test_another_rank_keeps_its_stderr_and_after_a_crash_its_last_stdout(place, 
     assert "warned\n" in logs
     assert ("line 19999\n" in logs, "ZeroDivisionError" in logs) == (has_stdout, has_stdout)
     assert "line 100\n" not in logs
+
+
+HANDLERS = {
+    "exits": "lambda *_: sys.exit(0)",
+    "exits_with_75": "lambda number, frame: sys.exit(75)",
+    "sets_a_flag": "Stopper().stop",
+    "partial": "functools.partial(Stopper.stop, Stopper())",
+    "object": "Stopper()",
+}
+STOPPER = """
+    import functools, signal
+    class Stopper:
+        def stop(self, number=None, frame=None): pass
+        def __call__(self, number, frame): pass
+    """
+
+
+@pytest.mark.parametrize("handler", HANDLERS)
+@pytest.mark.parametrize(
+    "body",
+    [
+        "{install}; waypost.start(key=KEY); {send}",
+        "with waypost.start(key=KEY): {install}; {send}",
+    ],
+)
+def test_a_program_that_stops_on_the_schedulers_warning_is_preempted(place, handler, body):
+    script = textwrap.dedent(STOPPER) + body.format(
+        install=f"signal.signal(signal.SIGUSR1, {HANDLERS[handler]})",
+        send="signal.raise_signal(signal.SIGUSR1)",
+    )
+    run_script(place, script, status=75 if handler == "exits_with_75" else 0)
+    assert place.show()["state"] == "preempted"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "waypost.start(key=KEY); Stopper().stop(int(signal.SIGUSR1))",
+        "waypost.start(key=KEY); signal.raise_signal(signal.SIGALRM)",
+        "run = waypost.start(key=KEY); signal.raise_signal(signal.SIGUSR1); run.end()",
+        "waypost.start().end(); signal.raise_signal(signal.SIGUSR1); waypost.start(key=KEY)",
+    ],
+)
+def test_other_uses_of_a_signal_handler_leave_the_run_finished(place, body):
+    install = "for one in signal.SIGUSR1, signal.SIGALRM: signal.signal(one, Stopper().stop)\n"
+    run_script(place, textwrap.dedent(STOPPER) + install + body)
+    assert place.show()["state"] == "finished"

@@ -59,7 +59,7 @@ void prune(ActiveRun& run, const store::Experiment& experiment, const store::Att
     const auto count = std::ranges::count_if(checkpoints, &store::StoredCheckpoint::is_usable);
     if (std::cmp_greater(count, kept + surplus_max)) {
       run.messages().warn_once(
-          "surplus", concat(count,
+          "surplus", concat("over ", kept + surplus_max,
                             " checkpoints are kept, because no later ones continue from them. "
                             "Save with steps that only grow, and call resume() after a restart"));
     }

@@ -86,7 +86,7 @@ Job job_from(const TableReader& read) {
 constexpr std::string_view ranks_on_node = "{LOCAL_WORLD_SIZE}|{LOCAL_SIZE}";
 
 /// Lightning does not say how many ranks a node has, but the other numbers often allow only one.
-int rank_from_node(const TableReader& read, int local_rank) {
+std::optional<int> rank_from_node(const TableReader& read, int local_rank) {
   const int node = read.number("{NODE_RANK}|{GROUP_RANK}").value_or(0);
   if (node == 0) return local_rank;
   const int size = std::min(read.number("{WORLD_SIZE}").value_or(0), store::rank_max);
@@ -99,23 +99,25 @@ int rank_from_node(const TableReader& read, int local_rank) {
   if (const auto each = read.number(ranks_on_node)) possible = {*each};
   if (possible.size() == 1 && possible.front() <= store::rank_max / node)
     return (node * possible.front()) + local_rank;
-  throw Error(ErrorKind::invalid,
-              concat("NODE_RANK is ", node, ", and the rank depends on how many ranks a node has; ",
-                     "set LOCAL_WORLD_SIZE to that number, or give the option rank"));
+  return std::nullopt;
 }
 
 struct Ranking {
   const Launcher* row = nullptr;
   int rank = 0;
+  bool is_known = true;
 };
 
-Ranking ranking_from(const TableReader& read, bool is_rank_given) {
+Ranking ranking_from(const TableReader& read) {
   const std::optional<int> own_local_rank = read.number("{LOCAL_RANK}");
   for (const Launcher& row : launchers()) {
     if (!read.applies(row)) continue;
     const std::optional<int> local_rank = read.number(row.local_rank);
-    if (row.rank.empty() && local_rank)
-      return {&row, is_rank_given ? 0 : rank_from_node(read, *local_rank)};
+    if (row.rank.empty() && local_rank) {
+      const int local = read.rank(row.local_rank).value_or(0);
+      const std::optional<int> counted = rank_from_node(read, local);
+      return {&row, counted.value_or(local + 1), counted.has_value()};
+    }
     const std::optional<int> rank = read.rank(row.rank);
     if (!rank) continue;
     // The workers that a task starts inherit its rank, and only `LOCAL_RANK` is their own.
@@ -148,8 +150,10 @@ std::string master_name(const std::string& address, const std::string& host) {
 LaunchInfo launch_from(const VariableLookup& variables, const std::string& host,
                        std::optional<int> given_rank) {
   const TableReader read(variables);
-  const Ranking ranking = ranking_from(read, given_rank.has_value());
-  LaunchInfo launch{.rank = given_rank.value_or(ranking.rank), .job = job_from(read)};
+  const Ranking ranking = ranking_from(read);
+  LaunchInfo launch{.rank = given_rank.value_or(ranking.rank),
+                    .is_rank_known = given_rank || ranking.is_known,
+                    .job = job_from(read)};
   if (ranking.row == nullptr && !given_rank) return launch;
   const Launcher row = ranking.row != nullptr ? *ranking.row : Launcher{};
   const std::string address = read.text("{MASTER_ADDR}");

@@ -25,6 +25,8 @@ struct LaunchInfo {
   int rank = 0;
   /// Among the ranks on this node. Where no launcher says, the rank itself.
   int local_rank = 0;
+  /// False for a later node whose number of ranks is unknown. `rank` is then only a lower bound.
+  bool is_rank_known = true;
   /// How many ranks there are, or 0 if that is not known.
   int size = 0;
   /// The same for all processes that were started together. Empty for a process on its own.
@@ -51,7 +53,7 @@ struct LaunchInfo {
 using VariableLookup = std::function<std::string(const std::string&)>;
 
 /// Applies the table of launchers, and reads nothing else. `given_rank` replaces the launcher's.
-/// Throws `invalid` for a rank that is not a number, or that cannot be worked out.
+/// Throws `invalid` for a rank that is not a number.
 WAYPOST_API LaunchInfo launch_from(const VariableLookup& variables, const std::string& host,
                                    std::optional<int> given_rank = {});
 

@@ -99,6 +99,11 @@ Request::Request(const Options& options, const store::Settings& settings, std::s
     tags.clear();
     return;
   }
+  if (!launch.is_rank_known && role == Role::training) {
+    throw Error(ErrorKind::invalid,
+                "the rank depends on how many ranks each node has; set LOCAL_WORLD_SIZE to that "
+                "number, or give the option rank");
+  }
   if (!launch.job.start_id.empty()) launch.job.restart = count_restarts(store, launch.job);
   static std::atomic<int> starts = 0;
   if (role == Role::training && own_wrapper.empty()) ordinal = starts++;

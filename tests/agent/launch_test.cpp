@@ -64,7 +64,7 @@ TEST_CASE("each launcher gives the rank") {
     CHECK(launch.local_rank == row.local_rank);
     CHECK(launch.is_distributed == row.is_distributed);
   }
-  CHECK_THROWS_AS(launch_with("LOCAL_RANK=0 NODE_RANK=1 WORLD_SIZE=8"), Error);
+  CHECK_FALSE(launch_with("LOCAL_RANK=0 NODE_RANK=1 WORLD_SIZE=8").is_rank_known);
 }
 
 TEST_CASE("each scheduler gives the job and the restart") {

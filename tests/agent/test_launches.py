@@ -322,3 +322,10 @@ def test_a_rank_inside_a_wrapper_has_its_own_stderr_which_counts_once(place, com
     assert place.waypost("logs", KEY).stdout.count("warning of 1") == 1
     place.waypost("upload", "--verify")
     assert comet[KEY].output.count("warning of 1") == 1
+
+
+def test_a_rank_that_cannot_be_worked_out_is_refused_with_the_cure(place):
+    node = {"NODE_RANK": 1, "LOCAL_RANK": 0, "WORLD_SIZE": 8, "MASTER_ADDR": "n1"}
+    with pytest.raises(RefusedError, match="set LOCAL_WORLD_SIZE"):
+        place.start(node)
+    assert place.start({**node, "LOCAL_WORLD_SIZE": 4}).started["rank"] == 4

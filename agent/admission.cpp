@@ -231,10 +231,14 @@ store::AttemptStart place_in_launch(const Request& request, const Admission& adm
 bool is_resumed(const Request& request, const Admission& admission) {
   if (request.role != Role::training || !admission.found) return !admission.is_creator;
   const store::AttemptStart& start = admission.start;
+  const std::string siblings = request.invitation ? request.invitation->siblings : "";
   return std::ranges::any_of(admission.found->attempts(), [&](const store::Attempt& other) {
+    const bool is_sibling = !siblings.empty() && other.start.launch_identity == siblings;
     const bool wraps_this_launch =
-        other.start.is_wrapper && (other.start.wrapper == start.wrapper || !other.is_over);
-    return other.start.launch != start.launch && !wraps_this_launch;
+        other.start.is_wrapper &&
+        (other.start.wrapper == start.wrapper || is_sibling || !other.is_over);
+    // An attempt with no record yet is starting at this moment.
+    return other.start.launch != start.launch && !wraps_this_launch && !other.records.empty();
   });
 }
 

@@ -224,8 +224,8 @@ def test_the_wrappers_of_several_nodes_share_one_experiment(place, starting_rank
     place.script(f"""
         import os, pathlib, time, waypost
         rank = os.environ["RANK"]
-        if rank in {starting_ranks!r}:
-            assert not waypost.start().is_resumed
+        if rank in {starting_ranks!r} and waypost.start().is_resumed:
+            print("resumed")
         os.write(1, f"rank {{rank}}\\n".encode())
         pathlib.Path(f"ready{{rank}}").touch()
         while len(list(pathlib.Path().glob("ready*"))) < 4:
@@ -246,4 +246,5 @@ def test_the_wrappers_of_several_nodes_share_one_experiment(place, starting_rank
     assert (shown["state"], ranks) == ("finished", list(map(int, starting_ranks)))
     printed = place.waypost("logs", shown["key"]).stdout
     assert "rank 3" in printed
+    assert "resumed" not in printed
     assert ("[rank 2] rank 2" in printed) == ("2" in starting_ranks)

@@ -101,7 +101,7 @@ Choice choose_key(const Request& request) {
   const std::optional<Invitation>& invitation = request.invitation;
   const bool offers_key = launch.is_distributed && invitation && !invitation->is_key_an_argument &&
                           !invitation->has_first_launch();
-  return {.key = key_for_keyless_start(request.store, launch, request.project,
+  return {.key = key_for_keyless_start(request.store, launch, request.project, request.name,
                                        offers_key ? invitation->key : store::random_hex(32)),
           // A task of a sweep has an experiment to itself, where a rank would rename its metrics.
           .rank = launch.is_distributed ? launch.rank : 0,

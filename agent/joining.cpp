@@ -14,6 +14,7 @@
 #include "store/document.hpp"
 #include "store/experiment.hpp"
 #include "store/hash.hpp"
+#include "store/metadata.hpp"
 #include "store/naming.hpp"
 #include "store/text.hpp"
 
@@ -62,11 +63,13 @@ SlotKeys slot_keys(const Path& meeting, int restart) {
   return keys;
 }
 
-bool can_resume(const store::Store& store, const std::string& key) {
+bool can_resume(const store::Store& store, const std::string& key, std::string_view name) {
   if (!store.has(key)) return false;
   const store::Experiment experiment(store.folder_of(key));
+  const std::string earlier_name = store::Metadata(experiment.history()).name;
   return is_resumable(experiment.state(), experiment.attempts(),
-                      !store::list_checkpoints(experiment).empty());
+                      !store::list_checkpoints(experiment).empty(),
+                      !name.empty() && !earlier_name.empty() && name != earlier_name);
 }
 
 /// A launch that crashed before this rank had started left the rank free. Where the identity does
@@ -93,7 +96,7 @@ class Meeting {
         task_(launch.is_distributed ? -1 : launch.rank),
         folder_(meeting_for(store, {launch.job.id, task_, project, program_signature()})) {}
 
-  [[nodiscard]] std::string join(const std::string& new_key) const {
+  [[nodiscard]] std::string join(const std::string& new_key, std::string_view name) const {
     const LaunchInfo& launch = *launch_;
     const std::string launch_name = launch.is_distributed
                                         ? store::content_hash(launch.identity + launch.master)
@@ -105,7 +108,7 @@ class Meeting {
       if (is_open && (!launch.is_distributed || store::is_present(seat))) continue;
       const store::Claim claim =
           is_open ? store::Claim{.won = false, .owner = store::read_owner(slot, slot_document)}
-                  : open_slot(slot, new_key);
+                  : open_slot(slot, new_key, name);
       std::string key = claim.owner.at("key");
       if (!launch.is_distributed) {
         if (claim.won) return key;
@@ -130,10 +133,11 @@ class Meeting {
                   getppid(), launch_->local_rank, store::variable("TORCHELASTIC_RUN_ID")});
   }
 
-  [[nodiscard]] store::Claim open_slot(const Path& slot, const std::string& new_key) const {
+  [[nodiscard]] store::Claim open_slot(const Path& slot, const std::string& new_key,
+                                       std::string_view name) const {
     const SlotKeys keys = keys_before_restart();
     const bool resumes = keys.earlier.size() == 1 && !keys.taken.contains(*keys.earlier.begin()) &&
-                         can_resume(*store_, *keys.earlier.begin());
+                         can_resume(*store_, *keys.earlier.begin(), name);
     return store::claim_folder(slot, slot_document,
                                {{"key", resumes ? *keys.earlier.begin() : new_key},
                                 {"restart", launch_->job.restart},
@@ -180,9 +184,10 @@ bool has_other_ranks(const store::Store& store, const std::string& key) {
 }  // namespace
 
 std::string key_for_keyless_start(const store::Store& store, const LaunchInfo& launch,
-                                  std::string_view project, const std::string& new_key) {
+                                  std::string_view project, std::string_view name,
+                                  const std::string& new_key) {
   if (!launch.is_distributed && launch.job.id.empty()) return new_key;
-  return Meeting(store, launch, project).join(new_key);
+  return Meeting(store, launch, project).join(new_key, name);
 }
 
 int rank_of_task(const store::Store& store, const LaunchInfo& launch, const std::string& key,

@@ -12,7 +12,8 @@ namespace waypost::agent {
 /// same one, and so does a restarted job with exactly one earlier run, if that `is_resumable`.
 /// Whatever is less certain gets `new_key`.
 std::string key_for_keyless_start(const store::Store& store, const LaunchInfo& launch,
-                                  std::string_view project, const std::string& new_key);
+                                  std::string_view project, std::string_view name,
+                                  const std::string& new_key);
 
 /// The rank of a task that starts with a key: 0 if it has the experiment to itself. It waits up to
 /// two seconds to learn the key of task 0's start with the same `ordinal`.

@@ -58,7 +58,8 @@ class TableReader {
       const std::size_t open = rest.find('{');
       const std::size_t close = rest.find('}');
       const std::string_view name = rest.substr(open + 1, close - open - 1);
-      std::string value = (*variables_)(std::string(name.substr(0, name.find('%'))));
+      std::string value = (*variables_)(std::string(name.substr(0, name.find_first_of("%+"))));
+      if (name.ends_with('+') && value == "0") return {};
       if (name.ends_with('%')) value = value.substr(0, value.rfind('-'));
       if (value.empty()) return {};
       result.append(rest.substr(0, open)).append(value);

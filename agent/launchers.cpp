@@ -54,13 +54,8 @@ std::span<const Launcher> launchers() {
        .launch_id = "{SLURM_STEP_ID}"},
       // PBS and Torque. The id of an array's task includes its index.
       {.job = "{PBS_JOBID}", .job_id = "{PBS_JOBID}", .job_start_id = "{PBS_JOBCOOKIE}"},
-      // LSF's job arrays, and its other jobs.
-      {.marker = "{LSB_JOBINDEX_END}",
-       .job = "{LSB_JOBID}[{LSB_JOBINDEX}]",
-       .cluster = "{LSF_CLUSTER_NAME}",
-       .job_id = "{LSB_JOBID}_{LSB_JOBINDEX}",
-       .restart = "{LSB_RESTART}"},
-      {.job = "{LSB_JOBID}",
+      // LSF. The index of a job outside an array is 0.
+      {.job = "{LSB_JOBID}[{LSB_JOBINDEX+}]|{LSB_JOBID}",
        .cluster = "{LSF_CLUSTER_NAME}",
        .job_id = "{LSB_JOBID}_{LSB_JOBINDEX}|{LSB_JOBID}",
        .restart = "{LSB_RESTART}"},

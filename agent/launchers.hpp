@@ -9,6 +9,7 @@ namespace waypost::agent {
 ///
 /// Each text is a list of alternatives, divided by `|`. The first one whose `{VARIABLES}` are all
 /// set gives the value. `{NAME%}` is the variable without its last `-` and what follows that.
+/// `{NAME+}` counts as unset if it is 0.
 struct Launcher {
   /// A variable that must be set for the row to count, where the others do not prove the launcher.
   std::string_view marker{};

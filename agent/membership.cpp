@@ -4,6 +4,7 @@
 #include <array>
 #include <filesystem>
 #include <map>
+#include <utility>
 
 #include "store/limits.hpp"
 #include "store/naming.hpp"
@@ -49,12 +50,14 @@ std::uint64_t launch_number(std::span<const store::Attempt> attempts, const Laun
   return number;
 }
 
-bool is_resumable(State state, std::span<const store::Attempt> attempts, bool has_checkpoint) {
+bool is_resumable(State state, std::span<const store::Attempt> attempts, bool has_checkpoint,
+                  bool is_renamed) {
   const bool has_raised =
       state == State::failed && std::ranges::any_of(attempts, [](const store::Attempt& attempt) {
         return is_trainer(attempt) && attempt.has_end && attempt.state == State::failed;
       });
-  return state != State::finished && (has_checkpoint || !has_raised);
+  if (state == State::finished) return false;
+  return is_renamed ? has_checkpoint && !has_raised : has_checkpoint || !has_raised;
 }
 
 bool is_retry(std::span<const store::Attempt> attempts, const std::string& wrapper, int rank,
@@ -82,9 +85,18 @@ std::vector<std::string> comparable_command(std::vector<std::string> words,
                                             const std::string& folder) {
   using Path = std::filesystem::path;
   static constexpr auto added = std::to_array<std::string_view>(
-      {"--local-rank=", "--local_rank=", "hydra.run.dir=", "hydra.output_subdir=",
-       "hydra.job.name=train_ddp_process_"});
-  std::erase_if(words, [](const std::string& word) {
+      {"hydra.run.dir=", "hydra.output_subdir=", "hydra.job.name=train_ddp_process_"});
+  static constexpr auto rank_options = std::to_array<std::string_view>(
+      {"--local_rank", "--node_rank", "--global_rank", "--machine_rank"});
+  bool is_value = false;
+  std::erase_if(words, [&](const std::string& word) {
+    if (std::exchange(is_value, false)) return true;
+    std::string option = word.substr(0, word.find('='));
+    if (option.ends_with("-rank")) option[option.size() - 5] = '_';
+    if (std::ranges::count(rank_options, option) > 0) {
+      is_value = option.size() == word.size();
+      return true;
+    }
     return std::ranges::any_of(added, [&](auto start) { return word.starts_with(start); });
   });
   if (words.empty() || !Path(words.front()).filename().native().starts_with("python")) return words;

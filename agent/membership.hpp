@@ -18,9 +18,11 @@ WAYPOST_API std::uint64_t launch_number(std::span<const store::Attempt> attempts
                                         const LaunchInfo& launch, int rank, std::int64_t now_ms);
 
 /// Whether a restarted job with no key continues its one earlier run. A run that raised before any
-/// checkpoint may be a trial that the script now skips, and has nothing to resume from.
+/// checkpoint may be a trial that the script now skips, and has nothing to resume from. Under
+/// another name, only a run that was stopped after a checkpoint is continued, because names often
+/// hold the time of the start.
 WAYPOST_API bool is_resumable(State state, std::span<const store::Attempt> attempts,
-                              bool has_checkpoint);
+                              bool has_checkpoint, bool is_renamed);
 
 /// Whether the last launch that this rank had under the wrapper crashed, in another process.
 WAYPOST_API bool is_retry(std::span<const store::Attempt> attempts, const std::string& wrapper,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <thread>
 
 #include "agent/active_run.hpp"
 #include "agent/host.hpp"
@@ -33,7 +34,7 @@ Invitation prepare_invitation(Options& options) {
     options.key = request.mode == Mode::create
                       ? store::random_hex(32)
                       : key_for_keyless_start(request.store, request.launch, request.project,
-                                              store::random_hex(32));
+                                              request.name, store::random_hex(32));
     is_requeued = request.launch.job.restart > 0 && request.store.has(options.key);
     // Where each rank has a wrapper, they share the key, and so this too.
     id = store::content_hash(store::concat(options.key, " ", request.launch.job.restart));
@@ -59,6 +60,44 @@ Options as_wrapper(Options options) {
   return options;
 }
 
+/// Says, while it lives, that a wrapper is opening or deleting the experiment that those of a
+/// launch share. Each side raises its flag before it looks for the other's, so at least one sees
+/// the other.
+class Intent {
+ public:
+  Intent(const Invitation& invitation, std::string_view what) : meeting_(invitation.folder) {
+    if (!invitation.wraps_one_rank) return;
+    flag_ = meeting_ / what / store::random_hex(8);
+    store::make_folders(flag_);
+  }
+  ~Intent() {
+    if (!flag_.empty()) store::try_remove_tree(flag_);
+  }
+  Intent(const Intent&) = delete;
+  Intent& operator=(const Intent&) = delete;
+
+  [[nodiscard]] bool is_anyone(std::string_view what) const {
+    return store::is_present(meeting_ / what) && !store::list_folder(meeting_ / what).empty();
+  }
+
+ private:
+  store::Path meeting_;
+  store::Path flag_;
+};
+
+std::shared_ptr<ActiveRun> start_beside_siblings(const Options& options,
+                                                 const Invitation& invitation) {
+  if (!invitation.wraps_one_rank) return ActiveRun::start(options, invitation.id());
+  invitation.publish();
+  const Intent intent(invitation, "opening");
+  // A wrapper that was killed leaves its flag behind, so the wait has a limit.
+  for (int tries = 0; tries < 200 && intent.is_anyone("deleting"); ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  std::shared_ptr<ActiveRun> run = ActiveRun::start(options, invitation.id());
+  run->make_records_readable();
+  return run;
+}
+
 }  // namespace
 
 class Wrapper::Impl {
@@ -67,7 +106,7 @@ class Wrapper::Impl {
       : command_(command),
         options_(as_wrapper(std::move(options))),
         invitation_(prepare_invitation(options_)),
-        run_(ActiveRun::start(options_, invitation_.id())),
+        run_(start_beside_siblings(options_, invitation_)),
         observer_(std::make_unique<Observer>(*run_, run_->capture(), command)) {
     // This also learns an argument that the program may print long before the command is recorded.
     store::Json outermost = describe_start(command);
@@ -217,8 +256,11 @@ class Wrapper::Impl {
   /// Ends the attempt and deletes its records, and its experiment too if that has nothing else.
   void discard(ActiveRun& run) const {
     run.end(State::finished, "");
+    const Intent intent(invitation_, "deleting");
+    const bool is_awaited = intent.is_anyone("opening");
     const store::Experiment experiment(run.folder());
-    if (std::ranges::all_of(experiment.attempts(), [&](const store::Attempt& attempt) {
+    if (!is_awaited &&
+        std::ranges::all_of(experiment.attempts(), [&](const store::Attempt& attempt) {
           return attempt.start.is_wrapper && attempt.start.wrapper == invitation_.id() &&
                  attempt.is_over;
         })) {

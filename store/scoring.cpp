@@ -12,9 +12,10 @@ struct Tally {
     step_max = std::max(step_max, other.step_max);
   }
 
-  /// One point at an earlier step, or with none, is a score and no more of the series.
+  /// One point at an earlier step, or with none, is a score, unless the series is no longer.
   [[nodiscard]] bool goes_on_from(const Tally& earlier) const {
-    return points > 1 || (points == 1 && (!earlier.step_max || step_max > earlier.step_max));
+    return points > 1 || points >= earlier.points ||
+           (points == 1 && (!earlier.step_max || step_max >= earlier.step_max));
   }
 
   std::uint64_t points = 0;

@@ -59,7 +59,11 @@ std::vector<const Attempt*> voters_of(const History& history) {
     const bool has_finished = std::ranges::all_of(voters, [&](const Attempt* one) {
       return !is_of_launch(one) || one->state == State::finished;
     });
-    const bool is_requeue = voters.back()->start.slurm_restart > 0;
+    const bool is_requeue =
+        voters.back()->start.slurm_restart > 0 &&
+        std::ranges::any_of(voters, [&](const Attempt* one) {
+          return !is_of_launch(one) && one->start.slurm_job == voters.back()->start.slurm_job;
+        });
     if (!voters.back()->is_superseded &&
         (!has_finished || is_requeue || !voters.back()->only_scores)) {
       break;

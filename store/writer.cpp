@@ -51,8 +51,9 @@ class Writer::Engine {
   void note_clock() {
     struct stat journal{};
     if (::stat(journals_.current().path().c_str(), &journal) != 0) return;
-    const std::int64_t offset_ms = (journal.st_mtim.tv_sec * 1000) - now_ms();
-    if (std::chrono::milliseconds(std::abs(offset_ms)) > std::chrono::minutes(1))
+    const std::int64_t offset_ms =
+        (journal.st_mtim.tv_sec * 1000) + (journal.st_mtim.tv_nsec / 1'000'000) - now_ms();
+    if (std::chrono::milliseconds(std::abs(offset_ms)) > std::chrono::seconds(10))
       add_vital("clock", concat(R"({"offset":)", offset_ms, "}"));
   }
 

@@ -17,8 +17,8 @@ using store::concat;
 
 std::size_t visible_gpus() {
   const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  if (visible == nullptr) return agent::Gpus("").describe().size();
-  return *visible == '\0' || *visible == '-' ? 0 : agent::Gpus(visible).describe().size();
+  if (visible == nullptr) return agent::Gpus(std::nullopt).describe().size();
+  return agent::Gpus(visible).describe().size();
 }
 
 torch::Device named_device(const std::string& name, int local_rank) {

@@ -52,7 +52,8 @@ class CurlNetwork::Loop {
   }
 
   void after(Duration delay, std::function<void()> done) {
-    const auto timer = delays_.emplace(delays_.end(), io_, interrupted_ ? Duration(0) : delay);
+    if (interrupted_) delay = running_.empty() ? Duration(0) : std::min(delay, Duration(10));
+    const auto timer = delays_.emplace(delays_.end(), io_, delay);
     timer->async_wait([this, timer, done = std::move(done)](const error_code& /*cancelled*/) {
       delays_.erase(timer);
       done();
@@ -115,7 +116,12 @@ class CurlNetwork::Loop {
     interrupted_ = true;
     signals_.clear();  // A second signal has its usual effect.
     for (asio::steady_timer& delay : delays_) delay.cancel();
-    while (!running_.empty()) complete(running_.begin()->first, CURLE_ABORTED_BY_CALLBACK);
+    // Points whose answer is lost may have to be sent twice, so requests get a moment to finish.
+    abort_timer_.expires_after(std::chrono::seconds(3));
+    abort_timer_.async_wait([this](const error_code& /*cancelled*/) {
+      while (interrupted_ && !running_.empty())
+        complete(running_.begin()->first, CURLE_ABORTED_BY_CALLBACK);
+    });
   }
 
   void drive(curl_socket_t socket, unsigned events) {
@@ -178,6 +184,7 @@ class CurlNetwork::Loop {
   asio::io_context io_{1};
   asio::signal_set signals_{io_, SIGINT, SIGTERM};
   asio::steady_timer curl_timer_{io_};
+  asio::steady_timer abort_timer_{io_};
   std::list<asio::steady_timer> delays_;
   std::map<curl_socket_t, std::shared_ptr<Watch>> watches_;
   std::list<Job> waiting_;

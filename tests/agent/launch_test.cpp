@@ -79,7 +79,7 @@ TEST_CASE("each scheduler gives the job and the restart") {
            {"SLURM_JOB_ID=7 SLURM_CLUSTER_NAME=a SLURM_RESTART_COUNT=2", "a/7", "a/7", 2},
            {"SLURM_JOB_ID=907 SLURM_ARRAY_JOB_ID=900 SLURM_ARRAY_TASK_ID=3", "/900_3", "/907_3", 0},
            {"PBS_JOBID=12[3].head", "/12[3].head", "/12[3].head", 0},
-           {"LSB_JOBID=8 LSB_JOBINDEX=0 LSB_RESTART=Y", "/8", "/8_0", 1},
+           {"LSB_JOBID=8 LSB_JOBINDEX=0 LSB_JOBINDEX_END=0 LSB_RESTART=Y", "/8", "/8_0", 1},
            {"LSB_JOBID=8 LSB_JOBINDEX=2 LSB_JOBINDEX_END=4", "/8[2]", "/8_2", 0},
            {"KUBERNETES_SERVICE_HOST=k HOSTNAME=my-lm-2 JOB_COMPLETION_INDEX=2", "/my-lm", "", 0},
            {"KUBERNETES_SERVICE_HOST=k HOSTNAME=lm-x7k2p", "/lm-x7k2p", "", 0},
@@ -148,7 +148,7 @@ TEST_CASE("a restart resumes a run unless that finished, or raised with no check
                                                        {State::failed, false, false},
                                                        {State::finished, true, false}}) {
     const std::vector attempts{attempt_in(1, 0, state, 10)};
-    CHECK(agent::is_resumable(state, attempts, has_checkpoint) == resumes);
+    CHECK(agent::is_resumable(state, attempts, has_checkpoint, false) == resumes);
   }
 }
 
@@ -176,6 +176,8 @@ TEST_CASE("ranks' commands compare without what their launcher changed") {
   CHECK(typed ==
         agent::comparable_command(
             {"/bin/python3", "/lm/train.py", "--local_rank=1", "lr=1", "hydra.run.dir=x"}, "/lm"));
+  CHECK(typed ==
+        agent::comparable_command({"python", "train.py", "--node-rank", "1", "lr=1"}, "/lm"));
   CHECK(typed != agent::comparable_command({"python", "train.py", "lr=2"}, "/lm"));
 }
 

@@ -329,3 +329,18 @@ def test_a_rank_that_cannot_be_worked_out_is_refused_with_the_cure(place):
     with pytest.raises(RefusedError, match="set LOCAL_WORLD_SIZE"):
         place.start(node)
     assert place.start({**node, "LOCAL_WORLD_SIZE": 4}).started["rank"] == 4
+
+
+@pytest.mark.parametrize(
+    ("has_checkpoint", "has_raised", "resumes"),
+    [(True, True, False), (False, False, False), (True, False, True)],
+)
+def test_a_requeue_under_another_name_resumes_only_a_stopped_run_with_a_checkpoint(
+    place, has_checkpoint, has_raised, resumes
+):
+    first = place.start(JOB, key=None, name="lr1").steps(1, 1)
+    if has_checkpoint:
+        first.checkpoint(1)
+    first.end(state="failed" if has_raised else "preempted")
+    second = place.start({**JOB, "SLURM_RESTART_COUNT": 1}, key=None, name="lr2")
+    assert (second.key == first.key) == resumes

@@ -108,7 +108,7 @@ TEST_CASE("nesting and record size have stated limits") {
              ContainsSubstring("64 levels"));
   CHECK_THROWS_WITH(Value::from_json(std::string(1'000'000, '[')), ContainsSubstring("64 levels"));
   CHECK_THAT(run.log_params({{"text", std::string(store::record_bytes_max, 'x')}}).message,
-             ContainsSubstring("limit is 4.0 MiB"));
+             ContainsSubstring("limit of 4.0 MiB"));
   REQUIRE(run.end().ok());
   CHECK(store::Metadata(store::Experiment(scratch.folder()).history()).parameters.size() == 1);
 }

@@ -113,3 +113,16 @@ def test_an_epoch_that_was_logged_after_its_checkpoint_and_is_not_replayed_stays
     run.resume()
     run.log({"loss": 12}, epoch=2).end()
     assert place.read()["values"] == [1, 12]
+
+
+@pytest.mark.parametrize("last", [1, 9])
+def test_a_retry_that_repeats_only_the_last_step_finishes_the_run(place, last):
+    place.start().steps(1, last).end(state="failed")
+    place.start().steps(last, last).end()
+    assert state(place) == "finished"
+
+
+def test_a_scorer_in_another_requeued_job_does_not_finish_the_run(place):
+    place.start(JOB).steps(1, 9).end(state="preempted")
+    place.start({"SLURM_JOB_ID": 77, "SLURM_RESTART_COUNT": 1}).log({"score": 1}).end()
+    assert state(place) == "preempted"

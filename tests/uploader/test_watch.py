@@ -91,3 +91,17 @@ def test_a_live_run_is_paced_and_the_rest_goes_when_it_ends(place, comet):
     assert (watcher.returncode, comet[KEY].steps()) == (0, steps(1, 30_000))
     reports = [request.fields["offline"] for request in comet.requests_to("status-report/update")]
     assert (reports[0], reports[-2:]) == (False, [True, True])
+
+
+def test_a_signal_lets_the_points_that_are_under_way_be_answered(place, comet):
+    place.variables["WAYPOST_LIVE_RATE"] = 0
+    place.start(online=False).steps(1, 20_000).end()
+    comet.latency = 0.2
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    uploader = place.spawn(["waypost", "upload"], **pipes)
+    arrive(comet, KEY, 1)
+    uploader.send_signal(signal.SIGINT)
+    uploader.communicate(timeout=PATIENCE)
+    comet.latency = 0
+    place.waypost("upload")
+    assert comet[KEY].steps() == steps(1, 20_000)

@@ -47,10 +47,13 @@ def traceback_of(error: BaseException) -> str:
     return utf8("".join(traceback.format_exception(error)))[-_TRACEBACK_CHARACTERS_MAX:]
 
 
-def is_failure(error: BaseException) -> bool:
+def is_failure(error: BaseException, is_handled: bool = False) -> bool:
+    """An exhausted iterator ends a loop that catches it, and crashes a function that does not."""
     if isinstance(error, SystemExit):
         return bool(error.code)
-    return not isinstance(error, StopIteration | StopAsyncIteration | GeneratorExit)
+    if isinstance(error, StopIteration | StopAsyncIteration):
+        return not is_handled
+    return not isinstance(error, GeneratorExit)
 
 
 def _identity_of(error: BaseException | None) -> tuple[int, type]:
@@ -76,7 +79,9 @@ class Watch(_scope.Scope):
         self.dropped: Any = None
         self._id = id(run)
         self._started_at = time.monotonic()
-        self._code, self._line = caller.f_code, caller.f_lineno
+        self._code = caller.f_code
+        # The lines that led to the start, from the innermost. The trials of a loop agree in all.
+        self._calls = [(one.f_code.co_filename, line) for one, line in traceback.walk_stack(caller)]
         self._handled_at_start = _identity_of(sys.exc_info()[1])
         self._blamed = _identity_of(None)
         # Whether it ends as soon as the program drops it.
@@ -89,7 +94,9 @@ class Watch(_scope.Scope):
         self.error = ""
         # Why a framework does not consider its work complete. Logging does not clear this.
         self.objection = ""
-        # Whether the same line has started another run, and this one has logged nothing since.
+        # Whether a framework has said that its training succeeded.
+        self.has_succeeded = False
+        # Whether the same calls have started another run, and this one has logged nothing since.
         self.is_superseded = False
         # The runs of which this one made that true.
         self.superseded: list[Watch] = []
@@ -114,6 +121,8 @@ class Watch(_scope.Scope):
 
     def on_log(self) -> bool:
         """Returns False if it needs to hear of the next call too."""
+        if not self._has_logged and threading.current_thread() is not self.thread:
+            _Worker(self).move_to(sys._getframe(2))
         self._has_logged = self.is_in_cell = True
         self.note_concurrent()
         # A handler that logs the failure is no sign of recovery.
@@ -126,9 +135,11 @@ class Watch(_scope.Scope):
         if self.is_superseded:
             self.is_superseded, self._is_concurrent = False, True
 
-    def on_exception(self, error: BaseException) -> None:
+    def on_exception(self, error: BaseException, is_handled: bool = False) -> None:
         identity = _identity_of(error)
-        if not is_failure(error) or self.is_superseded or identity == self._handled_at_start:
+        if self.is_superseded or identity == self._handled_at_start:
+            return
+        if not is_failure(error, is_handled):
             return
         if self.error and identity != self._blamed:
             return
@@ -143,10 +154,11 @@ class Watch(_scope.Scope):
 
     def _is_from_later_call(self, error: BaseException) -> bool:
         """Whether the function that made the run has returned, and has crashed when called anew."""
-        if self.error or not (self.dropped and self._has_logged) or self._frame is None:
+        is_done = self.has_succeeded or (self.dropped and self._has_logged)
+        if self.error or not is_done or self._frame is None:
             return False
-        codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
-        return self._frame.f_code is not self._code and self._code in codes
+        returned = {self._code, self._left_code} - {self._frame.f_code}
+        return any(one.f_code in returned for one, _ in traceback.walk_tb(error.__traceback__))
 
     def on_task_end(self, result: object) -> None:
         # A task may also start a run for others to use, as a pool's initializer does.
@@ -161,9 +173,9 @@ class Watch(_scope.Scope):
 
     def on_later_start(self, later: Watch) -> None:
         self._is_replaceable = True
-        place = (self._code.co_filename, self._line)
-        is_repeat = place == (later._code.co_filename, later._line)
-        is_retry = is_repeat or getattr(self.run, "key", None) == later.run.key
+        is_same_line = self._calls[0] == later._calls[0]
+        is_repeat = self._calls == later._calls or (is_same_line and self.has_succeeded)
+        is_retry = is_same_line or getattr(self.run, "key", None) == later.run.key
         if self.dropped or (is_retry and (self.error or self.objection)):
             self.end()
         elif is_repeat and self._has_logged and not (self._is_concurrent or self.is_superseded):
@@ -189,6 +201,18 @@ class Watch(_scope.Scope):
                 close(run, "failed" if reason else "finished", reason)
 
 
+class _Worker(_scope.Scope):
+    """Follows the task of another thread that was the first to log to a run, and so trains it."""
+
+    def __init__(self, watch: Watch) -> None:
+        self._watch = watch
+
+    def on_task_end(self, result: object) -> None:
+        if isinstance(result, BaseException) and self._watch in watches.values():
+            self._watch.is_superseded = False
+            self._watch.on_exception(result)
+
+
 def close(run: Any, state: str, error: str) -> bool:
     # A text stream that the program made itself may still hold its last lines.
     for stream in (sys.stdout, sys.stderr):
@@ -198,8 +222,9 @@ def close(run: Any, state: str, error: str) -> bool:
     return bool(run._end(state, error))
 
 
-def end(run: Any, state: str, error: str, is_complete: bool = False) -> bool:
+def end(run: Any, stated: str | None, error: str, is_complete: bool = False) -> bool:
     """For the program's own call. `is_complete` says that no exception can be on its way."""
+    state = "finished" if stated is None else stated
     if state not in ("finished", "failed", "preempted"):
         return bool(run._end(state, error))  # It raises, and the run stays open.
     watch = watches.get(id(run))
@@ -216,7 +241,9 @@ def end(run: Any, state: str, error: str, is_complete: bool = False) -> bool:
     # In a notebook, the user has seen an earlier cell's error, and has the last word.
     reason = (watch.error if watch.is_in_cell else "") or watch.objection
     passing = sys.exc_info()[1]
-    if watch.was_warned and (isinstance(passing, SystemExit) or (is_complete and not reason)):
+    if watch.was_warned and (
+        isinstance(passing, SystemExit) or (stated is None and not watch.error)
+    ):
         state, error = "preempted", ""
     elif state == "finished" and reason:
         state, error = "failed", reason
@@ -236,7 +263,7 @@ def end(run: Any, state: str, error: str, is_complete: bool = False) -> bool:
 def set_objection(run: object, objection: str) -> None:
     """Passes on a framework's verdict. With no objection, earlier errors were overcome."""
     if watch := watches.get(id(run)):
-        watch.objection = objection
+        watch.objection, watch.has_succeeded = objection, not objection
         if not objection:
             watch.error = ""
 
@@ -255,7 +282,7 @@ def _amend(address: tuple[str, str], state: str, error: str) -> None:
 
 
 def _fail_ended_runs(error: BaseException, frame: FrameType | None) -> None:
-    for link in _chain_of(error) if is_failure(error) else ():
+    for link in _chain_of(error) if is_failure(error, is_handled=frame is not None) else ():
         for entry in list(vars(link).get(_ENDED, ())):
             if frame is None or entry[0] == id(frame):
                 vars(link)[_ENDED].remove(entry)

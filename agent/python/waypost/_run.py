@@ -179,10 +179,11 @@ class Run(_native.Run):
         return self._flush()
 
     def end(
-        self, state: Literal["finished", "failed", "preempted"] = "finished", error: str = ""
+        self, state: Literal["finished", "failed", "preempted"] | None = None, error: str = ""
     ) -> bool:
-        """Flushes, and gives the uploader its time. A run that is left open ends with its task,
-        when a later run replaces it, or with the program."""
+        """Flushes, and gives the uploader its time. The default state is `finished`, or `preempted`
+        after a scheduler's warning. A run that is left open ends with its task, when a later run
+        replaces it, or with the program."""
         return _exit.end(self, state, utf8(error))
 
     def __enter__(self) -> Run:
@@ -195,7 +196,7 @@ class Run(_native.Run):
         traceback: TracebackType | None,
     ) -> None:
         if error is None or (isinstance(error, SystemExit) and not error.code):
-            _exit.end(self, "finished", "", is_complete=True)
+            _exit.end(self, None, "", is_complete=True)
         else:
             self.end("failed", _exit.traceback_of(error))
 

@@ -40,14 +40,16 @@ class Scope:
     """Subclasses say what to do about the events."""
 
     _frame: FrameType | None = None
+    # Of the frame that it was in before.
+    _left_code: CodeType | None = None
     _offset = 0
     _handlers: set[int] | None = None
 
-    def on_exception(self, error: BaseException) -> None:
-        """Is called again for each further block or frame that the exception leaves."""
+    def on_exception(self, error: BaseException, is_handled: bool = False) -> None:
+        """Is called again for each further frame that it leaves, and each block that handles it."""
 
     def on_task_end(self, result: object) -> None:
-        """A pool's task, a thread or a Hydra job has returned `result`, or has raised."""
+        """A pool's task, a thread or a Hydra job has returned `result`, or has raised it."""
 
     def move_to(self, frame: FrameType | None) -> None:
         """With None, it stops listening. A frame is never held after it is left."""
@@ -61,6 +63,7 @@ class Scope:
 
     def _leave(self, frame: FrameType, result: object) -> None:
         module = frame.f_back.f_globals.get("__name__") if frame.f_back else None
+        self._left_code = frame.f_code
         self.move_to(None if module in _TASK_RUNNERS or module in _PROMPTS else frame.f_back)
         if module in _TASK_RUNNERS:
             self.on_task_end(result)
@@ -85,11 +88,11 @@ def _hear_return(_code: CodeType, _offset: int, result: object) -> None:
         scope._leave(frame, result)
 
 
-def _hear_unwind(_code: CodeType, _offset: int, error: BaseException) -> None:
+def _hear_unwind(code: CodeType, _offset: int, error: BaseException) -> None:
     frame = sys._getframe(1)
     for scope in _scopes.get(frame, ()):
-        scope.on_exception(error)
-        scope._leave(frame, None)
+        scope.on_exception(error, is_handled=code.co_name in ("__next__", "__anext__"))
+        scope._leave(frame, error)
 
 
 def _hear_handler(code: CodeType, handler: int, error: BaseException) -> None:
@@ -97,7 +100,7 @@ def _hear_handler(code: CodeType, handler: int, error: BaseException) -> None:
         if scope._handlers is None:
             scope._handlers = _handlers_around(code, scope._offset)
         if handler in scope._handlers:
-            scope.on_exception(error)
+            scope.on_exception(error, is_handled=True)
 
 
 def _hear_reraise(_code: CodeType, _offset: int, error: BaseException) -> None:

@@ -29,6 +29,14 @@ def assert_one_crash(place):
 
 
 LOOPS = {
+    "trained in a pool, and started outside it": """
+        from concurrent.futures import ThreadPoolExecutor
+        def train(run, lr):
+            run.log({"x": 1}, step=0)
+            run.log({"x": 1 / lr}, step=1)
+        with ThreadPoolExecutor(2) as pool:
+            for lr in (1, 0, 2): pool.submit(train, waypost.start(name=f"lr{lr}"), lr)
+        """,
     "caught outside the function": """
         for lr in (1, 0, 2):
             try: trial(lr)
@@ -385,6 +393,7 @@ STOPPER = """
     [
         "{install}; waypost.start(key=KEY); {send}",
         "with waypost.start(key=KEY): {install}; {send}",
+        "run = waypost.start(key=KEY); {install}; {send}; run.end()",
     ],
 )
 def test_a_program_that_stops_on_the_schedulers_warning_is_preempted(place, handler, body):
@@ -401,7 +410,7 @@ def test_a_program_that_stops_on_the_schedulers_warning_is_preempted(place, hand
     [
         "waypost.start(key=KEY); Stopper().stop(int(signal.SIGUSR1))",
         "waypost.start(key=KEY); signal.raise_signal(signal.SIGALRM)",
-        "run = waypost.start(key=KEY); signal.raise_signal(signal.SIGUSR1); run.end()",
+        "run = waypost.start(key=KEY); signal.raise_signal(signal.SIGUSR1); run.end('finished')",
         "waypost.start().end(); signal.raise_signal(signal.SIGUSR1); waypost.start(key=KEY)",
     ],
 )
@@ -409,3 +418,44 @@ def test_other_uses_of_a_signal_handler_leave_the_run_finished(place, body):
     install = "for one in signal.SIGUSR1, signal.SIGALRM: signal.signal(one, Stopper().stop)\n"
     run_script(place, textwrap.dedent(STOPPER) + install + body)
     assert place.show()["state"] == "finished"
+
+
+def test_a_trial_that_crashes_before_its_start_does_not_fail_the_one_before(place):
+    body = """
+        def begin(lr): return waypost.start(name=f"lr{lr}")
+        def trial(lr):
+            x = 1 / lr
+            begin(lr).log({"x": x}, step=1)
+        for lr in (1, 0, 2):
+            try: trial(lr)
+            except ZeroDivisionError: pass
+        """
+    run_script(place, body)
+    assert states(place) == {"lr1": "finished", "lr2": "finished"}
+
+
+def test_a_side_run_from_the_same_helper_does_not_replace_the_main_one(place):
+    body = """
+        def begin(name): return waypost.start(name=name)
+        main = begin("main")
+        main.log({"x": 1}, step=1)
+        begin("side").log({"x": 1}, step=1)
+        print("later")
+        1 / 0
+        """
+    run_script(place, body, status=1)
+    assert states(place)["main"] == "failed"
+    assert "later" in place.waypost("logs", "main").stdout
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "state"),
+    [
+        ("run = waypost.start(key=KEY)\ntry: next(iter([]))\nfinally: run.end()", 1, "failed"),
+        ("def f(): waypost.start(key=KEY); next(iter([]))\ntry: f()\nexcept: pass", 0, "failed"),
+        ("try: waypost.start(key=KEY); next(iter([]))\nexcept StopIteration: pass", 0, "finished"),
+    ],
+)
+def test_an_exhausted_iterator_is_a_crash_unless_its_loop_catches_it(place, body, status, state):
+    run_script(place, body, status=status)
+    assert place.show()["state"] == state

@@ -88,7 +88,7 @@ UploaderProcess::Result UploaderProcess::finish(std::chrono::milliseconds timeou
   for (const int signal : {SIGTERM, SIGKILL}) {
     if (has_exited) break;
     kill(pid_, signal);
-    has_exited = read_until_closed(2s, output);
+    has_exited = read_until_closed(3s, output);
   }
   if (has_exited) TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
   std::istringstream lines(output);

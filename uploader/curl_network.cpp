@@ -117,7 +117,7 @@ class CurlNetwork::Loop {
     signals_.clear();  // A second signal has its usual effect.
     for (asio::steady_timer& delay : delays_) delay.cancel();
     // Points whose answer is lost may have to be sent twice, so requests get a moment to finish.
-    abort_timer_.expires_after(std::chrono::seconds(3));
+    abort_timer_.expires_after(std::chrono::seconds(1));
     abort_timer_.async_wait([this](const error_code& /*cancelled*/) {
       while (interrupted_ && !running_.empty())
         complete(running_.begin()->first, CURLE_ABORTED_BY_CALLBACK);

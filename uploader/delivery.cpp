@@ -111,7 +111,7 @@ bool Delivery::follows(const store::Experiment& experiment) const {
 bool Delivery::has_business(const store::Experiment& experiment, const Report& report) const {
   if (!report.left.is_empty() || options_.verifies) return true;
   if (!is_connected_ && is_placement_in_doubt(ledger_->state(), options_)) return true;
-  if (!follows(experiment)) return is_connected_ && lease_.is_following();
+  if (!follows(experiment)) return lease_.is_following();
   return is_heartbeat_due(experiment) || lease_.needs_renewal(client_->network().now());
 }
 
@@ -205,8 +205,9 @@ Task<bool> Delivery::connect(const Pass& pass) {
   if (is_misplaced_) co_return false;
   const bool has_work = co_await claim(pass.experiment, pass.report);
   if (!has_work) co_return false;
+  // A lease that outlived a broken pass is kept until its release, which says what was delivered.
   const Intent intent{.is_offline = is_offline_,
-                      .follows = follows(pass.experiment),
+                      .follows = follows(pass.experiment) || lease_.is_following(),
                       .waits_for_lease = options_.claim_timeout > 0s && !follows(pass.experiment)};
   const bool is_new = co_await shake_hands(pass, lease_, found, intent);
   may_be_behind_others_ = !is_new || pass.state().number(item::foreign_reach) > 0;

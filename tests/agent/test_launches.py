@@ -338,9 +338,9 @@ def test_a_rank_that_cannot_be_worked_out_is_refused_with_the_cure(place):
 def test_a_requeue_under_another_name_resumes_only_a_stopped_run_with_a_checkpoint(
     place, has_checkpoint, has_raised, resumes
 ):
-    first = place.start(JOB, key=None, name="lr1").steps(1, 1)
+    first = place.start(JOB, key="", name="lr1").steps(1, 1)
     if has_checkpoint:
         first.checkpoint(1)
     first.end(state="failed" if has_raised else "preempted")
-    second = place.start({**JOB, "SLURM_RESTART_COUNT": 1}, key=None, name="lr2")
+    second = place.start({**JOB, "SLURM_RESTART_COUNT": 1}, key="", name="lr2")
     assert (second.key == first.key) == resumes

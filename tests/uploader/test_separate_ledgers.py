@@ -68,6 +68,7 @@ def test_a_successor_repeats_nothing_of_a_series_that_comet_has_thinned(place, c
     place.variables["WAYPOST_LIVE_RATE"] = 0
     run = place.start(online=False).steps(1, 20_000)
     other = view_of(place, "other")
+    comet.latency = 0.1  # The signal comes while the last answer is on its way.
     first = watch(place, place.store)
     arrive(comet, 20_000)
     first.send_signal(signal.SIGINT)

@@ -121,6 +121,13 @@ Home home_for(const Request& request, const Invitation& invitation, const std::s
                                             (invitation.records_system && !wants_system))};
 }
 
+int rank_under_wrappers_key(const Request& request, const std::string& key) {
+  const LaunchInfo& launch = request.launch;
+  const bool may_be_sweep =
+      launch.is_task && !launch.is_distributed && request.role == Role::training;
+  return may_be_sweep ? rank_of_task(request.store, launch, key, 0) : launch.rank;
+}
+
 Choice agree_with_wrapper(const Request& request, const Invitation& invitation, Choice choice) {
   const LaunchInfo& launch = request.launch;
   const bool is_training = request.role == Role::training;
@@ -134,7 +141,8 @@ Choice agree_with_wrapper(const Request& request, const Invitation& invitation, 
     invitation.leave_card(proposed);
     return choice;
   }
-  if (is_training && launch.is_distributed && !launch.is_task && !invitation.siblings.empty()) {
+  const bool is_worker = is_training && launch.is_distributed && !launch.is_task;
+  if (is_worker && !invitation.siblings.empty()) {
     if (!launch.is_on_one_node) invitation.tell_other_nodes(proposed);
     proposed.rank = std::max(0, launch.rank - launch.local_rank);
   }
@@ -144,17 +152,17 @@ Choice agree_with_wrapper(const Request& request, const Invitation& invitation, 
   if (takes_key) choice.key = home.key;
   if (takes_key &&
       (invitation.is_key_an_argument || (invitation.is_requeued && launch.is_distributed))) {
-    const bool may_be_sweep = launch.is_task && !launch.is_distributed && is_training;
-    choice.rank = may_be_sweep ? rank_of_task(request.store, launch, choice.key, 0) : launch.rank;
+    choice.rank = rank_under_wrappers_key(request, choice.key);
   }
   if (home.key != choice.key) return choice;
   choice.wrapper = invitation.id();
   choice.has_wrappers_key = takes_key;
   // A wrapper cannot tell its workers' lines apart, so the other ranks keep their own as well.
-  const bool is_other_rank = is_training && launch.is_distributed && !launch.is_task &&
-                             !invitation.wraps_one_rank && choice.rank != home.rank.value_or(0);
-  choice.is_output_wrapped = home.wants_output && !is_other_rank;
-  choice.is_output_copy = home.wants_output && is_other_rank;
+  const bool is_other_rank =
+      is_worker && !invitation.wraps_one_rank && choice.rank != home.rank.value_or(0);
+  if (!home.wants_output) return choice;
+  choice.is_output_wrapped = !is_other_rank;
+  choice.is_output_copy = is_other_rank;
   return choice;
 }
 

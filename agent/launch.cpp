@@ -46,7 +46,8 @@ class TableReader {
   [[nodiscard]] std::pair<std::string_view, std::string> choose(std::string_view pattern) const {
     while (!pattern.empty()) {
       const std::string_view alternative = pattern.substr(0, pattern.find('|'));
-      if (std::string value = expand(alternative); !value.empty()) return {alternative, value};
+      if (std::string value = expand(alternative); !value.empty())
+        return {alternative, std::move(value)};
       pattern.remove_prefix(std::min(alternative.size() + 1, pattern.size()));
     }
     return {};

@@ -35,6 +35,14 @@ std::optional<bool> filesystem_override() {
                                                 "; use local or network"));
 }
 
+void check_names(const Request& request) {
+  if (!request.key.empty()) store::check_key(request.key);
+  if (!request.project.empty()) store::check_name("project", request.project);
+  if (!request.workspace.empty()) store::check_name("workspace", request.workspace);
+  if (!request.name.empty()) store::check_name("experiment name", request.name);
+  for (const std::string& tag : request.tags) store::check_name("tag", tag);
+}
+
 }  // namespace
 
 store::Store store_of_program(const store::Path& chosen, const store::Settings& settings) {
@@ -89,11 +97,7 @@ Request::Request(const Options& options, const store::Settings& settings, std::s
   if (launch.rank < 0 || launch.rank > store::rank_max)
     throw Error(ErrorKind::invalid,
                 store::concat(launch.rank, " is not a rank; give one from 0 to ", store::rank_max));
-  if (!key.empty()) store::check_key(key);
-  if (!project.empty()) store::check_name("project", project);
-  if (!workspace.empty()) store::check_name("workspace", workspace);
-  if (!name.empty()) store::check_name("experiment name", name);
-  for (const std::string& tag : tags) store::check_name("tag", tag);
+  check_names(*this);
   if (!on_behalf_of.empty()) {
     name.clear();
     tags.clear();

@@ -184,7 +184,7 @@ bool is_doubtful(std::string_view value, Secrecy secrecy) {
     return true;
   const bool has_digit = value.find_first_of("0123456789") != std::string_view::npos;
   return secrecy == Secrecy::by_value &&
-         !(has_digit && (value.size() >= 16 || is_random_enough(value, Secrecy::if_generated)));
+         (!has_digit || (value.size() < 16 && !is_random_enough(value, Secrecy::if_generated)));
 }
 
 }  // namespace waypost::store

@@ -25,14 +25,20 @@ std::pair<std::vector<std::string>, std::uint64_t> lacking_on(store::Experiment&
   return {losses, stock.backlog.replaced_points};
 }
 
-}  // namespace
-
-OnlyCopies::OnlyCopies(store::Experiment& experiment) {
-  if (experiment.is_disabled()) return;
+/// One for each server, or an empty one if nothing was ever uploaded.
+std::vector<uploader::LedgerState> ledgers_of(store::Experiment& experiment) {
   std::vector<uploader::LedgerState> ledgers;
   for (const std::string& server : uploader::servers_of(experiment))
     ledgers.push_back(uploader::read_ledger(experiment, server));
   if (ledgers.empty()) ledgers.emplace_back();
+  return ledgers;
+}
+
+}  // namespace
+
+OnlyCopies::OnlyCopies(store::Experiment& experiment) {
+  if (experiment.is_disabled()) return;
+  const std::vector<uploader::LedgerState> ledgers = ledgers_of(experiment);
   std::uint64_t replaced_points = 0;
   for (const uploader::LedgerState& ledger : ledgers) {
     const auto lacking = lacking_on(experiment, ledger);

@@ -191,4 +191,16 @@ LaunchInfo detect_launch(const std::map<std::string, std::string>& overrides,
   return launch_from(value_of, store::host_name(), given_rank);
 }
 
+LaunchInfo detect_shared_launch(std::map<std::string, std::string> overrides,
+                                std::optional<int> given_rank) {
+  LaunchInfo launch = detect_launch(overrides, given_rank);
+  const auto node = store::parse_number<int>(store::variable("NODE_RANK"));
+  if (!launch.identity.empty() || !node || store::variable("MASTER_ADDR").empty()) return launch;
+  overrides["LOCAL_RANK"] = "0";
+  launch = detect_launch(overrides, given_rank);
+  // Until the ranks are started, `WORLD_SIZE` may count the nodes, and so proves nothing.
+  launch.is_rank_known = *node == 0 || !store::variable("LOCAL_WORLD_SIZE").empty();
+  return launch;
+}
+
 }  // namespace waypost::agent

@@ -61,4 +61,9 @@ WAYPOST_API LaunchInfo launch_from(const VariableLookup& variables, const std::s
 LaunchInfo detect_launch(const std::map<std::string, std::string>& overrides = {},
                          std::optional<int> given_rank = {});
 
+/// For a process that shares its experiment by key. With `NODE_RANK` and `MASTER_ADDR` and no rank,
+/// it is the first rank of its node, which will start the others as Lightning does.
+LaunchInfo detect_shared_launch(std::map<std::string, std::string> overrides,
+                                std::optional<int> given_rank);
+
 }  // namespace waypost::agent

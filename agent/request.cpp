@@ -35,6 +35,15 @@ std::optional<bool> filesystem_override() {
                                                 "; use local or network"));
 }
 
+/// It reads only the members of `request` that come before `launch`.
+LaunchInfo launch_of(const Request& request, const Options& options) {
+  const bool has_key =
+      !request.key.empty() || (request.invitation && request.invitation->is_key_an_argument);
+  return has_key && request.role == Role::training
+             ? detect_shared_launch(options.launcher_variables, options.rank)
+             : detect_launch(options.launcher_variables, options.rank);
+}
+
 void check_names(const Request& request) {
   if (!request.key.empty()) store::check_key(request.key);
   if (!request.project.empty()) store::check_name("project", request.project);
@@ -91,7 +100,7 @@ Request::Request(const Options& options, const store::Settings& settings, std::s
       journal_bytes(std::max(
           store::kibibyte, store::parse_number<std::size_t>(variable("WAYPOST_TEST_JOURNAL_BYTES"))
                                .value_or(store::journal_bytes_max))),
-      launch(detect_launch(options.launcher_variables, options.rank)) {
+      launch(launch_of(*this, options)) {
   launch.is_distributed =
       launch.is_distributed || (options.distributed && !launch.identity.empty());
   if (launch.rank < 0 || launch.rank > store::rank_max)

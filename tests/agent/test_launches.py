@@ -344,3 +344,14 @@ def test_a_requeue_under_another_name_resumes_only_a_stopped_run_with_a_checkpoi
     first.end(state="failed" if has_raised else "preempted")
     second = place.start({**JOB, "SLURM_RESTART_COUNT": 1}, key="", name="lr2")
     assert (second.key == first.key) == resumes
+
+
+def test_the_first_process_of_each_node_has_its_rank_before_it_starts_the_others(place):
+    shared = {"WORLD_SIZE": 2, "MASTER_ADDR": "n1", "MASTER_PORT": 1}
+    with pytest.raises(RefusedError, match="set LOCAL_WORLD_SIZE"):
+        place.start({**shared, "NODE_RANK": 1})
+    nodes = [{**shared, "NODE_RANK": node, "LOCAL_WORLD_SIZE": 4} for node in range(2)]
+    for run in start_together(place, nodes, key=KEY):
+        run.steps(1, 1).end()
+    assert [point["rank"] for point in place.points()] == [0, 4]
+    assert {attempt["launch"] for attempt in place.show()["attempts"]} == {1}

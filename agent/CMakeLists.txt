@@ -1,6 +1,7 @@
 include(CMakePackageConfigHelpers)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp capture/*.cpp launch/*.cpp os/*.cpp run/*.cpp
+  start/*.cpp)
 if(SKBUILD)
   # A wheel's module and command each hold it, so that they can each hold their C++ runtime too.
   add_library(waypost_agent STATIC ${sources})

@@ -1,11 +1,11 @@
 #include <waypost/reader.hpp>
 
-#include "agent/request.hpp"
-#include "store/experiment.hpp"
-#include "store/series_names.hpp"
-#include "store/series_order.hpp"
-#include "store/settings.hpp"
-#include "store/store.hpp"
+#include "agent/start/run_config.hpp"
+#include "store/config/settings.hpp"
+#include "store/read/experiment.hpp"
+#include "store/read/series_names.hpp"
+#include "store/read/series_order.hpp"
+#include "store/read/store.hpp"
 
 namespace waypost {
 

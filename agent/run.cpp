@@ -1,13 +1,13 @@
 #include <waypost/run.hpp>
 
-#include "agent/active_run.hpp"
-#include "agent/checkpointing.hpp"
-#include "agent/git.hpp"
-#include "store/limits.hpp"
-#include "store/metadata.hpp"
-#include "store/text.hpp"
-#include "store/text_file.hpp"
-#include "store/text_points.hpp"
+#include "agent/os/git.hpp"
+#include "agent/run/active_run.hpp"
+#include "agent/run/checkpointing.hpp"
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+#include "store/base/text_reader.hpp"
+#include "store/read/metadata.hpp"
+#include "store/read/text_points.hpp"
 
 namespace waypost {
 namespace {

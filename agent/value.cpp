@@ -4,8 +4,8 @@
 
 #include <waypost/value.hpp>
 
-#include "store/json.hpp"
-#include "store/text.hpp"
+#include "store/base/json.hpp"
+#include "store/base/text.hpp"
 
 namespace waypost {
 namespace {

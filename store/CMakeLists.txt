@@ -7,7 +7,8 @@ find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_path(ZSTD_INCLUDE_DIR zstd.h REQUIRED)
 find_library(ZSTD_LIBRARY zstd REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp secrets/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/store/imports/")
 add_library(waypost_store STATIC ${sources})
 target_include_directories(waypost_store PUBLIC ${PROJECT_SOURCE_DIR} include)
 target_include_directories(waypost_store SYSTEM PRIVATE
@@ -16,10 +17,10 @@ target_link_libraries(waypost_store
   PUBLIC nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE Iconv::Iconv ${SQLite3_LIBRARIES} ${ZSTD_LIBRARY})
 # GCC leaves the loops over a chunk's bytes scalar at -O2.
-set_source_files_properties(column_codec.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(format/column_codec.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 # Apart, so that code which only logs does not link the parsers.
-file(GLOB sources CONFIGURE_DEPENDS imports/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS imports/*.cpp)
 add_library(waypost_imports STATIC ${sources})
 set_target_properties(waypost_imports PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 find_path(BOOST_CRC_INCLUDE_DIR boost/crc.hpp REQUIRED)

@@ -3,7 +3,7 @@ find_package(fmt 9 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(SQLite3 REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS query/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS query/*.cpp)
 add_library(waypost_query STATIC ${sources})
 target_include_directories(waypost_query SYSTEM PRIVATE ${SQLite3_INCLUDE_DIRS})
 target_link_libraries(waypost_query PUBLIC waypost_uploader PRIVATE ${SQLite3_LIBRARIES})
@@ -11,16 +11,17 @@ target_link_libraries(waypost_query PUBLIC waypost_uploader PRIVATE ${SQLite3_LI
 add_subdirectory(ui)
 
 # CLI11 is slow to optimize, and parsing needs no speed.
-file(GLOB sources CONFIGURE_DEPENDS cli/grammar/*.cpp)
-add_library(waypost_grammar OBJECT ${sources})
-target_compile_options(waypost_grammar PRIVATE -O1)
-target_link_libraries(waypost_grammar PRIVATE waypost_store CLI11::CLI11)
+file(GLOB sources CONFIGURE_DEPENDS cli/args/*.cpp)
+add_library(waypost_args OBJECT ${sources})
+target_compile_options(waypost_args PRIVATE -O1)
+target_link_libraries(waypost_args PRIVATE waypost_store CLI11::CLI11)
 
-file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp cli/repro/*.cpp cli/viewing/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS cli/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/cli/args/")
 add_executable(waypost ${sources})
 set_target_properties(waypost PROPERTIES UNITY_BUILD_BATCH_SIZE 22)
 target_link_libraries(waypost PRIVATE
-  waypost_grammar waypost_agent waypost_imports waypost_ui OpenSSL::Crypto
+  waypost_args waypost_agent waypost_imports waypost_ui OpenSSL::Crypto
   # Its library would bring a second C++ runtime into a wheel.
   $<IF:$<BOOL:${SKBUILD}>,fmt::fmt-header-only,fmt::fmt>)
 install(TARGETS waypost)

@@ -22,8 +22,8 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 24)
 # For at::parallel_for. The runtime is not linked, so that it is always LibTorch's own.
 add_compile_options(-fopenmp)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp optimizers/*.cpp)
-add_library(waypost_trainer SHARED ${sources} ${PROJECT_SOURCE_DIR}/agent/gpus.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp base/*.cpp loop/*.cpp optimizers/*.cpp)
+add_library(waypost_trainer SHARED ${sources} ${PROJECT_SOURCE_DIR}/agent/os/gpus.cpp)
 add_library(waypost::trainer ALIAS waypost_trainer)
 set_target_properties(waypost_trainer PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0)

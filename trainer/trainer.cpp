@@ -3,11 +3,11 @@
 
 #include <waypost/trainer.hpp>
 
-#include "store/json.hpp"
-#include "trainer/device.hpp"
-#include "trainer/evaluation.hpp"
-#include "trainer/messages.hpp"
-#include "trainer/training.hpp"
+#include "store/base/json.hpp"
+#include "trainer/base/device.hpp"
+#include "trainer/base/messages.hpp"
+#include "trainer/loop/evaluation.hpp"
+#include "trainer/loop/training.hpp"
 
 namespace waypost {
 namespace {

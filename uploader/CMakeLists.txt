@@ -7,7 +7,7 @@ find_library(ZIP_LIBRARY zip REQUIRED)
 # Asio needs only Boost's headers, which can be installed without a CMake package.
 find_path(ASIO_INCLUDE_DIR boost/asio/io_context.hpp REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(waypost_uploader STATIC ${sources})
 target_include_directories(waypost_uploader SYSTEM PRIVATE ${ASIO_INCLUDE_DIR} ${ZIP_INCLUDE_DIR})
 # In a unity build, GCC takes a source file for a header, and its coroutines' frames for shared.

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <ctime>
 
-#include "store/text.hpp"
-#include "uploader/probe.hpp"
-#include "uploader/state_folder.hpp"
-#include "uploader/wire.hpp"
+#include "store/base/text.hpp"
+#include "uploader/comet/encoding.hpp"
+#include "uploader/comet/probe.hpp"
+#include "uploader/ledger/state_folder.hpp"
 
 namespace waypost::uploader {
 namespace {

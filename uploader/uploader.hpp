@@ -4,10 +4,10 @@
 #include <span>
 #include <string>
 
-#include "uploader/curl_network.hpp"
-#include "uploader/delivery.hpp"
-#include "uploader/pull.hpp"
-#include "uploader/watcher.hpp"
+#include "uploader/net/curl_network.hpp"
+#include "uploader/pull/pull.hpp"
+#include "uploader/sync/experiment_sync.hpp"
+#include "uploader/sync/watcher.hpp"
 
 namespace waypost::uploader {
 

@@ -1,12 +1,12 @@
 #include <waypost/error.hpp>
 
-#include "agent/invitation.hpp"
 #include "agent/python/bindings.hpp"
-#include "agent/repetition.hpp"
+#include "agent/start/repro_context.hpp"
+#include "agent/start/wrapper_channel.hpp"
+#include "store/base/text.hpp"
+#include "store/config/settings.hpp"
 #include "store/secrets/credential_files.hpp"
 #include "store/secrets/redactor.hpp"
-#include "store/settings.hpp"
-#include "store/text.hpp"
 
 namespace waypost::python {
 namespace {

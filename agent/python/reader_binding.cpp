@@ -5,16 +5,16 @@
 #include <memory>
 
 #include "agent/python/bindings.hpp"
-#include "agent/request.hpp"
-#include "store/checkpoints.hpp"
-#include "store/experiment.hpp"
-#include "store/metadata.hpp"
-#include "store/record.hpp"
-#include "store/series_names.hpp"
-#include "store/series_order.hpp"
-#include "store/settings.hpp"
-#include "store/store.hpp"
-#include "store/text.hpp"
+#include "agent/start/run_config.hpp"
+#include "store/base/text.hpp"
+#include "store/config/settings.hpp"
+#include "store/format/record.hpp"
+#include "store/read/checkpoints.hpp"
+#include "store/read/experiment.hpp"
+#include "store/read/metadata.hpp"
+#include "store/read/series_names.hpp"
+#include "store/read/series_order.hpp"
+#include "store/read/store.hpp"
 
 // These keep the GIL, since an `Experiment` is for one thread at a time.
 namespace waypost::python {

@@ -3,10 +3,10 @@
 
 #include <waypost/waypost.hpp>
 
+#include "agent/capture/capture_options.hpp"
 #include "agent/python/bindings.hpp"
-#include "agent/switches.hpp"
-#include "store/json.hpp"
-#include "store/text.hpp"
+#include "store/base/json.hpp"
+#include "store/base/text.hpp"
 
 namespace waypost::python {
 namespace {

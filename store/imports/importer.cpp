@@ -6,13 +6,13 @@
 #include <limits>
 #include <set>
 
-#include "store/hash.hpp"
-#include "store/imports/event_file.hpp"
-#include "store/imports/recognition.hpp"
-#include "store/metadata.hpp"
-#include "store/recorder.hpp"
+#include "store/base/hash.hpp"
+#include "store/base/text.hpp"
+#include "store/imports/formats/format_detection.hpp"
+#include "store/imports/formats/tensorboard_file.hpp"
+#include "store/read/metadata.hpp"
 #include "store/secrets/redactor.hpp"
-#include "store/text.hpp"
+#include "store/write/bulk_writer.hpp"
 
 namespace waypost::store::imports {
 namespace {

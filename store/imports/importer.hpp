@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "store/base/temp_files.hpp"
 #include "store/imports/run_matcher.hpp"
-#include "store/scratch.hpp"
-#include "store/store.hpp"
+#include "store/read/store.hpp"
 
 namespace waypost::store::imports {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
-#include "store/hash.hpp"
-#include "store/text.hpp"
+#include "store/base/hash.hpp"
+#include "store/base/text.hpp"
 
 namespace waypost::store::imports {
 namespace {

@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "store/imports/log.hpp"
+#include "store/imports/source/source_log.hpp"
 
 // Where one training ends and another begins, inside a log or between the files of a folder.
 namespace waypost::store::imports {

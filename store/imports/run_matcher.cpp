@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <tuple>
 
-#include "store/hash.hpp"
-#include "store/metadata.hpp"
-#include "store/text.hpp"
+#include "store/base/hash.hpp"
+#include "store/base/text.hpp"
+#include "store/read/metadata.hpp"
 
 namespace waypost::store::imports {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "store/imports/likeness.hpp"
-#include "store/store.hpp"
+#include "store/imports/dedup.hpp"
+#include "store/read/store.hpp"
 
 namespace waypost::store::imports {
 

@@ -4,8 +4,8 @@
 #include <array>
 #include <span>
 
+#include "store/base/text.hpp"
 #include "store/secrets/names.hpp"
-#include "store/text.hpp"
 
 namespace waypost::store {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "store/text.hpp"
+#include "store/base/text.hpp"
 
 namespace waypost::store {
 namespace {

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "store/files.hpp"
+#include "store/base/files.hpp"
 
 // The files that are known by their names to hold credentials, such as `.env` and `id_rsa`.
 namespace waypost::store {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "store/limits.hpp"
+#include "store/base/limits.hpp"
 #include "store/secrets/credential_files.hpp"
-#include "store/secrets/shapes.hpp"
+#include "store/secrets/patterns.hpp"
 
 namespace waypost::store {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string>
 
-#include "store/text.hpp"
+#include "store/base/text.hpp"
 
 namespace waypost::store {
 namespace {

@@ -7,12 +7,12 @@
 #include <array>
 #include <mutex>
 
-#include "store/hash.hpp"
-#include "store/limits.hpp"
-#include "store/naming.hpp"
+#include "store/base/hash.hpp"
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+#include "store/format/file_names.hpp"
 #include "store/secrets/credential_files.hpp"
-#include "store/secrets/shapes.hpp"
-#include "store/text.hpp"
+#include "store/secrets/patterns.hpp"
 
 namespace waypost::store {
 namespace {

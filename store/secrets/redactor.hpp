@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "store/files.hpp"
-#include "store/json.hpp"
+#include "store/base/files.hpp"
+#include "store/base/json.hpp"
 #include "store/secrets/assignments.hpp"
 #include "store/secrets/names.hpp"
 #include "store/secrets/secret_set.hpp"

@@ -4,8 +4,8 @@
 #include <bit>
 #include <cstring>
 
-#include "store/json.hpp"
-#include "store/text.hpp"
+#include "store/base/json.hpp"
+#include "store/base/text.hpp"
 
 namespace waypost::store {
 namespace {

@@ -1,11 +1,10 @@
-#include "agent/console.hpp"
-
 #include <algorithm>
 
 #include <catch2/catch_test_macros.hpp>
 
-#include "store/experiment.hpp"
-#include "tests/store/scratch.hpp"
+#include "agent/capture/terminal_filter.hpp"
+#include "store/read/experiment.hpp"
+#include "tests/store/base/temp_files.hpp"
 
 namespace waypost::test {
 namespace {

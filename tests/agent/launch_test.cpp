@@ -1,10 +1,10 @@
-#include "agent/launch.hpp"
+#include "agent/launch/launch.hpp"
 
 #include <sstream>
 
 #include <catch2/catch_test_macros.hpp>
 
-#include "agent/membership.hpp"
+#include "agent/launch/membership.hpp"
 
 namespace waypost::test {
 namespace {

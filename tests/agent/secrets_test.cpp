@@ -2,7 +2,7 @@
 
 #include <catch2/catch_test_macros.hpp>
 
-#include "agent/output_masker.hpp"
+#include "agent/capture/output_masker.hpp"
 #include "tests/rigs/each.hpp"
 
 namespace waypost::test {

@@ -7,9 +7,9 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "store/metadata.hpp"
+#include "store/read/metadata.hpp"
 #include "tests/rigs/each.hpp"
-#include "tests/store/scratch.hpp"
+#include "tests/store/base/temp_files.hpp"
 
 namespace waypost::test {
 namespace {

@@ -15,14 +15,15 @@ add_compile_options(-O1 -gline-tables-only -ffunction-sections ${sanitizers})
 add_link_options(LINKER:--gc-sections ${sanitizers})
 
 cmake_path(SET root NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
-file(GLOB sources CONFIGURE_DEPENDS ${root}store/*.cpp ${root}store/*/*.cpp)
-list(FILTER sources EXCLUDE REGEX
-  "/(anonymizer|bundle_writer|export|gate|importer|journal_chain|likeness|\
-maintenance|outbound_copy|pruning|run_matcher|sealing|snapshot|writer)\\.cpp$")
-foreach(name archive_messages archive_reader detail_forms wire zip)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${root}store/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/store/(gc|outbound)/")
+list(FILTER sources EXCLUDE REGEX "/(bundle_writer|dedup|importer|outbound_copy|rotating_journal|\
+run_matcher|sealing|snapshot|writer)\\.cpp$")
+foreach(name archive/archive_messages archive/archive_reader comet/encoding comet/metadata_encoding
+    comet/zip)
   list(APPEND sources ${root}uploader/${name}.cpp)
 endforeach()
-add_library(readers STATIC ${sources} ${root}trainer/safetensors_header.cpp)
+add_library(readers STATIC ${sources} ${root}trainer/base/safetensors_header.cpp)
 set_target_properties(readers PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 24)
 target_include_directories(readers PUBLIC ${root} ${root}store/include)
 target_include_directories(readers SYSTEM PUBLIC ${LIBRARIES_INCLUDE_DIR})

@@ -8,8 +8,8 @@
 #include <waypost/error.hpp>
 
 #include "tests/fuzz/inputs.hpp"
-#include "uploader/archive_reader.hpp"
-#include "uploader/zip.hpp"
+#include "uploader/archive/archive_reader.hpp"
+#include "uploader/comet/zip.hpp"
 
 namespace {
 

@@ -8,13 +8,13 @@
 
 #include <waypost/error.hpp>
 
-#include "store/bundle_format.hpp"
-#include "store/bundle_reader.hpp"
-#include "store/document.hpp"
-#include "store/merging.hpp"
-#include "store/naming.hpp"
-#include "store/recorder.hpp"
-#include "store/text.hpp"
+#include "store/base/text.hpp"
+#include "store/bundle/bundle_format.hpp"
+#include "store/bundle/bundle_reader.hpp"
+#include "store/bundle/merging.hpp"
+#include "store/format/checksummed_json.hpp"
+#include "store/format/file_names.hpp"
+#include "store/write/bulk_writer.hpp"
 #include "tests/fuzz/inputs.hpp"
 
 namespace {

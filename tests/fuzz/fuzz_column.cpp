@@ -8,9 +8,9 @@
 
 #include <waypost/error.hpp>
 
-#include "store/bytes.hpp"
-#include "store/column_codec.hpp"
-#include "store/limits.hpp"
+#include "store/base/bytes.hpp"
+#include "store/base/limits.hpp"
+#include "store/format/column_codec.hpp"
 
 namespace {
 

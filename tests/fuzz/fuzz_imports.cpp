@@ -6,9 +6,9 @@
 
 #include <boost/crc.hpp>
 
-#include "store/bytes.hpp"
-#include "store/imports/recognition.hpp"
-#include "store/text.hpp"
+#include "store/base/bytes.hpp"
+#include "store/base/text.hpp"
+#include "store/imports/formats/format_detection.hpp"
 #include "tests/fuzz/inputs.hpp"
 
 namespace {

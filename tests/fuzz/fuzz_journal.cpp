@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <vector>
 
-#include "store/journal_scanner.hpp"
-#include "store/segment_builder.hpp"
+#include "store/format/journal_scanner.hpp"
+#include "store/format/segment_builder.hpp"
 
 namespace {
 

@@ -6,8 +6,8 @@
 
 #include <waypost/error.hpp>
 
-#include "store/text.hpp"
-#include "trainer/safetensors_header.hpp"
+#include "store/base/text.hpp"
+#include "trainer/base/safetensors_header.hpp"
 
 namespace {
 

@@ -5,10 +5,10 @@
 #include <limits>
 #include <string>
 
-#include "store/checkpoints.hpp"
-#include "store/logged_files.hpp"
-#include "store/metadata.hpp"
-#include "store/scratch.hpp"
+#include "store/base/temp_files.hpp"
+#include "store/read/checkpoints.hpp"
+#include "store/read/logged_files.hpp"
+#include "store/read/metadata.hpp"
 
 // Random bytes never get past a checksum or a parser, so these make usual input unusual.
 namespace waypost::test {

@@ -13,9 +13,9 @@
 
 #include <waypost/waypost.hpp>
 
-#include "store/files.hpp"
-#include "store/json.hpp"
-#include "store/text.hpp"
+#include "store/base/files.hpp"
+#include "store/base/json.hpp"
+#include "store/base/text.hpp"
 
 namespace {
 

@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "store/settings.hpp"
-#include "store/text.hpp"
+#include "store/base/text.hpp"
+#include "store/config/settings.hpp"
 
 namespace waypost::test {
 namespace {

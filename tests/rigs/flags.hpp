@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "store/json.hpp"
+#include "store/base/json.hpp"
 
 // The test flags of `tests/flags.json`, as `tools/devtool/flags.py` reads them too.
 namespace waypost::test {

@@ -6,7 +6,7 @@
 #include <catch2/reporters/catch_reporter_event_listener.hpp>
 #include <catch2/reporters/catch_reporter_registrars.hpp>
 
-#include "store/text.hpp"
+#include "store/base/text.hpp"
 
 namespace waypost::test {
 namespace {

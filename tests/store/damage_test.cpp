@@ -2,10 +2,10 @@
 
 #include <catch2/catch_test_macros.hpp>
 
-#include "store/maintenance.hpp"
-#include "store/metadata.hpp"
-#include "store/sealing.hpp"
-#include "tests/store/scratch.hpp"
+#include "store/gc/maintenance.hpp"
+#include "store/read/metadata.hpp"
+#include "store/write/sealing.hpp"
+#include "tests/store/base/temp_files.hpp"
 
 namespace waypost::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "store/range_set.hpp"
+#include "store/base/range_set.hpp"
 
 #include <random>
 #include <set>

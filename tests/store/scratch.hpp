@@ -5,10 +5,10 @@
 
 #include <waypost/waypost.hpp>
 
-#include "store/experiment.hpp"
-#include "store/hash.hpp"
-#include "store/limits.hpp"
-#include "store/naming.hpp"
+#include "store/base/hash.hpp"
+#include "store/base/limits.hpp"
+#include "store/format/file_names.hpp"
+#include "store/read/experiment.hpp"
 
 namespace waypost::test {
 

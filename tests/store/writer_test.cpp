@@ -1,4 +1,4 @@
-#include "store/writer.hpp"
+#include "store/write/writer.hpp"
 
 #include <algorithm>
 #include <atomic>
@@ -7,9 +7,9 @@
 
 #include <catch2/catch_test_macros.hpp>
 
-#include "store/sealing.hpp"
+#include "store/write/sealing.hpp"
 #include "tests/rigs/each.hpp"
-#include "tests/store/scratch.hpp"
+#include "tests/store/base/temp_files.hpp"
 
 namespace waypost::test {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <torch/types.h>
 
-#include "store/json.hpp"
+#include "store/base/json.hpp"
 
 namespace waypost::test {
 

@@ -4,8 +4,8 @@
 #include <random>
 #include <set>
 
-#include "store/json.hpp"
-#include "uploader/network.hpp"
+#include "store/base/json.hpp"
+#include "uploader/net/network.hpp"
 
 namespace waypost::test {
 

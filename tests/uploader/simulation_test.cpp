@@ -5,14 +5,14 @@
 #include <catch2/catch_test_macros.hpp>
 #include <waypost/waypost.hpp>
 
-#include "store/document.hpp"
-#include "store/naming.hpp"
-#include "store/scratch.hpp"
-#include "store/text.hpp"
+#include "store/base/temp_files.hpp"
+#include "store/base/text.hpp"
+#include "store/format/checksummed_json.hpp"
+#include "store/format/file_names.hpp"
 #include "tests/rigs/each.hpp"
 #include "tests/rigs/repeat_line.hpp"
 #include "tests/uploader/simulated_comet.hpp"
-#include "uploader/delivery.hpp"
+#include "uploader/sync/experiment_sync.hpp"
 
 namespace waypost::test {
 namespace {

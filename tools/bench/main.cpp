@@ -9,9 +9,9 @@
 
 #include <fmt/format.h>
 
-#include "store/files.hpp"
-#include "store/hash.hpp"
-#include "store/text.hpp"
+#include "store/base/files.hpp"
+#include "store/base/hash.hpp"
+#include "store/base/text.hpp"
 #include "tools/bench/measurements.hpp"
 #include "tools/bench/upload_helpers.hpp"
 

@@ -8,10 +8,10 @@
 
 #include <fmt/format.h>
 
-#include "store/files.hpp"
-#include "store/hash.hpp"
-#include "store/limits.hpp"
-#include "store/record.hpp"
+#include "store/base/files.hpp"
+#include "store/base/hash.hpp"
+#include "store/base/limits.hpp"
+#include "store/format/record.hpp"
 #include "tools/bench/sqlite_rows.hpp"
 
 namespace waypost::bench {

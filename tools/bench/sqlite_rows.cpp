@@ -2,7 +2,7 @@
 
 #include <sqlite3.h>
 
-#include "store/clock.hpp"
+#include "store/base/clock.hpp"
 
 namespace waypost::bench {
 namespace {

@@ -11,9 +11,9 @@
 #include <fmt/format.h>
 #include <waypost/waypost.hpp>
 
-#include "store/files.hpp"
-#include "store/hash.hpp"
-#include "store/limits.hpp"
+#include "store/base/files.hpp"
+#include "store/base/hash.hpp"
+#include "store/base/limits.hpp"
 
 namespace waypost::bench {
 namespace {

@@ -89,7 +89,7 @@ struct UploadArguments {
   bool dry_run = false;
   bool thin = false;
   bool join = false;
-  /// These two are how a run uses the uploader; see agent/uploader_process.hpp.
+  /// These two are how a run uses the uploader; see agent/os/uploader_process.hpp.
   bool beside_run = false;
   bool look_up = false;
 };

@@ -1,8 +1,8 @@
 #include <csignal>
 
-#include "store/interruption.hpp"
+#include "store/base/interruption.hpp"
 #include "tools/cli/commands.hpp"
-#include "tools/cli/output.hpp"
+#include "tools/cli/terminal/output.hpp"
 
 int main(int argc, char** argv) {
   using namespace waypost::cli;

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-#include "store/naming.hpp"
-#include "store/series_order.hpp"
-#include "store/settings.hpp"
-#include "store/text.hpp"
+#include "store/base/text.hpp"
+#include "store/config/settings.hpp"
+#include "store/format/file_names.hpp"
+#include "store/read/series_order.hpp"
 #include "tools/cli/commands.hpp"
-#include "tools/cli/output.hpp"
+#include "tools/cli/terminal/output.hpp"
 #include "tools/query/index.hpp"
 
 namespace waypost::cli {

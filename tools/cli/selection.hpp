@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "store/checkpoints.hpp"
-#include "store/experiment.hpp"
-#include "store/store.hpp"
+#include "store/read/checkpoints.hpp"
+#include "store/read/experiment.hpp"
+#include "store/read/store.hpp"
 
 // From what the user typed to the experiments that a command works on.
 namespace waypost::cli {

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "store/interruption.hpp"
+#include "store/base/interruption.hpp"
 
 namespace waypost::cli {
 

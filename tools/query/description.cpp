@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "store/checkpoints.hpp"
-#include "store/logged_files.hpp"
-#include "store/metadata.hpp"
-#include "uploader/outgoing_files.hpp"
+#include "store/read/checkpoints.hpp"
+#include "store/read/logged_files.hpp"
+#include "store/read/metadata.hpp"
+#include "uploader/plan/outgoing_files.hpp"
 
 namespace waypost::query {
 namespace {

@@ -4,11 +4,11 @@
 #include <array>
 #include <set>
 
-#include "store/hash.hpp"
-#include "store/limits.hpp"
-#include "store/logged_files.hpp"
-#include "store/metadata.hpp"
-#include "store/text.hpp"
+#include "store/base/hash.hpp"
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+#include "store/read/logged_files.hpp"
+#include "store/read/metadata.hpp"
 #include "tools/query/summary.hpp"
 
 namespace waypost::query {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "store/experiment.hpp"
+#include "store/read/experiment.hpp"
 
 namespace waypost::query {
 

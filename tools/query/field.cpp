@@ -8,7 +8,7 @@
 
 #include <waypost/error.hpp>
 
-#include "store/text.hpp"
+#include "store/base/text.hpp"
 
 namespace waypost::query {
 namespace {

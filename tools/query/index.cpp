@@ -12,16 +12,16 @@
 #include <shared_mutex>
 #include <thread>
 
-#include "store/bytes.hpp"
-#include "store/hash.hpp"
-#include "store/limits.hpp"
-#include "store/naming.hpp"
-#include "store/scratch.hpp"
-#include "store/settings.hpp"
-#include "store/text.hpp"
-#include "tools/query/fingerprint.hpp"
+#include "store/base/bytes.hpp"
+#include "store/base/hash.hpp"
+#include "store/base/limits.hpp"
+#include "store/base/temp_files.hpp"
+#include "store/base/text.hpp"
+#include "store/config/settings.hpp"
+#include "store/format/file_names.hpp"
+#include "tools/query/change_stamp.hpp"
 #include "tools/query/summary_codec.hpp"
-#include "uploader/ledger.hpp"
+#include "uploader/ledger/ledger.hpp"
 
 namespace waypost::query {
 namespace {

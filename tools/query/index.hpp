@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "store/store.hpp"
+#include "store/read/store.hpp"
 #include "tools/query/summary.hpp"
 
 namespace waypost::query {

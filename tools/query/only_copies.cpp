@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "store/text.hpp"
-#include "uploader/ledger.hpp"
-#include "uploader/stock.hpp"
+#include "store/base/text.hpp"
+#include "uploader/ledger/ledger.hpp"
+#include "uploader/plan/upload_plan.hpp"
 
 namespace waypost::query {
 namespace {

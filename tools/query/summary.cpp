@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "store/metadata.hpp"
-#include "store/text.hpp"
+#include "store/base/text.hpp"
+#include "store/read/metadata.hpp"
 
 namespace waypost::query {
 namespace {

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "store/experiment.hpp"
-#include "store/series_names.hpp"
-#include "store/series_order.hpp"
-#include "tools/query/delivery.hpp"
+#include "store/read/experiment.hpp"
+#include "store/read/series_names.hpp"
+#include "store/read/series_order.hpp"
+#include "tools/query/upload_status.hpp"
 
 // What a list of experiments can show, filter and sort by.
 namespace waypost::query {

@@ -1,6 +1,6 @@
 #include "tools/query/summary_codec.hpp"
 
-#include "store/bytes.hpp"
+#include "store/base/bytes.hpp"
 
 namespace waypost::query {
 namespace {

@@ -3,7 +3,7 @@
 #include <cctype>
 #include <charconv>
 
-#include "store/hash.hpp"
+#include "store/base/hash.hpp"
 
 namespace waypost::ui {
 namespace {

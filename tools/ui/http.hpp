@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "store/files.hpp"
+#include "store/base/files.hpp"
 
 namespace waypost::ui {
 

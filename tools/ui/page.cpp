@@ -4,8 +4,8 @@
 
 #include <openssl/evp.h>
 
-#include "store/hash.hpp"
-#include "store/text.hpp"
+#include "store/base/hash.hpp"
+#include "store/base/text.hpp"
 
 /// Each name and then its content, each ending in a zero, and last an empty name.
 extern "C" const char waypost_assets[];  // NOLINT(modernize-avoid-c-arrays)

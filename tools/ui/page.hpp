@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "store/export.hpp"
+#include "tools/query/export.hpp"
 #include "tools/query/summary.hpp"
 
 namespace waypost::ui {

@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
-#include "store/clock.hpp"
-#include "store/limits.hpp"
-#include "store/logged_files.hpp"
-#include "store/series_order.hpp"
-#include "store/text.hpp"
+#include "store/base/clock.hpp"
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+#include "store/read/logged_files.hpp"
+#include "store/read/series_order.hpp"
 #include "tools/query/console.hpp"
 #include "tools/query/description.hpp"
-#include "tools/query/trace.hpp"
+#include "tools/query/downsampled_series.hpp"
 #include "tools/ui/page.hpp"
 #include "tools/ui/pictures.hpp"
-#include "uploader/outgoing_files.hpp"
+#include "uploader/plan/outgoing_files.hpp"
 
 namespace waypost::ui {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "store/export.hpp"
+#include "tools/query/export.hpp"
 
 namespace waypost::ui {
 

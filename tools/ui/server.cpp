@@ -10,7 +10,7 @@
 #include <boost/beast/core.hpp>
 #include <boost/beast/http.hpp>
 
-#include "store/text.hpp"
+#include "store/base/text.hpp"
 
 namespace waypost::ui {
 namespace {

@@ -2,18 +2,18 @@
 
 #include <algorithm>
 
-#include "store/hash.hpp"
-#include "store/limits.hpp"
-#include "store/logged_files.hpp"
-#include "store/naming.hpp"
-#include "store/text.hpp"
+#include "store/base/hash.hpp"
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+#include "store/format/file_names.hpp"
+#include "store/read/logged_files.hpp"
 #include "tools/query/console.hpp"
 #include "tools/query/description.hpp"
-#include "tools/query/trace.hpp"
-#include "tools/ui/guard.hpp"
+#include "tools/query/downsampled_series.hpp"
+#include "tools/ui/auth.hpp"
 #include "tools/ui/page.hpp"
 #include "tools/ui/pictures.hpp"
-#include "uploader/gzip.hpp"
+#include "uploader/net/gzip.hpp"
 
 namespace waypost::ui {
 namespace {

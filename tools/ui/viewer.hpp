@@ -2,10 +2,10 @@
 
 #include <string>
 
-#include "store/store.hpp"
+#include "store/read/store.hpp"
+#include "tools/ui/experiment_cache.hpp"
 #include "tools/ui/http.hpp"
-#include "tools/ui/open_experiments.hpp"
-#include "tools/ui/roster.hpp"
+#include "tools/ui/summary_feed.hpp"
 
 namespace waypost::ui {
 

@@ -1,7 +1,7 @@
 #include "kernels/attention.hpp"
+#include "trainer/base/threads.hpp"
 #include "trainer/fused/buffers.hpp"
 #include "trainer/fused/operations.hpp"
-#include "trainer/threads.hpp"
 
 namespace waypost::trainer::fused {
 namespace {

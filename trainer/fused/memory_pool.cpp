@@ -12,8 +12,8 @@
 #include <c10/core/CPUAllocator.h>
 #include <waypost/error.hpp>
 
-#include "store/limits.hpp"
-#include "store/text.hpp"
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
 
 namespace waypost::trainer::fused {
 namespace {

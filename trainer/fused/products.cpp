@@ -5,10 +5,10 @@
 #include <waypost/error.hpp>
 
 #include "kernels/matrix.hpp"
+#include "trainer/base/cpu_features.hpp"
+#include "trainer/base/threads.hpp"
 #include "trainer/fused/buffers.hpp"
 #include "trainer/fused/operations.hpp"
-#include "trainer/processor.hpp"
-#include "trainer/threads.hpp"
 
 namespace waypost::trainer::fused {
 namespace {

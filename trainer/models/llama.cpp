@@ -1,4 +1,4 @@
-#include "store/text.hpp"
+#include "store/base/text.hpp"
 #include "trainer/models/language_model.hpp"
 
 namespace waypost::trainer {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "store/files.hpp"
+#include "store/base/files.hpp"
 #include "trainer/models/language_model.hpp"
 #include "trainer/models/lora_settings.hpp"
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "store/json.hpp"
+#include "store/base/json.hpp"
 
 namespace waypost::trainer {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "store/limits.hpp"
-#include "store/text_file.hpp"
+#include "store/base/limits.hpp"
+#include "store/base/text_reader.hpp"
 
 namespace waypost::trainer {
 namespace {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "store/files.hpp"
-#include "store/text.hpp"
+#include "store/base/files.hpp"
+#include "store/base/text.hpp"
 #include "trainer/models/model_config.hpp"
 #include "trainer/text/tokenizer.hpp"
 

@@ -6,7 +6,7 @@
 
 #include <waypost/trainer/safetensors.hpp>
 
-#include "store/hash.hpp"
+#include "store/base/hash.hpp"
 
 namespace waypost::trainer {
 namespace {

@@ -3,7 +3,7 @@
 #include <torch/serialize/archive.h>
 #include <torch/utils.h>
 
-#include "store/text.hpp"
+#include "store/base/text.hpp"
 #include "trainer/optimizers/step.hpp"
 
 namespace waypost {

@@ -8,7 +8,7 @@
 
 #include "kernels/cuda/optimizer.hpp"
 #include "kernels/optimizer.hpp"
-#include "trainer/threads.hpp"
+#include "trainer/base/threads.hpp"
 
 namespace waypost {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <map>
 
-#include "store/hash.hpp"
+#include "store/base/hash.hpp"
 #include "trainer/models/pretrained.hpp"
 #include "trainer/program/recipe.hpp"
 #include "trainer/program/token_datasets.hpp"

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <limits>
 
-#include "store/limits.hpp"
-#include "store/settings.hpp"
-#include "store/store.hpp"
-#include "store/text.hpp"
-#include "store/text_file.hpp"
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+#include "store/base/text_reader.hpp"
+#include "store/config/settings.hpp"
+#include "store/read/store.hpp"
 #include "trainer/program/setting_table.hpp"
 #include "trainer/text/data_files.hpp"
 

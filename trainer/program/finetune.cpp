@@ -1,11 +1,11 @@
 #include <cmath>
 
-#include "store/hash.hpp"
+#include "store/base/hash.hpp"
+#include "trainer/loop/training_state.hpp"
 #include "trainer/models/lora.hpp"
 #include "trainer/models/pretrained.hpp"
 #include "trainer/program/recipe.hpp"
 #include "trainer/program/token_datasets.hpp"
-#include "trainer/training_state.hpp"
 
 namespace waypost::trainer {
 namespace {

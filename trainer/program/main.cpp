@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "trainer/messages.hpp"
+#include "trainer/base/messages.hpp"
 #include "trainer/program/generate.hpp"
 #include "trainer/program/recipe.hpp"
 

@@ -4,10 +4,10 @@
 
 #include <torch/utils.h>
 
-#include "store/experiment.hpp"
-#include "store/metadata.hpp"
+#include "store/read/experiment.hpp"
+#include "store/read/metadata.hpp"
+#include "trainer/base/messages.hpp"
 #include "trainer/fused/memory_pool.hpp"
-#include "trainer/messages.hpp"
 
 namespace waypost::trainer {
 namespace {

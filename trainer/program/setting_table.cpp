@@ -9,8 +9,8 @@
 #include <waypost/error.hpp>
 #include <yaml-cpp/yaml.h>
 
-#include "store/settings.hpp"
-#include "store/text.hpp"
+#include "store/base/text.hpp"
+#include "store/config/settings.hpp"
 
 namespace waypost::trainer {
 namespace {

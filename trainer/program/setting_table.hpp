@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "store/json.hpp"
+#include "store/base/json.hpp"
 
 namespace waypost::trainer {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "trainer/order.hpp"
+#include "trainer/base/shuffle.hpp"
 
 namespace waypost::trainer {
 namespace {

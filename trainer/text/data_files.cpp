@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "store/hash.hpp"
-#include "store/text.hpp"
-#include "store/text_file.hpp"
+#include "store/base/hash.hpp"
+#include "store/base/text.hpp"
+#include "store/base/text_reader.hpp"
 #include "trainer/text/records.hpp"
 #include "trainer/text/stream_encoder.hpp"
 

@@ -5,8 +5,8 @@
 
 #include <waypost/error.hpp>
 
-#include "store/json.hpp"
-#include "store/text.hpp"
+#include "store/base/json.hpp"
+#include "store/base/text.hpp"
 
 namespace waypost::trainer {
 namespace {

@@ -7,7 +7,7 @@
 
 #include <waypost/error.hpp>
 
-#include "store/text.hpp"
+#include "store/base/text.hpp"
 
 namespace waypost::trainer {
 namespace {

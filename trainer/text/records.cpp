@@ -1,7 +1,7 @@
 #include "trainer/text/records.hpp"
 
-#include "store/limits.hpp"
-#include "store/text.hpp"
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
 #include "trainer/text/tokens.hpp"
 
 namespace waypost::trainer {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "store/files.hpp"
+#include "store/base/files.hpp"
 
 namespace waypost::trainer {
 

@@ -1,6 +1,6 @@
 #include "trainer/text/stream_encoder.hpp"
 
-#include "store/limits.hpp"
+#include "store/base/limits.hpp"
 
 namespace waypost::trainer {
 namespace {

@@ -5,12 +5,12 @@
 
 #include <cstring>
 
-#include "store/bytes.hpp"
-#include "store/document.hpp"
-#include "store/hash.hpp"
-#include "store/limits.hpp"
-#include "store/settings.hpp"
-#include "store/text.hpp"
+#include "store/base/bytes.hpp"
+#include "store/base/hash.hpp"
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+#include "store/config/settings.hpp"
+#include "store/format/checksummed_json.hpp"
 
 namespace waypost::trainer {
 namespace {

@@ -4,9 +4,9 @@
 #include <span>
 #include <string>
 
-#include "store/files.hpp"
-#include "store/json.hpp"
-#include "store/scratch.hpp"
+#include "store/base/files.hpp"
+#include "store/base/json.hpp"
+#include "store/base/temp_files.hpp"
 #include "trainer/text/tokens.hpp"
 
 // A data file's tokens lie in files of their own, so that any example can be read without the

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "store/json.hpp"
-#include "trainer/text/byte_pairs.hpp"
+#include "store/base/json.hpp"
+#include "trainer/text/bpe_model.hpp"
 #include "trainer/text/pattern.hpp"
 
 namespace waypost::trainer {

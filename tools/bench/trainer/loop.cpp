@@ -7,7 +7,7 @@
 #include <fmt/format.h>
 #include <waypost/trainer/optimizers.hpp>
 
-#include "store/text.hpp"
+#include "store/base/text.hpp"
 #include "tools/bench/trainer/measurements.hpp"
 #include "trainer/fused/memory_pool.hpp"
 #include "trainer/program/recipe.hpp"

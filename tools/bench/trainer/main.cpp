@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "store/scratch.hpp"
+#include "store/base/temp_files.hpp"
 #include "tools/bench/trainer/measurements.hpp"
 
 int main(int argc, char** argv) try {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <map>
 
-#include "agent/git.hpp"
-#include "store/processor.hpp"
-#include "store/settings.hpp"
-#include "store/text.hpp"
-#include "store/text_file.hpp"
+#include "agent/os/git.hpp"
+#include "store/base/cpu_info.hpp"
+#include "store/base/text.hpp"
+#include "store/base/text_reader.hpp"
+#include "store/config/settings.hpp"
 
 namespace waypost::cli {
 namespace {

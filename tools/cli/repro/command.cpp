@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "store/telling_variables.hpp"
-#include "store/text.hpp"
+#include "store/base/text.hpp"
+#include "store/config/env_allowlist.hpp"
 #include "tools/cli/repro/shell_line.hpp"
 
 namespace waypost::cli {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/repetition.hpp"
+#include "agent/start/repro_context.hpp"
 #include "tools/cli/repro/original.hpp"
 
 namespace waypost::cli {

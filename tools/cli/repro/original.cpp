@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
-#include "store/limits.hpp"
-#include "store/metadata.hpp"
-#include "store/text.hpp"
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+#include "store/read/metadata.hpp"
 
 namespace waypost::cli {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "store/experiment.hpp"
-#include "store/logged_files.hpp"
+#include "store/read/experiment.hpp"
+#include "store/read/logged_files.hpp"
 
 namespace waypost::cli {
 

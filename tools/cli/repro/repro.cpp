@@ -1,13 +1,13 @@
 #include <algorithm>
 
-#include "store/checkpoints.hpp"
-#include "store/clock.hpp"
-#include "store/text.hpp"
+#include "store/base/clock.hpp"
+#include "store/base/text.hpp"
+#include "store/read/checkpoints.hpp"
 #include "tools/cli/commands.hpp"
-#include "tools/cli/output.hpp"
 #include "tools/cli/repro/changes.hpp"
 #include "tools/cli/repro/command.hpp"
 #include "tools/cli/selection.hpp"
+#include "tools/cli/terminal/output.hpp"
 
 namespace waypost::cli {
 namespace {

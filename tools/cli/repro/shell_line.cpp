@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "store/base/text.hpp"
 #include "store/secrets/names.hpp"
-#include "store/text.hpp"
 
 namespace waypost::cli {
 namespace {

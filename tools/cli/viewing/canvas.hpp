@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/cli/terminal.hpp"
+#include "tools/cli/terminal/terminal.hpp"
 
 namespace waypost::cli {
 

@@ -7,8 +7,8 @@
 
 #include <fmt/format.h>
 
-#include "store/text.hpp"
-#include "tools/cli/table.hpp"
+#include "store/base/text.hpp"
+#include "tools/cli/terminal/table.hpp"
 #include "tools/cli/viewing/canvas.hpp"
 
 namespace waypost::cli {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/query/trace.hpp"
+#include "tools/query/downsampled_series.hpp"
 
 namespace waypost::cli {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "store/text.hpp"
-#include "tools/cli/output.hpp"
-#include "tools/cli/table.hpp"
+#include "store/base/text.hpp"
+#include "tools/cli/terminal/output.hpp"
+#include "tools/cli/terminal/table.hpp"
 #include "tools/query/summary.hpp"
 
 namespace waypost::cli {

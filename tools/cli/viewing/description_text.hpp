@@ -1,6 +1,6 @@
 #pragma once
 
-#include "store/json.hpp"
+#include "store/base/json.hpp"
 
 namespace waypost::cli {
 

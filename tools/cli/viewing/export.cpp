@@ -1,4 +1,4 @@
-#include "store/export.hpp"
+#include "tools/query/export.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -6,20 +6,20 @@
 #include <algorithm>
 #include <map>
 
-#include "store/hash.hpp"
-#include "store/limits.hpp"
-#include "store/logged_files.hpp"
-#include "store/naming.hpp"
-#include "store/scratch.hpp"
-#include "store/secrets/gate.hpp"
-#include "store/series_order.hpp"
-#include "store/text.hpp"
-#include "tools/cli/output.hpp"
+#include "store/base/hash.hpp"
+#include "store/base/limits.hpp"
+#include "store/base/temp_files.hpp"
+#include "store/base/text.hpp"
+#include "store/format/file_names.hpp"
+#include "store/outbound/outbound_filter.hpp"
+#include "store/read/logged_files.hpp"
+#include "store/read/series_order.hpp"
 #include "tools/cli/selection.hpp"
 #include "tools/cli/signals.hpp"
+#include "tools/cli/terminal/output.hpp"
 #include "tools/cli/viewing/commands.hpp"
 #include "tools/ui/report.hpp"
-#include "uploader/archive_writer.hpp"
+#include "uploader/archive/archive_writer.hpp"
 
 namespace waypost::cli {
 namespace {

@@ -4,9 +4,9 @@
 #include <chrono>
 
 #include "tools/cli/commands.hpp"
-#include "tools/cli/output.hpp"
 #include "tools/cli/selection.hpp"
-#include "tools/query/fingerprint.hpp"
+#include "tools/cli/terminal/output.hpp"
+#include "tools/query/change_stamp.hpp"
 
 namespace waypost::cli {
 

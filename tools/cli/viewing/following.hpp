@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "store/experiment.hpp"
+#include "store/read/experiment.hpp"
 
 namespace waypost::cli {
 

@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "store/text.hpp"
-#include "tools/cli/output.hpp"
+#include "store/base/text.hpp"
 #include "tools/cli/selection.hpp"
-#include "tools/cli/table.hpp"
-#include "tools/cli/terminal.hpp"
+#include "tools/cli/terminal/output.hpp"
+#include "tools/cli/terminal/table.hpp"
+#include "tools/cli/terminal/terminal.hpp"
 #include "tools/cli/viewing/commands.hpp"
 #include "tools/cli/viewing/list_filter.hpp"
 #include "tools/query/index.hpp"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "store/text.hpp"
+#include "store/base/text.hpp"
 #include "tools/cli/selection.hpp"
 
 namespace waypost::cli {

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <map>
 
-#include "store/text.hpp"
-#include "tools/cli/output.hpp"
+#include "store/base/text.hpp"
 #include "tools/cli/selection.hpp"
+#include "tools/cli/terminal/output.hpp"
 #include "tools/cli/viewing/commands.hpp"
 #include "tools/cli/viewing/following.hpp"
 #include "tools/query/console.hpp"

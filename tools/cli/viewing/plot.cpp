@@ -2,11 +2,11 @@
 #include <map>
 #include <set>
 
-#include "store/metadata.hpp"
-#include "store/text.hpp"
-#include "tools/cli/output.hpp"
+#include "store/base/text.hpp"
+#include "store/read/metadata.hpp"
 #include "tools/cli/selection.hpp"
-#include "tools/cli/terminal.hpp"
+#include "tools/cli/terminal/output.hpp"
+#include "tools/cli/terminal/terminal.hpp"
 #include "tools/cli/viewing/chart_text.hpp"
 #include "tools/cli/viewing/commands.hpp"
 #include "tools/cli/viewing/description_text.hpp"

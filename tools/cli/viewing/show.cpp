@@ -1,5 +1,5 @@
-#include "tools/cli/output.hpp"
 #include "tools/cli/selection.hpp"
+#include "tools/cli/terminal/output.hpp"
 #include "tools/cli/viewing/commands.hpp"
 #include "tools/cli/viewing/description_text.hpp"
 #include "tools/cli/viewing/sparkline.hpp"

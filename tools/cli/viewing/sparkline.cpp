@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "tools/query/trace.hpp"
+#include "tools/query/downsampled_series.hpp"
 
 namespace waypost::cli {
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "store/experiment.hpp"
+#include "store/read/experiment.hpp"
 
 namespace waypost::cli {
 

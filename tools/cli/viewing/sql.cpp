@@ -1,15 +1,15 @@
-#include "tools/query/sql.hpp"
+#include "tools/query/sql/sql.hpp"
 
 #include <algorithm>
 
-#include "store/export.hpp"
-#include "store/hash.hpp"
-#include "store/text.hpp"
-#include "tools/cli/output.hpp"
+#include "store/base/hash.hpp"
+#include "store/base/text.hpp"
 #include "tools/cli/selection.hpp"
-#include "tools/cli/table.hpp"
-#include "tools/cli/terminal.hpp"
+#include "tools/cli/terminal/output.hpp"
+#include "tools/cli/terminal/table.hpp"
+#include "tools/cli/terminal/terminal.hpp"
 #include "tools/cli/viewing/commands.hpp"
+#include "tools/query/export.hpp"
 
 namespace waypost::cli {
 namespace {

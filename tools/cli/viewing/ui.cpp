@@ -1,10 +1,10 @@
 #include <pwd.h>
 #include <unistd.h>
 
-#include "store/process.hpp"
-#include "store/text.hpp"
-#include "tools/cli/output.hpp"
+#include "store/base/process.hpp"
+#include "store/base/text.hpp"
 #include "tools/cli/selection.hpp"
+#include "tools/cli/terminal/output.hpp"
 #include "tools/cli/viewing/commands.hpp"
 #include "tools/ui/server.hpp"
 #include "tools/ui/viewer.hpp"

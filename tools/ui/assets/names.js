@@ -1,4 +1,4 @@
-// What the name of a metric or a parameter means. The rules are those of store/series_names.hpp.
+// What the name of a metric or a parameter means. The rules are those of store/read/series_names.hpp.
 
 const fits = { none: 0, withoutContext: 1, otherSpelling: 2, ownName: 3 };
 

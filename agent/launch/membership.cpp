@@ -1,0 +1,111 @@
+#include "agent/launch/membership.hpp"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <map>
+#include <utility>
+
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+#include "store/format/file_names.hpp"
+
+namespace waypost::agent {
+namespace {
+
+bool is_trainer(const store::Attempt& attempt) {
+  return attempt.role == Role::training && !attempt.start.is_fork;
+}
+
+bool is_same_process(const store::ProcessIdentity& one, const store::ProcessIdentity& other) {
+  return one.pid == other.pid && one.start_ticks == other.start_ticks &&
+         one.machine == other.machine;
+}
+
+}  // namespace
+
+std::uint64_t launch_number(std::span<const store::Attempt> attempts, const LaunchInfo& launch,
+                            int rank, std::int64_t now_ms) {
+  std::uint64_t number = 1;
+  std::map<int, const store::Attempt*> latest_of_rank;
+  std::vector<std::pair<std::uint64_t, const store::Attempt*>> namesakes;
+  for (const store::Attempt& attempt : attempts) {
+    if (!is_trainer(attempt) || attempt.start.launch_identity != launch.identity) continue;
+    const std::string& name = attempt.start.launch;
+    namesakes.emplace_back(store::leading_number(name.substr(name.rfind('-') + 1)), &attempt);
+    if (attempt.rank == rank) number = std::max(number, namesakes.back().first + 1);
+    latest_of_rank[attempt.rank] = &attempt;
+  }
+  std::map<std::uint64_t, bool> is_open;
+  for (const auto& [theirs, attempt] : namesakes) {
+    const bool was_replaced =
+        !is_same_process(attempt->start.process, latest_of_rank[attempt->rank]->start.process);
+    const bool ended_long_ago =
+        attempt->has_end &&
+        std::chrono::milliseconds(now_ms - attempt->last_seen_ms) > store::silence_until_dead;
+    is_open[theirs] |=
+        launch.is_unique || !(attempt->has_crashed() || was_replaced || ended_long_ago);
+  }
+  while (is_open.contains(number) && !is_open[number]) ++number;
+  return number;
+}
+
+bool is_resumable(State state, std::span<const store::Attempt> attempts, bool has_checkpoint,
+                  bool is_renamed) {
+  const bool has_raised =
+      state == State::failed && std::ranges::any_of(attempts, [](const store::Attempt& attempt) {
+        return is_trainer(attempt) && attempt.has_end && attempt.state == State::failed;
+      });
+  if (state == State::finished) return false;
+  return is_renamed ? has_checkpoint && !has_raised : has_checkpoint || !has_raised;
+}
+
+bool is_retry(std::span<const store::Attempt> attempts, const std::string& wrapper, int rank,
+              const store::ProcessIdentity& self) {
+  const store::Attempt* last = nullptr;
+  for (const store::Attempt& attempt : attempts) {
+    if (is_trainer(attempt) && attempt.start.wrapper == wrapper && attempt.rank == rank)
+      last = &attempt;
+  }
+  return last != nullptr && !is_same_process(last->start.process, self) &&
+         std::ranges::any_of(attempts, [&](const store::Attempt& other) {
+           return is_trainer(other) && other.start.launch == last->start.launch &&
+                  other.has_crashed();
+         });
+}
+
+bool is_task_alone(const TaskEvidence& evidence) {
+  if (evidence.has_other_ranks) return false;
+  if (evidence.has_key_of_task_zero) return !*evidence.has_key_of_task_zero;
+  // A task 0 that is only late must still find its rank free.
+  return evidence.was_alone || !evidence.has_siblings;
+}
+
+std::vector<std::string> comparable_command(std::vector<std::string> words,
+                                            const std::string& folder) {
+  using Path = std::filesystem::path;
+  static constexpr auto added = std::to_array<std::string_view>(
+      {"hydra.run.dir=", "hydra.output_subdir=", "hydra.job.name=train_ddp_process_"});
+  static constexpr auto rank_options = std::to_array<std::string_view>(
+      {"--local_rank", "--node_rank", "--global_rank", "--machine_rank"});
+  bool is_value = false;
+  std::erase_if(words, [&](const std::string& word) {
+    if (std::exchange(is_value, false)) return true;
+    std::string option = word.substr(0, word.find('='));
+    if (option.ends_with("-rank")) option[option.size() - 5] = '_';
+    if (std::ranges::count(rank_options, option) > 0) {
+      is_value = option.size() == word.size();
+      return true;
+    }
+    return std::ranges::any_of(added, [&](auto start) { return word.starts_with(start); });
+  });
+  if (words.empty() || !Path(words.front()).filename().native().starts_with("python")) return words;
+  words.erase(words.begin(), std::find_if(words.begin() + 1, words.end(), [](const auto& word) {
+                return word == "-m" || word == "-c" || !word.starts_with('-');
+              }));
+  if (!words.empty() && !words.front().starts_with('-'))
+    words.front() = (Path(folder) / words.front()).lexically_normal();
+  return words;
+}
+
+}  // namespace waypost::agent

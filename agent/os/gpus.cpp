@@ -1,0 +1,102 @@
+#include "agent/os/gpus.hpp"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <sstream>
+
+#include "store/base/text.hpp"
+
+namespace waypost::agent {
+namespace {
+
+// The layouts of `nvmlMemory_t` and `nvmlUtilization_t`.
+struct GpuMemory {
+  unsigned long long total = 0;
+  unsigned long long free = 0;
+  unsigned long long used = 0;
+};
+struct GpuUse {
+  unsigned gpu = 0;
+  unsigned memory = 0;
+};
+
+bool is_named_in(const std::string& visible, unsigned index, const std::string& uuid) {
+  std::istringstream names(visible);
+  for (std::string name; std::getline(names, name, ',');) {
+    const std::string_view word = store::trim(name);
+    if (word.starts_with('-')) break;  // CUDA ignores all that follows an invalid index.
+    if (word == std::to_string(index) || (word.starts_with("GPU-") && uuid.starts_with(word)))
+      return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+template <typename... Arguments>
+bool Gpus::call(const char* function, Arguments... arguments) const {
+  void* const address = dlsym(library_, function);
+  return address != nullptr && reinterpret_cast<int (*)(Arguments...)>(address)(arguments...) == 0;
+}
+
+std::string Gpus::text_of(const char* function, const Device& device) const {
+  std::array<char, 128> text{};
+  call(function, device.handle, text.data(), static_cast<unsigned>(text.size() - 1));
+  return text.data();
+}
+
+// It stays loaded and initialized, since the program may be using it too.
+Gpus::Gpus(const std::optional<std::string>& visible)
+    : library_(dlopen("libnvidia-ml.so.1", RTLD_LAZY)) {
+  unsigned count = 0;
+  if (library_ == nullptr || !call("nvmlInit_v2") || !call("nvmlDeviceGetCount_v2", &count)) return;
+  for (Device device; device.index < count; ++device.index) {
+    if (!call("nvmlDeviceGetHandleByIndex_v2", device.index, &device.handle)) continue;
+    if (!visible || is_named_in(*visible, device.index, text_of("nvmlDeviceGetUUID", device)))
+      devices_.push_back(device);
+  }
+}
+
+store::Json Gpus::describe() const {
+  store::Json list = store::Json::array();
+  for (const Device& device : devices_) {
+    GpuMemory memory;
+    unsigned power_limit = 0;
+    call("nvmlDeviceGetMemoryInfo", device.handle, &memory);
+    call("nvmlDeviceGetPowerManagementLimit", device.handle, &power_limit);
+    list.push_back({{"gpu_index", device.index},
+                    {"name", text_of("nvmlDeviceGetName", device)},
+                    {"uuid", text_of("nvmlDeviceGetUUID", device)},
+                    {"total_memory", memory.total},
+                    {"power_limit", power_limit}});
+  }
+  return list;
+}
+
+void Gpus::read(Readings& readings) const {
+  for (const Device& device : devices_) {
+    const auto add = [&](const char* name, auto value) {
+      readings[store::concat("sys.gpu.", device.index, ".", name)] = static_cast<double>(value);
+    };
+    if (GpuUse use; call("nvmlDeviceGetUtilizationRates", device.handle, &use)) {
+      add("gpu_utilization", use.gpu);
+      add("memory_utilization", use.memory);
+    }
+    if (GpuMemory memory;
+        call("nvmlDeviceGetMemoryInfo", device.handle, &memory) && memory.total > 0) {
+      add("total_memory", memory.total);
+      add("free_memory", memory.free);
+      add("used_memory", memory.used);
+      add("percent.used_memory",
+          100 * static_cast<double>(memory.used) / static_cast<double>(memory.total));
+    }
+    unsigned number = 0;
+    if (call("nvmlDeviceGetPowerUsage", device.handle, &number)) add("power_usage", number);
+    constexpr int die_sensor = 0;
+    if (call("nvmlDeviceGetTemperature", device.handle, die_sensor, &number))
+      add("temperature", number);
+  }
+}
+
+}  // namespace waypost::agent

@@ -1,0 +1,139 @@
+#include "agent/run/late_secrets.hpp"
+
+#include <limits>
+
+#include "agent/run/active_run.hpp"
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+#include "store/format/manifest.hpp"
+#include "store/outbound/outbound_filter.hpp"
+#include "store/read/checkpoints.hpp"
+
+namespace waypost::agent {
+namespace {
+
+class RecordCheck {
+ public:
+  RecordCheck(ActiveRun& run, std::uint64_t others_bytes_max)
+      : run_(&run),
+        experiment_(run.folder()),
+        gate_(run.shared_redactor()),
+        others_bytes_left_(run.admission().is_leader ? others_bytes_max : 0) {}
+
+  void run() {
+    for (const store::HistoryEvent& event : experiment_.history().events) {
+      // The leader also answers for other ranks and earlier launches, which may never have known.
+      if (is_own(event.stored->attempt) || run_->admission().is_leader)
+        skip_if_damaged([&] { check_event(event); });
+    }
+    for (const store::StoredCheckpoint& checkpoint : store::list_checkpoints(experiment_)) {
+      for (const store::StoredCheckpoint::Shard& shard : checkpoint.shards) {
+        if (!checkpoint.is_pruned && (run_->admission().is_leader || is_own(shard.attempt->id)))
+          skip_if_damaged([&] { check_shard(shard); });
+      }
+    }
+  }
+
+ private:
+  [[nodiscard]] bool is_own(const std::string& attempt) const {
+    return attempt == run_->admission().attempt;
+  }
+
+  /// Reading all the large files of earlier launches would make each resume cost the history.
+  bool may_read(const std::string& attempt, const store::FileDigest& digest) {
+    if (is_own(attempt) || digest.bytes <= store::inline_file_bytes_max) return true;
+    if (digest.bytes > others_bytes_left_) return false;
+    others_bytes_left_ -= digest.bytes;
+    return true;
+  }
+
+  /// What is damaged or gone cannot leave either.
+  template <typename Check>
+  static void skip_if_damaged(const Check& check) {
+    try {
+      check();
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::damaged && error.kind() != ErrorKind::not_found) throw;
+    }
+  }
+
+  void check_event(const store::HistoryEvent& event) {
+    if (!store::has_users_text(event.kind)) return;
+    store::Json body = gate_.body_of(event);
+    const std::string original = experiment_.data_of(event);
+    std::string data = event.kind == "output" ? gate_.masked(original) : original;
+    if (event.kind == "file") check_file(store::logged_file(experiment_, event), body, data);
+    if (body == event.body && data == original) return;
+    run_->writer().add_event(
+        "redact",
+        store::dump({{"attempt", event.stored->attempt}, {"record", event.number}, {"body", body}}),
+        data);
+  }
+
+  void check_file(const store::LoggedFile& file, store::Json& body, std::string& data) {
+    if (const std::optional<std::string> masked = gate_.masked_file(experiment_, file)) {
+      data = store::replace_bytes(body, *masked, run_->folder(), run_->admission().attempt, file);
+      return;
+    }
+    const std::string path = store::stored_path_of(file.digest);
+    if (may_read(file.event->stored->attempt, file.digest) && !gate_.is_marked(experiment_, path) &&
+        gate_.holds_secret(experiment_, file)) {
+      run_->mark_secret_files({path});
+    }
+  }
+
+  void check_shard(const store::StoredCheckpoint::Shard& shard) {
+    for (const auto& [relative, digest] :
+         store::read_manifest(shard.path, shard.record.manifest_hash)) {
+      const std::string path = (shard.path / relative).lexically_relative(experiment_.folder());
+      if (!gate_.is_marked(experiment_, path) && may_read(shard.attempt->id, digest) &&
+          gate_.holds_secret(experiment_, shard.path / relative, digest)) {
+        run_->mark_secret_files({path});
+      }
+    }
+  }
+
+  ActiveRun* run_;
+  store::Experiment experiment_;
+  store::Gate gate_;
+  std::uint64_t others_bytes_left_;
+};
+
+}  // namespace
+
+void LateSecrets::finish(ActiveRun& run, bool is_in_a_hurry) noexcept {
+  if (run.admission().is_leader && !run.is_forked_child()) {
+    const std::scoped_lock lock(mutex_);
+    checked_count_ = first_count_;
+    if (!is_in_a_hurry) others_bytes_max_ = std::numeric_limits<std::uint64_t>::max();
+  }
+  check(run, true);
+}
+
+void LateSecrets::check(ActiveRun& run, bool is_urgent) noexcept {
+  // In a forked child, SQLite's locks and ours may be held by a thread that is not there.
+  if (run.is_forked_child()) return;
+  try {
+    const std::scoped_lock lock(mutex_);
+    const std::size_t known_count = run.redactor().known_count();
+    const Clock::time_point now = Clock::now();
+    is_put_off_ = known_count != checked_count_;
+    if (!is_put_off_ || (!is_urgent && spent_ > std::chrono::seconds(1) + (now - began_) / 100))
+      return;
+    try {
+      run.make_records_readable();
+      RecordCheck(run, others_bytes_max_).run();
+      checked_count_ = known_count;
+      is_put_off_ = false;
+    } catch (const Error& error) {
+      run.messages().warn_once(
+          "secrets",
+          store::concat("a new secret is not masked in earlier records: ", error.what()));
+    }
+    spent_ += Clock::now() - now;
+  } catch (const std::exception&) {
+    return;  // The check stays put off, and the next call tries again.
+  }
+}
+
+}  // namespace waypost::agent

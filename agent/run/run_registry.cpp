@@ -1,0 +1,68 @@
+#include "agent/run/run_registry.hpp"
+
+#include <pthread.h>
+
+#include <cstdlib>
+#include <mutex>
+
+#include "agent/run/active_run.hpp"
+#include "store/base/text.hpp"
+
+namespace waypost::agent {
+
+std::atomic<unsigned> fork_count = 0;
+
+namespace {
+
+void end_open_runs(int status, void* /*unused*/) {
+  for (const std::shared_ptr<ActiveRun>& run : open_runs()) {
+    try {
+      if (status == 0) run->end(State::finished, "");
+      if (status != 0) run->end(State::failed, store::concat("exited with status ", status));
+    } catch (const std::exception& error) {
+      run->messages().warn_once("end", store::concat("end: ", error.what()));
+    }
+  }
+}
+
+struct Registry {
+  static Registry& instance() {
+    static auto* const only = new Registry;  // Never destroyed: it works during `exit`.
+    return *only;
+  }
+
+  Registry() {
+    pthread_atfork([] { instance().mutex.lock(); }, [] { instance().mutex.unlock(); },
+                   [] {
+                     ++fork_count;
+                     instance().mutex.unlock();
+                   });
+    on_exit(end_open_runs, nullptr);
+  }
+
+  std::mutex mutex;
+  std::vector<std::weak_ptr<ActiveRun>> runs;
+};
+
+}  // namespace
+
+void watch_forks_and_exit() { Registry::instance(); }
+
+void add_open_run(const std::shared_ptr<ActiveRun>& run) {
+  Registry& registry = Registry::instance();
+  const std::scoped_lock lock(registry.mutex);
+  std::erase_if(registry.runs, [](const auto& old) { return old.expired(); });
+  registry.runs.emplace_back(run);
+}
+
+std::vector<std::shared_ptr<ActiveRun>> open_runs() {
+  Registry& registry = Registry::instance();
+  std::vector<std::shared_ptr<ActiveRun>> runs;
+  const std::scoped_lock lock(registry.mutex);
+  for (const std::weak_ptr<ActiveRun>& weak : registry.runs) {
+    if (std::shared_ptr<ActiveRun> run = weak.lock()) runs.push_back(std::move(run));
+  }
+  return runs;
+}
+
+}  // namespace waypost::agent

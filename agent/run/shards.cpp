@@ -1,0 +1,116 @@
+#include "agent/run/shards.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "store/base/text.hpp"
+#include "store/format/file_names.hpp"
+#include "store/format/manifest.hpp"
+
+namespace waypost::agent {
+namespace {
+
+using store::concat;
+
+std::set<store::Path> names_under(const store::Path& folder) {
+  std::set<store::Path> names;
+  std::error_code gone;
+  for (std::filesystem::recursive_directory_iterator entry(folder, gone), end;
+       !gone && entry != end; entry.increment(gone))
+    names.insert(entry->path().lexically_relative(folder));
+  return names;
+}
+
+std::string reason_against_counting(const ActiveRun& run, const store::Experiment& experiment,
+                                    std::int64_t step, int shards) {
+  const std::string& launch = run.admission().start.launch;
+  std::set<int> ranks{run.admission().rank};
+  for (const store::Attempt& other : experiment.attempts()) {
+    if (other.start.launch == launch) ranks.insert(other.rank);
+  }
+  const bool lacks_ranks = std::ssize(ranks) < shards;
+  const int size = run.admission().start.launch_identity.empty() ? 1 : run.request().launch.size;
+  if (lacks_ranks && size > 0 && size < shards) {
+    return concat("this launch has ", size, size == 1 ? " rank" : " ranks",
+                  "; give that as shards, or give each process its rank");
+  }
+  for (const store::Attempt& other : experiment.attempts()) {
+    if (lacks_ranks && other.role == Role::training && other.state == State::running &&
+        !ranks.contains(other.rank) &&
+        other.start.slurm_restart >= run.admission().start.slurm_restart) {
+      return concat("rank ", other.rank, " is running in another launch; start all ranks ",
+                    "together, with the same WORLD_SIZE and MASTER_PORT");
+    }
+  }
+  for (const store::StoredCheckpoint& one : store::list_checkpoints(experiment)) {
+    if (one.attempt().start.launch != launch || one.first().shard_count != shards) continue;
+    if (std::ssize(one.shards) > shards)
+      return "more ranks than that have saved one; give the number of ranks that save as shards";
+    if (lacks_ranks && one.step != step)
+      return "not all of those ranks have started this experiment; give them all the same key";
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string obstacle_to_counting(const ActiveRun& run, const store::Experiment& experiment,
+                                 std::int64_t step, int shards) {
+  const std::string reason = reason_against_counting(run, experiment, step, shards);
+  if (reason.empty()) return {};
+  return concat("this checkpoint of ", shards, " shards cannot count for a resume: ", reason);
+}
+
+void refuse_undeclared_shard(const ActiveRun& run, const store::Path& folder, std::int64_t step) {
+  if (run.request().role != Role::training) return;
+  const std::string infix = concat(".step", step, ".");
+  const std::set<store::Path> own_names = names_under(folder);
+  const auto has_other_files = [&](const store::Path& other) {
+    return store::is_present(other / store::manifest_name) && names_under(other) != own_names;
+  };
+  // The experiment is read only if the folders give a reason to.
+  if (std::ranges::none_of(store::list_folder(folder.parent_path()), [&](const std::string& name) {
+        return name.find(infix) != std::string::npos &&
+               !name.starts_with(run.admission().attempt) &&
+               has_other_files(folder.parent_path() / name);
+      }))
+    return;
+  const store::Experiment experiment(run.folder());
+  for (const store::StoredCheckpoint& one : store::list_checkpoints(experiment)) {
+    if (one.step != step || one.first().shard_count != 1 ||
+        one.attempt().start.launch != run.admission().start.launch ||
+        one.attempt().rank == run.admission().rank || !has_other_files(one.shards.front().path))
+      continue;
+    throw Error(ErrorKind::invalid,
+                concat("ranks ", one.attempt().rank, " and ", run.admission().rank,
+                       " have saved different files for step ", step,
+                       ", and a resume could find only one part; give the number of ranks that ",
+                       "save as shards, or save on one rank"));
+  }
+}
+
+store::StoredCheckpoint with_copies_of_other_ranks(store::StoredCheckpoint checkpoint,
+                                                   const store::Experiment& experiment) {
+  if (checkpoint.first().shard_count != 1) return checkpoint;
+  std::map<int, store::StoredCheckpoint> by_rank;
+  for (store::StoredCheckpoint& one : store::list_checkpoints(experiment)) {
+    const int rank = one.attempt().rank;
+    if (one.step == checkpoint.step && one.is_complete && one.first().shard_count == 1 &&
+        one.attempt().start.launch == checkpoint.attempt().start.launch &&
+        rank != checkpoint.attempt().rank)
+      by_rank[rank] = std::move(one);
+  }
+  for (const auto& [rank, copy] : by_rank) {
+    try {
+      store::verify_checkpoint(copy);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::damaged) throw;
+      continue;
+    }
+    checkpoint.shards.push_back(copy.shards.front());
+  }
+  return checkpoint;
+}
+
+}  // namespace waypost::agent

@@ -1,0 +1,88 @@
+#include "agent/start/repro_context.hpp"
+
+#include <sstream>
+
+#include "store/base/hash.hpp"
+#include "store/base/text.hpp"
+#include "store/config/settings.hpp"
+#include "store/format/checksummed_json.hpp"
+#include "store/format/file_names.hpp"
+#include "store/read/experiment.hpp"
+
+namespace waypost::agent {
+namespace {
+
+constexpr const char* taker_document = "taker.json";
+
+/// Whether the start is the one that took the key: a rank of it, its requeue, or one with its key.
+bool is_with_taker(const store::Json& taker, const std::string& asked, bool has_its_ordinal,
+                   const LaunchInfo& launch) {
+  if (!asked.empty()) return taker.at("asked") == asked;
+  const bool is_rank = launch.is_distributed && taker.at("launch") == launch.identity;
+  const bool is_requeue = !launch.job.id.empty() && taker.at("job") == launch.job.id &&
+                          taker.at("restart") < launch.job.restart;
+  return has_its_ordinal && (is_rank || is_requeue);
+}
+
+}  // namespace
+
+std::optional<Repetition> Repetition::from_environment() {
+  const std::string given = store::variable(repetition_variable);
+  if (given.empty()) return std::nullopt;
+  std::istringstream parts(given);
+  const auto next = [&] {
+    std::string part;
+    std::getline(parts, part, ':');
+    return part;
+  };
+  Repetition repetition{next(), next(), store::parse_number<std::int64_t>(next()).value_or(0),
+                        store::parse_number<int>(next()).value_or(0),
+                        store::parse_number<std::int64_t>(next())};
+  if (store::is_key(repetition.key) && store::is_key(repetition.parent) &&
+      repetition.text() == given)
+    return repetition;
+  throw Error(ErrorKind::invalid,
+              store::concat(repetition_variable, " is ", store::in_quotes(given),
+                            "; unset it, or take it from `waypost repro`"));
+}
+
+std::string Repetition::text() const {
+  return store::concat(key, ":", parent, ":", made_ms, ":", ordinal,
+                       step ? store::concat(":", *step) : "");
+}
+
+std::string Repetition::key_for(const std::string& asked, std::optional<int> own_ordinal,
+                                const LaunchInfo& launch, const store::Store& store) const {
+  const bool is_named = asked == key || asked == parent;
+  if (!is_named && !asked.empty() && store.has(asked)) {
+    const bool is_earlier = store::Experiment(store.folder_of(asked)).origin().created_ms < made_ms;
+    return is_earlier && !is_resume() ? store::content_hash(key + asked) : asked;
+  }
+  const store::Path place = store.root() / store::joins_folder / store::content_hash(text());
+  if (own_ordinal && (is_named || own_ordinal == ordinal)) {
+    store.create();
+    store::make_folders(place.parent_path());
+    const store::Json self{{"asked", asked},
+                           {"launch", launch.identity},
+                           {"job", launch.job.id},
+                           {"restart", launch.job.restart}};
+    if (store::claim_folder(place, taker_document, self).won) return key;
+  }
+  return is_named || (store::is_present(place) &&
+                      is_with_taker(store::read_owner(place, taker_document), asked,
+                                    own_ordinal == ordinal, launch))
+             ? key
+             : asked;
+}
+
+std::string Repetition::name_for(const std::string& name) const {
+  if (is_resume()) return name;
+  const std::string longer = store::concat(name, "-", key.substr(0, 4));
+  return store::is_name(longer) ? longer : name;
+}
+
+store::Path Repetition::parent_folder(const store::Store& store) const {
+  return (store.has(parent) ? store : store::Store({}, store::Settings())).folder_of(parent);
+}
+
+}  // namespace waypost::agent

@@ -1,0 +1,229 @@
+#include "store/base/text.hpp"
+
+#include <iconv.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdio>
+#include <ctime>
+
+#include <waypost/error.hpp>
+
+#include "store/base/limits.hpp"
+
+namespace waypost::store {
+namespace {
+
+constexpr std::array<std::string_view, 3> mode_names{"get_or_create", "create", "get"};
+constexpr std::array<std::string_view, 2> role_names{"training", "evaluator"};
+constexpr std::array<std::string_view, 5> state_names{"running", "finished", "failed", "preempted",
+                                                      "dead"};
+
+template <typename Enum, std::size_t count>
+Enum parse_enum(std::string_view what, const std::array<std::string_view, count>& names,
+                std::string_view text) {
+  std::string choices;
+  for (std::size_t index = 0; index < count; ++index) {
+    if (names[index] == text) return static_cast<Enum>(index);
+    choices += concat(index == 0 ? "" : ", ", names[index]);
+  }
+  throw Error(ErrorKind::invalid,
+              concat("unknown ", what, " ", in_quotes(text), "; use one of ", choices));
+}
+
+/// The length of the character that `text` starts with, or 0 if that is not valid UTF-8.
+std::size_t character_length(std::string_view text) noexcept {
+  const auto byte = [&](std::size_t index) { return static_cast<unsigned char>(text[index]); };
+  const unsigned char lead = byte(0);
+  if (lead < 0x80) return 1;
+  if (lead < 0xC2 || lead > 0xF4) return 0;
+  const std::size_t length = 2U + (lead >= 0xE0 ? 1U : 0U) + (lead >= 0xF0 ? 1U : 0U);
+  if (text.size() < length) return 0;
+  for (std::size_t index = 1; index < length; ++index) {
+    if ((byte(index) & 0xC0U) != 0x80) return 0;
+  }
+  const bool overlong = (lead == 0xE0 && byte(1) < 0xA0) || (lead == 0xF0 && byte(1) < 0x90);
+  const bool no_character = (lead == 0xED && byte(1) > 0x9F) || (lead == 0xF4 && byte(1) > 0x8F);
+  return overlong || no_character ? 0 : length;
+}
+
+std::string from_utf16(std::string bytes) {
+  // Left to find the order itself, GNU's iconv would also drop each U+FEFF inside the text.
+  iconv_t converter = iconv_open("UTF-8", bytes[0] == '\xFF' ? "UTF-16LE" : "UTF-16BE");
+  bytes.erase(0, 2);
+  std::string text(bytes.size() * 2, '\0');
+  char* input = bytes.data();
+  char* output = text.data();
+  std::size_t input_left = bytes.size();
+  std::size_t output_left = text.size();
+  if (reinterpret_cast<std::intptr_t>(converter) != -1) {
+    iconv(converter, &input, &input_left, &output, &output_left);
+    iconv_close(converter);
+  }
+  if (input_left != 0) {
+    throw Error(ErrorKind::invalid, "the text is UTF-16 and cannot be decoded; save it as UTF-8");
+  }
+  text.resize(text.size() - output_left);
+  return text;
+}
+
+}  // namespace
+
+std::string format_double(double value) {
+  if (std::isnan(value)) return "NaN";
+  if (std::isinf(value)) return value > 0 ? "Infinity" : "-Infinity";
+  // JSON readers take "-0" for the integer zero, which has no sign.
+  if (value == 0 && std::signbit(value)) return "-0.0";
+  std::array<char, 32> buffer{};
+  return {buffer.data(), std::to_chars(buffer.data(), buffer.data() + buffer.size(), value).ptr};
+}
+
+std::string count_of(std::uint64_t count, std::string_view noun) {
+  std::string digits = std::to_string(count);
+  for (std::size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
+  return concat(digits, " ", noun, count == 1 ? "" : "s");
+}
+
+std::string format_bytes(std::uint64_t bytes) {
+  if (bytes < kibibyte) return concat(bytes, " B");
+  constexpr std::array units{"KiB", "MiB", "GiB", "TiB"};
+  std::size_t unit = 0;
+  for (; bytes >= mebibyte && unit + 1 < units.size(); ++unit) bytes /= kibibyte;
+  return concat(bytes / kibibyte, ".", bytes % kibibyte * 10 / kibibyte, " ", units[unit]);
+}
+
+std::string format_time(std::int64_t time_ms) {
+  const std::time_t seconds = time_ms / 1000;
+  std::tm parts{};
+  localtime_r(&seconds, &parts);
+  std::array<char, 64> buffer{};
+  return {buffer.data(), std::strftime(buffer.data(), buffer.size(), "%Y-%m-%d %H:%M:%S", &parts)};
+}
+
+std::string zero_padded(std::uint64_t number, std::size_t width) {
+  const std::string digits = std::to_string(number);
+  return std::string(width - std::min(width, digits.size()), '0') + digits;
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view blanks = " \t\r\n";
+  const std::size_t first = text.find_first_not_of(blanks);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(blanks) - first + 1);
+}
+
+std::string last_line_of(std::string_view text) {
+  text = trim(text);
+  return std::string(text.substr(text.rfind('\n') + 1));
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return lower;
+}
+
+bool is_utf8(std::string_view text) noexcept {
+  while (!text.empty()) {
+    const std::size_t length = character_length(text);
+    if (length == 0) return false;
+    text.remove_prefix(length);
+  }
+  return true;
+}
+
+std::string with_plain_spaces(std::string text) {
+  constexpr std::string_view no_break_space = "\xC2\xA0";
+  for (std::size_t at = 0; (at = text.find(no_break_space, at)) != std::string::npos;) {
+    text.replace(at, no_break_space.size(), " ");
+  }
+  return text;
+}
+
+std::vector<std::string_view> cut_text(std::string_view text, std::size_t bytes_max) {
+  std::vector<std::string_view> pieces;
+  while (!text.empty()) {
+    std::size_t end = std::min(bytes_max, text.size());
+    const auto is_inside_character = [&] {
+      return (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80;
+    };
+    while (end < text.size() && end + 3 > bytes_max && is_inside_character()) --end;
+    pieces.push_back(text.substr(0, end));
+    text.remove_prefix(end);
+  }
+  return pieces;
+}
+
+std::string printable(std::string_view text) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  const auto is_plain = [](char letter) { return letter >= ' ' && letter <= '~'; };
+  std::string shown(text.begin(), std::ranges::find_if_not(text, is_plain));
+  text.remove_prefix(shown.size());
+  while (!text.empty()) {
+    const std::size_t length = character_length(text);
+    const auto lead = static_cast<unsigned char>(text[0]);
+    const bool is_c1 = length == 2 && lead == 0xC2 && static_cast<unsigned char>(text[1]) < 0xA0;
+    if (length == 0 || lead < 0x20 || lead == 0x7F || is_c1) {
+      shown += {'\\', 'x', digits[lead >> 4U], digits[lead & 15U]};
+      text.remove_prefix(1);
+    } else {
+      shown += text.substr(0, length);
+      text.remove_prefix(length);
+    }
+  }
+  return shown;
+}
+
+std::string in_quotes(std::string_view text) {
+  constexpr std::size_t bytes_shown = 80;
+  return concat("'", printable(text.substr(0, bytes_shown)),
+                text.size() > bytes_shown ? "...'" : "'");
+}
+
+std::string shell_word(std::string_view text) {
+  const auto is_plain = [](unsigned char letter) {
+    return letter < 0x80 &&
+           (std::isalnum(letter) != 0 ||
+            std::string_view("/._-+=:@").find(static_cast<char>(letter)) != std::string_view::npos);
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
+  std::string word = "'";
+  for (const char letter : text) word += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return word + "'";
+}
+
+std::string decode_text_file(std::string bytes) {
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
+    return from_utf16(std::move(bytes));
+  }
+  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
+  return bytes;
+}
+
+bool is_name(std::string_view text) noexcept {
+  return !text.empty() && text.size() <= name_bytes_max && is_utf8(text);
+}
+
+void check_name(std::string_view what, std::string_view name) {
+  if (name.empty()) throw Error(ErrorKind::invalid, concat("a ", what, " is empty; give it one"));
+  if (name.size() > name_bytes_max) {
+    throw Error(ErrorKind::invalid, concat("the ", what, " ", in_quotes(name), " has ", name.size(),
+                                           " bytes; shorten it to the limit of ", name_bytes_max));
+  }
+  if (!is_utf8(name)) {
+    throw Error(ErrorKind::invalid,
+                concat("the ", what, " ", in_quotes(name), " is not UTF-8; encode it as such"));
+  }
+}
+
+std::string_view name_of(Mode mode) { return mode_names.at(static_cast<std::size_t>(mode)); }
+std::string_view name_of(Role role) { return role_names.at(static_cast<std::size_t>(role)); }
+std::string_view name_of(State state) { return state_names.at(static_cast<std::size_t>(state)); }
+Mode parse_mode(std::string_view text) { return parse_enum<Mode>("mode", mode_names, text); }
+Role parse_role(std::string_view text) { return parse_enum<Role>("role", role_names, text); }
+State parse_state(std::string_view text) { return parse_enum<State>("state", state_names, text); }
+
+}  // namespace waypost::store

@@ -1,0 +1,39 @@
+#include "store/bundle/bundle_format.hpp"
+
+#include "store/base/bytes.hpp"
+#include "store/base/hash.hpp"
+#include "store/base/text.hpp"
+#include "store/format/version.hpp"
+
+namespace waypost::store {
+
+std::string encode_bundle_header(const BundleHeader& header) {
+  std::string bytes(bundle_magic);
+  append(bytes, format_version);
+  append(bytes, header.total_bytes);
+  append(bytes, header.index_bytes);
+  append(bytes, header.part_bytes);
+  append(bytes, checksum(bytes));
+  return bytes;
+}
+
+BundleHeader decode_bundle_header(std::string_view bytes, const Path& file) {
+  constexpr std::size_t checked_bytes = bundle_header_bytes - sizeof(std::uint64_t);
+  if (bytes.size() < bundle_header_bytes) {
+    throw Error(ErrorKind::damaged, concat(file, " is cut off inside its header"));
+  }
+  if (load<std::uint64_t>(&bytes[checked_bytes]) != checksum(bytes.substr(0, checked_bytes))) {
+    throw Error(ErrorKind::damaged, concat(file, " was altered: its header is damaged"));
+  }
+  Cursor cursor(bytes.substr(bundle_magic.size()));
+  refuse_if_newer(cursor.read<std::uint32_t>(), file);
+  return {.total_bytes = cursor.read<std::uint64_t>(),
+          .index_bytes = cursor.read<std::uint64_t>(),
+          .part_bytes = cursor.read<std::uint64_t>()};
+}
+
+Path bundle_part(const Path& first, std::size_t index) {
+  return index == 0 ? first : Path(concat(first, ".", zero_padded(index + 1, 3)));
+}
+
+}  // namespace waypost::store

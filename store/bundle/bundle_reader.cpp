@@ -1,0 +1,119 @@
+#include "store/bundle/bundle_reader.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include <waypost/error.hpp>
+
+#include "store/base/text.hpp"
+#include "store/bundle/bundle_format.hpp"
+#include "store/format/checksummed_json.hpp"
+#include "store/format/file_names.hpp"
+
+namespace waypost::store {
+namespace {
+
+[[noreturn]] void refuse_bundle(const Path& file, std::string_view fault) {
+  throw Error(ErrorKind::damaged, concat(file, " ", fault));
+}
+
+std::uint64_t size_of(const Path& file) {
+  std::error_code error;
+  const std::uintmax_t bytes = std::filesystem::file_size(file, error);
+  errno = error.value();
+  if (error) throw_system_error("read", file);
+  return bytes;
+}
+
+Content join_parts(const Path& first, const BundleHeader& header) {
+  Content whole;
+  // The parts may have been joined with `cat`.
+  const std::uint64_t part_bytes =
+      size_of(first) > header.part_bytes ? header.total_bytes : header.part_bytes;
+  for (std::size_t index = 0; whole.size() < header.total_bytes; ++index) {
+    const Path part = bundle_part(first, index);
+    if (index == bundle_parts_max) refuse_bundle(first, "has more parts than a bundle can have");
+    if (!is_present(part))
+      refuse_bundle(first, concat("is cut off: its part ", part, " is missing"));
+    const std::uint64_t expected = std::min(part_bytes, header.total_bytes - whole.size());
+    const std::uint64_t bytes = size_of(part);
+    if (bytes != expected) {
+      refuse_bundle(
+          part, concat(bytes < expected ? "is cut off" : "was altered", ": it has ",
+                       count_of(bytes, "byte"), ", and should have ", count_of(expected, "byte")));
+    }
+    whole.append(part, bytes);
+  }
+  return whole;
+}
+
+/// `members` is all that lies between the header and the index.
+std::vector<Parcel> parcels_in(const Json& index, const Content& members, const Path& file) {
+  std::vector<Parcel> parcels;
+  std::uint64_t offset = 0;
+  for (const Json& experiment : index.at("experiments")) {
+    Parcel& parcel = parcels.emplace_back(experiment.at("key").get<std::string>());
+    if (!is_key(parcel.key)) refuse_bundle(file, concat("has the bad key ", in_quotes(parcel.key)));
+    std::set<std::string> paths;
+    for (const Json& entry : experiment.at("members")) {
+      const std::string path = entry.at("path");
+      const FileDigest digest{.hash = entry.at("hash"), .bytes = entry.at("bytes")};
+      const bool is_misnamed = path.starts_with(concat(files_folder, "/")) &&
+                               path != concat(files_folder, "/", digest.hash);
+      if (!kind_of_member(path) || is_misnamed || !paths.insert(path).second) {
+        refuse_bundle(file, concat("names ", in_quotes(path), ", which no experiment has"));
+      }
+      if (digest.bytes > members.size() - offset) refuse_bundle(file, "lists more than it holds");
+      parcel.members.push_back({path, digest, members.slice(offset, digest.bytes)});
+      offset += digest.bytes;
+    }
+  }
+  if (offset != members.size()) refuse_bundle(file, "holds more than it lists");
+  return parcels;
+}
+
+std::vector<Parcel> read_index(const Path& file) {
+  const BundleHeader header =
+      decode_bundle_header(File::open_to_read(file).read_at(0, bundle_header_bytes), file);
+  if (header.index_bytes > bundle_index_bytes_max ||
+      header.total_bytes < bundle_header_bytes + header.index_bytes) {
+    refuse_bundle(file, "has an impossible header");
+  }
+  const Content whole = join_parts(file, header);
+  const std::uint64_t index_at = header.total_bytes - header.index_bytes;
+  try {
+    return parcels_in(decode_document(whole.slice(index_at, header.index_bytes).read_all(), file),
+                      whole.slice(bundle_header_bytes, index_at - bundle_header_bytes), file);
+  } catch (const Json::exception& error) {
+    refuse_bundle(file, concat("has a malformed index: ", error.what()));
+  }
+}
+
+}  // namespace
+
+Path first_part_of(const Path& file) {
+  const std::string ending = file.extension();
+  const Path first = Path(file).replace_extension();
+  std::error_code absent;
+  const auto starts_bundle = [&](const Path& one) {
+    return is_regular_file(one, absent) &&
+           File::open_to_read(one).read_at(0, bundle_magic.size()) == bundle_magic;
+  };
+  const bool is_numbered = ending.size() == 4 && parse_number<unsigned>(ending.substr(1));
+  return is_numbered && starts_bundle(first) && !starts_bundle(file) ? first : file;
+}
+
+std::vector<Parcel> read_bundle(const Path& file) {
+  try {
+    std::vector<Parcel> parcels = read_index(file);
+    for (const Parcel& parcel : parcels) {
+      for (const Member& member : parcel.members) member.content.verify(member.digest);
+    }
+    return parcels;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::damaged) throw;
+    throw Error(ErrorKind::damaged, concat(error.what(), "; nothing of it is used: copy it again"));
+  }
+}
+
+}  // namespace waypost::store

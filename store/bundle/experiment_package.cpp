@@ -1,0 +1,93 @@
+#include "store/bundle/experiment_package.hpp"
+
+#include <algorithm>
+
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+#include "store/bundle/bundle_format.hpp"
+#include "store/format/bundle_sidecar.hpp"
+#include "store/format/checksummed_json.hpp"
+#include "store/format/file_names.hpp"
+#include "store/format/manifest.hpp"
+
+namespace waypost::store {
+namespace {
+
+/// Empty unless every part is a plain name.
+std::vector<std::string_view> plain_parts(std::string_view path) {
+  constexpr std::size_t part_bytes_max = 255;
+  std::vector<std::string_view> parts;
+  for (std::size_t start = 0; start <= path.size(); start += parts.back().size() + 1) {
+    const std::string_view part = path.substr(start, path.find('/', start) - start);
+    if (part.empty() || part == "." || part == ".." || part.size() > part_bytes_max ||
+        part.find('\0') != std::string_view::npos) {
+      return {};
+    }
+    parts.push_back(part);
+  }
+  return parts;
+}
+
+void add_members(Parcel& parcel, const Path& folder, const Path& relative) {
+  for (const std::string& name : list_folder(folder / relative)) {
+    const Path file = folder / relative / name;
+    if (std::filesystem::is_directory(file)) {
+      add_members(parcel, folder, relative / name);
+    } else if (kind_of_member((relative / name).native())) {
+      const FileDigest digest = digest_file(file);
+      parcel.members.push_back({relative / name, digest, Content(file, digest.bytes)});
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<Member::Kind> kind_of_member(std::string_view path) {
+  const std::vector<std::string_view> parts = plain_parts(path);
+  if (parts.empty() || path.size() > 2 * name_bytes_max) return std::nullopt;
+  if (path == experiment_document) return Member::Kind::origin;
+  if (parts.size() == 1 && is_database(path)) return Member::Kind::database;
+  if (parts.size() == 1 && is_bundle_note(path)) return Member::Kind::note;
+  if (parts.size() == 2 && parts[0] == files_folder) return Member::Kind::bulk;
+  if (parts.size() == 3 && parts[0] == uploads_folder && is_receipt(parts[2]))
+    return Member::Kind::receipt;
+  if (parts.size() < 3 || parts[0] != checkpoints_folder) return std::nullopt;
+  return parts.size() == 3 && parts[2] == manifest_name ? Member::Kind::manifest
+                                                        : Member::Kind::bulk;
+}
+
+std::uint64_t Parcel::bytes() const {
+  std::uint64_t total = 0;
+  for (const Member& member : members) total += member.digest.bytes;
+  return total;
+}
+
+bool Parcel::is_anonymized() const {
+  return std::ranges::any_of(members, [](const Member& member) {
+    return is_bundle_note(member.path) && member.digest.bytes <= bundle_index_bytes_max &&
+           decode_document(member.content.read_all(), member.path).value("anonymized", Json()) ==
+               true;
+  });
+}
+
+Parcel parcel_of(const Path& folder) {
+  Parcel parcel{.key = folder.filename(), .members = {}};
+  add_members(parcel, folder, {});
+  return parcel;
+}
+
+void unpack(const Member& member, const Path& folder) {
+  const Path target = inside(folder, member.path);
+  make_folders(target.parent_path());
+  const File file = File::create(target);
+  file.restrict_to(member.content.file());
+  std::uint64_t written = 0;
+  member.content.verify(member.digest, [&](std::string_view block) {
+    file.write_at(written, block);
+    written += block.size();
+  });
+  file.sync();
+  sync_folder(target.parent_path());
+}
+
+}  // namespace waypost::store

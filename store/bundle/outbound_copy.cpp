@@ -1,0 +1,160 @@
+#include "store/bundle/outbound_copy.hpp"
+
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+
+namespace waypost::store {
+
+OutboundCopy::OutboundCopy(const Experiment& experiment, Path folder, Gate gate, bool strips_names)
+    : experiment_(&experiment), folder_(std::move(folder)), gate_(std::move(gate)) {
+  if (strips_names) anonymizer.emplace(experiment);
+}
+
+std::string OutboundCopy::name_of(const std::string& name) const {
+  return anonymizer ? anonymizer->renamed(gate_.masked_name(name)) : gate_.masked_name(name);
+}
+
+Json OutboundCopy::body_of(const HistoryEvent& event) const {
+  Json body = gate_.body_of(event);
+  if (anonymizer) anonymizer->clean(event.kind, body);
+  return body;
+}
+
+void OutboundCopy::rewrite(const HistoryEvent& event, const Json& body, std::string data) {
+  rewritten[{event.stored->attempt, event.number}] = {dump(body), std::move(data)};
+}
+
+void OutboundCopy::withhold(const HistoryEvent& event) {
+  withheld[event.stored->attempt].add({event.number, event.number});
+}
+
+void OutboundCopy::add_event(const HistoryEvent& event) {
+  if (event.kind == "checkpoint") saves_[event.body.at("folder")] = &event;
+  if (event.kind == "redact") {
+    withhold(event);  // Its target leaves in the masked form.
+    return;
+  }
+  if (event.kind == "file" || event.kind == "link") {
+    add_file(logged_file(*experiment_, event));
+    return;
+  }
+  const Json body = body_of(event);
+  const std::string original = experiment_->data_of(event);
+  std::string data = gate_.masked(original);
+  if (anonymizer) data = anonymizer->masked(std::move(data));
+  if (body != event.body || data != original || event.holder != event.stored)
+    rewrite(event, body, std::move(data));
+}
+
+void OutboundCopy::add_file(const LoggedFile& file) {
+  const HistoryEvent& event = *file.event;
+  if (!file.path.empty() && !is_present(file.path))
+    throw Error(ErrorKind::damaged, concat(file.path, " is missing"));
+  std::optional<std::string> bytes = gate_.masked_file(*experiment_, file);
+  if (!bytes && gate_.holds_secret(*experiment_, file)) {
+    secret_files[stored_path_of(file.digest)] = file.label.name;
+    withhold(event);
+    return;
+  }
+  const std::string small = experiment_->data_of(event);
+  const Content large(file.path, file.digest.bytes);
+  if (anonymizer && file.uri.empty() &&
+      !anonymizer->is_harmless_vocabulary(file.label.name, file.digest.bytes,
+                                          [&] { return read_logged_file(*experiment_, file); })) {
+    const bool is_in_memory = bytes || file.path.empty();
+    std::optional<std::string> text = is_in_memory ? anonymizer->masked_file(bytes.value_or(small))
+                                                   : anonymizer->masked_file(large);
+    if (!text && (is_in_memory ? anonymizer->finds_name_in(bytes.value_or(small))
+                               : anonymizer->finds_name_in(large))) {
+      naming_files.push_back(file.label.name);
+      withhold(event);
+      return;
+    }
+    if (text && (bytes || content_hash(*text) != file.digest.hash)) bytes = std::move(text);
+  }
+  Json body = body_of(event);
+  std::string data = small;
+  if (bytes) {
+    data = replace_bytes(body, *bytes, folder_, event.stored->attempt, file);
+  } else if (!file.path.empty()) {
+    add_bulk(stored_path_of(file.digest), file.path, file.digest);
+  }
+  if (body == event.body && event.holder == event.stored) return;
+  // A server that has the file under its id must not get it again.
+  body["id"] = asset_id_of(*experiment_, file);
+  rewrite(event, body, std::move(data));
+}
+
+void OutboundCopy::add_bulk(const std::string& path, const Path& file, const FileDigest& digest) {
+  if (bulk_paths_.insert(path).second) bulk.push_back({path, digest, Content(file, digest.bytes)});
+}
+
+void OutboundCopy::write(const std::string& path, std::string_view bytes,
+                         const Path& source) const {
+  const Path target = inside(folder_, path);
+  make_folders(target.parent_path());
+  const File file = File::create(target);
+  file.restrict_to(source);
+  file.write_at(0, bytes);
+}
+
+ManifestEntry OutboundCopy::add_shards_file(const StoredCheckpoint::Shard& shard,
+                                            const ManifestEntry& stored, bool goes) {
+  const Path file = shard.path / stored.relative_path;
+  const Path inner_folder = shard.path.lexically_relative(experiment_->folder());
+  ManifestEntry entry = stored;
+  if (anonymizer) entry.relative_path = anonymizer->renamed(stored.relative_path);
+  const std::string original = inner_folder / stored.relative_path;
+  const std::string path = inner_folder / entry.relative_path;
+  if (!is_present(file)) {
+    if (!experiment_->catalog().note().files_left_out.contains(original))
+      throw Error(ErrorKind::damaged, concat(file, " is missing"));
+    files_left_out.insert(path);
+    return entry;
+  }
+  const Content content(file, stored.digest.bytes);
+  const bool has_names =
+      anonymizer &&
+      !anonymizer->is_harmless_vocabulary(file, content.size(), [&] { return content.read_all(); });
+  const std::optional<std::string> text =
+      has_names ? anonymizer->masked_file(content) : std::nullopt;
+  if (text && content_hash(*text) != stored.digest.hash) {
+    verify_file(file, stored.digest);
+    entry.digest = {content_hash(*text), text->size()};
+  }
+  if (!goes) return entry;
+  const std::string name = concat("step-", shard.record.step, "/", stored.relative_path);
+  if (gate_.holds_secret(*experiment_, file, stored.digest)) {
+    secret_files[original] = name;
+    files_left_out.insert(path);
+  } else if (has_names && !text && anonymizer->finds_name_in(content)) {
+    naming_files.push_back(name);
+    files_left_out.insert(path);
+  } else if (entry.digest != stored.digest) {
+    write(path, *text, file);
+  } else {
+    add_bulk(path, file, stored.digest);
+  }
+  return entry;
+}
+
+void OutboundCopy::add_shard(const StoredCheckpoint::Shard& shard, bool goes) {
+  if (!goes && !anonymizer) return;
+  std::vector<ManifestEntry> entries = read_manifest(shard.path, shard.record.manifest_hash);
+  bool has_changed = false;
+  for (ManifestEntry& entry : entries) {
+    const ManifestEntry stored = std::exchange(entry, add_shards_file(shard, entry, goes));
+    has_changed |= entry.relative_path != stored.relative_path || entry.digest != stored.digest;
+  }
+  const Path manifest = shard.path / manifest_name;
+  const std::string document =
+      has_changed ? encode_manifest(entries) : read_file(manifest, manifest_bytes_max);
+  if (goes) write(manifest.lexically_relative(experiment_->folder()), document, manifest);
+  const auto save = saves_.find(shard.record.folder);
+  if (!has_changed || save == saves_.end()) return;
+  Json body = save->second->body;
+  body["manifest"] = content_hash(document);
+  rewrite(*save->second, body, {});
+}
+
+}  // namespace waypost::store

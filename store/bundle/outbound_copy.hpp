@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "store/bundle/experiment_package.hpp"
+#include "store/format/manifest.hpp"
+#include "store/outbound/anonymizer.hpp"
+#include "store/outbound/outbound_filter.hpp"
+#include "store/read/checkpoints.hpp"
+
+namespace waypost::store {
+
+/// How the copy of an experiment that leaves in a bundle differs from the original: what the gate
+/// and the anonymizer mask, and what they keep back. `take_snapshot` writes the records by it.
+///
+/// Files whose bytes change are written into the copy's folder. The others are only listed, and
+/// stay where they are. The calls throw `damaged` for a file that is missing or altered.
+class OutboundCopy {
+ public:
+  struct Record {
+    std::string json;
+    std::string data;
+  };
+
+  OutboundCopy(const Experiment& experiment, Path folder, Gate gate, bool strips_names);
+
+  /// Decides on an event and, if it logged a file, on that file.
+  void add_event(const HistoryEvent& event);
+  /// Decides on a shard's files. It is called for shards that do not go too, since their records
+  /// must be the same in every bundle.
+  void add_shard(const StoredCheckpoint::Shard& shard, bool goes);
+
+  /// A metric's name or context, as it leaves.
+  [[nodiscard]] std::string name_of(const std::string& name) const;
+
+  std::optional<Anonymizer> anonymizer;
+  /// The events that leave in another form, by attempt and number.
+  std::map<std::pair<std::string, std::uint64_t>, Record> rewritten;
+  /// The events that do not leave.
+  Coverage withheld;
+  /// The files that leave as they are.
+  std::vector<Member> bulk;
+  /// The paths in the copy at which a checkpoint lacks a file.
+  std::set<std::string> files_left_out;
+  /// The names of the files that are kept for their secrets, by their paths in the original.
+  std::map<std::string, std::string> secret_files;
+  /// The names of the binary files that are kept because they name a user or a host.
+  std::vector<std::string> naming_files;
+
+ private:
+  [[nodiscard]] Json body_of(const HistoryEvent& event) const;
+  void rewrite(const HistoryEvent& event, const Json& body, std::string data);
+  void withhold(const HistoryEvent& event);
+  void add_file(const LoggedFile& file);
+  /// Returns the file's entry in the copy's manifest.
+  ManifestEntry add_shards_file(const StoredCheckpoint::Shard& shard, const ManifestEntry& stored,
+                                bool goes);
+  void add_bulk(const std::string& path, const Path& file, const FileDigest& digest);
+  void write(const std::string& path, std::string_view bytes, const Path& source) const;
+
+  const Experiment* experiment_;
+  Path folder_;
+  Gate gate_;
+  /// The `checkpoint` events, by folder.
+  std::map<std::string, const HistoryEvent*> saves_;
+  std::set<std::string> bulk_paths_;
+};
+
+}  // namespace waypost::store

@@ -1,0 +1,223 @@
+#include "store/bundle/snapshot.hpp"
+
+#include <algorithm>
+
+#include <waypost/error.hpp>
+
+#include "store/base/bytes.hpp"
+#include "store/base/text.hpp"
+#include "store/bundle/outbound_copy.hpp"
+#include "store/format/column_codec.hpp"
+#include "store/format/database_writer.hpp"
+#include "store/format/file_names.hpp"
+#include "store/format/segment_builder.hpp"
+#include "store/write/bulk_writer.hpp"
+
+namespace waypost::store {
+namespace {
+
+class Copier {
+ public:
+  Copier(const Experiment& experiment, Path folder, const SnapshotOptions& options)
+      : experiment_(&experiment),
+        folder_(std::move(folder)),
+        options_(&options),
+        outbound_(experiment, folder_, options.gate, options.strips_names) {
+    snapshot_.problems = experiment.problems();
+  }
+
+  Snapshot copy() {
+    Origin origin = experiment_->origin();
+    if (outbound_.anonymizer) origin.creator = outbound_.anonymizer->without_names(origin.creator);
+    write_origin(folder_, origin);
+    for (const HistoryEvent& event : experiment_->history().events) {
+      if (omitted_of(event.stored->attempt).contains(event.number)) continue;
+      // What could not be checked must not leave.
+      if (!tolerate([&] { outbound_.add_event(event); }))
+        damaged_[event.stored->attempt].add({event.number, event.number});
+    }
+    BundleNote note = describe_attempts();
+    for (const StoredCheckpoint& checkpoint : list_checkpoints(*experiment_))
+      add_checkpoint(checkpoint, note);
+    for (const Catalog::Source& source : experiment_->sources()) copy_records(source);
+    note.files_left_out = outbound_.files_left_out;
+    write_bundle_note(folder_, note);
+    for (const std::string& name : outbound_.naming_files) {
+      snapshot_.problems.push_back(concat("the file ", in_quotes(name), " is left out: it names a ",
+                                          "host or a user, and is no text that could be masked"));
+    }
+    snapshot_.bulk = std::move(outbound_.bulk);
+    snapshot_.secret_files = std::move(outbound_.secret_files);
+    return std::move(snapshot_);
+  }
+
+ private:
+  template <typename Work>
+  bool tolerate(Work work) {
+    try {
+      work();
+      return true;
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::damaged) throw;
+      snapshot_.problems.emplace_back(error.what());
+      return false;
+    }
+  }
+
+  static const RangeSet& numbers_of(const Coverage& coverage, const std::string& attempt) {
+    static const RangeSet none;
+    const auto found = coverage.find(attempt);
+    return found == coverage.end() ? none : found->second;
+  }
+
+  [[nodiscard]] const RangeSet& omitted_of(const std::string& attempt) const {
+    return numbers_of(options_->omitted, attempt);
+  }
+
+  [[nodiscard]] bool leaves(const Event& event) const {
+    return !omitted_of(event.attempt).contains(event.number) &&
+           !numbers_of(outbound_.withheld, event.attempt).contains(event.number) &&
+           !numbers_of(damaged_, event.attempt).contains(event.number);
+  }
+
+  [[nodiscard]] Layout outbound_layout(Layout layout) const {
+    layout.context = outbound_.name_of(layout.context);
+    for (std::string& name : layout.names) name = outbound_.name_of(name);
+    return layout;
+  }
+
+  template <typename Number>
+  [[nodiscard]] std::vector<Number> decode(const Catalog::Source& source, const Frame& frame,
+                                           std::size_t column) const {
+    std::vector<Number> numbers(frame.count);
+    decode_column(experiment_->catalog().column(source, frame, column), numbers);
+    return numbers;
+  }
+
+  void copy_frame(const Catalog::Source& source, const Frame& frame, Segment& copy) const {
+    const RangeSet& omitted = omitted_of(frame.attempt);
+    if (omitted.contains(frame.record_range)) return;
+    const auto records = decode<std::int64_t>(source, frame, Frame::records);
+    const auto times = decode<std::int64_t>(source, frame, Frame::times);
+    const auto steps = decode<std::int64_t>(source, frame, Frame::steps);
+    const auto epochs = decode<double>(source, frame, Frame::epochs);
+    std::vector<std::vector<double>> values;
+    for (std::size_t column = Frame::first_values; column < frame.column_count(); ++column) {
+      values.push_back(decode<double>(source, frame, column));
+    }
+    FrameRows rows{outbound_layout(frame.layout)};
+    for (std::size_t row = 0; row < frame.count; ++row) {
+      if (omitted.contains(static_cast<std::uint64_t>(records[row]))) continue;
+      rows.records.push_back(records[row]);
+      rows.times.push_back(times[row]);
+      rows.steps.push_back(steps[row]);
+      rows.epochs.push_back(epochs[row]);
+      for (const std::vector<double>& column : values) append(rows.values, column[row]);
+    }
+    add_frame(copy, frame.attempt, rows);
+  }
+
+  void copy_event(const Catalog::Source& source, Event event, Segment& copy) const {
+    const auto rewritten = outbound_.rewritten.find({event.attempt, event.number});
+    const bool is_rewritten = rewritten != outbound_.rewritten.end();
+    std::string data(is_rewritten ? rewritten->second.data
+                                  : experiment_->catalog().data(source, event));
+    if (is_rewritten) event.json = rewritten->second.json;
+    event.blob = data.empty() ? 0 : copy.add_blob(std::move(data));
+    copy.events.push_back(std::move(event));
+  }
+
+  /// Under the same name, it can take the place of a damaged copy of itself.
+  [[nodiscard]] bool try_to_copy_as_it_is(const Catalog::Source& source) const {
+    const auto is_unchanged = [&](const Event& event) {
+      return leaves(event) && !outbound_.rewritten.contains({event.attempt, event.number});
+    };
+    const auto keeps_names = [&](const Frame& frame) {
+      return outbound_layout(frame.layout) == frame.layout;
+    };
+    if (!is_database(source.name) || outbound_.anonymizer || !options_->omitted.empty() ||
+        !std::ranges::all_of(source.segment.events, is_unchanged) ||
+        !std::ranges::all_of(source.segment.frames, keeps_names)) {
+      return false;
+    }
+    const Path file = experiment_->folder() / source.name;
+    const FileDigest digest = digest_file(file);
+    if (!source.name.ends_with(concat(digest.hash, database_suffix))) return false;
+    // Its journal may have been read too, and given the same database.
+    if (!is_present(folder_ / source.name))
+      unpack({source.name, digest, {file, digest.bytes}}, folder_);
+    return true;
+  }
+
+  void copy_records(const Catalog::Source& source) {
+    if (!source.is_unreadable && try_to_copy_as_it_is(source)) return;
+    Segment copy;
+    copy.coverage = source.segment.coverage;
+    for (const Event& event : source.segment.events) {
+      if (leaves(event) && tolerate([&] { copy_event(source, event, copy); })) continue;
+      copy.coverage[event.attempt].remove({event.number, event.number});
+    }
+    for (const Frame& frame : source.segment.frames) {
+      if (tolerate([&] { copy_frame(source, frame, copy); })) continue;
+      copy.coverage[frame.attempt].remove(frame.record_range);
+    }
+    for (auto& [attempt, numbers] : copy.coverage) numbers.remove(omitted_of(attempt));
+    if (copy.events.empty() && copy.frames.empty()) return;
+    publish_database(copy, folder_, owner_of(source.name));
+  }
+
+  void add_checkpoint(const StoredCheckpoint& checkpoint, BundleNote& note) {
+    const bool is_chosen =
+        std::ranges::any_of(options_->checkpoints, [&](const StoredCheckpoint& chosen) {
+          return chosen.first().folder == checkpoint.first().folder;
+        });
+    for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
+      // Only a prune takes the whole folder, and then a new snapshot has a newer checkpoint.
+      if (is_chosen && !is_present(shard.path))
+        throw Error(ErrorKind::not_found, concat(shard.path, " is gone"));
+      const bool is_read = (is_chosen || checkpoint.is_usable()) &&
+                           tolerate([&] { outbound_.add_shard(shard, is_chosen); });
+      if (!(is_chosen && is_read) && !checkpoint.is_pruned)
+        note.checkpoints_left_out.insert(shard.record.folder);
+    }
+  }
+
+  [[nodiscard]] BundleNote describe_attempts() const {
+    const History& history = experiment_->history();
+    BundleNote note;
+    note.is_anonymized = options_->strips_names || experiment_->catalog().note().is_anonymized;
+    for (const Attempt& attempt : history.attempts) {
+      BundleNote::OfAttempt& said = note.attempts[attempt.id];
+      said.last_seen_ms = attempt.last_seen_ms;
+      said.is_over = attempt.is_over;
+      said.omitted = attempt.omitted;
+      said.omitted.add(omitted_of(attempt.id));
+      said.withheld = attempt.withheld;
+      said.withheld.add(numbers_of(outbound_.withheld, attempt.id));
+      said.has_results = attempt.has_results;
+      if (history.restarts.contains(attempt.id)) said.restarts = history.restarts.at(attempt.id);
+      if (!attempt.omitted.empty()) note.delivered_to = experiment_->catalog().note().delivered_to;
+    }
+    for (const auto& [attempt, numbers] : history.rewinds) {
+      note.attempts[history.attempts[attempt].id].rewinds = numbers;
+    }
+    if (record_count(options_->omitted) > 0) note.delivered_to.insert(options_->delivered_to);
+    return note;
+  }
+
+  const Experiment* experiment_;
+  Path folder_;
+  const SnapshotOptions* options_;
+  OutboundCopy outbound_;
+  Coverage damaged_;
+  Snapshot snapshot_;
+};
+
+}  // namespace
+
+Snapshot take_snapshot(const Experiment& experiment, const Path& folder,
+                       const SnapshotOptions& options) {
+  return Copier(experiment, folder, options).copy();
+}
+
+}  // namespace waypost::store

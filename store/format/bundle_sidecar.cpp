@@ -1,0 +1,79 @@
+#include "store/format/bundle_sidecar.hpp"
+
+#include <algorithm>
+
+#include <waypost/error.hpp>
+
+#include "store/base/hash.hpp"
+#include "store/base/text.hpp"
+#include "store/format/checksummed_json.hpp"
+#include "store/format/file_names.hpp"
+
+namespace waypost::store {
+
+void BundleNote::add(const BundleNote& other) {
+  for (const auto& [id, theirs] : other.attempts) {
+    OfAttempt& ours = attempts[id];
+    ours.last_seen_ms = std::max(ours.last_seen_ms, theirs.last_seen_ms);
+    ours.is_over = ours.is_over || theirs.is_over;
+    ours.omitted.add(theirs.omitted);
+    ours.rewinds.insert(theirs.rewinds.begin(), theirs.rewinds.end());
+    ours.withheld.add(theirs.withheld);
+    ours.has_results = ours.has_results || theirs.has_results;
+    ours.restarts = std::max(ours.restarts, theirs.restarts);
+  }
+  is_anonymized = is_anonymized || other.is_anonymized;
+  delivered_to.insert(other.delivered_to.begin(), other.delivered_to.end());
+  checkpoints_left_out.insert(other.checkpoints_left_out.begin(), other.checkpoints_left_out.end());
+  files_left_out.insert(other.files_left_out.begin(), other.files_left_out.end());
+  secrets_reported.insert(other.secrets_reported.begin(), other.secrets_reported.end());
+}
+
+bool is_bundle_note(std::string_view file_name) {
+  return file_name.starts_with("bundle.") && file_name.ends_with(".json");
+}
+
+BundleNote read_bundle_note(const Path& file) {
+  const Json body = read_document(file);
+  try {
+    BundleNote note{.attempts = {},
+                    .delivered_to = body.at("delivered_to"),
+                    .checkpoints_left_out = body.at("checkpoints_left_out"),
+                    .is_anonymized = body.at("anonymized"),
+                    // Version 1 has none of the fields that have a default here.
+                    .files_left_out = body.value("files_left_out", Json::array()),
+                    .secrets_reported = body.value("secrets_reported", Json::array())};
+    for (const auto& [id, said] : body.at("attempts").items()) {
+      note.attempts[id] = {.last_seen_ms = said.at("last_seen"),
+                           .is_over = said.at("over"),
+                           .omitted = ranges_from_json(said.at("omitted")),
+                           .rewinds = said.at("rewinds"),
+                           .withheld = ranges_from_json(said.value("withheld", Json::array())),
+                           .has_results = said.value("results", true),
+                           .restarts = said.value("restarts", "")};
+    }
+    return note;
+  } catch (const Json::exception& error) {
+    throw Error(ErrorKind::damaged, concat(file, " is malformed: ", error.what()));
+  }
+}
+
+void write_bundle_note(const Path& folder, const BundleNote& note) {
+  Json attempts = Json::object();
+  for (const auto& [id, said] : note.attempts) {
+    attempts[id] = {{"last_seen", said.last_seen_ms},     {"over", said.is_over},
+                    {"omitted", to_json(said.omitted)},   {"rewinds", said.rewinds},
+                    {"withheld", to_json(said.withheld)}, {"results", said.has_results},
+                    {"restarts", said.restarts}};
+  }
+  const std::string document = encode_document({{"attempts", std::move(attempts)},
+                                                {"anonymized", note.is_anonymized},
+                                                {"delivered_to", note.delivered_to},
+                                                {"checkpoints_left_out", note.checkpoints_left_out},
+                                                {"files_left_out", note.files_left_out},
+                                                {"secrets_reported", note.secrets_reported}});
+  publish(folder / concat("bundle.", content_hash(document), ".json"), document,
+          folder / temporary_name("bundle"));
+}
+
+}  // namespace waypost::store

@@ -1,0 +1,183 @@
+#include "store/format/database_reader.hpp"
+
+#include <algorithm>
+
+#include "store/base/bytes.hpp"
+#include "store/base/hash.hpp"
+#include "store/base/json.hpp"
+#include "store/base/limits.hpp"
+#include "store/format/file_names.hpp"
+#include "store/format/version.hpp"
+
+namespace waypost::store {
+namespace {
+
+/// Runs `read`, and notes damage instead of throwing it. Returns whether there was none.
+template <typename Read>
+bool tolerate(std::vector<std::string>& damage, Read read) {
+  std::string found;
+  try {
+    read();
+    return true;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::damaged && error.kind() != ErrorKind::invalid) throw;
+    found = error.what();
+  } catch (const Json::exception& error) {
+    found = concat("a row of a sealed database is malformed: ", error.what());
+  }
+  if (damage.size() < damage_reports_max && (damage.empty() || damage.back() != found)) {
+    damage.push_back(std::move(found));
+  }
+  return false;
+}
+
+bool matches_its_name(const Path& file) {
+  return file.native().ends_with(concat(".", digest_file(file).hash, database_suffix));
+}
+
+sqlite::Connection open_checked(const Path& file) {
+  auto connection = sqlite::Connection::immutable(file);
+  sqlite::Statement pragma(connection, "PRAGMA user_version");
+  pragma.run({});
+  const auto version = static_cast<std::uint32_t>(std::get<std::int64_t>(pragma.row().at(0)));
+  // A flipped bit in the version is damage, and the rows' own checksums still vouch for them.
+  if (version > format_version && matches_its_name(file)) refuse_if_newer(version, file);
+  return connection;
+}
+
+std::uint64_t unsigned_of(CheckedRow& row) { return static_cast<std::uint64_t>(row.integer()); }
+
+Event event_of(CheckedRow row) {
+  return {.attempt = std::string(row.bytes()),
+          .number = unsigned_of(row),
+          .time_ms = row.integer(),
+          .kind = std::string(row.bytes()),
+          .json = std::string(row.bytes()),
+          .blob = row.integer()};
+}
+
+/// Most frames have the names of the one before, which saves parsing them.
+class FrameParser {
+ public:
+  Frame operator()(CheckedRow row) {
+    Frame frame;
+    frame.attempt = row.bytes();
+    frame.layout.flags = static_cast<std::uint8_t>(row.integer()) & stored_flags;
+    frame.layout.context = row.bytes();
+    if (const std::string_view json = row.bytes(); json != names_json_) {
+      names_ = parse_stored_json(json).get<std::vector<std::string>>();
+      names_json_ = json;
+    }
+    frame.layout.names = names_;
+    frame.count = unsigned_of(row);
+    frame.record_range = {unsigned_of(row), unsigned_of(row)};
+    frame.step_min = row.integer();
+    frame.step_max = row.integer();
+    frame.time_last_ms = row.integer();
+    frame.first_blob = row.integer();
+    if (frame.count == 0 || frame.count > chunk_points_max) {
+      throw Error(ErrorKind::damaged, "a frame has an impossible number of points");
+    }
+    return frame;
+  }
+
+ private:
+  std::string names_json_;
+  std::vector<std::string> names_;
+};
+
+Coverage coverage_of(std::string_view json) {
+  Coverage coverage;
+  const Json parsed = parse_stored_json(json);
+  for (const auto& [attempt, ranges] : parsed.items()) coverage[attempt] = ranges_from_json(ranges);
+  return coverage;
+}
+
+}  // namespace
+
+DatabaseReader::DatabaseReader(Path file)
+    : file_(std::move(file)),
+      connection_(open_checked(file_)),
+      blobs_(connection_, "blobs", file_) {}
+
+std::int64_t DatabaseReader::guess_row_count(std::string_view table) {
+  sqlite::Statement count(connection_, concat("SELECT count(*) FROM ", table));
+  count.run({});
+  return std::get<std::int64_t>(count.row().at(0));
+}
+
+Segment DatabaseReader::read_index() {
+  Segment segment;
+  std::int64_t event_rows = 0;
+  std::int64_t frame_rows = 0;
+  const bool has_seal = tolerate(segment.damage, [&] {
+    TableReader table(connection_, "seal", file_);
+    CheckedRow seal = table.get(1);
+    segment.coverage = coverage_of(seal.bytes());
+    event_rows = seal.integer();
+    frame_rows = seal.integer();
+  });
+  const auto read_rows = [&](const std::string& name, std::int64_t rows, auto& into, auto parse) {
+    tolerate(segment.damage, [&] {
+      TableReader table(connection_, name, file_);
+      if (!has_seal) rows = guess_row_count(name);
+      for (std::int64_t id = 1; id <= rows; ++id) {
+        tolerate(segment.damage, [&] { into.push_back(parse(table.get(id))); });
+      }
+    });
+  };
+  read_rows("events", event_rows, segment.events, event_of);
+  read_rows("frames", frame_rows, segment.frames, FrameParser());
+  std::int64_t chunk_rows = 0;
+  for (Frame& frame : segment.frames) {
+    // Past a row that is left out, the count would be wrong.
+    if (segment.damage.empty()) frame.first_chunk = chunk_rows + 1;
+    chunk_rows += std::ssize(frame.layout.names);
+  }
+  if (!has_seal) {
+    for (const Event& event : segment.events) {
+      segment.coverage[event.attempt].add({event.number, event.number});
+    }
+    for (const Frame& frame : segment.frames)
+      segment.coverage[frame.attempt].add(frame.record_range);
+  }
+  // It stays open, and often none of its blobs is ever asked for.
+  connection_.free_page_cache();
+  return segment;
+}
+
+std::string_view DatabaseReader::blob(std::int64_t id) { return blobs_.get(id).bytes(); }
+
+Extremes DatabaseReader::extremes(const Frame& frame, std::size_t name_index) {
+  if (frame.first_chunk == 0) throw Error(ErrorKind::damaged, concat(file_, " is damaged"));
+  if (!chunks_) chunks_.emplace(connection_, "chunks", file_);
+  CheckedRow row = chunks_->get(frame.first_chunk + static_cast<std::int64_t>(name_index));
+  row.integer();
+  row.bytes();
+  return {.minimum = row.real(), .maximum = row.real(), .last = row.real()};
+}
+
+void DatabaseReader::check_whole_file() const {
+  if (!matches_its_name(file_)) {
+    throw Error(ErrorKind::damaged,
+                concat(file_, " is damaged: its bytes do not match the hash in its name"));
+  }
+}
+
+Segment DatabaseReader::read_whole() {
+  check_whole_file();
+  Segment segment = read_index();
+  if (!segment.damage.empty()) throw Error(ErrorKind::damaged, segment.damage.front());
+  std::int64_t blob_rows = 0;
+  for (Frame& frame : segment.frames) {
+    for (std::size_t index = 0; index < frame.layout.names.size(); ++index)
+      frame.extremes.push_back(extremes(frame, index));
+    blob_rows =
+        std::max(blob_rows, frame.first_blob + static_cast<std::int64_t>(frame.column_count()) - 1);
+  }
+  for (const Event& event : segment.events) blob_rows = std::max(blob_rows, event.blob);
+  for (std::int64_t id = 1; id <= blob_rows; ++id) segment.add_blob(std::string(blob(id)));
+  return segment;
+}
+
+}  // namespace waypost::store

@@ -1,0 +1,96 @@
+#include "store/format/database_writer.hpp"
+
+#include <cmath>
+
+#include "store/base/hash.hpp"
+#include "store/base/json.hpp"
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+#include "store/format/checked_table.hpp"
+#include "store/format/file_names.hpp"
+
+namespace waypost::store {
+namespace {
+
+using sqlite::Cell;
+
+constexpr std::int32_t application_id = 0x57415950;  // "WAYP"
+
+constexpr std::string_view schema = R"(
+CREATE TABLE seal(id INTEGER PRIMARY KEY, coverage TEXT, event_rows INT, frame_rows INT, checksum INT);
+CREATE TABLE events(id INTEGER PRIMARY KEY, attempt TEXT, record INT, time INT, kind TEXT, body TEXT, blob INT, checksum INT);
+CREATE TABLE frames(id INTEGER PRIMARY KEY, attempt TEXT, flags INT, context TEXT, names TEXT, count INT, first_record INT, last_record INT, step_min INT, step_max INT, last_time INT, first_blob INT, checksum INT);
+CREATE TABLE chunks(id INTEGER PRIMARY KEY, frame INT, name TEXT, minimum REAL, maximum REAL, last REAL, checksum INT);
+CREATE TABLE blobs(id INTEGER PRIMARY KEY, data BLOB, checksum INT);
+CREATE VIEW parameters AS SELECT attempt, record, json_extract(p.value,'$.name') name, json_extract(p.value,'$.value') value FROM events, json_each(body,'$.values') p WHERE kind='params';
+CREATE VIEW summaries AS SELECT attempt, context, name, sum(count) count, min(step_min) step_min, max(step_max) step_max, min(minimum) minimum, max(maximum) maximum FROM chunks JOIN frames ON frames.id=frame GROUP BY 1,2,3;
+)";
+
+/// As SQLite gives it back, which is without NaN and without the sign of zero.
+Cell stored_real(double value) {
+  if (std::isnan(value)) return {};
+  return value == 0 ? 0.0 : value;
+}
+
+Cell stored_integer(std::uint64_t value) { return static_cast<std::int64_t>(value); }
+
+std::string coverage_json(const Coverage& coverage) {
+  Json json = Json::object();
+  for (const auto& [attempt, numbers] : coverage) json[attempt] = to_json(numbers);
+  return dump(json);
+}
+
+void fill(const sqlite::Connection& database, const Segment& segment) {
+  TableWriter events(database, "events", 6);
+  for (const Event& event : segment.events) {
+    events.add({event.attempt, stored_integer(event.number), event.time_ms, event.kind, event.json,
+                event.blob == 0 ? Cell() : Cell(event.blob)});
+  }
+  TableWriter frames(database, "frames", 11);
+  TableWriter chunks(database, "chunks", 5);
+  for (const Frame& frame : segment.frames) {
+    const Layout& layout = frame.layout;
+    const bool has_steps = (layout.flags & has_step) != 0;
+    const std::int64_t id = frames.add(
+        {frame.attempt, stored_integer(layout.flags), layout.context, dump(layout.names),
+         stored_integer(frame.count), stored_integer(frame.record_range.first),
+         stored_integer(frame.record_range.last), has_steps ? Cell(frame.step_min) : Cell(),
+         has_steps ? Cell(frame.step_max) : Cell(), frame.time_last_ms, frame.first_blob});
+    for (std::size_t index = 0; index < layout.names.size(); ++index) {
+      const Extremes& extremes = frame.extremes.at(index);
+      chunks.add({id, layout.names[index], stored_real(extremes.minimum),
+                  stored_real(extremes.maximum), stored_real(extremes.last)});
+    }
+  }
+  TableWriter blobs(database, "blobs", 1);
+  for (const std::string& blob : segment.blobs) blobs.add({sqlite::Blob{blob}});
+  TableWriter(database, "seal", 3)
+      .add({coverage_json(segment.coverage), events.row_count(), frames.row_count()});
+}
+
+/// Small pages waste less of a small file, and large ones read a large file in fewer calls.
+std::size_t page_bytes_for(const Segment& segment) {
+  std::size_t bytes = 0;
+  for (const std::string& blob : segment.blobs) bytes += blob.size();
+  return bytes < 256 * kibibyte ? kibibyte : 4 * kibibyte;
+}
+
+}  // namespace
+
+std::string publish_database(const Segment& segment, const Path& folder, std::string_view owner) {
+  const auto database = sqlite::Connection::in_memory();
+  database.execute(concat("PRAGMA page_size=", page_bytes_for(segment),
+                          "; PRAGMA journal_mode=OFF; PRAGMA cache_size=64; BEGIN;",
+                          "PRAGMA application_id=", application_id,
+                          "; PRAGMA user_version=", format_version, ";", schema));
+  fill(database, segment);
+  database.execute("COMMIT");
+  std::string name;
+  database.with_image([&](std::string_view image) {
+    name = concat(owner, ".", content_hash(image), database_suffix);
+    publish(folder / name, image, folder / temporary_name(owner));
+  });
+  return name;
+}
+
+}  // namespace waypost::store

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+#include <waypost/error.hpp>
+
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+
+namespace waypost::store {
+
+inline void refuse_if_newer(std::uint64_t version, const std::filesystem::path& file) {
+  if (version <= format_version) return;
+  throw Error(ErrorKind::newer_format,
+              concat(file, " has format version ", version, ", and this Waypost reads up to ",
+                     format_version, "; upgrade Waypost"));
+}
+
+}  // namespace waypost::store

@@ -1,0 +1,205 @@
+#include "store/gc/maintenance.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include <waypost/error.hpp>
+
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+#include "store/format/database_reader.hpp"
+#include "store/format/file_names.hpp"
+#include "store/format/manifest.hpp"
+#include "store/gc/pruning.hpp"
+#include "store/read/checkpoints.hpp"
+#include "store/read/logged_files.hpp"
+#include "store/write/sealing.hpp"
+
+namespace waypost::store {
+namespace {
+
+constexpr std::uintmax_t small_database_bytes = 2 * mebibyte;
+constexpr std::uintmax_t merge_input_bytes_max = 64 * mebibyte;
+constexpr std::string_view deleted_suffix = ".deleted";
+
+Chore removal(const Path& path, std::string_view what) {
+  return {concat("remove ", what, " ", path.filename()), [path] { remove_tree(path); }};
+}
+
+bool is_over(const Experiment& experiment, std::string_view attempt_id) {
+  const Attempt* const attempt = experiment.history().find_attempt(attempt_id);
+  return attempt != nullptr && attempt->is_over;
+}
+
+/// For temporary files with no known owner. Taking one from a live owner would only make its
+/// rename fail, so the clock decides nothing about data.
+bool is_old(const Path& path, std::chrono::days age = std::chrono::days(1)) {
+  std::error_code gone;
+  const auto written = std::filesystem::last_write_time(path, gone);
+  return !gone && std::filesystem::file_time_type::clock::now() - written > age;
+}
+
+void add_checkpoint_chores(const Experiment& experiment, std::vector<Chore>& chores) {
+  const Path folder = experiment.folder() / checkpoints_folder;
+  const std::vector<std::string> names = list_folder(folder);
+  std::set<std::string> unrecorded(names.begin(), names.end());
+  const std::vector<StoredCheckpoint> checkpoints = list_checkpoints(experiment);
+  for (std::size_t index = 0; index < checkpoints.size(); ++index) {
+    std::vector<Path> present;
+    for (const StoredCheckpoint::Shard& shard : checkpoints[index].shards) {
+      if (unrecorded.erase(shard.record.folder) > 0) present.push_back(shard.path);
+    }
+    if (present.empty() || !checkpoints[index].is_pruned || !may_remove_pruned(checkpoints, index))
+      continue;
+    for (const Path& path : present) chores.push_back(removal(path, "the pruned checkpoint"));
+  }
+  for (const std::string& name : unrecorded) {
+    if (is_over(experiment, owner_of(name)) && !is_present(folder / name / manifest_name))
+      chores.push_back(removal(folder / name, "the unfinished checkpoint"));
+  }
+}
+
+template <typename Check>
+void note_failure(std::vector<std::string>& problems, Check check) {
+  try {
+    check();
+  } catch (const Error& error) {
+    // A file that has vanished was sealed, merged or pruned by somebody else meanwhile.
+    if (error.kind() != ErrorKind::not_found && std::ranges::count(problems, error.what()) == 0) {
+      problems.emplace_back(error.what());
+    }
+  }
+}
+
+void check_checkpoints(const Experiment& experiment, std::vector<std::string>& problems) {
+  std::map<std::string, std::vector<std::string>> by_folder;
+  for (const StoredCheckpoint& checkpoint : list_checkpoints(experiment)) {
+    std::vector<std::string> found;
+    if (const auto absence = describe_absence(checkpoint)) found.push_back(*absence);
+    if (checkpoint.is_complete && !checkpoint.is_pruned && checkpoint.files_left_out.empty())
+      note_failure(found, [&] { verify_checkpoint(checkpoint); });
+    if (!found.empty()) by_folder[checkpoint.first().folder] = found;
+  }
+  if (by_folder.empty()) return;
+  // A live run may have pruned them since its records were read.
+  const Experiment now(experiment.folder());
+  for (const StoredCheckpoint& checkpoint : list_checkpoints(now)) {
+    if (!checkpoint.is_pruned)
+      std::ranges::copy(by_folder[checkpoint.first().folder], std::back_inserter(problems));
+  }
+}
+
+}  // namespace
+
+std::vector<Chore> leftover_chores(const Experiment& experiment) {
+  std::vector<Chore> chores;
+  for (const std::string& name : list_folder(experiment.folder())) {
+    const Path path = experiment.folder() / name;
+    const bool owner_is_over = is_over(experiment, owner_of(name));
+    if (is_journal(name) && owner_is_over) {
+      // Sealing reads the journal again, now that its writer is known to be gone.
+      chores.push_back({"seal " + name, [path] { seal_journal(path); }});
+    } else if (name.ends_with(temporary_suffix)) {
+      const bool has_owner = experiment.history().find_attempt(owner_of(name)) != nullptr;
+      if (has_owner ? owner_is_over : is_old(path)) {
+        chores.push_back(removal(path, "the temporary file"));
+      }
+    }
+  }
+  add_checkpoint_chores(experiment, chores);
+  return chores;
+}
+
+std::vector<Chore> merge_chores(const Experiment& experiment) {
+  std::vector<Chore> chores;
+  std::vector<std::string> batch;
+  std::uintmax_t batch_bytes = 0;
+  const auto close_batch = [&] {
+    if (batch.size() > 1) {
+      chores.push_back({concat("merge ", count_of(batch.size(), "small database")),
+                        [folder = experiment.folder(), batch] { merge_databases(folder, batch); }});
+    }
+    batch.clear();
+    batch_bytes = 0;
+  };
+  for (const Catalog::Source& source : experiment.sources()) {
+    std::error_code gone;
+    const std::uintmax_t bytes =
+        std::filesystem::file_size(experiment.folder() / source.name, gone);
+    const bool all_are_over = std::ranges::all_of(source.segment.coverage, [&](const auto& entry) {
+      return is_over(experiment, entry.first);
+    });
+    if (!is_database(source.name) || gone || bytes > small_database_bytes || !all_are_over ||
+        !source.segment.damage.empty()) {
+      continue;
+    }
+    batch.push_back(source.name);
+    batch_bytes += bytes;
+    if (batch_bytes > merge_input_bytes_max) close_batch();
+  }
+  close_batch();
+  return chores;
+}
+
+std::vector<Chore> store_chores(const Store& store) {
+  std::vector<Chore> chores;
+  for (const std::string& name : list_folder(store.root())) {
+    const Path path = store.root() / name;
+    if (!is_key(owner_of(name))) continue;  // The store may be a folder that holds other things.
+    if (name.ends_with(deleted_suffix) || (name.ends_with(temporary_suffix) && is_old(path))) {
+      chores.push_back(removal(path, "the leftover"));
+    }
+  }
+  // Without its meeting place, a job that is requeued after this long starts a new experiment.
+  constexpr std::chrono::days meeting_lifetime{60};
+  for (const std::string& name : list_folder(store.root() / joins_folder)) {
+    const Path path = store.root() / joins_folder / name;
+    if (is_key(name) && is_old(path, meeting_lifetime)) {
+      chores.push_back(removal(path, "the old meeting place"));
+    }
+  }
+  return chores;
+}
+
+Chore deletion_chore(const Experiment& experiment, bool trust_silence) {
+  for (const Attempt& attempt : experiment.attempts()) {
+    if (attempt.is_over) continue;
+    const bool is_silent =
+        attempt.state == State::dead && liveness_of(attempt.start.process) != Liveness::alive;
+    if (is_silent && trust_silence) continue;
+    throw Error(
+        ErrorKind::invalid,
+        concat("attempt ", attempt.id, " on ", printable(attempt.start.host),
+               " may still be running (last seen at ", format_time(attempt.last_seen_ms), "); ",
+               is_silent ? "add --force if you know that it is gone" : "stop it first"));
+  }
+  return {"delete the experiment", [folder = experiment.folder()] {
+            // Renamed first, so that no reader or resume ever meets half of it.
+            const Path doomed = concat(folder, ".", random_hex(8), deleted_suffix);
+            if (std::rename(folder.c_str(), doomed.c_str()) != 0)
+              throw_system_error("delete", folder);
+            remove_tree(doomed);
+          }};
+}
+
+std::vector<std::string> check_everything(Experiment& experiment) {
+  std::vector<std::string> problems = experiment.problems();
+  for (const Catalog::Source& source : experiment.sources()) {
+    if (!is_database(source.name) || !source.segment.damage.empty()) continue;
+    note_failure(problems, [&] { DatabaseReader(experiment.folder() / source.name).read_whole(); });
+  }
+  for (const LoggedFile& file : logged_files(experiment)) {
+    if (!file.path.empty()) note_failure(problems, [&] { verify_file(file.path, file.digest); });
+  }
+  check_checkpoints(experiment, problems);
+  for (const Attempt& attempt : experiment.attempts()) {
+    if (attempt.dropped_points == 0) continue;
+    problems.push_back(concat("attempt ", attempt.id, " dropped ",
+                              count_of(attempt.dropped_points, "point"),
+                              " while the store could not be written"));
+  }
+  return problems;
+}
+
+}  // namespace waypost::store

@@ -1,0 +1,172 @@
+#include "store/gc/pruning.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <sstream>
+
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+#include "store/format/manifest.hpp"
+#include "store/read/logged_files.hpp"
+
+namespace waypost::store {
+namespace {
+
+template <typename Check>
+bool passes(const Check& check) {
+  try {
+    check();
+    return true;
+  } catch (const std::exception&) {
+    return false;  // What cannot be read is not known to be sound.
+  }
+}
+
+/// Hashing every checkpoint again would double the cost of a save. So a large file passes if it has
+/// its size and has not been written to since the manifest was.
+bool looks_intact(const StoredCheckpoint& checkpoint) {
+  return checkpoint.is_complete && passes([&] {
+           for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
+             const auto committed = last_write_time(shard.path / manifest_name);
+             for (const auto& [relative, digest] :
+                  read_manifest(shard.path, shard.record.manifest_hash)) {
+               const Path file = shard.path / relative;
+               if (digest.bytes <= mebibyte || file_size(file) != digest.bytes ||
+                   last_write_time(file) > committed) {
+                 verify_file(file, digest);
+               }
+             }
+           }
+         });
+}
+
+/// The best intact ones of each family, which is all that descend from one first checkpoint. Scores
+/// of different families may not be comparable. Only those for which `takes_part` holds count.
+std::set<const StoredCheckpoint*> best_of_each_family(
+    const std::vector<StoredCheckpoint>& checkpoints,
+    const std::function<bool(const StoredCheckpoint&)>& takes_part) {
+  std::vector<std::size_t> roots;
+  std::map<std::size_t, std::vector<const StoredCheckpoint*>> families;
+  for (const StoredCheckpoint& one : checkpoints) {
+    roots.push_back(one.parent ? roots[*one.parent] : roots.size());
+    if (takes_part(one) && one.first().score) families[roots.back()].push_back(&one);
+  }
+  std::set<const StoredCheckpoint*> all;
+  for (auto& [root, family] : families) {
+    for (bool has_damaged = true; has_damaged;) {
+      has_damaged = false;
+      for (const StoredCheckpoint* best : best_scored(family)) {
+        if (!all.insert(best).second || looks_intact(*best)) continue;
+        std::erase(family, best);
+        has_damaged = true;
+      }
+    }
+  }
+  return all;
+}
+
+enum class LossKind : std::uint8_t { none, other, main };
+
+/// A name such as `train_loss_step` or `loss/train` is the main loss, and `aux_loss` is another.
+LossKind loss_kind_of(const SeriesKey& key) {
+  const std::set<std::string> losses{"loss", "losses", "nll", "xent", "ppl", "perplexity"};
+  const std::set<std::string> of_main{"train", "training", "total", "step", "batch", "epoch"};
+  std::string name = lower_case(concat(key.context, " ", key.name));
+  std::ranges::replace_if(name, [](char letter) { return letter < 'a' || letter > 'z'; }, ' ');
+  bool is_loss = false;
+  bool is_main = true;
+  std::istringstream words(name);
+  for (std::string word; words >> word;) {
+    is_loss = is_loss || losses.contains(word) || word.ends_with("loss");
+    is_main = is_main && (losses.contains(word) || of_main.contains(word));
+  }
+  if (!is_loss) return LossKind::none;
+  return is_main ? LossKind::main : LossKind::other;
+}
+
+bool has_diverged(const Experiment& experiment, std::span<const Piece> pieces,
+                  const Piece& newest) {
+  constexpr double growth_max = 1e6;
+  const auto extremes_of = [&](const Piece& piece) {
+    return experiment.catalog().extremes(*piece.source, *piece.frame, piece.name_index);
+  };
+  const std::optional<Extremes> last = extremes_of(newest);
+  if (!last || std::abs(last->last) <= growth_max) return false;
+  return std::ranges::any_of(pieces, [&](const Piece& piece) {
+    const double lowest = extremes_of(piece).value_or(Extremes()).minimum;
+    return std::isfinite(lowest) && (!std::isfinite(last->last) ||
+                                     last->last > growth_max * std::max(1.0, std::abs(lowest)));
+  });
+}
+
+}  // namespace
+
+std::vector<std::string> folders_to_prune(const std::vector<StoredCheckpoint>& checkpoints,
+                                          const Attempt& saver, std::size_t kept) {
+  // For each, the length of its longest chain of sound successors. Parents come first in the list.
+  std::vector<std::size_t> successors(checkpoints.size());
+  std::vector<const StoredCheckpoint*> prunable;
+  for (std::size_t index = checkpoints.size(); index-- > 0;) {
+    const StoredCheckpoint& one = checkpoints[index];
+    const bool is_in_chain =
+        successors[index] > 0 || one.attempt().launch_order == saver.launch_order;
+    const bool is_intact = is_in_chain && one.is_usable() &&
+                           (!one.is_diverged || successors[index] >= kept) && looks_intact(one);
+    const bool is_sound = is_intact && !one.is_diverged;
+    if (is_intact && successors[index] >= kept) prunable.push_back(&one);
+    if (!one.parent) continue;
+    successors[*one.parent] =
+        std::max(successors[*one.parent], successors[index] + (is_sound ? 1 : 0));
+  }
+  std::vector<std::string> folders;
+  if (prunable.empty()) return folders;
+  const std::set<const StoredCheckpoint*> bests =
+      best_of_each_family(checkpoints, &StoredCheckpoint::is_usable);
+  for (const StoredCheckpoint* one : prunable) {
+    if (bests.contains(one)) continue;
+    for (const StoredCheckpoint::Shard& shard : one->shards) folders.push_back(shard.record.folder);
+  }
+  return folders;
+}
+
+bool may_remove_pruned(const std::vector<StoredCheckpoint>& checkpoints, std::size_t index) {
+  // Without a manifest, it is what is left of a removal or of a save that failed.
+  if (std::ranges::none_of(checkpoints[index].shards, [](const StoredCheckpoint::Shard& shard) {
+        return is_present(shard.path / manifest_name);
+      })) {
+    return true;
+  }
+  const auto is_rival = [&](const StoredCheckpoint& one) {
+    return one.is_complete && (!one.is_set_aside || &one == &checkpoints[index]);
+  };
+  if (best_of_each_family(checkpoints, is_rival).contains(&checkpoints[index])) return false;
+  std::set<std::size_t> family{index};
+  for (std::size_t later = index + 1; later < checkpoints.size(); ++later) {
+    const StoredCheckpoint& one = checkpoints[later];
+    if (!one.parent || !family.contains(*one.parent)) continue;
+    family.insert(later);
+    if (one.is_complete && !one.is_pruned && !one.is_diverged &&
+        passes([&] { verify_checkpoint(one); }))
+      return true;
+  }
+  return false;
+}
+
+std::string diverged_loss(const Experiment& experiment, const Attempt& attempt) {
+  std::map<LossKind, std::string> diverged;
+  bool has_main_loss = false;
+  for (const auto& [key, pieces] : experiment.history().series) {
+    const LossKind kind = loss_kind_of(key);
+    if (key.rank != attempt.rank || kind == LossKind::none) continue;
+    const Piece& newest = *std::ranges::max_element(pieces, {}, [](const Piece& piece) {
+      return std::pair(piece.attempt, piece.frame->record_range.last);
+    });
+    if (experiment.attempts()[newest.attempt].id != attempt.id) continue;
+    has_main_loss = has_main_loss || kind == LossKind::main;
+    if (has_diverged(experiment, pieces, newest)) diverged[kind] = key.name;
+  }
+  return diverged[has_main_loss ? LossKind::main : LossKind::other];
+}
+
+}  // namespace waypost::store

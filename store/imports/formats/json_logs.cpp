@@ -1,0 +1,223 @@
+#include "store/imports/formats/json_logs.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+#include "store/base/text_reader.hpp"
+#include "store/imports/formats/flat_object.hpp"
+#include "store/imports/rows/row_maker.hpp"
+#include "store/imports/source/cell_parsing.hpp"
+#include "store/imports/source/lines.hpp"
+#include "store/imports/source/times.hpp"
+
+namespace waypost::store::imports {
+namespace {
+
+/// For a file that is one JSON value, and so is held in memory.
+constexpr std::size_t whole_json_bytes_max = 256 * mebibyte;
+
+void add_object(EntrySink& rows, const Json& object, const TableHints& hints) {
+  const FlatObject flat(object, hints);
+  if (std::ranges::count(flat.names, "step/0") + std::ranges::count(flat.names, "epoch/0") > 0)
+    throw Error(ErrorKind::invalid, R"(this has columns, not rows; save it with orient="records")");
+  rows.add(flat.names, flat.entries, /*is_unended=*/false);
+}
+
+Findings replay_array(const Path& file, const Json& array, const TableHints& hints, LogSink& sink) {
+  return replay_rows(file, hints, sink, [&](EntrySink& rows) {
+    for (std::size_t index = 0; index < array.size(); ++index) {
+      try {
+        add_object(rows, array[index], hints);
+      } catch (const Error& error) {
+        if (error.kind() != ErrorKind::invalid) throw;
+        throw Error(ErrorKind::invalid, concat(file, ": entry ", index + 1, ": ", error.what()));
+      }
+    }
+  });
+}
+
+Json read_whole_json(const Path& file) {
+  const std::string text = read_text_file(file, whole_json_bytes_max);
+  try {
+    return parse_json(text);
+  } catch (const Error& error) {
+    throw Error(ErrorKind::invalid,
+                concat(file, ": ", error.what(), "; if it is cut off, copy it again"));
+  }
+}
+
+Json settings_of_trainer(const Json& state) {
+  Json settings = Json::object();
+  for (const char* name : {"eval_steps", "logging_steps", "max_steps", "num_train_epochs",
+                           "save_steps", "train_batch_size", "trial_name", "trial_params"}) {
+    if (state.contains(name) && !state.at(name).is_null()) settings[name] = state.at(name);
+  }
+  return settings;
+}
+
+Findings replay_whole_json(const Path& file, const TableHints& hints, LogSink& sink) {
+  const Json whole = read_whole_json(file);
+  const Json& rows = whole.contains("log_history") ? whole.at("log_history") : whole;
+  if (!rows.is_array())
+    throw Error(ErrorKind::invalid, concat(file, ": it has no list called log_history at its top"));
+  if (const Json settings = settings_of_trainer(whole); !settings.empty())
+    sink.add_params(settings);
+  return replay_array(file, rows, hints, sink);
+}
+
+/// Returns whether the last line is torn.
+bool read_json_lines(const Path& file, std::uint64_t first_line, const TableHints& hints,
+                     EntrySink& rows) {
+  bool is_torn = false;
+  for_each_line(file, [&](const TextLine& line) {
+    const std::string_view text = bare(line.text);
+    if (line.number < first_line || text.empty()) return;
+    at_line(file, line.number, [&] {
+      Json object;
+      try {
+        object = parse_json(text);
+      } catch (const Error&) {
+        is_torn = !line.has_end && text.starts_with('{');
+        if (is_torn) return;
+        throw;
+      }
+      add_object(rows, object, hints);
+    });
+  });
+  return is_torn;
+}
+
+Findings replay_json_lines(const Path& file, std::uint64_t first_line, const TableHints& hints,
+                           LogSink& sink) {
+  bool is_torn = false;
+  Findings findings = replay_rows(file, hints, sink, [&](EntrySink& rows) {
+    is_torn = read_json_lines(file, first_line, hints, rows);
+  });
+  if (is_torn) {
+    findings.warnings.push_back(
+        concat(file, ": its last line is torn, as when a run is killed or still going"));
+  }
+  return findings;
+}
+
+std::optional<Json> object_in(std::string_view text) {
+  try {
+    return text.starts_with('{') ? std::optional(parse_json(text)) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+bool counts_steps(const Json& object, const TableHints& hints) {
+  const FlatObject flat(object, hints);
+  const Columns columns(flat.names, hints);
+  const auto has_number = [&](Meaning meaning) {
+    const std::optional<std::size_t> index = columns.find(meaning);
+    return index && flat.entries[*index].number;
+  };
+  return has_number(Meaning::step) || has_number(Meaning::epoch);
+}
+
+/// Whether the text may be what pandas' `to_json` writes: one object of objects, in which the
+/// first key of either level is a row's number.
+bool starts_like_data_frame(std::string_view text) {
+  if (!text.starts_with('{') || text.find("\n{") != std::string_view::npos) return false;
+  const auto take_key = [&text] {
+    const std::size_t first = text.find('"') + 1;
+    const std::string_view key = text.substr(first, text.find('"', first) - first);
+    text = bare(text.substr(text.find(':', first + key.size()) + 1));
+    return key;
+  };
+  const std::string_view outer = take_key();
+  return text.starts_with('{') &&
+         (parse_number<std::int64_t>(outer) || parse_number<std::int64_t>(take_key()));
+}
+
+/// The rows of such an object, in the order of their numbers. A row's number is its step if it has
+/// no other. An object that turns out to be no data frame is one row.
+Json rows_of_data_frame(const Json& frame, const TableHints& hints) {
+  std::map<std::int64_t, Json> numbered;
+  for (const auto& [outer, cells] : frame.items()) {
+    if (!cells.is_object()) return Json::array({frame});
+    for (const auto& [inner, cell] : cells.items()) {
+      const auto inner_number = parse_number<std::int64_t>(inner);
+      const auto number = inner_number ? inner_number : parse_number<std::int64_t>(outer);
+      if (!number) return Json::array({frame});
+      numbered[*number][inner_number ? outer : inner] = cell;
+    }
+  }
+  const bool has_steps =
+      hints.step_column == "none" || std::ranges::any_of(numbered, [&](const auto& row) {
+        return counts_steps(row.second, hints);
+      });
+  Json rows = Json::array();
+  for (auto& [number, row] : numbered) {
+    // An index of dates is written as Unix time.
+    const char* const name = time_of_number(static_cast<double>(number)) ? "timestamp" : "step";
+    if (!has_steps) row[hints.step_column == "index" ? "index" : name] = number;
+    rows.push_back(std::move(row));
+  }
+  return rows;
+}
+
+struct JsonLines {
+  /// What stands above it is a title.
+  std::uint64_t first_line = 0;
+  /// Those with a step or with parameters.
+  std::size_t rows = 0;
+  std::size_t rows_with_steps = 0;
+};
+
+JsonLines look_for_json_lines(std::string_view head, const TableHints& hints) {
+  constexpr std::uint64_t title_lines_max = 10;
+  JsonLines found;
+  for_each_line_in(head, [&](const TextLine& line) {
+    if (line.number > (found.first_line == 0 ? title_lines_max : 100)) return;
+    const std::optional<Json> object = object_in(bare(line.text));
+    // One that is malformed is no title, and is to be named.
+    if ((object || bare(line.text).starts_with("{\"")) && found.first_line == 0)
+      found.first_line = line.number;
+    if (!object) return;
+    const bool has_step = counts_steps(*object, hints);
+    const FlatObject flat(*object, hints);
+    const bool has_params =
+        std::ranges::any_of(flat.entries, [](const Entry& one) { return one.params != nullptr; });
+    found.rows_with_steps += has_step ? 1U : 0U;
+    found.rows += has_step || has_params ? 1U : 0U;
+  });
+  return found;
+}
+
+}  // namespace
+
+std::optional<Log> as_json_log(const Path& file, std::string_view head, const TableHints& hints,
+                               Chosen chosen) {
+  const auto whole = [file, hints](LogSink& sink) { return replay_whole_json(file, hints, sink); };
+  const std::string_view text = bare(head);
+  if (text.starts_with('{') && text.find("\"log_history\"") != std::string_view::npos)
+    return Log{file, Format::trainer_state, whole};
+  if (text.starts_with('[') && bare(text.substr(1)).starts_with('{')) {
+    const std::string_view rest = bare(text.substr(1));
+    const std::optional<Json> first = object_in(rest.substr(0, rest.find('}') + 1));
+    if (chosen == Chosen::by_folder && !(first && counts_steps(*first, hints))) return std::nullopt;
+    return Log{file, Format::json_rows, whole};
+  }
+  if (chosen == Chosen::by_name && !hints.is_version_1 && starts_like_data_frame(text)) {
+    return Log{file, Format::json_rows, [file, hints](LogSink& sink) {
+                 return replay_array(file, rows_of_data_frame(read_whole_json(file), hints), hints,
+                                     sink);
+               }};
+  }
+  const JsonLines lines = look_for_json_lines(head, hints);
+  // One object with a step may well be a config or a summary.
+  const bool is_plainly_a_log = lines.rows >= 2 && lines.rows_with_steps >= 1;
+  if (lines.first_line == 0 || (chosen == Chosen::by_folder && !is_plainly_a_log))
+    return std::nullopt;
+  return Log{file, Format::json_rows, [file, hints, lines](LogSink& sink) {
+               return replay_json_lines(file, lines.first_line, hints, sink);
+             }};
+}
+
+}  // namespace waypost::store::imports

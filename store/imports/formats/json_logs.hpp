@@ -1,0 +1,12 @@
+#pragma once
+
+#include "store/imports/source/source_log.hpp"
+
+namespace waypost::store::imports {
+
+/// Empty unless it is Transformers' `trainer_state.json`, JSON Lines, a JSON array of such
+/// objects, or a data frame of pandas. `head` is its `head_of`.
+std::optional<Log> as_json_log(const Path& file, std::string_view head, const TableHints& hints,
+                               Chosen chosen);
+
+}  // namespace waypost::store::imports

@@ -1,0 +1,123 @@
+#include "store/imports/formats/tensorboard_file.hpp"
+
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "store/base/hash.hpp"
+#include "store/base/text.hpp"
+#include "store/imports/formats/protobuf.hpp"
+#include "store/imports/formats/tensorboard_records.hpp"
+#include "store/imports/formats/tensorboard_values.hpp"
+
+namespace waypost::store::imports {
+namespace {
+
+class EventReader {
+ public:
+  explicit EventReader(LogSink& sink) : sink_(&sink) {}
+
+  void read(std::string_view event) {
+    Row row{.position = {.step = 0}};
+    std::string_view summary;
+    bool starts_session = false;
+    for_each_field(event, [&](const WireField& field) {
+      if (field.number == 1) {
+        const auto seconds = field.fixed<double>();
+        if (seconds > 0 && seconds < 1e11) row.time_ms = std::llround(seconds * 1000);
+      } else if (field.number == 2) {
+        row.position.step = static_cast<std::int64_t>(field.varint);
+      } else if (field.number == 5) {
+        summary = field.bytes;
+      } else if (field.number == 7) {
+        for_each_field(field.bytes, [&](const WireField& status) {
+          starts_session |= status.number == 1 && status.varint == 1;
+        });
+      }
+    });
+    if (starts_session) sink_->purge_from(*row.position.step);
+    metrics_.clear();
+    for_each_field(summary, [&](const WireField& field) {
+      if (field.number == 1) read_value(field.bytes);
+    });
+    row.metrics = metrics_;
+    if (!metrics_.empty()) sink_->add_row(row);
+  }
+
+  /// Empty if there was none.
+  [[nodiscard]] std::string omissions() const {
+    if (other_tags_.empty()) return {};
+    return concat("left out ", count_of(other_tags_.size(), "tag"), " with no scalars, such as ",
+                  in_quotes(*other_tags_.begin()));
+  }
+
+ private:
+  void read_value(std::string_view message) {
+    std::string_view tag;
+    std::optional<double> number;
+    std::optional<std::string_view> tensor;
+    std::string_view plugin;
+    for_each_field(message, [&](const WireField& field) {
+      if (field.number == 1) tag = field.bytes;
+      if (field.number == 2) number = field.fixed<float>();
+      if (field.number == 8) tensor = field.bytes;
+      if (field.number == 9) plugin = wire_field(field.bytes, 1);
+    });
+    const std::string_view plugin_name = wire_field(plugin, 1);
+    if (plugin_name == "hparams") {
+      const Json map = hyperparameters_of(wire_field(plugin, 2));
+      if (!map.empty()) sink_->add_params(map);
+      return;
+    }
+    // A writer may name the plugin only in a tag's first event.
+    const bool is_other =
+        plugin_name.empty() ? other_tags_.contains(tag) : plugin_name != "scalars";
+    if (tensor && !is_other) number = scalar_of_tensor(*tensor);
+    if (!number) {
+      other_tags_.emplace(tag);
+    } else if (is_name(tag)) {
+      metrics_.emplace_back(tag, *number);
+    } else {
+      throw Error(ErrorKind::damaged, "a tag is empty, longer than 1,024 bytes or not UTF-8");
+    }
+  }
+
+  LogSink* sink_;
+  std::vector<Metric> metrics_;
+  std::set<std::string, std::less<>> other_tags_;
+};
+
+Findings replay_events(const Path& file, LogSink& sink) {
+  EventReader reader(sink);
+  Findings findings =
+      for_each_event_record(file, [&](std::string_view event) { reader.read(event); });
+  if (const std::string said = reader.omissions(); !said.empty())
+    findings.warnings.push_back(concat(file, ": ", said));
+  return findings;
+}
+
+/// Of two events, since the first may have its time only to the second.
+std::string mark_of_events(const Path& file) {
+  std::string start;
+  try {
+    for_each_event_record(file, [&, count = 0](std::string_view event) mutable {
+      start += event;
+      if (++count == 2) throw Enough();
+    });
+  } catch (const Enough&) {
+    return content_hash(start);
+  }
+  return content_hash(start);
+}
+
+}  // namespace
+
+std::optional<Log> as_event_file(const Path& file, std::string_view start) {
+  // Datasets have the same framing, but only an event begins with its time.
+  if (!starts_event_record(start) || !start.substr(event_header_bytes).starts_with('\x09'))
+    return std::nullopt;
+  return Log{file, Format::event_file, [file](LogSink& sink) { return replay_events(file, sink); },
+             [file] { return mark_of_events(file); }};
+}
+
+}  // namespace waypost::store::imports

@@ -1,0 +1,129 @@
+#include "store/outbound/outbound_filter.hpp"
+
+#include "store/base/file_extents.hpp"
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+#include "store/config/settings.hpp"
+#include "store/secrets/credential_files.hpp"
+
+namespace waypost::store {
+
+Gate::Gate(const Experiment& experiment, bool sends_secrets, std::set<std::string> secret_files)
+    : redactor_(std::make_shared<Redactor>(
+          std::vector{Settings().get("comet", "api_key")},
+          keys_of_store(experiment.folder().parent_path(), experiment.key()))),
+      sends_secrets_(sends_secrets),
+      secret_files_(std::move(secret_files)) {
+  learn_from(experiment);
+}
+
+void Gate::learn_from(const Experiment& experiment) {
+  for (const HistoryEvent& event : experiment.history().events) {
+    std::uint64_t& last = learned_[event.stored->attempt];
+    if (event.number <= last) continue;
+    last = event.number;
+    try {
+      if (event.kind == "params" || event.kind == "other" || event.kind == "detail")
+        std::ignore = body_of(event);
+      if (event.kind == "file" && event.body.value("type", "") != text_sample_type)
+        std::ignore = masked_file(experiment, logged_file(experiment, event));
+    } catch (const Error&) {
+      continue;  // Whoever sends the record reports what is wrong with it.
+    }
+  }
+}
+
+std::string Gate::masked(std::string text) const { return redactor_->masked(std::move(text)); }
+
+void Gate::mask_text_of(Experiment& experiment) const {
+  experiment.mask_text(
+      [redactor = redactor_](std::string text) { return redactor->masked(std::move(text)); });
+}
+
+void Gate::mask_all_of(Experiment& experiment) const {
+  mask_text_of(experiment);
+  experiment.replace_bodies([this](const HistoryEvent& event) { return body_of(event); });
+}
+
+std::string Gate::masked_name(std::string name) const {
+  return redactor_->masked_name(std::move(name));
+}
+
+SeriesKey Gate::masked_name(const SeriesKey& series) const {
+  return {masked_name(series.name), masked_name(series.context), series.rank};
+}
+
+Json Gate::cleaned(Json value) const {
+  redactor_->clean(value);
+  return value;
+}
+
+Json Gate::body_of(const HistoryEvent& event) const {
+  Json body = event.body;
+  redactor_->clean_event(event.kind, body);
+  return body;
+}
+
+std::optional<std::string> Gate::masked_file(const Experiment& experiment,
+                                             const LoggedFile& file) const {
+  if (!file.uri.empty()) return std::nullopt;
+  return masked_file(file.label, file.digest.bytes,
+                     [&] { return read_logged_file(experiment, file); });
+}
+
+std::optional<std::string> Gate::masked_file(const FileLabel& label, std::uint64_t size,
+                                             const std::function<std::string()>& read) const {
+  if (!label.is_masked() || size > masked_file_bytes_max || is_credential_file(label.name))
+    return std::nullopt;
+  const std::string bytes = read();
+  const bool is_patch = label.type == git_patch_type && label.name == git_patch_name;
+  std::string text;
+  try {
+    text = without_secrets(*redactor_, label, is_patch ? without_private_files(bytes) : bytes);
+  } catch (const Error&) {
+    return std::nullopt;  // It is no text after all, and is judged as any other file is.
+  }
+  // A server is asked for a file's size to tell whether it has the file.
+  if (text == bytes || (text.size() != bytes.size() && !is_patch)) return std::nullopt;
+  return text;
+}
+
+bool Gate::is_marked(const Experiment& experiment, const std::string& path) const {
+  return secret_files_.contains(path) || experiment.history().secret_files.contains(path) ||
+         experiment.catalog().note().secrets_reported.contains(path);
+}
+
+std::optional<FileSearch> Gate::search(const std::string& name) const {
+  if (sends_secrets_) return std::nullopt;
+  return FileSearch(*redactor_, name);
+}
+
+bool Gate::holds_secret(const Experiment& experiment, const Path& file,
+                        const FileDigest& digest) const {
+  const std::string path = file.lexically_relative(experiment.folder());
+  std::optional<FileSearch> found = search(path);
+  if (!found || is_marked(experiment, path)) return found.has_value();
+  Content(file, digest.bytes).for_each_block([&](std::string_view block) { found->add(block); });
+  return found->holds_secret();
+}
+
+bool Gate::holds_secret(const Experiment& experiment, const LoggedFile& file) const {
+  std::optional<FileSearch> found = search(file.label.name);
+  if (!found || !file.uri.empty()) return false;
+  if (is_marked(experiment, stored_path_of(file.digest))) return true;
+  if (file.path.empty()) {
+    found->add(experiment.data_of(*file.event));
+  } else {
+    Content(file.path, file.digest.bytes).for_each_block([&](std::string_view block) {
+      found->add(block);
+    });
+  }
+  return found->holds_secret();
+}
+
+std::string describe_kept(std::string_view name) {
+  return concat("the file ", in_quotes(name), " holds a secret, so it is kept here; ",
+                send_secrets_flag, " would send it");
+}
+
+}  // namespace waypost::store

@@ -1,0 +1,141 @@
+#include "store/read/experiment.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include <waypost/error.hpp>
+
+#include "store/base/text.hpp"
+#include "store/format/checksummed_json.hpp"
+#include "store/format/file_names.hpp"
+
+namespace waypost::store {
+namespace {
+
+std::span<const Piece> pieces_of(const History& history, const SeriesKey& key) {
+  const auto found = history.series.find(key);
+  return found == history.series.end() ? std::span<const Piece>() : found->second;
+}
+
+/// The attempts that own a checkpoint, and the launches that another saw, with no record here.
+std::set<std::string> missing_attempts(const History& history,
+                                       const std::vector<std::string>& checkpoints) {
+  std::set<std::string> missing;
+  for (const std::string& name : checkpoints) {
+    if (parse_attempt_id(owner_of(name))) missing.emplace(owner_of(name));
+  }
+  for (const Attempt& attempt : history.attempts)
+    missing.insert(attempt.start.after.begin(), attempt.start.after.end());
+  for (const Attempt& attempt : history.attempts) {
+    missing.erase(attempt.id);
+    missing.erase(attempt.start.launch);
+  }
+  return missing;
+}
+
+/// `waypost run` makes the experiment before its program can say where that belongs.
+void credit_adopter(Origin& origin, const std::vector<Attempt>& attempts) {
+  const auto adopter = std::ranges::find_if(
+      attempts, [&](const Attempt& attempt) { return attempt.role == Role::training; });
+  if (adopter == attempts.end()) return;
+  const AttemptStart wrapper = std::exchange(origin.creator, adopter->start);
+  origin.creator_rank = adopter->rank;
+  if (origin.creator.project.empty()) origin.creator.project = wrapper.project;
+  if (origin.creator.workspace.empty()) origin.creator.workspace = wrapper.workspace;
+}
+
+}  // namespace
+
+Json to_json(const Origin& origin) {
+  return {{"created", origin.created_ms},
+          {"mode", name_of(origin.mode)},
+          {"creator", parse_stored_json(encode_start(origin.creator))},
+          {"creator_rank", origin.creator_rank}};
+}
+
+Origin origin_from_json(const Json& json) {
+  return {.token = json.at("token"),
+          .created_ms = json.at("created"),
+          .mode = parse_mode(json.at("mode").get<std::string>()),
+          .creator = decode_start(json.at("creator")),
+          .creator_rank = json.at("creator_rank")};
+}
+
+void refuse_newer_experiment(const Path& folder) {
+  try {
+    read_document(folder / experiment_document);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::newer_format) throw;
+  }
+}
+
+Experiment::Experiment(Path folder) : folder_(std::move(folder)) {
+  std::string origin_problem;
+  try {
+    origin_ = origin_from_json(read_document(folder_ / experiment_document));
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::newer_format || !is_present(folder_)) throw;
+    origin_problem = error.what();
+  }
+  // Listed first: an attempt has records before it has a checkpoint.
+  const std::vector<std::string> checkpoints = list_folder(folder_ / checkpoints_folder);
+  view_ = std::make_unique<View>(folder_);
+  problems_ = history().problems;
+  for (const std::string& name : missing_attempts(history(), checkpoints)) {
+    problems_.push_back(concat("all records of ", printable(name),
+                               " are missing; if this folder is a copy, copy it again"));
+  }
+  if (origin_.creator.is_wrapper) credit_adopter(origin_, attempts());
+  if (origin_problem.empty()) return;
+  problems_.push_back(origin_problem);
+  if (!attempts().empty()) {
+    origin_.creator = attempts().front().start;
+    origin_.created_ms = attempts().front().start_ms;
+  }
+}
+
+bool Experiment::has_only_wrappers() const {
+  return origin_.creator.is_wrapper && std::ranges::all_of(attempts(), [](const Attempt& attempt) {
+           return attempt.start.is_wrapper;
+         });
+}
+
+bool Experiment::is_disabled() const {
+  return has_only_wrappers() &&
+         std::ranges::count(history().events, "disabled", &HistoryEvent::kind) > 0;
+}
+
+std::int64_t Experiment::last_seen_ms() const {
+  std::int64_t last = origin_.created_ms;
+  for (const Attempt& attempt : attempts()) last = std::max(last, attempt.last_seen_ms);
+  return last;
+}
+
+std::uint64_t Experiment::omitted_records() const {
+  std::uint64_t count = 0;
+  for (const Attempt& attempt : attempts()) count += attempt.omitted.count();
+  return count;
+}
+
+SeriesCursor Experiment::cursor(const SeriesKey& key, SeriesCursor::Skip skip) {
+  return {catalog(), history(), pieces_of(history(), key), problems_, std::move(skip)};
+}
+
+std::string Experiment::data_of(const HistoryEvent& event) const {
+  std::string data(catalog().data(*event.source, *event.holder));
+  return mask_output_ && event.kind == "output" ? mask_output_(std::move(data)) : data;
+}
+
+void Experiment::mask_text(std::function<std::string(std::string)> mask) {
+  History& history = view_->history;
+  for (auto& [value, text] : history.texts) text = mask(text);
+  for (Attempt& attempt : history.attempts) attempt.error = mask(attempt.error);
+  history.verdict.error = mask(history.verdict.error);
+  mask_output_ = std::move(mask);
+}
+
+void Experiment::replace_bodies(const std::function<Json(const HistoryEvent&)>& body_of) {
+  for (HistoryEvent& event : view_->history.events) event.body = body_of(event);
+}
+
+}  // namespace waypost::store

@@ -1,0 +1,307 @@
+#include "store/read/history.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <tuple>
+
+#include <waypost/error.hpp>
+
+#include "store/base/text.hpp"
+#include "store/format/file_names.hpp"
+#include "store/read/restarts.hpp"
+#include "store/read/scoring.hpp"
+#include "store/read/text_points.hpp"
+
+namespace waypost::store {
+namespace {
+
+void note_time(Attempt& attempt, std::int64_t time_ms) {
+  if (!attempt.has_start && (attempt.start_ms == 0 || time_ms < attempt.start_ms)) {
+    attempt.start_ms = time_ms;
+  }
+  attempt.last_seen_ms = std::max(attempt.last_seen_ms, time_ms);
+}
+
+void note_event(Attempt& attempt, const HistoryEvent& event) {
+  note_time(attempt, event.time_ms);
+  if (event.kind == "start") {
+    attempt.start = decode_start(event.body);
+    attempt.has_start = true;
+    attempt.start_ms = event.time_ms;
+  } else if (event.kind == "end") {
+    attempt.state = parse_state(event.body.at("state").get<std::string>());
+    attempt.error = event.body.value("error", "");
+    attempt.has_end = true;
+  } else if (event.kind == "clock") {
+    // The bound keeps sums with it from overflowing, whatever a file says.
+    constexpr std::int64_t offset_max = std::int64_t{1} << 50U;
+    attempt.clock_offset_ms =
+        std::clamp(event.body.at("offset").get<std::int64_t>(), -offset_max, offset_max);
+  } else if (event.kind == "dropped") {
+    attempt.dropped_points += event.body.at("points").get<std::uint64_t>();
+  }
+}
+
+void gather_attempts(History& history, const Catalog& catalog) {
+  for (const Catalog::Source& source : catalog.sources()) {
+    std::ranges::copy(source.segment.damage, std::back_inserter(history.problems));
+    for (const auto& [id, numbers] : source.segment.coverage) {
+      const auto [place, is_new] = history.attempt_index.emplace(id, history.attempts.size());
+      if (is_new) {
+        const AttemptName name = parse_attempt_id(id).value_or(AttemptName{});
+        Attempt& attempt = history.attempts.emplace_back();
+        attempt.id = attempt.start.launch = id;
+        attempt.number = name.number;
+        attempt.role = name.role;
+        attempt.rank = name.rank;
+      }
+      history.attempts[place->second].records.add(numbers);
+    }
+    for (const Frame& frame : source.segment.frames) {
+      note_time(history.attempts[history.attempt_index.at(frame.attempt)], frame.time_last_ms);
+    }
+  }
+}
+
+auto event_identity(const HistoryEvent& event) { return std::pair(event.attempt, event.number); }
+
+void gather_events(History& history, const Catalog& catalog) {
+  std::vector<RangeSet> seen(history.attempts.size());
+  for (const Catalog::Source& source : catalog.sources()) {
+    for (const Event& event : source.segment.events) {
+      const std::size_t attempt = history.attempt_index.at(event.attempt);
+      if (seen[attempt].contains(event.number)) continue;
+      seen[attempt].add({event.number, event.number});
+      try {
+        HistoryEvent parsed{
+            attempt, event.number, event.time_ms, event.kind, parse_stored_json(event.json),
+            &event,  &event,       &source};
+        note_event(history.attempts[attempt], parsed);
+        history.events.push_back(std::move(parsed));
+      } catch (const std::exception& error) {
+        history.problems.push_back(
+            concat("record ", event.number, " of ", source.name, " is malformed: ", error.what()));
+      }
+    }
+  }
+}
+
+/// Sorting the attempts moves them, so the indexes are made again.
+void put_in_order(History& history) {
+  std::vector<std::string> ids_before;
+  ids_before.reserve(history.attempts.size());
+  for (const Attempt& attempt : history.attempts) ids_before.push_back(attempt.id);
+  history.forks = order_launches(history.attempts);
+  for (std::size_t index = 0; index < history.attempts.size(); ++index) {
+    history.attempt_index[history.attempts[index].id] = index;
+  }
+  for (HistoryEvent& event : history.events) {
+    event.attempt = history.attempt_index.at(ids_before[event.attempt]);
+  }
+  std::ranges::sort(history.events, {}, event_identity);
+}
+
+/// A run that learns a secret late records masked versions of its earlier events.
+void apply_redactions(History& history) {
+  for (const HistoryEvent& event : history.events) {
+    if (event.kind == "secret")
+      history.secret_files.merge(event.body.at("files").get<std::set<std::string>>());
+    if (event.kind != "redact") continue;
+    const auto attempt = history.attempt_index.find(event.body.at("attempt").get<std::string>());
+    if (attempt == history.attempt_index.end()) continue;
+    const std::pair wanted(attempt->second, event.body.at("record").get<std::uint64_t>());
+    const auto target = std::ranges::lower_bound(history.events, wanted, {}, event_identity);
+    if (target == history.events.end() || event_identity(*target) != wanted) continue;
+    target->body = Json(event.body.at("body"));
+    target->holder = event.holder;
+    target->source = event.source;
+    if (target->kind == "end") note_event(history.attempts[target->attempt], *target);
+  }
+}
+
+void add_pieces(History& history, const Catalog::Source& source) {
+  for (const Frame& frame : source.segment.frames) {
+    const std::size_t attempt = history.attempt_index.at(frame.attempt);
+    SeriesKey key{"", frame.layout.context, history.attempts[attempt].rank};
+    for (std::size_t index = 0; index < frame.layout.names.size(); ++index) {
+      key.name = frame.layout.names[index];
+      history.series[key].push_back({attempt, &source, &frame, index});
+    }
+  }
+}
+
+void gather_series(History& history, const Catalog& catalog) {
+  gather_text_points(history);
+  for (const Catalog::Source& source : catalog.sources()) add_pieces(history, source);
+  for (const Catalog::Source& source : history.text_sources) add_pieces(history, source);
+  for (auto& [key, pieces] : history.series) {
+    std::ranges::sort(pieces, {}, [](const Piece& piece) {
+      return std::tuple(piece.attempt, piece.frame->record_range.first, piece.name_index);
+    });
+  }
+}
+
+void note_results(History& history) {
+  std::set<std::size_t> launches;
+  for (const HistoryEvent& event : history.events) {
+    if (event.kind == "checkpoint") launches.insert(history.attempts[event.attempt].launch_order);
+  }
+  for (const auto& [key, pieces] : history.series) {
+    if (key.name.starts_with("sys.")) continue;
+    for (const Piece& piece : pieces) launches.insert(history.attempts[piece.attempt].launch_order);
+  }
+  for (const Attempt& attempt : history.attempts) {
+    if (!attempt.omitted.empty() && attempt.has_results) launches.insert(attempt.launch_order);
+  }
+  for (Attempt& attempt : history.attempts)
+    attempt.has_results = launches.contains(attempt.launch_order);
+}
+
+/// A rewind waits until its attempt has trained past it, so that a job which only loads a
+/// checkpoint and scores it hides nothing.
+bool takes_effect(const History& history, const HistoryEvent& rewind,
+                  const std::map<std::size_t, SetAside>& covered,
+                  std::optional<std::int64_t> step) {
+  const auto is_past = [&](std::int64_t other) { return !step || other > *step; };
+  for (const HistoryEvent* event = &rewind;
+       event != history.events.data() + history.events.size() && event->attempt == rewind.attempt;
+       ++event) {
+    if (event->kind == "checkpoint" && is_past(event->body.at("step"))) return true;
+  }
+  // The keys of one name and context follow each other, rank by rank.
+  const SeriesKey* group = nullptr;
+  bool sets_aside = false;
+  bool logs_past = false;
+  for (const auto& [key, pieces] : history.series) {
+    if (group == nullptr || group->name != key.name || group->context != key.context) {
+      group = &key;
+      sets_aside = logs_past = false;
+    }
+    for (const Piece& piece : pieces) {
+      const Frame& frame = *piece.frame;
+      if (!has_ordered_steps(frame) || !is_past(frame.step_max)) continue;
+      const auto cover = covered.find(piece.attempt);
+      sets_aside |= cover != covered.end() && frame.record_range.first <= cover->second.last_record;
+      logs_past |= piece.attempt == rewind.attempt && frame.record_range.last > rewind.number;
+      if (sets_aside && logs_past) return true;
+    }
+  }
+  return false;
+}
+
+void apply_note(History& history, const BundleNote& note) {
+  for (const auto& [id, said] : note.attempts) {
+    const auto index = history.attempt_index.find(id);
+    if (index == history.attempt_index.end()) continue;
+    Attempt& attempt = history.attempts[index->second];
+    attempt.last_seen_ms = std::max(attempt.last_seen_ms, said.last_seen_ms);
+    attempt.is_over = said.is_over;
+    attempt.omitted = said.omitted;
+    attempt.omitted.remove(attempt.records);
+    attempt.withheld = said.withheld;
+    attempt.has_results = said.has_results;
+    history.rewinds[index->second] = said.rewinds;
+  }
+}
+
+/// For the attempts that a rewind covers. `from` is the folder of the checkpoint that it resumed.
+void note_replays(History& history, std::size_t launch, const std::string& from,
+                  const std::map<std::size_t, SetAside>& covered,
+                  const std::map<std::string, const HistoryEvent*>& saves) {
+  const auto save = saves.find(from);
+  if (save == saves.end()) return;
+  const std::size_t saver = history.attempts[save->second->attempt].launch_order;
+  for (const auto& [index, rule] : covered) {
+    const std::size_t order = history.attempts[index].launch_order;
+    Replay replay{.launch = launch, .after_record = {}, .last_record = rule.last_record};
+    if (order > saver) replay.after_record = 0;
+    if (index == save->second->attempt) replay.after_record = save->second->number;
+    if (order >= saver) history.replays[index].push_back(replay);
+  }
+}
+
+/// What a rewind would set aside of each earlier attempt.
+std::map<std::size_t, SetAside> covered_by(const History& history, const HistoryEvent& rewind) {
+  const bool has_finished = history.attempts[rewind.attempt].state == State::finished;
+  const std::optional<std::int64_t> step = optional_field<std::int64_t>(rewind.body, "step");
+  std::map<std::size_t, SetAside> covered;
+  for (const auto& [id, last_record] : rewind.body.at("saw").items()) {
+    const auto found = history.attempt_index.find(id);
+    if (found == history.attempt_index.end()) continue;
+    // A process that was replaced may wake and log more. But if the one that resumed came to
+    // nothing, it may have been started by mistake beside a run that is sound.
+    const bool covers_later = has_finished || history.attempts[found->second].is_obsolete;
+    covered[found->second] = {.last_record = covers_later
+                                                 ? std::numeric_limits<std::uint64_t>::max()
+                                                 : last_record.get<std::uint64_t>(),
+                              .after_step = step};
+  }
+  return covered;
+}
+
+void apply_rewinds(History& history) {
+  history.set_aside.resize(history.attempts.size());
+  history.replays.resize(history.attempts.size());
+  std::map<std::string, const HistoryEvent*> saves;
+  for (const HistoryEvent& event : history.events) {
+    if (event.kind == "checkpoint") saves[event.body.at("folder")] = &event;
+    if (event.kind != "rewind") continue;
+    const Attempt& resumer = history.attempts[event.attempt];
+    const std::optional<std::int64_t> step = optional_field<std::int64_t>(event.body, "step");
+    const std::map<std::size_t, SetAside> covered = covered_by(history, event);
+    note_replays(history, resumer.launch_order, event.body.value("from", ""), covered, saves);
+    std::set<std::uint64_t>& in_effect = history.rewinds[event.attempt];
+    if (!in_effect.contains(event.number) &&
+        (covered.empty() || !takes_effect(history, event, covered, step)))
+      continue;
+    in_effect.insert(event.number);
+    for (const auto& [attempt, rule] : covered) {
+      history.set_aside[attempt].push_back(rule);
+      history.attempts[attempt].is_obsolete |= resumer.state == State::finished;
+    }
+  }
+}
+
+void report_gaps(History& history) {
+  for (const Attempt& attempt : history.attempts) {
+    RangeSet gaps = attempt.records.gaps();
+    gaps.remove(attempt.omitted);
+    gaps.remove(attempt.withheld);
+    if (gaps.empty()) continue;
+    const Range first = gaps.ranges().front();
+    history.problems.push_back(concat("attempt ", attempt.id, " is missing ",
+                                      count_of(gaps.count(), "record"), " (", first.first, " to ",
+                                      first.last, gaps.ranges().size() > 1 ? " and more" : "",
+                                      "); if this folder is a copy, copy it again"));
+  }
+}
+
+}  // namespace
+
+History::History(Catalog& catalog) {
+  gather_attempts(*this, catalog);
+  gather_events(*this, catalog);
+  put_in_order(*this);
+  apply_redactions(*this);
+  gather_series(*this, catalog);
+  apply_note(*this, catalog.note());
+  note_results(*this);
+  judge_attempts(attempts);
+  apply_rewinds(*this);
+  apply_restarts(*this, catalog);
+  mark_scoring_launches(*this);
+  verdict = judge_experiment(*this);
+  report_gaps(*this);
+}
+
+bool History::is_set_aside(std::size_t attempt, std::uint64_t record, std::int64_t step) const {
+  return std::ranges::any_of(set_aside[attempt],
+                             [&](const SetAside& rule) { return rule.covers(record, step); });
+}
+
+const Attempt* History::find_attempt(std::string_view id) const {
+  const auto found = attempt_index.find(id);
+  return found == attempt_index.end() ? nullptr : &attempts[found->second];
+}
+
+}  // namespace waypost::store

@@ -1,0 +1,139 @@
+#include "store/read/launches.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "store/base/clock.hpp"
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+
+namespace waypost::store {
+namespace {
+
+auto start_order(const Attempt* attempt) {
+  return std::tie(attempt->number, attempt->start_ms, attempt->id);
+}
+
+/// The first attempt of each launch of this role, by number. It speaks for its launch: what a late
+/// rank saw could make a circle.
+std::vector<const Attempt*> founders(const std::vector<Attempt>& attempts, Role role) {
+  std::vector<const Attempt*> sorted;
+  for (const Attempt& attempt : attempts) {
+    if (attempt.role == role) sorted.push_back(&attempt);
+  }
+  std::ranges::sort(sorted, {}, start_order);
+  std::set<std::string_view> seen;
+  std::erase_if(sorted, [&](const Attempt* one) { return !seen.insert(one->start.launch).second; });
+  return sorted;
+}
+
+bool saw(const Attempt& later, const Attempt& earlier) {
+  if (later.number <= earlier.number) return false;
+  return !later.has_start || !earlier.has_start ||
+         std::ranges::count(later.start.after, earlier.start.launch) > 0;
+}
+
+/// An attempt from elsewhere does not say what it saw, so only its times can tell.
+bool is_fork(const Attempt& earlier, const Attempt& later) {
+  const bool are_both_ours = earlier.start.source.empty() && later.start.source.empty();
+  return !saw(later, earlier) && (are_both_ours || later.start_ms < earlier.last_seen_ms);
+}
+
+std::vector<const Attempt*> in_causal_order(const std::vector<const Attempt*>& launches) {
+  std::vector<std::size_t> waiting_for(launches.size());
+  std::vector<std::vector<std::size_t>> followers(launches.size());
+  std::set<std::tuple<std::int64_t, std::string_view, std::size_t>> ready;
+  const auto make_ready = [&](std::size_t index) {
+    ready.emplace(launches[index]->start_ms, launches[index]->start.launch, index);
+  };
+  for (std::size_t later = 0; later < launches.size(); ++later) {
+    for (std::size_t earlier = 0; earlier < later; ++earlier) {
+      if (!saw(*launches[later], *launches[earlier])) continue;
+      ++waiting_for[later];
+      followers[earlier].push_back(later);
+    }
+    if (waiting_for[later] == 0) make_ready(later);
+  }
+  std::vector<const Attempt*> ordered;
+  while (!ready.empty()) {
+    const std::size_t next = std::get<2>(ready.extract(ready.begin()).value());
+    ordered.push_back(launches[next]);
+    for (const std::size_t follower : followers[next]) {
+      if (--waiting_for[follower] == 0) make_ready(follower);
+    }
+  }
+  return ordered;
+}
+
+}  // namespace
+
+std::vector<std::string> order_launches(std::vector<Attempt>& attempts) {
+  const std::vector<const Attempt*> training = in_causal_order(founders(attempts, Role::training));
+  const std::vector<const Attempt*> evaluators = founders(attempts, Role::evaluator);
+  std::vector<std::string> forks;
+  for (std::size_t index = 1; index < training.size(); ++index) {
+    if (!is_fork(*training[index - 1], *training[index])) continue;
+    forks.push_back(concat("attempts ", training[index - 1]->id, " and ", training[index]->id,
+                           " never saw each other (a fork); the second counts as the later"));
+  }
+  std::map<std::string, std::size_t> order;
+  auto evaluator = evaluators.begin();
+  const auto place = [&](const Attempt* founder) {
+    order.emplace(founder->start.launch, order.size());
+  };
+  for (const Attempt* founder : training) {
+    while (evaluator != evaluators.end() && (*evaluator)->number < founder->number)
+      place(*evaluator++);
+    place(founder);
+  }
+  std::for_each(evaluator, evaluators.end(), place);
+  for (Attempt& attempt : attempts) attempt.launch_order = order.at(attempt.start.launch);
+  std::ranges::sort(attempts, {}, [](const Attempt& attempt) {
+    return std::tie(attempt.launch_order, attempt.rank, attempt.number, attempt.id);
+  });
+  return forks;
+}
+
+std::vector<std::string> newest_launches(const std::vector<Attempt>& attempts) {
+  std::set<std::string> newest;
+  for (const Attempt* founder : founders(attempts, Role::training)) {
+    for (const std::string& seen : founder->start.after) newest.erase(seen);
+    newest.insert(founder->start.launch);
+  }
+  return {newest.begin(), newest.end()};
+}
+
+void judge_attempts(std::vector<Attempt>& attempts) {
+  // For each job, the number of the first attempt of each of its restarts.
+  std::map<std::string_view, std::map<int, std::uint64_t>> restarts;
+  for (const Attempt& attempt : attempts) {
+    if (attempt.start.slurm_job.empty()) continue;
+    const auto first = restarts[attempt.start.slurm_job]
+                           .emplace(attempt.start.slurm_restart, attempt.number)
+                           .first;
+    first->second = std::min(first->second, attempt.number);
+  }
+  for (Attempt& attempt : attempts) {
+    const AttemptStart& start = attempt.start;
+    // A process that was not told its restart count may have started after the restart.
+    const bool was_requeued =
+        std::ranges::any_of(restarts[start.slurm_job], [&](const auto& restart) {
+          return restart.first > start.slurm_restart && restart.second > attempt.number;
+        });
+    attempt.is_obsolete = was_requeued;
+    attempt.is_over = attempt.is_over || attempt.has_end;
+    if (attempt.has_end) continue;
+    const Liveness liveness = liveness_of(start.process);
+    attempt.is_over = attempt.is_over || liveness == Liveness::gone ||
+                      (was_requeued && liveness != Liveness::alive);
+    // Either its host's clock or the filesystem's may be the wrong one.
+    const bool is_silent =
+        age_of(std::max(attempt.last_seen_ms, attempt.on_store_clock(attempt.last_seen_ms))) >
+        silence_until_dead;
+    attempt.state = attempt.is_over || is_silent ? State::dead : State::running;
+  }
+}
+
+}  // namespace waypost::store

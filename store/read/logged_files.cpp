@@ -1,0 +1,180 @@
+#include "store/read/logged_files.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include <waypost/error.hpp>
+
+#include "store/base/file_extents.hpp"
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+#include "store/format/file_names.hpp"
+
+namespace waypost::store {
+namespace {
+
+Json encode_label(const FileLabel& label) {
+  check_name("file name", label.name);
+  Json body{{"name", label.name}, {"step", label.step ? Json(*label.step) : Json()}};
+  for (const auto& [field, text] : {std::pair("context", &label.context),
+                                    {"type", &label.type},
+                                    {"model", &label.model},
+                                    {"extension", &label.extension},
+                                    {"id", &label.id}}) {
+    if (text->empty()) continue;
+    check_name(concat("file's ", field), *text);
+    body[field] = *text;
+  }
+  if (!label.metadata.is_null() && !label.metadata.is_object()) {
+    throw Error(ErrorKind::invalid, "a file's metadata must be a map of names to values");
+  }
+  if (label.epoch) body["epoch"] = *label.epoch;
+  if (!label.metadata.empty()) body["metadata"] = label.metadata;
+  if (label.overwrites) body["overwrites"] = true;
+  if (label.is_config) body["config"] = true;
+  return body;
+}
+
+FileLabel decode_label(const Json& body) {
+  return {.name = body.at("name"),
+          .step = optional_field<std::int64_t>(body, "step"),
+          .epoch = optional_field<std::int64_t>(body, "epoch"),
+          .context = body.value("context", ""),
+          .type = body.value("type", ""),
+          .model = body.value("model", ""),
+          .metadata = body.value("metadata", Json()),
+          .overwrites = body.value("overwrites", false),
+          .extension = body.value("extension", ""),
+          .id = body.value("id", ""),
+          .is_config = body.value("config", false)};
+}
+
+/// What makes two events the same file. It leaves out the field that version 1 did not have.
+Json identity_of(Json body) {
+  body.erase("config");
+  return body;
+}
+
+}  // namespace
+
+bool FileLabel::is_masked() const {
+  return is_config || type == source_code_type || type == git_patch_type ||
+         type == text_sample_type || type == "notebook";
+}
+
+std::string without_secrets(Redactor& redactor, const FileLabel& label, std::string bytes) {
+  // What a model wrote is no evidence that a word in it is a secret elsewhere.
+  return label.type == text_sample_type ? redactor.masked(std::move(bytes))
+                                        : redactor.cleaned_file(label.name, std::move(bytes));
+}
+
+std::string stored_path_of(const FileDigest& digest) {
+  return concat(files_folder, "/", digest.hash);
+}
+
+FileEvent take_file(const Path& folder, std::string_view attempt, const FileLabel& label,
+                    const std::function<void(const BlockSink&)>& read, const Path& source) {
+  FileEvent event{.body = encode_label(label), .data = {}};
+  const Path temporary = folder / temporary_name(attempt);
+  std::optional<File> copy;
+  std::uint64_t copied = 0;
+  Hasher hasher;
+  const auto open_copy = [&] {
+    copy = File::create(temporary);
+    if (!source.empty()) copy->restrict_to(source);
+  };
+  try {
+    if (!source.empty() && is_more_private(source, folder / experiment_document)) open_copy();
+    // One pass, so that the hash is of the bytes kept even if the source is changing.
+    read([&](std::string_view block) {
+      hasher.add(block);
+      event.data += block;
+      if (!copy && event.data.size() <= inline_file_bytes_max) return;
+      if (!copy) open_copy();
+      copy->write_at(copied, event.data);
+      copied += event.data.size();
+      event.data.clear();
+    });
+    if (copy) {
+      copy->sync();
+      make_folders(folder / files_folder);
+      rename_synced(temporary, folder / files_folder / hasher.digest().hash);
+    }
+  } catch (const Error&) {
+    try_remove_tree(temporary);
+    throw;
+  }
+  const FileDigest digest = hasher.digest();
+  event.body.update({{"hash", digest.hash}, {"bytes", digest.bytes}, {"inline", !copy}});
+  return event;
+}
+
+Json link_event(const FileLabel& label, std::string_view uri) {
+  if (uri.empty()) throw Error(ErrorKind::invalid, "a link needs an address");
+  Json body = encode_label(label);
+  body["uri"] = uri;
+  return body;
+}
+
+LoggedFile logged_file(const Experiment& experiment, const HistoryEvent& event) {
+  const Json& body = event.body;
+  LoggedFile file{.label = decode_label(body), .event = &event};
+  if (event.kind == "link") {
+    file.uri = body.at("uri");
+  } else {
+    file.digest = {.hash = body.at("hash"), .bytes = body.at("bytes")};
+    if (!body.at("inline").get<bool>()) {
+      file.path = inside(experiment.folder() / files_folder, file.digest.hash);
+    }
+  }
+  return file;
+}
+
+std::vector<LoggedFile> logged_files(const Experiment& experiment) {
+  std::vector<LoggedFile> files;
+  std::set<std::string> seen;
+  for (const HistoryEvent& event : experiment.history().events) {
+    if (event.kind != "file" && event.kind != "link") continue;
+    LoggedFile file = logged_file(experiment, event);
+    // One that overwrites counts each time, since it may undo the one before.
+    if (seen.insert(dump(identity_of(event.body))).second || file.label.overwrites)
+      files.push_back(std::move(file));
+  }
+  return files;
+}
+
+std::string replace_bytes(Json& body, std::string_view bytes, const Path& folder,
+                          std::string_view attempt, const LoggedFile& file) {
+  FileEvent taken = take_file(
+      folder, attempt, {.name = file.label.name}, [&](const BlockSink& take) { take(bytes); },
+      file.path);
+  for (const char* field : {"hash", "bytes", "inline"}) body[field] = taken.body.at(field);
+  return std::move(taken.data);
+}
+
+std::string asset_id_of(const Experiment& experiment, const LoggedFile& file) {
+  if (!file.label.id.empty()) return file.label.id;
+  // Not of the address or the metadata, from which a bundle may strip names.
+  const bool is_one_of_a_kind =
+      file.label.overwrites || !file.uri.empty() || !file.label.metadata.empty();
+  const HistoryEvent& event = *file.event;
+  return content_hash(dump(is_one_of_a_kind ? Json{event.stored->attempt, event.number}
+                                            : Json{experiment.key(), identity_of(event.body)}));
+}
+
+std::string read_logged_file(const Experiment& experiment, const LoggedFile& file) {
+  if (file.path.empty()) return experiment.data_of(*file.event);
+  if (!is_present(file.path)) throw Error(ErrorKind::damaged, concat(file.path, " is missing"));
+  std::string bytes;
+  Content(file.path, file.digest.bytes).verify(file.digest, [&](std::string_view block) {
+    bytes += block;
+  });
+  return bytes;
+}
+
+void verify_file(const Path& file, const FileDigest& digest) {
+  if (!is_present(file)) throw Error(ErrorKind::damaged, concat(file, " is missing"));
+  if (digest_file(file) != digest) throw_hash_mismatch(file);
+}
+
+}  // namespace waypost::store

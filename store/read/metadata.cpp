@@ -1,0 +1,196 @@
+#include "store/read/metadata.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include <waypost/error.hpp>
+
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+
+namespace waypost::store {
+namespace {
+
+void flatten(const Json& map, std::vector<std::string>& path, const std::string& prefix,
+             Json& flat) {
+  for (const auto& [key, value] : map.items()) {
+    const std::string name = prefix + key;
+    check_name("parameter name", name);
+    path.push_back(key);
+    if (value.is_object() && !value.empty()) {
+      flatten(value, path, name + ".", flat);
+    } else {
+      flat.push_back({{"name", name}, {"path", path}, {"value", value}});
+    }
+    path.pop_back();
+  }
+}
+
+/// One launch's values, by name.
+using Parameters = std::map<std::string, std::vector<ParameterValue>>;
+
+void append(Parameters& all, const std::string& name, const std::vector<ParameterValue>& values) {
+  std::ranges::copy(values, std::back_inserter(all[name]));
+}
+
+/// Such as `"opt.lr"` for that one key, where `opt.lr` is the key `lr` in the map `opt`.
+std::string quoted_name(const ParameterValue& value) {
+  std::string name = value.extras.value("context", "");
+  if (!name.empty()) name += '_';
+  for (const std::string& key : value.path)
+    name += key.find('.') == std::string::npos ? key + "." : concat("\"", key, "\".");
+  name.pop_back();
+  return name;
+}
+
+/// Gives names of their own to the parameters that one launch logged under one dotted name.
+void tell_apart(std::map<std::size_t, Parameters>& launches) {
+  std::set<std::string> shared;
+  for (const auto& [order, given] : launches) {
+    for (const auto& [name, values] : given) {
+      const auto differ = [](const ParameterValue& one, const ParameterValue& next) {
+        return one.path != next.path;
+      };
+      if (std::ranges::adjacent_find(values, differ) != values.end()) shared.insert(name);
+    }
+  }
+  for (auto& [order, given] : launches) {
+    for (const std::string& name : shared) {
+      const auto node = given.extract(name);
+      if (node.empty()) continue;
+      for (const ParameterValue& value : node.mapped()) given[quoted_name(value)].push_back(value);
+    }
+  }
+}
+
+bool changes_any(const Parameters& given, const Parameters& current) {
+  return std::ranges::any_of(given, [&](const auto& entry) {
+    const auto before = current.find(entry.first);
+    const ParameterValue& value = entry.second.back();
+    return before != current.end() && before->second.back().value != value.value &&
+           value.extras.value("source", Json()) != "auto-logged";
+  });
+}
+
+/// A launch that logs a nested map again gives all of it, so the keys that it lacks are gone.
+void drop_replaced_keys(const Parameters& given, Metadata& metadata) {
+  const auto top_of = [](const std::vector<ParameterValue>& values) {
+    return std::pair(values.back().extras.value("context", Json()), values.back().path.at(0));
+  };
+  std::set<std::pair<Json, std::string>> tops;
+  for (const auto& [name, values] : given) tops.insert(top_of(values));
+  std::erase_if(metadata.parameters, [&](const auto& entry) {
+    if (given.contains(entry.first) || !tops.contains(top_of(entry.second))) return false;
+    append(metadata.unused_parameters, entry.first, entry.second);
+    return true;
+  });
+}
+
+void choose_parameters(std::map<std::size_t, Parameters> launches, const History& history,
+                       Metadata& metadata) {
+  tell_apart(launches);
+  const auto first_trained = std::ranges::find_if(history.attempts, [](const Attempt& attempt) {
+    return attempt.role == Role::training && attempt.has_results && !attempt.is_superseded;
+  });
+  for (const auto& [order, given] : launches) {
+    const Attempt& attempt = history.attempts[given.begin()->second.back().attempt];
+    // A pull or an import brings only what the store lacked, and all of that counts.
+    const bool is_own = attempt.start.source.empty();
+    const bool is_training = is_own && attempt.role == Role::training && !attempt.only_scores;
+    const bool follows_training =
+        first_trained != history.attempts.end() && first_trained->launch_order < order;
+    // An evaluator that logs no point is somebody who corrects a parameter. One that does has
+    // settings of its own, such as its batch size, which only add to those of the training.
+    const bool is_idle = is_training && follows_training && !attempt.has_results;
+    const bool only_adds =
+        is_own && !is_training && follows_training && (attempt.has_results || attempt.only_scores);
+    const bool counts =
+        !attempt.is_superseded && !(is_idle && changes_any(given, metadata.parameters));
+    if (counts && is_training && !is_idle) drop_replaced_keys(given, metadata);
+    for (const auto& [name, values] : given) {
+      const auto before = metadata.parameters.find(name);
+      const bool is_trainings =
+          before != metadata.parameters.end() &&
+          history.attempts[before->second.back().attempt].role == Role::training;
+      append(
+          counts && !(only_adds && is_trainings) ? metadata.parameters : metadata.unused_parameters,
+          name, values);
+    }
+  }
+}
+
+}  // namespace
+
+void add_detail(Json& detail, const Json& more) {
+  if (detail.is_object() && more.is_object()) {
+    detail.update(more);
+  } else {
+    detail = more;
+  }
+}
+
+Metadata::Metadata(const History& history) {
+  std::vector<const HistoryEvent*> events;
+  events.reserve(history.events.size());
+  for (const HistoryEvent& event : history.events) events.push_back(&event);
+  std::ranges::stable_sort(events, {}, [&](const HistoryEvent* event) {
+    const Attempt& attempt = history.attempts[event->attempt];
+    return std::tuple(attempt.launch_order, -attempt.rank);
+  });
+  std::map<std::size_t, Parameters> launches;
+  for (const HistoryEvent* event : events) {
+    const Json& body = event->body;
+    const Attempt& attempt = history.attempts[event->attempt];
+    if (event->kind == "name") {
+      name = body.at("name");
+    } else if (event->kind == "tags") {
+      for (const Json& tag : body.at("tags")) tags.insert(tag.get<std::string>());
+    } else if (event->kind == "other" && !attempt.is_superseded) {
+      others[body.at("name")] = body.at("value");
+    } else if (event->kind == "detail") {
+      add_detail(details[body.at("topic")], body.at("value"));
+    } else if (event->kind == "html") {
+      if (!html || body.at("replaces").get<bool>()) html.emplace();
+      *html += body.at("html").get_ref<const std::string&>();
+    } else if (event->kind == "params") {
+      for (const Json& entry : body.at("values")) {
+        launches[attempt.launch_order][entry.at("name")].push_back(
+            {entry.at("path"), entry.at("value"), event->attempt, event->time_ms,
+             entry.value("extras", Json::object())});
+      }
+    }
+  }
+  choose_parameters(std::move(launches), history, *this);
+}
+
+std::string describe_change(std::string_view parameter, const Json& from, const Json& to) {
+  return concat("parameter ", parameter, " changed from ", dump(from), " to ", dump(to));
+}
+
+std::vector<Json> html_events(std::string_view html, bool replaces) {
+  // JSON may take six bytes for one.
+  std::vector<std::string_view> pieces = cut_text(html, record_bytes_max / 8);
+  if (pieces.empty()) pieces.emplace_back();
+  std::vector<Json> bodies;
+  bodies.reserve(pieces.size());
+  for (const std::string_view piece : pieces) {
+    bodies.push_back({{"html", piece}, {"replaces", replaces && bodies.empty()}});
+  }
+  return bodies;
+}
+
+Json params_event(const Json& map, const Json& extras) {
+  if (!map.is_object()) {
+    throw Error(ErrorKind::invalid, "parameters must be a map of names to values");
+  }
+  Json flat = Json::array();
+  std::vector<std::string> path;
+  const std::string context = extras.value("context", "");
+  flatten(map, path, context.empty() ? "" : context + "_", flat);
+  if (!extras.empty()) {
+    for (Json& entry : flat) entry["extras"] = extras;
+  }
+  return {{"values", std::move(flat)}};
+}
+
+}  // namespace waypost::store

@@ -1,0 +1,112 @@
+#include "store/read/point_visibility.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+namespace waypost::store {
+
+Replacement::Replacement(const History& history, std::span<const Piece> pieces,
+                         const Decode& decode)
+    : history_(&history) {
+  // By role: the last step of the launches before this one, and with this one.
+  std::array<std::optional<std::int64_t>, 2> reach_before;
+  std::array<std::optional<std::int64_t>, 2> reach;
+  std::size_t launch = 0;
+  Axes axes;
+  for (const Piece& piece : pieces) {
+    const Attempt& attempt = history.attempts[piece.attempt];
+    has_superseded_ = has_superseded_ || attempt.is_superseded;
+    if (!has_ordered_steps(*piece.frame)) continue;
+    if (attempt.is_superseded) {
+      include(piece.frame->step_min, piece.frame->step_max);
+      continue;
+    }
+    if (std::exchange(launch, attempt.launch_order) != attempt.launch_order) reach_before = reach;
+    const auto role = static_cast<std::size_t>(attempt.role);
+    reach[role] = std::max(reach[role], last_step_left(piece));
+    if (reach_before[role] >= piece.frame->step_min && decode(piece, axes)) {
+      add_successors(piece, axes, *reach_before[role]);
+    }
+  }
+  std::ranges::sort(successors_);
+  note_replays(pieces, decode);
+}
+
+void Replacement::note_replays(std::span<const Piece> pieces, const Decode& decode) {
+  std::set<std::size_t> resumers;
+  Axes axes;
+  for (const Piece& piece : pieces) {
+    const Layout& layout = piece.frame->layout;
+    // The machine's load is measured anew, and not replayed.
+    if ((layout.flags & has_step) != 0 || layout.names[piece.name_index].starts_with("sys."))
+      continue;
+    for (const Replay& replay : history_->replays[piece.attempt]) resumers.insert(replay.launch);
+    const std::size_t launch = history_->attempts[piece.attempt].launch_order;
+    if (!resumers.contains(launch) || replayed_.contains(launch)) continue;
+    const bool has_epochs =
+        (layout.flags & has_epoch) != 0 && decode(piece, axes) && !axes.epochs.empty();
+    replayed_[launch] = has_epochs ? std::optional(axes.epochs.front()) : std::nullopt;
+  }
+}
+
+bool Replacement::is_replayed(const Piece& piece, const Axes& axes, std::size_t row) const {
+  const auto record = static_cast<std::uint64_t>(axes.records[row]);
+  return std::ranges::any_of(history_->replays[piece.attempt], [&](const Replay& replay) {
+    const auto again = replayed_.find(replay.launch);
+    if (again == replayed_.end() || record > replay.last_record ||
+        record <= replay.after_record.value_or(0)) {
+      return false;
+    }
+    // An epoch's result may be logged just after its checkpoint, and is then not logged again.
+    const bool has_epochs = again->second && (piece.frame->layout.flags & has_epoch) != 0;
+    return has_epochs ? axes.epochs[row] >= *again->second : replay.after_record.has_value();
+  });
+}
+
+void Replacement::include(std::int64_t first_step, std::int64_t last_step) {
+  step_min_ = std::min(step_min_, first_step);
+  step_max_ = std::max(step_max_, last_step);
+}
+
+std::optional<std::int64_t> Replacement::last_step_left(const Piece& piece) {
+  const Frame& frame = *piece.frame;
+  std::optional<std::int64_t> last = frame.step_max;
+  for (const SetAside& rule : history_->set_aside[piece.attempt]) {
+    if (!rule.covers(frame.record_range.first, frame.step_max)) continue;
+    include(rule.after_step ? *rule.after_step + 1 : frame.step_min, frame.step_max);
+    if (frame.record_range.last <= rule.last_record) last = std::min(last, rule.after_step);
+  }
+  return last;
+}
+
+void Replacement::add_successors(const Piece& piece, const Axes& axes, std::int64_t step_max) {
+  for (std::size_t row = 0; row < axes.steps.size(); ++row) {
+    if (axes.steps[row] > step_max || is_set_aside(piece, axes, row)) continue;
+    successors_.emplace_back(place_of(piece, axes, row),
+                             history_->attempts[piece.attempt].launch_order);
+    include(axes.steps[row], axes.steps[row]);
+  }
+}
+
+Replacement::Place Replacement::place_of(const Piece& piece, const Axes& axes,
+                                         std::size_t row) const {
+  return {axes.steps[row], history_->attempts[piece.attempt].role, piece.frame->layout.flags,
+          std::bit_cast<std::uint64_t>(axes.epochs[row] + 0.0)};  // The sum has no -0.
+}
+
+bool Replacement::is_set_aside(const Piece& piece, const Axes& axes, std::size_t row) const {
+  return history_->is_set_aside(piece.attempt, static_cast<std::uint64_t>(axes.records[row]),
+                                axes.steps[row]);
+}
+
+bool Replacement::hides(const Piece& piece, const Axes& axes, std::size_t row) const {
+  if (history_->attempts[piece.attempt].is_superseded) return true;
+  if ((piece.frame->layout.flags & has_step) == 0) return is_replayed(piece, axes, row);
+  if (is_set_aside(piece, axes, row)) return true;
+  const std::pair own(place_of(piece, axes, row), history_->attempts[piece.attempt].launch_order);
+  const auto later = std::ranges::upper_bound(successors_, own);
+  return later != successors_.end() && later->first == own.first;
+}
+
+}  // namespace waypost::store

@@ -1,0 +1,246 @@
+#include "store/read/restarts.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include <waypost/error.hpp>
+
+#include "store/base/text.hpp"
+#include "store/format/column_codec.hpp"
+#include "store/format/file_names.hpp"
+
+namespace waypost::store {
+namespace {
+
+/// A series' name and context, over all ranks.
+using SeriesName = std::pair<std::string_view, std::string_view>;
+
+/// How many of a series' first steps show whether it begins again, or jumps to where it had been.
+constexpr std::size_t opening_steps = 3;
+
+/// What one or several launches logged of a series, counting only points with ordered steps.
+struct Stretch {
+  void add(const Stretch& other) {
+    if (points == 0) first_launch = other.first_launch;
+    points += other.points;
+    step_max = std::max(step_max, other.step_max);
+    pieces.insert(pieces.end(), other.pieces.begin(), other.pieces.end());
+    std::ranges::stable_sort(pieces, {}, [](const Piece* piece) { return piece->frame->step_min; });
+    pieces.resize(std::min(pieces.size(), opening_steps));
+  }
+
+  [[nodiscard]] std::int64_t step_min() const { return pieces.front()->frame->step_min; }
+
+  std::uint64_t points = 0;
+  std::int64_t step_max = std::numeric_limits<std::int64_t>::min();
+  /// Those with the lowest steps, which hold its first `opening_steps`.
+  std::vector<const Piece*> pieces;
+  std::size_t first_launch = 0;
+};
+
+struct Launch {
+  std::vector<Attempt*> attempts;
+  std::map<SeriesName, Stretch> series;
+  std::map<std::string_view, const Json*> parameters;
+  bool has_rewind = false;
+  bool has_resumed = false;
+  bool has_checkpoint = false;
+  /// The attempt whose checkpoint it resumed from, if `resume` named one that is known here.
+  const Attempt* resumed_from = nullptr;
+  /// Which launches were superseded once this one had had its say.
+  std::vector<bool> superseded_after;
+};
+
+void note_launch_event(Launch& launch, const HistoryEvent& event, const History& history) {
+  if (event.kind == "rewind") {
+    launch.has_rewind = true;
+    launch.has_resumed |= optional_field<std::int64_t>(event.body, "step") > 0;
+    if (const std::string from = event.body.value("from", ""); !from.empty())
+      launch.resumed_from = history.find_attempt(owner_of(from));
+  } else if (event.kind == "checkpoint") {
+    launch.has_checkpoint = true;
+  } else if (event.kind == "params") {
+    for (const Json& entry : event.body.at("values")) {
+      if (is_auto_logged(entry)) continue;
+      launch.parameters[entry.at("name").get_ref<const std::string&>()] = &entry.at("value");
+    }
+  }
+}
+
+/// By launch order. Only training launches have series and parameters here.
+std::vector<Launch> gather_launches(History& history) {
+  std::vector<Launch> launches(history.attempts.back().launch_order + 1);
+  for (Attempt& attempt : history.attempts)
+    launches[attempt.launch_order].attempts.push_back(&attempt);
+  for (const HistoryEvent& event : history.events) {
+    const Attempt& attempt = history.attempts[event.attempt];
+    if (attempt.role == Role::training)
+      note_launch_event(launches[attempt.launch_order], event, history);
+  }
+  for (const auto& [key, pieces] : history.series) {
+    for (const Piece& piece : pieces) {
+      const Attempt& attempt = history.attempts[piece.attempt];
+      if (attempt.role != Role::training || !has_ordered_steps(*piece.frame)) continue;
+      launches[attempt.launch_order].series[{key.name, key.context}].add(
+          {piece.frame->count, piece.frame->step_max, {&piece}, attempt.launch_order});
+    }
+  }
+  return launches;
+}
+
+class RestartFinder {
+ public:
+  RestartFinder(History& history, Catalog& catalog)
+      : history_(&history),
+        catalog_(&catalog),
+        launches_(gather_launches(history)),
+        superseded_(launches_.size()) {}
+
+  void apply() {
+    for (std::size_t index = 0; index < launches_.size(); ++index) {
+      Launch& launch = launches_[index];
+      if (launch.resumed_from != nullptr && launch.attempts.front()->has_results)
+        return_to(launch.resumed_from->launch_order, index);
+      if (const std::optional<std::size_t> first = first_displaced_by(index))
+        supersede(*first, index);
+      launch.superseded_after = superseded_;
+    }
+    for (std::size_t index = 0; index < launches_.size(); ++index) {
+      if (!superseded_[index]) continue;
+      for (Attempt* attempt : launches_[index].attempts) attempt->is_superseded = true;
+      if (launches_[index].series.empty()) continue;
+      history_->forks.push_back(
+          concat("attempt ", launches_[index].attempts.front()->id,
+                 " is set aside with its parameters and points, since another launch trained from "
+                 "the first step under the same key; `waypost export --all` has them"));
+    }
+  }
+
+ private:
+  /// A launch that resumes from a superseded one brings that run back, in place of those between.
+  void return_to(std::size_t resumed, std::size_t index) {
+    if (resumed >= index || !superseded_[resumed]) return;
+    superseded_ = launches_[resumed].superseded_after;
+    for (std::size_t other = resumed; other < index; ++other) superseded_[other] = other != resumed;
+  }
+
+  void supersede(std::size_t first, std::size_t index) {
+    const Attempt& later = *launches_[index].attempts.front();
+    const Attempt& earlier = *launches_[first].attempts.front();
+    history_->restarts[later.id] = earlier.start.launch;
+    // Of two jobs that ran at once, the one that went on for longer is the run.
+    const bool is_outlived = later.is_over && !earlier.is_obsolete && earlier.has_outlived(later);
+    superseded_[index] = is_outlived;
+    for (std::size_t other = first; other < index && !is_outlived; ++other)
+      superseded_[other] = true;
+  }
+
+  /// The earliest launch whose training the one at `index` began again.
+  std::optional<std::size_t> first_displaced_by(std::size_t index) {
+    const Launch& launch = launches_[index];
+    if (const std::optional<std::size_t> noted = noted_by_bundle(index)) return noted;
+    if (launch.has_resumed || launch.series.empty() ||
+        !launch.attempts.front()->start.source.empty()) {
+      return std::nullopt;
+    }
+    std::map<SeriesName, Stretch> earlier;
+    std::map<std::string_view, const Json*> parameters;
+    std::uint64_t longest = 0;
+    for (std::size_t other = 0; other < index; ++other) {
+      if (superseded_[other]) continue;
+      // Without all of its records, nobody can tell what its first step was.
+      if (!std::ranges::all_of(launches_[other].attempts, &Attempt::is_whole)) return std::nullopt;
+      for (const auto& [name, value] : launches_[other].parameters) parameters[name] = value;
+      for (const auto& [name, stretch] : launches_[other].series) {
+        earlier[name].add(stretch);
+        longest = std::max(longest, earlier[name].points);
+      }
+    }
+    const bool has_changed = std::ranges::any_of(launch.parameters, [&](const auto& entry) {
+      const auto before = parameters.find(entry.first);
+      return before != parameters.end() && *before->second != *entry.second;
+    });
+    // With the same parameters, a rewind does all that is needed.
+    if (!has_changed && launch.has_rewind) return std::nullopt;
+    std::optional<std::size_t> first;
+    for (const auto& [name, stretch] : launch.series) {
+      const Stretch& before = earlier[name];
+      if (before.points == 0 || 2 * before.points < longest) continue;
+      const Opening opening = opening_of(stretch, before);
+      if (opening == Opening::goes_on) return std::nullopt;
+      // One point may be a correction, a score, or a baseline before training goes on.
+      if (opening == Opening::begins_again || (has_changed && launch.has_checkpoint))
+        first = std::min(first.value_or(index), before.first_launch);
+    }
+    return first;
+  }
+
+  /// A bundle may leave out the very points that showed the restart.
+  [[nodiscard]] std::optional<std::size_t> noted_by_bundle(std::size_t index) const {
+    for (const Attempt* attempt : launches_[index].attempts) {
+      const auto said = catalog_->note().attempts.find(attempt->id);
+      if (said == catalog_->note().attempts.end()) continue;
+      for (std::size_t other = 0; other < index; ++other) {
+        if (launches_[other].attempts.front()->start.launch == said->second.restarts) return other;
+      }
+    }
+    return std::nullopt;
+  }
+
+  enum class Opening : std::uint8_t { goes_on, one_point, begins_again };
+
+  /// How a launch's stretch of a series follows what earlier launches logged of it.
+  Opening opening_of(const Stretch& later, const Stretch& earlier) {
+    if (later.step_min() > earlier.step_min()) return Opening::goes_on;
+    std::set<std::int64_t> steps;
+    try {
+      // Some programs count their steps from 0 in every epoch, and then the epoch decides.
+      const Piece& ours = *later.pieces.front();
+      const Piece& theirs = *earlier.pieces.front();
+      if ((ours.frame->layout.flags & theirs.frame->layout.flags & has_epoch) != 0 &&
+          column_of<double>(ours, Frame::epochs)[0] > column_of<double>(theirs, Frame::epochs)[0]) {
+        return Opening::goes_on;
+      }
+      for (const Piece* piece : later.pieces)
+        std::ranges::copy(column_of<std::int64_t>(*piece, Frame::steps),
+                          std::inserter(steps, steps.end()));
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::damaged) throw;
+      return Opening::goes_on;  // Whoever reads the series reports the damage.
+    }
+    if (steps.size() < 2) return Opening::one_point;
+    // A resumed job may log a baseline at the first step, and then jump to where it had been.
+    const std::vector<double> at(steps.begin(), std::next(steps.begin(), steps.size() > 2 ? 3 : 2));
+    const double usual_gap = at.size() > 2
+                                 ? at[2] - at[1]
+                                 : (static_cast<double>(earlier.step_max) - at[0]) /
+                                       std::max(1.0, static_cast<double>(earlier.points) - 1);
+    return at[1] - at[0] <= 2 * usual_gap ? Opening::begins_again : Opening::goes_on;
+  }
+
+  /// It is never empty.
+  template <typename Number>
+  std::vector<Number> column_of(const Piece& piece, Frame::Column column) {
+    std::vector<Number> numbers(piece.frame->count);
+    decode_column(catalog_->column(*piece.source, *piece.frame, column), numbers);
+    numbers.resize(std::max<std::size_t>(numbers.size(), 1));
+    return numbers;
+  }
+
+  History* history_;
+  Catalog* catalog_;
+  std::vector<Launch> launches_;
+  std::vector<bool> superseded_;
+};
+
+}  // namespace
+
+void apply_restarts(History& history, Catalog& catalog) {
+  const auto first = std::ranges::find(history.attempts, Role::training, &Attempt::role);
+  const bool has_several = std::any_of(first, history.attempts.end(), [&](const Attempt& other) {
+    return other.role == Role::training && other.launch_order != first->launch_order;
+  });
+  if (has_several) RestartFinder(history, catalog).apply();
+}
+
+}  // namespace waypost::store

@@ -1,0 +1,122 @@
+#include "store/write/rotating_journal.hpp"
+
+#include <algorithm>
+
+#include <waypost/error.hpp>
+
+#include "store/base/text.hpp"
+#include "store/base/threads.hpp"
+#include "store/format/file_names.hpp"
+#include "store/write/sealing.hpp"
+
+namespace waypost::store {
+
+JournalChain::JournalChain(Path folder, std::string attempt, bool seals)
+    : folder_(std::move(folder)),
+      attempt_(std::move(attempt)),
+      seals_(seals),
+      current_(create_next()) {}
+
+JournalChain::~JournalChain() { stop_sealing(); }
+
+std::shared_ptr<JournalFile> JournalChain::create_next() {
+  const std::string name = concat(attempt_, ".", zero_padded(++created_, 4), journal_suffix);
+  return std::make_shared<JournalFile>(folder_ / name, attempt_);
+}
+
+RangeSet JournalChain::current_records(std::uint64_t last_record) const {
+  RangeSet records;
+  if (last_record >= current_first_record_) records.add({current_first_record_, last_record});
+  return records;
+}
+
+void JournalChain::advance(std::shared_ptr<JournalFile> next, std::uint64_t last_record) {
+  const std::scoped_lock lock(mutex_);
+  if (current_->has_lost_records()) has_lost_records_ = true;
+  unsealed_.push_back({std::exchange(current_, std::move(next)), current_records(last_record)});
+  current_first_record_ = last_record + 1;
+  if (!sealer_.joinable()) sealer_ = start_quiet_thread([this] { seal_in_background(); });
+  changed_.notify_one();
+}
+
+bool JournalChain::try_seal(const Full& full) {
+  try {
+    if (seals_) seal_journal(full.journal->path(), full.records);
+    return seals_;
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::damaged) has_lost_records_ = true;
+  } catch (const std::exception&) {
+    return false;
+  }
+  return false;  // Readers take a journal as it is, and a resume or `gc` seals it later.
+}
+
+void JournalChain::seal_in_background() {
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    changed_.wait(lock, [this] { return stopping_ || seals_tried_ < unsealed_.size(); });
+    if (seals_tried_ == unsealed_.size()) return;
+    const Full full = unsealed_[seals_tried_];
+    lock.unlock();
+    const bool sealed = try_seal(full);
+    lock.lock();
+    if (sealed) {
+      unsealed_.erase(unsealed_.begin() + static_cast<std::ptrdiff_t>(seals_tried_));
+    } else {
+      ++seals_tried_;
+    }
+  }
+}
+
+void JournalChain::stop_sealing() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_one();
+  if (sealer_.joinable()) sealer_.join();
+}
+
+void JournalChain::sync_full_journals() {
+  std::unique_lock lock(mutex_);
+  const std::deque<Full> waiting = unsealed_;
+  const std::size_t given_up = seals_tried_;
+  lock.unlock();
+  for (const Full& full : waiting) {
+    try {
+      full.journal->sync();
+      if (full.journal->has_lost_records()) has_lost_records_ = true;
+    } catch (const Error& error) {
+      // The sealer drops a journal just before it takes it off the list.
+      if (error.kind() == ErrorKind::not_found) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(50));
+      }
+      const std::scoped_lock relock(mutex_);
+      if (std::ranges::count(unsealed_, full.journal, &Full::journal) > 0) throw;
+    }
+  }
+  lock.lock();
+  unsealed_.erase(unsealed_.begin(), unsealed_.begin() + static_cast<std::ptrdiff_t>(given_up));
+  seals_tried_ -= given_up;
+}
+
+void JournalChain::sync() {
+  sync_full_journals();
+  current_->sync();
+}
+
+void JournalChain::finish(std::uint64_t last_record) {
+  // A full journal's seal may fail and leave it to be synced; that must come before the last seal,
+  // after which there is no current journal to try again with.
+  stop_sealing();
+  sync_full_journals();
+  // A network filesystem may not show what it has not confirmed.
+  if (current_->held_bytes() > 0) current_->sync();
+  if (!try_seal({current_, current_records(last_record)})) current_->sync();
+}
+
+bool JournalChain::has_lost_records() const {
+  return has_lost_records_ || current_->has_lost_records();
+}
+
+}  // namespace waypost::store

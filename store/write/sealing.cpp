@@ -1,0 +1,107 @@
+#include "store/write/sealing.hpp"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include <waypost/error.hpp>
+
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+#include "store/format/database_reader.hpp"
+#include "store/format/database_writer.hpp"
+#include "store/format/file_names.hpp"
+#include "store/format/journal_scanner.hpp"
+#include "store/format/segment_builder.hpp"
+
+namespace waypost::store {
+namespace {
+
+class Merger {
+ public:
+  void add(const Segment& input) {
+    for (const auto& [attempt, numbers] : input.coverage) merged_.coverage[attempt].add(numbers);
+    for (Event event : input.events) {
+      if (!seen_.emplace(event.attempt, event.number, event.number).second) continue;
+      if (event.blob != 0) event.blob = merged_.add_blob(input.blob(event.blob));
+      merged_.events.push_back(std::move(event));
+    }
+    for (Frame frame : input.frames) {
+      const Range range = frame.record_range;
+      // Frames that merely overlap both stay: readers count each record once.
+      if (is_whole(input, frame) && !seen_.emplace(frame.attempt, range.first, range.last).second) {
+        continue;
+      }
+      const std::int64_t from = std::exchange(frame.first_blob, std::ssize(merged_.blobs) + 1);
+      for (std::size_t column = 0; column < frame.column_count(); ++column) {
+        merged_.add_blob(input.blob(from + static_cast<std::int64_t>(column)));
+      }
+      merged_.frames.push_back(std::move(frame));
+    }
+  }
+
+  [[nodiscard]] const Segment& merged() const { return merged_; }
+
+ private:
+  /// Two whole frames with the same ends hold the same records.
+  static bool is_whole(const Segment& input, const Frame& frame) {
+    return input.coverage.at(frame.attempt).contains(frame.record_range);
+  }
+
+  Segment merged_;
+  std::set<std::tuple<std::string, std::uint64_t, std::uint64_t>> seen_;
+};
+
+}  // namespace
+
+void seal_journal(const Path& journal, const RangeSet& expected) {
+  const std::string attempt(owner_of(journal.filename().native()));
+  SegmentBuilder builder(attempt);
+  RangeSet missing = expected;
+  std::size_t bytes = 0;
+  const auto publish_part = [&] {
+    const Segment part = builder.take();
+    if (part.coverage.empty()) return;
+    publish_database(part, journal.parent_path(), attempt);
+    missing.remove(part.coverage.at(attempt));
+    bytes = 0;
+  };
+  const auto damage = scan_journal(journal, attempt, [&](const Record& record) {
+    // A busy writer's journal grows a little past the limit before it is replaced.
+    if (bytes > journal_bytes_max + (journal_bytes_max / 4)) publish_part();
+    builder.add(record);
+    bytes += record.body.size();
+  });
+  if (!damage.empty()) throw Error(ErrorKind::damaged, damage.front());
+  publish_part();
+  if (!missing.empty()) {
+    throw Error(ErrorKind::damaged,
+                concat(journal, " has lost ", count_of(missing.count(), "record"),
+                       " that were written to it"));
+  }
+  remove_tree(journal);
+}
+
+void merge_databases(const Path& folder, std::span<const std::string> names) {
+  Merger merger;
+  std::vector<std::pair<std::uint64_t, std::string>> files;
+  std::uint64_t highest_attempt = 0;
+  for (const std::string& name : names) {
+    const Segment input = DatabaseReader(folder / name).read_whole();
+    merger.add(input);
+    files.emplace_back(record_count(input.coverage), name);
+    highest_attempt = std::max(highest_attempt, leading_number(name));
+  }
+  // The name keeps the highest attempt number, from which the next attempt takes its own.
+  const std::string owner = concat(zero_padded(highest_attempt, 6), "-merged");
+  files.emplace_back(record_count(merger.merged().coverage),
+                     publish_database(merger.merged(), folder, owner));
+  // Files with as many records as the merged one hold the same records. All merges agree on which
+  // of those stays, so two of them cannot drop each other's result.
+  const std::string kept = std::ranges::max(files).second;
+  for (const auto& [records, name] : files) {
+    if (name != kept) remove_tree(folder / name);
+  }
+}
+
+}  // namespace waypost::store

@@ -1,0 +1,188 @@
+#include "tools/cli/exchange/import_search.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "store/base/interruption.hpp"
+#include "store/base/text.hpp"
+#include "store/bundle/bundle_reader.hpp"
+#include "store/format/file_names.hpp"
+#include "store/imports/formats/format_detection.hpp"
+#include "store/imports/formats/unread_trackers.hpp"
+#include "uploader/airgap/incoming.hpp"
+
+namespace waypost::cli {
+namespace {
+
+using store::concat;
+using store::Path;
+using store::imports::Chosen;
+using store::imports::Format;
+
+std::string why_unrecognized(const Path& file) {
+  const std::string start = store::File::open_to_read(file).read_at(0, 200);
+  if (start.empty()) return " is empty; copy it again";
+  const std::string_view line = std::string_view(start).substr(0, start.find_first_of("\r\n"));
+  if (line.find('\0') != std::string_view::npos || !store::is_utf8(line.substr(0, 8)))
+    return " is no bundle, Comet archive, receipt or log, or its start was altered";
+  return concat(" is no log that Waypost knows. It begins ", store::in_quotes(line),
+                "; a table needs a column called step, epoch or time, or else --step-column NAME, "
+                "index or none");
+}
+
+bool is_numbered(std::string_view name, std::string_view prefix) {
+  return name.starts_with(prefix) && store::parse_number<std::uint64_t>(name.substr(prefix.size()));
+}
+
+/// Its path from `base` on, without the parts that every run has.
+std::string name_for(const store::imports::Log& log, const Path& base) {
+  const Path file = std::filesystem::absolute(log.file).lexically_normal();
+  const std::string stem = file.stem();
+  const bool is_usual = log.format == Format::event_file || stem == "metrics" ||
+                        stem == "trainer_state" || is_numbered(stem, "log_");
+  Path run = is_usual ? file.parent_path() : file.parent_path() / stem;
+  if (is_numbered(run.filename().native(), "checkpoint-")) run = run.parent_path();
+  std::string name = run.lexically_relative(base.empty() ? run.parent_path() : base);
+  if (name.empty() || name.starts_with('.')) name = run.filename();
+  if (name == "train" || name == "validation" || name == "logs" || is_numbered(name, "version_"))
+    name = run.parent_path().filename() / name;
+  name = store::printable(name);
+  return store::is_name(name) ? name : store::printable(stem.substr(0, 200));
+}
+
+bool has_name_of_a_log(const Path& file) {
+  const std::string ending = store::lower_case(file.extension().native());
+  return ending == ".csv" || ending == ".tsv" || ending == ".jsonl" ||
+         file.filename().native().find("tfevents") != std::string::npos;
+}
+
+class Searcher {
+ public:
+  Searcher(ImportSearch& result, const store::imports::TableHints& hints)
+      : result_(&result), hints_(&hints) {}
+
+  void add_named(const Path& path) {
+    std::error_code absent;
+    if (is_directory(path, absent)) {
+      if (add_unread(path, store::imports::unread_tracker_around(path))) return;
+      const std::size_t found_before = found();
+      base_ = (std::filesystem::absolute(path) / "").lexically_normal().parent_path().parent_path();
+      const bool is_new = search(path, /*is_top=*/true);
+      if (!is_new || found() > found_before) return;
+      throw Error(
+          ErrorKind::invalid,
+          concat(path, " has no bundle, archive or log in it; a store is merged by copying"));
+    }
+    base_.clear();
+    // Opening it as a parcel says what is wrong with anything but a plain file.
+    const bool is_parcel = !is_regular_file(path, absent) ||
+                           uploader::starts_like_incoming(store::first_part_of(path));
+    if (!is_parcel && add_unread(path, store::imports::unread_tracker_around(path))) return;
+    if (!is_parcel && add_log(path, Chosen::by_name)) return;
+    if (is_parcel || (uploader::is_worth_opening(path) && !has_name_of_a_log(path))) {
+      result_->parcel_files.push_back(path);
+      return;
+    }
+    throw Error(ErrorKind::invalid, concat(path, why_unrecognized(path)));
+  }
+
+  /// One failure for each tracker, since a project may have thousands of its runs.
+  void report_unread() {
+    for (const auto& [tracker, paths] : unread_) {
+      result_->failures.push_back(concat(
+          paths.front(), paths.size() == 1 ? "" : concat(" and ", paths.size() - 1, " more"), ": ",
+          tracker,
+          "'s runs cannot be imported yet, so nothing in there is; export their metrics from ",
+          tracker, " as CSV, to a place outside its folders, and import that"));
+    }
+  }
+
+ private:
+  [[nodiscard]] std::size_t found() const {
+    std::size_t count = result_->logs.size() + result_->parcel_files.size();
+    for (const auto& [tracker, paths] : unread_) count += paths.size();
+    return count;
+  }
+
+  /// Returns whether there is a tracker.
+  bool add_unread(const Path& path, std::string_view tracker) {
+    if (!tracker.empty()) unread_[tracker].push_back(path);
+    return !tracker.empty();
+  }
+
+  bool add_log(const Path& file, Chosen chosen) {
+    std::optional<store::imports::Log> log = store::imports::recognize(file, *hints_, chosen);
+    if (log && seen_.insert(canonical(file)).second) {
+      result_->logs.push_back(*log);
+      result_->names[file] = name_for(*log, base_);
+    }
+    return log.has_value();
+  }
+
+  void add_found(const Path& file, bool is_top) {
+    const bool may_be_log = has_name_of_a_log(file);
+    try {
+      if (add_log(file, Chosen::by_folder)) return;
+    } catch (const Error& error) {
+      if (may_be_log || error.kind() != ErrorKind::invalid) throw;
+    }
+    if (uploader::is_bundle_or_archive(file) ||
+        (is_top && !may_be_log && uploader::is_worth_opening(file))) {
+      result_->parcel_files.push_back(file);
+    } else if (may_be_log) {
+      result_->warnings.push_back(
+          concat(file, " is passed over, as no log with steps; name it to learn more"));
+    }
+  }
+
+  /// Returns false for a folder that it has been to.
+  bool search(const Path& folder, bool is_top) {
+    if (!seen_.insert(canonical(folder)).second) return false;
+    if (store::is_key(folder.filename().native()) &&
+        store::is_present(folder / store::experiment_document))
+      return true;
+    for (const std::string& name : store::list_folder(folder)) {
+      store::throw_if_interrupted();
+      const Path path = folder / name;
+      try {
+        // W&B links `latest-run` to one of its runs.
+        if (const std::string_view tracker = store::imports::unread_tracker_of(path);
+            !tracker.empty()) {
+          if (seen_.insert(canonical(path)).second) add_unread(path, tracker);
+          continue;
+        }
+        if (name.starts_with('.') && name != ".cometml-runs") continue;
+        std::error_code absent;
+        if (is_directory(path, absent)) search(path, /*is_top=*/false);
+        if (is_regular_file(path, absent)) add_found(path, is_top);
+      } catch (const std::exception& error) {
+        result_->failures.emplace_back(error.what());
+      }
+    }
+    return true;
+  }
+
+  ImportSearch* result_;
+  const store::imports::TableHints* hints_;
+  /// Above the folder that was named, or empty for a file.
+  Path base_;
+  std::set<Path> seen_;
+  std::map<std::string_view, std::vector<Path>> unread_;
+};
+
+}  // namespace
+
+ImportSearch::ImportSearch(const std::vector<std::string>& paths,
+                           const store::imports::TableHints& hints) {
+  Searcher searcher(*this, hints);
+  for (const std::string& path : paths) {
+    try {
+      searcher.add_named(path);
+    } catch (const std::exception& error) {
+      failures.emplace_back(error.what());
+    }
+  }
+  searcher.report_unread();
+}
+
+}  // namespace waypost::cli

@@ -1,0 +1,112 @@
+#include <poll.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <iostream>
+
+#include "store/base/text.hpp"
+#include "store/config/settings_file.hpp"
+#include "tools/cli/commands.hpp"
+#include "tools/cli/terminal/output.hpp"
+#include "uploader/comet/folder_settings.hpp"
+#include "uploader/uploader.hpp"
+
+namespace waypost::cli {
+namespace {
+
+termios terminal_before;
+
+void restore_terminal() { tcsetattr(STDIN_FILENO, TCSANOW, &terminal_before); }
+
+extern "C" void leave_prompt(int signal) {
+  restore_terminal();
+  _exit(128 + signal);
+}
+
+std::string first_line_of_input() {
+  constexpr std::size_t bytes_max = 8192;
+  std::string line;
+  for (char letter = 0; line.size() < bytes_max && std::cin.get(letter) && letter != '\n';)
+    line += letter;
+  // A key file saved as UTF-16 has the second byte of its line end still to come.
+  if (line.starts_with("\xFF\xFE") && line.size() % 2 == 1) line.pop_back();
+  if (line.starts_with("\xFE\xFF") && line.size() % 2 == 1) line.pop_back();
+  const std::string text = store::with_plain_spaces(store::decode_text_file(line));
+  const std::string_view key = store::trim(text);
+  const bool is_quoted =
+      key.size() > 1 && (key.front() == '"' || key.front() == '\'') && key.back() == key.front();
+  return std::string(is_quoted ? key.substr(1, key.size() - 2) : key);
+}
+
+std::string ask_for_key(bool has_one) {
+  if (tcgetattr(STDIN_FILENO, &terminal_before) != 0) return first_line_of_input();
+  termios silent = terminal_before;
+  silent.c_lflag &= ~static_cast<tcflag_t>(ECHO);
+  std::ignore = std::signal(SIGINT, leave_prompt);
+  tcsetattr(STDIN_FILENO, TCSANOW, &silent);
+  std::cerr << (has_one ? "Comet API key (Enter keeps the one that is set): " : "Comet API key: ");
+  std::string key = first_line_of_input();
+  restore_terminal();
+  std::ignore = std::signal(SIGINT, SIG_DFL);
+  std::cerr << '\n';
+  return key;
+}
+
+/// Without its server's address, the key would be offered to comet.com next time. Another routing
+/// setting is saved only where the user has repeated in the environment what a file in the current
+/// folder says, which is how that file is allowed.
+std::map<std::string, std::string> routing_to_save(const store::Settings& settings) {
+  std::map<std::string, std::string> values;
+  for (const std::string_view key : uploader::routing_settings) {
+    const std::string value = uploader::routing_value(settings, key);
+    const std::string variable = store::variable_name("comet", key);
+    const bool is_given = settings.source("comet", key) == variable;
+    ::unsetenv(variable.c_str());
+    const store::Settings from_files;
+    const bool is_allowed = is_given && uploader::is_from_current_folder(from_files, key) &&
+                            uploader::routing_value(from_files, key) == value;
+    if (!value.empty() && (key == "url_override" || is_allowed)) values.emplace(key, value);
+  }
+  return values;
+}
+
+}  // namespace
+
+int login() {
+  const std::string file = store::Settings::own_file();
+  if (file.empty())
+    throw Error(ErrorKind::invalid,
+                "there is no home to save the key in; set COMET_CONFIG to a file");
+  store::Settings settings;
+  for (const std::string& warning : settings.warnings()) complain(warning);
+  // A script that has set the variable may have left stdin open, with nothing to come.
+  pollfd input{.fd = STDIN_FILENO, .events = POLLIN, .revents = 0};
+  if (store::variable("COMET_API_KEY").empty() || isatty(STDIN_FILENO) != 0 ||
+      poll(&input, 1, 1000) > 0) {
+    const std::string typed = ask_for_key(!settings.get("comet", "api_key").empty());
+    if (!typed.empty()) settings.set("comet", "api_key", typed);
+  }
+  const std::string key = settings.get("comet", "api_key");
+  if (key.empty())
+    throw Error(ErrorKind::invalid, "no key was given; type it at the prompt, or pipe it in");
+
+  uploader::Uploader uploader(settings, {});
+  std::string workspaces;
+  for (const std::string& name : uploader.workspaces())
+    workspaces += (workspaces.empty() ? "" : ", ") + name;
+  std::map<std::string, std::string> values = routing_to_save(settings);
+  values["api_key"] = key;
+  store::save_settings(file, values);
+  print_line(store::concat(uploader.destination().origin, " accepts the key",
+                           workspaces.empty() ? "" : ", for the workspaces ", workspaces,
+                           "; saved in ", file));
+  if (const store::Settings now; now.get("comet", "api_key") != key) {
+    complain(store::concat("the key in ", now.source("comet", "api_key"),
+                           " outranks it here; take that one out"));
+  }
+  return all_done;
+}
+
+}  // namespace waypost::cli

@@ -1,0 +1,27 @@
+#include "tools/cli/exchange/package_listing.hpp"
+
+#include "store/base/text.hpp"
+#include "tools/cli/terminal/output.hpp"
+#include "tools/cli/terminal/table.hpp"
+#include "tools/cli/viewing/description_text.hpp"
+#include "tools/query/description.hpp"
+
+namespace waypost::cli {
+
+void print_listing(const store::Parcel& parcel, const store::Path& folder) {
+  store::Experiment experiment(folder);
+  store::Json full = query::describe(experiment);
+  for (store::Json& checkpoint : full.at("checkpoints")) {
+    checkpoint["path"] =
+        store::Path(checkpoint.at("path").get<std::string>()).lexically_relative(folder);
+  }
+  print_description(full, Extent::everything);
+  std::vector<Row> rows{{"SIZE", "MEMBER"}};
+  for (const store::Member& member : parcel.members)
+    rows.push_back({store::format_bytes(member.digest.bytes), member.path});
+  print("\n");
+  print_table(rows);
+  print("\n");
+}
+
+}  // namespace waypost::cli

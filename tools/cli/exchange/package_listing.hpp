@@ -1,0 +1,10 @@
+#pragma once
+
+#include "store/bundle/experiment_package.hpp"
+
+namespace waypost::cli {
+
+/// All that a parcel would carry, for whoever must approve it. `folder` has its records.
+void print_listing(const store::Parcel& parcel, const store::Path& folder);
+
+}  // namespace waypost::cli

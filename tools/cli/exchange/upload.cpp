@@ -1,0 +1,233 @@
+#include <poll.h>
+#include <unistd.h>
+
+#include "store/base/interruption.hpp"
+#include "store/base/text.hpp"
+#include "store/format/file_names.hpp"
+#include "tools/cli/commands.hpp"
+#include "tools/cli/exchange/upload_selection.hpp"
+#include "tools/cli/selection.hpp"
+#include "tools/cli/terminal/output.hpp"
+#include "tools/cli/terminal/progress_bar.hpp"
+#include "uploader/airgap/incoming.hpp"
+#include "uploader/ledger/receipt.hpp"
+#include "uploader/plan/dry_run.hpp"
+#include "uploader/uploader.hpp"
+
+namespace waypost::cli {
+namespace {
+
+using store::concat;
+using uploader::Report;
+using uploader::Uploader;
+
+void print_report(const Report& report, const std::string& summary) {
+  for (const std::string& remark : report.remarks()) complain(report.key + ": " + remark);
+  if (report.is_left_out) return;
+  print_line(summary);
+  for (const std::string& finding : report.findings) print_line("  " + finding);
+  flush_output();
+}
+
+void say_how_to_go_on(const std::optional<store::Store>& store,
+                      const std::vector<std::string>& words) {
+  std::string command = "waypost upload";
+  for (const std::string& word : words) command += " " + store::shell_word(word);
+  complain(
+      concat("nothing is lost; to send the rest: ", command, store ? " " + store->option() : ""));
+}
+
+/// A pipe of the run's that stayed open here would keep its reader waiting.
+void close_inherited_files() {
+  for (const std::string& name : store::list_folder("/proc/self/fd")) {
+    const int descriptor = store::parse_number<int>(name).value_or(0);
+    if (descriptor > STDERR_FILENO) close(descriptor);
+  }
+}
+
+int upload_beside_run(const std::string& store_path, const std::string& key) {
+  close_inherited_files();
+  const store::Store store = existing_store(store_path);
+  Uploader uploader(store::Settings(), {});
+  const Report report = uploader.follow(store.folder_of(store.resolve(key)), [] {
+    pollfd input{.fd = STDIN_FILENO, .events = POLLIN, .revents = 0};
+    return poll(&input, 1, 0) > 0;
+  });
+  print_report(report, report.summary());
+  if (report.halt) complain(report.halt->what());
+  if (!report.is_complete() && (report.halt || report.failures.empty()))
+    say_how_to_go_on(store, {key});
+  return report.is_complete() ? all_done : not_done;
+}
+
+int look_up_on_comet(const std::string& key) {
+  store::check_key(key);
+  const bool is_found = Uploader(store::Settings(), {}).has_experiment(key);
+  print_line(is_found ? "found" : "absent");
+  return is_found ? all_done : not_done;
+}
+
+uploader::DeliveryOptions options_of(const UploadArguments& arguments) {
+  return {.checkpoints = parse_checkpoint_choice(arguments.checkpoints),
+          .sends_secrets = arguments.sends_secrets,
+          .thins = arguments.thin,
+          .verifies = arguments.verify,
+          .joins = arguments.join,
+          .placement = {.workspace = arguments.workspace, .project = arguments.project},
+          .moves = !arguments.keys.empty()};
+}
+
+/// The arguments that make another upload choose the same.
+std::vector<std::string> words_of(const UploadArguments& arguments) {
+  std::vector<std::string> words = arguments.keys;
+  for (const auto& [option, value] : {std::pair("--project", arguments.project),
+                                      {"--workspace", arguments.workspace},
+                                      {"--receipt", arguments.receipt},
+                                      {"--checkpoints", arguments.checkpoints}}) {
+    if (!value.empty()) words.insert(words.end(), {option, value});
+  }
+  for (const auto& [flag, is_set] : {std::pair("--thin", arguments.thin),
+                                     {"--verify", arguments.verify},
+                                     {"--send-secrets", arguments.sends_secrets},
+                                     {"--join", arguments.join}}) {
+    if (is_set) words.emplace_back(flag);
+  }
+  return words;
+}
+
+void require_experiments(const UploadSelection& selection) {
+  if (selection.store && selection.keys.empty()) {
+    throw Error(ErrorKind::not_found,
+                concat("there are no experiments in ", selection.store->root(),
+                       "; for bundles and Comet's archives, name them: waypost upload FILE..."));
+  }
+}
+
+/// Says how many experiments the options left out. Returns false if that was all of them.
+bool tell_of_left_out(std::size_t count, const UploadSelection& selection) {
+  if (count == 0) return true;
+  const bool is_all = count == selection.in_store.size() + selection.from_files.size();
+  complain(concat(is_all ? "nothing is selected: " : "", "left out ",
+                  store::count_of(count, "experiment"), " of another project or workspace",
+                  is_all ? "; to move one that Comet lacks, name its key in a store" : ""));
+  return !is_all;
+}
+
+int list_what_would_leave(const std::string& store_path, const UploadArguments& arguments,
+                          const store::Settings& settings) {
+  const uploader::Destination destination(settings, uploader::Destination::Key::optional);
+  const UploadSelection selection(store_path, arguments, destination);
+  require_experiments(selection);
+  uploader::DeliveryOptions options = options_of(arguments);
+  uploader::Amount total;
+  bool is_sound = selection.is_whole;
+  std::size_t left_out = 0;
+  for (const auto* folders : {&selection.in_store, &selection.from_files}) {
+    if (folders == &selection.from_files) {
+      options.carried = &selection.carried;
+      options.moves = false;
+    }
+    for (const store::Path& folder : *folders) {
+      const Report report = uploader::survey(folder, destination, options);
+      print_report(report, concat(report.key, ": would send ", describe(report.left),
+                                  report.placement.empty() ? "" : " to ", report.placement));
+      left_out += static_cast<std::size_t>(report.is_left_out);
+      total += report.left;
+      is_sound = is_sound && report.failures.empty();
+    }
+  }
+  is_sound = tell_of_left_out(left_out, selection) && is_sound;
+  print_line(concat("in all, ", describe(total), " would go to ", destination.origin));
+  return is_sound ? all_done : not_done;
+}
+
+void write_receipt(const store::Path& file, const UploadSelection& selection,
+                   const std::string& server) {
+  std::vector<uploader::LedgerCopy> copies;
+  for (const auto* folders : {&selection.in_store, &selection.from_files}) {
+    for (const store::Path& folder : *folders) {
+      try {
+        copies.push_back({folder.filename(), server,
+                          uploader::Ledger(store::Experiment(folder), server).copy()});
+      } catch (const Error&) {
+        continue;  // Its upload has said what is wrong with it.
+      }
+    }
+  }
+  uploader::write_receipts(file, copies);
+  complain(concat("wrote the receipt ", file, "; inside, run `waypost import` on it"));
+}
+
+int upload_selection(const std::string& store_path, const UploadArguments& arguments,
+                     const store::Settings& settings) {
+  const store::Path receipt =
+      arguments.receipt.empty() ? store::Path() : output_file(arguments.receipt);
+  if (!receipt.empty() && store::is_present(receipt) && file_size(receipt) > 0 &&
+      !uploader::looks_like_receipt(receipt)) {
+    throw UsageError(
+        concat("--receipt would overwrite ", receipt, ", which is no receipt; name a new file"));
+  }
+
+  const UploadSelection selection(store_path, arguments, uploader::Destination(settings));
+  if (arguments.watch && (!selection.from_files.empty() || !selection.store)) {
+    throw UsageError("--watch follows a store, and not files");
+  }
+  if (!arguments.watch) require_experiments(selection);
+
+  ProgressBar bar;
+  uploader::DeliveryOptions options = options_of(arguments);
+  if (!arguments.watch) options.on_progress = std::bind_front(&ProgressBar::update, &bar);
+  options.on_notice = [&](const std::string& line) {
+    bar.erase();
+    complain(line);
+  };
+  Uploader uploader(settings, options);
+  store::throw_if_interrupted();  // From here on, the uploader takes the signals.
+  bool is_complete = true;
+  std::size_t left_out = 0;
+  std::string halt;
+  const auto on_report = [&](const Report& report) {
+    bar.erase();
+    print_report(report, report.summary());
+    is_complete = is_complete && report.is_complete();
+    left_out += static_cast<std::size_t>(report.is_left_out);
+    if (report.halt) halt = report.halt->what();
+  };
+  if (arguments.watch) {
+    const uploader::Watched watched{&*selection.store,
+                                    arguments.keys.empty() ? arguments.keys : selection.keys};
+    is_complete = uploader.watch(watched, on_report);
+  } else {
+    uploader.upload(selection.in_store, nullptr, on_report);
+    uploader.upload(selection.from_files, &selection.carried, on_report);
+  }
+  if (!tell_of_left_out(left_out, selection)) return not_done;
+  if (!halt.empty() && !is_complete) {
+    complain(halt);
+    say_how_to_go_on(selection.store, words_of(arguments));
+  }
+  // A bundle that was refused must not cost the receipt of an earlier trip.
+  const bool was_refused =
+      selection.in_store.empty() && selection.from_files.empty() && !selection.is_whole;
+  if (!receipt.empty() && !was_refused) {
+    write_receipt(receipt, selection, uploader.destination().id);
+  }
+  return is_complete && selection.is_whole ? all_done : not_done;
+}
+
+}  // namespace
+
+int upload(const std::string& store_path, const UploadArguments& arguments) {
+  if ((arguments.look_up || arguments.beside_run) && arguments.keys.size() != 1) {
+    throw UsageError("this needs exactly one key");
+  }
+  if (arguments.look_up) return look_up_on_comet(arguments.keys[0]);
+  if (arguments.beside_run) return upload_beside_run(store_path, arguments.keys[0]);
+  const store::Settings settings;
+  for (const std::string& warning : settings.warnings()) complain(warning);
+  if (arguments.keys.empty()) existing_store(store_path);
+  return arguments.dry_run ? list_what_would_leave(store_path, arguments, settings)
+                           : upload_selection(store_path, arguments, settings);
+}
+
+}  // namespace waypost::cli

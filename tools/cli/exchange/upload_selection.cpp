@@ -1,0 +1,113 @@
+#include "tools/cli/exchange/upload_selection.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "store/base/text.hpp"
+#include "store/bundle/merging.hpp"
+#include "store/format/file_names.hpp"
+#include "tools/cli/exchange/incoming_files.hpp"
+#include "tools/cli/selection.hpp"
+#include "tools/cli/signals.hpp"
+#include "tools/cli/terminal/output.hpp"
+#include "uploader/ledger/state_folder.hpp"
+
+namespace waypost::cli {
+namespace {
+
+using store::concat;
+using store::Path;
+
+/// A key wins over a file of the same name, and an experiment's name over a folder.
+bool names_file(const std::string& reference, const store::Store& runs) {
+  if (store::is_key(reference) && runs.has(reference)) return false;
+  std::error_code absent;
+  if (std::filesystem::is_regular_file(reference, absent)) return true;
+  try {
+    std::ignore = runs.resolve(reference);
+    return false;
+  } catch (const Error& error) {
+    return error.kind() == ErrorKind::not_found &&
+           (std::filesystem::exists(reference, absent) ||
+            reference.find_first_of("./") != std::string::npos);
+  }
+}
+
+/// Empty if it cannot be written to.
+Path make_kept_store(const std::string& server) {
+  try {
+    const Path folder = uploader::make_state_folder(uploader::carried_folder) / server;
+    store::make_folders(folder);
+    return access(folder.c_str(), W_OK) == 0 ? folder : Path();
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+}  // namespace
+
+UploadSelection::UploadSelection(const std::string& store_path, const UploadArguments& arguments,
+                                 const uploader::Destination& destination) {
+  const bool is_dry_run = arguments.dry_run;
+  const store::Store runs(store_path, store::Settings());
+  std::vector<std::string> files;
+  std::vector<std::string> names;
+  for (const std::string& reference : arguments.keys)
+    (names_file(reference, runs) ? files : names).push_back(reference);
+  if (files.empty() || !names.empty()) {
+    store = existing_store(store_path);
+    keys = select_keys(*store, names, arguments.watch ? NewKeys::accepted : NewKeys::refused);
+    for (const std::string& key : keys) in_store.push_back(store->folder_of(key));
+  }
+  if (files.empty()) return;
+
+  unwind_at_signals();
+  scratch_.emplace();
+  kept_ = is_dry_run ? uploader::state_folder() / uploader::carried_folder / destination.id
+                     : make_kept_store(destination.id);
+  if (kept_.empty()) {
+    complain(
+        "there is no folder to keep a ledger in, so the next upload must read Comet back; set "
+        "XDG_STATE_HOME to one");
+    kept_ = scratch_->make("carried");
+  }
+  const Recipient recipient{
+      [&](const store::Parcel& parcel, const std::shared_ptr<store::ScratchFolder>& scratch) {
+        const std::size_t carried_before = carried.size();
+        add_parcel(parcel, is_dry_run);
+        if (carried.size() > carried_before) unpacked_.push_back(scratch);
+      },
+      [](const uploader::LedgerCopy& /*copy*/, const Path& file) {
+        throw Error(ErrorKind::invalid,
+                    concat(file, " is a receipt, which `waypost import` takes"));
+      }};
+  // The copies must be no more open than the files that they come from, which may be private.
+  const mode_t usual_mask = ::umask(S_IRWXG | S_IRWXO);
+  is_whole = receive(files, recipient);
+  ::umask(usual_mask);
+  if (is_whole && from_files.empty())
+    print_line("there is no experiment in it, so nothing to send");
+}
+
+void UploadSelection::add_parcel(const store::Parcel& parcel, bool is_dry_run) {
+  // Kept apart, or the names in an earlier bundle of the same key would go in place of the blanks.
+  const Path shelf = parcel.is_anonymized() ? "anonymized" : "plain";
+  const Path root = (is_dry_run ? scratch_->path() : kept_) / shelf;
+  store::make_folders(root);
+  const Path folder = root / parcel.key;
+  std::error_code absent;
+  if (is_dry_run && !store::is_present(folder)) {
+    std::filesystem::copy(kept_ / shelf / parcel.key, folder,
+                          std::filesystem::copy_options::recursive, absent);
+  }
+  store::merge_parcel(parcel, root, store::Bulk::left_behind);
+  for (const store::Member& member : parcel.members) {
+    if (store::kind_of_member(member.path) == store::Member::Kind::bulk)
+      carried.emplace(member.digest.hash, member.content);
+  }
+  if (std::ranges::count(from_files, folder) == 0) from_files.push_back(folder);
+}
+
+}  // namespace waypost::cli

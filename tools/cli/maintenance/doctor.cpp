@@ -1,0 +1,98 @@
+#include <unistd.h>
+
+#include "store/base/hash.hpp"
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+#include "store/format/checksummed_json.hpp"
+#include "store/gc/maintenance.hpp"
+#include "tools/cli/commands.hpp"
+#include "tools/cli/selection.hpp"
+#include "tools/cli/terminal/output.hpp"
+#include "tools/cli/terminal/table.hpp"
+#include "uploader/comet/probe.hpp"
+#include "uploader/uploader.hpp"
+
+namespace waypost::cli {
+namespace {
+
+/// Room for a full journal, its database and a full queue.
+constexpr std::uint64_t free_bytes_least = 64 * store::mebibyte;
+
+/// Tries the one thing that the store needs of a filesystem beyond plain files: that a name can
+/// be claimed only once.
+std::vector<std::string> probe_claims(const store::Path& root) {
+  const store::Path probe = root / (store::random_hex(32) + ".tmp");
+  std::vector<std::string> problems;
+  try {
+    const bool first_won = store::claim_folder(probe, "probe.json", store::Json::object()).won;
+    const bool second_won = store::claim_folder(probe, "probe.json", store::Json::object()).won;
+    if (!first_won || second_won) {
+      problems.emplace_back(
+          "this filesystem lets a rename replace a folder that is not empty, so two "
+          "jobs could both create one key; put the store on another");
+    }
+  } catch (const Error& error) {
+    problems.emplace_back(error.what());
+  }
+  store::try_remove_tree(probe);
+  return problems;
+}
+
+std::vector<std::string> check_filesystem(const store::Path& root) {
+  const store::Filesystem filesystem = store::filesystem_of(root);
+  const bool is_writable = access(root.c_str(), W_OK) == 0;
+  print_table(
+      {{"store", store::concat(root, is_writable ? "" : " (read-only)")},
+       {"filesystem",
+        filesystem.name + (filesystem.is_local ? ": a logging call writes before it returns"
+                                               : ": a logging call queues, and a thread writes")},
+       {"free space", store::format_bytes(filesystem.free_bytes)}},
+      Heading::none);
+  if (filesystem.is_in_memory) complain("tmpfs is memory, and may go with the job; use a disk");
+  if (!is_writable) return {};
+  std::vector<std::string> problems = probe_claims(root);
+  if (filesystem.free_bytes < free_bytes_least) {
+    problems.push_back(store::concat("less than ", store::format_bytes(free_bytes_least),
+                                     " is free; free some space"));
+  }
+  return problems;
+}
+
+}  // namespace
+
+int probe_comet() {
+  uploader::Uploader uploader(store::Settings(), {});
+  complain(store::concat("this makes two experiments of made-up data in the project ",
+                         uploader::probe_project, " at ", uploader.destination().origin,
+                         ", which you can delete afterwards"));
+  uploader.probe([&](const std::string& question, const std::string& answer) {
+    print_line(question + ": " + uploader.destination().sanitize(answer));
+    flush_output();
+  });
+  return all_done;
+}
+
+int doctor(const std::string& store_path, const std::vector<std::string>& references) {
+  const store::Store store = existing_store(store_path);
+  const std::vector<std::string> keys = select_keys(store, references);
+  std::size_t problem_count = 0;
+  const auto report = [&](const std::string& subject, const std::vector<std::string>& problems) {
+    for (const std::string& problem : problems) print_line(store::concat(subject, ": ", problem));
+    problem_count += problems.size();
+  };
+  report("the store", check_filesystem(store.root()));
+  std::size_t read_count = 0;
+  for_each_experiment(store, keys, [&](store::Experiment& experiment) {
+    report(experiment.key(), store::check_everything(experiment));
+    for (const std::string& fork : experiment.history().forks)
+      complain(experiment.key() + ": " + fork);
+    ++read_count;
+  });
+  problem_count += keys.size() - read_count;
+  print_line(store::concat(
+      "checked ", store::count_of(keys.size(), "experiment"), ": ",
+      problem_count == 0 ? "all is well" : store::count_of(problem_count, "problem")));
+  return problem_count == 0 ? all_done : not_done;
+}
+
+}  // namespace waypost::cli

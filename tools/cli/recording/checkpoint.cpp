@@ -1,0 +1,134 @@
+#include "tools/cli/recording/checkpoint.hpp"
+
+#include <algorithm>
+#include <cstdio>
+#include <ranges>
+
+#include "store/base/temp_files.hpp"
+#include "store/base/text.hpp"
+#include "store/format/manifest.hpp"
+#include "store/read/logged_files.hpp"
+#include "tools/cli/selection.hpp"
+#include "tools/cli/signals.hpp"
+#include "tools/cli/terminal/output.hpp"
+
+namespace waypost::cli {
+namespace {
+
+using store::concat;
+using store::Path;
+using store::StoredCheckpoint;
+
+bool is_in_view(const StoredCheckpoint& checkpoint) {
+  return !checkpoint.is_set_aside && !checkpoint.attempt().is_superseded;
+}
+
+void prefer_sound_training(std::vector<StoredCheckpoint>& newest_first) {
+  std::ranges::stable_partition(newest_first, [](const StoredCheckpoint& one) {
+    return one.attempt().role == Role::training;
+  });
+  const StoredCheckpoint newest = newest_first.front();
+  std::ranges::stable_partition(newest_first, std::not_fn(&StoredCheckpoint::is_diverged));
+  if (!newest.is_diverged) return;
+  complain(concat("the loss had diverged at step ", newest.step, ", so this takes step ",
+                  newest_first.front().step, "; --step chooses another"));
+}
+
+/// The newest first.
+std::vector<StoredCheckpoint> candidates(const store::Experiment& experiment,
+                                         const CheckpointArguments& arguments) {
+  const std::vector<StoredCheckpoint> recorded = store::list_checkpoints(experiment);
+  if (arguments.is_best) {
+    const std::vector<const StoredCheckpoint*> bests = store::best_checkpoints(recorded);
+    if (bests.size() == 1) return {*bests.front()};
+    if (bests.size() == 2) {
+      throw Error(ErrorKind::invalid,
+                  concat("the run did not say whether a higher score is better: the lowest is at ",
+                         "step ", bests.front()->step, " and the highest at step ",
+                         bests.back()->step, "; choose one with --step"));
+    }
+  }
+  // A step also reaches a checkpoint that is outside the default view, though only as a last
+  // resort.
+  std::vector<StoredCheckpoint> chosen;
+  std::string steps;
+  for (const StoredCheckpoint& one : recorded) {
+    if (!one.is_complete || one.is_pruned) continue;
+    steps += concat(steps.empty() ? "" : ", ", one.step);
+    if (arguments.step ? one.step == arguments.step : is_in_view(one)) chosen.push_back(one);
+  }
+  std::ranges::reverse(chosen);
+  std::ranges::stable_partition(chosen, is_in_view);
+  if (!arguments.step && !chosen.empty()) prefer_sound_training(chosen);
+  if (steps.empty()) {
+    throw Error(ErrorKind::not_found,
+                "the experiment has no checkpoint here; `waypost show` says what it has");
+  }
+  if (arguments.is_best)
+    throw Error(ErrorKind::not_found, "none of the checkpoints has a score; leave out --best");
+  if (!chosen.empty()) return chosen;
+  throw Error(ErrorKind::not_found,
+              arguments.step
+                  ? concat("there is no checkpoint at step ", *arguments.step, ", only at ", steps)
+                  : concat("the last launch saved no checkpoint; --step takes one of an earlier ",
+                           "launch, at ", steps));
+}
+
+void copy_shard(const StoredCheckpoint::Shard& shard, const Path& folder) {
+  for (const store::ManifestEntry& entry :
+       store::read_manifest(shard.path, shard.record.manifest_hash)) {
+    const Path target = store::inside(folder, entry.relative_path);
+    store::make_folders(target.parent_path());
+    store::ScratchFile copy(target.parent_path());
+    copy.file().restrict_to(shard.path / entry.relative_path);
+    store::for_each_block(shard.path / entry.relative_path,
+                          [&](std::string_view bytes) { copy.append(bytes); });
+    copy.publish_as(target);
+    store::verify_file(target, entry.digest);
+  }
+}
+
+}  // namespace
+
+StoredCheckpoint choose_checkpoint(const store::Experiment& experiment,
+                                   const CheckpointArguments& arguments) {
+  const std::vector<StoredCheckpoint> newest_first = candidates(experiment, arguments);
+  for (const StoredCheckpoint& one : newest_first | std::views::take(newest_first.size() - 1)) {
+    try {
+      store::verify_checkpoint(one);
+      return one;
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::damaged) throw;
+      complain(concat("passing over the checkpoint at step ", one.step, ": ", error.what()));
+    }
+  }
+  store::verify_checkpoint(newest_first.back());
+  return newest_first.back();
+}
+
+int take_checkpoint(const std::string& store_path, const CheckpointArguments& arguments,
+                    const std::string& output) {
+  const store::Store store = existing_store(store_path);
+  const store::Experiment experiment(store.folder_of(store.resolve(arguments.key)));
+  Path target = std::filesystem::weakly_canonical(std::filesystem::absolute(output));
+  if (!target.has_filename()) target = target.parent_path();
+  if (store::is_present(target) &&
+      (!std::filesystem::is_directory(target) || !store::list_folder(target).empty())) {
+    throw Error(ErrorKind::exists, concat(target, " is in the way; name a new or empty folder"));
+  }
+  const StoredCheckpoint checkpoint = choose_checkpoint(experiment, arguments);
+  unwind_at_signals();
+  // It appears whole or not at all.
+  const store::ScratchFolder scratch(target.parent_path());
+  for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
+    copy_shard(shard, checkpoint.shards.size() == 1
+                          ? scratch.path()
+                          : scratch.path() / concat("rank", shard.attempt->rank));
+  }
+  store::rename_synced(scratch.path(), target);
+  print_line(concat("step ", checkpoint.step, " (", store::format_bytes(checkpoint.bytes()),
+                    ") is in ", target));
+  return all_done;
+}
+
+}  // namespace waypost::cli

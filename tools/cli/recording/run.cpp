@@ -1,0 +1,181 @@
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdlib>
+#include <cstring>
+#include <list>
+#include <sstream>
+
+#include "agent/os/spawning.hpp"
+#include "agent/run/wrapper.hpp"
+#include "store/base/text.hpp"
+#include "store/config/settings.hpp"
+#include "store/read/store.hpp"
+#include "tools/cli/commands.hpp"
+#include "tools/cli/recording/child.hpp"
+#include "tools/cli/recording/output_tee.hpp"
+#include "tools/cli/terminal/output.hpp"
+
+namespace waypost::cli {
+namespace {
+
+/// As a shell has them.
+constexpr int cannot_execute = 126;
+constexpr int command_not_found = 127;
+
+void prepend(const char* variable, const std::string& entry, std::string_view separator) {
+  const std::string rest = store::variable(variable);
+  setenv(variable, (rest.empty() ? entry : store::concat(entry, separator, rest)).c_str(), 1);
+}
+
+void offer_comet_layer() {
+  std::error_code absent;
+  const store::Path prefix =
+      std::filesystem::read_symlink("/proc/self/exe", absent).parent_path().parent_path();
+  // Inside a wheel, and in an installation.
+  for (const store::Path& folder : {prefix / "dropin", prefix / "lib/python/waypost/dropin"}) {
+    if (!std::filesystem::is_directory(folder, absent)) continue;
+    if (folder.native().find(':') != std::string::npos) break;
+    prepend("PYTHONPATH", folder, ":");
+    return;
+  }
+  complain(
+      "`import comet_ml` will not log to the store: this Waypost was built without Python, "
+      "or has a colon in its path");
+}
+
+Options options_for(const std::string& store_path, const RunArguments& arguments) {
+  Options options{.project = arguments.project,
+                  .store = store_path,
+                  .workspace = arguments.workspace,
+                  .name = arguments.name,
+                  .tags = arguments.tags};
+  if (!arguments.key.empty()) {
+    options.key = store::Store(store_path, store::Settings()).resolve_or_accept(arguments.key);
+  }
+  if (!arguments.mode.empty()) options.mode = store::parse_mode(arguments.mode);
+  if (arguments.offline) options.online = false;
+  return options;
+}
+
+/// Two relays to one file could change the order of the lines.
+bool are_streams_one_file() {
+  struct stat out{};
+  struct stat err{};
+  return fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &err) == 0 &&
+         out.st_dev == err.st_dev && out.st_ino == err.st_ino && out.st_rdev == err.st_rdev &&
+         (!S_ISCHR(out.st_mode) || isatty(STDOUT_FILENO) == 1);
+}
+
+/// A closed one would be taken by a file of the store, and the program's output written into that.
+void open_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
+  }
+}
+
+/// What schedulers send before they take a job's nodes away.
+bool is_preemption(int signal) {
+  return std::ranges::count(std::array{SIGTERM, SIGUSR1, SIGUSR2, SIGHUP, SIGXCPU}, signal) > 0;
+}
+
+/// As under `nohup`. The program inherits that, so such a signal asks nothing of it.
+bool is_ignored(int signal) {
+  struct sigaction action{};
+  return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+/// A program that exits with 0 this long after a warning signal did not stop because of it.
+constexpr std::chrono::hours warning_lifetime{1};
+
+/// Why `execvp` would fail, or 0. A mistyped command is to leave no experiment.
+int obstacle_to(const std::string& program) {
+  std::vector<store::Path> candidates{program};
+  if (program.find('/') == std::string::npos) {
+    if (store::variable("PATH").empty()) return 0;
+    candidates.clear();
+    std::istringstream folders(store::variable("PATH") + ":");
+    for (std::string folder; std::getline(folders, folder, ':');)
+      candidates.push_back(store::Path(folder) / program);
+  }
+  int obstacle = ENOENT;
+  for (const store::Path& candidate : candidates) {
+    std::error_code absent;
+    if (!std::filesystem::is_regular_file(candidate, absent)) continue;
+    if (access(candidate.c_str(), X_OK) == 0) return 0;
+    obstacle = EACCES;
+  }
+  return obstacle;
+}
+
+std::string describe_obstacle(const std::string& program, int error) {
+  return store::concat("cannot run ", store::in_quotes(program), ": ", std::strerror(error));
+}
+
+int refuse_program(const std::string& program, int error) {
+  complain(describe_obstacle(program, error));
+  return error == ENOENT ? command_not_found : cannot_execute;
+}
+
+}  // namespace
+
+int run_command(const std::string& store_path, const RunArguments& arguments) {
+  if (arguments.command.empty()) throw UsageError(needs_dashes);
+  const std::string& program = arguments.command.front();
+  if (const int error = obstacle_to(program)) return refuse_program(program, error);
+  open_closed_streams();
+  for (const std::string& names : arguments.uncaptured) prepend("WAYPOST_NO_CAPTURE", names, ",");
+  offer_comet_layer();
+
+  Child child;
+  agent::Wrapper wrapper(options_for(store_path, arguments), arguments.command);
+  // Not by `setenv`, since the wrapper's threads read this process's variables.
+  const std::vector<std::string> environment = agent::environment_with(wrapper.variables());
+  std::list<Relay> relays;
+  relays.emplace_back(STDOUT_FILENO,
+                      [&](std::string_view text) { wrapper.log_console(text, Stream::out); });
+  if (!are_streams_one_file()) {
+    relays.emplace_back(STDERR_FILENO,
+                        [&](std::string_view text) { wrapper.log_console(text, Stream::err); });
+  }
+  if (const int error = child.start(arguments.command, environment, relays.front().entrance(),
+                                    relays.back().entrance())) {
+    wrapper.end(State::failed, describe_obstacle(program, error), false);
+    return refuse_program(program, error);
+  }
+  for (Relay& relay : relays) relay.start();
+  bool was_asked_to_leave = false;
+  bool was_terminated = false;
+  std::chrono::steady_clock::time_point warned_until;
+  const int status = child.wait([&](int signal) {
+    was_asked_to_leave = was_asked_to_leave || is_preemption(signal);
+    if (is_preemption(signal) && !is_ignored(signal))
+      warned_until = std::chrono::steady_clock::now() + warning_lifetime;
+    if (signal == SIGWINCH) std::ranges::for_each(relays, &Relay::copy_window_size);
+    was_terminated = was_terminated || signal == SIGTERM;
+  });
+  relays.clear();
+
+  if (WIFEXITED(status) && WEXITSTATUS(status) == 0) {
+    // Many programs answer a scheduler's signal by saving and exiting with 0.
+    const bool was_stopped = was_terminated || std::chrono::steady_clock::now() < warned_until;
+    wrapper.end(was_stopped ? State::preempted : State::finished, "", false);
+  } else if (WIFEXITED(status)) {
+    wrapper.end(was_asked_to_leave ? State::preempted : State::failed,
+                store::concat("exited with status ", WEXITSTATUS(status)),
+                WEXITSTATUS(status) > 128);
+  } else {
+    const int signal = WTERMSIG(status);
+    wrapper.end(was_asked_to_leave || is_preemption(signal) ? State::preempted : State::failed,
+                store::concat("ended by signal ", signal, " (", strsignal(signal), ")"), true);
+    Child::die_of(signal);
+  }
+  return WEXITSTATUS(status);
+}
+
+}  // namespace waypost::cli

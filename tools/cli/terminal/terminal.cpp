@@ -1,0 +1,76 @@
+#include "tools/cli/terminal/terminal.hpp"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include "store/base/text.hpp"
+#include "store/config/settings.hpp"
+
+namespace waypost::cli {
+namespace {
+
+std::optional<std::size_t> screen_size(const char* variable, unsigned short winsize::* side) {
+  const auto given = store::parse_number<std::uint16_t>(store::variable(variable));
+  if (given > 0) return *given;
+  winsize size{};
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.*side == 0) return std::nullopt;
+  return size.*side;
+}
+
+std::vector<std::string_view> characters_of(std::string_view text) {
+  std::vector<std::string_view> characters;
+  for (std::size_t start = 0, end = 1; start < text.size(); ++end) {
+    if (end < text.size() && (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80) continue;
+    characters.push_back(text.substr(start, end - start));
+    start = end;
+  }
+  return characters;
+}
+
+}  // namespace
+
+bool is_screen() { return isatty(STDOUT_FILENO) != 0 && store::variable("TERM") != "dumb"; }
+
+bool has_colour() {
+  static const bool has = is_screen() && store::variable("NO_COLOR").empty();
+  return has;
+}
+
+std::optional<std::size_t> screen_columns() { return screen_size("COLUMNS", &winsize::ws_col); }
+std::optional<std::size_t> screen_rows() { return screen_size("LINES", &winsize::ws_row); }
+
+std::string styled(std::string_view text, Style style) {
+  if (style == Style::plain || text.empty() || !has_colour()) return std::string(text);
+  return store::concat("\x1b[", static_cast<int>(style), "m", text, "\x1b[0m");
+}
+
+std::size_t width_of(std::string_view text) {
+  if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; })) return text.size();
+  // fmt knows the widths, and shows them only by how much it pads.
+  const std::size_t columns = text.size();
+  return columns - (fmt::formatted_size("{:{}}", text, columns) - text.size());
+}
+
+std::string shortened(const std::string& text, std::size_t width) {
+  if (width_of(text) <= width) return text;
+  const std::vector<std::string_view> characters = characters_of(text);
+  std::string start;
+  std::string end;
+  std::size_t used = 1;
+  for (std::size_t taken = 0; taken < characters.size(); ++taken) {
+    const bool is_from_start = taken % 2 == 0;
+    const std::string_view next =
+        characters[is_from_start ? taken / 2 : characters.size() - 1 - (taken / 2)];
+    used += width_of(next);
+    if (used > width) break;
+    is_from_start ? start.append(next) : end.insert(0, next);
+  }
+  return start + "…" + end;
+}
+
+}  // namespace waypost::cli

@@ -1,0 +1,101 @@
+#include "tools/query/upload_status.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "store/base/text.hpp"
+#include "uploader/ledger/ledger.hpp"
+#include "uploader/plan/upload_plan.hpp"
+
+namespace waypost::query {
+namespace {
+
+using Stage = Delivery::Stage;
+
+std::string sentence_for(const Delivery& delivery) {
+  if (delivery.stage == Stage::unknown) return "unknown; `waypost upload --dry-run` says why";
+  if (delivery.stage == Stage::none) return "nothing has been uploaded";
+  const std::string repeats =
+      delivery.possible_repeats == 0
+          ? ""
+          : store::concat("; ", store::count_of(delivery.possible_repeats, "point"),
+                          " may be on Comet twice");
+  return (delivery.stage == Stage::all ? "Comet has acknowledged all that is due"
+                                       : "not yet uploaded: " + describe(delivery.unsent)) +
+         repeats +
+         (delivery.has_other_run ? "; an earlier run under this key is set aside, and is not due"
+                                 : "") +
+         (delivery.kept_files == 0
+              ? ""
+              : "; kept here for a secret: " + store::count_of(delivery.kept_files, "file"));
+}
+
+uploader::LedgerState read_ledger_of(const store::Experiment& experiment, const Server& server) {
+  const std::vector<std::string> known = uploader::servers_of(experiment);
+  if (known.empty()) return {};
+  return uploader::read_ledger(
+      experiment, std::ranges::count(known, server.id) > 0 ? server.id : known.front());
+}
+
+}  // namespace
+
+std::string_view name_of(Stage stage) {
+  constexpr std::array<std::string_view, 4> words{"none", "part", "all", "unknown"};
+  return words.at(static_cast<std::size_t>(stage));
+}
+
+Server Server::configured() {
+  try {
+    return {uploader::Destination(store::Settings(), uploader::Destination::Key::optional).id};
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+uploader::LedgerState ledger_of(const store::Experiment& experiment, const Server& server) {
+  try {
+    return read_ledger_of(experiment, server);
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+Delivery delivery_of(store::Experiment& experiment, std::uint64_t points, const Server& server) {
+  try {
+    const uploader::LedgerState ledger = read_ledger_of(experiment, server);
+    if (ledger.is_empty()) return {.unsent = {.points = points}};
+    const uploader::Stock stock(experiment, ledger, {}, {});
+    const uploader::Amount unsent = stock.amount();
+    const bool is_sound = experiment.problems().empty() && stock.chosen_files.problems.empty();
+    const Stage without_unsent = is_sound ? Stage::all : Stage::unknown;
+    return {.stage = unsent.is_empty() ? without_unsent : Stage::part,
+            .unsent = unsent,
+            .possible_repeats =
+                static_cast<std::uint64_t>(ledger.number(uploader::item::repeated_points)),
+            .has_other_run = !experiment.history().restarts.empty(),
+            .kept_files = static_cast<std::uint64_t>(std::ranges::count_if(
+                stock.chosen_files.all, [&](const uploader::OutgoingFile& file) {
+                  return stock.chosen_files.is_kept(file, ledger);
+                }))};
+  } catch (const Error&) {
+    return {.stage = Stage::unknown};
+  }
+}
+
+std::string unsent_in_brief(const Delivery& delivery) {
+  const uploader::Amount& unsent = delivery.unsent;
+  if (delivery.stage == Stage::none) return "all";
+  if (delivery.stage != Stage::part) return delivery.stage == Stage::all ? "nothing" : "unknown";
+  if (unsent.points > 0) return store::count_of(unsent.points, "point");
+  if (unsent.files > 0) return store::count_of(unsent.files, "file");
+  return unsent.output > 0 ? "output" : store::count_of(unsent.details, "detail");
+}
+
+store::Json to_json(const Delivery& delivery) {
+  return {
+      {"acknowledged", name_of(delivery.stage)}, {"unsent", unsent_in_brief(delivery)},
+      {"unsent_points", delivery.unsent.points}, {"possible_repeats", delivery.possible_repeats},
+      {"kept_files", delivery.kept_files},       {"text", sentence_for(delivery)}};
+}
+
+}  // namespace waypost::query

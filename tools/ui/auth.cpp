@@ -1,0 +1,47 @@
+#include "tools/ui/auth.hpp"
+
+#include <openssl/crypto.h>
+
+#include "store/base/text.hpp"
+
+namespace waypost::ui {
+namespace {
+
+/// Any other name may be a stranger's that resolves to 127.0.0.1. The port is free, since `ssh -L`
+/// may forward from another.
+bool names_loopback(std::string_view host) {
+  const std::size_t colon = host.rfind(':');
+  if (colon != std::string_view::npos && store::parse_number<std::uint16_t>(host.substr(colon + 1)))
+    host = host.substr(0, colon);
+  return host == "127.0.0.1" || host == "[::1]" || store::lower_case(host) == "localhost";
+}
+
+bool is_same_secret(const std::string& given, const std::string& secret) {
+  return given.size() == secret.size() &&
+         CRYPTO_memcmp(given.data(), secret.data(), secret.size()) == 0;
+}
+
+}  // namespace
+
+std::optional<Response> refusal_of(const Request& request, const std::string& token) {
+  const std::string host = request.header("host");
+  if (!names_loopback(host))
+    return Response{
+        .status = 403,
+        .body = "Use 127.0.0.1 or localhost as the host, through `ssh -L` if need be.\n"};
+  if (request.headers.contains("origin") && request.header("origin") != "http://" + host)
+    return Response{.status = 403, .body = "Other sites may not use the viewer.\n"};
+  if (!is_same_secret(request.parameter("token").value_or(""), token) &&
+      !is_same_secret(request.header("authorization"), "Bearer " + token)) {
+    return Response{
+        .status = 403,
+        .body =
+            "Open the address that `waypost ui` printed. Its token is new each time it starts.\n"};
+  }
+  if (request.method != "GET")
+    return Response{
+        .status = 405, .body = "The viewer only reads; use GET.\n", .headers = {{"Allow", "GET"}}};
+  return std::nullopt;
+}
+
+}  // namespace waypost::ui

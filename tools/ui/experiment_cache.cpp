@@ -1,0 +1,42 @@
+#include "tools/ui/experiment_cache.hpp"
+
+#include <algorithm>
+
+#include "tools/query/change_stamp.hpp"
+
+namespace waypost::ui {
+
+std::shared_ptr<OpenExperiments::Slot> OpenExperiments::slot_for(const store::Path& folder) {
+  constexpr std::size_t slots_max = 16;
+  const std::scoped_lock lock(mutex_);
+  const auto found = std::ranges::find(slots_, folder, &Slot::folder);
+  if (found != slots_.end()) {
+    slots_.splice(slots_.begin(), slots_, found);
+  } else {
+    slots_.emplace_front(std::make_shared<Slot>())->folder = folder;
+    if (slots_.size() > slots_max) slots_.pop_back();
+  }
+  return slots_.front();
+}
+
+void OpenExperiments::with(const store::Path& folder,
+                           const std::function<void(store::Experiment&)>& use) {
+  const auto asked = std::chrono::steady_clock::now();
+  const std::shared_ptr<Slot> slot = slot_for(folder);
+  const std::scoped_lock lock(slot->mutex);
+  const std::uint64_t fingerprint = query::fingerprint_of(folder);
+  // One that was opened while this call waited is new enough, however fast its job logs.
+  const bool is_current =
+      slot->opened >= asked || (slot->fingerprint == fingerprint && slot->experiment &&
+                                slot->experiment->problems().empty());
+  if (!slot->experiment || !is_current) {
+    slot->experiment.reset();
+    slot->opened = std::chrono::steady_clock::now();
+    slot->fingerprint = fingerprint;
+    slot->experiment.emplace(folder);
+  }
+  use(*slot->experiment);
+  slot->experiment->catalog().close_files();
+}
+
+}  // namespace waypost::ui

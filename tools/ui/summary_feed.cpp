@@ -1,0 +1,33 @@
+#include "tools/ui/summary_feed.hpp"
+
+#include "store/base/hash.hpp"
+#include "store/base/process.hpp"
+#include "store/base/text.hpp"
+#include "tools/query/index.hpp"
+#include "tools/query/summary_codec.hpp"
+#include "tools/ui/page.hpp"
+
+namespace waypost::ui {
+
+std::string Roster::changes_since(std::uint64_t generation) {
+  const std::scoped_lock lock(mutex_);
+  ++generation_;
+  std::string changed;
+  const std::vector<std::string> failures =
+      query::for_each_summary(*store_, [&](const query::Summary& summary) {
+        Known& known = known_[summary.key];
+        const std::uint64_t checksum = store::checksum(query::encode_summary(summary));
+        if (std::exchange(known.checksum, checksum) != checksum) known.changed_in = generation_;
+        known.seen_in = generation_;
+        if (known.changed_in <= generation) return;
+        store::Json json = summary_for_page(summary);
+        json["revision"] = known.changed_in;
+        changed.append(changed.empty() ? "" : ",").append(store::dump(json));
+      });
+  std::erase_if(known_, [&](const auto& one) { return one.second.seen_in != generation_; });
+  store::give_back_free_memory();
+  return store::concat(R"({"generation":)", generation_, R"(,"count":)", known_.size(),
+                       R"(,"failures":)", store::dump(failures), R"(,"changed":[)", changed, "]}");
+}
+
+}  // namespace waypost::ui

@@ -1,0 +1,125 @@
+#include <algorithm>
+#include <array>
+
+#include <waypost/trainer/safetensors.hpp>
+
+#include "store/base/bytes.hpp"
+#include "store/base/files.hpp"
+#include "store/base/text.hpp"
+#include "trainer/base/safetensors_header.hpp"
+
+namespace waypost {
+namespace {
+
+using store::concat;
+
+constexpr std::uint64_t length_bytes = 8;
+constexpr std::uint64_t header_bytes_max = 100'000'000;
+
+struct NamedType {
+  std::string_view name;
+  torch::Dtype type;
+};
+
+constexpr std::array<NamedType, 10> named_types{{{"BOOL", torch::kBool},
+                                                 {"U8", torch::kUInt8},
+                                                 {"I8", torch::kInt8},
+                                                 {"I16", torch::kInt16},
+                                                 {"I32", torch::kInt32},
+                                                 {"I64", torch::kInt64},
+                                                 {"F16", torch::kFloat16},
+                                                 {"BF16", torch::kBFloat16},
+                                                 {"F32", torch::kFloat32},
+                                                 {"F64", torch::kFloat64}}};
+
+std::uint64_t header_length(const store::File& file, std::uint64_t file_bytes) {
+  const std::string start = file.read_at(0, 32);
+  if (start.starts_with("version https://git-lfs")) {
+    throw Error(ErrorKind::invalid, "it is only Git LFS's pointer; fetch it with `git lfs pull`");
+  }
+  const auto length = start.size() < length_bytes ? 0 : store::load<std::uint64_t>(start.data());
+  if (length == 0 || length > std::min(header_bytes_max, file_bytes - length_bytes))
+    throw Error(ErrorKind::damaged, "it does not start as a safetensors file does");
+  return length;
+}
+
+}  // namespace
+
+struct SafetensorsFile::Contents {
+  [[nodiscard]] const trainer::TensorPlace& place_of(const std::string& name) const {
+    const auto found = places.find(name);
+    if (found != places.end()) return found->second;
+    throw Error(ErrorKind::not_found, concat(path, " has no tensor ", name));
+  }
+
+  store::Path path;
+  store::File file;
+  std::uint64_t data_start = 0;
+  trainer::TensorPlaces places;
+};
+
+SafetensorsFile::SafetensorsFile(const std::filesystem::path& file) {
+  store::File opened = store::File::open_to_read(file);
+  try {
+    std::error_code unknown;
+    const std::uint64_t bytes = std::filesystem::file_size(file, unknown);
+    const std::uint64_t length = header_length(opened, unknown ? 0 : bytes);
+    trainer::TensorPlaces places = trainer::parse_safetensors_header(
+        opened.read_at(length_bytes, length), bytes - length_bytes - length);
+    contents_ = std::make_shared<Contents>(file, std::move(opened), length_bytes + length,
+                                           std::move(places));
+  } catch (const Error& error) {
+    const bool is_damaged = error.kind() == ErrorKind::damaged;
+    throw Error(error.kind(), concat(file, is_damaged ? " is damaged or cut short: " : ": ",
+                                     error.what(), is_damaged ? "; copy it again" : ""));
+  }
+}
+
+std::vector<std::string> SafetensorsFile::names() const {
+  std::vector<std::string> names;
+  for (const auto& [name, place] : contents_->places) names.push_back(name);
+  return names;
+}
+
+std::vector<std::int64_t> SafetensorsFile::shape(const std::string& name) const {
+  return contents_->place_of(name).shape;
+}
+
+torch::Tensor SafetensorsFile::read(const std::string& name) const {
+  const trainer::TensorPlace& place = contents_->place_of(name);
+  torch::Tensor tensor =
+      torch::empty(place.shape, std::ranges::find(named_types, place.type, &NamedType::name)->type);
+  contents_->file.seek(contents_->data_start + place.offset);
+  if (contents_->file.read(static_cast<char*>(tensor.data_ptr()), place.bytes) != place.bytes)
+    throw Error(ErrorKind::damaged, concat(contents_->path, " was cut short while it was read"));
+  return tensor;
+}
+
+void save_safetensors(const Tensors& tensors, const std::filesystem::path& file) {
+  // The widest first, so that each is aligned for a reader that maps the file.
+  std::vector<std::pair<std::string, torch::Tensor>> in_order(tensors.begin(), tensors.end());
+  std::ranges::stable_sort(in_order, std::greater(),
+                           [](const auto& one) { return one.second.element_size(); });
+  trainer::TensorPlaces places;
+  std::uint64_t offset = 0;
+  for (const auto& [name, tensor] : in_order) {
+    const auto* const type = std::ranges::find(named_types, tensor.scalar_type(), &NamedType::type);
+    if (type == named_types.end()) {
+      throw Error(ErrorKind::invalid,
+                  concat("the tensor ", name, " is of the type ", toString(tensor.scalar_type()),
+                         ", which has no file"));
+    }
+    places[name] = {std::string(type->name), tensor.sizes().vec(), offset, tensor.nbytes()};
+    offset += tensor.nbytes();
+  }
+  const std::string header = trainer::encode_safetensors_header(places);
+  const store::File output = store::File::create(file);
+  output.write_at(0, header);
+  for (const auto& [name, tensor] : in_order) {
+    const torch::Tensor plain = tensor.detach().cpu().contiguous();
+    output.write_at(header.size() + places[name].offset,
+                    {static_cast<const char*>(plain.const_data_ptr()), plain.nbytes()});
+  }
+}
+
+}  // namespace waypost

@@ -1,0 +1,164 @@
+#include "trainer/loop/evaluation.hpp"
+
+#include <array>
+#include <cmath>
+
+#include <torch/csrc/jit/serialization/pickle.h>
+#include <torch/utils.h>
+
+#include "trainer/base/device.hpp"
+#include "trainer/base/padding.hpp"
+#include "trainer/base/shuffle.hpp"
+#include "trainer/loop/loader.hpp"
+
+namespace waypost::trainer {
+namespace {
+
+/// Of this rank's batches.
+struct Rows {
+  std::vector<torch::Tensor> predictions;
+  std::vector<torch::Tensor> labels;
+};
+
+class EvaluationMode {
+ public:
+  explicit EvaluationMode(Model& model) : model_(&model), was_training_(model.is_training()) {
+    model.eval();
+  }
+  ~EvaluationMode() { model_->train(was_training_); }
+  EvaluationMode(const EvaluationMode&) = delete;
+  EvaluationMode& operator=(const EvaluationMode&) = delete;
+
+ private:
+  Model* model_;
+  bool was_training_;
+  torch::NoGradGuard no_gradients_;
+};
+
+void keep_rows(const Tensors& batch, const Output& output, Rows& kept) {
+  const torch::Tensor& rows = output.predictions;
+  if (!rows.defined()) {
+    throw Error(ErrorKind::invalid,
+                "the model's Output has no predictions, which `predict` and a "
+                "metrics function need");
+  }
+  kept.predictions.push_back(rows.to(
+      torch::kCPU, rows.scalar_type() == torch::kBFloat16 ? torch::kFloat : rows.scalar_type()));
+  if (batch.contains("labels")) kept.labels.push_back(batch.at("labels"));
+}
+
+/// Returns whether it came to the end. The ranks add up each round of batches, so the sums are the
+/// same wherever they were interrupted.
+bool go_through(Trainer& trainer, Dataset& data, const EvaluationRequest& request,
+                EvaluationSums& sums, Rows* rows) {
+  const TrainingArguments& arguments = trainer.arguments();
+  const World& world = trainer.world();
+  Loader loader(data,
+                {.batch_size = arguments.batch_size,
+                 .rank = world.rank(),
+                 .ranks = world.size(),
+                 .seed = arguments.seed,
+                 .sample = request.sample},
+                {.offset = sums.examples});
+  const EvaluationMode mode(trainer.model());
+  // The weights do not change, so their bf16 copies serve every batch.
+  const Autocast autocast(arguments.precision, trainer.device());
+  while (true) {
+    std::optional<Load> load;
+    std::array<double, 3> round{};
+    auto& [loss_sum, count, signals] = round;
+    world.together([&] {
+      load = loader.next();
+      if (!load || load->batches.empty()) return;
+      torch::manual_seed(seed_from({arguments.seed, sums.examples, world.rank()}));
+      const Output output =
+          trainer.prediction_step(to_device(load->batches.front(), trainer.device()));
+      if (rows != nullptr) keep_rows(load->batches.front(), output, *rows);
+      if (!output.loss_sum.defined()) return;
+      loss_sum = output.loss_sum.item<double>();
+      count = static_cast<double>(output.count);
+    });
+    if (!load) return true;
+    signals = request.sums != nullptr && StopSignals::has_come() ? 1 : 0;
+    world.sum(round);
+    sums = {sums.examples + load->examples, sums.loss_sum + loss_sum, sums.count + count};
+    if (signals > 0 && std::isfinite(sums.loss_sum)) return false;
+    if (request.on_progress) request.on_progress(sums.examples);
+  }
+}
+
+/// The batches of all ranks, in the turn in which they were dealt.
+std::vector<torch::Tensor> gather_batches(std::vector<torch::Tensor> mine, const World& world) {
+  if (world.size() == 1) return mine;
+  // A view would be pickled with all that it is a view of.
+  for (torch::Tensor& one : mine) one = one.clone();
+  const std::vector<char> pickled = torch::jit::pickle_save(mine);
+  std::vector<std::vector<torch::Tensor>> shares;
+  for (const std::string& bytes : world.gather({pickled.begin(), pickled.end()}))
+    shares.push_back(
+        torch::jit::pickle_load(std::vector(bytes.begin(), bytes.end())).toTensorVector());
+  std::vector<torch::Tensor> all;
+  for (std::size_t turn = 0; turn < shares.front().size(); ++turn) {
+    for (const std::vector<torch::Tensor>& share : shares) {
+      if (turn < share.size()) all.push_back(share[turn]);
+    }
+  }
+  return all;
+}
+
+}  // namespace
+
+std::optional<Predictions> evaluate_on(Trainer& trainer, Dataset& data,
+                                       const EvaluationRequest& request) {
+  const World& world = trainer.world();
+  const MetricsFunction& compute = *request.metrics_function;
+  const bool keeps_rows = request.wants_predictions || compute;
+  // Running statistics differ from rank to rank, and a checkpoint has those of rank 0.
+  copy_from_rank_0(trainer.model().buffers(), world);
+  EvaluationSums own;
+  EvaluationSums& so_far = request.sums == nullptr || keeps_rows ? own : *request.sums;
+  Rows rows;
+  if (!go_through(trainer, data, request, so_far, keeps_rows ? &rows : nullptr))
+    return std::nullopt;
+  const EvaluationSums sums = std::exchange(so_far, {});
+
+  Predictions result;
+  if (sums.count > 0) result.metrics["loss"] = sums.loss_sum / sums.count;
+  if (!keeps_rows) return result;
+  const std::vector<torch::Tensor> predictions = gather_batches(rows.predictions, world);
+  const std::vector<torch::Tensor> labels = gather_batches(rows.labels, world);
+  world.together([&] {
+    result.predictions = join_padded(predictions, no_label);
+    if (!labels.empty()) result.labels = join_padded(labels, no_label);
+    if (!compute || (labels.empty() && request.wants_predictions)) return;
+    for (const auto& [name, value] : compute(result)) result.metrics[name] = value;
+  });
+  // The ranks must decide alike, even if the function does not answer alike.
+  result.metrics = decode_metrics(world.broadcast(encode_metrics(result.metrics)));
+  return result;
+}
+
+std::optional<double> loss_on(Trainer& trainer, const std::vector<Tensors>& batches, Pass pass) {
+  std::array<double, 2> sums{};
+  auto& [loss_sum, count] = sums;
+  try {
+    const EvaluationMode mode(trainer.model());
+    // A training step may take derivatives of its own.
+    const torch::AutoGradMode gradients(pass == Pass::training);
+    const Autocast autocast(trainer.arguments().precision, trainer.device());
+    for (const Tensors& batch : batches) {
+      const Tensors moved = to_device(batch, trainer.device());
+      const Output output =
+          pass == Pass::training ? trainer.training_step(moved) : trainer.prediction_step(moved);
+      if (!output.loss_sum.defined() || output.count <= 0) continue;
+      loss_sum += output.loss_sum.item<double>();
+      count += static_cast<double>(output.count);
+    }
+  } catch (const std::exception&) {
+    sums = {};
+  }
+  trainer.world().sum(sums);
+  return count > 0 ? std::optional(loss_sum / count) : std::nullopt;
+}
+
+}  // namespace waypost::trainer

@@ -1,0 +1,167 @@
+#include "trainer/loop/optimizer_driver.hpp"
+
+#include <cmath>
+#include <numbers>
+#include <set>
+#include <sstream>
+
+#include <torch/serialize/archive.h>
+#include <torch/utils.h>
+#include <waypost/trainer/optimizers.hpp>
+#include <waypost/trainer/safetensors.hpp>
+
+#include "store/base/files.hpp"
+#include "trainer/optimizers/entry.hpp"
+
+namespace waypost::trainer {
+namespace {
+
+using torch::optim::OptimizerParamGroup;
+
+constexpr const char* fused_state_file = "optimizer.safetensors";
+constexpr const char* archived_state_file = "optimizer.pt";
+
+double learning_rate_at(const OptimizerArguments& arguments, std::int64_t step,
+                        std::int64_t steps) {
+  const std::int64_t warmup = arguments.warmup_steps;
+  if (step <= warmup)
+    return arguments.learning_rate * static_cast<double>(step) / static_cast<double>(warmup);
+  if (arguments.decay == Decay::constant) return arguments.learning_rate;
+  const double done = static_cast<double>(step - 1 - warmup) / static_cast<double>(steps - warmup);
+  return std::lerp(
+      std::min(arguments.final_learning_rate, arguments.learning_rate), arguments.learning_rate,
+      arguments.decay == Decay::linear ? 1 - done : (1 + std::cos(std::numbers::pi * done)) / 2);
+}
+
+std::vector<torch::Tensor> only_trainable(std::vector<torch::Tensor> parameters) {
+  std::erase_if(parameters, [](const torch::Tensor& one) { return !one.requires_grad(); });
+  return parameters;
+}
+
+std::string type_of(const torch::optim::Optimizer& optimizer) {
+  return c10::demangle(typeid(optimizer).name());
+}
+
+[[noreturn]] void refuse_other_optimizer() {
+  throw Error(ErrorKind::invalid,
+              "the experiment's checkpoint was trained with another optimizer; go back to that, or "
+              "use another key");
+}
+
+}  // namespace
+
+OptimizerAndScheduler default_optimizer(const Model& model, const TrainingArguments& training,
+                                        std::int64_t steps) {
+  const OptimizerArguments& arguments = training.optimizer;
+  std::vector<torch::Tensor> matrices;
+  std::vector<torch::Tensor> others;
+  for (const torch::Tensor& weights : only_trainable(model.parameters()))
+    (weights.dim() >= 2 ? matrices : others).push_back(weights);
+  auto optimizer = std::make_shared<FusedAdamW>(
+      std::vector<OptimizerParamGroup>{matrices, others},
+      torch::optim::AdamWOptions(arguments.learning_rate)
+          .betas({arguments.beta1, arguments.beta2})
+          .eps(arguments.epsilon)
+          .weight_decay(arguments.weight_decay),
+      FusedOptions{.master_weights = true, .uses_libtorch_op = !training.optimize});
+  dynamic_cast<torch::optim::AdamWOptions&>(optimizer->param_groups()[1].options()).weight_decay(0);
+  const auto factor = [arguments, steps](std::int64_t step) {
+    return arguments.learning_rate > 0
+               ? learning_rate_at(arguments, step, steps) / arguments.learning_rate
+               : 0;
+  };
+  return {std::move(optimizer), factor};
+}
+
+void write_optimizer_state(const OptimizerState& state, const store::Path& checkpoint) {
+  if (state.archive.empty()) {
+    save_safetensors(state.tensors, checkpoint / fused_state_file);
+  } else {
+    store::write_synced(checkpoint / archived_state_file, state.archive);
+  }
+}
+
+Updater::Updater(OptimizerAndScheduler made, double clip) : made_(std::move(made)), clip_(clip) {
+  if (!made_.optimizer) throw Error(ErrorKind::invalid, "create_optimizer_and_scheduler made none");
+  std::set<const void*> seen;
+  for (const OptimizerParamGroup& group : made_.optimizer->param_groups()) {
+    base_rates_.push_back(group.options().get_lr());
+    for (const torch::Tensor& one : group.params()) {
+      if (seen.insert(one.unsafeGetTensorImpl()).second) parameters_.push_back(one);
+    }
+  }
+  if (trainable().empty()) {
+    throw Error(ErrorKind::invalid, "the model has no parameter to train; register its layers");
+  }
+}
+
+std::vector<torch::Tensor> Updater::trainable() const { return only_trainable(parameters_); }
+
+void Updater::forget_gradients() {
+  // Not `zero_grad`, which refuses the views that several ranks have for gradients.
+  for (const torch::Tensor& parameter : parameters_) parameter.mutable_grad().reset();
+}
+
+Updater::Update Updater::update(std::int64_t step, double scale) {
+  std::vector<OptimizerParamGroup>& groups = made_.optimizer->param_groups();
+  if (made_.scheduler) {
+    const double factor = made_.scheduler(step);
+    for (std::size_t index = 0; index < groups.size(); ++index)
+      groups[index].options().set_lr(base_rates_[index] * factor);
+  }
+  return {groups.front().options().get_lr(), clip_and_step(scale)};
+}
+
+double Updater::clip_and_step(double scale) {
+  if (auto* const fused = dynamic_cast<FusedOptimizer*>(made_.optimizer.get()))
+    return fused->clip_and_step(clip_, scale);
+  const torch::NoGradGuard no_gradients;
+  std::vector<torch::Tensor> gradients;
+  double squares = 0;
+  for (const torch::Tensor& parameter : parameters_) {
+    if (!parameter.grad().defined()) continue;
+    gradients.push_back(parameter.grad());
+    squares += std::pow(parameter.grad().norm().item<double>(), 2);
+  }
+  const double norm = std::sqrt(squares) * scale;
+  if (!std::isfinite(norm)) return norm;
+  for (const torch::Tensor& gradient : gradients) gradient.mul_(scale * clip_factor(norm, clip_));
+  made_.optimizer->step();
+  return norm;
+}
+
+OptimizerState Updater::state() const {
+  if (const auto* const fused = dynamic_cast<FusedOptimizer*>(made_.optimizer.get()))
+    return {.tensors = fused->state_tensors(), .archive = {}};
+  torch::serialize::OutputArchive archive;
+  made_.optimizer->save(archive);
+  archive.write("waypost_type", c10::IValue(type_of(*made_.optimizer)));
+  std::ostringstream bytes;
+  archive.save_to(bytes);
+  return {.tensors = {}, .archive = std::move(bytes).str()};
+}
+
+void Updater::load(const store::Path& checkpoint, torch::Device device) {
+  auto* const fused = dynamic_cast<FusedOptimizer*>(made_.optimizer.get());
+  const store::Path file = checkpoint / (fused != nullptr ? fused_state_file : archived_state_file);
+  if (!store::is_present(file)) refuse_other_optimizer();
+  if (fused != nullptr) {
+    const SafetensorsFile saved(file);
+    Tensors tensors;
+    for (const std::string& name : saved.names()) tensors[name] = saved.read(name);
+    fused->load_state_tensors(tensors);
+    return;
+  }
+  std::vector<OptimizerParamGroup>& groups = made_.optimizer->param_groups();
+  const std::vector<OptimizerParamGroup> before = groups;
+  torch::serialize::InputArchive archive;
+  archive.load_from(file, device);
+  c10::IValue type;
+  archive.read("waypost_type", type);
+  if (type.toStringRef() != type_of(*made_.optimizer)) refuse_other_optimizer();
+  made_.optimizer->load(archive);
+  for (std::size_t index = 0; index < groups.size(); ++index)
+    groups[index].set_options(before[index].options().clone());
+}
+
+}  // namespace waypost::trainer

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "store/write/bulk_writer.hpp"
+#include "uploader/comet/zip.hpp"
+
+namespace waypost::uploader {
+
+/// Turns the messages of one of Comet's offline archives into the records of an attempt.
+///
+/// A ledger knows records by number, so the same archive must give the same records in every
+/// release.
+class MessageReader {
+ public:
+  MessageReader(ZipReader& zip, store::Recorder& recorder, std::int64_t start_ms);
+
+  /// Throws `invalid` for a message that cannot be kept, and has then recorded nothing of it.
+  void add(const store::Json& message);
+  /// Records what was held back.
+  void finish();
+
+  /// That of the last message that had one.
+  [[nodiscard]] std::int64_t time_ms() const { return time_ms_; }
+  /// How many points had a step that is no whole number.
+  [[nodiscard]] std::uint64_t cut_steps() const { return cut_steps_; }
+
+ private:
+  void add_payload(const std::string& type, const store::Json& payload);
+  void add_old_form(const store::Json& payload);
+  void add_metric(const store::Json& payload);
+  void add_parameter(const store::Json& payload);
+  void add_other(const store::Json& name, const store::Json& value);
+  void add_output(const store::Json& payload, const store::Json& text);
+  void add_file(const store::Json& payload);
+  void add_remote_model(const store::Json& payload);
+  void add_event(std::string_view kind, const store::Json& body, std::string_view data = {});
+  void flush_output();
+
+  ZipReader* zip_;
+  store::Recorder* recorder_;
+  std::int64_t time_ms_;
+  std::uint64_t cut_steps_ = 0;
+  /// The SDK logs `curr_step` at every step, and Comet keeps only the last value of a parameter.
+  std::map<std::string, std::pair<std::int64_t, store::Json>> parameters_;
+  /// Writes that follow each other within a second share a record.
+  struct {
+    store::Json body;
+    std::string text;
+    std::int64_t time_ms = 0;
+  } output_;
+};
+
+}  // namespace waypost::uploader

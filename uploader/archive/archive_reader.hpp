@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "store/base/temp_files.hpp"
+
+namespace waypost::uploader {
+
+struct ConvertedArchive {
+  /// An experiment with one attempt.
+  store::Path folder;
+  /// What is not quite as it was logged, such as the torn last line of a killed run.
+  std::vector<std::string> warnings;
+  /// Messages that are left out.
+  std::vector<std::string> problems;
+};
+
+/// Reads one of Comet's offline archives, which is not trusted, into a new folder in `scratch`.
+/// Throws `damaged` or `invalid` if it is cut off, altered, past a limit, or has nothing.
+ConvertedArchive convert_archive(const store::Path& file, const store::ScratchFolder& scratch);
+
+}  // namespace waypost::uploader

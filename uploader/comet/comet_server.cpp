@@ -1,0 +1,177 @@
+#include "uploader/comet/comet_server.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <curl/curl.h>
+#include <openssl/evp.h>
+#include <waypost/error.hpp>
+
+#include "store/base/hash.hpp"
+#include "store/base/json.hpp"
+#include "store/base/text.hpp"
+#include "uploader/comet/folder_settings.hpp"
+
+namespace waypost::uploader {
+namespace {
+
+using store::concat;
+
+[[noreturn]] void refuse_key(std::string_view reason) {
+  throw Error(ErrorKind::invalid, concat("the API key ", reason, "; copy it from Comet again"));
+}
+
+std::string checked_api_key(const store::Settings& settings, Destination::Key need) {
+  std::string key = settings.get("comet", "api_key");
+  if (key.empty() && need == Destination::Key::optional) return key;
+  if (key.empty()) {
+    throw Error(ErrorKind::invalid,
+                "there is no API key; run `waypost login`, or set COMET_API_KEY");
+  }
+  if (!std::ranges::all_of(key, [](char letter) { return letter > ' ' && letter < 0x7F; })) {
+    refuse_key("has a space or another character that no key has");
+  }
+  if (std::ranges::count(key, '*') > 1) refuse_key("has more than one '*'");
+  if (key.ends_with('*')) key.pop_back();
+  if (key.empty() || key.starts_with('*')) refuse_key("lacks its first part");
+  return key;
+}
+
+/// A key of a self-hosted Comet ends in `*` and its address, as base64 of JSON.
+std::string address_in(const std::string& key) {
+  const std::size_t star = key.find('*');
+  if (star == std::string::npos) return {};
+  std::string encoded = key.substr(star + 1);
+  encoded.append((4 - (encoded.size() % 4)) % 4, '=');
+  std::string decoded(encoded.size(), '\0');
+  EVP_DecodeBlock(reinterpret_cast<unsigned char*>(decoded.data()),
+                  reinterpret_cast<const unsigned char*>(encoded.data()),
+                  static_cast<int>(encoded.size()));
+  try {
+    return store::parse_json(decoded.substr(0, decoded.find('\0'))).value("baseUrl", "");
+  } catch (const std::exception&) {
+    refuse_key("has a part after '*' that cannot be read");
+  }
+}
+
+Address split_address(const std::string& address) {
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> url(curl_url(), curl_url_cleanup);
+  const auto part = [&](CURLUPart which) {
+    char* text = nullptr;
+    curl_url_get(url.get(), which, &text, 0);
+    std::string copy = text == nullptr ? "" : text;
+    curl_free(text);
+    return copy;
+  };
+  const bool is_url = curl_url_set(url.get(), CURLUPART_URL, address.c_str(), 0) == CURLUE_OK;
+  const std::string scheme = part(CURLUPART_SCHEME);
+  if (!is_url || (scheme != "http" && scheme != "https")) {
+    throw Error(ErrorKind::invalid,
+                "Comet's address, from COMET_URL_OVERRIDE or the API key, is "
+                "not a URL; write it like https://HOST/clientlib/");
+  }
+  std::string host = store::lower_case(part(CURLUPART_HOST));
+  const std::string port = part(CURLUPART_PORT);
+  if (!port.empty() && port != (scheme == "http" ? "80" : "443")) host += ":" + port;
+  const std::string user = part(CURLUPART_USER);
+  const std::string login = user.empty() ? "" : concat(user, ":", part(CURLUPART_PASSWORD), "@");
+  std::string path = part(CURLUPART_PATH);
+  if (!path.ends_with('/')) path += '/';
+  return {concat(scheme, "://", host), concat(scheme, "://", login, host), path};
+}
+
+std::string origin_or_empty(const std::string& url) {
+  try {
+    return split_address(url).origin;
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+Quotas quotas_of(const store::Settings& settings) {
+  Quotas quotas;
+  quotas.batch_points = std::min<std::uint64_t>(
+      quotas.batch_points,
+      settings.count("comet_message_batch", "metric_max_size").value_or(quotas.batch_points));
+  quotas.multipart_bytes =
+      settings.count("comet_s3_multipart", "size_threshold").value_or(quotas.multipart_bytes);
+  quotas.multipart_seconds =
+      settings.count("comet_s3_multipart", "expires_in").value_or(quotas.multipart_seconds);
+  if (const std::string rate = store::variable("WAYPOST_LIVE_RATE"); !rate.empty()) {
+    const auto number = store::parse_number<std::uint64_t>(rate);
+    if (!number) {
+      throw Error(ErrorKind::invalid,
+                  concat("WAYPOST_LIVE_RATE is ", store::in_quotes(rate),
+                         "; give a number of points a minute, or 0 for no limit"));
+    }
+    quotas.live_items_a_minute = *number;
+  }
+  return quotas;
+}
+
+/// Empty unless the settings add a header, as for a gateway in front of Comet.
+std::string extra_header(const std::string& name, const std::string& value) {
+  if (name.empty() || value.empty()) return {};
+  const auto is_control = [](char letter) { return static_cast<unsigned char>(letter) < ' '; };
+  if (std::ranges::any_of(name + value, is_control) ||
+      name.find_first_of(": ") != std::string::npos) {
+    throw Error(
+        ErrorKind::invalid,
+        "COMET_ALLOW_HEADER_NAME or _VALUE cannot go into a header; give one word, and one line");
+  }
+  return concat(name, ": ", value);
+}
+
+}  // namespace
+
+Address address_of(const store::Settings& settings) {
+  if (const std::string chosen = settings.get("comet", "url_override"); !chosen.empty())
+    return split_address(chosen);
+  const std::string own_server = address_in(checked_api_key(settings, Destination::Key::optional));
+  return split_address(
+      (own_server.empty() ? "https://www.comet.com" : split_address(own_server).root) +
+      "/clientlib/");
+}
+
+Destination::Destination(const store::Settings& settings, Key need)
+    : api_key(checked_api_key(settings, need)),
+      key_source(settings.source("comet", "api_key")),
+      headers{"Authorization: " + api_key},
+      project(settings.get("comet", "project_name")),
+      workspace(settings.get("comet", "workspace")),
+      compresses(settings.flag("comet_message_batch", "use_compression").value_or(true)),
+      quotas(quotas_of(settings)),
+      secrets_{api_key, api_key.substr(0, api_key.find('*')),
+               settings.get("comet_allow_header", "value")} {
+  refuse_redirection(settings);
+  const Address parts = address_of(settings);
+  origin = parts.origin;
+  root_url = parts.root;
+  client_url = parts.root + parts.path;
+  id = store::content_hash(origin).substr(0, 12);
+  const std::string header =
+      extra_header(settings.get("comet_allow_header", "name"), secrets_.back());
+  if (!header.empty()) headers.push_back(header);
+  std::erase(secrets_, "");
+}
+
+bool Destination::is_own(const std::string& url) const { return origin_or_empty(url) == origin; }
+
+bool Destination::may_visit(const std::string& url) const {
+  const std::string theirs = origin_or_empty(url);
+  return theirs.starts_with("https:") ||
+         (theirs.starts_with("http:") && origin.starts_with("http:"));
+}
+
+std::string Destination::sanitize(std::string text) const {
+  constexpr std::string_view mask = "[API key]";
+  for (const std::string& secret : secrets_) {
+    for (std::size_t at = text.find(secret); at != std::string::npos;
+         at = text.find(secret, at + mask.size())) {
+      text.replace(at, secret.size(), mask);
+    }
+  }
+  return store::printable(store::trim(text).substr(0, 300));
+}
+
+}  // namespace waypost::uploader

@@ -1,0 +1,124 @@
+#include "uploader/comet/zip.hpp"
+
+#include <zip.h>
+
+#include <algorithm>
+
+#include <waypost/error.hpp>
+
+#include "store/base/interruption.hpp"
+#include "store/base/limits.hpp"
+#include "store/base/temp_files.hpp"
+#include "store/base/text.hpp"
+
+namespace waypost::uploader {
+namespace {
+
+using store::concat;
+
+zip* open_zip(const store::Path& file, int flags) {
+  int code = 0;
+  zip* const opened = zip_open(file.c_str(), flags, &code);
+  if (opened != nullptr) return opened;
+  zip_error_t error;
+  zip_error_init_with_code(&error, code);
+  const std::string reason = zip_error_strerror(&error);
+  zip_error_fini(&error);
+  const bool is_the_disk = code == ZIP_ER_OPEN || code == ZIP_ER_READ || code == ZIP_ER_NOENT;
+  throw Error(is_the_disk ? ErrorKind::io : ErrorKind::damaged,
+              concat(file, is_the_disk ? " cannot be opened (" : " is cut off or damaged (", reason,
+                     is_the_disk ? ")" : "); copy it again"));
+}
+
+}  // namespace
+
+ZipReader::ZipReader(store::Path file)
+    : file_(std::move(file)), zip_(open_zip(file_, ZIP_RDONLY), zip_discard) {
+  constexpr zip_int64_t entries_max = 1'000'000;
+  std::error_code unknown;
+  allowance_ = std::max<std::uint64_t>(256 * store::mebibyte, 200 * file_size(file_, unknown));
+  const zip_int64_t entries = zip_get_num_entries(zip_.get(), 0);
+  std::uint64_t left = allowance_;
+  for (zip_int64_t index = 0; index < entries; ++index) {
+    zip_stat_t status;
+    if (zip_stat_index(zip_.get(), static_cast<zip_uint64_t>(index), 0, &status) != 0) continue;
+    if (entries > entries_max || status.size > left) {
+      throw Error(ErrorKind::invalid,
+                  concat(file_,
+                         " is past the limits of a million members, and of 256 MiB or 200 "
+                         "times its size when unpacked; zip it again without compression"));
+    }
+    left -= status.size;
+  }
+  const char* const name = "experiment.json";
+  const zip_int64_t nested = zip_name_locate(zip_.get(), name, ZIP_FL_NODIR);
+  if (nested >= 0 && !find(name)) {
+    folder_ = zip_get_name(zip_.get(), static_cast<zip_uint64_t>(nested), 0);
+    folder_.resize(folder_.rfind('/') + 1);
+  }
+}
+
+bool ZipReader::is_empty() const { return zip_get_num_entries(zip_.get(), 0) == 0; }
+
+std::optional<ZipReader::Entry> ZipReader::find(const std::string& name) const {
+  zip_stat_t status;
+  if (zip_stat(zip_.get(), (folder_ + name).c_str(), 0, &status) != 0) return std::nullopt;
+  return Entry{.index = status.index, .bytes = status.size, .crc = status.crc};
+}
+
+void ZipReader::read(const Entry& entry, const store::BlockSink& take) {
+  const auto refuse = [&](std::string_view reason) {
+    throw Error(ErrorKind::damaged, concat(file_, " is damaged (", reason, "); copy it again"));
+  };
+  // Messages could name one member over and over.
+  if (entry.bytes > allowance_) refuse("it unpacks to more than it may");
+  allowance_ -= entry.bytes;
+  const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> member(
+      zip_fopen_index(zip_.get(), entry.index, 0), zip_fclose);
+  if (!member) refuse(zip_strerror(zip_.get()));
+  std::string block(std::min<std::uint64_t>(entry.bytes + 1, 256 * store::kibibyte), '\0');
+  for (std::uint64_t left = entry.bytes;;) {
+    store::throw_if_interrupted();
+    const zip_int64_t got = zip_fread(member.get(), block.data(), block.size());
+    if (got < 0) refuse(zip_file_strerror(member.get()));
+    const auto bytes = static_cast<std::size_t>(got);
+    if (bytes > left || (bytes == 0 && left > 0)) refuse("a member is not of its stated size");
+    if (bytes == 0) return;
+    left -= bytes;
+    take({block.data(), bytes});
+  }
+}
+
+ZipWriter::ZipWriter(store::Path file)
+    : file_(std::move(file)), zip_(open_zip(file_, ZIP_CREATE | ZIP_TRUNCATE), zip_discard) {}
+
+void ZipWriter::fail() const {
+  throw Error(ErrorKind::io, concat("cannot write ", file_, ": ", zip_strerror(zip_.get())));
+}
+
+void ZipWriter::add_file(const std::string& name, const store::Path& source) {
+  zip_source_t* const bytes = zip_source_file(zip_.get(), source.c_str(), 0, 0);
+  const zip_int64_t index =
+      bytes == nullptr ? -1 : zip_file_add(zip_.get(), name.c_str(), bytes, 0);
+  if (index < 0) {
+    zip_source_free(bytes);
+    fail();
+  }
+  zip_set_file_compression(zip_.get(), static_cast<zip_uint64_t>(index), ZIP_CM_STORE, 0);
+}
+
+void ZipWriter::close() {
+  if (zip_close(zip_.get()) != 0) fail();
+  std::ignore = zip_.release();
+}
+
+std::string zipped_patch(std::string_view patch) {
+  const store::ScratchFolder scratch;
+  store::File::create(scratch.path() / "patch").write_at(0, patch);
+  ZipWriter writer(scratch.path() / "zip");
+  writer.add_file(store::git_patch_name, scratch.path() / "patch");
+  writer.close();
+  return store::read_file(scratch.path() / "zip", patch.size() + store::mebibyte);
+}
+
+}  // namespace waypost::uploader

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "store/base/file_extents.hpp"
+#include "store/read/logged_files.hpp"
+
+struct zip;
+
+// The little of libzip that Comet's archives need. Failures throw `Error`.
+namespace waypost::uploader {
+
+class ZipReader {
+ public:
+  /// Refuses one that would unpack to more than 256 MiB and 200 times its size.
+  explicit ZipReader(store::Path file);
+
+  struct Entry {
+    std::uint64_t index = 0;
+    std::uint64_t bytes = 0;
+    std::uint32_t crc = 0;
+  };
+
+  [[nodiscard]] bool is_empty() const;
+  /// A name is only ever looked up, and never used as a path. All members may be in one folder, as
+  /// when somebody has unpacked the archive and zipped the folder.
+  [[nodiscard]] std::optional<Entry> find(const std::string& name) const;
+  /// Throws `damaged` if the bytes do not match the entry, or too much has been read in all.
+  void read(const Entry& entry, const store::BlockSink& take);
+
+ private:
+  store::Path file_;
+  std::unique_ptr<zip, void (*)(zip*)> zip_;
+  std::string folder_;
+  std::uint64_t allowance_ = 0;
+};
+
+class ZipWriter {
+ public:
+  explicit ZipWriter(store::Path file);
+
+  /// The source is read by `close`, and stored as it is, as Comet's SDK does.
+  void add_file(const std::string& name, const store::Path& source);
+  void close();
+
+ private:
+  [[noreturn]] void fail() const;
+
+  store::Path file_;
+  std::unique_ptr<zip, void (*)(zip*)> zip_;
+};
+
+/// Comet takes a patch only inside a zip.
+inline bool needs_zipping(const store::FileLabel& label) {
+  return label.type == store::git_patch_type && label.name == store::git_patch_name;
+}
+std::string zipped_patch(std::string_view patch);
+
+}  // namespace waypost::uploader

@@ -1,0 +1,75 @@
+#include "uploader/ledger/receipt.hpp"
+
+#include <algorithm>
+
+#include <waypost/error.hpp>
+
+#include "store/base/hash.hpp"
+#include "store/base/limits.hpp"
+#include "store/base/temp_files.hpp"
+#include "store/base/text.hpp"
+#include "store/format/checksummed_json.hpp"
+#include "store/format/file_names.hpp"
+
+namespace waypost::uploader {
+namespace {
+
+using store::concat;
+using store::Json;
+
+std::string receipt_text(const std::vector<LedgerCopy>& copies) {
+  Json ledgers = Json::array();
+  for (const LedgerCopy& copy : copies) {
+    ledgers.push_back(
+        {{"key", copy.key}, {"server", copy.server}, {"entries", copy.state.entries()}});
+  }
+  return store::encode_document({{"ledgers", std::move(ledgers)}});
+}
+
+void publish_text(const store::Path& file, const std::string& text) {
+  store::ScratchFile scratch(file.parent_path());
+  scratch.append(text);
+  scratch.publish_as(file);
+}
+
+}  // namespace
+
+bool is_server_id(const std::string& text) {
+  return text.size() == 12 && text.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
+bool leave_receipt(const store::Path& experiment, const LedgerCopy& copy) {
+  const std::string text = receipt_text({copy});
+  const store::Path file = experiment / store::uploads_folder / copy.server /
+                           concat("receipt.", store::content_hash(text), ".json");
+  if (store::is_present(file)) return false;
+  store::make_folders(file.parent_path());
+  publish_text(file, text);
+  return true;
+}
+
+void write_receipts(const store::Path& file, const std::vector<LedgerCopy>& copies) {
+  publish_text(file, receipt_text(copies));
+}
+
+std::vector<LedgerCopy> read_receipts(const store::Path& file) {
+  // It is text, so mail or an editor may have changed its encoding and its line end.
+  const std::string text = store::decode_text_file(store::read_file(file, 256 * store::mebibyte));
+  const Json body = store::decode_document(concat(store::trim(text), "\n"), file);
+  std::vector<LedgerCopy> copies;
+  try {
+    for (const Json& ledger : body.at("ledgers")) {
+      LedgerCopy copy{.key = ledger.at("key"), .server = ledger.at("server"), .state = {}};
+      if (!store::is_key(copy.key) || !is_server_id(copy.server)) {
+        throw Error(ErrorKind::damaged, concat(file, " names a bad key or server"));
+      }
+      for (const Json& entry : ledger.at("entries")) copy.state.apply(entry);
+      copies.push_back(std::move(copy));
+    }
+  } catch (const Json::exception& error) {
+    throw Error(ErrorKind::damaged, concat(file, " is not a receipt: ", error.what()));
+  }
+  return copies;
+}
+
+}  // namespace waypost::uploader

@@ -1,0 +1,36 @@
+#include "uploader/ledger/state_folder.hpp"
+
+#include <sys/stat.h>
+
+#include <waypost/error.hpp>
+
+#include "store/config/settings.hpp"
+
+namespace waypost::uploader {
+
+store::Path state_folder() {
+  if (const std::string chosen = store::variable("XDG_STATE_HOME"); !chosen.empty()) {
+    return std::filesystem::absolute(chosen) / "waypost";
+  }
+  const std::string home = store::variable("HOME");
+  return home.empty() ? store::Path() : std::filesystem::absolute(home) / ".local/state/waypost";
+}
+
+void restrict_state_folder() {
+  const store::Path root = state_folder();
+  if (root.empty()) return;
+  for (const store::Path& folder : {root, root / outside_ledgers_folder, root / carried_folder})
+    ::chmod(folder.c_str(), S_IRWXU);
+}
+
+store::Path make_state_folder(std::string_view name) {
+  const store::Path root = state_folder();
+  if (root.empty()) throw Error(ErrorKind::io, "there is no home folder; set XDG_STATE_HOME");
+  for (const store::Path& folder : {root, root / name}) {
+    store::make_folders(folder);
+    if (::chmod(folder.c_str(), S_IRWXU) != 0) store::throw_system_error("make private", folder);
+  }
+  return root / name;
+}
+
+}  // namespace waypost::uploader

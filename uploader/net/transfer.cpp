@@ -1,0 +1,217 @@
+#include "uploader/net/transfer.hpp"
+
+#include <algorithm>
+
+#include <waypost/error.hpp>
+
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+
+namespace waypost::uploader {
+namespace {
+
+using Method = HttpRequest::Method;
+using Obstacle = HttpReply::Obstacle;
+
+constexpr std::size_t reply_bytes_max = 64 * store::mebibyte;
+constexpr long proxy_wants_login = 407;
+
+}  // namespace
+
+Transfer::Transfer(const HttpRequest& request, const Route& route) : request_(&request) {
+  for (const std::string& line : request.headers) {
+    headers_.reset(curl_slist_append(headers_.release(), line.c_str()));
+  }
+  headers_.reset(curl_slist_append(headers_.release(), "Expect:"));
+  set(CURLOPT_URL, request.url.c_str());
+  set(CURLOPT_HTTPHEADER, headers_.get());
+  set(CURLOPT_USERAGENT, "waypost/" WAYPOST_VERSION);
+  set(CURLOPT_ACCEPT_ENCODING, "gzip");
+  set(CURLOPT_NOSIGNAL, 1L);
+  set(CURLOPT_ERRORBUFFER, error_.data());
+  if (!route.http_proxy.empty() && request.url.starts_with("http:")) {
+    set(CURLOPT_PROXY, route.http_proxy.c_str());
+  }
+  set(CURLOPT_PREREQFUNCTION, &before_sending);
+  set(CURLOPT_PREREQDATA, this);
+  set(CURLOPT_WRITEFUNCTION, &receive);
+  set(CURLOPT_WRITEDATA, this);
+  set_timeouts(route);
+  set_trust(route);
+  if (request.content) reader_.emplace(*request.content);
+  if (request.method != Method::get) set_body();
+}
+
+void Transfer::set_timeouts(const Route& route) {
+  set(CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(route.request_timeout.count()));
+  Duration standstill = route.request_timeout;
+  if (request_->content) {
+    // A server may be silent for a while as it stores a large file.
+    const std::chrono::seconds for_its_size(request_->content->size() / (10 * store::mebibyte));
+    standstill = route.upload_timeout.value_or((6 * standstill) + for_its_size);
+  } else if (!request_->download.empty()) {
+    standstill = route.download_timeout.value_or(6 * standstill);
+  } else if (request_->method != Method::get && request_->body.size() < 64 * store::kibibyte) {
+    set(CURLOPT_TIMEOUT_MS, static_cast<long>(standstill.count()));
+    return;
+  }
+  // A file or a long series may take any time, as long as it moves.
+  set(CURLOPT_LOW_SPEED_LIMIT, 1L);
+  set(CURLOPT_LOW_SPEED_TIME, std::max<long>(1, standstill.count() / 1000));
+}
+
+void Transfer::set_trust(const Route& route) {
+  if (!route.checks_certificate && !request_->is_foreign) {
+    set(CURLOPT_SSL_VERIFYPEER, 0L);
+    set(CURLOPT_SSL_VERIFYHOST, 0L);
+  }
+  if (!route.ca_text.empty()) {
+    curl_blob roots{const_cast<char*>(route.ca_text.data()), route.ca_text.size(),
+                    CURL_BLOB_NOCOPY};
+    for (const CURLoption option : {CURLOPT_CAINFO_BLOB, CURLOPT_PROXY_CAINFO_BLOB})
+      set(option, &roots);
+  } else if (!route.ca_file.empty()) {
+    for (const CURLoption option : {CURLOPT_CAINFO, CURLOPT_PROXY_CAINFO})
+      set(option, route.ca_file.c_str());
+  }
+  if (route.ca_folder.empty()) return;
+  for (const CURLoption option : {CURLOPT_CAPATH, CURLOPT_PROXY_CAPATH})
+    set(option, route.ca_folder.c_str());
+}
+
+void Transfer::set_body() {
+  if (reader_) set(CURLOPT_UPLOAD_BUFFERSIZE, static_cast<long>(256 * store::kibibyte));
+  if (!request_->form_field.empty()) {
+    set_form();
+  } else if (reader_) {
+    set(CURLOPT_UPLOAD, 1L);
+    set(CURLOPT_INFILESIZE_LARGE, static_cast<curl_off_t>(request_->content->size()));
+    set(CURLOPT_READFUNCTION, &supply);
+    set(CURLOPT_READDATA, this);
+    set(CURLOPT_SEEKFUNCTION, &rewind);
+    set(CURLOPT_SEEKDATA, this);
+  } else {
+    set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request_->body.size()));
+    set(CURLOPT_POSTFIELDS, request_->body.data());
+    if (request_->method == Method::put) set(CURLOPT_CUSTOMREQUEST, "PUT");
+  }
+}
+
+void Transfer::set_form() {
+  form_.reset(curl_mime_init(handle_.get()));
+  const auto add_part = [&](const char* name, const std::string& text) {
+    curl_mimepart* const part = curl_mime_addpart(form_.get());
+    curl_mime_name(part, name);
+    curl_mime_data(part, text.data(), text.size());
+    return part;
+  };
+  curl_mimepart* const part = add_part(request_->form_field.c_str(), request_->body);
+  curl_mime_filename(part, request_->form_field.c_str());
+  if (reader_) {
+    curl_mime_data_cb(part, static_cast<curl_off_t>(request_->content->size()), &supply, &rewind,
+                      nullptr, this);
+  }
+  if (!request_->metadata.empty()) add_part("metadata", request_->metadata);
+  set(CURLOPT_MIMEPOST, form_.get());
+}
+
+/// When a reused connection dies, libcurl sends the request again without saying so, which would
+/// double a batch whose reply was merely lost. This runs before each try, and allows only one.
+int Transfer::before_sending(void* self, char* /*remote_ip*/, char* /*local_ip*/,
+                             int /*remote_port*/, int /*local_port*/) {
+  auto& transfer = *static_cast<Transfer*>(self);
+  return ++transfer.times_sent_ == 1 || transfer.request_->method == Method::get
+             ? CURL_PREREQFUNC_OK
+             : CURL_PREREQFUNC_ABORT;
+}
+
+std::size_t Transfer::supply(char* bytes, std::size_t size, std::size_t count, void* self) {
+  auto& transfer = *static_cast<Transfer*>(self);
+  try {
+    return transfer.reader_->read(bytes, size * count);
+  } catch (const Error& error) {
+    transfer.disk_failure_ = error.what();
+    return CURL_READFUNC_ABORT;
+  }
+}
+
+int Transfer::rewind(void* self, curl_off_t offset, int origin) {
+  auto& transfer = *static_cast<Transfer*>(self);
+  if (offset != 0 || origin != SEEK_SET) return CURL_SEEKFUNC_CANTSEEK;
+  transfer.reader_.emplace(*transfer.request_->content);
+  return CURL_SEEKFUNC_OK;
+}
+
+bool Transfer::keep(std::string_view bytes) {
+  if (request_->download.empty() || status() != 200) {
+    body_ += bytes;
+    return body_.size() <= reply_bytes_max;
+  }
+  if (!download_) {
+    store::remove_tree(request_->download);
+    download_ = store::File::create(request_->download);
+  }
+  download_->write_at(downloaded_, bytes);
+  downloaded_ += bytes.size();
+  return downloaded_ <= request_->download_bytes_max;
+}
+
+std::size_t Transfer::receive(char* bytes, std::size_t size, std::size_t count, void* self) {
+  auto& transfer = *static_cast<Transfer*>(self);
+  try {
+    return transfer.keep({bytes, size * count}) ? size * count : 0;
+  } catch (const Error& error) {
+    transfer.disk_failure_ = error.what();
+    return 0;
+  }
+}
+
+long Transfer::status(CURLINFO which) const {
+  long code = 0;
+  curl_easy_getinfo(handle_.get(), which, &code);
+  return code;
+}
+
+std::string Transfer::header(const char* name) const {
+  curl_header* found = nullptr;
+  const CURLHcode result = curl_easy_header(handle_.get(), name, 0, CURLH_HEADER, -1, &found);
+  return result == CURLHE_OK ? found->value : "";
+}
+
+std::optional<Duration> Transfer::retry_after() const {
+  curl_off_t standard = 0;
+  curl_easy_getinfo(handle_.get(), CURLINFO_RETRY_AFTER, &standard);
+  return delay_asked_for(header("Retry-After-Custom"), standard);
+}
+
+HttpReply Transfer::finish(CURLcode result) {
+  HttpReply reply{.may_have_arrived = times_sent_ > 0};
+  if (status() == proxy_wants_login || status(CURLINFO_HTTP_CONNECTCODE) == proxy_wants_login) {
+    return {.obstacle = Obstacle::proxy_login};
+  }
+  if (result == CURLE_OK) {
+    const char* location = nullptr;
+    curl_easy_getinfo(handle_.get(), CURLINFO_REDIRECT_URL, &location);
+    if (location != nullptr) reply.location = location;
+    reply.status = status();
+    reply.body = std::move(body_);
+    reply.retry_after = retry_after();
+    reply.etag = header("ETag");
+  } else if (!disk_failure_.empty()) {
+    reply.obstacle = Obstacle::own_side;
+    reply.body = disk_failure_;
+  } else if (result == CURLE_WRITE_ERROR) {
+    if (request_->method == Method::get) reply.obstacle = Obstacle::own_side;
+    reply.body = "the reply is larger than it may be";
+  } else if (times_sent_ > 1) {
+    reply.body = "the connection closed before the reply";
+  } else {
+    if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE) {
+      reply.obstacle = Obstacle::certificate;
+    }
+    reply.body = error_[0] == '\0' ? curl_easy_strerror(result) : error_.data();
+  }
+  return reply;
+}
+
+}  // namespace waypost::uploader

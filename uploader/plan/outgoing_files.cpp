@@ -1,0 +1,263 @@
+#include "uploader/plan/outgoing_files.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "store/base/text.hpp"
+#include "store/format/manifest.hpp"
+#include "uploader/ledger/ledger.hpp"
+
+namespace waypost::uploader {
+namespace {
+
+using store::concat;
+using store::Json;
+using store::StoredCheckpoint;
+
+std::string hash_of(const Json& value) { return store::content_hash(store::dump(value)); }
+
+std::string checkpoint_item(const std::string& folder) { return "checkpoint " + folder; }
+
+constexpr std::string_view kept_prefix = "kept ";
+
+OutgoingFile outgoing(const store::Experiment& experiment, const store::LoggedFile& logged) {
+  OutgoingFile file{.asset = {logged.label},
+                    .digest = logged.digest,
+                    .uri = logged.uri,
+                    .event = logged.event,
+                    .path = store::stored_path_of(logged.digest)};
+  if (!logged.path.empty()) file.content.emplace(logged.path, logged.digest.bytes);
+  file.asset.label.id = store::asset_id_of(experiment, logged);
+  return file;
+}
+
+/// Without those that a later one overwrites.
+std::vector<OutgoingFile> outgoing_logged_files(const store::Experiment& experiment) {
+  std::vector<OutgoingFile> files;
+  std::size_t figures = 0;
+  for (const store::LoggedFile& logged : store::logged_files(experiment)) {
+    const store::FileLabel& label = logged.label;
+    if (label.overwrites) {
+      std::erase_if(files, [&](const OutgoingFile& earlier) {
+        const store::FileLabel& theirs = earlier.asset.label;
+        return std::tie(theirs.name, theirs.type, theirs.model) ==
+               std::tie(label.name, label.type, label.model);
+      });
+    }
+    files.push_back(outgoing(experiment, logged));
+    if (label.type == image_type) files.back().asset.figure = figures++;
+  }
+  return files;
+}
+
+/// Each file's metadata lets `pull` tell a whole checkpoint from one whose upload broke off.
+std::vector<OutgoingFile> outgoing_checkpoint(const store::Experiment& experiment,
+                                              const StoredCheckpoint& checkpoint) {
+  Json identity{experiment.key(), checkpoint.step};
+  for (const StoredCheckpoint::Shard& shard : checkpoint.shards)
+    identity.push_back(shard.record.manifest_hash);
+  const std::string id = hash_of(identity);
+  const store::ShardRecord& first = checkpoint.first();
+  std::vector<OutgoingFile> files;
+  for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
+    const int rank = shard.attempt->rank;
+    const std::string folder =
+        concat("step-", checkpoint.step, "/", rank == 0 ? "" : concat("rank", rank, "/"));
+    for (const auto& [relative, digest] :
+         store::read_manifest(shard.path, shard.record.manifest_hash)) {
+      const Json about{{"checkpoint", id},
+                       {"saved", checkpoint.shards.front().time_ms},
+                       {"score", first.score ? Json(*first.score) : Json()},
+                       {"higher_is_better", store::value_or_null(first.higher_is_better)},
+                       {"rank", rank},
+                       {"path", relative.native()},
+                       {"hash", digest.hash}};
+      files.push_back({.asset = {{.name = concat(folder, relative),
+                                  .step = checkpoint.step,
+                                  .model = checkpoint_model,
+                                  .metadata = {{"waypost", about}},
+                                  .id = hash_of({id, rank, relative.native()})}},
+                       .digest = digest,
+                       .content = store::Content(shard.path / relative, digest.bytes),
+                       .checkpoint = first.folder,
+                       .path = (shard.path / relative).lexically_relative(experiment.folder())});
+    }
+  }
+  for (OutgoingFile& file : files) file.asset.label.metadata["waypost"]["files"] = files.size();
+  return files;
+}
+
+void add_checkpoints(OutgoingFiles& files, const store::Experiment& experiment,
+                     const LedgerState& ledger, store::CheckpointChoice choice) {
+  const bool is_running = experiment.state() == State::running;
+  const std::vector<StoredCheckpoint> recorded = store::list_checkpoints(experiment);
+  if (!recorded.empty() && !is_running &&
+      ledger.item(checkpoint_item(recorded.back().first().folder)).empty()) {
+    // A copy that lacks the last checkpoint must not pass for the whole experiment.
+    if (const auto absence = store::describe_absence(recorded.back())) {
+      files.problems.push_back(*absence + ", or upload with --checkpoints none");
+    } else if (const StoredCheckpoint& last = recorded.back();
+               !last.is_complete && !last.is_pruned && !last.is_set_aside) {
+      files.held_back.push_back(
+          concat("the checkpoint at step ", last.step,
+                 last.is_left_out ? " was left out of the bundle" : " is incomplete"));
+    }
+  }
+  for (const StoredCheckpoint& checkpoint : store::chosen_checkpoints(experiment, choice)) {
+    if (is_running) {
+      files.held_back.push_back(
+          concat("the checkpoint at step ", checkpoint.step, " is held back until the run ends"));
+      continue;
+    }
+    try {
+      for (OutgoingFile& file : outgoing_checkpoint(experiment, checkpoint)) {
+        if (std::ranges::count(checkpoint.files_left_out, experiment.folder() / file.path) == 0) {
+          files.all.push_back(std::move(file));
+        } else {
+          files.held_back.push_back(concat("the file ", store::in_quotes(file.asset.label.name),
+                                           " was left out of the bundle"));
+        }
+      }
+    } catch (const Error& error) {
+      files.problems.emplace_back(error.what());
+    }
+  }
+}
+
+void skip_spoilt_ids(OutgoingFile& file, const LedgerState& ledger) {
+  while (!ledger.item(file.spoilt_item()).empty())
+    file.asset.label.id = hash_of(file.asset.label.id);
+}
+
+/// The records of earlier bundles are kept, but their large files are not.
+void find_carried(OutgoingFiles& files, const LedgerState& ledger, const CarriedFiles& carried) {
+  std::size_t elsewhere = 0;
+  for (OutgoingFile& file : files.all) {
+    if (!file.content) continue;
+    const auto found = carried.find(file.digest.hash);
+    file.is_elsewhere = found == carried.end();
+    if (!file.is_elsewhere) file.content = found->second;
+    if (file.is_elsewhere && ledger.item(file.item()).empty() && !files.is_kept(file, ledger))
+      ++elsewhere;
+  }
+  if (elsewhere == 0) return;
+  files.problems.push_back(
+      concat("Comet lacks ", store::count_of(elsewhere, "file"),
+             " of it that these bundles and "
+             "archives do not hold; add the one that does, or use --checkpoints none"));
+}
+
+}  // namespace
+
+Items OutgoingFile::items_when_acknowledged() const {
+  Items items{{item(), "acknowledged"}};
+  if (!checkpoint.empty()) items[checkpoint_item(checkpoint)] = "begun";
+  return items;
+}
+
+std::string OutgoingFile::kept_item() const { return concat(kept_prefix, path); }
+
+GatedFile::GatedFile(const store::Gate& gate, const store::Experiment& experiment,
+                     OutgoingFile original)
+    : file(std::move(original)) {
+  store::FileLabel& label = file.asset.label;
+  if (file.uri.empty()) search = gate.search(label.name);
+  is_marked = search && gate.is_marked(experiment, file.path);
+  if (file.event != nullptr && file.uri.empty()) {
+    // A bundle's large files are not in the experiment's folder.
+    const auto read = [&] {
+      if (!file.content) return experiment.data_of(*file.event);
+      std::string whole;
+      file.content->verify(file.digest, [&](std::string_view block) { whole += block; });
+      return whole;
+    };
+    if (std::optional<std::string> masked = gate.masked_file(label, file.digest.bytes, read)) {
+      file.bytes = std::move(*masked);
+      file.content.reset();
+      is_marked = false;
+    } else if (!file.content) {
+      file.bytes = read();
+    }
+    if (search) search->add(file.bytes);
+  }
+  file.uri = gate.masked(file.uri);
+  for (std::string* text : {&label.name, &label.context, &label.model})
+    *text = gate.masked_name(*text);
+  if (file.event != nullptr) label.metadata = gate.cleaned(label.metadata);
+}
+
+void GatedFile::read_through() {
+  if (!file.content || is_marked) return;
+  file.content->verify(file.digest, [&](std::string_view block) {
+    if (search) search->add(block);
+  });
+}
+
+store::Gate gate_for(const store::Experiment& experiment, bool sends_secrets) {
+  std::set<std::string> paths;
+  for (const std::string& server : servers_of(experiment)) {
+    const LedgerState ledger = read_ledger(experiment, server);
+    for (const auto& [id, fingerprint] : ledger.items()) {
+      if (id.starts_with(kept_prefix)) paths.insert(id.substr(kept_prefix.size()));
+    }
+  }
+  return store::Gate(experiment, sends_secrets, std::move(paths));
+}
+
+bool is_acknowledged(const store::Experiment& experiment, const StoredCheckpoint& checkpoint,
+                     const LedgerState& ledger) {
+  try {
+    std::vector<OutgoingFile> files = outgoing_checkpoint(experiment, checkpoint);
+    return std::ranges::all_of(files, [&](OutgoingFile& file) {
+      skip_spoilt_ids(file, ledger);
+      return !ledger.item(file.item()).empty();
+    });
+  } catch (const Error&) {
+    return false;  // Without its manifest, nobody can tell.
+  }
+}
+
+bool is_still_starting(const store::Experiment& experiment) {
+  return experiment.state() == State::running &&
+         std::ranges::any_of(experiment.attempts(), [](const store::Attempt& attempt) {
+           return attempt.role == Role::training && attempt.state == State::running &&
+                  !attempt.has_results;
+         });
+}
+
+OutgoingFiles::OutgoingFiles(const store::Experiment& experiment, const LedgerState& ledger,
+                             const DeliveryOptions& options)
+    : all(outgoing_logged_files(experiment)), sends_secrets(options.sends_secrets) {
+  if (options.checkpoints != store::CheckpointChoice::none) {
+    add_checkpoints(*this, experiment, ledger, options.checkpoints);
+  }
+  for (OutgoingFile& file : all) skip_spoilt_ids(file, ledger);
+  // A file that was pulled may have been logged again since.
+  std::set<std::string> ids;
+  std::erase_if(all,
+                [&](const OutgoingFile& file) { return !ids.insert(file.asset.label.id).second; });
+  const bool is_starting = is_still_starting(experiment);
+  std::erase_if(all, [&](const OutgoingFile& file) {
+    const std::string& type = file.asset.label.type;
+    return is_starting && (type == store::source_code_type || type == store::git_patch_type);
+  });
+  for (const OutgoingFile& file : all) {
+    if (is_kept(file, ledger)) held_back.push_back(store::describe_kept(file.asset.label.name));
+  }
+  if (options.carried != nullptr) find_carried(*this, ledger, *options.carried);
+}
+
+bool OutgoingFiles::is_kept(const OutgoingFile& file, const LedgerState& ledger) const {
+  return !sends_secrets && !ledger.item(file.kept_item()).empty() &&
+         ledger.item(file.item()).empty();
+}
+
+std::vector<OutgoingFile> OutgoingFiles::due(const LedgerState& ledger) const {
+  std::vector<OutgoingFile> files;
+  std::ranges::copy_if(all, std::back_inserter(files), [&](const OutgoingFile& file) {
+    return !file.is_elsewhere && ledger.item(file.item()).empty() && !is_kept(file, ledger);
+  });
+  return files;
+}
+
+}  // namespace waypost::uploader

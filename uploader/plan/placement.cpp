@@ -1,0 +1,71 @@
+#include "uploader/plan/placement.hpp"
+
+#include <cctype>
+
+#include "store/base/text.hpp"
+#include "uploader/comet/encoding.hpp"
+
+namespace waypost::uploader {
+namespace {
+
+std::string without_case_and_punctuation(const std::string& name) {
+  std::string letters = store::lower_case(name);
+  std::erase_if(letters, [](unsigned char letter) {
+    return std::ispunct(letter) != 0 || std::isspace(letter) != 0;
+  });
+  return letters;
+}
+
+}  // namespace
+
+Placement Placement::named_by(const store::Experiment& experiment) {
+  const store::AttemptStart& creator = experiment.origin().creator;
+  Placement named{creator.workspace, creator.project};
+  for (const store::Attempt& attempt : experiment.attempts())
+    named = named.or_else({attempt.start.workspace, attempt.start.project});
+  return named;
+}
+
+std::optional<Placement> Placement::recorded_in(const LedgerState& ledger) {
+  const std::string text = ledger.item(item::placement);
+  return text.empty() ? std::nullopt : shown_in(store::parse_stored_json(text));
+}
+
+std::optional<Placement> Placement::shown_in(const store::Json& metadata) {
+  if (!metadata.contains("projectName")) return std::nullopt;
+  return Placement{text_field(metadata, "workspaceName"), text_field(metadata, "projectName")};
+}
+
+Placement Placement::or_else(const Placement& fallback) const {
+  return {workspace.empty() ? fallback.workspace : workspace,
+          project.empty() ? fallback.project : project};
+}
+
+bool Placement::contradicts(const Placement& other) const {
+  const auto differ = [](const std::string& ours, const std::string& theirs) {
+    return !ours.empty() && !theirs.empty() && ours != theirs;
+  };
+  return differ(workspace, other.workspace) || differ(project, other.project);
+}
+
+bool Placement::is_met_by(const Placement& on_comet) const {
+  const auto is_met = [](const std::string& ours, const std::string& theirs) {
+    return ours.empty() ||
+           without_case_and_punctuation(ours) == without_case_and_punctuation(theirs);
+  };
+  return is_met(workspace, on_comet.workspace) && is_met(project, on_comet.project);
+}
+
+Items Placement::items() const {
+  return {{item::placement, store::dump({{"workspaceName", workspace}, {"projectName", project}})}};
+}
+
+std::string describe(const Placement& placement) {
+  return store::concat(
+      placement.project.empty() ? "the default project"
+                                : "the project " + store::in_quotes(placement.project),
+      placement.workspace.empty() ? ""
+                                  : " in the workspace " + store::in_quotes(placement.workspace));
+}
+
+}  // namespace waypost::uploader

@@ -1,0 +1,94 @@
+#include "uploader/plan/report.hpp"
+
+#include <algorithm>
+
+#include "store/base/text.hpp"
+
+namespace waypost::uploader {
+
+using store::concat;
+using store::count_of;
+
+Amount& Amount::operator+=(const Amount& more) {
+  points += more.points;
+  files += more.files;
+  file_bytes += more.file_bytes;
+  output += more.output;
+  details += more.details;
+  return *this;
+}
+
+std::string describe(const Amount& amount) {
+  std::vector<std::string> parts;
+  if (amount.points > 0) parts.push_back(count_of(amount.points, "point"));
+  if (amount.files > 0) {
+    parts.push_back(
+        concat(count_of(amount.files, "file"), " (", store::format_bytes(amount.file_bytes), ")"));
+  }
+  if (amount.output > 0) parts.push_back(count_of(amount.output, "piece") + " of output");
+  if (amount.details > 0) parts.push_back(count_of(amount.details, "detail"));
+  std::string text = parts.empty() ? "nothing" : parts.front();
+  for (std::size_t index = 1; index < parts.size(); ++index) {
+    text += concat(index + 1 == parts.size() ? " and " : ", ", parts[index]);
+  }
+  return text;
+}
+
+std::string describe(const store::SeriesKey& series) {
+  return concat("the metric ", store::in_quotes(series.name),
+                series.context.empty() ? "" : " in the context " + store::in_quotes(series.context),
+                series.rank == 0 ? "" : concat(" of rank ", series.rank));
+}
+
+void Report::add_failure(std::string reason) {
+  constexpr std::size_t failures_max = 20;
+  if (failures.size() < failures_max && std::ranges::count(failures, reason) == 0) {
+    failures.push_back(std::move(reason));
+  }
+}
+
+void Report::include(const Report& earlier) {
+  acknowledged += earlier.acknowledged;
+  if (!is_left_out) notes.insert(notes.begin(), earlier.notes.begin(), earlier.notes.end());
+  if (web_address.empty()) web_address = earlier.web_address;
+}
+
+std::string Report::summary() const {
+  if (is_complete() && acknowledged.is_empty())
+    return concat(key, ": up to date, nothing to send to ", placement);
+  if (is_complete()) {
+    return concat(key, ": uploaded ", describe(acknowledged), " to ", placement,
+                  web_address.empty() ? "" : ", at ", web_address);
+  }
+  return concat(key, ": incomplete: sent ", describe(acknowledged), placement.empty() ? "" : " to ",
+                placement, left.is_empty() ? "" : concat("; left to send: ", describe(left)));
+}
+
+std::vector<std::string> Report::remarks() const {
+  std::vector<std::string> lines = failures;
+  if (const Amount repeated{.points = repeated_points, .output = repeated_output};
+      !repeated.is_empty()) {
+    lines.push_back(concat("a repeat is possible for ", describe(repeated),
+                           ", sent again because reading back did not show them"));
+  }
+  if (overlapping_points > 0) {
+    lines.push_back(concat("Comet cannot delete, so it keeps an overlap of ",
+                           count_of(overlapping_points, "point"),
+                           " that a later launch replaced or rewound"));
+  }
+  if (dropped_points > 0) {
+    lines.push_back(concat("the run dropped ", count_of(dropped_points, "point"),
+                           " while its disk could not be written"));
+  }
+  constexpr std::size_t notes_max = 20;
+  std::copy_n(notes.begin(), std::min(notes.size(), notes_max), std::back_inserter(lines));
+  if (notes.size() > notes_max)
+    lines.push_back(concat("the same holds for ", notes.size() - notes_max, " more"));
+  // A file that was kept back just now is among the failures too.
+  std::ranges::copy_if(held_back, std::back_inserter(lines), [this](const std::string& line) {
+    return std::ranges::count(failures, line) == 0;
+  });
+  return lines;
+}
+
+}  // namespace waypost::uploader

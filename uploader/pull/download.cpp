@@ -1,0 +1,130 @@
+#include "uploader/pull/download.hpp"
+
+#include <algorithm>
+
+#include <waypost/error.hpp>
+
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+#include "uploader/comet/encoding.hpp"
+
+namespace waypost::uploader {
+namespace {
+
+using store::concat;
+using store::Json;
+
+/// What Waypost said of a checkpoint's file, or null. Comet gives metadata back as text.
+Json said_of(const Json& asset) {
+  const Json& metadata = field_of(asset, "metadata");
+  try {
+    return field_of(
+        metadata.is_string() ? store::parse_json(metadata.get<std::string>()) : metadata,
+        "waypost");
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+struct Candidate {
+  RemoteCheckpoint checkpoint;
+  /// 0 for a model that Waypost did not send.
+  std::int64_t file_count = 0;
+};
+
+std::vector<Candidate> candidates_among(const Listing& assets) {
+  std::map<std::string, Candidate> by_id;
+  for (const auto& [id, asset] : assets) {
+    const std::optional<std::int64_t> step = integer_field(asset, "step");
+    if (text_field(asset, "type") != "model-element" || field_of(asset, "remote") == true || !step)
+      continue;
+    const Json said = said_of(asset);
+    Candidate& candidate =
+        by_id[concat(text_field(said, "checkpoint"), " ", text_field(asset, "dir"), " ", *step)];
+    RemoteCheckpoint& checkpoint = candidate.checkpoint;
+    RemoteFile file = remote_file(asset);
+    checkpoint.step = *step;
+    if (said.is_object()) {
+      candidate.file_count = integer_field(said, "files").value_or(-1);
+      checkpoint.saved_ms = time_field(said, "saved", 0);
+      checkpoint.score = number_field(said, "score");
+      if (const store::Json& direction = field_of(said, "higher_is_better"); direction.is_boolean())
+        checkpoint.higher_is_better = direction.get<bool>();
+      file.path = text_field(said, "path");
+      file.hash = text_field(said, "hash");
+      file.rank = static_cast<int>(
+          std::clamp<std::int64_t>(integer_field(said, "rank").value_or(0), 0, store::rank_max));
+    }
+    // A file whose upload was spoilt is there twice, and the larger is the whole one.
+    const auto twin = std::ranges::find_if(checkpoint.files, [&](const RemoteFile& other) {
+      return other.path == file.path && other.rank == file.rank;
+    });
+    if (twin == checkpoint.files.end()) {
+      checkpoint.files.push_back(std::move(file));
+    } else if (twin->bytes < file.bytes) {
+      *twin = std::move(file);
+    }
+  }
+  std::vector<Candidate> candidates;
+  candidates.reserve(by_id.size());
+  for (auto& [id, candidate] : by_id) candidates.push_back(std::move(candidate));
+  return candidates;
+}
+
+}  // namespace
+
+RemoteFile remote_file(const Json& asset) {
+  return {.id = text_field(asset, "assetId"),
+          .path = text_field(asset, "fileName"),
+          .bytes = static_cast<std::uint64_t>(
+              std::max<std::int64_t>(0, integer_field(asset, "fileSize").value_or(0)))};
+}
+
+std::optional<RemoteCheckpoint> last_checkpoint(const Listing& assets,
+                                                std::vector<std::string>& remarks) {
+  std::vector<Candidate> candidates = candidates_among(assets);
+  std::ranges::sort(candidates, std::greater(), [](const Candidate& one) {
+    return std::tuple(one.file_count != 0, one.checkpoint.saved_ms, one.checkpoint.step);
+  });
+  for (const Candidate& one : candidates) {
+    if (one.file_count == 0 || one.file_count == std::ssize(one.checkpoint.files))
+      return one.checkpoint;
+    remarks.push_back(concat("passing over the checkpoint at step ", one.checkpoint.step,
+                             ": Comet has ", one.checkpoint.files.size(), " of its ",
+                             one.file_count, " files"));
+  }
+  return std::nullopt;
+}
+
+Task<> download(Client& client, const Protocol& protocol, RemoteFile file, store::Path target) {
+  constexpr int redirects_max = 5;
+  const Destination& destination = client.destination();
+  const std::string name = store::in_quotes(file.path);
+  Client storage = client.for_another_host();
+  HttpRequest request = protocol.read_asset(file.id);
+  request.download = target;
+  request.download_bytes_max = file.bytes;
+  store::make_folders(target.parent_path());
+  store::File::create(target);
+  for (int redirects = 0;; ++redirects) {
+    Client& host = request.is_foreign ? storage : client;
+    const Answer answer = co_await host.call(request);
+    if (answer.is_accepted()) break;
+    if (redirects == redirects_max || !destination.may_visit(answer.location)) {
+      throw Error(ErrorKind::io,
+                  concat("Comet did not give the file ", name, " (", answer.reason, ")"));
+    }
+    request.url = answer.location;
+    request.is_foreign = request.is_foreign || !destination.is_own(request.url);
+    if (request.is_foreign) request.headers.clear();
+  }
+  const store::FileDigest digest = store::digest_file(target);
+  if (digest.bytes != file.bytes || (!file.hash.empty() && digest.hash != file.hash)) {
+    throw Error(ErrorKind::damaged,
+                concat("the file ", name,
+                       " came from Comet damaged; try again, or send "
+                       "it anew with `waypost upload --verify` where it was saved"));
+  }
+}
+
+}  // namespace waypost::uploader

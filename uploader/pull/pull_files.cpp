@@ -1,0 +1,115 @@
+#include <algorithm>
+#include <set>
+
+#include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+#include "store/format/file_names.hpp"
+#include "store/format/manifest.hpp"
+#include "uploader/comet/encoding.hpp"
+#include "uploader/plan/outgoing_files.hpp"
+#include "uploader/pull/download.hpp"
+#include "uploader/pull/pull_stages.hpp"
+
+namespace waypost::uploader {
+namespace {
+
+using store::concat;
+using store::Path;
+
+bool has_as_new(const store::Experiment& resident, const RemoteCheckpoint& remote) {
+  return std::ranges::any_of(
+      store::list_checkpoints(resident), [&](const store::StoredCheckpoint& ours) {
+        return ours.is_usable() &&
+               (remote.saved_ms == 0 ? ours.step >= remote.step
+                                     : ours.shards.front().time_ms >= remote.saved_ms);
+      });
+}
+
+Task<> download_each(const Pull& pull, std::span<const RemoteFile>& waiting,
+                     const std::map<int, Path>& folders) {
+  while (!waiting.empty()) {
+    const RemoteFile file = waiting.front();
+    waiting = waiting.subspan(1);
+    co_await download(pull.client, pull.protocol, file,
+                      store::inside(folders.at(file.rank), file.path));
+    pull.result.amount += {.files = 1, .file_bytes = file.bytes};
+  }
+}
+
+bool is_worth_fetching(const store::Json& asset) {
+  const std::string type = text_field(asset, "type");
+  const RemoteFile file = remote_file(asset);
+  return (type.empty() || type == "asset" || type == "unknown") &&
+         field_of(asset, "remote") != true && file.bytes <= 16 * store::mebibyte &&
+         store::is_name(file.path);
+}
+
+}  // namespace
+
+Task<> pull_checkpoint(const Pull& pull, const Listing& assets) {
+  PulledLaunch& launch = pull.launch;
+  const std::optional<RemoteCheckpoint> remote = last_checkpoint(assets, pull.result.remarks);
+  if (!remote)
+    pull.result.remarks.emplace_back("Comet has no whole checkpoint of it to resume from");
+  if (!remote || (launch.resident() != nullptr && has_as_new(*launch.resident(), *remote)))
+    co_return;
+  std::map<int, Path> folders;
+  for (const RemoteFile& file : remote->files) {
+    const store::Recorder& recorder = launch.recorder(file.rank);
+    folders[file.rank] = recorder.folder() / store::checkpoints_folder /
+                         concat(recorder.attempt(), ".step", remote->step, ".pulled");
+  }
+  std::span<const RemoteFile> waiting = remote->files;
+  const Task<> workers =
+      run_together(connections_max, [&] { return download_each(pull, waiting, folders); });
+  co_await workers;
+  for (const auto& [rank, folder] : folders) {
+    const store::NewManifest manifest = store::describe_and_sync(folder);
+    store::write_synced(folder / store::manifest_name, manifest.document);
+    launch.recorder(rank).add_event(
+        std::max(remote->saved_ms, launch.start_ms()), "checkpoint",
+        store::encode_shard({.folder = folder.filename(),
+                             .step = remote->step,
+                             .shard_count = static_cast<int>(folders.size()),
+                             .manifest_hash = store::content_hash(manifest.document),
+                             .bytes = manifest.bytes,
+                             .score = remote->score,
+                             .higher_is_better = remote->higher_is_better}));
+  }
+  pull.result.checkpoint_step = remote->step;
+}
+
+Task<> pull_files(const Pull& pull, const Listing& assets) {
+  PulledLaunch& launch = pull.launch;
+  std::set<std::string> known;
+  if (launch.resident() != nullptr) {
+    const OutgoingFiles ours(*launch.resident(), launch.ledger(), {});
+    for (const OutgoingFile& file : ours.all) known.insert(file.asset.label.id);
+  }
+  std::size_t left_there = 0;
+  for (const auto& listed : assets) {
+    const store::Json& asset = listed.second;
+    const RemoteFile file = remote_file(asset);
+    if (known.contains(file.id) || text_field(asset, "type") == "model-element") continue;
+    if (!is_worth_fetching(asset)) {
+      ++left_there;
+      continue;
+    }
+    const Path copy = launch.scratch().path() / store::random_hex(12);
+    co_await download(pull.client, pull.protocol, file, copy);
+    store::Recorder& recorder = launch.recorder(0);
+    const store::FileLabel label{
+        .name = file.path, .step = integer_field(asset, "step"), .id = file.id};
+    const store::FileEvent event =
+        store::take_file(recorder.folder(), recorder.attempt(), label,
+                         [&](const store::BlockSink& take) { store::for_each_block(copy, take); });
+    recorder.add_event(launch.start_ms(), "file", event.body, event.data);
+    pull.result.amount += {.files = 1, .file_bytes = file.bytes};
+  }
+  if (left_there == 0) co_return;
+  pull.result.remarks.push_back(
+      concat("only plain files of up to 16 MiB are fetched, which leaves ",
+             store::count_of(left_there, "asset"), " on Comet"));
+}
+
+}  // namespace waypost::uploader

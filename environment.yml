@@ -18,6 +18,8 @@ dependencies:
   - libzip=1.12
   - nlohmann_json=3.12
   - openssl=3.6
+  - pcre2=10.47
+  - rapidjson=1.1.0.post20250205
   - xxhash=0.8.3
   - zlib=1.3
   - zstd=1.5.7
@@ -31,7 +33,6 @@ dependencies:
   - libhwy=1.4
   - libtorch=2.14.1=cpu_mkl*
   - mpich=5.0
-  - pcre2=10.47
   - pytorch=2.14.1=cpu_mkl*
   - yaml-cpp=0.8
   # Tests and linters. Clang builds the fuzzers.

@@ -32,7 +32,7 @@ Curve Reader::series(std::string_view name, std::string_view context, std::optio
   require_whole();
   Curve curve = experiment.curve(store::find_series(
       experiment.history(), name, context.empty() ? std::nullopt : std::optional(context), rank));
-  experiment.catalog().close_files();
+  experiment.segments().close_files();
   require_whole();
   return curve;
 }
@@ -40,7 +40,7 @@ Curve Reader::series(std::string_view name, std::string_view context, std::optio
 Reader open(std::string_view key, const std::filesystem::path& store, Partial partial) {
   const store::Store found = agent::store_of_program(store, store::Settings());
   store::Experiment experiment(found.folder_of(found.resolve(key)));
-  experiment.catalog().close_files();
+  experiment.segments().close_files();
   return Reader(std::make_unique<Reader::Impl>(Reader::Impl{std::move(experiment), partial}));
 }
 

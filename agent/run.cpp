@@ -54,7 +54,7 @@ store::Json json_of(const Value& value) {
   return store::parse_json(value.json());
 }
 
-store::FileLabel label_of(const AssetOptions& options, const store::Path& place) {
+store::FileAttributes label_of(const AssetOptions& options, const store::Path& place) {
   const std::string ending = options.type.empty() ? "" : place.extension().native();
   return {.name = options.name.empty() ? place.filename().native() : options.name,
           .step = options.step,
@@ -89,12 +89,12 @@ Run::~Run() {
   }
 }
 
-const std::string& Run::key() const { return require(run_).admission().key; }
+const std::string& Run::key() const { return require(run_).placement().key; }
 const std::filesystem::path& Run::store() const { return require(run_).request().store.root(); }
-int Run::rank() const { return require(run_).admission().rank; }
-const std::string& Run::attempt() const { return require(run_).admission().attempt; }
+int Run::rank() const { return require(run_).placement().rank; }
+const std::string& Run::attempt() const { return require(run_).placement().attempt; }
 const Capture& Run::capture() const { return require(run_).capture(); }
-bool Run::is_resumed() const { return require(run_).admission().is_resumed; }
+bool Run::is_resumed() const { return require(run_).placement().is_resumed; }
 
 Status Run::log(std::span<const Metric> metrics, const Position& position) noexcept {
   if (metrics.empty()) return {};
@@ -149,7 +149,7 @@ Status Run::log_file(const std::filesystem::path& file, std::string_view name,
 
 Status Run::log_asset(const std::filesystem::path& file, const AssetOptions& options) noexcept {
   return guarded(run_, "log_asset", [&](ActiveRun& run) {
-    const store::FileLabel label = label_of(options, file);
+    const store::FileAttributes label = label_of(options, file);
     const std::string hash = run.log_file(file, label);
     if (label.is_config && label.type.empty() && *run.capture().command)
       run.log_detail("configs", {{absolute(file).lexically_normal().native(), hash}});
@@ -163,14 +163,14 @@ Status Run::log_data(std::string_view bytes, const AssetOptions& options) noexce
 
 Status Run::log_remote_asset(std::string_view uri, const AssetOptions& options) noexcept {
   return guarded(run_, "log_remote_asset", [&](ActiveRun& run) {
-    run.add_event("link", store::link_event(label_of(options, uri), uri));
+    run.add_event(store::EventKind::link, store::link_event(label_of(options, uri), uri));
   });
 }
 
 Status Run::log_text_metric(std::string_view name, std::string_view text,
                             const Position& position) noexcept {
   return guarded(run_, "log_text_metric", [&](ActiveRun& run) {
-    run.add_event("text", store::text_event(name, text, position));
+    run.add_event(store::EventKind::text, store::text_event(name, text, position));
   });
 }
 
@@ -184,7 +184,8 @@ Status Run::log_console(std::string_view text, Stream stream) noexcept {
 
 Status Run::log_html(std::string_view html, bool replaces) noexcept {
   return guarded(run_, "log_html", [&](ActiveRun& run) {
-    for (const store::Json& body : store::html_events(html, replaces)) run.add_event("html", body);
+    for (const store::Json& body : store::html_events(html, replaces))
+      run.add_event(store::EventKind::html, body);
   });
 }
 
@@ -211,7 +212,7 @@ Status Run::set_detail(std::string_view topic, const Value& value) noexcept {
 Status Run::log_other(std::string_view name, const Value& value) noexcept {
   return guarded(run_, "log_other", [&](ActiveRun& run) {
     store::check_name("name", name);
-    run.add_event("other", {{"name", name}, {"value", json_of(value)}});
+    run.add_event(store::EventKind::other, {{"name", name}, {"value", json_of(value)}});
   });
 }
 

@@ -6,11 +6,12 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_compile_options(-O0)
 
 configure_file(flags.json flags.json COPYONLY)
-file(GLOB sources CONFIGURE_DEPENDS agent/*.cpp store/*.cpp tools/on_purpose/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS agent/*_test.cpp store/*_test.cpp tools/*.cpp)
 add_executable(waypost-tests EXCLUDE_FROM_ALL ${sources}
   rigs/catch_main.cpp rigs/each.cpp rigs/flags.cpp rigs/repeat_line.cpp)
-target_link_libraries(waypost-tests PRIVATE waypost_agent waypost_store Catch2::Catch2)
-file(GLOB sources CONFIGURE_DEPENDS uploader/*.cpp)
+target_link_libraries(waypost-tests PRIVATE
+  waypost_agent waypost_imports waypost_query Catch2::Catch2)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS uploader/*.cpp)
 add_library(waypost_simulation OBJECT EXCLUDE_FROM_ALL ${sources})
 target_compile_options(waypost_simulation PRIVATE -O1)
 target_link_libraries(waypost_simulation PRIVATE waypost_agent waypost_uploader Catch2::Catch2)

@@ -19,7 +19,7 @@ constexpr Duration live_patience = 15s;
 constexpr Duration live_interval = 2s;
 constexpr Duration outage_interval_max = 60s;
 
-Task<> sleep_on(Network& network, Duration delay) { co_await Pause(network, delay); }
+Task<> sleep_on(Network& network, Duration delay) { co_await Sleep(network, delay); }
 
 bool is_running(const store::Path& experiment) {
   try {
@@ -39,7 +39,7 @@ class Procession {
   Task<> work() {
     while (started_ < experiments_.size()) {
       const std::size_t index = started_++;
-      Delivery delivery(*client_, experiments_[index], *options_);
+      ExperimentSync delivery(*client_, experiments_[index], *options_);
       Report report = co_await delivery.deliver();
       finished_.emplace(index, std::move(report));
       for (; finished_.contains(reported_); ++reported_)
@@ -62,7 +62,7 @@ class Procession {
 Uploader::Uploader(const store::Settings& settings, DeliveryOptions options)
     : destination_(settings),
       options_(std::move(options)),
-      network_(Route(settings)),
+      network_(TransportOptions(settings)),
       client_(network_, destination_,
               store::seconds_variable("WAYPOST_GIVE_UP_TIMEOUT").value_or(patience)) {
   options_.settle_timeout =
@@ -70,7 +70,7 @@ Uploader::Uploader(const store::Settings& settings, DeliveryOptions options)
   restrict_state_folder();
 }
 
-void Uploader::upload(std::span<const store::Path> experiments, const CarriedFiles* carried,
+void Uploader::upload(std::span<const store::Path> experiments, const PackagedFiles* carried,
                       const OnReport& on_report) {
   DeliveryOptions options = options_;
   options.moves = options.moves && carried == nullptr;
@@ -98,7 +98,7 @@ void Uploader::wait(Duration longest, const std::function<bool()>& is_over) {
 Report Uploader::follow(const store::Path& experiment, const std::function<bool()>& has_run_ended) {
   DeliveryOptions options = options_;
   options.is_live = options.is_beside_run = true;
-  Delivery delivery(client_, experiment, options);
+  ExperimentSync delivery(client_, experiment, options);
   Report report;
   const auto pass = [&] {
     // A server that was away last time gets one try, so that the run's end is not held up for it.
@@ -127,21 +127,21 @@ Report Uploader::follow(const store::Path& experiment, const std::function<bool(
 
 bool Uploader::has_experiment(const std::string& key) {
   client_.reset(5s);
-  const HttpRequest request = Protocol(destination_, key).read("metadata");
-  const Answer answer = network_.run(client_.call(request));
+  const HttpRequest request = CometRequests(destination_, key).read("metadata");
+  const RequestResult answer = network_.run(client_.call(request));
   if (answer.is_accepted() || answer.says_absent()) return answer.is_accepted();
-  throw Halt(
+  throw UploadAborted(
       store::concat(destination_.origin, " did not say whether it has it (", answer.reason, ")"),
       false);
 }
 
 std::vector<std::string> Uploader::workspaces() {
   client_.reset(5s);
-  const HttpRequest request = Protocol(destination_, "").read_workspaces();
-  const Answer answer = network_.run(client_.call(request));
+  const HttpRequest request = CometRequests(destination_, "").read_workspaces();
+  const RequestResult answer = network_.run(client_.call(request));
   const store::Json& names = field_of(answer.body, "workspaceNames");
   if (!answer.is_accepted() || !names.is_array()) {
-    throw Halt(
+    throw UploadAborted(
         store::concat(destination_.origin, " did not confirm the API key (", answer.reason, ")"),
         false);
   }
@@ -156,7 +156,7 @@ void Uploader::probe(std::function<void(const std::string&, const std::string&)>
   network_.run(uploader::probe(client_, std::move(say)));
 }
 
-Pulled Uploader::pull(const std::string& key, const store::Store& store) {
+PullResult Uploader::pull(const std::string& key, const store::Store& store) {
   return network_.run(uploader::pull(client_, key, store));
 }
 

@@ -38,7 +38,7 @@ std::optional<bool> setting_of(const CaptureSwitch& one, const store::Settings& 
 }  // namespace
 
 Capture resolve_capture(Capture given, const store::Settings& settings, bool is_on_by_default) {
-  std::istringstream names(store::variable("WAYPOST_NO_CAPTURE"));
+  std::istringstream names(store::get_env("WAYPOST_NO_CAPTURE"));
   for (std::string name; std::getline(names, name, ',');) {
     if (!store::trim(name).empty()) switch_off_named(given, store::lower_case(store::trim(name)));
   }

@@ -7,9 +7,6 @@
 #include <filesystem>
 #include <sstream>
 
-#include "agent/capture/capture_options.hpp"
-#include "agent/start/wrapper_channel.hpp"
-#include "store/base/cpu_info.hpp"
 #include "store/base/files.hpp"
 #include "store/base/limits.hpp"
 #include "store/base/process.hpp"
@@ -38,7 +35,7 @@ store::Path starting_directory(const std::vector<std::string>& command) {
   };
   // A script may import the package after it has left. The shell's folder then has more of the
   // files that the command names.
-  const store::Path shells = store::variable("PWD");
+  const store::Path shells = store::get_env("PWD");
   return shells.is_absolute() && files_in(shells) > files_in(directory_at_load) ? shells
                                                                                 : directory_at_load;
 }
@@ -46,8 +43,8 @@ store::Path starting_directory(const std::vector<std::string>& command) {
 store::Json describe_host() {
   utsname system{};
   uname(&system);
-  std::string user = store::variable("USER");
-  if (user.empty()) user = store::variable("LOGNAME");
+  std::string user = store::get_env("USER");
+  if (user.empty()) user = store::get_env("LOGNAME");
   std::error_code unknown;
   return {{"hostname", store::host_name()},
           {"user", user},
@@ -67,7 +64,7 @@ store::Json describe_job() {
         "SLURM_STEP_ID", "SLURM_RESTART_COUNT", "SLURM_JOB_NODELIST", "SLURM_JOB_NUM_NODES",
         "SLURM_NTASKS", "SLURM_CPUS_PER_TASK", "SLURM_GPUS_ON_NODE", "SLURM_MEM_PER_NODE",
         "SLURM_SUBMIT_DIR"}) {
-    if (const std::string value = store::variable(name); !value.empty()) job[name] = value;
+    if (const std::string value = store::get_env(name); !value.empty()) job[name] = value;
   }
   return job;
 }
@@ -75,42 +72,18 @@ store::Json describe_job() {
 store::Json describe_start(const std::vector<std::string>& command) {
   store::Json launch{{"command", command},
                      {"directory", starting_directory(command).native()},
-                     {"variables", store::telling_variables()}};
-  if (!store::variable("TORCHELASTIC_RUN_ID").empty()) {
+                     {"variables", store::allowlisted_variables()}};
+  if (!store::get_env("TORCHELASTIC_RUN_ID").empty()) {
     launch["launcher_command"] = command_words(std::to_string(getppid()));
-  } else if (!store::variable("MASTER_ADDR").empty() || !store::variable("PMI_SIZE").empty() ||
-             !store::variable("OMPI_COMM_WORLD_SIZE").empty()) {
+  } else if (!store::get_env("MASTER_ADDR").empty() || !store::get_env("PMI_SIZE").empty() ||
+             !store::get_env("OMPI_COMM_WORLD_SIZE").empty()) {
     // Without these, the tasks of a step are more likely a sweep, and each is repeated alone.
     for (const char* name : {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-      const auto ranks = store::parse_number<int>(store::variable(name));
+      const auto ranks = store::parse_number<int>(store::get_env(name));
       if (ranks > 1)
         launch.update({{"ranks", *ranks}, {"launcher", name[0] == 'S' ? "srun" : "mpirun"}});
     }
   }
-  return launch;
-}
-
-store::Json describe_launch(const Request& request, const std::vector<std::string>& command,
-                            bool is_wrapped) {
-  store::Json launch = describe_start(command);
-  const std::string outer = store::variable(wrapped_command_variable);
-  if (!request.own_wrapper.empty()) {
-    launch["wrapper"] = store::Json(launch);
-  } else if (is_wrapped && !outer.empty()) {
-    launch["wrapper"] = store::parse_json(outer);
-  }
-  launch.erase("command");  // It is among the details of the host.
-  std::vector<std::string> uncaptured;
-  for (const CaptureSwitch& one : capture_switches) {
-    if (!*(request.capture.*one.field)) uncaptured.emplace_back(one.name);
-  }
-  launch.update({{"cpu", store::processor_name()},
-                 {"cores", store::usable_cores()},
-                 {"waypost", WAYPOST_VERSION},
-                 {"is_wrapped", request.invitation.has_value()},
-                 {"ordinal", request.ordinal.value_or(0)},
-                 {"online", request.online},
-                 {"uncaptured", uncaptured}});
   return launch;
 }
 

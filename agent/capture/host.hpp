@@ -1,6 +1,9 @@
 #pragma once
 
-#include "agent/start/run_config.hpp"
+#include <string>
+#include <vector>
+
+#include "store/base/files.hpp"
 #include "store/base/json.hpp"
 
 namespace waypost::agent {
@@ -13,11 +16,6 @@ store::Json describe_job();
 
 /// The command, with its directory, its variables and its launcher.
 store::Json describe_start(const std::vector<std::string>& command);
-
-/// The detail `launch`: what `waypost repro` needs. `is_wrapped` says that the run is the one of a
-/// `waypost run`, whose command is then kept too.
-store::Json describe_launch(const Request& request, const std::vector<std::string>& command,
-                            bool is_wrapped);
 
 /// The folder from which the program with this command was started, though it may have left it.
 store::Path starting_directory(const std::vector<std::string>& command);

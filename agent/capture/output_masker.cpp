@@ -15,7 +15,7 @@ constexpr std::size_t recent_bytes_max = 20 * store::kibibyte;
 bool may_end_in_secret(const std::string& text, const store::Redactor& redactor) {
   constexpr std::string_view letters = "A1b2C3d4E5f6G7h8I9j0K1l2M3n4O5p6Q7r8S9t0U1v2W3x4Y5z6@";
   return redactor.ends_in_part_of_a_secret(text) ||
-         redactor.masked(text + std::string(letters)).at(text.size() - 1) == '*';
+         redactor.redact_text(text + std::string(letters)).at(text.size() - 1) == '*';
 }
 
 }  // namespace
@@ -26,7 +26,7 @@ std::string OutputMasker::write(std::string_view text, const store::Redactor& re
   const bool holds = last_line < recent_.size() && recent_.size() - last_line <= recent_bytes_max &&
                      may_end_in_secret(recent_, redactor);
   const std::size_t end = holds ? std::max(given_, last_line) : recent_.size();
-  const std::string ready = redactor.masked(recent_).substr(given_, end - given_);
+  const std::string ready = redactor.redact_text(recent_).substr(given_, end - given_);
   const std::size_t needed_from = std::min(last_line, store::unended_private_key(recent_));
   const std::size_t dropped = std::min(
       end, std::max(needed_from, recent_.size() - std::min(recent_.size(), recent_bytes_max)));
@@ -36,7 +36,7 @@ std::string OutputMasker::write(std::string_view text, const store::Redactor& re
 }
 
 std::string OutputMasker::finish(const store::Redactor& redactor) {
-  return redactor.masked(std::exchange(recent_, {})).substr(std::exchange(given_, 0));
+  return redactor.redact_text(std::exchange(recent_, {})).substr(std::exchange(given_, 0));
 }
 
 }  // namespace waypost::agent

@@ -6,7 +6,7 @@
 namespace waypost::agent {
 
 OutputQueue::OutputQueue(std::function<void(const Batch&)> take)
-    : take_(std::move(take)), thread_(store::start_quiet_thread([this] { drain(); })) {}
+    : take_(std::move(take)), thread_(store::start_thread_without_signals([this] { drain(); })) {}
 
 OutputQueue::~OutputQueue() {
   {

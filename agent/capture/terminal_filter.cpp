@@ -17,7 +17,7 @@ bool continues_character(char byte) { return (static_cast<unsigned char>(byte) &
 
 }  // namespace
 
-std::string Console::write(std::string_view text, Clock::time_point now) {
+std::string TerminalFilter::write(std::string_view text, Clock::time_point now) {
   now_ = now;
   for (const char letter : text) {
     if (reading_ == Reading::text || letter == '\n') {
@@ -30,7 +30,7 @@ std::string Console::write(std::string_view text, Clock::time_point now) {
   return std::exchange(final_, {});
 }
 
-std::string Console::finish() {
+std::string TerminalFilter::finish() {
   while (!lines_.empty() && lines_.back().find_first_not_of(' ') == std::string::npos) {
     lines_.pop_back();
   }
@@ -38,7 +38,7 @@ std::string Console::finish() {
   return std::exchange(*this, {}).final_;
 }
 
-void Console::read_text(char letter) {
+void TerminalFilter::read_text(char letter) {
   std::string& line = lines_[row_];
   if (letter == '\n') {
     end_line();
@@ -60,7 +60,7 @@ void Console::read_text(char letter) {
   }
 }
 
-void Console::read_escaped(char letter) {
+void TerminalFilter::read_escaped(char letter) {
   if (reading_ == Reading::escape) {
     argument_ = 0;
     if (letter == '[') {
@@ -82,7 +82,7 @@ void Console::read_escaped(char letter) {
   }
 }
 
-void Console::obey(char command) {
+void TerminalFilter::obey(char command) {
   if (command == 'A' || command == 'F') {
     const std::size_t rows = std::max<std::size_t>(argument_, 1);
     // Going past the top shows that more lines must be held from now on.
@@ -101,13 +101,13 @@ void Console::obey(char command) {
   }
 }
 
-void Console::clear_line() {
+void TerminalFilter::clear_line() {
   if (!lines_[row_].empty()) copy_bar_if_due();
   lines_[row_].clear();
 }
 
 /// It is called just before a line is redrawn, when the line is whole and so no secret is cut.
-void Console::copy_bar_if_due() {
+void TerminalFilter::copy_bar_if_due() {
   if (!bar_began_) bar_began_ = bar_copied_ = now_;
   const Clock::duration interval =
       std::clamp<Clock::duration>((now_ - *bar_began_) / 10, bar_interval_min, bar_interval_max);
@@ -118,7 +118,7 @@ void Console::copy_bar_if_due() {
   }
 }
 
-void Console::end_line() {
+void TerminalFilter::end_line() {
   const bool was_bar = std::exchange(is_redrawn_, false);
   is_at_start_ = true;
   has_returned_ = false;
@@ -129,7 +129,7 @@ void Console::end_line() {
   release(1 + std::max<std::size_t>(reach_, was_bar ? 1 : 0));
 }
 
-void Console::release(std::size_t lines_kept) {
+void TerminalFilter::release(std::size_t lines_kept) {
   for (; lines_.size() > lines_kept; lines_.pop_front()) {
     final_.append(lines_.front()).push_back('\n');
     row_ -= std::min<std::size_t>(row_, 1);

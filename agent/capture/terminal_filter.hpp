@@ -17,7 +17,7 @@ namespace waypost::agent {
 /// An ordinary line is given up as soon as it ends, so a kill loses none. Lines are held back only
 /// while a progress bar may still return to them. A bar that is redrawn for long is copied out now
 /// and then, so that a running job shows its progress.
-class WAYPOST_API Console {
+class WAYPOST_API TerminalFilter {
  public:
   using Clock = std::chrono::steady_clock;
 

@@ -186,7 +186,7 @@ LaunchInfo detect_launch(const std::map<std::string, std::string>& overrides,
                          std::optional<int> given_rank) {
   const auto value_of = [&](const std::string& name) {
     const auto found = overrides.find(name);
-    return found != overrides.end() ? found->second : store::variable(name.c_str());
+    return found != overrides.end() ? found->second : store::get_env(name.c_str());
   };
   return launch_from(value_of, store::host_name(), given_rank);
 }
@@ -194,12 +194,12 @@ LaunchInfo detect_launch(const std::map<std::string, std::string>& overrides,
 LaunchInfo detect_shared_launch(std::map<std::string, std::string> overrides,
                                 std::optional<int> given_rank) {
   LaunchInfo launch = detect_launch(overrides, given_rank);
-  const auto node = store::parse_number<int>(store::variable("NODE_RANK"));
-  if (!launch.identity.empty() || !node || store::variable("MASTER_ADDR").empty()) return launch;
+  const auto node = store::parse_number<int>(store::get_env("NODE_RANK"));
+  if (!launch.identity.empty() || !node || store::get_env("MASTER_ADDR").empty()) return launch;
   overrides["LOCAL_RANK"] = "0";
   launch = detect_launch(overrides, given_rank);
   // Until the ranks are started, `WORLD_SIZE` may count the nodes, and so proves nothing.
-  launch.is_rank_known = *node == 0 || !store::variable("LOCAL_WORLD_SIZE").empty();
+  launch.is_rank_known = *node == 0 || !store::get_env("LOCAL_WORLD_SIZE").empty();
   return launch;
 }
 

@@ -14,7 +14,7 @@ namespace waypost::agent {
 namespace {
 
 bool is_trainer(const store::Attempt& attempt) {
-  return attempt.role == Role::training && !attempt.start.is_fork;
+  return attempt.role == Role::training && !attempt.start.logs_for_parent;
 }
 
 bool is_same_process(const store::ProcessIdentity& one, const store::ProcessIdentity& other) {

@@ -74,7 +74,7 @@ store::Json Gpus::describe() const {
   return list;
 }
 
-void Gpus::read(Readings& readings) const {
+void Gpus::read(MetricSamples& readings) const {
   for (const Device& device : devices_) {
     const auto add = [&](const char* name, auto value) {
       readings[store::concat("sys.gpu.", device.index, ".", name)] = static_cast<double>(value);

@@ -10,7 +10,7 @@
 namespace waypost::agent {
 
 /// By name.
-using Readings = std::map<std::string, double>;
+using MetricSamples = std::map<std::string, double>;
 
 /// NVIDIA's GPUs, through the driver's NVML. Where that is not installed, there are none.
 class Gpus {
@@ -22,7 +22,7 @@ class Gpus {
   /// The detail `gpus`.
   [[nodiscard]] store::Json describe() const;
   /// Adds `sys.gpu.N.*`, in NVML's units, but for what a card cannot tell.
-  void read(Readings& readings) const;
+  void read(MetricSamples& readings) const;
 
  private:
   struct Device {

@@ -63,7 +63,7 @@ bool is_own_core(int core) {
          CPU_ISSET(static_cast<std::size_t>(core), &cores);
 }
 
-void count_processors(Readings& counters) {
+void count_processors(MetricSamples& counters) {
   for (const Row& row : rows_of("/proc/stat")) {
     if (!row[0].starts_with("cpu")) continue;
     const auto core = store::parse_number<int>(row[0].substr(3));
@@ -76,7 +76,7 @@ void count_processors(Readings& counters) {
   counters["own"] = ticks_of_tree("self");
 }
 
-void count_disks(Readings& counters) {
+void count_disks(MetricSamples& counters) {
   constexpr double sector_bytes = 512;
   for (const Row& row : rows_of("/proc/diskstats")) {
     // Partitions and mapped devices would count their disk's bytes again.
@@ -88,7 +88,7 @@ void count_disks(Readings& counters) {
   }
 }
 
-void count_network(Readings& counters) {
+void count_network(MetricSamples& counters) {
   for (const Row& row : rows_of("/proc/net/dev")) {
     const bool is_outside = row[0] != "lo";
     counters["sys.network.receive_bps"] += is_outside ? sum_of(row, {1}) : 0;
@@ -96,8 +96,8 @@ void count_network(Readings& counters) {
   }
 }
 
-void read_memory(Readings& readings) {
-  Readings bytes;
+void read_memory(MetricSamples& readings) {
+  MetricSamples bytes;
   for (const Row& row : rows_of("/proc/meminfo")) bytes[row[0]] = 1024 * sum_of(row, {1});
   const double total = bytes["MemTotal"];
   const double available = bytes["MemAvailable"];
@@ -108,7 +108,7 @@ void read_memory(Readings& readings) {
   readings["sys.ram.percent.used"] = 100 * (total - available) / total;
 }
 
-void read_root_disk(Readings& readings) {
+void read_root_disk(MetricSamples& readings) {
   struct statvfs root{};
   if (statvfs("/", &root) != 0 || root.f_blocks == root.f_bfree) return;
   const auto used = static_cast<double>(root.f_blocks - root.f_bfree);
@@ -121,23 +121,23 @@ void read_root_disk(Readings& readings) {
 SystemMetrics::SystemMetrics(const Capture& capture)
     : capture_(capture), counters_(read_counters()) {}
 
-Readings SystemMetrics::read_counters() const {
-  Readings counters;
+MetricSamples SystemMetrics::read_counters() const {
+  MetricSamples counters;
   if (*capture_.cpu) count_processors(counters);
   if (*capture_.disk) count_disks(counters);
   if (*capture_.network) count_network(counters);
   return counters;
 }
 
-Readings SystemMetrics::read() {
-  const Readings before = std::exchange(counters_, read_counters());
+MetricSamples SystemMetrics::read() {
+  const MetricSamples before = std::exchange(counters_, read_counters());
   const auto then = std::exchange(counted_at_, std::chrono::steady_clock::now());
   const double seconds = std::chrono::duration<double>(counted_at_ - then).count();
-  Readings growth;
+  MetricSamples growth;
   for (const auto& [name, count] : counters_) {
     if (before.contains(name)) growth[name] = std::max(0.0, count - before.at(name));
   }
-  Readings readings;
+  MetricSamples readings;
   for (const auto& [name, amount] : growth) {
     if (name.ends_with("_bps")) readings[name] = amount / seconds;
     if (!name.starts_with("all ") || amount == 0) continue;

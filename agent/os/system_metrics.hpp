@@ -14,13 +14,13 @@ class SystemMetrics {
   explicit SystemMetrics(const Capture& capture);
 
   /// Rates and percentages are over the time since the last call. What `/proc` hides is left out.
-  Readings read();
+  MetricSamples read();
 
  private:
-  [[nodiscard]] Readings read_counters() const;
+  [[nodiscard]] MetricSamples read_counters() const;
 
   Capture capture_;
-  Readings counters_;
+  MetricSamples counters_;
   std::chrono::steady_clock::time_point counted_at_ = std::chrono::steady_clock::now();
 };
 

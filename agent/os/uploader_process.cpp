@@ -50,7 +50,7 @@ UploaderProcess::UploaderProcess(const std::vector<std::string>& arguments,
   }
   // The uploader finds a key in a file by itself, and so knows which file it is from.
   const bool is_from_file = api_key == store::Settings().get("comet", "api_key") &&
-                            api_key != store::trim(store::variable("COMET_API_KEY"));
+                            api_key != store::trim(store::get_env("COMET_API_KEY"));
   const int error = spawn(words, environment_with({{"COMET_API_KEY", is_from_file ? "" : api_key}}),
                           {ends[1], ends[1], ends[1]}, pid_);
   close(ends[1]);

@@ -35,14 +35,14 @@ void translate(const std::exception_ptr& thrown, void* /*unused*/) {
   } catch (const Error& error) {
     const nanobind::object type =
         nanobind::module_::import_("waypost._errors").attr(class_of(error.kind()));
-    PyErr_SetString(type.ptr(), store::printable(error.what()).c_str());
+    PyErr_SetString(type.ptr(), store::escape_controls(error.what()).c_str());
   }
 }
 
 }  // namespace
 
 void warn(std::string_view line) {
-  const std::string text = store::concat("waypost: ", store::printable(line), "\n");
+  const std::string text = store::concat("waypost: ", store::escape_controls(line), "\n");
   [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, text.data(), text.size());
 }
 
@@ -55,12 +55,12 @@ NB_MODULE(_native, module) {
   nanobind::register_exception_translator(python::translate);
   module.attr("VERSION") = WAYPOST_VERSION;
   module.attr("PLACEHOLDER_API_KEY") = store::placeholder_api_key;
-  module.def("key_on_offer", agent::key_on_offer);
+  module.def("key_on_offer", agent::resumable_key);
   module.def("opt_out", agent::opt_out);
   module.def("is_store_named", agent::is_store_named);
   module.def("is_credential_file", store::is_credential_file);
   module.def("repetition", []() -> nanobind::object {
-    const std::optional<agent::Repetition> asked = agent::Repetition::from_environment();
+    const std::optional<agent::ReproContext> asked = agent::ReproContext::from_environment();
     if (!asked) return nanobind::none();
     return nanobind::make_tuple(asked->key, asked->parent, asked->step);
   });

@@ -27,7 +27,7 @@ struct Opened {
   explicit Opened(const store::Path& folder)
       : experiment(std::make_unique<Experiment>(folder)),
         series(store::named_series(experiment->history())) {
-    experiment->catalog().close_files();
+    experiment->segments().close_files();
   }
   Opened(const Opened&) = delete;
   Opened& operator=(const Opened&) = delete;
@@ -60,7 +60,7 @@ std::string summary_of(const Opened& opened) {
                       {"project", experiment.origin().creator.project},
                       {"workspace", experiment.origin().creator.workspace},
                       {"state", store::name_of(experiment.state())},
-                      {"error", experiment.history().verdict.error},
+                      {"error", experiment.history().status.error},
                       {"created", experiment.origin().created_ms},
                       {"tags", metadata.tags},
                       {"params", params},
@@ -84,7 +84,7 @@ nb::tuple points_of(Experiment& experiment, const store::SeriesKey& key) {
     values.push_back(point->value);
     times.push_back(point->time_ms);
   }
-  experiment.catalog().close_files();
+  experiment.segments().close_files();
   return nb::make_tuple(array_of(std::move(steps)), array_of(std::move(lacks_step)),
                         array_of(std::move(epochs)), array_of(std::move(values)),
                         array_of(std::move(times)));
@@ -145,7 +145,7 @@ void bind_reader(nb::module_& module) {
       .def("problems",
            [](const Opened& self) {
              std::vector<std::string> problems = self.experiment->problems();
-             for (std::string& problem : problems) problem = store::printable(problem);
+             for (std::string& problem : problems) problem = store::escape_controls(problem);
              return problems;
            })
       .def(
@@ -155,7 +155,7 @@ void bind_reader(nb::module_& module) {
             Experiment& experiment = *self.experiment;
             Curve curve =
                 experiment.curve(store::find_series(experiment.history(), name, context, rank));
-            experiment.catalog().close_files();
+            experiment.segments().close_files();
             return nb::make_tuple(array_of(std::move(curve.steps)),
                                   array_of(std::move(curve.values)));
           },

@@ -18,11 +18,11 @@ using store::Json;
 constexpr std::size_t held_output_bytes_max = 16 * store::kibibyte;
 
 /// One rank describes the launch, one on each node watches that node, and each has its own output.
-Capture share_of_capture(const Request& request, const Admission& admission) {
+Capture share_of_capture(const RunConfig& request, const AttemptPlacement& placement) {
   Capture share = request.capture;
   if (!request.on_behalf_of.empty()) return Capture::nothing();
-  if (admission.is_output_wrapped) share.output = false;
-  if (admission.is_leader) return share;
+  if (placement.is_output_wrapped) share.output = false;
+  if (placement.is_leader) return share;
   if (request.launch.local_rank != 0) share.cpu = share.gpu = share.disk = share.network = false;
   share.command = share.code = share.git = share.git_patch = false;
   share.host = share.packages = share.job = false;
@@ -30,13 +30,14 @@ Capture share_of_capture(const Request& request, const Admission& admission) {
 }
 
 /// A secret that one run of this process has learned is a secret to the later ones too.
-std::shared_ptr<store::Redactor> make_redactor(const Request& request, const Admission& admission,
+std::shared_ptr<store::Redactor> make_redactor(const RunConfig& request,
+                                               const AttemptPlacement& placement,
                                                const store::Settings& settings) {
   // It is never destroyed, since a run may start while the process exits.
   static auto& newest = *new std::atomic<std::shared_ptr<store::Redactor>>();
   auto redactor = std::make_shared<store::Redactor>(
       std::vector{request.api_key, settings.get("comet", "api_key")},
-      store::keys_of_store(request.store.root(), admission.key));
+      store::keys_of_store(request.store.root(), placement.key));
   if (const auto earlier = newest.load()) redactor->learn_from(*earlier);
   newest = redactor;
   return redactor;
@@ -49,7 +50,7 @@ bool is_this_process(const store::AttemptStart& other, const store::AttemptStart
 /// The values in a file of credentials are secrets wherever else they turn up.
 void learn_from_file(store::Redactor& redactor, const store::Path& file) {
   try {
-    redactor.cleaned_file(file.filename().native(), store::read_file(file, store::mebibyte));
+    redactor.redact_file(file.filename().native(), store::read_file(file, store::mebibyte));
   } catch (const Error&) {
     return;  // It is no small text, and is kept here all the same.
   }
@@ -73,7 +74,7 @@ ActiveRun::ActiveRun(const Options& options, const store::Settings& settings,
                      const std::string& wrapper_id)
     : request_(options, settings, wrapper_id),
       messages_(options),
-      admission_(admit(request_)),
+      admission_(place_attempt(request_)),
       redactor_(make_redactor(request_, admission_, settings)),
       late_secrets_(redactor_->known_count()),
       capture_(share_of_capture(request_, admission_)) {
@@ -81,7 +82,8 @@ ActiveRun::ActiveRun(const Options& options, const store::Settings& settings,
   store::WriterOptions writing = writer_options();
   // A pool kills its workers when it is done, which would lose a queue.
   writing.writes_directly = writes_directly_ =
-      admission_.start.is_fork || request_.is_local_filesystem.value_or(filesystem.is_local);
+      admission_.start.logs_for_parent ||
+      request_.is_local_filesystem.value_or(filesystem.is_local);
   writer_ = std::make_unique<store::Writer>(folder(), admission_.attempt,
                                             encode_start(admission_.start), std::move(writing));
   if (!request_.name.empty()) set_name(request_.name);
@@ -95,7 +97,7 @@ ActiveRun::ActiveRun(const Options& options, const store::Settings& settings,
   record_parent();
   share_secrets(true);
   if (admission_.start.is_wrapper) return;  // See wrapper.hpp.
-  observer_ = std::make_unique<Observer>(*this, capture_);
+  observer_ = std::make_unique<EnvironmentCollector>(*this, capture_);
   online_.emplace(request_, admission_, messages_);
 }
 
@@ -144,10 +146,10 @@ void ActiveRun::learn_from_earlier_launches(const store::Experiment& found) {
   try {
     // Read again, since this attempt's own start may be the proof that its job was requeued.
     const bool has_new_proof = admission_.start.slurm_restart > 0;
-    for (const store::Chore& chore : has_new_proof
-                                         ? store::leftover_chores(store::Experiment(folder()))
-                                         : store::leftover_chores(found)) {
-      chore.run();
+    for (const store::GcTask& task : has_new_proof
+                                         ? store::plan_recovery(store::Experiment(folder()))
+                                         : store::plan_recovery(found)) {
+      task.run();
     }
   } catch (const Error&) {
     return;  // Leftovers are read as they are, and `waypost gc` says what is wrong with them.
@@ -157,7 +159,7 @@ void ActiveRun::learn_from_earlier_launches(const store::Experiment& found) {
 ActiveRun::~ActiveRun() {
   if (writer_fork_count_ != fork_count) forget_inherited_writer();
   if (is_forked_child()) [[maybe_unused]]
-    const Observer* const threadless = observer_.release();
+    const EnvironmentCollector* const threadless = observer_.release();
 }
 
 /// The parent's writer has no thread here, and its locks may be held: it cannot be destroyed.
@@ -169,7 +171,7 @@ void ActiveRun::open_child_writer() {
   const std::scoped_lock lock(child_mutex_);
   if (writer_fork_count_ == fork_count) return;
   store::AttemptStart start = admission_.start;
-  start.is_fork = true;
+  start.logs_for_parent = true;
   start.process = store::this_process();
   // Data-loader workers leave through `_exit`, which would lose a queue, so this one has none.
   store::WriterOptions writing = writer_options();
@@ -183,12 +185,13 @@ void ActiveRun::open_child_writer() {
 }
 
 void ActiveRun::record_parent() {
-  const std::optional<Repetition>& repetition = request_.repetition;
+  const std::optional<ReproContext>& repetition = request_.repetition;
   if (!repetition || repetition->is_resume() || admission_.is_resumed || !admission_.is_leader)
     return;
   // Not cleaned, since a variable with a suspect name may hold the parent's key.
   const auto add = [&](const char* name, const Json& value) {
-    require_accepted(writer().add_event("other", store::dump({{"name", name}, {"value", value}})));
+    require_accepted(writer().add_event(store::EventKind::other,
+                                        store::dump({{"name", name}, {"value", value}})));
   };
   add("parent", repetition->parent);
   if (repetition->step) add("parent_step", *repetition->step);
@@ -211,12 +214,13 @@ void ActiveRun::note_new_secrets() {
 }
 
 void ActiveRun::hide_secret(std::string_view value) {
-  redactor_->learn(value);
+  redactor_->add_secret(value);
   note_new_secrets();
 }
 
 void ActiveRun::mark_secret_files(const std::vector<std::string>& paths) {
-  if (!paths.empty()) writer().add_vital_event("secret", store::dump({{"files", paths}}));
+  if (!paths.empty())
+    writer().add_control_event(store::EventKind::secret, store::dump({{"files", paths}}));
 }
 
 void ActiveRun::make_records_readable() {
@@ -224,16 +228,16 @@ void ActiveRun::make_records_readable() {
   if (!writes_directly_) writer().sync(std::min(request_.disk_timeout, wait_max));
 }
 
-void ActiveRun::add_event(std::string_view kind, Json body) {
-  redactor_->clean_event(kind, body);
+void ActiveRun::add_event(store::EventKind kind, Json body) {
+  store::redact_event(*redactor_, kind, body);
   require_accepted(writer().add_event(kind, store::dump(body)));
   note_new_secrets();
 }
 
 void ActiveRun::log_params(const Json& map, const Json& extras) {
   Json event = store::params_event(map, extras);
-  redactor_->clean(event);
-  require_accepted(writer().add_event("params", store::dump(event)));
+  redactor_->redact_json(event);
+  require_accepted(writer().add_event(store::EventKind::params, store::dump(event)));
   note_new_secrets();
   if (extras.value("source", "") == "auto-logged") return;  // Such as the current step.
   for (const Json& entry : event.at("values")) {
@@ -247,7 +251,7 @@ void ActiveRun::log_params(const Json& map, const Json& extras) {
   }
 }
 
-std::string ActiveRun::log_blocks(const store::FileLabel& label,
+std::string ActiveRun::log_blocks(const store::FileAttributes& label,
                                   const std::function<void(const store::BlockSink&)>& read,
                                   const store::Path& source) {
   store::FileSearch search(*redactor_, source.empty() ? label.name : source.native());
@@ -258,17 +262,17 @@ std::string ActiveRun::log_blocks(const store::FileLabel& label,
     });
   };
   store::FileEvent event =
-      store::take_file(folder(), admission_.attempt, label, read_and_search, source);
+      store::store_file(folder(), admission_.attempt, label, read_and_search, source);
   const store::FileDigest digest{.hash = event.body.at("hash")};
   // The mark goes first, so that no uploader ever sees the file without it.
   if (search.holds_secret()) mark_secret_files({store::stored_path_of(digest)});
-  redactor_->clean_event("file", event.body);
-  require_accepted(writer().add_event("file", store::dump(event.body), event.data));
+  store::redact_event(*redactor_, store::EventKind::file, event.body);
+  require_accepted(writer().add_event(store::EventKind::file, store::dump(event.body), event.data));
   note_new_secrets();
   return digest.hash;
 }
 
-std::string ActiveRun::log_file(const store::Path& file, const store::FileLabel& label) {
+std::string ActiveRun::log_file(const store::Path& file, const store::FileAttributes& label) {
   std::error_code unknown;
   const std::filesystem::file_status status = std::filesystem::status(file, unknown);
   if (is_character_file(status) || is_block_file(status)) {
@@ -283,7 +287,7 @@ std::string ActiveRun::log_file(const store::Path& file, const store::FileLabel&
       label, [&](const store::BlockSink& take) { store::for_each_block(file, take); }, file);
 }
 
-std::string ActiveRun::log_data(std::string_view bytes, const store::FileLabel& label,
+std::string ActiveRun::log_data(std::string_view bytes, const store::FileAttributes& label,
                                 const store::Path& source) {
   std::string masked;
   if (label.is_masked() && bytes.size() <= store::masked_file_bytes_max)
@@ -297,7 +301,7 @@ std::string ActiveRun::log_data(std::string_view bytes, const store::FileLabel& 
 
 void ActiveRun::log_output(std::string_view text, Stream stream) {
   if (is_forked_child()) {  // A thread that is not here may hold the lock.
-    store_output(redactor_->masked(std::string(text)), stream);
+    store_output(redactor_->redact_text(std::string(text)), stream);
     return;
   }
   const std::scoped_lock lock(console_mutex_);
@@ -308,8 +312,8 @@ void ActiveRun::store_output(std::string_view masked, Stream stream, bool is_cop
   Json fields{{"stderr", stream == Stream::err}};
   if (is_copy) fields["copy"] = true;
   const std::string body = store::dump(fields);
-  for (const std::string_view piece : store::cut_text(masked, store::output_bytes_max)) {
-    require_accepted(writer().add_event("output", body, piece));
+  for (const std::string_view piece : store::split_utf8(masked, store::output_bytes_max)) {
+    require_accepted(writer().add_event(store::EventKind::output, body, piece));
   }
 }
 
@@ -343,7 +347,7 @@ void ActiveRun::finish_capturing(State state) noexcept {
   try {
     if (observer_) observer_->finish();
     const std::scoped_lock lock(console_mutex_);
-    std::vector<Console> consoles = std::exchange(consoles_, {});
+    std::vector<TerminalFilter> consoles = std::exchange(consoles_, {});
     for (const Stream stream : {Stream::out, Stream::err}) {
       const auto index = static_cast<std::size_t>(stream);
       keep_lines(consoles[index].finish(), stream);
@@ -356,17 +360,17 @@ void ActiveRun::finish_capturing(State state) noexcept {
 }
 
 void ActiveRun::log_detail(std::string_view topic, const Json& value) {
-  add_event("detail", {{"topic", topic}, {"value", value}});
+  add_event(store::EventKind::detail, {{"topic", topic}, {"value", value}});
 }
 
 void ActiveRun::set_name(std::string_view name) {
   store::check_name("experiment name", name);
-  add_event("name", {{"name", name}});
+  add_event(store::EventKind::name, {{"name", name}});
 }
 
 void ActiveRun::add_tags(const std::vector<std::string>& tags) {
   for (const std::string& tag : tags) store::check_name("tag", tag);
-  add_event("tags", {{"tags", tags}});
+  add_event(store::EventKind::tags, {{"tags", tags}});
 }
 
 void ActiveRun::flush() {
@@ -381,7 +385,7 @@ void ActiveRun::end(State state, std::string_view error) {
 
   const std::string body = store::dump(
       {{"state", store::name_of(state)},
-       {"error", redactor_->masked(std::string(error)).substr(0, store::error_bytes_max)}});
+       {"error", redactor_->redact_text(std::string(error)).substr(0, store::error_bytes_max)}});
   if (is_forked_child()) {
     if (writer_fork_count_ == fork_count) writer_->close(body, request_.disk_timeout);
     return;

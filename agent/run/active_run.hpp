@@ -30,10 +30,10 @@ class ActiveRun {
 
   ~ActiveRun();
 
-  [[nodiscard]] const Request& request() const { return request_; }
-  [[nodiscard]] const Admission& admission() const { return admission_; }
+  [[nodiscard]] const RunConfig& request() const { return request_; }
+  [[nodiscard]] const AttemptPlacement& placement() const { return admission_; }
   [[nodiscard]] const Capture& capture() const { return capture_; }
-  [[nodiscard]] const Messages& messages() const { return messages_; }
+  [[nodiscard]] const UserNotifier& messages() const { return messages_; }
   store::Redactor& redactor() { return *redactor_; }
   [[nodiscard]] std::shared_ptr<store::Redactor> shared_redactor() const { return redactor_; }
   LateSecrets& late_secrets() { return late_secrets_; }
@@ -52,8 +52,8 @@ class ActiveRun {
 
   void log_params(const store::Json& map, const store::Json& extras = store::Json::object());
   /// These two mask the file if its label `is_masked`, and else search it. They return its hash.
-  std::string log_file(const store::Path& file, const store::FileLabel& label);
-  std::string log_data(std::string_view bytes, const store::FileLabel& label,
+  std::string log_file(const store::Path& file, const store::FileAttributes& label);
+  std::string log_data(std::string_view bytes, const store::FileAttributes& label,
                        const store::Path& source = {});
   void hide_secret(std::string_view value);
   /// Records that these files hold a secret. The paths are relative to the experiment's folder.
@@ -64,7 +64,7 @@ class ActiveRun {
   /// Does nothing in a forked child, or after the end.
   void log_console(std::string_view text, Stream stream);
   void log_detail(std::string_view topic, const store::Json& value);
-  void add_event(std::string_view kind, store::Json body);
+  void add_event(store::EventKind kind, store::Json body);
   void set_name(std::string_view name);
   void add_tags(const std::vector<std::string>& tags);
   void flush();
@@ -73,7 +73,7 @@ class ActiveRun {
  private:
   ActiveRun(const Options& options, const store::Settings& settings, const std::string& wrapper_id);
 
-  std::string log_blocks(const store::FileLabel& label,
+  std::string log_blocks(const store::FileAttributes& label,
                          const std::function<void(const store::BlockSink&)>& read,
                          const store::Path& source);
   void store_output(std::string_view masked, Stream stream, bool is_copy = false);
@@ -91,16 +91,16 @@ class ActiveRun {
   void open_child_writer();
   void forget_inherited_writer();
 
-  const Request request_;
-  const Messages messages_;
-  Admission admission_;
+  const RunConfig request_;
+  const UserNotifier messages_;
+  AttemptPlacement admission_;
   const std::shared_ptr<store::Redactor> redactor_;
   LateSecrets late_secrets_;
   std::atomic<std::size_t> shared_secrets_ = 0;
   const Capture capture_;
   bool writes_directly_ = true;
   std::unique_ptr<store::Writer> writer_;
-  std::optional<Online> online_;
+  std::optional<UploadSupervisor> online_;
   struct EarlierParam {
     store::Json value;
     std::atomic<bool> is_change_said = false;
@@ -118,11 +118,11 @@ class ActiveRun {
   std::recursive_mutex console_mutex_;
   /// These two are by stream, and the consoles are gone after the end.
   std::array<OutputMasker, 2> maskers_;
-  std::vector<Console> consoles_{2};
+  std::vector<TerminalFilter> consoles_{2};
   /// The last standard output of a rank that is not the leader.
   std::string held_output_;
   OutputMasker held_masker_;
-  std::unique_ptr<Observer> observer_;
+  std::unique_ptr<EnvironmentCollector> observer_;
 };
 
 }  // namespace waypost::agent

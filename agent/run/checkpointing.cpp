@@ -27,12 +27,12 @@ void refuse_in_forked_child(const ActiveRun& run) {
 
 bool is_lowest_rank(const ActiveRun& run, const store::Experiment& experiment) {
   return std::ranges::none_of(experiment.attempts(), [&](const store::Attempt& other) {
-    return other.start.launch == run.admission().start.launch && other.rank < run.admission().rank;
+    return other.start.launch == run.placement().start.launch && other.rank < run.placement().rank;
   });
 }
 
 void record_prune(ActiveRun& run, const std::vector<std::string>& folders) {
-  run.writer().add_vital_event("prune", store::dump({{"folders", folders}}));
+  run.writer().add_control_event(store::EventKind::prune, store::dump({{"folders", folders}}));
 }
 
 /// Marks the checkpoint in `saved` if its score or the run's loss shows that training has diverged.
@@ -42,7 +42,8 @@ bool mark_if_diverged(ActiveRun& run, const store::Experiment& experiment,
   const std::string name =
       std::isfinite(score.value_or(0)) ? store::diverged_loss(experiment, self) : "score";
   if (name.empty()) return false;
-  run.writer().add_vital_event("diverged", store::dump({{"folder", saved.filename().string()}}));
+  run.writer().add_control_event(store::EventKind::diverged,
+                                 store::dump({{"folder", saved.filename().string()}}));
   run.writer().sync(run.request().disk_timeout);
   run.messages().warn_once(
       "diverged", concat(store::in_quotes(name), " has diverged, so the earlier checkpoints stay"));
@@ -84,7 +85,7 @@ void review_checkpoints(ActiveRun& run, const store::Path& saved, std::int64_t s
     const std::string obstacle = obstacle_to_counting(run, experiment, step, options.shards);
     if (!obstacle.empty()) run.messages().warn_once("shards", obstacle);
   }
-  const store::Attempt* const self = experiment.history().find_attempt(run.admission().attempt);
+  const store::Attempt* const self = experiment.history().find_attempt(run.placement().attempt);
   if (run.has_lower_rank() || self == nullptr) return;
   if (!mark_if_diverged(run, experiment, *self, saved, options.score))
     prune(run, experiment, *self);
@@ -94,17 +95,17 @@ void review_checkpoints(ActiveRun& run, const store::Path& saved, std::int64_t s
 void record_rewind(ActiveRun& run, const store::Experiment& seen, std::optional<std::int64_t> step,
                    const std::string& from = {}) {
   if (run.request().role != Role::training) return;
-  const store::Attempt* const self = seen.history().find_attempt(run.admission().attempt);
+  const store::Attempt* const self = seen.history().find_attempt(run.placement().attempt);
   Json saw = Json::object();
   for (const store::Attempt& attempt : seen.attempts()) {
-    const bool is_earlier = attempt.start.launch != run.admission().start.launch &&
+    const bool is_earlier = attempt.start.launch != run.placement().start.launch &&
                             (self == nullptr || attempt.launch_order < self->launch_order);
     if (is_earlier && attempt.role == Role::training) saw[attempt.id] = attempt.records.last();
   }
   if (saw.empty()) return;
   Json body{{"step", store::value_or_null(step)}, {"saw", std::move(saw)}};
   if (!from.empty()) body["from"] = from;
-  run.writer().add_vital_event("rewind", store::dump(body));
+  run.writer().add_control_event(store::EventKind::rewind, store::dump(body));
 }
 
 Checkpoint for_rank(const store::StoredCheckpoint& stored, int rank) {
@@ -120,7 +121,7 @@ std::optional<Checkpoint> newest_intact(const ActiveRun& run, const store::Exper
   const std::optional<store::StoredCheckpoint> found = store::intact_checkpoint_up_to(
       experiment, std::numeric_limits<std::int64_t>::max(),
       [&](std::string_view line) { run.messages().warn(line); }, run.request().role);
-  if (found) return for_rank(with_copies_of_other_ranks(*found, experiment), run.admission().rank);
+  if (found) return for_rank(with_copies_of_other_ranks(*found, experiment), run.placement().rank);
   const bool is_from_elsewhere = std::ranges::any_of(
       experiment.attempts(),
       [](const store::Attempt& attempt) { return !attempt.start.source.empty(); });
@@ -134,12 +135,12 @@ std::optional<Checkpoint> newest_intact(const ActiveRun& run, const store::Exper
 
 /// Where the repetition of another experiment begins.
 std::optional<Checkpoint> inherited_checkpoint(const ActiveRun& run) {
-  const std::optional<Repetition>& repetition = run.request().repetition;
+  const std::optional<ReproContext>& repetition = run.request().repetition;
   if (!repetition || !repetition->step) return std::nullopt;
   const store::Experiment parent(repetition->parent_folder(run.request().store));
   const auto found = store::intact_checkpoint_up_to(
       parent, *repetition->step, [&](std::string_view line) { run.messages().warn(line); });
-  if (found) return for_rank(*found, run.admission().rank);
+  if (found) return for_rank(*found, run.placement().rank);
   throw Error(ErrorKind::not_found,
               concat("experiment ", repetition->parent, " no longer has its checkpoint at step ",
                      *repetition->step, "; ask `waypost repro` again"));
@@ -148,7 +149,7 @@ std::optional<Checkpoint> inherited_checkpoint(const ActiveRun& run) {
 /// A rewind hides what it saw after its step, so it must not rest on a file that was unreadable.
 store::Experiment read_for_rewind(const ActiveRun& run) {
   store::Experiment experiment(run.folder());
-  for (const store::Catalog::Source& source : experiment.sources()) {
+  for (const store::SegmentSet::SegmentFile& source : experiment.sources()) {
     if (source.is_unreadable) throw Error(ErrorKind::io, source.segment.damage.front());
   }
   return experiment;
@@ -161,7 +162,7 @@ store::Path begin_checkpoint(ActiveRun& run, std::int64_t step, const Checkpoint
   if (options.shards < 1) throw Error(ErrorKind::invalid, "a checkpoint has at least 1 shard");
   const store::Path folder =
       run.folder() / store::checkpoints_folder /
-      concat(run.admission().attempt, ".step", step, ".", store::random_hex(6));
+      concat(run.placement().attempt, ".step", step, ".", store::random_hex(6));
   store::make_folders(folder);
   return folder;
 }
@@ -169,14 +170,14 @@ store::Path begin_checkpoint(ActiveRun& run, std::int64_t step, const Checkpoint
 void commit_checkpoint(ActiveRun& run, const store::Path& folder, std::int64_t step,
                        const CheckpointOptions& options) {
   refuse_in_forked_child(run);
-  const store::NewManifest manifest = store::describe_and_sync(folder, &run.redactor());
+  const store::NewManifest manifest = store::build_manifest(folder, &run.redactor());
   std::vector<std::string> secret_files;
   secret_files.reserve(manifest.secret_files.size());
   for (const store::Path& file : manifest.secret_files)
     secret_files.push_back((folder / file).lexically_relative(run.folder()));
   run.mark_secret_files(secret_files);
-  run.writer().add_vital_event(
-      "checkpoint",
+  run.writer().add_control_event(
+      store::EventKind::checkpoint,
       store::dump(store::encode_shard({.folder = folder.filename(),
                                        .step = step,
                                        .shard_count = options.shards,
@@ -188,8 +189,8 @@ void commit_checkpoint(ActiveRun& run, const store::Path& folder, std::int64_t s
     // The points up to this step are safe before the checkpoint counts, or a resume would skip
     // them.
     run.writer().sync(run.request().disk_timeout);
-    store::publish(folder / store::manifest_name, manifest.document,
-                   run.folder() / store::temporary_name(run.admission().attempt));
+    store::write_atomically(folder / store::manifest_name, manifest.document,
+                            run.folder() / store::temporary_name(run.placement().attempt));
     // After publishing, so that of two ranks that save at once, at least one sees the other.
     if (options.shards == 1) refuse_undeclared_shard(run, folder, step);
   } catch (const Error&) {

@@ -4,15 +4,44 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "agent/capture/capture_options.hpp"
 #include "agent/capture/host.hpp"
 #include "agent/os/git.hpp"
 #include "agent/os/system_metrics.hpp"
 #include "agent/run/active_run.hpp"
+#include "agent/start/wrapper_channel.hpp"
+#include "store/base/cpu_info.hpp"
 #include "store/base/text.hpp"
 #include "store/base/threads.hpp"
 
 namespace waypost::agent {
 namespace {
+
+/// The detail `launch`: what `waypost repro` needs. `is_wrapped` says that the run is the one of a
+/// `waypost run`, whose command is then kept too.
+store::Json describe_launch(const RunConfig& request, const std::vector<std::string>& command,
+                            bool is_wrapped) {
+  store::Json launch = describe_start(command);
+  const std::string outer = store::get_env(wrapped_command_variable);
+  if (!request.own_wrapper.empty()) {
+    launch["wrapper"] = store::Json(launch);
+  } else if (is_wrapped && !outer.empty()) {
+    launch["wrapper"] = store::parse_json(outer);
+  }
+  launch.erase("command");  // It is among the details of the host.
+  std::vector<std::string> uncaptured;
+  for (const CaptureSwitch& one : capture_switches) {
+    if (!*(request.capture.*one.field)) uncaptured.emplace_back(one.name);
+  }
+  launch.update({{"cpu", store::processor_name()},
+                 {"cores", store::usable_cores()},
+                 {"waypost", WAYPOST_VERSION},
+                 {"is_wrapped", request.invitation.has_value()},
+                 {"ordinal", request.ordinal.value_or(0)},
+                 {"online", request.online},
+                 {"uncaptured", uncaptured}});
+  return launch;
+}
 
 constexpr std::chrono::seconds git_patience{5};
 constexpr std::chrono::seconds first_sample_after{1};
@@ -26,7 +55,7 @@ std::optional<std::string> visible_gpus() {
 
 }  // namespace
 
-class Observer::Work {
+class EnvironmentCollector::Work {
  public:
   Work(ActiveRun& run, const Capture& capture, bool is_deferring)
       : capture_(capture), run_(&run), is_deferring_(is_deferring) {
@@ -47,7 +76,7 @@ class Observer::Work {
             wrapped_command ? *wrapped_command : command_words();
         host["command"] = command;
         record_detail("launch", describe_launch(run_->request(), command,
-                                                !run_->admission().start.wrapper.empty()));
+                                                !run_->placement().start.wrapper.empty()));
       }
       record_detail("host", host);
       if (*capture_.job) record_detail("system_info", describe_job());
@@ -131,7 +160,7 @@ class Observer::Work {
     std::optional<Gpus> gpus;
     if (*capture_.gpu) record_detail("gpus", gpus.emplace(visible_gpus_).describe());
     do {
-      Readings readings = system.read();
+      MetricSamples readings = system.read();
       if (gpus) gpus->read(readings);
       std::vector<Metric> metrics;
       for (const auto& [name, value] : readings) metrics.emplace_back(name, value);
@@ -154,16 +183,17 @@ class Observer::Work {
   std::vector<Entry> deferred_;
 };
 
-Observer::Observer(ActiveRun& run, const Capture& capture,
-                   const std::optional<std::vector<std::string>>& wrapped_command)
+EnvironmentCollector::EnvironmentCollector(
+    ActiveRun& run, const Capture& capture,
+    const std::optional<std::vector<std::string>>& wrapped_command)
     : work_(std::make_shared<Work>(run, capture, wrapped_command.has_value())) {
   work_->record_process(wrapped_command);
   if (work_->needs_thread())
-    store::start_quiet_thread([work = work_] { work->observe(); }).detach();
+    store::start_thread_without_signals([work = work_] { work->observe(); }).detach();
 }
 
-Observer::~Observer() { work_->stop(); }
+EnvironmentCollector::~EnvironmentCollector() { work_->stop(); }
 
-void Observer::finish() { work_->finish(); }
+void EnvironmentCollector::finish() { work_->finish(); }
 
 }  // namespace waypost::agent

@@ -13,16 +13,16 @@ class ActiveRun;
 
 /// Records a run's surroundings: the host, command and job at once, and on a thread of its own, so
 /// that no start waits for them, the git state and the system metrics. Nothing here fails the run.
-class Observer {
+class EnvironmentCollector {
  public:
   /// For the command of a `waypost run`, the host, command, job and git state wait for `finish`,
   /// since the program may yet adopt the run and switch them off.
-  Observer(ActiveRun& run, const Capture& capture,
-           const std::optional<std::vector<std::string>>& wrapped_command = {});
+  EnvironmentCollector(ActiveRun& run, const Capture& capture,
+                       const std::optional<std::vector<std::string>>& wrapped_command = {});
   /// After it, the thread does not touch the run.
-  ~Observer();
-  Observer(const Observer&) = delete;
-  Observer& operator=(const Observer&) = delete;
+  ~EnvironmentCollector();
+  EnvironmentCollector(const EnvironmentCollector&) = delete;
+  EnvironmentCollector& operator=(const EnvironmentCollector&) = delete;
 
   /// Gives git up to five seconds more, records what is waiting, and stops.
   void finish();

@@ -17,18 +17,18 @@ class RecordCheck {
   RecordCheck(ActiveRun& run, std::uint64_t others_bytes_max)
       : run_(&run),
         experiment_(run.folder()),
-        gate_(run.shared_redactor()),
-        others_bytes_left_(run.admission().is_leader ? others_bytes_max : 0) {}
+        filter_(run.shared_redactor()),
+        others_bytes_left_(run.placement().is_leader ? others_bytes_max : 0) {}
 
   void run() {
     for (const store::HistoryEvent& event : experiment_.history().events) {
       // The leader also answers for other ranks and earlier launches, which may never have known.
-      if (is_own(event.stored->attempt) || run_->admission().is_leader)
+      if (is_own(event.stored->attempt) || run_->placement().is_leader)
         skip_if_damaged([&] { check_event(event); });
     }
     for (const store::StoredCheckpoint& checkpoint : store::list_checkpoints(experiment_)) {
       for (const store::StoredCheckpoint::Shard& shard : checkpoint.shards) {
-        if (!checkpoint.is_pruned && (run_->admission().is_leader || is_own(shard.attempt->id)))
+        if (!checkpoint.is_pruned && (run_->placement().is_leader || is_own(shard.attempt->id)))
           skip_if_damaged([&] { check_shard(shard); });
       }
     }
@@ -36,7 +36,7 @@ class RecordCheck {
 
  private:
   [[nodiscard]] bool is_own(const std::string& attempt) const {
-    return attempt == run_->admission().attempt;
+    return attempt == run_->placement().attempt;
   }
 
   /// Reading all the large files of earlier launches would make each resume cost the history.
@@ -59,25 +59,27 @@ class RecordCheck {
 
   void check_event(const store::HistoryEvent& event) {
     if (!store::has_users_text(event.kind)) return;
-    store::Json body = gate_.body_of(event);
+    store::Json body = filter_.body_of(event);
     const std::string original = experiment_.data_of(event);
-    std::string data = event.kind == "output" ? gate_.masked(original) : original;
-    if (event.kind == "file") check_file(store::logged_file(experiment_, event), body, data);
+    std::string data =
+        event.kind == store::EventKind::output ? filter_.redact_text(original) : original;
+    if (event.kind == store::EventKind::file)
+      check_file(store::logged_file(experiment_, event), body, data);
     if (body == event.body && data == original) return;
     run_->writer().add_event(
-        "redact",
+        store::EventKind::redact,
         store::dump({{"attempt", event.stored->attempt}, {"record", event.number}, {"body", body}}),
         data);
   }
 
   void check_file(const store::LoggedFile& file, store::Json& body, std::string& data) {
-    if (const std::optional<std::string> masked = gate_.masked_file(experiment_, file)) {
-      data = store::replace_bytes(body, *masked, run_->folder(), run_->admission().attempt, file);
+    if (const std::optional<std::string> masked = filter_.redact_file(experiment_, file)) {
+      data = store::replace_bytes(body, *masked, run_->folder(), run_->placement().attempt, file);
       return;
     }
     const std::string path = store::stored_path_of(file.digest);
-    if (may_read(file.event->stored->attempt, file.digest) && !gate_.is_marked(experiment_, path) &&
-        gate_.holds_secret(experiment_, file)) {
+    if (may_read(file.event->stored->attempt, file.digest) &&
+        !filter_.is_marked(experiment_, path) && filter_.holds_secret(experiment_, file)) {
       run_->mark_secret_files({path});
     }
   }
@@ -86,8 +88,8 @@ class RecordCheck {
     for (const auto& [relative, digest] :
          store::read_manifest(shard.path, shard.record.manifest_hash)) {
       const std::string path = (shard.path / relative).lexically_relative(experiment_.folder());
-      if (!gate_.is_marked(experiment_, path) && may_read(shard.attempt->id, digest) &&
-          gate_.holds_secret(experiment_, shard.path / relative, digest)) {
+      if (!filter_.is_marked(experiment_, path) && may_read(shard.attempt->id, digest) &&
+          filter_.holds_secret(experiment_, shard.path / relative, digest)) {
         run_->mark_secret_files({path});
       }
     }
@@ -95,14 +97,14 @@ class RecordCheck {
 
   ActiveRun* run_;
   store::Experiment experiment_;
-  store::Gate gate_;
+  store::OutboundFilter filter_;
   std::uint64_t others_bytes_left_;
 };
 
 }  // namespace
 
 void LateSecrets::finish(ActiveRun& run, bool is_in_a_hurry) noexcept {
-  if (run.admission().is_leader && !run.is_forked_child()) {
+  if (run.placement().is_leader && !run.is_forked_child()) {
     const std::scoped_lock lock(mutex_);
     checked_count_ = first_count_;
     if (!is_in_a_hurry) others_bytes_max_ = std::numeric_limits<std::uint64_t>::max();

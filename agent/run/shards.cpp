@@ -24,13 +24,13 @@ std::set<store::Path> names_under(const store::Path& folder) {
 
 std::string reason_against_counting(const ActiveRun& run, const store::Experiment& experiment,
                                     std::int64_t step, int shards) {
-  const std::string& launch = run.admission().start.launch;
-  std::set<int> ranks{run.admission().rank};
+  const std::string& launch = run.placement().start.launch;
+  std::set<int> ranks{run.placement().rank};
   for (const store::Attempt& other : experiment.attempts()) {
     if (other.start.launch == launch) ranks.insert(other.rank);
   }
   const bool lacks_ranks = std::ssize(ranks) < shards;
-  const int size = run.admission().start.launch_identity.empty() ? 1 : run.request().launch.size;
+  const int size = run.placement().start.launch_identity.empty() ? 1 : run.request().launch.size;
   if (lacks_ranks && size > 0 && size < shards) {
     return concat("this launch has ", size, size == 1 ? " rank" : " ranks",
                   "; give that as shards, or give each process its rank");
@@ -38,7 +38,7 @@ std::string reason_against_counting(const ActiveRun& run, const store::Experimen
   for (const store::Attempt& other : experiment.attempts()) {
     if (lacks_ranks && other.role == Role::training && other.state == State::running &&
         !ranks.contains(other.rank) &&
-        other.start.slurm_restart >= run.admission().start.slurm_restart) {
+        other.start.slurm_restart >= run.placement().start.slurm_restart) {
       return concat("rank ", other.rank, " is running in another launch; start all ranks ",
                     "together, with the same WORLD_SIZE and MASTER_PORT");
     }
@@ -72,18 +72,18 @@ void refuse_undeclared_shard(const ActiveRun& run, const store::Path& folder, st
   // The experiment is read only if the folders give a reason to.
   if (std::ranges::none_of(store::list_folder(folder.parent_path()), [&](const std::string& name) {
         return name.find(infix) != std::string::npos &&
-               !name.starts_with(run.admission().attempt) &&
+               !name.starts_with(run.placement().attempt) &&
                has_other_files(folder.parent_path() / name);
       }))
     return;
   const store::Experiment experiment(run.folder());
   for (const store::StoredCheckpoint& one : store::list_checkpoints(experiment)) {
     if (one.step != step || one.first().shard_count != 1 ||
-        one.attempt().start.launch != run.admission().start.launch ||
-        one.attempt().rank == run.admission().rank || !has_other_files(one.shards.front().path))
+        one.attempt().start.launch != run.placement().start.launch ||
+        one.attempt().rank == run.placement().rank || !has_other_files(one.shards.front().path))
       continue;
     throw Error(ErrorKind::invalid,
-                concat("ranks ", one.attempt().rank, " and ", run.admission().rank,
+                concat("ranks ", one.attempt().rank, " and ", run.placement().rank,
                        " have saved different files for step ", step,
                        ", and a resume could find only one part; give the number of ranks that ",
                        "save as shards, or save on one rank"));

@@ -8,19 +8,20 @@ namespace waypost::agent {
 
 using store::concat;
 
-Online::Online(const Request& request, const Admission& admission, Messages messages)
+UploadSupervisor::UploadSupervisor(const RunConfig& request, const AttemptPlacement& placement,
+                                   UserNotifier messages)
     : request_(&request),
-      key_(admission.key),
-      is_leader_(admission.is_leader),
+      key_(placement.key),
+      is_leader_(placement.is_leader),
       messages_(std::move(messages)) {
   if (request.uploads() && is_leader_) start_uploader();
 }
 
-std::string Online::command_for_later() const {
+std::string UploadSupervisor::command_for_later() const {
   return concat("waypost upload ", key_, " ", request_->store.option());
 }
 
-void Online::start_uploader() {
+void UploadSupervisor::start_uploader() {
   try {
     uploader_ = std::make_unique<UploaderProcess>(
         std::vector<std::string>{"--beside-run", "--store", request_->store.root(), key_},
@@ -30,7 +31,7 @@ void Online::start_uploader() {
   }
 }
 
-void Online::finish(bool is_stored_whole) {
+void UploadSupervisor::finish(bool is_stored_whole) {
   // The leader's uploader has left if other ranks outlived it, so the last of them sends the rest.
   if (request_->uploads() && !is_leader_ && is_stored_whole &&
       store::Experiment(request_->store.folder_of(key_)).state() != State::running) {

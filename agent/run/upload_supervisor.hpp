@@ -10,10 +10,11 @@
 namespace waypost::agent {
 
 /// A run's dealings with the uploader, or with the lack of one. Nothing here fails the run.
-class Online {
+class UploadSupervisor {
  public:
   /// Starts the uploader, for one rank of the launch, and does not wait for it.
-  Online(const Request& request, const Admission& admission, Messages messages);
+  UploadSupervisor(const RunConfig& request, const AttemptPlacement& placement,
+                   UserNotifier messages);
 
   /// After the run's last record: waits for the uploader, and says what is left and how to send it.
   void finish(bool is_stored_whole);
@@ -22,10 +23,10 @@ class Online {
   void start_uploader();
   [[nodiscard]] std::string command_for_later() const;
 
-  const Request* request_;
+  const RunConfig* request_;
   std::string key_;
   bool is_leader_;
-  Messages messages_;
+  UserNotifier messages_;
   std::unique_ptr<UploaderProcess> uploader_;
 };
 

@@ -12,32 +12,32 @@
 namespace waypost::agent {
 
 /// Hashes, with no lock: a forked child may warn too, whatever the parent's threads held.
-struct Messages::Said {
+struct UserNotifier::Said {
   /// The topic's in the upper half, and the line's in the lower.
   std::array<std::atomic<std::uint64_t>, 512> lines{};
 };
 
-Messages::Messages(const Options& options)
+UserNotifier::UserNotifier(const Options& options)
     : quiet_(options.quiet), on_message_(options.on_message), said_(std::make_shared<Said>()) {}
 
-void Messages::note(std::string_view line) const noexcept {
+void UserNotifier::note(std::string_view line) const noexcept {
   if (!quiet_) warn(line);
 }
 
-void Messages::warn(std::string_view line) const noexcept {
+void UserNotifier::warn(std::string_view line) const noexcept {
   try {
     if (on_message_) {
       on_message_(line);
       return;
     }
-    const std::string text = store::concat("waypost: ", store::printable(line), "\n");
+    const std::string text = store::concat("waypost: ", store::escape_controls(line), "\n");
     [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, text.data(), text.size());
   } catch (...) {
     return;  // There is nowhere left to report it.
   }
 }
 
-void Messages::warn_once(std::string_view topic, const std::string& line) const noexcept {
+void UserNotifier::warn_once(std::string_view topic, const std::string& line) const noexcept {
   const std::uint64_t hash = (store::checksum(topic) << 32U) | (store::checksum(line) >> 32U) | 1U;
   int lines_left = 20;
   for (std::atomic<std::uint64_t>& slot : said_->lines) {
@@ -50,7 +50,7 @@ void Messages::warn_once(std::string_view topic, const std::string& line) const 
   }
 }
 
-void Messages::advise_after_failure(const std::string& key, const store::Store& store) const {
+void UserNotifier::advise_after_failure(const std::string& key, const store::Store& store) const {
   const std::string repro = store::concat("waypost repro ", key, " ", store.option());
   note(store::concat("it failed; to resume it: ", repro, " --resume | sh"));
   note(store::concat("to repeat it under a new key: ", repro, " | sh"));

@@ -12,9 +12,9 @@
 namespace waypost::agent {
 
 /// What a run tells its user. Copies share their memory of what was said.
-class Messages {
+class UserNotifier {
  public:
-  explicit Messages(const Options& options);
+  explicit UserNotifier(const Options& options);
 
   /// Left out when the run is quiet.
   void note(std::string_view line) const noexcept;

@@ -17,14 +17,14 @@ namespace waypost::agent {
 namespace {
 
 /// Settles the key and the mode in `options`.
-Invitation prepare_invitation(Options& options) {
+WrapperChannel prepare_invitation(Options& options) {
   const store::Settings settings;
   const bool is_key_an_argument = !options.key.empty();
   if (!is_key_an_argument) options.key = settings.get("comet", "experiment_key");
   // A mode from the settings is meant for the program, which may bring its key.
   if (!options.mode) options.remote = true;
   if (!options.mode && options.key.empty()) options.mode = Mode::get_or_create;
-  const Request request(options, settings, "unsettled");
+  const RunConfig request(options, settings, "unsettled");
   // A repetition may have put another in its place.
   if (!options.key.empty()) options.key = request.key;
   std::string id = store::random_hex(32);
@@ -65,7 +65,7 @@ Options as_wrapper(Options options) {
 /// the other.
 class Intent {
  public:
-  Intent(const Invitation& invitation, std::string_view what) : meeting_(invitation.folder) {
+  Intent(const WrapperChannel& invitation, std::string_view what) : meeting_(invitation.folder) {
     if (!invitation.wraps_one_rank) return;
     flag_ = meeting_ / what / store::random_hex(8);
     store::make_folders(flag_);
@@ -86,9 +86,9 @@ class Intent {
 };
 
 std::shared_ptr<ActiveRun> start_beside_siblings(const Options& options,
-                                                 const Invitation& invitation) {
+                                                 const WrapperChannel& invitation) {
   if (!invitation.wraps_one_rank) return ActiveRun::start(options, invitation.id());
-  invitation.publish();
+  invitation.write_atomically();
   const Intent intent(invitation, "opening");
   // A wrapper that was killed leaves its flag behind, so the wait has a limit.
   for (int tries = 0; tries < 200 && intent.is_anyone("deleting"); ++tries)
@@ -107,14 +107,14 @@ class Wrapper::Impl {
         options_(as_wrapper(std::move(options))),
         invitation_(prepare_invitation(options_)),
         run_(start_beside_siblings(options_, invitation_)),
-        observer_(std::make_unique<Observer>(*run_, run_->capture(), command)) {
+        observer_(std::make_unique<EnvironmentCollector>(*run_, run_->capture(), command)) {
     // This also learns an argument that the program may print long before the command is recorded.
     store::Json outermost = describe_start(command);
-    run_->redactor().clean(outermost);
+    run_->redactor().redact_json(outermost);
     // Linux takes 128 KiB in a variable.
     if (*run_->capture().command && store::dump(outermost).size() < 64 * store::kibibyte)
       outermost_ = store::dump(outermost);
-    invitation_.publish();
+    invitation_.write_atomically();
     if (store::Settings().flag("comet_auto_log", "disable") == true) disable();
   }
 
@@ -129,7 +129,7 @@ class Wrapper::Impl {
     if (!options_.project.empty()) variables["COMET_PROJECT_NAME"] = options_.project;
     if (!options_.workspace.empty()) variables["COMET_WORKSPACE"] = options_.workspace;
     // Or Python would hold back its last lines, and a kill would lose them.
-    if (records_output() && store::variable("PYTHONUNBUFFERED").empty())
+    if (records_output() && store::get_env("PYTHONUNBUFFERED").empty())
       variables["PYTHONUNBUFFERED"] = "1";
     if (options_.online == false) variables["COMET_START_ONLINE"] = "false";
     return variables;
@@ -189,14 +189,15 @@ class Wrapper::Impl {
     // How a sweep's script ends says nothing about its first run.
     const bool is_heard = !invitation_.has_later_launches();
     run_->end(is_heard ? state : State::finished, is_heard ? error : "");
-    Request request = run_->request();
+    RunConfig request = run_->request();
     request.online = request.online && !is_shared && (!home_ || home_->online);
-    const Admission self{.key = run_->admission().key,
-                         .is_leader = run_->admission().is_leader && !is_shared};
-    Online(request, self, Messages({.quiet = is_adopted_ && !was_killed})).finish(true);
+    const AttemptPlacement self{.key = run_->placement().key,
+                                .is_leader = run_->placement().is_leader && !is_shared};
+    UploadSupervisor(request, self, UserNotifier({.quiet = is_adopted_ && !was_killed}))
+        .finish(true);
     // A run inside has said so itself, unless it had no time to.
     if (state == State::failed && is_heard && self.is_leader && (!is_adopted_ || was_killed))
-      Messages({}).advise_after_failure(self.key, request.store);
+      UserNotifier({}).advise_after_failure(self.key, request.store);
     // The other ranks' wrappers may still need it, and `gc` clears it in time.
     if (!request.launch.is_distributed) store::try_remove_tree(invitation_.folder);
   }
@@ -210,7 +211,7 @@ class Wrapper::Impl {
   /// Its choices about capture and upload are unknown here.
   [[nodiscard]] bool has_siblings_run() const {
     const store::Experiment experiment(run_->folder());
-    const store::Attempt* const self = experiment.history().find_attempt(run_->admission().attempt);
+    const store::Attempt* const self = experiment.history().find_attempt(run_->placement().attempt);
     return self != nullptr &&
            std::ranges::any_of(experiment.attempts(), [&](const store::Attempt& other) {
              return other.role == Role::training &&
@@ -218,7 +219,7 @@ class Wrapper::Impl {
            });
   }
 
-  bool join(const std::optional<Home>& home) {
+  bool join(const std::optional<TargetExperiment>& home) {
     if (!home || !store::is_present(home->store / home->key)) return false;
     home_ = home;
     is_adopted_ = true;
@@ -228,7 +229,7 @@ class Wrapper::Impl {
 
   bool join_other_nodes() {
     if (invitation_.is_key_an_argument || run_->request().launch.rank == 0) return false;
-    const std::optional<Home> home = invitation_.home_of_other_nodes();
+    const std::optional<TargetExperiment> home = invitation_.home_of_other_nodes();
     if (!home || !store::is_present(home->store / home->key)) return false;
     // An earlier launch may have had the same identity.
     const store::Experiment experiment(home->store / home->key);
@@ -244,8 +245,8 @@ class Wrapper::Impl {
     const store::Experiment experiment(run.folder());
     std::vector<std::pair<Stream, std::string>> pieces;
     for (const store::HistoryEvent& event : experiment.history().events) {
-      if (event.kind != "output" ||
-          experiment.attempts()[event.attempt].id != run.admission().attempt)
+      if (event.kind != store::EventKind::output ||
+          experiment.attempts()[event.attempt].id != run.placement().attempt)
         continue;
       pieces.emplace_back(event.body.at("stderr") == true ? Stream::err : Stream::out,
                           experiment.data_of(event));
@@ -262,13 +263,13 @@ class Wrapper::Impl {
     if (!is_awaited &&
         std::ranges::all_of(experiment.attempts(), [&](const store::Attempt& attempt) {
           return attempt.start.is_wrapper && attempt.start.wrapper == invitation_.id() &&
-                 attempt.is_over;
+                 attempt.is_terminated;
         })) {
-      store::deletion_chore(experiment, false).run();
+      store::plan_deletion(experiment, false).run();
       return;
     }
     for (const std::string& name : store::list_folder(run.folder())) {
-      if (store::owner_of(name) == run.admission().attempt) store::remove_tree(run.folder() / name);
+      if (store::owner_of(name) == run.placement().attempt) store::remove_tree(run.folder() / name);
     }
   }
 
@@ -280,8 +281,9 @@ class Wrapper::Impl {
     const bool was_observing = std::exchange(observer_, nullptr) != nullptr;
     const std::shared_ptr<ActiveRun> left =
         std::exchange(run_, ActiveRun::start(options_, invitation_.id()));
-    if (was_observing) observer_ = std::make_unique<Observer>(*run_, run_->capture(), command_);
-    if (is_disabled_) run_->add_event("disabled", store::Json::object());
+    if (was_observing)
+      observer_ = std::make_unique<EnvironmentCollector>(*run_, run_->capture(), command_);
+    if (is_disabled_) run_->add_event(store::EventKind::disabled, store::Json::object());
     left->end(State::finished, "");
     if (records_output()) {
       for (const auto& [stream, text] : output_of(*left)) run_->log_output(text, stream);
@@ -308,7 +310,7 @@ class Wrapper::Impl {
     if (unsought_.empty() || (!is_last && began < next_search_)) return;
     run_->make_records_readable();
     if (std::ranges::any_of(output_of(*run_), [this](const auto& piece) {
-          return run_->redactor().masked(piece.second) != piece.second;
+          return run_->redactor().redact_text(piece.second) != piece.second;
         })) {
       start_again();
     }
@@ -319,7 +321,7 @@ class Wrapper::Impl {
 
   void move_home() {
     std::error_code absent;
-    const int rank = run_->admission().rank;
+    const int rank = run_->placement().rank;
     if (home_->key == invitation_.key && home_->rank.value_or(rank) == rank &&
         std::filesystem::equivalent(home_->store, options_.store, absent))
       return;
@@ -334,13 +336,13 @@ class Wrapper::Impl {
   const std::int64_t started_ms_ = store::now_ms();
   const std::vector<std::string> command_;
   Options options_;
-  const Invitation invitation_;
+  const WrapperChannel invitation_;
   std::shared_ptr<ActiveRun> run_;
   /// Until a run inside takes over.
-  std::unique_ptr<Observer> observer_;
+  std::unique_ptr<EnvironmentCollector> observer_;
   /// What `describe_start` says of its command, for the run that adopts it.
   std::string outermost_;
-  std::optional<Home> home_;
+  std::optional<TargetExperiment> home_;
   std::set<std::string> fingerprints_;
   /// Those that have not been sought in the output so far, and when that may next be done.
   std::vector<std::string> unsought_;

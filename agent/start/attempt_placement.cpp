@@ -30,7 +30,7 @@ using store::concat;
 constexpr std::chrono::seconds lookup_timeout{11};
 
 /// `get` of a key that the store lacks. This is the one place where starting waits for the network.
-void require_on_comet(const Request& request) {
+void require_on_comet(const RunConfig& request) {
   std::string reason = request.online ? "there is no API key to look for it on Comet with"
                                       : "an offline run cannot look for it on Comet";
   bool is_absent = false;
@@ -64,14 +64,14 @@ struct Choice {
 };
 
 /// Whether `create` meets the work of its own launch, job or parent, and not somebody else's.
-bool is_own_creation(const Request& request, const store::AttemptStart& mine, int rank,
+bool is_own_creation(const RunConfig& request, const store::AttemptStart& mine, int rank,
                      const store::Experiment& experiment) {
   const store::AttemptStart& creator = experiment.origin().creator;
   const bool is_same_launch =
       !mine.launch_identity.empty() && mine.launch_identity == creator.launch_identity &&
       rank != experiment.origin().creator_rank &&
       std::ranges::none_of(experiment.attempts(), [&](const store::Attempt& other) {
-        return other.role == Role::training && !other.start.is_fork && other.rank == rank &&
+        return other.role == Role::training && !other.start.logs_for_parent && other.rank == rank &&
                other.start.launch_identity == mine.launch_identity;
       });
   const Job& job = request.launch.job;
@@ -81,12 +81,12 @@ bool is_own_creation(const Request& request, const store::AttemptStart& mine, in
   const bool is_wrappers = creator.is_wrapper && !mine.is_wrapper && !mine.wrapper.empty();
   return is_same_launch || is_requeue || is_wrappers || store::is_ancestor(creator.process) ||
          std::ranges::any_of(experiment.attempts(), [](const store::Attempt& attempt) {
-           return !attempt.is_over && !attempt.start.is_wrapper &&
+           return !attempt.is_terminated && !attempt.start.is_wrapper &&
                   store::is_ancestor(attempt.start.process);
          });
 }
 
-Choice choose_key(const Request& request) {
+Choice choose_key(const RunConfig& request) {
   const LaunchInfo& launch = request.launch;
   if (!request.key.empty()) {
     const bool may_be_sweep = launch.is_task && !launch.is_distributed && request.ordinal;
@@ -98,7 +98,7 @@ Choice choose_key(const Request& request) {
   if (!request.joins || request.mode == Mode::create || request.role != Role::training)
     return {.key = store::random_hex(32)};
   // Each node may have a wrapper of its own. The rank that comes first offers its wrapper's key.
-  const std::optional<Invitation>& invitation = request.invitation;
+  const std::optional<WrapperChannel>& invitation = request.invitation;
   const bool offers_key = launch.is_distributed && invitation && !invitation->is_key_an_argument &&
                           !invitation->has_first_launch();
   return {.key = key_for_keyless_start(request.store, launch, request.project, request.name,
@@ -108,7 +108,8 @@ Choice choose_key(const Request& request) {
           .is_agreed = launch.is_distributed};
 }
 
-Home home_for(const Request& request, const Invitation& invitation, const std::string& key) {
+TargetExperiment home_for(const RunConfig& request, const WrapperChannel& invitation,
+                          const std::string& key) {
   const bool is_training = request.role == Role::training;
   const Capture& capture = request.capture;
   const bool wants_system = *capture.cpu && *capture.gpu && *capture.disk && *capture.network;
@@ -121,14 +122,15 @@ Home home_for(const Request& request, const Invitation& invitation, const std::s
                                             (invitation.records_system && !wants_system))};
 }
 
-int rank_under_wrappers_key(const Request& request, const std::string& key) {
+int rank_under_wrappers_key(const RunConfig& request, const std::string& key) {
   const LaunchInfo& launch = request.launch;
   const bool may_be_sweep =
       launch.is_task && !launch.is_distributed && request.role == Role::training;
   return may_be_sweep ? rank_of_task(request.store, launch, key, 0) : launch.rank;
 }
 
-Choice agree_with_wrapper(const Request& request, const Invitation& invitation, Choice choice) {
+Choice agree_with_wrapper(const RunConfig& request, const WrapperChannel& invitation,
+                          Choice choice) {
   const LaunchInfo& launch = request.launch;
   const bool is_training = request.role == Role::training;
   if (is_training && !invitation.is_first_launch(choice.key, request.key.empty(), launch))
@@ -136,7 +138,8 @@ Choice agree_with_wrapper(const Request& request, const Invitation& invitation, 
   const bool takes_key =
       request.key.empty() && (request.mode != Mode::create || !invitation.is_requeued);
   const bool keeps_key = !takes_key || (choice.is_agreed && !invitation.is_key_an_argument);
-  Home proposed = home_for(request, invitation, keeps_key ? choice.key : invitation.key);
+  TargetExperiment proposed =
+      home_for(request, invitation, keeps_key ? choice.key : invitation.key);
   if (!is_training && proposed.key != invitation.key) {
     invitation.leave_card(proposed);
     return choice;
@@ -146,7 +149,7 @@ Choice agree_with_wrapper(const Request& request, const Invitation& invitation, 
     if (!launch.is_on_one_node) invitation.tell_other_nodes(proposed);
     proposed.rank = std::max(0, launch.rank - launch.local_rank);
   }
-  const Home home = invitation.settle(proposed);
+  const TargetExperiment home = invitation.settle(proposed);
   // Before this run exists, since no uploader sends an experiment that has only a wrapper.
   if (home.clears_records) invitation.wait_until_cleared();
   if (takes_key) choice.key = home.key;
@@ -171,12 +174,12 @@ struct Opening {
   std::optional<store::Experiment> found{};
 };
 
-Opening create_or_open(const Request& request, const Choice& choice,
+Opening create_or_open(const RunConfig& request, const Choice& choice,
                        const store::AttemptStart& start) {
   const Mode mode = choice.has_wrappers_key ? Mode::get_or_create : request.mode;
   const store::Path folder = request.store.folder_of(choice.key);
   if (!request.store.has(choice.key)) {
-    const store::Origin origin{
+    const store::CreationRecord origin{
         .created_ms = store::now_ms(), .mode = mode, .creator = start, .creator_rank = choice.rank};
     if (store::claim_folder(folder, store::experiment_document, to_json(origin)).won)
       return {.is_creator = true};
@@ -195,7 +198,7 @@ Opening create_or_open(const Request& request, const Choice& choice,
   return opening;
 }
 
-Admission admit_helper(const Request& request) {
+AttemptPlacement admit_helper(const RunConfig& request) {
   const store::Experiment experiment(request.store.folder_of(request.key));
   const store::Attempt* const principal = experiment.history().find_attempt(request.on_behalf_of);
   if (principal == nullptr) {
@@ -203,27 +206,27 @@ Admission admit_helper(const Request& request) {
                 concat(experiment.folder(), " has no attempt ",
                        store::in_quotes(request.on_behalf_of), " to log for"));
   }
-  Admission admission{
+  AttemptPlacement placement{
       .key = request.key,
       .attempt = next_attempt_id(experiment.folder(), principal->role, principal->rank),
       .rank = principal->rank,
       .start = principal->start,
       .is_resumed = true};
-  admission.start.is_fork = !request.amends_end;
-  admission.start.host = store::host_name();
-  admission.start.process = store::this_process();
-  return admission;
+  placement.start.logs_for_parent = !request.amends_end;
+  placement.start.host = store::host_name();
+  placement.start.process = store::this_process();
+  return placement;
 }
 
 /// The start event, with the launch that the attempt belongs to.
-store::AttemptStart place_in_launch(const Request& request, const Admission& admission) {
-  store::AttemptStart start = admission.start;
-  start.launch = admission.attempt;
+store::AttemptStart place_in_launch(const RunConfig& request, const AttemptPlacement& placement) {
+  store::AttemptStart start = placement.start;
+  start.launch = placement.attempt;
   if (request.role != Role::training) return start;
   std::span<const store::Attempt> attempts;
-  if (admission.found) {
-    attempts = admission.found->attempts();
-    start.after = store::newest_launches(admission.found->attempts());
+  if (placement.found) {
+    attempts = placement.found->attempts();
+    start.after = store::newest_launches(placement.found->attempts());
   }
   const auto parent = std::ranges::find(attempts, request.launched_by, &store::Attempt::id);
   if (parent != attempts.end()) {
@@ -231,33 +234,33 @@ store::AttemptStart place_in_launch(const Request& request, const Admission& adm
     start.launch_identity = parent->start.launch_identity;
   } else if (!start.launch_identity.empty()) {
     start.launch = concat(start.launch_identity, "-",
-                          launch_number(attempts, request.launch, admission.rank, store::now_ms()));
+                          launch_number(attempts, request.launch, placement.rank, store::now_ms()));
   }
   return start;
 }
 
-bool is_resumed(const Request& request, const Admission& admission) {
-  if (request.role != Role::training || !admission.found) return !admission.is_creator;
-  const store::AttemptStart& start = admission.start;
+bool is_resumed(const RunConfig& request, const AttemptPlacement& placement) {
+  if (request.role != Role::training || !placement.found) return !placement.is_creator;
+  const store::AttemptStart& start = placement.start;
   const std::string siblings = request.invitation ? request.invitation->siblings : "";
-  return std::ranges::any_of(admission.found->attempts(), [&](const store::Attempt& other) {
+  return std::ranges::any_of(placement.found->attempts(), [&](const store::Attempt& other) {
     const bool is_sibling = !siblings.empty() && other.start.launch_identity == siblings;
     const bool wraps_this_launch =
         other.start.is_wrapper &&
-        (other.start.wrapper == start.wrapper || is_sibling || !other.is_over);
+        (other.start.wrapper == start.wrapper || is_sibling || !other.is_terminated);
     // An attempt with no record yet is starting at this moment.
     return other.start.launch != start.launch && !wraps_this_launch && !other.records.empty();
   });
 }
 
-bool is_leader(const Request& request, const Admission& admission) {
-  if (admission.rank == 0 || admission.is_creator) return true;
-  if (request.role != Role::training || !admission.found) return false;
-  if (admission.found->has_only_wrappers() && !request.launch.is_distributed) return true;
+bool is_leader(const RunConfig& request, const AttemptPlacement& placement) {
+  if (placement.rank == 0 || placement.is_creator) return true;
+  if (request.role != Role::training || !placement.found) return false;
+  if (placement.found->has_only_wrappers() && !request.launch.is_distributed) return true;
   // A task that kept its number may still have no rank 0 beside it.
-  return admission.is_resumed &&
-         std::ranges::all_of(admission.found->attempts(), [&](const store::Attempt& other) {
-           return other.role != Role::training || other.rank == admission.rank;
+  return placement.is_resumed &&
+         std::ranges::all_of(placement.found->attempts(), [&](const store::Attempt& other) {
+           return other.role != Role::training || other.rank == placement.rank;
          });
 }
 
@@ -271,7 +274,7 @@ std::string next_attempt_id(const store::Path& folder, Role role, int rank) {
   return store::new_attempt_id({.number = highest + 1, .role = role, .rank = rank});
 }
 
-Admission admit(const Request& request) {
+AttemptPlacement place_attempt(const RunConfig& request) {
   if (!request.on_behalf_of.empty()) return admit_helper(request);
   if (request.mode == Mode::get && !request.remote && !request.key.empty() &&
       !request.store.has(request.key)) {
@@ -291,7 +294,7 @@ Admission admit(const Request& request) {
       .slurm_job = request.launch.job.name,
       .slurm_restart = request.launch.job.restart};
   Opening opening = create_or_open(request, choice, start);
-  Admission admission{
+  AttemptPlacement placement{
       .key = choice.key,
       .attempt = next_attempt_id(request.store.folder_of(choice.key), request.role, choice.rank),
       .rank = choice.rank,
@@ -300,11 +303,11 @@ Admission admit(const Request& request) {
       .is_output_wrapped = choice.is_output_wrapped,
       .is_output_copy = choice.is_output_copy,
       .found = std::move(opening.found)};
-  admission.start = place_in_launch(request, admission);
-  admission.is_resumed = is_resumed(request, admission);
-  admission.is_leader = is_leader(request, admission);
-  if (request.invitation && !admission.start.wrapper.empty()) request.invitation->confirm();
-  return admission;
+  placement.start = place_in_launch(request, placement);
+  placement.is_resumed = is_resumed(request, placement);
+  placement.is_leader = is_leader(request, placement);
+  if (request.invitation && !placement.start.wrapper.empty()) request.invitation->confirm();
+  return placement;
 }
 
 }  // namespace waypost::agent

@@ -9,7 +9,7 @@
 namespace waypost::agent {
 
 /// A process's place in an experiment.
-struct Admission {
+struct AttemptPlacement {
   std::string key{};
   std::string attempt{};
   int rank = 0;
@@ -30,7 +30,7 @@ struct Admission {
 
 /// Applies the start mode: finds or creates the experiment, and places this process in a launch.
 /// Throws `exists`, `not_found`, `newer_format` and `io`.
-Admission admit(const Request& request);
+AttemptPlacement place_attempt(const RunConfig& request);
 
 /// An id with the next number that `folder` has free.
 std::string next_attempt_id(const store::Path& folder, Role role, int rank);

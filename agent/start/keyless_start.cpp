@@ -130,7 +130,7 @@ class Meeting {
   [[nodiscard]] Path worker_history() const {
     return meeting_for(
         *store_, {folder_.filename().native(), launch_->job.restart, store::this_process().machine,
-                  getppid(), launch_->local_rank, store::variable("TORCHELASTIC_RUN_ID")});
+                  getppid(), launch_->local_rank, store::get_env("TORCHELASTIC_RUN_ID")});
   }
 
   [[nodiscard]] store::Claim open_slot(const Path& slot, const std::string& new_key,

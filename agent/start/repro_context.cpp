@@ -26,8 +26,8 @@ bool is_with_taker(const store::Json& taker, const std::string& asked, bool has_
 
 }  // namespace
 
-std::optional<Repetition> Repetition::from_environment() {
-  const std::string given = store::variable(repetition_variable);
+std::optional<ReproContext> ReproContext::from_environment() {
+  const std::string given = store::get_env(repetition_variable);
   if (given.empty()) return std::nullopt;
   std::istringstream parts(given);
   const auto next = [&] {
@@ -35,9 +35,9 @@ std::optional<Repetition> Repetition::from_environment() {
     std::getline(parts, part, ':');
     return part;
   };
-  Repetition repetition{next(), next(), store::parse_number<std::int64_t>(next()).value_or(0),
-                        store::parse_number<int>(next()).value_or(0),
-                        store::parse_number<std::int64_t>(next())};
+  ReproContext repetition{next(), next(), store::parse_number<std::int64_t>(next()).value_or(0),
+                          store::parse_number<int>(next()).value_or(0),
+                          store::parse_number<std::int64_t>(next())};
   if (store::is_key(repetition.key) && store::is_key(repetition.parent) &&
       repetition.text() == given)
     return repetition;
@@ -46,13 +46,13 @@ std::optional<Repetition> Repetition::from_environment() {
                             "; unset it, or take it from `waypost repro`"));
 }
 
-std::string Repetition::text() const {
+std::string ReproContext::text() const {
   return store::concat(key, ":", parent, ":", made_ms, ":", ordinal,
                        step ? store::concat(":", *step) : "");
 }
 
-std::string Repetition::key_for(const std::string& asked, std::optional<int> own_ordinal,
-                                const LaunchInfo& launch, const store::Store& store) const {
+std::string ReproContext::key_for(const std::string& asked, std::optional<int> own_ordinal,
+                                  const LaunchInfo& launch, const store::Store& store) const {
   const bool is_named = asked == key || asked == parent;
   if (!is_named && !asked.empty() && store.has(asked)) {
     const bool is_earlier = store::Experiment(store.folder_of(asked)).origin().created_ms < made_ms;
@@ -75,13 +75,13 @@ std::string Repetition::key_for(const std::string& asked, std::optional<int> own
              : asked;
 }
 
-std::string Repetition::name_for(const std::string& name) const {
+std::string ReproContext::name_for(const std::string& name) const {
   if (is_resume()) return name;
   const std::string longer = store::concat(name, "-", key.substr(0, 4));
   return store::is_name(longer) ? longer : name;
 }
 
-store::Path Repetition::parent_folder(const store::Store& store) const {
+store::Path ReproContext::parent_folder(const store::Store& store) const {
   return (store.has(parent) ? store : store::Store({}, store::Settings())).folder_of(parent);
 }
 

@@ -14,9 +14,9 @@ inline constexpr const char* repetition_variable = "WAYPOST_REPEAT";
 
 /// What `waypost repro` tells the program that it starts. It outranks all else, since the program's
 /// own key would resume the experiment that is being repeated.
-struct WAYPOST_API Repetition {
+struct WAYPOST_API ReproContext {
   /// Empty if the variable is unset. Throws `invalid`.
-  static std::optional<Repetition> from_environment();
+  static std::optional<ReproContext> from_environment();
   /// The variable's value: `KEY:PARENT:MADE_MS:ORDINAL[:STEP]`.
   [[nodiscard]] std::string text() const;
 
@@ -38,7 +38,7 @@ struct WAYPOST_API Repetition {
   std::string parent;
   /// An experiment that was created after this is the repetition's own.
   std::int64_t made_ms = 0;
-  /// The parent's; see `Request::ordinal`.
+  /// The parent's; see `RunConfig::ordinal`.
   int ordinal = 0;
   /// Of the parent's checkpoint that a resume takes if the experiment has none of its own.
   std::optional<std::int64_t> step{};

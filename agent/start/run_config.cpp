@@ -15,7 +15,7 @@ namespace waypost::agent {
 namespace {
 
 using namespace std::chrono_literals;
-using store::variable;
+using store::get_env;
 
 std::string either(const std::string& first, const std::string& second) {
   return first.empty() ? second : first;
@@ -28,7 +28,7 @@ std::chrono::milliseconds timeout_of(std::optional<std::chrono::milliseconds> gi
 }
 
 std::optional<bool> filesystem_override() {
-  const std::string kind = variable("WAYPOST_FILESYSTEM");
+  const std::string kind = get_env("WAYPOST_FILESYSTEM");
   if (kind.empty()) return std::nullopt;
   if (kind == "local" || kind == "network") return kind == "local";
   throw Error(ErrorKind::invalid, store::concat("WAYPOST_FILESYSTEM is ", store::in_quotes(kind),
@@ -36,7 +36,7 @@ std::optional<bool> filesystem_override() {
 }
 
 /// It reads only the members of `request` that come before `launch`.
-LaunchInfo launch_of(const Request& request, const Options& options) {
+LaunchInfo launch_of(const RunConfig& request, const Options& options) {
   const bool has_key =
       !request.key.empty() || (request.invitation && request.invitation->is_key_an_argument);
   return has_key && request.role == Role::training
@@ -44,7 +44,7 @@ LaunchInfo launch_of(const Request& request, const Options& options) {
              : detect_launch(options.launcher_variables, options.rank);
 }
 
-void check_names(const Request& request) {
+void check_names(const RunConfig& request) {
   if (!request.key.empty()) store::check_key(request.key);
   if (!request.project.empty()) store::check_name("project", request.project);
   if (!request.workspace.empty()) store::check_name("workspace", request.workspace);
@@ -55,13 +55,14 @@ void check_names(const Request& request) {
 }  // namespace
 
 store::Store store_of_program(const store::Path& chosen, const store::Settings& settings) {
-  const bool is_named = !chosen.empty() || !variable("WAYPOST_STORE").empty() ||
+  const bool is_named = !chosen.empty() || !get_env("WAYPOST_STORE").empty() ||
                         !settings.get("comet", "offline_directory").empty();
   if (is_named || store::is_present(".waypost")) return {chosen, settings};
   return {starting_directory(command_words()) / ".waypost", settings};
 }
 
-Request::Request(const Options& options, const store::Settings& settings, std::string wrapper_id)
+RunConfig::RunConfig(const Options& options, const store::Settings& settings,
+                     std::string wrapper_id)
     : own_wrapper(std::move(wrapper_id)),
       invitation(own_wrapper.empty() && options.on_behalf_of.empty() ? find_invitation()
                                                                      : std::nullopt),
@@ -86,7 +87,7 @@ Request::Request(const Options& options, const store::Settings& settings, std::s
                      settings.get("comet", "api_key"))),
       remote(options.remote
                  ? *options.remote
-                 : store::parse_flag("WAYPOST_REMOTE", variable("WAYPOST_REMOTE")).value_or(false)),
+                 : store::parse_flag("WAYPOST_REMOTE", get_env("WAYPOST_REMOTE")).value_or(false)),
       joins(options.joins),
       launched_by(options.launched_by),
       on_behalf_of(options.on_behalf_of),
@@ -97,9 +98,9 @@ Request::Request(const Options& options, const store::Settings& settings, std::s
       disk_timeout(timeout_of(options.disk_timeout, "WAYPOST_DISK_TIMEOUT", 90s)),
       upload_timeout(timeout_of(options.upload_timeout, "WAYPOST_UPLOAD_TIMEOUT", 30s)),
       is_local_filesystem(filesystem_override()),
-      journal_bytes(std::max(
-          store::kibibyte, store::parse_number<std::size_t>(variable("WAYPOST_TEST_JOURNAL_BYTES"))
-                               .value_or(store::journal_bytes_max))),
+      journal_bytes(std::max(store::kibibyte,
+                             store::parse_number<std::size_t>(get_env("WAYPOST_TEST_JOURNAL_BYTES"))
+                                 .value_or(store::journal_bytes_max))),
       launch(launch_of(*this, options)) {
   launch.is_distributed =
       launch.is_distributed || (options.distributed && !launch.identity.empty());
@@ -120,13 +121,13 @@ Request::Request(const Options& options, const store::Settings& settings, std::s
   if (!launch.job.start_id.empty()) launch.job.restart = count_restarts(store, launch.job);
   static std::atomic<int> starts = 0;
   if (role == Role::training && own_wrapper.empty()) ordinal = starts++;
-  if (const std::optional<Repetition> asked = Repetition::from_environment()) obey(*asked);
+  if (const std::optional<ReproContext> asked = ReproContext::from_environment()) obey(*asked);
   if (mode == Mode::get && key.empty() && !(invitation && invitation->is_key_an_argument)) {
     throw Error(ErrorKind::invalid, "mode get needs a key; give one, or use get_or_create");
   }
 }
 
-void Request::obey(const Repetition& asked) {
+void RunConfig::obey(const ReproContext& asked) {
   const std::string own_key = std::exchange(key, asked.key_for(key, ordinal, launch, store));
   if (key != own_key || key == asked.key) mode = Mode::get_or_create;
   if (key == asked.key) repetition = asked;

@@ -20,15 +20,15 @@ WAYPOST_API store::Store store_of_program(const store::Path& chosen,
                                           const store::Settings& settings);
 
 /// A run's options, with what they left open taken from the settings, and all of it checked.
-struct Request {
+struct RunConfig {
   /// Throws `invalid`. `wrapper_id` is for the attempt of `waypost run` itself.
-  Request(const Options& options, const store::Settings& settings, std::string wrapper_id = {});
+  RunConfig(const Options& options, const store::Settings& settings, std::string wrapper_id = {});
 
   [[nodiscard]] bool uploads() const { return online && !api_key.empty(); }
 
   std::string own_wrapper;
   /// From the `waypost run` that this process is inside.
-  std::optional<Invitation> invitation;
+  std::optional<WrapperChannel> invitation;
   store::Store store;
   std::string project;
   std::string workspace;
@@ -57,10 +57,10 @@ struct Request {
   /// How many training runs this process has started before. Empty for any other start.
   std::optional<int> ordinal;
   /// Set if this is the run that `waypost repro` has started.
-  std::optional<Repetition> repetition;
+  std::optional<ReproContext> repetition;
 
  private:
-  void obey(const Repetition& asked);
+  void obey(const ReproContext& asked);
 };
 
 }  // namespace waypost::agent

@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::string_view meeting_document = "run.json";
 
-Home home_of(const store::Json& json) {
+TargetExperiment home_of(const store::Json& json) {
   return {.store = json.at("store").get<std::string>(),
           .key = json.at("key"),
           .online = json.at("online"),
@@ -25,7 +25,7 @@ Home home_of(const store::Json& json) {
           .rank = store::optional_field<int>(json, "rank")};
 }
 
-Home claim_home(const store::Path& name, const Home& proposed) {
+TargetExperiment claim_home(const store::Path& name, const TargetExperiment& proposed) {
   return home_of(store::claim_folder(name, meeting_document,
                                      {{"store", proposed.store.native()},
                                       {"key", proposed.key},
@@ -37,12 +37,12 @@ Home claim_home(const store::Path& name, const Home& proposed) {
                      .owner);
 }
 
-std::optional<Home> read_home(const store::Path& name) {
+std::optional<TargetExperiment> read_home(const store::Path& name) {
   if (!store::is_present(name)) return std::nullopt;
   return home_of(store::read_owner(name, meeting_document));
 }
 
-store::Path seat_of(const Invitation& invitation, const LaunchInfo& launch) {
+store::Path seat_of(const WrapperChannel& invitation, const LaunchInfo& launch) {
   return invitation.folder / store::concat("rank", launch.rank, "-restart", launch.elastic_restart);
 }
 
@@ -59,7 +59,7 @@ void wait_for_answers(const std::vector<store::Path>& requests) {
 
 }  // namespace
 
-void Invitation::publish() const {
+void WrapperChannel::write_atomically() const {
   store::claim_folder(folder, meeting_document,
                       {{"key", key},
                        {"is_key_an_argument", is_key_an_argument},
@@ -71,8 +71,8 @@ void Invitation::publish() const {
                        {"siblings", siblings}});
 }
 
-bool Invitation::is_first_launch(const std::string& own_key, bool is_keyless,
-                                 const LaunchInfo& launch) const {
+bool WrapperChannel::is_first_launch(const std::string& own_key, bool is_keyless,
+                                     const LaunchInfo& launch) const {
   const bool has_seat =
       is_keyless && (is_key_an_argument || is_requeued) && launch.is_distributed &&
       store::claim_folder(seat_of(*this, launch), meeting_document, store::Json::object()).won;
@@ -85,13 +85,14 @@ bool Invitation::is_first_launch(const std::string& own_key, bool is_keyless,
   if (has_seat && first.at("has_seat") == true && !has_later_launches()) return true;
   if (is_keyless && is_retried_by(launch)) return true;
   // The first may have had no key, and its children are then given the one that it adopted.
-  if (const std::optional<Home> settled = home(); settled && settled->key == own_key) return true;
+  if (const std::optional<TargetExperiment> settled = home(); settled && settled->key == own_key)
+    return true;
   store::make_folders(folder / "later");
   return false;
 }
 
-bool Invitation::is_retried_by(const LaunchInfo& launch) const {
-  const std::optional<Home> settled = home();
+bool WrapperChannel::is_retried_by(const LaunchInfo& launch) const {
+  const std::optional<TargetExperiment> settled = home();
   if (!(is_key_an_argument || is_requeued) || !settled || !has_first_launch() ||
       has_later_launches() || !store::is_present(settled->store / settled->key))
     return false;
@@ -101,29 +102,33 @@ bool Invitation::is_retried_by(const LaunchInfo& launch) const {
                   store::this_process());
 }
 
-bool Invitation::has_first_launch() const { return store::is_present(folder / "first"); }
+bool WrapperChannel::has_first_launch() const { return store::is_present(folder / "first"); }
 
-bool Invitation::has_later_launches() const { return store::is_present(folder / "later"); }
+bool WrapperChannel::has_later_launches() const { return store::is_present(folder / "later"); }
 
-Home Invitation::settle(const Home& proposed) const {
+TargetExperiment WrapperChannel::settle(const TargetExperiment& proposed) const {
   return claim_home(folder / "home", proposed);
 }
 
-std::optional<Home> Invitation::home() const { return read_home(folder / "home"); }
+std::optional<TargetExperiment> WrapperChannel::home() const { return read_home(folder / "home"); }
 
-void Invitation::leave_card(const Home& visited) const { claim_home(folder / "visited", visited); }
+void WrapperChannel::leave_card(const TargetExperiment& visited) const {
+  claim_home(folder / "visited", visited);
+}
 
-std::optional<Home> Invitation::visited() const { return read_home(folder / "visited"); }
+std::optional<TargetExperiment> WrapperChannel::visited() const {
+  return read_home(folder / "visited");
+}
 
-void Invitation::tell_other_nodes(const Home& home) const {
+void WrapperChannel::tell_other_nodes(const TargetExperiment& home) const {
   if (!siblings.empty()) claim_home(folder.parent_path() / siblings, home);
 }
 
-std::optional<Home> Invitation::home_of_other_nodes() const {
+std::optional<TargetExperiment> WrapperChannel::home_of_other_nodes() const {
   return siblings.empty() ? std::nullopt : read_home(folder.parent_path() / siblings);
 }
 
-void Invitation::ask_to_mask(std::vector<std::string> fingerprints, bool waits) const {
+void WrapperChannel::ask_to_mask(std::vector<std::string> fingerprints, bool waits) const {
   std::erase_if(fingerprints, [&](const std::string& fingerprint) {
     return known_prints.find(fingerprint) != std::string::npos;
   });
@@ -140,49 +145,49 @@ void Invitation::ask_to_mask(std::vector<std::string> fingerprints, bool waits) 
   if (waits) wait_for_answers(requests);
 }
 
-std::vector<std::string> Invitation::fingerprints_to_mask() const {
+std::vector<std::string> WrapperChannel::fingerprints_to_mask() const {
   return store::list_folder(folder / "prints");
 }
 
-void Invitation::acknowledge_fingerprint(const std::string& fingerprint) const {
+void WrapperChannel::acknowledge_fingerprint(const std::string& fingerprint) const {
   answer(folder / "prints" / fingerprint);
 }
 
-void Invitation::wait_until_cleared() const { wait_for_answers({folder / "clearing"}); }
+void WrapperChannel::wait_until_cleared() const { wait_for_answers({folder / "clearing"}); }
 
-void Invitation::acknowledge_clearing() const { answer(folder / "clearing"); }
+void WrapperChannel::acknowledge_clearing() const { answer(folder / "clearing"); }
 
-bool Invitation::has_opted_out(int wrapper_rank) const {
+bool WrapperChannel::has_opted_out(int wrapper_rank) const {
   return store::is_present(folder / "disabled") ||
          (wrapper_rank != 0 && store::is_present(folder / "rank-disabled"));
 }
 
-void Invitation::acknowledge_opt_out() const {
+void WrapperChannel::acknowledge_opt_out() const {
   if (store::is_present(folder / "disabled")) answer(folder / "disabled");
 }
 
-void Invitation::confirm() const { store::make_folders(folder / "confirmed"); }
+void WrapperChannel::confirm() const { store::make_folders(folder / "confirmed"); }
 
-bool Invitation::is_confirmed() const { return store::is_present(folder / "confirmed"); }
+bool WrapperChannel::is_confirmed() const { return store::is_present(folder / "confirmed"); }
 
-std::optional<Invitation> find_invitation() {
-  const store::Path folder = store::variable(invitation_variable);
+std::optional<WrapperChannel> find_invitation() {
+  const store::Path folder = store::get_env(invitation_variable);
   if (folder.empty() || !store::is_present(folder)) return std::nullopt;
   const store::Json json = store::read_owner(folder, meeting_document);
-  return Invitation{.folder = folder,
-                    .key = json.at("key"),
-                    .is_key_an_argument = json.at("is_key_an_argument"),
-                    .is_requeued = json.at("is_requeued"),
-                    .has_default_store = json.value("has_default_store", false),
-                    .records_output = json.value("records_output", false),
-                    .records_system = json.value("records_system", false),
-                    .wraps_one_rank = json.value("wraps_one_rank", false),
-                    .siblings = json.value("siblings", ""),
-                    .known_prints = store::variable(known_prints_variable)};
+  return WrapperChannel{.folder = folder,
+                        .key = json.at("key"),
+                        .is_key_an_argument = json.at("is_key_an_argument"),
+                        .is_requeued = json.at("is_requeued"),
+                        .has_default_store = json.value("has_default_store", false),
+                        .records_output = json.value("records_output", false),
+                        .records_system = json.value("records_system", false),
+                        .wraps_one_rank = json.value("wraps_one_rank", false),
+                        .siblings = json.value("siblings", ""),
+                        .known_prints = store::get_env(known_prints_variable)};
 }
 
 void opt_out() {
-  const std::optional<Invitation> invitation = find_invitation();
+  const std::optional<WrapperChannel> invitation = find_invitation();
   if (!invitation || invitation->home()) return;
   const LaunchInfo launch = detect_launch();
   const bool is_leader = launch.rank == 0 || !launch.is_distributed;
@@ -191,15 +196,15 @@ void opt_out() {
 }
 
 bool is_store_named() {
-  const store::Path named = store::variable("WAYPOST_STORE");
-  const std::optional<Invitation> invitation = find_invitation();
+  const store::Path named = store::get_env("WAYPOST_STORE");
+  const std::optional<WrapperChannel> invitation = find_invitation();
   // The wrapper sets the variable in any case, and its folder is two levels inside its store.
   return !named.empty() && !(invitation && invitation->has_default_store &&
                              invitation->folder.parent_path().parent_path() == named);
 }
 
-std::string key_on_offer() {
-  const std::optional<Invitation> invitation = find_invitation();
+std::string resumable_key() {
+  const std::optional<WrapperChannel> invitation = find_invitation();
   if (!invitation || !(invitation->is_key_an_argument || invitation->is_requeued) ||
       invitation->has_later_launches())
     return {};
@@ -208,7 +213,7 @@ std::string key_on_offer() {
                         !invitation->has_first_launch() || invitation->is_retried_by(launch) ||
                         (launch.is_distributed && !store::is_present(seat_of(*invitation, launch)));
   if (!is_first) return {};
-  const std::optional<Home> home = invitation->home();
+  const std::optional<TargetExperiment> home = invitation->home();
   return home ? home->key : invitation->key;
 }
 

@@ -20,7 +20,7 @@ inline constexpr const char* wrapped_command_variable = "WAYPOST_RUN_COMMAND";
 inline constexpr const char* known_prints_variable = "WAYPOST_RUN_SECRETS";
 
 /// Where the wrapper's attempt belongs, as the first program to start a run has decided.
-struct Home {
+struct TargetExperiment {
   store::Path store;
   std::string key;
   bool online = true;
@@ -34,11 +34,11 @@ struct Home {
 };
 
 /// All of its calls throw `Error`.
-struct Invitation {
+struct WrapperChannel {
   [[nodiscard]] std::string id() const { return folder.filename(); }
 
   /// The wrappers of one launch's ranks may each do this.
-  void publish() const;
+  void write_atomically() const;
   /// Whether a training run is of the first launch. `own_key` is the one that it would have with no
   /// wrapper. With a key from the wrapper, the first start of each rank is, also after torchrun has
   /// restarted them, and so is the same command after a crash.
@@ -49,20 +49,20 @@ struct Invitation {
   [[nodiscard]] bool has_first_launch() const;
   [[nodiscard]] bool has_later_launches() const;
   /// Returns the first home that anyone proposed.
-  [[nodiscard]] Home settle(const Home& proposed) const;
-  [[nodiscard]] std::optional<Home> home() const;
+  [[nodiscard]] TargetExperiment settle(const TargetExperiment& proposed) const;
+  [[nodiscard]] std::optional<TargetExperiment> home() const;
   /// Says that the home's experiment exists, and has not refused the program.
   void confirm() const;
   [[nodiscard]] bool is_confirmed() const;
 
   /// An evaluator with another key adopts nothing, but the wrapper joins it if nobody else comes.
-  void leave_card(const Home& visited) const;
-  [[nodiscard]] std::optional<Home> visited() const;
+  void leave_card(const TargetExperiment& visited) const;
+  [[nodiscard]] std::optional<TargetExperiment> visited() const;
 
   /// Tells the wrappers on the other nodes of a launch where it logs, since their ranks may never
   /// start a run.
-  void tell_other_nodes(const Home& home) const;
-  [[nodiscard]] std::optional<Home> home_of_other_nodes() const;
+  void tell_other_nodes(const TargetExperiment& home) const;
+  [[nodiscard]] std::optional<TargetExperiment> home_of_other_nodes() const;
 
   // A program asks the wrapper for something by making a folder, in which the wrapper answers. A
   // call that waits for the answer gives up after five seconds.
@@ -104,7 +104,7 @@ struct Invitation {
 };
 
 /// Empty outside `waypost run`, and where its folder cannot be seen.
-std::optional<Invitation> find_invitation();
+std::optional<WrapperChannel> find_invitation();
 
 /// Tells the wrapper, if there is one, that this program has switched tracking off. Unless a run
 /// starts after all, the wrapper then keeps nothing.
@@ -115,6 +115,6 @@ WAYPOST_API bool is_store_named();
 
 /// The key of the experiment that a start without one would now resume, or empty. A rank other than
 /// 0, which may never start a run, gets that of rank 0's first.
-WAYPOST_API std::string key_on_offer();
+WAYPOST_API std::string resumable_key();
 
 }  // namespace waypost::agent

@@ -31,9 +31,9 @@ void append(std::string& bytes, Number number) {
 }
 
 /// Reads untrusted bytes from the front. Reading past their end throws `damaged`.
-class Cursor {
+class ByteReader {
  public:
-  explicit Cursor(std::string_view bytes) : rest_(bytes) {}
+  explicit ByteReader(std::string_view bytes) : rest_(bytes) {}
 
   std::string_view take(std::size_t count) {
     if (count > rest_.size()) throw Error(ErrorKind::damaged, "a field is cut short");

@@ -11,13 +11,13 @@
 
 namespace waypost::store {
 
-void Content::append(Path file, std::uint64_t bytes) {
+void FileExtents::append(Path file, std::uint64_t bytes) {
   extents_.push_back({.file = std::move(file), .bytes = bytes});
   size_ += bytes;
 }
 
-Content Content::slice(std::uint64_t offset, std::uint64_t bytes) const {
-  Content part;
+FileExtents FileExtents::slice(std::uint64_t offset, std::uint64_t bytes) const {
+  FileExtents part;
   for (const Extent& extent : extents_) {
     const std::uint64_t passed = std::min(offset, extent.bytes);
     const std::uint64_t taken = std::min(extent.bytes - passed, bytes - part.size_);
@@ -28,22 +28,22 @@ Content Content::slice(std::uint64_t offset, std::uint64_t bytes) const {
   return part;
 }
 
-void Content::for_each_block(const std::function<void(std::string_view)>& on_block) const {
+void FileExtents::for_each_block(const std::function<void(std::string_view)>& on_block) const {
   std::string block(std::min<std::uint64_t>(size_, 256 * kibibyte), '\0');
-  ContentReader reader(*this);
+  FileExtentsReader reader(*this);
   while (const std::size_t got = reader.read(block.data(), block.size())) {
     on_block({block.data(), got});
   }
 }
 
-std::string Content::read_all() const {
+std::string FileExtents::read_all() const {
   std::string bytes;
   for_each_block([&](std::string_view block) { bytes += block; });
   return bytes;
 }
 
-void Content::verify(const FileDigest& digest,
-                     const std::function<void(std::string_view)>& on_block) const {
+void FileExtents::verify(const FileDigest& digest,
+                         const std::function<void(std::string_view)>& on_block) const {
   Hasher hasher;
   for_each_block([&](std::string_view block) {
     hasher.add(block);
@@ -52,11 +52,11 @@ void Content::verify(const FileDigest& digest,
   if (hasher.digest() != digest) throw_hash_mismatch(file());
 }
 
-std::size_t ContentReader::read(char* into, std::size_t count) {
+std::size_t FileExtentsReader::read(char* into, std::size_t count) {
   throw_if_interrupted();
   while (left_in_extent_ == 0) {
     if (next_extent_ == content_->extents_.size()) return 0;
-    const Content::Extent& extent = content_->extents_[next_extent_++];
+    const FileExtents::Extent& extent = content_->extents_[next_extent_++];
     file_ = File::open_to_read(extent.file);
     file_->seek(extent.offset);
     left_in_extent_ = extent.bytes;

@@ -12,16 +12,16 @@
 namespace waypost::store {
 
 /// Where a file's bytes are: in a file of their own, or inside a bundle and across its parts.
-class Content {
+class FileExtents {
  public:
-  Content() = default;
-  Content(Path file, std::uint64_t bytes) { append(std::move(file), bytes); }
+  FileExtents() = default;
+  FileExtents(Path file, std::uint64_t bytes) { append(std::move(file), bytes); }
 
   /// Adds the first `bytes` of a file at the end.
   void append(Path file, std::uint64_t bytes);
   [[nodiscard]] std::uint64_t size() const { return size_; }
   /// What there is of that range.
-  [[nodiscard]] Content slice(std::uint64_t offset, std::uint64_t bytes) const;
+  [[nodiscard]] FileExtents slice(std::uint64_t offset, std::uint64_t bytes) const;
   /// For messages.
   [[nodiscard]] Path file() const { return extents_.empty() ? Path() : extents_.front().file; }
 
@@ -33,7 +33,7 @@ class Content {
               const std::function<void(std::string_view)>& on_block = {}) const;
 
  private:
-  friend class ContentReader;
+  friend class FileExtentsReader;
 
   struct Extent {
     Path file;
@@ -46,15 +46,15 @@ class Content {
 };
 
 /// Reads a content from its start. The content must outlive it.
-class ContentReader {
+class FileExtentsReader {
  public:
-  explicit ContentReader(const Content& content) : content_(&content) {}
+  explicit FileExtentsReader(const FileExtents& content) : content_(&content) {}
 
   /// Returns how many bytes came, which is 0 only at the end.
   std::size_t read(char* into, std::size_t count);
 
  private:
-  const Content* content_;
+  const FileExtents* content_;
   std::size_t next_extent_ = 0;
   std::optional<File> file_;
   std::uint64_t left_in_extent_ = 0;

@@ -214,7 +214,7 @@ void write_synced(const Path& file, std::string_view bytes) {
   }
 }
 
-void publish(const Path& file, std::string_view bytes, const Path& temporary) {
+void write_atomically(const Path& file, std::string_view bytes, const Path& temporary) {
   write_synced(temporary, bytes);
   rename_synced(temporary, file);
 }
@@ -246,7 +246,7 @@ bool make_folders(const Path& folder) {
   return created;
 }
 
-Path inside(const Path& folder, const Path& relative) {
+Path safe_join(const Path& folder, const Path& relative) {
   const auto is_dots = [](const Path& part) { return part == "." || part == ".."; };
   if (relative.empty() || relative.is_absolute() || std::ranges::any_of(relative, is_dots)) {
     throw Error(ErrorKind::damaged,

@@ -16,6 +16,9 @@ namespace waypost::store {
 
 using Path = std::filesystem::path;
 
+/// Ends the name of a file that is still being written, which readers ignore and `gc` removes.
+inline constexpr std::string_view temporary_suffix = ".tmp";
+
 /// Throws for the current `errno`.
 [[noreturn]] void throw_system_error(std::string_view operation, const Path& object);
 
@@ -68,15 +71,15 @@ bool is_more_private(const Path& file, const Path& other);
 /// Creates `file` and syncs its bytes, but not its name. A failure leaves no file.
 void write_synced(const Path& file, std::string_view bytes);
 /// Makes `file` appear whole or not at all, also across a power cut.
-void publish(const Path& file, std::string_view bytes, const Path& temporary);
-/// The second half of `publish`, for a `temporary` that is already synced.
+void write_atomically(const Path& file, std::string_view bytes, const Path& temporary);
+/// The second half of `write_atomically`, for a `temporary` that is already synced.
 void rename_synced(const Path& temporary, const Path& file);
 void sync_folder(const Path& folder);
 /// Creates the folder and its missing parents, durably. Returns whether this call created it.
 bool make_folders(const Path& folder);
 
 /// `folder / relative` for a path that a stored file names. Throws `damaged` if it would lead out.
-Path inside(const Path& folder, const Path& relative);
+Path safe_join(const Path& folder, const Path& relative);
 
 /// In no order. A missing folder has none.
 void for_each_name(const Path& folder, const std::function<void(std::string_view)>& use);

@@ -61,7 +61,7 @@ Json parse_json(std::string_view text, std::size_t extra_levels) {
   } catch (const Json::exception& error) {
     const std::string_view reason = error.what();
     throw Error(ErrorKind::invalid,
-                concat("not JSON: ", printable(reason.substr(reason.find(' ') + 1, 200))));
+                concat("not JSON: ", escape_controls(reason.substr(reason.find(' ') + 1, 200))));
   }
 }
 

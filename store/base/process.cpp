@@ -104,7 +104,7 @@ std::string host_name() {
   return name.data();
 }
 
-void give_back_free_memory() {
+void trim_heap() {
 #ifdef __GLIBC__
   // Left to itself, this rises with each large block, and every thread then keeps twice as much.
   [[maybe_unused]] static const int is_fixed = mallopt(M_MMAP_THRESHOLD, 128 * 1024);

@@ -30,6 +30,6 @@ bool is_ancestor(const ProcessIdentity& process);
 std::string host_name();
 
 /// For a process that lasts: its heap would keep the largest size that each part of it ever had.
-void give_back_free_memory();
+void trim_heap();
 
 }  // namespace waypost::store

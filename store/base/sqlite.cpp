@@ -91,7 +91,7 @@ void Connection::fail() const {
     throw_system_error("use", label_);
   }
   throw Error(ErrorKind::damaged,
-              concat(label_, " is damaged: ", printable(sqlite3_errmsg(handle_.get()))));
+              concat(label_, " is damaged: ", escape_controls(sqlite3_errmsg(handle_.get()))));
 }
 
 void Connection::execute(const std::string& sql) const {

@@ -10,15 +10,15 @@ namespace waypost::store {
 /// `TMPDIR`, else `/tmp`.
 Path temporary_folder();
 
-class ScratchFolder {
+class TempFolder {
  public:
   /// In `TMPDIR`, and closed to other users.
-  ScratchFolder();
+  TempFolder();
   /// In a store, where `gc` knows it for a leftover after a kill.
-  explicit ScratchFolder(const Path& store);
-  ~ScratchFolder() { try_remove_tree(path_); }
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  explicit TempFolder(const Path& store);
+  ~TempFolder() { try_remove_tree(path_); }
+  TempFolder(const TempFolder&) = delete;
+  TempFolder& operator=(const TempFolder&) = delete;
 
   [[nodiscard]] const Path& path() const { return path_; }
   /// A new, empty folder with this name, somewhere inside.
@@ -28,16 +28,16 @@ class ScratchFolder {
   Path path_;
 };
 
-/// Removes the files that killed processes left in `folder` as `ScratchFile`s.
-void remove_abandoned_scratch_files(const Path& folder);
+/// Removes the files that killed processes left in `folder` as `TempFile`s.
+void remove_abandoned_temp_files(const Path& folder);
 
 /// Written from start to end, through a buffer.
-class ScratchFile {
+class TempFile {
  public:
-  explicit ScratchFile(const Path& folder);
-  ~ScratchFile() { try_remove_tree(path_); }
-  ScratchFile(const ScratchFile&) = delete;
-  ScratchFile& operator=(const ScratchFile&) = delete;
+  explicit TempFile(const Path& folder);
+  ~TempFile() { try_remove_tree(path_); }
+  TempFile(const TempFile&) = delete;
+  TempFile& operator=(const TempFile&) = delete;
 
   [[nodiscard]] const Path& path() const { return path_; }
   [[nodiscard]] const File& file() const { return file_; }

@@ -79,7 +79,7 @@ std::string format_double(double value) {
   return {buffer.data(), std::to_chars(buffer.data(), buffer.data() + buffer.size(), value).ptr};
 }
 
-std::string count_of(std::uint64_t count, std::string_view noun) {
+std::string pluralize(std::uint64_t count, std::string_view noun) {
   std::string digits = std::to_string(count);
   for (std::size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
   return concat(digits, " ", noun, count == 1 ? "" : "s");
@@ -143,7 +143,7 @@ std::string with_plain_spaces(std::string text) {
   return text;
 }
 
-std::vector<std::string_view> cut_text(std::string_view text, std::size_t bytes_max) {
+std::vector<std::string_view> split_utf8(std::string_view text, std::size_t bytes_max) {
   std::vector<std::string_view> pieces;
   while (!text.empty()) {
     std::size_t end = std::min(bytes_max, text.size());
@@ -157,7 +157,7 @@ std::vector<std::string_view> cut_text(std::string_view text, std::size_t bytes_
   return pieces;
 }
 
-std::string printable(std::string_view text) {
+std::string escape_controls(std::string_view text) {
   constexpr std::string_view digits = "0123456789abcdef";
   const auto is_plain = [](char letter) { return letter >= ' ' && letter <= '~'; };
   std::string shown(text.begin(), std::ranges::find_if_not(text, is_plain));
@@ -179,11 +179,11 @@ std::string printable(std::string_view text) {
 
 std::string in_quotes(std::string_view text) {
   constexpr std::size_t bytes_shown = 80;
-  return concat("'", printable(text.substr(0, bytes_shown)),
+  return concat("'", escape_controls(text.substr(0, bytes_shown)),
                 text.size() > bytes_shown ? "...'" : "'");
 }
 
-std::string shell_word(std::string_view text) {
+std::string shell_quote(std::string_view text) {
   const auto is_plain = [](unsigned char letter) {
     return letter < 0x80 &&
            (std::isalnum(letter) != 0 ||
@@ -217,6 +217,17 @@ void check_name(std::string_view what, std::string_view name) {
     throw Error(ErrorKind::invalid,
                 concat("the ", what, " ", in_quotes(name), " is not UTF-8; encode it as such"));
   }
+}
+
+bool is_key(std::string_view text) {
+  return text.size() >= 32 && text.size() <= 50 && std::ranges::all_of(text, is_letter_or_digit);
+}
+
+void check_key(std::string_view text) {
+  if (is_key(text)) return;
+  throw Error(ErrorKind::invalid,
+              concat(in_quotes(text), " is not a key, which is 32 to 50 letters and digits; ",
+                     "`waypost key TEXT` makes one from any text"));
 }
 
 std::string_view name_of(Mode mode) { return mode_names.at(static_cast<std::size_t>(mode)); }

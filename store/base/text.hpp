@@ -44,7 +44,7 @@ std::optional<Number> parse_number(std::string_view text) {
 /// The shortest text that reads back as `value`, or `NaN`, `Infinity` or `-Infinity`.
 std::string format_double(double value);
 /// "1 point", "12,000 points".
-std::string count_of(std::uint64_t count, std::string_view noun);
+std::string pluralize(std::uint64_t count, std::string_view noun);
 std::string format_bytes(std::uint64_t bytes);
 /// Local time, to the second.
 std::string format_time(std::int64_t time_ms);
@@ -64,12 +64,12 @@ std::string lower_case(std::string_view text);
 std::string with_plain_spaces(std::string text);
 bool is_utf8(std::string_view text) noexcept;
 /// Pieces of `bytes_max` at most, cut between characters. Empty text has none.
-std::vector<std::string_view> cut_text(std::string_view text, std::size_t bytes_max);
+std::vector<std::string_view> split_utf8(std::string_view text, std::size_t bytes_max);
 /// Escapes control characters and invalid bytes, so that a terminal shows them and obeys none.
-std::string printable(std::string_view text);
+std::string escape_controls(std::string_view text);
 /// The start of `text`, printable and in quotes, for a message.
 std::string in_quotes(std::string_view text);
-std::string shell_word(std::string_view text);
+std::string shell_quote(std::string_view text);
 
 /// A text file's content as UTF-8, whether it was saved with a byte-order mark or as UTF-16.
 std::string decode_text_file(std::string bytes);
@@ -78,6 +78,10 @@ std::string decode_text_file(std::string bytes);
 bool is_name(std::string_view text) noexcept;
 /// Throws `invalid` unless `is_name(name)`. `what` says what it is the name of.
 void check_name(std::string_view what, std::string_view name);
+
+/// 32 to 50 letters and digits.
+bool is_key(std::string_view text);
+void check_key(std::string_view text);
 
 std::string_view name_of(Mode mode);
 std::string_view name_of(Role role);

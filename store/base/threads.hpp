@@ -7,7 +7,7 @@
 namespace waypost::store {
 
 /// Starts a thread that takes no signals, so that they reach the program's own threads.
-inline std::thread start_quiet_thread(std::function<void()> work) {
+inline std::thread start_thread_without_signals(std::function<void()> work) {
   struct SignalsBlocked {
     sigset_t before{};
     SignalsBlocked() {

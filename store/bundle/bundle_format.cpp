@@ -25,8 +25,8 @@ BundleHeader decode_bundle_header(std::string_view bytes, const Path& file) {
   if (load<std::uint64_t>(&bytes[checked_bytes]) != checksum(bytes.substr(0, checked_bytes))) {
     throw Error(ErrorKind::damaged, concat(file, " was altered: its header is damaged"));
   }
-  Cursor cursor(bytes.substr(bundle_magic.size()));
-  refuse_if_newer(cursor.read<std::uint32_t>(), file);
+  ByteReader cursor(bytes.substr(bundle_magic.size()));
+  check_format_version(cursor.read<std::uint32_t>(), file);
   return {.total_bytes = cursor.read<std::uint64_t>(),
           .index_bytes = cursor.read<std::uint64_t>(),
           .part_bytes = cursor.read<std::uint64_t>()};

@@ -25,8 +25,8 @@ std::uint64_t size_of(const Path& file) {
   return bytes;
 }
 
-Content join_parts(const Path& first, const BundleHeader& header) {
-  Content whole;
+FileExtents join_parts(const Path& first, const BundleHeader& header) {
+  FileExtents whole;
   // The parts may have been joined with `cat`.
   const std::uint64_t part_bytes =
       size_of(first) > header.part_bytes ? header.total_bytes : header.part_bytes;
@@ -38,9 +38,9 @@ Content join_parts(const Path& first, const BundleHeader& header) {
     const std::uint64_t expected = std::min(part_bytes, header.total_bytes - whole.size());
     const std::uint64_t bytes = size_of(part);
     if (bytes != expected) {
-      refuse_bundle(
-          part, concat(bytes < expected ? "is cut off" : "was altered", ": it has ",
-                       count_of(bytes, "byte"), ", and should have ", count_of(expected, "byte")));
+      refuse_bundle(part, concat(bytes < expected ? "is cut off" : "was altered", ": it has ",
+                                 pluralize(bytes, "byte"), ", and should have ",
+                                 pluralize(expected, "byte")));
     }
     whole.append(part, bytes);
   }
@@ -48,38 +48,40 @@ Content join_parts(const Path& first, const BundleHeader& header) {
 }
 
 /// `members` is all that lies between the header and the index.
-std::vector<Parcel> parcels_in(const Json& index, const Content& members, const Path& file) {
-  std::vector<Parcel> parcels;
+std::vector<ExperimentPackage> parcels_in(const Json& index, const FileExtents& members,
+                                          const Path& file) {
+  std::vector<ExperimentPackage> packages;
   std::uint64_t offset = 0;
   for (const Json& experiment : index.at("experiments")) {
-    Parcel& parcel = parcels.emplace_back(experiment.at("key").get<std::string>());
-    if (!is_key(parcel.key)) refuse_bundle(file, concat("has the bad key ", in_quotes(parcel.key)));
+    ExperimentPackage& package = packages.emplace_back(experiment.at("key").get<std::string>());
+    if (!is_key(package.key))
+      refuse_bundle(file, concat("has the bad key ", in_quotes(package.key)));
     std::set<std::string> paths;
     for (const Json& entry : experiment.at("members")) {
       const std::string path = entry.at("path");
       const FileDigest digest{.hash = entry.at("hash"), .bytes = entry.at("bytes")};
       const bool is_misnamed = path.starts_with(concat(files_folder, "/")) &&
                                path != concat(files_folder, "/", digest.hash);
-      if (!kind_of_member(path) || is_misnamed || !paths.insert(path).second) {
+      if (!kind_of_entry(path) || is_misnamed || !paths.insert(path).second) {
         refuse_bundle(file, concat("names ", in_quotes(path), ", which no experiment has"));
       }
       if (digest.bytes > members.size() - offset) refuse_bundle(file, "lists more than it holds");
-      parcel.members.push_back({path, digest, members.slice(offset, digest.bytes)});
+      package.members.push_back({path, digest, members.slice(offset, digest.bytes)});
       offset += digest.bytes;
     }
   }
   if (offset != members.size()) refuse_bundle(file, "holds more than it lists");
-  return parcels;
+  return packages;
 }
 
-std::vector<Parcel> read_index(const Path& file) {
+std::vector<ExperimentPackage> read_index(const Path& file) {
   const BundleHeader header =
       decode_bundle_header(File::open_to_read(file).read_at(0, bundle_header_bytes), file);
   if (header.index_bytes > bundle_index_bytes_max ||
       header.total_bytes < bundle_header_bytes + header.index_bytes) {
     refuse_bundle(file, "has an impossible header");
   }
-  const Content whole = join_parts(file, header);
+  const FileExtents whole = join_parts(file, header);
   const std::uint64_t index_at = header.total_bytes - header.index_bytes;
   try {
     return parcels_in(decode_document(whole.slice(index_at, header.index_bytes).read_all(), file),
@@ -103,13 +105,13 @@ Path first_part_of(const Path& file) {
   return is_numbered && starts_bundle(first) && !starts_bundle(file) ? first : file;
 }
 
-std::vector<Parcel> read_bundle(const Path& file) {
+std::vector<ExperimentPackage> read_bundle(const Path& file) {
   try {
-    std::vector<Parcel> parcels = read_index(file);
-    for (const Parcel& parcel : parcels) {
-      for (const Member& member : parcel.members) member.content.verify(member.digest);
+    std::vector<ExperimentPackage> packages = read_index(file);
+    for (const ExperimentPackage& package : packages) {
+      for (const PackageEntry& member : package.members) member.content.verify(member.digest);
     }
-    return parcels;
+    return packages;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::damaged) throw;
     throw Error(ErrorKind::damaged, concat(error.what(), "; nothing of it is used: copy it again"));

@@ -11,6 +11,6 @@ Path first_part_of(const Path& file);
 
 /// Checks every byte of the bundle that starts with this file, and throws `damaged` if it is cut
 /// off or altered. The parcels point into its files.
-std::vector<Parcel> read_bundle(const Path& file);
+std::vector<ExperimentPackage> read_bundle(const Path& file);
 
 }  // namespace waypost::store

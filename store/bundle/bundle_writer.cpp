@@ -29,7 +29,7 @@ std::uint64_t parts_of_bundle(const Path& file) {
 
 BundleWriter::BundleWriter(Path file, std::uint64_t part_bytes)
     : file_(std::move(file)), part_bytes_(part_bytes) {
-  remove_abandoned_scratch_files(file_.parent_path());
+  remove_abandoned_temp_files(file_.parent_path());
   write(std::string(bundle_header_bytes, '\0'));
 }
 
@@ -62,15 +62,15 @@ void BundleWriter::cut_back_to(std::uint64_t size) {
   size_ = size;
 }
 
-std::vector<std::string> BundleWriter::add(const Parcel& parcel) {
+std::vector<std::string> BundleWriter::add(const ExperimentPackage& package) {
   const std::uint64_t parcel_at = size_;
   std::vector<std::string> problems;
   Json members = Json::array();
-  for (const Member& member : parcel.members) {
+  for (const PackageEntry& member : package.members) {
     const std::uint64_t member_at = size_;
     try {
       if (is_more_private(member.content.file(), parts_.front().path())) {
-        for (const ScratchFile& part : parts_) part.file().restrict_to(member.content.file());
+        for (const TempFile& part : parts_) part.file().restrict_to(member.content.file());
       }
       member.content.verify(member.digest, [this](std::string_view block) { write(block); });
       members.push_back(
@@ -82,7 +82,7 @@ std::vector<std::string> BundleWriter::add(const Parcel& parcel) {
       problems.emplace_back(error.what());
     }
   }
-  experiments_.push_back({{"key", parcel.key}, {"members", std::move(members)}});
+  experiments_.push_back({{"key", package.key}, {"members", std::move(members)}});
   return problems;
 }
 

@@ -19,7 +19,7 @@ class BundleWriter {
 
   /// A member that is damaged is left out, and named in the result. If one has vanished, as a
   /// pruned checkpoint does, this throws `not_found` and has added nothing.
-  std::vector<std::string> add(const Parcel& parcel);
+  std::vector<std::string> add(const ExperimentPackage& package);
   /// Returns the parts.
   std::vector<Path> finish();
 
@@ -33,7 +33,7 @@ class BundleWriter {
 
   Path file_;
   std::uint64_t part_bytes_;
-  std::list<ScratchFile> parts_;
+  std::list<TempFile> parts_;
   std::uint64_t size_ = 0;
   bool has_failed_ = false;
   Json experiments_ = Json::array();

@@ -28,56 +28,56 @@ std::vector<std::string_view> plain_parts(std::string_view path) {
   return parts;
 }
 
-void add_members(Parcel& parcel, const Path& folder, const Path& relative) {
+void add_members(ExperimentPackage& package, const Path& folder, const Path& relative) {
   for (const std::string& name : list_folder(folder / relative)) {
     const Path file = folder / relative / name;
     if (std::filesystem::is_directory(file)) {
-      add_members(parcel, folder, relative / name);
-    } else if (kind_of_member((relative / name).native())) {
+      add_members(package, folder, relative / name);
+    } else if (kind_of_entry((relative / name).native())) {
       const FileDigest digest = digest_file(file);
-      parcel.members.push_back({relative / name, digest, Content(file, digest.bytes)});
+      package.members.push_back({relative / name, digest, FileExtents(file, digest.bytes)});
     }
   }
 }
 
 }  // namespace
 
-std::optional<Member::Kind> kind_of_member(std::string_view path) {
+std::optional<PackageEntry::Kind> kind_of_entry(std::string_view path) {
   const std::vector<std::string_view> parts = plain_parts(path);
   if (parts.empty() || path.size() > 2 * name_bytes_max) return std::nullopt;
-  if (path == experiment_document) return Member::Kind::origin;
-  if (parts.size() == 1 && is_database(path)) return Member::Kind::database;
-  if (parts.size() == 1 && is_bundle_note(path)) return Member::Kind::note;
-  if (parts.size() == 2 && parts[0] == files_folder) return Member::Kind::bulk;
+  if (path == experiment_document) return PackageEntry::Kind::origin;
+  if (parts.size() == 1 && is_database(path)) return PackageEntry::Kind::database;
+  if (parts.size() == 1 && is_bundle_sidecar(path)) return PackageEntry::Kind::note;
+  if (parts.size() == 2 && parts[0] == files_folder) return PackageEntry::Kind::bulk;
   if (parts.size() == 3 && parts[0] == uploads_folder && is_receipt(parts[2]))
-    return Member::Kind::receipt;
+    return PackageEntry::Kind::receipt;
   if (parts.size() < 3 || parts[0] != checkpoints_folder) return std::nullopt;
-  return parts.size() == 3 && parts[2] == manifest_name ? Member::Kind::manifest
-                                                        : Member::Kind::bulk;
+  return parts.size() == 3 && parts[2] == manifest_name ? PackageEntry::Kind::manifest
+                                                        : PackageEntry::Kind::bulk;
 }
 
-std::uint64_t Parcel::bytes() const {
+std::uint64_t ExperimentPackage::bytes() const {
   std::uint64_t total = 0;
-  for (const Member& member : members) total += member.digest.bytes;
+  for (const PackageEntry& member : members) total += member.digest.bytes;
   return total;
 }
 
-bool Parcel::is_anonymized() const {
-  return std::ranges::any_of(members, [](const Member& member) {
-    return is_bundle_note(member.path) && member.digest.bytes <= bundle_index_bytes_max &&
+bool ExperimentPackage::is_anonymized() const {
+  return std::ranges::any_of(members, [](const PackageEntry& member) {
+    return is_bundle_sidecar(member.path) && member.digest.bytes <= bundle_index_bytes_max &&
            decode_document(member.content.read_all(), member.path).value("anonymized", Json()) ==
                true;
   });
 }
 
-Parcel parcel_of(const Path& folder) {
-  Parcel parcel{.key = folder.filename(), .members = {}};
-  add_members(parcel, folder, {});
-  return parcel;
+ExperimentPackage package_of(const Path& folder) {
+  ExperimentPackage package{.key = folder.filename(), .members = {}};
+  add_members(package, folder, {});
+  return package;
 }
 
-void unpack(const Member& member, const Path& folder) {
-  const Path target = inside(folder, member.path);
+void unpack(const PackageEntry& member, const Path& folder) {
+  const Path target = safe_join(folder, member.path);
   make_folders(target.parent_path());
   const File file = File::create(target);
   file.restrict_to(member.content.file());

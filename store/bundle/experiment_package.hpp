@@ -9,7 +9,7 @@
 // An experiment on its way into a store, from a bundle, an archive or Comet. It is not trusted.
 namespace waypost::store {
 
-struct Member {
+struct PackageEntry {
   enum class Kind : std::uint8_t {
     /// A logged file, or a checkpoint's.
     bulk,
@@ -23,24 +23,24 @@ struct Member {
   /// Inside the experiment's folder.
   std::string path;
   FileDigest digest;
-  Content content;
+  FileExtents content;
 };
 
 /// Empty for a path that an experiment's folder has no use for, or that would lead out of it.
-std::optional<Member::Kind> kind_of_member(std::string_view path);
+std::optional<PackageEntry::Kind> kind_of_entry(std::string_view path);
 
-struct Parcel {
+struct ExperimentPackage {
   [[nodiscard]] std::uint64_t bytes() const;
   [[nodiscard]] bool is_anonymized() const;
 
   std::string key;
-  std::vector<Member> members;
+  std::vector<PackageEntry> members;
 };
 
 /// Those files of an experiment's folder that can be members. Journals cannot.
-Parcel parcel_of(const Path& folder);
+ExperimentPackage package_of(const Path& folder);
 
 /// Copies a member to its place below `folder`. Throws `damaged` unless it matches its hash.
-void unpack(const Member& member, const Path& folder);
+void unpack(const PackageEntry& member, const Path& folder);
 
 }  // namespace waypost::store

@@ -21,18 +21,18 @@
 namespace waypost::store {
 namespace {
 
-using Kind = Member::Kind;
+using Kind = PackageEntry::Kind;
 
 /// Reads all that a reader ever will, so that a malformed record cannot get into the store and
 /// make a sound experiment unreadable.
-void inspect(const Parcel& parcel, const Path& folder) {
+void inspect(const ExperimentPackage& package, const Path& folder) {
   try {
-    origin_from_json(read_document(folder / experiment_document));
-    for (const Member& member : parcel.members) {
+    creation_record_from_json(read_document(folder / experiment_document));
+    for (const PackageEntry& member : package.members) {
       const Path file = folder / member.path;
-      const auto kind = kind_of_member(member.path);
+      const auto kind = kind_of_entry(member.path);
       if (kind == Kind::database) DatabaseReader(file).read_whole();
-      if (kind == Kind::note) read_bundle_note(file);
+      if (kind == Kind::note) read_bundle_sidecar(file);
       if (kind == Kind::receipt || kind == Kind::manifest) read_document(file);
     }
     const Experiment experiment(folder);
@@ -60,7 +60,7 @@ class Resident {
   }
 
   /// A file that is there gives way only to one that the store's own records vouch for.
-  [[nodiscard]] bool needs_file(const Member& member) const {
+  [[nodiscard]] bool needs_file(const PackageEntry& member) const {
     const Path relative = member.path;
     if (*relative.begin() == checkpoints_folder && pruned_.contains(*std::next(relative.begin()))) {
       return false;
@@ -76,7 +76,7 @@ class Resident {
 
   /// Counts the records that were not there, nor in an earlier call.
   std::uint64_t take_records(const Path& database) {
-    Coverage coverage = DatabaseReader(database).read_index().coverage;
+    RecordRanges coverage = DatabaseReader(database).read_index().coverage;
     for (auto& [id, numbers] : coverage) {
       const Attempt* const known = experiment_.history().find_attempt(id);
       if (known != nullptr) numbers.remove(known->records);
@@ -86,16 +86,16 @@ class Resident {
     return record_count(coverage);
   }
 
-  [[nodiscard]] bool is_anonymized() const { return experiment_.catalog().note().is_anonymized; }
+  [[nodiscard]] bool is_anonymized() const { return experiment_.segments().note().is_anonymized; }
   [[nodiscard]] bool has_problems() const { return !experiment_.problems().empty(); }
 
   /// Of two creations of one key, every store settles on the same: the first that is no `get`.
   [[nodiscard]] bool prefers_origin(const Path& document) const {
-    const auto rank = [](const Origin& origin) {
+    const auto rank = [](const CreationRecord& origin) {
       return std::tuple(origin.token.empty(), origin.mode == Mode::get, origin.created_ms,
                         origin.token);
     };
-    return rank(origin_from_json(read_document(document))) < rank(experiment_.origin());
+    return rank(creation_record_from_json(read_document(document))) < rank(experiment_.origin());
   }
 
  private:
@@ -113,24 +113,25 @@ class Resident {
   Experiment experiment_;
   std::map<Path, FileDigest> expected_;
   std::set<std::string> pruned_;
-  Coverage taken_;
+  RecordRanges taken_;
 };
 
 /// Files come before the manifests and records that speak of them.
-std::vector<const Member*> in_safe_order(const Parcel& parcel) {
-  std::vector<const Member*> members;
-  members.reserve(parcel.members.size());
-  for (const Member& member : parcel.members) members.push_back(&member);
+std::vector<const PackageEntry*> in_safe_order(const ExperimentPackage& package) {
+  std::vector<const PackageEntry*> members;
+  members.reserve(package.members.size());
+  for (const PackageEntry& member : package.members) members.push_back(&member);
   std::ranges::stable_sort(members, {},
-                           [](const Member* member) { return kind_of_member(member->path); });
+                           [](const PackageEntry* member) { return kind_of_entry(member->path); });
   return members;
 }
 
-Merged move_in(const Parcel& parcel, const Path& staged, const Path& target, Resident& resident) {
-  Merged merged;
-  for (const Member* member : in_safe_order(parcel)) {
+MergeResult move_in(const ExperimentPackage& package, const Path& staged, const Path& target,
+                    Resident& resident) {
+  MergeResult merged;
+  for (const PackageEntry* member : in_safe_order(package)) {
     const Path file = staged / member->path;
-    const auto kind = kind_of_member(member->path);
+    const auto kind = kind_of_entry(member->path);
     if (!is_present(file)) continue;
     if (kind == Kind::origin ? !resident.prefers_origin(file) : !resident.needs_file(*member)) {
       continue;
@@ -148,39 +149,41 @@ Merged move_in(const Parcel& parcel, const Path& staged, const Path& target, Res
   return merged;
 }
 
-Merged all_of_new(const Parcel& parcel, const Path& folder) {
-  Merged merged{.is_new = true};
+MergeResult all_of_new(const ExperimentPackage& package, const Path& folder) {
+  MergeResult merged{.is_new = true};
   const Experiment experiment(folder);
   for (const Attempt& attempt : experiment.attempts()) merged.records += attempt.records.count();
-  for (const Member& member : parcel.members) {
-    merged.files += kind_of_member(member.path) == Kind::bulk ? 1U : 0U;
+  for (const PackageEntry& member : package.members) {
+    merged.files += kind_of_entry(member.path) == Kind::bulk ? 1U : 0U;
   }
   return merged;
 }
 
-Merged merge_once(const Parcel& parcel, const Path& store, Bulk bulk, bool& had_problems) {
-  const Path target = store / parcel.key;
-  const ScratchFolder scratch(store);
-  const Path staged = scratch.path() / parcel.key;
+MergeResult merge_once(const ExperimentPackage& package, const Path& store, PayloadMode bulk,
+                       bool& had_problems) {
+  const Path target = store / package.key;
+  const TempFolder scratch(store);
+  const Path staged = scratch.path() / package.key;
   std::optional<Resident> resident;
   if (is_present(target)) resident.emplace(target);
-  if (resident && resident->is_anonymized() != parcel.is_anonymized()) {
+  if (resident && resident->is_anonymized() != package.is_anonymized()) {
     throw Error(ErrorKind::invalid,
                 "one copy of it is anonymized and the other is not, so their names and files "
                 "differ; import it into another store");
   }
-  for (const Member& member : parcel.members) {
-    const bool is_bulk = kind_of_member(member.path) == Kind::bulk;
-    if (is_bulk && (bulk == Bulk::left_behind || (resident && !resident->needs_file(member)))) {
+  for (const PackageEntry& member : package.members) {
+    const bool is_bulk = kind_of_entry(member.path) == Kind::bulk;
+    if (is_bulk &&
+        (bulk == PayloadMode::left_behind || (resident && !resident->needs_file(member)))) {
       continue;
     }
     unpack(member, staged);
   }
-  inspect(parcel, staged);
+  inspect(package, staged);
   if (!resident) {
     if (std::rename(staged.c_str(), target.c_str()) == 0) {
       sync_folder(store);
-      return all_of_new(parcel, target);
+      return all_of_new(package, target);
     }
     const int code = errno;
     if (!is_present(target)) {
@@ -190,16 +193,16 @@ Merged merge_once(const Parcel& parcel, const Path& store, Bulk bulk, bool& had_
     resident.emplace(target);  // Somebody else was first.
   }
   had_problems = resident->has_problems();
-  return move_in(parcel, staged, target, *resident);
+  return move_in(package, staged, target, *resident);
 }
 
 }  // namespace
 
-Merged merge_parcel(const Parcel& parcel, const Path& store, Bulk bulk) {
+MergeResult merge_package(const ExperimentPackage& package, const Path& store, PayloadMode bulk) {
   bool had_problems = false;
-  Merged merged = merge_once(parcel, store, bulk, had_problems);
+  MergeResult merged = merge_once(package, store, bulk, had_problems);
   // Records that have just been repaired may vouch for more files.
-  if (had_problems) merged.files += merge_once(parcel, store, bulk, had_problems).files;
+  if (had_problems) merged.files += merge_once(package, store, bulk, had_problems).files;
   return merged;
 }
 

@@ -4,18 +4,18 @@
 
 namespace waypost::store {
 
-struct Merged {
+struct MergeResult {
   bool is_new = false;
   /// What the store lacked, or had only damaged.
   std::uint64_t records = 0;
   std::uint64_t files = 0;
 };
 
-enum class Bulk : std::uint8_t { copied, left_behind };
+enum class PayloadMode : std::uint8_t { copied, left_behind };
 
 /// Makes the store's experiment the union of itself and the parcel, in any order and any number
 /// of times. It is safe beside writers and readers. The parcel is unpacked and checked out of
 /// sight first: one that is malformed throws `damaged` or `newer_format`, and changes nothing.
-Merged merge_parcel(const Parcel& parcel, const Path& store, Bulk bulk);
+MergeResult merge_package(const ExperimentPackage& package, const Path& store, PayloadMode bulk);
 
 }  // namespace waypost::store

@@ -5,18 +5,19 @@
 
 namespace waypost::store {
 
-OutboundCopy::OutboundCopy(const Experiment& experiment, Path folder, Gate gate, bool strips_names)
-    : experiment_(&experiment), folder_(std::move(folder)), gate_(std::move(gate)) {
+OutboundCopy::OutboundCopy(const Experiment& experiment, Path folder, OutboundFilter filter,
+                           bool strips_names)
+    : experiment_(&experiment), folder_(std::move(folder)), filter_(std::move(filter)) {
   if (strips_names) anonymizer.emplace(experiment);
 }
 
 std::string OutboundCopy::name_of(const std::string& name) const {
-  return anonymizer ? anonymizer->renamed(gate_.masked_name(name)) : gate_.masked_name(name);
+  return anonymizer ? anonymizer->renamed(filter_.redact_name(name)) : filter_.redact_name(name);
 }
 
 Json OutboundCopy::body_of(const HistoryEvent& event) const {
-  Json body = gate_.body_of(event);
-  if (anonymizer) anonymizer->clean(event.kind, body);
+  Json body = filter_.body_of(event);
+  if (anonymizer) anonymizer->redact_json(event.kind, body);
   return body;
 }
 
@@ -29,19 +30,19 @@ void OutboundCopy::withhold(const HistoryEvent& event) {
 }
 
 void OutboundCopy::add_event(const HistoryEvent& event) {
-  if (event.kind == "checkpoint") saves_[event.body.at("folder")] = &event;
-  if (event.kind == "redact") {
+  if (event.kind == EventKind::checkpoint) saves_[event.body.at("folder")] = &event;
+  if (event.kind == EventKind::redact) {
     withhold(event);  // Its target leaves in the masked form.
     return;
   }
-  if (event.kind == "file" || event.kind == "link") {
+  if (event.kind == EventKind::file || event.kind == EventKind::link) {
     add_file(logged_file(*experiment_, event));
     return;
   }
   const Json body = body_of(event);
   const std::string original = experiment_->data_of(event);
-  std::string data = gate_.masked(original);
-  if (anonymizer) data = anonymizer->masked(std::move(data));
+  std::string data = filter_.redact_text(original);
+  if (anonymizer) data = anonymizer->redact_text(std::move(data));
   if (body != event.body || data != original || event.holder != event.stored)
     rewrite(event, body, std::move(data));
 }
@@ -50,20 +51,20 @@ void OutboundCopy::add_file(const LoggedFile& file) {
   const HistoryEvent& event = *file.event;
   if (!file.path.empty() && !is_present(file.path))
     throw Error(ErrorKind::damaged, concat(file.path, " is missing"));
-  std::optional<std::string> bytes = gate_.masked_file(*experiment_, file);
-  if (!bytes && gate_.holds_secret(*experiment_, file)) {
+  std::optional<std::string> bytes = filter_.redact_file(*experiment_, file);
+  if (!bytes && filter_.holds_secret(*experiment_, file)) {
     secret_files[stored_path_of(file.digest)] = file.label.name;
     withhold(event);
     return;
   }
   const std::string small = experiment_->data_of(event);
-  const Content large(file.path, file.digest.bytes);
+  const FileExtents large(file.path, file.digest.bytes);
   if (anonymizer && file.uri.empty() &&
       !anonymizer->is_harmless_vocabulary(file.label.name, file.digest.bytes,
                                           [&] { return read_logged_file(*experiment_, file); })) {
     const bool is_in_memory = bytes || file.path.empty();
-    std::optional<std::string> text = is_in_memory ? anonymizer->masked_file(bytes.value_or(small))
-                                                   : anonymizer->masked_file(large);
+    std::optional<std::string> text = is_in_memory ? anonymizer->redact_file(bytes.value_or(small))
+                                                   : anonymizer->redact_file(large);
     if (!text && (is_in_memory ? anonymizer->finds_name_in(bytes.value_or(small))
                                : anonymizer->finds_name_in(large))) {
       naming_files.push_back(file.label.name);
@@ -86,12 +87,13 @@ void OutboundCopy::add_file(const LoggedFile& file) {
 }
 
 void OutboundCopy::add_bulk(const std::string& path, const Path& file, const FileDigest& digest) {
-  if (bulk_paths_.insert(path).second) bulk.push_back({path, digest, Content(file, digest.bytes)});
+  if (bulk_paths_.insert(path).second)
+    bulk.push_back({path, digest, FileExtents(file, digest.bytes)});
 }
 
 void OutboundCopy::write(const std::string& path, std::string_view bytes,
                          const Path& source) const {
-  const Path target = inside(folder_, path);
+  const Path target = safe_join(folder_, path);
   make_folders(target.parent_path());
   const File file = File::create(target);
   file.restrict_to(source);
@@ -107,24 +109,24 @@ ManifestEntry OutboundCopy::add_shards_file(const StoredCheckpoint::Shard& shard
   const std::string original = inner_folder / stored.relative_path;
   const std::string path = inner_folder / entry.relative_path;
   if (!is_present(file)) {
-    if (!experiment_->catalog().note().files_left_out.contains(original))
+    if (!experiment_->segments().note().files_left_out.contains(original))
       throw Error(ErrorKind::damaged, concat(file, " is missing"));
     files_left_out.insert(path);
     return entry;
   }
-  const Content content(file, stored.digest.bytes);
+  const FileExtents content(file, stored.digest.bytes);
   const bool has_names =
       anonymizer &&
       !anonymizer->is_harmless_vocabulary(file, content.size(), [&] { return content.read_all(); });
   const std::optional<std::string> text =
-      has_names ? anonymizer->masked_file(content) : std::nullopt;
+      has_names ? anonymizer->redact_file(content) : std::nullopt;
   if (text && content_hash(*text) != stored.digest.hash) {
     verify_file(file, stored.digest);
     entry.digest = {content_hash(*text), text->size()};
   }
   if (!goes) return entry;
   const std::string name = concat("step-", shard.record.step, "/", stored.relative_path);
-  if (gate_.holds_secret(*experiment_, file, stored.digest)) {
+  if (filter_.holds_secret(*experiment_, file, stored.digest)) {
     secret_files[original] = name;
     files_left_out.insert(path);
   } else if (has_names && !text && anonymizer->finds_name_in(content)) {

@@ -26,7 +26,7 @@ class OutboundCopy {
     std::string data;
   };
 
-  OutboundCopy(const Experiment& experiment, Path folder, Gate gate, bool strips_names);
+  OutboundCopy(const Experiment& experiment, Path folder, OutboundFilter filter, bool strips_names);
 
   /// Decides on an event and, if it logged a file, on that file.
   void add_event(const HistoryEvent& event);
@@ -41,9 +41,9 @@ class OutboundCopy {
   /// The events that leave in another form, by attempt and number.
   std::map<std::pair<std::string, std::uint64_t>, Record> rewritten;
   /// The events that do not leave.
-  Coverage withheld;
+  RecordRanges withheld;
   /// The files that leave as they are.
-  std::vector<Member> bulk;
+  std::vector<PackageEntry> bulk;
   /// The paths in the copy at which a checkpoint lacks a file.
   std::set<std::string> files_left_out;
   /// The names of the files that are kept for their secrets, by their paths in the original.
@@ -64,7 +64,7 @@ class OutboundCopy {
 
   const Experiment* experiment_;
   Path folder_;
-  Gate gate_;
+  OutboundFilter filter_;
   /// The `checkpoint` events, by folder.
   std::map<std::string, const HistoryEvent*> saves_;
   std::set<std::string> bulk_paths_;

@@ -22,26 +22,26 @@ class Copier {
       : experiment_(&experiment),
         folder_(std::move(folder)),
         options_(&options),
-        outbound_(experiment, folder_, options.gate, options.strips_names) {
+        outbound_(experiment, folder_, options.filter, options.strips_names) {
     snapshot_.problems = experiment.problems();
   }
 
   Snapshot copy() {
-    Origin origin = experiment_->origin();
+    CreationRecord origin = experiment_->origin();
     if (outbound_.anonymizer) origin.creator = outbound_.anonymizer->without_names(origin.creator);
-    write_origin(folder_, origin);
+    write_creation_record(folder_, origin);
     for (const HistoryEvent& event : experiment_->history().events) {
       if (omitted_of(event.stored->attempt).contains(event.number)) continue;
       // What could not be checked must not leave.
       if (!tolerate([&] { outbound_.add_event(event); }))
         damaged_[event.stored->attempt].add({event.number, event.number});
     }
-    BundleNote note = describe_attempts();
+    BundleSidecar note = describe_attempts();
     for (const StoredCheckpoint& checkpoint : list_checkpoints(*experiment_))
       add_checkpoint(checkpoint, note);
-    for (const Catalog::Source& source : experiment_->sources()) copy_records(source);
+    for (const SegmentSet::SegmentFile& source : experiment_->sources()) copy_records(source);
     note.files_left_out = outbound_.files_left_out;
-    write_bundle_note(folder_, note);
+    write_bundle_sidecar(folder_, note);
     for (const std::string& name : outbound_.naming_files) {
       snapshot_.problems.push_back(concat("the file ", in_quotes(name), " is left out: it names a ",
                                           "host or a user, and is no text that could be masked"));
@@ -64,7 +64,7 @@ class Copier {
     }
   }
 
-  static const RangeSet& numbers_of(const Coverage& coverage, const std::string& attempt) {
+  static const RangeSet& numbers_of(const RecordRanges& coverage, const std::string& attempt) {
     static const RangeSet none;
     const auto found = coverage.find(attempt);
     return found == coverage.end() ? none : found->second;
@@ -80,21 +80,21 @@ class Copier {
            !numbers_of(damaged_, event.attempt).contains(event.number);
   }
 
-  [[nodiscard]] Layout outbound_layout(Layout layout) const {
+  [[nodiscard]] FrameSchema outbound_layout(FrameSchema layout) const {
     layout.context = outbound_.name_of(layout.context);
     for (std::string& name : layout.names) name = outbound_.name_of(name);
     return layout;
   }
 
   template <typename Number>
-  [[nodiscard]] std::vector<Number> decode(const Catalog::Source& source, const Frame& frame,
-                                           std::size_t column) const {
+  [[nodiscard]] std::vector<Number> decode(const SegmentSet::SegmentFile& source,
+                                           const Frame& frame, std::size_t column) const {
     std::vector<Number> numbers(frame.count);
-    decode_column(experiment_->catalog().column(source, frame, column), numbers);
+    decode_column(experiment_->segments().column(source, frame, column), numbers);
     return numbers;
   }
 
-  void copy_frame(const Catalog::Source& source, const Frame& frame, Segment& copy) const {
+  void copy_frame(const SegmentSet::SegmentFile& source, const Frame& frame, Segment& copy) const {
     const RangeSet& omitted = omitted_of(frame.attempt);
     if (omitted.contains(frame.record_range)) return;
     const auto records = decode<std::int64_t>(source, frame, Frame::records);
@@ -117,18 +117,18 @@ class Copier {
     add_frame(copy, frame.attempt, rows);
   }
 
-  void copy_event(const Catalog::Source& source, Event event, Segment& copy) const {
+  void copy_event(const SegmentSet::SegmentFile& source, Event event, Segment& copy) const {
     const auto rewritten = outbound_.rewritten.find({event.attempt, event.number});
     const bool is_rewritten = rewritten != outbound_.rewritten.end();
     std::string data(is_rewritten ? rewritten->second.data
-                                  : experiment_->catalog().data(source, event));
+                                  : experiment_->segments().data(source, event));
     if (is_rewritten) event.json = rewritten->second.json;
     event.blob = data.empty() ? 0 : copy.add_blob(std::move(data));
     copy.events.push_back(std::move(event));
   }
 
   /// Under the same name, it can take the place of a damaged copy of itself.
-  [[nodiscard]] bool try_to_copy_as_it_is(const Catalog::Source& source) const {
+  [[nodiscard]] bool try_to_copy_as_it_is(const SegmentSet::SegmentFile& source) const {
     const auto is_unchanged = [&](const Event& event) {
       return leaves(event) && !outbound_.rewritten.contains({event.attempt, event.number});
     };
@@ -149,7 +149,7 @@ class Copier {
     return true;
   }
 
-  void copy_records(const Catalog::Source& source) {
+  void copy_records(const SegmentSet::SegmentFile& source) {
     if (!source.is_unreadable && try_to_copy_as_it_is(source)) return;
     Segment copy;
     copy.coverage = source.segment.coverage;
@@ -166,7 +166,7 @@ class Copier {
     publish_database(copy, folder_, owner_of(source.name));
   }
 
-  void add_checkpoint(const StoredCheckpoint& checkpoint, BundleNote& note) {
+  void add_checkpoint(const StoredCheckpoint& checkpoint, BundleSidecar& note) {
     const bool is_chosen =
         std::ranges::any_of(options_->checkpoints, [&](const StoredCheckpoint& chosen) {
           return chosen.first().folder == checkpoint.first().folder;
@@ -182,21 +182,21 @@ class Copier {
     }
   }
 
-  [[nodiscard]] BundleNote describe_attempts() const {
+  [[nodiscard]] BundleSidecar describe_attempts() const {
     const History& history = experiment_->history();
-    BundleNote note;
-    note.is_anonymized = options_->strips_names || experiment_->catalog().note().is_anonymized;
+    BundleSidecar note;
+    note.is_anonymized = options_->strips_names || experiment_->segments().note().is_anonymized;
     for (const Attempt& attempt : history.attempts) {
-      BundleNote::OfAttempt& said = note.attempts[attempt.id];
+      BundleSidecar::OfAttempt& said = note.attempts[attempt.id];
       said.last_seen_ms = attempt.last_seen_ms;
-      said.is_over = attempt.is_over;
+      said.is_terminated = attempt.is_terminated;
       said.omitted = attempt.omitted;
       said.omitted.add(omitted_of(attempt.id));
       said.withheld = attempt.withheld;
       said.withheld.add(numbers_of(outbound_.withheld, attempt.id));
       said.has_results = attempt.has_results;
       if (history.restarts.contains(attempt.id)) said.restarts = history.restarts.at(attempt.id);
-      if (!attempt.omitted.empty()) note.delivered_to = experiment_->catalog().note().delivered_to;
+      if (!attempt.omitted.empty()) note.delivered_to = experiment_->segments().note().delivered_to;
     }
     for (const auto& [attempt, numbers] : history.rewinds) {
       note.attempts[history.attempts[attempt].id].rewinds = numbers;
@@ -209,7 +209,7 @@ class Copier {
   Path folder_;
   const SnapshotOptions* options_;
   OutboundCopy outbound_;
-  Coverage damaged_;
+  RecordRanges damaged_;
   Snapshot snapshot_;
 };
 

@@ -12,15 +12,15 @@ namespace waypost::store {
 struct SnapshotOptions {
   std::vector<StoredCheckpoint> checkpoints{};
   bool strips_names = false;
-  Gate gate;
+  OutboundFilter filter;
   /// Records to leave out, and the id of the server that has them.
-  Coverage omitted{};
+  RecordRanges omitted{};
   std::string delivered_to{};
 };
 
 struct Snapshot {
   /// Logged files and checkpoints that are to go with the folder, where they lie in the store.
-  std::vector<Member> bulk;
+  std::vector<PackageEntry> bulk;
   /// What is left out because it is damaged, or is binary and names a host or a user.
   std::vector<std::string> problems;
   /// The names of the files that are left out for their secrets, by their paths in the experiment.

@@ -24,14 +24,14 @@ std::string own_python_path(const std::string& path) {
 
 }  // namespace
 
-std::map<std::string, std::string> telling_variables() {
-  std::string names = allowed_variables + variable("WAYPOST_CAPTURE_VARIABLES");
+std::map<std::string, std::string> allowlisted_variables() {
+  std::string names = allowed_variables + get_env("WAYPOST_CAPTURE_VARIABLES");
   std::ranges::replace(names, ',', ' ');
   std::map<std::string, std::string> found;
   std::istringstream words(names);
   for (std::string name; words >> name;) {
     const std::string value =
-        name == "PYTHONPATH" ? own_python_path(variable("PYTHONPATH")) : variable(name.c_str());
+        name == "PYTHONPATH" ? own_python_path(get_env("PYTHONPATH")) : get_env(name.c_str());
     if (!value.empty()) found[name] = value;
   }
   return found;

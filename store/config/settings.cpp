@@ -13,11 +13,6 @@
 
 namespace waypost::store {
 
-std::string variable(const char* name) {
-  const char* const value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 std::string variable_name(std::string_view section, std::string_view key) {
   std::string name = section.empty() ? std::string(key) : concat(section, "_", key);
   for (char& letter : name) {
@@ -26,13 +21,8 @@ std::string variable_name(std::string_view section, std::string_view key) {
   return name;
 }
 
-std::string expand_home(const std::string& path) {
-  const std::string home = variable("HOME");
-  return path.starts_with("~/") && !home.empty() ? home + path.substr(1) : path;
-}
-
 std::optional<std::chrono::milliseconds> seconds_variable(const char* name) {
-  const std::string text = variable(name);
+  const std::string text = get_env(name);
   if (text.empty()) return std::nullopt;
   const auto seconds = parse_number<double>(text);
   if (!seconds || std::isnan(*seconds) || *seconds < 0) {
@@ -52,18 +42,18 @@ std::optional<bool> parse_flag(std::string_view setting, std::string_view text) 
   throw Error(ErrorKind::invalid, concat(setting, " is ", in_quotes(text), "; use true or false"));
 }
 
-std::string Settings::own_file() {
-  std::string named = expand_home(variable("COMET_INI"));
-  if (named.empty()) named = expand_home(variable("COMET_CONFIG"));
+std::string Settings::user_config_path() {
+  std::string named = expand_home(get_env("COMET_INI"));
+  if (named.empty()) named = expand_home(get_env("COMET_CONFIG"));
   std::error_code absent;
   if (std::filesystem::is_directory(named, absent)) named += "/.comet.config";
-  return !named.empty() || variable("HOME").empty() ? named : expand_home("~/.comet.config");
+  return !named.empty() || get_env("HOME").empty() ? named : expand_home("~/.comet.config");
 }
 
 Settings::Settings(CurrentFolder folder) {
   if (folder == CurrentFolder::read) read(".env", false);
   const std::string in_home = expand_home("~/.comet.config");
-  if (own_file() != in_home) read(own_file(), true);
+  if (user_config_path() != in_home) read(user_config_path(), true);
   if (folder == CurrentFolder::read) read(".comet.config", true);
   read("/content/drive/MyDrive/.comet.config", true);  // On Colab.
   read(in_home, true);
@@ -87,7 +77,7 @@ void Settings::read(const std::string& file, bool has_sections) {
 std::string Settings::get(std::string_view section, std::string_view key) const {
   const std::string name = variable_name(section, key);
   if (const auto given = arguments_.find(name); given != arguments_.end()) return given->second;
-  std::string value(trim(variable(name.c_str())));
+  std::string value(trim(get_env(name.c_str())));
   if (!value.empty() && value != placeholder_api_key) return value;
   const auto found = from_files_.find(name);
   return found == from_files_.end() || found->second == placeholder_api_key ? "" : found->second;
@@ -109,7 +99,7 @@ std::string Settings::source(std::string_view section, std::string_view key) con
   std::string name = variable_name(section, key);
   if (arguments_.contains(name)) return {};
   const auto file = source_files_.find(name);
-  const std::string value(trim(variable(name.c_str())));
+  const std::string value(trim(get_env(name.c_str())));
   if (file == source_files_.end() || (!value.empty() && value != placeholder_api_key)) return name;
   return file->second;
 }

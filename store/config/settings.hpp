@@ -8,19 +8,15 @@
 #include <string_view>
 #include <vector>
 
+#include "store/base/environment.hpp"
+
 namespace waypost::store {
 
 /// What the `comet_ml` layer shows to a framework that insists on a key. It counts as no key.
 inline constexpr std::string_view placeholder_api_key = "waypost-placeholder-not-an-api-key";
 
-/// An environment variable, or empty.
-std::string variable(const char* name);
-
 /// `COMET_START_MODE` for the section `comet_start` and the key `mode`.
 std::string variable_name(std::string_view section, std::string_view key);
-
-/// With the home folder in place of a leading `~/`.
-std::string expand_home(const std::string& path);
 
 /// An environment variable that holds seconds, a year at most. Throws `invalid`.
 std::optional<std::chrono::milliseconds> seconds_variable(const char* name);
@@ -54,7 +50,7 @@ class Settings {
   void set(std::string_view section, std::string_view key, std::string value);
 
   /// The file that `COMET_CONFIG` names, else `~/.comet.config`. Empty if there is no home.
-  static std::string own_file();
+  static std::string user_config_path();
 
   [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
 

@@ -18,7 +18,7 @@ void publish_privately(const Path& file, std::string_view text) {
   const mode_t usual = ::umask(S_IRWXG | S_IRWXO);
   const std::unique_ptr<const mode_t, void (*)(const mode_t*)> restorer(
       &usual, [](const mode_t* mask) { ::umask(*mask); });
-  ScratchFile scratch(file.parent_path());
+  TempFile scratch(file.parent_path());
   ::chmod(scratch.path().c_str(), S_IRUSR | S_IWUSR);  // A default ACL outranks the umask.
   scratch.append(text);
   scratch.publish_as(file);

@@ -141,7 +141,7 @@ std::map<std::string, std::string> parse_settings(std::string_view text, const s
   // Only the name of a known setting is shown, since anything else in a line may be a secret.
   const auto warn = [&](const SettingLine& given, std::string_view cure) {
     // A shell or a launcher has read the file, or the environment outranks it anyway.
-    if (!variable(variable_name(given.section, given.key).c_str()).empty()) return;
+    if (!get_env(variable_name(given.section, given.key).c_str()).empty()) return;
     warnings.push_back(
         concat(setting_meant_by(given) == nullptr ? concat("line ", given.line) : given.key, " in ",
                file, " is left out; ", cure));

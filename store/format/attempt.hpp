@@ -25,7 +25,7 @@ struct AttemptStart {
   /// The newest training launches that this attempt saw.
   std::vector<std::string> after{};
   /// It logs for another attempt, as a forked child does, and has no say in the experiment's state.
-  bool is_fork = false;
+  bool logs_for_parent = false;
   /// The id of the `waypost run` that it is, or that it was started by.
   std::string wrapper{};
   bool is_wrapper = false;
@@ -88,7 +88,7 @@ struct Attempt {
   std::string error;
   bool has_end = false;
   /// It has ended or is proven dead, so it will write nothing more. Silence is no proof.
-  bool is_over = false;
+  bool is_terminated = false;
 
   /// Its launch logged a metric other than `sys.*`, or saved a checkpoint.
   bool has_results = false;

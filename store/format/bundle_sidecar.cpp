@@ -11,11 +11,11 @@
 
 namespace waypost::store {
 
-void BundleNote::add(const BundleNote& other) {
+void BundleSidecar::add(const BundleSidecar& other) {
   for (const auto& [id, theirs] : other.attempts) {
     OfAttempt& ours = attempts[id];
     ours.last_seen_ms = std::max(ours.last_seen_ms, theirs.last_seen_ms);
-    ours.is_over = ours.is_over || theirs.is_over;
+    ours.is_terminated = ours.is_terminated || theirs.is_terminated;
     ours.omitted.add(theirs.omitted);
     ours.rewinds.insert(theirs.rewinds.begin(), theirs.rewinds.end());
     ours.withheld.add(theirs.withheld);
@@ -29,23 +29,23 @@ void BundleNote::add(const BundleNote& other) {
   secrets_reported.insert(other.secrets_reported.begin(), other.secrets_reported.end());
 }
 
-bool is_bundle_note(std::string_view file_name) {
+bool is_bundle_sidecar(std::string_view file_name) {
   return file_name.starts_with("bundle.") && file_name.ends_with(".json");
 }
 
-BundleNote read_bundle_note(const Path& file) {
+BundleSidecar read_bundle_sidecar(const Path& file) {
   const Json body = read_document(file);
   try {
-    BundleNote note{.attempts = {},
-                    .delivered_to = body.at("delivered_to"),
-                    .checkpoints_left_out = body.at("checkpoints_left_out"),
-                    .is_anonymized = body.at("anonymized"),
-                    // Version 1 has none of the fields that have a default here.
-                    .files_left_out = body.value("files_left_out", Json::array()),
-                    .secrets_reported = body.value("secrets_reported", Json::array())};
+    BundleSidecar note{.attempts = {},
+                       .delivered_to = body.at("delivered_to"),
+                       .checkpoints_left_out = body.at("checkpoints_left_out"),
+                       .is_anonymized = body.at("anonymized"),
+                       // Version 1 has none of the fields that have a default here.
+                       .files_left_out = body.value("files_left_out", Json::array()),
+                       .secrets_reported = body.value("secrets_reported", Json::array())};
     for (const auto& [id, said] : body.at("attempts").items()) {
       note.attempts[id] = {.last_seen_ms = said.at("last_seen"),
-                           .is_over = said.at("over"),
+                           .is_terminated = said.at("over"),
                            .omitted = ranges_from_json(said.at("omitted")),
                            .rewinds = said.at("rewinds"),
                            .withheld = ranges_from_json(said.value("withheld", Json::array())),
@@ -58,10 +58,10 @@ BundleNote read_bundle_note(const Path& file) {
   }
 }
 
-void write_bundle_note(const Path& folder, const BundleNote& note) {
+void write_bundle_sidecar(const Path& folder, const BundleSidecar& note) {
   Json attempts = Json::object();
   for (const auto& [id, said] : note.attempts) {
-    attempts[id] = {{"last_seen", said.last_seen_ms},     {"over", said.is_over},
+    attempts[id] = {{"last_seen", said.last_seen_ms},     {"over", said.is_terminated},
                     {"omitted", to_json(said.omitted)},   {"rewinds", said.rewinds},
                     {"withheld", to_json(said.withheld)}, {"results", said.has_results},
                     {"restarts", said.restarts}};
@@ -72,8 +72,8 @@ void write_bundle_note(const Path& folder, const BundleNote& note) {
                                                 {"checkpoints_left_out", note.checkpoints_left_out},
                                                 {"files_left_out", note.files_left_out},
                                                 {"secrets_reported", note.secrets_reported}});
-  publish(folder / concat("bundle.", content_hash(document), ".json"), document,
-          folder / temporary_name("bundle"));
+  write_atomically(folder / concat("bundle.", content_hash(document), ".json"), document,
+                   folder / temporary_name("bundle"));
 }
 
 }  // namespace waypost::store

@@ -10,11 +10,11 @@
 namespace waypost::store {
 
 /// What the maker of a bundle knew of an experiment, and the records in the bundle cannot show.
-struct BundleNote {
+struct BundleSidecar {
   struct OfAttempt {
     std::int64_t last_seen_ms = 0;
     /// Death can be proven only where the process ran.
-    bool is_over = false;
+    bool is_terminated = false;
     /// Records that were left out on purpose, because they had been delivered.
     RangeSet omitted;
     /// Its rewinds that had taken effect, perhaps through points that are left out.
@@ -27,7 +27,7 @@ struct BundleNote {
   };
 
   /// What any note says stays true, so notes add up.
-  void add(const BundleNote& other);
+  void add(const BundleSidecar& other);
 
   std::map<std::string, OfAttempt, std::less<>> attempts;
   /// The ids of the servers to which the omitted records had been delivered.
@@ -42,9 +42,9 @@ struct BundleNote {
   std::set<std::string> secrets_reported{};
 };
 
-bool is_bundle_note(std::string_view file_name);
+bool is_bundle_sidecar(std::string_view file_name);
 /// Throws `damaged` or `newer_format`.
-BundleNote read_bundle_note(const Path& file);
-void write_bundle_note(const Path& folder, const BundleNote& note);
+BundleSidecar read_bundle_sidecar(const Path& file);
+void write_bundle_sidecar(const Path& folder, const BundleSidecar& note);
 
 }  // namespace waypost::store

@@ -31,7 +31,7 @@ Json decode_document(std::string_view bytes, const Path& file) {
     throw Error(ErrorKind::damaged, concat(file, " is damaged: its checksum does not match"));
   }
   Json body = parse_stored_json(bytes);
-  refuse_if_newer(body.value("format", std::uint64_t{0}), file);
+  check_format_version(body.value("format", std::uint64_t{0}), file);
   return body;
 }
 

@@ -91,7 +91,7 @@ void append_planes(std::string& bytes, std::span<const Word> words) {
 }
 
 /// Returns `count` bytes, which are in `spare` unless they were stored as they are.
-const unsigned char* read_plane(Cursor& cursor, std::size_t count, Plane& spare) {
+const unsigned char* read_plane(ByteReader& cursor, std::size_t count, Plane& spare) {
   const std::string_view stored = cursor.read_counted<std::uint16_t>();
   if (stored.size() == count) return reinterpret_cast<const unsigned char*>(stored.data());
   if (stored.size() == 1) {
@@ -105,7 +105,7 @@ const unsigned char* read_plane(Cursor& cursor, std::size_t count, Plane& spare)
 
 /// Calls `use(index, word)` for each of `count` words.
 template <typename Word, typename Use>
-void read_planes(Cursor& cursor, std::size_t count, Use use) {
+void read_planes(ByteReader& cursor, std::size_t count, Use use) {
   std::array<const unsigned char*, sizeof(Word)> planes{};
   for (std::size_t place = 0; place < sizeof(Word); ++place) {
     planes[place] = read_plane(cursor, count, workspace().planes[place]);
@@ -172,7 +172,7 @@ std::string encode_column(std::span<const double> numbers) {
 
 void decode_column(std::string_view bytes, std::span<std::int64_t> numbers) {
   check_count(numbers.size());
-  Cursor cursor(bytes);
+  ByteReader cursor(bytes);
   const auto encoding = cursor.read<Encoding>();
   auto value = cursor.read<std::uint64_t>();
   if (encoding == Encoding::linear) {
@@ -193,7 +193,7 @@ void decode_column(std::string_view bytes, std::span<std::int64_t> numbers) {
 
 void decode_column(std::string_view bytes, std::span<double> numbers) {
   check_count(numbers.size());
-  Cursor cursor(bytes);
+  ByteReader cursor(bytes);
   const auto encoding = cursor.read<Encoding>();
   if (encoding == Encoding::float32) {
     read_planes<std::uint32_t>(cursor, numbers.size(), [=](std::size_t index, std::uint32_t word) {

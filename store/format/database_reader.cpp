@@ -41,7 +41,7 @@ sqlite::Connection open_checked(const Path& file) {
   pragma.run({});
   const auto version = static_cast<std::uint32_t>(std::get<std::int64_t>(pragma.row().at(0)));
   // A flipped bit in the version is damage, and the rows' own checksums still vouch for them.
-  if (version > format_version && matches_its_name(file)) refuse_if_newer(version, file);
+  if (version > format_version && matches_its_name(file)) check_format_version(version, file);
   return connection;
 }
 
@@ -86,8 +86,8 @@ class FrameParser {
   std::vector<std::string> names_;
 };
 
-Coverage coverage_of(std::string_view json) {
-  Coverage coverage;
+RecordRanges coverage_of(std::string_view json) {
+  RecordRanges coverage;
   const Json parsed = parse_stored_json(json);
   for (const auto& [attempt, ranges] : parsed.items()) coverage[attempt] = ranges_from_json(ranges);
   return coverage;
@@ -148,7 +148,7 @@ Segment DatabaseReader::read_index() {
 
 std::string_view DatabaseReader::blob(std::int64_t id) { return blobs_.get(id).bytes(); }
 
-Extremes DatabaseReader::extremes(const Frame& frame, std::size_t name_index) {
+ChunkStats DatabaseReader::extremes(const Frame& frame, std::size_t name_index) {
   if (frame.first_chunk == 0) throw Error(ErrorKind::damaged, concat(file_, " is damaged"));
   if (!chunks_) chunks_.emplace(connection_, "chunks", file_);
   CheckedRow row = chunks_->get(frame.first_chunk + static_cast<std::int64_t>(name_index));

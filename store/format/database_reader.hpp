@@ -20,7 +20,7 @@ class DatabaseReader {
   /// Lasts until the next call. Throws `damaged`.
   std::string_view blob(std::int64_t id);
   /// Of the frame's values of one name. Throws `damaged`.
-  Extremes extremes(const Frame& frame, std::size_t name_index);
+  ChunkStats extremes(const Frame& frame, std::size_t name_index);
   /// Everything, or throws `damaged`. This also checks the file against the hash in its name.
   Segment read_whole();
 

@@ -34,7 +34,7 @@ Cell stored_real(double value) {
 
 Cell stored_integer(std::uint64_t value) { return static_cast<std::int64_t>(value); }
 
-std::string coverage_json(const Coverage& coverage) {
+std::string coverage_json(const RecordRanges& coverage) {
   Json json = Json::object();
   for (const auto& [attempt, numbers] : coverage) json[attempt] = to_json(numbers);
   return dump(json);
@@ -49,7 +49,7 @@ void fill(const sqlite::Connection& database, const Segment& segment) {
   TableWriter frames(database, "frames", 11);
   TableWriter chunks(database, "chunks", 5);
   for (const Frame& frame : segment.frames) {
-    const Layout& layout = frame.layout;
+    const FrameSchema& layout = frame.layout;
     const bool has_steps = (layout.flags & has_step) != 0;
     const std::int64_t id = frames.add(
         {frame.attempt, stored_integer(layout.flags), layout.context, dump(layout.names),
@@ -57,7 +57,7 @@ void fill(const sqlite::Connection& database, const Segment& segment) {
          stored_integer(frame.record_range.last), has_steps ? Cell(frame.step_min) : Cell(),
          has_steps ? Cell(frame.step_max) : Cell(), frame.time_last_ms, frame.first_blob});
     for (std::size_t index = 0; index < layout.names.size(); ++index) {
-      const Extremes& extremes = frame.extremes.at(index);
+      const ChunkStats& extremes = frame.extremes.at(index);
       chunks.add({id, layout.names[index], stored_real(extremes.minimum),
                   stored_real(extremes.maximum), stored_real(extremes.last)});
     }
@@ -88,7 +88,7 @@ std::string publish_database(const Segment& segment, const Path& folder, std::st
   std::string name;
   database.with_image([&](std::string_view image) {
     name = concat(owner, ".", content_hash(image), database_suffix);
-    publish(folder / name, image, folder / temporary_name(owner));
+    write_atomically(folder / name, image, folder / temporary_name(owner));
   });
   return name;
 }

@@ -51,15 +51,4 @@ bool is_receipt(std::string_view file_name) {
   return file_name.starts_with("receipt.") && file_name.ends_with(".json");
 }
 
-bool is_key(std::string_view text) {
-  return text.size() >= 32 && text.size() <= 50 && std::ranges::all_of(text, is_letter_or_digit);
-}
-
-void check_key(std::string_view text) {
-  if (is_key(text)) return;
-  throw Error(ErrorKind::invalid,
-              concat(in_quotes(text), " is not a key, which is 32 to 50 letters and digits; ",
-                     "`waypost key TEXT` makes one from any text"));
-}
-
 }  // namespace waypost::store

@@ -7,6 +7,8 @@
 
 #include <waypost/types.hpp>
 
+#include "store/base/files.hpp"
+
 // The names inside an experiment's folder.
 namespace waypost::store {
 
@@ -18,7 +20,6 @@ inline constexpr std::string_view uploads_folder = "uploads";
 inline constexpr std::string_view joins_folder = "joins";
 inline constexpr std::string_view journal_suffix = ".journal";
 inline constexpr std::string_view database_suffix = ".sqlite";
-inline constexpr std::string_view temporary_suffix = ".tmp";
 
 /// What an id such as `000003-t0-9f2c41d07ab3` says. Role and rank are in it so that points keep
 /// their meaning even if the attempt's start record is lost.
@@ -41,9 +42,5 @@ bool is_journal(std::string_view file_name);
 bool is_database(std::string_view file_name);
 /// In a server's folder under `uploads/`: what another ledger knew.
 bool is_receipt(std::string_view file_name);
-
-/// 32 to 50 letters and digits.
-bool is_key(std::string_view text);
-void check_key(std::string_view text);
 
 }  // namespace waypost::store

@@ -47,7 +47,7 @@ std::size_t JournalScanner::scan_header(std::string_view bytes) {
   past_header_ = true;
   if (bytes.starts_with(magic) && load<std::uint64_t>(&bytes[header_checksum_at]) ==
                                       checksum(bytes.substr(0, header_checksum_at))) {
-    refuse_if_newer(load<std::uint32_t>(&bytes[magic.size()]), file_);
+    check_format_version(load<std::uint32_t>(&bytes[magic.size()]), file_);
     return header_bytes;
   }
   bad_ = {.first = 0, .claimed_end = header_bytes};

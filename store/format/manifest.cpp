@@ -23,7 +23,7 @@ void sync_while(const Path& path, const std::function<void()>& read) {
   if (file_size(path, unknown) < overlapped_bytes_min || unknown) {
     (*sync)();
   } else {
-    start_quiet_thread([sync] { (*sync)(); }).detach();
+    start_thread_without_signals([sync] { (*sync)(); }).detach();
   }
   read();
   synced.get();
@@ -90,7 +90,7 @@ class Describer {
 
 }  // namespace
 
-NewManifest describe_and_sync(const Path& folder, const Redactor* redactor) {
+NewManifest build_manifest(const Path& folder, const Redactor* redactor) {
   return Describer(folder, redactor).describe();
 }
 
@@ -116,7 +116,7 @@ std::vector<ManifestEntry> read_manifest(const Path& folder, std::string_view ha
   std::vector<ManifestEntry> entries;
   for (const Json& entry : document.at("files")) {
     const Path relative = entry.at("path").get<std::string>();
-    inside(folder, relative);
+    safe_join(folder, relative);
     entries.push_back({relative, {.hash = entry.at("hash"), .bytes = entry.at("bytes")}});
   }
   return entries;

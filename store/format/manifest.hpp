@@ -27,7 +27,7 @@ struct NewManifest {
 /// Hashes and syncs everything below `folder`, and in the same pass searches it for the secrets of
 /// `redactor`, if one is given. Throws `invalid` if there is no file, or something that is neither
 /// a plain file nor a folder.
-NewManifest describe_and_sync(const Path& folder, const Redactor* redactor = nullptr);
+NewManifest build_manifest(const Path& folder, const Redactor* redactor = nullptr);
 
 /// The document that lists these files.
 std::string encode_manifest(const std::vector<ManifestEntry>& entries);

@@ -169,7 +169,7 @@ Record view_of_record(std::string_view bytes) noexcept {
 }
 
 PointsBody decode_points(std::string_view body) {
-  Cursor cursor(body);
+  ByteReader cursor(body);
   PointsBody points;
   points.step = cursor.read<std::int64_t>();
   points.epoch = cursor.read<double>();
@@ -178,9 +178,9 @@ PointsBody decode_points(std::string_view body) {
   return points;
 }
 
-Layout decode_layout(std::string_view layout) {
-  Cursor cursor(layout);
-  Layout decoded;
+FrameSchema decode_schema(std::string_view layout) {
+  ByteReader cursor(layout);
+  FrameSchema decoded;
   decoded.flags = cursor.read<std::uint8_t>() & stored_flags;
   decoded.context = cursor.read_counted<std::uint16_t>();
   while (!cursor.rest().empty()) decoded.names.emplace_back(cursor.read_counted<std::uint16_t>());
@@ -188,7 +188,7 @@ Layout decode_layout(std::string_view layout) {
 }
 
 EventBody decode_event(std::string_view body) {
-  Cursor cursor(body);
+  ByteReader cursor(body);
   EventBody event;
   event.kind = cursor.read_counted<std::uint8_t>();
   event.json = cursor.read_counted<std::uint32_t>();

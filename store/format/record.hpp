@@ -65,11 +65,11 @@ inline constexpr std::uint8_t stored_flags = has_step | has_epoch | steps_restar
 inline constexpr std::uint8_t is_text = 8;
 
 /// What the records of one frame have in common.
-struct Layout {
+struct FrameSchema {
   std::uint8_t flags = 0;
   std::string context;
   std::vector<std::string> names;
-  bool operator==(const Layout&) const = default;
+  bool operator==(const FrameSchema&) const = default;
 };
 
 struct PointsBody {
@@ -88,7 +88,7 @@ struct EventBody {
 
 // These throw `damaged`.
 PointsBody decode_points(std::string_view body);
-Layout decode_layout(std::string_view layout);
+FrameSchema decode_schema(std::string_view layout);
 EventBody decode_event(std::string_view body);
 
 }  // namespace waypost::store

@@ -23,7 +23,7 @@ struct Event {
 };
 
 /// Of one chunk. NaN is left out of the extremes, and stands for "none".
-struct Extremes {
+struct ChunkStats {
   double minimum = std::numeric_limits<double>::quiet_NaN();
   double maximum = std::numeric_limits<double>::quiet_NaN();
   double last = std::numeric_limits<double>::quiet_NaN();
@@ -35,7 +35,7 @@ struct Frame {
   enum Column : std::uint8_t { records, times, steps, epochs, first_values };
 
   std::string attempt;
-  Layout layout;
+  FrameSchema layout;
   std::size_t count = 0;
   Range record_range;
   std::int64_t step_min = 0;
@@ -45,15 +45,15 @@ struct Frame {
   /// In a database's index: the row of its first name's extremes.
   std::int64_t first_chunk = 0;
   /// One for each name. Filled when the segment holds its blobs.
-  std::vector<Extremes> extremes{};
+  std::vector<ChunkStats> extremes{};
 
   [[nodiscard]] std::size_t column_count() const { return first_values + layout.names.size(); }
 };
 
 /// The records that each attempt has in a file.
-using Coverage = std::map<std::string, RangeSet, std::less<>>;
+using RecordRanges = std::map<std::string, RangeSet, std::less<>>;
 
-inline std::uint64_t record_count(const Coverage& coverage) {
+inline std::uint64_t record_count(const RecordRanges& coverage) {
   std::uint64_t count = 0;
   for (const auto& [attempt, numbers] : coverage) count += numbers.count();
   return count;
@@ -61,7 +61,7 @@ inline std::uint64_t record_count(const Coverage& coverage) {
 
 /// What one journal or sealed database holds, in the same form for both.
 struct Segment {
-  Coverage coverage;
+  RecordRanges coverage;
   std::vector<Event> events;
   std::vector<Frame> frames;
   /// Blob `id` is at `id - 1`. Empty for a database's index, whose blobs stay in the file.

@@ -12,7 +12,7 @@
 namespace waypost::store {
 namespace {
 
-Extremes extremes_of(std::span<const double> values) {
+ChunkStats extremes_of(std::span<const double> values) {
   double minimum = std::numeric_limits<double>::infinity();
   double maximum = -minimum;
   for (const double value : values) {
@@ -42,7 +42,7 @@ void SegmentBuilder::add_points(const Record& record) {
   if (last_used_ == nullptr || last_used_->first != points.layout) {
     auto found = open_frames_.find(points.layout);
     if (found == open_frames_.end()) {
-      found = open_frames_.emplace(points.layout, FrameRows{decode_layout(points.layout)}).first;
+      found = open_frames_.emplace(points.layout, FrameRows{decode_schema(points.layout)}).first;
     }
     last_used_ = &*found;
   }

@@ -10,7 +10,7 @@ namespace waypost::store {
 
 /// A frame before it is compressed.
 struct FrameRows {
-  Layout layout;
+  FrameSchema layout;
   std::vector<std::int64_t> records{};
   std::vector<std::int64_t> times{};
   std::vector<std::int64_t> steps{};

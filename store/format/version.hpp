@@ -10,7 +10,7 @@
 
 namespace waypost::store {
 
-inline void refuse_if_newer(std::uint64_t version, const std::filesystem::path& file) {
+inline void check_format_version(std::uint64_t version, const std::filesystem::path& file) {
   if (version <= format_version) return;
   throw Error(ErrorKind::newer_format,
               concat(file, " has format version ", version, ", and this Waypost reads up to ",

@@ -23,13 +23,13 @@ constexpr std::uintmax_t small_database_bytes = 2 * mebibyte;
 constexpr std::uintmax_t merge_input_bytes_max = 64 * mebibyte;
 constexpr std::string_view deleted_suffix = ".deleted";
 
-Chore removal(const Path& path, std::string_view what) {
+GcTask removal(const Path& path, std::string_view what) {
   return {concat("remove ", what, " ", path.filename()), [path] { remove_tree(path); }};
 }
 
-bool is_over(const Experiment& experiment, std::string_view attempt_id) {
+bool is_terminated(const Experiment& experiment, std::string_view attempt_id) {
   const Attempt* const attempt = experiment.history().find_attempt(attempt_id);
-  return attempt != nullptr && attempt->is_over;
+  return attempt != nullptr && attempt->is_terminated;
 }
 
 /// For temporary files with no known owner. Taking one from a live owner would only make its
@@ -40,7 +40,7 @@ bool is_old(const Path& path, std::chrono::days age = std::chrono::days(1)) {
   return !gone && std::filesystem::file_time_type::clock::now() - written > age;
 }
 
-void add_checkpoint_chores(const Experiment& experiment, std::vector<Chore>& chores) {
+void add_checkpoint_chores(const Experiment& experiment, std::vector<GcTask>& tasks) {
   const Path folder = experiment.folder() / checkpoints_folder;
   const std::vector<std::string> names = list_folder(folder);
   std::set<std::string> unrecorded(names.begin(), names.end());
@@ -52,11 +52,11 @@ void add_checkpoint_chores(const Experiment& experiment, std::vector<Chore>& cho
     }
     if (present.empty() || !checkpoints[index].is_pruned || !may_remove_pruned(checkpoints, index))
       continue;
-    for (const Path& path : present) chores.push_back(removal(path, "the pruned checkpoint"));
+    for (const Path& path : present) tasks.push_back(removal(path, "the pruned checkpoint"));
   }
   for (const std::string& name : unrecorded) {
-    if (is_over(experiment, owner_of(name)) && !is_present(folder / name / manifest_name))
-      chores.push_back(removal(folder / name, "the unfinished checkpoint"));
+    if (is_terminated(experiment, owner_of(name)) && !is_present(folder / name / manifest_name))
+      tasks.push_back(removal(folder / name, "the unfinished checkpoint"));
   }
 }
 
@@ -92,43 +92,43 @@ void check_checkpoints(const Experiment& experiment, std::vector<std::string>& p
 
 }  // namespace
 
-std::vector<Chore> leftover_chores(const Experiment& experiment) {
-  std::vector<Chore> chores;
+std::vector<GcTask> plan_recovery(const Experiment& experiment) {
+  std::vector<GcTask> tasks;
   for (const std::string& name : list_folder(experiment.folder())) {
     const Path path = experiment.folder() / name;
-    const bool owner_is_over = is_over(experiment, owner_of(name));
+    const bool owner_is_over = is_terminated(experiment, owner_of(name));
     if (is_journal(name) && owner_is_over) {
       // Sealing reads the journal again, now that its writer is known to be gone.
-      chores.push_back({"seal " + name, [path] { seal_journal(path); }});
+      tasks.push_back({"seal " + name, [path] { seal_journal(path); }});
     } else if (name.ends_with(temporary_suffix)) {
       const bool has_owner = experiment.history().find_attempt(owner_of(name)) != nullptr;
       if (has_owner ? owner_is_over : is_old(path)) {
-        chores.push_back(removal(path, "the temporary file"));
+        tasks.push_back(removal(path, "the temporary file"));
       }
     }
   }
-  add_checkpoint_chores(experiment, chores);
-  return chores;
+  add_checkpoint_chores(experiment, tasks);
+  return tasks;
 }
 
-std::vector<Chore> merge_chores(const Experiment& experiment) {
-  std::vector<Chore> chores;
+std::vector<GcTask> plan_compaction(const Experiment& experiment) {
+  std::vector<GcTask> tasks;
   std::vector<std::string> batch;
   std::uintmax_t batch_bytes = 0;
   const auto close_batch = [&] {
     if (batch.size() > 1) {
-      chores.push_back({concat("merge ", count_of(batch.size(), "small database")),
-                        [folder = experiment.folder(), batch] { merge_databases(folder, batch); }});
+      tasks.push_back({concat("merge ", pluralize(batch.size(), "small database")),
+                       [folder = experiment.folder(), batch] { merge_databases(folder, batch); }});
     }
     batch.clear();
     batch_bytes = 0;
   };
-  for (const Catalog::Source& source : experiment.sources()) {
+  for (const SegmentSet::SegmentFile& source : experiment.sources()) {
     std::error_code gone;
     const std::uintmax_t bytes =
         std::filesystem::file_size(experiment.folder() / source.name, gone);
     const bool all_are_over = std::ranges::all_of(source.segment.coverage, [&](const auto& entry) {
-      return is_over(experiment, entry.first);
+      return is_terminated(experiment, entry.first);
     });
     if (!is_database(source.name) || gone || bytes > small_database_bytes || !all_are_over ||
         !source.segment.damage.empty()) {
@@ -139,16 +139,16 @@ std::vector<Chore> merge_chores(const Experiment& experiment) {
     if (batch_bytes > merge_input_bytes_max) close_batch();
   }
   close_batch();
-  return chores;
+  return tasks;
 }
 
-std::vector<Chore> store_chores(const Store& store) {
-  std::vector<Chore> chores;
+std::vector<GcTask> plan_store_cleanup(const Store& store) {
+  std::vector<GcTask> tasks;
   for (const std::string& name : list_folder(store.root())) {
     const Path path = store.root() / name;
     if (!is_key(owner_of(name))) continue;  // The store may be a folder that holds other things.
     if (name.ends_with(deleted_suffix) || (name.ends_with(temporary_suffix) && is_old(path))) {
-      chores.push_back(removal(path, "the leftover"));
+      tasks.push_back(removal(path, "the leftover"));
     }
   }
   // Without its meeting place, a job that is requeued after this long starts a new experiment.
@@ -156,21 +156,21 @@ std::vector<Chore> store_chores(const Store& store) {
   for (const std::string& name : list_folder(store.root() / joins_folder)) {
     const Path path = store.root() / joins_folder / name;
     if (is_key(name) && is_old(path, meeting_lifetime)) {
-      chores.push_back(removal(path, "the old meeting place"));
+      tasks.push_back(removal(path, "the old meeting place"));
     }
   }
-  return chores;
+  return tasks;
 }
 
-Chore deletion_chore(const Experiment& experiment, bool trust_silence) {
+GcTask plan_deletion(const Experiment& experiment, bool trust_silence) {
   for (const Attempt& attempt : experiment.attempts()) {
-    if (attempt.is_over) continue;
+    if (attempt.is_terminated) continue;
     const bool is_silent =
         attempt.state == State::dead && liveness_of(attempt.start.process) != Liveness::alive;
     if (is_silent && trust_silence) continue;
     throw Error(
         ErrorKind::invalid,
-        concat("attempt ", attempt.id, " on ", printable(attempt.start.host),
+        concat("attempt ", attempt.id, " on ", escape_controls(attempt.start.host),
                " may still be running (last seen at ", format_time(attempt.last_seen_ms), "); ",
                is_silent ? "add --force if you know that it is gone" : "stop it first"));
   }
@@ -183,9 +183,9 @@ Chore deletion_chore(const Experiment& experiment, bool trust_silence) {
           }};
 }
 
-std::vector<std::string> check_everything(Experiment& experiment) {
+std::vector<std::string> verify_experiment(Experiment& experiment) {
   std::vector<std::string> problems = experiment.problems();
-  for (const Catalog::Source& source : experiment.sources()) {
+  for (const SegmentSet::SegmentFile& source : experiment.sources()) {
     if (!is_database(source.name) || !source.segment.damage.empty()) continue;
     note_failure(problems, [&] { DatabaseReader(experiment.folder() / source.name).read_whole(); });
   }
@@ -196,7 +196,7 @@ std::vector<std::string> check_everything(Experiment& experiment) {
   for (const Attempt& attempt : experiment.attempts()) {
     if (attempt.dropped_points == 0) continue;
     problems.push_back(concat("attempt ", attempt.id, " dropped ",
-                              count_of(attempt.dropped_points, "point"),
+                              pluralize(attempt.dropped_points, "point"),
                               " while the store could not be written"));
   }
   return problems;

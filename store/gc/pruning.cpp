@@ -85,16 +85,16 @@ LossKind loss_kind_of(const SeriesKey& key) {
   return is_main ? LossKind::main : LossKind::other;
 }
 
-bool has_diverged(const Experiment& experiment, std::span<const Piece> pieces,
-                  const Piece& newest) {
+bool has_diverged(const Experiment& experiment, std::span<const ChunkRef> pieces,
+                  const ChunkRef& newest) {
   constexpr double growth_max = 1e6;
-  const auto extremes_of = [&](const Piece& piece) {
-    return experiment.catalog().extremes(*piece.source, *piece.frame, piece.name_index);
+  const auto extremes_of = [&](const ChunkRef& piece) {
+    return experiment.segments().extremes(*piece.source, *piece.frame, piece.name_index);
   };
-  const std::optional<Extremes> last = extremes_of(newest);
+  const std::optional<ChunkStats> last = extremes_of(newest);
   if (!last || std::abs(last->last) <= growth_max) return false;
-  return std::ranges::any_of(pieces, [&](const Piece& piece) {
-    const double lowest = extremes_of(piece).value_or(Extremes()).minimum;
+  return std::ranges::any_of(pieces, [&](const ChunkRef& piece) {
+    const double lowest = extremes_of(piece).value_or(ChunkStats()).minimum;
     return std::isfinite(lowest) && (!std::isfinite(last->last) ||
                                      last->last > growth_max * std::max(1.0, std::abs(lowest)));
   });
@@ -159,7 +159,7 @@ std::string diverged_loss(const Experiment& experiment, const Attempt& attempt) 
   for (const auto& [key, pieces] : experiment.history().series) {
     const LossKind kind = loss_kind_of(key);
     if (key.rank != attempt.rank || kind == LossKind::none) continue;
-    const Piece& newest = *std::ranges::max_element(pieces, {}, [](const Piece& piece) {
+    const ChunkRef& newest = *std::ranges::max_element(pieces, {}, [](const ChunkRef& piece) {
       return std::pair(piece.attempt, piece.frame->record_range.last);
     });
     if (experiment.attempts()[newest.attempt].id != attempt.id) continue;

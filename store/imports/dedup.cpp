@@ -54,7 +54,7 @@ struct SummingSink : LogSink {
   explicit SummingSink(std::uint64_t row_count) : limit(row_count) {}
 
   void add_row(const Row& row) override {
-    if (rows == limit) throw Enough();
+    if (rows == limit) throw StopReplay();
     sum += mark_of_row(rows++, row);
   }
 
@@ -64,10 +64,11 @@ struct SummingSink : LogSink {
 };
 
 /// Of the share's rows before `end_row`.
-std::uint64_t sum_of_stored(Experiment& experiment, const Share& share, std::uint64_t end_row) {
+std::uint64_t sum_of_stored(Experiment& experiment, const ImportedRange& share,
+                            std::uint64_t end_row) {
   if (end_row <= share.first_row) return 0;
   const std::uint64_t end_record = share.first_record + (end_row - share.first_row);
-  const auto is_beside_it = [&](const Piece& piece) {
+  const auto is_beside_it = [&](const ChunkRef& piece) {
     return piece.attempt != share.attempt || piece.frame->record_range.first >= end_record;
   };
   std::uint64_t sum = 0;
@@ -85,8 +86,8 @@ std::uint64_t sum_of_stored(Experiment& experiment, const Share& share, std::uin
 }
 
 /// Whether the log's first `rows` are those that the shares hold.
-bool agree_up_to(std::uint64_t rows, const Log& log, Experiment& experiment,
-                 const std::vector<Share>& shares) {
+bool agree_up_to(std::uint64_t rows, const SourceLog& log, Experiment& experiment,
+                 const std::vector<ImportedRange>& shares) {
   SummingSink sink(rows);
   replay_until_enough(log, sink);
   std::uint64_t stored = 0;
@@ -101,15 +102,15 @@ bool agree_up_to(std::uint64_t rows, const Log& log, Experiment& experiment,
 
 }  // namespace
 
-LogDigest::LogDigest(const Log& log) {
+LogDigest::LogDigest(const SourceLog& log) {
   DigestingSink sink(*this);
-  findings = log.replay(sink);
+  diagnostics = log.replay(sink);
   if (rows == 0 && params.empty()) return;
   opening = log.mark ? log.mark() : content_hash(concat(name_of(log.format), sink.first));
   whole = content_hash(concat(opening, " ", rows, " ", sink.sum, dump(params)));
 }
 
-Json Share::to_json() const {
+Json ImportedRange::to_json() const {
   return {{"opening", opening},          {"whole", whole},
           {"place", location.place},     {"path", location.path},
           {"folders", location.folders}, {"config", location.config},
@@ -117,25 +118,26 @@ Json Share::to_json() const {
           {"is_unended", is_unended}};
 }
 
-std::vector<Share> shares_in(const Experiment& experiment, const std::string& opening) {
-  std::vector<Share> shares;
+std::vector<ImportedRange> shares_in(const Experiment& experiment, const std::string& opening) {
+  std::vector<ImportedRange> shares;
   for (const HistoryEvent& event : experiment.history().events) {
     const Json& body = event.body;
-    if (event.kind != "import" || body.at("opening") != opening) continue;
+    if (event.kind != EventKind::import || body.at("opening") != opening) continue;
     const Location location{body.at("place"), body.value("path", ""),
                             body.value("folders", std::vector<std::string>()),
                             body.value("config", "")};
     shares.push_back({opening, body.at("whole"), location, body.at("first_row"), body.at("end_row"),
                       body.at("is_unended"), event.number + 1, event.attempt});
   }
-  std::ranges::stable_sort(shares, {}, &Share::first_row);
+  std::ranges::stable_sort(shares, {}, &ImportedRange::first_row);
   return shares;
 }
 
-std::optional<std::uint64_t> rows_held(const Log& log, const LogDigest& digest,
-                                       Experiment& experiment, const std::vector<Share>& shares) {
-  if (std::ranges::count(shares, digest.whole, &Share::whole) > 0) return digest.rows;
-  const Share& last = shares.back();
+std::optional<std::uint64_t> rows_held(const SourceLog& log, const LogDigest& digest,
+                                       Experiment& experiment,
+                                       const std::vector<ImportedRange>& shares) {
+  if (std::ranges::count(shares, digest.whole, &ImportedRange::whole) > 0) return digest.rows;
+  const ImportedRange& last = shares.back();
   const std::uint64_t rows = std::min(digest.rows, last.end_row);
   if (agree_up_to(rows, log, experiment, shares)) return rows;
   const bool is_ours_unended = digest.is_unended && rows == digest.rows;

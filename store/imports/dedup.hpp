@@ -13,7 +13,7 @@ namespace waypost::store::imports {
 
 /// What one reading of a whole log shows.
 struct LogDigest {
-  explicit LogDigest(const Log& log);
+  explicit LogDigest(const SourceLog& log);
 
   /// A log that has grown keeps it, and the runs of a sweep may share it. Empty for an empty log.
   std::string opening;
@@ -24,12 +24,12 @@ struct LogDigest {
   std::optional<std::int64_t> start_ms;
   Json params = Json::object();
   std::optional<std::int64_t> purged_from;
-  Findings findings;
+  Diagnostics diagnostics;
   RestartFinder steps;
 };
 
 /// The body of an `import` event: which rows of which log its attempt holds.
-struct Share {
+struct ImportedRange {
   [[nodiscard]] Json to_json() const;
 
   std::string opening;
@@ -45,10 +45,11 @@ struct Share {
 };
 
 /// Those of logs with that opening, in the order of their rows.
-std::vector<Share> shares_in(const Experiment& experiment, const std::string& opening);
+std::vector<ImportedRange> shares_in(const Experiment& experiment, const std::string& opening);
 
 /// How many of the log's rows the shares hold, if one of the two begins the other.
-std::optional<std::uint64_t> rows_held(const Log& log, const LogDigest& digest,
-                                       Experiment& experiment, const std::vector<Share>& shares);
+std::optional<std::uint64_t> rows_held(const SourceLog& log, const LogDigest& digest,
+                                       Experiment& experiment,
+                                       const std::vector<ImportedRange>& shares);
 
 }  // namespace waypost::store::imports

@@ -19,12 +19,12 @@ namespace {
 
 class RecordingSink : public LogSink {
  public:
-  RecordingSink(Recorder& recorder, const Share& share, std::int64_t start_ms)
+  RecordingSink(BulkWriter& recorder, const ImportedRange& share, std::int64_t start_ms)
       : recorder_(&recorder), share_(&share), time_ms_(start_ms) {}
 
   void add_row(const Row& row) override {
     // The file may have grown since it was first read.
-    if (rows_ == share_->end_row) throw Enough();
+    if (rows_ == share_->end_row) throw StopReplay();
     time_ms_ = row.time_ms.value_or(time_ms_);
     if (rows_++ < share_->first_row) return;
     recorder_->add_numbers(time_ms_, row.metrics, row.position);
@@ -36,8 +36,8 @@ class RecordingSink : public LogSink {
   std::set<std::uint64_t> names;
 
  private:
-  Recorder* recorder_;
-  const Share* share_;
+  BulkWriter* recorder_;
+  const ImportedRange* share_;
   std::int64_t time_ms_;
   std::uint64_t rows_ = 0;
 };
@@ -74,7 +74,7 @@ std::vector<LoggedRun> split_at(const std::vector<std::uint64_t>& restarts, Logg
 std::optional<LoggedRun> read_in_version_1(const LoggedRun& run) {
   if (!run.log.in_version_1) return run;
   try {
-    const std::optional<Log> log = run.log.in_version_1();
+    const std::optional<SourceLog> log = run.log.in_version_1();
     return log ? std::optional<LoggedRun>(*log) : std::nullopt;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::invalid) throw;
@@ -119,9 +119,9 @@ const std::vector<std::string>& Importer::keys_beside(const Path& folder) {
   return keys->second;
 }
 
-std::vector<LoggedRun> Importer::runs_in(const Log& log, Findings& findings) {
+std::vector<LoggedRun> Importer::runs_in(const SourceLog& log, Diagnostics& diagnostics) {
   LoggedRun whole(log);
-  findings = whole.digest.findings;
+  diagnostics = whole.digest.diagnostics;
   if (whole.digest.opening.empty()) return {};
   const std::vector<std::uint64_t> restarts = whole.digest.steps.restarts();
   std::optional<LoggedRun> old =
@@ -139,14 +139,14 @@ std::vector<LoggedRun> Importer::runs_in(const Log& log, Findings& findings) {
   std::vector<std::uint64_t> later = restarts.empty() ? restarts : old->digest.steps.restarts();
   std::erase_if(later, [&](std::uint64_t row) { return row < home->first_row; });
   if (old->digest.whole != whole.digest.whole || later.size() < restarts.size()) {
-    findings.warnings.push_back(concat(
+    diagnostics.warnings.push_back(concat(
         log.file, ": an earlier release read it differently into ", home->key,
         ", which stays so; to read it anew, first run `waypost gc --delete ", home->key, "`"));
   }
   return split_at(later, std::move(*old));
 }
 
-void Importer::join_folder(const LoggedRun& run, Plan& plan, Findings& findings) {
+void Importer::join_folder(const LoggedRun& run, Plan& plan, Diagnostics& diagnostics) {
   FolderTraining& training = trainings_[folder_with(run.log.file)];
   const StepsBySeries steps = run.digest.steps.series();
   const std::int64_t start_ms = run.digest.start_ms.value_or(training.start_ms);
@@ -156,11 +156,12 @@ void Importer::join_folder(const LoggedRun& run, Plan& plan, Findings& findings)
     if (!sequel.is_restart) plan.home.key = training.key;
     if (is_later) plan.rewind_from = sequel.repeats_from;
     if (plan.rewind_from && !run.digest.purged_from) {
-      findings.warnings.push_back(concat(run.log.file, ": it resumes at step ", *plan.rewind_from,
-                                         ", and hides what earlier files have from there on"));
+      diagnostics.warnings.push_back(concat(run.log.file, ": it resumes at step ",
+                                            *plan.rewind_from,
+                                            ", and hides what earlier files have from there on"));
     }
     if (sequel.is_restart) {
-      findings.warnings.push_back(concat(
+      diagnostics.warnings.push_back(concat(
           run.log.file, ": it starts again from the first step, so it is another experiment"));
     }
   }
@@ -171,46 +172,47 @@ void Importer::join_folder(const LoggedRun& run, Plan& plan, Findings& findings)
   plan.number = training.number;
 }
 
-Importer::Plan Importer::plan_for(const LoggedRun& run, std::size_t part, Findings& findings) {
+Importer::Plan Importer::plan_for(const LoggedRun& run, std::size_t part,
+                                  Diagnostics& diagnostics) {
   const bool is_events = run.log.format == Format::event_file;
   const RunMatcher::Result found = matcher_.find(
       run, is_events ? keys_beside(folder_with(run.log.file)) : std::vector<std::string>());
   Plan plan{.home = found.home.value_or(Home{}), .number = part + 1};
-  if (is_events) join_folder(run, plan, findings);
+  if (is_events) join_folder(run, plan, diagnostics);
   if (plan.home.key.empty()) plan.home.key = matcher_.new_key(run.digest);
   if (!found.home && !found.lookalike.empty()) {
-    findings.warnings.push_back(concat(run.log.file, ": its points agree with those of ",
-                                       found.lookalike,
-                                       ", but that is of another log, so the two "
-                                       "are kept apart"));
+    diagnostics.warnings.push_back(concat(run.log.file, ": its points agree with those of ",
+                                          found.lookalike,
+                                          ", but that is of another log, so the two "
+                                          "are kept apart"));
   }
   matcher_.claim(plan.home.key, run);
   return plan;
 }
 
-Findings Importer::convert(const Log& log, const Labels& labels,
-                           const std::function<void(const Converted&)>& merge) {
-  Findings findings;
-  const std::vector<LoggedRun> runs = runs_in(log, findings);
+Diagnostics Importer::convert(const SourceLog& log, const Labels& labels,
+                              const std::function<void(const Converted&)>& merge) {
+  Diagnostics diagnostics;
+  const std::vector<LoggedRun> runs = runs_in(log, diagnostics);
   if (runs.size() > 1) {
-    findings.warnings.push_back(concat(log.file,
-                                       ": its steps start again from the first, so it is ",
-                                       runs.size(), " experiments"));
+    diagnostics.warnings.push_back(concat(log.file,
+                                          ": its steps start again from the first, so it is ",
+                                          runs.size(), " experiments"));
   }
   for (std::size_t part = 0; part < runs.size(); ++part) {
     const LoggedRun& run = runs[part];
     if (const std::string& said = run.digest.steps.repetition(); !said.empty())
-      findings.warnings.push_back(concat(log.file, ": ", said));
-    const Plan plan = plan_for(run, part, findings);
-    const ScratchFolder scratch;
+      diagnostics.warnings.push_back(concat(log.file, ": ", said));
+    const Plan plan = plan_for(run, part, diagnostics);
+    const TempFolder scratch;
     merge(plan.home.has_it_all ? Converted{.key = plan.home.key}
                                : record(run, plan, labels, scratch));
   }
-  return findings;
+  return diagnostics;
 }
 
 Converted Importer::record(const LoggedRun& run, const Plan& plan, const Labels& labels,
-                           const ScratchFolder& scratch) const {
+                           const TempFolder& scratch) const {
   const auto& [log, digest, location] = run;
   const Home& home = plan.home;
   Converted converted{.key = home.key};
@@ -226,28 +228,29 @@ Converted Importer::record(const LoggedRun& run, const Plan& plan, const Labels&
                            .source = std::string(name_of(log.format))};
   const std::int64_t start_ms = digest.start_ms.value_or(modified_ms(log.file));
   converted.folder = scratch.make(home.key);
-  write_origin(converted.folder, resident ? resident->origin()
-                                          : Origin{.token = content_hash("import " + home.key),
-                                                   .created_ms = start_ms,
-                                                   .creator = start});
-  Recorder recorder(converted.folder, attempt, start, start_ms);
+  write_creation_record(converted.folder,
+                        resident ? resident->origin()
+                                 : CreationRecord{.token = content_hash("import " + home.key),
+                                                  .created_ms = start_ms,
+                                                  .creator = start});
+  BulkWriter recorder(converted.folder, attempt, start, start_ms);
   const std::string name =
       plan.number == 1 ? labels.name : concat(labels.name, "-run", plan.number);
-  if (!resident) recorder.add_event(start_ms, "name", {{"name", name}});
+  if (!resident) recorder.add_event(start_ms, EventKind::name, {{"name", name}});
   if (!resident && !labels.tags.empty())
-    recorder.add_event(start_ms, "tags", {{"tags", labels.tags}});
+    recorder.add_event(start_ms, EventKind::tags, {{"tags", labels.tags}});
   if (!digest.params.empty()) {
     Json event = params_event(digest.params);
-    Redactor().clean(event);
-    recorder.add_event(start_ms, "params", event);
+    Redactor().redact_json(event);
+    recorder.add_event(start_ms, EventKind::params, event);
   }
   if (resident && plan.rewind_from && home.first_row == 0)
     recorder.add_event(
-        start_ms, "rewind",
+        start_ms, EventKind::rewind,
         {{"step", *plan.rewind_from - 1}, {"saw", records_before(*resident, start_ms)}});
-  const Share share{digest.opening, digest.whole, location,
-                    home.first_row, digest.rows,  digest.is_unended};
-  recorder.add_event(start_ms, "import", share.to_json());
+  const ImportedRange share{digest.opening, digest.whole, location,
+                            home.first_row, digest.rows,  digest.is_unended};
+  recorder.add_event(start_ms, EventKind::import, share.to_json());
   RecordingSink sink(recorder, share, start_ms);
   replay_until_enough(log, sink);
   recorder.end(start_ms, State::finished);

@@ -33,13 +33,13 @@ class Importer {
  public:
   /// `logs` are all that it will be given, and must outlive it. It reads the store, which need not
   /// exist, and writes only to scratch folders.
-  Importer(const Store& store, const std::vector<Log>& logs)
+  Importer(const Store& store, const std::vector<SourceLog>& logs)
       : store_(&store), matcher_(store, logs) {}
 
   /// Calls `merge` for each training, which must merge it into the store. Returns what it found in
   /// the log. Throws `invalid` and `io`, and for a log that cannot be read, before the first call.
-  Findings convert(const Log& log, const Labels& labels,
-                   const std::function<void(const Converted&)>& merge);
+  Diagnostics convert(const SourceLog& log, const Labels& labels,
+                      const std::function<void(const Converted&)>& merge);
 
  private:
   /// The last training among the event files of a folder.
@@ -52,13 +52,13 @@ class Importer {
   };
   struct Plan;
 
-  std::vector<LoggedRun> runs_in(const Log& log, Findings& findings);
+  std::vector<LoggedRun> runs_in(const SourceLog& log, Diagnostics& diagnostics);
   /// Of the experiments that began with any event file in the folder.
   const std::vector<std::string>& keys_beside(const Path& folder);
-  Plan plan_for(const LoggedRun& run, std::size_t part, Findings& findings);
-  void join_folder(const LoggedRun& run, Plan& plan, Findings& findings);
+  Plan plan_for(const LoggedRun& run, std::size_t part, Diagnostics& diagnostics);
+  void join_folder(const LoggedRun& run, Plan& plan, Diagnostics& diagnostics);
   [[nodiscard]] Converted record(const LoggedRun& run, const Plan& plan, const Labels& labels,
-                                 const ScratchFolder& scratch) const;
+                                 const TempFolder& scratch) const;
 
   const Store* store_;
   RunMatcher matcher_;

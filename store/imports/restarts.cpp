@@ -16,7 +16,7 @@ class PartSink : public LogSink {
 
   void add_row(const Row& row) override {
     if (rows_++ >= first_row_) sink_->add_row(row);
-    if (rows_ == end_row_) throw Enough();
+    if (rows_ == end_row_) throw StopReplay();
   }
   void add_params(const Json& map) override {
     if (rows_ >= first_row_) sink_->add_params(map);
@@ -111,8 +111,8 @@ Sequel::Sequel(const StepsBySeries& earlier, const StepsBySeries& later) {
   if (!is_restart && overlaps && before.points == points_max) repeats_from = after.first;
 }
 
-Log part_of(const Log& log, const std::string& opening, std::size_t number, std::uint64_t first_row,
-            std::uint64_t end_row) {
+SourceLog part_of(const SourceLog& log, const std::string& opening, std::size_t number,
+                  std::uint64_t first_row, std::uint64_t end_row) {
   // All parts share the first half of the opening, by which their experiments are looked up.
   const std::size_t half = opening.size() / 2;
   std::string mark =

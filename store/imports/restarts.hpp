@@ -64,7 +64,7 @@ struct Sequel {
 
 /// The rows from `first_row` up to `end_row` as a log of their own, with the parameters that come
 /// before and among them. `number` counts the trainings of the log from 0.
-Log part_of(const Log& log, const std::string& opening, std::size_t number, std::uint64_t first_row,
-            std::uint64_t end_row);
+SourceLog part_of(const SourceLog& log, const std::string& opening, std::size_t number,
+                  std::uint64_t first_row, std::uint64_t end_row);
 
 }  // namespace waypost::store::imports

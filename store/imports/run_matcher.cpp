@@ -12,8 +12,8 @@ namespace {
 
 constexpr std::size_t half_key = 16;
 
-Home home_in(const Experiment& experiment, const std::vector<Share>& shares, std::uint64_t held,
-             const LogDigest& digest) {
+Home home_in(const Experiment& experiment, const std::vector<ImportedRange>& shares,
+             std::uint64_t held, const LogDigest& digest) {
   Home home{.key = experiment.key(),
             .first_row = held,
             .has_it_all = held == digest.rows,
@@ -29,22 +29,22 @@ Home home_in(const Experiment& experiment, const std::vector<Share>& shares, std
 
 }  // namespace
 
-LoggedRun::LoggedRun(Log whole_or_part)
+LoggedRun::LoggedRun(SourceLog whole_or_part)
     : log(std::move(whole_or_part)), digest(log), location(Location::of(log.file)) {}
 
 struct RunMatcher::Candidate {
   std::string key;
   /// The one with the run's whole content, or else the last.
-  Share share;
+  ImportedRange share;
   bool has_same_content = false;
   bool has_same_path = false;
   std::size_t shared_folders = 0;
 };
 
-RunMatcher::RunMatcher(const Store& store, const std::vector<Log>& logs) : store_(&store) {
+RunMatcher::RunMatcher(const Store& store, const std::vector<SourceLog>& logs) : store_(&store) {
   for (std::string& key : store.keys()) keys_.insert(std::move(key));
   was_store_empty_ = keys_.empty();
-  for (const Log& log : logs) {
+  for (const SourceLog& log : logs) {
     if (log.format == Format::event_file) continue;
     const Location location = Location::of(log.file);
     logs_at_.emplace(location.path, &log);
@@ -73,12 +73,13 @@ void RunMatcher::claim(const std::string& key, const LoggedRun& run) {
   shares_.erase(key);
 }
 
-const std::vector<Share>& RunMatcher::shares_of(const std::string& key, const LoggedRun& run) {
+const std::vector<ImportedRange>& RunMatcher::shares_of(const std::string& key,
+                                                        const LoggedRun& run) {
   const auto [shares, is_new] = shares_[key].try_emplace(run.digest.opening);
   if (!is_new || !store_->has(key)) return shares->second;
   const Experiment experiment(store_->folder_of(key));
   shares->second = shares_in(experiment, run.digest.opening);
-  for (Share& share : shares->second) {
+  for (ImportedRange& share : shares->second) {
     if (share.location.path.empty())
       share.location.recover_folders(Metadata(experiment.history()).name, run.log.file);
   }
@@ -91,14 +92,14 @@ std::vector<RunMatcher::Candidate> RunMatcher::candidates(const LoggedRun& run,
   keys.erase(std::ranges::unique(keys).begin(), keys.end());
   std::vector<Candidate> found;
   for (const std::string& key : keys) {
-    const std::vector<Share>& shares = shares_of(key, run);
+    const std::vector<ImportedRange>& shares = shares_of(key, run);
     if (shares.empty()) continue;
-    const auto same = std::ranges::find(shares, run.digest.whole, &Share::whole);
+    const auto same = std::ranges::find(shares, run.digest.whole, &ImportedRange::whole);
     Candidate one{key, same == shares.end() ? shares.back() : *same, same != shares.end()};
     Location& location = one.share.location;
     // The opening of an event file tells its run from every other, wherever it is.
     one.has_same_path = run.log.format == Format::event_file ||
-                        std::ranges::any_of(shares, [&](const Share& share) {
+                        std::ranges::any_of(shares, [&](const ImportedRange& share) {
                           return share.location.path == run.location.path;
                         });
     // Format version 1 may have added these very rows to an experiment that another log named.
@@ -121,11 +122,11 @@ bool RunMatcher::has_nearer_log(const LoggedRun& run, const Candidate& stored) c
       logs_at_.equal_range(may_share_more ? theirs.folders[stored.shared_folders] : theirs.path);
   return std::any_of(first, end, [&](const auto& entry) {
     try {
-      const Log& log = *entry.second;
+      const SourceLog& log = *entry.second;
       const Location location = Location::of(log.file);
       if (location.path == run.location.path) return false;
       const bool is_old = theirs.path.empty();
-      const std::optional<Log> read = is_old ? log.in_version_1() : log;
+      const std::optional<SourceLog> read = is_old ? log.in_version_1() : log;
       if (!read) return false;
       Experiment experiment(store_->folder_of(stored.key));
       const LogDigest digest(*read);
@@ -171,7 +172,7 @@ RunMatcher::Result RunMatcher::find(const LoggedRun& run,
     // The runs of a sweep may all open alike, and are not each compared with all the others.
     if (is_taken(run, stored) && &stored != &all.front()) continue;
     Experiment experiment(store_->folder_of(stored.key));
-    const std::vector<Share> shares = shares_in(experiment, run.digest.opening);
+    const std::vector<ImportedRange> shares = shares_in(experiment, run.digest.opening);
     const std::optional<std::uint64_t> held = rows_held(run.log, run.digest, experiment, shares);
     if (!held) continue;
     if (is_same_run(run, stored, *held == run.digest.rows)) {

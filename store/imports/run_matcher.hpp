@@ -12,9 +12,9 @@ namespace waypost::store::imports {
 
 /// One training that a log holds.
 struct LoggedRun {
-  explicit LoggedRun(Log whole_or_part);
+  explicit LoggedRun(SourceLog whole_or_part);
 
-  Log log;
+  SourceLog log;
   LogDigest digest;
   Location location;
 };
@@ -37,7 +37,7 @@ struct Home {
 class RunMatcher {
  public:
   /// `logs` are all that this import will ask about.
-  RunMatcher(const Store& store, const std::vector<Log>& logs);
+  RunMatcher(const Store& store, const std::vector<SourceLog>& logs);
 
   struct Result {
     std::optional<Home> home{};
@@ -62,7 +62,7 @@ class RunMatcher {
  private:
   struct Candidate;
 
-  const std::vector<Share>& shares_of(const std::string& key, const LoggedRun& run);
+  const std::vector<ImportedRange>& shares_of(const std::string& key, const LoggedRun& run);
   /// From the nearest on.
   std::vector<Candidate> candidates(const LoggedRun& run, std::vector<std::string> keys);
   /// Whether another log of this import has been found to be that run.
@@ -76,11 +76,11 @@ class RunMatcher {
   std::set<std::string> keys_;
   bool was_store_empty_;
   /// Each log is here under its `Location::path`, and under each of its `Location::folders`.
-  std::multimap<std::string, const Log*> logs_at_;
+  std::multimap<std::string, const SourceLog*> logs_at_;
   /// By key and then by content: the `Location::path` of the log that it belongs to.
   std::map<std::string, std::map<std::string, std::string>> claims_;
   /// A cache, by key and then by opening.
-  std::map<std::string, std::map<std::string, std::vector<Share>>> shares_;
+  std::map<std::string, std::map<std::string, std::vector<ImportedRange>>> shares_;
 };
 
 }  // namespace waypost::store::imports

@@ -44,19 +44,19 @@ bool holds_any(std::string_view bytes, const std::vector<std::string>& patterns)
 
 Anonymizer::Anonymizer(const Experiment& experiment) {
   // The order numbers the masks, so what the experiment recorded first comes first.
-  for (const Attempt& attempt : experiment.attempts()) learn(attempt.start.host, host_mask);
+  for (const Attempt& attempt : experiment.attempts()) add_secret(attempt.start.host, host_mask);
   for (const HistoryEvent& event : experiment.history().events) {
-    if (event.kind != "detail" || !event.body.at("value").is_object()) continue;
+    if (event.kind != EventKind::detail || !event.body.at("value").is_object()) continue;
     for (const std::string field : {"hostname", "ip", "user"}) {
       const Json name = event.body.at("value").value(field, Json());
-      if (name.is_string()) learn(name, field == "user" ? user_mask : host_mask);
+      if (name.is_string()) add_secret(name, field == "user" ? user_mask : host_mask);
     }
   }
-  learn(host_name(), host_mask);
-  for (const char* name : {"USER", "LOGNAME"}) learn(variable(name), user_mask);
+  add_secret(host_name(), host_mask);
+  for (const char* name : {"USER", "LOGNAME"}) add_secret(get_env(name), user_mask);
 }
 
-void Anonymizer::learn(const std::string& name, std::string_view mask) {
+void Anonymizer::add_secret(const std::string& name, std::string_view mask) {
   // These name nobody, and are words of their own in other text.
   constexpr std::array<std::string_view, 4> generic{"root", "user", "host", "localhost"};
   if (name.size() < 2 || std::ranges::count(generic, name) > 0 ||
@@ -67,13 +67,13 @@ void Anonymizer::learn(const std::string& name, std::string_view mask) {
   masks_[{name.size(), name}] = number == 1 ? std::string(mask) : concat(mask, number);
   const bool has_domain = mask == host_mask && name.find('.') != std::string::npos &&
                           std::isdigit(static_cast<unsigned char>(name.back())) == 0;
-  if (has_domain) learn(name.substr(0, name.find('.')), mask);
+  if (has_domain) add_secret(name.substr(0, name.find('.')), mask);
 }
 
 AttemptStart Anonymizer::without_names(AttemptStart start) const {
   // Without these, the uploader's own settings say where it goes.
-  if (masked(start.workspace) != start.workspace) start.workspace.clear();
-  if (masked(start.project) != start.project) start.project.clear();
+  if (redact_text(start.workspace) != start.workspace) start.workspace.clear();
+  if (redact_text(start.project) != start.project) start.project.clear();
   start.host.clear();
   start.slurm_job.clear();
   start.process = {};
@@ -96,7 +96,9 @@ std::string Anonymizer::replaced(std::string text, bool is_name) const {
   return text;
 }
 
-std::string Anonymizer::masked(std::string text) const { return replaced(std::move(text), false); }
+std::string Anonymizer::redact_text(std::string text) const {
+  return replaced(std::move(text), false);
+}
 
 std::string Anonymizer::renamed(std::string name) const { return replaced(std::move(name), true); }
 
@@ -111,22 +113,23 @@ void Anonymizer::rename_all(Json& value) const {
 }
 
 void Anonymizer::mask_all(Json& value, bool has_users_keys) const {
-  if (value.is_string()) value = masked(value);
+  if (value.is_string()) value = redact_text(value);
   if (!value.is_structured()) return;
   for (Json& item : value) mask_all(item, false);
   if (has_users_keys) rename_all(value);
 }
 
-void Anonymizer::clean(std::string_view kind, Json& body) const {
-  if (kind == "start") body = parse_stored_json(encode_start(without_names(decode_start(body))));
+void Anonymizer::redact_json(EventKind kind, Json& body) const {
+  if (kind == EventKind::start)
+    body = parse_stored_json(encode_start(without_names(decode_start(body))));
   // These are hashes of folders' names, from which a user's name could be guessed.
-  if (kind == "import" && body.contains("path"))
+  if (kind == EventKind::import && body.contains("path"))
     body.update({{"folders", Json::array()}, {"path", "-"}});
-  if (kind == "secret") rename_all(body.at("files"));
-  if (kind == "detail") drop_naming_fields(body.at("topic"), body.at("value"));
-  if (kind == "name") mask_all(body.at("name"), false);
-  if (kind == "params") {
-    for (Json& entry : body.at("values")) clean("other", entry);
+  if (kind == EventKind::secret) rename_all(body.at("files"));
+  if (kind == EventKind::detail) drop_naming_fields(body.at("topic"), body.at("value"));
+  if (kind == EventKind::name) mask_all(body.at("name"), false);
+  if (kind == EventKind::params) {
+    for (Json& entry : body.at("values")) redact_json(EventKind::other, entry);
   }
   if (!has_users_text(kind)) return;
   for (const char* field : {"value", "error", "tags", "html", "uri", "metadata"}) {
@@ -151,18 +154,18 @@ bool Anonymizer::is_harmless_vocabulary(const Path& name, std::uint64_t size,
   return !holds_any(read(), in_paths);
 }
 
-std::optional<std::string> Anonymizer::masked_file(std::string bytes) const {
+std::optional<std::string> Anonymizer::redact_file(std::string bytes) const {
   if (bytes.find('\0') != std::string::npos || !is_utf8(bytes)) return std::nullopt;
-  return masked(std::move(bytes));
+  return redact_text(std::move(bytes));
 }
 
-std::optional<std::string> Anonymizer::masked_file(const Content& content) const {
+std::optional<std::string> Anonymizer::redact_file(const FileExtents& content) const {
   // A look at the start spares reading a model's weights whole.
   if (content.size() > masked_file_bytes_max ||
       content.slice(0, 64 * kibibyte).read_all().find('\0') != std::string::npos) {
     return std::nullopt;
   }
-  return masked_file(content.read_all());
+  return redact_file(content.read_all());
 }
 
 std::vector<std::string> Anonymizer::patterns_for(std::uint64_t file_bytes) const {
@@ -188,7 +191,7 @@ bool Anonymizer::finds_name_in(std::string_view bytes) const {
   return holds_any(bytes, patterns_for(bytes.size()));
 }
 
-bool Anonymizer::finds_name_in(const Content& content) const {
+bool Anonymizer::finds_name_in(const FileExtents& content) const {
   const std::vector<std::string> patterns = patterns_for(content.size());
   bool is_found = false;
   std::string window;

@@ -18,29 +18,29 @@ class Anonymizer {
 
   [[nodiscard]] AttemptStart without_names(AttemptStart start) const;
   /// Replaces each name by `***`.
-  [[nodiscard]] std::string masked(std::string text) const;
+  [[nodiscard]] std::string redact_text(std::string text) const;
   /// For the name of a metric, parameter or file. Each user and host gets a mask of its own, so
   /// that `node1/load` and `node2/load` stay two series.
   [[nodiscard]] std::string renamed(std::string name) const;
   /// Renames every string and key.
   void rename_all(Json& value) const;
   /// Empties the fields of an event that hold such names, and masks them in the users' text.
-  void clean(std::string_view kind, Json& body) const;
+  void redact_json(EventKind kind, Json& body) const;
 
   /// Whether the file is a tokenizer's vocabulary with no name in a path. A user's name is often a
   /// word there, which names nobody, and without which the tokenizer would not load.
   [[nodiscard]] bool is_harmless_vocabulary(const Path& name, std::uint64_t size,
                                             const std::function<std::string()>& read) const;
   /// The masked bytes of a text file of up to 64 MiB. Empty for any other file.
-  [[nodiscard]] std::optional<std::string> masked_file(const Content& content) const;
-  [[nodiscard]] std::optional<std::string> masked_file(std::string bytes) const;
+  [[nodiscard]] std::optional<std::string> redact_file(const FileExtents& content) const;
+  [[nodiscard]] std::optional<std::string> redact_file(std::string bytes) const;
   /// Whether a file that cannot be masked holds a name. A name that is so short that it would occur
   /// in that many random bytes counts only as part of a path.
-  [[nodiscard]] bool finds_name_in(const Content& content) const;
+  [[nodiscard]] bool finds_name_in(const FileExtents& content) const;
   [[nodiscard]] bool finds_name_in(std::string_view bytes) const;
 
  private:
-  void learn(const std::string& name, std::string_view mask);
+  void add_secret(const std::string& name, std::string_view mask);
   [[nodiscard]] std::string replaced(std::string text, bool is_name) const;
   void mask_all(Json& value, bool has_users_keys) const;
   [[nodiscard]] std::vector<std::string> patterns_for(std::uint64_t file_bytes) const;

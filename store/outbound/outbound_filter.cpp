@@ -8,7 +8,8 @@
 
 namespace waypost::store {
 
-Gate::Gate(const Experiment& experiment, bool sends_secrets, std::set<std::string> secret_files)
+OutboundFilter::OutboundFilter(const Experiment& experiment, bool sends_secrets,
+                               std::set<std::string> secret_files)
     : redactor_(std::make_shared<Redactor>(
           std::vector{Settings().get("comet", "api_key")},
           keys_of_store(experiment.folder().parent_path(), experiment.key()))),
@@ -17,62 +18,66 @@ Gate::Gate(const Experiment& experiment, bool sends_secrets, std::set<std::strin
   learn_from(experiment);
 }
 
-void Gate::learn_from(const Experiment& experiment) {
+void OutboundFilter::learn_from(const Experiment& experiment) {
   for (const HistoryEvent& event : experiment.history().events) {
     std::uint64_t& last = learned_[event.stored->attempt];
     if (event.number <= last) continue;
     last = event.number;
     try {
-      if (event.kind == "params" || event.kind == "other" || event.kind == "detail")
+      if (event.kind == EventKind::params || event.kind == EventKind::other ||
+          event.kind == EventKind::detail)
         std::ignore = body_of(event);
-      if (event.kind == "file" && event.body.value("type", "") != text_sample_type)
-        std::ignore = masked_file(experiment, logged_file(experiment, event));
+      if (event.kind == EventKind::file && event.body.value("type", "") != text_sample_type)
+        std::ignore = redact_file(experiment, logged_file(experiment, event));
     } catch (const Error&) {
       continue;  // Whoever sends the record reports what is wrong with it.
     }
   }
 }
 
-std::string Gate::masked(std::string text) const { return redactor_->masked(std::move(text)); }
-
-void Gate::mask_text_of(Experiment& experiment) const {
-  experiment.mask_text(
-      [redactor = redactor_](std::string text) { return redactor->masked(std::move(text)); });
+std::string OutboundFilter::redact_text(std::string text) const {
+  return redactor_->redact_text(std::move(text));
 }
 
-void Gate::mask_all_of(Experiment& experiment) const {
+void OutboundFilter::mask_text_of(Experiment& experiment) const {
+  experiment.mask_text(
+      [redactor = redactor_](std::string text) { return redactor->redact_text(std::move(text)); });
+}
+
+void OutboundFilter::mask_all_of(Experiment& experiment) const {
   mask_text_of(experiment);
   experiment.replace_bodies([this](const HistoryEvent& event) { return body_of(event); });
 }
 
-std::string Gate::masked_name(std::string name) const {
-  return redactor_->masked_name(std::move(name));
+std::string OutboundFilter::redact_name(std::string name) const {
+  return redactor_->redact_name(std::move(name));
 }
 
-SeriesKey Gate::masked_name(const SeriesKey& series) const {
-  return {masked_name(series.name), masked_name(series.context), series.rank};
+SeriesKey OutboundFilter::redact_name(const SeriesKey& series) const {
+  return {redact_name(series.name), redact_name(series.context), series.rank};
 }
 
-Json Gate::cleaned(Json value) const {
-  redactor_->clean(value);
+Json OutboundFilter::redacted_json(Json value) const {
+  redactor_->redact_json(value);
   return value;
 }
 
-Json Gate::body_of(const HistoryEvent& event) const {
+Json OutboundFilter::body_of(const HistoryEvent& event) const {
   Json body = event.body;
-  redactor_->clean_event(event.kind, body);
+  redact_event(*redactor_, event.kind, body);
   return body;
 }
 
-std::optional<std::string> Gate::masked_file(const Experiment& experiment,
-                                             const LoggedFile& file) const {
+std::optional<std::string> OutboundFilter::redact_file(const Experiment& experiment,
+                                                       const LoggedFile& file) const {
   if (!file.uri.empty()) return std::nullopt;
-  return masked_file(file.label, file.digest.bytes,
+  return redact_file(file.label, file.digest.bytes,
                      [&] { return read_logged_file(experiment, file); });
 }
 
-std::optional<std::string> Gate::masked_file(const FileLabel& label, std::uint64_t size,
-                                             const std::function<std::string()>& read) const {
+std::optional<std::string> OutboundFilter::redact_file(
+    const FileAttributes& label, std::uint64_t size,
+    const std::function<std::string()>& read) const {
   if (!label.is_masked() || size > masked_file_bytes_max || is_credential_file(label.name))
     return std::nullopt;
   const std::string bytes = read();
@@ -88,33 +93,35 @@ std::optional<std::string> Gate::masked_file(const FileLabel& label, std::uint64
   return text;
 }
 
-bool Gate::is_marked(const Experiment& experiment, const std::string& path) const {
+bool OutboundFilter::is_marked(const Experiment& experiment, const std::string& path) const {
   return secret_files_.contains(path) || experiment.history().secret_files.contains(path) ||
-         experiment.catalog().note().secrets_reported.contains(path);
+         experiment.segments().note().secrets_reported.contains(path);
 }
 
-std::optional<FileSearch> Gate::search(const std::string& name) const {
+std::optional<FileSearch> OutboundFilter::search(const std::string& name) const {
   if (sends_secrets_) return std::nullopt;
   return FileSearch(*redactor_, name);
 }
 
-bool Gate::holds_secret(const Experiment& experiment, const Path& file,
-                        const FileDigest& digest) const {
+bool OutboundFilter::holds_secret(const Experiment& experiment, const Path& file,
+                                  const FileDigest& digest) const {
   const std::string path = file.lexically_relative(experiment.folder());
   std::optional<FileSearch> found = search(path);
   if (!found || is_marked(experiment, path)) return found.has_value();
-  Content(file, digest.bytes).for_each_block([&](std::string_view block) { found->add(block); });
+  FileExtents(file, digest.bytes).for_each_block([&](std::string_view block) {
+    found->add(block);
+  });
   return found->holds_secret();
 }
 
-bool Gate::holds_secret(const Experiment& experiment, const LoggedFile& file) const {
+bool OutboundFilter::holds_secret(const Experiment& experiment, const LoggedFile& file) const {
   std::optional<FileSearch> found = search(file.label.name);
   if (!found || !file.uri.empty()) return false;
   if (is_marked(experiment, stored_path_of(file.digest))) return true;
   if (file.path.empty()) {
     found->add(experiment.data_of(*file.event));
   } else {
-    Content(file.path, file.digest.bytes).for_each_block([&](std::string_view block) {
+    FileExtents(file.path, file.digest.bytes).for_each_block([&](std::string_view block) {
       found->add(block);
     });
   }

@@ -23,15 +23,15 @@ inline constexpr std::string_view send_secrets_flag = "--send-secrets";
 /// So the gate looks again, with the secrets that are known now.
 ///
 /// It is for one thread at a time.
-class Gate {
+class OutboundFilter {
  public:
   /// Knows the secrets of this process's variables and settings, and those that the experiment's
   /// records show. With `sends_secrets`, no file is kept back, and text is masked as ever.
   /// `secret_files` are the paths of files in which an earlier upload found a secret.
-  explicit Gate(const Experiment& experiment, bool sends_secrets = false,
-                std::set<std::string> secret_files = {});
+  explicit OutboundFilter(const Experiment& experiment, bool sends_secrets = false,
+                          std::set<std::string> secret_files = {});
   /// For a run that checks its own earlier records, with all the secrets that it knows.
-  explicit Gate(std::shared_ptr<Redactor> redactor) : redactor_(std::move(redactor)) {}
+  explicit OutboundFilter(std::shared_ptr<Redactor> redactor) : redactor_(std::move(redactor)) {}
 
   /// Learns from the records that an experiment has gained since this gate last saw it.
   void learn_from(const Experiment& experiment);
@@ -42,21 +42,22 @@ class Gate {
   /// The same for its parameters and all its other events too.
   void mask_all_of(Experiment& experiment) const;
 
-  [[nodiscard]] std::string masked(std::string text) const;
+  [[nodiscard]] std::string redact_text(std::string text) const;
   /// For the name of a metric, a parameter or a file.
-  [[nodiscard]] std::string masked_name(std::string name) const;
-  [[nodiscard]] SeriesKey masked_name(const SeriesKey& series) const;
-  [[nodiscard]] Json cleaned(Json value) const;
+  [[nodiscard]] std::string redact_name(std::string name) const;
+  [[nodiscard]] SeriesKey redact_name(const SeriesKey& series) const;
+  [[nodiscard]] Json redacted_json(Json value) const;
   /// An event's body, with the users' text in it masked.
   [[nodiscard]] Json body_of(const HistoryEvent& event) const;
 
   /// The masked bytes of code, a config, a patch or a text, if masking changes them. Only a patch
   /// changes its size. Empty for any other file, which `search` or `holds_secret` must judge.
-  [[nodiscard]] std::optional<std::string> masked_file(const Experiment& experiment,
+  [[nodiscard]] std::optional<std::string> redact_file(const Experiment& experiment,
                                                        const LoggedFile& file) const;
   /// The same for a file of this size, whose bytes `read` returns.
-  [[nodiscard]] std::optional<std::string> masked_file(
-      const FileLabel& label, std::uint64_t size, const std::function<std::string()>& read) const;
+  [[nodiscard]] std::optional<std::string> redact_file(
+      const FileAttributes& label, std::uint64_t size,
+      const std::function<std::string()>& read) const;
 
   /// Whether a run, a bundle or an upload has found a secret in the file at this path in the
   /// experiment's folder.

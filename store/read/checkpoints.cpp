@@ -46,8 +46,8 @@ std::vector<Save> gather_saves(const Experiment& experiment) {
   // on. A checkpoint with no shards stands alone, and the lowest rank's counts as the newest.
   std::map<std::tuple<std::size_t, std::int64_t, int, int>, Save> grouped;
   for (const HistoryEvent& event : history.events) {
-    if (event.kind == "rewind") by_attempt[event.attempt].rewind = &event.body;
-    if (event.kind != "checkpoint") continue;
+    if (event.kind == EventKind::rewind) by_attempt[event.attempt].rewind = &event.body;
+    if (event.kind != EventKind::checkpoint) continue;
     const Attempt& attempt = history.attempts[event.attempt];
     Progress& progress = by_attempt[event.attempt];
     ShardRecord record = decode_shard(event.body);
@@ -61,7 +61,7 @@ std::vector<Save> gather_saves(const Experiment& experiment) {
             .first->second.checkpoint;
     checkpoint.step = record.step;
     checkpoint.is_set_aside |= history.is_set_aside(event.attempt, event.number, record.step);
-    Path path = inside(experiment.folder() / checkpoints_folder, record.folder);
+    Path path = safe_join(experiment.folder() / checkpoints_folder, record.folder);
     checkpoint.shards.push_back({std::move(record), std::move(path), &attempt, event.time_ms});
   }
   std::vector<Save> saves;
@@ -113,11 +113,11 @@ std::vector<StoredCheckpoint> with_parents(std::vector<Save> saves) {
 
 void add_files_left_out(const Experiment& experiment, const std::string& folder,
                         std::vector<Path>& files) {
-  const std::set<std::string>& left_out = experiment.catalog().note().files_left_out;
+  const std::set<std::string>& left_out = experiment.segments().note().files_left_out;
   const std::string prefix = concat(checkpoints_folder, "/", folder, "/");
   for (auto file = left_out.lower_bound(prefix);
        file != left_out.end() && file->starts_with(prefix); ++file) {
-    const Path path = inside(experiment.folder(), *file);
+    const Path path = safe_join(experiment.folder(), *file);
     if (!is_present(path)) files.push_back(path);
   }
 }
@@ -127,11 +127,12 @@ void look_at_files(std::vector<StoredCheckpoint>& checkpoints, const Experiment&
   std::set<std::string> pruned;
   std::set<std::string> diverged;
   for (const HistoryEvent& event : experiment.history().events) {
-    if (event.kind == "diverged") diverged.insert(event.body.at("folder").get<std::string>());
-    if (event.kind != "prune") continue;
+    if (event.kind == EventKind::diverged)
+      diverged.insert(event.body.at("folder").get<std::string>());
+    if (event.kind != EventKind::prune) continue;
     for (const Json& folder : event.body.at("folders")) pruned.insert(folder.get<std::string>());
   }
-  const BundleNote& note = experiment.catalog().note();
+  const BundleSidecar& note = experiment.segments().note();
   const std::vector<std::string> present = list_folder(experiment.folder() / checkpoints_folder);
   for (std::size_t index = checkpoints.size(); index-- > 0;) {
     StoredCheckpoint& one = checkpoints[index];

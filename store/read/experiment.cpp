@@ -12,9 +12,9 @@
 namespace waypost::store {
 namespace {
 
-std::span<const Piece> pieces_of(const History& history, const SeriesKey& key) {
+std::span<const ChunkRef> pieces_of(const History& history, const SeriesKey& key) {
   const auto found = history.series.find(key);
-  return found == history.series.end() ? std::span<const Piece>() : found->second;
+  return found == history.series.end() ? std::span<const ChunkRef>() : found->second;
 }
 
 /// The attempts that own a checkpoint, and the launches that another saw, with no record here.
@@ -34,7 +34,7 @@ std::set<std::string> missing_attempts(const History& history,
 }
 
 /// `waypost run` makes the experiment before its program can say where that belongs.
-void credit_adopter(Origin& origin, const std::vector<Attempt>& attempts) {
+void credit_adopter(CreationRecord& origin, const std::vector<Attempt>& attempts) {
   const auto adopter = std::ranges::find_if(
       attempts, [&](const Attempt& attempt) { return attempt.role == Role::training; });
   if (adopter == attempts.end()) return;
@@ -45,21 +45,6 @@ void credit_adopter(Origin& origin, const std::vector<Attempt>& attempts) {
 }
 
 }  // namespace
-
-Json to_json(const Origin& origin) {
-  return {{"created", origin.created_ms},
-          {"mode", name_of(origin.mode)},
-          {"creator", parse_stored_json(encode_start(origin.creator))},
-          {"creator_rank", origin.creator_rank}};
-}
-
-Origin origin_from_json(const Json& json) {
-  return {.token = json.at("token"),
-          .created_ms = json.at("created"),
-          .mode = parse_mode(json.at("mode").get<std::string>()),
-          .creator = decode_start(json.at("creator")),
-          .creator_rank = json.at("creator_rank")};
-}
 
 void refuse_newer_experiment(const Path& folder) {
   try {
@@ -72,7 +57,7 @@ void refuse_newer_experiment(const Path& folder) {
 Experiment::Experiment(Path folder) : folder_(std::move(folder)) {
   std::string origin_problem;
   try {
-    origin_ = origin_from_json(read_document(folder_ / experiment_document));
+    origin_ = creation_record_from_json(read_document(folder_ / experiment_document));
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::newer_format || !is_present(folder_)) throw;
     origin_problem = error.what();
@@ -82,7 +67,7 @@ Experiment::Experiment(Path folder) : folder_(std::move(folder)) {
   view_ = std::make_unique<View>(folder_);
   problems_ = history().problems;
   for (const std::string& name : missing_attempts(history(), checkpoints)) {
-    problems_.push_back(concat("all records of ", printable(name),
+    problems_.push_back(concat("all records of ", escape_controls(name),
                                " are missing; if this folder is a copy, copy it again"));
   }
   if (origin_.creator.is_wrapper) credit_adopter(origin_, attempts());
@@ -102,7 +87,7 @@ bool Experiment::has_only_wrappers() const {
 
 bool Experiment::is_disabled() const {
   return has_only_wrappers() &&
-         std::ranges::count(history().events, "disabled", &HistoryEvent::kind) > 0;
+         std::ranges::count(history().events, EventKind::disabled, &HistoryEvent::kind) > 0;
 }
 
 std::int64_t Experiment::last_seen_ms() const {
@@ -118,19 +103,19 @@ std::uint64_t Experiment::omitted_records() const {
 }
 
 SeriesCursor Experiment::cursor(const SeriesKey& key, SeriesCursor::Skip skip) {
-  return {catalog(), history(), pieces_of(history(), key), problems_, std::move(skip)};
+  return {segments(), history(), pieces_of(history(), key), problems_, std::move(skip)};
 }
 
 std::string Experiment::data_of(const HistoryEvent& event) const {
-  std::string data(catalog().data(*event.source, *event.holder));
-  return mask_output_ && event.kind == "output" ? mask_output_(std::move(data)) : data;
+  std::string data(segments().data(*event.source, *event.holder));
+  return mask_output_ && event.kind == EventKind::output ? mask_output_(std::move(data)) : data;
 }
 
 void Experiment::mask_text(std::function<std::string(std::string)> mask) {
   History& history = view_->history;
   for (auto& [value, text] : history.texts) text = mask(text);
   for (Attempt& attempt : history.attempts) attempt.error = mask(attempt.error);
-  history.verdict.error = mask(history.verdict.error);
+  history.status.error = mask(history.status.error);
   mask_output_ = std::move(mask);
 }
 

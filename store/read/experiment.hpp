@@ -4,25 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "store/format/creation_record.hpp"
 #include "store/read/history.hpp"
 #include "store/read/series.hpp"
 
 namespace waypost::store {
-
-/// How an experiment came to be: the content of its `experiment.json`.
-struct Origin {
-  /// Unique to this creation, so it tells our experiment from another with the same key.
-  std::string token{};
-  std::int64_t created_ms = 0;
-  /// What the upload must make sure of. `get` means that the key must already be on Comet.
-  Mode mode = Mode::get_or_create;
-  /// The creator's start, but for `launch` and `after`.
-  AttemptStart creator{};
-  int creator_rank = 0;
-};
-
-Json to_json(const Origin& origin);
-Origin origin_from_json(const Json& json);
 
 /// Throws `newer_format` if a later release made the experiment, and reads nothing else of it.
 void refuse_newer_experiment(const Path& folder);
@@ -36,14 +22,14 @@ class Experiment {
 
   [[nodiscard]] const Path& folder() const { return folder_; }
   [[nodiscard]] std::string key() const { return folder_.filename(); }
-  [[nodiscard]] const Origin& origin() const { return origin_; }
+  [[nodiscard]] const CreationRecord& origin() const { return origin_; }
   [[nodiscard]] const History& history() const { return view_->history; }
   [[nodiscard]] const std::vector<Attempt>& attempts() const { return history().attempts; }
-  [[nodiscard]] const std::vector<Catalog::Source>& sources() const {
-    return view_->catalog.sources();
+  [[nodiscard]] const std::vector<SegmentSet::SegmentFile>& sources() const {
+    return view_->segments.sources();
   }
-  [[nodiscard]] Catalog& catalog() const { return view_->catalog; }
-  [[nodiscard]] State state() const { return history().verdict.state; }
+  [[nodiscard]] SegmentSet& segments() const { return view_->segments; }
+  [[nodiscard]] State state() const { return history().status.state; }
   [[nodiscard]] std::int64_t last_seen_ms() const;
   /// `waypost run` made it, and no program has logged to it.
   [[nodiscard]] bool has_only_wrappers() const;
@@ -82,13 +68,13 @@ class Experiment {
 
  private:
   struct View {
-    explicit View(const Path& folder) : catalog(folder), history(catalog) {}
-    Catalog catalog;
+    explicit View(const Path& folder) : segments(folder), history(segments) {}
+    SegmentSet segments;
     History history;
   };
 
   Path folder_;
-  Origin origin_;
+  CreationRecord origin_;
   std::unique_ptr<View> view_;
   std::vector<std::string> problems_;
   std::function<std::string(std::string)> mask_output_;

@@ -47,7 +47,7 @@ std::vector<const Attempt*> voters_of(const History& history) {
   const bool was_trained = std::ranges::count(history.attempts, Role::training, &Attempt::role) > 0;
   std::vector<const Attempt*> voters;
   for (const Attempt& attempt : history.attempts) {
-    if (!attempt.start.is_fork && (attempt.role == Role::training) == was_trained)
+    if (!attempt.start.logs_for_parent && (attempt.role == Role::training) == was_trained)
       voters.push_back(&attempt);
   }
   // A script that scores an unfinished run does not finish it. If it fails or still runs, it may be
@@ -86,22 +86,23 @@ bool has_say_beside(const Attempt& earlier, const Attempt& last) {
 }
 
 /// A program's wrapper sees what the program may not live to record: how it ended.
-void hear_wrappers(Verdict& verdict, const Attempt& last, const std::vector<Attempt>& attempts) {
+void hear_wrappers(ExperimentStatus& status, const Attempt& last,
+                   const std::vector<Attempt>& attempts) {
   for (const Attempt& other : attempts) {
     if (!other.start.is_wrapper || other.start.wrapper != last.start.wrapper || !other.has_end)
       continue;
-    const bool is_unexplained = severity(verdict.state) <= severity(State::dead);
+    const bool is_unexplained = severity(status.state) <= severity(State::dead);
     // Programs answer a scheduler's signal with any status, and with exceptions.
-    const bool is_excused = verdict.state == State::failed && other.state == State::preempted;
+    const bool is_excused = status.state == State::failed && other.state == State::preempted;
     if (other.state == State::finished || !(is_unexplained || is_excused)) continue;
-    verdict.state = other.state;
-    if (is_unexplained) verdict.error = other.error;
+    status.state = other.state;
+    if (is_unexplained) status.error = other.error;
   }
 }
 
 }  // namespace
 
-Verdict judge_experiment(const History& history) {
+ExperimentStatus derive_experiment_status(const History& history) {
   const std::vector<const Attempt*> voters = voters_of(history);
   if (voters.empty()) return {};
   const Attempt& last = *voters.back();
@@ -109,17 +110,17 @@ Verdict judge_experiment(const History& history) {
   bool is_certain = true;
   for (const Attempt* attempt : voters) {
     if (attempt->launch_order != last.launch_order && !has_say_beside(*attempt, last)) continue;
-    is_certain = is_certain && attempt->is_over;
+    is_certain = is_certain && attempt->is_terminated;
     if (worst == nullptr || severity(attempt->state) > severity(worst->state) ||
         (attempt->state == worst->state && failed_earlier(*attempt, *worst))) {
       worst = attempt;
     }
   }
-  Verdict verdict{.state = worst->state,
-                  .is_certain = is_certain,
-                  .error = worst->state == State::finished ? "" : worst->error};
-  hear_wrappers(verdict, last, history.attempts);
-  return verdict;
+  ExperimentStatus status{.state = worst->state,
+                          .is_certain = is_certain,
+                          .error = worst->state == State::finished ? "" : worst->error};
+  hear_wrappers(status, last, history.attempts);
+  return status;
 }
 
 }  // namespace waypost::store

@@ -9,7 +9,7 @@ namespace waypost::store {
 
 struct History;
 
-struct Verdict {
+struct ExperimentStatus {
   State state = State::dead;
   /// Whether every attempt that the state rests on is over.
   bool is_certain = false;
@@ -20,6 +20,6 @@ struct Verdict {
 /// The state is that of the last launch that trained, or of the last evaluator if none did. A
 /// forked child, an obsolete or superseded launch, and a script that only scored the run have no
 /// say. The attempts must have been judged, and the rewinds and restarts applied.
-Verdict judge_experiment(const History& history);
+ExperimentStatus derive_experiment_status(const History& history);
 
 }  // namespace waypost::store

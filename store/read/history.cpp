@@ -24,26 +24,26 @@ void note_time(Attempt& attempt, std::int64_t time_ms) {
 
 void note_event(Attempt& attempt, const HistoryEvent& event) {
   note_time(attempt, event.time_ms);
-  if (event.kind == "start") {
+  if (event.kind == EventKind::start) {
     attempt.start = decode_start(event.body);
     attempt.has_start = true;
     attempt.start_ms = event.time_ms;
-  } else if (event.kind == "end") {
+  } else if (event.kind == EventKind::end) {
     attempt.state = parse_state(event.body.at("state").get<std::string>());
     attempt.error = event.body.value("error", "");
     attempt.has_end = true;
-  } else if (event.kind == "clock") {
+  } else if (event.kind == EventKind::clock) {
     // The bound keeps sums with it from overflowing, whatever a file says.
     constexpr std::int64_t offset_max = std::int64_t{1} << 50U;
     attempt.clock_offset_ms =
         std::clamp(event.body.at("offset").get<std::int64_t>(), -offset_max, offset_max);
-  } else if (event.kind == "dropped") {
+  } else if (event.kind == EventKind::dropped) {
     attempt.dropped_points += event.body.at("points").get<std::uint64_t>();
   }
 }
 
-void gather_attempts(History& history, const Catalog& catalog) {
-  for (const Catalog::Source& source : catalog.sources()) {
+void gather_attempts(History& history, const SegmentSet& segments) {
+  for (const SegmentSet::SegmentFile& source : segments.sources()) {
     std::ranges::copy(source.segment.damage, std::back_inserter(history.problems));
     for (const auto& [id, numbers] : source.segment.coverage) {
       const auto [place, is_new] = history.attempt_index.emplace(id, history.attempts.size());
@@ -65,17 +65,22 @@ void gather_attempts(History& history, const Catalog& catalog) {
 
 auto event_identity(const HistoryEvent& event) { return std::pair(event.attempt, event.number); }
 
-void gather_events(History& history, const Catalog& catalog) {
+void gather_events(History& history, const SegmentSet& segments) {
   std::vector<RangeSet> seen(history.attempts.size());
-  for (const Catalog::Source& source : catalog.sources()) {
+  for (const SegmentSet::SegmentFile& source : segments.sources()) {
     for (const Event& event : source.segment.events) {
       const std::size_t attempt = history.attempt_index.at(event.attempt);
       if (seen[attempt].contains(event.number)) continue;
       seen[attempt].add({event.number, event.number});
       try {
-        HistoryEvent parsed{
-            attempt, event.number, event.time_ms, event.kind, parse_stored_json(event.json),
-            &event,  &event,       &source};
+        HistoryEvent parsed{attempt,
+                            event.number,
+                            event.time_ms,
+                            parse_event_kind(event.kind),
+                            parse_stored_json(event.json),
+                            &event,
+                            &event,
+                            &source};
         note_event(history.attempts[attempt], parsed);
         history.events.push_back(std::move(parsed));
       } catch (const std::exception& error) {
@@ -91,7 +96,7 @@ void put_in_order(History& history) {
   std::vector<std::string> ids_before;
   ids_before.reserve(history.attempts.size());
   for (const Attempt& attempt : history.attempts) ids_before.push_back(attempt.id);
-  history.forks = order_launches(history.attempts);
+  history.diverged_launches = order_launches(history.attempts);
   for (std::size_t index = 0; index < history.attempts.size(); ++index) {
     history.attempt_index[history.attempts[index].id] = index;
   }
@@ -104,9 +109,9 @@ void put_in_order(History& history) {
 /// A run that learns a secret late records masked versions of its earlier events.
 void apply_redactions(History& history) {
   for (const HistoryEvent& event : history.events) {
-    if (event.kind == "secret")
+    if (event.kind == EventKind::secret)
       history.secret_files.merge(event.body.at("files").get<std::set<std::string>>());
-    if (event.kind != "redact") continue;
+    if (event.kind != EventKind::redact) continue;
     const auto attempt = history.attempt_index.find(event.body.at("attempt").get<std::string>());
     if (attempt == history.attempt_index.end()) continue;
     const std::pair wanted(attempt->second, event.body.at("record").get<std::uint64_t>());
@@ -115,11 +120,11 @@ void apply_redactions(History& history) {
     target->body = Json(event.body.at("body"));
     target->holder = event.holder;
     target->source = event.source;
-    if (target->kind == "end") note_event(history.attempts[target->attempt], *target);
+    if (target->kind == EventKind::end) note_event(history.attempts[target->attempt], *target);
   }
 }
 
-void add_pieces(History& history, const Catalog::Source& source) {
+void add_pieces(History& history, const SegmentSet::SegmentFile& source) {
   for (const Frame& frame : source.segment.frames) {
     const std::size_t attempt = history.attempt_index.at(frame.attempt);
     SeriesKey key{"", frame.layout.context, history.attempts[attempt].rank};
@@ -130,12 +135,12 @@ void add_pieces(History& history, const Catalog::Source& source) {
   }
 }
 
-void gather_series(History& history, const Catalog& catalog) {
+void gather_series(History& history, const SegmentSet& segments) {
   gather_text_points(history);
-  for (const Catalog::Source& source : catalog.sources()) add_pieces(history, source);
-  for (const Catalog::Source& source : history.text_sources) add_pieces(history, source);
+  for (const SegmentSet::SegmentFile& source : segments.sources()) add_pieces(history, source);
+  for (const SegmentSet::SegmentFile& source : history.text_sources) add_pieces(history, source);
   for (auto& [key, pieces] : history.series) {
-    std::ranges::sort(pieces, {}, [](const Piece& piece) {
+    std::ranges::sort(pieces, {}, [](const ChunkRef& piece) {
       return std::tuple(piece.attempt, piece.frame->record_range.first, piece.name_index);
     });
   }
@@ -144,11 +149,13 @@ void gather_series(History& history, const Catalog& catalog) {
 void note_results(History& history) {
   std::set<std::size_t> launches;
   for (const HistoryEvent& event : history.events) {
-    if (event.kind == "checkpoint") launches.insert(history.attempts[event.attempt].launch_order);
+    if (event.kind == EventKind::checkpoint)
+      launches.insert(history.attempts[event.attempt].launch_order);
   }
   for (const auto& [key, pieces] : history.series) {
     if (key.name.starts_with("sys.")) continue;
-    for (const Piece& piece : pieces) launches.insert(history.attempts[piece.attempt].launch_order);
+    for (const ChunkRef& piece : pieces)
+      launches.insert(history.attempts[piece.attempt].launch_order);
   }
   for (const Attempt& attempt : history.attempts) {
     if (!attempt.omitted.empty() && attempt.has_results) launches.insert(attempt.launch_order);
@@ -160,13 +167,13 @@ void note_results(History& history) {
 /// A rewind waits until its attempt has trained past it, so that a job which only loads a
 /// checkpoint and scores it hides nothing.
 bool takes_effect(const History& history, const HistoryEvent& rewind,
-                  const std::map<std::size_t, SetAside>& covered,
+                  const std::map<std::size_t, RewoundRange>& covered,
                   std::optional<std::int64_t> step) {
   const auto is_past = [&](std::int64_t other) { return !step || other > *step; };
   for (const HistoryEvent* event = &rewind;
        event != history.events.data() + history.events.size() && event->attempt == rewind.attempt;
        ++event) {
-    if (event->kind == "checkpoint" && is_past(event->body.at("step"))) return true;
+    if (event->kind == EventKind::checkpoint && is_past(event->body.at("step"))) return true;
   }
   // The keys of one name and context follow each other, rank by rank.
   const SeriesKey* group = nullptr;
@@ -177,7 +184,7 @@ bool takes_effect(const History& history, const HistoryEvent& rewind,
       group = &key;
       sets_aside = logs_past = false;
     }
-    for (const Piece& piece : pieces) {
+    for (const ChunkRef& piece : pieces) {
       const Frame& frame = *piece.frame;
       if (!has_ordered_steps(frame) || !is_past(frame.step_max)) continue;
       const auto cover = covered.find(piece.attempt);
@@ -189,13 +196,13 @@ bool takes_effect(const History& history, const HistoryEvent& rewind,
   return false;
 }
 
-void apply_note(History& history, const BundleNote& note) {
+void apply_note(History& history, const BundleSidecar& note) {
   for (const auto& [id, said] : note.attempts) {
     const auto index = history.attempt_index.find(id);
     if (index == history.attempt_index.end()) continue;
     Attempt& attempt = history.attempts[index->second];
     attempt.last_seen_ms = std::max(attempt.last_seen_ms, said.last_seen_ms);
-    attempt.is_over = said.is_over;
+    attempt.is_terminated = said.is_terminated;
     attempt.omitted = said.omitted;
     attempt.omitted.remove(attempt.records);
     attempt.withheld = said.withheld;
@@ -206,7 +213,7 @@ void apply_note(History& history, const BundleNote& note) {
 
 /// For the attempts that a rewind covers. `from` is the folder of the checkpoint that it resumed.
 void note_replays(History& history, std::size_t launch, const std::string& from,
-                  const std::map<std::size_t, SetAside>& covered,
+                  const std::map<std::size_t, RewoundRange>& covered,
                   const std::map<std::string, const HistoryEvent*>& saves) {
   const auto save = saves.find(from);
   if (save == saves.end()) return;
@@ -221,10 +228,10 @@ void note_replays(History& history, std::size_t launch, const std::string& from,
 }
 
 /// What a rewind would set aside of each earlier attempt.
-std::map<std::size_t, SetAside> covered_by(const History& history, const HistoryEvent& rewind) {
+std::map<std::size_t, RewoundRange> covered_by(const History& history, const HistoryEvent& rewind) {
   const bool has_finished = history.attempts[rewind.attempt].state == State::finished;
   const std::optional<std::int64_t> step = optional_field<std::int64_t>(rewind.body, "step");
-  std::map<std::size_t, SetAside> covered;
+  std::map<std::size_t, RewoundRange> covered;
   for (const auto& [id, last_record] : rewind.body.at("saw").items()) {
     const auto found = history.attempt_index.find(id);
     if (found == history.attempt_index.end()) continue;
@@ -244,11 +251,11 @@ void apply_rewinds(History& history) {
   history.replays.resize(history.attempts.size());
   std::map<std::string, const HistoryEvent*> saves;
   for (const HistoryEvent& event : history.events) {
-    if (event.kind == "checkpoint") saves[event.body.at("folder")] = &event;
-    if (event.kind != "rewind") continue;
+    if (event.kind == EventKind::checkpoint) saves[event.body.at("folder")] = &event;
+    if (event.kind != EventKind::rewind) continue;
     const Attempt& resumer = history.attempts[event.attempt];
     const std::optional<std::int64_t> step = optional_field<std::int64_t>(event.body, "step");
-    const std::map<std::size_t, SetAside> covered = covered_by(history, event);
+    const std::map<std::size_t, RewoundRange> covered = covered_by(history, event);
     note_replays(history, resumer.launch_order, event.body.value("from", ""), covered, saves);
     std::set<std::uint64_t>& in_effect = history.rewinds[event.attempt];
     if (!in_effect.contains(event.number) &&
@@ -270,7 +277,7 @@ void report_gaps(History& history) {
     if (gaps.empty()) continue;
     const Range first = gaps.ranges().front();
     history.problems.push_back(concat("attempt ", attempt.id, " is missing ",
-                                      count_of(gaps.count(), "record"), " (", first.first, " to ",
+                                      pluralize(gaps.count(), "record"), " (", first.first, " to ",
                                       first.last, gaps.ranges().size() > 1 ? " and more" : "",
                                       "); if this folder is a copy, copy it again"));
   }
@@ -278,25 +285,25 @@ void report_gaps(History& history) {
 
 }  // namespace
 
-History::History(Catalog& catalog) {
-  gather_attempts(*this, catalog);
-  gather_events(*this, catalog);
+History::History(SegmentSet& segments) {
+  gather_attempts(*this, segments);
+  gather_events(*this, segments);
   put_in_order(*this);
   apply_redactions(*this);
-  gather_series(*this, catalog);
-  apply_note(*this, catalog.note());
+  gather_series(*this, segments);
+  apply_note(*this, segments.note());
   note_results(*this);
-  judge_attempts(attempts);
+  derive_attempt_states(attempts);
   apply_rewinds(*this);
-  apply_restarts(*this, catalog);
+  apply_restarts(*this, segments);
   mark_scoring_launches(*this);
-  verdict = judge_experiment(*this);
+  status = derive_experiment_status(*this);
   report_gaps(*this);
 }
 
 bool History::is_set_aside(std::size_t attempt, std::uint64_t record, std::int64_t step) const {
   return std::ranges::any_of(set_aside[attempt],
-                             [&](const SetAside& rule) { return rule.covers(record, step); });
+                             [&](const RewoundRange& rule) { return rule.covers(record, step); });
 }
 
 const Attempt* History::find_attempt(std::string_view id) const {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "store/format/attempt.hpp"
+#include "store/format/event_kind.hpp"
 #include "store/read/experiment_status.hpp"
 #include "store/read/launches.hpp"
 #include "store/read/segment_set.hpp"
@@ -27,25 +28,25 @@ struct HistoryEvent {
   std::size_t attempt = 0;
   std::uint64_t number = 0;
   std::int64_t time_ms = 0;
-  std::string kind;
+  EventKind kind = EventKind::unknown;
   Json body;
   const Event* stored = nullptr;
   /// The event that holds its data, and that event's file. It is `stored`, unless a `redact` event
   /// has replaced the body and the data.
   const Event* holder = nullptr;
-  const Catalog::Source* source = nullptr;
+  const SegmentSet::SegmentFile* source = nullptr;
 };
 
 /// One name's column of a frame.
-struct Piece {
+struct ChunkRef {
   std::size_t attempt = 0;
-  const Catalog::Source* source = nullptr;
+  const SegmentSet::SegmentFile* source = nullptr;
   const Frame* frame = nullptr;
   std::size_t name_index = 0;
 };
 
 /// What a rewind that has taken effect sets aside of one attempt.
-struct SetAside {
+struct RewoundRange {
   std::uint64_t last_record = 0;
   /// Without one, every step.
   std::optional<std::int64_t> after_step;
@@ -67,7 +68,7 @@ struct Replay {
 
 /// What the union of a catalog's records means. It points into the catalog.
 struct History {
-  explicit History(Catalog& catalog);
+  explicit History(SegmentSet& segments);
 
   [[nodiscard]] bool is_set_aside(std::size_t attempt, std::uint64_t record,
                                   std::int64_t step) const;
@@ -79,22 +80,22 @@ struct History {
   /// Each once, in the order of their attempts, then by number.
   std::vector<HistoryEvent> events;
   /// In the order of their attempts, then by first record.
-  std::map<SeriesKey, std::vector<Piece>> series;
+  std::map<SeriesKey, std::vector<ChunkRef>> series;
   /// For each attempt.
-  std::vector<std::vector<SetAside>> set_aside;
+  std::vector<std::vector<RewoundRange>> set_aside;
   std::vector<std::vector<Replay>> replays;
   /// By attempt: the numbers of its rewinds that have taken effect.
   std::map<std::size_t, std::set<std::uint64_t>> rewinds;
   /// The values of the points that are text, and the frames that stand for those points.
   std::map<double, std::string> texts;
-  std::list<Catalog::Source> text_sources;
+  std::list<SegmentSet::SegmentFile> text_sources;
   /// By the first attempt of a launch that started over: the first launch that it repeats.
   std::map<std::string, std::string> restarts;
   /// The files in which a run found a secret, by their paths in the experiment's folder.
   std::set<std::string> secret_files;
-  Verdict verdict;
+  ExperimentStatus status;
   /// A sentence for each launch that did not continue from the one before it.
-  std::vector<std::string> forks;
+  std::vector<std::string> diverged_launches;
   /// Damage, and ranges of records that no file holds.
   std::vector<std::string> problems;
 };

@@ -36,7 +36,7 @@ bool saw(const Attempt& later, const Attempt& earlier) {
 }
 
 /// An attempt from elsewhere does not say what it saw, so only its times can tell.
-bool is_fork(const Attempt& earlier, const Attempt& later) {
+bool logs_for_parent(const Attempt& earlier, const Attempt& later) {
   const bool are_both_ours = earlier.start.source.empty() && later.start.source.empty();
   return !saw(later, earlier) && (are_both_ours || later.start_ms < earlier.last_seen_ms);
 }
@@ -72,11 +72,12 @@ std::vector<const Attempt*> in_causal_order(const std::vector<const Attempt*>& l
 std::vector<std::string> order_launches(std::vector<Attempt>& attempts) {
   const std::vector<const Attempt*> training = in_causal_order(founders(attempts, Role::training));
   const std::vector<const Attempt*> evaluators = founders(attempts, Role::evaluator);
-  std::vector<std::string> forks;
+  std::vector<std::string> diverged_launches;
   for (std::size_t index = 1; index < training.size(); ++index) {
-    if (!is_fork(*training[index - 1], *training[index])) continue;
-    forks.push_back(concat("attempts ", training[index - 1]->id, " and ", training[index]->id,
-                           " never saw each other (a fork); the second counts as the later"));
+    if (!logs_for_parent(*training[index - 1], *training[index])) continue;
+    diverged_launches.push_back(
+        concat("attempts ", training[index - 1]->id, " and ", training[index]->id,
+               " never saw each other (a fork); the second counts as the later"));
   }
   std::map<std::string, std::size_t> order;
   auto evaluator = evaluators.begin();
@@ -93,7 +94,7 @@ std::vector<std::string> order_launches(std::vector<Attempt>& attempts) {
   std::ranges::sort(attempts, {}, [](const Attempt& attempt) {
     return std::tie(attempt.launch_order, attempt.rank, attempt.number, attempt.id);
   });
-  return forks;
+  return diverged_launches;
 }
 
 std::vector<std::string> newest_launches(const std::vector<Attempt>& attempts) {
@@ -105,7 +106,7 @@ std::vector<std::string> newest_launches(const std::vector<Attempt>& attempts) {
   return {newest.begin(), newest.end()};
 }
 
-void judge_attempts(std::vector<Attempt>& attempts) {
+void derive_attempt_states(std::vector<Attempt>& attempts) {
   // For each job, the number of the first attempt of each of its restarts.
   std::map<std::string_view, std::map<int, std::uint64_t>> restarts;
   for (const Attempt& attempt : attempts) {
@@ -123,16 +124,16 @@ void judge_attempts(std::vector<Attempt>& attempts) {
           return restart.first > start.slurm_restart && restart.second > attempt.number;
         });
     attempt.is_obsolete = was_requeued;
-    attempt.is_over = attempt.is_over || attempt.has_end;
+    attempt.is_terminated = attempt.is_terminated || attempt.has_end;
     if (attempt.has_end) continue;
     const Liveness liveness = liveness_of(start.process);
-    attempt.is_over = attempt.is_over || liveness == Liveness::gone ||
-                      (was_requeued && liveness != Liveness::alive);
+    attempt.is_terminated = attempt.is_terminated || liveness == Liveness::gone ||
+                            (was_requeued && liveness != Liveness::alive);
     // Either its host's clock or the filesystem's may be the wrong one.
     const bool is_silent =
         age_of(std::max(attempt.last_seen_ms, attempt.on_store_clock(attempt.last_seen_ms))) >
         silence_until_dead;
-    attempt.state = attempt.is_over || is_silent ? State::dead : State::running;
+    attempt.state = attempt.is_terminated || is_silent ? State::dead : State::running;
   }
 }
 

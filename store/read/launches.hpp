@@ -15,8 +15,8 @@ std::vector<std::string> order_launches(std::vector<Attempt>& attempts);
 /// The training launches that no other has seen: what a new launch names as `after`.
 std::vector<std::string> newest_launches(const std::vector<Attempt>& attempts);
 
-/// Sets `state` and `is_over` of those that have no end event, and `is_obsolete` of those whose job
-/// has been requeued.
-void judge_attempts(std::vector<Attempt>& attempts);
+/// Sets `state` and `is_terminated` of those that have no end event, and `is_obsolete` of those
+/// whose job has been requeued.
+void derive_attempt_states(std::vector<Attempt>& attempts);
 
 }  // namespace waypost::store

@@ -13,7 +13,7 @@
 namespace waypost::store {
 namespace {
 
-Json encode_label(const FileLabel& label) {
+Json encode_label(const FileAttributes& label) {
   check_name("file name", label.name);
   Json body{{"name", label.name}, {"step", label.step ? Json(*label.step) : Json()}};
   for (const auto& [field, text] : {std::pair("context", &label.context),
@@ -35,7 +35,7 @@ Json encode_label(const FileLabel& label) {
   return body;
 }
 
-FileLabel decode_label(const Json& body) {
+FileAttributes decode_label(const Json& body) {
   return {.name = body.at("name"),
           .step = optional_field<std::int64_t>(body, "step"),
           .epoch = optional_field<std::int64_t>(body, "epoch"),
@@ -57,23 +57,23 @@ Json identity_of(Json body) {
 
 }  // namespace
 
-bool FileLabel::is_masked() const {
+bool FileAttributes::is_masked() const {
   return is_config || type == source_code_type || type == git_patch_type ||
          type == text_sample_type || type == "notebook";
 }
 
-std::string without_secrets(Redactor& redactor, const FileLabel& label, std::string bytes) {
+std::string without_secrets(Redactor& redactor, const FileAttributes& label, std::string bytes) {
   // What a model wrote is no evidence that a word in it is a secret elsewhere.
-  return label.type == text_sample_type ? redactor.masked(std::move(bytes))
-                                        : redactor.cleaned_file(label.name, std::move(bytes));
+  return label.type == text_sample_type ? redactor.redact_text(std::move(bytes))
+                                        : redactor.redact_file(label.name, std::move(bytes));
 }
 
 std::string stored_path_of(const FileDigest& digest) {
   return concat(files_folder, "/", digest.hash);
 }
 
-FileEvent take_file(const Path& folder, std::string_view attempt, const FileLabel& label,
-                    const std::function<void(const BlockSink&)>& read, const Path& source) {
+FileEvent store_file(const Path& folder, std::string_view attempt, const FileAttributes& label,
+                     const std::function<void(const BlockSink&)>& read, const Path& source) {
   FileEvent event{.body = encode_label(label), .data = {}};
   const Path temporary = folder / temporary_name(attempt);
   std::optional<File> copy;
@@ -109,7 +109,7 @@ FileEvent take_file(const Path& folder, std::string_view attempt, const FileLabe
   return event;
 }
 
-Json link_event(const FileLabel& label, std::string_view uri) {
+Json link_event(const FileAttributes& label, std::string_view uri) {
   if (uri.empty()) throw Error(ErrorKind::invalid, "a link needs an address");
   Json body = encode_label(label);
   body["uri"] = uri;
@@ -119,12 +119,12 @@ Json link_event(const FileLabel& label, std::string_view uri) {
 LoggedFile logged_file(const Experiment& experiment, const HistoryEvent& event) {
   const Json& body = event.body;
   LoggedFile file{.label = decode_label(body), .event = &event};
-  if (event.kind == "link") {
+  if (event.kind == EventKind::link) {
     file.uri = body.at("uri");
   } else {
     file.digest = {.hash = body.at("hash"), .bytes = body.at("bytes")};
     if (!body.at("inline").get<bool>()) {
-      file.path = inside(experiment.folder() / files_folder, file.digest.hash);
+      file.path = safe_join(experiment.folder() / files_folder, file.digest.hash);
     }
   }
   return file;
@@ -134,7 +134,7 @@ std::vector<LoggedFile> logged_files(const Experiment& experiment) {
   std::vector<LoggedFile> files;
   std::set<std::string> seen;
   for (const HistoryEvent& event : experiment.history().events) {
-    if (event.kind != "file" && event.kind != "link") continue;
+    if (event.kind != EventKind::file && event.kind != EventKind::link) continue;
     LoggedFile file = logged_file(experiment, event);
     // One that overwrites counts each time, since it may undo the one before.
     if (seen.insert(dump(identity_of(event.body))).second || file.label.overwrites)
@@ -145,7 +145,7 @@ std::vector<LoggedFile> logged_files(const Experiment& experiment) {
 
 std::string replace_bytes(Json& body, std::string_view bytes, const Path& folder,
                           std::string_view attempt, const LoggedFile& file) {
-  FileEvent taken = take_file(
+  FileEvent taken = store_file(
       folder, attempt, {.name = file.label.name}, [&](const BlockSink& take) { take(bytes); },
       file.path);
   for (const char* field : {"hash", "bytes", "inline"}) body[field] = taken.body.at(field);
@@ -166,7 +166,7 @@ std::string read_logged_file(const Experiment& experiment, const LoggedFile& fil
   if (file.path.empty()) return experiment.data_of(*file.event);
   if (!is_present(file.path)) throw Error(ErrorKind::damaged, concat(file.path, " is missing"));
   std::string bytes;
-  Content(file.path, file.digest.bytes).verify(file.digest, [&](std::string_view block) {
+  FileExtents(file.path, file.digest.bytes).verify(file.digest, [&](std::string_view block) {
     bytes += block;
   });
   return bytes;

@@ -20,7 +20,7 @@ inline constexpr const char* source_code_type = "source_code";
 inline constexpr const char* text_sample_type = "text-sample";
 
 /// All that is said of a file besides its bytes.
-struct FileLabel {
+struct FileAttributes {
   /// Whether secrets in the file are masked: it is code, a config, a patch or a text. Any other
   /// file is stored whole.
   [[nodiscard]] bool is_masked() const;
@@ -52,21 +52,21 @@ struct FileEvent {
 /// Takes the bytes that `read` gives, stores them if they are many, and returns the event to
 /// append. If they come from a `source` that fewer people may read than the experiment, they get a
 /// file of their own that is as private. Throws `invalid` for a bad label.
-FileEvent take_file(const Path& folder, std::string_view attempt, const FileLabel& label,
-                    const std::function<void(const BlockSink&)>& read, const Path& source = {});
+FileEvent store_file(const Path& folder, std::string_view attempt, const FileAttributes& label,
+                     const std::function<void(const BlockSink&)>& read, const Path& source = {});
 
 /// The bytes of a file whose label `is_masked`, without their secrets. Throws `invalid` for a file
 /// that cannot be read as text.
-std::string without_secrets(Redactor& redactor, const FileLabel& label, std::string bytes);
+std::string without_secrets(Redactor& redactor, const FileAttributes& label, std::string bytes);
 
 /// `files/HASH`. It also stands for a small file, whose bytes are in its record.
 std::string stored_path_of(const FileDigest& digest);
 
 /// The body of a `link` event: a file that stays where it is.
-Json link_event(const FileLabel& label, std::string_view uri);
+Json link_event(const FileAttributes& label, std::string_view uri);
 
 struct LoggedFile {
-  FileLabel label;
+  FileAttributes label;
   FileDigest digest{};
   /// Empty for a small file, whose bytes are `Experiment::data_of(*event)`, and for a link.
   Path path{};

@@ -141,18 +141,18 @@ Metadata::Metadata(const History& history) {
   for (const HistoryEvent* event : events) {
     const Json& body = event->body;
     const Attempt& attempt = history.attempts[event->attempt];
-    if (event->kind == "name") {
+    if (event->kind == EventKind::name) {
       name = body.at("name");
-    } else if (event->kind == "tags") {
+    } else if (event->kind == EventKind::tags) {
       for (const Json& tag : body.at("tags")) tags.insert(tag.get<std::string>());
-    } else if (event->kind == "other" && !attempt.is_superseded) {
+    } else if (event->kind == EventKind::other && !attempt.is_superseded) {
       others[body.at("name")] = body.at("value");
-    } else if (event->kind == "detail") {
+    } else if (event->kind == EventKind::detail) {
       add_detail(details[body.at("topic")], body.at("value"));
-    } else if (event->kind == "html") {
+    } else if (event->kind == EventKind::html) {
       if (!html || body.at("replaces").get<bool>()) html.emplace();
       *html += body.at("html").get_ref<const std::string&>();
-    } else if (event->kind == "params") {
+    } else if (event->kind == EventKind::params) {
       for (const Json& entry : body.at("values")) {
         launches[attempt.launch_order][entry.at("name")].push_back(
             {entry.at("path"), entry.at("value"), event->attempt, event->time_ms,
@@ -169,7 +169,7 @@ std::string describe_change(std::string_view parameter, const Json& from, const 
 
 std::vector<Json> html_events(std::string_view html, bool replaces) {
   // JSON may take six bytes for one.
-  std::vector<std::string_view> pieces = cut_text(html, record_bytes_max / 8);
+  std::vector<std::string_view> pieces = split_utf8(html, record_bytes_max / 8);
   if (pieces.empty()) pieces.emplace_back();
   std::vector<Json> bodies;
   bodies.reserve(pieces.size());

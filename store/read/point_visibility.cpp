@@ -6,15 +6,15 @@
 
 namespace waypost::store {
 
-Replacement::Replacement(const History& history, std::span<const Piece> pieces,
-                         const Decode& decode)
+PointVisibility::PointVisibility(const History& history, std::span<const ChunkRef> pieces,
+                                 const Decode& decode)
     : history_(&history) {
   // By role: the last step of the launches before this one, and with this one.
   std::array<std::optional<std::int64_t>, 2> reach_before;
   std::array<std::optional<std::int64_t>, 2> reach;
   std::size_t launch = 0;
   Axes axes;
-  for (const Piece& piece : pieces) {
+  for (const ChunkRef& piece : pieces) {
     const Attempt& attempt = history.attempts[piece.attempt];
     has_superseded_ = has_superseded_ || attempt.is_superseded;
     if (!has_ordered_steps(*piece.frame)) continue;
@@ -33,11 +33,11 @@ Replacement::Replacement(const History& history, std::span<const Piece> pieces,
   note_replays(pieces, decode);
 }
 
-void Replacement::note_replays(std::span<const Piece> pieces, const Decode& decode) {
+void PointVisibility::note_replays(std::span<const ChunkRef> pieces, const Decode& decode) {
   std::set<std::size_t> resumers;
   Axes axes;
-  for (const Piece& piece : pieces) {
-    const Layout& layout = piece.frame->layout;
+  for (const ChunkRef& piece : pieces) {
+    const FrameSchema& layout = piece.frame->layout;
     // The machine's load is measured anew, and not replayed.
     if ((layout.flags & has_step) != 0 || layout.names[piece.name_index].starts_with("sys."))
       continue;
@@ -50,7 +50,7 @@ void Replacement::note_replays(std::span<const Piece> pieces, const Decode& deco
   }
 }
 
-bool Replacement::is_replayed(const Piece& piece, const Axes& axes, std::size_t row) const {
+bool PointVisibility::is_replayed(const ChunkRef& piece, const Axes& axes, std::size_t row) const {
   const auto record = static_cast<std::uint64_t>(axes.records[row]);
   return std::ranges::any_of(history_->replays[piece.attempt], [&](const Replay& replay) {
     const auto again = replayed_.find(replay.launch);
@@ -64,15 +64,15 @@ bool Replacement::is_replayed(const Piece& piece, const Axes& axes, std::size_t 
   });
 }
 
-void Replacement::include(std::int64_t first_step, std::int64_t last_step) {
+void PointVisibility::include(std::int64_t first_step, std::int64_t last_step) {
   step_min_ = std::min(step_min_, first_step);
   step_max_ = std::max(step_max_, last_step);
 }
 
-std::optional<std::int64_t> Replacement::last_step_left(const Piece& piece) {
+std::optional<std::int64_t> PointVisibility::last_step_left(const ChunkRef& piece) {
   const Frame& frame = *piece.frame;
   std::optional<std::int64_t> last = frame.step_max;
-  for (const SetAside& rule : history_->set_aside[piece.attempt]) {
+  for (const RewoundRange& rule : history_->set_aside[piece.attempt]) {
     if (!rule.covers(frame.record_range.first, frame.step_max)) continue;
     include(rule.after_step ? *rule.after_step + 1 : frame.step_min, frame.step_max);
     if (frame.record_range.last <= rule.last_record) last = std::min(last, rule.after_step);
@@ -80,7 +80,8 @@ std::optional<std::int64_t> Replacement::last_step_left(const Piece& piece) {
   return last;
 }
 
-void Replacement::add_successors(const Piece& piece, const Axes& axes, std::int64_t step_max) {
+void PointVisibility::add_successors(const ChunkRef& piece, const Axes& axes,
+                                     std::int64_t step_max) {
   for (std::size_t row = 0; row < axes.steps.size(); ++row) {
     if (axes.steps[row] > step_max || is_set_aside(piece, axes, row)) continue;
     successors_.emplace_back(place_of(piece, axes, row),
@@ -89,18 +90,18 @@ void Replacement::add_successors(const Piece& piece, const Axes& axes, std::int6
   }
 }
 
-Replacement::Place Replacement::place_of(const Piece& piece, const Axes& axes,
-                                         std::size_t row) const {
+PointVisibility::Place PointVisibility::place_of(const ChunkRef& piece, const Axes& axes,
+                                                 std::size_t row) const {
   return {axes.steps[row], history_->attempts[piece.attempt].role, piece.frame->layout.flags,
           std::bit_cast<std::uint64_t>(axes.epochs[row] + 0.0)};  // The sum has no -0.
 }
 
-bool Replacement::is_set_aside(const Piece& piece, const Axes& axes, std::size_t row) const {
+bool PointVisibility::is_set_aside(const ChunkRef& piece, const Axes& axes, std::size_t row) const {
   return history_->is_set_aside(piece.attempt, static_cast<std::uint64_t>(axes.records[row]),
                                 axes.steps[row]);
 }
 
-bool Replacement::hides(const Piece& piece, const Axes& axes, std::size_t row) const {
+bool PointVisibility::hides(const ChunkRef& piece, const Axes& axes, std::size_t row) const {
   if (history_->attempts[piece.attempt].is_superseded) return true;
   if ((piece.frame->layout.flags & has_step) == 0) return is_replayed(piece, axes, row);
   if (is_set_aside(piece, axes, row)) return true;

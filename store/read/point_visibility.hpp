@@ -14,7 +14,7 @@ namespace waypost::store {
 
 /// Which points of one series are set aside by a rewind, replaced by a later launch, or of a launch
 /// that is superseded.
-class Replacement {
+class PointVisibility {
  public:
   struct Axes {
     std::vector<std::int64_t> records;
@@ -22,10 +22,10 @@ class Replacement {
     std::vector<double> epochs;
   };
   /// Returns false for a piece that is damaged.
-  using Decode = std::function<bool(const Piece&, Axes&)>;
+  using Decode = std::function<bool(const ChunkRef&, Axes&)>;
 
   /// It decodes only the pieces whose steps go back into an earlier launch's.
-  Replacement(const History& history, std::span<const Piece> pieces, const Decode& decode);
+  PointVisibility(const History& history, std::span<const ChunkRef> pieces, const Decode& decode);
 
   [[nodiscard]] bool may_hide() const {
     return step_min_ <= step_max_ || has_superseded_ || !replayed_.empty();
@@ -37,19 +37,19 @@ class Replacement {
     return has_ordered_steps(frame) && frame.step_min <= step_max_ && frame.step_max >= step_min_;
   }
   /// For a piece that it `touches`.
-  [[nodiscard]] bool hides(const Piece& piece, const Axes& axes, std::size_t row) const;
+  [[nodiscard]] bool hides(const ChunkRef& piece, const Axes& axes, std::size_t row) const;
 
  private:
   /// Step, role, flags and the epoch's bits: the points of one place replace each other.
   using Place = std::tuple<std::int64_t, Role, std::uint8_t, std::uint64_t>;
 
-  [[nodiscard]] Place place_of(const Piece& piece, const Axes& axes, std::size_t row) const;
-  [[nodiscard]] bool is_set_aside(const Piece& piece, const Axes& axes, std::size_t row) const;
+  [[nodiscard]] Place place_of(const ChunkRef& piece, const Axes& axes, std::size_t row) const;
+  [[nodiscard]] bool is_set_aside(const ChunkRef& piece, const Axes& axes, std::size_t row) const;
   /// Notes what rewinds set aside of the piece, and returns the last step that they may leave.
-  std::optional<std::int64_t> last_step_left(const Piece& piece);
-  void add_successors(const Piece& piece, const Axes& axes, std::int64_t step_max);
-  void note_replays(std::span<const Piece> pieces, const Decode& decode);
-  [[nodiscard]] bool is_replayed(const Piece& piece, const Axes& axes, std::size_t row) const;
+  std::optional<std::int64_t> last_step_left(const ChunkRef& piece);
+  void add_successors(const ChunkRef& piece, const Axes& axes, std::int64_t step_max);
+  void note_replays(std::span<const ChunkRef> pieces, const Decode& decode);
+  [[nodiscard]] bool is_replayed(const ChunkRef& piece, const Axes& axes, std::size_t row) const;
   void include(std::int64_t first_step, std::int64_t last_step);
 
   const History* history_;

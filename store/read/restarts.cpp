@@ -25,7 +25,8 @@ struct Stretch {
     points += other.points;
     step_max = std::max(step_max, other.step_max);
     pieces.insert(pieces.end(), other.pieces.begin(), other.pieces.end());
-    std::ranges::stable_sort(pieces, {}, [](const Piece* piece) { return piece->frame->step_min; });
+    std::ranges::stable_sort(pieces, {},
+                             [](const ChunkRef* piece) { return piece->frame->step_min; });
     pieces.resize(std::min(pieces.size(), opening_steps));
   }
 
@@ -34,7 +35,7 @@ struct Stretch {
   std::uint64_t points = 0;
   std::int64_t step_max = std::numeric_limits<std::int64_t>::min();
   /// Those with the lowest steps, which hold its first `opening_steps`.
-  std::vector<const Piece*> pieces;
+  std::vector<const ChunkRef*> pieces;
   std::size_t first_launch = 0;
 };
 
@@ -52,14 +53,14 @@ struct Launch {
 };
 
 void note_launch_event(Launch& launch, const HistoryEvent& event, const History& history) {
-  if (event.kind == "rewind") {
+  if (event.kind == EventKind::rewind) {
     launch.has_rewind = true;
     launch.has_resumed |= optional_field<std::int64_t>(event.body, "step") > 0;
     if (const std::string from = event.body.value("from", ""); !from.empty())
       launch.resumed_from = history.find_attempt(owner_of(from));
-  } else if (event.kind == "checkpoint") {
+  } else if (event.kind == EventKind::checkpoint) {
     launch.has_checkpoint = true;
-  } else if (event.kind == "params") {
+  } else if (event.kind == EventKind::params) {
     for (const Json& entry : event.body.at("values")) {
       if (is_auto_logged(entry)) continue;
       launch.parameters[entry.at("name").get_ref<const std::string&>()] = &entry.at("value");
@@ -78,7 +79,7 @@ std::vector<Launch> gather_launches(History& history) {
       note_launch_event(launches[attempt.launch_order], event, history);
   }
   for (const auto& [key, pieces] : history.series) {
-    for (const Piece& piece : pieces) {
+    for (const ChunkRef& piece : pieces) {
       const Attempt& attempt = history.attempts[piece.attempt];
       if (attempt.role != Role::training || !has_ordered_steps(*piece.frame)) continue;
       launches[attempt.launch_order].series[{key.name, key.context}].add(
@@ -90,9 +91,9 @@ std::vector<Launch> gather_launches(History& history) {
 
 class RestartFinder {
  public:
-  RestartFinder(History& history, Catalog& catalog)
+  RestartFinder(History& history, SegmentSet& segments)
       : history_(&history),
-        catalog_(&catalog),
+        segments_(&segments),
         launches_(gather_launches(history)),
         superseded_(launches_.size()) {}
 
@@ -109,7 +110,7 @@ class RestartFinder {
       if (!superseded_[index]) continue;
       for (Attempt* attempt : launches_[index].attempts) attempt->is_superseded = true;
       if (launches_[index].series.empty()) continue;
-      history_->forks.push_back(
+      history_->diverged_launches.push_back(
           concat("attempt ", launches_[index].attempts.front()->id,
                  " is set aside with its parameters and points, since another launch trained from "
                  "the first step under the same key; `waypost export --all` has them"));
@@ -129,7 +130,8 @@ class RestartFinder {
     const Attempt& earlier = *launches_[first].attempts.front();
     history_->restarts[later.id] = earlier.start.launch;
     // Of two jobs that ran at once, the one that went on for longer is the run.
-    const bool is_outlived = later.is_over && !earlier.is_obsolete && earlier.has_outlived(later);
+    const bool is_outlived =
+        later.is_terminated && !earlier.is_obsolete && earlier.has_outlived(later);
     superseded_[index] = is_outlived;
     for (std::size_t other = first; other < index && !is_outlived; ++other)
       superseded_[other] = true;
@@ -178,8 +180,8 @@ class RestartFinder {
   /// A bundle may leave out the very points that showed the restart.
   [[nodiscard]] std::optional<std::size_t> noted_by_bundle(std::size_t index) const {
     for (const Attempt* attempt : launches_[index].attempts) {
-      const auto said = catalog_->note().attempts.find(attempt->id);
-      if (said == catalog_->note().attempts.end()) continue;
+      const auto said = segments_->note().attempts.find(attempt->id);
+      if (said == segments_->note().attempts.end()) continue;
       for (std::size_t other = 0; other < index; ++other) {
         if (launches_[other].attempts.front()->start.launch == said->second.restarts) return other;
       }
@@ -195,13 +197,13 @@ class RestartFinder {
     std::set<std::int64_t> steps;
     try {
       // Some programs count their steps from 0 in every epoch, and then the epoch decides.
-      const Piece& ours = *later.pieces.front();
-      const Piece& theirs = *earlier.pieces.front();
+      const ChunkRef& ours = *later.pieces.front();
+      const ChunkRef& theirs = *earlier.pieces.front();
       if ((ours.frame->layout.flags & theirs.frame->layout.flags & has_epoch) != 0 &&
           column_of<double>(ours, Frame::epochs)[0] > column_of<double>(theirs, Frame::epochs)[0]) {
         return Opening::goes_on;
       }
-      for (const Piece* piece : later.pieces)
+      for (const ChunkRef* piece : later.pieces)
         std::ranges::copy(column_of<std::int64_t>(*piece, Frame::steps),
                           std::inserter(steps, steps.end()));
     } catch (const Error& error) {
@@ -220,27 +222,27 @@ class RestartFinder {
 
   /// It is never empty.
   template <typename Number>
-  std::vector<Number> column_of(const Piece& piece, Frame::Column column) {
+  std::vector<Number> column_of(const ChunkRef& piece, Frame::Column column) {
     std::vector<Number> numbers(piece.frame->count);
-    decode_column(catalog_->column(*piece.source, *piece.frame, column), numbers);
+    decode_column(segments_->column(*piece.source, *piece.frame, column), numbers);
     numbers.resize(std::max<std::size_t>(numbers.size(), 1));
     return numbers;
   }
 
   History* history_;
-  Catalog* catalog_;
+  SegmentSet* segments_;
   std::vector<Launch> launches_;
   std::vector<bool> superseded_;
 };
 
 }  // namespace
 
-void apply_restarts(History& history, Catalog& catalog) {
+void apply_restarts(History& history, SegmentSet& segments) {
   const auto first = std::ranges::find(history.attempts, Role::training, &Attempt::role);
   const bool has_several = std::any_of(first, history.attempts.end(), [&](const Attempt& other) {
     return other.role == Role::training && other.launch_order != first->launch_order;
   });
-  if (has_several) RestartFinder(history, catalog).apply();
+  if (has_several) RestartFinder(history, segments).apply();
 }
 
 }  // namespace waypost::store

@@ -8,10 +8,11 @@
 namespace waypost::store {
 
 /// Finds the launches that started over, sets `is_superseded` on the attempts that they displace,
-/// and adds a sentence for each to `history.forks`. The attempts must be ordered and judged.
+/// and adds a sentence for each to `history.diverged_launches`. The attempts must be ordered and
+/// judged.
 ///
 /// A launch starts over if it did not resume, and logs the experiment's main series again from
 /// their first steps. docs/store-format.md has the exact rule.
-void apply_restarts(History& history, Catalog& catalog);
+void apply_restarts(History& history, SegmentSet& segments);
 
 }  // namespace waypost::store

@@ -49,7 +49,7 @@ std::map<std::size_t, Tallies> tally_launches(const History& history) {
   };
   std::map<std::size_t, Tallies> launches;
   for (const auto& [key, pieces] : history.series) {
-    for (const Piece& piece : pieces) {
+    for (const ChunkRef& piece : pieces) {
       const Attempt& attempt = history.attempts[piece.attempt];
       if (!counts(attempt) || key.name.starts_with("sys.")) continue;
       const bool has_steps = (piece.frame->layout.flags & has_step) != 0;
@@ -59,7 +59,8 @@ std::map<std::size_t, Tallies> tally_launches(const History& history) {
   }
   for (const HistoryEvent& event : history.events) {
     const Attempt& attempt = history.attempts[event.attempt];
-    if (event.kind == "other" && counts(attempt)) launches.try_emplace(attempt.launch_order);
+    if (event.kind == EventKind::other && counts(attempt))
+      launches.try_emplace(attempt.launch_order);
   }
   return launches;
 }
@@ -70,7 +71,7 @@ void mark_scoring_launches(History& history) {
   if (history.attempts.empty() || history.attempts.back().launch_order == 0) return;
   std::set<std::size_t> trained;
   for (const HistoryEvent& event : history.events) {
-    if (event.kind == "checkpoint" || event.kind == "rewind")
+    if (event.kind == EventKind::checkpoint || event.kind == EventKind::rewind)
       trained.insert(history.attempts[event.attempt].launch_order);
   }
   // What a bundle left out, or a pull did not need to bring, may have been the training.

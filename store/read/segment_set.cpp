@@ -21,7 +21,7 @@ constexpr std::size_t open_databases_max = 32;
 std::vector<std::string> list_record_files(const Path& folder) {
   std::vector<std::string> names = list_folder(folder);
   std::erase_if(names, [](const std::string& name) {
-    return !is_journal(name) && !is_database(name) && !is_bundle_note(name);
+    return !is_journal(name) && !is_database(name) && !is_bundle_sidecar(name);
   });
   return names;
 }
@@ -49,7 +49,7 @@ bool lacks_descriptors(const std::exception& error) {
 }
 
 template <typename Open>
-auto Catalog::with_descriptor(const Open& open) {
+auto SegmentSet::with_descriptor(const Open& open) {
   try {
     return open();
   } catch (const Error& error) {
@@ -59,39 +59,39 @@ auto Catalog::with_descriptor(const Open& open) {
   }
 }
 
-Catalog::Catalog(Path folder) : folder_(std::move(folder)) {
+SegmentSet::SegmentSet(Path folder) : folder_(std::move(folder)) {
   for (int tries = 1; !try_load(settled_listing(folder_), tries == listings_max); ++tries) {
     close_files();
     std::this_thread::sleep_for(std::chrono::milliseconds(10 * (tries - 1)));
   }
 }
 
-Catalog::Catalog(Catalog&&) noexcept = default;
-Catalog& Catalog::operator=(Catalog&&) noexcept = default;
-Catalog::~Catalog() = default;
+SegmentSet::SegmentSet(SegmentSet&&) noexcept = default;
+SegmentSet& SegmentSet::operator=(SegmentSet&&) noexcept = default;
+SegmentSet::~SegmentSet() = default;
 
-void Catalog::close_files() {
+void SegmentSet::close_files() {
   open_.clear();
   if (newer_) newer_->close_files();
 }
 
-bool Catalog::try_load(const std::vector<std::string>& names, bool is_last_try) {
+bool SegmentSet::try_load(const std::vector<std::string>& names, bool is_last_try) {
   // What an earlier try read is kept: a sealed database never changes, and a long load would
   // otherwise never outrun a busy writer.
-  std::erase_if(sources_, [&](const Source& source) {
+  std::erase_if(sources_, [&](const SegmentFile& source) {
     return is_journal(source.name) || !std::ranges::binary_search(names, source.name);
   });
   std::vector<std::string> loaded;
   loaded.reserve(sources_.size());
-  for (const Source& source : sources_) loaded.push_back(source.name);
+  for (const SegmentFile& source : sources_) loaded.push_back(source.name);
   std::ranges::sort(loaded);
   for (const std::string& name : names) {
     if (std::ranges::binary_search(loaded, name)) continue;
     Segment segment;
     bool is_unreadable = false;
     try {
-      if (is_bundle_note(name)) {
-        note_.add(with_descriptor([&] { return read_bundle_note(folder_ / name); }));
+      if (is_bundle_sidecar(name)) {
+        note_.add(with_descriptor([&] { return read_bundle_sidecar(folder_ / name); }));
         continue;
       }
       segment = is_journal(name) ? with_descriptor([&] { return read_journal(folder_ / name); })
@@ -107,14 +107,15 @@ bool Catalog::try_load(const std::vector<std::string>& names, bool is_last_try) 
   return true;
 }
 
-DatabaseReader& Catalog::reader_for(const std::string& name) {
+DatabaseReader& SegmentSet::reader_for(const std::string& name) {
   if (const auto found = open_.find(name); found != open_.end()) return *found->second;
   if (open_.size() == open_databases_max) open_.erase(std::prev(open_.end()));
   auto reader = with_descriptor([&] { return std::make_unique<DatabaseReader>(folder_ / name); });
   return *open_.emplace(name, std::move(reader)).first->second;
 }
 
-std::string_view Catalog::column(const Source& source, const Frame& frame, std::size_t column) {
+std::string_view SegmentSet::column(const SegmentFile& source, const Frame& frame,
+                                    std::size_t column) {
   throw_if_interrupted();
   const auto offset = static_cast<std::int64_t>(column);
   return blob(source, frame.first_blob + offset, [&](const Segment& other) -> std::int64_t {
@@ -126,7 +127,7 @@ std::string_view Catalog::column(const Source& source, const Frame& frame, std::
   });
 }
 
-std::string_view Catalog::data(const Source& source, const Event& event) {
+std::string_view SegmentSet::data(const SegmentFile& source, const Event& event) {
   if (event.blob == 0) return {};
   return blob(source, event.blob, [&](const Segment& other) -> std::int64_t {
     const auto same = std::ranges::find_if(other.events, [&](const Event& one) {
@@ -136,8 +137,8 @@ std::string_view Catalog::data(const Source& source, const Event& event) {
   });
 }
 
-std::optional<Extremes> Catalog::extremes(const Source& source, const Frame& frame,
-                                          std::size_t name_index) {
+std::optional<ChunkStats> SegmentSet::extremes(const SegmentFile& source, const Frame& frame,
+                                               std::size_t name_index) {
   if (!is_database(source.name)) return frame.extremes.at(name_index);
   try {
     return reader_for(source.name).extremes(frame, name_index);
@@ -146,13 +147,13 @@ std::optional<Extremes> Catalog::extremes(const Source& source, const Frame& fra
   }
 }
 
-std::string_view Catalog::blob(const Source& source, std::int64_t id,
-                               const std::function<std::int64_t(const Segment&)>& locate) {
+std::string_view SegmentSet::blob(const SegmentFile& source, std::int64_t id,
+                                  const std::function<std::int64_t(const Segment&)>& locate) {
   for (int tries = 1;; ++tries) {
     try {
       if (tries == 1) return blob_or_not_found(source, id);
-      if (!newer_ || tries > 2) newer_ = std::make_unique<Catalog>(folder_);
-      for (const Source& successor : newer_->sources_) {
+      if (!newer_ || tries > 2) newer_ = std::make_unique<SegmentSet>(folder_);
+      for (const SegmentFile& successor : newer_->sources_) {
         const std::int64_t moved = locate(successor.segment);
         if (moved != 0) return newer_->blob_or_not_found(successor, moved);
       }
@@ -163,7 +164,7 @@ std::string_view Catalog::blob(const Source& source, std::int64_t id,
   }
 }
 
-std::string_view Catalog::blob_or_not_found(const Source& source, std::int64_t id) {
+std::string_view SegmentSet::blob_or_not_found(const SegmentFile& source, std::int64_t id) {
   if (!is_database(source.name)) return source.segment.blob(id);
   try {
     return reader_for(source.name).blob(id);

@@ -16,7 +16,7 @@ constexpr auto identity_of = [](const Point& point) {
   return std::tuple(point.attempt, point.record, point.repeat);
 };
 
-std::uint16_t repeat_of(const Piece& piece) {
+std::uint16_t repeat_of(const ChunkRef& piece) {
   const auto names = std::span(piece.frame->layout.names);
   return static_cast<std::uint16_t>(
       std::ranges::count(names.first(piece.name_index), names[piece.name_index]));
@@ -24,15 +24,15 @@ std::uint16_t repeat_of(const Piece& piece) {
 
 /// Whether a record may be in two of them, as beside a journal that is being sealed. Frames of
 /// different layouts interleave, but share none.
-bool may_have_copies(std::span<const Piece> pieces) {
-  std::vector<const Piece*> open;
-  for (const Piece& piece : pieces) {
+bool may_have_copies(std::span<const ChunkRef> pieces) {
+  std::vector<const ChunkRef*> open;
+  for (const ChunkRef& piece : pieces) {
     const Frame& frame = *piece.frame;
-    std::erase_if(open, [&](const Piece* one) {
+    std::erase_if(open, [&](const ChunkRef* one) {
       return one->attempt != piece.attempt ||
              one->frame->record_range.last < frame.record_range.first;
     });
-    const auto is_twin = [&](const Piece* one) {
+    const auto is_twin = [&](const ChunkRef* one) {
       return one->frame != &frame && one->frame->layout == frame.layout;
     };
     if (std::ranges::any_of(open, is_twin)) return true;
@@ -62,9 +62,9 @@ void give_as_block(const Point& point, const std::function<void(const PointBlock
 }
 
 template <typename Number>
-void SeriesCursor::decode(const Piece& piece, std::size_t column, std::vector<Number>& into) {
+void SeriesCursor::decode(const ChunkRef& piece, std::size_t column, std::vector<Number>& into) {
   into.resize(piece.frame->count);
-  decode_column(catalog_->column(*piece.source, *piece.frame, column), into);
+  decode_column(segments_->column(*piece.source, *piece.frame, column), into);
 }
 
 template <typename Read>
@@ -79,13 +79,14 @@ bool SeriesCursor::tolerate(Read read) {
   }
 }
 
-SeriesCursor::SeriesCursor(Catalog& catalog, const History& history, std::span<const Piece> pieces,
-                           std::vector<std::string>& problems, Skip skip)
-    : catalog_(&catalog),
+SeriesCursor::SeriesCursor(SegmentSet& segments, const History& history,
+                           std::span<const ChunkRef> pieces, std::vector<std::string>& problems,
+                           Skip skip)
+    : segments_(&segments),
       unread_(pieces),
       problems_(&problems),
       skip_(std::move(skip)),
-      replacement_(history, pieces, [this](const Piece& piece, Replacement::Axes& axes) {
+      replacement_(history, pieces, [this](const ChunkRef& piece, PointVisibility::Axes& axes) {
         return tolerate([&] {
           decode(piece, Frame::records, axes.records);
           decode(piece, Frame::steps, axes.steps);
@@ -93,8 +94,8 @@ SeriesCursor::SeriesCursor(Catalog& catalog, const History& history, std::span<c
         });
       }) {}
 
-void SeriesCursor::load(const Piece& piece) {
-  Replacement::Axes axes;
+void SeriesCursor::load(const ChunkRef& piece) {
+  PointVisibility::Axes axes;
   std::vector<std::int64_t> times;
   std::vector<double> values;
   const bool is_intact = tolerate([&] {
@@ -124,14 +125,14 @@ void SeriesCursor::load(const Piece& piece) {
 /// Whether no unread piece can hold the next loaded point's record, or an earlier one.
 bool SeriesCursor::is_next_complete() const {
   if (next_ == loaded_.size()) return false;
-  const Piece& piece = unread_.front();
+  const ChunkRef& piece = unread_.front();
   return loaded_[next_].attempt < piece.attempt ||
          loaded_[next_].record < piece.frame->record_range.first;
 }
 
 std::span<const Point> SeriesCursor::next() {
   for (; !unread_.empty() && !is_next_complete(); unread_ = unread_.subspan(1)) {
-    const Piece& piece = unread_.front();
+    const ChunkRef& piece = unread_.front();
     if (skips(piece)) {
       position_ += piece.frame->count;
     } else {
@@ -153,10 +154,10 @@ void SeriesCursor::for_each_block(Times times, const std::function<void(const Po
     give_singly(*this, use);
     return;
   }
-  Replacement::Axes axes;
+  PointVisibility::Axes axes;
   std::vector<std::int64_t> moments(chunk_points_max);
   std::vector<double> values;
-  for (const Piece& piece : std::exchange(unread_, {})) {
+  for (const ChunkRef& piece : std::exchange(unread_, {})) {
     const bool is_touched = replacement_.touches(*piece.frame);
     const auto read = [&] {
       decode(piece, Frame::records, axes.records);
@@ -180,7 +181,7 @@ void SeriesCursor::for_each_block(Times times, const std::function<void(const Po
 }
 
 bool SeriesCursor::is_in_sequence() const {
-  const auto overlap = [](const Piece& left, const Piece& right) {
+  const auto overlap = [](const ChunkRef& left, const ChunkRef& right) {
     return left.attempt == right.attempt &&
            left.frame->record_range.last >= right.frame->record_range.first;
   };
@@ -190,7 +191,7 @@ bool SeriesCursor::is_in_sequence() const {
 Curve SeriesCursor::curve() {
   Curve curve;
   std::size_t count = 0;
-  for (const Piece& piece : unread_) count += piece.frame->count;
+  for (const ChunkRef& piece : unread_) count += piece.frame->count;
   reserve_large(curve.steps, count);
   reserve_large(curve.values, count);
   // Most series were logged in order, and whole chunks are copied much faster than points.

@@ -60,10 +60,10 @@ class SeriesCursor {
  public:
   /// Says that none of a piece's points is wanted. It is not asked about a piece that may hold a
   /// hidden point, or one at the step of a hidden point.
-  using Skip = std::function<bool(const Piece&)>;
+  using Skip = std::function<bool(const ChunkRef&)>;
 
   /// A damaged chunk is named in `problems`, and its points are left out.
-  SeriesCursor(Catalog& catalog, const History& history, std::span<const Piece> pieces,
+  SeriesCursor(SegmentSet& segments, const History& history, std::span<const ChunkRef> pieces,
                std::vector<std::string>& problems, Skip skip = {});
 
   /// The points of the next record: one, unless a call gave the name several values. Empty at the
@@ -74,7 +74,7 @@ class SeriesCursor {
   [[nodiscard]] bool may_hide() const { return replacement_.may_hide(); }
   /// How many points have been returned or skipped so far.
   [[nodiscard]] std::uint64_t position() const { return position_; }
-  [[nodiscard]] std::span<const Piece> unread() const { return unread_; }
+  [[nodiscard]] std::span<const ChunkRef> unread() const { return unread_; }
   /// Whether `for_each_block` gives the points just as they were logged.
   [[nodiscard]] bool is_in_sequence() const;
 
@@ -86,21 +86,21 @@ class SeriesCursor {
 
  private:
   template <typename Number>
-  void decode(const Piece& piece, std::size_t column, std::vector<Number>& into);
+  void decode(const ChunkRef& piece, std::size_t column, std::vector<Number>& into);
   /// Runs `read`, and returns false if it met damage.
   template <typename Read>
   bool tolerate(Read read);
   [[nodiscard]] bool is_next_complete() const;
-  [[nodiscard]] bool skips(const Piece& piece) const {
+  [[nodiscard]] bool skips(const ChunkRef& piece) const {
     return skip_ && !replacement_.touches(*piece.frame) && skip_(piece);
   }
-  void load(const Piece& piece);
+  void load(const ChunkRef& piece);
 
-  Catalog* catalog_;
-  std::span<const Piece> unread_;
+  SegmentSet* segments_;
+  std::span<const ChunkRef> unread_;
   std::vector<std::string>* problems_;
   Skip skip_;
-  Replacement replacement_;
+  PointVisibility replacement_;
   /// Sorted, with those before `next_` already returned.
   std::vector<Point> loaded_;
   std::size_t next_ = 0;

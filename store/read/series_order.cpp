@@ -13,7 +13,7 @@ namespace waypost::store {
 namespace {
 
 auto piece_has(std::uint8_t flag) {
-  return [flag](const Piece& piece) { return (piece.frame->layout.flags & flag) != 0; };
+  return [flag](const ChunkRef& piece) { return (piece.frame->layout.flags & flag) != 0; };
 }
 
 }  // namespace
@@ -23,12 +23,12 @@ std::string_view name_of(Ordering ordering) {
   return names.at(static_cast<std::size_t>(ordering));
 }
 
-Ordering ordering_of(std::span<const Piece> pieces) {
+Ordering ordering_of(std::span<const ChunkRef> pieces) {
   if (std::ranges::any_of(pieces, piece_has(has_step))) return Ordering::step;
   return std::ranges::all_of(pieces, piece_has(has_epoch)) ? Ordering::epoch : Ordering::point;
 }
 
-bool all_have_steps(std::span<const Piece> pieces) {
+bool all_have_steps(std::span<const ChunkRef> pieces) {
   return std::ranges::all_of(pieces, piece_has(has_step));
 }
 
@@ -128,7 +128,7 @@ std::vector<std::string> gaps_of(const Experiment& experiment) {
   std::vector<std::string> gaps = experiment.problems();
   if (experiment.omitted_records() > 0) {
     gaps.push_back(
-        concat("this copy lacks ", count_of(experiment.omitted_records(), "record"),
+        concat("this copy lacks ", pluralize(experiment.omitted_records(), "record"),
                " that `waypost bundle --unsent` left out; import a bundle that has them"));
   }
   return gaps;
@@ -138,7 +138,7 @@ void require_whole(const Experiment& experiment, std::string_view cure) {
   const std::vector<std::string> gaps = gaps_of(experiment);
   if (gaps.empty()) return;
   const bool is_unreadable =
-      std::ranges::any_of(experiment.sources(), &Catalog::Source::is_unreadable);
+      std::ranges::any_of(experiment.sources(), &SegmentSet::SegmentFile::is_unreadable);
   throw Error(
       is_unreadable ? ErrorKind::io : ErrorKind::damaged,
       concat("only a part of ", experiment.key(), " can be read: ", gaps.front(), "; ", cure));

@@ -22,8 +22,8 @@ enum class Ordering : std::uint8_t {
 };
 
 std::string_view name_of(Ordering ordering);
-Ordering ordering_of(std::span<const Piece> pieces);
-bool all_have_steps(std::span<const Piece> pieces);
+Ordering ordering_of(std::span<const ChunkRef> pieces);
+bool all_have_steps(std::span<const ChunkRef> pieces);
 
 /// The default view of a series, in order. A point without a step is given the one that `Ordering`
 /// describes, and keeps its flags. Only a series that was logged out of order is held in memory.

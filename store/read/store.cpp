@@ -14,7 +14,7 @@ namespace {
 
 Path locate(const Path& chosen, const Settings& settings) {
   Path root = chosen;
-  if (root.empty()) root = variable("WAYPOST_STORE");
+  if (root.empty()) root = get_env("WAYPOST_STORE");
   if (root.empty()) root = settings.get("comet", "offline_directory");
   if (root.empty()) root = ".waypost";
   root = expand_home(root);
@@ -45,7 +45,7 @@ std::string name_or_empty(const Path& folder) {
 
 Store::Store(const Path& chosen, const Settings& settings) : root_(locate(chosen, settings)) {}
 
-std::string Store::option() const { return "--store " + shell_word(root_.native()); }
+std::string Store::option() const { return "--store " + shell_quote(root_.native()); }
 
 void Store::create() const {
   if (make_folders(root_)) write_synced(root_ / ".gitignore", "*\n");
@@ -109,7 +109,7 @@ std::string Store::resolve_or_accept(std::string_view reference) const {
     throw Error(ErrorKind::not_found, concat(in_quotes(reference), " is no experiment in ", root_,
                                              ", and a new key has 32 to 50 ",
                                              "letters and digits; make one with $(waypost key ",
-                                             shell_word(reference.substr(0, 80)), ")"));
+                                             shell_quote(reference.substr(0, 80)), ")"));
   }
 }
 

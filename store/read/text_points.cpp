@@ -45,8 +45,8 @@ void gather_text_points(History& history) {
     for (Frame& frame : segment.frames) frame.layout.flags |= is_text;
   };
   for (const HistoryEvent& event : history.events) {
-    if (event.kind == "rewind") close(event.attempt);  // No frame spans a rewind.
-    if (event.kind != "text") continue;
+    if (event.kind == EventKind::rewind) close(event.attempt);  // No frame spans a rewind.
+    if (event.kind != EventKind::text) continue;
     const std::string& attempt = history.attempts[event.attempt].id;
     try {
       add_text_point(history, event, builders.try_emplace(event.attempt, attempt).first->second);

@@ -32,10 +32,10 @@ class AssignmentReader {
       : before_(before), name_(name), rest_(rest), kind_(kind) {}
 
   /// Empty if nothing is given to it.
-  std::string_view value(Secrecy secrecy) {
+  std::string_view value(SecretLikelihood likelihood) {
     // There a bare value may have blanks, as in YAML.
-    const bool begins_line =
-        secrecy == Secrecy::certain && before_.find_first_not_of(" \t+-") == std::string_view::npos;
+    const bool begins_line = likelihood == SecretLikelihood::certain &&
+                             before_.find_first_not_of(" \t+-") == std::string_view::npos;
     const bool is_option = name_.starts_with("--");
     const bool is_quoted = take("\"") || take("'") || take("\\\"");
     take("]");
@@ -164,7 +164,7 @@ std::string_view unquoted(std::string_view value) {
 /// YAML's block scalars and lists, and any value that is indented below its name. `before` is the
 /// name's line up to the name, and `rest` is all that follows the name.
 void find_indented_values(std::string_view before, std::string_view rest, TextKind kind,
-                          Secrecy secrecy, Found& found) {
+                          SecretLikelihood likelihood, Found& found) {
   std::size_t end = rest.find('\n');
   const std::string_view opening = trim(rest.substr(0, std::min(end, rest.find(" #"))));
   if (opening.find_first_of(":=") == std::string_view::npos ||
@@ -185,7 +185,7 @@ void find_indented_values(std::string_view before, std::string_view rest, TextKi
     const bool is_map = value.ends_with(':') || value.find(": ") != std::string_view::npos;
     const bool is_code = kind == TextKind::code && value == unquoted(value);
     if (!is_block && (is_map || is_code || value.starts_with('#'))) return;
-    if (is_secret_value(unquoted(value), secrecy)) found.push_back(unquoted(value));
+    if (is_secret_value(unquoted(value), likelihood)) found.push_back(unquoted(value));
   }
 }
 
@@ -216,7 +216,7 @@ std::string_view paired_value(std::string_view rest, TextKind kind) {
   rest.remove_prefix(name.size());
   if (rest.starts_with('>')) return element_text(rest);
   return AssignmentReader("", name, rest.substr(0, rest.find_first_of("\r\n")), kind)
-      .value(Secrecy::certain);
+      .value(SecretLikelihood::certain);
 }
 
 /// As in `machine HOST login USER password VALUE`, and a Dockerfile's `ENV NAME VALUE`.
@@ -232,25 +232,25 @@ std::string_view value_after_blank(std::string_view before, std::string_view nam
 /// Adds what is given to the name that lies at `at` in `text`, in whichever notation.
 void find_values_of(std::string_view name, std::string_view text, std::size_t at, TextKind kind,
                     Found& found, Found& doubtful) {
-  const Secrecy secrecy = secrecy_of(name);
-  if (secrecy == Secrecy::none) return;
+  const SecretLikelihood likelihood = secret_likelihood_of(name);
+  if (likelihood == SecretLikelihood::none) return;
   const std::size_t earlier = found.size();
   const std::string_view rest = text.substr(at + name.size(), assignment_bytes_max);
   std::string_view before = text.substr(0, at).substr(at - std::min<std::size_t>(at, 200));
   before.remove_prefix(before.rfind('\n') + 1);
   const std::string_view assigned =
       AssignmentReader(before, name, rest.substr(0, rest.find_first_of("\r\n")), kind)
-          .value(secrecy);
+          .value(likelihood);
   const bool is_tag = before.ends_with('<') || (before.ends_with(':') && rest.starts_with('>'));
   for (const std::string_view value :
        {assigned, is_tag ? element_text(rest) : std::string_view(), paired_value(rest, kind),
         value_after_blank(before, name, rest)}) {
-    if (is_secret_value(value, secrecy)) found.push_back(value);
+    if (is_secret_value(value, likelihood)) found.push_back(value);
   }
   if (assigned.empty()) find_random_literals(rest.substr(0, 1024), found);
-  find_indented_values(before, rest, kind, secrecy, found);
+  find_indented_values(before, rest, kind, likelihood, found);
   for (const std::string_view value : std::span(found).subspan(earlier)) {
-    if (is_doubtful(value, secrecy)) doubtful.push_back(value);
+    if (is_doubtful(value, likelihood)) doubtful.push_back(value);
   }
 }
 

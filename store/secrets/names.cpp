@@ -61,26 +61,28 @@ std::string take_last_word(std::string_view& name) {
   return word;
 }
 
-Secrecy secrecy_of_ending(std::string_view name) {
+SecretLikelihood secrecy_of_ending(std::string_view name) {
   std::string last = take_last_word(name);
   if (last == "value" || last == "string" || last == "str") last = take_last_word(name);
   const std::string before = take_last_word(name);
-  if (is_listed(before_a_count, before)) return Secrecy::none;
-  if (is_listed(secret_endings, last) || last.ends_with("password")) return Secrecy::certain;
+  if (is_listed(before_a_count, before)) return SecretLikelihood::none;
+  if (is_listed(secret_endings, last) || last.ends_with("password"))
+    return SecretLikelihood::certain;
   const auto certain_after = [&](std::string_view list) {
-    return is_listed(list, before) ? Secrecy::certain : Secrecy::none;
+    return is_listed(list, before) ? SecretLikelihood::certain : SecretLikelihood::none;
   };
   if (last == "key" || last == "keys") return certain_after(before_secret_key);
   if (last == "pass") return certain_after(before_secret_pass);
   if (last == "pwd" || last == "pw")
-    return std::max(certain_after(before_secret_pass), Secrecy::if_generated);
+    return std::max(certain_after(before_secret_pass), SecretLikelihood::if_generated);
   if (last == "pat") return certain_after(before_secret_token);
-  if (last == "token" && is_listed(before_secret_token, before)) return Secrecy::certain;
+  if (last == "token" && is_listed(before_secret_token, before)) return SecretLikelihood::certain;
   if (last == "token")
-    return is_listed(before_plain_token, before) ? Secrecy::none : Secrecy::by_value;
+    return is_listed(before_plain_token, before) ? SecretLikelihood::none
+                                                 : SecretLikelihood::by_value;
   return last == "auth" || last == "sig" || (last == "signature" && before == "amz")
-             ? Secrecy::by_value
-             : Secrecy::none;
+             ? SecretLikelihood::by_value
+             : SecretLikelihood::none;
 }
 
 /// A file's path or an address, also a relative one that ends in an extension.
@@ -109,38 +111,41 @@ std::size_t irregularities_of(std::string_view value) {
 }
 
 /// For a value under a name that only hints at a secret.
-bool is_random_enough(std::string_view value, Secrecy secrecy) {
+bool is_random_enough(std::string_view value, SecretLikelihood likelihood) {
   if (is_path(value) || value.find(' ') != std::string_view::npos || parse_number<double>(value))
     return false;
   if (looks_random(value)) return true;
   const bool is_hex = value.find_first_not_of("0123456789abcdefABCDEF-") == std::string_view::npos;
   const std::size_t irregular = irregularities_of(value);
-  if (is_hex) return irregular > 0 && value.size() >= (secrecy == Secrecy::if_random ? 32 : 12);
+  if (is_hex)
+    return irregular > 0 && value.size() >= (likelihood == SecretLikelihood::if_random ? 32 : 12);
   // Base 64 has slashes too, but unlike a relative path it is full of capitals.
   const bool has_capitals = std::ranges::count_if(value, is_upper) >= std::ssize(value) / 8;
-  if (secrecy == Secrecy::if_random || value.find('/') != std::string_view::npos)
+  if (likelihood == SecretLikelihood::if_random || value.find('/') != std::string_view::npos)
     return value.size() >= 20 && has_capitals && irregular >= value.size() / 5;
   return value.size() >= 8 && irregular >= std::max<std::size_t>(3, value.size() / 8);
 }
 
 }  // namespace
 
-Secrecy secrecy_of(std::string_view name) {
-  if (name == "PWD") return Secrecy::none;
-  Secrecy secrecy = secrecy_of_ending(name);
+SecretLikelihood secret_likelihood_of(std::string_view name) {
+  if (name == "PWD") return SecretLikelihood::none;
+  SecretLikelihood likelihood = secrecy_of_ending(name);
   bool has_weak_word = false;
   bool is_identifier = false;
-  for (std::string_view rest = name; !rest.empty() && secrecy < Secrecy::if_generated;) {
-    const bool is_telling = secrecy_of_ending(rest) == Secrecy::certain;
+  for (std::string_view rest = name;
+       !rest.empty() && likelihood < SecretLikelihood::if_generated;) {
+    const bool is_telling = secrecy_of_ending(rest) == SecretLikelihood::certain;
     const std::string word = take_last_word(rest);
-    if (is_telling) secrecy = Secrecy::if_generated;
+    if (is_telling) likelihood = SecretLikelihood::if_generated;
     std::string_view front = rest;
     const bool is_weak = is_listed(weak_words, word) || word.ends_with("token") ||
                          word.ends_with("key") || word.ends_with("secret");
     has_weak_word |= is_weak && !is_listed(before_plain_key, take_last_word(front));
     is_identifier = is_identifier || is_listed(identifier_words, word);
   }
-  return has_weak_word && !is_identifier ? std::max(secrecy, Secrecy::if_random) : secrecy;
+  return has_weak_word && !is_identifier ? std::max(likelihood, SecretLikelihood::if_random)
+                                         : likelihood;
 }
 
 bool looks_random(std::string_view value) {
@@ -155,8 +160,9 @@ bool looks_random(std::string_view value) {
          std::ranges::any_of(value, is_letter);
 }
 
-bool is_secret_value(std::string_view value, Secrecy secrecy) {
-  if (secrecy == Secrecy::none || value.find_first_not_of("*?. |>-") == std::string_view::npos)
+bool is_secret_value(std::string_view value, SecretLikelihood likelihood) {
+  if (likelihood == SecretLikelihood::none ||
+      value.find_first_not_of("*?. |>-") == std::string_view::npos)
     return false;
   const bool is_reference =
       value.starts_with("${") || value.starts_with("$(") || value.starts_with("{{") ||
@@ -168,23 +174,24 @@ bool is_secret_value(std::string_view value, Secrecy secrecy) {
       (value.size() <= 5 &&
        is_listed(" true false none null nil yes no on off auto ", lower_case(value))))
     return false;
-  if (secrecy == Secrecy::certain) return true;
-  if (secrecy < Secrecy::by_value) return is_random_enough(value, secrecy);
+  if (likelihood == SecretLikelihood::certain) return true;
+  if (likelihood < SecretLikelihood::by_value) return is_random_enough(value, likelihood);
   const bool is_one_word = std::ranges::all_of(value.substr(1), is_lower) && value.size() < 20;
   return value.size() >= 8 && !is_one_word && !parse_number<double>(value) &&
          std::ranges::any_of(value, is_letter) && value.find_first_of("<[/") != 0 &&
          std::ranges::all_of(value, [](char letter) { return letter > ' ' && letter <= '~'; });
 }
 
-bool is_doubtful(std::string_view value, Secrecy secrecy) {
+bool is_doubtful(std::string_view value, SecretLikelihood likelihood) {
   const auto has_only = [&](std::string_view letters) {
     return value.find_first_not_of(letters) == std::string_view::npos;
   };
   if (value.size() < 12 && (has_only("0123456789") || has_only("abcdefghijklmnopqrstuvwxyz_")))
     return true;
   const bool has_digit = value.find_first_of("0123456789") != std::string_view::npos;
-  return secrecy == Secrecy::by_value &&
-         (!has_digit || (value.size() < 16 && !is_random_enough(value, Secrecy::if_generated)));
+  return likelihood == SecretLikelihood::by_value &&
+         (!has_digit ||
+          (value.size() < 16 && !is_random_enough(value, SecretLikelihood::if_generated)));
 }
 
 }  // namespace waypost::store

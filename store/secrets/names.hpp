@@ -6,7 +6,7 @@
 namespace waypost::store {
 
 /// How strongly a name says that its value is a secret, from the weakest to the strongest.
-enum class Secrecy : std::uint8_t {
+enum class SecretLikelihood : std::uint8_t {
   none,
   /// It has a word such as `key` or `token` somewhere, as `mistral_key` does. Only a long and
   /// random value counts.
@@ -22,16 +22,16 @@ enum class Secrecy : std::uint8_t {
 };
 
 /// It goes by whole words in any case, so `tokenizer` and `max_new_tokens` are none.
-Secrecy secrecy_of(std::string_view name);
+SecretLikelihood secret_likelihood_of(std::string_view name);
 
 /// It has 16 letters and digits in a row, of both kinds, and is no path or sentence.
 bool looks_random(std::string_view value);
 
 /// Whether a value of such a name is to be masked. A reference such as `${HF_TOKEN}` never is.
-bool is_secret_value(std::string_view value, Secrecy secrecy);
+bool is_secret_value(std::string_view value, SecretLikelihood likelihood);
 
 /// Whether a value that is masked may well be ordinary text, such as `assistant_1` under the name
 /// `role_token`, or would be found by chance, as a short number is. It keeps no file from leaving.
-bool is_doubtful(std::string_view value, Secrecy secrecy);
+bool is_doubtful(std::string_view value, SecretLikelihood likelihood);
 
 }  // namespace waypost::store

@@ -62,7 +62,7 @@ constexpr std::array<Shape, 33> shapes{{
 }};
 
 bool is_token(const Shape& shape, std::string_view tail) {
-  // Words with dashes between them are a name, as in `sk-learn-baseline-v2`.
+  // Words with dashes between them are a name, as in `sk-add_secret-baseline-v2`.
   if (shape.prefix == "sk-") return looks_random(tail) && tail.size() >= shape.length_min;
   // A protein may begin so too.
   if (shape.prefix == "AKIA" || shape.prefix == "ASIA") return tail.size() == shape.length_min;

@@ -10,7 +10,6 @@
 #include "store/base/hash.hpp"
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
-#include "store/format/file_names.hpp"
 #include "store/secrets/credential_files.hpp"
 #include "store/secrets/patterns.hpp"
 
@@ -75,43 +74,38 @@ void quote_masks(std::string& text, std::string_view original) {
 }
 
 /// All that lies under `credentials` is secret, but not all under `token`.
-Secrecy secrecy_of_path(std::string_view dotted) {
+SecretLikelihood secrecy_of_path(std::string_view dotted) {
   for (std::size_t dot = dotted.find('.'); dot != std::string_view::npos;
        dot = dotted.find('.', dot + 1)) {
-    if (secrecy_of(dotted.substr(0, dot)) == Secrecy::certain) return Secrecy::certain;
+    if (secret_likelihood_of(dotted.substr(0, dot)) == SecretLikelihood::certain)
+      return SecretLikelihood::certain;
   }
-  return secrecy_of(dotted);
+  return secret_likelihood_of(dotted);
 }
 
 /// Of an object such as `{"name": "HF_TOKEN", "value": "..."}`.
-Secrecy secrecy_of_pair(const Json& object) {
+SecretLikelihood secrecy_of_pair(const Json& object) {
   const auto name = object.find(object.contains("name") ? "name" : "key");
   return name != object.end() && name->is_string()
              ? secrecy_of_path(name->get_ref<const std::string&>())
-             : Secrecy::none;
+             : SecretLikelihood::none;
 }
 
-Secrecy secrecy_after(const Json& word) {
+SecretLikelihood secrecy_after(const Json& word) {
   const std::string_view text =
       word.is_string() ? word.get_ref<const std::string&>() : std::string_view();
   return text.starts_with('-') && text.find_first_of("= ") == std::string_view::npos
-             ? secrecy_of(text)
-             : Secrecy::none;
+             ? secret_likelihood_of(text)
+             : SecretLikelihood::none;
 }
 
 }  // namespace
-
-bool has_users_text(std::string_view kind) {
-  constexpr std::array<std::string_view, 11> kinds{
-      "params", "other", "detail", "name", "tags", "text", "html", "file", "link", "end", "output"};
-  return std::ranges::count(kinds, kind) > 0;
-}
 
 std::vector<std::string> secrets_of_variable(std::string_view name, std::string_view value) {
   if (name.starts_with("WAYPOST_RUN_")) return {};
   std::vector<std::string_view> parts;
   if (value.size() <= 16 * kibibyte) find_secret_shapes(value, parts);
-  if (is_secret_value(trim(value), secrecy_of(name))) parts.push_back(trim(value));
+  if (is_secret_value(trim(value), secret_likelihood_of(name))) parts.push_back(trim(value));
   std::erase_if(parts, may_be_a_word);
   return {parts.begin(), parts.end()};
 }
@@ -128,7 +122,7 @@ Redactor::Redactor(const std::vector<std::string>& api_keys, KeyTest is_experime
   for (const std::string& key : api_keys) {
     // What follows a `*` is only the server's address.
     const std::string secret = key.substr(0, key.find('*'));
-    learn(secret);
+    add_secret(secret);
     if (secret.size() >= secret_bytes_min) api_keys_.push_back(secret);
   }
   for (char* const* entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
@@ -136,7 +130,7 @@ Redactor::Redactor(const std::vector<std::string>& api_keys, KeyTest is_experime
     const std::string_view name = text.substr(0, text.find('='));
     const std::string_view value = text.substr(std::min(name.size() + 1, text.size()));
     for (const std::string& secret : secrets_of_variable(name, value))
-      learn(secret, secret == trim(value) && is_doubtful(secret, secrecy_of(name)));
+      add_secret(secret, secret == trim(value) && is_doubtful(secret, secret_likelihood_of(name)));
   }
 }
 
@@ -158,7 +152,7 @@ std::vector<std::pair<std::string_view, bool>> Redactor::secrets_in(std::string_
   return secrets;
 }
 
-void Redactor::learn(std::string_view secret, bool is_doubtful) {
+void Redactor::add_secret(std::string_view secret, bool is_doubtful) {
   if (secret.size() < secret_bytes_min || secret.find("****") != std::string_view::npos ||
       is_public(secret)) {
     return;
@@ -196,13 +190,14 @@ bool Redactor::recognizes_secret(std::string_view file_name, const std::string& 
     text = bytes;  // A binary file may begin like UTF-16 by chance.
   }
   if (text.find('\0') != std::string::npos) return false;
-  const Secrecy evidence = is_config_or_code(file_name) ? Secrecy::by_value : Secrecy::if_random;
+  const SecretLikelihood evidence =
+      is_config_or_code(file_name) ? SecretLikelihood::by_value : SecretLikelihood::if_random;
   return std::ranges::any_of(secrets_in(text, text_kind_of(file_name)), [&](const auto& secret) {
     return !secret.second && is_secret_value(secret.first, evidence);
   });
 }
 
-std::string Redactor::masked(std::string text, TextKind kind) const {
+std::string Redactor::redact_text(std::string text, TextKind kind) const {
   const std::string original = text;
   for (const auto& [part, is_doubtful] : secrets_in(original, kind))
     mask_part(text, original, part);
@@ -216,7 +211,7 @@ std::string Redactor::masked(std::string text, TextKind kind) const {
   return text;
 }
 
-std::string Redactor::masked_name(std::string name) const {
+std::string Redactor::redact_name(std::string name) const {
   mask_known(known_, std::string(name), name);
   return name;
 }
@@ -224,43 +219,45 @@ std::string Redactor::masked_name(std::string name) const {
 void Redactor::clean_text(std::string& text, TextKind kind) {
   for (const auto& [part, is_doubtful] : secrets_in(text, kind)) {
     // A word may stand for a secret in a template or a comment, and is then no reason to mask it.
-    if (is_secret_value(part, Secrecy::by_value)) learn(part, is_doubtful);
+    if (is_secret_value(part, SecretLikelihood::by_value)) add_secret(part, is_doubtful);
   }
-  text = masked(std::move(text), kind);
+  text = redact_text(std::move(text), kind);
 }
 
-void Redactor::clean(Json& value, Secrecy secrecy) {
-  if (value.is_number_integer() && secrecy == Secrecy::certain && dump(value).size() >= 4)
+void Redactor::redact_json(Json& value, SecretLikelihood likelihood) {
+  if (value.is_number_integer() && likelihood == SecretLikelihood::certain &&
+      dump(value).size() >= 4)
     value = dump(value);
   if (value.is_string()) {
     auto& text = value.get_ref<std::string&>();
-    if (!is_secret_value(text, secrecy) || is_public(text)) {
+    if (!is_secret_value(text, likelihood) || is_public(text)) {
       clean_text(text, TextKind::plain);
       return;
     }
-    if (is_secret_value(text, Secrecy::by_value) || text.find(' ') != std::string::npos)
-      learn(text, is_doubtful(text, secrecy));
+    if (is_secret_value(text, SecretLikelihood::by_value) || text.find(' ') != std::string::npos)
+      add_secret(text, is_doubtful(text, likelihood));
     text.assign(text.size(), '*');
   } else if (value.is_array()) {
-    Secrecy next = Secrecy::none;
+    SecretLikelihood next = SecretLikelihood::none;
     for (Json& item : value) {
       const bool is_option =
           item.is_string() && item.get_ref<const std::string&>().starts_with("--");
-      clean(item, std::max(secrecy, is_option ? Secrecy::none : next));
+      redact_json(item, std::max(likelihood, is_option ? SecretLikelihood::none : next));
       next = secrecy_after(item);
     }
   } else if (value.is_object()) {
-    clean_object(value, secrecy);
+    clean_object(value, likelihood);
   }
 }
 
-void Redactor::clean_object(Json& object, Secrecy secrecy) {
-  const Secrecy inherited = secrecy == Secrecy::certain ? secrecy : Secrecy::none;
-  const Secrecy of_pair = secrecy_of_pair(object);
+void Redactor::clean_object(Json& object, SecretLikelihood likelihood) {
+  const SecretLikelihood inherited =
+      likelihood == SecretLikelihood::certain ? likelihood : SecretLikelihood::none;
+  const SecretLikelihood of_pair = secrecy_of_pair(object);
   Json cleaned = Json::object();
   for (const auto& [name, item] : object.items()) {
-    clean(item, std::max(inherited, name == "value" ? of_pair : secrecy_of_path(name)));
-    std::string label = masked_name(name);
+    redact_json(item, std::max(inherited, name == "value" ? of_pair : secrecy_of_path(name)));
+    std::string label = redact_name(name);
     // Two secrets of one length have the same mask, and both of their entries must stay.
     while (cleaned.contains(label)) label += '*';
     cleaned[label] = std::move(item);
@@ -268,20 +265,14 @@ void Redactor::clean_object(Json& object, Secrecy secrecy) {
   object = std::move(cleaned);
 }
 
-void Redactor::clean(Json& value) {
+void Redactor::redact_json(Json& value) {
   const std::size_t before = known_count();
-  clean(value, Secrecy::none);
+  redact_json(value, SecretLikelihood::none);
   // A value may stand alone before it stands under its name.
-  if (known_count() != before) clean(value, Secrecy::none);
+  if (known_count() != before) redact_json(value, SecretLikelihood::none);
 }
 
-void Redactor::clean_event(std::string_view kind, Json& body) {
-  // The hashes of configs look random, and the paths that name them may have any word.
-  if (!has_users_text(kind) || (kind == "detail" && body.at("topic") == "configs")) return;
-  clean(body);
-}
-
-std::string Redactor::cleaned_file(std::string_view name, std::string bytes) {
+std::string Redactor::redact_file(std::string_view name, std::string bytes) {
   const std::string text = text_of_file(bytes);
   if (text.find('\0') != std::string::npos) {
     throw Error(ErrorKind::invalid,
@@ -296,7 +287,7 @@ std::string Redactor::cleaned_file(std::string_view name, std::string bytes) {
                                                                   : name));
     cleaned += part;
   }
-  cleaned = masked(std::move(cleaned), TextKind::code);
+  cleaned = redact_text(std::move(cleaned), TextKind::code);
   if (name.ends_with(".yaml") || name.ends_with(".yml")) quote_masks(cleaned, text);
   return cleaned == text ? std::move(bytes) : std::move(cleaned);
 }
@@ -340,8 +331,8 @@ void Redactor::learn_from(const Redactor& other) {
   const std::vector<std::string> values = other.known_.values();
   const std::vector<std::string> sought = other.sought_.values();
   lock.unlock();
-  for (const std::string& value : values) learn(value, true);
-  for (const std::string& value : sought) learn(value);
+  for (const std::string& value : values) add_secret(value, true);
+  for (const std::string& value : sought) add_secret(value);
   for (const auto& [length, hashes] : other.fingerprints_)
     fingerprints_[length].insert(hashes.begin(), hashes.end());
 }

@@ -27,24 +27,22 @@ class Redactor {
   /// It also learns the values of this process's secret variables.
   explicit Redactor(const std::vector<std::string>& api_keys = {}, KeyTest is_experiment_key = {});
 
-  [[nodiscard]] std::string masked(std::string text, TextKind kind = TextKind::plain) const;
+  [[nodiscard]] std::string redact_text(std::string text, TextKind kind = TextKind::plain) const;
   /// Masks only the values that it knows. It is for names, in which `key=value` assigns nothing.
-  [[nodiscard]] std::string masked_name(std::string name) const;
+  [[nodiscard]] std::string redact_name(std::string name) const;
 
   /// Masks it from now on, unless it is so short that it would mask ordinary words. A
   /// value that `is_doubtful` is masked in text, and is not sought in the files that stay whole.
-  void learn(std::string_view secret, bool is_doubtful = false);
+  void add_secret(std::string_view secret, bool is_doubtful = false);
   /// How many values it has learned. The count only grows.
   [[nodiscard]] std::size_t known_count() const;
 
-  // These three also learn what they find, and mask it from then on even where it stands alone.
+  // These two also learn what they find, and mask it from then on even where it stands alone.
   /// Any value: a config, a command's words.
-  void clean(Json& value);
-  /// The users' text in the body of an event of this kind.
-  void clean_event(std::string_view kind, Json& body);
+  void redact_json(Json& value);
   /// A config, a script or a patch. One in UTF-16 that has a secret comes back in UTF-8. Throws
   /// `invalid` for a file that cannot be read as text, since nothing in it could be masked.
-  std::string cleaned_file(std::string_view name, std::string bytes);
+  std::string redact_file(std::string_view name, std::string bytes);
 
   /// For a file that is stored whole: only the API keys are masked, also across two blocks.
   void pass_without_api_keys(const std::function<void(const BlockSink&)>& read,
@@ -73,8 +71,8 @@ class Redactor {
   /// Each secret in the text, and whether it is doubtful.
   [[nodiscard]] std::vector<std::pair<std::string_view, bool>> secrets_in(std::string_view text,
                                                                           TextKind kind) const;
-  void clean(Json& value, Secrecy secrecy);
-  void clean_object(Json& object, Secrecy secrecy);
+  void redact_json(Json& value, SecretLikelihood likelihood);
+  void clean_object(Json& object, SecretLikelihood likelihood);
   void clean_text(std::string& text, TextKind kind);
 
   KeyTest is_experiment_key_;
@@ -85,9 +83,6 @@ class Redactor {
   /// The hashes of the fingerprints, by length.
   std::map<std::size_t, std::set<std::uint64_t>> fingerprints_;
 };
-
-/// Whether events of this kind hold text that a user chose. The others hold only ids and numbers.
-bool has_users_text(std::string_view kind);
 
 /// Takes `key`, and the key of each experiment in the store, for experiments' keys.
 Redactor::KeyTest keys_of_store(Path store, std::string key);

@@ -8,8 +8,8 @@
 
 namespace waypost::store {
 
-Recorder::Recorder(Path folder, std::string attempt, const AttemptStart& start,
-                   std::int64_t start_ms)
+BulkWriter::BulkWriter(Path folder, std::string attempt, const AttemptStart& start,
+                       std::int64_t start_ms)
     : folder_(std::move(folder)),
       attempt_(std::move(attempt)),
       encoder_(attempt_),
@@ -17,45 +17,39 @@ Recorder::Recorder(Path folder, std::string attempt, const AttemptStart& start,
   add(encoder_.event(1, start_ms, "start", encode_start(start), {}));
 }
 
-void Recorder::add(std::string_view record) {
+void BulkWriter::add(std::string_view record) {
   builder_.add(view_of_record(record));
   ++records_;
   unsealed_bytes_ += record.size();
   if (unsealed_bytes_ > journal_bytes_max) seal();
 }
 
-void Recorder::seal() {
+void BulkWriter::seal() {
   const Segment segment = builder_.take();
   if (!segment.coverage.empty()) publish_database(segment, folder_, attempt_);
   unsealed_bytes_ = 0;
 }
 
-void Recorder::add_number(std::int64_t time_ms, std::string_view name, double value,
-                          const Position& position) {
+void BulkWriter::add_number(std::int64_t time_ms, std::string_view name, double value,
+                            const Position& position) {
   const Metric metric(name, value);
   add_numbers(time_ms, {&metric, 1}, position);
 }
 
-void Recorder::add_numbers(std::int64_t time_ms, std::span<const Metric> metrics,
-                           const Position& position) {
+void BulkWriter::add_numbers(std::int64_t time_ms, std::span<const Metric> metrics,
+                             const Position& position) {
   add(encoder_.points(records_ + 1, time_ms, metrics, position));
 }
 
-void Recorder::add_event(std::int64_t time_ms, std::string_view kind, const Json& body,
-                         std::string_view data) {
-  add(encoder_.event(records_ + 1, time_ms, kind, dump(body), data));
+void BulkWriter::add_event(std::int64_t time_ms, EventKind kind, const Json& body,
+                           std::string_view data) {
+  add(encoder_.event(records_ + 1, time_ms, name_of(kind), dump(body), data));
 }
 
-void Recorder::end(std::int64_t time_ms, State state, std::string_view error) {
-  add_event(time_ms, "end",
+void BulkWriter::end(std::int64_t time_ms, State state, std::string_view error) {
+  add_event(time_ms, EventKind::end,
             {{"state", name_of(state)}, {"error", error.substr(0, error_bytes_max)}});
   seal();
-}
-
-void write_origin(const Path& folder, const Origin& origin) {
-  Json body = to_json(origin);
-  body["token"] = origin.token;
-  write_synced(folder / experiment_document, encode_document(std::move(body)));
 }
 
 }  // namespace waypost::store

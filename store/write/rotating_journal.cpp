@@ -11,35 +11,35 @@
 
 namespace waypost::store {
 
-JournalChain::JournalChain(Path folder, std::string attempt, bool seals)
+RotatingJournal::RotatingJournal(Path folder, std::string attempt, bool seals)
     : folder_(std::move(folder)),
       attempt_(std::move(attempt)),
       seals_(seals),
       current_(create_next()) {}
 
-JournalChain::~JournalChain() { stop_sealing(); }
+RotatingJournal::~RotatingJournal() { stop_sealing(); }
 
-std::shared_ptr<JournalFile> JournalChain::create_next() {
+std::shared_ptr<JournalFile> RotatingJournal::create_next() {
   const std::string name = concat(attempt_, ".", zero_padded(++created_, 4), journal_suffix);
   return std::make_shared<JournalFile>(folder_ / name, attempt_);
 }
 
-RangeSet JournalChain::current_records(std::uint64_t last_record) const {
+RangeSet RotatingJournal::current_records(std::uint64_t last_record) const {
   RangeSet records;
   if (last_record >= current_first_record_) records.add({current_first_record_, last_record});
   return records;
 }
 
-void JournalChain::advance(std::shared_ptr<JournalFile> next, std::uint64_t last_record) {
+void RotatingJournal::advance(std::shared_ptr<JournalFile> next, std::uint64_t last_record) {
   const std::scoped_lock lock(mutex_);
   if (current_->has_lost_records()) has_lost_records_ = true;
   unsealed_.push_back({std::exchange(current_, std::move(next)), current_records(last_record)});
   current_first_record_ = last_record + 1;
-  if (!sealer_.joinable()) sealer_ = start_quiet_thread([this] { seal_in_background(); });
+  if (!sealer_.joinable()) sealer_ = start_thread_without_signals([this] { seal_in_background(); });
   changed_.notify_one();
 }
 
-bool JournalChain::try_seal(const Full& full) {
+bool RotatingJournal::try_seal(const Full& full) {
   try {
     if (seals_) seal_journal(full.journal->path(), full.records);
     return seals_;
@@ -51,7 +51,7 @@ bool JournalChain::try_seal(const Full& full) {
   return false;  // Readers take a journal as it is, and a resume or `gc` seals it later.
 }
 
-void JournalChain::seal_in_background() {
+void RotatingJournal::seal_in_background() {
   std::unique_lock lock(mutex_);
   for (;;) {
     changed_.wait(lock, [this] { return stopping_ || seals_tried_ < unsealed_.size(); });
@@ -68,7 +68,7 @@ void JournalChain::seal_in_background() {
   }
 }
 
-void JournalChain::stop_sealing() {
+void RotatingJournal::stop_sealing() {
   {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;
@@ -77,7 +77,7 @@ void JournalChain::stop_sealing() {
   if (sealer_.joinable()) sealer_.join();
 }
 
-void JournalChain::sync_full_journals() {
+void RotatingJournal::sync_full_journals() {
   std::unique_lock lock(mutex_);
   const std::deque<Full> waiting = unsealed_;
   const std::size_t given_up = seals_tried_;
@@ -100,12 +100,12 @@ void JournalChain::sync_full_journals() {
   seals_tried_ -= given_up;
 }
 
-void JournalChain::sync() {
+void RotatingJournal::sync() {
   sync_full_journals();
   current_->sync();
 }
 
-void JournalChain::finish(std::uint64_t last_record) {
+void RotatingJournal::finish(std::uint64_t last_record) {
   // A full journal's seal may fail and leave it to be synced; that must come before the last seal,
   // after which there is no current journal to try again with.
   stop_sealing();
@@ -115,7 +115,7 @@ void JournalChain::finish(std::uint64_t last_record) {
   if (!try_seal({current_, current_records(last_record)})) current_->sync();
 }
 
-bool JournalChain::has_lost_records() const {
+bool RotatingJournal::has_lost_records() const {
   return has_lost_records_ || current_->has_lost_records();
 }
 

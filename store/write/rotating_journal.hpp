@@ -14,10 +14,10 @@ namespace waypost::store {
 /// An attempt's journals: the current one, and the full ones that a thread is sealing. A full
 /// journal is synced only if the next sync comes before its seal, which spares the disk.
 /// All calls come from one thread at a time.
-class JournalChain {
+class RotatingJournal {
  public:
-  JournalChain(Path folder, std::string attempt, bool seals);
-  ~JournalChain();
+  RotatingJournal(Path folder, std::string attempt, bool seals);
+  ~RotatingJournal();
 
   [[nodiscard]] JournalFile& current() const { return *current_; }
   [[nodiscard]] std::shared_ptr<JournalFile> create_next();

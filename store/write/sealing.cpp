@@ -76,7 +76,7 @@ void seal_journal(const Path& journal, const RangeSet& expected) {
   publish_part();
   if (!missing.empty()) {
     throw Error(ErrorKind::damaged,
-                concat(journal, " has lost ", count_of(missing.count(), "record"),
+                concat(journal, " has lost ", pluralize(missing.count(), "record"),
                        " that were written to it"));
   }
   remove_tree(journal);

@@ -40,7 +40,8 @@ class Writer::Engine {
         encoder_(attempt),
         direct_(options_.writes_directly ? &journals_.current() : nullptr) {
     JournalFile& journal = journals_.current();
-    const std::string_view start = encoder_.event(++numbered_, now_ms(), "start", start_json, {});
+    const std::string_view start =
+        encoder_.event(++numbered_, now_ms(), name_of(EventKind::start), start_json, {});
     if (direct_ != nullptr && journal.try_append(start)) return;
     journal.hold(std::string(start));
     journal.sync();  // This is also what shows the attempt to other hosts.
@@ -54,7 +55,7 @@ class Writer::Engine {
     const std::int64_t offset_ms =
         (journal.st_mtim.tv_sec * 1000) + (journal.st_mtim.tv_nsec / 1'000'000) - now_ms();
     if (std::chrono::milliseconds(std::abs(offset_ms)) > std::chrono::seconds(10))
-      add_vital("clock", concat(R"({"offset":)", offset_ms, "}"));
+      add_vital(EventKind::clock, concat(R"({"offset":)", offset_ms, "}"));
   }
 
   /// `encode(encoder, number, time)` returns the record. `points` is its number of points.
@@ -72,7 +73,7 @@ class Writer::Engine {
     return true;
   }
 
-  void add_vital(std::string_view kind, std::string_view json) {
+  void add_vital(EventKind kind, std::string_view json) {
     const std::scoped_lock lock(mutex_);
     if (closing_) throw_closed();
     append_event(kind, json);
@@ -93,7 +94,7 @@ class Writer::Engine {
     if (dropped_.records > 0) {
       throw Error(
           ErrorKind::io,
-          concat(count_of(dropped_.points, "point"), " in ", count_of(dropped_.records, "call"),
+          concat(pluralize(dropped_.points, "point"), " in ", pluralize(dropped_.records, "call"),
                  " had to be dropped while ", folder_, " could not be written"));
     }
     if (has_lost_records_) {
@@ -106,7 +107,7 @@ class Writer::Engine {
     std::unique_lock lock(mutex_);
     if (!closing_) {
       record_drops();
-      append_event("end", end_json);
+      append_event(EventKind::end, end_json);
       closing_ = true;
       work_.notify_one();
     }
@@ -149,7 +150,7 @@ class Writer::Engine {
 
   [[noreturn]] void throw_not_durable() const {
     throw Error(ErrorKind::io,
-                concat(count_of(numbered_ - durable_, "record"), " not yet safe on disk: ",
+                concat(pluralize(numbered_ - durable_, "record"), " not yet safe on disk: ",
                        failure_.empty() ? concat(folder_, " did not answer in time") : failure_));
   }
 
@@ -172,8 +173,8 @@ class Writer::Engine {
     waiting_bytes_ += record.size();
   }
 
-  void append_event(std::string_view kind, std::string_view json) {
-    append(encoder_.event(numbered_ + 1, now_ms(), kind, json, {}));
+  void append_event(EventKind kind, std::string_view json) {
+    append(encoder_.event(numbered_ + 1, now_ms(), name_of(kind), json, {}));
   }
 
   [[nodiscard]] bool is_stalled() const {
@@ -208,7 +209,7 @@ class Writer::Engine {
 
   void record_drops() {
     if (dropped_.records == dropped_recorded_.records) return;
-    append_event("dropped",
+    append_event(EventKind::dropped,
                  concat(R"({"points":)", dropped_.points - dropped_recorded_.points,
                         R"(,"records":)", dropped_.records - dropped_recorded_.records, "}"));
     dropped_recorded_ = dropped_;
@@ -224,7 +225,7 @@ class Writer::Engine {
   void keep_heartbeat() {
     if (!closing_ && numbered_ == numbered_at_beat_ &&
         Clock::now() - last_beat_ >= options_.heartbeat) {
-      append_event("heartbeat", "{}");
+      append_event(EventKind::heartbeat, "{}");
     }
     if (std::exchange(numbered_at_beat_, numbered_) != numbered_) last_beat_ = Clock::now();
   }
@@ -344,7 +345,7 @@ class Writer::Engine {
   const WriterOptions options_;
   const Path folder_;
   /// Used by the thread alone, but for `direct_`.
-  JournalChain journals_;
+  RotatingJournal journals_;
   Clock::time_point next_replacement_;
 
   std::mutex mutex_;
@@ -382,7 +383,7 @@ Writer::Writer(const Path& folder, const std::string& attempt, std::string_view 
                WriterOptions options)
     : engine_(std::make_shared<Engine>(folder, attempt, start_json, std::move(options))) {
   engine_->note_clock();
-  start_quiet_thread([engine = engine_] { engine->work(); }).detach();
+  start_thread_without_signals([engine = engine_] { engine->work(); }).detach();
 }
 
 Writer::~Writer() { engine_->abandon(); }
@@ -394,13 +395,13 @@ bool Writer::add_points(std::span<const Metric> metrics, const Position& positio
                       });
 }
 
-bool Writer::add_event(std::string_view kind, std::string_view json, std::string_view data) {
+bool Writer::add_event(EventKind kind, std::string_view json, std::string_view data) {
   return engine_->add(0, [&](RecordEncoder& encoder, std::uint64_t number, std::int64_t time_ms) {
-    return encoder.event(number, time_ms, kind, json, data);
+    return encoder.event(number, time_ms, name_of(kind), json, data);
   });
 }
 
-void Writer::add_vital_event(std::string_view kind, std::string_view json) {
+void Writer::add_control_event(EventKind kind, std::string_view json) {
   engine_->add_vital(kind, json);
 }
 

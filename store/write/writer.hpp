@@ -10,6 +10,7 @@
 
 #include "store/base/files.hpp"
 #include "store/base/limits.hpp"
+#include "store/format/event_kind.hpp"
 
 namespace waypost::store {
 
@@ -43,9 +44,9 @@ class Writer {
 
   /// These throw `invalid` past a limit or after `close`, and return false for a dropped record.
   bool add_points(std::span<const Metric> metrics, const Position& position);
-  bool add_event(std::string_view kind, std::string_view json, std::string_view data = {});
+  bool add_event(EventKind kind, std::string_view json, std::string_view data = {});
   /// For the small events that give the others their meaning. They are never dropped.
-  void add_vital_event(std::string_view kind, std::string_view json);
+  void add_control_event(EventKind kind, std::string_view json);
 
   /// Returns once every accepted record would survive a power cut, or throws `io`.
   void sync(std::chrono::milliseconds timeout);

@@ -4,7 +4,7 @@
 
 #include "agent/capture/terminal_filter.hpp"
 #include "store/read/experiment.hpp"
-#include "tests/store/base/temp_files.hpp"
+#include "tests/store/scratch.hpp"
 
 namespace waypost::test {
 namespace {
@@ -19,7 +19,7 @@ std::string kept_of(std::string_view output, std::size_t piece_bytes) {
   const store::Experiment experiment(scratch.folder());
   std::string kept;
   for (const store::HistoryEvent& event : experiment.history().events) {
-    if (event.kind == "output") kept += experiment.data_of(event);
+    if (event.kind == store::EventKind::output) kept += experiment.data_of(event);
   }
   return kept;
 }
@@ -41,12 +41,12 @@ TEST_CASE("console output is kept as a terminal would show it, however it is cut
 }
 
 TEST_CASE("a bar that is drawn for long is copied out now and then, and less often as it ages") {
-  agent::Console console;
+  agent::TerminalFilter console;
   const auto draw = [&](int first, int last) {
     std::string kept;
     for (int second = first; second <= last; ++second) {
       kept += console.write("\r" + std::to_string(second),
-                            agent::Console::Clock::time_point(std::chrono::seconds(second)));
+                            agent::TerminalFilter::Clock::time_point(std::chrono::seconds(second)));
     }
     return kept;
   };

@@ -53,7 +53,7 @@ Versions planted_versions() {
 TEST_CASE("output loses its secrets and nothing else, however it is cut") {
   const auto [plain, masked, with_starts] = planted_versions();
   const store::Redactor redactor({"known-by-its-value"});
-  REQUIRE(redactor.masked(plain) == masked);
+  REQUIRE(redactor.redact_text(plain) == masked);
   std::mt19937 random(each_seed(200));
   const std::size_t longest = 1 + (random() % 60);
   agent::OutputMasker masker;

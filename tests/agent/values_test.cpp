@@ -9,7 +9,7 @@
 
 #include "store/read/metadata.hpp"
 #include "tests/rigs/each.hpp"
-#include "tests/store/base/temp_files.hpp"
+#include "tests/store/scratch.hpp"
 
 namespace waypost::test {
 namespace {

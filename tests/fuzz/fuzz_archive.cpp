@@ -59,7 +59,7 @@ std::string any_archive(FuzzedDataProvider& input, const store::Path& folder) {
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   FuzzedDataProvider input(data, size);
-  const store::ScratchFolder scratch;
+  const store::TempFolder scratch;
   const store::Path file = scratch.path() / "archive";
   store::write_synced(file, any_archive(input, scratch.path()));
   store::Path folder;

@@ -26,7 +26,7 @@ using waypost::test::any_json;
 constexpr const char* key = "0123456789abcdef0123456789abcdef";
 
 /// The files of an experiment whose events have the usual fields, with any values.
-store::Parcel any_parcel(FuzzedDataProvider& input, const store::Path& folder) {
+store::ExperimentPackage any_parcel(FuzzedDataProvider& input, const store::Path& folder) {
   const std::map<std::string, const char*> events{
       {"params", R"({"values":[{"name":"a","path":["a"],"value":1}]})"},
       {"text",
@@ -37,17 +37,18 @@ store::Parcel any_parcel(FuzzedDataProvider& input, const store::Path& folder) {
       {"rewind", R"({"step":1,"saw":{"000001-t0-a":9}})"},
       {"detail", R"({"topic":"host","value":{"user":"a"}})"},
       {"prune", R"({"folders":["a"]})"}};
-  store::write_origin(folder, {});
-  store::Recorder recorder(folder, "000001-t0-a", {}, 0);
+  store::write_creation_record(folder, {});
+  store::BulkWriter recorder(folder, "000001-t0-a", {}, 0);
   recorder.add_number(0, "a", 1, {.step = 2});
   for (const auto& [kind, body] : events) {
-    if (input.ConsumeBool()) recorder.add_event(0, kind, any_json(input, Json::parse(body)));
+    if (input.ConsumeBool())
+      recorder.add_event(0, store::parse_event_kind(kind), any_json(input, Json::parse(body)));
   }
   recorder.end(0, waypost::State::finished);
-  return store::parcel_of(folder);
+  return store::package_of(folder);
 }
 
-std::string any_bundle(FuzzedDataProvider& input, const store::Parcel& parcel) {
+std::string any_bundle(FuzzedDataProvider& input, const store::ExperimentPackage& package) {
   std::string body;
   Json members = Json::array();
   const auto add = [&](std::string path, const std::string& bytes) {
@@ -57,7 +58,7 @@ std::string any_bundle(FuzzedDataProvider& input, const store::Parcel& parcel) {
         {{"path", path}, {"hash", store::content_hash(bytes)}, {"bytes", bytes.size()}});
     body += bytes;
   };
-  for (const store::Member& member : parcel.members)
+  for (const store::PackageEntry& member : package.members)
     add(member.path, waypost::test::patched(input, member.content.read_all()));
   while (members.size() < 6 && input.ConsumeBool()) {
     add(input.PickValueInArray({"", "checkpoints/a/", "files/", "uploads/a/receipt.", "bundle."}) +
@@ -81,15 +82,15 @@ std::string any_bundle(FuzzedDataProvider& input, const store::Parcel& parcel) {
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   FuzzedDataProvider input(data, size);
-  const store::ScratchFolder scratch;
+  const store::TempFolder scratch;
   const store::Path file = scratch.path() / "bundle";
   const store::Path runs = scratch.make("store");
   store::write_synced(file, any_bundle(input, any_parcel(input, scratch.make(key))));
   try {
-    for (const store::Parcel& parcel : store::read_bundle(file)) {
+    for (const store::ExperimentPackage& package : store::read_bundle(file)) {
       for (int times = 0; times < 2; ++times)
-        store::merge_parcel(parcel, runs, store::Bulk::copied);
-      waypost::test::read_everything(runs / parcel.key);
+        store::merge_package(package, runs, store::PayloadMode::copied);
+      waypost::test::read_everything(runs / package.key);
     }
   } catch (const waypost::Error&) {
     if (store::list_folder(runs.parent_path()).size() != 1) std::abort();

@@ -109,12 +109,13 @@ std::string any_events(FuzzedDataProvider& input) {
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   FuzzedDataProvider input(data, size);
-  store::ScratchFile file(store::temporary_folder());
-  const auto chosen = input.ConsumeBool() ? imports::Chosen::by_name : imports::Chosen::by_folder;
+  store::TempFile file(store::temporary_folder());
+  const auto chosen =
+      input.ConsumeBool() ? imports::DiscoveredBy::by_name : imports::DiscoveredBy::by_folder;
   file.append(input.ConsumeIntegralInRange(0, 2) == 0 ? any_events(input) : any_text(input));
   file.flush();
   try {
-    const std::optional<imports::Log> log = imports::recognize(file.path(), {}, chosen);
+    const std::optional<imports::SourceLog> log = imports::recognize(file.path(), {}, chosen);
     if (!log) return 0;
     std::array<CheckingSink, 2> sinks;
     for (CheckingSink& sink : sinks) log->replay(sink);

@@ -32,7 +32,7 @@ namespace fs = std::filesystem;
 /// The calls that the disk itself makes go straight through.
 thread_local bool is_inside = false;
 
-std::string variable(const char* name) {
+std::string get_env(const char* name) {
   const char* const value = std::getenv(name);
   return value == nullptr ? "" : value;
 }
@@ -99,7 +99,7 @@ class Disk {
 
  private:
   Disk() {
-    std::istringstream(variable("DISK_FAULT")) >> fault_at_ >> error_ >> lasts_ >> shortens_;
+    std::istringstream(get_env("DISK_FAULT")) >> fault_at_ >> error_ >> lasts_ >> shortens_;
   }
 
   int next_error(Effect effect) {
@@ -118,8 +118,8 @@ class Disk {
     return std::to_string(status.st_ino);
   }
 
-  const std::string root_ = variable("DISK_ROOT");
-  const fs::path shadow_ = variable("DISK_SHADOW");
+  const std::string root_ = get_env("DISK_ROOT");
+  const fs::path shadow_ = get_env("DISK_SHADOW");
   long fault_at_ = 0;
   int error_ = 0;
   bool lasts_ = false;

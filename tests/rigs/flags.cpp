@@ -52,7 +52,7 @@ Flags unless_set(const Flags& flag) {
 }
 
 Flags value_of_flag(const std::string& name) {
-  const std::string text = store::variable(name.c_str());
+  const std::string text = store::get_env(name.c_str());
   return text.empty() ? unless_set(flag_table().at(name)) : parse_flag(name, text);
 }
 
@@ -77,7 +77,7 @@ std::vector<std::string> assignments(const Flags& values) {
         value == unless_set(flag))
       continue;
     const std::string text = value.is_string() ? value.get<std::string>() : value.dump();
-    words.push_back(name + "=" + (value == true ? "1" : store::shell_word(text)));
+    words.push_back(name + "=" + (value == true ? "1" : store::shell_quote(text)));
   }
   return words;
 }

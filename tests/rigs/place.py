@@ -162,6 +162,7 @@ class Place:
             "PATH": os.environ["PATH"],
             "HOME": str(self.home),
             "WAYPOST_STORE": str(self.store),
+            "WAYPOST_ABORT_ON_CHECK": "1",
             # Nothing may try the real Comet, even by mistake.
             "COMET_URL_OVERRIDE": "nowhere",
             # Whether these come depends on how long a run takes.

@@ -56,9 +56,9 @@ class RepeatLine : public Catch::EventListenerBase {
   void assertionEnded(const Catch::AssertionStats& stats) override {
     if (stats.assertionResult.isOk() || !line_.empty()) return;
     for (const std::string& assignment : assignments(selection().values)) line_ += assignment + " ";
-    line_ += "tools/dev test --catch " + store::shell_word(test_spec_of(test_));
+    line_ += "tools/dev test --catch " + store::shell_quote(test_spec_of(test_));
     for (std::size_t index = 0; index < selection().needed; ++index)
-      line_ += " -p " + store::shell_word(selection().path[index]);
+      line_ += " -p " + store::shell_quote(selection().path[index]);
   }
 
   // Listeners hear of a failure before it is printed. After a crash, only the second is called.

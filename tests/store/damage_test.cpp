@@ -5,7 +5,7 @@
 #include "store/gc/maintenance.hpp"
 #include "store/read/metadata.hpp"
 #include "store/write/sealing.hpp"
-#include "tests/store/base/temp_files.hpp"
+#include "tests/store/scratch.hpp"
 
 namespace waypost::test {
 namespace {
@@ -120,7 +120,7 @@ TEST_CASE("a flipped bit in any byte of a database never gives a wrong value, or
     partial_readings += reading.right_values > 0 && reading.right_values < value_count ? 1 : 0;
     if (offset % 16 != 0) continue;
     store::Experiment experiment(scratch.folder());
-    REQUIRE_FALSE(store::check_everything(experiment).empty());
+    REQUIRE_FALSE(store::verify_experiment(experiment).empty());
   }
   CHECK(partial_readings > 0);
 }

@@ -9,7 +9,7 @@
 
 #include "store/write/sealing.hpp"
 #include "tests/rigs/each.hpp"
-#include "tests/store/base/temp_files.hpp"
+#include "tests/store/scratch.hpp"
 
 namespace waypost::test {
 namespace {
@@ -69,8 +69,8 @@ TEST_CASE("a quiet writer leaves heartbeats") {
   const Scratch scratch;
   store::Writer writer = open_writer(scratch, {.writes_directly = false, .heartbeat = 1ms});
   const auto has_heartbeat = [&] {
-    return std::ranges::count(store::Experiment(scratch.folder()).history().events, "heartbeat",
-                              &store::HistoryEvent::kind) > 0;
+    return std::ranges::count(store::Experiment(scratch.folder()).history().events,
+                              store::EventKind::heartbeat, &store::HistoryEvent::kind) > 0;
   };
   for (int tries = 0; tries < 6000 && !has_heartbeat(); ++tries) std::this_thread::sleep_for(10ms);
   CHECK(has_heartbeat());

@@ -36,7 +36,7 @@ void encode_texts(const trainer::Tokenizer& tokenizer, const Json& texts) {
 }
 
 void encode_file(const trainer::Tokenizer& tokenizer, const std::string& file) {
-  const store::ScratchFolder scratch;
+  const store::TempFolder scratch;
   trainer::write_tokens(file, scratch.path(), tokenizer, {.format = "text"}, [] {});
   const trainer::TokenFile tokens(scratch.path());
   std::cout << Json(tokens.tokens(0, tokens.token_count()));

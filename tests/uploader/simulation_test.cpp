@@ -96,26 +96,26 @@ class Subject {
   }
 
   std::string key_ = std::string(32, 'a');
-  store::ScratchFolder scratch_;
+  store::TempFolder scratch_;
 };
 
-uploader::Destination simulated_destination() {
+uploader::CometServer simulated_destination() {
   store::Settings settings;
   settings.set("comet", "api_key", "simulated");
   settings.set("comet", "url_override", "http://simulated.invalid/clientlib/");
   settings.set("comet_message_batch", "use_compression", "false");
-  return uploader::Destination(settings);
+  return uploader::CometServer(settings);
 }
 
 /// One uploader's life. Empty if it was killed, which it is after that many events.
-std::optional<Report> upload(SimulatedComet& comet, const uploader::Destination& destination,
+std::optional<Report> upload(SimulatedComet& comet, const uploader::CometServer& destination,
                              const Subject& subject, bool verifies,
                              int events = std::numeric_limits<int>::max()) {
   Path journal;
   std::uintmax_t bytes = 0;
   {
     uploader::Client client(comet, destination, 60s);
-    uploader::Delivery delivery(client, subject.folder(), {.verifies = verifies});
+    uploader::ExperimentSync delivery(client, subject.folder(), {.verifies = verifies});
     const uploader::Task<Report> task = delivery.deliver();
     for (task.start(); !task.is_done() && events > 0; --events) {
       if (!comet.step()) FAIL("the uploader waits for nothing");
@@ -138,7 +138,7 @@ struct Totals {
 
 class Trial {
  public:
-  Trial(std::uint32_t seed, const Subject& subject, const uploader::Destination& destination,
+  Trial(std::uint32_t seed, const Subject& subject, const uploader::CometServer& destination,
         Totals& totals)
       : comet_(seed), subject_(&subject), destination_(&destination), totals_(&totals) {
     store::remove_tree(subject.folder() / store::uploads_folder);
@@ -220,7 +220,7 @@ class Trial {
               const std::string& line) { return line.starts_with(opening); };
       // Only repeats, which only late reads cause, can take the short series past thinning.
       const bool may_be_thinned = name == "long" || comet_.read_lag > 10s;
-      return !may_be_thinned || std::ranges::none_of(report.findings, says_unverifiable);
+      return !may_be_thinned || std::ranges::none_of(report.diagnostics, says_unverifiable);
     };
     REQUIRE(std::ranges::count_if(subject_->points, is_lost) == 0);
     require_repeats_reported(report);
@@ -229,7 +229,7 @@ class Trial {
 
   SimulatedComet comet_;
   const Subject* subject_;
-  const uploader::Destination* destination_;
+  const uploader::CometServer* destination_;
   Totals* totals_;
 };
 
@@ -246,11 +246,11 @@ class Follower {
 
   /// Ends when the run has ended and is delivered, or at `stop`, with a last pass unless it `dies`.
   uploader::Task<> follow(Duration start, Duration stop, bool dies) {
-    co_await uploader::Pause(*comet_, start);
+    co_await uploader::Sleep(*comet_, start);
     while (comet_->now() < stop && !(report.has_ended && report.is_complete())) {
       client_.reset(15s);
       report = co_await delivery_.deliver();
-      co_await uploader::Pause(*comet_, 2s);
+      co_await uploader::Sleep(*comet_, 2s);
     }
     if (dies) co_return;
     delivery_.stop_following();
@@ -261,9 +261,9 @@ class Follower {
 
  private:
   SimulatedComet* comet_;
-  uploader::Destination destination_;
+  uploader::CometServer destination_;
   uploader::Client client_;
-  uploader::Delivery delivery_;
+  uploader::ExperimentSync delivery_;
 };
 
 }  // namespace
@@ -314,7 +314,7 @@ TEST_CASE("two watchers with separate ledgers send each point once") {
 TEST_CASE("under any faults, each point arrives once or its repeat is reported") {
   Subject subject;
   subject.record();
-  uploader::Destination destination = simulated_destination();
+  uploader::CometServer destination = simulated_destination();
   destination.quotas = {.batch_points = 10, .points_kept = few_points_kept};
   const std::vector<std::uint32_t> chosen = seeds(flags().at("WAYPOST_TEST_SIMULATIONS"));
   Totals totals;

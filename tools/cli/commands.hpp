@@ -10,9 +10,9 @@
 // The subcommands, apart from their parsing. Each returns its exit status, or throws.
 namespace waypost::cli {
 
-inline constexpr int all_done = 0;
-inline constexpr int not_done = 1;
-inline constexpr int wrong_usage = 2;
+inline constexpr int exit_ok = 0;
+inline constexpr int exit_failure = 1;
+inline constexpr int exit_usage = 2;
 
 class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;

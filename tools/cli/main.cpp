@@ -17,10 +17,10 @@ int main(int argc, char** argv) {
   } catch (const waypost::store::Interrupted& interruption) {
     return 128 + interruption.signal;
   } catch (const UsageError& error) {
-    complain(error.what());
-    return wrong_usage;
+    print_error(error.what());
+    return exit_usage;
   } catch (const std::exception& error) {
-    complain(error.what());
-    return not_done;
+    print_error(error.what());
+    return exit_failure;
   }
 }

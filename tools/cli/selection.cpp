@@ -21,8 +21,8 @@ void name_renamed_experiments(const store::Store& store) {
         !std::filesystem::exists(store.root() / name / store::experiment_document, unreadable)) {
       return;
     }
-    complain(store::concat(store.root() / name,
-                           " is left out: an experiment's folder must be named by its key"));
+    print_error(store::concat(store.root() / name,
+                              " is left out: an experiment's folder must be named by its key"));
   });
 }
 
@@ -63,7 +63,7 @@ bool for_each_experiment(const store::Store& store, const std::vector<std::strin
       store::Experiment experiment(store.folder_of(key));
       use(experiment);
     } catch (const std::exception& error) {
-      complain(store::concat(key, ": ", error.what()));
+      print_error(store::concat(key, ": ", error.what()));
       all_went_well = false;
     }
   }
@@ -111,8 +111,8 @@ store::Path output_file(const store::Path& typed) {
 
 int report_problems(const store::Experiment& experiment) {
   const std::vector<std::string> gaps = store::gaps_of(experiment);
-  for (const std::string& gap : gaps) complain(gap);
-  return gaps.empty() ? all_done : not_done;
+  for (const std::string& gap : gaps) print_error(gap);
+  return gaps.empty() ? exit_ok : exit_failure;
 }
 
 }  // namespace waypost::cli

@@ -1,10 +1,13 @@
-"""Whether includes follow the arrows between the rooms; see docs/architecture.md."""
+"""Checks that includes point one way, between modules and between the folders inside each.
+
+docs/architecture.md shows both orders.
+"""
 
 import re
 from pathlib import Path
 from typing import Dict, Iterable, List, Optional, Set
 
-# What each room may include beside itself. Tools and tests may use any room of the product.
+# What each module may include beside itself. Tools and tests may use any module of the product.
 ARROWS: Dict[str, Set[str]] = {
     "store": set(),
     "kernels": set(),
@@ -13,6 +16,60 @@ ARROWS: Dict[str, Set[str]] = {
     "trainer": {"agent", "kernels", "store"},
     "tools": {"agent", "kernels", "store", "trainer", "uploader"},
     "tests": {"agent", "kernels", "store", "tools", "trainer", "uploader"},
+}
+# The subfolders of a folder, from the bottom layer up. Each may include those that come before it.
+# "." stands for the files in the folder itself. Public headers, in include/, are open to all.
+LAYERS: Dict[str, List[str]] = {
+    "store": [
+        "base",
+        "config",
+        "secrets",
+        "format",
+        "write",
+        "read",
+        "outbound",
+        "bundle",
+        "gc",
+        "imports",
+    ],
+    "store/imports": ["source", "rows", "formats", "."],
+    "agent": ["os", "launch", "capture", "start", "run", ".", "python"],
+    "uploader": [
+        "net",
+        "ledger",
+        "destination",
+        "plan",
+        "sync",
+        "comet",
+        "pull",
+        "archive",
+        "airgap",
+        ".",
+    ],
+    "trainer": [
+        "mpi",
+        "base",
+        "optimizers",
+        "loop",
+        ".",
+        "text",
+        "fused",
+        "models",
+        "program",
+        "examples",
+    ],
+    "tools": ["query", "ui", "cli", "bench"],
+    "tools/query": [".", "sql"],
+    "tools/cli": [
+        "terminal",
+        ".",
+        "viewing",
+        "recording",
+        "repro",
+        "exchange",
+        "maintenance",
+        "args",
+    ],
 }
 # Where a library's headers may appear. Code that only logs must need neither curl nor LibTorch.
 LIBRARIES = {
@@ -26,24 +83,43 @@ LIBRARIES = {
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 
 
-def room_of(header: str, file: Path, root: Path) -> Optional[str]:
-    """None for a header from outside."""
-    places = [file.parent, root, *(root / room / "include" for room in ARROWS)]
+def find(header: str, file: Path, root: Path) -> Optional[Path]:
+    """Returns the header's path from the root, or None if it is not the project's."""
+    places = [file.parent, root, *(root / module / "include" for module in ARROWS)]
     found = [(place / header).resolve() for place in places if (place / header).is_file()]
-    return found[0].relative_to(root).parts[0] if found else None
+    return found[0].relative_to(root) if found else None
+
+
+def layer_of(path: Path, folder: str) -> Optional[str]:
+    """Returns the subfolder of `folder` that holds `path`, or None if `path` is in no layer."""
+    if Path(folder) not in path.parents:
+        return None
+    parts = path.relative_to(folder).parts
+    layer = parts[0] if len(parts) > 1 else "."
+    return None if layer == "include" else layer
+
+
+def layering_objection(path: Path, included: Path) -> Optional[str]:
+    for folder, order in LAYERS.items():
+        own, other = layer_of(path, folder), layer_of(included, folder)
+        if own is not None and own not in order:
+            return f"{Path(folder, own)}/ is in no layer; add it to tools/devtool/includes.py"
+        if own is not None and other in order[order.index(own) + 1 :]:
+            return f"{Path(folder, own)}/ may not include {included}, which is in a higher layer"
+    return None
 
 
 def objection(header: str, file: Path, root: Path) -> Optional[str]:
-    path = file.relative_to(root)
-    room, other = path.parts[0], room_of(header, file, root)
-    if other not in (None, room, *ARROWS[room]):
-        return f"{room}/ may not include {header}; move what both need to a room that both may use"
+    path, included = file.relative_to(root), find(header, file, root)
+    module, other = path.parts[0], included.parts[0] if included else None
+    if other not in (None, module, *ARROWS[module]):
+        return f"{module}/ may not include {header}; move what both need to a module below both"
     if path.parts[1] == "include" and other and not header.startswith("waypost/"):
         return f"a public header may not include {header}, which is not installed"
     for library, places in LIBRARIES.items():
         if header.startswith(library) and not path.as_posix().startswith(places):
             return f"{header} belongs only in {', '.join(places)}"
-    return None
+    return layering_objection(path, included) if included else None
 
 
 def wrong_includes(files: Iterable[Path], root: Path) -> List[str]:

@@ -57,7 +57,7 @@ std::uint64_t fingerprint_at(int parent, const char* folder, int levels_left) {
 
 }  // namespace
 
-std::uint64_t fingerprint_of(const store::Path& folder) {
+std::uint64_t change_stamp_of(const store::Path& folder) {
   constexpr int ledger_levels = 3;  // uploads/SERVER/TURN
   return fingerprint_at(AT_FDCWD, folder.c_str(), ledger_levels);
 }

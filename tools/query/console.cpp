@@ -13,7 +13,8 @@ std::vector<const store::HistoryEvent*> output_events(const store::Experiment& e
   std::vector<std::int64_t> latest_ms(attempts.size());
   for (const store::HistoryEvent& event : experiment.history().events) {
     const store::Attempt& attempt = attempts[event.attempt];
-    if (event.kind != "output" || choice.rank.value_or(attempt.rank) != attempt.rank ||
+    if (event.kind != store::EventKind::output ||
+        choice.rank.value_or(attempt.rank) != attempt.rank ||
         choice.attempt.value_or(attempt.number) != attempt.number) {
       continue;
     }

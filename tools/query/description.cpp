@@ -51,14 +51,14 @@ Json describe_files(const store::Experiment& experiment) {
 
 }  // namespace
 
-Json describe(store::Experiment& experiment, Depth depth) {
+Json describe(store::Experiment& experiment, ScanDepth depth) {
   const store::Metadata metadata(experiment.history());
   Json full = to_json(summarize(experiment, depth, Server::configured()));
   full["others"] = metadata.others;
   full["details"] = metadata.details;
   if (metadata.html) full["details"]["html"] = *metadata.html;
-  full["output_pieces"] =
-      std::ranges::count(experiment.history().events, "output", &store::HistoryEvent::kind);
+  full["output_pieces"] = std::ranges::count(experiment.history().events, store::EventKind::output,
+                                             &store::HistoryEvent::kind);
   for (Json& attempt : full["attempts"]) attempt["params"] = Json::object();
   for (const auto* parameters : {&metadata.unused_parameters, &metadata.parameters}) {
     for (const auto& [name, values] : *parameters) {
@@ -68,7 +68,7 @@ Json describe(store::Experiment& experiment, Depth depth) {
   }
   full["checkpoints"] = describe_checkpoints(experiment);
   full["files"] = describe_files(experiment);
-  full["forks"] = experiment.history().forks;
+  full["forks"] = experiment.history().diverged_launches;
   return full;
 }
 

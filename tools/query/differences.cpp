@@ -21,7 +21,7 @@ std::string size_and_hash(std::uint64_t bytes, std::string_view hash) {
   return concat(hash.substr(0, 8), " (", store::format_bytes(bytes), ")");
 }
 
-void add_detail(Facts& facts, const std::string& name, const Json& value) {
+void add_detail(ComparableFields& facts, const std::string& name, const Json& value) {
   constexpr std::size_t text_bytes_max = 400;
   if (value.is_object()) {
     for (const auto& [inner, item] : value.items()) {
@@ -47,14 +47,14 @@ std::map<std::string, const store::HistoryEvent*> compared_files(
     const store::Experiment& experiment, std::optional<std::size_t> attempt) {
   std::map<std::string, const store::HistoryEvent*> files;
   for (const store::HistoryEvent& event : experiment.history().events) {
-    if (event.kind == "file" && attempt.value_or(event.attempt) == event.attempt &&
+    if (event.kind == store::EventKind::file && attempt.value_or(event.attempt) == event.attempt &&
         !store::optional_field<std::int64_t>(event.body, "step"))
       files[event.body.at("name")] = &event;
   }
   return files;
 }
 
-void add_files(Facts& facts, const store::Experiment& experiment,
+void add_files(ComparableFields& facts, const store::Experiment& experiment,
                std::optional<std::size_t> attempt) {
   for (const auto& [name, event] : compared_files(experiment, attempt)) {
     facts[{Section::file, name}] = size_and_hash(
@@ -63,18 +63,18 @@ void add_files(Facts& facts, const store::Experiment& experiment,
 }
 
 /// A metric's name alone means its lowest rank, which comes first.
-void add_metric(Facts& facts, const std::string& name, int rank, const Json& last) {
+void add_metric(ComparableFields& facts, const std::string& name, int rank, const Json& last) {
   const bool is_lowest = !facts.contains({Section::metric, name});
   facts[{Section::metric, is_lowest ? name : store::with_rank(name, rank)}] = last;
 }
 
-void add_last_values(Facts& facts, store::Experiment& experiment, std::size_t attempt) {
+void add_last_values(ComparableFields& facts, store::Experiment& experiment, std::size_t attempt) {
   for (const auto& [key, name] : store::named_series(experiment.history())) {
     if (store::is_system_metric(key) || key.rank != experiment.attempts()[attempt].rank) continue;
     store::SeriesStatistics statistics;
     store::for_each_block_with_steps(
         experiment, key, store::Times::left_out,
-        [&](const store::Piece& piece) { return piece.attempt != attempt; },
+        [&](const store::ChunkRef& piece) { return piece.attempt != attempt; },
         [&](const store::PointBlock& block) {
           if (block.attempt == attempt) statistics.add(block);
         });
@@ -91,10 +91,10 @@ std::string_view name_of(Section section) {
   return names.at(static_cast<std::size_t>(section));
 }
 
-Facts facts_of(store::Experiment& experiment) {
+ComparableFields facts_of(store::Experiment& experiment) {
   const store::Metadata metadata(experiment.history());
-  const Json summary = to_json(summarize(experiment, Depth::chunks, {}));
-  Facts facts;
+  const Json summary = to_json(summarize(experiment, ScanDepth::chunks, {}));
+  ComparableFields facts;
   for (const char* name : {"project", "state", "error", "tags"})
     facts[{Section::run, name}] = summary.at(name);
   for (const auto& [name, value] : summary.at("params").items())
@@ -111,19 +111,21 @@ Facts facts_of(store::Experiment& experiment) {
   return facts;
 }
 
-Facts facts_of(store::Experiment& experiment, std::size_t attempt) {
-  const Json summary = to_json(summarize(experiment, Depth::chunks, {})).at("attempts").at(attempt);
-  Facts facts;
+ComparableFields facts_of(store::Experiment& experiment, std::size_t attempt) {
+  const Json summary =
+      to_json(summarize(experiment, ScanDepth::chunks, {})).at("attempts").at(attempt);
+  ComparableFields facts;
   for (const char* name :
        {"role", "rank", "state", "error", "host", "slurm_job", "first_step", "last_step"})
     facts[{Section::run, name}] = summary.at(name);
   for (const store::HistoryEvent& event : experiment.history().events) {
     const Json& body = event.body;
     if (event.attempt > attempt) continue;
-    if (event.kind == "other") facts[{Section::other, body.at("name")}] = body.at("value");
-    if (event.kind == "detail" && event.attempt == attempt)
+    if (event.kind == store::EventKind::other)
+      facts[{Section::other, body.at("name")}] = body.at("value");
+    if (event.kind == store::EventKind::detail && event.attempt == attempt)
       add_detail(facts, body.at("topic"), body.at("value"));
-    if (event.kind != "params") continue;
+    if (event.kind != store::EventKind::params) continue;
     for (const Json& entry : body.at("values"))
       facts[{Section::parameter, entry.at("name")}] = entry.at("value");
   }
@@ -142,20 +144,20 @@ std::optional<std::string> text_of_file(const store::Experiment& experiment,
   if (!file.path.empty()) store::verify_file(file.path, file.digest);
   std::string text =
       file.path.empty() ? experiment.data_of(*file.event) : store::read_file(file.path, bytes_max);
-  experiment.catalog().close_files();
+  experiment.segments().close_files();
   if (!store::is_utf8(text) || text.find('\0') != std::string::npos) return std::nullopt;
   return text;
 }
 
-std::vector<Difference> differences_among(const std::vector<Facts>& sides) {
-  std::set<Facts::key_type> names;
-  for (const Facts& side : sides) {
+std::vector<Difference> differences_among(const std::vector<ComparableFields>& sides) {
+  std::set<ComparableFields::key_type> names;
+  for (const ComparableFields& side : sides) {
     for (const auto& [name, value] : side) names.insert(name);
   }
   std::vector<Difference> differences;
-  for (const Facts::key_type& name : names) {
+  for (const ComparableFields::key_type& name : names) {
     Difference difference{name.first, name.second, {}};
-    for (const Facts& side : sides) {
+    for (const ComparableFields& side : sides) {
       difference.values.emplace_back();
       if (const auto found = side.find(name); found != side.end())
         difference.values.back().emplace(found->second);

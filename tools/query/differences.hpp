@@ -12,12 +12,12 @@ enum class Section : std::uint8_t { run, parameter, other, environment, package,
 std::string_view name_of(Section section);
 
 /// All that can be compared of an experiment or an attempt, by section and name.
-using Facts = std::map<std::pair<Section, std::string>, store::Json>;
+using ComparableFields = std::map<std::pair<Section, std::string>, store::Json>;
 
-Facts facts_of(store::Experiment& experiment);
+ComparableFields facts_of(store::Experiment& experiment);
 /// What that attempt recorded, with the parameters that earlier ones left in effect. `attempt` is
 /// an index into the experiment's.
-Facts facts_of(store::Experiment& experiment, std::size_t attempt);
+ComparableFields facts_of(store::Experiment& experiment, std::size_t attempt);
 
 /// The content of the file that a fact of that experiment or attempt names, if it is UTF-8 text of
 /// at most 4 MiB. Throws `damaged`.
@@ -33,6 +33,6 @@ struct Difference {
 };
 
 /// 1 and 1.0 are the same.
-std::vector<Difference> differences_among(const std::vector<Facts>& sides);
+std::vector<Difference> differences_among(const std::vector<ComparableFields>& sides);
 
 }  // namespace waypost::query

@@ -138,16 +138,16 @@ class Reducer {
   std::uint64_t count_ = 0;
 };
 
-bool has_numbered_steps(const store::Piece& piece) {
+bool has_numbered_steps(const store::ChunkRef& piece) {
   return (piece.frame->layout.flags & store::has_step) != 0;
 }
 
-BucketGrid grid_for(const store::History& history, std::span<const store::Piece> pieces,
+BucketGrid grid_for(const store::History& history, std::span<const store::ChunkRef> pieces,
                     const TraceRequest& request) {
   std::int64_t first = Limits::max();
   std::int64_t last = Limits::min();
   std::int64_t count = 0;
-  for (const store::Piece& piece : pieces) {
+  for (const store::ChunkRef& piece : pieces) {
     const store::Frame& frame = *piece.frame;
     count += static_cast<std::int64_t>(frame.count);
     if (request.axis == Axis::time) {
@@ -200,7 +200,7 @@ class Tracer {
     }
   }
 
-  Trace finish() {
+  DownsampledSeries finish() {
     close_hidden();
     trace_.line = shown_.finish();
     for (const auto& [index, sample] : non_finite_) trace_.non_finite.push_back(sample);
@@ -240,7 +240,7 @@ class Tracer {
   std::optional<Reducer> hidden_;
   std::size_t hidden_attempt_ = 0;
   std::map<std::size_t, Sample> non_finite_;
-  Trace trace_;
+  DownsampledSeries trace_;
 };
 
 bool reads_times(const TraceRequest& request) {
@@ -286,15 +286,15 @@ void number_epochs(store::Experiment& experiment, TraceRequest& request) {
 
 }  // namespace
 
-Trace trace(store::Experiment& experiment, TraceRequest request) {
+DownsampledSeries trace(store::Experiment& experiment, TraceRequest request) {
   const auto series = experiment.history().series.find(request.key);
   if (series == experiment.history().series.end()) return {};
-  const std::vector<store::Piece>& pieces = series->second;
+  const std::vector<store::ChunkRef>& pieces = series->second;
   const store::Ordering ordering = store::ordering_of(pieces);
   if (ordering == store::Ordering::epoch && request.axis == Axis::step)
     number_epochs(experiment, request);
   Tracer tracer(request, grid_for(experiment.history(), pieces, request), ordering);
-  const auto is_out_of_range = [&](const store::Piece& piece) {
+  const auto is_out_of_range = [&](const store::ChunkRef& piece) {
     const store::Frame& frame = *piece.frame;
     return request.axis == Axis::step && (frame.step_max < request.from.value_or(Limits::min()) ||
                                           frame.step_min > request.to.value_or(Limits::max()));
@@ -306,7 +306,7 @@ Trace trace(store::Experiment& experiment, TraceRequest request) {
   return tracer.finish();
 }
 
-Json to_json(const Trace& trace, const TraceRequest& request) {
+Json to_json(const DownsampledSeries& trace, const TraceRequest& request) {
   Json json = columns_of(trace.line, request, trace.ordering);
   json["has_steps"] = trace.ordering == store::Ordering::step;
   json["not_positive"] = trace.not_positive_count;

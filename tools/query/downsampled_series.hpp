@@ -47,7 +47,7 @@ struct Line {
   std::uint64_t count = 0;
 };
 
-struct Trace {
+struct DownsampledSeries {
   store::Ordering ordering = store::Ordering::step;
   /// Of the default view between `from` and `to`, whether a point can be drawn or not.
   store::SeriesStatistics statistics{};
@@ -62,10 +62,10 @@ struct Trace {
 };
 
 /// Text is left out. Damage goes into the experiment's problems.
-Trace trace(store::Experiment& experiment, TraceRequest request);
+DownsampledSeries trace(store::Experiment& experiment, TraceRequest request);
 
 /// Columns of `step`, `value` and, if they were read, `time`. A series that is ordered by epoch
 /// also has `epoch`.
-store::Json to_json(const Trace& trace, const TraceRequest& request);
+store::Json to_json(const DownsampledSeries& trace, const TraceRequest& request);
 
 }  // namespace waypost::query

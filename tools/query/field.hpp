@@ -10,9 +10,9 @@
 // The columns that `ls` can show, filter and sort by.
 namespace waypost::query {
 
-struct Moment {
+struct Timestamp {
   std::int64_t ms = 0;
-  auto operator<=>(const Moment&) const = default;
+  auto operator<=>(const Timestamp&) const = default;
 };
 
 struct Seconds {
@@ -21,7 +21,7 @@ struct Seconds {
 };
 
 /// In the order in which they sort. The last is for an experiment that has no such thing.
-using FieldValue = std::variant<double, Moment, Seconds, std::string, std::monostate>;
+using FieldValue = std::variant<double, Timestamp, Seconds, std::string, std::monostate>;
 
 /// The names of the fields that every experiment has.
 std::vector<std::string> builtin_fields();

@@ -66,10 +66,9 @@ class ShardedKeys {
 
 /// Empty if there is no home.
 Path index_folder(const store::Store& store) {
-  Path base = store::variable("XDG_CACHE_HOME");
-  if (!base.is_absolute()) base = Path(store::variable("HOME")) / ".cache";
-  if (!base.is_absolute()) return {};
-  return base / "waypost" / ("index-" + store::content_hash(store.root().native()).substr(0, 16));
+  const Path cache = store::xdg_folder("XDG_CACHE_HOME", ".cache");
+  if (cache.empty()) return {};
+  return cache / ("index-" + store::content_hash(store.root().native()).substr(0, 16));
 }
 
 /// One file of the cache: a checksum, and then a fingerprint and a summary for each key.
@@ -79,7 +78,7 @@ class Shard {
   Shard(Path file, std::uint64_t seed) : file_(std::move(file)), seed_(seed) {
     try {
       old_bytes_ = store::read_file(file_, 1024 * store::mebibyte);
-      store::Cursor cursor(old_bytes_);
+      store::ByteReader cursor(old_bytes_);
       const auto sum = cursor.read<std::uint64_t>();
       if (sum != store::checksum(cursor.rest(), seed_)) return;
       while (!cursor.rest().empty()) {
@@ -113,7 +112,7 @@ class Shard {
       // The store may be closed to others, and so must its parameters be here.
       store::make_folders(file_.parent_path().parent_path());
       ::mkdir(file_.parent_path().c_str(), 0700);
-      store::ScratchFile scratch(file_.parent_path());
+      store::TempFile scratch(file_.parent_path());
       scratch.append(sum);
       scratch.append(new_bytes_);
       scratch.flush();
@@ -182,7 +181,7 @@ class Listing {
   Summary summarize_folder(const Path& folder) {
     const auto read = [&] {
       store::Experiment experiment(folder);
-      return summarize(experiment, Depth::chunks, server_);
+      return summarize(experiment, ScanDepth::chunks, server_);
     };
     try {
       const std::shared_lock together(reading_);
@@ -196,8 +195,8 @@ class Listing {
 
   bool load(const std::string& key, Shard& shard, Summary& summary) {
     const Path folder = store_->folder_of(key);
-    std::uint64_t fingerprint = fingerprint_of(folder);
-    for (const Path& ledger : ledgers_.of(key)) fingerprint += fingerprint_of(ledger);
+    std::uint64_t fingerprint = change_stamp_of(folder);
+    for (const Path& ledger : ledgers_.of(key)) fingerprint += change_stamp_of(ledger);
     try {
       if (const std::string_view kept = shard.find(key, fingerprint); !kept.empty()) {
         decode_summary(kept, summary);
@@ -215,7 +214,7 @@ class Listing {
     // A running attempt can die, and a failing disk heal, without a change to any file.
     const bool is_settled =
         std::ranges::count(summary.attempts, State::running, &AttemptSummary::state) == 0 &&
-        summary.problems.empty() && summary.delivery.stage != Delivery::Stage::unknown;
+        summary.problems.empty() && summary.delivery.stage != UploadStatus::Stage::unknown;
     if (is_settled) shard.keep(key, fingerprint, encode_summary(summary));
     return true;
   }
@@ -225,7 +224,7 @@ class Listing {
   const Path folder_;
   const ShardedKeys keys_;
   const Server server_ = Server::configured();
-  const uploader::OutsideLedgers ledgers_;
+  const uploader::FallbackLedgers ledgers_;
   std::atomic<std::size_t> next_shard_ = 0;
   std::shared_mutex reading_;
   std::mutex mutex_;

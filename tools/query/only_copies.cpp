@@ -13,8 +13,8 @@ namespace {
 /// The losses and the replaced points, going by one server's ledger. Checkpoints are left out.
 std::pair<std::vector<std::string>, std::uint64_t> lacking_on(store::Experiment& experiment,
                                                               const uploader::LedgerState& ledger) {
-  const uploader::Stock stock(experiment, ledger, {},
-                              {.checkpoints = store::CheckpointChoice::none});
+  const uploader::UploadPlan stock(experiment, ledger, {},
+                                   {.checkpoints = store::CheckpointChoice::none});
   std::vector<std::string> losses;
   if (!stock.amount().is_empty()) losses.push_back(describe(stock.amount()));
   for (const uploader::OutgoingFile& file : stock.chosen_files.all) {
@@ -49,7 +49,7 @@ OnlyCopies::OnlyCopies(store::Experiment& experiment) {
     const bool has_other_run =
         std::ranges::any_of(experiment.attempts(), &store::Attempt::is_superseded);
     (has_other_run ? losses : superseded)
-        .push_back(store::count_of(replaced_points, "point") + " of an earlier launch");
+        .push_back(store::pluralize(replaced_points, "point") + " of an earlier launch");
   }
   if (!experiment.problems().empty()) losses.emplace_back("whatever its damaged records held");
 

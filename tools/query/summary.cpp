@@ -20,10 +20,10 @@ class MetricSummarizer {
                  .name = series.name,
                  .ordering = store::ordering_of(experiment.history().series.at(series.key))} {}
 
-  MetricSummary run(Depth depth) {
+  MetricSummary run(ScanDepth depth) {
     store::SeriesCursor::Skip skip;
-    if (depth == Depth::chunks) {
-      skip = [this, top = highest_safe_step()](const store::Piece& piece) {
+    if (depth == ScanDepth::chunks) {
+      skip = [this, top = highest_safe_step()](const store::ChunkRef& piece) {
         return piece.frame->step_max < top && add_extremes_of(piece);
       };
     }
@@ -49,19 +49,19 @@ class MetricSummarizer {
   /// A step that the default view is sure to reach: nothing hides the last attempt's points.
   [[nodiscard]] std::int64_t highest_safe_step() const {
     const store::History& history = experiment_->history();
-    const std::vector<store::Piece>& pieces = history.series.at(summary_.key);
+    const std::vector<store::ChunkRef>& pieces = history.series.at(summary_.key);
     std::int64_t top = std::numeric_limits<std::int64_t>::min();
-    for (const store::Piece& piece : pieces) {
+    for (const store::ChunkRef& piece : pieces) {
       if (piece.attempt == pieces.back().attempt && history.set_aside[piece.attempt].empty())
         top = std::max(top, piece.frame->step_max);
     }
     return top;
   }
 
-  bool add_extremes_of(const store::Piece& piece) {
+  bool add_extremes_of(const store::ChunkRef& piece) {
     if ((piece.frame->layout.flags & store::is_text) == 0) {
       const auto extremes =
-          experiment_->catalog().extremes(*piece.source, *piece.frame, piece.name_index);
+          experiment_->segments().extremes(*piece.source, *piece.frame, piece.name_index);
       if (!extremes) return false;
       statistics_.add_extremes(extremes->minimum, extremes->maximum);
     }
@@ -93,7 +93,7 @@ std::vector<AttemptSummary> summarize_attempts(const store::History& history) {
                         .dropped_points = one.dropped_points});
   }
   for (const auto& [key, pieces] : history.series) {
-    for (const store::Piece& piece : pieces) {
+    for (const store::ChunkRef& piece : pieces) {
       const store::Frame& frame = *piece.frame;
       if (!store::has_ordered_steps(frame)) continue;
       AttemptSummary& attempt = attempts[piece.attempt];
@@ -146,14 +146,14 @@ Json json_of(const AttemptSummary& attempt) {
 
 }  // namespace
 
-Summary summarize(store::Experiment& experiment, Depth depth, const Server& server) {
+Summary summarize(store::Experiment& experiment, ScanDepth depth, const Server& server) {
   const store::Metadata metadata(experiment.history());
   Summary summary{.key = experiment.key(),
                   .name = metadata.name,
                   .project = experiment.origin().creator.project,
                   .workspace = experiment.origin().creator.workspace,
                   .state = experiment.state(),
-                  .error = experiment.history().verdict.error,
+                  .error = experiment.history().status.error,
                   .tags = {metadata.tags.begin(), metadata.tags.end()},
                   .created_ms = experiment.origin().created_ms,
                   .last_seen_ms = experiment.last_seen_ms(),

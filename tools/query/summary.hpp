@@ -69,17 +69,17 @@ struct Summary {
   std::vector<Parameter> params{};
   std::vector<MetricSummary> metrics{};
   std::vector<AttemptSummary> attempts{};
-  Delivery delivery{};
+  UploadStatus delivery{};
   std::vector<std::string> problems{};
 };
 
-enum class Depth : std::uint8_t {
+enum class ScanDepth : std::uint8_t {
   /// Goes by the extremes that are stored beside the chunks, and so meets no damage inside them.
   chunks,
   points,
 };
 
-Summary summarize(store::Experiment& experiment, Depth depth, const Server& server);
+Summary summarize(store::Experiment& experiment, ScanDepth depth, const Server& server);
 
 /// The last value, which may be text, as `--json` gives it.
 store::Json last_value_of(const store::SeriesStatistics& statistics, const store::History& history);

@@ -19,7 +19,7 @@ void visit_fields(AttemptSummary& one, auto& visit) {
         one.dropped_points);
 }
 
-void visit_fields(Delivery& one, auto& visit) {
+void visit_fields(UploadStatus& one, auto& visit) {
   visit(one.stage, one.unsent.points, one.unsent.files, one.unsent.file_bytes, one.unsent.output,
         one.unsent.details, one.possible_repeats, one.has_other_run, one.kept_files);
 }
@@ -82,7 +82,7 @@ struct FieldReader {
     }
   }
 
-  store::Cursor cursor;
+  store::ByteReader cursor;
 };
 
 }  // namespace
@@ -94,7 +94,7 @@ std::string encode_summary(Summary summary) {
 }
 
 void decode_summary(std::string_view bytes, Summary& summary) {
-  FieldReader{store::Cursor(bytes)}.read(summary);
+  FieldReader{store::ByteReader(bytes)}.read(summary);
 }
 
 }  // namespace waypost::query

@@ -10,15 +10,15 @@
 namespace waypost::query {
 namespace {
 
-using Stage = Delivery::Stage;
+using Stage = UploadStatus::Stage;
 
-std::string sentence_for(const Delivery& delivery) {
+std::string sentence_for(const UploadStatus& delivery) {
   if (delivery.stage == Stage::unknown) return "unknown; `waypost upload --dry-run` says why";
   if (delivery.stage == Stage::none) return "nothing has been uploaded";
   const std::string repeats =
       delivery.possible_repeats == 0
           ? ""
-          : store::concat("; ", store::count_of(delivery.possible_repeats, "point"),
+          : store::concat("; ", store::pluralize(delivery.possible_repeats, "point"),
                           " may be on Comet twice");
   return (delivery.stage == Stage::all ? "Comet has acknowledged all that is due"
                                        : "not yet uploaded: " + describe(delivery.unsent)) +
@@ -27,7 +27,7 @@ std::string sentence_for(const Delivery& delivery) {
                                  : "") +
          (delivery.kept_files == 0
               ? ""
-              : "; kept here for a secret: " + store::count_of(delivery.kept_files, "file"));
+              : "; kept here for a secret: " + store::pluralize(delivery.kept_files, "file"));
 }
 
 uploader::LedgerState read_ledger_of(const store::Experiment& experiment, const Server& server) {
@@ -46,7 +46,7 @@ std::string_view name_of(Stage stage) {
 
 Server Server::configured() {
   try {
-    return {uploader::Destination(store::Settings(), uploader::Destination::Key::optional).id};
+    return {uploader::CometServer(store::Settings(), uploader::CometServer::Key::optional).id};
   } catch (const Error&) {
     return {};
   }
@@ -60,12 +60,13 @@ uploader::LedgerState ledger_of(const store::Experiment& experiment, const Serve
   }
 }
 
-Delivery delivery_of(store::Experiment& experiment, std::uint64_t points, const Server& server) {
+UploadStatus delivery_of(store::Experiment& experiment, std::uint64_t points,
+                         const Server& server) {
   try {
     const uploader::LedgerState ledger = read_ledger_of(experiment, server);
     if (ledger.is_empty()) return {.unsent = {.points = points}};
-    const uploader::Stock stock(experiment, ledger, {}, {});
-    const uploader::Amount unsent = stock.amount();
+    const uploader::UploadPlan stock(experiment, ledger, {}, {});
+    const uploader::UploadCounts unsent = stock.amount();
     const bool is_sound = experiment.problems().empty() && stock.chosen_files.problems.empty();
     const Stage without_unsent = is_sound ? Stage::all : Stage::unknown;
     return {.stage = unsent.is_empty() ? without_unsent : Stage::part,
@@ -82,16 +83,16 @@ Delivery delivery_of(store::Experiment& experiment, std::uint64_t points, const 
   }
 }
 
-std::string unsent_in_brief(const Delivery& delivery) {
-  const uploader::Amount& unsent = delivery.unsent;
+std::string unsent_in_brief(const UploadStatus& delivery) {
+  const uploader::UploadCounts& unsent = delivery.unsent;
   if (delivery.stage == Stage::none) return "all";
   if (delivery.stage != Stage::part) return delivery.stage == Stage::all ? "nothing" : "unknown";
-  if (unsent.points > 0) return store::count_of(unsent.points, "point");
-  if (unsent.files > 0) return store::count_of(unsent.files, "file");
-  return unsent.output > 0 ? "output" : store::count_of(unsent.details, "detail");
+  if (unsent.points > 0) return store::pluralize(unsent.points, "point");
+  if (unsent.files > 0) return store::pluralize(unsent.files, "file");
+  return unsent.output > 0 ? "output" : store::pluralize(unsent.details, "detail");
 }
 
-store::Json to_json(const Delivery& delivery) {
+store::Json to_json(const UploadStatus& delivery) {
   return {
       {"acknowledged", name_of(delivery.stage)}, {"unsent", unsent_in_brief(delivery)},
       {"unsent_points", delivery.unsent.points}, {"possible_repeats", delivery.possible_repeats},

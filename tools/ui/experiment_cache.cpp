@@ -6,7 +6,7 @@
 
 namespace waypost::ui {
 
-std::shared_ptr<OpenExperiments::Slot> OpenExperiments::slot_for(const store::Path& folder) {
+std::shared_ptr<ExperimentCache::Slot> ExperimentCache::slot_for(const store::Path& folder) {
   constexpr std::size_t slots_max = 16;
   const std::scoped_lock lock(mutex_);
   const auto found = std::ranges::find(slots_, folder, &Slot::folder);
@@ -19,12 +19,12 @@ std::shared_ptr<OpenExperiments::Slot> OpenExperiments::slot_for(const store::Pa
   return slots_.front();
 }
 
-void OpenExperiments::with(const store::Path& folder,
+void ExperimentCache::with(const store::Path& folder,
                            const std::function<void(store::Experiment&)>& use) {
   const auto asked = std::chrono::steady_clock::now();
   const std::shared_ptr<Slot> slot = slot_for(folder);
   const std::scoped_lock lock(slot->mutex);
-  const std::uint64_t fingerprint = query::fingerprint_of(folder);
+  const std::uint64_t fingerprint = query::change_stamp_of(folder);
   // One that was opened while this call waited is new enough, however fast its job logs.
   const bool is_current =
       slot->opened >= asked || (slot->fingerprint == fingerprint && slot->experiment &&
@@ -36,7 +36,7 @@ void OpenExperiments::with(const store::Path& folder,
     slot->experiment.emplace(folder);
   }
   use(*slot->experiment);
-  slot->experiment->catalog().close_files();
+  slot->experiment->segments().close_files();
 }
 
 }  // namespace waypost::ui

@@ -13,7 +13,7 @@ namespace waypost::ui {
 
 /// The last few that were asked for, since a page of charts asks for each one many times. Any
 /// thread may call it.
-class OpenExperiments {
+class ExperimentCache {
  public:
   /// Opens it again if it has changed, and lends it to one call at a time.
   void with(const store::Path& folder, const std::function<void(store::Experiment&)>& use);

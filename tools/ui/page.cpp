@@ -59,8 +59,8 @@ std::string_view plotly_script() {
 }
 
 void write_page(const std::string& plotly_address,
-                const std::function<void(const store::TextSink&)>& write_data,
-                const store::TextSink& write) {
+                const std::function<void(const query::TextSink&)>& write_data,
+                const query::TextSink& write) {
   const std::string_view plotly = plotly_script();
   const std::string nonce = store::random_hex(32);
   std::string_view rest = assets().at("page.html");

@@ -24,7 +24,7 @@ constexpr std::uint64_t picture_bytes_max = 32 * store::mebibyte;
 constexpr std::size_t reported_output_bytes = 128 * store::kibibyte;
 
 /// By content hash, as addresses that hold them. The newest go first.
-store::Json pictures_of(const store::Experiment& experiment, const store::Gate& gate,
+store::Json pictures_of(const store::Experiment& experiment, const store::OutboundFilter& filter,
                         std::uint64_t bytes_left, std::vector<std::string>& problems) {
   std::vector<store::LoggedFile> files = store::logged_files(experiment);
   std::ranges::reverse(files);
@@ -35,7 +35,7 @@ store::Json pictures_of(const store::Experiment& experiment, const store::Gate& 
     const std::string bytes = store::read_logged_file(experiment, file);
     const std::string_view type = picture_type_of(bytes);
     if (type.empty()) continue;
-    if (gate.holds_secret(experiment, file)) {
+    if (filter.holds_secret(experiment, file)) {
       problems.push_back(store::describe_kept(file.label.name));
       continue;
     }
@@ -46,23 +46,23 @@ store::Json pictures_of(const store::Experiment& experiment, const store::Gate& 
 }
 
 /// The names of series are not in any event, so they are masked in what is made of them.
-store::Json with_masked_names(store::Json value, const store::Gate& gate) {
-  if (value.is_string()) return gate.masked_name(value.get<std::string>());
+store::Json with_masked_names(store::Json value, const store::OutboundFilter& filter) {
+  if (value.is_string()) return filter.redact_name(value.get<std::string>());
   if (!value.is_structured()) return value;
   for (store::Json& item : value) {
-    if (!item.is_number()) item = with_masked_names(std::move(item), gate);
+    if (!item.is_number()) item = with_masked_names(std::move(item), filter);
   }
   return value;
 }
 
 void write_experiment(const store::Path& folder, bool has_replaced, bool sends_secrets,
-                      std::uint64_t picture_bytes, const store::TextSink& write,
+                      std::uint64_t picture_bytes, const query::TextSink& write,
                       std::vector<std::string>& problems) {
   store::Experiment experiment(folder);
-  const store::Gate gate = uploader::gate_for(experiment, sends_secrets);
-  gate.mask_all_of(experiment);
+  const store::OutboundFilter filter = uploader::gate_for(experiment, sends_secrets);
+  filter.mask_all_of(experiment);
   const auto dump = [&](store::Json value) {
-    return store::dump(with_masked_names(std::move(value), gate));
+    return store::dump(with_masked_names(std::move(value), filter));
   };
   write(R"({"traces":[)");
   std::string_view separator;
@@ -73,8 +73,8 @@ void write_experiment(const store::Path& folder, bool has_replaced, bool sends_s
   }
   write(concat(R"(],"summary":)",
                dump(summary_for_page(
-                   summarize(experiment, query::Depth::chunks, query::Server::configured()))),
-               R"(,"description":)", dump(query::describe(experiment, query::Depth::chunks))));
+                   summarize(experiment, query::ScanDepth::chunks, query::Server::configured()))),
+               R"(,"description":)", dump(query::describe(experiment, query::ScanDepth::chunks))));
   const auto write_unless_damaged = [&](std::string_view name, const auto& make) {
     try {
       write(concat(",\"", name, "\":", dump(make())));
@@ -86,7 +86,7 @@ void write_experiment(const store::Path& folder, bool has_replaced, bool sends_s
   write_unless_damaged("output",
                        [&] { return query::recent_output(experiment, reported_output_bytes); });
   write_unless_damaged("pictures",
-                       [&] { return pictures_of(experiment, gate, picture_bytes, problems); });
+                       [&] { return pictures_of(experiment, filter, picture_bytes, problems); });
   write("}");
   std::ranges::copy(store::gaps_of(experiment), std::back_inserter(problems));
 }
@@ -94,9 +94,9 @@ void write_experiment(const store::Path& folder, bool has_replaced, bool sends_s
 }  // namespace
 
 std::vector<std::string> write_report(const std::vector<store::Path>& folders, bool has_replaced,
-                                      bool sends_secrets, const store::TextSink& write) {
+                                      bool sends_secrets, const query::TextSink& write) {
   std::vector<std::string> problems;
-  const auto write_data = [&](const store::TextSink& write_json) {
+  const auto write_data = [&](const query::TextSink& write_json) {
     write_json(concat(R"({"exported":)", store::now_ms(), R"(,"has_replaced":)",
                       store::dump(has_replaced), R"(,"experiments":[)"));
     for (const store::Path& folder : folders) {

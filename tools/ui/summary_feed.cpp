@@ -9,7 +9,7 @@
 
 namespace waypost::ui {
 
-std::string Roster::changes_since(std::uint64_t generation) {
+std::string SummaryFeed::changes_since(std::uint64_t generation) {
   const std::scoped_lock lock(mutex_);
   ++generation_;
   std::string changed;
@@ -25,7 +25,7 @@ std::string Roster::changes_since(std::uint64_t generation) {
         changed.append(changed.empty() ? "" : ",").append(store::dump(json));
       });
   std::erase_if(known_, [&](const auto& one) { return one.second.seen_in != generation_; });
-  store::give_back_free_memory();
+  store::trim_heap();
   return store::concat(R"({"generation":)", generation_, R"(,"count":)", known_.size(),
                        R"(,"failures":)", store::dump(failures), R"(,"changed":[)", changed, "]}");
 }

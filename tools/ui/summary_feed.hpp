@@ -9,9 +9,9 @@
 namespace waypost::ui {
 
 /// Tells pages what has changed among a store's experiments, so that a large list is sent once.
-class Roster {
+class SummaryFeed {
  public:
-  explicit Roster(const store::Store& store) : store_(&store) {}
+  explicit SummaryFeed(const store::Store& store) : store_(&store) {}
 
   /// JSON: the `generation` to ask with next, the summaries that have `changed` since this one,
   /// the `count` of all, and `failures`. A page that then has more must ask again from 0.

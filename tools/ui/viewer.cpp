@@ -92,7 +92,7 @@ Response Viewer::page() const {
                     .headers = {{"Content-Security-Policy", "frame-ancestors 'none'"}}};
   write_page(
       "/plotly.js?token=" + token_,
-      [&](const store::TextSink& write) {
+      [&](const query::TextSink& write) {
         write(store::dump({{"store", store_.root().native()}}));
       },
       [&](std::string_view bytes) { response.body += bytes; });
@@ -119,7 +119,7 @@ Response Viewer::route(const Request& request) {
   if (path == "/api/experiment") {
     // Opened anew, because an attempt's death changes no file.
     store::Experiment experiment(store_.folder_of(key));
-    return json_reply(store::dump(query::describe(experiment, query::Depth::chunks)));
+    return json_reply(store::dump(query::describe(experiment, query::ScanDepth::chunks)));
   }
   Response response;
   experiments_.with(store_.folder_of(key), [&](store::Experiment& experiment) {

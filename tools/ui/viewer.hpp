@@ -24,8 +24,8 @@ class Viewer {
 
   const store::Store store_;
   const std::string token_;
-  Roster roster_{store_};
-  OpenExperiments experiments_;
+  SummaryFeed roster_{store_};
+  ExperimentCache experiments_;
 };
 
 }  // namespace waypost::ui

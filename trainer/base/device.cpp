@@ -42,7 +42,7 @@ torch::Device choose_device(const TrainingArguments& arguments, const World& wor
   if (world.rank() != 0 || !device.is_cpu()) return device;
   if (const std::size_t gpus = arguments.device == "auto" ? visible_gpus() : 0; gpus > 0) {
     say(arguments.tracking,
-        concat("waypost: this machine has ", store::count_of(gpus, "GPU"), " that this LibTorch ",
+        concat("waypost: this machine has ", store::pluralize(gpus, "GPU"), " that this LibTorch ",
                "cannot use, so training runs on the CPU; build against a CUDA LibTorch with ",
                "`tools/dev build --torch PATH`, or set device=cpu"));
   }

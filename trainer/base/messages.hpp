@@ -28,7 +28,7 @@ inline void say(const Options& tracking, const std::string& line) {
   if (tracking.on_message) {
     tracking.on_message(line);
   } else {
-    std::cerr << store::printable(line) + "\n";
+    std::cerr << store::escape_controls(line) + "\n";
   }
 }
 

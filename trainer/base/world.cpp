@@ -19,12 +19,12 @@ namespace waypost {
 namespace {
 
 using store::concat;
-using store::variable;
+using store::get_env;
 
 /// Whether the last failure reached every rank, so that all of them are on their way to `exit`.
 bool is_failure_shared = false;
 
-int count_in(const char* name) { return store::parse_number<int>(variable(name)).value_or(1); }
+int count_in(const char* name) { return store::parse_number<int>(get_env(name)).value_or(1); }
 
 void end_mpi(int status, void* started) {
   auto* const mpi = static_cast<trainer::Mpi*>(started);
@@ -74,7 +74,7 @@ void refuse_unconnected_tasks() {
 World World::launched() {
   static const World world = [] {
     World made;
-    if (count_in("PMI_SIZE") > 1 || !variable("PMI_PORT").empty() || !variable("PMIX_RANK").empty())
+    if (count_in("PMI_SIZE") > 1 || !get_env("PMI_PORT").empty() || !get_env("PMIX_RANK").empty())
       made.mpi_ = start_mpi();
     if (made.mpi_ == nullptr || made.mpi_->size() == 1) {
       refuse_unconnected_tasks();
@@ -97,7 +97,7 @@ void World::find_neighbours() {
   const std::string seat =
       store::host_name().append(reinterpret_cast<const char*>(&cores), sizeof cores);
   const auto sharers = static_cast<int>(std::ranges::count(gather(seat), seat));
-  if (variable("OMP_NUM_THREADS").empty())
+  if (get_env("OMP_NUM_THREADS").empty())
     at::set_num_threads(std::clamp(CPU_COUNT(&cores) / sharers, 1, at::get_num_threads()));
 }
 

@@ -134,9 +134,9 @@ void CheckpointWriter::write(const TrainingState& state, std::optional<double> s
   require_finite(*model_, weights_, state.step);
   const auto save = [&](const store::Path& folder) {
     close_to(model_->withheld_permissions, folder);
-    save_safetensors(weights_, store::inside(folder, model_->weights_file));
+    save_safetensors(weights_, store::safe_join(folder, model_->weights_file));
     for (const auto& [name, bytes] : model_->files)
-      store::write_synced(store::inside(folder, name), bytes);
+      store::write_synced(store::safe_join(folder, name), bytes);
     write_optimizer_state(optimizer_, folder);
     write_state(state, *arguments_, folder);
     for (const std::string& name : store::list_folder(folder))

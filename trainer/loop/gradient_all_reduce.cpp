@@ -21,19 +21,20 @@ std::int64_t floats_in(const std::vector<torch::Tensor>& parameters) {
 
 }  // namespace
 
-class GradientSum::Hook : public torch::autograd::PostAccumulateGradHook {
+class GradientAllReduce::Hook : public torch::autograd::PostAccumulateGradHook {
  public:
-  Hook(GradientSum& sum, Slot& slot) : sum_(&sum), slot_(&slot) {}
+  Hook(GradientAllReduce& sum, Slot& slot) : sum_(&sum), slot_(&slot) {}
   void operator()(const torch::Tensor& /*parameter*/) override {
     if (sum_->is_last_pass_) sum_->fill(*slot_);
   }
 
  private:
-  GradientSum* sum_;
+  GradientAllReduce* sum_;
   Slot* slot_;
 };
 
-GradientSum::GradientSum(const std::vector<torch::Tensor>& parameters, const World& world)
+GradientAllReduce::GradientAllReduce(const std::vector<torch::Tensor>& parameters,
+                                     const World& world)
     : world_(world) {
   if (world.size() == 1 || parameters.empty()) return;
   const std::int64_t floats_wanted =
@@ -51,19 +52,19 @@ GradientSum::GradientSum(const std::vector<torch::Tensor>& parameters, const Wor
   thread_ = std::jthread([this](const std::stop_token& stop) { sum_buckets(stop); });
 }
 
-GradientSum::~GradientSum() {
+GradientAllReduce::~GradientAllReduce() {
   for (const Slot& slot : slots_)
     torch::autograd::impl::set_post_acc_grad_hooks(slot.parameter, nullptr);
 }
 
-bool GradientSum::covers(const std::vector<torch::Tensor>& parameters) {
+bool GradientAllReduce::covers(const std::vector<torch::Tensor>& parameters) {
   return std::ranges::all_of(parameters, [](const torch::Tensor& one) {
     return dynamic_cast<const Hook*>(torch::autograd::impl::post_acc_grad_hooks(one).get()) !=
            nullptr;
   });
 }
 
-void GradientSum::add_bucket(const std::vector<torch::Tensor>& parameters) {
+void GradientAllReduce::add_bucket(const std::vector<torch::Tensor>& parameters) {
   const torch::Tensor values = torch::empty({floats_in(parameters)}, torch::kFloat);
   std::int64_t offset = 0;
   for (const torch::Tensor& parameter : parameters) {
@@ -75,7 +76,7 @@ void GradientSum::add_bucket(const std::vector<torch::Tensor>& parameters) {
   buckets_.push_back({values, parameters.size()});
 }
 
-void GradientSum::fill(Slot& slot) {
+void GradientAllReduce::fill(Slot& slot) {
   if (slot.is_filled) {
     throw Error(ErrorKind::invalid,
                 "a parameter got its gradient twice in one backward pass, "
@@ -94,7 +95,7 @@ void GradientSum::fill(Slot& slot) {
   if (++bucket.filled == bucket.slots) changed_.notify_all();
 }
 
-void GradientSum::sum_buckets(const std::stop_token& stop) {
+void GradientAllReduce::sum_buckets(const std::stop_token& stop) {
   // In their order, which is the same on every rank, though their filling may not be.
   const auto is_next_full = [this] {
     return buckets_summed_ < buckets_.size() &&
@@ -111,7 +112,7 @@ void GradientSum::sum_buckets(const std::stop_token& stop) {
   }
 }
 
-void GradientSum::finish() {
+void GradientAllReduce::finish() {
   is_last_pass_ = false;
   if (slots_.empty()) return;
   std::vector<float> users;

@@ -12,12 +12,12 @@ namespace waypost::trainer {
 
 /// Sums the gradients of all ranks. They are cut into buckets, the last layers first, and a thread
 /// sums each bucket as soon as the backward pass has filled it. With one rank it does nothing.
-class GradientSum {
+class GradientAllReduce {
  public:
-  GradientSum(const std::vector<torch::Tensor>& parameters, const World& world);
-  ~GradientSum();
-  GradientSum(const GradientSum&) = delete;
-  GradientSum& operator=(const GradientSum&) = delete;
+  GradientAllReduce(const std::vector<torch::Tensor>& parameters, const World& world);
+  ~GradientAllReduce();
+  GradientAllReduce(const GradientAllReduce&) = delete;
+  GradientAllReduce& operator=(const GradientAllReduce&) = delete;
 
   static bool covers(const std::vector<torch::Tensor>& parameters);
 

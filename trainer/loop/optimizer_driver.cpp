@@ -81,7 +81,8 @@ void write_optimizer_state(const OptimizerState& state, const store::Path& check
   }
 }
 
-Updater::Updater(OptimizerAndScheduler made, double clip) : made_(std::move(made)), clip_(clip) {
+OptimizerDriver::OptimizerDriver(OptimizerAndScheduler made, double clip)
+    : made_(std::move(made)), clip_(clip) {
   if (!made_.optimizer) throw Error(ErrorKind::invalid, "create_optimizer_and_scheduler made none");
   std::set<const void*> seen;
   for (const OptimizerParamGroup& group : made_.optimizer->param_groups()) {
@@ -95,14 +96,16 @@ Updater::Updater(OptimizerAndScheduler made, double clip) : made_(std::move(made
   }
 }
 
-std::vector<torch::Tensor> Updater::trainable() const { return only_trainable(parameters_); }
+std::vector<torch::Tensor> OptimizerDriver::trainable() const {
+  return only_trainable(parameters_);
+}
 
-void Updater::forget_gradients() {
+void OptimizerDriver::forget_gradients() {
   // Not `zero_grad`, which refuses the views that several ranks have for gradients.
   for (const torch::Tensor& parameter : parameters_) parameter.mutable_grad().reset();
 }
 
-Updater::Update Updater::update(std::int64_t step, double scale) {
+OptimizerDriver::Update OptimizerDriver::update(std::int64_t step, double scale) {
   std::vector<OptimizerParamGroup>& groups = made_.optimizer->param_groups();
   if (made_.scheduler) {
     const double factor = made_.scheduler(step);
@@ -112,7 +115,7 @@ Updater::Update Updater::update(std::int64_t step, double scale) {
   return {groups.front().options().get_lr(), clip_and_step(scale)};
 }
 
-double Updater::clip_and_step(double scale) {
+double OptimizerDriver::clip_and_step(double scale) {
   if (auto* const fused = dynamic_cast<FusedOptimizer*>(made_.optimizer.get()))
     return fused->clip_and_step(clip_, scale);
   const torch::NoGradGuard no_gradients;
@@ -130,7 +133,7 @@ double Updater::clip_and_step(double scale) {
   return norm;
 }
 
-OptimizerState Updater::state() const {
+OptimizerState OptimizerDriver::state() const {
   if (const auto* const fused = dynamic_cast<FusedOptimizer*>(made_.optimizer.get()))
     return {.tensors = fused->state_tensors(), .archive = {}};
   torch::serialize::OutputArchive archive;
@@ -141,7 +144,7 @@ OptimizerState Updater::state() const {
   return {.tensors = {}, .archive = std::move(bytes).str()};
 }
 
-void Updater::load(const store::Path& checkpoint, torch::Device device) {
+void OptimizerDriver::load(const store::Path& checkpoint, torch::Device device) {
   auto* const fused = dynamic_cast<FusedOptimizer*>(made_.optimizer.get());
   const store::Path file = checkpoint / (fused != nullptr ? fused_state_file : archived_state_file);
   if (!store::is_present(file)) refuse_other_optimizer();

@@ -21,9 +21,9 @@ struct OptimizerState {
 void write_optimizer_state(const OptimizerState& state, const std::filesystem::path& checkpoint);
 
 /// Drives any optimizer through a training.
-class Updater {
+class OptimizerDriver {
  public:
-  Updater(OptimizerAndScheduler made, double clip);
+  OptimizerDriver(OptimizerAndScheduler made, double clip);
 
   /// Those of all its groups that need a gradient at present.
   [[nodiscard]] std::vector<torch::Tensor> trainable() const;

@@ -29,7 +29,7 @@ std::string format_duration(double seconds) {
 
 std::string format_rate(double rate, const std::string& unit) {
   return rate < 100 ? concat(with_decimals(rate, 2), " ", unit, "s/s")
-                    : store::count_of(static_cast<std::uint64_t>(rate), unit) + "/s";
+                    : store::pluralize(static_cast<std::uint64_t>(rate), unit) + "/s";
 }
 
 /// `getrusage` would count the peak of the process that forked this one too.
@@ -47,7 +47,7 @@ std::uint64_t peak_memory_bytes() {
 Progress::Progress(const TrainingArguments& arguments, bool is_silent)
     : arguments_(&arguments),
       is_silent_(is_silent),
-      is_terminal_(isatty(STDERR_FILENO) != 0 && store::variable("TERM") != "dumb" &&
+      is_terminal_(isatty(STDERR_FILENO) != 0 && store::get_env("TERM") != "dumb" &&
                    !arguments.tracking.on_message) {}
 
 Progress::~Progress() { erase(); }
@@ -92,7 +92,7 @@ void Progress::draw(const std::string& line) {
     return;
   }
   // The cursor goes back to the start, so that a warning from the run overwrites the line.
-  std::cerr << concat(erase_line, wrapping_off, store::printable(line), wrapping_on, "\r");
+  std::cerr << concat(erase_line, wrapping_off, store::escape_controls(line), wrapping_on, "\r");
   is_showing_ = true;
 }
 
@@ -123,7 +123,7 @@ void Progress::sum_up(Run& run) {
   run.log_other("train_seconds", seconds());
   run.log_other("train_samples_per_second", rate);
   run.log_other("peak_memory_bytes", peak);
-  note(concat(store::count_of(static_cast<std::uint64_t>(steps_), "step"), " in ",
+  note(concat(store::pluralize(static_cast<std::uint64_t>(steps_), "step"), " in ",
               format_duration(seconds()), ", ", format_rate(rate, "sample"), ", peak memory ",
               store::format_bytes(peak)));
 }

@@ -174,7 +174,7 @@ void Training::take_step() {
 
 void Training::add_up_gradients(const Load& load, double& loss_sum, double& count) {
   updater_->forget_gradients();
-  if (world_.size() > 1 && !GradientSum::covers(updater_->trainable()))
+  if (world_.size() > 1 && !GradientAllReduce::covers(updater_->trainable()))
     throw Error(ErrorKind::invalid,
                 "with several ranks, no parameter can be unfrozen during training");
   std::int64_t number = world_.rank();

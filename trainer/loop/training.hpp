@@ -85,10 +85,10 @@ class Training {
   std::vector<Tensors> last_batches_;
   bool has_signal_come_ = false;
 
-  std::optional<Updater> updater_;
+  std::optional<OptimizerDriver> updater_;
   std::optional<Progress> progress_;
   std::optional<Loader> loader_;
-  std::optional<GradientSum> gradient_sum_;
+  std::optional<GradientAllReduce> gradient_sum_;
   std::optional<CheckpointWriter> writer_;
 };
 

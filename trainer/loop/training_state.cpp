@@ -66,7 +66,7 @@ std::vector<store::StoredCheckpoint> training_checkpoints(const store::Experimen
 std::optional<store::Path> folder_to_continue(const Options& tracking) {
   const store::Settings settings;
   const store::Store runs(tracking.store, settings);
-  std::string key = tracking.key.empty() ? agent::key_on_offer() : tracking.key;
+  std::string key = tracking.key.empty() ? agent::resumable_key() : tracking.key;
   if (key.empty()) key = settings.get("comet", "experiment_key");
   return !key.empty() && runs.has(key) ? std::optional(runs.folder_of(key)) : std::nullopt;
 }

@@ -30,7 +30,7 @@ std::set<Path> weight_files(const Path& folder) {
   std::set<Path> shards;
   parse_json_file(index, [&](const store::Json& file) {
     for (const store::Json& name : file.at("weight_map"))
-      shards.insert(store::inside(folder, name.get<std::string>()));
+      shards.insert(store::safe_join(folder, name.get<std::string>()));
   });
   return shards;
 }

@@ -64,7 +64,7 @@ Prepared prepare_char_lm(const Preparation& preparation) {
     if (training_size <= context || size - training_size < 2) {
       throw Error(ErrorKind::invalid,
                   store::concat(config.data.path, " has ",
-                                store::count_of(static_cast<std::uint64_t>(size), "character"),
+                                store::pluralize(static_cast<std::uint64_t>(size), "character"),
                                 ", too few for a context of ", context,
                                 "; use a longer text or a smaller model.context"));
     }

@@ -78,12 +78,12 @@ class Examples {
     if (!cuts) context_ = file_->notes().value("longest", context_);
     if (count("cut") + count("left_out") > 0) {
       preparation.note(concat("waypost: ", path, ": with model.context=", context_, ", ",
-                              store::count_of(count("cut"), "example"), " cut short, and ",
+                              store::pluralize(count("cut"), "example"), " cut short, and ",
                               count("left_out"), " left out for want of a completion that fits"));
     }
     if (count("empty") > 0) {
       preparation.note(concat("waypost: ", path, ": the completion is empty in ",
-                              store::count_of(count("empty"), "example")));
+                              store::pluralize(count("empty"), "example")));
     }
   }
 
@@ -113,8 +113,8 @@ class Examples {
     }
     throw Error(ErrorKind::invalid,
                 concat(path_, " has ",
-                       store::count_of(static_cast<std::uint64_t>(size),
-                                       has_records ? "usable example" : "token"),
+                       store::pluralize(static_cast<std::uint64_t>(size),
+                                        has_records ? "usable example" : "token"),
                        ", too few; ", cure));
   }
 

@@ -32,7 +32,7 @@ class TextPrinter {
       if (!store::is_utf8(character)) {
         pending_ = character;  // If it is the last, the next token may complete it.
       } else if (is_terminal_ && character != "\n" && character != "\t") {
-        shown += store::printable(character);
+        shown += store::escape_controls(character);
       } else {
         shown += character;
       }

@@ -11,8 +11,8 @@
 
 int main(int argc, char** argv) {
   namespace trainer = waypost::trainer;
-  constexpr int wrong_usage = 2;
-  int status_of_failure = wrong_usage;
+  constexpr int exit_usage = 2;
+  int status_of_failure = exit_usage;
   waypost::World world;
   try {
     // Training outlives a reader of its output.
@@ -28,7 +28,7 @@ int main(int argc, char** argv) {
     if (first.starts_with('-')) {
       std::cerr
           << "usage: waypost-train CONFIG.yaml [name=value ...]; see `waypost train --help`\n";
-      return wrong_usage;
+      return exit_usage;
     }
     // Never destroyed, so that a signal during `exit` does not change the status.
     [[maybe_unused]] static const auto* const signals = new waypost::StopSignals;

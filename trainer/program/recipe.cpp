@@ -14,7 +14,7 @@ namespace {
 
 using store::concat;
 
-constexpr int not_done = 1;
+constexpr int exit_failure = 1;
 
 class RecipeLogger : public Callback {
  public:
@@ -64,7 +64,7 @@ void say_what_changed(const Run& run, const Value& parameters) {
 }
 
 void print_result(Trainer& trainer, const TrainingResult& result) {
-  const std::string steps = store::count_of(static_cast<std::uint64_t>(result.step), "step");
+  const std::string steps = store::pluralize(static_cast<std::uint64_t>(result.step), "step");
   std::string outcome = "trained for " + steps;
   if (result.was_finished) {
     outcome =
@@ -130,7 +130,7 @@ int run_recipe(const Config& config, const World& world) {
   const TrainingResult result = trainer.train(*prepared.training, prepared.validation.get());
   if (result.state != State::finished) return result.exit_status();
   if (world.rank() == 0) print_result(trainer, result);
-  return trainer.run().end().ok() ? 0 : not_done;
+  return trainer.run().end().ok() ? 0 : exit_failure;
 }
 
 }  // namespace waypost::trainer

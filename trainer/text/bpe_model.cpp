@@ -61,7 +61,7 @@ Token token_from(const Json& id) {
   return id;
 }
 
-BytePairs::BytePairs(const Json& model, bool is_byte_level)
+BpeModel::BpeModel(const Json& model, bool is_byte_level)
     : is_byte_level_(is_byte_level), takes_whole_words_(model.value("ignore_merges", false)) {
   const Json& vocabulary = model.at("vocab");
   for (const auto& [spelling, id] : vocabulary.get_ref<const Json::object_t&>())
@@ -72,7 +72,7 @@ BytePairs::BytePairs(const Json& model, bool is_byte_level)
   read_merges(model.at("merges"), vocabulary);
 }
 
-void BytePairs::read_merges(const Json& merges, const Json& vocabulary) {
+void BpeModel::read_merges(const Json& merges, const Json& vocabulary) {
   std::int32_t rank = 0;
   for (const Json& merge : merges) {
     // Older files join the two with a space.
@@ -92,7 +92,7 @@ void BytePairs::read_merges(const Json& merges, const Json& vocabulary) {
   }
 }
 
-std::vector<std::string> BytePairs::spellings() const {
+std::vector<std::string> BpeModel::spellings() const {
   std::vector<std::string> all;
   for (const auto& [bytes, token] : tokens_) {
     const auto index = static_cast<std::size_t>(token);
@@ -102,7 +102,7 @@ std::vector<std::string> BytePairs::spellings() const {
   return all;
 }
 
-void BytePairs::encode(std::string_view word, Tokens& tokens) const {
+void BpeModel::encode(std::string_view word, Tokens& tokens) const {
   const std::string key(word);
   if (const auto known = known_words_.find(key); known != known_words_.end()) {
     tokens.insert(tokens.end(), known->second.begin(), known->second.end());
@@ -115,7 +115,7 @@ void BytePairs::encode(std::string_view word, Tokens& tokens) const {
   if (word.size() <= known_word_bytes_max) known_words_.emplace(key, made);
 }
 
-Tokens BytePairs::first_symbols(std::string_view word) const {
+Tokens BpeModel::first_symbols(std::string_view word) const {
   Tokens symbols;
   const auto add = [&](std::string_view symbol) {
     const auto found = tokens_.find(std::string(symbol));
@@ -137,7 +137,7 @@ Tokens BytePairs::first_symbols(std::string_view word) const {
 
 /// The pair of the lowest rank goes first, and of equal ones the leftmost. A queue over a linked
 /// list keeps a very long word from taking quadratic time.
-Tokens BytePairs::merged(Tokens symbols) const {
+Tokens BpeModel::merged(Tokens symbols) const {
   const std::size_t end = symbols.size();
   std::vector<std::size_t> next(end);
   std::vector<std::size_t> previous(end);

@@ -9,10 +9,10 @@
 namespace waypost::trainer {
 
 /// The `model` of a `tokenizer.json`: from one word to its tokens. For one thread at a time.
-class BytePairs {
+class BpeModel {
  public:
   /// Unless it is byte-level, each character is a token. Throws `invalid`.
-  BytePairs(const store::Json& model, bool is_byte_level);
+  BpeModel(const store::Json& model, bool is_byte_level);
 
   void encode(std::string_view word, Tokens& tokens) const;
   /// By token, the bytes that it stands for.

@@ -86,7 +86,7 @@ void move_to_prompt(Json& record, const std::string& name, std::string& prompt) 
   record.erase(name);
   if (!value.empty() && !value.is_string()) {
     refuse_record(concat(in_quotes(name), " is not text; write it as one text, or leave it out ",
-                         "with data.ignored_fields=", store::printable(name)));
+                         "with data.ignored_fields=", store::escape_controls(name)));
   }
   if (holds_text(value)) prompt += concat(prompt.empty() ? "" : "\n\n", value.get<std::string>());
 }
@@ -119,7 +119,7 @@ void require_no_text_left(const Json& record) {
   for (const auto& [name, value] : record.items()) {
     const std::string last_word = store::lower_case(name.substr(name.find_last_of("_-. ") + 1));
     if (!holds_text(value) || is_listed(metadata_words, last_word)) continue;
-    const std::string shown = store::printable(name.substr(0, 100));
+    const std::string shown = store::escape_controls(name.substr(0, 100));
     refuse_record(concat(in_quotes(name), " has text that the model would never see; add it to ",
                          "the prompt with data.input_fields=", shown,
                          ", or leave it out with data.ignored_fields=", shown));

@@ -21,10 +21,7 @@ using store::Path;
 constexpr const char* notes_document = "notes.json";
 constexpr std::int64_t cached_bytes_min = 16 * store::mebibyte;
 
-Path default_cache() {
-  const std::string chosen = store::variable("XDG_CACHE_HOME");
-  return Path(chosen.empty() ? store::expand_home("~/.cache") : chosen) / "waypost" / "tokens";
-}
+Path default_cache() { return store::xdg_folder("XDG_CACHE_HOME", ".cache") / "tokens"; }
 
 /// The text follows from its tokens, so they are for their owner alone. This fails, and does no
 /// harm, for what is absent or another user's, and on a filesystem without modes.
@@ -147,7 +144,7 @@ TokenFile tokens_of(const TokenSource& source, const std::function<void(const Pa
     throw Error(ErrorKind::invalid, concat(source.file, " is a folder; name one file"));
   make_cache_private(source.cache);
   if (S_ISREG(status.st_mode) && status.st_size < cached_bytes_min) {
-    const store::ScratchFolder scratch;
+    const store::TempFolder scratch;
     write(scratch.path());
     return TokenFile(scratch.path());
   }
@@ -161,7 +158,7 @@ TokenFile tokens_of(const TokenSource& source, const std::function<void(const Pa
   }
   note(concat("tokenizing ", source.file, " into ", cache));
   try {
-    const store::ScratchFolder scratch(cache);
+    const store::TempFolder scratch(cache);
     make_private(scratch.path());
     make_cache_private(source.cache);
     write(scratch.path());

@@ -31,8 +31,8 @@ class TokenWriter {
  private:
   store::Path folder_;
   std::size_t token_bytes_;
-  store::ScratchFile tokens_;
-  store::ScratchFile records_;
+  store::TempFile tokens_;
+  store::TempFile records_;
 };
 
 /// For one thread at a time. It works on after its folder is removed.

@@ -67,7 +67,7 @@ class Tokenizer {
   void take_added(std::string_view text, std::size_t round, Tokens& tokens) const;
   void split(std::string_view text, std::size_t level, Tokens& tokens) const;
 
-  BytePairs pairs_;
+  BpeModel pairs_;
   std::vector<std::string> spellings_;
   std::map<std::string, Added, std::less<>> added_;
   /// Those that are not `normalized`, and then the others.

@@ -66,7 +66,7 @@ Incoming open_incoming(const Path& file) {
                                                 : " is no plain file; save it as one first"));
   }
   const std::string start = start_of(file);
-  if (start.starts_with(store::bundle_magic)) return {.parcels = store::read_bundle(file)};
+  if (start.starts_with(store::bundle_magic)) return {.packages = store::read_bundle(file)};
   if (is_document(start)) return {.receipts = read_receipts(file)};
   if (!start.starts_with("PK")) {
     throw Error(
@@ -76,9 +76,9 @@ Incoming open_incoming(const Path& file) {
                          : " is no bundle, Comet archive or receipt, or its start was altered; "
                            "a split bundle needs its first part beside the others"));
   }
-  const auto scratch = std::make_shared<store::ScratchFolder>();
+  const auto scratch = std::make_shared<store::TempFolder>();
   ConvertedArchive archive = convert_archive(file, *scratch);
-  return {.parcels = {store::parcel_of(archive.folder)},
+  return {.packages = {store::package_of(archive.folder)},
           .warnings = std::move(archive.warnings),
           .problems = std::move(archive.problems),
           .scratch = scratch};

@@ -12,13 +12,13 @@ namespace waypost::uploader {
 
 /// What came in one file: a bundle, one of Comet's archives, or a receipt.
 struct Incoming {
-  std::vector<store::Parcel> parcels{};
+  std::vector<store::ExperimentPackage> packages{};
   std::vector<LedgerCopy> receipts{};
   std::vector<std::string> warnings{};
   /// What of the file is left out.
   std::vector<std::string> problems{};
   /// Where the parcels point to, unless it is into the file itself.
-  std::shared_ptr<store::ScratchFolder> scratch{};
+  std::shared_ptr<store::TempFolder> scratch{};
 };
 
 /// Knows the file by its content, and checks all of it. Throws `Error` for one that cannot be used.

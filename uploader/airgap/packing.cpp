@@ -12,14 +12,14 @@
 namespace waypost::uploader {
 namespace {
 
-using Visit = SeriesWalk::Acknowledged;
+using Visit = LedgerSeriesCursor::Acknowledged;
 
 /// A delivered point stays in at the step of a hidden one: the far side needs both to tell which
 /// counts, and whether they overlap on Comet.
 void keep_needed_points(store::Experiment& experiment, const store::SeriesKey& series,
-                        const LedgerState& ledger, store::Coverage& kept) {
+                        const LedgerState& ledger, store::RecordRanges& kept) {
   std::set<std::int64_t> hidden_steps;
-  for (SeriesWalk walk(experiment, series, ledger, Visit::may_be_skipped); walk.next();) {
+  for (LedgerSeriesCursor walk(experiment, series, ledger, Visit::may_be_skipped); walk.next();) {
     const store::Point& point = walk.point();
     if (point.is_hidden) hidden_steps.insert(point.step);
     if (!walk.is_acknowledged() || hidden_steps.contains(point.step)) {
@@ -29,9 +29,9 @@ void keep_needed_points(store::Experiment& experiment, const store::SeriesKey& s
 }
 
 /// Small events all stay, since the state and the details follow from them.
-store::Coverage delivered_records(store::Experiment& experiment, const LedgerState& ledger,
-                                  const Stock& stock) {
-  store::Coverage kept;
+store::RecordRanges delivered_records(store::Experiment& experiment, const LedgerState& ledger,
+                                      const UploadPlan& stock) {
+  store::RecordRanges kept;
   for (const auto& [series, pieces] : experiment.history().series) {
     keep_needed_points(experiment, series, ledger, kept);
   }
@@ -40,13 +40,14 @@ store::Coverage delivered_records(store::Experiment& experiment, const LedgerSta
   for (const store::HistoryEvent& event : experiment.history().events) {
     const std::string& attempt = event.stored->attempt;
     const bool is_spent =
-        event.kind == "heartbeat" || event.kind == "text" ||
-        ((event.kind == "file" || event.kind == "link") && !due_files.contains(&event)) ||
-        (event.kind == "output" &&
+        event.kind == store::EventKind::heartbeat || event.kind == store::EventKind::text ||
+        ((event.kind == store::EventKind::file || event.kind == store::EventKind::link) &&
+         !due_files.contains(&event)) ||
+        (event.kind == store::EventKind::output &&
          ledger.points(output_series(), attempt).acknowledged.contains(event.number));
     if (!is_spent) kept[attempt].add({event.number, event.number});
   }
-  store::Coverage delivered;
+  store::RecordRanges delivered;
   for (const store::Attempt& attempt : experiment.attempts()) {
     delivered[attempt.id] = attempt.records;
     delivered[attempt.id].remove(kept[attempt.id]);
@@ -56,20 +57,20 @@ store::Coverage delivered_records(store::Experiment& experiment, const LedgerSta
 
 /// Returns false if nothing is unsent.
 bool leave_out_delivered(store::Experiment& experiment, const PackingOptions& options,
-                         const store::ScratchFolder& scratch, store::SnapshotOptions& snapshot) {
+                         const store::TempFolder& scratch, store::SnapshotOptions& snapshot) {
   const std::vector<std::string> servers = servers_of(experiment);
   snapshot.delivered_to = servers.size() == 1 ? servers.front() : *options.unsent_to;
   const LedgerState ledger = read_ledger(experiment, snapshot.delivered_to);
   const DeliveryOptions choice{.checkpoints = options.checkpoints,
                                .sends_secrets = options.sends_secrets};
-  const Stock stock(experiment, ledger, {}, choice);
+  const UploadPlan stock(experiment, ledger, {}, choice);
   bool has_news = !stock.amount().is_empty();
   if (has_news && options.strips_names) {
     // What was delivered had no names in it, so it is that which the ledger knows.
     const store::Path folder = scratch.make(experiment.key());
     store::take_snapshot(experiment, folder, snapshot);
     store::Experiment stripped(folder);
-    has_news = !Stock(stripped, ledger, {}, choice).amount().is_empty();
+    has_news = !UploadPlan(stripped, ledger, {}, choice).amount().is_empty();
   }
   std::erase_if(snapshot.checkpoints, [&](const store::StoredCheckpoint& checkpoint) {
     return std::ranges::count(stock.files, checkpoint.first().folder, &OutgoingFile::checkpoint) ==
@@ -96,12 +97,12 @@ LedgerState without_names(const LedgerState& ledger, const store::Experiment& ex
 }  // namespace
 
 std::optional<Packed> pack(store::Experiment& experiment, const PackingOptions& options,
-                           const store::ScratchFolder& scratch) {
+                           const store::TempFolder& scratch) {
   if (experiment.is_disabled()) return std::nullopt;
   store::SnapshotOptions wanted{
       .checkpoints = store::chosen_checkpoints(experiment, options.checkpoints),
       .strips_names = options.strips_names,
-      .gate = gate_for(experiment, options.sends_secrets)};
+      .filter = gate_for(experiment, options.sends_secrets)};
   const std::vector<store::StoredCheckpoint> recorded = store::list_checkpoints(experiment);
   const bool wants_last = !recorded.empty() && options.checkpoints != store::CheckpointChoice::none;
   const std::optional<std::string> absence =
@@ -116,9 +117,9 @@ std::optional<Packed> pack(store::Experiment& experiment, const PackingOptions& 
     leave_receipt(folder, {experiment.key(), server,
                            options.strips_names ? without_names(ledger, experiment) : ledger});
   }
-  Packed packed{store::parcel_of(folder), folder, std::move(snapshot.problems),
+  Packed packed{store::package_of(folder), folder, std::move(snapshot.problems),
                 std::move(snapshot.secret_files)};
-  std::ranges::move(snapshot.bulk, std::back_inserter(packed.parcel.members));
+  std::ranges::move(snapshot.bulk, std::back_inserter(packed.package.members));
   return packed;
 }
 

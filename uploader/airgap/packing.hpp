@@ -18,7 +18,7 @@ struct PackingOptions {
 };
 
 struct Packed {
-  store::Parcel parcel;
+  store::ExperimentPackage package;
   /// The parcel's records, as an experiment.
   store::Path folder;
   std::vector<std::string> problems;
@@ -29,6 +29,6 @@ struct Packed {
 /// Gets an experiment ready for a bundle, with what its ledgers know. Empty if only what is unsent
 /// is wanted and nothing is, or if its program switched tracking off.
 std::optional<Packed> pack(store::Experiment& experiment, const PackingOptions& options,
-                           const store::ScratchFolder& scratch);
+                           const store::TempFolder& scratch);
 
 }  // namespace waypost::uploader

@@ -25,19 +25,19 @@ std::string as_text(const Json& value) {
   return value.is_string() ? value.get<std::string>() : store::dump(value);
 }
 
-store::FileLabel label_in(const Json& payload) {
+store::FileAttributes label_in(const Json& payload) {
   const Json& given = field_of(payload, "additional_params");
   const std::string route = text_field(payload, "upload_type");
   const bool is_image = route == "visualization" || route == "shap" || route == "prophet";
-  store::FileLabel label{.name = text_field(given, is_image ? "figName" : "fileName"),
-                         .step = integer_field(given, "step"),
-                         .epoch = integer_field(given, "epoch"),
-                         .context = text_field(given, "context"),
-                         .type = text_field(given, "type"),
-                         .model = text_field(given, "groupingName"),
-                         .overwrites = field_of(given, "overwrite") == true,
-                         .extension = text_field(given, "extension"),
-                         .id = text_field(given, is_image ? "imageId" : "assetId")};
+  store::FileAttributes label{.name = text_field(given, is_image ? "figName" : "fileName"),
+                              .step = integer_field(given, "step"),
+                              .epoch = integer_field(given, "epoch"),
+                              .context = text_field(given, "context"),
+                              .type = text_field(given, "type"),
+                              .model = text_field(given, "groupingName"),
+                              .overwrites = field_of(given, "overwrite") == true,
+                              .extension = text_field(given, "extension"),
+                              .id = text_field(given, is_image ? "imageId" : "assetId")};
   if (field_of(payload, "metadata").is_object()) label.metadata = payload.at("metadata");
   if (label.type == "model-element" && !label.model.empty()) label.type.clear();
   if (is_image) label.type = image_type;
@@ -48,7 +48,7 @@ store::FileLabel label_in(const Json& payload) {
 
 }  // namespace
 
-MessageReader::MessageReader(ZipReader& zip, store::Recorder& recorder, std::int64_t start_ms)
+MessageReader::MessageReader(ZipReader& zip, store::BulkWriter& recorder, std::int64_t start_ms)
     : zip_(&zip), recorder_(&recorder), time_ms_(start_ms) {}
 
 void MessageReader::add(const Json& message) {
@@ -75,16 +75,17 @@ void MessageReader::add_payload(const std::string& type, const Json& payload) {
   } else if (type == "file_upload") {
     add_file(payload);
   } else if (type == "remote_file") {
-    add_event("link", store::link_event(label_in(payload), text_field(payload, "remote_uri")));
+    add_event(store::EventKind::link,
+              store::link_event(label_in(payload), text_field(payload, "remote_uri")));
   } else if (type == "remote_model") {
     add_remote_model(payload);
   } else if (type == "html" || type == "htmlOverride") {
     for (const Json& body : store::html_events(as_text(payload.at(type)), type != "html"))
-      add_event("html", body);
+      add_event(store::EventKind::html, body);
   } else if (type == "ws_msg") {
     add_old_form(payload);
   } else if (const std::optional<Json> detail = detail_of_message(type, payload)) {
-    add_event("detail", *detail);
+    add_event(store::EventKind::detail, *detail);
   } else {
     throw Error(ErrorKind::invalid, concat("a message of the type ", store::in_quotes(type),
                                            ", which Waypost cannot deliver"));
@@ -147,7 +148,7 @@ void MessageReader::add_metric(const Json& payload) {
   if (is_number) {
     recorder_->add_number(time_ms_, name, number_field(metric, "metricValue").value(), position);
   } else {
-    add_event("text", store::text_event(name, as_text(value), position));
+    add_event(store::EventKind::text, store::text_event(name, as_text(value), position));
   }
   const std::optional<double> step = number_field(metric, "step");
   if (step && (!position.step || *step != static_cast<double>(*position.step))) ++cut_steps_;
@@ -173,9 +174,9 @@ void MessageReader::add_parameter(const Json& payload) {
 void MessageReader::add_other(const Json& name, const Json& value) {
   store::check_name("name", as_text(name));
   if (name == "Name" && value.is_string() && store::is_name(value.get_ref<const std::string&>())) {
-    add_event("name", {{"name", value}});
+    add_event(store::EventKind::name, {{"name", value}});
   } else {
-    add_event("other", {{"name", as_text(name)}, {"value", value}});
+    add_event(store::EventKind::other, {{"name", as_text(name)}, {"value", value}});
   }
 }
 
@@ -193,23 +194,23 @@ void MessageReader::add_output(const Json& payload, const Json& text) {
 }
 
 void MessageReader::flush_output() {
-  for (const std::string_view piece : store::cut_text(output_.text, store::output_bytes_max)) {
-    recorder_->add_event(output_.time_ms, "output", output_.body, piece);
+  for (const std::string_view piece : store::split_utf8(output_.text, store::output_bytes_max)) {
+    recorder_->add_event(output_.time_ms, store::EventKind::output, output_.body, piece);
   }
   output_.text.clear();
 }
 
 void MessageReader::add_file(const Json& payload) {
-  const store::FileLabel label = label_in(payload);
+  const store::FileAttributes label = label_in(payload);
   const std::optional<ZipReader::Entry> entry = zip_->find(text_field(payload, "file_path"));
   if (!entry) {
     throw Error(ErrorKind::invalid,
                 concat("the file ", store::in_quotes(label.name), ", which is not in the archive"));
   }
   const store::FileEvent event =
-      store::take_file(recorder_->folder(), recorder_->attempt(), label,
-                       [&](const store::BlockSink& take) { zip_->read(*entry, take); });
-  add_event("file", event.body, event.data);
+      store::store_file(recorder_->folder(), recorder_->attempt(), label,
+                        [&](const store::BlockSink& take) { zip_->read(*entry, take); });
+  add_event(store::EventKind::file, event.body, event.data);
 }
 
 void MessageReader::add_remote_model(const Json& payload) {
@@ -222,17 +223,18 @@ void MessageReader::add_remote_model(const Json& payload) {
                                        .id = text_field(asset, "assetId")},
                                       uri));
   }
-  for (const Json& link : links) add_event("link", link);
+  for (const Json& link : links) add_event(store::EventKind::link, link);
 }
 
-void MessageReader::add_event(std::string_view kind, const Json& body, std::string_view data) {
+void MessageReader::add_event(store::EventKind kind, const Json& body, std::string_view data) {
   recorder_->add_event(time_ms_, kind, body, data);
 }
 
 void MessageReader::finish() {
   flush_output();
   for (const auto& [name, given] : parameters_) {
-    recorder_->add_event(given.first, "params", {{"values", Json::array({given.second})}});
+    recorder_->add_event(given.first, store::EventKind::params,
+                         {{"values", Json::array({given.second})}});
   }
 }
 

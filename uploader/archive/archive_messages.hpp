@@ -14,7 +14,7 @@ namespace waypost::uploader {
 /// release.
 class MessageReader {
  public:
-  MessageReader(ZipReader& zip, store::Recorder& recorder, std::int64_t start_ms);
+  MessageReader(ZipReader& zip, store::BulkWriter& recorder, std::int64_t start_ms);
 
   /// Throws `invalid` for a message that cannot be kept, and has then recorded nothing of it.
   void add(const store::Json& message);
@@ -35,11 +35,11 @@ class MessageReader {
   void add_output(const store::Json& payload, const store::Json& text);
   void add_file(const store::Json& payload);
   void add_remote_model(const store::Json& payload);
-  void add_event(std::string_view kind, const store::Json& body, std::string_view data = {});
+  void add_event(store::EventKind kind, const store::Json& body, std::string_view data = {});
   void flush_output();
 
   ZipReader* zip_;
-  store::Recorder* recorder_;
+  store::BulkWriter* recorder_;
   std::int64_t time_ms_;
   std::uint64_t cut_steps_ = 0;
   /// The SDK logs `curr_step` at every step, and Comet keeps only the last value of a parameter.

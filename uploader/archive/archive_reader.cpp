@@ -127,16 +127,16 @@ Json parse_about(const std::string& text, const store::Path& file) {
   }
 }
 
-void record_tags(const Json& about, store::Recorder& recorder, std::int64_t time_ms) {
+void record_tags(const Json& about, store::BulkWriter& recorder, std::int64_t time_ms) {
   Json tags = Json::array();
   for (const Json& tag : field_of(about, "tags"))
     tags.push_back(tag.is_string() ? tag : Json(store::dump(tag)));
-  if (!tags.empty()) recorder.add_event(time_ms, "tags", {{"tags", tags}});
+  if (!tags.empty()) recorder.add_event(time_ms, store::EventKind::tags, {{"tags", tags}});
 }
 
 }  // namespace
 
-ConvertedArchive convert_archive(const store::Path& file, const store::ScratchFolder& scratch) {
+ConvertedArchive convert_archive(const store::Path& file, const store::TempFolder& scratch) {
   ZipReader zip(file);
   const std::string about_text = read_about(zip, file);
   const Json about = parse_about(about_text, file);
@@ -160,11 +160,11 @@ ConvertedArchive convert_archive(const store::Path& file, const store::ScratchFo
                                   .source = store::archive_source};
   const std::int64_t start_ms = time_field(about, "start_time", 0);
   // Every archive of one key has the same token, so they know each other's work on Comet.
-  store::write_origin(result.folder, {.token = store::content_hash("archive " + key),
-                                      .created_ms = start_ms,
-                                      .mode = mode,
-                                      .creator = start});
-  store::Recorder recorder(result.folder, attempt, start, start_ms);
+  store::write_creation_record(result.folder, {.token = store::content_hash("archive " + key),
+                                               .created_ms = start_ms,
+                                               .mode = mode,
+                                               .creator = start});
+  store::BulkWriter recorder(result.folder, attempt, start, start_ms);
   record_tags(about, recorder, start_ms);
 
   MessageReader reader(zip, recorder, start_ms);
@@ -174,7 +174,7 @@ ConvertedArchive convert_archive(const store::Path& file, const store::ScratchFo
   reader.finish();
   if (reader.cut_steps() > 0) {
     result.warnings.push_back(concat(file, ": the step of ",
-                                     store::count_of(reader.cut_steps(), "point"),
+                                     store::pluralize(reader.cut_steps(), "point"),
                                      " is no whole number, and is cut to one"));
   }
   const bool has_failed = field_of(about, "customer_error_reported") == true;

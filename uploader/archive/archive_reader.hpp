@@ -18,6 +18,6 @@ struct ConvertedArchive {
 
 /// Reads one of Comet's offline archives, which is not trusted, into a new folder in `scratch`.
 /// Throws `damaged` or `invalid` if it is cut off, altered, past a limit, or has nothing.
-ConvertedArchive convert_archive(const store::Path& file, const store::ScratchFolder& scratch);
+ConvertedArchive convert_archive(const store::Path& file, const store::TempFolder& scratch);
 
 }  // namespace waypost::uploader

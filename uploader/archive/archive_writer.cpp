@@ -20,13 +20,13 @@ class ArchiveWriter {
  public:
   ArchiveWriter(store::Experiment& experiment, const store::Path& file, bool sends_secrets)
       : experiment_(&experiment),
-        gate_(gate_for(experiment, sends_secrets)),
+        filter_(gate_for(experiment, sends_secrets)),
         messages_(scratch_.path()),
         zip_(file) {}
 
   std::vector<std::string> write() {
-    gate_.mask_text_of(*experiment_);
-    for (const Detail& detail : details_of(*experiment_)) add_detail(detail.gated(gate_));
+    filter_.mask_text_of(*experiment_);
+    for (const MetadataItem& detail : details_of(*experiment_)) add_detail(detail.gated(filter_));
     for (const auto& [series, pieces] : experiment_->history().series) add_series(series);
     for (const store::HistoryEvent& event : experiment_->history().events) {
       if (is_output_to_send(event)) add_output(event);
@@ -34,7 +34,7 @@ class ArchiveWriter {
     OutgoingFiles files(*experiment_, {}, {});
     for (const OutgoingFile& file : files.all) {
       try {
-        GatedFile gated(gate_, *experiment_, file);
+        GatedFile gated(filter_, *experiment_, file);
         gated.read_through();
         if (gated.is_kept()) {
           files.problems.push_back(store::describe_kept(gated.file.asset.label.name));
@@ -55,9 +55,9 @@ class ArchiveWriter {
 
  private:
   [[nodiscard]] Json about() const {
-    const store::Origin& origin = experiment_->origin();
-    const store::Verdict& verdict = experiment_->history().verdict;
-    const bool has_crashed = has_ended(*experiment_) && is_crash(verdict.state);
+    const store::CreationRecord& origin = experiment_->origin();
+    const store::ExperimentStatus& status = experiment_->history().status;
+    const bool has_crashed = has_ended(*experiment_) && is_crash(status.state);
     return {{"offline_id", experiment_->key()},
             {"project_name", store::text_or_null(origin.creator.project)},
             {"workspace", store::text_or_null(origin.creator.workspace)},
@@ -68,7 +68,7 @@ class ArchiveWriter {
             {"comet_start_sourced", true},
             {"user_provided_experiment_key", true},
             {"customer_error_reported", has_crashed},
-            {"customer_error_message", has_crashed ? Json(error_of(verdict)) : Json()}};
+            {"customer_error_message", has_crashed ? Json(error_of(status)) : Json()}};
   }
 
   void add_member(const std::string& name, std::string_view bytes) {
@@ -91,22 +91,22 @@ class ArchiveWriter {
     add_message("parameter_msg", std::move(payload));
   }
 
-  void add_detail(const Detail& detail) {
+  void add_detail(const MetadataItem& detail) {
     switch (detail.kind) {
-      case Detail::Kind::parameter:
+      case MetadataItem::Kind::parameter:
         add_parameter(detail.value);
         break;
-      case Detail::Kind::other:
+      case MetadataItem::Kind::other:
         add_message("log_other",
                     {{"key", detail.name}, {"value", wire_value(detail.value, false)}});
         break;
-      case Detail::Kind::tags:
+      case MetadataItem::Kind::tags:
         tags_ = detail.value;
         break;
-      case Detail::Kind::html:
+      case MetadataItem::Kind::html:
         add_message("htmlOverride", {{"htmlOverride", detail.value}});
         break;
-      case Detail::Kind::topic:
+      case MetadataItem::Kind::topic:
         for (const Json& message : detail_messages(detail.name, detail.value, detail.time_ms)) {
           messages_.append(store::dump(message) + "\n");
         }
@@ -114,7 +114,7 @@ class ArchiveWriter {
   }
 
   void add_series(const store::SeriesKey& stored) {
-    const store::SeriesKey series = gate_.masked_name(stored);
+    const store::SeriesKey series = filter_.redact_name(stored);
     const std::string opening = concat(
         R"({"type":"metric_msg","payload":{)",
         series.context.empty() ? "" : concat(R"("context":)", store::dump(series.context), ","),
@@ -136,7 +136,7 @@ class ArchiveWriter {
   }
 
   void add_file(const OutgoingFile& file) {
-    const store::FileLabel& label = file.asset.label;
+    const store::FileAttributes& label = file.asset.label;
     if (!file.uri.empty() && !label.model.empty()) {
       const Json asset{{"assetId", label.id}, {"remoteUrl", file.uri}, {"fileName", label.name}};
       add_message("remote_model",
@@ -171,9 +171,9 @@ class ArchiveWriter {
   }
 
   store::Experiment* experiment_;
-  store::Gate gate_;
-  store::ScratchFolder scratch_;
-  store::ScratchFile messages_;
+  store::OutboundFilter filter_;
+  store::TempFolder scratch_;
+  store::TempFile messages_;
   ZipWriter zip_;
   Json tags_ = Json::array();
   std::size_t files_ = 0;

@@ -54,7 +54,7 @@ std::uint64_t limit_in(const Json& reply, const char* name, std::int64_t fallbac
 }  // namespace
 
 Json asset_parameters(const Asset& asset) {
-  const store::FileLabel& label = asset.label;
+  const store::FileAttributes& label = asset.label;
   if (label.type == git_patch_type) return Json::object();
   Json parameters{{"context", store::text_or_null(label.context)},
                   {"step", label.step ? Json(*label.step) : Json()},
@@ -75,16 +75,16 @@ Json asset_parameters(const Asset& asset) {
   return parameters;
 }
 
-Protocol::Protocol(const Destination& destination, std::string key)
+CometRequests::CometRequests(const CometServer& destination, std::string key)
     : destination_(&destination), key_(std::move(key)) {}
 
-HttpRequest Protocol::get(std::string url) const {
+HttpRequest CometRequests::get(std::string url) const {
   HttpRequest request{.url = std::move(url), .headers = destination_->headers};
   if (!key_.empty()) request.headers.push_back("X-COMET-DEBUG-EXPERIMENT-KEY: " + key_);
   return request;
 }
 
-HttpRequest Protocol::post(std::string url, std::string body) const {
+HttpRequest CometRequests::post(std::string url, std::string body) const {
   HttpRequest request = get(std::move(url));
   request.method = HttpRequest::Method::post;
   request.headers.emplace_back("Content-Type: application/json;charset=utf-8");
@@ -92,25 +92,25 @@ HttpRequest Protocol::post(std::string url, std::string body) const {
   return request;
 }
 
-HttpRequest Protocol::post_signed(std::string_view route, Json body) const {
+HttpRequest CometRequests::post_signed(std::string_view route, Json body) const {
   body["apiKey"] = destination_->api_key;
   return post(concat(destination_->client_url, route), store::dump(body));
 }
 
-HttpRequest Protocol::post_compressed(std::string url, std::string body) const {
+HttpRequest CometRequests::post_compressed(std::string url, std::string body) const {
   if (!destination_->compresses) return post(std::move(url), std::move(body));
   HttpRequest request = post(std::move(url), gzipped(body));
   request.headers.emplace_back("Content-Encoding: gzip");
   return request;
 }
 
-HttpRequest Protocol::write(std::string_view route, Json body) const {
+HttpRequest CometRequests::write(std::string_view route, Json body) const {
   body["experimentKey"] = key_;
   return post(concat(destination_->root_url, "/", route), store::dump(body));
 }
 
-HttpRequest Protocol::add_run(const std::string& project, const std::string& workspace,
-                              bool offline) const {
+HttpRequest CometRequests::add_run(const std::string& project, const std::string& workspace,
+                                   bool offline) const {
   return post_signed("logger/add/run", {{"experimentKey", key_},
                                         {"projectName", store::text_or_null(project)},
                                         {"teamName", store::text_or_null(workspace)},
@@ -120,13 +120,13 @@ HttpRequest Protocol::add_run(const std::string& project, const std::string& wor
                                         {"local_timestamp", store::now_ms()}});
 }
 
-HttpRequest Protocol::get_run() const {
+HttpRequest CometRequests::get_run() const {
   return post_signed("logger/get/run", {{"previousExperiment", key_},
                                         {"libVersion", protocol_version},
                                         {"local_timestamp", store::now_ms()}});
 }
 
-bool Protocol::accept_handshake(const Json& reply) {
+bool CometRequests::accept_handshake(const Json& reply) {
   if (!reply.is_object() || !reply.contains("runId")) return false;
   run_id_ = reply.at("runId");
   project_id_ = field_of(reply, "project_id");
@@ -139,7 +139,7 @@ bool Protocol::accept_handshake(const Json& reply) {
   return true;
 }
 
-HttpRequest Protocol::status(bool is_alive, bool offline) const {
+HttpRequest CometRequests::status(bool is_alive, bool offline) const {
   return post_signed("status-report/update", {{"runId", run_id_},
                                               {"experimentKey", key_},
                                               {"projectId", project_id_},
@@ -148,8 +148,8 @@ HttpRequest Protocol::status(bool is_alive, bool offline) const {
                                               {"local_timestamp", store::now_ms()}});
 }
 
-HttpRequest Protocol::recorded_times(std::optional<std::int64_t> start_ms,
-                                     std::int64_t end_ms) const {
+HttpRequest CometRequests::recorded_times(std::optional<std::int64_t> start_ms,
+                                          std::int64_t end_ms) const {
   return post_signed("status-report/offline-metadata",
                      {{"runId", run_id_},
                       {"experimentKey", key_},
@@ -157,47 +157,47 @@ HttpRequest Protocol::recorded_times(std::optional<std::int64_t> start_ms,
                       {"endTimestamp", end_ms}});
 }
 
-HttpRequest Protocol::crash(const std::string& error, bool has_crashed) const {
+HttpRequest CometRequests::crash(const std::string& error, bool has_crashed) const {
   return write("api/rest/v2/write/experiment/update-status",
                {{"isAlive", false},
                 {"error", store::text_or_null(wire_text(error))},
                 {"hasCrashed", has_crashed}});
 }
 
-HttpRequest Protocol::metrics(std::string_view values) const {
+HttpRequest CometRequests::metrics(std::string_view values) const {
   return post_compressed(destination_->client_url + "batch/logger/experiment/metric",
                          concat(R"({"experimentKey":")", key_, R"(","values":[)", values, "]}"));
 }
 
-HttpRequest Protocol::parameters(const Json& entries) const {
+HttpRequest CometRequests::parameters(const Json& entries) const {
   return post_compressed(destination_->client_url + "batch/logger/experiment/parameter",
                          store::dump({{"experimentKey", key_}, {"values", entries}}));
 }
 
-HttpRequest Protocol::output(const Json& lines, const std::string& context) const {
+HttpRequest CometRequests::output(const Json& lines, const std::string& context) const {
   return post_compressed(destination_->root_url + "/clientlib/rest/v2/write/experiment/output",
                          store::dump({{"experimentKey", key_},
                                       {"runContext", store::text_or_null(context)},
                                       {"outputLines", lines}}));
 }
 
-HttpRequest Protocol::other(const std::string& name, const Json& value) const {
+HttpRequest CometRequests::other(const std::string& name, const Json& value) const {
   return write("api/rest/v2/write/experiment/log-other",
                {{"key", wire_name(name)}, {"value", wire_value(value, false)}});
 }
 
-HttpRequest Protocol::tags(const Json& names) const {
+HttpRequest CometRequests::tags(const Json& names) const {
   return post_signed("tags/add-tags-to-experiment",
                      {{"experimentKey", key_}, {"addedTags", names}});
 }
 
-Json Protocol::upload_parameters(const Asset& asset) const {
+Json CometRequests::upload_parameters(const Asset& asset) const {
   Json parameters = asset_parameters(asset);
   parameters.update({{"experimentId", key_}, {"projectId", project_id_}, {"runId", run_id_}});
   return parameters;
 }
 
-HttpRequest Protocol::file(const Asset& asset) const {
+HttpRequest CometRequests::file(const Asset& asset) const {
   HttpRequest request = get(
       concat(destination_->client_url, upload_route_of(asset), query_of(upload_parameters(asset))));
   request.method = HttpRequest::Method::post;
@@ -206,8 +206,8 @@ HttpRequest Protocol::file(const Asset& asset) const {
   return request;
 }
 
-HttpRequest Protocol::link(const Asset& asset, const std::string& uri) const {
-  const store::FileLabel& label = asset.label;
+HttpRequest CometRequests::link(const Asset& asset, const std::string& uri) const {
+  const store::FileAttributes& label = asset.label;
   if (!label.model.empty()) {
     const Json entity{{"assetId", label.id}, {"remoteUrl", uri}, {"fileName", label.name}};
     return write("clientlib/asset/log-remote-model", {{"apiKey", destination_->api_key},
@@ -224,7 +224,7 @@ HttpRequest Protocol::link(const Asset& asset, const std::string& uri) const {
   return request;
 }
 
-HttpRequest Protocol::start_parts(const Asset& asset, std::size_t count) const {
+HttpRequest CometRequests::start_parts(const Asset& asset, std::size_t count) const {
   Json body = upload_parameters(asset);
   body["metadata"] =
       asset.label.metadata.empty() ? Json() : Json(store::dump(asset.label.metadata));
@@ -234,9 +234,9 @@ HttpRequest Protocol::start_parts(const Asset& asset, std::size_t count) const {
   return post_signed(concat(upload_route_of(asset), "-start"), std::move(body));
 }
 
-HttpRequest Protocol::finish_parts(const Asset& asset, const Json& request_id,
-                                   const std::vector<std::string>& etags,
-                                   std::uint64_t bytes) const {
+HttpRequest CometRequests::finish_parts(const Asset& asset, const Json& request_id,
+                                        const std::vector<std::string>& etags,
+                                        std::uint64_t bytes) const {
   Json parts = Json::array();
   for (const std::string& etag : etags)
     parts.push_back({{"ETag", etag}, {"PartNumber", parts.size() + 1}});
@@ -247,24 +247,24 @@ HttpRequest Protocol::finish_parts(const Asset& asset, const Json& request_id,
                       {"uploadedFileParts", std::move(parts)}});
 }
 
-HttpRequest Protocol::read(std::string_view what) const {
+HttpRequest CometRequests::read(std::string_view what) const {
   return get(
       concat(destination_->root_url, "/api/rest/v2/experiment/", what, "?experimentKey=", key_));
 }
 
-HttpRequest Protocol::read_metric(std::string_view name) const {
+HttpRequest CometRequests::read_metric(std::string_view name) const {
   HttpRequest request = read("metrics/get-metric");
   request.url += "&metricName=" + url_encoded(name);
   return request;
 }
 
-HttpRequest Protocol::read_asset(std::string_view id) const {
+HttpRequest CometRequests::read_asset(std::string_view id) const {
   HttpRequest request = read("asset/get-asset");
   request.url += concat("&assetId=", url_encoded(id), "&allow301=true");
   return request;
 }
 
-HttpRequest Protocol::read_workspaces() const {
+HttpRequest CometRequests::read_workspaces() const {
   return get(destination_->root_url + "/api/rest/v2/workspaces");
 }
 

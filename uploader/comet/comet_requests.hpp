@@ -18,7 +18,7 @@ using store::git_patch_type;
 
 struct Asset {
   /// With its id, which stays the same for life.
-  store::FileLabel label;
+  store::FileAttributes label;
   /// Counts an experiment's images.
   std::size_t figure = 0;
 };
@@ -27,7 +27,7 @@ struct Asset {
 store::Json asset_parameters(const Asset& asset);
 
 /// What the server said when the experiment was registered or joined.
-struct Terms {
+struct RemoteRunInfo {
   std::string web_address;
   bool allows_multipart = false;
   std::uint64_t image_bytes_max = 0;
@@ -36,9 +36,9 @@ struct Terms {
 };
 
 /// The requests about one experiment.
-class Protocol {
+class CometRequests {
  public:
-  Protocol(const Destination& destination, std::string key);
+  CometRequests(const CometServer& destination, std::string key);
 
   [[nodiscard]] HttpRequest add_run(const std::string& project, const std::string& workspace,
                                     bool offline) const;
@@ -46,7 +46,7 @@ class Protocol {
   /// Takes the reply to either of those, which the writing requests need. False if the reply is
   /// not Comet's.
   bool accept_handshake(const store::Json& reply);
-  [[nodiscard]] const Terms& terms() const { return terms_; }
+  [[nodiscard]] const RemoteRunInfo& terms() const { return terms_; }
 
   [[nodiscard]] HttpRequest status(bool is_alive, bool offline) const;
   [[nodiscard]] HttpRequest recorded_times(std::optional<std::int64_t> start_ms,
@@ -86,11 +86,11 @@ class Protocol {
   [[nodiscard]] HttpRequest post_compressed(std::string url, std::string body) const;
   [[nodiscard]] store::Json upload_parameters(const Asset& asset) const;
 
-  const Destination* destination_;
+  const CometServer* destination_;
   std::string key_;
   store::Json run_id_;
   store::Json project_id_;
-  Terms terms_;
+  RemoteRunInfo terms_;
 };
 
 }  // namespace waypost::uploader

@@ -21,9 +21,9 @@ using store::concat;
   throw Error(ErrorKind::invalid, concat("the API key ", reason, "; copy it from Comet again"));
 }
 
-std::string checked_api_key(const store::Settings& settings, Destination::Key need) {
+std::string checked_api_key(const store::Settings& settings, CometServer::Key need) {
   std::string key = settings.get("comet", "api_key");
-  if (key.empty() && need == Destination::Key::optional) return key;
+  if (key.empty() && need == CometServer::Key::optional) return key;
   if (key.empty()) {
     throw Error(ErrorKind::invalid,
                 "there is no API key; run `waypost login`, or set COMET_API_KEY");
@@ -88,8 +88,8 @@ std::string origin_or_empty(const std::string& url) {
   }
 }
 
-Quotas quotas_of(const store::Settings& settings) {
-  Quotas quotas;
+ServerLimits quotas_of(const store::Settings& settings) {
+  ServerLimits quotas;
   quotas.batch_points = std::min<std::uint64_t>(
       quotas.batch_points,
       settings.count("comet_message_batch", "metric_max_size").value_or(quotas.batch_points));
@@ -97,7 +97,7 @@ Quotas quotas_of(const store::Settings& settings) {
       settings.count("comet_s3_multipart", "size_threshold").value_or(quotas.multipart_bytes);
   quotas.multipart_seconds =
       settings.count("comet_s3_multipart", "expires_in").value_or(quotas.multipart_seconds);
-  if (const std::string rate = store::variable("WAYPOST_LIVE_RATE"); !rate.empty()) {
+  if (const std::string rate = store::get_env("WAYPOST_LIVE_RATE"); !rate.empty()) {
     const auto number = store::parse_number<std::uint64_t>(rate);
     if (!number) {
       throw Error(ErrorKind::invalid,
@@ -127,13 +127,13 @@ std::string extra_header(const std::string& name, const std::string& value) {
 Address address_of(const store::Settings& settings) {
   if (const std::string chosen = settings.get("comet", "url_override"); !chosen.empty())
     return split_address(chosen);
-  const std::string own_server = address_in(checked_api_key(settings, Destination::Key::optional));
+  const std::string own_server = address_in(checked_api_key(settings, CometServer::Key::optional));
   return split_address(
       (own_server.empty() ? "https://www.comet.com" : split_address(own_server).root) +
       "/clientlib/");
 }
 
-Destination::Destination(const store::Settings& settings, Key need)
+CometServer::CometServer(const store::Settings& settings, Key need)
     : api_key(checked_api_key(settings, need)),
       key_source(settings.source("comet", "api_key")),
       headers{"Authorization: " + api_key},
@@ -155,15 +155,15 @@ Destination::Destination(const store::Settings& settings, Key need)
   std::erase(secrets_, "");
 }
 
-bool Destination::is_own(const std::string& url) const { return origin_or_empty(url) == origin; }
+bool CometServer::is_own(const std::string& url) const { return origin_or_empty(url) == origin; }
 
-bool Destination::may_visit(const std::string& url) const {
+bool CometServer::may_visit(const std::string& url) const {
   const std::string theirs = origin_or_empty(url);
   return theirs.starts_with("https:") ||
          (theirs.starts_with("http:") && origin.starts_with("http:"));
 }
 
-std::string Destination::sanitize(std::string text) const {
+std::string CometServer::sanitize(std::string text) const {
   constexpr std::string_view mask = "[API key]";
   for (const std::string& secret : secrets_) {
     for (std::size_t at = text.find(secret); at != std::string::npos;
@@ -171,7 +171,7 @@ std::string Destination::sanitize(std::string text) const {
       text.replace(at, secret.size(), mask);
     }
   }
-  return store::printable(store::trim(text).substr(0, 300));
+  return store::escape_controls(store::trim(text).substr(0, 300));
 }
 
 }  // namespace waypost::uploader

@@ -9,7 +9,7 @@
 namespace waypost::uploader {
 
 /// Comet's documented limits, and the settings that change them.
-struct Quotas {
+struct ServerLimits {
   std::size_t batch_points = 1000;
   /// Comet thins a series past this, so reading it back proves nothing about what is absent.
   std::size_t points_kept = 15'000;
@@ -34,12 +34,12 @@ struct Address {
 Address address_of(const store::Settings& settings);
 
 /// A Comet server, and what to say to it.
-struct Destination {
+struct CometServer {
   enum class Key : std::uint8_t { required, optional };
 
   /// Throws `invalid` if a required API key is missing, a setting is malformed, or a file in the
   /// current folder would redirect the key (see folder_settings.hpp).
-  explicit Destination(const store::Settings& settings, Key need = Key::required);
+  explicit CometServer(const store::Settings& settings, Key need = Key::required);
 
   /// Text from the server or from libcurl, made fit for a message: short, and without the key.
   [[nodiscard]] std::string sanitize(std::string text) const;
@@ -66,7 +66,7 @@ struct Destination {
   std::string workspace;
 
   bool compresses;
-  Quotas quotas;
+  ServerLimits quotas;
 
  private:
   std::vector<std::string> secrets_;

@@ -41,7 +41,7 @@ std::string assignment_of(const Settings& settings, std::string_view key) {
     value = address.origin + address.path;
   }
   return concat(store::variable_name("comet", key), "=",
-                store::shell_word(store::printable(value)));
+                store::shell_quote(store::escape_controls(value)));
 }
 
 }  // namespace
@@ -50,7 +50,7 @@ bool is_from_current_folder(const Settings& settings, std::string_view key) {
   const std::string file = settings.source("comet", key);
   std::error_code absent;
   return (file == ".env" || file == ".comet.config") &&
-         !std::filesystem::equivalent(file, Settings::own_file(), absent) &&
+         !std::filesystem::equivalent(file, Settings::user_config_path(), absent) &&
          !std::filesystem::equivalent(file, store::expand_home("~/.comet.config"), absent);
 }
 

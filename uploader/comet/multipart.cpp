@@ -19,7 +19,7 @@ constexpr std::uint64_t parts_max = 10'000;
 
 class Parts {
  public:
-  Parts(const Pass& pass, const store::Content& content)
+  Parts(const SyncContext& pass, const store::FileExtents& content)
       : pass_(&pass),
         content_(&content),
         part_bytes_(std::max(part_bytes_min, (content.size() + parts_max - 1) / parts_max)),
@@ -42,7 +42,7 @@ class Parts {
     const Task<> workers = run_together(connections_max, [&] { return work(addresses); });
     try {
       co_await workers;
-    } catch (const Halt& halt) {
+    } catch (const UploadAborted& halt) {
       failure_ = halt.what();
     }
     if (!failure_.empty()) etags_.clear();
@@ -59,7 +59,7 @@ class Parts {
       request.url = addresses.at(index);
       request.content = content_->slice(index * part_bytes_, part_bytes_);
       request.is_foreign = true;
-      const Answer answer = co_await storage_.call(request);
+      const RequestResult answer = co_await storage_.call(request);
       etags_[index] = answer.etag;
       if (!answer.is_accepted() || answer.etag.empty()) {
         failure_ = answer.is_accepted() ? "a part got no ETag" : answer.reason;
@@ -69,8 +69,8 @@ class Parts {
     }
   }
 
-  const Pass* pass_;
-  const store::Content* content_;
+  const SyncContext* pass_;
+  const store::FileExtents* content_;
   std::uint64_t part_bytes_;
   std::vector<std::string> etags_;
   Client storage_;
@@ -82,16 +82,17 @@ class Parts {
 
 }  // namespace
 
-bool goes_in_parts(const Pass& pass, const OutgoingFile& file) {
+bool goes_in_parts(const SyncContext& pass, const OutgoingFile& file) {
   const std::string& type = file.asset.label.type;
   return pass.protocol.terms().allows_multipart && file.content &&
          file.digest.bytes >= pass.quotas().multipart_bytes && (type.empty() || type == image_type);
 }
 
-Task<std::optional<Answer>> send_in_parts(const Pass& pass, const OutgoingFile& file) {
+Task<std::optional<RequestResult>> send_in_parts(const SyncContext& pass,
+                                                 const OutgoingFile& file) {
   Parts parts(pass, *file.content);
   HttpRequest request = pass.protocol.start_parts(file.asset, parts.count());
-  const Answer start = co_await send_errand(pass, request);
+  const RequestResult start = co_await send_errand(pass, request);
   if (start.says_file_exists()) co_return start;
   if (!start.is_accepted()) co_return std::nullopt;
   co_await parts.send(field_of(start.body, "preSignUrl"));
@@ -100,13 +101,13 @@ Task<std::optional<Answer>> send_in_parts(const Pass& pass, const OutgoingFile& 
   request = pass.protocol.finish_parts(file.asset, field_of(start.body, "requestId"),
                                        has_all ? parts.etags() : std::vector<std::string>(),
                                        file.digest.bytes);
-  const Answer finish = co_await send_errand(pass, request);
+  const RequestResult finish = co_await send_errand(pass, request);
   if (has_all && (finish.is_accepted() || finish.says_file_exists())) co_return finish;
   if (has_all) {
     // A second try at completing is refused if the first went through and lost its reply.
     const std::optional<Listing> assets = co_await read_assets(pass.client, pass.protocol);
     if (assets && is_listed_whole(*assets, file))
-      co_return Answer{.outcome = Answer::Outcome::accepted};
+      co_return RequestResult{.outcome = RequestResult::Outcome::accepted};
   }
   if (pass.options.on_notice) {
     pass.options.on_notice(store::concat(

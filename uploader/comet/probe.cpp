@@ -12,11 +12,11 @@ namespace {
 
 using namespace std::chrono_literals;
 using store::concat;
-using store::count_of;
 using store::Json;
+using store::pluralize;
 using Say = std::function<void(const std::string&, const std::string&)>;
 
-std::string verdict_on(const Answer& answer) {
+std::string verdict_on(const RequestResult& answer) {
   return answer.is_accepted() ? "accepted" : answer.reason;
 }
 
@@ -45,21 +45,21 @@ class Probe {
     co_await client_->call(request);
     co_await try_rate("after get/run", "later burst");
     const Json shown = co_await read_until("burst", client_->destination().quotas.points_kept);
-    say_("A series of 20,000 points", concat("reads back as ", count_of(shown.size(), "point")));
-    for (const Protocol* protocol : {&first_, &second_}) {
+    say_("A series of 20,000 points", concat("reads back as ", pluralize(shown.size(), "point")));
+    for (const CometRequests* protocol : {&first_, &second_}) {
       request = protocol->status(false, true);
       co_await client_->call(request);
     }
   }
 
  private:
-  Task<> register_with(Protocol& protocol) {
+  Task<> register_with(CometRequests& protocol) {
     const HttpRequest request =
         protocol.add_run(probe_project, client_->destination().workspace, true);
-    const Answer answer = co_await client_->call(request);
+    const RequestResult answer = co_await client_->call(request);
     if (answer.is_accepted() && protocol.accept_handshake(answer.body)) co_return;
-    throw Halt(concat("Comet would not create an experiment for this client (", answer.reason, ")"),
-               true);
+    throw UploadAborted(
+        concat("Comet would not create an experiment for this client (", answer.reason, ")"), true);
   }
 
   [[nodiscard]] HttpRequest batch_of(const Json& points) const {
@@ -67,8 +67,8 @@ class Probe {
     return first_.metrics(std::string_view(list).substr(1, list.size() - 2));
   }
 
-  Task<Answer> send(const HttpRequest& request) {
-    Answer answer = co_await client_->call_once(request);
+  Task<RequestResult> send(const HttpRequest& request) {
+    RequestResult answer = co_await client_->call_once(request);
     client_->throw_if_halted();
     co_return answer;
   }
@@ -78,10 +78,10 @@ class Probe {
     const Duration deadline = client_->network().now() + 2min;
     const HttpRequest request = first_.read_metric(name);
     for (Duration pause = 100ms;; pause = std::min<Duration>(2 * pause, 5s)) {
-      const Answer answer = co_await client_->call(request);
+      const RequestResult answer = co_await client_->call(request);
       const Json shown = field_of(answer.body, "metrics");
       if (shown.size() >= count || client_->network().now() > deadline) co_return shown;
-      co_await Pause(client_->network(), pause);
+      co_await Sleep(client_->network(), pause);
     }
   }
 
@@ -104,9 +104,9 @@ class Probe {
                " ms; WAYPOST_SETTLE_TIMEOUT should be well above that"));
     const Json shown = co_await read_until("twice", 2);
     say_("A batch of 2 points, sent twice",
-         concat("reads back as ", count_of(shown.size(), "point")));
+         concat("reads back as ", pluralize(shown.size(), "point")));
     const HttpRequest read = first_.read("output");
-    const Answer output = co_await client_->call(read);
+    const RequestResult output = co_await client_->call(read);
     say_("A line of output, sent twice",
          concat("reads back as ", store::dump(field_of(output.body, "output"))));
   }
@@ -126,7 +126,7 @@ class Probe {
     HttpRequest request = first_.file(asset);
     request.body = "probe";
     co_await send(request);
-    Answer answer = co_await send(request);
+    RequestResult answer = co_await send(request);
     say_("An asset id, sent twice", verdict_on(answer));
     request.url = second_.file(asset).url;
     answer = co_await send(request);
@@ -138,7 +138,7 @@ class Probe {
     say_("One file name with two ids", verdict_on(answer));
 
     // A file that is shorter than it is said to be breaks its request off.
-    const store::ScratchFolder scratch;
+    const store::TempFolder scratch;
     store::write_synced(scratch.path() / "half", std::string(store::mebibyte, 'x'));
     const Asset broken{{.name = "broken.txt", .id = store::random_hex(32)}};
     request = first_.file(broken);
@@ -169,8 +169,8 @@ class Probe {
 
   Client* client_;
   Say say_;
-  Protocol first_;
-  Protocol second_;
+  CometRequests first_;
+  CometRequests second_;
 };
 
 }  // namespace

@@ -10,26 +10,26 @@ namespace {
 using store::Json;
 
 /// The read that shows a detail, or empty.
-std::string read_for(const Detail& detail) {
+std::string read_for(const MetadataItem& detail) {
   switch (detail.kind) {
-    case Detail::Kind::parameter:
+    case MetadataItem::Kind::parameter:
       return "parameters";
-    case Detail::Kind::other:
+    case MetadataItem::Kind::other:
       return "log-other";
-    case Detail::Kind::tags:
+    case MetadataItem::Kind::tags:
       return "tags";
-    case Detail::Kind::html:
+    case MetadataItem::Kind::html:
       return "html";
-    case Detail::Kind::topic:
+    case MetadataItem::Kind::topic:
       break;
   }
   return detail.name == "graph" ? "graph" : "";
 }
 
-std::optional<bool> shows(const Json& reply, const std::string& what, const Detail& detail) {
+std::optional<bool> shows(const Json& reply, const std::string& what, const MetadataItem& detail) {
   if (!reply.is_object()) return std::nullopt;
   const Json& held = field_of(reply, what);
-  if (detail.kind != Detail::Kind::tags) {
+  if (detail.kind != MetadataItem::Kind::tags) {
     const bool is_blank =
         detail.value.is_string() && detail.value.get_ref<const std::string&>().empty();
     return is_blank || !text_field(reply, what).empty();
@@ -47,20 +47,21 @@ std::optional<Listing> listing_of(const Json& reply, const char* list, const cha
   return listing;
 }
 
-Task<Answer> read_back(Client& client, const Protocol& protocol, const HttpRequest& request) {
+Task<RequestResult> read_back(Client& client, const CometRequests& protocol,
+                              const HttpRequest& request) {
   return client.call_a_few_times(request, protocol.read("metadata"), 10);
 }
 
-Task<std::optional<Listing>> read_values(Client& client, const Protocol& protocol,
+Task<std::optional<Listing>> read_values(Client& client, const CometRequests& protocol,
                                          std::string what) {
   const HttpRequest request = protocol.read(what);
-  const Answer answer = co_await read_back(client, protocol, request);
+  const RequestResult answer = co_await read_back(client, protocol, request);
   co_return listing_of(answer.body, "values", "name");
 }
 
-Task<std::optional<Listing>> read_assets(Client& client, const Protocol& protocol) {
+Task<std::optional<Listing>> read_assets(Client& client, const CometRequests& protocol) {
   const HttpRequest request = protocol.read("asset/list");
-  const Answer answer = co_await read_back(client, protocol, request);
+  const RequestResult answer = co_await read_back(client, protocol, request);
   co_return listing_of(answer.body, "assets", "assetId");
 }
 
@@ -71,14 +72,14 @@ bool is_listed_whole(const Listing& assets, const OutgoingFile& file) {
           number_field(listed->second, "fileSize") == static_cast<double>(file.digest.bytes));
 }
 
-Task<std::vector<std::optional<bool>>> find_details(Client& client, const Protocol& protocol,
-                                                    const std::vector<Detail>& details) {
+Task<std::vector<std::optional<bool>>> find_details(Client& client, const CometRequests& protocol,
+                                                    const std::vector<MetadataItem>& details) {
   std::map<std::string, std::optional<Listing>> listings;
   std::vector<std::optional<bool>> found;
-  for (const Detail& detail : details) {
+  for (const MetadataItem& detail : details) {
     const std::string what = read_for(detail);
     found.emplace_back();
-    if (detail.kind == Detail::Kind::parameter || detail.kind == Detail::Kind::other) {
+    if (detail.kind == MetadataItem::Kind::parameter || detail.kind == MetadataItem::Kind::other) {
       if (!listings.contains(what)) {
         std::optional<Listing> listing = co_await read_values(client, protocol, what);
         listings[what] = std::move(listing);
@@ -87,7 +88,7 @@ Task<std::vector<std::optional<bool>>> find_details(Client& client, const Protoc
       if (listing) found.back() = listing->contains(detail.name);
     } else if (!what.empty()) {
       const HttpRequest request = protocol.read(what);
-      const Answer answer = co_await read_back(client, protocol, request);
+      const RequestResult answer = co_await read_back(client, protocol, request);
       if (answer.is_accepted()) found.back() = shows(answer.body, what, detail);
     }
   }

@@ -113,7 +113,7 @@ void ZipWriter::close() {
 }
 
 std::string zipped_patch(std::string_view patch) {
-  const store::ScratchFolder scratch;
+  const store::TempFolder scratch;
   store::File::create(scratch.path() / "patch").write_at(0, patch);
   ZipWriter writer(scratch.path() / "zip");
   writer.add_file(store::git_patch_name, scratch.path() / "patch");

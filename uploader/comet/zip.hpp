@@ -53,7 +53,7 @@ class ZipWriter {
 };
 
 /// Comet takes a patch only inside a zip.
-inline bool needs_zipping(const store::FileLabel& label) {
+inline bool needs_zipping(const store::FileAttributes& label) {
   return label.type == store::git_patch_type && label.name == store::git_patch_name;
 }
 std::string zipped_patch(std::string_view patch);

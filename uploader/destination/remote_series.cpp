@@ -12,7 +12,7 @@ namespace {
 
 using store::Json;
 using store::Point;
-using Entry = ShownPoints::Entry;
+using Entry = RemoteSeries::Entry;
 
 constexpr auto moment_of = [](const Entry& entry) { return std::pair(entry.step, entry.time_ms); };
 
@@ -39,7 +39,8 @@ constexpr double float_tolerance = 1e-7;
 
 }  // namespace
 
-void ShownPoints::add(const Answer& answer, const std::string& context, bool name_has_context) {
+void RemoteSeries::add(const RequestResult& answer, const std::string& context,
+                       bool name_has_context) {
   const Json& list = field_of(answer.body, "metrics");
   if (!answer.is_accepted() || !list.is_array()) {
     // A metric that Comet has never seen may be "not found".
@@ -59,7 +60,7 @@ void ShownPoints::add(const Answer& answer, const std::string& context, bool nam
   std::ranges::stable_sort(entries_, {}, moment_of);
 }
 
-bool ShownPoints::take(std::span<const Point> record, const store::Experiment& experiment) {
+bool RemoteSeries::take(std::span<const Point> record, const store::Experiment& experiment) {
   const Point& first = record.front();
   const auto candidates =
       std::ranges::equal_range(entries_, std::pair(step_of(first), first.time_ms), {}, moment_of);
@@ -83,11 +84,12 @@ bool ShownPoints::take(std::span<const Point> record, const store::Experiment& e
   return true;
 }
 
-ShownPoints::Rival ShownPoints::rival_of(const Point& point, const store::Experiment& experiment,
-                                         bool is_foreign) const {
-  if (!point.is_ordered()) return Rival::none;
+RemoteSeries::Conflict RemoteSeries::rival_of(const Point& point,
+                                              const store::Experiment& experiment,
+                                              bool is_foreign) const {
+  if (!point.is_ordered()) return Conflict::none;
   const store::Attempt& attempt = experiment.attempts()[point.attempt];
-  Rival rival = Rival::none;
+  Conflict rival = Conflict::none;
   for (const Entry& entry : std::ranges::equal_range(entries_, step_of(point), {}, &Entry::step)) {
     const bool may_be_its_own =
         entry.time_ms >= attempt.start_ms && entry.time_ms <= attempt.last_seen_ms;
@@ -99,13 +101,13 @@ ShownPoints::Rival ShownPoints::rival_of(const Point& point, const store::Experi
                                  std::trunc(*entry.epoch) != std::trunc(point.epoch);
     if (!counts || has_other_epoch) continue;
     if (has_value_of(entry, point, experiment, is_foreign ? 0 : float_tolerance))
-      return Rival::equal;
-    rival = Rival::different;
+      return Conflict::equal;
+    rival = Conflict::different;
   }
   return rival;
 }
 
-std::uint64_t ShownPoints::repeats() const {
+std::uint64_t RemoteSeries::repeats() const {
   return static_cast<std::uint64_t>(std::ranges::count_if(entries_, [&](const Entry& entry) {
     return entry.match == Entry::Match::none &&
            std::ranges::any_of(std::ranges::equal_range(entries_, moment_of(entry), {}, moment_of),
@@ -116,11 +118,12 @@ std::uint64_t ShownPoints::repeats() const {
   }));
 }
 
-Task<ShownPoints> read_series(Client& client, const Protocol& protocol, store::SeriesKey series) {
-  ShownPoints shown;
+Task<RemoteSeries> read_series(Client& client, const CometRequests& protocol,
+                               store::SeriesKey series) {
+  RemoteSeries shown;
   const std::string name = metric_name_of(series);
   HttpRequest request = protocol.read_metric(name);
-  Answer answer = co_await read_back(client, protocol, request);
+  RequestResult answer = co_await read_back(client, protocol, request);
   shown.add(answer, series.context, false);
   if (!series.context.empty() && shown.entries().empty()) {
     request = protocol.read_metric(store::concat(series.context, "_", name));

@@ -12,7 +12,7 @@
 namespace waypost::uploader {
 
 /// What Comet shows of one series. Each shown point vouches for one of ours.
-class ShownPoints {
+class RemoteSeries {
  public:
   struct Entry {
     std::optional<double> step;
@@ -26,16 +26,16 @@ class ShownPoints {
 
   /// Adds those entries of a reply to `get-metric` that have this context. If the name that was
   /// asked for has the context in it, so do those that have none.
-  void add(const Answer& answer, const std::string& context, bool name_has_context);
+  void add(const RequestResult& answer, const std::string& context, bool name_has_context);
 
   /// Finds the record's points by step, time and value: all of them, or none.
   bool take(std::span<const store::Point> record, const store::Experiment& experiment);
 
-  enum class Rival : std::uint8_t { none, equal, different };
+  enum class Conflict : std::uint8_t { none, equal, different };
   /// What stands at the point's step that no point of the default view accounts for. With
   /// `is_foreign`, only what no point at all does, and another attempt must have logged.
-  [[nodiscard]] Rival rival_of(const store::Point& point, const store::Experiment& experiment,
-                               bool is_foreign) const;
+  [[nodiscard]] Conflict rival_of(const store::Point& point, const store::Experiment& experiment,
+                                  bool is_foreign) const;
 
   /// How many entries that no point has taken have the step, time and value of one that was taken.
   [[nodiscard]] std::uint64_t repeats() const;
@@ -53,7 +53,8 @@ class ShownPoints {
   std::size_t largest_reply_ = 0;
 };
 
-/// Throws `Halt`.
-Task<ShownPoints> read_series(Client& client, const Protocol& protocol, store::SeriesKey series);
+/// Throws `UploadAborted`.
+Task<RemoteSeries> read_series(Client& client, const CometRequests& protocol,
+                               store::SeriesKey series);
 
 }  // namespace waypost::uploader

@@ -89,8 +89,8 @@ void Ledger::release() noexcept {
   }
 }
 
-std::vector<Ledger::Turn> Ledger::list_turns(const Path& root) {
-  std::vector<Turn> turns;
+std::vector<Ledger::Lease> Ledger::list_turns(const Path& root) {
+  std::vector<Lease> turns;
   for (const std::string& name : store::list_folder(root)) {
     if (const auto number = store::parse_number<std::uint64_t>(name)) {
       turns.push_back({.folder = root / name, .number = *number});
@@ -99,7 +99,7 @@ std::vector<Ledger::Turn> Ledger::list_turns(const Path& root) {
   return turns;
 }
 
-void Ledger::read_turn(Turn& turn, LedgerState& into) {
+void Ledger::read_turn(Lease& turn, LedgerState& into) {
   // Merging two copies can put two uploaders' journals into one folder.
   for (const std::string& name : store::list_folder(turn.folder)) {
     if (!name.ends_with(store::journal_suffix) || name.starts_with('.')) continue;
@@ -115,9 +115,9 @@ void Ledger::read_turn(Turn& turn, LedgerState& into) {
   }
 }
 
-std::vector<Ledger::Turn> Ledger::read_root(const Path& root, LedgerState& into) {
-  std::vector<Turn> turns = list_turns(root);
-  for (Turn& turn : turns) read_turn(turn, into);
+std::vector<Ledger::Lease> Ledger::read_root(const Path& root, LedgerState& into) {
+  std::vector<Lease> turns = list_turns(root);
+  for (Lease& turn : turns) read_turn(turn, into);
   is_at_rest_ = is_at_rest_ && (turns.empty() || turns.back().is_released);
   for (const std::string& name : store::list_folder(root)) {
     if (!store::is_receipt(name)) continue;
@@ -132,7 +132,7 @@ std::vector<Ledger::Turn> Ledger::read_root(const Path& root, LedgerState& into)
   return turns;
 }
 
-std::vector<Ledger::Turn> Ledger::load() {
+std::vector<Ledger::Lease> Ledger::load() {
   constexpr int tries_max = 10;
   for (int tries = 1;; ++tries) {
     state_ = {};
@@ -140,10 +140,10 @@ std::vector<Ledger::Turn> Ledger::load() {
     is_at_rest_ = true;
     receipts_.clear();
     try {
-      std::vector<Turn> turns = read_root(roots_[0], state_);
+      std::vector<Lease> turns = read_root(roots_[0], state_);
       if (roots_.size() > 1) {
         LedgerState elsewhere;
-        const std::vector<Turn> theirs = read_root(roots_[1], elsewhere);
+        const std::vector<Lease> theirs = read_root(roots_[1], elsewhere);
         if (!theirs.empty() && !theirs.back().is_released) elsewhere.forget_markers();
         state_.absorb(elsewhere);
       }
@@ -165,7 +165,7 @@ std::optional<std::string> Ledger::claim() {
   }
   if (roots_[0].parent_path().parent_path() == state_folder() / outside_ledgers_folder)
     make_state_folder(outside_ledgers_folder);
-  std::vector<Turn> turns = load();
+  std::vector<Lease> turns = load();
   if (!turns.empty() && !turns.back().is_released) {
     const Holder holder = holder_of(turns.back().folder);
     const std::int64_t moved_ms = std::max(holder.claimed_ms, turns.back().last_moved_ms);
@@ -188,12 +188,12 @@ std::optional<std::string> Ledger::claim() {
   return std::nullopt;
 }
 
-void Ledger::begin_turn(const Path& folder, const std::string& token, std::vector<Turn> earlier) {
+void Ledger::begin_turn(const Path& folder, const std::string& token, std::vector<Lease> earlier) {
   encoder_ = std::make_unique<store::RecordEncoder>(token);
   journal_ =
       std::make_unique<store::JournalFile>(folder / concat(token, store::journal_suffix), token);
   for (const Json& entry : state_.entries()) append("entry", entry);
-  const auto is_over = [](const Turn& turn) {
+  const auto is_over = [](const Lease& turn) {
     return turn.is_released || holder_of(turn.folder).is_gone;
   };
   // What a damaged journal said is lost for good once it is gone. A holder that is merely silent
@@ -207,14 +207,14 @@ void Ledger::begin_turn(const Path& folder, const std::string& token, std::vecto
   }
   if (earlier.empty() && receipts_.empty()) return;
   sync();
-  for (const Turn& turn : earlier) {
+  for (const Lease& turn : earlier) {
     if (is_over(turn)) store::try_remove_tree(turn.folder);
   }
   for (const Path& receipt : receipts_) store::try_remove_tree(receipt);
 }
 
 void Ledger::check_claim() {
-  const std::vector<Turn> turns = list_turns(roots_[0]);
+  const std::vector<Lease> turns = list_turns(roots_[0]);
   if (has_given_up_ || turns.empty() || turns.back().number != turn_number_) {
     throw Error(ErrorKind::io, "another uploader has taken over");
   }
@@ -233,11 +233,11 @@ void Ledger::add_entries(const std::vector<Json>& entries) {
   }
 }
 
-void Ledger::record(Fate fate, const PointSet& points) {
+void Ledger::record(DeliveryStatus fate, const PointSet& points) {
   add_entries(LedgerState::entries_for(fate, points));
 }
 
-void Ledger::record(const Items& items) { add_entries(LedgerState::entries_for(items)); }
+void Ledger::record(const LedgerValues& items) { add_entries(LedgerState::entries_for(items)); }
 
 void Ledger::sync() { journal_->sync(); }
 
@@ -258,12 +258,12 @@ LedgerState read_ledger(const store::Experiment& experiment, const std::string& 
   return state;
 }
 
-OutsideLedgers::OutsideLedgers() : folder_(state_folder() / outside_ledgers_folder) {
+FallbackLedgers::FallbackLedgers() : folder_(state_folder() / outside_ledgers_folder) {
   if (folder_.is_absolute() && ::access(folder_.c_str(), R_OK) == 0)
     names_ = store::list_folder(folder_);
 }
 
-std::vector<Path> OutsideLedgers::of(const std::string& key) const {
+std::vector<Path> FallbackLedgers::of(const std::string& key) const {
   std::vector<Path> folders;
   for (auto name = std::ranges::lower_bound(names_, key);
        name != names_.end() && name->starts_with(key + "-"); ++name)

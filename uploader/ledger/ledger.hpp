@@ -12,9 +12,9 @@
 namespace waypost::uploader {
 
 /// The ledgers that the state folder holds for read-only stores, as they were at one moment.
-class OutsideLedgers {
+class FallbackLedgers {
  public:
-  OutsideLedgers();
+  FallbackLedgers();
   /// Their folders, for any experiment with this key.
   [[nodiscard]] std::vector<store::Path> of(const std::string& key) const;
 
@@ -52,8 +52,8 @@ class Ledger {
   void release() noexcept;
 
   // These need the claim, and throw `io`.
-  void record(Fate fate, const PointSet& points);
-  void record(const Items& items);
+  void record(DeliveryStatus fate, const PointSet& points);
+  void record(const LedgerValues& items);
   /// An intent must be on disk before its request leaves. An acknowledgement need not: losing one
   /// only leaves a doubt.
   void sync();
@@ -61,18 +61,18 @@ class Ledger {
   void keep_alive();
 
  private:
-  struct Turn {
+  struct Lease {
     store::Path folder;
     std::uint64_t number = 0;
     std::int64_t last_moved_ms = 0;
     bool is_released = false;
   };
 
-  static std::vector<Turn> list_turns(const store::Path& root);
-  std::vector<Turn> load();
-  std::vector<Turn> read_root(const store::Path& root, LedgerState& into);
-  void read_turn(Turn& turn, LedgerState& into);
-  void begin_turn(const store::Path& folder, const std::string& token, std::vector<Turn> earlier);
+  static std::vector<Lease> list_turns(const store::Path& root);
+  std::vector<Lease> load();
+  std::vector<Lease> read_root(const store::Path& root, LedgerState& into);
+  void read_turn(Lease& turn, LedgerState& into);
+  void begin_turn(const store::Path& folder, const std::string& token, std::vector<Lease> earlier);
   void add_entries(const std::vector<store::Json>& entries);
   void append(std::string_view kind, const store::Json& body);
 

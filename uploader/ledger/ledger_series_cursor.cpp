@@ -4,19 +4,19 @@
 
 namespace waypost::uploader {
 
-SeriesWalk::SeriesWalk(store::Experiment& experiment, store::SeriesKey series,
-                       const LedgerState& ledger, Acknowledged acknowledged)
+LedgerSeriesCursor::LedgerSeriesCursor(store::Experiment& experiment, store::SeriesKey series,
+                                       const LedgerState& ledger, Acknowledged acknowledged)
     : experiment_(&experiment),
       series_(std::move(series)),
       ledger_(&ledger),
       cursor_(experiment.cursor(
-          series_, [&ledger, acknowledged, series = series_](const store::Piece& piece) {
+          series_, [&ledger, acknowledged, series = series_](const store::ChunkRef& piece) {
             return acknowledged == Acknowledged::may_be_skipped &&
                    ledger.points(series, piece.frame->attempt)
                        .acknowledged.contains(piece.frame->record_range);
           })) {}
 
-bool SeriesWalk::next() {
+bool LedgerSeriesCursor::next() {
   record_ = cursor_.next();
   if (record_.empty()) return false;
   if (known_ == nullptr || attempt_ != point().attempt) {
@@ -28,7 +28,7 @@ bool SeriesWalk::next() {
   return true;
 }
 
-store::Range SeriesWalk::range() const {
+store::Range LedgerSeriesCursor::range() const {
   if (!experiment_->problems().empty()) return {current_, current_};
   return {std::max(previous_ + 1, attempt().records.range_around(current_).first), current_};
 }

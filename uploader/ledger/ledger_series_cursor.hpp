@@ -9,12 +9,12 @@ namespace waypost::uploader {
 
 /// Goes through a series record by record, with what the ledger knows of each. The values that
 /// one call gave one name are one record, and share their fate.
-class SeriesWalk {
+class LedgerSeriesCursor {
  public:
   enum class Acknowledged : std::uint8_t { visited, may_be_skipped };
 
-  SeriesWalk(store::Experiment& experiment, store::SeriesKey series, const LedgerState& ledger,
-             Acknowledged acknowledged);
+  LedgerSeriesCursor(store::Experiment& experiment, store::SeriesKey series,
+                     const LedgerState& ledger, Acknowledged acknowledged);
 
   /// Moves to the first record, and then on. False at the end.
   bool next();
@@ -37,7 +37,7 @@ class SeriesWalk {
   /// The record's range reaches back over those that hold other series, which keeps the ledger to
   /// one range for each series and attempt. Where records are missing it cannot: they may yet come.
   [[nodiscard]] store::Range range() const;
-  void add_to(store::Coverage& records) const { records[attempt().id].add(range()); }
+  void add_to(store::RecordRanges& records) const { records[attempt().id].add(range()); }
   void add_to(PointSet& points) const { add_to(points[series_]); }
 
  private:

@@ -57,7 +57,7 @@ bool LedgerState::is_registered() const {
   return !registration.empty() && registration != registration_in_doubt;
 }
 
-std::vector<Json> LedgerState::entries_for(Fate fate, const PointSet& points) {
+std::vector<Json> LedgerState::entries_for(DeliveryStatus fate, const PointSet& points) {
   const char* const name = fate_names.at(static_cast<std::size_t>(fate));
   std::vector<Json> entries;
   std::size_t parts = 0;
@@ -81,7 +81,7 @@ std::vector<Json> LedgerState::entries_for(Fate fate, const PointSet& points) {
   return entries;
 }
 
-std::vector<Json> LedgerState::entries_for(const Items& items) {
+std::vector<Json> LedgerState::entries_for(const LedgerValues& items) {
   std::vector<Json> entries;
   std::size_t parts = 0;
   for (const auto& [id, value] : items) {
@@ -91,20 +91,20 @@ std::vector<Json> LedgerState::entries_for(const Items& items) {
   return entries;
 }
 
-void LedgerState::apply(Fate fate, const store::SeriesKey& series, const std::string& attempt,
-                        const store::RangeSet& records) {
+void LedgerState::apply(DeliveryStatus fate, const store::SeriesKey& series,
+                        const std::string& attempt, const store::RangeSet& records) {
   Points& known = points_[series][attempt];
   known.in_doubt.remove(records);
   known.rejected.remove(records);
-  if (fate == Fate::in_doubt) known.in_doubt.add(records);
-  if (fate == Fate::acknowledged) known.acknowledged.add(records);
-  if (fate == Fate::rejected) known.rejected.add(records);
-  if (fate == Fate::lost) known.acknowledged.remove(records);
+  if (fate == DeliveryStatus::in_doubt) known.in_doubt.add(records);
+  if (fate == DeliveryStatus::acknowledged) known.acknowledged.add(records);
+  if (fate == DeliveryStatus::rejected) known.rejected.add(records);
+  if (fate == DeliveryStatus::lost) known.acknowledged.remove(records);
 }
 
 void LedgerState::apply(const Json& entry) {
   try {
-    for (const auto& [id, value] : entry.value("items", Items())) {
+    for (const auto& [id, value] : entry.value("items", LedgerValues())) {
       items_[id] = value;
       if (value.empty()) items_.erase(id);
     }
@@ -112,8 +112,8 @@ void LedgerState::apply(const Json& entry) {
       const auto list = entry.find(fate_names.at(fate));
       if (list == entry.end()) continue;
       for (const Json& slice : *list) {
-        apply(static_cast<Fate>(fate), {slice.at(0), slice.at(1), slice.at(2)}, slice.at(3),
-              store::ranges_from_json(slice.at(4)));
+        apply(static_cast<DeliveryStatus>(fate), {slice.at(0), slice.at(1), slice.at(2)},
+              slice.at(3), store::ranges_from_json(slice.at(4)));
       }
     }
   } catch (const Json::exception& error) {
@@ -123,9 +123,9 @@ void LedgerState::apply(const Json& entry) {
 
 std::vector<Json> LedgerState::entries() const {
   std::vector<Json> entries = entries_for(items_);
-  for (const auto& [fate, ranges] : {std::pair(Fate::acknowledged, &Points::acknowledged),
-                                     {Fate::rejected, &Points::rejected},
-                                     {Fate::in_doubt, &Points::in_doubt}}) {
+  for (const auto& [fate, ranges] : {std::pair(DeliveryStatus::acknowledged, &Points::acknowledged),
+                                     {DeliveryStatus::rejected, &Points::rejected},
+                                     {DeliveryStatus::in_doubt, &Points::in_doubt}}) {
     std::ranges::move(entries_for(fate, all_with(ranges)), std::back_inserter(entries));
   }
   return entries;

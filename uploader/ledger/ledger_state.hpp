@@ -10,14 +10,14 @@
 namespace waypost::uploader {
 
 /// For each series and attempt, the numbers of the records that hold some of its points.
-using PointSet = std::map<store::SeriesKey, store::Coverage>;
+using PointSet = std::map<store::SeriesKey, store::RecordRanges>;
 
 /// Console output has no id on Comet either, so the ledger has it as a series. No metric's name is
 /// empty.
 inline store::SeriesKey output_series() { return {.name = "", .context = "output"}; }
 
 /// For each thing that is not points, by its id: a fingerprint of what was acknowledged.
-using Items = std::map<std::string, std::string>;
+using LedgerValues = std::map<std::string, std::string>;
 
 /// The ids of the items that describe the delivery itself.
 namespace item {
@@ -55,7 +55,7 @@ inline constexpr const char* registration_in_doubt = "in doubt";
 /// differ, so it has an hour to spare.
 inline std::int64_t reach_of_unknown_sender() { return store::now_ms() + 3'600'000; }
 
-enum class Fate : std::uint8_t {
+enum class DeliveryStatus : std::uint8_t {
   /// About to be sent, or sent with no answer.
   in_doubt,
   /// Comet acknowledged it, or showed it when read back.
@@ -82,7 +82,7 @@ class LedgerState {
   /// Of metrics, without the output.
   [[nodiscard]] PointSet doubts() const;
   [[nodiscard]] PointSet all_with(store::RangeSet Points::* fate) const;
-  [[nodiscard]] const Items& items() const { return items_; }
+  [[nodiscard]] const LedgerValues& items() const { return items_; }
   /// Empty if there is none.
   [[nodiscard]] std::string item(const std::string& id) const;
   /// 0 if there is none.
@@ -92,8 +92,8 @@ class LedgerState {
   [[nodiscard]] bool is_registered() const;
 
   /// The state changes by entries, each small enough for a record.
-  static std::vector<store::Json> entries_for(Fate fate, const PointSet& points);
-  static std::vector<store::Json> entries_for(const Items& items);
+  static std::vector<store::Json> entries_for(DeliveryStatus fate, const PointSet& points);
+  static std::vector<store::Json> entries_for(const LedgerValues& items);
   /// Throws `damaged` for one that is malformed.
   void apply(const store::Json& entry);
   /// Entries that rebuild this state.
@@ -106,11 +106,11 @@ class LedgerState {
   void forget_placement() { items_.erase(item::placement); }
 
  private:
-  void apply(Fate fate, const store::SeriesKey& series, const std::string& attempt,
+  void apply(DeliveryStatus fate, const store::SeriesKey& series, const std::string& attempt,
              const store::RangeSet& records);
 
   std::map<store::SeriesKey, std::map<std::string, Points>> points_;
-  Items items_;
+  LedgerValues items_;
 };
 
 }  // namespace waypost::uploader

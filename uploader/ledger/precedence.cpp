@@ -19,7 +19,7 @@ bool is_outdated(const store::Experiment& experiment, const LedgerState& ledger)
          std::ranges::none_of(
              experiment.attempts(),
              [](const store::Attempt& attempt) {
-               return attempt.role == Role::training && !attempt.is_over &&
+               return attempt.role == Role::training && !attempt.is_terminated &&
                       liveness_of(attempt.start.process) == store::Liveness::alive;
              });
 }

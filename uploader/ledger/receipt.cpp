@@ -27,7 +27,7 @@ std::string receipt_text(const std::vector<LedgerCopy>& copies) {
 }
 
 void publish_text(const store::Path& file, const std::string& text) {
-  store::ScratchFile scratch(file.parent_path());
+  store::TempFile scratch(file.parent_path());
   scratch.append(text);
   scratch.publish_as(file);
 }

@@ -8,13 +8,7 @@
 
 namespace waypost::uploader {
 
-store::Path state_folder() {
-  if (const std::string chosen = store::variable("XDG_STATE_HOME"); !chosen.empty()) {
-    return std::filesystem::absolute(chosen) / "waypost";
-  }
-  const std::string home = store::variable("HOME");
-  return home.empty() ? store::Path() : std::filesystem::absolute(home) / ".local/state/waypost";
-}
+store::Path state_folder() { return store::xdg_folder("XDG_STATE_HOME", ".local/state"); }
 
 void restrict_state_folder() {
   const store::Path root = state_folder();

@@ -10,7 +10,7 @@ namespace waypost::uploader {
 namespace {
 
 using namespace std::chrono_literals;
-using Outcome = Answer::Outcome;
+using Outcome = RequestResult::Outcome;
 using store::concat;
 
 constexpr std::int64_t unknown_api_key = 90212;
@@ -36,7 +36,7 @@ Outcome outcome_of(long status) {
 
 }  // namespace
 
-Client::Client(Network& network, const Destination& destination, Duration patience)
+Client::Client(Network& network, const CometServer& destination, Duration patience)
     : network_(&network),
       destination_(&destination),
       host_(destination.origin),
@@ -59,22 +59,22 @@ void Client::reset(Duration patience) {
 }
 
 void Client::throw_if_halted() const {
-  if (network_->is_interrupted()) throw Halt("stopped by a signal", true);
-  if (halt_) throw Halt(*halt_);
+  if (network_->is_interrupted()) throw UploadAborted("stopped by a signal", true);
+  if (halt_) throw UploadAborted(*halt_);
 }
 
-Answer Client::interpret(const HttpReply& reply) const {
-  if (reply.obstacle == HttpReply::Obstacle::own_side)
+RequestResult Client::interpret(const HttpReply& reply) const {
+  if (reply.obstacle == HttpReply::PermanentFailure::own_side)
     return {.outcome = Outcome::refused, .reason = reply.body};
   if (reply.status == 0) {
     return {.outcome = reply.may_have_arrived ? Outcome::unknown : Outcome::not_delivered,
             .reason = destination_->sanitize(reply.body)};
   }
-  Answer answer{.outcome = outcome_of(reply.status),
-                .status = reply.status,
-                .body = json_or_null(reply.body),
-                .etag = reply.etag,
-                .location = reply.location};
+  RequestResult answer{.outcome = outcome_of(reply.status),
+                       .status = reply.status,
+                       .body = json_or_null(reply.body),
+                       .etag = reply.etag,
+                       .location = reply.location};
   std::string message;
   if (answer.body.is_object()) {
     const store::Json code = answer.body.value("sdk_error_code", store::Json());
@@ -96,12 +96,12 @@ Answer Client::interpret(const HttpReply& reply) const {
   return answer;
 }
 
-bool Client::note_dead_end(const HttpReply& reply, const Answer& answer) {
-  if (reply.obstacle == HttpReply::Obstacle::certificate) {
+bool Client::note_dead_end(const HttpReply& reply, const RequestResult& answer) {
+  if (reply.obstacle == HttpReply::PermanentFailure::certificate) {
     halt_.emplace(concat("the certificate of ", host_, " is not trusted (", answer.reason,
                          "); set COMET_INCLUDE_CUSTOM_CA_BUNDLE to a PEM file with your site's CA"),
                   true);
-  } else if (reply.obstacle == HttpReply::Obstacle::proxy_login) {
+  } else if (reply.obstacle == HttpReply::PermanentFailure::proxy_login) {
     halt_.emplace(
         "the proxy wants a login; give it as in HTTPS_PROXY=http://USER:PASSWORD@HOST:PORT", true);
   } else if (is_comet_ && (reply.status == 401 || answer.code == unknown_api_key)) {
@@ -116,7 +116,8 @@ bool Client::note_dead_end(const HttpReply& reply, const Answer& answer) {
   return true;
 }
 
-void Client::note_failure(const HttpReply& reply, const Answer& answer, Duration began, int tries) {
+void Client::note_failure(const HttpReply& reply, const RequestResult& answer, Duration began,
+                          int tries) {
   const Duration now = network_->now();
   failing_since_ = failing_since_.value_or(began);
   // Requests that fail together count once.
@@ -138,16 +139,16 @@ void Client::note_failure(const HttpReply& reply, const Answer& answer, Duration
   }
 }
 
-Task<Answer> Client::exchange(const HttpRequest& request, bool may_repeat) {
+Task<RequestResult> Client::exchange(const HttpRequest& request, bool may_repeat) {
   const Duration first_try = network_->now();
-  Answer answer;
+  RequestResult answer;
   answer.outcome = Outcome::not_delivered;
   if (!halt_ && quiet_until_ - first_try > std::max(patience_, backoff_max)) {
     halt_.emplace(concat(host_, " has asked to be left alone for a while"), false);
   }
   for (int tries = 1;; ++tries) {
     while (!halt_ && !network_->is_interrupted() && network_->now() < quiet_until_) {
-      co_await Pause(*network_, quiet_until_ - network_->now());
+      co_await Sleep(*network_, quiet_until_ - network_->now());
     }
     if (halt_ || network_->is_interrupted()) co_return answer;
     const Duration began = network_->now();
@@ -169,16 +170,16 @@ Task<Answer> Client::exchange(const HttpRequest& request, bool may_repeat) {
   }
 }
 
-Task<Answer> Client::call(const HttpRequest& request) {
-  Answer answer = co_await exchange(request, true);
+Task<RequestResult> Client::call(const HttpRequest& request) {
+  RequestResult answer = co_await exchange(request, true);
   if (!answer.is_accepted()) throw_if_halted();
   co_return answer;
 }
 
-Task<Answer> Client::call_a_few_times(const HttpRequest& request, HttpRequest probe,
-                                      int tries_max) {
+Task<RequestResult> Client::call_a_few_times(const HttpRequest& request, HttpRequest probe,
+                                             int tries_max) {
   for (int tries = 1;; ++tries) {
-    Answer answer = co_await call_once(request);
+    RequestResult answer = co_await call_once(request);
     const bool is_settled = answer.is_accepted() || answer.outcome == Outcome::refused;
     if (!is_settled) throw_if_halted();
     if (is_settled || tries == tries_max) co_return answer;
@@ -186,6 +187,8 @@ Task<Answer> Client::call_a_few_times(const HttpRequest& request, HttpRequest pr
   }
 }
 
-Task<Answer> Client::call_once(const HttpRequest& request) { return exchange(request, false); }
+Task<RequestResult> Client::call_once(const HttpRequest& request) {
+  return exchange(request, false);
+}
 
 }  // namespace waypost::uploader

@@ -11,9 +11,9 @@
 namespace waypost::uploader {
 
 /// Ends the whole upload: no experiment would fare better.
-class Halt : public std::runtime_error {
+class UploadAborted : public std::runtime_error {
  public:
-  Halt(const std::string& reason, bool is_lasting)
+  UploadAborted(const std::string& reason, bool is_lasting)
       : std::runtime_error(reason), is_lasting_(is_lasting) {}
   /// Waiting will not help, as with a wrong API key.
   [[nodiscard]] bool is_lasting() const { return is_lasting_; }
@@ -22,7 +22,7 @@ class Halt : public std::runtime_error {
   bool is_lasting_;
 };
 
-struct Answer {
+struct RequestResult {
   enum class Outcome : std::uint8_t {
     accepted,
     /// The server understood, and said no. The same request would get the same answer.
@@ -60,24 +60,25 @@ struct Answer {
 class Client {
  public:
   /// `patience` is how long one request is tried while the server keeps failing.
-  Client(Network& network, const Destination& destination, Duration patience);
+  Client(Network& network, const CometServer& destination, Duration patience);
 
   /// For the storage that Comet sends us to, whose troubles are its own.
   [[nodiscard]] Client for_another_host() const;
 
   [[nodiscard]] Network& network() const { return *network_; }
-  [[nodiscard]] const Destination& destination() const { return *destination_; }
+  [[nodiscard]] const CometServer& destination() const { return *destination_; }
 
   /// For a request that is harmless to repeat. The outcome is `accepted` or `refused`; one that
-  /// keeps failing while others succeed comes back as it last went. Throws `Halt`.
-  Task<Answer> call(const HttpRequest& request);
+  /// keeps failing while others succeed comes back as it last went. Throws `UploadAborted`.
+  Task<RequestResult> call(const HttpRequest& request);
   /// For one that is not: it is tried again only while it has certainly not been stored. This
   /// never throws, so that the caller learns what became of it; see `throw_if_halted`.
-  Task<Answer> call_once(const HttpRequest& request);
+  Task<RequestResult> call_once(const HttpRequest& request);
 
   /// Like `call`, but a request that keeps failing while the server answers `probe` comes back as
   /// it last went, after `tries_max`. So it does not halt the whole upload.
-  Task<Answer> call_a_few_times(const HttpRequest& request, HttpRequest probe, int tries_max);
+  Task<RequestResult> call_a_few_times(const HttpRequest& request, HttpRequest probe,
+                                       int tries_max);
 
   void throw_if_halted() const;
   [[nodiscard]] Duration patience() const { return patience_; }
@@ -85,14 +86,14 @@ class Client {
   void reset(Duration patience);
 
  private:
-  Task<Answer> exchange(const HttpRequest& request, bool may_repeat);
-  [[nodiscard]] Answer interpret(const HttpReply& reply) const;
+  Task<RequestResult> exchange(const HttpRequest& request, bool may_repeat);
+  [[nodiscard]] RequestResult interpret(const HttpReply& reply) const;
   /// Returns whether trying again is of no use.
-  bool note_dead_end(const HttpReply& reply, const Answer& answer);
-  void note_failure(const HttpReply& reply, const Answer& answer, Duration began, int tries);
+  bool note_dead_end(const HttpReply& reply, const RequestResult& answer);
+  void note_failure(const HttpReply& reply, const RequestResult& answer, Duration began, int tries);
 
   Network* network_;
-  const Destination* destination_;
+  const CometServer* destination_;
   /// For messages.
   std::string host_;
   bool is_comet_ = true;
@@ -102,7 +103,7 @@ class Client {
   std::optional<Duration> failing_since_;
   int failures_ = 0;
   Duration quiet_until_{0};
-  std::optional<Halt> halt_;
+  std::optional<UploadAborted> halt_;
   std::minstd_rand jitter_;
 };
 

@@ -22,7 +22,7 @@ using boost::system::error_code;
 
 class CurlNetwork::Loop {
  public:
-  explicit Loop(Route route) : route_(std::move(route)) {
+  explicit Loop(TransportOptions route) : route_(std::move(route)) {
     curl_global_init(CURL_GLOBAL_DEFAULT);
     multi_ = curl_multi_init();
     curl_multi_setopt(multi_, CURLMOPT_SOCKETFUNCTION, &on_socket_change);
@@ -180,7 +180,7 @@ class CurlNetwork::Loop {
     return 0;
   }
 
-  Route route_;
+  TransportOptions route_;
   asio::io_context io_{1};
   asio::signal_set signals_{io_, SIGINT, SIGTERM};
   asio::steady_timer curl_timer_{io_};
@@ -195,7 +195,8 @@ class CurlNetwork::Loop {
 
 static_assert(CURL_POLL_IN == CURL_CSELECT_IN && CURL_POLL_OUT == CURL_CSELECT_OUT);
 
-CurlNetwork::CurlNetwork(Route route) : loop_(std::make_unique<Loop>(std::move(route))) {}
+CurlNetwork::CurlNetwork(TransportOptions route)
+    : loop_(std::make_unique<Loop>(std::move(route))) {}
 
 CurlNetwork::~CurlNetwork() = default;
 

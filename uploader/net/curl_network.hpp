@@ -11,7 +11,7 @@ namespace waypost::uploader {
 /// interrupt it.
 class CurlNetwork : public Network {
  public:
-  explicit CurlNetwork(Route route);
+  explicit CurlNetwork(TransportOptions route);
   ~CurlNetwork() override;
 
   void send(const HttpRequest& request, std::function<void(HttpReply)> done) override;

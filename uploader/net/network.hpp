@@ -24,7 +24,7 @@ struct HttpRequest {
   std::vector<std::string> headers{};
   std::string body{};
   /// Instead of `body`, read as it is sent.
-  std::optional<store::Content> content{};
+  std::optional<store::FileExtents> content{};
   /// If there is one, the body goes as this field of a form, beside any `metadata`.
   std::string form_field{};
   std::string metadata{};
@@ -36,14 +36,14 @@ struct HttpRequest {
 };
 
 struct HttpReply {
-  enum class Obstacle : std::uint8_t { none, certificate, proxy_login, own_side };
+  enum class PermanentFailure : std::uint8_t { none, certificate, proxy_login, own_side };
 
   /// 0 if there was no reply.
   long status = 0;
   /// Without a reply: whether the server may have received the request all the same.
   bool may_have_arrived = false;
   /// Something that trying again will not get past.
-  Obstacle obstacle = Obstacle::none;
+  PermanentFailure obstacle = PermanentFailure::none;
   /// The reply's body, or why there is none.
   std::string body{};
   std::optional<Duration> retry_after{};
@@ -88,14 +88,14 @@ class Exchange : public std::suspend_always {
   HttpReply reply_;
 };
 
-/// Lets one task cut another's `Pause` short.
+/// Lets one task cut another's `Sleep` short.
 class Wakeup {
  public:
   /// Does nothing unless a task is pausing with this.
   void wake() const { resume(sleeper_); }
 
  private:
-  friend class Pause;
+  friend class Sleep;
   using Sleeper = std::shared_ptr<std::coroutine_handle<>>;
 
   static void resume(const Sleeper& sleeper) {
@@ -105,9 +105,9 @@ class Wakeup {
   Sleeper sleeper_;
 };
 
-class Pause : public std::suspend_always {
+class Sleep : public std::suspend_always {
  public:
-  Pause(Network& network, Duration delay, Wakeup* wakeup = nullptr)
+  Sleep(Network& network, Duration delay, Wakeup* wakeup = nullptr)
       : network_(&network), delay_(delay), wakeup_(wakeup) {}
 
   void await_suspend(std::coroutine_handle<> awaiter) const {

@@ -7,16 +7,16 @@
 namespace waypost::uploader {
 
 /// Times the looks for something that Comet shows only a while after it has taken it.
-class Patience {
+class PollBackoff {
  public:
-  Patience(Network& network, Duration length) : network_(&network), length_(length) { renew(); }
+  PollBackoff(Network& network, Duration length) : network_(&network), length_(length) { renew(); }
 
   /// Asked before a look: whether it is the last.
   [[nodiscard]] bool is_over() const { return network_->now() >= deadline_; }
   void renew() { deadline_ = network_->now() + length_; }
 
   /// Each is longer than the one before.
-  [[nodiscard]] Pause pause() {
+  [[nodiscard]] Sleep pause() {
     pause_ = std::min<Duration>(2 * pause_, std::chrono::seconds(4));
     return {*network_, std::clamp(deadline_ - network_->now(), Duration(0), pause_)};
   }

@@ -10,10 +10,10 @@
 namespace waypost::uploader {
 
 /// Keeps what is sent within any one minute under a limit.
-class Pace {
+class RateLimiter {
  public:
   /// 0 for no limit.
-  explicit Pace(std::uint64_t items_a_minute) : limit_(items_a_minute) {}
+  explicit RateLimiter(std::uint64_t items_a_minute) : limit_(items_a_minute) {}
 
   [[nodiscard]] bool is_limited() const { return limit_ > 0; }
 

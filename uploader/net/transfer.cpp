@@ -11,14 +11,14 @@ namespace waypost::uploader {
 namespace {
 
 using Method = HttpRequest::Method;
-using Obstacle = HttpReply::Obstacle;
+using PermanentFailure = HttpReply::PermanentFailure;
 
 constexpr std::size_t reply_bytes_max = 64 * store::mebibyte;
 constexpr long proxy_wants_login = 407;
 
 }  // namespace
 
-Transfer::Transfer(const HttpRequest& request, const Route& route) : request_(&request) {
+Transfer::Transfer(const HttpRequest& request, const TransportOptions& route) : request_(&request) {
   for (const std::string& line : request.headers) {
     headers_.reset(curl_slist_append(headers_.release(), line.c_str()));
   }
@@ -42,7 +42,7 @@ Transfer::Transfer(const HttpRequest& request, const Route& route) : request_(&r
   if (request.method != Method::get) set_body();
 }
 
-void Transfer::set_timeouts(const Route& route) {
+void Transfer::set_timeouts(const TransportOptions& route) {
   set(CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(route.request_timeout.count()));
   Duration standstill = route.request_timeout;
   if (request_->content) {
@@ -60,7 +60,7 @@ void Transfer::set_timeouts(const Route& route) {
   set(CURLOPT_LOW_SPEED_TIME, std::max<long>(1, standstill.count() / 1000));
 }
 
-void Transfer::set_trust(const Route& route) {
+void Transfer::set_trust(const TransportOptions& route) {
   if (!route.checks_certificate && !request_->is_foreign) {
     set(CURLOPT_SSL_VERIFYPEER, 0L);
     set(CURLOPT_SSL_VERIFYHOST, 0L);
@@ -187,7 +187,7 @@ std::optional<Duration> Transfer::retry_after() const {
 HttpReply Transfer::finish(CURLcode result) {
   HttpReply reply{.may_have_arrived = times_sent_ > 0};
   if (status() == proxy_wants_login || status(CURLINFO_HTTP_CONNECTCODE) == proxy_wants_login) {
-    return {.obstacle = Obstacle::proxy_login};
+    return {.obstacle = PermanentFailure::proxy_login};
   }
   if (result == CURLE_OK) {
     const char* location = nullptr;
@@ -198,16 +198,16 @@ HttpReply Transfer::finish(CURLcode result) {
     reply.retry_after = retry_after();
     reply.etag = header("ETag");
   } else if (!disk_failure_.empty()) {
-    reply.obstacle = Obstacle::own_side;
+    reply.obstacle = PermanentFailure::own_side;
     reply.body = disk_failure_;
   } else if (result == CURLE_WRITE_ERROR) {
-    if (request_->method == Method::get) reply.obstacle = Obstacle::own_side;
+    if (request_->method == Method::get) reply.obstacle = PermanentFailure::own_side;
     reply.body = "the reply is larger than it may be";
   } else if (times_sent_ > 1) {
     reply.body = "the connection closed before the reply";
   } else {
     if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE) {
-      reply.obstacle = Obstacle::certificate;
+      reply.obstacle = PermanentFailure::certificate;
     }
     reply.body = error_[0] == '\0' ? curl_easy_strerror(result) : error_.data();
   }

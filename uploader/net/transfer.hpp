@@ -14,7 +14,7 @@ namespace waypost::uploader {
 class Transfer {
  public:
   /// `request` and `route` must outlive it.
-  Transfer(const HttpRequest& request, const Route& route);
+  Transfer(const HttpRequest& request, const TransportOptions& route);
   Transfer(const Transfer&) = delete;
   Transfer& operator=(const Transfer&) = delete;
 
@@ -26,8 +26,8 @@ class Transfer {
   void set(CURLoption option, Value value) {
     curl_easy_setopt(handle_.get(), option, value);
   }
-  void set_timeouts(const Route& route);
-  void set_trust(const Route& route);
+  void set_timeouts(const TransportOptions& route);
+  void set_trust(const TransportOptions& route);
   void set_body();
   void set_form();
   [[nodiscard]] long status(CURLINFO which = CURLINFO_RESPONSE_CODE) const;
@@ -48,7 +48,7 @@ class Transfer {
   std::unique_ptr<CURL, void (*)(CURL*)> handle_{curl_easy_init(), curl_easy_cleanup};
   std::array<char, CURL_ERROR_SIZE> error_{};
   int times_sent_ = 0;
-  std::optional<store::ContentReader> reader_;
+  std::optional<store::FileExtentsReader> reader_;
   std::optional<store::File> download_;
   std::uint64_t downloaded_ = 0;
   std::string disk_failure_;

@@ -49,15 +49,15 @@ std::string roots_of_host() {
 
 }  // namespace
 
-Route::Route(const store::Settings& settings)
+TransportOptions::TransportOptions(const store::Settings& settings)
     : request_timeout(timeout_of(settings, "http").value_or(std::chrono::seconds(10))),
       upload_timeout(timeout_of(settings, "file_upload")),
       download_timeout(timeout_of(settings, "file_download")),
       checks_certificate(settings.flag("comet_internal", "check_tls_certificate").value_or(true)),
       ca_file(roots_of_host()),
-      ca_folder(store::variable("SSL_CERT_DIR")) {
+      ca_folder(store::get_env("SSL_CERT_DIR")) {
   for (const char* name : {"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
-    const std::string chosen = store::variable(name);
+    const std::string chosen = store::get_env(name);
     std::error_code absent;
     if (chosen.empty()) continue;
     if (std::filesystem::is_directory(chosen, absent)) {
@@ -72,7 +72,7 @@ Route::Route(const store::Settings& settings)
     if (ca_text.empty() && !ca_file.empty()) ca_text = read_certificates("the host", ca_file);
     ca_text += "\n" + read_certificates("COMET_INCLUDE_CUSTOM_CA_BUNDLE", custom);
   }
-  if (store::variable("http_proxy").empty()) http_proxy = store::variable("HTTP_PROXY");
+  if (store::get_env("http_proxy").empty()) http_proxy = store::get_env("HTTP_PROXY");
 }
 
 }  // namespace waypost::uploader

@@ -8,9 +8,9 @@
 namespace waypost::uploader {
 
 /// How requests get out: whose certificates count, through which proxy, and within what time.
-struct Route {
+struct TransportOptions {
   /// Throws `invalid` for a malformed setting, or a CA bundle that cannot be used.
-  explicit Route(const store::Settings& settings);
+  explicit TransportOptions(const store::Settings& settings);
 
   Duration request_timeout;
   /// How long a file's transfer may stand still, if a setting says.

@@ -13,13 +13,13 @@ namespace {
 
 using store::concat;
 
-void note_faults(const store::Experiment& experiment, const Destination& destination,
+void note_faults(const store::Experiment& experiment, const CometServer& destination,
                  Report& report) {
   report.dropped_points = 0;
   for (const store::Attempt& attempt : experiment.attempts())
     report.dropped_points += attempt.dropped_points;
   if (experiment.omitted_records() > 0 &&
-      !experiment.catalog().note().delivered_to.contains(destination.id)) {
+      !experiment.segments().note().delivered_to.contains(destination.id)) {
     report.add_failure("its bundle leaves out what another server has; make one without --unsent");
   }
   if (experiment.attempts().empty()) {
@@ -29,31 +29,32 @@ void note_faults(const store::Experiment& experiment, const Destination& destina
 }
 
 void note_omissions(const store::Experiment& experiment, const LedgerState& ledger,
-                    const Backlog& backlog, std::vector<std::string>& lines) {
+                    const PendingPoints& backlog, std::vector<std::string>& lines) {
   if (backlog.thinned_points > 0)
-    lines.push_back("--thin leaves out " + store::count_of(backlog.thinned_points, "point"));
+    lines.push_back("--thin leaves out " + store::pluralize(backlog.thinned_points, "point"));
   if (is_outdated(experiment, ledger)) {
     lines.emplace_back("Comet has a copy that was trained further, whose state and details stay");
   }
   // After a resume this goes without saying, but not after a fork, or where `comet upload` differs.
-  const std::vector<std::string>& forks = experiment.history().forks;
+  const std::vector<std::string>& diverged_launches = experiment.history().diverged_launches;
   const auto is_archive = [](const store::Attempt& attempt) {
     return attempt.start.source == store::archive_source;
   };
   if (backlog.replaced_points > 0 &&
-      (!forks.empty() || std::ranges::any_of(experiment.attempts(), is_archive))) {
+      (!diverged_launches.empty() || std::ranges::any_of(experiment.attempts(), is_archive))) {
     lines.push_back(concat("a later launch logged the same steps, so ",
-                           store::count_of(backlog.replaced_points, "point"),
+                           store::pluralize(backlog.replaced_points, "point"),
                            " of an earlier one will not go"));
-    lines.insert(lines.end(), forks.begin(), forks.end());
+    lines.insert(lines.end(), diverged_launches.begin(), diverged_launches.end());
   }
 }
 
 }  // namespace
 
-Stock take_stock(store::Experiment& experiment, const LedgerState& ledger,
-                 const Destination& destination, const DeliveryOptions& options, Report& report) {
-  Stock stock(experiment, ledger, destination.quotas, options);
+UploadPlan plan_upload(store::Experiment& experiment, const LedgerState& ledger,
+                       const CometServer& destination, const DeliveryOptions& options,
+                       Report& report) {
+  UploadPlan stock(experiment, ledger, destination.quotas, options);
   report.placement = describe_placement(experiment, ledger, destination, options);
   report.is_running = experiment.state() == State::running;
   report.has_ended = has_ended(experiment);
@@ -68,7 +69,7 @@ Stock take_stock(store::Experiment& experiment, const LedgerState& ledger,
   return stock;
 }
 
-Report survey(const store::Path& folder, const Destination& destination,
+Report survey(const store::Path& folder, const CometServer& destination,
               const DeliveryOptions& options) {
   Report report{.key = folder.filename()};
   try {
@@ -78,17 +79,17 @@ Report survey(const store::Path& folder, const Destination& destination,
     const LedgerState ledger = Ledger(experiment, destination.id).copy();
     const std::optional<Placement> on_comet = Placement::recorded_in(ledger);
     if (on_comet && !accept_placement(*on_comet, experiment, options, report)) return report;
-    Stock stock = take_stock(experiment, ledger, destination, options, report);
-    const store::Gate gate = gate_for(experiment, options.sends_secrets);
+    UploadPlan stock = plan_upload(experiment, ledger, destination, options, report);
+    const store::OutboundFilter filter = gate_for(experiment, options.sends_secrets);
     std::erase_if(stock.files, [&](const OutgoingFile& file) {
-      GatedFile gated(gate, experiment, file);
+      GatedFile gated(filter, experiment, file);
       gated.read_through();
       if (!gated.is_kept()) return false;
       report.held_back.push_back(store::describe_kept(gated.file.asset.label.name));
       return true;
     });
     report.left = stock.amount();
-    report.findings = stock.lines(gate);
+    report.diagnostics = stock.lines(filter);
   } catch (const std::exception& error) {
     report.add_failure(error.what());
   }

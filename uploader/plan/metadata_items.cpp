@@ -20,11 +20,11 @@ using store::Json;
 constexpr std::array<std::string_view, 5> kind_names{"parameter", "value", "tags", "HTML",
                                                      "detail"};
 
-Detail parameter_detail(const store::ParameterValue& parameter) {
+MetadataItem parameter_detail(const store::ParameterValue& parameter) {
   const std::string name = parameter_name_of(parameter);
   const std::string context = text_field(parameter.extras, "context");
   const std::string source = text_field(parameter.extras, "source");
-  return {.kind = Detail::Kind::parameter,
+  return {.kind = MetadataItem::Kind::parameter,
           .name = context.empty() ? name : concat(context, "_", name),
           .value = {{"parameterName", name},
                     {"parameterValue", wire_value(parameter.value, true)},
@@ -36,38 +36,38 @@ Detail parameter_detail(const store::ParameterValue& parameter) {
 
 }  // namespace
 
-std::string Detail::id() const {
+std::string MetadataItem::id() const {
   return concat(item::detail_prefix, kind_names.at(static_cast<std::size_t>(kind)), " ", name);
 }
 
-std::string Detail::fingerprint() const {
+std::string MetadataItem::fingerprint() const {
   return store::content_hash(
       store::dump(kind == Kind::parameter ? value.at("parameterValue") : value));
 }
 
-Detail Detail::gated(const store::Gate& gate) const {
-  Detail copy = *this;
-  copy.name = gate.masked_name(name);
+MetadataItem MetadataItem::gated(const store::OutboundFilter& filter) const {
+  MetadataItem copy = *this;
+  copy.name = filter.redact_name(name);
   if (kind == Kind::topic || kind == Kind::html || kind == Kind::tags) {
-    copy.value = gate.cleaned(value);
+    copy.value = filter.redacted_json(value);
     return copy;
   }
   // A value is a secret by its name, in which Comet has a bar where the gate expects a dot.
   std::string dotted = name;
   std::ranges::replace(dotted, '|', '.');
   Json& given = kind == Kind::parameter ? copy.value.at("parameterValue") : copy.value;
-  given = gate.cleaned({{"name", dotted}, {"value", given}}).at("value");
+  given = filter.redacted_json({{"name", dotted}, {"value", given}}).at("value");
   if (kind == Kind::parameter)
-    copy.value["parameterName"] = gate.masked_name(text_field(value, "parameterName"));
+    copy.value["parameterName"] = filter.redact_name(text_field(value, "parameterName"));
   return copy;
 }
 
-std::string Detail::description() const {
+std::string MetadataItem::description() const {
   return concat("the ", kind_names.at(static_cast<std::size_t>(kind)),
                 name.empty() ? "" : " " + store::in_quotes(name));
 }
 
-HttpRequest Detail::request(const Protocol& protocol) const {
+HttpRequest MetadataItem::request(const CometRequests& protocol) const {
   switch (kind) {
     case Kind::parameter:
       return protocol.parameters(Json::array({value}));
@@ -88,12 +88,12 @@ HttpRequest Detail::request(const Protocol& protocol) const {
   return request;
 }
 
-std::vector<Detail> details_of(const store::Experiment& experiment) {
-  using Kind = Detail::Kind;
+std::vector<MetadataItem> details_of(const store::Experiment& experiment) {
+  using Kind = MetadataItem::Kind;
   store::Metadata metadata(experiment.history());
   const std::int64_t time_ms = experiment.last_seen_ms();
   if (!metadata.name.empty()) metadata.others["Name"] = metadata.name;
-  std::vector<Detail> details;
+  std::vector<MetadataItem> details;
   for (const auto& [name, values] : metadata.parameters) {
     details.push_back(parameter_detail(values.back()));
     if (values.back().path.size() > 1) metadata.others["hasNestedParams"] = true;
@@ -108,27 +108,31 @@ std::vector<Detail> details_of(const store::Experiment& experiment) {
   return details;
 }
 
-std::vector<Detail> due_details(const store::Experiment& experiment, const LedgerState& ledger) {
+std::vector<MetadataItem> due_details(const store::Experiment& experiment,
+                                      const LedgerState& ledger) {
   const bool may_replace = !is_outdated(experiment, ledger);
-  std::vector<Detail> details = details_of(experiment);
+  std::vector<MetadataItem> details = details_of(experiment);
   const bool is_starting = is_still_starting(experiment);
-  std::erase_if(details, [&](const Detail& detail) {
-    if (is_starting && detail.kind == Detail::Kind::topic && detail.name == "host") return true;
+  std::erase_if(details, [&](const MetadataItem& detail) {
+    if (is_starting && detail.kind == MetadataItem::Kind::topic && detail.name == "host")
+      return true;
     const std::string sent = ledger.item(detail.id());
     // Tags add up, so old ones do no harm.
-    const bool keeps_comets = !sent.empty() && !may_replace && detail.kind != Detail::Kind::tags;
+    const bool keeps_comets =
+        !sent.empty() && !may_replace && detail.kind != MetadataItem::Kind::tags;
     return sent == detail.fingerprint() || keeps_comets;
   });
   return details;
 }
 
-std::optional<Detail> due_overlap_note(const Overlap& overlap, const LedgerState& ledger) {
-  Detail note{.name = overlap_name,
-              .value = overlap.points == 0
-                           ? "none"
-                           : concat(store::count_of(overlap.points, "point"), " at steps from ",
-                                    overlap.step_min, " to ", overlap.step_max,
-                                    " came from a launch that was rewound or replaced")};
+std::optional<MetadataItem> due_overlap_note(const Overlap& overlap, const LedgerState& ledger) {
+  MetadataItem note{
+      .name = overlap_name,
+      .value = overlap.points == 0
+                   ? "none"
+                   : concat(store::pluralize(overlap.points, "point"), " at steps from ",
+                            overlap.step_min, " to ", overlap.step_max,
+                            " came from a launch that was rewound or replaced")};
   const std::string sent = ledger.item(note.id());
   if (sent == note.fingerprint() || (sent.empty() && overlap.points == 0)) return std::nullopt;
   return note;

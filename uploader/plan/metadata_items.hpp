@@ -13,17 +13,17 @@
 // Parameters, tags, the name, the host and the like. Sending one again replaces it.
 namespace waypost::uploader {
 
-struct Detail {
+struct MetadataItem {
   enum class Kind : std::uint8_t { parameter, other, tags, html, topic };
 
   [[nodiscard]] std::string id() const;
   [[nodiscard]] std::string fingerprint() const;
   /// The form in which it leaves. The ledger goes by the original, so that a later upload which
   /// knows fewer secrets does not send it again.
-  [[nodiscard]] Detail gated(const store::Gate& gate) const;
+  [[nodiscard]] MetadataItem gated(const store::OutboundFilter& filter) const;
   /// Such as `the parameter 'lr'`.
   [[nodiscard]] std::string description() const;
-  [[nodiscard]] HttpRequest request(const Protocol& protocol) const;
+  [[nodiscard]] HttpRequest request(const CometRequests& protocol) const;
 
   Kind kind = Kind::other;
   /// As Comet shows it.
@@ -33,12 +33,13 @@ struct Detail {
   std::int64_t time_ms = 0;
 };
 
-std::vector<Detail> details_of(const store::Experiment& experiment);
+std::vector<MetadataItem> details_of(const store::Experiment& experiment);
 
-std::vector<Detail> due_details(const store::Experiment& experiment, const LedgerState& ledger);
+std::vector<MetadataItem> due_details(const store::Experiment& experiment,
+                                      const LedgerState& ledger);
 
 inline constexpr const char* overlap_name = "waypost_overlap";
 /// The note of an overlap for the experiment's page, if it is due.
-std::optional<Detail> due_overlap_note(const Overlap& overlap, const LedgerState& ledger);
+std::optional<MetadataItem> due_overlap_note(const Overlap& overlap, const LedgerState& ledger);
 
 }  // namespace waypost::uploader

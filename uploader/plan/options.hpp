@@ -14,7 +14,7 @@
 namespace waypost::uploader {
 
 /// By content hash.
-using CarriedFiles = std::map<std::string, store::Content>;
+using PackagedFiles = std::map<std::string, store::FileExtents>;
 
 struct DeliveryOptions {
   store::CheckpointChoice checkpoints = store::CheckpointChoice::best_and_last;
@@ -40,10 +40,10 @@ struct DeliveryOptions {
   /// The run is online, so it is live even if it has ended before the first pass.
   bool is_beside_run = false;
   /// For an experiment from a bundle or an archive: its large files, which are not in its folder.
-  const CarriedFiles* carried = nullptr;
+  const PackagedFiles* carried = nullptr;
 
   /// Told of work that was found, and of work that was done.
-  std::function<void(const Amount& found, const Amount& done)> on_progress{};
+  std::function<void(const UploadCounts& found, const UploadCounts& done)> on_progress{};
   /// Told what the user should know before the report.
   std::function<void(const std::string&)> on_notice{};
 };

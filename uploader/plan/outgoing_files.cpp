@@ -36,10 +36,10 @@ std::vector<OutgoingFile> outgoing_logged_files(const store::Experiment& experim
   std::vector<OutgoingFile> files;
   std::size_t figures = 0;
   for (const store::LoggedFile& logged : store::logged_files(experiment)) {
-    const store::FileLabel& label = logged.label;
+    const store::FileAttributes& label = logged.label;
     if (label.overwrites) {
       std::erase_if(files, [&](const OutgoingFile& earlier) {
-        const store::FileLabel& theirs = earlier.asset.label;
+        const store::FileAttributes& theirs = earlier.asset.label;
         return std::tie(theirs.name, theirs.type, theirs.model) ==
                std::tie(label.name, label.type, label.model);
       });
@@ -78,7 +78,7 @@ std::vector<OutgoingFile> outgoing_checkpoint(const store::Experiment& experimen
                                   .metadata = {{"waypost", about}},
                                   .id = hash_of({id, rank, relative.native()})}},
                        .digest = digest,
-                       .content = store::Content(shard.path / relative, digest.bytes),
+                       .content = store::FileExtents(shard.path / relative, digest.bytes),
                        .checkpoint = first.folder,
                        .path = (shard.path / relative).lexically_relative(experiment.folder())});
     }
@@ -130,7 +130,7 @@ void skip_spoilt_ids(OutgoingFile& file, const LedgerState& ledger) {
 }
 
 /// The records of earlier bundles are kept, but their large files are not.
-void find_carried(OutgoingFiles& files, const LedgerState& ledger, const CarriedFiles& carried) {
+void find_carried(OutgoingFiles& files, const LedgerState& ledger, const PackagedFiles& carried) {
   std::size_t elsewhere = 0;
   for (OutgoingFile& file : files.all) {
     if (!file.content) continue;
@@ -142,27 +142,27 @@ void find_carried(OutgoingFiles& files, const LedgerState& ledger, const Carried
   }
   if (elsewhere == 0) return;
   files.problems.push_back(
-      concat("Comet lacks ", store::count_of(elsewhere, "file"),
+      concat("Comet lacks ", store::pluralize(elsewhere, "file"),
              " of it that these bundles and "
              "archives do not hold; add the one that does, or use --checkpoints none"));
 }
 
 }  // namespace
 
-Items OutgoingFile::items_when_acknowledged() const {
-  Items items{{item(), "acknowledged"}};
+LedgerValues OutgoingFile::items_when_acknowledged() const {
+  LedgerValues items{{item(), "acknowledged"}};
   if (!checkpoint.empty()) items[checkpoint_item(checkpoint)] = "begun";
   return items;
 }
 
 std::string OutgoingFile::kept_item() const { return concat(kept_prefix, path); }
 
-GatedFile::GatedFile(const store::Gate& gate, const store::Experiment& experiment,
+GatedFile::GatedFile(const store::OutboundFilter& filter, const store::Experiment& experiment,
                      OutgoingFile original)
     : file(std::move(original)) {
-  store::FileLabel& label = file.asset.label;
-  if (file.uri.empty()) search = gate.search(label.name);
-  is_marked = search && gate.is_marked(experiment, file.path);
+  store::FileAttributes& label = file.asset.label;
+  if (file.uri.empty()) search = filter.search(label.name);
+  is_marked = search && filter.is_marked(experiment, file.path);
   if (file.event != nullptr && file.uri.empty()) {
     // A bundle's large files are not in the experiment's folder.
     const auto read = [&] {
@@ -171,7 +171,7 @@ GatedFile::GatedFile(const store::Gate& gate, const store::Experiment& experimen
       file.content->verify(file.digest, [&](std::string_view block) { whole += block; });
       return whole;
     };
-    if (std::optional<std::string> masked = gate.masked_file(label, file.digest.bytes, read)) {
+    if (std::optional<std::string> masked = filter.redact_file(label, file.digest.bytes, read)) {
       file.bytes = std::move(*masked);
       file.content.reset();
       is_marked = false;
@@ -180,10 +180,10 @@ GatedFile::GatedFile(const store::Gate& gate, const store::Experiment& experimen
     }
     if (search) search->add(file.bytes);
   }
-  file.uri = gate.masked(file.uri);
+  file.uri = filter.redact_text(file.uri);
   for (std::string* text : {&label.name, &label.context, &label.model})
-    *text = gate.masked_name(*text);
-  if (file.event != nullptr) label.metadata = gate.cleaned(label.metadata);
+    *text = filter.redact_name(*text);
+  if (file.event != nullptr) label.metadata = filter.redacted_json(label.metadata);
 }
 
 void GatedFile::read_through() {
@@ -193,7 +193,7 @@ void GatedFile::read_through() {
   });
 }
 
-store::Gate gate_for(const store::Experiment& experiment, bool sends_secrets) {
+store::OutboundFilter gate_for(const store::Experiment& experiment, bool sends_secrets) {
   std::set<std::string> paths;
   for (const std::string& server : servers_of(experiment)) {
     const LedgerState ledger = read_ledger(experiment, server);
@@ -201,7 +201,7 @@ store::Gate gate_for(const store::Experiment& experiment, bool sends_secrets) {
       if (id.starts_with(kept_prefix)) paths.insert(id.substr(kept_prefix.size()));
     }
   }
-  return store::Gate(experiment, sends_secrets, std::move(paths));
+  return store::OutboundFilter(experiment, sends_secrets, std::move(paths));
 }
 
 bool is_acknowledged(const store::Experiment& experiment, const StoredCheckpoint& checkpoint,

@@ -20,14 +20,14 @@ struct OutgoingFile {
   [[nodiscard]] std::string item() const { return "file " + asset.label.id; }
   /// Set if Comet holds something else under the id, which then gives way to another.
   [[nodiscard]] std::string spoilt_item() const { return "spoilt " + asset.label.id; }
-  [[nodiscard]] Items items_when_acknowledged() const;
+  [[nodiscard]] LedgerValues items_when_acknowledged() const;
   /// Set once an upload has reported that the file holds a secret.
   [[nodiscard]] std::string kept_item() const;
 
   Asset asset;
   store::FileDigest digest{};
   /// Empty for a small logged file, whose bytes are its event's, and for a link.
-  std::optional<store::Content> content{};
+  std::optional<store::FileExtents> content{};
   std::string uri{};
   /// Null for a checkpoint's file.
   const store::HistoryEvent* event = nullptr;
@@ -45,7 +45,8 @@ struct OutgoingFile {
 struct GatedFile {
   /// Masks the label and the address, and the bytes of code, a config or a text. Whoever reads
   /// `file.content` must give every block to `search`, and then ask `is_kept`. Throws `damaged`.
-  GatedFile(const store::Gate& gate, const store::Experiment& experiment, OutgoingFile original);
+  GatedFile(const store::OutboundFilter& filter, const store::Experiment& experiment,
+            OutgoingFile original);
 
   /// Reads `file.content` against its hash, for a caller that has no pass of its own over it.
   void read_through();
@@ -59,7 +60,7 @@ struct GatedFile {
 
 /// The gate for an experiment. It also knows in which files uploads to any server found a secret,
 /// since they may have known one that this process does not.
-store::Gate gate_for(const store::Experiment& experiment, bool sends_secrets);
+store::OutboundFilter gate_for(const store::Experiment& experiment, bool sends_secrets);
 
 /// Whether the server of this ledger has every file of the checkpoint.
 bool is_acknowledged(const store::Experiment& experiment, const store::StoredCheckpoint& checkpoint,

@@ -13,7 +13,8 @@ store::Range range_of(const store::HistoryEvent& piece, const store::Experiment&
   const store::HistoryEvent* const first = experiment.history().events.data();
   for (const store::HistoryEvent* next = &piece; next != first && next[-1].attempt == piece.attempt;
        --next) {
-    if (next[-1].kind == "output") return {std::max(range.first, next[-1].number + 1), range.last};
+    if (next[-1].kind == store::EventKind::output)
+      return {std::max(range.first, next[-1].number + 1), range.last};
   }
   return range;
 }
@@ -21,15 +22,15 @@ store::Range range_of(const store::HistoryEvent& piece, const store::Experiment&
 }  // namespace
 
 bool is_output_to_send(const store::HistoryEvent& event) {
-  return event.kind == "output" && !event.body.value("copy", false);
+  return event.kind == store::EventKind::output && !event.body.value("copy", false);
 }
 
 const LedgerState::Points& fate_of(const store::HistoryEvent& piece, const LedgerState& ledger) {
   return ledger.points(output_series(), piece.stored->attempt);
 }
 
-Pieces due_output(const store::Experiment& experiment, const LedgerState& ledger) {
-  Pieces due;
+OutputChunks due_output(const store::Experiment& experiment, const LedgerState& ledger) {
+  OutputChunks due;
   for (const store::HistoryEvent& event : experiment.history().events) {
     if (is_output_to_send(event) && !fate_of(event, ledger).acknowledged.contains(event.number))
       due.push_back(&event);
@@ -37,8 +38,8 @@ Pieces due_output(const store::Experiment& experiment, const LedgerState& ledger
   return due;
 }
 
-void record_output(const Pass& pass, Fate fate, SomePieces pieces) {
-  store::Coverage records;
+void record_output(const SyncContext& pass, DeliveryStatus fate, SomePieces pieces) {
+  store::RecordRanges records;
   for (const store::HistoryEvent* piece : pieces)
     records[piece->stored->attempt].add(range_of(*piece, pass.experiment));
   if (!records.empty()) pass.ledger.record(fate, {{output_series(), records}});

@@ -10,7 +10,7 @@
 namespace waypost::uploader {
 
 /// `output` events.
-using Pieces = std::vector<const store::HistoryEvent*>;
+using OutputChunks = std::vector<const store::HistoryEvent*>;
 using SomePieces = std::span<const store::HistoryEvent* const>;
 
 /// Whether it is output, other than a rank's copy of lines that its wrapper recorded too.
@@ -19,8 +19,8 @@ bool is_output_to_send(const store::HistoryEvent& event);
 const LedgerState::Points& fate_of(const store::HistoryEvent& piece, const LedgerState& ledger);
 
 /// Those that are not acknowledged, in order.
-Pieces due_output(const store::Experiment& experiment, const LedgerState& ledger);
+OutputChunks due_output(const store::Experiment& experiment, const LedgerState& ledger);
 
-void record_output(const Pass& pass, Fate fate, SomePieces pieces);
+void record_output(const SyncContext& pass, DeliveryStatus fate, SomePieces pieces);
 
 }  // namespace waypost::uploader

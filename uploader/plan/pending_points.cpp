@@ -61,7 +61,7 @@ class ReplacedOnComet {
 };
 
 /// Returns whether the record needs no sending: it is hidden, acknowledged, or has a twin.
-bool is_settled(const SeriesWalk& walk, ReplacedOnComet& replaced, PointSet& twins) {
+bool is_settled(const LedgerSeriesCursor& walk, ReplacedOnComet& replaced, PointSet& twins) {
   bool has_twin = false;
   for (const Point& point : walk.record()) {
     if (!point.is_hidden) {
@@ -76,10 +76,10 @@ bool is_settled(const SeriesWalk& walk, ReplacedOnComet& replaced, PointSet& twi
   return has_twin;
 }
 
-void add_series(Backlog& backlog, store::Experiment& experiment, SeriesWalk walk,
-                std::size_t points_kept, const std::optional<Picks>& picks) {
+void add_series(PendingPoints& backlog, store::Experiment& experiment, LedgerSeriesCursor walk,
+                std::size_t points_kept, const std::optional<SampledRecords>& picks) {
   ReplacedOnComet replaced(experiment);
-  store::Coverage late;
+  store::RecordRanges late;
   std::uint64_t due = 0;
   std::uint64_t never_sent = 0;
   while (walk.next()) {
@@ -126,17 +126,17 @@ Overlap foreign_overlap(const LedgerState& ledger) {
   return overlap;
 }
 
-Items items_of_foreign_overlap(const Overlap& overlap) {
+LedgerValues items_of_foreign_overlap(const Overlap& overlap) {
   return {{foreign_overlap_item,
            store::concat(overlap.points, " ", overlap.step_min, " ", overlap.step_max)}};
 }
 
-Backlog::Backlog(store::Experiment& experiment, const LedgerState& ledger, std::size_t points_kept,
-                 bool thins) {
+PendingPoints::PendingPoints(store::Experiment& experiment, const LedgerState& ledger,
+                             std::size_t points_kept, bool thins) {
   for (const auto& [series, pieces] : experiment.history().series) {
     add_series(*this, experiment,
-               {experiment, series, ledger, SeriesWalk::Acknowledged::may_be_skipped}, points_kept,
-               thins ? thin(experiment, series, points_kept) : std::nullopt);
+               {experiment, series, ledger, LedgerSeriesCursor::Acknowledged::may_be_skipped},
+               points_kept, thins ? thin(experiment, series, points_kept) : std::nullopt);
   }
   // The other ledger's points may have come into this copy since, and so be counted already.
   const Overlap foreign = foreign_overlap(ledger);

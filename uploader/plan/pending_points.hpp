@@ -22,12 +22,12 @@ struct Overlap {
 
 /// The overlap with points that only another ledger has records of, and its item.
 Overlap foreign_overlap(const LedgerState& ledger);
-Items items_of_foreign_overlap(const Overlap& overlap);
+LedgerValues items_of_foreign_overlap(const Overlap& overlap);
 
-struct Backlog {
+struct PendingPoints {
   /// `points_kept` is where Comet begins to thin a series.
-  Backlog(store::Experiment& experiment, const LedgerState& ledger, std::size_t points_kept,
-          bool thins);
+  PendingPoints(store::Experiment& experiment, const LedgerState& ledger, std::size_t points_kept,
+                bool thins);
 
   /// The points of the default view that are not acknowledged. The early ones lie within what
   /// Comet keeps of their series, so a doubt about them can be settled until the late ones go.

@@ -56,7 +56,7 @@ bool Placement::is_met_by(const Placement& on_comet) const {
   return is_met(workspace, on_comet.workspace) && is_met(project, on_comet.project);
 }
 
-Items Placement::items() const {
+LedgerValues Placement::items() const {
   return {{item::placement, store::dump({{"workspaceName", workspace}, {"projectName", project}})}};
 }
 

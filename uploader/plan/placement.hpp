@@ -25,7 +25,7 @@ struct Placement {
   /// punctuation do not count.
   [[nodiscard]] bool is_met_by(const Placement& on_comet) const;
   /// For the ledger.
-  [[nodiscard]] Items items() const;
+  [[nodiscard]] LedgerValues items() const;
 
   std::string workspace{};
   std::string project{};

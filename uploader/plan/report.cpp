@@ -7,9 +7,9 @@
 namespace waypost::uploader {
 
 using store::concat;
-using store::count_of;
+using store::pluralize;
 
-Amount& Amount::operator+=(const Amount& more) {
+UploadCounts& UploadCounts::operator+=(const UploadCounts& more) {
   points += more.points;
   files += more.files;
   file_bytes += more.file_bytes;
@@ -18,15 +18,15 @@ Amount& Amount::operator+=(const Amount& more) {
   return *this;
 }
 
-std::string describe(const Amount& amount) {
+std::string describe(const UploadCounts& amount) {
   std::vector<std::string> parts;
-  if (amount.points > 0) parts.push_back(count_of(amount.points, "point"));
+  if (amount.points > 0) parts.push_back(pluralize(amount.points, "point"));
   if (amount.files > 0) {
     parts.push_back(
-        concat(count_of(amount.files, "file"), " (", store::format_bytes(amount.file_bytes), ")"));
+        concat(pluralize(amount.files, "file"), " (", store::format_bytes(amount.file_bytes), ")"));
   }
-  if (amount.output > 0) parts.push_back(count_of(amount.output, "piece") + " of output");
-  if (amount.details > 0) parts.push_back(count_of(amount.details, "detail"));
+  if (amount.output > 0) parts.push_back(pluralize(amount.output, "piece") + " of output");
+  if (amount.details > 0) parts.push_back(pluralize(amount.details, "detail"));
   std::string text = parts.empty() ? "nothing" : parts.front();
   for (std::size_t index = 1; index < parts.size(); ++index) {
     text += concat(index + 1 == parts.size() ? " and " : ", ", parts[index]);
@@ -66,18 +66,18 @@ std::string Report::summary() const {
 
 std::vector<std::string> Report::remarks() const {
   std::vector<std::string> lines = failures;
-  if (const Amount repeated{.points = repeated_points, .output = repeated_output};
+  if (const UploadCounts repeated{.points = repeated_points, .output = repeated_output};
       !repeated.is_empty()) {
     lines.push_back(concat("a repeat is possible for ", describe(repeated),
                            ", sent again because reading back did not show them"));
   }
   if (overlapping_points > 0) {
     lines.push_back(concat("Comet cannot delete, so it keeps an overlap of ",
-                           count_of(overlapping_points, "point"),
+                           pluralize(overlapping_points, "point"),
                            " that a later launch replaced or rewound"));
   }
   if (dropped_points > 0) {
-    lines.push_back(concat("the run dropped ", count_of(dropped_points, "point"),
+    lines.push_back(concat("the run dropped ", pluralize(dropped_points, "point"),
                            " while its disk could not be written"));
   }
   constexpr std::size_t notes_max = 20;

@@ -11,7 +11,7 @@
 
 namespace waypost::uploader {
 
-struct Amount {
+struct UploadCounts {
   std::uint64_t points = 0;
   std::uint64_t files = 0;
   std::uint64_t file_bytes = 0;
@@ -21,12 +21,12 @@ struct Amount {
   std::uint64_t details = 0;
 
   [[nodiscard]] bool is_empty() const { return points + files + output + details == 0; }
-  bool operator==(const Amount&) const = default;
-  Amount& operator+=(const Amount& more);
+  bool operator==(const UploadCounts&) const = default;
+  UploadCounts& operator+=(const UploadCounts& more);
 };
 
 /// Such as "2,000 points, 3 files (9.6 MiB) and 24 details".
-std::string describe(const Amount& amount);
+std::string describe(const UploadCounts& amount);
 
 /// Such as `the metric 'loss' in the context 'test'`.
 std::string describe(const store::SeriesKey& series);
@@ -47,8 +47,8 @@ struct Report {
   std::string placement{};
   /// The experiment's page, if the server was asked.
   std::string web_address{};
-  Amount acknowledged{};
-  Amount left{};
+  UploadCounts acknowledged{};
+  UploadCounts left{};
   bool is_running = false;
   /// For certain, and not just by its silence.
   bool has_ended = false;
@@ -62,12 +62,12 @@ struct Report {
   std::uint64_t overlapping_points = 0;
   std::uint64_t dropped_points = 0;
   /// What a survey or a verification found of each metric and file.
-  std::vector<std::string> findings{};
+  std::vector<std::string> diagnostics{};
   std::vector<std::string> held_back{};
   /// What was done otherwise than the user might expect, without being a failure.
   std::vector<std::string> notes{};
   std::vector<std::string> failures{};
-  std::optional<Halt> halt{};
+  std::optional<UploadAborted> halt{};
 };
 
 using OnReport = std::function<void(const Report&)>;

@@ -8,14 +8,14 @@ bool belongs_elsewhere(const store::Experiment& experiment, const DeliveryOption
   return !options.moves && options.placement.contradicts(Placement::named_by(experiment));
 }
 
-Placement placement_for_new(const store::Experiment& experiment, const Destination& destination,
+Placement placement_for_new(const store::Experiment& experiment, const CometServer& destination,
                             const DeliveryOptions& options) {
   return options.placement.or_else(Placement::named_by(experiment))
       .or_else({destination.workspace, destination.project});
 }
 
 std::string describe_placement(const store::Experiment& experiment, const LedgerState& ledger,
-                               const Destination& destination, const DeliveryOptions& options) {
+                               const CometServer& destination, const DeliveryOptions& options) {
   if (const auto recorded = Placement::recorded_in(ledger)) return describe(*recorded);
   if (ledger.is_registered() || (experiment.origin().mode == Mode::get && !options.joins))
     return "its project on Comet";

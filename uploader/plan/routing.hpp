@@ -12,12 +12,12 @@ bool belongs_elsewhere(const store::Experiment& experiment, const DeliveryOption
 
 /// Where an experiment goes that Comet does not have yet. The options outrank the experiment's own
 /// names, and the settings only fill in what is still open.
-Placement placement_for_new(const store::Experiment& experiment, const Destination& destination,
+Placement placement_for_new(const store::Experiment& experiment, const CometServer& destination,
                             const DeliveryOptions& options);
 
 /// Where the experiment is, or will go, for the report.
 std::string describe_placement(const store::Experiment& experiment, const LedgerState& ledger,
-                               const Destination& destination, const DeliveryOptions& options);
+                               const CometServer& destination, const DeliveryOptions& options);
 
 /// Whether Comet has the experiment, and the ledger does not show it where the options ask for it.
 bool is_placement_in_doubt(const LedgerState& ledger, const DeliveryOptions& options);

@@ -28,8 +28,8 @@ class Stretches {
 
 }  // namespace
 
-std::optional<Picks> thin(store::Experiment& experiment, const store::SeriesKey& series,
-                          std::size_t points_max) {
+std::optional<SampledRecords> thin(store::Experiment& experiment, const store::SeriesKey& series,
+                                   std::size_t points_max) {
   std::uint64_t count = 0;
   std::optional<Point> first_nan;
   experiment.for_each_point(series, [&](const Point& point) {
@@ -39,7 +39,7 @@ std::optional<Picks> thin(store::Experiment& experiment, const store::SeriesKey&
   });
   if (count <= points_max) return std::nullopt;
 
-  Picks picks;
+  SampledRecords picks;
   const auto pick = [&](const std::optional<Point>& point) {
     if (point) picks.emplace(point->attempt, point->record);
   };

@@ -8,13 +8,13 @@
 namespace waypost::uploader {
 
 /// Records, by the index of their attempt and their number.
-using Picks = std::set<std::pair<std::uint32_t, std::uint64_t>>;
+using SampledRecords = std::set<std::pair<std::uint32_t, std::uint64_t>>;
 
 /// At most `points_max` of a series' default view: its first and last points, its first NaN, and
 /// the lowest and highest of each stretch. Empty if the series has no more than that.
 ///
 /// As a series grows, its stretches merge in pairs, so no old point that was passed over is picked.
-std::optional<Picks> thin(store::Experiment& experiment, const store::SeriesKey& series,
-                          std::size_t points_max);
+std::optional<SampledRecords> thin(store::Experiment& experiment, const store::SeriesKey& series,
+                                   std::size_t points_max);
 
 }  // namespace waypost::uploader

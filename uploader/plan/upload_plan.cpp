@@ -6,8 +6,8 @@
 
 namespace waypost::uploader {
 
-Stock::Stock(store::Experiment& experiment, const LedgerState& ledger, const Quotas& quotas,
-             const DeliveryOptions& options)
+UploadPlan::UploadPlan(store::Experiment& experiment, const LedgerState& ledger,
+                       const ServerLimits& quotas, const DeliveryOptions& options)
     : backlog(experiment, ledger, quotas.points_kept, options.thins),
       details(due_details(experiment, ledger)),
       chosen_files(experiment, ledger, options),
@@ -17,38 +17,38 @@ Stock::Stock(store::Experiment& experiment, const LedgerState& ledger, const Quo
   if (is_state_due(experiment, ledger)) state = experiment.state();
 }
 
-Amount Stock::amount() const {
-  Amount total{.points = backlog.due_points,
-               .files = files.size(),
-               .output = output_pieces,
-               .details = details.size() + (state ? 1 : 0)};
+UploadCounts UploadPlan::amount() const {
+  UploadCounts total{.points = backlog.due_points,
+                     .files = files.size(),
+                     .output = output_pieces,
+                     .details = details.size() + (state ? 1 : 0)};
   for (const OutgoingFile& file : files) total.file_bytes += file.digest.bytes;
   return total;
 }
 
-std::vector<std::string> Stock::lines(const store::Gate& gate) const {
+std::vector<std::string> UploadPlan::lines(const store::OutboundFilter& filter) const {
   using store::concat;
   using store::format_bytes;
   std::vector<std::string> lines;
   lines.reserve(backlog.counts.size() + files.size() + details.size() + 2);
   for (const auto& [series, count] : backlog.counts) {
     lines.push_back(
-        concat(describe(gate.masked_name(series)), ": ", store::count_of(count, "point")));
+        concat(describe(filter.redact_name(series)), ": ", store::pluralize(count, "point")));
   }
   for (const OutgoingFile& file : files) {
     lines.push_back(concat("the file ", store::in_quotes(file.asset.label.name), ": ",
                            file.uri.empty() ? format_bytes(file.digest.bytes) : "a link"));
   }
-  for (const Detail& stored : details) {
-    const Detail detail = stored.gated(gate);
-    const bool is_parameter = detail.kind == Detail::Kind::parameter;
+  for (const MetadataItem& stored : details) {
+    const MetadataItem detail = stored.gated(filter);
+    const bool is_parameter = detail.kind == MetadataItem::Kind::parameter;
     const std::string value =
         store::dump(is_parameter ? detail.value.at("parameterValue") : detail.value);
     lines.push_back(concat(detail.description(), ": ",
                            value.size() <= 300 ? value : format_bytes(value.size())));
   }
   if (output_pieces > 0)
-    lines.push_back("console output: " + store::count_of(output_pieces, "piece"));
+    lines.push_back("console output: " + store::pluralize(output_pieces, "piece"));
   if (state) lines.push_back(concat("the state: ", store::name_of(*state)));
   return lines;
 }

@@ -10,16 +10,16 @@
 namespace waypost::uploader {
 
 /// All of an experiment that Comet still lacks, going by the ledger. It points into the experiment.
-struct Stock {
-  Stock(store::Experiment& experiment, const LedgerState& ledger, const Quotas& quotas,
-        const DeliveryOptions& options);
+struct UploadPlan {
+  UploadPlan(store::Experiment& experiment, const LedgerState& ledger, const ServerLimits& quotas,
+             const DeliveryOptions& options);
 
-  [[nodiscard]] Amount amount() const;
+  [[nodiscard]] UploadCounts amount() const;
   /// A line for each metric, file and detail, with its size, as it would leave.
-  [[nodiscard]] std::vector<std::string> lines(const store::Gate& gate) const;
+  [[nodiscard]] std::vector<std::string> lines(const store::OutboundFilter& filter) const;
 
-  Backlog backlog;
-  std::vector<Detail> details;
+  PendingPoints backlog;
+  std::vector<MetadataItem> details;
   OutgoingFiles chosen_files;
   std::vector<OutgoingFile> files;
   std::size_t output_pieces;

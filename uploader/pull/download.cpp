@@ -96,9 +96,10 @@ std::optional<RemoteCheckpoint> last_checkpoint(const Listing& assets,
   return std::nullopt;
 }
 
-Task<> download(Client& client, const Protocol& protocol, RemoteFile file, store::Path target) {
+Task<> download(Client& client, const CometRequests& protocol, RemoteFile file,
+                store::Path target) {
   constexpr int redirects_max = 5;
-  const Destination& destination = client.destination();
+  const CometServer& destination = client.destination();
   const std::string name = store::in_quotes(file.path);
   Client storage = client.for_another_host();
   HttpRequest request = protocol.read_asset(file.id);
@@ -108,7 +109,7 @@ Task<> download(Client& client, const Protocol& protocol, RemoteFile file, store
   store::File::create(target);
   for (int redirects = 0;; ++redirects) {
     Client& host = request.is_foreign ? storage : client;
-    const Answer answer = co_await host.call(request);
+    const RequestResult answer = co_await host.call(request);
     if (answer.is_accepted()) break;
     if (redirects == redirects_max || !destination.may_visit(answer.location)) {
       throw Error(ErrorKind::io,

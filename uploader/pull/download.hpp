@@ -35,7 +35,7 @@ std::optional<RemoteCheckpoint> last_checkpoint(const Listing& assets,
                                                 std::vector<std::string>& remarks);
 
 /// A redirect is followed, but no other host gets Comet's headers. Throws `Error` unless the file
-/// has the size and hash that it should, or `Halt`.
-Task<> download(Client& client, const Protocol& protocol, RemoteFile file, store::Path target);
+/// has the size and hash that it should, or `UploadAborted`.
+Task<> download(Client& client, const CometRequests& protocol, RemoteFile file, store::Path target);
 
 }  // namespace waypost::uploader

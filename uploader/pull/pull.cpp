@@ -24,9 +24,9 @@ Json value_in(const Json& entry) {
 
 class DetailPuller {
  public:
-  explicit DetailPuller(const Pull& pull) : pull_(&pull) {
+  explicit DetailPuller(const PullContext& pull) : pull_(&pull) {
     if (pull.launch.resident() == nullptr) return;
-    for (const Detail& detail : details_of(*pull.launch.resident()))
+    for (const MetadataItem& detail : details_of(*pull.launch.resident()))
       ours_.emplace(detail.id(), detail);
   }
 
@@ -36,23 +36,23 @@ class DetailPuller {
           name == marker_name || name == overlap_name || name == "offline_experiment";
       if (is_bookkeeping || !is_news({.name = name}, entry)) continue;
       if (name == "Name") {
-        add("name", {{"name", text_field(entry, "valueCurrent")}});
+        add(store::EventKind::name, {{"name", text_field(entry, "valueCurrent")}});
       } else {
-        add("other", {{"name", name}, {"value", value_in(entry)}});
+        add(store::EventKind::other, {{"name", name}, {"value", value_in(entry)}});
       }
     }
   }
 
   void add_parameters(const Listing& parameters) const {
     for (const auto& [name, entry] : parameters) {
-      if (!is_news({.kind = Detail::Kind::parameter, .name = name}, entry)) continue;
-      add("params",
+      if (!is_news({.kind = MetadataItem::Kind::parameter, .name = name}, entry)) continue;
+      add(store::EventKind::params,
           {{"values", Json::array({parameter_from_wire(name, value_in(entry), Json::object())})}});
     }
   }
 
   void add_tags(const Json& theirs) const {
-    const auto ours = ours_.find(Detail{.kind = Detail::Kind::tags}.id());
+    const auto ours = ours_.find(MetadataItem{.kind = MetadataItem::Kind::tags}.id());
     const Json known = ours == ours_.end() ? Json::array() : ours->second.value;
     std::set<std::string> tags;
     bool has_news = false;
@@ -61,34 +61,34 @@ class DetailPuller {
       tags.insert(tag.get<std::string>());
       has_news = has_news || std::count(known.begin(), known.end(), tag) == 0;
     }
-    if (has_news) add("tags", {{"tags", tags}});
+    if (has_news) add(store::EventKind::tags, {{"tags", tags}});
   }
 
  private:
   /// Comet's value counts, unless the store has the same, or one of its own that is unsent.
-  [[nodiscard]] bool is_news(const Detail& theirs, const Json& entry) const {
+  [[nodiscard]] bool is_news(const MetadataItem& theirs, const Json& entry) const {
     const auto found = ours_.find(theirs.id());
     if (found == ours_.end()) return store::is_name(theirs.name);
-    const Detail& ours = found->second;
-    const Json value = ours.kind == Detail::Kind::parameter ? ours.value.at("parameterValue")
-                                                            : wire_value(ours.value, false);
+    const MetadataItem& ours = found->second;
+    const Json value = ours.kind == MetadataItem::Kind::parameter ? ours.value.at("parameterValue")
+                                                                  : wire_value(ours.value, false);
     return value != value_in(entry) && value != field_of(entry, "valueCurrent") &&
            pull_->launch.ledger().item(ours.id()) == ours.fingerprint();
   }
 
-  void add(std::string_view kind, const Json& body) const {
+  void add(store::EventKind kind, const Json& body) const {
     pull_->launch.recorder(0).add_event(pull_->launch.start_ms(), kind, body);
     ++pull_->result.amount.details;
   }
 
-  const Pull* pull_;
+  const PullContext* pull_;
   /// By id.
-  std::map<std::string, Detail> ours_;
+  std::map<std::string, MetadataItem> ours_;
 };
 
-Task<Json> require_reply(Client& client, const Protocol& protocol, std::string what) {
+Task<Json> require_reply(Client& client, const CometRequests& protocol, std::string what) {
   const HttpRequest request = protocol.read(what);
-  const Answer answer = co_await client.call(request);
+  const RequestResult answer = co_await client.call(request);
   if (answer.is_accepted() && answer.body.is_object()) co_return answer.body;
   if (what == "metadata") {
     throw Error(ErrorKind::not_found, concat(client.destination().origin,
@@ -100,7 +100,7 @@ Task<Json> require_reply(Client& client, const Protocol& protocol, std::string w
               concat("Comet would not give the experiment's ", what, " (", answer.reason, ")"));
 }
 
-Task<Listing> require_listing(Client& client, const Protocol& protocol, std::string what) {
+Task<Listing> require_listing(Client& client, const CometRequests& protocol, std::string what) {
   const Json reply = co_await require_reply(client, protocol, what);
   std::optional<Listing> listing = what == "asset/list" ? listing_of(reply, "assets", "assetId")
                                                         : listing_of(reply, "values", "name");
@@ -112,8 +112,8 @@ Task<Listing> require_listing(Client& client, const Protocol& protocol, std::str
 
 }  // namespace
 
-Task<Pulled> pull(Client& client, std::string key, const store::Store& store) {
-  const Protocol protocol(client.destination(), key);
+Task<PullResult> pull(Client& client, std::string key, const store::Store& store) {
+  const CometRequests protocol(client.destination(), key);
   const Json about = co_await require_reply(client, protocol, "metadata");
   const Listing others = co_await require_listing(client, protocol, "log-other");
   const Listing parameters = co_await require_listing(client, protocol, "parameters");
@@ -122,9 +122,9 @@ Task<Pulled> pull(Client& client, std::string key, const store::Store& store) {
   const Listing assets = co_await require_listing(client, protocol, "asset/list");
 
   store.create();
-  PulledLaunch launch(store, key, client.destination().id, about, Marker::among(others));
-  Pulled result;
-  const Pull stages{client, protocol, launch, result};
+  PullStaging launch(store, key, client.destination().id, about, UploaderStamp::among(others));
+  PullResult result;
+  const PullContext stages{client, protocol, launch, result};
   const DetailPuller details(stages);
   details.add_others(others);
   details.add_parameters(parameters);

@@ -25,13 +25,13 @@ bool has_as_new(const store::Experiment& resident, const RemoteCheckpoint& remot
       });
 }
 
-Task<> download_each(const Pull& pull, std::span<const RemoteFile>& waiting,
+Task<> download_each(const PullContext& pull, std::span<const RemoteFile>& waiting,
                      const std::map<int, Path>& folders) {
   while (!waiting.empty()) {
     const RemoteFile file = waiting.front();
     waiting = waiting.subspan(1);
     co_await download(pull.client, pull.protocol, file,
-                      store::inside(folders.at(file.rank), file.path));
+                      store::safe_join(folders.at(file.rank), file.path));
     pull.result.amount += {.files = 1, .file_bytes = file.bytes};
   }
 }
@@ -46,8 +46,8 @@ bool is_worth_fetching(const store::Json& asset) {
 
 }  // namespace
 
-Task<> pull_checkpoint(const Pull& pull, const Listing& assets) {
-  PulledLaunch& launch = pull.launch;
+Task<> pull_checkpoint(const PullContext& pull, const Listing& assets) {
+  PullStaging& launch = pull.launch;
   const std::optional<RemoteCheckpoint> remote = last_checkpoint(assets, pull.result.remarks);
   if (!remote)
     pull.result.remarks.emplace_back("Comet has no whole checkpoint of it to resume from");
@@ -55,7 +55,7 @@ Task<> pull_checkpoint(const Pull& pull, const Listing& assets) {
     co_return;
   std::map<int, Path> folders;
   for (const RemoteFile& file : remote->files) {
-    const store::Recorder& recorder = launch.recorder(file.rank);
+    const store::BulkWriter& recorder = launch.recorder(file.rank);
     folders[file.rank] = recorder.folder() / store::checkpoints_folder /
                          concat(recorder.attempt(), ".step", remote->step, ".pulled");
   }
@@ -64,10 +64,10 @@ Task<> pull_checkpoint(const Pull& pull, const Listing& assets) {
       run_together(connections_max, [&] { return download_each(pull, waiting, folders); });
   co_await workers;
   for (const auto& [rank, folder] : folders) {
-    const store::NewManifest manifest = store::describe_and_sync(folder);
+    const store::NewManifest manifest = store::build_manifest(folder);
     store::write_synced(folder / store::manifest_name, manifest.document);
     launch.recorder(rank).add_event(
-        std::max(remote->saved_ms, launch.start_ms()), "checkpoint",
+        std::max(remote->saved_ms, launch.start_ms()), store::EventKind::checkpoint,
         store::encode_shard({.folder = folder.filename(),
                              .step = remote->step,
                              .shard_count = static_cast<int>(folders.size()),
@@ -79,8 +79,8 @@ Task<> pull_checkpoint(const Pull& pull, const Listing& assets) {
   pull.result.checkpoint_step = remote->step;
 }
 
-Task<> pull_files(const Pull& pull, const Listing& assets) {
-  PulledLaunch& launch = pull.launch;
+Task<> pull_files(const PullContext& pull, const Listing& assets) {
+  PullStaging& launch = pull.launch;
   std::set<std::string> known;
   if (launch.resident() != nullptr) {
     const OutgoingFiles ours(*launch.resident(), launch.ledger(), {});
@@ -97,19 +97,19 @@ Task<> pull_files(const Pull& pull, const Listing& assets) {
     }
     const Path copy = launch.scratch().path() / store::random_hex(12);
     co_await download(pull.client, pull.protocol, file, copy);
-    store::Recorder& recorder = launch.recorder(0);
-    const store::FileLabel label{
+    store::BulkWriter& recorder = launch.recorder(0);
+    const store::FileAttributes label{
         .name = file.path, .step = integer_field(asset, "step"), .id = file.id};
     const store::FileEvent event =
-        store::take_file(recorder.folder(), recorder.attempt(), label,
-                         [&](const store::BlockSink& take) { store::for_each_block(copy, take); });
-    recorder.add_event(launch.start_ms(), "file", event.body, event.data);
+        store::store_file(recorder.folder(), recorder.attempt(), label,
+                          [&](const store::BlockSink& take) { store::for_each_block(copy, take); });
+    recorder.add_event(launch.start_ms(), store::EventKind::file, event.body, event.data);
     pull.result.amount += {.files = 1, .file_bytes = file.bytes};
   }
   if (left_there == 0) co_return;
   pull.result.remarks.push_back(
       concat("only plain files of up to 16 MiB are fetched, which leaves ",
-             store::count_of(left_there, "asset"), " on Comet"));
+             store::pluralize(left_there, "asset"), " on Comet"));
 }
 
 }  // namespace waypost::uploader

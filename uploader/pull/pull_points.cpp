@@ -17,7 +17,7 @@ using store::SeriesKey;
 
 class PointPuller {
  public:
-  PointPuller(const Pull& pull, const Listing& summary) : pull_(&pull) {
+  PointPuller(const PullContext& pull, const Listing& summary) : pull_(&pull) {
     for (const auto& [name, entry] : summary) unread_.insert(name);
     if (pull.launch.resident() == nullptr) return;
     for (const auto& [series, pieces] : pull.launch.resident()->history().series) {
@@ -30,7 +30,7 @@ class PointPuller {
       const std::string name = std::move(unread_.extract(unread_.begin()).value());
       if (!read_.insert(name).second) continue;
       const HttpRequest request = pull_->protocol.read_metric(name);
-      const Answer answer = co_await pull_->client.call(request);
+      const RequestResult answer = co_await pull_->client.call(request);
       if (!answer.is_accepted() && !answer.says_absent()) {
         throw Error(ErrorKind::io, concat("Comet would not give the metric ",
                                           store::in_quotes(name), " (", answer.reason, ")"));
@@ -51,23 +51,23 @@ class PointPuller {
     return {name, context};
   }
 
-  void add_series(const SeriesKey& series, ShownPoints& shown) const {
+  void add_series(const SeriesKey& series, RemoteSeries& shown) const {
     if (store::Experiment* const resident = pull_->launch.resident()) {
       resident->for_each_point(
           series, [&](const store::Point& point) { shown.take({&point, 1}, *resident); });
     }
-    std::vector<ShownPoints::Entry> entries = shown.entries();
-    std::ranges::stable_sort(entries, {}, &ShownPoints::Entry::time_ms);
-    for (const ShownPoints::Entry& entry : entries) {
-      if (entry.match != ShownPoints::Entry::Match::none) continue;
+    std::vector<RemoteSeries::Entry> entries = shown.entries();
+    std::ranges::stable_sort(entries, {}, &RemoteSeries::Entry::time_ms);
+    for (const RemoteSeries::Entry& entry : entries) {
+      if (entry.match != RemoteSeries::Entry::Match::none) continue;
       Position position{.epoch = entry.epoch, .context = series.context};
       if (entry.step && std::abs(*entry.step) < 0x1p63)
         position.step = static_cast<std::int64_t>(*entry.step);
-      store::Recorder& recorder = pull_->launch.recorder(series.rank);
+      store::BulkWriter& recorder = pull_->launch.recorder(series.rank);
       if (entry.value) {
         recorder.add_number(entry.time_ms, series.name, *entry.value, position);
       } else {
-        recorder.add_event(entry.time_ms, "text",
+        recorder.add_event(entry.time_ms, store::EventKind::text,
                            store::text_event(series.name, entry.text, position));
       }
       pull_->launch.note_time(entry.time_ms);
@@ -75,7 +75,7 @@ class PointPuller {
     }
   }
 
-  void add_metric(const std::string& name, const Answer& answer) {
+  void add_metric(const std::string& name, const RequestResult& answer) {
     const store::Json& entries = field_of(answer.body, "metrics");
     // The summary may have put a context before the name.
     const std::size_t underscore = name.find('_');
@@ -83,19 +83,19 @@ class PointPuller {
       unread_.insert(name.substr(underscore + 1));
     if (entries.size() >= pull_->client.destination().quotas.points_kept) {
       pull_->result.remarks.push_back(
-          concat("Comet shows ", store::count_of(entries.size(), "point"), " of ",
+          concat("Comet shows ", store::pluralize(entries.size(), "point"), " of ",
                  store::in_quotes(name), ", and has thinned out any more"));
     }
     std::set<std::string> contexts;
     for (const store::Json& entry : entries) contexts.insert(text_field(entry, "runContext"));
     for (const std::string& context : contexts) {
-      ShownPoints shown;
+      RemoteSeries shown;
       shown.add(answer, context, false);
       add_series(series_named(name, context), shown);
     }
   }
 
-  const Pull* pull_;
+  const PullContext* pull_;
   /// By name and context on Comet.
   std::map<std::pair<std::string, std::string>, SeriesKey> ours_;
   std::set<std::string> unread_;
@@ -104,7 +104,7 @@ class PointPuller {
 
 }  // namespace
 
-Task<> pull_points(const Pull& pull, const Listing& summary) {
+Task<> pull_points(const PullContext& pull, const Listing& summary) {
   PointPuller puller(pull, summary);
   const Task<> readers = run_together(connections_max, [&] { return puller.work(); });
   co_await readers;

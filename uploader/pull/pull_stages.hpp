@@ -6,16 +6,17 @@
 namespace waypost::uploader {
 
 /// What the stages of one pull share.
-struct Pull {
+struct PullContext {
   Client& client;
-  const Protocol& protocol;
-  PulledLaunch& launch;
-  Pulled& result;
+  const CometRequests& protocol;
+  PullStaging& launch;
+  PullResult& result;
 };
 
-// Each adds what the store lacks to the launch, and throws `Error` or `Halt` if it cannot get it.
-Task<> pull_points(const Pull& pull, const Listing& summary);
-Task<> pull_checkpoint(const Pull& pull, const Listing& assets);
-Task<> pull_files(const Pull& pull, const Listing& assets);
+// Each adds what the store lacks to the launch, and throws `Error` or `UploadAborted` if it cannot
+// get it.
+Task<> pull_points(const PullContext& pull, const Listing& summary);
+Task<> pull_checkpoint(const PullContext& pull, const Listing& assets);
+Task<> pull_files(const PullContext& pull, const Listing& assets);
 
 }  // namespace waypost::uploader

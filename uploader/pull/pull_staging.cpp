@@ -12,8 +12,8 @@
 
 namespace waypost::uploader {
 
-PulledLaunch::PulledLaunch(const store::Store& store, const std::string& key, std::string server,
-                           store::Json about, Marker marker)
+PullStaging::PullStaging(const store::Store& store, const std::string& key, std::string server,
+                         store::Json about, UploaderStamp marker)
     : store_(&store),
       server_(std::move(server)),
       about_(std::move(about)),
@@ -37,26 +37,28 @@ PulledLaunch::PulledLaunch(const store::Store& store, const std::string& key, st
     start_.after = store::newest_launches(ours.attempts());
 }
 
-bool PulledLaunch::is_running() const { return field_of(about_, "running") == true; }
+bool PullStaging::is_running() const { return field_of(about_, "running") == true; }
 
-store::Recorder& PulledLaunch::recorder(int rank) {
+store::BulkWriter& PullStaging::recorder(int rank) {
   if (const auto found = recorders_.find(rank); found != recorders_.end()) return found->second;
   const std::string attempt = store::new_attempt_id({.number = number_, .rank = rank});
   return recorders_.try_emplace(rank, folder_, attempt, start_, start_ms_).first->second;
 }
 
-LedgerState PulledLaunch::receipt() const {
+LedgerState PullStaging::receipt() const {
   const store::Experiment pulled(folder_);
   const auto at_least = [&](const char* id, std::int64_t time_ms) {
-    return Items::value_type(id, std::to_string(std::max(time_ms, ledger_.number(id))));
+    return LedgerValues::value_type(id, std::to_string(std::max(time_ms, ledger_.number(id))));
   };
-  Items items{at_least(item::newest, marker_.newest_ms), at_least(item::as_of, store::now_ms()),
-              at_least(item::foreign_reach,
-                       marker_.reach_ms.value_or(std::max(last_seen_ms_, store::now_ms())))};
+  LedgerValues items{at_least(item::newest, marker_.newest_ms),
+                     at_least(item::as_of, store::now_ms()),
+                     at_least(item::foreign_reach,
+                              marker_.reach_ms.value_or(std::max(last_seen_ms_, store::now_ms())))};
   if (!resident_)
-    items.merge(Items{{item::registration, registered_by_another}, {item::marker, marker_.text}});
+    items.merge(
+        LedgerValues{{item::registration, registered_by_another}, {item::marker, marker_.text}});
   items.merge(Placement{start_.workspace, start_.project}.items());
-  for (const Detail& detail : details_of(pulled)) items[detail.id()] = detail.fingerprint();
+  for (const MetadataItem& detail : details_of(pulled)) items[detail.id()] = detail.fingerprint();
   const OutgoingFiles files(pulled, {}, {});
   for (const OutgoingFile& file : files.all) items.merge(file.items_when_acknowledged());
   PointSet points;
@@ -66,25 +68,26 @@ LedgerState PulledLaunch::receipt() const {
   }
   LedgerState state;
   for (const store::Json& entry : LedgerState::entries_for(items)) state.apply(entry);
-  for (const store::Json& entry : LedgerState::entries_for(Fate::acknowledged, points))
+  for (const store::Json& entry : LedgerState::entries_for(DeliveryStatus::acknowledged, points))
     state.apply(entry);
   return state;
 }
 
-void PulledLaunch::commit() {
+void PullStaging::commit() {
   State state = field_of(about_, "hasCrashed") == true ? State::failed : State::finished;
   if (is_running()) state = State::preempted;
   recorder(0);
   for (auto& [rank, one] : recorders_) {
     one.end(last_seen_ms_, state, is_running() ? "it was still running when it was pulled" : "");
   }
-  const store::Origin origin{.token = is_from_waypost() ? marker_.token : store::random_hex(32),
-                             .created_ms = start_ms_,
-                             .mode = Mode::get,
-                             .creator = start_};
-  store::write_origin(folder_, resident_ ? resident_->origin() : origin);
+  const store::CreationRecord origin{
+      .token = is_from_waypost() ? marker_.token : store::random_hex(32),
+      .created_ms = start_ms_,
+      .mode = Mode::get,
+      .creator = start_};
+  store::write_creation_record(folder_, resident_ ? resident_->origin() : origin);
   leave_receipt(folder_, {folder_.filename(), server_, receipt()});
-  store::merge_parcel(store::parcel_of(folder_), store_->root(), store::Bulk::copied);
+  store::merge_package(store::package_of(folder_), store_->root(), store::PayloadMode::copied);
 }
 
 }  // namespace waypost::uploader

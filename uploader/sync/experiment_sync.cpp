@@ -31,17 +31,17 @@ constexpr Duration retry_interval = 5min;
 constexpr int fruitless_rounds_max = 3;
 
 /// An outdated copy adds only what Comet has nothing of.
-Task<> send_due_details(const Pass& pass) {
-  std::vector<Detail> due = due_details(pass.experiment, pass.state());
+Task<> send_due_details(const SyncContext& pass) {
+  std::vector<MetadataItem> due = due_details(pass.experiment, pass.state());
   if (is_outdated(pass.experiment, pass.state())) {
     const std::vector<std::optional<bool>> found =
         co_await find_details(pass.client, pass.protocol, due);
-    Items on_comet;
+    LedgerValues on_comet;
     for (std::size_t index = 0; index < due.size(); ++index) {
-      const Detail& detail = due[index];
+      const MetadataItem& detail = due[index];
       if (found[index] != true) continue;
       on_comet[detail.id()] =
-          detail.kind == Detail::Kind::tags ? detail.fingerprint() : "another copy's";
+          detail.kind == MetadataItem::Kind::tags ? detail.fingerprint() : "another copy's";
     }
     pass.ledger.record(on_comet);
     due = due_details(pass.experiment, pass.state());
@@ -50,7 +50,7 @@ Task<> send_due_details(const Pass& pass) {
 }
 
 /// Comet cannot delete, so a second run under one key would put its parameters over both curves.
-void refuse_to_mix_runs(const Pass& pass) {
+void refuse_to_mix_runs(const SyncContext& pass) {
   const store::History& history = pass.experiment.history();
   if (pass.options.joins || history.restarts.empty()) return;
   std::set<std::size_t> on_comet;
@@ -80,7 +80,7 @@ void refuse_to_mix_runs(const Pass& pass) {
   }
 }
 
-Task<> find_what_others_sent(const Pass& pass) {
+Task<> find_what_others_sent(const SyncContext& pass) {
   if (pass.state().number(item::foreign_reach) == 0) co_return;
   co_await find_delivered_points(pass);
   co_await find_delivered_output(pass);
@@ -90,7 +90,7 @@ Task<> find_what_others_sent(const Pass& pass) {
 
 }  // namespace
 
-Delivery::Delivery(Client& client, store::Path folder, DeliveryOptions options)
+ExperimentSync::ExperimentSync(Client& client, store::Path folder, DeliveryOptions options)
     : client_(&client),
       folder_(std::move(folder)),
       options_(std::move(options)),
@@ -99,24 +99,24 @@ Delivery::Delivery(Client& client, store::Path folder, DeliveryOptions options)
       point_pace_(client.destination().quotas.live_items_a_minute),
       output_pace_(client.destination().quotas.live_items_a_minute) {}
 
-bool Delivery::is_heartbeat_due(const store::Experiment& experiment) const {
+bool ExperimentSync::is_heartbeat_due(const store::Experiment& experiment) const {
   return experiment.state() == State::running && speaks_for_state(experiment, ledger_->state()) &&
          (!last_heartbeat_ || client_->network().now() - *last_heartbeat_ >= heartbeat_interval);
 }
 
-bool Delivery::follows(const store::Experiment& experiment) const {
+bool ExperimentSync::follows(const store::Experiment& experiment) const {
   return options_.is_live && !is_last_pass_ && experiment.state() == State::running;
 }
 
-bool Delivery::has_business(const store::Experiment& experiment, const Report& report) const {
+bool ExperimentSync::has_business(const store::Experiment& experiment, const Report& report) const {
   if (!report.left.is_empty() || options_.verifies) return true;
   if (!is_connected_ && is_placement_in_doubt(ledger_->state(), options_)) return true;
   if (!follows(experiment)) return lease_.is_following();
   return is_heartbeat_due(experiment) || lease_.needs_renewal(client_->network().now());
 }
 
-Task<Report> Delivery::deliver() {
-  const Destination& destination = client_->destination();
+Task<Report> ExperimentSync::deliver() {
+  const CometServer& destination = client_->destination();
   Report report{.key = folder_.filename()};
   std::optional<store::Experiment> experiment;
   bool broke_off = true;
@@ -144,7 +144,7 @@ Task<Report> Delivery::deliver() {
       ledger_ = std::make_unique<Ledger>(*experiment, destination.id);
       is_connected_ = false;
     }
-    take_stock(*experiment, ledger_->state(), destination, options_, report);
+    plan_upload(*experiment, ledger_->state(), destination, options_, report);
     if (!has_business(*experiment, report)) co_return report;
     if (options_.on_progress) options_.on_progress(report.left, {});
     co_await try_to_deliver(*experiment, report);
@@ -154,14 +154,14 @@ Task<Report> Delivery::deliver() {
     report.is_anothers = true;
     report.add_failure(held.what());
     is_connected_ = broke_off = false;
-  } catch (const Halt& halt) {
+  } catch (const UploadAborted& halt) {
     report.halt = halt;
   } catch (const std::exception& error) {
     report.add_failure(error.what());
   }
   try {
     if (experiment && ledger_)
-      take_stock(*experiment, ledger_->state(), destination, options_, report);
+      plan_upload(*experiment, ledger_->state(), destination, options_, report);
   } catch (const std::exception& error) {
     report.add_failure(error.what());
   }
@@ -171,11 +171,12 @@ Task<Report> Delivery::deliver() {
   co_return report;
 }
 
-Task<> Delivery::try_to_deliver(store::Experiment& experiment, Report& report) {
-  if (!gate_) gate_ = gate_for(experiment, options_.sends_secrets);
-  gate_->learn_from(experiment);
-  gate_->mask_text_of(experiment);
-  const Pass pass{*client_, protocol_, *ledger_, experiment, *gate_, report, options_, refusals_};
+Task<> ExperimentSync::try_to_deliver(store::Experiment& experiment, Report& report) {
+  if (!filter_) filter_ = gate_for(experiment, options_.sends_secrets);
+  filter_->learn_from(experiment);
+  filter_->mask_text_of(experiment);
+  const SyncContext pass{*client_, protocol_, *ledger_, experiment,
+                         *filter_, report,    options_, refusals_};
   // A run that was followed to its end stays live, unless the rest would take minutes.
   const bool is_over = experiment.state() != State::running;
   const Duration now = client_->network().now();
@@ -196,10 +197,10 @@ Task<> Delivery::try_to_deliver(store::Experiment& experiment, Report& report) {
   co_await send_everything(pass);
 }
 
-Task<bool> Delivery::connect(const Pass& pass) {
+Task<bool> ExperimentSync::connect(const SyncContext& pass) {
   // Asked before the claim, so that only an uploader that can reach Comet ever holds it.
   const HttpRequest look_up = protocol_.read("metadata");
-  const Answer found = co_await client_->call(look_up);
+  const RequestResult found = co_await client_->call(look_up);
   const std::optional<Placement> on_comet = Placement::shown_in(found.body);
   is_misplaced_ = on_comet && !accept_placement(*on_comet, pass.experiment, options_, pass.report);
   if (is_misplaced_) co_return false;
@@ -215,7 +216,7 @@ Task<bool> Delivery::connect(const Pass& pass) {
   co_return true;
 }
 
-Task<> Delivery::check_lease(const Pass& pass) {
+Task<> ExperimentSync::check_lease(const SyncContext& pass) {
   const bool is_overtaken = co_await lease_.has_been_overtaken(pass);
   may_be_behind_others_ = may_be_behind_others_ || is_overtaken;
   // The marker comes before the reading back, so that the other uploader sees it meanwhile.
@@ -223,37 +224,37 @@ Task<> Delivery::check_lease(const Pass& pass) {
     co_await lease_.take(pass, true);
 }
 
-Task<bool> Delivery::claim(store::Experiment& experiment, Report& report) {
+Task<bool> ExperimentSync::claim(store::Experiment& experiment, Report& report) {
   Network& network = client_->network();
   Duration deadline = network.now() + options_.claim_timeout;
   while (const std::optional<std::string> holder = ledger_->claim()) {
-    const Amount left_before = report.left;
-    take_stock(experiment, ledger_->state(), client_->destination(), options_, report);
+    const UploadCounts left_before = report.left;
+    plan_upload(experiment, ledger_->state(), client_->destination(), options_, report);
     if (report.left.is_empty() && !options_.verifies) co_return false;
     if (report.left != left_before) deadline = network.now() + options_.claim_timeout;
     if (network.now() >= deadline) {
       report.is_anothers = true;
       throw Error(ErrorKind::io,
-                  concat("another uploader is at work on it: ", store::printable(*holder)));
+                  concat("another uploader is at work on it: ", store::escape_controls(*holder)));
     }
-    co_await Pause(network, 250ms);
+    co_await Sleep(network, 250ms);
     client_->throw_if_halted();
   }
   // The last holder may have let go since the ledger was first read.
-  take_stock(experiment, ledger_->state(), client_->destination(), options_, report);
+  plan_upload(experiment, ledger_->state(), client_->destination(), options_, report);
   if (options_.is_live || has_business(experiment, report)) co_return true;
   ledger_->release();
   co_return false;
 }
 
-Task<> Delivery::beat(const Pass& pass) {
+Task<> ExperimentSync::beat(const SyncContext& pass) {
   last_heartbeat_ = client_->network().now();
   co_await send_heartbeat(pass, is_offline_);
 }
 
-Task<> Delivery::keep_beating(const Pass& pass, const bool& is_done, Wakeup& wakeup) {
+Task<> ExperimentSync::keep_beating(const SyncContext& pass, const bool& is_done, Wakeup& wakeup) {
   while (!is_done && !pass.network().is_interrupted()) {
-    co_await Pause(pass.network(), heartbeat_interval, &wakeup);
+    co_await Sleep(pass.network(), heartbeat_interval, &wakeup);
     if (is_done) co_return;
     ledger_->keep_alive();
     co_await lease_.keep(pass);
@@ -261,7 +262,7 @@ Task<> Delivery::keep_beating(const Pass& pass, const bool& is_done, Wakeup& wak
   }
 }
 
-Task<> Delivery::send_everything(const Pass& pass) {
+Task<> ExperimentSync::send_everything(const SyncContext& pass) {
   const store::Experiment& experiment = pass.experiment;
   const bool has_news = !pass.report.left.is_empty();
   const bool opens = !last_heartbeat_ && has_news && has_ended(experiment) &&
@@ -291,7 +292,7 @@ Task<> Delivery::send_everything(const Pass& pass) {
     co_await send_end(pass, is_offline_);
 }
 
-Task<> Delivery::catch_up_with_others(const Pass& pass) {
+Task<> ExperimentSync::catch_up_with_others(const SyncContext& pass) {
   co_await find_what_others_sent(pass);
   // Of two that join at once, the one whose marker came first lets the other go ahead.
   const bool is_overtaken = co_await lease_.has_been_overtaken(pass);
@@ -307,7 +308,7 @@ Task<> Delivery::catch_up_with_others(const Pass& pass) {
       pass.backlog().due_points == 0 && due_output(pass.experiment, pass.state()).empty();
 }
 
-Task<> Delivery::send_data(const Pass& pass) {
+Task<> ExperimentSync::send_data(const SyncContext& pass) {
   if (may_be_behind_others_) co_await catch_up_with_others(pass);
   Verification verification(pass);
   if (options_.verifies) {
@@ -317,7 +318,7 @@ Task<> Delivery::send_data(const Pass& pass) {
   co_await send_due_details(pass);
   co_await send_backlog(pass);
   for (bool goes_on = true; goes_on;) {
-    Pace& pace = is_offline_ ? no_pace_ : output_pace_;
+    RateLimiter& pace = is_offline_ ? no_pace_ : output_pace_;
     const bool is_all_sent = co_await send_output(pass, pace);
     goes_on = false;
     if (!is_all_sent) goes_on = co_await wait_for(pass, pace);
@@ -326,14 +327,14 @@ Task<> Delivery::send_data(const Pass& pass) {
   if (options_.verifies) co_await verification.confirm();
 }
 
-Task<bool> Delivery::wait_for(const Pass& pass, Pace& pace) {
+Task<bool> ExperimentSync::wait_for(const SyncContext& pass, RateLimiter& pace) {
   if (options_.on_notice && !std::exchange(has_told_of_pace_, true)) {
     options_.on_notice(concat(pass.report.key, ": Comet takes ",
-                              store::count_of(pass.quotas().live_items_a_minute, "point"),
+                              store::pluralize(pass.quotas().live_items_a_minute, "point"),
                               " a minute of a run that is still going, so the rest has to wait"));
   }
   if (options_.is_live) co_return false;
-  co_await Pause(pass.network(), pace.wait(pass.network().now()));
+  co_await Sleep(pass.network(), pace.wait(pass.network().now()));
   client_->throw_if_halted();
   co_await lease_.keep(pass);
   if (store::Experiment(folder_).state() != State::running) {
@@ -343,24 +344,24 @@ Task<bool> Delivery::wait_for(const Pass& pass, Pace& pace) {
   co_return true;
 }
 
-Task<> Delivery::send_backlog(const Pass& pass) {
+Task<> ExperimentSync::send_backlog(const SyncContext& pass) {
   if (!refusals_.contains(rejected_points_id)) {
-    ledger_->record(Fate::unsent, pass.state().all_with(&LedgerState::Points::rejected));
+    ledger_->record(DeliveryStatus::unsent, pass.state().all_with(&LedgerState::Points::rejected));
   }
   for (int fruitless_rounds = 0; fruitless_rounds < fruitless_rounds_max;) {
     const std::uint64_t before = pass.report.acknowledged.points;
     co_await settle_doubts(pass);
-    const Backlog backlog = pass.backlog();
-    ledger_->record(Fate::acknowledged, backlog.twins);
-    if (const std::optional<Detail> note = due_overlap_note(backlog.overlap, pass.state())) {
-      const std::vector<Detail> notes(1, *note);
+    const PendingPoints backlog = pass.backlog();
+    ledger_->record(DeliveryStatus::acknowledged, backlog.twins);
+    if (const std::optional<MetadataItem> note = due_overlap_note(backlog.overlap, pass.state())) {
+      const std::vector<MetadataItem> notes(1, *note);
       co_await send_details(pass, notes);
     }
     if (backlog.due_points + backlog.thinned_points == 0 && pass.experiment.problems().empty())
       lease_.note_all_delivered(pass.experiment);
     if (backlog.early.empty() && backlog.late.empty()) co_return;
     const PointSet& due = backlog.early.empty() ? backlog.late : backlog.early;
-    Pace& pace = is_offline_ ? no_pace_ : point_pace_;
+    RateLimiter& pace = is_offline_ ? no_pace_ : point_pace_;
     const bool is_all_sent = co_await send_points(pass, due, pace);
     if (!is_all_sent) {
       const bool goes_on = co_await wait_for(pass, pace);

@@ -18,12 +18,12 @@ using store::concat;
 
 /// Checks the file's hash, and in the same pass searches it for secrets. It reads in pieces, so
 /// that the requests in flight are served meanwhile.
-Task<> read_through(const Pass& pass, GatedFile& gated) {
+Task<> read_through(const SyncContext& pass, GatedFile& gated) {
   constexpr std::uint64_t piece_bytes = 8 * store::mebibyte;
-  const store::Content& content = *gated.file.content;
+  const store::FileExtents& content = *gated.file.content;
   store::Hasher hasher;
   for (std::uint64_t offset = 0; offset < content.size(); offset += piece_bytes) {
-    if (offset > 0) co_await Pause(pass.network(), Duration(0));
+    if (offset > 0) co_await Sleep(pass.network(), Duration(0));
     pass.client.throw_if_halted();
     content.slice(offset, piece_bytes).for_each_block([&](std::string_view block) {
       hasher.add(block);
@@ -33,7 +33,7 @@ Task<> read_through(const Pass& pass, GatedFile& gated) {
   if (hasher.digest() != gated.file.digest) store::throw_hash_mismatch(content.file());
 }
 
-Task<Answer> offer_file(const Pass& pass, const OutgoingFile& file) {
+Task<RequestResult> offer_file(const SyncContext& pass, const OutgoingFile& file) {
   HttpRequest request =
       file.uri.empty() ? pass.protocol.file(file.asset) : pass.protocol.link(file.asset, file.uri);
   request.content = file.content;
@@ -42,16 +42,16 @@ Task<Answer> offer_file(const Pass& pass, const OutgoingFile& file) {
     request.body = zipped_patch(file.content ? file.content->read_all() : request.body);
     request.content.reset();
   } else if (goes_in_parts(pass, file)) {
-    const std::optional<Answer> answer = co_await send_in_parts(pass, file);
+    const std::optional<RequestResult> answer = co_await send_in_parts(pass, file);
     if (answer) co_return *answer;
   }
-  Answer answer = co_await send_errand(pass, request);
+  RequestResult answer = co_await send_errand(pass, request);
   co_return answer;
 }
 
 /// The same file with the start of its id before the ending, as in `preds.1a2b3c4d.json`.
 OutgoingFile with_distinct_name(OutgoingFile file) {
-  store::FileLabel& label = file.asset.label;
+  store::FileAttributes& label = file.asset.label;
   const std::string ending = store::Path(label.name).extension();
   label.name.insert(label.name.size() - ending.size(), "." + label.id.substr(0, 8));
   return file;
@@ -61,7 +61,7 @@ OutgoingFile with_distinct_name(OutgoingFile file) {
 class FileSender {
  public:
   /// With `may_change_ids`, a file whose id is of no use on Comet is left for another round.
-  FileSender(const Pass& pass, bool may_change_ids)
+  FileSender(const SyncContext& pass, bool may_change_ids)
       : pass_(&pass),
         may_change_ids_(may_change_ids),
         files_(OutgoingFiles(pass.experiment, pass.state(), pass.options).due(pass.state())) {}
@@ -73,7 +73,7 @@ class FileSender {
       pass_->ledger.check_claim();
       bool is_stored = false;
       try {
-        GatedFile gated(pass_->gate, pass_->experiment, file);
+        GatedFile gated(pass_->filter, pass_->experiment, file);
         if (gated.file.content && !gated.is_marked) co_await read_through(*pass_, gated);
         if (gated.is_kept()) {
           keep(gated.file);
@@ -85,7 +85,7 @@ class FileSender {
         continue;
       }
       pass_->ledger.record(is_stored ? file.items_when_acknowledged()
-                                     : Items{{file.spoilt_item(), "yes"}});
+                                     : LedgerValues{{file.spoilt_item(), "yes"}});
       if (is_stored) pass_->note_acknowledged({.files = 1, .file_bytes = file.digest.bytes});
       has_changed_ids_ = has_changed_ids_ || !is_stored;
     }
@@ -103,8 +103,8 @@ class FileSender {
 
   /// Returns false if the file needs another id. Throws `Error` if it did not get through.
   Task<bool> send(const OutgoingFile& file) {
-    const store::FileLabel& label = file.asset.label;
-    const Terms& terms = pass_->protocol.terms();
+    const store::FileAttributes& label = file.asset.label;
+    const RemoteRunInfo& terms = pass_->protocol.terms();
     const std::string name = store::in_quotes(label.name);
     const std::uint64_t bytes_max =
         label.type == image_type ? terms.image_bytes_max : terms.asset_bytes_max;
@@ -112,7 +112,7 @@ class FileSender {
       throw Error(ErrorKind::invalid, concat("the file ", name, " is larger than Comet's limit of ",
                                              store::format_bytes(bytes_max)));
     }
-    Answer answer = co_await offer(file);
+    RequestResult answer = co_await offer(file);
     // The git patch has no name or id of its own to change.
     const bool can_differ = label.type != git_patch_type;
     if (answer.says_file_exists() && can_differ && !is_id_listed(file)) {
@@ -127,18 +127,19 @@ class FileSender {
   }
 
   /// A refusal as immutable counts as acceptance if the list shows that an earlier try arrived.
-  Task<Answer> offer(const OutgoingFile& file) {
-    Answer answer = co_await offer_file(*pass_, file);
+  Task<RequestResult> offer(const OutgoingFile& file) {
+    RequestResult answer = co_await offer_file(*pass_, file);
     if (!answer.says_file_exists()) co_return answer;
     // The list may lag, so it is read until it explains the refusal.
-    for (Patience time(pass_->network(), pass_->options.settle_timeout); !is_explained(file);) {
+    for (PollBackoff time(pass_->network(), pass_->options.settle_timeout); !is_explained(file);) {
       const bool is_last_look = time.is_over();
       std::optional<Listing> assets = co_await read_assets(pass_->client, pass_->protocol);
       assets_ = std::move(assets);
       if (is_last_look || is_explained(file)) break;
       co_await time.pause();
     }
-    if (assets_ && is_listed_whole(*assets_, file)) answer = {.outcome = Answer::Outcome::accepted};
+    if (assets_ && is_listed_whole(*assets_, file))
+      answer = {.outcome = RequestResult::Outcome::accepted};
     co_return answer;
   }
 
@@ -163,7 +164,7 @@ class FileSender {
                                          store::in_quotes(renamed.asset.label.name)));
   }
 
-  const Pass* pass_;
+  const SyncContext* pass_;
   bool may_change_ids_;
   std::vector<OutgoingFile> files_;
   std::size_t next_ = 0;
@@ -174,7 +175,7 @@ class FileSender {
 
 }  // namespace
 
-Task<> find_delivered_files(const Pass& pass) {
+Task<> find_delivered_files(const SyncContext& pass) {
   const std::vector<OutgoingFile> due =
       OutgoingFiles(pass.experiment, pass.state(), pass.options).due(pass.state());
   if (due.empty()) co_return;
@@ -186,7 +187,7 @@ Task<> find_delivered_files(const Pass& pass) {
   }
 }
 
-Task<> send_files(const Pass& pass) {
+Task<> send_files(const SyncContext& pass) {
   for (const bool may_change_ids : {true, false}) {
     FileSender sender(pass, may_change_ids);
     const Task<> workers = run_together(connections_max, [&] { return sender.work(); });

@@ -22,30 +22,31 @@ class LeaseHeld : public std::runtime_error {
 /// An uploader that follows a run says so in the marker on Comet, and renews that regularly. Others
 /// with a copy of the same experiment send nothing until the marker is released or stops changing.
 /// Comet has no atomic update, so the last marker wins: each uploader reads it before every pass,
-/// and one that takes over reads back what its predecessor sent. The tasks throw `Halt`, `Error`
-/// and `LeaseHeld`.
+/// and one that takes over reads back what its predecessor sent. The tasks throw `UploadAborted`,
+/// `Error` and `LeaseHeld`.
 class Lease {
  public:
   /// Returns Comet's marker once no other uploader holds the lease. With `waits`, this takes the
   /// time to tell an active holder from one that has died; otherwise later calls find that out.
-  Task<Marker> await_vacancy(const Pass& pass, bool waits);
+  Task<UploaderStamp> await_vacancy(const SyncContext& pass, bool waits);
   /// Unless the ledger knows the marker, notes that it knows only a part of what Comet has.
   /// `has_just_begun` says that the experiment appeared on Comet a moment ago.
-  static void note_marker(const Pass& pass, const Marker& marker, bool has_just_begun);
+  static void note_marker(const SyncContext& pass, const UploaderStamp& marker,
+                          bool has_just_begun);
 
   /// Leaves this uploader's marker. `follows` says that it will also send what is not logged yet.
-  Task<> take(const Pass& pass, bool follows);
+  Task<> take(const SyncContext& pass, bool follows);
   /// Takes the lease as a follower, after a look at Comet at `looked_at` found it vacant, and waits
   /// until the marker of an uploader that did the same must have arrived. `is_new` says that this
   /// one has just registered the experiment.
-  Task<> begin_following(const Pass& pass, Duration looked_at, bool is_new);
+  Task<> begin_following(const SyncContext& pass, Duration looked_at, bool is_new);
   /// Whether another copy's ledger has left a marker since, and may have sent. That is then noted.
-  Task<bool> has_been_overtaken(const Pass& pass);
+  Task<bool> has_been_overtaken(const SyncContext& pass);
   /// For the middle of a pass. Renews the marker of a follower. If another uploader holds the
   /// lease, it ends the ledger's claim instead, which stops the senders.
-  Task<> keep(const Pass& pass);
+  Task<> keep(const SyncContext& pass);
   /// Tells the others that this uploader has stopped following, if it was.
-  Task<> release(const Pass& pass);
+  Task<> release(const SyncContext& pass);
 
   /// Comet has acknowledged all points of the experiment as it is now. Later markers say so, since
   /// a successor cannot read back a series that Comet has thinned.
@@ -56,9 +57,9 @@ class Lease {
 
  private:
   /// The marker that another copy's ledger has left since this one's, if there is one.
-  [[nodiscard]] Task<std::optional<Marker>> read_rival(const Pass& pass) const;
+  [[nodiscard]] Task<std::optional<UploaderStamp>> read_rival(const SyncContext& pass) const;
 
-  Marker own_{.writer = store::random_hex(12)};
+  UploaderStamp own_{.writer = store::random_hex(12)};
   bool is_following_ = false;
   Duration renewed_at_{0};
   /// The marker of the follower that is waited for, and when it was first seen.
@@ -67,6 +68,6 @@ class Lease {
 };
 
 /// Keeps an older copy of the experiment from undoing what this one is about to send.
-void note_newest(const Pass& pass);
+void note_newest(const SyncContext& pass);
 
 }  // namespace waypost::uploader

@@ -9,35 +9,35 @@ namespace waypost::uploader {
 namespace {
 
 /// Several only if they are parameters, which share a request.
-using Errand = std::span<const Detail>;
+using Errand = std::span<const MetadataItem>;
 
-HttpRequest request_for(const Pass& pass, Errand errand) {
-  if (errand.size() == 1) return errand.front().gated(pass.gate).request(pass.protocol);
+HttpRequest request_for(const SyncContext& pass, Errand errand) {
+  if (errand.size() == 1) return errand.front().gated(pass.filter).request(pass.protocol);
   store::Json entries = store::Json::array();
-  for (const Detail& detail : errand) entries.push_back(detail.gated(pass.gate).value);
+  for (const MetadataItem& detail : errand) entries.push_back(detail.gated(pass.filter).value);
   return pass.protocol.parameters(entries);
 }
 
-Task<> run_errands(const Pass& pass, std::deque<Errand>& waiting) {
+Task<> run_errands(const SyncContext& pass, std::deque<Errand>& waiting) {
   while (!waiting.empty()) {
     const Errand errand = waiting.front();
     waiting.pop_front();
     pass.ledger.check_claim();
     const HttpRequest request = request_for(pass, errand);
-    const Answer answer = co_await send_errand(pass, request);
+    const RequestResult answer = co_await send_errand(pass, request);
     if (answer.blames_content() && errand.size() > 1) {
       waiting.push_back(errand.first(errand.size() / 2));
       waiting.push_back(errand.subspan(errand.size() / 2));
       continue;
     }
-    Items acknowledged;
-    for (const Detail& detail : errand) {
+    LedgerValues acknowledged;
+    for (const MetadataItem& detail : errand) {
       if (answer.is_accepted()) {
         acknowledged[detail.id()] = detail.fingerprint();
       } else {
-        pass.note_refusal(
-            detail.id(), store::concat("Comet did not take ", detail.gated(pass.gate).description(),
-                                       " (", answer.reason, ")"));
+        pass.note_refusal(detail.id(), store::concat("Comet did not take ",
+                                                     detail.gated(pass.filter).description(), " (",
+                                                     answer.reason, ")"));
       }
     }
     pass.ledger.record(acknowledged);
@@ -47,16 +47,17 @@ Task<> run_errands(const Pass& pass, std::deque<Errand>& waiting) {
 
 }  // namespace
 
-Task<Answer> send_errand(const Pass& pass, const HttpRequest& request) {
+Task<RequestResult> send_errand(const SyncContext& pass, const HttpRequest& request) {
   return pass.client.call_a_few_times(request, pass.protocol.read("metadata"), 5);
 }
 
-Task<> send_details(const Pass& pass, std::vector<Detail> details) {
+Task<> send_details(const SyncContext& pass, std::vector<MetadataItem> details) {
   constexpr std::size_t batch_parameters_max = 1000;
-  std::erase_if(details, [&](const Detail& detail) { return pass.refusals.contains(detail.id()); });
+  std::erase_if(details,
+                [&](const MetadataItem& detail) { return pass.refusals.contains(detail.id()); });
   std::deque<Errand> waiting;
-  for (const Detail& detail : details) {
-    const bool joins = detail.kind == Detail::Kind::parameter && !waiting.empty() &&
+  for (const MetadataItem& detail : details) {
+    const bool joins = detail.kind == MetadataItem::Kind::parameter && !waiting.empty() &&
                        waiting.back().back().kind == detail.kind &&
                        waiting.back().size() < batch_parameters_max;
     if (joins) {

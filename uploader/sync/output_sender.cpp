@@ -16,7 +16,7 @@ constexpr const char* output_refusal = "output";
 constexpr std::size_t batch_pieces_max = 500;
 
 /// As many from the front as go into one request.
-SomePieces next_batch(const Pass& pass, SomePieces due, std::size_t count_max) {
+SomePieces next_batch(const SyncContext& pass, SomePieces due, std::size_t count_max) {
   std::size_t count = 0;
   for (std::size_t bytes = 0; count < std::min(due.size(), count_max) && bytes < store::mebibyte;
        ++count) {
@@ -27,7 +27,7 @@ SomePieces next_batch(const Pass& pass, SomePieces due, std::size_t count_max) {
 }
 
 /// Leaves none of the batch in doubt.
-Task<Answer> send_pieces(const Pass& pass, SomePieces batch) {
+Task<RequestResult> send_pieces(const SyncContext& pass, SomePieces batch) {
   std::int64_t offset =
       std::max(pass.state().number(offset_item), pass.protocol.terms().last_output_offset);
   store::Json lines = store::Json::array();
@@ -39,16 +39,17 @@ Task<Answer> send_pieces(const Pass& pass, SomePieces batch) {
   }
   pass.ledger.check_claim();
   pass.ledger.record({{offset_item, std::to_string(offset)}});
-  record_output(pass, Fate::in_doubt, batch);
+  record_output(pass, DeliveryStatus::in_doubt, batch);
   pass.ledger.sync();
   const HttpRequest request = pass.protocol.output(lines, text_field(batch[0]->body, "context"));
-  Answer answer = co_await pass.client.call_once(request);
+  RequestResult answer = co_await pass.client.call_once(request);
   if (answer.is_accepted()) {
-    record_output(pass, Fate::acknowledged, batch);
+    record_output(pass, DeliveryStatus::acknowledged, batch);
     pass.note_acknowledged({.output = batch.size()});
     co_return answer;
   }
-  if (answer.outcome != Answer::Outcome::unknown) record_output(pass, Fate::unsent, batch);
+  if (answer.outcome != RequestResult::Outcome::unknown)
+    record_output(pass, DeliveryStatus::unsent, batch);
   pass.client.throw_if_halted();
   co_await settle_output(pass);
   co_return answer;
@@ -56,20 +57,21 @@ Task<Answer> send_pieces(const Pass& pass, SomePieces batch) {
 
 }  // namespace
 
-Task<bool> send_output(const Pass& pass, Pace& pace) {
+Task<bool> send_output(const SyncContext& pass, RateLimiter& pace) {
   // Enough refusals in a row to narrow a batch down to one piece, twice. Other failures count more.
   constexpr int setbacks_max = 20;
   if (pass.refusals.contains(output_refusal)) co_return true;
   co_await settle_output(pass);
-  const Pieces all = due_output(pass.experiment, pass.state());
+  const OutputChunks all = due_output(pass.experiment, pass.state());
   std::size_t pieces_max = batch_pieces_max;
   int setbacks = 0;
   for (SomePieces due = all; !due.empty() && setbacks < setbacks_max;) {
     const std::uint64_t allowance = pace.allowance(pass.network().now());
     if (allowance == 0) co_return false;
     const SomePieces batch = next_batch(pass, due, std::min<std::uint64_t>(pieces_max, allowance));
-    const Answer answer = co_await send_pieces(pass, batch);
-    if (answer.outcome != Answer::Outcome::refused) pace.spend(pass.network().now(), batch.size());
+    const RequestResult answer = co_await send_pieces(pass, batch);
+    if (answer.outcome != RequestResult::Outcome::refused)
+      pace.spend(pass.network().now(), batch.size());
     setbacks += answer.blames_content() ? 1 : setbacks_max / 4;
     pieces_max = answer.blames_content() ? (batch.size() + 1) / 2
                                          : std::min(2 * pieces_max, batch_pieces_max);

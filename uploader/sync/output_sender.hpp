@@ -6,7 +6,7 @@
 namespace waypost::uploader {
 
 /// One batch at a time, so that a doubt is always about the last. Returns false if it stopped
-/// because the pace allowed no more. Throws `Halt`.
-Task<bool> send_output(const Pass& pass, Pace& pace);
+/// because the pace allowed no more. Throws `UploadAborted`.
+Task<bool> send_output(const SyncContext& pass, RateLimiter& pace);
 
 }  // namespace waypost::uploader

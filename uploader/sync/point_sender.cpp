@@ -31,7 +31,7 @@ struct BatchShape {
 class Batcher {
  public:
   /// Under a pace, the series take turns at being first, so that none is always left for later.
-  Batcher(const Pass& pass, const PointSet& due, std::size_t turn) : pass_(&pass) {
+  Batcher(const SyncContext& pass, const PointSet& due, std::size_t turn) : pass_(&pass) {
     for (const auto& series : due) waiting_.push_back(&series);
     if (due.empty()) return;
     std::ranges::rotate(waiting_,
@@ -58,14 +58,14 @@ class Batcher {
     const auto& [series, due] = *waiting_.front();
     if (!walk_) {
       walk_.emplace(pass_->experiment, series, pass_->state(),
-                    SeriesWalk::Acknowledged::may_be_skipped);
+                    LedgerSeriesCursor::Acknowledged::may_be_skipped);
       if (!walk_->next()) return true;
     }
-    const store::SeriesKey shown = pass_->gate.masked_name(series);
+    const store::SeriesKey shown = pass_->filter.redact_name(series);
     const std::string opening =
         concat(R"({"metricName":)", store::dump(metric_name_of(shown)), R"(,"context":)",
                store::json_string_or_null(shown.context), ",");
-    store::Coverage* taken = nullptr;
+    store::RecordRanges* taken = nullptr;
     do {
       const auto of_attempt = due.find(walk_->attempt().id);
       if (of_attempt == due.end() || !of_attempt->second.contains(walk_->point().record) ||
@@ -90,15 +90,15 @@ class Batcher {
     values_ += '}';
   }
 
-  const Pass* pass_;
+  const SyncContext* pass_;
   std::deque<const PointSet::value_type*> waiting_;
-  std::optional<SeriesWalk> walk_;
+  std::optional<LedgerSeriesCursor> walk_;
   std::string values_;
 };
 
 /// What Comet refused of one series.
 struct Refusal {
-  store::Coverage records;
+  store::RecordRanges records;
   std::uint64_t batches = 0;
   /// If not, as with a lack of access, smaller batches do not help.
   bool blames_content = false;
@@ -107,16 +107,16 @@ struct Refusal {
 
 class Sender {
  public:
-  Sender(const Pass& pass, const PointSet& due, BatchShape shape, Pace& pace)
+  Sender(const SyncContext& pass, const PointSet& due, BatchShape shape, RateLimiter& pace)
       : pass_(&pass), shape_(shape), pace_(&pace), batcher_(pass, due, turn_of(pass, pace)) {}
 
   Task<> run() {
     const Task<> workers = run_together(connections_max, [this] { return work(); });
     try {
       co_await workers;
-    } catch (const Halt&) {
+    } catch (const UploadAborted&) {
       for (const Batch& never_left : announced_)
-        pass_->ledger.record(Fate::unsent, never_left.points);
+        pass_->ledger.record(DeliveryStatus::unsent, never_left.points);
       throw;
     }
   }
@@ -125,7 +125,7 @@ class Sender {
   [[nodiscard]] const std::map<store::SeriesKey, Refusal>& refusals() const { return refusals_; }
 
  private:
-  static std::size_t turn_of(const Pass& pass, const Pace& pace) {
+  static std::size_t turn_of(const SyncContext& pass, const RateLimiter& pace) {
     return pace.is_limited() ? static_cast<std::size_t>(pass.network().now().count()) : 0;
   }
 
@@ -137,7 +137,7 @@ class Sender {
       if (announced_.empty()) co_return;
       const Batch batch = std::move(announced_.front());
       announced_.pop_front();
-      const Answer answer = co_await pass_->client.call_once(batch.request);
+      const RequestResult answer = co_await pass_->client.call_once(batch.request);
       note(batch, answer);
     }
   }
@@ -151,18 +151,19 @@ class Sender {
           {std::min<std::uint64_t>(shape_.points_max, pace_->allowance(now)), shape_.mixes_series});
       if (batch.count == 0) break;
       pace_->spend(now, batch.count);
-      pass_->ledger.record(Fate::in_doubt, batch.points);
+      pass_->ledger.record(DeliveryStatus::in_doubt, batch.points);
       batches.push_back(std::move(batch));
     }
     if (!batches.empty()) pass_->ledger.sync();
     announced_ = std::move(batches);
   }
 
-  void note(const Batch& batch, const Answer& answer) {
-    if (answer.outcome == Answer::Outcome::unknown) return;
-    pass_->ledger.record(answer.is_accepted() ? Fate::acknowledged : Fate::unsent, batch.points);
+  void note(const Batch& batch, const RequestResult& answer) {
+    if (answer.outcome == RequestResult::Outcome::unknown) return;
+    pass_->ledger.record(
+        answer.is_accepted() ? DeliveryStatus::acknowledged : DeliveryStatus::unsent, batch.points);
     if (answer.is_accepted()) pass_->note_acknowledged({.points = batch.count});
-    if (answer.outcome != Answer::Outcome::refused) return;
+    if (answer.outcome != RequestResult::Outcome::refused) return;
     pace_->refund(batch.count);
     for (const auto& [series, attempts] : batch.points) {
       Refusal& refusal = refusals_[series];
@@ -173,9 +174,9 @@ class Sender {
     }
   }
 
-  const Pass* pass_;
+  const SyncContext* pass_;
   BatchShape shape_;
-  Pace* pace_;
+  RateLimiter* pace_;
   Batcher batcher_;
   std::deque<Batch> announced_;
   std::map<store::SeriesKey, Refusal> refusals_;
@@ -183,7 +184,7 @@ class Sender {
 
 }  // namespace
 
-Task<bool> send_points(const Pass& pass, PointSet due, Pace& pace) {
+Task<bool> send_points(const SyncContext& pass, PointSet due, RateLimiter& pace) {
   for (BatchShape shape{pass.quotas().batch_points}; !due.empty();) {
     Sender sender(pass, due, shape, pace);
     co_await sender.run();
@@ -196,7 +197,7 @@ Task<bool> send_points(const Pass& pass, PointSet due, Pace& pace) {
         to_split[series] = refusal.records;
         continue;
       }
-      pass.ledger.record(Fate::rejected, {{series, refusal.records}});
+      pass.ledger.record(DeliveryStatus::rejected, {{series, refusal.records}});
       const std::string reason =
           concat("Comet rejected points of ", store::in_quotes(metric_name_of(series)), " (",
                  refusal.reason, ")");

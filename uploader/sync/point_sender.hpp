@@ -12,7 +12,7 @@ inline constexpr const char* rejected_points_id = "points";
 /// before it leaves, and keeps it so unless the reply says what became of it. A refused batch is
 /// sent again in ever smaller ones, down to the points that are the cause.
 ///
-/// Returns false if it stopped because the pace allowed no more. Throws `Halt`.
-Task<bool> send_points(const Pass& pass, PointSet due, Pace& pace);
+/// Returns false if it stopped because the pace allowed no more. Throws `UploadAborted`.
+Task<bool> send_points(const SyncContext& pass, PointSet due, RateLimiter& pace);
 
 }  // namespace waypost::uploader

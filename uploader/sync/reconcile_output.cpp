@@ -18,8 +18,8 @@ using store::HistoryEvent;
 class ShownOutput {
  public:
   /// The text is masked as ours is, since an earlier upload may have known fewer secrets.
-  ShownOutput(const Pass& pass, std::string text)
-      : pass_(&pass), text_(pass.gate.masked(std::move(text))) {
+  ShownOutput(const SyncContext& pass, std::string text)
+      : pass_(&pass), text_(pass.filter.redact_text(std::move(text))) {
     std::map<std::size_t, std::size_t> reached;
     for (const HistoryEvent& event : pass.experiment.history().events) {
       if (!is_output_to_send(event) ||
@@ -80,20 +80,20 @@ class ShownOutput {
     return store::is_utf8(bytes) ? bytes : store::parse_json(store::dump(bytes)).get<std::string>();
   }
 
-  const Pass* pass_;
+  const SyncContext* pass_;
   std::string text_;
   int misses_ = 0;
 };
 
 struct Search {
-  Pieces missing;
+  OutputChunks missing;
   /// Whether Comet has output that the missing pieces may be among.
   bool is_unclear = false;
 };
 
-Task<Search> look_for_output(const Pass& pass, Pieces sought, bool are_in_doubt) {
+Task<Search> look_for_output(const SyncContext& pass, OutputChunks sought, bool are_in_doubt) {
   const HttpRequest request = pass.protocol.read("output");
-  const Answer answer = co_await read_back(pass.client, pass.protocol, request);
+  const RequestResult answer = co_await read_back(pass.client, pass.protocol, request);
   ShownOutput shown(pass, text_field(answer.body, "output"));
   Search search;
   for (SomePieces left = sought; !left.empty();) {
@@ -102,7 +102,7 @@ Task<Search> look_for_output(const Pass& pass, Pieces sought, bool are_in_doubt)
     };
     const SomePieces run(left.begin(), std::ranges::find_if(left, is_anothers));
     const std::size_t count = shown.take(run, are_in_doubt);
-    record_output(pass, Fate::acknowledged, run.first(count));
+    record_output(pass, DeliveryStatus::acknowledged, run.first(count));
     if (are_in_doubt) pass.note_acknowledged({.output = count});
     if (count == 0) search.missing.insert(search.missing.end(), run.begin(), run.end());
     left = left.subspan(count == 0 ? run.size() : count);
@@ -111,10 +111,10 @@ Task<Search> look_for_output(const Pass& pass, Pieces sought, bool are_in_doubt)
   co_return search;
 }
 
-Task<Search> keep_looking_for_output(const Pass& pass, Pieces sought, bool are_in_doubt,
-                                     Duration length) {
+Task<Search> keep_looking_for_output(const SyncContext& pass, OutputChunks sought,
+                                     bool are_in_doubt, Duration length) {
   Search search{.missing = std::move(sought)};
-  for (Patience time(pass.network(), length); !search.missing.empty();) {
+  for (PollBackoff time(pass.network(), length); !search.missing.empty();) {
     const bool is_last_look = time.is_over();
     search = co_await look_for_output(pass, search.missing, are_in_doubt);
     if (is_last_look || search.missing.empty()) break;
@@ -125,19 +125,19 @@ Task<Search> keep_looking_for_output(const Pass& pass, Pieces sought, bool are_i
 
 }  // namespace
 
-Task<> settle_output(const Pass& pass) {
-  Pieces sought = due_output(pass.experiment, pass.state());
+Task<> settle_output(const SyncContext& pass) {
+  OutputChunks sought = due_output(pass.experiment, pass.state());
   std::erase_if(sought, [&](const HistoryEvent* piece) {
     return !fate_of(*piece, pass.state()).in_doubt.contains(piece->number);
   });
   const Search search =
       co_await keep_looking_for_output(pass, sought, true, pass.options.settle_timeout);
   pass.count_repeats(item::repeated_output, search.missing.size());
-  record_output(pass, Fate::unsent, search.missing);
+  record_output(pass, DeliveryStatus::unsent, search.missing);
 }
 
-Task<> find_delivered_output(const Pass& pass) {
-  Pieces sought = due_output(pass.experiment, pass.state());
+Task<> find_delivered_output(const SyncContext& pass) {
+  OutputChunks sought = due_output(pass.experiment, pass.state());
   std::erase_if(sought, [&](const HistoryEvent* piece) {
     return piece->time_ms > pass.state().number(item::foreign_reach);
   });

@@ -15,32 +15,33 @@ void set_item(Ledger& ledger, const char* id, const std::string& value) {
   ledger.sync();
 }
 
-[[noreturn]] void halt_for_wrong_address(const Pass& pass) {
-  throw Halt(concat(pass.client.destination().origin, " does not answer as Comet does; check ",
-                    "COMET_URL_OVERRIDE, which ends in /clientlib/"),
-             true);
+[[noreturn]] void halt_for_wrong_address(const SyncContext& pass) {
+  throw UploadAborted(
+      concat(pass.client.destination().origin, " does not answer as Comet does; check ",
+             "COMET_URL_OVERRIDE, which ends in /clientlib/"),
+      true);
 }
 
-void check_address(const Pass& pass, const Answer& answer) {
+void check_address(const SyncContext& pass, const RequestResult& answer) {
   if ((answer.status == 404 || answer.status == 405) && answer.code == 0)
     halt_for_wrong_address(pass);
 }
 
-void accept(const Pass& pass, const Answer& answer) {
+void accept(const SyncContext& pass, const RequestResult& answer) {
   if (!pass.protocol.accept_handshake(answer.body)) halt_for_wrong_address(pass);
   pass.report.web_address = pass.protocol.terms().web_address;
 }
 
 /// Returns whether the key was free. If not, the ledger tells whether it may be ours all the same.
-Task<bool> try_to_register(const Pass& pass, bool offline) {
+Task<bool> try_to_register(const SyncContext& pass, bool offline) {
   const Placement placement =
       placement_for_new(pass.experiment, pass.client.destination(), pass.options);
   const HttpRequest request =
       pass.protocol.add_run(placement.project, placement.workspace, offline);
   bool may_be_ours = pass.ledger.state().item(item::registration) == registration_in_doubt;
   set_item(pass.ledger, item::registration, registration_in_doubt);
-  Answer answer = co_await pass.client.call_once(request);
-  if (answer.outcome == Answer::Outcome::unknown) {
+  RequestResult answer = co_await pass.client.call_once(request);
+  if (answer.outcome == RequestResult::Outcome::unknown) {
     may_be_ours = true;
     answer = co_await pass.client.call(request);
   }
@@ -59,7 +60,7 @@ Task<bool> try_to_register(const Pass& pass, bool offline) {
 
 /// Two experiments that were created apart under one key, and for different projects, are most
 /// likely two runs. Joining would show this one to the readers of the other's project.
-void refuse_other_project(const Pass& pass, const Placement& on_comet, bool is_unrelated) {
+void refuse_other_project(const SyncContext& pass, const Placement& on_comet, bool is_unrelated) {
   const Placement meant = is_unrelated
                               ? pass.options.placement.or_else(Placement::named_by(pass.experiment))
                               : pass.options.placement;
@@ -72,8 +73,9 @@ void refuse_other_project(const Pass& pass, const Placement& on_comet, bool is_u
 }
 
 /// `has_just_begun` says that the experiment appeared on Comet after `look_up`.
-Task<> join(const Pass& pass, Answer look_up, const Marker& marker, bool has_just_begun) {
-  const store::Origin& origin = pass.experiment.origin();
+Task<> join(const SyncContext& pass, RequestResult look_up, const UploaderStamp& marker,
+            bool has_just_begun) {
+  const store::CreationRecord& origin = pass.experiment.origin();
   const std::string registration = pass.ledger.state().item(item::registration);
   const bool is_ours = registration == registration_in_doubt ||
                        (!marker.text.empty() && marker.token == origin.token);
@@ -94,7 +96,7 @@ Task<> join(const Pass& pass, Answer look_up, const Marker& marker, bool has_jus
         registration.empty() && !is_ours && origin.mode != Mode::get && !pass.options.joins);
   }
   const HttpRequest request = pass.protocol.get_run();
-  const Answer answer = co_await pass.client.call(request);
+  const RequestResult answer = co_await pass.client.call(request);
   check_address(pass, answer);
   if (!answer.is_accepted()) {
     const bool was_joined = pass.state().is_registered();
@@ -122,10 +124,11 @@ Task<> join(const Pass& pass, Answer look_up, const Marker& marker, bool has_jus
 }
 
 /// For an experiment that was deleted on Comet, or a server that was set up anew.
-void forget_everything(const Pass& pass) {
-  pass.ledger.record(Fate::lost, pass.state().all_with(&LedgerState::Points::acknowledged));
-  pass.ledger.record(Fate::unsent, pass.state().all_with(&LedgerState::Points::in_doubt));
-  Items items = pass.state().items();
+void forget_everything(const SyncContext& pass) {
+  pass.ledger.record(DeliveryStatus::lost,
+                     pass.state().all_with(&LedgerState::Points::acknowledged));
+  pass.ledger.record(DeliveryStatus::unsent, pass.state().all_with(&LedgerState::Points::in_doubt));
+  LedgerValues items = pass.state().items();
   for (auto& [id, value] : items) value.clear();
   items[item::taken_back] = std::to_string(store::now_ms());
   pass.ledger.record(items);
@@ -133,7 +136,8 @@ void forget_everything(const Pass& pass) {
 
 }  // namespace
 
-Task<bool> shake_hands(const Pass& pass, Lease& lease, const Answer& look_up, Intent intent) {
+Task<bool> shake_hands(const SyncContext& pass, Lease& lease, const RequestResult& look_up,
+                       Intent intent) {
   const bool was_registered = pass.state().is_registered();
   const bool may_register =
       was_registered
@@ -145,12 +149,12 @@ Task<bool> shake_hands(const Pass& pass, Lease& lease, const Answer& look_up, In
   Duration looked_at = pass.network().now();
   if (is_new) {
     if (was_registered) forget_everything(pass);
-    Items items =
+    LedgerValues items =
         placement_for_new(pass.experiment, pass.client.destination(), pass.options).items();
     items[item::registration] = registered_by_us;
     pass.ledger.record(items);
   } else {
-    const Marker marker = co_await lease.await_vacancy(pass, intent.waits_for_lease);
+    const UploaderStamp marker = co_await lease.await_vacancy(pass, intent.waits_for_lease);
     looked_at = pass.network().now();
     co_await join(pass, look_up, marker, may_register);
   }

@@ -17,7 +17,8 @@ struct Intent {
 
 /// Registers the experiment on Comet or joins it there, as its start mode says, and takes the
 /// lease. `look_up` is Comet's answer about the key. Returns whether it was registered just now.
-/// Throws `Halt`, `LeaseHeld`, or `Error` if Comet or the mode refuses.
-Task<bool> shake_hands(const Pass& pass, Lease& lease, const Answer& look_up, Intent intent);
+/// Throws `UploadAborted`, `LeaseHeld`, or `Error` if Comet or the mode refuses.
+Task<bool> shake_hands(const SyncContext& pass, Lease& lease, const RequestResult& look_up,
+                       Intent intent);
 
 }  // namespace waypost::uploader

@@ -16,8 +16,8 @@ std::string end_fingerprint(const store::Experiment& experiment) {
   return store::concat(store::name_of(experiment.state()), " ", experiment.last_seen_ms());
 }
 
-Task<bool> send_state(const Pass& pass, const HttpRequest& request) {
-  const Answer answer = co_await pass.client.call(request);
+Task<bool> send_state(const SyncContext& pass, const HttpRequest& request) {
+  const RequestResult answer = co_await pass.client.call(request);
   if (!answer.is_accepted()) {
     pass.report.add_failure(store::concat("Comet did not take the state (", answer.reason, ")"));
   }
@@ -26,14 +26,14 @@ Task<bool> send_state(const Pass& pass, const HttpRequest& request) {
 
 }  // namespace
 
-std::string error_of(const store::Verdict& verdict) {
+std::string error_of(const store::ExperimentStatus& verdict) {
   if (verdict.state == State::dead) return "the process was killed";
   if (verdict.state == State::finished || !verdict.error.empty()) return verdict.error;
   return std::string(store::name_of(verdict.state));
 }
 
 bool has_ended(const store::Experiment& experiment) {
-  return experiment.state() != State::running && experiment.history().verdict.is_certain;
+  return experiment.state() != State::running && experiment.history().status.is_certain;
 }
 
 bool is_state_due(const store::Experiment& experiment, const LedgerState& ledger) {
@@ -42,7 +42,7 @@ bool is_state_due(const store::Experiment& experiment, const LedgerState& ledger
   return experiment.state() == State::running && ledger.item(state_item) != running;
 }
 
-Task<> send_heartbeat(const Pass& pass, bool offline) {
+Task<> send_heartbeat(const SyncContext& pass, bool offline) {
   const bool is_running = pass.experiment.state() == State::running;
   const bool is_news = is_running && is_state_due(pass.experiment, pass.ledger.state());
   if (!is_running) {
@@ -58,9 +58,9 @@ Task<> send_heartbeat(const Pass& pass, bool offline) {
   }
 }
 
-Task<> send_end(const Pass& pass, bool offline) {
+Task<> send_end(const SyncContext& pass, bool offline) {
   const store::Experiment& experiment = pass.experiment;
-  const store::Verdict& verdict = experiment.history().verdict;
+  const store::ExperimentStatus& verdict = experiment.history().status;
   std::vector<HttpRequest> requests;
   // A run that crashed, was resumed and finished must lose its mark, whoever left that.
   if (verdict.state != State::finished || !pass.state().item(crash_item).empty() ||

@@ -15,11 +15,11 @@
 namespace waypost::uploader {
 
 /// What the stages of one pass over one experiment share. The ledger is claimed.
-struct Pass {
+struct SyncContext {
   [[nodiscard]] const LedgerState& state() const { return ledger.state(); }
   [[nodiscard]] Network& network() const { return client.network(); }
-  [[nodiscard]] const Quotas& quotas() const { return client.destination().quotas; }
-  [[nodiscard]] Backlog backlog() const {
+  [[nodiscard]] const ServerLimits& quotas() const { return client.destination().quotas; }
+  [[nodiscard]] PendingPoints backlog() const {
     return {experiment, state(), quotas().points_kept, options.thins};
   }
 
@@ -30,10 +30,10 @@ struct Pass {
     return has_fresh_rival() ? options.settle_timeout : Duration(0);
   }
 
-  void note_progress(const Amount& done) const {
+  void note_progress(const UploadCounts& done) const {
     if (options.on_progress) options.on_progress({}, done);
   }
-  void note_acknowledged(const Amount& amount) const {
+  void note_acknowledged(const UploadCounts& amount) const {
     report.acknowledged += amount;
     note_progress(amount);
   }
@@ -48,11 +48,11 @@ struct Pass {
   }
 
   Client& client;
-  Protocol& protocol;
+  CometRequests& protocol;
   Ledger& ledger;
   /// Its text reads as the gate has masked it.
   store::Experiment& experiment;
-  const store::Gate& gate;
+  const store::OutboundFilter& filter;
   Report& report;
   const DeliveryOptions& options;
   /// What an earlier pass could not get through, by id, with the reason. It is left alone for now.

@@ -8,9 +8,9 @@
 
 namespace waypost::uploader {
 
-Marker Marker::among(const std::optional<Listing>& others) {
+UploaderStamp UploaderStamp::among(const std::optional<Listing>& others) {
   if (!others || !others->contains(marker_name)) return {};
-  Marker marker{.text = text_field(others->at(marker_name), "valueCurrent")};
+  UploaderStamp marker{.text = text_field(others->at(marker_name), "valueCurrent")};
   std::istringstream fields(marker.text);
   std::int64_t reach_ms = -1;
   std::getline(fields, marker.token, '/');
@@ -24,7 +24,7 @@ Marker Marker::among(const std::optional<Listing>& others) {
   return marker;
 }
 
-std::string Marker::encode() const {
+std::string UploaderStamp::encode() const {
   // Comet cuts a value at 1,000 characters, so only the latest attempts are listed.
   constexpr std::size_t bytes_max = 900;
   std::string encoded = store::concat(token, "/", newest_ms, "/", reach_ms.value_or(-1), "/",

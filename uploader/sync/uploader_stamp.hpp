@@ -11,9 +11,9 @@ inline constexpr const char* marker_name = "waypost_ledger";
 
 /// An "other" on Comet, through which ledgers that share no files learn of each other. Each ledger
 /// leaves one before it sends. If Comet shows a different one, somebody else has sent since.
-struct Marker {
+struct UploaderStamp {
   /// Of the experiment's others. Its text is empty if there is none.
-  static Marker among(const std::optional<Listing>& others);
+  static UploaderStamp among(const std::optional<Listing>& others);
   /// The text for the fields below, with slashes between them.
   [[nodiscard]] std::string encode() const;
 

@@ -14,7 +14,7 @@ namespace waypost::uploader {
 namespace {
 
 using store::concat;
-using store::count_of;
+using store::pluralize;
 using store::SeriesKey;
 
 struct Comparison {
@@ -30,13 +30,14 @@ struct Comparison {
   std::uint64_t acknowledged = 0;
 };
 
-Comparison compare_points(const Pass& pass, const SeriesKey& series, ShownPoints& shown) {
-  const std::optional<Picks> picks =
+Comparison compare_points(const SyncContext& pass, const SeriesKey& series, RemoteSeries& shown) {
+  const std::optional<SampledRecords> picks =
       pass.options.thins ? thin(pass.experiment, series, pass.quotas().points_kept) : std::nullopt;
   const bool is_whole = shown.is_whole(pass.quotas().points_kept);
   Comparison result;
   // A replaced point comes before its successor, so it is taken by the time that is looked at.
-  for (SeriesWalk walk(pass.experiment, series, pass.state(), SeriesWalk::Acknowledged::visited);
+  for (LedgerSeriesCursor walk(pass.experiment, series, pass.state(),
+                               LedgerSeriesCursor::Acknowledged::visited);
        walk.next();) {
     const store::Point& point = walk.point();
     const std::size_t count = walk.record().size();
@@ -48,7 +49,7 @@ Comparison compare_points(const Pass& pass, const SeriesKey& series, ShownPoints
       walk.add_to(result.lost);
     if (point.is_hidden || (picks && !picks->contains({point.attempt, point.record}))) continue;
     result.chosen += count;
-    if (is_shown || shown.rival_of(point, pass.experiment, false) == ShownPoints::Rival::equal)
+    if (is_shown || shown.rival_of(point, pass.experiment, false) == RemoteSeries::Conflict::equal)
       continue;
     result.missing += count;
     if (!walk.is_acknowledged()) continue;
@@ -64,19 +65,19 @@ void Verification::note_taking_back() const {
   pass_->ledger.record({{item::taken_back, pass_->state().item(item::as_of)}});
 }
 
-std::uint64_t Verification::judge_series(const SeriesKey& series, ShownPoints& shown, bool is_first,
-                                         bool is_last_look) {
+std::uint64_t Verification::judge_series(const SeriesKey& series, RemoteSeries& shown,
+                                         bool is_first, bool is_last_look) {
   const std::size_t points_kept = pass_->quotas().points_kept;
   const Comparison result = compare_points(*pass_, series, shown);
-  pass_->ledger.record(Fate::acknowledged, result.found);
+  pass_->ledger.record(DeliveryStatus::acknowledged, result.found);
   Finding& finding = series_[series];
-  finding.size = count_of(result.chosen, "point");
+  finding.size = pluralize(result.chosen, "point");
   finding.repeats = shown.repeats();
   const bool is_thinned =
       result.acknowledged > points_kept || shown.entries().size() >= points_kept;
   if (result.missing > 0 && (is_thinned || !shown.is_whole(points_kept))) {
     finding.unverifiable =
-        is_thinned ? concat("Comet thins a series past ", count_of(points_kept, "point"))
+        is_thinned ? concat("Comet thins a series past ", pluralize(points_kept, "point"))
                    : "Comet would not show all of it";
     finding.is_still_missing = false;
     return 0;
@@ -84,15 +85,15 @@ std::uint64_t Verification::judge_series(const SeriesKey& series, ShownPoints& s
   if (result.lost_points > 0 && !is_last_look) return result.lost_points;
   finding.surplus =
       static_cast<std::uint64_t>(std::ranges::count(
-          shown.entries(), ShownPoints::Entry::Match::none, &ShownPoints::Entry::match)) -
+          shown.entries(), RemoteSeries::Entry::Match::none, &RemoteSeries::Entry::match)) -
       finding.repeats;
   finding.is_still_missing = result.missing > 0;
   if (is_first && result.missing > 0) {
-    finding.missing = "missing " + count_of(result.missing, "point");
+    finding.missing = "missing " + pluralize(result.missing, "point");
     // Comet may only be slow to show them.
     pass_->count_repeats(item::repeated_points, result.lost_points);
     if (!result.lost.empty()) note_taking_back();
-    pass_->ledger.record(Fate::lost, result.lost);
+    pass_->ledger.record(DeliveryStatus::lost, result.lost);
   }
   return 0;
 }
@@ -102,7 +103,7 @@ Task<> Verification::compare_series(bool is_first) {
   for (const auto& [series, pieces] : pass_->experiment.history().series) {
     if (is_first || series_[series].is_still_missing) wanted.insert(series);
   }
-  const Look look = [&](const SeriesKey& series, ShownPoints& shown, bool is_last) {
+  const Look look = [&](const SeriesKey& series, RemoteSeries& shown, bool is_last) {
     return judge_series(series, shown, is_first, is_last);
   };
   co_await keep_looking(*pass_, wanted, pass_->options.settle_timeout, look);
@@ -111,7 +112,7 @@ Task<> Verification::compare_series(bool is_first) {
 bool Verification::judge_files(const Listing* assets, bool is_first, bool is_last_look) {
   const OutgoingFiles chosen(pass_->experiment, pass_->state(), pass_->options);
   files_.resize(chosen.all.size());
-  Items taken_back;
+  LedgerValues taken_back;
   for (std::size_t index = 0; index < chosen.all.size(); ++index) {
     const OutgoingFile& file = chosen.all[index];
     auto& [name, finding] = files_[index];
@@ -141,7 +142,7 @@ bool Verification::judge_files(const Listing* assets, bool is_first, bool is_las
 }
 
 Task<> Verification::compare_files(bool is_first) {
-  for (Patience time(pass_->network(), pass_->options.settle_timeout);;) {
+  for (PollBackoff time(pass_->network(), pass_->options.settle_timeout);;) {
     const bool is_last_look = time.is_over();
     const std::optional<Listing> assets = co_await read_assets(pass_->client, pass_->protocol);
     if (!judge_files(assets ? &*assets : nullptr, is_first, is_last_look)) co_return;
@@ -151,10 +152,10 @@ Task<> Verification::compare_files(bool is_first) {
 
 /// Details are harmless to repeat, so one that is not shown is sent again with no more ado.
 Task<> Verification::compare_details() {
-  const std::vector<Detail> details = details_of(pass_->experiment);
+  const std::vector<MetadataItem> details = details_of(pass_->experiment);
   const std::vector<std::optional<bool>> found =
       co_await find_details(pass_->client, pass_->protocol, details);
-  Items taken_back;
+  LedgerValues taken_back;
   for (std::size_t index = 0; index < details.size(); ++index) {
     if (found[index] == false) taken_back[details[index].id()] = "";
   }
@@ -167,7 +168,7 @@ Task<> Verification::compare() {
   co_await compare_details();
 }
 
-std::string Verification::Finding::verdict() const {
+std::string Verification::Finding::status() const {
   std::string state = surplus > 0 ? "all there" : "equal";
   if (repeats > 0) state = "doubled";
   if (!unverifiable.empty()) return repeats > 0 ? "unverifiable, and doubled" : "unverifiable";
@@ -181,7 +182,7 @@ void Verification::report_unknown_repeats() const {
   const auto known = static_cast<std::uint64_t>(pass_->state().number(item::repeated_points));
   if (shown <= known) return;
   pass_->count_repeats(item::repeated_points, shown - known);
-  pass_->report.add_failure(concat("Comet shows ", count_of(shown, "repeated point"),
+  pass_->report.add_failure(concat("Comet shows ", pluralize(shown, "repeated point"),
                                    ", which it cannot delete; for a clean copy, delete the "
                                    "experiment there and run --verify again"));
 }
@@ -194,9 +195,9 @@ Task<> Verification::confirm() {
   const auto report = [&](const std::string& name, const Finding& finding) {
     std::string remarks = finding.size;
     if (!finding.unverifiable.empty()) remarks += "; " + finding.unverifiable;
-    if (finding.repeats > 0) remarks += "; Comet has " + count_of(finding.repeats, "repeat");
+    if (finding.repeats > 0) remarks += "; Comet has " + pluralize(finding.repeats, "repeat");
     if (finding.surplus > 0) remarks += concat("; Comet has ", finding.surplus, " more");
-    pass_->report.findings.push_back(concat(name, ": ", finding.verdict(), " (", remarks, ")"));
+    pass_->report.diagnostics.push_back(concat(name, ": ", finding.status(), " (", remarks, ")"));
     if (finding.is_still_missing)
       pass_->report.add_failure(concat("Comet does not show all of ", name));
   };
@@ -205,7 +206,7 @@ Task<> Verification::confirm() {
   for (const auto& [name, finding] : files_) report(name, finding);
   if (const std::uint64_t omitted = pass_->experiment.omitted_records(); omitted > 0) {
     report("what was delivered before",
-           {.size = count_of(omitted, "record"), .unverifiable = "the bundle leaves it out"});
+           {.size = pluralize(omitted, "record"), .unverifiable = "the bundle leaves it out"});
   }
 }
 

@@ -9,10 +9,11 @@
 
 namespace waypost::uploader {
 
-/// Compares Comet with the store, metric by metric and file by file. The tasks throw `Halt`.
+/// Compares Comet with the store, metric by metric and file by file. The tasks throw
+/// `UploadAborted`.
 class Verification {
  public:
-  explicit Verification(const Pass& pass) : pass_(&pass) {}
+  explicit Verification(const SyncContext& pass) : pass_(&pass) {}
 
   /// Takes back the acknowledgement of what Comet lacks, which makes it due.
   Task<> compare();
@@ -34,7 +35,7 @@ class Verification {
     /// Other points that Comet shows and the store lacks.
     std::uint64_t surplus = 0;
 
-    [[nodiscard]] std::string verdict() const;
+    [[nodiscard]] std::string status() const;
   };
 
   void note_taking_back() const;
@@ -43,12 +44,12 @@ class Verification {
   Task<> compare_files(bool is_first);
   Task<> compare_details();
   /// Returns how many acknowledged points it still waits for.
-  std::uint64_t judge_series(const store::SeriesKey& series, ShownPoints& shown, bool is_first,
+  std::uint64_t judge_series(const store::SeriesKey& series, RemoteSeries& shown, bool is_first,
                              bool is_last_look);
   /// Returns whether it still waits for an acknowledged file.
   bool judge_files(const Listing* assets, bool is_first, bool is_last_look);
 
-  const Pass* pass_;
+  const SyncContext* pass_;
   std::map<store::SeriesKey, Finding> series_;
   /// In the order of `OutgoingFiles`.
   std::vector<std::pair<std::string, Finding>> files_;

@@ -139,7 +139,7 @@ void Watcher::conclude(Entry& entry, Report report) {
 Task<> Watcher::sit_out_outage() {
   if (outage_interval_ == 0s) notify(store::concat(halt_->what(), "; waiting for it"));
   outage_interval_ = std::clamp(2 * outage_interval_, watch_interval, watch_outage_interval_max);
-  co_await Pause(client_->network(), outage_interval_);
+  co_await Sleep(client_->network(), outage_interval_);
   halt_.reset();
   client_->reset(patience_);
 }
@@ -162,7 +162,7 @@ Task<> Watcher::run() {
   for (Duration next_survey = network.now();;) {
     if (network.now() >= next_survey && !halt_ && !network.is_interrupted()) {
       const Duration began = network.now();
-      store::give_back_free_memory();
+      store::trim_heap();
       queue_due_entries(false);
       start_passes();
       // Reading many experiments takes a while, and a login node is shared.
@@ -175,7 +175,7 @@ Task<> Watcher::run() {
     if (is_idle && halt_) {
       co_await sit_out_outage();
     } else {
-      co_await Pause(network,
+      co_await Sleep(network,
                      std::clamp<Duration>(next_survey - network.now(), 50ms, watch_interval),
                      &wakeup_);
     }
@@ -186,7 +186,7 @@ Task<bool> Watcher::finish() {
   is_finishing_ = true;
   if (!halt_ || !halt_->is_lasting() || was_stopped_) client_->reset(patience_);
   queue_due_entries(true);
-  while (start_passes() > 0) co_await Pause(client_->network(), watch_interval, &wakeup_);
+  while (start_passes() > 0) co_await Sleep(client_->network(), watch_interval, &wakeup_);
   co_return entries_.size() >= watched_.keys.size() &&
       std::ranges::all_of(entries_,
                           [](const auto& named) { return named.second.report.is_complete(); });

@@ -32,7 +32,7 @@ class Watcher {
 
  private:
   struct Entry {
-    std::optional<Delivery> delivery;
+    std::optional<ExperimentSync> delivery;
     std::optional<Task<>> pass;
     /// What has been achieved since it was last reported.
     Report report;
@@ -62,7 +62,7 @@ class Watcher {
   std::map<std::string, Entry> entries_;
   std::deque<std::string> queue_;
   Wakeup wakeup_;
-  std::optional<Halt> halt_;
+  std::optional<UploadAborted> halt_;
   /// 0 unless the server is away.
   Duration outage_interval_{0};
   bool was_stopped_ = false;

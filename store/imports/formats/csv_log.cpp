@@ -19,7 +19,7 @@ class Table {
   Table(Path file, TableHeader header, TableHints hints)
       : file_(std::move(file)), header_(std::move(header)), hints_(std::move(hints)) {}
 
-  Findings replay(LogSink& sink) {
+  Diagnostics replay(LogSink& sink) {
     at_line(file_, header_.line, [&] { refuse_doubled_names(); });
     if (!hints_.decimal_mark) hints_.decimal_mark = find_decimal_mark();
     return replay_rows(file_, hints_, sink, [&](EntrySink& rows) {
@@ -67,7 +67,7 @@ class Table {
                       concat("the row has ", cells.size(), " cells, and the header ",
                              header_.columns.size(),
                              "; name each column, and put quotes around a cell with a '",
-                             printable({&header_.delimiter, 1}), "' in it"));
+                             escape_controls({&header_.delimiter, 1}), "' in it"));
         }
         use(cells, line);
       });
@@ -126,16 +126,16 @@ class Table {
 
 }  // namespace
 
-std::optional<Log> as_table(const Path& file, std::string_view head, const TableHints& hints,
-                            Chosen chosen) {
+std::optional<SourceLog> as_table(const Path& file, std::string_view head, const TableHints& hints,
+                                  DiscoveredBy chosen) {
   std::optional<TableHeader> header = find_table_header(head, hints);
   if (!header) return std::nullopt;
   // Many a dataset has a time, and few have a step.
   const bool is_plainly_a_log = header->is_confirmed && (header->columns.find(Meaning::step) ||
                                                          header->columns.find(Meaning::epoch));
-  if (chosen == Chosen::by_folder && !is_plainly_a_log) return std::nullopt;
+  if (chosen == DiscoveredBy::by_folder && !is_plainly_a_log) return std::nullopt;
   const auto table = std::make_shared<Table>(file, std::move(*header), hints);
-  return Log{file, Format::table, [table](LogSink& sink) { return table->replay(sink); }};
+  return SourceLog{file, Format::table, [table](LogSink& sink) { return table->replay(sink); }};
 }
 
 }  // namespace waypost::store::imports

@@ -19,18 +19,18 @@ bool looks_binary(std::string_view start) {
 
 }  // namespace
 
-std::optional<Log> recognize(const Path& file, const TableHints& hints, Chosen chosen) {
+std::optional<SourceLog> recognize(const Path& file, const TableHints& hints, DiscoveredBy chosen) {
   const std::string start = File::open_to_read(file).read_at(0, 64);
-  if (std::optional<Log> log = as_event_file(file, start)) return log;
+  if (std::optional<SourceLog> log = as_event_file(file, start)) return log;
   if (looks_binary(start)) return std::nullopt;
   const std::string head = head_of(file);
-  std::optional<Log> log = as_json_log(file, head, hints, chosen);
+  std::optional<SourceLog> log = as_json_log(file, head, hints, chosen);
   if (!log) log = as_torchtune_log(file, head, hints, chosen);
   if (!log) log = as_table(file, head, hints, chosen);
   if (log && !hints.is_version_1) {
     TableHints earlier = hints;
     earlier.is_version_1 = true;
-    log->in_version_1 = [file, earlier] { return recognize(file, earlier, Chosen::by_name); };
+    log->in_version_1 = [file, earlier] { return recognize(file, earlier, DiscoveredBy::by_name); };
   }
   return log;
 }

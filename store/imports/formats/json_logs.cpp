@@ -25,7 +25,8 @@ void add_object(EntrySink& rows, const Json& object, const TableHints& hints) {
   rows.add(flat.names, flat.entries, /*is_unended=*/false);
 }
 
-Findings replay_array(const Path& file, const Json& array, const TableHints& hints, LogSink& sink) {
+Diagnostics replay_array(const Path& file, const Json& array, const TableHints& hints,
+                         LogSink& sink) {
   return replay_rows(file, hints, sink, [&](EntrySink& rows) {
     for (std::size_t index = 0; index < array.size(); ++index) {
       try {
@@ -57,7 +58,7 @@ Json settings_of_trainer(const Json& state) {
   return settings;
 }
 
-Findings replay_whole_json(const Path& file, const TableHints& hints, LogSink& sink) {
+Diagnostics replay_whole_json(const Path& file, const TableHints& hints, LogSink& sink) {
   const Json whole = read_whole_json(file);
   const Json& rows = whole.contains("log_history") ? whole.at("log_history") : whole;
   if (!rows.is_array())
@@ -89,17 +90,17 @@ bool read_json_lines(const Path& file, std::uint64_t first_line, const TableHint
   return is_torn;
 }
 
-Findings replay_json_lines(const Path& file, std::uint64_t first_line, const TableHints& hints,
-                           LogSink& sink) {
+Diagnostics replay_json_lines(const Path& file, std::uint64_t first_line, const TableHints& hints,
+                              LogSink& sink) {
   bool is_torn = false;
-  Findings findings = replay_rows(file, hints, sink, [&](EntrySink& rows) {
+  Diagnostics diagnostics = replay_rows(file, hints, sink, [&](EntrySink& rows) {
     is_torn = read_json_lines(file, first_line, hints, rows);
   });
   if (is_torn) {
-    findings.warnings.push_back(
+    diagnostics.warnings.push_back(
         concat(file, ": its last line is torn, as when a run is killed or still going"));
   }
-  return findings;
+  return diagnostics;
 }
 
 std::optional<Json> object_in(std::string_view text) {
@@ -171,10 +172,10 @@ struct JsonLines {
 };
 
 JsonLines look_for_json_lines(std::string_view head, const TableHints& hints) {
-  constexpr std::uint64_t title_lines_max = 10;
+  constexpr std::uint64_t leading_lines_max = 10;
   JsonLines found;
   for_each_line_in(head, [&](const TextLine& line) {
-    if (line.number > (found.first_line == 0 ? title_lines_max : 100)) return;
+    if (line.number > (found.first_line == 0 ? leading_lines_max : 100)) return;
     const std::optional<Json> object = object_in(bare(line.text));
     // One that is malformed is no title, and is to be named.
     if ((object || bare(line.text).starts_with("{\"")) && found.first_line == 0)
@@ -192,32 +193,33 @@ JsonLines look_for_json_lines(std::string_view head, const TableHints& hints) {
 
 }  // namespace
 
-std::optional<Log> as_json_log(const Path& file, std::string_view head, const TableHints& hints,
-                               Chosen chosen) {
+std::optional<SourceLog> as_json_log(const Path& file, std::string_view head,
+                                     const TableHints& hints, DiscoveredBy chosen) {
   const auto whole = [file, hints](LogSink& sink) { return replay_whole_json(file, hints, sink); };
   const std::string_view text = bare(head);
   if (text.starts_with('{') && text.find("\"log_history\"") != std::string_view::npos)
-    return Log{file, Format::trainer_state, whole};
+    return SourceLog{file, Format::trainer_state, whole};
   if (text.starts_with('[') && bare(text.substr(1)).starts_with('{')) {
     const std::string_view rest = bare(text.substr(1));
     const std::optional<Json> first = object_in(rest.substr(0, rest.find('}') + 1));
-    if (chosen == Chosen::by_folder && !(first && counts_steps(*first, hints))) return std::nullopt;
-    return Log{file, Format::json_rows, whole};
+    if (chosen == DiscoveredBy::by_folder && !(first && counts_steps(*first, hints)))
+      return std::nullopt;
+    return SourceLog{file, Format::json_rows, whole};
   }
-  if (chosen == Chosen::by_name && !hints.is_version_1 && starts_like_data_frame(text)) {
-    return Log{file, Format::json_rows, [file, hints](LogSink& sink) {
-                 return replay_array(file, rows_of_data_frame(read_whole_json(file), hints), hints,
-                                     sink);
-               }};
+  if (chosen == DiscoveredBy::by_name && !hints.is_version_1 && starts_like_data_frame(text)) {
+    return SourceLog{file, Format::json_rows, [file, hints](LogSink& sink) {
+                       return replay_array(file, rows_of_data_frame(read_whole_json(file), hints),
+                                           hints, sink);
+                     }};
   }
   const JsonLines lines = look_for_json_lines(head, hints);
   // One object with a step may well be a config or a summary.
   const bool is_plainly_a_log = lines.rows >= 2 && lines.rows_with_steps >= 1;
-  if (lines.first_line == 0 || (chosen == Chosen::by_folder && !is_plainly_a_log))
+  if (lines.first_line == 0 || (chosen == DiscoveredBy::by_folder && !is_plainly_a_log))
     return std::nullopt;
-  return Log{file, Format::json_rows, [file, hints, lines](LogSink& sink) {
-               return replay_json_lines(file, lines.first_line, hints, sink);
-             }};
+  return SourceLog{file, Format::json_rows, [file, hints, lines](LogSink& sink) {
+                     return replay_json_lines(file, lines.first_line, hints, sink);
+                   }};
 }
 
 }  // namespace waypost::store::imports

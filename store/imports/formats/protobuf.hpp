@@ -8,7 +8,7 @@
 // Protocol Buffers' wire format. The library would add megabytes and a generator for ten fields.
 namespace waypost::store::imports {
 
-inline std::uint64_t read_varint(Cursor& cursor) {
+inline std::uint64_t read_varint(ByteReader& cursor) {
   std::uint64_t value = 0;
   for (unsigned shift = 0; shift < 70; shift += 7) {
     const auto byte = cursor.read<std::uint8_t>();
@@ -21,7 +21,7 @@ inline std::uint64_t read_varint(Cursor& cursor) {
 struct WireField {
   template <typename Number>
   [[nodiscard]] Number fixed() const {
-    return Cursor(bytes).read<Number>();
+    return ByteReader(bytes).read<Number>();
   }
 
   std::uint64_t number = 0;
@@ -34,7 +34,7 @@ struct WireField {
 /// Calls `use(field)` for each. Throws `damaged`.
 template <typename Use>
 void for_each_field(std::string_view message, const Use& use) {
-  for (Cursor cursor(message); !cursor.rest().empty();) {
+  for (ByteReader cursor(message); !cursor.rest().empty();) {
     const std::uint64_t tag = read_varint(cursor);
     const std::uint64_t type = tag & 7U;
     WireField field{.number = tag >> 3U, .is_varint = type == 0};

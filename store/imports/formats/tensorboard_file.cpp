@@ -47,7 +47,7 @@ class EventReader {
   /// Empty if there was none.
   [[nodiscard]] std::string omissions() const {
     if (other_tags_.empty()) return {};
-    return concat("left out ", count_of(other_tags_.size(), "tag"), " with no scalars, such as ",
+    return concat("left out ", pluralize(other_tags_.size(), "tag"), " with no scalars, such as ",
                   in_quotes(*other_tags_.begin()));
   }
 
@@ -87,13 +87,13 @@ class EventReader {
   std::set<std::string, std::less<>> other_tags_;
 };
 
-Findings replay_events(const Path& file, LogSink& sink) {
+Diagnostics replay_events(const Path& file, LogSink& sink) {
   EventReader reader(sink);
-  Findings findings =
+  Diagnostics diagnostics =
       for_each_event_record(file, [&](std::string_view event) { reader.read(event); });
   if (const std::string said = reader.omissions(); !said.empty())
-    findings.warnings.push_back(concat(file, ": ", said));
-  return findings;
+    diagnostics.warnings.push_back(concat(file, ": ", said));
+  return diagnostics;
 }
 
 /// Of two events, since the first may have its time only to the second.
@@ -102,9 +102,9 @@ std::string mark_of_events(const Path& file) {
   try {
     for_each_event_record(file, [&, count = 0](std::string_view event) mutable {
       start += event;
-      if (++count == 2) throw Enough();
+      if (++count == 2) throw StopReplay();
     });
-  } catch (const Enough&) {
+  } catch (const StopReplay&) {
     return content_hash(start);
   }
   return content_hash(start);
@@ -112,12 +112,13 @@ std::string mark_of_events(const Path& file) {
 
 }  // namespace
 
-std::optional<Log> as_event_file(const Path& file, std::string_view start) {
+std::optional<SourceLog> as_event_file(const Path& file, std::string_view start) {
   // Datasets have the same framing, but only an event begins with its time.
   if (!starts_event_record(start) || !start.substr(event_header_bytes).starts_with('\x09'))
     return std::nullopt;
-  return Log{file, Format::event_file, [file](LogSink& sink) { return replay_events(file, sink); },
-             [file] { return mark_of_events(file); }};
+  return SourceLog{file, Format::event_file,
+                   [file](LogSink& sink) { return replay_events(file, sink); },
+                   [file] { return mark_of_events(file); }};
 }
 
 }  // namespace waypost::store::imports

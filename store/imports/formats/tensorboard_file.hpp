@@ -5,6 +5,6 @@
 namespace waypost::store::imports {
 
 /// Empty unless it is a TensorBoard event file. `start` is its first 64 bytes.
-std::optional<Log> as_event_file(const Path& file, std::string_view start);
+std::optional<SourceLog> as_event_file(const Path& file, std::string_view start);
 
 }  // namespace waypost::store::imports

@@ -39,15 +39,15 @@ class RecordScanner {
     pending_.erase(0, pending_.size() - rest.size());
   }
 
-  Findings finish() {
+  Diagnostics finish() {
     if (!pending_.empty() || bad_from_ || to_skip_ > 0) {
       findings_.warnings.push_back(concat(*file_, ": its end is torn from byte ",
                                           bad_from_.value_or(record_from_),
                                           ", as when a run is killed or still going"));
     }
     if (large_records_ > 0) {
-      findings_.warnings.push_back(
-          concat(*file_, ": left out ", count_of(large_records_, "event"), " of more than 16 MiB"));
+      findings_.warnings.push_back(concat(*file_, ": left out ", pluralize(large_records_, "event"),
+                                          " of more than 16 MiB"));
     }
     return findings_;
   }
@@ -101,7 +101,7 @@ class RecordScanner {
   std::optional<std::uint64_t> bad_from_;
   std::uint64_t to_skip_ = 0;
   std::uint64_t large_records_ = 0;
-  Findings findings_;
+  Diagnostics findings_;
 };
 
 }  // namespace
@@ -111,8 +111,8 @@ bool starts_event_record(std::string_view bytes) {
          matches_masked_crc(bytes.substr(0, 8), bytes.data() + 8);
 }
 
-Findings for_each_event_record(const Path& file,
-                               const std::function<void(std::string_view)>& on_record) {
+Diagnostics for_each_event_record(const Path& file,
+                                  const std::function<void(std::string_view)>& on_record) {
   RecordScanner scanner(file, on_record);
   for_each_block(file, [&](std::string_view block) { scanner.feed(block); });
   return scanner.finish();

@@ -14,7 +14,7 @@ inline constexpr std::size_t event_header_bytes = 12;
 bool starts_event_record(std::string_view bytes);
 
 /// Gives each intact record, and goes on after damage. `on_record` may throw `damaged`.
-Findings for_each_event_record(const Path& file,
-                               const std::function<void(std::string_view)>& on_record);
+Diagnostics for_each_event_record(const Path& file,
+                                  const std::function<void(std::string_view)>& on_record);
 
 }  // namespace waypost::store::imports

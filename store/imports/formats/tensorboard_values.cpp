@@ -85,7 +85,7 @@ bool has_one_element(std::string_view shape) {
 std::uint64_t first_bits_in(const WireField& field) {
   if (field.is_varint) return field.varint;
   if (field.number > 6) {
-    Cursor packed(field.bytes);
+    ByteReader packed(field.bytes);
     return read_varint(packed);
   }
   std::uint64_t bits = 0;

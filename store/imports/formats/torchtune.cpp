@@ -79,33 +79,33 @@ std::uint64_t read_step_lines(const Path& file, EntrySink& rows) {
   return other_lines;
 }
 
-Findings replay_torchtune(const Path& file, bool is_version_1, LogSink& sink) {
+Diagnostics replay_torchtune(const Path& file, bool is_version_1, LogSink& sink) {
   std::uint64_t other_lines = 0;
-  Findings findings =
+  Diagnostics diagnostics =
       replay_rows(file, {.step_column = "step", .is_version_1 = is_version_1}, sink,
                   [&](EntrySink& rows) { other_lines = read_step_lines(file, rows); });
   if (other_lines > 0) {
-    findings.warnings.push_back(concat(file, ": left out ", count_of(other_lines, "line"),
-                                       " not of the form 'Step 1 | name:value'"));
+    diagnostics.warnings.push_back(concat(file, ": left out ", pluralize(other_lines, "line"),
+                                          " not of the form 'Step 1 | name:value'"));
   }
-  return findings;
+  return diagnostics;
 }
 
 }  // namespace
 
-std::optional<Log> as_torchtune_log(const Path& file, std::string_view head,
-                                    const TableHints& hints, Chosen chosen) {
+std::optional<SourceLog> as_torchtune_log(const Path& file, std::string_view head,
+                                          const TableHints& hints, DiscoveredBy chosen) {
   bool is_one = false;
   // A job's console output may have the same lines among others, and would be a second copy.
   for_each_line_in(bare(head), [&](const TextLine& line) {
-    if (chosen == Chosen::by_folder && line.number > 1) return;
+    if (chosen == DiscoveredBy::by_folder && line.number > 1) return;
     const std::optional<StepLine> found = as_step_line(line.text);
     is_one = is_one || (found && found->values.find(':') != std::string_view::npos);
   });
   if (!is_one) return std::nullopt;
-  return Log{file, Format::torchtune, [file, hints](LogSink& sink) {
-               return replay_torchtune(file, hints.is_version_1, sink);
-             }};
+  return SourceLog{file, Format::torchtune, [file, hints](LogSink& sink) {
+                     return replay_torchtune(file, hints.is_version_1, sink);
+                   }};
 }
 
 }  // namespace waypost::store::imports

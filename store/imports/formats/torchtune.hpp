@@ -6,7 +6,7 @@ namespace waypost::store::imports {
 
 /// Empty unless it has the lines of torchtune's `DiskLogger`: `Step 1 | loss:2.3 lr:1e-05`.
 /// `head` is its `head_of`.
-std::optional<Log> as_torchtune_log(const Path& file, std::string_view head,
-                                    const TableHints& hints, Chosen chosen);
+std::optional<SourceLog> as_torchtune_log(const Path& file, std::string_view head,
+                                          const TableHints& hints, DiscoveredBy chosen);
 
 }  // namespace waypost::store::imports

@@ -14,7 +14,7 @@ void ColumnSurvey::add(const std::vector<std::string>& names, std::span<const En
   if (hints_.date_order == DateOrder::unknown) survey_dates(entries);
   const bool is_open = rank_is_process_ == Answer::open || outer_counts_rows_ == Answer::open ||
                        (has_unsure_dates_ && hints_.date_order == DateOrder::unknown);
-  if (++rows_ >= rows_min && !is_open) throw Enough();
+  if (++rows_ >= rows_min && !is_open) throw StopReplay();
 }
 
 /// Processes show by reporting the same step under different ranks.

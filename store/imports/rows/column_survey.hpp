@@ -11,7 +11,7 @@ class ColumnSurvey : public EntrySink {
  public:
   explicit ColumnSurvey(const TableHints& hints) : hints_(hints), columns_({}, hints) {}
 
-  /// Throws `Enough` once nothing is left open.
+  /// Throws `StopReplay` once nothing is left open.
   void add(const std::vector<std::string>& names, std::span<const Entry> entries,
            bool is_unended) override;
 

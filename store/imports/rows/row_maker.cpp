@@ -27,7 +27,7 @@ TableHints surveyed(const TableHints& hints, const std::function<void(EntrySink&
   ColumnSurvey survey(hints);
   try {
     read(survey);
-  } catch (const Enough&) {
+  } catch (const StopReplay&) {
     return survey.result();
   }
   return survey.result();
@@ -239,8 +239,8 @@ std::vector<std::string> RowMaker::warnings(const Path& file) const {
   return lines;
 }
 
-Findings replay_rows(const Path& file, const TableHints& hints, LogSink& sink,
-                     const std::function<void(EntrySink&)>& read) {
+Diagnostics replay_rows(const Path& file, const TableHints& hints, LogSink& sink,
+                        const std::function<void(EntrySink&)>& read) {
   RowMaker maker(sink, hints.is_version_1 ? hints : surveyed(hints, read));
   read(maker);
   return {.warnings = maker.warnings(file)};

@@ -69,8 +69,8 @@ class RowMaker : public EntrySink {
 };
 
 /// Replays a file whose rows `read` gives. It calls `read` twice, first for a `ColumnSurvey`.
-Findings replay_rows(const Path& file, const TableHints& hints, LogSink& sink,
-                     const std::function<void(EntrySink&)>& read);
+Diagnostics replay_rows(const Path& file, const TableHints& hints, LogSink& sink,
+                        const std::function<void(EntrySink&)>& read);
 
 /// Runs `read`, and puts the file and the line before what it finds invalid.
 template <typename Read>

@@ -48,9 +48,9 @@ std::string head_of(const Path& file) {
   try {
     for_each_text_block(file, [&](std::string_view block) {
       head += block;
-      if (head.size() >= head_bytes) throw Enough();
+      if (head.size() >= head_bytes) throw StopReplay();
     });
-  } catch (const Enough&) {
+  } catch (const StopReplay&) {
     head.resize(head_bytes);
   }
   return head;

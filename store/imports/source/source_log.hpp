@@ -29,7 +29,7 @@ struct Row {
 };
 
 /// Thrown to end a replay or a reading early.
-struct Enough : std::exception {};
+struct StopReplay : std::exception {};
 
 class LogSink {
  public:
@@ -40,7 +40,7 @@ class LogSink {
   virtual void purge_from(std::int64_t /*step*/) {}
 };
 
-struct Findings {
+struct Diagnostics {
   /// What the file has that is no metric, or that a killed writer left unfinished.
   std::vector<std::string> warnings{};
   /// Damage, past which the rest was read.
@@ -49,23 +49,23 @@ struct Findings {
 
 enum class Format : std::uint8_t { event_file, trainer_state, torchtune, json_rows, table };
 
-struct Log {
+struct SourceLog {
   Path file;
   Format format;
   /// The same file always makes the same calls, and one that has grown begins with them. Throws
   /// `invalid`, naming the line and the cure, for a file that cannot be read as it was meant.
-  std::function<Findings(LogSink&)> replay;
+  std::function<Diagnostics(LogSink&)> replay;
   /// For a format whose first bytes tell one run from every other: their hash.
   std::function<std::string()> mark{};
   /// The same file as format version 1 read it, where that may differ. It throws like `recognize`.
-  std::function<std::optional<Log>()> in_version_1{};
+  std::function<std::optional<SourceLog>()> in_version_1{};
 };
 
 /// There are no findings if the sink has had enough before the end.
-inline Findings replay_until_enough(const Log& log, LogSink& sink) {
+inline Diagnostics replay_until_enough(const SourceLog& log, LogSink& sink) {
   try {
     return log.replay(sink);
-  } catch (const Enough&) {
+  } catch (const StopReplay&) {
     return {};
   }
 }
@@ -87,6 +87,6 @@ struct TableHints {
 };
 
 /// A file that was merely found in a folder counts only if it is plainly a log.
-enum class Chosen : std::uint8_t { by_name, by_folder };
+enum class DiscoveredBy : std::uint8_t { by_name, by_folder };
 
 }  // namespace waypost::store::imports

@@ -7,7 +7,7 @@
 
 int main(int argc, char** argv) try {
   namespace bench = waypost::bench;
-  const waypost::store::ScratchFolder folder(std::filesystem::current_path());
+  const waypost::store::TempFolder folder(std::filesystem::current_path());
   std::vector<std::string> words(argv + 1, argv + argc);
   if (words.size() == 2 && words[0] == "--step") {
     bench::measure_step(folder.path(), words[1]);

@@ -49,7 +49,7 @@ int CommandLine::run(int argc, char** argv) {
   }
   if (!app_.get_subcommands().empty()) return actions_.at(app_.get_subcommands()[0])();
   std::cerr << app_.help();
-  return wrong_usage;
+  return exit_usage;
 }
 
 int CommandLine::take_wrapped_command(const std::vector<std::string>& words) {

@@ -110,7 +110,7 @@ Candidates candidates_for(const CLI::App& app, const std::vector<std::string>& w
 
 int print_completion_script(const std::string& shell) {
   print(shell == "bash" ? bash_script : zsh_script);
-  return all_done;
+  return exit_ok;
 }
 
 int print_completions(const CLI::App& app, std::vector<std::string> words) {
@@ -118,10 +118,10 @@ int print_completions(const CLI::App& app, std::vector<std::string> words) {
   std::erase(words.back(), '\\');
   for (const std::string& candidate : candidates_for(app, words)) {
     if (!candidate.empty() && candidate.starts_with(words.back()) &&
-        store::printable(candidate) == candidate)
+        store::escape_controls(candidate) == candidate)
       print_line(candidate);
   }
-  return all_done;
+  return exit_ok;
 }
 
 }  // namespace waypost::cli

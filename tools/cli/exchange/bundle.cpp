@@ -53,7 +53,7 @@ uploader::PackingOptions packing_options(const BundleArguments& arguments) {
   if (arguments.unsent) {
     options.checkpoints = store::CheckpointChoice::best_and_last;
     options.unsent_to =
-        uploader::Destination(store::Settings(), uploader::Destination::Key::optional).id;
+        uploader::CometServer(store::Settings(), uploader::CometServer::Key::optional).id;
   }
   if (!arguments.checkpoints.empty())
     options.checkpoints = parse_checkpoint_choice(arguments.checkpoints);
@@ -83,7 +83,7 @@ class Bundler {
         if (ours != nullptr && ours->kind() == ErrorKind::not_found && tries < tries_max) continue;
         if (writer_ && writer_->has_failed()) throw;
         refuse_if_scratch_failed(error);
-        complain(concat(folder.filename(), ": left out: ", error.what()));
+        print_error(concat(folder.filename(), ": left out: ", error.what()));
         is_whole_ = false;
         has_lost_experiment_ = true;
         return;
@@ -93,7 +93,7 @@ class Bundler {
 
   int finish() {
     const std::string contents =
-        concat(store::count_of(experiments_, "experiment"), " (",
+        concat(store::pluralize(experiments_, "experiment"), " (",
                store::format_bytes(writer_ ? writer_->size() : bytes_), ")");
     if (writer_ && has_lost_experiment_ && (experiments_ == 0 || store::is_present(file_))) {
       throw Error(ErrorKind::io,
@@ -111,7 +111,7 @@ class Bundler {
     } else {
       print_line(concat("would bundle ", contents));
     }
-    return is_whole_ ? all_done : not_done;
+    return is_whole_ ? exit_ok : exit_failure;
   }
 
  private:
@@ -128,10 +128,10 @@ class Bundler {
   void remember_reported_secrets() const {
     for (const auto& [folder, paths] : newly_reported_) {
       try {
-        store::write_bundle_note(folder, {.attempts = {},
-                                          .delivered_to = {},
-                                          .checkpoints_left_out = {},
-                                          .secrets_reported = paths});
+        store::write_bundle_sidecar(folder, {.attempts = {},
+                                             .delivered_to = {},
+                                             .checkpoints_left_out = {},
+                                             .secrets_reported = paths});
       } catch (const Error&) {
         continue;  // The store is read-only, so the next bundle reports them again.
       }
@@ -139,30 +139,30 @@ class Bundler {
   }
 
   void try_to_add(const store::Path& folder) {
-    const store::ScratchFolder scratch(scratch_.path());
+    const store::TempFolder scratch(scratch_.path());
     store::Experiment experiment(folder);
     std::optional<uploader::Packed> packed = uploader::pack(experiment, options_, scratch);
     if (!packed) return;
     if (writer_) {
-      std::ranges::move(writer_->add(packed->parcel), std::back_inserter(packed->problems));
+      std::ranges::move(writer_->add(packed->package), std::back_inserter(packed->problems));
     } else {
-      print_listing(packed->parcel, packed->folder);
+      print_listing(packed->package, packed->folder);
     }
     for (const std::string& problem : packed->problems)
-      complain(concat(experiment.key(), ": ", problem));
+      print_error(concat(experiment.key(), ": ", problem));
     for (const auto& [path, name] : packed->secret_files) {
-      complain(concat(experiment.key(), ": ", store::describe_kept(name)));
-      if (experiment.catalog().note().secrets_reported.contains(path)) continue;
+      print_error(concat(experiment.key(), ": ", store::describe_kept(name)));
+      if (experiment.segments().note().secrets_reported.contains(path)) continue;
       newly_reported_[folder].insert(path);
       is_whole_ = false;
     }
     is_whole_ = is_whole_ && packed->problems.empty();
     ++experiments_;
-    bytes_ += packed->parcel.bytes();
+    bytes_ += packed->package.bytes();
   }
 
   uploader::PackingOptions options_;
-  store::ScratchFolder scratch_;
+  store::TempFolder scratch_;
   store::Path file_;
   std::optional<store::BundleWriter> writer_;
   std::map<store::Path, std::set<std::string>> newly_reported_;

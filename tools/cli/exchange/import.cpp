@@ -15,32 +15,32 @@ namespace waypost::cli {
 namespace {
 
 using store::concat;
-using store::count_of;
 using store::Json;
+using store::pluralize;
 
 class Import {
  public:
   Import(const store::Store& store, const ImportArguments& arguments,
-         const std::vector<store::imports::Log>& logs)
+         const std::vector<store::imports::SourceLog>& logs)
       : store_(&store), arguments_(&arguments), importer_(store, logs) {}
 
-  void take_parcel(const store::Parcel& parcel) const {
+  void take_parcel(const store::ExperimentPackage& package) const {
     if (arguments_->dry_run && !arguments_->as_json) {
-      const store::ScratchFolder scratch;
-      store::merge_parcel(parcel, scratch.path(), store::Bulk::left_behind);
-      print_listing(parcel, scratch.path() / parcel.key);
+      const store::TempFolder scratch;
+      store::merge_package(package, scratch.path(), store::PayloadMode::left_behind);
+      print_listing(package, scratch.path() / package.key);
       return;
     }
-    const store::Merged merged = merge(parcel);
-    const std::string amount = count_of(merged.records, "record") +
-                               (merged.files == 0 ? "" : " and " + count_of(merged.files, "file"));
-    report(parcel.key, merged, (merged.is_new ? "new, with " : "added ") + amount, Json::object());
+    const store::MergeResult merged = merge(package);
+    const std::string amount = pluralize(merged.records, "record") +
+                               (merged.files == 0 ? "" : " and " + pluralize(merged.files, "file"));
+    report(package.key, merged, (merged.is_new ? "new, with " : "added ") + amount, Json::object());
   }
 
   void take_receipt(const uploader::LedgerCopy& copy) const {
     if (!arguments_->dry_run) store_->require();
     if (!arguments_->dry_run && !store_->has(copy.key)) {
-      complain(concat(copy.key, ": not in ", store_->root(), ", so its receipt is passed over"));
+      print_error(concat(copy.key, ": not in ", store_->root(), ", so its receipt is passed over"));
       return;
     }
     if (!arguments_->dry_run) uploader::leave_receipt(store_->folder_of(copy.key), copy);
@@ -53,37 +53,39 @@ class Import {
   }
 
   /// Returns whether all of it was read. A failure is named, and holds up no other log.
-  bool take_log(const store::imports::Log& log, const std::string& name) {
+  bool take_log(const store::imports::SourceLog& log, const std::string& name) {
     try {
       const store::imports::Labels labels{arguments_->name.empty() ? name : arguments_->name,
                                           arguments_->project, arguments_->tags};
       bool has_run = false;
-      const store::imports::Findings findings =
+      const store::imports::Diagnostics diagnostics =
           importer_.convert(log, labels, [&](const store::imports::Converted& converted) {
             take_run(log, converted);
             has_run = true;
           });
-      for (const std::string& warning : findings.warnings) complain(warning);
-      for (const std::string& problem : findings.problems) complain(problem);
-      if (!has_run) complain(concat(log.file, " has no metric to import"));
+      for (const std::string& warning : diagnostics.warnings) print_error(warning);
+      for (const std::string& problem : diagnostics.problems) print_error(problem);
+      if (!has_run) print_error(concat(log.file, " has no metric to import"));
       // TensorBoard's writers leave files without a metric as a matter of course.
-      return findings.problems.empty() &&
+      return diagnostics.problems.empty() &&
              (has_run || log.format == store::imports::Format::event_file);
     } catch (const std::exception& error) {
       const std::string reason = error.what();
-      complain(concat(reason.starts_with(log.file.native()) ? "" : concat(log.file, ": "), reason,
-                      " (nothing of it is imported)"));
+      print_error(concat(reason.starts_with(log.file.native()) ? "" : concat(log.file, ": "),
+                         reason, " (nothing of it is imported)"));
       return false;
     }
   }
 
  private:
-  void take_run(const store::imports::Log& log, const store::imports::Converted& converted) const {
-    const store::Merged merged =
-        converted.folder.empty() ? store::Merged{} : merge(store::parcel_of(converted.folder));
+  void take_run(const store::imports::SourceLog& log,
+                const store::imports::Converted& converted) const {
+    const store::MergeResult merged = converted.folder.empty()
+                                          ? store::MergeResult{}
+                                          : merge(store::package_of(converted.folder));
     report(converted.key, merged,
-           concat(merged.is_new ? "new, with " : "added ", count_of(converted.points, "point"),
-                  " of ", count_of(converted.metrics, "metric")),
+           concat(merged.is_new ? "new, with " : "added ", pluralize(converted.points, "point"),
+                  " of ", pluralize(converted.metrics, "metric")),
            {{"file", log.file.native()},
             {"format", name_of(log.format)},
             {"points", converted.points},
@@ -91,14 +93,15 @@ class Import {
   }
 
   /// A dry run merges into an empty store.
-  [[nodiscard]] store::Merged merge(const store::Parcel& parcel) const {
+  [[nodiscard]] store::MergeResult merge(const store::ExperimentPackage& package) const {
     if (arguments_->dry_run)
-      return store::merge_parcel(parcel, store::ScratchFolder().path(), store::Bulk::left_behind);
+      return store::merge_package(package, store::TempFolder().path(),
+                                  store::PayloadMode::left_behind);
     store_->create();
-    return store::merge_parcel(parcel, store_->root(), store::Bulk::copied);
+    return store::merge_package(package, store_->root(), store::PayloadMode::copied);
   }
 
-  void report(const std::string& key, const store::Merged& merged, const std::string& gain,
+  void report(const std::string& key, const store::MergeResult& merged, const std::string& gain,
               Json object) const {
     if (arguments_->as_json) {
       object.update({{"key", key},
@@ -144,18 +147,17 @@ int import_files(const std::string& store_path, const ImportArguments& arguments
   if (store::is_present(store.root())) existing_store(store_path);
   unwind_at_signals();
   const ImportSearch search(arguments.files, hints_of(arguments));
-  for (const std::string& warning : search.warnings) complain(warning);
-  for (const std::string& failure : search.failures) complain(failure);
+  for (const std::string& warning : search.warnings) print_error(warning);
+  for (const std::string& failure : search.failures) print_error(failure);
   Import work(store, arguments, search.logs);
-  const Recipient recipient{
-      [&](const store::Parcel& parcel, const auto& /*scratch*/) { work.take_parcel(parcel); },
-      [&](const uploader::LedgerCopy& copy, const store::Path& /*file*/) {
-        work.take_receipt(copy);
-      }};
+  const IncomingHandler recipient{[&](const store::ExperimentPackage& package,
+                                      const auto& /*scratch*/) { work.take_parcel(package); },
+                                  [&](const uploader::LedgerCopy& copy,
+                                      const store::Path& /*file*/) { work.take_receipt(copy); }};
   bool all_went_well = receive(search.parcel_files, recipient) && search.failures.empty();
-  for (const store::imports::Log& log : search.logs)
+  for (const store::imports::SourceLog& log : search.logs)
     all_went_well &= work.take_log(log, search.names.at(log.file));
-  return all_went_well ? all_done : not_done;
+  return all_went_well ? exit_ok : exit_failure;
 }
 
 }  // namespace waypost::cli

@@ -16,7 +16,7 @@ namespace {
 
 using store::concat;
 using store::Path;
-using store::imports::Chosen;
+using store::imports::DiscoveredBy;
 using store::imports::Format;
 
 std::string why_unrecognized(const Path& file) {
@@ -35,7 +35,7 @@ bool is_numbered(std::string_view name, std::string_view prefix) {
 }
 
 /// Its path from `base` on, without the parts that every run has.
-std::string name_for(const store::imports::Log& log, const Path& base) {
+std::string name_for(const store::imports::SourceLog& log, const Path& base) {
   const Path file = std::filesystem::absolute(log.file).lexically_normal();
   const std::string stem = file.stem();
   const bool is_usual = log.format == Format::event_file || stem == "metrics" ||
@@ -46,8 +46,8 @@ std::string name_for(const store::imports::Log& log, const Path& base) {
   if (name.empty() || name.starts_with('.')) name = run.filename();
   if (name == "train" || name == "validation" || name == "logs" || is_numbered(name, "version_"))
     name = run.parent_path().filename() / name;
-  name = store::printable(name);
-  return store::is_name(name) ? name : store::printable(stem.substr(0, 200));
+  name = store::escape_controls(name);
+  return store::is_name(name) ? name : store::escape_controls(stem.substr(0, 200));
 }
 
 bool has_name_of_a_log(const Path& file) {
@@ -78,7 +78,7 @@ class Searcher {
     const bool is_parcel = !is_regular_file(path, absent) ||
                            uploader::starts_like_incoming(store::first_part_of(path));
     if (!is_parcel && add_unread(path, store::imports::unread_tracker_around(path))) return;
-    if (!is_parcel && add_log(path, Chosen::by_name)) return;
+    if (!is_parcel && add_log(path, DiscoveredBy::by_name)) return;
     if (is_parcel || (uploader::is_worth_opening(path) && !has_name_of_a_log(path))) {
       result_->parcel_files.push_back(path);
       return;
@@ -110,8 +110,8 @@ class Searcher {
     return !tracker.empty();
   }
 
-  bool add_log(const Path& file, Chosen chosen) {
-    std::optional<store::imports::Log> log = store::imports::recognize(file, *hints_, chosen);
+  bool add_log(const Path& file, DiscoveredBy chosen) {
+    std::optional<store::imports::SourceLog> log = store::imports::recognize(file, *hints_, chosen);
     if (log && seen_.insert(canonical(file)).second) {
       result_->logs.push_back(*log);
       result_->names[file] = name_for(*log, base_);
@@ -122,7 +122,7 @@ class Searcher {
   void add_found(const Path& file, bool is_top) {
     const bool may_be_log = has_name_of_a_log(file);
     try {
-      if (add_log(file, Chosen::by_folder)) return;
+      if (add_log(file, DiscoveredBy::by_folder)) return;
     } catch (const Error& error) {
       if (may_be_log || error.kind() != ErrorKind::invalid) throw;
     }

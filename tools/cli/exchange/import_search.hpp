@@ -15,7 +15,7 @@ struct ImportSearch {
 
   /// Bundles, Comet's archives and receipts.
   std::vector<std::string> parcel_files;
-  std::vector<store::imports::Log> logs;
+  std::vector<store::imports::SourceLog> logs;
   /// What the experiment of each log is called, by the log's file.
   std::map<store::Path, std::string> names;
   /// A sentence for each file that looks like a log by its name only.

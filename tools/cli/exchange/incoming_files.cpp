@@ -12,31 +12,31 @@ namespace waypost::cli {
 namespace {
 
 bool hand_on(const store::Path& file, std::future<uploader::Incoming> opening,
-             const Recipient& recipient) {
+             const IncomingHandler& recipient) {
   try {
     const uploader::Incoming incoming = opening.get();
-    for (const std::string& warning : incoming.warnings) complain(warning);
-    for (const std::string& problem : incoming.problems) complain(problem);
+    for (const std::string& warning : incoming.warnings) print_error(warning);
+    for (const std::string& problem : incoming.problems) print_error(problem);
     bool all_went_well = incoming.problems.empty();
-    for (const store::Parcel& parcel : incoming.parcels) {
+    for (const store::ExperimentPackage& package : incoming.packages) {
       try {
-        recipient.on_parcel(parcel, incoming.scratch);
+        recipient.on_parcel(package, incoming.scratch);
       } catch (const std::exception& error) {
-        complain(store::concat(file, ": ", parcel.key, ": ", error.what()));
+        print_error(store::concat(file, ": ", package.key, ": ", error.what()));
         all_went_well = false;
       }
     }
     for (const uploader::LedgerCopy& copy : incoming.receipts) recipient.on_receipt(copy, file);
     return all_went_well;
   } catch (const std::exception& error) {
-    complain(error.what());
+    print_error(error.what());
     return false;
   }
 }
 
 }  // namespace
 
-bool receive(const std::vector<std::string>& names, const Recipient& recipient) {
+bool receive(const std::vector<std::string>& names, const IncomingHandler& recipient) {
   // Few, because a login node is shared.
   const std::size_t at_once = std::clamp(std::thread::hardware_concurrency(), 1U, 3U);
   const std::vector<store::Path> files = uploader::files_among(names);

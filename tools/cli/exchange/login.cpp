@@ -75,15 +75,15 @@ std::map<std::string, std::string> routing_to_save(const store::Settings& settin
 }  // namespace
 
 int login() {
-  const std::string file = store::Settings::own_file();
+  const std::string file = store::Settings::user_config_path();
   if (file.empty())
     throw Error(ErrorKind::invalid,
                 "there is no home to save the key in; set COMET_CONFIG to a file");
   store::Settings settings;
-  for (const std::string& warning : settings.warnings()) complain(warning);
+  for (const std::string& warning : settings.warnings()) print_error(warning);
   // A script that has set the variable may have left stdin open, with nothing to come.
   pollfd input{.fd = STDIN_FILENO, .events = POLLIN, .revents = 0};
-  if (store::variable("COMET_API_KEY").empty() || isatty(STDIN_FILENO) != 0 ||
+  if (store::get_env("COMET_API_KEY").empty() || isatty(STDIN_FILENO) != 0 ||
       poll(&input, 1, 1000) > 0) {
     const std::string typed = ask_for_key(!settings.get("comet", "api_key").empty());
     if (!typed.empty()) settings.set("comet", "api_key", typed);
@@ -103,10 +103,10 @@ int login() {
                            workspaces.empty() ? "" : ", for the workspaces ", workspaces,
                            "; saved in ", file));
   if (const store::Settings now; now.get("comet", "api_key") != key) {
-    complain(store::concat("the key in ", now.source("comet", "api_key"),
-                           " outranks it here; take that one out"));
+    print_error(store::concat("the key in ", now.source("comet", "api_key"),
+                              " outranks it here; take that one out"));
   }
-  return all_done;
+  return exit_ok;
 }
 
 }  // namespace waypost::cli

@@ -8,16 +8,16 @@
 
 namespace waypost::cli {
 
-void print_listing(const store::Parcel& parcel, const store::Path& folder) {
+void print_listing(const store::ExperimentPackage& package, const store::Path& folder) {
   store::Experiment experiment(folder);
   store::Json full = query::describe(experiment);
   for (store::Json& checkpoint : full.at("checkpoints")) {
     checkpoint["path"] =
         store::Path(checkpoint.at("path").get<std::string>()).lexically_relative(folder);
   }
-  print_description(full, Extent::everything);
+  print_description(full, Verbosity::everything);
   std::vector<Row> rows{{"SIZE", "MEMBER"}};
-  for (const store::Member& member : parcel.members)
+  for (const store::PackageEntry& member : package.members)
     rows.push_back({store::format_bytes(member.digest.bytes), member.path});
   print("\n");
   print_table(rows);

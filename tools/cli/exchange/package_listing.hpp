@@ -5,6 +5,6 @@
 namespace waypost::cli {
 
 /// All that a parcel would carry, for whoever must approve it. `folder` has its records.
-void print_listing(const store::Parcel& parcel, const store::Path& folder);
+void print_listing(const store::ExperimentPackage& package, const store::Path& folder);
 
 }  // namespace waypost::cli

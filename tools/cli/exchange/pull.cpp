@@ -8,27 +8,27 @@ namespace waypost::cli {
 
 int pull(const std::string& store_path, const std::string& reference) {
   const store::Settings settings;
-  for (const std::string& warning : settings.warnings()) complain(warning);
+  for (const std::string& warning : settings.warnings()) print_error(warning);
   const store::Store store(store_path, settings);
   if (!store::is_present(store.root())) store::check_key(reference);
   const std::string key = store.resolve_or_accept(reference);
-  uploader::Pulled pulled;
+  uploader::PullResult pulled;
   try {
     pulled = uploader::Uploader(settings, {}).pull(key, store);
   } catch (const std::exception& error) {
-    complain(store::concat(key, ": nothing was pulled: ", error.what()));
-    return not_done;
+    print_error(store::concat(key, ": nothing was pulled: ", error.what()));
+    return exit_failure;
   }
-  for (const std::string& remark : pulled.remarks) complain(store::concat(key, ": ", remark));
+  for (const std::string& remark : pulled.remarks) print_error(store::concat(key, ": ", remark));
   if (pulled.amount.is_empty()) {
     print_line(key + ": up to date, nothing to pull");
-    return all_done;
+    return exit_ok;
   }
   print_line(store::concat(key, ": pulled ", describe(pulled.amount), " into ", store.root(),
                            pulled.checkpoint_step ? store::concat("; training resumes from step ",
                                                                   *pulled.checkpoint_step)
                                                   : ""));
-  return all_done;
+  return exit_ok;
 }
 
 }  // namespace waypost::cli

@@ -22,18 +22,18 @@ using uploader::Report;
 using uploader::Uploader;
 
 void print_report(const Report& report, const std::string& summary) {
-  for (const std::string& remark : report.remarks()) complain(report.key + ": " + remark);
+  for (const std::string& remark : report.remarks()) print_error(report.key + ": " + remark);
   if (report.is_left_out) return;
   print_line(summary);
-  for (const std::string& finding : report.findings) print_line("  " + finding);
+  for (const std::string& finding : report.diagnostics) print_line("  " + finding);
   flush_output();
 }
 
 void say_how_to_go_on(const std::optional<store::Store>& store,
                       const std::vector<std::string>& words) {
   std::string command = "waypost upload";
-  for (const std::string& word : words) command += " " + store::shell_word(word);
-  complain(
+  for (const std::string& word : words) command += " " + store::shell_quote(word);
+  print_error(
       concat("nothing is lost; to send the rest: ", command, store ? " " + store->option() : ""));
 }
 
@@ -54,17 +54,17 @@ int upload_beside_run(const std::string& store_path, const std::string& key) {
     return poll(&input, 1, 0) > 0;
   });
   print_report(report, report.summary());
-  if (report.halt) complain(report.halt->what());
+  if (report.halt) print_error(report.halt->what());
   if (!report.is_complete() && (report.halt || report.failures.empty()))
     say_how_to_go_on(store, {key});
-  return report.is_complete() ? all_done : not_done;
+  return report.is_complete() ? exit_ok : exit_failure;
 }
 
 int look_up_on_comet(const std::string& key) {
   store::check_key(key);
   const bool is_found = Uploader(store::Settings(), {}).has_experiment(key);
   print_line(is_found ? "found" : "absent");
-  return is_found ? all_done : not_done;
+  return is_found ? exit_ok : exit_failure;
 }
 
 uploader::DeliveryOptions options_of(const UploadArguments& arguments) {
@@ -107,19 +107,19 @@ void require_experiments(const UploadSelection& selection) {
 bool tell_of_left_out(std::size_t count, const UploadSelection& selection) {
   if (count == 0) return true;
   const bool is_all = count == selection.in_store.size() + selection.from_files.size();
-  complain(concat(is_all ? "nothing is selected: " : "", "left out ",
-                  store::count_of(count, "experiment"), " of another project or workspace",
-                  is_all ? "; to move one that Comet lacks, name its key in a store" : ""));
+  print_error(concat(is_all ? "nothing is selected: " : "", "left out ",
+                     store::pluralize(count, "experiment"), " of another project or workspace",
+                     is_all ? "; to move one that Comet lacks, name its key in a store" : ""));
   return !is_all;
 }
 
 int list_what_would_leave(const std::string& store_path, const UploadArguments& arguments,
                           const store::Settings& settings) {
-  const uploader::Destination destination(settings, uploader::Destination::Key::optional);
+  const uploader::CometServer destination(settings, uploader::CometServer::Key::optional);
   const UploadSelection selection(store_path, arguments, destination);
   require_experiments(selection);
   uploader::DeliveryOptions options = options_of(arguments);
-  uploader::Amount total;
+  uploader::UploadCounts total;
   bool is_sound = selection.is_whole;
   std::size_t left_out = 0;
   for (const auto* folders : {&selection.in_store, &selection.from_files}) {
@@ -138,7 +138,7 @@ int list_what_would_leave(const std::string& store_path, const UploadArguments& 
   }
   is_sound = tell_of_left_out(left_out, selection) && is_sound;
   print_line(concat("in all, ", describe(total), " would go to ", destination.origin));
-  return is_sound ? all_done : not_done;
+  return is_sound ? exit_ok : exit_failure;
 }
 
 void write_receipt(const store::Path& file, const UploadSelection& selection,
@@ -155,7 +155,7 @@ void write_receipt(const store::Path& file, const UploadSelection& selection,
     }
   }
   uploader::write_receipts(file, copies);
-  complain(concat("wrote the receipt ", file, "; inside, run `waypost import` on it"));
+  print_error(concat("wrote the receipt ", file, "; inside, run `waypost import` on it"));
 }
 
 int upload_selection(const std::string& store_path, const UploadArguments& arguments,
@@ -168,7 +168,7 @@ int upload_selection(const std::string& store_path, const UploadArguments& argum
         concat("--receipt would overwrite ", receipt, ", which is no receipt; name a new file"));
   }
 
-  const UploadSelection selection(store_path, arguments, uploader::Destination(settings));
+  const UploadSelection selection(store_path, arguments, uploader::CometServer(settings));
   if (arguments.watch && (!selection.from_files.empty() || !selection.store)) {
     throw UsageError("--watch follows a store, and not files");
   }
@@ -179,7 +179,7 @@ int upload_selection(const std::string& store_path, const UploadArguments& argum
   if (!arguments.watch) options.on_progress = std::bind_front(&ProgressBar::update, &bar);
   options.on_notice = [&](const std::string& line) {
     bar.erase();
-    complain(line);
+    print_error(line);
   };
   Uploader uploader(settings, options);
   store::throw_if_interrupted();  // From here on, the uploader takes the signals.
@@ -201,9 +201,9 @@ int upload_selection(const std::string& store_path, const UploadArguments& argum
     uploader.upload(selection.in_store, nullptr, on_report);
     uploader.upload(selection.from_files, &selection.carried, on_report);
   }
-  if (!tell_of_left_out(left_out, selection)) return not_done;
+  if (!tell_of_left_out(left_out, selection)) return exit_failure;
   if (!halt.empty() && !is_complete) {
-    complain(halt);
+    print_error(halt);
     say_how_to_go_on(selection.store, words_of(arguments));
   }
   // A bundle that was refused must not cost the receipt of an earlier trip.
@@ -212,7 +212,7 @@ int upload_selection(const std::string& store_path, const UploadArguments& argum
   if (!receipt.empty() && !was_refused) {
     write_receipt(receipt, selection, uploader.destination().id);
   }
-  return is_complete && selection.is_whole ? all_done : not_done;
+  return is_complete && selection.is_whole ? exit_ok : exit_failure;
 }
 
 }  // namespace
@@ -224,7 +224,7 @@ int upload(const std::string& store_path, const UploadArguments& arguments) {
   if (arguments.look_up) return look_up_on_comet(arguments.keys[0]);
   if (arguments.beside_run) return upload_beside_run(store_path, arguments.keys[0]);
   const store::Settings settings;
-  for (const std::string& warning : settings.warnings()) complain(warning);
+  for (const std::string& warning : settings.warnings()) print_error(warning);
   if (arguments.keys.empty()) existing_store(store_path);
   return arguments.dry_run ? list_what_would_leave(store_path, arguments, settings)
                            : upload_selection(store_path, arguments, settings);

@@ -49,7 +49,7 @@ Path make_kept_store(const std::string& server) {
 }  // namespace
 
 UploadSelection::UploadSelection(const std::string& store_path, const UploadArguments& arguments,
-                                 const uploader::Destination& destination) {
+                                 const uploader::CometServer& destination) {
   const bool is_dry_run = arguments.dry_run;
   const store::Store runs(store_path, store::Settings());
   std::vector<std::string> files;
@@ -68,15 +68,16 @@ UploadSelection::UploadSelection(const std::string& store_path, const UploadArgu
   kept_ = is_dry_run ? uploader::state_folder() / uploader::carried_folder / destination.id
                      : make_kept_store(destination.id);
   if (kept_.empty()) {
-    complain(
+    print_error(
         "there is no folder to keep a ledger in, so the next upload must read Comet back; set "
         "XDG_STATE_HOME to one");
     kept_ = scratch_->make("carried");
   }
-  const Recipient recipient{
-      [&](const store::Parcel& parcel, const std::shared_ptr<store::ScratchFolder>& scratch) {
+  const IncomingHandler recipient{
+      [&](const store::ExperimentPackage& package,
+          const std::shared_ptr<store::TempFolder>& scratch) {
         const std::size_t carried_before = carried.size();
-        add_parcel(parcel, is_dry_run);
+        add_parcel(package, is_dry_run);
         if (carried.size() > carried_before) unpacked_.push_back(scratch);
       },
       [](const uploader::LedgerCopy& /*copy*/, const Path& file) {
@@ -91,20 +92,20 @@ UploadSelection::UploadSelection(const std::string& store_path, const UploadArgu
     print_line("there is no experiment in it, so nothing to send");
 }
 
-void UploadSelection::add_parcel(const store::Parcel& parcel, bool is_dry_run) {
+void UploadSelection::add_parcel(const store::ExperimentPackage& package, bool is_dry_run) {
   // Kept apart, or the names in an earlier bundle of the same key would go in place of the blanks.
-  const Path shelf = parcel.is_anonymized() ? "anonymized" : "plain";
+  const Path shelf = package.is_anonymized() ? "anonymized" : "plain";
   const Path root = (is_dry_run ? scratch_->path() : kept_) / shelf;
   store::make_folders(root);
-  const Path folder = root / parcel.key;
+  const Path folder = root / package.key;
   std::error_code absent;
   if (is_dry_run && !store::is_present(folder)) {
-    std::filesystem::copy(kept_ / shelf / parcel.key, folder,
+    std::filesystem::copy(kept_ / shelf / package.key, folder,
                           std::filesystem::copy_options::recursive, absent);
   }
-  store::merge_parcel(parcel, root, store::Bulk::left_behind);
-  for (const store::Member& member : parcel.members) {
-    if (store::kind_of_member(member.path) == store::Member::Kind::bulk)
+  store::merge_package(package, root, store::PayloadMode::left_behind);
+  for (const store::PackageEntry& member : package.members) {
+    if (store::kind_of_entry(member.path) == store::PackageEntry::Kind::bulk)
       carried.emplace(member.digest.hash, member.content);
   }
   if (std::ranges::count(from_files, folder) == 0) from_files.push_back(folder);

@@ -22,23 +22,23 @@ class UploadSelection {
  public:
   /// A dry run keeps nothing, and a watch may name a whole key that has not started yet.
   UploadSelection(const std::string& store_path, const UploadArguments& arguments,
-                  const uploader::Destination& destination);
+                  const uploader::CometServer& destination);
 
   /// Empty unless keys were given, or nothing was.
   std::optional<store::Store> store;
   std::vector<std::string> keys;
   std::vector<store::Path> in_store;
   std::vector<store::Path> from_files;
-  uploader::CarriedFiles carried;
+  uploader::PackagedFiles carried;
   /// False if a file could not be used, in whole or in part. That has been said.
   bool is_whole = true;
 
  private:
-  void add_parcel(const store::Parcel& parcel, bool is_dry_run);
+  void add_parcel(const store::ExperimentPackage& package, bool is_dry_run);
 
-  std::optional<store::ScratchFolder> scratch_;
+  std::optional<store::TempFolder> scratch_;
   /// What `carried` points into.
-  std::vector<std::shared_ptr<store::ScratchFolder>> unpacked_;
+  std::vector<std::shared_ptr<store::TempFolder>> unpacked_;
   store::Path kept_;
 };
 

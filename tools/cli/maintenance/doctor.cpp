@@ -48,7 +48,7 @@ std::vector<std::string> check_filesystem(const store::Path& root) {
                                                : ": a logging call queues, and a thread writes")},
        {"free space", store::format_bytes(filesystem.free_bytes)}},
       Heading::none);
-  if (filesystem.is_in_memory) complain("tmpfs is memory, and may go with the job; use a disk");
+  if (filesystem.is_in_memory) print_error("tmpfs is memory, and may go with the job; use a disk");
   if (!is_writable) return {};
   std::vector<std::string> problems = probe_claims(root);
   if (filesystem.free_bytes < free_bytes_least) {
@@ -62,14 +62,14 @@ std::vector<std::string> check_filesystem(const store::Path& root) {
 
 int probe_comet() {
   uploader::Uploader uploader(store::Settings(), {});
-  complain(store::concat("this makes two experiments of made-up data in the project ",
-                         uploader::probe_project, " at ", uploader.destination().origin,
-                         ", which you can delete afterwards"));
+  print_error(store::concat("this makes two experiments of made-up data in the project ",
+                            uploader::probe_project, " at ", uploader.destination().origin,
+                            ", which you can delete afterwards"));
   uploader.probe([&](const std::string& question, const std::string& answer) {
     print_line(question + ": " + uploader.destination().sanitize(answer));
     flush_output();
   });
-  return all_done;
+  return exit_ok;
 }
 
 int doctor(const std::string& store_path, const std::vector<std::string>& references) {
@@ -83,16 +83,16 @@ int doctor(const std::string& store_path, const std::vector<std::string>& refere
   report("the store", check_filesystem(store.root()));
   std::size_t read_count = 0;
   for_each_experiment(store, keys, [&](store::Experiment& experiment) {
-    report(experiment.key(), store::check_everything(experiment));
-    for (const std::string& fork : experiment.history().forks)
-      complain(experiment.key() + ": " + fork);
+    report(experiment.key(), store::verify_experiment(experiment));
+    for (const std::string& fork : experiment.history().diverged_launches)
+      print_error(experiment.key() + ": " + fork);
     ++read_count;
   });
   problem_count += keys.size() - read_count;
   print_line(store::concat(
-      "checked ", store::count_of(keys.size(), "experiment"), ": ",
-      problem_count == 0 ? "all is well" : store::count_of(problem_count, "problem")));
-  return problem_count == 0 ? all_done : not_done;
+      "checked ", store::pluralize(keys.size(), "experiment"), ": ",
+      problem_count == 0 ? "all is well" : store::pluralize(problem_count, "problem")));
+  return problem_count == 0 ? exit_ok : exit_failure;
 }
 
 }  // namespace waypost::cli

@@ -56,9 +56,9 @@ class Cleaner {
     report(failures);
   }
 
-  void run(const std::string& subject, const std::vector<store::Chore>& chores) {
+  void run(const std::string& subject, const std::vector<store::GcTask>& tasks) {
     std::vector<Error> failures;
-    try_each(subject, chores, failures);
+    try_each(subject, tasks, failures);
     report(failures);
   }
 
@@ -69,7 +69,7 @@ class Cleaner {
   static constexpr int looks_max = 20;
 
   void remove(store::Experiment& experiment) {
-    store::Chore deletion = store::deletion_chore(experiment, arguments_->force);
+    store::GcTask deletion = store::plan_deletion(experiment, arguments_->force);
     const query::OnlyCopies only(experiment);
     if (!only.losses.empty() && !arguments_->force) {
       throw Error(ErrorKind::invalid,
@@ -87,35 +87,35 @@ class Cleaner {
 
   std::vector<Error> tidy(const store::Experiment& experiment) {
     std::vector<Error> failures;
-    const std::vector<store::Chore> leftovers = store::leftover_chores(experiment);
+    const std::vector<store::GcTask> leftovers = store::plan_recovery(experiment);
     try_each(experiment.key(), leftovers, failures);
     // Sealing has made databases that the merge should take too.
     try_each(experiment.key(),
              leftovers.empty() || arguments_->dry_run
-                 ? store::merge_chores(experiment)
-                 : store::merge_chores(store::Experiment(experiment.folder())),
+                 ? store::plan_compaction(experiment)
+                 : store::plan_compaction(store::Experiment(experiment.folder())),
              failures);
     return failures;
   }
 
   /// One that fails holds up no other.
-  void try_each(const std::string& subject, const std::vector<store::Chore>& chores,
+  void try_each(const std::string& subject, const std::vector<store::GcTask>& tasks,
                 std::vector<Error>& failures) {
-    for (const store::Chore& chore : chores) {
+    for (const store::GcTask& task : tasks) {
       ++chore_count_;
       try {
-        if (!arguments_->dry_run) chore.run();
+        if (!arguments_->dry_run) task.run();
         print_line(
-            store::concat(subject, arguments_->dry_run ? ": would " : ": did ", chore.description));
+            store::concat(subject, arguments_->dry_run ? ": would " : ": did ", task.description));
       } catch (const Error& error) {
-        failures.emplace_back(error.kind(), store::concat(subject, ": could not ",
-                                                          chore.description, ": ", error.what()));
+        failures.emplace_back(error.kind(), store::concat(subject, ": could not ", task.description,
+                                                          ": ", error.what()));
       }
     }
   }
 
   void report(const std::vector<Error>& failures) {
-    for (const Error& failure : failures) complain(failure.what());
+    for (const Error& failure : failures) print_error(failure.what());
     has_failed_ |= !failures.empty();
   }
 
@@ -133,9 +133,9 @@ int gc(const std::string& store_path, const GcArguments& arguments) {
   const bool all_were_read =
       for_each_experiment(store, select_keys(store, arguments.keys),
                           [&](store::Experiment& one) { cleaner.clean(one); });
-  if (arguments.keys.empty()) cleaner.run("the store", store::store_chores(store));
-  if (all_were_read && cleaner.chore_count() == 0) complain("there is nothing to clean up");
-  return all_were_read && !cleaner.has_failed() ? all_done : not_done;
+  if (arguments.keys.empty()) cleaner.run("the store", store::plan_store_cleanup(store));
+  if (all_were_read && cleaner.chore_count() == 0) print_error("there is nothing to clean up");
+  return all_were_read && !cleaner.has_failed() ? exit_ok : exit_failure;
 }
 
 }  // namespace waypost::cli

@@ -30,8 +30,8 @@ void prefer_sound_training(std::vector<StoredCheckpoint>& newest_first) {
   const StoredCheckpoint newest = newest_first.front();
   std::ranges::stable_partition(newest_first, std::not_fn(&StoredCheckpoint::is_diverged));
   if (!newest.is_diverged) return;
-  complain(concat("the loss had diverged at step ", newest.step, ", so this takes step ",
-                  newest_first.front().step, "; --step chooses another"));
+  print_error(concat("the loss had diverged at step ", newest.step, ", so this takes step ",
+                     newest_first.front().step, "; --step chooses another"));
 }
 
 /// The newest first.
@@ -77,9 +77,9 @@ std::vector<StoredCheckpoint> candidates(const store::Experiment& experiment,
 void copy_shard(const StoredCheckpoint::Shard& shard, const Path& folder) {
   for (const store::ManifestEntry& entry :
        store::read_manifest(shard.path, shard.record.manifest_hash)) {
-    const Path target = store::inside(folder, entry.relative_path);
+    const Path target = store::safe_join(folder, entry.relative_path);
     store::make_folders(target.parent_path());
-    store::ScratchFile copy(target.parent_path());
+    store::TempFile copy(target.parent_path());
     copy.file().restrict_to(shard.path / entry.relative_path);
     store::for_each_block(shard.path / entry.relative_path,
                           [&](std::string_view bytes) { copy.append(bytes); });
@@ -99,7 +99,7 @@ StoredCheckpoint choose_checkpoint(const store::Experiment& experiment,
       return one;
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::damaged) throw;
-      complain(concat("passing over the checkpoint at step ", one.step, ": ", error.what()));
+      print_error(concat("passing over the checkpoint at step ", one.step, ": ", error.what()));
     }
   }
   store::verify_checkpoint(newest_first.back());
@@ -119,7 +119,7 @@ int take_checkpoint(const std::string& store_path, const CheckpointArguments& ar
   const StoredCheckpoint checkpoint = choose_checkpoint(experiment, arguments);
   unwind_at_signals();
   // It appears whole or not at all.
-  const store::ScratchFolder scratch(target.parent_path());
+  const store::TempFolder scratch(target.parent_path());
   for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
     copy_shard(shard, checkpoint.shards.size() == 1
                           ? scratch.path()
@@ -128,7 +128,7 @@ int take_checkpoint(const std::string& store_path, const CheckpointArguments& ar
   store::rename_synced(scratch.path(), target);
   print_line(concat("step ", checkpoint.step, " (", store::format_bytes(checkpoint.bytes()),
                     ") is in ", target));
-  return all_done;
+  return exit_ok;
 }
 
 }  // namespace waypost::cli

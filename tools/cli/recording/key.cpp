@@ -12,7 +12,7 @@ int print_key(const std::string& text) {
   std::array<unsigned char, SHA_DIGEST_LENGTH> digest{};
   SHA1(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data());
   print_line(store::to_hex({reinterpret_cast<const char*>(digest.data()), digest.size()}));
-  return all_done;
+  return exit_ok;
 }
 
 }  // namespace waypost::cli

@@ -94,7 +94,7 @@ Value::Map params_of(const LogArguments& arguments) {
 std::string key_of(const std::string& store_path, const std::string& reference) {
   const store::Settings settings;
   if (reference.empty() && settings.get("comet", "experiment_key").empty() &&
-      store::variable(agent::invitation_variable).empty()) {
+      store::get_env(agent::invitation_variable).empty()) {
     throw UsageError("--key is required; `waypost key TEXT` makes one");
   }
   return reference.empty() ? "" : store::Store(store_path, settings).resolve_or_accept(reference);
@@ -102,7 +102,8 @@ std::string key_of(const std::string& store_path, const std::string& reference) 
 
 bool log_line(Run& run, const LogLine& line) {
   if (line.has_first_time)
-    complain("the points get the time at which they arrive; `waypost import` keeps a file's times");
+    print_error(
+        "the points get the time at which they arrive; `waypost import` keeps a file's times");
   const bool are_params_logged =
       line.params.empty() || run.log_params(Value::from_json(store::dump(line.params))).ok();
   std::vector<Metric> metrics;
@@ -129,12 +130,13 @@ bool log_stdin(Run& run, const LogLine& defaults) {
     } catch (const Error& error) {
       is_whole = false;
       if (bad_lines < complaints_max)
-        complain(concat("line ", reader.number(), ": ", error.what()));
+        print_error(concat("line ", reader.number(), ": ", error.what()));
     }
     is_whole &= log_line(run, parser.take());
     bad_lines += is_whole ? 0 : 1;
   }
-  if (bad_lines > 0) complain(store::count_of(bad_lines, "line") + " could not be logged in full");
+  if (bad_lines > 0)
+    print_error(store::pluralize(bad_lines, "line") + " could not be logged in full");
   return bad_lines == 0;
 }
 
@@ -159,7 +161,7 @@ int log(const std::string& store_path, const LogArguments& arguments) {
   if (arguments.offline) options.online = false;
   // A loop in a script calls this thousands of times, so only the first says where the run is.
   options.quiet = options.key.empty()
-                      ? !store::variable(agent::invitation_variable).empty()
+                      ? !store::get_env(agent::invitation_variable).empty()
                       : store::Store(store_path, store::Settings()).has(options.key);
 
   Run run = start(options);
@@ -170,7 +172,7 @@ int log(const std::string& store_path, const LogArguments& arguments) {
   if (std::ranges::count(arguments.values, "-") > 0) is_complete &= log_stdin(run, line);
   const bool was_stopped = LineReader::was_signalled();
   is_complete &= run.end(was_stopped ? State::preempted : State::finished).ok();
-  return is_complete && !was_stopped ? all_done : not_done;
+  return is_complete && !was_stopped ? exit_ok : exit_failure;
 }
 
 }  // namespace waypost::cli

@@ -18,7 +18,7 @@
 
 namespace waypost::cli {
 
-Relay::Relay(int destination, std::function<void(std::string_view)> record)
+OutputTee::OutputTee(int destination, std::function<void(std::string_view)> record)
     : destination_(destination), record_(std::move(record)) {
   if (isatty(destination) == 1 && open_terminal()) return;
   std::array<int, 2> ends{};
@@ -27,14 +27,14 @@ Relay::Relay(int destination, std::function<void(std::string_view)> record)
   entrance_ = ends[1];
 }
 
-Relay::~Relay() {
+OutputTee::~OutputTee() {
   has_child_left_ = true;
   if (thread_.joinable()) thread_.join();
   if (entrance_ >= 0) close(entrance_);
   if (exit_ >= 0) close(exit_);
 }
 
-bool Relay::open_terminal() {
+bool OutputTee::open_terminal() {
   const int master = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
   std::array<char, 64> name{};
   if (unlockpt(master) == 0 && ptsname_r(master, name.data(), name.size()) == 0) {
@@ -52,18 +52,18 @@ bool Relay::open_terminal() {
   return true;
 }
 
-void Relay::copy_window_size() const {
+void OutputTee::copy_window_size() const {
   winsize size{};
   if (ioctl(destination_, TIOCGWINSZ, &size) == 0) ioctl(exit_, TIOCSWINSZ, &size);
 }
 
-void Relay::start() {
+void OutputTee::start() {
   close(std::exchange(entrance_, -1));
   thread_ = std::thread([this] { carry(); });
 }
 
 /// Returns false if the reader has gone. A full disk is no reason to stop the program.
-bool Relay::pass_on(std::string_view bytes) const {
+bool OutputTee::pass_on(std::string_view bytes) const {
   while (!bytes.empty()) {
     const ssize_t written = write(destination_, bytes.data(), bytes.size());
     if (written >= 0) {
@@ -78,7 +78,7 @@ bool Relay::pass_on(std::string_view bytes) const {
   return true;
 }
 
-void Relay::carry() {
+void OutputTee::carry() {
   std::string block(64 * store::kibibyte, '\0');
   // What the child wrote before it left fits in the largest pipe.
   for (std::size_t bytes_since = 0, rounds_since = 0;

@@ -9,15 +9,15 @@ namespace waypost::cli {
 
 /// Carries a child's output to one of this process's own streams, byte for byte, and shows it to
 /// `record` first. The child writes to a terminal if that stream is one, and else to a pipe.
-class Relay {
+class OutputTee {
  public:
   /// Throws `io`.
-  Relay(int destination, std::function<void(std::string_view)> record);
+  OutputTee(int destination, std::function<void(std::string_view)> record);
   /// Carries what is left. If a process that the child left behind still has the stream, `cat`
   /// takes over, so that it neither holds up the job nor dies of SIGPIPE.
-  ~Relay();
-  Relay(const Relay&) = delete;
-  Relay& operator=(const Relay&) = delete;
+  ~OutputTee();
+  OutputTee(const OutputTee&) = delete;
+  OutputTee& operator=(const OutputTee&) = delete;
 
   /// The child's end.
   [[nodiscard]] int entrance() const { return entrance_; }

@@ -29,7 +29,7 @@ constexpr int cannot_execute = 126;
 constexpr int command_not_found = 127;
 
 void prepend(const char* variable, const std::string& entry, std::string_view separator) {
-  const std::string rest = store::variable(variable);
+  const std::string rest = store::get_env(variable);
   setenv(variable, (rest.empty() ? entry : store::concat(entry, separator, rest)).c_str(), 1);
 }
 
@@ -44,7 +44,7 @@ void offer_comet_layer() {
     prepend("PYTHONPATH", folder, ":");
     return;
   }
-  complain(
+  print_error(
       "`import comet_ml` will not log to the store: this Waypost was built without Python, "
       "or has a colon in its path");
 }
@@ -97,9 +97,9 @@ constexpr std::chrono::hours warning_lifetime{1};
 int obstacle_to(const std::string& program) {
   std::vector<store::Path> candidates{program};
   if (program.find('/') == std::string::npos) {
-    if (store::variable("PATH").empty()) return 0;
+    if (store::get_env("PATH").empty()) return 0;
     candidates.clear();
-    std::istringstream folders(store::variable("PATH") + ":");
+    std::istringstream folders(store::get_env("PATH") + ":");
     for (std::string folder; std::getline(folders, folder, ':');)
       candidates.push_back(store::Path(folder) / program);
   }
@@ -118,7 +118,7 @@ std::string describe_obstacle(const std::string& program, int error) {
 }
 
 int refuse_program(const std::string& program, int error) {
-  complain(describe_obstacle(program, error));
+  print_error(describe_obstacle(program, error));
   return error == ENOENT ? command_not_found : cannot_execute;
 }
 
@@ -136,7 +136,7 @@ int run_command(const std::string& store_path, const RunArguments& arguments) {
   agent::Wrapper wrapper(options_for(store_path, arguments), arguments.command);
   // Not by `setenv`, since the wrapper's threads read this process's variables.
   const std::vector<std::string> environment = agent::environment_with(wrapper.variables());
-  std::list<Relay> relays;
+  std::list<OutputTee> relays;
   relays.emplace_back(STDOUT_FILENO,
                       [&](std::string_view text) { wrapper.log_console(text, Stream::out); });
   if (!are_streams_one_file()) {
@@ -148,7 +148,7 @@ int run_command(const std::string& store_path, const RunArguments& arguments) {
     wrapper.end(State::failed, describe_obstacle(program, error), false);
     return refuse_program(program, error);
   }
-  for (Relay& relay : relays) relay.start();
+  for (OutputTee& relay : relays) relay.start();
   bool was_asked_to_leave = false;
   bool was_terminated = false;
   std::chrono::steady_clock::time_point warned_until;
@@ -156,7 +156,7 @@ int run_command(const std::string& store_path, const RunArguments& arguments) {
     was_asked_to_leave = was_asked_to_leave || is_preemption(signal);
     if (is_preemption(signal) && !is_ignored(signal))
       warned_until = std::chrono::steady_clock::now() + warning_lifetime;
-    if (signal == SIGWINCH) std::ranges::for_each(relays, &Relay::copy_window_size);
+    if (signal == SIGWINCH) std::ranges::for_each(relays, &OutputTee::copy_window_size);
     was_terminated = was_terminated || signal == SIGTERM;
   });
   relays.clear();

@@ -24,8 +24,8 @@ void add_change(Sentences& changes, std::string_view what, const std::string& th
         concat(what, " was ", there, ", and is ", here.empty() ? "absent" : here, " here"));
 }
 
-void compare_git(const Original& original, const Path& directory, const std::string& export_command,
-                 Sentences& changes) {
+void compare_git(const RecordedLaunch& original, const Path& directory,
+                 const std::string& export_command, Sentences& changes) {
   const std::string commit = original.text("git", "commit");
   if (commit.empty()) return;
   const agent::GitQuery git(directory);
@@ -40,14 +40,14 @@ void compare_git(const Original& original, const Path& directory, const std::str
                            export_command, store::git_patch_name, " | git apply"));
 }
 
-void compare_script(const Original& original, const std::string& export_command,
+void compare_script(const RecordedLaunch& original, const std::string& export_command,
                     Sentences& changes) {
   const Json script = original.details.value("script", Json());
   const Path file = script.is_string() ? script.get<std::string>() : "";
   const store::LoggedFile* const stored = original.file(file.filename());
   if (stored == nullptr || !original.has_changed(file, *stored)) return;
   changes.push_back(concat("the script ", file, " has changed or is gone; the one that ran: ",
-                           export_command, store::shell_word(stored->label.name)));
+                           export_command, store::shell_quote(stored->label.name)));
 }
 
 /// By the names of their metadata folders, as the Python package finds them.
@@ -70,7 +70,7 @@ std::map<std::string, std::string> packages_in(const std::vector<std::string>& f
   return versions;
 }
 
-void compare_packages(const Original& original, Sentences& changes) {
+void compare_packages(const RecordedLaunch& original, Sentences& changes) {
   constexpr std::size_t named_max = 12;
   const std::vector<std::string> folders = original.words("launch", "package_folders");
   if (folders.empty()) return;
@@ -85,10 +85,10 @@ void compare_packages(const Original& original, Sentences& changes) {
   changes.insert(changes.end(), found.begin(),
                  found.begin() + static_cast<std::ptrdiff_t>(std::min(found.size(), named_max)));
   if (found.size() > named_max)
-    changes.push_back(store::count_of(found.size() - named_max, "more package") + " differ");
+    changes.push_back(store::pluralize(found.size() - named_max, "more package") + " differ");
 }
 
-void compare_data(const Original& original, const Path& directory, Sentences& changes) {
+void compare_data(const RecordedLaunch& original, const Path& directory, Sentences& changes) {
   const Json path = original.params.value("data.path", Json());
   const Json hash = original.params.value("data.hash", Json());
   if (!original.is_of_trainer() || !path.is_string() || !hash.is_string()) return;
@@ -102,7 +102,7 @@ void compare_data(const Original& original, const Path& directory, Sentences& ch
   add_change(changes, concat("the hash of the data in ", file), hash, here);
 }
 
-void compare_machine(const Original& original, Sentences& changes) {
+void compare_machine(const RecordedLaunch& original, Sentences& changes) {
   add_change(changes, "the CPU", original.text("launch", "cpu"), store::processor_name());
   const Json cores = original.field("launch", "cores");
   if (cores.is_number() && cores != store::usable_cores()) {
@@ -115,7 +115,7 @@ void compare_machine(const Original& original, Sentences& changes) {
 
 }  // namespace
 
-Sentences changes_since(const Original& original, const Path& directory,
+Sentences changes_since(const RecordedLaunch& original, const Path& directory,
                         const std::string& export_command) {
   Sentences changes;
   const auto unless_unreadable = [&](std::string_view what, const auto& compare) {

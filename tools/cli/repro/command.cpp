@@ -34,7 +34,7 @@ std::string with_commas(const Words& words) {
 
 class CommandWriter {
  public:
-  CommandWriter(const Original& original, const Rerun& rerun)
+  CommandWriter(const RecordedLaunch& original, const Rerun& rerun)
       : original_(&original), rerun_(&rerun), repetition_(&rerun.repetition) {}
 
   ShellCommand write() {
@@ -44,7 +44,7 @@ class CommandWriter {
     original_->is_of_trainer() ? add_trainer() : add_program();
     note_other_configs();
     std::ranges::copy(line_.notes(), std::back_inserter(notes_));
-    return {concat("(cd ", pasteable(rerun_->directory.native()), " && ", preparation_,
+    return {concat("(cd ", shell_quote_printable(rerun_->directory.native()), " && ", preparation_,
                    line_.text(), ")"),
             notes_};
   }
@@ -58,7 +58,7 @@ class CommandWriter {
       if (original_->params.contains("threads"))
         given["OMP_NUM_THREADS"] = store::dump(original_->params.at("threads"));
     }
-    for (const auto& [name, value] : store::telling_variables()) {
+    for (const auto& [name, value] : store::allowlisted_variables()) {
       // This shell's may be what lets Python find anything at all.
       if (!given.contains(name) && name != "PYTHONPATH") line_.add(Words{"-u", name});
     }
@@ -106,8 +106,8 @@ class CommandWriter {
     // Beside it, so that the paths in it still lead where they did.
     const Path copy =
         Path(file).replace_filename(concat(repetition_->parent.substr(0, 8), "-", file.filename()));
-    preparation_ += concat(rerun_->export_command, pasteable(changed->second), " -o ",
-                           pasteable(copy.native()), " && ");
+    preparation_ += concat(rerun_->export_command, shell_quote_printable(changed->second), " -o ",
+                           shell_quote_printable(copy.native()), " && ");
     notes_.push_back(concat(file,
                             " has changed or is gone, so the command takes the stored one, as ",
                             copy, "; any secret in it is asterisks"));
@@ -119,11 +119,11 @@ class CommandWriter {
     // The trainer's settings are all in the command.
     if (original_->is_of_trainer()) return;
     for (const auto& [file, name] : changed_configs_) {
-      notes_.push_back(concat(
-          "the config ", file, " has changed or is gone, and no argument names it",
-          name.empty()
-              ? ""
-              : concat("; the one that it read: ", rerun_->export_command, pasteable(name))));
+      notes_.push_back(
+          concat("the config ", file, " has changed or is gone, and no argument names it",
+                 name.empty() ? ""
+                              : concat("; the one that it read: ", rerun_->export_command,
+                                       shell_quote_printable(name))));
     }
   }
 
@@ -163,9 +163,9 @@ class CommandWriter {
     }
   }
 
-  const Original* original_;
+  const RecordedLaunch* original_;
   const Rerun* rerun_;
-  const agent::Repetition* repetition_;
+  const agent::ReproContext* repetition_;
   std::map<Path, std::string> changed_configs_ = original_->changed_configs();
   std::string preparation_;
   ShellLine line_;
@@ -174,7 +174,7 @@ class CommandWriter {
 
 }  // namespace
 
-ShellCommand command_for(const Original& original, const Rerun& rerun) {
+ShellCommand command_for(const RecordedLaunch& original, const Rerun& rerun) {
   return CommandWriter(original, rerun).write();
 }
 

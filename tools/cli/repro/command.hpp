@@ -11,7 +11,7 @@ namespace waypost::cli {
 struct Rerun {
   store::Path store;
   store::Path directory;
-  agent::Repetition repetition;
+  agent::ReproContext repetition;
   /// Begins the command that writes one of the parent's files.
   std::string export_command;
 };
@@ -23,6 +23,6 @@ struct ShellCommand {
   std::vector<std::string> notes;
 };
 
-ShellCommand command_for(const Original& original, const Rerun& rerun);
+ShellCommand command_for(const RecordedLaunch& original, const Rerun& rerun);
 
 }  // namespace waypost::cli

@@ -16,7 +16,7 @@ using store::Json;
 std::map<std::size_t, Json> starts_of(const store::Experiment& experiment) {
   std::map<std::size_t, Json> starts;
   for (const store::HistoryEvent& event : experiment.history().events) {
-    if (event.kind != "detail") continue;
+    if (event.kind != store::EventKind::detail) continue;
     store::add_detail(starts[event.attempt][event.body.at("topic").get<std::string>()],
                       event.body.at("value"));
   }
@@ -33,7 +33,7 @@ Json course_in(const Json& details) {
 
 }  // namespace
 
-Original::Original(const store::Experiment& experiment)
+RecordedLaunch::RecordedLaunch(const store::Experiment& experiment)
     : project(experiment.origin().creator.project),
       workspace(experiment.origin().creator.workspace),
       experiment_(&experiment) {
@@ -63,37 +63,39 @@ Original::Original(const store::Experiment& experiment)
   }
   for (const store::HistoryEvent& event : experiment.history().events) {
     if (event.attempt != chosen) continue;
-    for (const Json& entry : event.kind == "params" ? event.body.at("values") : Json::array())
+    for (const Json& entry :
+         event.kind == store::EventKind::params ? event.body.at("values") : Json::array())
       params[entry.at("name").get<std::string>()] = entry.at("value");
     // Not `logged_files`, which lists a file only under the first launch that logged it.
-    if (event.kind == "file") files_.push_back(store::logged_file(experiment, event));
+    if (event.kind == store::EventKind::file)
+      files_.push_back(store::logged_file(experiment, event));
   }
 }
 
-Json Original::field(const char* topic, const char* entry) const {
+Json RecordedLaunch::field(const char* topic, const char* entry) const {
   const auto found = details.find(topic);
   return found != details.end() && found->contains(entry) ? found->at(entry) : Json();
 }
 
-std::string Original::text(const char* topic, const char* entry) const {
+std::string RecordedLaunch::text(const char* topic, const char* entry) const {
   const Json value = field(topic, entry);
   return value.is_string() ? value.get<std::string>() : "";
 }
 
-std::vector<std::string> Original::words(const char* topic, const char* entry) const {
+std::vector<std::string> RecordedLaunch::words(const char* topic, const char* entry) const {
   std::vector<std::string> found;
   for (const Json& word : field(topic, entry))
     found.push_back(word.is_string() ? word.get<std::string>() : store::dump(word));
   return found;
 }
 
-const store::LoggedFile* Original::file(const std::string& label) const {
+const store::LoggedFile* RecordedLaunch::file(const std::string& label) const {
   const store::LoggedFile* last = nullptr;
   for (const store::LoggedFile& one : files_) last = one.label.name == label ? &one : last;
   return last;
 }
 
-bool Original::is_stored_as(const std::string& text, const store::LoggedFile& stored) const {
+bool RecordedLaunch::is_stored_as(const std::string& text, const store::LoggedFile& stored) const {
   if (store::content_hash(text) == stored.digest.hash) return true;
   const std::string kept = stored.path.empty()
                                ? experiment_->data_of(*stored.event)
@@ -112,7 +114,7 @@ bool Original::is_stored_as(const std::string& text, const store::LoggedFile& st
   return true;
 }
 
-bool Original::has_changed(const store::Path& path, const store::LoggedFile& stored) const {
+bool RecordedLaunch::has_changed(const store::Path& path, const store::LoggedFile& stored) const {
   try {
     return !is_stored_as(store::read_file(path, 64 * store::mebibyte), stored);
   } catch (const Error&) {
@@ -120,7 +122,7 @@ bool Original::has_changed(const store::Path& path, const store::LoggedFile& sto
   }
 }
 
-std::map<store::Path, std::string> Original::changed_configs() const {
+std::map<store::Path, std::string> RecordedLaunch::changed_configs() const {
   std::map<store::Path, std::string> changed;
   const Json configs = details.value("configs", Json::object());
   for (const auto& config : configs.items()) {

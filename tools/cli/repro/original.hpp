@@ -10,10 +10,10 @@
 namespace waypost::cli {
 
 /// What an experiment's last launch recorded of how it was started.
-class Original {
+class RecordedLaunch {
  public:
   /// Throws `not_found` if no launch recorded enough to be repeated.
-  explicit Original(const store::Experiment& experiment);
+  explicit RecordedLaunch(const store::Experiment& experiment);
 
   /// Of a detail that is a map. Null if it was not recorded.
   [[nodiscard]] store::Json field(const char* topic, const char* entry) const;

@@ -16,7 +16,7 @@ using store::concat;
 
 std::int64_t step_to_start_from(const store::Experiment& experiment, std::int64_t latest) {
   const std::optional<store::StoredCheckpoint> found =
-      store::intact_checkpoint_up_to(experiment, latest, complain);
+      store::intact_checkpoint_up_to(experiment, latest, print_error);
   if (found) return found->step;
   std::string steps;
   for (const store::StoredCheckpoint& one :
@@ -33,7 +33,7 @@ std::int64_t step_to_start_from(const store::Experiment& experiment, std::int64_
 int repro(const std::string& store_path, const ReproArguments& arguments) {
   const store::Store store = existing_store(store_path);
   const store::Experiment experiment(folders_of(store, {arguments.key}).front());
-  const Original original(experiment);
+  const RecordedLaunch original(experiment);
   const store::Json ordinal = original.field("launch", "ordinal");
   Rerun rerun{.store = store.root(),
               .directory = original.text("start", "directory"),
@@ -71,7 +71,7 @@ int repro(const std::string& store_path, const ReproArguments& arguments) {
         concat("it starts from the checkpoint at step ", *step,
                original.is_of_trainer() ? "" : ", if the program asks Waypost for one"));
   if (!arguments.resumes) notes.push_back("the new key is " + rerun.repetition.key);
-  for (const std::string& note : notes) complain(note);
+  for (const std::string& note : notes) print_error(note);
   print(command.text + "\n");
   return report_problems(experiment);
 }

@@ -15,12 +15,12 @@ using store::concat;
 bool is_mask(std::size_t length, std::string_view before, std::string_view after) {
   const bool follows_name = before.ends_with('=') || before.ends_with(' ');
   return length >= 8 || (before.ends_with(':') && after.starts_with('@')) ||
-         (follows_name && store::secrecy_of(before) != store::Secrecy::none);
+         (follows_name && store::secret_likelihood_of(before) != store::SecretLikelihood::none);
 }
 
 }  // namespace
 
-std::string pasteable(std::string_view text) {
+std::string shell_quote_printable(std::string_view text) {
   std::string word;
   std::string plain;
   for (std::size_t at = 0; at < text.size(); ++at) {
@@ -31,7 +31,7 @@ std::string pasteable(std::string_view text) {
       plain += text[at];
       continue;
     }
-    if (!plain.empty()) word += store::shell_word(std::exchange(plain, {}));
+    if (!plain.empty()) word += store::shell_quote(std::exchange(plain, {}));
     word += "\"$(printf '";
     for (const char letter : text.substr(at, is_c1 ? 2 : 1)) {
       const auto part = static_cast<unsigned char>(letter);
@@ -40,7 +40,7 @@ std::string pasteable(std::string_view text) {
     word += "')\"";
     at += is_c1 ? 1 : 0;
   }
-  return plain.empty() && !word.empty() ? word : word + store::shell_word(plain);
+  return plain.empty() && !word.empty() ? word : word + store::shell_quote(plain);
 }
 
 void ShellLine::add(std::string_view word) {
@@ -53,12 +53,12 @@ void ShellLine::add(std::string_view word) {
     const std::string before = at == 0 ? previous_ + " " : std::string(word.substr(0, at));
     if (!is_mask(end - at, before, word.substr(end))) continue;
     const std::string name = concat("SECRET_", ++secrets_);
-    if (at > written) text_ += pasteable(word.substr(written, at - written));
+    if (at > written) text_ += shell_quote_printable(word.substr(written, at - written));
     text_ += concat("\"${", name, ":?}\"");
     notes_.push_back(concat("a secret was not stored; export ", name, " with it first"));
     written = end;
   }
-  if (written < word.size() || word.empty()) text_ += pasteable(word.substr(written));
+  if (written < word.size() || word.empty()) text_ += shell_quote_printable(word.substr(written));
   previous_ = word;
 }
 

@@ -7,7 +7,7 @@
 namespace waypost::cli {
 
 /// One word for a POSIX shell, with any byte that a terminal would obey left to `printf`.
-std::string pasteable(std::string_view text);
+std::string shell_quote_printable(std::string_view text);
 
 /// Stored words, as a line for a shell. A secret that was masked becomes a variable to be set.
 class ShellLine {

@@ -30,11 +30,11 @@ void flush_output() {
   if (std::fflush(stdout) != 0) note_output_failure();
 }
 
-void print_line(std::string_view line) { print(store::printable(line) + "\n"); }
+void print_line(std::string_view line) { print(store::escape_controls(line) + "\n"); }
 
-void complain(std::string_view line) noexcept {
+void print_error(std::string_view line) noexcept {
   try {
-    std::cerr << "waypost: " + store::printable(line) + "\n";
+    std::cerr << "waypost: " + store::escape_controls(line) + "\n";
   } catch (const std::exception&) {
     return;  // There is nowhere left to report it.
   }

@@ -13,7 +13,7 @@ void flush_output();
 void print_line(std::string_view line);
 
 /// One line on stderr, with control characters escaped.
-void complain(std::string_view line) noexcept;
+void print_error(std::string_view line) noexcept;
 
 /// Whether stdout's reader has had enough, so that there is no point in going on.
 bool is_output_closed();

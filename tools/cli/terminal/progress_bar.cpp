@@ -14,7 +14,7 @@ namespace waypost::cli {
 namespace {
 
 /// Roughly the bytes on the wire, so that the bar moves evenly from points to files.
-double weight_of(const uploader::Amount& amount) {
+double weight_of(const uploader::UploadCounts& amount) {
   constexpr std::uint64_t point_bytes = 100;
   return static_cast<double>(
       ((amount.points + amount.output + amount.details + amount.files) * point_bytes) +
@@ -24,7 +24,7 @@ double weight_of(const uploader::Amount& amount) {
 }  // namespace
 
 ProgressBar::ProgressBar()
-    : is_terminal_(isatty(STDERR_FILENO) != 0 && store::variable("TERM") != "dumb") {}
+    : is_terminal_(isatty(STDERR_FILENO) != 0 && store::get_env("TERM") != "dumb") {}
 
 void ProgressBar::draw(const std::string& text) const {
   if (!is_terminal_) return;
@@ -33,7 +33,7 @@ void ProgressBar::draw(const std::string& text) const {
   std::cerr << "\r\x1b[K" + text.substr(0, has_width ? window.ws_col - 1U : 79U);
 }
 
-void ProgressBar::update(const uploader::Amount& found, const uploader::Amount& done) {
+void ProgressBar::update(const uploader::UploadCounts& found, const uploader::UploadCounts& done) {
   constexpr double cells = 24;
   total_ += found;
   done_ += done;

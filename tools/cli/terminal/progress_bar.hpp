@@ -13,15 +13,15 @@ class ProgressBar {
   ProgressBar();
 
   /// Adds to the work that is known, and to that which is done.
-  void update(const uploader::Amount& found, const uploader::Amount& done);
+  void update(const uploader::UploadCounts& found, const uploader::UploadCounts& done);
   void erase() const;
 
  private:
   void draw(const std::string& text) const;
 
   bool is_terminal_;
-  uploader::Amount total_;
-  uploader::Amount done_;
+  uploader::UploadCounts total_;
+  uploader::UploadCounts done_;
   std::chrono::steady_clock::time_point next_drawing_;
 };
 

@@ -73,7 +73,7 @@ TableLayout::TableLayout(const std::vector<Row>& rows, Heading heading, const Ro
   for (const Row& row : rows) {
     widths_.resize(std::max(widths_.size(), row.size()));
     for (std::size_t column = 0; column < row.size(); ++column)
-      widths_[column] = std::max(widths_[column], width_of(store::printable(row[column])));
+      widths_[column] = std::max(widths_[column], width_of(store::escape_controls(row[column])));
   }
   is_dropped_.resize(widths_.size());
   if (const std::optional<std::size_t> columns = screen_columns()) {
@@ -109,19 +109,19 @@ void TableLayout::fit(std::size_t columns, const Row& headings, const Row& expen
   for (std::size_t& width : widths_) width = std::min(width, width_max);
   if (dropped.empty()) return;
   flush_output();
-  complain("no room for " + dropped + "; a pipe or --json has all");
+  print_error("no room for " + dropped + "; a pipe or --json has all");
 }
 
 void TableLayout::print_row(const Row& row, std::size_t first_compared) {
   Row compared;
   for (std::size_t column = first_compared; column < row.size(); ++column)
-    compared.push_back(store::printable(row[column]));
+    compared.push_back(store::escape_controls(row[column]));
   const bool is_heading = std::exchange(is_at_heading_, false);
   std::string line;
   std::size_t padding = 0;
   for (std::size_t column = 0; column < row.size(); ++column) {
     if (is_dropped_[column]) continue;
-    std::string cell = store::printable(row[column]);
+    std::string cell = store::escape_controls(row[column]);
     if (const std::size_t width = std::max<std::size_t>(widths_[column], 1);
         cuts_ && width_of(cell) > width)
       cell = column < first_compared ? shortened(cell, width)

@@ -15,7 +15,7 @@ namespace waypost::cli {
 namespace {
 
 std::optional<std::size_t> screen_size(const char* variable, unsigned short winsize::* side) {
-  const auto given = store::parse_number<std::uint16_t>(store::variable(variable));
+  const auto given = store::parse_number<std::uint16_t>(store::get_env(variable));
   if (given > 0) return *given;
   winsize size{};
   if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.*side == 0) return std::nullopt;
@@ -34,10 +34,10 @@ std::vector<std::string_view> characters_of(std::string_view text) {
 
 }  // namespace
 
-bool is_screen() { return isatty(STDOUT_FILENO) != 0 && store::variable("TERM") != "dumb"; }
+bool is_screen() { return isatty(STDOUT_FILENO) != 0 && store::get_env("TERM") != "dumb"; }
 
 bool has_colour() {
-  static const bool has = is_screen() && store::variable("NO_COLOR").empty();
+  static const bool has = is_screen() && store::get_env("NO_COLOR").empty();
   return has;
 }
 

@@ -141,10 +141,10 @@ class ChartDrawing {
   }
 
   [[nodiscard]] std::string remarks_on(const ChartLine& line) const {
-    const query::Trace& trace = line.trace;
+    const query::DownsampledSeries& trace = line.trace;
     const store::SeriesStatistics& statistics = trace.statistics;
     if (!statistics.last) return "no point to draw";
-    std::string text = "last " + store::printable(line.last);
+    std::string text = "last " + store::escape_controls(line.last);
     if (statistics.minimum)
       text +=
           concat("  min ", rounded(*statistics.minimum), "  max ", rounded(*statistics.maximum));
@@ -163,14 +163,14 @@ class ChartDrawing {
   [[nodiscard]] std::string legend() const {
     std::size_t label_columns = 0;
     for (const ChartLine& line : *lines_)
-      label_columns = std::max(label_columns, width_of(store::printable(line.label)));
+      label_columns = std::max(label_columns, width_of(store::escape_controls(line.label)));
     label_columns = std::min(label_columns, shape_.columns / 3);
     std::string text;
     for (std::size_t index = 0; index < lines_->size(); ++index) {
       const ChartLine& line = (*lines_)[index];
       const Pen pen = pen_for(index);
       const std::string entry =
-          fmt::format("{:{}}  {}", shortened(store::printable(line.label), label_columns),
+          fmt::format("{:{}}  {}", shortened(store::escape_controls(line.label), label_columns),
                       label_columns, remarks_on(line));
       text += concat("  ", styled(pen.letter == '\0' ? "⣿" : std::string(1, pen.letter), pen.style),
                      " ", shortened(entry, shape_.columns - 4), "\n");
@@ -190,7 +190,7 @@ class ChartDrawing {
 std::string draw_chart(const std::string& title, const std::vector<ChartLine>& lines,
                        const ChartShape& shape) {
   const std::string heading =
-      store::printable(title) + (shape.is_logarithmic ? " (log scale)" : "");
+      store::escape_controls(title) + (shape.is_logarithmic ? " (log scale)" : "");
   return concat(styled(shortened(heading, shape.columns), Style::bold), "\n",
                 ChartDrawing(lines, shape).text());
 }

@@ -10,7 +10,7 @@ namespace waypost::cli {
 struct ChartLine {
   /// What the legend calls it.
   std::string label;
-  query::Trace trace;
+  query::DownsampledSeries trace;
   /// As the legend gives it.
   std::string last;
   /// Where its axis of time begins.

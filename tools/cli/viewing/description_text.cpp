@@ -64,7 +64,7 @@ std::string other_values(const Json& full, const std::string& name) {
 void print_details(const Json& full) {
   Json details = full.at("details");
   const std::uint64_t pieces = full.at("output_pieces");
-  if (pieces > 0) details["console output"] = store::count_of(pieces, "piece");
+  if (pieces > 0) details["console output"] = store::pluralize(pieces, "piece");
   print_section({"DETAIL", "VALUE"}, details, [](const std::string& name, const Json& value) {
     const std::string text = cell_of(value);
     return Row{name, text.size() <= 2000 ? text : store::format_bytes(text.size()) + " of text"};
@@ -75,7 +75,7 @@ void print_mishaps(const Json& attempt) {
   const std::string opening = "attempt " + cell_of(attempt.at("attempt"));
   const std::uint64_t dropped = attempt.at("dropped_points");
   if (dropped > 0)
-    print_table({{opening + " dropped " + store::count_of(dropped, "point")}}, Heading::none);
+    print_table({{opening + " dropped " + store::pluralize(dropped, "point")}}, Heading::none);
   if (attempt.at("error").is_null()) return;
   print_table({{opening + ":", store::last_line_of(cell_of(attempt.at("error")))}}, Heading::none);
 }
@@ -93,10 +93,10 @@ void print_metrics(const Json& metrics) {
                 row_of, {"LAST STEP", "POINTS", "MAX", "RANK", "TREND"});
 }
 
-void print_attempts(Json attempts, Extent extent) {
+void print_attempts(Json attempts, Verbosity extent) {
   constexpr std::ptrdiff_t attempts_shown = 40;
   const std::ptrdiff_t left_out =
-      extent == Extent::everything ? 0 : std::ssize(attempts) - attempts_shown;
+      extent == Verbosity::everything ? 0 : std::ssize(attempts) - attempts_shown;
   if (left_out > 0) attempts.erase(attempts.begin(), attempts.begin() + left_out);
   const auto row_of = [](const std::string& /*index*/, const Json& one) {
     const std::int64_t milliseconds =
@@ -130,7 +130,7 @@ std::string rounded_cell_of(const Json& value) {
   return value.is_number() ? rounded(value.get<double>()) : cell_of(value);
 }
 
-void print_description(const Json& full, Extent extent) {
+void print_description(const Json& full, Verbosity extent) {
   print_heading(full);
   print_section({"PARAMETER", "VALUE"}, full.at("params"),
                 [&](const std::string& name, const Json& value) {
@@ -141,7 +141,7 @@ void print_description(const Json& full, Extent extent) {
       [](const std::string& name, const Json& value) { return Row{name, cell_of(value)}; });
   print_metrics(full.at("metrics"));
   print_attempts(full.at("attempts"), extent);
-  if (extent == Extent::everything) print_details(full);
+  if (extent == Verbosity::everything) print_details(full);
   print_section({"CHECKPOINT", "SCORE", "SIZE", "NOTE", "FOLDER"}, full.at("checkpoints"),
                 [](const std::string& /*index*/, const Json& one) {
                   std::string note = one.at("sent") == true ? "sent" : "only here";

@@ -8,9 +8,9 @@ namespace waypost::cli {
 std::string cell_of(const store::Json& value);
 std::string rounded_cell_of(const store::Json& value);
 
-enum class Extent : std::uint8_t { usual, everything };
+enum class Verbosity : std::uint8_t { usual, everything };
 
 /// Prints what `query::describe` gave, as tables. Its metrics may each have a `sparkline`.
-void print_description(const store::Json& full, Extent extent);
+void print_description(const store::Json& full, Verbosity extent);
 
 }  // namespace waypost::cli

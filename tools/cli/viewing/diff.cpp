@@ -21,11 +21,11 @@ struct Comparison {
   Row labels;
   /// What `--json` says of each side.
   Json sides = Json::array();
-  std::vector<query::Facts> facts;
+  std::vector<query::ComparableFields> facts;
   /// One for each side, or one for all if the sides are its `attempts`.
   std::vector<store::Experiment> experiments;
   std::vector<std::size_t> attempts;
-  int status = all_done;
+  int status = exit_ok;
 };
 
 /// Indexes into the experiment's. Of attempts that share a number, the lowest rank's.
@@ -81,7 +81,7 @@ Comparison compare_experiments(const store::Store& store,
     comparison.sides.push_back({{"key", experiment.key()}, {"name", store::text_or_null(name)}});
     comparison.facts.push_back(query::facts_of(experiment));
     comparison.status |= report_problems(experiment);
-    experiment.catalog().close_files();
+    experiment.segments().close_files();
   }
   return comparison;
 }
@@ -103,8 +103,8 @@ std::vector<FileChange> file_changes(Comparison& comparison, const query::Differ
                  : query::text_of_file(comparison.experiments.front(), comparison.attempts[side],
                                        difference.name);
     } catch (const Error& error) {
-      complain(error.what());
-      comparison.status = not_done;
+      print_error(error.what());
+      comparison.status = exit_failure;
       return std::nullopt;
     }
   };
@@ -132,7 +132,7 @@ void print_file_change(const Comparison& comparison, const std::string& name,
   for (const query::ChangedLine& line : std::span(change.lines).first(shown)) {
     const std::string text = store::concat(line.is_added ? "+" : "-", line.number, ": ",
                                            line.text.substr(0, line.text.find('\n')));
-    print(styled(store::printable(text), line.is_added ? Style::green : Style::red) + "\n");
+    print(styled(store::escape_controls(text), line.is_added ? Style::green : Style::red) + "\n");
   }
   if (shown < change.lines.size())
     print_line(
@@ -208,7 +208,7 @@ int diff(const std::string& store_path, const DiffArguments& arguments) {
       items.push_back(json_of_difference(comparison, difference));
     print(store::dump({{"sides", comparison.sides}, {"differences", items}}) + "\n");
   } else if (differences.empty()) {
-    complain("nothing differs");
+    print_error("nothing differs");
   } else {
     print_differences(comparison, differences);
     for (const query::Difference& difference : differences) {

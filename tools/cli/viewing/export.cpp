@@ -28,7 +28,7 @@ using store::Path;
 
 /// The last that was logged under this name.
 void write_logged_file(store::Experiment& experiment, const std::string& name,
-                       const store::TextSink& write) {
+                       const query::TextSink& write) {
   std::vector<store::LoggedFile> files = store::logged_files(experiment);
   std::ranges::reverse(files);
   const auto found = std::ranges::find_if(files, [&](const store::LoggedFile& file) {
@@ -50,7 +50,7 @@ void write_logged_file(store::Experiment& experiment, const std::string& name,
 /// Returns a sentence for each thing that is damaged or left out.
 std::vector<std::string> write_export(const std::vector<Path>& folders,
                                       const ExportArguments& arguments, const Path& scratch_folder,
-                                      const store::TextSink& write) {
+                                      const query::TextSink& write) {
   if (arguments.format == "html" && arguments.file.empty())
     return ui::write_report(folders, arguments.all, arguments.sends_secrets, write);
   store::Experiment experiment(folders.front());
@@ -58,16 +58,16 @@ std::vector<std::string> write_export(const std::vector<Path>& folders,
   if (!arguments.file.empty()) {
     write_logged_file(experiment, arguments.file, write);
   } else if (arguments.format == "jsonl") {
-    store::export_jsonl(experiment, arguments.all, write);
+    query::export_jsonl(experiment, arguments.all, write);
   } else if (arguments.format == "csv") {
-    store::export_csv(experiment, arguments.all, write);
+    query::export_csv(experiment, arguments.all, write);
   } else {
-    const store::ScratchFile whole(scratch_folder);
+    const store::TempFile whole(scratch_folder);
     if (arguments.format == "comet") {
       problems = uploader::write_archive(experiment, whole.path(), arguments.sends_secrets);
     } else {
-      store::Gate(experiment).mask_all_of(experiment);
-      store::export_sqlite(experiment, arguments.all, whole.path());
+      store::OutboundFilter(experiment).mask_all_of(experiment);
+      query::export_sqlite(experiment, arguments.all, whole.path());
     }
     store::for_each_block(whole.path(), write);
   }
@@ -139,14 +139,14 @@ int export_points(const std::string& store_path, ExportArguments arguments) {
   } else {
     // A failure leaves an earlier file of that name as it was.
     const Path file = output_file(target);
-    store::ScratchFile scratch(file.parent_path());
+    store::TempFile scratch(file.parent_path());
     restrict_to_sources(scratch.file(), folders, arguments);
     problems = write_export(folders, arguments, file.parent_path(),
                             [&](std::string_view bytes) { scratch.append(bytes); });
     scratch.publish_as(file);
   }
-  for (const std::string& problem : problems) complain(problem);
-  return problems.empty() ? all_done : not_done;
+  for (const std::string& problem : problems) print_error(problem);
+  return problems.empty() ? exit_ok : exit_failure;
 }
 
 }  // namespace waypost::cli

@@ -17,7 +17,7 @@ int show_and_follow(const std::vector<store::Path>& folders, bool follows,
   constexpr std::chrono::seconds unchanged_max{3};
   const auto fingerprint = [&] {
     std::uint64_t sum = 0;
-    for (const store::Path& folder : folders) sum += query::fingerprint_of(folder);
+    for (const store::Path& folder : folders) sum += query::change_stamp_of(folder);
     return sum;
   };
   for (;;) {
@@ -26,12 +26,12 @@ int show_and_follow(const std::vector<store::Path>& folders, bool follows,
     std::vector<store::Experiment> experiments;
     experiments.reserve(folders.size());
     for (const store::Path& folder : folders)
-      experiments.emplace_back(folder).catalog().close_files();
+      experiments.emplace_back(folder).segments().close_files();
     show(experiments);
     flush_output();
     if (!follows ||
         std::ranges::count(experiments, State::running, &store::Experiment::state) == 0) {
-      int status = all_done;
+      int status = exit_ok;
       for (const store::Experiment& experiment : experiments) status |= report_problems(experiment);
       return status;
     }
@@ -39,7 +39,7 @@ int show_and_follow(const std::vector<store::Path>& folders, bool follows,
     // It takes a quarter of a core at most, because a login node is shared.
     const Clock::time_point earliest = start + (4 * (Clock::now() - start));
     do {
-      if (!pause_while_read()) return all_done;
+      if (!pause_while_read()) return exit_ok;
     } while (Clock::now() < earliest ||
              (fingerprint() == shown && Clock::now() < earliest + unchanged_max));
   }

@@ -20,7 +20,7 @@ using store::Json;
 std::string text_of_field(const FieldValue& value) {
   if (const auto* text = std::get_if<std::string>(&value)) return *text;
   if (const auto* number = std::get_if<double>(&value)) return rounded(*number);
-  if (const auto* moment = std::get_if<query::Moment>(&value))
+  if (const auto* moment = std::get_if<query::Timestamp>(&value))
     return store::format_time(moment->ms);
   if (const auto* seconds = std::get_if<query::Seconds>(&value))
     return format_duration(seconds->count);
@@ -30,7 +30,7 @@ std::string text_of_field(const FieldValue& value) {
 std::string json_of_field(const FieldValue& value) {
   if (const auto* text = std::get_if<std::string>(&value)) return store::dump(*text);
   if (const auto* number = std::get_if<double>(&value)) return store::json_number(*number);
-  if (const auto* moment = std::get_if<query::Moment>(&value)) return std::to_string(moment->ms);
+  if (const auto* moment = std::get_if<query::Timestamp>(&value)) return std::to_string(moment->ms);
   if (const auto* seconds = std::get_if<query::Seconds>(&value))
     return std::to_string(seconds->count);
   return "null";
@@ -250,12 +250,12 @@ int list(const std::string& store_path, const ListArguments& arguments) {
   try {
     experiments->refuse_doubtful_names();
   } catch (const Error& error) {
-    for (const std::string& problem : problems) complain(problem);
+    for (const std::string& problem : problems) print_error(problem);
     throw UsageError(error.what());
   }
   experiments->print_all();
-  for (const std::string& problem : problems) complain(problem);
-  return problems.empty() ? all_done : not_done;
+  for (const std::string& problem : problems) print_error(problem);
+  return problems.empty() ? exit_ok : exit_failure;
 }
 
 }  // namespace waypost::cli

@@ -29,7 +29,7 @@ bool ListFilter::is_candidate(const query::Summary& summary) const {
   return (states_.empty() || std::ranges::count(states_, summary.state) > 0) &&
          is_among(arguments_->projects, summary.project) &&
          is_among(arguments_->names, summary.name) &&
-         (!arguments_->only_unsent || summary.delivery.stage != query::Delivery::Stage::all) &&
+         (!arguments_->only_unsent || summary.delivery.stage != query::UploadStatus::Stage::all) &&
          std::ranges::all_of(arguments_->tags, has_tag);
 }
 

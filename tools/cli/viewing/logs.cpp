@@ -43,7 +43,7 @@ class ConsolePrinter {
     try {
       return experiment.data_of(event);
     } catch (const Error& error) {
-      if (std::exchange(damage_, error.what()) != error.what()) complain(error.what());
+      if (std::exchange(damage_, error.what()) != error.what()) print_error(error.what());
       return {};
     }
   }
@@ -84,7 +84,7 @@ class ConsolePrinter {
     while (!text.empty()) {
       if (names_ranks_ && !is_in_line_) print(store::concat("[rank ", attempt.rank, "] "));
       const std::size_t end = std::min(text.find_first_of("\n\t"), text.size());
-      print(store::printable(text.substr(0, end)).append(text.substr(end, 1)));
+      print(store::escape_controls(text.substr(0, end)).append(text.substr(end, 1)));
       is_in_line_ = text.substr(end, 1) != "\n";
       text.remove_prefix(std::min(end + 1, text.size()));
     }
@@ -107,8 +107,8 @@ int logs(const std::string& store_path, const LogsArguments& arguments) {
       show_and_follow(folders_of(existing_store(store_path), {arguments.key}), arguments.follow,
                       [&](const auto& experiments) { printer.print_news(experiments.front()); });
   if (printer.has_seen_none())
-    complain("no such output was recorded; `waypost run -- COMMAND` records all of a program's");
-  return printer.has_met_damage() ? not_done : status;
+    print_error("no such output was recorded; `waypost run -- COMMAND` records all of a program's");
+  return printer.has_met_damage() ? exit_failure : status;
 }
 
 }  // namespace waypost::cli

@@ -39,7 +39,7 @@ class Plotter {
       for (std::size_t chart = 0; chart < charts.size(); ++chart)
         add_lines(experiments[index], charts[chart].second[index], shape, lines[chart],
                   traces[chart]);
-      experiments[index].catalog().close_files();
+      experiments[index].segments().close_files();
     }
     store::Json objects = store::Json::array();
     std::string text;
@@ -62,10 +62,10 @@ class Plotter {
 
   /// Says what was not drawn, and returns whether all that was asked for was.
   [[nodiscard]] bool conclude() const {
-    for (const std::string& message : unmatched_) complain(message);
+    for (const std::string& message : unmatched_) print_error(message);
     if (left_out_ > 0)
-      complain(store::count_of(left_out_, "more metric") + " can be chosen with -m");
-    if (is_empty_ && patterns_.empty()) complain("there is no metric to draw");
+      print_error(store::pluralize(left_out_, "more metric") + " can be chosen with -m");
+    if (is_empty_ && patterns_.empty()) print_error("there is no metric to draw");
     return unmatched_.empty() && !is_empty_;
   }
 
@@ -159,7 +159,7 @@ class Plotter {
           .to = arguments_->to,
           .buckets = arguments_->as_json ? arguments_->width.value_or(1000) : 2 * shape.columns,
           .is_only_positive = shape.is_logarithmic};
-      const query::Trace trace = query::trace(experiment, request);
+      const query::DownsampledSeries trace = query::trace(experiment, request);
       const store::Json last = query::last_value_of(trace.statistics, experiment.history());
       lines.push_back(
           {name + (arguments_->per_rank || key.rank != 0 ? store::concat(" rank ", key.rank) : ""),
@@ -207,7 +207,7 @@ int plot(const std::string& store_path, const PlotArguments& arguments) {
   Plotter plotter(arguments, std::move(patterns));
   const int status = show_and_follow(folders, arguments.follow,
                                      [&](Experiments& experiments) { plotter.show(experiments); });
-  return is_output_closed() || plotter.conclude() ? status : not_done;
+  return is_output_closed() || plotter.conclude() ? status : exit_failure;
 }
 
 }  // namespace waypost::cli

@@ -11,7 +11,8 @@ namespace waypost::cli {
 std::string sparkline_of(store::Experiment& experiment, const store::SeriesKey& key) {
   constexpr std::size_t bars_max = 13;
   constexpr std::array<std::string_view, 8> bars{"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-  const query::Trace trace = query::trace(experiment, {.key = key, .buckets = 4 * bars_max});
+  const query::DownsampledSeries trace =
+      query::trace(experiment, {.key = key, .buckets = 4 * bars_max});
   std::vector<query::Sample> samples = trace.line.samples;
   std::vector<double> sorted;
   sorted.reserve(samples.size());

@@ -42,9 +42,10 @@ class ResultPrinter {
       forms_ = {"null", store::json_number,
                 [](std::string_view text) { return store::dump(text); }};
     } else if (arguments.as_csv) {
-      forms_ = {"", store::format_double, [](std::string_view text) {
-                  return store::csv_text(is_screen() ? store::printable(text) : std::string(text));
-                }};
+      forms_ = {
+          "", store::format_double, [](std::string_view text) {
+            return query::csv_text(is_screen() ? store::escape_controls(text) : std::string(text));
+          }};
     } else if (screen_columns()) {
       forms_.real = rounded;
     }
@@ -125,8 +126,8 @@ int sql(const std::string& store_path, const SqlArguments& arguments) {
   const std::vector<std::string> problems =
       query::run_sql(existing_store(store_path), arguments.query, arguments.all, receiver);
   printer.finish();
-  for (const std::string& problem : problems) complain(problem);
-  return problems.empty() ? all_done : not_done;
+  for (const std::string& problem : problems) print_error(problem);
+  return problems.empty() ? exit_ok : exit_failure;
 }
 
 }  // namespace waypost::cli

@@ -21,7 +21,7 @@ int serve_ui(const std::string& store_path, const UiArguments& arguments) {
       (user == nullptr ? "" : store::concat(user->pw_name, "@")) + store::host_name();
   const std::string url = store::concat("http://127.0.0.1:", port, "/?token=", viewer.token());
   const std::string ssh =
-      store::concat("ssh -N -L ", port, ":127.0.0.1:", port, " ", store::shell_word(login));
+      store::concat("ssh -N -L ", port, ":127.0.0.1:", port, " ", store::shell_quote(login));
   if (arguments.as_json) {
     print(store::dump({{"url", url}, {"port", port}, {"token", viewer.token()}, {"ssh", ssh}}) +
           "\n");
@@ -30,9 +30,9 @@ int serve_ui(const std::string& store_path, const UiArguments& arguments) {
     print_line("From another machine, first run there:  " + ssh);
   }
   flush_output();
-  complain("whoever has that address can read the store from this host; Ctrl-C stops it");
+  print_error("whoever has that address can read the store from this host; Ctrl-C stops it");
   server.run();
-  return all_done;
+  return exit_ok;
 }
 
 }  // namespace waypost::cli

@@ -224,7 +224,7 @@ class PointsScan : public sqlite3_vtab_cursor {
       current_ = series_.back();
       series_.pop_back();
       store::SeriesCursor cursor =
-          experiment_->cursor(current_->key, [this](const store::Piece& piece) {
+          experiment_->cursor(current_->key, [this](const store::ChunkRef& piece) {
             return !filter_.meets(piece.frame->step_min, piece.frame->step_max);
           });
       if (source_->has_hidden) {

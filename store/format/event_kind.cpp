@@ -1,0 +1,71 @@
+#include "store/format/event_kind.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "store/base/check.hpp"
+#include "store/secrets/redactor.hpp"
+
+namespace waypost::store {
+namespace {
+
+enum class Holds : std::uint8_t { ids, users_text };
+
+struct KindRow {
+  EventKind kind;
+  std::string_view name;
+  Holds holds;
+};
+
+constexpr auto event_kinds = std::to_array<KindRow>({
+    {EventKind::start, "start", Holds::ids},
+    {EventKind::end, "end", Holds::users_text},
+    {EventKind::heartbeat, "heartbeat", Holds::ids},
+    {EventKind::clock, "clock", Holds::ids},
+    {EventKind::dropped, "dropped", Holds::ids},
+    {EventKind::disabled, "disabled", Holds::ids},
+    {EventKind::import, "import", Holds::ids},
+    {EventKind::params, "params", Holds::users_text},
+    {EventKind::name, "name", Holds::users_text},
+    {EventKind::tags, "tags", Holds::users_text},
+    {EventKind::other, "other", Holds::users_text},
+    {EventKind::detail, "detail", Holds::users_text},
+    {EventKind::text, "text", Holds::users_text},
+    {EventKind::output, "output", Holds::users_text},
+    {EventKind::html, "html", Holds::users_text},
+    {EventKind::file, "file", Holds::users_text},
+    {EventKind::link, "link", Holds::users_text},
+    {EventKind::checkpoint, "checkpoint", Holds::ids},
+    {EventKind::prune, "prune", Holds::ids},
+    {EventKind::diverged, "diverged", Holds::ids},
+    {EventKind::rewind, "rewind", Holds::ids},
+    {EventKind::redact, "redact", Holds::ids},
+    {EventKind::secret, "secret", Holds::ids},
+});
+
+const KindRow& row_of(EventKind kind) {
+  const auto* const row = std::ranges::find(event_kinds, kind, &KindRow::kind);
+  WAYPOST_CHECK(row != event_kinds.end());
+  return *row;
+}
+
+}  // namespace
+
+std::string_view name_of(EventKind kind) { return row_of(kind).name; }
+
+EventKind parse_event_kind(std::string_view name) {
+  const auto* const row = std::ranges::find(event_kinds, name, &KindRow::name);
+  return row == event_kinds.end() ? EventKind::unknown : row->kind;
+}
+
+bool has_users_text(EventKind kind) {
+  return kind != EventKind::unknown && row_of(kind).holds == Holds::users_text;
+}
+
+void redact_event(Redactor& redactor, EventKind kind, Json& body) {
+  // The hashes of configs look random, and the paths that name them may have any word.
+  const bool is_config_list = kind == EventKind::detail && body.at("topic") == "configs";
+  if (has_users_text(kind) && !is_config_list) redactor.redact_json(body);
+}
+
+}  // namespace waypost::store

@@ -1,0 +1,63 @@
+// The kinds of event. A journal holds two sorts of record: points, and events, which are all the
+// rest. An event has a kind, a JSON body and optional data; docs/store-format.md lists the fields.
+//
+// To add a kind, add it here and to the table in event_kind.cpp, give its body a struct in
+// events.hpp, and describe it in docs/store-format.md. Files store a kind by its name, so a reader
+// that does not know a kind still carries it through seals, merges and bundles unchanged.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "store/base/json.hpp"
+
+namespace waypost::store {
+
+class Redactor;
+
+enum class EventKind : std::uint8_t {
+  /// A kind that this version does not know. It is never written.
+  unknown,
+  // The life of an attempt.
+  start,
+  end,
+  heartbeat,
+  clock,
+  dropped,
+  disabled,
+  import,
+  // What the program logged.
+  params,
+  name,
+  tags,
+  other,
+  detail,
+  text,
+  output,
+  html,
+  file,
+  link,
+  // Checkpoints and resumes.
+  checkpoint,
+  prune,
+  diverged,
+  rewind,
+  // Secrets that were found after they had been recorded.
+  redact,
+  secret,
+};
+
+/// Returns the name under which files store the kind. These names never change.
+std::string_view name_of(EventKind kind);
+
+/// Returns `EventKind::unknown` for a name that is not in the table.
+EventKind parse_event_kind(std::string_view name);
+
+/// Whether events of this kind hold text that a user chose, and so may hold a secret or a person's
+/// name. The other kinds hold only ids and numbers.
+bool has_users_text(EventKind kind);
+
+/// Masks the secrets in the users' text of an event's body. The redactor remembers those it finds.
+void redact_event(Redactor& redactor, EventKind kind, Json& body);
+
+}  // namespace waypost::store

@@ -25,6 +25,7 @@ from types import FrameType
 from typing import Any, NoReturn
 
 from waypost import _native, _scope, _signals
+from waypost._call_sites import CallSites
 from waypost._errors import never_raising, utf8
 
 _TRACEBACK_CHARACTERS_MAX = 16_000
@@ -82,6 +83,7 @@ class Watch(_scope.Scope):
         self._code = caller.f_code
         # The lines that led to the start, from the innermost. The trials of a loop agree in all.
         self._calls = [(one.f_code.co_filename, line) for one, line in traceback.walk_stack(caller)]
+        self._sites = CallSites(caller)
         self._handled_at_start = _identity_of(sys.exc_info()[1])
         self._blamed = _identity_of(None)
         # Whether it ends as soon as the program drops it.
@@ -100,6 +102,8 @@ class Watch(_scope.Scope):
         self.is_superseded = False
         # The runs of which this one made that true.
         self.superseded: list[Watch] = []
+        # The runs of its thread that the program has dropped since it last logged to this one.
+        self._dropped_beside: list[Watch] = []
         # Whether the notebook's current cell has started it or logged to it.
         self.is_in_cell = True
         watches[self._id] = self
@@ -125,11 +129,17 @@ class Watch(_scope.Scope):
             _Worker(self).move_to(sys._getframe(2))
         self._has_logged = self.is_in_cell = True
         self.note_concurrent()
+        wants_next = self._sites.add_log(sys._getframe(2))
+        # The program has gone on with this run, so a side run that it has dropped was complete.
+        for other in self._dropped_beside[:]:
+            self._dropped_beside.remove(other)
+            if other in watches.values():
+                other.end()
         # A handler that logs the failure is no sign of recovery.
         if self.error and _identity_of(sys.exc_info()[1]) == self._blamed:
             return False
         self.error = ""
-        return True
+        return not wants_next
 
     def note_concurrent(self) -> None:
         if self.is_superseded:
@@ -152,8 +162,25 @@ class Watch(_scope.Scope):
                 self.error, self._blamed = traceback_of(error), identity
                 self.expect_log()
 
+    def on_handler(self, error: BaseException, is_in_loop: bool) -> None:
+        if not (is_in_loop and self._sites.is_started_lazily()):
+            self.on_exception(error, is_handled=True)
+
+    def on_any_handler(self, error: BaseException, frame: FrameType, handler: int) -> None:
+        """Fails the run if a block that began after its start has broken off its training."""
+        if self.error or self.is_superseded or self.has_succeeded:
+            return
+        # The other ranks of a launch often log nothing, however well they train.
+        if not self._has_logged and getattr(self.run, "rank", None) != 0:
+            return
+        # A handler of the scheduler's warning may raise in order to leave the training loop.
+        if self._sites.is_broken_off(error, frame, handler) and not self.was_warned:
+            self.on_exception(error, is_handled=True)
+
     def _is_from_later_call(self, error: BaseException) -> bool:
-        """Whether the function that made the run has returned, and has crashed when called anew."""
+        """Whether the error is that of the next trial, which has not started its own run yet."""
+        if not self.error and self._frame and self._sites.is_before_next_start(error):
+            return True
         is_done = self.has_succeeded or (self.dropped and self._has_logged)
         if self.error or not is_done or self._frame is None:
             return False
@@ -170,6 +197,11 @@ class Watch(_scope.Scope):
         self.dropped = runs[run.key, run._attempt] = run
         if self._is_replaceable or self.error:
             self.end()
+        elif self._has_logged:
+            for other in list(watches.values()):
+                if other is not self and other.thread is self.thread:
+                    other._dropped_beside.append(self)
+                    other.expect_log()
 
     def on_later_start(self, later: Watch) -> None:
         self._is_replaceable = True
@@ -213,6 +245,18 @@ class _Worker(_scope.Scope):
             self._watch.on_exception(result)
 
 
+def _hear_handler(error: BaseException, frame: FrameType, handler: int) -> None:
+    # The program's own exception must go on, even if there is no room to look at it.
+    try:
+        for watch in list(watches.values()):
+            watch.on_any_handler(error, frame, handler)
+    except (RecursionError, MemoryError):
+        return
+
+
+_scope.listen_for_handlers(_hear_handler)
+
+
 def close(run: Any, state: str, error: str) -> bool:
     # A text stream that the program made itself may still hold its last lines.
     for stream in (sys.stdout, sys.stderr):
@@ -253,6 +297,9 @@ def end(run: Any, stated: str | None, error: str, is_complete: bool = False) -> 
             earlier.note_concurrent()
         is_new = _identity_of(passing) != watch._handled_at_start
         if passing is not None and passing.__traceback__ and is_new and not is_complete:
+            if not _scope.IS_MONITORED and is_failure(passing, is_handled=True):
+                # There is no way to learn whether it goes on, so the run cannot count as finished.
+                return close(run, "failed", traceback_of(passing))
             # This is `finally: run.end()` if the exception goes on from the frame that handles it.
             handler = id(passing.__traceback__.tb_frame)
             vars(passing).setdefault(_ENDED, []).append((handler, _address_of(run)))

@@ -2,8 +2,8 @@
 
 A scope is at first the frame that made it. When that frame is left, the scope moves to its caller,
 as a run does that a helper function returns. It hears of each exception that leaves its frame, or a
-`try` or `with` block around the place of the start. Exceptions that are caught further in are not
-its business.
+`try` or `with` block around the place of the start. `_call_sites` judges the exceptions that are
+caught further in.
 
 This needs `sys.monitoring`, which came with Python 3.12. Before that, a scope hears nothing. The
 events cost nothing until an exception is raised, or a function returns that has been a scope.
@@ -16,6 +16,8 @@ import sys
 from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
+
+from waypost import _bytecode
 
 # These modules call a function of the user's as one task, and catch what it raises.
 _TASK_RUNNERS = {
@@ -30,9 +32,11 @@ _TASK_RUNNERS = {
 _PROMPTS = {"IPython.core.interactiveshell", "code"}
 
 _monitoring: Any = getattr(sys, "monitoring", None)
+IS_MONITORED = _monitoring is not None
 _tool: int | None = None
 # The lists are replaced and never changed, since another thread may be going through one.
 _scopes: dict[FrameType, list[Scope]] = {}
+_on_handler: Callable[[BaseException, FrameType, int], None] | None = None
 _on_reraise: Callable[[BaseException, FrameType], None] | None = None
 
 
@@ -46,7 +50,10 @@ class Scope:
     _handlers: set[int] | None = None
 
     def on_exception(self, error: BaseException, is_handled: bool = False) -> None:
-        """Is called again for each further frame that it leaves, and each block that handles it."""
+        """The exception has left the frame. This is called again for each further frame."""
+
+    def on_handler(self, error: BaseException, is_in_loop: bool) -> None:
+        """The exception has reached the handler of a block around the place of the start."""
 
     def on_task_end(self, result: object) -> None:
         """A pool's task, a thread or a Hydra job has returned `result`, or has raised it."""
@@ -69,17 +76,10 @@ class Scope:
             self.on_task_end(result)
 
 
-def _handlers_around(code: CodeType, offset: int) -> set[int]:
-    """The offsets of the handlers of all blocks that enclose an instruction."""
-    import dis
-
-    entries = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
-    handlers: set[int] = set()
-    while found := [one.target for one in entries if one.start <= offset < one.end]:
-        if found[0] in handlers:
-            break
-        handlers.add(offset := found[0])
-    return handlers
+def calls_users_code(frame: FrameType) -> bool:
+    """Whether the frame is that of a pool or a prompt, beyond which the program's stack ends."""
+    module = frame.f_globals.get("__name__")
+    return module in _TASK_RUNNERS or module in _PROMPTS
 
 
 def _hear_return(_code: CodeType, _offset: int, result: object) -> None:
@@ -96,11 +96,19 @@ def _hear_unwind(code: CodeType, _offset: int, error: BaseException) -> None:
 
 
 def _hear_handler(code: CodeType, handler: int, error: BaseException) -> None:
-    for scope in _scopes.get(sys._getframe(1), ()):
+    frame = sys._getframe(1)
+    for scope in _scopes.get(frame, ()):
         if scope._handlers is None:
-            scope._handlers = _handlers_around(code, scope._offset)
+            scope._handlers = _bytecode.handlers_around(code, scope._offset)
         if handler in scope._handlers:
-            scope.on_exception(error, is_handled=True)
+            # A block that is inside a loop may be around one batch, and not around the whole run.
+            is_in_loop = any(
+                handler not in _bytecode.handlers_around(code, loop.start)
+                for loop in _bytecode.loops_around(code, scope._offset)
+            )
+            scope.on_handler(error, is_in_loop)
+    if _on_handler is not None:
+        _on_handler(error, frame, handler)
 
 
 def _hear_reraise(_code: CodeType, _offset: int, error: BaseException) -> None:
@@ -137,6 +145,12 @@ def listen_for_calls(code: CodeType, listener: Callable[[CodeType, int], None]) 
     if _start_monitoring():
         _monitoring.register_callback(_tool, _monitoring.events.PY_START, listener)
         _add_event(code, _monitoring.events.PY_START)
+
+
+def listen_for_handlers(listener: Callable[[BaseException, FrameType, int], None]) -> None:
+    """The listener is called whenever an exception reaches a handler, with the handler's offset."""
+    global _on_handler
+    _on_handler = listener
 
 
 def listen_for_reraise(listener: Callable[[BaseException, FrameType], None]) -> None:

@@ -1,16 +1,20 @@
 """Noticing that the program's own handler has received a scheduler's warning signal.
 
-No handler is installed or replaced. `sys.monitoring` reports when one of the program's is entered,
-so before Python 3.12 nothing is noticed.
+No signal gets a handler that had none. `sys.monitoring` reports when one of the program's handlers
+is entered. Python 3.10 and 3.11 lack it, so there each handler is wrapped in one that takes note.
 """
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
+import contextlib
 import functools
 import signal
 import sys
 import time
+from collections.abc import Callable
 from types import CodeType, FrameType
+from typing import Any
 
 from waypost import _scope
 
@@ -18,6 +22,7 @@ _WARNINGS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP, sign
 # A program that goes on for longer has used the signal for something else.
 _GRACE_SECONDS = 3600
 _INSTALLER = getattr(signal.signal, "__code__", None)
+_install, _installed = _signal.signal, _signal.getsignal
 
 _warned_at: float | None = None
 
@@ -51,8 +56,42 @@ def _hear_call(code: CodeType, _offset: int) -> None:
         _warned_at = time.monotonic()
 
 
+class _NotingHandler:
+    """Stands in for a handler of the program's, which `signal.getsignal` still returns."""
+
+    def __init__(self, handler: Callable[..., object]) -> None:
+        self.handler = handler
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        global _warned_at
+        _warned_at = time.monotonic()
+        self.handler(number, frame)
+
+
+def _unwrapped(handler: object) -> Any:
+    return handler.handler if isinstance(handler, _NotingHandler) else handler
+
+
+def _install_wrapped(number: int, handler: Any) -> Any:
+    is_followed = number in _WARNINGS and callable(handler)
+    return _unwrapped(_install(number, _NotingHandler(handler) if is_followed else handler))
+
+
+def _wrap_handlers() -> None:
+    # The module `signal` looks these up for each call, however the program has imported it.
+    _signal.signal = _install_wrapped
+    _signal.getsignal = lambda number: _unwrapped(_installed(number))
+    for number in _WARNINGS:
+        if callable(handler := _installed(number)) and not isinstance(handler, _NotingHandler):
+            with contextlib.suppress(ValueError):  # Only the main thread may install one.
+                _install_wrapped(number, handler)
+
+
 def follow_handlers() -> None:
     """Follows those that are installed now, and those that `signal.signal` installs later."""
+    if not _scope.IS_MONITORED:
+        _wrap_handlers()
+        return
     _follow(signal.signal)
     for number in _WARNINGS:
         _follow(signal.getsignal(number))

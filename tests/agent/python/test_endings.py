@@ -73,6 +73,48 @@ LOOPS = {
             try: trial(lr)
             except ZeroDivisionError: pass
         """,
+    "caught after the start, in the first step": """
+        for lr in (1, 0, 2):
+            run = waypost.start(name=f"lr{lr}")
+            try: run.log({"x": 1 / lr}, step=1)
+            except Exception: print("skipped")
+            run.end()
+        """,
+    "caught after the start, before any step": """
+        def train(run, lr):
+            model = 1 / lr
+            run.log({"x": model}, step=1)
+        for lr in (1, 0, 2):
+            with waypost.start(name=f"lr{lr}") as run:
+                try: train(run, lr)
+                except Exception: continue
+        """,
+    "caught by a function around the training loop": """
+        def epoch(number):
+            for step in range(50): run.log({"x": step}, step=50 * number + step)
+        def train(lr):
+            number = 0
+            while number < 3:
+                epoch(number)
+                number += 1
+                if number == 2: 1 / lr
+        def safely(work, *arguments):
+            try: work(*arguments)
+            except ArithmeticError: pass
+        for lr in (1, 0, 2):
+            run = waypost.start(name=f"lr{lr}")
+            run.log({"parameters": 9})
+            safely(train, lr)
+        """,
+    "retried in vain": """
+        for lr in (1, 0, 2):
+            run = waypost.start(name=f"lr{lr}")
+            for attempt in range(2):
+                try:
+                    for step in range(3): run.log({"x": step}, step=step); 1 / (lr or step - 2)
+                    break
+                except ZeroDivisionError: pass
+        """,
     "threads": """
         import threading
         for lr in (1, 0, 2): threading.Thread(target=trial, args=(lr,)).start()
@@ -107,6 +149,95 @@ def test_a_crash_spares_the_earlier_trials_and_their_output(place, body):
     run_script(place, f"kept = []\nfor lr in (1, 2, 0): {body}; print('after', lr)", status=1)
     assert_one_crash(place)
     assert [place.output(name) for name in ("lr1", "lr2")] == ["after 1\n", "after 2\n"]
+
+
+@pytest.mark.parametrize(
+    ("body", "state"),
+    [
+        (
+            "try:\n  for n in 1, 2: step(n); ctrl_c(n)\nexcept KeyboardInterrupt: pass",
+            "failed",
+        ),
+        ("try:\n  for n in 1, 2: step(n)\n  1 / 0\nexcept Exception: pass", "failed"),
+        ("for n in 1, 2, 0:\n  try: step(n)\n  except Exception: continue", "finished"),
+        ("for n in 1, 2, 0: skipping(n)", "finished"),
+        ("for n in 1, 2: step(n)\ntry: step(0)\nexcept Exception: pass", "finished"),
+        ("step(1)\ntry:\n  for n in 'ab': os.remove(n)\nexcept OSError: pass", "finished"),
+        ("try: import absent\nexcept ImportError: pass", "finished"),
+        ("try:\n  for n in 1, 2: step(n); raise EarlyStop\nexcept EarlyStop: pass", "finished"),
+        ("try:\n  while True: step(next(batches))\nexcept StopIteration: pass", "finished"),
+        (
+            "for n in 0, 1:\n  try:\n    for _ in 1, 2: step(n)\n  except: pass",
+            "finished",
+        ),
+    ],
+)
+def test_a_caught_exception_fails_the_run_only_if_it_broke_off_the_training(place, body, state):
+    parts = """
+        class EarlyStop(Exception): pass
+        batches = iter([1, 2])
+        def step(n): run.log({"x": 1 / n})
+        def skipping(n):
+            try: step(n)
+            except ZeroDivisionError: pass
+        def ctrl_c(n):
+            if n == 2: raise KeyboardInterrupt
+        run = waypost.start(key=KEY)
+        """
+    run_script(place, f"{textwrap.dedent(parts)}{body}\nrun.end()")
+    assert place.show()["state"] == state
+
+
+def test_a_start_in_the_first_batch_does_not_make_each_batch_a_trial(place):
+    body = """
+        run = None
+        for batch in (1, 2, 0):
+            try:
+                loss = 1 / batch
+                run = run or waypost.start(key=KEY)
+                run.log({"x": loss})
+            except ZeroDivisionError: continue
+        run.end()
+        """
+    run_script(place, body)
+    assert place.show()["state"] == "finished"
+
+
+@pytest.mark.parametrize(
+    ("start", "state"),
+    [
+        ("run = waypost.start()", "finished"),
+        ("run = begin()", "finished"),
+        ("run = run or waypost.start()", "failed"),
+        ("run = lazily()", "failed"),
+    ],
+)
+def test_a_crash_in_a_loops_next_pass_spares_a_run_that_was_to_be_replaced(place, start, state):
+    body = f"""
+        run = None
+        def begin(): return waypost.start()
+        def lazily():
+            if run: return run
+            return waypost.start()
+        for lr in (1, 0):
+            x = 1 / lr
+            {start}
+            for step in range(3): run.log(dict(x=x))
+        """
+    run_script(place, body, status=1)
+    assert place.only()["state"] == state
+
+
+def test_a_side_run_is_complete_once_the_program_drops_it_and_goes_on(place):
+    body = """
+        main = waypost.start(name="main")
+        for step in range(100): main.log({"x": 1}, step=step)
+        trial(1)
+        main.log({"x": 1}, step=100)
+        1 / 0
+        """
+    run_script(place, body, status=1)
+    assert states(place) == {"main": "failed", "lr1": "finished"}
 
 
 def test_a_crash_before_a_trials_start_spares_the_trial_before(place):
@@ -263,6 +394,33 @@ def test_without_monitoring_an_uncaught_exception_still_finds_its_run(place):
     assert_one_crash(place)
 
 
+@pytest.mark.parametrize(
+    ("body", "state"),
+    [
+        ("install(); run = start(); raise_signal(SIGUSR1)", "preempted"),
+        ("run = start(); install(); raise_signal(SIGUSR1)", "preempted"),
+        (
+            "start(); install(); assert getsignal(SIGUSR1) is signal(SIGUSR1, 1) is print",
+            "finished",
+        ),
+        (
+            "try:\n  try: run = start(); 1 / 0\n  finally: run.end()\nexcept Exception: pass",
+            "failed",
+        ),
+    ],
+)
+def test_without_monitoring_warnings_and_passing_exceptions_are_noticed(place, body, state):
+    script = """
+        import sys
+        del sys.monitoring  # As before Python 3.12.
+        from signal import SIGUSR1, getsignal, raise_signal, signal
+        from waypost import start
+        def install(): signal(SIGUSR1, print)
+        """
+    place.python(textwrap.dedent(script) + body)
+    assert place.only()["state"] == state
+
+
 def test_printing_works_until_the_interpreter_is_gone(place):
     script = """
         import atexit
@@ -307,6 +465,7 @@ def test_a_crashed_trials_objects_are_freed_and_logging_stays_native(place):
         try: trial()
         except MemoryError: pass
         assert alive() is None
+        for step in range(40): run.log({"x": 1}, step)
         assert type(run.log) is type(run._flush) and type(run) is waypost.Run
         """
     run_script(place, body)

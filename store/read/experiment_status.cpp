@@ -5,32 +5,35 @@
 
 #include "store/base/text.hpp"
 #include "store/read/history.hpp"
+#include "store/read/scoring.hpp"
 
 namespace waypost::store {
 namespace {
 
-/// Among the attempts that have a say, the state with the highest severity wins.
+/// Among the attempts that count, the state with the highest severity wins.
 int severity(State state) {
   constexpr std::array order{State::finished, State::dead, State::preempted, State::failed,
                              State::running};
   return static_cast<int>(std::ranges::find(order, state) - order.begin());
 }
 
+bool mentions(const std::string& error, std::initializer_list<std::string_view> phrases) {
+  const std::string text = lower_case(error);
+  return std::ranges::any_of(
+      phrases, [&](std::string_view phrase) { return text.find(phrase) != std::string::npos; });
+}
+
+/// Whether an error is that of a rank which has lost its connection to another.
+bool is_lost_peer(const std::string& error) {
+  return mentions(error, {"closed by peer", "reset by peer", "broken pipe", "remote process",
+                          "collective operation timeout"});
+}
+
 /// Whether an error only says that another process has failed or was stopped.
 bool is_consequence(const std::string& error) {
-  constexpr std::array<std::string_view, 9> phrases{"closed by peer",
-                                                    "reset by peer",
-                                                    "broken pipe",
-                                                    "remote process",
-                                                    "collective operation timeout",
-                                                    "processexitedexception",
-                                                    "childfailederror",
-                                                    "exited with status",
-                                                    "ended by signal"};
-  const std::string text = lower_case(error);
-  return text.empty() || std::ranges::any_of(phrases, [&](std::string_view phrase) {
-           return text.find(phrase) != std::string::npos;
-         });
+  return error.empty() || is_lost_peer(error) ||
+         mentions(error, {"processexitedexception", "childfailederror", "exited with status",
+                          "ended by signal"});
 }
 
 /// The clocks of two nodes may differ by more than the time between a crash and its consequences,
@@ -42,40 +45,43 @@ bool failed_earlier(const Attempt& one, const Attempt& other) {
   return order_of(one) < order_of(other);
 }
 
-/// In launch order.
-std::vector<const Attempt*> voters_of(const History& history) {
+/// Returns the attempts that may decide the state, in launch order.
+std::vector<const Attempt*> candidates_of(const History& history) {
   const bool was_trained = std::ranges::count(history.attempts, Role::training, &Attempt::role) > 0;
-  std::vector<const Attempt*> voters;
+  std::vector<const Attempt*> candidates;
   for (const Attempt& attempt : history.attempts) {
     if (!attempt.start.logs_for_parent && (attempt.role == Role::training) == was_trained)
-      voters.push_back(&attempt);
+      candidates.push_back(&attempt);
   }
-  // A script that scores an unfinished run does not finish it. If it fails or still runs, it may be
-  // a resume that has not come far, and then it keeps its say.
-  while (was_trained && !voters.empty() &&
-         voters.front()->launch_order != voters.back()->launch_order) {
-    const std::size_t launch = voters.back()->launch_order;
+  const std::set<std::size_t> others = launches_of_other_programs(history);
+  // A script that scores a run does not change its state. If the training's own program crashes,
+  // though, it may be a resume that has not come far, and then it counts.
+  while (was_trained && !candidates.empty() &&
+         candidates.front()->launch_order != candidates.back()->launch_order) {
+    const std::size_t launch = candidates.back()->launch_order;
     const auto is_of_launch = [&](const Attempt* one) { return one->launch_order == launch; };
-    const bool has_finished = std::ranges::all_of(voters, [&](const Attempt* one) {
-      return !is_of_launch(one) || one->state == State::finished;
+    const bool is_other_program = others.contains(launch);
+    const bool is_over = std::ranges::all_of(candidates, [&](const Attempt* one) {
+      return !is_of_launch(one) || one->state == State::finished ||
+             (is_other_program && one->has_crashed());
     });
     const bool is_requeue =
-        voters.back()->start.slurm_restart > 0 &&
-        std::ranges::any_of(voters, [&](const Attempt* one) {
-          return !is_of_launch(one) && one->start.slurm_job == voters.back()->start.slurm_job;
+        candidates.back()->start.slurm_restart > 0 &&
+        std::ranges::any_of(candidates, [&](const Attempt* one) {
+          return !is_of_launch(one) && one->start.slurm_job == candidates.back()->start.slurm_job;
         });
-    if (!voters.back()->is_superseded &&
-        (!has_finished || is_requeue || !voters.back()->only_scores)) {
+    if (!candidates.back()->is_superseded &&
+        (!is_over || (is_requeue && !is_other_program) || !candidates.back()->only_scores)) {
       break;
     }
-    std::erase_if(voters, is_of_launch);
+    std::erase_if(candidates, is_of_launch);
   }
-  return voters;
+  return candidates;
 }
 
 /// An earlier launch counts only if it shows life beside the last one, or has outlived it, as a run
 /// outlives a child that it spawned.
-bool has_say_beside(const Attempt& earlier, const Attempt& last) {
+bool counts_beside(const Attempt& earlier, const Attempt& last) {
   if (earlier.is_obsolete) return false;
   if (!earlier.has_end) {
     return earlier.state == State::running &&
@@ -86,8 +92,8 @@ bool has_say_beside(const Attempt& earlier, const Attempt& last) {
 }
 
 /// A program's wrapper sees what the program may not live to record: how it ended.
-void hear_wrappers(ExperimentStatus& status, const Attempt& last,
-                   const std::vector<Attempt>& attempts) {
+void apply_wrapper_ends(ExperimentStatus& status, const Attempt& last,
+                        const std::vector<Attempt>& attempts) {
   for (const Attempt& other : attempts) {
     if (!other.start.is_wrapper || other.start.wrapper != last.start.wrapper || !other.has_end)
       continue;
@@ -103,13 +109,13 @@ void hear_wrappers(ExperimentStatus& status, const Attempt& last,
 }  // namespace
 
 ExperimentStatus derive_experiment_status(const History& history) {
-  const std::vector<const Attempt*> voters = voters_of(history);
-  if (voters.empty()) return {};
-  const Attempt& last = *voters.back();
+  const std::vector<const Attempt*> candidates = candidates_of(history);
+  if (candidates.empty()) return {};
+  const Attempt& last = *candidates.back();
   const Attempt* worst = nullptr;
   bool is_certain = true;
-  for (const Attempt* attempt : voters) {
-    if (attempt->launch_order != last.launch_order && !has_say_beside(*attempt, last)) continue;
+  for (const Attempt* attempt : candidates) {
+    if (attempt->launch_order != last.launch_order && !counts_beside(*attempt, last)) continue;
     is_certain = is_certain && attempt->is_terminated;
     if (worst == nullptr || severity(attempt->state) > severity(worst->state) ||
         (attempt->state == worst->state && failed_earlier(*attempt, *worst))) {
@@ -119,7 +125,13 @@ ExperimentStatus derive_experiment_status(const History& history) {
   ExperimentStatus status{.state = worst->state,
                           .is_certain = is_certain,
                           .error = worst->state == State::finished ? "" : worst->error};
-  hear_wrappers(status, last, history.attempts);
+  // A rank that was killed, for example for lack of memory, leaves no error but that of its peers.
+  const auto killed = std::ranges::find_if(candidates, [&](const Attempt* one) {
+    return one->launch_order == last.launch_order && one->state == State::dead;
+  });
+  if (killed != candidates.end() && is_lost_peer(status.error))
+    status.error += concat("\nrank ", (*killed)->rank, " was killed, and so recorded no error");
+  apply_wrapper_ends(status, last, history.attempts);
   return status;
 }
 

@@ -5,7 +5,7 @@
 namespace waypost::store {
 namespace {
 
-/// What some launches logged of one name and context.
+/// How much one or more launches logged of one series, over all ranks.
 struct Tally {
   void add(const Tally& other) {
     points += other.points;
@@ -30,62 +30,118 @@ std::uint64_t longest_of(const Tallies& series) {
   return longest;
 }
 
-bool adds_only_scores(const Tallies& own, const Tallies& earlier) {
+/// Whether a launch continues most of the series that earlier launches logged most often.
+bool continues_training(const Tallies& own, const Tallies& earlier) {
   const std::uint64_t longest = longest_of(earlier);
-  // A launch that logs about as much under new names is another stage of the training.
-  if (longest == 0 || longest_of(own) > std::max<std::uint64_t>(1, longest / 2)) return false;
   int majority = 0;
   for (const auto& [name, before] : earlier) {
     if (2 * before.points < longest) continue;
     majority += own.contains(name) && own.at(name).goes_on_from(before) ? 1 : -1;
   }
-  return majority <= 0;
+  return majority > 0;
 }
 
-/// By launch order, for the training launches in the default view that logged a result.
-std::map<std::size_t, Tallies> tally_launches(const History& history) {
+/// The file name of a command's script, module or executable, or empty if the command hides it.
+std::string program_of(const Json& command) {
+  for (const Json& argument : command) {
+    if (!argument.is_string() || argument == "-c") break;
+    const std::string name = Path(argument.get<std::string>()).filename();
+    if (!name.starts_with("python") && !name.starts_with('-')) return name;
+  }
+  return {};
+}
+
+/// What one training launch did.
+struct LaunchEvidence {
+  Tallies series;
+  /// It logged a point or an `other`.
+  bool has_results = false;
+  bool may_have_saved = false;
+  bool has_resumed = false;
+  bool has_crashed = false;
+  bool is_other_program = false;
+};
+
+std::map<std::size_t, LaunchEvidence> evidence_by_launch(const History& history) {
+  std::map<std::size_t, LaunchEvidence> launches;
+  for (const Attempt& attempt : history.attempts) {
+    LaunchEvidence& launch = launches[attempt.launch_order];
+    launch.has_crashed |= attempt.has_crashed();
+    // What a bundle left out, or a pull did not need to bring, may have been the training.
+    launch.may_have_saved |= !attempt.omitted.empty() || !attempt.start.source.empty();
+  }
   const auto counts = [](const Attempt& attempt) {
     return attempt.role == Role::training && !attempt.is_superseded;
   };
-  std::map<std::size_t, Tallies> launches;
-  for (const auto& [key, pieces] : history.series) {
-    for (const ChunkRef& piece : pieces) {
-      const Attempt& attempt = history.attempts[piece.attempt];
+  for (const auto& [key, chunks] : history.series) {
+    for (const ChunkRef& chunk : chunks) {
+      const Attempt& attempt = history.attempts[chunk.attempt];
       if (!counts(attempt) || key.name.starts_with("sys.")) continue;
-      const bool has_steps = (piece.frame->layout.flags & has_step) != 0;
-      launches[attempt.launch_order][{key.name, key.context}].add(
-          {piece.frame->count, has_steps ? std::optional(piece.frame->step_max) : std::nullopt});
+      const bool has_steps = (chunk.frame->layout.flags & has_step) != 0;
+      LaunchEvidence& launch = launches[attempt.launch_order];
+      launch.has_results = true;
+      launch.series[{key.name, key.context}].add(
+          {chunk.frame->count, has_steps ? std::optional(chunk.frame->step_max) : std::nullopt});
     }
   }
   for (const HistoryEvent& event : history.events) {
     const Attempt& attempt = history.attempts[event.attempt];
-    if (event.kind == EventKind::other && counts(attempt))
-      launches.try_emplace(attempt.launch_order);
+    LaunchEvidence& launch = launches[attempt.launch_order];
+    launch.has_results |= event.kind == EventKind::other && counts(attempt);
+    launch.may_have_saved |= event.kind == EventKind::checkpoint;
+    launch.has_resumed |= event.kind == EventKind::rewind;
   }
   return launches;
 }
 
+/// `earlier` is what the launches that trained before this one have logged.
+bool only_scores(const LaunchEvidence& launch, const Tallies& earlier) {
+  if (earlier.empty() || launch.may_have_saved || continues_training(launch.series, earlier))
+    return false;
+  // A launch that logs about as much under new names may be another stage of the training.
+  const bool logs_little =
+      longest_of(launch.series) <= std::max<std::uint64_t>(1, longest_of(earlier) / 2);
+  if (!launch.is_other_program) return launch.has_results && logs_little && !launch.has_resumed;
+  // A crash is never hidden where it may be that of such a stage, or of a resume's first step.
+  return !launch.has_crashed || (logs_little && (launch.has_results || !launch.has_resumed));
+}
+
 }  // namespace
+
+std::set<std::size_t> launches_of_other_programs(const History& history) {
+  std::map<std::size_t, std::string> programs;
+  std::set<std::size_t> trained;
+  for (const HistoryEvent& event : history.events) {
+    const Attempt& attempt = history.attempts[event.attempt];
+    if (attempt.role != Role::training) continue;
+    if (event.kind == EventKind::checkpoint || (trained.empty() && attempt.has_results))
+      trained.insert(attempt.launch_order);
+    if (event.kind == EventKind::detail && event.body.at("topic") == "host" &&
+        event.body.at("value").contains("command"))
+      programs[attempt.launch_order] = program_of(event.body.at("value").at("command"));
+  }
+  std::set<std::string> trainers;
+  for (const std::size_t order : trained) trainers.insert(programs[order]);
+  std::set<std::size_t> others;
+  if (trainers.empty() || trainers.contains("")) return others;
+  for (const auto& [order, program] : programs) {
+    if (!program.empty() && !trainers.contains(program)) others.insert(order);
+  }
+  return others;
+}
 
 void mark_scoring_launches(History& history) {
   if (history.attempts.empty() || history.attempts.back().launch_order == 0) return;
-  std::set<std::size_t> trained;
-  for (const HistoryEvent& event : history.events) {
-    if (event.kind == EventKind::checkpoint || event.kind == EventKind::rewind)
-      trained.insert(history.attempts[event.attempt].launch_order);
-  }
-  // What a bundle left out, or a pull did not need to bring, may have been the training.
-  for (const Attempt& attempt : history.attempts) {
-    if (!attempt.omitted.empty() || !attempt.start.source.empty())
-      trained.insert(attempt.launch_order);
-  }
+  std::map<std::size_t, LaunchEvidence> launches = evidence_by_launch(history);
+  for (const std::size_t order : launches_of_other_programs(history))
+    launches[order].is_other_program = true;
   std::set<std::size_t> scoring;
   Tallies earlier;
-  for (const auto& [order, own] : tally_launches(history)) {
-    if (!trained.contains(order) && adds_only_scores(own, earlier)) {
+  for (const auto& [order, launch] : launches) {
+    if (only_scores(launch, earlier)) {
       scoring.insert(order);
     } else {
-      for (const auto& [name, tally] : own) earlier[name].add(tally);
+      for (const auto& [name, tally] : launch.series) earlier[name].add(tally);
     }
   }
   for (Attempt& attempt : history.attempts)

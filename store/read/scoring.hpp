@@ -1,13 +1,22 @@
+// Recognizes a launch that only scored a model and did not train it. A second script that opens an
+// experiment to add a test score has the role `training` unless it says otherwise, and code written
+// for Comet has no way to say so. Such a launch must neither finish a run that was interrupted, nor
+// fail one that was complete, nor replace its parameters.
 #pragma once
 
 #include "store/read/history.hpp"
 
 namespace waypost::store {
 
-/// Sets `only_scores` on the attempts of each training launch that merely scored the model of
-/// earlier ones, as a second script for Comet does, which has no way to call itself an evaluator.
-/// Such a launch neither resumed nor saved. It logged some results, but went on with no more than
-/// half of the series that the training had logged most often.
+/// Sets `Attempt::only_scores` on each launch that saved no checkpoint and continued no more than
+/// half of the series that the training had logged most often, provided that one of these holds:
+/// - It ran another program than the training did, and has not crashed in what may be training.
+/// - It did not resume, and it logged some results, but far fewer than the training.
 void mark_scoring_launches(History& history);
+
+/// Returns the orders of the launches that ran another script or executable than the training did.
+/// The training is the first launch with results, and each one that saved a checkpoint. A launch
+/// whose command was not captured is never among the result.
+std::set<std::size_t> launches_of_other_programs(const History& history);
 
 }  // namespace waypost::store

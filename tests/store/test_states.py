@@ -2,7 +2,7 @@
 
 import pytest
 
-from rigs.place import BUILD, KEY, steps
+from rigs.place import BUILD, KEY, PYTHON, WITH_PACKAGE, steps
 from rigs.second_reader import rewrite_journal
 
 JOB = {"SLURM_JOB_ID": 3}
@@ -126,3 +126,40 @@ def test_a_scorer_in_another_requeued_job_does_not_finish_the_run(place):
     place.start(JOB).steps(1, 9).end(state="preempted")
     place.start({"SLURM_JOB_ID": 77, "SLURM_RESTART_COUNT": 1}).log({"score": 1}).end()
     assert state(place) == "preempted"
+
+
+TRAIN = """
+    import waypost
+    run = waypost.start(key=KEY)
+    for step in range(1, 11): run.log({"loss": 1 / step}, step=step)
+    with run.checkpoint(10) as folder: (folder / "w").touch()
+    run.end(%r)
+    """
+
+
+@pytest.mark.parametrize(
+    ("before", "body", "after"),
+    [
+        ("preempted", "run.log({'test': 1}, step=run.resume().step)", "preempted"),
+        ("preempted", "for n in range(50): run.log({'batch_accuracy': 1}, step=n)", "preempted"),
+        ("preempted", "run.add_tags('looked at')", "preempted"),
+        ("finished", "run.log({'test': 1}); 1 / 0", "finished"),
+        ("finished", "1 / 0", "finished"),
+        ("finished", "for n in range(9): run.log({'stage2': 1}, step=n)\n1 / 0", "failed"),
+        ("finished", "run.resume(); 1 / 0", "failed"),
+        ("preempted", "run.resume()\nfor n in 11, 12: run.log({'loss': 0}, step=n)", "finished"),
+    ],
+)
+def test_another_script_changes_the_state_only_if_it_trains(place, before, body, after):
+    place.python(TRAIN % before)
+    place.script(f"import waypost\nrun = waypost.start(key={KEY!r})\n{body}", "other.py")
+    place.run([PYTHON, "other.py"], WITH_PACKAGE, status=int("1 / 0" in body))
+    assert state(place) == after
+
+
+def test_a_lost_connection_is_put_down_to_the_rank_that_was_killed(place):
+    launch = {"MASTER_ADDR": "node1", "SLURM_JOB_ID": 1}
+    ranks = [place.start(launch | {"RANK": rank}) for rank in (0, 1)]
+    ranks[1].kill()
+    ranks[0].end(state="failed", reason="RuntimeError: Connection closed by peer")
+    assert place.show()["error"].endswith("rank 1 was killed, and so recorded no error")

@@ -1,6 +1,8 @@
 """One job is one launch under the real launchers. Each runs with no network but loopback."""
 
+import base64
 import importlib.util
+import json
 import shlex
 import textwrap
 
@@ -8,6 +10,7 @@ import pytest
 
 from rigs.place import KEY, PYTHON, WAYPOST, WITH_PACKAGE, WITH_RIGS
 from rigs.sdk import ISOLATE, can_isolate
+from rigs.slurm import run_on_slurm
 
 pytestmark = pytest.mark.unsanitized(reason="the launchers start Python by its own path")
 
@@ -24,7 +27,7 @@ LOG_RANK = """
 """
 
 
-def launch(place, needs, source, line=f"{PYTHON} train.py"):
+def launch(place, needs, source, line=f"{PYTHON} train.py", on_slurm=False):
     if importlib.util.find_spec(needs) is None:
         pytest.skip(f"{needs} is not installed")
     if not can_isolate():
@@ -39,6 +42,8 @@ def launch(place, needs, source, line=f"{PYTHON} train.py"):
         "HF_HUB_OFFLINE": 1,
         "HF_HUB_DISABLE_TELEMETRY": 1,
     }
+    if on_slurm:
+        return run_on_slurm(place, ["sh", "-ec", line], variables)
     return place.run([*ISOLATE, "sh", "-ec", f"{loopback}\n{line}"], variables)
 
 
@@ -188,3 +193,134 @@ def test_joblibs_tasks_stay_apart_inside_a_job(place):
     keys = place.keys()
     values = [one["value"] for key in keys for one in place.points(key=key)]
     assert (len(keys), sorted(values)) == (4, [0, 1, 2, 3])
+
+
+@pytest.mark.slow
+def test_deepspeeds_launcher_on_two_nodes(place):
+    nodes = base64.urlsafe_b64encode(b'{"a": [0], "b": [0]}').decode()
+    command = f"{PYTHON} -m deepspeed.launcher.launch --world_info {nodes} --node_rank $node"
+    source = "train(int(os.environ['RANK']))"
+    launch(place, "deepspeed", source, on_two_nodes(f"DS_ACCELERATOR=cpu {command} train.py"))
+    assert_one_launch_of_two_ranks(place)
+
+
+def batch_job(command, options=""):
+    return f"sbatch --parsable --wait {options} --wrap {shlex.quote(command)}"
+
+
+@pytest.mark.slow
+def test_slurms_array_tasks_have_the_ids_that_squeue_shows(place):
+    source = """
+        import subprocess
+        shown = subprocess.getoutput("squeue --noheader --states=running --format='%A %i'")
+        ids = dict(line.split() for line in shown.splitlines())
+        waypost.start(name=ids[os.environ["SLURM_JOB_ID"]])
+        """
+    launch(place, "os", source, batch_job(f"{PYTHON} train.py", "--array=2,5"), on_slurm=True)
+    rows = place.waypost("ls", "--columns", "name,job").stdout.splitlines()[1:]
+    assert sorted(row.split()[-2:] for row in rows) == [["1_2", "1_2"], ["1_5", "1_5"]]
+
+
+@pytest.mark.slow
+def test_sruns_tasks_are_a_sweep_unless_they_share_a_key(place):
+    source = f"""
+        task = int(os.environ["SLURM_PROCID"])
+        waypost.start(key=waypost.key(task)).log({{"own": task}})
+        waypost.start().log({{"keyless": task}})
+        train(task, {KEY!r})
+        """
+    launch(place, "os", source, batch_job(f"srun {PYTHON} train.py", "-n 2"), on_slurm=True)
+    keys = place.keys()
+    ranks = {key: sorted(one["rank"] for one in place.points(key=key)) for key in keys}
+    assert ranks.pop(KEY) == [0, 1]
+    assert list(ranks.values()) == [[0]] * 4
+    assert [one["step"] for one in place.show()["checkpoints"]] == [1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("wrapper", ["", f"{WAYPOST} run --"])
+def test_torchrun_with_each_node_as_a_slurm_step(place, wrapper):
+    step = f"srun --exact -n 1 {wrapper} {TORCHRUN} --nnodes 2 --node-rank $node train.py"
+    line = batch_job(f"for node in 0 1; do {step} & done; wait", "-n 2")
+    launch(place, "torch", "train(int(os.environ['RANK']))", line, on_slurm=True)
+    assert_one_launch_of_two_ranks(place)
+
+
+def requeued_once(command):
+    """Warns the job when it has made the file `ready`, and lets it start again without delay."""
+    return f"""
+        job=$(sbatch --parsable --wrap {shlex.quote(command)})
+        until [ -e ready ]; do sleep 0.1; done
+        scancel --signal=USR1 $job
+        until [ "$(squeue -h -o %T)" = PENDING ]; do sleep 0.1; done
+        {WAYPOST} ls --json > between.json
+        scontrol update job=$job StartTime=now+3
+        while [ -n "$(squeue -h)" ]; do sleep 0.1; done
+        """
+
+
+def assert_preempted_and_resumed(place, metric):
+    between = json.loads((place.folder / "between.json").read_text())
+    assert [one["state"] for one in between] == ["preempted"]
+    shown = place.only()
+    assert shown["state"] == "finished"
+    # Lightning counts the batch in which it saved twice, and so may log one step more.
+    assert place.read(shown["key"], name=metric)["steps"] in (list(range(6)), list(range(7)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("wrapper", ["", f"{WAYPOST} run --"])
+def test_a_job_that_saves_on_slurms_warning_resumes_without_a_key(place, wrapper):
+    source = """
+        import signal, subprocess
+        def save_and_requeue(*_):
+            with run.checkpoint(step) as folder:
+                (folder / "w").touch()
+            subprocess.call(["scontrol", "requeue", os.environ["SLURM_JOB_ID"]])
+            sys.exit(0)
+
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        signal.signal(signal.SIGUSR1, save_and_requeue)
+        run = waypost.start()
+        last = run.resume()
+        for step in range(last.step + 1 if last else 0, 6):
+            run.log({"x": step}, step=step)
+            if step == 2:
+                open("ready", "w").close()
+                signal.pause()
+        """
+    launch(place, "os", source, requeued_once(f"srun {wrapper} {PYTHON} train.py"), on_slurm=True)
+    assert_preempted_and_resumed(place, "x")
+
+
+@pytest.mark.slow
+def test_lightnings_own_requeue(place):
+    source = """
+        import lightning, signal, torch
+        from waypost.lightning import WaypostLogger
+
+        class Model(lightning.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.layer = torch.nn.Linear(1, 1)
+
+            def training_step(self, batch):
+                self.log("x", 1.0)
+                return self.layer(batch).sum()
+
+            def on_train_batch_start(self, *_):
+                if self.global_step == 3 and "SLURM_RESTART_COUNT" not in os.environ:
+                    open("ready", "w").close()
+                    while not self.trainer.received_sigterm:
+                        signal.pause()
+
+            def configure_optimizers(self):
+                return torch.optim.SGD(self.parameters())
+
+        trainer = lightning.Trainer(
+            accelerator="cpu", max_steps=6, log_every_n_steps=1, logger=WaypostLogger()
+        )
+        trainer.fit(Model(), torch.utils.data.DataLoader(torch.ones(9, 1)))
+        """
+    launch(place, "lightning", source, requeued_once(f"srun {PYTHON} train.py"), on_slurm=True)
+    assert_preempted_and_resumed(place, "x")

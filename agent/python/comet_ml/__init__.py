@@ -1,4 +1,12 @@
-"""Comet's Python API, logging to a Waypost store. `waypost run` puts it before the real SDK."""
+"""Comet's Python API, logging to a Waypost store.
+
+`waypost run` puts this package before the real SDK on the path, so that a program written for Comet
+runs unchanged and offline. Its public names and signatures are the SDK's.
+
+`_start` and `_classes` make experiments. `CometExperiment`, in `_experiment`, wraps a `waypost.Run`
+and gets its methods from `_core`, `_values`, `_files` and `_media`. To support another method of
+the SDK, add it to the one of those that fits, and remove its refusal from `_experiment`.
+"""
 
 from typing import Any
 
@@ -16,7 +24,7 @@ from comet_ml.config import get_config
 from comet_ml.exceptions import NotSupportedByWaypost
 from waypost import key as get_experiment_key
 
-# That of the SDK which the tests compare it with.
+# The version of the SDK that the tests compare this layer with.
 __version__ = "3.59.1"
 
 BaseExperiment = ExperimentBase = CometExperiment
@@ -31,7 +39,8 @@ _UNSUPPORTED = (
 
 
 def __getattr__(name: str) -> Any:
-    """What needs Comet's server can be imported, and says so when it is used."""
+    """Returns a stand-in for a name that needs Comet's server. It raises when it is called, so that
+    a program which only imports the name still runs."""
     if name not in _UNSUPPORTED:
         raise AttributeError(f"the comet_ml of `waypost run` has no {name}")
 

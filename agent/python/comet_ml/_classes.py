@@ -1,4 +1,7 @@
-"""The four classes that older code constructs itself."""
+"""The four experiment classes that older code constructs directly, in place of `comet_ml.start`.
+
+They differ only in how they turn their arguments into a `Request` for `CometExperiment`.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,8 @@ def _request_of(
     online: bool | None,
     options: dict[str, Any],
 ) -> Request:
-    """Like the SDK, it takes arguments of earlier versions that no longer mean anything."""
+    """Makes a request for a new experiment. Like the SDK, it ignores options that it does not know,
+    such as those of earlier versions."""
     chosen = ExperimentConfig(**{name: options[name] for name in _FIELDS & options.keys()})
     key = options.get("previous_experiment") or options.get("experiment_key")
     return Request(api_key, workspace, project, key, "create", online, chosen)
@@ -34,6 +38,8 @@ def _for_resuming(request: Request) -> Request:
 
 
 class _ConstructedExperiment(CometExperiment):
+    """Raises the SDK's exception if the key of a new experiment is already taken."""
+
     def __init__(self, request: Request) -> None:
         try:
             super().__init__(request)

@@ -1,4 +1,8 @@
-"""What every method of an experiment needs: its run, and the step, epoch and context in force."""
+"""The base class of an experiment: its run, and the current step, epoch and context.
+
+As in the SDK, these three stay in force from one call to the next. The logging methods in
+`_values`, `_files` and `_media` build on them.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +24,8 @@ class Core:
         self.context: str | None = None
 
     def set_step(self, step: Any) -> None:
-        """It sticks until the next one. A fraction is cut, since the store's steps are whole."""
+        """Sets the step for later calls. A fraction is cut off, since the store's steps are
+        integers. A bad value gets a warning, and changes nothing."""
         if step is None:
             return
         try:
@@ -41,6 +46,7 @@ class Core:
 
     @contextlib.contextmanager
     def context_manager(self, context: str | None) -> Iterator[Any]:
+        """Logs everything inside the `with` block under `context`."""
         outer, self.context = self.context, context
         try:
             yield self

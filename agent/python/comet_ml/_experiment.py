@@ -1,4 +1,9 @@
-"""An experiment's life, its details, and what it must refuse."""
+"""`CometExperiment`, the object that a Comet program logs to.
+
+This module starts and ends the `waypost.Run` behind it, and has the methods for tags, HTML and
+details. The methods that need a server are listed at the end, and raise `NotSupportedByWaypost`.
+The logging methods are inherited from `_values` and `_media`.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +34,8 @@ _running: CometExperiment | None = None
 
 @dataclass
 class Request:
-    """What is None comes from the settings."""
+    """The arguments with which an experiment is started. A field that is None comes from the
+    settings."""
 
     api_key: str | None = field(repr=False)
     workspace: str | None
@@ -41,7 +47,7 @@ class Request:
 
 
 def get_running_experiment() -> CometExperiment | None:
-    """As in the SDK, it is the last one that was started, even after its end."""
+    """Returns the last experiment that was started, even after its end, as the SDK does."""
     return _running
 
 
@@ -67,7 +73,7 @@ def _start_run(request: Request) -> waypost.Run:
         tags=chosen.tags,
         api_key=request.api_key or config.from_login.get("comet.api_key"),
         capture=switches_of(chosen),
-        # As with the SDK offline, the server is the one to know a key, and no two starts share one.
+        # As with the SDK offline, a key may exist only on the server, and no two starts share one.
         remote=True,
         joins=False,
     )
@@ -80,6 +86,8 @@ def _start_run(request: Request) -> waypost.Run:
 
 
 def _refusal(method: str, *cure: str) -> Callable[..., NoReturn]:
+    """Returns a method that raises `NotSupportedByWaypost`, with `cure` as its advice."""
+
     def refuse(*_arguments: Any, **_options: Any) -> NoReturn:
         raise NotSupportedByWaypost(method, *cure)
 
@@ -87,7 +95,8 @@ def _refusal(method: str, *cure: str) -> Callable[..., NoReturn]:
 
 
 class CometExperiment(ValueMethods, MediaMethods):
-    """What is logged after `end` still joins it."""
+    """One experiment. Starting it ends the previous one, as in the SDK, and what is logged after
+    `end` is still recorded in it. A disabled experiment records nothing."""
 
     def __init__(self, request: Request) -> None:
         global _running
@@ -123,18 +132,19 @@ class CometExperiment(ValueMethods, MediaMethods):
 
     @property
     def url(self) -> None:
-        """Only the uploader learns it, and prints it."""
+        """Always None, because only the uploader learns the address. It prints it."""
 
     @never_raising
     def _note_position(self) -> None:
-        """The SDK logs these as parameters at each change, of which Comet keeps the last."""
+        """Logs the last step and epoch as parameters. The SDK does so at every change, and Comet
+        keeps only the last."""
         known = {"curr_step": self.curr_step, "curr_epoch": self.curr_epoch}
         position = {name: value for name, value in known.items() if value is not None}
         if self._run is not None and self._run._is_open and position:
             self._run._log_params(json_of(position), "", self.curr_step, "auto-logged")
 
     def flush(self, timeout: float | None = None) -> bool:
-        # Lightning's logger answers the trainer's verdict with a flush, and passes nothing on.
+        # When training fails, Lightning's logger only flushes, so read the status from its frame.
         caller = sys._getframe(1)
         module = caller.f_globals.get("__name__", "")
         if caller.f_code.co_name == "finalize" and "lightning" in module:
@@ -201,10 +211,10 @@ class CometExperiment(ValueMethods, MediaMethods):
             self.set_model_graph(graph, overwrite)
 
     def __internal_api__announce__(self) -> None:
-        """Comet's own statistics of use, which go nowhere."""
+        """Does nothing. Framework loggers call it for Comet's usage statistics."""
 
     def __internal_api__report__(self, *_arguments: Any, **_options: Any) -> None:
-        """Likewise."""
+        """Does nothing, like `__internal_api__announce__`."""
 
     def display(self, *_arguments: Any, **_options: Any) -> None:
         warn_once(f"there is no page to display offline; try `waypost show {self.id}`")
@@ -219,10 +229,10 @@ class CometExperiment(ValueMethods, MediaMethods):
         self._set_detail("host", {"command": sys.argv})
 
     def disable_mp(self) -> None:
-        """It turns off the SDK's hooks into frameworks, of which there are none here."""
+        """Does nothing. It turns off the SDK's hooks into frameworks, and this layer has none."""
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the API key, since a pickle may end up in a checkpoint."""
+        """Leaves out the API key, since a pickle may end up in a checkpoint."""
         return {**vars(self), "_request": Request(**{**vars(self._request), "api_key": None})}
 
     log_artifact = _refusal("log_artifact", "keep the files with log_asset or log_model")

@@ -1,4 +1,5 @@
-"""`ExperimentConfig`, and what its fields mean to Waypost."""
+"""The SDK's `ExperimentConfig`, and its translation into the `capture` options of
+`waypost.start`."""
 
 from __future__ import annotations
 
@@ -9,8 +10,9 @@ from comet_ml import config
 
 @dataclass
 class ExperimentConfig:
-    """The fields from `auto_param_logging` to `auto_histogram_weight_logging` steer the SDK's hooks
-    into Keras and the like, which this layer does not have."""
+    """The SDK's options for an experiment. The fields from `auto_param_logging` to
+    `auto_histogram_weight_logging` have no effect, because they steer hooks into Keras and the
+    like, which this layer does not have."""
 
     disabled: bool | None = None
     log_code: bool | None = None
@@ -53,8 +55,8 @@ class ExperimentConfig:
 
 
 def switches_of(chosen: ExperimentConfig) -> dict[str, bool | None]:
-    """Only "off" counts, since frameworks pass "on" for their users, who may have said otherwise to
-    `waypost run`."""
+    """Returns the kinds of capture that `chosen` turns off. It never turns one on, because
+    frameworks pass True on behalf of users who may have said otherwise to `waypost run`."""
     output = chosen.auto_output_logging
     choices = {
         "output": bool(output) and str(output).lower() not in ("false", "none"),

@@ -1,4 +1,7 @@
-"""The methods for plain files, models and code."""
+"""The experiment's methods for plain files, folders, models and code.
+
+`_media` stores its pictures and tables through the `_keep_` helpers here.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +30,7 @@ def _jsonable(value: Any) -> Any:
 
 
 def bytes_of(data: Any) -> bytes:
-    """Of bytes, text, an open file, or anything that JSON can hold."""
+    """Returns the content of bytes, text or an open file. Anything else is written as JSON."""
     if hasattr(data, "read"):
         if getattr(data, "seekable", bool)():
             data.seek(0)
@@ -42,7 +45,8 @@ def bytes_of(data: Any) -> bytes:
 
 
 def _is_a_frameworks_config(name: str) -> bool:
-    """Its logger stores it unasked, so it is not a file that the user logs on purpose."""
+    """Whether a framework's logger is storing its config. The user did not ask for that file, so
+    its secrets are masked."""
     caller = sys._getframe()
     while caller.f_back and caller.f_globals.get("__name__", "").startswith("comet_ml"):
         caller = caller.f_back
@@ -52,9 +56,11 @@ def _is_a_frameworks_config(name: str) -> bool:
 
 
 class FileMethods(Core):
-    """`copy_to_tmp` changes nothing: a file is always in the store when its call returns."""
+    """A file is always in the store when its call returns, so `copy_to_tmp` has no effect."""
 
     def _label(self, step: Any, **fields: Any) -> str:
+        """Makes `step` the current step, and returns the file's attributes as the run takes
+        them."""
         self.set_step(step)
         return label_of(step=self.curr_step, context=self.context, **fields)
 
@@ -68,7 +74,7 @@ class FileMethods(Core):
             self._run._log_data(bytes_of(data), label)
 
     def _keep_file(self, source: Any, name: Any = None, step: Any = None, **fields: Any) -> None:
-        """`source` is a path or an open file."""
+        """Stores `source`, which is a path or an open file."""
         own_name = source if is_path(source) else getattr(source, "name", "data")
         name = str(name or os.path.basename(str(own_name)))
         label = self._label(step, name=name, hides_secrets=_is_a_frameworks_config(name), **fields)
@@ -85,7 +91,11 @@ class FileMethods(Core):
         endings: tuple[str, ...] = ("",),
         **fields: Any,
     ) -> None:
-        """`naming` is `bare`, `relative`, or `inside` the folder's own name."""
+        """Stores the folder's files that match, except credentials and the store's own files.
+
+        `naming` says what each is called: `bare` is its name alone, `relative` its path in the
+        folder, and `inside` that path after the folder's name.
+        """
         top = Path(os.path.abspath(os.path.expanduser(folder)))
         if not top.is_dir():
             raise NotADirectoryError(f"there is no folder {top}")
@@ -242,6 +252,6 @@ class FileMethods(Core):
         sync_mode: bool = True,
         max_synced_objects: int = 10_000,
     ) -> None:
-        """Keeps the one address: listing what is under it would need the network."""
+        """Stores only the address, since listing the files under it would need the network."""
         if self._run is not None:
             self._run._log_link(utf8(str(uri)), label_of(model=str(model_name), metadata=metadata))

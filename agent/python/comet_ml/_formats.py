@@ -1,4 +1,8 @@
-"""The files that Comet's panels read: histograms, confusion matrices, tables and sound."""
+"""Encodes the files that Comet's panels read: histograms, confusion matrices, tables and sound.
+
+These are pure functions, which `_media` calls. They raise `ValueError` or `TypeError` for bad
+input.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +35,8 @@ def _flat_numbers(values: Any) -> Iterable[float]:
 def histogram_of(
     values: Any, start: float = 1e-12, stop: float = 1e20, step: float = 1.1, offset: float = 0
 ) -> dict[str, Any]:
-    """Its bins grow by `step` on both sides of `offset`. Only those with a count are listed."""
+    """Returns a histogram in the SDK's form. The bins grow by the factor `step` on both sides of
+    `offset`, and only those with a count are listed."""
     if step <= 1 or not 0 < start < stop:
         raise ValueError("a histogram needs a step over 1, and 0 < start < stop")
     distances = [start]
@@ -49,7 +54,8 @@ def histogram_of(
 
 
 def _class_of(answer: Any) -> int:
-    """An answer is a class's number, alone or in a list, or a score for each class."""
+    """Returns the class that an answer names. An answer is a class's number, alone or in a list, or
+    a score for each class."""
     answer = answer.tolist() if hasattr(answer, "tolist") else answer
     if isinstance(answer, list | tuple):
         return answer.index(max(answer)) if len(answer) > 1 else _class_of(answer[0])
@@ -66,7 +72,7 @@ def _classes_of(answers: Any, winner: Callable[[Any], Any] | None) -> list[int]:
 def confusion_cells(
     y_true: Any, y_predicted: Any, size_min: int, winner: Callable[[Any], Any] | None
 ) -> list[list[list[int]]]:
-    """For each actual and predicted class, the numbers of its examples."""
+    """Returns the indexes of the examples in each cell, by actual and then by predicted class."""
     pairs = list(zip(_classes_of(y_true, winner), _classes_of(y_predicted, winner), strict=True))
     size = max(size_min, 1 + max(max(pair) for pair in pairs))
     if size > 2048 or min(min(pair) for pair in pairs) < 0:
@@ -78,6 +84,7 @@ def confusion_cells(
 
 
 def most_confused(matrix: list[list[Any]], count: int) -> list[int]:
+    """Returns the `count` classes with the most errors, in the order of their numbers."""
     errors = [
         sum(row) + sum(r[one] for r in matrix) - 2 * row[one] for one, row in enumerate(matrix)
     ]
@@ -85,6 +92,7 @@ def most_confused(matrix: list[list[Any]], count: int) -> list[int]:
 
 
 def table_of(extension: str, rows: Any, headers: Any, options: dict[str, Any]) -> str:
+    """Writes a data frame, or a list of rows, in the format that `extension` names."""
     if hasattr(rows, "to_csv"):
         writers = {"json": "to_json", "csv": "to_csv", "md": "to_markdown", "html": "to_html"}
         if extension not in writers:
@@ -108,7 +116,7 @@ def table_of(extension: str, rows: Any, headers: Any, options: dict[str, Any]) -
 
 
 def wav_of(samples: Any, sample_rate: int | None, normalizes: bool) -> bytes:
-    """16-bit, of one column or one row for each channel."""
+    """Returns a 16-bit WAV file. `samples` has one column, or one row, for each channel."""
     if sample_rate is None:
         raise ValueError("samples need a sample_rate")
     numbers = array_of(samples)

@@ -1,4 +1,9 @@
-"""The methods for what Comet shows in panels: pictures, sound, text, charts and tables."""
+"""The experiment's methods for what Comet shows in panels: pictures, sound, text, charts and
+tables.
+
+Each encodes its input, with `_formats` or `waypost._images`, and stores it as a file with the type
+that Comet expects.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +19,7 @@ from waypost._images import array_of, image_file_of, png_of
 
 
 def _warn_of_unused(method: str, **options: Any) -> None:
+    """Warns once of each option that was given but has no effect in this layer."""
     for name, value in options.items():
         if value is not None:
             warn_once(f"{method}: {name} is not supported, so it is logged without")

@@ -1,4 +1,8 @@
-"""`start`, and the other functions that work on the running experiment."""
+"""The SDK's module-level functions: `start`, `flush`, `end` and `login`.
+
+`start` decides whether the running experiment is reused, and translates Waypost's errors into the
+SDK's exceptions.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +34,8 @@ _CLASSES: dict[tuple[bool, bool], type[CometExperiment]] = {
 
 
 def _is_disabled_only_by_lightning(caller: Any) -> bool:
-    """Its logger adds `disabled=True` to `online=False`, where its user wants a record."""
+    """Lightning's logger adds `disabled=True` to `online=False`, although its user wants a record.
+    Returns whether that is the only reason for the experiment to be disabled."""
     logger = caller.f_locals.get("self")
     return (
         "lightning" in caller.f_globals.get("__name__", "")
@@ -41,7 +46,8 @@ def _is_disabled_only_by_lightning(caller: Any) -> bool:
 
 
 def _is_running(experiment: CometExperiment) -> bool:
-    """Its run may have failed, or have ended with the task that started it."""
+    """Returns False if the experiment has ended, has failed, or has ended with the task that
+    started it."""
     run = experiment._run
     watch = _exit.watches.get(id(run))
     has_failed = watch is not None and bool(watch.error or watch.objection)
@@ -49,6 +55,7 @@ def _is_running(experiment: CometExperiment) -> bool:
 
 
 def _fits(request: Request, running: CometExperiment, has_config: bool) -> bool:
+    """Whether every argument that the request gives agrees with the running experiment."""
     theirs = running._request
     pairs = [
         (request.api_key, running.api_key),
@@ -73,7 +80,8 @@ def start(
     source: str | None = None,
     experiment_config: ExperimentConfig | None = None,
 ) -> CometExperiment:
-    """Returns the running experiment if all that is given fits it, and else ends that first."""
+    """Returns the running experiment if the arguments agree with it. Otherwise it ends that one,
+    and starts another."""
     chosen = experiment_config or ExperimentConfig()
     if chosen.disabled and _is_disabled_only_by_lightning(sys._getframe(1)):
         warn_once("Lightning disables an experiment that has online=False; it is recorded anyway")
@@ -136,7 +144,7 @@ def login(
     workspace: str | None = None,
     **_options: Any,
 ) -> None:
-    """Asks nothing and saves nothing, since logging needs no key. What it is given holds for the
-    experiments that this process starts."""
+    """Keeps the arguments for the experiments that this process starts. It asks for nothing and
+    saves nothing, since logging needs no API key."""
     given = {"api_key": api_key, "project_name": project_name, "workspace": workspace}
     config.from_login.update({f"comet.{name}": value for name, value in given.items() if value})

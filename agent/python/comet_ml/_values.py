@@ -1,4 +1,8 @@
-"""The methods for metrics, parameters and others."""
+"""The experiment's methods for metrics, parameters and "others", and their getters.
+
+Names are flattened and prefixed as the SDK does it, so that they are the same on the server. The
+`__internal_api__` methods are those that the loggers of Lightning and Transformers call.
+"""
 
 from __future__ import annotations
 
@@ -21,6 +25,8 @@ def _is_flag(value: Any) -> bool:
 
 
 class ValueMethods(Core):
+    """Keeps the last value of each name in memory too, for the getters."""
+
     def __init__(self, run: waypost.Run | None) -> None:
         super().__init__(run)
         self.metrics: dict[str, Any] = {}
@@ -194,7 +200,8 @@ class ValueMethods(Core):
             self.log_parameters(parameters)
 
     def _stored(self) -> waypost.Experiment | None:
-        """What earlier launches logged, which the SDK would ask the server for."""
+        """Opens what earlier launches logged, for which the SDK would ask the server. Returns None
+        unless the run was resumed."""
         if self._run is None or not self._run.is_resumed:
             return None
         return waypost.open(self._run.key, self._run.store)

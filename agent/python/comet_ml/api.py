@@ -1,4 +1,5 @@
-"""Comet's queries need its server. They can be imported, and say so when they are used."""
+"""The SDK's module of queries, which need Comet's server. Its names can be imported, and raise
+`NotSupportedByWaypost` when they are called."""
 
 from typing import Any
 

@@ -1,4 +1,8 @@
-"""Comet's settings by their dotted names, such as `comet.start.mode`."""
+"""Comet's settings by their dotted names, such as `comet.start.mode`.
+
+Frameworks read this module directly. The values come from `login`, and then from the variables and
+files that the rest of Waypost reads.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +21,8 @@ from_login: dict[str, str] = {}
 
 
 def setting(name: str) -> Any:
+    """Returns the setting's text, a bool for a word such as `yes` or `off`, or else its default or
+    None."""
     if name in from_login:
         return from_login[name]
     section, _, key = name.rpartition(".")
@@ -25,6 +31,7 @@ def setting(name: str) -> Any:
 
 
 def flag(name: str) -> bool | None:
+    """Returns the setting as a bool, or None if it is not set."""
     value = setting(name)
     return None if value is None else value not in (False, "0")
 

@@ -1,4 +1,4 @@
-"""Where programs find the base class, for their annotations."""
+"""The module from which programs import the SDK's base class, usually for type annotations."""
 
 from comet_ml._experiment import CometExperiment
 

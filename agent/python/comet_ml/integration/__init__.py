@@ -1,1 +1,1 @@
-"""Of the helpers that the SDK has for frameworks, the one that saves a PyTorch model."""
+"""The SDK's helpers for frameworks. This layer has only the one that saves a PyTorch model."""

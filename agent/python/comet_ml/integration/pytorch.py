@@ -1,4 +1,4 @@
-"""Saving a PyTorch model where the SDK's `load_model` looks for it."""
+"""Saves a PyTorch model in the layout that the SDK's `load_model` expects, once it is uploaded."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ def log_model(
     pickle_module: Any = None,
     **torch_save_args: Any,
 ) -> None:
+    """Stores a module's state dict, or any other object, and the `CometModel` file that describes
+    it."""
     import torch
 
     if pickle_module is not None:

@@ -9,17 +9,13 @@
 #include "store/base/text.hpp"
 
 namespace waypost::agent {
-namespace {
 
-std::vector<char*> pointers_to(std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
+std::vector<char*> to_argv(std::vector<std::string>& strings) {
+  std::vector<char*> pointers(strings.size() + 1);
+  for (std::size_t index = 0; index < strings.size(); ++index)
+    pointers[index] = strings[index].data();
   return pointers;
 }
-
-}  // namespace
 
 std::vector<std::string> environment_with(const Variables& changes) {
   std::vector<std::string> entries;
@@ -31,8 +27,8 @@ std::vector<std::string> environment_with(const Variables& changes) {
   return entries;
 }
 
-int spawn(std::vector<std::string> words, std::vector<std::string> environment,
-          const std::array<int, 3>& streams, pid_t& pid) {
+int spawn(std::vector<std::string> arguments, std::vector<std::string> environment,
+          const std::array<int, 3>& streams, pid_t& pid, SignalDelivery signals) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   for (const int target : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
@@ -45,12 +41,13 @@ int spawn(std::vector<std::string> words, std::vector<std::string> environment,
   }
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
-  sigset_t none;
-  sigemptyset(&none);
-  posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-  const int error = posix_spawnp(&pid, words[0].c_str(), &actions, &attributes,
-                                 pointers_to(words).data(), pointers_to(environment).data());
+  sigset_t blocked;
+  (signals == SignalDelivery::same_group_blocked ? sigfillset : sigemptyset)(&blocked);
+  posix_spawnattr_setsigmask(&attributes, &blocked);
+  const int session = signals == SignalDelivery::own_session ? POSIX_SPAWN_SETSID : 0;
+  posix_spawnattr_setflags(&attributes, static_cast<short>(POSIX_SPAWN_SETSIGMASK | session));
+  const int error = posix_spawnp(&pid, arguments[0].c_str(), &actions, &attributes,
+                                 to_argv(arguments).data(), to_argv(environment).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   return error;

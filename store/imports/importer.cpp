@@ -8,7 +8,6 @@
 
 #include "store/base/hash.hpp"
 #include "store/base/text.hpp"
-#include "store/imports/formats/format_detection.hpp"
 #include "store/imports/formats/tensorboard_file.hpp"
 #include "store/read/metadata.hpp"
 #include "store/secrets/redactor.hpp"
@@ -17,30 +16,23 @@
 namespace waypost::store::imports {
 namespace {
 
-class RecordingSink : public LogSink {
- public:
-  RecordingSink(BulkWriter& recorder, const ImportedRange& share, std::int64_t start_ms)
-      : recorder_(&recorder), share_(&share), time_ms_(start_ms) {}
-
-  void add_row(const Row& row) override {
-    // The file may have grown since it was first read.
-    if (rows_ == share_->end_row) throw StopReplay();
-    time_ms_ = row.time_ms.value_or(time_ms_);
-    if (rows_++ < share_->first_row) return;
-    recorder_->add_numbers(time_ms_, row.metrics, row.position);
-    points += row.metrics.size();
-    for (const Metric& metric : row.metrics) names.insert(checksum(metric.name));
-  }
-
-  std::uint64_t points = 0;
+/// Writes one record for each row of the range, and counts them in `converted`. A row without a
+/// time gets that of the row before it, or `time_ms`.
+void write_rows(const SourceLog& log, const ImportedRange& range, std::int64_t time_ms,
+                BulkWriter& writer, ConvertedRun& converted) {
+  std::uint64_t rows = 0;
   std::set<std::uint64_t> names;
-
- private:
-  BulkWriter* recorder_;
-  const ImportedRange* share_;
-  std::int64_t time_ms_;
-  std::uint64_t rows_ = 0;
-};
+  replay_each_row(log, [&](const Row& row) {
+    // The file may have grown since it was first read.
+    if (rows == range.end_row) throw StopReplay();
+    time_ms = row.time_ms.value_or(time_ms);
+    if (rows++ < range.first_row) return;
+    writer.add_numbers(time_ms, row.metrics, row.position);
+    converted.points += row.metrics.size();
+    for (const Metric& metric : row.metrics) names.insert(checksum(metric.name));
+  });
+  converted.metrics = names.size();
+}
 
 std::int64_t modified_ms(const Path& file) {
   struct stat status{};
@@ -50,7 +42,8 @@ std::int64_t modified_ms(const Path& file) {
 
 Path folder_with(const Path& file) { return std::filesystem::weakly_canonical(file).parent_path(); }
 
-/// What the files that began earlier hold.
+/// Returns the `saw` of a rewind: the last record of each attempt that began by `start_ms`. A
+/// rewind hides only those records, so files may be imported in any order.
 Json records_before(const Experiment& experiment, std::int64_t start_ms) {
   Json saw = Json::object();
   for (const Attempt& attempt : experiment.attempts()) {
@@ -60,17 +53,18 @@ Json records_before(const Experiment& experiment, std::int64_t start_ms) {
   return saw;
 }
 
-std::vector<LoggedRun> split_at(const std::vector<std::uint64_t>& restarts, LoggedRun whole) {
+std::vector<LoggedRun> split_at(const std::vector<std::uint64_t>& restarts, LoggedRun entire) {
   std::vector<LoggedRun> runs;
   for (std::size_t part = 0; !restarts.empty() && part <= restarts.size(); ++part) {
     runs.emplace_back(part_of(
-        whole.log, whole.digest.opening, part, part == 0 ? 0 : restarts[part - 1],
+        entire.log, entire.digest.prefix_hash, part, part == 0 ? 0 : restarts[part - 1],
         part < restarts.size() ? restarts[part] : std::numeric_limits<std::uint64_t>::max()));
   }
-  if (runs.empty()) runs.push_back(std::move(whole));
+  if (runs.empty()) runs.push_back(std::move(entire));
   return runs;
 }
 
+/// Returns nothing if format version 1 would have refused the file.
 std::optional<LoggedRun> read_in_version_1(const LoggedRun& run) {
   if (!run.log.in_version_1) return run;
   try {
@@ -94,54 +88,53 @@ void add_steps(StepsBySeries& steps, const StepsBySeries& more) {
 }  // namespace
 
 struct Importer::Plan {
-  Home home;
-  /// It counts the trainings of a file or a folder from 1, for the name of a new experiment.
+  ImportTarget target;
+  /// Counts the trainings of a file or a folder from 1, for the name of a new experiment.
   std::size_t number = 1;
-  /// What earlier launches have from this step on is set aside.
+  /// The points that earlier launches have from this step on are hidden.
   std::optional<std::int64_t> rewind_from{};
 };
 
-const std::vector<std::string>& Importer::keys_beside(const Path& folder) {
+const std::set<std::string>& Importer::keys_beside(const Path& folder) {
   const auto [keys, is_new] = keys_beside_.try_emplace(folder);
   for (const std::string& name : is_new ? list_folder(folder) : std::vector<std::string>()) {
     try {
       const Path file = folder / name;
-      const auto log = is_regular_file(file)
-                           ? as_event_file(file, File::open_to_read(file).read_at(0, 64))
-                           : std::nullopt;
-      if (log)
-        std::ranges::copy(matcher_.keys_opening_with(log->mark()),
-                          std::back_inserter(keys->second));
+      if (!is_regular_file(file)) continue;
+      if (const auto log = as_event_file(file, File::open_to_read(file).read_at(0, 64)))
+        keys->second.merge(matcher_.keys_with_prefix(log->prefix_hash()));
     } catch (const std::exception&) {
-      continue;  // It was not asked for.
+      continue;  // The user did not name this file, so its faults are not reported.
     }
   }
   return keys->second;
 }
 
+RunMatcher::Result Importer::find_stored(const LoggedRun& run) {
+  if (!is_event_file(run.log)) return matcher_.find(run);
+  return matcher_.find(run, keys_beside(folder_with(run.log.file)));
+}
+
 std::vector<LoggedRun> Importer::runs_in(const SourceLog& log, Diagnostics& diagnostics) {
-  LoggedRun whole(log);
-  diagnostics = whole.digest.diagnostics;
-  if (whole.digest.opening.empty()) return {};
-  const std::vector<std::uint64_t> restarts = whole.digest.steps.restarts();
+  LoggedRun entire(log);
+  diagnostics = entire.digest.diagnostics;
+  if (entire.digest.prefix_hash.empty()) return {};
+  const std::vector<std::uint64_t> restarts = entire.digest.steps.restarts();
   std::optional<LoggedRun> old =
-      matcher_.was_store_empty() ? std::nullopt : read_in_version_1(whole);
-  if (!old || old->digest.opening.empty() ||
-      (old->digest.whole == whole.digest.whole && restarts.empty()))
-    return split_at(restarts, std::move(whole));
-  const bool is_events = log.format == Format::event_file;
-  const std::optional<Home> home =
-      matcher_
-          .find(*old, is_events ? keys_beside(folder_with(log.file)) : std::vector<std::string>())
-          .home;
-  if (!home || !home->is_of_version_1) return split_at(restarts, std::move(whole));
-  // Its experiment keeps the meaning that it was stored with, and all the rows that it has.
+      matcher_.may_be_of_version_1(entire) ? read_in_version_1(entire) : std::nullopt;
+  if (!old || old->digest.prefix_hash.empty() ||
+      (old->digest.full_hash == entire.digest.full_hash && restarts.empty()))
+    return split_at(restarts, std::move(entire));
+  const std::optional<ImportTarget> target = find_stored(*old).target;
+  if (!target || !target->is_of_version_1) return split_at(restarts, std::move(entire));
+  // The experiment keeps the roles that its columns were stored with, and all the rows that it has.
+  // Only restarts after those rows begin new experiments.
   std::vector<std::uint64_t> later = restarts.empty() ? restarts : old->digest.steps.restarts();
-  std::erase_if(later, [&](std::uint64_t row) { return row < home->first_row; });
-  if (old->digest.whole != whole.digest.whole || later.size() < restarts.size()) {
-    diagnostics.warnings.push_back(concat(
-        log.file, ": an earlier release read it differently into ", home->key,
-        ", which stays so; to read it anew, first run `waypost gc --delete ", home->key, "`"));
+  std::erase_if(later, [&](std::uint64_t row) { return row < target->first_row; });
+  if (old->digest.full_hash != entire.digest.full_hash || later.size() < restarts.size()) {
+    diagnostics.warn(log.file, "an earlier release read it differently into ", target->key,
+                     ", which stays so; to read it anew, first run `waypost gc --delete ",
+                     target->key, "`");
   }
   return split_at(later, std::move(*old));
 }
@@ -151,111 +144,108 @@ void Importer::join_folder(const LoggedRun& run, Plan& plan, Diagnostics& diagno
   const StepsBySeries steps = run.digest.steps.series();
   const std::int64_t start_ms = run.digest.start_ms.value_or(training.start_ms);
   const bool is_later = start_ms >= training.start_ms;
-  const Sequel sequel = is_later ? Sequel(training.steps, steps) : Sequel(steps, training.steps);
-  if (plan.home.key.empty() && training.number > 0 && plan.number == 1) {
-    if (!sequel.is_restart) plan.home.key = training.key;
-    if (is_later) plan.rewind_from = sequel.repeats_from;
+  const Continuation continuation =
+      is_later ? Continuation(training.steps, steps) : Continuation(steps, training.steps);
+  if (plan.target.key.empty() && training.number > 0 && plan.number == 1) {
+    if (!continuation.is_restart) plan.target.key = training.key;
+    if (is_later) plan.rewind_from = continuation.repeats_from;
     if (plan.rewind_from && !run.digest.purged_from) {
-      diagnostics.warnings.push_back(concat(run.log.file, ": it resumes at step ",
-                                            *plan.rewind_from,
-                                            ", and hides what earlier files have from there on"));
+      diagnostics.warn(run.log.file, "it resumes at step ", *plan.rewind_from,
+                       ", and hides what earlier files have from there on");
     }
-    if (sequel.is_restart) {
-      diagnostics.warnings.push_back(concat(
-          run.log.file, ": it starts again from the first step, so it is another experiment"));
+    if (continuation.is_restart) {
+      diagnostics.warn(run.log.file,
+                       "it starts again from the first step, so it is another experiment");
     }
   }
   if (run.digest.purged_from > 0) plan.rewind_from = run.digest.purged_from;
-  if (plan.home.key.empty()) plan.home.key = matcher_.new_key(run.digest);
-  if (plan.home.key != training.key) training = {plan.home.key, {}, start_ms, training.number + 1};
+  if (plan.target.key.empty()) plan.target.key = matcher_.new_key(run.digest);
+  if (plan.target.key != training.key)
+    training = {plan.target.key, {}, start_ms, training.number + 1};
   add_steps(training.steps, steps);
   plan.number = training.number;
 }
 
 Importer::Plan Importer::plan_for(const LoggedRun& run, std::size_t part,
                                   Diagnostics& diagnostics) {
-  const bool is_events = run.log.format == Format::event_file;
-  const RunMatcher::Result found = matcher_.find(
-      run, is_events ? keys_beside(folder_with(run.log.file)) : std::vector<std::string>());
-  Plan plan{.home = found.home.value_or(Home{}), .number = part + 1};
-  if (is_events) join_folder(run, plan, diagnostics);
-  if (plan.home.key.empty()) plan.home.key = matcher_.new_key(run.digest);
-  if (!found.home && !found.lookalike.empty()) {
-    diagnostics.warnings.push_back(concat(run.log.file, ": its points agree with those of ",
-                                          found.lookalike,
-                                          ", but that is of another log, so the two "
-                                          "are kept apart"));
+  const RunMatcher::Result found = find_stored(run);
+  Plan plan{.target = found.target.value_or(ImportTarget{}), .number = part + 1};
+  if (is_event_file(run.log)) join_folder(run, plan, diagnostics);
+  if (plan.target.key.empty()) plan.target.key = matcher_.new_key(run.digest);
+  if (!found.target && !found.lookalike.empty()) {
+    diagnostics.warn(run.log.file, "its points agree with those of ", found.lookalike,
+                     ", but that is of another log, so the two are kept apart");
   }
-  matcher_.claim(plan.home.key, run);
+  matcher_.claim(plan.target.key, run);
   return plan;
 }
 
 Diagnostics Importer::convert(const SourceLog& log, const Labels& labels,
-                              const std::function<void(const Converted&)>& merge) {
+                              const std::function<void(const ConvertedRun&)>& merge) {
   Diagnostics diagnostics;
   const std::vector<LoggedRun> runs = runs_in(log, diagnostics);
   if (runs.size() > 1) {
-    diagnostics.warnings.push_back(concat(log.file,
-                                          ": its steps start again from the first, so it is ",
-                                          runs.size(), " experiments"));
+    diagnostics.warn(log.file, "its steps start again from the first, so it is ", runs.size(),
+                     " experiments");
   }
   for (std::size_t part = 0; part < runs.size(); ++part) {
     const LoggedRun& run = runs[part];
-    if (const std::string& said = run.digest.steps.repetition(); !said.empty())
-      diagnostics.warnings.push_back(concat(log.file, ": ", said));
+    if (const std::string& message = run.digest.steps.repetition(); !message.empty())
+      diagnostics.warn(log.file, message);
     const Plan plan = plan_for(run, part, diagnostics);
-    const TempFolder scratch;
-    merge(plan.home.has_it_all ? Converted{.key = plan.home.key}
-                               : record(run, plan, labels, scratch));
+    const TempFolder temp;
+    merge(plan.target.is_up_to_date ? ConvertedRun{.key = plan.target.key}
+                                    : record(run, plan, labels, temp));
   }
   return diagnostics;
 }
 
-Converted Importer::record(const LoggedRun& run, const Plan& plan, const Labels& labels,
-                           const TempFolder& scratch) const {
+ConvertedRun Importer::record(const LoggedRun& run, const Plan& plan, const Labels& labels,
+                              const TempFolder& temp) const {
   const auto& [log, digest, location] = run;
-  const Home& home = plan.home;
-  Converted converted{.key = home.key};
-  std::optional<Experiment> resident;
-  if (store_->has(home.key)) resident.emplace(store_->folder_of(home.key));
+  const ImportTarget& target = plan.target;
+  ConvertedRun converted{.key = target.key};
+  std::optional<Experiment> existing;
+  if (store_->has(target.key)) existing.emplace(store_->folder_of(target.key));
   std::uint64_t number = 1;
-  for (const Attempt& one : resident ? resident->attempts() : std::vector<Attempt>())
+  for (const Attempt& one : existing ? existing->attempts() : std::vector<Attempt>())
     number = std::max(number, one.number + 1);
-  const std::string attempt = concat(zero_padded(number, 6), "-t0-", digest.whole.substr(0, 12));
-  const AttemptStart start{.launch = home.launch.empty() ? attempt : home.launch,
-                           .after = home.after,
+  // The attempt's id and the creation token depend only on the content, so that two stores which
+  // import the same log hold the same records, and merge without repeats.
+  const std::string attempt =
+      concat(zero_padded(number, 6), "-t0-", digest.full_hash.substr(0, 12));
+  const AttemptStart start{.launch = target.launch.empty() ? attempt : target.launch,
+                           .after = target.after,
                            .project = labels.project,
-                           .source = std::string(name_of(log.format))};
+                           .source = std::string(log.format)};
   const std::int64_t start_ms = digest.start_ms.value_or(modified_ms(log.file));
-  converted.folder = scratch.make(home.key);
+  converted.folder = temp.make(target.key);
   write_creation_record(converted.folder,
-                        resident ? resident->origin()
-                                 : CreationRecord{.token = content_hash("import " + home.key),
+                        existing ? existing->origin()
+                                 : CreationRecord{.token = content_hash("import " + target.key),
                                                   .created_ms = start_ms,
                                                   .creator = start});
-  BulkWriter recorder(converted.folder, attempt, start, start_ms);
+  BulkWriter writer(converted.folder, attempt, start, start_ms);
   const std::string name =
       plan.number == 1 ? labels.name : concat(labels.name, "-run", plan.number);
-  if (!resident) recorder.add_event(start_ms, EventKind::name, {{"name", name}});
-  if (!resident && !labels.tags.empty())
-    recorder.add_event(start_ms, EventKind::tags, {{"tags", labels.tags}});
+  if (!existing) writer.add_event(start_ms, EventKind::name, {{"name", name}});
+  if (!existing && !labels.tags.empty())
+    writer.add_event(start_ms, EventKind::tags, {{"tags", labels.tags}});
   if (!digest.params.empty()) {
     Json event = params_event(digest.params);
     Redactor().redact_json(event);
-    recorder.add_event(start_ms, EventKind::params, event);
+    writer.add_event(start_ms, EventKind::params, event);
   }
-  if (resident && plan.rewind_from && home.first_row == 0)
-    recorder.add_event(
+  if (existing && plan.rewind_from && target.first_row == 0)
+    writer.add_event(
         start_ms, EventKind::rewind,
-        {{"step", *plan.rewind_from - 1}, {"saw", records_before(*resident, start_ms)}});
-  const ImportedRange share{digest.opening, digest.whole, location,
-                            home.first_row, digest.rows,  digest.is_unended};
-  recorder.add_event(start_ms, EventKind::import, share.to_json());
-  RecordingSink sink(recorder, share, start_ms);
-  replay_until_enough(log, sink);
-  recorder.end(start_ms, State::finished);
-  converted.points = sink.points;
-  converted.metrics = sink.names.size();
+        {{"step", *plan.rewind_from - 1}, {"saw", records_before(*existing, start_ms)}});
+  const ImportedRange range{digest.prefix_hash, digest.full_hash, location,
+                            target.first_row,   digest.rows,      digest.is_unterminated};
+  // The rows must follow this event directly: see `ImportedRange::first_record`.
+  writer.add_event(start_ms, EventKind::import, range.to_json());
+  write_rows(log, range, start_ms, writer, converted);
+  writer.end(start_ms, State::finished);
   return converted;
 }
 

@@ -49,10 +49,12 @@ void RestartFinder::add_point(const Row& row, std::string_view name, std::uint64
   Series& series = place->second;
   const bool has_missed_restart = !restarts_.empty() && restarts_.back().row > series.last_row;
   if (!is_new && step > series.steps.last) {
+    // This series carries on, so the restarts since its last point were false.
     for (; !restarts_.empty() && restarts_.back().row > series.last_row; restarts_.pop_back())
       series_.at(restarts_.back().series).is_periodic = true;
   } else if (!is_new) {
-    // So many steps in order show that the rows are not merely unsorted.
+    // After eight steps in order, the rows are not merely unsorted, and a lower step is a new
+    // start.
     if (repetition_.empty() && series.steps.points >= 8)
       series.steps.first = std::min(series.steps.first, step);
     if (repetition_.empty()) {
@@ -84,8 +86,8 @@ StepsBySeries RestartFinder::series() const {
   return all;
 }
 
-Sequel::Sequel(const StepsBySeries& earlier, const StepsBySeries& later) {
-  // The longest series that both have speaks for the training.
+Continuation::Continuation(const StepsBySeries& earlier, const StepsBySeries& later) {
+  // The longest series that both files have stands for the training.
   std::tuple<std::uint64_t, std::uint64_t, std::uint64_t> longest;
   std::size_t shared = 0;
   std::uint64_t points_max = 0;
@@ -111,19 +113,20 @@ Sequel::Sequel(const StepsBySeries& earlier, const StepsBySeries& later) {
   if (!is_restart && overlaps && before.points == points_max) repeats_from = after.first;
 }
 
-SourceLog part_of(const SourceLog& log, const std::string& opening, std::size_t number,
+SourceLog part_of(const SourceLog& log, const std::string& prefix_hash, std::size_t number,
                   std::uint64_t first_row, std::uint64_t end_row) {
-  // All parts share the first half of the opening, by which their experiments are looked up.
-  const std::size_t half = opening.size() / 2;
-  std::string mark =
-      number == 0 ? opening
-                  : opening.substr(0, half) + content_hash(concat(opening, number)).substr(half);
+  // All parts share the first half of the prefix hash, by which their experiments are looked up.
+  const std::size_t half = prefix_hash.size() / 2;
+  std::string hash = number == 0 ? prefix_hash
+                                 : prefix_hash.substr(0, half) +
+                                       content_hash(concat(prefix_hash, number)).substr(half);
   return {log.file, log.format,
           [log, first_row, end_row](LogSink& sink) {
             PartSink part(sink, first_row, end_row);
-            return replay_until_enough(log, part);
+            until_stopped([&] { log.replay(part); });
+            return Diagnostics();
           },
-          [mark = std::move(mark)] { return mark; }};
+          [hash = std::move(hash)] { return hash; }};
 }
 
 }  // namespace waypost::store::imports

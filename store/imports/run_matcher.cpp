@@ -5,6 +5,7 @@
 
 #include "store/base/hash.hpp"
 #include "store/base/text.hpp"
+#include "store/imports/formats/tensorboard_file.hpp"
 #include "store/read/metadata.hpp"
 
 namespace waypost::store::imports {
@@ -12,19 +13,19 @@ namespace {
 
 constexpr std::size_t half_key = 16;
 
-Home home_in(const Experiment& experiment, const std::vector<ImportedRange>& shares,
-             std::uint64_t held, const LogDigest& digest) {
-  Home home{.key = experiment.key(),
-            .first_row = held,
-            .has_it_all = held == digest.rows,
-            .is_of_version_1 = shares.front().location.path.empty()};
-  const std::string& launch = experiment.attempts()[shares.back().attempt].start.launch;
-  if (held < shares.back().end_row) {
-    home.after = {launch};
+ImportTarget target_in(const Experiment& experiment, const std::vector<ImportedRange>& ranges,
+                       std::uint64_t stored_rows, const LogDigest& digest) {
+  ImportTarget target{.key = experiment.key(),
+                      .first_row = stored_rows,
+                      .is_up_to_date = stored_rows == digest.rows,
+                      .is_of_version_1 = ranges.front().location.path_hash.empty()};
+  const std::string& launch = experiment.attempts()[ranges.back().attempt].start.launch;
+  if (stored_rows < ranges.back().end_row) {
+    target.after = {launch};
   } else {
-    home.launch = launch;
+    target.launch = launch;
   }
-  return home;
+  return target;
 }
 
 }  // namespace
@@ -32,108 +33,122 @@ Home home_in(const Experiment& experiment, const std::vector<ImportedRange>& sha
 LoggedRun::LoggedRun(SourceLog whole_or_part)
     : log(std::move(whole_or_part)), digest(log), location(Location::of(log.file)) {}
 
+/// An experiment that holds rows of a log with the run's prefix hash.
 struct RunMatcher::Candidate {
   std::string key;
-  /// The one with the run's whole content, or else the last.
-  ImportedRange share;
+  /// The range with the run's full hash, or else the last one.
+  ImportedRange range;
   bool has_same_content = false;
   bool has_same_path = false;
+  /// Neither the content, the path nor the name is the same, so the log must have been renamed.
+  bool is_renamed = false;
   std::size_t shared_folders = 0;
 };
 
-RunMatcher::RunMatcher(const Store& store, const std::vector<SourceLog>& logs) : store_(&store) {
+RunMatcher::RunMatcher(const Store& store, const std::vector<SourceLog>& logs)
+    : store_(&store), logs_(&logs) {
   for (std::string& key : store.keys()) keys_.insert(std::move(key));
   was_store_empty_ = keys_.empty();
   for (const SourceLog& log : logs) {
-    if (log.format == Format::event_file) continue;
+    if (is_event_file(log)) continue;
     const Location location = Location::of(log.file);
-    logs_at_.emplace(location.path, &log);
-    for (const std::string& folders : location.folders) logs_at_.emplace(folders, &log);
+    logs_at_.emplace(location.path_hash, &log);
+    for (const std::string& folders : location.folder_hashes) logs_at_.emplace(folders, &log);
   }
 }
 
-std::vector<std::string> RunMatcher::keys_opening_with(const std::string& opening) const {
-  const std::string start = opening.substr(0, half_key);
-  std::vector<std::string> keys;
-  for (auto key = keys_.lower_bound(start); key != keys_.end() && key->starts_with(start); ++key)
-    keys.push_back(*key);
-  return keys;
+std::set<std::string> RunMatcher::keys_with_prefix(const std::string& prefix_hash) const {
+  const std::string start = prefix_hash.substr(0, half_key);
+  // Every character of a key sorts before the tilde.
+  return {keys_.lower_bound(start), keys_.lower_bound(start + "~")};
 }
 
 std::string RunMatcher::new_key(const LogDigest& digest) const {
-  for (std::string content = digest.whole;; content = content_hash(content)) {
-    std::string key = digest.opening.substr(0, half_key) + content.substr(0, half_key);
+  for (std::string content = digest.full_hash;; content = content_hash(content)) {
+    std::string key = digest.prefix_hash.substr(0, half_key) + content.substr(0, half_key);
     if (!keys_.contains(key)) return key;
   }
 }
 
 void RunMatcher::claim(const std::string& key, const LoggedRun& run) {
   keys_.insert(key);
-  claims_[key].try_emplace(run.digest.whole, run.location.path);
-  shares_.erase(key);
+  claims_[key].try_emplace(run.digest.full_hash, run.location.path_hash);
+  ranges_.erase(key);
 }
 
-const std::vector<ImportedRange>& RunMatcher::shares_of(const std::string& key,
+const std::vector<ImportedRange>& RunMatcher::ranges_of(const std::string& key,
                                                         const LoggedRun& run) {
-  const auto [shares, is_new] = shares_[key].try_emplace(run.digest.opening);
-  if (!is_new || !store_->has(key)) return shares->second;
+  const auto [ranges, is_new] = ranges_[key].try_emplace(run.digest.prefix_hash);
+  if (!is_new || !store_->has(key)) return ranges->second;
   const Experiment experiment(store_->folder_of(key));
-  shares->second = shares_in(experiment, run.digest.opening);
-  for (ImportedRange& share : shares->second) {
-    if (share.location.path.empty())
-      share.location.recover_folders(Metadata(experiment.history()).name, run.log.file);
+  ranges->second = imported_ranges(experiment, run.digest.prefix_hash);
+  for (ImportedRange& range : ranges->second) {
+    if (range.location.path_hash.empty())
+      range.location.recover_folders(Metadata(experiment.history()).name, run.log.file);
   }
-  return shares->second;
+  return ranges->second;
+}
+
+bool RunMatcher::may_be_of_version_1(const LoggedRun& run) {
+  if (was_store_empty_) return false;
+  for (const std::string& key : keys_with_prefix(run.digest.prefix_hash)) {
+    const std::vector<ImportedRange>& ranges = ranges_of(key, run);
+    const auto same = std::ranges::find(ranges, run.digest.full_hash, &ImportedRange::full_hash);
+    if (same != ranges.end() && same->location.path_hash == run.location.path_hash)
+      return ranges.front().location.path_hash.empty();
+  }
+  return true;
 }
 
 std::vector<RunMatcher::Candidate> RunMatcher::candidates(const LoggedRun& run,
-                                                          std::vector<std::string> keys) {
-  std::ranges::sort(keys);
-  keys.erase(std::ranges::unique(keys).begin(), keys.end());
+                                                          const std::set<std::string>& keys) {
   std::vector<Candidate> found;
   for (const std::string& key : keys) {
-    const std::vector<ImportedRange>& shares = shares_of(key, run);
-    if (shares.empty()) continue;
-    const auto same = std::ranges::find(shares, run.digest.whole, &ImportedRange::whole);
-    Candidate one{key, same == shares.end() ? shares.back() : *same, same != shares.end()};
-    Location& location = one.share.location;
-    // The opening of an event file tells its run from every other, wherever it is.
-    one.has_same_path = run.log.format == Format::event_file ||
-                        std::ranges::any_of(shares, [&](const ImportedRange& share) {
-                          return share.location.path == run.location.path;
-                        });
+    const std::vector<ImportedRange>& ranges = ranges_of(key, run);
+    if (ranges.empty()) continue;
+    const auto same = std::ranges::find(ranges, run.digest.full_hash, &ImportedRange::full_hash);
+    Candidate one{key, same == ranges.end() ? ranges.back() : *same, same != ranges.end()};
+    Location& location = one.range.location;
+    // An event file's prefix hash identifies its run, so its path does not matter.
+    one.has_same_path =
+        is_event_file(run.log) || std::ranges::any_of(ranges, [&](const ImportedRange& range) {
+          return range.location.path_hash == run.location.path_hash;
+        });
     // Format version 1 may have added these very rows to an experiment that another log named.
-    if (location.path.empty() && one.has_same_content && one.share.first_row > 0)
-      location.folders.clear();
+    if (location.path_hash.empty() && one.has_same_content && one.range.first_row > 0)
+      location.folder_hashes.clear();
     one.shared_folders = run.location.folders_shared_with(location);
-    if (one.has_same_content || one.has_same_path || location.place == run.location.place)
+    one.is_renamed =
+        !one.has_same_content && !one.has_same_path && location.name_hash != run.location.name_hash;
+    if (!one.is_renamed || (one.range.end_row < run.digest.rows && !is_taken(run, one)))
       found.push_back(std::move(one));
   }
   std::ranges::stable_sort(found, std::greater(), [](const Candidate& one) {
-    return std::tuple(one.has_same_path, one.shared_folders, one.has_same_content);
+    return std::tuple(!one.is_renamed, one.has_same_path, one.shared_folders, one.has_same_content);
   });
   return found;
 }
 
 bool RunMatcher::has_nearer_log(const LoggedRun& run, const Candidate& stored) const {
-  const Location& theirs = stored.share.location;
-  const bool may_share_more = stored.shared_folders < theirs.folders.size();
-  const auto [first, end] =
-      logs_at_.equal_range(may_share_more ? theirs.folders[stored.shared_folders] : theirs.path);
+  const Location& theirs = stored.range.location;
+  const bool may_share_more = stored.shared_folders < theirs.folder_hashes.size();
+  const auto [first, end] = logs_at_.equal_range(
+      may_share_more ? theirs.folder_hashes[stored.shared_folders] : theirs.path_hash);
   return std::any_of(first, end, [&](const auto& entry) {
     try {
       const SourceLog& log = *entry.second;
       const Location location = Location::of(log.file);
-      if (location.path == run.location.path) return false;
-      const bool is_old = theirs.path.empty();
+      if (location.path_hash == run.location.path_hash) return false;
+      const bool is_old = theirs.path_hash.empty();
       const std::optional<SourceLog> read = is_old ? log.in_version_1() : log;
       if (!read) return false;
       Experiment experiment(store_->folder_of(stored.key));
       const LogDigest digest(*read);
-      return digest.opening.starts_with(run.digest.opening.substr(0, half_key)) &&
-             rows_held(*read, digest, experiment, shares_in(experiment, run.digest.opening));
+      return digest.prefix_hash.starts_with(run.digest.prefix_hash.substr(0, half_key)) &&
+             stored_row_count(*read, digest, experiment,
+                              imported_ranges(experiment, run.digest.prefix_hash));
     } catch (const Error&) {
-      return false;  // It is refused in its turn.
+      return false;  // The error is reported when that log is imported.
     }
   });
 }
@@ -141,43 +156,81 @@ bool RunMatcher::has_nearer_log(const LoggedRun& run, const Candidate& stored) c
 bool RunMatcher::is_taken(const LoggedRun& run, const Candidate& stored) const {
   const auto claims = claims_.find(stored.key);
   if (stored.has_same_path || claims == claims_.end()) return false;
-  const auto claim = claims->second.find(stored.share.whole);
-  return claim != claims->second.end() && claim->second != run.location.path;
+  const auto claim = claims->second.find(stored.range.full_hash);
+  return claim != claims->second.end() && claim->second != run.location.path_hash;
 }
 
-bool RunMatcher::is_same_run(const LoggedRun& run, const Candidate& stored, bool is_held) const {
+bool RunMatcher::is_likely_rename(const LoggedRun& run, const Candidate& stored) {
+  // Runs with one seed agree until their first update, so a row or two prove nothing. Format
+  // version 1 stored no path, so there is no telling whether its file is still there.
+  constexpr std::uint64_t telling_rows_min = 3;
+  const Location& theirs = stored.range.location;
+  if (stored.range.end_row < telling_rows_min || theirs.path_hash.empty()) return false;
+  // The old name is still in use. If that file is part of this import, `has_nearer_log` judges it.
+  if (!logs_at_.contains(theirs.path_hash) && is_in_same_folder(run.log.file, theirs)) return false;
+  // Another log that has exactly the stored content has the better claim, even if it comes later.
+  if (paths_by_content_.empty()) {
+    for (const SourceLog& log : *logs_) {
+      try {
+        paths_by_content_.emplace(LogDigest(log).full_hash, Location::of(log.file).path_hash);
+      } catch (const Error&) {
+        continue;  // The error is reported when that log is imported.
+      }
+    }
+  }
+  const auto unchanged = paths_by_content_.find(stored.range.full_hash);
+  return unchanged == paths_by_content_.end() || unchanged->second == run.location.path_hash;
+}
+
+bool RunMatcher::is_same_run(const LoggedRun& run, const Candidate& stored, bool has_all_rows) {
   if (stored.has_same_path) return true;
   const Location& ours = run.location;
-  const Location& theirs = stored.share.location;
-  // It is the copy in an earlier checkpoint of a log that has been recognised.
-  if (is_held && claims_.contains(stored.key) &&
+  const Location& theirs = stored.range.location;
+  // The run is an earlier checkpoint's copy of a log that has already been matched.
+  if (has_all_rows && claims_.contains(stored.key) &&
       std::ranges::any_of(claims_.at(stored.key),
-                          [&](const auto& claim) { return claim.second == ours.path; }))
+                          [&](const auto& claim) { return claim.second == ours.path_hash; }))
     return true;
   if (is_taken(run, stored)) return false;
-  if (!ours.config.empty() && !theirs.config.empty() && ours.config != theirs.config) return false;
-  // While the other log is still there, this one is no move of it, and a copy has not changed.
+  if (!ours.config_hash.empty() && !theirs.config_hash.empty() &&
+      ours.config_hash != theirs.config_hash)
+    return false;
+  // While the stored log's folder still exists, this log was not moved from it. It can only be a
+  // copy, which has the same content and is not the next in a numbered series.
   const std::optional<Neighbor> neighbor = find_beside(run.log.file, theirs);
   if (neighbor && (neighbor->is_numbered_alike || !stored.has_same_content)) return false;
-  return !has_nearer_log(run, stored);
+  return !has_nearer_log(run, stored) && (!stored.is_renamed || is_likely_rename(run, stored));
 }
 
-RunMatcher::Result RunMatcher::find(const LoggedRun& run,
-                                    const std::vector<std::string>& more_keys) {
-  std::vector<std::string> keys = keys_opening_with(run.digest.opening);
-  keys.insert(keys.end(), more_keys.begin(), more_keys.end());
+RunMatcher::Result RunMatcher::find(const LoggedRun& run, std::set<std::string> keys) {
+  keys.merge(keys_with_prefix(run.digest.prefix_hash));
   Result result;
-  const std::vector<Candidate> all = candidates(run, std::move(keys));
+  const std::vector<Candidate> all = candidates(run, keys);
+  std::set<std::uint64_t> renamed_lengths;
   for (const Candidate& stored : all) {
-    // The runs of a sweep may all open alike, and are not each compared with all the others.
+    if (stored.is_renamed) renamed_lengths.insert(stored.range.end_row);
+  }
+  std::set<std::string> earlier_hashes;
+  for (const Candidate& stored : all) {
+    // The runs of a sweep may all begin alike, and comparing each with all others would be
+    // quadratic. The first is still compared, so that the user hears of a lookalike.
     if (is_taken(run, stored) && &stored != &all.front()) continue;
+    // A renamed log must begin with all that was imported, parameters included. One replay checks
+    // that for every candidate. An unterminated row may have changed, so then only the points are
+    // compared; the formats that have such rows have no parameters.
+    if (stored.is_renamed && !stored.range.is_unterminated) {
+      if (earlier_hashes.empty())
+        earlier_hashes = earlier_full_hashes(run.log, run.digest, renamed_lengths);
+      if (!earlier_hashes.contains(stored.range.full_hash)) continue;
+    }
     Experiment experiment(store_->folder_of(stored.key));
-    const std::vector<ImportedRange> shares = shares_in(experiment, run.digest.opening);
-    const std::optional<std::uint64_t> held = rows_held(run.log, run.digest, experiment, shares);
-    if (!held) continue;
-    if (is_same_run(run, stored, *held == run.digest.rows)) {
-      claims_[stored.key].try_emplace(stored.share.whole, run.location.path);
-      return {.home = home_in(experiment, shares, *held, run.digest)};
+    const std::vector<ImportedRange> ranges = imported_ranges(experiment, run.digest.prefix_hash);
+    const std::optional<std::uint64_t> stored_rows =
+        stored_row_count(run.log, run.digest, experiment, ranges);
+    if (!stored_rows) continue;
+    if (is_same_run(run, stored, *stored_rows == run.digest.rows)) {
+      claims_[stored.key].try_emplace(stored.range.full_hash, run.location.path_hash);
+      return {.target = target_in(experiment, ranges, *stored_rows, run.digest)};
     }
     if (result.lookalike.empty()) result.lookalike = stored.key;
   }

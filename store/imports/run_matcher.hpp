@@ -1,3 +1,8 @@
+// Decides which experiment, if any, a log was imported into before. The log's points must agree
+// with the stored ones as far as both go (dedup.hpp). Distinct runs can agree too, so the log must
+// also be where the stored one was, or be what a move, a rename or a copy of it would give
+// (source/location.hpp). In doubt the two are kept apart, because a wrong merge cannot be undone.
+// docs/importing.md gives users these rules under "Importing again".
 #pragma once
 
 #include <map>
@@ -10,7 +15,7 @@
 
 namespace waypost::store::imports {
 
-/// One training that a log holds.
+/// One training: a whole log, or a `part_of` one. Constructing it replays the log.
 struct LoggedRun {
   explicit LoggedRun(SourceLog whole_or_part);
 
@@ -19,68 +24,82 @@ struct LoggedRun {
   Location location;
 };
 
-/// Where a run's rows belong.
-struct Home {
+/// The experiment that a run's rows belong in, and how its new attempt continues what is there.
+struct ImportTarget {
   std::string key;
+  /// The first row that the experiment lacks.
   std::uint64_t first_row = 0;
-  /// Empty for a launch of its own.
+  /// The launch that the new attempt joins, or empty if it is a launch of its own.
   std::string launch{};
-  /// The launch whose unfinished last row it replaces.
+  /// The launch whose unterminated last row the new attempt replaces, if there is one.
   std::vector<std::string> after{};
-  bool has_it_all = false;
+  /// The experiment has every row already.
+  bool is_up_to_date = false;
+  /// Format version 1 made the first import, so further rows must be read as it read them.
   bool is_of_version_1 = false;
 };
 
-/// Finds the experiment that a run was imported into before. Its points must agree with the stored
-/// ones as far as both go. Distinct runs may agree too, so it must also be where that log was, or
-/// be what a move or a copy of that log would give.
+/// Serves one `import` command, and remembers which of its logs belongs to which experiment.
 class RunMatcher {
  public:
-  /// `logs` are all that this import will ask about.
+  /// `logs` are all the logs of the command. They and the store must outlive the matcher.
   RunMatcher(const Store& store, const std::vector<SourceLog>& logs);
 
   struct Result {
-    std::optional<Home> home{};
-    /// An experiment that agrees with the run's points, but is of another run.
+    /// Empty if the run has not been imported before.
+    std::optional<ImportTarget> target{};
+    /// The key of an experiment that agrees with the run's points, but was judged to be another
+    /// run.
     std::string lookalike{};
   };
-  /// It looks among the experiments that began with such a log, and in `more_keys`.
-  Result find(const LoggedRun& run, const std::vector<std::string>& more_keys = {});
+  /// Searches the experiments that began with a log of the same prefix hash, and those in `keys`.
+  Result find(const LoggedRun& run, std::set<std::string> keys = {});
 
-  /// Notes that the experiment is this run's, so that no other log of this import is taken for it.
+  /// Records that the run goes into this experiment, so that no other log is matched to the same
+  /// rows.
   void claim(const std::string& key, const LoggedRun& run);
 
-  /// Half of a key is the log's opening, by which it is found again when it has grown. The other
-  /// half is its whole content, mixed with a count if a run with the same content has the key.
+  /// Returns an unused key. Its first half is from the prefix hash, so the experiment is found
+  /// again without an index after the log has grown. Its second half is from the full hash.
   [[nodiscard]] std::string new_key(const LogDigest& digest) const;
 
-  /// Of the experiments that began with such a log.
-  [[nodiscard]] std::vector<std::string> keys_opening_with(const std::string& opening) const;
+  /// Returns the keys that `new_key` may have made for a log with this prefix hash.
+  [[nodiscard]] std::set<std::string> keys_with_prefix(const std::string& prefix_hash) const;
 
-  [[nodiscard]] bool was_store_empty() const { return was_store_empty_; }
+  /// Returns false if the run is certainly not in an experiment that format version 1 imported: the
+  /// store was empty, or a later version imported this very content from this very path. That saves
+  /// reading the file a second time, in the old way.
+  bool may_be_of_version_1(const LoggedRun& run);
 
  private:
   struct Candidate;
 
-  const std::vector<ImportedRange>& shares_of(const std::string& key, const LoggedRun& run);
-  /// From the nearest on.
-  std::vector<Candidate> candidates(const LoggedRun& run, std::vector<std::string> keys);
-  /// Whether another log of this import has been found to be that run.
+  /// Returns the experiment's ranges that have the run's prefix hash, from a cache.
+  const std::vector<ImportedRange>& ranges_of(const std::string& key, const LoggedRun& run);
+  /// Returns the experiments that could be the run's, the likeliest first. It compares no points.
+  std::vector<Candidate> candidates(const LoggedRun& run, const std::set<std::string>& keys);
+  /// Whether another log of this command has been matched to the candidate's rows.
   [[nodiscard]] bool is_taken(const LoggedRun& run, const Candidate& stored) const;
-  /// For a candidate whose points agree with the run's. `is_held` says that it has them all.
-  [[nodiscard]] bool is_same_run(const LoggedRun& run, const Candidate& stored, bool is_held) const;
-  /// Whether another log of this import agrees with it, and is nearer to where its log was.
+  /// Judges a candidate whose points agree with the run's. `has_all_rows` says that it lacks none.
+  bool is_same_run(const LoggedRun& run, const Candidate& stored, bool has_all_rows);
+  /// Whether a longer log under another name is the candidate's log, grown and renamed.
+  bool is_likely_rename(const LoggedRun& run, const Candidate& stored);
+  /// Whether another log of this command agrees with the candidate, and is nearer to its location.
   [[nodiscard]] bool has_nearer_log(const LoggedRun& run, const Candidate& stored) const;
 
   const Store* store_;
+  const std::vector<SourceLog>* logs_;
+  /// The store's keys, and those that this command has claimed.
   std::set<std::string> keys_;
   bool was_store_empty_;
-  /// Each log is here under its `Location::path`, and under each of its `Location::folders`.
+  /// Each text log, under its `Location::path_hash` and under each of its `folder_hashes`.
   std::multimap<std::string, const SourceLog*> logs_at_;
-  /// By key and then by content: the `Location::path` of the log that it belongs to.
+  /// The path hash of each log, by its full hash. It is filled only when a rename is in question.
+  std::map<std::string, std::string> paths_by_content_;
+  /// The path hash of the log that owns some stored rows, by key and then by their full hash.
   std::map<std::string, std::map<std::string, std::string>> claims_;
-  /// A cache, by key and then by opening.
-  std::map<std::string, std::map<std::string, std::vector<ImportedRange>>> shares_;
+  /// The cache of `ranges_of`, by key and then by prefix hash.
+  std::map<std::string, std::map<std::string, std::vector<ImportedRange>>> ranges_;
 };
 
 }  // namespace waypost::store::imports

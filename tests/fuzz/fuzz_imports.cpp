@@ -1,4 +1,5 @@
-// A file is either refused or replayed alike each time, with names and values that the store takes.
+// Fuzzes the import formats. A file must be either refused as invalid, or replayed the same way
+// each time, with names and values that the store accepts.
 
 #include <array>
 #include <bit>
@@ -34,7 +35,7 @@ struct CheckingSink : imports::LogSink {
 };
 
 std::string any_text(FuzzedDataProvider& input) {
-  constexpr std::array openings{"",
+  constexpr std::array prefixes{"",
                                 "step,loss\n1,",
                                 "Epoch;Time;a\r\n1;",
                                 "\xEF\xBB\xBFname\tvalue\tstep\n",
@@ -61,7 +62,7 @@ std::string any_text(FuzzedDataProvider& input) {
                              "\u00A0",     "2026-01-02T03:04:05",
                              "+01:00",     "/",
                              "01/02/2024", "45355"};
-  std::string text = input.PickValueInArray(openings);
+  std::string text = input.PickValueInArray(prefixes);
   while (input.remaining_bytes() > 0)
     text += input.ConsumeIntegralInRange(0, 7) == 0 ? input.ConsumeRandomLengthString(8)
                                                     : input.PickValueInArray(words);
@@ -80,7 +81,7 @@ void append_checked(std::string& file, std::string_view bytes) {
   store::append(file, std::rotr(static_cast<std::uint32_t>(crc.checksum()), 15) + 0xA282EAD8U);
 }
 
-/// With right checksums, around messages that are loose at any depth.
+/// Returns an event file with correct checksums, whose messages may be malformed at any depth.
 std::string any_events(FuzzedDataProvider& input) {
   std::string file;
   for (int count = input.ConsumeIntegralInRange(1, 4); count > 0; --count) {
@@ -110,12 +111,12 @@ std::string any_events(FuzzedDataProvider& input) {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   FuzzedDataProvider input(data, size);
   store::TempFile file(store::temporary_folder());
-  const auto chosen =
+  const auto discovery =
       input.ConsumeBool() ? imports::DiscoveredBy::by_name : imports::DiscoveredBy::by_folder;
   file.append(input.ConsumeIntegralInRange(0, 2) == 0 ? any_events(input) : any_text(input));
   file.flush();
   try {
-    const std::optional<imports::SourceLog> log = imports::recognize(file.path(), {}, chosen);
+    const std::optional<imports::SourceLog> log = imports::recognize(file.path(), {}, discovery);
     if (!log) return 0;
     std::array<CheckingSink, 2> sinks;
     for (CheckingSink& sink : sinks) log->replay(sink);

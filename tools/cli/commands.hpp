@@ -1,3 +1,13 @@
+// The subcommands of `waypost`, each as a struct of its arguments and a function that runs it.
+// args/ fills in the structs, and recording/, repro/, exchange/ and maintenance/ define the
+// functions. The commands that only read a store are in viewing/commands.hpp.
+//
+// Each function takes the value of `--store`, which may be empty, and returns the exit status. It
+// throws `UsageError` for wrong usage and any other exception for a failure, and main.cpp prints
+// the message. The help texts in args/ say what each argument means.
+//
+// To add a command, declare it here, define it in the folder of its group, register it in that
+// group's file in args/, and describe it in docs/commands.md.
 #pragma once
 
 #include <cstdint>
@@ -7,73 +17,76 @@
 #include <string>
 #include <vector>
 
-// The subcommands, apart from their parsing. Each returns its exit status, or throws.
 namespace waypost::cli {
 
 inline constexpr int exit_ok = 0;
+/// Something that was asked for was not done, though the rest may have been.
 inline constexpr int exit_failure = 1;
 inline constexpr int exit_usage = 2;
 
+/// The command line is wrong, and nothing has been done. The program exits with `exit_usage`.
 class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Parses the words, and runs the command that they name.
+/// Parses the arguments, and runs the command that they name.
 int run_command_line(int argc, char** argv);
 
 struct TrainArguments {
   std::string config;
   std::vector<std::string> overrides;
 };
+/// Replaces this process with `waypost-train`, or throws if that cannot be started.
 [[noreturn]] void train(const std::string& store_path, const TrainArguments& arguments);
 
+/// Names one checkpoint of an experiment. By default that is the newest.
 struct CheckpointArguments {
   std::string key;
   std::optional<std::int64_t> step;
   bool is_best = false;
 };
+/// `waypost checkpoint`, which copies a checkpoint into the folder `output`.
 int take_checkpoint(const std::string& store_path, const CheckpointArguments& arguments,
                     const std::string& output);
 
 struct GenerateArguments {
-  /// Its key may also be a model's folder.
+  /// Here `key` may also be the path of a model's folder.
   CheckpointArguments checkpoint;
-  /// As they were typed. The trainer checks them.
+  /// The sampling options as they were typed. The trainer checks them.
   std::map<std::string, std::string> options;
 };
+/// Replaces this process with `waypost-train --generate`, or throws.
 [[noreturn]] void generate(const std::string& store_path, const GenerateArguments& arguments);
 
 inline constexpr const char* needs_dashes =
     "put the command after two dashes, as in `waypost run -- python train.py`";
 
-struct RunArguments {
-  std::vector<std::string> command;
+/// The options with which both `run` and `log` start or resume an experiment.
+struct StartArguments {
   std::string key;
   std::string project;
-  std::string workspace;
   std::string mode;
   std::string name;
   std::vector<std::string> tags;
-  std::vector<std::string> uncaptured;
   bool offline = false;
 };
-/// Returns the command's status, or dies of its signal.
+
+struct RunArguments : StartArguments {
+  std::vector<std::string> command;
+  std::string workspace;
+  std::vector<std::string> uncaptured;
+};
+/// `waypost run`. Returns the program's exit status, or dies of the signal that killed the program.
 int run_command(const std::string& store_path, const RunArguments& arguments);
 
-struct LogArguments {
-  std::string key;
+struct LogArguments : StartArguments {
   std::vector<std::string> values;
   std::optional<std::string> step;
   std::optional<double> epoch;
   std::string context;
   std::vector<std::string> params;
   std::vector<std::string> files;
-  std::vector<std::string> tags;
-  std::string name;
-  std::string project;
-  std::string mode;
   std::string role = "evaluator";
-  bool offline = false;
 };
 int log(const std::string& store_path, const LogArguments& arguments);
 
@@ -89,7 +102,8 @@ struct UploadArguments {
   bool dry_run = false;
   bool thin = false;
   bool join = false;
-  /// These two are how a run uses the uploader; see agent/os/uploader_process.hpp.
+  /// `beside_run` and `look_up` are hidden flags with which a run starts its uploader; see
+  /// agent/os/uploader_process.hpp.
   bool beside_run = false;
   bool look_up = false;
 };
@@ -102,7 +116,7 @@ struct BundleArguments {
   std::vector<std::string> keys;
   std::string output;
   std::string checkpoints;
-  /// Empty text for FAT's limit.
+  /// The size of a part. `--split` without a size gives empty text, which means FAT's limit.
   std::optional<std::string> split;
   bool unsent = false;
   bool anonymize = false;
@@ -140,7 +154,7 @@ struct GcArguments {
 };
 int gc(const std::string& store_path, const GcArguments& arguments);
 
-/// `doctor --comet`.
+/// `waypost doctor --comet`.
 int probe_comet();
 
 int doctor(const std::string& store_path, const std::vector<std::string>& references);

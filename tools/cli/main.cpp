@@ -1,3 +1,6 @@
+// The entry point of the `waypost` command. It runs the subcommand (commands.hpp), and turns
+// whatever that throws into one line on stderr and an exit status.
+
 #include <csignal>
 
 #include "store/base/interruption.hpp"
@@ -7,10 +10,8 @@
 int main(int argc, char** argv) {
   using namespace waypost::cli;
   try {
-    // A reader that has gone must not cut an upload or a clean-up short.
-    struct sigaction ignore{};
-    ignore.sa_handler = SIG_IGN;
-    sigaction(SIGPIPE, &ignore, nullptr);
+    // A closed pipe on stdout must not cut an upload or a clean-up short.
+    std::signal(SIGPIPE, SIG_IGN);
     const int status = run_command_line(argc, argv);
     flush_output();
     return status;

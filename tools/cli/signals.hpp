@@ -1,3 +1,5 @@
+// Lets a long command stop cleanly at Ctrl-C. The signal becomes an exception
+// (store/base/interruption.hpp), so destructors remove the temporary files before main.cpp exits.
 #pragma once
 
 #include <csignal>
@@ -6,17 +8,21 @@
 
 namespace waypost::cli {
 
-/// From now on, the first SIGINT, SIGTERM or SIGHUP makes the store's long work throw
-/// `Interrupted`.
+/// Whether this process ignores the signal, as it does SIGHUP under `nohup`.
+inline bool is_ignored(int signal) {
+  struct sigaction action{};
+  return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+/// Makes SIGINT, SIGTERM and SIGHUP cause the store's long operations to throw `Interrupted`. The
+/// same signal a second time kills the process at once.
 inline void unwind_at_signals() {
   struct sigaction action{};
   action.sa_handler = [](int signal) { store::interrupting_signal = signal; };
   action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
   // Under `nohup` the work must go on.
-  struct sigaction before{};
-  sigaction(SIGHUP, nullptr, &before);
-  if (before.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, nullptr);
+  if (!is_ignored(SIGHUP)) sigaction(SIGHUP, &action, nullptr);
 }
 
 }  // namespace waypost::cli

@@ -31,20 +31,21 @@ bool fits_axis(std::string_view cell, const TableHints& hints) {
 
 std::vector<HeadRow> rows_of_head(std::string_view head, char delimiter) {
   std::vector<HeadRow> rows;
-  CellSplitter splitter(delimiter);
+  CsvTokenizer tokenizer(delimiter);
   for_each_line_in(head, [&](const TextLine& line) {
-    if (line.number > title_lines_max || !splitter.feed(line.text)) return;
-    const std::vector<std::string_view>& cells = splitter.cells();
+    if (line.number > title_lines_max || !tokenizer.feed(line.text)) return;
+    const std::vector<std::string_view>& cells = tokenizer.cells();
     if (!cells.empty()) rows.push_back({{cells.begin(), cells.end()}, line.number});
   });
   return rows;
 }
 
-std::optional<TableHeader> header_at(std::span<const HeadRow> rows, char delimiter,
-                                     const TableHints& hints) {
+/// Tries the first of `rows` as the header, and checks it against those that follow.
+std::optional<CsvHeader> header_at(std::span<const HeadRow> rows, char delimiter,
+                                   const TableHints& hints) {
   const std::vector<std::string>& names = rows[0].cells;
   const bool has_no_step = hints.step_column == "none";
-  TableHeader header{Columns(names, hints), delimiter, rows[0].line};
+  CsvHeader header{Columns(names, hints), delimiter, rows[0].line};
   const std::optional<std::size_t> axis =
       hints.step_column.empty() ? header.columns.axis() : header.columns.find(Meaning::step);
   if (!has_no_step && (!axis || names.size() < 2)) return std::nullopt;
@@ -61,8 +62,9 @@ std::optional<TableHeader> header_at(std::span<const HeadRow> rows, char delimit
   return header;
 }
 
-/// Above the table there may be settings such as `steps,1000`, which name a step too.
-auto merit_of(const TableHeader& header) {
+/// Ranks the possible headers, the highest best. Settings above the table, such as `steps,1000`,
+/// name a step too, so the first match is not enough.
+auto score_of(const CsvHeader& header) {
   const Columns& columns = header.columns;
   return std::tuple(header.is_confirmed, std::ranges::none_of(columns.names(), is_numeric_cell),
                     columns.find(Meaning::step).has_value(),
@@ -71,15 +73,14 @@ auto merit_of(const TableHeader& header) {
 
 }  // namespace
 
-std::optional<TableHeader> find_table_header(std::string_view head, const TableHints& hints) {
-  std::optional<TableHeader> best;
+std::optional<CsvHeader> find_csv_header(std::string_view head, const TableHints& hints) {
+  std::optional<CsvHeader> best;
   for (const char delimiter : {',', ';', '\t', '|'}) {
     const std::vector<HeadRow> rows = rows_of_head(head, delimiter);
     for (std::size_t index = 0; index < rows.size(); ++index) {
-      std::optional<TableHeader> header =
-          header_at(std::span(rows).subspan(index), delimiter, hints);
+      std::optional<CsvHeader> header = header_at(std::span(rows).subspan(index), delimiter, hints);
       const bool is_repeat = header && best && header->columns.names() == best->columns.names();
-      if (header && !is_repeat && (!best || merit_of(*header) > merit_of(*best)))
+      if (header && !is_repeat && (!best || score_of(*header) > score_of(*best)))
         best = std::move(header);
     }
   }

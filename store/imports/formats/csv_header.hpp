@@ -1,3 +1,5 @@
+// Finds the header row and the delimiter of a CSV file, which may have a title or settings above
+// its table. csv_log.hpp reads the rows below the header.
 #pragma once
 
 #include <optional>
@@ -7,17 +9,17 @@
 
 namespace waypost::store::imports {
 
-struct TableHeader {
+struct CsvHeader {
   Columns columns;
   char delimiter = ',';
-  /// The line on which it ends. What stands above it is a title.
+  /// The number of the line on which the header ends. Earlier lines are ignored.
   std::uint64_t line = 0;
-  /// Whether the next row has a number where the step belongs.
+  /// Whether the first row below has a number or a time in the column that orders the rows.
   bool is_confirmed = false;
 };
 
-/// The row among the first hundred lines that names a step, an epoch or a time, with whichever
-/// delimiter makes it do so.
-std::optional<TableHeader> find_table_header(std::string_view head, const TableHints& hints);
+/// Searches the first hundred lines, with each of the delimiters `,` `;` tab and `|`, for the best
+/// row that names a step, an epoch or a time. Returns nothing if there is none.
+std::optional<CsvHeader> find_csv_header(std::string_view head, const TableHints& hints);
 
 }  // namespace waypost::store::imports

@@ -14,9 +14,9 @@
 namespace waypost::store::imports {
 namespace {
 
-class Table {
+class CsvLog {
  public:
-  Table(Path file, TableHeader header, TableHints hints)
+  CsvLog(Path file, CsvHeader header, TableHints hints)
       : file_(std::move(file)), header_(std::move(header)), hints_(std::move(hints)) {}
 
   Diagnostics replay(LogSink& sink) {
@@ -37,47 +37,45 @@ class Table {
     std::set<std::string_view> seen;
     for (const std::string& name : header_.columns.names()) {
       if (name.empty() || seen.insert(name).second) continue;
-      throw Error(ErrorKind::invalid,
-                  concat("two columns are called ", in_quotes(name), "; rename one"));
+      throw invalid_input("two columns are called ", in_quotes(name), "; rename one");
     }
   }
 
-  /// A cell that is a number only with the other mark can mean nothing else.
+  /// A cell that is a number only with the other decimal mark is unambiguous, and is read so.
   [[nodiscard]] Entry entry_of(std::string_view cell) const {
-    if (is_gap(cell)) return {};
+    if (is_missing(cell)) return {};
     const char mark = *hints_.decimal_mark;
     const std::optional<double> number = read_number(cell, mark);
     return {cell, number ? number : read_number(cell, mark == '.' ? ',' : '.')};
   }
 
-  /// Leaves out empty rows, and the header where a resumed writer has repeated it.
+  /// Calls `use(cells, line)` for each row below the header. Skips empty rows, and the header where
+  /// a resumed writer has repeated it.
   template <typename Use>
   void for_each_row(const Use& use) const {
-    CellSplitter splitter(header_.delimiter);
+    CsvTokenizer tokenizer(header_.delimiter);
     std::uint64_t first_line = 0;
     for_each_line(file_, [&](const TextLine& line) {
       if (line.number <= header_.line) return;
-      if (!splitter.is_in_quotes()) first_line = line.number;
+      if (!tokenizer.is_in_quotes()) first_line = line.number;
       at_line(file_, first_line, [&] {
-        if (!splitter.feed(line.text)) return;
-        const std::vector<std::string_view>& cells = splitter.cells();
+        if (!tokenizer.feed(line.text)) return;
+        const std::vector<std::string_view>& cells = tokenizer.cells();
         if (cells.empty() || std::ranges::equal(cells, header_.columns.names())) return;
         if (cells.size() > header_.columns.size()) {
-          throw Error(ErrorKind::invalid,
-                      concat("the row has ", cells.size(), " cells, and the header ",
-                             header_.columns.size(),
-                             "; name each column, and put quotes around a cell with a '",
-                             escape_controls({&header_.delimiter, 1}), "' in it"));
+          throw invalid_input("the row has ", cells.size(), " cells, and the header ",
+                              header_.columns.size(),
+                              "; name each column, and put quotes around a cell with a '",
+                              escape_controls({&header_.delimiter, 1}), "' in it");
         }
         use(cells, line);
       });
     });
-    if (!splitter.is_in_quotes()) return;
-    throw Error(ErrorKind::invalid,
-                concat(file_, ":", first_line, ": a quote is never closed; close or remove it"));
+    if (!tokenizer.is_in_quotes()) return;
+    throw invalid_input(file_, ":", first_line, ": a quote is never closed; close or remove it");
   }
 
-  /// What the numbers show of the decimal mark.
+  /// What the file's numbers show about its decimal mark.
   struct Evidence {
     void add(std::string_view cell, std::size_t column, bool is_step, std::uint64_t line) {
       if (cell.find_first_of(".,") == std::string_view::npos) return;
@@ -86,18 +84,20 @@ class Table {
       needs_point |= takes_point && !takes_comma;
       if (takes_comma && !takes_point) with_decimal_commas.insert(column);
       if (!takes_point || !takes_comma) return;
-      if (doubtful.empty()) doubtful = concat(line, ": ", in_quotes(cell));
-      if (cell.find('.') != std::string_view::npos && !is_step) with_doubtful_points.insert(column);
+      if (ambiguous.empty()) ambiguous = concat(line, ": ", in_quotes(cell));
+      if (cell.find('.') != std::string_view::npos && !is_step)
+        with_ambiguous_points.insert(column);
     }
 
     bool needs_point = false;
     std::set<std::size_t> with_decimal_commas;
-    std::set<std::size_t> with_doubtful_points;
-    /// The first cell that either mark fits, after its line.
-    std::string doubtful;
+    std::set<std::size_t> with_ambiguous_points;
+    /// The line number and text of the first cell that both marks fit, for the error message.
+    std::string ambiguous;
   };
 
-  /// A number such as 1.234 is read as the numbers around it show that it must be.
+  /// Reads the whole file, since `1.234` can be understood only from the numbers around it. Throws
+  /// `invalid` if they leave a doubt.
   [[nodiscard]] char find_decimal_mark() const {
     Evidence evidence;
     for_each_row([&](std::span<const std::string_view> cells, const TextLine& line) {
@@ -105,37 +105,36 @@ class Table {
         evidence.add(cells[column], column, header_.columns.meaning(column) == Meaning::step,
                      line.number);
     });
-    const auto& [needs_point, with_decimal_commas, with_doubtful_points, doubtful] = evidence;
+    const auto& [needs_point, with_decimal_commas, with_ambiguous_points, ambiguous] = evidence;
     const bool needs_comma = !with_decimal_commas.empty();
     if (needs_point && !needs_comma) return '.';
     // Another column's "64,32" may be a list, and must not make thousands of this one's 3.456.
     if (needs_comma && !needs_point &&
-        std::ranges::includes(with_decimal_commas, with_doubtful_points))
+        std::ranges::includes(with_decimal_commas, with_ambiguous_points))
       return ',';
-    if (doubtful.empty() || (header_.delimiter == ',' && !needs_comma)) return '.';
-    throw Error(ErrorKind::invalid,
-                concat(file_, ":", doubtful,
-                       " may be a fraction or thousands, and the other numbers do not "
-                       "settle it; add --decimal point or --decimal comma"));
+    if (ambiguous.empty() || (header_.delimiter == ',' && !needs_comma)) return '.';
+    throw invalid_input(file_, ":", ambiguous,
+                        " may be a fraction or thousands, and the other numbers do not "
+                        "settle it; add --decimal point or --decimal comma");
   }
 
   Path file_;
-  TableHeader header_;
+  CsvHeader header_;
   TableHints hints_;
 };
 
 }  // namespace
 
 std::optional<SourceLog> as_table(const Path& file, std::string_view head, const TableHints& hints,
-                                  DiscoveredBy chosen) {
-  std::optional<TableHeader> header = find_table_header(head, hints);
+                                  DiscoveredBy discovery) {
+  std::optional<CsvHeader> header = find_csv_header(head, hints);
   if (!header) return std::nullopt;
   // Many a dataset has a time, and few have a step.
   const bool is_plainly_a_log = header->is_confirmed && (header->columns.find(Meaning::step) ||
                                                          header->columns.find(Meaning::epoch));
-  if (chosen == DiscoveredBy::by_folder && !is_plainly_a_log) return std::nullopt;
-  const auto table = std::make_shared<Table>(file, std::move(*header), hints);
-  return SourceLog{file, Format::table, [table](LogSink& sink) { return table->replay(sink); }};
+  if (discovery == DiscoveredBy::by_folder && !is_plainly_a_log) return std::nullopt;
+  const auto table = std::make_shared<CsvLog>(file, std::move(*header), hints);
+  return SourceLog{file, "CSV", [table](LogSink& sink) { return table->replay(sink); }};
 }
 
 }  // namespace waypost::store::imports

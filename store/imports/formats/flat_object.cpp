@@ -26,7 +26,7 @@ bool holds_params(std::string_view name, const Json& row, const TableHints& hint
 
 FlatObject::FlatObject(const Json& object, const TableHints& hints) {
   if (!object.is_object())
-    throw Error(ErrorKind::invalid, R"(this is not an object like {"step":1,"loss":0.5})");
+    throw invalid_input(R"(this is not an object like {"step":1,"loss":0.5})");
   for (const auto& [name, value] : object.items()) {
     if (value.is_object() && !hints.is_version_1 && holds_params(name, object, hints)) {
       names.push_back(name);
@@ -42,10 +42,11 @@ void FlatObject::add_field(const std::string& name, const Json& value) {
     for (const auto& [inner, item] : value.items()) add_field(concat(name, "/", inner), item);
     return;
   }
-  const std::string_view text = value.is_string() ? bare(value.get_ref<const std::string&>())
-                                                  : texts_.emplace_back(dump(value));
+  const std::string_view text = value.is_string()
+                                    ? strip_whitespace(value.get_ref<const std::string&>())
+                                    : texts_.emplace_back(dump(value));
   names.push_back(name);
-  entries.push_back(is_gap(text) ? Entry{} : Entry{text, read_number(text, '.')});
+  entries.push_back(is_missing(text) ? Entry{} : Entry{text, read_number(text, '.')});
 }
 
 }  // namespace waypost::store::imports

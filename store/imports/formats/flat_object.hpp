@@ -1,3 +1,5 @@
+// Presents a JSON object as a row of named entries, for the JSON formats in json_logs.hpp and for
+// the lines of `waypost log -`.
 #pragma once
 
 #include <list>
@@ -8,11 +10,12 @@
 
 namespace waypost::store::imports {
 
-/// A JSON object as a row of a table. Nested names are joined with `/`, but a field such as
-/// `config` stays whole, as parameters.
+/// The names of nested fields are joined with `/`. A field such as `config` is not flattened, and
+/// becomes an entry that holds parameters.
 class FlatObject {
  public:
-  /// The object must outlive this. Throws `invalid` for any other JSON value.
+  /// The entries point into `object`, which must outlive them. Throws `invalid` unless it is an
+  /// object.
   FlatObject(const Json& object, const TableHints& hints);
 
   std::vector<std::string> names;
@@ -21,6 +24,7 @@ class FlatObject {
  private:
   void add_field(const std::string& name, const Json& value);
 
+  /// The text of values that are not strings. It is a list so that the entries' views stay valid.
   std::list<std::string> texts_;
 };
 

@@ -15,27 +15,23 @@
 namespace waypost::store::imports {
 namespace {
 
-/// For a file that is one JSON value, and so is held in memory.
+constexpr std::string_view json_format = "JSON";
+
+/// The limit for a file that is one JSON value, and so is held in memory.
 constexpr std::size_t whole_json_bytes_max = 256 * mebibyte;
 
 void add_object(EntrySink& rows, const Json& object, const TableHints& hints) {
   const FlatObject flat(object, hints);
   if (std::ranges::count(flat.names, "step/0") + std::ranges::count(flat.names, "epoch/0") > 0)
-    throw Error(ErrorKind::invalid, R"(this has columns, not rows; save it with orient="records")");
-  rows.add(flat.names, flat.entries, /*is_unended=*/false);
+    throw invalid_input(R"(this has columns, not rows; save it with orient="records")");
+  rows.add(flat.names, flat.entries, /*is_unterminated=*/false);
 }
 
 Diagnostics replay_array(const Path& file, const Json& array, const TableHints& hints,
                          LogSink& sink) {
   return replay_rows(file, hints, sink, [&](EntrySink& rows) {
-    for (std::size_t index = 0; index < array.size(); ++index) {
-      try {
-        add_object(rows, array[index], hints);
-      } catch (const Error& error) {
-        if (error.kind() != ErrorKind::invalid) throw;
-        throw Error(ErrorKind::invalid, concat(file, ": entry ", index + 1, ": ", error.what()));
-      }
-    }
+    for (std::size_t index = 0; index < array.size(); ++index)
+      locating_errors([&] { add_object(rows, array[index], hints); }, file, ": entry ", index + 1);
   });
 }
 
@@ -44,8 +40,7 @@ Json read_whole_json(const Path& file) {
   try {
     return parse_json(text);
   } catch (const Error& error) {
-    throw Error(ErrorKind::invalid,
-                concat(file, ": ", error.what(), "; if it is cut off, copy it again"));
+    throw invalid_input(file, ": ", error.what(), "; if it is cut off, copy it again");
   }
 }
 
@@ -61,54 +56,35 @@ Json settings_of_trainer(const Json& state) {
 Diagnostics replay_whole_json(const Path& file, const TableHints& hints, LogSink& sink) {
   const Json whole = read_whole_json(file);
   const Json& rows = whole.contains("log_history") ? whole.at("log_history") : whole;
-  if (!rows.is_array())
-    throw Error(ErrorKind::invalid, concat(file, ": it has no list called log_history at its top"));
+  if (!rows.is_array()) throw invalid_input(file, ": it has no list called log_history at its top");
   if (const Json settings = settings_of_trainer(whole); !settings.empty())
     sink.add_params(settings);
   return replay_array(file, rows, hints, sink);
 }
 
-/// Returns whether the last line is torn.
-bool read_json_lines(const Path& file, std::uint64_t first_line, const TableHints& hints,
-                     EntrySink& rows) {
-  bool is_torn = false;
-  for_each_line(file, [&](const TextLine& line) {
-    const std::string_view text = bare(line.text);
-    if (line.number < first_line || text.empty()) return;
-    at_line(file, line.number, [&] {
-      Json object;
-      try {
-        object = parse_json(text);
-      } catch (const Error&) {
-        is_torn = !line.has_end && text.starts_with('{');
-        if (is_torn) return;
-        throw;
-      }
-      add_object(rows, object, hints);
-    });
-  });
-  return is_torn;
-}
-
-Diagnostics replay_json_lines(const Path& file, std::uint64_t first_line, const TableHints& hints,
-                              LogSink& sink) {
-  bool is_torn = false;
-  Diagnostics diagnostics = replay_rows(file, hints, sink, [&](EntrySink& rows) {
-    is_torn = read_json_lines(file, first_line, hints, rows);
-  });
-  if (is_torn) {
-    diagnostics.warnings.push_back(
-        concat(file, ": its last line is torn, as when a run is killed or still going"));
-  }
-  return diagnostics;
-}
-
+/// Returns nothing unless the text is one well-formed JSON object.
 std::optional<Json> object_in(std::string_view text) {
   try {
     return text.starts_with('{') ? std::optional(parse_json(text)) : std::nullopt;
   } catch (const Error&) {
     return std::nullopt;
   }
+}
+
+Diagnostics replay_json_lines(const Path& file, std::uint64_t first_line, const TableHints& hints,
+                              LogSink& sink) {
+  bool is_torn = false;
+  Diagnostics diagnostics = replay_rows(file, hints, sink, [&](EntrySink& rows) {
+    for_each_line(file, [&](const TextLine& line) {
+      const std::string_view text = strip_whitespace(line.text);
+      if (line.number < first_line || text.empty()) return;
+      is_torn = !line.has_end && text.starts_with('{') && !object_in(text);
+      if (!is_torn) at_line(file, line.number, [&] { add_object(rows, parse_json(text), hints); });
+    });
+  });
+  if (is_torn)
+    diagnostics.warn(file, "its last line is torn, as when a run is killed or still going");
+  return diagnostics;
 }
 
 bool counts_steps(const Json& object, const TableHints& hints) {
@@ -128,7 +104,7 @@ bool starts_like_data_frame(std::string_view text) {
   const auto take_key = [&text] {
     const std::size_t first = text.find('"') + 1;
     const std::string_view key = text.substr(first, text.find('"', first) - first);
-    text = bare(text.substr(text.find(':', first + key.size()) + 1));
+    text = strip_whitespace(text.substr(text.find(':', first + key.size()) + 1));
     return key;
   };
   const std::string_view outer = take_key();
@@ -136,8 +112,8 @@ bool starts_like_data_frame(std::string_view text) {
          (parse_number<std::int64_t>(outer) || parse_number<std::int64_t>(take_key()));
 }
 
-/// The rows of such an object, in the order of their numbers. A row's number is its step if it has
-/// no other. An object that turns out to be no data frame is one row.
+/// Returns a data frame's rows in the order of their numbers, which are the steps if no column is.
+/// An object that turns out not to be a data frame is one row.
 Json rows_of_data_frame(const Json& frame, const TableHints& hints) {
   std::map<std::int64_t, Json> numbered;
   for (const auto& [outer, cells] : frame.items()) {
@@ -163,10 +139,11 @@ Json rows_of_data_frame(const Json& frame, const TableHints& hints) {
   return rows;
 }
 
+/// What the head of a file shows of JSON Lines.
 struct JsonLines {
-  /// What stands above it is a title.
+  /// The line of the first object, or 0 if there is none. Earlier lines are a title.
   std::uint64_t first_line = 0;
-  /// Those with a step or with parameters.
+  /// How many objects have a step or parameters.
   std::size_t rows = 0;
   std::size_t rows_with_steps = 0;
 };
@@ -176,9 +153,9 @@ JsonLines look_for_json_lines(std::string_view head, const TableHints& hints) {
   JsonLines found;
   for_each_line_in(head, [&](const TextLine& line) {
     if (line.number > (found.first_line == 0 ? leading_lines_max : 100)) return;
-    const std::optional<Json> object = object_in(bare(line.text));
-    // One that is malformed is no title, and is to be named.
-    if ((object || bare(line.text).starts_with("{\"")) && found.first_line == 0)
+    const std::optional<Json> object = object_in(strip_whitespace(line.text));
+    // A malformed object must not be skipped as a title, so that the replay reports it.
+    if ((object || strip_whitespace(line.text).starts_with("{\"")) && found.first_line == 0)
       found.first_line = line.number;
     if (!object) return;
     const bool has_step = counts_steps(*object, hints);
@@ -194,20 +171,20 @@ JsonLines look_for_json_lines(std::string_view head, const TableHints& hints) {
 }  // namespace
 
 std::optional<SourceLog> as_json_log(const Path& file, std::string_view head,
-                                     const TableHints& hints, DiscoveredBy chosen) {
+                                     const TableHints& hints, DiscoveredBy discovery) {
   const auto whole = [file, hints](LogSink& sink) { return replay_whole_json(file, hints, sink); };
-  const std::string_view text = bare(head);
+  const std::string_view text = strip_whitespace(head);
   if (text.starts_with('{') && text.find("\"log_history\"") != std::string_view::npos)
-    return SourceLog{file, Format::trainer_state, whole};
-  if (text.starts_with('[') && bare(text.substr(1)).starts_with('{')) {
-    const std::string_view rest = bare(text.substr(1));
+    return SourceLog{file, "Transformers", whole};
+  if (text.starts_with('[') && strip_whitespace(text.substr(1)).starts_with('{')) {
+    const std::string_view rest = strip_whitespace(text.substr(1));
     const std::optional<Json> first = object_in(rest.substr(0, rest.find('}') + 1));
-    if (chosen == DiscoveredBy::by_folder && !(first && counts_steps(*first, hints)))
+    if (discovery == DiscoveredBy::by_folder && !(first && counts_steps(*first, hints)))
       return std::nullopt;
-    return SourceLog{file, Format::json_rows, whole};
+    return SourceLog{file, json_format, whole};
   }
-  if (chosen == DiscoveredBy::by_name && !hints.is_version_1 && starts_like_data_frame(text)) {
-    return SourceLog{file, Format::json_rows, [file, hints](LogSink& sink) {
+  if (discovery == DiscoveredBy::by_name && !hints.is_version_1 && starts_like_data_frame(text)) {
+    return SourceLog{file, json_format, [file, hints](LogSink& sink) {
                        return replay_array(file, rows_of_data_frame(read_whole_json(file), hints),
                                            hints, sink);
                      }};
@@ -215,9 +192,9 @@ std::optional<SourceLog> as_json_log(const Path& file, std::string_view head,
   const JsonLines lines = look_for_json_lines(head, hints);
   // One object with a step may well be a config or a summary.
   const bool is_plainly_a_log = lines.rows >= 2 && lines.rows_with_steps >= 1;
-  if (lines.first_line == 0 || (chosen == DiscoveredBy::by_folder && !is_plainly_a_log))
+  if (lines.first_line == 0 || (discovery == DiscoveredBy::by_folder && !is_plainly_a_log))
     return std::nullopt;
-  return SourceLog{file, Format::json_rows, [file, hints, lines](LogSink& sink) {
+  return SourceLog{file, json_format, [file, hints, lines](LogSink& sink) {
                      return replay_json_lines(file, lines.first_line, hints, sink);
                    }};
 }

@@ -1,7 +1,6 @@
 #include "store/imports/formats/tensorboard_file.hpp"
 
 #include <cmath>
-#include <map>
 #include <set>
 
 #include "store/base/hash.hpp"
@@ -13,10 +12,13 @@
 namespace waypost::store::imports {
 namespace {
 
+/// Turns `Event` messages into logging calls.
 class EventReader {
  public:
   explicit EventReader(LogSink& sink) : sink_(&sink) {}
 
+  /// The fields of `Event` are 1 `wall_time`, 2 `step`, 5 `summary` and 7 `session_log`, whose
+  /// status 1 is `START`.
   void read(std::string_view event) {
     Row row{.position = {.step = 0}};
     std::string_view summary;
@@ -30,9 +32,7 @@ class EventReader {
       } else if (field.number == 5) {
         summary = field.bytes;
       } else if (field.number == 7) {
-        for_each_field(field.bytes, [&](const WireField& status) {
-          starts_session |= status.number == 1 && status.varint == 1;
-        });
+        starts_session = find_field(field.bytes, 1).varint == 1;
       }
     });
     if (starts_session) sink_->purge_from(*row.position.step);
@@ -44,14 +44,14 @@ class EventReader {
     if (!metrics_.empty()) sink_->add_row(row);
   }
 
-  /// Empty if there was none.
-  [[nodiscard]] std::string omissions() const {
-    if (other_tags_.empty()) return {};
-    return concat("left out ", pluralize(other_tags_.size(), "tag"), " with no scalars, such as ",
-                  in_quotes(*other_tags_.begin()));
+  void warn_of_omissions(const Path& file, Diagnostics& diagnostics) const {
+    if (other_tags_.empty()) return;
+    diagnostics.warn(file, "left out ", pluralize(other_tags_.size(), "tag"),
+                     " with no scalars, such as ", in_quotes(*other_tags_.begin()));
   }
 
  private:
+  /// The fields of `Summary.Value` are 1 `tag`, 2 `simple_value`, 8 `tensor` and 9 `metadata`.
   void read_value(std::string_view message) {
     std::string_view tag;
     std::optional<double> number;
@@ -61,11 +61,11 @@ class EventReader {
       if (field.number == 1) tag = field.bytes;
       if (field.number == 2) number = field.fixed<float>();
       if (field.number == 8) tensor = field.bytes;
-      if (field.number == 9) plugin = wire_field(field.bytes, 1);
+      if (field.number == 9) plugin = find_field(field.bytes, 1).bytes;
     });
-    const std::string_view plugin_name = wire_field(plugin, 1);
+    const std::string_view plugin_name = find_field(plugin, 1).bytes;
     if (plugin_name == "hparams") {
-      const Json map = hyperparameters_of(wire_field(plugin, 2));
+      const Json map = hyperparameters_of(find_field(plugin, 2).bytes);
       if (!map.empty()) sink_->add_params(map);
       return;
     }
@@ -84,6 +84,7 @@ class EventReader {
 
   LogSink* sink_;
   std::vector<Metric> metrics_;
+  /// The tags of images, histograms and whatever else is not a scalar.
   std::set<std::string, std::less<>> other_tags_;
 };
 
@@ -91,22 +92,19 @@ Diagnostics replay_events(const Path& file, LogSink& sink) {
   EventReader reader(sink);
   Diagnostics diagnostics =
       for_each_event_record(file, [&](std::string_view event) { reader.read(event); });
-  if (const std::string said = reader.omissions(); !said.empty())
-    diagnostics.warnings.push_back(concat(file, ": ", said));
+  reader.warn_of_omissions(file, diagnostics);
   return diagnostics;
 }
 
-/// Of two events, since the first may have its time only to the second.
-std::string mark_of_events(const Path& file) {
+/// Hashes two events, because the first may hold nothing but a time to the second.
+std::string hash_of_first_events(const Path& file) {
   std::string start;
-  try {
+  until_stopped([&] {
     for_each_event_record(file, [&, count = 0](std::string_view event) mutable {
       start += event;
       if (++count == 2) throw StopReplay();
     });
-  } catch (const StopReplay&) {
-    return content_hash(start);
-  }
+  });
   return content_hash(start);
 }
 
@@ -116,9 +114,9 @@ std::optional<SourceLog> as_event_file(const Path& file, std::string_view start)
   // Datasets have the same framing, but only an event begins with its time.
   if (!starts_event_record(start) || !start.substr(event_header_bytes).starts_with('\x09'))
     return std::nullopt;
-  return SourceLog{file, Format::event_file,
+  return SourceLog{file, tensorboard_format,
                    [file](LogSink& sink) { return replay_events(file, sink); },
-                   [file] { return mark_of_events(file); }};
+                   [file] { return hash_of_first_events(file); }};
 }
 
 }  // namespace waypost::store::imports

@@ -13,7 +13,7 @@ namespace waypost::store::imports {
 namespace {
 
 constexpr std::size_t event_footer_bytes = 4;
-/// A longer record is a graph or a film, and is passed over without being read.
+/// A longer record is a graph or a video, and is skipped without being buffered.
 constexpr std::uint64_t event_bytes_max = 16 * mebibyte;
 
 bool matches_masked_crc(std::string_view bytes, const char* stored) {
@@ -41,19 +41,19 @@ class RecordScanner {
 
   Diagnostics finish() {
     if (!pending_.empty() || bad_from_ || to_skip_ > 0) {
-      findings_.warnings.push_back(concat(*file_, ": its end is torn from byte ",
-                                          bad_from_.value_or(record_from_),
-                                          ", as when a run is killed or still going"));
+      diagnostics_.warn(*file_, "its end is torn from byte ", bad_from_.value_or(record_from_),
+                        ", as when a run is killed or still going");
     }
     if (large_records_ > 0) {
-      findings_.warnings.push_back(concat(*file_, ": left out ", pluralize(large_records_, "event"),
-                                          " of more than 16 MiB"));
+      diagnostics_.warn(*file_, "left out ", pluralize(large_records_, "event"),
+                        " of more than 16 MiB");
     }
-    return findings_;
+    return diagnostics_;
   }
 
  private:
-  /// Returns how many bytes it is done with.
+  /// Handles what is at the start of `bytes`. Returns how many bytes it used, or 0 if it needs
+  /// more.
   std::size_t scan(std::string_view bytes) {
     if (to_skip_ > 0) {
       const std::size_t skipped = std::min<std::uint64_t>(to_skip_, bytes.size());
@@ -62,7 +62,7 @@ class RecordScanner {
     }
     record_from_ = offset_;
     if (bytes.size() < event_header_bytes) return 0;
-    if (!starts_event_record(bytes)) return pass_bad_byte();
+    if (!starts_event_record(bytes)) return skip_bad_byte();
     const auto length = load<std::uint64_t>(bytes.data());
     if (length > event_bytes_max) {
       ++large_records_;
@@ -71,7 +71,7 @@ class RecordScanner {
     }
     if (bytes.size() < event_header_bytes + length + event_footer_bytes) return 0;
     const std::string_view record = bytes.substr(event_header_bytes, length);
-    if (!matches_masked_crc(record, record.data() + length)) return pass_bad_byte();
+    if (!matches_masked_crc(record, record.data() + length)) return skip_bad_byte();
     if (bad_from_) report(*std::exchange(bad_from_, std::nullopt), "its checksum does not match");
     try {
       (*on_record_)(record);
@@ -82,15 +82,16 @@ class RecordScanner {
     return event_header_bytes + length + event_footer_bytes;
   }
 
-  std::size_t pass_bad_byte() {
+  std::size_t skip_bad_byte() {
     if (!bad_from_) bad_from_ = offset_;
     return 1;
   }
 
   void report(std::uint64_t offset, std::string_view reason) {
-    if (findings_.problems.size() == damage_reports_max) return;
-    findings_.problems.push_back(concat(*file_, " is damaged at byte ", offset, ", where ", reason,
-                                        "; the rest is read, but copy it again if you can"));
+    if (diagnostics_.problems.size() == damage_reports_max) return;
+    diagnostics_.problems.push_back(concat(*file_, " is damaged at byte ", offset, ", where ",
+                                           reason,
+                                           "; the rest is read, but copy it again if you can"));
   }
 
   const Path* file_;
@@ -98,10 +99,11 @@ class RecordScanner {
   std::string pending_;
   std::uint64_t offset_ = 0;
   std::uint64_t record_from_ = 0;
+  /// Where the current damage began. It is a torn end unless an intact record follows.
   std::optional<std::uint64_t> bad_from_;
   std::uint64_t to_skip_ = 0;
   std::uint64_t large_records_ = 0;
-  Diagnostics findings_;
+  Diagnostics diagnostics_;
 };
 
 }  // namespace

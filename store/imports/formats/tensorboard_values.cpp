@@ -11,7 +11,7 @@
 namespace waypost::store::imports {
 namespace {
 
-/// TensorFlow's numbers for them.
+/// The values of TensorFlow's `DataType`.
 enum class TensorType : std::uint8_t {
   f32 = 1,
   f64 = 2,
@@ -71,17 +71,13 @@ std::optional<double> number_with_bits(TensorType type, std::uint64_t bits) {
 bool has_one_element(std::string_view shape) {
   bool is_one = true;
   for_each_field(shape, [&](const WireField& dimension) {
-    if (dimension.number != 2) return;
-    std::uint64_t size = 0;
-    for_each_field(dimension.bytes, [&](const WireField& field) {
-      if (field.number == 1) size = field.varint;
-    });
-    is_one = is_one && size == 1;
+    if (dimension.number == 2 && find_field(dimension.bytes, 1).varint != 1) is_one = false;
   });
   return is_one;
 }
 
-/// Of the first element, from the raw content or from any of the lists by type.
+/// Returns the bits of a tensor's first element. Field 4 is the raw content, 5 and 6 are packed
+/// floats and doubles, and the later ones are packed varints.
 std::uint64_t first_bits_in(const WireField& field) {
   if (field.is_varint) return field.varint;
   if (field.number > 6) {
@@ -95,7 +91,8 @@ std::uint64_t first_bits_in(const WireField& field) {
 
 void add_wire_entry(Json& map, std::string_view entry, std::size_t depth);
 
-/// Of a `google.protobuf.Value`, which has no integers.
+/// Converts a `google.protobuf.Value`. That type has only doubles, so a whole one becomes an
+/// integer.
 Json json_of_wire_value(std::string_view message, std::size_t depth) {
   if (depth > nesting_max) throw Error(ErrorKind::damaged, "a value is nested too deeply");
   Json value;
@@ -125,7 +122,8 @@ Json json_of_wire_value(std::string_view message, std::size_t depth) {
 }
 
 void add_wire_entry(Json& map, std::string_view entry, std::size_t depth) {
-  map[std::string(wire_field(entry, 1))] = json_of_wire_value(wire_field(entry, 2), depth);
+  map[std::string(find_field(entry, 1).bytes)] =
+      json_of_wire_value(find_field(entry, 2).bytes, depth);
 }
 
 }  // namespace
@@ -149,7 +147,7 @@ std::optional<double> scalar_of_tensor(std::string_view tensor) {
 
 Json hyperparameters_of(std::string_view content) {
   Json map = Json::object();
-  for_each_field(wire_field(content, 3), [&](const WireField& field) {
+  for_each_field(find_field(content, 3).bytes, [&](const WireField& field) {
     if (field.number == 1) add_wire_entry(map, field.bytes, 1);
   });
   return map;

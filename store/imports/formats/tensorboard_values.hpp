@@ -1,3 +1,5 @@
+// Decodes the protobuf messages inside a TensorBoard summary, for tensorboard_file.hpp. Both
+// functions throw `damaged` for malformed bytes.
 #pragma once
 
 #include <optional>
@@ -5,13 +7,13 @@
 
 #include "store/base/json.hpp"
 
-// The messages inside a TensorBoard summary. Both throw `damaged`.
 namespace waypost::store::imports {
 
-/// Of a `TensorProto`. Empty unless it is one real number.
+/// Returns the value of a `TensorProto` that holds exactly one real number.
 std::optional<double> scalar_of_tensor(std::string_view tensor);
 
-/// Of an `HParamsPluginData`: a map, which is empty unless the message starts a session.
+/// Returns the hyperparameters in an `HParamsPluginData` as an object, which is empty unless the
+/// message starts a session.
 Json hyperparameters_of(std::string_view content);
 
 }  // namespace waypost::store::imports

@@ -14,17 +14,17 @@ struct StepLine {
 };
 
 std::optional<StepLine> as_step_line(std::string_view line) {
-  constexpr std::string_view opening = "Step ";
-  line = bare(line);
+  constexpr std::string_view prefix = "Step ";
+  line = strip_whitespace(line);
   const std::size_t bar = line.find(" |");
-  if (!line.starts_with(opening) || bar == std::string_view::npos || bar < opening.size())
+  if (!line.starts_with(prefix) || bar == std::string_view::npos || bar < prefix.size())
     return std::nullopt;
-  const std::string_view step = line.substr(opening.size(), bar - opening.size());
+  const std::string_view step = line.substr(prefix.size(), bar - prefix.size());
   if (!parse_number<std::int64_t>(step)) return std::nullopt;
-  return StepLine{step, bare(line.substr(bar + 2))};
+  return StepLine{step, strip_whitespace(line.substr(bar + 2))};
 }
 
-/// Also of a tensor with one element, which prints as `tensor([0.5], device='cuda:0')`.
+/// Reads a printed number, or a tensor of one element such as `tensor([0.5], device='cuda:0')`.
 Entry entry_of_printed(std::string_view text) {
   std::string_view inner = text;
   if (text.starts_with("tensor(")) {
@@ -32,17 +32,17 @@ Entry entry_of_printed(std::string_view text) {
     inner = inner.starts_with('[') ? inner.substr(1, inner.find(']') - 1)
                                    : inner.substr(0, inner.find_first_of(",)"));
   }
-  return is_gap(text) ? Entry{} : Entry{text, parse_number<double>(inner)};
+  return is_missing(text) ? Entry{} : Entry{text, parse_number<double>(inner)};
 }
 
-/// A name may have blanks and colons, and a value has blanks only inside brackets.
+/// Appends the line's `name:value` pairs. A name may hold spaces and colons, and a value holds
+/// spaces only inside parentheses.
 void split_pairs(std::string_view text, std::vector<std::string>& names,
                  std::vector<Entry>& entries) {
   while (!text.empty()) {
     const std::size_t first_colon = text.find(':');
-    if (first_colon == std::string_view::npos) {
-      throw Error(ErrorKind::invalid, concat(in_quotes(text), " is not name:value; correct it"));
-    }
+    if (first_colon == std::string_view::npos)
+      throw invalid_input(in_quotes(text), " is not name:value; correct it");
     const std::size_t word_end = text.find_first_of(" (", first_colon);
     const std::size_t colon = text.rfind(':', word_end);
     const bool has_brackets = word_end != std::string_view::npos && text[word_end] == '(';
@@ -50,17 +50,17 @@ void split_pairs(std::string_view text, std::vector<std::string>& names,
         std::min(text.find(' ', has_brackets ? text.find(')', word_end) : word_end), text.size());
     names.emplace_back(text.substr(0, colon));
     entries.push_back(entry_of_printed(text.substr(colon + 1, end - colon - 1)));
-    text = bare(text.substr(end));
+    text = strip_whitespace(text.substr(end));
   }
 }
 
-/// Returns how many lines it has left out.
+/// Returns how many lines were left out for being of another form.
 std::uint64_t read_step_lines(const Path& file, EntrySink& rows) {
   std::uint64_t other_lines = 0;
   for_each_line(file, [&](const TextLine& line) {
     const std::optional<StepLine> found = as_step_line(line.text);
     if (!found) {
-      other_lines += bare(line.text).empty() ? 0U : 1U;
+      other_lines += strip_whitespace(line.text).empty() ? 0U : 1U;
       return;
     }
     std::vector<std::string> names{"step"};
@@ -85,8 +85,8 @@ Diagnostics replay_torchtune(const Path& file, bool is_version_1, LogSink& sink)
       replay_rows(file, {.step_column = "step", .is_version_1 = is_version_1}, sink,
                   [&](EntrySink& rows) { other_lines = read_step_lines(file, rows); });
   if (other_lines > 0) {
-    diagnostics.warnings.push_back(concat(file, ": left out ", pluralize(other_lines, "line"),
-                                          " not of the form 'Step 1 | name:value'"));
+    diagnostics.warn(file, "left out ", pluralize(other_lines, "line"),
+                     " not of the form 'Step 1 | name:value'");
   }
   return diagnostics;
 }
@@ -94,16 +94,16 @@ Diagnostics replay_torchtune(const Path& file, bool is_version_1, LogSink& sink)
 }  // namespace
 
 std::optional<SourceLog> as_torchtune_log(const Path& file, std::string_view head,
-                                          const TableHints& hints, DiscoveredBy chosen) {
+                                          const TableHints& hints, DiscoveredBy discovery) {
   bool is_one = false;
   // A job's console output may have the same lines among others, and would be a second copy.
-  for_each_line_in(bare(head), [&](const TextLine& line) {
-    if (chosen == DiscoveredBy::by_folder && line.number > 1) return;
+  for_each_line_in(strip_whitespace(head), [&](const TextLine& line) {
+    if (discovery == DiscoveredBy::by_folder && line.number > 1) return;
     const std::optional<StepLine> found = as_step_line(line.text);
     is_one = is_one || (found && found->values.find(':') != std::string_view::npos);
   });
   if (!is_one) return std::nullopt;
-  return SourceLog{file, Format::torchtune, [file, hints](LogSink& sink) {
+  return SourceLog{file, "torchtune", [file, hints](LogSink& sink) {
                      return replay_torchtune(file, hints.is_version_1, sink);
                    }};
 }

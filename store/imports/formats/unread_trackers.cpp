@@ -25,7 +25,7 @@ bool is_mlflow_database(const Path& file) {
   }
 }
 
-/// A whole store, or one experiment or run that was copied out of it.
+/// Whether the folder is a whole MLflow store, or an experiment or run that was copied out of one.
 bool is_mlflow_folder(const Path& folder) {
   const std::string name = folder.filename();
   if (name == "mlruns" || name == "mlartifacts") return true;
@@ -69,7 +69,7 @@ std::string_view unread_tracker_of(const Path& path) {
     if (is_mlflow_folder(folder)) return "MLflow";
     return is_wandb_run(folder) ? "W&B" : "";
   } catch (const Error&) {
-    return {};  // Whoever goes on to read it says what is wrong.
+    return {};  // The caller reads the path next, and reports the error then.
   }
 }
 

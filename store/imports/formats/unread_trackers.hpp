@@ -1,17 +1,19 @@
+// Recognizes the files and folders of the trackers that cannot be imported: MLflow, W&B, Aim and
+// Neptune. A table among a run's artifacts is not the run, so `import` names these paths and takes
+// nothing from inside them. When one of them gets a format, remove its test here.
 #pragma once
 
 #include <string_view>
 
 #include "store/base/files.hpp"
 
-// The files and folders of trackers whose runs cannot be imported. A table among their artifacts is
-// not the run, so `import` names them and takes nothing from them.
 namespace waypost::store::imports {
 
-/// The tracker that wrote this file or folder, such as "MLflow". Empty for any other.
+/// Returns the name of the tracker that wrote this file or folder, such as "MLflow". Returns empty
+/// text for any other path, or one that cannot be read.
 std::string_view unread_tracker_of(const Path& path);
 
-/// The same for the path or any folder above it.
+/// Like `unread_tracker_of`, but also tries each folder above the path, which must exist.
 std::string_view unread_tracker_around(const Path& path);
 
 }  // namespace waypost::store::imports

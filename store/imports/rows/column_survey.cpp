@@ -5,7 +5,7 @@
 namespace waypost::store::imports {
 
 void ColumnSurvey::add(const std::vector<std::string>& names, std::span<const Entry> entries,
-                       bool /*is_unended*/) {
+                       bool /*is_unterminated*/) {
   // The first objects of JSON Lines may lack the fields in question.
   constexpr std::uint64_t rows_min = 100;
   if (names != columns_.names()) columns_ = Columns(names, hints_);
@@ -13,15 +13,15 @@ void ColumnSurvey::add(const std::vector<std::string>& names, std::span<const En
   if (outer_counts_rows_ <= Answer::open && hints_.step_column.empty()) survey_step(entries);
   if (hints_.date_order == DateOrder::unknown) survey_dates(entries);
   const bool is_open = rank_is_process_ == Answer::open || outer_counts_rows_ == Answer::open ||
-                       (has_unsure_dates_ && hints_.date_order == DateOrder::unknown);
+                       (has_ambiguous_dates_ && hints_.date_order == DateOrder::unknown);
   if (++rows_ >= rows_min && !is_open) throw StopReplay();
 }
 
-/// Processes show by reporting the same step under different ranks.
+/// The ranks are processes if the same step occurs under two of them.
 void ColumnSurvey::survey_rank(std::span<const Entry> entries) {
   const std::optional<std::size_t> column = columns_.find("rank");
   if (!column || entries[*column].text.empty()) return;
-  if (whole_of(entries[*column].number).value_or(-1) < 0) {
+  if (as_integer(entries[*column].number).value_or(-1) < 0) {
     rank_is_process_ = Answer::no;
     return;
   }
@@ -44,7 +44,7 @@ void ColumnSurvey::survey_step(std::span<const Entry> entries) {
   const Pair now{entries[*step].number, entries[*outer].number.value_or(0)};
   const bool is_first = outer_counts_rows_ == Answer::not_asked;
   const bool counts_rows =
-      now.step && whole_of(entries[*outer].number) && (is_first || now.other > last_outer_.other);
+      now.step && as_integer(entries[*outer].number) && (is_first || now.other > last_outer_.other);
   outer_counts_rows_ = counts_rows ? Answer::open : Answer::no;
   has_step_stalled_ = has_step_stalled_ || (!is_first && now.step <= last_outer_.step);
   outer_name_ = columns_.names()[*outer];
@@ -57,7 +57,7 @@ void ColumnSurvey::survey_dates(std::span<const Entry> entries) {
     if (entry.number || entry.text.empty() || read_time(entry.text, DateOrder::unknown)) continue;
     const bool fits_day = read_time(entry.text, DateOrder::day_first).has_value();
     const bool fits_month = read_time(entry.text, DateOrder::month_first).has_value();
-    has_unsure_dates_ = has_unsure_dates_ || fits_day;
+    has_ambiguous_dates_ = has_ambiguous_dates_ || fits_day;
     if (fits_day != fits_month)
       hints_.date_order = fits_day ? DateOrder::day_first : DateOrder::month_first;
   }

@@ -1,26 +1,29 @@
+// A first pass over a file's rows, which settles from their values what the columns' names leave
+// open. `replay_rows` in row_maker.hpp runs it, and gives its result to the `RowMaker`.
 #pragma once
 
 #include "store/imports/rows/columns.hpp"
 
 namespace waypost::store::imports {
 
-/// Looks through a file's rows before they are read, to settle from their values what their names
-/// leave open: whether `rank` is a process, whether the step is only the length of each epoch or
-/// episode, and whether dates begin with the day.
+/// Answers three questions: whether `rank` is a process or a measurement, whether the step column
+/// is only the length of each epoch or episode, and whether dates begin with the day.
 class ColumnSurvey : public EntrySink {
  public:
   explicit ColumnSurvey(const TableHints& hints) : hints_(hints), columns_({}, hints) {}
 
-  /// Throws `StopReplay` once nothing is left open.
+  /// Throws `StopReplay` once it has seen a hundred rows and no question is open.
   void add(const std::vector<std::string>& names, std::span<const Entry> entries,
-           bool is_unended) override;
+           bool is_unterminated) override;
 
-  /// The given hints, with what it has settled.
+  /// Returns the hints that the survey was given, with its answers added.
   [[nodiscard]] TableHints result() const;
 
  private:
+  /// A question is `not_asked` until a row has its columns, and `open` until a row settles it. The
+  /// code relies on this order.
   enum class Answer : std::uint8_t { not_asked, open, yes, no };
-  /// The numbers that one row has in two columns.
+  /// One row's step, and its number in the column under survey.
   struct Pair {
     std::optional<double> step;
     double other = 0;
@@ -39,13 +42,13 @@ class ColumnSurvey : public EntrySink {
   Pair last_rank_;
   bool is_rank_always_zero_ = true;
 
-  /// The epoch or the episode, while each row has a higher one than the row before.
+  /// Stays open while every row has a higher epoch or episode than the row before.
   Answer outer_counts_rows_ = Answer::not_asked;
   std::string outer_name_;
   Pair last_outer_;
   bool has_step_stalled_ = false;
 
-  bool has_unsure_dates_ = false;
+  bool has_ambiguous_dates_ = false;
 };
 
 }  // namespace waypost::store::imports

@@ -9,25 +9,25 @@
 namespace waypost::store::imports {
 namespace {
 
-std::string word_of_column(std::string_view name) {
+std::string fold_name(std::string_view name) {
   // NumPy writes its header as a comment.
   if (name.starts_with('#')) name.remove_prefix(1);
-  std::string word = lower_case(with_plain_spaces(std::string(bare(name))));
-  std::ranges::replace(word, ' ', '_');
-  return word;
+  std::string folded = lower_case(with_plain_spaces(std::string(strip_whitespace(name))));
+  std::ranges::replace(folded, ' ', '_');
+  return folded;
 }
 
 }  // namespace
 
-std::optional<std::int64_t> whole_of(std::optional<double> number) {
+std::optional<std::int64_t> as_integer(std::optional<double> number) {
   if (!number || *number != std::floor(*number) || std::abs(*number) > 9e15) return std::nullopt;
   return static_cast<std::int64_t>(*number);
 }
 
 Columns::Columns(std::vector<std::string> names, const TableHints& hints)
-    : names_(std::move(names)), meanings_(names_.size(), Meaning::metric) {
-  words_.reserve(names_.size());
-  for (const std::string& name : names_) words_.push_back(word_of_column(name));
+    : names_(std::move(names)), roles_(names_.size(), Meaning::metric) {
+  folded_.reserve(names_.size());
+  for (const std::string& name : names_) folded_.push_back(fold_name(name));
   assign_step(hints);
   assign(Meaning::epoch, {"epoch"});
   assign(Meaning::time, {"_timestamp", "timestamp", "wall_time", "walltime", "time"});
@@ -35,24 +35,24 @@ Columns::Columns(std::vector<std::string> names, const TableHints& hints)
   assign(Meaning::run, {"run_id", "run_uuid", "run_name", "run"});
   assign_named_value();
   if (hints.is_version_1) return;
-  for (const std::string_view word :
+  for (const std::string_view folded :
        {"timestamp", "time_stamp", "unix_time", "ts", "wall_time", "time", "datetime", "date_time",
         "asctime", "logged_at", "created_at", "created", "updated_at", "date"})
-    assign(Meaning::time, {word});
+    assign(Meaning::time, {folded});
   assign(Meaning::context, {"subset", "set", "data_split"});
   assign(Meaning::rank, {"global_rank", "world_rank", "process_rank", "process_index", "rank_id"});
-  const bool has_other_metric = std::ranges::count(meanings_, Meaning::metric) > 1;
+  const bool has_other_metric = std::ranges::count(roles_, Meaning::metric) > 1;
   if (!hints.is_rank_a_metric && has_other_metric) assign(Meaning::rank, {"rank"});
   assign(Meaning::rank, {"local_rank"});
   assign(Meaning::ignored, {"local_rank"});
 }
 
 void Columns::assign_step(const TableHints& hints) {
-  // A row's number, as pandas writes it.
-  const bool has_index = !words_.empty() && (words_[0].empty() || words_[0] == "unnamed:_0");
-  if (has_index) meanings_[0] = hints.step_column == "index" ? Meaning::step : Meaning::ignored;
+  // pandas writes the row numbers as a first column without a name.
+  const bool has_index = !folded_.empty() && (folded_[0].empty() || folded_[0] == "unnamed:_0");
+  if (has_index) roles_[0] = hints.step_column == "index" ? Meaning::step : Meaning::ignored;
   if (!hints.step_column.empty()) {
-    assign(Meaning::step, {word_of_column(hints.step_column)});
+    assign(Meaning::step, {fold_name(hints.step_column)});
     return;
   }
   // Beside a global step, `step` counts within an epoch.
@@ -63,7 +63,7 @@ void Columns::assign_step(const TableHints& hints) {
   assign(Meaning::step, {"iteration", "iter", "training_iteration", "current_steps",
                          "total_timesteps", "time/total_timesteps"});
   if (hints.is_version_1) return;
-  // Beside any other counter, a plural is the length of what that one counts.
+  // Plurals come last: beside another counter, `steps` is the length of what that one counts.
   assign(Meaning::step, {"train_step", "training_step", "train/step", "global_steps", "iter_num",
                          "episode", "timestep", "steps", "timesteps"});
 }
@@ -79,29 +79,29 @@ void Columns::assign_named_value() {
   assign(Meaning::run, {"key"});
 }
 
-void Columns::assign(Meaning meaning, Words words) {
+void Columns::assign(Meaning meaning, Names candidates) {
   const bool may_be_several =
       meaning == Meaning::time || meaning == Meaning::run || meaning == Meaning::ignored;
   if (!may_be_several && find(meaning)) return;
-  for (const std::string_view word : words) {
-    const std::optional<std::size_t> index = find(word);
-    if (!index || meanings_[*index] != Meaning::metric) continue;
-    meanings_[*index] = meaning;
+  for (const std::string_view folded : candidates) {
+    const std::optional<std::size_t> index = find(folded);
+    if (!index || roles_[*index] != Meaning::metric) continue;
+    roles_[*index] = meaning;
     if (meaning == Meaning::time) times_.push_back(*index);
     return;
   }
 }
 
-std::optional<std::size_t> Columns::find(std::string_view word) const {
-  const auto found = std::ranges::find(words_, word);
-  if (found == words_.end()) return std::nullopt;
-  return found - words_.begin();
+std::optional<std::size_t> Columns::find(std::string_view folded) const {
+  const auto found = std::ranges::find(folded_, folded);
+  if (found == folded_.end()) return std::nullopt;
+  return found - folded_.begin();
 }
 
 std::optional<std::size_t> Columns::find(Meaning meaning) const {
-  const auto found = std::ranges::find(meanings_, meaning);
-  if (found == meanings_.end()) return std::nullopt;
-  return found - meanings_.begin();
+  const auto found = std::ranges::find(roles_, meaning);
+  if (found == roles_.end()) return std::nullopt;
+  return found - roles_.begin();
 }
 
 std::optional<std::size_t> Columns::axis() const {

@@ -12,35 +12,21 @@ namespace {
 
 std::int64_t step_of_entry(const Entry& entry) {
   if (const auto exact = parse_number<std::int64_t>(without_total(entry.text))) return *exact;
-  if (const auto whole = whole_of(entry.number)) return *whole;
-  throw Error(ErrorKind::invalid,
-              concat("the step ", in_quotes(entry.text),
-                     " is not a whole number; correct it, or remove a row of totals or notes"));
+  if (const auto integer = as_integer(entry.number)) return *integer;
+  throw invalid_input("the step ", in_quotes(entry.text),
+                      " is not a whole number; correct it, or remove a row of totals or notes");
 }
 
-/// Without the apostrophe that keeps a spreadsheet from taking it for a formula.
-std::string_view unguarded(std::string_view text) {
+/// Removes the apostrophe that keeps a spreadsheet from reading a cell as a formula.
+std::string_view without_formula_escape(std::string_view text) {
   return text.starts_with('\'') && text.find_first_of("=+-@") == 1 ? text.substr(1) : text;
-}
-
-TableHints surveyed(const TableHints& hints, const std::function<void(EntrySink&)>& read) {
-  ColumnSurvey survey(hints);
-  try {
-    read(survey);
-  } catch (const StopReplay&) {
-    return survey.result();
-  }
-  return survey.result();
 }
 
 }  // namespace
 
 void RowMaker::add_metric(std::string_view name, const Entry& entry) {
-  if (name.empty()) {
-    throw Error(ErrorKind::invalid,
-                concat(in_quotes(entry.text), " has no name; give its column one"));
-  }
-  // Comet gets the series of a run's other ranks under the same names.
+  if (name.empty()) throw invalid_input(in_quotes(entry.text), " has no name; give its column one");
+  // The uploader gives the series of a run's other ranks these same names.
   const std::string ranked = rank_ == 0 ? "" : concat("rank", rank_, "/", name);
   if (rank_ != 0) name = ranked;
   auto known = seen_.find(name);
@@ -58,14 +44,15 @@ void RowMaker::add_metric(std::string_view name, const Entry& entry) {
     seen.text = in_quotes(entry.text);
   }
   if (!seen.has_number || seen.text.empty()) return;
-  throw Error(ErrorKind::invalid, concat(in_quotes(name), " has numbers, and also ", seen.text,
-                                         ", which is none; correct that, or leave it empty"));
+  throw invalid_input(in_quotes(name), " has numbers, and also ", seen.text,
+                      ", which is none; correct that, or leave it empty");
 }
 
 void RowMaker::add_named_value(std::span<const Entry> entries) {
   const std::optional<std::size_t> value = columns_.find(Meaning::value);
   if (!value || entries[*value].text.empty()) return;
-  add_metric(unguarded(entries[columns_.find(Meaning::name).value()].text), entries[*value]);
+  add_metric(without_formula_escape(entries[columns_.find(Meaning::name).value()].text),
+             entries[*value]);
 }
 
 void RowMaker::add_params(std::span<const Entry> entries) {
@@ -74,17 +61,18 @@ void RowMaker::add_params(std::span<const Entry> entries) {
     if (entry.params == nullptr) continue;
     const std::string& name = columns_.names()[index];
     const std::string before = std::exchange(params_[name], entry.text);
-    // A line of its own may begin another training, which needs them again.
+    // Unchanged parameters are repeated if they have a line of their own, which may begin another
+    // training.
     if (before != entry.text || metrics_.empty()) sink_->add_params(*entry.params);
     if (before.empty() || before == entry.text || metrics_.empty()) continue;
-    remarks_["params"] =
+    notices_["params"] =
         concat(in_quotes(name), " changes between rows, and its last values are the parameters");
   }
 }
 
 std::int64_t RowMaker::rank_of(std::span<const Entry> entries) const {
   const std::optional<std::size_t> index = columns_.find(Meaning::rank);
-  return index ? whole_of(entries[*index].number).value_or(0) : 0;
+  return index ? as_integer(entries[*index].number).value_or(0) : 0;
 }
 
 void RowMaker::place(Row& row, std::size_t index, const Entry& entry) {
@@ -104,19 +92,18 @@ void RowMaker::place(Row& row, std::size_t index, const Entry& entry) {
     }
     case Meaning::context:
       if (entry.number) break;
-      row.position.context = unguarded(entry.text);
+      row.position.context = without_formula_escape(entry.text);
       check_name("context", row.position.context);
       return;
     case Meaning::rank:
-      if (whole_of(entry.number) || hints_.is_version_1) return;
+      if (as_integer(entry.number) || hints_.is_version_1) return;
       if (entry.number) break;
-      throw Error(ErrorKind::invalid,
-                  concat("the rank ", in_quotes(entry.text), " is not a whole number; correct it"));
+      throw invalid_input("the rank ", in_quotes(entry.text), " is not a whole number; correct it");
     case Meaning::attempt:
       row.outer_count += entry.number.value_or(0);
       return;
     case Meaning::metric:
-      if (columns_.word(index) == "episode") row.outer_count += entry.number.value_or(0);
+      if (columns_.folded_name(index) == "episode") row.outer_count += entry.number.value_or(0);
       break;
     case Meaning::run:
     case Meaning::time:
@@ -134,11 +121,11 @@ std::optional<std::int64_t> RowMaker::time_of(std::size_t index, const Entry& en
     return hints_.is_version_1 ? read_iso_time(entry.text)
                                : read_time(entry.text, hints_.date_order);
   if (const auto unix_time = time_of_number(*entry.number)) return unix_time;
-  // A duration may pass through the numbers that spell dates.
-  const std::string& word = columns_.word(index);
+  // A growing duration passes through the numbers that spell dates, and must stay a metric.
+  const std::string& folded = columns_.folded_name(index);
   const auto seen = seen_.find(columns_.names()[index]);
-  const bool may_be_duration = word == "time" || word.starts_with("wall") || word == "ts" ||
-                               word == "created" ||
+  const bool may_be_duration = folded == "time" || folded.starts_with("wall") || folded == "ts" ||
+                               folded == "created" ||
                                (seen != seen_.end() && seen->second.has_number);
   const bool is_too_long_for_one = *entry.number > 1e13;
   if (hints_.is_version_1 || (may_be_duration && !is_too_long_for_one)) return std::nullopt;
@@ -149,8 +136,8 @@ void RowMaker::place_in_time(Row& row, std::span<const Entry> entries) {
   const auto note = [&](std::int64_t time_ms, std::string_view text) {
     if (row.time_ms) return;
     row.time_ms = time_ms;
-    row.is_time_unsure = hints_.date_order != DateOrder::unknown && !text.empty() &&
-                         !read_time(text, DateOrder::unknown);
+    row.is_time_ambiguous = hints_.date_order != DateOrder::unknown && !text.empty() &&
+                            !read_time(text, DateOrder::unknown);
   };
   const std::optional<std::size_t> date =
       hints_.is_version_1 ? std::nullopt : columns_.find("date");
@@ -166,10 +153,9 @@ void RowMaker::place_in_time(Row& row, std::span<const Entry> entries) {
       note(*joined, dated);
     } else if (!is_stream_ && !hints_.is_version_1 && !entry.number &&
                read_time(entry.text, DateOrder::day_first)) {
-      remarks_["dates"] =
+      notices_["dates"] =
           concat(in_quotes(columns_.names()[index]), " is left out: ", in_quotes(entry.text),
-                 " may begin with the day or the month; "
-                 "write dates as 2024-05-01");
+                 " may begin with the day or the month; write dates as 2024-05-01");
     } else {
       add_metric(columns_.names()[index], entry);
     }
@@ -178,26 +164,26 @@ void RowMaker::place_in_time(Row& row, std::span<const Entry> entries) {
 
 void RowMaker::count_epochs(Row& row) {
   if (!*counts_epochs_ || row.position.step) return;
-  row.position.step = whole_of(row.position.epoch);
+  row.position.step = as_integer(row.position.epoch);
   if (row.position.step || is_stream_) return;
   if (row.position.epoch) {
-    throw Error(ErrorKind::invalid,
-                "there is no step, and the epoch is no whole number; add --step-column NAME, or "
-                "none to keep the rows' order");
+    throw invalid_input(
+        "there is no step, and the epoch is no whole number; add --step-column NAME, or "
+        "none to keep the rows' order");
   }
-  remarks_["stepless"] = "it has points without a step; --step-column names a column for that";
+  notices_["stepless"] = "it has points without a step; --step-column names a column for that";
 }
 
 void RowMaker::add(const std::vector<std::string>& names, std::span<const Entry> entries,
-                   bool is_unended) {
+                   bool is_unterminated) {
   if (names != columns_.names()) columns_ = Columns(names, hints_);
   if (const auto hidden = columns_.find(Meaning::hidden); hidden && entries[*hidden].number == 1) {
-    remarks_["hidden"] = "the points that are marked as hidden are left out";
+    notices_["hidden"] = "the points that are marked as hidden are left out";
     return;
   }
   guard_.check_names(columns_, entries);
   Row row{.position = {.step = defaults_.step, .context = defaults_.context},
-          .is_unended = is_unended};
+          .is_unterminated = is_unterminated};
   metrics_.clear();
   left_out_.clear();
   rank_ = rank_of(entries);
@@ -215,35 +201,36 @@ void RowMaker::add(const std::vector<std::string>& names, std::span<const Entry>
   if (!metrics_.empty() && !hints_.is_version_1) guard_.check_steps(columns_, entries, row);
   add_params(entries);
   if (!metrics_.empty()) sink_->add_row(row);
-  if (is_unended && !metrics_.empty()) {
-    remarks_["unended"] =
+  if (is_unterminated && !metrics_.empty()) {
+    notices_["unended"] =
         "its last line has no end; if that is still being written, import it again later";
   }
   if (left_out_.empty()) return;
-  throw Error(ErrorKind::invalid, concat("left out ", left_out_,
-                                         ", since a metric must be a number; text belongs "
-                                         "under \"config\", or in --param"));
+  throw invalid_input("left out ", left_out_, ", since a metric must be a number; ",
+                      "text belongs under \"config\", or in --param");
 }
 
-std::vector<std::string> RowMaker::warnings(const Path& file) const {
+Diagnostics RowMaker::diagnostics(const Path& file) const {
   constexpr std::size_t named_max = 10;
-  std::vector<std::string> lines;
+  Diagnostics found;
   std::size_t count = 0;
   for (const auto& [name, seen] : seen_) {
     if (seen.has_number || ++count > named_max) continue;
-    lines.push_back(concat(file, ": ", in_quotes(name), " is left out: it has no number, but ",
-                           seen.text, " and the like"));
+    found.warn(file, in_quotes(name), " is left out: it has no number, but ", seen.text,
+               " and the like");
   }
-  if (count > named_max) lines.push_back(concat(file, ": so are ", count - named_max, " more"));
-  for (const auto& [topic, remark] : remarks_) lines.push_back(concat(file, ": ", remark));
-  return lines;
+  if (count > named_max) found.warn(file, "so are ", count - named_max, " more");
+  for (const auto& [topic, notice] : notices_) found.warn(file, notice);
+  return found;
 }
 
 Diagnostics replay_rows(const Path& file, const TableHints& hints, LogSink& sink,
                         const std::function<void(EntrySink&)>& read) {
-  RowMaker maker(sink, hints.is_version_1 ? hints : surveyed(hints, read));
+  ColumnSurvey survey(hints);
+  if (!hints.is_version_1) until_stopped([&] { read(survey); });
+  RowMaker maker(sink, hints.is_version_1 ? hints : survey.result());
   read(maker);
-  return {.warnings = maker.warnings(file)};
+  return maker.diagnostics(file);
 }
 
 }  // namespace waypost::store::imports

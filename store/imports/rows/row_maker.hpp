@@ -1,3 +1,6 @@
+// Turns rows of named entries into logging calls, by the roles that columns.hpp gives their names.
+// A tabular format only has to cut its file into entries and call `replay_rows`. `waypost log` uses
+// `RowMaker` directly, so a name means the same there as in an imported file.
 #pragma once
 
 #include <map>
@@ -11,28 +14,29 @@
 
 namespace waypost::store::imports {
 
-/// Turns rows of entries into logging calls, for `import` and for `log`.
+/// Makes one logging call of each row that has a metric. The sink must outlive the maker.
 class RowMaker : public EntrySink {
  public:
-  /// For a file, which is refused whole if one row is wrong.
+  /// Reads a file, of which nothing is imported if one row is wrong.
   RowMaker(LogSink& sink, const TableHints& hints)
       : sink_(&sink), hints_(hints), columns_({}, hints) {}
 
-  /// For rows that are logged as they arrive, so that a wrong value costs only itself. A row keeps
-  /// those parts of `defaults` that it does not give.
+  /// Reads a stream, whose rows are logged as they arrive, so that a wrong value costs only itself.
+  /// `defaults` supply the step, epoch and context of a row that lacks them.
   RowMaker(LogSink& sink, const TableHints& hints, const Position& defaults)
       : sink_(&sink), hints_(hints), columns_({}, hints), defaults_(defaults), is_stream_(true) {}
 
-  /// Throws `invalid` for a bad step or name, for a row of another run, and for text in a file's
-  /// column of numbers: a wrong number must not pass for a gap. In a stream it throws for any text
-  /// that it has left out, after it has given the rest of the row.
+  /// Throws `invalid` for a bad step or name, and for a row of another run. In a file it also
+  /// throws for text in a column of numbers, because a mistyped number must not pass for a missing
+  /// value. In a stream it throws for any text that it left out, after logging the rest of the row.
   void add(const std::vector<std::string>& names, std::span<const Entry> entries,
-           bool is_unended) override;
+           bool is_unterminated) override;
 
-  /// Of what was left out of a file, and of what the user may not expect.
-  [[nodiscard]] std::vector<std::string> warnings(const Path& file) const;
+  /// Returns the warnings about a file's rows so far, such as the columns that were left out.
+  [[nodiscard]] Diagnostics diagnostics(const Path& file) const;
 
  private:
+  /// What a metric's column has held so far: any number, and the first text that was not one.
   struct Seen {
     bool has_number = false;
     std::string text;
@@ -41,9 +45,12 @@ class RowMaker : public EntrySink {
   void add_metric(std::string_view name, const Entry& entry);
   void add_named_value(std::span<const Entry> entries);
   void add_params(std::span<const Entry> entries);
+  /// Puts an entry into the row's position or among its metrics, as its column's role says.
   void place(Row& row, std::size_t index, const Entry& entry);
+  /// Sets the row's time from the first time column that holds one.
   void place_in_time(Row& row, std::span<const Entry> entries);
   [[nodiscard]] std::optional<std::int64_t> time_of(std::size_t index, const Entry& entry) const;
+  /// Uses the epoch as the step, in a table that has no step column.
   void count_epochs(Row& row);
   [[nodiscard]] std::int64_t rank_of(std::span<const Entry> entries) const;
 
@@ -53,35 +60,41 @@ class RowMaker : public EntrySink {
   Position defaults_{};
   bool is_stream_ = false;
   RunGuard guard_;
-  /// Its keys are what the metrics' names point to.
+  /// By metric name. The names in `metrics_` point into these keys.
   std::map<std::string, Seen, std::less<>> seen_;
-  /// Decided by the first row: Keras, for one, counts only epochs.
+  /// Whether the epoch stands in for the step, as in Keras' logs. The first row decides.
   std::optional<bool> counts_epochs_;
-  /// The last text of each field of parameters.
+  /// The last text of each field that holds parameters, by the field's name.
   std::map<std::string, std::string> params_;
-  /// Each is said once.
-  std::map<std::string, std::string> remarks_;
+  /// Warnings by topic, so that each is given once.
+  std::map<std::string, std::string> notices_;
 
-  // These are of the current row.
+  // The state of the current row.
   std::vector<Metric> metrics_;
   std::int64_t rank_ = 0;
   std::string left_out_;
 };
 
-/// Replays a file whose rows `read` gives. It calls `read` twice, first for a `ColumnSurvey`.
+/// Replays a tabular file. `read` must give all of the file's rows to the sink that it is called
+/// with. It is called twice: for a `ColumnSurvey`, which may stop it early, and for a `RowMaker`.
 Diagnostics replay_rows(const Path& file, const TableHints& hints, LogSink& sink,
                         const std::function<void(EntrySink&)>& read);
 
-/// Runs `read`, and puts the file and the line before what it finds invalid.
-template <typename Read>
-void at_line(const Path& file, std::uint64_t line, const Read& read) {
+/// Calls `read`. If that throws `invalid`, throws it again with `position` before the message.
+template <typename Read, typename... Parts>
+void locating_errors(const Read& read, const Parts&... position) {
   try {
     read();
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::invalid) throw;
-    throw Error(ErrorKind::invalid,
-                file.native() + ":" + std::to_string(line) + ": " + error.what());
+    throw invalid_input(position..., ": ", error.what());
   }
+}
+
+/// Like `locating_errors`, with the position `FILE:LINE`.
+template <typename Read>
+void at_line(const Path& file, std::uint64_t line, const Read& read) {
+  locating_errors(read, file, ":", line);
 }
 
 }  // namespace waypost::store::imports

@@ -9,23 +9,23 @@
 namespace waypost::store::imports {
 namespace {
 
-/// Its numbers are labels or settings, and never measurements.
-bool is_label(const std::string& word) {
-  constexpr auto endings = std::to_array<std::string_view>(
+/// Whether a column of this name holds labels or settings, and never measurements.
+bool is_label(const std::string& folded) {
+  constexpr auto suffixes = std::to_array<std::string_view>(
       {"seed",    "fold",    "kfold",  "split",      "trial",     "model",  "experiment", "exp",
        "version", "variant", "repeat", "repetition", "replicate", "worker", "node",       "rank",
        "client",  "agent",   "task",   "id",         "idx",       "index",  "batch_size"});
-  return std::ranges::any_of(endings, [&](std::string_view ending) {
-    return word == ending || word.ends_with(concat("_", ending));
+  return std::ranges::any_of(suffixes, [&](std::string_view suffix) {
+    return folded == suffix || folded.ends_with(concat("_", suffix));
   });
 }
 
-/// It counts within a step or an epoch of one run.
-bool is_inner_counter(const std::string& word) {
-  constexpr auto words = std::to_array<std::string_view>(
+/// Whether a column of this name counts within a step or an epoch of one run.
+bool is_inner_counter(const std::string& folded) {
+  constexpr auto counters = std::to_array<std::string_view>(
       {"batch", "batch_idx", "batch_index", "batch_id", "minibatch", "micro_step", "step", "iter",
        "iteration", "it", "i", "index"});
-  return std::ranges::count(words, word) > 0;
+  return std::ranges::count(counters, folded) > 0;
 }
 
 bool may_tell_runs_apart(const Columns& columns, std::span<const Entry> entries,
@@ -45,21 +45,20 @@ void RunGuard::check_names(const Columns& columns, std::span<const Entry> entrie
     if (columns.meaning(index) == Meaning::run) first_run_.try_emplace(name, text);
     const auto first = first_run_.find(name);
     if (first == first_run_.end() || first->second == text) continue;
-    throw Error(ErrorKind::invalid,
-                concat("it has several runs, ", in_quotes(first->second), " and ", in_quotes(text),
-                       ", which ", in_quotes(name),
-                       " tells apart; give each a file or a key of its "
-                       "own, or if they are parts of one run, name them in a column called split"));
+    throw invalid_input("it has several runs, ", in_quotes(first->second), " and ", in_quotes(text),
+                        ", which ", in_quotes(name),
+                        " tells apart; give each a file or a key of its own, or if they are "
+                        "parts of one run, name them in a column called split");
   }
 }
 
-bool RunGuard::tells_runs_apart(Values& values, const std::string& word, const Entry& entry,
+bool RunGuard::tells_runs_apart(Values& values, const std::string& folded, const Entry& entry,
                                 bool is_first_step) {
-  if (values.has_varied || values.current == entry.text || is_inner_counter(word)) return false;
+  if (values.has_varied || values.current == entry.text || is_inner_counter(folded)) return false;
   values.has_changed_at_first_step = values.has_changed_at_first_step || is_first_step;
   // Text that begins with a digit may be a measurement too, such as the time that remains.
-  const bool is_wording = !entry.number && entry.text.find_first_of("0123456789[") != 0;
-  return is_wording || is_label(word) || (values.has_stayed && values.has_changed_at_first_step);
+  const bool is_text = !entry.number && entry.text.find_first_of("0123456789[") != 0;
+  return is_text || is_label(folded) || (values.has_stayed && values.has_changed_at_first_step);
 }
 
 void RunGuard::check_steps(const Columns& columns, std::span<const Entry> entries, const Row& row) {
@@ -86,7 +85,7 @@ void RunGuard::check_steps(const Columns& columns, std::span<const Entry> entrie
     Values& values = track.columns[position];
     if (is_new_step) {
       (values.current == entries[index].text ? values.has_stayed : values.has_varied) = true;
-    } else if (!is_first && tells_runs_apart(values, columns.word(index), entries[index],
+    } else if (!is_first && tells_runs_apart(values, columns.folded_name(index), entries[index],
                                              step == track.first_step)) {
       first_run_.try_emplace(columns.names()[index], values.current);
       check_names(columns, entries);

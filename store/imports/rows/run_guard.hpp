@@ -1,3 +1,6 @@
+// Refuses a table that holds several runs side by side, whose rows would otherwise be mixed into
+// one curve. `RowMaker` passes every row through it. Runs that merely follow each other in one file
+// are split later, by store/imports/restarts.hpp.
 #pragma once
 
 #include <map>
@@ -9,29 +12,29 @@
 
 namespace waypost::store::imports {
 
-/// Keeps the rows of a second run out of the first one's curves. A column tells runs apart if it is
-/// called `run` or the like, or if it stays the same while the steps go on and changes where they
-/// come again, as a seed, a fold or a model's name does.
+/// A column tells runs apart if it is called `run` or the like. It also does if it stays the same
+/// while the steps advance and changes where they repeat, as a seed, a fold or a model's name does.
 class RunGuard {
  public:
-  /// Throws `invalid` unless the row has the first run's value in each column that tells runs
-  /// apart.
+  /// Throws `invalid` if the row differs from the first run in a column known to tell runs apart.
   void check_names(const Columns& columns, std::span<const Entry> entries);
 
-  /// Looks for more such columns, and throws `invalid` if the row shows one. `row` is what the
-  /// entries have become.
+  /// Looks for further columns that tell runs apart, and throws `invalid` if this row reveals one.
+  /// `row` is the logging call that was made of the entries.
   void check_steps(const Columns& columns, std::span<const Entry> entries, const Row& row);
 
  private:
-  /// One column within a `Track`.
+  /// What has been seen of one column within a `Track`.
   struct Values {
-    /// In the first row, or in the last one at which the steps went back.
+    /// The value in the first row, or in the last row at which the steps went back.
     std::string current;
+    /// `has_stayed` and `has_varied` compare the value at a new step with `current`.
     bool has_stayed = false;
     bool has_varied = false;
     bool has_changed_at_first_step = false;
   };
-  /// The rows that have the same context, metrics and filled columns.
+  /// The rows that have the same context, metrics and filled columns. Steps are compared only
+  /// within a track, since a training row and a validation row may share a step.
   struct Track {
     std::int64_t first_step = 0;
     std::int64_t last_step = 0;
@@ -39,11 +42,11 @@ class RunGuard {
     std::vector<Values> columns;
   };
 
-  /// Notes the entry of a row whose step has come before.
-  static bool tells_runs_apart(Values& values, const std::string& word, const Entry& entry,
+  /// Judges an entry in a row whose step has occurred before, and updates `values`.
+  static bool tells_runs_apart(Values& values, const std::string& folded, const Entry& entry,
                                bool is_first_step);
 
-  /// The first run's value, by the name of the column.
+  /// The first run's value in each column that tells runs apart, by the column's name.
   std::map<std::string, std::string, std::less<>> first_run_;
   std::unordered_map<std::uint64_t, Track> tracks_;
 };

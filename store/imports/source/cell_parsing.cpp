@@ -9,8 +9,9 @@ namespace waypost::store::imports {
 namespace {
 
 /// No-break, narrow no-break and thin spaces.
-constexpr std::array<std::string_view, 3> wide_blanks{"\u00A0", "\u202F", "\u2009"};
+constexpr std::array<std::string_view, 3> wide_spaces{"\u00A0", "\u202F", "\u2009"};
 
+/// The `take_` functions remove what they match from the start of `text`.
 bool take_prefix(std::string_view& text, std::string_view prefix) {
   if (!text.starts_with(prefix)) return false;
   text.remove_prefix(prefix.size());
@@ -26,10 +27,11 @@ std::string_view take_digits(std::string_view& text) {
 bool take_group_mark(std::string_view& text, char decimal_mark) {
   const auto takes = [&](std::string_view mark) { return take_prefix(text, mark); };
   return takes(decimal_mark == '.' ? "," : ".") || takes(" ") || takes("'") || takes("\u2019") ||
-         std::ranges::any_of(wide_blanks, takes);
+         std::ranges::any_of(wide_spaces, takes);
 }
 
-/// The same number as C writes it, if its thousands are grouped rightly.
+/// Rewrites a number as C would write it. Returns nothing if its thousands are wrongly grouped,
+/// which is what tells `0,123` from `1,234`.
 std::optional<std::string> plain_form(std::string_view text, char decimal_mark) {
   std::string plain = take_prefix(text, "-") || take_prefix(text, "\u2212") ? "-" : "";
   if (plain.empty()) take_prefix(text, "+");
@@ -47,19 +49,19 @@ std::optional<std::string> plain_form(std::string_view text, char decimal_mark) 
 
 }  // namespace
 
-std::string_view bare(std::string_view text) {
+std::string_view strip_whitespace(std::string_view text) {
   for (std::size_t size = text.size() + 1; text.size() < size;) {
     size = text.size();
     text = trim(text);
-    for (const std::string_view blank : wide_blanks) {
-      take_prefix(text, blank);
-      if (text.ends_with(blank)) text.remove_suffix(blank.size());
+    for (const std::string_view space : wide_spaces) {
+      take_prefix(text, space);
+      if (text.ends_with(space)) text.remove_suffix(space.size());
     }
   }
   return text;
 }
 
-bool is_gap(std::string_view text) {
+bool is_missing(std::string_view text) {
   constexpr std::array<std::string_view, 9> words{"na",   "n/a", "#n/a",   "<na>",  "null",
                                                   "none", "-",   "\u2013", "\u2014"};
   return text.empty() || (text.size() <= 4 && std::ranges::count(words, lower_case(text)) > 0);
@@ -72,17 +74,18 @@ std::optional<double> read_number(std::string_view text, char decimal_mark) {
   if (const std::string word = lower_case(text.substr(0, 6)); word == "true" || word == "false")
     return word == "true" ? 1 : 0;
   const bool is_percentage = text.ends_with('%');
-  if (is_percentage) text = bare(text.substr(0, text.size() - 1));
+  if (is_percentage) text = strip_whitespace(text.substr(0, text.size() - 1));
   const std::optional<std::string> plain = plain_form(text, decimal_mark);
+  // Appending an exponent rounds once, where dividing by 100 would round twice.
   return plain ? parse_number<double>(*plain + (is_percentage ? "e-2" : "")) : std::nullopt;
 }
 
 std::string_view without_total(std::string_view text) {
   if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
   const std::size_t slash = text.find('/');
-  const bool has_total =
-      slash != std::string_view::npos && parse_number<std::uint64_t>(bare(text.substr(slash + 1)));
-  return has_total ? bare(text.substr(0, slash)) : text;
+  const bool has_total = slash != std::string_view::npos &&
+                         parse_number<std::uint64_t>(strip_whitespace(text.substr(slash + 1)));
+  return has_total ? strip_whitespace(text.substr(0, slash)) : text;
 }
 
 }  // namespace waypost::store::imports

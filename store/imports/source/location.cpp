@@ -8,6 +8,8 @@
 namespace waypost::store::imports {
 namespace {
 
+Path real_path(const Path& file) { return weakly_canonical(absolute(file)); }
+
 Path run_folder_of(const Path& file) {
   const Path folder = file.parent_path();
   const std::string name = folder.filename();
@@ -36,45 +38,48 @@ std::string hash_of_config(const Path& folder) {
     try {
       if (is_regular_file(folder / name, absent)) hashes += digest_file(folder / name).hash;
     } catch (const Error&) {
-      continue;  // It was not asked for.
+      continue;  // The user did not name this file, so its faults are not reported.
     }
   }
   return hashes.empty() ? "" : content_hash(hashes);
 }
 
 std::string without_digits(std::string name) {
-  std::erase_if(name, [](char letter) { return letter >= '0' && letter <= '9'; });
+  std::erase_if(name, [](char character) { return character >= '0' && character <= '9'; });
   return name;
 }
 
 }  // namespace
 
 Location Location::of(const Path& file) {
-  const Path real = std::filesystem::weakly_canonical(std::filesystem::absolute(file));
+  const Path real = real_path(file);
   const Path run = run_folder_of(real);
-  // This is as in format version 1, which knew only numbered checkpoints.
+  // `name_hash` must stay as format version 1 computed it, which knew only numbered checkpoints.
   const Path near =
       real.parent_path().filename().native().starts_with("checkpoint-") ? run : real.parent_path();
-  return {.place = content_hash((near.filename() / file.filename()).native()),
-          .path = content_hash((run / real.filename()).native()),
-          .folders = hashes_of_last_folders(run),
-          .config = hash_of_config(run)};
+  return {.name_hash = content_hash((near.filename() / file.filename()).native()),
+          .path_hash = content_hash((run / real.filename()).native()),
+          .folder_hashes = hashes_of_last_folders(run),
+          .config_hash = hash_of_config(run)};
 }
 
 void Location::recover_folders(const std::string& experiment_name, const Path& file) {
   const Path named = experiment_name;
-  folders = hashes_of_last_folders(named.filename() == file.stem() ? named.parent_path() : named);
+  folder_hashes =
+      hashes_of_last_folders(named.filename() == file.stem() ? named.parent_path() : named);
 }
 
 std::size_t Location::folders_shared_with(const Location& other) const {
-  return static_cast<std::size_t>(std::ranges::mismatch(folders, other.folders).in1 -
-                                  folders.begin());
+  return static_cast<std::size_t>(std::ranges::mismatch(folder_hashes, other.folder_hashes).in1 -
+                                  folder_hashes.begin());
 }
 
 std::optional<Neighbor> find_beside(const Path& file, const Location& other) {
-  Path folder = run_folder_of(std::filesystem::weakly_canonical(std::filesystem::absolute(file)));
-  const std::size_t shared = other.folders_shared_with({.folders = hashes_of_last_folders(folder)});
-  if (shared == other.folders.size()) return std::nullopt;
+  Path folder = run_folder_of(real_path(file));
+  const std::size_t shared =
+      other.folders_shared_with({.folder_hashes = hashes_of_last_folders(folder)});
+  if (shared == other.folder_hashes.size()) return std::nullopt;
+  // Climb to the first folder whose name differs, and try each of its siblings in its place.
   Path below;
   for (std::size_t level = 0; level < shared; ++level, folder = folder.parent_path())
     below = below.empty() ? folder.filename() : folder.filename() / below;
@@ -82,7 +87,7 @@ std::optional<Neighbor> find_beside(const Path& file, const Location& other) {
   for (const auto& entry : std::filesystem::directory_iterator(folder.parent_path(), unlisted)) {
     const Path run = below.empty() ? entry.path() : entry.path() / below;
     std::error_code absent;
-    if (other.folders_shared_with({.folders = hashes_of_last_folders(run)}) <= shared ||
+    if (other.folders_shared_with({.folder_hashes = hashes_of_last_folders(run)}) <= shared ||
         !is_directory(run, absent))
       continue;
     const std::string ours = folder.filename();
@@ -92,6 +97,15 @@ std::optional<Neighbor> find_beside(const Path& file, const Location& other) {
                     without_digits(ours) == without_digits(theirs)};
   }
   return std::nullopt;
+}
+
+bool is_in_same_folder(const Path& file, const Location& other) {
+  const Path real = real_path(file);
+  std::error_code unlisted;
+  const std::filesystem::directory_iterator entries(real.parent_path(), unlisted);
+  return std::ranges::any_of(entries, [&](const Path& entry) {
+    return content_hash((run_folder_of(real) / entry.filename()).native()) == other.path_hash;
+  });
 }
 
 }  // namespace waypost::store::imports

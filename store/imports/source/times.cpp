@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t time_bytes_max = 40;
 
-/// `text` is in the `format` of `strptime`, and may go on with a fraction of a second and a zone.
+/// Parses text in a `strptime` format, which a fraction of a second and a zone may follow.
 std::optional<std::int64_t> time_in_format(const std::string& text, const std::string& format) {
   std::tm parts{};
   const char* const end = strptime(text.c_str(), format.c_str(), &parts);

@@ -7,7 +7,7 @@
 namespace waypost::cli {
 namespace {
 
-/// Puts a command's example, which it keeps as its footer, before all else.
+/// Prints a command's example, which is kept as its CLI11 footer, at the top of its help.
 class ExampleFirst : public CLI::Formatter {
  public:
   std::string make_help(const CLI::App* app, std::string name,
@@ -29,7 +29,7 @@ CommandLine::CommandLine() {
   add_recording_commands(*this);
   add_viewing_commands(*this);
   add_exchange_commands(*this);
-  add_upkeep_commands(*this);
+  add_maintenance_commands(*this);
 }
 
 int CommandLine::run(int argc, char** argv) {
@@ -52,15 +52,15 @@ int CommandLine::run(int argc, char** argv) {
   return exit_usage;
 }
 
-int CommandLine::take_wrapped_command(const std::vector<std::string>& words) {
-  const auto dashes = std::ranges::find(words, "--");
-  const auto name = std::find_if(words.begin() + 1, dashes, [this](const std::string& word) {
+int CommandLine::take_wrapped_command(const std::vector<std::string>& args) {
+  const auto dashes = std::ranges::find(args, "--");
+  const auto name = std::find_if(args.begin() + 1, dashes, [this](const std::string& word) {
     return std::ranges::any_of(actions_,
                                [&](const auto& one) { return one.first->get_name() == word; });
   });
-  if (dashes == words.end() || *name != "run") return static_cast<int>(words.size());
-  run_.command.assign(dashes + 1, words.end());
-  return static_cast<int>(dashes - words.begin());
+  if (dashes == args.end() || *name != "run") return static_cast<int>(args.size());
+  run_.command.assign(dashes + 1, args.end());
+  return static_cast<int>(dashes - args.begin());
 }
 
 void CommandLine::add_store_option(CLI::App& command) {

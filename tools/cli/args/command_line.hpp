@@ -1,3 +1,9 @@
+// The grammar and the help of the `waypost` command. This folder is the only user of CLI11, and
+// does no work but parsing and completion. Each group of commands has a file here that declares
+// their options, and binds them to the structs and functions of tools/cli/commands.hpp.
+//
+// To add an option, add a member to the command's struct and a line to its `add_` function. Shell
+// completion picks it up by itself.
 #pragma once
 
 #include <functional>
@@ -11,20 +17,24 @@
 #include "store/base/text.hpp"
 #include "tools/cli/commands.hpp"
 
-// The `waypost` command's grammar and help.
 namespace waypost::cli {
 
 inline constexpr const char* key_help = "A key, the start of one, or an experiment's name";
+inline constexpr const char* keys_help = "Keys, starts of keys, or names; else all experiments";
 
+/// The parser for all commands, and the owner of the values that it fills in.
 class CommandLine {
  public:
   CommandLine();
+  /// Runs the command that the arguments name, and returns its status. Throws `UsageError`.
   int run(int argc, char** argv);
 
+  /// Adds a subcommand with a `--store` option, and returns it so that the caller can add more. Its
+  /// help opens with `example`. `action` is called after parsing, if the user chose this command.
   CLI::App& add_command(const std::string& name, const std::string& purpose,
                         const std::string& example, std::function<int()> action);
 
-  /// A new value for the parser to fill in, which lasts as long as this does.
+  /// Returns a new value for the parser to fill in, which lives as long as this object.
   template <typename Value>
   Value& keep() {
     const auto value = std::make_shared<Value>();
@@ -32,13 +42,14 @@ class CommandLine {
     return *value;
   }
 
+  /// The value of `--store`, given before or after the subcommand. It is set only after parsing.
   [[nodiscard]] const std::string& store() const { return store_; }
   RunArguments& run_arguments() { return run_; }
 
  private:
-  /// What follows `run --` is another program's, and no parser may touch it. Returns how many
-  /// words are left.
-  int take_wrapped_command(const std::vector<std::string>& words);
+  /// Sets aside what follows `run --`, which is another program's and must not be parsed. Returns
+  /// how many arguments are left for the parser.
+  int take_wrapped_command(const std::vector<std::string>& args);
   void add_store_option(CLI::App& command);
 
   CLI::App app_{"Records training runs offline, and delivers them to Comet later.", "waypost"};
@@ -48,21 +59,29 @@ class CommandLine {
   RunArguments run_;
 };
 
-/// CLI11 would read 010 as 8, and -1 as a huge number.
-template <typename Whole>
-CLI::Option* add_whole(CLI::App& command, const std::string& name, std::optional<Whole>& value,
-                       const std::string& help) {
+/// Adds an option that takes a decimal integer. CLI11 itself would read 010 as 8, and -1 as a huge
+/// unsigned number.
+template <typename Integer>
+CLI::Option* add_integer(CLI::App& command, const std::string& name, std::optional<Integer>& value,
+                         const std::string& help) {
   const auto read = [&value, name](const std::string& text) {
-    value = store::parse_number<Whole>(text);
+    value = store::parse_number<Integer>(text);
     if (!value)
       throw CLI::ValidationError(name + " takes a whole number, not " + store::in_quotes(text));
   };
   return command.add_option_function<std::string>(name, read, help)->type_name("INT");
 }
 
+/// Adds an option that takes one value each time it is given, so that it cannot swallow a key.
+inline CLI::Option* add_repeatable(CLI::App& command, const std::string& name,
+                                   std::vector<std::string>& values, const std::string& help) {
+  const auto add = [&values](const std::string& value) { values.push_back(value); };
+  return command.add_option_function<std::string>(name, add, help)->trigger_on_parse();
+}
+
 void add_recording_commands(CommandLine& line);
 void add_viewing_commands(CommandLine& line);
 void add_exchange_commands(CommandLine& line);
-void add_upkeep_commands(CommandLine& line);
+void add_maintenance_commands(CommandLine& line);
 
 }  // namespace waypost::cli

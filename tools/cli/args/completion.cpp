@@ -41,17 +41,7 @@ fi
 
 using Candidates = std::set<std::string>;
 
-void add_columns(const query::Summary& summary, bool takes_params, bool takes_metrics,
-                 Candidates& found) {
-  for (const query::Parameter& parameter : summary.params) {
-    if (takes_params) found.insert(parameter.name);
-  }
-  for (const query::MetricSummary& metric : summary.metrics) {
-    if (takes_metrics) found.insert(metric.name);
-  }
-}
-
-/// What the store has of the things that an option or argument of this name takes.
+/// Returns the keys, names, tags or columns in the store that the option called `name` takes.
 Candidates from_store(const std::string& name, const std::vector<std::string>& words) {
   auto path = std::ranges::find(words, "--store");
   // Bash cuts `--store=x` into three words.
@@ -66,21 +56,25 @@ Candidates from_store(const std::string& name, const std::vector<std::string>& w
     if (takes_keys || name == "--name") found.insert(one.name);
     if (name == "--project") found.insert(one.project);
     if (name == "--tag") found.insert(one.tags.begin(), one.tags.end());
-    add_columns(one, takes_columns || name == "--param", takes_columns || name == "--metric",
-                found);
+    if (takes_columns || name == "--param")
+      for (const query::Parameter& parameter : one.params) found.insert(parameter.name);
+    if (takes_columns || name == "--metric")
+      for (const query::MetricSummary& metric : one.metrics) found.insert(metric.name);
   });
   return found;
 }
 
 Candidates values_for(const CLI::Option& option, const std::vector<std::string>& words) {
-  // Such as `TEXT:{bash,zsh}`, or `running|dead,...`.
+  // An option's choices are in its type name, such as `TEXT:{bash,zsh}` or `running|dead,...`.
   std::string type = option.get_type_name();
   if (type == "FILE" || type == "FOLDER" || type == "INT") return {};
   if (type.find_first_of("{|") == std::string::npos) return from_store(option.get_name(), words);
   type.erase(0, type.find('{') + 1);
   std::ranges::replace_if(
       type,
-      [](char letter) { return std::string_view(",|}.").find(letter) != std::string_view::npos; },
+      [](char character) {
+        return std::string_view(",|}.").find(character) != std::string_view::npos;
+      },
       ' ');
   std::istringstream choices(type);
   return {std::istream_iterator<std::string>(choices), {}};

@@ -1,3 +1,6 @@
+// The options and help of the commands that move experiments in and out of a store: `upload`,
+// `login`, `pull`, `bundle` and `import`. Their work is done in tools/cli/exchange/.
+
 #include "tools/cli/args/command_line.hpp"
 
 namespace waypost::cli {
@@ -63,7 +66,7 @@ void add_bundle(CommandLine& line) {
   CLI::App& out = line.add_command("bundle", "Write experiments into one file, to carry them out",
                                    "waypost bundle --unsent -o /media/stick/runs.bundle",
                                    [&] { return bundle(line.store(), outgoing); });
-  out.add_option("keys", outgoing.keys, "Keys, starts of keys, or names; else all experiments");
+  out.add_option("keys", outgoing.keys, keys_help);
   out.add_option("-o,--output", outgoing.output, "The bundle")->type_name("FILE");
   out.add_flag("--unsent", outgoing.unsent, "Leave out what Comet has acknowledged");
   out.add_option("--checkpoints", outgoing.checkpoints,
@@ -95,7 +98,7 @@ void add_import(CommandLine& line) {
                      "For the experiments that are made of other trackers' files");
   command.add_option("--name", given.name,
                      "Likewise; else each is called after its file or folder");
-  command.add_option("--tag", given.tags, "Likewise; repeat it for more")->allow_extra_args(false);
+  add_repeatable(command, "--tag", given.tags, "Likewise; repeat it for more");
   command
       .add_option("--step-column", given.step_column,
                   "What a table calls its step, if that is unusual; or none")

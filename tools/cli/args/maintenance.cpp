@@ -1,10 +1,13 @@
+// The options and help of `gc`, `doctor` and `completion`. The work of the first two is done in
+// tools/cli/maintenance/.
+
 #include "tools/cli/args/command_line.hpp"
 #include "tools/cli/args/completion.hpp"
 
 namespace waypost::cli {
 namespace {
 
-void add_maintenance(CommandLine& line) {
+void add_gc_and_doctor(CommandLine& line) {
   auto& cleaning = line.keep<GcArguments>();
   auto& named = line.keep<std::vector<std::string>>();
   auto& probes_comet = line.keep<bool>();
@@ -12,8 +15,7 @@ void add_maintenance(CommandLine& line) {
   CLI::App& clean = line.add_command("gc", "Seal, merge and clear up after attempts that are over",
                                      "waypost gc --dry-run\n  waypost gc --delete my-run",
                                      [&] { return gc(line.store(), cleaning); });
-  CLI::Option* const keys = clean.add_option(
-      "keys", cleaning.keys, "Keys, starts of keys, or names; else all experiments");
+  CLI::Option* const keys = clean.add_option("keys", cleaning.keys, keys_help);
   clean.add_flag("--dry-run", cleaning.dry_run, "Say what would be done, and do nothing");
   CLI::Option* const deletes =
       clean
@@ -29,8 +31,7 @@ void add_maintenance(CommandLine& line) {
       line.add_command("doctor", "Check the filesystem, the free space and every checksum",
                        "waypost doctor --store /scratch/runs",
                        [&] { return probes_comet ? probe_comet() : doctor(line.store(), named); });
-  CLI::Option* const checked =
-      check.add_option("keys", named, "Keys, starts of keys, or names; else all experiments");
+  CLI::Option* const checked = check.add_option("keys", named, keys_help);
   check
       .add_flag("--comet", probes_comet,
                 "Instead, find out how your Comet treats repeats, bursts and reads")
@@ -50,8 +51,8 @@ void add_completion(CommandLine& line) {
 
 }  // namespace
 
-void add_upkeep_commands(CommandLine& line) {
-  add_maintenance(line);
+void add_maintenance_commands(CommandLine& line) {
+  add_gc_and_doctor(line);
   add_completion(line);
 }
 

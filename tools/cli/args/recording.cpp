@@ -1,3 +1,7 @@
+// The options and help of the commands that make or repeat a run: `train`, `generate`,
+// `checkpoint`, `run`, `log`, `repro` and `key`. Their work is done in tools/cli/recording/ and
+// tools/cli/repro/.
+
 #include "tools/cli/args/command_line.hpp"
 
 namespace waypost::cli {
@@ -22,7 +26,7 @@ void add_train(CommandLine& line) {
 void add_checkpoint_choice(CLI::App& command, CheckpointArguments& arguments) {
   CLI::Option* const best =
       command.add_flag("--best", arguments.is_best, "The one with the best score, not the newest");
-  add_whole(command, "--step", arguments.step, "The one of this step")->excludes(best);
+  add_integer(command, "--step", arguments.step, "The one of this step")->excludes(best);
 }
 
 void add_generate_and_checkpoint(CommandLine& line) {
@@ -55,6 +59,15 @@ void add_generate_and_checkpoint(CommandLine& line) {
   add_checkpoint_choice(out, chosen);
 }
 
+void add_start_options(CLI::App& command, StartArguments& given) {
+  command.add_option("--project", given.project, "The project of a new experiment");
+  command.add_option("--mode", given.mode, "The start mode")
+      ->check(CLI::IsMember({"get_or_create", "create", "get"}));
+  command.add_option("--name", given.name, "The experiment's name");
+  add_repeatable(command, "--tag", given.tags, "One tag to add; repeat it for more");
+  command.add_flag("--offline", given.offline, "Do not upload, even with an API key");
+}
+
 void add_run(CommandLine& line) {
   RunArguments& given = line.run_arguments();
 
@@ -63,20 +76,12 @@ void add_run(CommandLine& line) {
       "waypost run --key $(waypost key my-run) -- python train.py --lr 3e-4",
       [&] { return run_command(line.store(), given); });
   command.add_option("--key", given.key, "As for log. A key that the program passes wins");
-  command.add_option("--project", given.project, "The project of a new experiment");
-  command.add_option("--workspace", given.workspace, "Its workspace");
-  command.add_option("--mode", given.mode, "The start mode")
-      ->check(CLI::IsMember({"get_or_create", "create", "get"}));
-  command.add_option("--name", given.name, "The experiment's name");
-  command.add_option("--tag", given.tags, "One tag to add; repeat it for more")
-      ->allow_extra_args(false);
-  command
-      .add_option("--no-capture", given.uncaptured,
-                  "What not to record: output, command, code, git, git_patch, host, packages, "
-                  "job, cpu, gpu, disk, network or all")
-      ->allow_extra_args(false)
+  add_start_options(command, given);
+  command.add_option("--workspace", given.workspace, "The workspace of a new experiment");
+  add_repeatable(command, "--no-capture", given.uncaptured,
+                 "What not to record: output, command, code, git, git_patch, host, packages, "
+                 "job, cpu, gpu, disk, network or all")
       ->type_name("NAME,...");
-  command.add_flag("--offline", given.offline, "Do not upload, even with an API key");
 }
 
 void add_log(CommandLine& line) {
@@ -92,6 +97,7 @@ void add_log(CommandLine& line) {
       R"(Metrics as name=value, which step=N or split=NAME may place; or - for lines like {"step":1,"loss":0.5} on stdin)");
   command.add_option("--key", given.key,
                      "As for show; a whole key that is new makes an experiment");
+  add_start_options(command, given);
   command
       .add_option_function<std::string>(
           "--step", [&](const std::string& text) { given.step = text; }, "The step of the metrics")
@@ -99,19 +105,11 @@ void add_log(CommandLine& line) {
   command.add_option_function<double>(
       "--epoch", [&](double epoch) { given.epoch = epoch; }, "Their epoch");
   command.add_option("--context", given.context, "Their context, such as validate");
-  command.add_option("--param", given.params, "A parameter, as name=value")
-      ->allow_extra_args(false);
-  command.add_option("--file", given.files, "A file to keep")->allow_extra_args(false);
-  command.add_option("--tag", given.tags, "One tag to add; repeat it for more")
-      ->allow_extra_args(false);
-  command.add_option("--name", given.name, "The experiment's name");
-  command.add_option("--project", given.project, "The project of a new experiment");
-  command.add_option("--mode", given.mode, "The start mode")
-      ->check(CLI::IsMember({"get_or_create", "create", "get"}));
+  add_repeatable(command, "--param", given.params, "A parameter, as name=value");
+  add_repeatable(command, "--file", given.files, "A file to keep");
   command.add_option("--role", given.role, "An evaluator's exit does not end the training")
       ->check(CLI::IsMember({"evaluator", "training"}))
       ->capture_default_str();
-  command.add_flag("--offline", given.offline, "Do not upload, even with an API key");
 }
 
 void add_repro(CommandLine& line) {
@@ -120,8 +118,8 @@ void add_repro(CommandLine& line) {
       "repro", "Print the command that repeats an experiment under a new key",
       "waypost repro my-run --from-step 1200 | sh", [&] { return repro(line.store(), given); });
   command.add_option("key", given.key, key_help)->required();
-  add_whole(command, "--from-step", given.from_step,
-            "Start from its checkpoint at or before this step")
+  add_integer(command, "--from-step", given.from_step,
+              "Start from its checkpoint at or before this step")
       ->excludes(
           command.add_flag("--resume", given.resumes, "Go on with the experiment itself instead"));
 }

@@ -1,15 +1,12 @@
+// The options and help of the commands that only read a store: `ls`, `show`, `diff`, `logs`,
+// `plot`, `sql`, `ui` and `export`. Their work is done in tools/cli/viewing/. The help texts list
+// the columns of `ls` and the tables of `sql`, so a new column is also named here.
+
 #include "tools/cli/args/command_line.hpp"
 #include "tools/cli/viewing/commands.hpp"
 
 namespace waypost::cli {
 namespace {
-
-/// One value each time it is given, so that it cannot swallow a key.
-CLI::Option* add_repeatable(CLI::App& command, const std::string& name,
-                            std::vector<std::string>& values, const std::string& help) {
-  const auto add = [&values](const std::string& value) { values.push_back(value); };
-  return command.add_option_function<std::string>(name, add, help)->trigger_on_parse();
-}
 
 void add_ls(CommandLine& line) {
   auto& given = line.keep<ListArguments>();
@@ -33,7 +30,7 @@ void add_ls(CommandLine& line) {
                   "A column, from the least; max: and best: put the best first")
       ->type_name("COLUMN");
   command.add_flag("-r,--reverse", given.reverse, "In the other order");
-  add_whole(command, "-n,--limit", given.limit, "Only the first so many");
+  add_integer(command, "-n,--limit", given.limit, "Only the first so many");
   add_repeatable(
       command, "--columns", given.columns,
       "Of key, name, project, state, tags, created, last_seen, duration, step, attempts, job, "
@@ -72,9 +69,9 @@ void add_logs(CommandLine& line) {
                        "waypost logs my-run --follow", [&] { return logs(line.store(), given); });
   command.add_option("key", given.key, key_help)->required();
   command.add_flag("-f,--follow", given.follow, "Go on until the experiment stops running");
-  add_whole(command, "-n,--tail", given.tail, "Begin with the last so many lines");
-  add_whole(command, "--rank", given.rank, "Of this rank only");
-  add_whole(command, "--attempt", given.attempt, "Of this attempt only");
+  add_integer(command, "-n,--tail", given.tail, "Begin with the last so many lines");
+  add_integer(command, "--rank", given.rank, "Of this rank only");
+  add_integer(command, "--attempt", given.attempt, "Of this attempt only");
   command.add_flag("--json", given.as_json, "Print an object for each piece, a line each");
 }
 
@@ -93,13 +90,13 @@ void add_plot(CommandLine& line) {
   command.add_flag("--log", given.is_logarithmic, "A logarithmic scale");
   CLI::Option* const each =
       command.add_flag("--per-rank", given.per_rank, "A line for each rank, not only the lowest");
-  add_whole(command, "--rank", given.rank, "This rank's")->excludes(each);
+  add_integer(command, "--rank", given.rank, "This rank's")->excludes(each);
   CLI::Option* const timed =
       command.add_flag("--time", given.by_time, "Against the time since each one's start");
-  add_whole(command, "--from", given.from, "The first step")->excludes(timed);
-  add_whole(command, "--to", given.to, "The last step")->excludes(timed);
-  add_whole(command, "--width", given.width, "In columns; else the terminal's");
-  add_whole(command, "--height", given.height, "Of a chart, in rows");
+  add_integer(command, "--from", given.from, "The first step")->excludes(timed);
+  add_integer(command, "--to", given.to, "The last step")->excludes(timed);
+  add_integer(command, "--width", given.width, "In columns; else the terminal's");
+  add_integer(command, "--height", given.height, "Of a chart, in rows");
   command.add_flag("--json", given.as_json,
                    "Print the points instead, cut down to 1,000 buckets or --width");
 }
@@ -131,7 +128,7 @@ void add_ui(CommandLine& line) {
   CLI::App& command = line.add_command("ui", "Serve charts and tables to a browser, on loopback",
                                        "waypost ui --store /scratch/runs",
                                        [&] { return serve_ui(line.store(), given); });
-  add_whole(command, "--port", given.port, "Else the first free one from 7433; 0 for any");
+  add_integer(command, "--port", given.port, "Else the first free one from 7433; 0 for any");
   command.add_flag("--json", given.as_json, "Print the address as an object");
 }
 

@@ -1,3 +1,7 @@
+// `waypost bundle`, which writes experiments into one file to be carried across an air gap.
+// uploader/airgap/packing.hpp chooses what goes in, and store/bundle/bundle_writer.hpp writes the
+// file. This file handles the options, and reports what was left out.
+
 #include <unistd.h>
 
 #include <cmath>
@@ -22,7 +26,7 @@ using store::concat;
 
 constexpr std::uint64_t fat_file_bytes_max = std::numeric_limits<std::uint32_t>::max();
 
-/// Such as `700M`, `2 GiB` or `1.5g`. The units are powers of 1,024.
+/// Parses a size such as `700M`, `2 GiB` or `1.5g`, in powers of 1,024. Throws `UsageError`.
 std::uint64_t parse_size(const std::string& text) {
   const std::string size = store::lower_case(store::trim(text));
   const std::size_t unit_at = std::min(size.find_first_not_of("0123456789."), size.size());
@@ -60,10 +64,12 @@ uploader::PackingOptions packing_options(const BundleArguments& arguments) {
   return options;
 }
 
+/// Writes one bundle, or in a dry run lists what it would hold.
 class Bundler {
  public:
   explicit Bundler(const BundleArguments& arguments) : options_(packing_options(arguments)) {
     if (arguments.dry_run) {
+      // A dry run still rejects a wrong `--split`.
       part_bytes_for(arguments, ".");
       return;
     }
@@ -71,6 +77,8 @@ class Bundler {
     writer_.emplace(file_, part_bytes_for(arguments, file_.parent_path()));
   }
 
+  /// Adds an experiment. A failure is reported and costs only that experiment, unless the bundle
+  /// itself or the temporary folder cannot be written.
   void add(const store::Path& folder) {
     constexpr int tries_max = 5;
     for (int tries = 1;; ++tries) {
@@ -78,19 +86,21 @@ class Bundler {
         try_to_add(folder);
         return;
       } catch (const std::exception& error) {
-        // A live run has pruned a checkpoint meanwhile, and so has a newer one.
+        // A file has vanished: a live run pruned a checkpoint meanwhile, and so has a newer one.
         const auto* const ours = dynamic_cast<const Error*>(&error);
         if (ours != nullptr && ours->kind() == ErrorKind::not_found && tries < tries_max) continue;
         if (writer_ && writer_->has_failed()) throw;
-        refuse_if_scratch_failed(error);
+        throw_if_temp_folder_failed(error);
         print_error(concat(folder.filename(), ": left out: ", error.what()));
-        is_whole_ = false;
+        is_complete_ = false;
         has_lost_experiment_ = true;
         return;
       }
     }
   }
 
+  /// Publishes the bundle, and returns the exit status. A bundle that lost an experiment never
+  /// replaces an existing file.
   int finish() {
     const std::string contents =
         concat(store::pluralize(experiments_, "experiment"), " (",
@@ -111,20 +121,20 @@ class Bundler {
     } else {
       print_line(concat("would bundle ", contents));
     }
-    return is_whole_ ? exit_ok : exit_failure;
+    return is_complete_ ? exit_ok : exit_failure;
   }
 
  private:
-  /// A failure in `TMPDIR` is no fault of one experiment, and would cost the others too.
-  void refuse_if_scratch_failed(const std::exception& error) const {
-    if (std::string_view(error.what()).find(scratch_.path().native()) == std::string_view::npos)
+  /// A failure in `TMPDIR` is not one experiment's fault, and would hit the others too.
+  void throw_if_temp_folder_failed(const std::exception& error) const {
+    if (std::string_view(error.what()).find(temp_.path().native()) == std::string_view::npos)
       return;
     throw Error(ErrorKind::io,
                 concat(error.what(), "; a bundle is prepared in TMPDIR, so set that ",
                        "to a folder with room for one experiment's records"));
   }
 
-  /// A file that is kept back fails only the first bundle that names it.
+  /// Notes the files that were kept back for holding a secret, so that each fails only one bundle.
   void remember_reported_secrets() const {
     for (const auto& [folder, paths] : newly_reported_) {
       try {
@@ -139,9 +149,9 @@ class Bundler {
   }
 
   void try_to_add(const store::Path& folder) {
-    const store::TempFolder scratch(scratch_.path());
+    const store::TempFolder temp(temp_.path());
     store::Experiment experiment(folder);
-    std::optional<uploader::Packed> packed = uploader::pack(experiment, options_, scratch);
+    std::optional<uploader::Packed> packed = uploader::pack(experiment, options_, temp);
     if (!packed) return;
     if (writer_) {
       std::ranges::move(writer_->add(packed->package), std::back_inserter(packed->problems));
@@ -154,22 +164,22 @@ class Bundler {
       print_error(concat(experiment.key(), ": ", store::describe_kept(name)));
       if (experiment.segments().note().secrets_reported.contains(path)) continue;
       newly_reported_[folder].insert(path);
-      is_whole_ = false;
+      is_complete_ = false;
     }
-    is_whole_ = is_whole_ && packed->problems.empty();
+    is_complete_ = is_complete_ && packed->problems.empty();
     ++experiments_;
     bytes_ += packed->package.bytes();
   }
 
   uploader::PackingOptions options_;
-  store::TempFolder scratch_;
+  store::TempFolder temp_;
   store::Path file_;
   std::optional<store::BundleWriter> writer_;
   std::map<store::Path, std::set<std::string>> newly_reported_;
   bool has_lost_experiment_ = false;
   std::uint64_t experiments_ = 0;
   std::uint64_t bytes_ = 0;
-  bool is_whole_ = true;
+  bool is_complete_ = true;
 };
 
 }  // namespace

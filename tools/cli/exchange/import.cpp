@@ -1,7 +1,12 @@
+// `waypost import`. import_search.hpp sorts the named paths into packages (bundles, Comet's
+// archives and receipts) and other trackers' logs. Logs are converted by
+// store/imports/importer.hpp, and everything enters the store through the one merge in
+// store/bundle/merging.hpp. This file drives those steps and prints the results.
+
 #include "store/base/text.hpp"
 #include "store/bundle/merging.hpp"
 #include "store/config/settings.hpp"
-#include "store/imports/formats/format_detection.hpp"
+#include "store/imports/formats/tensorboard_file.hpp"
 #include "store/imports/importer.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/exchange/import_search.hpp"
@@ -14,21 +19,23 @@
 namespace waypost::cli {
 namespace {
 
+namespace imports = store::imports;
 using store::concat;
 using store::Json;
 using store::pluralize;
 
+/// Imports one thing at a time, and prints a line or a JSON object for each.
 class Import {
  public:
   Import(const store::Store& store, const ImportArguments& arguments,
-         const std::vector<store::imports::SourceLog>& logs)
+         const std::vector<imports::SourceLog>& logs)
       : store_(&store), arguments_(&arguments), importer_(store, logs) {}
 
-  void take_parcel(const store::ExperimentPackage& package) const {
+  void import_package(const store::ExperimentPackage& package) const {
     if (arguments_->dry_run && !arguments_->as_json) {
-      const store::TempFolder scratch;
-      store::merge_package(package, scratch.path(), store::PayloadMode::left_behind);
-      print_listing(package, scratch.path() / package.key);
+      const store::TempFolder temp;
+      store::merge_package(package, temp.path(), store::PayloadMode::left_behind);
+      print_listing(package, temp.path() / package.key);
       return;
     }
     const store::MergeResult merged = merge(package);
@@ -37,38 +44,38 @@ class Import {
     report(package.key, merged, (merged.is_new ? "new, with " : "added ") + amount, Json::object());
   }
 
-  void take_receipt(const uploader::LedgerCopy& copy) const {
+  void import_receipt(const uploader::LedgerCopy& receipt) const {
     if (!arguments_->dry_run) store_->require();
-    if (!arguments_->dry_run && !store_->has(copy.key)) {
-      print_error(concat(copy.key, ": not in ", store_->root(), ", so its receipt is passed over"));
+    if (!arguments_->dry_run && !store_->has(receipt.key)) {
+      print_error(
+          concat(receipt.key, ": not in ", store_->root(), ", so its receipt is passed over"));
       return;
     }
-    if (!arguments_->dry_run) uploader::leave_receipt(store_->folder_of(copy.key), copy);
+    if (!arguments_->dry_run) uploader::leave_receipt(store_->folder_of(receipt.key), receipt);
     if (arguments_->as_json) {
-      print(store::dump({{"key", copy.key}, {"format", "receipt"}}) + "\n");
+      print(store::dump({{"key", receipt.key}, {"format", "receipt"}}) + "\n");
     } else {
-      print_line(copy.key +
+      print_line(receipt.key +
                  (arguments_->dry_run ? ": a receipt" : ": noted what Comet has acknowledged"));
     }
   }
 
-  /// Returns whether all of it was read. A failure is named, and holds up no other log.
-  bool take_log(const store::imports::SourceLog& log, const std::string& name) {
+  /// Returns whether the whole log was read. A failure is printed, and does not stop other logs.
+  bool import_log(const imports::SourceLog& log, const std::string& name) {
     try {
-      const store::imports::Labels labels{arguments_->name.empty() ? name : arguments_->name,
-                                          arguments_->project, arguments_->tags};
+      const imports::Labels labels{arguments_->name.empty() ? name : arguments_->name,
+                                   arguments_->project, arguments_->tags};
       bool has_run = false;
-      const store::imports::Diagnostics diagnostics =
-          importer_.convert(log, labels, [&](const store::imports::Converted& converted) {
-            take_run(log, converted);
+      const imports::Diagnostics diagnostics =
+          importer_.convert(log, labels, [&](const imports::ConvertedRun& converted) {
+            merge_run(log, converted);
             has_run = true;
           });
       for (const std::string& warning : diagnostics.warnings) print_error(warning);
       for (const std::string& problem : diagnostics.problems) print_error(problem);
       if (!has_run) print_error(concat(log.file, " has no metric to import"));
       // TensorBoard's writers leave files without a metric as a matter of course.
-      return diagnostics.problems.empty() &&
-             (has_run || log.format == store::imports::Format::event_file);
+      return diagnostics.problems.empty() && (has_run || is_event_file(log));
     } catch (const std::exception& error) {
       const std::string reason = error.what();
       print_error(concat(reason.starts_with(log.file.native()) ? "" : concat(log.file, ": "),
@@ -78,8 +85,7 @@ class Import {
   }
 
  private:
-  void take_run(const store::imports::SourceLog& log,
-                const store::imports::Converted& converted) const {
+  void merge_run(const imports::SourceLog& log, const imports::ConvertedRun& converted) const {
     const store::MergeResult merged = converted.folder.empty()
                                           ? store::MergeResult{}
                                           : merge(store::package_of(converted.folder));
@@ -87,12 +93,12 @@ class Import {
            concat(merged.is_new ? "new, with " : "added ", pluralize(converted.points, "point"),
                   " of ", pluralize(converted.metrics, "metric")),
            {{"file", log.file.native()},
-            {"format", name_of(log.format)},
+            {"format", log.format},
             {"points", converted.points},
             {"metrics", converted.metrics}});
   }
 
-  /// A dry run merges into an empty store.
+  /// A dry run merges into an empty temporary store, which checks the package all the same.
   [[nodiscard]] store::MergeResult merge(const store::ExperimentPackage& package) const {
     if (arguments_->dry_run)
       return store::merge_package(package, store::TempFolder().path(),
@@ -120,11 +126,11 @@ class Import {
 
   const store::Store* store_;
   const ImportArguments* arguments_;
-  store::imports::Importer importer_;
+  imports::Importer importer_;
 };
 
-store::imports::TableHints hints_of(const ImportArguments& arguments) {
-  store::imports::TableHints hints{.step_column = arguments.step_column};
+imports::TableHints hints_of(const ImportArguments& arguments) {
+  imports::TableHints hints{.step_column = arguments.step_column};
   if (!arguments.decimal.empty()) hints.decimal_mark = arguments.decimal == "comma" ? ',' : '.';
   return hints;
 }
@@ -146,18 +152,17 @@ int import_files(const std::string& store_path, const ImportArguments& arguments
   const store::Store store(store_path, store::Settings());
   if (store::is_present(store.root())) existing_store(store_path);
   unwind_at_signals();
-  const ImportSearch search(arguments.files, hints_of(arguments));
-  for (const std::string& warning : search.warnings) print_error(warning);
-  for (const std::string& failure : search.failures) print_error(failure);
-  Import work(store, arguments, search.logs);
-  const IncomingHandler recipient{[&](const store::ExperimentPackage& package,
-                                      const auto& /*scratch*/) { work.take_parcel(package); },
-                                  [&](const uploader::LedgerCopy& copy,
-                                      const store::Path& /*file*/) { work.take_receipt(copy); }};
-  bool all_went_well = receive(search.parcel_files, recipient) && search.failures.empty();
-  for (const store::imports::SourceLog& log : search.logs)
-    all_went_well &= work.take_log(log, search.names.at(log.file));
-  return all_went_well ? exit_ok : exit_failure;
+  const ImportInputs inputs = find_import_inputs(arguments.files, hints_of(arguments));
+  for (const std::string& warning : inputs.warnings) print_error(warning);
+  for (const std::string& failure : inputs.failures) print_error(failure);
+  Import work(store, arguments, inputs.logs);
+  const IncomingHandler handler{
+      [&](const auto& package, const auto& /*temp*/) { work.import_package(package); },
+      [&](const auto& receipt, const auto& /*file*/) { work.import_receipt(receipt); }};
+  bool all_succeeded = receive(inputs.package_files, handler) && inputs.failures.empty();
+  for (const imports::SourceLog& log : inputs.logs)
+    all_succeeded &= work.import_log(log, inputs.names.at(log.file));
+  return all_succeeded ? exit_ok : exit_failure;
 }
 
 }  // namespace waypost::cli

@@ -8,16 +8,17 @@
 #include "store/bundle/bundle_reader.hpp"
 #include "store/format/file_names.hpp"
 #include "store/imports/formats/format_detection.hpp"
+#include "store/imports/formats/tensorboard_file.hpp"
 #include "store/imports/formats/unread_trackers.hpp"
 #include "uploader/airgap/incoming.hpp"
 
 namespace waypost::cli {
 namespace {
 
+namespace imports = store::imports;
+using imports::DiscoveredBy;
 using store::concat;
 using store::Path;
-using store::imports::DiscoveredBy;
-using store::imports::Format;
 
 std::string why_unrecognized(const Path& file) {
   const std::string start = store::File::open_to_read(file).read_at(0, 200);
@@ -34,12 +35,13 @@ bool is_numbered(std::string_view name, std::string_view prefix) {
   return name.starts_with(prefix) && store::parse_number<std::uint64_t>(name.substr(prefix.size()));
 }
 
-/// Its path from `base` on, without the parts that every run has.
-std::string name_for(const store::imports::SourceLog& log, const Path& base) {
+/// Names an experiment after its log's path from `base` on, without the parts that every run has,
+/// such as `metrics.csv` or `checkpoint-500`.
+std::string name_for(const imports::SourceLog& log, const Path& base) {
   const Path file = std::filesystem::absolute(log.file).lexically_normal();
   const std::string stem = file.stem();
-  const bool is_usual = log.format == Format::event_file || stem == "metrics" ||
-                        stem == "trainer_state" || is_numbered(stem, "log_");
+  const bool is_usual = is_event_file(log) || stem == "metrics" || stem == "trainer_state" ||
+                        is_numbered(stem, "log_");
   Path run = is_usual ? file.parent_path() : file.parent_path() / stem;
   if (is_numbered(run.filename().native(), "checkpoint-")) run = run.parent_path();
   std::string name = run.lexically_relative(base.empty() ? run.parent_path() : base);
@@ -51,20 +53,22 @@ std::string name_for(const store::imports::SourceLog& log, const Path& base) {
 }
 
 bool has_name_of_a_log(const Path& file) {
-  const std::string ending = store::lower_case(file.extension().native());
-  return ending == ".csv" || ending == ".tsv" || ending == ".jsonl" ||
+  const std::string extension = store::lower_case(file.extension().native());
+  return extension == ".csv" || extension == ".tsv" || extension == ".jsonl" ||
          file.filename().native().find("tfevents") != std::string::npos;
 }
 
 class Searcher {
  public:
-  Searcher(ImportSearch& result, const store::imports::TableHints& hints)
-      : result_(&result), hints_(&hints) {}
+  explicit Searcher(const imports::TableHints& hints) : hints_(&hints) {}
 
+  ImportInputs inputs;
+
+  /// Adds a file or folder that the user named. Throws `invalid` if it holds nothing to import.
   void add_named(const Path& path) {
     std::error_code absent;
     if (is_directory(path, absent)) {
-      if (add_unread(path, store::imports::unread_tracker_around(path))) return;
+      if (add_unread(path, imports::unread_tracker_around(path))) return;
       const std::size_t found_before = found();
       base_ = (std::filesystem::absolute(path) / "").lexically_normal().parent_path().parent_path();
       const bool is_new = search(path, /*is_top=*/true);
@@ -74,22 +78,22 @@ class Searcher {
           concat(path, " has no bundle, archive or log in it; a store is merged by copying"));
     }
     base_.clear();
-    // Opening it as a parcel says what is wrong with anything but a plain file.
-    const bool is_parcel = !is_regular_file(path, absent) ||
-                           uploader::starts_like_incoming(store::first_part_of(path));
-    if (!is_parcel && add_unread(path, store::imports::unread_tracker_around(path))) return;
-    if (!is_parcel && add_log(path, DiscoveredBy::by_name)) return;
-    if (is_parcel || (uploader::is_worth_opening(path) && !has_name_of_a_log(path))) {
-      result_->parcel_files.push_back(path);
+    // Anything but a plain file is passed on as a package, whose reader says what is wrong with it.
+    const bool is_package = !is_regular_file(path, absent) ||
+                            uploader::starts_like_incoming(store::first_part_of(path));
+    if (!is_package && add_unread(path, imports::unread_tracker_around(path))) return;
+    if (!is_package && add_log(path, DiscoveredBy::by_name)) return;
+    if (is_package || (uploader::is_worth_opening(path) && !has_name_of_a_log(path))) {
+      inputs.package_files.push_back(path);
       return;
     }
     throw Error(ErrorKind::invalid, concat(path, why_unrecognized(path)));
   }
 
-  /// One failure for each tracker, since a project may have thousands of its runs.
+  /// Adds one failure for each tracker, since a project may have thousands of its runs.
   void report_unread() {
     for (const auto& [tracker, paths] : unread_) {
-      result_->failures.push_back(concat(
+      inputs.failures.push_back(concat(
           paths.front(), paths.size() == 1 ? "" : concat(" and ", paths.size() - 1, " more"), ": ",
           tracker,
           "'s runs cannot be imported yet, so nothing in there is; export their metrics from ",
@@ -99,26 +103,29 @@ class Searcher {
 
  private:
   [[nodiscard]] std::size_t found() const {
-    std::size_t count = result_->logs.size() + result_->parcel_files.size();
+    std::size_t count = inputs.logs.size() + inputs.package_files.size();
     for (const auto& [tracker, paths] : unread_) count += paths.size();
     return count;
   }
 
-  /// Returns whether there is a tracker.
+  /// Notes the path under `tracker`. Returns false, and does nothing, if `tracker` is empty.
   bool add_unread(const Path& path, std::string_view tracker) {
     if (!tracker.empty()) unread_[tracker].push_back(path);
     return !tracker.empty();
   }
 
-  bool add_log(const Path& file, DiscoveredBy chosen) {
-    std::optional<store::imports::SourceLog> log = store::imports::recognize(file, *hints_, chosen);
+  /// Returns whether the file is a log.
+  bool add_log(const Path& file, DiscoveredBy discovery) {
+    std::optional<imports::SourceLog> log = imports::recognize(file, *hints_, discovery);
     if (log && seen_.insert(canonical(file)).second) {
-      result_->logs.push_back(*log);
-      result_->names[file] = name_for(*log, base_);
+      inputs.logs.push_back(*log);
+      inputs.names[file] = name_for(*log, base_);
     }
     return log.has_value();
   }
 
+  /// Adds a file that the search came across. `is_top` says that it is directly in the named
+  /// folder.
   void add_found(const Path& file, bool is_top) {
     const bool may_be_log = has_name_of_a_log(file);
     try {
@@ -128,14 +135,14 @@ class Searcher {
     }
     if (uploader::is_bundle_or_archive(file) ||
         (is_top && !may_be_log && uploader::is_worth_opening(file))) {
-      result_->parcel_files.push_back(file);
+      inputs.package_files.push_back(file);
     } else if (may_be_log) {
-      result_->warnings.push_back(
+      inputs.warnings.push_back(
           concat(file, " is passed over, as no log with steps; name it to learn more"));
     }
   }
 
-  /// Returns false for a folder that it has been to.
+  /// Returns false for a folder that was searched before, which also ends a loop of links.
   bool search(const Path& folder, bool is_top) {
     if (!seen_.insert(canonical(folder)).second) return false;
     if (store::is_key(folder.filename().native()) &&
@@ -146,8 +153,7 @@ class Searcher {
       const Path path = folder / name;
       try {
         // W&B links `latest-run` to one of its runs.
-        if (const std::string_view tracker = store::imports::unread_tracker_of(path);
-            !tracker.empty()) {
+        if (const std::string_view tracker = imports::unread_tracker_of(path); !tracker.empty()) {
           if (seen_.insert(canonical(path)).second) add_unread(path, tracker);
           continue;
         }
@@ -156,15 +162,14 @@ class Searcher {
         if (is_directory(path, absent)) search(path, /*is_top=*/false);
         if (is_regular_file(path, absent)) add_found(path, is_top);
       } catch (const std::exception& error) {
-        result_->failures.emplace_back(error.what());
+        inputs.failures.emplace_back(error.what());
       }
     }
     return true;
   }
 
-  ImportSearch* result_;
-  const store::imports::TableHints* hints_;
-  /// Above the folder that was named, or empty for a file.
+  const imports::TableHints* hints_;
+  /// The parent of the folder that the user named, or empty if a file was named.
   Path base_;
   std::set<Path> seen_;
   std::map<std::string_view, std::vector<Path>> unread_;
@@ -172,17 +177,18 @@ class Searcher {
 
 }  // namespace
 
-ImportSearch::ImportSearch(const std::vector<std::string>& paths,
-                           const store::imports::TableHints& hints) {
-  Searcher searcher(*this, hints);
+ImportInputs find_import_inputs(const std::vector<std::string>& paths,
+                                const imports::TableHints& hints) {
+  Searcher searcher(hints);
   for (const std::string& path : paths) {
     try {
       searcher.add_named(path);
     } catch (const std::exception& error) {
-      failures.emplace_back(error.what());
+      searcher.inputs.failures.emplace_back(error.what());
     }
   }
   searcher.report_unread();
+  return std::move(searcher.inputs);
 }
 
 }  // namespace waypost::cli

@@ -1,3 +1,6 @@
+// Finds what `waypost import` can take among the files and folders that the user named, and chooses
+// the default name of each log's experiment. What counts as a log is decided by
+// store/imports/formats/format_detection.hpp.
 #pragma once
 
 #include <map>
@@ -8,20 +11,22 @@
 
 namespace waypost::cli {
 
-struct ImportSearch {
-  /// Folders are searched to any depth, but for hidden ones, stores, and the folders of trackers
-  /// that are not read.
-  ImportSearch(const std::vector<std::string>& paths, const store::imports::TableHints& hints);
-
+/// The result of a search. Each log appears once, however many paths lead to it.
+struct ImportInputs {
   /// Bundles, Comet's archives and receipts.
-  std::vector<std::string> parcel_files;
+  std::vector<std::string> package_files;
   std::vector<store::imports::SourceLog> logs;
-  /// What the experiment of each log is called, by the log's file.
+  /// The default name of each log's experiment, by the log's file.
   std::map<store::Path, std::string> names;
-  /// A sentence for each file that looks like a log by its name only.
+  /// A message for each file that was skipped although its name suggests a log.
   std::vector<std::string> warnings;
-  /// A sentence for each thing that was named and is of no use, or could not be read.
+  /// A message for each path that cannot be read, or that was named and holds nothing to import.
   std::vector<std::string> failures;
 };
+
+/// Searches folders to any depth, but skips hidden folders, stored experiments, and the folders of
+/// trackers that cannot be imported. A bad path becomes a failure, and does not stop the search.
+ImportInputs find_import_inputs(const std::vector<std::string>& paths,
+                                const store::imports::TableHints& hints);
 
 }  // namespace waypost::cli

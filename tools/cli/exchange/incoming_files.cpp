@@ -11,23 +11,23 @@
 namespace waypost::cli {
 namespace {
 
-bool hand_on(const store::Path& file, std::future<uploader::Incoming> opening,
-             const IncomingHandler& recipient) {
+bool dispatch(const store::Path& file, std::future<uploader::Incoming> pending,
+              const IncomingHandler& handler) {
   try {
-    const uploader::Incoming incoming = opening.get();
+    const uploader::Incoming incoming = pending.get();
     for (const std::string& warning : incoming.warnings) print_error(warning);
     for (const std::string& problem : incoming.problems) print_error(problem);
-    bool all_went_well = incoming.problems.empty();
+    bool all_succeeded = incoming.problems.empty();
     for (const store::ExperimentPackage& package : incoming.packages) {
       try {
-        recipient.on_parcel(package, incoming.scratch);
+        handler.on_parcel(package, incoming.scratch);
       } catch (const std::exception& error) {
         print_error(store::concat(file, ": ", package.key, ": ", error.what()));
-        all_went_well = false;
+        all_succeeded = false;
       }
     }
-    for (const uploader::LedgerCopy& copy : incoming.receipts) recipient.on_receipt(copy, file);
-    return all_went_well;
+    for (const uploader::LedgerCopy& receipt : incoming.receipts) handler.on_receipt(receipt, file);
+    return all_succeeded;
   } catch (const std::exception& error) {
     print_error(error.what());
     return false;
@@ -36,21 +36,21 @@ bool hand_on(const store::Path& file, std::future<uploader::Incoming> opening,
 
 }  // namespace
 
-bool receive(const std::vector<std::string>& names, const IncomingHandler& recipient) {
-  // Few, because a login node is shared.
+bool receive(const std::vector<std::string>& names, const IncomingHandler& handler) {
+  // A login node is shared, so use three threads at most.
   const std::size_t at_once = std::clamp(std::thread::hardware_concurrency(), 1U, 3U);
   const std::vector<store::Path> files = uploader::files_among(names);
-  std::deque<std::future<uploader::Incoming>> openings;
-  bool all_went_well = true;
+  std::deque<std::future<uploader::Incoming>> pending_files;
+  bool all_succeeded = true;
   for (std::size_t next = 0; next < files.size(); ++next) {
-    while (openings.size() < at_once && next + openings.size() < files.size()) {
-      openings.push_back(
-          std::async(std::launch::async, uploader::open_incoming, files[next + openings.size()]));
+    while (pending_files.size() < at_once && next + pending_files.size() < files.size()) {
+      pending_files.push_back(std::async(std::launch::async, uploader::open_incoming,
+                                         files[next + pending_files.size()]));
     }
-    all_went_well &= hand_on(files[next], std::move(openings.front()), recipient);
-    openings.pop_front();
+    all_succeeded &= dispatch(files[next], std::move(pending_files.front()), handler);
+    pending_files.pop_front();
   }
-  return all_went_well;
+  return all_succeeded;
 }
 
 }  // namespace waypost::cli

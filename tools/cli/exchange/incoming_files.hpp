@@ -1,3 +1,5 @@
+// Opens bundles, Comet's archives and receipts for the two commands that take them, `import` and
+// `upload`. uploader/airgap/incoming.hpp reads each file; this adds parallelism and reporting.
 #pragma once
 
 #include <functional>
@@ -6,16 +8,17 @@
 
 namespace waypost::cli {
 
+/// What a command does with the contents of the files. Both functions run on the calling thread.
 struct IncomingHandler {
-  /// The parcel's files last as long as `scratch` is kept.
+  /// Takes one experiment. The package's files exist for as long as a copy of `temp` is kept.
   std::function<void(const store::ExperimentPackage&,
-                     const std::shared_ptr<store::TempFolder>& scratch)>
+                     const std::shared_ptr<store::TempFolder>& temp)>
       on_parcel;
   std::function<void(const uploader::LedgerCopy&, const store::Path& file)> on_receipt;
 };
 
-/// Opens bundles, archives and receipts, a few at a time, and hands on what they hold in their
-/// order. A failure is named, and holds up nothing else. Returns whether there was none.
-bool receive(const std::vector<std::string>& names, const IncomingHandler& recipient);
+/// Opens the named files, a few at a time, and passes their contents to the handler in order. A
+/// failure is printed, and does not stop the rest. Returns whether there was none.
+bool receive(const std::vector<std::string>& names, const IncomingHandler& handler);
 
 }  // namespace waypost::cli

@@ -17,8 +17,8 @@ void print_listing(const store::ExperimentPackage& package, const store::Path& f
   }
   print_description(full, Verbosity::everything);
   std::vector<Row> rows{{"SIZE", "MEMBER"}};
-  for (const store::PackageEntry& member : package.members)
-    rows.push_back({store::format_bytes(member.digest.bytes), member.path});
+  for (const store::PackageEntry& entry : package.members)
+    rows.push_back({store::format_bytes(entry.digest.bytes), entry.path});
   print("\n");
   print_table(rows);
   print("\n");

@@ -1,4 +1,9 @@
+// `waypost gc`. store/gc/maintenance.hpp plans the tasks: recovery, compaction and deletion. This
+// file runs them or lists them, and refuses to delete the only copy of something without `--force`.
+
 #include <algorithm>
+
+#include <fmt/ranges.h>
 
 #include "store/base/text.hpp"
 #include "store/gc/maintenance.hpp"
@@ -12,9 +17,7 @@ namespace waypost::cli {
 namespace {
 
 std::string joined(const std::vector<std::string>& phrases) {
-  std::string text;
-  for (const std::string& phrase : phrases) text += (text.empty() ? "" : "; ") + phrase;
-  return text;
+  return fmt::format("{}", fmt::join(phrases, "; "));
 }
 
 std::uint64_t bytes_in(const store::Path& folder) {
@@ -24,8 +27,9 @@ std::uint64_t bytes_in(const store::Path& folder) {
   return bytes;
 }
 
-/// The start of a key is enough to look at an experiment, but one letter must not delete it.
-void require_whole_references(const store::Store& store,
+/// The start of a key is enough to view an experiment, but one mistyped character must not delete
+/// it.
+void require_exact_references(const store::Store& store,
                               const std::vector<std::string>& references) {
   for (const std::string& reference : references) {
     const std::string key = store.resolve(reference);
@@ -38,6 +42,7 @@ void require_whole_references(const store::Store& store,
   }
 }
 
+/// Runs the tasks of one command, and prints a line for each.
 class Cleaner {
  public:
   explicit Cleaner(const GcArguments& arguments) : arguments_(&arguments) {}
@@ -47,26 +52,24 @@ class Cleaner {
       remove(experiment);
       return;
     }
-    // Another `gc` or a resumed run may do the same chores, and take a file from under one. What
-    // is then still to do shows at a new look.
+    // Another `gc` or a resumed run may do the same tasks, and remove a file from under this one.
+    // Opening the experiment again shows what is still to do.
     const auto is_gone = [](const Error& error) { return error.kind() == ErrorKind::not_found; };
     std::vector<Error> failures = tidy(experiment);
-    for (int looks = 1; looks < looks_max && std::ranges::any_of(failures, is_gone); ++looks)
+    for (int tries = 1; tries < tries_max && std::ranges::any_of(failures, is_gone); ++tries)
       failures = tidy(store::Experiment(experiment.folder()));
     report(failures);
   }
 
   void run(const std::string& subject, const std::vector<store::GcTask>& tasks) {
-    std::vector<Error> failures;
-    try_each(subject, tasks, failures);
-    report(failures);
+    report(try_each(subject, tasks));
   }
 
-  [[nodiscard]] std::size_t chore_count() const { return chore_count_; }
+  [[nodiscard]] std::size_t task_count() const { return task_count_; }
   [[nodiscard]] bool has_failed() const { return has_failed_; }
 
  private:
-  static constexpr int looks_max = 20;
+  static constexpr int tries_max = 20;
 
   void remove(store::Experiment& experiment) {
     store::GcTask deletion = store::plan_deletion(experiment, arguments_->force);
@@ -85,24 +88,24 @@ class Cleaner {
     run(experiment.key(), {deletion});
   }
 
+  /// Recovers and compacts one experiment, and returns the errors.
   std::vector<Error> tidy(const store::Experiment& experiment) {
-    std::vector<Error> failures;
-    const std::vector<store::GcTask> leftovers = store::plan_recovery(experiment);
-    try_each(experiment.key(), leftovers, failures);
-    // Sealing has made databases that the merge should take too.
-    try_each(experiment.key(),
-             leftovers.empty() || arguments_->dry_run
-                 ? store::plan_compaction(experiment)
-                 : store::plan_compaction(store::Experiment(experiment.folder())),
-             failures);
+    const std::vector<store::GcTask> recovery = store::plan_recovery(experiment);
+    std::vector<Error> failures = try_each(experiment.key(), recovery);
+    // Recovery seals journals into databases, which compaction sees only in a fresh view.
+    const std::vector<store::GcTask> compaction =
+        recovery.empty() || arguments_->dry_run
+            ? store::plan_compaction(experiment)
+            : store::plan_compaction(store::Experiment(experiment.folder()));
+    std::ranges::move(try_each(experiment.key(), compaction), std::back_inserter(failures));
     return failures;
   }
 
-  /// One that fails holds up no other.
-  void try_each(const std::string& subject, const std::vector<store::GcTask>& tasks,
-                std::vector<Error>& failures) {
+  /// Runs every task, even after one has failed, and returns the errors.
+  std::vector<Error> try_each(const std::string& subject, const std::vector<store::GcTask>& tasks) {
+    std::vector<Error> failures;
     for (const store::GcTask& task : tasks) {
-      ++chore_count_;
+      ++task_count_;
       try {
         if (!arguments_->dry_run) task.run();
         print_line(
@@ -112,6 +115,7 @@ class Cleaner {
                                                           ": ", error.what()));
       }
     }
+    return failures;
   }
 
   void report(const std::vector<Error>& failures) {
@@ -120,7 +124,7 @@ class Cleaner {
   }
 
   const GcArguments* arguments_;
-  std::size_t chore_count_ = 0;
+  std::size_t task_count_ = 0;
   bool has_failed_ = false;
 };
 
@@ -128,13 +132,13 @@ class Cleaner {
 
 int gc(const std::string& store_path, const GcArguments& arguments) {
   const store::Store store = existing_store(store_path);
-  if (arguments.deletes) require_whole_references(store, arguments.keys);
+  if (arguments.deletes) require_exact_references(store, arguments.keys);
   Cleaner cleaner(arguments);
   const bool all_were_read =
       for_each_experiment(store, select_keys(store, arguments.keys),
                           [&](store::Experiment& one) { cleaner.clean(one); });
   if (arguments.keys.empty()) cleaner.run("the store", store::plan_store_cleanup(store));
-  if (all_were_read && cleaner.chore_count() == 0) print_error("there is nothing to clean up");
+  if (all_were_read && cleaner.task_count() == 0) print_error("there is nothing to clean up");
   return all_were_read && !cleaner.has_failed() ? exit_ok : exit_failure;
 }
 

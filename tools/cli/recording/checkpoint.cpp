@@ -23,7 +23,8 @@ bool is_in_view(const StoredCheckpoint& checkpoint) {
   return !checkpoint.is_set_aside && !checkpoint.attempt().is_superseded;
 }
 
-void prefer_sound_training(std::vector<StoredCheckpoint>& newest_first) {
+/// Moves an evaluator's checkpoints behind the training's, and the diverged ones behind all others.
+void prefer_undiverged_training(std::vector<StoredCheckpoint>& newest_first) {
   std::ranges::stable_partition(newest_first, [](const StoredCheckpoint& one) {
     return one.attempt().role == Role::training;
   });
@@ -34,7 +35,7 @@ void prefer_sound_training(std::vector<StoredCheckpoint>& newest_first) {
                      newest_first.front().step, "; --step chooses another"));
 }
 
-/// The newest first.
+/// Returns the checkpoints that fit the arguments, the preferred first. Throws if there is none.
 std::vector<StoredCheckpoint> candidates(const store::Experiment& experiment,
                                          const CheckpointArguments& arguments) {
   const std::vector<StoredCheckpoint> recorded = store::list_checkpoints(experiment);
@@ -48,8 +49,7 @@ std::vector<StoredCheckpoint> candidates(const store::Experiment& experiment,
                          bests.back()->step, "; choose one with --step"));
     }
   }
-  // A step also reaches a checkpoint that is outside the default view, though only as a last
-  // resort.
+  // `--step` also reaches a checkpoint outside the default view, but only as a last resort.
   std::vector<StoredCheckpoint> chosen;
   std::string steps;
   for (const StoredCheckpoint& one : recorded) {
@@ -59,7 +59,7 @@ std::vector<StoredCheckpoint> candidates(const store::Experiment& experiment,
   }
   std::ranges::reverse(chosen);
   std::ranges::stable_partition(chosen, is_in_view);
-  if (!arguments.step && !chosen.empty()) prefer_sound_training(chosen);
+  if (!arguments.step && !chosen.empty()) prefer_undiverged_training(chosen);
   if (steps.empty()) {
     throw Error(ErrorKind::not_found,
                 "the experiment has no checkpoint here; `waypost show` says what it has");
@@ -118,14 +118,14 @@ int take_checkpoint(const std::string& store_path, const CheckpointArguments& ar
   }
   const StoredCheckpoint checkpoint = choose_checkpoint(experiment, arguments);
   unwind_at_signals();
-  // It appears whole or not at all.
-  const store::TempFolder scratch(target.parent_path());
+  // The folder is filled under a temporary name, so that it appears whole or not at all.
+  const store::TempFolder temp(target.parent_path());
   for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
     copy_shard(shard, checkpoint.shards.size() == 1
-                          ? scratch.path()
-                          : scratch.path() / concat("rank", shard.attempt->rank));
+                          ? temp.path()
+                          : temp.path() / concat("rank", shard.attempt->rank));
   }
-  store::rename_synced(scratch.path(), target);
+  store::rename_synced(temp.path(), target);
   print_line(concat("step ", checkpoint.step, " (", store::format_bytes(checkpoint.bytes()),
                     ") is in ", target));
   return exit_ok;

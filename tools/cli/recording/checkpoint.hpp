@@ -1,3 +1,5 @@
+// Chooses the checkpoint that a user means, for `waypost checkpoint` and `waypost generate`.
+// checkpoint.cpp also holds the first of those commands.
 #pragma once
 
 #include "store/read/checkpoints.hpp"
@@ -5,8 +7,10 @@
 
 namespace waypost::cli {
 
-/// The one that the user means, verified. By default the newest that is intact, with a warning for
-/// each that is passed over. Throws `not_found`, naming the steps that there are.
+/// Returns the checkpoint that the arguments name, after verifying its files. By default that is
+/// the newest intact one, and a warning names each damaged one that was skipped. Throws
+/// `not_found`, naming the steps that exist, `invalid` if the best is ambiguous, and `damaged` if
+/// none is intact.
 store::StoredCheckpoint choose_checkpoint(const store::Experiment& experiment,
                                           const CheckpointArguments& arguments);
 

@@ -1,3 +1,6 @@
+// `waypost key`, which prints the SHA-1 of a text. Comet's `get_experiment_key` does the same, so
+// both give the same key for the same text.
+
 #include <array>
 
 #include <openssl/sha.h>

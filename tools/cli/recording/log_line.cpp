@@ -12,7 +12,7 @@ LineParser::LineParser(const store::imports::TableHints& hints, const Position& 
 
 void LineParser::add(const std::vector<std::string>& names,
                      std::span<const store::imports::Entry> entries) {
-  maker_.add(names, entries, /*is_unended=*/false);
+  maker_.add(names, entries, /*is_unterminated=*/false);
 }
 
 void LineParser::add_json(std::string_view text) {

@@ -1,3 +1,5 @@
+// Parses the input of `waypost log` (log.cpp) into logging calls. It uses the importer's
+// `RowMaker`, so that a name such as `step` or `split` means the same here as in an imported table.
 #pragma once
 
 #include <cstdint>
@@ -10,28 +12,29 @@
 
 namespace waypost::cli {
 
-/// One logging call, as a shell gave it.
+/// One logging call, which owns its text.
 struct LogLine {
   std::optional<std::int64_t> step{};
   std::optional<double> epoch{};
   std::string context{};
   std::vector<std::pair<std::string, double>> metrics{};
   store::Json params = store::Json::object();
-  /// It is the first line to give a time, which a logging call cannot take.
+  /// This is the first line to give a time. A logging call cannot take one, so the user is warned.
   bool has_first_time = false;
 };
 
-/// Gives the names in a line the meanings that `import` gives to columns.
+/// Parses the lines of one stream. Call `add` or `add_json` for a line, and then `take`.
 class LineParser : private store::imports::LogSink {
  public:
-  /// `defaults` place a line that does not place itself. Their context must outlive this.
+  /// `defaults` supply the step, epoch and context of a line that lacks them. The text of their
+  /// context must outlive the parser.
   LineParser(const store::imports::TableHints& hints, const Position& defaults);
 
-  /// Both throw `invalid` for what they leave out. `take` still gives the rest.
+  /// `add` and `add_json` throw `invalid` for what they leave out. `take` still returns the rest.
   void add(const std::vector<std::string>& names, std::span<const store::imports::Entry> entries);
   void add_json(std::string_view text);
 
-  /// What was added since the last call.
+  /// Returns what was added since the last call. A line without metrics has the default position.
   LogLine take();
 
  private:

@@ -1,9 +1,13 @@
+// `waypost train` and `waypost generate`. Both replace this process with `waypost-train`, so that
+// signals reach the trainer directly, and the `waypost` command itself needs no LibTorch.
+
 #include <unistd.h>
 
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
 
+#include "agent/os/spawning.hpp"
 #include "store/base/files.hpp"
 #include "store/base/text.hpp"
 #include "store/read/metadata.hpp"
@@ -13,19 +17,16 @@
 namespace waypost::cli {
 namespace {
 
-[[noreturn]] void become_trainer(std::vector<std::string> words) {
-  words.insert(words.begin(), "waypost-train");
-  std::vector<char*> argv;
-  argv.reserve(words.size() + 1);
-  for (std::string& word : words) argv.push_back(word.data());
-  argv.push_back(nullptr);
-
+/// Executes the `waypost-train` that is beside this program, or else the one on `PATH`.
+[[noreturn]] void exec_trainer(std::vector<std::string> args) {
+  args.insert(args.begin(), "waypost-train");
+  const std::vector<char*> argv = agent::to_argv(args);
   std::error_code unknown;
   const store::Path beside =
-      std::filesystem::read_symlink("/proc/self/exe", unknown).parent_path() / words[0];
+      std::filesystem::read_symlink("/proc/self/exe", unknown).parent_path() / args[0];
   if (!unknown) execv(beside.c_str(), argv.data());
   execvp(argv[0], argv.data());
-  if (errno != ENOENT) store::throw_system_error("start", words[0]);
+  if (errno != ENOENT) store::throw_system_error("start", args[0]);
   throw Error(ErrorKind::not_found,
               "waypost-train is neither beside this program nor on PATH; "
               "build Waypost with the trainer, as `tools/dev build` does");
@@ -36,6 +37,7 @@ bool is_model_folder(const store::Path& folder) {
   return exists(folder / "config.json", unknown) || exists(folder / "adapter_config.json", unknown);
 }
 
+/// An ambiguous reference counts too, so that its error reaches the user.
 bool names_experiment(const std::string& store_path, const std::string& reference) {
   try {
     return !existing_store(store_path).resolve(reference).empty();
@@ -44,9 +46,9 @@ bool names_experiment(const std::string& store_path, const std::string& referenc
   }
 }
 
-/// What `waypost-train --generate` needs to know of an experiment.
-std::vector<std::string> words_for_checkpoint(const std::string& store_path,
-                                              const CheckpointArguments& arguments) {
+/// Returns the arguments that point `waypost-train --generate` at an experiment's checkpoint.
+std::vector<std::string> arguments_for_checkpoint(const std::string& store_path,
+                                                  const CheckpointArguments& arguments) {
   const store::Store store = existing_store(store_path);
   const store::Experiment experiment(store.folder_of(store.resolve(arguments.key)));
   const store::Path folder = choose_checkpoint(experiment, arguments).shards.front().path;
@@ -66,14 +68,15 @@ std::vector<std::string> words_for_checkpoint(const std::string& store_path,
 
 void train(const std::string& store_path, const TrainArguments& arguments) {
   if (!store_path.empty()) setenv("WAYPOST_STORE", store_path.c_str(), 1);
-  // Loading LibTorch can take long, and a signal must wait for the trainer's handler.
+  // Loading LibTorch can take long. The mask survives `exec`, so a signal waits for the trainer's
+  // handler.
   sigset_t held{};
   sigemptyset(&held);
   for (const int signal : {SIGTERM, SIGUSR1}) sigaddset(&held, signal);
   pthread_sigmask(SIG_BLOCK, &held, nullptr);
-  std::vector<std::string> words = arguments.overrides;
-  words.insert(words.begin(), arguments.config);
-  become_trainer(words);
+  std::vector<std::string> args = arguments.overrides;
+  args.insert(args.begin(), arguments.config);
+  exec_trainer(args);
 }
 
 void generate(const std::string& store_path, const GenerateArguments& arguments) {
@@ -82,13 +85,13 @@ void generate(const std::string& store_path, const GenerateArguments& arguments)
                          (key.find('/') != std::string::npos || !names_experiment(store_path, key));
   if (is_folder && (arguments.checkpoint.step || arguments.checkpoint.is_best))
     throw UsageError("a folder is one checkpoint; leave out --step and --best");
-  std::vector<std::string> words = is_folder
-                                       ? std::vector{"folder=" + key}
-                                       : words_for_checkpoint(store_path, arguments.checkpoint);
-  words.insert(words.begin(), "--generate");
+  std::vector<std::string> args = is_folder
+                                      ? std::vector{"folder=" + key}
+                                      : arguments_for_checkpoint(store_path, arguments.checkpoint);
+  args.insert(args.begin(), "--generate");
   for (const auto& [option, value] : arguments.options)
-    words.push_back(store::concat(option, "=", value));
-  become_trainer(words);
+    args.push_back(store::concat(option, "=", value));
+  exec_trainer(args);
 }
 
 }  // namespace waypost::cli

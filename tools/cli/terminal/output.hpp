@@ -1,23 +1,26 @@
+// All printing by the `waypost` command. Results go to stdout, and everything else to stderr. When
+// the reader of a pipe exits, as `head` does, further output is dropped and the command goes on.
 #pragma once
 
 #include <string>
 #include <string_view>
 
-// Results go to stdout, and all else to stderr.
 namespace waypost::cli {
 
-/// These throw `io` if stdout fails, unless it is a pipe whose reader has had enough.
+/// Writes the bytes to stdout unchanged. `print`, `flush_output` and `print_line` throw `io` if
+/// stdout fails for any reason but a closed pipe.
 void print(std::string_view bytes);
 void flush_output();
-/// Control characters are escaped.
+/// Writes one line to stdout, with control characters escaped.
 void print_line(std::string_view line);
 
-/// One line on stderr, with control characters escaped.
+/// Writes `waypost: ` and the line to stderr, with control characters escaped. Warnings use it too.
 void print_error(std::string_view line) noexcept;
 
-/// Whether stdout's reader has had enough, so that there is no point in going on.
+/// Whether a write has found stdout's pipe closed, so that a command which only prints can stop.
 bool is_output_closed();
-/// Flushes, and waits a moment for a store to change. Returns false at once if stdout is closed.
+/// Flushes stdout and waits half a second, between two polls of a store. Returns false as soon as
+/// stdout's pipe is closed.
 bool pause_while_read();
 
 }  // namespace waypost::cli

@@ -14,9 +14,9 @@ namespace waypost::cli {
 namespace {
 
 constexpr std::size_t column_gap = 2;
-/// A longer cell in a pipe is whole, and pushes only its own row aside.
+/// In a pipe, a longer cell is printed whole, and pushes aside only the rest of its own row.
 constexpr std::size_t padding_max = 60;
-/// Wide enough for any rounded number.
+/// No column is cut narrower than this while another can be dropped. Any rounded number fits.
 constexpr std::size_t cut_width_min = 13;
 
 Style style_of_state(std::string_view state) {
@@ -54,6 +54,7 @@ std::string shortened_to_difference(const std::string& cell, std::span<const std
     return store::concat(from > 0 ? "…" : "", cell.substr(from, to - from),
                          to < cell.size() ? "…" : "");
   };
+  // Widen the part by a character on each side, until neither side can grow.
   for (std::size_t length = std::string::npos; std::exchange(length, end - first) != end - first;) {
     std::size_t wider = first - std::min<std::size_t>(first, 1);
     while (is_inside_character(wider)) --wider;

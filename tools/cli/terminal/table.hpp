@@ -1,3 +1,6 @@
+// Prints rows of text as aligned columns, for `ls`, `show`, `diff` and `sql`, and formats the
+// numbers in them. It knows nothing of what the columns mean, except that it colours one headed
+// `STATE`.
 #pragma once
 
 #include <string>
@@ -9,16 +12,16 @@ using Row = std::vector<std::string>;
 
 enum class Heading : std::uint8_t { first_row, none };
 
-/// Columns that line up and, where the screen has a width, fit it. Control characters are escaped.
+/// The widths of a table's columns. On a screen, cells are cut and columns dropped until the table
+/// fits. In a pipe nothing is cut. Control characters are escaped.
 class TableLayout {
  public:
-  /// If cutting long cells is not enough, the columns with the `expendable` headings go first, and
-  /// then those on the right, which is said on stderr.
+  /// Measures `rows`. If the screen is too narrow, the columns whose headings are in `expendable`
+  /// are dropped first, silently. Then columns are dropped from the right, and named on stderr.
   TableLayout(const std::vector<Row>& rows, Heading heading, const Row& expendable = {});
 
-  /// For each row that it was made for, in order, and then for any more.
-  /// The cells from `first_compared` on are read against each other, so where they must be cut,
-  /// they lose what they have in common.
+  /// Prints a row. Call it for each measured row in order, and then for any more. The cells from
+  /// `first_compared` on are read against each other, so where they are cut they keep what differs.
   void print_row(const Row& row, std::size_t first_compared = std::string::npos);
 
  private:
@@ -31,13 +34,14 @@ class TableLayout {
   std::size_t state_column_;
 };
 
+/// Lays out and prints all the rows.
 void print_table(const std::vector<Row>& rows, Heading heading = Heading::first_row,
                  const Row& expendable = {});
 
-/// To six digits, unless it is whole.
+/// Formats a number to six significant digits, or with all its digits if it is an integer.
 std::string rounded(double number);
 
-/// Such as "3h 20m".
+/// Formats a duration in its two largest units, such as "3h 20m".
 std::string format_duration(std::int64_t seconds);
 
 }  // namespace waypost::cli

@@ -210,8 +210,8 @@ ConvertedRun Importer::record(const LoggedRun& run, const Plan& plan, const Labe
   std::uint64_t number = 1;
   for (const Attempt& one : existing ? existing->attempts() : std::vector<Attempt>())
     number = std::max(number, one.number + 1);
-  // The attempt's id and the creation token depend only on the content, so that two stores which
-  // import the same log hold the same records, and merge without repeats.
+  // The attempt's id and the creation token are not random, so that two imports of one log make the
+  // same attempt of the same experiment.
   const std::string attempt =
       concat(zero_padded(number, 6), "-t0-", digest.full_hash.substr(0, 12));
   const AttemptStart start{.launch = target.launch.empty() ? attempt : target.launch,

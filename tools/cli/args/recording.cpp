@@ -105,8 +105,9 @@ void add_log(CommandLine& line) {
   command.add_option_function<double>(
       "--epoch", [&](double epoch) { given.epoch = epoch; }, "Their epoch");
   command.add_option("--context", given.context, "Their context, such as validate");
-  add_repeatable(command, "--param", given.params, "A parameter, as name=value");
-  add_repeatable(command, "--file", given.files, "A file to keep");
+  add_repeatable(command, "--param", given.params,
+                 "A parameter, as name=value; repeat it for more");
+  add_repeatable(command, "--file", given.files, "A file to keep; repeat it for more");
   command.add_option("--role", given.role, "An evaluator's exit does not end the training")
       ->check(CLI::IsMember({"evaluator", "training"}))
       ->capture_default_str();

@@ -98,19 +98,6 @@ void LogDigest::purge_from(std::int64_t step) {
   if (rows == 0) purged_from = step;
 }
 
-std::set<std::string> earlier_full_hashes(const SourceLog& log, const LogDigest& digest,
-                                          const std::set<std::uint64_t>& row_counts) {
-  std::set<std::string> hashes;
-  std::uint64_t rows = 0;
-  std::uint64_t sum = 0;
-  replay_each_row(log, [&](const Row& row) {
-    if (hashes.size() == row_counts.size()) throw StopReplay();
-    sum += hash_of_row(rows++, row);
-    if (row_counts.contains(rows)) hashes.insert(full_hash_of(digest, rows, sum));
-  });
-  return hashes;
-}
-
 // The keys are stored, and so differ from some of the members' names.
 Json ImportedRange::to_json() const {
   return {{"opening", prefix_hash},

@@ -48,11 +48,6 @@ class LogDigest : private LogSink {
   std::uint64_t sum_ = 0;
 };
 
-/// Returns the `full_hash` that the log had when it was each of `row_counts` rows long, supposing
-/// that its parameters were the same. Replays the log up to the largest count.
-std::set<std::string> earlier_full_hashes(const SourceLog& log, const LogDigest& digest,
-                                          const std::set<std::uint64_t>& row_counts);
-
 /// The body of an `import` event, which says which rows of which log its attempt holds. Row `n` of
 /// the range is one record, so rows and records map to each other by an offset.
 struct ImportedRange {

@@ -40,8 +40,6 @@ struct RunMatcher::Candidate {
   ImportedRange range;
   bool has_same_content = false;
   bool has_same_path = false;
-  /// Neither the content, the path nor the name is the same, so the log must have been renamed.
-  bool is_renamed = false;
   std::size_t shared_folders = 0;
 };
 
@@ -118,13 +116,12 @@ std::vector<RunMatcher::Candidate> RunMatcher::candidates(const LoggedRun& run,
     if (location.path_hash.empty() && one.has_same_content && one.range.first_row > 0)
       location.folder_hashes.clear();
     one.shared_folders = run.location.folders_shared_with(location);
-    one.is_renamed =
-        !one.has_same_content && !one.has_same_path && location.name_hash != run.location.name_hash;
-    if (!one.is_renamed || (one.range.end_row < run.digest.rows && !is_taken(run, one)))
+    // A longer log under another name may be another run with the same seed, so it stays apart.
+    if (one.has_same_content || one.has_same_path || location.name_hash == run.location.name_hash)
       found.push_back(std::move(one));
   }
   std::ranges::stable_sort(found, std::greater(), [](const Candidate& one) {
-    return std::tuple(!one.is_renamed, one.has_same_path, one.shared_folders, one.has_same_content);
+    return std::tuple(one.has_same_path, one.shared_folders, one.has_same_content);
   });
   return found;
 }
@@ -160,29 +157,8 @@ bool RunMatcher::is_taken(const LoggedRun& run, const Candidate& stored) const {
   return claim != claims->second.end() && claim->second != run.location.path_hash;
 }
 
-bool RunMatcher::is_likely_rename(const LoggedRun& run, const Candidate& stored) {
-  // Runs with one seed agree until their first update, so a row or two prove nothing. Format
-  // version 1 stored no path, so there is no telling whether its file is still there.
-  constexpr std::uint64_t telling_rows_min = 3;
-  const Location& theirs = stored.range.location;
-  if (stored.range.end_row < telling_rows_min || theirs.path_hash.empty()) return false;
-  // The old name is still in use. If that file is part of this import, `has_nearer_log` judges it.
-  if (!logs_at_.contains(theirs.path_hash) && is_in_same_folder(run.log.file, theirs)) return false;
-  // Another log that has exactly the stored content has the better claim, even if it comes later.
-  if (paths_by_content_.empty()) {
-    for (const SourceLog& log : *logs_) {
-      try {
-        paths_by_content_.emplace(LogDigest(log).full_hash, Location::of(log.file).path_hash);
-      } catch (const Error&) {
-        continue;  // The error is reported when that log is imported.
-      }
-    }
-  }
-  const auto unchanged = paths_by_content_.find(stored.range.full_hash);
-  return unchanged == paths_by_content_.end() || unchanged->second == run.location.path_hash;
-}
-
-bool RunMatcher::is_same_run(const LoggedRun& run, const Candidate& stored, bool has_all_rows) {
+bool RunMatcher::is_same_run(const LoggedRun& run, const Candidate& stored,
+                             bool has_all_rows) const {
   if (stored.has_same_path) return true;
   const Location& ours = run.location;
   const Location& theirs = stored.range.location;
@@ -199,30 +175,17 @@ bool RunMatcher::is_same_run(const LoggedRun& run, const Candidate& stored, bool
   // copy, which has the same content and is not the next in a numbered series.
   const std::optional<Neighbor> neighbor = find_beside(run.log.file, theirs);
   if (neighbor && (neighbor->is_numbered_alike || !stored.has_same_content)) return false;
-  return !has_nearer_log(run, stored) && (!stored.is_renamed || is_likely_rename(run, stored));
+  return !has_nearer_log(run, stored);
 }
 
 RunMatcher::Result RunMatcher::find(const LoggedRun& run, std::set<std::string> keys) {
   keys.merge(keys_with_prefix(run.digest.prefix_hash));
   Result result;
   const std::vector<Candidate> all = candidates(run, keys);
-  std::set<std::uint64_t> renamed_lengths;
-  for (const Candidate& stored : all) {
-    if (stored.is_renamed) renamed_lengths.insert(stored.range.end_row);
-  }
-  std::set<std::string> earlier_hashes;
   for (const Candidate& stored : all) {
     // The runs of a sweep may all begin alike, and comparing each with all others would be
     // quadratic. The first is still compared, so that the user hears of a lookalike.
     if (is_taken(run, stored) && &stored != &all.front()) continue;
-    // A renamed log must begin with all that was imported, parameters included. One replay checks
-    // that for every candidate. An unterminated row may have changed, so then only the points are
-    // compared; the formats that have such rows have no parameters.
-    if (stored.is_renamed && !stored.range.is_unterminated) {
-      if (earlier_hashes.empty())
-        earlier_hashes = earlier_full_hashes(run.log, run.digest, renamed_lengths);
-      if (!earlier_hashes.contains(stored.range.full_hash)) continue;
-    }
     Experiment experiment(store_->folder_of(stored.key));
     const std::vector<ImportedRange> ranges = imported_ranges(experiment, run.digest.prefix_hash);
     const std::optional<std::uint64_t> stored_rows =

@@ -81,9 +81,8 @@ class RunMatcher {
   /// Whether another log of this command has been matched to the candidate's rows.
   [[nodiscard]] bool is_taken(const LoggedRun& run, const Candidate& stored) const;
   /// Judges a candidate whose points agree with the run's. `has_all_rows` says that it lacks none.
-  bool is_same_run(const LoggedRun& run, const Candidate& stored, bool has_all_rows);
-  /// Whether a longer log under another name is the candidate's log, grown and renamed.
-  bool is_likely_rename(const LoggedRun& run, const Candidate& stored);
+  [[nodiscard]] bool is_same_run(const LoggedRun& run, const Candidate& stored,
+                                 bool has_all_rows) const;
   /// Whether another log of this command agrees with the candidate, and is nearer to its location.
   [[nodiscard]] bool has_nearer_log(const LoggedRun& run, const Candidate& stored) const;
 
@@ -94,8 +93,6 @@ class RunMatcher {
   bool was_store_empty_;
   /// Each text log, under its `Location::path_hash` and under each of its `folder_hashes`.
   std::multimap<std::string, const SourceLog*> logs_at_;
-  /// The path hash of each log, by its full hash. It is filled only when a rename is in question.
-  std::map<std::string, std::string> paths_by_content_;
   /// The path hash of the log that owns some stored rows, by key and then by their full hash.
   std::map<std::string, std::map<std::string, std::string>> claims_;
   /// The cache of `ranges_of`, by key and then by prefix hash.

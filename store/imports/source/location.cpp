@@ -99,13 +99,4 @@ std::optional<Neighbor> find_beside(const Path& file, const Location& other) {
   return std::nullopt;
 }
 
-bool is_in_same_folder(const Path& file, const Location& other) {
-  const Path real = real_path(file);
-  std::error_code unlisted;
-  const std::filesystem::directory_iterator entries(real.parent_path(), unlisted);
-  return std::ranges::any_of(entries, [&](const Path& entry) {
-    return content_hash((run_folder_of(real) / entry.filename()).native()) == other.path_hash;
-  });
-}
-
 }  // namespace waypost::store::imports

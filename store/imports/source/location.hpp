@@ -46,7 +46,4 @@ struct Neighbor {
 /// folder's name. Returns nothing if it is not there, or if both have the same folders.
 std::optional<Neighbor> find_beside(const Path& file, const Location& other);
 
-/// Whether the file that `other` describes still exists in the folder that holds `file`.
-bool is_in_same_folder(const Path& file, const Location& other);
-
 }  // namespace waypost::store::imports

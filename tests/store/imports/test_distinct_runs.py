@@ -113,54 +113,6 @@ def test_a_log_that_was_renamed_to_make_room_for_the_next_goes_in_once(place):
     assert curves(place) == {"run/log": [9, 8], "second": [9, 7]}
 
 
-@pytest.mark.parametrize("new_path", ["runs/a/final.csv", "runs/best/log.csv", "kept/b/c.csv"])
-@pytest.mark.parametrize("torn", ["", "3,0."], ids=["whole lines", "in mid-line"])
-def test_a_log_that_grew_and_was_renamed_adds_only_its_new_rows(place, new_path, torn):
-    write(place.folder, {"runs/a/log.csv": table(9, 8, 7) + torn})
-    place.waypost("import", "runs")
-    shutil.rmtree(place.folder / "runs")
-    write(place.folder, {new_path: table(9, 8, 7, 0.5, 0.25)})
-    place.waypost("import", new_path)
-    assert curves(place) == {"runs/a/log": [9, 8, 7, 0.5, 0.25]}
-    assert_adds_nothing(place, new_path)
-
-
-def test_a_log_that_grew_and_then_made_room_for_the_next_goes_in_once(place):
-    write(place.folder, {"run/log.csv": table(9, 8, 7)})
-    place.waypost("import", "run")
-    write(place.folder, {"run/earlier.csv": table(9, 8, 7, 6), "run/log.csv": table(9, 5)})
-    place.waypost("import", "run", "--name", "second")
-    assert curves(place) == {"run/log": [9, 8, 7, 6], "second": [9, 5]}
-
-
-@pytest.mark.parametrize(
-    ("first", "files", "path"),
-    [
-        ([9, 8, 7], {"runs/a/log.csv": [9, 8, 7], "runs/a/b.csv": [9, 8, 7, 6]}, "runs/a/b.csv"),
-        ([9, 8, 7], {"runs/a/log.csv": [9, 8, 7], "runs/b/log.csv": [9, 8, 7, 6]}, "runs/b"),
-        ([9, 8, 7], {"moved/b.csv": [9, 8, 7, 6], "moved/log.csv": [9, 8, 7]}, "moved"),
-        ([9, 8], {"runs/a/b.csv": [9, 8, 7, 6]}, "runs"),
-    ],
-    ids=["beside the first", "in the next folder", "moved with the first", "too few rows to tell"],
-)
-def test_a_longer_log_that_may_be_another_run_stays_apart(place, first, files, path):
-    write(place.folder, {"runs/a/log.csv": table(*first)})
-    place.waypost("import", "runs")
-    shutil.rmtree(place.folder / "runs")
-    write(place.folder, {name: table(*losses) for name, losses in files.items()})
-    assert "kept apart" in place.waypost("import", path, "--name", "longer").stderr
-    assert curves(place) == {"runs/a/log": first, "longer": [9, 8, 7, 6]}
-
-
-def test_a_longer_log_with_other_parameters_is_no_rename(place):
-    for name, rate, steps in (("a", 1, 3), ("b", 2, 4)):
-        rows = [{"config": {"lr": rate}}, *({"step": step, "loss": 9} for step in range(steps))]
-        write(place.folder, {name: "".join(json.dumps(row) + "\n" for row in rows)})
-        place.waypost("import", name)
-        (place.folder / name).unlink()
-    assert curves(place) == {"a": [9] * 3, "b": [9] * 4}
-
-
 def test_a_second_training_in_a_tensorboard_folder_is_its_own_experiment(place):
     folder = place.folder / "tb"
     write_launch(folder, 1, [10, 11, 12, 13])

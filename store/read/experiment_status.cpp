@@ -53,14 +53,14 @@ std::vector<const Attempt*> candidates_of(const History& history) {
     if (!attempt.start.logs_for_parent && (attempt.role == Role::training) == was_trained)
       candidates.push_back(&attempt);
   }
-  const std::set<std::size_t> others = launches_of_other_programs(history);
+  std::map<std::size_t, Command> commands = compare_commands(history);
   // A script that scores a run does not change its state. If the training's own program crashes,
   // though, it may be a resume that has not come far, and then it counts.
   while (was_trained && !candidates.empty() &&
          candidates.front()->launch_order != candidates.back()->launch_order) {
     const std::size_t launch = candidates.back()->launch_order;
     const auto is_of_launch = [&](const Attempt* one) { return one->launch_order == launch; };
-    const bool is_other_program = others.contains(launch);
+    const bool is_other_program = commands[launch] == Command::other_program;
     const bool is_over = std::ranges::all_of(candidates, [&](const Attempt* one) {
       return !is_of_launch(one) || one->state == State::finished ||
              (is_other_program && one->has_crashed());

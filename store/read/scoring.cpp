@@ -13,9 +13,10 @@ struct Tally {
   }
 
   /// One point at an earlier step, or with none, is a score, unless the series is no longer.
-  [[nodiscard]] bool goes_on_from(const Tally& earlier) const {
-    return points > 1 || points >= earlier.points ||
-           (points == 1 && (!earlier.step_max || step_max >= earlier.step_max));
+  /// At the last step it is a score too, unless the training's own command has logged it again.
+  [[nodiscard]] bool goes_on_from(const Tally& earlier, bool is_same_command) const {
+    return points > 1 || points >= earlier.points || !earlier.step_max ||
+           step_max > earlier.step_max || (is_same_command && step_max == earlier.step_max);
   }
 
   std::uint64_t points = 0;
@@ -31,12 +32,12 @@ std::uint64_t longest_of(const Tallies& series) {
 }
 
 /// Whether a launch continues most of the series that earlier launches logged most often.
-bool continues_training(const Tallies& own, const Tallies& earlier) {
+bool continues_training(const Tallies& own, const Tallies& earlier, bool is_same_command) {
   const std::uint64_t longest = longest_of(earlier);
   int majority = 0;
   for (const auto& [name, before] : earlier) {
     if (2 * before.points < longest) continue;
-    majority += own.contains(name) && own.at(name).goes_on_from(before) ? 1 : -1;
+    majority += own.contains(name) && own.at(name).goes_on_from(before, is_same_command) ? 1 : -1;
   }
   return majority > 0;
 }
@@ -59,7 +60,7 @@ struct LaunchEvidence {
   bool may_have_saved = false;
   bool has_resumed = false;
   bool has_crashed = false;
-  bool is_other_program = false;
+  Command command = Command::same;
 };
 
 std::map<std::size_t, LaunchEvidence> evidence_by_launch(const History& history) {
@@ -96,20 +97,22 @@ std::map<std::size_t, LaunchEvidence> evidence_by_launch(const History& history)
 
 /// `earlier` is what the launches that trained before this one have logged.
 bool only_scores(const LaunchEvidence& launch, const Tallies& earlier) {
-  if (earlier.empty() || launch.may_have_saved || continues_training(launch.series, earlier))
+  if (earlier.empty() || launch.may_have_saved ||
+      continues_training(launch.series, earlier, launch.command == Command::same))
     return false;
   // A launch that logs about as much under new names may be another stage of the training.
   const bool logs_little =
       longest_of(launch.series) <= std::max<std::uint64_t>(1, longest_of(earlier) / 2);
-  if (!launch.is_other_program) return launch.has_results && logs_little && !launch.has_resumed;
-  // A crash is never hidden where it may be that of such a stage, or of a resume's first step.
-  return !launch.has_crashed || (logs_little && (launch.has_results || !launch.has_resumed));
+  if (launch.command == Command::other_program) return logs_little || !launch.has_crashed;
+  // The same command that resumes may have found that only the last evaluation was left to do.
+  return launch.has_results && logs_little &&
+         (!launch.has_resumed || launch.command == Command::other_arguments);
 }
 
 }  // namespace
 
-std::set<std::size_t> launches_of_other_programs(const History& history) {
-  std::map<std::size_t, std::string> programs;
+std::map<std::size_t, Command> compare_commands(const History& history) {
+  std::map<std::size_t, Json> commands;
   std::set<std::size_t> trained;
   for (const HistoryEvent& event : history.events) {
     const Attempt& attempt = history.attempts[event.attempt];
@@ -118,23 +121,29 @@ std::set<std::size_t> launches_of_other_programs(const History& history) {
       trained.insert(attempt.launch_order);
     if (event.kind == EventKind::detail && event.body.at("topic") == "host" &&
         event.body.at("value").contains("command"))
-      programs[attempt.launch_order] = program_of(event.body.at("value").at("command"));
+      commands.try_emplace(attempt.launch_order, event.body.at("value").at("command"));
   }
-  std::set<std::string> trainers;
-  for (const std::size_t order : trained) trainers.insert(programs[order]);
-  std::set<std::size_t> others;
-  if (trainers.empty() || trainers.contains("")) return others;
-  for (const auto& [order, program] : programs) {
-    if (!program.empty() && !trainers.contains(program)) others.insert(order);
+  std::map<std::string, std::set<Json>> trainers;
+  for (const std::size_t order : trained)
+    trainers[program_of(commands[order])].insert(commands[order]);
+  std::map<std::size_t, Command> compared;
+  if (trainers.empty() || trainers.contains("")) return compared;
+  for (const auto& [order, command] : commands) {
+    const std::string program = program_of(command);
+    if (program.empty()) continue;
+    if (!trainers.contains(program)) {
+      compared[order] = Command::other_program;
+    } else if (!trainers.at(program).contains(command)) {
+      compared[order] = Command::other_arguments;
+    }
   }
-  return others;
+  return compared;
 }
 
 void mark_scoring_launches(History& history) {
   if (history.attempts.empty() || history.attempts.back().launch_order == 0) return;
   std::map<std::size_t, LaunchEvidence> launches = evidence_by_launch(history);
-  for (const std::size_t order : launches_of_other_programs(history))
-    launches[order].is_other_program = true;
+  for (const auto& [order, command] : compare_commands(history)) launches[order].command = command;
   std::set<std::size_t> scoring;
   Tallies earlier;
   for (const auto& [order, launch] : launches) {

@@ -146,7 +146,8 @@ TRAIN = """
         ("finished", "run.log({'test': 1}); 1 / 0", "finished"),
         ("finished", "1 / 0", "finished"),
         ("finished", "for n in range(9): run.log({'stage2': 1}, step=n)\n1 / 0", "failed"),
-        ("finished", "run.resume(); 1 / 0", "failed"),
+        ("finished", "run.resume(); 1 / 0", "finished"),
+        ("preempted", "run.log({'loss': 1}, step=10)", "preempted"),
         ("preempted", "run.resume()\nfor n in 11, 12: run.log({'loss': 0}, step=n)", "finished"),
     ],
 )
@@ -155,6 +156,13 @@ def test_another_script_changes_the_state_only_if_it_trains(place, before, body,
     place.script(f"import waypost\nrun = waypost.start(key={KEY!r})\n{body}", "other.py")
     place.run([PYTHON, "other.py"], WITH_PACKAGE, status=int("1 / 0" in body))
     assert state(place) == after
+
+
+def test_the_trainings_script_only_scores_when_other_arguments_say_so(place):
+    scoring = "    if sys.argv[1:]: run.log({'test': 1}, step=run.resume().step); sys.exit()\n"
+    place.python(TRAIN.replace("    for", f"    import sys\n{scoring}    for") % "preempted")
+    place.run([PYTHON, "train.py", "--evaluate"], WITH_PACKAGE)
+    assert state(place) == "preempted"
 
 
 def test_a_lost_connection_is_put_down_to_the_rank_that_was_killed(place):

@@ -7,6 +7,9 @@ and later lay out code, and they are called only after an exception, since disas
 from __future__ import annotations
 
 import functools
+import itertools
+import re
+from collections.abc import Iterator
 from types import CodeType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,8 +21,19 @@ class _Listing(NamedTuple):
     # The instructions that run while no exception is being handled. Python puts the handlers after
     # them, and a handler's jump back to the main code is no loop.
     main: list[Instruction]
+    handlers: list[Instruction]
     exception_table: list[Any]
     loops: list[range]
+
+
+def _end_of_loop(from_jump: list[Instruction]) -> int:
+    """A body that ends in `if ...: raise` has that statement after its jump back to the start."""
+    for one in from_jump[1:]:
+        if one.opname == "RAISE_VARARGS":
+            return one.offset
+        if re.search("JUMP|RETURN|FOR", one.opname):
+            break
+    return from_jump[0].offset
 
 
 @functools.lru_cache(maxsize=256)
@@ -27,16 +41,16 @@ def _listing_of(code: CodeType) -> _Listing:
     import dis  # It would add milliseconds to the import of the package.
 
     bytecode = dis.Bytecode(code)
-    main = []
-    loop_ends = {}
-    for instruction in bytecode:
-        if instruction.opname == "PUSH_EXC_INFO":
-            break
-        main.append(instruction)
-        if instruction.opname == "JUMP_BACKWARD":
-            loop_ends[instruction.argval] = instruction.offset
+    listed = list(bytecode)
+    main = list(itertools.takewhile(lambda one: one.opname != "PUSH_EXC_INFO", listed))
+    loop_ends = {
+        one.argval: _end_of_loop(main[index:])
+        for index, one in enumerate(main)
+        if one.opname == "JUMP_BACKWARD"
+    }
     loops = [range(first, last + 1) for first, last in loop_ends.items()]
-    return _Listing(main, bytecode.exception_entries, loops)  # type: ignore[attr-defined]
+    table = bytecode.exception_entries  # type: ignore[attr-defined]
+    return _Listing(main, listed[len(main) :], table, loops)
 
 
 def handlers_around(code: CodeType, offset: int) -> set[int]:
@@ -68,10 +82,48 @@ def is_conditional(code: CodeType, offset: int, since: int | None) -> bool:
     )
 
 
-def names_in_block(code: CodeType, handler: int) -> set[object]:
-    """Returns the names of the attributes that the block with this handler uses."""
-    return {
-        one.argval
-        for one in _listing_of(code).main
-        if one.opname == "LOAD_ATTR" and handler in handlers_around(code, one.offset)
-    }
+def resumes_after(code: CodeType, handler: int) -> list[int] | None:
+    """Returns the offsets at which the program may go on after the handler's first `except` clause.
+
+    The list is empty if the clause returns. The result is None if the exception always goes on, as
+    it does from `finally`, and for the handler of a `with` block.
+    """
+    clause = itertools.takewhile(
+        # `COPY 3` begins the code that restores the earlier exception and raises this one again.
+        lambda one: (
+            one.opname not in ("RERAISE", "WITH_EXCEPT_START")
+            and (one.opname, one.arg) != ("COPY", 3)
+        ),
+        (one for one in _listing_of(code).handlers if one.offset >= handler),
+    )
+    rest = list(itertools.dropwhile(lambda one: one.opname != "POP_EXCEPT", clause))
+    return [one.argval for one in rest if one.opname.startswith("JUMP")] if rest else None
+
+
+def name_assigned_after(code: CodeType, offset: int) -> str | None:
+    """Returns the variable or attribute that receives the result of the call at `offset`."""
+    for one in _listing_of(code).main:
+        if one.offset > offset and one.opname.startswith(("STORE_", "POP_TOP", "RETURN_")):
+            name = one.argval[0] if isinstance(one.argval, tuple) else one.argval
+            return name if one.opname.startswith("STORE_") else None
+    return None
+
+
+class Use(NamedTuple):
+    """An instruction that reads a variable or an attribute."""
+
+    offset: int
+    is_variable: bool
+    # The attribute that is then read from the value, or None if the value is passed on.
+    attribute: str | None
+
+
+def uses_of(code: CodeType, names: set[str | None]) -> Iterator[Use]:
+    """Yields each place at which the function reads a variable or attribute of one of the names."""
+    for one, following in itertools.pairwise(_listing_of(code).main):
+        if "LOAD_" not in one.opname or one.opname == "LOAD_CONST":
+            continue
+        read = one.argval if isinstance(one.argval, tuple) else (one.argval,)
+        if any(isinstance(name, str) and name in names for name in read):
+            attribute = following.argval if following.opname == "LOAD_ATTR" else None
+            yield Use(one.offset, one.opname != "LOAD_ATTR", attribute)

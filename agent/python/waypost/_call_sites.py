@@ -3,23 +3,24 @@
 `except Exception` around a whole trial hides a crash, while the same clause around one batch or an
 optional import does not. The difference is where the block stands to the calls that start the run
 and log to it. So each run remembers the call stacks of its start and of its first logging calls.
-A loop that is around a logging call, and not around the start, counts as a training loop.
+A training loop is a loop that does not hold the start, and that holds one of those calls or uses
+the variable to which the run was assigned.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from types import CodeType, FrameType, TracebackType
+from collections import Counter
+from types import CodeType, FrameType
 from typing import NamedTuple
 
 from waypost import _bytecode, _scope
 
 # Later logging calls are not looked at, so that they cost nothing.
 _LOGS_MAX = 32
-_LOGGING_METHODS = {"log", "log_metric", "log_metrics"}
+_LOGGING_METHODS = ("log", "log_metric", "log_metrics")
 # Programs end a loop on purpose with such exceptions, as in `EarlyStop` or `queue.Empty`.
-_CONTROL_FLOW = "Stop|Exit|Done|Finish|Complete|Converged|Cancel|Empty$|EOF|OutOfRangeError"
+_CONTROL_FLOW = "Stop|Exit|Done|Finish|Complete|Converged|Cancel|Empty$|OutOfRangeError"
 
 
 class _Site(NamedTuple):
@@ -42,10 +43,9 @@ def _stack_from(frame: FrameType | None) -> tuple[_Site, ...]:
     return tuple(sites)
 
 
-def _entries_of(entry: TracebackType | None) -> Iterator[TracebackType]:
-    while entry is not None:
-        yield entry
-        entry = entry.tb_next
+def _chain_of(stack: tuple[_Site, ...]) -> tuple[tuple[int, int], ...]:
+    """Returns what two stacks share if they are the same calls, made at different times."""
+    return tuple((id(site.code), site.offset) for site in stack)
 
 
 class CallSites:
@@ -55,35 +55,67 @@ class CallSites:
     frame, when the first entry of its traceback is that frame.
     """
 
-    def __init__(self, starter: FrameType) -> None:
+    def __init__(self, starter: FrameType, is_first_rank: bool) -> None:
+        self._is_first_rank = is_first_rank
         self._start = _stack_from(starter)
         self._logs: list[tuple[_Site, ...]] = []
-        self._logging_frames: set[int] = set()
+        self._frames = {site.frame for site in self._start}
+        # How often each chain of calls has logged, among the calls that were looked at.
+        self._counts: Counter[tuple[tuple[int, int], ...]] = Counter()
+        # Programs catch the same exception many times, and judging it takes long.
+        self._harmless: set[object] = set()
+
+    @property
+    def wants_logs(self) -> bool:
+        return len(self._logs) < _LOGS_MAX
+
+    @property
+    def has_trained(self) -> bool:
+        """Whether a logging call has repeated, as it does in training and not for a summary."""
+        return any(count > 1 for count in self._counts.values())
 
     def add_log(self, caller: FrameType) -> bool:
-        """Notes a logging call. Returns whether it wants to be called for the next one too."""
-        if len(self._logs) < _LOGS_MAX:
-            # Waypost's own layers catch their errors, and that says nothing about the training.
-            while caller.f_back and caller.f_globals.get("__package__") in ("waypost", "comet_ml"):
-                caller = caller.f_back
-            self._logs.append(_stack_from(caller))
-            self._logging_frames.update(site.frame for site in self._logs[-1])
-        return len(self._logs) < _LOGS_MAX
+        """Notes a logging call, and returns whether the same chain of calls has logged before."""
+        # Waypost's own layers catch their errors, and that says nothing about the training.
+        while caller.f_back and caller.f_globals.get("__package__") in ("waypost", "comet_ml"):
+            caller = caller.f_back
+        stack = _stack_from(caller)
+        if self.wants_logs:
+            self._logs.append(stack)
+            self._frames.update(site.frame for site in stack)
+            self._harmless.clear()
+        self._counts[_chain_of(stack)] += 1
+        return self._counts[_chain_of(stack)] > 1
+
+    def _uses(self, site: _Site) -> list[int]:
+        """Returns the offsets at which a frame logs to the run, or passes it to other code."""
+        names = {_bytecode.name_assigned_after(one.code, one.offset) for one in self._start}
+        # In other files, a variable of the same name may well be something else.
+        is_near = any(one.code.co_filename == site.code.co_filename for one in self._start)
+        return [one.offset for stack in self._logs for one in stack if one[:2] == site[:2]] + [
+            use.offset
+            for use in _bytecode.uses_of(site.code, names)
+            if use.attribute in _LOGGING_METHODS
+            or (is_near and use.is_variable and use.attribute is None)
+        ]
 
     def _training_loops(self, site: _Site) -> list[range]:
         starts = [one.offset for one in self._start if one[:2] == site[:2]]
-        loops = _bytecode.loops_around(site.code, site.offset)
-        return [loop for loop in loops if not any(offset in loop for offset in starts)]
+        return [
+            loop
+            for loop in _bytecode.loops_around(site.code, site.offset)
+            if not any(offset in loop for offset in starts)
+            and any(offset in loop for offset in self._uses(site))
+        ]
 
     def is_started_lazily(self) -> bool:
         """Whether the run was started in the first pass of its own training loop.
 
         A logging call then repeats although the only loops around it are around the start too.
         """
-        calls = [[site[1:] for site in stack] for stack in self._logs]
         return any(
-            calls.count(call) > 1 and not any(map(self._training_loops, stack))
-            for call, stack in zip(calls, self._logs, strict=True)
+            self._counts[_chain_of(stack)] > 1 and not any(map(self._training_loops, stack))
+            for stack in set(self._logs)
         )
 
     def is_before_next_start(self, error: BaseException) -> bool:
@@ -109,47 +141,53 @@ class CallSites:
 
         This is called for every exception that the program handles, and is quick for most.
         """
-        if self._logs:
-            is_concerned = id(frame) in self._logging_frames
-        else:
-            is_concerned = any(site.is_in(frame) for site in self._start)
-        if not is_concerned or re.search(_CONTROL_FLOW, type(error).__name__):
+        if id(frame) not in self._frames:
             return False
-        if not self._logs:
-            return self._was_about_to_log(error, frame, handler)
-        return self._holds_all_logging(frame, handler) or self._has_left_loop(error, handler)
+        left = []
+        entry = error.__traceback__
+        while entry is not None:
+            left.append((entry.tb_frame, entry.tb_lasti))
+            entry = entry.tb_next
+        case = (handler, type(error), *((id(one.f_code), offset) for one, offset in left))
+        if case in self._harmless or not left:
+            return False
+        if self._judge(error, frame, handler, [_Site(id(one), one.f_code, at) for one, at in left]):
+            return True
+        self._harmless.add(case)
+        return False
 
-    def _was_about_to_log(self, error: BaseException, frame: FrameType, handler: int) -> bool:
-        names = _bytecode.names_in_block(frame.f_code, handler)
-        for entry in _entries_of(error.__traceback__):
-            if entry.tb_frame is not frame:
-                names.update(entry.tb_frame.f_code.co_names)
-        return not isinstance(error, ImportError) and not names.isdisjoint(_LOGGING_METHODS)
+    def _judge(
+        self, error: BaseException, frame: FrameType, handler: int, left: list[_Site]
+    ) -> bool:
+        """`left` has the places that the exception has left, beginning with the one in `frame`."""
+        here, inner = left[0], left[1:]
+        if re.search(_CONTROL_FLOW, type(error).__name__) or self.is_started_lazily():
+            return False
+        loops = self._training_loops(here)
+        is_nested = any(map(self._training_loops, _stack_from(frame.f_back)))
+        if isinstance(error, KeyboardInterrupt) and (loops or is_nested):
+            return True
 
-    def _holds_all_logging(self, frame: FrameType, handler: int) -> bool:
-        """Whether every logging call was inside the block, with no training loop around that."""
-        for stack in set(self._logs):
-            depth = next((at for at, site in enumerate(stack) if site.is_in(frame)), None)
-            if depth is None:
-                return False
-            site = stack[depth]
-            if handler not in _bytecode.handlers_around(site.code, site.offset):
-                return False
-            if any(map(self._training_loops, stack[depth + 1 :])) or not all(
-                handler in _bytecode.handlers_around(site.code, loop.start)
-                for loop in self._training_loops(site)
-            ):
-                return False
-        return not self.is_started_lazily()
+        def is_in_block(offset: int) -> bool:
+            return handler in _bytecode.handlers_around(here.code, offset)
 
-    def _has_left_loop(self, error: BaseException, handler: int) -> bool:
-        """Whether the error was raised inside a training loop, and is handled outside it."""
-        sites = {site for stack in self._logs for site in stack}
-        return any(
-            entry.tb_lasti in loop
-            and (depth > 0 or handler in _bytecode.handlers_around(site.code, loop.start))
-            for depth, entry in enumerate(_entries_of(error.__traceback__))
-            for site in sites
-            if site.is_in(entry.tb_frame)
-            for loop in self._training_loops(site)
-        )
+        # While a training loop goes on around the handler, only a batch or a side task has failed.
+        resumes = _bytecode.resumes_after(here.code, handler)
+        if is_nested or any(
+            not is_in_block(loop.start) and (resumes is None or any(at in loop for at in resumes))
+            for loop in loops
+        ):
+            return False
+        if loops or any(map(self._training_loops, inner)):
+            return True
+        # No loop was running, so the block failed before the training or after it.
+        if self.has_trained:
+            return all(
+                any(site[:2] == here[:2] and is_in_block(site.offset) for site in stack)
+                for stack in self._logs
+                if self._counts[_chain_of(stack)] > 1
+            )
+        # The other ranks often log nothing, so no later call would show that they have recovered.
+        if isinstance(error, ImportError) or not self._is_first_rank:
+            return False
+        return any(map(is_in_block, self._uses(here))) or any(map(self._uses, inner))

@@ -20,6 +20,7 @@ import time
 # Not later, at exit: before Python 3.12, its first import makes Python forget to die of a Ctrl-C.
 import traceback
 import weakref
+from collections import Counter
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any, NoReturn
@@ -48,18 +49,31 @@ def traceback_of(error: BaseException) -> str:
     return utf8("".join(traceback.format_exception(error)))[-_TRACEBACK_CHARACTERS_MAX:]
 
 
+def is_deliberate(error: BaseException) -> bool:
+    """Whether the exception is how a program that has succeeded leaves its work."""
+    if isinstance(error, SystemExit):
+        return not error.code
+    # Click and Typer exit with an exception of their own, and Optuna stops a trial with one.
+    name = type(error).__name__
+    if name == "Exit":
+        return getattr(error, "exit_code", None) == 0
+    return name.startswith(("EarlyStop", "TrialPruned"))
+
+
 def is_failure(error: BaseException, is_handled: bool = False) -> bool:
     """An exhausted iterator ends a loop that catches it, and crashes a function that does not."""
-    if isinstance(error, SystemExit):
-        return bool(error.code)
     if isinstance(error, StopIteration | StopAsyncIteration):
         return not is_handled
-    return not isinstance(error, GeneratorExit)
+    return not (is_deliberate(error) or isinstance(error, GeneratorExit))
 
 
 def _identity_of(error: BaseException | None) -> tuple[int, type]:
     """Holding the exception itself would keep its frames alive, and a crashed model with them."""
     return id(error), type(error)
+
+
+def _package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
 def _chain_of(error: BaseException | None) -> Iterator[BaseException]:
@@ -81,9 +95,10 @@ class Watch(_scope.Scope):
         self._id = id(run)
         self._started_at = time.monotonic()
         self._code = caller.f_code
+        self._package = _package_of(caller)
         # The lines that led to the start, from the innermost. The trials of a loop agree in all.
         self._calls = [(one.f_code.co_filename, line) for one, line in traceback.walk_stack(caller)]
-        self._sites = CallSites(caller)
+        self._sites = CallSites(caller, getattr(run, "rank", None) == 0)
         self._handled_at_start = _identity_of(sys.exc_info()[1])
         self._blamed = _identity_of(None)
         # Whether it ends as soon as the program drops it.
@@ -92,8 +107,12 @@ class Watch(_scope.Scope):
         # Whether the program has shown that it keeps this run open beside later ones.
         self._is_concurrent = False
         self.thread = threading.current_thread()
-        # The traceback of an exception that left its scope, if nothing was logged since.
+        # How many of its first logging calls each thread has made.
+        self.logs_by_thread: Counter[threading.Thread] = Counter()
+        # The traceback of an exception that ended its training, unless that has gone on since.
         self.error = ""
+        # Whether the program caught that exception after the start, and so may know better.
+        self.is_error_inferred = False
         # Why a framework does not consider its work complete. Logging does not clear this.
         self.objection = ""
         # Whether a framework has said that its training succeeded.
@@ -117,7 +136,8 @@ class Watch(_scope.Scope):
     @property
     def was_warned(self) -> bool:
         """Whether the program has handled a scheduler's warning, and so may have stopped early."""
-        return _signals.was_warned_since(self._started_at)
+        # The trials of a sweep that start after the warning stop before they have trained.
+        return _signals.was_warned_since(self._started_at - (0 if self._has_logged else 60))
 
     def expect_log(self) -> None:
         if run := self.run:
@@ -125,21 +145,25 @@ class Watch(_scope.Scope):
 
     def on_log(self) -> bool:
         """Returns False if it needs to hear of the next call too."""
-        if not self._has_logged and threading.current_thread() is not self.thread:
-            _Worker(self).move_to(sys._getframe(2))
+        thread = threading.current_thread()
+        if self._sites.wants_logs:
+            if thread is not self.thread and thread not in self.logs_by_thread:
+                _Worker(self).move_to(sys._getframe(2))
+            self.logs_by_thread[thread] += 1
+        is_later_cell = not self.is_in_cell
         self._has_logged = self.is_in_cell = True
         self.note_concurrent()
-        wants_next = self._sites.add_log(sys._getframe(2))
+        is_repeat = self._sites.add_log(sys._getframe(2))
         # The program has gone on with this run, so a side run that it has dropped was complete.
         for other in self._dropped_beside[:]:
             self._dropped_beside.remove(other)
             if other in watches.values():
                 other.end()
-        # A handler that logs the failure is no sign of recovery.
-        if self.error and _identity_of(sys.exc_info()[1]) == self._blamed:
-            return False
-        self.error = ""
-        return not wants_next
+        # Neither a handler that logs the failure nor one last summary is a sign of recovery.
+        is_in_handler = _identity_of(sys.exc_info()[1]) == self._blamed
+        if is_repeat or is_later_cell or not (is_in_handler or self._sites.has_trained):
+            self.error = ""
+        return not (self.error or self._sites.wants_logs)
 
     def note_concurrent(self) -> None:
         if self.is_superseded:
@@ -160,22 +184,29 @@ class Watch(_scope.Scope):
             self.is_superseded = self._is_from_later_call(error)
             if not self.is_superseded:
                 self.error, self._blamed = traceback_of(error), identity
+                self.is_error_inferred = False
                 self.expect_log()
 
     def on_handler(self, error: BaseException, is_in_loop: bool) -> None:
         if not (is_in_loop and self._sites.is_started_lazily()):
-            self.on_exception(error, is_handled=True)
+            self.on_leave(error, is_handled=True)
+
+    def on_leave(self, error: BaseException, is_handled: bool) -> None:
+        # A library that called the starter may raise and catch exceptions of its own afterwards.
+        if any(
+            "-packages" not in frame.f_code.co_filename or _package_of(frame) == self._package
+            for frame, _ in traceback.walk_tb(error.__traceback__)
+        ):
+            self.on_exception(error, is_handled)
 
     def on_any_handler(self, error: BaseException, frame: FrameType, handler: int) -> None:
         """Fails the run if a block that began after its start has broken off its training."""
         if self.error or self.is_superseded or self.has_succeeded:
             return
-        # The other ranks of a launch often log nothing, however well they train.
-        if not self._has_logged and getattr(self.run, "rank", None) != 0:
-            return
         # A handler of the scheduler's warning may raise in order to leave the training loop.
         if self._sites.is_broken_off(error, frame, handler) and not self.was_warned:
             self.on_exception(error, is_handled=True)
+            self.is_error_inferred = True
 
     def _is_from_later_call(self, error: BaseException) -> bool:
         """Whether the error is that of the next trial, which has not started its own run yet."""
@@ -234,13 +265,15 @@ class Watch(_scope.Scope):
 
 
 class _Worker(_scope.Scope):
-    """Follows the task of another thread that was the first to log to a run, and so trains it."""
+    """Follows another thread that logs to a run. The thread that logs the most is its training."""
 
     def __init__(self, watch: Watch) -> None:
         self._watch = watch
 
     def on_task_end(self, result: object) -> None:
-        if isinstance(result, BaseException) and self._watch in watches.values():
+        counts = self._watch.logs_by_thread
+        is_training = counts[threading.current_thread()] == max(counts.values())
+        if isinstance(result, BaseException) and is_training and self._watch in watches.values():
             self._watch.is_superseded = False
             self._watch.on_exception(result)
 
@@ -283,7 +316,8 @@ def end(run: Any, stated: str | None, error: str, is_complete: bool = False) -> 
         return is_stored
     watch.close()
     # In a notebook, the user has seen an earlier cell's error, and has the last word.
-    reason = (watch.error if watch.is_in_cell else "") or watch.objection
+    is_overruled = not watch.is_in_cell or (stated == "finished" and watch.is_error_inferred)
+    reason = ("" if is_overruled else watch.error) or watch.objection
     passing = sys.exc_info()[1]
     if watch.was_warned and (
         isinstance(passing, SystemExit) or (stated is None and not watch.error)

@@ -195,7 +195,7 @@ class Run(_native.Run):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        if error is None or (isinstance(error, SystemExit) and not error.code):
+        if error is None or _exit.is_deliberate(error):
             _exit.end(self, None, "", is_complete=True)
         else:
             self.end("failed", _exit.traceback_of(error))

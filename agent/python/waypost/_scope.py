@@ -49,7 +49,7 @@ class Scope:
     _offset = 0
     _handlers: set[int] | None = None
 
-    def on_exception(self, error: BaseException, is_handled: bool = False) -> None:
+    def on_leave(self, error: BaseException, is_handled: bool) -> None:
         """The exception has left the frame. This is called again for each further frame."""
 
     def on_handler(self, error: BaseException, is_in_loop: bool) -> None:
@@ -91,7 +91,7 @@ def _hear_return(_code: CodeType, _offset: int, result: object) -> None:
 def _hear_unwind(code: CodeType, _offset: int, error: BaseException) -> None:
     frame = sys._getframe(1)
     for scope in _scopes.get(frame, ()):
-        scope.on_exception(error, is_handled=code.co_name in ("__next__", "__anext__"))
+        scope.on_leave(error, is_handled=code.co_name in ("__next__", "__anext__"))
         scope._leave(frame, error)
 
 

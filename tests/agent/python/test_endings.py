@@ -161,6 +161,14 @@ def test_a_crash_spares_the_earlier_trials_and_their_output(place, body):
         ("try:\n  for n in 1, 2: step(n)\n  1 / 0\nexcept Exception: pass", "failed"),
         ("for n in 1, 2, 0:\n  try: step(n)\n  except Exception: continue", "finished"),
         ("for n in 1, 2, 0: skipping(n)", "finished"),
+        ("for n in 1, 0, 2:\n  try: step(n)\n  except Exception: break", "failed"),
+        ("try: train(1, 2, 0)\nexcept Exception: pass\nrun.log({'seconds': 1})", "failed"),
+        ("try: train(1, 2, 0)\nexcept Exception: pass\ntrain(3, 4)", "finished"),
+        ("try: train(1, 2, 0)\nexcept Exception: run.end('finished')", "finished"),
+        ("train(*range(1, 99))\ntry: tune()\nexcept Exception: pass", "failed"),
+        ("run.log({'size': 1})\ntry: model = 1 / 0; fit(run)\nexcept Exception: pass", "failed"),
+        ("import math\ntry: math.log(0)\nexcept ValueError: pass", "finished"),
+        ("for n in 1, 0:\n try:\n  with open(os.devnull): train(1, n)\n except: pass", "finished"),
         ("for n in 1, 2: step(n)\ntry: step(0)\nexcept Exception: pass", "finished"),
         ("step(1)\ntry:\n  for n in 'ab': os.remove(n)\nexcept OSError: pass", "finished"),
         ("try: import absent\nexcept ImportError: pass", "finished"),
@@ -177,6 +185,12 @@ def test_a_caught_exception_fails_the_run_only_if_it_broke_off_the_training(plac
         class EarlyStop(Exception): pass
         batches = iter([1, 2])
         def step(n): run.log({"x": 1 / n})
+        def train(*numbers):
+            for n in numbers: step(n)
+        def tune():
+            for n in range(9):
+                run.log({"y": n})
+                if n == 5: raise MemoryError
         def skipping(n):
             try: step(n)
             except ZeroDivisionError: pass
@@ -186,6 +200,52 @@ def test_a_caught_exception_fails_the_run_only_if_it_broke_off_the_training(plac
         """
     run_script(place, f"{textwrap.dedent(parts)}{body}\nrun.end()")
     assert place.show()["state"] == state
+
+
+def test_a_command_line_library_may_exit_by_an_exception(place):
+    pytest.importorskip("click")
+    run_script(place, "import click\nclick.command()(lambda: trial(1))()")
+    assert states(place) == {"lr1": "finished"}
+
+
+def test_a_trial_that_is_stopped_early_has_not_failed(place):
+    body = """
+        class TrialPruned(Exception): pass
+        def left_open(): trial(1); raise TrialPruned
+        def in_a_block():
+            with waypost.start(name="block"): raise TrialPruned
+        for objective in left_open, in_a_block:
+            try: objective()
+            except TrialPruned: pass
+        """
+    run_script(place, body)
+    assert states(place) == {"lr1": "finished", "block": "finished"}
+
+
+@pytest.mark.parametrize(("in_thread", "state"), [(9, "failed"), (1, "finished")])
+def test_a_threads_crash_counts_if_it_did_most_of_the_logging(place, in_thread, state):
+    body = f"""
+        import threading
+        run = waypost.start(key=KEY)
+        def work():
+            for step in range({in_thread}): run.log(dict(y=step))
+            1 / 0
+        for step in range(3): run.log(dict(x=step))
+        threading.Thread(target=work).start()
+        """
+    run_script(place, body)
+    assert place.show()["state"] == state
+
+
+def test_a_trial_that_starts_after_the_warning_and_stops_at_once_is_preempted(place):
+    body = """
+        import signal
+        signal.signal(signal.SIGUSR1, lambda number, frame: None)
+        with waypost.start(name="first"): signal.raise_signal(signal.SIGUSR1)
+        with waypost.start(name="second"): pass
+        """
+    run_script(place, body)
+    assert states(place) == {"first": "preempted", "second": "preempted"}
 
 
 def test_a_start_in_the_first_batch_does_not_make_each_batch_a_trial(place):
@@ -570,7 +630,7 @@ def test_a_program_that_stops_on_the_schedulers_warning_is_preempted(place, hand
         "waypost.start(key=KEY); Stopper().stop(int(signal.SIGUSR1))",
         "waypost.start(key=KEY); signal.raise_signal(signal.SIGALRM)",
         "run = waypost.start(key=KEY); signal.raise_signal(signal.SIGUSR1); run.end('finished')",
-        "waypost.start().end(); signal.raise_signal(signal.SIGUSR1); waypost.start(key=KEY)",
+        "waypost.start().end(); signal.raise_signal(10); waypost.start(key=KEY).log({'x': 1})",
     ],
 )
 def test_other_uses_of_a_signal_handler_leave_the_run_finished(place, body):

@@ -1,4 +1,8 @@
-"""PyTorch's side of step.py: GPT-2 with its fastest eager operations, and fused AdamW."""
+"""PyTorch's side of step.py: GPT-2 with its fastest eager operations, and fused AdamW.
+
+The one argument is the settings as JSON. The output is the median seconds of a step and of an
+evaluation, also as JSON.
+"""
 
 import json
 import statistics
@@ -34,23 +38,24 @@ def make_model(given: Settings) -> Any:
 
 
 def loss_of(model: Any, given: Settings) -> Any:
+    """Returns the loss on a random batch. Dropout is on only while gradients are."""
     tokens, labels = torch.randint(given["vocab_size"], (2, given["batch_size"], given["length"]))
-    chance = given["dropout"] if torch.is_grad_enabled() else 0.0
-    curve = "none" if given["activation_function"] == "gelu" else "tanh"
+    dropout = given["dropout"] if torch.is_grad_enabled() else 0.0
+    gelu_form = "none" if given["activation_function"] == "gelu" else "tanh"
     with torch.autocast("cpu", enabled=given["bf16"]):
         stream = model.tokens(tokens) + model.positions.weight[: given["length"]]
-        stream = functional.dropout(stream, chance)
+        stream = functional.dropout(stream, dropout)
         for first_norm, second_norm, into_heads, out_of_heads, up, down in model.layers:
             heads = into_heads(first_norm(stream)).unflatten(2, (3, given["n_head"], -1))
             queries, keys, values = (part.transpose(1, 2) for part in heads.unbind(2))
             mixed = functional.scaled_dot_product_attention(
-                queries, keys, values, dropout_p=chance, is_causal=True
+                queries, keys, values, dropout_p=dropout, is_causal=True
             )
             stream = stream + functional.dropout(
-                out_of_heads(mixed.transpose(1, 2).flatten(2)), chance
+                out_of_heads(mixed.transpose(1, 2).flatten(2)), dropout
             )
-            inner = functional.gelu(up(second_norm(stream)), approximate=curve)
-            stream = stream + functional.dropout(down(inner), chance)
+            inner = functional.gelu(up(second_norm(stream)), approximate=gelu_form)
+            stream = stream + functional.dropout(down(inner), dropout)
         logits = functional.linear(model.norm(stream), model.tokens.weight)
         return functional.cross_entropy(logits.flatten(0, 1), labels.flatten())
 

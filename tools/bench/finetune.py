@@ -1,6 +1,6 @@
-"""`tools/dev bench finetune MODEL TEXT`: one fine-tune, by Waypost and by Transformers' Trainer.
+"""Runs one fine-tune in Waypost's trainer and in Transformers' Trainer, and compares the two.
 
-Both take the same blocks in the same order and have no dropout, so their curves should be one.
+Both take the same blocks in the same order and have no dropout, so their losses should agree.
 """
 
 import argparse
@@ -8,12 +8,12 @@ import json
 import os
 import resource
 import statistics
-import subprocess
 import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
+from bench.harness import run
 from rigs.sdk import enter_private_network
 
 RECIPE = Path(__file__).resolve().parents[2] / "trainer" / "recipes" / "finetune.yaml"
@@ -23,8 +23,10 @@ KEY = "0" * 32
 
 
 def by_waypost(model: Path, text: Path, steps: int, folder: str) -> dict[str, Any]:
-    def waypost(*words: object) -> str:
-        return subprocess.check_output(["waypost", *map(str, words), "--store", folder], text=True)
+    """Returns the loss of each step, the validation loss, the seconds and the peak memory."""
+
+    def waypost(*arguments: object) -> str:
+        return run("waypost", *arguments, "--store", folder).output
 
     settings = {"model.path": model, "data.path": text, "steps": steps, "model.context": CONTEXT}
     settings |= {"batch_size": BATCH_SIZE, "shuffle": False, "model.dropout": 0, "log_every": 1}
@@ -42,6 +44,7 @@ def by_waypost(model: Path, text: Path, steps: int, folder: str) -> dict[str, An
 
 
 def by_transformers(model: Path, text: Path, steps: int, folder: str) -> dict[str, Any]:
+    """Returns the same figures as `by_waypost`. The last tenth of the text is for validation."""
     import transformers
 
     tokens = transformers.AutoTokenizer.from_pretrained(model)(text.read_text()).input_ids
@@ -49,7 +52,7 @@ def by_transformers(model: Path, text: Path, steps: int, folder: str) -> dict[st
 
     def blocks(part: list[int]) -> list[dict[str, list[int]]]:
         cut = [part[start : start + CONTEXT] for start in range(0, len(part) - 1, CONTEXT)]
-        # For GPT-2 it would count the first label, which nothing predicts, in its divisor.
+        # For GPT-2, Trainer's mean would count the first label, which nothing predicts.
         return [
             {
                 "input_ids": block + [0] * (CONTEXT - len(block)),
@@ -79,7 +82,7 @@ def by_transformers(model: Path, text: Path, steps: int, folder: str) -> dict[st
     trainer.remove_callback(transformers.PrinterCallback)
     start = time.monotonic()
     trainer.train()
-    # It averages its batches' means, so the short last block is evaluated and weighed apart.
+    # Trainer averages its batches' means, so the short last block is evaluated and weighed apart.
     *whole, last = blocks(tokens[border:])
     counts = [len(whole) * (CONTEXT - 1), sum(label >= 0 for label in last["labels"])]
     losses = [trainer.evaluate(part)["eval_loss"] for part in (whole, [last])]

@@ -1,91 +1,61 @@
-"""Ten floats a step from Python, beside other trackers. docs/benchmarks.md gives the method."""
+"""Measures logging ten floats a step from Python, in Waypost and in other trackers.
+
+Each measurement is a process of trackers.py. docs/benchmarks.md gives the method.
+"""
 
 import argparse
 import importlib.metadata
 import json
 import os
-import shutil
-import statistics
-import subprocess
+import signal
 import sys
 import tempfile
 from pathlib import Path
 
+from bench import trackers
+from bench.harness import QUIET_PEERS, Figures, medians, run
 from bench.trackers import NAMES, TRACKERS
-from rigs.sdk import QUIET_SDK, enter_private_network
+from rigs.sdk import enter_private_network
 
-Figures = dict[str, float]
 KILLED_AFTER_STEPS = 2000
-# They would report to their makers, and look for newer versions.
-QUIET_PEERS = {
-    **QUIET_SDK,
-    "DO_NOT_TRACK": "1",
-    "GRADIO_ANALYTICS_ENABLED": "False",
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "HF_HUB_OFFLINE": "1",
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "WANDB_ERROR_REPORTING": "false",
-    "WANDB_MODE": "offline",
-}
 
 
-def run_once(name: str, parent: Path, way: str, steps: int, seconds: float) -> Figures:
-    folder = Path(tempfile.mkdtemp(dir=parent))
-    for part in ("data", "tmp"):
-        (folder / part).mkdir()
-    variables = {
-        **{one: os.environ[one] for one in ("PATH", "PYTHONPATH")},
-        **({} if name == "Waypost" else QUIET_PEERS),
-        **dict.fromkeys(("HOME", "TMPDIR"), str(folder / "tmp")),
-        **dict.fromkeys(("COMET_OFFLINE_DIRECTORY", "TRACKIO_DIR"), str(folder / "data")),
-    }
-    worker = [sys.executable, str(Path(__file__).with_name("trackers.py")), name]
-    os.sync()
-    done = subprocess.run(
-        [*worker, way, str(steps), str(seconds)],
-        cwd=folder,
-        env=variables,
-        capture_output=True,
-        text=True,
-    )
-    if not (folder / "result.json").exists():
-        sys.exit(f"{name} failed:\n{done.stderr}")
-    figures: Figures = json.loads((folder / "result.json").read_text())
-    files = [
-        file for file in (folder / "data").rglob("*") if file.is_file() and not file.is_symlink()
-    ]
-    figures["bytes"] = sum(file.stat().st_size for file in files) / figures["steps"] / len(NAMES)
-    figures["lost"] = figures["steps"] - int(
-        subprocess.check_output([*worker, "count"], cwd=folder, env=variables)
-    )
-    if way == "close" and figures["lost"] != 0:
-        sys.exit(f"{name} was closed, yet {figures['lost']} of its steps are not found")
-    shutil.rmtree(folder)
-    return figures
+def run_once(name: str, parent: Path | None, ending: str, steps: int, seconds: float) -> Figures:
+    """Logs with one tracker in a new folder, and counts what it stored after a kill or a close."""
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
+        home = Path(folder).resolve()
+        data = home / "data"
+        data.mkdir()
+        variables = dict.fromkeys(("COMET_OFFLINE_DIRECTORY", "TRACKIO_DIR"), str(data))
+        # Waypost heeds Comet's switches too, and is measured with all that it captures by default.
+        variables |= {} if name == "Waypost" else QUIET_PEERS
+        worker = [sys.executable, trackers.__file__, name]
+        status = -signal.SIGKILL if ending == "kill" else 0
+        os.sync()
+        run(*worker, ending, steps, seconds, home=home, status=status, variables=variables)
+        figures: Figures = json.loads((home / "result.json").read_text())
+        files = [file for file in data.rglob("*") if file.is_file() and not file.is_symlink()]
+        size = sum(file.stat().st_size for file in files)
+        stored = int(run(*worker, "count", home=home, variables=variables).output)
+    lost = figures["steps"] - stored
+    if ending == "close" and lost != 0:
+        sys.exit(f"{name} was closed, yet {lost} of its steps are not found")
+    return figures | {"bytes": size / figures["steps"] / len(NAMES), "lost": lost}
 
 
-def measure(parent: Path, steps: int, seconds: float, rounds: int) -> dict[str, Figures]:
+def measure(parent: Path | None, steps: int, seconds: float, rounds: int) -> dict[str, Figures]:
+    """Returns each tracker's median figures, with the steps that a kill cost it."""
     # The kills come first, and so also fill the caches.
-    lost = {
-        name: run_once(name, parent, "kill", KILLED_AFTER_STEPS, 600)["lost"] for name in TRACKERS
-    }
+    killed = {name: run_once(name, parent, "kill", KILLED_AFTER_STEPS, 600) for name in TRACKERS}
     runs = [
         {name: run_once(name, parent, "close", steps, seconds) for name in TRACKERS}
         for _ in range(rounds)
     ]
-    return {
-        name: {
-            **{
-                field: statistics.median(one[name][field] for one in runs)
-                for field in runs[0][name]
-            },
-            "lost": lost[name],
-        }
-        for name in TRACKERS
-    }
+    return {name: one | {"lost": killed[name]["lost"]} for name, one in medians(runs).items()}
 
 
 def report(results: dict[str, Figures]) -> None:
+    """Prints a Markdown table, and then Waypost beside the best peer for each goal."""
     heads = ["Tracker", "Steps", "A call, µs: median", "mean", "p99", "Points a second"]
     heads += ["Import and start, ms", "Bytes a point", "Memory, MiB", "Steps lost"]
     print(f"| {' | '.join(heads)} |\n|---|{'---:|' * (len(heads) - 1)}")
@@ -101,7 +71,7 @@ def report(results: dict[str, Figures]) -> None:
         )
     ours = results.pop("Waypost")
     print()
-    for field, words, goal in (
+    for field, claim, goal in (
         ("median", "a call is cheaper, by the median", 8),
         ("mean", "a call is cheaper, by the mean", 8),
         ("rate", "the throughput is greater", 10),
@@ -113,7 +83,7 @@ def report(results: dict[str, Figures]) -> None:
         }
         best = min(ratios, key=ratios.__getitem__)
         verdict = "reached" if ratios[best] >= goal else "NOT REACHED"
-        print(f"{ratios[best]:5.1f}x {best}, the best peer: {words} (goal {goal}x: {verdict})")
+        print(f"{ratios[best]:5.1f}x {best}, the best peer: {claim} (goal {goal}x: {verdict})")
 
 
 def main() -> None:
@@ -124,10 +94,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, help="on the disk to measure; else TMPDIR")
     arguments = parser.parse_args()
     enter_private_network()
-    with tempfile.TemporaryDirectory(dir=arguments.folder) as parent:
-        report(
-            measure(Path(parent).resolve(), arguments.steps, arguments.seconds, arguments.rounds)
-        )
+    report(measure(arguments.folder, arguments.steps, arguments.seconds, arguments.rounds))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,6 @@
-// `tools/dev bench`.
+// The program `waypost-bench`, which `tools/dev bench` runs to measure the store through the C++
+// API. To add a measurement, write it in measurements.cpp and name it in `measurements` below. With
+// `--record`, the program fills a store for the Python benchmarks instead.
 
 #include <unistd.h>
 
@@ -13,7 +15,6 @@
 #include "store/base/hash.hpp"
 #include "store/base/text.hpp"
 #include "tools/bench/measurements.hpp"
-#include "tools/bench/upload_helpers.hpp"
 
 namespace waypost::bench {
 namespace {
@@ -22,7 +23,7 @@ constexpr const char* usage = R"(Example:
   tools/dev bench --scale 10 log points
 
 tools/dev bench [--scale N] [--folder PATH] [memory] [log] [points] [start] [checkpoint] [indexed]
-tools/dev bench python|upload|step|finetune [--help]
+tools/dev bench python|viewing|upload|step|finetune [--help]
 tools/dev bench trainer [loop] [optimizers|grid]
 
 With no names, it measures all but indexed, which is slow. It works in the folder, else in the
@@ -41,10 +42,11 @@ constexpr std::array<Measurement, 6> measurements{{{"memory", measure_memory},
                                                    {"checkpoint", measure_checkpoint},
                                                    {"indexed", measure_points_indexed}}};
 
+/// Runs one measurement in a new folder inside `parent`, and removes the folder afterwards.
 void measure_in(const Path& parent, const Measurement& measurement, double scale) {
   const Path folder = parent / ("waypost-bench-" + store::random_hex(8));
   store::make_folders(folder);
-  sync();  // What the last one left to be written must not slow this one.
+  sync();  // Writes that the last measurement left pending must not slow this one.
   try {
     measurement.measure(folder, scale);
   } catch (const std::exception&) {
@@ -55,24 +57,27 @@ void measure_in(const Path& parent, const Measurement& measurement, double scale
   store::remove_tree(folder);
 }
 
-int run(const std::vector<std::string>& words) {
-  if (!words.empty() && words[0] == "--record")
-    return record_experiments(std::span(words).subspan(1));
-  if (!words.empty() && words[0] == "--cost") return note_cost(std::span(words).subspan(1));
+int run(const std::vector<std::string>& arguments) {
+  if (arguments.size() == 6 && arguments[0] == "--record") {
+    record_experiments(arguments[1], std::stol(arguments[2]), std::stol(arguments[3]),
+                       std::stoul(arguments[4]), std::stoul(arguments[5]));
+    return 0;
+  }
   double scale = 1;
   Path parent = std::filesystem::current_path();
   std::vector<std::string> chosen;
-  for (auto word = words.begin(); word != words.end(); ++word) {
-    const bool has_value = word + 1 != words.end();
-    if (*word == "--folder" && has_value) {
-      parent = *++word;
-    } else if (*word == "--scale" && has_value && store::parse_number<double>(word[1]) > 0) {
-      scale = store::parse_number<double>(*++word).value();
-    } else if (std::ranges::count(measurements, *word, &Measurement::name) > 0) {
-      chosen.push_back(*word);
+  for (auto argument = arguments.begin(); argument != arguments.end(); ++argument) {
+    const bool has_value = argument + 1 != arguments.end();
+    if (*argument == "--folder" && has_value) {
+      parent = *++argument;
+    } else if (*argument == "--scale" && has_value &&
+               store::parse_number<double>(argument[1]) > 0) {
+      scale = store::parse_number<double>(*++argument).value();
+    } else if (std::ranges::count(measurements, *argument, &Measurement::name) > 0) {
+      chosen.push_back(*argument);
     } else {
       std::cerr << usage;
-      return *word == "--help" || *word == "-h" ? 0 : 2;
+      return *argument == "--help" || *argument == "-h" ? 0 : 2;
     }
   }
   if (chosen.empty()) chosen = {"memory", "log", "points", "start", "checkpoint"};

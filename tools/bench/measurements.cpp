@@ -33,7 +33,7 @@ double median_seconds(int repeats, Work work) {
 }
 
 double peak_mebibytes() {
-  // Not getrusage, whose peak includes that of the program before the exec.
+  // getrusage would not do, because its peak includes that of the program before the exec.
   constexpr std::string_view label = "VmHWM:";
   const std::string status = store::read_file("/proc/self/status", store::mebibyte);
   return std::stod(status.substr(status.find(label) + label.size())) / 1024;
@@ -41,7 +41,7 @@ double peak_mebibytes() {
 
 void measure_against_rows(const Path& folder, double scale, bool has_index) {
   const std::int64_t steps = scaled(1e6, scale);
-  const auto points = static_cast<double>(steps * points_a_step);
+  const auto points = static_cast<double>(steps * points_per_step);
   Workload workload;
   const std::string_view name = workload.metrics_at(0)[3].name;
   const std::string key = key_numbered(0);
@@ -74,8 +74,8 @@ void measure_against_rows(const Path& folder, double scale, bool has_index) {
 }  // namespace
 
 void measure_log_call(const Path& folder, double scale) {
-  constexpr std::int64_t calls_a_turn = 200;
-  const std::int64_t turns = scaled(1000, scale);
+  constexpr std::int64_t calls_per_round = 200;
+  const std::int64_t rounds = scaled(1000, scale);
   Workload workload;
   const std::string record(
       store::RecordEncoder("").points(1, 0, workload.metrics_at(0), {.step = 0}));
@@ -84,18 +84,19 @@ void measure_log_call(const Path& folder, double scale) {
   std::vector<double> ours;
   std::vector<double> theirs;
   bool is_written = true;
-  for (std::int64_t turn = 0; turn < turns; ++turn) {
+  // The two alternate in short rounds, so that noise meets them alike.
+  for (std::int64_t round = 0; round < rounds; ++round) {
     theirs.push_back(seconds_of([&] {
-      for (std::int64_t call = 0; call < calls_a_turn; ++call) {
+      for (std::int64_t call = 0; call < calls_per_round; ++call) {
         is_written &= write(bare, record.data(), record.size()) == std::ssize(record);
       }
     }));
     ours.push_back(seconds_of(
-        [&] { log_steps(run, workload, turn * calls_a_turn, (turn + 1) * calls_a_turn); }));
+        [&] { log_steps(run, workload, round * calls_per_round, (round + 1) * calls_per_round); }));
   }
   close(bare);
   require(is_written && run.end().ok(), "a write failed");
-  const double nanoseconds = 1e9 / calls_a_turn;
+  const double nanoseconds = 1e9 / calls_per_round;
   fmt::print(
       "log     {:.2f}x a bare write(2) of its {} bytes: {:.0f} ns against {:.0f} ns (goal: 1.3x at "
       "most)\n",
@@ -124,7 +125,7 @@ void measure_start(const Path& folder, double scale) {
   for (std::int64_t number = others; number < others + 101; ++number) {
     const Path empty = folder / fmt::format("empty-{}", number);
     std::filesystem::create_directory(empty);
-    std::vector<Run> runs;  // Ending them is no part of the time.
+    std::vector<Run> runs;  // This keeps the runs open, so that ending them is not timed.
     alone.push_back(seconds_of([&] { runs.push_back(start_run(empty, key_numbered(number))); }));
     runs.clear();
     beside_others.push_back(
@@ -152,8 +153,8 @@ void measure_checkpoint(const Path& folder, double scale) {
   };
   std::vector<double> ours;
   std::vector<double> plain;
-  for (std::int64_t turn = 0; turn < 5; ++turn) {
-    const Path place = folder / "turn";
+  for (std::int64_t round = 0; round < 5; ++round) {
+    const Path place = folder / "round";
     store::make_folders(place);
     plain.push_back(seconds_of([&] {
       write_weights(place);
@@ -162,7 +163,7 @@ void measure_checkpoint(const Path& folder, double scale) {
     }));
     store::remove_tree(place);
     sync();
-    Run run = start_run(place, key_numbered(turn));
+    Run run = start_run(place, key_numbered(round));
     // Secrets of 8 to 14 bytes need a second pass, so there are some of each length from 8 to 46.
     for (std::size_t index = 0; index < 1000; ++index)
       run.hide_secret(store::random_hex(8 + (2 * (index % 20))));
@@ -189,7 +190,7 @@ void measure_memory(const Path& folder, double scale) {
   fmt::print(
       "memory  {:.1f} MiB at the peak over {} points, {:.2f}x the peak over their first tenth "
       "(goal: flat, under 64 MiB)\n",
-      peak_mebibytes(), steps * points_a_step, peak_mebibytes() / early);
+      peak_mebibytes(), steps * points_per_step, peak_mebibytes() / early);
 }
 
 }  // namespace waypost::bench

@@ -1,5 +1,9 @@
-"""The peers of viewing.py, each filled and asked through its own API. As a program, it does one
-thing with one of them in the current directory, and prints a number."""
+"""The trackers that viewing.py compares with, each filled and queried through its own API.
+
+As a program, this fills or queries one of them in the current directory, and prints a number:
+    readers.py NAME listing|chart SIZE [FILL_SECONDS]
+To add a tracker, subclass `Reader`, name the class in `READERS`, and pin its package in peers.txt.
+"""
 
 import importlib
 import re
@@ -13,41 +17,47 @@ from typing import Any, NamedTuple
 
 Rows = list[tuple[int, dict[str, float]]]
 METRICS = ("loss", "accuracy", "lr")
-STEPS_A_RUN = 100
-ROWS_A_BATCH = 1000
+RUN_STEPS = 100
+ROWS_PER_BATCH = 1000
 
 
 class Batch(NamedTuple):
+    """Parameters and rows to add to the run of this name."""
+
     run: str
     params: dict[str, float]
     rows: Rows
 
 
 def sweep(count: int) -> Iterator[Batch]:
+    """Yields `count` short runs, the same ones each time."""
     random = Random(0)
     for index in range(count):
         params = {f"param_{number}": random.random() for number in range(10)}
-        rows = [(step, {name: random.random() for name in METRICS}) for step in range(STEPS_A_RUN)]
+        rows = [(step, {name: random.random() for name in METRICS}) for step in range(RUN_STEPS)]
         yield Batch(f"run-{index}", params, rows)
 
 
 def series(points: int) -> Iterator[Batch]:
+    """Yields one long run in batches, the same ones each time."""
     random = Random(0)
-    for first in range(0, points, ROWS_A_BATCH):
-        steps = range(first, first + ROWS_A_BATCH)
+    for first in range(0, points, ROWS_PER_BATCH):
+        steps = range(first, first + ROWS_PER_BATCH)
         yield Batch("long", {}, [(step, {"loss": random.gauss(2, 0.1)}) for step in steps])
 
 
 class Reader:
-    """`listing` sorts by the last loss, and `chart` gets one series. Each returns its length."""
+    """One tracker's data in the current directory."""
 
     def add(self, batch: Batch) -> None:
         raise NotImplementedError
 
     def listing(self) -> int:
+        """Sorts all runs by their last loss, and returns how many there are."""
         raise NotImplementedError
 
     def chart(self) -> int:
+        """Reads the long run's loss, and returns the number of its points."""
         raise NotImplementedError
 
 
@@ -89,7 +99,7 @@ class Trackio(Reader):
     def listing(self) -> int:
         def last_loss(run: dict[str, str]) -> float:
             points = self.storage.get_metric_values(
-                "bench", run["name"], "loss", step=STEPS_A_RUN - 1, run_id=run["id"]
+                "bench", run["name"], "loss", step=RUN_STEPS - 1, run_id=run["id"]
             )
             return float(points[-1]["value"])
 
@@ -100,7 +110,7 @@ class Trackio(Reader):
 
 
 class TrackioSql(Trackio):
-    """The best that its `query` can do for somebody who knows its tables."""
+    """Trackio at its fastest, for a user who knows its tables and writes SQL."""
 
     def listing(self) -> int:
         query = """SELECT run_name, max(step), json_extract(CAST(metrics AS TEXT), '$.loss') AS loss
@@ -153,7 +163,7 @@ READERS: dict[str, Callable[[], Reader]] = {
 
 
 def seconds_of_data_server(folder: Path) -> float:
-    """What TensorBoard's server in Rust says that it took to load the folder."""
+    """Returns the time that TensorBoard's Rust server reports for loading the folder."""
     program = importlib.import_module("tensorboard_data_server").server_binary()
     options = ["--reload", "once", "--verbose", "--host", "127.0.0.1", "--port", "0"]
     pipes: Any = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
@@ -166,7 +176,7 @@ def seconds_of_data_server(folder: Path) -> float:
 
 
 def fill(reader: Reader, batches: Iterable[Batch], seconds_max: float) -> int:
-    """Returns how many batches it took in that time."""
+    """Adds batches until they or the time run out, and returns how many it added."""
     deadline = time.monotonic() + seconds_max
     count = 0
     for batch in batches:
@@ -178,13 +188,12 @@ def fill(reader: Reader, batches: Iterable[Batch], seconds_max: float) -> int:
 
 
 def main(name: str, task: str, size: str, seconds_max: str | None = None) -> None:
-    """With `seconds_max` it fills, and prints the size that it reached. Else it prints seconds."""
+    """With `seconds_max`, fills the tracker and prints the size reached. Else times `task`."""
     reader = READERS[name]()
     if seconds_max is not None:
         batches = sweep(int(size)) if task == "listing" else series(int(size))
-        print(
-            fill(reader, batches, float(seconds_max)) * (1 if task == "listing" else ROWS_A_BATCH)
-        )
+        count = fill(reader, batches, float(seconds_max))
+        print(count if task == "listing" else count * ROWS_PER_BATCH)
         return
     began = time.perf_counter()
     length = reader.listing() if task == "listing" else reader.chart()

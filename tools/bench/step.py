@@ -1,15 +1,16 @@
-"""`tools/dev bench step`: a training step and an evaluation, beside PyTorch in eager mode.
+"""Measures a training step and an evaluation, in Waypost's trainer and in PyTorch's eager mode.
 
-Each measurement is a process of its own, and the two sides take turns.
+Each measurement is a process of its own, `waypost-trainer-bench --step` or eager.py, which takes
+its settings and prints its seconds as JSON. The sides alternate, so that noise meets them alike.
 """
 
 import argparse
 import json
-import statistics
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
+
+from bench.harness import Figures, medians, run
 
 Settings = dict[str, Any]
 
@@ -43,30 +44,26 @@ MODELS: dict[str, Settings] = {
         "warm_steps": 2,
     },
 }
-# Without bf16 hardware, PyTorch takes many times as long in that type.
+# Without bf16 hardware, PyTorch takes many times as long in that type, so these do less work.
 FOR_SLOW_BF16: dict[str, Settings] = {
     "char_lm": {"steps": 3, "warm_steps": 1},
     "distilgpt2": {"batch_size": 1, "length": 16, "steps": 1, "warm_steps": 1},
 }
 
 
-def measure(side: str, settings: Settings) -> dict[str, float]:
+def measure(side: str, settings: Settings) -> Figures:
+    """`side` is "ours", "plain" for ours without the fused operations, or "eager" for PyTorch."""
     drops = dict.fromkeys(("attn_pdrop", "embd_pdrop", "resid_pdrop"), settings["dropout"])
     given = json.dumps({"model_type": "gpt2", "optimize": side == "ours", **drops, **settings})
     eager = [sys.executable, "-B", str(Path(__file__).with_name("eager.py"))]
     program = eager if side == "eager" else ["waypost-trainer-bench", "--step"]
-    result: dict[str, float] = json.loads(subprocess.check_output([*program, given]))
-    return result
+    return Figures(json.loads(run(*program, given).output))
 
 
-def race(rounds: int, contenders: dict[str, tuple[str, Settings]]) -> dict[str, dict[str, float]]:
+def race(rounds: int, contenders: dict[str, tuple[str, Settings]]) -> dict[str, Figures]:
+    """Measures each contender, a side with its settings, in every round. Returns the medians."""
     runs = [{name: measure(*one) for name, one in contenders.items()} for _ in range(rounds)]
-    return {
-        name: {
-            field: statistics.median(run[name][field] for run in runs) for field in runs[0][name]
-        }
-        for name in contenders
-    }
+    return medians(runs)
 
 
 def compare(name: str, rounds: int, has_bf16: bool) -> None:

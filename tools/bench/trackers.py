@@ -1,5 +1,11 @@
-"""Each tracker, offline and with its defaults, behind the same three calls. As a program, it logs
-with one of them in the current directory; see from_python.py."""
+"""The trackers that from_python.py compares, each offline and with its default settings.
+
+As a program, this logs with one of them into ./data, or counts the steps that are stored there:
+    trackers.py NAME close|kill STEPS SECONDS
+    trackers.py NAME count
+To add a tracker, write its `start_` and `steps_in_` functions, name them in `TRACKERS`, and pin its
+package in peers.txt.
+"""
 
 import importlib
 import json
@@ -18,6 +24,7 @@ from random import Random
 from typing import NamedTuple
 
 Log = Callable[[dict[str, float], int], object]
+# A started run is its function to log a step, and its function to close.
 Started = tuple[Log, Callable[[], object]]
 NAMES = [f"metric_{number}" for number in range(10)]
 
@@ -66,14 +73,14 @@ def steps_in_waypost() -> int:
 
 
 def steps_in_comet() -> int:
-    """In its archive, which is all that `comet upload` takes."""
+    """Counts only what is in Comet's archive, since `comet upload` takes nothing else."""
     with zipfile.ZipFile(next(Path("data").glob("*.zip"))) as archive:
         text = archive.read("messages.json") if archive.namelist() else b""
     return text.count(f'"{NAMES[-1]}"'.encode())
 
 
 def steps_in_wandb() -> int:
-    """Its file is a LevelDB log: blocks of 32 KiB, whose fragments have headers of 7 bytes."""
+    """W&B's file is a LevelDB log: blocks of 32 KiB, whose fragments have headers of 7 bytes."""
     log = next(Path("data").rglob("*.wandb")).read_bytes()
     whole, record, at = 0, b"", 7
     while at + 7 <= len(log):
@@ -84,13 +91,14 @@ def steps_in_wandb() -> int:
         record += log[at + 7 : at + 7 + length]
         at += 7 + length
         if kind in (1, 4) and at <= len(log):
-            # In protobuf: its number, if any, and then the field for a row of history.
+            # A step is a protobuf record with an optional number, and then the field for history.
             whole += bool(re.match(rb"(\x08[\x80-\xff]*[\x00-\x7f])?\x12", record))
             record = b""
     return whole
 
 
 def count_rows(query: str) -> int:
+    """Runs a count on the tracker's database. A tracker that was killed may have no table yet."""
     for file in Path("data").glob("*.db"):
         with closing(sqlite3.connect(file)) as database, suppress(sqlite3.OperationalError):
             return int(database.execute(query).fetchone()[0])
@@ -102,6 +110,8 @@ def steps_in_tensorboard() -> int:
 
 
 class Tracker(NamedTuple):
+    """`package` is the name under which the tracker's version is looked up."""
+
     package: str
     start: Callable[[], Started]
     steps_stored: Callable[[], int]
@@ -123,17 +133,11 @@ TRACKERS = {
 }
 
 
-def family_of(pid: int) -> list[int]:
+def process_tree(pid: int) -> list[int]:
+    """Returns `pid` and then all its descendants. Some trackers log through a helper process."""
     files = Path(f"/proc/{pid}/task").glob("*/children")
-    return [
-        pid,
-        *(
-            one
-            for file in files
-            for child in file.read_text().split()
-            for one in family_of(int(child))
-        ),
-    ]
+    children = [int(child) for file in files for child in file.read_text().split()]
+    return [pid, *(one for child in children for one in process_tree(child))]
 
 
 def peak_bytes_of(pid: int) -> int:
@@ -142,7 +146,10 @@ def peak_bytes_of(pid: int) -> int:
 
 
 def work(tracker: Tracker, steps_max: int, seconds_max: float, is_killed: bool) -> None:
-    """Writes result.json. The values are made beforehand, and repeat only far apart."""
+    """Logs until either limit, writes result.json, and closes the run or kills its processes.
+
+    The values are made beforehand, and repeat only far apart, so that they do not compress well.
+    """
     random = Random(0)
     rows = [
         {name: struct.unpack("f", struct.pack("f", random.gauss(2, 0.1)))[0] for name in NAMES}
@@ -161,12 +168,12 @@ def work(tracker: Tracker, steps_max: int, seconds_max: float, is_killed: bool) 
         if after - started > seconds_max:
             break
     logged = time.perf_counter()
-    family = family_of(os.getpid())
+    processes = process_tree(os.getpid())
     if is_killed:
         Path("result.json").write_text(json.dumps({"steps": len(calls)}))
-        for pid in reversed(family):
+        for pid in reversed(processes):
             os.kill(pid, signal.SIGKILL)
-    helpers_bytes = sum(map(peak_bytes_of, family[1:]))
+    helpers_bytes = sum(map(peak_bytes_of, processes[1:]))
     closing_began = time.perf_counter()
     close()
     seconds = logged - started + time.perf_counter() - closing_began

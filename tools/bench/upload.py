@@ -1,35 +1,30 @@
 """Measures `waypost upload` beside `comet upload`, on the same data and the same stand-in.
 
-It starts itself again in a network namespace that has only loopback."""
+The benchmark starts itself again in a network namespace that has only loopback.
+"""
 
 import argparse
 import os
-import shutil
-import subprocess
 import sys
 import tempfile
-import time
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+from bench.harness import Cost, run
 from rigs.sdk import QUIET_SDK, enter_private_network
 from rigs.stand_in import StandIn, Storage
 
 LATENCY = 0.05
-MEBIBYTE = 1024 * 1024
 
 
-@dataclass
-class Case:
+class Case(NamedTuple):
+    """The fields after `title` are the arguments of `waypost-bench --record`, in order."""
+
     title: str
     experiments: int
     steps: int
     metrics: int
     checkpoint_bytes: int = 0
-
-    @property
-    def points(self) -> int:
-        return self.experiments * self.steps * self.metrics
 
 
 CASES = {
@@ -39,69 +34,38 @@ CASES = {
 }
 
 
-@dataclass
-class Cost:
-    seconds: float
-    cpu_seconds: float
-    peak_bytes: int
-    connections: int
-
-
-def prepare(case: Case, folder: Path) -> list[Path]:
+def prepare(case: Case, store: Path) -> list[Path]:
     """Fills a store, and returns the same experiments as Comet's archives."""
-    sizes = map(str, (case.experiments, case.steps, case.metrics, case.checkpoint_bytes))
-    subprocess.run(["waypost-bench", "--record", folder / "store", *sizes], check=True)
-    archives = []
-    for experiment in sorted((folder / "store").glob("*/")):
-        archives.append(folder / f"{experiment.name}.zip")
-        export = ["waypost", "export", experiment.name, "--store", str(folder / "store")]
-        subprocess.run([*export, "-o", archives[-1]], check=True)
+    run("waypost-bench", "--record", store, *case[1:])
+    archives = [store.with_name(f"{one.name}.zip") for one in sorted(store.glob("*/"))]
+    for archive in archives:
+        run("waypost", "export", archive.stem, "--store", store, "-o", archive)
     os.sync()
     return archives
 
 
-def measure(command: list[str | Path], case: Case, folder: Path) -> Cost:
-    home = Path(tempfile.mkdtemp(dir=folder))
-    with StandIn() as comet, Storage() as storage:
+def measure(command: list[str | Path], case: Case, folder: Path) -> tuple[Cost, int]:
+    """Uploads to a fresh stand-in. Returns the cost, and the most requests that ran at once."""
+    points = case.experiments * case.steps * case.metrics
+    with StandIn() as comet, Storage() as storage, tempfile.TemporaryDirectory(dir=folder) as home:
         comet.model.storage = storage
         comet.model.keeps_points = storage.keeps_bytes = False
         for server in (comet, storage):
             server.latency, server.keeps_requests = LATENCY, False
-        variables = {
-            **comet.variables,
-            **QUIET_SDK,
-            "PATH": os.environ["PATH"],
-            "HOME": str(home),
-            "TMPDIR": str(home),
-            "COMET_OFFLINE_SAMPLING_SIZE": str(max(case.points, 15_000)),
-        }
-        began = time.monotonic()
-        # A child's peak memory starts at its parent's, so the parent is a small program.
-        watched = ["waypost-bench", "--cost", home / "cost", *command]
-        result = subprocess.run(
-            watched,
-            env=variables,
-            cwd=home,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-        )
-        seconds = time.monotonic() - began
-        points = sum(held.point_count for held in comet.model.experiments.values())
-        stored = sum(size for size, _ in storage.parts.values())
-        if result.returncode != 0 or (points, stored) != (case.points, case.checkpoint_bytes):
-            said = result.stderr[-2000:]
-            sys.exit(f"{command[0]} delivered {points} points and {stored} bytes:\n{said}")
-        cpu_seconds, peak_bytes = (home / "cost").read_text().split()
-        shutil.rmtree(home)
-        return Cost(
-            seconds, float(cpu_seconds), int(peak_bytes), max(comet.busiest, storage.busiest)
-        )
+        # Comet's SDK would thin a longer series, and so send less than Waypost does.
+        no_thinning = {"COMET_OFFLINE_SAMPLING_SIZE": str(max(points, 15_000))}
+        cost = run(*command, home=Path(home), variables=comet.variables | QUIET_SDK | no_thinning)
+    received = sum(held.point_count for held in comet.model.experiments.values())
+    stored = sum(size for size, _ in storage.parts.values())
+    if (received, stored) != (points, case.checkpoint_bytes):
+        sys.exit(f"{command[0]} delivered {received} points and {stored} bytes")
+    return cost, max(comet.busiest, storage.busiest)
 
 
 def compare(case: Case, folder: Path, has_peer: bool) -> None:
+    """Prints a line for each command. With `has_peer`, Comet's is first and is the baseline."""
     print(f"\n{case.title}, with {LATENCY * 1000:.0f} ms of latency", flush=True)
-    archives = prepare(case, folder)
+    archives = prepare(case, folder / "store")
     commands: dict[str, list[str | Path]] = {
         "comet upload *.zip": ["comet", "upload", *archives],
         "waypost upload": ["waypost", "upload", "--store", folder / "store"],
@@ -109,10 +73,10 @@ def compare(case: Case, folder: Path, has_peer: bool) -> None:
     }
     peer = None
     for name, command in list(commands.items())[0 if has_peer else 1 :]:
-        cost = measure(command, case, folder)
+        cost, connections = measure(command, case, folder)
         line = (
             f"  {name:21} {cost.seconds:7.1f} s  {cost.cpu_seconds:7.1f} s of CPU"
-            f"  {cost.peak_bytes / MEBIBYTE:7.1f} MiB  {cost.connections:2} requests at once"
+            f"  {cost.mebibytes:7.1f} MiB  {connections:2} requests at once"
         )
         if peer:
             line += f"  {peer.seconds / cost.seconds:.1f}x as fast,"
@@ -125,9 +89,7 @@ def compare(case: Case, folder: Path, has_peer: bool) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tools/dev bench upload", description=__doc__)
     parser.add_argument("cases", nargs="*", choices=list(CASES), help="else all")
-    parser.add_argument(
-        "--alone", action="store_true", help="leave out comet upload, which is slow"
-    )
+    parser.add_argument("--alone", action="store_true", help="leave out the slow comet upload")
     parser.add_argument("--folder", type=Path, default=Path.cwd(), help="it needs 8 GB there")
     arguments = parser.parse_args()
     enter_private_network()

@@ -1,4 +1,8 @@
-"""Listing, charting and importing, beside other trackers. docs/benchmarks.md gives the method."""
+"""Measures listing, charting and importing, in Waypost and in other trackers.
+
+Waypost is measured as a whole process, and each peer through readers.py. docs/benchmarks.md gives
+the method.
+"""
 
 import argparse
 import importlib
@@ -6,15 +10,12 @@ import json
 import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import NamedTuple
 
 from bench import readers
-from bench.from_python import QUIET_PEERS
+from bench.harness import QUIET_PEERS, Cost, run
 from rigs.sdk import enter_private_network
 
 EXPERIMENTS = 10_000
@@ -23,67 +24,41 @@ DISTINCT_EXPERIMENTS = 500
 ROUNDS = 3
 
 
-class Cost(NamedTuple):
-    seconds: float
-    mebibytes: float
-    output: str
-
-    def __str__(self) -> str:
-        return f"{self.seconds:.3f} s, {self.mebibytes:.0f} MiB"
+def run_waypost(folder: Path, *arguments: object) -> Cost:
+    return run("waypost", *arguments, "--store", folder / "store", home=folder)
 
 
-def run_waypost(folder: Path, *words: str | Path) -> Cost:
-    """The whole process, with its output in a pipe."""
-    variables = {
-        "PATH": os.environ["PATH"],
-        "HOME": str(folder),
-        "WAYPOST_STORE": str(folder / "store"),
-    }
-    (folder / "cost").unlink(missing_ok=True)
-    began = time.perf_counter()
-    output = subprocess.check_output(
-        ["waypost-bench", "--cost", folder / "cost", "waypost", *words], env=variables, text=True
-    )
-    seconds = time.perf_counter() - began
-    return Cost(seconds, float((folder / "cost").read_text().split()[1]) / 2**20, output)
+def median_cost(folder: Path, *arguments: str) -> Cost:
+    return sorted(run_waypost(folder, *arguments) for _ in range(ROUNDS))[ROUNDS // 2]
 
 
-def usual_cost(folder: Path, *words: str) -> Cost:
-    return sorted(run_waypost(folder, *words) for _ in range(ROUNDS))[ROUNDS // 2]
-
-
-def ask_peer(folder: Path, name: str, *words: object) -> float:
+def ask_peer(folder: Path, *arguments: object) -> float:
+    """Runs readers.py in `folder`, and returns the number that it prints."""
     folder.mkdir(exist_ok=True)
-    variables = {**os.environ, **QUIET_PEERS, "HOME": str(folder), "TRACKIO_DIR": str(folder)}
-    command = [sys.executable, "-B", readers.__file__, name, *map(str, words)]
-    done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
-    if done.returncode != 0:
-        sys.exit(f"{name} failed:\n{done.stderr}")
-    return float(done.stdout.split()[-1])
+    variables = {**QUIET_PEERS, "TRACKIO_DIR": str(folder)}
+    cost = run(sys.executable, "-B", readers.__file__, *arguments, home=folder, variables=variables)
+    return float(cost.output.split()[-1])
 
 
 def compare(parent: Path, task: str, size: int, ours: Cost, fill_seconds: float) -> None:
-    """A peer that takes in less in that time has its time scaled up to the whole size."""
+    """Fills each peer for `fill_seconds` at most, and prints its time for `task` beside ours.
+
+    A peer that has not reached `size` by then has its time scaled up in proportion.
+    """
     reached: dict[str, int] = {}
 
     def report(name: str, peer: str, seconds: float) -> None:
-        scaled = seconds * size / reached[peer]
-        print(
-            f"  {name}: {seconds:.2f} s for {reached[peer]:,}, so {scaled / ours.seconds:,.1f}x",
-            flush=True,
-        )
+        ratio = seconds * size / reached[peer] / ours.seconds
+        print(f"  {name}: {seconds:.2f} s for {reached[peer]:,}, so {ratio:,.1f}x", flush=True)
 
     for name in readers.READERS:
+        # "Trackio, by SQL" reads what "Trackio" was filled with.
         peer = name.split(",")[0]
-        folder = parent / peer
         if peer not in reached:
-            reached[peer] = int(ask_peer(folder, peer, task, size, fill_seconds))
-        report(name, peer, ask_peer(folder, name, task, reached[peer]))
-    report(
-        "TensorBoard's data server, loading only",
-        "TensorBoard",
-        loading_seconds(parent / "TensorBoard"),
-    )
+            reached[peer] = int(ask_peer(parent / peer, peer, task, size, fill_seconds))
+        report(name, peer, ask_peer(parent / peer, name, task, reached[peer]))
+    seconds = loading_seconds(parent / "TensorBoard")
+    report("TensorBoard's data server, loading only", "TensorBoard", seconds)
 
 
 def loading_seconds(folder: Path) -> float:
@@ -91,13 +66,12 @@ def loading_seconds(folder: Path) -> float:
 
 
 def multiply(store: Path, count: int, *, links: bool) -> None:
-    """An experiment's key is only its folder's name."""
+    """Copies a store's experiments until it has `count`. A key is only the name of a folder."""
     originals = sorted(store.glob("*/"))
     copy = os.link if links else shutil.copyfile
     for index in range(len(originals), count):
-        shutil.copytree(
-            originals[index % len(originals)], store / f"{index:032}", copy_function=copy
-        )
+        original = originals[index % len(originals)]
+        shutil.copytree(original, store / f"{index:032}", copy_function=copy)
     os.sync()
 
 
@@ -105,37 +79,36 @@ def measure_listing(folder: Path, fill_seconds: float) -> None:
     waypost = importlib.import_module("waypost")
     for batch in readers.sweep(DISTINCT_EXPERIMENTS):
         options = {"online": False, "capture": False, "quiet": True, "store": folder / "store"}
-        with waypost.start("bench", name=batch.run, **options) as run:
-            run.log_params(batch.params)
+        with waypost.start("bench", name=batch.run, **options) as experiment:
+            experiment.log_params(batch.params)
             for step, values in batch.rows:
-                run.log(values, step=step)
+                experiment.log(values, step=step)
     multiply(folder / "store", EXPERIMENTS, links=False)
-    words = ("ls", "--sort", "loss")
-    first, ours = run_waypost(folder, *words), usual_cost(folder, *words)
+    listing = ("ls", "--sort", "loss")
+    first, ours = run_waypost(folder, *listing), median_cost(folder, *listing)
     if ours.output.count("\n") != EXPERIMENTS + 1:
         sys.exit("ls left something out")
     print(f"Listing and sorting {EXPERIMENTS:,} experiments (goal 20x): {ours}")
     print(f"  the first time, with no index: {first}")
-    print(f"  the best ten: {usual_cost(folder, *words, '--limit', '10')}", flush=True)
+    print(f"  the best ten: {median_cost(folder, *listing, '--limit', '10')}", flush=True)
     compare(folder, "listing", EXPERIMENTS, ours, fill_seconds)
     multiply(folder / "store", 10 * EXPERIMENTS, links=True)
-    print(f"  ten times the size: {usual_cost(folder, *words)}")
-    print(f"  the best ten of those: {usual_cost(folder, *words, '--limit', '10')}")
+    print(f"  ten times the size: {median_cost(folder, *listing)}")
+    print(f"  the best ten of those: {median_cost(folder, *listing, '--limit', '10')}")
 
 
 def chart_cost(folder: Path, points: int) -> Cost:
     shutil.rmtree(folder / "store", ignore_errors=True)
-    subprocess.run(
-        ["waypost-bench", "--record", folder / "store", "1", str(points), "1", "0"], check=True
-    )
+    run("waypost-bench", "--record", folder / "store", 1, points, 1, 0)
     (experiment,) = (folder / "store").glob("*/")
-    cost = usual_cost(folder, "plot", experiment.name, "--json")
+    cost = median_cost(folder, "plot", experiment.name, "--json")
     if json.loads(cost.output)[0]["count"] != points:
         sys.exit("plot left something out")
     return cost
 
 
 def import_cost(folder: Path, events: Path) -> tuple[Cost, int]:
+    """Returns the median cost of importing into an empty store, and the points imported."""
     costs = []
     for _ in range(ROUNDS):
         shutil.rmtree(folder / "store", ignore_errors=True)
@@ -171,9 +144,7 @@ def main() -> None:
     cases = {"listing": measure_listing, "chart": measure_chart, "import": measure_import}
     parser = argparse.ArgumentParser(prog="tools/dev bench viewing", description=__doc__)
     parser.add_argument("cases", nargs="*", choices=list(cases), help="else all")
-    parser.add_argument(
-        "--seconds", type=float, default=30, help="the longest that a peer is filled for"
-    )
+    parser.add_argument("--seconds", type=float, default=30, help="the time to fill a peer in")
     parser.add_argument("--folder", type=Path, help="on the disk to measure; else TMPDIR")
     arguments = parser.parse_args()
     enter_private_network()

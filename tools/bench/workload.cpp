@@ -6,13 +6,27 @@
 
 #include <fmt/format.h>
 
+#include "store/base/files.hpp"
+#include "store/base/hash.hpp"
+#include "store/base/limits.hpp"
+
 namespace waypost::bench {
 namespace {
 
 constexpr std::size_t steps_drawn = 50'021;
-constexpr std::array<std::string_view, points_a_step> names{
+constexpr std::array<std::string_view, points_per_step> names{
     "train/loss", "train/accuracy", "train/grad_norm", "train/perplexity",  "train/entropy",
     "val/loss",   "val/accuracy",   "weights/norm",    "tokens_per_second", "gpu/utilization"};
+
+void save_noise(const Path& file, std::uint64_t bytes) {
+  const std::string block = store::random_hex(256);
+  std::string blocks;
+  while (blocks.size() < store::mebibyte) blocks += block;
+  const store::File output = store::File::create(file);
+  for (std::uint64_t offset = 0; offset < bytes; offset += blocks.size()) {
+    output.write_at(offset, std::string_view(blocks).substr(0, bytes - offset));
+  }
+}
 
 }  // namespace
 
@@ -35,6 +49,30 @@ Run start_run(const Path& store, const std::string& key) {
                 .store = store,
                 .capture = Capture::nothing(),
                 .quiet = true});
+}
+
+void record_experiments(const Path& store, std::int64_t count, std::int64_t steps,
+                        std::size_t metric_count, std::uint64_t checkpoint_bytes) {
+  // A `Metric` only points at its name.
+  std::vector<std::string> metric_names(metric_count);
+  std::vector<Metric> metrics;
+  metrics.reserve(metric_count);
+  for (std::string& name : metric_names)
+    metrics.emplace_back(name = fmt::format("train/metric{}", metrics.size()), 0);
+  std::mt19937 random(static_cast<unsigned>(metric_count));
+  std::normal_distribution<float> noise;
+  for (std::int64_t left = count; left > 0; --left) {
+    Run run = start_run(store, store::random_hex(32));
+    run.set_name(fmt::format("run {}", left));
+    run.log_params({{"rate", 0.001}, {"seed", left}});
+    for (std::int64_t step = 0; step < steps; ++step) {
+      for (Metric& metric : metrics) metric.value = noise(random);
+      run.log(metrics, step);
+    }
+    const auto save = [&](const Path& into) { save_noise(into / "model.pt", checkpoint_bytes); };
+    if (checkpoint_bytes > 0) run.checkpoint(1, save);
+    require(run.end().ok(), "the run was not stored");
+  }
 }
 
 std::string key_numbered(std::int64_t number) { return fmt::format("{:032}", number); }

@@ -1,3 +1,4 @@
+// The data that the C++ benchmarks log, and the small tools that their measurements share.
 #pragma once
 
 #include <chrono>
@@ -13,7 +14,7 @@ namespace waypost::bench {
 
 using Path = std::filesystem::path;
 
-inline constexpr std::int64_t points_a_step = 10;
+inline constexpr std::int64_t points_per_step = 10;
 
 /// Steps of ten noisy float32 values. They are drawn beforehand, so that no measurement pays for
 /// it, and they repeat only over a span far longer than a chunk.
@@ -21,7 +22,7 @@ class Workload {
  public:
   Workload();
 
-  /// Lasts until the next call.
+  /// Returns the metrics of `step`. The span is valid until the next call.
   std::span<const Metric> metrics_at(std::int64_t step);
 
  private:
@@ -29,11 +30,18 @@ class Workload {
   std::vector<Metric> metrics_;
 };
 
-/// Offline and quiet, whatever the user's settings say.
+/// Starts a run that is offline, quiet and captures nothing, whatever the user's settings say.
 Run start_run(const Path& store, const std::string& key);
 
+/// Fills `store` with `count` finished experiments of noise, each with a checkpoint unless
+/// `checkpoint_bytes` is 0. `waypost-bench --record` takes these arguments, in this order.
+void record_experiments(const Path& store, std::int64_t count, std::int64_t steps,
+                        std::size_t metric_count, std::uint64_t checkpoint_bytes);
+
+/// Returns a valid experiment key that is made of `number`.
 std::string key_numbered(std::int64_t number);
 
+/// Calls `work` once, and returns the time that it took on the wall clock.
 template <typename Work>
 double seconds_of(Work work) {
   const auto began = std::chrono::steady_clock::now();
@@ -41,11 +49,14 @@ double seconds_of(Work work) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
 }
 
+/// `samples` must not be empty. Of two middle values, this returns the greater.
 double median(std::vector<double> samples);
 
+/// Returns the total size of the files in `folder` and below.
 std::uint64_t bytes_in(const Path& folder);
 
-/// A benchmark that measured something else than it says must not print a figure.
+/// Throws unless `condition` holds. A benchmark that did not measure what it claims to must not
+/// print a figure.
 void require(bool condition, const std::string& what);
 
 }  // namespace waypost::bench

@@ -1,19 +1,28 @@
-"""Two hosts on one folder, and copies of a folder."""
+"""One store that two hosts use at once, and stores that are copied while runs write to them.
+
+Two bindfs mounts of one folder stand in for two clients of a network filesystem.
+"""
 
 import shutil
 import subprocess
 
 import pytest
 
+from rigs.flags import FLAGS
 from rigs.place import KEY, steps, wait_until
 from rigs.second_reader import rewrite_journal
+
+
+def require_program(name):
+    """Skips the test without the program. Under CI it fails, since `.ci/run` installs them all."""
+    if not shutil.which(name):
+        (pytest.fail if FLAGS["CI"] else pytest.skip)(f"{name} is not installed")
 
 
 @pytest.fixture
 def mounts(place):
     """Two mounts of the store, with caches and locks of their own, as two NFS clients have."""
-    if not shutil.which("bindfs"):
-        pytest.skip("bindfs is not installed")
+    require_program("bindfs")
     place.store.mkdir()
     mounted = []
     try:
@@ -23,6 +32,7 @@ def mounts(place):
             command = ["bindfs", "--no-allow-other", place.store, folder]
             result = subprocess.run(command, capture_output=True, text=True)
             if result.returncode != 0:
+                # Many containers do not allow FUSE, and no package can change that.
                 pytest.skip(f"bindfs cannot mount here: {result.stderr.strip()}")
             mounted.append(folder)
         yield mounted
@@ -56,10 +66,10 @@ def test_two_hosts_write_while_one_reads_and_cleans(place, mounts):
 
 def test_one_host_wins_a_key(place, mounts):
     for number in range(5):
-        rivals = [place.driver() for _ in range(6)]
-        for index, rival in enumerate(rivals):
-            rival.send("start", key=f"{number:032}", mode="create", store=mounts[index % 2])
-        errors = [rival.receive().get("error") for rival in rivals]
+        peers = [place.driver() for _ in range(6)]
+        for index, peer in enumerate(peers):
+            peer.send("start", key=f"{number:032}", mode="create", store=mounts[index % 2])
+        errors = [peer.receive().get("error") for peer in peers]
         assert errors.count(None) == 1
         assert all("is already in" in error for error in filter(None, errors))
 
@@ -74,8 +84,8 @@ def test_a_zero_filled_tail_means_not_yet(place):
     assert place.read() == {**place.read(), "steps": steps(1, 20), "problems": []}
 
 
-@pytest.mark.skipif(not shutil.which("rsync"), reason="rsync is not installed")
 def test_a_folder_copied_in_mid_run_and_again_later(place):
+    require_program("rsync")
     copy = place.folder / "copy"
 
     def copy_store():
@@ -125,7 +135,7 @@ def test_a_writer_that_is_judged_dead_and_met_by_gc_loses_nothing(place):
     run.do("flush")
     journal = next((place.store / KEY).glob("*.journal"))
     with run.stopped():
-        # To a reader, it now is a process of another host that has been silent for an hour.
+        # To a reader, the writer then looks like a process on another host, silent for an hour.
         rewrite_journal(journal, older_by_ms=3_600_000, machine="elsewhere")
         assert "dead, last seen at" in place.waypost("show", KEY).stdout
         place.waypost("gc")

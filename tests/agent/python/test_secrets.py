@@ -31,7 +31,10 @@ def unzipped(value):
 
 
 def everything(place, comet):
-    """All that was kept, sent or can be printed, decoded, by where it is."""
+    """Returns all that was kept, sent or can be printed, decoded, by where it is.
+
+    Every command must succeed, because one that fails prints nothing, and so leaks nothing.
+    """
     place.waypost("upload")
     place.waypost("bundle", "-o", "out.bundle")
     found = {
@@ -44,7 +47,7 @@ def everything(place, comet):
     for key in keys:
         found |= {one["name"]: place.file(one["name"], key) for one in place.show(key=key)["files"]}
         for words in (["show", "--json"], ["logs"], ["repro"], ["export"]):
-            result = place.waypost(*words, key, text=False, status=None)
+            result = place.waypost(*words, key, text=False)
             found[words[0]] = result.stdout + result.stderr
     return found
 

@@ -1,3 +1,6 @@
+# The options and the compiler settings that all modules share. Each module's own CMakeLists.txt
+# finds its libraries. `tools/dev` configures this file in a private environment, pip does so
+# through pyproject.toml (which defines SKBUILD), and plain CMake works too.
 cmake_minimum_required(VERSION 3.25)
 project(waypost VERSION 0.1.0 LANGUAGES CXX)
 
@@ -6,7 +9,7 @@ option(WAYPOST_CUDA "Build the trainer's CUDA kernel too, if nvcc is found" ON)
 option(WAYPOST_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(WAYPOST_TESTS "Build the tests and benchmarks" OFF)
 option(WAYPOST_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
-set(WAYPOST_SANITIZER "" CACHE STRING "Build with address, undefined or thread")
+set(WAYPOST_SANITIZER "" CACHE STRING "Build with address, which includes undefined, or thread")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -33,8 +36,14 @@ add_compile_definitions(WAYPOST_VERSION="${PROJECT_VERSION}")
 add_link_options(LINKER:--as-needed LINKER:--gc-sections)
 if(WAYPOST_SANITIZER)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS")
-  add_compile_options(-fsanitize=${WAYPOST_SANITIZER} -fno-sanitize-recover=all)
-  add_link_options(-fsanitize=${WAYPOST_SANITIZER})
+  set(sanitizers ${WAYPOST_SANITIZER})
+  if(WAYPOST_SANITIZER STREQUAL "address")
+    set(sanitizers address,undefined)
+    # CI makes this build, and instrumented code is slow to optimize.
+    string(REPLACE "-O1" "-O0" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+  endif()
+  add_compile_options(-fsanitize=${sanitizers} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${sanitizers})
 endif()
 
 # The build tree is laid out like an installation, since the programs find each other by place.

@@ -1,3 +1,5 @@
+"""The fixtures and markers that all Python tests share. The rigs behind them are in rigs/."""
+
 import importlib
 import signal
 import socket
@@ -13,7 +15,7 @@ from rigs.stand_in import StandIn  # noqa: E402
 # A sanitizer's build has only the tracker.
 collect_ignore = ["kernels", "trainer"] if SANITIZER else []
 
-# A shell's `&` has it ignored, and the programs under test would inherit that.
+# A shell's `&` makes a process ignore SIGINT, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
@@ -26,6 +28,7 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture
 def place(tmp_path):
+    """The test's own folder, home and store. Every process started there is killed afterwards."""
     made = Place(tmp_path)
     yield made
     made.close()
@@ -33,6 +36,7 @@ def place(tmp_path):
 
 @pytest.fixture
 def comet(place):
+    """A stand-in for Comet on loopback, which the processes of `place` upload to."""
     with StandIn() as server:
         place.variables.update(server.variables, WAYPOST_SETTLE_TIMEOUT="0.3")
         yield server
@@ -40,7 +44,7 @@ def comet(place):
 
 @pytest.fixture
 def no_network():
-    """An API key, and the address of a port that is ours and takes no connections."""
+    """Variables with an API key, and a server address on a port of ours that refuses to connect."""
     with socket.socket() as bound:
         bound.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{bound.getsockname()[1]}/clientlib/"
@@ -49,7 +53,7 @@ def no_network():
 
 @pytest.fixture
 def repository(place):
-    """With one change that is not committed."""
+    """Makes `place` a git repository with one uncommitted change. The value is the commit's id."""
     (place.folder / "model.txt").write_text("small\n")
     for words in (
         ["init", "--initial-branch=main"],
@@ -66,7 +70,7 @@ def repository(place):
 
 @pytest.fixture
 def tiny(monkeypatch):
-    """`rigs.tiny_models`, which takes seconds to import."""
+    """The module `rigs.tiny_models`. It takes seconds to import, so only its users pay for that."""
     for name in ("HF_HUB_OFFLINE", "HF_HUB_DISABLE_TELEMETRY", "HF_HUB_DISABLE_PROGRESS_BARS"):
         monkeypatch.setenv(name, "1")
     monkeypatch.setenv("TOKENIZERS_PARALLELISM", "false")

@@ -1,4 +1,7 @@
-"""`tools/dev demo`: train offline, get killed, resume by key, and upload to the stand-in."""
+"""`tools/dev demo`: train offline, get killed, resume by key, and upload to a stand-in for Comet.
+
+The demo runs the real commands and prints each one. It leaves its experiment in .waypost.
+"""
 
 import json
 import os
@@ -7,12 +10,13 @@ import shlex
 import subprocess
 import sys
 import time
-import urllib.request
 from collections import Counter
 from pathlib import Path
 
+from rigs.stand_in import StandIn
+
 ROOT = Path(__file__).resolve().parents[1]
-ROOMS = ("agent", "docs", "kernels", "store", "tools", "trainer", "uploader")
+FOLDERS = ("agent", "docs", "kernels", "store", "tools", "trainer", "uploader")
 STEPS = 300
 CHECKPOINT_EVERY = 100
 KILL_AFTER_STEP = 150
@@ -23,11 +27,13 @@ def narrate(text: str) -> None:
 
 
 def short(path: Path) -> str:
+    """Returns the path as a user would type it in the current folder."""
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 def write_own_text() -> Path:
-    files = [file for room in ROOMS for file in sorted((ROOT / room).rglob("*"))]
+    """Joins Waypost's sources and docs into a text to train on, and returns its path."""
+    files = [file for folder in FOLDERS for file in sorted((ROOT / folder).rglob("*"))]
     texts = [file.read_bytes() for file in files if file.suffix in (".cpp", ".hpp", ".md", ".py")]
     file = ROOT / "build" / "demo.txt"
     file.write_bytes(b"\n".join(texts))
@@ -35,12 +41,14 @@ def write_own_text() -> Path:
 
 
 class Demo:
+    """One experiment with a new key, and the commands that the demo runs on it."""
+
     def __init__(self, text: Path) -> None:
         self.key = secrets.token_hex(16)
         self.store = ROOT / ".waypost"
-        # The user's own Comet settings, and any launcher's, stay out of it.
-        foreign = ("COMET_", "WAYPOST_", "SLURM_", "RANK")
-        self.variables = {k: v for k, v in os.environ.items() if not k.startswith(foreign)}
+        # The user's own Comet settings, and any launcher's, must not reach the demo.
+        excluded = ("COMET_", "WAYPOST_", "SLURM_", "RANK")
+        self.variables = {k: v for k, v in os.environ.items() if not k.startswith(excluded)}
         self.variables.update(WAYPOST_STORE=str(self.store), no_proxy="127.0.0.1")
         self.train = [
             "train",
@@ -78,28 +86,15 @@ class Demo:
             finally:
                 trainer.kill()
 
-    def steps_on_server(self, address: str) -> list[int]:
-        query = f"experimentKey={self.key}&metricName=train/loss"
-        url = f"{address}/api/rest/v2/experiment/metrics/get-metric?{query}"
-        request = urllib.request.Request(url, headers={"Authorization": "stand-in-key"})
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
-            return [point["step"] for point in json.load(reply)["metrics"]]
-
     def upload_twice(self) -> list[int]:
-        """Returns the steps that the server then holds."""
-        stand_in = [sys.executable, "-B", str(ROOT / "tests" / "rigs" / "stand_in.py")]
-        with subprocess.Popen(stand_in, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                assert server.stdout is not None
-                url = server.stdout.readline().strip()
-                self.variables.update(COMET_URL_OVERRIDE=url, COMET_API_KEY="stand-in-key")
-                narrate(f"3. Upload to a stand-in for Comet, at {url}")
-                self.run("upload", self.key)
-                narrate("4. Upload again")
-                self.run("upload", self.key)
-                return self.steps_on_server(url.removesuffix("/clientlib/"))
-            finally:
-                server.terminate()
+        """Returns the steps that the server then holds, with any repeats."""
+        with StandIn() as server:
+            self.variables.update(server.variables)
+            narrate(f"3. Upload to a stand-in for Comet, at {server.url}")
+            self.run("upload", self.key)
+            narrate("4. Upload again")
+            self.run("upload", self.key)
+            return list(server[self.key].steps("train/loss"))
 
 
 def main() -> None:

@@ -23,7 +23,7 @@ std::size_t next_index(std::size_t count, const Here& here) {
 
 std::size_t each_index(std::size_t count, Here here) {
   const std::size_t index = next_index(count, here);
-  note_choice(index);
+  record_choice(index);
   return index;
 }
 
@@ -34,7 +34,7 @@ std::string each_for_flag(const std::string& flag, const std::vector<std::string
     FAIL(flag << " is '" << chosen << "'; here it can be " << Flags(choices).dump());
   const std::vector<std::string> left = chosen == "each" ? choices : std::vector{chosen};
   const std::string& choice = left[next_index(left.size(), here)];
-  note_choice_by_flag(flag, choice);
+  record_choice_by_flag(flag, choice);
   return choice;
 }
 
@@ -48,7 +48,7 @@ std::vector<std::uint32_t> seeds(std::uint32_t count) {
 std::uint32_t each_seed(std::uint32_t count, Here here) {
   const std::vector<std::uint32_t> all = seeds(count);
   const std::uint32_t seed = all[next_index(all.size(), here)];
-  note_choice_by_flag("WAYPOST_TEST_SEED", seed);
+  record_choice_by_flag("WAYPOST_TEST_SEED", seed);
   return seed;
 }
 

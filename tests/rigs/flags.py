@@ -1,4 +1,8 @@
-"""The values of the flags in `tests/flags.json`."""
+"""The values of the test flags, for the Python tests.
+
+tests/flags.json defines the flags, and tools/devtool/flags.py interprets them. Importing this
+module ends the process with a message if a flag is misspelled.
+"""
 
 import os
 

@@ -11,12 +11,12 @@
 namespace waypost::test {
 namespace {
 
-/// Of one pass through a test case.
+/// What the command must select to repeat the current run of a test case.
 struct Selection {
   Flags values = flags();
-  /// Catch2's path filters.
+  /// Catch2's path filters: one for each section and each generator, in the order of entry.
   std::vector<std::string> path{};
-  /// How many of those say more than the flags do.
+  /// The number of leading filters that the command needs. The flags imply the rest.
   std::size_t needed = 0;
 };
 
@@ -30,11 +30,12 @@ void add_to_path(std::string filter) {
   selection().needed = selection().path.size();
 }
 
+/// Escapes the characters that have a meaning in a Catch2 test filter.
 std::string test_spec_of(std::string_view name) {
   std::string spec;
-  for (const char letter : name) {
-    if (std::string_view(R"(\,[]"~*)").find(letter) != std::string_view::npos) spec += '\\';
-    spec += letter;
+  for (const char character : name) {
+    if (std::string_view(R"(\,[]"~*)").find(character) != std::string_view::npos) spec += '\\';
+    spec += character;
   }
   return spec;
 }
@@ -50,18 +51,20 @@ class RepeatLine : public Catch::EventListenerBase {
   }
 
   void sectionStarting(const Catch::SectionInfo& section) override {
+    // The first section is the test case itself.
     if (!std::exchange(is_at_top_, false)) add_to_path("c:" + section.name);
   }
 
   void assertionEnded(const Catch::AssertionStats& stats) override {
     if (stats.assertionResult.isOk() || !line_.empty()) return;
-    for (const std::string& assignment : assignments(selection().values)) line_ += assignment + " ";
+    line_ = shell_assignments(selection().values);
     line_ += "tools/dev test --catch " + store::shell_quote(test_spec_of(test_));
     for (std::size_t index = 0; index < selection().needed; ++index)
       line_ += " -p " + store::shell_quote(selection().path[index]);
   }
 
-  // Listeners hear of a failure before it is printed. After a crash, only the second is called.
+  // A listener hears of a failure before Catch2 prints it, so the line waits for the end of the
+  // run. After a crash, Catch2 calls only `testCaseEnded`.
   void testCasePartialEnded(const Catch::TestCaseStats& /*stats*/,
                             std::uint64_t /*part*/) override {
     print();
@@ -82,9 +85,9 @@ class RepeatLine : public Catch::EventListenerBase {
 
 }  // namespace
 
-void note_choice(std::size_t index) { add_to_path(store::concat("g:", index)); }
+void record_choice(std::size_t index) { add_to_path(store::concat("g:", index)); }
 
-void note_choice_by_flag(const std::string& flag, const Flags& value) {
+void record_choice_by_flag(const std::string& flag, const Flags& value) {
   selection().path.emplace_back("g:0");
   note_flag(flag, value);
 }

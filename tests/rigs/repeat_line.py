@@ -1,4 +1,8 @@
-"""A pytest plugin that ends each failure with the command that repeats it."""
+"""A pytest plugin that ends each failure with the command that repeats it.
+
+pyproject.toml loads the plugin, and repeat_line.cpp does the same for Catch2. A test that sweeps
+over seeds takes them from the fixture `share`, so that the command can name the one that failed.
+"""
 
 import random
 import shlex
@@ -13,7 +17,10 @@ HEADING = "To repeat it, at the repository's root"
 
 @pytest.fixture
 def share(request):
-    """Yields a sweep's numbers: all with --full, else a seeded sample. A failure names its own."""
+    """`share(numbers, quick)` yields all `numbers` with --full, and else a sample of `quick`.
+
+    The sample depends only on the test's name. If `WAYPOST_TEST_SEED` is set, it alone is yielded.
+    """
 
     def take(numbers, quick):
         numbers = list(numbers)
@@ -21,12 +28,12 @@ def share(request):
             numbers = [FLAGS["WAYPOST_TEST_SEED"]]
         elif not IS_FULL:
             numbers = random.Random(request.node.name).sample(numbers, min(quick, len(numbers)))
-        # A worker sends these along with its report.
-        noted = request.node.user_properties
+        # A worker of pytest-xdist sends these properties along with its report.
+        properties = request.node.user_properties
         for number in numbers:
-            noted.append(("WAYPOST_TEST_SEED", number))
+            properties.append(("WAYPOST_TEST_SEED", number))
             yield number
-            noted.pop()
+            properties.pop()
 
     return take
 
@@ -34,12 +41,12 @@ def share(request):
 def add_line(report):
     if not report.failed or not FLAGS["WAYPOST_PRINT_REPRO_ON_FAILURE"]:
         return
-    # A worker has added it before the report arrives.
+    # A report that comes from a worker has the line already.
     if any(heading == HEADING for heading, _ in report.sections):
         return
     values = {**FLAGS, **dict(getattr(report, "user_properties", []))}
-    words = [*assignments(values, "pytest"), "tools/dev test", shlex.quote(report.nodeid)]
-    report.sections.append((HEADING, " ".join(words)))
+    parts = [*assignments(values, "pytest").values(), "tools/dev test", shlex.quote(report.nodeid)]
+    report.sections.append((HEADING, " ".join(parts)))
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,15 +1,18 @@
-"""Uses what `tools/dev package` made, and prints the steps that the stand-in got of each use.
+"""Installs what `tools/dev package` made, and uses it as a user would.
 
-It runs in a network namespace that has only loopback. Each use runs as a user without privileges,
-to whom the checkout and the environments that built it are empty folders.
+test_packages.py calls `try_wheel` for the one wheel that CI makes, and runs this module as a
+program to try every package. The program needs a network namespace that has only loopback. It runs
+each command as a user without privileges, to whom the checkout and the environments are empty
+folders, and prints the steps that the stand-in received for each experiment.
 """
 
 import json
 import shutil
+import signal
 import sys
 from pathlib import Path
 
-from rigs.place import BUILD, ROOT, Place
+from rigs.place import BUILD, ROOT, Place, steps
 from rigs.sdk import raise_loopback
 from rigs.stand_in import StandIn
 from rigs.training import QUIET_MACHINE
@@ -18,63 +21,87 @@ ENVIRONMENTS = Path(sys.prefix).parent
 HIDE = 'mount -t tmpfs none "$1" && mount -t tmpfs none "$2" && shift 2 && '
 HIDE += 'exec unshare --map-user=1000 --map-group=1000 "$@"'
 ELSEWHERE = ["unshare", "-m", "sh", "-c", HIDE, "sh", ENVIRONMENTS, ROOT]
-NATIVE = (
-    "import waypost\nrun = waypost.start(name=NAME)\nfor step in (1, 2): run.log({'loss': 1}, step)"
-)
-LAYER = "import comet_ml\nrun = comet_ml.start()\nrun.set_name(NAME)\nrun.log_metric('loss', 1, 3)"
+# The first launch is killed at step 7, and the second resumes from the checkpoint of step 5.
+TRAIN = """
+import os, signal, sys, waypost
+run = waypost.start(key=sys.argv[1], mode="get_or_create", online=False)
+last = run.resume()
+weight = int((last.path / "weight").read_text()) if last else 0
+for step in range(last.step + 1 if last else 1, 11):
+    weight += 1
+    run.log({"loss": weight}, step)
+    if step == 5:
+        with run.checkpoint(step) as folder:
+            (folder / "weight").write_text(str(weight))
+    if step == 7 and not last:
+        os.kill(os.getpid(), signal.SIGKILL)
+print("resumed after step", last.step, "and reached", weight)
+"""
+ONLINE = "import waypost\nwaypost.start().log({'loss': 11}, 11)"
+INTERRUPT = """
+import os, signal, time, waypost
+waypost.start(online=False, store="aside")
+os.kill(os.getpid(), signal.SIGINT)
+time.sleep(9)
+"""
 
 
-def plain_python(version):
-    """A copy of the interpreter and its standard library, without the libraries beside them."""
-    original = next(ENVIRONMENTS.glob(f"wheels-*/bin/python{version}")).parents[1]
+def layer_script(name, step):
+    """Returns a script that is written for Comet's SDK. Run it only through `waypost run`."""
+    calls = f"run.set_name({name!r})\nrun.log_metric('loss', {step}, {step})"
+    return f"import comet_ml\nrun = comet_ml.start()\n{calls}"
+
+
+def plain_python(original, version):
+    """Copies an interpreter, its standard library and pip, without the libraries beside them."""
     copy = Path(f"python {version}").resolve()
     (copy / "bin").mkdir(parents=True)
     shutil.copy(original / "bin" / f"python{version}", copy / "bin" / "python")
-    shutil.copytree(original / "lib" / f"python{version}", copy / "lib" / f"python{version}")
-    # The two that pip cannot do without, and that a system may have in another version.
-    for library in (*original.glob("lib/libexpat.so.*"), *original.glob("lib/libffi.so.*")):
-        shutil.copy(library, copy / "lib")
+    library = Path("lib", f"python{version}")
+    shutil.copytree(original / library, copy / library, ignore=lambda *_: ["site-packages"])
+    shutil.copytree(original / library / "site-packages/pip", copy / library / "site-packages/pip")
+    # pip cannot do without these two, and a system may have them in another version.
+    for file in (*original.glob("lib/libexpat.so.*"), *original.glob("lib/libffi.so.*")):
+        shutil.copy(file, copy / "lib")
     return copy / "bin" / "python"
 
 
-def try_wheel(place, python, name):
-    place.run(
-        [*ELSEWHERE, python, "-m", "pip", "install", "--no-index", "--find-links=stick", "waypost"]
-    )
+def try_wheel(place, comet, python, name, wrapper=()):
+    """Installs a wheel from the folder `stick` for `python`, and records an experiment `name`.
+
+    `wrapper` goes before each command.
+    """
+
+    def run(*command, **options):
+        return place.run([*wrapper, *command], **options).stdout.strip()
+
+    run(python, "-m", "pip", "install", "--no-index", "--find-links=stick", "waypost")
     waypost = python.with_name("waypost")
-    interrupt = "import os, time, waypost; waypost.start(online=False, store='aside'); "
-    place.run(
-        [*ELSEWHERE, python, "-c", interrupt + "os.kill(os.getpid(), 2); time.sleep(9)"], status=-2
-    )
-    key = place.run([*ELSEWHERE, waypost, "key", name]).stdout.strip()
-    # The first is uploaded by the run itself, and the second afterwards.
-    place.run(
-        [*ELSEWHERE, python, "-c", f"NAME = {name!r}\n{NATIVE}"], {"COMET_EXPERIMENT_KEY": key}
-    )
-    place.run(
-        [
-            *ELSEWHERE,
-            waypost,
-            "run",
-            "--offline",
-            "--key",
-            key,
-            "--",
-            python,
-            "-c",
-            f"NAME = {name!r}\n{LAYER}",
-        ]
-    )
-    place.run([*ELSEWHERE, waypost, "upload", "--verify"])
-    place.run([*ELSEWHERE, waypost, "export", key, "-o", f"{name}.html"])
-    assert "plotly.js v" in Path(f"{name}.html").read_text()
+    key = run(waypost, "key", name)
+    run(python, "-c", TRAIN, key, status=-signal.SIGKILL)
+    assert run(python, "-c", TRAIN, key) == "resumed after step 5 and reached 10"
+    assert key not in comet.experiments
+    for _ in range(2):
+        run(waypost, "upload")
+        assert comet[key].steps() == steps(1, 10)
+    # An online run must find the uploader inside the package.
+    run(python, "-c", ONLINE, variables={"COMET_EXPERIMENT_KEY": key})
+    assert comet[key].steps() == steps(1, 11)
+    run(waypost, "run", "--offline", "--key", key, "--", python, "-c", layer_script(name, 12))
+    run(waypost, "upload", "--verify")
+    assert comet[key].steps() == steps(1, 12)
+    run(python, "-c", INTERRUPT, status=-signal.SIGINT)
+    run(waypost, "export", key, "-o", "report.html")
+    assert "plotly.js v" in (place.folder / "report.html").read_text()
+    (place.folder / "report.html").unlink()
 
 
 def try_archive(place, python):
+    """Unpacks and moves the archive, and uses its command, its trainer and its CMake package."""
     place.run(["tar", "-xf", *Path("stick").glob("*.tar.gz")])
     tree = next(Path().glob("waypost-*")).rename("moved here").resolve()
     waypost = tree / "bin" / "waypost"
-    script = f"NAME = 'archive layer'\n{LAYER.replace('3)', '1)')}"
+    script = layer_script("archive layer", 1)
     place.run([*ELSEWHERE, waypost, "run", "--", python, "-c", script])
     recipe = tree / "share" / "waypost" / "recipes" / "char_lm.yaml"
     settings = [
@@ -104,10 +131,13 @@ if __name__ == "__main__":
     shutil.copytree(BUILD / "dist", "stick")
     with StandIn() as comet:
         place.variables.update(comet.variables, PATH="/usr/bin:/bin")
-        pythons = {version: plain_python(version) for version in ("3.10", "3.11", "3.13")}
+        pythons = {"3.13": plain_python(Path(sys.prefix), "3.13")}
+        for version in ("3.10", "3.11"):
+            original = next(ENVIRONMENTS.glob(f"wheels-*/bin/python{version}")).parents[1]
+            pythons[version] = plain_python(original, version)
         try_archive(place, pythons["3.10"])
         for version, python in pythons.items():
-            try_wheel(place, python, f"wheel {version}")
+            try_wheel(place, comet, python, f"wheel {version}", ELSEWHERE)
         uploaded = comet.experiments.values()
         print(
             json.dumps(

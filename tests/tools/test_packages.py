@@ -1,12 +1,20 @@
-"""The ways to install, each tried elsewhere, as an ordinary user, with no conda and no network."""
+"""The ways to install Waypost, each tried outside the checkout.
+
+The test of one wheel needs `tools/dev test --wheel`, as in CI, and the others that build need
+`--slow`. package_trial.py has the steps that use an installed package.
+"""
 
 import os
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
+from rigs.flags import FLAGS
 from rigs.place import BUILD, KEY, ROOT, WITH_PACKAGE, steps
 from rigs.sdk import can_isolate, run_isolated
+from tools.package_trial import ENVIRONMENTS, try_wheel
 
 DIST = BUILD / "dist"
 
@@ -36,6 +44,25 @@ def test_the_package_is_typed_for_its_users(place):
         ["mypy", "--strict", "--cache-dir=/dev/null", "train.py"], WITH_PACKAGE, status=1
     )
     assert [line.split(":")[1] for line in result.stdout.splitlines() if ": error" in line] == ["7"]
+
+
+@pytest.mark.skipif(not FLAGS["WAYPOST_TEST_WHEEL"], reason="it needs `tools/dev test --wheel`")
+@pytest.mark.unsanitized("a wheel is built without one")
+def test_a_wheel_in_a_new_environment_resumes_a_killed_run_and_uploads_each_step_once(place, comet):
+    shutil.copytree(DIST, place.folder / "stick", ignore=shutil.ignore_patterns("*.tar.gz"))
+    place.variables["PATH"] = "/usr/bin:/bin"
+    place.run([sys.executable, "-m", "venv", "env"])
+    try_wheel(place, comet, place.folder / "env" / "bin" / "python", "wheel")
+
+    # The environments that built the wheel are still on this machine, so it could lean on them.
+    (package,) = place.folder.glob("env/lib/python*/site-packages/waypost")
+    loaded = place.run(["ldd", package / "bin" / "waypost", package / "_native.abi3.so"]).stdout
+    assert "waypost.libs/libcurl" in loaded
+    assert [one for one in (ENVIRONMENTS, ROOT, "not found") if str(one) in loaded] == []
+    # One of each kind: a bundled library, a library's own dependency, headers, and embedded data.
+    notices = {one.parent.name for one in package.parent.glob("waypost-*/licenses/*/ABOUT")}
+    assert notices >= {"libcurl", "libssh2", "nlohmann_json", "nanobind", "plotly"}
+    assert notices.isdisjoint({"catch2", "icu", "libtorch"})
 
 
 @pytest.mark.slow

@@ -1,4 +1,7 @@
-"""The line that ends a failure, and the flags, in both languages."""
+"""The test rigs of both languages: the line that ends a failure, the flags, and failed checks.
+
+Each test runs the cases in on_purpose/ as a process of their own, and reads what that prints.
+"""
 
 import os
 import re
@@ -21,6 +24,7 @@ pytestmark = pytest.mark.unsanitized("it tests no part of the tracker")
 
 
 def run(command, **variables):
+    """Runs a command that must fail, with no flags but `variables`, and returns its output."""
     kept = ("PATH", "HOME", "XDG_CACHE_HOME", "WAYPOST_DEV_CACHE")
     clean = {name: os.environ[name] for name in kept if name in os.environ}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
@@ -34,7 +38,7 @@ def lines_in(output):
 
 
 def test_each_line_gives_its_failure_and_no_other_in_a_clean_shell():
-    """As one test, since each line builds, and two builds must not run at once."""
+    """This is one test, because each line builds, and two builds must not run at once."""
     outputs = [run(SUITES["catch2"]), run([SUITES["catch2"][0], "[crash]"])]
     outputs.append(run([*SUITES["pytest"], "-n", "1"]))
     lines = [line for output in outputs for line in lines_in(output)]
@@ -48,6 +52,12 @@ def test_each_line_gives_its_failure_and_no_other_in_a_clean_shell():
         assert lines_in(output) == [line]
         assert re.search("SIGABRT|crashed" if "crash" in line else "as was meant", output)
         assert re.search(r"assertions: 1 \| 1 failed|^1 (failed|error) in ", output, re.MULTILINE)
+
+
+def test_a_failed_check_aborts_the_catch2_tests_though_a_handler_would_catch_it():
+    output = run([SUITES["catch2"][0], "[check]"])
+    assert re.search(r"internal error at failures\.cpp:\d+: holds does not hold", output)
+    assert "SIGABRT" in output
 
 
 @pytest.mark.parametrize("suite", SUITES)

@@ -1,40 +1,47 @@
-"""Configuring and building with CMake, inside the private environment."""
+"""Configures and builds the project with CMake, inside the private environment.
+
+The plain build is in build/, and each sanitizer's in a folder inside that.
+"""
 
 import os
-import shutil
 from pathlib import Path
 from typing import Dict, Optional, Sequence
 
 from devtool import environment
 from devtool.environment import ROOT, DevError, build_folder, run
 
-# A file that includes LibTorch takes this much to compile.
-MEMORY_BYTES_A_JOB = 2 * 1024**3
+# A file that includes LibTorch takes this much memory to compile.
+MEMORY_BYTES_PER_JOB = 2 * 1024**3
 JOBS_MAX = 16
 
 
 def job_count() -> int:
-    """Modest, because a login node is shared."""
+    """Returns how many jobs to run at once. The cap is modest, because a login node is shared."""
     if os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", "").isdigit():
         return int(os.environ["CMAKE_BUILD_PARALLEL_LEVEL"])
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return max(1, min(len(os.sched_getaffinity(0)), memory // MEMORY_BYTES_A_JOB, JOBS_MAX))
+    return max(1, min(len(os.sched_getaffinity(0)), memory // MEMORY_BYTES_PER_JOB, JOBS_MAX))
 
 
 def build_variables() -> Dict[str, str]:
+    """Returns the variables for CMake and the compiler."""
     result = environment.variables()
-    # Modules and other environments must not mix their compilers and headers into this one.
-    for name in ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CPATH"):
+    # Environment modules and other environments must not mix in their compilers and headers.
+    for name in ("CC", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CPATH"):
         result.pop(name, None)
     result["CMAKE_PREFIX_PATH"] = str(environment.prefix())
+    result["CXX"] = str(environment.prefix() / "bin" / "g++")
     result["CCACHE_DIR"] = str(environment.cache_folder() / "ccache")
-    # These let every clone hit the same cache.
+    result["CMAKE_CXX_COMPILER_LAUNCHER"] = "ccache"
+    result["CMAKE_BUILD_PARALLEL_LEVEL"] = str(job_count())
+    # With these, ccache sees paths relative to the build folder, so all clones share its objects.
     result["CCACHE_BASEDIR"] = str(ROOT)
     result["CCACHE_NOHASHDIR"] = "1"
     return result
 
 
 def find_torch_package(torch: Path) -> Path:
+    """Returns the folder of a LibTorch that holds its CMake package."""
     for folder in (torch / "share" / "cmake" / "Torch", torch / "Torch", torch):
         if (folder / "TorchConfig.cmake").exists():
             return folder.resolve()
@@ -42,20 +49,19 @@ def find_torch_package(torch: Path) -> Path:
 
 
 def configure(torch: Optional[Path] = None) -> None:
-    """Without `torch`, an existing build keeps the LibTorch that it has."""
+    """Configures afresh if the checkout or the environment has changed place, or for `torch`.
+
+    Without `torch`, an existing build keeps the LibTorch that it has.
+    """
     environment.ensure()
     stamp = build_folder() / "configured-for"
     place = f"{ROOT}\n{environment.prefix()}\n"
     if torch is None and stamp.exists() and stamp.read_text() == place:
         return
     package = find_torch_package(torch or environment.prefix())
-    shutil.rmtree(str(build_folder() / "CMakeFiles"), ignore_errors=True)
-    for stale in (stamp, build_folder() / "CMakeCache.txt"):
-        if stale.exists():
-            stale.unlink()
+    if stamp.exists():
+        stamp.unlink()
     settings = {
-        "CMAKE_CXX_COMPILER": environment.prefix() / "bin" / "g++",
-        "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
         "CMAKE_INSTALL_PREFIX": build_folder() / "install",
         "CMAKE_INSTALL_MESSAGE": "NEVER",
         "CMAKE_MESSAGE_LOG_LEVEL": "WARNING",
@@ -67,19 +73,14 @@ def configure(torch: Optional[Path] = None) -> None:
     }
     if environment.sanitizer():
         settings.update(WAYPOST_SANITIZER=str(environment.sanitizer()), WAYPOST_TRAINER="OFF")
-        # With sanitizers, GCC warns of faults in the standard library that are none.
+        # With sanitizers, GCC gives false warnings about the standard library.
         settings.update(WAYPOST_WARNINGS_AS_ERRORS="OFF")
     options = [f"-D{name}={value}" for name, value in settings.items()]
-    cmake = ["cmake", "-G", "Ninja", *options]
-    run([*cmake, "-S", ROOT, "-B", build_folder()], build_variables())
+    run(["cmake", "--fresh", "-GNinja", *options, ROOT, "-B", build_folder()], build_variables())
     stamp.write_text(place)
 
 
-def build(extra_targets: Sequence[str] = (), torch: Optional[Path] = None) -> None:
-    """Builds the product and these, and installs the product into build/install."""
+def build(targets: Sequence[str] = ("install",), torch: Optional[Path] = None) -> None:
+    """Builds `targets`. The target `install` builds the product, and fills build/install."""
     configure(torch)
-    targets = ["--target", "install", *extra_targets]
-    run(
-        ["cmake", "--build", build_folder(), "--parallel", str(job_count()), *targets],
-        build_variables(),
-    )
+    run(["cmake", "--build", build_folder(), "--target", *targets], build_variables())

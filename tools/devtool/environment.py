@@ -1,13 +1,20 @@
-"""The private conda-forge environment. Needs only the Python that runs `tools/dev`."""
+"""The private conda-forge environment that everything is built in, and running programs inside it.
+
+An environment's folder is named after a hash of its package list, so a changed list makes a new
+one. It counts as installed only once it has a file `.complete`, so an interrupted installation
+starts again.
+"""
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Dict, List, Optional, Sequence, Union
+from subprocess import PIPE, STDOUT
+from typing import Dict, Iterable, Optional, Sequence, Union
 
 from devtool import flags
 
@@ -18,7 +25,7 @@ TEST_REQUIREMENTS = ROOT / "tests" / "requirements.txt"
 
 Command = Sequence[Union[str, Path]]
 
-# Run by the host's Python, with py-rattler on its path.
+# The host's Python runs this script, with py-rattler on its path.
 FETCH_MICROMAMBA = """
 import asyncio, pathlib, sys, rattler
 async def fetch(prefix):
@@ -37,16 +44,29 @@ def say(message: str) -> None:
     print(f"tools/dev: {message}", file=sys.stderr, flush=True)
 
 
-def run(command: Command, variables: Optional[Dict[str, str]] = None, cwd: Path = ROOT) -> None:
-    """Runs a set-up or build step, with its output on stderr."""
-    words = [str(word) for word in command]
-    status = subprocess.call(words, env=variables, cwd=str(cwd), stdout=sys.stderr)
+def run(command: Command, variables: Optional[Dict[str, str]] = None) -> None:
+    """Runs a set-up or build step in the repository's root, with its output on stderr."""
+    status = subprocess.call(command, env=variables, cwd=ROOT, stdout=sys.stderr)
     if status != 0:
-        raise DevError(f"`{' '.join(words[:4])} ...` failed with status {status}; see above")
+        start = " ".join(map(str, command[:4]))
+        raise DevError(f"`{start} ...` failed with status {status}; see above")
+
+
+def output_of(command: Command, extra: Optional[Dict[str, str]] = None, cwd: Path = ROOT) -> str:
+    """Runs a command in the environment, with `extra` variables, and returns stdout and stderr.
+
+    If the command fails, this raises a `DevError` that ends with its output.
+    """
+    merged = {**variables(), **(extra or {})}
+    done = subprocess.run(command, env=merged, cwd=cwd, stdout=PIPE, stderr=STDOUT)
+    output = done.stdout.decode(errors="replace")
+    if done.returncode != 0:
+        raise DevError(f"{Path(command[0]).name} failed in {cwd}:\n{output}")
+    return output
 
 
 def cache_folder() -> Path:
-    """Holds the environment and the compiler cache, which all clones share."""
+    """Returns the folder for the environments and the compiler cache, which all clones share."""
     chosen = os.environ.get("WAYPOST_DEV_CACHE")
     if chosen:
         return Path(chosen).resolve()
@@ -59,6 +79,7 @@ def digest_of(file: Path) -> str:
 
 
 def prefix() -> Path:
+    """Returns the folder of the main environment, whether or not it is installed."""
     return cache_folder() / f"env-{digest_of(SPECIFICATION)}"
 
 
@@ -67,44 +88,39 @@ def is_ready() -> bool:
 
 
 def sanitizer() -> Optional[str]:
+    """Returns the sanitizer that the test flags choose, if any."""
     name = "WAYPOST_TEST_SANITIZER"
     chosen = flags.parse(name, os.environ.get(name) or "none")
     return None if chosen == "none" else str(chosen)
 
 
 def build_folder() -> Path:
+    """Returns build/, or the folder inside it for the chosen sanitizer."""
     return BUILD / (sanitizer() or "")
 
 
 def variables() -> Dict[str, str]:
-    """The caller's variables, with what was built, and then the environment, first on the paths."""
-    result = dict(os.environ)
-    folders = [
-        str(build_folder() / "bin"),
-        str(prefix() / "bin"),
-        result.get("PATH", os.defpath),
-    ]
-    result["PATH"] = os.pathsep.join(folders)
-    packages = [
-        str(build_folder() / "install"),
-        str(prefix()),
-        result.get("CMAKE_PREFIX_PATH", ""),
-    ]
-    result["CMAKE_PREFIX_PATH"] = os.pathsep.join(filter(None, packages))
-    modules = [str(build_folder() / "lib" / "python"), result.get("PYTHONPATH", "")]
-    result["PYTHONPATH"] = os.pathsep.join(filter(None, modules))
+    """Returns our variables, with the build and then the environment first on the search paths."""
+    result = {"PATH": os.defpath, **os.environ}
+    for name, folders in (
+        ("PATH", [build_folder() / "bin", prefix() / "bin"]),
+        ("CMAKE_PREFIX_PATH", [build_folder() / "install", prefix()]),
+        ("PYTHONPATH", [build_folder() / "lib" / "python"]),
+    ):
+        result[name] = os.pathsep.join(filter(None, [*map(str, folders), result.get(name)]))
     result["PYTHONNOUSERSITE"] = "1"
     result.pop("PYTHONHOME", None)
     return result
 
 
 def fetch_micromamba() -> Path:
+    """Returns the cache's own micromamba, which it first installs by way of PyPI if need be."""
     home = cache_folder() / "micromamba"
     program = home / "bin" / "micromamba"
     if program.exists():
         return program
     say("found no micromamba, mamba or conda; getting micromamba through py-rattler")
-    with tempfile.TemporaryDirectory(dir=str(cache_folder())) as scratch:
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
         python = sys.executable
         if subprocess.run([python, "-m", "pip", "-V"], capture_output=True, check=False).returncode:
             run([python, "-m", "venv", Path(scratch, "venv")])
@@ -112,48 +128,43 @@ def fetch_micromamba() -> Path:
         packages = Path(scratch, "packages")
         quiet = dict(os.environ, PIP_ROOT_USER_ACTION="ignore", PIP_QUIET="1")
         run([python, "-m", "pip", "install", "--target", packages, "py-rattler"], quiet)
-        run(
-            [python, "-c", FETCH_MICROMAMBA, home],
-            dict(os.environ, PYTHONPATH=str(packages)),
-        )
+        run([python, "-c", FETCH_MICROMAMBA, home], dict(os.environ, PYTHONPATH=str(packages)))
     return program
 
 
-def package_specifications() -> List[str]:
-    lines = SPECIFICATION.read_text().split("dependencies:")[1].splitlines()
-    return [line.strip()[2:] for line in lines if line.strip().startswith("- ")]
+def pinned_packages() -> Dict[str, str]:
+    """Returns each line of environment.yml, such as `zlib=1.3`, by the package's name."""
+    lines = re.findall(r"(?m)^ *- (\S+)", SPECIFICATION.read_text().split("dependencies:")[1])
+    return {line.split("=")[0]: line for line in lines}
 
 
-def install(folder: Path, packages: Sequence[str], what: str) -> None:
-    """Creates a conda environment unless a complete one is there."""
+def install(folder: Path, packages: Iterable[str], what: str) -> None:
+    """Creates a conda environment unless a complete one is there. `what` is for the message."""
     if (folder / ".complete").exists():
         return
     cache_folder().mkdir(parents=True, exist_ok=True)
     found = [shutil.which(name) for name in ("micromamba", "mamba", "conda")]
     installer = next(filter(None, found), None) or fetch_micromamba()
     say(f"installing {what} into {folder}")
-    shutil.rmtree(str(folder), ignore_errors=True)
+    shutil.rmtree(folder, ignore_errors=True)
     settings = {"MAMBA_ROOT_PREFIX": str(cache_folder() / "mamba"), **os.environ}
     options = ["--yes", "--override-channels", "--channel", "conda-forge"]
     # With `--quiet`, micromamba would not say why it failed.
-    done = subprocess.run(
-        [str(installer), "create", *options, "--prefix", str(folder), *packages],
-        env=settings,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-    )
-    if done.returncode != 0:
-        said = "\n".join(done.stdout.decode(errors="replace").splitlines()[-40:])
-        raise DevError(f"{Path(installer).name} could not install {what}:\n{said}")
+    output_of([installer, "create", *options, "--prefix", folder, *packages], settings)
     (folder / ".complete").touch()
 
 
 def ensure() -> None:
-    install(prefix(), package_specifications(), "the compiler and libraries (once; about 5 GB)")
+    """Installs the main environment, unless it is there."""
+    install(prefix(), pinned_packages().values(), "the compiler and libraries (once; about 5 GB)")
 
 
 def side_environment(requirements: Path, sees_main: bool = False) -> Path:
-    """The Python of a virtual environment, for packages that must not mix with the main ones."""
+    """Returns the Python of a virtual environment that has `requirements` installed.
+
+    This is for packages that must not mix with the main ones. With `sees_main`, the virtual
+    environment can also import the main environment's packages.
+    """
     folder = Path(f"{prefix()}-{requirements.stem}-{digest_of(requirements)}")
     python = folder / "bin" / "python"
     if not (folder / ".complete").exists():
@@ -166,6 +177,7 @@ def side_environment(requirements: Path, sees_main: bool = False) -> Path:
 
 
 def ensure_test_packages() -> None:
+    """Installs tests/requirements.txt into the main environment, unless it is there."""
     stamp = prefix() / f".tests-{digest_of(TEST_REQUIREMENTS)}"
     if not stamp.exists():
         say("installing the test dependencies from PyPI")

@@ -1,14 +1,16 @@
-"""Builds the fuzzers with Clang's libFuzzer and sanitizers, and runs them from a fixed seed."""
+"""Builds the fuzzers with Clang's libFuzzer and sanitizers, and runs them from a fixed seed.
+
+They are a CMake project of their own, in tests/fuzz/. To add one, name it there and in `FUZZERS`.
+"""
 
 import os
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from devtool import environment
 from devtool.build import build_variables, job_count
-from devtool.environment import BUILD, ROOT, DevError, run, say
+from devtool.environment import BUILD, ROOT, output_of, run, say
 
-# The runs of each. The first three work on files.
+# The number of runs of each fuzzer. The first three work on files, and so are slow.
 FUZZERS = {
     "bundle": 3000,
     "archive": 3000,
@@ -20,33 +22,20 @@ FUZZERS = {
 
 
 def fuzz(scale: int) -> None:
+    """Gives each fuzzer `scale` times its runs. One that fails leaves its input in build/fuzz."""
     folder = BUILD / "fuzz"
-    variables = build_variables()
-    settings = [
-        f"-DCMAKE_CXX_COMPILER={environment.prefix() / 'bin' / 'clang++'}",
-        "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache",
-    ]
-    source = ROOT / "tests" / "fuzz"
-    run(["cmake", "-GNinja", "--log-level=WARNING", *settings, source, "-B", folder], variables)
-    run(["cmake", "--build", folder, "--parallel", str(job_count())], variables)
+    variables = dict(build_variables(), CXX=str(environment.prefix() / "bin" / "clang++"))
+    run(["cmake", "-GNinja", "--log-level=WARNING", ROOT / "tests/fuzz", "-B", folder], variables)
+    run(["cmake", "--build", folder], variables)
+    # Syncing costs nothing in memory.
+    in_memory = {"TMPDIR": "/dev/shm"} if os.access("/dev/shm", os.W_OK) else {}
 
     def run_fuzzer(name: str) -> None:
         runs = scale * FUZZERS[name]
-        command = [str(folder / f"fuzz_{name}"), "-seed=1", f"-runs={runs}", "-print_funcs=0"]
+        options = ["-seed=1", f"-runs={runs}", "-print_funcs=0", "-verbosity=0"]
         if name in ("bundle", "archive", "imports"):
-            command += ["-len_control=0", "-max_len=300"]
-        # Syncing costs nothing in memory.
-        in_memory = {"TMPDIR": "/dev/shm"} if os.access("/dev/shm", os.W_OK) else {}
-        result = subprocess.run(
-            command,
-            cwd=str(folder),
-            env={**os.environ, **in_memory},
-            capture_output=True,
-            check=False,
-        )
-        if result.returncode != 0:
-            report = result.stderr[-8000:].decode(errors="replace")
-            raise DevError(f"the {name} fuzzer failed, and left its input in {folder}:\n{report}")
+            options += ["-len_control=0", "-max_len=300"]
+        output_of([folder / f"fuzz_{name}", *options], in_memory, folder)
         say(f"the {name} fuzzer found nothing in {runs:,} runs")
 
     with ThreadPoolExecutor(job_count()) as pool:

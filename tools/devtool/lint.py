@@ -1,52 +1,49 @@
-"""The formatters and linters. Every warning is an error."""
+"""`tools/dev lint`: the formatters, the linters and the check of includes.
+
+Every warning is an error. Each tool has its settings in its usual file at the repository's root.
+"""
 
 import json
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import List
 
-from devtool import environment
-from devtool.build import build_variables, configure, job_count
-from devtool.environment import BUILD, ROOT, Command, say
+from devtool.build import build, job_count
+from devtool.environment import BUILD, ROOT, Command, DevError, output_of, say
 from devtool.includes import ARROWS, wrong_includes
 
 
 def cpp_files() -> List[Path]:
-    files = (file for room in ARROWS for file in (ROOT / room).rglob("*"))
+    files = (file for module in ARROWS for file in (ROOT / module).rglob("*"))
     return sorted(file for file in files if file.suffix in (".cpp", ".hpp", ".cu"))
 
 
 def passes(command: Command) -> bool:
-    result = subprocess.run(
-        [str(word) for word in command],
-        env=environment.variables(),
-        cwd=str(ROOT),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        check=False,
-    )
-    if result.returncode != 0:
-        print(result.stdout.decode(errors="replace"), flush=True)
-    return result.returncode == 0
+    """Runs one check, and prints its output only if it fails."""
+    try:
+        output_of(command)
+    except DevError as error:
+        print(error, flush=True)
+        return False
+    return True
 
 
 def tidy_commands() -> List[Command]:
-    """One for each unit that the build compiles, and so for every source file."""
+    """Returns a clang-tidy command for each unit that is compiled, which covers every source."""
     units = {entry["file"] for entry in json.loads((BUILD / "compile_commands.json").read_text())}
     units = {unit for unit in units if ROOT in Path(unit).parents and "nanobind" not in unit}
     # Clang does not know this toolkit; nvcc's own warnings are errors.
     units = {unit for unit in units if not unit.endswith(".cu")}
     tidy: Command = ["clang-tidy", "--quiet", "--config-file", ROOT / ".clang-tidy", "-p", BUILD]
-    # The slowest first, so that no core is left alone with it at the end.
+    # The trainer's units are the slowest. They start first, so that no core idles at the end.
     return [[*tidy, unit] for unit in sorted(units, key=lambda unit: ("trainer" not in unit, unit))]
 
 
-def lint(formats_first: bool) -> int:
-    configure()
-    # This brings the list of units up to date with the files.
-    environment.run(["cmake", "--build", BUILD, "--target", "build.ninja"], build_variables())
-    if formats_first:
+def lint(fixes_first: bool) -> int:
+    """Runs every check, even after one has failed, and returns the exit status."""
+    # This brings the list of units up to date with the files, and compiles nothing.
+    build(["build.ninja"])
+    if fixes_first:
         passes(["clang-format", "-i", *cpp_files()])
         passes(["ruff", "check", "--fix-only", "."])
         passes(["ruff", "format", "."])

@@ -1,10 +1,14 @@
-"""The commands of `tools/dev`."""
+"""The command line of `tools/dev`, and the commands that need only a few lines.
+
+To add a command, give it a parser in `make_parser` and a branch in `dispatch`. To add a benchmark
+script, put it in tools/bench/ and name it in `BENCHMARKS`.
+"""
 
 import argparse
 import os
 import subprocess
 from pathlib import Path
-from typing import List, NoReturn
+from typing import Dict, List, NoReturn
 
 from devtool import environment
 from devtool.build import build
@@ -14,39 +18,49 @@ from devtool.lint import lint
 from devtool.package import package
 from devtool.testing import test
 
+# The program or script for each first argument of `tools/dev bench`, in the order of a full run.
+# Any other argument is for the store's benchmark.
+BENCHMARKS = {
+    "store": "waypost-bench",
+    "python": "from_python.py",
+    "viewing": "viewing.py",
+    "upload": "upload.py",
+    "trainer": "waypost-trainer-bench",
+    "step": "step.py",
+    "finetune": "finetune.py",
+}
 
-def become(command: Command) -> NoReturn:
-    words = [str(word) for word in command]
+
+def exec_command(command: Command, variables: Dict[str, str]) -> NoReturn:
+    """Replaces this process, so that signals and the exit status belong to the command."""
     try:
-        os.execvpe(words[0], words, environment.variables())
+        os.execvpe(command[0], [str(argument) for argument in command], variables)
     except OSError as error:
-        raise DevError(f"cannot run {words[0]}: {error.strerror}") from error
+        raise DevError(f"cannot run {command[0]}: {error.strerror}") from error
 
 
-def bench(words: List[str]) -> None:
-    """With no words, all that needs no model."""
-    build(["waypost-bench", "waypost-trainer-bench"])
-    environment.ensure_test_packages()
-    scripts = ROOT / "tools" / "bench"
+def script_variables() -> Dict[str, str]:
+    """Returns the variables for the demo and the benchmarks, which import the tests' rigs."""
     variables = environment.variables()
     variables["PYTHONPATH"] += os.pathsep.join(["", str(ROOT / "tests"), str(ROOT / "tools")])
-    commands: List[Command] = []
-    if words[:1] not in (["python"], ["viewing"], ["upload"], ["trainer"], ["step"], ["finetune"]):
-        commands.append([BUILD / "bin" / "waypost-bench", *words])
-    for word, script in (("python", "from_python.py"), ("viewing", "viewing.py")):
-        if words[:1] in ([], [word]):
-            python = environment.side_environment(scripts / "peers.txt")
-            commands.append([python, "-B", scripts / script, *words[1:]])
-    if words[:1] in ([], ["upload"]):
-        commands.append(["python", "-B", scripts / "upload.py", *words[1:]])
-    if words[:1] in ([], ["trainer"]):
-        commands.append([BUILD / "bin" / "waypost-trainer-bench", *words[1:]])
-    if words[:1] in ([], ["step"]):
-        commands.append(["python", "-B", scripts / "step.py", *words[1:]])
-    if words[:1] == ["finetune"]:
-        commands.append(["python", "-B", scripts / "finetune.py", *words[1:]])
-    for command in commands:
-        if subprocess.call([str(word) for word in command], env=variables) != 0:
+    return variables
+
+
+def bench(arguments: List[str]) -> None:
+    """Runs the benchmark that the first argument names, or all that need no pretrained model."""
+    build(["install", "waypost-bench", "waypost-trainer-bench"])
+    environment.ensure_test_packages()
+    names = ["store"] if arguments else [name for name in BENCHMARKS if name != "finetune"]
+    if arguments and arguments[0] in BENCHMARKS:
+        names, arguments = arguments[:1], arguments[1:]
+    scripts = ROOT / "tools" / "bench"
+    for name in names:
+        command = [BENCHMARKS[name]]
+        if command[0].endswith(".py"):
+            has_peers = name in ("python", "viewing")
+            python = environment.side_environment(scripts / "peers.txt") if has_peers else "python"
+            command = [str(python), "-B", str(scripts / command[0])]
+        if subprocess.call([*command, *arguments], env=script_variables()) != 0:
             raise DevError("the benchmark failed; see above")
 
 
@@ -59,11 +73,13 @@ def make_parser() -> argparse.ArgumentParser:
     demo = commands.add_parser("demo", help="train, get killed, resume and upload, on loopback")
     demo.add_argument("text_file", nargs="?", type=Path, help="else Waypost's own sources and docs")
     tests = commands.add_parser("test", help="run every test; other arguments go to pytest")
+    tests.add_argument("--unit", action="store_true", help="run only the fast table tests")
     tests.add_argument("--full", action="store_true", help="run the fault sweeps in full")
+    tests.add_argument("--wheel", action="store_true", help="also make one wheel, and test it")
     tests.add_argument("--slow", action="store_true", help="also test torchtune and the packages")
     sanitizers = TABLE["WAYPOST_TEST_SANITIZER"]["choices"][1:]
     tests.add_argument("--sanitize", choices=sanitizers, help="test the tracker, built with it")
-    tests.add_argument("--catch", nargs=argparse.REMAINDER, default=[], help="the rest, for Catch2")
+    tests.add_argument("--catch", nargs=argparse.REMAINDER, help="run only Catch2, with the rest")
     linter = commands.add_parser("lint", help="run clang-format, clang-tidy, ruff, mypy and Biome")
     linter.add_argument("--fix", action="store_true", help="format the files first")
     builder = commands.add_parser("build", help="build, and install into build/install")
@@ -75,43 +91,46 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def dispatch(words: List[str]) -> int:
-    if words[:1] == ["exec"] and words[1:] not in ([], ["-h"], ["--help"]):
+def dispatch(arguments: List[str]) -> int:
+    """Runs one command, and returns its exit status."""
+    # The arguments of `exec` belong to another program, so the parser must not see them.
+    if arguments[:1] == ["exec"] and arguments[1:] not in ([], ["-h"], ["--help"]):
         if not environment.is_ready():
             raise DevError("nothing is set up yet; run `tools/dev build` first")
-        become(words[1:])
+        exec_command(arguments[1:], environment.variables())
     parser = make_parser()
-    arguments, rest = parser.parse_known_args(words)
-    if arguments.command == "exec":
+    options, rest = parser.parse_known_args(arguments)
+    if options.command == "exec":
         parser.error("exec needs a command, as in: tools/dev exec waypost ls")
-    if rest and arguments.command not in ("test", "bench"):
+    if rest and options.command not in ("test", "bench"):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    if arguments.command == "test":
-        given = {"FULL": arguments.full, "SLOW": arguments.slow, "SANITIZER": arguments.sanitize}
+    if options.command == "test":
+        # These options are test flags, and every process of the tests reads them as variables.
+        given = {"FULL": options.full, "SLOW": options.slow, "WHEEL": options.wheel}
+        given["SANITIZER"] = options.sanitize
         os.environ.update({f"WAYPOST_TEST_{name}": str(one) for name, one in given.items() if one})
-        return test(rest, arguments.catch)
-    if arguments.command == "lint":
-        return lint(arguments.fix)
-    if arguments.command == "bench":
+        return test(rest, ["[unit]", *(options.catch or [])] if options.unit else options.catch)
+    if options.command == "lint":
+        return lint(options.fix)
+    if options.command == "bench":
         bench(rest)
-        return 0
-    if arguments.command == "package":
-        package(makes_archive=arguments.part is None)
-        return 0
-    if arguments.command == "demo":
-        text = [arguments.text_file] if arguments.text_file else []
+    elif options.command == "package":
+        package(makes_archive=options.part is None)
+    elif options.command == "demo":
+        text = [options.text_file] if options.text_file else []
         if text and not text[0].is_file():
             raise DevError(f"there is no file {text[0]}; name a text file, or none")
         build()
-        become(["python", "-B", ROOT / "tools" / "demo.py", *text])
-    build(torch=arguments.torch)
-    environment.say(f"built; the programs are in {BUILD / 'install' / 'bin'}")
+        exec_command(["python", "-B", ROOT / "tools" / "demo.py", *text], script_variables())
+    else:
+        build(torch=options.torch)
+        environment.say(f"built; the programs are in {BUILD / 'install' / 'bin'}")
     return 0
 
 
-def main(words: List[str]) -> int:
+def main(arguments: List[str]) -> int:
     try:
-        return dispatch(words)
+        return dispatch(arguments)
     except (DevError, FlagError) as error:
         environment.say(str(error))
         return 1

@@ -1,93 +1,94 @@
-"""Wheels and an archive that need nothing but glibc 2.28 where they are carried."""
+"""`tools/dev package`: wheels and an archive that need nothing but glibc 2.28 where they are used.
+
+pip builds a wheel through pyproject.toml, and auditwheel copies its libraries into it. The archive
+is the installed build with its libraries beside it. bundling.py finds the libraries and licences.
+"""
 
 import hashlib
-import itertools
-import os
 import re
 import shutil
 import tarfile
+import tempfile
 import zipfile
 from pathlib import Path
-from typing import List, Set
+from typing import List, Optional, Set
 
 from devtool import environment
-from devtool.build import build, build_variables, job_count
-from devtool.bundling import check_glibc, copy_licences, libraries_of
-from devtool.environment import BUILD, ROOT, Command, run, say
+from devtool.build import build, build_variables
+from devtool.bundling import build_inputs, check_glibc, copy_licences, libraries_of, packages_with
+from devtool.environment import BUILD, ROOT, Command, output_of, run, say
 
 DIST = BUILD / "dist"
-WORK = BUILD / "package"
-# The last one's wheel is for 3.12 and all later versions, which share an ABI.
-PYTHONS = ("3.10", "3.11", "3.13")
-# Builds that do without ICU, which is 40 MB and needs a newer C++ runtime than RHEL 8 has.
+# Each of these needs a wheel of its own. The environment's Python makes the one for 3.12 and later.
+OLD_PYTHONS = ("3.10", "3.11")
+# Builds that do without ICU, which is 40 MB and needs a newer C++ runtime than RHEL 8 has. The
+# uploader uses nothing of libcurl that is newer than the minimum in its CMakeLists.txt.
 LEAN_LIBRARIES = {"libcurl": "libcurl=8.20", "libsqlite": "libsqlite=3.54=*_10*"}
-COMPILED_IN = ("cli11", "fmt", "libboost-headers", "libstdcxx", "nlohmann_json", "xxhash")
 # MKL picks among these by the CPU, at run time, where `ldd` does not see it.
 MKL_KERNELS = r"libmkl_(core|def|mc\d?|avx\w*|vml_\w+|intel_lp64|intel_thread|gnu_thread)\.so\.\d+"
 UCX_TRANSPORTS = ("cma", "ib", "ib_mlx5", "rdmacm")
 
 
-def wheel_environment(*python: str) -> Path:
-    """With a version, that Python and its build tools. Else the compiler and the libraries."""
-    pinned = {one.split("=")[0]: one for one in environment.package_specifications()}
-    tools = ["nanobind", "scikit-build-core"]
-    if python:
-        packages = [f"python={python[0]}", "pip", *(pinned[name] for name in tools)]
-    else:
-        names = itertools.takewhile(lambda name: name not in tools, pinned)
-        # These want the newest libcurl, and the main environment's serve as well.
-        borrowed = ("ccache", "cmake", "ninja")
-        packages = [LEAN_LIBRARIES.get(one, pinned[one]) for one in names if one not in borrowed]
-        packages.append("libiconv")
+def wheel_environment(packages: List[str]) -> Path:
+    """Returns a conda environment with these packages, which it installs the first time."""
     digest = hashlib.sha256(" ".join(packages).encode()).hexdigest()[:12]
     folder = environment.cache_folder() / f"wheels-{digest}"
-    environment.install(folder, packages, "what the wheels are built with")
+    environment.install(folder, packages, "what a wheel needs")
     return folder
 
 
-def make_wheel(name: str, packer: Path) -> None:
-    libraries = wheel_environment()
-    python = wheel_environment(name) / "bin" / "python"
-    work = WORK / name
-    shutil.rmtree(str(work / "wheel"), ignore_errors=True)
+def compile_wheel(python: Path, work: Path) -> None:
+    """Builds in `work`, and leaves a wheel there that still needs the environment's libraries.
+
+    The compiler, the headers and the flags are those of the main build, so that ccache has nearly
+    every object already.
+    """
     variables = build_variables()
     del variables["PYTHONPATH"]
-    variables["CMAKE_BUILD_PARALLEL_LEVEL"] = str(job_count())
-    variables["CMAKE_CXX_COMPILER_LAUNCHER"] = "ccache"
-    variables["CXX"] = str(libraries / "bin" / "g++")
-    variables["CMAKE_PREFIX_PATH"] = str(libraries)
-    variables["PATH"] = os.pathsep.join([str(libraries / "bin"), variables["PATH"]])
     # The C++ runtime that Python or PyTorch has loaded may be too old for us.
     variables["LDFLAGS"] = "-static-libstdc++"
-    settings = [f"--config-settings=build-dir={work / 'build'}", "--no-build-isolation"]
-    # From the main environment, since that release of plotly does not install on Python 3.10.
+    # This comes from the main environment, since that plotly does not install on Python 3.10.
     script = next(environment.prefix().glob("lib/python*/*/plotly/package_data/plotly.min.js"))
-    settings.append(f"--config-settings=cmake.define.WAYPOST_PLOTLY_JS={script}")
-    pip: Command = [python, "-m", "pip", "wheel", "--quiet", "--no-deps", *settings]
-    run([*pip, "--wheel-dir", work / "wheel", ROOT], variables)
+    variables["SKBUILD_CMAKE_DEFINE"] = f"WAYPOST_PLOTLY_JS={script};WAYPOST_WARNINGS_AS_ERRORS=ON"
+    options = ["--quiet", "--no-deps", "--no-build-isolation", f"-Cbuild-dir={work}"]
+    run([python, "-m", "pip", "wheel", *options, "--wheel-dir", work, ROOT], variables)
 
-    wheel: Command = [packer, "-m", "wheel"]
-    run([*wheel, "unpack", "--dest", work / "wheel", *(work / "wheel").glob("*.whl")])
-    (metadata,) = (work / "wheel").glob("*/*.dist-info")
-    programs = [work / "build" / "bin" / "waypost", *(work / "build").glob("lib/**/_native*.so")]
-    copy_licences(libraries, libraries_of(programs), COMPILED_IN, metadata / "licenses")
-    copy_licences(python.parents[1], (), ["nanobind"], metadata / "licenses")
-    copy_licences(environment.prefix(), (), ["plotly"], metadata / "licenses")
-    run([*wheel, "pack", "--dest-dir", work / "wheel", metadata.parent])
-    # This bundles the libraries under names of their own, and checks what they need of the system.
-    repair: Command = [
-        packer,
-        "-m",
-        "auditwheel",
-        "repair",
-        "--plat",
-        "manylinux_2_28_x86_64",
-        "--only-plat",
-    ]
-    run([*repair, "--wheel-dir", DIST, *(work / "wheel").glob("*.whl")], variables)
+
+def use_lean_libraries(programs: List[Path]) -> None:
+    """Points the programs at an environment with only what they link, in its lean builds."""
+    needed = output_of(["patchelf", "--print-needed", *programs]).split()
+    packages = packages_with(environment.prefix() / "lib" / name for name in needed)
+    lean = [LEAN_LIBRARIES.get(one["name"], "{name}={version}".format(**one)) for one in packages]
+    folder = wheel_environment(lean) / "lib"
+    output_of(["patchelf", "--force-rpath", "--set-rpath", folder, *programs])
+
+
+def make_wheel(old_python: Optional[str] = None) -> None:
+    """Adds to build/dist the wheel for one of `OLD_PYTHONS`, or else the one for all later ones."""
+    prefix = environment.prefix()
+    if old_python:
+        tools = [environment.pinned_packages()[name] for name in ("nanobind", "scikit-build-core")]
+        prefix = wheel_environment([f"python={old_python}", "pip", *tools])
+    packer = environment.side_environment(ROOT / "tools" / "devtool" / "packaging.txt")
+    # ccache compares relative paths, so this folder must lie beside build/ to share its objects.
+    with tempfile.TemporaryDirectory(prefix="build-wheel-", dir=ROOT) as name:
+        work = Path(name)
+        compile_wheel(prefix / "bin" / "python", work)
+        (wheel,) = work.glob("*.whl")
+        output_of([packer, "-m", "wheel", "unpack", "--dest", work / "unpacked", wheel])
+        (metadata,) = work.glob("unpacked/*/*.dist-info")
+        package = metadata.with_name("waypost")
+        programs = [package / "bin" / "waypost", *package.glob("_native*.so")]
+        use_lean_libraries(programs)
+        copy_licences(build_inputs(work) | libraries_of(programs), metadata / "licenses")
+        output_of([packer, "-m", "wheel", "pack", "--dest-dir", work, metadata.parent])
+        # This bundles the libraries under names of their own, and checks what they need of glibc.
+        repair: Command = [packer, "-m", "auditwheel", "repair", "--only-plat", wheel]
+        output_of([*repair, "--plat", "manylinux_2_28_x86_64", "--wheel-dir", DIST])
 
 
 def libraries_for(programs: List[Path]) -> Set[Path]:
+    """Returns the libraries that the archive must add to its lib/ for these programs."""
     libraries = libraries_of(programs)
     for folder in {one.parent for one in libraries if one.name.startswith("libmkl")}:
         libraries |= {one for one in folder.iterdir() if re.fullmatch(MKL_KERNELS, one.name)}
@@ -95,32 +96,33 @@ def libraries_for(programs: List[Path]) -> Set[Path]:
 
 
 def add_python_package(tree: Path) -> None:
-    """From the wheels, so that `waypost run` has its layer for every Python."""
+    """Unpacks every wheel into the archive, so that `waypost run` works with any Python."""
     folder = tree / "lib" / "python"
-    shutil.rmtree(str(folder))
+    shutil.rmtree(folder)
     for wheel in DIST.glob("*.whl"):
-        with zipfile.ZipFile(str(wheel)) as archive:
-            archive.extractall(str(folder))
+        with zipfile.ZipFile(wheel) as archive:
+            archive.extractall(folder)
     (folder / "waypost" / "bin" / "waypost").chmod(0o755)
 
 
 def add_mpi(tree: Path) -> List[Path]:
-    """The launcher, and the transports that UCX loads at run time, which it returns."""
+    """Copies `mpirun`, and the transports that UCX loads at run time. Returns the transports."""
     prefix = environment.prefix()
     for name in ("mpirun", "hydra_pmi_proxy"):
-        shutil.copy(str(prefix / "bin" / name), str(tree / "bin"))
+        shutil.copy(prefix / "bin" / name, tree / "bin")
     transports = [prefix / "lib" / "ucx" / f"libuct_{name}.so.0" for name in UCX_TRANSPORTS]
     (tree / "lib" / "ucx").mkdir()
     for file in transports:
-        shutil.copyfile(str(file), str(tree / "lib" / "ucx" / file.name))
+        shutil.copyfile(file, tree / "lib" / "ucx" / file.name)
     return transports
 
 
 def make_archive() -> None:
+    """Adds the archive to build/dist, where the wheels must already be."""
     build()
     version = next(DIST.glob("*.whl")).name.split("-")[1]
-    tree = WORK / f"waypost-{version}"
-    shutil.rmtree(str(tree), ignore_errors=True)
+    tree = BUILD / f"waypost-{version}"
+    shutil.rmtree(tree, ignore_errors=True)
     variables = build_variables()
     run(["cmake", "--install", BUILD, "--prefix", tree, "--strip"], variables)
     ours = [*(tree / "bin").iterdir(), *(tree / "lib").glob(f"libwaypost*.so.{version}")]
@@ -128,34 +130,33 @@ def make_archive() -> None:
     libraries = libraries_for([*ours, *add_mpi(tree)])
     for part in ("ATen", "c10", "torch"):
         headers = environment.prefix() / "include" / part
-        shutil.copytree(str(headers), str(tree / "include" / "libtorch" / part))
+        shutil.copytree(headers, tree / "include" / "libtorch" / part)
     for file in [*ours, *libraries]:
         check_glibc(file)
     for library in libraries:
-        shutil.copyfile(str(library), str(tree / "lib" / library.name))
+        shutil.copyfile(library, tree / "lib" / library.name)
     for file in ours:
         # Unlike a RUNPATH, this also holds for what the libraries need, and outranks a module's
         # LD_LIBRARY_PATH.
         run(["patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib", file], variables)
     add_python_package(tree)
     shared = tree / "share" / "waypost"
-    copy_licences(environment.prefix(), libraries, [*COMPILED_IN, "plotly"], shared / "licenses")
-    shutil.copytree(str(ROOT / "docs"), str(shared / "docs"))
+    copy_licences(build_inputs(BUILD) | libraries, shared / "licenses")
+    shutil.copytree(ROOT / "docs", shared / "docs")
     for name in ("LICENSE", "README.md"):
-        shutil.copyfile(str(ROOT / name), str(shared / name))
-    with tarfile.open(
-        str(DIST / f"{tree.name}-linux-x86_64.tar.gz"), "w:gz", compresslevel=4
-    ) as archive:
-        archive.add(str(tree), tree.name)
-    shutil.rmtree(str(tree))
+        shutil.copyfile(ROOT / name, shared / name)
+    file = DIST / f"{tree.name}-linux-x86_64.tar.gz"
+    with tarfile.open(file, "w:gz", compresslevel=4) as archive:
+        archive.add(tree, tree.name)
+    shutil.rmtree(tree)
 
 
 def package(makes_archive: bool) -> None:
+    """Replaces build/dist with all the wheels, and with the archive if `makes_archive`."""
     environment.ensure()
-    shutil.rmtree(str(DIST), ignore_errors=True)
-    packer = environment.side_environment(ROOT / "tools" / "devtool" / "packaging.txt")
-    for version in PYTHONS:
-        make_wheel(version, packer)
+    shutil.rmtree(DIST, ignore_errors=True)
+    for old_python in (*OLD_PYTHONS, None):
+        make_wheel(old_python)
     if makes_archive:
         make_archive()
     for file in sorted(DIST.iterdir()):

@@ -1,26 +1,31 @@
-"""`tools/dev test`."""
+"""`tools/dev test`: builds what the chosen tests need, and runs Catch2, pytest and the fuzzers.
+
+The test flags (flags.py) reach both suites as environment variables.
+"""
 
 import os
 import subprocess
-from typing import Dict, List
+from typing import Dict, List, Optional
 
 from devtool import environment, flags
 from devtool.build import build, job_count
 from devtool.environment import ROOT
 from devtool.fuzz import fuzz
-from devtool.package import package
+from devtool.package import make_wheel, package
 
 
 def pytest_command(arguments: List[str]) -> List[str]:
-    # The tests wait more than they compute. Even one runs in a worker, so that its crash is told.
+    # The tests wait more than they compute, so there are more workers than cores. Even a single
+    # test runs in a worker, so that pytest survives its crash and reports it.
     is_single = len(arguments) == 1 and "::" in arguments[0]
     workers = 1 if is_single else min(2 * job_count(), 8)
     return ["python", "-m", "pytest", "-q", "-n", str(workers), "--dist", "worksteal", *arguments]
 
 
 def test_variables(is_slow: bool) -> Dict[str, str]:
+    """Returns the variables for both suites. For the slow tests, it first installs torchtune."""
     variables = dict(environment.variables(), PYTHONDONTWRITEBYTECODE="1")
-    # Catch2 takes an abort for a crash, and says how to repeat it.
+    # A sanitizer's report then aborts, which Catch2 reports as a crash, with the line to repeat it.
     for name in ("ASAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS"):
         variables.setdefault(name, "halt_on_error=1:abort_on_error=1:print_stacktrace=1")
     if is_slow:
@@ -30,24 +35,30 @@ def test_variables(is_slow: bool) -> Dict[str, str]:
     return variables
 
 
-def test(pytest_arguments: List[str], catch_arguments: List[str]) -> int:
-    """With arguments for either, only the tests that they choose."""
+def test(pytest_arguments: List[str], catch_arguments: Optional[List[str]]) -> int:
+    """Runs the suites that have arguments, or everything if neither has, and returns the status.
+
+    An empty list of `catch_arguments` chooses all of Catch2.
+    """
     values = flags.read(os.environ)
-    is_everything = not pytest_arguments and not catch_arguments
+    is_everything = not pytest_arguments and catch_arguments is None
     is_plain = environment.sanitizer() is None
     is_slow = bool(values["WAYPOST_TEST_SLOW"]) and is_plain
-    build(["waypost-tests"])
-    environment.ensure_test_packages()
-    if is_slow and is_everything:
-        package(makes_archive=True)
+    runs_pytest = is_everything or bool(pytest_arguments)
+    build(["waypost-tests", *(["install", "waypost-rigs"] if runs_pytest else [])])
     commands = []
-    if is_everything or catch_arguments:
+    if is_everything or catch_arguments is not None:
         catch = environment.build_folder() / "tests" / "waypost-tests"
-        commands.append([str(catch), *catch_arguments])
-    if is_everything or pytest_arguments:
+        commands.append([str(catch), *(catch_arguments or [])])
+    if runs_pytest:
+        environment.ensure_test_packages()
+        if is_slow and is_everything:
+            package(makes_archive=True)
+        elif values["WAYPOST_TEST_WHEEL"] and is_plain:
+            make_wheel()
         commands.append(pytest_command(pytest_arguments))
     variables = test_variables(is_slow)
-    statuses = [subprocess.call(command, env=variables, cwd=str(ROOT)) for command in commands]
+    statuses = [subprocess.call(command, env=variables, cwd=ROOT) for command in commands]
     if is_everything and is_plain:
         fuzz(scale=20 if values["WAYPOST_TEST_FULL"] else 1)
     return 1 if any(statuses) else 0

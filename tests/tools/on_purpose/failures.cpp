@@ -1,10 +1,12 @@
-// Hidden from an ordinary run. `test_repeat_lines.py` runs them.
+// Catch2 cases that fail on purpose. Their tags hide them from an ordinary run, and
+// test_repeat_lines.py runs them to check what a failure prints.
 
 #include <cstdlib>
 #include <stdexcept>
 
 #include <catch2/catch_test_macros.hpp>
 
+#include "store/base/check.hpp"
 #include "tests/rigs/each.hpp"
 
 namespace waypost::test {
@@ -28,6 +30,11 @@ TEST_CASE("on purpose: an exception", "[.purpose]") {
 
 TEST_CASE("on purpose: a crash", "[.crash]") {
   if (each_of({false, true})) std::abort();
+}
+
+TEST_CASE("on purpose: a failed check, inside a handler", "[.check]") {
+  const bool holds = false;
+  CHECK_THROWS(WAYPOST_CHECK(holds));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""Collected only when named, as `test_repeat_lines.py` does."""
+"""Tests that fail on purpose, for test_repeat_lines.py. pytest collects them only when named."""
 
 import os
 

@@ -37,7 +37,7 @@ def test_a_libtorch_that_cannot_work_is_refused(place, version, flags, message):
 
 def test_an_include_against_the_arrows_is_found(tmp_path):
     files = {
-        "store/base/a.hpp": '#include <vector>\n#include "agent/b.hpp"\n#include <waypost/run.hpp>\n',
+        "store/base/a.hpp": '#include <map>\n#include "agent/b.hpp"\n#include <waypost/run.hpp>\n',
         "agent/b.hpp": '#include "store/base/a.hpp"\n # include "../uploader/c.hpp"\n',
         "agent/include/waypost/run.hpp": '#include "store/base/a.hpp"\n',
         "uploader/c.hpp": "#include <curl/curl.h>\n#include <torch/torch.h>\n",

@@ -1,3 +1,5 @@
+// Implements the public `Reader` on top of `store::Experiment`. Names are looked up by the same
+// code as in the commands and in Python, so that all readers agree.
 #include <waypost/reader.hpp>
 
 #include "agent/start/run_config.hpp"
@@ -29,6 +31,7 @@ Curve Reader::series(std::string_view name, std::string_view context, std::optio
     if (impl_->partial == Partial::refused)
       store::require_whole(experiment, "open it with Partial::accepted to read that part");
   };
+  // The check runs twice, because decoding a series can find damage that opening did not.
   require_whole();
   Curve curve = experiment.curve(store::find_series(
       experiment.history(), name, context.empty() ? std::nullopt : std::optional(context), rank));

@@ -1,3 +1,6 @@
+// Implements the public `Run` on top of run/active_run.hpp. This layer converts the public types to
+// the store's, and turns exceptions into a `Status`. To add a logging call, declare it in
+// include/waypost/run.hpp, wrap its work in `guarded` here, and bind it in python/run_binding.cpp.
 #include <waypost/run.hpp>
 
 #include "agent/os/git.hpp"
@@ -19,7 +22,7 @@ ActiveRun& require(const std::shared_ptr<ActiveRun>& run) {
   return *run;
 }
 
-/// Turns a failure into a status and one warning.
+/// Calls `work(run)`, and turns any exception into a failed status and one warning.
 template <typename Work>
 Status guarded(const std::shared_ptr<ActiveRun>& run, std::string_view operation,
                Work work) noexcept {
@@ -28,12 +31,12 @@ Status guarded(const std::shared_ptr<ActiveRun>& run, std::string_view operation
     return {};
   } catch (const std::exception& error) {
     Status status{store::concat(operation, ": ", error.what())};
-    if (run) run->messages().warn_once(operation, status.message);
+    if (run) run->notifier().warn_once(operation, status.message);
     return status;
   }
 }
 
-/// After a call was refused: logs those of its metrics that were not the cause.
+/// After the writer has refused a call, logs those of its metrics whose names are valid.
 void log_acceptable(ActiveRun& run, std::span<const Metric> metrics, const Position& position) {
   std::vector<Metric> acceptable;
   for (const Metric& metric : metrics) {
@@ -44,8 +47,9 @@ void log_acceptable(ActiveRun& run, std::span<const Metric> metrics, const Posit
   }
 }
 
+/// Throws `invalid` for a value that no record could hold.
 store::Json json_of(const Value& value) {
-  // Masking and encoding would copy it several times before the writer refused it.
+  // The size is checked first, since masking and encoding would copy the value several times.
   if (value.json().size() > store::record_bytes_max) {
     throw Error(ErrorKind::invalid,
                 store::concat("the value is larger than the limit of ",
@@ -54,9 +58,10 @@ store::Json json_of(const Value& value) {
   return store::parse_json(value.json());
 }
 
-store::FileAttributes label_of(const AssetOptions& options, const store::Path& place) {
-  const std::string ending = options.type.empty() ? "" : place.extension().native();
-  return {.name = options.name.empty() ? place.filename().native() : options.name,
+/// Fills in what `options` leave open from `source`, which is the file's path or address.
+store::FileAttributes attributes_of(const AssetOptions& options, const store::Path& source) {
+  const std::string extension = options.type.empty() ? "" : source.extension().native();
+  return {.name = options.name.empty() ? source.filename().native() : options.name,
           .step = options.step,
           .epoch = options.epoch,
           .context = options.context,
@@ -64,8 +69,8 @@ store::FileAttributes label_of(const AssetOptions& options, const store::Path& p
           .model = options.model,
           .metadata = json_of(options.metadata),
           .overwrites = options.overwrites,
-          .extension =
-              !options.extension.empty() || ending.empty() ? options.extension : ending.substr(1),
+          .extension = !options.extension.empty() || extension.empty() ? options.extension
+                                                                       : extension.substr(1),
           .is_config = options.hides_secrets};
 }
 
@@ -90,7 +95,7 @@ Run::~Run() {
 }
 
 const std::string& Run::key() const { return require(run_).placement().key; }
-const std::filesystem::path& Run::store() const { return require(run_).request().store.root(); }
+const std::filesystem::path& Run::store() const { return require(run_).config().store.root(); }
 int Run::rank() const { return require(run_).placement().rank; }
 const std::string& Run::attempt() const { return require(run_).placement().attempt; }
 const Capture& Run::capture() const { return require(run_).capture(); }
@@ -108,7 +113,8 @@ Status Run::log(std::span<const Metric> metrics, const Position& position) noexc
       throw;
     }
   });
-  // The writer has warned of drops, and a full queue is no time for an exception at every step.
+  // A drop gets no exception and no warning here: it may recur at every step, and the writer has
+  // warned.
   if (!accepted) status.message = "log: dropped: the store cannot be written";
   return status;
 }
@@ -143,27 +149,27 @@ Status Run::log_config(const std::filesystem::path& json_file) noexcept {
 Status Run::log_file(const std::filesystem::path& file, std::string_view name,
                      std::optional<std::int64_t> step) noexcept {
   return guarded(run_, "log_file", [&](ActiveRun& run) {
-    run.log_file(file, label_of({.name = std::string(name), .step = step}, file));
+    run.log_file(file, attributes_of({.name = std::string(name), .step = step}, file));
   });
 }
 
 Status Run::log_asset(const std::filesystem::path& file, const AssetOptions& options) noexcept {
   return guarded(run_, "log_asset", [&](ActiveRun& run) {
-    const store::FileAttributes label = label_of(options, file);
-    const std::string hash = run.log_file(file, label);
-    if (label.is_config && label.type.empty() && *run.capture().command)
+    const store::FileAttributes attributes = attributes_of(options, file);
+    const std::string hash = run.log_file(file, attributes);
+    if (attributes.is_config && attributes.type.empty() && *run.capture().command)
       run.log_detail("configs", {{absolute(file).lexically_normal().native(), hash}});
   });
 }
 
 Status Run::log_data(std::string_view bytes, const AssetOptions& options) noexcept {
   return guarded(run_, "log_data",
-                 [&](ActiveRun& run) { run.log_data(bytes, label_of(options, {})); });
+                 [&](ActiveRun& run) { run.log_data(bytes, attributes_of(options, {})); });
 }
 
 Status Run::log_remote_asset(std::string_view uri, const AssetOptions& options) noexcept {
   return guarded(run_, "log_remote_asset", [&](ActiveRun& run) {
-    run.add_event(store::EventKind::link, store::link_event(label_of(options, uri), uri));
+    run.add_event(store::EventKind::link, store::link_event(attributes_of(options, uri), uri));
   });
 }
 

@@ -1,3 +1,4 @@
+// Implements the public `Value`, which holds JSON text so that its header needs no JSON library.
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -10,7 +11,8 @@
 namespace waypost {
 namespace {
 
-/// 0.1f is meant as 0.1, not as 0.10000000149011612.
+/// Returns the double that has the float's shortest decimal form: 0.1 for 0.1F, and not
+/// 0.10000000149011612.
 double as_written(float number) {
   if (!std::isfinite(number)) return number;
   std::array<char, 32> digits{};

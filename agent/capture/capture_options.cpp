@@ -1,6 +1,5 @@
 #include "agent/capture/capture_options.hpp"
 
-#include <algorithm>
 #include <sstream>
 
 #include <waypost/error.hpp>
@@ -25,7 +24,7 @@ void switch_off_named(Capture& capture, const std::string& name) {
 }
 
 std::optional<bool> setting_of(const CaptureSwitch& one, const store::Settings& settings) {
-  if (one.is_of_machine && settings.flag("comet_auto_log", "env_details") == false) return false;
+  if (one.is_env_detail && settings.flag("comet_auto_log", "env_details") == false) return false;
   if (one.setting.empty()) return std::nullopt;
   if (one.field == &Capture::output) {
     const std::string way = store::lower_case(settings.get("comet_auto_log", one.setting));
@@ -45,7 +44,7 @@ Capture resolve_capture(Capture given, const store::Settings& settings, bool is_
   for (const CaptureSwitch& one : capture_switches) {
     std::optional<bool>& choice = given.*one.field;
     if (!choice) choice = setting_of(one, settings);
-    // A patch is code too.
+    // A patch shows source code and git state, so turning off either of those turns it off too.
     if (!choice && one.field == &Capture::git_patch) choice = *given.code && *given.git;
     if (!choice) choice = is_on_by_default;
   }

@@ -1,3 +1,7 @@
+// Resolves the switches of `waypost::Capture` from the options, `WAYPOST_NO_CAPTURE` and Comet's
+// settings. To add a switch, add a field to `Capture` and to `Capture::nothing`, and a row to the
+// table here, which also gives it to Python. `capture_for_rank` in run/active_run.cpp says which
+// ranks obey it.
 #pragma once
 
 #include <array>
@@ -8,18 +12,19 @@
 
 #include "store/config/settings.hpp"
 
-// The switches of `Capture` by name, and where each comes from when it is left empty.
 namespace waypost::agent {
 
+/// One switch: its name for users, its field, and the settings of Comet that control it.
 struct CaptureSwitch {
   std::string_view name;
   std::optional<bool> Capture::* field;
-  /// In the section `comet_auto_log`. Empty if Comet has none.
+  /// The key in the section `comet_auto_log`, or empty if Comet has none.
   std::string_view setting;
-  /// Whether Comet's `env_details` covers it.
-  bool is_of_machine = false;
+  /// Whether Comet's setting `env_details` also turns the switch off.
+  bool is_env_detail = false;
 };
 
+/// `code` and `git` must come before `git_patch`, whose default depends on them.
 inline constexpr std::array<CaptureSwitch, 12> capture_switches{{
     {"output", &Capture::output, "output_logger"},
     {"command", &Capture::command, "cli_arguments"},
@@ -35,7 +40,13 @@ inline constexpr std::array<CaptureSwitch, 12> capture_switches{{
     {"network", &Capture::network, "env_network", true},
 }};
 
-/// Leaves nothing empty. Throws `invalid` for a setting that it does not understand.
+/// Returns `given` with a value in every switch, so that callers may dereference each. Throws
+/// `invalid` for an unknown name in `WAYPOST_NO_CAPTURE`, or a setting that is not a flag.
 Capture resolve_capture(Capture given, const store::Settings& settings, bool is_on_by_default);
+
+/// Whether any of the `sys.*` metrics is switched on. `capture` must be resolved.
+inline bool wants_system_metrics(const Capture& capture) {
+  return *capture.cpu || *capture.gpu || *capture.disk || *capture.network;
+}
 
 }  // namespace waypost::agent

@@ -7,12 +7,12 @@
 #include <filesystem>
 #include <sstream>
 
+#include "store/base/environment.hpp"
 #include "store/base/files.hpp"
 #include "store/base/limits.hpp"
 #include "store/base/process.hpp"
 #include "store/base/text.hpp"
 #include "store/config/env_allowlist.hpp"
-#include "store/config/settings.hpp"
 
 namespace waypost::agent {
 namespace {
@@ -22,7 +22,7 @@ store::Path current_directory() noexcept {
   return std::filesystem::current_path(gone);
 }
 
-/// The library is loaded when a program starts, or when Python imports the package.
+/// The current folder when this library was loaded: at the program's start, or at Python's import.
 const store::Path directory_at_load = current_directory();
 
 }  // namespace
@@ -30,11 +30,12 @@ const store::Path directory_at_load = current_directory();
 store::Path starting_directory(const std::vector<std::string>& command) {
   std::error_code ignored;
   const auto files_in = [&](const store::Path& folder) {
-    return std::ranges::count_if(
-        command, [&](const std::string& word) { return is_regular_file(folder / word, ignored); });
+    return std::ranges::count_if(command, [&](const std::string& argument) {
+      return is_regular_file(folder / argument, ignored);
+    });
   };
-  // A script may import the package after it has left. The shell's folder then has more of the
-  // files that the command names.
+  // A script may change its folder before it imports the package. `PWD`, which the shell set, is
+  // then the better guess if it holds more of the files that the command names.
   const store::Path shells = store::get_env("PWD");
   return shells.is_absolute() && files_in(shells) > files_in(directory_at_load) ? shells
                                                                                 : directory_at_load;
@@ -74,10 +75,11 @@ store::Json describe_start(const std::vector<std::string>& command) {
                      {"directory", starting_directory(command).native()},
                      {"variables", store::allowlisted_variables()}};
   if (!store::get_env("TORCHELASTIC_RUN_ID").empty()) {
-    launch["launcher_command"] = command_words(std::to_string(getppid()));
+    launch["launcher_command"] = command_line(std::to_string(getppid()));
   } else if (!store::get_env("MASTER_ADDR").empty() || !store::get_env("PMI_SIZE").empty() ||
              !store::get_env("OMPI_COMM_WORLD_SIZE").empty()) {
-    // Without these, the tasks of a step are more likely a sweep, and each is repeated alone.
+    // The rank count is kept only under MPI or with `MASTER_ADDR`. Otherwise the tasks of a step
+    // are more likely a sweep, and each is repeated alone.
     for (const char* name : {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"}) {
       const auto ranks = store::parse_number<int>(store::get_env(name));
       if (ranks > 1)
@@ -87,11 +89,11 @@ store::Json describe_start(const std::vector<std::string>& command) {
   return launch;
 }
 
-std::vector<std::string> command_words(const std::string& process) {
+std::vector<std::string> command_line(const std::string& process) {
   std::istringstream line(store::read_file("/proc/" + process + "/cmdline", 16 * store::mebibyte));
-  std::vector<std::string> words;
-  for (std::string word; std::getline(line, word, '\0');) words.push_back(word);
-  return words;
+  std::vector<std::string> arguments;
+  for (std::string argument; std::getline(line, argument, '\0');) arguments.push_back(argument);
+  return arguments;
 }
 
 }  // namespace waypost::agent

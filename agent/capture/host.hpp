@@ -1,3 +1,7 @@
+// Describes this process and its machine: the host, the Slurm job and the command line.
+// run/environment_collector.hpp records these as details, and start/ uses the command to recognize
+// the ranks of one program. Nothing here looks up a name, so a slow DNS or LDAP server cannot stall
+// a start.
 #pragma once
 
 #include <string>
@@ -8,19 +12,23 @@
 
 namespace waypost::agent {
 
-/// The detail `host`. It comes from the kernel and the environment, so no lookup can stall it.
+/// Returns the value of the detail `host`.
 store::Json describe_host();
 
-/// The variables that say which job this is and what it was given. Empty outside Slurm.
+/// Returns Slurm's variables for the job's identity and resources, as a map that is empty outside
+/// Slurm.
 store::Json describe_job();
 
-/// The command, with its directory, its variables and its launcher.
+/// Returns what `waypost repro` needs to run `command` again: the command, its folder, the allowed
+/// variables and its launcher. The caller must mask the secrets in it.
 store::Json describe_start(const std::vector<std::string>& command);
 
-/// The folder from which the program with this command was started, though it may have left it.
+/// Returns the folder from which this program, whose command is `command`, was started, even if the
+/// program has since changed its current folder.
 store::Path starting_directory(const std::vector<std::string>& command);
 
-/// Of a process, by its name in /proc.
-std::vector<std::string> command_words(const std::string& process = "self");
+/// Returns the arguments of a process, its program first. `process` is a pid or "self". Throws
+/// `Error` if the process is gone.
+std::vector<std::string> command_line(const std::string& process = "self");
 
 }  // namespace waypost::agent

@@ -5,12 +5,13 @@
 
 namespace waypost::agent {
 
-OutputQueue::OutputQueue(std::function<void(const Batch&)> take)
-    : take_(std::move(take)), thread_(store::start_thread_without_signals([this] { drain(); })) {}
+OutputQueue::OutputQueue(std::function<void(const Batch&)> consume)
+    : consume_(std::move(consume)),
+      thread_(store::start_thread_without_signals([this] { drain(); })) {}
 
 OutputQueue::~OutputQueue() {
   {
-    const std::scoped_lock lock(mutex_);
+    const store::MutexLock lock(mutex_);
     is_closing_ = true;
   }
   changed_.notify_all();
@@ -18,10 +19,13 @@ OutputQueue::~OutputQueue() {
 }
 
 void OutputQueue::push(std::string_view text, Stream stream) {
-  std::unique_lock lock(mutex_);
-  const std::chrono::seconds patience(waiting_.dropped_bytes == 0 ? 10 : 0);
-  if (!changed_.wait_for(lock, patience,
-                         [this] { return waiting_.bytes < store::queue_bytes_max; })) {
+  const store::MutexLock lock(mutex_);
+  // Once text has been dropped the consumer is known to be stuck, so later calls do not wait again.
+  const auto deadline =
+      std::chrono::steady_clock::now() + std::chrono::seconds(waiting_.dropped_bytes == 0 ? 10 : 0);
+  while (waiting_.bytes >= store::queue_bytes_max && changed_.wait_until(mutex_, deadline)) {
+  }
+  if (waiting_.bytes >= store::queue_bytes_max) {
     waiting_.dropped_bytes += text.size();
     return;
   }
@@ -33,16 +37,17 @@ void OutputQueue::push(std::string_view text, Stream stream) {
 }
 
 void OutputQueue::drain() {
-  std::unique_lock lock(mutex_);
+  mutex_.lock();
   while (!is_closing_ || waiting_.bytes > 0) {
-    changed_.wait_for(lock, std::chrono::milliseconds(100),
-                      [this] { return is_closing_ || waiting_.bytes > 0; });
+    const auto next_poll = std::chrono::steady_clock::now() + std::chrono::milliseconds(100);
+    if (waiting_.bytes == 0) changed_.wait_until(mutex_, next_poll);
     const Batch batch = std::exchange(waiting_, {});
     changed_.notify_all();
-    lock.unlock();
-    take_(batch);
-    lock.lock();
+    mutex_.unlock();
+    consume_(batch);
+    mutex_.lock();
   }
+  mutex_.unlock();
 }
 
 }  // namespace waypost::agent

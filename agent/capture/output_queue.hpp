@@ -1,8 +1,8 @@
+// A bounded queue that passes console output to a thread of its own. `waypost run` uses it
+// (run/wrapper.hpp), so that a stalled store does not stall the command whose output it records.
 #pragma once
 
-#include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <string>
 #include <thread>
 #include <utility>
@@ -10,35 +10,41 @@
 
 #include <waypost/run.hpp>
 
+#include "store/base/mutex.hpp"
+
 namespace waypost::agent {
 
-/// Hands output to a thread of its own. With 32 MiB waiting, `push` waits for a thread that is
-/// making progress, and otherwise drops its text, which is counted.
+/// Any thread may push. The consumer gets the text in the order in which it was pushed.
 class OutputQueue {
  public:
+  /// All that was pushed since the previous batch.
   struct Batch {
+    /// Consecutive writes to one stream are joined.
     std::vector<std::pair<Stream, std::string>> pieces;
     std::size_t bytes = 0;
     std::size_t dropped_bytes = 0;
   };
 
-  /// `take` must not throw. With no output, it still gets an empty batch ten times a second.
-  explicit OutputQueue(std::function<void(const Batch&)> take);
-  /// Waits until all has been taken.
+  /// Starts the thread that calls `consume`, which must not throw. While there is no output,
+  /// `consume` gets an empty batch ten times a second, so that it can also poll.
+  explicit OutputQueue(std::function<void(const Batch&)> consume);
+  /// Waits until everything has been consumed.
   ~OutputQueue();
   OutputQueue(const OutputQueue&) = delete;
   OutputQueue& operator=(const OutputQueue&) = delete;
 
+  /// Copies `text` into the queue. If 32 MiB are waiting, this waits up to ten seconds for the
+  /// consumer, and then drops the text and counts it in the next batch's `dropped_bytes`.
   void push(std::string_view text, Stream stream);
 
  private:
-  void drain();
+  void drain() EXCLUDES(mutex_);
 
-  std::function<void(const Batch&)> take_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  Batch waiting_;
-  bool is_closing_ = false;
+  std::function<void(const Batch&)> consume_;
+  store::Mutex mutex_;
+  store::ConditionVariable changed_;
+  Batch waiting_ GUARDED_BY(mutex_);
+  bool is_closing_ GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };
 

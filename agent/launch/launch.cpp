@@ -3,29 +3,33 @@
 #include <vector>
 
 #include "agent/launch/launchers.hpp"
+#include "store/base/check.hpp"
+#include "store/base/environment.hpp"
 #include "store/base/hash.hpp"
 #include "store/base/limits.hpp"
 #include "store/base/process.hpp"
 #include "store/base/text.hpp"
-#include "store/config/settings.hpp"
 
 namespace waypost::agent {
 namespace {
 
 using store::concat;
 
-/// Evaluates the texts of the table; see `Launcher`.
+/// Evaluates the table's patterns, whose syntax `Launcher` describes.
 class TableReader {
  public:
   explicit TableReader(const VariableLookup& variables) : variables_(&variables) {}
 
   [[nodiscard]] std::string text(std::string_view pattern) const { return choose(pattern).second; }
 
+  /// Returns nothing unless the value is a whole number from 0.
   [[nodiscard]] std::optional<int> number(std::string_view pattern) const {
     const auto parsed = store::parse_number<int>(store::trim(text(pattern)));
     return parsed >= 0 ? parsed : std::nullopt;
   }
 
+  /// Like `number`, but throws `invalid` for a bad value, since a guess would mix two ranks'
+  /// series.
   [[nodiscard]] std::optional<int> rank(std::string_view pattern) const {
     const auto [alternative, value] = choose(pattern);
     const auto parsed = store::parse_number<int>(store::trim(value));
@@ -42,7 +46,7 @@ class TableReader {
   }
 
  private:
-  /// The first alternative that has a value, and that value.
+  /// Returns the first alternative that has a value, and that value.
   [[nodiscard]] std::pair<std::string_view, std::string> choose(std::string_view pattern) const {
     while (!pattern.empty()) {
       const std::string_view alternative = pattern.substr(0, pattern.find('|'));
@@ -53,11 +57,13 @@ class TableReader {
     return {};
   }
 
+  /// Replaces each `{NAME}` by its value. Returns an empty string if one of them is unset.
   [[nodiscard]] std::string expand(std::string_view rest) const {
     std::string result;
     while (rest.find('{') != std::string_view::npos) {
       const std::size_t open = rest.find('{');
       const std::size_t close = rest.find('}');
+      WAYPOST_CHECK(close != std::string_view::npos && close > open);
       const std::string_view name = rest.substr(open + 1, close - open - 1);
       std::string value = (*variables_)(std::string(name.substr(0, name.find_first_of("%+"))));
       if (name.ends_with('+') && value == "0") return {};
@@ -87,7 +93,8 @@ Job job_from(const TableReader& read) {
 
 constexpr std::string_view ranks_on_node = "{LOCAL_WORLD_SIZE}|{LOCAL_SIZE}";
 
-/// Lightning does not say how many ranks a node has, but the other numbers often allow only one.
+/// Returns the global rank for a node's number and a local rank. Lightning does not say how many
+/// ranks each node has, but the other numbers often leave only one possibility.
 std::optional<int> rank_from_node(const TableReader& read, int local_rank) {
   const int node = read.number("{NODE_RANK}|{GROUP_RANK}").value_or(0);
   if (node == 0) return local_rank;
@@ -104,6 +111,7 @@ std::optional<int> rank_from_node(const TableReader& read, int local_rank) {
   return std::nullopt;
 }
 
+/// The row that gave the rank, which is null if none did, and that rank.
 struct Ranking {
   const Launcher* row = nullptr;
   int rank = 0;
@@ -138,7 +146,8 @@ int local_rank_from(const TableReader& read, int rank) {
   return rank;
 }
 
-/// A host by its name without the domain, whether it is called that or `localhost`.
+/// Returns one name for the master's host, whether `address` is `localhost`, the bare name, or the
+/// name with its domain.
 std::string master_name(const std::string& address, const std::string& host) {
   const bool is_loopback =
       address == "localhost" || address == "::1" || address.starts_with("127.");

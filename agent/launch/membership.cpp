@@ -7,12 +7,12 @@
 #include <utility>
 
 #include "store/base/limits.hpp"
-#include "store/base/text.hpp"
 #include "store/format/file_names.hpp"
 
 namespace waypost::agent {
 namespace {
 
+/// Whether the attempt is a rank of a training, and not an evaluator or a helper that logs for one.
 bool is_trainer(const store::Attempt& attempt) {
   return attempt.role == Role::training && !attempt.start.logs_for_parent;
 }
@@ -28,16 +28,19 @@ std::uint64_t launch_number(std::span<const store::Attempt> attempts, const Laun
                             int rank, std::int64_t now_ms) {
   std::uint64_t number = 1;
   std::map<int, const store::Attempt*> latest_of_rank;
-  std::vector<std::pair<std::uint64_t, const store::Attempt*>> namesakes;
+  std::vector<std::pair<std::uint64_t, const store::Attempt*>> attempts_with_same_identity;
   for (const store::Attempt& attempt : attempts) {
     if (!is_trainer(attempt) || attempt.start.launch_identity != launch.identity) continue;
     const std::string& name = attempt.start.launch;
-    namesakes.emplace_back(store::leading_number(name.substr(name.rfind('-') + 1)), &attempt);
-    if (attempt.rank == rank) number = std::max(number, namesakes.back().first + 1);
+    attempts_with_same_identity.emplace_back(
+        store::leading_number(name.substr(name.rfind('-') + 1)), &attempt);
+    if (attempt.rank == rank)
+      number = std::max(number, attempts_with_same_identity.back().first + 1);
     latest_of_rank[attempt.rank] = &attempt;
   }
+  // A launch is open to a late rank while any of its attempts may still be waiting for that rank.
   std::map<std::uint64_t, bool> is_open;
-  for (const auto& [theirs, attempt] : namesakes) {
+  for (const auto& [theirs, attempt] : attempts_with_same_identity) {
     const bool was_replaced =
         !is_same_process(attempt->start.process, latest_of_rank[attempt->rank]->start.process);
     const bool ended_long_ago =
@@ -81,31 +84,34 @@ bool is_task_alone(const TaskEvidence& evidence) {
   return evidence.was_alone || !evidence.has_siblings;
 }
 
-std::vector<std::string> comparable_command(std::vector<std::string> words,
+std::vector<std::string> comparable_command(std::vector<std::string> arguments,
                                             const std::string& folder) {
   using Path = std::filesystem::path;
   static constexpr auto added = std::to_array<std::string_view>(
       {"hydra.run.dir=", "hydra.output_subdir=", "hydra.job.name=train_ddp_process_"});
   static constexpr auto rank_options = std::to_array<std::string_view>(
       {"--local_rank", "--node_rank", "--global_rank", "--machine_rank"});
+  // Set when the next argument is the value of a rank option, as in `--node_rank 1`.
   bool is_value = false;
-  std::erase_if(words, [&](const std::string& word) {
+  std::erase_if(arguments, [&](const std::string& argument) {
     if (std::exchange(is_value, false)) return true;
-    std::string option = word.substr(0, word.find('='));
+    std::string option = argument.substr(0, argument.find('='));
     if (option.ends_with("-rank")) option[option.size() - 5] = '_';
     if (std::ranges::count(rank_options, option) > 0) {
-      is_value = option.size() == word.size();
+      is_value = option.size() == argument.size();
       return true;
     }
-    return std::ranges::any_of(added, [&](auto start) { return word.starts_with(start); });
+    return std::ranges::any_of(added, [&](auto start) { return argument.starts_with(start); });
   });
-  if (words.empty() || !Path(words.front()).filename().native().starts_with("python")) return words;
-  words.erase(words.begin(), std::find_if(words.begin() + 1, words.end(), [](const auto& word) {
-                return word == "-m" || word == "-c" || !word.starts_with('-');
-              }));
-  if (!words.empty() && !words.front().starts_with('-'))
-    words.front() = (Path(folder) / words.front()).lexically_normal();
-  return words;
+  if (arguments.empty() || !Path(arguments.front()).filename().native().starts_with("python"))
+    return arguments;
+  arguments.erase(arguments.begin(),
+                  std::find_if(arguments.begin() + 1, arguments.end(), [](const auto& argument) {
+                    return argument == "-m" || argument == "-c" || !argument.starts_with('-');
+                  }));
+  if (!arguments.empty() && !arguments.front().starts_with('-'))
+    arguments.front() = (Path(folder) / arguments.front()).lexically_normal();
+  return arguments;
 }
 
 }  // namespace waypost::agent

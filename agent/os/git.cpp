@@ -16,9 +16,10 @@
 namespace waypost::agent {
 namespace {
 
-constexpr std::size_t answer_bytes_max = 16 * store::mebibyte;
-constexpr std::chrono::minutes answer_timeout{1};
+constexpr std::size_t output_bytes_max = 16 * store::mebibyte;
+constexpr std::chrono::minutes command_timeout{1};
 
+/// Removes `user:password@` from an address that has a scheme.
 std::string without_login(std::string url) {
   const std::size_t scheme_end = url.find("://");
   if (scheme_end == std::string::npos) return url;
@@ -27,6 +28,7 @@ std::string without_login(std::string url) {
   return at == std::string::npos || at < host ? url : url.erase(host, at + 1 - host);
 }
 
+/// Saves starting a process in the common case that there is no repository.
 bool is_in_repository(store::Path folder) {
   for (std::error_code absent; !std::filesystem::exists(folder / ".git", absent);
        folder = folder.parent_path()) {
@@ -35,22 +37,23 @@ bool is_in_repository(store::Path folder) {
   return true;
 }
 
-/// Reads until the process has exited, and returns its status, or nothing past a limit. A child
-/// that the program forks meanwhile holds the pipe open, so the pipe's end cannot be waited for.
-std::optional<int> read_answer(pid_t pid, int pipe, std::string& answer) {
-  const auto deadline = std::chrono::steady_clock::now() + answer_timeout;
+/// Reads until the process has exited, and returns its status, or nothing if a limit is passed.
+/// This cannot wait for the end of the pipe, because a child that the program forks meanwhile holds
+/// it open.
+std::optional<int> read_output(pid_t pid, int pipe, std::string& output) {
+  const auto deadline = std::chrono::steady_clock::now() + command_timeout;
   std::optional<int> status;
   std::string block(64 * store::kibibyte, '\0');
-  while (answer.size() <= answer_bytes_max && std::chrono::steady_clock::now() < deadline) {
+  while (output.size() <= output_bytes_max && std::chrono::steady_clock::now() < deadline) {
     pollfd waiting{.fd = pipe, .events = POLLIN, .revents = 0};
     const bool is_ready = poll(&waiting, 1, status ? 0 : 50) > 0;
     const ssize_t got = is_ready ? read(pipe, block.data(), block.size()) : -1;
     if (got > 0) {
-      answer.append(block, 0, static_cast<std::size_t>(got));
+      output.append(block, 0, static_cast<std::size_t>(got));
       continue;
     }
     if (status) return status;
-    // A program that ignores SIGCHLD leaves no status, and then the answer speaks for itself.
+    // A program that ignores SIGCHLD leaves no status to collect. That counts as success.
     if (int code = 0; waitpid(pid, &code, got == 0 ? 0 : WNOHANG) != 0) status = code;
   }
   if (status) return std::nullopt;
@@ -69,6 +72,7 @@ store::Json describe_git(const GitState& git) {
           {"user", git.user}};
 }
 
+// The variables keep git from taking the index's lock, and from fetching a partial clone's objects.
 GitQuery::GitQuery(store::Path folder)
     : folder_(std::move(folder)),
       environment_(environment_with(
@@ -77,41 +81,43 @@ GitQuery::GitQuery(store::Path folder)
   if (folder_.empty()) folder_ = std::filesystem::current_path(gone);
 }
 
-std::optional<std::string> GitQuery::ask(const std::vector<std::string>& question) const {
-  std::vector<std::string> words{"git", "-C", folder_, "-c", "core.fsmonitor="};
-  words.insert(words.end(), question.begin(), question.end());
+std::optional<std::string> GitQuery::run_git(const std::vector<std::string>& git_arguments) const {
+  std::vector<std::string> arguments{"git", "-C", folder_, "-c", "core.fsmonitor="};
+  arguments.insert(arguments.end(), git_arguments.begin(), git_arguments.end());
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return std::nullopt;
   pid_t pid = 0;
-  const bool is_started = spawn(std::move(words), environment_, {-1, ends[1], -1}, pid) == 0;
+  const bool is_started = spawn(std::move(arguments), environment_, {-1, ends[1], -1}, pid) == 0;
   close(ends[1]);
-  std::string answer;
-  const std::optional<int> status = is_started ? read_answer(pid, ends[0], answer) : 1;
+  std::string output;
+  const std::optional<int> status = is_started ? read_output(pid, ends[0], output) : 1;
   close(ends[0]);
   if (!status) {
-    throw Error(ErrorKind::invalid,
-                store::concat("`git ", question[0], "` gave over 16 MiB or took over a minute; ",
-                              "commit large changes first"));
+    throw Error(ErrorKind::invalid, store::concat("`git ", git_arguments[0],
+                                                  "` gave over 16 MiB or took over a minute; ",
+                                                  "commit large changes first"));
   }
-  return *status == 0 ? std::optional(answer) : std::nullopt;
+  return *status == 0 ? std::optional(output) : std::nullopt;
 }
 
 std::optional<GitState> GitQuery::state() const {
   if (folder_.empty() || !is_in_repository(folder_)) return std::nullopt;
   std::istringstream lines(
-      ask({"rev-parse", "--show-toplevel", "HEAD", "--symbolic-full-name", "HEAD"}).value_or(""));
+      run_git({"rev-parse", "--show-toplevel", "HEAD", "--symbolic-full-name", "HEAD"})
+          .value_or(""));
   GitState git;
   for (std::string* const field : {&git.root, &git.commit, &git.branch})
     std::getline(lines, *field);
   if (git.branch.empty()) return std::nullopt;
-  git.origin = store::trim(ask({"config", "remote.origin.url"}).value_or(""));
-  git.user = store::trim(ask({"config", "user.name"}).value_or(""));
+  git.origin = store::trim(run_git({"config", "remote.origin.url"}).value_or(""));
+  git.user = store::trim(run_git({"config", "user.name"}).value_or(""));
   return git;
 }
 
 std::string GitQuery::patch() const {
-  // Plumbing, since no setting of the user's changes its form.
-  return store::without_private_files(ask({"diff-index", "--patch", "HEAD", "--"}).value_or(""));
+  // `diff-index` is used because, unlike `diff`, no setting of the user's changes its output.
+  return store::without_private_files(
+      run_git({"diff-index", "--patch", "HEAD", "--"}).value_or(""));
 }
 
 }  // namespace waypost::agent

@@ -1,3 +1,5 @@
+// Reads a repository's state by running the program `git`. A run records this at its start
+// (run/environment_collector.hpp), and `waypost repro` compares it with the present state.
 #pragma once
 
 #include <optional>
@@ -11,24 +13,28 @@
 
 namespace waypost::agent {
 
-/// The detail `git`, without any password or token in the origin.
+/// Returns the value of the detail `git`, without any password or token in the origin.
 store::Json describe_git(const GitState& git);
 
-/// Asks the program `git` about a folder. It writes nothing there, and fetches nothing.
+/// Queries the repository around one folder. A query writes nothing there and fetches nothing. Any
+/// thread may use the object. Each query throws `invalid` if git prints over 16 MiB or takes over a
+/// minute.
 class WAYPOST_API GitQuery {
  public:
-  /// Notes the environment and, with no folder, the current one, so that any thread can ask later.
+  /// An empty `folder` means the current one. The constructor copies the environment, so that a
+  /// later query is safe while another thread changes it.
   explicit GitQuery(store::Path folder = {});
 
-  /// Empty outside a repository, before its first commit, and without git.
+  /// Returns nothing outside a repository, before its first commit, or if git is not installed.
   [[nodiscard]] std::optional<GitState> state() const;
-  /// The changes to tracked files since the commit, with only the names of binary files and of
-  /// credential files. Throws `Error` if they are over 16 MiB, or git takes over a minute.
+  /// Returns the changes to tracked files since the last commit, as a patch. Binary files and
+  /// credential files appear only by name.
   [[nodiscard]] std::string patch() const;
 
  private:
-  /// What it printed, if it succeeded.
-  [[nodiscard]] std::optional<std::string> ask(const std::vector<std::string>& question) const;
+  /// Returns git's standard output, or nothing if git failed or could not be started.
+  [[nodiscard]] std::optional<std::string> run_git(
+      const std::vector<std::string>& git_arguments) const;
 
   store::Path folder_;
   std::vector<std::string> environment_;

@@ -24,9 +24,10 @@ struct GpuUse {
 bool is_named_in(const std::string& visible, unsigned index, const std::string& uuid) {
   std::istringstream names(visible);
   for (std::string name; std::getline(names, name, ',');) {
-    const std::string_view word = store::trim(name);
-    if (word.starts_with('-')) break;  // CUDA ignores all that follows an invalid index.
-    if (word == std::to_string(index) || (word.starts_with("GPU-") && uuid.starts_with(word)))
+    const std::string_view argument = store::trim(name);
+    if (argument.starts_with('-')) break;  // CUDA ignores all that follows an invalid index.
+    if (argument == std::to_string(index) ||
+        (argument.starts_with("GPU-") && uuid.starts_with(argument)))
       return true;
   }
   return false;
@@ -46,7 +47,7 @@ std::string Gpus::text_of(const char* function, const Device& device) const {
   return text.data();
 }
 
-// It stays loaded and initialized, since the program may be using it too.
+// NVML is never shut down or unloaded, since the program may be using it too.
 Gpus::Gpus(const std::optional<std::string>& visible)
     : library_(dlopen("libnvidia-ml.so.1", RTLD_LAZY)) {
   unsigned count = 0;
@@ -74,10 +75,10 @@ store::Json Gpus::describe() const {
   return list;
 }
 
-void Gpus::read(MetricSamples& readings) const {
+void Gpus::read(MetricSamples& samples) const {
   for (const Device& device : devices_) {
     const auto add = [&](const char* name, auto value) {
-      readings[store::concat("sys.gpu.", device.index, ".", name)] = static_cast<double>(value);
+      samples[store::concat("sys.gpu.", device.index, ".", name)] = static_cast<double>(value);
     };
     if (GpuUse use; call("nvmlDeviceGetUtilizationRates", device.handle, &use)) {
       add("gpu_utilization", use.gpu);

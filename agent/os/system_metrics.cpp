@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <fstream>
-#include <set>
 #include <sstream>
 
 #include "store/base/files.hpp"
@@ -18,7 +17,7 @@ namespace {
 using store::concat;
 using Row = std::vector<std::string>;
 
-/// The words of each line.
+/// Returns the fields of each line that has any. A file that cannot be read has no lines.
 std::vector<Row> rows_of(const std::string& file) {
   std::ifstream lines(file);
   std::vector<Row> rows;
@@ -26,13 +25,14 @@ std::vector<Row> rows_of(const std::string& file) {
     // In a process's `stat`, the command's name may hold anything, and ends in a bracket.
     line.erase(0, line.rfind(')') + 1);
     std::ranges::replace(line, ':', ' ');
-    std::istringstream words(line);
-    Row row{std::istream_iterator<std::string>(words), {}};
+    std::istringstream fields(line);
+    Row row{std::istream_iterator<std::string>(fields), {}};
     if (!row.empty()) rows.push_back(std::move(row));
   }
   return rows;
 }
 
+/// Adds up the numbers in these columns. proc(5) says what each column holds.
 double sum_of(const Row& row, std::initializer_list<std::size_t> columns) {
   double sum = 0;
   for (const std::size_t column : columns) {
@@ -41,7 +41,7 @@ double sum_of(const Row& row, std::initializer_list<std::size_t> columns) {
   return sum;
 }
 
-/// The processor time of a process and all of its descendants, living or waited for.
+/// Returns the processor time of a process and all of its descendants, living or waited for.
 double ticks_of_tree(const std::string& pid) {
   double ticks = 0;
   for (const Row& row : rows_of(concat("/proc/", pid, "/stat")))
@@ -56,7 +56,7 @@ double ticks_of_tree(const std::string& pid) {
   return ticks;
 }
 
-/// On a shared node, only the cores that the job was given are its business one by one.
+/// On a shared node, only the cores that the job was given get a metric each.
 bool is_own_core(int core) {
   cpu_set_t cores;
   return sched_getaffinity(getpid(), sizeof cores, &cores) != 0 ||
@@ -96,24 +96,24 @@ void count_network(MetricSamples& counters) {
   }
 }
 
-void read_memory(MetricSamples& readings) {
+void read_memory(MetricSamples& samples) {
   MetricSamples bytes;
   for (const Row& row : rows_of("/proc/meminfo")) bytes[row[0]] = 1024 * sum_of(row, {1});
   const double total = bytes["MemTotal"];
   const double available = bytes["MemAvailable"];
   if (total == 0) return;
-  readings["sys.ram.total"] = total;
-  readings["sys.ram.available"] = available;
-  readings["sys.ram.used"] = total - available;
-  readings["sys.ram.percent.used"] = 100 * (total - available) / total;
+  samples["sys.ram.total"] = total;
+  samples["sys.ram.available"] = available;
+  samples["sys.ram.used"] = total - available;
+  samples["sys.ram.percent.used"] = 100 * (total - available) / total;
 }
 
-void read_root_disk(MetricSamples& readings) {
+void read_root_disk(MetricSamples& samples) {
   struct statvfs root{};
   if (statvfs("/", &root) != 0 || root.f_blocks == root.f_bfree) return;
   const auto used = static_cast<double>(root.f_blocks - root.f_bfree);
-  readings["sys.disk.root.used"] = used * static_cast<double>(root.f_frsize);
-  readings["sys.disk.root.percent.used"] = 100 * used / (used + static_cast<double>(root.f_bavail));
+  samples["sys.disk.root.used"] = used * static_cast<double>(root.f_frsize);
+  samples["sys.disk.root.percent.used"] = 100 * used / (used + static_cast<double>(root.f_bavail));
 }
 
 }  // namespace
@@ -137,22 +137,22 @@ MetricSamples SystemMetrics::read() {
   for (const auto& [name, count] : counters_) {
     if (before.contains(name)) growth[name] = std::max(0.0, count - before.at(name));
   }
-  MetricSamples readings;
+  MetricSamples samples;
   for (const auto& [name, amount] : growth) {
-    if (name.ends_with("_bps")) readings[name] = amount / seconds;
+    if (name.ends_with("_bps")) samples[name] = amount / seconds;
     if (!name.starts_with("all ") || amount == 0) continue;
     const double percent = 100 * growth.at("busy " + name.substr(4)) / amount;
-    readings["sys.cpu.percent." + name.substr(4)] = percent;
+    samples["sys.cpu.percent." + name.substr(4)] = percent;
     if (name != "all avg") continue;
-    readings["sys.compute.overall"] = percent;
-    readings["sys.compute.utilized"] = std::min(100.0, 100 * growth.at("own") / amount);
+    samples["sys.compute.overall"] = percent;
+    samples["sys.compute.utilized"] = std::min(100.0, 100 * growth.at("own") / amount);
   }
   if (*capture_.cpu) {
-    read_memory(readings);
-    for (const Row& row : rows_of("/proc/loadavg")) readings["sys.load.avg"] = sum_of(row, {0});
+    read_memory(samples);
+    for (const Row& row : rows_of("/proc/loadavg")) samples["sys.load.avg"] = sum_of(row, {0});
   }
-  if (*capture_.disk) read_root_disk(readings);
-  return readings;
+  if (*capture_.disk) read_root_disk(samples);
+  return samples;
 }
 
 }  // namespace waypost::agent

@@ -42,22 +42,24 @@ std::string find_program() {
 
 UploaderProcess::UploaderProcess(const std::vector<std::string>& arguments,
                                  const std::string& api_key) {
-  std::vector<std::string> words{find_program(), "upload"};
-  words.insert(words.end(), arguments.begin(), arguments.end());
+  std::vector<std::string> command{find_program(), "upload"};
+  command.insert(command.end(), arguments.begin(), arguments.end());
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    store::throw_system_error("start", words[0]);
+    store::throw_system_error("start", command[0]);
   }
-  // The uploader finds a key in a file by itself, and so knows which file it is from.
+  // A key from a settings file is not passed on. The uploader reads the file itself, and so knows
+  // where the key came from when it decides which server may receive it.
   const bool is_from_file = api_key == store::Settings().get("comet", "api_key") &&
                             api_key != store::trim(store::get_env("COMET_API_KEY"));
-  const int error = spawn(words, environment_with({{"COMET_API_KEY", is_from_file ? "" : api_key}}),
-                          {ends[1], ends[1], ends[1]}, pid_);
+  const int error =
+      spawn(command, environment_with({{"COMET_API_KEY", is_from_file ? "" : api_key}}),
+            {ends[1], ends[1], ends[1]}, pid_);
   close(ends[1]);
   if (error != 0) {
     close(ends[0]);
     errno = error;
-    store::throw_system_error("start", words[0]);
+    store::throw_system_error("start", command[0]);
   }
   socket_ = ends[0];
 }

@@ -1,3 +1,6 @@
+// Runs `waypost upload` as a child process. Uploading in another process keeps libcurl out of
+// training programs, and keeps a slow or crashing upload from touching them.
+// run/upload_supervisor.hpp decides when to start one.
 #pragma once
 
 #include <sys/types.h>
@@ -8,12 +11,13 @@
 
 namespace waypost::agent {
 
-/// A `waypost upload` beside this process, which is how logging code gets by without curl. It is
-/// found beside the library, else on PATH. Its standard streams are one socket, and it takes the
-/// end of that for the end of the run, so it also finishes up after a SIGKILL.
+/// One uploader process. Its standard streams are one socket, and it treats the end of its input as
+/// the end of the run, so it also finishes the upload after this process gets SIGKILL. Destroying
+/// the object closes the socket, and neither waits for the uploader nor stops it.
 class UploaderProcess {
  public:
-  /// Throws `io` if the program cannot be started.
+  /// Starts `waypost upload` with these arguments. The program is sought beside this library, and
+  /// then on PATH. The API key is passed in the environment. Throws `io` if it cannot be started.
   UploaderProcess(const std::vector<std::string>& arguments, const std::string& api_key);
   ~UploaderProcess();
   UploaderProcess(const UploaderProcess&) = delete;
@@ -21,11 +25,12 @@ class UploaderProcess {
 
   struct Result {
     bool timed_out = false;
-    /// What it printed.
+    /// What the uploader printed, without the prefix "waypost: ".
     std::vector<std::string> lines;
   };
 
-  /// Tells it that the run is over, and waits. After `timeout` it is asked to stop, then made to.
+  /// Tells the uploader that the run is over, and waits for it. After `timeout` it gets SIGTERM,
+  /// and three seconds later SIGKILL. Call this only once.
   Result finish(std::chrono::milliseconds timeout);
 
  private:

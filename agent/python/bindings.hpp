@@ -1,3 +1,7 @@
+// What the files of the extension module `waypost._native` share. module.cpp defines the module and
+// its free functions, run_binding.cpp binds logging, and reader_binding.cpp binds reading. Users
+// call only the Python package around the module. Declare each new binding in waypost/_native.pyi
+// too.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -12,7 +16,6 @@
 
 #include <string_view>
 
-// The module `waypost._native`. What users call is the Python around it; see _native.pyi.
 namespace waypost::python {
 
 namespace nb = nanobind;
@@ -20,10 +23,11 @@ namespace nb = nanobind;
 void bind_run(nb::module_& module);
 void bind_reader(nb::module_& module);
 
-/// One line on stderr.
+/// Prints one line on stderr, with Waypost's prefix. It does not need the GIL.
 void warn(std::string_view line);
 
-/// Lets other threads run meanwhile.
+/// Releases the GIL until the end of the scope, in which no Python object may be touched. Unlike
+/// nanobind's own guard, it is safe in a daemon thread while Python exits.
 class WithoutGil {
  public:
   WithoutGil() = default;

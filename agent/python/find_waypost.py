@@ -1,5 +1,7 @@
-"""Installed as `dropin/waypost.py`. Inside `waypost run`, it makes `import waypost` find the
-package that came with the command, also for a Python that it was not installed into."""
+"""Makes `import waypost` work inside `waypost run`, even for a Python that lacks the package.
+
+This file is installed as `dropin/waypost.py`, in the folder that `waypost run` puts on Python's
+path. It replaces itself with the package that came with the command."""
 
 import importlib.machinery
 import importlib.util
@@ -22,7 +24,7 @@ try:
         )
     )
 except ImportError:
-    # It was built for another Python, but this one may have its own.
+    # That package was built for another version of Python, but this one may have its own.
     _elsewhere = [folder for folder in sys.path if os.path.abspath(folder) != _here]
     _own = importlib.machinery.PathFinder.find_spec("waypost", _elsewhere)
     if _own is None or _own.origin is None:

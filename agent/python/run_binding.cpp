@@ -1,4 +1,6 @@
-#include <algorithm>
+// Binds `waypost::Run` as `_native.Run`, the base class of Python's `waypost.Run`. Options and
+// nested values cross as JSON text, which the Python side has already converted and checked. `log`
+// is the exception: it reads a dict of plain numbers directly, and runs no Python code at all.
 #include <memory>
 
 #include <waypost/waypost.hpp>
@@ -64,7 +66,8 @@ AssetOptions asset_of(std::string_view json) {
 }
 
 /// A run as Python holds it. The GIL guards its members. What is logged after the end, or through a
-/// copy that came by pickle, goes to an attempt on behalf of the first, which opens when needed.
+/// copy that came by pickle, goes to a helper attempt on behalf of the first, which is opened when
+/// it is first needed.
 class Handle {
  public:
   Handle(std::string_view options, const Path& store)
@@ -79,7 +82,8 @@ class Handle {
     options_.on_behalf_of = run_->attempt();
   }
 
-  /// Dropping the last reference is no end: the exit status has yet to say how the run went.
+  /// Leaks an open run, because dropping the last reference must not end it. The run ends at
+  /// `exit`, when the exit status says how it went.
   ~Handle() {
     if (run_) [[maybe_unused]]
       const auto* const until_exit = new (std::nothrow) std::shared_ptr<Run>(std::move(run_));
@@ -88,6 +92,7 @@ class Handle {
   Handle& operator=(const Handle&) = delete;
 
   [[nodiscard]] const Options& options() const { return options_; }
+  /// Returns null after `end`, and for a helper that has not logged yet.
   [[nodiscard]] Run* if_open() const { return run_.get(); }
 
   const std::shared_ptr<Run>& opened() {
@@ -96,7 +101,8 @@ class Handle {
     return run_;
   }
 
-  /// For work that may wait for a disk.
+  /// Calls `work(run)` without the GIL, for work that may wait for a disk. The run stays alive even
+  /// if another thread ends it meanwhile.
   template <typename Work>
   auto without_gil(Work work) {
     const std::shared_ptr<Run> run = opened();
@@ -118,9 +124,8 @@ class Handle {
   std::shared_ptr<Run> run_;
 };
 
-// These three take only what needs no Python code to run, so no other thread or signal handler can
-// come between them and the write.
-
+// The `plain_*` functions accept only objects that can be read without running Python code, so no
+// other thread or signal handler can come between them and the write.
 std::optional<std::string_view> plain_text(PyObject* object) {
   Py_ssize_t size = 0;
   const char* const text =
@@ -139,7 +144,7 @@ std::optional<std::int64_t> plain_integer(PyObject* object) {
 std::optional<double> plain_number(PyObject* object) {
   if (PyFloat_Check(object)) return PyFloat_AsDouble(object);
   const std::optional<std::int64_t> integer = plain_integer(object);
-  // A double may not hold a larger one exactly, and Python's conversion warns of that.
+  // A double may not hold a larger integer exactly. The slow path warns of that.
   constexpr std::int64_t exact_max = std::int64_t{1} << 53U;
   if (!integer || *integer > exact_max || *integer < -exact_max) return std::nullopt;
   return static_cast<double>(*integer);
@@ -156,7 +161,7 @@ std::optional<Position> plain_position(nb::handle step, nb::handle epoch, nb::ha
   return is_whole ? std::optional(position) : std::nullopt;
 }
 
-/// Returns false, having logged nothing, unless all is plain.
+/// Logs a dict of plain names and numbers. For anything else it logs nothing, and returns false.
 bool log_plain(Run& run, nb::handle dictionary, const std::optional<Position>& position) {
   if (!position || !PyDict_CheckExact(dictionary.ptr())) return false;
   thread_local std::vector<Metric> reused;
@@ -174,6 +179,7 @@ bool log_plain(Run& run, nb::handle dictionary, const std::optional<Position>& p
   return true;
 }
 
+/// Implements `Run.log`: the fast path, or else the conversions of `Run._log_converted`.
 void log_any(nb::pointer_and_handle<Handle> self, nb::handle metrics, nb::handle step,
              nb::handle epoch, nb::handle context, nb::handle steps_restart) {
   Run* const run = self.p->if_open();

@@ -1,6 +1,9 @@
 #include "agent/run/active_run.hpp"
 
+#include <tuple>
+
 #include "agent/run/standard_streams.hpp"
+#include "store/base/check.hpp"
 #include "store/base/text.hpp"
 #include "store/gc/maintenance.hpp"
 #include "store/read/logged_files.hpp"
@@ -15,29 +18,31 @@ namespace {
 using store::concat;
 using store::Json;
 
-constexpr std::size_t held_output_bytes_max = 16 * store::kibibyte;
+constexpr std::size_t output_tail_bytes_max = 16 * store::kibibyte;
 
-/// One rank describes the launch, one on each node watches that node, and each has its own output.
-Capture share_of_capture(const RunConfig& request, const AttemptPlacement& placement) {
-  Capture share = request.capture;
-  if (!request.on_behalf_of.empty()) return Capture::nothing();
-  if (placement.is_output_wrapped) share.output = false;
-  if (placement.is_leader) return share;
-  if (request.launch.local_rank != 0) share.cpu = share.gpu = share.disk = share.network = false;
-  share.command = share.code = share.git = share.git_patch = false;
-  share.host = share.packages = share.job = false;
-  return share;
+/// Returns this process's part of the capture. The leader describes the launch, the first rank on
+/// each node samples that node, and every rank records its own output.
+Capture capture_for_rank(const RunConfig& config, const AttemptPlacement& placement) {
+  Capture capture = config.capture;
+  if (!config.on_behalf_of.empty()) return Capture::nothing();
+  if (placement.is_output_wrapped) capture.output = false;
+  if (placement.is_leader) return capture;
+  if (config.launch.local_rank != 0)
+    capture.cpu = capture.gpu = capture.disk = capture.network = false;
+  capture.command = capture.code = capture.git = capture.git_patch = false;
+  capture.host = capture.packages = capture.job = false;
+  return capture;
 }
 
-/// A secret that one run of this process has learned is a secret to the later ones too.
-std::shared_ptr<store::Redactor> make_redactor(const RunConfig& request,
+/// Returns a redactor that also knows every secret that this process's earlier runs have learned.
+std::shared_ptr<store::Redactor> make_redactor(const RunConfig& config,
                                                const AttemptPlacement& placement,
                                                const store::Settings& settings) {
-  // It is never destroyed, since a run may start while the process exits.
+  // This is leaked, since a run may start while the process exits.
   static auto& newest = *new std::atomic<std::shared_ptr<store::Redactor>>();
   auto redactor = std::make_shared<store::Redactor>(
-      std::vector{request.api_key, settings.get("comet", "api_key")},
-      store::keys_of_store(request.store.root(), placement.key));
+      std::vector{config.api_key, settings.get("comet", "api_key")},
+      store::keys_of_store(config.store.root(), placement.key));
   if (const auto earlier = newest.load()) redactor->learn_from(*earlier);
   newest = redactor;
   return redactor;
@@ -47,12 +52,12 @@ bool is_this_process(const store::AttemptStart& other, const store::AttemptStart
   return other.host == own.host && other.process.pid == own.process.pid;
 }
 
-/// The values in a file of credentials are secrets wherever else they turn up.
-void learn_from_file(store::Redactor& redactor, const store::Path& file) {
+/// Teaches the redactor the values in a file of credentials, so that they are masked elsewhere too.
+void add_secrets_of_file(store::Redactor& redactor, const store::Path& file) {
   try {
     redactor.redact_file(file.filename().native(), store::read_file(file, store::mebibyte));
   } catch (const Error&) {
-    return;  // It is no small text, and is kept here all the same.
+    return;  // The file is large or is not text. It is still stored.
   }
 }
 
@@ -72,80 +77,79 @@ std::shared_ptr<ActiveRun> ActiveRun::start(const Options& options, const std::s
 
 ActiveRun::ActiveRun(const Options& options, const store::Settings& settings,
                      const std::string& wrapper_id)
-    : request_(options, settings, wrapper_id),
-      messages_(options),
-      admission_(place_attempt(request_)),
-      redactor_(make_redactor(request_, admission_, settings)),
+    : config_(options, settings, wrapper_id),
+      notifier_(options),
+      placement_(place_attempt(config_)),
+      redactor_(make_redactor(config_, placement_, settings)),
       late_secrets_(redactor_->known_count()),
-      capture_(share_of_capture(request_, admission_)) {
+      capture_(capture_for_rank(config_, placement_)) {
   const store::Filesystem filesystem = store::filesystem_of(folder());
   store::WriterOptions writing = writer_options();
-  // A pool kills its workers when it is done, which would lose a queue.
+  // A helper never queues, because a pool kills its workers when it is done.
   writing.writes_directly = writes_directly_ =
-      admission_.start.logs_for_parent ||
-      request_.is_local_filesystem.value_or(filesystem.is_local);
-  writer_ = std::make_unique<store::Writer>(folder(), admission_.attempt,
-                                            encode_start(admission_.start), std::move(writing));
-  if (!request_.name.empty()) set_name(request_.name);
-  if (!request_.tags.empty()) add_tags(request_.tags);
-  if (admission_.is_leader) {
-    for (const std::string& warning : settings.warnings()) messages_.warn(warning);
-    introduce(filesystem);
-    if (admission_.found) learn_from_earlier_launches(*admission_.found);
+      placement_.start.logs_for_parent || config_.is_local_filesystem.value_or(filesystem.is_local);
+  writer_ = std::make_unique<store::Writer>(folder(), placement_.attempt,
+                                            encode_start(placement_.start), std::move(writing));
+  if (!config_.name.empty()) set_name(config_.name);
+  if (!config_.tags.empty()) add_tags(config_.tags);
+  if (placement_.is_leader) {
+    for (const std::string& warning : settings.warnings()) notifier_.warn(warning);
+    report_start(filesystem);
+    if (placement_.found) review_earlier_launches(*placement_.found);
   }
-  admission_.found.reset();
-  record_parent();
+  placement_.found.reset();
+  record_repro_parent();
   share_secrets(true);
-  if (admission_.start.is_wrapper) return;  // See wrapper.hpp.
-  observer_ = std::make_unique<EnvironmentCollector>(*this, capture_);
-  online_.emplace(request_, admission_, messages_);
+  if (placement_.start.is_wrapper) return;  // See wrapper.hpp.
+  collector_ = std::make_unique<EnvironmentCollector>(*this, capture_);
+  upload_supervisor_.emplace(config_, placement_, notifier_);
 }
 
 store::WriterOptions ActiveRun::writer_options() const {
-  return {.journal_bytes = request_.journal_bytes,
-          .warn = [messages = messages_](const std::string& line) { messages.warn(line); }};
+  return {.journal_bytes = config_.journal_bytes,
+          .warn = [notifier = notifier_](const std::string& line) { notifier.warn(line); }};
 }
 
-void ActiveRun::introduce(const store::Filesystem& filesystem) const {
-  messages_.note(concat(admission_.is_resumed ? "resuming" : "new", " experiment ", admission_.key,
-                        " in ", request_.store.root()));
-  if (filesystem.is_in_memory && (admission_.is_creator || request_.role == Role::training)) {
-    messages_.warn(concat(request_.store.root(), " is on tmpfs, which is memory and may go with ",
+void ActiveRun::report_start(const store::Filesystem& filesystem) const {
+  notifier_.inform(concat(placement_.is_resumed ? "resuming" : "new", " experiment ",
+                          placement_.key, " in ", config_.store.root()));
+  if (filesystem.is_in_memory && (placement_.is_creator || config_.role == Role::training)) {
+    notifier_.warn(concat(config_.store.root(), " is on tmpfs, which is memory and may go with ",
                           "the job; choose a store on a disk with WAYPOST_STORE"));
   }
 }
 
-void ActiveRun::learn_from_earlier_launches(const store::Experiment& found) {
-  for (const std::string& problem : found.problems()) messages_.warn_once("start", problem);
+void ActiveRun::review_earlier_launches(const store::Experiment& found) {
+  for (const std::string& problem : found.problems()) notifier_.warn_once("start", problem);
   for (const store::Attempt& other : found.attempts()) {
     if (other.state != State::running || other.role != Role::training ||
-        other.rank != admission_.rank ||
-        other.start.slurm_restart < admission_.start.slurm_restart ||
-        is_this_process(other.start, admission_.start) || store::is_ancestor(other.start.process)) {
+        other.rank != placement_.rank ||
+        other.start.slurm_restart < placement_.start.slurm_restart ||
+        is_this_process(other.start, placement_.start) || store::is_ancestor(other.start.process)) {
       continue;
     }
-    messages_.warn(
+    notifier_.warn(
         concat("process ", other.start.process.pid, " on ", other.start.host, ", last seen at ",
                store::format_time(other.last_seen_ms), ", may still be training this experiment; ",
                "if so, only one of the two will be shown: stop one, or give each its own key"));
     break;
   }
   const std::string& project = found.origin().creator.project;
-  if (!request_.project.empty() && request_.project != project && !found.has_only_wrappers()) {
-    messages_.warn(concat("the experiment stays in the project that it was created in, ",
+  if (!config_.project.empty() && config_.project != project && !found.has_only_wrappers()) {
+    notifier_.warn(concat("the experiment stays in the project that it was created in, ",
                           project.empty() ? "the default one" : store::in_quotes(project)));
   }
   const store::Metadata metadata(found.history());
   for (const auto& [name, values] : metadata.parameters) {
     for (const store::ParameterValue& value : values) {
-      if (found.attempts()[value.attempt].start.launch != admission_.start.launch) {
+      if (found.attempts()[value.attempt].start.launch != placement_.start.launch) {
         earlier_params_[name].value = value.value;
       }
     }
   }
   try {
     // Read again, since this attempt's own start may be the proof that its job was requeued.
-    const bool has_new_proof = admission_.start.slurm_restart > 0;
+    const bool has_new_proof = placement_.start.slurm_restart > 0;
     for (const store::GcTask& task : has_new_proof
                                          ? store::plan_recovery(store::Experiment(folder()))
                                          : store::plan_recovery(found)) {
@@ -156,66 +160,62 @@ void ActiveRun::learn_from_earlier_launches(const store::Experiment& found) {
   }
 }
 
+// What a child has inherited is leaked and not destroyed: its threads do not exist in the child,
+// and its locks may be held.
 ActiveRun::~ActiveRun() {
-  if (writer_fork_count_ != fork_count) forget_inherited_writer();
-  if (is_forked_child()) [[maybe_unused]]
-    const EnvironmentCollector* const threadless = observer_.release();
-}
-
-/// The parent's writer has no thread here, and its locks may be held: it cannot be destroyed.
-void ActiveRun::forget_inherited_writer() {
-  [[maybe_unused]] const store::Writer* const inherited = writer_.release();
+  if (writer_fork_count_ != fork_count) std::ignore = writer_.release();
+  if (is_forked_child()) std::ignore = collector_.release();
 }
 
 void ActiveRun::open_child_writer() {
-  const std::scoped_lock lock(child_mutex_);
+  const store::MutexLock lock(child_mutex_);
   if (writer_fork_count_ == fork_count) return;
-  store::AttemptStart start = admission_.start;
+  store::AttemptStart start = placement_.start;
   start.logs_for_parent = true;
   start.process = store::this_process();
-  // Data-loader workers leave through `_exit`, which would lose a queue, so this one has none.
+  // A data-loader worker leaves through `_exit`, which would lose a queue, so its writer has none.
   store::WriterOptions writing = writer_options();
   writing.seals = false;
   auto writer = std::make_unique<store::Writer>(
-      folder(), next_attempt_id(folder(), request_.role, admission_.rank), encode_start(start),
+      folder(), next_attempt_id(folder(), config_.role, placement_.rank), encode_start(start),
       std::move(writing));
-  forget_inherited_writer();
+  std::ignore = writer_.release();  // See the destructor.
   writer_ = std::move(writer);
   writer_fork_count_ = fork_count.load();
 }
 
-void ActiveRun::record_parent() {
-  const std::optional<ReproContext>& repetition = request_.repetition;
-  if (!repetition || repetition->is_resume() || admission_.is_resumed || !admission_.is_leader)
-    return;
-  // Not cleaned, since a variable with a suspect name may hold the parent's key.
+void ActiveRun::record_repro_parent() {
+  const std::optional<ReproContext>& repro = config_.repro;
+  if (!repro || repro->is_resume() || placement_.is_resumed || !placement_.is_leader) return;
+  // These bypass the redactor, which takes the parent's key for a secret if a variable with a
+  // suspicious name holds it.
   const auto add = [&](const char* name, const Json& value) {
     require_accepted(writer().add_event(store::EventKind::other,
                                         store::dump({{"name", name}, {"value", value}})));
   };
-  add("parent", repetition->parent);
-  if (repetition->step) add("parent_step", *repetition->step);
-  const store::Path parent = repetition->parent_folder(request_.store);
+  add("parent", repro->parent);
+  if (repro->step) add("parent_step", *repro->step);
+  const store::Path parent = repro->parent_folder(config_.store);
   if (!store::is_present(parent)) return;
-  const store::Metadata labels(store::Experiment(parent).history());
-  if (request_.name.empty() && !labels.name.empty()) set_name(repetition->name_for(labels.name));
-  if (!labels.tags.empty()) add_tags({labels.tags.begin(), labels.tags.end()});
+  const store::Metadata metadata(store::Experiment(parent).history());
+  if (config_.name.empty() && !metadata.name.empty()) set_name(repro->name_for(metadata.name));
+  if (!metadata.tags.empty()) add_tags({metadata.tags.begin(), metadata.tags.end()});
 }
 
 void ActiveRun::share_secrets(bool waits) {
-  if (!request_.invitation) return;
+  if (!config_.channel) return;
   const std::size_t shared = shared_secrets_.exchange(redactor_->known_count());
-  request_.invitation->ask_to_mask(redactor_->fingerprints(shared), waits);
+  config_.channel->request_masking(redactor_->fingerprints(shared), waits);
 }
 
-void ActiveRun::note_new_secrets() {
+void ActiveRun::propagate_new_secrets() {
   share_secrets(false);
   late_secrets_.check(*this);
 }
 
 void ActiveRun::hide_secret(std::string_view value) {
   redactor_->add_secret(value);
-  note_new_secrets();
+  propagate_new_secrets();
 }
 
 void ActiveRun::mark_secret_files(const std::vector<std::string>& paths) {
@@ -225,36 +225,36 @@ void ActiveRun::mark_secret_files(const std::vector<std::string>& paths) {
 
 void ActiveRun::make_records_readable() {
   constexpr std::chrono::milliseconds wait_max(5000);
-  if (!writes_directly_) writer().sync(std::min(request_.disk_timeout, wait_max));
+  if (!writes_directly_) writer().sync(std::min(config_.disk_timeout, wait_max));
 }
 
 void ActiveRun::add_event(store::EventKind kind, Json body) {
   store::redact_event(*redactor_, kind, body);
   require_accepted(writer().add_event(kind, store::dump(body)));
-  note_new_secrets();
+  propagate_new_secrets();
 }
 
 void ActiveRun::log_params(const Json& map, const Json& extras) {
   Json event = store::params_event(map, extras);
   redactor_->redact_json(event);
   require_accepted(writer().add_event(store::EventKind::params, store::dump(event)));
-  note_new_secrets();
+  propagate_new_secrets();
   if (extras.value("source", "") == "auto-logged") return;  // Such as the current step.
   for (const Json& entry : event.at("values")) {
     const auto earlier = earlier_params_.find(entry.at("name"));
     if (earlier == earlier_params_.end()) continue;
-    auto& [value, is_change_said] = earlier->second;
-    // As it would be read back.
+    auto& [value, is_change_reported] = earlier->second;
+    // The value is compared as a reader would get it back.
     const Json kept = store::parse_stored_json(store::dump(entry.at("value")));
-    if (value == kept || is_change_said.exchange(true)) continue;
-    messages_.warn(store::describe_change(earlier->first, value, kept));
+    if (value == kept || is_change_reported.exchange(true)) continue;
+    notifier_.warn(store::describe_change(earlier->first, value, kept));
   }
 }
 
-std::string ActiveRun::log_blocks(const store::FileAttributes& label,
+std::string ActiveRun::log_blocks(const store::FileAttributes& attributes,
                                   const std::function<void(const store::BlockSink&)>& read,
                                   const store::Path& source) {
-  store::FileSearch search(*redactor_, source.empty() ? label.name : source.native());
+  store::FileSearch search(*redactor_, source.empty() ? attributes.name : source.native());
   const auto read_and_search = [&](const store::BlockSink& take) {
     redactor_->pass_without_api_keys(read, [&](std::string_view block) {
       search.add(block);
@@ -262,49 +262,55 @@ std::string ActiveRun::log_blocks(const store::FileAttributes& label,
     });
   };
   store::FileEvent event =
-      store::store_file(folder(), admission_.attempt, label, read_and_search, source);
+      store::store_file(folder(), placement_.attempt, attributes, read_and_search, source);
   const store::FileDigest digest{.hash = event.body.at("hash")};
-  // The mark goes first, so that no uploader ever sees the file without it.
+  // The mark is written first, so that no uploader ever sees the file without it.
   if (search.holds_secret()) mark_secret_files({store::stored_path_of(digest)});
   store::redact_event(*redactor_, store::EventKind::file, event.body);
   require_accepted(writer().add_event(store::EventKind::file, store::dump(event.body), event.data));
-  note_new_secrets();
+  propagate_new_secrets();
   return digest.hash;
 }
 
-std::string ActiveRun::log_file(const store::Path& file, const store::FileAttributes& label) {
+std::string ActiveRun::log_file(const store::Path& file, const store::FileAttributes& attributes) {
   std::error_code unknown;
   const std::filesystem::file_status status = std::filesystem::status(file, unknown);
   if (is_character_file(status) || is_block_file(status)) {
     throw Error(ErrorKind::invalid,
                 concat(file, " is a device, which may have no end; log a plain file"));
   }
-  if (is_regular_file(status) && store::is_credential_file(file)) learn_from_file(*redactor_, file);
+  if (is_regular_file(status) && store::is_credential_file(file))
+    add_secrets_of_file(*redactor_, file);
   const bool is_too_large = file_size(file, unknown) > store::masked_file_bytes_max && !unknown;
-  if (label.is_config || (label.is_masked() && !is_too_large))
-    return log_data(store::read_file(file, store::masked_file_bytes_max), label, file);
+  if (attributes.is_config || (attributes.is_masked() && !is_too_large))
+    return log_data(store::read_file(file, store::masked_file_bytes_max), attributes, file);
   return log_blocks(
-      label, [&](const store::BlockSink& take) { store::for_each_block(file, take); }, file);
+      attributes, [&](const store::BlockSink& take) { store::for_each_block(file, take); }, file);
 }
 
-std::string ActiveRun::log_data(std::string_view bytes, const store::FileAttributes& label,
+std::string ActiveRun::log_data(std::string_view bytes, const store::FileAttributes& attributes,
                                 const store::Path& source) {
   std::string masked;
-  if (label.is_masked() && bytes.size() <= store::masked_file_bytes_max)
-    bytes = masked = store::without_secrets(*redactor_, label, std::string(bytes));
+  if (attributes.is_masked() && bytes.size() <= store::masked_file_bytes_max)
+    bytes = masked = store::without_secrets(*redactor_, attributes, std::string(bytes));
   const auto read = [&](const store::BlockSink& take) {
     for (std::size_t at = 0; at < bytes.size(); at += store::mebibyte)
       take(bytes.substr(at, store::mebibyte));
   };
-  return log_blocks(label, read, source);
+  return log_blocks(attributes, read, source);
 }
 
 void ActiveRun::log_output(std::string_view text, Stream stream) {
-  if (is_forked_child()) {  // A thread that is not here may hold the lock.
+  if (is_forked_child()) {  // One of the parent's threads may have held the lock.
     store_output(redactor_->redact_text(std::string(text)), stream);
     return;
   }
-  const std::scoped_lock lock(console_mutex_);
+  const StreamCopyPause pause;
+  const store::MutexLock lock(console_mutex_);
+  mask_and_store(text, stream);
+}
+
+void ActiveRun::mask_and_store(std::string_view text, Stream stream) {
   store_output(maskers_[static_cast<std::size_t>(stream)].write(text, *redactor_), stream);
 }
 
@@ -318,40 +324,46 @@ void ActiveRun::store_output(std::string_view masked, Stream stream, bool is_cop
 }
 
 void ActiveRun::log_console(std::string_view text, Stream stream) {
-  if (is_forked_child()) return;  // A thread that is not here may hold the lock.
-  const std::scoped_lock lock(console_mutex_);
-  if (consoles_.empty()) return;
-  const std::string lines = consoles_[static_cast<std::size_t>(stream)].write(text);
-  if (!lines.empty()) keep_lines(lines, stream);
+  if (is_forked_child()) return;  // One of the parent's threads may have held the lock.
+  const StreamCopyPause pause;
+  const store::MutexLock lock(console_mutex_);
+  if (filters_.empty()) return;
+  const std::string lines = filters_[static_cast<std::size_t>(stream)].write(text);
+  if (!lines.empty()) record_lines(lines, stream);
 }
 
-/// Ranks mostly print the same, so the others' standard output matters only if they end badly.
-void ActiveRun::keep_lines(std::string_view lines, Stream stream) {
-  if (admission_.is_output_copy) {
-    if (stream == Stream::err) store_output(held_masker_.write(lines, *redactor_), stream, true);
+// Ranks mostly print the same text, so the standard output of all but the leader matters only if
+// they end badly.
+void ActiveRun::record_lines(std::string_view lines, Stream stream) {
+  if (placement_.is_output_copy) {
+    if (stream == Stream::err) store_output(tail_masker_.write(lines, *redactor_), stream, true);
     return;
   }
   const bool is_other_rank =
-      !admission_.is_leader && request_.role == Role::training && *capture_.output;
+      !placement_.is_leader && config_.role == Role::training && *capture_.output;
   if (stream == Stream::err || !is_other_rank) {
-    log_output(lines, stream);
+    mask_and_store(lines, stream);
     return;
   }
-  // It is masked before it is cut, since a part of a secret would not be recognized.
-  held_output_ += held_masker_.write(lines, *redactor_);
-  if (held_output_.size() > 2 * held_output_bytes_max)
-    held_output_.erase(0, held_output_.find('\n', held_output_.size() - held_output_bytes_max));
+  // The tail is masked before it is cut, since a part of a secret would not be recognized.
+  output_tail_ += tail_masker_.write(lines, *redactor_);
+  if (output_tail_.size() > 2 * output_tail_bytes_max)
+    output_tail_.erase(0, output_tail_.find('\n', output_tail_.size() - output_tail_bytes_max));
 }
 
 void ActiveRun::finish_capturing(State state) noexcept {
   try {
-    if (observer_) observer_->finish();
-    const std::scoped_lock lock(console_mutex_);
-    std::vector<TerminalFilter> consoles = std::exchange(consoles_, {});
+    if (collector_) collector_->finish();
+    const StreamCopyPause pause;
+    // A signal handler may have called `exit` while this very thread held the lock.
+    if (pause.is_nested) return;
+    const store::MutexLock lock(console_mutex_);
+    WAYPOST_CHECK(filters_.size() == maskers_.size());
+    std::vector<TerminalFilter> filters = std::exchange(filters_, {});
     for (const Stream stream : {Stream::out, Stream::err}) {
       const auto index = static_cast<std::size_t>(stream);
-      keep_lines(consoles[index].finish(), stream);
-      if (state != State::finished) log_output(std::exchange(held_output_, {}), Stream::out);
+      record_lines(filters[index].finish(), stream);
+      if (state != State::finished) mask_and_store(std::exchange(output_tail_, {}), Stream::out);
       store_output(maskers_[index].finish(*redactor_), stream);
     }
   } catch (const std::exception&) {
@@ -375,7 +387,7 @@ void ActiveRun::add_tags(const std::vector<std::string>& tags) {
 
 void ActiveRun::flush() {
   late_secrets_.check(*this);
-  if (writer_fork_count_ == fork_count) writer_->flush(request_.disk_timeout);
+  if (writer_fork_count_ == fork_count) writer_->flush(config_.disk_timeout);
 }
 
 void ActiveRun::end(State state, std::string_view error) {
@@ -387,24 +399,24 @@ void ActiveRun::end(State state, std::string_view error) {
       {{"state", store::name_of(state)},
        {"error", redactor_->redact_text(std::string(error)).substr(0, store::error_bytes_max)}});
   if (is_forked_child()) {
-    if (writer_fork_count_ == fork_count) writer_->close(body, request_.disk_timeout);
+    if (writer_fork_count_ == fork_count) writer_->close(body, config_.disk_timeout);
     return;
   }
-  std::call_once(ending_, [&] {
+  std::call_once(end_once_, [&] {
     finish_capturing(state);
     late_secrets_.finish(*this, state == State::preempted);
     try {
-      writer_->close(body, request_.disk_timeout);
+      writer_->close(body, config_.disk_timeout);
     } catch (const Error&) {
       failure_at_end_ = std::current_exception();
     }
     try {
-      if (online_) online_->finish(!failure_at_end_);
+      if (upload_supervisor_) upload_supervisor_->finish(!failure_at_end_);
     } catch (const std::exception& failure) {
-      messages_.warn(concat("the upload was not finished: ", failure.what()));
+      notifier_.warn(concat("the upload was not finished: ", failure.what()));
     }
-    if (state == State::failed && request_.role == Role::training && admission_.is_leader)
-      messages_.advise_after_failure(admission_.key, request_.store);
+    if (state == State::failed && config_.role == Role::training && placement_.is_leader)
+      notifier_.advise_after_failure(placement_.key, config_.store);
   });
   if (failure_at_end_) std::rethrow_exception(failure_at_end_);
 }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "agent/run/shards.hpp"
+#include "store/base/check.hpp"
 #include "store/base/text.hpp"
 #include "store/format/file_names.hpp"
 #include "store/format/manifest.hpp"
@@ -35,7 +36,8 @@ void record_prune(ActiveRun& run, const std::vector<std::string>& folders) {
   run.writer().add_control_event(store::EventKind::prune, store::dump({{"folders", folders}}));
 }
 
-/// Marks the checkpoint in `saved` if its score or the run's loss shows that training has diverged.
+/// Marks the checkpoint in `saved`, and returns true, if its score or the run's loss shows that
+/// training has diverged.
 bool mark_if_diverged(ActiveRun& run, const store::Experiment& experiment,
                       const store::Attempt& self, const store::Path& saved,
                       std::optional<double> score) {
@@ -44,31 +46,31 @@ bool mark_if_diverged(ActiveRun& run, const store::Experiment& experiment,
   if (name.empty()) return false;
   run.writer().add_control_event(store::EventKind::diverged,
                                  store::dump({{"folder", saved.filename().string()}}));
-  run.writer().sync(run.request().disk_timeout);
-  run.messages().warn_once(
+  run.writer().sync(run.config().disk_timeout);
+  run.notifier().warn_once(
       "diverged", concat(store::in_quotes(name), " has diverged, so the earlier checkpoints stay"));
   return true;
 }
 
 void prune(ActiveRun& run, const store::Experiment& experiment, const store::Attempt& self) {
   constexpr std::size_t surplus_max = 20;
-  const std::size_t kept = run.request().checkpoints_kept;
+  const std::size_t kept = run.config().checkpoints_kept;
   if (kept == 0) return;
   const std::vector<store::StoredCheckpoint> checkpoints = store::list_checkpoints(experiment);
   const std::vector<std::string> folders = store::folders_to_prune(checkpoints, self, kept);
   if (folders.empty()) {
     const auto count = std::ranges::count_if(checkpoints, &store::StoredCheckpoint::is_usable);
     if (std::cmp_greater(count, kept + surplus_max)) {
-      run.messages().warn_once(
+      run.notifier().warn_once(
           "surplus", concat("over ", kept + surplus_max,
                             " checkpoints are kept, because no later ones continue from them. "
                             "Save with steps that only grow, and call resume() after a restart"));
     }
     return;
   }
-  // Recorded first, so that merging in an older copy does not bring them back.
+  // The prune is recorded first, so that merging in an older copy does not bring the folders back.
   record_prune(run, folders);
-  run.writer().sync(run.request().disk_timeout);
+  run.writer().sync(run.config().disk_timeout);
   for (const std::string& folder : folders) {
     store::remove_tree(run.folder() / store::checkpoints_folder / folder);
   }
@@ -77,13 +79,15 @@ void prune(ActiveRun& run, const store::Experiment& experiment, const store::Att
 /// The lowest rank of a launch checks that its checkpoints can count, and prunes the old ones.
 void review_checkpoints(ActiveRun& run, const store::Path& saved, std::int64_t step,
                         const CheckpointOptions& options) {
-  // Reading the experiment means reading every rank's journal, so the others do it only once.
-  if (run.request().role != Role::training || run.has_lower_rank()) return;
+  // Reading the experiment means reading every rank's journal, so the higher ranks do it only once.
+  if (run.config().role != Role::training || run.has_lower_rank()) return;
   const store::Experiment experiment(run.folder());
   run.has_lower_rank() = !is_lowest_rank(run, experiment);
-  if (options.shards > 1) {
-    const std::string obstacle = obstacle_to_counting(run, experiment, step, options.shards);
-    if (!obstacle.empty()) run.messages().warn_once("shards", obstacle);
+  const std::string problem =
+      options.shards > 1 ? shard_count_problem(run, experiment, step, options.shards) : "";
+  if (!problem.empty()) {
+    run.notifier().warn_once("shards", concat("this checkpoint of ", options.shards,
+                                              " shards cannot count for a resume: ", problem));
   }
   const store::Attempt* const self = experiment.history().find_attempt(run.placement().attempt);
   if (run.has_lower_rank() || self == nullptr) return;
@@ -91,10 +95,12 @@ void review_checkpoints(ActiveRun& run, const store::Path& saved, std::int64_t s
     prune(run, experiment, *self);
 }
 
-/// `from` is the first folder of the checkpoint that the run resumes from, if it has one.
+/// Records the rewind with the last record that it saw of each earlier training attempt. No `step`
+/// means the beginning. `from` names the first folder of the checkpoint that the run resumes from,
+/// if there is one.
 void record_rewind(ActiveRun& run, const store::Experiment& seen, std::optional<std::int64_t> step,
-                   const std::string& from = {}) {
-  if (run.request().role != Role::training) return;
+                   const std::string& from) {
+  if (run.config().role != Role::training) return;
   const store::Attempt* const self = seen.history().find_attempt(run.placement().attempt);
   Json saw = Json::object();
   for (const store::Attempt& attempt : seen.attempts()) {
@@ -108,7 +114,9 @@ void record_rewind(ActiveRun& run, const store::Experiment& seen, std::optional<
   run.writer().add_control_event(store::EventKind::rewind, store::dump(body));
 }
 
+/// Converts to the public type, whose `path` is the folder that `rank` saved, or else the first.
 Checkpoint for_rank(const store::StoredCheckpoint& stored, int rank) {
+  WAYPOST_CHECK(!stored.shards.empty());
   Checkpoint checkpoint{.step = stored.step, .path = stored.shards.front().path, .shards = {}};
   for (const store::StoredCheckpoint::Shard& shard : stored.shards) {
     checkpoint.shards.push_back(shard.path);
@@ -120,30 +128,30 @@ Checkpoint for_rank(const store::StoredCheckpoint& stored, int rank) {
 std::optional<Checkpoint> newest_intact(const ActiveRun& run, const store::Experiment& experiment) {
   const std::optional<store::StoredCheckpoint> found = store::intact_checkpoint_up_to(
       experiment, std::numeric_limits<std::int64_t>::max(),
-      [&](std::string_view line) { run.messages().warn(line); }, run.request().role);
+      [&](std::string_view line) { run.notifier().warn(line); }, run.config().role);
   if (found) return for_rank(with_copies_of_other_ranks(*found, experiment), run.placement().rank);
   const bool is_from_elsewhere = std::ranges::any_of(
       experiment.attempts(),
       [](const store::Attempt& attempt) { return !attempt.start.source.empty(); });
   if (is_from_elsewhere) {
-    run.messages().warn(
+    run.notifier().warn(
         "it came without a checkpoint, so training starts over. The earlier points stay in "
         "`waypost export --all`");
   }
   return std::nullopt;
 }
 
-/// Where the repetition of another experiment begins.
+/// Returns the parent's checkpoint, if this run is a repetition that starts from one.
 std::optional<Checkpoint> inherited_checkpoint(const ActiveRun& run) {
-  const std::optional<ReproContext>& repetition = run.request().repetition;
-  if (!repetition || !repetition->step) return std::nullopt;
-  const store::Experiment parent(repetition->parent_folder(run.request().store));
+  const std::optional<ReproContext>& repro = run.config().repro;
+  if (!repro || !repro->step) return std::nullopt;
+  const store::Experiment parent(repro->parent_folder(run.config().store));
   const auto found = store::intact_checkpoint_up_to(
-      parent, *repetition->step, [&](std::string_view line) { run.messages().warn(line); });
+      parent, *repro->step, [&](std::string_view line) { run.notifier().warn(line); });
   if (found) return for_rank(*found, run.placement().rank);
   throw Error(ErrorKind::not_found,
-              concat("experiment ", repetition->parent, " no longer has its checkpoint at step ",
-                     *repetition->step, "; ask `waypost repro` again"));
+              concat("experiment ", repro->parent, " no longer has its checkpoint at step ",
+                     *repro->step, "; ask `waypost repro` again"));
 }
 
 /// A rewind hides what it saw after its step, so it must not rest on a file that was unreadable.
@@ -188,39 +196,37 @@ void commit_checkpoint(ActiveRun& run, const store::Path& folder, std::int64_t s
   try {
     // The points up to this step are safe before the checkpoint counts, or a resume would skip
     // them.
-    run.writer().sync(run.request().disk_timeout);
+    run.writer().sync(run.config().disk_timeout);
     store::write_atomically(folder / store::manifest_name, manifest.document,
                             run.folder() / store::temporary_name(run.placement().attempt));
-    // After publishing, so that of two ranks that save at once, at least one sees the other.
+    // This follows the manifest, so that of two ranks that save at once, at least one sees the
+    // other.
     if (options.shards == 1) refuse_undeclared_shard(run, folder, step);
   } catch (const Error&) {
-    record_prune(run, {folder.filename()});  // Its folder is about to go, and is not to be missed.
+    record_prune(run, {folder.filename()});  // Readers must not report the folder missing.
     throw;
   }
   try {
     review_checkpoints(run, folder, step, options);
   } catch (const Error& error) {
-    run.messages().warn_once("prune", concat("old checkpoints stay for now: ", error.what()));
+    run.notifier().warn_once("prune", concat("old checkpoints stay for now: ", error.what()));
   }
 }
 
 std::optional<Checkpoint> resume(ActiveRun& run) {
   refuse_in_forked_child(run);
-  run.writer().sync(run.request().disk_timeout);
+  run.writer().sync(run.config().disk_timeout);
   const store::Experiment experiment = read_for_rewind(run);
   std::optional<Checkpoint> checkpoint = newest_intact(run, experiment);
   if (!checkpoint) checkpoint = inherited_checkpoint(run);
-  if (checkpoint) {
-    record_rewind(run, experiment, checkpoint->step, checkpoint->shards.front().filename());
-  } else {
-    record_rewind(run, experiment, std::nullopt);
-  }
+  record_rewind(run, experiment, checkpoint ? std::optional(checkpoint->step) : std::nullopt,
+                checkpoint ? checkpoint->shards.front().filename() : "");
   return checkpoint;
 }
 
 void rewind(ActiveRun& run, std::int64_t step) {
   refuse_in_forked_child(run);
-  record_rewind(run, read_for_rewind(run), step);
+  record_rewind(run, read_for_rewind(run), step, "");
 }
 
 }  // namespace waypost::agent

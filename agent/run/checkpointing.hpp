@@ -1,18 +1,27 @@
+// Saves, prunes and resumes a run's checkpoints, for the calls of `Run` that have those names. The
+// rules for which checkpoints count are in store/read/checkpoints.hpp, those for deleting them in
+// store/gc/pruning.hpp, and the checks among ranks in shards.hpp. Every function here throws
+// `Error`, and throws `invalid` in a forked child.
 #pragma once
 
 #include <optional>
 
 #include "agent/run/active_run.hpp"
 
-// Saving, pruning and resuming, as a run does them. All of these throw `Error`.
 namespace waypost::agent {
 
-/// Returns a new, empty folder.
+/// Creates and returns an empty folder. The caller must commit it or remove it.
 store::Path begin_checkpoint(ActiveRun& run, std::int64_t step, const CheckpointOptions& options);
+/// Syncs and hashes the files in `folder`, records the checkpoint, syncs the journal, and only then
+/// writes the manifest that makes the checkpoint count. A crash before that leaves a folder that
+/// readers ignore. The lowest rank then prunes, and a failure to prune is only a warning.
 void commit_checkpoint(ActiveRun& run, const store::Path& folder, std::int64_t step,
                        const CheckpointOptions& options);
 
+/// Returns the newest intact checkpoint, and records a rewind to it. A repetition that has none yet
+/// may get its parent's.
 std::optional<Checkpoint> resume(ActiveRun& run);
+/// Records a rewind to `step`, if there is an earlier training launch to set aside.
 void rewind(ActiveRun& run, std::int64_t step);
 
 }  // namespace waypost::agent

@@ -1,8 +1,6 @@
 #include "agent/run/environment_collector.hpp"
 
-#include <condition_variable>
 #include <cstdlib>
-#include <mutex>
 
 #include "agent/capture/capture_options.hpp"
 #include "agent/capture/host.hpp"
@@ -11,43 +9,44 @@
 #include "agent/run/active_run.hpp"
 #include "agent/start/wrapper_channel.hpp"
 #include "store/base/cpu_info.hpp"
+#include "store/base/mutex.hpp"
 #include "store/base/text.hpp"
 #include "store/base/threads.hpp"
 
 namespace waypost::agent {
 namespace {
 
-/// The detail `launch`: what `waypost repro` needs. `is_wrapped` says that the run is the one of a
-/// `waypost run`, whose command is then kept too.
-store::Json describe_launch(const RunConfig& request, const std::vector<std::string>& command,
-                            bool is_wrapped) {
+/// Returns the value of the detail `launch`, which is what `waypost repro` needs. A run that shares
+/// its experiment with a `waypost run` keeps the wrapper's command too.
+store::Json describe_launch(const ActiveRun& run, const std::vector<std::string>& command) {
+  const RunConfig& config = run.config();
   store::Json launch = describe_start(command);
   const std::string outer = store::get_env(wrapped_command_variable);
-  if (!request.own_wrapper.empty()) {
+  if (!config.own_wrapper.empty()) {
     launch["wrapper"] = store::Json(launch);
-  } else if (is_wrapped && !outer.empty()) {
+  } else if (!run.placement().start.wrapper.empty() && !outer.empty()) {
     launch["wrapper"] = store::parse_json(outer);
   }
   launch.erase("command");  // It is among the details of the host.
   std::vector<std::string> uncaptured;
   for (const CaptureSwitch& one : capture_switches) {
-    if (!*(request.capture.*one.field)) uncaptured.emplace_back(one.name);
+    if (!*(config.capture.*one.field)) uncaptured.emplace_back(one.name);
   }
   launch.update({{"cpu", store::processor_name()},
                  {"cores", store::usable_cores()},
                  {"waypost", WAYPOST_VERSION},
-                 {"is_wrapped", request.invitation.has_value()},
-                 {"ordinal", request.ordinal.value_or(0)},
-                 {"online", request.online},
+                 {"is_wrapped", config.channel.has_value()},
+                 {"ordinal", config.ordinal.value_or(0)},
+                 {"online", config.online},
                  {"uncaptured", uncaptured}});
   return launch;
 }
 
-constexpr std::chrono::seconds git_patience{5};
+constexpr std::chrono::seconds git_timeout{5};
 constexpr std::chrono::seconds first_sample_after{1};
 constexpr std::chrono::seconds sample_interval{30};
 
-/// An empty value means no card, unlike an unset variable.
+/// Reads `CUDA_VISIBLE_DEVICES`. An empty value means no GPU, whereas an unset variable means all.
 std::optional<std::string> visible_gpus() {
   const char* const value = std::getenv("CUDA_VISIBLE_DEVICES");
   return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
@@ -55,57 +54,56 @@ std::optional<std::string> visible_gpus() {
 
 }  // namespace
 
-class EnvironmentCollector::Work {
+/// The thread calls the run only while it holds `mutex_` and `run_` is not null. It never holds the
+/// mutex while it waits for git, `/proc` or the driver.
+class EnvironmentCollector::SharedState {
  public:
-  Work(ActiveRun& run, const Capture& capture, bool is_deferring)
-      : capture_(capture), run_(&run), is_deferring_(is_deferring) {
-    if (*capture.git || *capture.git_patch) git_.emplace();
-    is_asking_git_ = git_.has_value();
-  }
+  SharedState(ActiveRun& run, const Capture& capture, bool is_deferring)
+      : capture_(capture), run_(&run), is_deferring_(is_deferring) {}
 
-  [[nodiscard]] bool samples() const {
-    return *capture_.cpu || *capture_.gpu || *capture_.disk || *capture_.network;
-  }
-  [[nodiscard]] bool needs_thread() const { return git_ || samples(); }
+  [[nodiscard]] bool needs_thread() const { return git_ || wants_system_metrics(capture_); }
 
-  void record_process(const std::optional<std::vector<std::string>>& wrapped_command) {
-    tolerate([&] {
+  void record_process(const ActiveRun& run,
+                      const std::optional<std::vector<std::string>>& wrapped_command) {
+    warn_on_failure([&] {
       store::Json host = *capture_.host ? describe_host() : store::Json::object();
       if (*capture_.command) {
         const std::vector<std::string> command =
-            wrapped_command ? *wrapped_command : command_words();
+            wrapped_command ? *wrapped_command : command_line();
         host["command"] = command;
-        record_detail("launch", describe_launch(run_->request(), command,
-                                                !run_->placement().start.wrapper.empty()));
+        record_detail("launch", describe_launch(run, command));
       }
       record_detail("host", host);
       if (*capture_.job) record_detail("system_info", describe_job());
     });
   }
 
-  void observe() {
-    if (git_) tolerate([this] { record_git(); });
+  /// The body of the thread.
+  void collect() {
+    if (git_) warn_on_failure([this] { record_git(); });
     {
-      const std::scoped_lock lock(mutex_);
-      is_asking_git_ = false;
+      const store::MutexLock lock(mutex_);
+      is_waiting_for_git_ = false;
     }
     changed_.notify_all();
-    if (samples()) tolerate([this] { keep_sampling(); });
+    if (wants_system_metrics(capture_)) warn_on_failure([this] { keep_sampling(); });
   }
 
   void finish() {
-    std::unique_lock lock(mutex_);
+    const store::MutexLock lock(mutex_);
     if (run_ == nullptr) return;
-    if (!changed_.wait_for(lock, git_patience, [this] { return !is_asking_git_; })) {
-      run_->messages().warn("the git state is left out: git had not answered when the run ended");
+    const auto deadline = std::chrono::steady_clock::now() + git_timeout;
+    while (is_waiting_for_git_ && changed_.wait_until(mutex_, deadline)) {
     }
+    if (is_waiting_for_git_)
+      run_->notifier().warn("the git state is left out: git had not answered when the run ended");
     for (const Entry& entry : std::exchange(deferred_, {})) entry(*run_);
     run_ = nullptr;
     changed_.notify_all();
   }
 
   void stop() {
-    const std::scoped_lock lock(mutex_);
+    const store::MutexLock lock(mutex_);
     run_ = nullptr;
     changed_.notify_all();
   }
@@ -113,17 +111,18 @@ class EnvironmentCollector::Work {
  private:
   using Entry = std::function<void(ActiveRun&)>;
 
-  void tolerate(const std::function<void()>& task) {
+  void warn_on_failure(const std::function<void()>& task) {
     try {
       task();
     } catch (const std::exception& error) {
-      const std::scoped_lock lock(mutex_);
-      if (run_ != nullptr) run_->messages().warn(store::concat("not captured: ", error.what()));
+      const store::MutexLock lock(mutex_);
+      if (run_ != nullptr) run_->notifier().warn(store::concat("not captured: ", error.what()));
     }
   }
 
+  /// Applies `entry` to the run, at once or in `finish`.
   void record(Entry entry) {
-    const std::scoped_lock lock(mutex_);
+    const store::MutexLock lock(mutex_);
     if (is_deferring_) {
       deferred_.push_back(std::move(entry));
     } else if (run_ != nullptr) {
@@ -148,10 +147,13 @@ class EnvironmentCollector::Work {
     });
   }
 
-  /// Returns false if the run has ended meanwhile.
+  /// Sleeps, and returns false as soon as the collector is stopped.
   bool pause(std::chrono::seconds length) {
-    std::unique_lock lock(mutex_);
-    return !changed_.wait_for(lock, length, [this] { return run_ == nullptr; });
+    const store::MutexLock lock(mutex_);
+    const auto deadline = std::chrono::steady_clock::now() + length;
+    while (run_ != nullptr && changed_.wait_until(mutex_, deadline)) {
+    }
+    return run_ != nullptr;
   }
 
   void keep_sampling() {
@@ -160,40 +162,42 @@ class EnvironmentCollector::Work {
     std::optional<Gpus> gpus;
     if (*capture_.gpu) record_detail("gpus", gpus.emplace(visible_gpus_).describe());
     do {
-      MetricSamples readings = system.read();
-      if (gpus) gpus->read(readings);
+      MetricSamples samples = system.read();
+      if (gpus) gpus->read(samples);
       std::vector<Metric> metrics;
-      for (const auto& [name, value] : readings) metrics.emplace_back(name, value);
-      const std::scoped_lock lock(mutex_);
+      for (const auto& [name, value] : samples) metrics.emplace_back(name, value);
+      const store::MutexLock lock(mutex_);
       if (run_ != nullptr && !metrics.empty()) run_->writer().add_points(metrics, {});
     } while (pause(sample_interval));
   }
 
   const Capture capture_;
-  // Both are made here, since the program may be changing its environment while the thread works.
-  std::optional<GitQuery> git_;
+  // The constructor reads the environment for `git_` and `visible_gpus_`, because the program may
+  // be changing it while the thread works.
+  const std::optional<GitQuery> git_ =
+      *capture_.git || *capture_.git_patch ? std::optional(GitQuery()) : std::nullopt;
   const std::optional<std::string> visible_gpus_ = visible_gpus();
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  /// Null once it has ended.
-  ActiveRun* run_;
+  store::Mutex mutex_;
+  store::ConditionVariable changed_;
+  /// Null once the collector has been finished or destroyed.
+  ActiveRun* run_ GUARDED_BY(mutex_);
   const bool is_deferring_;
-  bool is_asking_git_ = false;
-  std::vector<Entry> deferred_;
+  bool is_waiting_for_git_ GUARDED_BY(mutex_) = git_.has_value();
+  std::vector<Entry> deferred_ GUARDED_BY(mutex_);
 };
 
 EnvironmentCollector::EnvironmentCollector(
     ActiveRun& run, const Capture& capture,
     const std::optional<std::vector<std::string>>& wrapped_command)
-    : work_(std::make_shared<Work>(run, capture, wrapped_command.has_value())) {
-  work_->record_process(wrapped_command);
-  if (work_->needs_thread())
-    store::start_thread_without_signals([work = work_] { work->observe(); }).detach();
+    : state_(std::make_shared<SharedState>(run, capture, wrapped_command.has_value())) {
+  state_->record_process(run, wrapped_command);
+  if (state_->needs_thread())
+    store::start_thread_without_signals([state = state_] { state->collect(); }).detach();
 }
 
-EnvironmentCollector::~EnvironmentCollector() { work_->stop(); }
+EnvironmentCollector::~EnvironmentCollector() { state_->stop(); }
 
-void EnvironmentCollector::finish() { work_->finish(); }
+void EnvironmentCollector::finish() { state_->finish(); }
 
 }  // namespace waypost::agent

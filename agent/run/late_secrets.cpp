@@ -12,6 +12,7 @@
 namespace waypost::agent {
 namespace {
 
+/// One pass over the experiment's events and checkpoints, which appends the corrections.
 class RecordCheck {
  public:
   RecordCheck(ActiveRun& run, std::uint64_t others_bytes_max)
@@ -22,7 +23,8 @@ class RecordCheck {
 
   void run() {
     for (const store::HistoryEvent& event : experiment_.history().events) {
-      // The leader also answers for other ranks and earlier launches, which may never have known.
+      // The leader also checks other ranks and earlier launches, which may never have known the
+      // secret.
       if (is_own(event.stored->attempt) || run_->placement().is_leader)
         skip_if_damaged([&] { check_event(event); });
     }
@@ -39,7 +41,8 @@ class RecordCheck {
     return attempt == run_->placement().attempt;
   }
 
-  /// Reading all the large files of earlier launches would make each resume cost the history.
+  /// Charges another attempt's large file to the budget, and returns whether it fits. Without a
+  /// budget, each resume would read every file that the experiment ever logged.
   bool may_read(const std::string& attempt, const store::FileDigest& digest) {
     if (is_own(attempt) || digest.bytes <= store::inline_file_bytes_max) return true;
     if (digest.bytes > others_bytes_left_) return false;
@@ -47,7 +50,7 @@ class RecordCheck {
     return true;
   }
 
-  /// What is damaged or gone cannot leave either.
+  /// Ignores damaged and missing data, which cannot be uploaded or bundled either.
   template <typename Check>
   static void skip_if_damaged(const Check& check) {
     try {
@@ -103,11 +106,11 @@ class RecordCheck {
 
 }  // namespace
 
-void LateSecrets::finish(ActiveRun& run, bool is_in_a_hurry) noexcept {
+void LateSecrets::finish(ActiveRun& run, bool is_preempted) noexcept {
   if (run.placement().is_leader && !run.is_forked_child()) {
-    const std::scoped_lock lock(mutex_);
+    const store::MutexLock lock(mutex_);
     checked_count_ = first_count_;
-    if (!is_in_a_hurry) others_bytes_max_ = std::numeric_limits<std::uint64_t>::max();
+    if (!is_preempted) others_bytes_max_ = std::numeric_limits<std::uint64_t>::max();
   }
   check(run, true);
 }
@@ -116,19 +119,19 @@ void LateSecrets::check(ActiveRun& run, bool is_urgent) noexcept {
   // In a forked child, SQLite's locks and ours may be held by a thread that is not there.
   if (run.is_forked_child()) return;
   try {
-    const std::scoped_lock lock(mutex_);
+    const store::MutexLock lock(mutex_);
     const std::size_t known_count = run.redactor().known_count();
     const Clock::time_point now = Clock::now();
-    is_put_off_ = known_count != checked_count_;
-    if (!is_put_off_ || (!is_urgent && spent_ > std::chrono::seconds(1) + (now - began_) / 100))
+    is_deferred_ = known_count != checked_count_;
+    if (!is_deferred_ || (!is_urgent && spent_ > std::chrono::seconds(1) + (now - began_) / 100))
       return;
     try {
       run.make_records_readable();
       RecordCheck(run, others_bytes_max_).run();
       checked_count_ = known_count;
-      is_put_off_ = false;
+      is_deferred_ = false;
     } catch (const Error& error) {
-      run.messages().warn_once(
+      run.notifier().warn_once(
           "secrets",
           store::concat("a new secret is not masked in earlier records: ", error.what()));
     }

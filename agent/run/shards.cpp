@@ -22,15 +22,17 @@ std::set<store::Path> names_under(const store::Path& folder) {
   return names;
 }
 
-std::string reason_against_counting(const ActiveRun& run, const store::Experiment& experiment,
-                                    std::int64_t step, int shards) {
+}  // namespace
+
+std::string shard_count_problem(const ActiveRun& run, const store::Experiment& experiment,
+                                std::int64_t step, int shards) {
   const std::string& launch = run.placement().start.launch;
   std::set<int> ranks{run.placement().rank};
   for (const store::Attempt& other : experiment.attempts()) {
     if (other.start.launch == launch) ranks.insert(other.rank);
   }
   const bool lacks_ranks = std::ssize(ranks) < shards;
-  const int size = run.placement().start.launch_identity.empty() ? 1 : run.request().launch.size;
+  const int size = run.placement().start.launch_identity.empty() ? 1 : run.config().launch.size;
   if (lacks_ranks && size > 0 && size < shards) {
     return concat("this launch has ", size, size == 1 ? " rank" : " ranks",
                   "; give that as shards, or give each process its rank");
@@ -53,17 +55,8 @@ std::string reason_against_counting(const ActiveRun& run, const store::Experimen
   return {};
 }
 
-}  // namespace
-
-std::string obstacle_to_counting(const ActiveRun& run, const store::Experiment& experiment,
-                                 std::int64_t step, int shards) {
-  const std::string reason = reason_against_counting(run, experiment, step, shards);
-  if (reason.empty()) return {};
-  return concat("this checkpoint of ", shards, " shards cannot count for a resume: ", reason);
-}
-
 void refuse_undeclared_shard(const ActiveRun& run, const store::Path& folder, std::int64_t step) {
-  if (run.request().role != Role::training) return;
+  if (run.config().role != Role::training) return;
   const std::string infix = concat(".step", step, ".");
   const std::set<store::Path> own_names = names_under(folder);
   const auto has_other_files = [&](const store::Path& other) {

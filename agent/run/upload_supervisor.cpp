@@ -8,47 +8,44 @@ namespace waypost::agent {
 
 using store::concat;
 
-UploadSupervisor::UploadSupervisor(const RunConfig& request, const AttemptPlacement& placement,
-                                   UserNotifier messages)
-    : request_(&request),
+UploadSupervisor::UploadSupervisor(const RunConfig& config, const AttemptPlacement& placement,
+                                   UserNotifier notifier)
+    : config_(&config),
       key_(placement.key),
       is_leader_(placement.is_leader),
-      messages_(std::move(messages)) {
-  if (request.uploads() && is_leader_) start_uploader();
-}
-
-std::string UploadSupervisor::command_for_later() const {
-  return concat("waypost upload ", key_, " ", request_->store.option());
+      notifier_(std::move(notifier)) {
+  if (config.uploads() && is_leader_) start_uploader();
 }
 
 void UploadSupervisor::start_uploader() {
   try {
     uploader_ = std::make_unique<UploaderProcess>(
-        std::vector<std::string>{"--beside-run", "--store", request_->store.root(), key_},
-        request_->api_key);
+        std::vector<std::string>{"--beside-run", "--store", config_->store.root(), key_},
+        config_->api_key);
   } catch (const Error& error) {
-    messages_.warn(concat(error.what(), "; the run is stored, but not uploaded as it goes"));
+    notifier_.warn(concat(error.what(), "; the run is stored, but not uploaded as it goes"));
   }
 }
 
 void UploadSupervisor::finish(bool is_stored_whole) {
-  // The leader's uploader has left if other ranks outlived it, so the last of them sends the rest.
-  if (request_->uploads() && !is_leader_ && is_stored_whole &&
-      store::Experiment(request_->store.folder_of(key_)).state() != State::running) {
+  // If other ranks outlive the leader, its uploader has gone, so the last of them sends the rest.
+  if (config_->uploads() && !is_leader_ && is_stored_whole &&
+      store::Experiment(config_->store.folder_of(key_)).state() != State::running) {
     start_uploader();
   }
+  const std::string command = concat("waypost upload ", key_, " ", config_->store.option());
   if (!uploader_) {
-    const bool lacks_key = request_->online && request_->api_key.empty();
+    const bool lacks_key = config_->online && config_->api_key.empty();
     if (is_leader_ && is_stored_whole) {
-      messages_.note(concat("saved", lacks_key ? ", and there is no API key" : " offline",
-                            "; to upload later: ", command_for_later()));
+      notifier_.inform(concat("saved", lacks_key ? ", and there is no API key" : " offline",
+                              "; to upload later: ", command));
     }
     return;
   }
-  const UploaderProcess::Result result = uploader_->finish(request_->upload_timeout);
-  for (const std::string& line : result.lines) messages_.warn(line);
+  const UploaderProcess::Result result = uploader_->finish(config_->upload_timeout);
+  for (const std::string& line : result.lines) notifier_.warn(line);
   if (result.lines.empty()) {
-    messages_.warn("the uploader stopped without a report; to upload: " + command_for_later());
+    notifier_.warn("the uploader stopped without a report; to upload: " + command);
   }
 }
 

@@ -1,3 +1,6 @@
+// Decides whether a run starts an uploader (os/uploader_process.hpp), and tells the user at the end
+// what was uploaded or how to upload it later. The run and the uploader share only the store's
+// files.
 #pragma once
 
 #include <memory>
@@ -9,24 +12,26 @@
 
 namespace waypost::agent {
 
-/// A run's dealings with the uploader, or with the lack of one. Nothing here fails the run.
+/// An uploader that fails causes a warning, and never fails the run. `config` must outlive the
+/// object.
 class UploadSupervisor {
  public:
-  /// Starts the uploader, for one rank of the launch, and does not wait for it.
-  UploadSupervisor(const RunConfig& request, const AttemptPlacement& placement,
-                   UserNotifier messages);
+  /// Starts an uploader if the run is online, has an API key and is its launch's leader. It does
+  /// not wait for the uploader.
+  UploadSupervisor(const RunConfig& config, const AttemptPlacement& placement,
+                   UserNotifier notifier);
 
-  /// After the run's last record: waits for the uploader, and says what is left and how to send it.
+  /// Waits for the uploader up to the upload timeout, and prints its report. Call it once, after
+  /// the run's last record. `is_stored_whole` says whether the writer closed without an error.
   void finish(bool is_stored_whole);
 
  private:
   void start_uploader();
-  [[nodiscard]] std::string command_for_later() const;
 
-  const RunConfig* request_;
+  const RunConfig* config_;
   std::string key_;
   bool is_leader_;
-  UserNotifier messages_;
+  UserNotifier notifier_;
   std::unique_ptr<UploaderProcess> uploader_;
 };
 

@@ -2,25 +2,15 @@
 
 #include <unistd.h>
 
-#include <algorithm>
-#include <array>
-#include <atomic>
-
 #include "store/base/hash.hpp"
 #include "store/base/text.hpp"
 
 namespace waypost::agent {
 
-/// Hashes, with no lock: a forked child may warn too, whatever the parent's threads held.
-struct UserNotifier::Said {
-  /// The topic's in the upper half, and the line's in the lower.
-  std::array<std::atomic<std::uint64_t>, 512> lines{};
-};
-
 UserNotifier::UserNotifier(const Options& options)
-    : quiet_(options.quiet), on_message_(options.on_message), said_(std::make_shared<Said>()) {}
+    : quiet_(options.quiet), on_message_(options.on_message) {}
 
-void UserNotifier::note(std::string_view line) const noexcept {
+void UserNotifier::inform(std::string_view line) const noexcept {
   if (!quiet_) warn(line);
 }
 
@@ -37,23 +27,23 @@ void UserNotifier::warn(std::string_view line) const noexcept {
   }
 }
 
-void UserNotifier::warn_once(std::string_view topic, const std::string& line) const noexcept {
+void UserNotifier::warn_once(std::string_view topic, std::string_view line,
+                             int lines_max) const noexcept {
   const std::uint64_t hash = (store::checksum(topic) << 32U) | (store::checksum(line) >> 32U) | 1U;
-  int lines_left = 20;
-  for (std::atomic<std::uint64_t>& slot : said_->lines) {
+  for (std::atomic<std::uint64_t>& slot : *shown_) {
     std::uint64_t found = 0;
     if (slot.compare_exchange_strong(found, hash)) {
-      warn(line);
+      warn(&slot == &shown_->back() ? "there are more such warnings, which are not shown" : line);
       return;
     }
-    if (found == hash || (found >> 32U == hash >> 32U && --lines_left == 0)) return;
+    if (found == hash || (found >> 32U == hash >> 32U && --lines_max == 0)) return;
   }
 }
 
 void UserNotifier::advise_after_failure(const std::string& key, const store::Store& store) const {
   const std::string repro = store::concat("waypost repro ", key, " ", store.option());
-  note(store::concat("it failed; to resume it: ", repro, " --resume | sh"));
-  note(store::concat("to repeat it under a new key: ", repro, " | sh"));
+  inform(store::concat("it failed; to resume it: ", repro, " --resume | sh"));
+  inform(store::concat("to repeat it under a new key: ", repro, " | sh"));
 }
 
 }  // namespace waypost::agent

@@ -1,3 +1,6 @@
+// The tracking side of `waypost run`, which records a command's output and how it ended.
+// tools/cli/recording/run.cpp runs the command itself. The wrapper hears from the programs inside
+// it through start/wrapper_channel.hpp, and wrapper_attempt.hpp creates and deletes its attempts.
 #pragma once
 
 #include <map>
@@ -11,27 +14,27 @@ namespace waypost::agent {
 
 class OutputQueue;
 
-/// The attempt of `waypost run`: an evaluator that records a command's output and how it ended.
-///
-/// It makes an experiment before the command starts, so that one which never logs is tracked too.
-/// If the command's first run names another key, the attempt moves there with its output, and the
-/// empty experiment goes. It uploads only at the end, and only if that run does. If the program
-/// switches tracking off and starts no run, the attempt leaves nothing.
-///
-/// Only the constructor throws.
+/// The wrapper is an evaluator's attempt. It creates an experiment before the command starts, so
+/// that a command that never logs is tracked too. If the command's first run names another key, the
+/// attempt moves there with its output, and the empty experiment is deleted. The wrapper uploads
+/// only at the end, and only if that run does. If the program switches tracking off and starts no
+/// run, the wrapper leaves nothing behind.
 class WAYPOST_API Wrapper {
  public:
+  /// Starts the attempt, but not `command`. Throws `Error` as `waypost::start` does. No other call
+  /// throws: a later failure is a warning.
   Wrapper(Options options, const std::vector<std::string>& command);
   ~Wrapper();
   Wrapper(const Wrapper&) = delete;
   Wrapper& operator=(const Wrapper&) = delete;
 
-  /// What the command needs in its environment.
+  /// Returns the variables that the caller must add to the command's environment.
   [[nodiscard]] const std::map<std::string, std::string>& variables() const { return variables_; }
-  /// From any thread. It only queues, so that a stalled store stalls neither the command nor its
-  /// signals.
+  /// Queues the command's output, so that a stalled store stalls neither the command nor its
+  /// signals. Any thread may call this, but only before `end`.
   void log_console(std::string_view text, Stream stream) noexcept;
-  /// `was_killed` says that a run inside may not have had the time to say how to upload.
+  /// Records the queued output and how the command ended, and then uploads. Call it once.
+  /// `was_killed` says that a run inside may have had no time to tell the user how to upload.
   void end(State state, const std::string& error, bool was_killed) noexcept;
 
  private:

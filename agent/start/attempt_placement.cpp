@@ -1,3 +1,12 @@
+// A start goes through `choose_key`, `agree_with_wrapper`, `create_or_open` and `place_in_launch`.
+//
+//   The process            Its key, if it gives none           Its rank
+//   alone                  a new one                           0
+//   a distributed rank     the one that the ranks agree on     the launcher's
+//   a requeued job         that of its one resumable run       as before
+//   a task of a sweep      a new one                           0, unless it shares task 0's key
+//   inside a wrapper       the wrapper's, in the first launch  the launcher's
+//   a helper of a run      that run's                          that run's
 #include "agent/start/attempt_placement.hpp"
 
 #include <algorithm>
@@ -13,15 +22,6 @@
 #include "store/format/checksummed_json.hpp"
 #include "store/format/file_names.hpp"
 
-// A start goes through `choose_key`, `agree_with_wrapper`, `create_or_open` and `place_in_launch`.
-//
-//   The process            Its key, if it gives none           Its rank
-//   alone                  a new one                           0
-//   a distributed rank     the one that the ranks agree on     the launcher's
-//   a requeued job         that of its one resumable run       as before
-//   a task of a sweep      a new one                           0, unless it shares task 0's key
-//   inside a wrapper       the wrapper's, in the first launch  the launcher's
-//   a helper of a run      that run's                          that run's
 namespace waypost::agent {
 namespace {
 
@@ -29,14 +29,15 @@ using store::concat;
 
 constexpr std::chrono::seconds lookup_timeout{11};
 
-/// `get` of a key that the store lacks. This is the one place where starting waits for the network.
-void require_on_comet(const RunConfig& request) {
-  std::string reason = request.online ? "there is no API key to look for it on Comet with"
-                                      : "an offline run cannot look for it on Comet";
+/// For mode `get` with a key that the store lacks: throws `not_found` unless Comet has the key.
+/// This is the only place where a start waits for the network.
+void require_on_comet(const RunConfig& config) {
+  std::string reason = config.online ? "there is no API key to look for it on Comet with"
+                                     : "an offline run cannot look for it on Comet";
   bool is_absent = false;
-  if (request.uploads()) {
+  if (config.uploads()) {
     const auto result =
-        UploaderProcess({"--look-up", request.key}, request.api_key).finish(lookup_timeout);
+        UploaderProcess({"--look-up", config.key}, config.api_key).finish(lookup_timeout);
     if (std::ranges::count(result.lines, "found") > 0) return;
     is_absent = std::ranges::count(result.lines, "absent") > 0;
     reason =
@@ -44,7 +45,7 @@ void require_on_comet(const RunConfig& request) {
   }
   throw Error(
       ErrorKind::not_found,
-      concat("experiment ", request.key, " is not in the store ", request.store.root(), ", and ",
+      concat("experiment ", config.key, " is not in the store ", config.store.root(), ", and ",
              is_absent ? "Comet does not have it either" : reason, "; check the key and the store",
              is_absent ? "" : " or, if it lives only on Comet, set remote (WAYPOST_REMOTE=1)"));
 }
@@ -57,14 +58,15 @@ struct Choice {
   bool is_agreed = false;
   /// The id of the wrapper whose experiment it is.
   std::string wrapper{};
-  /// The wrapper has then applied its own mode to the key.
+  /// Whether the key came from the wrapper, which has already applied its own mode to it.
   bool has_wrappers_key = false;
   bool is_output_wrapped = false;
   bool is_output_copy = false;
 };
 
-/// Whether `create` meets the work of its own launch, job or parent, and not somebody else's.
-bool is_own_creation(const RunConfig& request, const store::AttemptStart& mine, int rank,
+/// Whether the existing experiment was created by this process's own launch, job, wrapper or
+/// parent. Mode `create` accepts such an experiment.
+bool is_own_creation(const RunConfig& config, const store::AttemptStart& mine, int rank,
                      const store::Experiment& experiment) {
   const store::AttemptStart& creator = experiment.origin().creator;
   const bool is_same_launch =
@@ -74,7 +76,7 @@ bool is_own_creation(const RunConfig& request, const store::AttemptStart& mine, 
         return other.role == Role::training && !other.start.logs_for_parent && other.rank == rank &&
                other.start.launch_identity == mine.launch_identity;
       });
-  const Job& job = request.launch.job;
+  const Job& job = config.launch.job;
   // Format 1 recorded the job's id where format 2 records its name.
   const bool is_requeue = !job.id.empty() && job.restart > creator.slurm_restart &&
                           (creator.slurm_job == job.name || creator.slurm_job == job.id);
@@ -86,163 +88,163 @@ bool is_own_creation(const RunConfig& request, const store::AttemptStart& mine, 
          });
 }
 
-Choice choose_key(const RunConfig& request) {
-  const LaunchInfo& launch = request.launch;
-  if (!request.key.empty()) {
-    const bool may_be_sweep = launch.is_task && !launch.is_distributed && request.ordinal;
-    return {.key = request.key,
-            .rank = may_be_sweep ? rank_of_task(request.store, launch, request.key,
-                                                request.ordinal.value_or(0))
-                                 : launch.rank};
-  }
-  if (!request.joins || request.mode == Mode::create || request.role != Role::training)
+/// Returns the rank of a process that has `key`. A task may turn out to be one run of a sweep.
+int rank_with_key(const RunConfig& config, const std::string& key, int ordinal) {
+  const LaunchInfo& launch = config.launch;
+  const bool may_be_sweep = launch.is_task && !launch.is_distributed && config.ordinal;
+  return may_be_sweep ? rank_of_task(config.store, launch, key, ordinal) : launch.rank;
+}
+
+Choice choose_key(const RunConfig& config) {
+  const LaunchInfo& launch = config.launch;
+  if (!config.key.empty())
+    return {.key = config.key,
+            .rank = rank_with_key(config, config.key, config.ordinal.value_or(0))};
+  if (!config.joins || config.mode == Mode::create || config.role != Role::training)
     return {.key = store::random_hex(32)};
   // Each node may have a wrapper of its own. The rank that comes first offers its wrapper's key.
-  const std::optional<WrapperChannel>& invitation = request.invitation;
-  const bool offers_key = launch.is_distributed && invitation && !invitation->is_key_an_argument &&
-                          !invitation->has_first_launch();
-  return {.key = key_for_keyless_start(request.store, launch, request.project, request.name,
-                                       offers_key ? invitation->key : store::random_hex(32)),
-          // A task of a sweep has an experiment to itself, where a rank would rename its metrics.
+  const std::optional<WrapperChannel>& channel = config.channel;
+  const bool offers_key = launch.is_distributed && channel && !channel->is_key_an_argument &&
+                          !channel->has_first_launch();
+  return {.key = key_for_keyless_start(config.store, launch, config.project, config.name,
+                                       offers_key ? channel->key : store::random_hex(32)),
+          // A task of a sweep has an experiment to itself, and so is its rank 0.
           .rank = launch.is_distributed ? launch.rank : 0,
           .is_agreed = launch.is_distributed};
 }
 
-TargetExperiment home_for(const RunConfig& request, const WrapperChannel& invitation,
-                          const std::string& key) {
-  const bool is_training = request.role == Role::training;
-  const Capture& capture = request.capture;
+/// Describes this run's experiment and choices to the wrapper.
+TargetExperiment propose_target(const RunConfig& config, const WrapperChannel& channel,
+                                const std::string& key) {
+  const bool is_training = config.role == Role::training;
+  const Capture& capture = config.capture;
   const bool wants_system = *capture.cpu && *capture.gpu && *capture.disk && *capture.network;
-  return {.store = request.store.root(),
+  return {.store = config.store.root(),
           .key = key,
-          .online = request.online,
-          .has_name = !request.name.empty(),
+          .online = config.online,
+          .has_name = !config.name.empty(),
           .wants_output = *capture.output || !is_training,
-          .clears_records = is_training && ((invitation.records_output && !*capture.output) ||
-                                            (invitation.records_system && !wants_system))};
+          .clears_records = is_training && ((channel.records_output && !*capture.output) ||
+                                            (channel.records_system && !wants_system))};
 }
 
-int rank_under_wrappers_key(const RunConfig& request, const std::string& key) {
-  const LaunchInfo& launch = request.launch;
-  const bool may_be_sweep =
-      launch.is_task && !launch.is_distributed && request.role == Role::training;
-  return may_be_sweep ? rank_of_task(request.store, launch, key, 0) : launch.rank;
-}
-
-Choice agree_with_wrapper(const RunConfig& request, const WrapperChannel& invitation,
-                          Choice choice) {
-  const LaunchInfo& launch = request.launch;
-  const bool is_training = request.role == Role::training;
-  if (is_training && !invitation.is_first_launch(choice.key, request.key.empty(), launch))
+/// Reconciles `choice` with the `waypost run` around this process. The first launch either takes
+/// the wrapper's key or has the wrapper move to its own. Later launches, as in a sweep, keep
+/// `choice`.
+Choice agree_with_wrapper(const RunConfig& config, const WrapperChannel& channel, Choice choice) {
+  const LaunchInfo& launch = config.launch;
+  const bool is_training = config.role == Role::training;
+  if (is_training && !channel.is_first_launch(choice.key, config.key.empty(), launch))
     return choice;
   const bool takes_key =
-      request.key.empty() && (request.mode != Mode::create || !invitation.is_requeued);
-  const bool keeps_key = !takes_key || (choice.is_agreed && !invitation.is_key_an_argument);
-  TargetExperiment proposed =
-      home_for(request, invitation, keeps_key ? choice.key : invitation.key);
-  if (!is_training && proposed.key != invitation.key) {
-    invitation.leave_card(proposed);
+      config.key.empty() && (config.mode != Mode::create || !channel.is_requeued);
+  const bool keeps_key = !takes_key || (choice.is_agreed && !channel.is_key_an_argument);
+  TargetExperiment proposed = propose_target(config, channel, keeps_key ? choice.key : channel.key);
+  if (!is_training && proposed.key != channel.key) {
+    channel.offer_fallback(proposed);
     return choice;
   }
   const bool is_worker = is_training && launch.is_distributed && !launch.is_task;
-  if (is_worker && !invitation.siblings.empty()) {
-    if (!launch.is_on_one_node) invitation.tell_other_nodes(proposed);
+  if (is_worker && !channel.siblings.empty()) {
+    if (!launch.is_on_one_node) channel.announce_to_other_nodes(proposed);
     proposed.rank = std::max(0, launch.rank - launch.local_rank);
   }
-  const TargetExperiment home = invitation.settle(proposed);
-  // Before this run exists, since no uploader sends an experiment that has only a wrapper.
-  if (home.clears_records) invitation.wait_until_cleared();
-  if (takes_key) choice.key = home.key;
-  if (takes_key &&
-      (invitation.is_key_an_argument || (invitation.is_requeued && launch.is_distributed))) {
-    choice.rank = rank_under_wrappers_key(request, choice.key);
+  const TargetExperiment target = channel.agree_on_target(proposed);
+  // The wait comes before this run exists. Until then no uploader sends the experiment, since it
+  // holds only a wrapper, so what is being cleared cannot leave.
+  if (target.clears_records) channel.wait_until_cleared();
+  if (takes_key) choice.key = target.key;
+  if (takes_key && (channel.is_key_an_argument || (channel.is_requeued && launch.is_distributed))) {
+    choice.rank = rank_with_key(config, choice.key, 0);
   }
-  if (home.key != choice.key) return choice;
-  choice.wrapper = invitation.id();
+  if (target.key != choice.key) return choice;
+  choice.wrapper = channel.id();
   choice.has_wrappers_key = takes_key;
   // A wrapper cannot tell its workers' lines apart, so the other ranks keep their own as well.
   const bool is_other_rank =
-      is_worker && !invitation.wraps_one_rank && choice.rank != home.rank.value_or(0);
-  if (!home.wants_output) return choice;
+      is_worker && !channel.wraps_one_rank && choice.rank != target.rank.value_or(0);
+  if (!target.wants_output) return choice;
   choice.is_output_wrapped = !is_other_rank;
   choice.is_output_copy = is_other_rank;
   return choice;
 }
 
-struct Opening {
+struct OpenedExperiment {
   bool is_creator = false;
   std::optional<store::Experiment> found{};
 };
 
-Opening create_or_open(const RunConfig& request, const Choice& choice,
-                       const store::AttemptStart& start) {
-  const Mode mode = choice.has_wrappers_key ? Mode::get_or_create : request.mode;
-  const store::Path folder = request.store.folder_of(choice.key);
-  if (!request.store.has(choice.key)) {
-    const store::CreationRecord origin{
+/// Creates the experiment, or opens it if it exists or another process creates it first.
+OpenedExperiment create_or_open(const RunConfig& config, const Choice& choice,
+                                const store::AttemptStart& start) {
+  const Mode mode = choice.has_wrappers_key ? Mode::get_or_create : config.mode;
+  const store::Path folder = config.store.folder_of(choice.key);
+  if (!config.store.has(choice.key)) {
+    const store::CreationRecord creation{
         .created_ms = store::now_ms(), .mode = mode, .creator = start, .creator_rank = choice.rank};
-    if (store::claim_folder(folder, store::experiment_document, to_json(origin)).won)
+    if (store::claim_folder(folder, store::experiment_document, to_json(creation)).won)
       return {.is_creator = true};
   }
-  if (request.role != Role::training && mode != Mode::create) {
+  if (config.role != Role::training && mode != Mode::create) {
     store::refuse_newer_experiment(folder);
     return {};
   }
-  Opening opening;
-  const store::Experiment& found = opening.found.emplace(folder);
-  if (mode == Mode::create && !is_own_creation(request, start, choice.rank, found)) {
+  OpenedExperiment opened;
+  const store::Experiment& found = opened.found.emplace(folder);
+  if (mode == Mode::create && !is_own_creation(config, start, choice.rank, found)) {
     throw Error(ErrorKind::exists,
-                concat("experiment ", choice.key, " is already in ", request.store.root(),
+                concat("experiment ", choice.key, " is already in ", config.store.root(),
                        "; use mode get_or_create to resume it, or another key"));
   }
-  return opening;
+  return opened;
 }
 
-AttemptPlacement admit_helper(const RunConfig& request) {
-  const store::Experiment experiment(request.store.folder_of(request.key));
-  const store::Attempt* const principal = experiment.history().find_attempt(request.on_behalf_of);
+/// Places a process that logs on behalf of another attempt, whose launch and rank it takes.
+AttemptPlacement place_helper(const RunConfig& config) {
+  const store::Experiment experiment(config.store.folder_of(config.key));
+  const store::Attempt* const principal = experiment.history().find_attempt(config.on_behalf_of);
   if (principal == nullptr) {
-    throw Error(ErrorKind::not_found,
-                concat(experiment.folder(), " has no attempt ",
-                       store::in_quotes(request.on_behalf_of), " to log for"));
+    throw Error(ErrorKind::not_found, concat(experiment.folder(), " has no attempt ",
+                                             store::in_quotes(config.on_behalf_of), " to log for"));
   }
   AttemptPlacement placement{
-      .key = request.key,
+      .key = config.key,
       .attempt = next_attempt_id(experiment.folder(), principal->role, principal->rank),
       .rank = principal->rank,
       .start = principal->start,
       .is_resumed = true};
-  placement.start.logs_for_parent = !request.amends_end;
+  placement.start.logs_for_parent = !config.amends_end;
   placement.start.host = store::host_name();
   placement.start.process = store::this_process();
   return placement;
 }
 
-/// The start event, with the launch that the attempt belongs to.
-store::AttemptStart place_in_launch(const RunConfig& request, const AttemptPlacement& placement) {
+/// Returns the start event, completed with the launch that the attempt belongs to.
+store::AttemptStart place_in_launch(const RunConfig& config, const AttemptPlacement& placement) {
   store::AttemptStart start = placement.start;
   start.launch = placement.attempt;
-  if (request.role != Role::training) return start;
+  if (config.role != Role::training) return start;
   std::span<const store::Attempt> attempts;
   if (placement.found) {
     attempts = placement.found->attempts();
     start.after = store::newest_launches(placement.found->attempts());
   }
-  const auto parent = std::ranges::find(attempts, request.launched_by, &store::Attempt::id);
+  const auto parent = std::ranges::find(attempts, config.launched_by, &store::Attempt::id);
   if (parent != attempts.end()) {
     start.launch = parent->start.launch;
     start.launch_identity = parent->start.launch_identity;
   } else if (!start.launch_identity.empty()) {
     start.launch = concat(start.launch_identity, "-",
-                          launch_number(attempts, request.launch, placement.rank, store::now_ms()));
+                          launch_number(attempts, config.launch, placement.rank, store::now_ms()));
   }
   return start;
 }
 
-bool is_resumed(const RunConfig& request, const AttemptPlacement& placement) {
-  if (request.role != Role::training || !placement.found) return !placement.is_creator;
+/// Whether the experiment holds records from before this launch and its wrappers.
+bool is_resumed(const RunConfig& config, const AttemptPlacement& placement) {
+  if (config.role != Role::training || !placement.found) return !placement.is_creator;
   const store::AttemptStart& start = placement.start;
-  const std::string siblings = request.invitation ? request.invitation->siblings : "";
+  const std::string siblings = config.channel ? config.channel->siblings : "";
   return std::ranges::any_of(placement.found->attempts(), [&](const store::Attempt& other) {
     const bool is_sibling = !siblings.empty() && other.start.launch_identity == siblings;
     const bool wraps_this_launch =
@@ -253,10 +255,10 @@ bool is_resumed(const RunConfig& request, const AttemptPlacement& placement) {
   });
 }
 
-bool is_leader(const RunConfig& request, const AttemptPlacement& placement) {
+bool is_leader(const RunConfig& config, const AttemptPlacement& placement) {
   if (placement.rank == 0 || placement.is_creator) return true;
-  if (request.role != Role::training || !placement.found) return false;
-  if (placement.found->has_only_wrappers() && !request.launch.is_distributed) return true;
+  if (config.role != Role::training || !placement.found) return false;
+  if (placement.found->has_only_wrappers() && !config.launch.is_distributed) return true;
   // A task that kept its number may still have no rank 0 beside it.
   return placement.is_resumed &&
          std::ranges::all_of(placement.found->attempts(), [&](const store::Attempt& other) {
@@ -274,39 +276,39 @@ std::string next_attempt_id(const store::Path& folder, Role role, int rank) {
   return store::new_attempt_id({.number = highest + 1, .role = role, .rank = rank});
 }
 
-AttemptPlacement place_attempt(const RunConfig& request) {
-  if (!request.on_behalf_of.empty()) return admit_helper(request);
-  if (request.mode == Mode::get && !request.remote && !request.key.empty() &&
-      !request.store.has(request.key)) {
-    require_on_comet(request);
+AttemptPlacement place_attempt(const RunConfig& config) {
+  if (!config.on_behalf_of.empty()) return place_helper(config);
+  if (config.mode == Mode::get && !config.remote && !config.key.empty() &&
+      !config.store.has(config.key)) {
+    require_on_comet(config);
   }
-  request.store.create();
-  Choice choice = choose_key(request);
-  if (request.invitation) choice = agree_with_wrapper(request, *request.invitation, choice);
+  config.store.create();
+  Choice choice = choose_key(config);
+  if (config.channel) choice = agree_with_wrapper(config, *config.channel, choice);
   const store::AttemptStart start{
-      .launch_identity = request.launch.identity,
-      .wrapper = request.own_wrapper.empty() ? choice.wrapper : request.own_wrapper,
-      .is_wrapper = !request.own_wrapper.empty(),
-      .project = request.project,
-      .workspace = request.workspace,
+      .launch_identity = config.launch.identity,
+      .wrapper = config.own_wrapper.empty() ? choice.wrapper : config.own_wrapper,
+      .is_wrapper = !config.own_wrapper.empty(),
+      .project = config.project,
+      .workspace = config.workspace,
       .host = store::host_name(),
       .process = store::this_process(),
-      .slurm_job = request.launch.job.name,
-      .slurm_restart = request.launch.job.restart};
-  Opening opening = create_or_open(request, choice, start);
+      .slurm_job = config.launch.job.name,
+      .slurm_restart = config.launch.job.restart};
+  OpenedExperiment opened = create_or_open(config, choice, start);
   AttemptPlacement placement{
       .key = choice.key,
-      .attempt = next_attempt_id(request.store.folder_of(choice.key), request.role, choice.rank),
+      .attempt = next_attempt_id(config.store.folder_of(choice.key), config.role, choice.rank),
       .rank = choice.rank,
       .start = start,
-      .is_creator = opening.is_creator,
+      .is_creator = opened.is_creator,
       .is_output_wrapped = choice.is_output_wrapped,
       .is_output_copy = choice.is_output_copy,
-      .found = std::move(opening.found)};
-  placement.start = place_in_launch(request, placement);
-  placement.is_resumed = is_resumed(request, placement);
-  placement.is_leader = is_leader(request, placement);
-  if (request.invitation && !placement.start.wrapper.empty()) request.invitation->confirm();
+      .found = std::move(opened.found)};
+  placement.start = place_in_launch(config, placement);
+  placement.is_resumed = is_resumed(config, placement);
+  placement.is_leader = is_leader(config, placement);
+  if (config.channel && !placement.start.wrapper.empty()) config.channel->confirm();
   return placement;
 }
 

@@ -6,8 +6,6 @@
 #include <set>
 #include <thread>
 
-#include <waypost/error.hpp>
-
 #include "agent/capture/host.hpp"
 #include "agent/launch/membership.hpp"
 #include "store/base/hash.hpp"
@@ -18,9 +16,6 @@
 #include "store/read/experiment.hpp"
 #include "store/read/metadata.hpp"
 
-// The processes of one job that run the same command meet in `joins/<signature>/`. Each start
-// there takes the first slot of its launch in which its rank is free, and a slot holds one key.
-// So a rank's n-th start meets the other ranks' n-th, with no counter to keep.
 namespace waypost::agent {
 namespace {
 
@@ -29,34 +24,37 @@ using store::Path;
 
 constexpr std::string_view slot_document = "slot.json";
 
-Path meeting_for(const store::Store& store, const store::Json& signature) {
+/// Returns the folder in which the processes that have this signature find each other.
+Path rendezvous_folder(const store::Store& store, const store::Json& signature) {
   return store.root() / store::joins_folder / store::content_hash(store::dump(signature));
 }
 
-/// Where format 1 kept a job's slots: by the command as it was typed, and the current folder.
-Path format_1_meeting(const store::Store& store, const Job& job, int task,
-                      std::string_view project) {
+/// Returns the folder in which format 1 kept a job's slots, so that a job that is requeued across
+/// an upgrade finds its run. It depends on the command as it was typed, and on the current folder.
+Path format_1_rendezvous(const store::Store& store, const Job& job, int task,
+                         std::string_view project) {
   std::string command;
-  for (const std::string& word : command_words()) {
-    if (!word.starts_with("--local-rank=") && !word.starts_with("--local_rank="))
-      command += word + '\0';
+  for (const std::string& argument : command_line()) {
+    if (!argument.starts_with("--local-rank=") && !argument.starts_with("--local_rank="))
+      command += argument + '\0';
   }
   std::error_code gone;
-  return meeting_for(store, {job.id, task, project, store::content_hash(command),
-                             store::content_hash(std::filesystem::current_path(gone).native())});
+  return rendezvous_folder(store,
+                           {job.id, task, project, store::content_hash(command),
+                            store::content_hash(std::filesystem::current_path(gone).native())});
 }
 
-/// The keys of a meeting's slots from before this restart of the job, and from this one.
+/// The keys in a rendezvous: `earlier` from before the current restart, and `taken` since then.
 struct SlotKeys {
   std::set<std::string> earlier;
   std::set<std::string> taken;
 };
 
-SlotKeys slot_keys(const Path& meeting, int restart) {
+SlotKeys slot_keys(const Path& rendezvous, int restart) {
   SlotKeys keys;
-  for (const std::string& slot : store::list_folder(meeting)) {
+  for (const std::string& slot : store::list_folder(rendezvous)) {
     if (slot.ends_with(store::temporary_suffix)) continue;
-    const store::Json owner = store::read_owner(meeting / slot, slot_document);
+    const store::Json owner = store::read_owner(rendezvous / slot, slot_document);
     (owner.at("restart") < restart ? keys.earlier : keys.taken)
         .insert(owner.at("key").get<std::string>());
   }
@@ -72,8 +70,9 @@ bool can_resume(const store::Store& store, const std::string& key, std::string_v
                       !name.empty() && !earlier_name.empty() && name != earlier_name);
 }
 
-/// A launch that crashed before this rank had started left the rank free. Where the identity does
-/// not tell that launch from this one, its fate does.
+/// Whether every training attempt of the experiment has crashed. A launch that crashed before this
+/// rank started has left the rank's slot free, and may have had the same identity as this launch.
+/// The crash is then all that tells the two apart.
 bool has_crashed(const store::Store& store, const std::string& key) {
   if (!store.has(key)) return false;
   const store::Experiment experiment(store.folder_of(key));
@@ -86,16 +85,25 @@ bool has_crashed(const store::Store& store, const std::string& key) {
   return has_any;
 }
 
-class Meeting {
+/// The folder in which the processes of one job that run the same command agree on keys:
+///
+///   joins/SIGNATURE/LAUNCH-N/       a slot, which holds the key for the launch's N-th start
+///   joins/SIGNATURE/LAUNCH-N/rankR  claimed by the process that is rank R of that run
+///
+/// Each start takes the first slot of its launch in which its rank is free. So a rank's N-th start
+/// meets the other ranks' N-th, with no counter to keep.
+class Rendezvous {
  public:
-  Meeting(const store::Store& store, const LaunchInfo& launch, std::string_view project)
+  Rendezvous(const store::Store& store, const LaunchInfo& launch, std::string_view project)
       : store_(&store),
         launch_(&launch),
         project_(project),
         // The tasks of a sweep each keep to their own runs.
         task_(launch.is_distributed ? -1 : launch.rank),
-        folder_(meeting_for(store, {launch.job.id, task_, project, program_signature()})) {}
+        folder_(rendezvous_folder(store, {launch.job.id, task_, project, program_signature()})) {}
 
+  /// Returns the key of the slot that this start takes. A new slot gets `new_key`, unless it
+  /// resumes.
   [[nodiscard]] std::string join(const std::string& new_key, std::string_view name) const {
     const LaunchInfo& launch = *launch_;
     const std::string launch_name = launch.is_distributed
@@ -103,9 +111,9 @@ class Meeting {
                                         : concat("restart", launch.job.restart);
     for (std::size_t number = 1;; ++number) {
       const Path slot = folder_ / concat(launch_name, "-", number);
-      const Path seat = slot / concat("rank", launch.rank);
+      const Path rank_slot = slot / concat("rank", launch.rank);
       const bool is_open = store::is_present(slot);
-      if (is_open && (!launch.is_distributed || store::is_present(seat))) continue;
+      if (is_open && (!launch.is_distributed || store::is_present(rank_slot))) continue;
       const store::Claim claim =
           is_open ? store::Claim{.won = false, .owner = store::read_owner(slot, slot_document)}
                   : open_slot(slot, new_key, name);
@@ -116,7 +124,7 @@ class Meeting {
       }
       const bool is_stale = is_open && !launch.is_unique && !claim.owner.value("resumes", false) &&
                             has_crashed(*store_, key);
-      if (!store::claim_folder(seat, slot_document, store::Json::object()).won || is_stale)
+      if (!store::claim_folder(rank_slot, slot_document, store::Json::object()).won || is_stale)
         continue;
       if (launch.is_elastic) store::make_folders(worker_history() / key / own_name());
       return key;
@@ -126,13 +134,15 @@ class Meeting {
  private:
   static std::string own_name() { return std::to_string(getpid()); }
 
-  /// Holds `KEY/PID` for each run that the torchrun agent's worker in this place has started.
+  /// Returns the folder that holds `KEY/PID` for each run that was started by this torchrun agent's
+  /// workers of this local rank.
   [[nodiscard]] Path worker_history() const {
-    return meeting_for(
+    return rendezvous_folder(
         *store_, {folder_.filename().native(), launch_->job.restart, store::this_process().machine,
                   getppid(), launch_->local_rank, store::get_env("TORCHELASTIC_RUN_ID")});
   }
 
+  /// Tries to create the slot. If another process wins, the claim holds that process's key.
   [[nodiscard]] store::Claim open_slot(const Path& slot, const std::string& new_key,
                                        std::string_view name) const {
     const SlotKeys keys = keys_before_restart();
@@ -144,7 +154,8 @@ class Meeting {
                                 {"resumes", resumes}});
   }
 
-  /// Of torchrun's restart if there was one, else of the job's requeue.
+  /// Returns the keys around torchrun's restart if there was one, and else around the job's
+  /// requeue.
   [[nodiscard]] SlotKeys keys_before_restart() const {
     SlotKeys keys;
     if (launch_->is_elastic) {
@@ -161,7 +172,7 @@ class Meeting {
     for (const int task : {task_, std::max(task_, 0)}) {
       if (keys.earlier.empty())
         keys.earlier =
-            slot_keys(format_1_meeting(*store_, job, task, project_), job.restart).earlier;
+            slot_keys(format_1_rendezvous(*store_, job, task, project_), job.restart).earlier;
     }
     return keys;
   }
@@ -187,18 +198,18 @@ std::string key_for_keyless_start(const store::Store& store, const LaunchInfo& l
                                   std::string_view project, std::string_view name,
                                   const std::string& new_key) {
   if (!launch.is_distributed && launch.job.id.empty()) return new_key;
-  return Meeting(store, launch, project).join(new_key, name);
+  return Rendezvous(store, launch, project).join(new_key, name);
 }
 
 int rank_of_task(const store::Store& store, const LaunchInfo& launch, const std::string& key,
                  int ordinal) {
   if (launch.size == 1) return launch.rank;
-  const Path keys_of_task_zero = meeting_for(store, {"tasks", launch.identity, ordinal});
+  const Path keys_of_task_zero = rendezvous_folder(store, {"tasks", launch.identity, ordinal});
   if (launch.rank == 0) {
     store::make_folders(keys_of_task_zero / key);
     return 0;
   }
-  const Path sole_task = meeting_for(store, {"sole task", key});
+  const Path sole_task = rendezvous_folder(store, {"sole task", key});
   TaskEvidence evidence{.was_alone = store::is_present(sole_task),
                         .has_other_ranks = has_other_ranks(store, key),
                         .has_siblings = launch.size > 1};
@@ -219,7 +230,7 @@ int rank_of_task(const store::Store& store, const LaunchInfo& launch, const std:
 
 int count_restarts(const store::Store& store, const Job& job) {
   store.create();
-  const Path starts = meeting_for(store, {"restarts", job.id});
+  const Path starts = rendezvous_folder(store, {"restarts", job.id});
   const std::string id = store::content_hash(job.start_id);
   for (int restart = 0;; ++restart) {
     if (store::claim_folder(starts / std::to_string(restart), slot_document, {{"id", id}})
@@ -229,15 +240,15 @@ int count_restarts(const store::Store& store, const Job& job) {
 }
 
 std::string program_signature() {
-  std::vector<std::string> words = command_words();
+  std::vector<std::string> arguments = command_line();
   // A worker of multiprocessing or joblib has a command of its own, which names its pipes.
-  if (std::ranges::any_of(words, [](const std::string& word) {
-        return word == "--multiprocessing-fork" || word.ends_with(".popen_loky_posix");
+  if (std::ranges::any_of(arguments, [](const std::string& argument) {
+        return argument == "--multiprocessing-fork" || argument.ends_with(".popen_loky_posix");
       }))
-    words = command_words(std::to_string(getppid()));
-  const std::string folder = starting_directory(words);
+    arguments = command_line(std::to_string(getppid()));
+  const std::string folder = starting_directory(arguments);
   std::string text = folder;
-  for (const std::string& word : comparable_command(words, folder)) text += '\0' + word;
+  for (const std::string& argument : comparable_command(arguments, folder)) text += '\0' + argument;
   return store::content_hash(text);
 }
 

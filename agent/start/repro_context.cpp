@@ -12,15 +12,16 @@
 namespace waypost::agent {
 namespace {
 
-constexpr const char* taker_document = "taker.json";
+constexpr const char* claim_document = "taker.json";
 
-/// Whether the start is the one that took the key: a rank of it, its requeue, or one with its key.
-bool is_with_taker(const store::Json& taker, const std::string& asked, bool has_its_ordinal,
-                   const LaunchInfo& launch) {
-  if (!asked.empty()) return taker.at("asked") == asked;
-  const bool is_rank = launch.is_distributed && taker.at("launch") == launch.identity;
-  const bool is_requeue = !launch.job.id.empty() && taker.at("job") == launch.job.id &&
-                          taker.at("restart") < launch.job.restart;
+/// Whether this start belongs with the one that claimed the key: it asks for the same key, or is
+/// another rank of that launch, or is that job after a requeue.
+bool belongs_to_claimant(const store::Json& claimant, const std::string& asked,
+                         bool has_its_ordinal, const LaunchInfo& launch) {
+  if (!asked.empty()) return claimant.at("asked") == asked;
+  const bool is_rank = launch.is_distributed && claimant.at("launch") == launch.identity;
+  const bool is_requeue = !launch.job.id.empty() && claimant.at("job") == launch.job.id &&
+                          claimant.at("restart") < launch.job.restart;
   return has_its_ordinal && (is_rank || is_requeue);
 }
 
@@ -35,12 +36,11 @@ std::optional<ReproContext> ReproContext::from_environment() {
     std::getline(parts, part, ':');
     return part;
   };
-  ReproContext repetition{next(), next(), store::parse_number<std::int64_t>(next()).value_or(0),
-                          store::parse_number<int>(next()).value_or(0),
-                          store::parse_number<std::int64_t>(next())};
-  if (store::is_key(repetition.key) && store::is_key(repetition.parent) &&
-      repetition.text() == given)
-    return repetition;
+  ReproContext repro{next(), next(), store::parse_number<std::int64_t>(next()).value_or(0),
+                     store::parse_number<int>(next()).value_or(0),
+                     store::parse_number<std::int64_t>(next())};
+  if (store::is_key(repro.key) && store::is_key(repro.parent) && repro.text() == given)
+    return repro;
   throw Error(ErrorKind::invalid,
               store::concat(repetition_variable, " is ", store::in_quotes(given),
                             "; unset it, or take it from `waypost repro`"));
@@ -58,19 +58,19 @@ std::string ReproContext::key_for(const std::string& asked, std::optional<int> o
     const bool is_earlier = store::Experiment(store.folder_of(asked)).origin().created_ms < made_ms;
     return is_earlier && !is_resume() ? store::content_hash(key + asked) : asked;
   }
-  const store::Path place = store.root() / store::joins_folder / store::content_hash(text());
+  const store::Path claim_path = store.root() / store::joins_folder / store::content_hash(text());
   if (own_ordinal && (is_named || own_ordinal == ordinal)) {
     store.create();
-    store::make_folders(place.parent_path());
+    store::make_folders(claim_path.parent_path());
     const store::Json self{{"asked", asked},
                            {"launch", launch.identity},
                            {"job", launch.job.id},
                            {"restart", launch.job.restart}};
-    if (store::claim_folder(place, taker_document, self).won) return key;
+    if (store::claim_folder(claim_path, claim_document, self).won) return key;
   }
-  return is_named || (store::is_present(place) &&
-                      is_with_taker(store::read_owner(place, taker_document), asked,
-                                    own_ordinal == ordinal, launch))
+  return is_named || (store::is_present(claim_path) &&
+                      belongs_to_claimant(store::read_owner(claim_path, claim_document), asked,
+                                          own_ordinal == ordinal, launch))
              ? key
              : asked;
 }

@@ -35,21 +35,21 @@ std::optional<bool> filesystem_override() {
                                                 "; use local or network"));
 }
 
-/// It reads only the members of `request` that come before `launch`.
-LaunchInfo launch_of(const RunConfig& request, const Options& options) {
+/// The constructor calls this, so it may read only the members of `config` that precede `launch`.
+LaunchInfo detect_launch_for(const RunConfig& config, const Options& options) {
   const bool has_key =
-      !request.key.empty() || (request.invitation && request.invitation->is_key_an_argument);
-  return has_key && request.role == Role::training
+      !config.key.empty() || (config.channel && config.channel->is_key_an_argument);
+  return has_key && config.role == Role::training
              ? detect_shared_launch(options.launcher_variables, options.rank)
              : detect_launch(options.launcher_variables, options.rank);
 }
 
-void check_names(const RunConfig& request) {
-  if (!request.key.empty()) store::check_key(request.key);
-  if (!request.project.empty()) store::check_name("project", request.project);
-  if (!request.workspace.empty()) store::check_name("workspace", request.workspace);
-  if (!request.name.empty()) store::check_name("experiment name", request.name);
-  for (const std::string& tag : request.tags) store::check_name("tag", tag);
+void check_names(const RunConfig& config) {
+  if (!config.key.empty()) store::check_key(config.key);
+  if (!config.project.empty()) store::check_name("project", config.project);
+  if (!config.workspace.empty()) store::check_name("workspace", config.workspace);
+  if (!config.name.empty()) store::check_name("experiment name", config.name);
+  for (const std::string& tag : config.tags) store::check_name("tag", tag);
 }
 
 }  // namespace
@@ -58,18 +58,18 @@ store::Store store_of_program(const store::Path& chosen, const store::Settings& 
   const bool is_named = !chosen.empty() || !get_env("WAYPOST_STORE").empty() ||
                         !settings.get("comet", "offline_directory").empty();
   if (is_named || store::is_present(".waypost")) return {chosen, settings};
-  return {starting_directory(command_words()) / ".waypost", settings};
+  return {starting_directory(command_line()) / ".waypost", settings};
 }
 
 RunConfig::RunConfig(const Options& options, const store::Settings& settings,
                      std::string wrapper_id)
     : own_wrapper(std::move(wrapper_id)),
-      invitation(own_wrapper.empty() && options.on_behalf_of.empty() ? find_invitation()
-                                                                     : std::nullopt),
+      channel(own_wrapper.empty() && options.on_behalf_of.empty() ? find_wrapper_channel()
+                                                                  : std::nullopt),
       store(store_of_program(options.store, settings)),
       project(either(options.project, settings.get("comet", "project_name"))),
       workspace(either(options.workspace, settings.get("comet", "workspace"))),
-      key(either(options.key, invitation && invitation->is_key_an_argument
+      key(either(options.key, channel && channel->is_key_an_argument
                                   ? ""
                                   : settings.get("comet", "experiment_key"))),
       name(either(options.name, either(settings.get("comet_start", "experiment_name"),
@@ -101,13 +101,14 @@ RunConfig::RunConfig(const Options& options, const store::Settings& settings,
       journal_bytes(std::max(store::kibibyte,
                              store::parse_number<std::size_t>(get_env("WAYPOST_TEST_JOURNAL_BYTES"))
                                  .value_or(store::journal_bytes_max))),
-      launch(launch_of(*this, options)) {
+      launch(detect_launch_for(*this, options)) {
   launch.is_distributed =
       launch.is_distributed || (options.distributed && !launch.identity.empty());
   if (launch.rank < 0 || launch.rank > store::rank_max)
     throw Error(ErrorKind::invalid,
                 store::concat(launch.rank, " is not a rank; give one from 0 to ", store::rank_max));
   check_names(*this);
+  // A helper must not rename or tag the experiment because of settings that it inherited.
   if (!on_behalf_of.empty()) {
     name.clear();
     tags.clear();
@@ -121,16 +122,17 @@ RunConfig::RunConfig(const Options& options, const store::Settings& settings,
   if (!launch.job.start_id.empty()) launch.job.restart = count_restarts(store, launch.job);
   static std::atomic<int> starts = 0;
   if (role == Role::training && own_wrapper.empty()) ordinal = starts++;
-  if (const std::optional<ReproContext> asked = ReproContext::from_environment()) obey(*asked);
-  if (mode == Mode::get && key.empty() && !(invitation && invitation->is_key_an_argument)) {
+  if (const std::optional<ReproContext> asked = ReproContext::from_environment())
+    apply_repro(*asked);
+  if (mode == Mode::get && key.empty() && !(channel && channel->is_key_an_argument)) {
     throw Error(ErrorKind::invalid, "mode get needs a key; give one, or use get_or_create");
   }
 }
 
-void RunConfig::obey(const ReproContext& asked) {
+void RunConfig::apply_repro(const ReproContext& asked) {
   const std::string own_key = std::exchange(key, asked.key_for(key, ordinal, launch, store));
   if (key != own_key || key == asked.key) mode = Mode::get_or_create;
-  if (key == asked.key) repetition = asked;
+  if (key == asked.key) repro = asked;
   if (!name.empty()) name = asked.name_for(name);
 }
 

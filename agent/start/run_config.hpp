@@ -1,3 +1,8 @@
+// The first step of a start: merges the caller's `Options` with the environment, Comet's settings
+// and the launcher's variables, and checks the result. attempt_placement.hpp is the next step.
+//
+// To add an option, add it to `Options` and to `RunConfig`, and for Python to `options_of` in
+// python/run_binding.cpp and to `start` in python/waypost/_starting.py.
 #pragma once
 
 #include <chrono>
@@ -14,53 +19,64 @@
 
 namespace waypost::agent {
 
-/// The store that a program means by `chosen`. Where nothing names one, it is `.waypost` in the
-/// folder from which the program was started, unless the current folder has one already.
+/// Returns the store at `chosen`, or else the one that the settings name. If nothing names one, it
+/// is `.waypost` in the folder from which the program was started, unless the current folder
+/// already has a `.waypost`.
 WAYPOST_API store::Store store_of_program(const store::Path& chosen,
                                           const store::Settings& settings);
 
-/// A run's options, with what they left open taken from the settings, and all of it checked.
+/// A run's options, resolved and checked. A field without a comment is the field of `Options` that
+/// has the same name. The constructor initializes later fields from earlier ones, so their order
+/// matters.
 struct RunConfig {
-  /// Throws `invalid`. `wrapper_id` is for the attempt of `waypost run` itself.
+  /// `wrapper_id` is given only for the attempt of `waypost run` itself. Throws `invalid` for a bad
+  /// option or setting. Construct it once for each start: it takes the next `ordinal`, and may
+  /// claim folders in the store's `joins/`.
   RunConfig(const Options& options, const store::Settings& settings, std::string wrapper_id = {});
 
   [[nodiscard]] bool uploads() const { return online && !api_key.empty(); }
 
+  /// The id of the wrapper, if this is the wrapper's own attempt.
   std::string own_wrapper;
-  /// From the `waypost run` that this process is inside.
-  std::optional<WrapperChannel> invitation;
+  /// The channel to the `waypost run` that this process is inside, if there is one.
+  std::optional<WrapperChannel> channel;
   store::Store store;
   std::string project;
   std::string workspace;
+  /// The key that was asked for, or empty. `AttemptPlacement::key` is the one that the run gets.
   std::string key;
   std::string name;
   std::vector<std::string> tags;
   Mode mode;
   Role role;
   bool online;
-  /// The one that was given in code, else that of the settings.
+  /// The key that was given in code, or else the one in the settings.
   std::string api_key;
   bool remote;
   bool joins;
   std::string launched_by;
   std::string on_behalf_of;
   bool amends_end;
+  /// Every switch has a value.
   Capture capture;
   std::size_t checkpoints_kept;
   std::chrono::milliseconds disk_timeout;
   std::chrono::milliseconds upload_timeout;
-  /// What `WAYPOST_FILESYSTEM` says, for a filesystem that is not what it seems.
+  /// Set by `WAYPOST_FILESYSTEM`, for a filesystem whose type is misleading.
   std::optional<bool> is_local_filesystem;
-  /// `WAYPOST_TEST_JOURNAL_BYTES` lets the fault sweeps reach a seal without 16 MiB of records.
+  /// The size at which a journal is sealed. `WAYPOST_TEST_JOURNAL_BYTES` lowers it, so that the
+  /// fault tests reach a seal without 16 MiB of records.
   std::size_t journal_bytes;
   LaunchInfo launch;
-  /// How many training runs this process has started before. Empty for any other start.
+  /// How many training runs this process started before this one. It is empty for an evaluator, a
+  /// helper and a wrapper.
   std::optional<int> ordinal;
-  /// Set if this is the run that `waypost repro` has started.
-  std::optional<ReproContext> repetition;
+  /// Set if this is the run that `waypost repro` set out to repeat or resume.
+  std::optional<ReproContext> repro;
 
  private:
-  void obey(const ReproContext& asked);
+  /// Changes the key, the mode and the name as `waypost repro` asks.
+  void apply_repro(const ReproContext& asked);
 };
 
 }  // namespace waypost::agent

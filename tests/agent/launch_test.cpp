@@ -32,7 +32,7 @@ store::Attempt attempt_in(int launch, int rank, State state, std::int64_t pid) {
 
 }  // namespace
 
-TEST_CASE("each launcher gives the rank") {
+TEST_CASE("each launcher gives the rank", "[unit]") {
   struct Row {
     const char* variables;
     int rank;
@@ -67,7 +67,7 @@ TEST_CASE("each launcher gives the rank") {
   CHECK_FALSE(launch_with("LOCAL_RANK=0 NODE_RANK=1 WORLD_SIZE=8").is_rank_known);
 }
 
-TEST_CASE("each scheduler gives the job and the restart") {
+TEST_CASE("each scheduler gives the job and the restart", "[unit]") {
   struct Row {
     const char* variables;
     const char* name;
@@ -92,7 +92,7 @@ TEST_CASE("each scheduler gives the job and the restart") {
   }
 }
 
-TEST_CASE("a launch's identity has only what all its ranks agree on") {
+TEST_CASE("a launch's identity has only what all its ranks agree on", "[unit]") {
   const std::string torchrun = "RANK=0 WORLD_SIZE=2 MASTER_ADDR=n1 MASTER_PORT=1 SLURM_JOB_ID=7 ";
   const std::string one_node = torchrun + "LOCAL_WORLD_SIZE=2 ";
   const std::string srun = "SLURM_JOB_ID=7 SLURM_PROCID=0 SLURM_STEP_ID=0 ";
@@ -121,7 +121,7 @@ TEST_CASE("a launch's identity has only what all its ranks agree on") {
   CHECK(launch_with(torchrun + "MASTER_ADDR=localhost", "n2").master == "n2");
 }
 
-TEST_CASE("rank 1 joins the earliest launch that still waits for it") {
+TEST_CASE("rank 1 joins the earliest launch that still waits for it", "[unit]") {
   struct Row {
     std::vector<store::Attempt> attempts;
     std::int64_t now_ms;
@@ -141,7 +141,7 @@ TEST_CASE("rank 1 joins the earliest launch that still waits for it") {
   }
 }
 
-TEST_CASE("a restart resumes a run unless that finished, or raised with no checkpoint") {
+TEST_CASE("a restart resumes a run unless that finished, or raised with no checkpoint", "[unit]") {
   for (const auto& [state, has_checkpoint, resumes] : {std::tuple(State::dead, false, true),
                                                        {State::preempted, false, true},
                                                        {State::failed, true, true},
@@ -152,7 +152,7 @@ TEST_CASE("a restart resumes a run unless that finished, or raised with no check
   }
 }
 
-TEST_CASE("a retry is another process after a crash of any rank") {
+TEST_CASE("a retry is another process after a crash of any rank", "[unit]") {
   const std::vector attempts{attempt_in(1, 0, State::finished, 10),
                              attempt_in(1, 1, State::failed, 11)};
   const store::ProcessIdentity later{.machine = "here", .pid = 20};
@@ -162,7 +162,7 @@ TEST_CASE("a retry is another process after a crash of any rank") {
   CHECK_FALSE(agent::is_retry(std::span(attempts).first(1), "wrapper", 0, later));
 }
 
-TEST_CASE("a task is rank 0 only if task 0 cannot need that rank") {
+TEST_CASE("a task is rank 0 only if task 0 cannot need that rank", "[unit]") {
   CHECK(agent::is_task_alone({.has_key_of_task_zero = false, .has_siblings = true}));
   CHECK(agent::is_task_alone({.was_alone = true, .has_siblings = true}));
   CHECK(agent::is_task_alone({}));
@@ -171,7 +171,7 @@ TEST_CASE("a task is rank 0 only if task 0 cannot need that rank") {
   CHECK_FALSE(agent::is_task_alone({.has_key_of_task_zero = false, .has_other_ranks = true}));
 }
 
-TEST_CASE("ranks' commands compare without what their launcher changed") {
+TEST_CASE("ranks' commands compare without what their launcher changed", "[unit]") {
   const auto typed = agent::comparable_command({"python", "-u", "./train.py", "lr=1"}, "/lm");
   CHECK(typed ==
         agent::comparable_command(

@@ -1,3 +1,6 @@
+// The options of `waypost::start`. They are plain structs, meant for designated initializers, and
+// every field has a default. A field that is left empty is taken from the environment or from
+// Comet's settings files, so that one program can run unchanged on a laptop and on a cluster.
 #pragma once
 
 #include <chrono>
@@ -14,80 +17,100 @@
 
 namespace waypost {
 
-/// What a run records by itself, without contacting anything. Each is on for a training run and off
-/// for an evaluator, unless it is given here, or named in `WAYPOST_NO_CAPTURE`, or set by the
-/// `COMET_AUTO_LOG_*` variable beside it. From `host` on, `_ENV_DETAILS` also switches them off.
+/// Selects what a run records by itself. Capture reads only the process, the machine and the local
+/// repository, and contacts nothing. See docs/capture.md.
+///
+/// A switch that is set here wins. An empty one is off if `WAYPOST_NO_CAPTURE` names it, and else
+/// follows the variable `COMET_AUTO_LOG_*` whose suffix is given below. `_ENV_DETAILS=false` turns
+/// off `host` and every switch after it. A switch that nothing sets is on for a training run, and
+/// off for an evaluator.
 struct Capture {
+  /// Returns a value with every switch off.
   static Capture nothing() {
     return {false, false, false, false, false, false, false, false, false, false, false, false};
   }
 
-  /// `std::cout` and `std::cerr`, or Python's streams. `_OUTPUT_LOGGER`.
+  /// What the process prints to `std::cout`, `std::cerr` and `std::clog`, or to Python's streams.
+  /// `_OUTPUT_LOGGER`.
   std::optional<bool> output{};
-  /// `_CLI_ARGUMENTS`.
+  /// The command line, its folder and the variables that `waypost repro` needs. `_CLI_ARGUMENTS`.
   std::optional<bool> command{};
-  /// Python's main script. `_CODE`.
+  /// A copy of Python's main script. `_CODE`.
   std::optional<bool> code{};
-  /// The commit, branch and origin of the current directory. `_GIT_METADATA`.
+  /// The commit, branch and origin of the repository around the current folder. `_GIT_METADATA`.
   std::optional<bool> git{};
-  /// Its uncommitted changes, which by default go wherever `code` and `git` do. `_GIT_PATCH`.
+  /// The repository's uncommitted changes. By default this is on only if both `code` and `git` are.
+  /// `_GIT_PATCH`.
   std::optional<bool> git_patch{};
-  /// `_ENV_HOST`.
+  /// The host's name and system, the user and the executable. `_ENV_HOST`.
   std::optional<bool> host{};
-  /// Python's.
+  /// The names and versions of the installed Python packages. A C++ program records none.
   std::optional<bool> packages{};
-  /// Slurm's.
+  /// The Slurm job's id, name, partition and resources.
   std::optional<bool> job{};
-  /// These four are the `sys.*` metrics. `_ENV_CPU`, which includes memory, `_ENV_GPU` and so on.
+  /// The `sys.*` metrics of the processors and of memory, sampled every 30 s. `_ENV_CPU`.
   std::optional<bool> cpu{};
+  /// The `sys.gpu.*` metrics of NVIDIA's GPUs. `_ENV_GPU`.
   std::optional<bool> gpu{};
+  /// The `sys.disk.*` metrics. `_ENV_DISK`.
   std::optional<bool> disk{};
+  /// The `sys.network.*` metrics. `_ENV_NETWORK`.
   std::optional<bool> network{};
 };
 
-/// What is left empty comes from the variable named beside it. Comet's variables may also be in
-/// `.env` or `.comet.config`.
+/// Says which experiment to start, and how. An empty field is taken from the variable that its
+/// comment names. Comet's variables may also be set in `.env` or `.comet.config`.
 struct Options {
-  /// `COMET_PROJECT_NAME`. An experiment stays in the project that it was created in.
+  /// The project of a new experiment. An existing one stays in the project that it was created in.
+  /// `COMET_PROJECT_NAME`.
   std::string project{};
-  /// 32 to 50 letters and digits. `COMET_EXPERIMENT_KEY`, else a random one.
+  /// Identifies the experiment, with 32 to 50 letters and digits. `COMET_EXPERIMENT_KEY`. With no
+  /// key, the run gets a random one, or the one of its other ranks (see `joins`).
   std::string key{};
-  /// `COMET_START_MODE`, else `get_or_create`.
+  /// What to do if the store has the key, or lacks it. `COMET_START_MODE`, else `get_or_create`.
   std::optional<Mode> mode{};
-  /// Upload beside the run if an API key is configured. `COMET_START_ONLINE`, else true.
+  /// Whether to upload while the run goes on, which also needs an API key. The run is stored in the
+  /// same way in either case. `COMET_START_ONLINE`, else true.
   std::optional<bool> online{};
-  /// `WAYPOST_STORE`, else `COMET_OFFLINE_DIRECTORY`, else `.waypost` in the starting folder.
+  /// The store's folder, which is created if need be. `WAYPOST_STORE`, else
+  /// `COMET_OFFLINE_DIRECTORY`, else `.waypost` in the folder from which the program was started.
   std::filesystem::path store{};
-  /// `COMET_WORKSPACE`.
+  /// The workspace on Comet. `COMET_WORKSPACE`.
   std::string workspace{};
-  /// `COMET_START_EXPERIMENT_NAME`.
+  /// The experiment's name for people, which need not be unique. `COMET_START_EXPERIMENT_NAME`.
   std::string name{};
-  /// `COMET_START_EXPERIMENT_TAGS`.
+  /// Tags to add to the experiment. `COMET_START_EXPERIMENT_TAGS`.
   std::vector<std::string> tags{};
+  /// Use `evaluator` for a process that adds results to an experiment without training it.
   Role role = Role::training;
-  /// Lets `get` accept a key that lives only on Comet, to be checked at upload. `WAYPOST_REMOTE`.
+  /// Lets mode `get` accept a key that the store lacks, without asking Comet. The upload then
+  /// checks that Comet has it. `WAYPOST_REMOTE`.
   std::optional<bool> remote{};
-  /// `COMET_API_KEY`. It goes to the uploader alone, and is masked in whatever is logged.
+  /// Comet's API key. It is passed only to the uploader, is never stored, and is masked in whatever
+  /// is logged. `COMET_API_KEY`.
   std::string api_key{};
   Capture capture{};
 
-  /// Says that this launch's ranks train one model, so that they share an experiment even without
-  /// a key. `MASTER_ADDR` implies it.
+  /// Declares that this launch's ranks train one model, so that they share an experiment even
+  /// without a key. The variable `MASTER_ADDR` implies this.
   bool distributed = false;
-  /// In place of the launcher's.
+  /// This process's rank, in place of the one that the launcher gives.
   std::optional<int> rank{};
-  /// In place of the environment's `RANK`, `WORLD_SIZE`, `MASTER_ADDR` and so on, for a program
-  /// that forms its group of ranks in code.
+  /// Values that replace the environment's `RANK`, `WORLD_SIZE`, `MASTER_ADDR` and so on, for a
+  /// program that forms its group of ranks in code.
   std::map<std::string, std::string> launcher_variables{};
-  /// The `attempt()` of a run with this key whose process started this one as another rank. The new
-  /// run is then of the same launch.
+  /// For a rank that another rank started as its child process: that parent's `Run::attempt()`. The
+  /// new run then belongs to the parent's launch. Give the parent's `key` too.
   std::string launched_by{};
-  /// Without it, a start with no key never joins other ranks or its job's earlier run.
+  /// If false, a start with no key never joins its launch's other ranks, and never resumes the run
+  /// that its job had before a requeue.
   bool joins = true;
-  /// The `attempt()` of a run with this key, in any process, ended or not. The new run logs for it
-  /// as a forked child would: in its launch and rank, with no say in the experiment's state.
+  /// The `Run::attempt()` of another run, which may be in any process and may have ended. The new
+  /// run logs for that one as a forked child would: with its launch and rank, without capture, and
+  /// without changing the experiment's state. Give that run's `key` too.
   std::string on_behalf_of{};
-  /// Gives it that say, to report a failure that came to light after the other's end.
+  /// With `on_behalf_of`, lets the new run's end count for the experiment's state. Use it to report
+  /// a failure that came to light after the other run had ended.
   bool amends_end = false;
   /// A checkpoint is pruned once this many sound ones have continued from it, unless it is the
   /// best. 0 keeps all.
@@ -97,9 +120,10 @@ struct Options {
   std::optional<std::chrono::milliseconds> disk_timeout{};
   /// How long `end` waits for the uploader. `WAYPOST_UPLOAD_TIMEOUT` in seconds, else 30.
   std::optional<std::chrono::milliseconds> upload_timeout{};
-  /// Leaves out the lines that say where the run is and how to upload it. Warnings still come.
+  /// Leaves out the lines that say where the run is and how to upload it. Warnings are still shown.
   bool quiet = false;
-  /// Takes each line instead of stderr. It is called from any thread, and must not call the run.
+  /// Receives each message in place of stderr, without a prefix or a line end. It may be called
+  /// from any thread, also from several at once, and must not call the run.
   std::function<void(std::string_view)> on_message{};
 };
 

@@ -1,3 +1,7 @@
+// Reads an experiment's metrics back from a store, with no server and no network. Reading changes
+// no experiment, and is safe while other processes are logging to it.
+//
+//   const waypost::Curve loss = waypost::open("my-run").series("val/loss");
 #pragma once
 
 #include <filesystem>
@@ -11,26 +15,31 @@
 
 namespace waypost {
 
-/// What `Reader::series` does if the experiment is damaged or some of its records are missing.
+/// Whether `Reader::series` throws, or returns what is left, if the experiment is damaged or some
+/// of its records are missing.
 enum class Partial : std::uint8_t { refused, accepted };
 
-/// An experiment, running or not, opened for reading. For one thread at a time.
+/// An experiment as it was when `open` read it, whether it was running or not. Open it again to see
+/// later points. A reader keeps no file open between calls. Only one thread may use it at a time,
+/// and a reader that was moved from may only be assigned to or destroyed.
 class WAYPOST_API Reader {
  public:
   Reader(Reader&&) noexcept;
   Reader& operator=(Reader&&) noexcept;
   ~Reader();
 
+  /// Returns the whole key, even if `open` was given a name or the start of a key.
   [[nodiscard]] std::string key() const;
   [[nodiscard]] State state() const;
-  /// The numbers of one series' default view, in the order of their steps. A series that has no
-  /// steps is numbered from 0. The name is the one that `waypost show` gives, such as `val/loss`.
-  /// With no rank, the series is that of the lowest rank that has it.
+  /// Returns the numbers of one series in the default view, in the order of their steps. A series
+  /// that has no steps is numbered from 0. `name` is the one that `waypost show` gives, such as
+  /// `val/loss`. With no `rank`, the series is that of the lowest rank that logged it.
   ///
-  /// Throws `not_found` if the name fits no series, `invalid` if it fits several, and `damaged` or
-  /// `io` if points may be missing.
+  /// Throws `not_found` if the name fits no series, and `invalid` if it fits several. Unless the
+  /// reader was opened with `Partial::accepted`, it throws `damaged` or `io` if points may be
+  /// missing.
   Curve series(std::string_view name, std::string_view context = {}, std::optional<int> rank = {});
-  /// What reading has found damaged or missing, and has left out.
+  /// Returns one message for each damaged or missing part that reading has left out so far.
   [[nodiscard]] const std::vector<std::string>& problems() const;
 
  private:
@@ -40,7 +49,9 @@ class WAYPOST_API Reader {
   std::unique_ptr<Impl> impl_;
 };
 
-/// `key` may also be the start of a key, or a name. The store is found as for `start`.
+/// Opens the experiment that `key` identifies, which may also be the start of a key, or a name. An
+/// empty `store` is found as for `Options::store`. Throws `Error` if no experiment fits, if several
+/// do, or if the experiment cannot be read.
 WAYPOST_API Reader open(std::string_view key, const std::filesystem::path& store = {},
                         Partial partial = Partial::refused);
 

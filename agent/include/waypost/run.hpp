@@ -1,3 +1,10 @@
+// Logging from C++: `start` returns a `Run`, which takes metrics, parameters, files and checkpoints
+// and keeps them in a local store. Uploading is the job of a separate process, so no logging call
+// waits for the network.
+//
+// Failures come in two forms. Calls that only log return a `Status` and never throw, because a
+// fault in tracking must not end a training job. Calls whose result the job depends on, which are
+// `start`, `checkpoint`, `resume` and `rewind`, throw `Error`.
 #pragma once
 
 #include <cstdint>
@@ -22,66 +29,78 @@ namespace agent {
 class ActiveRun;
 }
 
-/// The outcome of a call that must not end a training job. A failure is also printed, once.
+/// The outcome of a logging call. The run also prints each distinct failure once, so a training
+/// loop may ignore this.
 struct Status {
-  /// Empty on success.
+  /// Names the call and the cause of its failure. It is empty on success.
   std::string message{};
   [[nodiscard]] bool ok() const noexcept { return message.empty(); }
   explicit operator bool() const noexcept { return ok(); }
 };
 
+/// Describes one checkpoint to `Run::checkpoint`.
 struct CheckpointOptions {
-  /// The checkpoint with the best score is kept for good, and is uploaded with the last one.
+  /// How good the checkpoint is, such as its validation loss. The checkpoint with the best score is
+  /// never pruned, and is uploaded along with the last one.
   std::optional<double> score{};
-  /// If it is left empty, both the lowest and the highest score count as the best.
+  /// The direction of `score`. If this is empty, both the lowest and the highest count as the best.
   std::optional<bool> higher_is_better{};
-  /// How many ranks each save a part for this step. It counts once all of them have committed.
+  /// How many ranks each save a part for this step. The checkpoint counts once all of them have
+  /// committed.
   int shards = 1;
 };
 
-/// What is said of a file besides its bytes.
+/// Describes a logged file. Every field may be left out, except that `log_data` needs a `name`.
 struct AssetOptions {
-  /// Defaults to the file's own name, or the last part of its address.
+  /// The name to show. The default is the file's own name, or the last part of its address.
   std::string name{};
+  /// The step, the epoch and the context, such as "train", that the file belongs to.
   std::optional<std::int64_t> step{};
   std::optional<std::int64_t> epoch{};
   std::string context{};
-  /// How Comet shows it: `image`, `audio`, `video`, `text-sample`, `source_code`, `curve`,
-  /// `confusion-matrix` and so on. Empty for a plain file.
+  /// How Comet shows the file: `image`, `audio`, `video`, `text-sample`, `source_code`, `curve`,
+  /// `confusion-matrix` and so on. Leave it empty for a plain file.
   std::string type{};
-  /// Makes it part of the model of this name.
+  /// Makes the file part of the model that has this name.
   std::string model{};
-  /// A map.
+  /// A map of anything else to keep with the file.
   Value metadata{};
-  /// On Comet, it replaces the earlier files of its name.
+  /// Whether the file replaces the earlier files of the same name on Comet.
   bool overwrites = false;
-  /// Without its dot, for a name that does not end in it, such as an image's title.
+  /// The file's extension without its dot, for a `name` that lacks one, such as an image's title.
   std::string extension{};
-  /// Says that it is a config, whose secrets are masked as those of code and texts are. It must
-  /// then be text of at most 64 MiB. Any other file is stored whole.
+  /// Declares that the file is a config, so that its secrets are masked as those of source code and
+  /// text samples are. It must then be text of at most 64 MiB. Other files are stored unchanged.
   bool hides_secrets = false;
 };
 
-/// What Comet keeps beside a parameter.
+/// What Comet keeps beside each parameter of one `log_params` call.
 struct ParamOptions {
+  /// Goes before each name, with an underscore, as on Comet.
   std::string context{};
   std::optional<std::int64_t> step{};
-  /// `manual` if it is empty, or else `auto-logged` or `cli`.
+  /// Where the values came from: `manual`, which is the default, `auto-logged` or `cli`.
   std::string source{};
 };
 
+/// A repository's state, for `Run::set_git`.
 struct GitState {
   std::string commit{};
   std::string branch{};
+  /// The address of the remote `origin`.
   std::string origin{};
+  /// The repository's top folder.
   std::string root{};
   std::string user{};
 };
 
+/// Standard output or standard error.
 enum class Stream : std::uint8_t { out, err };
 
-/// An intact checkpoint.
+/// A checkpoint whose files `Run::resume` has verified. Its folders belong to the store: read them,
+/// and do not change them.
 struct Checkpoint {
+  /// The step after which the state was saved. Training goes on with the next one.
   std::int64_t step = 0;
   /// The folder that this rank saved or, if it saved none, that of the lowest rank.
   std::filesystem::path path;
@@ -89,16 +108,20 @@ struct Checkpoint {
   std::vector<std::filesystem::path> shards;
 };
 
-/// An empty folder to save into. Unless it is committed, it is removed and never counts.
+/// A checkpoint that is being saved. Write files into `path()`, close them, and call `commit`. If
+/// the object is destroyed first, the folder is removed. If the process dies first, the folder
+/// never counts for a resume. Only one thread may use the object at a time.
 class WAYPOST_API PendingCheckpoint {
  public:
   PendingCheckpoint(PendingCheckpoint&&) noexcept = default;
   PendingCheckpoint& operator=(PendingCheckpoint&&) = delete;
   ~PendingCheckpoint();
 
+  /// Returns the folder to save into, which starts empty. It must not be given links.
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-  /// Makes the folder's files, and all that was logged before, survive a power cut. If it throws,
-  /// the earlier checkpoints are as they were.
+  /// Makes the folder's files, and all that was logged before, survive a power cut, and then prunes
+  /// old checkpoints. It reads every file to hash it. Call it only once. If it throws `Error`, the
+  /// earlier checkpoints are as they were.
   void commit();
 
  private:
@@ -112,30 +135,44 @@ class WAYPOST_API PendingCheckpoint {
   CheckpointOptions options_;
 };
 
-/// One process's time with an experiment. Any thread may call it, and one thread's calls keep
-/// their order. In a forked child, logging works, and ending leaves the parent's run alone.
+/// One process's handle on an experiment, from `start` to `end`. Any thread may call it, and one
+/// thread's calls keep their order. A forked child may log through it, and the child's `end` or
+/// exit leaves the parent's run alone.
 ///
-/// Calls that return a `Status` never throw and never wait for the network. On a local disk, what
-/// they log survives SIGKILL once they return. On a network filesystem it does within
-/// milliseconds, and for certain after `flush`. See docs/guarantees.md.
+/// Calls that return a `Status` never throw, copy their arguments, and mask the secrets in them.
+/// Only `end` waits for the network. On a local disk, what they log survives SIGKILL once they
+/// return. On a network filesystem it does so within milliseconds, and for certain after `flush`.
+/// See docs/guarantees.md.
+///
+/// After `end`, logging calls fail. On a run that was moved from, they fail too, and the other
+/// calls throw `invalid`.
 class WAYPOST_API Run {
  public:
   Run(Run&&) noexcept = default;
-  /// Ends this run first.
+  /// Ends the run that this object held, and takes over `other`'s.
   Run& operator=(Run&& other) noexcept;
-  /// Ends the run: as `failed` if an exception is passing, else as `finished`.
+  /// Ends the run, as `failed` if an exception is unwinding the stack, and else as `finished`. A
+  /// run that is still open when the program calls `exit` ends according to the exit status.
   ~Run();
 
+  /// Returns the experiment's key, which `start` may have chosen.
   [[nodiscard]] const std::string& key() const;
+  /// Returns the store's folder.
   [[nodiscard]] const std::filesystem::path& store() const;
+  /// Returns this process's rank in the experiment. Each rank has series of its own.
   [[nodiscard]] int rank() const;
+  /// Returns the id of this process's attempt, for `Options::launched_by` and `on_behalf_of`.
   [[nodiscard]] const std::string& attempt() const;
-  /// What is this process's to capture, with nothing left empty.
+  /// Returns what this process captures, after the settings and its rank have been applied. Every
+  /// switch has a value.
   [[nodiscard]] const Capture& capture() const;
   /// Whether the store had the experiment before this launch.
   [[nodiscard]] bool is_resumed() const;
 
+  /// Logs one point for each metric. Values are kept bit for bit, NaN and the infinities included.
   /// A metric whose name is not 1 to 1,024 bytes of UTF-8 is refused, and the others are kept.
+  /// While the store cannot be written, up to 32 MiB of records wait in memory, and further points
+  /// are dropped with a failed status.
   Status log(std::span<const Metric> metrics, const Position& position = {}) noexcept;
   Status log(std::span<const Metric> metrics, std::int64_t step) noexcept {
     return log(metrics, Position{.step = step});
@@ -147,59 +184,69 @@ class WAYPOST_API Run {
     return log(std::span(metrics), step);
   }
 
-  /// A point whose value is text. `Reader::series` leaves these out.
+  /// Logs a point whose value is text. `Reader::series` leaves such points out.
   Status log_text_metric(std::string_view name, std::string_view text,
                          const Position& position = {}) noexcept;
 
-  /// Nested maps get dotted names. A value that differs from the last launch's is printed, and
-  /// both stay.
+  /// Logs a map of parameters, in which nested maps get dotted names. If a value differs from the
+  /// one that an earlier launch logged, the change is printed and both are kept. A bad name, or a
+  /// map of over 4 MiB, fails the whole call.
   Status log_params(const Value& map, const ParamOptions& options = {}) noexcept;
   Status log_params(std::initializer_list<Value::Map::value_type> params) noexcept {
     return log_params(Value::map(params));
   }
-  /// Keeps a config both ways: `parsed` as parameters, and `file` as it is but for its secrets.
+  /// Keeps a config in two forms: `parsed` as parameters, and `file` with its secrets masked. If
+  /// one of them fails, the other is still kept.
   Status log_config(const std::filesystem::path& file, const Value& parsed) noexcept;
-  /// The same for a JSON file, which it parses itself.
+  /// Like the call above, for a JSON file, which this call parses itself.
   Status log_config(const std::filesystem::path& json_file) noexcept;
   /// Copies the file into the store before it returns. `name` defaults to the file's own. A file
-  /// that holds a secret is stored whole, and is not uploaded or bundled.
+  /// that holds a secret is stored unchanged, and is not uploaded or bundled.
   Status log_file(const std::filesystem::path& file, std::string_view name = {},
                   std::optional<std::int64_t> step = {}) noexcept;
+  /// Like `log_file`, with all that `AssetOptions` can say about the file.
   Status log_asset(const std::filesystem::path& file, const AssetOptions& options) noexcept;
-  /// Keeps the bytes as a file, which needs a name.
+  /// Like `log_asset`, for bytes in memory. `options.name` must not be empty.
   Status log_data(std::string_view bytes, const AssetOptions& options) noexcept;
-  /// Records the address of a file that stays where it is.
+  /// Records the address of a file that stays where it is. The address is never contacted.
   Status log_remote_asset(std::string_view uri, const AssetOptions& options = {}) noexcept;
 
-  /// Console output, as it was written: line ends are the caller's. A last line that may end in
-  /// half a secret waits for the next call.
+  /// Logs console output exactly as it is given, so the caller supplies the line ends. An
+  /// unfinished line that may end in the first part of a secret is held until the next call.
   Status log_output(std::string_view text, Stream stream = Stream::out) noexcept;
-  /// The same for text that is meant for a terminal: whole lines are kept as they come to look,
-  /// without colours and with only the last state of a progress bar.
+  /// Like `log_output`, for text that was written for a terminal. Lines are kept as they finally
+  /// appear, without colours and with only a few states of a progress bar. In a forked child, and
+  /// after `end`, this does nothing.
   Status log_console(std::string_view text, Stream stream = Stream::out) noexcept;
-  /// Adds to the experiment's page of HTML, or begins it anew.
+  /// Appends to the experiment's page of HTML or, with `replaces`, starts the page again.
   Status log_html(std::string_view html, bool replaces = false) noexcept;
-  /// The model's structure, as text.
+  /// Records the model's structure as text, in place of any earlier one.
   Status set_graph(std::string_view graph) noexcept;
-  /// A password or token in `origin` is left out.
+  /// Records a repository's state. A password or token in `origin` is left out.
   Status set_git(const GitState& git) noexcept;
 
-  /// Masks this value, if it has 8 bytes or more, also in what the run has recorded already. For a
-  /// secret that no name or shape shows.
+  /// Masks `value` from now on, and also in what the run has already recorded. Use it for a secret
+  /// that Waypost cannot recognize by its name or its form. A value of under 8 bytes is ignored.
   Status hide_secret(std::string_view value) noexcept;
 
-  /// Adds to one of the topics that docs/store-format.md lists, such as `packages`.
+  /// Records a detail under one of the topics that docs/store-format.md lists, such as `packages`.
+  /// A map is merged into the topic's earlier map, and any other value replaces the earlier one.
   Status set_detail(std::string_view topic, const Value& value) noexcept;
 
-  /// A fact about the run that is neither a metric nor a parameter.
+  /// Records a fact about the run that is neither a metric nor a parameter. The last value of each
+  /// name is shown.
   Status log_other(std::string_view name, const Value& value) noexcept;
+  /// Names or renames the experiment. The name must be 1 to 1,024 bytes of UTF-8.
   Status set_name(std::string_view name) noexcept;
+  /// Adds to the experiment's tags. If one is not a valid name, none is added.
   Status add_tags(const std::vector<std::string>& tags) noexcept;
 
-  /// Begins the checkpoint of the state after `step`. Throws `Error`.
+  /// Begins a checkpoint of the state after `step`. Throws `io` if its folder cannot be made, and
+  /// `invalid` in a forked child.
   [[nodiscard]] PendingCheckpoint checkpoint(std::int64_t step,
                                              const CheckpointOptions& options = {});
-  /// Begins one, calls `save(folder)`, and commits.
+  /// Begins a checkpoint, calls `save(folder)`, and commits. If `save` throws, the folder is
+  /// removed and the exception passes on.
   template <std::invocable<const std::filesystem::path&> Save>
   void checkpoint(std::int64_t step, Save&& save, const CheckpointOptions& options = {}) {
     PendingCheckpoint pending = checkpoint(step, options);
@@ -207,18 +254,22 @@ class WAYPOST_API Run {
     pending.commit();
   }
 
-  /// Finds the newest checkpoint whose hashes all match, and rewinds to it. If none was ever saved,
-  /// it rewinds to the beginning. Throws `Error` if some were and none is intact, or if the disk
-  /// cannot say.
+  /// Returns the newest checkpoint whose hashes all match, and rewinds to its step. If none was
+  /// ever saved, it rewinds to the beginning and returns nothing. Throws `Error` if some were saved
+  /// and none is intact, or if the disk cannot be read, so that a job never starts over by mistake.
   std::optional<Checkpoint> resume();
-  /// Sets aside what earlier launches logged and saved after `step`, from the moment that this one
-  /// gets past it. For code that keeps its own checkpoints. Throws `Error`.
+  /// Sets aside what earlier launches logged and saved after `step`, from the moment that this
+  /// launch gets past that step. Nothing is deleted. This is for code that keeps its own
+  /// checkpoints, since `resume` does it by itself. An evaluator's call has no effect. Throws
+  /// `Error`.
   void rewind(std::int64_t step);
 
-  /// On success, all that this run was ever given would survive a power cut.
+  /// Waits for the disk, up to `Options::disk_timeout`. On success, all that this run was ever
+  /// given would survive a power cut. It does not wait for the upload.
   Status flush() noexcept;
-  /// Flushes, seals, and gives the uploader its time. The status is that of the flush: what is not
-  /// uploaded is safe in the store. Later calls change nothing.
+  /// Records how the run ended, flushes, and waits up to `Options::upload_timeout` for the
+  /// uploader. `state` must be `finished`, `failed` or `preempted`. The status is that of the
+  /// flush, because what was not uploaded is safe in the store. Later calls change nothing.
   Status end(State state = State::finished, std::string_view error = {}) noexcept;
 
  private:
@@ -229,8 +280,12 @@ class WAYPOST_API Run {
   int exceptions_at_start_ = std::uncaught_exceptions();
 };
 
-/// Creates or resumes an experiment, as docs/cpp-api.md tabulates. Only `get` of a key that the
-/// store lacks may wait for the network, 15 s at most. Throws `Error`.
+/// Creates or resumes an experiment; see "Start modes" in docs/cpp-api.md. Only mode `get` with a
+/// key that the store lacks may wait for the network, for 15 s at most.
+///
+/// Throws `invalid` for a bad option or setting, `exists` or `not_found` if the mode does not fit
+/// the store, `newer_format` for an experiment from a later Waypost, and `io` if the store cannot
+/// be written.
 WAYPOST_API Run start(const Options& options = {});
 
 }  // namespace waypost

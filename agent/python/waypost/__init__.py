@@ -1,9 +1,12 @@
 """Offline-first experiment tracking.
 
-run = waypost.start(project="lm", key=waypost.key("my-run"))
-run.log({"loss": loss}, step=step)
-steps, values = waypost.open("my-run").series("loss")
-"""
+    run = waypost.start(project="lm", key=waypost.key("my-run"))
+    run.log({"loss": loss}, step=step)
+    steps, values = waypost.open("my-run").series("loss")
+
+The package is a thin layer over the C++ engine in `_native`. `_starting` and `_run` hold the
+logging API, and `_reading` the reading API. `lightning`, `transformers` and `torchtune` hold the
+loggers for those frameworks, and are imported only on request."""
 
 import sys
 

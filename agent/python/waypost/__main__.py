@@ -1,4 +1,7 @@
-"""The command `waypost` of a wheel, and `python -m waypost`: both become the real program."""
+"""The entry point of a wheel's `waypost` command and of `python -m waypost`.
+
+It replaces this process with the C++ program, which lies inside the package in a wheel, and in the
+prefix's `bin` otherwise."""
 
 import os
 import signal
@@ -10,7 +13,7 @@ def main() -> None:
     program = os.path.join(package, "bin", "waypost")
     if not os.path.exists(program):
         program = os.path.join(package, "..", "..", "..", "bin", "waypost")
-    # Python ignores it, and what `waypost run` starts would inherit that.
+    # Python ignores SIGXFSZ, and the command of `waypost run` would inherit that.
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     os.execv(program, ["waypost", *sys.argv[1:]])
 

@@ -1,4 +1,6 @@
-"""What only Python can capture: its output, its main script, its packages and late variables."""
+"""Captures what only Python knows: its version, main script, packages and output.
+
+The engine captures the rest of the environment, and says which switches are on for this rank."""
 
 from __future__ import annotations
 
@@ -15,37 +17,27 @@ _put_variable = os.putenv
 
 @never_raising
 def capture_code(run: _native.Run) -> None:
+    """Stores the main script and its path. An interactive session has none."""
     script = getattr(sys.modules.get("__main__"), "__file__", None)
     if script and os.path.isfile(script):
         name = utf8(os.path.basename(script))
         run._set_detail("script", json.dumps(utf8(os.path.abspath(script))))
-        label = {"name": name, "type": "source_code"}
-        run._log_file(script, json.dumps(label))
+        run._log_file(script, json.dumps({"name": name, "type": "source_code"}))
 
 
 @never_raising
 def capture_packages(run: _native.Run) -> None:
-    """By the names of their metadata folders, since opening each is slow on a shared filesystem."""
-    versions: dict[str, str] = {}
+    """Stores the installed packages, and the folders in which `waypost repro` finds them."""
     layer = os.path.join(os.path.dirname(os.path.abspath(__file__)), "dropin")
     folders = [os.path.abspath(folder) for folder in sys.path if folder and folder != layer]
-    for folder in folders:
-        try:
-            entries = os.listdir(folder)
-        except OSError:
-            continue
-        for entry in entries:
-            stem, ending = os.path.splitext(entry)
-            if ending in (".dist-info", ".egg-info") and "-" in stem:
-                name, version = stem.split("-")[:2]
-                versions.setdefault(utf8(name).lower().replace("_", "-"), utf8(version))
-    packages = [f"{name}=={version}" for name, version in sorted(versions.items())]
-    run._set_detail("packages", json.dumps(packages))
+    run._set_detail("packages", _native.describe_packages(folders))
     run._set_detail("launch", json.dumps({"package_folders": list(map(utf8, folders))}))
 
 
 def _put_and_hide(name: Any, value: Any, /) -> None:
-    """As `load_dotenv` after `start` needs it. `os.environ` calls whatever `os.putenv` is."""
+    """Replaces `os.putenv`, which `os.environ` calls, to mask secrets that are set after `start`.
+
+    `load_dotenv` is the usual source of those."""
     _put_variable(name, value)
     for secret in _native.secrets_of_variable(utf8(os.fsdecode(name)), utf8(os.fsdecode(value))):
         for run in list(_exit.runs.values()):
@@ -53,6 +45,7 @@ def _put_and_hide(name: Any, value: Any, /) -> None:
 
 
 def capture_python(run: _native.Run) -> None:
+    """Captures what is switched on for a run that has just started."""
     if os.putenv is _put_variable:
         os.putenv = _put_and_hide
     captured = run._captured()

@@ -1,4 +1,7 @@
-"""From configs of every kind to JSON. No library is imported just to recognize its objects."""
+"""Converts configs of every kind to JSON, for parameters and other values.
+
+No library is imported just to recognize its objects: a class is sought in `sys.modules`, where it
+must be if the program has an instance. To support another kind of config, add it to `fields_of`."""
 
 from __future__ import annotations
 
@@ -14,11 +17,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from typing import Any
 
+from waypost import _native
 from waypost._errors import reason_of, utf8, warn_once
-from waypost._numbers import ELEMENTS_MAX, NAME_BYTES_MAX, NESTING_MAX, is_numpy_time
+from waypost._numbers import ELEMENTS_MAX, NESTING_MAX, is_numpy_time
 
-VALUE_BYTES_MAX = 1024**2
-_RECORD_BYTES_MAX = 4 * 1024**2
 # An object with more values than this, such as a data loader, is no config.
 _OBJECT_ELEMENTS_MAX = 10_000
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
@@ -26,11 +28,11 @@ _METHODS = (types.FunctionType, types.MethodType, types.MethodDescriptorType)
 
 
 class _TooLargeError(ValueError):
-    """Unlike other errors, it is not the fault of the one field that met it."""
+    """The config has too many values. Unlike other errors, this is not one field's fault."""
 
 
 def _omegaconf_item(config: Any, key: Any) -> Any:
-    """What is missing or cannot be resolved stays as it was written."""
+    """Returns the item, or its text as written if it is missing or cannot be resolved."""
     try:
         return config[key]
     except Exception:
@@ -42,7 +44,7 @@ def _is_instance(value: Any, module: str, name: str) -> bool:
 
 
 def fields_of(value: Any) -> Mapping[Any, Any] | None:
-    """The named parts of something that is a config, else None."""
+    """Returns the fields of a mapping, dataclass, namespace or the like, and None for all else."""
     if isinstance(value, type):
         return None
     if _is_instance(value, "omegaconf", "DictConfig"):
@@ -62,7 +64,7 @@ def fields_of(value: Any) -> Mapping[Any, Any] | None:
 
 
 def _attribute_names(config: Any) -> list[str]:
-    """The public ones, without methods, and without cached properties that were never read."""
+    """Lists the public attributes, except methods and cached properties that were never read."""
     kind = config if isinstance(config, type) else type(config)
     own = () if kind is config else getattr(config, "__dict__", ())
     return [
@@ -77,7 +79,7 @@ def _attribute_names(config: Any) -> list[str]:
 
 
 def _attribute_of(config: Any, name: str) -> Any:
-    """A class that is written inside a config's class is a group of its settings."""
+    """Reads an attribute. A class that is defined inside the config's class becomes a dict."""
     value: Any = getattr(config, name, None)
     is_class = isinstance(value, type) and not issubclass(value, enum.Enum)
     kinds = (config if isinstance(config, type) else type(config)).__mro__
@@ -87,14 +89,15 @@ def _attribute_of(config: Any, name: str) -> Any:
 
 
 def _name_of(value: Any) -> str:
-    """That of a class or function, or else of the value's class."""
+    """Returns the qualified name of a class or function, or else that of the value's class."""
     named = value if hasattr(value, "__qualname__") else type(value)
     return f"{getattr(named, '__module__', None) or 'builtins'}.{named.__qualname__}"
 
 
 def _own_text(value: Any) -> str | None:
-    """None for an object whose text would not show its values. There is never an address in it,
-    which would make it a changed parameter at every resume."""
+    """Returns the object's text, or None if that would not show its values.
+
+    Memory addresses are removed, since they would make the parameter change at every resume."""
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
     if isinstance(value, functools.partial):
@@ -107,7 +110,7 @@ def _own_text(value: Any) -> str | None:
 
 
 def _named(fields: Mapping[Any, Any]) -> dict[str, Any]:
-    """A key that has the same text as another, as 1 has beside "1", gets its type added."""
+    """Turns keys into text. A key that would collide, as 1 does with "1", gets its type added."""
     texts = {key for key in fields if isinstance(key, str)}
     named = {}
     for key, item in list(fields.items()):
@@ -119,6 +122,8 @@ def _named(fields: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 class _Conversion:
+    """Converts one value, and guards against cycles, deep nesting and huge sizes as it goes."""
+
     def __init__(self, name: str) -> None:
         self._path = [name] if name else []
         self._outer: set[int] = set()
@@ -171,7 +176,7 @@ class _Conversion:
         return self._object_without_text(value) if text is None else utf8(text)
 
     def _object_without_text(self, value: Any) -> Any:
-        """Its public attributes, and its class, which may be all that tells two runs apart."""
+        """Returns the public attributes, and the class, which alone may tell two runs apart."""
         start, outer_max = self._elements, self._elements_max
         self._elements_max = min(outer_max, start + _OBJECT_ELEMENTS_MAX)
         try:
@@ -224,7 +229,9 @@ class _Conversion:
 
 
 def plain(value: Any, name: str = "") -> Any:
-    """Only JSON's types. A field that cannot be had is left out, with a warning."""
+    """Converts a value to JSON's types. A field that fails is left out, with a warning.
+
+    `name` is the value's name in those warnings. Raises ValueError if the value is too large."""
     return _Conversion(name).plain(value)
 
 
@@ -235,15 +242,19 @@ def _text_length_of(value: Any) -> int:
 
 
 def json_of(value: Any, name: str = "") -> str:
-    """Raises ValueError for a text that no record can hold, before it is copied."""
+    """Returns `plain(value)` as JSON. Raises ValueError if no record could hold its text.
+
+    The size is checked first, because encoding copies a shared string once for each use."""
     converted = plain(value, name)
-    if _text_length_of(converted) > _RECORD_BYTES_MAX:
+    if _text_length_of(converted) > _native.RECORD_BYTES_MAX:
         raise ValueError("the value is larger than the limit of 4 MiB; log it as a file")
     return json.dumps(converted, ensure_ascii=False)
 
 
 def parameters_of(config: Any) -> dict[str, Any]:
-    """Any other object stands for its public attributes."""
+    """Converts a config to a plain dict. An ordinary object stands for its public attributes.
+
+    Raises TypeError for a value that has neither fields nor attributes."""
     if (fields := fields_of(config)) is not None:
         parameters: dict[str, Any] = plain(fields)
         return parameters
@@ -256,6 +267,7 @@ def parameters_of(config: Any) -> dict[str, Any]:
 def leaves_of(
     parameters: Mapping[str, Any], outer: tuple[str, ...] = ()
 ) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Yields each value that is not a dict with items, along with the keys that lead to it."""
     for key, value in parameters.items():
         if isinstance(value, dict) and value:
             yield from leaves_of(value, (*outer, key))
@@ -263,27 +275,6 @@ def leaves_of(
             yield (*outer, key), value
 
 
-def batches_of(parameters: Mapping[str, Any]) -> Iterator[str]:
-    """JSON maps that each fit in a record, without what the store would refuse."""
-    batch: dict[str, Any] = {}
-    batch_bytes = 0
-    for path, value in leaves_of(parameters):
-        name = ".".join(path)
-        name_bytes = len(name.encode())
-        value_bytes = len(json.dumps(value, ensure_ascii=False).encode())
-        if not path[0] or name_bytes > NAME_BYTES_MAX or value_bytes > VALUE_BYTES_MAX:
-            warn_once(
-                f"parameter {name!r:.80} is left out: a name has 1 to {NAME_BYTES_MAX:,} bytes, "
-                "and a value 1 MiB at most; log more as a file"
-            )
-            continue
-        branch = batch
-        for key in path[:-1]:
-            branch = branch.setdefault(key, {})
-        branch[path[-1]] = value
-        batch_bytes += 128 + 4 * name_bytes + value_bytes
-        if batch_bytes > VALUE_BYTES_MAX:
-            yield json.dumps(batch, ensure_ascii=False)
-            batch, batch_bytes = {}, 0
-    if batch:
-        yield json.dumps(batch, ensure_ascii=False)
+def batches_of(parameters: Mapping[str, Any]) -> list[str]:
+    """Returns JSON maps that each fit in a record. What is over a limit gets a warning instead."""
+    return _native.batch_parameters(json.dumps(list(leaves_of(parameters)), ensure_ascii=False))

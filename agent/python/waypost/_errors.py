@@ -1,4 +1,6 @@
-"""What Waypost raises, and how it warns where it must not raise."""
+"""The exceptions that Waypost raises, and the warnings that it gives where it must not raise.
+
+There is one exception for each `ErrorKind` of the engine, and module.cpp finds them by name."""
 
 from __future__ import annotations
 
@@ -9,16 +11,14 @@ from typing import ParamSpec
 from waypost import _native
 
 _Arguments = ParamSpec("_Arguments")
-_WARNINGS_MAX = 200
-_warned: set[str] = set()
 
 
 class Error(Exception):
-    """Its message names the cause and, where there is one, the cure."""
+    """The base class. The message names the cause and, where there is one, the cure."""
 
 
 class InvalidError(Error, ValueError):
-    """Correct the input."""
+    """An argument or a setting is wrong, and the caller must correct it."""
 
 
 class NotFoundError(Error, LookupError):
@@ -26,7 +26,7 @@ class NotFoundError(Error, LookupError):
 
 
 class ExistsError(Error):
-    """The key is taken."""
+    """Mode `create` was given a key that another experiment has."""
 
 
 class DiskError(Error, OSError):
@@ -34,34 +34,34 @@ class DiskError(Error, OSError):
 
 
 class DamagedError(Error):
-    """A checksum does not match."""
+    """Stored data does not match its checksum."""
 
 
 class NewerFormatError(Error):
-    """Upgrade Waypost."""
+    """A later version of Waypost wrote this data, so reading it needs an upgrade."""
 
 
 def utf8(text: str) -> str:
-    """Half a surrogate pair, as in a file name that is not UTF-8, becomes its escape."""
+    """Makes text safe to pass to the engine, by escaping any lone surrogates.
+
+    Python uses those for the bytes of a file name that is not UTF-8."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def warn_once(line: str, subject: str | None = None) -> None:
-    """Once for each subject. Not through `warnings`, which a program may have made fatal."""
-    subject = subject or line
-    if subject in _warned or len(_warned) > _WARNINGS_MAX:
-        return
-    _warned.add(subject)
-    is_last = len(_warned) > _WARNINGS_MAX
-    _native.warn("there are more such warnings, which are not shown" if is_last else utf8(line))
+    """Prints the line on stderr, once for each subject. The default subject is the line itself.
+
+    This avoids the module `warnings`, because a program may have made its warnings fatal."""
+    _native.warn_once(utf8(subject or line), utf8(line))
 
 
 def reason_of(error: Exception) -> str:
+    """Returns a short, one-line form of the error, for a warning."""
     return str(error).split("\n")[0][:300] or type(error).__name__
 
 
 def never_raising(call: Callable[_Arguments, object]) -> Callable[_Arguments, None]:
-    """For a logging call, which must not end a job."""
+    """Decorates a logging call, so that an exception becomes a warning and cannot end the job."""
 
     @functools.wraps(call)
     def guarded(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> None:

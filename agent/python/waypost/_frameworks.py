@@ -1,4 +1,7 @@
-"""What the loggers for torchtune, Transformers and Lightning have in common."""
+"""What the loggers for torchtune, Transformers and Lightning have in common.
+
+To support another framework, add a module like `torchtune`, which is the smallest, and do not
+import it from `__init__`. `_other_ranks` covers the ranks on which a logger has no run."""
 
 from __future__ import annotations
 
@@ -19,12 +22,14 @@ from waypost._reading import Experiment
 from waypost._run import Run
 from waypost._starting import start
 
-# What Comet's loggers call them, so that a config changes only its class.
+# The names that Comet's loggers use, so that a config needs to change only the logger's class.
 _COMET_NAMES = {"experiment_key": "key", "experiment_name": "name", "project_name": "project"}
 
 
 def is_lightning_evaluation_step() -> bool:
-    """Lightning counts the batches that it validates and tests from 0 again after a resume."""
+    """Whether Lightning is logging a validation or test batch, as the call stack shows.
+
+    Lightning counts those batches from 0 again after a resume, so their steps must not rewind."""
     frame: FrameType | None = sys._getframe(1)
     for _ in range(8):
         if frame is None or frame.f_code.co_name == "update_eval_step_metrics":
@@ -34,13 +39,13 @@ def is_lightning_evaluation_step() -> bool:
 
 
 def lightning_failure() -> str:
-    """The error for `finalize("failed")`, which Lightning calls while it handles the exception."""
+    """Returns the exception that Lightning is handling when it calls `finalize("failed")`."""
     error = sys.exc_info()[1]
     return _exit.traceback_of(error) if error else "Lightning reported a failure"
 
 
 def start_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments of `waypost.start` among those of a logger. Spare ones are named, once."""
+    """Picks the arguments of `waypost.start` from a logger's, and warns once of the others."""
     known = inspect.signature(start).parameters
     options = {_COMET_NAMES.get(name, name): v for name, v in given.items() if v is not None}
     if spare := sorted(options.keys() - known):
@@ -49,11 +54,13 @@ def start_options(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def last_checkpoint(options: dict[str, Any], run: Run | None) -> Path | None:
-    """Of the experiment that a start with these options joins. Where that cannot be known, it makes
-    them join none, or training would start over in an experiment and set its points aside."""
-    key = run.key if run else options.get("key") or _native.key_on_offer()
+    """Returns the newest intact checkpoint of the experiment that these options would start.
+
+    If that experiment cannot be known in advance, this sets `options["joins"]` to False. Training
+    would otherwise start over inside an existing experiment, and set its points aside."""
+    key = run.key if run else options.get("key") or _native.resumable_key()
     key = key or os.fsdecode(_native.setting("comet", "experiment_key"))
-    key, parent, step = _native.repetition() or (key, None, None)
+    key, parent, step = _native.repro_context() or (key, None, None)
     if not key:
         options["joins"] = False
         return None
@@ -67,6 +74,7 @@ def last_checkpoint(options: dict[str, Any], run: Run | None) -> Path | None:
 
 
 def rewind(run: Run, step: int) -> None:
+    """Rewinds the run. A failure is only a warning, since the framework has already resumed."""
     try:
         run.rewind(step)
     except Exception as error:
@@ -80,8 +88,10 @@ def keep_checkpoint(
     score: float | None = None,
     higher_is_better: bool | None = None,
 ) -> None:
-    """Copies each file or folder to its name in a checkpoint. The framework has its own copy, so a
-    failure is no reason to stop training."""
+    """Copies each source file or folder into a new checkpoint, under the name that is paired with
+    it.
+
+    A failure is only a warning, since the framework has its own copy."""
     try:
         if score is None or not math.isfinite(score):
             score = higher_is_better = None

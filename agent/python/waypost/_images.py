@@ -1,4 +1,6 @@
-"""From pictures of every kind to the bytes of an image file."""
+"""Converts pictures of every kind to the bytes of an image file, for `log_image`.
+
+Arrays are encoded as PNG here, so that logging one needs NumPy but no imaging library."""
 
 from __future__ import annotations
 
@@ -16,8 +18,9 @@ _SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8": "jpg", b"GIF8": "gif", b"RIFF": "
 
 
 def array_of(values: Any) -> Any:
-    """A NumPy array, also of a tensor that is on a GPU, needs gradients or is bfloat16.
-    Elements that are masked become NaN."""
+    """Returns a NumPy array, even for a tensor that is on a GPU, needs gradients or is bfloat16.
+
+    Masked elements become NaN."""
     import numpy as np
 
     if hasattr(values, "detach"):
@@ -27,7 +30,7 @@ def array_of(values: Any) -> Any:
 
 
 def _range_of(finite: Any) -> tuple[float, float]:
-    """The values of black and white. Resizing, noise or a model's output overshoots a little."""
+    """Guesses the values of black and white, allowing for a little overshoot, as after resizing."""
     low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
     if low >= -0.2 and high <= 1.5:
         return 0, 1
@@ -41,9 +44,11 @@ def _png_chunk(kind: bytes, body: bytes) -> bytes:
 
 
 def png_of(image: Any, value_range: tuple[float, float] | None = None) -> bytes:
-    """Of height x width, with 1 to 4 channels last or first. Bytes are taken as they are, and so
-    are other numbers from about 0 to about 255, unless they are fractions from about 0 to about 1.
-    Any others are stretched from their least to their greatest. NaN is black."""
+    """Encodes an array of height x width, with 1 to 4 channels last or first.
+
+    `value_range` gives the values of black and white. Without it, fractions from about 0 to 1 are
+    scaled up, numbers from about 0 to 255 are taken as they are, and any others are stretched from
+    their least to their greatest. NaN is black. Raises ValueError for another shape."""
     import numpy as np
 
     pixels = array_of(image)
@@ -69,7 +74,7 @@ def png_of(image: Any, value_range: tuple[float, float] | None = None) -> bytes:
 
 
 def image_file_of(image: Any, kind: str = "png") -> tuple[bytes, str]:
-    """The bytes and their extension. `kind` is for a PIL image or a Matplotlib figure."""
+    """Returns a file's bytes and extension. A PIL image or Matplotlib figure is saved as `kind`."""
     if isinstance(image, str | os.PathLike):
         with open(os.path.expanduser(image), "rb") as file:
             return file.read(), os.path.splitext(image)[1][1:] or kind

@@ -1,15 +1,16 @@
 """What only Python knows about a launch: its process group, and children that rerun the script.
 
 A spawned worker imports the main script, and Lightning's launcher runs it again for each rank. Such
-a child repeats its parent's calls of `start` in order, so the parent lists them in a variable.
-"""
+a child repeats its parent's calls of `start` in order, so the parent lists its runs in a variable,
+and the child joins them instead of creating experiments. agent/launch/ reads all that launchers put
+in the environment."""
 
 from __future__ import annotations
 
 import json
 import os
 import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from waypost._run import Run
 
@@ -18,6 +19,8 @@ _RUNS_MAX = 16
 
 
 class ParentRun(NamedTuple):
+    """One entry of that variable."""
+
     store: str
     key: str
     attempt: str
@@ -25,17 +28,21 @@ class ParentRun(NamedTuple):
     is_resumed: bool
 
 
-# Read at import, since this process replaces the variable when it starts a run.
+# The variable is read at import, since this process replaces it when it starts a run.
 _parent_pid, _parent_has_rank, _parent_runs = json.loads(os.environ.get(_VARIABLE) or "[0, 0, []]")
 _own_runs: list[ParentRun] = []
 
 
+def torch_distributed() -> Any:
+    """Returns the module `torch.distributed` if the program has formed its group, else None."""
+    module = sys.modules.get("torch.distributed")
+    return module if module and module.is_available() and module.is_initialized() else None
+
+
 def process_group() -> dict[str, str]:
-    """The variables that torchrun would set for torch.distributed's group, if there is one."""
-    distributed = sys.modules.get("torch.distributed")
-    if distributed is None or not distributed.is_available() or not distributed.is_initialized():
-        return {}
-    if distributed.get_world_size() == 1:
+    """Returns the variables that torchrun would set for the program's group, if it has one."""
+    distributed = torch_distributed()
+    if distributed is None or distributed.get_world_size() == 1:
         return {}
     store = distributed.distributed_c10d._get_default_store()
     while hasattr(store, "underlying_store"):
@@ -58,7 +65,9 @@ def is_importing_main() -> bool:
 
 
 def _is_rank_started_by_parent() -> bool:
-    """Lightning's launcher makes the running script rank 0, after that may have started runs."""
+    """Whether Lightning's launcher started this process as a further rank of its parent's script.
+
+    The parent becomes rank 0, and may have started its runs before it had any rank."""
     multiprocessing = sys.modules.get("multiprocessing")
     return (
         _parent_pid == os.getppid()
@@ -70,7 +79,7 @@ def _is_rank_started_by_parent() -> bool:
 
 
 def next_run_of_parent(key: str | None) -> ParentRun | None:
-    """The parent's run whose `start` this process is repeating, if it is."""
+    """Returns the parent's run whose `start` this process is repeating, if any. Each comes once."""
     is_worker = is_importing_main()
     if not is_worker and not _is_rank_started_by_parent():
         return None
@@ -82,6 +91,7 @@ def next_run_of_parent(key: str | None) -> ParentRun | None:
 
 
 def tell_children(run: Run) -> None:
+    """Adds the run to the variable that child processes inherit. Only the first 16 are listed."""
     if len(_own_runs) < _RUNS_MAX:
         _own_runs.append(ParentRun(str(run.store), run.key, run._attempt, run.rank, run.is_resumed))
         os.environ[_VARIABLE] = json.dumps([os.getpid(), "LOCAL_RANK" in os.environ, _own_runs])

@@ -1,4 +1,7 @@
-"""Runs in IPython and Jupyter, where the program is a series of cells that may each fail."""
+"""Supports runs in IPython and Jupyter, where the program is a series of cells that may each fail.
+
+Hooks around each cell report its exception to `_exit`, and end a run whose variable has been given
+a new run. This module also renders a run as a table."""
 
 from __future__ import annotations
 
@@ -20,7 +23,7 @@ _names_before: dict[str, _exit.Watch] = {}
 
 
 def _names_of_runs() -> dict[str, _exit.Watch]:
-    """Without IPython's own variables, which hold whatever a cell has displayed."""
+    """Finds the variables that hold open runs, except IPython's own, such as `_` and `_1`."""
     return {
         name: watch
         for name, value in list(_shell.user_ns.items())
@@ -56,7 +59,7 @@ def _after_cell(result: Any) -> None:
 
 
 def _is_in_collection(run: object) -> bool:
-    """As after `runs.append(run)`, which keeps it open on purpose."""
+    """Whether a list, tuple or dict holds the run, which the user then keeps open on purpose."""
     return any(
         item is run
         for name, value in list(_shell.user_ns.items())
@@ -66,6 +69,7 @@ def _is_in_collection(run: object) -> bool:
 
 
 def follow_cells() -> None:
+    """Installs the hooks, once, if the program is running in IPython."""
     global _shell
     get_shell = getattr(sys.modules.get("IPython"), "get_ipython", None)
     if _shell is None and get_shell is not None and (_shell := get_shell()) is not None:
@@ -74,7 +78,7 @@ def follow_cells() -> None:
 
 
 def table_of(key: str, store: Path) -> str:
-    """As HTML. It shows what the store has, so secrets are masked."""
+    """Returns a summary of the experiment as HTML. It reads the store, so secrets are masked."""
     import html
 
     def text_of(value: object) -> str:

@@ -1,4 +1,8 @@
-"""From what training code has to the numbers that a store keeps."""
+"""Converts the metrics, steps and epochs that training code has to the numbers that a store keeps.
+
+This is the slow path of `Run.log`, for tensors, NumPy values and nested dicts. A dict of Python's
+own numbers never comes here. A value that cannot be converted gets a warning, and the rest of its
+call is kept."""
 
 from __future__ import annotations
 
@@ -9,13 +13,13 @@ from typing import Any
 
 from waypost._errors import reason_of, utf8, warn_once
 
+# These bound the work of a conversion. The nesting stays below the engine's limit of 64 levels.
 NESTING_MAX = 60
-NAME_BYTES_MAX = 1024
 ELEMENTS_MAX = 200_000
 
 
 def is_numpy_time(value: Any) -> bool:
-    """NumPy gives such an element as a bare count of its unit, if that is a small one."""
+    """Whether this is a NumPy date or duration, which `item()` may turn into a bare count."""
     return getattr(getattr(value, "dtype", None), "kind", None) in ("m", "M")
 
 
@@ -24,8 +28,9 @@ def is_masked(value: Any) -> bool:
 
 
 def scalar_of(value: Any) -> Any:
-    """The element of a NumPy number, or of an array or tensor with only one. Else the value.
-    An element that is masked is NaN."""
+    """Unwraps a NumPy number, or an array or tensor of one element. A masked element is NaN.
+
+    Any other value is returned as it is."""
     if is_numpy_time(value):
         raise TypeError(f"{value.dtype} is not a number; divide a duration by its unit")
     if hasattr(value, "item"):
@@ -35,6 +40,7 @@ def scalar_of(value: Any) -> Any:
 
 
 def number_of(value: Any) -> float:
+    """Converts to a float, or raises. Text is refused, even if it spells a number."""
     value = scalar_of(value)
     if not hasattr(value, "__float__") and not hasattr(value, "__index__"):
         raise TypeError(f"{'None' if value is None else type(value).__name__} is not a number")
@@ -45,6 +51,7 @@ def number_of(value: Any) -> float:
 
 
 def whole_number_of(value: Any) -> int:
+    """Converts to an integer of 64 bits, or raises if that would change the value."""
     value = scalar_of(value)
     whole = int(value)
     if whole != value or not -(2**63) <= whole < 2**63:
@@ -53,7 +60,7 @@ def whole_number_of(value: Any) -> int:
 
 
 def step_of(step: Any) -> int | None:
-    """One that is unusable is left out, so that its points are kept."""
+    """Converts a step. An unusable one becomes None with a warning, so that its points are kept."""
     try:
         return None if step is None else whole_number_of(step)
     except Exception as error:
@@ -70,8 +77,10 @@ def epoch_of(epoch: Any) -> float | None:
 
 
 class _Flattening:
-    """Counts the nested values as it goes, since a small dict that holds another one twice, at
-    each of many levels, has more of them than any memory."""
+    """Walks nested dicts, and counts their values as it goes.
+
+    A small dict that holds another one twice, at each of many levels, has more leaves than any
+    memory could hold."""
 
     def __init__(self) -> None:
         self._elements = 0
@@ -91,7 +100,7 @@ class _Flattening:
 
 
 def flat_metrics(metrics: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Nested names are joined with `/`. Of two that come out the same, the first is kept."""
+    """Yields each leaf under its keys joined with `/`. Of two equal names, the first is kept."""
     flattening = _Flattening()
     seen = set()
     for key, value in list(metrics.items()):
@@ -110,7 +119,7 @@ def flat_metrics(metrics: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple
 
 
 def sort_metrics(metrics: Any) -> tuple[list[tuple[str, float]], list[tuple[str, str]]]:
-    """The numbers, and the values that are text. Each other one gets a warning."""
+    """Separates the metrics into numbers and texts. Any other value is left out with a warning."""
     if not isinstance(metrics, Mapping):
         raise TypeError(f'give a dict like {{"loss": 0.5}}, not a {type(metrics).__name__}')
     numbers, texts = [], []

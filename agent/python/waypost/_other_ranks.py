@@ -1,4 +1,7 @@
-"""Recording the crash of a rank on which a framework's logger has no run."""
+"""Records the crash of a rank on which a framework's logger has no run.
+
+Loggers log only on rank 0, but the first error of a failed job is often on another rank. Rank 0
+announces its experiment, and each other rank keeps an `OtherRank` that joins it on a failure."""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ import json
 import sys
 from typing import Any
 
-from waypost import _exit, _streams
+from waypost import _exit, _launch, _streams
 from waypost._run import Run
 from waypost._starting import start
 
@@ -17,11 +20,9 @@ _ANNOUNCEMENT = "waypost/experiment"
 
 
 def _shared_store() -> Any:
-    """PyTorch's key-value store. Unlike a broadcast, it makes no rank wait for another."""
-    distributed = sys.modules.get("torch.distributed")
-    if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
-        return None
-    return distributed.distributed_c10d._get_default_store()
+    """Returns PyTorch's key-value store, or None. Unlike a broadcast, it makes no rank wait."""
+    distributed = _launch.torch_distributed()
+    return distributed and distributed.distributed_c10d._get_default_store()
 
 
 def announce(run: Run) -> None:
@@ -32,8 +33,10 @@ def announce(run: Run) -> None:
 
 
 class OtherRank:
-    """Stands in for a run. It holds the rank's last output, and joins the experiment only to record
-    a failure, so a sound job of a thousand ranks makes no files for them."""
+    """Stands in for a run, with the methods that `_exit` and `_streams` call on one.
+
+    It holds the rank's last output, and joins the experiment only to record a failure, so a sound
+    job of a thousand ranks makes no files for them."""
 
     _is_ended_by_watch = False
 
@@ -52,7 +55,7 @@ class OtherRank:
         _streams.capture(self)
 
     def find_experiment(self) -> None:
-        """Call it once rank 0 must have announced its run, since the store goes with that rank."""
+        """Reads rank 0's announcement. Call it early: the key-value store dies with rank 0."""
         with contextlib.suppress(RuntimeError):
             store = None if self._is_found else _shared_store()
             if store is not None and store.check([_ANNOUNCEMENT]):
@@ -60,7 +63,7 @@ class OtherRank:
                 self._is_found = True
 
     def _report_next_log(self) -> None:
-        """Nothing is logged to it."""
+        """Does nothing, because nothing is ever logged to a stand-in."""
 
     def _log_console(self, text: str, is_error: bool) -> None:
         self._writes.append((text, is_error))

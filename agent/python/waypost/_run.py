@@ -1,4 +1,7 @@
-"""The class `Run`."""
+"""The class `Run`, which is Python's logging API.
+
+Each method converts its arguments, with `_numbers`, `_configs` or `_images`, and calls the engine
+through its base class (agent/python/run_binding.cpp). `_exit` decides when and how a run ends."""
 
 from __future__ import annotations
 
@@ -19,38 +22,38 @@ from waypost._reading import Checkpoint
 
 
 def label_of(**fields: Any) -> str:
-    """What is said of a file, as the native calls take it."""
+    """Returns the fields of the engine's `AssetOptions` as JSON, without those that are None."""
     for name in ("step", "epoch"):
         fields[name] = step_of(fields.get(name))
     return json_of({name: value for name, value in fields.items() if value is not None})
 
 
 def tags_of(tags: str | Iterable[Any]) -> list[str]:
+    """Returns a list of tags. A single string is one tag."""
     return [utf8(str(tag)) for tag in ([tags] if isinstance(tags, str) else tags)]
 
 
 class Run(_native.Run):
-    """One process's time with an experiment; `waypost.start` makes it. Any thread may call it, and
-    so may a child process that inherited it or got it by pickle.
+    """One process's handle on an experiment, which `waypost.start` returns.
 
-    Calls that log never raise and never wait for the network. On a local disk, what they log
-    survives SIGKILL once they return. What is logged after `end` still joins the experiment.
-    """
+    Any thread may call it, and so may a child process that inherited it or got it by pickle. Calls
+    that log never raise and never wait for the network. On a local disk, what they log survives
+    SIGKILL once they return. What is logged after `end` still joins the experiment."""
 
     rank: int
     is_resumed: bool
     """Whether the store had the experiment before this launch."""
     _online: bool | None
-    # Of the process that started it. Only that one has a say in its state.
+    # The process that started the run. Only that process decides the run's state.
     _pid: int | None = None
-    # Whether Waypost ended it on the program's behalf.
+    # Whether Waypost ended the run on the program's behalf.
     _is_ended_by_watch = False
 
     @never_raising
     def _log_converted(
         self, metrics: Any, step: Any, epoch: Any, context: Any, steps_restart: Any
     ) -> None:
-        """`log` calls this unless it was given only Python's own numbers."""
+        """The slow path, which `log` calls unless it was given only Python's own numbers."""
         numbers, texts = sort_metrics(metrics)
         place = utf8(str(context or ""))
         self._log_numbers(
@@ -59,7 +62,7 @@ class Run(_native.Run):
 
     @never_raising
     def log_params(self, config: Any) -> None:
-        """Takes a dict, dataclass, argparse namespace or OmegaConf. Nested names get dots."""
+        """Logs a dict, dataclass, argparse namespace or OmegaConf. Nested names get dots."""
         for batch in batches_of(parameters_of(config)):
             self._log_params(batch, "", None, "")
 
@@ -73,12 +76,12 @@ class Run(_native.Run):
 
     @never_raising
     def log_other(self, name: str, value: Any) -> None:
-        """A fact about the run that is neither a metric nor a parameter."""
+        """Logs a fact about the run that is neither a metric nor a parameter."""
         self._log_other(utf8(str(name)), json_of(value, str(name)))
 
     @never_raising
     def hide_secret(self, value: str) -> None:
-        """Masks a secret of 8 bytes or more that no name or shape shows, in earlier records too."""
+        """Masks a secret of 8 bytes or more that Waypost would miss, in earlier records too."""
         self._hide_secret(utf8(str(value)))
 
     @never_raising
@@ -99,7 +102,7 @@ class Run(_native.Run):
         *,
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
-        """Copies it into the store before it returns. `name` defaults to the file's own."""
+        """Copies the file into the store before it returns. `name` defaults to the file's own."""
         label = label_of(name=name or os.path.basename(file), step=step, metadata=metadata)
         self._log_file(os.path.expanduser(file), label)
 
@@ -112,14 +115,14 @@ class Run(_native.Run):
         *,
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
-        """Takes a file, its bytes, a PIL image, a Matplotlib figure, an array or a tensor."""
+        """Logs a file, its bytes, a PIL image, a Matplotlib figure, an array or a tensor."""
         from waypost._images import image_file_of
 
         data, extension = image_file_of(image)
         name = name or (os.path.basename(image) if isinstance(image, str | Path) else "image")
         label = label_of(name=name, step=step, type="image", extension=extension, metadata=metadata)
         if isinstance(image, str | Path):
-            # The copy of a private file is private too.
+            # The engine gets the path, so that its copy of a private file is private too.
             self._log_file(os.path.expanduser(image), label)
         else:
             self._log_data(data, label)
@@ -133,7 +136,7 @@ class Run(_native.Run):
         *,
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
-        """A sample, such as what the model wrote at this step."""
+        """Logs a sample of text, such as what the model wrote at this step."""
         label = label_of(name=name, step=step, type="text-sample", metadata=metadata)
         self._log_data(utf8(str(text)).encode(), label)
 
@@ -162,28 +165,30 @@ class Run(_native.Run):
         pending.close(True)
 
     def resume(self) -> Checkpoint | None:
-        """Rewinds to the newest intact checkpoint, or to the start if none was ever saved.
+        """Returns the newest intact checkpoint, and rewinds to it.
+
+        If none was ever saved, this rewinds to the start and returns None.
 
         Raises:
-            DamagedError: Checkpoints were saved, and none of them is intact here.
-        """
+            DamagedError: Checkpoints were saved, and none of them is intact here."""
         found = self._resume()
         return Checkpoint(*found) if found else None
 
     def rewind(self, step: SupportsIndex) -> None:
-        """Sets aside what earlier launches logged after `step`, once this one gets past it."""
+        """Sets aside what earlier launches logged after `step`, once this launch gets past it."""
         self._rewind(whole_number_of(step))
 
     def flush(self) -> bool:
-        """Returns whether all that was logged would now survive a power cut."""
+        """Waits for the disk, and returns whether all that was logged would survive a power cut."""
         return self._flush()
 
     def end(
         self, state: Literal["finished", "failed", "preempted"] | None = None, error: str = ""
     ) -> bool:
-        """Flushes, and gives the uploader its time. The default state is `finished`, or `preempted`
-        after a scheduler's warning. A run that is left open ends with its task, when a later run
-        replaces it, or with the program."""
+        """Ends the run, waits a while for the uploader, and returns whether all was stored.
+
+        The default state is `finished`, or `preempted` after a scheduler's warning. A run that is
+        left open ends with its task, when a later run replaces it, or with the program."""
         return _exit.end(self, state, utf8(error))
 
     def __enter__(self) -> Run:
@@ -201,7 +206,7 @@ class Run(_native.Run):
             self.end("failed", _exit.traceback_of(error))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Without the API key, since a pickle may end up in a checkpoint."""
+        """Pickles the run's address, but not the API key, since a pickle may enter a checkpoint."""
         state = {"rank": self.rank, "is_resumed": self.is_resumed, "_online": self._online}
         return _copy_of_run, (self.key, self._attempt, self.store, state)
 
@@ -213,6 +218,7 @@ class Run(_native.Run):
         return _notebook.table_of(self.key, self.store)
 
     def _report_next_log(self) -> None:
+        """Has the next logging call notify the run's watch; see `_ReportingRun`."""
         self.__class__ = _ReportingRun
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
@@ -222,6 +228,8 @@ class Run(_native.Run):
 
 
 class _ReportedMethod:
+    """A method of `Run` that first tells the run's watch that the run is logging."""
+
     def __set_name__(self, _owner: type, name: str) -> None:
         self._name = name
 
@@ -241,8 +249,11 @@ class _ReportingRun(Run):
     _log_numbers = _ReportedMethod()
 
 
-def _copy_of_run(key: str, attempt: str, store: Path, state: dict[str, Any]) -> _native.Run:
-    if (run := _exit.runs.get((key, attempt))) is None:
+def _copy_of_run(key: str, attempt: str, store: str | Path, state: dict[str, Any]) -> Run:
+    """Returns the run with this attempt if this process has it, and else a helper for it.
+
+    Stored pickles refer to this function by its name."""
+    if not isinstance(run := _exit.runs.get((key, attempt)), Run):
         options = {"key": key, "on_behalf_of": attempt, "online": state["_online"]}
         run = Run(json.dumps(options), store)
         vars(run).update(state)

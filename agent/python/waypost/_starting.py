@@ -1,4 +1,7 @@
-"""`start`, and keys for it."""
+"""`waypost.start` and `waypost.key`.
+
+`start` checks its arguments, adds what `_launch` knows, and passes them to the engine, which
+decides on the experiment (agent/start/). It then hands the run to `_exit` and `_capture`."""
 
 from __future__ import annotations
 
@@ -10,13 +13,13 @@ from typing import Literal
 from waypost import _exit, _launch, _native
 from waypost._capture import capture_python
 from waypost._errors import InvalidError, utf8
-from waypost._run import Run, tags_of
+from waypost._run import Run, _copy_of_run, tags_of
 
 Mode = Literal["get_or_create", "create", "get"]
 
 
 def key(text: object) -> str:
-    """The same text always gives the same key: its SHA-1, as with `waypost key`."""
+    """Returns the key for a text, which is always the same: its SHA-1, as with `waypost key`."""
     import hashlib
 
     return hashlib.sha1(os.fsencode(str(text)), usedforsecurity=False).hexdigest()
@@ -25,6 +28,7 @@ def key(text: object) -> str:
 def _switches_of(
     capture: bool | Mapping[str, bool | None] | None, log_code: bool | None
 ) -> dict[str, bool]:
+    """Returns the capture switches that the caller has set. The engine decides the others."""
     if isinstance(capture, Mapping):
         given = dict(capture)
     else:
@@ -37,6 +41,7 @@ def _switches_of(
 
 
 def _flag_of(name: str, value: object) -> bool | None:
+    """Converts a flag. Text is refused, because "false" would count as true."""
     if isinstance(value, str):
         raise InvalidError(f"{name} is the text {value!r:.40}; give True or False")
     return None if value is None else bool(value)
@@ -113,11 +118,8 @@ def start(
     }
     parent = _launch.next_run_of_parent(key)
     if parent and _launch.is_importing_main():
-        helper = {"key": parent.key, "on_behalf_of": parent.attempt, "online": online}
-        run = Run(json.dumps(helper), parent.store)
-        run.rank, run.is_resumed, run._online = parent.rank, parent.is_resumed, online
-        _exit.watch(run)
-        return run
+        state = {"rank": parent.rank, "is_resumed": parent.is_resumed, "_online": online}
+        return _copy_of_run(parent.key, parent.attempt, parent.store, state)
     if parent:
         options |= {"key": parent.key, "mode": "get_or_create", "launched_by": parent.attempt}
         store = parent.store

@@ -1,8 +1,8 @@
-"""Copying what the program writes to `sys.stdout` and `sys.stderr` into its runs.
+"""Copies what the program writes to `sys.stdout` and `sys.stderr` into its runs.
 
-It replaces methods and not streams, so that logging handlers made earlier are heard. It listens at
-the binary buffer where there is one, which a new text stream around that buffer also writes to.
-"""
+This replaces each stream's `write` method and not the stream, so that logging handlers that were
+made earlier are captured too. It hooks the binary buffer where there is one, since a new text
+stream around that buffer also writes to it."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _writing = _Writing()
 
 
 def copy(text: str, is_error: bool) -> None:
-    """Gives the text to the runs that it may be about."""
+    """Logs the text to each run that captures output and that the current thread may speak for."""
     watches = list(_exit.watches.values())
     thread = threading.current_thread()
     # A thread with a run of its own does not speak for the runs of other workers.
@@ -44,6 +44,7 @@ def copy(text: str, is_error: bool) -> None:
 
 
 def _copy_writes(target: Any, is_error: bool, decode: Callable[[Any], object]) -> None:
+    """Wraps `target.write`, once. `decode` turns what is written into text."""
     # Python takes this module apart at exit, and the stream must work after that.
     original, is_finalizing = target.write, sys.is_finalizing
     if getattr(original, "copies_to_waypost", False):
@@ -82,7 +83,7 @@ def _listen_to(stream: Any, is_error: bool) -> None:
 
 
 def _open_and_listen(fd: int, *arguments: Any, **options: Any) -> Any:
-    """For `sys.stdout = os.fdopen(1, "w", 1)`, which makes a new buffer."""
+    """Replaces `os.fdopen`, since `sys.stdout = os.fdopen(1, "w", 1)` makes a new buffer."""
     stream = _open_descriptor(fd, *arguments, **options)
     if fd in (1, 2):
         _listen_to(stream, fd == 2)
@@ -90,7 +91,7 @@ def _open_and_listen(fd: int, *arguments: Any, **options: Any) -> Any:
 
 
 def listen() -> None:
-    """To the streams as they are now, if any run wants output."""
+    """Hooks the current streams, if any run captures output. Calling it again is harmless."""
     if not _listeners:
         return
     _listen_to(sys.stdout, False)
@@ -105,6 +106,7 @@ def listen() -> None:
 
 @never_raising
 def capture(run: object) -> None:
+    """Starts copying output to a run, or to a stand-in for one, that `_exit` is watching."""
     if watch := _exit.watches.get(id(run)):
         _listeners.add(watch)
         listen()

@@ -1,8 +1,9 @@
-"""A logger for Lightning:
+"""A logger for Lightning, under either of its package names.
 
-logger = WaypostLogger(project="lm", key=key, keep_checkpoints=True)
-Trainer(logger=logger).fit(model, ckpt_path=logger.last_checkpoint())
-"""
+    logger = WaypostLogger(project="lm", key=key, keep_checkpoints=True)
+    Trainer(logger=logger).fit(model, ckpt_path=logger.last_checkpoint())
+
+What it shares with the other frameworks' loggers is in `_frameworks`."""
 
 from __future__ import annotations
 
@@ -32,6 +33,8 @@ _CHECKPOINT_NAME = "model.ckpt"
 
 
 class _Saved(NamedTuple):
+    """A checkpoint that Lightning has saved. `is_whole` is false if it has only the weights."""
+
     step: int
     path: Path
     score: float | None
@@ -66,7 +69,7 @@ class WaypostLogger(Logger):
 
     @property
     def experiment(self) -> Run | None:
-        """The run, on rank 0."""
+        """The run, which starts on first use. It is None on every rank but 0."""
         if self._run is None and rank_zero_only.rank == 0:
             self._run = start(**self._options)
         elif self._other_rank is None and rank_zero_only.rank != 0:
@@ -87,12 +90,12 @@ class WaypostLogger(Logger):
         return self._save_dir
 
     def last_checkpoint(self) -> Path | None:
-        """The store's newest intact one, for `ckpt_path`. Any rank may ask."""
+        """Returns the store's newest intact checkpoint, for `ckpt_path`. Any rank may call it."""
         folder = _frameworks.last_checkpoint(self._options, self._run)
         return folder / _CHECKPOINT_NAME if folder else None
 
     def log_graph(self, model: Any, input_array: Any = None) -> None:
-        """The one call in which a logger meets its trainer."""
+        """Remembers the trainer, since this is the only call that gives a logger access to it."""
         self._trainer = getattr(model, "_trainer", None)
         if self._has_failed and self._trainer is not None and self._trainer.state.fn == "fit":
             self._start_again()
@@ -100,7 +103,7 @@ class WaypostLogger(Logger):
             _other_ranks.announce(run)
 
     def _start_again(self) -> None:
-        """A `fit` after a failed one resumes its experiment if it has a checkpoint or a key."""
+        """Starts a run for the `fit` after a failed one. With a checkpoint or a key, it resumes."""
         self._has_failed = self._has_rewound = False
         self._kept = None
         if self._run is not None:
@@ -111,7 +114,7 @@ class WaypostLogger(Logger):
                 self._run.log_params(self._params_after_failure)
 
     def log_hyperparams(self, params: Any, *_arguments: Any, **_options: Any) -> None:
-        # Lightning gives them before `log_graph` shows which run they belong to.
+        # Lightning logs the parameters before `log_graph` shows which run they belong to.
         if self._has_failed:
             self._params_after_failure = params
         elif run := self.experiment:
@@ -134,8 +137,8 @@ class WaypostLogger(Logger):
         if not self._keeps_checkpoints or self._trainer is None or not (run := self.experiment):
             return
         path = checkpoint_callback._last_checkpoint_saved
-        judge = self._scoring_callback()
-        score = judge.best_k_models.get(path) if judge else None
+        scorer = self._scoring_callback()
+        score = scorer.best_k_models.get(path) if scorer else None
         saved = _Saved(
             self._trainer.global_step,
             Path(path),
@@ -151,11 +154,11 @@ class WaypostLogger(Logger):
         if saved != kept:
             self._kept = saved
             sources = [(saved.path, _CHECKPOINT_NAME)]
-            direction = judge.mode == "max" if judge else None
+            direction = scorer.mode == "max" if scorer else None
             _frameworks.keep_checkpoint(run, saved.step, sources, saved.score, direction)
 
     def _scoring_callback(self) -> Any:
-        """The first that monitors a metric. Monitoring the step is a way to keep the newest."""
+        """Returns the first checkpoint callback that monitors a metric, and not just the step."""
         for callback in self._trainer.checkpoint_callbacks:
             if getattr(callback, "monitor", None) not in (None, "step", "global_step", "epoch"):
                 return callback
@@ -181,7 +184,7 @@ class WaypostLogger(Logger):
             _exit.end(target, state, error)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A spawned rank starts its own run on the same key, since it is the one that trains."""
+        """Leaves the run out, so that a spawned rank starts its own with the same key."""
         run = self.experiment
         place = {"key": run.key, "store": run.store, "mode": "get_or_create"} if run else {}
         return {

@@ -1,28 +1,27 @@
-"""A metric logger for torchtune. In a config:
+"""A metric logger for torchtune, which a recipe's config names:
 
-metric_logger:
-  _component_: waypost.torchtune.WaypostLogger
-  project: lm
-  key: 0123456789abcdef0123456789abcdef
-"""
+    metric_logger:
+      _component_: waypost.torchtune.WaypostLogger
+      project: lm
+      key: 0123456789abcdef0123456789abcdef
+
+What it shares with the other frameworks' loggers is in `_frameworks`."""
 
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from waypost import _frameworks
+from waypost import _frameworks, _launch
 from waypost._errors import never_raising
 from waypost._run import Run, label_of
 from waypost._starting import start
 
 
 def _is_rank_zero() -> bool:
-    distributed = sys.modules.get("torch.distributed")
-    if distributed is not None and distributed.is_available() and distributed.is_initialized():
+    if distributed := _launch.torch_distributed():
         return bool(distributed.get_rank() == 0)
     return os.environ.get("RANK", "0") in ("0", "-1")
 
@@ -89,7 +88,7 @@ class WaypostLogger:
 
     @never_raising
     def _keep_new_checkpoint(self) -> None:
-        """torchtune tells its logger of none, but saves between two steps."""
+        """Copies a checkpoint that is new since the last step, as torchtune announces none."""
         if self.run is None or self._output is None:
             return
         before, self._saved = self._saved, self._list_saved()

@@ -1,8 +1,9 @@
-"""A callback for Transformers' `Trainer`:
+"""A callback for Transformers' `Trainer`.
 
-tracking = WaypostCallback(project="lm", key=key, keep_checkpoints=True)
-Trainer(..., callbacks=[tracking]).train(resume_from_checkpoint=tracking.last_checkpoint())
-"""
+    tracking = WaypostCallback(project="lm", key=key, keep_checkpoints=True)
+    Trainer(..., callbacks=[tracking]).train(resume_from_checkpoint=tracking.last_checkpoint())
+
+What it shares with the other frameworks' loggers is in `_frameworks`."""
 
 from __future__ import annotations
 
@@ -20,7 +21,7 @@ from waypost._starting import start
 
 
 def _name_of(logged: str) -> str:
-    """As Transformers names them for every tracker."""
+    """Adds the phase to a metric's name, as Transformers does for every other tracker."""
     phase, _, rest = logged.partition("_")
     return f"{phase}/{rest}" if phase in ("eval", "test") and rest else f"train/{logged}"
 
@@ -47,7 +48,7 @@ class WaypostCallback(TrainerCallback):
         self._scores: dict[int, float] = {}
 
     def last_checkpoint(self) -> str | None:
-        """The store's newest intact one, for `resume_from_checkpoint`. Any rank may ask."""
+        """Returns the newest intact checkpoint, for `resume_from_checkpoint`, on any rank."""
         folder = _frameworks.last_checkpoint(self._options, self.run)
         return str(folder) if folder else None
 
@@ -62,12 +63,14 @@ class WaypostCallback(TrainerCallback):
         run.log_params({"args": args.to_dict(), **given})
 
     def _run_for(self, args: Any, state: Any, model: Any) -> Run | None:
+        """Returns the run on rank 0, and starts it if an evaluation comes before any training."""
         if self.run is None and state.is_world_process_zero:
             self.run = self._start(args, state)
             self._log_params(self.run, args, model)
         return self.run
 
     def _run_for_next_training(self, run: Run, args: Any, state: Any) -> Run:
+        """Returns the run for a further `train`: `run`, a resume of it, or a new experiment."""
         has_crashed = self._is_training
         is_resume = state.global_step > 0
         is_smaller_batch = has_crashed and args is self._trained_with and args.auto_find_batch_size

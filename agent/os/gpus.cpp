@@ -23,11 +23,10 @@ struct GpuUse {
 
 bool is_named_in(const std::string& visible, unsigned index, const std::string& uuid) {
   std::istringstream names(visible);
-  for (std::string name; std::getline(names, name, ',');) {
-    const std::string_view argument = store::trim(name);
-    if (argument.starts_with('-')) break;  // CUDA ignores all that follows an invalid index.
-    if (argument == std::to_string(index) ||
-        (argument.starts_with("GPU-") && uuid.starts_with(argument)))
+  for (std::string item; std::getline(names, item, ',');) {
+    const std::string_view name = store::trim(item);
+    if (name.starts_with('-')) break;  // CUDA ignores all that follows an invalid index.
+    if (name == std::to_string(index) || (name.starts_with("GPU-") && uuid.starts_with(name)))
       return true;
   }
   return false;

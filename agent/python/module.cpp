@@ -43,11 +43,14 @@ void translate(const std::exception_ptr& thrown, void* /*unused*/) {
 }
 
 /// The notifier is leaked, because a daemon thread may still warn while the process exits.
-const agent::UserNotifier& notifier = *new agent::UserNotifier({});
+const agent::UserNotifier& notifier() {
+  static const auto* const only = new agent::UserNotifier({});
+  return *only;
+}
 
 /// Prints the first line that is given for a subject, and no later one.
 void warn_once(std::string_view subject, std::string_view line) {
-  notifier.warn_once(subject, line, 1);
+  notifier().warn_once(subject, line, 1);
 }
 
 /// Returns the detail `packages`: a JSON list of `name==version`.
@@ -95,7 +98,7 @@ std::vector<std::string> batch_parameters(std::string_view leaves) {
 
 }  // namespace
 
-void warn(std::string_view line) { notifier.warn(line); }
+void warn(std::string_view line) { notifier().warn(line); }
 
 }  // namespace waypost::python
 

@@ -18,15 +18,15 @@ void copy_standard_streams();
 class StreamCopyPause {
  public:
   StreamCopyPause() = default;
-  ~StreamCopyPause() { is_paused_ = is_nested; }
+  ~StreamCopyPause() { is_paused = is_nested; }
   StreamCopyPause(const StreamCopyPause&) = delete;
   StreamCopyPause& operator=(const StreamCopyPause&) = delete;
 
   /// Whether this thread was already recording output.
-  const bool is_nested = std::exchange(is_paused_, true);
+  const bool is_nested = std::exchange(is_paused, true);
 
  private:
-  inline static thread_local bool is_paused_ = false;
+  inline static thread_local bool is_paused = false;
 };
 
 }  // namespace waypost::agent

@@ -5,12 +5,14 @@ block()
     libcli11-dev CLI/CLI.hpp
     libcurl4-openssl-dev curl/curl.h
     libfmt-dev fmt/format.h
+    libpcre2-dev pcre2.h
     libsqlite3-dev sqlite3.h
     libssl-dev openssl/evp.h
     libxxhash-dev xxhash.h
     libzip-dev zip.h
     libzstd-dev zstd.h
     nlohmann-json3-dev nlohmann/json.hpp
+    rapidjson-dev rapidjson/encodedstream.h
     zlib1g-dev zlib.h)
   set(missing)
   while(needed)

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "store/base/limits.hpp"
+#include "store/base/utf8.hpp"
 
 namespace waypost::agent {
 namespace {
@@ -13,21 +14,19 @@ constexpr std::size_t screen_rows_max = 200;
 constexpr std::chrono::seconds bar_interval_min{10};
 constexpr std::chrono::seconds bar_interval_max{300};
 
-bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80; }
-
 }  // namespace
 
 std::string TerminalFilter::write(std::string_view text, Clock::time_point now) {
   now_ = now;
-  for (const char letter : text) {
-    if (reading_ == Reading::text || letter == '\n') {
-      reading_ = Reading::text;
-      read_text(letter);
+  for (const char character : text) {
+    if (state_ == ParserState::text || character == '\n') {
+      state_ = ParserState::text;
+      read_text(character);
     } else {
-      read_escaped(letter);
+      read_escaped(character);
     }
   }
-  return std::exchange(final_, {});
+  return std::exchange(output_, {});
 }
 
 std::string TerminalFilter::finish() {
@@ -35,60 +34,63 @@ std::string TerminalFilter::finish() {
     lines_.pop_back();
   }
   release(0);
-  return std::exchange(*this, {}).final_;
+  return std::exchange(*this, {}).output_;
 }
 
-void TerminalFilter::read_text(char letter) {
+void TerminalFilter::read_text(char character) {
   std::string& line = lines_[row_];
-  if (letter == '\n') {
+  if (character == '\n') {
     end_line();
-  } else if (letter == '\r') {
+  } else if (character == '\r') {
     is_at_start_ = has_returned_ = true;
-  } else if (letter == escape) {
-    reading_ = Reading::escape;
-  } else if (letter == '\b') {
-    if (!line.empty()) copy_bar_if_due();
-    while (!line.empty() && continues_character(line.back())) line.pop_back();
-    if (!line.empty()) line.pop_back();
-  } else if (letter == '\t' || static_cast<unsigned char>(letter) >= ' ') {
+  } else if (character == escape) {
+    state_ = ParserState::escape;
+  } else if (character == '\b') {
+    if (line.empty()) return;
+    copy_bar_if_due();
+    line.resize(store::start_of_character(line, line.size() - 1));
+  } else if (character == '\t' || static_cast<unsigned char>(character) >= ' ') {
     if (std::exchange(is_at_start_, false)) clear_line();
     is_redrawn_ = is_redrawn_ || has_returned_;
-    line += letter;
+    line += character;
     if (line.size() < store::mebibyte) return;
+    // A line without an end is passed on in pieces, so that memory stays bounded.
     release(lines_.size() - row_);
-    final_ += std::exchange(lines_.front(), {});
+    output_ += std::exchange(lines_.front(), {});
   }
 }
 
-void TerminalFilter::read_escaped(char letter) {
-  if (reading_ == Reading::escape) {
+void TerminalFilter::read_escaped(char character) {
+  if (state_ == ParserState::escape) {
     argument_ = 0;
-    if (letter == '[') {
-      reading_ = Reading::control;
-    } else if (letter == ']') {
-      reading_ = Reading::title;
-    } else if (letter >= '0' || letter < ' ') {
-      reading_ = Reading::text;
+    if (character == '[') {
+      state_ = ParserState::control;
+    } else if (character == ']') {
+      state_ = ParserState::title;
+    } else if (character >= '0' || character < ' ') {
+      state_ = ParserState::text;
     }
-  } else if (reading_ == Reading::title) {
-    if (letter == '\a') reading_ = Reading::text;
-    if (letter == escape) reading_ = Reading::escape;
-  } else if (letter >= '0' && letter <= '9') {
+  } else if (state_ == ParserState::title) {
+    if (character == '\a') state_ = ParserState::text;
+    if (character == escape) state_ = ParserState::escape;
+  } else if (character >= '0' && character <= '9') {
     argument_ =
-        std::min(screen_rows_max, (10 * argument_) + static_cast<std::size_t>(letter - '0'));
-  } else if (letter >= '@' || letter < ' ') {
-    reading_ = Reading::text;
-    obey(letter);
+        std::min(screen_rows_max, (10 * argument_) + static_cast<std::size_t>(character - '0'));
+  } else if (character >= '@' || character < ' ') {
+    state_ = ParserState::text;
+    apply_command(character);
   }
 }
 
-void TerminalFilter::obey(char command) {
+// `A` and `F` move the cursor up, `G` moves it to a column, `K` erases in the line, and `J` erases
+// below the cursor. Every other command is dropped.
+void TerminalFilter::apply_command(char command) {
   if (command == 'A' || command == 'F') {
     const std::size_t rows = std::max<std::size_t>(argument_, 1);
     // Going past the top shows that more lines must be held from now on.
-    reach_ = std::min(screen_rows_max, std::max(reach_ + (rows > row_ ? rows - row_ : 0),
-                                                lines_.size() - 1 - row_ + rows));
-    lines_since_reach_ = 0;
+    scrollback_ = std::min(screen_rows_max, std::max(scrollback_ + (rows > row_ ? rows - row_ : 0),
+                                                     lines_.size() - 1 - row_ + rows));
+    lines_since_cursor_up_ = 0;
     row_ -= std::min(row_, rows);
     is_at_start_ = true;
   } else if (command == 'G' && argument_ <= 1) {
@@ -106,7 +108,7 @@ void TerminalFilter::clear_line() {
   lines_[row_].clear();
 }
 
-/// It is called just before a line is redrawn, when the line is whole and so no secret is cut.
+// This runs just before a line is redrawn. The line is whole then, so no secret is cut in two.
 void TerminalFilter::copy_bar_if_due() {
   if (!bar_began_) bar_began_ = bar_copied_ = now_;
   const Clock::duration interval =
@@ -114,7 +116,7 @@ void TerminalFilter::copy_bar_if_due() {
   if (now_ - bar_copied_ < interval) return;
   bar_copied_ = now_;
   for (const std::string& line : lines_) {
-    if (line.find_first_not_of(' ') != std::string::npos) final_.append(line).push_back('\n');
+    if (line.find_first_not_of(' ') != std::string::npos) output_.append(line).push_back('\n');
   }
 }
 
@@ -124,14 +126,14 @@ void TerminalFilter::end_line() {
   has_returned_ = false;
   if (++row_ < lines_.size()) return;
   lines_.emplace_back();
-  if (reach_ == 0) bar_began_.reset();
-  if (++lines_since_reach_ > 2 * reach_) reach_ = 0;
-  release(1 + std::max<std::size_t>(reach_, was_bar ? 1 : 0));
+  if (scrollback_ == 0) bar_began_.reset();
+  if (++lines_since_cursor_up_ > 2 * scrollback_) scrollback_ = 0;
+  release(1 + std::max<std::size_t>(scrollback_, was_bar ? 1 : 0));
 }
 
 void TerminalFilter::release(std::size_t lines_kept) {
   for (; lines_.size() > lines_kept; lines_.pop_front()) {
-    final_.append(lines_.front()).push_back('\n');
+    output_.append(lines_.front()).push_back('\n');
     row_ -= std::min<std::size_t>(row_, 1);
     bar_began_.reset();
   }

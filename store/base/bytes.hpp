@@ -1,3 +1,5 @@
+// Reads and writes numbers as little-endian bytes, at any alignment. The binary formats in
+// store/format/ are built from these.
 #pragma once
 
 #include <bit>
@@ -11,6 +13,7 @@ namespace waypost::store {
 
 static_assert(std::endian::native == std::endian::little, "the stored format is little-endian");
 
+/// The caller must ensure that `from` has `sizeof(Number)` bytes. `ByteReader` checks that itself.
 template <typename Number>
 Number load(const char* from) noexcept {
   Number number;
@@ -18,7 +21,7 @@ Number load(const char* from) noexcept {
   return number;
 }
 
-/// Returns the position after the number.
+/// Writes the number at `to`, which must have room for it, and returns the position after it.
 template <typename Number>
 char* put(char* to, Number number) noexcept {
   std::memcpy(to, &number, sizeof number);
@@ -30,7 +33,8 @@ void append(std::string& bytes, Number number) {
   bytes.append(reinterpret_cast<const char*>(&number), sizeof number);
 }
 
-/// Reads untrusted bytes from the front. Reading past their end throws `damaged`.
+/// Reads untrusted bytes from the front. Reading past their end throws `damaged`. The reader and
+/// what it returns point into the bytes.
 class ByteReader {
  public:
   explicit ByteReader(std::string_view bytes) : rest_(bytes) {}
@@ -47,7 +51,7 @@ class ByteReader {
     return load<Number>(take(sizeof(Number)).data());
   }
 
-  /// Bytes that follow their count.
+  /// Reads a length of type `Count`, and then that many bytes.
   template <typename Count>
   std::string_view read_counted() {
     return take(read<Count>());

@@ -61,7 +61,7 @@ constexpr std::array<KnownFilesystem, 15> known_filesystems{{
     {0x4D44, "FAT", false},
 }};
 
-/// The permissions that `copy` may have without showing `source` to anyone new.
+/// Returns the permissions that `copy` may have without showing `source` to anyone new.
 mode_t mode_allowed_by(const Path& source, const struct stat& copy) {
   struct stat status{};
   if (::stat(source.c_str(), &status) != 0) return copy.st_mode;
@@ -296,7 +296,7 @@ void try_remove_tree(const Path& path) noexcept {
   try {
     remove_tree(path);
   } catch (const std::exception&) {
-    return;  // `waypost gc` takes what stays behind.
+    return;  // `waypost gc` removes what stays behind.
   }
 }
 

@@ -54,8 +54,8 @@ FileDigest digest_file(const std::filesystem::path& file) {
 std::string to_hex(std::string_view bytes) {
   constexpr std::string_view digits = "0123456789abcdef";
   std::string hex;
-  for (const char letter : bytes) {
-    const auto byte = static_cast<unsigned char>(letter);
+  for (const char character : bytes) {
+    const auto byte = static_cast<unsigned char>(character);
     hex += {digits[byte >> 4U], digits[byte & 15U]};
   }
   return hex;

@@ -1,3 +1,6 @@
+// Checksums, content hashes and random ids. The hashes are xxHash's XXH3: they detect damage and
+// identify content, but do not resist an attacker. They are stored, so the algorithms must not
+// change.
 #pragma once
 
 #include <cstdint>
@@ -8,19 +11,20 @@
 
 namespace waypost::store {
 
-/// XXH3, 64 bits.
+/// Returns XXH3's 64-bit hash.
 std::uint64_t checksum(std::string_view bytes, std::uint64_t seed = 0) noexcept;
 
-/// XXH3, 128 bits, as the 32 hex digits that `xxh128sum` prints.
+/// Returns XXH3's 128-bit hash, as the 32 hex digits that `xxh128sum` prints.
 std::string content_hash(std::string_view bytes);
 
+/// Identifies a file's content by its `content_hash` and its size.
 struct FileDigest {
   std::string hash;
   std::uint64_t bytes = 0;
   bool operator==(const FileDigest&) const = default;
 };
 
-/// Takes bytes in pieces.
+/// Computes a `FileDigest` from bytes that come in pieces. How they are cut does not matter.
 class Hasher {
  public:
   Hasher();
@@ -29,6 +33,7 @@ class Hasher {
   Hasher& operator=(const Hasher&) = delete;
 
   void add(std::string_view bytes);
+  /// Returns the digest of all that was added so far. More may be added afterwards.
   [[nodiscard]] FileDigest digest() const;
 
  private:
@@ -38,9 +43,10 @@ class Hasher {
 
 FileDigest digest_file(const std::filesystem::path& file);
 
+/// Returns two lower-case digits for each byte.
 std::string to_hex(std::string_view bytes);
 
-/// An even number of hex digits from the kernel's generator, which a fork does not repeat.
+/// Returns an even number of hex digits from the kernel's generator, which a fork does not repeat.
 std::string random_hex(std::size_t digits);
 
 }  // namespace waypost::store

@@ -1,16 +1,19 @@
+// Lets a command leave long work at Ctrl-C by unwinding the stack, so that its temporary files are
+// removed. Loops that may run for long call `throw_if_interrupted`.
 #pragma once
 
 #include <atomic>
 
-// Lets a command leave long work at Ctrl-C by unwinding, so that its scratch files go with it.
 namespace waypost::store {
 
-/// No `std::exception`, since those are caught wherever one failure must hold up nothing else.
+/// This is not a `std::exception`, because those are caught wherever one bad file or experiment
+/// must not hold up the others.
 struct Interrupted {
   int signal = 0;
 };
 
-/// Set by a command's signal handler. The library never sets it.
+/// A command's signal handler sets this. The library never does, so training code sees no
+/// `Interrupted`.
 inline std::atomic<int> interrupting_signal = 0;
 
 inline void throw_if_interrupted() {

@@ -23,24 +23,24 @@ std::size_t end_of_string(std::string_view text, std::size_t quote) {
   return index;
 }
 
-/// Checks the nesting before anything recursive sees the text. Returns it with its non-finite
+/// Checks the nesting before anything recursive sees the text. Returns the text with its non-finite
 /// numbers in quotes, or nothing if it has none.
 std::optional<std::string> strict_form(std::string_view text, std::size_t levels_max) {
   std::string strict;
   std::size_t copied = 0;
   std::size_t level = 0;
   for (std::size_t index = 0; index < text.size(); ++index) {
-    const char letter = text[index];
-    if (letter == '"') {
+    const char character = text[index];
+    if (character == '"') {
       index = end_of_string(text, index);
-    } else if (letter == '[' || letter == '{') {
+    } else if (character == '[' || character == '{') {
       if (++level > levels_max) {
         throw Error(ErrorKind::invalid, concat("the value is nested deeper than the limit of ",
                                                nesting_max, " levels; flatten it"));
       }
-    } else if (letter == ']' || letter == '}') {
+    } else if (character == ']' || character == '}') {
       level -= level > 0 ? 1 : 0;
-    } else if (letter == 'N' || letter == 'I' || letter == '-') {
+    } else if (character == 'N' || character == 'I' || character == '-') {
       const std::string_view word = non_finite_word_at(text.substr(index));
       if (word.empty()) continue;
       strict += concat(text.substr(copied, index - copied), "\"", word, "\"");

@@ -1,3 +1,6 @@
+// Parses and writes JSON, over nlohmann's library. Use `parse_json` and `dump` in place of the
+// library's own calls: they bound the nesting, so that hostile input cannot overflow the stack, and
+// they cope with NaN and with bytes that are not UTF-8.
 #pragma once
 
 #include <concepts>
@@ -9,7 +12,8 @@
 
 #include "store/base/range_set.hpp"
 
-/// The library would cast any number to an integer, which is undefined for one that does not fit.
+/// Makes reading an integer from any other number throw. The library would cast it, which is
+/// undefined for one that does not fit.
 template <std::integral Integer>
   requires(!std::same_as<Integer, bool>)
 struct nlohmann::adl_serializer<Integer> {
@@ -29,20 +33,22 @@ using Json = nlohmann::json;
 /// The bare words `NaN`, `Infinity` and `-Infinity`, which Python writes, are read as strings.
 Json parse_json(std::string_view text, std::size_t extra_levels = 0);
 
-/// For JSON that Waypost wrote, which wraps users' values in a few levels of its own.
+/// Parses JSON that Waypost wrote, which wraps users' values in a few levels of its own.
 Json parse_stored_json(std::string_view text);
 
-/// Compact. Bytes that are not UTF-8 become U+FFFD.
+/// Returns compact JSON with sorted keys. Bytes that are not UTF-8 become U+FFFD.
 std::string dump(const Json& value);
 
-/// `text` as a JSON string, or `null` if it is empty.
+/// Returns the JSON text of a string, or `null` if the string is empty.
 std::string json_string_or_null(std::string_view text);
 
-/// A JSON number, or one of the strings "NaN", "Infinity" and "-Infinity".
+/// Returns the JSON text of a number. JSON has no NaN or infinity, so those become the strings
+/// "NaN", "Infinity" and "-Infinity".
 std::string json_number(double value);
 
-/// The same as a value.
+/// Does the same as `json_number`, but returns a value and not its text.
 Json number_or_word(double value);
+/// Returns null for empty text.
 Json text_or_null(const std::string& text);
 
 template <typename Value>
@@ -50,7 +56,7 @@ Json value_or_null(const std::optional<Value>& value) {
   return value ? Json(*value) : Json();
 }
 
-/// Empty if the field is absent or null.
+/// Returns nothing if the field is absent or null. Throws `Json::exception` if it has another type.
 template <typename Value>
 std::optional<Value> optional_field(const Json& object, const char* name) {
   const auto field = object.find(name);
@@ -58,9 +64,9 @@ std::optional<Value> optional_field(const Json& object, const char* name) {
   return field->get<Value>();
 }
 
-/// A list of `[first, last]`.
+/// Returns a list of `[first, last]` pairs.
 Json to_json(const RangeSet& numbers);
-/// Throws `damaged` for a range that runs backwards.
+/// Is the inverse of `to_json`. Throws `damaged` for a range that runs backwards.
 RangeSet ranges_from_json(const Json& list);
 
 }  // namespace waypost::store

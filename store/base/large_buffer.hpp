@@ -1,3 +1,4 @@
+// Allocates the vectors that readers decode a long series into.
 #pragma once
 
 #include <sys/mman.h>
@@ -9,8 +10,9 @@
 
 namespace waypost::store {
 
-/// Reserves, and asks for huge pages: faulting a long series in, page by page, takes longer than
-/// decoding it. A kernel that declines loses nothing.
+/// Reserves room for `count` items, and asks the kernel for huge pages, because faulting the memory
+/// in page by page takes longer than decoding the series. If the kernel declines, this is just
+/// `reserve`.
 template <typename Item>
 void reserve_large(std::vector<Item>& items, std::size_t count) {
   constexpr std::size_t huge_page_bytes = 2 * mebibyte;

@@ -7,7 +7,6 @@
 #include <cerrno>
 #include <csignal>
 #include <optional>
-#include <sstream>
 
 #include <waypost/error.hpp>
 
@@ -35,13 +34,13 @@ std::string read_or_empty(const Path& file) {
 std::optional<ProcessStatus> status_of(std::int64_t pid) {
   const std::string line = read_or_empty(concat("/proc/", pid, "/stat"));
   // The command's name, in brackets, may hold anything. proc(5) numbers the next field 3.
-  std::istringstream rest(line.substr(line.rfind(')') + 1));
-  std::array<std::string, 23> fields;
-  for (std::size_t number = 3; number < fields.size(); ++number) rest >> fields[number];
-  if (!rest) return std::nullopt;
-  return ProcessStatus{.parent = parse_number<std::int64_t>(fields[4]).value_or(0),
-                       .start_ticks = parse_number<std::uint64_t>(fields[22]).value_or(0),
-                       .has_exited = fields[3] == "Z" && fields[20] == "1"};
+  const auto fields = split(std::string_view(line).substr(line.rfind(')') + 1), " ");
+  if (fields.size() < 20) return std::nullopt;
+  const auto field = [&](std::size_t number) { return fields[number - 3]; };
+  // A process whose main thread has ended shows as a zombie while its other threads still run.
+  return ProcessStatus{.parent = parse_number<std::int64_t>(field(4)).value_or(0),
+                       .start_ticks = parse_number<std::uint64_t>(field(22)).value_or(0),
+                       .has_exited = field(3) == "Z" && field(20) == "1"};
 }
 
 std::string link_target(const char* link) {
@@ -106,7 +105,8 @@ std::string host_name() {
 
 void trim_heap() {
 #ifdef __GLIBC__
-  // Left to itself, this rises with each large block, and every thread then keeps twice as much.
+  // Unless it is fixed, glibc raises this threshold with each large block that is freed, and each
+  // thread's heap then keeps twice that much.
   [[maybe_unused]] static const int is_fixed = mallopt(M_MMAP_THRESHOLD, 128 * 1024);
   malloc_trim(0);
 #endif

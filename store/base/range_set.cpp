@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "store/base/check.hpp"
+
 namespace waypost::store {
 namespace {
 
+/// Whether at least one number lies between `left` and a later `right`.
 bool lies_apart_before(const Range& left, const Range& right) {
   return left.last < right.first && right.first - left.last > 1;
 }
@@ -12,6 +15,8 @@ bool lies_apart_before(const Range& left, const Range& right) {
 }  // namespace
 
 void RangeSet::add(Range range) {
+  if (range.first > range.last) return;
+  // Records nearly always arrive in order.
   if (!ranges_.empty() && range.first > 0 && ranges_.back().last == range.first - 1) {
     ranges_.back().last = range.last;
     return;
@@ -21,7 +26,9 @@ void RangeSet::add(Range range) {
   if (begin != end) {
     range = {std::min(range.first, begin->first), std::max(range.last, (end - 1)->last)};
   }
-  ranges_.insert(ranges_.erase(begin, end), range);
+  const auto added = ranges_.insert(ranges_.erase(begin, end), range);
+  WAYPOST_CHECK(added == ranges_.begin() || lies_apart_before(added[-1], *added));
+  WAYPOST_CHECK(added + 1 == ranges_.end() || lies_apart_before(*added, added[1]));
 }
 
 void RangeSet::add(const RangeSet& other) {
@@ -31,7 +38,7 @@ void RangeSet::add(const RangeSet& other) {
 void RangeSet::remove(Range range) {
   const auto begin = std::ranges::lower_bound(ranges_, range.first, {}, &Range::last);
   const auto end = std::ranges::upper_bound(begin, ranges_.end(), range.last, {}, &Range::first);
-  if (begin == end) return;
+  if (begin == end || range.first > range.last) return;
   const Range touched{begin->first, (end - 1)->last};
   auto place = ranges_.erase(begin, end);
   if (touched.last > range.last) place = ranges_.insert(place, {range.last + 1, touched.last});

@@ -15,9 +15,9 @@ namespace {
 std::string uri_of(const Path& file) {
   std::string uri = "file://";
   const Path absolute = std::filesystem::absolute(file);
-  for (const char letter : absolute.native()) {
-    const bool is_special = letter == '%' || letter == '?' || letter == '#';
-    uri += is_special ? "%" + to_hex({&letter, 1}) : std::string(1, letter);
+  for (const char character : absolute.native()) {
+    const bool is_special = character == '%' || character == '?' || character == '#';
+    uri += is_special ? "%" + to_hex({&character, 1}) : std::string(1, character);
   }
   return uri;
 }

@@ -12,7 +12,7 @@
 namespace waypost::store {
 namespace {
 
-constexpr std::string_view scratch_prefix = ".waypost-";
+constexpr std::string_view temp_file_prefix = ".waypost-";
 
 }  // namespace
 
@@ -40,7 +40,7 @@ Path TempFolder::make(std::string_view name) const {
 
 void remove_abandoned_temp_files(const Path& folder) {
   for (const std::string& name : list_folder(folder)) {
-    if (!name.starts_with(scratch_prefix) || !name.ends_with(temporary_suffix)) continue;
+    if (!name.starts_with(temp_file_prefix) || !name.ends_with(temporary_suffix)) continue;
     try {
       // Where locks do not work, a live owner loses its file. Its rename then fails with a message.
       if (File::open_to_write(folder / name).try_lock()) remove_tree(folder / name);
@@ -51,7 +51,7 @@ void remove_abandoned_temp_files(const Path& folder) {
 }
 
 TempFile::TempFile(const Path& folder)
-    : path_(folder / concat(scratch_prefix, random_hex(12), temporary_suffix)),
+    : path_(folder / concat(temp_file_prefix, random_hex(12), temporary_suffix)),
       file_(File::create(path_)) {
   [[maybe_unused]] const bool shows_that_it_is_in_use = file_.try_lock();
 }

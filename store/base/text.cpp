@@ -1,15 +1,13 @@
 #include "store/base/text.hpp"
 
-#include <iconv.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstdio>
 #include <ctime>
 
 #include <waypost/error.hpp>
 
+#include "store/base/hash.hpp"
 #include "store/base/limits.hpp"
 
 namespace waypost::store {
@@ -30,42 +28,6 @@ Enum parse_enum(std::string_view what, const std::array<std::string_view, count>
   }
   throw Error(ErrorKind::invalid,
               concat("unknown ", what, " ", in_quotes(text), "; use one of ", choices));
-}
-
-/// The length of the character that `text` starts with, or 0 if that is not valid UTF-8.
-std::size_t character_length(std::string_view text) noexcept {
-  const auto byte = [&](std::size_t index) { return static_cast<unsigned char>(text[index]); };
-  const unsigned char lead = byte(0);
-  if (lead < 0x80) return 1;
-  if (lead < 0xC2 || lead > 0xF4) return 0;
-  const std::size_t length = 2U + (lead >= 0xE0 ? 1U : 0U) + (lead >= 0xF0 ? 1U : 0U);
-  if (text.size() < length) return 0;
-  for (std::size_t index = 1; index < length; ++index) {
-    if ((byte(index) & 0xC0U) != 0x80) return 0;
-  }
-  const bool overlong = (lead == 0xE0 && byte(1) < 0xA0) || (lead == 0xF0 && byte(1) < 0x90);
-  const bool no_character = (lead == 0xED && byte(1) > 0x9F) || (lead == 0xF4 && byte(1) > 0x8F);
-  return overlong || no_character ? 0 : length;
-}
-
-std::string from_utf16(std::string bytes) {
-  // Left to find the order itself, GNU's iconv would also drop each U+FEFF inside the text.
-  iconv_t converter = iconv_open("UTF-8", bytes[0] == '\xFF' ? "UTF-16LE" : "UTF-16BE");
-  bytes.erase(0, 2);
-  std::string text(bytes.size() * 2, '\0');
-  char* input = bytes.data();
-  char* output = text.data();
-  std::size_t input_left = bytes.size();
-  std::size_t output_left = text.size();
-  if (reinterpret_cast<std::intptr_t>(converter) != -1) {
-    iconv(converter, &input, &input_left, &output, &output_left);
-    iconv_close(converter);
-  }
-  if (input_left != 0) {
-    throw Error(ErrorKind::invalid, "the text is UTF-16 and cannot be decoded; save it as UTF-8");
-  }
-  text.resize(text.size() - output_left);
-  return text;
 }
 
 }  // namespace
@@ -107,10 +69,20 @@ std::string zero_padded(std::uint64_t number, std::size_t width) {
 }
 
 std::string_view trim(std::string_view text) {
-  constexpr std::string_view blanks = " \t\r\n";
-  const std::size_t first = text.find_first_not_of(blanks);
+  constexpr std::string_view whitespace = " \t\r\n";
+  const std::size_t first = text.find_first_not_of(whitespace);
   if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(blanks) - first + 1);
+  return text.substr(first, text.find_last_not_of(whitespace) - first + 1);
+}
+
+std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
+  std::vector<std::string_view> items;
+  while (!text.empty()) {
+    const std::string_view item = text.substr(0, text.find_first_of(separators));
+    if (!trim(item).empty()) items.push_back(trim(item));
+    text.remove_prefix(std::min(item.size() + 1, text.size()));
+  }
+  return items;
 }
 
 std::string last_line_of(std::string_view text) {
@@ -120,19 +92,10 @@ std::string last_line_of(std::string_view text) {
 
 std::string lower_case(std::string_view text) {
   std::string lower(text);
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  for (char& character : lower) {
+    if (character >= 'A' && character <= 'Z') character = static_cast<char>(character - 'A' + 'a');
   }
   return lower;
-}
-
-bool is_utf8(std::string_view text) noexcept {
-  while (!text.empty()) {
-    const std::size_t length = character_length(text);
-    if (length == 0) return false;
-    text.remove_prefix(length);
-  }
-  return true;
 }
 
 std::string with_plain_spaces(std::string text) {
@@ -143,31 +106,17 @@ std::string with_plain_spaces(std::string text) {
   return text;
 }
 
-std::vector<std::string_view> split_utf8(std::string_view text, std::size_t bytes_max) {
-  std::vector<std::string_view> pieces;
-  while (!text.empty()) {
-    std::size_t end = std::min(bytes_max, text.size());
-    const auto is_inside_character = [&] {
-      return (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80;
-    };
-    while (end < text.size() && end + 3 > bytes_max && is_inside_character()) --end;
-    pieces.push_back(text.substr(0, end));
-    text.remove_prefix(end);
-  }
-  return pieces;
-}
-
 std::string escape_controls(std::string_view text) {
-  constexpr std::string_view digits = "0123456789abcdef";
-  const auto is_plain = [](char letter) { return letter >= ' ' && letter <= '~'; };
+  const auto is_plain = [](char character) { return character >= ' ' && character <= '~'; };
   std::string shown(text.begin(), std::ranges::find_if_not(text, is_plain));
   text.remove_prefix(shown.size());
   while (!text.empty()) {
-    const std::size_t length = character_length(text);
+    const std::size_t length = first_character_bytes(text);
     const auto lead = static_cast<unsigned char>(text[0]);
+    // Some terminals obey the controls from U+0080 to U+009F too.
     const bool is_c1 = length == 2 && lead == 0xC2 && static_cast<unsigned char>(text[1]) < 0xA0;
     if (length == 0 || lead < 0x20 || lead == 0x7F || is_c1) {
-      shown += {'\\', 'x', digits[lead >> 4U], digits[lead & 15U]};
+      shown += "\\x" + to_hex(text.substr(0, 1));
       text.remove_prefix(1);
     } else {
       shown += text.substr(0, length);
@@ -184,23 +133,14 @@ std::string in_quotes(std::string_view text) {
 }
 
 std::string shell_quote(std::string_view text) {
-  const auto is_plain = [](unsigned char letter) {
-    return letter < 0x80 &&
-           (std::isalnum(letter) != 0 ||
-            std::string_view("/._-+=:@").find(static_cast<char>(letter)) != std::string_view::npos);
+  const auto is_plain = [](char character) {
+    return is_letter_or_digit(character) ||
+           std::string_view("/._-+=:@").find(character) != std::string_view::npos;
   };
   if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
   std::string word = "'";
-  for (const char letter : text) word += letter == '\'' ? "'\\''" : std::string(1, letter);
+  for (const char character : text) word += character == '\'' ? "'\\''" : std::string(1, character);
   return word + "'";
-}
-
-std::string decode_text_file(std::string bytes) {
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    return from_utf16(std::move(bytes));
-  }
-  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
-  return bytes;
 }
 
 bool is_name(std::string_view text) noexcept {

@@ -1,3 +1,5 @@
+// Starts Waypost's background threads, which live inside the user's program and must not disturb
+// it. Locks are in mutex.hpp.
 #pragma once
 
 #include <csignal>
@@ -6,7 +8,8 @@
 
 namespace waypost::store {
 
-/// Starts a thread that takes no signals, so that they reach the program's own threads.
+/// Starts a thread that has all signals blocked, so that they reach the program's own threads. The
+/// caller must join or detach it.
 inline std::thread start_thread_without_signals(std::function<void()> work) {
   struct SignalsBlocked {
     sigset_t before{};

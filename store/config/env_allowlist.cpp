@@ -1,9 +1,9 @@
 #include "store/config/env_allowlist.hpp"
 
 #include <algorithm>
-#include <sstream>
 
-#include "store/config/settings.hpp"
+#include "store/base/environment.hpp"
+#include "store/base/text.hpp"
 
 namespace waypost::store {
 namespace {
@@ -15,7 +15,7 @@ constexpr const char* allowed_variables =
     "SEED SLURM_ARRAY_TASK_ID TF_DETERMINISTIC_OPS TORCH_ALLOW_TF32_CUBLAS_OVERRIDE "
     "TRANSFORMERS_OFFLINE WAYPOST_CAPTURE_VARIABLES XLA_FLAGS ";
 
-/// Without the folder that `waypost run` puts first.
+/// Removes the folder that `waypost run` puts first, which is no part of what the user set.
 std::string own_python_path(const std::string& path) {
   const std::size_t colon = std::min(path.find(':'), path.size());
   return path.substr(0, colon).ends_with("/dropin") ? path.substr(std::min(colon + 1, path.size()))
@@ -25,11 +25,10 @@ std::string own_python_path(const std::string& path) {
 }  // namespace
 
 std::map<std::string, std::string> allowlisted_variables() {
-  std::string names = allowed_variables + get_env("WAYPOST_CAPTURE_VARIABLES");
-  std::ranges::replace(names, ',', ' ');
+  const std::string names = allowed_variables + get_env("WAYPOST_CAPTURE_VARIABLES");
   std::map<std::string, std::string> found;
-  std::istringstream words(names);
-  for (std::string name; words >> name;) {
+  for (const std::string_view item : split(names, ", \t\n")) {
+    const std::string name(item);
     const std::string value =
         name == "PYTHONPATH" ? own_python_path(get_env("PYTHONPATH")) : get_env(name.c_str());
     if (!value.empty()) found[name] = value;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 
 #include <waypost/error.hpp>
 
@@ -12,11 +11,19 @@
 #include "store/config/settings_syntax.hpp"
 
 namespace waypost::store {
+namespace {
+
+std::string setting_from_environment(const std::string& name) {
+  const std::string value(trim(get_env(name.c_str())));
+  return value == placeholder_api_key ? "" : value;
+}
+
+}  // namespace
 
 std::string variable_name(std::string_view section, std::string_view key) {
   std::string name = section.empty() ? std::string(key) : concat(section, "_", key);
-  for (char& letter : name) {
-    if (letter >= 'a' && letter <= 'z') letter = static_cast<char>(letter - 'a' + 'A');
+  for (char& character : name) {
+    if (character >= 'a' && character <= 'z') character = static_cast<char>(character - 'a' + 'A');
   }
   return name;
 }
@@ -62,14 +69,14 @@ Settings::Settings(CurrentFolder folder) {
 void Settings::read(const std::string& file, bool has_sections) {
   std::error_code absent;
   if (!std::filesystem::is_regular_file(file, absent)) return;  // `.env` is often a virtualenv.
-  std::string text;
+  std::string bytes;
   try {
-    text = decode_text_file(read_file(file, mebibyte));
+    bytes = read_file(file, mebibyte);
   } catch (const Error& error) {
     warnings_.push_back(concat("the settings in ", file, " are left out: ", error.what()));
   }
-  std::map<std::string, std::string> found =
-      parse_settings(with_plain_spaces(std::move(text)), file, has_sections, warnings_);
+  std::map<std::string, std::string> found = parse_settings(bytes, file, has_sections, warnings_);
+  // Neither call replaces an entry, so the file that was read first wins.
   for (const auto& [name, value] : found) source_files_.emplace(name, file);
   from_files_.merge(found);
 }
@@ -77,8 +84,7 @@ void Settings::read(const std::string& file, bool has_sections) {
 std::string Settings::get(std::string_view section, std::string_view key) const {
   const std::string name = variable_name(section, key);
   if (const auto given = arguments_.find(name); given != arguments_.end()) return given->second;
-  std::string value(trim(get_env(name.c_str())));
-  if (!value.empty() && value != placeholder_api_key) return value;
+  if (std::string value = setting_from_environment(name); !value.empty()) return value;
   const auto found = from_files_.find(name);
   return found == from_files_.end() || found->second == placeholder_api_key ? "" : found->second;
 }
@@ -96,12 +102,11 @@ std::optional<std::uint64_t> Settings::count(std::string_view section, std::stri
 }
 
 std::string Settings::source(std::string_view section, std::string_view key) const {
-  std::string name = variable_name(section, key);
+  const std::string name = variable_name(section, key);
   if (arguments_.contains(name)) return {};
   const auto file = source_files_.find(name);
-  const std::string value(trim(get_env(name.c_str())));
-  if (file == source_files_.end() || (!value.empty() && value != placeholder_api_key)) return name;
-  return file->second;
+  return file == source_files_.end() || !setting_from_environment(name).empty() ? name
+                                                                                : file->second;
 }
 
 void Settings::set(std::string_view section, std::string_view key, std::string value) {

@@ -2,43 +2,41 @@
 
 #include <sys/stat.h>
 
-#include <algorithm>
 #include <memory>
-#include <sstream>
 
 #include "store/base/limits.hpp"
 #include "store/base/temp_files.hpp"
 #include "store/base/text.hpp"
+#include "store/base/text_reader.hpp"
+#include "store/config/settings_syntax.hpp"
 
 namespace waypost::store {
 namespace {
 
-void publish_privately(const Path& file, std::string_view text) {
-  // Closed from its creation on: whoever opened it before a `chmod` could read on afterwards.
+void write_privately(const Path& file, std::string_view text) {
+  // The file is private from its creation on: whoever opened it before a `chmod` could read on.
   const mode_t usual = ::umask(S_IRWXG | S_IRWXO);
   const std::unique_ptr<const mode_t, void (*)(const mode_t*)> restorer(
       &usual, [](const mode_t* mask) { ::umask(*mask); });
-  TempFile scratch(file.parent_path());
-  ::chmod(scratch.path().c_str(), S_IRUSR | S_IWUSR);  // A default ACL outranks the umask.
-  scratch.append(text);
-  scratch.publish_as(file);
+  TempFile temporary(file.parent_path());
+  ::chmod(temporary.path().c_str(), S_IRUSR | S_IWUSR);  // A default ACL outranks the umask.
+  temporary.append(text);
+  temporary.publish_as(file);
 }
 
-std::string with_values(std::string text, const std::map<std::string, std::string>& values) {
+/// Puts the values below the first `[comet]`, and drops the lines that had their keys.
+std::string with_values(std::string_view bytes, const std::map<std::string, std::string>& values) {
   std::string lines_to_add;
   for (const auto& [key, value] : values) lines_to_add += concat(key, " = ", value, "\n");
-  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
-  std::erase(text, '\r');
-  std::istringstream lines(text);
+  TextReader reader("", bytes);
   std::string result;
   bool is_in_section = false;
-  for (std::string line; std::getline(lines, line);) {
-    const std::string plain = lower_case(trim(with_plain_spaces(line)));
-    const bool is_heading = plain.starts_with('[');
-    if (is_heading) is_in_section = trim(plain.substr(1, plain.find(']') - 1)) == "comet";
-    const std::string key(trim(plain.substr(0, plain.find_first_of("=:"))));
-    if (!is_in_section || !values.contains(key)) result += line + "\n";
-    if (is_heading && is_in_section) result += std::exchange(lines_to_add, {});
+  while (const auto line = reader.next_unchecked_line()) {
+    const IniLine parsed = parse_ini_line(line->text);
+    if (parsed.section) is_in_section = lower_case(*parsed.section) == "comet";
+    if (!is_in_section || !values.contains(lower_case(parsed.key)))
+      result += concat(line->text, "\n");
+    if (parsed.section && is_in_section) result += std::exchange(lines_to_add, {});
   }
   return lines_to_add.empty() ? result : concat(result, "[comet]\n", lines_to_add);
 }
@@ -46,15 +44,15 @@ std::string with_values(std::string text, const std::map<std::string, std::strin
 }  // namespace
 
 void save_settings(const Path& file, const std::map<std::string, std::string>& values) {
-  // A link, as into a folder of dotfiles, stays one.
+  // A symbolic link, as into a folder of dotfiles, is followed and not replaced.
   const Path target = std::filesystem::weakly_canonical(std::filesystem::absolute(file));
   make_folders(target.parent_path());
   std::string before;
   if (is_present(target)) {
     before = read_file(target, mebibyte);
-    publish_privately(concat(target, ".bak"), before);
+    write_privately(concat(target, ".bak"), before);
   }
-  publish_privately(target, with_values(decode_text_file(before), values));
+  write_privately(target, with_values(before, values));
 }
 
 }  // namespace waypost::store

@@ -5,22 +5,29 @@
 
 #include <waypost/error.hpp>
 
+#include "store/base/regex.hpp"
 #include "store/base/text.hpp"
+#include "store/base/text_reader.hpp"
 #include "store/config/settings.hpp"
 
 namespace waypost::store {
 namespace {
 
+/// A line is a comment, or a heading (group 1), or a key (group 2) and perhaps a value (group 3).
+constinit const Regex ini_line = R"((?sx) \G [ \t]*+ (?: export [ \t]++ )?+
+    (?: [\#;] | \[ ([^\]]*+) | ([^=:]*+) (?: [=:] (.*+) )? ))";
+
 bool opens_quote(std::string_view text) { return text.find_first_of("\"'") == 0; }
 
-/// Without the quotes around it. It is as it was unless they enclose all of it.
+/// Removes one pair of quotes, if they enclose all of the text.
 std::string_view unquoted_setting(std::string_view text) {
   const bool is_quoted = opens_quote(text) && text.find(text[0], 1) == text.size() - 1;
   return is_quoted ? text.substr(1, text.size() - 2) : text;
 }
 
-/// Where the first of `marks` stands outside quotes, or the size of the text. A quote opens only at
-/// the start of an item, so an apostrophe in a word is none. It is `npos` if a quote is not closed.
+/// Returns the offset of the first of `marks` outside quotes, the size of the text if there is
+/// none, or `npos` if a quote is not closed. A quote opens only at the start of an item, so an
+/// apostrophe inside a word is an ordinary character.
 std::size_t find_outside_quotes(std::string_view text,
                                 std::initializer_list<std::string_view> marks) {
   bool is_at_item = true;
@@ -35,7 +42,8 @@ std::size_t find_outside_quotes(std::string_view text,
   return text.size();
 }
 
-/// Without a comment after it, and without its quotes unless it is a list. Throws `invalid`.
+/// Removes a comment from a value, and its quotes unless it is a list. Throws `invalid`, with the
+/// cure, for a value that Comet's SDK or a shell would read differently.
 std::string_view plain_value(std::string_view text) {
   const std::size_t end = opens_quote(text) ? find_outside_quotes(text, {"#", ";"})
                                             : find_outside_quotes(text, {" #", "\t#"});
@@ -56,7 +64,7 @@ std::string_view plain_value(std::string_view text) {
 struct KnownSetting {
   std::string_view section;
   std::string_view key;
-  /// What else people call it.
+  /// Another key that people write for this setting.
   std::string_view nickname = key;
 };
 
@@ -82,10 +90,10 @@ struct SettingLine {
   std::size_t line = 0;
 };
 
-/// The known setting that the assignment was meant for, whether or not it is spelled rightly.
+/// Returns the known setting that the line was meant for, however it is spelled, or null.
 const KnownSetting* setting_meant_by(const SettingLine& given) {
   std::string word = lower_case(given.key);
-  std::ranges::replace_if(word, [](char letter) { return !is_letter_or_digit(letter); }, '_');
+  std::ranges::replace_if(word, [](char character) { return !is_letter_or_digit(character); }, '_');
   if (word.starts_with("comet_")) word.erase(0, 6);
   const bool has_own_section = lower_case(given.section).starts_with("comet_");
   const auto* const found = std::ranges::find_if(known_settings, [&](const KnownSetting& known) {
@@ -95,7 +103,8 @@ const KnownSetting* setting_meant_by(const SettingLine& given) {
   return found == known_settings.end() ? nullptr : found;
 }
 
-/// The cure for an assignment that sets nothing, or else nothing. `found` has all of its file.
+/// Returns the cure for a line that sets nothing, and empty text for a good one. `found` has all
+/// the values of the line's file.
 std::string cure_for(const SettingLine& given, bool has_sections,
                      const std::map<std::string, std::string>& found) {
   const std::string name = variable_name(given.section, given.key);
@@ -115,27 +124,32 @@ std::string cure_for(const SettingLine& given, bool has_sections,
   return lacks_section ? "put a line such as [comet] above it" : "";
 }
 
-/// Takes the first line off the text, with any kind of line end. A leading `export` is dropped.
-std::string_view take_settings_line(std::string_view& text) {
-  const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
-  text.remove_prefix(line.size());
-  text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(text.size(), 1));
-  const std::string_view plain = trim(line);
-  const bool is_exported = plain.starts_with("export ") || plain.starts_with("export\t");
-  return is_exported ? trim(plain.substr(7)) : plain;
+/// Whether a key in a `.env` file is meant for Comet or Waypost, and not for another program.
+bool is_our_variable(std::string_view key) {
+  const std::string name = lower_case(key);
+  return name.starts_with("comet") || name.starts_with("waypost_") || name.starts_with("set comet");
 }
 
-/// An empty line, a comment, or in a `.env` file the variable of another program.
-bool is_passed_over(std::string_view line, bool has_sections) {
-  if (line.empty() || line.find_first_of("#;") == 0) return true;
-  const std::string start = lower_case(line.substr(0, 12));
-  return !has_sections && !start.starts_with("comet") && !start.starts_with("waypost_") &&
-         !start.starts_with("set comet");
+/// Returns the value that a line assigns. Throws `invalid`, with the cure, if it cannot be used.
+std::string_view assigned_value(const TextLine& line, const IniLine& parsed) {
+  if (!line.is_text) throw Error(ErrorKind::invalid, std::string(not_text_message));
+  if (!parsed.value || parsed.key.starts_with("set "))
+    throw Error(ErrorKind::invalid, "write each setting on one line, as name=value");
+  return plain_value(*parsed.value);
 }
 
 }  // namespace
 
-std::map<std::string, std::string> parse_settings(std::string_view text, const std::string& file,
+IniLine parse_ini_line(std::string_view line) {
+  const std::string plain = with_plain_spaces(std::string(line));
+  const RegexMatch match = ini_line.find(plain);
+  IniLine parsed{.key = std::string(trim(match[2]))};
+  if (match.last_group() == 1) parsed.section = trim(match[1]);
+  if (match.last_group() == 3) parsed.value = trim(match[3]);
+  return parsed;
+}
+
+std::map<std::string, std::string> parse_settings(std::string_view bytes, const std::string& file,
                                                   bool has_sections,
                                                   std::vector<std::string>& warnings) {
   // Only the name of a known setting is shown, since anything else in a line may be a secret.
@@ -148,21 +162,20 @@ std::map<std::string, std::string> parse_settings(std::string_view text, const s
   };
   std::map<std::string, std::string> found;
   std::vector<SettingLine> assignments;
-  for (SettingLine given; !text.empty();) {
-    const std::string_view line = take_settings_line(text);
-    ++given.line;
-    if (is_passed_over(line, has_sections)) continue;
-    if (line.starts_with('[')) {
-      given.section = trim(line.substr(1, line.find(']') - 1));
+  TextReader reader(file, bytes);
+  for (SettingLine given; const auto line = reader.next_unchecked_line();) {
+    const IniLine parsed = parse_ini_line(line->text);
+    if (has_sections && parsed.section) {
+      given.section = *parsed.section;
       std::ranges::replace(given.section, '.', '_');
-      continue;
     }
-    const std::size_t separator = line.find_first_of("=:");
-    given.key = trim(line.substr(0, separator));
+    if (parsed.key.empty() && !parsed.value) continue;
+    if (!has_sections && !is_our_variable(parsed.key)) continue;
+    given.key = parsed.key;
+    given.line = line->number;
+    if (!line->is_text && !is_our_variable(variable_name(given.section, given.key))) continue;
     try {
-      if (separator == std::string_view::npos || given.key.starts_with("set "))
-        throw Error(ErrorKind::invalid, "write each setting on one line, as name=value");
-      const std::string_view value = plain_value(trim(line.substr(separator + 1)));
+      const std::string_view value = assigned_value(*line, parsed);
       if (value.empty()) continue;
       found[variable_name(given.section, given.key)] = value;
       assignments.push_back(given);

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <cstring>
 
+#include "store/base/environment.hpp"
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
-#include "store/config/settings.hpp"
 #include "store/secrets/redactor.hpp"
 
 namespace waypost::store {
@@ -16,7 +16,7 @@ namespace {
 constexpr std::string_view user_mask = "***";
 constexpr std::string_view host_mask = "***host";
 
-bool is_word_letter_at(const std::string& text, std::size_t at) {
+bool is_word_character_at(const std::string& text, std::size_t at) {
   // In JSON and in a repr, `\n` and the like may stand right before a word.
   return at < text.size() && is_letter_or_digit(text[at]) && (at == 0 || text[at - 1] != '\\');
 }
@@ -44,19 +44,19 @@ bool holds_any(std::string_view bytes, const std::vector<std::string>& patterns)
 
 Anonymizer::Anonymizer(const Experiment& experiment) {
   // The order numbers the masks, so what the experiment recorded first comes first.
-  for (const Attempt& attempt : experiment.attempts()) add_secret(attempt.start.host, host_mask);
+  for (const Attempt& attempt : experiment.attempts()) add_name(attempt.start.host, host_mask);
   for (const HistoryEvent& event : experiment.history().events) {
     if (event.kind != EventKind::detail || !event.body.at("value").is_object()) continue;
     for (const std::string field : {"hostname", "ip", "user"}) {
       const Json name = event.body.at("value").value(field, Json());
-      if (name.is_string()) add_secret(name, field == "user" ? user_mask : host_mask);
+      if (name.is_string()) add_name(name, field == "user" ? user_mask : host_mask);
     }
   }
-  add_secret(host_name(), host_mask);
-  for (const char* name : {"USER", "LOGNAME"}) add_secret(get_env(name), user_mask);
+  add_name(host_name(), host_mask);
+  for (const char* name : {"USER", "LOGNAME"}) add_name(get_env(name), user_mask);
 }
 
-void Anonymizer::add_secret(const std::string& name, std::string_view mask) {
+void Anonymizer::add_name(const std::string& name, std::string_view mask) {
   // These name nobody, and are words of their own in other text.
   constexpr std::array<std::string_view, 4> generic{"root", "user", "host", "localhost"};
   if (name.size() < 2 || std::ranges::count(generic, name) > 0 ||
@@ -67,11 +67,11 @@ void Anonymizer::add_secret(const std::string& name, std::string_view mask) {
   masks_[{name.size(), name}] = number == 1 ? std::string(mask) : concat(mask, number);
   const bool has_domain = mask == host_mask && name.find('.') != std::string::npos &&
                           std::isdigit(static_cast<unsigned char>(name.back())) == 0;
-  if (has_domain) add_secret(name.substr(0, name.find('.')), mask);
+  if (has_domain) add_name(name.substr(0, name.find('.')), mask);
 }
 
 AttemptStart Anonymizer::without_names(AttemptStart start) const {
-  // Without these, the uploader's own settings say where it goes.
+  // Without these two, the uploader's own settings say where the experiment is sent.
   if (redact_text(start.workspace) != start.workspace) start.workspace.clear();
   if (redact_text(start.project) != start.project) start.project.clear();
   start.host.clear();
@@ -86,7 +86,8 @@ std::string Anonymizer::replaced(std::string text, bool is_name) const {
     std::string result;
     std::size_t copied = 0;
     for (std::size_t at = text.find(name); at != std::string::npos; at = text.find(name, at + 1)) {
-      if (at < copied || is_word_letter_at(text, at - 1) || is_word_letter_at(text, at + size))
+      if (at < copied || is_word_character_at(text, at - 1) ||
+          is_word_character_at(text, at + size))
         continue;
       result.append(text, copied, at - copied).append(is_name ? own_mask : user_mask);
       copied = at + size;
@@ -175,7 +176,7 @@ std::vector<std::string> Anonymizer::patterns_for(std::uint64_t file_bytes) cons
   for (const auto& [sized_name, mask] : masks_) {
     const std::string& name = sized_name.second;
     std::string utf16;
-    for (const char letter : name) utf16 += {letter, '\0'};
+    for (const char character : name) utf16 += {character, '\0'};
     utf16.pop_back();
     if (static_cast<double>(name.size()) >= bytes_min) {
       patterns.insert(patterns.end(), {name, utf16});

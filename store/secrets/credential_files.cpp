@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "store/base/regex.hpp"
 #include "store/base/text.hpp"
 
 namespace waypost::store {
@@ -32,6 +33,7 @@ constexpr auto harmless_patterns = std::to_array<const char*>(
     {"*.pub", "*.example", "*.sample", "*.template", "*rng*.key", "*random*.key", "*conda.env"});
 
 constexpr std::string_view patch_header = "diff --git ";
+constinit const Regex binary_change = R"(\nGIT binary patch\n|\nBinary files |\x00)";
 
 /// The header is `a/OLD b/NEW`, with each path in quotes if it has unusual letters.
 bool names_credential_file(std::string paths) {
@@ -60,19 +62,11 @@ std::vector<std::string_view> files_of_patch(std::string_view patch) {
 std::string without_private_files(std::string_view patch) {
   std::string kept;
   for (const std::string_view part : files_of_patch(patch)) {
-    if (!part.starts_with(patch_header)) {
-      kept += part;
-      continue;
-    }
-    const std::string paths(part.substr(0, part.find('\n')).substr(patch_header.size()));
-    const bool is_binary = part.find("\nGIT binary patch\n") != std::string_view::npos ||
-                           part.find("\nBinary files ") != std::string_view::npos ||
-                           part.find('\0') != std::string_view::npos;
-    if (is_binary || names_credential_file(paths)) {
-      kept += concat("# Changed, and left out of this patch: ", paths, "\n");
-    } else {
-      kept += part;
-    }
+    const std::string_view header = part.substr(0, part.find('\n'));
+    const std::string paths(header.substr(std::min(patch_header.size(), header.size())));
+    const bool is_private = part.starts_with(patch_header) &&
+                            (binary_change.find(part) || names_credential_file(paths));
+    kept += is_private ? concat("# Changed, and left out of this patch: ", paths, "\n") : part;
   }
   return kept;
 }

@@ -1,3 +1,6 @@
+// Recognizes the files that hold credentials by their names, such as `.env` and `id_rsa`, and keeps
+// their content out of git's patch. To recognize another, add a shell pattern to
+// `credential_patterns` in credential_files.cpp.
 #pragma once
 
 #include <string>
@@ -6,13 +9,14 @@
 
 #include "store/base/files.hpp"
 
-// The files that are known by their names to hold credentials, such as `.env` and `id_rsa`.
 namespace waypost::store {
 
-/// Goes by the path alone: the file's name, or a folder such as `.ssh` that it lies in.
+/// Goes by the path alone, in any case: the file's name, or a folder such as `.ssh` that it lies
+/// in.
 bool is_credential_file(const Path& path);
 
-/// Cuts a git patch before each `diff --git` line, so that each part is about one file.
+/// Cuts a git patch before each `diff --git` line, so that each part is about one file. Other text
+/// is one part. The parts point into `patch`.
 std::vector<std::string_view> files_of_patch(std::string_view patch);
 
 /// Replaces the changes to credential files and to binary files, in which nothing can be masked, by

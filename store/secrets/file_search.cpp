@@ -13,7 +13,7 @@ FileSearch::FileSearch(const Redactor& redactor, std::string name)
     : redactor_(&redactor), name_(std::move(name)), has_found_(redactor.finds_known_value(name_)) {}
 
 void FileSearch::add(std::string_view block) {
-  // It is enough of any token, and of a private key, to tell what it is.
+  // This much of any token or private key is enough to recognize it.
   constexpr std::size_t token_bytes_max = 512;
   if (has_found_) return;
   is_small_ = is_small_ && start_.size() + block.size() <= inline_file_bytes_max;
@@ -31,7 +31,7 @@ void FileSearch::add(std::string_view block) {
 }
 
 bool FileSearch::holds_secret() const {
-  // A mark goes by a file's hash, so an empty `.env` would keep back every empty file.
+  // A file is marked by its hash, so marking an empty `.env` would keep back every empty file.
   if (!has_found_ && is_small_ && start_.empty()) return false;
   return has_found_ || is_credential_file(name_) ||
          (is_small_ && redactor_->recognizes_secret(name_, start_));

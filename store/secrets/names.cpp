@@ -3,13 +3,15 @@
 #include <algorithm>
 #include <string>
 
+#include "store/base/regex.hpp"
 #include "store/base/text.hpp"
 
 namespace waypost::store {
 namespace {
 
-// Each list has a blank at both ends.
-constexpr std::string_view secret_endings =
+// Each list has a space at both ends. A list called `before_...` has the words that, standing just
+// before a name's last word, decide what that word means: `api_key` is secret, `cache_key` is not.
+constexpr std::string_view secret_last_words =
     " password passwords passwd passphrase secret secrets credential credentials apikey accesskey "
     "secretkey privatekey apitoken authtoken accesstoken authorization cookie ";
 constexpr std::string_view before_secret_key =
@@ -22,8 +24,9 @@ constexpr std::string_view before_plain_token =
     " audio blank bos class cls delimiter end eod eos eot first image input instance last mask max "
     "min new next output pad per placeholder prefix prompt sep special start stop suffix target "
     "unk video ";
+/// Anywhere in a name, these make a long and random value a secret.
 constexpr std::string_view weak_words = " key keys token auth pass pat pw pwd cred creds ";
-/// Before one of those, or anywhere in the name, these say that the value is an identifier.
+/// These before a weak word, or an identifier word anywhere, say that the value is an identifier.
 constexpr std::string_view before_plain_key =
     " cache commit exp experiment job parent pub public run ";
 constexpr std::string_view identifier_words = " checksum digest fingerprint hash id md sha ";
@@ -31,25 +34,35 @@ constexpr std::string_view before_a_count = " max min n num ";
 constexpr std::string_view before_secret_pass =
     " admin database db mail mysql pg proxy redis smtp user ";
 
+/// The values that are no secret under any name.
+constinit const Regex placeholder_value = R"((?sx) \A (?:
+    [*?. |>-]*+ \z                                           # empty, or masked already
+  | \$[{(] | \{\{ | \{ .*+ (?<=\}) | \$ [A-Z_]*+ \z          # a reference to a variable
+  | < .*+ (?<=>)                                             # a special token, such as <eos>
+  | (?i: true|false|none|null|nil|yes|no|on|off|auto ) \z ))";
+/// A path or a URL, including a relative path that ends in an extension.
+constinit const Regex path_or_url = R"(\A[/~.]|://|\.[a-z]++\z)";
+constinit const Regex long_alphanumeric_run = "[[:alnum:]]{16}";
+constinit const Regex short_number_or_word = R"(\A(?:\d{0,11}|[a-z_]{0,11})\z)";
+
 bool is_listed(std::string_view list, const std::string& word) {
   return !word.empty() && list.find(concat(" ", word, " ")) != std::string_view::npos;
 }
 
-bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
-bool is_lower(char letter) { return letter >= 'a' && letter <= 'z'; }
-bool is_letter(char letter) { return is_upper(letter) || is_lower(letter); }
+bool is_upper(char character) { return character >= 'A' && character <= 'Z'; }
+bool is_lower(char character) { return character >= 'a' && character <= 'z'; }
+bool is_letter(char character) { return is_upper(character) || is_lower(character); }
 
-/// As the names of a file and of a special token have it, and no secret.
-bool has_plain_form(std::string_view value) {
-  const bool is_path = value.starts_with('/') || value.starts_with("~/") || value.starts_with("./");
+/// Whether the value is so clearly a path that it is no secret even under a name such as `secret`.
+bool is_certainly_path(std::string_view value) {
+  if (!value.starts_with('/') && !value.starts_with("~/") && !value.starts_with("./")) return false;
   // A key in base 64 may begin with a slash too, but it is full of capitals.
   const bool has_few_capitals = std::ranges::count_if(value, is_upper) < std::ssize(value) / 5;
-  return (is_path && (value.find('.', 1) != std::string_view::npos ||
-                      (has_few_capitals && value.find('/', 1) != std::string_view::npos))) ||
-         (value.starts_with('<') && value.ends_with('>'));
+  return value.find_first_of(has_few_capitals ? "./" : ".", 1) != std::string_view::npos;
 }
 
-/// In lower case. Words end at anything but a letter, and where camel case begins one.
+/// Removes the name's last word and returns it in lower case. Words end at anything but a letter,
+/// and where camel case begins a new one.
 std::string take_last_word(std::string_view& name) {
   while (!name.empty() && !is_letter(name.back())) name.remove_suffix(1);
   std::size_t start = name.size();
@@ -61,12 +74,13 @@ std::string take_last_word(std::string_view& name) {
   return word;
 }
 
-SecretLikelihood secrecy_of_ending(std::string_view name) {
+/// Judges a name by its last two words alone.
+SecretLikelihood likelihood_of_last_words(std::string_view name) {
   std::string last = take_last_word(name);
   if (last == "value" || last == "string" || last == "str") last = take_last_word(name);
   const std::string before = take_last_word(name);
   if (is_listed(before_a_count, before)) return SecretLikelihood::none;
-  if (is_listed(secret_endings, last) || last.ends_with("password"))
+  if (is_listed(secret_last_words, last) || last.ends_with("password"))
     return SecretLikelihood::certain;
   const auto certain_after = [&](std::string_view list) {
     return is_listed(list, before) ? SecretLikelihood::certain : SecretLikelihood::none;
@@ -85,34 +99,27 @@ SecretLikelihood secrecy_of_ending(std::string_view name) {
              : SecretLikelihood::none;
 }
 
-/// A file's path or an address, also a relative one that ends in an extension.
-bool is_path(std::string_view value) {
-  const std::string_view extension = value.substr(value.rfind('.') + 1);
-  return value.find_first_of("/~.") == 0 || value.find("://") != std::string_view::npos ||
-         (extension.size() < value.size() && !extension.empty() &&
-          std::ranges::all_of(extension, is_lower));
-}
-
-/// How often a digit meets a letter, a capital follows a small letter, or a sign occurs that names
-/// do not have. A generated value has that at about every second place.
+/// Counts where a digit meets a letter, a capital follows a small letter, or a sign occurs that
+/// names do not have. A generated value has that at about every second place.
 std::size_t irregularities_of(std::string_view value) {
   std::size_t count = 0;
   char before = '_';
-  for (const char letter : value) {
-    if (is_letter_or_digit(letter) && is_letter_or_digit(before)) {
-      const bool changes = is_letter(letter) != is_letter(before);
-      count += changes || (is_lower(before) && is_upper(letter)) ? 1U : 0U;
-    } else if (std::string_view("!#$%&*+?@^").find(letter) != std::string_view::npos) {
+  for (const char character : value) {
+    if (is_letter_or_digit(character) && is_letter_or_digit(before)) {
+      const bool changes = is_letter(character) != is_letter(before);
+      count += changes || (is_lower(before) && is_upper(character)) ? 1U : 0U;
+    } else if (std::string_view("!#$%&*+?@^").find(character) != std::string_view::npos) {
       count += 2;
     }
-    before = letter;
+    before = character;
   }
   return count;
 }
 
-/// For a value under a name that only hints at a secret.
+/// Judges a value whose name only hints at a secret.
 bool is_random_enough(std::string_view value, SecretLikelihood likelihood) {
-  if (is_path(value) || value.find(' ') != std::string_view::npos || parse_number<double>(value))
+  if (path_or_url.find(value) || value.find(' ') != std::string_view::npos ||
+      parse_number<double>(value))
     return false;
   if (looks_random(value)) return true;
   const bool is_hex = value.find_first_not_of("0123456789abcdefABCDEF-") == std::string_view::npos;
@@ -129,15 +136,15 @@ bool is_random_enough(std::string_view value, SecretLikelihood likelihood) {
 }  // namespace
 
 SecretLikelihood secret_likelihood_of(std::string_view name) {
-  if (name == "PWD") return SecretLikelihood::none;
-  SecretLikelihood likelihood = secrecy_of_ending(name);
+  if (name == "PWD") return SecretLikelihood::none;  // The shell's working directory.
+  SecretLikelihood likelihood = likelihood_of_last_words(name);
   bool has_weak_word = false;
   bool is_identifier = false;
   for (std::string_view rest = name;
        !rest.empty() && likelihood < SecretLikelihood::if_generated;) {
-    const bool is_telling = secrecy_of_ending(rest) == SecretLikelihood::certain;
+    const bool is_certain = likelihood_of_last_words(rest) == SecretLikelihood::certain;
     const std::string word = take_last_word(rest);
-    if (is_telling) likelihood = SecretLikelihood::if_generated;
+    if (is_certain) likelihood = SecretLikelihood::if_generated;
     std::string_view front = rest;
     const bool is_weak = is_listed(weak_words, word) || word.ends_with("token") ||
                          word.ends_with("key") || word.ends_with("secret");
@@ -149,45 +156,26 @@ SecretLikelihood secret_likelihood_of(std::string_view name) {
 }
 
 bool looks_random(std::string_view value) {
-  std::size_t run = 0;
-  std::size_t longest = 0;
-  for (const char letter : value) {
-    run = is_letter_or_digit(letter) ? run + 1 : 0;
-    longest = std::max(longest, run);
-  }
-  return longest >= 16 && value.find_first_of(" /") == std::string_view::npos &&
+  return long_alphanumeric_run.find(value) && value.find_first_of(" /") == std::string_view::npos &&
          value.find_first_of("0123456789") != std::string_view::npos &&
          std::ranges::any_of(value, is_letter);
 }
 
 bool is_secret_value(std::string_view value, SecretLikelihood likelihood) {
-  if (likelihood == SecretLikelihood::none ||
-      value.find_first_not_of("*?. |>-") == std::string_view::npos)
-    return false;
-  const bool is_reference =
-      value.starts_with("${") || value.starts_with("$(") || value.starts_with("{{") ||
-      (value.starts_with('{') && value.ends_with('}')) ||
-      (value.starts_with('$') && std::ranges::all_of(value.substr(1), [](char letter) {
-         return is_upper(letter) || letter == '_';
-       }));
-  if (is_reference || has_plain_form(value) ||
-      (value.size() <= 5 &&
-       is_listed(" true false none null nil yes no on off auto ", lower_case(value))))
+  if (likelihood == SecretLikelihood::none || placeholder_value.find(value) ||
+      is_certainly_path(value))
     return false;
   if (likelihood == SecretLikelihood::certain) return true;
   if (likelihood < SecretLikelihood::by_value) return is_random_enough(value, likelihood);
   const bool is_one_word = std::ranges::all_of(value.substr(1), is_lower) && value.size() < 20;
   return value.size() >= 8 && !is_one_word && !parse_number<double>(value) &&
          std::ranges::any_of(value, is_letter) && value.find_first_of("<[/") != 0 &&
-         std::ranges::all_of(value, [](char letter) { return letter > ' ' && letter <= '~'; });
+         std::ranges::all_of(value,
+                             [](char character) { return character > ' ' && character <= '~'; });
 }
 
 bool is_doubtful(std::string_view value, SecretLikelihood likelihood) {
-  const auto has_only = [&](std::string_view letters) {
-    return value.find_first_not_of(letters) == std::string_view::npos;
-  };
-  if (value.size() < 12 && (has_only("0123456789") || has_only("abcdefghijklmnopqrstuvwxyz_")))
-    return true;
+  if (short_number_or_word.find(value)) return true;
   const bool has_digit = value.find_first_of("0123456789") != std::string_view::npos;
   return likelihood == SecretLikelihood::by_value &&
          (!has_digit ||

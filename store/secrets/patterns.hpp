@@ -1,3 +1,10 @@
+// Finds the secrets that are known by their shape alone: the tokens of well-known services, logins
+// in URLs and `curl` commands, and private keys. The redactor masks what is found here, and
+// file_search.hpp keeps back a file that holds it. Secrets that are known by their name are in
+// assignments.hpp.
+//
+// To recognize a new secret shape, such as another service's token, add one row to
+// `token_patterns` in patterns.cpp, and a case to tests/store/secret_removal_test.cpp.
 #pragma once
 
 #include <string_view>
@@ -5,15 +12,17 @@
 
 namespace waypost::store {
 
-/// Adds the parts of `text` that are secrets by their form: the tokens of well-known services, the
-/// password in an address, and the lines of a private key, even one that has not ended yet.
+/// Adds to `found` each part of `text` that has a secret's shape, including the lines of a private
+/// key that has not ended yet. The parts point into `text`, and may overlap. The time is linear in
+/// the size of `text`. Throws `RegexLimitReached`.
 void find_secret_shapes(std::string_view text, std::vector<std::string_view>& found);
 
-/// Whether the bytes hold a token or a private key, which random bytes never resemble. It passes
-/// over what is not text about as fast as memory can be read.
+/// Whether the bytes hold a token or a private key. Logins are not sought, because random bytes can
+/// resemble them. Binary data is passed over about as fast as memory can be read.
 bool holds_secret_token(std::string_view bytes);
 
-/// Where a private key begins that has no end in `text`, or `npos`.
+/// Returns the offset of a private key that has no end in `text`, or `npos`. A caller that masks a
+/// stream must keep the text from there on, since the next lines belong to the key.
 std::size_t unended_private_key(std::string_view text);
 
 }  // namespace waypost::store

@@ -1,50 +1,38 @@
 #include "store/secrets/redactor.hpp"
 
-#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <mutex>
 
 #include "store/base/hash.hpp"
 #include "store/base/limits.hpp"
+#include "store/base/regex.hpp"
 #include "store/base/text.hpp"
+#include "store/base/text_reader.hpp"
 #include "store/secrets/credential_files.hpp"
 #include "store/secrets/patterns.hpp"
 
 namespace waypost::store {
 namespace {
 
-/// Guards the known values of every redactor. It is held across `fork`, so that a child never finds
-/// it locked by a thread that the child does not have.
-[[nodiscard]] std::unique_lock<std::mutex> lock_known_values() {
-  static std::mutex mutex;
-  [[maybe_unused]] static const int status =
-      pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
-  return std::unique_lock(mutex);
-}
-
+/// Forty bits are enough to recognize a value, and too few to give away a generated one.
 std::uint64_t short_hash(std::string_view text) { return checksum(text) >> 24U; }
 
-/// The file in UTF-8 if it has a byte-order mark for UTF-16, and else as it is.
-std::string text_of_file(const std::string& bytes) {
-  const bool is_utf16 = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
-  return is_utf16 && bytes.size() % 2 == 0 ? decode_text_file(bytes) : bytes;
+/// Throws `invalid`, naming the line and the cure, unless the bytes are text.
+void require_text(std::string_view name, std::string_view bytes) {
+  try {
+    for (TextReader reader(escape_controls(name), bytes); reader.next_line();) continue;
+  } catch (const Error& error) {
+    throw Error(ErrorKind::invalid,
+                concat(in_quotes(name),
+                       " is left out, since its secrets cannot be masked: ", error.what()));
+  }
 }
 
-/// `part` lies in `original`, of which `text` is a copy.
+/// Masks in `text` what `part` is in `original`, of which `text` is a copy.
 void mask_part(std::string& text, std::string_view original, std::string_view part) {
   text.replace(static_cast<std::size_t>(part.data() - original.data()), part.size(), part.size(),
                '*');
-}
-
-void mask_known(const SecretSet& known, std::string_view original, std::string& text) {
-  const auto lock = lock_known_values();
-  known.find(original, [&](std::size_t at, std::size_t length) {
-    text.replace(at, length, length, '*');
-    return true;
-  });
 }
 
 void mask_value(std::string& text, std::string_view original, std::string_view value) {
@@ -53,13 +41,15 @@ void mask_value(std::string& text, std::string_view original, std::string_view v
     text.replace(at, value.size(), value.size(), '*');
 }
 
-/// A password such as `postgres` or `training` is also a word in names and messages.
+/// A password such as `postgres` or `training` is also a word in names and messages, so masking it
+/// everywhere would do more harm than good.
 bool may_be_a_word(std::string_view secret) {
   return secret.size() < 12 &&
          secret.find_first_not_of("abcdefghijklmnopqrstuvwxyz") == std::string_view::npos;
 }
 
-/// Unquoted, YAML would take asterisks for an alias, and the file would not parse.
+/// Puts quotes in place of the ends of each mask that is a whole YAML value. Without them, YAML
+/// would take the asterisks for an alias, and the file would not parse.
 void quote_masks(std::string& text, std::string_view original) {
   for (std::size_t at = 0, end = 0; (at = text.find("***", end)) != std::string::npos;) {
     end = std::min(text.find_first_not_of('*', at), text.size());
@@ -73,8 +63,8 @@ void quote_masks(std::string& text, std::string_view original) {
   }
 }
 
-/// All that lies under `credentials` is secret, but not all under `token`.
-SecretLikelihood secrecy_of_path(std::string_view dotted) {
+/// Judges a dotted name. All that lies under `credentials` is secret, but not all under `token`.
+SecretLikelihood likelihood_of_path(std::string_view dotted) {
   for (std::size_t dot = dotted.find('.'); dot != std::string_view::npos;
        dot = dotted.find('.', dot + 1)) {
     if (secret_likelihood_of(dotted.substr(0, dot)) == SecretLikelihood::certain)
@@ -83,17 +73,18 @@ SecretLikelihood secrecy_of_path(std::string_view dotted) {
   return secret_likelihood_of(dotted);
 }
 
-/// Of an object such as `{"name": "HF_TOKEN", "value": "..."}`.
-SecretLikelihood secrecy_of_pair(const Json& object) {
+/// Judges the value in an object such as `{"name": "HF_TOKEN", "value": "..."}` by its name.
+SecretLikelihood likelihood_of_pair(const Json& object) {
   const auto name = object.find(object.contains("name") ? "name" : "key");
   return name != object.end() && name->is_string()
-             ? secrecy_of_path(name->get_ref<const std::string&>())
+             ? likelihood_of_path(name->get_ref<const std::string&>())
              : SecretLikelihood::none;
 }
 
-SecretLikelihood secrecy_after(const Json& word) {
+/// Judges the argument that follows `argument` in a command, if `argument` is an option.
+SecretLikelihood likelihood_after(const Json& argument) {
   const std::string_view text =
-      word.is_string() ? word.get_ref<const std::string&>() : std::string_view();
+      argument.is_string() ? argument.get_ref<const std::string&>() : std::string_view();
   return text.starts_with('-') && text.find_first_of("= ") == std::string_view::npos
              ? secret_likelihood_of(text)
              : SecretLikelihood::none;
@@ -102,6 +93,7 @@ SecretLikelihood secrecy_after(const Json& word) {
 }  // namespace
 
 std::vector<std::string> secrets_of_variable(std::string_view name, std::string_view value) {
+  // These are what `waypost run` tells its command, and none is a secret.
   if (name.starts_with("WAYPOST_RUN_")) return {};
   std::vector<std::string_view> parts;
   if (value.size() <= 16 * kibibyte) find_secret_shapes(value, parts);
@@ -142,8 +134,13 @@ std::vector<std::pair<std::string_view, bool>> Redactor::secrets_in(std::string_
                                                                     TextKind kind) const {
   std::vector<std::string_view> found;
   std::vector<std::string_view> doubtful;
-  find_secret_shapes(text, found);
-  find_secret_assignments(text, kind, found, doubtful);
+  try {
+    find_secret_shapes(text, found);
+    find_secret_assignments(text, kind, found, doubtful);
+  } catch (const RegexLimitReached&) {
+    // PCRE2 does not say where it gave up, so any line of this text may hold a secret.
+    found = split(text, "\n");
+  }
   std::ranges::sort(doubtful);
   std::vector<std::pair<std::string_view, bool>> secrets;
   for (const std::string_view value : found) {
@@ -157,23 +154,23 @@ void Redactor::add_secret(std::string_view secret, bool is_doubtful) {
       is_public(secret)) {
     return;
   }
-  const auto lock = lock_known_values();
+  const MutexLock lock(fork_safe_mutex);
   known_.add(secret);
   if (!is_doubtful) sought_.add(secret);
 }
 
 std::size_t Redactor::known_count() const {
-  const auto lock = lock_known_values();
+  const MutexLock lock(fork_safe_mutex);
   return known_.values().size();
 }
 
 std::size_t Redactor::match_bytes_max() const {
-  const auto lock = lock_known_values();
+  const MutexLock lock(fork_safe_mutex);
   return sought_.match_bytes_max();
 }
 
 bool Redactor::finds_known_value(std::string_view bytes) const {
-  const auto lock = lock_known_values();
+  const MutexLock lock(fork_safe_mutex);
   bool is_found = false;
   sought_.find(bytes, [&](std::size_t, std::size_t) {
     is_found = true;
@@ -183,17 +180,20 @@ bool Redactor::finds_known_value(std::string_view bytes) const {
 }
 
 bool Redactor::recognizes_secret(std::string_view file_name, const std::string& bytes) const {
-  std::string text;
-  try {
-    text = text_of_file(bytes);
-  } catch (const Error&) {
-    text = bytes;  // A binary file may begin like UTF-16 by chance.
-  }
+  const std::string text = decode_text_file(bytes);
   if (text.find('\0') != std::string::npos) return false;
   const SecretLikelihood evidence =
       is_config_or_code(file_name) ? SecretLikelihood::by_value : SecretLikelihood::if_random;
   return std::ranges::any_of(secrets_in(text, text_kind_of(file_name)), [&](const auto& secret) {
     return !secret.second && is_secret_value(secret.first, evidence);
+  });
+}
+
+void Redactor::mask_known(std::string_view original, std::string& text) const {
+  const MutexLock lock(fork_safe_mutex);
+  known_.find(original, [&](std::size_t at, std::size_t length) {
+    text.replace(at, length, length, '*');
+    return true;
   });
 }
 
@@ -207,16 +207,16 @@ std::string Redactor::redact_text(std::string text, TextKind kind) const {
         text.replace(at, length, length, '*');
     }
   }
-  mask_known(known_, original, text);
+  mask_known(original, text);
   return text;
 }
 
 std::string Redactor::redact_name(std::string name) const {
-  mask_known(known_, std::string(name), name);
+  mask_known(std::string(name), name);
   return name;
 }
 
-void Redactor::clean_text(std::string& text, TextKind kind) {
+void Redactor::learn_and_redact(std::string& text, TextKind kind) {
   for (const auto& [part, is_doubtful] : secrets_in(text, kind)) {
     // A word may stand for a secret in a template or a comment, and is then no reason to mask it.
     if (is_secret_value(part, SecretLikelihood::by_value)) add_secret(part, is_doubtful);
@@ -231,7 +231,7 @@ void Redactor::redact_json(Json& value, SecretLikelihood likelihood) {
   if (value.is_string()) {
     auto& text = value.get_ref<std::string&>();
     if (!is_secret_value(text, likelihood) || is_public(text)) {
-      clean_text(text, TextKind::plain);
+      learn_and_redact(text, TextKind::plain);
       return;
     }
     if (is_secret_value(text, SecretLikelihood::by_value) || text.find(' ') != std::string::npos)
@@ -243,26 +243,26 @@ void Redactor::redact_json(Json& value, SecretLikelihood likelihood) {
       const bool is_option =
           item.is_string() && item.get_ref<const std::string&>().starts_with("--");
       redact_json(item, std::max(likelihood, is_option ? SecretLikelihood::none : next));
-      next = secrecy_after(item);
+      next = likelihood_after(item);
     }
   } else if (value.is_object()) {
-    clean_object(value, likelihood);
+    redact_object(value, likelihood);
   }
 }
 
-void Redactor::clean_object(Json& object, SecretLikelihood likelihood) {
+void Redactor::redact_object(Json& object, SecretLikelihood likelihood) {
   const SecretLikelihood inherited =
       likelihood == SecretLikelihood::certain ? likelihood : SecretLikelihood::none;
-  const SecretLikelihood of_pair = secrecy_of_pair(object);
-  Json cleaned = Json::object();
+  const SecretLikelihood of_pair = likelihood_of_pair(object);
+  Json redacted = Json::object();
   for (const auto& [name, item] : object.items()) {
-    redact_json(item, std::max(inherited, name == "value" ? of_pair : secrecy_of_path(name)));
+    redact_json(item, std::max(inherited, name == "value" ? of_pair : likelihood_of_path(name)));
     std::string label = redact_name(name);
     // Two secrets of one length have the same mask, and both of their entries must stay.
-    while (cleaned.contains(label)) label += '*';
-    cleaned[label] = std::move(item);
+    while (redacted.contains(label)) label += '*';
+    redacted[label] = std::move(item);
   }
-  object = std::move(cleaned);
+  object = std::move(redacted);
 }
 
 void Redactor::redact_json(Json& value) {
@@ -273,23 +273,34 @@ void Redactor::redact_json(Json& value) {
 }
 
 std::string Redactor::redact_file(std::string_view name, std::string bytes) {
-  const std::string text = text_of_file(bytes);
-  if (text.find('\0') != std::string::npos) {
-    throw Error(ErrorKind::invalid,
-                concat(in_quotes(name), " is left out: it cannot be read as text, so its secrets ",
-                       "cannot be masked; save it as UTF-8"));
-  }
-  std::string cleaned;
+  const std::string text = decode_text_file(bytes);
+  // Nothing is learned from binary data.
+  if (text.find('\0') != std::string::npos) require_text(name, bytes);
+  std::string redacted;
   for (const std::string_view file : files_of_patch(text)) {
     std::string part(file);
     // Each file of a patch has its own kind, and its name ends the first line.
-    clean_text(part, text_kind_of(file.starts_with("diff --git ") ? file.substr(0, file.find('\n'))
-                                                                  : name));
-    cleaned += part;
+    learn_and_redact(
+        part,
+        text_kind_of(file.starts_with("diff --git ") ? file.substr(0, file.find('\n')) : name));
+    redacted += part;
   }
-  cleaned = redact_text(std::move(cleaned), TextKind::code);
-  if (name.ends_with(".yaml") || name.ends_with(".yml")) quote_masks(cleaned, text);
-  return cleaned == text ? std::move(bytes) : std::move(cleaned);
+  // This comes after the learning, so that a `.env` with one stray byte still gives up its secrets.
+  // Git's patch joins files of any encoding, and is masked as bytes.
+  if (!name.ends_with(".patch") && !is_utf8(text)) require_text(name, bytes);
+  // A value may stand alone in an earlier file of a patch than the one that names it.
+  redacted = redact_text(std::move(redacted), TextKind::code);
+  if (name.ends_with(".yaml") || name.ends_with(".yml")) quote_masks(redacted, text);
+  // A file that was UTF-8 already is masked in place, and so keeps its size.
+  if (bytes.ends_with(text))
+    return bytes.replace(bytes.size() - text.size(), text.size(), redacted);
+  // UTF-8 that was appended to a file in UTF-16 decodes to other characters, and escapes the masks.
+  if (!secrets_in(bytes, text_kind_of(name)).empty()) {
+    throw Error(
+        ErrorKind::invalid,
+        concat(in_quotes(name), " is left out, since it mixes two encodings; save it as UTF-8"));
+  }
+  return redacted == text ? std::move(bytes) : std::move(redacted);
 }
 
 void Redactor::pass_without_api_keys(const std::function<void(const BlockSink&)>& read,
@@ -303,6 +314,7 @@ void Redactor::pass_without_api_keys(const std::function<void(const BlockSink&)>
   read([&](std::string_view block) {
     held += block;
     for (const std::string& key : api_keys_) mask_value(held, held, key);
+    // The last bytes may be the start of a key that ends in the next block.
     const std::size_t safe = held.size() - std::min(held.size(), longest - 1);
     take(std::string_view(held).substr(0, safe));
     held.erase(0, safe);
@@ -311,13 +323,13 @@ void Redactor::pass_without_api_keys(const std::function<void(const BlockSink&)>
 }
 
 bool Redactor::ends_in_part_of_a_secret(std::string_view text) const {
-  constexpr std::size_t telling_bytes = 3;
-  const auto lock = lock_known_values();
-  return known_.has_prefix_at_end_of(text, telling_bytes);
+  constexpr std::size_t prefix_bytes_min = 3;
+  const MutexLock lock(fork_safe_mutex);
+  return known_.has_prefix_at_end_of(text, prefix_bytes_min);
 }
 
 std::vector<std::string> Redactor::fingerprints(std::size_t skipped) const {
-  const auto lock = lock_known_values();
+  const MutexLock lock(fork_safe_mutex);
   std::vector<std::string> fingerprints;
   for (std::size_t index = skipped; index < known_.values().size(); ++index) {
     const std::string& value = known_.values()[index];
@@ -327,10 +339,10 @@ std::vector<std::string> Redactor::fingerprints(std::size_t skipped) const {
 }
 
 void Redactor::learn_from(const Redactor& other) {
-  auto lock = lock_known_values();
-  const std::vector<std::string> values = other.known_.values();
-  const std::vector<std::string> sought = other.sought_.values();
-  lock.unlock();
+  const auto [values, sought] = [&] {
+    const MutexLock lock(fork_safe_mutex);
+    return std::pair(other.known_.values(), other.sought_.values());
+  }();
   for (const std::string& value : values) add_secret(value, true);
   for (const std::string& value : sought) add_secret(value);
   for (const auto& [length, hashes] : other.fingerprints_)

@@ -14,23 +14,23 @@ std::uint64_t filter_bits_of(std::uint64_t hash) {
   return (1ULL << ((hash >> 26U) & 63U)) | (1ULL << ((hash >> 32U) & 63U));
 }
 
-/// ASCII text with `width` bytes a character. The zeros of the first and last character are left
-/// out, so that the result occurs in both byte orders.
+/// Returns ASCII text as it stands in UTF-16 or UTF-32. The zeros of the first and last character
+/// are left out, so that the result occurs in both byte orders.
 std::string widened(std::string_view text, std::size_t width) {
   std::string wide(((text.size() - 1) * width) + 1, '\0');
   for (std::size_t index = 0; index < text.size(); ++index) wide[index * width] = text[index];
   return wide;
 }
 
-/// As it stands in a URL.
+/// Returns the text as it stands in a URL. libcurl has this too, but the store must not link that.
 std::string percent_encoded(std::string_view text) {
   constexpr std::string_view digits = "0123456789ABCDEF";
   std::string encoded;
-  for (const char letter : text) {
-    const auto byte = static_cast<unsigned char>(letter);
-    if (is_letter_or_digit(letter) ||
-        std::string_view("-._~").find(letter) != std::string_view::npos) {
-      encoded += letter;
+  for (const char character : text) {
+    const auto byte = static_cast<unsigned char>(character);
+    if (is_letter_or_digit(character) ||
+        std::string_view("-._~").find(character) != std::string_view::npos) {
+      encoded += character;
     } else {
       encoded += {'%', digits[byte >> 4U], digits[byte & 15U]};
     }
@@ -38,16 +38,17 @@ std::string percent_encoded(std::string_view text) {
   return encoded;
 }
 
-std::set<std::string> spellings_of(std::string_view secret) {
-  std::set<std::string> spellings{std::string(secret), percent_encoded(secret), widened(secret, 2),
+/// Returns the forms in which a secret may stand in a file.
+std::set<std::string> encodings_of(std::string_view secret) {
+  std::set<std::string> encodings{std::string(secret), percent_encoded(secret), widened(secret, 2),
                                   widened(secret, 4)};
   if (is_utf8(secret)) {
     for (const bool is_ascii : {false, true}) {
       const std::string quoted = Json(secret).dump(-1, ' ', is_ascii);
-      spellings.insert(quoted.substr(1, quoted.size() - 2));
+      encodings.insert(quoted.substr(1, quoted.size() - 2));
     }
   }
-  return spellings;
+  return encodings;
 }
 
 }  // namespace
@@ -129,7 +130,7 @@ bool SecretSet::Index<GramBytes, Stride>::find(std::string_view bytes,
 void SecretSet::add(std::string_view secret) {
   if (!sorted_.emplace(secret).second) return;
   values_.emplace_back(secret);
-  for (const std::string& pattern : spellings_of(secret)) {
+  for (const std::string& pattern : encodings_of(secret)) {
     match_bytes_max_ = std::max(match_bytes_max_, pattern.size());
     if (pattern.size() >= decltype(long_patterns_)::pattern_bytes_min) {
       long_patterns_.add(pattern);

@@ -1,3 +1,6 @@
+// Finds known secret values in bytes, for the redactor. This is a hand-written multi-pattern
+// search, because it reads whole checkpoints, and a regular expression would be slower and would
+// have to be compiled again for each value that is learned.
 #pragma once
 
 #include <cstdint>
@@ -19,15 +22,15 @@ inline constexpr std::size_t secret_bytes_min = 8;
 /// order. The class is not thread-safe.
 class SecretSet {
  public:
-  /// Is given the offset and length of an occurrence, and returns whether the search goes on.
+  /// Is called with the offset and length of an occurrence, and returns whether the search goes on.
   using OnMatch = std::function<bool(std::size_t, std::size_t)>;
 
   /// `secret` must have at least `secret_bytes_min` bytes. Adding one twice changes nothing.
   void add(std::string_view secret);
 
-  /// In the order in which they were added.
+  /// Returns the secrets in the order in which they were added.
   [[nodiscard]] const std::vector<std::string>& values() const { return values_; }
-  /// The length of the longest occurrence that `find` can report.
+  /// Returns the length of the longest occurrence that `find` can report.
   [[nodiscard]] std::size_t match_bytes_max() const { return match_bytes_max_; }
 
   /// Reports every occurrence, in no particular order.
@@ -49,10 +52,14 @@ class SecretSet {
     [[nodiscard]] bool find(std::string_view bytes, const OnMatch& on_match) const;
 
    private:
-    /// The hash of the gram that `bytes` begin with.
+    /// Returns the hash of the gram that `bytes` begin with.
     static std::uint64_t hash_of(std::string_view bytes);
+    /// Returns where an entry's gram lies in its pattern.
     [[nodiscard]] std::size_t offset_of(std::size_t entry) const;
+    /// Puts an entry into its bucket, and sets its bits in the filter.
     void link(std::size_t entry);
+    /// Reports each pattern of the bucket that occurs with its gram at `at`. Returns as `find`
+    /// does.
     [[nodiscard]] bool compare(std::string_view bytes, std::size_t at, std::size_t bucket,
                                const OnMatch& on_match) const;
 

@@ -1,3 +1,4 @@
+// Tests what is kept of console output that has escape sequences and progress bars.
 #include <algorithm>
 
 #include <catch2/catch_test_macros.hpp>
@@ -40,7 +41,8 @@ TEST_CASE("console output is kept as a terminal would show it, however it is cut
   }
 }
 
-TEST_CASE("a bar that is drawn for long is copied out now and then, and less often as it ages") {
+TEST_CASE("a bar that is drawn for long is copied out now and then, and less often as it ages",
+          "[unit]") {
   agent::TerminalFilter console;
   const auto draw = [&](int first, int last) {
     std::string kept;

@@ -1,3 +1,5 @@
+// Tests masking of output that comes in pieces, and the search for known values. The tables of
+// shapes and notations are in tests/store/secret_removal_test.cpp.
 #include <random>
 
 #include <catch2/catch_test_macros.hpp>
@@ -50,7 +52,7 @@ Versions planted_versions() {
   return text;
 }
 
-TEST_CASE("output loses its secrets and nothing else, however it is cut") {
+TEST_CASE("output loses its secrets and nothing else, however it is cut", "[unit]") {
   const auto [plain, masked, with_starts] = planted_versions();
   const store::Redactor redactor({"known-by-its-value"});
   REQUIRE(redactor.redact_text(plain) == masked);
@@ -71,7 +73,7 @@ TEST_CASE("output loses its secrets and nothing else, however it is cut") {
   CHECK(kept == masked);
 }
 
-TEST_CASE("the set of secrets finds exactly what a plain search finds") {
+TEST_CASE("the set of secrets finds exactly what a plain search finds", "[unit]") {
   std::mt19937 random(each_seed(100));
   // With so few letters, secrets overlap and share their grams.
   const auto text_of = [&](std::size_t length) {

@@ -15,32 +15,28 @@ using store::concat;
 using store::Json;
 
 constexpr Token merged_away = -1;
-constexpr std::size_t known_words_max = 200'000;
-constexpr std::size_t known_word_bytes_max = 64;
+constexpr std::size_t cached_words_max = 200'000;
+constexpr std::size_t cached_word_bytes_max = 64;
 
 /// A byte-level vocabulary spells a printable byte of Latin-1 as itself, and the other bytes, in
 /// their order, as the characters from U+0100 on.
-std::map<std::string, char, std::less<>> bytes_by_spelling() {
+std::map<std::string, char, std::less<>> bytes_by_character() {
   std::map<std::string, char, std::less<>> bytes;
   unsigned next_stand_in = 0x100;
   for (unsigned byte = 0; byte < 0x100; ++byte) {
     const bool is_printable = (byte > 0x20 && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
-    const unsigned point = is_printable ? byte : next_stand_in++;
-    const std::string spelling = point < 0x80
-                                     ? std::string{static_cast<char>(point)}
-                                     : std::string{static_cast<char>(0xC0U | (point >> 6U)),
-                                                   static_cast<char>(0x80U | (point & 0x3FU))};
-    bytes[spelling] = static_cast<char>(byte);
+    bytes[store::encode_utf8(is_printable ? byte : next_stand_in++)] = static_cast<char>(byte);
   }
   return bytes;
 }
 
-/// Empty for a token that is spelled otherwise, as an added one may be.
-std::string bytes_of(std::string_view spelling) {
-  static const auto table = bytes_by_spelling();
+/// Returns the bytes of a byte-level vocabulary's entry, or empty text if the entry is written
+/// otherwise, as an added token may be.
+std::string bytes_of(std::string_view entry) {
+  static const auto table = bytes_by_character();
   std::string bytes;
   bool is_bytes = true;
-  for_each_character(spelling, [&](std::string_view character) {
+  for_each_character(entry, [&](std::string_view character) {
     const auto found = table.find(character);
     is_bytes = is_bytes && found != table.end();
     if (is_bytes) bytes += found->second;
@@ -64,8 +60,8 @@ Token token_from(const Json& id) {
 BpeModel::BpeModel(const Json& model, bool is_byte_level)
     : is_byte_level_(is_byte_level), takes_whole_words_(model.value("ignore_merges", false)) {
   const Json& vocabulary = model.at("vocab");
-  for (const auto& [spelling, id] : vocabulary.get_ref<const Json::object_t&>())
-    tokens_[is_byte_level ? bytes_of(spelling) : spelling] = token_from(id);
+  for (const auto& [entry, id] : vocabulary.get_ref<const Json::object_t&>())
+    tokens_[is_byte_level ? bytes_of(entry) : entry] = token_from(id);
   tokens_.erase("");
   const auto unknown = store::optional_field<std::string>(model, "unk_token");
   if (unknown && vocabulary.contains(*unknown)) unknown_ = token_from(vocabulary.at(*unknown));
@@ -81,18 +77,18 @@ void BpeModel::read_merges(const Json& merges, const Json& vocabulary) {
     const auto [left, right] = merge.is_string()
                                    ? std::pair(joined.substr(0, space), joined.substr(space + 1))
                                    : merge.get<std::pair<std::string, std::string>>();
-    const auto id_of = [&](const std::string& spelling) {
-      const auto found = vocabulary.find(spelling);
+    const auto id_of = [&](const std::string& entry) {
+      const auto found = vocabulary.find(entry);
       if (found != vocabulary.end()) return token_from(*found);
       throw Error(ErrorKind::invalid, concat("merge ", rank + 1, " needs the token ",
-                                             store::in_quotes(spelling), ", which is missing"));
+                                             store::in_quotes(entry), ", which is missing"));
     };
     merges_[pair_of(id_of(left), id_of(right))] = {rank, id_of(left + right)};
     ++rank;
   }
 }
 
-std::vector<std::string> BpeModel::spellings() const {
+std::vector<std::string> BpeModel::bytes_by_token() const {
   std::vector<std::string> all;
   for (const auto& [bytes, token] : tokens_) {
     const auto index = static_cast<std::size_t>(token);
@@ -104,15 +100,15 @@ std::vector<std::string> BpeModel::spellings() const {
 
 void BpeModel::encode(std::string_view word, Tokens& tokens) const {
   const std::string key(word);
-  if (const auto known = known_words_.find(key); known != known_words_.end()) {
+  if (const auto known = word_cache_.find(key); known != word_cache_.end()) {
     tokens.insert(tokens.end(), known->second.begin(), known->second.end());
     return;
   }
   const auto whole = takes_whole_words_ ? tokens_.find(key) : tokens_.end();
   const Tokens made = whole != tokens_.end() ? Tokens{whole->second} : merged(first_symbols(word));
   tokens.insert(tokens.end(), made.begin(), made.end());
-  if (known_words_.size() == known_words_max) known_words_.clear();
-  if (word.size() <= known_word_bytes_max) known_words_.emplace(key, made);
+  if (word_cache_.size() == cached_words_max) word_cache_.clear();
+  if (word.size() <= cached_word_bytes_max) word_cache_.emplace(key, made);
 }
 
 Tokens BpeModel::first_symbols(std::string_view word) const {

@@ -1,3 +1,5 @@
+// Byte-pair encoding of single words: the `model` part of a Hugging Face `tokenizer.json`.
+// tokenizer.hpp cuts a text into words, and calls this for each.
 #pragma once
 
 #include <string>
@@ -8,15 +10,19 @@
 
 namespace waypost::trainer {
 
-/// The `model` of a `tokenizer.json`: from one word to its tokens. For one thread at a time.
+/// A vocabulary and its ranked merges. Encoding fills a cache of words, so only one thread at a
+/// time may use even a const object.
 class BpeModel {
  public:
-  /// Unless it is byte-level, each character is a token. Throws `invalid`.
+  /// A word starts as one token for each byte if `is_byte_level`, and else for each character.
+  /// Throws `invalid` for a bad id, or a merge of tokens that the vocabulary lacks.
   BpeModel(const store::Json& model, bool is_byte_level);
 
+  /// Appends the word's tokens. A model by characters throws `invalid` for a character that it
+  /// lacks, unless it has a token for the unknown.
   void encode(std::string_view word, Tokens& tokens) const;
-  /// By token, the bytes that it stands for.
-  [[nodiscard]] std::vector<std::string> spellings() const;
+  /// Returns the bytes that each token stands for, indexed by token.
+  [[nodiscard]] std::vector<std::string> bytes_by_token() const;
 
  private:
   struct Merge {
@@ -25,20 +31,22 @@ class BpeModel {
   };
 
   void read_merges(const store::Json& merges, const store::Json& vocabulary);
+  /// Returns the word's tokens before any merge.
   [[nodiscard]] Tokens first_symbols(std::string_view word) const;
   [[nodiscard]] Tokens merged(Tokens symbols) const;
 
   bool is_byte_level_;
+  /// The file's `ignore_merges`: a word that is in the vocabulary is one token.
   bool takes_whole_words_;
-  /// By their bytes.
+  /// The vocabulary, by each token's bytes.
   std::unordered_map<std::string, Token> tokens_;
-  /// By the two tokens, in the halves of one number.
+  /// The key has the pair's two tokens in its halves.
   std::unordered_map<std::uint64_t, Merge> merges_;
   std::optional<Token> unknown_;
-  mutable std::unordered_map<std::string, Tokens> known_words_;
+  mutable std::unordered_map<std::string, Tokens> word_cache_;
 };
 
-/// The id of a token in a file. Throws `invalid` unless it is from 0 to 16,777,215.
+/// Reads a token's id from a file. Throws `invalid` unless it is from 0 to 16,777,215.
 Token token_from(const store::Json& id);
 
 }  // namespace waypost::trainer

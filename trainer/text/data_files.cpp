@@ -17,30 +17,31 @@ using store::Json;
 using store::Path;
 
 constexpr std::size_t alphabet_size_max = 65'536;
-/// More than any token's spelling has.
-constexpr std::size_t ending_bytes = 1024;
+/// How much of a text's end is kept, to see whether it has the closing token. No token is longer.
+constexpr std::size_t tail_bytes = 1024;
 
-/// Returns the text's hash.
-std::string read_blocks(const Path& file, const KeepGoing& keep_going,
+/// Passes the file's text to `on_block`, and returns the hash of that text.
+std::string read_blocks(const Path& file, const KeepGoing& check_cancelled,
                         const std::function<void(std::string_view)>& on_block) {
-  const std::string ending = store::lower_case(file.extension().native());
-  if (ending == ".gz" || ending == ".zst" || ending == ".xz" || ending == ".bz2" ||
-      ending == ".zip")
+  const std::string extension = store::lower_case(file.extension().native());
+  if (extension == ".gz" || extension == ".zst" || extension == ".xz" || extension == ".bz2" ||
+      extension == ".zip")
     throw Error(ErrorKind::invalid, concat(file, " is compressed; unpack it first"));
   store::Hasher hasher;
   store::for_each_text_block(file, [&](std::string_view block) {
-    keep_going();
+    check_cancelled();
     hasher.add(block);
     on_block(block);
   });
   return hasher.digest().hash;
 }
 
+/// Whether the file, whose text begins with `start`, is JSON records and not plain text.
 bool holds_records(const Path& file, std::string_view start, const Tokenizing& how) {
   if (how.format != "auto") return how.format == "jsonl";
-  const std::string ending = store::lower_case(file.extension().native());
-  if (ending == ".jsonl" || ending == ".ndjson" || ending == ".json") return true;
-  if (ending == ".csv" || ending == ".tsv") {
+  const std::string extension = store::lower_case(file.extension().native());
+  if (extension == ".jsonl" || extension == ".ndjson" || extension == ".json") return true;
+  if (extension == ".csv" || extension == ".tsv") {
     throw Error(ErrorKind::invalid,
                 concat(file, " is a table; save its prompts and completions as JSON Lines, or ",
                        "set data.format=text to train on it as it is"));
@@ -54,6 +55,7 @@ bool holds_records(const Path& file, std::string_view start, const Tokenizing& h
   return line.starts_with("{\"") || (line.starts_with('{') && Json::accept(line));
 }
 
+/// Encodes and writes one example after another, and counts those that did not fit.
 class RecordEncoder {
  public:
   RecordEncoder(const Tokenizer& tokenizer, const Tokenizing& how, TokenWriter& writer)
@@ -124,7 +126,7 @@ class RecordEncoder {
   std::size_t empty_ = 0;
 };
 
-/// Plain text, between the tokens that the tokenizer puts around a text.
+/// Encodes and writes plain text, between the tokens that the tokenizer puts around a text.
 class TextEncoder {
  public:
   TextEncoder(const Tokenizer& tokenizer, const Tokenizing& how, TokenWriter& writer)
@@ -137,13 +139,13 @@ class TextEncoder {
     if (!std::exchange(has_begun_, true))
       writer_->add(is_version_1_ ? tokenizer_->opening() : tokenizer_->opening_for(block));
     writer_->add(stream_.add(block));
-    ending_ = std::string(store::trim(concat(ending_, block)));
-    ending_.erase(0, ending_.size() - std::min(ending_.size(), ending_bytes));
+    tail_ = std::string(store::trim(concat(tail_, block)));
+    tail_.erase(0, tail_.size() - std::min(tail_.size(), tail_bytes));
   }
 
   Json finish() {
     writer_->add(stream_.finish());
-    writer_->add(is_version_1_ ? tokenizer_->closing() : tokenizer_->closing_for(ending_));
+    writer_->add(is_version_1_ ? tokenizer_->closing() : tokenizer_->closing_for(tail_));
     return {{"has_records", false}};
   }
 
@@ -153,16 +155,16 @@ class TextEncoder {
   TokenWriter* writer_;
   StreamEncoder stream_;
   bool has_begun_ = false;
-  std::string ending_;
+  std::string tail_;
 };
 
 }  // namespace
 
-void write_characters(const Path& file, const Path& folder, const KeepGoing& keep_going) {
+void write_characters(const Path& file, const Path& folder, const KeepGoing& check_cancelled) {
   TokenWriter writer(folder, alphabet_size_max);
   std::unordered_map<std::string, Token> numbers;
   std::string alphabet;
-  const std::string hash = read_blocks(file, keep_going, [&](std::string_view block) {
+  const std::string hash = read_blocks(file, check_cancelled, [&](std::string_view block) {
     Tokens tokens;
     for_each_character(block, [&](std::string_view character) {
       const auto [entry, is_new] =
@@ -178,7 +180,7 @@ void write_characters(const Path& file, const Path& folder, const KeepGoing& kee
 }
 
 void write_tokens(const Path& file, const Path& folder, const Tokenizer& tokenizer,
-                  const Tokenizing& how, const KeepGoing& keep_going) {
+                  const Tokenizing& how, const KeepGoing& check_cancelled) {
   TokenWriter writer(folder, tokenizer.size());
   RecordEncoder records(tokenizer, how, writer);
   RecordSplitter splitter(file, [&](std::string_view record, std::size_t line) {
@@ -191,7 +193,7 @@ void write_tokens(const Path& file, const Path& folder, const Tokenizer& tokeniz
   });
   TextEncoder text(tokenizer, how, writer);
   std::optional<bool> has_records;
-  const std::string hash = read_blocks(file, keep_going, [&](std::string_view block) {
+  const std::string hash = read_blocks(file, check_cancelled, [&](std::string_view block) {
     if (!has_records) has_records = holds_records(file, block, how);
     *has_records ? splitter.add(block) : text.add(block);
   });

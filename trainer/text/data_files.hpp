@@ -1,3 +1,9 @@
+// Turns a user's data file, of any size, into tokens on disk. This is the entry point of
+// trainer/text/: it reads the text, has records.hpp and example_fields.hpp find the examples,
+// encodes them with tokenizer.hpp, and writes them with token_cache.hpp.
+//
+// Both functions fill `folder` for a `TokenFile`, whose metadata then has the `hash` of the file's
+// text. They throw `invalid`, with the file and the line, for what they cannot read.
 #pragma once
 
 #include <functional>
@@ -8,26 +14,27 @@
 #include "trainer/text/token_cache.hpp"
 #include "trainer/text/tokenizer.hpp"
 
-// From a user's data file, of any size, to tokens. Each notes the `hash` of the file's text, and
-// throws `invalid`, with the line, for what it cannot read.
 namespace waypost::trainer {
 
-/// Called now and then. It may throw, to give up.
+/// Is called between blocks of the file. It may throw, to cancel the work.
 using KeepGoing = std::function<void()>;
 
-/// A token for each different character, numbered as they first appear. Notes that `alphabet`.
+/// Writes one token for each character, numbering the characters as they first appear. The
+/// metadata's `alphabet` has them in that order.
 void write_characters(const store::Path& file, const store::Path& folder,
-                      const KeepGoing& keep_going);
+                      const KeepGoing& check_cancelled);
 
-/// The rules by which a file becomes examples. A run keeps the version that it began with, and
-/// docs/trainer.md says how version 1 differs.
+/// The version of the rules by which a file becomes examples. A run keeps the version that it began
+/// with, and docs/trainer.md says how version 1 differs.
 inline constexpr std::int64_t newest_data_version = 2;
 
+/// The settings that decide which tokens a file becomes.
 struct Tokenizing {
   /// `text`, `jsonl`, or `auto`, which goes by the file's name and else by its first line.
   std::string format = "auto";
   FieldNames fields{};
-  /// The first is added to each completion that ends in none of them.
+  /// The tokens that end a completion. The first is added to each completion that ends in none of
+  /// them.
   Tokens end_tokens{};
   /// The most tokens in a record.
   std::int64_t context = 0;
@@ -37,10 +44,10 @@ struct Tokenizing {
   std::int64_t version = newest_data_version;
 };
 
-/// Plain text becomes one run of tokens, and JSON Lines or a JSON array a record for each object.
-/// Notes `has_records`, the tokens of the `longest`, and how many were `cut`, were `left_out`, and
-/// had an `empty` completion.
+/// Plain text becomes one run of tokens. JSON Lines or a JSON array becomes one record for each
+/// object. The metadata says which, in `has_records`. For records it also has the tokens of the
+/// `longest`, and how many were `cut`, were `left_out`, and had an `empty` completion.
 void write_tokens(const store::Path& file, const store::Path& folder, const Tokenizer& tokenizer,
-                  const Tokenizing& how, const KeepGoing& keep_going);
+                  const Tokenizing& how, const KeepGoing& check_cancelled);
 
 }  // namespace waypost::trainer

@@ -102,7 +102,8 @@ void move_usual_to_prompt(Json& record, const auto& usual_names, std::string& pr
   }
 }
 
-/// Many data sets hold both the parts of an example and the text that a template made of them.
+/// Whether a field only repeats the example. Many data sets hold both the parts of an example and
+/// the text that a template made of them.
 bool repeats_example(const std::string& name, const Json& value, const ExampleText& example,
                      bool is_one_text) {
   if (!value.is_string()) return false;

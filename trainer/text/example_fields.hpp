@@ -1,3 +1,6 @@
+// Picks the prompt and the completion out of one JSON record of fine-tuning data. Text that the
+// model would silently never see is refused. The usual names of fields are in the lists at the top
+// of example_fields.cpp, and a change to them needs a new `newest_data_version`.
 #pragma once
 
 #include <cstdint>
@@ -9,19 +12,22 @@ namespace waypost::trainer {
 
 /// The settings that say which fields of a record make its example.
 struct FieldNames {
-  /// Empty for records that are one text.
+  /// The prompt's field. It is empty for records that are one text.
   std::string prompt = "prompt";
   std::string completion = "completion";
-  /// These follow the prompt.
+  /// Fields whose text is appended to the prompt.
   std::vector<std::string> inputs{};
+  /// Fields that the user has chosen to leave out.
   std::vector<std::string> ignored{};
 };
 
+/// The model is given the prompt, and learns to predict the completion.
 struct ExampleText {
   std::string prompt;
   std::string completion;
 };
 
+/// What happens to a field that no setting names. Version 1 of the data rules ignored it.
 enum class OtherFields : std::uint8_t { ignored, used_or_refused };
 
 /// Reads one record's JSON. With `used_or_refused`, a field that no setting names joins the prompt

@@ -77,10 +77,10 @@ std::optional<std::string_view> Pattern::find(std::string_view text, std::size_t
 
 std::string escaped_for_pattern(std::string_view text) {
   std::string pattern;
-  for (const char letter : text) {
-    if (std::string_view(R"(\^$.|?*+()[]{})").find(letter) != std::string_view::npos)
+  for (const char character : text) {
+    if (std::string_view(R"(\^$.|?*+()[]{})").find(character) != std::string_view::npos)
       pattern += '\\';
-    pattern += letter;
+    pattern += character;
   }
   return pattern;
 }

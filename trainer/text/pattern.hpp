@@ -1,3 +1,6 @@
+// Runs the regular expressions of a `tokenizer.json`, which were written for Oniguruma, on PCRE2.
+// Unlike store/base/regex.hpp, these come from a user's file, match Unicode characters and not
+// bytes, and reuse their match data, since they run once for each word of a corpus.
 #pragma once
 
 #include <memory>
@@ -7,14 +10,14 @@
 
 namespace waypost::trainer {
 
-/// A regular expression of a `tokenizer.json`, which was written for Oniguruma and runs on PCRE2.
-/// For one thread at a time.
+/// A compiled pattern. Copies share their state, so one thread at a time may use all of them.
 class Pattern {
  public:
-  /// Throws `invalid`.
+  /// Throws `invalid` if PCRE2 cannot compile the expression.
   explicit Pattern(std::string_view expression);
 
-  /// The first match that is not empty, from `start` on. `text` is valid UTF-8.
+  /// Returns the first match from `start` on that is not empty. The caller must ensure that `text`
+  /// is valid UTF-8. Throws `invalid` if the pattern reaches PCRE2's limit.
   [[nodiscard]] std::optional<std::string_view> find(std::string_view text,
                                                      std::size_t start = 0) const;
 
@@ -23,7 +26,7 @@ class Pattern {
   std::shared_ptr<Compiled> compiled_;
 };
 
-/// A pattern that matches `text` and nothing else.
+/// Returns a pattern that matches `text` and nothing else.
 std::string escaped_for_pattern(std::string_view text);
 
 }  // namespace waypost::trainer

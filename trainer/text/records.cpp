@@ -23,7 +23,7 @@ void RecordSplitter::add(std::string_view text) {
     if (record_.empty()) record_line_ = line_;
     if (take(character)) {
       end_record();
-    } else if (!record_.empty() || !is_blank(character)) {
+    } else if (!record_.empty() || !is_whitespace(character)) {
       record_ += character;
     }
     if (character == '\n') ++line_;
@@ -36,7 +36,7 @@ void RecordSplitter::add(std::string_view text) {
 bool RecordSplitter::take(char character) {
   if (place_ == Place::lines) return character == '\n';
   if (place_ == Place::array) return take_in_array(character);
-  if (is_blank(character)) return true;
+  if (is_whitespace(character)) return true;
   if (place_ == Place::after_array)
     refuse_line(file_, line_, "there is more after the list; write one list, or an object a line");
   place_ = character == '[' ? Place::array : Place::lines;
@@ -58,10 +58,7 @@ bool RecordSplitter::take_in_array(char character) {
 }
 
 void RecordSplitter::end_record() {
-  std::string_view record = record_;
-  // Files that were joined with `cat` keep their byte-order marks.
-  if (record.starts_with("\xEF\xBB\xBF")) record.remove_prefix(3);
-  if (!store::trim(record).empty()) on_record_(record, record_line_);
+  if (!store::trim(record_).empty()) on_record_(record_, record_line_);
   record_.clear();
 }
 

@@ -1,3 +1,5 @@
+// Cuts JSON Lines, or one JSON array, into the text of each record, without parsing it or holding
+// the file in memory. example_fields.hpp then reads each record.
 #pragma once
 
 #include <functional>
@@ -8,19 +10,22 @@
 
 namespace waypost::trainer {
 
-/// Throws `invalid`, with the file and the line before the fault.
+/// Throws `invalid`, as "FILE:LINE: FAULT".
 [[noreturn]] void refuse_line(const store::Path& file, std::size_t line, const std::string& fault);
 
-/// Cuts JSON Lines, or one JSON array, into the text of each record. A record may have 64 MiB.
+/// The text is an array if it starts with `[`. The methods throw `invalid` for a record of more
+/// than 64 MiB, and for an array that is cut short or followed by more text.
 class RecordSplitter {
  public:
-  /// Is given a record that is not blank, and the number of the line that it starts on.
+  /// Is called with each record that is not empty, and the number of the line that it starts on.
   using OnRecord = std::function<void(std::string_view record, std::size_t line)>;
 
+  /// `file` only stands in messages.
   RecordSplitter(store::Path file, OnRecord on_record);
 
   /// Takes the file's text, in pieces that may end anywhere.
   void add(std::string_view text);
+  /// Passes on the last record. Call this once, after the last piece.
   void finish();
 
  private:
@@ -37,7 +42,7 @@ class RecordSplitter {
   std::string record_;
   std::size_t line_ = 1;
   std::size_t record_line_ = 1;
-  /// Within the array's current element.
+  /// How many brackets are open inside the array's current element.
   std::size_t depth_ = 0;
   bool is_in_string_ = false;
   bool is_escaped_ = false;

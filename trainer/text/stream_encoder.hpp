@@ -1,3 +1,4 @@
+// Tokenizes a text that is too large to hold in memory. data_files.hpp uses this for plain text.
 #pragma once
 
 #include <string>
@@ -11,15 +12,17 @@ namespace waypost::trainer {
 /// place in 16 MiB is cut anyway.
 class StreamEncoder {
  public:
+  /// The tokenizer must outlive the encoder.
   explicit StreamEncoder(const Tokenizer& tokenizer) : tokenizer_(&tokenizer) {}
 
-  /// Returns the tokens that no later text can change.
+  /// Takes the next piece, and returns the tokens that no later text can change.
   Tokens add(std::string_view text);
+  /// Returns the tokens of the rest.
   Tokens finish() { return take(pending_.size()); }
 
  private:
+  /// Encodes and removes the first `bytes` of the pending text.
   Tokens take(std::size_t bytes);
-  [[nodiscard]] std::size_t start_of_character(std::size_t at) const;
   [[nodiscard]] bool is_safe_cut(std::size_t at) const;
 
   const Tokenizer* tokenizer_;

@@ -6,10 +6,10 @@
 #include <cstring>
 
 #include "store/base/bytes.hpp"
+#include "store/base/environment.hpp"
 #include "store/base/hash.hpp"
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
-#include "store/config/settings.hpp"
 #include "store/format/checksummed_json.hpp"
 
 namespace waypost::trainer {
@@ -137,16 +137,16 @@ RecordPlace TokenFile::record(std::int64_t index) const {
 }
 
 TokenFile tokens_of(const TokenSource& source, const std::function<void(const Path&)>& write,
-                    const std::function<void(const std::string&)>& note) {
+                    const std::function<void(const std::string&)>& notify) {
   struct stat status{};
   if (::stat(source.file.c_str(), &status) != 0) store::throw_system_error("read", source.file);
   if (S_ISDIR(status.st_mode))
     throw Error(ErrorKind::invalid, concat(source.file, " is a folder; name one file"));
   make_cache_private(source.cache);
   if (S_ISREG(status.st_mode) && status.st_size < cached_bytes_min) {
-    const store::TempFolder scratch;
-    write(scratch.path());
-    return TokenFile(scratch.path());
+    const store::TempFolder temporary;
+    write(temporary.path());
+    return TokenFile(temporary.path());
   }
   const Path cache = source.cache.empty() ? default_cache() : source.cache;
   const Path folder = cached_folder(cache, source, status);
@@ -156,16 +156,17 @@ TokenFile tokens_of(const TokenSource& source, const std::function<void(const Pa
     if (error.kind() == ErrorKind::io) throw;
     if (store::is_present(folder)) store::try_remove_tree(folder);
   }
-  note(concat("tokenizing ", source.file, " into ", cache));
+  notify(concat("tokenizing ", source.file, " into ", cache));
   try {
-    const store::TempFolder scratch(cache);
-    make_private(scratch.path());
+    const store::TempFolder temporary(cache);
+    make_private(temporary.path());
     make_cache_private(source.cache);
-    write(scratch.path());
-    TokenFile tokens(scratch.path());
-    // A pipe's are not kept. If another process has published the same, either will do.
+    write(temporary.path());
+    TokenFile tokens(temporary.path());
+    // A pipe's tokens are not cached. If another process has published the same ones, either will
+    // do.
     std::error_code is_taken;
-    if (S_ISREG(status.st_mode)) std::filesystem::rename(scratch.path(), folder, is_taken);
+    if (S_ISREG(status.st_mode)) std::filesystem::rename(temporary.path(), folder, is_taken);
     return tokens;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::io) throw;

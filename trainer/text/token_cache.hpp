@@ -1,3 +1,7 @@
+// Keeps a data file's tokens on disk, so that any example can be read without the others in memory,
+// and a large file is tokenized only once. A folder of tokens has three files: `tokens`, `records`
+// with each example's offsets, and `notes.json` with the counts, the hashes and the writer's
+// metadata.
 #pragma once
 
 #include <functional>
@@ -9,23 +13,26 @@
 #include "store/base/temp_files.hpp"
 #include "trainer/text/tokens.hpp"
 
-// A data file's tokens lie in files of their own, so that any example can be read without the
-// others in memory.
 namespace waypost::trainer {
 
-/// Where a record's tokens begin, and the first of them that is learned.
+/// The index of a record's first token, and of the first that the model learns to predict. A record
+/// ends where the next begins.
 struct RecordPlace {
   std::int64_t first = 0;
   std::int64_t first_learned = 0;
 };
 
+/// Fills an existing, empty folder with tokens. The folder is unusable until `finish` has returned.
 class TokenWriter {
  public:
-  /// Tokens below 65,536 take two bytes, if `vocabulary_size` says that all are.
+  /// A token takes two bytes if `vocabulary_size` is 65,536 at most, and else four.
   TokenWriter(const store::Path& folder, std::size_t vocabulary_size);
 
+  /// Appends tokens of plain text, which belong to no record.
   void add(std::span<const Token> tokens);
+  /// Appends one example: the tokens that the model is given, and then those that it learns.
   void add_record(std::span<const Token> given, std::span<const Token> learned);
+  /// Syncs and publishes the files. `notes` is the metadata that `TokenFile::notes` returns.
   void finish(store::Json notes);
 
  private:
@@ -35,18 +42,20 @@ class TokenWriter {
   store::TempFile records_;
 };
 
-/// For one thread at a time. It works on after its folder is removed.
+/// Reads a folder that a `TokenWriter` has filled. It holds the files open, so it goes on working
+/// after the folder is removed. One thread at a time may use it.
 class TokenFile {
  public:
-  /// Throws `damaged` unless the files match their hashes.
+  /// Reads the files through once, and throws `damaged` unless they match their hashes.
   explicit TokenFile(const store::Path& folder);
 
   [[nodiscard]] const store::Json& notes() const { return notes_; }
   [[nodiscard]] std::int64_t token_count() const { return token_count_; }
   [[nodiscard]] std::int64_t record_count() const { return record_count_; }
 
+  /// Returns the tokens from `first` up to, and not including, `end`.
   [[nodiscard]] std::vector<std::int64_t> tokens(std::int64_t first, std::int64_t end) const;
-  /// One past the last record, it gives the end of the tokens.
+  /// For the index `record_count()`, both offsets are the end of the tokens.
   [[nodiscard]] RecordPlace record(std::int64_t index) const;
 
  private:
@@ -62,19 +71,23 @@ class TokenFile {
   store::File records_;
 };
 
+/// Identifies one tokenization of one file.
 struct TokenSource {
   store::Path file;
-  /// All else that the tokens depend on.
+  /// Everything else that the tokens depend on, such as the tokenizer's hash. It is part of the
+  /// key.
   std::string recipe;
-  /// Empty for `$XDG_CACHE_HOME/waypost/tokens`.
+  /// The cache's folder. Empty means `$XDG_CACHE_HOME/waypost/tokens`.
   store::Path cache;
 };
 
-/// Calls `write(folder)` to fill a `TokenWriter`. The tokens of a file of 16 MiB or more are kept
-/// in the cache, and found again while its path, size and time of change stay the same. Only
-/// their owner can read them.
+/// Returns the file's tokens, from the cache or else by calling `write`, which must fill the folder
+/// with a `TokenWriter`. The tokens of a file of 16 MiB or more are cached, and found again while
+/// its path, size and time of change stay the same. Only their owner can read them. Several
+/// processes may call this at once. `notify` is called with a message for the user before long
+/// work.
 TokenFile tokens_of(const TokenSource& source,
                     const std::function<void(const store::Path& folder)>& write,
-                    const std::function<void(const std::string&)>& note);
+                    const std::function<void(const std::string&)>& notify);
 
 }  // namespace waypost::trainer

@@ -21,7 +21,7 @@ constexpr const char* gpt2_words =
                      "only byte-level BPE is, as in GPT-2, Llama 3 and SmolLM"));
 }
 
-/// The parts of a `Sequence`, however it is nested, or else the part itself.
+/// Returns the parts of a `Sequence`, however it is nested, or else the part itself.
 std::vector<Json> flattened(const Json& part, const char* list) {
   if (part.is_null()) return {};
   if (part.at("type") != "Sequence") return {part};
@@ -31,7 +31,7 @@ std::vector<Json> flattened(const Json& part, const char* list) {
   return parts;
 }
 
-/// Refuses a model that is neither that nor by character.
+/// Whether the model is byte-level BPE. Throws `invalid` unless it is that or goes by characters.
 bool is_byte_level(const Json& file) {
   const Json& model = file.at("model");
   const std::string type = model.value("type", model.contains("merges") ? "BPE" : "unnamed");
@@ -43,26 +43,19 @@ bool is_byte_level(const Json& file) {
   }
   for (const Json& one : flattened(file.value("normalizer", Json()), "normalizers"))
     refuse_part("normalizer", one.at("type").get<std::string>());
-  const std::vector<Json> splitters =
-      flattened(file.value("pre_tokenizer", Json()), "pretokenizers");
-  if (splitters.empty() && model.at("merges").empty()) return false;
-  const std::string last = splitters.empty() ? "none" : splitters.back().at("type");
+  const std::vector<Json> steps = flattened(file.value("pre_tokenizer", Json()), "pretokenizers");
+  if (steps.empty() && model.at("merges").empty()) return false;
+  const std::string last = steps.empty() ? "none" : steps.back().at("type");
   if (last != "ByteLevel") refuse_part("last pre-tokenizer", last);
   return true;
-}
-
-std::size_t start_of_character_before(std::string_view text, std::size_t at) {
-  while (continues_character(text[--at])) {
-  }
-  return at;
 }
 
 }  // namespace
 
 Tokenizer::Tokenizer(const Json& file)
-    : pairs_(file.at("model"), is_byte_level(file)), spellings_(pairs_.spellings()) {
+    : model_(file.at("model"), is_byte_level(file)), token_bytes_(model_.bytes_by_token()) {
   read_added(file.value("added_tokens", Json::array()));
-  read_splitters(file.value("pre_tokenizer", Json()));
+  read_pre_tokenizers(file.value("pre_tokenizer", Json()));
   for (const Json& one : flattened(file.value("post_processor", Json()), "processors")) {
     if (one.at("type") == "TemplateProcessing") {
       read_template(one);
@@ -81,38 +74,37 @@ void Tokenizer::read_added(const Json& list) {
     added_[text] = {token, one.value("lstrip", false), one.value("rstrip", false),
                     one.value("single_word", false)};
     by_normalization[one.value("normalized", false)].push_back(text);
-    spellings_.resize(std::max(spellings_.size(), static_cast<std::size_t>(token) + 1));
-    spellings_[static_cast<std::size_t>(token)] = text;
+    token_bytes_.resize(std::max(token_bytes_.size(), static_cast<std::size_t>(token) + 1));
+    token_bytes_[static_cast<std::size_t>(token)] = text;
   }
   for (const auto& [is_normalized, texts] : by_normalization) {
-    Round& round = rounds_.emplace_back();
+    AddedGroup& group = added_groups_.emplace_back();
     for (const std::string& text : texts) {
-      round.texts.insert(text);
-      round.lengths.insert(text.size());
-      round.first_bytes.set(static_cast<unsigned char>(text.front()));
+      group.texts.insert(text);
+      group.lengths.insert(text.size());
+      group.first_bytes.set(static_cast<unsigned char>(text.front()));
     }
   }
 }
 
-void Tokenizer::read_splitters(const Json& part) {
+void Tokenizer::read_pre_tokenizers(const Json& part) {
   const std::vector<Json> parts = flattened(part, "pretokenizers");
   for (const Json& one : parts) {
     const std::string type = one.at("type");
-    Splitter& splitter = splitters_.emplace_back();
+    PreTokenizer& step = pre_tokenizers_.emplace_back();
     if (type == "ByteLevel" && &one == &parts.back()) {
-      splitter.adds_space = one.value("add_prefix_space", true);
-      if (one.value("use_regex", true)) splitter.pattern.emplace(gpt2_words);
+      step.adds_space = one.value("add_prefix_space", true);
+      if (one.value("use_regex", true)) step.pattern.emplace(gpt2_words);
     } else if (type == "Digits") {
-      splitter.pattern.emplace(one.value("individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)");
+      step.pattern.emplace(one.value("individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)");
     } else if (type == "Split") {
       const Json& pattern = one.at("pattern");
-      splitter.pattern.emplace(pattern.contains("Regex")
-                                   ? pattern.at("Regex").get<std::string>()
-                                   : escaped_for_pattern(pattern.at("String").get<std::string>()));
+      step.pattern.emplace(pattern.contains("Regex")
+                               ? pattern.at("Regex").get<std::string>()
+                               : escaped_for_pattern(pattern.at("String").get<std::string>()));
       const std::string behavior = one.at("behavior");
       if (behavior != "Isolated" && behavior != "Removed") refuse_part("Split behavior", behavior);
-      (one.value("invert", false) ? splitter.keeps_rest : splitter.keeps_matches) =
-          behavior == "Isolated";
+      (one.value("invert", false) ? step.keeps_rest : step.keeps_matches) = behavior == "Isolated";
     } else {
       refuse_part("pre-tokenizer", type);
     }
@@ -129,14 +121,15 @@ void Tokenizer::read_template(const Json& part) {
     const std::string name = piece.at("SpecialToken").at("id");
     for (const Json& id : part.at("special_tokens").at(name).at("ids")) {
       side->push_back(token_from(id));
-      spellings_.resize(std::max(spellings_.size(), static_cast<std::size_t>(side->back()) + 1));
+      token_bytes_.resize(
+          std::max(token_bytes_.size(), static_cast<std::size_t>(side->back()) + 1));
     }
   }
 }
 
 Tokens Tokenizer::encode(std::string_view text) const {
   Tokens tokens;
-  take_added(text, 0, tokens);
+  encode_with_added(text, 0, tokens);
   return tokens;
 }
 
@@ -153,7 +146,7 @@ bool Tokenizer::ends_in(std::string_view text, Token token) const {
   return !spelling(token).empty() && store::trim(text).ends_with(spelling(token));
 }
 
-std::string_view Tokenizer::Round::longest_at(std::string_view text) const {
+std::string_view Tokenizer::AddedGroup::longest_at(std::string_view text) const {
   if (!first_bytes[static_cast<unsigned char>(text.front())]) return {};
   for (const std::size_t length : lengths) {
     if (texts.contains(text.substr(0, length))) return text.substr(0, length);
@@ -161,55 +154,55 @@ std::string_view Tokenizer::Round::longest_at(std::string_view text) const {
   return {};
 }
 
-void Tokenizer::take_added(std::string_view text, std::size_t round, Tokens& tokens) const {
-  if (round == rounds_.size()) {
+void Tokenizer::encode_with_added(std::string_view text, std::size_t group, Tokens& tokens) const {
+  if (group == added_groups_.size()) {
     split(text, 0, tokens);
     return;
   }
   const auto is_before = [&](const Pattern& kind, std::size_t at) {
-    const std::size_t start = at == 0 ? 0 : start_of_character_before(text, at);
+    const std::size_t start = at == 0 ? 0 : store::start_of_character(text, at - 1);
     return kind.find(text.substr(start, at - start)).has_value();
   };
   std::size_t done = 0;
   for (std::size_t at = 0; at < text.size();) {
-    const std::string_view found = rounds_[round].longest_at(text.substr(at));
+    const std::string_view found = added_groups_[group].longest_at(text.substr(at));
     std::size_t first = at;
     at += std::max<std::size_t>(found.size(), 1);
     if (found.empty()) continue;
-    const Added& added = added_.find(found)->second;
+    const AddedToken& added = added_.find(found)->second;
     if (added.is_single_word && (is_before(word_, first) || word_.find(text.substr(at)))) continue;
     while (added.strips_left && first > done && is_before(spaces_, first))
-      first = start_of_character_before(text, first);
+      first = store::start_of_character(text, first - 1);
     if (added.strips_right) at += spaces_.find(text.substr(at)).value_or("").size();
-    take_added(text.substr(done, first - done), round + 1, tokens);
+    encode_with_added(text.substr(done, first - done), group + 1, tokens);
     tokens.push_back(added.token);
     done = at;
   }
-  take_added(text.substr(done), round + 1, tokens);
+  encode_with_added(text.substr(done), group + 1, tokens);
 }
 
 void Tokenizer::split(std::string_view text, std::size_t level, Tokens& tokens) const {
   if (text.empty()) return;
-  if (level == splitters_.size()) {
-    pairs_.encode(text, tokens);
+  if (level == pre_tokenizers_.size()) {
+    model_.encode(text, tokens);
     return;
   }
-  const Splitter& splitter = splitters_[level];
-  const std::string spaced = splitter.adds_space && text.front() != ' ' ? concat(" ", text) : "";
+  const PreTokenizer& step = pre_tokenizers_[level];
+  const std::string spaced = step.adds_space && text.front() != ' ' ? concat(" ", text) : "";
   if (!spaced.empty()) text = spaced;
   std::size_t done = 0;
-  while (const auto match = splitter.pattern ? splitter.pattern->find(text, done) : std::nullopt) {
+  while (const auto match = step.pattern ? step.pattern->find(text, done) : std::nullopt) {
     const auto first = static_cast<std::size_t>(match->data() - text.data());
-    if (splitter.keeps_rest) split(text.substr(done, first - done), level + 1, tokens);
-    if (splitter.keeps_matches) split(*match, level + 1, tokens);
+    if (step.keeps_rest) split(text.substr(done, first - done), level + 1, tokens);
+    if (step.keeps_matches) split(*match, level + 1, tokens);
     done = first + match->size();
   }
-  if (splitter.keeps_rest) split(text.substr(done), level + 1, tokens);
+  if (step.keeps_rest) split(text.substr(done), level + 1, tokens);
 }
 
 std::string_view Tokenizer::spelling(Token token) const {
   const auto index = static_cast<std::size_t>(token);
-  return index < spellings_.size() ? std::string_view(spellings_[index]) : "";
+  return index < token_bytes_.size() ? std::string_view(token_bytes_[index]) : "";
 }
 
 std::optional<Token> Tokenizer::added_token(const std::string& text) const {

@@ -1,3 +1,7 @@
+// Encodes text as Hugging Face's `tokenizers` library does, from the same `tokenizer.json`. Added
+// tokens are found first, the pre-tokenizers cut the rest into words, and bpe_model.hpp encodes
+// each word. A part of the file that is not supported is refused, never ignored. To support another
+// pre-tokenizer, add a branch to `read_pre_tokenizers`.
 #pragma once
 
 #include <bitset>
@@ -13,39 +17,43 @@
 
 namespace waypost::trainer {
 
-/// Hugging Face's `tokenizer.json`, if it is byte-level BPE or one of `character_tokenizer`'s.
-/// Text is valid UTF-8. For one thread at a time.
+/// A byte-level BPE tokenizer, or one that `character_tokenizer` describes. All text that it is
+/// given must be valid UTF-8. One thread at a time may use it.
 class Tokenizer {
  public:
-  /// Throws `invalid`, naming the part that it cannot follow.
+  /// Throws `invalid`, naming the part of the file that is not supported.
   explicit Tokenizer(const store::Json& file);
 
-  /// Without the tokens that the file puts before and after each text.
+  /// Returns the text's tokens, without the `opening` and the `closing`.
   [[nodiscard]] Tokens encode(std::string_view text) const;
+  /// These return the tokens that the file puts before and after each text, such as a BOS token.
   [[nodiscard]] const Tokens& opening() const { return opening_; }
   [[nodiscard]] const Tokens& closing() const { return closing_; }
-  /// The same for one text. Each is empty if the text has it already, not counting white space.
+  /// These return the same, or no tokens if `text` already begins or ends with them.
   [[nodiscard]] Tokens opening_for(std::string_view text) const;
   [[nodiscard]] Tokens closing_for(std::string_view text) const;
+  /// Whether `text` ends in the token's bytes, not counting whitespace after them.
   [[nodiscard]] bool ends_in(std::string_view text, Token token) const;
 
-  /// Its bytes, which need not be whole characters. Empty for a token that the file lacks.
+  /// Returns the token's bytes, which need not be whole characters. An unknown token has none.
   [[nodiscard]] std::string_view spelling(Token token) const;
+  /// Returns the added token, such as `<|endoftext|>`, that has exactly this text.
   [[nodiscard]] std::optional<Token> added_token(const std::string& text) const;
-  /// One more than the highest token.
-  [[nodiscard]] std::size_t size() const { return spellings_.size(); }
+  /// Returns one more than the highest token.
+  [[nodiscard]] std::size_t size() const { return token_bytes_.size(); }
 
  private:
-  struct Added {
+  /// An added token, with the file's options `lstrip`, `rstrip` and `single_word`.
+  struct AddedToken {
     Token token = 0;
     bool strips_left = false;
     bool strips_right = false;
     bool is_single_word = false;
   };
 
-  /// Added tokens that are looked for together.
-  struct Round {
-    /// The longest that `text` starts with, if any.
+  /// Added tokens that are searched for together.
+  struct AddedGroup {
+    /// Returns the longest of them that `text` starts with, or empty text.
     [[nodiscard]] std::string_view longest_at(std::string_view text) const;
 
     std::set<std::string, std::less<>> texts;
@@ -53,8 +61,9 @@ class Tokenizer {
     std::bitset<256> first_bytes;
   };
 
-  /// One pre-tokenizer. What its pattern matches and what lies between are words of their own.
-  struct Splitter {
+  /// One step of cutting text into words. Each match of the pattern is a word, and so is what lies
+  /// between two matches, unless the flags drop one of these kinds.
+  struct PreTokenizer {
     std::optional<Pattern> pattern;
     bool adds_space = false;
     bool keeps_matches = true;
@@ -62,24 +71,26 @@ class Tokenizer {
   };
 
   void read_added(const store::Json& list);
-  void read_splitters(const store::Json& part);
+  void read_pre_tokenizers(const store::Json& part);
   void read_template(const store::Json& part);
-  void take_added(std::string_view text, std::size_t round, Tokens& tokens) const;
+  /// Appends the text's tokens: the added ones of this group, and the later groups' for the rest.
+  void encode_with_added(std::string_view text, std::size_t group, Tokens& tokens) const;
+  /// Appends the tokens of text that has no added token, using the pre-tokenizers from `level` on.
   void split(std::string_view text, std::size_t level, Tokens& tokens) const;
 
-  BpeModel pairs_;
-  std::vector<std::string> spellings_;
-  std::map<std::string, Added, std::less<>> added_;
-  /// Those that are not `normalized`, and then the others.
-  std::vector<Round> rounds_;
+  BpeModel model_;
+  std::vector<std::string> token_bytes_;
+  std::map<std::string, AddedToken, std::less<>> added_;
+  /// The added tokens that are not `normalized` come first, and then the others, as in the library.
+  std::vector<AddedGroup> added_groups_;
   Pattern word_{R"(\A[\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}])"};
   Pattern spaces_{R"(\A\s+)"};
-  std::vector<Splitter> splitters_;
+  std::vector<PreTokenizer> pre_tokenizers_;
   Tokens opening_;
   Tokens closing_;
 };
 
-/// The file of a tokenizer whose tokens are these characters, in their order.
+/// Returns the `tokenizer.json` of a tokenizer whose tokens are these characters, in their order.
 store::Json character_tokenizer(std::string_view alphabet);
 
 }  // namespace waypost::trainer

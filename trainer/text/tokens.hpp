@@ -1,29 +1,23 @@
+// The types that all of trainer/text/ shares. This folder turns a user's data file into tokens on
+// disk, and does not use LibTorch. Start reading at data_files.hpp.
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 #include <vector>
+
+#include "store/base/utf8.hpp"
 
 namespace waypost::trainer {
 
+/// A token's id in the tokenizer's vocabulary.
 using Token = std::int32_t;
 using Tokens = std::vector<Token>;
 
-inline bool is_blank(char letter) { return letter == ' ' || letter == '\n' || letter == '\t'; }
-
-inline bool continues_character(char byte) {
-  return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80;
+/// A carriage return is missing because the text reader has already replaced it.
+inline bool is_whitespace(char character) {
+  return character == ' ' || character == '\n' || character == '\t';
 }
 
-/// `text` is UTF-8.
-template <typename OnCharacter>
-void for_each_character(std::string_view text, OnCharacter on_character) {
-  while (!text.empty()) {
-    std::size_t bytes = 1;
-    while (bytes < text.size() && continues_character(text[bytes])) ++bytes;
-    on_character(text.substr(0, bytes));
-    text.remove_prefix(bytes);
-  }
-}
+using store::for_each_character;
 
 }  // namespace waypost::trainer

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "store/base/text.hpp"
 #include "store/imports/formats/csv_log.hpp"
 #include "store/imports/formats/json_logs.hpp"
 #include "store/imports/formats/tensorboard_file.hpp"
@@ -9,23 +10,16 @@
 #include "store/imports/source/lines.hpp"
 
 namespace waypost::store::imports {
-namespace {
-
-/// UTF-16 has zeros too, but with or without its mark they alternate with letters.
-bool looks_binary(std::string_view start) {
-  const bool has_mark = start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF");
-  return !has_mark && start.find(std::string_view("\0\0", 2)) != std::string_view::npos;
-}
-
-}  // namespace
 
 std::optional<SourceLog> recognize(const Path& file, const TableHints& hints, DiscoveredBy chosen) {
   const std::string start = File::open_to_read(file).read_at(0, 64);
   if (std::optional<SourceLog> log = as_event_file(file, start)) return log;
-  if (looks_binary(start)) return std::nullopt;
+  // A binary file is simply no log, whereas text in a wrong encoding gets an error from `head_of`.
+  if (decode_text_file(start).find('\0') != std::string::npos) return std::nullopt;
   const std::string head = head_of(file);
   std::optional<SourceLog> log = as_json_log(file, head, hints, chosen);
   if (!log) log = as_torchtune_log(file, head, hints, chosen);
+  // A table comes last, because nearly any text can be read as one.
   if (!log) log = as_table(file, head, hints, chosen);
   if (log && !hints.is_version_1) {
     TableHints earlier = hints;

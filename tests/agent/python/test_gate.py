@@ -291,9 +291,18 @@ def test_there_is_no_limit_to_the_number_of_secrets(place, launch):
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32", "utf-32-be"])
-def test_a_config_that_is_no_text_is_left_out_and_named(place, encoding):
+def test_a_config_in_a_wide_encoding_is_masked(place, encoding):
     (place.folder / "wide.yaml").write_text(f"password: {FAKE}\n", encoding=encoding)
-    assert "'wide.yaml' is left out" in job(place, "run.log_config('wide.yaml')").stderr
+    job(place, "run.log_config('wide.yaml')")
+    assert place.file("wide.yaml").decode() == 'password: "' + "*" * (len(FAKE) - 2) + '"\n'
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("café", "latin-1"), ("中文", "utf-16-le")])
+def test_a_config_that_is_no_text_is_left_out_and_named(place, name, encoding):
+    (place.folder / "odd.yaml").write_text(f"{name}: 1\npassword: {FAKE}\n", encoding=encoding)
+    said = job(place, "run.log_config('odd.yaml')").stderr
+    assert "'odd.yaml' is left out" in said
+    assert "odd.yaml:1: this is not UTF-8 text; save" in said
     assert [one["name"] for one in place.show()["files"]] == ["train.py"]
 
 

@@ -1,3 +1,6 @@
+// `waypost login`: reads an API key from the terminal or a pipe, has the server check it, and saves
+// it in the user's `.comet.config`. The key is never echoed or printed, and one that the server
+// refuses is not saved.
 #include <poll.h>
 #include <termios.h>
 #include <unistd.h>
@@ -5,11 +8,14 @@
 #include <csignal>
 #include <cstdlib>
 #include <iostream>
+#include <memory>
 
 #include "store/base/text.hpp"
+#include "store/base/text_reader.hpp"
 #include "store/config/settings_file.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/terminal/output.hpp"
+#include "tools/cli/terminal/standard_input.hpp"
 #include "uploader/comet/folder_settings.hpp"
 #include "uploader/uploader.hpp"
 
@@ -25,21 +31,19 @@ extern "C" void leave_prompt(int signal) {
   _exit(128 + signal);
 }
 
+/// Returns the line without the spaces and quotes that a pasted key may have around it.
 std::string first_line_of_input() {
   constexpr std::size_t bytes_max = 8192;
-  std::string line;
-  for (char letter = 0; line.size() < bytes_max && std::cin.get(letter) && letter != '\n';)
-    line += letter;
-  // A key file saved as UTF-16 has the second byte of its line end still to come.
-  if (line.starts_with("\xFF\xFE") && line.size() % 2 == 1) line.pop_back();
-  if (line.starts_with("\xFE\xFF") && line.size() % 2 == 1) line.pop_back();
-  const std::string text = store::with_plain_spaces(store::decode_text_file(line));
+  store::TextReader reader("stdin", read_stdin);
+  const store::TextLine line = reader.next_line(bytes_max).value_or(store::TextLine());
+  const std::string text = store::with_plain_spaces(std::string(line.text));
   const std::string_view key = store::trim(text);
   const bool is_quoted =
       key.size() > 1 && (key.front() == '"' || key.front() == '\'') && key.back() == key.front();
   return std::string(is_quoted ? key.substr(1, key.size() - 2) : key);
 }
 
+/// On a terminal, this prompts and turns the echo off. `has_one` says that a key is set already.
 std::string ask_for_key(bool has_one) {
   if (tcgetattr(STDIN_FILENO, &terminal_before) != 0) return first_line_of_input();
   termios silent = terminal_before;
@@ -47,16 +51,19 @@ std::string ask_for_key(bool has_one) {
   std::ignore = std::signal(SIGINT, leave_prompt);
   tcsetattr(STDIN_FILENO, TCSANOW, &silent);
   std::cerr << (has_one ? "Comet API key (Enter keeps the one that is set): " : "Comet API key: ");
-  std::string key = first_line_of_input();
-  restore_terminal();
-  std::ignore = std::signal(SIGINT, SIG_DFL);
-  std::cerr << '\n';
-  return key;
+  // The echo must come back even if what was typed is refused.
+  const std::unique_ptr<termios, void (*)(termios*)> restorer(&terminal_before, [](termios*) {
+    restore_terminal();
+    std::ignore = std::signal(SIGINT, SIG_DFL);
+    std::cerr << '\n';
+  });
+  return first_line_of_input();
 }
 
-/// Without its server's address, the key would be offered to comet.com next time. Another routing
-/// setting is saved only where the user has repeated in the environment what a file in the current
-/// folder says, which is how that file is allowed.
+/// Returns the routing settings to save with the key, and unsets their variables. The server's
+/// address is always saved, or the key would be offered to comet.com next time. Another setting is
+/// saved only if the user has repeated in the environment what a file in the current folder says,
+/// which is how that file is allowed.
 std::map<std::string, std::string> routing_to_save(const store::Settings& settings) {
   std::map<std::string, std::string> values;
   for (const std::string_view key : uploader::routing_settings) {

@@ -1,15 +1,20 @@
+// `waypost log`: records metrics, parameters and files from a shell, or JSON Lines from stdin. Each
+// call is one attempt of the experiment, made through the public C++ API. Names and values follow
+// the rules of an imported table, which log_line.hpp applies.
 #include <algorithm>
 
 #include <waypost/waypost.hpp>
 
 #include "agent/start/wrapper_channel.hpp"
+#include "store/base/limits.hpp"
 #include "store/base/text.hpp"
+#include "store/base/text_reader.hpp"
 #include "store/config/settings.hpp"
 #include "store/read/store.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/recording/log_line.hpp"
-#include "tools/cli/terminal/line_reader.hpp"
 #include "tools/cli/terminal/output.hpp"
+#include "tools/cli/terminal/standard_input.hpp"
 
 namespace waypost::cli {
 namespace {
@@ -19,18 +24,20 @@ using imports::Meaning;
 using store::concat;
 using store::in_quotes;
 
-/// At the first `=` for a parameter, whose value may hold more, and at the last for a metric.
-std::pair<std::string, std::string> split_assignment(const std::string& word, std::size_t equals) {
-  if (equals == std::string::npos) throw UsageError(in_quotes(word) + " is not name=value");
+/// Splits `name=value` at the offset `equals`. That is the first `=` for a parameter, whose value
+/// may hold more of them, and the last for a metric, whose name may.
+std::pair<std::string, std::string> split_assignment(const std::string& argument,
+                                                     std::size_t equals) {
+  if (equals == std::string::npos) throw UsageError(in_quotes(argument) + " is not name=value");
   try {
-    store::check_name("name", word.substr(0, equals));
+    store::check_name("name", argument.substr(0, equals));
   } catch (const Error& error) {
     throw UsageError(error.what());
   }
-  return {word.substr(0, equals), word.substr(equals + 1)};
+  return {argument.substr(0, equals), argument.substr(equals + 1)};
 }
 
-/// What the options say.
+/// Returns the step, epoch and context that the options give.
 Position position_of(const LogArguments& arguments) {
   const auto step = store::parse_number<std::int64_t>(arguments.step.value_or(""));
   if (arguments.step && !step) {
@@ -40,26 +47,27 @@ Position position_of(const LogArguments& arguments) {
   return {.step = step, .epoch = arguments.epoch, .context = arguments.context};
 }
 
-/// The words `name=value` are one row of a table. Beside `--step`, a name such as `iter` is a
-/// metric.
+/// Reads the arguments `name=value` as one row of a table, so `step=5` or `iter=5` gives the step.
+/// Beside `--step`, a name such as `iter` is a metric. Throws `UsageError`.
 LogLine line_of(const LogArguments& arguments) {
   std::vector<std::string> names;
   std::vector<imports::Entry> entries;
-  for (const std::string& word : arguments.values) {
-    if (word == "-") continue;
-    names.push_back(split_assignment(word, word.rfind('=')).first);
+  for (const std::string& argument : arguments.values) {
+    if (argument == "-") continue;
+    names.push_back(split_assignment(argument, argument.rfind('=')).first);
     const std::string_view text =
-        store::trim(std::string_view(word).substr(names.back().size() + 1));
+        store::trim(std::string_view(argument).substr(names.back().size() + 1));
     entries.push_back({text, store::parse_number<double>(text)});
   }
   const imports::TableHints hints{.step_column = arguments.step ? "step" : ""};
   const imports::Columns columns(names, hints);
   for (std::size_t index = 0; index < names.size(); ++index) {
     const Meaning meaning = columns.meaning(index);
-    const std::string word = in_quotes(concat(names[index], "=", entries[index].text));
-    if (meaning == Meaning::run) throw UsageError(word + " names a run; choose that with --key");
+    const std::string argument = in_quotes(concat(names[index], "=", entries[index].text));
+    if (meaning == Meaning::run)
+      throw UsageError(argument + " names a run; choose that with --key");
     if (entries[index].text.empty() || (meaning == Meaning::metric && !entries[index].number))
-      throw UsageError(word + " is not a number like 0.5, 1e-3 or nan; use --param for text");
+      throw UsageError(argument + " is not a number like 0.5, 1e-3 or nan; use --param for text");
   }
   const Position given = position_of(arguments);
   LineParser parser(hints, given);
@@ -78,10 +86,11 @@ LogLine line_of(const LogArguments& arguments) {
   return line;
 }
 
+/// A parameter's value is JSON if it parses as JSON, and text otherwise.
 Value::Map params_of(const LogArguments& arguments) {
   Value::Map params;
-  for (const std::string& word : arguments.params) {
-    const auto [name, text] = split_assignment(word, word.find('='));
+  for (const std::string& argument : arguments.params) {
+    const auto [name, text] = split_assignment(argument, argument.find('='));
     try {
       params.emplace_back(name, Value::from_json(text));
     } catch (const Error&) {
@@ -91,6 +100,7 @@ Value::Map params_of(const LogArguments& arguments) {
   return params;
 }
 
+/// Resolves `--key`. The result is empty if a setting or `waypost run` supplies the key.
 std::string key_of(const std::string& store_path, const std::string& reference) {
   const store::Settings settings;
   if (reference.empty() && settings.get("comet", "experiment_key").empty() &&
@@ -100,6 +110,7 @@ std::string key_of(const std::string& store_path, const std::string& reference) 
   return reference.empty() ? "" : store::Store(store_path, settings).resolve_or_accept(reference);
 }
 
+/// Returns whether all of the line was logged.
 bool log_line(Run& run, const LogLine& line) {
   if (line.has_first_time)
     print_error(
@@ -113,24 +124,30 @@ bool log_line(Run& run, const LogLine& line) {
          are_params_logged;
 }
 
-/// A bad line is named, and costs no other line. Returns whether there was none.
+/// Logs each line of stdin as it arrives. A bad line is reported, and costs no other line. Returns
+/// whether all lines were good.
 bool log_stdin(Run& run, const LogLine& defaults) {
-  constexpr std::size_t complaints_max = 20;
-  LineReader reader;
+  constexpr std::size_t messages_max = 20;
+  end_input_on_signal();
+  store::TextReader reader("stdin", read_stdin);
   LineParser parser({},
                     {.step = defaults.step, .epoch = defaults.epoch, .context = defaults.context});
   std::size_t bad_lines = 0;
-  for (;;) {
+  while (const auto line = reader.next_unchecked_line(store::record_bytes_max)) {
+    // A signal has cut this line short, which is no fault of its writer's.
+    if (!line->has_end && was_input_interrupted()) break;
+    for (auto piece = line; piece && piece->is_cut;)
+      piece = reader.next_unchecked_line(store::mebibyte);
     bool is_whole = true;
     try {
-      const std::optional<std::string> text = reader.next();
-      if (!text) break;
-      if (store::trim(*text).empty()) continue;
-      parser.add_json(*text);
+      if (line->is_cut)
+        throw Error(ErrorKind::invalid, "it is longer than the limit of 4 MiB; split it");
+      if (!line->is_text) throw Error(ErrorKind::invalid, std::string(store::not_text_message));
+      if (store::trim(line->text).empty()) continue;
+      parser.add_json(line->text);
     } catch (const Error& error) {
       is_whole = false;
-      if (bad_lines < complaints_max)
-        print_error(concat("line ", reader.number(), ": ", error.what()));
+      if (bad_lines < messages_max) print_error(concat("line ", line->number, ": ", error.what()));
     }
     is_whole &= log_line(run, parser.take());
     bad_lines += is_whole ? 0 : 1;
@@ -170,7 +187,7 @@ int log(const std::string& store_path, const LogArguments& arguments) {
   for (const std::string& file : arguments.files)
     is_complete &= run.log_file(file, {}, line.step).ok();
   if (std::ranges::count(arguments.values, "-") > 0) is_complete &= log_stdin(run, line);
-  const bool was_stopped = LineReader::was_signalled();
+  const bool was_stopped = was_input_interrupted();
   is_complete &= run.end(was_stopped ? State::preempted : State::finished).ok();
   return is_complete && !was_stopped ? exit_ok : exit_failure;
 }

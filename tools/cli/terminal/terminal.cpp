@@ -22,16 +22,6 @@ std::optional<std::size_t> screen_size(const char* variable, unsigned short wins
   return size.*side;
 }
 
-std::vector<std::string_view> characters_of(std::string_view text) {
-  std::vector<std::string_view> characters;
-  for (std::size_t start = 0, end = 1; start < text.size(); ++end) {
-    if (end < text.size() && (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80) continue;
-    characters.push_back(text.substr(start, end - start));
-    start = end;
-  }
-  return characters;
-}
-
 }  // namespace
 
 bool is_screen() { return isatty(STDOUT_FILENO) != 0 && store::get_env("TERM") != "dumb"; }
@@ -58,10 +48,11 @@ std::size_t width_of(std::string_view text) {
 
 std::string shortened(const std::string& text, std::size_t width) {
   if (width_of(text) <= width) return text;
-  const std::vector<std::string_view> characters = characters_of(text);
+  std::vector<std::string_view> characters;
+  store::for_each_character(text, [&](std::string_view one) { characters.push_back(one); });
   std::string start;
   std::string end;
-  std::size_t used = 1;
+  std::size_t used = 1;  // The ellipsis takes one column.
   for (std::size_t taken = 0; taken < characters.size(); ++taken) {
     const bool is_from_start = taken % 2 == 0;
     const std::string_view next =

@@ -1,3 +1,5 @@
+// What stdout can show: its size, its colours, and how wide a text is on it. Tables and plots use
+// these to fit the screen. Nothing here prints, which is the job of output.hpp.
 #pragma once
 
 #include <cstdint>
@@ -5,19 +7,19 @@
 #include <string>
 #include <string_view>
 
-// What stdout can show.
 namespace waypost::cli {
 
-/// It is a terminal that can move its cursor.
+/// Whether stdout is a terminal that can move its cursor.
 bool is_screen();
-/// It is such a terminal, and `NO_COLOR` is unset or empty.
+/// Whether stdout is such a terminal, and `NO_COLOR` is unset or empty.
 bool has_colour();
 
-/// `COLUMNS` and `LINES`, else the terminal's. Empty for a pipe or a file.
+/// These return `COLUMNS` and `LINES` if set, and else the terminal's size. For a pipe or a file
+/// without those variables, they return nothing.
 std::optional<std::size_t> screen_columns();
 std::optional<std::size_t> screen_rows();
 
-/// By their codes.
+/// Each value is the style's ANSI code.
 enum class Style : std::uint8_t {
   plain = 0,
   bold = 1,
@@ -30,12 +32,14 @@ enum class Style : std::uint8_t {
   cyan = 36
 };
 
-/// The text as it is, unless `has_colour`. It must be printable.
+/// Wraps the text in the style's escape sequences if `has_colour`. The caller must have escaped any
+/// control characters in the text.
 std::string styled(std::string_view text, Style style);
 
-/// In columns.
+/// Returns the number of columns that UTF-8 text takes, in which a wide character counts twice.
 std::size_t width_of(std::string_view text);
-/// With its middle left out if it is wider, since the runs of a sweep differ at their ends.
+/// Replaces the middle of a text that is wider than `width` by an ellipsis. Both ends stay, since
+/// the names of a sweep's runs differ there.
 std::string shortened(const std::string& text, std::size_t width);
 
 }  // namespace waypost::cli

@@ -5,9 +5,12 @@
 #include <cmath>
 #include <utility>
 
+#include "store/base/utf8.hpp"
+
 namespace waypost::cli {
 
 void Canvas::draw_line(double from_x, double from_y, double to_x, double to_y, const Pen& pen) {
+  // Unicode's bit for each dot of a cell, row by row.
   constexpr std::array<std::uint8_t, 8> bits{0x01, 0x08, 0x02, 0x10, 0x04, 0x20, 0x40, 0x80};
   const auto across = static_cast<double>((2 * columns_) - 1);
   const auto down = static_cast<double>((4 * rows_) - 1);
@@ -35,9 +38,7 @@ std::string Canvas::row(std::size_t index) const {
     if (cell.bits == 0 || cell.pen.letter != '\0') {
       run += cell.bits == 0 ? ' ' : cell.pen.letter;
     } else {
-      // U+2800 and the bits, in UTF-8.
-      run += {'\xE2', static_cast<char>(0xA0U | (cell.bits >> 6U)),
-              static_cast<char>(0x80U | (cell.bits & 63U))};
+      run += store::encode_utf8(0x2800U + cell.bits);  // The Braille block starts at U+2800.
     }
   }
   run.erase(run.find_last_not_of(' ') + 1);

@@ -56,7 +56,7 @@ class RegexMatch {
 class Regex {
  public:
   /// A pattern with bad syntax fails a `WAYPOST_CHECK` at its first use.
-  constexpr Regex(const char* pattern) : pattern_(pattern) {}
+  constexpr Regex(const char* pattern) noexcept : pattern_(pattern) {}
 
   /// Returns the first match from `start` on. A pattern that begins with `\G` matches only at
   /// `start`. A lookbehind sees the bytes before `start`. Throws `RegexLimitReached`.

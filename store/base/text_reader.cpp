@@ -15,9 +15,10 @@ constexpr std::size_t text_block_bytes = 256 * kibibyte;
 // NOLINTBEGIN(readability-identifier-naming): RapidJSON names the members of its streams.
 
 /// A `ByteSource` as a byte stream of RapidJSON's. Past the end, it yields zeros.
-class BufferedByteStream {
+class BufferedByteStream {  // NOLINT(misc-use-internal-linkage): `Decoder` has one as a member.
  public:
-  using Ch = char;
+  /// The library widens each byte to a code unit, which must not extend its sign.
+  using Ch = unsigned char;
 
   explicit BufferedByteStream(TextReader::ByteSource source) : source_(std::move(source)) {}
 
@@ -30,12 +31,12 @@ class BufferedByteStream {
     return start_.data();
   }
 
-  char Take() {
+  Ch Take() {
     if (next_ == size_) [[unlikely]] {
       next_ = size_ = 0;
-      if (!fill()) return '\0';
+      if (!fill()) return 0;
     }
-    return block_[next_++];
+    return static_cast<Ch>(block_[next_++]);
   }
 
   /// Whether `Take` has gone past the last byte.

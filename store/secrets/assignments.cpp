@@ -101,6 +101,7 @@ std::string_view default_argument(const Assignment& /*given*/, const RegexMatch&
 /// The notations that stay on the name's line. The first that matches decides. In each, the name
 /// may be followed by its closing quote and bracket, as in `env["API_KEY"] = ...`.
 // clang-format off
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): it is initialized at compile time.
 constinit const std::array<Notation, 5> line_notations{{
     // `"--token", "VALUE"`, `add_argument("--token", default="VALUE")`, `getenv("TOKEN", "VALUE")`
     {R"((?x) \G (?: --[\w-]*+ | (?<=\(["']) [A-Z_]++ ) (?:["']|\\") \]?+ [ \t]*+ ,
@@ -151,6 +152,7 @@ std::string_view value_after_space(const Assignment& given, const RegexMatch& ma
 
 /// The notations that may go on past the name's line. Each that matches counts.
 // clang-format off
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): it is initialized at compile time.
 constinit const std::array<Notation, 3> block_notations{{
     // `<password>VALUE</password>`, `<ns:password>VALUE</ns:password>`
     {R"(\G(?:(?<=<)[\w-]++|(?<=:)[\w-]++(?=>)))",

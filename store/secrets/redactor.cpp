@@ -81,7 +81,7 @@ SecretLikelihood likelihood_of_pair(const Json& object) {
              : SecretLikelihood::none;
 }
 
-/// Judges the argument that follows `argument` in a command, if `argument` is an option.
+/// Judges what follows this argument in a command, if the argument is an option.
 SecretLikelihood likelihood_after(const Json& argument) {
   const std::string_view text =
       argument.is_string() ? argument.get_ref<const std::string&>() : std::string_view();

@@ -16,7 +16,7 @@ void check_masks(std::string_view marked, store::TextKind kind = store::TextKind
   std::string masked;
   bool is_secret = false;
   for (const char character : marked) {
-    is_secret ^= character == '`';
+    is_secret = is_secret != (character == '`');
     if (character == '`') continue;
     plain += character;
     masked += is_secret ? '*' : character;

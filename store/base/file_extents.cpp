@@ -1,7 +1,6 @@
 #include "store/base/file_extents.hpp"
 
 #include <algorithm>
-#include <memory>
 
 #include <waypost/error.hpp>
 

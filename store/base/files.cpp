@@ -22,19 +22,10 @@ namespace waypost::store {
 namespace {
 
 std::string_view cure_for(int code) {
-  switch (code) {
-    case ENOSPC:
-    case EDQUOT:
-      return "; free some space";
-    case EFBIG:
-      return "; this filesystem limits the size of a file";
-    case EACCES:
-    case EPERM:
-    case EROFS:
-      return "; check its permissions";
-    default:
-      return "";
-  }
+  if (code == ENOSPC || code == EDQUOT) return "; free some space";
+  if (code == EFBIG) return "; this filesystem limits the size of a file";
+  if (code == EACCES || code == EPERM || code == EROFS) return "; check its permissions";
+  return "";
 }
 
 struct KnownFilesystem {

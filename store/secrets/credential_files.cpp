@@ -35,7 +35,7 @@ constexpr auto harmless_patterns = std::to_array<const char*>(
 constexpr std::string_view patch_header = "diff --git ";
 constinit const Regex binary_change = R"(\nGIT binary patch\n|\nBinary files |\x00)";
 
-/// The header is `a/OLD b/NEW`, with each path in quotes if it has unusual letters.
+/// The header is `a/OLD b/NEW`, with each path in quotes if it has unusual characters.
 bool names_credential_file(std::string paths) {
   std::erase(paths, '"');
   return is_credential_file(paths) || is_credential_file(paths.substr(0, paths.find(" b/")));

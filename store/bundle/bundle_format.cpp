@@ -17,7 +17,9 @@ std::string encode_bundle_header(const BundleHeader& header) {
   return bytes;
 }
 
-BundleHeader decode_bundle_header(std::string_view bytes, const Path& file) {
+BundleHeader read_bundle_header(const Path& file) {
+  const std::string header = File::open_to_read(file).read_at(0, bundle_header_bytes);
+  const std::string_view bytes = header;
   constexpr std::size_t checked_bytes = bundle_header_bytes - sizeof(std::uint64_t);
   if (bytes.size() < bundle_header_bytes) {
     throw Error(ErrorKind::damaged, concat(file, " is cut off inside its header"));
@@ -25,11 +27,11 @@ BundleHeader decode_bundle_header(std::string_view bytes, const Path& file) {
   if (load<std::uint64_t>(&bytes[checked_bytes]) != checksum(bytes.substr(0, checked_bytes))) {
     throw Error(ErrorKind::damaged, concat(file, " was altered: its header is damaged"));
   }
-  ByteReader cursor(bytes.substr(bundle_magic.size()));
-  check_format_version(cursor.read<std::uint32_t>(), file);
-  return {.total_bytes = cursor.read<std::uint64_t>(),
-          .index_bytes = cursor.read<std::uint64_t>(),
-          .part_bytes = cursor.read<std::uint64_t>()};
+  ByteReader reader(bytes.substr(bundle_magic.size()));
+  check_format_version(reader.read<std::uint32_t>(), file);
+  return {.total_bytes = reader.read<std::uint64_t>(),
+          .index_bytes = reader.read<std::uint64_t>(),
+          .part_bytes = reader.read<std::uint64_t>()};
 }
 
 Path bundle_part(const Path& first, std::size_t index) {

@@ -25,6 +25,7 @@ std::uint64_t size_of(const Path& file) {
   return bytes;
 }
 
+/// Returns the whole bundle as one range of bytes, after checking the size of each part.
 FileExtents join_parts(const Path& first, const BundleHeader& header) {
   FileExtents whole;
   // The parts may have been joined with `cat`.
@@ -47,9 +48,10 @@ FileExtents join_parts(const Path& first, const BundleHeader& header) {
   return whole;
 }
 
-/// `members` is all that lies between the header and the index.
-std::vector<ExperimentPackage> parcels_in(const Json& index, const FileExtents& members,
-                                          const Path& file) {
+/// `contents` is all that lies between the header and the index. The entries must cover it exactly,
+/// so that no byte is outside a checksum.
+std::vector<ExperimentPackage> packages_in(const Json& index, const FileExtents& contents,
+                                           const Path& file) {
   std::vector<ExperimentPackage> packages;
   std::uint64_t offset = 0;
   for (const Json& experiment : index.at("experiments")) {
@@ -57,26 +59,25 @@ std::vector<ExperimentPackage> parcels_in(const Json& index, const FileExtents& 
     if (!is_key(package.key))
       refuse_bundle(file, concat("has the bad key ", in_quotes(package.key)));
     std::set<std::string> paths;
-    for (const Json& entry : experiment.at("members")) {
-      const std::string path = entry.at("path");
-      const FileDigest digest{.hash = entry.at("hash"), .bytes = entry.at("bytes")};
+    for (const Json& listed : experiment.at("members")) {
+      const std::string path = listed.at("path");
+      const FileDigest digest{.hash = listed.at("hash"), .bytes = listed.at("bytes")};
       const bool is_misnamed = path.starts_with(concat(files_folder, "/")) &&
                                path != concat(files_folder, "/", digest.hash);
       if (!kind_of_entry(path) || is_misnamed || !paths.insert(path).second) {
         refuse_bundle(file, concat("names ", in_quotes(path), ", which no experiment has"));
       }
-      if (digest.bytes > members.size() - offset) refuse_bundle(file, "lists more than it holds");
-      package.members.push_back({path, digest, members.slice(offset, digest.bytes)});
+      if (digest.bytes > contents.size() - offset) refuse_bundle(file, "lists more than it holds");
+      package.members.push_back({path, digest, contents.slice(offset, digest.bytes)});
       offset += digest.bytes;
     }
   }
-  if (offset != members.size()) refuse_bundle(file, "holds more than it lists");
+  if (offset != contents.size()) refuse_bundle(file, "holds more than it lists");
   return packages;
 }
 
 std::vector<ExperimentPackage> read_index(const Path& file) {
-  const BundleHeader header =
-      decode_bundle_header(File::open_to_read(file).read_at(0, bundle_header_bytes), file);
+  const BundleHeader header = read_bundle_header(file);
   if (header.index_bytes > bundle_index_bytes_max ||
       header.total_bytes < bundle_header_bytes + header.index_bytes) {
     refuse_bundle(file, "has an impossible header");
@@ -84,8 +85,8 @@ std::vector<ExperimentPackage> read_index(const Path& file) {
   const FileExtents whole = join_parts(file, header);
   const std::uint64_t index_at = header.total_bytes - header.index_bytes;
   try {
-    return parcels_in(decode_document(whole.slice(index_at, header.index_bytes).read_all(), file),
-                      whole.slice(bundle_header_bytes, index_at - bundle_header_bytes), file);
+    return packages_in(decode_document(whole.slice(index_at, header.index_bytes).read_all(), file),
+                       whole.slice(bundle_header_bytes, index_at - bundle_header_bytes), file);
   } catch (const Json::exception& error) {
     refuse_bundle(file, concat("has a malformed index: ", error.what()));
   }
@@ -94,14 +95,14 @@ std::vector<ExperimentPackage> read_index(const Path& file) {
 }  // namespace
 
 Path first_part_of(const Path& file) {
-  const std::string ending = file.extension();
+  const std::string extension = file.extension();
   const Path first = Path(file).replace_extension();
   std::error_code absent;
   const auto starts_bundle = [&](const Path& one) {
     return is_regular_file(one, absent) &&
            File::open_to_read(one).read_at(0, bundle_magic.size()) == bundle_magic;
   };
-  const bool is_numbered = ending.size() == 4 && parse_number<unsigned>(ending.substr(1));
+  const bool is_numbered = extension.size() == 4 && parse_number<unsigned>(extension.substr(1));
   return is_numbered && starts_bundle(first) && !starts_bundle(file) ? first : file;
 }
 
@@ -109,7 +110,7 @@ std::vector<ExperimentPackage> read_bundle(const Path& file) {
   try {
     std::vector<ExperimentPackage> packages = read_index(file);
     for (const ExperimentPackage& package : packages) {
-      for (const PackageEntry& member : package.members) member.content.verify(member.digest);
+      for (const PackageEntry& entry : package.members) entry.content.verify(entry.digest);
     }
     return packages;
   } catch (const Error& error) {

@@ -9,14 +9,12 @@
 #include "store/format/checksummed_json.hpp"
 
 namespace waypost::store {
-
 namespace {
 
-/// 0 unless the file is the start of a bundle.
+/// Returns how many parts the bundle at `file` has, or 0 if there is no bundle.
 std::uint64_t parts_of_bundle(const Path& file) {
   try {
-    const BundleHeader header =
-        decode_bundle_header(File::open_to_read(file).read_at(0, bundle_header_bytes), file);
+    const BundleHeader header = read_bundle_header(file);
     return std::min<std::uint64_t>(
         ((header.total_bytes - 1) / std::max<std::uint64_t>(header.part_bytes, 1)) + 1,
         bundle_parts_max);
@@ -34,6 +32,7 @@ BundleWriter::BundleWriter(Path file, std::uint64_t part_bytes)
 }
 
 void BundleWriter::write(std::string_view bytes) {
+  // An exception leaves this set.
   has_failed_ = true;
   while (!bytes.empty()) {
     if (parts_.empty() || parts_.back().size() == part_bytes_) {
@@ -63,21 +62,21 @@ void BundleWriter::cut_back_to(std::uint64_t size) {
 }
 
 std::vector<std::string> BundleWriter::add(const ExperimentPackage& package) {
-  const std::uint64_t parcel_at = size_;
+  const std::uint64_t package_at = size_;
   std::vector<std::string> problems;
   Json members = Json::array();
-  for (const PackageEntry& member : package.members) {
-    const std::uint64_t member_at = size_;
+  for (const PackageEntry& entry : package.members) {
+    const std::uint64_t entry_at = size_;
     try {
-      if (is_more_private(member.content.file(), parts_.front().path())) {
-        for (const TempFile& part : parts_) part.file().restrict_to(member.content.file());
+      if (is_more_private(entry.content.file(), parts_.front().path())) {
+        for (const TempFile& part : parts_) part.file().restrict_to(entry.content.file());
       }
-      member.content.verify(member.digest, [this](std::string_view block) { write(block); });
+      entry.content.verify(entry.digest, [this](std::string_view block) { write(block); });
       members.push_back(
-          {{"path", member.path}, {"hash", member.digest.hash}, {"bytes", member.digest.bytes}});
+          {{"path", entry.path}, {"hash", entry.digest.hash}, {"bytes", entry.digest.bytes}});
     } catch (const Error& error) {
       if (has_failed_) throw;
-      cut_back_to(error.kind() == ErrorKind::damaged ? member_at : parcel_at);
+      cut_back_to(error.kind() == ErrorKind::damaged ? entry_at : package_at);
       if (error.kind() != ErrorKind::damaged) throw;
       problems.emplace_back(error.what());
     }
@@ -98,7 +97,7 @@ std::vector<Path> BundleWriter::finish() {
              {.total_bytes = size_, .index_bytes = index.size(), .part_bytes = part_bytes_}));
   const std::uint64_t earlier_parts = parts_of_bundle(file_);
   std::vector<Path> names(parts_.size());
-  // The first part goes last, so that the bundle is not seen before it is whole.
+  // The first part is published last, so that the bundle is not seen before it is whole.
   for (; !parts_.empty(); parts_.pop_back()) {
     const std::size_t last = parts_.size() - 1;
     names[last] = bundle_part(file_, last);

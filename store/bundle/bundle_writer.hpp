@@ -1,3 +1,5 @@
+// Writes packages into a bundle (see bundle_format.hpp). It copies bytes and checks their hashes.
+// What goes into a package, and in what form, is decided by snapshot.hpp.
 #pragma once
 
 #include <list>
@@ -10,25 +12,28 @@
 
 namespace waypost::store {
 
-/// The bundle appears under its name only when it is whole and synced. It is as private as the most
-/// private file in it.
+/// Writes to temporary files, so the bundle appears under its name only when it is whole and
+/// synced. The bundle's permissions are those of the most private file in it.
 class BundleWriter {
  public:
-  /// No file gets more than `part_bytes`.
+  /// Starts a bundle whose parts have at most `part_bytes` each, which must hold the header.
   BundleWriter(Path file, std::uint64_t part_bytes);
 
-  /// A member that is damaged is left out, and named in the result. If one has vanished, as a
-  /// pruned checkpoint does, this throws `not_found` and has added nothing.
+  /// Adds one experiment. A damaged entry is left out, and named in the result. If an entry has
+  /// vanished, as a pruned checkpoint does, this throws `not_found` and has added nothing.
   std::vector<std::string> add(const ExperimentPackage& package);
-  /// Returns the parts.
+  /// Writes the index, publishes the parts in place of any earlier bundle of that name, and returns
+  /// their paths. Call it once.
   std::vector<Path> finish();
 
   [[nodiscard]] std::uint64_t size() const { return size_; }
-  /// Whether it was the bundle that could not be written, and not a member that could not be read.
+  /// After an exception, whether the bundle could not be written. If not, an entry could not be
+  /// read, and the caller may go on with other experiments.
   [[nodiscard]] bool has_failed() const { return has_failed_; }
 
  private:
   void write(std::string_view bytes);
+  /// Takes back all that was written after the first `size` bytes.
   void cut_back_to(std::uint64_t size);
 
   Path file_;

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "store/base/limits.hpp"
-#include "store/base/text.hpp"
 #include "store/bundle/bundle_format.hpp"
 #include "store/format/bundle_sidecar.hpp"
 #include "store/format/checksummed_json.hpp"
@@ -13,7 +12,7 @@
 namespace waypost::store {
 namespace {
 
-/// Empty unless every part is a plain name.
+/// Splits a path at its slashes. Returns no parts unless every part is a plain name.
 std::vector<std::string_view> plain_parts(std::string_view path) {
   constexpr std::size_t part_bytes_max = 255;
   std::vector<std::string_view> parts;
@@ -28,11 +27,11 @@ std::vector<std::string_view> plain_parts(std::string_view path) {
   return parts;
 }
 
-void add_members(ExperimentPackage& package, const Path& folder, const Path& relative) {
+void add_entries(ExperimentPackage& package, const Path& folder, const Path& relative) {
   for (const std::string& name : list_folder(folder / relative)) {
     const Path file = folder / relative / name;
     if (std::filesystem::is_directory(file)) {
-      add_members(package, folder, relative / name);
+      add_entries(package, folder, relative / name);
     } else if (kind_of_entry((relative / name).native())) {
       const FileDigest digest = digest_file(file);
       package.members.push_back({relative / name, digest, FileExtents(file, digest.bytes)});
@@ -45,9 +44,9 @@ void add_members(ExperimentPackage& package, const Path& folder, const Path& rel
 std::optional<PackageEntry::Kind> kind_of_entry(std::string_view path) {
   const std::vector<std::string_view> parts = plain_parts(path);
   if (parts.empty() || path.size() > 2 * name_bytes_max) return std::nullopt;
-  if (path == experiment_document) return PackageEntry::Kind::origin;
+  if (path == experiment_document) return PackageEntry::Kind::creation_record;
   if (parts.size() == 1 && is_database(path)) return PackageEntry::Kind::database;
-  if (parts.size() == 1 && is_bundle_sidecar(path)) return PackageEntry::Kind::note;
+  if (parts.size() == 1 && is_bundle_sidecar(path)) return PackageEntry::Kind::sidecar;
   if (parts.size() == 2 && parts[0] == files_folder) return PackageEntry::Kind::bulk;
   if (parts.size() == 3 && parts[0] == uploads_folder && is_receipt(parts[2]))
     return PackageEntry::Kind::receipt;
@@ -58,31 +57,31 @@ std::optional<PackageEntry::Kind> kind_of_entry(std::string_view path) {
 
 std::uint64_t ExperimentPackage::bytes() const {
   std::uint64_t total = 0;
-  for (const PackageEntry& member : members) total += member.digest.bytes;
+  for (const PackageEntry& entry : members) total += entry.digest.bytes;
   return total;
 }
 
 bool ExperimentPackage::is_anonymized() const {
-  return std::ranges::any_of(members, [](const PackageEntry& member) {
-    return is_bundle_sidecar(member.path) && member.digest.bytes <= bundle_index_bytes_max &&
-           decode_document(member.content.read_all(), member.path).value("anonymized", Json()) ==
+  return std::ranges::any_of(members, [](const PackageEntry& entry) {
+    return is_bundle_sidecar(entry.path) && entry.digest.bytes <= bundle_index_bytes_max &&
+           decode_document(entry.content.read_all(), entry.path).value("anonymized", Json()) ==
                true;
   });
 }
 
 ExperimentPackage package_of(const Path& folder) {
   ExperimentPackage package{.key = folder.filename(), .members = {}};
-  add_members(package, folder, {});
+  add_entries(package, folder, {});
   return package;
 }
 
-void unpack(const PackageEntry& member, const Path& folder) {
-  const Path target = safe_join(folder, member.path);
+void unpack(const PackageEntry& entry, const Path& folder) {
+  const Path target = safe_join(folder, entry.path);
   make_folders(target.parent_path());
   const File file = File::create(target);
-  file.restrict_to(member.content.file());
+  file.restrict_to(entry.content.file());
   std::uint64_t written = 0;
-  member.content.verify(member.digest, [&](std::string_view block) {
+  entry.content.verify(entry.digest, [&](std::string_view block) {
     file.write_at(written, block);
     written += block.size();
   });

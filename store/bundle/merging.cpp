@@ -28,11 +28,11 @@ using Kind = PackageEntry::Kind;
 void inspect(const ExperimentPackage& package, const Path& folder) {
   try {
     creation_record_from_json(read_document(folder / experiment_document));
-    for (const PackageEntry& member : package.members) {
-      const Path file = folder / member.path;
-      const auto kind = kind_of_entry(member.path);
+    for (const PackageEntry& entry : package.members) {
+      const Path file = folder / entry.path;
+      const auto kind = kind_of_entry(entry.path);
       if (kind == Kind::database) DatabaseReader(file).read_whole();
-      if (kind == Kind::note) read_bundle_sidecar(file);
+      if (kind == Kind::sidecar) read_bundle_sidecar(file);
       if (kind == Kind::receipt || kind == Kind::manifest) read_document(file);
     }
     const Experiment experiment(folder);
@@ -46,10 +46,10 @@ void inspect(const ExperimentPackage& package, const Path& folder) {
   }
 }
 
-/// What the store has of the experiment already.
-class Resident {
+/// What the store already has of the experiment.
+class ExistingExperiment {
  public:
-  explicit Resident(const Path& folder) : experiment_(folder) {
+  explicit ExistingExperiment(const Path& folder) : experiment_(folder) {
     for (const LoggedFile& file : logged_files(experiment_)) expected_[file.path] = file.digest;
     for (const StoredCheckpoint& checkpoint : list_checkpoints(experiment_)) {
       for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
@@ -59,22 +59,23 @@ class Resident {
     }
   }
 
-  /// A file that is there gives way only to one that the store's own records vouch for.
-  [[nodiscard]] bool needs_file(const PackageEntry& member) const {
-    const Path relative = member.path;
+  /// Whether the entry should be moved in. A file that is already there is replaced only by one
+  /// whose hash the store's own records, or a database's name, confirm.
+  [[nodiscard]] bool needs_file(const PackageEntry& entry) const {
+    const Path relative = entry.path;
     if (*relative.begin() == checkpoints_folder && pruned_.contains(*std::next(relative.begin()))) {
       return false;
     }
     const Path file = experiment_.folder() / relative;
     if (!is_present(file)) return true;
     const auto expected = expected_.find(file);
-    const bool is_vouched_for =
-        is_database(member.path) ||
-        (expected != expected_.end() && expected->second.hash == member.digest.hash);
-    return is_vouched_for && digest_file(file) != member.digest;
+    const bool is_confirmed =
+        is_database(entry.path) ||
+        (expected != expected_.end() && expected->second.hash == entry.digest.hash);
+    return is_confirmed && digest_file(file) != entry.digest;
   }
 
-  /// Counts the records that were not there, nor in an earlier call.
+  /// Returns how many records of `database` are neither in the store nor in an earlier call's.
   std::uint64_t take_records(const Path& database) {
     RecordRanges coverage = DatabaseReader(database).read_index().coverage;
     for (auto& [id, numbers] : coverage) {
@@ -89,8 +90,9 @@ class Resident {
   [[nodiscard]] bool is_anonymized() const { return experiment_.segments().note().is_anonymized; }
   [[nodiscard]] bool has_problems() const { return !experiment_.problems().empty(); }
 
-  /// Of two creations of one key, every store settles on the same: the first that is no `get`.
-  [[nodiscard]] bool prefers_origin(const Path& document) const {
+  /// Whether `document` should replace the store's `experiment.json`. Of two creations of one key,
+  /// every store must settle on the same, which is the earliest whose mode is not `get`.
+  [[nodiscard]] bool prefers_creation_record(const Path& document) const {
     const auto rank = [](const CreationRecord& origin) {
       return std::tuple(origin.token.empty(), origin.mode == Mode::get, origin.created_ms,
                         origin.token);
@@ -106,45 +108,43 @@ class Resident {
         expected_[shard.path / entry.relative_path] = entry.digest;
       }
     } catch (const Error&) {
-      return;  // The parcel may have the manifest whole.
+      return;  // The package may have the manifest whole.
     }
   }
 
   Experiment experiment_;
+  /// The digests that the store's records give for its files.
   std::map<Path, FileDigest> expected_;
   std::set<std::string> pruned_;
   RecordRanges taken_;
 };
 
-/// Files come before the manifests and records that speak of them.
-std::vector<const PackageEntry*> in_safe_order(const ExperimentPackage& package) {
-  std::vector<const PackageEntry*> members;
-  members.reserve(package.members.size());
-  for (const PackageEntry& member : package.members) members.push_back(&member);
-  std::ranges::stable_sort(members, {},
-                           [](const PackageEntry* member) { return kind_of_entry(member->path); });
-  return members;
-}
-
+/// Renames the staged files that the store needs into the experiment's folder.
 MergeResult move_in(const ExperimentPackage& package, const Path& staged, const Path& target,
-                    Resident& resident) {
+                    ExistingExperiment& existing) {
   MergeResult merged;
-  for (const PackageEntry* member : in_safe_order(package)) {
-    const Path file = staged / member->path;
-    const auto kind = kind_of_entry(member->path);
+  // Files come before the manifests and the records that name them, so that neither a reader nor a
+  // crash finds a record without its file.
+  std::vector<PackageEntry> entries = package.members;
+  std::ranges::stable_sort(entries, {}, [](const auto& one) { return kind_of_entry(one.path); });
+  for (const PackageEntry& entry : entries) {
+    const Path file = staged / entry.path;
+    const auto kind = kind_of_entry(entry.path);
     if (!is_present(file)) continue;
-    if (kind == Kind::origin ? !resident.prefers_origin(file) : !resident.needs_file(*member)) {
+    if (kind == Kind::creation_record ? !existing.prefers_creation_record(file)
+                                      : !existing.needs_file(entry)) {
       continue;
     }
-    const bool is_repair = is_present(target / member->path);
+    const bool is_repair = is_present(target / entry.path);
     if (kind == Kind::database) {
-      const std::uint64_t records = resident.take_records(file);
-      if (records == 0 && !is_repair && !resident.has_problems()) continue;
+      const std::uint64_t records = existing.take_records(file);
+      // Beside damage, the store's record numbers may promise more than its files can give.
+      if (records == 0 && !is_repair && !existing.has_problems()) continue;
       merged.records += records;
     }
-    make_folders((target / member->path).parent_path());
-    rename_synced(file, target / member->path);
-    merged.files += kind == Kind::bulk || (is_repair && kind != Kind::origin) ? 1U : 0U;
+    make_folders((target / entry.path).parent_path());
+    rename_synced(file, target / entry.path);
+    merged.files += kind == Kind::bulk || (is_repair && kind != Kind::creation_record) ? 1U : 0U;
   }
   return merged;
 }
@@ -153,8 +153,8 @@ MergeResult all_of_new(const ExperimentPackage& package, const Path& folder) {
   MergeResult merged{.is_new = true};
   const Experiment experiment(folder);
   for (const Attempt& attempt : experiment.attempts()) merged.records += attempt.records.count();
-  for (const PackageEntry& member : package.members) {
-    merged.files += kind_of_entry(member.path) == Kind::bulk ? 1U : 0U;
+  for (const PackageEntry& entry : package.members) {
+    merged.files += kind_of_entry(entry.path) == Kind::bulk ? 1U : 0U;
   }
   return merged;
 }
@@ -162,25 +162,25 @@ MergeResult all_of_new(const ExperimentPackage& package, const Path& folder) {
 MergeResult merge_once(const ExperimentPackage& package, const Path& store, PayloadMode bulk,
                        bool& had_problems) {
   const Path target = store / package.key;
-  const TempFolder scratch(store);
-  const Path staged = scratch.path() / package.key;
-  std::optional<Resident> resident;
-  if (is_present(target)) resident.emplace(target);
-  if (resident && resident->is_anonymized() != package.is_anonymized()) {
+  const TempFolder staging(store);
+  const Path staged = staging.path() / package.key;
+  std::optional<ExistingExperiment> existing;
+  if (is_present(target)) existing.emplace(target);
+  if (existing && existing->is_anonymized() != package.is_anonymized()) {
     throw Error(ErrorKind::invalid,
                 "one copy of it is anonymized and the other is not, so their names and files "
                 "differ; import it into another store");
   }
-  for (const PackageEntry& member : package.members) {
-    const bool is_bulk = kind_of_entry(member.path) == Kind::bulk;
-    if (is_bulk &&
-        (bulk == PayloadMode::left_behind || (resident && !resident->needs_file(member)))) {
+  for (const PackageEntry& entry : package.members) {
+    const bool is_payload = kind_of_entry(entry.path) == Kind::bulk;
+    if (is_payload &&
+        (bulk == PayloadMode::left_behind || (existing && !existing->needs_file(entry)))) {
       continue;
     }
-    unpack(member, staged);
+    unpack(entry, staged);
   }
   inspect(package, staged);
-  if (!resident) {
+  if (!existing) {
     if (std::rename(staged.c_str(), target.c_str()) == 0) {
       sync_folder(store);
       return all_of_new(package, target);
@@ -190,10 +190,10 @@ MergeResult merge_once(const ExperimentPackage& package, const Path& store, Payl
       errno = code;
       throw_system_error("create", target);
     }
-    resident.emplace(target);  // Somebody else was first.
+    existing.emplace(target);  // Somebody else was first.
   }
-  had_problems = resident->has_problems();
-  return move_in(package, staged, target, *resident);
+  had_problems = existing->has_problems();
+  return move_in(package, staged, target, *existing);
 }
 
 }  // namespace
@@ -201,7 +201,7 @@ MergeResult merge_once(const ExperimentPackage& package, const Path& store, Payl
 MergeResult merge_package(const ExperimentPackage& package, const Path& store, PayloadMode bulk) {
   bool had_problems = false;
   MergeResult merged = merge_once(package, store, bulk, had_problems);
-  // Records that have just been repaired may vouch for more files.
+  // Records that have just been repaired may confirm more files.
   if (had_problems) merged.files += merge_once(package, store, bulk, had_problems).files;
   return merged;
 }

@@ -30,19 +30,26 @@ void OutboundCopy::withhold(const HistoryEvent& event) {
 }
 
 void OutboundCopy::add_event(const HistoryEvent& event) {
-  if (event.kind == EventKind::checkpoint) saves_[event.body.at("folder")] = &event;
-  if (event.kind == EventKind::redact) {
-    withhold(event);  // Its target leaves in the masked form.
-    return;
-  }
-  if (event.kind == EventKind::file || event.kind == EventKind::link) {
-    add_file(logged_file(*experiment_, event));
-    return;
+  switch (event.kind) {
+    case EventKind::redact:
+      withhold(event);  // The event that it replaces leaves in the masked form.
+      return;
+    case EventKind::file:
+    case EventKind::link:
+      add_file(logged_file(*experiment_, event));
+      return;
+    case EventKind::checkpoint:
+      saves_[CheckpointEvent::decode(event.body).folder] = &event;
+      break;
+    default:
+      break;
   }
   const Json body = body_of(event);
   const std::string original = experiment_->data_of(event);
   std::string data = filter_.redact_text(original);
   if (anonymizer) data = anonymizer->redact_text(std::move(data));
+  // An event that a `redact` event has replaced must be rewritten too, since its stored form still
+  // has the secret.
   if (body != event.body || data != original || event.holder != event.stored)
     rewrite(event, body, std::move(data));
 }
@@ -78,7 +85,7 @@ void OutboundCopy::add_file(const LoggedFile& file) {
   if (bytes) {
     data = replace_bytes(body, *bytes, folder_, event.stored->attempt, file);
   } else if (!file.path.empty()) {
-    add_bulk(stored_path_of(file.digest), file.path, file.digest);
+    add_payload(stored_path_of(file.digest), file.path, file.digest);
   }
   if (body == event.body && event.holder == event.stored) return;
   // A server that has the file under its id must not get it again.
@@ -86,8 +93,9 @@ void OutboundCopy::add_file(const LoggedFile& file) {
   rewrite(event, body, std::move(data));
 }
 
-void OutboundCopy::add_bulk(const std::string& path, const Path& file, const FileDigest& digest) {
-  if (bulk_paths_.insert(path).second)
+void OutboundCopy::add_payload(const std::string& path, const Path& file,
+                               const FileDigest& digest) {
+  if (payload_paths_.insert(path).second)
     bulk.push_back({path, digest, FileExtents(file, digest.bytes)});
 }
 
@@ -101,7 +109,7 @@ void OutboundCopy::write(const std::string& path, std::string_view bytes,
 }
 
 ManifestEntry OutboundCopy::add_shards_file(const StoredCheckpoint::Shard& shard,
-                                            const ManifestEntry& stored, bool goes) {
+                                            const ManifestEntry& stored, bool is_sent) {
   const Path file = shard.path / stored.relative_path;
   const Path inner_folder = shard.path.lexically_relative(experiment_->folder());
   ManifestEntry entry = stored;
@@ -124,7 +132,7 @@ ManifestEntry OutboundCopy::add_shards_file(const StoredCheckpoint::Shard& shard
     verify_file(file, stored.digest);
     entry.digest = {content_hash(*text), text->size()};
   }
-  if (!goes) return entry;
+  if (!is_sent) return entry;
   const std::string name = concat("step-", shard.record.step, "/", stored.relative_path);
   if (filter_.holds_secret(*experiment_, file, stored.digest)) {
     secret_files[original] = name;
@@ -135,23 +143,23 @@ ManifestEntry OutboundCopy::add_shards_file(const StoredCheckpoint::Shard& shard
   } else if (entry.digest != stored.digest) {
     write(path, *text, file);
   } else {
-    add_bulk(path, file, stored.digest);
+    add_payload(path, file, stored.digest);
   }
   return entry;
 }
 
-void OutboundCopy::add_shard(const StoredCheckpoint::Shard& shard, bool goes) {
-  if (!goes && !anonymizer) return;
+void OutboundCopy::add_shard(const StoredCheckpoint::Shard& shard, bool is_sent) {
+  if (!is_sent && !anonymizer) return;
   std::vector<ManifestEntry> entries = read_manifest(shard.path, shard.record.manifest_hash);
   bool has_changed = false;
   for (ManifestEntry& entry : entries) {
-    const ManifestEntry stored = std::exchange(entry, add_shards_file(shard, entry, goes));
+    const ManifestEntry stored = std::exchange(entry, add_shards_file(shard, entry, is_sent));
     has_changed |= entry.relative_path != stored.relative_path || entry.digest != stored.digest;
   }
   const Path manifest = shard.path / manifest_name;
   const std::string document =
       has_changed ? encode_manifest(entries) : read_file(manifest, manifest_bytes_max);
-  if (goes) write(manifest.lexically_relative(experiment_->folder()), document, manifest);
+  if (is_sent) write(manifest.lexically_relative(experiment_->folder()), document, manifest);
   const auto save = saves_.find(shard.record.folder);
   if (!has_changed || save == saves_.end()) return;
   Json body = save->second->body;

@@ -1,3 +1,6 @@
+// Decides how each event and file of an experiment leaves in a bundle: as it is, masked, or not at
+// all. It asks the `OutboundFilter` about secrets and the `Anonymizer` about names. snapshot.cpp,
+// its only user, then writes the records according to the public members.
 #pragma once
 
 #include <map>
@@ -14,13 +17,12 @@
 
 namespace waypost::store {
 
-/// How the copy of an experiment that leaves in a bundle differs from the original: what the gate
-/// and the anonymizer mask, and what they keep back. `take_snapshot` writes the records by it.
-///
 /// Files whose bytes change are written into the copy's folder. The others are only listed, and
-/// stay where they are. The calls throw `damaged` for a file that is missing or altered.
+/// stay where they are. The `add` calls throw `damaged` for a file that is missing or altered. The
+/// experiment must outlive this object.
 class OutboundCopy {
  public:
+  /// The body and the data with which an event leaves.
   struct Record {
     std::string json;
     std::string data;
@@ -28,15 +30,17 @@ class OutboundCopy {
 
   OutboundCopy(const Experiment& experiment, Path folder, OutboundFilter filter, bool strips_names);
 
-  /// Decides on an event and, if it logged a file, on that file.
+  /// Decides on an event and, if it logged a file, on that file. Add all events before any shard.
   void add_event(const HistoryEvent& event);
-  /// Decides on a shard's files. It is called for shards that do not go too, since their records
-  /// must be the same in every bundle.
-  void add_shard(const StoredCheckpoint::Shard& shard, bool goes);
+  /// Decides on a shard's files, which the bundle carries if `is_sent` is set. Call it for the
+  /// other shards too: anonymizing changes a manifest's hash, and the `checkpoint` event must be
+  /// the same in every bundle.
+  void add_shard(const StoredCheckpoint::Shard& shard, bool is_sent);
 
-  /// A metric's name or context, as it leaves.
+  /// Returns a metric's name or context as it leaves.
   [[nodiscard]] std::string name_of(const std::string& name) const;
 
+  /// Is set if the copy is to have no names of users or hosts.
   std::optional<Anonymizer> anonymizer;
   /// The events that leave in another form, by attempt and number.
   std::map<std::pair<std::string, std::uint64_t>, Record> rewritten;
@@ -46,9 +50,9 @@ class OutboundCopy {
   std::vector<PackageEntry> bulk;
   /// The paths in the copy at which a checkpoint lacks a file.
   std::set<std::string> files_left_out;
-  /// The names of the files that are kept for their secrets, by their paths in the original.
+  /// The names of the files that stay here for their secrets, by their paths in the original.
   std::map<std::string, std::string> secret_files;
-  /// The names of the binary files that are kept because they name a user or a host.
+  /// The names of the binary files that stay here because they name a user or a host.
   std::vector<std::string> naming_files;
 
  private:
@@ -56,10 +60,10 @@ class OutboundCopy {
   void rewrite(const HistoryEvent& event, const Json& body, std::string data);
   void withhold(const HistoryEvent& event);
   void add_file(const LoggedFile& file);
-  /// Returns the file's entry in the copy's manifest.
+  /// Decides on one file of a shard, and returns its entry in the copy's manifest.
   ManifestEntry add_shards_file(const StoredCheckpoint::Shard& shard, const ManifestEntry& stored,
-                                bool goes);
-  void add_bulk(const std::string& path, const Path& file, const FileDigest& digest);
+                                bool is_sent);
+  void add_payload(const std::string& path, const Path& file, const FileDigest& digest);
   void write(const std::string& path, std::string_view bytes, const Path& source) const;
 
   const Experiment* experiment_;
@@ -67,7 +71,7 @@ class OutboundCopy {
   OutboundFilter filter_;
   /// The `checkpoint` events, by folder.
   std::map<std::string, const HistoryEvent*> saves_;
-  std::set<std::string> bulk_paths_;
+  std::set<std::string> payload_paths_;
 };
 
 }  // namespace waypost::store

@@ -7,18 +7,17 @@
 #include "store/base/bytes.hpp"
 #include "store/base/text.hpp"
 #include "store/bundle/outbound_copy.hpp"
-#include "store/format/column_codec.hpp"
+#include "store/format/creation_record.hpp"
 #include "store/format/database_writer.hpp"
 #include "store/format/file_names.hpp"
 #include "store/format/segment_builder.hpp"
-#include "store/write/bulk_writer.hpp"
 
 namespace waypost::store {
 namespace {
 
-class Copier {
+class SnapshotWriter {
  public:
-  Copier(const Experiment& experiment, Path folder, const SnapshotOptions& options)
+  SnapshotWriter(const Experiment& experiment, Path folder, const SnapshotOptions& options)
       : experiment_(&experiment),
         folder_(std::move(folder)),
         options_(&options),
@@ -52,6 +51,8 @@ class Copier {
   }
 
  private:
+  /// Runs `work`, and reports damage as a problem instead of throwing it. Returns whether `work`
+  /// succeeded.
   template <typename Work>
   bool tolerate(Work work) {
     try {
@@ -80,38 +81,31 @@ class Copier {
            !numbers_of(damaged_, event.attempt).contains(event.number);
   }
 
-  [[nodiscard]] FrameSchema outbound_layout(FrameSchema layout) const {
+  [[nodiscard]] FrameSchema outbound_schema(FrameSchema layout) const {
     layout.context = outbound_.name_of(layout.context);
     for (std::string& name : layout.names) name = outbound_.name_of(name);
     return layout;
   }
 
-  template <typename Number>
-  [[nodiscard]] std::vector<Number> decode(const SegmentSet::SegmentFile& source,
-                                           const Frame& frame, std::size_t column) const {
-    std::vector<Number> numbers(frame.count);
-    decode_column(experiment_->segments().column(source, frame, column), numbers);
-    return numbers;
-  }
-
   void copy_frame(const SegmentSet::SegmentFile& source, const Frame& frame, Segment& copy) const {
     const RangeSet& omitted = omitted_of(frame.attempt);
     if (omitted.contains(frame.record_range)) return;
-    const auto records = decode<std::int64_t>(source, frame, Frame::records);
-    const auto times = decode<std::int64_t>(source, frame, Frame::times);
-    const auto steps = decode<std::int64_t>(source, frame, Frame::steps);
-    const auto epochs = decode<double>(source, frame, Frame::epochs);
+    SegmentSet& segments = experiment_->segments();
+    FrameRows all;
+    segments.decode(source, frame, Frame::records, all.records);
+    segments.decode(source, frame, Frame::times, all.times);
+    segments.decode(source, frame, Frame::steps, all.steps);
+    segments.decode(source, frame, Frame::epochs, all.epochs);
     std::vector<std::vector<double>> values;
-    for (std::size_t column = Frame::first_values; column < frame.column_count(); ++column) {
-      values.push_back(decode<double>(source, frame, column));
-    }
-    FrameRows rows{outbound_layout(frame.layout)};
+    for (std::size_t column = Frame::first_values; column < frame.column_count(); ++column)
+      segments.decode(source, frame, column, values.emplace_back());
+    FrameRows rows{outbound_schema(frame.layout)};
     for (std::size_t row = 0; row < frame.count; ++row) {
-      if (omitted.contains(static_cast<std::uint64_t>(records[row]))) continue;
-      rows.records.push_back(records[row]);
-      rows.times.push_back(times[row]);
-      rows.steps.push_back(steps[row]);
-      rows.epochs.push_back(epochs[row]);
+      if (omitted.contains(static_cast<std::uint64_t>(all.records[row]))) continue;
+      rows.records.push_back(all.records[row]);
+      rows.times.push_back(all.times[row]);
+      rows.steps.push_back(all.steps[row]);
+      rows.epochs.push_back(all.epochs[row]);
       for (const std::vector<double>& column : values) append(rows.values, column[row]);
     }
     add_frame(copy, frame.attempt, rows);
@@ -127,13 +121,14 @@ class Copier {
     copy.events.push_back(std::move(event));
   }
 
-  /// Under the same name, it can take the place of a damaged copy of itself.
+  /// Copies a database byte for byte if nothing in it changes. It then keeps its name, and so can
+  /// replace a damaged copy of itself in another store.
   [[nodiscard]] bool try_to_copy_as_it_is(const SegmentSet::SegmentFile& source) const {
     const auto is_unchanged = [&](const Event& event) {
       return leaves(event) && !outbound_.rewritten.contains({event.attempt, event.number});
     };
     const auto keeps_names = [&](const Frame& frame) {
-      return outbound_layout(frame.layout) == frame.layout;
+      return outbound_schema(frame.layout) == frame.layout;
     };
     if (!is_database(source.name) || outbound_.anonymizer || !options_->omitted.empty() ||
         !std::ranges::all_of(source.segment.events, is_unchanged) ||
@@ -143,7 +138,7 @@ class Copier {
     const Path file = experiment_->folder() / source.name;
     const FileDigest digest = digest_file(file);
     if (!source.name.ends_with(concat(digest.hash, database_suffix))) return false;
-    // Its journal may have been read too, and given the same database.
+    // The database's journal may have been read too, and have given the same file.
     if (!is_present(folder_ / source.name))
       unpack({source.name, digest, {file, digest.bytes}}, folder_);
     return true;
@@ -187,15 +182,15 @@ class Copier {
     BundleSidecar note;
     note.is_anonymized = options_->strips_names || experiment_->segments().note().is_anonymized;
     for (const Attempt& attempt : history.attempts) {
-      BundleSidecar::OfAttempt& said = note.attempts[attempt.id];
-      said.last_seen_ms = attempt.last_seen_ms;
-      said.is_terminated = attempt.is_terminated;
-      said.omitted = attempt.omitted;
-      said.omitted.add(omitted_of(attempt.id));
-      said.withheld = attempt.withheld;
-      said.withheld.add(numbers_of(outbound_.withheld, attempt.id));
-      said.has_results = attempt.has_results;
-      if (history.restarts.contains(attempt.id)) said.restarts = history.restarts.at(attempt.id);
+      BundleSidecar::OfAttempt& facts = note.attempts[attempt.id];
+      facts.last_seen_ms = attempt.last_seen_ms;
+      facts.is_terminated = attempt.is_terminated;
+      facts.omitted = attempt.omitted;
+      facts.omitted.add(omitted_of(attempt.id));
+      facts.withheld = attempt.withheld;
+      facts.withheld.add(numbers_of(outbound_.withheld, attempt.id));
+      facts.has_results = attempt.has_results;
+      if (history.restarts.contains(attempt.id)) facts.restarts = history.restarts.at(attempt.id);
       if (!attempt.omitted.empty()) note.delivered_to = experiment_->segments().note().delivered_to;
     }
     for (const auto& [attempt, numbers] : history.rewinds) {
@@ -209,6 +204,8 @@ class Copier {
   Path folder_;
   const SnapshotOptions* options_;
   OutboundCopy outbound_;
+  /// The events that could not be checked. The sidecar does not explain them, so the copy shows a
+  /// gap.
   RecordRanges damaged_;
   Snapshot snapshot_;
 };
@@ -217,7 +214,7 @@ class Copier {
 
 Snapshot take_snapshot(const Experiment& experiment, const Path& folder,
                        const SnapshotOptions& options) {
-  return Copier(experiment, folder, options).copy();
+  return SnapshotWriter(experiment, folder, options).copy();
 }
 
 }  // namespace waypost::store

@@ -1,3 +1,6 @@
+// Copies an experiment, running or not, into the form in which it leaves a store: sealed databases
+// and a sidecar, with secrets masked. The caller makes a package of the copy, and hands that to
+// bundle_writer.hpp. outbound_copy.hpp decides what is masked or kept back.
 #pragma once
 
 #include <string>
@@ -10,25 +13,30 @@
 namespace waypost::store {
 
 struct SnapshotOptions {
+  /// The checkpoints whose files are to be sent.
   std::vector<StoredCheckpoint> checkpoints{};
+  /// Whether the names of users and hosts are removed.
   bool strips_names = false;
   OutboundFilter filter;
-  /// Records to leave out, and the id of the server that has them.
+  /// Records to leave out, because the server with the id `delivered_to` has them.
   RecordRanges omitted{};
   std::string delivered_to{};
 };
 
 struct Snapshot {
-  /// Logged files and checkpoints that are to go with the folder, where they lie in the store.
+  /// The logged files and checkpoints' files that belong to the copy, but are too large to copy
+  /// twice. The entries point into the store.
   std::vector<PackageEntry> bulk;
-  /// What is left out because it is damaged, or is binary and names a host or a user.
+  /// A message for each thing that is left out because it is damaged, or is binary and names a host
+  /// or a user.
   std::vector<std::string> problems;
   /// The names of the files that are left out for their secrets, by their paths in the experiment.
   std::map<std::string, std::string> secret_files;
 };
 
-/// Makes the empty `folder` a copy of the experiment as it was opened, running or not, with its
-/// journals as sealed databases and without its bulk. All of it has passed the gate for secrets.
+/// Makes the empty `folder` a copy of the experiment as it was when it was opened. Everything in
+/// the copy has passed the filter for secrets, and the store is not changed. Throws `not_found` if
+/// a chosen checkpoint was pruned meanwhile; the caller then opens the experiment and tries again.
 Snapshot take_snapshot(const Experiment& experiment, const Path& folder,
                        const SnapshotOptions& options);
 

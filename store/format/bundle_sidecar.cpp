@@ -43,14 +43,14 @@ BundleSidecar read_bundle_sidecar(const Path& file) {
                        // Version 1 has none of the fields that have a default here.
                        .files_left_out = body.value("files_left_out", Json::array()),
                        .secrets_reported = body.value("secrets_reported", Json::array())};
-    for (const auto& [id, said] : body.at("attempts").items()) {
-      note.attempts[id] = {.last_seen_ms = said.at("last_seen"),
-                           .is_terminated = said.at("over"),
-                           .omitted = ranges_from_json(said.at("omitted")),
-                           .rewinds = said.at("rewinds"),
-                           .withheld = ranges_from_json(said.value("withheld", Json::array())),
-                           .has_results = said.value("results", true),
-                           .restarts = said.value("restarts", "")};
+    for (const auto& [id, facts] : body.at("attempts").items()) {
+      note.attempts[id] = {.last_seen_ms = facts.at("last_seen"),
+                           .is_terminated = facts.at("over"),
+                           .omitted = ranges_from_json(facts.at("omitted")),
+                           .rewinds = facts.at("rewinds"),
+                           .withheld = ranges_from_json(facts.value("withheld", Json::array())),
+                           .has_results = facts.value("results", true),
+                           .restarts = facts.value("restarts", "")};
     }
     return note;
   } catch (const Json::exception& error) {
@@ -60,11 +60,11 @@ BundleSidecar read_bundle_sidecar(const Path& file) {
 
 void write_bundle_sidecar(const Path& folder, const BundleSidecar& note) {
   Json attempts = Json::object();
-  for (const auto& [id, said] : note.attempts) {
-    attempts[id] = {{"last_seen", said.last_seen_ms},     {"over", said.is_terminated},
-                    {"omitted", to_json(said.omitted)},   {"rewinds", said.rewinds},
-                    {"withheld", to_json(said.withheld)}, {"results", said.has_results},
-                    {"restarts", said.restarts}};
+  for (const auto& [id, facts] : note.attempts) {
+    attempts[id] = {{"last_seen", facts.last_seen_ms},     {"over", facts.is_terminated},
+                    {"omitted", to_json(facts.omitted)},   {"rewinds", facts.rewinds},
+                    {"withheld", to_json(facts.withheld)}, {"results", facts.has_results},
+                    {"restarts", facts.restarts}};
   }
   const std::string document = encode_document({{"attempts", std::move(attempts)},
                                                 {"anonymized", note.is_anonymized},

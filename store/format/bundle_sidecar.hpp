@@ -1,3 +1,6 @@
+// The file `bundle.HASH.json`, which travels with an experiment in a bundle. It holds what the
+// bundle's maker knew and the records cannot show, such as which gaps are intended.
+// store/bundle/snapshot.cpp writes it, and readers add up all sidecars in an experiment's folder.
 #pragma once
 
 #include <map>
@@ -9,42 +12,46 @@
 
 namespace waypost::store {
 
-/// What the maker of a bundle knew of an experiment, and the records in the bundle cannot show.
 struct BundleSidecar {
   struct OfAttempt {
     std::int64_t last_seen_ms = 0;
-    /// Death can be proven only where the process ran.
+    /// The attempt will write nothing more. Death can be proven only on the host where it ran.
     bool is_terminated = false;
     /// Records that were left out on purpose, because they had been delivered.
     RangeSet omitted;
-    /// Its rewinds that had taken effect, perhaps through points that are left out.
+    /// The attempt's rewinds that had taken effect, perhaps through points that are left out.
     std::set<std::uint64_t> rewinds;
     /// Records that were left out for the secrets or names in them.
     RangeSet withheld;
-    /// These two say what the omitted points had shown: see `Attempt` and `History::restarts`.
+    /// `Attempt::has_results`, which the omitted points may have shown.
     bool has_results = false;
+    /// The attempt's entry in `History::restarts`, or empty.
     std::string restarts;
   };
 
-  /// What any note says stays true, so notes add up.
+  /// Adds what `other` says. Every fact in a sidecar stays true, so the order does not matter.
   void add(const BundleSidecar& other);
 
+  /// By the attempt's id.
   std::map<std::string, OfAttempt, std::less<>> attempts;
   /// The ids of the servers to which the omitted records had been delivered.
   std::set<std::string> delivered_to;
-  /// Names in `checkpoints/`.
+  /// The folders in `checkpoints/` that the bundle does not carry.
   std::set<std::string> checkpoints_left_out;
   bool is_anonymized = false;
-  /// Files of checkpoints that were left out for the secrets or names in them. These and the next
-  /// are paths in the experiment's folder.
+  /// Files of checkpoints that were left out for the secrets or names in them, as paths in the
+  /// experiment's folder.
   std::set<std::string> files_left_out{};
-  /// In the store that a bundle was made from: the files that it has reported as holding a secret.
+  /// Used only in the store that a bundle was made from: the paths of the files that `waypost
+  /// bundle` has already reported as holding a secret.
   std::set<std::string> secrets_reported{};
 };
 
 bool is_bundle_sidecar(std::string_view file_name);
 /// Throws `damaged` or `newer_format`.
 BundleSidecar read_bundle_sidecar(const Path& file);
+/// Adds a sidecar to `folder`, atomically. Its name is a hash of its content, so it never replaces
+/// a different one.
 void write_bundle_sidecar(const Path& folder, const BundleSidecar& note);
 
 }  // namespace waypost::store

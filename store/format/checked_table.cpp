@@ -24,6 +24,7 @@ std::string_view bytes_of(const Cell& cell) {
   return {};
 }
 
+/// Each cell's type goes into the seed, so that the same bytes under another type do not match.
 std::int64_t checksum_of(std::string_view table, std::span<const Cell> cells) {
   std::uint64_t sum = checksum(table);
   for (const Cell& cell : cells) sum = checksum(bytes_of(cell), sum + cell.index());
@@ -78,6 +79,7 @@ CheckedRow TableReader::get(std::int64_t id) {
   if (select_.run({&wanted, 1})) {
     std::vector<Cell> cells = select_.row();
     const auto* const stored = std::get_if<std::int64_t>(&cells.back());
+    // The checksum must be that of the row that was asked for, even if a damaged tree gave another.
     cells.front() = id;
     if (stored != nullptr &&
         *stored == checksum_of(table_, std::span(cells).first(cells.size() - 1))) {

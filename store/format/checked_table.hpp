@@ -1,3 +1,6 @@
+// SQLite tables whose rows carry checksums, since SQLite itself does not notice a flipped bit. Rows
+// are numbered from 1, and each ends with a checksum of its table's name, its id and its cells.
+// database_writer.hpp and database_reader.hpp build the sealed databases from these.
 #pragma once
 
 #include <string>
@@ -5,14 +8,14 @@
 
 #include "store/base/sqlite.hpp"
 
-// A sealed database's tables number their rows from 1, and end each with a checksum of it.
 namespace waypost::store {
 
+/// Appends rows to an empty table. The connection must outlive the writer.
 class TableWriter {
  public:
   /// `width` counts the columns between the id and the checksum.
   TableWriter(const sqlite::Connection& connection, std::string table, int width);
-  /// Returns the row's id.
+  /// Appends a row of `width` cells, and returns its id.
   std::int64_t add(std::initializer_list<sqlite::Cell> cells);
   [[nodiscard]] std::int64_t row_count() const { return row_count_; }
 
@@ -22,11 +25,12 @@ class TableWriter {
   std::int64_t row_count_ = 0;
 };
 
-/// A verified row, read from left to right after its id. It lasts until the table's next `get`.
+/// A verified row. Each call reads the next cell, starting after the id, and throws `damaged` past
+/// the last. The row's text and blobs are valid until the table's next `get`.
 class CheckedRow {
  public:
   explicit CheckedRow(std::vector<sqlite::Cell> cells) : cells_(std::move(cells)) {}
-  /// NULL reads as 0, NaN or empty.
+  /// NULL reads as 0, as NaN, or as no bytes.
   std::int64_t integer();
   double real();
   std::string_view bytes();
@@ -38,8 +42,10 @@ class CheckedRow {
   std::size_t next_ = 1;
 };
 
+/// Reads rows by their ids. The connection must outlive the reader.
 class TableReader {
  public:
+  /// `file` is used only in messages.
   TableReader(const sqlite::Connection& connection, std::string table, Path file);
   /// Throws `damaged` unless the row is there and matches its checksum.
   CheckedRow get(std::int64_t id);

@@ -12,7 +12,8 @@ namespace {
 
 constexpr std::size_t document_bytes_max = 256 * mebibyte;
 
-std::string opening_for(std::string_view rest) {
+/// The start of a document, up to the comma after its checksum. `rest` is all that follows.
+std::string prefix_for(std::string_view rest) {
   return concat(R"({"checksum":")", content_hash(rest), "\",");
 }
 
@@ -21,13 +22,12 @@ std::string opening_for(std::string_view rest) {
 std::string encode_document(Json body) {
   body["format"] = format_version;
   const std::string rest = dump(body).substr(1) + "\n";
-  return opening_for(rest) + rest;
+  return prefix_for(rest) + rest;
 }
 
 Json decode_document(std::string_view bytes, const Path& file) {
-  const std::size_t opening_bytes = opening_for("").size();
-  if (bytes.size() < opening_bytes ||
-      !bytes.starts_with(opening_for(bytes.substr(opening_bytes)))) {
+  const std::size_t prefix_bytes = prefix_for("").size();
+  if (bytes.size() < prefix_bytes || !bytes.starts_with(prefix_for(bytes.substr(prefix_bytes)))) {
     throw Error(ErrorKind::damaged, concat(file, " is damaged: its checksum does not match"));
   }
   Json body = parse_stored_json(bytes);

@@ -14,9 +14,11 @@
 namespace waypost::store {
 namespace {
 
+/// The first byte of a column. The values are stored.
 enum class Encoding : std::uint8_t { linear = 0, deltas = 1, float32 = 2, float64 = 3 };
 
-/// The byte at one place of every number. Like bytes side by side are what zstd can shrink.
+/// The byte at one place of every number. Similar bytes then lie side by side, which zstd can
+/// shrink.
 using Plane = std::array<unsigned char, chunk_points_max>;
 
 struct Workspace {
@@ -35,8 +37,9 @@ struct Workspace {
   std::array<std::uint32_t, chunk_points_max> half_words{};
 };
 
-/// On the heap, because callers' threads may have small stacks. It is a plain pointer with a
-/// guard so that a run that ends from an exit handler, after the guard has gone, gets a new one.
+/// Returns this thread's buffers. They are on the heap, because callers' threads may have small
+/// stacks. The pointer is plain and has a guard, so that a run that ends from an exit handler,
+/// after the guard has been destroyed, gets new buffers.
 Workspace& workspace() {
   thread_local Workspace* space = nullptr;
   struct Guard {
@@ -64,6 +67,8 @@ bool looks_random(std::span<const unsigned char> plane) {
   return equal_pairs > 400 && equal_pairs < 640;
 }
 
+/// The stored size tells the three forms apart: 1 for a repeated byte, the plane's own size for raw
+/// bytes, and any other for a zstd frame.
 void append_plane(std::string& bytes, std::span<const unsigned char> plane) {
   const auto* const raw = reinterpret_cast<const char*>(plane.data());
   std::string_view stored(raw, plane.size());
@@ -90,9 +95,9 @@ void append_planes(std::string& bytes, std::span<const Word> words) {
   }
 }
 
-/// Returns `count` bytes, which are in `spare` unless they were stored as they are.
-const unsigned char* read_plane(ByteReader& cursor, std::size_t count, Plane& spare) {
-  const std::string_view stored = cursor.read_counted<std::uint16_t>();
+/// Returns the plane's `count` bytes. They are in `spare`, unless they were stored raw.
+const unsigned char* read_plane(ByteReader& reader, std::size_t count, Plane& spare) {
+  const std::string_view stored = reader.read_counted<std::uint16_t>();
   if (stored.size() == count) return reinterpret_cast<const unsigned char*>(stored.data());
   if (stored.size() == 1) {
     std::fill_n(spare.begin(), count, static_cast<unsigned char>(stored[0]));
@@ -105,10 +110,10 @@ const unsigned char* read_plane(ByteReader& cursor, std::size_t count, Plane& sp
 
 /// Calls `use(index, word)` for each of `count` words.
 template <typename Word, typename Use>
-void read_planes(ByteReader& cursor, std::size_t count, Use use) {
+void read_planes(ByteReader& reader, std::size_t count, Use use) {
   std::array<const unsigned char*, sizeof(Word)> planes{};
   for (std::size_t place = 0; place < sizeof(Word); ++place) {
-    planes[place] = read_plane(cursor, count, workspace().planes[place]);
+    planes[place] = read_plane(reader, count, workspace().planes[place]);
   }
   for (std::size_t index = 0; index < count; ++index) {
     Word word = 0;
@@ -119,6 +124,7 @@ void read_planes(ByteReader& cursor, std::size_t count, Use use) {
   }
 }
 
+/// Maps differences of either sign to small numbers, so that the high planes are all zeros.
 std::uint64_t zigzag(std::uint64_t delta) { return (delta << 1U) ^ (0 - (delta >> 63U)); }
 std::uint64_t unzigzag(std::uint64_t word) { return (word >> 1U) ^ (0 - (word & 1U)); }
 
@@ -172,17 +178,17 @@ std::string encode_column(std::span<const double> numbers) {
 
 void decode_column(std::string_view bytes, std::span<std::int64_t> numbers) {
   check_count(numbers.size());
-  ByteReader cursor(bytes);
-  const auto encoding = cursor.read<Encoding>();
-  auto value = cursor.read<std::uint64_t>();
+  ByteReader reader(bytes);
+  const auto encoding = reader.read<Encoding>();
+  auto value = reader.read<std::uint64_t>();
   if (encoding == Encoding::linear) {
-    const auto stride = cursor.read<std::uint64_t>();
+    const auto stride = reader.read<std::uint64_t>();
     for (std::int64_t& number : numbers) {
       number = static_cast<std::int64_t>(value);
       value += stride;
     }
   } else if (encoding == Encoding::deltas) {
-    read_planes<std::uint64_t>(cursor, numbers.size(), [&](std::size_t index, std::uint64_t word) {
+    read_planes<std::uint64_t>(reader, numbers.size(), [&](std::size_t index, std::uint64_t word) {
       value += unzigzag(word);
       numbers[index] = static_cast<std::int64_t>(value);
     });
@@ -193,14 +199,14 @@ void decode_column(std::string_view bytes, std::span<std::int64_t> numbers) {
 
 void decode_column(std::string_view bytes, std::span<double> numbers) {
   check_count(numbers.size());
-  ByteReader cursor(bytes);
-  const auto encoding = cursor.read<Encoding>();
+  ByteReader reader(bytes);
+  const auto encoding = reader.read<Encoding>();
   if (encoding == Encoding::float32) {
-    read_planes<std::uint32_t>(cursor, numbers.size(), [=](std::size_t index, std::uint32_t word) {
+    read_planes<std::uint32_t>(reader, numbers.size(), [=](std::size_t index, std::uint32_t word) {
       numbers[index] = std::bit_cast<float>(word);
     });
   } else if (encoding == Encoding::float64) {
-    read_planes<std::uint64_t>(cursor, numbers.size(), [=](std::size_t index, std::uint64_t word) {
+    read_planes<std::uint64_t>(reader, numbers.size(), [=](std::size_t index, std::uint64_t word) {
       numbers[index] = std::bit_cast<double>(word);
     });
   } else {

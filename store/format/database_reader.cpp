@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "store/base/bytes.hpp"
 #include "store/base/hash.hpp"
 #include "store/base/json.hpp"
 #include "store/base/limits.hpp"
@@ -12,7 +11,8 @@
 namespace waypost::store {
 namespace {
 
-/// Runs `read`, and notes damage instead of throwing it. Returns whether there was none.
+/// Runs `read`, and adds any damage to `damage` instead of throwing it. Returns whether `read`
+/// succeeded.
 template <typename Read>
 bool tolerate(std::vector<std::string>& damage, Read read) {
   std::string found;
@@ -56,7 +56,7 @@ Event event_of(CheckedRow row) {
           .blob = row.integer()};
 }
 
-/// Most frames have the names of the one before, which saves parsing them.
+/// Parses rows of `frames`. Most frames have the names of the one before, so those are cached.
 class FrameParser {
  public:
   Frame operator()(CheckedRow row) {
@@ -141,7 +141,7 @@ Segment DatabaseReader::read_index() {
     for (const Frame& frame : segment.frames)
       segment.coverage[frame.attempt].add(frame.record_range);
   }
-  // It stays open, and often none of its blobs is ever asked for.
+  // The file stays open, and often none of its blobs is ever read.
   connection_.free_page_cache();
   return segment;
 }
@@ -152,20 +152,17 @@ ChunkStats DatabaseReader::extremes(const Frame& frame, std::size_t name_index) 
   if (frame.first_chunk == 0) throw Error(ErrorKind::damaged, concat(file_, " is damaged"));
   if (!chunks_) chunks_.emplace(connection_, "chunks", file_);
   CheckedRow row = chunks_->get(frame.first_chunk + static_cast<std::int64_t>(name_index));
+  // The frame's id and the name come first, and are there for users of SQL.
   row.integer();
   row.bytes();
   return {.minimum = row.real(), .maximum = row.real(), .last = row.real()};
 }
 
-void DatabaseReader::check_whole_file() const {
+Segment DatabaseReader::read_whole() {
   if (!matches_its_name(file_)) {
     throw Error(ErrorKind::damaged,
                 concat(file_, " is damaged: its bytes do not match the hash in its name"));
   }
-}
-
-Segment DatabaseReader::read_whole() {
-  check_whole_file();
   Segment segment = read_index();
   if (!segment.damage.empty()) throw Error(ErrorKind::damaged, segment.damage.front());
   std::int64_t blob_rows = 0;

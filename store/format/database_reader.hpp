@@ -1,3 +1,6 @@
+// Reads a sealed database, as database_writer.hpp wrote it, back into a `Segment`. A reader loads
+// the small index at once and the blobs on demand, so opening a large experiment reads little. A
+// damaged row costs only that row.
 #pragma once
 
 #include <optional>
@@ -7,7 +10,7 @@
 
 namespace waypost::store {
 
-/// Reads one sealed database, checking every row that it touches.
+/// Keeps one file open, and checks every row that it reads. It is for one thread at a time.
 class DatabaseReader {
  public:
   /// Throws `damaged` if nothing of the file can be read, or `newer_format`.
@@ -15,18 +18,19 @@ class DatabaseReader {
   DatabaseReader(const DatabaseReader&) = delete;
   DatabaseReader& operator=(const DatabaseReader&) = delete;
 
-  /// Everything but the blobs and extremes. A damaged row is named and left out.
+  /// Reads everything but the blobs and the chunks' statistics. A damaged row is left out, and
+  /// named in `Segment::damage`.
   Segment read_index();
-  /// Lasts until the next call. Throws `damaged`.
+  /// Returns a blob, which is valid until the next call. Throws `damaged`.
   std::string_view blob(std::int64_t id);
-  /// Of the frame's values of one name. Throws `damaged`.
+  /// Returns the statistics of one name's values in a frame of `read_index`. Throws `damaged`.
   ChunkStats extremes(const Frame& frame, std::size_t name_index);
-  /// Everything, or throws `damaged`. This also checks the file against the hash in its name.
+  /// Reads everything, and checks the file against the hash in its name. Any damage throws
+  /// `damaged`.
   Segment read_whole();
 
  private:
-  void check_whole_file() const;
-  /// For when the row that says how many there are is damaged.
+  /// Counts a table's rows, for when the `seal` row that records the count is damaged.
   std::int64_t guess_row_count(std::string_view table);
 
   Path file_;

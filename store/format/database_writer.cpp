@@ -16,7 +16,7 @@ using sqlite::Cell;
 
 constexpr std::int32_t application_id = 0x57415950;  // "WAYP"
 
-constexpr std::string_view schema = R"(
+constexpr std::string_view tables_sql = R"(
 CREATE TABLE seal(id INTEGER PRIMARY KEY, coverage TEXT, event_rows INT, frame_rows INT, checksum INT);
 CREATE TABLE events(id INTEGER PRIMARY KEY, attempt TEXT, record INT, time INT, kind TEXT, body TEXT, blob INT, checksum INT);
 CREATE TABLE frames(id INTEGER PRIMARY KEY, attempt TEXT, flags INT, context TEXT, names TEXT, count INT, first_record INT, last_record INT, step_min INT, step_max INT, last_time INT, first_blob INT, checksum INT);
@@ -26,7 +26,8 @@ CREATE VIEW parameters AS SELECT attempt, record, json_extract(p.value,'$.name')
 CREATE VIEW summaries AS SELECT attempt, context, name, sum(count) count, min(step_min) step_min, max(step_max) step_max, min(minimum) minimum, max(maximum) maximum FROM chunks JOIN frames ON frames.id=frame GROUP BY 1,2,3;
 )";
 
-/// As SQLite gives it back, which is without NaN and without the sign of zero.
+/// Returns the value as SQLite will give it back, which is without NaN and without the sign of
+/// zero. The row's checksum would not match otherwise.
 Cell stored_real(double value) {
   if (std::isnan(value)) return {};
   return value == 0 ? 0.0 : value;
@@ -82,7 +83,7 @@ std::string publish_database(const Segment& segment, const Path& folder, std::st
   database.execute(concat("PRAGMA page_size=", page_bytes_for(segment),
                           "; PRAGMA journal_mode=OFF; PRAGMA cache_size=64; BEGIN;",
                           "PRAGMA application_id=", application_id,
-                          "; PRAGMA user_version=", format_version, ";", schema));
+                          "; PRAGMA user_version=", format_version, ";", tables_sql));
   fill(database, segment);
   database.execute("COMMIT");
   std::string name;

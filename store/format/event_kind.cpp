@@ -10,19 +10,22 @@ namespace waypost::store {
 namespace {
 
 enum class Holds : std::uint8_t { ids, users_text };
+/// What a writer whose queue is full does with an event. See `is_control_event`.
+enum class IfFull : std::uint8_t { drop, keep };
 
 struct KindRow {
   EventKind kind;
   std::string_view name;
   Holds holds;
+  IfFull if_full = IfFull::drop;
 };
 
 constexpr auto event_kinds = std::to_array<KindRow>({
-    {EventKind::start, "start", Holds::ids},
-    {EventKind::end, "end", Holds::users_text},
-    {EventKind::heartbeat, "heartbeat", Holds::ids},
-    {EventKind::clock, "clock", Holds::ids},
-    {EventKind::dropped, "dropped", Holds::ids},
+    {EventKind::start, "start", Holds::ids, IfFull::keep},
+    {EventKind::end, "end", Holds::users_text, IfFull::keep},
+    {EventKind::heartbeat, "heartbeat", Holds::ids, IfFull::keep},
+    {EventKind::clock, "clock", Holds::ids, IfFull::keep},
+    {EventKind::dropped, "dropped", Holds::ids, IfFull::keep},
     {EventKind::disabled, "disabled", Holds::ids},
     {EventKind::import, "import", Holds::ids},
     {EventKind::params, "params", Holds::users_text},
@@ -35,12 +38,12 @@ constexpr auto event_kinds = std::to_array<KindRow>({
     {EventKind::html, "html", Holds::users_text},
     {EventKind::file, "file", Holds::users_text},
     {EventKind::link, "link", Holds::users_text},
-    {EventKind::checkpoint, "checkpoint", Holds::ids},
-    {EventKind::prune, "prune", Holds::ids},
-    {EventKind::diverged, "diverged", Holds::ids},
-    {EventKind::rewind, "rewind", Holds::ids},
+    {EventKind::checkpoint, "checkpoint", Holds::ids, IfFull::keep},
+    {EventKind::prune, "prune", Holds::ids, IfFull::keep},
+    {EventKind::diverged, "diverged", Holds::ids, IfFull::keep},
+    {EventKind::rewind, "rewind", Holds::ids, IfFull::keep},
     {EventKind::redact, "redact", Holds::ids},
-    {EventKind::secret, "secret", Holds::ids},
+    {EventKind::secret, "secret", Holds::ids, IfFull::keep},
 });
 
 const KindRow& row_of(EventKind kind) {
@@ -61,6 +64,8 @@ EventKind parse_event_kind(std::string_view name) {
 bool has_users_text(EventKind kind) {
   return kind != EventKind::unknown && row_of(kind).holds == Holds::users_text;
 }
+
+bool is_control_event(EventKind kind) { return row_of(kind).if_full == IfFull::keep; }
 
 void redact_event(Redactor& redactor, EventKind kind, Json& body) {
   // The hashes of configs look random, and the paths that name them may have any word.

@@ -1,9 +1,15 @@
 // The kinds of event. A journal holds two sorts of record: points, and events, which are all the
 // rest. An event has a kind, a JSON body and optional data; docs/store-format.md lists the fields.
 //
-// To add a kind, add it here and to the table in event_kind.cpp, give its body a struct in
-// events.hpp, and describe it in docs/store-format.md. Files store a kind by its name, so a reader
-// that does not know a kind still carries it through seals, merges and bundles unchanged.
+// To add a kind:
+//  1. Add it to `EventKind`, and give it a row in the table in event_kind.cpp. The row says how the
+//     kind is named in files, whether it holds users' text, and whether a writer may drop it.
+//  2. Give its body a struct in events.hpp, and record it with `Writer::add`.
+//  3. Read it from `History::events`, or fold it into the attempt in store/read/history.cpp.
+//  4. Describe it in docs/store-format.md.
+//
+// Files store a kind by its name, so a reader that does not know a kind still carries it through
+// seals, merges and bundles unchanged.
 #pragma once
 
 #include <cstdint>
@@ -47,7 +53,8 @@ enum class EventKind : std::uint8_t {
   secret,
 };
 
-/// Returns the name under which files store the kind. These names never change.
+/// Returns the name under which files store the kind, which must not be `unknown`. These names
+/// never change.
 std::string_view name_of(EventKind kind);
 
 /// Returns `EventKind::unknown` for a name that is not in the table.
@@ -56,6 +63,10 @@ EventKind parse_event_kind(std::string_view name);
 /// Whether events of this kind hold text that a user chose, and so may hold a secret or a person's
 /// name. The other kinds hold only ids and numbers.
 bool has_users_text(EventKind kind);
+
+/// Whether events of this kind are small and give other records their meaning, as a rewind does. A
+/// `Writer` never drops such an event.
+bool is_control_event(EventKind kind);
 
 /// Masks the secrets in the users' text of an event's body. The redactor remembers those it finds.
 void redact_event(Redactor& redactor, EventKind kind, Json& body);

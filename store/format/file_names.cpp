@@ -1,9 +1,5 @@
 #include "store/format/file_names.hpp"
 
-#include <algorithm>
-
-#include <waypost/error.hpp>
-
 #include "store/base/hash.hpp"
 #include "store/base/text.hpp"
 

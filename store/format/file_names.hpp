@@ -1,3 +1,6 @@
+// The names of the files and folders in a store, and the ids of attempts, with which most of those
+// names begin. Each file thus names its one writer. Readers ignore names that they do not know.
+// docs/store-format.md shows the tree.
 #pragma once
 
 #include <cstdint>
@@ -9,38 +12,44 @@
 
 #include "store/base/files.hpp"
 
-// The names inside an experiment's folder.
 namespace waypost::store {
 
+/// The fixed names in an experiment's folder.
 inline constexpr std::string_view experiment_document = "experiment.json";
 inline constexpr std::string_view checkpoints_folder = "checkpoints";
 inline constexpr std::string_view files_folder = "files";
 inline constexpr std::string_view uploads_folder = "uploads";
-/// In the store itself: where the processes of a start without a key agree on one.
+/// The folder, in the store itself, where the processes of a start without a key agree on one.
 inline constexpr std::string_view joins_folder = "joins";
 inline constexpr std::string_view journal_suffix = ".journal";
 inline constexpr std::string_view database_suffix = ".sqlite";
 
-/// What an id such as `000003-t0-9f2c41d07ab3` says. Role and rank are in it so that points keep
-/// their meaning even if the attempt's start record is lost.
+/// The parts of an id such as `000003-t0-9f2c41d07ab3`. The id holds the role and the rank so that
+/// points keep their meaning even if the attempt's start record is lost.
 struct AttemptName {
   std::uint64_t number = 0;
   Role role = Role::training;
   int rank = 0;
 };
 
+/// Adds a random part, because attempts that start together may share a number.
 std::string new_attempt_id(const AttemptName& name);
+/// Returns nothing for text that is not an attempt's id.
 std::optional<AttemptName> parse_attempt_id(std::string_view id);
 
-/// The attempt that a file or checkpoint belongs to: its name up to the first dot.
+/// Returns the attempt that a file or a checkpoint belongs to, which is its name up to the first
+/// dot.
 std::string_view owner_of(std::string_view file_name);
-/// The number that a name starts with, or 0.
+/// Returns the number before a name's first dash, or 0.
 std::uint64_t leading_number(std::string_view name);
+/// Returns a new name for a file that `owner` is still writing. `gc` removes such a file once its
+/// owner has terminated.
 std::string temporary_name(std::string_view owner);
 
 bool is_journal(std::string_view file_name);
 bool is_database(std::string_view file_name);
-/// In a server's folder under `uploads/`: what another ledger knew.
+/// Whether a file in a server's folder under `uploads/` is a receipt, which is a copy of another
+/// store's ledger.
 bool is_receipt(std::string_view file_name);
 
 }  // namespace waypost::store

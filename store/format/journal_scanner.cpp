@@ -38,7 +38,8 @@ void JournalScanner::feed(std::string_view bytes) {
 
 std::vector<std::string> JournalScanner::finish() {
   scan(pending_, true);
-  // A finished record ends in a byte that is not zero.
+  // A finished record ends in a byte that is not zero. If the bytes before the claimed end are
+  // followed by zeros or by nothing, the record is merely unfinished.
   if (bad_ && nonzero_end_ >= bad_->claimed_end) report_damage(bad_->first, nonzero_end_);
   return std::move(damage_);
 }

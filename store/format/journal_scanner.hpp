@@ -1,3 +1,7 @@
+// Reads a journal, which is a header followed by the records of record.hpp. The file may still be
+// growing, may have been cut by a crash, or may be damaged, and the scanner tells these apart.
+// segment_builder.hpp turns the records into a `Segment`. The uploader's ledger uses the same
+// format.
 #pragma once
 
 #include <functional>
@@ -13,46 +17,53 @@ namespace waypost::store {
 /// The bytes that a journal starts with.
 std::string journal_header();
 
-/// Finds the valid records in a journal's bytes, which it takes in pieces of any size. It skips
-/// damage and carries on. An unfinished or zero-filled tail is no damage: it means "not yet".
+/// Finds the valid records in a journal's bytes, which it takes in pieces of any size. After damage
+/// it carries on at the next valid record. An unfinished or zero-filled tail is not damage: it
+/// means that the record has not been written yet.
 class JournalScanner {
  public:
-  /// `on_record` may throw `damaged` for a body that it cannot use.
+  /// Is called with each valid record, whose body is valid only during the call. If it throws
+  /// `damaged`, the scanner reports that record as damage and carries on.
   using OnRecord = std::function<void(const Record&)>;
 
-  /// `file` is for messages.
+  /// `owner` must be what the records were encoded with. `file` is used only in messages.
   JournalScanner(Path file, std::string_view owner, OnRecord on_record);
 
-  /// Throws `newer_format`.
+  /// Scans the next bytes of the file. Throws `newer_format`.
   void feed(std::string_view bytes);
-  /// Returns a sentence for each damaged stretch.
+  /// Scans what is left at the end of the file, and returns a message for each damaged range, up to
+  /// `damage_reports_max`. Call it once.
   std::vector<std::string> finish();
 
  private:
-  /// Returns how many bytes it is done with.
+  /// Returns how many bytes were consumed. Unless `at_end` is set, it stops at an incomplete
+  /// record.
   std::size_t scan(std::string_view bytes, bool at_end);
   std::size_t scan_header(std::string_view bytes);
   void accept(const ParsedRecord& parsed, std::uint64_t offset);
   void report_damage(std::uint64_t first, std::uint64_t end);
 
-  struct BadStretch {
+  /// Invalid bytes that no valid record has followed yet.
+  struct BadRange {
     std::uint64_t first = 0;
-    /// Where the record at `first` would end, were it merely unfinished.
+    /// Where the record at `first` would end if it were merely unfinished.
     std::uint64_t claimed_end = 0;
   };
 
   Path file_;
   std::uint64_t seed_;
   OnRecord on_record_;
+  /// The bytes that are not yet consumed. They start at `pending_offset_` in the file.
   std::string pending_;
   std::uint64_t pending_offset_ = 0;
+  /// The offset after the last byte that is not zero.
   std::uint64_t nonzero_end_ = 0;
   bool past_header_ = false;
-  std::optional<BadStretch> bad_;
+  std::optional<BadRange> bad_;
   std::vector<std::string> damage_;
 };
 
-/// Scans a whole file, and returns its damage.
+/// Scans a whole file, and returns its damage as `JournalScanner::finish` does.
 std::vector<std::string> scan_journal(const Path& file, std::string_view owner,
                                       JournalScanner::OnRecord on_record);
 

@@ -13,7 +13,8 @@
 namespace waypost::store {
 namespace {
 
-/// Calls `read` while the disk is writing the file out, since that wait needs no processor.
+/// Syncs a file and calls `read`. A large file is synced on another thread meanwhile, since waiting
+/// for the disk needs no processor.
 void sync_while(const Path& path, const std::function<void()>& read) {
   constexpr std::uintmax_t overlapped_bytes_min = 8 * mebibyte;
   const auto sync = std::make_shared<std::packaged_task<void()>>(
@@ -29,11 +30,12 @@ void sync_while(const Path& path, const std::function<void()>& read) {
   synced.get();
 }
 
-class Describer {
+class ManifestBuilder {
  public:
-  Describer(Path root, const Redactor* redactor) : root_(std::move(root)), redactor_(redactor) {}
+  ManifestBuilder(Path root, const Redactor* redactor)
+      : root_(std::move(root)), redactor_(redactor) {}
 
-  NewManifest describe() {
+  NewManifest build() {
     add_folder({});
     if (entries_.empty()) {
       throw Error(ErrorKind::invalid,
@@ -91,7 +93,7 @@ class Describer {
 }  // namespace
 
 NewManifest build_manifest(const Path& folder, const Redactor* redactor) {
-  return Describer(folder, redactor).describe();
+  return ManifestBuilder(folder, redactor).build();
 }
 
 std::string encode_manifest(const std::vector<ManifestEntry>& entries) {
@@ -116,6 +118,7 @@ std::vector<ManifestEntry> read_manifest(const Path& folder, std::string_view ha
   std::vector<ManifestEntry> entries;
   for (const Json& entry : document.at("files")) {
     const Path relative = entry.at("path").get<std::string>();
+    // This throws for a path that would lead out of the folder.
     safe_join(folder, relative);
     entries.push_back({relative, {.hash = entry.at("hash"), .bytes = entry.at("bytes")}});
   }

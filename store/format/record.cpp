@@ -10,6 +10,7 @@
 namespace waypost::store {
 namespace {
 
+// The framing of a record. The constants that end in `_at` are offsets from its start.
 constexpr std::uint16_t marker = 0x57A7;
 constexpr char last_byte = '\n';
 constexpr std::size_t length_at = 2;
@@ -21,12 +22,13 @@ constexpr std::size_t time_at = 25;
 constexpr std::size_t body_at = 33;
 constexpr std::size_t framing_bytes = body_at + 1;
 
-/// Tells a damaged length from a record that is not all there yet.
+/// The length has a check of its own, which tells a damaged length from an unfinished record.
 std::uint16_t check_of(std::uint32_t length) {
   return static_cast<std::uint16_t>(~(length ^ (length >> 16U)));
 }
 
-/// XXH3's own seeding would double the time for a record of the usual size.
+/// The seed is mixed in afterwards, since XXH3's own seeding would double the time for a record of
+/// the usual size.
 std::uint64_t checksum_of(std::string_view record, std::uint64_t seed) noexcept {
   return checksum(record.substr(kind_at)) ^ seed;
 }
@@ -38,7 +40,7 @@ char* put_counted(char* to, std::string_view text) noexcept {
   return to + text.size();
 }
 
-/// Copies the ends of `text` as two words that may overlap, and returns their bits.
+/// Copies the ends of `text` as two words that may overlap, and returns the union of their bits.
 template <typename Word>
 std::uint64_t copy_ends(char* to, std::string_view text) noexcept {
   const auto head = load<Word>(text.data());
@@ -125,6 +127,7 @@ std::string_view RecordEncoder::points(std::uint64_t number, std::int64_t time_m
   for (const Metric& metric : metrics) {
     const std::string_view name = metric.name;
     to = put(to, static_cast<std::uint16_t>(name.size()));
+    // Only a name that is not ASCII needs to be validated as UTF-8.
     if (!copy_name(to, name)) [[unlikely]]
       check_name("metric name", name);
     to += name.size();
@@ -169,30 +172,30 @@ Record view_of_record(std::string_view bytes) noexcept {
 }
 
 PointsBody decode_points(std::string_view body) {
-  ByteReader cursor(body);
+  ByteReader reader(body);
   PointsBody points;
-  points.step = cursor.read<std::int64_t>();
-  points.epoch = cursor.read<double>();
-  points.layout = cursor.read_counted<std::uint32_t>();
-  points.values = cursor.rest();
+  points.step = reader.read<std::int64_t>();
+  points.epoch = reader.read<double>();
+  points.layout = reader.read_counted<std::uint32_t>();
+  points.values = reader.rest();
   return points;
 }
 
 FrameSchema decode_schema(std::string_view layout) {
-  ByteReader cursor(layout);
+  ByteReader reader(layout);
   FrameSchema decoded;
-  decoded.flags = cursor.read<std::uint8_t>() & stored_flags;
-  decoded.context = cursor.read_counted<std::uint16_t>();
-  while (!cursor.rest().empty()) decoded.names.emplace_back(cursor.read_counted<std::uint16_t>());
+  decoded.flags = reader.read<std::uint8_t>() & stored_flags;
+  decoded.context = reader.read_counted<std::uint16_t>();
+  while (!reader.rest().empty()) decoded.names.emplace_back(reader.read_counted<std::uint16_t>());
   return decoded;
 }
 
 EventBody decode_event(std::string_view body) {
-  ByteReader cursor(body);
+  ByteReader reader(body);
   EventBody event;
-  event.kind = cursor.read_counted<std::uint8_t>();
-  event.json = cursor.read_counted<std::uint32_t>();
-  event.data = cursor.read_counted<std::uint32_t>();
+  event.kind = reader.read_counted<std::uint8_t>();
+  event.json = reader.read_counted<std::uint32_t>();
+  event.data = reader.read_counted<std::uint32_t>();
   return event;
 }
 

@@ -1,3 +1,7 @@
+// A segment is the content of one journal or one sealed database, in a form that is the same for
+// both: events as text, and points as compressed columns. segment_builder.hpp and
+// database_reader.hpp produce segments, database_writer.hpp stores them, and store/read/ interprets
+// them.
 #pragma once
 
 #include <cstdint>
@@ -11,46 +15,50 @@
 
 namespace waypost::store {
 
-/// A record that is not points: a start, parameters, a checkpoint and so on.
+/// A record that is not points, such as a start, parameters or a checkpoint. Its kind and body stay
+/// text, so that copying it keeps what this version does not understand.
 struct Event {
   std::string attempt;
   std::uint64_t number = 0;
   std::int64_t time_ms = 0;
   std::string kind;
   std::string json;
-  /// The blob that holds a small file's bytes, or 0.
+  /// The id of the blob that holds the event's data, such as a small file, or 0 if it has none.
   std::int64_t blob = 0;
 };
 
-/// Of one chunk. NaN is left out of the extremes, and stands for "none".
+/// Statistics of a chunk, which is one name's values in one frame. The minimum and the maximum
+/// ignore NaN, and are NaN only if all of the values are.
 struct ChunkStats {
   double minimum = std::numeric_limits<double>::quiet_NaN();
   double maximum = std::numeric_limits<double>::quiet_NaN();
   double last = std::numeric_limits<double>::quiet_NaN();
 };
 
-/// Up to `chunk_points_max` records of one attempt that have the same layout. Each column is a
-/// blob: the axes that all names share, then a chunk of values for each name.
+/// Up to `chunk_points_max` records of one attempt that have the same schema. Each column is a
+/// blob: first the axes that all names share, and then a chunk of values for each name.
 struct Frame {
   enum Column : std::uint8_t { records, times, steps, epochs, first_values };
 
   std::string attempt;
   FrameSchema layout;
   std::size_t count = 0;
+  /// The first and the last record. Records of other frames and events may lie between them.
   Range record_range;
   std::int64_t step_min = 0;
   std::int64_t step_max = 0;
   std::int64_t time_last_ms = 0;
+  /// The id of the first column's blob. The other columns follow it.
   std::int64_t first_blob = 0;
-  /// In a database's index: the row of its first name's extremes.
+  /// In a database's index, the row of `chunks` for the first name. It is 0 if that is not known.
   std::int64_t first_chunk = 0;
-  /// One for each name. Filled when the segment holds its blobs.
+  /// One entry for each name. It is filled only when the segment holds its blobs.
   std::vector<ChunkStats> extremes{};
 
   [[nodiscard]] std::size_t column_count() const { return first_values + layout.names.size(); }
 };
 
-/// The records that each attempt has in a file.
+/// Sets of record numbers, by the attempt's id.
 using RecordRanges = std::map<std::string, RangeSet, std::less<>>;
 
 inline std::uint64_t record_count(const RecordRanges& coverage) {
@@ -59,16 +67,17 @@ inline std::uint64_t record_count(const RecordRanges& coverage) {
   return count;
 }
 
-/// What one journal or sealed database holds, in the same form for both.
 struct Segment {
+  /// The records that the segment holds.
   RecordRanges coverage;
   std::vector<Event> events;
   std::vector<Frame> frames;
   /// Blob `id` is at `id - 1`. Empty for a database's index, whose blobs stay in the file.
   std::vector<std::string> blobs;
-  /// A sentence for each damaged part.
+  /// A message for each damaged part of the file.
   std::vector<std::string> damage;
 
+  /// Returns the new blob's id.
   std::int64_t add_blob(std::string blob) {
     blobs.push_back(std::move(blob));
     return static_cast<std::int64_t>(blobs.size());

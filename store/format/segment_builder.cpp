@@ -1,18 +1,18 @@
 #include "store/format/segment_builder.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "store/base/bytes.hpp"
 #include "store/base/limits.hpp"
 #include "store/format/column_codec.hpp"
+#include "store/format/event_kind.hpp"
 #include "store/format/file_names.hpp"
 #include "store/format/journal_scanner.hpp"
 
 namespace waypost::store {
 namespace {
 
-ChunkStats extremes_of(std::span<const double> values) {
+ChunkStats stats_of(std::span<const double> values) {
   double minimum = std::numeric_limits<double>::infinity();
   double maximum = -minimum;
   for (const double value : values) {
@@ -61,7 +61,7 @@ void SegmentBuilder::add_points(const Record& record) {
 void SegmentBuilder::add_event(const Record& record) {
   const EventBody event = decode_event(record.body);
   // No frame spans a rewind, so a frame's step range tells what was logged after it.
-  if (event.kind == "rewind") close_all();
+  if (parse_event_kind(event.kind) == EventKind::rewind) close_all();
   segment_.events.push_back(
       {.attempt = attempt_,
        .number = record.number,
@@ -94,7 +94,7 @@ void add_frame(Segment& segment, const std::string& attempt, const FrameRows& ro
     for (std::size_t row = 0; row < count; ++row)
       column[row] = load<double>(from + (row * row_bytes));
     segment.add_blob(encode_column(column));
-    frame.extremes.push_back(extremes_of(column));
+    frame.extremes.push_back(stats_of(column));
   }
   segment.frames.push_back(std::move(frame));
 }

@@ -1,3 +1,5 @@
+// The check that every reader of a stored file makes first. The version itself is `format_version`
+// in store/base/limits.hpp. Every earlier version stays readable.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +12,7 @@
 
 namespace waypost::store {
 
+/// Throws `newer_format` if `version` is from a later release. `file` is used only in the message.
 inline void check_format_version(std::uint64_t version, const std::filesystem::path& file) {
   if (version <= format_version) return;
   throw Error(ErrorKind::newer_format,

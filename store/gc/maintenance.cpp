@@ -32,15 +32,15 @@ bool is_terminated(const Experiment& experiment, std::string_view attempt_id) {
   return attempt != nullptr && attempt->is_terminated;
 }
 
-/// For temporary files with no known owner. Taking one from a live owner would only make its
-/// rename fail, so the clock decides nothing about data.
+/// Judges leftovers that have no known owner. Removing a temporary file of a live owner would only
+/// make its rename fail, so the clock decides nothing about data.
 bool is_old(const Path& path, std::chrono::days age = std::chrono::days(1)) {
   std::error_code gone;
   const auto written = std::filesystem::last_write_time(path, gone);
   return !gone && std::filesystem::file_time_type::clock::now() - written > age;
 }
 
-void add_checkpoint_chores(const Experiment& experiment, std::vector<GcTask>& tasks) {
+void add_checkpoint_tasks(const Experiment& experiment, std::vector<GcTask>& tasks) {
   const Path folder = experiment.folder() / checkpoints_folder;
   const std::vector<std::string> names = list_folder(folder);
   std::set<std::string> unrecorded(names.begin(), names.end());
@@ -60,8 +60,9 @@ void add_checkpoint_chores(const Experiment& experiment, std::vector<GcTask>& ta
   }
 }
 
+/// Runs `check`, and adds its error to `problems`, unless that is already there.
 template <typename Check>
-void note_failure(std::vector<std::string>& problems, Check check) {
+void collect_failure(std::vector<std::string>& problems, Check check) {
   try {
     check();
   } catch (const Error& error) {
@@ -78,7 +79,7 @@ void check_checkpoints(const Experiment& experiment, std::vector<std::string>& p
     std::vector<std::string> found;
     if (const auto absence = describe_absence(checkpoint)) found.push_back(*absence);
     if (checkpoint.is_complete && !checkpoint.is_pruned && checkpoint.files_left_out.empty())
-      note_failure(found, [&] { verify_checkpoint(checkpoint); });
+      collect_failure(found, [&] { verify_checkpoint(checkpoint); });
     if (!found.empty()) by_folder[checkpoint.first().folder] = found;
   }
   if (by_folder.empty()) return;
@@ -96,18 +97,18 @@ std::vector<GcTask> plan_recovery(const Experiment& experiment) {
   std::vector<GcTask> tasks;
   for (const std::string& name : list_folder(experiment.folder())) {
     const Path path = experiment.folder() / name;
-    const bool owner_is_over = is_terminated(experiment, owner_of(name));
-    if (is_journal(name) && owner_is_over) {
+    const bool owner_is_terminated = is_terminated(experiment, owner_of(name));
+    if (is_journal(name) && owner_is_terminated) {
       // Sealing reads the journal again, now that its writer is known to be gone.
       tasks.push_back({"seal " + name, [path] { seal_journal(path); }});
     } else if (name.ends_with(temporary_suffix)) {
       const bool has_owner = experiment.history().find_attempt(owner_of(name)) != nullptr;
-      if (has_owner ? owner_is_over : is_old(path)) {
+      if (has_owner ? owner_is_terminated : is_old(path)) {
         tasks.push_back(removal(path, "the temporary file"));
       }
     }
   }
-  add_checkpoint_chores(experiment, tasks);
+  add_checkpoint_tasks(experiment, tasks);
   return tasks;
 }
 
@@ -127,10 +128,10 @@ std::vector<GcTask> plan_compaction(const Experiment& experiment) {
     std::error_code gone;
     const std::uintmax_t bytes =
         std::filesystem::file_size(experiment.folder() / source.name, gone);
-    const bool all_are_over = std::ranges::all_of(source.segment.coverage, [&](const auto& entry) {
-      return is_terminated(experiment, entry.first);
-    });
-    if (!is_database(source.name) || gone || bytes > small_database_bytes || !all_are_over ||
+    const bool all_are_terminated = std::ranges::all_of(
+        source.segment.coverage,
+        [&](const auto& entry) { return is_terminated(experiment, entry.first); });
+    if (!is_database(source.name) || gone || bytes > small_database_bytes || !all_are_terminated ||
         !source.segment.damage.empty()) {
       continue;
     }
@@ -151,11 +152,11 @@ std::vector<GcTask> plan_store_cleanup(const Store& store) {
       tasks.push_back(removal(path, "the leftover"));
     }
   }
-  // Without its meeting place, a job that is requeued after this long starts a new experiment.
-  constexpr std::chrono::days meeting_lifetime{60};
+  // Without its folder in `joins`, a job that is requeued after this long starts a new experiment.
+  constexpr std::chrono::days join_lifetime{60};
   for (const std::string& name : list_folder(store.root() / joins_folder)) {
     const Path path = store.root() / joins_folder / name;
-    if (is_key(name) && is_old(path, meeting_lifetime)) {
+    if (is_key(name) && is_old(path, join_lifetime)) {
       tasks.push_back(removal(path, "the old meeting place"));
     }
   }
@@ -176,10 +177,10 @@ GcTask plan_deletion(const Experiment& experiment, bool trust_silence) {
   }
   return {"delete the experiment", [folder = experiment.folder()] {
             // Renamed first, so that no reader or resume ever meets half of it.
-            const Path doomed = concat(folder, ".", random_hex(8), deleted_suffix);
-            if (std::rename(folder.c_str(), doomed.c_str()) != 0)
+            const Path renamed = concat(folder, ".", random_hex(8), deleted_suffix);
+            if (std::rename(folder.c_str(), renamed.c_str()) != 0)
               throw_system_error("delete", folder);
-            remove_tree(doomed);
+            remove_tree(renamed);
           }};
 }
 
@@ -187,10 +188,11 @@ std::vector<std::string> verify_experiment(Experiment& experiment) {
   std::vector<std::string> problems = experiment.problems();
   for (const SegmentSet::SegmentFile& source : experiment.sources()) {
     if (!is_database(source.name) || !source.segment.damage.empty()) continue;
-    note_failure(problems, [&] { DatabaseReader(experiment.folder() / source.name).read_whole(); });
+    collect_failure(problems,
+                    [&] { DatabaseReader(experiment.folder() / source.name).read_whole(); });
   }
   for (const LoggedFile& file : logged_files(experiment)) {
-    if (!file.path.empty()) note_failure(problems, [&] { verify_file(file.path, file.digest); });
+    if (!file.path.empty()) collect_failure(problems, [&] { verify_file(file.path, file.digest); });
   }
   check_checkpoints(experiment, problems);
   for (const Attempt& attempt : experiment.attempts()) {

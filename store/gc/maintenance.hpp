@@ -1,3 +1,9 @@
+// The work of `waypost gc` and `waypost doctor`: recovering after crashes, compacting, deleting and
+// verifying. Each `plan_` function changes nothing and returns tasks, so a dry run prints exactly
+// what a real run does. To add a kind of clean-up, return another `GcTask` from one of them.
+//
+// Only proof deletes: unless the user forces it, no task touches the files of an attempt that may
+// still write. pruning.hpp has the rule for checkpoints.
 #pragma once
 
 #include <functional>
@@ -7,31 +13,33 @@
 #include "store/read/experiment.hpp"
 #include "store/read/store.hpp"
 
-// Clean-up. Only proof deletes: nothing here touches an attempt that may still write.
 namespace waypost::store {
 
+/// One step of clean-up. It holds copies of what it needs, and may outlive the experiment.
 struct GcTask {
-  /// Such as "seal 000001-t0-9f2c41d07ab3.0001.journal".
+  /// What the task does, such as "seal 000001-t0-9f2c41d07ab3.0001.journal".
   std::string description;
-  /// Throws `Error`, having lost nothing.
+  /// Throws `Error` if it fails, and has then lost nothing.
   std::function<void()> run;
 };
 
-/// Seals the journals of attempts that are over, and removes their half-written files and the
-/// checkpoints that a prune did not get to.
+/// Plans to seal the journals of terminated attempts, and to remove their temporary files, their
+/// unfinished checkpoints, and the checkpoints that a prune did not get to.
 std::vector<GcTask> plan_recovery(const Experiment& experiment);
 
-/// Merges the small databases of attempts that are over.
+/// Plans to merge the small databases of terminated attempts.
 std::vector<GcTask> plan_compaction(const Experiment& experiment);
 
-/// Removes what interrupted claims and deletions left in the store's own folder, and the places
-/// where keyless starts met more than 60 days ago.
+/// Plans to remove what interrupted claims and deletions left in the store's own folder, and the
+/// folders in `joins/` that are more than 60 days old.
 std::vector<GcTask> plan_store_cleanup(const Store& store);
 
-/// Throws `invalid` unless every attempt is over or, with `trust_silence`, judged dead.
+/// Plans to delete the whole experiment. Throws `invalid` unless every attempt has terminated or,
+/// with `trust_silence`, has been silent for long enough to count as dead.
 GcTask plan_deletion(const Experiment& experiment, bool trust_silence);
 
-/// Reads every byte of the experiment against its checksum, and returns what is wrong.
+/// Checks every byte of the experiment against its checksum, and returns a message for each
+/// problem.
 std::vector<std::string> verify_experiment(Experiment& experiment);
 
 }  // namespace waypost::store

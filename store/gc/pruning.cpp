@@ -13,6 +13,7 @@
 namespace waypost::store {
 namespace {
 
+/// Whether `check` returns without an exception.
 template <typename Check>
 bool passes(const Check& check) {
   try {
@@ -23,8 +24,9 @@ bool passes(const Check& check) {
   }
 }
 
-/// Hashing every checkpoint again would double the cost of a save. So a large file passes if it has
-/// its size and has not been written to since the manifest was.
+/// A quick form of `verify_checkpoint`, since hashing every checkpoint again would double the cost
+/// of a save. A large file passes if it has its size and has not been written to since the manifest
+/// was.
 bool looks_intact(const StoredCheckpoint& checkpoint) {
   return checkpoint.is_complete && passes([&] {
            for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
@@ -41,8 +43,9 @@ bool looks_intact(const StoredCheckpoint& checkpoint) {
          });
 }
 
-/// The best intact ones of each family, which is all that descend from one first checkpoint. Scores
-/// of different families may not be comparable. Only those for which `takes_part` holds count.
+/// Returns the best intact checkpoints of each family, and any damaged ones with better scores. A
+/// family is all that descend from one first checkpoint, and scores of different families may not
+/// be comparable. Only checkpoints for which `takes_part` holds are considered.
 std::set<const StoredCheckpoint*> best_of_each_family(
     const std::vector<StoredCheckpoint>& checkpoints,
     const std::function<bool(const StoredCheckpoint&)>& takes_part) {
@@ -73,7 +76,8 @@ LossKind loss_kind_of(const SeriesKey& key) {
   const std::set<std::string> losses{"loss", "losses", "nll", "xent", "ppl", "perplexity"};
   const std::set<std::string> of_main{"train", "training", "total", "step", "batch", "epoch"};
   std::string name = lower_case(concat(key.context, " ", key.name));
-  std::ranges::replace_if(name, [](char letter) { return letter < 'a' || letter > 'z'; }, ' ');
+  std::ranges::replace_if(
+      name, [](char character) { return character < 'a' || character > 'z'; }, ' ');
   bool is_loss = false;
   bool is_main = true;
   std::istringstream words(name);
@@ -85,16 +89,18 @@ LossKind loss_kind_of(const SeriesKey& key) {
   return is_main ? LossKind::main : LossKind::other;
 }
 
-bool has_diverged(const Experiment& experiment, std::span<const ChunkRef> pieces,
+/// Reads only the chunks' statistics. `newest` is the chunk with the series' last value.
+bool has_diverged(const Experiment& experiment, std::span<const ChunkRef> chunks,
                   const ChunkRef& newest) {
   constexpr double growth_max = 1e6;
-  const auto extremes_of = [&](const ChunkRef& piece) {
-    return experiment.segments().extremes(*piece.source, *piece.frame, piece.name_index);
+  const auto extremes_of = [&](const ChunkRef& chunk) {
+    return experiment.segments().extremes(*chunk.source, *chunk.frame, chunk.name_index);
   };
   const std::optional<ChunkStats> last = extremes_of(newest);
+  // A NaN fails this comparison, and so goes on to be judged.
   if (!last || std::abs(last->last) <= growth_max) return false;
-  return std::ranges::any_of(pieces, [&](const ChunkRef& piece) {
-    const double lowest = extremes_of(piece).value_or(ChunkStats()).minimum;
+  return std::ranges::any_of(chunks, [&](const ChunkRef& chunk) {
+    const double lowest = extremes_of(chunk).value_or(ChunkStats()).minimum;
     return std::isfinite(lowest) && (!std::isfinite(last->last) ||
                                      last->last > growth_max * std::max(1.0, std::abs(lowest)));
   });
@@ -104,7 +110,8 @@ bool has_diverged(const Experiment& experiment, std::span<const ChunkRef> pieces
 
 std::vector<std::string> folders_to_prune(const std::vector<StoredCheckpoint>& checkpoints,
                                           const Attempt& saver, std::size_t kept) {
-  // For each, the length of its longest chain of sound successors. Parents come first in the list.
+  // For each checkpoint, the length of its longest chain of sound successors. Parents come first in
+  // the list, so one backward pass fills this in.
   std::vector<std::size_t> successors(checkpoints.size());
   std::vector<const StoredCheckpoint*> prunable;
   for (std::size_t index = checkpoints.size(); index-- > 0;) {
@@ -131,16 +138,16 @@ std::vector<std::string> folders_to_prune(const std::vector<StoredCheckpoint>& c
 }
 
 bool may_remove_pruned(const std::vector<StoredCheckpoint>& checkpoints, std::size_t index) {
-  // Without a manifest, it is what is left of a removal or of a save that failed.
+  // Without any manifest, the files are what is left of a removal or of a save that failed.
   if (std::ranges::none_of(checkpoints[index].shards, [](const StoredCheckpoint::Shard& shard) {
         return is_present(shard.path / manifest_name);
       })) {
     return true;
   }
-  const auto is_rival = [&](const StoredCheckpoint& one) {
+  const auto competes = [&](const StoredCheckpoint& one) {
     return one.is_complete && (!one.is_set_aside || &one == &checkpoints[index]);
   };
-  if (best_of_each_family(checkpoints, is_rival).contains(&checkpoints[index])) return false;
+  if (best_of_each_family(checkpoints, competes).contains(&checkpoints[index])) return false;
   std::set<std::size_t> family{index};
   for (std::size_t later = index + 1; later < checkpoints.size(); ++later) {
     const StoredCheckpoint& one = checkpoints[later];
@@ -156,15 +163,15 @@ bool may_remove_pruned(const std::vector<StoredCheckpoint>& checkpoints, std::si
 std::string diverged_loss(const Experiment& experiment, const Attempt& attempt) {
   std::map<LossKind, std::string> diverged;
   bool has_main_loss = false;
-  for (const auto& [key, pieces] : experiment.history().series) {
+  for (const auto& [key, chunks] : experiment.history().series) {
     const LossKind kind = loss_kind_of(key);
     if (key.rank != attempt.rank || kind == LossKind::none) continue;
-    const ChunkRef& newest = *std::ranges::max_element(pieces, {}, [](const ChunkRef& piece) {
-      return std::pair(piece.attempt, piece.frame->record_range.last);
+    const ChunkRef& newest = *std::ranges::max_element(chunks, {}, [](const ChunkRef& chunk) {
+      return std::pair(chunk.attempt, chunk.frame->record_range.last);
     });
     if (experiment.attempts()[newest.attempt].id != attempt.id) continue;
     has_main_loss = has_main_loss || kind == LossKind::main;
-    if (has_diverged(experiment, pieces, newest)) diverged[kind] = key.name;
+    if (has_diverged(experiment, chunks, newest)) diverged[kind] = key.name;
   }
   return diverged[has_main_loss ? LossKind::main : LossKind::other];
 }

@@ -1,7 +1,6 @@
 #include "store/read/checkpoints.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 #include <tuple>
 
@@ -13,26 +12,16 @@
 namespace waypost::store {
 namespace {
 
-ShardRecord decode_shard(const Json& body) {
-  return {.folder = body.at("folder"),
-          .step = body.at("step"),
-          .shard_count = body.at("shards"),
-          .manifest_hash = body.at("manifest"),
-          .bytes = body.at("bytes"),
-          .score = optional_field<double>(body, "score"),
-          .higher_is_better = optional_field<bool>(body, "higher_is_better")};
-}
-
 /// A checkpoint, and what its lowest rank did before it saved.
 struct Save {
   StoredCheckpoint checkpoint;
   /// How often the rank's steps had gone back, as they do when a second phase counts from 0.
   int phase = 0;
-  /// The rank's last rewind, if it has saved nothing since.
+  /// The body of the rank's last rewind, if this is its first save since.
   const Json* rewind = nullptr;
 };
 
-/// In the order of saving.
+/// Groups the `checkpoint` events into checkpoints, in the order of saving.
 std::vector<Save> gather_saves(const Experiment& experiment) {
   const History& history = experiment.history();
   struct Progress {
@@ -42,15 +31,16 @@ std::vector<Save> gather_saves(const Experiment& experiment) {
     std::map<std::int64_t, int> saves_by_step;
   };
   std::map<std::size_t, Progress> by_attempt;
-  // The shards of one checkpoint are each rank's first for a step, or each rank's second, and so
-  // on. A checkpoint with no shards stands alone, and the lowest rank's counts as the newest.
+  // The key is the launch, the step, how often the rank had saved that step, and a tie-breaker. The
+  // shards of one checkpoint are thus each rank's first for a step, or each rank's second, and so
+  // on. A checkpoint that is not sharded stands alone, and the lowest rank's counts as the newest.
   std::map<std::tuple<std::size_t, std::int64_t, int, int>, Save> grouped;
   for (const HistoryEvent& event : history.events) {
     if (event.kind == EventKind::rewind) by_attempt[event.attempt].rewind = &event.body;
     if (event.kind != EventKind::checkpoint) continue;
     const Attempt& attempt = history.attempts[event.attempt];
     Progress& progress = by_attempt[event.attempt];
-    ShardRecord record = decode_shard(event.body);
+    CheckpointEvent record = CheckpointEvent::decode(event.body);
     if (std::exchange(progress.step, record.step) > record.step) ++progress.phase;
     const Save begun{{}, progress.phase, std::exchange(progress.rewind, nullptr)};
     StoredCheckpoint& checkpoint =
@@ -73,19 +63,17 @@ std::vector<Save> gather_saves(const Experiment& experiment) {
   return saves;
 }
 
-/// `resume` names the checkpoint. `rewind` names only a step, and then it is the nearest one up to
-/// that step that is still in the default view.
-std::optional<std::size_t> rewound_to(const Json& rewind,
+/// Returns the checkpoint that a rewind went back to. A resume names it. A plain rewind names only
+/// a step, and means the nearest checkpoint up to that step that is still in the default view.
+std::optional<std::size_t> rewound_to(const RewindEvent& rewind,
                                       const std::vector<StoredCheckpoint>& earlier) {
-  const std::string from = rewind.value("from", "");
-  const std::optional<std::int64_t> step = optional_field<std::int64_t>(rewind, "step");
   std::optional<std::size_t> found;
   for (std::size_t index = 0; index < earlier.size(); ++index) {
     const StoredCheckpoint& one = earlier[index];
-    if (one.first().folder == from) return index;
+    if (one.first().folder == rewind.from) return index;
     const bool is_in_view =
         !one.is_set_aside && !one.attempt().is_superseded && one.attempt().role == Role::training;
-    if (from.empty() && is_in_view && one.step <= step &&
+    if (rewind.from.empty() && is_in_view && one.step <= rewind.step &&
         (!found || one.step >= earlier[*found].step)) {
       found = index;
     }
@@ -93,6 +81,8 @@ std::optional<std::size_t> rewound_to(const Json& rewind,
   return found;
 }
 
+/// Links each checkpoint to the one before it in its attempt and phase, or to the one that it
+/// resumed from.
 std::vector<StoredCheckpoint> with_parents(std::vector<Save> saves) {
   std::vector<StoredCheckpoint> checkpoints;
   std::map<std::pair<const Attempt*, int>, std::size_t> last_of_phase;
@@ -101,10 +91,10 @@ std::vector<StoredCheckpoint> with_parents(std::vector<Save> saves) {
         last_of_phase.try_emplace({&save.checkpoint.attempt(), save.phase}, checkpoints.size());
     if (!is_first) save.checkpoint.parent = std::exchange(last->second, checkpoints.size());
     if (save.rewind != nullptr) {
-      const std::optional<std::size_t> resumed = rewound_to(*save.rewind, checkpoints);
+      const auto resumed = rewound_to(RewindEvent::decode(*save.rewind), checkpoints);
       // A job that loads a checkpoint and counts from 0 is training something else.
-      const bool goes_on = resumed && checkpoints[*resumed].step <= save.checkpoint.step;
-      save.checkpoint.parent = goes_on ? resumed : std::nullopt;
+      const bool continues = resumed && checkpoints[*resumed].step <= save.checkpoint.step;
+      save.checkpoint.parent = continues ? resumed : std::nullopt;
     }
     checkpoints.push_back(std::move(save.checkpoint));
   }
@@ -123,17 +113,18 @@ void add_files_left_out(const Experiment& experiment, const std::string& folder,
 }
 
 /// Sets what depends on which files this copy of the experiment has.
-void look_at_files(std::vector<StoredCheckpoint>& checkpoints, const Experiment& experiment) {
+void apply_files_present(std::vector<StoredCheckpoint>& checkpoints, const Experiment& experiment) {
   std::set<std::string> pruned;
   std::set<std::string> diverged;
   for (const HistoryEvent& event : experiment.history().events) {
     if (event.kind == EventKind::diverged)
-      diverged.insert(event.body.at("folder").get<std::string>());
+      diverged.insert(DivergedEvent::decode(event.body).folder);
     if (event.kind != EventKind::prune) continue;
-    for (const Json& folder : event.body.at("folders")) pruned.insert(folder.get<std::string>());
+    for (const std::string& folder : PruneEvent::decode(event.body).folders) pruned.insert(folder);
   }
   const BundleSidecar& note = experiment.segments().note();
   const std::vector<std::string> present = list_folder(experiment.folder() / checkpoints_folder);
+  // The loop runs backwards, so that each checkpoint's successors are judged before it is.
   for (std::size_t index = checkpoints.size(); index-- > 0;) {
     StoredCheckpoint& one = checkpoints[index];
     one.is_complete = std::ssize(one.shards) == one.first().shard_count;
@@ -153,7 +144,7 @@ void look_at_files(std::vector<StoredCheckpoint>& checkpoints, const Experiment&
     if (one.parent && (one.has_successor || is_sound))
       checkpoints[*one.parent].has_successor = true;
   }
-  // That copy may also have had a better one, which this copy lacks.
+  // The copy that pruned may also have had a better checkpoint, which this copy lacks.
   std::vector<const StoredCheckpoint*> here;
   for (const StoredCheckpoint& one : checkpoints) {
     if (one.is_complete && !one.is_set_aside) here.push_back(&one);
@@ -162,7 +153,7 @@ void look_at_files(std::vector<StoredCheckpoint>& checkpoints, const Experiment&
     checkpoints[static_cast<std::size_t>(best - checkpoints.data())].is_pruned = false;
 }
 
-/// Whether its save ran to the end, as far as the records and the files can tell.
+/// Whether the checkpoint's save ran to the end, as far as the records and the files can tell.
 bool has_counted(const StoredCheckpoint& checkpoint) {
   // Only a kill leaves a folder without its manifest.
   const auto was_interrupted = [](const StoredCheckpoint::Shard& shard) {
@@ -175,16 +166,6 @@ bool has_counted(const StoredCheckpoint& checkpoint) {
 
 }  // namespace
 
-Json encode_shard(const ShardRecord& shard) {
-  return {{"folder", shard.folder},
-          {"step", shard.step},
-          {"shards", shard.shard_count},
-          {"manifest", shard.manifest_hash},
-          {"bytes", shard.bytes},
-          {"score", shard.score && std::isfinite(*shard.score) ? Json(*shard.score) : Json()},
-          {"higher_is_better", value_or_null(shard.higher_is_better)}};
-}
-
 std::uint64_t StoredCheckpoint::bytes() const {
   std::uint64_t total = 0;
   for (const Shard& shard : shards) total += shard.record.bytes;
@@ -193,7 +174,7 @@ std::uint64_t StoredCheckpoint::bytes() const {
 
 std::vector<StoredCheckpoint> list_checkpoints(const Experiment& experiment) {
   std::vector<StoredCheckpoint> checkpoints = with_parents(gather_saves(experiment));
-  if (!checkpoints.empty()) look_at_files(checkpoints, experiment);
+  if (!checkpoints.empty()) apply_files_present(checkpoints, experiment);
   return checkpoints;
 }
 
@@ -268,7 +249,7 @@ std::vector<const StoredCheckpoint*> best_scored(
   for (const bool is_highest : {false, true}) {
     const StoredCheckpoint* best = nullptr;
     for (const StoredCheckpoint* one : checkpoints) {
-      const ShardRecord& record = one->first();
+      const CheckpointEvent& record = one->first();
       if (!record.score || record.higher_is_better.value_or(is_highest) != is_highest) continue;
       if (best == nullptr ||
           (is_highest ? record.score > best->first().score : record.score < best->first().score)) {
@@ -288,11 +269,6 @@ std::vector<const StoredCheckpoint*> best_checkpoints(
       in_view.push_back(&one);
   }
   return best_scored(in_view);
-}
-
-const StoredCheckpoint* best_checkpoint(const std::vector<StoredCheckpoint>& checkpoints) {
-  const std::vector<const StoredCheckpoint*> bests = best_checkpoints(checkpoints);
-  return bests.empty() ? nullptr : bests.front();
 }
 
 std::vector<StoredCheckpoint> chosen_checkpoints(const Experiment& experiment,

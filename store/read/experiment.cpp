@@ -12,12 +12,8 @@
 namespace waypost::store {
 namespace {
 
-std::span<const ChunkRef> pieces_of(const History& history, const SeriesKey& key) {
-  const auto found = history.series.find(key);
-  return found == history.series.end() ? std::span<const ChunkRef>() : found->second;
-}
-
-/// The attempts that own a checkpoint, and the launches that another saw, with no record here.
+/// Returns the ids of attempts that own a checkpoint, and of launches that another saw, of which
+/// this copy has no record at all. Gaps in record numbers cannot show these.
 std::set<std::string> missing_attempts(const History& history,
                                        const std::vector<std::string>& checkpoints) {
   std::set<std::string> missing;
@@ -33,13 +29,14 @@ std::set<std::string> missing_attempts(const History& history,
   return missing;
 }
 
-/// `waypost run` makes the experiment before its program can say where that belongs.
-void credit_adopter(CreationRecord& origin, const std::vector<Attempt>& attempts) {
-  const auto adopter = std::ranges::find_if(
+/// `waypost run` creates the experiment before its program can name a project, so the first
+/// training attempt counts as the creator.
+void credit_first_program(CreationRecord& origin, const std::vector<Attempt>& attempts) {
+  const auto program = std::ranges::find_if(
       attempts, [&](const Attempt& attempt) { return attempt.role == Role::training; });
-  if (adopter == attempts.end()) return;
-  const AttemptStart wrapper = std::exchange(origin.creator, adopter->start);
-  origin.creator_rank = adopter->rank;
+  if (program == attempts.end()) return;
+  const AttemptStart wrapper = std::exchange(origin.creator, program->start);
+  origin.creator_rank = program->rank;
   if (origin.creator.project.empty()) origin.creator.project = wrapper.project;
   if (origin.creator.workspace.empty()) origin.creator.workspace = wrapper.workspace;
 }
@@ -55,14 +52,15 @@ void refuse_newer_experiment(const Path& folder) {
 }
 
 Experiment::Experiment(Path folder) : folder_(std::move(folder)) {
-  std::string origin_problem;
+  std::string creation_problem;
   try {
-    origin_ = creation_record_from_json(read_document(folder_ / experiment_document));
+    creation_ = creation_record_from_json(read_document(folder_ / experiment_document));
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::newer_format || !is_present(folder_)) throw;
-    origin_problem = error.what();
+    creation_problem = error.what();
   }
-  // Listed first: an attempt has records before it has a checkpoint.
+  // An attempt has records before it has a checkpoint. Listing the checkpoints first therefore
+  // never makes a new attempt seem to be missing.
   const std::vector<std::string> checkpoints = list_folder(folder_ / checkpoints_folder);
   view_ = std::make_unique<View>(folder_);
   problems_ = history().problems;
@@ -70,19 +68,19 @@ Experiment::Experiment(Path folder) : folder_(std::move(folder)) {
     problems_.push_back(concat("all records of ", escape_controls(name),
                                " are missing; if this folder is a copy, copy it again"));
   }
-  if (origin_.creator.is_wrapper) credit_adopter(origin_, attempts());
-  if (origin_problem.empty()) return;
-  problems_.push_back(origin_problem);
+  if (creation_.creator.is_wrapper) credit_first_program(creation_, attempts());
+  if (creation_problem.empty()) return;
+  problems_.push_back(creation_problem);
   if (!attempts().empty()) {
-    origin_.creator = attempts().front().start;
-    origin_.created_ms = attempts().front().start_ms;
+    creation_.creator = attempts().front().start;
+    creation_.created_ms = attempts().front().start_ms;
   }
 }
 
 bool Experiment::has_only_wrappers() const {
-  return origin_.creator.is_wrapper && std::ranges::all_of(attempts(), [](const Attempt& attempt) {
-           return attempt.start.is_wrapper;
-         });
+  return creation_.creator.is_wrapper &&
+         std::ranges::all_of(attempts(),
+                             [](const Attempt& attempt) { return attempt.start.is_wrapper; });
 }
 
 bool Experiment::is_disabled() const {
@@ -91,7 +89,7 @@ bool Experiment::is_disabled() const {
 }
 
 std::int64_t Experiment::last_seen_ms() const {
-  std::int64_t last = origin_.created_ms;
+  std::int64_t last = creation_.created_ms;
   for (const Attempt& attempt : attempts()) last = std::max(last, attempt.last_seen_ms);
   return last;
 }
@@ -103,7 +101,9 @@ std::uint64_t Experiment::omitted_records() const {
 }
 
 SeriesCursor Experiment::cursor(const SeriesKey& key, SeriesCursor::Skip skip) {
-  return {segments(), history(), pieces_of(history(), key), problems_, std::move(skip)};
+  const auto found = history().series.find(key);
+  const auto chunks = found == history().series.end() ? std::span<const ChunkRef>() : found->second;
+  return {segments(), history(), chunks, problems_, std::move(skip)};
 }
 
 std::string Experiment::data_of(const HistoryEvent& event) const {
@@ -121,6 +121,26 @@ void Experiment::mask_text(std::function<std::string(std::string)> mask) {
 
 void Experiment::replace_bodies(const std::function<Json(const HistoryEvent&)>& body_of) {
   for (HistoryEvent& event : view_->history.events) event.body = body_of(event);
+}
+
+std::vector<std::string> gaps_of(const Experiment& experiment) {
+  std::vector<std::string> gaps = experiment.problems();
+  if (experiment.omitted_records() > 0) {
+    gaps.push_back(
+        concat("this copy lacks ", pluralize(experiment.omitted_records(), "record"),
+               " that `waypost bundle --unsent` left out; import a bundle that has them"));
+  }
+  return gaps;
+}
+
+void require_whole(const Experiment& experiment, std::string_view cure) {
+  const std::vector<std::string> gaps = gaps_of(experiment);
+  if (gaps.empty()) return;
+  const bool is_unreadable =
+      std::ranges::any_of(experiment.sources(), &SegmentSet::SegmentFile::is_unreadable);
+  throw Error(
+      is_unreadable ? ErrorKind::io : ErrorKind::damaged,
+      concat("only a part of ", experiment.key(), " can be read: ", gaps.front(), "; ", cure));
 }
 
 }  // namespace waypost::store

@@ -1,3 +1,6 @@
+// Where reading starts. An `Experiment` opens one experiment's folder, and joins its creation
+// record, its files (segment_set.hpp) and their meaning (history.hpp). Its cursors give the points
+// (series.hpp). metadata.hpp, logged_files.hpp and checkpoints.hpp build their views on top of it.
 #pragma once
 
 #include <memory>
@@ -10,19 +13,24 @@
 
 namespace waypost::store {
 
-/// Throws `newer_format` if a later release made the experiment, and reads nothing else of it.
+/// Throws `newer_format` if a later release created the experiment. It reads only
+/// `experiment.json`, and ignores any other failure.
 void refuse_newer_experiment(const Path& folder);
 
-/// One experiment as it was when it was opened. Opening writes nothing and waits for nobody.
-/// For one thread at a time.
+/// One experiment as it was when it was opened; open it again to see newer records. Opening writes
+/// nothing and waits for no writer. It is for one thread at a time, even through `const` calls,
+/// which share open files. Moving it keeps pointers into its history valid.
 class Experiment {
  public:
-  /// Damage does not throw: see `problems`. Throws `newer_format`, `not_found` and `io`.
+  /// Throws `newer_format`, `not_found` and `io`. Damage does not throw, and is listed in
+  /// `problems`.
   explicit Experiment(Path folder);
 
   [[nodiscard]] const Path& folder() const { return folder_; }
   [[nodiscard]] std::string key() const { return folder_.filename(); }
-  [[nodiscard]] const CreationRecord& origin() const { return origin_; }
+  /// If `waypost run` created the experiment, the creator is its first training attempt. If
+  /// `experiment.json` is damaged, the first attempt stands in, and the token is empty.
+  [[nodiscard]] const CreationRecord& origin() const { return creation_; }
   [[nodiscard]] const History& history() const { return view_->history; }
   [[nodiscard]] const std::vector<Attempt>& attempts() const { return history().attempts; }
   [[nodiscard]] const std::vector<SegmentSet::SegmentFile>& sources() const {
@@ -31,17 +39,19 @@ class Experiment {
   [[nodiscard]] SegmentSet& segments() const { return view_->segments; }
   [[nodiscard]] State state() const { return history().status.state; }
   [[nodiscard]] std::int64_t last_seen_ms() const;
-  /// `waypost run` made it, and no program has logged to it.
+  /// Whether `waypost run` created the experiment, and no program has logged to it.
   [[nodiscard]] bool has_only_wrappers() const;
-  /// `waypost run` made it for a program that switched tracking off, so nothing of it is to leave.
-  /// It exists only while that runs, or if `waypost run` was killed.
+  /// Whether `waypost run` created the experiment for a program that switched tracking off, so that
+  /// nothing of it may leave the store. Such an experiment exists only while the program runs, or
+  /// if `waypost run` was killed.
   [[nodiscard]] bool is_disabled() const;
   /// How many records a bundle left out because they had been delivered.
   [[nodiscard]] std::uint64_t omitted_records() const;
 
-  /// A series that is not there is empty. The cursor must not outlive the experiment.
+  /// Returns a cursor over a series, which is empty if there is no such series. The experiment must
+  /// not be moved or destroyed while the cursor is in use.
   SeriesCursor cursor(const SeriesKey& key, SeriesCursor::Skip skip = {});
-  /// Calls `use(point)` for all of a cursor's points.
+  /// Calls `use(point)` for every point of a series, including the hidden ones.
   template <typename Use>
   void for_each_point(const SeriesKey& key, const Use& use) {
     SeriesCursor series = cursor(key);
@@ -49,21 +59,22 @@ class Experiment {
       for (const Point& point : record) use(point);
     }
   }
+  /// Returns the numbers of a series' default view, in the order of series_order.hpp.
   Curve curve(const SeriesKey& key) { return cursor(key).curve(); }
-  /// The text of a point that has the flag `is_text`.
+  /// Returns the text of a point that has the flag `is_text`.
   [[nodiscard]] const std::string& text_of(const Point& point) const {
     return history().texts.at(point.value);
   }
-  /// The bytes that came with an event. Throws `damaged`.
+  /// Returns the bytes that came with an event, such as output or a small file. Throws `damaged`.
   [[nodiscard]] std::string data_of(const HistoryEvent& event) const;
 
-  // These two change only this view, for a reader that passes it on: see
-  // store/outbound/outbound_filter.hpp.
-  /// Applies `mask` to the output, the errors and the points that are text.
+  /// Applies `mask` to the output, the errors and the points that are text. This changes only the
+  /// view in memory, and is for store/outbound/outbound_filter.hpp.
   void mask_text(std::function<std::string(std::string)> mask);
+  /// Replaces the body of every event, likewise only in memory.
   void replace_bodies(const std::function<Json(const HistoryEvent&)>& body_of);
 
-  /// What is damaged or missing, as far as reading has found so far.
+  /// Messages about what is damaged or missing. The list grows as cursors meet damaged chunks.
   [[nodiscard]] const std::vector<std::string>& problems() const { return problems_; }
 
  private:
@@ -74,10 +85,19 @@ class Experiment {
   };
 
   Path folder_;
-  CreationRecord origin_;
+  CreationRecord creation_;
+  /// On the heap, because the history points into the segments.
   std::unique_ptr<View> view_;
   std::vector<std::string> problems_;
   std::function<std::string(std::string)> mask_output_;
 };
+
+/// Returns the reasons why an answer about the experiment is incomplete: its problems, and records
+/// that a bundle left out.
+std::vector<std::string> gaps_of(const Experiment& experiment);
+
+/// Throws if `gaps_of` has any reason: `io` if a file could not be read, and otherwise `damaged`.
+/// The message ends with `cure`, which says how to get the part that is left.
+void require_whole(const Experiment& experiment, std::string_view cure);
 
 }  // namespace waypost::store

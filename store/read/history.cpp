@@ -4,8 +4,6 @@
 #include <limits>
 #include <tuple>
 
-#include <waypost/error.hpp>
-
 #include "store/base/text.hpp"
 #include "store/format/file_names.hpp"
 #include "store/read/restarts.hpp"
@@ -15,30 +13,44 @@
 namespace waypost::store {
 namespace {
 
-void note_time(Attempt& attempt, std::int64_t time_ms) {
+/// What one rewind covers, by the index of each earlier attempt.
+using RewoundRanges = std::map<std::size_t, RewoundRange>;
+
+/// Until its start event is seen, an attempt's earliest time stands in for its start.
+void observe_time(Attempt& attempt, std::int64_t time_ms) {
   if (!attempt.has_start && (attempt.start_ms == 0 || time_ms < attempt.start_ms)) {
     attempt.start_ms = time_ms;
   }
   attempt.last_seen_ms = std::max(attempt.last_seen_ms, time_ms);
 }
 
-void note_event(Attempt& attempt, const HistoryEvent& event) {
-  note_time(attempt, event.time_ms);
-  if (event.kind == EventKind::start) {
-    attempt.start = decode_start(event.body);
-    attempt.has_start = true;
-    attempt.start_ms = event.time_ms;
-  } else if (event.kind == EventKind::end) {
-    attempt.state = parse_state(event.body.at("state").get<std::string>());
-    attempt.error = event.body.value("error", "");
-    attempt.has_end = true;
-  } else if (event.kind == EventKind::clock) {
-    // The bound keeps sums with it from overflowing, whatever a file says.
-    constexpr std::int64_t offset_max = std::int64_t{1} << 50U;
-    attempt.clock_offset_ms =
-        std::clamp(event.body.at("offset").get<std::int64_t>(), -offset_max, offset_max);
-  } else if (event.kind == EventKind::dropped) {
-    attempt.dropped_points += event.body.at("points").get<std::uint64_t>();
+/// Applies what an event says about its own attempt.
+void apply_event(Attempt& attempt, const HistoryEvent& event) {
+  observe_time(attempt, event.time_ms);
+  // The bound keeps sums with the offset from overflowing, whatever a file says.
+  constexpr std::int64_t offset_max = std::int64_t{1} << 50U;
+  switch (event.kind) {
+    case EventKind::start:
+      attempt.start = decode_start(event.body);
+      attempt.has_start = true;
+      attempt.start_ms = event.time_ms;
+      break;
+    case EventKind::end: {
+      const EndEvent end = EndEvent::decode(event.body);
+      attempt.state = end.state;
+      attempt.error = end.error;
+      attempt.has_end = true;
+      break;
+    }
+    case EventKind::clock:
+      attempt.clock_offset_ms =
+          std::clamp(ClockEvent::decode(event.body).offset_ms, -offset_max, offset_max);
+      break;
+    case EventKind::dropped:
+      attempt.dropped_points += DroppedEvent::decode(event.body).points;
+      break;
+    default:
+      break;
   }
 }
 
@@ -58,7 +70,7 @@ void gather_attempts(History& history, const SegmentSet& segments) {
       history.attempts[place->second].records.add(numbers);
     }
     for (const Frame& frame : source.segment.frames) {
-      note_time(history.attempts[history.attempt_index.at(frame.attempt)], frame.time_last_ms);
+      observe_time(history.attempts[history.attempt_index.at(frame.attempt)], frame.time_last_ms);
     }
   }
 }
@@ -81,7 +93,7 @@ void gather_events(History& history, const SegmentSet& segments) {
                             &event,
                             &event,
                             &source};
-        note_event(history.attempts[attempt], parsed);
+        apply_event(history.attempts[attempt], parsed);
         history.events.push_back(std::move(parsed));
       } catch (const std::exception& error) {
         history.problems.push_back(
@@ -91,40 +103,40 @@ void gather_events(History& history, const SegmentSet& segments) {
   }
 }
 
-/// Sorting the attempts moves them, so the indexes are made again.
+/// Sorts the attempts and the events. That moves the attempts, so their indexes are made again.
 void put_in_order(History& history) {
-  std::vector<std::string> ids_before;
-  ids_before.reserve(history.attempts.size());
-  for (const Attempt& attempt : history.attempts) ids_before.push_back(attempt.id);
   history.diverged_launches = order_launches(history.attempts);
   for (std::size_t index = 0; index < history.attempts.size(); ++index) {
     history.attempt_index[history.attempts[index].id] = index;
   }
-  for (HistoryEvent& event : history.events) {
-    event.attempt = history.attempt_index.at(ids_before[event.attempt]);
-  }
+  for (HistoryEvent& event : history.events)
+    event.attempt = history.attempt_index.at(event.stored->attempt);
   std::ranges::sort(history.events, {}, event_identity);
 }
 
-/// A run that learns a secret late records masked versions of its earlier events.
+/// A run that learns a secret late records masked versions of its earlier events. Putting those in
+/// place here means that no reader needs to know the secret.
 void apply_redactions(History& history) {
   for (const HistoryEvent& event : history.events) {
-    if (event.kind == EventKind::secret)
-      history.secret_files.merge(event.body.at("files").get<std::set<std::string>>());
+    if (event.kind == EventKind::secret) {
+      const SecretEvent secret = SecretEvent::decode(event.body);
+      history.secret_files.insert(secret.files.begin(), secret.files.end());
+    }
     if (event.kind != EventKind::redact) continue;
-    const auto attempt = history.attempt_index.find(event.body.at("attempt").get<std::string>());
+    RedactEvent redact = RedactEvent::decode(event.body);
+    const auto attempt = history.attempt_index.find(redact.attempt);
     if (attempt == history.attempt_index.end()) continue;
-    const std::pair wanted(attempt->second, event.body.at("record").get<std::uint64_t>());
+    const std::pair wanted(attempt->second, redact.record);
     const auto target = std::ranges::lower_bound(history.events, wanted, {}, event_identity);
     if (target == history.events.end() || event_identity(*target) != wanted) continue;
-    target->body = Json(event.body.at("body"));
+    target->body = std::move(redact.new_body);
     target->holder = event.holder;
     target->source = event.source;
-    if (target->kind == EventKind::end) note_event(history.attempts[target->attempt], *target);
+    if (target->kind == EventKind::end) apply_event(history.attempts[target->attempt], *target);
   }
 }
 
-void add_pieces(History& history, const SegmentSet::SegmentFile& source) {
+void add_chunks(History& history, const SegmentSet::SegmentFile& source) {
   for (const Frame& frame : source.segment.frames) {
     const std::size_t attempt = history.attempt_index.at(frame.attempt);
     SeriesKey key{"", frame.layout.context, history.attempts[attempt].rank};
@@ -137,25 +149,26 @@ void add_pieces(History& history, const SegmentSet::SegmentFile& source) {
 
 void gather_series(History& history, const SegmentSet& segments) {
   gather_text_points(history);
-  for (const SegmentSet::SegmentFile& source : segments.sources()) add_pieces(history, source);
-  for (const SegmentSet::SegmentFile& source : history.text_sources) add_pieces(history, source);
-  for (auto& [key, pieces] : history.series) {
-    std::ranges::sort(pieces, {}, [](const ChunkRef& piece) {
-      return std::tuple(piece.attempt, piece.frame->record_range.first, piece.name_index);
+  for (const SegmentSet::SegmentFile& source : segments.sources()) add_chunks(history, source);
+  for (const SegmentSet::SegmentFile& source : history.text_segments) add_chunks(history, source);
+  for (auto& [key, chunks] : history.series) {
+    std::ranges::sort(chunks, {}, [](const ChunkRef& chunk) {
+      return std::tuple(chunk.attempt, chunk.frame->record_range.first, chunk.name_index);
     });
   }
 }
 
-void note_results(History& history) {
+/// Sets `Attempt::has_results`, which is the same for all attempts of a launch.
+void mark_results(History& history) {
   std::set<std::size_t> launches;
   for (const HistoryEvent& event : history.events) {
     if (event.kind == EventKind::checkpoint)
       launches.insert(history.attempts[event.attempt].launch_order);
   }
-  for (const auto& [key, pieces] : history.series) {
+  for (const auto& [key, chunks] : history.series) {
     if (key.name.starts_with("sys.")) continue;
-    for (const ChunkRef& piece : pieces)
-      launches.insert(history.attempts[piece.attempt].launch_order);
+    for (const ChunkRef& chunk : chunks)
+      launches.insert(history.attempts[chunk.attempt].launch_order);
   }
   for (const Attempt& attempt : history.attempts) {
     if (!attempt.omitted.empty() && attempt.has_results) launches.insert(attempt.launch_order);
@@ -164,57 +177,59 @@ void note_results(History& history) {
     attempt.has_results = launches.contains(attempt.launch_order);
 }
 
-/// A rewind waits until its attempt has trained past it, so that a job which only loads a
-/// checkpoint and scores it hides nothing.
-bool takes_effect(const History& history, const HistoryEvent& rewind,
-                  const std::map<std::size_t, RewoundRange>& covered,
+/// A rewind takes effect once its attempt has saved a checkpoint past its step, or has logged past
+/// that step in a series that the rewind would cut. A job that only loads a checkpoint and scores
+/// it therefore hides nothing.
+bool takes_effect(const History& history, const HistoryEvent& rewind, const RewoundRanges& covered,
                   std::optional<std::int64_t> step) {
   const auto is_past = [&](std::int64_t other) { return !step || other > *step; };
   for (const HistoryEvent* event = &rewind;
        event != history.events.data() + history.events.size() && event->attempt == rewind.attempt;
        ++event) {
-    if (event->kind == EventKind::checkpoint && is_past(event->body.at("step"))) return true;
+    if (event->kind == EventKind::checkpoint && is_past(CheckpointEvent::decode(event->body).step))
+      return true;
   }
   // The keys of one name and context follow each other, rank by rank.
   const SeriesKey* group = nullptr;
   bool sets_aside = false;
   bool logs_past = false;
-  for (const auto& [key, pieces] : history.series) {
+  for (const auto& [key, chunks] : history.series) {
     if (group == nullptr || group->name != key.name || group->context != key.context) {
       group = &key;
       sets_aside = logs_past = false;
     }
-    for (const ChunkRef& piece : pieces) {
-      const Frame& frame = *piece.frame;
+    for (const ChunkRef& chunk : chunks) {
+      const Frame& frame = *chunk.frame;
       if (!has_ordered_steps(frame) || !is_past(frame.step_max)) continue;
-      const auto cover = covered.find(piece.attempt);
+      const auto cover = covered.find(chunk.attempt);
       sets_aside |= cover != covered.end() && frame.record_range.first <= cover->second.last_record;
-      logs_past |= piece.attempt == rewind.attempt && frame.record_range.last > rewind.number;
+      logs_past |= chunk.attempt == rewind.attempt && frame.record_range.last > rewind.number;
       if (sets_aside && logs_past) return true;
     }
   }
   return false;
 }
 
-void apply_note(History& history, const BundleSidecar& note) {
-  for (const auto& [id, said] : note.attempts) {
+void apply_sidecar(History& history, const BundleSidecar& note) {
+  for (const auto& [id, facts] : note.attempts) {
     const auto index = history.attempt_index.find(id);
     if (index == history.attempt_index.end()) continue;
     Attempt& attempt = history.attempts[index->second];
-    attempt.last_seen_ms = std::max(attempt.last_seen_ms, said.last_seen_ms);
-    attempt.is_terminated = said.is_terminated;
-    attempt.omitted = said.omitted;
+    attempt.last_seen_ms = std::max(attempt.last_seen_ms, facts.last_seen_ms);
+    attempt.is_terminated = facts.is_terminated;
+    attempt.omitted = facts.omitted;
     attempt.omitted.remove(attempt.records);
-    attempt.withheld = said.withheld;
-    attempt.has_results = said.has_results;
-    history.rewinds[index->second] = said.rewinds;
+    attempt.withheld = facts.withheld;
+    attempt.has_results = facts.has_results;
+    history.rewinds[index->second] = facts.rewinds;
   }
 }
 
-/// For the attempts that a rewind covers. `from` is the folder of the checkpoint that it resumed.
-void note_replays(History& history, std::size_t launch, const std::string& from,
-                  const std::map<std::size_t, RewoundRange>& covered,
-                  const std::map<std::string, const HistoryEvent*>& saves) {
+/// Adds a `Replay` to each covered attempt from the checkpoint's launch on. `from` is the folder of
+/// the checkpoint that `launch` resumed, and `saves` has the `checkpoint` events by folder.
+void add_replays(History& history, std::size_t launch, const std::string& from,
+                 const RewoundRanges& covered,
+                 const std::map<std::string, const HistoryEvent*>& saves) {
   const auto save = saves.find(from);
   if (save == saves.end()) return;
   const std::size_t saver = history.attempts[save->second->attempt].launch_order;
@@ -227,21 +242,19 @@ void note_replays(History& history, std::size_t launch, const std::string& from,
   }
 }
 
-/// What a rewind would set aside of each earlier attempt.
-std::map<std::size_t, RewoundRange> covered_by(const History& history, const HistoryEvent& rewind) {
-  const bool has_finished = history.attempts[rewind.attempt].state == State::finished;
-  const std::optional<std::int64_t> step = optional_field<std::int64_t>(rewind.body, "step");
-  std::map<std::size_t, RewoundRange> covered;
-  for (const auto& [id, last_record] : rewind.body.at("saw").items()) {
+/// Returns what a rewind would set aside, should it take effect.
+RewoundRanges covered_by(const History& history, const Attempt& resumer,
+                         const RewindEvent& rewind) {
+  RewoundRanges covered;
+  for (const auto& [id, last_record] : rewind.saw) {
     const auto found = history.attempt_index.find(id);
     if (found == history.attempt_index.end()) continue;
-    // A process that was replaced may wake and log more. But if the one that resumed came to
-    // nothing, it may have been started by mistake beside a run that is sound.
-    const bool covers_later = has_finished || history.attempts[found->second].is_obsolete;
-    covered[found->second] = {.last_record = covers_later
-                                                 ? std::numeric_limits<std::uint64_t>::max()
-                                                 : last_record.get<std::uint64_t>(),
-                              .after_step = step};
+    // A process that was replaced may wake and log more, which is then covered too. But if the
+    // attempt that resumed came to nothing, it may have been started by mistake beside a sound run.
+    const bool covers_later =
+        resumer.state == State::finished || history.attempts[found->second].is_obsolete;
+    covered[found->second] = {
+        covers_later ? std::numeric_limits<std::uint64_t>::max() : last_record, rewind.step};
   }
   return covered;
 }
@@ -251,15 +264,17 @@ void apply_rewinds(History& history) {
   history.replays.resize(history.attempts.size());
   std::map<std::string, const HistoryEvent*> saves;
   for (const HistoryEvent& event : history.events) {
-    if (event.kind == EventKind::checkpoint) saves[event.body.at("folder")] = &event;
+    if (event.kind == EventKind::checkpoint)
+      saves[CheckpointEvent::decode(event.body).folder] = &event;
     if (event.kind != EventKind::rewind) continue;
     const Attempt& resumer = history.attempts[event.attempt];
-    const std::optional<std::int64_t> step = optional_field<std::int64_t>(event.body, "step");
-    const std::map<std::size_t, RewoundRange> covered = covered_by(history, event);
-    note_replays(history, resumer.launch_order, event.body.value("from", ""), covered, saves);
+    const RewindEvent rewind = RewindEvent::decode(event.body);
+    const RewoundRanges covered = covered_by(history, resumer, rewind);
+    add_replays(history, resumer.launch_order, rewind.from, covered, saves);
     std::set<std::uint64_t>& in_effect = history.rewinds[event.attempt];
+    // A sidecar may already say that the rewind took effect, through points that were left out.
     if (!in_effect.contains(event.number) &&
-        (covered.empty() || !takes_effect(history, event, covered, step)))
+        (covered.empty() || !takes_effect(history, event, covered, rewind.step)))
       continue;
     in_effect.insert(event.number);
     for (const auto& [attempt, rule] : covered) {
@@ -271,9 +286,7 @@ void apply_rewinds(History& history) {
 
 void report_gaps(History& history) {
   for (const Attempt& attempt : history.attempts) {
-    RangeSet gaps = attempt.records.gaps();
-    gaps.remove(attempt.omitted);
-    gaps.remove(attempt.withheld);
+    const RangeSet gaps = attempt.missing_records();
     if (gaps.empty()) continue;
     const Range first = gaps.ranges().front();
     history.problems.push_back(concat("attempt ", attempt.id, " is missing ",
@@ -286,13 +299,14 @@ void report_gaps(History& history) {
 }  // namespace
 
 History::History(SegmentSet& segments) {
+  // The order matters: each step reads what the earlier ones have set.
   gather_attempts(*this, segments);
   gather_events(*this, segments);
   put_in_order(*this);
   apply_redactions(*this);
   gather_series(*this, segments);
-  apply_note(*this, segments.note());
-  note_results(*this);
+  apply_sidecar(*this, segments.note());
+  mark_results(*this);
   derive_attempt_states(attempts);
   apply_rewinds(*this);
   apply_restarts(*this, segments);

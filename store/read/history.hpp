@@ -1,3 +1,10 @@
+// What the records of an experiment mean. A `History` takes the union of all segments, counts each
+// record once, orders the launches, and applies redactions, rewinds and restarts. It decodes almost
+// no points: series.hpp does that, from the chunks that are listed here.
+//
+// The constructor in history.cpp is the list of steps, and "From records to an experiment" in
+// docs/store-format.md states the rules. Every event is in `events`, so a new kind needs code here
+// only if it changes an attempt or the default view.
 #pragma once
 
 #include <list>
@@ -8,14 +15,14 @@
 #include <vector>
 
 #include "store/format/attempt.hpp"
-#include "store/format/event_kind.hpp"
+#include "store/format/events.hpp"
 #include "store/read/experiment_status.hpp"
 #include "store/read/launches.hpp"
 #include "store/read/segment_set.hpp"
 
 namespace waypost::store {
 
-/// Ranks and contexts are kept apart. An empty context means none.
+/// Names one series. Each rank and each context has its own. An empty context means none.
 struct SeriesKey {
   std::string name;
   std::string context{};
@@ -23,21 +30,23 @@ struct SeriesKey {
   auto operator<=>(const SeriesKey&) const = default;
 };
 
-/// An event with its body parsed. `attempt` is an index into `History::attempts`.
+/// An event with its body parsed. store/format/events.hpp has types that decode the body.
 struct HistoryEvent {
+  /// An index into `History::attempts`.
   std::size_t attempt = 0;
   std::uint64_t number = 0;
   std::int64_t time_ms = 0;
   EventKind kind = EventKind::unknown;
   Json body;
+  /// The event as it is stored, before any redaction.
   const Event* stored = nullptr;
-  /// The event that holds its data, and that event's file. It is `stored`, unless a `redact` event
-  /// has replaced the body and the data.
+  /// The event that holds the data, which is in the file `source`. It is `stored`, unless a
+  /// `redact` event has replaced the body and the data.
   const Event* holder = nullptr;
   const SegmentSet::SegmentFile* source = nullptr;
 };
 
-/// One name's column of a frame.
+/// Points to a chunk, which is one name's column in one frame.
 struct ChunkRef {
   std::size_t attempt = 0;
   const SegmentSet::SegmentFile* source = nullptr;
@@ -45,10 +54,11 @@ struct ChunkRef {
   std::size_t name_index = 0;
 };
 
-/// What a rewind that has taken effect sets aside of one attempt.
+/// The points and checkpoints of one attempt that a rewind sets aside: those up to `last_record`
+/// whose steps are past `after_step`.
 struct RewoundRange {
   std::uint64_t last_record = 0;
-  /// Without one, every step.
+  /// If this is empty, every step is set aside.
   std::optional<std::int64_t> after_step;
 
   [[nodiscard]] bool covers(std::uint64_t record, std::int64_t step) const {
@@ -56,47 +66,57 @@ struct RewoundRange {
   }
 };
 
-/// A resume, as it bears on one earlier attempt's points that have no step. Those that were logged
-/// after the checkpoint are set aside in each series that the resumed launch logs again.
+/// What a resume means for the points without a step of one earlier attempt. Those that were logged
+/// after the checkpoint are set aside, in each series that the resuming launch logs again.
 struct Replay {
-  /// The order of the launch that resumed.
+  /// The `launch_order` of the launch that resumed.
   std::size_t launch = 0;
-  /// The attempt's last record before the checkpoint. It is empty for a rank that did not save.
+  /// The record of the checkpoint, or 0 for an attempt of a later launch than the one that saved.
+  /// It is empty for the other ranks of that launch, whose points only their epochs can place.
   std::optional<std::uint64_t> after_record;
+  /// The attempt's last record that the resume covers.
   std::uint64_t last_record = 0;
 };
 
-/// What the union of a catalog's records means. It points into the catalog.
+/// Points into its `SegmentSet`, which must outlive it.
 struct History {
+  /// Damage does not throw, and is listed in `problems`. An event with a valid checksum and a
+  /// malformed body may throw, which is why merging inspects a package first.
   explicit History(SegmentSet& segments);
 
+  /// Whether a rewind sets aside a point or a checkpoint with this record number and step.
   [[nodiscard]] bool is_set_aside(std::size_t attempt, std::uint64_t record,
                                   std::int64_t step) const;
+  /// Returns null if this copy has no record of the attempt.
   [[nodiscard]] const Attempt* find_attempt(std::string_view id) const;
 
-  /// In launch order, then by rank.
+  /// In launch order, and within a launch by rank.
   std::vector<Attempt> attempts;
+  /// Each attempt's place in `attempts`, by its id.
   std::map<std::string, std::size_t, std::less<>> attempt_index;
-  /// Each once, in the order of their attempts, then by number.
+  /// Every event once, in the order of their attempts and then by number.
   std::vector<HistoryEvent> events;
-  /// In the order of their attempts, then by first record.
+  /// The chunks of each series, in the order of their attempts and then by first record. Chunks
+  /// overlap if two files hold the same records, which `SeriesCursor` resolves.
   std::map<SeriesKey, std::vector<ChunkRef>> series;
-  /// For each attempt.
+  /// For each attempt, what the rewinds that have taken effect set aside.
   std::vector<std::vector<RewoundRange>> set_aside;
+  /// For each attempt, the resumes that bear on its points without a step.
   std::vector<std::vector<Replay>> replays;
-  /// By attempt: the numbers of its rewinds that have taken effect.
+  /// For each attempt's index, the record numbers of its rewinds that have taken effect.
   std::map<std::size_t, std::set<std::uint64_t>> rewinds;
-  /// The values of the points that are text, and the frames that stand for those points.
+  /// The values of the points that are text, by `Point::value`. See text_points.hpp.
   std::map<double, std::string> texts;
-  std::list<SegmentSet::SegmentFile> text_sources;
-  /// By the first attempt of a launch that started over: the first launch that it repeats.
+  /// Owns the frames that stand for those points.
+  std::list<SegmentSet::SegmentFile> text_segments;
+  /// For the first attempt of each launch that started over, the first launch that it repeats.
   std::map<std::string, std::string> restarts;
   /// The files in which a run found a secret, by their paths in the experiment's folder.
   std::set<std::string> secret_files;
   ExperimentStatus status;
-  /// A sentence for each launch that did not continue from the one before it.
+  /// A message for each launch that did not continue from the one before it, or was superseded.
   std::vector<std::string> diverged_launches;
-  /// Damage, and ranges of records that no file holds.
+  /// A message for each damaged part, and for each attempt with records that no file holds.
   std::vector<std::string> problems;
 };
 

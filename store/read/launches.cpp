@@ -16,9 +16,9 @@ auto start_order(const Attempt* attempt) {
   return std::tie(attempt->number, attempt->start_ms, attempt->id);
 }
 
-/// The first attempt of each launch of this role, by number. It speaks for its launch: what a late
-/// rank saw could make a circle.
-std::vector<const Attempt*> founders(const std::vector<Attempt>& attempts, Role role) {
+/// Returns the first attempt of each launch of this role, by number. Only that attempt's `after`
+/// counts, because what a late rank saw could make a cycle.
+std::vector<const Attempt*> first_attempts(const std::vector<Attempt>& attempts, Role role) {
   std::vector<const Attempt*> sorted;
   for (const Attempt& attempt : attempts) {
     if (attempt.role == role) sorted.push_back(&attempt);
@@ -29,18 +29,21 @@ std::vector<const Attempt*> founders(const std::vector<Attempt>& attempts, Role 
   return sorted;
 }
 
+/// Without a start event, the attempts' numbers alone decide.
 bool saw(const Attempt& later, const Attempt& earlier) {
   if (later.number <= earlier.number) return false;
   return !later.has_start || !earlier.has_start ||
          std::ranges::count(later.start.after, earlier.start.launch) > 0;
 }
 
-/// An attempt from elsewhere does not say what it saw, so only its times can tell.
-bool logs_for_parent(const Attempt& earlier, const Attempt& later) {
+/// Whether `later` did not continue from `earlier`. An attempt from elsewhere does not record what
+/// it saw, so it counts as continuing unless their times overlap.
+bool have_diverged(const Attempt& earlier, const Attempt& later) {
   const bool are_both_ours = earlier.start.source.empty() && later.start.source.empty();
   return !saw(later, earlier) && (are_both_ours || later.start_ms < earlier.last_seen_ms);
 }
 
+/// Sorts launches topologically by `saw`. Ties go to the earlier start, and then to the lower id.
 std::vector<const Attempt*> in_causal_order(const std::vector<const Attempt*>& launches) {
   std::vector<std::size_t> waiting_for(launches.size());
   std::vector<std::vector<std::size_t>> followers(launches.size());
@@ -70,24 +73,26 @@ std::vector<const Attempt*> in_causal_order(const std::vector<const Attempt*>& l
 }  // namespace
 
 std::vector<std::string> order_launches(std::vector<Attempt>& attempts) {
-  const std::vector<const Attempt*> training = in_causal_order(founders(attempts, Role::training));
-  const std::vector<const Attempt*> evaluators = founders(attempts, Role::evaluator);
+  const std::vector<const Attempt*> training =
+      in_causal_order(first_attempts(attempts, Role::training));
+  const std::vector<const Attempt*> evaluators = first_attempts(attempts, Role::evaluator);
   std::vector<std::string> diverged_launches;
   for (std::size_t index = 1; index < training.size(); ++index) {
-    if (!logs_for_parent(*training[index - 1], *training[index])) continue;
+    if (!have_diverged(*training[index - 1], *training[index])) continue;
     diverged_launches.push_back(
         concat("attempts ", training[index - 1]->id, " and ", training[index]->id,
                " never saw each other (a fork); the second counts as the later"));
   }
+  // Evaluators' launches go in between the training launches, by their numbers.
   std::map<std::string, std::size_t> order;
   auto evaluator = evaluators.begin();
-  const auto place = [&](const Attempt* founder) {
-    order.emplace(founder->start.launch, order.size());
+  const auto place = [&](const Attempt* first_attempt) {
+    order.emplace(first_attempt->start.launch, order.size());
   };
-  for (const Attempt* founder : training) {
-    while (evaluator != evaluators.end() && (*evaluator)->number < founder->number)
+  for (const Attempt* first_attempt : training) {
+    while (evaluator != evaluators.end() && (*evaluator)->number < first_attempt->number)
       place(*evaluator++);
-    place(founder);
+    place(first_attempt);
   }
   std::for_each(evaluator, evaluators.end(), place);
   for (Attempt& attempt : attempts) attempt.launch_order = order.at(attempt.start.launch);
@@ -99,9 +104,9 @@ std::vector<std::string> order_launches(std::vector<Attempt>& attempts) {
 
 std::vector<std::string> newest_launches(const std::vector<Attempt>& attempts) {
   std::set<std::string> newest;
-  for (const Attempt* founder : founders(attempts, Role::training)) {
-    for (const std::string& seen : founder->start.after) newest.erase(seen);
-    newest.insert(founder->start.launch);
+  for (const Attempt* first_attempt : first_attempts(attempts, Role::training)) {
+    for (const std::string& seen : first_attempt->start.after) newest.erase(seen);
+    newest.insert(first_attempt->start.launch);
   }
   return {newest.begin(), newest.end()};
 }

@@ -1,3 +1,6 @@
+// The order of an experiment's launches, and the states of its attempts. Hosts' clocks may
+// disagree, so the order rests on which launches each one saw when it started. `History` calls
+// these functions, and experiment_status.hpp derives the state of the whole experiment from theirs.
 #pragma once
 
 #include <string>
@@ -5,18 +8,19 @@
 
 #include "store/format/attempt.hpp"
 
-// The order of an experiment's launches, and the states of its attempts.
 namespace waypost::store {
 
-/// Sets each `launch_order`, and sorts by it, then by rank. A training launch comes after those
-/// that it saw, whatever the clocks say. Returns a sentence for each fork.
+/// Sets each attempt's `launch_order`, and sorts the attempts by that and then by rank. A training
+/// launch comes after those that it saw, whatever the clocks say. Returns a message for each pair
+/// of consecutive launches that never saw each other.
 std::vector<std::string> order_launches(std::vector<Attempt>& attempts);
 
-/// The training launches that no other has seen: what a new launch names as `after`.
+/// Returns the training launches that no other has seen. A new launch records them as
+/// `AttemptStart::after`.
 std::vector<std::string> newest_launches(const std::vector<Attempt>& attempts);
 
-/// Sets `state` and `is_terminated` of those that have no end event, and `is_obsolete` of those
-/// whose job has been requeued.
+/// Sets `is_terminated` and `is_obsolete` of every attempt, and `state` of those without an end
+/// event. It reads the clock, and asks the system about processes of this host.
 void derive_attempt_states(std::vector<Attempt>& attempts);
 
 }  // namespace waypost::store

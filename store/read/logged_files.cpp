@@ -1,6 +1,5 @@
 #include "store/read/logged_files.hpp"
 
-#include <algorithm>
 #include <set>
 
 #include <waypost/error.hpp>
@@ -13,29 +12,29 @@
 namespace waypost::store {
 namespace {
 
-Json encode_label(const FileAttributes& label) {
-  check_name("file name", label.name);
-  Json body{{"name", label.name}, {"step", label.step ? Json(*label.step) : Json()}};
-  for (const auto& [field, text] : {std::pair("context", &label.context),
-                                    {"type", &label.type},
-                                    {"model", &label.model},
-                                    {"extension", &label.extension},
-                                    {"id", &label.id}}) {
+Json encode_attributes(const FileAttributes& attributes) {
+  check_name("file name", attributes.name);
+  Json body{{"name", attributes.name}, {"step", value_or_null(attributes.step)}};
+  for (const auto& [field, text] : {std::pair("context", &attributes.context),
+                                    {"type", &attributes.type},
+                                    {"model", &attributes.model},
+                                    {"extension", &attributes.extension},
+                                    {"id", &attributes.id}}) {
     if (text->empty()) continue;
     check_name(concat("file's ", field), *text);
     body[field] = *text;
   }
-  if (!label.metadata.is_null() && !label.metadata.is_object()) {
+  if (!attributes.metadata.is_null() && !attributes.metadata.is_object()) {
     throw Error(ErrorKind::invalid, "a file's metadata must be a map of names to values");
   }
-  if (label.epoch) body["epoch"] = *label.epoch;
-  if (!label.metadata.empty()) body["metadata"] = label.metadata;
-  if (label.overwrites) body["overwrites"] = true;
-  if (label.is_config) body["config"] = true;
+  if (attributes.epoch) body["epoch"] = *attributes.epoch;
+  if (!attributes.metadata.empty()) body["metadata"] = attributes.metadata;
+  if (attributes.overwrites) body["overwrites"] = true;
+  if (attributes.is_config) body["config"] = true;
   return body;
 }
 
-FileAttributes decode_label(const Json& body) {
+FileAttributes decode_attributes(const Json& body) {
   return {.name = body.at("name"),
           .step = optional_field<std::int64_t>(body, "step"),
           .epoch = optional_field<std::int64_t>(body, "epoch"),
@@ -49,7 +48,8 @@ FileAttributes decode_label(const Json& body) {
           .is_config = body.value("config", false)};
 }
 
-/// What makes two events the same file. It leaves out the field that version 1 did not have.
+/// Returns what makes two events the same file. It leaves out `config`, which format version 1 did
+/// not have, so that a file's id is the same in both versions.
 Json identity_of(Json body) {
   body.erase("config");
   return body;
@@ -62,19 +62,21 @@ bool FileAttributes::is_masked() const {
          type == text_sample_type || type == "notebook";
 }
 
-std::string without_secrets(Redactor& redactor, const FileAttributes& label, std::string bytes) {
+std::string without_secrets(Redactor& redactor, const FileAttributes& attributes,
+                            std::string bytes) {
   // What a model wrote is no evidence that a word in it is a secret elsewhere.
-  return label.type == text_sample_type ? redactor.redact_text(std::move(bytes))
-                                        : redactor.redact_file(label.name, std::move(bytes));
+  return attributes.type == text_sample_type
+             ? redactor.redact_text(std::move(bytes))
+             : redactor.redact_file(attributes.name, std::move(bytes));
 }
 
 std::string stored_path_of(const FileDigest& digest) {
   return concat(files_folder, "/", digest.hash);
 }
 
-FileEvent store_file(const Path& folder, std::string_view attempt, const FileAttributes& label,
+FileEvent store_file(const Path& folder, std::string_view attempt, const FileAttributes& attributes,
                      const std::function<void(const BlockSink&)>& read, const Path& source) {
-  FileEvent event{.body = encode_label(label), .data = {}};
+  FileEvent event{.body = encode_attributes(attributes), .data = {}};
   const Path temporary = folder / temporary_name(attempt);
   std::optional<File> copy;
   std::uint64_t copied = 0;
@@ -109,16 +111,16 @@ FileEvent store_file(const Path& folder, std::string_view attempt, const FileAtt
   return event;
 }
 
-Json link_event(const FileAttributes& label, std::string_view uri) {
+Json link_event(const FileAttributes& attributes, std::string_view uri) {
   if (uri.empty()) throw Error(ErrorKind::invalid, "a link needs an address");
-  Json body = encode_label(label);
+  Json body = encode_attributes(attributes);
   body["uri"] = uri;
   return body;
 }
 
 LoggedFile logged_file(const Experiment& experiment, const HistoryEvent& event) {
   const Json& body = event.body;
-  LoggedFile file{.label = decode_label(body), .event = &event};
+  LoggedFile file{.label = decode_attributes(body), .event = &event};
   if (event.kind == EventKind::link) {
     file.uri = body.at("uri");
   } else {
@@ -154,7 +156,8 @@ std::string replace_bytes(Json& body, std::string_view bytes, const Path& folder
 
 std::string asset_id_of(const Experiment& experiment, const LoggedFile& file) {
   if (!file.label.id.empty()) return file.label.id;
-  // Not of the address or the metadata, from which a bundle may strip names.
+  // The id must not depend on an address or on metadata, from which a bundle may strip names. Such
+  // a file, and one that overwrites, is identified by its record instead.
   const bool is_one_of_a_kind =
       file.label.overwrites || !file.uri.empty() || !file.label.metadata.empty();
   const HistoryEvent& event = *file.event;

@@ -6,60 +6,62 @@
 
 namespace waypost::store {
 
-PointVisibility::PointVisibility(const History& history, std::span<const ChunkRef> pieces,
+PointVisibility::PointVisibility(const History& history, std::span<const ChunkRef> chunks,
                                  const Decode& decode)
     : history_(&history) {
-  // By role: the last step of the launches before this one, and with this one.
-  std::array<std::optional<std::int64_t>, 2> reach_before;
-  std::array<std::optional<std::int64_t>, 2> reach;
+  // For each role, the last step of the launches before the current one, and the last step
+  // including it.
+  std::array<std::optional<std::int64_t>, 2> last_step_before;
+  std::array<std::optional<std::int64_t>, 2> last_step;
   std::size_t launch = 0;
   Axes axes;
-  for (const ChunkRef& piece : pieces) {
-    const Attempt& attempt = history.attempts[piece.attempt];
+  for (const ChunkRef& chunk : chunks) {
+    const Attempt& attempt = history.attempts[chunk.attempt];
     has_superseded_ = has_superseded_ || attempt.is_superseded;
-    if (!has_ordered_steps(*piece.frame)) continue;
+    if (!has_ordered_steps(*chunk.frame)) continue;
     if (attempt.is_superseded) {
-      include(piece.frame->step_min, piece.frame->step_max);
+      include(chunk.frame->step_min, chunk.frame->step_max);
       continue;
     }
-    if (std::exchange(launch, attempt.launch_order) != attempt.launch_order) reach_before = reach;
+    if (std::exchange(launch, attempt.launch_order) != attempt.launch_order)
+      last_step_before = last_step;
     const auto role = static_cast<std::size_t>(attempt.role);
-    reach[role] = std::max(reach[role], last_step_left(piece));
-    if (reach_before[role] >= piece.frame->step_min && decode(piece, axes)) {
-      add_successors(piece, axes, *reach_before[role]);
+    last_step[role] = std::max(last_step[role], last_step_left(chunk));
+    if (last_step_before[role] >= chunk.frame->step_min && decode(chunk, axes)) {
+      add_successors(chunk, axes, *last_step_before[role]);
     }
   }
   std::ranges::sort(successors_);
-  note_replays(pieces, decode);
+  add_replays(chunks, decode);
 }
 
-void PointVisibility::note_replays(std::span<const ChunkRef> pieces, const Decode& decode) {
+void PointVisibility::add_replays(std::span<const ChunkRef> chunks, const Decode& decode) {
   std::set<std::size_t> resumers;
   Axes axes;
-  for (const ChunkRef& piece : pieces) {
-    const FrameSchema& layout = piece.frame->layout;
-    // The machine's load is measured anew, and not replayed.
-    if ((layout.flags & has_step) != 0 || layout.names[piece.name_index].starts_with("sys."))
+  for (const ChunkRef& chunk : chunks) {
+    const FrameSchema& layout = chunk.frame->layout;
+    // A resumed launch measures the machine anew, which does not repeat the earlier measurements.
+    if ((layout.flags & has_step) != 0 || layout.names[chunk.name_index].starts_with("sys."))
       continue;
-    for (const Replay& replay : history_->replays[piece.attempt]) resumers.insert(replay.launch);
-    const std::size_t launch = history_->attempts[piece.attempt].launch_order;
+    for (const Replay& replay : history_->replays[chunk.attempt]) resumers.insert(replay.launch);
+    const std::size_t launch = history_->attempts[chunk.attempt].launch_order;
     if (!resumers.contains(launch) || replayed_.contains(launch)) continue;
     const bool has_epochs =
-        (layout.flags & has_epoch) != 0 && decode(piece, axes) && !axes.epochs.empty();
+        (layout.flags & has_epoch) != 0 && decode(chunk, axes) && !axes.epochs.empty();
     replayed_[launch] = has_epochs ? std::optional(axes.epochs.front()) : std::nullopt;
   }
 }
 
-bool PointVisibility::is_replayed(const ChunkRef& piece, const Axes& axes, std::size_t row) const {
+bool PointVisibility::is_replayed(const ChunkRef& chunk, const Axes& axes, std::size_t row) const {
   const auto record = static_cast<std::uint64_t>(axes.records[row]);
-  return std::ranges::any_of(history_->replays[piece.attempt], [&](const Replay& replay) {
+  return std::ranges::any_of(history_->replays[chunk.attempt], [&](const Replay& replay) {
     const auto again = replayed_.find(replay.launch);
     if (again == replayed_.end() || record > replay.last_record ||
         record <= replay.after_record.value_or(0)) {
       return false;
     }
     // An epoch's result may be logged just after its checkpoint, and is then not logged again.
-    const bool has_epochs = again->second && (piece.frame->layout.flags & has_epoch) != 0;
+    const bool has_epochs = again->second && (chunk.frame->layout.flags & has_epoch) != 0;
     return has_epochs ? axes.epochs[row] >= *again->second : replay.after_record.has_value();
   });
 }
@@ -69,10 +71,10 @@ void PointVisibility::include(std::int64_t first_step, std::int64_t last_step) {
   step_max_ = std::max(step_max_, last_step);
 }
 
-std::optional<std::int64_t> PointVisibility::last_step_left(const ChunkRef& piece) {
-  const Frame& frame = *piece.frame;
+std::optional<std::int64_t> PointVisibility::last_step_left(const ChunkRef& chunk) {
+  const Frame& frame = *chunk.frame;
   std::optional<std::int64_t> last = frame.step_max;
-  for (const RewoundRange& rule : history_->set_aside[piece.attempt]) {
+  for (const RewoundRange& rule : history_->set_aside[chunk.attempt]) {
     if (!rule.covers(frame.record_range.first, frame.step_max)) continue;
     include(rule.after_step ? *rule.after_step + 1 : frame.step_min, frame.step_max);
     if (frame.record_range.last <= rule.last_record) last = std::min(last, rule.after_step);
@@ -80,32 +82,32 @@ std::optional<std::int64_t> PointVisibility::last_step_left(const ChunkRef& piec
   return last;
 }
 
-void PointVisibility::add_successors(const ChunkRef& piece, const Axes& axes,
+void PointVisibility::add_successors(const ChunkRef& chunk, const Axes& axes,
                                      std::int64_t step_max) {
   for (std::size_t row = 0; row < axes.steps.size(); ++row) {
-    if (axes.steps[row] > step_max || is_set_aside(piece, axes, row)) continue;
-    successors_.emplace_back(place_of(piece, axes, row),
-                             history_->attempts[piece.attempt].launch_order);
+    if (axes.steps[row] > step_max || is_set_aside(chunk, axes, row)) continue;
+    successors_.emplace_back(place_of(chunk, axes, row),
+                             history_->attempts[chunk.attempt].launch_order);
     include(axes.steps[row], axes.steps[row]);
   }
 }
 
-PointVisibility::Place PointVisibility::place_of(const ChunkRef& piece, const Axes& axes,
+PointVisibility::Place PointVisibility::place_of(const ChunkRef& chunk, const Axes& axes,
                                                  std::size_t row) const {
-  return {axes.steps[row], history_->attempts[piece.attempt].role, piece.frame->layout.flags,
+  return {axes.steps[row], history_->attempts[chunk.attempt].role, chunk.frame->layout.flags,
           std::bit_cast<std::uint64_t>(axes.epochs[row] + 0.0)};  // The sum has no -0.
 }
 
-bool PointVisibility::is_set_aside(const ChunkRef& piece, const Axes& axes, std::size_t row) const {
-  return history_->is_set_aside(piece.attempt, static_cast<std::uint64_t>(axes.records[row]),
+bool PointVisibility::is_set_aside(const ChunkRef& chunk, const Axes& axes, std::size_t row) const {
+  return history_->is_set_aside(chunk.attempt, static_cast<std::uint64_t>(axes.records[row]),
                                 axes.steps[row]);
 }
 
-bool PointVisibility::hides(const ChunkRef& piece, const Axes& axes, std::size_t row) const {
-  if (history_->attempts[piece.attempt].is_superseded) return true;
-  if ((piece.frame->layout.flags & has_step) == 0) return is_replayed(piece, axes, row);
-  if (is_set_aside(piece, axes, row)) return true;
-  const std::pair own(place_of(piece, axes, row), history_->attempts[piece.attempt].launch_order);
+bool PointVisibility::hides(const ChunkRef& chunk, const Axes& axes, std::size_t row) const {
+  if (history_->attempts[chunk.attempt].is_superseded) return true;
+  if ((chunk.frame->layout.flags & has_step) == 0) return is_replayed(chunk, axes, row);
+  if (is_set_aside(chunk, axes, row)) return true;
+  const std::pair own(place_of(chunk, axes, row), history_->attempts[chunk.attempt].launch_order);
   const auto later = std::ranges::upper_bound(successors_, own);
   return later != successors_.end() && later->first == own.first;
 }

@@ -1,3 +1,7 @@
+// Decides which points of one series are hidden from the default view. A point is hidden if a
+// rewind sets it aside, if a later launch logged the same step again, or if its launch is
+// superseded. `History` supplies the rewinds and restarts, and `SeriesCursor` asks this class as it
+// decodes. Nothing is ever deleted for being hidden.
 #pragma once
 
 #include <cstdint>
@@ -12,44 +16,50 @@
 
 namespace waypost::store {
 
-/// Which points of one series are set aside by a rewind, replaced by a later launch, or of a launch
-/// that is superseded.
+/// Points into its `History`, which must outlive it.
 class PointVisibility {
  public:
+  /// The decoded columns of a frame that decide whether a point is hidden.
   struct Axes {
     std::vector<std::int64_t> records;
     std::vector<std::int64_t> steps;
     std::vector<double> epochs;
   };
-  /// Returns false for a piece that is damaged.
+  /// Fills in a chunk's axes. Returns false if the chunk is damaged.
   using Decode = std::function<bool(const ChunkRef&, Axes&)>;
 
-  /// It decodes only the pieces whose steps go back into an earlier launch's.
-  PointVisibility(const History& history, std::span<const ChunkRef> pieces, const Decode& decode);
+  /// `chunks` must be all chunks of the series. Only those that go back over what an earlier launch
+  /// logged are decoded, so a series that was never resumed costs no I/O.
+  PointVisibility(const History& history, std::span<const ChunkRef> chunks, const Decode& decode);
 
+  /// Returns false if no point of the series is hidden.
   [[nodiscard]] bool may_hide() const {
     return step_min_ <= step_max_ || has_superseded_ || !replayed_.empty();
   }
-  /// False if the frame has no step at which anything is hidden.
+  /// Returns false if no point of the frame is hidden, so that callers can skip `hides`.
   [[nodiscard]] bool touches(const Frame& frame) const {
     if (has_superseded_ && history_->find_attempt(frame.attempt)->is_superseded) return true;
     if ((frame.layout.flags & has_step) == 0) return !replayed_.empty();
     return has_ordered_steps(frame) && frame.step_min <= step_max_ && frame.step_max >= step_min_;
   }
-  /// For a piece that it `touches`.
-  [[nodiscard]] bool hides(const ChunkRef& piece, const Axes& axes, std::size_t row) const;
+  /// Whether the point in `row` is hidden. Call it only for a chunk whose frame `touches` accepts.
+  [[nodiscard]] bool hides(const ChunkRef& chunk, const Axes& axes, std::size_t row) const;
 
  private:
-  /// Step, role, flags and the epoch's bits: the points of one place replace each other.
+  /// A point's step, role, flags and the bits of its epoch. Of the points at one place, only those
+  /// of the last launch stay.
   using Place = std::tuple<std::int64_t, Role, std::uint8_t, std::uint64_t>;
 
-  [[nodiscard]] Place place_of(const ChunkRef& piece, const Axes& axes, std::size_t row) const;
-  [[nodiscard]] bool is_set_aside(const ChunkRef& piece, const Axes& axes, std::size_t row) const;
-  /// Notes what rewinds set aside of the piece, and returns the last step that they may leave.
-  std::optional<std::int64_t> last_step_left(const ChunkRef& piece);
-  void add_successors(const ChunkRef& piece, const Axes& axes, std::int64_t step_max);
-  void note_replays(std::span<const ChunkRef> pieces, const Decode& decode);
-  [[nodiscard]] bool is_replayed(const ChunkRef& piece, const Axes& axes, std::size_t row) const;
+  [[nodiscard]] Place place_of(const ChunkRef& chunk, const Axes& axes, std::size_t row) const;
+  [[nodiscard]] bool is_set_aside(const ChunkRef& chunk, const Axes& axes, std::size_t row) const;
+  /// Widens the hidden steps by what rewinds set aside of the chunk, and returns the highest step
+  /// that may remain of it.
+  std::optional<std::int64_t> last_step_left(const ChunkRef& chunk);
+  /// Records the places up to `step_max` at which the chunk may replace earlier points.
+  void add_successors(const ChunkRef& chunk, const Axes& axes, std::int64_t step_max);
+  void add_replays(std::span<const ChunkRef> chunks, const Decode& decode);
+  [[nodiscard]] bool is_replayed(const ChunkRef& chunk, const Axes& axes, std::size_t row) const;
+  /// Widens the range from `step_min_` to `step_max_`.
   void include(std::int64_t first_step, std::int64_t last_step);
 
   const History* history_;
@@ -57,8 +67,10 @@ class PointVisibility {
   /// The launches that resumed and logged this series again without steps, each with the first
   /// epoch that it logged, if it gave one.
   std::map<std::size_t, std::optional<double>> replayed_;
-  /// Sorted: the places that a launch filled within the steps of earlier ones, with its order.
+  /// The places that a launch filled within the steps of earlier launches, each with that launch's
+  /// order. The vector is sorted.
   std::vector<std::pair<Place, std::size_t>> successors_;
+  /// Every hidden point with a step lies in this range, which starts out empty.
   std::int64_t step_min_ = std::numeric_limits<std::int64_t>::max();
   std::int64_t step_max_ = std::numeric_limits<std::int64_t>::min();
 };

@@ -6,7 +6,6 @@
 #include <waypost/error.hpp>
 
 #include "store/base/text.hpp"
-#include "store/format/column_codec.hpp"
 #include "store/format/file_names.hpp"
 
 namespace waypost::store {
@@ -16,55 +15,63 @@ namespace {
 using SeriesName = std::pair<std::string_view, std::string_view>;
 
 /// How many of a series' first steps show whether it begins again, or jumps to where it had been.
-constexpr std::size_t opening_steps = 3;
+constexpr std::size_t leading_steps = 3;
 
 /// What one or several launches logged of a series, counting only points with ordered steps.
-struct Stretch {
-  void add(const Stretch& other) {
+struct SeriesPart {
+  void add(const SeriesPart& other) {
     if (points == 0) first_launch = other.first_launch;
     points += other.points;
     step_max = std::max(step_max, other.step_max);
-    pieces.insert(pieces.end(), other.pieces.begin(), other.pieces.end());
-    std::ranges::stable_sort(pieces, {},
-                             [](const ChunkRef* piece) { return piece->frame->step_min; });
-    pieces.resize(std::min(pieces.size(), opening_steps));
+    chunks.insert(chunks.end(), other.chunks.begin(), other.chunks.end());
+    std::ranges::stable_sort(chunks, {},
+                             [](const ChunkRef* chunk) { return chunk->frame->step_min; });
+    chunks.resize(std::min(chunks.size(), leading_steps));
   }
 
-  [[nodiscard]] std::int64_t step_min() const { return pieces.front()->frame->step_min; }
+  [[nodiscard]] std::int64_t step_min() const { return chunks.front()->frame->step_min; }
 
   std::uint64_t points = 0;
   std::int64_t step_max = std::numeric_limits<std::int64_t>::min();
-  /// Those with the lowest steps, which hold its first `opening_steps`.
-  std::vector<const ChunkRef*> pieces;
+  /// The chunks with the lowest steps, which hold the first `leading_steps`.
+  std::vector<const ChunkRef*> chunks;
   std::size_t first_launch = 0;
 };
 
 struct Launch {
   std::vector<Attempt*> attempts;
-  std::map<SeriesName, Stretch> series;
+  std::map<SeriesName, SeriesPart> series;
   std::map<std::string_view, const Json*> parameters;
   bool has_rewind = false;
+  /// The launch rewound to a step above 0.
   bool has_resumed = false;
   bool has_checkpoint = false;
   /// The attempt whose checkpoint it resumed from, if `resume` named one that is known here.
   const Attempt* resumed_from = nullptr;
-  /// Which launches were superseded once this one had had its say.
+  /// Which launches were superseded right after this one had been considered.
   std::vector<bool> superseded_after;
 };
 
-void note_launch_event(Launch& launch, const HistoryEvent& event, const History& history) {
-  if (event.kind == EventKind::rewind) {
-    launch.has_rewind = true;
-    launch.has_resumed |= optional_field<std::int64_t>(event.body, "step") > 0;
-    if (const std::string from = event.body.value("from", ""); !from.empty())
-      launch.resumed_from = history.find_attempt(owner_of(from));
-  } else if (event.kind == EventKind::checkpoint) {
-    launch.has_checkpoint = true;
-  } else if (event.kind == EventKind::params) {
-    for (const Json& entry : event.body.at("values")) {
-      if (is_auto_logged(entry)) continue;
-      launch.parameters[entry.at("name").get_ref<const std::string&>()] = &entry.at("value");
+void apply_launch_event(Launch& launch, const HistoryEvent& event, const History& history) {
+  switch (event.kind) {
+    case EventKind::rewind: {
+      const RewindEvent rewind = RewindEvent::decode(event.body);
+      launch.has_rewind = true;
+      launch.has_resumed |= rewind.step > 0;
+      if (!rewind.from.empty()) launch.resumed_from = history.find_attempt(owner_of(rewind.from));
+      break;
     }
+    case EventKind::checkpoint:
+      launch.has_checkpoint = true;
+      break;
+    case EventKind::params:
+      for (const Json& entry : event.body.at("values")) {
+        if (is_auto_logged(entry)) continue;
+        launch.parameters[entry.at("name").get_ref<const std::string&>()] = &entry.at("value");
+      }
+      break;
+    default:
+      break;
   }
 }
 
@@ -76,19 +83,20 @@ std::vector<Launch> gather_launches(History& history) {
   for (const HistoryEvent& event : history.events) {
     const Attempt& attempt = history.attempts[event.attempt];
     if (attempt.role == Role::training)
-      note_launch_event(launches[attempt.launch_order], event, history);
+      apply_launch_event(launches[attempt.launch_order], event, history);
   }
-  for (const auto& [key, pieces] : history.series) {
-    for (const ChunkRef& piece : pieces) {
-      const Attempt& attempt = history.attempts[piece.attempt];
-      if (attempt.role != Role::training || !has_ordered_steps(*piece.frame)) continue;
+  for (const auto& [key, chunks] : history.series) {
+    for (const ChunkRef& chunk : chunks) {
+      const Attempt& attempt = history.attempts[chunk.attempt];
+      if (attempt.role != Role::training || !has_ordered_steps(*chunk.frame)) continue;
       launches[attempt.launch_order].series[{key.name, key.context}].add(
-          {piece.frame->count, piece.frame->step_max, {&piece}, attempt.launch_order});
+          {chunk.frame->count, chunk.frame->step_max, {&chunk}, attempt.launch_order});
     }
   }
   return launches;
 }
 
+/// Goes through the launches in order, and keeps track of which are superseded so far.
 class RestartFinder {
  public:
   RestartFinder(History& history, SegmentSet& segments)
@@ -118,13 +126,15 @@ class RestartFinder {
   }
 
  private:
-  /// A launch that resumes from a superseded one brings that run back, in place of those between.
+  /// A launch that resumes from a superseded one brings that run back, and supersedes the launches
+  /// between them.
   void return_to(std::size_t resumed, std::size_t index) {
     if (resumed >= index || !superseded_[resumed]) return;
     superseded_ = launches_[resumed].superseded_after;
     for (std::size_t other = resumed; other < index; ++other) superseded_[other] = other != resumed;
   }
 
+  /// Records that the launch at `index` repeats the launches from `first` on.
   void supersede(std::size_t first, std::size_t index) {
     const Attempt& later = *launches_[index].attempts.front();
     const Attempt& earlier = *launches_[first].attempts.front();
@@ -137,24 +147,24 @@ class RestartFinder {
       superseded_[other] = true;
   }
 
-  /// The earliest launch whose training the one at `index` began again.
+  /// Returns the earliest launch whose training the one at `index` began again, if there is one.
   std::optional<std::size_t> first_displaced_by(std::size_t index) {
     const Launch& launch = launches_[index];
-    if (const std::optional<std::size_t> noted = noted_by_bundle(index)) return noted;
+    if (const std::optional<std::size_t> recorded = restart_in_sidecar(index)) return recorded;
     if (launch.has_resumed || launch.series.empty() ||
         !launch.attempts.front()->start.source.empty()) {
       return std::nullopt;
     }
-    std::map<SeriesName, Stretch> earlier;
+    std::map<SeriesName, SeriesPart> earlier;
     std::map<std::string_view, const Json*> parameters;
     std::uint64_t longest = 0;
     for (std::size_t other = 0; other < index; ++other) {
       if (superseded_[other]) continue;
-      // Without all of its records, nobody can tell what its first step was.
+      // Without all of a launch's records, nobody can tell what its first step was.
       if (!std::ranges::all_of(launches_[other].attempts, &Attempt::is_whole)) return std::nullopt;
       for (const auto& [name, value] : launches_[other].parameters) parameters[name] = value;
-      for (const auto& [name, stretch] : launches_[other].series) {
-        earlier[name].add(stretch);
+      for (const auto& [name, part] : launches_[other].series) {
+        earlier[name].add(part);
         longest = std::max(longest, earlier[name].points);
       }
     }
@@ -165,68 +175,67 @@ class RestartFinder {
     // With the same parameters, a rewind does all that is needed.
     if (!has_changed && launch.has_rewind) return std::nullopt;
     std::optional<std::size_t> first;
-    for (const auto& [name, stretch] : launch.series) {
-      const Stretch& before = earlier[name];
+    for (const auto& [name, part] : launch.series) {
+      const SeriesPart& before = earlier[name];
+      // Only main series count, which have at least half as many points as the longest.
       if (before.points == 0 || 2 * before.points < longest) continue;
-      const Opening opening = opening_of(stretch, before);
-      if (opening == Opening::goes_on) return std::nullopt;
+      const SeriesStart start = classify_start(part, before);
+      if (start == SeriesStart::continues) return std::nullopt;
       // One point may be a correction, a score, or a baseline before training goes on.
-      if (opening == Opening::begins_again || (has_changed && launch.has_checkpoint))
+      if (start == SeriesStart::begins_again || (has_changed && launch.has_checkpoint))
         first = std::min(first.value_or(index), before.first_launch);
     }
     return first;
   }
 
-  /// A bundle may leave out the very points that showed the restart.
-  [[nodiscard]] std::optional<std::size_t> noted_by_bundle(std::size_t index) const {
+  /// A bundle may leave out the very points that showed the restart, so its sidecar records it.
+  [[nodiscard]] std::optional<std::size_t> restart_in_sidecar(std::size_t index) const {
     for (const Attempt* attempt : launches_[index].attempts) {
-      const auto said = segments_->note().attempts.find(attempt->id);
-      if (said == segments_->note().attempts.end()) continue;
+      const auto facts = segments_->note().attempts.find(attempt->id);
+      if (facts == segments_->note().attempts.end()) continue;
       for (std::size_t other = 0; other < index; ++other) {
-        if (launches_[other].attempts.front()->start.launch == said->second.restarts) return other;
+        if (launches_[other].attempts.front()->start.launch == facts->second.restarts) return other;
       }
     }
     return std::nullopt;
   }
 
-  enum class Opening : std::uint8_t { goes_on, one_point, begins_again };
+  enum class SeriesStart : std::uint8_t { continues, one_point, begins_again };
 
-  /// How a launch's stretch of a series follows what earlier launches logged of it.
-  Opening opening_of(const Stretch& later, const Stretch& earlier) {
-    if (later.step_min() > earlier.step_min()) return Opening::goes_on;
+  /// Judges how a launch's part of a series follows what earlier launches logged of it.
+  SeriesStart classify_start(const SeriesPart& later, const SeriesPart& earlier) {
+    if (later.step_min() > earlier.step_min()) return SeriesStart::continues;
     std::set<std::int64_t> steps;
     try {
       // Some programs count their steps from 0 in every epoch, and then the epoch decides.
-      const ChunkRef& ours = *later.pieces.front();
-      const ChunkRef& theirs = *earlier.pieces.front();
+      const ChunkRef& ours = *later.chunks.front();
+      const ChunkRef& theirs = *earlier.chunks.front();
       if ((ours.frame->layout.flags & theirs.frame->layout.flags & has_epoch) != 0 &&
-          column_of<double>(ours, Frame::epochs)[0] > column_of<double>(theirs, Frame::epochs)[0]) {
-        return Opening::goes_on;
+          first_epoch_of(ours) > first_epoch_of(theirs)) {
+        return SeriesStart::continues;
       }
-      for (const ChunkRef* piece : later.pieces)
-        std::ranges::copy(column_of<std::int64_t>(*piece, Frame::steps),
-                          std::inserter(steps, steps.end()));
+      for (std::vector<std::int64_t> column; const ChunkRef* chunk : later.chunks) {
+        segments_->decode(*chunk->source, *chunk->frame, Frame::steps, column);
+        steps.insert(column.begin(), column.end());
+      }
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::damaged) throw;
-      return Opening::goes_on;  // Whoever reads the series reports the damage.
+      return SeriesStart::continues;  // Whoever reads the series reports the damage.
     }
-    if (steps.size() < 2) return Opening::one_point;
+    if (steps.size() < 2) return SeriesStart::one_point;
     // A resumed job may log a baseline at the first step, and then jump to where it had been.
     const std::vector<double> at(steps.begin(), std::next(steps.begin(), steps.size() > 2 ? 3 : 2));
     const double usual_gap = at.size() > 2
                                  ? at[2] - at[1]
                                  : (static_cast<double>(earlier.step_max) - at[0]) /
                                        std::max(1.0, static_cast<double>(earlier.points) - 1);
-    return at[1] - at[0] <= 2 * usual_gap ? Opening::begins_again : Opening::goes_on;
+    return at[1] - at[0] <= 2 * usual_gap ? SeriesStart::begins_again : SeriesStart::continues;
   }
 
-  /// It is never empty.
-  template <typename Number>
-  std::vector<Number> column_of(const ChunkRef& piece, Frame::Column column) {
-    std::vector<Number> numbers(piece.frame->count);
-    decode_column(segments_->column(*piece.source, *piece.frame, column), numbers);
-    numbers.resize(std::max<std::size_t>(numbers.size(), 1));
-    return numbers;
+  double first_epoch_of(const ChunkRef& chunk) {
+    std::vector<double> epochs;
+    segments_->decode(*chunk.source, *chunk.frame, Frame::epochs, epochs);
+    return epochs.front();
   }
 
   History* history_;

@@ -26,15 +26,12 @@ std::vector<std::string> list_record_files(const Path& folder) {
   return names;
 }
 
-/// A listing that overlaps a seal can miss both the journal and its database.
+/// Lists the folder until two listings agree. One that overlaps a seal can miss both the journal
+/// and its database.
 std::vector<std::string> settled_listing(const Path& folder) {
   std::vector<std::string> names = list_record_files(folder);
   for (int tries = 0; tries < listings_max; ++tries) {
-    if (std::vector<std::string> again = list_record_files(folder); again != names) {
-      names = std::move(again);
-    } else {
-      break;
-    }
+    if (const auto before = std::exchange(names, list_record_files(folder)); before == names) break;
   }
   return names;
 }
@@ -66,8 +63,6 @@ SegmentSet::SegmentSet(Path folder) : folder_(std::move(folder)) {
   }
 }
 
-SegmentSet::SegmentSet(SegmentSet&&) noexcept = default;
-SegmentSet& SegmentSet::operator=(SegmentSet&&) noexcept = default;
 SegmentSet::~SegmentSet() = default;
 
 void SegmentSet::close_files() {
@@ -81,17 +76,15 @@ bool SegmentSet::try_load(const std::vector<std::string>& names, bool is_last_tr
   std::erase_if(sources_, [&](const SegmentFile& source) {
     return is_journal(source.name) || !std::ranges::binary_search(names, source.name);
   });
-  std::vector<std::string> loaded;
-  loaded.reserve(sources_.size());
-  for (const SegmentFile& source : sources_) loaded.push_back(source.name);
-  std::ranges::sort(loaded);
+  std::set<std::string> loaded;
+  for (const SegmentFile& source : sources_) loaded.insert(source.name);
   for (const std::string& name : names) {
-    if (std::ranges::binary_search(loaded, name)) continue;
+    if (loaded.contains(name)) continue;
     Segment segment;
     bool is_unreadable = false;
     try {
       if (is_bundle_sidecar(name)) {
-        note_.add(with_descriptor([&] { return read_bundle_sidecar(folder_ / name); }));
+        sidecar_.add(with_descriptor([&] { return read_bundle_sidecar(folder_ / name); }));
         continue;
       }
       segment = is_journal(name) ? with_descriptor([&] { return read_journal(folder_ / name); })
@@ -114,8 +107,8 @@ DatabaseReader& SegmentSet::reader_for(const std::string& name) {
   return *open_.emplace(name, std::move(reader)).first->second;
 }
 
-std::string_view SegmentSet::column(const SegmentFile& source, const Frame& frame,
-                                    std::size_t column) {
+std::string_view SegmentSet::column_bytes(const SegmentFile& source, const Frame& frame,
+                                          std::size_t column) {
   throw_if_interrupted();
   const auto offset = static_cast<std::int64_t>(column);
   return blob(source, frame.first_blob + offset, [&](const Segment& other) -> std::int64_t {

@@ -6,7 +6,6 @@
 #include <waypost/error.hpp>
 
 #include "store/base/large_buffer.hpp"
-#include "store/format/column_codec.hpp"
 #include "store/read/series_order.hpp"
 
 namespace waypost::store {
@@ -16,40 +15,35 @@ constexpr auto identity_of = [](const Point& point) {
   return std::tuple(point.attempt, point.record, point.repeat);
 };
 
-std::uint16_t repeat_of(const ChunkRef& piece) {
-  const auto names = std::span(piece.frame->layout.names);
+/// Counts how often the chunk's name occurs earlier in its frame.
+std::uint16_t repeat_of(const ChunkRef& chunk) {
+  const auto names = std::span(chunk.frame->layout.names);
   return static_cast<std::uint16_t>(
-      std::ranges::count(names.first(piece.name_index), names[piece.name_index]));
+      std::ranges::count(names.first(chunk.name_index), names[chunk.name_index]));
 }
 
-/// Whether a record may be in two of them, as beside a journal that is being sealed. Frames of
-/// different layouts interleave, but share none.
-bool may_have_copies(std::span<const ChunkRef> pieces) {
+/// Whether a record may be in two of the chunks, as it is while a journal is being sealed. Frames
+/// with different schemas interleave, but share no record.
+bool may_have_copies(std::span<const ChunkRef> chunks) {
   std::vector<const ChunkRef*> open;
-  for (const ChunkRef& piece : pieces) {
-    const Frame& frame = *piece.frame;
+  for (const ChunkRef& chunk : chunks) {
+    const Frame& frame = *chunk.frame;
     std::erase_if(open, [&](const ChunkRef* one) {
-      return one->attempt != piece.attempt ||
+      return one->attempt != chunk.attempt ||
              one->frame->record_range.last < frame.record_range.first;
     });
-    const auto is_twin = [&](const ChunkRef* one) {
+    const auto is_duplicate = [&](const ChunkRef* one) {
       return one->frame != &frame && one->frame->layout == frame.layout;
     };
-    if (std::ranges::any_of(open, is_twin)) return true;
-    open.push_back(&piece);
+    if (std::ranges::any_of(open, is_duplicate)) return true;
+    open.push_back(&chunk);
   }
   return false;
 }
 
-void give_singly(SeriesCursor& cursor, const std::function<void(const PointBlock&)>& use) {
-  for (auto record = cursor.next(); !record.empty(); record = cursor.next()) {
-    for (const Point& point : record) give_as_block(point, use);
-  }
-}
-
 }  // namespace
 
-void give_as_block(const Point& point, const std::function<void(const PointBlock&)>& use) {
+void emit_as_block(const Point& point, const std::function<void(const PointBlock&)>& use) {
   const auto number = static_cast<std::int64_t>(point.record);
   use({point.attempt,
        point.flags,
@@ -59,12 +53,6 @@ void give_as_block(const Point& point, const std::function<void(const PointBlock
        {&point.time_ms, 1},
        {&point.value, 1},
        point.epoch});
-}
-
-template <typename Number>
-void SeriesCursor::decode(const ChunkRef& piece, std::size_t column, std::vector<Number>& into) {
-  into.resize(piece.frame->count);
-  decode_column(segments_->column(*piece.source, *piece.frame, column), into);
 }
 
 template <typename Read>
@@ -80,63 +68,62 @@ bool SeriesCursor::tolerate(Read read) {
 }
 
 SeriesCursor::SeriesCursor(SegmentSet& segments, const History& history,
-                           std::span<const ChunkRef> pieces, std::vector<std::string>& problems,
+                           std::span<const ChunkRef> chunks, std::vector<std::string>& problems,
                            Skip skip)
     : segments_(&segments),
-      unread_(pieces),
+      unread_(chunks),
       problems_(&problems),
       skip_(std::move(skip)),
-      replacement_(history, pieces, [this](const ChunkRef& piece, PointVisibility::Axes& axes) {
-        return tolerate([&] {
-          decode(piece, Frame::records, axes.records);
-          decode(piece, Frame::steps, axes.steps);
-          decode(piece, Frame::epochs, axes.epochs);
-        });
-      }) {}
+      visibility_(history, chunks, std::bind_front(&SeriesCursor::decode_axes, this)) {}
 
-void SeriesCursor::load(const ChunkRef& piece) {
+bool SeriesCursor::decode_axes(const ChunkRef& chunk, PointVisibility::Axes& axes) {
+  return tolerate([&] {
+    segments_->decode(*chunk.source, *chunk.frame, Frame::records, axes.records);
+    segments_->decode(*chunk.source, *chunk.frame, Frame::steps, axes.steps);
+    segments_->decode(*chunk.source, *chunk.frame, Frame::epochs, axes.epochs);
+  });
+}
+
+void SeriesCursor::load(const ChunkRef& chunk) {
   PointVisibility::Axes axes;
   std::vector<std::int64_t> times;
   std::vector<double> values;
-  const bool is_intact = tolerate([&] {
-    decode(piece, Frame::records, axes.records);
-    decode(piece, Frame::times, times);
-    decode(piece, Frame::steps, axes.steps);
-    decode(piece, Frame::epochs, axes.epochs);
-    decode(piece, Frame::first_values + piece.name_index, values);
-  });
-  if (!is_intact) return;
+  const auto decode_rest = [&] {
+    segments_->decode(*chunk.source, *chunk.frame, Frame::times, times);
+    segments_->decode(*chunk.source, *chunk.frame, Frame::first_values + chunk.name_index, values);
+  };
+  if (!decode_axes(chunk, axes) || !tolerate(decode_rest)) return;
   loaded_.erase(loaded_.begin(), loaded_.begin() + static_cast<std::ptrdiff_t>(next_));
   next_ = 0;
   const std::ptrdiff_t earlier = std::ssize(loaded_);
-  const std::uint16_t repeat = repeat_of(piece);
-  const bool may_hide = replacement_.touches(*piece.frame);
-  for (std::size_t row = 0; row < piece.frame->count; ++row) {
+  const std::uint16_t repeat = repeat_of(chunk);
+  const bool may_hide = visibility_.touches(*chunk.frame);
+  for (std::size_t row = 0; row < chunk.frame->count; ++row) {
     loaded_.push_back({static_cast<std::uint64_t>(axes.records[row]), times[row], axes.steps[row],
-                       axes.epochs[row], values[row], static_cast<std::uint32_t>(piece.attempt),
-                       repeat, piece.frame->layout.flags,
-                       may_hide && replacement_.hides(piece, axes, row)});
+                       axes.epochs[row], values[row], static_cast<std::uint32_t>(chunk.attempt),
+                       repeat, chunk.frame->layout.flags,
+                       may_hide && visibility_.hides(chunk, axes, row)});
   }
   if (earlier == 0) return;
   std::ranges::inplace_merge(loaded_, loaded_.begin() + earlier, {}, identity_of);
   loaded_.erase(std::ranges::unique(loaded_, {}, identity_of).begin(), loaded_.end());
 }
 
-/// Whether no unread piece can hold the next loaded point's record, or an earlier one.
+/// Whether no unread chunk can hold the next loaded point's record, or an earlier one.
 bool SeriesCursor::is_next_complete() const {
   if (next_ == loaded_.size()) return false;
-  const ChunkRef& piece = unread_.front();
-  return loaded_[next_].attempt < piece.attempt ||
-         loaded_[next_].record < piece.frame->record_range.first;
+  const ChunkRef& chunk = unread_.front();
+  return loaded_[next_].attempt < chunk.attempt ||
+         loaded_[next_].record < chunk.frame->record_range.first;
 }
 
 std::span<const Point> SeriesCursor::next() {
   for (; !unread_.empty() && !is_next_complete(); unread_ = unread_.subspan(1)) {
-    const ChunkRef& piece = unread_.front();
-    if (skips(piece)) {
-      position_ += piece.frame->count;
+    const ChunkRef& chunk = unread_.front();
+    if (skips(chunk)) {
+      position_ += chunk.frame->count;
     } else {
-      load(piece);
+      load(chunk);
     }
   }
   const std::size_t first = next_;
@@ -151,31 +138,35 @@ std::span<const Point> SeriesCursor::next() {
 void SeriesCursor::for_each_block(Times times, const std::function<void(const PointBlock&)>& use) {
   if (may_have_copies(unread_)) {
     skip_ = {};
-    give_singly(*this, use);
+    for (auto record = next(); !record.empty(); record = next()) {
+      for (const Point& point : record) emit_as_block(point, use);
+    }
     return;
   }
   PointVisibility::Axes axes;
-  std::vector<std::int64_t> moments(chunk_points_max);
+  std::vector<std::int64_t> times_ms(chunk_points_max);
   std::vector<double> values;
-  for (const ChunkRef& piece : std::exchange(unread_, {})) {
-    const bool is_touched = replacement_.touches(*piece.frame);
+  for (const ChunkRef& chunk : std::exchange(unread_, {})) {
+    const Frame& frame = *chunk.frame;
+    const bool is_touched = visibility_.touches(frame);
     const auto read = [&] {
-      decode(piece, Frame::records, axes.records);
-      decode(piece, Frame::steps, axes.steps);
-      if (is_touched) decode(piece, Frame::epochs, axes.epochs);
-      if (times == Times::decoded) decode(piece, Frame::times, moments);
-      decode(piece, Frame::first_values + piece.name_index, values);
+      segments_->decode(*chunk.source, frame, Frame::records, axes.records);
+      segments_->decode(*chunk.source, frame, Frame::steps, axes.steps);
+      if (is_touched) segments_->decode(*chunk.source, frame, Frame::epochs, axes.epochs);
+      if (times == Times::decoded) segments_->decode(*chunk.source, frame, Frame::times, times_ms);
+      segments_->decode(*chunk.source, frame, Frame::first_values + chunk.name_index, values);
     };
-    if (skips(piece) || !tolerate(read)) continue;
+    if (skips(chunk) || !tolerate(read)) continue;
+    // Each block is a run of points that are all hidden or all shown.
     for (std::size_t first = 0, count = 0; first < values.size(); first += count) {
-      const bool is_hidden = is_touched && replacement_.hides(piece, axes, first);
+      const bool is_hidden = is_touched && visibility_.hides(chunk, axes, first);
       count = is_touched ? 1 : values.size();
       while (first + count < values.size() &&
-             replacement_.hides(piece, axes, first + count) == is_hidden)
+             visibility_.hides(chunk, axes, first + count) == is_hidden)
         ++count;
       const auto part = [&](const auto& column) { return std::span(column).subspan(first, count); };
-      use({piece.attempt, piece.frame->layout.flags, is_hidden, part(axes.records),
-           part(axes.steps), part(moments), part(values)});
+      use({chunk.attempt, frame.layout.flags, is_hidden, part(axes.records), part(axes.steps),
+           part(times_ms), part(values)});
     }
   }
 }
@@ -191,7 +182,7 @@ bool SeriesCursor::is_in_sequence() const {
 Curve SeriesCursor::curve() {
   Curve curve;
   std::size_t count = 0;
-  for (const ChunkRef& piece : unread_) count += piece.frame->count;
+  for (const ChunkRef& chunk : unread_) count += chunk.frame->count;
   reserve_large(curve.steps, count);
   reserve_large(curve.values, count);
   // Most series were logged in order, and whole chunks are copied much faster than points.

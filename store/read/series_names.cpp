@@ -18,10 +18,10 @@ std::string qualified_name(std::string_view name, std::string_view context) {
 std::size_t edit_distance(std::string_view left, std::string_view right) {
   std::vector<std::size_t> row(right.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (const char letter : left) {
+  for (const char character : left) {
     std::size_t diagonal = row[0]++;
     for (std::size_t at = 0; at < right.size(); ++at) {
-      const std::size_t replaced = diagonal + (letter == right[at] ? 0 : 1);
+      const std::size_t replaced = diagonal + (character == right[at] ? 0 : 1);
       diagonal = row[at + 1];
       row[at + 1] = std::min({replaced, row[at] + 1, diagonal + 1});
     }
@@ -29,7 +29,7 @@ std::size_t edit_distance(std::string_view left, std::string_view right) {
   return row.back();
 }
 
-/// Such as "'a', 'b' or 'c'".
+/// Returns text such as "'a', 'b' or 'c'".
 std::string list_of_names(const std::set<std::string>& names, std::string_view conjunction) {
   constexpr std::size_t listed_max = 6;
   std::string text;
@@ -55,7 +55,7 @@ std::vector<NamedSeries> named_series(const History& history) {
   all.reserve(history.series.size());
   // How many different series each spelling could mean.
   std::map<std::string, int> uses;
-  for (const auto& [key, pieces] : history.series) {
+  for (const auto& [key, chunks] : history.series) {
     const bool is_lowest_rank =
         all.empty() || all.back().key.name != key.name || all.back().key.context != key.context;
     all.push_back({key, label_of(key)});
@@ -81,7 +81,7 @@ SeriesLookup::Fit SeriesLookup::fit_of(const SeriesKey& key, const std::string& 
   return is(key.name) ? Fit::without_context : Fit::none;
 }
 
-bool SeriesLookup::note(Fit fit, std::set<std::string> names) {
+bool SeriesLookup::record_fit(Fit fit, std::set<std::string> names) {
   if (fit == Fit::none) return false;
   if (fit == Fit::without_context) {
     if (!has_full_name_) meanings_.merge(names);
@@ -125,7 +125,8 @@ std::optional<Better> direction_of(std::string_view name) {
   constexpr std::array higher{"acc", "accuracy", "auc",       "auroc",  "bleu",   "rouge", "map",
                               "iou", "miou",     "precision", "recall", "reward", "return"};
   std::string words = concat(" ", lower_case(name), " ");
-  std::ranges::replace_if(words, [](char letter) { return letter < 'a' || letter > 'z'; }, ' ');
+  std::ranges::replace_if(
+      words, [](char character) { return character < 'a' || character > 'z'; }, ' ');
   const auto has = [&](const char* word) {
     return words.find(concat(" ", word, " ")) != std::string::npos;
   };

@@ -4,16 +4,13 @@
 #include <array>
 #include <cmath>
 #include <numeric>
-
-#include <waypost/error.hpp>
-
-#include "store/base/text.hpp"
+#include <tuple>
 
 namespace waypost::store {
 namespace {
 
-auto piece_has(std::uint8_t flag) {
-  return [flag](const ChunkRef& piece) { return (piece.frame->layout.flags & flag) != 0; };
+auto chunk_has(std::uint8_t flag) {
+  return [flag](const ChunkRef& chunk) { return (chunk.frame->layout.flags & flag) != 0; };
 }
 
 }  // namespace
@@ -23,13 +20,13 @@ std::string_view name_of(Ordering ordering) {
   return names.at(static_cast<std::size_t>(ordering));
 }
 
-Ordering ordering_of(std::span<const ChunkRef> pieces) {
-  if (std::ranges::any_of(pieces, piece_has(has_step))) return Ordering::step;
-  return std::ranges::all_of(pieces, piece_has(has_epoch)) ? Ordering::epoch : Ordering::point;
+Ordering ordering_of(std::span<const ChunkRef> chunks) {
+  if (std::ranges::any_of(chunks, chunk_has(has_step))) return Ordering::step;
+  return std::ranges::all_of(chunks, chunk_has(has_epoch)) ? Ordering::epoch : Ordering::point;
 }
 
-bool all_have_steps(std::span<const ChunkRef> pieces) {
-  return std::ranges::all_of(pieces, piece_has(has_step));
+bool all_have_steps(std::span<const ChunkRef> chunks) {
+  return std::ranges::all_of(chunks, chunk_has(has_step));
 }
 
 const Point* OrderedPoints::AsLogged::next() {
@@ -52,6 +49,7 @@ OrderedPoints::OrderedPoints(SeriesCursor cursor)
   const auto precedes = [this](const Point& left, const Point& right) {
     return ordering_ == Ordering::step ? left.step < right.step : left.epoch < right.epoch;
   };
+  // A first pass over a copy of the cursor finds out whether the points need sorting at all.
   AsLogged trial = logged_;
   std::optional<Point> before;
   const Point* point = nullptr;
@@ -97,7 +95,7 @@ void for_each_block_with_steps(Experiment& experiment, const SeriesKey& key, Tim
     });
   }
   OrderedPoints points(std::move(cursor));
-  while (const Point* const point = points.next()) give_as_block(*point, use);
+  while (const Point* const point = points.next()) emit_as_block(*point, use);
 }
 
 void SeriesStatistics::add(const PointBlock& block) {
@@ -122,26 +120,6 @@ void SeriesStatistics::add_extremes(double lowest, double highest) {
   // `fmin` and `fmax` would let a signalling NaN through.
   if (!minimum || lowest < *minimum || std::isnan(*minimum)) minimum = lowest;
   if (!maximum || highest > *maximum || std::isnan(*maximum)) maximum = highest;
-}
-
-std::vector<std::string> gaps_of(const Experiment& experiment) {
-  std::vector<std::string> gaps = experiment.problems();
-  if (experiment.omitted_records() > 0) {
-    gaps.push_back(
-        concat("this copy lacks ", pluralize(experiment.omitted_records(), "record"),
-               " that `waypost bundle --unsent` left out; import a bundle that has them"));
-  }
-  return gaps;
-}
-
-void require_whole(const Experiment& experiment, std::string_view cure) {
-  const std::vector<std::string> gaps = gaps_of(experiment);
-  if (gaps.empty()) return;
-  const bool is_unreadable =
-      std::ranges::any_of(experiment.sources(), &SegmentSet::SegmentFile::is_unreadable);
-  throw Error(
-      is_unreadable ? ErrorKind::io : ErrorKind::damaged,
-      concat("only a part of ", experiment.key(), " can be read: ", gaps.front(), "; ", cure));
 }
 
 }  // namespace waypost::store

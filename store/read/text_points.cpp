@@ -1,7 +1,5 @@
 #include "store/read/text_points.hpp"
 
-#include <cmath>
-
 #include "store/base/hash.hpp"
 #include "store/base/text.hpp"
 #include "store/format/segment_builder.hpp"
@@ -12,7 +10,8 @@ namespace {
 void add_text_point(History& history, const HistoryEvent& event, SegmentBuilder& builder) {
   const Json& body = event.body;
   const std::string text = body.at("value");
-  // The same in every reader, so that equal texts are equal values. A double holds 53 bits.
+  // The value is a hash of the text, so that equal texts are equal values in every reader. A double
+  // holds 53 of its bits exactly.
   const Metric metric(body.at("name").get_ref<const std::string&>(), checksum(text) >> 11U);
   const Position position{.step = optional_field<std::int64_t>(body, "step"),
                           .epoch = optional_field<double>(body, "epoch"),
@@ -30,8 +29,8 @@ Json text_event(std::string_view name, std::string_view text, const Position& po
   if (!position.context.empty()) check_name("context", position.context);
   return {{"name", name},
           {"value", text},
-          {"step", position.step ? Json(*position.step) : Json()},
-          {"epoch", position.epoch ? Json(*position.epoch) : Json()},
+          {"step", value_or_null(position.step)},
+          {"epoch", value_or_null(position.epoch)},
           {"context", position.context},
           {"steps_restart", position.steps_restart}};
 }
@@ -41,7 +40,7 @@ void gather_text_points(History& history) {
   const auto close = [&](std::size_t attempt) {
     const auto builder = builders.extract(attempt);
     if (builder.empty()) return;
-    Segment& segment = history.text_sources.emplace_back().segment = builder.mapped().take();
+    Segment& segment = history.text_segments.emplace_back().segment = builder.mapped().take();
     for (Frame& frame : segment.frames) frame.layout.flags |= is_text;
   };
   for (const HistoryEvent& event : history.events) {

@@ -1,16 +1,18 @@
+// Metrics whose values are text. Each is stored as a `text` event, since columns hold only numbers.
+// A reader turns those events into frames whose values are hashes of the texts, so that replacing,
+// rewinding and uploading treat them like any other point.
 #pragma once
 
 #include <string_view>
 
 #include "store/read/history.hpp"
 
-// A metric whose value is text is stored as an event, and read as a point like any other.
 namespace waypost::store {
 
-/// The body of a `text` event. Throws `invalid` for a bad name.
+/// Returns the body of a `text` event. Throws `invalid` for a bad name or context.
 Json text_event(std::string_view name, std::string_view text, const Position& position);
 
-/// Fills `texts` and `text_sources` from the events, which are in order.
+/// Fills `history.texts` and `history.text_segments` from the events, which must be in order.
 void gather_text_points(History& history);
 
 }  // namespace waypost::store

@@ -1,10 +1,7 @@
 #include "store/write/bulk_writer.hpp"
 
 #include "store/base/limits.hpp"
-#include "store/base/text.hpp"
-#include "store/format/checksummed_json.hpp"
 #include "store/format/database_writer.hpp"
-#include "store/format/file_names.hpp"
 
 namespace waypost::store {
 
@@ -14,10 +11,10 @@ BulkWriter::BulkWriter(Path folder, std::string attempt, const AttemptStart& sta
       attempt_(std::move(attempt)),
       encoder_(attempt_),
       builder_(attempt_) {
-  add(encoder_.event(1, start_ms, "start", encode_start(start), {}));
+  append(encoder_.event(1, start_ms, name_of(EventKind::start), encode_start(start), {}));
 }
 
-void BulkWriter::add(std::string_view record) {
+void BulkWriter::append(std::string_view record) {
   builder_.add(view_of_record(record));
   ++records_;
   unsealed_bytes_ += record.size();
@@ -38,17 +35,16 @@ void BulkWriter::add_number(std::int64_t time_ms, std::string_view name, double 
 
 void BulkWriter::add_numbers(std::int64_t time_ms, std::span<const Metric> metrics,
                              const Position& position) {
-  add(encoder_.points(records_ + 1, time_ms, metrics, position));
+  append(encoder_.points(records_ + 1, time_ms, metrics, position));
 }
 
 void BulkWriter::add_event(std::int64_t time_ms, EventKind kind, const Json& body,
                            std::string_view data) {
-  add(encoder_.event(records_ + 1, time_ms, name_of(kind), dump(body), data));
+  append(encoder_.event(records_ + 1, time_ms, name_of(kind), dump(body), data));
 }
 
 void BulkWriter::end(std::int64_t time_ms, State state, std::string_view error) {
-  add_event(time_ms, EventKind::end,
-            {{"state", name_of(state)}, {"error", error.substr(0, error_bytes_max)}});
+  add(time_ms, EndEvent{state, std::string(error)});
   seal();
 }
 

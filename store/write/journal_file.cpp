@@ -23,16 +23,16 @@ JournalFile::JournalFile(Path path, std::string owner)
 
 void JournalFile::hold(std::string records) {
   size_ += records.size();
-  held_bytes_ += records.size();
+  buffered_bytes_ += records.size();
   unwritten_bytes_ += records.size();
-  held_.push_back(std::move(records));
+  buffer_.push_back(std::move(records));
 }
 
 void JournalFile::write_held() {
   if (needs_recovery_) recover();
   needs_recovery_ = true;
-  for (; held_written_ < held_.size(); ++held_written_) {
-    const std::string& block = held_[held_written_];
+  for (; blocks_written_ < buffer_.size(); ++blocks_written_) {
+    const std::string& block = buffer_[blocks_written_];
     file_.write_at(size() - unwritten_bytes_, block);
     unwritten_bytes_ -= block.size();
   }
@@ -48,15 +48,15 @@ void JournalFile::sync() {
   if (synced_ == 0) sync_folder(path_.parent_path());
   needs_recovery_ = false;
   synced_ = target;
-  held_.clear();
-  held_bytes_ = 0;
-  held_written_ = 0;
+  buffer_.clear();
+  buffered_bytes_ = 0;
+  blocks_written_ = 0;
 }
 
 void JournalFile::recreate() {
   const File copy = File::create(path_);
   try {
-    const std::uint64_t end = size() - held_bytes_;
+    const std::uint64_t end = size() - buffered_bytes_;
     for (std::uint64_t offset = 0; offset < end; offset += mebibyte) {
       copy.write_at(offset, file_.read_at(offset, std::min<std::uint64_t>(end - offset, mebibyte)));
     }
@@ -71,12 +71,13 @@ void JournalFile::recover() {
   if (!is_present(path_)) recreate();
   file_ = File::open_to_write(path_);
   if (synced_ == 0) file_.write_at(0, journal_header());
-  rewrite_appended(size() - held_bytes_);
-  held_written_ = 0;
-  unwritten_bytes_ = held_bytes_;
+  rewrite_appended(size() - buffered_bytes_);
+  blocks_written_ = 0;
+  unwritten_bytes_ = buffered_bytes_;
 }
 
-/// Appended records are not kept in memory, but the page cache normally still has them.
+/// Records of `try_append` are not kept in memory, but the page cache normally still has them. A
+/// failed sync marks such pages as clean, so they are read, checked and written again.
 void JournalFile::rewrite_appended(std::uint64_t end) {
   const std::uint64_t seed = checksum(owner_);
   for (std::uint64_t offset = std::max<std::uint64_t>(synced_, journal_header().size());

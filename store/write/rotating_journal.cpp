@@ -31,7 +31,7 @@ RangeSet RotatingJournal::current_records(std::uint64_t last_record) const {
 }
 
 void RotatingJournal::advance(std::shared_ptr<JournalFile> next, std::uint64_t last_record) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (current_->has_lost_records()) has_lost_records_ = true;
   unsealed_.push_back({std::exchange(current_, std::move(next)), current_records(last_record)});
   current_first_record_ = last_record + 1;
@@ -39,7 +39,7 @@ void RotatingJournal::advance(std::shared_ptr<JournalFile> next, std::uint64_t l
   changed_.notify_one();
 }
 
-bool RotatingJournal::try_seal(const Full& full) {
+bool RotatingJournal::try_seal(const FullJournal& full) {
   try {
     if (seals_) seal_journal(full.journal->path(), full.records);
     return seals_;
@@ -51,26 +51,28 @@ bool RotatingJournal::try_seal(const Full& full) {
   return false;  // Readers take a journal as it is, and a resume or `gc` seals it later.
 }
 
+std::optional<RotatingJournal::FullJournal> RotatingJournal::wait_for_full_journal() {
+  const MutexLock lock(mutex_);
+  while (!stopping_ && failed_seals_ == unsealed_.size()) changed_.wait(mutex_);
+  if (failed_seals_ == unsealed_.size()) return std::nullopt;
+  return unsealed_[failed_seals_];
+}
+
 void RotatingJournal::seal_in_background() {
-  std::unique_lock lock(mutex_);
-  for (;;) {
-    changed_.wait(lock, [this] { return stopping_ || seals_tried_ < unsealed_.size(); });
-    if (seals_tried_ == unsealed_.size()) return;
-    const Full full = unsealed_[seals_tried_];
-    lock.unlock();
-    const bool sealed = try_seal(full);
-    lock.lock();
-    if (sealed) {
-      unsealed_.erase(unsealed_.begin() + static_cast<std::ptrdiff_t>(seals_tried_));
+  while (const std::optional<FullJournal> full = wait_for_full_journal()) {
+    const bool is_sealed = try_seal(*full);
+    const MutexLock lock(mutex_);
+    if (is_sealed) {
+      unsealed_.erase(unsealed_.begin() + static_cast<std::ptrdiff_t>(failed_seals_));
     } else {
-      ++seals_tried_;
+      ++failed_seals_;
     }
   }
 }
 
 void RotatingJournal::stop_sealing() {
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     stopping_ = true;
   }
   changed_.notify_one();
@@ -78,26 +80,30 @@ void RotatingJournal::stop_sealing() {
 }
 
 void RotatingJournal::sync_full_journals() {
-  std::unique_lock lock(mutex_);
-  const std::deque<Full> waiting = unsealed_;
-  const std::size_t given_up = seals_tried_;
-  lock.unlock();
-  for (const Full& full : waiting) {
+  std::deque<FullJournal> waiting;
+  std::size_t given_up = 0;
+  {
+    const MutexLock lock(mutex_);
+    waiting = unsealed_;
+    given_up = failed_seals_;
+  }
+  for (const FullJournal& full : waiting) {
     try {
       full.journal->sync();
       if (full.journal->has_lost_records()) has_lost_records_ = true;
     } catch (const Error& error) {
-      // The sealer drops a journal just before it takes it off the list.
+      // The sealer removes a journal's file just before it takes the journal off the list. A
+      // journal that has left the list is sealed, and its failed sync does not matter.
       if (error.kind() == ErrorKind::not_found) {
         std::this_thread::sleep_for(std::chrono::milliseconds(50));
       }
-      const std::scoped_lock relock(mutex_);
-      if (std::ranges::count(unsealed_, full.journal, &Full::journal) > 0) throw;
+      const MutexLock lock(mutex_);
+      if (std::ranges::count(unsealed_, full.journal, &FullJournal::journal) > 0) throw;
     }
   }
-  lock.lock();
+  const MutexLock lock(mutex_);
   unsealed_.erase(unsealed_.begin(), unsealed_.begin() + static_cast<std::ptrdiff_t>(given_up));
-  seals_tried_ -= given_up;
+  failed_seals_ -= given_up;
 }
 
 void RotatingJournal::sync() {
@@ -111,7 +117,7 @@ void RotatingJournal::finish(std::uint64_t last_record) {
   stop_sealing();
   sync_full_journals();
   // A network filesystem may not show what it has not confirmed.
-  if (current_->held_bytes() > 0) current_->sync();
+  if (current_->buffered_bytes() > 0) current_->sync();
   if (!try_seal({current_, current_records(last_record)})) current_->sync();
 }
 

@@ -17,6 +17,7 @@
 namespace waypost::store {
 namespace {
 
+/// Joins segments without decoding their columns, and leaves out exact duplicates.
 class Merger {
  public:
   void add(const Segment& input) {
@@ -43,12 +44,14 @@ class Merger {
   [[nodiscard]] const Segment& merged() const { return merged_; }
 
  private:
-  /// Two whole frames with the same ends hold the same records.
+  /// Whether the input has every record between the frame's ends. Two such frames with the same
+  /// ends hold the same records, whereas a bundle may have left records out of other frames.
   static bool is_whole(const Segment& input, const Frame& frame) {
     return input.coverage.at(frame.attempt).contains(frame.record_range);
   }
 
   Segment merged_;
+  /// The attempt and the first and last record of each event and each whole frame so far.
   std::set<std::tuple<std::string, std::uint64_t, std::uint64_t>> seen_;
 };
 

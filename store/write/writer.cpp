@@ -1,17 +1,35 @@
+// Logging calls and one background thread share a `Writer::Engine`. Three states say what they do.
+//
+// `WritePath` is where a logging call puts its record:
+//
+//     direct ---- an append or a batch fails ----> recovering
+//     direct <--- a sync succeeds and the queue is written out --- recovering
+//     queued      never changes; the writer has it if `writes_directly` is off
+//
+// `Phase` is how far the attempt has come:
+//
+//     open --- `close` adds the end event ---> closing --- all is sealed or synced ---> finished
+//
+// `ThreadState` is how the thread ends:
+//
+//     running --- the phase is `finished` -------------------------> stopped
+//     running --- `~Writer` ---> abandoned --- its batch is over ---> stopped
+//
+// The thread repeats `take_batch` under the lock, `write_batch` without it, and `commit_batch`
+// under it. It runs on the direct path too, where its batches are empty and only sync.
+
 #include "store/write/writer.hpp"
 
 #include <sys/stat.h>
 
-#include <condition_variable>
-#include <deque>
-#include <mutex>
-
-#include <waypost/error.hpp>
-
+#include "store/base/check.hpp"
 #include "store/base/clock.hpp"
-#include "store/base/text.hpp"
+#include "store/base/mutex.hpp"
 #include "store/base/threads.hpp"
 #include "store/format/record.hpp"
+#include "store/write/heartbeat_timer.hpp"
+#include "store/write/outage_tracker.hpp"
+#include "store/write/record_queue.hpp"
 #include "store/write/rotating_journal.hpp"
 
 namespace waypost::store {
@@ -21,12 +39,10 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr auto sync_interval = 1s;
-/// Waking the thread for each record would cost the caller more than all the rest.
+/// The thread polls the queue, since waking it for each record would cost the logging call more
+/// than all the rest of its work.
 constexpr auto drain_interval = 5ms;
 constexpr auto retry_interval = 250ms;
-/// One round of writing that takes longer than this counts as a stall.
-constexpr auto stall_after = 3s;
-constexpr std::size_t block_bytes = 64 * kibibyte;
 
 }  // namespace
 
@@ -37,64 +53,74 @@ class Writer::Engine {
       : options_(std::move(options)),
         folder_(folder),
         journals_(folder, attempt, options_.seals),
-        encoder_(attempt),
-        direct_(options_.writes_directly ? &journals_.current() : nullptr) {
+        encoder_(attempt) {
     JournalFile& journal = journals_.current();
     const std::string_view start =
-        encoder_.event(++numbered_, now_ms(), name_of(EventKind::start), start_json, {});
-    if (direct_ != nullptr && journal.try_append(start)) return;
+        encoder_.event(++last_record_, now_ms(), name_of(EventKind::start), start_json, {});
+    if (path_ == WritePath::direct && journal.try_append(start)) return;
     journal.hold(std::string(start));
     journal.sync();  // This is also what shows the attempt to other hosts.
   }
 
   /// Records how far this host's clock is from the one that stamps the journal, if it is far. That
-  /// is the file server's, which readers on other hosts can compare their own with.
-  void note_clock() {
+  /// clock is the file server's, with which readers on other hosts can compare their own.
+  void record_clock_offset() {
     struct stat journal{};
     if (::stat(journals_.current().path().c_str(), &journal) != 0) return;
-    const std::int64_t offset_ms =
-        (journal.st_mtim.tv_sec * 1000) + (journal.st_mtim.tv_nsec / 1'000'000) - now_ms();
-    if (std::chrono::milliseconds(std::abs(offset_ms)) > std::chrono::seconds(10))
-      add_vital(EventKind::clock, concat(R"({"offset":)", offset_ms, "}"));
+    const ClockEvent clock{(journal.st_mtim.tv_sec * 1000) + (journal.st_mtim.tv_nsec / 1'000'000) -
+                           now_ms()};
+    if (std::chrono::milliseconds(std::abs(clock.offset_ms)) > 10s)
+      add_control(ClockEvent::kind, dump(clock.encode()), {});
   }
 
-  /// `encode(encoder, number, time)` returns the record. `points` is its number of points.
+  /// The logging call. `encode(encoder, number, time)` returns the record, which has `points`
+  /// points. On the direct path this must stay one lock and one `write`, with no allocation.
   template <typename Encode>
-  bool add(std::size_t points, Encode encode) {
-    std::unique_lock lock(mutex_);
-    if (direct_ == nullptr && !make_room(lock)) [[unlikely]] {
-      drop(points);
-      pass_on_warnings(lock);
-      return false;
+  bool add(std::size_t points, Encode encode) EXCLUDES(mutex_) {
+    bool has_room = false;
+    std::vector<std::string> warnings;
+    {
+      const MutexLock lock(mutex_);
+      has_room = path_ == WritePath::direct || wait_for_room();
+      if (has_room) [[likely]] {
+        require_open();
+        append(encode(encoder_, last_record_ + 1, now_ms()));
+      } else {
+        queue_.count_drop(points);
+        if (queue_.dropped().records == 1) outage_.warn_of_drops();
+      }
+      warnings = outage_.take_warnings();
     }
-    if (closing_) throw_closed();
-    append(encode(encoder_, numbered_ + 1, now_ms()));
-    pass_on_warnings(lock);
-    return true;
+    // Warnings are given without the lock, because the callback may block.
+    for (const std::string& warning : warnings) options_.warn(warning);
+    return has_room;
   }
 
-  void add_vital(EventKind kind, std::string_view json) {
-    const std::scoped_lock lock(mutex_);
-    if (closing_) throw_closed();
-    append_event(kind, json);
+  /// Appends an event even if the queue is full.
+  void add_control(EventKind kind, std::string_view json, std::string_view data) EXCLUDES(mutex_) {
+    const MutexLock lock(mutex_);
+    require_open();
+    append_event(kind, json, data);
   }
 
-  void sync(std::chrono::milliseconds timeout) {
-    std::unique_lock lock(mutex_);
-    const std::uint64_t target = numbered_;
+  void sync(std::chrono::milliseconds timeout) EXCLUDES(mutex_) {
+    const MutexLock lock(mutex_);
+    const std::uint64_t target = last_record_;
     const std::uint64_t request = ++syncs_requested_;
-    work_.notify_one();
-    progress_.wait_for(lock, timeout,
-                       [&] { return durable_ >= target || syncs_tried_ >= request || stopped_; });
-    if (durable_ < target) throw_not_durable();
+    has_work_.notify_one();
+    const auto deadline = Clock::now() + timeout;
+    while (last_durable_ < target && syncs_tried_ < request && thread_ != ThreadState::stopped) {
+      if (!progress_.wait_until(mutex_, deadline)) break;
+    }
+    require_durable(target);
   }
 
-  void throw_if_incomplete() {
-    const std::scoped_lock lock(mutex_);
-    if (dropped_.records > 0) {
+  void throw_if_incomplete() EXCLUDES(mutex_) {
+    const MutexLock lock(mutex_);
+    if (const DroppedEvent& dropped = queue_.dropped(); dropped.records > 0) {
       throw Error(
           ErrorKind::io,
-          concat(pluralize(dropped_.points, "point"), " in ", pluralize(dropped_.records, "call"),
+          concat(pluralize(dropped.points, "point"), " in ", pluralize(dropped.records, "call"),
                  " had to be dropped while ", folder_, " could not be written"));
     }
     if (has_lost_records_) {
@@ -103,286 +129,279 @@ class Writer::Engine {
     }
   }
 
-  void close(std::string_view end_json, std::chrono::milliseconds timeout) {
-    std::unique_lock lock(mutex_);
-    if (!closing_) {
+  void close(std::string_view end_json, std::chrono::milliseconds timeout) EXCLUDES(mutex_) {
+    const MutexLock lock(mutex_);
+    if (phase_ == Phase::open) {
       record_drops();
       append_event(EventKind::end, end_json);
-      closing_ = true;
-      work_.notify_one();
+      phase_ = Phase::closing;
+      has_work_.notify_one();
     }
-    progress_.wait_for(lock, timeout, [this] { return stopped_; });
-    if (durable_ < numbered_) throw_not_durable();
+    wait_until_stopped(Clock::now() + timeout);
+    require_durable(last_record_);
   }
 
-  /// Tells the thread to stop, and gives it a moment to.
-  void abandon() {
-    std::unique_lock lock(mutex_);
-    abandoned_ = true;
-    work_.notify_one();
-    if (!is_stalled()) progress_.wait_for(lock, stall_after, [this] { return stopped_; });
+  /// Tells the thread to stop, and waits for it unless the disk has stalled.
+  void abandon() EXCLUDES(mutex_) {
+    const MutexLock lock(mutex_);
+    if (thread_ == ThreadState::running) thread_ = ThreadState::abandoned;
+    has_work_.notify_one();
+    if (!outage_.is_stalled()) wait_until_stopped(Clock::now() + stall_after);
   }
 
-  /// The thread's whole life.
-  void work() {
-    std::unique_lock lock(mutex_);
-    while (!abandoned_ && !(closing_ && finished_)) {
-      keep_heartbeat();
-      run_round(lock);
-      pass_on_warnings(lock);
-      if (!finished_) wait_for_work(lock);
+  /// The body of the thread.
+  void work() EXCLUDES(mutex_) {
+    while (std::optional<Batch> batch = take_batch()) {
+      std::string failure;
+      try {
+        write_batch(*batch);
+      } catch (const std::exception& error) {
+        failure = error.what();
+      }
+      for (const std::string& warning : commit_batch(*batch, std::move(failure)))
+        options_.warn(warning);
+      wait_for_work();
     }
-    stopped_ = true;
-    progress_.notify_all();
   }
 
  private:
-  struct Dropped {
-    std::uint64_t points = 0;
-    std::uint64_t records = 0;
-  };
+  enum class WritePath : std::uint8_t { direct, queued, recovering };
+  enum class Phase : std::uint8_t { open, closing, finished };
+  enum class ThreadState : std::uint8_t { running, abandoned, stopped };
 
-  // Every private function but `write_out` and `replace_journal` runs with `mutex_` held.
-
-  [[noreturn]] static void throw_closed() {
-    throw Error(ErrorKind::invalid, "the run has ended; start it again to log more");
-  }
-
-  [[noreturn]] void throw_not_durable() const {
-    throw Error(ErrorKind::io,
-                concat(pluralize(numbered_ - durable_, "record"), " not yet safe on disk: ",
-                       failure_.empty() ? concat(folder_, " did not answer in time") : failure_));
-  }
-
-  void append(std::string_view record) {
-    ++numbered_;
-    if (direct_ != nullptr) [[likely]] {
-      if (direct_->try_append(record)) [[likely]] {
-        if (direct_->size() >= options_.journal_bytes && !std::exchange(journal_is_full_, true)) {
-          work_.notify_one();
-        }
-        return;
-      }
-      direct_ = nullptr;
-      work_.notify_one();
-    }
-    if (queue_.empty() || queue_.back().size() + record.size() > queue_.back().capacity()) {
-      queue_.emplace_back().reserve(record.size() > block_bytes / 8 ? record.size() : block_bytes);
-    }
-    queue_.back() += record;
-    waiting_bytes_ += record.size();
-  }
-
-  void append_event(EventKind kind, std::string_view json) {
-    append(encoder_.event(numbered_ + 1, now_ms(), name_of(kind), json, {}));
-  }
-
-  [[nodiscard]] bool is_stalled() const {
-    return round_began_ && Clock::now() - *round_began_ > stall_after;
-  }
-
-  bool make_room(std::unique_lock<std::mutex>& lock) {
-    const auto is_full = [this] { return waiting_bytes_ >= options_.queue_bytes && !closing_; };
-    while (is_full() && failure_.empty() && !is_stalled()) progress_.wait_for(lock, 100ms);
-    // The thread cannot report that it is stuck, so callers look now and then.
-    if (!in_outage_ && is_stalled()) begin_outage(concat(folder_, " is not answering"));
-    return !is_full();
-  }
-
-  /// Without the lock, since whoever takes them may block.
-  void pass_on_warnings(std::unique_lock<std::mutex>& lock) {
-    if (warnings_.empty()) [[likely]]
-      return;
-    const std::vector<std::string> lines = std::exchange(warnings_, {});
-    lock.unlock();
-    for (const std::string& line : lines) options_.warn(line);
-    lock.lock();
-  }
-
-  void drop(std::size_t points) {
-    dropped_.points += points;
-    if (++dropped_.records > 1) return;
-    warnings_.push_back(
-        concat("the queue of ", format_bytes(options_.queue_bytes), " is full: what is ",
-               "logged is dropped, and counted, until the store can be written again"));
-  }
-
-  void record_drops() {
-    if (dropped_.records == dropped_recorded_.records) return;
-    append_event(EventKind::dropped,
-                 concat(R"({"points":)", dropped_.points - dropped_recorded_.points,
-                        R"(,"records":)", dropped_.records - dropped_recorded_.records, "}"));
-    dropped_recorded_ = dropped_;
-  }
-
-  void begin_outage(const std::string& cause) {
-    if (std::exchange(in_outage_, true)) return;
-    warnings_.push_back(concat(cause, ". Training goes on, and up to ",
-                               format_bytes(options_.queue_bytes), " of records wait in memory"));
-  }
-
-  /// Any record shows that the writer is alive, so only a quiet one needs a heartbeat.
-  void keep_heartbeat() {
-    if (!closing_ && numbered_ == numbered_at_beat_ &&
-        Clock::now() - last_beat_ >= options_.heartbeat) {
-      append_event(EventKind::heartbeat, "{}");
-    }
-    if (std::exchange(numbered_at_beat_, numbered_) != numbered_) last_beat_ = Clock::now();
-  }
-
-  void wait_for_work(std::unique_lock<std::mutex>& lock) {
-    const bool failing = !failure_.empty();
-    const bool was_direct = direct_ != nullptr;
-    Clock::duration pause = was_direct ? next_sync_ - Clock::now() : drain_interval;
-    if (failing) pause = retry_interval;
-    work_.wait_for(lock, pause, [&] {
-      if (abandoned_ || syncs_requested_ > syncs_tried_) return true;
-      const bool must_replace = journal_is_full_ && Clock::now() >= next_replacement_;
-      return !failing && (closing_ || must_replace || (was_direct && direct_ == nullptr));
-    });
-  }
-
-  struct Round {
-    std::deque<std::string> blocks;
+  /// The work of one turn of the thread's loop.
+  struct Batch {
+    RecordQueue::Blocks blocks;
+    /// What a sync of this batch covers: the records up to this number, this many of the queue's
+    /// bytes, and the calls to `sync` up to this one.
     std::uint64_t last_record = 0;
+    std::size_t queued_bytes = 0;
+    std::uint64_t sync_request = 0;
     bool syncs = false;
+    /// The batch holds the end event, so the journals are sealed after it.
     bool finishes = false;
   };
 
-  void run_round(std::unique_lock<std::mutex>& lock) {
-    if (failure_.empty() && !closing_) record_drops();
-    const std::uint64_t request = syncs_requested_;
-    const bool is_recovering = in_outage_ || (options_.writes_directly && direct_ == nullptr);
-    Round round{.blocks = std::exchange(queue_, {}),
-                .last_record = numbered_,
-                .syncs = request > syncs_tried_ || is_recovering || Clock::now() >= next_sync_ ||
-                         waiting_bytes_ > options_.queue_bytes / 8,
-                .finishes = closing_};
-    const std::size_t bytes_taken = waiting_bytes_;
-    round_began_ = Clock::now();
-    lock.unlock();
-    std::string failure;
-    try {
-      write_out(round);
-    } catch (const std::exception& error) {
-      failure = error.what();
-    }
-    lock.lock();
-    round_began_.reset();
-    has_lost_records_ = journals_.has_lost_records();
-    syncs_tried_ = request;
-    failure_ = std::move(failure);
-    if (!failure_.empty()) {
-      direct_ = nullptr;
-      begin_outage(failure_);
-    } else if (round.syncs || round.finishes) {
-      confirm(round, bytes_taken);
-    }
-    progress_.notify_all();
+  void require_open() const REQUIRES(mutex_) {
+    if (phase_ != Phase::open) [[unlikely]]
+      throw Error(ErrorKind::invalid, "the run has ended; start it again to log more");
   }
 
-  void confirm(const Round& round, std::size_t bytes) {
-    waiting_bytes_ -= bytes;
-    durable_ = round.last_record;
-    finished_ = round.finishes;
-    next_sync_ = Clock::now() + sync_interval;
-    if (std::exchange(in_outage_, false)) warnings_.emplace_back("the store can be written again");
-    if (options_.writes_directly && direct_ == nullptr && !closing_) {
-      // What came during the sync is written here, or a busy caller would never get back to
-      // writing directly. Whole blocks are records too, as far as the file is concerned.
+  /// The invariants are checked here, on a caller's thread, where a failed check becomes a status.
+  /// On the background thread it would end the process.
+  void require_durable(std::uint64_t target) const REQUIRES(mutex_) {
+    WAYPOST_CHECK(last_durable_ <= last_record_);
+    WAYPOST_CHECK(path_ != WritePath::direct || queue_.empty());
+    WAYPOST_CHECK(phase_ != Phase::finished || last_durable_ == last_record_);
+    if (last_durable_ >= target) return;
+    throw Error(ErrorKind::io, concat(pluralize(last_record_ - last_durable_, "record"),
+                                      " not yet safe on disk: ", outage_.cause()));
+  }
+
+  void wait_until_stopped(Clock::time_point deadline) REQUIRES(mutex_) {
+    while (thread_ != ThreadState::stopped) {
+      if (!progress_.wait_until(mutex_, deadline)) break;
+    }
+  }
+
+  /// Takes the record with the number `last_record_ + 1`. A record that cannot be written is
+  /// queued, and so are all later ones until the thread has recovered.
+  void append(std::string_view record) REQUIRES(mutex_) {
+    ++last_record_;
+    if (path_ == WritePath::direct) [[likely]] {
       JournalFile& journal = journals_.current();
-      for (; !queue_.empty() && journal.try_append(queue_.front()); queue_.pop_front()) {
-        waiting_bytes_ -= queue_.front().size();
+      if (journal.try_append(record)) [[likely]] {
+        if (journal.size() >= options_.journal_bytes && !std::exchange(journal_is_full_, true))
+          has_work_.notify_one();
+        return;
       }
-      if (queue_.empty()) direct_ = &journal;
+      path_ = WritePath::recovering;
+      has_work_.notify_one();
+    }
+    queue_.push(record);
+  }
+
+  void append_event(EventKind kind, std::string_view json, std::string_view data = {})
+      REQUIRES(mutex_) {
+    append(encoder_.event(last_record_ + 1, now_ms(), name_of(kind), json, data));
+  }
+
+  void record_drops() REQUIRES(mutex_) {
+    if (const std::optional<DroppedEvent> drops = queue_.take_new_drops())
+      append_event(DroppedEvent::kind, dump(drops->encode()));
+  }
+
+  /// After `close` the queue does not count as full, so that a late call is refused, not dropped.
+  [[nodiscard]] bool is_queue_full() const REQUIRES(mutex_) {
+    return queue_.bytes() >= options_.queue_bytes && phase_ == Phase::open;
+  }
+
+  /// Waits while the queue is full and the disk makes progress. Returns whether there is room.
+  bool wait_for_room() REQUIRES(mutex_) {
+    while (is_queue_full() && !outage_.is_failing() && !outage_.is_stalled())
+      progress_.wait_until(mutex_, Clock::now() + 100ms);
+    outage_.check_for_stall();
+    return !is_queue_full();
+  }
+
+  /// Sleeps until the next batch is due. A failing disk is retried only at `retry_interval`, or
+  /// when a caller asks for a sync.
+  void wait_for_work() EXCLUDES(mutex_) {
+    const MutexLock lock(mutex_);
+    const WritePath path_before = path_;
+    auto deadline = path_ == WritePath::direct ? next_sync_ : Clock::now() + drain_interval;
+    if (outage_.is_failing()) deadline = Clock::now() + retry_interval;
+    while (!is_done() && syncs_requested_ == syncs_tried_) {
+      const bool must_rotate = journal_is_full_ && Clock::now() >= next_rotation_;
+      const bool is_urgent = phase_ == Phase::closing || must_rotate || path_ != path_before;
+      if ((is_urgent && !outage_.is_failing()) || !has_work_.wait_until(mutex_, deadline)) break;
     }
   }
 
-  void write_out(Round& round) {
+  [[nodiscard]] bool is_done() const REQUIRES(mutex_) {
+    return phase_ == Phase::finished || thread_ == ThreadState::abandoned;
+  }
+
+  /// Empties the queue into a batch. If the thread is done, it marks it as stopped instead.
+  std::optional<Batch> take_batch() EXCLUDES(mutex_) {
+    const MutexLock lock(mutex_);
+    if (is_done()) {
+      thread_ = ThreadState::stopped;
+      progress_.notify_all();
+      return std::nullopt;
+    }
+    if (phase_ == Phase::open) {
+      if (heartbeat_.poll(last_record_, Clock::now())) append_event(EventKind::heartbeat, "{}");
+      // While the disk fails, an event for each retry would only add to a full queue.
+      if (!outage_.is_failing()) record_drops();
+    }
+    // Only a sync ends an outage or a recovery, and only a sync frees the queue's memory.
+    const bool syncs = syncs_requested_ > syncs_tried_ || Clock::now() >= next_sync_ ||
+                       outage_.in_outage() || path_ == WritePath::recovering ||
+                       queue_.bytes() > options_.queue_bytes / 8;
+    outage_.begin_write();
+    return Batch{.blocks = queue_.take_blocks(),
+                 .last_record = last_record_,
+                 .queued_bytes = queue_.bytes(),
+                 .sync_request = syncs_requested_,
+                 .syncs = syncs,
+                 .finishes = phase_ == Phase::closing};
+  }
+
+  /// Does the batch's I/O, and sets `batch.syncs` if it had to add a sync. The journal has all of
+  /// the blocks before any I/O can fail, and writes them again with the next batch if it does.
+  void write_batch(Batch& batch) EXCLUDES(mutex_) {
     JournalFile& journal = journals_.current();
-    for (std::string& block : round.blocks) {
+    for (std::string& block : batch.blocks) {
+      // The queue's limit counts the bytes in use, so a block must not keep much more than those.
       if (block.size() < block.capacity() / 2) block.shrink_to_fit();
       journal.hold(std::move(block));
     }
-    if (round.finishes) {
-      journals_.finish(round.last_record);
+    if (batch.finishes) {
+      journals_.finish(batch.last_record);
       return;
     }
-    const bool is_full =
-        journal.size() >= options_.journal_bytes && Clock::now() >= next_replacement_;
-    round.syncs = round.syncs || (is_full && journal.held_bytes() > 0);
-    if (round.syncs) {
+    const bool rotates = journal.size() >= options_.journal_bytes && Clock::now() >= next_rotation_;
+    // The sealer reads the file, and a network filesystem may not show what it has not synced.
+    batch.syncs = batch.syncs || (rotates && journal.buffered_bytes() > 0);
+    if (batch.syncs) {
       journals_.sync();
     } else {
       journal.write_held();
     }
-    if (is_full) replace_journal(round.last_record);
+    if (rotates) rotate_journal(batch.last_record);
   }
 
-  void replace_journal(std::uint64_t last_record) {
+  /// Takes in the batch's outcome and wakes the callers that wait. Returns the pending warnings.
+  std::vector<std::string> commit_batch(const Batch& batch, std::string failure) EXCLUDES(mutex_) {
+    const MutexLock lock(mutex_);
+    has_lost_records_ = journals_.has_lost_records();
+    syncs_tried_ = batch.sync_request;
+    outage_.end_write(std::move(failure));
+    if (outage_.is_failing()) {
+      if (path_ == WritePath::direct) path_ = WritePath::recovering;
+    } else if (batch.syncs || batch.finishes) {
+      queue_.release(batch.queued_bytes);
+      last_durable_ = batch.last_record;
+      next_sync_ = Clock::now() + sync_interval;
+      outage_.end_outage();
+      if (batch.finishes) phase_ = Phase::finished;
+      if (path_ == WritePath::recovering && phase_ == Phase::open) try_to_write_directly();
+    }
+    progress_.notify_all();
+    return outage_.take_warnings();
+  }
+
+  /// Writes what was queued during the sync while it holds the lock. Otherwise a busy caller would
+  /// never let the queue become empty, and never get back to the direct path.
+  void try_to_write_directly() REQUIRES(mutex_) {
+    JournalFile& journal = journals_.current();
+    if (queue_.drain([&](std::string_view block) { return journal.try_append(block); }))
+      path_ = WritePath::direct;
+  }
+
+  /// Starts the next journal, and hands the full one, which ends at `last_record`, to the sealer.
+  void rotate_journal(std::uint64_t last_record) EXCLUDES(mutex_) {
     std::shared_ptr<JournalFile> next;
     try {
       next = journals_.create_next();
     } catch (const Error&) {
-      // A quota on files refuses a new one while this one can still grow.
-      next_replacement_ = Clock::now() + sync_interval;
+      // A quota on files refuses a new journal while the current one can still grow.
+      next_rotation_ = Clock::now() + sync_interval;
       return;
     }
-    const std::scoped_lock lock(mutex_);
-    // Callers may have appended more since the round began. What is queued goes to the next one.
-    if (direct_ != nullptr) {
-      direct_ = next.get();
-      last_record = numbered_;
-    } else if (options_.writes_directly) {
-      // An append has just failed, and its remains must be overwritten before the journal is left.
+    const MutexLock lock(mutex_);
+    if (path_ == WritePath::recovering) {
+      // A failed append may have left part of a record, which must be overwritten first.
       try_remove_tree(next->path());
       return;
     }
-    journals_.advance(next, last_record);
+    // Direct callers may have appended more since the batch was taken. Queued records go into the
+    // next journal.
+    journals_.advance(next, path_ == WritePath::direct ? last_record_ : last_record);
     journal_is_full_ = false;
   }
 
   const WriterOptions options_;
   const Path folder_;
-  /// Used by the thread alone, but for `direct_`.
+  /// Belongs to the thread, except that callers append to the current journal on the direct path.
+  /// They hold `mutex_` for that, and the thread holds it when it changes the current journal.
   RotatingJournal journals_;
-  Clock::time_point next_replacement_;
+  /// Belongs to the thread. No journal is created before this time.
+  Clock::time_point next_rotation_;
 
-  std::mutex mutex_;
-  std::condition_variable work_;
-  std::condition_variable progress_;
-  RecordEncoder encoder_;
-  /// The journal that callers write to, or null while they queue.
-  JournalFile* direct_;
-  std::deque<std::string> queue_;
-  /// Queued, or held by the journal until it is synced.
-  std::size_t waiting_bytes_ = 0;
-  std::uint64_t numbered_ = 0;
-  std::uint64_t durable_ = 0;
-  std::uint64_t syncs_requested_ = 0;
-  std::uint64_t syncs_tried_ = 0;
-  Clock::time_point next_sync_ = Clock::now() + sync_interval;
-  std::optional<Clock::time_point> round_began_;
-  std::uint64_t numbered_at_beat_ = 0;
-  Clock::time_point last_beat_ = Clock::now();
-  Dropped dropped_;
-  Dropped dropped_recorded_;
-  /// Why the last round failed, or empty.
-  std::string failure_;
-  std::vector<std::string> warnings_;
-  bool in_outage_ = false;
-  bool has_lost_records_ = false;
-  bool journal_is_full_ = false;
-  bool closing_ = false;
-  bool finished_ = false;
-  bool abandoned_ = false;
-  bool stopped_ = false;
+  Mutex mutex_;
+  /// The thread waits on `has_work_`, and callers wait on `progress_`.
+  ConditionVariable has_work_;
+  ConditionVariable progress_;
+  /// Invariant: on the direct path, `queue_` is empty. Otherwise a new record could reach the file
+  /// ahead of an older one, and a crash would leave a gap in the record numbers.
+  WritePath path_ GUARDED_BY(mutex_) = options_.writes_directly ? WritePath::direct
+                                                                : WritePath::queued;
+  Phase phase_ GUARDED_BY(mutex_) = Phase::open;
+  ThreadState thread_ GUARDED_BY(mutex_) = ThreadState::running;
+  RecordEncoder encoder_ GUARDED_BY(mutex_);
+  RecordQueue queue_ GUARDED_BY(mutex_);
+  OutageTracker<Clock> outage_ GUARDED_BY(mutex_){folder_, options_.queue_bytes};
+  HeartbeatTimer heartbeat_ GUARDED_BY(mutex_){options_.heartbeat};
+  /// The numbers of the newest record, and of the newest that would survive a power cut.
+  std::uint64_t last_record_ GUARDED_BY(mutex_) = 0;
+  std::uint64_t last_durable_ GUARDED_BY(mutex_) = 0;
+  /// Calls to `sync` are numbered, so that each can return as soon as a batch that was taken after
+  /// it has failed.
+  std::uint64_t syncs_requested_ GUARDED_BY(mutex_) = 0;
+  std::uint64_t syncs_tried_ GUARDED_BY(mutex_) = 0;
+  Clock::time_point next_sync_ GUARDED_BY(mutex_) = Clock::now() + sync_interval;
+  /// A copy of `journals_.has_lost_records()`, which callers may read.
+  bool has_lost_records_ GUARDED_BY(mutex_) = false;
+  /// A direct caller has found the journal full, and has woken the thread.
+  bool journal_is_full_ GUARDED_BY(mutex_) = false;
 };
 
 Writer::Writer(const Path& folder, const std::string& attempt, std::string_view start_json,
                WriterOptions options)
     : engine_(std::make_shared<Engine>(folder, attempt, start_json, std::move(options))) {
-  engine_->note_clock();
+  engine_->record_clock_offset();
   start_thread_without_signals([engine = engine_] { engine->work(); }).detach();
 }
 
@@ -396,13 +415,13 @@ bool Writer::add_points(std::span<const Metric> metrics, const Position& positio
 }
 
 bool Writer::add_event(EventKind kind, std::string_view json, std::string_view data) {
+  if (is_control_event(kind)) {
+    engine_->add_control(kind, json, data);
+    return true;
+  }
   return engine_->add(0, [&](RecordEncoder& encoder, std::uint64_t number, std::int64_t time_ms) {
     return encoder.event(number, time_ms, name_of(kind), json, data);
   });
-}
-
-void Writer::add_control_event(EventKind kind, std::string_view json) {
-  engine_->add_vital(kind, json);
 }
 
 void Writer::sync(std::chrono::milliseconds timeout) { engine_->sync(timeout); }

@@ -1,14 +1,17 @@
+// The one exception type of Waypost's C++ API. Calls that may fail for a reason outside the program
+// throw it, except for the logging calls of `Run`, which report their failures as a `Status`.
 #pragma once
 
 #include <cstdint>
 #include <stdexcept>
 #include <string>
 
+/// Exports a declaration from Waypost's shared libraries, which hide everything else.
 #define WAYPOST_API __attribute__((visibility("default")))
 
 namespace waypost {
 
-/// Sorted by what the caller does next.
+/// Errors are grouped by what the caller should do next.
 enum class ErrorKind : std::uint8_t {
   invalid,       ///< Correct the input.
   not_found,     ///< The experiment or file is not there.

@@ -1,3 +1,5 @@
+// The small value types that the public API shares with the store: start modes, roles, states, and
+// the metrics of a logging call. <waypost/waypost.hpp> includes this file.
 #pragma once
 
 #include <concepts>
@@ -9,13 +11,16 @@
 
 namespace waypost {
 
-/// What `start` does about a key that the store has, or lacks.
+/// What `start` does with a key: `create` fails if the experiment exists, `get` fails if it does
+/// not, and `get_or_create` accepts both.
 enum class Mode : std::uint8_t { get_or_create, create, get };
 
-/// An evaluator neither rewinds nor is rewound, and its end does not end the training.
+/// What a process does for an experiment. An evaluator neither rewinds nor is rewound, and its end
+/// does not end the training.
 enum class Role : std::uint8_t { training, evaluator };
 
-/// `dead` is a reader's judgement: no end record, and proof of death or ten minutes of silence.
+/// The state of an experiment or of one attempt. No run records `dead`: a reader concludes it when
+/// there is no end record, and either proof of death or ten minutes of silence.
 enum class State : std::uint8_t { running, finished, failed, preempted, dead };
 
 /// One named value. The name is borrowed until the logging call returns.
@@ -32,14 +37,14 @@ struct Metric {
 struct Position {
   std::optional<std::int64_t> step{};
   std::optional<double> epoch{};
-  /// Such as "train" or "validate". Empty means none.
+  /// A group such as "train" or "validate". Empty means none.
   std::string_view context{};
-  /// For series that count from 0 again in every launch: these points never replace earlier ones,
-  /// and are never replaced or rewound.
+  /// Set this for a series that counts from 0 again in every launch. Its points never replace
+  /// earlier ones, and are never replaced or rewound.
   bool steps_restart = false;
 };
 
-/// The numbers of one series, in the order of their steps.
+/// The numbers of one series, in the order of their steps. Both vectors have the same length.
 struct Curve {
   std::vector<std::int64_t> steps;
   std::vector<double> values;

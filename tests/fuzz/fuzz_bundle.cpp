@@ -26,7 +26,7 @@ using waypost::test::any_json;
 constexpr const char* key = "0123456789abcdef0123456789abcdef";
 
 /// The files of an experiment whose events have the usual fields, with any values.
-store::ExperimentPackage any_parcel(FuzzedDataProvider& input, const store::Path& folder) {
+store::ExperimentPackage any_package(FuzzedDataProvider& input, const store::Path& folder) {
   const std::map<std::string, const char*> events{
       {"params", R"({"values":[{"name":"a","path":["a"],"value":1}]})"},
       {"text",
@@ -36,15 +36,20 @@ store::ExperimentPackage any_parcel(FuzzedDataProvider& input, const store::Path
        R"({"folder":"a","step":1,"shards":1,"manifest":"0","bytes":1,"score":null,"higher_is_better":false})"},
       {"rewind", R"({"step":1,"saw":{"000001-t0-a":9}})"},
       {"detail", R"({"topic":"host","value":{"user":"a"}})"},
-      {"prune", R"({"folders":["a"]})"}};
+      {"prune", R"({"folders":["a"]})"},
+      {"diverged", R"({"folder":"a"})"},
+      {"redact", R"({"attempt":"000001-t0-a","record":3,"body":{}})"},
+      {"secret", R"({"files":["files/0"]})"},
+      {"clock", R"({"offset":20000})"},
+      {"dropped", R"({"points":2,"records":1})"}};
   store::write_creation_record(folder, {});
-  store::BulkWriter recorder(folder, "000001-t0-a", {}, 0);
-  recorder.add_number(0, "a", 1, {.step = 2});
+  store::BulkWriter writer(folder, "000001-t0-a", {}, 0);
+  writer.add_number(0, "a", 1, {.step = 2});
   for (const auto& [kind, body] : events) {
     if (input.ConsumeBool())
-      recorder.add_event(0, store::parse_event_kind(kind), any_json(input, Json::parse(body)));
+      writer.add_event(0, store::parse_event_kind(kind), any_json(input, Json::parse(body)));
   }
-  recorder.end(0, waypost::State::finished);
+  writer.end(0, waypost::State::finished);
   return store::package_of(folder);
 }
 
@@ -58,8 +63,8 @@ std::string any_bundle(FuzzedDataProvider& input, const store::ExperimentPackage
         {{"path", path}, {"hash", store::content_hash(bytes)}, {"bytes", bytes.size()}});
     body += bytes;
   };
-  for (const store::PackageEntry& member : package.members)
-    add(member.path, waypost::test::patched(input, member.content.read_all()));
+  for (const store::PackageEntry& entry : package.members)
+    add(entry.path, waypost::test::patched(input, entry.content.read_all()));
   while (members.size() < 6 && input.ConsumeBool()) {
     add(input.PickValueInArray({"", "checkpoints/a/", "files/", "uploads/a/receipt.", "bundle."}) +
             input.ConsumeRandomLengthString(20),
@@ -85,7 +90,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const store::TempFolder scratch;
   const store::Path file = scratch.path() / "bundle";
   const store::Path runs = scratch.make("store");
-  store::write_synced(file, any_bundle(input, any_parcel(input, scratch.make(key))));
+  store::write_synced(file, any_bundle(input, any_package(input, scratch.make(key))));
   try {
     for (const store::ExperimentPackage& package : store::read_bundle(file)) {
       for (int times = 0; times < 2; ++times)

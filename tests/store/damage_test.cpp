@@ -1,3 +1,6 @@
+// Cuts and corrupts the files of a real run at every offset. A reader must never return a wrong
+// value, and must name whatever it loses.
+
 #include <algorithm>
 
 #include <catch2/catch_test_macros.hpp>
@@ -49,7 +52,7 @@ Reading read(const Scratch& scratch) {
     reading.right_values += is_right ? 1 : 0;
     reading.has_wrong_value |= !is_right;
   };
-  for (const auto& [series, pieces] : experiment.history().series) {
+  for (const auto& [series, chunks] : experiment.history().series) {
     experiment.for_each_point(series, [&, name = series.name](const store::Point& point) {
       count((name == "loss" || name == "other") && point.value == value_at(point.step));
     });

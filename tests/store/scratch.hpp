@@ -1,3 +1,4 @@
+// A temporary store for one test, with a single experiment, and helpers to change its files.
 #pragma once
 
 #include <fstream>
@@ -14,7 +15,7 @@ namespace waypost::test {
 
 inline constexpr const char* key = "0123456789abcdef0123456789abcdef";
 
-/// A store that is removed with it.
+/// The store is created by its first user, and is removed when this object is destroyed.
 class Scratch {
  public:
   Scratch() = default;
@@ -25,6 +26,7 @@ class Scratch {
   [[nodiscard]] const store::Path& root() const { return root_; }
   [[nodiscard]] store::Path folder() const { return root_ / key; }
 
+  /// Starts an offline run of the experiment, which captures nothing and prints nothing.
   [[nodiscard]] Run start(Role role = Role::training) const {
     return waypost::start({.key = key,
                            .mode = Mode::get_or_create,
@@ -35,7 +37,7 @@ class Scratch {
                            .on_message = [](std::string_view /*line*/) {}});
   }
 
-  /// The first of the experiment's files whose name ends so.
+  /// Returns the first of the experiment's files whose name has this suffix, or an empty path.
   [[nodiscard]] store::Path file(std::string_view suffix) const {
     for (const std::string& name : store::list_folder(folder())) {
       if (name.ends_with(suffix)) return folder() / name;

@@ -1,3 +1,6 @@
+// The writer with its real threads and files. writer_parts_test.cpp tests its parts without them,
+// and test_outages.py, test_io_faults.py and test_kills.py test it on a disk that fails.
+
 #include "store/write/writer.hpp"
 
 #include <algorithm>

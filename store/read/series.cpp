@@ -41,6 +41,13 @@ bool may_have_copies(std::span<const ChunkRef> chunks) {
   return false;
 }
 
+/// The slow way to give blocks, which drops duplicates because it goes through `next`.
+void emit_singly(SeriesCursor& cursor, const std::function<void(const PointBlock&)>& use) {
+  for (auto record = cursor.next(); !record.empty(); record = cursor.next()) {
+    for (const Point& point : record) emit_as_block(point, use);
+  }
+}
+
 }  // namespace
 
 void emit_as_block(const Point& point, const std::function<void(const PointBlock&)>& use) {
@@ -138,9 +145,7 @@ std::span<const Point> SeriesCursor::next() {
 void SeriesCursor::for_each_block(Times times, const std::function<void(const PointBlock&)>& use) {
   if (may_have_copies(unread_)) {
     skip_ = {};
-    for (auto record = next(); !record.empty(); record = next()) {
-      for (const Point& point : record) emit_as_block(point, use);
-    }
+    emit_singly(*this, use);
     return;
   }
   PointVisibility::Axes axes;

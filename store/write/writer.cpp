@@ -82,7 +82,7 @@ class Writer::Engine {
     {
       const MutexLock lock(mutex_);
       has_room = path_ == WritePath::direct || wait_for_room();
-      if (has_room) [[likely]] {
+      if (has_room) {
         require_open();
         append(encode(encoder_, last_record_ + 1, now_ms()));
       } else {

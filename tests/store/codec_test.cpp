@@ -12,6 +12,7 @@
 #include "store/base/limits.hpp"
 #include "store/format/column_codec.hpp"
 #include "store/format/journal_scanner.hpp"
+#include "tests/rigs/each.hpp"
 
 namespace waypost::test::codec_cases {
 namespace {
@@ -124,7 +125,7 @@ auto full_column(Make make) {
 
 TEST_CASE("columns take their smallest lossless encoding", "[unit]") {
   constexpr std::int64_t highest = std::numeric_limits<std::int64_t>::max();
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(each_seed(1));
   const std::vector<std::tuple<const char*, Integers, int, std::size_t>> integers{
       {"one number", {-5}, 0, 17},
       {"a falling stride", full_column([](std::int64_t row) { return 9 - (3 * row); }), 0, 17},

@@ -56,8 +56,8 @@ TEST_CASE("each drop is recorded once, and stays in the total", "[unit]") {
 }
 
 struct ManualClock : std::chrono::steady_clock {
-  static inline time_point time;
-  static time_point now() { return time; }
+  static inline duration elapsed{};
+  static time_point now() { return time_point(elapsed); }
 };
 
 TEST_CASE("an outage warns once when it begins, and once when a sync ends it", "[unit]") {
@@ -85,10 +85,10 @@ TEST_CASE("an outage warns once when it begins, and once when a sync ends it", "
 TEST_CASE("only a write that is still going on can stall", "[unit]") {
   store::OutageTracker<ManualClock> outage("/store", 100);
   outage.begin_write();
-  ManualClock::time += store::stall_after;
+  ManualClock::elapsed += store::stall_after;
   outage.check_for_stall();
   CHECK_FALSE(outage.in_outage());
-  ManualClock::time += 1ms;
+  ManualClock::elapsed += 1ms;
   outage.check_for_stall();
   outage.check_for_stall();
   const Warnings warnings = outage.take_warnings();
@@ -96,7 +96,7 @@ TEST_CASE("only a write that is still going on can stall", "[unit]") {
   CHECK(warnings.front().starts_with("/store is not answering"));
   CHECK(outage.cause() == "/store did not answer in time");
   outage.end_write("");
-  ManualClock::time += 1h;
+  ManualClock::elapsed += 1h;
   CHECK_FALSE(outage.is_stalled());
 }
 

@@ -40,6 +40,14 @@ SimulatedComet::Place place_of(const Json& point) {
 
 }  // namespace
 
+uploader::CometServer simulated_server() {
+  store::Settings settings;
+  settings.set("comet", "api_key", "simulated");
+  settings.set("comet", "url_override", "http://simulated.invalid/clientlib/");
+  settings.set("comet_message_batch", "use_compression", "false");
+  return uploader::CometServer(settings);
+}
+
 Duration SimulatedComet::between(Duration shortest, Duration longest) {
   return Duration(std::uniform_int_distribution(shortest.count(), longest.count())(chance));
 }

@@ -5,11 +5,15 @@
 #include <set>
 
 #include "store/base/json.hpp"
+#include "uploader/comet/comet_server.hpp"
 #include "uploader/net/network.hpp"
 
 namespace waypost::test {
 
 using uploader::Duration;
+
+/// The settings for talking to a `SimulatedComet`, which takes no compressed requests.
+uploader::CometServer simulated_server();
 
 /// A network and a Comet on a virtual clock, with all faults drawn from one seed.
 class SimulatedComet : public uploader::Network {

@@ -12,6 +12,7 @@
 #include "tests/rigs/each.hpp"
 #include "tests/rigs/repeat_line.hpp"
 #include "tests/uploader/simulated_comet.hpp"
+#include "tests/uploader/stored_experiment.hpp"
 #include "uploader/sync/experiment_sync.hpp"
 
 namespace waypost::test {
@@ -25,11 +26,6 @@ using Place = SimulatedComet::Place;
 
 constexpr std::int64_t long_series_points = 90;
 constexpr std::size_t few_points_kept = 60;
-
-/// Memory, where there is some, since each seed syncs its ledger dozens of times.
-Path fast_folder() {
-  return store::is_present("/dev/shm") ? Path("/dev/shm") : store::temporary_folder();
-}
 
 /// An experiment, and what Comet should hold of it.
 class Subject {
@@ -98,14 +94,6 @@ class Subject {
   std::string key_ = std::string(32, 'a');
   store::TempFolder scratch_;
 };
-
-uploader::CometServer simulated_destination() {
-  store::Settings settings;
-  settings.set("comet", "api_key", "simulated");
-  settings.set("comet", "url_override", "http://simulated.invalid/clientlib/");
-  settings.set("comet_message_batch", "use_compression", "false");
-  return uploader::CometServer(settings);
-}
 
 /// One uploader's life. Empty if it was killed, which it is after that many events.
 std::optional<Report> upload(SimulatedComet& comet, const uploader::CometServer& destination,
@@ -238,7 +226,7 @@ class Follower {
  public:
   Follower(SimulatedComet& comet, const Subject& subject, char id)
       : comet_(&comet),
-        destination_(simulated_destination()),
+        destination_(simulated_server()),
         client_(comet, destination_, 15s),
         delivery_(client_, subject.folder(), {.claim_timeout = 0s, .is_live = true}) {
     destination_.id = std::string(12, id);
@@ -314,7 +302,7 @@ TEST_CASE("two watchers with separate ledgers send each point once") {
 TEST_CASE("under any faults, each point arrives once or its repeat is reported") {
   Subject subject;
   subject.record();
-  uploader::CometServer destination = simulated_destination();
+  uploader::CometServer destination = simulated_server();
   destination.quotas = {.batch_points = 10, .points_kept = few_points_kept};
   const std::vector<std::uint32_t> chosen = seeds(flags().at("WAYPOST_TEST_SIMULATIONS"));
   Totals totals;
@@ -342,7 +330,7 @@ TEST_CASE("a server that stays away is given up on within 70 s") {
       store::remove_tree(subject.folder() / store::uploads_folder);
       SimulatedComet comet(1);
       comet.after(leaves_at, [&] { comet.lasting_fault = fault; });
-      const Report report = upload(comet, simulated_destination(), subject, false).value();
+      const Report report = upload(comet, simulated_server(), subject, false).value();
       CHECK((report.halt || report.is_complete()));
       CHECK((leaves_at > 1s || !report.is_complete()));
       CHECK(comet.now() - leaves_at <= 71s);
@@ -357,7 +345,7 @@ TEST_CASE("a run that is still going is sent within Comet's rate, with heartbeat
   for (std::int64_t step = 0; step < 30'000; ++step) run.log({{"loss", 1}}, step);
   REQUIRE(run.flush().ok());
   SimulatedComet comet(1);
-  REQUIRE(upload(comet, simulated_destination(), subject, false).value().is_complete());
+  REQUIRE(upload(comet, simulated_server(), subject, false).value().is_complete());
   const std::vector<Duration>& arrivals = comet.point_arrivals;
   REQUIRE(arrivals.size() == 30'000);
   Duration shortest = 1h;
@@ -381,7 +369,7 @@ TEST_CASE("what waits for the rate goes at once when its run ends") {
   REQUIRE(run.flush().ok());
   SimulatedComet comet(1);
   comet.after(30s, [&] { run.end(); });
-  REQUIRE(upload(comet, simulated_destination(), subject, false).value().is_complete());
+  REQUIRE(upload(comet, simulated_server(), subject, false).value().is_complete());
   CHECK(comet.stored.size() == 40'000);
   CHECK(comet.now() < 70s);
 }

@@ -7,8 +7,8 @@
 #include "uploader/comet/zip.hpp"
 #include "uploader/plan/metadata_items.hpp"
 #include "uploader/plan/outgoing_files.hpp"
-#include "uploader/plan/output_ledger.hpp"
-#include "uploader/sync/run_state.hpp"
+#include "uploader/plan/pending_output.hpp"
+#include "uploader/sync/state_sender.hpp"
 
 namespace waypost::uploader {
 namespace {

@@ -6,7 +6,7 @@
 #include "uploader/ledger/ledger.hpp"
 #include "uploader/ledger/precedence.hpp"
 #include "uploader/plan/routing.hpp"
-#include "uploader/sync/run_state.hpp"
+#include "uploader/sync/state_sender.hpp"
 
 namespace waypost::uploader {
 namespace {

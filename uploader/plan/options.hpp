@@ -7,8 +7,8 @@
 
 #include "store/base/file_extents.hpp"
 #include "store/read/checkpoints.hpp"
+#include "uploader/destination/placement.hpp"
 #include "uploader/net/network.hpp"
-#include "uploader/plan/placement.hpp"
 #include "uploader/plan/report.hpp"
 
 namespace waypost::uploader {

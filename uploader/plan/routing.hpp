@@ -1,8 +1,8 @@
 #pragma once
 
 #include "uploader/comet/comet_server.hpp"
+#include "uploader/destination/placement.hpp"
 #include "uploader/plan/options.hpp"
-#include "uploader/plan/placement.hpp"
 
 // Which experiments `--project` and `--workspace` select, and where each experiment goes.
 namespace waypost::uploader {

@@ -1,8 +1,8 @@
 #include "uploader/plan/upload_plan.hpp"
 
 #include "store/base/text.hpp"
-#include "uploader/plan/output_ledger.hpp"
-#include "uploader/sync/run_state.hpp"
+#include "uploader/plan/pending_output.hpp"
+#include "uploader/sync/state_sender.hpp"
 
 namespace waypost::uploader {
 

@@ -7,7 +7,7 @@
 #include "uploader/comet/read_api.hpp"
 #include "uploader/ledger/precedence.hpp"
 #include "uploader/plan/dry_run.hpp"
-#include "uploader/plan/output_ledger.hpp"
+#include "uploader/plan/pending_output.hpp"
 #include "uploader/plan/routing.hpp"
 #include "uploader/sync/file_sender.hpp"
 #include "uploader/sync/metadata_sender.hpp"
@@ -16,7 +16,7 @@
 #include "uploader/sync/reconcile.hpp"
 #include "uploader/sync/reconcile_output.hpp"
 #include "uploader/sync/registration.hpp"
-#include "uploader/sync/run_state.hpp"
+#include "uploader/sync/state_sender.hpp"
 #include "uploader/sync/verification.hpp"
 
 namespace waypost::uploader {

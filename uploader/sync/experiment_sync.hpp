@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "uploader/net/rate_limiter.hpp"
-#include "uploader/sync/lease.hpp"
+#include "uploader/sync/remote_lease.hpp"
 #include "uploader/sync/sync_context.hpp"
 
 namespace waypost::uploader {

@@ -5,7 +5,7 @@
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
 #include "uploader/comet/encoding.hpp"
-#include "uploader/plan/output_ledger.hpp"
+#include "uploader/plan/pending_output.hpp"
 #include "uploader/sync/reconcile_output.hpp"
 
 namespace waypost::uploader {

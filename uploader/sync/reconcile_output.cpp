@@ -7,7 +7,7 @@
 #include "uploader/comet/encoding.hpp"
 #include "uploader/comet/read_api.hpp"
 #include "uploader/net/poll_backoff.hpp"
-#include "uploader/plan/output_ledger.hpp"
+#include "uploader/plan/pending_output.hpp"
 
 namespace waypost::uploader {
 namespace {

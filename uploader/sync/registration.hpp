@@ -1,6 +1,6 @@
 #pragma once
 
-#include "uploader/sync/lease.hpp"
+#include "uploader/sync/remote_lease.hpp"
 #include "uploader/sync/sync_context.hpp"
 
 namespace waypost::uploader {

@@ -1,4 +1,4 @@
-#include "uploader/sync/lease.hpp"
+#include "uploader/sync/remote_lease.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "uploader/plan/placement.hpp"
+#include "uploader/destination/placement.hpp"
 
 #include <cctype>
 

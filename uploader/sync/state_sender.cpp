@@ -1,4 +1,4 @@
-#include "uploader/sync/run_state.hpp"
+#include "uploader/sync/state_sender.hpp"
 
 #include "store/base/text.hpp"
 #include "uploader/ledger/precedence.hpp"

@@ -1,4 +1,4 @@
-#include "uploader/plan/output_ledger.hpp"
+#include "uploader/plan/pending_output.hpp"
 
 #include <algorithm>
 

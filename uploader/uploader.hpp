@@ -1,9 +1,20 @@
+// The entry point of the module: the ways to talk to a server, on the real network. This is the one
+// place that chooses the server. The folders below it, from the bottom up:
+//
+// - net/: HTTP, the retry rules, rate limits and coroutines, for any server.
+// - ledger/: what one server has acknowledged of one experiment.
+// - destination/: the interface to a server, and the types that cross it.
+// - plan/: the store minus the ledger. It makes no request.
+// - sync/: sends a plan, and settles what is in doubt.
+// - comet/: Comet's protocol, behind that interface.
+// - pull/, archive/ and airgap/: experiments that come from Comet, or travel as files.
 #pragma once
 
 #include <functional>
 #include <span>
 #include <string>
 
+#include "uploader/comet/comet_server.hpp"
 #include "uploader/net/curl_network.hpp"
 #include "uploader/pull/pull.hpp"
 #include "uploader/sync/experiment_sync.hpp"
@@ -11,42 +22,43 @@
 
 namespace waypost::uploader {
 
-/// The ways to talk to Comet, on the real network. While one exists, SIGINT and SIGTERM make its
-/// calls return early.
+/// Each call runs the event loop on the calling thread until it is done. While an uploader exists,
+/// SIGINT and SIGTERM make its calls return early.
 class Uploader {
  public:
   /// Throws `invalid` if there is no API key, or a setting is malformed.
   Uploader(const store::Settings& settings, DeliveryOptions options);
 
-  [[nodiscard]] const CometServer& destination() const { return destination_; }
+  [[nodiscard]] const CometServer& destination() const { return server_; }
 
-  /// One pass over each, several at a time, with the reports in the same order. After a halt, the
-  /// rest make no request and report what is left. `carried` is as in `DeliveryOptions`. To name
-  /// a file is not to name its experiments, so with `carried` none of them is moved.
-  void upload(std::span<const store::Path> experiments, const PackagedFiles* carried,
+  /// Makes one pass over each experiment, several at a time, and reports them in the order given.
+  /// After an abort, the rest make no request and report what is left. `packaged_files` is as in
+  /// `DeliveryOptions`. Naming a bundle is not naming its experiments, so with it none of them is
+  /// moved to another project.
+  void upload(std::span<const store::Path> experiments, const PackagedFiles* packaged_files,
               const OnReport& on_report);
 
   /// Uploads every few seconds, through outages, until `has_run_ended()`, and then once more.
   Report follow(const store::Path& experiment, const std::function<bool()>& has_run_ended);
 
-  /// See `Watcher`. After a signal it sends what is left once more. Returns whether nothing is.
+  /// Runs a `Watcher`. After a signal it sends what is left once more. Returns whether all is sent.
   bool watch(const Watched& watched, const OnReport& on_report);
 
-  // These throw `UploadAborted` if Comet cannot say.
+  // The remaining calls throw `UploadAborted` if the server cannot say.
   bool has_experiment(const std::string& key);
-  /// Those that the API key may use.
+  /// Returns the workspaces that the API key may use.
   std::vector<std::string> workspaces();
   PullResult pull(const std::string& key, const store::Store& store);
-  /// See probe.hpp.
+  /// See comet/probe.hpp.
   void probe(std::function<void(const std::string&, const std::string&)> say);
 
  private:
   /// Returns early once `is_over()`.
   void wait(Duration longest, const std::function<bool()>& is_over);
 
-  CometServer destination_;
+  CometServer server_;
   DeliveryOptions options_;
-  CurlNetwork network_;
+  std::unique_ptr<CurlNetwork> network_;
   Client client_;
 };
 

@@ -94,9 +94,8 @@ void SimulatedComet::send(const uploader::HttpRequest& request,
     const HttpReply reply = meet(fault, received);
     if (client != client_) return;
     after(way_back, [=, this] {
-      if (reply.retry_after) {
-        quiet_until_ =
-            std::max(quiet_client_ == client ? quiet_until_ : 0ms, now_ + *reply.retry_after);
+      if (const auto delay = reply.headers.empty() ? reply.retry_after : 1500ms) {
+        quiet_until_ = std::max(quiet_client_ == client ? quiet_until_ : 0ms, now_ + *delay);
         quiet_client_ = client;
       }
       done(reply);
@@ -115,9 +114,9 @@ HttpReply SimulatedComet::meet(Fault fault, const Received& request) {
     case Fault::lost_request:
       return {.may_have_arrived = true, .body = "no reply"};
     case Fault::slow_down_custom:
-      return {.status = 429, .retry_after = uploader::delay_asked_for("1.5", 0)};
+      return {.status = 429, .headers = {{"retry-after-custom", "1.5"}}};
     case Fault::slow_down_standard:
-      return {.status = 429, .retry_after = uploader::delay_asked_for("", 3)};
+      return {.status = 429, .retry_after = 3s};
     case Fault::error_after_storing:
     case Fault::error_after_half:
       serve(request, fault == Fault::error_after_half ? 0.5 : 1);

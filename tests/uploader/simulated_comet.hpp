@@ -1,3 +1,5 @@
+// A stand-in for the network and for Comet that runs in memory, for tests of the real delivery
+// logic.
 #pragma once
 
 #include <map>

@@ -71,7 +71,7 @@ class Subject {
     store::write_synced(file, store::encode_document(claim));
   }
 
-  /// Of the last turn. Empty if there is none.
+  /// The journal of the last lease, or an empty path if there is none.
   [[nodiscard]] Path ledger_journal() const {
     Path last;
     std::error_code absent;
@@ -96,15 +96,15 @@ class Subject {
 };
 
 /// One uploader's life. Empty if it was killed, which it is after that many events.
-std::optional<Report> upload(SimulatedComet& comet, const uploader::CometServer& destination,
+std::optional<Report> upload(SimulatedComet& comet, const uploader::CometServer& server,
                              const Subject& subject, bool verifies,
                              int events = std::numeric_limits<int>::max()) {
   Path journal;
   std::uintmax_t bytes = 0;
   {
-    uploader::Client client(comet, destination, 60s);
-    uploader::ExperimentSync delivery(client, subject.folder(), {.verifies = verifies});
-    const uploader::Task<Report> task = delivery.deliver();
+    uploader::Client client(comet, server.host(), 60s);
+    uploader::ExperimentSync sync(client, server, subject.folder(), {.verifies = verifies});
+    const uploader::Task<Report> task = sync.deliver();
     for (task.start(); !task.is_done() && events > 0; --events) {
       if (!comet.step()) FAIL("the uploader waits for nothing");
     }
@@ -126,9 +126,9 @@ struct Totals {
 
 class Trial {
  public:
-  Trial(std::uint32_t seed, const Subject& subject, const uploader::CometServer& destination,
+  Trial(std::uint32_t seed, const Subject& subject, const uploader::CometServer& server,
         Totals& totals)
-      : comet_(seed), subject_(&subject), destination_(&destination), totals_(&totals) {
+      : comet_(seed), subject_(&subject), server_(&server), totals_(&totals) {
     store::remove_tree(subject.folder() / store::uploads_folder);
     comet_.points_kept = few_points_kept;
     comet_.fault_share = std::array{0.02, 0.1, 0.3, 0.5}.at(comet_.chance() % 4);
@@ -139,14 +139,13 @@ class Trial {
     for (auto lives = 1 + (comet_.chance() % 4); lives > 0; --lives) {
       const auto events = static_cast<int>(comet_.chance() % 200);
       const bool verifies = comet_.chance() % 8 == 0;
-      const std::optional<Report> report =
-          upload(comet_, *destination_, *subject_, verifies, events);
+      const std::optional<Report> report = upload(comet_, *server_, *subject_, verifies, events);
       totals_->kills += report ? 0 : 1;
       if (report && report->is_complete()) require_nothing_lost_but_dropped();
       comet_.let_pass(Duration(comet_.chance() % 3000));
     }
     comet_.fault_share = 0;
-    const Report drained = upload(comet_, *destination_, *subject_, false).value();
+    const Report drained = upload(comet_, *server_, *subject_, false).value();
     CAPTURE(drained.failures);
     REQUIRE(drained.is_complete());
     require_nothing_lost_but_dropped();
@@ -193,11 +192,11 @@ class Trial {
   void mend() {
     const std::size_t before = comet_.stored.size();
     comet_.let_pass(1min);
-    Report report = upload(comet_, *destination_, *subject_, true).value();
+    Report report = upload(comet_, *server_, *subject_, true).value();
     if (!report.is_complete()) {
       REQUIRE(comet_.read_lag > 10s);
       comet_.let_pass(1min);
-      report = upload(comet_, *destination_, *subject_, true).value();
+      report = upload(comet_, *server_, *subject_, true).value();
     }
     REQUIRE(report.is_complete());
     const auto is_lost = [&](const Place& point) {
@@ -217,7 +216,7 @@ class Trial {
 
   SimulatedComet comet_;
   const Subject* subject_;
-  const uploader::CometServer* destination_;
+  const uploader::CometServer* server_;
   Totals* totals_;
 };
 
@@ -226,10 +225,10 @@ class Follower {
  public:
   Follower(SimulatedComet& comet, const Subject& subject, char id)
       : comet_(&comet),
-        destination_(simulated_server()),
-        client_(comet, destination_, 15s),
-        delivery_(client_, subject.folder(), {.claim_timeout = 0s, .is_live = true}) {
-    destination_.id = std::string(12, id);
+        server_(simulated_server()),
+        client_(comet, server_.host(), 15s),
+        sync_(client_, server_, subject.folder(), {.lease_timeout = 0s, .is_live = true}) {
+    server_.id = std::string(12, id);
   }
 
   /// Ends when the run has ended and is delivered, or at `stop`, with a last pass unless it `dies`.
@@ -237,21 +236,21 @@ class Follower {
     co_await uploader::Sleep(*comet_, start);
     while (comet_->now() < stop && !(report.has_ended && report.is_complete())) {
       client_.reset(15s);
-      report = co_await delivery_.deliver();
+      report = co_await sync_.deliver();
       co_await uploader::Sleep(*comet_, 2s);
     }
     if (dies) co_return;
-    delivery_.stop_following();
-    report = co_await delivery_.deliver();
+    sync_.stop_following();
+    report = co_await sync_.deliver();
   }
 
   Report report;
 
  private:
   SimulatedComet* comet_;
-  uploader::CometServer destination_;
+  uploader::CometServer server_;
   uploader::Client client_;
-  uploader::ExperimentSync delivery_;
+  uploader::ExperimentSync sync_;
 };
 
 }  // namespace
@@ -302,13 +301,13 @@ TEST_CASE("two watchers with separate ledgers send each point once") {
 TEST_CASE("under any faults, each point arrives once or its repeat is reported") {
   Subject subject;
   subject.record();
-  uploader::CometServer destination = simulated_server();
-  destination.quotas = {.batch_points = 10, .points_kept = few_points_kept};
+  uploader::CometServer server = simulated_server();
+  server.limits = {.batch_points = 10, .points_kept = few_points_kept};
   const std::vector<std::uint32_t> chosen = seeds(flags().at("WAYPOST_TEST_SIMULATIONS"));
   Totals totals;
   for (const std::uint32_t seed : chosen) {
     note_flag("WAYPOST_TEST_SEED", seed);
-    Trial(seed, subject, destination, totals).run();
+    Trial(seed, subject, server, totals).run();
   }
   note_flag("WAYPOST_TEST_SEED", flags().at("WAYPOST_TEST_SEED"));
   const std::size_t count = chosen.size();
@@ -331,7 +330,7 @@ TEST_CASE("a server that stays away is given up on within 70 s") {
       SimulatedComet comet(1);
       comet.after(leaves_at, [&] { comet.lasting_fault = fault; });
       const Report report = upload(comet, simulated_server(), subject, false).value();
-      CHECK((report.halt || report.is_complete()));
+      CHECK((report.aborted || report.is_complete()));
       CHECK((leaves_at > 1s || !report.is_complete()));
       CHECK(comet.now() - leaves_at <= 71s);
     }

@@ -101,8 +101,8 @@ TEST_CASE("what an upload leaves in the ledger is pinned", "[unit]") {
   SimulatedComet comet(1);
   const uploader::CometServer server = simulated_server();
   {
-    uploader::Client client(comet, server, std::chrono::seconds(60));
-    uploader::ExperimentSync sync(client, stored.folder(), {});
+    uploader::Client client(comet, server.host(), std::chrono::seconds(60));
+    uploader::ExperimentSync sync(client, server, stored.folder(), {});
     const uploader::Task<uploader::Report> task = sync.deliver();
     for (task.start(); !task.is_done();) REQUIRE(comet.step());
     REQUIRE(task.await_resume().failures == std::vector<std::string>());
@@ -145,24 +145,25 @@ TEST_CASE("what an upload leaves in the ledger is pinned", "[unit]") {
 }
 
 TEST_CASE("the keys that only trouble or a second ledger brings are pinned", "[unit]") {
-  namespace item = uploader::item;
+  namespace ledger_key = uploader::ledger_key;
   const uploader::OutgoingFile file{.asset = {{.name = "a", .id = "id"}}, .path = "files/hash"};
   const std::vector<std::pair<std::string, std::string>> keys{
-      {item::foreign_reach, "foreign reach"},
-      {item::foreign_is_fresh, "foreign is fresh"},
-      {item::absorbed_marker, "absorbed marker"},
-      {item::taken_back, "taken back"},
-      {item::repeated_points, "possible repeats"},
-      {item::repeated_output, "possible repeats of output"},
+      {ledger_key::peer_watermark, "foreign reach"},
+      {ledger_key::peer_sent_recently, "foreign is fresh"},
+      {ledger_key::merged_stamp, "absorbed marker"},
+      {ledger_key::seen_stamp, "earlier marker"},
+      {ledger_key::revoked_at, "taken back"},
+      {ledger_key::repeated_points, "possible repeats"},
+      {ledger_key::repeated_output, "possible repeats of output"},
       {uploader::registered_by_another, "joined"},
       {uploader::registration_in_doubt, "in doubt"},
-      {uploader::marker_name, "waypost_ledger"},
-      {file.spoilt_item(), "spoilt id"},
-      {file.kept_item(), "kept files/hash"}};
+      {uploader::stamp_name, "waypost_ledger"},
+      {file.corrupt_upload_key(), "spoilt id"},
+      {file.kept_key(), "kept files/hash"}};
   for (const auto& [actual, expected] : keys) CHECK(actual == expected);
 
   const uploader::Overlap overlap{.points = 2, .step_min = 3, .step_max = 4};
-  CHECK(uploader::items_of_foreign_overlap(overlap) ==
+  CHECK(uploader::values_of_peer_overlap(overlap) ==
         uploader::LedgerValues{{"foreign overlap", "2 3 4"}});
   const uploader::MetadataItem note = uploader::due_overlap_note(overlap, {}).value();
   CHECK(note.id() == "detail value waypost_overlap");
@@ -181,15 +182,15 @@ TEST_CASE("the keys that only trouble or a second ledger brings are pinned", "[u
 
 TEST_CASE("the text of an uploader's stamp is pinned", "[unit]") {
   uploader::UploaderStamp stamp{.token = "token",
-                                .newest_ms = 1,
-                                .reach_ms = 2,
-                                .time_ms = 3,
+                                .last_trained_ms = 1,
+                                .watermark_ms = 2,
+                                .written_ms = 3,
                                 .writer = "writer",
                                 .serial = 4,
                                 .delivered = {{"a", 5}, {"b", 6}}};
-  CHECK(stamp.encode() == "token/1/2/3/writer/4/b=6/a=5");
-  stamp.reach_ms.reset();
-  CHECK(stamp.encode() == "token/1/-1/3/writer/4/b=6/a=5");
+  CHECK(format_stamp(stamp) == "token/1/2/3/writer/4/b=6/a=5");
+  stamp.watermark_ms.reset();
+  CHECK(format_stamp(stamp) == "token/1/-1/3/writer/4/b=6/a=5");
 }
 
 }  // namespace waypost::test

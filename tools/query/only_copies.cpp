@@ -4,28 +4,30 @@
 #include <set>
 
 #include "store/base/text.hpp"
+#include "uploader/comet/comet_server.hpp"
 #include "uploader/ledger/ledger.hpp"
 #include "uploader/plan/upload_plan.hpp"
 
 namespace waypost::query {
 namespace {
 
-/// The losses and the replaced points, going by one server's ledger. Checkpoints are left out.
+/// Returns what one server lacks, and how many replaced points it never got. Checkpoints are left
+/// out.
 std::pair<std::vector<std::string>, std::uint64_t> lacking_on(store::Experiment& experiment,
                                                               const uploader::LedgerState& ledger) {
-  const uploader::UploadPlan stock(experiment, ledger, {},
-                                   {.checkpoints = store::CheckpointChoice::none});
+  const uploader::UploadPlan plan(experiment, ledger, uploader::comet_traits(),
+                                  {.checkpoints = store::CheckpointChoice::none});
   std::vector<std::string> losses;
-  if (!stock.amount().is_empty()) losses.push_back(describe(stock.amount()));
-  for (const uploader::OutgoingFile& file : stock.chosen_files.all) {
-    if (!stock.chosen_files.is_kept(file, ledger)) continue;
+  if (!plan.counts().is_empty()) losses.push_back(describe(plan.counts()));
+  for (const uploader::OutgoingFile& file : plan.chosen_files.all) {
+    if (!plan.chosen_files.is_kept(file, ledger)) continue;
     losses.push_back(store::concat("the file ", store::in_quotes(file.asset.label.name),
                                    ", which is kept here for its secret"));
   }
-  return {losses, stock.backlog.replaced_points};
+  return {losses, plan.points.replaced_points};
 }
 
-/// One for each server, or an empty one if nothing was ever uploaded.
+/// Returns a ledger for each server, or an empty one if nothing was ever uploaded.
 std::vector<uploader::LedgerState> ledgers_of(store::Experiment& experiment) {
   std::vector<uploader::LedgerState> ledgers;
   for (const std::string& server : uploader::servers_of(experiment))
@@ -55,6 +57,7 @@ OnlyCopies::OnlyCopies(store::Experiment& experiment) {
 
   const std::vector<store::StoredCheckpoint> checkpoints = store::list_checkpoints(experiment);
   const std::vector<const store::StoredCheckpoint*> bests = store::best_checkpoints(checkpoints);
+  // Going from the last checkpoint back, a sent one covers all that it continued from.
   std::set<std::size_t> with_sent_successor;
   for (std::size_t index = checkpoints.size(); index-- > 0;) {
     const store::StoredCheckpoint& one = checkpoints[index];

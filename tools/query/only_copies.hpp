@@ -1,3 +1,5 @@
+// Finds what of an experiment exists only here, going by its ledgers, so that a command can refuse
+// to delete the only copy of something.
 #pragma once
 
 #include <string>
@@ -7,8 +9,7 @@
 
 namespace waypost::query {
 
-/// What of an experiment no server has, going by its ledgers. Each entry is a phrase such as
-/// "the checkpoint at step 300 (2.1 GiB)".
+/// Each entry is a phrase such as "the checkpoint at step 300 (2.1 GiB)".
 struct OnlyCopies {
   explicit OnlyCopies(store::Experiment& experiment);
 

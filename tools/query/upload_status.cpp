@@ -4,6 +4,7 @@
 #include <array>
 
 #include "store/base/text.hpp"
+#include "uploader/comet/comet_server.hpp"
 #include "uploader/ledger/ledger.hpp"
 #include "uploader/plan/upload_plan.hpp"
 
@@ -12,22 +13,22 @@ namespace {
 
 using Stage = UploadStatus::Stage;
 
-std::string sentence_for(const UploadStatus& delivery) {
-  if (delivery.stage == Stage::unknown) return "unknown; `waypost upload --dry-run` says why";
-  if (delivery.stage == Stage::none) return "nothing has been uploaded";
+std::string describe_status(const UploadStatus& status) {
+  if (status.stage == Stage::unknown) return "unknown; `waypost upload --dry-run` says why";
+  if (status.stage == Stage::none) return "nothing has been uploaded";
   const std::string repeats =
-      delivery.possible_repeats == 0
+      status.possible_repeats == 0
           ? ""
-          : store::concat("; ", store::pluralize(delivery.possible_repeats, "point"),
+          : store::concat("; ", store::pluralize(status.possible_repeats, "point"),
                           " may be on Comet twice");
-  return (delivery.stage == Stage::all ? "Comet has acknowledged all that is due"
-                                       : "not yet uploaded: " + describe(delivery.unsent)) +
+  return (status.stage == Stage::all ? "Comet has acknowledged all that is due"
+                                     : "not yet uploaded: " + describe(status.unsent)) +
          repeats +
-         (delivery.has_other_run ? "; an earlier run under this key is set aside, and is not due"
-                                 : "") +
-         (delivery.kept_files == 0
+         (status.has_other_run ? "; an earlier run under this key is set aside, and is not due"
+                               : "") +
+         (status.kept_files == 0
               ? ""
-              : "; kept here for a secret: " + store::pluralize(delivery.kept_files, "file"));
+              : "; kept here for a secret: " + store::pluralize(status.kept_files, "file"));
 }
 
 uploader::LedgerState read_ledger_of(const store::Experiment& experiment, const Server& server) {
@@ -65,38 +66,37 @@ UploadStatus delivery_of(store::Experiment& experiment, std::uint64_t points,
   try {
     const uploader::LedgerState ledger = read_ledger_of(experiment, server);
     if (ledger.is_empty()) return {.unsent = {.points = points}};
-    const uploader::UploadPlan stock(experiment, ledger, {}, {});
-    const uploader::UploadCounts unsent = stock.amount();
-    const bool is_sound = experiment.problems().empty() && stock.chosen_files.problems.empty();
+    const uploader::UploadPlan plan(experiment, ledger, uploader::comet_traits(), {});
+    const uploader::UploadCounts unsent = plan.counts();
+    const bool is_sound = experiment.problems().empty() && plan.chosen_files.problems.empty();
     const Stage without_unsent = is_sound ? Stage::all : Stage::unknown;
     return {.stage = unsent.is_empty() ? without_unsent : Stage::part,
             .unsent = unsent,
             .possible_repeats =
-                static_cast<std::uint64_t>(ledger.number(uploader::item::repeated_points)),
+                static_cast<std::uint64_t>(ledger.number(uploader::ledger_key::repeated_points)),
             .has_other_run = !experiment.history().restarts.empty(),
             .kept_files = static_cast<std::uint64_t>(std::ranges::count_if(
-                stock.chosen_files.all, [&](const uploader::OutgoingFile& file) {
-                  return stock.chosen_files.is_kept(file, ledger);
+                plan.chosen_files.all, [&](const uploader::OutgoingFile& file) {
+                  return plan.chosen_files.is_kept(file, ledger);
                 }))};
   } catch (const Error&) {
     return {.stage = Stage::unknown};
   }
 }
 
-std::string unsent_in_brief(const UploadStatus& delivery) {
-  const uploader::UploadCounts& unsent = delivery.unsent;
-  if (delivery.stage == Stage::none) return "all";
-  if (delivery.stage != Stage::part) return delivery.stage == Stage::all ? "nothing" : "unknown";
+std::string unsent_in_brief(const UploadStatus& status) {
+  const uploader::UploadCounts& unsent = status.unsent;
+  if (status.stage == Stage::none) return "all";
+  if (status.stage != Stage::part) return status.stage == Stage::all ? "nothing" : "unknown";
   if (unsent.points > 0) return store::pluralize(unsent.points, "point");
   if (unsent.files > 0) return store::pluralize(unsent.files, "file");
   return unsent.output > 0 ? "output" : store::pluralize(unsent.details, "detail");
 }
 
-store::Json to_json(const UploadStatus& delivery) {
-  return {
-      {"acknowledged", name_of(delivery.stage)}, {"unsent", unsent_in_brief(delivery)},
-      {"unsent_points", delivery.unsent.points}, {"possible_repeats", delivery.possible_repeats},
-      {"kept_files", delivery.kept_files},       {"text", sentence_for(delivery)}};
+store::Json to_json(const UploadStatus& status) {
+  return {{"acknowledged", name_of(status.stage)}, {"unsent", unsent_in_brief(status)},
+          {"unsent_points", status.unsent.points}, {"possible_repeats", status.possible_repeats},
+          {"kept_files", status.kept_files},       {"text", describe_status(status)}};
 }
 
 }  // namespace waypost::query

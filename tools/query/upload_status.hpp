@@ -1,3 +1,5 @@
+// How much of an experiment a server has acknowledged, for `ls`, `show` and the viewer. It comes
+// from the ledger alone (see uploader/plan/upload_plan.hpp), so it needs no network and no API key.
 #pragma once
 
 #include <string>
@@ -8,7 +10,7 @@
 
 namespace waypost::query {
 
-/// Whose ledger counts where an experiment has several: that of the server in the settings.
+/// The server in the settings. Its ledger is the one that counts if an experiment has several.
 struct Server {
   static Server configured();
 
@@ -20,28 +22,29 @@ struct Server {
 struct UploadStatus {
   enum class Stage : std::uint8_t { none, part, all, unknown };
 
-  /// How much Comet has acknowledged.
+  /// How much the server has acknowledged. It is `unknown` if records or the ledger are damaged.
   Stage stage = Stage::none;
-  /// With `none`, only the points are counted.
+  /// With the stage `none`, only the points are counted.
   uploader::UploadCounts unsent{};
   std::uint64_t possible_repeats = 0;
   /// A launch started over, and what it set aside is not sent.
   bool has_other_run = false;
-  /// Files that hold a secret. They stay here, and are not unsent.
+  /// How many files hold a secret. They stay here, and do not count as unsent.
   std::uint64_t kept_files = 0;
 };
 
 std::string_view name_of(UploadStatus::Stage stage);
 
-/// The ledger of that server, or else of any other. It is empty if none can be read.
+/// Returns the ledger of that server, or else of any other. It is empty if none can be read.
 uploader::LedgerState ledger_of(const store::Experiment& experiment, const Server& server);
 
-/// `points` counts those of the default view.
+/// `points` is the size of the default view, which spares a plan if nothing was ever uploaded.
 UploadStatus delivery_of(store::Experiment& experiment, std::uint64_t points, const Server& server);
 
-/// For a table: "all", "nothing", or the greatest of what is unsent, such as "1,200 points".
-std::string unsent_in_brief(const UploadStatus& delivery);
+/// Returns a cell for a table: "all", "nothing", or the most important of what is unsent, such as
+/// "1,200 points".
+std::string unsent_in_brief(const UploadStatus& status);
 
-store::Json to_json(const UploadStatus& delivery);
+store::Json to_json(const UploadStatus& status);
 
 }  // namespace waypost::query

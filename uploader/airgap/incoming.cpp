@@ -29,9 +29,10 @@ bool is_document(std::string start) {
 bool is_worth_opening(const Path& file) {
   try {
     if (file.filename().native().starts_with('.') || !is_regular_file(file)) return false;
-    const std::string ending = store::lower_case(file.extension().native());
-    const bool is_part = ending.size() == 4 && store::parse_number<unsigned>(ending.substr(1));
-    return ending == ".zip" || ending == ".bundle" || is_part ||
+    const std::string extension = store::lower_case(file.extension().native());
+    const bool is_part =
+        extension.size() == 4 && store::parse_number<unsigned>(extension.substr(1));
+    return extension == ".zip" || extension == ".bundle" || is_part ||
            start_of(file).starts_with(store::bundle_magic);
   } catch (const std::exception&) {
     return true;  // Opening it says what is wrong.

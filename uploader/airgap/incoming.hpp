@@ -1,3 +1,6 @@
+// Opens a file that was carried across an air gap: a bundle, one of Comet's offline archives, or a
+// receipt. `waypost import` and `waypost upload FILE` both start here. A file is recognized by its
+// content, since its name may have changed on the way.
 #pragma once
 
 #include <memory>
@@ -10,31 +13,33 @@
 
 namespace waypost::uploader {
 
-/// What came in one file: a bundle, one of Comet's archives, or a receipt.
+/// What one file held.
 struct Incoming {
   std::vector<store::ExperimentPackage> packages{};
   std::vector<LedgerCopy> receipts{};
   std::vector<std::string> warnings{};
-  /// What of the file is left out.
+  /// A line for each part of the file that is left out.
   std::vector<std::string> problems{};
-  /// Where the parcels point to, unless it is into the file itself.
+  /// Keeps alive the folder that the packages point into. Null if they point into the file itself.
   std::shared_ptr<store::TempFolder> scratch{};
 };
 
-/// Knows the file by its content, and checks all of it. Throws `Error` for one that cannot be used.
+/// Reads and checks the whole file. Throws `Error` for one that cannot be used.
 Incoming open_incoming(const store::Path& file);
 
-/// These two go by its start alone.
+/// Whether the file's first bytes are those of a bundle, a zip or a receipt.
 bool starts_like_incoming(const store::Path& file);
+/// Whether they are those of a receipt.
 bool looks_like_receipt(const store::Path& file);
 
-/// Whether a file in a folder that was named is meant, going by its name or its start.
+/// Whether a file in a folder that the user named should be opened, going by its name or its first
+/// bytes.
 bool is_worth_opening(const store::Path& file);
-/// For a file deeper down, where other zips are common: whether it is a bundle or an archive.
+/// A stricter test, for files deeper down, where other zips are common.
 bool is_bundle_or_archive(const store::Path& file);
 
-/// Each bundle once, however many of its parts are named, and for a folder its archives and
-/// bundles.
+/// Returns the files to open: each bundle once, however many of its parts are named, and for a
+/// folder the archives and bundles in it.
 std::vector<store::Path> files_among(const std::vector<std::string>& names);
 
 }  // namespace waypost::uploader

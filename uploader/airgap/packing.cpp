@@ -4,6 +4,7 @@
 #include <set>
 
 #include "store/outbound/anonymizer.hpp"
+#include "uploader/comet/comet_server.hpp"
 #include "uploader/ledger/ledger.hpp"
 #include "uploader/ledger/ledger_series_cursor.hpp"
 #include "uploader/ledger/receipt.hpp"
@@ -14,29 +15,31 @@ namespace {
 
 using Visit = LedgerSeriesCursor::Acknowledged;
 
-/// A delivered point stays in at the step of a hidden one: the far side needs both to tell which
-/// counts, and whether they overlap on Comet.
+/// Keeps the points that are not delivered. A delivered point is kept too at the step of a hidden
+/// one: the far side needs both to tell which counts, and whether they overlap on the server.
 void keep_needed_points(store::Experiment& experiment, const store::SeriesKey& series,
                         const LedgerState& ledger, store::RecordRanges& kept) {
   std::set<std::int64_t> hidden_steps;
-  for (LedgerSeriesCursor walk(experiment, series, ledger, Visit::may_be_skipped); walk.next();) {
-    const store::Point& point = walk.point();
+  for (LedgerSeriesCursor cursor(experiment, series, ledger, Visit::may_be_skipped);
+       cursor.next();) {
+    const store::Point& point = cursor.point();
     if (point.is_hidden) hidden_steps.insert(point.step);
-    if (!walk.is_acknowledged() || hidden_steps.contains(point.step)) {
-      kept[walk.attempt().id].add({point.record, point.record});
+    if (!cursor.is_acknowledged() || hidden_steps.contains(point.step)) {
+      kept[cursor.attempt().id].add({point.record, point.record});
     }
   }
 }
 
-/// Small events all stay, since the state and the details follow from them.
+/// Returns the records that the bundle can leave out. Small events all stay in, since the state and
+/// the metadata follow from them.
 store::RecordRanges delivered_records(store::Experiment& experiment, const LedgerState& ledger,
-                                      const UploadPlan& stock) {
+                                      const UploadPlan& plan) {
   store::RecordRanges kept;
-  for (const auto& [series, pieces] : experiment.history().series) {
+  for (const auto& [series, chunks] : experiment.history().series) {
     keep_needed_points(experiment, series, ledger, kept);
   }
   std::set<const store::HistoryEvent*> due_files;
-  for (const OutgoingFile& file : stock.files) due_files.insert(file.event);
+  for (const OutgoingFile& file : plan.files) due_files.insert(file.event);
   for (const store::HistoryEvent& event : experiment.history().events) {
     const std::string& attempt = event.stored->attempt;
     const bool is_spent =
@@ -63,27 +66,27 @@ bool leave_out_delivered(store::Experiment& experiment, const PackingOptions& op
   const LedgerState ledger = read_ledger(experiment, snapshot.delivered_to);
   const DeliveryOptions choice{.checkpoints = options.checkpoints,
                                .sends_secrets = options.sends_secrets};
-  const UploadPlan stock(experiment, ledger, {}, choice);
-  bool has_news = !stock.amount().is_empty();
+  const UploadPlan plan(experiment, ledger, comet_traits(), choice);
+  bool has_news = !plan.counts().is_empty();
   if (has_news && options.strips_names) {
-    // What was delivered had no names in it, so it is that which the ledger knows.
+    // An earlier anonymized bundle was delivered without names, so the ledger knows that form.
     const store::Path folder = scratch.make(experiment.key());
     store::take_snapshot(experiment, folder, snapshot);
     store::Experiment stripped(folder);
-    has_news = !UploadPlan(stripped, ledger, {}, choice).amount().is_empty();
+    has_news = !UploadPlan(stripped, ledger, comet_traits(), choice).counts().is_empty();
   }
   std::erase_if(snapshot.checkpoints, [&](const store::StoredCheckpoint& checkpoint) {
-    return std::ranges::count(stock.files, checkpoint.first().folder, &OutgoingFile::checkpoint) ==
+    return std::ranges::count(plan.files, checkpoint.first().folder, &OutgoingFile::checkpoint) ==
            0;
   });
   // What a damaged record held is unknown, so it cannot be called delivered.
-  if (!experiment.problems().empty() || !stock.chosen_files.problems.empty()) return true;
+  if (!experiment.problems().empty() || !plan.chosen_files.problems.empty()) return true;
   if (has_news && !ledger.is_empty())
-    snapshot.omitted = delivered_records(experiment, ledger, stock);
+    snapshot.omitted = delivered_records(experiment, ledger, plan);
   return has_news;
 }
 
-/// A ledger knows metrics and parameters by their names.
+/// Anonymizes a ledger, which knows metrics and parameters by their names.
 LedgerState without_names(const LedgerState& ledger, const store::Experiment& experiment) {
   const store::Anonymizer anonymizer(experiment);
   LedgerState renamed;

@@ -1,3 +1,6 @@
+// Gets an experiment ready for a bundle. store/bundle/ writes the bundle itself, and this adds what
+// needs a ledger: the receipts that keep the far side from sending anything twice, and the choice
+// of `bundle --unsent`.
 #pragma once
 
 #include <optional>
@@ -13,21 +16,22 @@ struct PackingOptions {
   store::CheckpointChoice checkpoints = store::CheckpointChoice::all;
   bool strips_names = false;
   bool sends_secrets = false;
-  /// Leaves out what a server has acknowledged: this one, or else the only one with a ledger.
+  /// If set, leaves out what a server has acknowledged: the only server with a ledger, or else the
+  /// one with this id.
   std::optional<std::string> unsent_to{};
 };
 
 struct Packed {
   store::ExperimentPackage package;
-  /// The parcel's records, as an experiment.
+  /// The package's records, as an experiment in the temporary folder.
   store::Path folder;
   std::vector<std::string> problems;
   /// The names of the files that are left out for their secrets, by their paths in the experiment.
   std::map<std::string, std::string> secret_files;
 };
 
-/// Gets an experiment ready for a bundle, with what its ledgers know. Empty if only what is unsent
-/// is wanted and nothing is, or if its program switched tracking off.
+/// Returns nothing if only what is unsent is wanted and nothing is, or if the experiment's program
+/// switched tracking off. The result points into `scratch` and into the experiment's folder.
 std::optional<Packed> pack(store::Experiment& experiment, const PackingOptions& options,
                            const store::TempFolder& scratch);
 

@@ -10,9 +10,9 @@
 #include "store/base/text.hpp"
 #include "store/read/metadata.hpp"
 #include "store/read/text_points.hpp"
-#include "uploader/comet/comet_requests.hpp"
 #include "uploader/comet/encoding.hpp"
 #include "uploader/comet/metadata_encoding.hpp"
+#include "uploader/destination/outgoing_file.hpp"
 
 namespace waypost::uploader {
 namespace {
@@ -41,15 +41,16 @@ store::FileAttributes label_in(const Json& payload) {
   if (field_of(payload, "metadata").is_object()) label.metadata = payload.at("metadata");
   if (label.type == "model-element" && !label.model.empty()) label.type.clear();
   if (is_image) label.type = image_type;
-  if (route == git_patch_type) label.type = git_patch_type;
-  if (label.name.empty()) label.name = route == git_patch_type ? "git_diff.patch.zip" : "unnamed";
+  if (route == store::git_patch_type) label.type = store::git_patch_type;
+  if (label.name.empty())
+    label.name = route == store::git_patch_type ? "git_diff.patch.zip" : "unnamed";
   return label;
 }
 
 }  // namespace
 
-MessageReader::MessageReader(ZipReader& zip, store::BulkWriter& recorder, std::int64_t start_ms)
-    : zip_(&zip), recorder_(&recorder), time_ms_(start_ms) {}
+MessageReader::MessageReader(ZipReader& zip, store::BulkWriter& writer, std::int64_t start_ms)
+    : zip_(&zip), writer_(&writer), time_ms_(start_ms) {}
 
 void MessageReader::add(const Json& message) {
   const Json& payload = field_of(message, "payload");
@@ -96,7 +97,7 @@ void MessageReader::add_old_form(const Json& payload) {
   struct Renaming {
     const char* field;
     const char* type;
-    /// Where today's message has the value. Null if that is its payload.
+    /// The field in which the current form has the value. Null if the value is its payload.
     const char* new_field;
   };
   static constexpr std::array<Renaming, 13> renamings{{
@@ -146,7 +147,7 @@ void MessageReader::add_metric(const Json& payload) {
   const bool is_number =
       value.is_number() || word == "NaN" || word == "Infinity" || word == "-Infinity";
   if (is_number) {
-    recorder_->add_number(time_ms_, name, number_field(metric, "metricValue").value(), position);
+    writer_->add_number(time_ms_, name, number_field(metric, "metricValue").value(), position);
   } else {
     add_event(store::EventKind::text, store::text_event(name, as_text(value), position));
   }
@@ -157,7 +158,7 @@ void MessageReader::add_metric(const Json& payload) {
 void MessageReader::add_parameter(const Json& payload) {
   const Json& given =
       field_of(payload, "param").is_null() ? payload.at("params") : payload.at("param");
-  Json entry = parameter_from_wire(
+  Json entry = parameter_from_comet(
       as_text(given.at("paramName")), given.at("paramValue"),
       {{"context", store::text_or_null(text_field(payload, "context"))},
        {"step", field_of(given, "step").is_number() ? given.at("step") : Json()},
@@ -194,8 +195,8 @@ void MessageReader::add_output(const Json& payload, const Json& text) {
 }
 
 void MessageReader::flush_output() {
-  for (const std::string_view piece : store::split_utf8(output_.text, store::output_bytes_max)) {
-    recorder_->add_event(output_.time_ms, store::EventKind::output, output_.body, piece);
+  for (const std::string_view chunk : store::split_utf8(output_.text, store::output_bytes_max)) {
+    writer_->add_event(output_.time_ms, store::EventKind::output, output_.body, chunk);
   }
   output_.text.clear();
 }
@@ -208,7 +209,7 @@ void MessageReader::add_file(const Json& payload) {
                 concat("the file ", store::in_quotes(label.name), ", which is not in the archive"));
   }
   const store::FileEvent event =
-      store::store_file(recorder_->folder(), recorder_->attempt(), label,
+      store::store_file(writer_->folder(), writer_->attempt(), label,
                         [&](const store::BlockSink& take) { zip_->read(*entry, take); });
   add_event(store::EventKind::file, event.body, event.data);
 }
@@ -227,14 +228,14 @@ void MessageReader::add_remote_model(const Json& payload) {
 }
 
 void MessageReader::add_event(store::EventKind kind, const Json& body, std::string_view data) {
-  recorder_->add_event(time_ms_, kind, body, data);
+  writer_->add_event(time_ms_, kind, body, data);
 }
 
 void MessageReader::finish() {
   flush_output();
   for (const auto& [name, given] : parameters_) {
-    recorder_->add_event(given.first, store::EventKind::params,
-                         {{"values", Json::array({given.second})}});
+    writer_->add_event(given.first, store::EventKind::params,
+                       {{"values", Json::array({given.second})}});
   }
 }
 

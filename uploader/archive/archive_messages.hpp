@@ -1,3 +1,8 @@
+// Turns the messages of one of Comet's offline archives into the records of an attempt. To take
+// another type of message, add a branch to `add_payload`.
+//
+// A ledger knows records by number, so the same archive must give the same records in every
+// release. Otherwise a second upload of it would repeat or skip points.
 #pragma once
 
 #include <map>
@@ -8,20 +13,16 @@
 
 namespace waypost::uploader {
 
-/// Turns the messages of one of Comet's offline archives into the records of an attempt.
-///
-/// A ledger knows records by number, so the same archive must give the same records in every
-/// release.
 class MessageReader {
  public:
-  MessageReader(ZipReader& zip, store::BulkWriter& recorder, std::int64_t start_ms);
+  MessageReader(ZipReader& zip, store::BulkWriter& writer, std::int64_t start_ms);
 
   /// Throws `invalid` for a message that cannot be kept, and has then recorded nothing of it.
   void add(const store::Json& message);
-  /// Records what was held back.
+  /// Records the parameters and the output that are still buffered. Call it once, at the end.
   void finish();
 
-  /// That of the last message that had one.
+  /// Returns the time of the last message that had one.
   [[nodiscard]] std::int64_t time_ms() const { return time_ms_; }
   /// How many points had a step that is no whole number.
   [[nodiscard]] std::uint64_t cut_steps() const { return cut_steps_; }
@@ -39,7 +40,7 @@ class MessageReader {
   void flush_output();
 
   ZipReader* zip_;
-  store::BulkWriter* recorder_;
+  store::BulkWriter* writer_;
   std::int64_t time_ms_;
   std::uint64_t cut_steps_ = 0;
   /// The SDK logs `curr_step` at every step, and Comet keeps only the last value of a parameter.

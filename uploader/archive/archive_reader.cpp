@@ -1,12 +1,9 @@
 #include "uploader/archive/archive_reader.hpp"
 
-#include <algorithm>
-
 #include <waypost/error.hpp>
 
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
-#include "store/format/file_names.hpp"
 #include "uploader/archive/archive_messages.hpp"
 #include "uploader/comet/encoding.hpp"
 
@@ -127,11 +124,11 @@ Json parse_about(const std::string& text, const store::Path& file) {
   }
 }
 
-void record_tags(const Json& about, store::BulkWriter& recorder, std::int64_t time_ms) {
+void record_tags(const Json& about, store::BulkWriter& writer, std::int64_t time_ms) {
   Json tags = Json::array();
   for (const Json& tag : field_of(about, "tags"))
     tags.push_back(tag.is_string() ? tag : Json(store::dump(tag)));
-  if (!tags.empty()) recorder.add_event(time_ms, store::EventKind::tags, {{"tags", tags}});
+  if (!tags.empty()) writer.add_event(time_ms, store::EventKind::tags, {{"tags", tags}});
 }
 
 }  // namespace
@@ -159,15 +156,15 @@ ConvertedArchive convert_archive(const store::Path& file, const store::TempFolde
                                   .workspace = text_field(about, "workspace"),
                                   .source = store::archive_source};
   const std::int64_t start_ms = time_field(about, "start_time", 0);
-  // Every archive of one key has the same token, so they know each other's work on Comet.
+  // Every archive of one key has the same token, so their uploads recognize each other's stamps.
   store::write_creation_record(result.folder, {.token = store::content_hash("archive " + key),
                                                .created_ms = start_ms,
                                                .mode = mode,
                                                .creator = start});
-  store::BulkWriter recorder(result.folder, attempt, start, start_ms);
-  record_tags(about, recorder, start_ms);
+  store::BulkWriter writer(result.folder, attempt, start, start_ms);
+  record_tags(about, writer, start_ms);
 
-  MessageReader reader(zip, recorder, start_ms);
+  MessageReader reader(zip, writer, start_ms);
   Lines lines(reader, result, file);
   zip.read(messages, [&](std::string_view block) { lines.feed(block); });
   lines.finish();
@@ -178,9 +175,9 @@ ConvertedArchive convert_archive(const store::Path& file, const store::TempFolde
                                      " is no whole number, and is cut to one"));
   }
   const bool has_failed = field_of(about, "customer_error_reported") == true;
-  recorder.end(time_field(about, "stop_time", reader.time_ms()),
-               has_failed ? State::failed : State::finished,
-               has_failed ? text_field(about, "customer_error_message") : "");
+  writer.end(time_field(about, "stop_time", reader.time_ms()),
+             has_failed ? State::failed : State::finished,
+             has_failed ? text_field(about, "customer_error_message") : "");
   return result;
 }
 

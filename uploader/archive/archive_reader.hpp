@@ -1,3 +1,5 @@
+// Converts one of Comet's offline archives, a zip that its SDK writes, into an experiment. From
+// there it is imported or uploaded like any other. archive_messages.hpp converts each message.
 #pragma once
 
 #include <string>
@@ -8,11 +10,11 @@
 namespace waypost::uploader {
 
 struct ConvertedArchive {
-  /// An experiment with one attempt.
+  /// The folder of an experiment with one attempt.
   store::Path folder;
   /// What is not quite as it was logged, such as the torn last line of a killed run.
   std::vector<std::string> warnings;
-  /// Messages that are left out.
+  /// A line for each of the first messages that are left out.
   std::vector<std::string> problems;
 };
 

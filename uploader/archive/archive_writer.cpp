@@ -2,13 +2,13 @@
 
 #include "store/base/temp_files.hpp"
 #include "store/base/text.hpp"
+#include "uploader/comet/comet_requests.hpp"
 #include "uploader/comet/encoding.hpp"
 #include "uploader/comet/metadata_encoding.hpp"
 #include "uploader/comet/zip.hpp"
-#include "uploader/plan/metadata_items.hpp"
 #include "uploader/plan/outgoing_files.hpp"
 #include "uploader/plan/pending_output.hpp"
-#include "uploader/sync/state_sender.hpp"
+#include "uploader/plan/run_state.hpp"
 
 namespace waypost::uploader {
 namespace {
@@ -26,20 +26,21 @@ class ArchiveWriter {
 
   std::vector<std::string> write() {
     filter_.mask_text_of(*experiment_);
-    for (const MetadataItem& detail : details_of(*experiment_)) add_detail(detail.gated(filter_));
-    for (const auto& [series, pieces] : experiment_->history().series) add_series(series);
+    for (const MetadataItem& item : comet_metadata_items(*experiment_))
+      add_metadata(item.redacted(filter_));
+    for (const auto& [series, chunks] : experiment_->history().series) add_series(series);
     for (const store::HistoryEvent& event : experiment_->history().events) {
       if (is_output_to_send(event)) add_output(event);
     }
     OutgoingFiles files(*experiment_, {}, {});
     for (const OutgoingFile& file : files.all) {
       try {
-        GatedFile gated(filter_, *experiment_, file);
-        gated.read_through();
-        if (gated.is_kept()) {
-          files.problems.push_back(store::describe_kept(gated.file.asset.label.name));
+        FilteredFile filtered(filter_, *experiment_, file);
+        filtered.read_through();
+        if (filtered.is_kept()) {
+          files.problems.push_back(store::describe_kept(filtered.file.asset.label.name));
         } else {
-          add_file(gated.file);
+          add_file(filtered.file);
         }
       } catch (const Error& error) {
         if (error.kind() != ErrorKind::damaged) throw;
@@ -91,23 +92,22 @@ class ArchiveWriter {
     add_message("parameter_msg", std::move(payload));
   }
 
-  void add_detail(const MetadataItem& detail) {
-    switch (detail.kind) {
+  void add_metadata(const MetadataItem& item) {
+    switch (item.kind) {
       case MetadataItem::Kind::parameter:
-        add_parameter(detail.value);
+        add_parameter(parameter_entry(item));
         break;
       case MetadataItem::Kind::other:
-        add_message("log_other",
-                    {{"key", detail.name}, {"value", wire_value(detail.value, false)}});
+        add_message("log_other", {{"key", item.name}, {"value", comet_value(item.value, false)}});
         break;
       case MetadataItem::Kind::tags:
-        tags_ = detail.value;
+        tags_ = item.value;
         break;
       case MetadataItem::Kind::html:
-        add_message("htmlOverride", {{"htmlOverride", detail.value}});
+        add_message("htmlOverride", {{"htmlOverride", item.value}});
         break;
       case MetadataItem::Kind::topic:
-        for (const Json& message : detail_messages(detail.name, detail.value, detail.time_ms)) {
+        for (const Json& message : detail_messages(item.name, item.value, item.time_ms)) {
           messages_.append(store::dump(message) + "\n");
         }
     }
@@ -149,7 +149,7 @@ class ArchiveWriter {
     parameters["runId"] = nullptr;
     payload["upload_type"] = parameters.value("type", "asset");
     if (label.type == image_type) payload["upload_type"] = "visualization";
-    if (label.type == git_patch_type) payload["upload_type"] = git_patch_type;
+    if (label.type == store::git_patch_type) payload["upload_type"] = store::git_patch_type;
     if (!file.uri.empty()) {
       parameters.erase("extension");
       parameters["isRemote"] = true;

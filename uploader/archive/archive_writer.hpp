@@ -1,3 +1,5 @@
+// Exports an experiment as one of Comet's offline archives, for a site that uploads with Comet's
+// own `comet upload`. It holds what an upload would send, with the same secrets masked.
 #pragma once
 
 #include <string>
@@ -7,8 +9,8 @@
 
 namespace waypost::uploader {
 
-/// Writes what an upload would send as an offline archive of Comet's, in place of `file`. Returns a
-/// sentence for each file that is left out, for its damage or for a secret.
+/// Writes the archive in place of `file`. Returns a line for each file that is left out, because it
+/// is damaged or holds a secret. Throws `Error`.
 std::vector<std::string> write_archive(store::Experiment& experiment, const store::Path& file,
                                        bool sends_secrets);
 

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include <curl/curl.h>
-
 #include "store/base/clock.hpp"
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
 #include "uploader/comet/encoding.hpp"
+#include "uploader/comet/metadata_encoding.hpp"
 #include "uploader/net/gzip.hpp"
+#include "uploader/net/url.hpp"
 
 namespace waypost::uploader {
 namespace {
@@ -19,28 +19,20 @@ using store::Json;
 /// Comet refuses a client whose version it finds too old, so this is the SDK's that we follow.
 constexpr std::string_view protocol_version = "3.59.1";
 
-std::string url_encoded(std::string_view text) {
-  if (text.empty()) return {};
-  const char* const start = text.data();
-  const std::unique_ptr<char, void (*)(void*)> encoded(
-      curl_easy_escape(nullptr, start, static_cast<int>(text.size())), curl_free);
-  return encoded.get();
-}
-
-/// Null is left out, and truth is spelt as in Python.
+/// Leaves out null values, and spells booleans as Python does.
 std::string query_of(const Json& parameters) {
   std::string query;
   for (const auto& [name, value] : parameters.items()) {
     if (value.is_null()) continue;
     std::string text = value.is_string() ? value.get<std::string>() : store::dump(value);
     if (value.is_boolean()) text = value.get<bool>() ? "True" : "False";
-    query += concat(query.empty() ? "?" : "&", name, "=", url_encoded(text));
+    query += concat(query.empty() ? "?" : "&", name, "=", percent_encode(text));
   }
   return query;
 }
 
 std::string_view upload_route_of(const Asset& asset) {
-  if (asset.label.type == git_patch_type) return "git-patch/upload";
+  if (asset.label.type == store::git_patch_type) return "git-patch/upload";
   return asset.label.type == image_type ? "visualizations/upload" : "asset/upload";
 }
 
@@ -55,13 +47,14 @@ std::uint64_t limit_in(const Json& reply, const char* name, std::int64_t fallbac
 
 Json asset_parameters(const Asset& asset) {
   const store::FileAttributes& label = asset.label;
-  if (label.type == git_patch_type) return Json::object();
+  if (label.type == store::git_patch_type) return Json::object();
   Json parameters{{"context", store::text_or_null(label.context)},
                   {"step", label.step ? Json(*label.step) : Json()},
                   {"overwrite", label.overwrites}};
   if (label.epoch) parameters["epoch"] = *label.epoch;
-  const std::string ending = store::Path(label.name).extension();
-  if (ending.size() > 1 && label.type != image_type) parameters["extension"] = ending.substr(1);
+  const std::string extension = store::Path(label.name).extension();
+  if (extension.size() > 1 && label.type != image_type)
+    parameters["extension"] = extension.substr(1);
   if (!label.extension.empty()) parameters["extension"] = label.extension;
   if (label.type == image_type) {
     parameters.update(
@@ -75,11 +68,11 @@ Json asset_parameters(const Asset& asset) {
   return parameters;
 }
 
-CometRequests::CometRequests(const CometServer& destination, std::string key)
-    : destination_(&destination), key_(std::move(key)) {}
+CometRequests::CometRequests(const CometServer& server, std::string key)
+    : server_(&server), key_(std::move(key)) {}
 
 HttpRequest CometRequests::get(std::string url) const {
-  HttpRequest request{.url = std::move(url), .headers = destination_->headers};
+  HttpRequest request{.url = std::move(url), .headers = server_->headers};
   if (!key_.empty()) request.headers.push_back("X-COMET-DEBUG-EXPERIMENT-KEY: " + key_);
   return request;
 }
@@ -93,12 +86,12 @@ HttpRequest CometRequests::post(std::string url, std::string body) const {
 }
 
 HttpRequest CometRequests::post_signed(std::string_view route, Json body) const {
-  body["apiKey"] = destination_->api_key;
-  return post(concat(destination_->client_url, route), store::dump(body));
+  body["apiKey"] = server_->api_key;
+  return post(concat(server_->client_url, route), store::dump(body));
 }
 
 HttpRequest CometRequests::post_compressed(std::string url, std::string body) const {
-  if (!destination_->compresses) return post(std::move(url), std::move(body));
+  if (!server_->compresses) return post(std::move(url), std::move(body));
   HttpRequest request = post(std::move(url), gzipped(body));
   request.headers.emplace_back("Content-Encoding: gzip");
   return request;
@@ -106,14 +99,13 @@ HttpRequest CometRequests::post_compressed(std::string url, std::string body) co
 
 HttpRequest CometRequests::write(std::string_view route, Json body) const {
   body["experimentKey"] = key_;
-  return post(concat(destination_->root_url, "/", route), store::dump(body));
+  return post(concat(server_->root_url, "/", route), store::dump(body));
 }
 
-HttpRequest CometRequests::add_run(const std::string& project, const std::string& workspace,
-                                   bool offline) const {
+HttpRequest CometRequests::add_run(const Placement& placement, bool offline) const {
   return post_signed("logger/add/run", {{"experimentKey", key_},
-                                        {"projectName", store::text_or_null(project)},
-                                        {"teamName", store::text_or_null(workspace)},
+                                        {"projectName", store::text_or_null(placement.project)},
+                                        {"teamName", store::text_or_null(placement.workspace)},
                                         {"offline", offline},
                                         {"getOrCreateEnabled", false},
                                         {"libVersion", protocol_version},
@@ -131,11 +123,11 @@ bool CometRequests::accept_handshake(const Json& reply) {
   run_id_ = reply.at("runId");
   project_id_ = field_of(reply, "project_id");
   const std::string prefix = text_field(reply, "focusUrl");
-  terms_ = {.web_address = prefix.empty() ? "" : destination_->sanitize(prefix + key_),
-            .allows_multipart = field_of(reply, "s3DirectAccessEnabled") == true,
-            .image_bytes_max = limit_in(reply, "upload_file_size_limit_in_mb", 200),
-            .asset_bytes_max = limit_in(reply, "asset_upload_file_size_limit_in_mb", 102'400),
-            .last_output_offset = time_field(reply, "lastOffset", 0)};
+  allows_multipart_ = field_of(reply, "s3DirectAccessEnabled") == true;
+  info_ = {.web_address = prefix.empty() ? "" : server_->sanitize(prefix + key_),
+           .image_bytes_max = limit_in(reply, "upload_file_size_limit_in_mb", 200),
+           .file_bytes_max = limit_in(reply, "asset_upload_file_size_limit_in_mb", 102'400),
+           .last_output_offset = time_field(reply, "lastOffset", 0)};
   return true;
 }
 
@@ -148,47 +140,67 @@ HttpRequest CometRequests::status(bool is_alive, bool offline) const {
                                               {"local_timestamp", store::now_ms()}});
 }
 
-HttpRequest CometRequests::recorded_times(std::optional<std::int64_t> start_ms,
-                                          std::int64_t end_ms) const {
+HttpRequest CometRequests::recorded_times(const RunEnd& end) const {
   return post_signed("status-report/offline-metadata",
                      {{"runId", run_id_},
                       {"experimentKey", key_},
-                      {"startTimestamp", start_ms ? Json(*start_ms) : Json()},
-                      {"endTimestamp", end_ms}});
+                      {"startTimestamp", store::value_or_null(end.start_ms)},
+                      {"endTimestamp", end.end_ms}});
 }
 
 HttpRequest CometRequests::crash(const std::string& error, bool has_crashed) const {
   return write("api/rest/v2/write/experiment/update-status",
                {{"isAlive", false},
-                {"error", store::text_or_null(wire_text(error))},
+                {"error", store::text_or_null(comet_text(error))},
                 {"hasCrashed", has_crashed}});
 }
 
 HttpRequest CometRequests::metrics(std::string_view values) const {
-  return post_compressed(destination_->client_url + "batch/logger/experiment/metric",
+  return post_compressed(server_->client_url + "batch/logger/experiment/metric",
                          concat(R"({"experimentKey":")", key_, R"(","values":[)", values, "]}"));
 }
 
-HttpRequest CometRequests::parameters(const Json& entries) const {
-  return post_compressed(destination_->client_url + "batch/logger/experiment/parameter",
-                         store::dump({{"experimentKey", key_}, {"values", entries}}));
-}
-
-HttpRequest CometRequests::output(const Json& lines, const std::string& context) const {
-  return post_compressed(destination_->root_url + "/clientlib/rest/v2/write/experiment/output",
+HttpRequest CometRequests::output(const std::vector<OutputLine>& lines,
+                                  const std::string& context) const {
+  Json entries = Json::array();
+  for (const OutputLine& line : lines) {
+    entries.push_back({{"output", line.text},
+                       {"stderr", line.is_stderr},
+                       {"localTimestamp", line.time_ms},
+                       {"offset", line.offset}});
+  }
+  return post_compressed(server_->root_url + "/clientlib/rest/v2/write/experiment/output",
                          store::dump({{"experimentKey", key_},
                                       {"runContext", store::text_or_null(context)},
-                                      {"outputLines", lines}}));
+                                      {"outputLines", std::move(entries)}}));
 }
 
-HttpRequest CometRequests::other(const std::string& name, const Json& value) const {
-  return write("api/rest/v2/write/experiment/log-other",
-               {{"key", wire_name(name)}, {"value", wire_value(value, false)}});
-}
-
-HttpRequest CometRequests::tags(const Json& names) const {
-  return post_signed("tags/add-tags-to-experiment",
-                     {{"experimentKey", key_}, {"addedTags", names}});
+HttpRequest CometRequests::metadata(std::span<const MetadataItem> items) const {
+  const MetadataItem& first = items.front();
+  switch (first.kind) {
+    case MetadataItem::Kind::other:
+      return write("api/rest/v2/write/experiment/log-other",
+                   {{"key", comet_name(first.name)}, {"value", comet_value(first.value, false)}});
+    case MetadataItem::Kind::tags:
+      return post_signed("tags/add-tags-to-experiment",
+                         {{"experimentKey", key_}, {"addedTags", first.value}});
+    case MetadataItem::Kind::html:
+      // The whole page is sent each time, since appending is not safe to repeat.
+      return write("api/rest/v2/write/experiment/html",
+                   {{"html", first.value}, {"override", true}, {"timestamp", first.time_ms}});
+    case MetadataItem::Kind::topic: {
+      const DetailWrite topic = detail_write(first.name, first.value, first.time_ms);
+      HttpRequest request = write(topic.route, topic.body);
+      if (topic.is_put) request.method = HttpRequest::Method::put;
+      return request;
+    }
+    case MetadataItem::Kind::parameter:
+      break;
+  }
+  Json entries = Json::array();
+  for (const MetadataItem& parameter : items) entries.push_back(parameter_entry(parameter));
+  return post_compressed(server_->client_url + "batch/logger/experiment/parameter",
+                         store::dump({{"experimentKey", key_}, {"values", entries}}));
 }
 
 Json CometRequests::upload_parameters(const Asset& asset) const {
@@ -198,8 +210,8 @@ Json CometRequests::upload_parameters(const Asset& asset) const {
 }
 
 HttpRequest CometRequests::file(const Asset& asset) const {
-  HttpRequest request = get(
-      concat(destination_->client_url, upload_route_of(asset), query_of(upload_parameters(asset))));
+  HttpRequest request =
+      get(concat(server_->client_url, upload_route_of(asset), query_of(upload_parameters(asset))));
   request.method = HttpRequest::Method::post;
   request.form_field = "file";
   if (!asset.label.metadata.empty()) request.metadata = store::dump(asset.label.metadata);
@@ -210,7 +222,7 @@ HttpRequest CometRequests::link(const Asset& asset, const std::string& uri) cons
   const store::FileAttributes& label = asset.label;
   if (!label.model.empty()) {
     const Json entity{{"assetId", label.id}, {"remoteUrl", uri}, {"fileName", label.name}};
-    return write("clientlib/asset/log-remote-model", {{"apiKey", destination_->api_key},
+    return write("clientlib/asset/log-remote-model", {{"apiKey", server_->api_key},
                                                       {"modelName", label.model},
                                                       {"remoteEntities", Json::array({entity})}});
   }
@@ -218,10 +230,16 @@ HttpRequest CometRequests::link(const Asset& asset, const std::string& uri) cons
   parameters.erase("extension");
   parameters["isRemote"] = true;
   HttpRequest request = file(asset);
-  request.url = concat(destination_->client_url, "asset/upload", query_of(parameters));
+  request.url = concat(server_->client_url, "asset/upload", query_of(parameters));
   request.form_field = "link";
   request.body = uri;
   return request;
+}
+
+bool CometRequests::takes_in_parts(const OutgoingFile& file) const {
+  const std::string& type = file.asset.label.type;
+  return allows_multipart_ && file.content && file.digest.bytes >= server_->multipart_bytes &&
+         (type.empty() || type == image_type);
 }
 
 HttpRequest CometRequests::start_parts(const Asset& asset, std::size_t count) const {
@@ -229,43 +247,41 @@ HttpRequest CometRequests::start_parts(const Asset& asset, std::size_t count) co
   body["metadata"] =
       asset.label.metadata.empty() ? Json() : Json(store::dump(asset.label.metadata));
   body["startUploadParams"] = {{"cloudType", "AWS"},
-                               {"preSignUrlTimeoutSec", destination_->quotas.multipart_seconds},
+                               {"preSignUrlTimeoutSec", server_->multipart_seconds},
                                {"numOfFileParts", count}};
   return post_signed(concat(upload_route_of(asset), "-start"), std::move(body));
 }
 
-HttpRequest CometRequests::finish_parts(const Asset& asset, const Json& request_id,
-                                        const std::vector<std::string>& etags,
-                                        std::uint64_t bytes) const {
+HttpRequest CometRequests::finish_parts(const OutgoingFile& file, const Json& request_id,
+                                        const std::vector<std::string>& etags) const {
   Json parts = Json::array();
   for (const std::string& etag : etags)
     parts.push_back({{"ETag", etag}, {"PartNumber", parts.size() + 1}});
-  return post_signed(concat(upload_route_of(asset), "-complete"),
+  return post_signed(concat(upload_route_of(file.asset), "-complete"),
                      {{"requestId", request_id},
                       {"succeed", !etags.empty()},
-                      {"fileSize", etags.empty() ? Json(-1) : Json(bytes)},
+                      {"fileSize", etags.empty() ? Json(-1) : Json(file.digest.bytes)},
                       {"uploadedFileParts", std::move(parts)}});
 }
 
 HttpRequest CometRequests::read(std::string_view what) const {
-  return get(
-      concat(destination_->root_url, "/api/rest/v2/experiment/", what, "?experimentKey=", key_));
+  return get(concat(server_->root_url, "/api/rest/v2/experiment/", what, "?experimentKey=", key_));
 }
 
 HttpRequest CometRequests::read_metric(std::string_view name) const {
   HttpRequest request = read("metrics/get-metric");
-  request.url += "&metricName=" + url_encoded(name);
+  request.url += "&metricName=" + percent_encode(name);
   return request;
 }
 
 HttpRequest CometRequests::read_asset(std::string_view id) const {
   HttpRequest request = read("asset/get-asset");
-  request.url += concat("&assetId=", url_encoded(id), "&allow301=true");
+  request.url += concat("&assetId=", percent_encode(id), "&allow301=true");
   return request;
 }
 
 HttpRequest CometRequests::read_workspaces() const {
-  return get(destination_->root_url + "/api/rest/v2/workspaces");
+  return get(server_->root_url + "/api/rest/v2/workspaces");
 }
 
 }  // namespace waypost::uploader

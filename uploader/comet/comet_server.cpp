@@ -11,11 +11,19 @@
 #include "store/base/json.hpp"
 #include "store/base/text.hpp"
 #include "uploader/comet/folder_settings.hpp"
+#include "uploader/comet/metadata_encoding.hpp"
+#include "uploader/net/json_fields.hpp"
 
 namespace waypost::uploader {
 namespace {
 
 using store::concat;
+
+// Values of `sdk_error_code`.
+constexpr std::int64_t unknown_api_key = 90212;
+constexpr std::int64_t key_exists = 90999;
+constexpr std::int64_t asset_exists = 7000005;
+constexpr std::int64_t image_exists = 7000006;
 
 [[noreturn]] void refuse_key(std::string_view reason) {
   throw Error(ErrorKind::invalid, concat("the API key ", reason, "; copy it from Comet again"));
@@ -28,7 +36,8 @@ std::string checked_api_key(const store::Settings& settings, CometServer::Key ne
     throw Error(ErrorKind::invalid,
                 "there is no API key; run `waypost login`, or set COMET_API_KEY");
   }
-  if (!std::ranges::all_of(key, [](char letter) { return letter > ' ' && letter < 0x7F; })) {
+  if (!std::ranges::all_of(key,
+                           [](char character) { return character > ' ' && character < 0x7F; })) {
     refuse_key("has a space or another character that no key has");
   }
   if (std::ranges::count(key, '*') > 1) refuse_key("has more than one '*'");
@@ -88,15 +97,11 @@ std::string origin_or_empty(const std::string& url) {
   }
 }
 
-ServerLimits quotas_of(const store::Settings& settings) {
-  ServerLimits quotas;
-  quotas.batch_points = std::min<std::uint64_t>(
-      quotas.batch_points,
-      settings.count("comet_message_batch", "metric_max_size").value_or(quotas.batch_points));
-  quotas.multipart_bytes =
-      settings.count("comet_s3_multipart", "size_threshold").value_or(quotas.multipart_bytes);
-  quotas.multipart_seconds =
-      settings.count("comet_s3_multipart", "expires_in").value_or(quotas.multipart_seconds);
+ServerLimits limits_of(const store::Settings& settings) {
+  ServerLimits limits;
+  limits.batch_points = std::min<std::uint64_t>(
+      limits.batch_points,
+      settings.count("comet_message_batch", "metric_max_size").value_or(limits.batch_points));
   if (const std::string rate = store::get_env("WAYPOST_LIVE_RATE"); !rate.empty()) {
     const auto number = store::parse_number<std::uint64_t>(rate);
     if (!number) {
@@ -104,15 +109,18 @@ ServerLimits quotas_of(const store::Settings& settings) {
                   concat("WAYPOST_LIVE_RATE is ", store::in_quotes(rate),
                          "; give a number of points a minute, or 0 for no limit"));
     }
-    quotas.live_items_a_minute = *number;
+    limits.live_items_a_minute = *number;
   }
-  return quotas;
+  return limits;
 }
 
-/// Empty unless the settings add a header, as for a gateway in front of Comet.
+/// Returns the header that the settings add, as for a gateway in front of Comet, or an empty
+/// string.
 std::string extra_header(const std::string& name, const std::string& value) {
   if (name.empty() || value.empty()) return {};
-  const auto is_control = [](char letter) { return static_cast<unsigned char>(letter) < ' '; };
+  const auto is_control = [](char character) {
+    return static_cast<unsigned char>(character) < ' ';
+  };
   if (std::ranges::any_of(name + value, is_control) ||
       name.find_first_of(": ") != std::string::npos) {
     throw Error(
@@ -124,6 +132,18 @@ std::string extra_header(const std::string& name, const std::string& value) {
 
 }  // namespace
 
+ServerTraits comet_traits() {
+  return {.name = "Comet",
+          .keeps_patch_apart = true,
+          .offline_flag = "offline_experiment",
+          .metadata_items = comet_metadata_items};
+}
+
+std::int64_t error_code_in(const store::Json& body) {
+  const store::Json& code = field_of(body, "sdk_error_code");
+  return code.is_number_integer() ? code.get<std::int64_t>() : 0;
+}
+
 Address address_of(const store::Settings& settings) {
   if (const std::string chosen = settings.get("comet", "url_override"); !chosen.empty())
     return split_address(chosen);
@@ -134,15 +154,18 @@ Address address_of(const store::Settings& settings) {
 }
 
 CometServer::CometServer(const store::Settings& settings, Key need)
-    : api_key(checked_api_key(settings, need)),
+    : TrackingServer(comet_traits()),
+      api_key(checked_api_key(settings, need)),
       key_source(settings.source("comet", "api_key")),
       headers{"Authorization: " + api_key},
-      project(settings.get("comet", "project_name")),
-      workspace(settings.get("comet", "workspace")),
       compresses(settings.flag("comet_message_batch", "use_compression").value_or(true)),
-      quotas(quotas_of(settings)),
+      multipart_bytes(
+          settings.count("comet_s3_multipart", "size_threshold").value_or(50 * store::mebibyte)),
+      multipart_seconds(settings.count("comet_s3_multipart", "expires_in").value_or(10'800)),
       secrets_{api_key, api_key.substr(0, api_key.find('*')),
                settings.get("comet_allow_header", "value")} {
+  limits = limits_of(settings);
+  default_placement = {settings.get("comet", "workspace"), settings.get("comet", "project_name")};
   refuse_redirection(settings);
   const Address parts = address_of(settings);
   origin = parts.origin;
@@ -153,6 +176,51 @@ CometServer::CometServer(const store::Settings& settings, Key need)
       extra_header(settings.get("comet_allow_header", "name"), secrets_.back());
   if (!header.empty()) headers.push_back(header);
   std::erase(secrets_, "");
+}
+
+Host CometServer::host() const {
+  return {origin, [this](const HttpReply& reply) { return interpret(reply, Sender::comet); }};
+}
+
+Client CometServer::storage_client(const Client& api) const {
+  const auto read = [this](const HttpReply& reply) { return interpret(reply, Sender::storage); };
+  return {api.network(),
+          {"Comet's storage", read},
+          std::min<Duration>(api.retry_timeout(), std::chrono::seconds(30))};
+}
+
+RequestResult CometServer::interpret(const HttpReply& reply, Sender sender) const {
+  using Outcome = RequestResult::Outcome;
+  RequestResult result = classify_reply(reply);
+  if (reply.status == 0) {
+    if (!result.is_final()) result.reason = sanitize(result.reason);
+    return result;
+  }
+  const std::int64_t code = error_code_in(result.body);
+  std::string message = text_field(result.body, "msg");
+  result.already_exists = code == key_exists || code == asset_exists || code == image_exists;
+  // Comet reports some refusals with the status 200.
+  if (result.is_accepted() && code != 0) result.outcome = Outcome::refused;
+  if (sender == Sender::comet && result.is_accepted() && store::trim(reply.body).starts_with('<')) {
+    result.outcome = Outcome::unknown;
+    message = "a web page came instead of Comet's reply; is a proxy asking for a login?";
+  }
+  if (reply.status >= 300 && reply.status < 400)
+    message = "a redirect, which is not followed; set COMET_URL_OVERRIDE to where it leads";
+  result.reason = concat("HTTP ", reply.status, code == 0 ? "" : concat(", code ", code),
+                         message.empty() ? "" : ": ", sanitize(message));
+  // Comet's own header has fractions of a second, and outranks the standard one.
+  const double seconds =
+      store::parse_number<double>(reply.header("retry-after-custom")).value_or(0);
+  if (seconds > 0)
+    result.retry_after = Duration(std::llround(std::ceil(std::min(seconds, 86'400.0) * 1000)));
+  if (sender == Sender::comet && (reply.status == 401 || code == unknown_api_key)) {
+    result.outcome = Outcome::not_delivered;
+    result.abort_reason = concat(origin, " does not accept the API key",
+                                 key_source.empty() ? "; copy it from Comet again"
+                                                    : " in " + key_source + "; correct it there");
+  }
+  return result;
 }
 
 bool CometServer::is_own(const std::string& url) const { return origin_or_empty(url) == origin; }

@@ -1,3 +1,6 @@
+// A Comet server as the settings describe it: its address, the API key, its limits, and what its
+// error codes mean. Start here for anything that is true of Comet as a whole. What concerns one
+// experiment is in comet_destination.cpp.
 #pragma once
 
 #include <string>
@@ -5,70 +8,71 @@
 
 #include "store/base/limits.hpp"
 #include "store/config/settings.hpp"
+#include "uploader/destination/destination.hpp"
 
 namespace waypost::uploader {
 
-/// Comet's documented limits, and the settings that change them.
-struct ServerLimits {
-  std::size_t batch_points = 1000;
-  /// Comet thins a series past this, so reading it back proves nothing about what is absent.
-  std::size_t points_kept = 15'000;
-  /// For a run that is still going: points, and pieces of output. 0 for no limit.
-  std::uint64_t live_items_a_minute = 12'000;
-  /// A file of this size goes in parts, straight to S3, where the server allows that.
-  std::uint64_t multipart_bytes = 50 * store::mebibyte;
-  std::uint64_t multipart_seconds = 10'800;
-};
+/// The traits that hold for every Comet server, with its documented limits and without an id. They
+/// are for planning against a ledger when there may be no settings.
+ServerTraits comet_traits();
+
+/// Returns Comet's `sdk_error_code` from a reply's body, or 0.
+std::int64_t error_code_in(const store::Json& body);
 
 /// A URL in parts.
 struct Address {
   /// Scheme, host and port.
   std::string origin;
-  /// The same with the user and password, if the address has them.
+  /// The origin with the user and the password, if the address has them.
   std::string root;
-  /// Ends in a slash.
+  /// The path, which ends in a slash.
   std::string path;
 };
 
-/// The address that is set, else the one in the API key, else comet.com's. Throws `invalid`.
+/// Returns the address that is set, else the one in the API key, else comet.com's. Throws
+/// `invalid`.
 Address address_of(const store::Settings& settings);
 
-/// A Comet server, and what to say to it.
-struct CometServer {
+struct CometServer : TrackingServer {
   enum class Key : std::uint8_t { required, optional };
 
   /// Throws `invalid` if a required API key is missing, a setting is malformed, or a file in the
   /// current folder would redirect the key (see folder_settings.hpp).
   explicit CometServer(const store::Settings& settings, Key need = Key::required);
 
-  /// Text from the server or from libcurl, made fit for a message: short, and without the key.
+  [[nodiscard]] std::unique_ptr<Destination> destination(Client& client,
+                                                         std::string key) const override;
+  /// What a `Client` needs to talk to this server, which must outlive the client.
+  [[nodiscard]] Host host() const;
+  /// Returns a client for the storage that Comet redirects files to. It has a backoff of its own,
+  /// so that the storage's troubles abort no request to Comet.
+  [[nodiscard]] Client storage_client(const Client& api) const;
+
+  /// Makes text from the server or from libcurl fit for a message: short, and without the key.
   [[nodiscard]] std::string sanitize(std::string text) const;
   /// Whether the address is this server's, and so may be given the key.
   [[nodiscard]] bool is_own(const std::string& url) const;
-  /// Whether the server may send us there with a file: HTTP, and no less safe than itself.
+  /// Whether a file's transfer may be redirected to `url`: it must be HTTPS, or HTTP if Comet is.
   [[nodiscard]] bool may_visit(const std::string& url) const;
 
   std::string api_key;
-  /// The variable or file that it is from, or empty.
+  /// The variable or file that the key is from, or empty.
   std::string key_source;
-  /// The key, and any header that the settings add.
+  /// The headers of every request: the key, and any header that the settings add.
   std::vector<std::string> headers;
   /// Scheme, host, port and any password.
   std::string root_url;
-  /// Ends in a slash.
+  /// The base of the SDK's own routes, which ends in a slash.
   std::string client_url;
-  /// Without the password: for messages.
-  std::string origin;
-  /// Tells this server's ledger from another's.
-  std::string id;
-  /// For an experiment that names none.
-  std::string project;
-  std::string workspace;
-
   bool compresses;
-  ServerLimits quotas;
+  /// A file of this size is sent in parts, straight to S3, where the server allows that.
+  std::uint64_t multipart_bytes;
+  /// How long the addresses of the parts stay valid.
+  std::uint64_t multipart_seconds;
 
  private:
+  enum class Sender : std::uint8_t { comet, storage };
+  [[nodiscard]] RequestResult interpret(const HttpReply& reply, Sender sender) const;
   std::vector<std::string> secrets_;
 };
 

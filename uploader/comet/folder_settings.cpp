@@ -2,7 +2,6 @@
 
 #include <waypost/error.hpp>
 
-#include "store/base/files.hpp"
 #include "store/base/text.hpp"
 #include "uploader/comet/comet_server.hpp"
 
@@ -12,7 +11,8 @@ namespace {
 using store::concat;
 using store::Settings;
 
-/// The first credential that is sent with each request and is not from `file`, or empty.
+/// Names the first credential that is sent with each request and is not from `file`, if there is
+/// one.
 std::string_view credential_from_elsewhere(const Settings& settings, const std::string& file) {
   for (const std::string_view key : {"api_key", "allow_header_value"}) {
     if (!settings.get("comet", key).empty() && settings.source("comet", key) != file) return key;

@@ -1,3 +1,6 @@
+// Keeps a settings file in the current folder from redirecting the user's API key. `./.env` and
+// `./.comet.config` may have come with a cloned repository. Such a file may say where its own API
+// key is sent, but not where a key is sent that the user keeps elsewhere.
 #pragma once
 
 #include <array>
@@ -5,8 +8,6 @@
 
 #include "store/config/settings.hpp"
 
-// `./.env` and `./.comet.config` may have come with a cloned repository. Such a file may say where
-// its own API key goes, but not where a key goes that the user keeps elsewhere.
 namespace waypost::uploader {
 
 /// The settings that decide who receives the key, as keys of the section `comet`. Proxies are not
@@ -18,7 +19,7 @@ inline constexpr std::array<std::string_view, 4> routing_settings{
 /// Whether the setting's value comes from a file in the current folder.
 bool is_from_current_folder(const store::Settings& settings, std::string_view key);
 
-/// The value of a routing setting in a form that means the same in every folder.
+/// Returns the value of a routing setting in a form that means the same in every folder.
 std::string routing_value(const store::Settings& settings, std::string_view key);
 
 /// Throws `invalid`, with the command that would allow it, if a file in the current folder changes

@@ -12,6 +12,7 @@ namespace {
 
 using store::Json;
 
+/// One field's name in the store, in a request and in an archive.
 struct Field {
   const char* stored;
   const char* sent;
@@ -46,6 +47,7 @@ constexpr std::array<Field, 2> cloud_fields{{
     {"metadata", "metadata", "cloud_metadata"},
 }};
 
+/// One topic, with its request's route and its archive message's type.
 struct Form {
   std::string_view topic;
   std::string_view route;
@@ -53,7 +55,7 @@ struct Form {
   /// The field of the request, and of the payload, that holds the value. Null if it is all of it.
   const char* sent_as = nullptr;
   const char* archived_as = nullptr;
-  /// For a value that is a record.
+  /// The fields, if the value is a record.
   std::span<const Field> fields{};
   /// For a value that is any map, which Comet takes as pairs: the names of their two fields.
   std::array<const char*, 2> pair{};
@@ -115,7 +117,40 @@ Json wrapped(const char* field, Json value) {
 
 }  // namespace
 
-bool is_known_topic(const std::string& topic) { return form_with(&Form::topic, topic) != nullptr; }
+std::vector<MetadataItem> comet_metadata_items(const store::Experiment& experiment) {
+  using Kind = MetadataItem::Kind;
+  store::Metadata metadata(experiment.history());
+  const std::int64_t time_ms = experiment.last_seen_ms();
+  if (!metadata.name.empty()) metadata.others["Name"] = metadata.name;
+  std::vector<MetadataItem> items;
+  for (const auto& [stored_name, values] : metadata.parameters) {
+    const store::ParameterValue& last = values.back();
+    const std::string name = parameter_name_of(last);
+    const std::string context = text_field(last.extras, "context");
+    items.push_back({Kind::parameter, context.empty() ? name : store::concat(context, "_", name),
+                     comet_value(last.value, true), last.time_ms, name, last.extras});
+    if (last.path.size() > 1) metadata.others["hasNestedParams"] = true;
+  }
+  for (const auto& [name, value] : metadata.others)
+    items.push_back({Kind::other, comet_name(name), value});
+  if (!metadata.tags.empty()) items.push_back({Kind::tags, "", metadata.tags});
+  if (metadata.html) items.push_back({Kind::html, "", *metadata.html, time_ms});
+  for (const auto& [topic, value] : metadata.details) {
+    if (form_with(&Form::topic, topic) != nullptr)
+      items.push_back({Kind::topic, topic, value, time_ms});
+  }
+  return items;
+}
+
+Json parameter_entry(const MetadataItem& parameter) {
+  const std::string source = text_field(parameter.extras, "source");
+  return {{"parameterName", parameter.bare_name},
+          {"parameterValue", parameter.value},
+          {"step", field_of(parameter.extras, "step")},
+          {"source", source.empty() ? "manual" : source},
+          {"context", store::text_or_null(text_field(parameter.extras, "context"))},
+          {"timestamp", parameter.time_ms}};
+}
 
 DetailWrite detail_write(const std::string& topic, const Json& value, std::int64_t time_ms) {
   const Form* const form = form_with(&Form::topic, topic);

@@ -1,32 +1,38 @@
+// An experiment's metadata in Comet's forms. A topic, such as the host or the git commit, has
+// three: the store's, a request's, and an archive's message. To deliver a new topic, add a row to
+// `forms` in metadata_encoding.cpp.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "store/base/json.hpp"
+#include "store/read/experiment.hpp"
+#include "uploader/destination/metadata_item.hpp"
 
-// An experiment's details have three forms: the store's, a request's, and an archive's message.
 namespace waypost::uploader {
 
-/// Whether Comet has a place for it.
-bool is_known_topic(const std::string& topic);
+/// Comet's `ServerTraits::metadata_items`. Topics for which Comet has no place are left out.
+std::vector<MetadataItem> comet_metadata_items(const store::Experiment& experiment);
+
+/// Returns a parameter as an entry of a batch.
+store::Json parameter_entry(const MetadataItem& parameter);
 
 struct DetailWrite {
-  /// Below the server's root.
+  /// The route below the server's root.
   std::string_view route;
   store::Json body;
   bool is_put = false;
 };
 
-/// For a known topic.
+/// Returns the request for a topic, which must be one that `comet_metadata_items` lists.
 DetailWrite detail_write(const std::string& topic, const store::Json& value, std::int64_t time_ms);
 
-/// Objects with `type` and `payload`.
+/// Returns the archive's messages for a topic, as objects with `type` and `payload`.
 std::vector<store::Json> detail_messages(const std::string& topic, const store::Json& value,
                                          std::int64_t time_ms);
 
-/// The body of a `detail` event, if the message is one.
+/// The reverse: returns the body of a `detail` event, if the message is about a topic.
 std::optional<store::Json> detail_of_message(const std::string& type, const store::Json& payload);
 
 }  // namespace waypost::uploader

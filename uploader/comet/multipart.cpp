@@ -4,116 +4,85 @@
 
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
-#include "uploader/comet/encoding.hpp"
-#include "uploader/comet/read_api.hpp"
-#include "uploader/sync/metadata_sender.hpp"
+#include "uploader/net/json_fields.hpp"
 
 namespace waypost::uploader {
 namespace {
-
-using store::Json;
 
 /// S3's limits.
 constexpr std::uint64_t part_bytes_min = 5 * store::mebibyte;
 constexpr std::uint64_t parts_max = 10'000;
 
-class Parts {
- public:
-  Parts(const SyncContext& pass, const store::FileExtents& content)
-      : pass_(&pass),
-        content_(&content),
-        part_bytes_(std::max(part_bytes_min, (content.size() + parts_max - 1) / parts_max)),
-        etags_((content.size() + part_bytes_ - 1) / part_bytes_),
-        storage_(pass.client.for_another_host()) {}
+/// The parts of one file. Once `send` is done, either `failure` is set or every part has an ETag.
+struct Parts {
+  explicit Parts(const store::FileExtents& whole)
+      : content(whole),
+        part_bytes(std::max(part_bytes_min, (whole.size() + parts_max - 1) / parts_max)),
+        etags((whole.size() + part_bytes - 1) / part_bytes) {}
 
-  [[nodiscard]] std::size_t count() const { return etags_.size(); }
-  [[nodiscard]] const std::vector<std::string>& etags() const { return etags_; }
-  [[nodiscard]] const std::string& failure() const { return failure_; }
-
-  Task<> send(const Json& addresses) {
-    const auto is_usable = [&](const Json& url) {
-      return url.is_string() && pass_->client.destination().may_visit(url);
-    };
-    if (!addresses.is_array() || addresses.size() != count() ||
-        !std::ranges::all_of(addresses, is_usable)) {
-      failure_ = "Comet named no usable addresses";
-      co_return;
-    }
-    const Task<> workers = run_together(connections_max, [&] { return work(addresses); });
-    try {
-      co_await workers;
-    } catch (const UploadAborted& halt) {
-      failure_ = halt.what();
-    }
-    if (!failure_.empty()) etags_.clear();
-    if (pass_->options.on_progress) pass_->options.on_progress({.file_bytes = sent_bytes_}, {});
-  }
-
- private:
-  Task<> work(const Json& addresses) {
-    while (next_ < count() && failure_.empty()) {
-      const std::size_t index = next_++;
-      pass_->ledger.check_claim();
-      HttpRequest request;
-      request.method = HttpRequest::Method::put;
+  Task<> send(Client& storage, const store::Json& addresses, const FileObserver& observer) {
+    const auto send_part = [&](std::size_t index) -> Task<> {
+      if (!failure.empty()) co_return;
+      HttpRequest request{.method = HttpRequest::Method::put, .is_third_party = true};
       request.url = addresses.at(index);
-      request.content = content_->slice(index * part_bytes_, part_bytes_);
-      request.is_foreign = true;
-      const RequestResult answer = co_await storage_.call(request);
-      etags_[index] = answer.etag;
-      if (!answer.is_accepted() || answer.etag.empty()) {
-        failure_ = answer.is_accepted() ? "a part got no ETag" : answer.reason;
-      }
-      sent_bytes_ += request.content->size();
-      pass_->note_progress({.file_bytes = request.content->size()});
+      request.content = content.slice(index * part_bytes, part_bytes);
+      const RequestResult result = co_await storage.send_idempotent(request);
+      etags[index] = result.etag;
+      if (!result.is_accepted() || result.etag.empty())
+        failure = result.is_accepted() ? "a part got no ETag" : result.reason;
+      observer.on_part(request.content->size());
+    };
+    try {
+      co_await for_each_concurrently(etags.size(), send_part);
+    } catch (const UploadAborted& aborted) {
+      failure = aborted.what();  // The storage is out of reach, but Comet may not be.
     }
   }
 
-  const SyncContext* pass_;
-  const store::FileExtents* content_;
-  std::uint64_t part_bytes_;
-  std::vector<std::string> etags_;
-  Client storage_;
-  std::size_t next_ = 0;
-  /// Shown as progress ahead of the file's acknowledgement, which counts them again.
-  std::uint64_t sent_bytes_ = 0;
-  std::string failure_;
+  const store::FileExtents& content;
+  std::uint64_t part_bytes;
+  std::vector<std::string> etags;
+  std::string failure;
 };
 
 }  // namespace
 
-bool goes_in_parts(const SyncContext& pass, const OutgoingFile& file) {
-  const std::string& type = file.asset.label.type;
-  return pass.protocol.terms().allows_multipart && file.content &&
-         file.digest.bytes >= pass.quotas().multipart_bytes && (type.empty() || type == image_type);
-}
-
-Task<std::optional<RequestResult>> send_in_parts(const SyncContext& pass,
-                                                 const OutgoingFile& file) {
-  Parts parts(pass, *file.content);
-  HttpRequest request = pass.protocol.start_parts(file.asset, parts.count());
-  const RequestResult start = co_await send_errand(pass, request);
-  if (start.says_file_exists()) co_return start;
+Task<std::optional<RequestResult>> send_in_parts(Client& client, const CometRequests& requests,
+                                                 Destination& destination, const OutgoingFile& file,
+                                                 const FileObserver& observer) {
+  Parts parts(*file.content);
+  const RequestResult start =
+      co_await requests.send_write(client, requests.start_parts(file.asset, parts.etags.size()));
+  if (start.already_exists) co_return start;
   if (!start.is_accepted()) co_return std::nullopt;
-  co_await parts.send(field_of(start.body, "preSignUrl"));
-  pass.client.throw_if_halted();
-  const bool has_all = parts.failure().empty();
-  request = pass.protocol.finish_parts(file.asset, field_of(start.body, "requestId"),
-                                       has_all ? parts.etags() : std::vector<std::string>(),
-                                       file.digest.bytes);
-  const RequestResult finish = co_await send_errand(pass, request);
-  if (has_all && (finish.is_accepted() || finish.says_file_exists())) co_return finish;
-  if (has_all) {
+
+  const store::Json& addresses = field_of(start.body, "preSignUrl");
+  const auto is_usable = [&](const store::Json& url) {
+    return url.is_string() && requests.server().may_visit(url);
+  };
+  if (addresses.is_array() && addresses.size() == parts.etags.size() &&
+      std::ranges::all_of(addresses, is_usable)) {
+    Client storage = requests.server().storage_client(client);
+    co_await parts.send(storage, addresses, observer);
+  } else {
+    parts.failure = "Comet named no usable addresses";
+  }
+  client.throw_if_aborted();
+
+  if (!parts.failure.empty()) parts.etags.clear();
+  const store::Json& request_id = field_of(start.body, "requestId");
+  const RequestResult finish =
+      co_await requests.send_write(client, requests.finish_parts(file, request_id, parts.etags));
+  if (parts.failure.empty()) {
+    if (finish.is_accepted() || finish.already_exists) co_return finish;
     // A second try at completing is refused if the first went through and lost its reply.
-    const std::optional<Listing> assets = co_await read_assets(pass.client, pass.protocol);
-    if (assets && is_listed_whole(*assets, file))
+    const std::optional<RemoteFiles> listed = co_await destination.read_files();
+    if (listed && is_listed_whole(*listed, file))
       co_return RequestResult{.outcome = RequestResult::Outcome::accepted};
+    parts.failure = finish.reason;
   }
-  if (pass.options.on_notice) {
-    pass.options.on_notice(store::concat(
-        pass.report.key, ": ", store::in_quotes(file.asset.label.name), " did not get to S3 (",
-        has_all ? finish.reason : parts.failure(), "), so it goes through Comet"));
-  }
+  observer.on_notice(store::concat(store::in_quotes(file.asset.label.name), " did not get to S3 (",
+                                   parts.failure, "), so it goes through Comet"));
   co_return std::nullopt;
 }
 

@@ -1,15 +1,15 @@
+// Sends a large file in parts, straight to the S3 addresses that Comet names. Those hosts get none
+// of Comet's headers. If anything about this fails, the file is sent through Comet instead.
 #pragma once
 
-#include "uploader/plan/outgoing_files.hpp"
-#include "uploader/sync/sync_context.hpp"
+#include "uploader/comet/comet_requests.hpp"
 
 namespace waypost::uploader {
 
-bool goes_in_parts(const SyncContext& pass, const OutgoingFile& file);
-
-/// Sends the parts straight to the addresses that Comet names, which get none of Comet's headers.
-/// Returns Comet's answer if it took the file or says that it exists. Otherwise this did not work,
-/// and the file must go through Comet. Throws `UploadAborted`.
-Task<std::optional<RequestResult>> send_in_parts(const SyncContext& pass, const OutgoingFile& file);
+/// Returns Comet's answer if it took the file or says that it exists. Otherwise this way has
+/// failed, and the caller must send the file through Comet. Throws `UploadAborted`.
+Task<std::optional<RequestResult>> send_in_parts(Client& client, const CometRequests& requests,
+                                                 Destination& destination, const OutgoingFile& file,
+                                                 const FileObserver& observer);
 
 }  // namespace waypost::uploader

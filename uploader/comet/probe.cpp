@@ -4,8 +4,8 @@
 #include "store/base/limits.hpp"
 #include "store/base/temp_files.hpp"
 #include "store/base/text.hpp"
+#include "uploader/comet/comet_requests.hpp"
 #include "uploader/comet/encoding.hpp"
-#include "uploader/comet/read_api.hpp"
 
 namespace waypost::uploader {
 namespace {
@@ -16,8 +16,8 @@ using store::Json;
 using store::pluralize;
 using Say = std::function<void(const std::string&, const std::string&)>;
 
-std::string verdict_on(const RequestResult& answer) {
-  return answer.is_accepted() ? "accepted" : answer.reason;
+std::string describe_outcome(const RequestResult& result) {
+  return result.is_accepted() ? "accepted" : result.reason;
 }
 
 Json made_up_point(const std::string& name, const Json& value, std::int64_t step) {
@@ -27,39 +27,36 @@ Json made_up_point(const std::string& name, const Json& value, std::int64_t step
 
 class Probe {
  public:
-  Probe(Client& client, Say say)
+  Probe(Client& client, const CometServer& server, Say say)
       : client_(&client),
         say_(std::move(say)),
-        first_(client.destination(), store::random_hex(32)),
-        second_(client.destination(), store::random_hex(32)) {}
+        first_(server, store::random_hex(32)),
+        second_(server, store::random_hex(32)) {}
 
   Task<> run() {
     co_await register_with(first_);
-    say_("A client that is not the SDK", "accepted, at " + first_.terms().web_address);
+    say_("A client that is not the SDK", "accepted, at " + first_.info().web_address);
     co_await register_with(second_);
     co_await try_repeats();
     co_await try_odd_points();
     co_await try_files();
     co_await try_rate("offline", "burst");
-    HttpRequest request = first_.get_run();
-    co_await client_->call(request);
+    co_await client_->send_idempotent(first_.get_run());
     co_await try_rate("after get/run", "later burst");
-    const Json shown = co_await read_until("burst", client_->destination().quotas.points_kept);
+    const Json shown = co_await read_until("burst", first_.server().limits.points_kept);
     say_("A series of 20,000 points", concat("reads back as ", pluralize(shown.size(), "point")));
-    for (const CometRequests* protocol : {&first_, &second_}) {
-      request = protocol->status(false, true);
-      co_await client_->call(request);
-    }
+    for (const CometRequests* requests : {&first_, &second_})
+      co_await client_->send_idempotent(requests->status(false, true));
   }
 
  private:
-  Task<> register_with(CometRequests& protocol) {
-    const HttpRequest request =
-        protocol.add_run(probe_project, client_->destination().workspace, true);
-    const RequestResult answer = co_await client_->call(request);
-    if (answer.is_accepted() && protocol.accept_handshake(answer.body)) co_return;
+  Task<> register_with(CometRequests& requests) {
+    const Placement placement{requests.server().default_placement.workspace, probe_project};
+    const RequestResult result =
+        co_await client_->send_idempotent(requests.add_run(placement, true));
+    if (result.is_accepted() && requests.accept_handshake(result.body)) co_return;
     throw UploadAborted(
-        concat("Comet would not create an experiment for this client (", answer.reason, ")"), true);
+        concat("Comet would not create an experiment for this client (", result.reason, ")"), true);
   }
 
   [[nodiscard]] HttpRequest batch_of(const Json& points) const {
@@ -68,18 +65,18 @@ class Probe {
   }
 
   Task<RequestResult> send(const HttpRequest& request) {
-    RequestResult answer = co_await client_->call_once(request);
-    client_->throw_if_halted();
-    co_return answer;
+    RequestResult result = co_await client_->send_at_most_once(request);
+    client_->throw_if_aborted();
+    co_return result;
   }
 
-  /// What is shown of a metric once it has that many points, or after two minutes.
+  /// Returns what is shown of a metric once it has `count` points, or after two minutes.
   Task<Json> read_until(std::string name, std::size_t count) {
     const Duration deadline = client_->network().now() + 2min;
     const HttpRequest request = first_.read_metric(name);
     for (Duration pause = 100ms;; pause = std::min<Duration>(2 * pause, 5s)) {
-      const RequestResult answer = co_await client_->call(request);
-      const Json shown = field_of(answer.body, "metrics");
+      const RequestResult result = co_await client_->send_idempotent(request);
+      const Json shown = field_of(result.body, "metrics");
       if (shown.size() >= count || client_->network().now() > deadline) co_return shown;
       co_await Sleep(client_->network(), pause);
     }
@@ -87,13 +84,9 @@ class Probe {
 
   Task<> try_repeats() {
     const Json points{made_up_point("twice", 1, 1), made_up_point("twice", 2, 2)};
-    const Json line{{"output", "twice\n"},
-                    {"stderr", false},
-                    {"localTimestamp", store::now_ms()},
-                    {"offset", 1}};
-    const std::vector<HttpRequest> requests{batch_of(points),
-                                            first_.output(Json::array({line}), "")};
-    for (const std::size_t index : {0U, 1U, 0U, 1U}) co_await send(requests[index]);
+    const OutputLine line{.text = "twice\n", .time_ms = store::now_ms(), .offset = 1};
+    const std::vector<HttpRequest> both{batch_of(points), first_.output({line}, "")};
+    for (const std::size_t index : {0U, 1U, 0U, 1U}) co_await send(both[index]);
     const HttpRequest last = batch_of(Json::array({made_up_point("last", 1, 1)}));
     co_await send(last);
     const Duration sent = client_->network().now();
@@ -105,8 +98,7 @@ class Probe {
     const Json shown = co_await read_until("twice", 2);
     say_("A batch of 2 points, sent twice",
          concat("reads back as ", pluralize(shown.size(), "point")));
-    const HttpRequest read = first_.read("output");
-    const RequestResult output = co_await client_->call(read);
+    const RequestResult output = co_await client_->send_idempotent(first_.read("output"));
     say_("A line of output, sent twice",
          concat("reads back as ", store::dump(field_of(output.body, "output"))));
   }
@@ -126,16 +118,16 @@ class Probe {
     HttpRequest request = first_.file(asset);
     request.body = "probe";
     co_await send(request);
-    RequestResult answer = co_await send(request);
-    say_("An asset id, sent twice", verdict_on(answer));
+    RequestResult result = co_await send(request);
+    say_("An asset id, sent twice", describe_outcome(result));
     request.url = second_.file(asset).url;
-    answer = co_await send(request);
-    say_("The same id in another experiment", verdict_on(answer));
+    result = co_await send(request);
+    say_("The same id in another experiment", describe_outcome(result));
     request.url = second_.file({{.name = "name.txt", .id = store::random_hex(32)}}).url;
     co_await send(request);
     request.url = second_.file({{.name = "name.txt", .id = store::random_hex(32)}}).url;
-    answer = co_await send(request);
-    say_("One file name with two ids", verdict_on(answer));
+    result = co_await send(request);
+    say_("One file name with two ids", describe_outcome(result));
 
     // A file that is shorter than it is said to be breaks its request off.
     const store::TempFolder scratch;
@@ -145,13 +137,13 @@ class Probe {
     request.content.emplace(scratch.path() / "half", 2 * store::mebibyte);
     co_await send(request);
     request.content.emplace(scratch.path() / "half", store::mebibyte);
-    answer = co_await send(request);
-    say_("An id whose first upload broke off", verdict_on(answer));
-    const std::optional<Listing> assets = co_await read_assets(*client_, first_);
-    say_("The files that are then listed", concat(assets ? assets->size() : 0, " of 2"));
+    result = co_await send(request);
+    say_("An id whose first upload broke off", describe_outcome(result));
+    result = co_await client_->send_idempotent(first_.read("asset/list"));
+    say_("The files that are then listed", concat(field_of(result.body, "assets").size(), " of 2"));
   }
 
-  /// Past the client, which would wait out a 429 and say nothing.
+  /// Bypasses the client, which would wait out a 429 and say nothing.
   Task<> try_rate(std::string when, std::string name) {
     const std::string question = concat("20,000 points at once, ", when);
     for (std::int64_t step = 0; step < 20'000;) {
@@ -160,8 +152,9 @@ class Probe {
       const HttpRequest request = batch_of(points);
       const HttpReply reply = co_await Exchange(client_->network(), request);
       if (reply.status == 200) continue;
+      const Duration wait = first_.server().host().interpret(reply).retry_after.value_or(0ms);
       say_(question, concat("HTTP ", reply.status, " at point ", step, ", asking to wait ",
-                            reply.retry_after.value_or(0ms).count(), " ms"));
+                            wait.count(), " ms"));
       co_return;
     }
     say_(question, "accepted");
@@ -175,8 +168,8 @@ class Probe {
 
 }  // namespace
 
-Task<> probe(Client& client, Say say) {
-  Probe trial(client, std::move(say));
+Task<> probe(Client& client, const CometServer& server, Say say) {
+  Probe trial(client, server, std::move(say));
   co_await trial.run();
 }
 

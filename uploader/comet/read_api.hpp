@@ -1,3 +1,6 @@
+// Parses the replies of Comet's REST API for reading. The destination uses these functions to
+// reconcile and verify, and pull/ uses them to bring an experiment home. They make no request, and
+// take any JSON.
 #pragma once
 
 #include <map>
@@ -5,33 +8,23 @@
 #include <string>
 #include <vector>
 
-#include "uploader/comet/comet_requests.hpp"
-#include "uploader/net/client.hpp"
-#include "uploader/plan/metadata_items.hpp"
-#include "uploader/plan/outgoing_files.hpp"
+#include "uploader/destination/destination.hpp"
 
-// What Comet says that it has of an experiment, besides points. These throw `UploadAborted`.
 namespace waypost::uploader {
 
 /// The objects of a list in a reply, by one of their fields.
 using Listing = std::map<std::string, store::Json>;
 
+/// Indexes the array `reply[list]` by the field `name`. Empty if the reply has no such array.
 std::optional<Listing> listing_of(const store::Json& reply, const char* list, const char* name);
 
-/// A read that keeps failing while the server answers others comes back as it last went.
-Task<RequestResult> read_back(Client& client, const CometRequests& protocol,
-                              const HttpRequest& request);
+/// Returns the latest value of a listed parameter or other, or an empty string if there is none.
+std::string current_text(const Listing& values, const std::string& name);
 
-/// `parameters`, `log-other` or `metrics/summary`, by name. Empty if Comet would not say.
-Task<std::optional<Listing>> read_values(Client& client, const CometRequests& protocol,
-                                         std::string what);
-/// By id.
-Task<std::optional<Listing>> read_assets(Client& client, const CometRequests& protocol);
-/// Whether the assets have the file's id with its size, which alone proves that Comet has the file.
-bool is_listed_whole(const Listing& assets, const OutgoingFile& file);
+/// Returns those entries of a reply to `read_metric` that have this context.
+std::vector<RemoteSeries::Entry> entries_in(const store::Json& reply, const std::string& context);
 
-/// For each detail, whether Comet has one of that name. Empty where it cannot be read back.
-Task<std::vector<std::optional<bool>>> find_details(Client& client, const CometRequests& protocol,
-                                                    const std::vector<MetadataItem>& details);
+/// Whether Comet answered `read_metric`, and with so few points that it cannot have thinned them.
+bool shows_whole_series(const RequestResult& result, const ServerLimits& limits);
 
 }  // namespace waypost::uploader

@@ -1,3 +1,5 @@
+// Reads and writes zip files through libzip, as far as Comet's offline archives and its git patches
+// need. A zip that is read is not trusted. Failures throw `Error`.
 #pragma once
 
 #include <memory>
@@ -9,12 +11,11 @@
 
 struct zip;
 
-// The little of libzip that Comet's archives need. Failures throw `Error`.
 namespace waypost::uploader {
 
 class ZipReader {
  public:
-  /// Refuses one that would unpack to more than 256 MiB and 200 times its size.
+  /// Refuses a zip that would unpack to more than both 256 MiB and 200 times its size.
   explicit ZipReader(store::Path file);
 
   struct Entry {
@@ -27,7 +28,8 @@ class ZipReader {
   /// A name is only ever looked up, and never used as a path. All members may be in one folder, as
   /// when somebody has unpacked the archive and zipped the folder.
   [[nodiscard]] std::optional<Entry> find(const std::string& name) const;
-  /// Throws `damaged` if the bytes do not match the entry, or too much has been read in all.
+  /// Gives the member's bytes to `take`. Throws `damaged` if they do not match the entry, or if too
+  /// much has been read in all.
   void read(const Entry& entry, const store::BlockSink& take);
 
  private:
@@ -41,8 +43,10 @@ class ZipWriter {
  public:
   explicit ZipWriter(store::Path file);
 
-  /// The source is read by `close`, and stored as it is, as Comet's SDK does.
+  /// The source must stay until `close`, which reads it. It is stored uncompressed, as Comet's SDK
+  /// does.
   void add_file(const std::string& name, const store::Path& source);
+  /// Writes the zip. Nothing is written without this call.
   void close();
 
  private:

@@ -3,17 +3,17 @@
 #include <cctype>
 
 #include "store/base/text.hpp"
-#include "uploader/comet/encoding.hpp"
+#include "uploader/net/json_fields.hpp"
 
 namespace waypost::uploader {
 namespace {
 
 std::string without_case_and_punctuation(const std::string& name) {
-  std::string letters = store::lower_case(name);
-  std::erase_if(letters, [](unsigned char letter) {
-    return std::ispunct(letter) != 0 || std::isspace(letter) != 0;
+  std::string characters = store::lower_case(name);
+  std::erase_if(characters, [](unsigned char character) {
+    return std::ispunct(character) != 0 || std::isspace(character) != 0;
   });
-  return letters;
+  return characters;
 }
 
 }  // namespace
@@ -27,11 +27,11 @@ Placement Placement::named_by(const store::Experiment& experiment) {
 }
 
 std::optional<Placement> Placement::recorded_in(const LedgerState& ledger) {
-  const std::string text = ledger.item(item::placement);
-  return text.empty() ? std::nullopt : shown_in(store::parse_stored_json(text));
+  const std::string text = ledger.value(ledger_key::placement);
+  return text.empty() ? std::nullopt : from_json(store::parse_stored_json(text));
 }
 
-std::optional<Placement> Placement::shown_in(const store::Json& metadata) {
+std::optional<Placement> Placement::from_json(const store::Json& metadata) {
   if (!metadata.contains("projectName")) return std::nullopt;
   return Placement{text_field(metadata, "workspaceName"), text_field(metadata, "projectName")};
 }
@@ -48,16 +48,17 @@ bool Placement::contradicts(const Placement& other) const {
   return differ(workspace, other.workspace) || differ(project, other.project);
 }
 
-bool Placement::is_met_by(const Placement& on_comet) const {
+bool Placement::is_met_by(const Placement& actual) const {
   const auto is_met = [](const std::string& ours, const std::string& theirs) {
     return ours.empty() ||
            without_case_and_punctuation(ours) == without_case_and_punctuation(theirs);
   };
-  return is_met(workspace, on_comet.workspace) && is_met(project, on_comet.project);
+  return is_met(workspace, actual.workspace) && is_met(project, actual.project);
 }
 
-LedgerValues Placement::items() const {
-  return {{item::placement, store::dump({{"workspaceName", workspace}, {"projectName", project}})}};
+LedgerValues Placement::ledger_values() const {
+  return {{ledger_key::placement,
+           store::dump({{"workspaceName", workspace}, {"projectName", project}})}};
 }
 
 std::string describe(const Placement& placement) {

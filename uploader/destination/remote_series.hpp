@@ -1,3 +1,6 @@
+// What a server shows of one series, and the matching of its entries with the store's points.
+// Points have no ids on a server, so they are matched by step, time and value, and each entry
+// vouches for at most one point. Reconciliation, `--verify` and `pull` all match this way.
 #pragma once
 
 #include <optional>
@@ -6,55 +9,55 @@
 #include <vector>
 
 #include "store/read/experiment.hpp"
-#include "uploader/comet/comet_requests.hpp"
-#include "uploader/net/client.hpp"
 
 namespace waypost::uploader {
 
-/// What Comet shows of one series. Each shown point vouches for one of ours.
 class RemoteSeries {
  public:
   struct Entry {
-    std::optional<double> step;
+    std::optional<double> step{};
     std::int64_t time_ms = 0;
-    std::optional<double> epoch;
-    /// Empty for text that is no number.
-    std::optional<double> value;
-    std::string text;
+    std::optional<double> epoch{};
+    /// Empty if `text` is not a number.
+    std::optional<double> value{};
+    std::string text{};
+    /// Whether a point has been matched with the entry, and if so whether it is in the default
+    /// view.
     enum class Match : std::uint8_t { none, hidden, visible } match = Match::none;
   };
+  /// Gives the form in which the server keeps a point that is text.
+  using TextEncoder = std::string (*)(std::string);
 
-  /// Adds those entries of a reply to `get-metric` that have this context. If the name that was
-  /// asked for has the context in it, so do those that have none.
-  void add(const RequestResult& answer, const std::string& context, bool name_has_context);
+  /// `is_whole` says that the server answered, and that it has not thinned the series.
+  RemoteSeries(std::vector<Entry> entries, bool is_whole, TextEncoder encode_text);
 
-  /// Finds the record's points by step, time and value: all of them, or none.
-  bool take(std::span<const store::Point> record, const store::Experiment& experiment);
+  /// Matches each point of one record with an entry that is still free. Returns false, and matches
+  /// none, unless all are found.
+  bool match(std::span<const store::Point> record, const store::Experiment& experiment);
 
   enum class Conflict : std::uint8_t { none, equal, different };
-  /// What stands at the point's step that no point of the default view accounts for. With
-  /// `is_foreign`, only what no point at all does, and another attempt must have logged.
-  [[nodiscard]] Conflict rival_of(const store::Point& point, const store::Experiment& experiment,
-                                  bool is_foreign) const;
+  /// Which entries count as a conflict: only those that match no point here, or also those that
+  /// match a hidden point.
+  enum class Against : std::uint8_t { peers, peers_and_hidden };
+  /// Says whether another launch's entry stands at the point's step, and whether it has the same
+  /// value. Match the series' earlier points first.
+  [[nodiscard]] Conflict conflict_at(const store::Point& point, const store::Experiment& experiment,
+                                     Against against) const;
 
-  /// How many entries that no point has taken have the step, time and value of one that was taken.
+  /// Counts the unmatched entries that have the step, time and value of a matched one.
   [[nodiscard]] std::uint64_t repeats() const;
-
+  /// The entries are sorted by step and time.
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
-  /// Whether Comet answered, and so little that it cannot have thinned it.
-  [[nodiscard]] bool is_whole(std::size_t points_kept) const {
-    return was_read_ && largest_reply_ < points_kept;
-  }
+  /// Only if this is true does a missing entry prove that the server lacks the point.
+  [[nodiscard]] bool is_whole() const { return is_whole_; }
 
  private:
-  /// Sorted by step and time.
-  std::vector<Entry> entries_;
-  bool was_read_ = true;
-  std::size_t largest_reply_ = 0;
-};
+  [[nodiscard]] bool has_value_of(const Entry& entry, const store::Point& point,
+                                  const store::Experiment& experiment, double tolerance) const;
 
-/// Throws `UploadAborted`.
-Task<RemoteSeries> read_series(Client& client, const CometRequests& protocol,
-                               store::SeriesKey series);
+  std::vector<Entry> entries_;
+  bool is_whole_;
+  TextEncoder encode_text_;
+};
 
 }  // namespace waypost::uploader

@@ -1,3 +1,10 @@
+// The ledger records on disk what one server has acknowledged of one experiment. It lives in
+// `uploads/SERVER_ID/` in the experiment's folder or, if that is read-only, in the state folder.
+//
+// An uploader takes the lease by claiming the next numbered folder there. It copies the state into
+// a journal of its own in that folder, and appends to that. So every file has one writer, no lock
+// is needed, and the highest number holds the lease. Reading takes the union of all journals and
+// receipts. After a crash, all that was synced is still there, and the next uploader takes over.
 #pragma once
 
 #include <memory>
@@ -11,11 +18,12 @@
 
 namespace waypost::uploader {
 
-/// The ledgers that the state folder holds for read-only stores, as they were at one moment.
+/// Lists the ledgers that the state folder holds for read-only stores. It reads the folder once,
+/// when it is constructed, and any thread may then query it.
 class FallbackLedgers {
  public:
   FallbackLedgers();
-  /// Their folders, for any experiment with this key.
+  /// Returns the ledgers' folders for all experiments with this key.
   [[nodiscard]] std::vector<store::Path> of(const std::string& key) const;
 
  private:
@@ -23,80 +31,91 @@ class FallbackLedgers {
   std::vector<std::string> names_;
 };
 
-/// The stored `LedgerState` of one experiment and one server, and the claim to add to it.
-///
-/// Each uploader that takes its turn claims the next numbered folder, copies the state into a
-/// journal of its own there, and appends to that. So every file has one writer, and the highest
-/// number holds the claim.
+/// The stored `LedgerState` of one experiment and one server, and the lease to add to it. One
+/// thread uses it at a time.
 class Ledger {
  public:
-  /// Reads it, and writes nothing. An experiment that cannot be written to has its ledger in the
-  /// state folder.
-  Ledger(const store::Experiment& experiment, const std::string& destination_id);
+  /// Reads the ledger, and writes nothing. Throws `Error` if it cannot be read.
+  Ledger(const store::Experiment& experiment, const std::string& server_id);
   ~Ledger() { release(); }
   Ledger(const Ledger&) = delete;
   Ledger& operator=(const Ledger&) = delete;
 
   [[nodiscard]] const LedgerState& state() const { return state_; }
-  [[nodiscard]] bool has_claim() const { return journal_ != nullptr; }
-  /// The state for use elsewhere. It vouches for no marker while an uploader may still be sending.
+  /// Returns the state for a receipt or a bundle. If an uploader may still be sending, the copy has
+  /// no stamps.
   [[nodiscard]] LedgerState copy() const;
 
-  /// Takes the claim, and reads the state again. Returns who has it instead, if an uploader is at
-  /// work: one that has not let go, is not proven dead, and has moved in the last ten minutes.
-  std::optional<std::string> claim();
+  /// Takes the lease, reads the state again, and returns nothing. If another uploader is at work,
+  /// this returns a description of it instead. An uploader is at work unless it has released the
+  /// lease, is proven dead, or has been silent for ten minutes. Throws `io`.
+  std::optional<std::string> acquire_lease();
+  [[nodiscard]] bool has_lease() const { return journal_ != nullptr; }
   /// Throws `io` if another uploader has taken over. Call it before each send.
-  void check_claim();
-  /// Makes `check_claim` throw from here on. Replies that are under way can still be recorded.
-  void give_up_claim() { has_given_up_ = true; }
+  void check_lease();
+  /// Makes `check_lease` throw from here on. Replies that are under way can still be recorded.
+  void give_up_lease() { has_given_up_ = true; }
   void release() noexcept;
 
-  // These need the claim, and throw `io`.
-  void record(DeliveryStatus fate, const PointSet& points);
-  void record(const LedgerValues& items);
-  /// An intent must be on disk before its request leaves. An acknowledgement need not: losing one
-  /// only leaves a doubt.
+  // The caller of these four must hold the lease. They throw `io`.
+  void record(DeliveryStatus status, const PointSet& points);
+  void record(const LedgerValues& values);
+  /// Makes all that was recorded survive a power loss. An intent must be synced before its request
+  /// leaves. An acknowledgement need not be, since losing one only leaves a doubt.
   void sync();
   /// Shows other uploaders that this one has not stopped.
   void keep_alive();
 
+  /// Whether all of these records are in doubt and synced, as a batch must be before it is sent.
+  [[nodiscard]] bool is_in_doubt_on_disk(const PointSet& points) const;
+
  private:
+  /// The kinds of record in a ledger's journal. Only an `entry` changes the state, and `released`
+  /// is the last record of an uploader that ended in good order.
+  enum class RecordKind : std::uint8_t { entry, released, heartbeat };
+  static std::string_view name_of(RecordKind kind);
+
+  /// One numbered folder.
   struct Lease {
     store::Path folder;
     std::uint64_t number = 0;
-    std::int64_t last_moved_ms = 0;
+    std::int64_t last_written_ms = 0;
     bool is_released = false;
   };
 
-  static std::vector<Lease> list_turns(const store::Path& root);
+  static std::vector<Lease> list_leases(const store::Path& root);
+  /// Reads `state_` anew, and returns the leases of the first root in ascending order.
   std::vector<Lease> load();
   std::vector<Lease> read_root(const store::Path& root, LedgerState& into);
-  void read_turn(Lease& turn, LedgerState& into);
-  void begin_turn(const store::Path& folder, const std::string& token, std::vector<Lease> earlier);
+  void read_lease(Lease& lease, LedgerState& into);
+  /// Starts the journal with a copy of the state, and removes what that copy makes redundant.
+  void begin_lease(const store::Path& folder, const std::string& token, std::vector<Lease> earlier);
   void add_entries(const std::vector<store::Json>& entries);
-  void append(std::string_view kind, const store::Json& body);
+  void append(RecordKind kind, const store::Json& body);
 
-  /// Both are read, and the first is written.
+  /// The ledger's folders, in the experiment and in the state folder. All are read, and the first
+  /// is written.
   std::vector<store::Path> roots_;
   LedgerState state_;
   bool is_damaged_ = false;
-  /// Whether the last uploader had let go when this was read.
-  bool is_at_rest_ = true;
+  /// Whether the last uploader had released the lease when the ledger was read.
+  bool is_released_ = true;
   bool has_given_up_ = false;
-  /// Those of the first root that `state_` has absorbed.
+  bool has_unsynced_intent_ = false;
+  /// The receipts in the first root that are merged into `state_`.
   std::vector<store::Path> receipts_;
-
-  std::uint64_t turn_number_ = 0;
+  std::uint64_t lease_number_ = 0;
+  /// Not null exactly while this ledger holds the lease.
   std::unique_ptr<store::JournalFile> journal_;
   std::unique_ptr<store::RecordEncoder> encoder_;
-  std::uint64_t entries_written_ = 0;
+  std::uint64_t records_written_ = 0;
 };
 
-/// For a reader or a bundle. It leaves out the names of the project and the workspace, which an
-/// anonymized bundle must not have.
-LedgerState read_ledger(const store::Experiment& experiment, const std::string& destination_id);
+/// Reads a ledger for a viewer or a bundle. The result lacks the names of the project and the
+/// workspace, which an anonymized bundle must not have.
+LedgerState read_ledger(const store::Experiment& experiment, const std::string& server_id);
 
-/// The ids of the servers that the experiment has a ledger for.
+/// Returns the ids of the servers for which the experiment has a ledger.
 std::vector<std::string> servers_of(const store::Experiment& experiment);
 
 }  // namespace waypost::uploader

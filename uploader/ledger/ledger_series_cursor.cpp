@@ -10,10 +10,10 @@ LedgerSeriesCursor::LedgerSeriesCursor(store::Experiment& experiment, store::Ser
       series_(std::move(series)),
       ledger_(&ledger),
       cursor_(experiment.cursor(
-          series_, [&ledger, acknowledged, series = series_](const store::ChunkRef& piece) {
+          series_, [&ledger, acknowledged, series = series_](const store::ChunkRef& chunk) {
             return acknowledged == Acknowledged::may_be_skipped &&
-                   ledger.points(series, piece.frame->attempt)
-                       .acknowledged.contains(piece.frame->record_range);
+                   ledger.points(series, chunk.frame->attempt)
+                       .acknowledged.contains(chunk.frame->record_range);
           })) {}
 
 bool LedgerSeriesCursor::next() {

@@ -12,8 +12,10 @@ namespace {
 
 using store::Json;
 
-constexpr std::array<const char*, 5> fate_names{"in_doubt", "acknowledged", "rejected", "unsent",
-                                                "lost"};
+/// The stored names, in the order of `DeliveryStatus`.
+constexpr std::array<const char*, 5> status_names{"in_doubt", "acknowledged", "rejected", "unsent",
+                                                  "lost"};
+/// Keeps an entry well within the size of a record.
 constexpr std::size_t parts_an_entry = 250;
 
 }  // namespace
@@ -27,11 +29,11 @@ const LedgerState::Points& LedgerState::points(const store::SeriesKey& series,
   return found == attempts->second.end() ? none : found->second;
 }
 
-PointSet LedgerState::all_with(store::RangeSet Points::* fate) const {
+PointSet LedgerState::all_with(store::RangeSet Points::* status) const {
   PointSet found;
   for (const auto& [series, attempts] : points_) {
     for (const auto& [attempt, known] : attempts) {
-      if (!(known.*fate).empty()) found[series][attempt] = known.*fate;
+      if (!(known.*status).empty()) found[series][attempt] = known.*status;
     }
   }
   return found;
@@ -43,22 +45,25 @@ PointSet LedgerState::doubts() const {
   return found;
 }
 
-std::string LedgerState::item(const std::string& id) const {
-  const auto found = items_.find(id);
-  return found == items_.end() ? "" : found->second;
+std::string LedgerState::value(const std::string& key) const {
+  const auto found = values_.find(key);
+  return found == values_.end() ? "" : found->second;
 }
 
-std::int64_t LedgerState::number(const std::string& id) const {
-  return store::parse_number<std::int64_t>(item(id)).value_or(0);
+std::int64_t LedgerState::number(const std::string& key) const {
+  return store::parse_number<std::int64_t>(value(key)).value_or(0);
+}
+
+LedgerValues::value_type LedgerState::at_least(const char* key, std::int64_t least) const {
+  return {key, std::to_string(std::max(least, number(key)))};
 }
 
 bool LedgerState::is_registered() const {
-  const std::string registration = item(item::registration);
-  return !registration.empty() && registration != registration_in_doubt;
+  return has(ledger_key::registration) && registration() != registration_in_doubt;
 }
 
-std::vector<Json> LedgerState::entries_for(DeliveryStatus fate, const PointSet& points) {
-  const char* const name = fate_names.at(static_cast<std::size_t>(fate));
+std::vector<Json> LedgerState::entries_for(DeliveryStatus status, const PointSet& points) {
+  const char* const name = status_names.at(static_cast<std::size_t>(status));
   std::vector<Json> entries;
   std::size_t parts = 0;
   const auto add = [&](const store::SeriesKey& series, const std::string& attempt,
@@ -81,38 +86,38 @@ std::vector<Json> LedgerState::entries_for(DeliveryStatus fate, const PointSet& 
   return entries;
 }
 
-std::vector<Json> LedgerState::entries_for(const LedgerValues& items) {
+std::vector<Json> LedgerState::entries_for(const LedgerValues& values) {
   std::vector<Json> entries;
   std::size_t parts = 0;
-  for (const auto& [id, value] : items) {
+  for (const auto& [key, value] : values) {
     if (parts++ % parts_an_entry == 0) entries.emplace_back();
-    entries.back()["items"][id] = value;
+    entries.back()["items"][key] = value;
   }
   return entries;
 }
 
-void LedgerState::apply(DeliveryStatus fate, const store::SeriesKey& series,
+void LedgerState::apply(DeliveryStatus status, const store::SeriesKey& series,
                         const std::string& attempt, const store::RangeSet& records) {
   Points& known = points_[series][attempt];
   known.in_doubt.remove(records);
   known.rejected.remove(records);
-  if (fate == DeliveryStatus::in_doubt) known.in_doubt.add(records);
-  if (fate == DeliveryStatus::acknowledged) known.acknowledged.add(records);
-  if (fate == DeliveryStatus::rejected) known.rejected.add(records);
-  if (fate == DeliveryStatus::lost) known.acknowledged.remove(records);
+  if (status == DeliveryStatus::in_doubt) known.in_doubt.add(records);
+  if (status == DeliveryStatus::acknowledged) known.acknowledged.add(records);
+  if (status == DeliveryStatus::rejected) known.rejected.add(records);
+  if (status == DeliveryStatus::lost) known.acknowledged.remove(records);
 }
 
 void LedgerState::apply(const Json& entry) {
   try {
-    for (const auto& [id, value] : entry.value("items", LedgerValues())) {
-      items_[id] = value;
-      if (value.empty()) items_.erase(id);
+    for (const auto& [key, value] : entry.value("items", LedgerValues())) {
+      values_[key] = value;
+      if (value.empty()) values_.erase(key);
     }
-    for (std::size_t fate = 0; fate < fate_names.size(); ++fate) {
-      const auto list = entry.find(fate_names.at(fate));
+    for (std::size_t status = 0; status < status_names.size(); ++status) {
+      const auto list = entry.find(status_names.at(status));
       if (list == entry.end()) continue;
       for (const Json& slice : *list) {
-        apply(static_cast<DeliveryStatus>(fate), {slice.at(0), slice.at(1), slice.at(2)},
+        apply(static_cast<DeliveryStatus>(status), {slice.at(0), slice.at(1), slice.at(2)},
               slice.at(3), store::ranges_from_json(slice.at(4)));
       }
     }
@@ -122,17 +127,18 @@ void LedgerState::apply(const Json& entry) {
 }
 
 std::vector<Json> LedgerState::entries() const {
-  std::vector<Json> entries = entries_for(items_);
-  for (const auto& [fate, ranges] : {std::pair(DeliveryStatus::acknowledged, &Points::acknowledged),
-                                     {DeliveryStatus::rejected, &Points::rejected},
-                                     {DeliveryStatus::in_doubt, &Points::in_doubt}}) {
-    std::ranges::move(entries_for(fate, all_with(ranges)), std::back_inserter(entries));
+  std::vector<Json> entries = entries_for(values_);
+  for (const auto& [status, ranges] :
+       {std::pair(DeliveryStatus::acknowledged, &Points::acknowledged),
+        {DeliveryStatus::rejected, &Points::rejected},
+        {DeliveryStatus::in_doubt, &Points::in_doubt}}) {
+    std::ranges::move(entries_for(status, all_with(ranges)), std::back_inserter(entries));
   }
   return entries;
 }
 
-void LedgerState::absorb(const LedgerState& other) {
-  if (other.number(item::as_of) < number(item::taken_back)) return;
+void LedgerState::merge(const LedgerState& other) {
+  if (other.generation() < number(ledger_key::revoked_at)) return;
   for (const auto& [series, attempts] : other.points_) {
     for (const auto& [attempt, theirs] : attempts) {
       Points& ours = points_[series][attempt];
@@ -141,30 +147,34 @@ void LedgerState::absorb(const LedgerState& other) {
       ours.in_doubt.remove(ours.acknowledged);
     }
   }
+  // Of two ledgers, the later is the one that has seen later training, or else has stamped later.
   const auto age = [](const LedgerState& state) {
-    return std::pair(state.number(item::newest), state.number(item::as_of));
+    return std::pair(state.last_trained_at(), state.generation());
   };
   const bool is_theirs_later = age(other) >= age(*this);
-  for (const auto& [id, value] : other.items_) {
-    const bool only_grows = id == item::repeated_points || id == item::repeated_output ||
-                            id == item::foreign_reach || id == item::reach;
-    if (id == item::marker || id == item::absorbed_marker) continue;
+  for (const auto& [key, value] : other.values_) {
+    const bool only_grows = key == ledger_key::repeated_points ||
+                            key == ledger_key::repeated_output ||
+                            key == ledger_key::peer_watermark || key == ledger_key::own_watermark;
+    if (key == ledger_key::own_stamp || key == ledger_key::merged_stamp) continue;
     const bool takes_theirs =
-        only_grows ? other.number(id) > number(id)
-                   : is_theirs_later || (!items_.contains(id) && id != item::foreign_is_fresh);
-    if (takes_theirs) items_[id] = value;
+        only_grows
+            ? other.number(key) > number(key)
+            : is_theirs_later || (!values_.contains(key) && key != ledger_key::peer_sent_recently);
+    if (takes_theirs) values_[key] = value;
   }
-  // All that was sent under their marker is now known here.
-  for (const char* id : {item::absorbed_marker, item::marker}) {
-    if (other.items_.contains(id) && (is_theirs_later || !items_.contains(item::absorbed_marker))) {
-      items_[item::absorbed_marker] = other.item(id);
+  // All that was sent under the other ledger's stamp is now known here.
+  for (const char* key : {ledger_key::merged_stamp, ledger_key::own_stamp}) {
+    if (other.values_.contains(key) &&
+        (is_theirs_later || !values_.contains(ledger_key::merged_stamp))) {
+      values_[ledger_key::merged_stamp] = other.value(key);
     }
   }
 }
 
-void LedgerState::forget_markers() {
-  items_.erase(item::marker);
-  items_.erase(item::absorbed_marker);
+void LedgerState::forget_stamps() {
+  values_.erase(ledger_key::own_stamp);
+  values_.erase(ledger_key::merged_stamp);
 }
 
 }  // namespace waypost::uploader

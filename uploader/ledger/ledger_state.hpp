@@ -1,10 +1,16 @@
+// What one server has of one experiment, as far as is known here. The state has two parts. For
+// points and console output, which are not safe to send twice, it keeps a `DeliveryStatus` by
+// record number. For everything else it keeps strings by key. This file is pure logic: ledger.hpp
+// stores the state, and receipt.hpp carries it between machines.
+//
+// Every key and value named here is stored, so none may change. To remember something new, add a
+// key, and check how `LedgerState::merge` treats it. tests/uploader/stored_ids_test.cpp pins them.
 #pragma once
 
 #include <map>
 #include <string>
 #include <vector>
 
-#include "store/base/clock.hpp"
 #include "store/read/history.hpp"
 
 namespace waypost::uploader {
@@ -12,105 +18,138 @@ namespace waypost::uploader {
 /// For each series and attempt, the numbers of the records that hold some of its points.
 using PointSet = std::map<store::SeriesKey, store::RecordRanges>;
 
-/// Console output has no id on Comet either, so the ledger has it as a series. No metric's name is
-/// empty.
+/// The ledger tracks console output as this series. No metric has an empty name, so none collides.
 inline store::SeriesKey output_series() { return {.name = "", .context = "output"}; }
 
-/// For each thing that is not points, by its id: a fingerprint of what was acknowledged.
+/// Strings by key. Recording an empty string removes the key.
 using LedgerValues = std::map<std::string, std::string>;
 
-/// The ids of the items that describe the delivery itself.
-namespace item {
-/// How the experiment came to be on Comet: one of the three values below.
+/// The keys that describe the delivery itself. Metadata items and files derive keys of their own. A
+/// "peer" is any sender that does not share this ledger. Times are Unix milliseconds.
+namespace ledger_key {
+/// How the run came to be on the server: one of the three `registered_by_us`,
+/// `registered_by_another` and `registration_in_doubt`.
 inline constexpr const char* registration = "registration";
-/// The project and the workspace that Comet has it in. See `Placement`.
+/// The project and the workspace that the server has the run in. See `Placement`.
 inline constexpr const char* placement = "placement";
-/// Comet may have points that the ledger does not know of, if they were logged up to this time.
-inline constexpr const char* foreign_reach = "foreign reach";
-/// The same, for what this ledger may have sent.
-inline constexpr const char* reach = "reach";
-/// Set if another ledger has sent so lately that Comet may not show it all yet.
-inline constexpr const char* foreign_is_fresh = "foreign is fresh";
-/// The marker that this ledger last left on Comet, and another whose sends it has accounted for.
-inline constexpr const char* marker = "marker";
-inline constexpr const char* absorbed_marker = "absorbed marker";
-/// When training was last seen, in the newest copy of it that any ledger has sent from.
-inline constexpr const char* newest = "newest";
-/// Rises with each handshake.
-inline constexpr const char* as_of = "as of";
-/// The `as_of` at which acknowledgements were last taken back. Older receipts no longer count.
-inline constexpr const char* taken_back = "taken back";
+/// This ledger has sent nothing that was logged after this time.
+inline constexpr const char* own_watermark = "reach";
+/// A peer may have sent what was logged up to this time, so that must be looked for before it is
+/// sent.
+inline constexpr const char* peer_watermark = "foreign reach";
+/// Present if a peer has sent so lately that the server may not show all of it yet.
+inline constexpr const char* peer_sent_recently = "foreign is fresh";
+/// The `Overlap` with points of which only a peer has the records.
+inline constexpr const char* peer_overlap = "foreign overlap";
+/// The stamp that this ledger last left on the server. See sync/uploader_stamp.hpp.
+inline constexpr const char* own_stamp = "marker";
+/// Another stamp whose sends this ledger has accounted for.
+inline constexpr const char* merged_stamp = "absorbed marker";
+/// The stamp that the server last showed, and may show for a moment after it is replaced.
+inline constexpr const char* seen_stamp = "earlier marker";
+/// When training was last seen, in the newest copy that any ledger has sent from.
+inline constexpr const char* last_trained_at = "newest";
+/// Rises with each stamp, and so orders two copies of a ledger.
+inline constexpr const char* generation = "as of";
+/// The generation at which acknowledgements were last revoked. Older receipts do not count.
+inline constexpr const char* revoked_at = "taken back";
+/// How many points, and how many chunks of output, the server may have twice.
 inline constexpr const char* repeated_points = "possible repeats";
 inline constexpr const char* repeated_output = "possible repeats of output";
-/// Starts the id of each thing that a later write replaces on Comet.
-inline constexpr std::string_view detail_prefix = "detail ";
-}  // namespace item
+/// The last `OutputLine::offset` that was used.
+inline constexpr const char* output_offset = "output offset";
+/// Present once an error may have been set on the server, which a later end must then clear.
+inline constexpr const char* crash = "crash";
+/// Starts the key of each thing that a peer's write may replace on the server.
+inline constexpr std::string_view metadata_prefix = "detail ";
+/// The `state_fingerprint` that the server has acknowledged.
+inline constexpr const char* state = "detail state";
+}  // namespace ledger_key
 
 inline constexpr const char* registered_by_us = "created";
 inline constexpr const char* registered_by_another = "joined";
-/// Recorded before the request, so that a key taken by a request with no answer is known as ours.
+/// Recorded before the request, so that a key taken by a request with no reply is known as ours.
 inline constexpr const char* registration_in_doubt = "in doubt";
 
-/// The `item::foreign_reach` of a sender that may have sent all that was logged until now. Clocks
-/// differ, so it has an hour to spare.
-inline std::int64_t reach_of_unknown_sender() { return store::now_ms() + 3'600'000; }
+/// The watermark of a sender that may have sent all that was logged until now. Clocks differ, so it
+/// has an hour to spare.
+inline std::int64_t unknown_watermark(std::int64_t now_ms) { return now_ms + 3'600'000; }
 
 enum class DeliveryStatus : std::uint8_t {
-  /// About to be sent, or sent with no answer.
+  /// The points are about to be sent, or were sent and got no reply.
   in_doubt,
-  /// Comet acknowledged it, or showed it when read back.
+  /// The server acknowledged the points, or showed them when they were read back.
   acknowledged,
-  /// Comet refused it, also when it was sent with few others or none.
+  /// The server refused the points, even in a small batch.
   rejected,
-  /// Certainly not on Comet, or to be sent again regardless.
+  /// Ends a doubt or a rejection, so that the points are due again. It revokes no acknowledgement.
   unsent,
-  /// Acknowledged, and yet not on Comet.
+  /// Revokes an acknowledgement, because the server turned out not to have the points.
   lost,
 };
 
-/// What one Comet server has of one experiment, as far as is known here.
 class LedgerState {
  public:
+  /// The record numbers of one series in one attempt, by status. Any other record is unsent.
   struct Points {
     store::RangeSet acknowledged;
     store::RangeSet in_doubt;
     store::RangeSet rejected;
   };
 
+  /// The result points into this state, unless nothing is known of the series in that attempt.
   [[nodiscard]] const Points& points(const store::SeriesKey& series,
                                      const std::string& attempt) const;
-  /// Of metrics, without the output.
+  /// Returns all records with one status, such as `&Points::rejected`, the output's among them.
+  [[nodiscard]] PointSet all_with(store::RangeSet Points::* status) const;
+  /// Returns the records of metrics that are in doubt, without the output's.
   [[nodiscard]] PointSet doubts() const;
-  [[nodiscard]] PointSet all_with(store::RangeSet Points::* fate) const;
-  [[nodiscard]] const LedgerValues& items() const { return items_; }
-  /// Empty if there is none.
-  [[nodiscard]] std::string item(const std::string& id) const;
-  /// 0 if there is none.
-  [[nodiscard]] std::int64_t number(const std::string& id) const;
-  [[nodiscard]] bool is_empty() const { return points_.empty() && items_.empty(); }
-  /// Whether Comet is known to have the experiment.
+
+  [[nodiscard]] const LedgerValues& values() const { return values_; }
+  [[nodiscard]] bool has(const std::string& key) const { return values_.contains(key); }
+  /// For an absent key these return an empty string and 0.
+  [[nodiscard]] std::string value(const std::string& key) const;
+  [[nodiscard]] std::int64_t number(const std::string& key) const;
+  /// Returns the change that raises the number under `key` to `least`, and never lowers it.
+  [[nodiscard]] LedgerValues::value_type at_least(const char* key, std::int64_t least) const;
+
+  // Each of these reads the `ledger_key` of its name.
+  [[nodiscard]] std::string registration() const { return value(ledger_key::registration); }
+  [[nodiscard]] std::int64_t own_watermark() const { return number(ledger_key::own_watermark); }
+  [[nodiscard]] std::int64_t peer_watermark() const { return number(ledger_key::peer_watermark); }
+  [[nodiscard]] bool peer_sent_recently() const { return has(ledger_key::peer_sent_recently); }
+  [[nodiscard]] std::int64_t last_trained_at() const { return number(ledger_key::last_trained_at); }
+  [[nodiscard]] std::int64_t generation() const { return number(ledger_key::generation); }
+
+  [[nodiscard]] bool is_empty() const { return points_.empty() && values_.empty(); }
+  /// Whether the server is known to have the run.
   [[nodiscard]] bool is_registered() const;
 
-  /// The state changes by entries, each small enough for a record.
-  static std::vector<store::Json> entries_for(DeliveryStatus fate, const PointSet& points);
-  static std::vector<store::Json> entries_for(const LedgerValues& items);
-  /// Throws `damaged` for one that is malformed.
+  /// The state changes only by entries, which are the JSON that is stored. These two split a change
+  /// into entries that each fit a record.
+  static std::vector<store::Json> entries_for(DeliveryStatus status, const PointSet& points);
+  static std::vector<store::Json> entries_for(const LedgerValues& values);
+  /// Throws `damaged` for a malformed entry. Fields that it does not know are ignored.
   void apply(const store::Json& entry);
-  /// Entries that rebuild this state.
+  /// Returns entries that rebuild this state when they are applied to an empty one.
   [[nodiscard]] std::vector<store::Json> entries() const;
 
-  /// Adds what another ledger of the same experiment and server knows.
-  void absorb(const LedgerState& other);
-  /// For a copy that is taken while its uploader may still be sending.
-  void forget_markers();
-  void forget_placement() { items_.erase(item::placement); }
+  /// Adds what another ledger of the same experiment and server knows. Acknowledgements and doubts
+  /// add up, watermarks and counts only grow, and for other values the ledger that has seen later
+  /// training wins. A ledger from before the last revocation is ignored.
+  void merge(const LedgerState& other);
+  /// Call this on a copy that is taken while its uploader may still be sending. The copy then does
+  /// not claim to know all that was sent under the stamp.
+  void forget_stamps();
+  void forget_placement() { values_.erase(ledger_key::placement); }
 
  private:
-  void apply(DeliveryStatus fate, const store::SeriesKey& series, const std::string& attempt,
+  void apply(DeliveryStatus status, const store::SeriesKey& series, const std::string& attempt,
              const store::RangeSet& records);
 
   std::map<store::SeriesKey, std::map<std::string, Points>> points_;
-  LedgerValues items_;
+  /// Invariant: no value is empty.
+  LedgerValues values_;
 };
 
 }  // namespace waypost::uploader

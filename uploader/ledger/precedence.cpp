@@ -14,8 +14,8 @@ std::int64_t last_trained_ms(const store::Experiment& experiment) {
 
 bool is_outdated(const store::Experiment& experiment, const LedgerState& ledger) {
   const std::int64_t trained_ms = last_trained_ms(experiment);
-  // One that is running may just have a slow clock.
-  return trained_ms > 0 && trained_ms < ledger.number(item::newest) &&
+  // A copy whose training process is alive is never outdated: its host may just have a slow clock.
+  return trained_ms > 0 && trained_ms < ledger.last_trained_at() &&
          std::ranges::none_of(
              experiment.attempts(),
              [](const store::Attempt& attempt) {
@@ -24,11 +24,11 @@ bool is_outdated(const store::Experiment& experiment, const LedgerState& ledger)
              });
 }
 
-bool speaks_for_state(const store::Experiment& experiment, const LedgerState& ledger) {
+bool may_set_state(const store::Experiment& experiment, const LedgerState& ledger) {
   const std::vector<store::Attempt>& attempts = experiment.attempts();
   const auto last =
       std::ranges::find(attempts.rbegin(), attempts.rend(), Role::training, &store::Attempt::role);
-  if (last == attempts.rend()) return ledger.number(item::newest) == 0;
+  if (last == attempts.rend()) return ledger.last_trained_at() == 0;
   return last->start.source != store::pulled_source && !is_outdated(experiment, ledger);
 }
 

@@ -1,7 +1,5 @@
 #include "uploader/ledger/receipt.hpp"
 
-#include <algorithm>
-
 #include <waypost/error.hpp>
 
 #include "store/base/hash.hpp"
@@ -17,11 +15,11 @@ namespace {
 using store::concat;
 using store::Json;
 
-std::string receipt_text(const std::vector<LedgerCopy>& copies) {
+std::string receipt_text(const std::vector<LedgerCopy>& receipts) {
   Json ledgers = Json::array();
-  for (const LedgerCopy& copy : copies) {
+  for (const LedgerCopy& receipt : receipts) {
     ledgers.push_back(
-        {{"key", copy.key}, {"server", copy.server}, {"entries", copy.state.entries()}});
+        {{"key", receipt.key}, {"server", receipt.server}, {"entries", receipt.state.entries()}});
   }
   return store::encode_document({{"ledgers", std::move(ledgers)}});
 }
@@ -38,9 +36,9 @@ bool is_server_id(const std::string& text) {
   return text.size() == 12 && text.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
-bool leave_receipt(const store::Path& experiment, const LedgerCopy& copy) {
-  const std::string text = receipt_text({copy});
-  const store::Path file = experiment / store::uploads_folder / copy.server /
+bool leave_receipt(const store::Path& experiment, const LedgerCopy& receipt) {
+  const std::string text = receipt_text({receipt});
+  const store::Path file = experiment / store::uploads_folder / receipt.server /
                            concat("receipt.", store::content_hash(text), ".json");
   if (store::is_present(file)) return false;
   store::make_folders(file.parent_path());
@@ -48,28 +46,28 @@ bool leave_receipt(const store::Path& experiment, const LedgerCopy& copy) {
   return true;
 }
 
-void write_receipts(const store::Path& file, const std::vector<LedgerCopy>& copies) {
-  publish_text(file, receipt_text(copies));
+void write_receipts(const store::Path& file, const std::vector<LedgerCopy>& receipts) {
+  publish_text(file, receipt_text(receipts));
 }
 
 std::vector<LedgerCopy> read_receipts(const store::Path& file) {
   // It is text, so mail or an editor may have changed its encoding and its line end.
   const std::string text = store::decode_text_file(store::read_file(file, 256 * store::mebibyte));
   const Json body = store::decode_document(concat(store::trim(text), "\n"), file);
-  std::vector<LedgerCopy> copies;
+  std::vector<LedgerCopy> receipts;
   try {
     for (const Json& ledger : body.at("ledgers")) {
-      LedgerCopy copy{.key = ledger.at("key"), .server = ledger.at("server"), .state = {}};
-      if (!store::is_key(copy.key) || !is_server_id(copy.server)) {
+      LedgerCopy receipt{.key = ledger.at("key"), .server = ledger.at("server"), .state = {}};
+      if (!store::is_key(receipt.key) || !is_server_id(receipt.server)) {
         throw Error(ErrorKind::damaged, concat(file, " names a bad key or server"));
       }
-      for (const Json& entry : ledger.at("entries")) copy.state.apply(entry);
-      copies.push_back(std::move(copy));
+      for (const Json& entry : ledger.at("entries")) receipt.state.apply(entry);
+      receipts.push_back(std::move(receipt));
     }
   } catch (const Json::exception& error) {
     throw Error(ErrorKind::damaged, concat(file, " is not a receipt: ", error.what()));
   }
-  return copies;
+  return receipts;
 }
 
 }  // namespace waypost::uploader

@@ -1,13 +1,14 @@
+// A receipt is a ledger's state as a file that can be carried: out of a store inside a bundle, and
+// back across an air gap after an upload. A ledger merges the receipts that lie in its folder when
+// it is read, so taking one in twice does no harm.
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
 
 #include "store/read/experiment.hpp"
 #include "uploader/ledger/ledger_state.hpp"
 
-// A ledger on its travels: out in a bundle, and back across the gap in a receipt.
 namespace waypost::uploader {
 
 struct LedgerCopy {
@@ -17,15 +18,16 @@ struct LedgerCopy {
   LedgerState state;
 };
 
+/// Whether `text` has the form of `ServerTraits::id`, and so is safe as a folder's name.
 bool is_server_id(const std::string& text);
 
-/// Leaves the copy in the experiment's folder, where its ledger absorbs it. Returns false if it was
-/// there already.
-bool leave_receipt(const store::Path& experiment, const LedgerCopy& copy);
+/// Writes the receipt into the experiment's folder, atomically. Returns false if it was there
+/// already.
+bool leave_receipt(const store::Path& experiment, const LedgerCopy& receipt);
 
-/// One file for any number of experiments. It replaces an earlier one.
-void write_receipts(const store::Path& file, const std::vector<LedgerCopy>& copies);
-/// Throws `damaged` or `newer_format`.
+/// Writes the receipts of any number of experiments as one file, which it replaces atomically.
+void write_receipts(const store::Path& file, const std::vector<LedgerCopy>& receipts);
+/// Reads such a file, which is not trusted. Throws `damaged` or `newer_format`.
 std::vector<LedgerCopy> read_receipts(const store::Path& file);
 
 }  // namespace waypost::uploader

@@ -4,8 +4,6 @@
 
 #include <waypost/error.hpp>
 
-#include "store/config/settings.hpp"
-
 namespace waypost::uploader {
 
 store::Path state_folder() { return store::xdg_folder("XDG_STATE_HOME", ".local/state"); }
@@ -13,7 +11,7 @@ store::Path state_folder() { return store::xdg_folder("XDG_STATE_HOME", ".local/
 void restrict_state_folder() {
   const store::Path root = state_folder();
   if (root.empty()) return;
-  for (const store::Path& folder : {root, root / outside_ledgers_folder, root / carried_folder})
+  for (const store::Path& folder : {root, root / fallback_ledgers_folder, root / carried_folder})
     ::chmod(folder.c_str(), S_IRWXU);
 }
 

@@ -1,110 +1,61 @@
+// Sends requests to one host, and tries them again as retry_rules.hpp says. The client knows no
+// server's protocol: its `Host` says what a reply means. All experiments of an upload share one
+// client, on one thread, and any number of its requests may be in flight.
 #pragma once
 
-#include <random>
-#include <stdexcept>
+#include <functional>
 #include <string>
 
-#include "store/base/json.hpp"
-#include "uploader/comet/comet_server.hpp"
 #include "uploader/net/network.hpp"
+#include "uploader/net/retry_rules.hpp"
 
 namespace waypost::uploader {
 
-/// Ends the whole upload: no experiment would fare better.
-class UploadAborted : public std::runtime_error {
- public:
-  UploadAborted(const std::string& reason, bool is_lasting)
-      : std::runtime_error(reason), is_lasting_(is_lasting) {}
-  /// Waiting will not help, as with a wrong API key.
-  [[nodiscard]] bool is_lasting() const { return is_lasting_; }
-
- private:
-  bool is_lasting_;
+struct Host {
+  /// The name for messages. It must hold no password.
+  std::string name;
+  /// Starts from `classify_reply`, and adds what only this server's replies say.
+  std::function<RequestResult(const HttpReply&)> interpret;
 };
 
-struct RequestResult {
-  enum class Outcome : std::uint8_t {
-    accepted,
-    /// The server understood, and said no. The same request would get the same answer.
-    refused,
-    /// Certainly not stored, and worth another try.
-    not_delivered,
-    /// Perhaps stored, perhaps not.
-    unknown,
-  };
-
-  [[nodiscard]] bool is_accepted() const { return outcome == Outcome::accepted; }
-  /// Refused for what it held, so that a part of that may be taken.
-  [[nodiscard]] bool blames_content() const {
-    return outcome == Outcome::refused && (status == 400 || status == 413 || status == 422);
-  }
-  /// For a read.
-  [[nodiscard]] bool says_absent() const { return status == 400 || status == 404; }
-  /// For an upload: Comet's codes for an asset and an image that it did not store, because it has
-  /// one with the same name or, perhaps, the same id.
-  [[nodiscard]] bool says_file_exists() const { return code == 7000005 || code == 7000006; }
-
-  Outcome outcome = Outcome::unknown;
-  long status = 0;
-  /// Comet's `sdk_error_code`, or 0.
-  std::int64_t code = 0;
-  /// Null unless the reply was JSON.
-  store::Json body{};
-  /// Why it was not accepted, fit for a message.
-  std::string reason{};
-  std::string etag{};
-  std::string location{};
-};
-
-/// Talks to one Comet server. All requests share one backoff, so a server in trouble gets a rest.
 class Client {
  public:
-  /// `patience` is how long one request is tried while the server keeps failing.
-  Client(Network& network, const CometServer& destination, Duration patience);
+  /// `retry_timeout` is how long a request is tried while the server keeps failing. The network
+  /// must outlive the client, and the client its tasks.
+  Client(Network& network, Host host, Duration retry_timeout)
+      : network_(&network),
+        interpret_(std::move(host.interpret)),
+        policy_(std::move(host.name), retry_timeout,
+                static_cast<std::uint32_t>(network.now().count())) {}
 
-  /// For the storage that Comet sends us to, whose troubles are its own.
-  [[nodiscard]] Client for_another_host() const;
+  /// Sends a request that is safe to repeat. The outcome is `accepted` or `refused`, unless this
+  /// one request fails for the whole retry timeout while others succeed. Throws `UploadAborted`.
+  Task<RequestResult> send_idempotent(HttpRequest request);
+  /// Sends a request that is not safe to repeat, such as a batch of points. The request is retried
+  /// only while the server has certainly not stored it. If the outcome is `unknown`, the caller
+  /// must read the data back before sending it again. This never throws, so that the caller can
+  /// record the outcome; call `throw_if_aborted` after that.
+  Task<RequestResult> send_at_most_once(HttpRequest request);
+  /// Like `send_idempotent`, but gives up on this request alone after `tries_max` unknown outcomes,
+  /// so that one file on which the server chokes does not abort the upload. Between tries it sends
+  /// `probe`, a request that a working server always answers, to wait out a general outage.
+  Task<RequestResult> send_with_retry_limit(HttpRequest request, HttpRequest probe, int tries_max);
+
+  /// Throws `UploadAborted` if the retry rules have given up, or a signal has arrived.
+  void throw_if_aborted() const;
+  /// Forgets an abort and earlier failures, for a new round of a watch.
+  void reset(Duration retry_timeout) { policy_.reset(retry_timeout); }
 
   [[nodiscard]] Network& network() const { return *network_; }
-  [[nodiscard]] const CometServer& destination() const { return *destination_; }
-
-  /// For a request that is harmless to repeat. The outcome is `accepted` or `refused`; one that
-  /// keeps failing while others succeed comes back as it last went. Throws `UploadAborted`.
-  Task<RequestResult> call(const HttpRequest& request);
-  /// For one that is not: it is tried again only while it has certainly not been stored. This
-  /// never throws, so that the caller learns what became of it; see `throw_if_halted`.
-  Task<RequestResult> call_once(const HttpRequest& request);
-
-  /// Like `call`, but a request that keeps failing while the server answers `probe` comes back as
-  /// it last went, after `tries_max`. So it does not halt the whole upload.
-  Task<RequestResult> call_a_few_times(const HttpRequest& request, HttpRequest probe,
-                                       int tries_max);
-
-  void throw_if_halted() const;
-  [[nodiscard]] Duration patience() const { return patience_; }
-  /// Forgets earlier trouble, for a new round of a watch.
-  void reset(Duration patience);
+  [[nodiscard]] Duration retry_timeout() const { return policy_.timeout(); }
 
  private:
-  Task<RequestResult> exchange(const HttpRequest& request, bool may_repeat);
-  [[nodiscard]] RequestResult interpret(const HttpReply& reply) const;
-  /// Returns whether trying again is of no use.
-  bool note_dead_end(const HttpReply& reply, const RequestResult& answer);
-  void note_failure(const HttpReply& reply, const RequestResult& answer, Duration began, int tries);
+  Task<RequestResult> send(const HttpRequest& request, Repeat repeat);
+  [[nodiscard]] bool is_aborted() const { return policy_.aborted() || network_->is_interrupted(); }
 
   Network* network_;
-  const CometServer* destination_;
-  /// For messages.
-  std::string host_;
-  bool is_comet_ = true;
-  Duration patience_;
-  bool has_connected_ = false;
-  /// Of the run of failures that the last reply belongs to.
-  std::optional<Duration> failing_since_;
-  int failures_ = 0;
-  Duration quiet_until_{0};
-  std::optional<UploadAborted> halt_;
-  std::minstd_rand jitter_;
+  std::function<RequestResult(const HttpReply&)> interpret_;
+  RetryPolicy policy_;
 };
 
 }  // namespace waypost::uploader

@@ -17,12 +17,14 @@
 
 namespace waypost::uploader {
 
+namespace {
+
 namespace asio = boost::asio;
 using boost::system::error_code;
 
-class CurlNetwork::Loop {
+class Loop final : public CurlNetwork {
  public:
-  explicit Loop(TransportOptions route) : route_(std::move(route)) {
+  explicit Loop(TransportOptions options) : options_(std::move(options)) {
     curl_global_init(CURL_GLOBAL_DEFAULT);
     multi_ = curl_multi_init();
     curl_multi_setopt(multi_, CURLMOPT_SOCKETFUNCTION, &on_socket_change);
@@ -36,7 +38,7 @@ class CurlNetwork::Loop {
     });
   }
 
-  ~Loop() {
+  ~Loop() override {
     for (const auto& [handle, job] : running_) curl_multi_remove_handle(multi_, handle);
     running_.clear();
     curl_multi_cleanup(multi_);
@@ -46,12 +48,14 @@ class CurlNetwork::Loop {
   Loop(const Loop&) = delete;
   Loop& operator=(const Loop&) = delete;
 
-  void send(const HttpRequest& request, std::function<void(HttpReply)> done) {
+  void send(const HttpRequest& request, std::function<void(HttpReply)> done) override {
     waiting_.push_back({&request, nullptr, std::move(done)});
     asio::post(io_, [this] { start_waiting(); });
   }
 
-  void after(Duration delay, std::function<void()> done) {
+  void after(Duration delay, std::function<void()> done) override {
+    // After an interruption, a short delay keeps tasks that poll from spinning while the last
+    // requests finish.
     if (interrupted_) delay = running_.empty() ? Duration(0) : std::min(delay, Duration(10));
     const auto timer = delays_.emplace(delays_.end(), io_, delay);
     timer->async_wait([this, timer, done = std::move(done)](const error_code& /*cancelled*/) {
@@ -60,22 +64,25 @@ class CurlNetwork::Loop {
     });
   }
 
-  void run_one() {
+  [[nodiscard]] Duration now() const override {
+    return std::chrono::duration_cast<Duration>(
+        std::chrono::steady_clock::now().time_since_epoch());
+  }
+  [[nodiscard]] bool is_interrupted() const override { return interrupted_; }
+  void carry_on() override { interrupted_ = false; }
+
+ private:
+  void run_one() override {
     if (io_.stopped()) io_.restart();
     io_.run_one();
   }
-
-  [[nodiscard]] bool is_interrupted() const { return interrupted_; }
-  void carry_on() { interrupted_ = false; }
-
- private:
   struct Job {
     const HttpRequest* request;
     std::unique_ptr<Transfer> transfer;
     std::function<void(HttpReply)> done;
   };
 
-  /// One of libcurl's sockets, which libcurl also closes.
+  /// One of libcurl's sockets. libcurl closes it, so Asio must let go of it without doing so.
   struct Watch {
     Watch(asio::io_context& io, int descriptor) : socket(io, descriptor) {}
     ~Watch() { socket.release(); }
@@ -92,7 +99,7 @@ class CurlNetwork::Loop {
     while (!waiting_.empty() && (interrupted_ || running_.size() < connections_max)) {
       Job job = std::move(waiting_.front());
       waiting_.pop_front();
-      job.transfer = std::make_unique<Transfer>(*job.request, route_);
+      job.transfer = std::make_unique<Transfer>(*job.request, options_);
       if (interrupted_) {
         job.done(job.transfer->finish(CURLE_ABORTED_BY_CALLBACK));
         continue;
@@ -180,7 +187,7 @@ class CurlNetwork::Loop {
     return 0;
   }
 
-  TransportOptions route_;
+  TransportOptions options_;
   asio::io_context io_{1};
   asio::signal_set signals_{io_, SIGINT, SIGTERM};
   asio::steady_timer curl_timer_{io_};
@@ -195,27 +202,10 @@ class CurlNetwork::Loop {
 
 static_assert(CURL_POLL_IN == CURL_CSELECT_IN && CURL_POLL_OUT == CURL_CSELECT_OUT);
 
-CurlNetwork::CurlNetwork(TransportOptions route)
-    : loop_(std::make_unique<Loop>(std::move(route))) {}
+}  // namespace
 
-CurlNetwork::~CurlNetwork() = default;
-
-void CurlNetwork::send(const HttpRequest& request, std::function<void(HttpReply)> done) {
-  loop_->send(request, std::move(done));
+std::unique_ptr<CurlNetwork> CurlNetwork::create(TransportOptions options) {
+  return std::make_unique<Loop>(std::move(options));
 }
-
-void CurlNetwork::after(Duration delay, std::function<void()> done) {
-  loop_->after(delay, std::move(done));
-}
-
-Duration CurlNetwork::now() const {
-  return std::chrono::duration_cast<Duration>(std::chrono::steady_clock::now().time_since_epoch());
-}
-
-bool CurlNetwork::is_interrupted() const { return loop_->is_interrupted(); }
-
-void CurlNetwork::carry_on() { loop_->carry_on(); }
-
-void CurlNetwork::run_one() { loop_->run_one(); }
 
 }  // namespace waypost::uploader

@@ -1,3 +1,6 @@
+// The real `Network`: libcurl's multi interface, driven by an Asio event loop on the calling
+// thread. transfer.hpp sets up each request. While one exists it handles SIGINT and SIGTERM: the
+// first signal interrupts the network, and the second has its usual effect.
 #pragma once
 
 #include <memory>
@@ -7,22 +10,15 @@
 
 namespace waypost::uploader {
 
-/// The real network: libcurl's multi interface, driven by an Asio event loop. SIGINT and SIGTERM
-/// interrupt it.
 class CurlNetwork : public Network {
  public:
-  explicit CurlNetwork(TransportOptions route);
-  ~CurlNetwork() override;
+  /// The implementation is hidden, so that only one file compiles Asio.
+  static std::unique_ptr<CurlNetwork> create(TransportOptions options);
 
-  void send(const HttpRequest& request, std::function<void(HttpReply)> done) override;
-  void after(Duration delay, std::function<void()> done) override;
-  [[nodiscard]] Duration now() const override;
-  [[nodiscard]] bool is_interrupted() const override;
+  /// Clears the interruption, so that a last pass can be made. The next signal ends the process.
+  virtual void carry_on() = 0;
 
-  /// Works again after an interruption. The next signal ends the process.
-  void carry_on();
-
-  /// Runs the event loop until `task` is done.
+  /// Runs the event loop until `task` is done, and returns its result or rethrows its exception.
   template <typename Result>
   Result run(const Task<Result>& task) {
     task.start();
@@ -31,10 +27,7 @@ class CurlNetwork : public Network {
   }
 
  private:
-  void run_one();
-
-  class Loop;
-  std::unique_ptr<Loop> loop_;
+  virtual void run_one() = 0;
 };
 
 }  // namespace waypost::uploader

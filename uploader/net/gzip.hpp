@@ -1,3 +1,4 @@
+// Compresses the body of a request or a reply, with zlib.
 #pragma once
 
 #include <string>
@@ -5,7 +6,7 @@
 
 namespace waypost::uploader {
 
-/// For the body of a request or a reply: fast rather than small.
+/// Returns `text` in the gzip format, at the fastest level.
 std::string gzipped(std::string_view text);
 
 }  // namespace waypost::uploader

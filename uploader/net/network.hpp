@@ -1,7 +1,11 @@
+// The outside world as the uploader sees it: HTTP requests, timers and a clock. curl_network.hpp is
+// the real implementation, and the tests have one on a virtual clock. A `Network` tries each
+// request once; most code should use `Client`, which adds the retries.
 #pragma once
 
 #include <chrono>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -14,8 +18,6 @@ namespace waypost::uploader {
 
 using Duration = std::chrono::milliseconds;
 
-inline constexpr std::size_t connections_max = 8;
-
 struct HttpRequest {
   enum class Method : std::uint8_t { get, post, put };
 
@@ -23,49 +25,55 @@ struct HttpRequest {
   std::string url{};
   std::vector<std::string> headers{};
   std::string body{};
-  /// Instead of `body`, read as it is sent.
+  /// If set, this replaces `body`, and is read from disk while it is sent.
   std::optional<store::FileExtents> content{};
-  /// If there is one, the body goes as this field of a form, beside any `metadata`.
+  /// If not empty, the body is sent as this field of a form, beside any `metadata`.
   std::string form_field{};
   std::string metadata{};
-  /// If there is one, a successful reply's body replaces this file. More bytes are a failure.
+  /// If not empty, the body of a 200 reply replaces this file. A longer body is a failure.
   store::Path download{};
   std::uint64_t download_bytes_max = 0;
-  /// It goes to another host than Comet, so Comet's exemption from certificates does not hold.
-  bool is_foreign = false;
+  /// The request is for another host than the tracking server, so its certificate is checked even
+  /// if the user has switched that off for the server.
+  bool is_third_party = false;
 };
 
 struct HttpReply {
-  enum class PermanentFailure : std::uint8_t { none, certificate, proxy_login, own_side };
+  /// `local` means that a file here could not be read or written, or that the reply was too large.
+  enum class PermanentFailure : std::uint8_t { none, certificate, proxy_login, local };
 
-  /// 0 if there was no reply.
+  /// `name` is in lower case. Returns an empty string if the reply lacks the header.
+  [[nodiscard]] std::string header(const std::string& name) const {
+    return headers.contains(name) ? headers.at(name) : "";
+  }
+
+  /// The HTTP status, or 0 if there was no reply.
   long status = 0;
   /// Without a reply: whether the server may have received the request all the same.
   bool may_have_arrived = false;
-  /// Something that trying again will not get past.
-  PermanentFailure obstacle = PermanentFailure::none;
+  /// A failure that a retry would meet again.
+  PermanentFailure failure = PermanentFailure::none;
   /// The reply's body, or why there is none.
   std::string body{};
+  /// The delay in the standard `Retry-After` header.
   std::optional<Duration> retry_after{};
-  std::string etag{};
+  std::map<std::string, std::string> headers{};
   /// Where a redirect leads.
   std::string location{};
 };
 
-/// From Comet's own header `Retry-After-Custom`, else the standard one. An hour at most.
-std::optional<Duration> delay_asked_for(std::string_view custom_header,
-                                        std::int64_t standard_seconds);
-
-/// The outside world, as delivery sees it. All callbacks come later, on the one thread.
+/// Every callback comes later, on the uploader's one thread, and never from within the call.
 class Network {
  public:
   virtual ~Network() = default;
 
-  /// Sends the request once at most, and follows no redirect. It must live until `done`.
+  /// Sends the request at most once, and follows no redirect. The request must live until `done` is
+  /// called.
   virtual void send(const HttpRequest& request, std::function<void(HttpReply)> done) = 0;
   virtual void after(Duration delay, std::function<void()> done) = 0;
+  /// A steady clock with an arbitrary start.
   [[nodiscard]] virtual Duration now() const = 0;
-  /// The user wants out. Requests then fail, and delays end, at once.
+  /// Whether a signal has asked the process to stop. Requests then fail, and delays end, at once.
   [[nodiscard]] virtual bool is_interrupted() const = 0;
 };
 
@@ -91,7 +99,7 @@ class Exchange : public std::suspend_always {
 /// Lets one task cut another's `Sleep` short.
 class Wakeup {
  public:
-  /// Does nothing unless a task is pausing with this.
+  /// Resumes the task that sleeps with this object, if there is one, before returning.
   void wake() const { resume(sleeper_); }
 
  private:
@@ -105,6 +113,7 @@ class Wakeup {
   Sleeper sleeper_;
 };
 
+/// `co_await Sleep(network, delay)` lets other tasks run for that long.
 class Sleep : public std::suspend_always {
  public:
   Sleep(Network& network, Duration delay, Wakeup* wakeup = nullptr)

@@ -1,3 +1,5 @@
+// Paces the polling for something that a server shows only a while after it has accepted it. This
+// is not a retry of a failed request; those are in retry_rules.hpp.
 #pragma once
 
 #include <algorithm>
@@ -6,16 +8,18 @@
 
 namespace waypost::uploader {
 
-/// Times the looks for something that Comet shows only a while after it has taken it.
 class PollBackoff {
  public:
-  PollBackoff(Network& network, Duration length) : network_(&network), length_(length) { renew(); }
+  PollBackoff(Network& network, Duration timeout) : network_(&network), timeout_(timeout) {
+    renew();
+  }
 
-  /// Asked before a look: whether it is the last.
+  /// Ask this before a poll. If it is true, that poll is the last.
   [[nodiscard]] bool is_over() const { return network_->now() >= deadline_; }
-  void renew() { deadline_ = network_->now() + length_; }
+  /// Starts the timeout anew, as after progress.
+  void renew() { deadline_ = network_->now() + timeout_; }
 
-  /// Each is longer than the one before.
+  /// Each pause is twice the one before, up to 4 s, and ends at the deadline at the latest.
   [[nodiscard]] Sleep pause() {
     pause_ = std::min<Duration>(2 * pause_, std::chrono::seconds(4));
     return {*network_, std::clamp(deadline_ - network_->now(), Duration(0), pause_)};
@@ -23,7 +27,7 @@ class PollBackoff {
 
  private:
   Network* network_;
-  Duration length_;
+  Duration timeout_;
   Duration deadline_{0};
   Duration pause_{125};
 };

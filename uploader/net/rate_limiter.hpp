@@ -1,3 +1,5 @@
+// Keeps the number of items that are sent within any one minute under a limit, with a sliding
+// window. It only keeps count: the caller asks for the allowance, spends it, and does the waiting.
 #pragma once
 
 #include <algorithm>
@@ -9,14 +11,14 @@
 
 namespace waypost::uploader {
 
-/// Keeps what is sent within any one minute under a limit.
 class RateLimiter {
  public:
-  /// 0 for no limit.
+  /// A limit of 0 means none.
   explicit RateLimiter(std::uint64_t items_a_minute) : limit_(items_a_minute) {}
 
   [[nodiscard]] bool is_limited() const { return limit_ > 0; }
 
+  /// Returns how many items may be sent now.
   [[nodiscard]] std::uint64_t allowance(Duration now) {
     for (; !spent_.empty() && spent_.front().first + window <= now; spent_.pop_front()) {
       total_ -= spent_.front().second;
@@ -31,7 +33,7 @@ class RateLimiter {
     total_ += items;
   }
 
-  /// For what was refused, and so never counted.
+  /// Gives back items that the server refused, and so did not count.
   void refund(std::uint64_t items) {
     for (auto entry = spent_.rbegin(); entry != spent_.rend() && items > 0; ++entry) {
       const std::uint64_t taken = std::min(items, entry->second);
@@ -41,13 +43,13 @@ class RateLimiter {
     }
   }
 
-  /// Until the allowance next grows.
+  /// Returns the time until the allowance next grows.
   [[nodiscard]] Duration wait(Duration now) const {
     return spent_.empty() ? Duration(0) : spent_.front().first + window - now;
   }
 
  private:
-  /// With a margin for the time that a request is on its way.
+  /// A minute, with a margin for the time that a request is on its way.
   static constexpr Duration window = std::chrono::seconds(62);
 
   std::uint64_t limit_;

@@ -1,3 +1,6 @@
+// The coroutine type of the uploader, and two ways to run tasks side by side. All tasks run on one
+// thread, and switch only at `co_await`, so they share data without locks. `Task` is not Asio's
+// type, so that delivery depends only on `Network` and can run on a simulated clock.
 #pragma once
 
 #include <coroutine>
@@ -7,11 +10,14 @@
 #include <utility>
 #include <vector>
 
-// The coroutine type of the delivery logic. It is not Asio's, so that the logic knows only the
-// `Network` interface and can run on any clock.
 namespace waypost::uploader {
 
-/// Starts when it is awaited or `start`ed. It must outlive its own work.
+/// How many requests are in flight at most, and so how many workers are worth running.
+inline constexpr std::size_t connections_max = 8;
+
+/// A task does nothing until it is awaited or `start`ed, and must not be destroyed while it waits
+/// for the network. Awaiting it returns its result or rethrows its exception. Whatever a coroutine
+/// takes by reference must outlive its task.
 template <typename Result = void>
 class [[nodiscard]] Task;
 
@@ -60,7 +66,7 @@ class Task {
     if (handle_) handle_.destroy();
   }
 
-  /// Runs it up to its first wait, unless it has started already.
+  /// Runs the task up to its first wait, unless it has started already.
   void start() const {
     if (!std::exchange(handle_.promise().has_started, true)) handle_.resume();
   }
@@ -71,7 +77,7 @@ class Task {
     return is_done();
   }
   void await_suspend(std::coroutine_handle<> awaiter) const { handle_.promise().awaiter = awaiter; }
-  /// The result of a task that is done.
+  /// Returns the result. The task must be done.
   Result await_resume() const {  // NOLINT(modernize-use-nodiscard): it may be void.
     if (handle_.promise().failure) std::rethrow_exception(handle_.promise().failure);
     return handle_.promise().take();
@@ -83,11 +89,12 @@ class Task {
   std::coroutine_handle<promise_type> handle_;
 };
 
-/// Runs `count` copies of `work` side by side. All of them finish before a failure is passed on.
-inline Task<> run_together(std::size_t count, std::function<Task<>()> work) {
+/// Runs `connections_max` copies of `work` side by side. If one throws, the others still run to
+/// their end, so that no reply is lost, and the first exception is then rethrown.
+inline Task<> run_workers(std::function<Task<>()> work) {
   std::vector<Task<>> tasks;
-  tasks.reserve(count);
-  while (tasks.size() < count) tasks.emplace_back(work()).start();
+  tasks.reserve(connections_max);
+  while (tasks.size() < connections_max) tasks.emplace_back(work()).start();
   std::exception_ptr failure;
   for (const Task<>& task : tasks) {
     try {
@@ -97,6 +104,15 @@ inline Task<> run_together(std::size_t count, std::function<Task<>()> work) {
     }
   }
   if (failure) std::rethrow_exception(failure);
+}
+
+/// Runs `work(0)` to `work(count - 1)`, starting them in order, on the workers of `run_workers`.
+inline Task<> for_each_concurrently(std::size_t count, std::function<Task<>(std::size_t)> work) {
+  std::size_t next = 0;
+  const auto worker = [&]() -> Task<> {
+    while (next < count) co_await work(next++);
+  };
+  co_await run_workers(worker);
 }
 
 }  // namespace waypost::uploader

@@ -18,7 +18,8 @@ constexpr long proxy_wants_login = 407;
 
 }  // namespace
 
-Transfer::Transfer(const HttpRequest& request, const TransportOptions& route) : request_(&request) {
+Transfer::Transfer(const HttpRequest& request, const TransportOptions& options)
+    : request_(&request) {
   for (const std::string& line : request.headers) {
     headers_.reset(curl_slist_append(headers_.release(), line.c_str()));
   }
@@ -29,28 +30,28 @@ Transfer::Transfer(const HttpRequest& request, const TransportOptions& route) : 
   set(CURLOPT_ACCEPT_ENCODING, "gzip");
   set(CURLOPT_NOSIGNAL, 1L);
   set(CURLOPT_ERRORBUFFER, error_.data());
-  if (!route.http_proxy.empty() && request.url.starts_with("http:")) {
-    set(CURLOPT_PROXY, route.http_proxy.c_str());
+  if (!options.http_proxy.empty() && request.url.starts_with("http:")) {
+    set(CURLOPT_PROXY, options.http_proxy.c_str());
   }
   set(CURLOPT_PREREQFUNCTION, &before_sending);
   set(CURLOPT_PREREQDATA, this);
   set(CURLOPT_WRITEFUNCTION, &receive);
   set(CURLOPT_WRITEDATA, this);
-  set_timeouts(route);
-  set_trust(route);
+  set_timeouts(options);
+  set_trust(options);
   if (request.content) reader_.emplace(*request.content);
   if (request.method != Method::get) set_body();
 }
 
-void Transfer::set_timeouts(const TransportOptions& route) {
-  set(CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(route.request_timeout.count()));
-  Duration standstill = route.request_timeout;
+void Transfer::set_timeouts(const TransportOptions& options) {
+  set(CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(options.request_timeout.count()));
+  Duration standstill = options.request_timeout;
   if (request_->content) {
     // A server may be silent for a while as it stores a large file.
     const std::chrono::seconds for_its_size(request_->content->size() / (10 * store::mebibyte));
-    standstill = route.upload_timeout.value_or((6 * standstill) + for_its_size);
+    standstill = options.upload_timeout.value_or((6 * standstill) + for_its_size);
   } else if (!request_->download.empty()) {
-    standstill = route.download_timeout.value_or(6 * standstill);
+    standstill = options.download_timeout.value_or(6 * standstill);
   } else if (request_->method != Method::get && request_->body.size() < 64 * store::kibibyte) {
     set(CURLOPT_TIMEOUT_MS, static_cast<long>(standstill.count()));
     return;
@@ -60,23 +61,23 @@ void Transfer::set_timeouts(const TransportOptions& route) {
   set(CURLOPT_LOW_SPEED_TIME, std::max<long>(1, standstill.count() / 1000));
 }
 
-void Transfer::set_trust(const TransportOptions& route) {
-  if (!route.checks_certificate && !request_->is_foreign) {
+void Transfer::set_trust(const TransportOptions& options) {
+  if (!options.checks_certificate && !request_->is_third_party) {
     set(CURLOPT_SSL_VERIFYPEER, 0L);
     set(CURLOPT_SSL_VERIFYHOST, 0L);
   }
-  if (!route.ca_text.empty()) {
-    curl_blob roots{const_cast<char*>(route.ca_text.data()), route.ca_text.size(),
+  if (!options.ca_text.empty()) {
+    curl_blob roots{const_cast<char*>(options.ca_text.data()), options.ca_text.size(),
                     CURL_BLOB_NOCOPY};
     for (const CURLoption option : {CURLOPT_CAINFO_BLOB, CURLOPT_PROXY_CAINFO_BLOB})
       set(option, &roots);
-  } else if (!route.ca_file.empty()) {
+  } else if (!options.ca_file.empty()) {
     for (const CURLoption option : {CURLOPT_CAINFO, CURLOPT_PROXY_CAINFO})
-      set(option, route.ca_file.c_str());
+      set(option, options.ca_file.c_str());
   }
-  if (route.ca_folder.empty()) return;
+  if (options.ca_folder.empty()) return;
   for (const CURLoption option : {CURLOPT_CAPATH, CURLOPT_PROXY_CAPATH})
-    set(option, route.ca_folder.c_str());
+    set(option, options.ca_folder.c_str());
 }
 
 void Transfer::set_body() {
@@ -172,22 +173,19 @@ long Transfer::status(CURLINFO which) const {
   return code;
 }
 
-std::string Transfer::header(const char* name) const {
-  curl_header* found = nullptr;
-  const CURLHcode result = curl_easy_header(handle_.get(), name, 0, CURLH_HEADER, -1, &found);
-  return result == CURLHE_OK ? found->value : "";
-}
-
-std::optional<Duration> Transfer::retry_after() const {
-  curl_off_t standard = 0;
-  curl_easy_getinfo(handle_.get(), CURLINFO_RETRY_AFTER, &standard);
-  return delay_asked_for(header("Retry-After-Custom"), standard);
+void Transfer::read_headers(HttpReply& reply) const {
+  for (curl_header* one = nullptr;
+       (one = curl_easy_nextheader(handle_.get(), CURLH_HEADER, -1, one)) != nullptr;)
+    reply.headers.emplace(store::lower_case(one->name), one->value);
+  curl_off_t seconds = 0;
+  curl_easy_getinfo(handle_.get(), CURLINFO_RETRY_AFTER, &seconds);
+  if (seconds > 0) reply.retry_after = std::chrono::seconds(std::min<curl_off_t>(seconds, 86'400));
 }
 
 HttpReply Transfer::finish(CURLcode result) {
   HttpReply reply{.may_have_arrived = times_sent_ > 0};
   if (status() == proxy_wants_login || status(CURLINFO_HTTP_CONNECTCODE) == proxy_wants_login) {
-    return {.obstacle = PermanentFailure::proxy_login};
+    return {.failure = PermanentFailure::proxy_login};
   }
   if (result == CURLE_OK) {
     const char* location = nullptr;
@@ -195,19 +193,18 @@ HttpReply Transfer::finish(CURLcode result) {
     if (location != nullptr) reply.location = location;
     reply.status = status();
     reply.body = std::move(body_);
-    reply.retry_after = retry_after();
-    reply.etag = header("ETag");
+    read_headers(reply);
   } else if (!disk_failure_.empty()) {
-    reply.obstacle = PermanentFailure::own_side;
+    reply.failure = PermanentFailure::local;
     reply.body = disk_failure_;
   } else if (result == CURLE_WRITE_ERROR) {
-    if (request_->method == Method::get) reply.obstacle = PermanentFailure::own_side;
+    if (request_->method == Method::get) reply.failure = PermanentFailure::local;
     reply.body = "the reply is larger than it may be";
   } else if (times_sent_ > 1) {
     reply.body = "the connection closed before the reply";
   } else {
     if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE) {
-      reply.obstacle = PermanentFailure::certificate;
+      reply.failure = PermanentFailure::certificate;
     }
     reply.body = error_[0] == '\0' ? curl_easy_strerror(result) : error_.data();
   }

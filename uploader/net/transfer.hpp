@@ -1,3 +1,6 @@
+// One request as a libcurl easy handle: its timeouts, certificates and body, and the reply as it
+// comes in. Only curl_network.cpp uses it. To set another libcurl option for every request, edit
+// the constructor.
 #pragma once
 
 #include <array>
@@ -10,15 +13,16 @@
 
 namespace waypost::uploader {
 
-/// One request as a libcurl easy handle, and the reply as it comes in.
 class Transfer {
  public:
-  /// `request` and `route` must outlive it.
-  Transfer(const HttpRequest& request, const TransportOptions& route);
+  /// `request` and `options` must outlive the transfer.
+  Transfer(const HttpRequest& request, const TransportOptions& options);
   Transfer(const Transfer&) = delete;
   Transfer& operator=(const Transfer&) = delete;
 
   [[nodiscard]] CURL* handle() const { return handle_.get(); }
+  /// Turns libcurl's result into a reply. Call it once, when the handle is no longer in the multi
+  /// handle.
   HttpReply finish(CURLcode result);
 
  private:
@@ -26,14 +30,13 @@ class Transfer {
   void set(CURLoption option, Value value) {
     curl_easy_setopt(handle_.get(), option, value);
   }
-  void set_timeouts(const TransportOptions& route);
-  void set_trust(const TransportOptions& route);
+  void set_timeouts(const TransportOptions& options);
+  void set_trust(const TransportOptions& options);
   void set_body();
   void set_form();
   [[nodiscard]] long status(CURLINFO which = CURLINFO_RESPONSE_CODE) const;
-  [[nodiscard]] std::string header(const char* name) const;
-  [[nodiscard]] std::optional<Duration> retry_after() const;
-  /// Returns false for more than the reply may have.
+  void read_headers(HttpReply& reply) const;
+  /// Stores bytes of the reply. Returns false once the reply is longer than it may be.
   bool keep(std::string_view bytes);
 
   static int before_sending(void* self, char* remote_ip, char* local_ip, int remote_port,

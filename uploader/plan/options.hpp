@@ -1,3 +1,5 @@
+// The choices of one upload: what is sent, where to, and how long the uploader waits. Most come
+// from the flags of `waypost upload`, in tools/cli/exchange/upload.cpp.
 #pragma once
 
 #include <chrono>
@@ -13,16 +15,16 @@
 
 namespace waypost::uploader {
 
-/// By content hash.
+/// The large files inside bundles and archives, by content hash.
 using PackagedFiles = std::map<std::string, store::FileExtents>;
 
 struct DeliveryOptions {
   store::CheckpointChoice checkpoints = store::CheckpointChoice::best_and_last;
   /// Sends the files that hold a secret too.
   bool sends_secrets = false;
-  /// Sends no more of a series than Comet keeps.
+  /// Sends no more points of a series than the server keeps. See thinning.hpp.
   bool thins = false;
-  /// Compares Comet with the store first, and after sending what was missing.
+  /// Compares the server with the store first, and again after sending what was missing.
   bool verifies = false;
   /// Treats the modes `create` and `get` as `get_or_create`.
   bool joins = false;
@@ -31,21 +33,24 @@ struct DeliveryOptions {
   /// The user has named each experiment, so it goes to `placement` whatever it names itself.
   bool moves = false;
 
-  /// How long a batch with no answer is looked for on Comet before it is sent again.
+  /// How long a batch that got no reply is polled for before it is sent again.
   Duration settle_timeout = std::chrono::seconds(10);
-  /// How long to wait for another uploader that has the experiment.
-  Duration claim_timeout = std::chrono::seconds(15);
-  /// Another pass follows soon, so this one keeps the heartbeat going and never waits for the pace.
+  /// How long to wait for another uploader that holds the ledger's lease and makes no progress.
+  Duration lease_timeout = std::chrono::seconds(15);
+  /// Another pass follows soon, so this one keeps its leases and never waits for the rate limit.
   bool is_live = false;
-  /// The run is online, so it is live even if it has ended before the first pass.
+  /// An online run started this uploader, so the run counts as live even if it has ended before the
+  /// first pass.
   bool is_beside_run = false;
   /// For an experiment from a bundle or an archive: its large files, which are not in its folder.
-  const PackagedFiles* carried = nullptr;
+  /// The map must outlive the upload.
+  const PackagedFiles* packaged_files = nullptr;
 
-  /// Told of work that was found, and of work that was done.
-  std::function<void(const UploadCounts& found, const UploadCounts& done)> on_progress{};
-  /// Told what the user should know before the report.
-  std::function<void(const std::string&)> on_notice{};
+  /// Is called with work that was found, and with work that was done.
+  std::function<void(const UploadCounts& found, const UploadCounts& done)> on_progress =
+      [](const UploadCounts&, const UploadCounts&) {};
+  /// Is called with what the user should know before the report.
+  std::function<void(const std::string&)> on_notice = [](const std::string&) {};
 };
 
 }  // namespace waypost::uploader

@@ -16,9 +16,7 @@ using store::StoredCheckpoint;
 
 std::string hash_of(const Json& value) { return store::content_hash(store::dump(value)); }
 
-std::string checkpoint_item(const std::string& folder) { return "checkpoint " + folder; }
-
-constexpr std::string_view kept_prefix = "kept ";
+std::string checkpoint_key(const std::string& folder) { return "checkpoint " + folder; }
 
 OutgoingFile outgoing(const store::Experiment& experiment, const store::LoggedFile& logged) {
   OutgoingFile file{.asset = {logged.label},
@@ -31,7 +29,7 @@ OutgoingFile outgoing(const store::Experiment& experiment, const store::LoggedFi
   return file;
 }
 
-/// Without those that a later one overwrites.
+/// Returns the logged files and links, without those that a later one overwrites.
 std::vector<OutgoingFile> outgoing_logged_files(const store::Experiment& experiment) {
   std::vector<OutgoingFile> files;
   std::size_t figures = 0;
@@ -92,20 +90,20 @@ void add_checkpoints(OutgoingFiles& files, const store::Experiment& experiment,
   const bool is_running = experiment.state() == State::running;
   const std::vector<StoredCheckpoint> recorded = store::list_checkpoints(experiment);
   if (!recorded.empty() && !is_running &&
-      ledger.item(checkpoint_item(recorded.back().first().folder)).empty()) {
+      !ledger.has(checkpoint_key(recorded.back().first().folder))) {
     // A copy that lacks the last checkpoint must not pass for the whole experiment.
     if (const auto absence = store::describe_absence(recorded.back())) {
       files.problems.push_back(*absence + ", or upload with --checkpoints none");
     } else if (const StoredCheckpoint& last = recorded.back();
                !last.is_complete && !last.is_pruned && !last.is_set_aside) {
-      files.held_back.push_back(
+      files.deferred.push_back(
           concat("the checkpoint at step ", last.step,
                  last.is_left_out ? " was left out of the bundle" : " is incomplete"));
     }
   }
   for (const StoredCheckpoint& checkpoint : store::chosen_checkpoints(experiment, choice)) {
     if (is_running) {
-      files.held_back.push_back(
+      files.deferred.push_back(
           concat("the checkpoint at step ", checkpoint.step, " is held back until the run ends"));
       continue;
     }
@@ -114,8 +112,8 @@ void add_checkpoints(OutgoingFiles& files, const store::Experiment& experiment,
         if (std::ranges::count(checkpoint.files_left_out, experiment.folder() / file.path) == 0) {
           files.all.push_back(std::move(file));
         } else {
-          files.held_back.push_back(concat("the file ", store::in_quotes(file.asset.label.name),
-                                           " was left out of the bundle"));
+          files.deferred.push_back(concat("the file ", store::in_quotes(file.asset.label.name),
+                                          " was left out of the bundle"));
         }
       }
     } catch (const Error& error) {
@@ -124,41 +122,35 @@ void add_checkpoints(OutgoingFiles& files, const store::Experiment& experiment,
   }
 }
 
-void skip_spoilt_ids(OutgoingFile& file, const LedgerState& ledger) {
-  while (!ledger.item(file.spoilt_item()).empty())
-    file.asset.label.id = hash_of(file.asset.label.id);
+/// Each new id is the hash of the one before, so every copy of the ledger arrives at the same.
+void skip_corrupt_ids(OutgoingFile& file, const LedgerState& ledger) {
+  while (ledger.has(file.corrupt_upload_key())) file.asset.label.id = hash_of(file.asset.label.id);
 }
 
-/// The records of earlier bundles are kept, but their large files are not.
-void find_carried(OutgoingFiles& files, const LedgerState& ledger, const PackagedFiles& carried) {
-  std::size_t elsewhere = 0;
+/// Points the files at the bundles of this upload. The records of earlier bundles are kept, but
+/// their large files are not.
+void find_packaged(OutgoingFiles& files, const LedgerState& ledger,
+                   const PackagedFiles& packaged_files) {
   for (OutgoingFile& file : files.all) {
     if (!file.content) continue;
-    const auto found = carried.find(file.digest.hash);
-    file.is_elsewhere = found == carried.end();
+    const auto found = packaged_files.find(file.digest.hash);
+    file.is_elsewhere = found == packaged_files.end();
     if (!file.is_elsewhere) file.content = found->second;
-    if (file.is_elsewhere && ledger.item(file.item()).empty() && !files.is_kept(file, ledger))
-      ++elsewhere;
+    if (file.is_elsewhere && !ledger.has(file.upload_key()) && !files.is_kept(file, ledger))
+      ++files.due_elsewhere;
   }
-  if (elsewhere == 0) return;
-  files.problems.push_back(
-      concat("Comet lacks ", store::pluralize(elsewhere, "file"),
-             " of it that these bundles and "
-             "archives do not hold; add the one that does, or use --checkpoints none"));
 }
 
 }  // namespace
 
-LedgerValues OutgoingFile::items_when_acknowledged() const {
-  LedgerValues items{{item(), "acknowledged"}};
-  if (!checkpoint.empty()) items[checkpoint_item(checkpoint)] = "begun";
-  return items;
+LedgerValues values_when_acknowledged(const OutgoingFile& file) {
+  LedgerValues values{{file.upload_key(), "acknowledged"}};
+  if (!file.checkpoint.empty()) values[checkpoint_key(file.checkpoint)] = "begun";
+  return values;
 }
 
-std::string OutgoingFile::kept_item() const { return concat(kept_prefix, path); }
-
-GatedFile::GatedFile(const store::OutboundFilter& filter, const store::Experiment& experiment,
-                     OutgoingFile original)
+FilteredFile::FilteredFile(const store::OutboundFilter& filter, const store::Experiment& experiment,
+                           OutgoingFile original)
     : file(std::move(original)) {
   store::FileAttributes& label = file.asset.label;
   if (file.uri.empty()) search = filter.search(label.name);
@@ -186,7 +178,7 @@ GatedFile::GatedFile(const store::OutboundFilter& filter, const store::Experimen
   if (file.event != nullptr) label.metadata = filter.redacted_json(label.metadata);
 }
 
-void GatedFile::read_through() {
+void FilteredFile::read_through() {
   if (!file.content || is_marked) return;
   file.content->verify(file.digest, [&](std::string_view block) {
     if (search) search->add(block);
@@ -194,10 +186,11 @@ void GatedFile::read_through() {
 }
 
 store::OutboundFilter gate_for(const store::Experiment& experiment, bool sends_secrets) {
+  const std::string kept_prefix = OutgoingFile().kept_key();
   std::set<std::string> paths;
   for (const std::string& server : servers_of(experiment)) {
     const LedgerState ledger = read_ledger(experiment, server);
-    for (const auto& [id, fingerprint] : ledger.items()) {
+    for (const auto& [id, fingerprint] : ledger.values()) {
       if (id.starts_with(kept_prefix)) paths.insert(id.substr(kept_prefix.size()));
     }
   }
@@ -209,8 +202,8 @@ bool is_acknowledged(const store::Experiment& experiment, const StoredCheckpoint
   try {
     std::vector<OutgoingFile> files = outgoing_checkpoint(experiment, checkpoint);
     return std::ranges::all_of(files, [&](OutgoingFile& file) {
-      skip_spoilt_ids(file, ledger);
-      return !ledger.item(file.item()).empty();
+      skip_corrupt_ids(file, ledger);
+      return ledger.has(file.upload_key());
     });
   } catch (const Error&) {
     return false;  // Without its manifest, nobody can tell.
@@ -231,7 +224,7 @@ OutgoingFiles::OutgoingFiles(const store::Experiment& experiment, const LedgerSt
   if (options.checkpoints != store::CheckpointChoice::none) {
     add_checkpoints(*this, experiment, ledger, options.checkpoints);
   }
-  for (OutgoingFile& file : all) skip_spoilt_ids(file, ledger);
+  for (OutgoingFile& file : all) skip_corrupt_ids(file, ledger);
   // A file that was pulled may have been logged again since.
   std::set<std::string> ids;
   std::erase_if(all,
@@ -242,20 +235,19 @@ OutgoingFiles::OutgoingFiles(const store::Experiment& experiment, const LedgerSt
     return is_starting && (type == store::source_code_type || type == store::git_patch_type);
   });
   for (const OutgoingFile& file : all) {
-    if (is_kept(file, ledger)) held_back.push_back(store::describe_kept(file.asset.label.name));
+    if (is_kept(file, ledger)) deferred.push_back(store::describe_kept(file.asset.label.name));
   }
-  if (options.carried != nullptr) find_carried(*this, ledger, *options.carried);
+  if (options.packaged_files != nullptr) find_packaged(*this, ledger, *options.packaged_files);
 }
 
 bool OutgoingFiles::is_kept(const OutgoingFile& file, const LedgerState& ledger) const {
-  return !sends_secrets && !ledger.item(file.kept_item()).empty() &&
-         ledger.item(file.item()).empty();
+  return !sends_secrets && ledger.has(file.kept_key()) && !ledger.has(file.upload_key());
 }
 
 std::vector<OutgoingFile> OutgoingFiles::due(const LedgerState& ledger) const {
   std::vector<OutgoingFile> files;
   std::ranges::copy_if(all, std::back_inserter(files), [&](const OutgoingFile& file) {
-    return !file.is_elsewhere && ledger.item(file.item()).empty() && !is_kept(file, ledger);
+    return !file.is_elsewhere && !ledger.has(file.upload_key()) && !is_kept(file, ledger);
   });
   return files;
 }

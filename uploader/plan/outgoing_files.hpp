@@ -1,3 +1,6 @@
+// Chooses the files that an upload sends: logged files, links, and the files of the chosen
+// checkpoints. Each gets an id that is the same in every copy of the experiment, so sending a file
+// twice does no harm. The secrets in a file are dealt with here too, by `FilteredFile`.
 #pragma once
 
 #include <optional>
@@ -6,60 +9,39 @@
 
 #include "store/outbound/outbound_filter.hpp"
 #include "store/read/checkpoints.hpp"
-#include "uploader/comet/comet_requests.hpp"
+#include "uploader/destination/outgoing_file.hpp"
 #include "uploader/ledger/ledger_state.hpp"
 #include "uploader/plan/options.hpp"
 
 namespace waypost::uploader {
 
-/// The model on Comet that checkpoints go into.
+/// The model on the server that checkpoints are filed under.
 inline constexpr const char* checkpoint_model = "checkpoint";
 
-/// A logged file, a link, or a checkpoint's file. It points into the experiment.
-struct OutgoingFile {
-  [[nodiscard]] std::string item() const { return "file " + asset.label.id; }
-  /// Set if Comet holds something else under the id, which then gives way to another.
-  [[nodiscard]] std::string spoilt_item() const { return "spoilt " + asset.label.id; }
-  [[nodiscard]] LedgerValues items_when_acknowledged() const;
-  /// Set once an upload has reported that the file holds a secret.
-  [[nodiscard]] std::string kept_item() const;
+/// Returns what the ledger must record once the server has the file.
+LedgerValues values_when_acknowledged(const OutgoingFile& file);
 
-  Asset asset;
-  store::FileDigest digest{};
-  /// Empty for a small logged file, whose bytes are its event's, and for a link.
-  std::optional<store::FileExtents> content{};
-  std::string uri{};
-  /// Null for a checkpoint's file.
-  const store::HistoryEvent* event = nullptr;
-  /// The first folder of the checkpoint that it is part of.
-  std::string checkpoint{};
-  /// It is in another bundle or archive than those at hand.
-  bool is_elsewhere = false;
-  /// Its path in the experiment's folder, by which it is marked as holding a secret.
-  std::string path{};
-  /// The bytes of a file that has no `content`, once it has passed the gate.
-  std::string bytes{};
-};
-
-/// A file in the form in which it leaves.
-struct GatedFile {
+/// A file in the form in which it is sent, with its secrets masked.
+struct FilteredFile {
   /// Masks the label and the address, and the bytes of code, a config or a text. Whoever reads
   /// `file.content` must give every block to `search`, and then ask `is_kept`. Throws `damaged`.
-  GatedFile(const store::OutboundFilter& filter, const store::Experiment& experiment,
-            OutgoingFile original);
+  FilteredFile(const store::OutboundFilter& filter, const store::Experiment& experiment,
+               OutgoingFile original);
 
-  /// Reads `file.content` against its hash, for a caller that has no pass of its own over it.
+  /// Reads `file.content`, checks its hash and searches it, for a caller that does not read it
+  /// anyway. Throws `damaged`.
   void read_through();
-  /// Whether it holds a secret, and so must not leave.
+  /// Whether the file holds a secret, and so must stay here.
   [[nodiscard]] bool is_kept() const { return is_marked || (search && search->holds_secret()); }
 
   OutgoingFile file;
   std::optional<store::FileSearch> search;
+  /// A secret was found in the file earlier, so it need not be read.
   bool is_marked = false;
 };
 
-/// The gate for an experiment. It also knows in which files uploads to any server found a secret,
-/// since they may have known one that this process does not.
+/// Returns the outbound filter for an experiment. The filter also knows the files in which uploads
+/// to any server found a secret, since they may have known one that this process does not.
 store::OutboundFilter gate_for(const store::Experiment& experiment, bool sends_secrets);
 
 /// Whether the server of this ledger has every file of the checkpoint.
@@ -70,19 +52,22 @@ bool is_acknowledged(const store::Experiment& experiment, const store::StoredChe
 /// them only after its start, so they leave once it has logged a point, or has ended.
 bool is_still_starting(const store::Experiment& experiment);
 
-/// All that were chosen, delivered or not.
+/// All files that the options choose, whether or not they were delivered.
 struct OutgoingFiles {
   OutgoingFiles(const store::Experiment& experiment, const LedgerState& ledger,
                 const DeliveryOptions& options);
 
-  /// Whether an upload has reported that it holds a secret. It is then no longer due.
+  /// Whether an upload has reported that the file holds a secret. It is then no longer due.
   [[nodiscard]] bool is_kept(const OutgoingFile& file, const LedgerState& ledger) const;
+  /// Returns the files that are at hand, and neither acknowledged nor kept.
   [[nodiscard]] std::vector<OutgoingFile> due(const LedgerState& ledger) const;
 
   std::vector<OutgoingFile> all;
   bool sends_secrets;
+  /// How many files the server lacks that are in no bundle or archive of this upload.
+  std::size_t due_elsewhere = 0;
   /// A sentence for each thing that is not sent now, and need not be.
-  std::vector<std::string> held_back;
+  std::vector<std::string> deferred;
   /// A sentence for each checkpoint that is missing or cannot be listed.
   std::vector<std::string> problems;
 };

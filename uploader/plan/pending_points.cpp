@@ -14,31 +14,31 @@ namespace {
 
 using store::Point;
 
-constexpr const char* foreign_overlap_item = "foreign overlap";
-
 /// The points of one series that were delivered, and have since left the default view.
-class ReplacedOnComet {
+class ReplacedOnServer {
  public:
-  explicit ReplacedOnComet(const store::Experiment& experiment) : experiment_(&experiment) {}
+  explicit ReplacedOnServer(const store::Experiment& experiment) : experiment_(&experiment) {}
 
-  void add(const Point& point) { places_[place_of(point)].has_twin[bits_of(point.value)] = false; }
+  void add(const Point& point) {
+    places_[place_of(point)].has_duplicate[bits_of(point.value)] = false;
+  }
 
   /// Takes a later point of the default view, and returns whether one of these equals it.
   bool match(const Point& point) {
     const auto earlier = places_.find(place_of(point));
     if (earlier == places_.end()) return false;
     earlier->second.has_successor = true;
-    const auto twin = earlier->second.has_twin.find(bits_of(point.value));
-    if (twin == earlier->second.has_twin.end()) return false;
-    twin->second = true;
+    const auto duplicate = earlier->second.has_duplicate.find(bits_of(point.value));
+    if (duplicate == earlier->second.has_duplicate.end()) return false;
+    duplicate->second = true;
     return true;
   }
 
   void add_unmatched(Overlap& overlap) const {
     for (const auto& [place, replaced] : places_) {
       if (!replaced.has_successor && experiment_->state() == State::running) continue;
-      for (const auto& [value, has_twin] : replaced.has_twin) {
-        if (!has_twin) overlap.add(std::get<1>(place));
+      for (const auto& [value, has_duplicate] : replaced.has_duplicate) {
+        if (!has_duplicate) overlap.add(std::get<1>(place));
       }
     }
   }
@@ -46,7 +46,7 @@ class ReplacedOnComet {
  private:
   using Place = std::tuple<Role, std::int64_t, std::uint8_t, std::uint64_t>;
   struct Replaced {
-    std::map<std::uint64_t, bool> has_twin;
+    std::map<std::uint64_t, bool> has_duplicate;
     bool has_successor = false;
   };
 
@@ -60,87 +60,86 @@ class ReplacedOnComet {
   std::map<Place, Replaced> places_;
 };
 
-/// Returns whether the record needs no sending: it is hidden, acknowledged, or has a twin.
-bool is_settled(const LedgerSeriesCursor& walk, ReplacedOnComet& replaced, PointSet& twins) {
-  bool has_twin = false;
-  for (const Point& point : walk.record()) {
+/// Returns whether the record needs no sending: it is hidden, acknowledged, or a duplicate.
+bool is_settled(const LedgerSeriesCursor& cursor, ReplacedOnServer& replaced,
+                PointSet& duplicates) {
+  bool has_duplicate = false;
+  for (const Point& point : cursor.record()) {
     if (!point.is_hidden) {
-      // Without a step, an equal value is another point and no twin.
-      has_twin = point.is_ordered() && replaced.match(point) && walk.record().size() == 1;
-    } else if (walk.is_acknowledged()) {
+      // Without a step, an equal value is another point and no duplicate.
+      has_duplicate = point.is_ordered() && replaced.match(point) && cursor.record().size() == 1;
+    } else if (cursor.is_acknowledged()) {
       replaced.add(point);
     }
   }
-  if (walk.point().is_hidden || walk.is_acknowledged()) return true;
-  if (has_twin) walk.add_to(twins);
-  return has_twin;
+  if (cursor.point().is_hidden || cursor.is_acknowledged()) return true;
+  if (has_duplicate) cursor.add_to(duplicates);
+  return has_duplicate;
 }
 
-void add_series(PendingPoints& backlog, store::Experiment& experiment, LedgerSeriesCursor walk,
-                std::size_t points_kept, const std::optional<SampledRecords>& picks) {
-  ReplacedOnComet replaced(experiment);
-  store::RecordRanges late;
+void add_series(PendingPoints& pending, store::Experiment& experiment, LedgerSeriesCursor cursor,
+                std::size_t points_kept, const std::optional<SampledRecords>& sampled) {
+  ReplacedOnServer replaced(experiment);
+  store::RecordRanges past_thinning_limit;
   std::uint64_t due = 0;
   std::uint64_t never_sent = 0;
-  while (walk.next()) {
-    const std::size_t points = walk.record().size();
-    if (walk.point().is_hidden && !walk.is_acknowledged()) {
+  while (cursor.next()) {
+    const std::size_t points = cursor.record().size();
+    if (cursor.point().is_hidden && !cursor.is_acknowledged()) {
       never_sent += points;
-      backlog.replaced_points += points;
+      pending.replaced_points += points;
     }
-    if (is_settled(walk, replaced, backlog.twins)) continue;
-    if (picks && !picks->contains({walk.point().attempt, walk.point().record})) {
-      backlog.thinned_points += points;
+    if (is_settled(cursor, replaced, pending.duplicates)) continue;
+    if (sampled && !sampled->contains({cursor.point().attempt, cursor.point().record})) {
+      pending.thinned_points += points;
       never_sent += points;
       continue;
     }
     due += points;
-    if (walk.is_rejected()) continue;
-    if (walk.position() - never_sent <= points_kept) {
-      walk.add_to(backlog.early);
+    if (cursor.is_rejected()) continue;
+    if (cursor.position() - never_sent <= points_kept) {
+      cursor.add_to(pending.verifiable);
     } else {
-      walk.add_to(late);
+      cursor.add_to(past_thinning_limit);
     }
   }
-  if (!late.empty()) backlog.late[walk.series()] = std::move(late);
-  if (due > 0) backlog.counts[walk.series()] = due;
-  backlog.due_points += due;
-  replaced.add_unmatched(backlog.overlap);
+  if (!past_thinning_limit.empty())
+    pending.past_thinning_limit[cursor.series()] = std::move(past_thinning_limit);
+  if (due > 0) pending.counts[cursor.series()] = due;
+  pending.due_points += due;
+  replaced.add_unmatched(pending.overlap);
 }
 
 }  // namespace
 
-void Overlap::add(std::int64_t step) { add({.points = 1, .step_min = step, .step_max = step}); }
-
-void Overlap::add(const Overlap& other) {
-  if (other.points == 0) return;
-  step_min = points == 0 ? other.step_min : std::min(step_min, other.step_min);
-  step_max = points == 0 ? other.step_max : std::max(step_max, other.step_max);
-  points += other.points;
+void Overlap::add(std::int64_t step) {
+  step_min = points == 0 ? step : std::min(step_min, step);
+  step_max = points == 0 ? step : std::max(step_max, step);
+  ++points;
 }
 
-Overlap foreign_overlap(const LedgerState& ledger) {
+Overlap peer_overlap(const LedgerState& ledger) {
   Overlap overlap;
-  std::istringstream(ledger.item(foreign_overlap_item)) >> overlap.points >> overlap.step_min >>
-      overlap.step_max;
+  std::istringstream(ledger.value(ledger_key::peer_overlap)) >> overlap.points >>
+      overlap.step_min >> overlap.step_max;
   return overlap;
 }
 
-LedgerValues items_of_foreign_overlap(const Overlap& overlap) {
-  return {{foreign_overlap_item,
+LedgerValues values_of_peer_overlap(const Overlap& overlap) {
+  return {{ledger_key::peer_overlap,
            store::concat(overlap.points, " ", overlap.step_min, " ", overlap.step_max)}};
 }
 
 PendingPoints::PendingPoints(store::Experiment& experiment, const LedgerState& ledger,
                              std::size_t points_kept, bool thins) {
-  for (const auto& [series, pieces] : experiment.history().series) {
+  for (const auto& [series, chunks] : experiment.history().series) {
     add_series(*this, experiment,
                {experiment, series, ledger, LedgerSeriesCursor::Acknowledged::may_be_skipped},
                points_kept, thins ? thin(experiment, series, points_kept) : std::nullopt);
   }
   // The other ledger's points may have come into this copy since, and so be counted already.
-  const Overlap foreign = foreign_overlap(ledger);
-  if (foreign.points > overlap.points) overlap = foreign;
+  const Overlap of_peers = peer_overlap(ledger);
+  if (of_peers.points > overlap.points) overlap = of_peers;
 }
 
 }  // namespace waypost::uploader

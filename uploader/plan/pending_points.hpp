@@ -1,3 +1,6 @@
+// Works out which of an experiment's points a server still lacks, going by the ledger. Only the
+// default view is sent. A server cannot delete, so this also finds what a resumed run means for
+// points that were sent before they were replaced.
 #pragma once
 
 #include <cstdint>
@@ -6,43 +9,44 @@
 #include "store/read/experiment.hpp"
 #include "uploader/ledger/ledger_state.hpp"
 
-// Which of an experiment's points Comet still lacks, going by the ledger.
 namespace waypost::uploader {
 
-/// Steps at which Comet has a point of another launch besides the one that counts. It cannot
-/// delete a point.
+/// The points that a server has of a replaced launch, beside the points that count.
 struct Overlap {
   void add(std::int64_t step);
-  void add(const Overlap& other);
 
   std::uint64_t points = 0;
   std::int64_t step_min = 0;
   std::int64_t step_max = 0;
 };
 
-/// The overlap with points that only another ledger has records of, and its item.
-Overlap foreign_overlap(const LedgerState& ledger);
-LedgerValues items_of_foreign_overlap(const Overlap& overlap);
+/// Reads and writes `ledger_key::peer_overlap`.
+Overlap peer_overlap(const LedgerState& ledger);
+LedgerValues values_of_peer_overlap(const Overlap& overlap);
 
 struct PendingPoints {
-  /// `points_kept` is where Comet begins to thin a series.
+  /// `points_kept` is where the server begins to thin a series. With `thins`, only the points that
+  /// `thin` picks are due.
   PendingPoints(store::Experiment& experiment, const LedgerState& ledger, std::size_t points_kept,
                 bool thins);
 
-  /// The points of the default view that are not acknowledged. The early ones lie within what
-  /// Comet keeps of their series, so a doubt about them can be settled until the late ones go.
-  PointSet early;
-  PointSet late;
-  /// Of those two, and of the points that Comet has rejected.
+  /// The points of the default view that are neither acknowledged nor rejected. The verifiable ones
+  /// lie within what the server keeps of their series. They are sent first, because a doubt about
+  /// them can be settled only until the server thins the series.
+  PointSet verifiable;
+  PointSet past_thinning_limit;
+  /// How many points are due, by series and in all. Rejected points count too.
   std::map<store::SeriesKey, std::uint64_t> counts;
   std::uint64_t due_points = 0;
-  /// Hidden, and never sent.
+  /// How many points were replaced before they were sent, and so never will be.
   std::uint64_t replaced_points = 0;
-  /// Left out by thinning.
+  /// How many points `thins` leaves out.
   std::uint64_t thinned_points = 0;
-  /// Points that equal one which was delivered and then replaced, so Comet has them already.
-  PointSet twins;
-  /// Without those that have a twin, or that a running launch may yet give one.
+  /// Points that equal one which was delivered and then replaced, so that the server has them
+  /// already.
+  PointSet duplicates;
+  /// Leaves out replaced points that have a duplicate, or to which a running launch may yet give
+  /// one.
   Overlap overlap;
 };
 

@@ -18,15 +18,15 @@ UploadCounts& UploadCounts::operator+=(const UploadCounts& more) {
   return *this;
 }
 
-std::string describe(const UploadCounts& amount) {
+std::string describe(const UploadCounts& counts) {
   std::vector<std::string> parts;
-  if (amount.points > 0) parts.push_back(pluralize(amount.points, "point"));
-  if (amount.files > 0) {
+  if (counts.points > 0) parts.push_back(pluralize(counts.points, "point"));
+  if (counts.files > 0) {
     parts.push_back(
-        concat(pluralize(amount.files, "file"), " (", store::format_bytes(amount.file_bytes), ")"));
+        concat(pluralize(counts.files, "file"), " (", store::format_bytes(counts.file_bytes), ")"));
   }
-  if (amount.output > 0) parts.push_back(pluralize(amount.output, "piece") + " of output");
-  if (amount.details > 0) parts.push_back(pluralize(amount.details, "detail"));
+  if (counts.output > 0) parts.push_back(pluralize(counts.output, "piece") + " of output");
+  if (counts.details > 0) parts.push_back(pluralize(counts.details, "detail"));
   std::string text = parts.empty() ? "nothing" : parts.front();
   for (std::size_t index = 1; index < parts.size(); ++index) {
     text += concat(index + 1 == parts.size() ? " and " : ", ", parts[index]);
@@ -72,7 +72,7 @@ std::vector<std::string> Report::remarks() const {
                            ", sent again because reading back did not show them"));
   }
   if (overlapping_points > 0) {
-    lines.push_back(concat("Comet cannot delete, so it keeps an overlap of ",
+    lines.push_back(concat(server, " cannot delete, so it keeps an overlap of ",
                            pluralize(overlapping_points, "point"),
                            " that a later launch replaced or rewound"));
   }
@@ -85,7 +85,7 @@ std::vector<std::string> Report::remarks() const {
   if (notes.size() > notes_max)
     lines.push_back(concat("the same holds for ", notes.size() - notes_max, " more"));
   // A file that was kept back just now is among the failures too.
-  std::ranges::copy_if(held_back, std::back_inserter(lines), [this](const std::string& line) {
+  std::ranges::copy_if(deferred, std::back_inserter(lines), [this](const std::string& line) {
     return std::ranges::count(failures, line) == 0;
   });
   return lines;

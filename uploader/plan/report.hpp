@@ -1,3 +1,5 @@
+// What became of one experiment in an upload or a dry run, and the sentences that tell the user.
+// The commands print a report, and derive their exit status from `is_complete`.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +9,7 @@
 #include <vector>
 
 #include "store/read/history.hpp"
-#include "uploader/net/client.hpp"
+#include "uploader/net/request_result.hpp"
 
 namespace waypost::uploader {
 
@@ -15,9 +17,9 @@ struct UploadCounts {
   std::uint64_t points = 0;
   std::uint64_t files = 0;
   std::uint64_t file_bytes = 0;
-  /// Pieces of console output.
+  /// Chunks of console output, which messages call pieces.
   std::uint64_t output = 0;
-  /// Parameters, tags, the name, the state and the like.
+  /// Metadata items, and the run's state.
   std::uint64_t details = 0;
 
   [[nodiscard]] bool is_empty() const { return points + files + output + details == 0; }
@@ -25,24 +27,27 @@ struct UploadCounts {
   UploadCounts& operator+=(const UploadCounts& more);
 };
 
-/// Such as "2,000 points, 3 files (9.6 MiB) and 24 details".
-std::string describe(const UploadCounts& amount);
+/// Returns such as "2,000 points, 3 files (9.6 MiB) and 24 details".
+std::string describe(const UploadCounts& counts);
 
-/// Such as `the metric 'loss' in the context 'test'`.
+/// Returns such as `the metric 'loss' in the context 'test'`.
 std::string describe(const store::SeriesKey& series);
 
-/// What became of one experiment.
 struct Report {
-  /// All that was chosen has been acknowledged, now or earlier.
-  [[nodiscard]] bool is_complete() const { return left.is_empty() && failures.empty() && !halt; }
+  /// Whether all that was chosen has been acknowledged, now or earlier.
+  [[nodiscard]] bool is_complete() const { return left.is_empty() && failures.empty() && !aborted; }
+  /// Keeps the first twenty distinct reasons.
   void add_failure(std::string reason);
   /// Adds what an earlier pass over the same experiment achieved.
   void include(const Report& earlier);
+  /// Returns the one line for stdout.
   [[nodiscard]] std::string summary() const;
-  /// Failures, possible repeats, overlaps, notes and what was held back: a line for each.
+  /// Returns a line for each failure, possible repeat, overlap, note and deferred thing.
   [[nodiscard]] std::vector<std::string> remarks() const;
 
   std::string key{};
+  /// The server's `ServerTraits::name`.
+  std::string server{};
   /// Where the experiment is or goes, such as "the project 'lm'". Empty if it could not be read.
   std::string placement{};
   /// The experiment's page, if the server was asked.
@@ -50,24 +55,27 @@ struct Report {
   UploadCounts acknowledged{};
   UploadCounts left{};
   bool is_running = false;
-  /// For certain, and not just by its silence.
+  /// The run has ended for certain, and is not just silent.
   bool has_ended = false;
-  /// It is of another project or workspace than the one that was asked for.
+  /// The experiment belongs to another project or workspace than the one that was asked for.
   bool is_left_out = false;
-  /// Another uploader has it.
-  bool is_anothers = false;
-  /// These four are of the experiment's whole life. The first two may be on Comet twice.
+  /// Another uploader holds one of the experiment's leases.
+  bool has_other_uploader = false;
+  /// The four counts cover the experiment's whole life. What is repeated may be on the server
+  /// twice.
   std::uint64_t repeated_points = 0;
   std::uint64_t repeated_output = 0;
   std::uint64_t overlapping_points = 0;
   std::uint64_t dropped_points = 0;
-  /// What a survey or a verification found of each metric and file.
+  /// What a dry run or a verification found of each metric and file.
   std::vector<std::string> diagnostics{};
-  std::vector<std::string> held_back{};
+  /// What is not sent now, and need not be.
+  std::vector<std::string> deferred{};
   /// What was done otherwise than the user might expect, without being a failure.
   std::vector<std::string> notes{};
   std::vector<std::string> failures{};
-  std::optional<UploadAborted> halt{};
+  /// Set if the whole upload was aborted.
+  std::optional<UploadAborted> aborted{};
 };
 
 using OnReport = std::function<void(const Report&)>;

@@ -8,18 +8,18 @@ bool belongs_elsewhere(const store::Experiment& experiment, const DeliveryOption
   return !options.moves && options.placement.contradicts(Placement::named_by(experiment));
 }
 
-Placement placement_for_new(const store::Experiment& experiment, const CometServer& destination,
+Placement placement_for_new(const store::Experiment& experiment, const ServerTraits& server,
                             const DeliveryOptions& options) {
   return options.placement.or_else(Placement::named_by(experiment))
-      .or_else({destination.workspace, destination.project});
+      .or_else(server.default_placement);
 }
 
 std::string describe_placement(const store::Experiment& experiment, const LedgerState& ledger,
-                               const CometServer& destination, const DeliveryOptions& options) {
+                               const ServerTraits& server, const DeliveryOptions& options) {
   if (const auto recorded = Placement::recorded_in(ledger)) return describe(*recorded);
   if (ledger.is_registered() || (experiment.origin().mode == Mode::get && !options.joins))
-    return "its project on Comet";
-  return describe(placement_for_new(experiment, destination, options));
+    return "its project on " + server.name;
+  return describe(placement_for_new(experiment, server, options));
 }
 
 bool is_placement_in_doubt(const LedgerState& ledger, const DeliveryOptions& options) {
@@ -27,19 +27,18 @@ bool is_placement_in_doubt(const LedgerState& ledger, const DeliveryOptions& opt
          !options.placement.is_met_by(Placement::recorded_in(ledger).value_or(Placement()));
 }
 
-bool accept_placement(const Placement& on_comet, const store::Experiment& experiment,
+bool accept_placement(const Placement& actual, const store::Experiment& experiment,
                       const DeliveryOptions& options, Report& report) {
-  if (options.placement.is_met_by(on_comet)) return true;
-  report.placement = describe(on_comet);
-  const std::string fact = "Comet has it in " + report.placement;
+  if (options.placement.is_met_by(actual)) return true;
+  report.placement = describe(actual);
+  const std::string fact = report.server + " has it in " + report.placement;
   // An experiment that names no project belongs to the one that it was first sent to.
   if (!options.moves && !options.placement.is_met_by(Placement::named_by(experiment))) {
     report = {.key = report.key, .is_left_out = true, .notes = {"it is left out, because " + fact}};
   } else {
     report.add_failure(store::concat(
-        fact,
-        " already, and an upload cannot move it; move it on Comet's page, or upload it without "
-        "--project and --workspace to add to it where it is"));
+        fact, " already, and an upload cannot move it; move it on ", report.server,
+        "'s page, or upload it without --project and --workspace to add to it where it is"));
   }
   return false;
 }

@@ -8,11 +8,11 @@ namespace {
 
 using store::Point;
 
-/// `count` stretches that cover `points`: some of a width that is a power of two, after the others,
-/// which are twice as wide.
-class Stretches {
+/// Divides `points` into `count` buckets. The later buckets have a width that is a power of two,
+/// and the first `wide_` are twice as wide.
+class Buckets {
  public:
-  Stretches(std::uint64_t points, std::uint64_t count) {
+  Buckets(std::uint64_t points, std::uint64_t count) {
     while (2 * width_ * count < points) width_ *= 2;
     wide_ = std::max(count, (points + width_ - 1) / width_) - count;
   }
@@ -39,11 +39,11 @@ std::optional<SampledRecords> thin(store::Experiment& experiment, const store::S
   });
   if (count <= points_max) return std::nullopt;
 
-  SampledRecords picks;
+  SampledRecords sampled;
   const auto pick = [&](const std::optional<Point>& point) {
-    if (point) picks.emplace(point->attempt, point->record);
+    if (point) sampled.emplace(point->attempt, point->record);
   };
-  const Stretches stretches(count - 2, (points_max - (first_nan ? 3 : 2)) / 2);
+  const Buckets buckets(count - 2, (points_max - (first_nan ? 3 : 2)) / 2);
   std::optional<Point> lowest;
   std::optional<Point> highest;
   std::uint64_t index = 0;
@@ -54,7 +54,7 @@ std::optional<SampledRecords> thin(store::Experiment& experiment, const store::S
       pick(point);
       return;
     }
-    if (stretches.begins_at(index - 2)) {
+    if (buckets.begins_at(index - 2)) {
       pick(std::exchange(lowest, point));
       pick(std::exchange(highest, point));
     }
@@ -63,7 +63,7 @@ std::optional<SampledRecords> thin(store::Experiment& experiment, const store::S
     if (point.value >= highest->value || std::isnan(highest->value)) highest = point;
   });
   for (const std::optional<Point>& point : {lowest, highest, first_nan}) pick(point);
-  return picks;
+  return sampled;
 }
 
 }  // namespace waypost::uploader

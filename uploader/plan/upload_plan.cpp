@@ -1,56 +1,147 @@
 #include "uploader/plan/upload_plan.hpp"
 
+#include <algorithm>
+
 #include "store/base/text.hpp"
+#include "uploader/ledger/ledger.hpp"
+#include "uploader/ledger/precedence.hpp"
 #include "uploader/plan/pending_output.hpp"
-#include "uploader/sync/state_sender.hpp"
+#include "uploader/plan/routing.hpp"
+#include "uploader/plan/run_state.hpp"
 
 namespace waypost::uploader {
+namespace {
 
-UploadPlan::UploadPlan(store::Experiment& experiment, const LedgerState& ledger,
-                       const ServerLimits& quotas, const DeliveryOptions& options)
-    : backlog(experiment, ledger, quotas.points_kept, options.thins),
-      details(due_details(experiment, ledger)),
-      chosen_files(experiment, ledger, options),
-      files(chosen_files.due(ledger)),
-      output_pieces(due_output(experiment, ledger).size()) {
-  if (auto note = due_overlap_note(backlog.overlap, ledger)) details.push_back(std::move(*note));
-  if (is_state_due(experiment, ledger)) state = experiment.state();
+using store::concat;
+
+void report_faults(const store::Experiment& experiment, const ServerTraits& server,
+                   Report& report) {
+  report.dropped_points = 0;
+  for (const store::Attempt& attempt : experiment.attempts())
+    report.dropped_points += attempt.dropped_points;
+  if (experiment.omitted_records() > 0 &&
+      !experiment.segments().note().delivered_to.contains(server.id)) {
+    report.add_failure("its bundle leaves out what another server has; make one without --unsent");
+  }
+  if (experiment.attempts().empty())
+    report.add_failure("it has no records; if this folder is a copy, copy it again");
+  for (const std::string& problem : experiment.problems()) report.add_failure(problem);
 }
 
-UploadCounts UploadPlan::amount() const {
-  UploadCounts total{.points = backlog.due_points,
+void report_omissions(const store::Experiment& experiment, const LedgerState& ledger,
+                      const PendingPoints& points, Report& report) {
+  std::vector<std::string>& lines = report.deferred;
+  if (points.thinned_points > 0)
+    lines.push_back("--thin leaves out " + store::pluralize(points.thinned_points, "point"));
+  if (is_outdated(experiment, ledger))
+    lines.push_back(report.server +
+                    " has a copy that was trained further, whose state and details stay");
+  // After a plain resume, users expect replaced points to stay behind. They do not expect it where
+  // launches diverged, or for an archive, all of whose points `comet upload` would send.
+  const std::vector<std::string>& diverged = experiment.history().diverged_launches;
+  const auto is_archive = [](const store::Attempt& attempt) {
+    return attempt.start.source == store::archive_source;
+  };
+  if (points.replaced_points > 0 &&
+      (!diverged.empty() || std::ranges::any_of(experiment.attempts(), is_archive))) {
+    lines.push_back(concat("a later launch logged the same steps, so ",
+                           store::pluralize(points.replaced_points, "point"),
+                           " of an earlier one will not go"));
+    lines.insert(lines.end(), diverged.begin(), diverged.end());
+  }
+}
+
+}  // namespace
+
+UploadPlan::UploadPlan(store::Experiment& experiment, const LedgerState& ledger,
+                       const ServerTraits& server, const DeliveryOptions& options)
+    : points(experiment, ledger, server.limits.points_kept, options.thins),
+      metadata(due_metadata(experiment, ledger, server)),
+      chosen_files(experiment, ledger, options),
+      files(chosen_files.due(ledger)),
+      output_chunks(due_output(experiment, ledger).size()) {
+  if (auto note = due_overlap_note(points.overlap, ledger)) metadata.push_back(std::move(*note));
+  if (is_state_due(experiment, ledger)) state = experiment.state();
+  if (chosen_files.due_elsewhere == 0) return;
+  chosen_files.problems.push_back(
+      concat(server.name, " lacks ", store::pluralize(chosen_files.due_elsewhere, "file"),
+             " of it that these bundles and archives do not hold; add the one that does, or use "
+             "--checkpoints none"));
+}
+
+UploadCounts UploadPlan::counts() const {
+  UploadCounts total{.points = points.due_points,
                      .files = files.size(),
-                     .output = output_pieces,
-                     .details = details.size() + (state ? 1 : 0)};
+                     .output = output_chunks,
+                     .details = metadata.size() + (state ? 1 : 0)};
   for (const OutgoingFile& file : files) total.file_bytes += file.digest.bytes;
   return total;
 }
 
 std::vector<std::string> UploadPlan::lines(const store::OutboundFilter& filter) const {
-  using store::concat;
   using store::format_bytes;
   std::vector<std::string> lines;
-  lines.reserve(backlog.counts.size() + files.size() + details.size() + 2);
-  for (const auto& [series, count] : backlog.counts) {
-    lines.push_back(
-        concat(describe(filter.redact_name(series)), ": ", store::pluralize(count, "point")));
-  }
+  lines.reserve(points.counts.size() + files.size() + metadata.size() + 2);
+  for (const auto& [series, count] : points.counts)
+    lines.push_back(describe(filter.redact_name(series)) + ": " + store::pluralize(count, "point"));
   for (const OutgoingFile& file : files) {
     lines.push_back(concat("the file ", store::in_quotes(file.asset.label.name), ": ",
                            file.uri.empty() ? format_bytes(file.digest.bytes) : "a link"));
   }
-  for (const MetadataItem& stored : details) {
-    const MetadataItem detail = stored.gated(filter);
-    const bool is_parameter = detail.kind == MetadataItem::Kind::parameter;
-    const std::string value =
-        store::dump(is_parameter ? detail.value.at("parameterValue") : detail.value);
-    lines.push_back(concat(detail.description(), ": ",
-                           value.size() <= 300 ? value : format_bytes(value.size())));
+  for (const MetadataItem& stored : metadata) {
+    const MetadataItem item = stored.redacted(filter);
+    const std::string value = store::dump(item.value);
+    lines.push_back(
+        concat(item.description(), ": ", value.size() <= 300 ? value : format_bytes(value.size())));
   }
-  if (output_pieces > 0)
-    lines.push_back("console output: " + store::pluralize(output_pieces, "piece"));
+  if (output_chunks > 0)
+    lines.push_back("console output: " + store::pluralize(output_chunks, "piece"));
   if (state) lines.push_back(concat("the state: ", store::name_of(*state)));
   return lines;
+}
+
+UploadPlan plan_upload(store::Experiment& experiment, const LedgerState& ledger,
+                       const ServerTraits& server, const DeliveryOptions& options, Report& report) {
+  UploadPlan plan(experiment, ledger, server, options);
+  report.placement = describe_placement(experiment, ledger, server, options);
+  report.is_running = experiment.state() == State::running;
+  report.has_ended = has_ended(experiment);
+  report.left = plan.counts();
+  report.repeated_points = static_cast<std::uint64_t>(ledger.number(ledger_key::repeated_points));
+  report.repeated_output = static_cast<std::uint64_t>(ledger.number(ledger_key::repeated_output));
+  report.overlapping_points = plan.points.overlap.points;
+  report.deferred = plan.chosen_files.deferred;
+  report_omissions(experiment, ledger, plan.points, report);
+  for (const std::string& problem : plan.chosen_files.problems) report.add_failure(problem);
+  report_faults(experiment, server, report);
+  return plan;
+}
+
+Report dry_run(const store::Path& folder, const ServerTraits& server,
+               const DeliveryOptions& options) {
+  Report report{.key = folder.filename(), .server = server.name};
+  try {
+    store::Experiment experiment(folder);
+    report.is_left_out = belongs_elsewhere(experiment, options);
+    if (report.is_left_out || experiment.is_disabled()) return report;
+    const LedgerState ledger = Ledger(experiment, server.id).copy();
+    const std::optional<Placement> actual = Placement::recorded_in(ledger);
+    if (actual && !accept_placement(*actual, experiment, options, report)) return report;
+    UploadPlan plan = plan_upload(experiment, ledger, server, options, report);
+    const store::OutboundFilter filter = gate_for(experiment, options.sends_secrets);
+    std::erase_if(plan.files, [&](const OutgoingFile& file) {
+      FilteredFile filtered(filter, experiment, file);
+      filtered.read_through();
+      if (!filtered.is_kept()) return false;
+      report.deferred.push_back(store::describe_kept(filtered.file.asset.label.name));
+      return true;
+    });
+    report.left = plan.counts();
+    report.diagnostics = plan.lines(filter);
+  } catch (const std::exception& error) {
+    report.add_failure(error.what());
+  }
+  return report;
 }
 
 }  // namespace waypost::uploader

@@ -14,21 +14,17 @@ namespace {
 using store::concat;
 using store::Json;
 
-/// What Waypost said of a checkpoint's file, or null. Comet gives metadata back as text.
+/// Returns what Waypost attached to a checkpoint's file, or null. Comet gives metadata back as
+/// text.
 Json said_of(const Json& asset) {
   const Json& metadata = field_of(asset, "metadata");
-  try {
-    return field_of(
-        metadata.is_string() ? store::parse_json(metadata.get<std::string>()) : metadata,
-        "waypost");
-  } catch (const Error&) {
-    return {};
-  }
+  return field_of(metadata.is_string() ? json_or(metadata.get<std::string>(), {}) : metadata,
+                  "waypost");
 }
 
 struct Candidate {
   RemoteCheckpoint checkpoint;
-  /// 0 for a model that Waypost did not send.
+  /// How many files the checkpoint should have. It is 0 for a model that Waypost did not send.
   std::int64_t file_count = 0;
 };
 
@@ -55,14 +51,14 @@ std::vector<Candidate> candidates_among(const Listing& assets) {
       file.rank = static_cast<int>(
           std::clamp<std::int64_t>(integer_field(said, "rank").value_or(0), 0, store::rank_max));
     }
-    // A file whose upload was spoilt is there twice, and the larger is the whole one.
-    const auto twin = std::ranges::find_if(checkpoint.files, [&](const RemoteFile& other) {
+    // A file whose first upload broke off is there twice, and the larger is the whole one.
+    const auto duplicate = std::ranges::find_if(checkpoint.files, [&](const RemoteFile& other) {
       return other.path == file.path && other.rank == file.rank;
     });
-    if (twin == checkpoint.files.end()) {
+    if (duplicate == checkpoint.files.end()) {
       checkpoint.files.push_back(std::move(file));
-    } else if (twin->bytes < file.bytes) {
-      *twin = std::move(file);
+    } else if (duplicate->bytes < file.bytes) {
+      *duplicate = std::move(file);
     }
   }
   std::vector<Candidate> candidates;
@@ -96,28 +92,28 @@ std::optional<RemoteCheckpoint> last_checkpoint(const Listing& assets,
   return std::nullopt;
 }
 
-Task<> download(Client& client, const CometRequests& protocol, RemoteFile file,
+Task<> download(Client& client, const CometRequests& requests, RemoteFile file,
                 store::Path target) {
   constexpr int redirects_max = 5;
-  const CometServer& destination = client.destination();
+  const CometServer& server = requests.server();
   const std::string name = store::in_quotes(file.path);
-  Client storage = client.for_another_host();
-  HttpRequest request = protocol.read_asset(file.id);
+  Client storage = server.storage_client(client);
+  HttpRequest request = requests.read_asset(file.id);
   request.download = target;
   request.download_bytes_max = file.bytes;
   store::make_folders(target.parent_path());
   store::File::create(target);
   for (int redirects = 0;; ++redirects) {
-    Client& host = request.is_foreign ? storage : client;
-    const RequestResult answer = co_await host.call(request);
-    if (answer.is_accepted()) break;
-    if (redirects == redirects_max || !destination.may_visit(answer.location)) {
+    Client& host = request.is_third_party ? storage : client;
+    const RequestResult result = co_await host.send_idempotent(request);
+    if (result.is_accepted()) break;
+    if (redirects == redirects_max || !server.may_visit(result.location)) {
       throw Error(ErrorKind::io,
-                  concat("Comet did not give the file ", name, " (", answer.reason, ")"));
+                  concat("Comet did not give the file ", name, " (", result.reason, ")"));
     }
-    request.url = answer.location;
-    request.is_foreign = request.is_foreign || !destination.is_own(request.url);
-    if (request.is_foreign) request.headers.clear();
+    request.url = result.location;
+    request.is_third_party = request.is_third_party || !server.is_own(request.url);
+    if (request.is_third_party) request.headers.clear();
   }
   const store::FileDigest digest = store::digest_file(target);
   if (digest.bytes != file.bytes || (!file.hash.empty() && digest.hash != file.hash)) {

@@ -1,21 +1,23 @@
+// Chooses the checkpoint to pull among an experiment's assets on Comet, and downloads one file.
+// Names, sizes and redirects all come from the server, and are not trusted.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "uploader/comet/comet_requests.hpp"
 #include "uploader/comet/read_api.hpp"
 
-// Choosing among an experiment's assets on Comet, and fetching them.
 namespace waypost::uploader {
 
 struct RemoteFile {
   std::string id;
-  /// Inside its checkpoint's folder, or else its name. It is the server's word, and not checked.
+  /// The path inside the checkpoint's folder, or else the file's name. The caller must check it.
   std::string path;
   std::uint64_t bytes = 0;
   int rank = 0;
-  /// Empty unless Waypost sent it.
+  /// The content hash. Empty unless Waypost sent the file.
   std::string hash{};
 };
 
@@ -27,15 +29,16 @@ struct RemoteCheckpoint {
   std::vector<RemoteFile> files{};
 };
 
+/// Reads one entry of Comet's list of assets.
 RemoteFile remote_file(const store::Json& asset);
 
-/// The last of Waypost's checkpoints that is all there. With none of those, the model files of the
-/// highest step. Each one that is passed over gets a sentence in `remarks`.
+/// Returns the last of Waypost's checkpoints that is complete or, with none of those, the model
+/// files of the highest step. Each checkpoint that is passed over gets a line in `remarks`.
 std::optional<RemoteCheckpoint> last_checkpoint(const Listing& assets,
                                                 std::vector<std::string>& remarks);
 
-/// A redirect is followed, but no other host gets Comet's headers. Throws `Error` unless the file
-/// has the size and hash that it should, or `UploadAborted`.
-Task<> download(Client& client, const CometRequests& protocol, RemoteFile file, store::Path target);
+/// Writes the file to `target`. A redirect is followed, but no other host gets Comet's headers.
+/// Throws `UploadAborted`, or `Error` unless the file has the size and hash that it should.
+Task<> download(Client& client, const CometRequests& requests, RemoteFile file, store::Path target);
 
 }  // namespace waypost::uploader

@@ -4,6 +4,8 @@
 
 #include "store/base/text.hpp"
 #include "uploader/comet/encoding.hpp"
+#include "uploader/comet/metadata_encoding.hpp"
+#include "uploader/plan/metadata_items.hpp"
 #include "uploader/pull/pull_stages.hpp"
 
 namespace waypost::uploader {
@@ -15,25 +17,21 @@ using store::Json;
 /// Comet gives every value back as text.
 Json value_in(const Json& entry) {
   const Json& value = field_of(entry, "valueCurrent");
-  try {
-    return value.is_string() ? store::parse_json(value.get<std::string>()) : value;
-  } catch (const Error&) {
-    return value;
-  }
+  return value.is_string() ? json_or(value.get<std::string>(), value) : value;
 }
 
-class DetailPuller {
+class MetadataPuller {
  public:
-  explicit DetailPuller(const PullContext& pull) : pull_(&pull) {
-    if (pull.launch.resident() == nullptr) return;
-    for (const MetadataItem& detail : details_of(*pull.launch.resident()))
-      ours_.emplace(detail.id(), detail);
+  explicit MetadataPuller(const PullContext& pull) : pull_(&pull) {
+    if (pull.staging.existing() == nullptr) return;
+    for (const MetadataItem& item : comet_metadata_items(*pull.staging.existing()))
+      ours_.emplace(item.id(), item);
   }
 
   void add_others(const Listing& others) const {
     for (const auto& [name, entry] : others) {
-      const bool is_bookkeeping =
-          name == marker_name || name == overlap_name || name == "offline_experiment";
+      const bool is_bookkeeping = name == stamp_name || name == overlap_name ||
+                                  name == pull_->requests.server().offline_flag;
       if (is_bookkeeping || !is_news({.name = name}, entry)) continue;
       if (name == "Name") {
         add(store::EventKind::name, {{"name", text_field(entry, "valueCurrent")}});
@@ -47,7 +45,7 @@ class DetailPuller {
     for (const auto& [name, entry] : parameters) {
       if (!is_news({.kind = MetadataItem::Kind::parameter, .name = name}, entry)) continue;
       add(store::EventKind::params,
-          {{"values", Json::array({parameter_from_wire(name, value_in(entry), Json::object())})}});
+          {{"values", Json::array({parameter_from_comet(name, value_in(entry), Json::object())})}});
     }
   }
 
@@ -70,38 +68,37 @@ class DetailPuller {
     const auto found = ours_.find(theirs.id());
     if (found == ours_.end()) return store::is_name(theirs.name);
     const MetadataItem& ours = found->second;
-    const Json value = ours.kind == MetadataItem::Kind::parameter ? ours.value.at("parameterValue")
-                                                                  : wire_value(ours.value, false);
+    const Json value =
+        ours.kind == MetadataItem::Kind::parameter ? ours.value : comet_value(ours.value, false);
     return value != value_in(entry) && value != field_of(entry, "valueCurrent") &&
-           pull_->launch.ledger().item(ours.id()) == ours.fingerprint();
+           pull_->staging.ledger().value(ours.id()) == ours.fingerprint();
   }
 
   void add(store::EventKind kind, const Json& body) const {
-    pull_->launch.recorder(0).add_event(pull_->launch.start_ms(), kind, body);
-    ++pull_->result.amount.details;
+    pull_->staging.writer(0).add_event(pull_->staging.start_ms(), kind, body);
+    ++pull_->result.counts.details;
   }
 
   const PullContext* pull_;
-  /// By id.
+  /// The metadata that the store has already, by id.
   std::map<std::string, MetadataItem> ours_;
 };
 
-Task<Json> require_reply(Client& client, const CometRequests& protocol, std::string what) {
-  const HttpRequest request = protocol.read(what);
-  const RequestResult answer = co_await client.call(request);
-  if (answer.is_accepted() && answer.body.is_object()) co_return answer.body;
+Task<Json> require_reply(Client& client, const CometRequests& requests, std::string what) {
+  const RequestResult result = co_await client.send_idempotent(requests.read(what));
+  if (result.is_accepted() && result.body.is_object()) co_return result.body;
   if (what == "metadata") {
-    throw Error(ErrorKind::not_found, concat(client.destination().origin,
+    throw Error(ErrorKind::not_found, concat(requests.server().origin,
                                              " has no experiment with that key that this "
                                              "API key may read (",
-                                             answer.reason, "); check both"));
+                                             result.reason, "); check both"));
   }
   throw Error(ErrorKind::io,
-              concat("Comet would not give the experiment's ", what, " (", answer.reason, ")"));
+              concat("Comet would not give the experiment's ", what, " (", result.reason, ")"));
 }
 
-Task<Listing> require_listing(Client& client, const CometRequests& protocol, std::string what) {
-  const Json reply = co_await require_reply(client, protocol, what);
+Task<Listing> require_listing(Client& client, const CometRequests& requests, std::string what) {
+  const Json reply = co_await require_reply(client, requests, what);
   std::optional<Listing> listing = what == "asset/list" ? listing_of(reply, "assets", "assetId")
                                                         : listing_of(reply, "values", "name");
   if (!listing)
@@ -112,29 +109,30 @@ Task<Listing> require_listing(Client& client, const CometRequests& protocol, std
 
 }  // namespace
 
-Task<PullResult> pull(Client& client, std::string key, const store::Store& store) {
-  const CometRequests protocol(client.destination(), key);
-  const Json about = co_await require_reply(client, protocol, "metadata");
-  const Listing others = co_await require_listing(client, protocol, "log-other");
-  const Listing parameters = co_await require_listing(client, protocol, "parameters");
-  const Json tags = co_await require_reply(client, protocol, "tags");
-  const Listing summary = co_await require_listing(client, protocol, "metrics/summary");
-  const Listing assets = co_await require_listing(client, protocol, "asset/list");
+Task<PullResult> pull(Client& client, const CometServer& server, std::string key,
+                      const store::Store& store) {
+  const CometRequests requests(server, key);
+  const Json about = co_await require_reply(client, requests, "metadata");
+  const Listing others = co_await require_listing(client, requests, "log-other");
+  const Listing parameters = co_await require_listing(client, requests, "parameters");
+  const Json tags = co_await require_reply(client, requests, "tags");
+  const Listing summary = co_await require_listing(client, requests, "metrics/summary");
+  const Listing assets = co_await require_listing(client, requests, "asset/list");
 
   store.create();
-  PullStaging launch(store, key, client.destination().id, about, UploaderStamp::among(others));
+  PullStaging staging(store, key, server.id, about, parse_stamp(current_text(others, stamp_name)));
   PullResult result;
-  const PullContext stages{client, protocol, launch, result};
-  const DetailPuller details(stages);
-  details.add_others(others);
-  details.add_parameters(parameters);
-  details.add_tags(field_of(tags, "tags"));
+  const PullContext stages{client, requests, staging, result};
+  const MetadataPuller metadata(stages);
+  metadata.add_others(others);
+  metadata.add_parameters(parameters);
+  metadata.add_tags(field_of(tags, "tags"));
   co_await pull_points(stages, summary);
   co_await pull_checkpoint(stages, assets);
   co_await pull_files(stages, assets);
-  if (launch.is_running())
+  if (staging.is_running())
     result.remarks.emplace_back("Comet shows it as running, so there may be more to pull later");
-  if (launch.resident() == nullptr || !result.amount.is_empty()) launch.commit();
+  if (staging.existing() == nullptr || !result.counts.is_empty()) staging.commit();
   co_return result;
 }
 

@@ -1,3 +1,5 @@
+// The stages of a pull that download: the last checkpoint, and small plain files.
+
 #include <algorithm>
 #include <set>
 
@@ -16,24 +18,13 @@ namespace {
 using store::concat;
 using store::Path;
 
-bool has_as_new(const store::Experiment& resident, const RemoteCheckpoint& remote) {
+bool has_as_new(const store::Experiment& existing, const RemoteCheckpoint& remote) {
   return std::ranges::any_of(
-      store::list_checkpoints(resident), [&](const store::StoredCheckpoint& ours) {
+      store::list_checkpoints(existing), [&](const store::StoredCheckpoint& ours) {
         return ours.is_usable() &&
                (remote.saved_ms == 0 ? ours.step >= remote.step
                                      : ours.shards.front().time_ms >= remote.saved_ms);
       });
-}
-
-Task<> download_each(const PullContext& pull, std::span<const RemoteFile>& waiting,
-                     const std::map<int, Path>& folders) {
-  while (!waiting.empty()) {
-    const RemoteFile file = waiting.front();
-    waiting = waiting.subspan(1);
-    co_await download(pull.client, pull.protocol, file,
-                      store::safe_join(folders.at(file.rank), file.path));
-    pull.result.amount += {.files = 1, .file_bytes = file.bytes};
-  }
 }
 
 bool is_worth_fetching(const store::Json& asset) {
@@ -47,27 +38,30 @@ bool is_worth_fetching(const store::Json& asset) {
 }  // namespace
 
 Task<> pull_checkpoint(const PullContext& pull, const Listing& assets) {
-  PullStaging& launch = pull.launch;
+  PullStaging& staging = pull.staging;
   const std::optional<RemoteCheckpoint> remote = last_checkpoint(assets, pull.result.remarks);
   if (!remote)
     pull.result.remarks.emplace_back("Comet has no whole checkpoint of it to resume from");
-  if (!remote || (launch.resident() != nullptr && has_as_new(*launch.resident(), *remote)))
+  if (!remote || (staging.existing() != nullptr && has_as_new(*staging.existing(), *remote)))
     co_return;
   std::map<int, Path> folders;
   for (const RemoteFile& file : remote->files) {
-    const store::BulkWriter& recorder = launch.recorder(file.rank);
-    folders[file.rank] = recorder.folder() / store::checkpoints_folder /
-                         concat(recorder.attempt(), ".step", remote->step, ".pulled");
+    const store::BulkWriter& writer = staging.writer(file.rank);
+    folders[file.rank] = writer.folder() / store::checkpoints_folder /
+                         concat(writer.attempt(), ".step", remote->step, ".pulled");
   }
-  std::span<const RemoteFile> waiting = remote->files;
-  const Task<> workers =
-      run_together(connections_max, [&] { return download_each(pull, waiting, folders); });
-  co_await workers;
+  const auto download_one = [&](std::size_t index) -> Task<> {
+    const RemoteFile& file = remote->files[index];
+    co_await download(pull.client, pull.requests, file,
+                      store::safe_join(folders.at(file.rank), file.path));
+    pull.result.counts += {.files = 1, .file_bytes = file.bytes};
+  };
+  co_await for_each_concurrently(remote->files.size(), download_one);
   for (const auto& [rank, folder] : folders) {
     const store::NewManifest manifest = store::build_manifest(folder);
     store::write_synced(folder / store::manifest_name, manifest.document);
-    launch.recorder(rank).add_event(
-        std::max(remote->saved_ms, launch.start_ms()), store::EventKind::checkpoint,
+    staging.writer(rank).add_event(
+        std::max(remote->saved_ms, staging.start_ms()), store::EventKind::checkpoint,
         store::encode_shard({.folder = folder.filename(),
                              .step = remote->step,
                              .shard_count = static_cast<int>(folders.size()),
@@ -80,10 +74,10 @@ Task<> pull_checkpoint(const PullContext& pull, const Listing& assets) {
 }
 
 Task<> pull_files(const PullContext& pull, const Listing& assets) {
-  PullStaging& launch = pull.launch;
+  PullStaging& staging = pull.staging;
   std::set<std::string> known;
-  if (launch.resident() != nullptr) {
-    const OutgoingFiles ours(*launch.resident(), launch.ledger(), {});
+  if (staging.existing() != nullptr) {
+    const OutgoingFiles ours(*staging.existing(), staging.ledger(), {});
     for (const OutgoingFile& file : ours.all) known.insert(file.asset.label.id);
   }
   std::size_t left_there = 0;
@@ -95,16 +89,16 @@ Task<> pull_files(const PullContext& pull, const Listing& assets) {
       ++left_there;
       continue;
     }
-    const Path copy = launch.scratch().path() / store::random_hex(12);
-    co_await download(pull.client, pull.protocol, file, copy);
-    store::BulkWriter& recorder = launch.recorder(0);
+    const Path copy = staging.scratch().path() / store::random_hex(12);
+    co_await download(pull.client, pull.requests, file, copy);
+    store::BulkWriter& writer = staging.writer(0);
     const store::FileAttributes label{
         .name = file.path, .step = integer_field(asset, "step"), .id = file.id};
     const store::FileEvent event =
-        store::store_file(recorder.folder(), recorder.attempt(), label,
+        store::store_file(writer.folder(), writer.attempt(), label,
                           [&](const store::BlockSink& take) { store::for_each_block(copy, take); });
-    recorder.add_event(launch.start_ms(), store::EventKind::file, event.body, event.data);
-    pull.result.amount += {.files = 1, .file_bytes = file.bytes};
+    writer.add_event(staging.start_ms(), store::EventKind::file, event.body, event.data);
+    pull.result.counts += {.files = 1, .file_bytes = file.bytes};
   }
   if (left_there == 0) co_return;
   pull.result.remarks.push_back(

@@ -1,3 +1,6 @@
+// The stage of a pull that reads every metric from Comet, and adds the points that match none in
+// the store.
+
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -19,8 +22,8 @@ class PointPuller {
  public:
   PointPuller(const PullContext& pull, const Listing& summary) : pull_(&pull) {
     for (const auto& [name, entry] : summary) unread_.insert(name);
-    if (pull.launch.resident() == nullptr) return;
-    for (const auto& [series, pieces] : pull.launch.resident()->history().series) {
+    if (pull.staging.existing() == nullptr) return;
+    for (const auto& [series, chunks] : pull.staging.existing()->history().series) {
       ours_.emplace(std::pair(metric_name_of(series), series.context), series);
     }
   }
@@ -29,21 +32,22 @@ class PointPuller {
     while (!unread_.empty()) {
       const std::string name = std::move(unread_.extract(unread_.begin()).value());
       if (!read_.insert(name).second) continue;
-      const HttpRequest request = pull_->protocol.read_metric(name);
-      const RequestResult answer = co_await pull_->client.call(request);
-      if (!answer.is_accepted() && !answer.says_absent()) {
+      const RequestResult result =
+          co_await pull_->client.send_idempotent(pull_->requests.read_metric(name));
+      if (!result.is_accepted() && !result.says_absent()) {
         throw Error(ErrorKind::io, concat("Comet would not give the metric ",
-                                          store::in_quotes(name), " (", answer.reason, ")"));
+                                          store::in_quotes(name), " (", result.reason, ")"));
       }
-      add_metric(name, answer);
+      add_metric(name, result);
     }
   }
 
  private:
+  /// The reverse of `metric_name_of`. Only Waypost puts a rank before a name.
   [[nodiscard]] SeriesKey series_named(const std::string& name, const std::string& context) const {
     if (const auto ours = ours_.find({name, context}); ours != ours_.end()) return ours->second;
     const std::size_t slash = name.find('/');
-    if (pull_->launch.is_from_waypost() && name.starts_with("rank") && slash < name.size() - 1) {
+    if (pull_->staging.is_from_waypost() && name.starts_with("rank") && slash < name.size() - 1) {
       const int rank = store::parse_number<int>(name.substr(4, slash - 4)).value_or(0);
       const SeriesKey series{name.substr(slash + 1), context, rank};
       if (rank > 0 && rank <= store::rank_max && metric_name_of(series) == name) return series;
@@ -51,37 +55,37 @@ class PointPuller {
     return {name, context};
   }
 
-  void add_series(const SeriesKey& series, RemoteSeries& shown) const {
-    if (store::Experiment* const resident = pull_->launch.resident()) {
-      resident->for_each_point(
-          series, [&](const store::Point& point) { shown.take({&point, 1}, *resident); });
+  void add_series(const SeriesKey& series, RemoteSeries& remote) const {
+    if (store::Experiment* const existing = pull_->staging.existing()) {
+      existing->for_each_point(
+          series, [&](const store::Point& point) { remote.match({&point, 1}, *existing); });
     }
-    std::vector<RemoteSeries::Entry> entries = shown.entries();
+    std::vector<RemoteSeries::Entry> entries = remote.entries();
     std::ranges::stable_sort(entries, {}, &RemoteSeries::Entry::time_ms);
     for (const RemoteSeries::Entry& entry : entries) {
       if (entry.match != RemoteSeries::Entry::Match::none) continue;
       Position position{.epoch = entry.epoch, .context = series.context};
       if (entry.step && std::abs(*entry.step) < 0x1p63)
         position.step = static_cast<std::int64_t>(*entry.step);
-      store::BulkWriter& recorder = pull_->launch.recorder(series.rank);
+      store::BulkWriter& writer = pull_->staging.writer(series.rank);
       if (entry.value) {
-        recorder.add_number(entry.time_ms, series.name, *entry.value, position);
+        writer.add_number(entry.time_ms, series.name, *entry.value, position);
       } else {
-        recorder.add_event(entry.time_ms, store::EventKind::text,
-                           store::text_event(series.name, entry.text, position));
+        writer.add_event(entry.time_ms, store::EventKind::text,
+                         store::text_event(series.name, entry.text, position));
       }
-      pull_->launch.note_time(entry.time_ms);
-      ++pull_->result.amount.points;
+      pull_->staging.extend_to(entry.time_ms);
+      ++pull_->result.counts.points;
     }
   }
 
-  void add_metric(const std::string& name, const RequestResult& answer) {
-    const store::Json& entries = field_of(answer.body, "metrics");
+  void add_metric(const std::string& name, const RequestResult& result) {
+    const store::Json& entries = field_of(result.body, "metrics");
     // The summary may have put a context before the name.
     const std::size_t underscore = name.find('_');
     if (entries.empty() && underscore < name.size() - 1)
       unread_.insert(name.substr(underscore + 1));
-    if (entries.size() >= pull_->client.destination().quotas.points_kept) {
+    if (entries.size() >= pull_->requests.server().limits.points_kept) {
       pull_->result.remarks.push_back(
           concat("Comet shows ", store::pluralize(entries.size(), "point"), " of ",
                  store::in_quotes(name), ", and has thinned out any more"));
@@ -89,14 +93,13 @@ class PointPuller {
     std::set<std::string> contexts;
     for (const store::Json& entry : entries) contexts.insert(text_field(entry, "runContext"));
     for (const std::string& context : contexts) {
-      RemoteSeries shown;
-      shown.add(answer, context, false);
-      add_series(series_named(name, context), shown);
+      RemoteSeries remote(entries_in(result.body, context), false, comet_text);
+      add_series(series_named(name, context), remote);
     }
   }
 
   const PullContext* pull_;
-  /// By name and context on Comet.
+  /// The series that the store has already, by their name and context on Comet.
   std::map<std::pair<std::string, std::string>, SeriesKey> ours_;
   std::set<std::string> unread_;
   std::set<std::string> read_;
@@ -106,7 +109,7 @@ class PointPuller {
 
 Task<> pull_points(const PullContext& pull, const Listing& summary) {
   PointPuller puller(pull, summary);
-  const Task<> readers = run_together(connections_max, [&] { return puller.work(); });
+  const Task<> readers = run_workers([&] { return puller.work(); });
   co_await readers;
 }
 

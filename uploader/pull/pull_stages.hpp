@@ -1,5 +1,9 @@
+// The stages of a pull, which pull.cpp runs in order. To pull another kind of data, add a stage
+// here, and mark what it adds as delivered in `PullStaging::receipt`.
 #pragma once
 
+#include "uploader/comet/comet_requests.hpp"
+#include "uploader/comet/read_api.hpp"
 #include "uploader/pull/pull.hpp"
 #include "uploader/pull/pull_staging.hpp"
 
@@ -8,13 +12,13 @@ namespace waypost::uploader {
 /// What the stages of one pull share.
 struct PullContext {
   Client& client;
-  const CometRequests& protocol;
-  PullStaging& launch;
+  const CometRequests& requests;
+  PullStaging& staging;
   PullResult& result;
 };
 
-// Each adds what the store lacks to the launch, and throws `Error` or `UploadAborted` if it cannot
-// get it.
+// Each stage adds what the store lacks to the staging, and throws `Error` or `UploadAborted` if it
+// cannot get it. `summary` and `assets` are Comet's lists of metrics and of files.
 Task<> pull_points(const PullContext& pull, const Listing& summary);
 Task<> pull_checkpoint(const PullContext& pull, const Listing& assets);
 Task<> pull_files(const PullContext& pull, const Listing& assets);

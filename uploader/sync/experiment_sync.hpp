@@ -1,3 +1,13 @@
+// Brings one experiment on a server up to date with the store. This file orders the steps, and the
+// other files of the folder carry them out. One pass does the following:
+//
+// 1. Plan (plan/upload_plan.hpp). If nothing is due, stop without a request.
+// 2. Take the ledger's lease, create or join the run, and take the remote lease (registration.hpp).
+// 3. Read back what a peer may have sent, and what is in doubt (reconcile.hpp).
+// 4. Send metadata, points, output and files (*_sender.hpp), with heartbeats beside them.
+// 5. Send the end of the run, if it has ended (state_sender.hpp).
+//
+// The process may be killed at any point, and the next pass carries on from the ledger.
 #pragma once
 
 #include <memory>
@@ -9,62 +19,68 @@
 
 namespace waypost::uploader {
 
-/// Brings one experiment on Comet up to date with the store, as often as it is asked to. It keeps
-/// its claim on the experiment from one pass to the next, unless a pass breaks off.
+/// Keeps the ledger's lease from one pass to the next, unless a pass breaks off.
 class ExperimentSync {
  public:
-  ExperimentSync(Client& client, store::Path folder, DeliveryOptions options);
+  /// `folder` is the experiment's. The client and the server must outlive this object.
+  ExperimentSync(Client& client, const TrackingServer& server, store::Path folder,
+                 DeliveryOptions options);
 
-  /// With nothing new to send, it makes no request and writes nothing. Failures are in the report.
+  /// Makes one pass, and only one may run at a time. The task never throws: failures and an abort
+  /// are in the report.
   Task<Report> deliver();
-  /// The next pass is the last, so it leaves the run to other uploaders even if that goes on.
+  /// Makes the next pass the last. It releases the remote lease even if the run goes on.
   void stop_following() { is_last_pass_ = true; }
 
  private:
   [[nodiscard]] bool follows(const store::Experiment& experiment) const;
-  /// Whether there is a reason to talk to Comet, given the stock in `report`.
-  [[nodiscard]] bool has_business(const store::Experiment& experiment, const Report& report) const;
+  /// Whether there is a reason to talk to the server, given the plan in `report`.
+  [[nodiscard]] bool has_work(const store::Experiment& experiment, const Report& report) const;
   [[nodiscard]] bool is_heartbeat_due(const store::Experiment& experiment) const;
+  void update_report(store::Experiment& experiment, Report& report) const;
   Task<> try_to_deliver(store::Experiment& experiment, Report& report);
-  /// Returns false if there turns out to be nothing that this uploader may send.
-  Task<bool> connect(const SyncContext& pass);
-  /// Opens each pass after the first. Another uploader may have taken the lease since the last.
-  Task<> check_lease(const SyncContext& pass);
-  /// Returns false if another uploader has meanwhile sent all that there was.
-  Task<bool> claim(store::Experiment& experiment, Report& report);
-  Task<> beat(const SyncContext& pass);
-  /// Shows Comet and other uploaders that this one is alive, until `is_done`.
-  Task<> keep_beating(const SyncContext& pass, const bool& is_done, Wakeup& wakeup);
-  Task<> send_everything(const SyncContext& pass);
-  Task<> catch_up_with_others(const SyncContext& pass);
-  Task<> send_data(const SyncContext& pass);
-  Task<> send_backlog(const SyncContext& pass);
-  /// Returns false if this pass should leave the rest to the next.
-  Task<bool> wait_for(const SyncContext& pass, RateLimiter& pace);
+  /// Step 2. Returns false if there turns out to be nothing that this uploader may send.
+  Task<bool> connect(const SyncContext& sync);
+  /// Replaces step 2 in later passes. A peer may have taken the remote lease since the last one.
+  Task<> check_remote_lease(const SyncContext& sync);
+  /// Waits for the ledger's lease. Returns false if its holder has meanwhile sent everything.
+  Task<bool> acquire_ledger(store::Experiment& experiment, Report& report);
+  Task<> beat(const SyncContext& sync);
+  /// Shows the server and other uploaders that this one is alive, until `is_done`.
+  Task<> keep_beating(const SyncContext& sync, const bool& is_done, Wakeup& wakeup);
+  Task<> send_everything(const SyncContext& sync);
+  Task<> catch_up_with_peers(const SyncContext& sync);
+  Task<> send_data(const SyncContext& sync);
+  Task<> send_pending_points(const SyncContext& sync);
+  /// Waits until the limiter allows more. Returns false if this pass should leave the rest to the
+  /// next.
+  Task<bool> wait_for(const SyncContext& sync, RateLimiter& limiter);
 
   Client* client_;
+  const TrackingServer* server_;
   store::Path folder_;
   DeliveryOptions options_;
-  CometRequests protocol_;
-  /// Whether the run was followed as it went.
+  std::unique_ptr<Destination> destination_;
+  /// Whether this uploader has seen the run while it was going.
   bool was_live_;
   std::unique_ptr<Ledger> ledger_;
   std::optional<store::OutboundFilter> filter_;
-  Lease lease_;
-  /// Whether the handshake was made under the present claim, and the lease was not lost since.
+  RemoteLease remote_lease_;
+  /// Whether step 2 was done under the ledger's present lease, and the remote lease is not lost.
   bool is_connected_ = false;
   bool is_last_pass_ = false;
-  /// Whether another ledger may have sent some of what is due.
-  bool may_be_behind_others_ = false;
-  /// Whether the options refused the experiment's place on Comet in this pass.
+  /// Whether a peer may have sent some of what is due.
+  bool may_be_behind_peers_ = false;
+  /// Whether the options refused the run's place on the server in this pass.
   bool is_misplaced_ = false;
   std::optional<Duration> last_heartbeat_;
-  /// Whether Comet was told that what comes was recorded earlier, which exempts it from the rates.
+  /// Whether the server is told that the data was recorded earlier, which lifts the rate limit.
   bool is_offline_ = false;
-  RateLimiter point_pace_;
-  RateLimiter output_pace_;
-  RateLimiter no_pace_{0};
-  bool has_told_of_pace_ = false;
+  RateLimiter point_limiter_;
+  RateLimiter output_limiter_;
+  RateLimiter unlimited_{0};
+  bool has_told_of_limit_ = false;
+  /// See `SyncContext::refusals`. While the run is going, they are cleared at `next_retry_`.
   std::map<std::string, std::string> refusals_;
   Duration next_retry_{0};
 };

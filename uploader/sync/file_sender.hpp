@@ -1,15 +1,17 @@
+// Sends the files that plan/outgoing_files.hpp has as due. A file has an id, so it is safe to
+// repeat and is never in doubt. Its hash is checked and it is searched for secrets before it
+// leaves.
 #pragma once
 
 #include "uploader/sync/sync_context.hpp"
 
 namespace waypost::uploader {
 
-/// Acknowledges the files that Comet lists, because another ledger may have sent them.
-Task<> find_delivered_files(const SyncContext& pass);
+/// Acknowledges the due files that the server lists, because a peer may have sent them.
+Task<> find_delivered_files(const SyncContext& sync);
 
-/// Sends the files that are due, several at a time. One that is damaged or refused holds up no
-/// other. One whose name Comet will not take twice goes under a distinct name. Throws
-/// `UploadAborted`.
-Task<> send_files(const SyncContext& pass);
+/// Sends the due files, several at a time. A file that is damaged or refused holds up no other. One
+/// whose name the server will not take twice is sent under a distinct name. Throws `UploadAborted`.
+Task<> send_files(const SyncContext& sync);
 
 }  // namespace waypost::uploader

@@ -1,73 +1,76 @@
 #include "uploader/sync/metadata_sender.hpp"
 
-#include <algorithm>
 #include <deque>
 
-#include "store/base/text.hpp"
+#include "uploader/plan/metadata_items.hpp"
 
 namespace waypost::uploader {
 namespace {
 
-/// Several only if they are parameters, which share a request.
-using Errand = std::span<const MetadataItem>;
+/// The items of one request. There are several only if they are parameters.
+using MetadataBatch = std::span<const MetadataItem>;
 
-HttpRequest request_for(const SyncContext& pass, Errand errand) {
-  if (errand.size() == 1) return errand.front().gated(pass.filter).request(pass.protocol);
-  store::Json entries = store::Json::array();
-  for (const MetadataItem& detail : errand) entries.push_back(detail.gated(pass.filter).value);
-  return pass.protocol.parameters(entries);
-}
-
-Task<> run_errands(const SyncContext& pass, std::deque<Errand>& waiting) {
+Task<> send_metadata_batches(const SyncContext& sync, std::deque<MetadataBatch>& waiting) {
   while (!waiting.empty()) {
-    const Errand errand = waiting.front();
+    const MetadataBatch batch = waiting.front();
     waiting.pop_front();
-    pass.ledger.check_claim();
-    const HttpRequest request = request_for(pass, errand);
-    const RequestResult answer = co_await send_errand(pass, request);
-    if (answer.blames_content() && errand.size() > 1) {
-      waiting.push_back(errand.first(errand.size() / 2));
-      waiting.push_back(errand.subspan(errand.size() / 2));
+    sync.ledger.check_lease();
+    std::vector<MetadataItem> redacted;
+    for (const MetadataItem& item : batch) redacted.push_back(item.redacted(sync.filter));
+    const RequestResult result = co_await sync.destination.send_metadata(redacted);
+    if (result.blames_content() && batch.size() > 1) {
+      waiting.push_back(batch.first(batch.size() / 2));
+      waiting.push_back(batch.subspan(batch.size() / 2));
       continue;
     }
     LedgerValues acknowledged;
-    for (const MetadataItem& detail : errand) {
-      if (answer.is_accepted()) {
-        acknowledged[detail.id()] = detail.fingerprint();
+    for (const MetadataItem& item : batch) {
+      if (result.is_accepted()) {
+        acknowledged[item.id()] = item.fingerprint();
       } else {
-        pass.note_refusal(detail.id(), store::concat("Comet did not take ",
-                                                     detail.gated(pass.filter).description(), " (",
-                                                     answer.reason, ")"));
+        sync.report_refusal(
+            item.id(), sync.describe_refusal(item.redacted(sync.filter).description(), result));
       }
     }
-    pass.ledger.record(acknowledged);
-    pass.note_acknowledged({.details = acknowledged.size()});
+    sync.ledger.record(acknowledged);
+    sync.report_acknowledged({.details = acknowledged.size()});
   }
 }
 
 }  // namespace
 
-Task<RequestResult> send_errand(const SyncContext& pass, const HttpRequest& request) {
-  return pass.client.call_a_few_times(request, pass.protocol.read("metadata"), 5);
-}
-
-Task<> send_details(const SyncContext& pass, std::vector<MetadataItem> details) {
-  constexpr std::size_t batch_parameters_max = 1000;
-  std::erase_if(details,
-                [&](const MetadataItem& detail) { return pass.refusals.contains(detail.id()); });
-  std::deque<Errand> waiting;
-  for (const MetadataItem& detail : details) {
-    const bool joins = detail.kind == MetadataItem::Kind::parameter && !waiting.empty() &&
-                       waiting.back().back().kind == detail.kind &&
-                       waiting.back().size() < batch_parameters_max;
+Task<> send_metadata(const SyncContext& sync, std::vector<MetadataItem> items) {
+  std::erase_if(items, [&](const MetadataItem& item) { return sync.refusals.contains(item.id()); });
+  std::deque<MetadataBatch> waiting;
+  for (const MetadataItem& item : items) {
+    const bool joins = item.kind == MetadataItem::Kind::parameter && !waiting.empty() &&
+                       waiting.back().back().kind == item.kind &&
+                       waiting.back().size() < sync.server.limits.batch_parameters;
     if (joins) {
       waiting.back() = {waiting.back().data(), waiting.back().size() + 1};
     } else {
-      waiting.emplace_back(&detail, 1);
+      waiting.emplace_back(&item, 1);
     }
   }
-  const Task<> workers = run_together(connections_max, [&] { return run_errands(pass, waiting); });
+  const Task<> workers = run_workers([&] { return send_metadata_batches(sync, waiting); });
   co_await workers;
+}
+
+Task<> send_due_metadata(const SyncContext& sync) {
+  std::vector<MetadataItem> due = due_metadata(sync.experiment, sync.state(), sync.server);
+  if (is_outdated(sync.experiment, sync.state())) {
+    const std::vector<std::optional<bool>> found = co_await sync.destination.find_metadata(due);
+    LedgerValues on_server;
+    for (std::size_t index = 0; index < due.size(); ++index) {
+      const MetadataItem& item = due[index];
+      if (found[index] != true) continue;
+      on_server[item.id()] =
+          item.kind == MetadataItem::Kind::tags ? item.fingerprint() : "another copy's";
+    }
+    sync.ledger.record(on_server);
+    due = due_metadata(sync.experiment, sync.state(), sync.server);
+  }
+  co_await send_metadata(sync, std::move(due));
 }
 
 }  // namespace waypost::uploader

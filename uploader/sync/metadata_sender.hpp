@@ -1,17 +1,20 @@
+// Sends metadata items: parameters, others, tags and the like. They are safe to repeat, so none is
+// ever in doubt, and the ledger records each one after the server has acknowledged it.
 #pragma once
 
-#include <span>
+#include <vector>
 
-#include "uploader/plan/metadata_items.hpp"
 #include "uploader/sync/sync_context.hpp"
 
-// Sending what is harmless to repeat. These throw `UploadAborted`.
 namespace waypost::uploader {
 
-/// One that keeps failing while the server answers others comes back as it last went.
-Task<RequestResult> send_errand(const SyncContext& pass, const HttpRequest& request);
+/// Sends the items, several requests at a time. Neighbouring parameters share a request, which is
+/// halved if the server refuses its content, so that one bad item holds up no other. Throws
+/// `UploadAborted`.
+Task<> send_metadata(const SyncContext& sync, std::vector<MetadataItem> items);
 
-/// Several at a time. One that is refused holds up no other.
-Task<> send_details(const SyncContext& pass, std::vector<MetadataItem> details);
+/// Sends all items that are due. An outdated copy first reads back, and adds only those of which
+/// the server has no value.
+Task<> send_due_metadata(const SyncContext& sync);
 
 }  // namespace waypost::uploader

@@ -2,88 +2,85 @@
 
 #include <algorithm>
 
+#include "store/base/check.hpp"
 #include "store/base/limits.hpp"
-#include "store/base/text.hpp"
-#include "uploader/comet/encoding.hpp"
-#include "uploader/plan/pending_output.hpp"
+#include "uploader/net/json_fields.hpp"
 #include "uploader/sync/reconcile_output.hpp"
 
 namespace waypost::uploader {
 namespace {
 
-constexpr const char* offset_item = "output offset";
 constexpr const char* output_refusal = "output";
-constexpr std::size_t batch_pieces_max = 500;
+constexpr std::size_t batch_chunks_max = 500;
 
-/// As many from the front as go into one request.
-SomePieces next_batch(const SyncContext& pass, SomePieces due, std::size_t count_max) {
+/// Returns as many chunks from the front as fit one request. They all have the same context.
+OutputSpan next_batch(const SyncContext& sync, OutputSpan due, std::size_t count_max) {
   std::size_t count = 0;
   for (std::size_t bytes = 0; count < std::min(due.size(), count_max) && bytes < store::mebibyte;
        ++count) {
     if (field_of(due[count]->body, "context") != field_of(due[0]->body, "context")) break;
-    bytes += pass.experiment.data_of(*due[count]).size();
+    bytes += sync.experiment.data_of(*due[count]).size();
   }
   return due.first(count);
 }
 
-/// Leaves none of the batch in doubt.
-Task<RequestResult> send_pieces(const SyncContext& pass, SomePieces batch) {
-  std::int64_t offset =
-      std::max(pass.state().number(offset_item), pass.protocol.terms().last_output_offset);
-  store::Json lines = store::Json::array();
-  for (const store::HistoryEvent* piece : batch) {
-    lines.push_back({{"output", pass.experiment.data_of(*piece)},
-                     {"stderr", field_of(piece->body, "stderr") == true},
-                     {"localTimestamp", piece->time_ms},
-                     {"offset", ++offset}});
+/// When this returns, none of the batch is in doubt.
+Task<RequestResult> send_chunks(const SyncContext& sync, OutputSpan batch) {
+  std::int64_t offset = std::max(sync.state().number(ledger_key::output_offset),
+                                 sync.destination.info().last_output_offset);
+  std::vector<OutputLine> lines;
+  for (const store::HistoryEvent* chunk : batch) {
+    lines.push_back({sync.experiment.data_of(*chunk), field_of(chunk->body, "stderr") == true,
+                     chunk->time_ms, ++offset});
   }
-  pass.ledger.check_claim();
-  pass.ledger.record({{offset_item, std::to_string(offset)}});
-  record_output(pass, DeliveryStatus::in_doubt, batch);
-  pass.ledger.sync();
-  const HttpRequest request = pass.protocol.output(lines, text_field(batch[0]->body, "context"));
-  RequestResult answer = co_await pass.client.call_once(request);
-  if (answer.is_accepted()) {
-    record_output(pass, DeliveryStatus::acknowledged, batch);
-    pass.note_acknowledged({.output = batch.size()});
-    co_return answer;
+  sync.ledger.check_lease();
+  sync.record_output(DeliveryStatus::in_doubt, batch);
+  sync.record_durably({{ledger_key::output_offset, std::to_string(offset)}});
+  WAYPOST_CHECK(sync.ledger.is_in_doubt_on_disk(records_of(batch, sync.experiment)));
+  const std::string context = text_field(batch[0]->body, "context");
+  RequestResult result = co_await sync.destination.send_output(lines, context);
+  if (result.is_accepted()) {
+    sync.record_output(DeliveryStatus::acknowledged, batch);
+    sync.report_acknowledged({.output = batch.size()});
+    co_return result;
   }
-  if (answer.outcome != RequestResult::Outcome::unknown)
-    record_output(pass, DeliveryStatus::unsent, batch);
-  pass.client.throw_if_halted();
-  co_await settle_output(pass);
-  co_return answer;
+  if (result.outcome != RequestResult::Outcome::unknown)
+    sync.record_output(DeliveryStatus::unsent, batch);
+  sync.client.throw_if_aborted();
+  co_await reconcile_output_in_doubt(sync);
+  co_return result;
 }
 
 }  // namespace
 
-Task<bool> send_output(const SyncContext& pass, RateLimiter& pace) {
-  // Enough refusals in a row to narrow a batch down to one piece, twice. Other failures count more.
+Task<bool> send_output(const SyncContext& sync, RateLimiter& limiter) {
+  // This allows enough refusals in a row to narrow a batch down to one chunk, twice. Any other
+  // failure counts as five.
   constexpr int setbacks_max = 20;
-  if (pass.refusals.contains(output_refusal)) co_return true;
-  co_await settle_output(pass);
-  const OutputChunks all = due_output(pass.experiment, pass.state());
-  std::size_t pieces_max = batch_pieces_max;
+  if (sync.refusals.contains(output_refusal)) co_return true;
+  co_await reconcile_output_in_doubt(sync);
+  const OutputChunks all = due_output(sync.experiment, sync.state());
+  std::size_t chunks_max = batch_chunks_max;
   int setbacks = 0;
-  for (SomePieces due = all; !due.empty() && setbacks < setbacks_max;) {
-    const std::uint64_t allowance = pace.allowance(pass.network().now());
+  for (OutputSpan due = all; !due.empty() && setbacks < setbacks_max;) {
+    const std::uint64_t allowance = limiter.allowance(sync.network().now());
     if (allowance == 0) co_return false;
-    const SomePieces batch = next_batch(pass, due, std::min<std::uint64_t>(pieces_max, allowance));
-    const RequestResult answer = co_await send_pieces(pass, batch);
-    if (answer.outcome != RequestResult::Outcome::refused)
-      pace.spend(pass.network().now(), batch.size());
-    setbacks += answer.blames_content() ? 1 : setbacks_max / 4;
-    pieces_max = answer.blames_content() ? (batch.size() + 1) / 2
-                                         : std::min(2 * pieces_max, batch_pieces_max);
-    for (; !due.empty() && fate_of(*due[0], pass.state()).acknowledged.contains(due[0]->number);
+    const OutputSpan batch = next_batch(sync, due, std::min<std::uint64_t>(chunks_max, allowance));
+    const RequestResult result = co_await send_chunks(sync, batch);
+    if (result.outcome != RequestResult::Outcome::refused)
+      limiter.spend(sync.network().now(), batch.size());
+    setbacks += result.blames_content() ? 1 : setbacks_max / 4;
+    chunks_max = result.blames_content() ? (batch.size() + 1) / 2
+                                         : std::min(2 * chunks_max, batch_chunks_max);
+    for (;
+         !due.empty() && output_status(*due[0], sync.state()).acknowledged.contains(due[0]->number);
          setbacks = 0) {
       due = due.subspan(1);
     }
-    const bool is_the_cause = answer.blames_content() && batch.size() == 1;
+    const bool is_the_cause = result.blames_content() && batch.size() == 1;
     if (is_the_cause) due = due.subspan(1);
     if (is_the_cause || setbacks >= setbacks_max) {
-      pass.note_refusal(output_refusal,
-                        store::concat("Comet did not take console output (", answer.reason, ")"));
+      sync.report_refusal(output_refusal, sync.describe_refusal("console output", result));
     }
   }
   co_return true;

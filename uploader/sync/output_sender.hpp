@@ -1,3 +1,5 @@
+// Sends console output. Like points, output is not safe to repeat, so each batch is in doubt on
+// disk before it leaves, and reconcile_output.hpp settles a batch that got no reply.
 #pragma once
 
 #include "uploader/net/rate_limiter.hpp"
@@ -5,8 +7,9 @@
 
 namespace waypost::uploader {
 
-/// One batch at a time, so that a doubt is always about the last. Returns false if it stopped
-/// because the pace allowed no more. Throws `UploadAborted`.
-Task<bool> send_output(const SyncContext& pass, RateLimiter& pace);
+/// Sends one batch at a time, so that a doubt is always about the end of the server's text. A
+/// refused batch is halved until the chunk that is the cause is found and skipped. Returns false if
+/// it stopped because the limiter allowed no more. Throws `UploadAborted`.
+Task<bool> send_output(const SyncContext& sync, RateLimiter& limiter);
 
 }  // namespace waypost::uploader

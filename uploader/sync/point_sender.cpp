@@ -4,8 +4,9 @@
 #include <deque>
 #include <optional>
 
+#include "store/base/check.hpp"
 #include "store/base/text.hpp"
-#include "uploader/comet/encoding.hpp"
+#include "store/read/series_names.hpp"
 #include "uploader/ledger/ledger_series_cursor.hpp"
 
 namespace waypost::uploader {
@@ -13,13 +14,15 @@ namespace {
 
 using store::concat;
 
-/// With more of one series refused than this, it is the series that Comet minds.
+/// If more batches of one series are refused, the server minds the series and not single points.
 constexpr std::uint64_t refused_batches_max = 20;
 
 struct Batch {
   PointSet points;
   std::size_t count = 0;
-  HttpRequest request;
+  /// Not started until the batch is in doubt on disk. It is made earlier, so that the destination
+  /// can encode the points, and a failure to do so leaves no doubt.
+  std::optional<Task<RequestResult>> send;
 };
 
 struct BatchShape {
@@ -30,93 +33,88 @@ struct BatchShape {
 /// Cuts points into batches, with a few chunks in memory at a time.
 class Batcher {
  public:
-  /// Under a pace, the series take turns at being first, so that none is always left for later.
-  Batcher(const SyncContext& pass, const PointSet& due, std::size_t turn) : pass_(&pass) {
+  /// Starts with the series at `rotation`. Under a rate limit that varies, so that no series is
+  /// always left for later.
+  Batcher(const SyncContext& sync, const PointSet& due, std::size_t rotation) : sync_(&sync) {
     for (const auto& series : due) waiting_.push_back(&series);
     if (due.empty()) return;
     std::ranges::rotate(waiting_,
-                        waiting_.begin() + static_cast<std::ptrdiff_t>(turn % due.size()));
+                        waiting_.begin() + static_cast<std::ptrdiff_t>(rotation % due.size()));
   }
 
   [[nodiscard]] bool is_done() const { return waiting_.empty(); }
 
   Batch next(BatchShape shape) {
     Batch batch;
-    values_.clear();
-    while (!is_done() && fill(batch, shape.points_max)) {
+    PointBatch values;
+    while (!is_done() && fill(batch, values, shape.points_max)) {
       waiting_.pop_front();
-      walk_.reset();
+      cursor_.reset();
       if (batch.count > 0 && !shape.mixes_series) break;
     }
-    if (batch.count > 0) batch.request = pass_->protocol.metrics(values_);
+    if (batch.count > 0)
+      batch.send.emplace(sync_->destination.send_points(std::move(values), sync_->experiment));
     return batch;
   }
 
  private:
   /// Returns whether all that was left of the first waiting series fitted.
-  bool fill(Batch& batch, std::size_t points_max) {
+  bool fill(Batch& batch, PointBatch& values, std::size_t points_max) {
     const auto& [series, due] = *waiting_.front();
-    if (!walk_) {
-      walk_.emplace(pass_->experiment, series, pass_->state(),
-                    LedgerSeriesCursor::Acknowledged::may_be_skipped);
-      if (!walk_->next()) return true;
+    if (!cursor_) {
+      cursor_.emplace(sync_->experiment, series, sync_->state(),
+                      LedgerSeriesCursor::Acknowledged::may_be_skipped);
+      if (!cursor_->next()) return true;
     }
-    const store::SeriesKey shown = pass_->filter.redact_name(series);
-    const std::string opening =
-        concat(R"({"metricName":)", store::dump(metric_name_of(shown)), R"(,"context":)",
-               store::json_string_or_null(shown.context), ",");
     store::RecordRanges* taken = nullptr;
     do {
-      const auto of_attempt = due.find(walk_->attempt().id);
-      if (of_attempt == due.end() || !of_attempt->second.contains(walk_->point().record) ||
-          walk_->is_acknowledged()) {
+      const auto of_attempt = due.find(cursor_->attempt().id);
+      if (of_attempt == due.end() || !of_attempt->second.contains(cursor_->point().record) ||
+          cursor_->is_acknowledged()) {
         continue;
       }
-      if (batch.count > 0 && batch.count + walk_->record().size() > points_max) return false;
-      for (const store::Point& point : walk_->record()) append(opening, point);
-      batch.count += walk_->record().size();
-      if (taken == nullptr) taken = &batch.points[series];
-      walk_->add_to(*taken);
-    } while (walk_->next());
+      if (batch.count > 0 && batch.count + cursor_->record().size() > points_max) return false;
+      if (taken == nullptr) {
+        taken = &batch.points[series];
+        values.emplace_back().first = sync_->filter.redact_name(series);
+      }
+      std::ranges::copy(cursor_->record(), std::back_inserter(values.back().second));
+      batch.count += cursor_->record().size();
+      cursor_->add_to(*taken);
+    } while (cursor_->next());
     return true;
   }
 
-  void append(const std::string& opening, const store::Point& point) {
-    if (!values_.empty()) values_ += ',';
-    values_ += opening;
-    append_point_fields(values_, point, pass_->experiment);
-    values_ += R"(,"timestamp":)";
-    values_ += std::to_string(point.time_ms);
-    values_ += '}';
-  }
-
-  const SyncContext* pass_;
+  const SyncContext* sync_;
   std::deque<const PointSet::value_type*> waiting_;
-  std::optional<LedgerSeriesCursor> walk_;
-  std::string values_;
+  std::optional<LedgerSeriesCursor> cursor_;
 };
 
-/// What Comet refused of one series.
+/// What the server refused of one series.
 struct Refusal {
   store::RecordRanges records;
   std::uint64_t batches = 0;
-  /// If not, as with a lack of access, smaller batches do not help.
+  /// If this is false, as with a lack of access, smaller batches do not help.
   bool blames_content = false;
   std::string reason;
 };
 
+/// One round over a set of points, with batches of one shape.
 class Sender {
  public:
-  Sender(const SyncContext& pass, const PointSet& due, BatchShape shape, RateLimiter& pace)
-      : pass_(&pass), shape_(shape), pace_(&pace), batcher_(pass, due, turn_of(pass, pace)) {}
+  Sender(const SyncContext& sync, const PointSet& due, BatchShape shape, RateLimiter& limiter)
+      : sync_(&sync),
+        shape_(shape),
+        limiter_(&limiter),
+        batcher_(sync, due, rotation_of(sync, limiter)) {}
 
   Task<> run() {
-    const Task<> workers = run_together(connections_max, [this] { return work(); });
+    const Task<> workers = run_workers([this] { return work(); });
     try {
       co_await workers;
     } catch (const UploadAborted&) {
-      for (const Batch& never_left : announced_)
-        pass_->ledger.record(DeliveryStatus::unsent, never_left.points);
+      for (const Batch& never_sent : intended_)
+        sync_->ledger.record(DeliveryStatus::unsent, never_sent.points);
       throw;
     }
   }
@@ -125,68 +123,71 @@ class Sender {
   [[nodiscard]] const std::map<store::SeriesKey, Refusal>& refusals() const { return refusals_; }
 
  private:
-  static std::size_t turn_of(const SyncContext& pass, const RateLimiter& pace) {
-    return pace.is_limited() ? static_cast<std::size_t>(pass.network().now().count()) : 0;
+  static std::size_t rotation_of(const SyncContext& sync, const RateLimiter& limiter) {
+    return limiter.is_limited() ? static_cast<std::size_t>(sync.network().now().count()) : 0;
   }
 
   Task<> work() {
     for (;;) {
-      pass_->client.throw_if_halted();
-      pass_->ledger.check_claim();
-      if (announced_.empty()) announce_more();
-      if (announced_.empty()) co_return;
-      const Batch batch = std::move(announced_.front());
-      announced_.pop_front();
-      const RequestResult answer = co_await pass_->client.call_once(batch.request);
-      note(batch, answer);
+      sync_->client.throw_if_aborted();
+      sync_->ledger.check_lease();
+      if (intended_.empty()) record_intents();
+      if (intended_.empty()) co_return;
+      const Batch batch = std::move(intended_.front());
+      intended_.pop_front();
+      WAYPOST_CHECK(sync_->ledger.is_in_doubt_on_disk(batch.points));
+      const Task<RequestResult>& send = *batch.send;
+      const RequestResult result = co_await send;
+      record_outcome(batch, result);
     }
   }
 
-  /// Several intents share one sync.
-  void announce_more() {
-    const Duration now = pass_->network().now();
+  /// Records the next few batches as in doubt. They share one sync, which is the slow part.
+  void record_intents() {
+    const Duration now = sync_->network().now();
     std::deque<Batch> batches;
-    while (batches.size() < connections_max && pace_->allowance(now) > 0) {
-      Batch batch = batcher_.next(
-          {std::min<std::uint64_t>(shape_.points_max, pace_->allowance(now)), shape_.mixes_series});
+    while (batches.size() < connections_max && limiter_->allowance(now) > 0) {
+      Batch batch =
+          batcher_.next({std::min<std::uint64_t>(shape_.points_max, limiter_->allowance(now)),
+                         shape_.mixes_series});
       if (batch.count == 0) break;
-      pace_->spend(now, batch.count);
-      pass_->ledger.record(DeliveryStatus::in_doubt, batch.points);
+      limiter_->spend(now, batch.count);
+      sync_->ledger.record(DeliveryStatus::in_doubt, batch.points);
       batches.push_back(std::move(batch));
     }
-    if (!batches.empty()) pass_->ledger.sync();
-    announced_ = std::move(batches);
+    if (!batches.empty()) sync_->ledger.sync();
+    intended_ = std::move(batches);
   }
 
-  void note(const Batch& batch, const RequestResult& answer) {
-    if (answer.outcome == RequestResult::Outcome::unknown) return;
-    pass_->ledger.record(
-        answer.is_accepted() ? DeliveryStatus::acknowledged : DeliveryStatus::unsent, batch.points);
-    if (answer.is_accepted()) pass_->note_acknowledged({.points = batch.count});
-    if (answer.outcome != RequestResult::Outcome::refused) return;
-    pace_->refund(batch.count);
+  void record_outcome(const Batch& batch, const RequestResult& result) {
+    if (result.outcome == RequestResult::Outcome::unknown) return;
+    sync_->ledger.record(
+        result.is_accepted() ? DeliveryStatus::acknowledged : DeliveryStatus::unsent, batch.points);
+    if (result.is_accepted()) sync_->report_acknowledged({.points = batch.count});
+    if (result.outcome != RequestResult::Outcome::refused) return;
+    limiter_->refund(batch.count);
     for (const auto& [series, attempts] : batch.points) {
       Refusal& refusal = refusals_[series];
       for (const auto& [attempt, records] : attempts) refusal.records[attempt].add(records);
       ++refusal.batches;
-      refusal.blames_content = answer.blames_content();
-      refusal.reason = answer.reason;
+      refusal.blames_content = result.blames_content();
+      refusal.reason = result.reason;
     }
   }
 
-  const SyncContext* pass_;
+  const SyncContext* sync_;
   BatchShape shape_;
-  RateLimiter* pace_;
+  RateLimiter* limiter_;
   Batcher batcher_;
-  std::deque<Batch> announced_;
+  std::deque<Batch> intended_;
   std::map<store::SeriesKey, Refusal> refusals_;
 };
 
 }  // namespace
 
-Task<bool> send_points(const SyncContext& pass, PointSet due, RateLimiter& pace) {
-  for (BatchShape shape{pass.quotas().batch_points}; !due.empty();) {
-    Sender sender(pass, due, shape, pace);
+Task<bool> send_points(const SyncContext& sync, PointSet due, RateLimiter& limiter) {
+  for (BatchShape shape{sync.server.limits.batch_points}; !due.empty();) {
+    Sender sender(sync, due, shape, limiter);
     co_await sender.run();
     if (!sender.is_done()) co_return false;
     PointSet to_split;
@@ -197,13 +198,15 @@ Task<bool> send_points(const SyncContext& pass, PointSet due, RateLimiter& pace)
         to_split[series] = refusal.records;
         continue;
       }
-      pass.ledger.record(DeliveryStatus::rejected, {{series, refusal.records}});
-      const std::string reason =
-          concat("Comet rejected points of ", store::in_quotes(metric_name_of(series)), " (",
-                 refusal.reason, ")");
-      pass.note_refusal(rejected_points_id, reason);
+      sync.ledger.record(DeliveryStatus::rejected, {{series, refusal.records}});
+      const std::string name =
+          series.rank == 0 ? series.name : store::with_rank(series.name, series.rank);
+      sync.report_refusal(rejected_points_id,
+                          concat(sync.server.name, " rejected points of ", store::in_quotes(name),
+                                 " (", refusal.reason, ")"));
     }
     due = std::move(to_split);
+    // The next round keeps the series apart, and each later one has batches of a tenth the size.
     if (!std::exchange(shape.mixes_series, false)) shape.points_max = (shape.points_max + 9) / 10;
   }
   co_return true;

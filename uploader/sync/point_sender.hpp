@@ -1,3 +1,6 @@
+// Cuts pending points into batches and sends them. Points are not safe to repeat, so this is where
+// "each point is sent once" is kept: the intent is on disk before the request, and a batch without
+// a reply stays in doubt until reconcile.hpp has settled it.
 #pragma once
 
 #include "uploader/net/rate_limiter.hpp"
@@ -5,14 +8,13 @@
 
 namespace waypost::uploader {
 
-/// The id under which a pass notes that Comet rejected points.
+/// The key in `SyncContext::refusals` that says that the server rejected points.
 inline constexpr const char* rejected_points_id = "points";
 
-/// Sends each of these points once, several batches at a time. The ledger has a batch as in doubt
-/// before it leaves, and keeps it so unless the reply says what became of it. A refused batch is
-/// sent again in ever smaller ones, down to the points that are the cause.
+/// Sends each of these points once, several batches at a time. A refused batch is sent again in
+/// ever smaller ones, down to the points that are the cause, which are recorded as rejected.
 ///
-/// Returns false if it stopped because the pace allowed no more. Throws `UploadAborted`.
-Task<bool> send_points(const SyncContext& pass, PointSet due, RateLimiter& pace);
+/// Returns false if it stopped because the limiter allowed no more. Throws `UploadAborted`.
+Task<bool> send_points(const SyncContext& sync, PointSet due, RateLimiter& limiter);
 
 }  // namespace waypost::uploader

@@ -1,8 +1,5 @@
 #include "uploader/sync/reconcile.hpp"
 
-#include <algorithm>
-#include <map>
-
 #include "uploader/ledger/ledger_series_cursor.hpp"
 #include "uploader/net/poll_backoff.hpp"
 
@@ -12,80 +9,66 @@ namespace {
 using store::SeriesKey;
 using Visit = LedgerSeriesCursor::Acknowledged;
 
-struct Round {
-  std::set<SeriesKey> unread;
-  bool is_last = false;
-  std::set<SeriesKey> still_wanted{};
-  std::uint64_t missing = 0;
-};
-
-Task<> look_at_each(const SyncContext& pass, Round& round, const Look& look) {
-  while (!round.unread.empty()) {
-    const SeriesKey series = std::move(round.unread.extract(round.unread.begin()).value());
-    RemoteSeries shown =
-        co_await read_series(pass.client, pass.protocol, pass.filter.redact_name(series));
-    const std::uint64_t missing = look(series, shown, round.is_last);
-    if (missing > 0) round.still_wanted.insert(series);
-    round.missing += missing;
-  }
+bool may_be_sent_by_peer(const SyncContext& sync, const LedgerSeriesCursor& cursor) {
+  return cursor.point().time_ms <= sync.state().peer_watermark();
 }
 
-bool may_be_sent_by_another(const SyncContext& pass, const LedgerSeriesCursor& walk) {
-  return walk.point().time_ms <= pass.state().number(item::foreign_reach);
-}
-
-/// Acknowledges the points that Comet shows, of those that are in doubt or of all. Returns how
-/// many of the default view's it does not show, and might.
-std::uint64_t acknowledge_shown(const SyncContext& pass, const SeriesKey& series,
-                                RemoteSeries& shown, bool only_in_doubt) {
-  for (LedgerSeriesCursor walk(pass.experiment, series, pass.state(), Visit::visited);
-       walk.next();) {
-    // What was pulled is a copy of what Comet shows, and must not stand in for its original.
-    const bool is_copy = !only_in_doubt && walk.attempt().start.source == store::pulled_source;
-    if (walk.is_acknowledged() && !is_copy) shown.take(walk.record(), pass.experiment);
+/// Acknowledges the points that the server shows, either of those in doubt or of all. Returns how
+/// many points of the default view it does not show, though they may have been sent.
+std::uint64_t acknowledge_shown(const SyncContext& sync, const SeriesKey& series,
+                                RemoteSeries& remote, bool only_in_doubt) {
+  // Acknowledged points are matched first, so that their entries vouch for no other point.
+  for (LedgerSeriesCursor cursor(sync.experiment, series, sync.state(), Visit::visited);
+       cursor.next();) {
+    // What was pulled is a copy of what the server shows, and must not stand in for its original.
+    const bool is_copy = !only_in_doubt && cursor.attempt().start.source == store::pulled_source;
+    if (cursor.is_acknowledged() && !is_copy) remote.match(cursor.record(), sync.experiment);
   }
   PointSet found;
-  UploadCounts amount;
+  UploadCounts counts;
   std::uint64_t missing = 0;
-  for (LedgerSeriesCursor walk(pass.experiment, series, pass.state(), Visit::may_be_skipped);
-       walk.next();) {
-    if (walk.is_acknowledged() || (only_in_doubt && !walk.is_in_doubt())) continue;
-    const std::size_t visible = walk.point().is_hidden ? 0 : walk.record().size();
-    const bool is_shown = shown.take(walk.record(), pass.experiment);
-    if (is_shown) walk.add_to(found);
-    if (is_shown) amount.points += visible;
-    if (!is_shown && (only_in_doubt || may_be_sent_by_another(pass, walk))) missing += visible;
+  for (LedgerSeriesCursor cursor(sync.experiment, series, sync.state(), Visit::may_be_skipped);
+       cursor.next();) {
+    if (cursor.is_acknowledged() || (only_in_doubt && !cursor.is_in_doubt())) continue;
+    const std::size_t visible = cursor.point().is_hidden ? 0 : cursor.record().size();
+    const bool is_shown = remote.match(cursor.record(), sync.experiment);
+    if (is_shown) cursor.add_to(found);
+    if (is_shown) counts.points += visible;
+    if (!is_shown && (only_in_doubt || may_be_sent_by_peer(sync, cursor))) missing += visible;
   }
-  pass.ledger.record(DeliveryStatus::acknowledged, found);
+  sync.ledger.record(DeliveryStatus::acknowledged, found);
   if (only_in_doubt) {
-    pass.note_acknowledged(amount);
+    sync.report_acknowledged(counts);
   } else {
-    pass.note_progress(amount);
+    sync.report_progress(counts);
   }
   return missing;
 }
 
-/// For the points that are still due: another copy's launch may have logged the same steps.
-void meet_rivals(const SyncContext& pass, const SeriesKey& series, const RemoteSeries& shown) {
-  PointSet twins;
-  Overlap overlap = foreign_overlap(pass.state());
+/// Compares the points that are still due with what a peer's launch sent for the same steps. An
+/// equal point needs no sending, and a different one makes an overlap.
+void resolve_conflicts(const SyncContext& sync, const SeriesKey& series,
+                       const RemoteSeries& remote) {
+  PointSet duplicates;
+  Overlap overlap = peer_overlap(sync.state());
   const std::uint64_t known_overlap = overlap.points;
   std::uint64_t unverifiable = 0;
-  for (LedgerSeriesCursor walk(pass.experiment, series, pass.state(), Visit::may_be_skipped);
-       walk.next();) {
-    if (walk.is_acknowledged() || walk.point().is_hidden) continue;
-    const RemoteSeries::Conflict rival = shown.rival_of(walk.point(), pass.experiment, true);
-    if (rival == RemoteSeries::Conflict::equal && walk.record().size() == 1) {
-      walk.add_to(twins);
+  for (LedgerSeriesCursor cursor(sync.experiment, series, sync.state(), Visit::may_be_skipped);
+       cursor.next();) {
+    if (cursor.is_acknowledged() || cursor.point().is_hidden) continue;
+    const RemoteSeries::Conflict conflict =
+        remote.conflict_at(cursor.point(), sync.experiment, RemoteSeries::Against::peers);
+    if (conflict == RemoteSeries::Conflict::equal && cursor.record().size() == 1) {
+      cursor.add_to(duplicates);
       continue;
     }
-    if (rival == RemoteSeries::Conflict::different) overlap.add(walk.point().step);
-    const bool may_hide_it = !shown.is_whole(pass.quotas().points_kept) || pass.has_fresh_rival();
-    if (may_hide_it && may_be_sent_by_another(pass, walk)) unverifiable += walk.record().size();
+    if (conflict == RemoteSeries::Conflict::different) overlap.add(cursor.point().step);
+    const bool may_hide_it = !remote.is_whole() || sync.state().peer_sent_recently();
+    if (may_hide_it && may_be_sent_by_peer(sync, cursor)) unverifiable += cursor.record().size();
   }
-  pass.ledger.record(DeliveryStatus::acknowledged, twins);
-  if (overlap.points > known_overlap) pass.ledger.record(items_of_foreign_overlap(overlap));
-  pass.count_repeats(item::repeated_points, unverifiable);
+  sync.ledger.record(DeliveryStatus::acknowledged, duplicates);
+  if (overlap.points > known_overlap) sync.ledger.record(values_of_peer_overlap(overlap));
+  sync.count_repeats(ledger_key::repeated_points, unverifiable);
 }
 
 /// A receipt may doubt records that this copy lacks, and cannot look for.
@@ -107,48 +90,55 @@ PointSet doubts_within(const store::Experiment& experiment, const LedgerState& l
 
 }  // namespace
 
-Task<> keep_looking(const SyncContext& pass, std::set<SeriesKey> wanted, Duration patience,
-                    Look look) {
+Task<> poll_series(const SyncContext& sync, std::vector<SeriesKey> wanted, Duration timeout,
+                   OnSeriesRead on_read) {
   std::optional<std::uint64_t> missing_before;
-  for (PollBackoff time(pass.network(), patience);;) {
-    Round round{.unread = std::move(wanted), .is_last = time.is_over()};
-    const Task<> workers =
-        run_together(connections_max, [&] { return look_at_each(pass, round, look); });
-    co_await workers;
-    if (round.is_last || round.still_wanted.empty()) co_return;
+  for (PollBackoff time(sync.network(), timeout);;) {
+    const bool is_last = time.is_over();
+    std::vector<SeriesKey> still_wanted;
+    std::uint64_t missing = 0;
+    const auto read_one = [&](std::size_t index) -> Task<> {
+      RemoteSeries remote =
+          co_await sync.destination.read_series(sync.filter.redact_name(wanted[index]));
+      const std::uint64_t awaited = on_read(wanted[index], remote, is_last);
+      if (awaited > 0) still_wanted.push_back(wanted[index]);
+      missing += awaited;
+    };
+    co_await for_each_concurrently(wanted.size(), read_one);
+    if (is_last || still_wanted.empty()) co_return;
     // Points that keep appearing mean a server that is catching up, or a sender still at work.
-    if (missing_before > round.missing) time.renew();
-    missing_before = round.missing;
-    wanted = std::move(round.still_wanted);
+    if (missing_before > missing) time.renew();
+    missing_before = missing;
+    wanted = std::move(still_wanted);
     co_await time.pause();
   }
 }
 
-Task<> settle_doubts(const SyncContext& pass) {
-  std::set<SeriesKey> wanted;
-  for (const auto& [series, attempts] : doubts_within(pass.experiment, pass.state()))
-    wanted.insert(series);
+Task<> reconcile_in_doubt(const SyncContext& sync) {
+  std::vector<SeriesKey> wanted;
+  for (const auto& [series, attempts] : doubts_within(sync.experiment, sync.state()))
+    wanted.push_back(series);
   if (wanted.empty()) co_return;
   std::uint64_t never_found = 0;
-  const Look look = [&](const SeriesKey& series, RemoteSeries& shown, bool is_last) {
-    const std::uint64_t missing = acknowledge_shown(pass, series, shown, true);
+  const OnSeriesRead on_read = [&](const SeriesKey& series, RemoteSeries& remote, bool is_last) {
+    const std::uint64_t missing = acknowledge_shown(sync, series, remote, true);
     if (is_last) never_found += missing;
     return missing;
   };
-  co_await keep_looking(pass, wanted, pass.options.settle_timeout, look);
-  pass.count_repeats(item::repeated_points, never_found);
-  pass.ledger.record(DeliveryStatus::unsent, doubts_within(pass.experiment, pass.state()));
+  co_await poll_series(sync, wanted, sync.options.settle_timeout, on_read);
+  sync.count_repeats(ledger_key::repeated_points, never_found);
+  sync.ledger.record(DeliveryStatus::unsent, doubts_within(sync.experiment, sync.state()));
 }
 
-Task<> find_delivered_points(const SyncContext& pass) {
-  std::set<SeriesKey> wanted;
-  for (const auto& [series, count] : pass.backlog().counts) wanted.insert(series);
-  const Look look = [&](const SeriesKey& series, RemoteSeries& shown, bool is_last) {
-    const std::uint64_t missing = acknowledge_shown(pass, series, shown, false);
-    if (is_last || missing == 0) meet_rivals(pass, series, shown);
+Task<> find_delivered_points(const SyncContext& sync) {
+  std::vector<SeriesKey> wanted;
+  for (const auto& [series, count] : sync.pending_points().counts) wanted.push_back(series);
+  const OnSeriesRead on_read = [&](const SeriesKey& series, RemoteSeries& remote, bool is_last) {
+    const std::uint64_t missing = acknowledge_shown(sync, series, remote, false);
+    if (is_last || missing == 0) resolve_conflicts(sync, series, remote);
     return missing;
   };
-  co_await keep_looking(pass, wanted, pass.patience_with_others(), look);
+  co_await poll_series(sync, wanted, sync.peer_poll_timeout(), on_read);
 }
 
 }  // namespace waypost::uploader

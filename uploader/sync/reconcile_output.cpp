@@ -4,42 +4,40 @@
 #include <map>
 
 #include "store/base/text.hpp"
-#include "uploader/comet/encoding.hpp"
-#include "uploader/comet/read_api.hpp"
 #include "uploader/net/poll_backoff.hpp"
-#include "uploader/plan/pending_output.hpp"
 
 namespace waypost::uploader {
 namespace {
 
 using store::HistoryEvent;
 
-/// Each stretch of Comet's text vouches for one piece, and is then blotted out.
-class ShownOutput {
+/// The server's text. Each stretch of it vouches for one chunk, and is then blotted out. The
+/// acknowledged chunks are blotted out at the start.
+class RemoteOutput {
  public:
   /// The text is masked as ours is, since an earlier upload may have known fewer secrets.
-  ShownOutput(const SyncContext& pass, std::string text)
-      : pass_(&pass), text_(pass.filter.redact_text(std::move(text))) {
+  RemoteOutput(const SyncContext& sync, std::string text)
+      : sync_(&sync), text_(sync.filter.redact_text(std::move(text))) {
     std::map<std::size_t, std::size_t> reached;
-    for (const HistoryEvent& event : pass.experiment.history().events) {
+    for (const HistoryEvent& event : sync.experiment.history().events) {
       if (!is_output_to_send(event) ||
-          !fate_of(event, pass.state()).acknowledged.contains(event.number))
+          !output_status(event, sync.state()).acknowledged.contains(event.number))
         continue;
-      const std::string piece = text_of(event);
-      const std::size_t at = find(piece, reached[event.attempt]);
+      const std::string chunk = text_of(event);
+      const std::size_t at = find(chunk, reached[event.attempt]);
       if (at == std::string::npos) continue;
-      text_.replace(at, piece.size(), piece.size(), blot);
-      reached[event.attempt] = at + piece.size();
+      text_.replace(at, chunk.size(), chunk.size(), blot);
+      reached[event.attempt] = at + chunk.size();
     }
   }
 
-  /// How many of these, from the first on, stand there in a row. The row must hold them all, or be
-  /// followed by nothing else: two attempts often begin with the same lines. What was sent last
-  /// must also stand last.
-  std::size_t take(SomePieces pieces, bool were_sent_last) {
+  /// Returns how many of the chunks, from the first on, stand in the text in a row. The row must
+  /// hold them all, or be followed by nothing else, because two attempts often begin with the same
+  /// lines. What was sent last must also stand last.
+  std::size_t match(OutputSpan chunks, bool were_sent_last) {
     std::vector<std::string> texts;
     std::size_t total = 0;
-    for (const HistoryEvent* piece : pieces) total += texts.emplace_back(text_of(*piece)).size();
+    for (const HistoryEvent* chunk : chunks) total += texts.emplace_back(text_of(*chunk)).size();
     const std::size_t from = were_sent_last ? text_.size() - std::min(total, text_.size()) : 0;
     for (std::size_t at = find(texts[0], from); at != std::string::npos;
          at = find(texts[0], at + 1)) {
@@ -63,61 +61,60 @@ class ShownOutput {
   }
 
  private:
-  /// No UTF-8 has this byte.
+  /// This byte never occurs in UTF-8.
   static constexpr char blot = '\xFF';
-  /// A miss may cost a pass over all of the text.
+  /// Each miss may cost a scan of the whole text, so the search gives up after this many.
   static constexpr int misses_max = 1000;
 
-  std::size_t find(const std::string& piece, std::size_t from) {
-    const std::size_t at = misses_ < misses_max ? text_.find(piece, from) : std::string::npos;
+  std::size_t find(const std::string& chunk, std::size_t from) {
+    const std::size_t at = misses_ < misses_max ? text_.find(chunk, from) : std::string::npos;
     if (at == std::string::npos) ++misses_;
     return at;
   }
 
-  /// As Comet gives it back.
-  [[nodiscard]] std::string text_of(const HistoryEvent& piece) const {
-    const std::string bytes = pass_->experiment.data_of(piece);
+  /// Returns the chunk as a server gives it back, with U+FFFD for bytes that are not UTF-8.
+  [[nodiscard]] std::string text_of(const HistoryEvent& chunk) const {
+    const std::string bytes = sync_->experiment.data_of(chunk);
     return store::is_utf8(bytes) ? bytes : store::parse_json(store::dump(bytes)).get<std::string>();
   }
 
-  const SyncContext* pass_;
+  const SyncContext* sync_;
   std::string text_;
   int misses_ = 0;
 };
 
 struct Search {
   OutputChunks missing;
-  /// Whether Comet has output that the missing pieces may be among.
+  /// Whether the server may have output that the missing chunks are among.
   bool is_unclear = false;
 };
 
-Task<Search> look_for_output(const SyncContext& pass, OutputChunks sought, bool are_in_doubt) {
-  const HttpRequest request = pass.protocol.read("output");
-  const RequestResult answer = co_await read_back(pass.client, pass.protocol, request);
-  ShownOutput shown(pass, text_field(answer.body, "output"));
+Task<Search> look_for_output(const SyncContext& sync, OutputChunks sought, bool are_in_doubt) {
+  const std::optional<std::string> text = co_await sync.destination.read_output();
+  RemoteOutput remote(sync, text.value_or(""));
   Search search;
-  for (SomePieces left = sought; !left.empty();) {
-    const auto is_anothers = [&](const HistoryEvent* piece) {
-      return !are_in_doubt && piece->attempt != left[0]->attempt;
+  for (OutputSpan left = sought; !left.empty();) {
+    const auto is_of_other_attempt = [&](const HistoryEvent* chunk) {
+      return !are_in_doubt && chunk->attempt != left[0]->attempt;
     };
-    const SomePieces run(left.begin(), std::ranges::find_if(left, is_anothers));
-    const std::size_t count = shown.take(run, are_in_doubt);
-    record_output(pass, DeliveryStatus::acknowledged, run.first(count));
-    if (are_in_doubt) pass.note_acknowledged({.output = count});
+    const OutputSpan run(left.begin(), std::ranges::find_if(left, is_of_other_attempt));
+    const std::size_t count = remote.match(run, are_in_doubt);
+    sync.record_output(DeliveryStatus::acknowledged, run.first(count));
+    if (are_in_doubt) sync.report_acknowledged({.output = count});
     if (count == 0) search.missing.insert(search.missing.end(), run.begin(), run.end());
     left = left.subspan(count == 0 ? run.size() : count);
   }
-  search.is_unclear = !answer.is_accepted() || shown.has_unknown_text();
+  search.is_unclear = !text || remote.has_unknown_text();
   co_return search;
 }
 
-Task<Search> keep_looking_for_output(const SyncContext& pass, OutputChunks sought,
-                                     bool are_in_doubt, Duration length) {
+Task<Search> poll_output(const SyncContext& sync, OutputChunks sought, bool are_in_doubt,
+                         Duration timeout) {
   Search search{.missing = std::move(sought)};
-  for (PollBackoff time(pass.network(), length); !search.missing.empty();) {
-    const bool is_last_look = time.is_over();
-    search = co_await look_for_output(pass, search.missing, are_in_doubt);
-    if (is_last_look || search.missing.empty()) break;
+  for (PollBackoff time(sync.network(), timeout); !search.missing.empty();) {
+    const bool is_last_poll = time.is_over();
+    search = co_await look_for_output(sync, search.missing, are_in_doubt);
+    if (is_last_poll || search.missing.empty()) break;
     co_await time.pause();
   }
   co_return search;
@@ -125,26 +122,24 @@ Task<Search> keep_looking_for_output(const SyncContext& pass, OutputChunks sough
 
 }  // namespace
 
-Task<> settle_output(const SyncContext& pass) {
-  OutputChunks sought = due_output(pass.experiment, pass.state());
-  std::erase_if(sought, [&](const HistoryEvent* piece) {
-    return !fate_of(*piece, pass.state()).in_doubt.contains(piece->number);
+Task<> reconcile_output_in_doubt(const SyncContext& sync) {
+  OutputChunks sought = due_output(sync.experiment, sync.state());
+  std::erase_if(sought, [&](const HistoryEvent* chunk) {
+    return !output_status(*chunk, sync.state()).in_doubt.contains(chunk->number);
   });
-  const Search search =
-      co_await keep_looking_for_output(pass, sought, true, pass.options.settle_timeout);
-  pass.count_repeats(item::repeated_output, search.missing.size());
-  record_output(pass, DeliveryStatus::unsent, search.missing);
+  const Search search = co_await poll_output(sync, sought, true, sync.options.settle_timeout);
+  sync.count_repeats(ledger_key::repeated_output, search.missing.size());
+  sync.record_output(DeliveryStatus::unsent, search.missing);
 }
 
-Task<> find_delivered_output(const SyncContext& pass) {
-  OutputChunks sought = due_output(pass.experiment, pass.state());
-  std::erase_if(sought, [&](const HistoryEvent* piece) {
-    return piece->time_ms > pass.state().number(item::foreign_reach);
+Task<> find_delivered_output(const SyncContext& sync) {
+  OutputChunks sought = due_output(sync.experiment, sync.state());
+  std::erase_if(sought, [&](const HistoryEvent* chunk) {
+    return chunk->time_ms > sync.state().peer_watermark();
   });
-  const Search search =
-      co_await keep_looking_for_output(pass, sought, false, pass.patience_with_others());
-  if (search.is_unclear || pass.has_fresh_rival())
-    pass.count_repeats(item::repeated_output, search.missing.size());
+  const Search search = co_await poll_output(sync, sought, false, sync.peer_poll_timeout());
+  if (search.is_unclear || sync.state().peer_sent_recently())
+    sync.count_repeats(ledger_key::repeated_output, search.missing.size());
 }
 
 }  // namespace waypost::uploader

@@ -1,15 +1,16 @@
+// Finds chunks of console output in the one text that a server gives back, as reconcile.hpp does
+// for points. Where the text leaves a doubt, a chunk counts as not found, because a repeat is
+// better than a loss. Both tasks throw `UploadAborted`.
 #pragma once
 
 #include "uploader/sync/sync_context.hpp"
 
-// Finding pieces of console output in the one text that Comet gives back. Where the text leaves a
-// doubt, a piece counts as not found: a repeat is better than a loss. Both throw `UploadAborted`.
 namespace waypost::uploader {
 
-/// Leaves no piece in doubt. Those that it never finds are due again, as possible repeats.
-Task<> settle_output(const SyncContext& pass);
+/// Leaves no chunk in doubt. Those that the server never shows are due again, as possible repeats.
+Task<> reconcile_output_in_doubt(const SyncContext& sync);
 
-/// Looks for the pieces that another ledger may have sent.
-Task<> find_delivered_output(const SyncContext& pass);
+/// Looks for the chunks that a peer may have sent.
+Task<> find_delivered_output(const SyncContext& sync);
 
 }  // namespace waypost::uploader

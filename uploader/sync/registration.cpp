@@ -8,165 +8,132 @@ namespace waypost::uploader {
 namespace {
 
 using store::concat;
-using store::Json;
-
-void set_item(Ledger& ledger, const char* id, const std::string& value) {
-  ledger.record({{id, value}});
-  ledger.sync();
-}
-
-[[noreturn]] void halt_for_wrong_address(const SyncContext& pass) {
-  throw UploadAborted(
-      concat(pass.client.destination().origin, " does not answer as Comet does; check ",
-             "COMET_URL_OVERRIDE, which ends in /clientlib/"),
-      true);
-}
-
-void check_address(const SyncContext& pass, const RequestResult& answer) {
-  if ((answer.status == 404 || answer.status == 405) && answer.code == 0)
-    halt_for_wrong_address(pass);
-}
-
-void accept(const SyncContext& pass, const RequestResult& answer) {
-  if (!pass.protocol.accept_handshake(answer.body)) halt_for_wrong_address(pass);
-  pass.report.web_address = pass.protocol.terms().web_address;
-}
 
 /// Returns whether the key was free. If not, the ledger tells whether it may be ours all the same.
-Task<bool> try_to_register(const SyncContext& pass, bool offline) {
-  const Placement placement =
-      placement_for_new(pass.experiment, pass.client.destination(), pass.options);
-  const HttpRequest request =
-      pass.protocol.add_run(placement.project, placement.workspace, offline);
-  bool may_be_ours = pass.ledger.state().item(item::registration) == registration_in_doubt;
-  set_item(pass.ledger, item::registration, registration_in_doubt);
-  RequestResult answer = co_await pass.client.call_once(request);
-  if (answer.outcome == RequestResult::Outcome::unknown) {
-    may_be_ours = true;
-    answer = co_await pass.client.call(request);
+Task<bool> try_to_create(const SyncContext& sync, const Placement& placement, bool is_offline) {
+  const bool was_in_doubt = sync.state().registration() == registration_in_doubt;
+  sync.record_durably({{ledger_key::registration, registration_in_doubt}});
+  const RunCreation creation = co_await sync.destination.create(placement, is_offline);
+  const RequestResult& result = creation.result;
+  if (!result.is_accepted()) {
+    if (!was_in_doubt && !creation.has_lost_reply)
+      sync.record_durably({{ledger_key::registration, ""}});
+    sync.client.throw_if_aborted();
   }
-  if (answer.is_accepted()) {
-    accept(pass, answer);
-    co_return true;
-  }
-  if (!may_be_ours) set_item(pass.ledger, item::registration, "");
-  pass.client.throw_if_halted();
-  check_address(pass, answer);
-  if (answer.code == key_exists_code) co_return false;
+  if (!result.abort_reason.empty()) throw UploadAborted(result.abort_reason, true);
+  if (result.is_accepted() || result.already_exists) co_return result.is_accepted();
   throw Error(ErrorKind::invalid,
-              concat("Comet would not create the experiment (", answer.reason,
+              concat(sync.server.name, " would not create the experiment (", result.reason,
                      "); upload it by its key with --workspace or --project to send it elsewhere"));
 }
 
 /// Two experiments that were created apart under one key, and for different projects, are most
 /// likely two runs. Joining would show this one to the readers of the other's project.
-void refuse_other_project(const SyncContext& pass, const Placement& on_comet, bool is_unrelated) {
-  const Placement meant = is_unrelated
-                              ? pass.options.placement.or_else(Placement::named_by(pass.experiment))
-                              : pass.options.placement;
-  if (meant.is_met_by(on_comet)) return;
-  throw Error(
-      ErrorKind::exists,
-      concat("it is meant for ", describe(meant), ", but Comet has its key in ", describe(on_comet),
-             "; upload with --join alone to add it there, or else rename its folder in a "
-             "store to a new key"));
+void refuse_other_project(const SyncContext& sync, const Placement& actual, bool is_unrelated) {
+  const Placement& chosen = sync.options.placement;
+  const Placement meant =
+      is_unrelated ? chosen.or_else(Placement::named_by(sync.experiment)) : chosen;
+  if (meant.is_met_by(actual)) return;
+  throw Error(ErrorKind::exists, concat("it is meant for ", describe(meant), ", but ",
+                                        sync.server.name, " has its key in ", describe(actual),
+                                        "; upload with --join alone to add it there, or else "
+                                        "rename its folder in a store to a new key"));
 }
 
-/// `has_just_begun` says that the experiment appeared on Comet after `look_up`.
-Task<> join(const SyncContext& pass, RequestResult look_up, const UploaderStamp& marker,
-            bool has_just_begun) {
-  const store::CreationRecord& origin = pass.experiment.origin();
-  const std::string registration = pass.ledger.state().item(item::registration);
-  const bool is_ours = registration == registration_in_doubt ||
-                       (!marker.text.empty() && marker.token == origin.token);
-  if (origin.mode == Mode::create && registration.empty() && !is_ours && !pass.options.joins) {
-    throw Error(ErrorKind::exists,
-                "it was started with mode create, and another experiment on Comet has its key; "
-                "upload with --join if they are one run, or else rename its folder in a store to a "
-                "new key");
-  }
-  if (has_just_begun) {
-    const HttpRequest again = pass.protocol.read("metadata");
-    look_up = co_await pass.client.call(again);
-  }
-  const std::optional<Placement> on_comet = Placement::shown_in(look_up.body);
-  if (on_comet) {
-    refuse_other_project(
-        pass, *on_comet,
-        registration.empty() && !is_ours && origin.mode != Mode::get && !pass.options.joins);
-  }
-  const HttpRequest request = pass.protocol.get_run();
-  const RequestResult answer = co_await pass.client.call(request);
-  check_address(pass, answer);
-  if (!answer.is_accepted()) {
-    const bool was_joined = pass.state().is_registered();
+[[noreturn]] void fail_to_join(const SyncContext& sync, const RequestResult& result) {
+  const bool was_joined = sync.state().is_registered();
+  const bool needs_run = sync.experiment.origin().mode == Mode::get && !was_joined;
+  throw Error(
+      ErrorKind::not_found,
+      concat(needs_run ? "it was started with mode get, and " : "", sync.server.name,
+             " has no experiment with its key that this API key may write to (", result.reason, ")",
+             was_joined ? "; if it was deleted there, --verify sends a whole copy anew"
+                        : "; upload its earlier part first, or add --join to create it"));
+}
+
+/// With `StampAge::just_appeared`, the run came to be on the server after `lookup`.
+Task<> join_run(const SyncContext& sync, RunLookup lookup, const UploaderStamp& stamp,
+                StampAge age) {
+  const store::CreationRecord& creation = sync.experiment.origin();
+  const bool was_in_doubt = sync.state().registration() == registration_in_doubt;
+  const bool is_ours = was_in_doubt || (!stamp.text.empty() && stamp.token == creation.token);
+  const bool is_unrelated = sync.state().registration().empty() && !is_ours && !sync.options.joins;
+  if (is_unrelated && creation.mode == Mode::create) {
     throw Error(
-        ErrorKind::not_found,
-        concat(origin.mode == Mode::get && !was_joined ? "it was started with mode get, and " : "",
-               "Comet has no experiment with its key that this API key may write to (",
-               answer.reason, ")",
-               was_joined ? "; if it was deleted there, --verify sends a whole copy anew"
-                          : "; upload its earlier part first, or add --join to create it"));
+        ErrorKind::exists,
+        concat("it was started with mode create, and another experiment on ", sync.server.name,
+               " has its key; upload with --join if they are one run, or else rename its folder in "
+               "a store to a new key"));
   }
-  accept(pass, answer);
-  if (on_comet) {
-    pass.ledger.record(on_comet->items());
-  } else if (!pass.options.placement.is_met_by(
-                 Placement::recorded_in(pass.state()).value_or(Placement()))) {
+  if (age == StampAge::just_appeared) lookup = co_await sync.destination.look_up();
+  if (lookup.placement)
+    refuse_other_project(sync, *lookup.placement, is_unrelated && creation.mode != Mode::get);
+
+  const RequestResult result = co_await sync.destination.join();
+  if (!result.abort_reason.empty()) throw UploadAborted(result.abort_reason, true);
+  if (!result.is_accepted()) fail_to_join(sync, result);
+  if (lookup.placement) {
+    sync.ledger.record(lookup.placement->ledger_values());
+  } else if (!sync.options.placement.is_met_by(
+                 Placement::recorded_in(sync.state()).value_or(Placement()))) {
     throw Error(ErrorKind::io,
-                concat("Comet has it already, and does not say in which project (", look_up.reason,
+                concat(sync.server.name, " has it already, and does not say in which project (",
+                       lookup.result.reason,
                        "); upload it without --project and --workspace to add to it where it is"));
   }
-  Lease::note_marker(pass, marker, has_just_begun && registration != registration_in_doubt);
-  if (!pass.state().is_registered()) {
-    pass.ledger.record({{item::registration, is_ours ? registered_by_us : registered_by_another}});
-  }
+  // A run that this ledger's own lost request created is no sign of a peer at work.
+  RemoteLease::account_for(sync, stamp, was_in_doubt ? StampAge::unknown : age);
+  if (!sync.state().is_registered())
+    sync.ledger.record(
+        {{ledger_key::registration, is_ours ? registered_by_us : registered_by_another}});
 }
 
-/// For an experiment that was deleted on Comet, or a server that was set up anew.
-void forget_everything(const SyncContext& pass) {
-  pass.ledger.record(DeliveryStatus::lost,
-                     pass.state().all_with(&LedgerState::Points::acknowledged));
-  pass.ledger.record(DeliveryStatus::unsent, pass.state().all_with(&LedgerState::Points::in_doubt));
-  LedgerValues items = pass.state().items();
-  for (auto& [id, value] : items) value.clear();
-  items[item::taken_back] = std::to_string(store::now_ms());
-  pass.ledger.record(items);
+/// Empties the ledger, for a run that was deleted on the server, or a server that was set up anew.
+void forget_everything(const SyncContext& sync) {
+  sync.ledger.record(DeliveryStatus::lost,
+                     sync.state().all_with(&LedgerState::Points::acknowledged));
+  sync.ledger.record(DeliveryStatus::unsent, sync.state().all_with(&LedgerState::Points::in_doubt));
+  LedgerValues values = sync.state().values();
+  for (auto& [key, value] : values) value.clear();
+  values[ledger_key::revoked_at] = std::to_string(store::now_ms());
+  sync.ledger.record(values);
 }
 
 }  // namespace
 
-Task<bool> shake_hands(const SyncContext& pass, Lease& lease, const RequestResult& look_up,
-                       Intent intent) {
-  const bool was_registered = pass.state().is_registered();
-  const bool may_register =
-      was_registered
-          ? pass.options.verifies && look_up.says_absent() && pass.experiment.omitted_records() == 0
-          : !look_up.is_accepted() &&
-                (pass.experiment.origin().mode != Mode::get || pass.options.joins);
+Task<bool> create_or_join(const SyncContext& sync, RemoteLease& lease, const RunLookup& lookup,
+                          RegistrationOptions options) {
+  const bool was_registered = sync.state().is_registered();
+  // A run that has vanished is created again only on request, and only from a copy that has it all.
+  const bool may_recreate = sync.options.verifies && lookup.result.says_absent() &&
+                            sync.experiment.omitted_records() == 0;
+  const bool mode_allows = sync.experiment.origin().mode != Mode::get || sync.options.joins;
+  const bool may_create =
+      was_registered ? may_recreate : !lookup.result.is_accepted() && mode_allows;
+  const Placement placement = placement_for_new(sync.experiment, sync.server, sync.options);
   bool is_new = false;
-  if (may_register) is_new = co_await try_to_register(pass, intent.is_offline);
-  Duration looked_at = pass.network().now();
+  if (may_create) is_new = co_await try_to_create(sync, placement, options.is_offline);
+  Duration vacant_at = sync.network().now();
   if (is_new) {
-    if (was_registered) forget_everything(pass);
-    LedgerValues items =
-        placement_for_new(pass.experiment, pass.client.destination(), pass.options).items();
-    items[item::registration] = registered_by_us;
-    pass.ledger.record(items);
+    if (was_registered) forget_everything(sync);
+    LedgerValues values = placement.ledger_values();
+    values[ledger_key::registration] = registered_by_us;
+    sync.ledger.record(values);
   } else {
-    const UploaderStamp marker = co_await lease.await_vacancy(pass, intent.waits_for_lease);
-    looked_at = pass.network().now();
-    co_await join(pass, look_up, marker, may_register);
+    const UploaderStamp stamp = co_await lease.await_vacancy(sync, options.wait);
+    vacant_at = sync.network().now();
+    const StampAge age = may_create ? StampAge::just_appeared : StampAge::unknown;
+    co_await join_run(sync, lookup, stamp, age);
   }
-  if (intent.follows) {
-    co_await lease.begin_following(pass, looked_at, is_new);
+  sync.report.web_address = sync.destination.info().web_address;
+  if (options.following == Following::yes) {
+    const auto run = is_new ? RemoteLease::Run::just_created : RemoteLease::Run::joined;
+    co_await lease.begin_following(sync, vacant_at, run);
   } else {
-    co_await lease.take(pass, false);
+    co_await lease.take(sync, Following::no);
   }
-  if (is_new && intent.is_offline) {
-    const HttpRequest request = pass.protocol.other("offline_experiment", true);
-    co_await pass.client.call(request);
-  }
+  if (is_new && options.is_offline && !sync.server.offline_flag.empty())
+    co_await sync.send_other(sync.server.offline_flag, true);
   co_return is_new;
 }
 

@@ -1,3 +1,7 @@
+// The first step of talking to a server about an experiment: creating the run there or joining it,
+// as the experiment's start mode allows, and taking the remote lease. The ledger has the
+// registration as in doubt before the request, so a key that a lost request took is later known as
+// this experiment's own.
 #pragma once
 
 #include "uploader/sync/remote_lease.hpp"
@@ -5,20 +9,16 @@
 
 namespace waypost::uploader {
 
-/// What an uploader tells Comet and other uploaders of itself, and how long it waits for those.
-struct Intent {
-  /// What it sends was recorded earlier.
+struct RegistrationOptions {
+  /// What this uploader sends was recorded earlier.
   bool is_offline = false;
-  /// It will also send what is not logged yet.
-  bool follows = false;
-  /// See `Lease::await_vacancy`.
-  bool waits_for_lease = false;
+  Following following = Following::no;
+  RemoteLease::Wait wait = RemoteLease::Wait::across_calls;
 };
 
-/// Registers the experiment on Comet or joins it there, as its start mode says, and takes the
-/// lease. `look_up` is Comet's answer about the key. Returns whether it was registered just now.
-/// Throws `UploadAborted`, `LeaseHeld`, or `Error` if Comet or the mode refuses.
-Task<bool> shake_hands(const SyncContext& pass, Lease& lease, const RequestResult& look_up,
-                       Intent intent);
+/// `lookup` is the server's answer about the key. Returns whether the run was created just now.
+/// Throws `UploadAborted`, `RemoteLeaseHeld`, or `Error` if the server or the start mode refuses.
+Task<bool> create_or_join(const SyncContext& sync, RemoteLease& lease, const RunLookup& lookup,
+                          RegistrationOptions options);
 
 }  // namespace waypost::uploader

@@ -1,73 +1,79 @@
+// One uploader's right to send an experiment, among uploaders whose ledgers share no files. (Those
+// that do share a ledger take the lease in ledger/ledger.hpp.)
+//
+// An uploader that follows a run says so in its stamp on the server, and renews the stamp
+// regularly. Uploaders with another copy of the experiment send nothing until the stamp is released
+// or stops changing. A server has no atomic update, so the last stamp wins: each uploader reads it
+// before every pass, and one that takes over reads back what its predecessor sent. This class does
+// the I/O, and lease_rules.hpp makes the decisions.
 #pragma once
 
 #include <stdexcept>
 
 #include "store/base/hash.hpp"
+#include "uploader/sync/lease_rules.hpp"
 #include "uploader/sync/sync_context.hpp"
-#include "uploader/sync/uploader_stamp.hpp"
 
 namespace waypost::uploader {
 
 /// An uploader with another ledger follows the run, so this one must not send.
-class LeaseHeld : public std::runtime_error {
+class RemoteLeaseHeld : public std::runtime_error {
  public:
-  LeaseHeld()
+  RemoteLeaseHeld()
       : std::runtime_error(
             "an uploader with another ledger is following it, and sends what is left; upload again "
             "when that one has stopped") {}
 };
 
-/// One uploader's right to send an experiment, among uploaders whose ledgers share no files.
-///
-/// An uploader that follows a run says so in the marker on Comet, and renews that regularly. Others
-/// with a copy of the same experiment send nothing until the marker is released or stops changing.
-/// Comet has no atomic update, so the last marker wins: each uploader reads it before every pass,
-/// and one that takes over reads back what its predecessor sent. The tasks throw `UploadAborted`,
-/// `Error` and `LeaseHeld`.
-class Lease {
+/// The tasks throw `UploadAborted`, `RemoteLeaseHeld`, or `Error` if the server refuses the stamp.
+class RemoteLease {
  public:
-  /// Returns Comet's marker once no other uploader holds the lease. With `waits`, this takes the
-  /// time to tell an active holder from one that has died; otherwise later calls find that out.
-  Task<UploaderStamp> await_vacancy(const SyncContext& pass, bool waits);
-  /// Unless the ledger knows the marker, notes that it knows only a part of what Comet has.
-  /// `has_just_begun` says that the experiment appeared on Comet a moment ago.
-  static void note_marker(const SyncContext& pass, const UploaderStamp& marker,
-                          bool has_just_begun);
+  /// Telling a live holder from a dead one takes 30 s. The wait is spent in one call, or is spread
+  /// over several calls, of which the earlier ones throw `RemoteLeaseHeld`.
+  enum class Wait : std::uint8_t { in_this_call, across_calls };
+  /// Returns the server's stamp once no other uploader holds the lease.
+  Task<UploaderStamp> await_vacancy(const SyncContext& sync, Wait wait);
 
-  /// Leaves this uploader's marker. `follows` says that it will also send what is not logged yet.
-  Task<> take(const SyncContext& pass, bool follows);
-  /// Takes the lease as a follower, after a look at Comet at `looked_at` found it vacant, and waits
-  /// until the marker of an uploader that did the same must have arrived. `is_new` says that this
-  /// one has just registered the experiment.
-  Task<> begin_following(const SyncContext& pass, Duration looked_at, bool is_new);
-  /// Whether another copy's ledger has left a marker since, and may have sent. That is then noted.
-  Task<bool> has_been_overtaken(const SyncContext& pass);
-  /// For the middle of a pass. Renews the marker of a follower. If another uploader holds the
-  /// lease, it ends the ledger's claim instead, which stops the senders.
-  Task<> keep(const SyncContext& pass);
-  /// Tells the others that this uploader has stopped following, if it was.
-  Task<> release(const SyncContext& pass);
+  /// Records what follows from a stamp that this uploader is about to replace.
+  static void account_for(const SyncContext& sync, const UploaderStamp& stamp, StampAge age);
 
-  /// Comet has acknowledged all points of the experiment as it is now. Later markers say so, since
-  /// a successor cannot read back a series that Comet has thinned.
-  void note_all_delivered(const store::Experiment& experiment);
+  /// Leaves this uploader's stamp on the server, after syncing it to the ledger.
+  Task<> take(const SyncContext& sync, Following following);
+
+  enum class Run : std::uint8_t { just_created, joined };
+  /// Takes the lease as a follower, and waits until the stamp of any uploader that did the same
+  /// must have arrived. The lease was found vacant at `vacant_at`.
+  Task<> begin_following(const SyncContext& sync, Duration vacant_at, Run run);
+
+  /// Returns whether a peer has left a stamp since this uploader did, and so may have sent. If so,
+  /// the ledger has accounted for it. Throws `RemoteLeaseHeld` if the peer is following the run.
+  Task<bool> peer_has_stamped(const SyncContext& sync);
+
+  /// Renews a follower's stamp in the middle of a pass. If a peer holds the lease, this gives up
+  /// the ledger's lease instead, which stops the senders.
+  Task<> renew(const SyncContext& sync);
+
+  /// Tells the peers that this uploader has stopped following, if it was.
+  Task<> release(const SyncContext& sync);
+
+  /// Call this when the server has acknowledged all points of the experiment. Later stamps then say
+  /// so, because a successor cannot read back a series that the server has thinned.
+  void mark_all_delivered(const store::Experiment& experiment);
 
   [[nodiscard]] bool is_following() const { return is_following_; }
   [[nodiscard]] bool needs_renewal(Duration now) const;
 
  private:
-  /// The marker that another copy's ledger has left since this one's, if there is one.
-  [[nodiscard]] Task<std::optional<UploaderStamp>> read_rival(const SyncContext& pass) const;
+  Task<UploaderStamp> read_stamp(const SyncContext& sync);
+  /// Returns the stamp that a peer has left since this uploader's, if there is one.
+  Task<std::optional<UploaderStamp>> read_peer_stamp(const SyncContext& sync);
 
   UploaderStamp own_{.writer = store::random_hex(12)};
   bool is_following_ = false;
   Duration renewed_at_{0};
-  /// The marker of the follower that is waited for, and when it was first seen.
+  /// The stamp of the follower that is being waited for, and when it was first seen.
   std::string awaited_;
   Duration awaited_since_{0};
 };
-
-/// Keeps an older copy of the experiment from undoing what this one is about to send.
-void note_newest(const SyncContext& pass);
 
 }  // namespace waypost::uploader

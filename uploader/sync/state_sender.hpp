@@ -1,24 +1,15 @@
+// Tells the server whether the run is going, and how it ended. plan/run_state.hpp decides when that
+// is due. A refusal is added to the report, and both tasks throw `UploadAborted`.
 #pragma once
 
 #include "uploader/sync/sync_context.hpp"
 
-// Telling Comet whether the experiment is running, and how it ended. The tasks throw
-// `UploadAborted`.
 namespace waypost::uploader {
 
-/// Silence is no proof, so an experiment that is only presumed dead has not ended.
-bool has_ended(const store::Experiment& experiment);
+/// The server shows a run as running for as long as heartbeats keep coming.
+Task<> send_heartbeat(const SyncContext& sync, bool is_offline);
 
-inline bool is_crash(State state) { return state == State::failed || state == State::dead; }
-/// Empty for a run that finished.
-std::string error_of(const store::ExperimentStatus& status);
-
-bool is_state_due(const store::Experiment& experiment, const LedgerState& ledger);
-
-/// Comet shows an experiment as running while these keep coming.
-Task<> send_heartbeat(const SyncContext& pass, bool offline);
-
-/// Comes after everything else, so that Comet never shows an end with data still on its way.
-Task<> send_end(const SyncContext& pass, bool offline);
+/// Call this after everything else, so that the server never shows an end while data is on its way.
+Task<> send_end(const SyncContext& sync, bool is_offline);
 
 }  // namespace waypost::uploader

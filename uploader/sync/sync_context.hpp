@@ -1,61 +1,88 @@
+// What the stages of one pass over one experiment share. `ExperimentSync` builds a context for each
+// pass and hands it to the other files of this folder. The context owns nothing, and its ledger has
+// the lease before any stage writes to it.
 #pragma once
 
 #include <map>
 #include <string>
 
-#include "store/outbound/outbound_filter.hpp"
-#include "store/read/experiment.hpp"
-#include "uploader/comet/comet_requests.hpp"
+#include "store/base/text.hpp"
+#include "uploader/destination/destination.hpp"
 #include "uploader/ledger/ledger.hpp"
-#include "uploader/net/client.hpp"
+#include "uploader/ledger/precedence.hpp"
 #include "uploader/plan/options.hpp"
+#include "uploader/plan/pending_output.hpp"
 #include "uploader/plan/pending_points.hpp"
-#include "uploader/plan/report.hpp"
 
 namespace waypost::uploader {
 
-/// What the stages of one pass over one experiment share. The ledger is claimed.
 struct SyncContext {
   [[nodiscard]] const LedgerState& state() const { return ledger.state(); }
   [[nodiscard]] Network& network() const { return client.network(); }
-  [[nodiscard]] const ServerLimits& quotas() const { return client.destination().quotas; }
-  [[nodiscard]] PendingPoints backlog() const {
-    return {experiment, state(), quotas().points_kept, options.thins};
+  /// Works the pending points out anew, which reads every chunk that is not fully acknowledged.
+  [[nodiscard]] PendingPoints pending_points() const {
+    return {experiment, state(), server.limits.points_kept, options.thins};
+  }
+  /// How long to poll for what a peer may have sent. One read is enough unless it sent recently.
+  [[nodiscard]] Duration peer_poll_timeout() const {
+    return state().peer_sent_recently() ? options.settle_timeout : Duration(0);
   }
 
-  [[nodiscard]] bool has_fresh_rival() const {
-    return !state().item(item::foreign_is_fresh).empty();
+  /// Returns such as "Comet did not take the state (HTTP 400)".
+  [[nodiscard]] std::string describe_refusal(const std::string& what,
+                                             const RequestResult& result) const {
+    return store::concat(server.name, " did not take ", what, " (", result.reason, ")");
   }
-  [[nodiscard]] Duration patience_with_others() const {
-    return has_fresh_rival() ? options.settle_timeout : Duration(0);
+  /// Moves the progress bar for work that needed no sending.
+  void report_progress(const UploadCounts& done) const { options.on_progress({}, done); }
+  void report_acknowledged(const UploadCounts& counts) const {
+    report.acknowledged += counts;
+    report_progress(counts);
   }
-
-  void note_progress(const UploadCounts& done) const {
-    if (options.on_progress) options.on_progress({}, done);
-  }
-  void note_acknowledged(const UploadCounts& amount) const {
-    report.acknowledged += amount;
-    note_progress(amount);
-  }
-  void note_refusal(const std::string& id, std::string reason) const {
+  void report_refusal(const std::string& id, std::string reason) const {
     report.add_failure(reason);
     refusals[id] = std::move(reason);
   }
-  /// In the ledger, because nobody reads the report of an uploader whose run was killed.
-  void count_repeats(const char* id, std::uint64_t more) const {
+
+  /// Records values that must survive a crash during the request that follows.
+  void record_durably(const LedgerValues& values) const {
+    ledger.record(values);
+    ledger.sync();
+  }
+  void record_output(DeliveryStatus status, OutputSpan chunks) const {
+    ledger.record(status, records_of(chunks, experiment));
+  }
+  /// Records how far this copy reaches, so that an older copy does not undo what this one is about
+  /// to send.
+  void record_own_watermarks() const {
+    ledger.record({state().at_least(ledger_key::last_trained_at, last_trained_ms(experiment)),
+                   state().at_least(ledger_key::own_watermark, experiment.last_seen_ms())});
+  }
+  /// Adds to a count of possible repeats. The count is kept in the ledger, because nobody reads the
+  /// report of an uploader whose run was killed.
+  void count_repeats(const char* key, std::uint64_t more) const {
     if (more == 0) return;
-    ledger.record({{id, std::to_string(static_cast<std::uint64_t>(state().number(id)) + more)}});
+    ledger.record({{key, std::to_string(static_cast<std::uint64_t>(state().number(key)) + more)}});
   }
 
+  /// Sends an "other" of the uploader's own, which the ledger does not track.
+  Task<RequestResult> send_other(std::string name, store::Json value) const {
+    const MetadataItem item{.name = std::move(name), .value = std::move(value)};
+    co_return co_await destination.send_metadata(std::span(&item, 1));
+  }
+
+  /// The stages use the client only for its clock and to notice an abort.
   Client& client;
-  CometRequests& protocol;
+  const ServerTraits& server;
+  Destination& destination;
   Ledger& ledger;
-  /// Its text reads as the gate has masked it.
+  /// Its output, errors and text points read as `filter` has masked them.
   store::Experiment& experiment;
   const store::OutboundFilter& filter;
   Report& report;
   const DeliveryOptions& options;
-  /// What an earlier pass could not get through, by id, with the reason. It is left alone for now.
+  /// What this or an earlier pass could not get through, by id, with the reason. The senders skip
+  /// these until `ExperimentSync` clears the map.
   std::map<std::string, std::string>& refusals;
 };
 

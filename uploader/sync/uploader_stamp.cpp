@@ -2,38 +2,47 @@
 
 #include <algorithm>
 #include <sstream>
+#include <vector>
 
 #include "store/base/text.hpp"
-#include "uploader/comet/encoding.hpp"
 
 namespace waypost::uploader {
 
-UploaderStamp UploaderStamp::among(const std::optional<Listing>& others) {
-  if (!others || !others->contains(marker_name)) return {};
-  UploaderStamp marker{.text = text_field(others->at(marker_name), "valueCurrent")};
-  std::istringstream fields(marker.text);
-  std::int64_t reach_ms = -1;
-  std::getline(fields, marker.token, '/');
-  ((fields >> marker.newest_ms).ignore() >> reach_ms).ignore() >> marker.time_ms;
-  if (fields && reach_ms >= 0) marker.reach_ms = reach_ms;
-  marker.time_ms = std::max<std::int64_t>(marker.time_ms, 0);
-  std::getline(fields.ignore(), marker.writer, '/') >> marker.serial;
-  std::uint64_t record = 0;
-  for (std::string attempt; std::getline(fields.ignore(), attempt, '=') >> record;)
-    marker.delivered[attempt] = record;
-  return marker;
+UploaderStamp parse_stamp(const std::string& text) {
+  constexpr std::size_t fixed_fields = 6;
+  std::vector<std::string> fields;
+  std::istringstream stream(text);
+  for (std::string field; std::getline(stream, field, '/');) fields.push_back(field);
+  fields.resize(std::max(fields.size(), fixed_fields));
+
+  const auto last_trained = store::parse_number<std::int64_t>(fields[1]);
+  const auto watermark = store::parse_number<std::int64_t>(fields[2]);
+  const auto written = store::parse_number<std::int64_t>(fields[3]);
+  UploaderStamp stamp{
+      .text = text, .token = fields[0], .last_trained_ms = last_trained.value_or(0)};
+  if (!last_trained || !watermark || !written) return stamp;
+  if (*watermark >= 0) stamp.watermark_ms = watermark;
+  stamp.written_ms = std::max<std::int64_t>(*written, 0);
+  stamp.writer = fields[4];
+  stamp.serial = store::parse_number<std::uint64_t>(fields[5]).value_or(0);
+  for (std::size_t index = fixed_fields; index < fields.size(); ++index) {
+    const std::size_t equals = fields[index].find('=');
+    const auto record = store::parse_number<std::uint64_t>(fields[index].substr(equals + 1));
+    if (equals != std::string::npos && record)
+      stamp.delivered[fields[index].substr(0, equals)] = *record;
+  }
+  return stamp;
 }
 
-std::string UploaderStamp::encode() const {
-  // Comet cuts a value at 1,000 characters, so only the latest attempts are listed.
+std::string format_stamp(const UploaderStamp& stamp) {
   constexpr std::size_t bytes_max = 900;
-  std::string encoded = store::concat(token, "/", newest_ms, "/", reach_ms.value_or(-1), "/",
-                                      time_ms, "/", writer, "/", serial);
-  for (auto entry = delivered.rbegin(); entry != delivered.rend() && encoded.size() < bytes_max;
-       ++entry) {
-    encoded += store::concat("/", entry->first, "=", entry->second);
-  }
-  return encoded;
+  std::string text =
+      store::concat(stamp.token, "/", stamp.last_trained_ms, "/", stamp.watermark_ms.value_or(-1),
+                    "/", stamp.written_ms, "/", stamp.writer, "/", stamp.serial);
+  for (auto entry = stamp.delivered.rbegin();
+       entry != stamp.delivered.rend() && text.size() < bytes_max; ++entry)
+    text += store::concat("/", entry->first, "=", entry->second);
+  return text;
 }
 
 }  // namespace waypost::uploader

@@ -1,24 +1,25 @@
+// `upload --verify`: compares the server with the store, metric by metric and file by file. It does
+// not trust the ledger, since a server may acknowledge something and then lose it. It sends nothing
+// itself: it revokes acknowledgements, and the senders then find those things due.
 #pragma once
 
 #include <map>
 #include <string>
 
-#include "uploader/comet/read_api.hpp"
 #include "uploader/destination/remote_series.hpp"
 #include "uploader/sync/sync_context.hpp"
 
 namespace waypost::uploader {
 
-/// Compares Comet with the store, metric by metric and file by file. The tasks throw
-/// `UploadAborted`.
+/// Call `compare`, send what is due, and then call `confirm`. The tasks throw `UploadAborted`.
 class Verification {
  public:
-  explicit Verification(const SyncContext& pass) : pass_(&pass) {}
+  explicit Verification(const SyncContext& sync) : sync_(&sync) {}
 
-  /// Takes back the acknowledgement of what Comet lacks, which makes it due.
+  /// Revokes the acknowledgement of whatever the server lacks.
   Task<> compare();
-  /// After that has been sent: looks for it again, and puts the findings in the report. What is
-  /// still not there is a failure, and so are repeats that no earlier report has told of.
+  /// Looks again for what was missing, and puts the findings in the report. What is still not there
+  /// is a failure, and so are repeats that no earlier report has told of.
   Task<> confirm();
 
  private:
@@ -30,26 +31,26 @@ class Verification {
     /// Why it cannot be compared, or empty.
     std::string unverifiable{};
     bool is_still_missing = false;
-    /// Points that Comet shows more often than they were logged.
+    /// How many more times the server shows points than they were logged.
     std::uint64_t repeats = 0;
-    /// Other points that Comet shows and the store lacks.
+    /// How many other points the server shows that the store lacks.
     std::uint64_t surplus = 0;
 
     [[nodiscard]] std::string status() const;
   };
 
-  void note_taking_back() const;
+  void record_revocation() const;
   void report_unknown_repeats() const;
   Task<> compare_series(bool is_first);
   Task<> compare_files(bool is_first);
-  Task<> compare_details();
+  Task<> compare_metadata();
   /// Returns how many acknowledged points it still waits for.
-  std::uint64_t judge_series(const store::SeriesKey& series, RemoteSeries& shown, bool is_first,
-                             bool is_last_look);
+  std::uint64_t check_series(const store::SeriesKey& series, RemoteSeries& remote, bool is_first,
+                             bool is_last_poll);
   /// Returns whether it still waits for an acknowledged file.
-  bool judge_files(const Listing* assets, bool is_first, bool is_last_look);
+  bool check_files(const RemoteFiles* assets, bool is_first, bool is_last_poll);
 
-  const SyncContext* pass_;
+  const SyncContext* sync_;
   std::map<store::SeriesKey, Finding> series_;
   /// In the order of `OutgoingFiles`.
   std::vector<std::pair<std::string, Finding>> files_;

@@ -16,8 +16,10 @@ using namespace std::chrono_literals;
 constexpr Duration watch_interval = 2s;
 constexpr Duration failure_interval_max = 5min;
 constexpr Duration watch_outage_interval_max = 30s;
-constexpr Duration watch_patience = 15s;
+constexpr Duration watch_retry_timeout = 15s;
 
+/// Returns a text that changes when the experiment gains records. The ledger's own files do not
+/// count, or each pass would call for the next.
 std::string files_of(const store::Path& folder) {
   std::string files;
   try {
@@ -34,20 +36,18 @@ std::string files_of(const store::Path& folder) {
 
 }  // namespace
 
-Watcher::Watcher(Client& client, Watched watched, DeliveryOptions options, OnReport on_report)
+Watcher::Watcher(Client& client, const TrackingServer& server, Watched watched,
+                 DeliveryOptions options, OnReport on_report)
     : client_(&client),
+      server_(&server),
       watched_(std::move(watched)),
       options_(std::move(options)),
       on_report_(std::move(on_report)),
-      patience_(std::min(client.patience(), watch_patience)) {
+      retry_timeout_(std::min(client.retry_timeout(), watch_retry_timeout)) {
   // A run that is online has an uploader of its own, and is looked at again later.
-  options_.claim_timeout = 0s;
+  options_.lease_timeout = 0s;
   options_.is_live = true;
-  client_->reset(patience_);
-}
-
-void Watcher::notify(const std::string& line) const {
-  if (options_.on_notice) options_.on_notice(line);
+  client_->reset(retry_timeout_);
 }
 
 void Watcher::queue_due_entries(bool takes_all) {
@@ -60,11 +60,11 @@ void Watcher::queue_due_entries(bool takes_all) {
   }
   const std::set<std::string> present(keys.begin(), keys.end());
   std::erase_if(entries_, [&](const auto& entry) {
-    return !present.contains(entry.first) && !entry.second.pass && !entry.second.is_queued;
+    return !present.contains(entry.first) && !entry.second.task && !entry.second.is_queued;
   });
   for (const std::string& key : keys) {
     Entry& entry = entries_[key];
-    if (entry.is_queued || entry.pass) continue;
+    if (entry.is_queued || entry.task) continue;
     const bool is_due = !entry.is_settled && (takes_all || client_->network().now() >= entry.due);
     const bool may_wait = entry.report.is_running && !entry.is_settled;
     if (!is_due && (may_wait || entry.files == files_of(watched_.store->folder_of(key)))) continue;
@@ -74,13 +74,13 @@ void Watcher::queue_due_entries(bool takes_all) {
 }
 
 std::size_t Watcher::start_passes() {
-  // Live runs have places of their own, or a few large checkpoints would stop their heartbeats.
+  // Live runs have slots of their own, or a few large checkpoints would stop their heartbeats.
   std::array<std::size_t, 2> under_way{};
   for (auto& [key, entry] : entries_) {
-    if (entry.pass && entry.pass->is_done()) entry.pass.reset();
-    if (entry.pass) ++under_way.at(entry.report.is_running ? 1 : 0);
+    if (entry.task && entry.task->is_done()) entry.task.reset();
+    if (entry.task) ++under_way.at(entry.report.is_running ? 1 : 0);
   }
-  for (auto key = queue_.begin(); key != queue_.end() && (is_finishing_ || !halt_);) {
+  for (auto key = queue_.begin(); key != queue_.end() && (is_finishing_ || !aborted_);) {
     Entry& entry = entries_.at(*key);
     std::size_t& of_its_kind = under_way.at(entry.report.is_running ? 1 : 0);
     if (of_its_kind == connections_max) {
@@ -91,40 +91,43 @@ std::size_t Watcher::start_passes() {
     key = queue_.erase(key);
     entry.is_queued = false;
     entry.files = files_of(folder);
-    if (!entry.delivery) entry.delivery.emplace(*client_, folder, options_);
-    if (is_finishing_) entry.delivery->stop_following();
-    entry.pass.emplace(pass_over(entry)).start();
-    if (entry.pass->is_done()) entry.pass.reset();
-    if (entry.pass) ++of_its_kind;
+    if (!entry.sync) entry.sync.emplace(*client_, *server_, folder, options_);
+    if (is_finishing_) entry.sync->stop_following();
+    entry.task.emplace(make_pass(entry)).start();
+    if (entry.task->is_done()) entry.task.reset();
+    if (entry.task) ++of_its_kind;
   }
   return under_way[0] + under_way[1];
 }
 
-Task<> Watcher::pass_over(Entry& entry) {
-  Report report = co_await entry.delivery->deliver();
+Task<> Watcher::make_pass(Entry& entry) {
+  Report report = co_await entry.sync->deliver();
   conclude(entry, std::move(report));
-  // Later, so that this task is done by then.
+  // The wakeup comes later, so that this task is done by then.
   client_->network().after(0s, [wakeup = wakeup_] { wakeup.wake(); });
 }
 
 void Watcher::conclude(Entry& entry, Report report) {
-  if (report.halt) halt_ = report.halt;
-  if (!report.halt && !report.acknowledged.is_empty() && std::exchange(outage_interval_, 0s) > 0s) {
-    notify(client_->destination().origin + " is back");
+  if (report.aborted) aborted_ = report.aborted;
+  if (!report.aborted && !report.acknowledged.is_empty() &&
+      std::exchange(outage_interval_, 0s) > 0s) {
+    options_.on_notice(server_->origin + " is back");
   }
-  if (report.is_running && !entry.report.is_running) notify(report.key + ": following it");
-  if (report.is_anothers && !entry.report.is_anothers)
-    notify(report.key + ": another uploader is sending it, so this one stands by");
-  const bool has_new_failure =
-      !report.is_anothers && !report.failures.empty() && report.failures != entry.report.failures;
+  if (report.is_running && !entry.report.is_running)
+    options_.on_notice(report.key + ": following it");
+  if (report.has_other_uploader && !entry.report.has_other_uploader)
+    options_.on_notice(report.key + ": another uploader is sending it, so this one stands by");
+  const bool has_new_failure = !report.has_other_uploader && !report.failures.empty() &&
+                               report.failures != entry.report.failures;
   report.include(entry.report);
   entry.is_settled = report.is_complete() && !report.is_running;
-  const bool is_stuck = !report.failures.empty() && !report.is_running && !report.is_anothers;
+  const bool is_stuck =
+      !report.failures.empty() && !report.is_running && !report.has_other_uploader;
   entry.interval =
       is_stuck ? std::clamp<Duration>(2 * entry.interval, 10s, failure_interval_max) : 0s;
-  if (report.is_anothers) entry.interval = 2 * watch_interval;
+  if (report.has_other_uploader) entry.interval = 2 * watch_interval;
   entry.due = client_->network().now() + entry.interval;
-  if (!report.is_running && !report.is_anothers) entry.delivery.reset();
+  if (!report.is_running && !report.has_other_uploader) entry.sync.reset();
   const bool has_news =
       has_new_failure ||
       (entry.is_settled && (!report.acknowledged.is_empty() || !watched_.keys.empty()));
@@ -137,11 +140,12 @@ void Watcher::conclude(Entry& entry, Report report) {
 }
 
 Task<> Watcher::sit_out_outage() {
-  if (outage_interval_ == 0s) notify(store::concat(halt_->what(), "; waiting for it"));
+  if (outage_interval_ == 0s)
+    options_.on_notice(store::concat(aborted_->what(), "; waiting for it"));
   outage_interval_ = std::clamp(2 * outage_interval_, watch_interval, watch_outage_interval_max);
   co_await Sleep(client_->network(), outage_interval_);
-  halt_.reset();
-  client_->reset(patience_);
+  aborted_.reset();
+  client_->reset(retry_timeout_);
 }
 
 bool Watcher::has_all_ended() const {
@@ -149,34 +153,33 @@ bool Watcher::has_all_ended() const {
          std::ranges::all_of(entries_, [](const auto& named) {
            const Report& report = named.second.report;
            const bool can_go_on =
-               !report.left.is_empty() && (report.failures.empty() || report.is_anothers);
-           return !named.second.is_queued && report.has_ended && !report.halt && !can_go_on;
+               !report.left.is_empty() && (report.failures.empty() || report.has_other_uploader);
+           return !named.second.is_queued && report.has_ended && !report.aborted && !can_go_on;
          });
 }
 
 Task<> Watcher::run() {
   Network& network = client_->network();
   for (const std::string& key : watched_.keys) {
-    if (!watched_.store->has(key)) notify(key + ": waiting for it to start");
+    if (!watched_.store->has(key)) options_.on_notice(key + ": waiting for it to start");
   }
-  for (Duration next_survey = network.now();;) {
-    if (network.now() >= next_survey && !halt_ && !network.is_interrupted()) {
+  for (Duration next_scan = network.now();;) {
+    if (network.now() >= next_scan && !aborted_ && !network.is_interrupted()) {
       const Duration began = network.now();
       store::trim_heap();
       queue_due_entries(false);
       start_passes();
       // Reading many experiments takes a while, and a login node is shared.
-      next_survey = began + std::clamp<Duration>(5 * (network.now() - began), watch_interval, 20s);
+      next_scan = began + std::clamp<Duration>(5 * (network.now() - began), watch_interval, 20s);
     }
     was_stopped_ = network.is_interrupted();
-    if (was_stopped_) halt_.emplace("stopped by a signal", true);
+    if (was_stopped_) aborted_.emplace("stopped by a signal", true);
     const bool is_idle = start_passes() == 0;
-    if (is_idle && (halt_ ? halt_->is_lasting() : has_all_ended())) co_return;
-    if (is_idle && halt_) {
+    if (is_idle && (aborted_ ? aborted_->is_permanent() : has_all_ended())) co_return;
+    if (is_idle && aborted_) {
       co_await sit_out_outage();
     } else {
-      co_await Sleep(network,
-                     std::clamp<Duration>(next_survey - network.now(), 50ms, watch_interval),
+      co_await Sleep(network, std::clamp<Duration>(next_scan - network.now(), 50ms, watch_interval),
                      &wakeup_);
     }
   }
@@ -184,7 +187,7 @@ Task<> Watcher::run() {
 
 Task<bool> Watcher::finish() {
   is_finishing_ = true;
-  if (!halt_ || !halt_->is_lasting() || was_stopped_) client_->reset(patience_);
+  if (!aborted_ || !aborted_->is_permanent() || was_stopped_) client_->reset(retry_timeout_);
   queue_due_entries(true);
   while (start_passes() > 0) co_await Sleep(client_->network(), watch_interval, &wakeup_);
   co_return entries_.size() >= watched_.keys.size() &&

@@ -1,7 +1,9 @@
+// `upload --watch`: keeps a server up to date with many experiments, through outages. The watcher
+// scans the store every few seconds, and gives each experiment that is running or has changed a
+// pass of its `ExperimentSync`.
 #pragma once
 
 #include <deque>
-#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -14,33 +16,35 @@ namespace waypost::uploader {
 
 struct Watched {
   const store::Store* store = nullptr;
-  /// Without any, all of the store's, also those that start later.
+  /// If this is empty, all of the store's experiments are watched, also those that start later.
   std::vector<std::string> keys;
 };
 
-/// Keeps Comet up to date with many experiments, through outages.
 class Watcher {
  public:
-  /// `on_report` is told when an experiment is over and delivered, or has a new failure.
-  Watcher(Client& client, Watched watched, DeliveryOptions options, OnReport on_report);
+  /// `on_report` is called when an experiment is over and delivered, or has a new failure. The
+  /// client, the server and the store must outlive the watcher.
+  Watcher(Client& client, const TrackingServer& server, Watched watched, DeliveryOptions options,
+          OnReport on_report);
 
-  /// Until the network is interrupted, waiting cannot help, or the named experiments have all ended
-  /// and nothing more can be sent of them.
+  /// Runs until the network is interrupted, the upload is aborted for good, or the named
+  /// experiments have all ended and nothing more can be sent of them.
   Task<> run();
-  /// One more pass over all that is not settled. Returns whether everything is acknowledged.
+  /// Makes one more pass over all that is not settled. Returns whether everything is acknowledged.
   Task<bool> finish();
 
  private:
   struct Entry {
-    std::optional<ExperimentSync> delivery;
-    std::optional<Task<>> pass;
+    std::optional<ExperimentSync> sync;
+    std::optional<Task<>> task;
     /// What has been achieved since it was last reported.
     Report report;
-    /// The names and sizes of its files before the last pass.
+    /// What `files_of` gave for the experiment's folder before the last pass.
     std::string files;
     bool is_queued = false;
-    /// Not running and all delivered, so it needs no pass until its files change.
+    /// The run is over and all is delivered, so it needs no pass until its files change.
     bool is_settled = false;
+    /// When the next pass is due. The interval grows while the experiment keeps failing.
     Duration due{0};
     Duration interval{0};
   };
@@ -48,22 +52,22 @@ class Watcher {
   void queue_due_entries(bool takes_all);
   /// Returns how many passes are under way.
   std::size_t start_passes();
-  Task<> pass_over(Entry& entry);
+  Task<> make_pass(Entry& entry);
   void conclude(Entry& entry, Report report);
   Task<> sit_out_outage();
   [[nodiscard]] bool has_all_ended() const;
-  void notify(const std::string& line) const;
 
   Client* client_;
+  const TrackingServer* server_;
   Watched watched_;
   DeliveryOptions options_;
   OnReport on_report_;
-  Duration patience_;
+  Duration retry_timeout_;
   std::map<std::string, Entry> entries_;
   std::deque<std::string> queue_;
   Wakeup wakeup_;
-  std::optional<UploadAborted> halt_;
-  /// 0 unless the server is away.
+  std::optional<UploadAborted> aborted_;
+  /// The pause between tries during an outage, or 0 if there is none.
   Duration outage_interval_{0};
   bool was_stopped_ = false;
   bool is_finishing_ = false;

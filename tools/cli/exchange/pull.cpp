@@ -1,3 +1,5 @@
+// `waypost pull`: resolves the key, and prints what uploader/pull/pull.hpp brought from Comet.
+
 #include "store/base/text.hpp"
 #include "store/format/file_names.hpp"
 #include "tools/cli/commands.hpp"
@@ -20,11 +22,11 @@ int pull(const std::string& store_path, const std::string& reference) {
     return exit_failure;
   }
   for (const std::string& remark : pulled.remarks) print_error(store::concat(key, ": ", remark));
-  if (pulled.amount.is_empty()) {
+  if (pulled.counts.is_empty()) {
     print_line(key + ": up to date, nothing to pull");
     return exit_ok;
   }
-  print_line(store::concat(key, ": pulled ", describe(pulled.amount), " into ", store.root(),
+  print_line(store::concat(key, ": pulled ", describe(pulled.counts), " into ", store.root(),
                            pulled.checkpoint_step ? store::concat("; training resumes from step ",
                                                                   *pulled.checkpoint_step)
                                                   : ""));

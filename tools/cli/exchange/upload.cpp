@@ -1,3 +1,7 @@
+// `waypost upload`: turns the arguments into the uploader's options, runs an upload, a watch or a
+// dry run, and prints the reports. It also has the two forms that an online run spawns: the
+// uploader beside the run, and the look-up of a key.
+
 #include <poll.h>
 #include <unistd.h>
 
@@ -11,7 +15,7 @@
 #include "tools/cli/terminal/progress_bar.hpp"
 #include "uploader/airgap/incoming.hpp"
 #include "uploader/ledger/receipt.hpp"
-#include "uploader/plan/dry_run.hpp"
+#include "uploader/plan/upload_plan.hpp"
 #include "uploader/uploader.hpp"
 
 namespace waypost::cli {
@@ -30,9 +34,9 @@ void print_report(const Report& report, const std::string& summary) {
 }
 
 void say_how_to_go_on(const std::optional<store::Store>& store,
-                      const std::vector<std::string>& words) {
+                      const std::vector<std::string>& command_line) {
   std::string command = "waypost upload";
-  for (const std::string& word : words) command += " " + store::shell_quote(word);
+  for (const std::string& argument : command_line) command += " " + store::shell_quote(argument);
   print_error(
       concat("nothing is lost; to send the rest: ", command, store ? " " + store->option() : ""));
 }
@@ -45,6 +49,7 @@ void close_inherited_files() {
   }
 }
 
+/// Follows a run until stdin is closed, which is how the run signals its end, even if it is killed.
 int upload_beside_run(const std::string& store_path, const std::string& key) {
   close_inherited_files();
   const store::Store store = existing_store(store_path);
@@ -54,8 +59,8 @@ int upload_beside_run(const std::string& store_path, const std::string& key) {
     return poll(&input, 1, 0) > 0;
   });
   print_report(report, report.summary());
-  if (report.halt) print_error(report.halt->what());
-  if (!report.is_complete() && (report.halt || report.failures.empty()))
+  if (report.aborted) print_error(report.aborted->what());
+  if (!report.is_complete() && (report.aborted || report.failures.empty()))
     say_how_to_go_on(store, {key});
   return report.is_complete() ? exit_ok : exit_failure;
 }
@@ -77,22 +82,22 @@ uploader::DeliveryOptions options_of(const UploadArguments& arguments) {
           .moves = !arguments.keys.empty()};
 }
 
-/// The arguments that make another upload choose the same.
-std::vector<std::string> words_of(const UploadArguments& arguments) {
-  std::vector<std::string> words = arguments.keys;
+/// Returns the arguments that make another upload choose the same.
+std::vector<std::string> repeat_arguments(const UploadArguments& arguments) {
+  std::vector<std::string> command_line = arguments.keys;
   for (const auto& [option, value] : {std::pair("--project", arguments.project),
                                       {"--workspace", arguments.workspace},
                                       {"--receipt", arguments.receipt},
                                       {"--checkpoints", arguments.checkpoints}}) {
-    if (!value.empty()) words.insert(words.end(), {option, value});
+    if (!value.empty()) command_line.insert(command_line.end(), {option, value});
   }
   for (const auto& [flag, is_set] : {std::pair("--thin", arguments.thin),
                                      {"--verify", arguments.verify},
                                      {"--send-secrets", arguments.sends_secrets},
                                      {"--join", arguments.join}}) {
-    if (is_set) words.emplace_back(flag);
+    if (is_set) command_line.emplace_back(flag);
   }
-  return words;
+  return command_line;
 }
 
 void require_experiments(const UploadSelection& selection) {
@@ -115,8 +120,8 @@ bool tell_of_left_out(std::size_t count, const UploadSelection& selection) {
 
 int list_what_would_leave(const std::string& store_path, const UploadArguments& arguments,
                           const store::Settings& settings) {
-  const uploader::CometServer destination(settings, uploader::CometServer::Key::optional);
-  const UploadSelection selection(store_path, arguments, destination);
+  const uploader::CometServer server(settings, uploader::CometServer::Key::optional);
+  const UploadSelection selection(store_path, arguments, server);
   require_experiments(selection);
   uploader::DeliveryOptions options = options_of(arguments);
   uploader::UploadCounts total;
@@ -124,11 +129,11 @@ int list_what_would_leave(const std::string& store_path, const UploadArguments& 
   std::size_t left_out = 0;
   for (const auto* folders : {&selection.in_store, &selection.from_files}) {
     if (folders == &selection.from_files) {
-      options.carried = &selection.carried;
+      options.packaged_files = &selection.packaged_files;
       options.moves = false;
     }
     for (const store::Path& folder : *folders) {
-      const Report report = uploader::survey(folder, destination, options);
+      const Report report = uploader::dry_run(folder, server, options);
       print_report(report, concat(report.key, ": would send ", describe(report.left),
                                   report.placement.empty() ? "" : " to ", report.placement));
       left_out += static_cast<std::size_t>(report.is_left_out);
@@ -137,24 +142,24 @@ int list_what_would_leave(const std::string& store_path, const UploadArguments& 
     }
   }
   is_sound = tell_of_left_out(left_out, selection) && is_sound;
-  print_line(concat("in all, ", describe(total), " would go to ", destination.origin));
+  print_line(concat("in all, ", describe(total), " would go to ", server.origin));
   return is_sound ? exit_ok : exit_failure;
 }
 
 void write_receipt(const store::Path& file, const UploadSelection& selection,
                    const std::string& server) {
-  std::vector<uploader::LedgerCopy> copies;
+  std::vector<uploader::LedgerCopy> receipts;
   for (const auto* folders : {&selection.in_store, &selection.from_files}) {
     for (const store::Path& folder : *folders) {
       try {
-        copies.push_back({folder.filename(), server,
-                          uploader::Ledger(store::Experiment(folder), server).copy()});
+        receipts.push_back({folder.filename(), server,
+                            uploader::Ledger(store::Experiment(folder), server).copy()});
       } catch (const Error&) {
         continue;  // Its upload has said what is wrong with it.
       }
     }
   }
-  uploader::write_receipts(file, copies);
+  uploader::write_receipts(file, receipts);
   print_error(concat("wrote the receipt ", file, "; inside, run `waypost import` on it"));
 }
 
@@ -185,13 +190,13 @@ int upload_selection(const std::string& store_path, const UploadArguments& argum
   store::throw_if_interrupted();  // From here on, the uploader takes the signals.
   bool is_complete = true;
   std::size_t left_out = 0;
-  std::string halt;
+  std::string aborted;
   const auto on_report = [&](const Report& report) {
     bar.erase();
     print_report(report, report.summary());
     is_complete = is_complete && report.is_complete();
     left_out += static_cast<std::size_t>(report.is_left_out);
-    if (report.halt) halt = report.halt->what();
+    if (report.aborted) aborted = report.aborted->what();
   };
   if (arguments.watch) {
     const uploader::Watched watched{&*selection.store,
@@ -199,12 +204,12 @@ int upload_selection(const std::string& store_path, const UploadArguments& argum
     is_complete = uploader.watch(watched, on_report);
   } else {
     uploader.upload(selection.in_store, nullptr, on_report);
-    uploader.upload(selection.from_files, &selection.carried, on_report);
+    uploader.upload(selection.from_files, &selection.packaged_files, on_report);
   }
   if (!tell_of_left_out(left_out, selection)) return exit_failure;
-  if (!halt.empty() && !is_complete) {
-    print_error(halt);
-    say_how_to_go_on(selection.store, words_of(arguments));
+  if (!aborted.empty() && !is_complete) {
+    print_error(aborted);
+    say_how_to_go_on(selection.store, repeat_arguments(arguments));
   }
   // A bundle that was refused must not cost the receipt of an earlier trip.
   const bool was_refused =

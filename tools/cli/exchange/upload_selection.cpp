@@ -35,7 +35,7 @@ bool names_file(const std::string& reference, const store::Store& runs) {
   }
 }
 
-/// Empty if it cannot be written to.
+/// Returns the server's store in the state folder, or an empty path if that cannot be written to.
 Path make_kept_store(const std::string& server) {
   try {
     const Path folder = uploader::make_state_folder(uploader::carried_folder) / server;
@@ -49,7 +49,7 @@ Path make_kept_store(const std::string& server) {
 }  // namespace
 
 UploadSelection::UploadSelection(const std::string& store_path, const UploadArguments& arguments,
-                                 const uploader::CometServer& destination) {
+                                 const uploader::ServerTraits& server) {
   const bool is_dry_run = arguments.dry_run;
   const store::Store runs(store_path, store::Settings());
   std::vector<std::string> files;
@@ -65,48 +65,50 @@ UploadSelection::UploadSelection(const std::string& store_path, const UploadArgu
 
   unwind_at_signals();
   scratch_.emplace();
-  kept_ = is_dry_run ? uploader::state_folder() / uploader::carried_folder / destination.id
-                     : make_kept_store(destination.id);
+  kept_ = is_dry_run ? uploader::state_folder() / uploader::carried_folder / server.id
+                     : make_kept_store(server.id);
   if (kept_.empty()) {
     print_error(
         "there is no folder to keep a ledger in, so the next upload must read Comet back; set "
         "XDG_STATE_HOME to one");
     kept_ = scratch_->make("carried");
   }
-  const IncomingHandler recipient{
-      [&](const store::ExperimentPackage& package,
-          const std::shared_ptr<store::TempFolder>& scratch) {
-        const std::size_t carried_before = carried.size();
-        add_parcel(package, is_dry_run);
-        if (carried.size() > carried_before) unpacked_.push_back(scratch);
-      },
-      [](const uploader::LedgerCopy& /*copy*/, const Path& file) {
-        throw Error(ErrorKind::invalid,
-                    concat(file, " is a receipt, which `waypost import` takes"));
-      }};
+  const IncomingHandler handler{[&](const store::ExperimentPackage& package,
+                                    const std::shared_ptr<store::TempFolder>& scratch) {
+                                  const std::size_t packaged_before = packaged_files.size();
+                                  add_package(package, is_dry_run);
+                                  if (packaged_files.size() > packaged_before)
+                                    unpacked_.push_back(scratch);
+                                },
+                                [](const uploader::LedgerCopy& /*copy*/, const Path& file) {
+                                  throw Error(
+                                      ErrorKind::invalid,
+                                      concat(file, " is a receipt, which `waypost import` takes"));
+                                }};
   // The copies must be no more open than the files that they come from, which may be private.
   const mode_t usual_mask = ::umask(S_IRWXG | S_IRWXO);
-  is_whole = receive(files, recipient);
+  is_whole = receive(files, handler);
   ::umask(usual_mask);
   if (is_whole && from_files.empty())
     print_line("there is no experiment in it, so nothing to send");
 }
 
-void UploadSelection::add_parcel(const store::ExperimentPackage& package, bool is_dry_run) {
-  // Kept apart, or the names in an earlier bundle of the same key would go in place of the blanks.
-  const Path shelf = package.is_anonymized() ? "anonymized" : "plain";
-  const Path root = (is_dry_run ? scratch_->path() : kept_) / shelf;
+void UploadSelection::add_package(const store::ExperimentPackage& package, bool is_dry_run) {
+  // Anonymized bundles are kept apart, or the names in an earlier bundle of the same key would be
+  // sent in place of the anonymous ones.
+  const Path subfolder = package.is_anonymized() ? "anonymized" : "plain";
+  const Path root = (is_dry_run ? scratch_->path() : kept_) / subfolder;
   store::make_folders(root);
   const Path folder = root / package.key;
   std::error_code absent;
   if (is_dry_run && !store::is_present(folder)) {
-    std::filesystem::copy(kept_ / shelf / package.key, folder,
+    std::filesystem::copy(kept_ / subfolder / package.key, folder,
                           std::filesystem::copy_options::recursive, absent);
   }
   store::merge_package(package, root, store::PayloadMode::left_behind);
-  for (const store::PackageEntry& member : package.members) {
-    if (store::kind_of_entry(member.path) == store::PackageEntry::Kind::bulk)
-      carried.emplace(member.digest.hash, member.content);
+  for (const store::PackageEntry& entry : package.members) {
+    if (store::kind_of_entry(entry.path) == store::PackageEntry::Kind::bulk)
+      packaged_files.emplace(entry.digest.hash, entry.content);
   }
   if (std::ranges::count(from_files, folder) == 0) from_files.push_back(folder);
 }

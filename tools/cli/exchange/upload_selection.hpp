@@ -1,3 +1,8 @@
+// Turns the keys, names and files that were typed after `waypost upload` into experiments' folders.
+//
+// The records of a bundle or an archive are merged into a store in the state folder, and are sent
+// from there. So the files of one key make one history with one ledger, in whatever order they
+// come. Large files are not copied, and are sent straight from the bundle.
 #pragma once
 
 #include <memory>
@@ -9,36 +14,35 @@
 #include "store/bundle/experiment_package.hpp"
 #include "store/read/store.hpp"
 #include "tools/cli/commands.hpp"
-#include "uploader/comet/comet_server.hpp"
+#include "uploader/destination/server_traits.hpp"
 #include "uploader/plan/options.hpp"
 
 namespace waypost::cli {
 
-/// From the keys and files that were typed to the experiments' folders.
-///
-/// The records of a bundle or an archive are merged into a store in the state folder, and sent from
-/// there. So the files of one key make one history, in whatever order they come.
+/// The selection must outlive the upload, since `packaged_files` may point into its temporary
+/// folders.
 class UploadSelection {
  public:
   /// A dry run keeps nothing, and a watch may name a whole key that has not started yet.
   UploadSelection(const std::string& store_path, const UploadArguments& arguments,
-                  const uploader::CometServer& destination);
+                  const uploader::ServerTraits& server);
 
-  /// Empty unless keys were given, or nothing was.
+  /// Empty if only files were named.
   std::optional<store::Store> store;
   std::vector<std::string> keys;
   std::vector<store::Path> in_store;
   std::vector<store::Path> from_files;
-  uploader::PackagedFiles carried;
-  /// False if a file could not be used, in whole or in part. That has been said.
+  uploader::PackagedFiles packaged_files;
+  /// False if a file could not be used, in whole or in part. The reason has been printed.
   bool is_whole = true;
 
  private:
-  void add_parcel(const store::ExperimentPackage& package, bool is_dry_run);
+  void add_package(const store::ExperimentPackage& package, bool is_dry_run);
 
   std::optional<store::TempFolder> scratch_;
-  /// What `carried` points into.
+  /// The converted archives that `packaged_files` points into.
   std::vector<std::shared_ptr<store::TempFolder>> unpacked_;
+  /// The store that the records of bundles and archives are merged into.
   store::Path kept_;
 };
 

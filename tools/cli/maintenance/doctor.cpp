@@ -1,3 +1,6 @@
+// `waypost doctor`: checks that the store's filesystem is fit for use and that every experiment
+// reads back whole, or probes a real Comet server (uploader/comet/probe.hpp). It repairs nothing.
+
 #include <unistd.h>
 
 #include "store/base/hash.hpp"

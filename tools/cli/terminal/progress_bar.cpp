@@ -13,12 +13,12 @@
 namespace waypost::cli {
 namespace {
 
-/// Roughly the bytes on the wire, so that the bar moves evenly from points to files.
-double weight_of(const uploader::UploadCounts& amount) {
+/// Estimates the bytes that are sent, so that the bar moves evenly from points to files.
+double weight_of(const uploader::UploadCounts& counts) {
   constexpr std::uint64_t point_bytes = 100;
   return static_cast<double>(
-      ((amount.points + amount.output + amount.details + amount.files) * point_bytes) +
-      amount.file_bytes);
+      ((counts.points + counts.output + counts.details + counts.files) * point_bytes) +
+      counts.file_bytes);
 }
 
 }  // namespace

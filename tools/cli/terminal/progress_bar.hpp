@@ -1,3 +1,5 @@
+// Draws an upload's progress as one line on stderr, at most ten times a second. It draws nothing
+// unless stderr is a terminal.
 #pragma once
 
 #include <chrono>
@@ -7,13 +9,13 @@
 
 namespace waypost::cli {
 
-/// An upload's progress on stderr, if that is a terminal.
 class ProgressBar {
  public:
   ProgressBar();
 
   /// Adds to the work that is known, and to that which is done.
   void update(const uploader::UploadCounts& found, const uploader::UploadCounts& done);
+  /// Clears the line. Call it before printing anything else.
   void erase() const;
 
  private:

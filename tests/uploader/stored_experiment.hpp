@@ -5,6 +5,7 @@
 #include "store/base/text.hpp"
 #include "store/read/experiment.hpp"
 #include "store/write/bulk_writer.hpp"
+#include "uploader/ledger/ledger_state.hpp"
 
 namespace waypost::test {
 
@@ -46,5 +47,25 @@ class StoredExperiment {
   store::TempFolder scratch_;
   store::Path folder_;
 };
+
+/// Records of "loss" in the first launch.
+inline uploader::PointSet loss_records(store::Range records) {
+  uploader::PointSet points;
+  points[{"loss", ""}][StoredExperiment::attempt_id(1)].add(records);
+  return points;
+}
+
+inline uploader::LedgerState with_loss(uploader::LedgerState state, uploader::DeliveryStatus status,
+                                       store::Range records) {
+  for (const store::Json& entry : uploader::LedgerState::entries_for(status, loss_records(records)))
+    state.apply(entry);
+  return state;
+}
+
+inline uploader::LedgerState ledger_of_values(const uploader::LedgerValues& values) {
+  uploader::LedgerState state;
+  for (const store::Json& entry : uploader::LedgerState::entries_for(values)) state.apply(entry);
+  return state;
+}
 
 }  // namespace waypost::test

@@ -16,10 +16,10 @@ namespace {
 
 using store::concat;
 using store::Json;
-using Kind = MetadataItem::Kind;
 
 /// Names the read that shows an item. Returns an empty string if Comet has none.
 std::string read_for(const MetadataItem& item) {
+  using Kind = MetadataItem::Kind;
   if (item.kind == Kind::topic) return item.name == "graph" ? "graph" : "";
   if (item.kind == Kind::parameter) return "parameters";
   if (item.kind == Kind::other) return "log-other";
@@ -29,8 +29,10 @@ std::string read_for(const MetadataItem& item) {
 /// Whether the reply to `read_for(item)` shows the item, unless that is a parameter or an other.
 std::optional<bool> shows(const RequestResult& result, const MetadataItem& item) {
   if (!result.is_accepted() || !result.body.is_object()) return std::nullopt;
-  if (item.kind != Kind::tags)
-    return item.value == std::string() || !text_field(result.body, read_for(item)).empty();
+  if (item.kind != MetadataItem::Kind::tags) {
+    const bool is_empty = item.value.is_string() && item.value.get<std::string>().empty();
+    return is_empty || !text_field(result.body, read_for(item)).empty();
+  }
   const Json& held = field_of(result.body, "tags");
   return std::ranges::all_of(
       item.value, [&](const Json& tag) { return std::count(held.begin(), held.end(), tag) > 0; });
@@ -165,7 +167,8 @@ class CometDestination final : public Destination {
     std::vector<std::optional<bool>> found;
     for (const MetadataItem& item : items) {
       const std::string what = read_for(item);
-      const bool is_listed = item.kind == Kind::parameter || item.kind == Kind::other;
+      const bool is_listed =
+          item.kind == MetadataItem::Kind::parameter || item.kind == MetadataItem::Kind::other;
       RequestResult result;
       if (!what.empty() && !listings.contains(what)) result = co_await read(requests_.read(what));
       if (is_listed) listings.try_emplace(what, listing_of(result.body, "values", "name"));

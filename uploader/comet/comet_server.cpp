@@ -190,7 +190,6 @@ Client CometServer::storage_client(const Client& api) const {
 }
 
 RequestResult CometServer::interpret(const HttpReply& reply, Sender sender) const {
-  using Outcome = RequestResult::Outcome;
   RequestResult result = classify_reply(reply);
   if (reply.status == 0) {
     if (!result.is_final()) result.reason = sanitize(result.reason);
@@ -200,9 +199,9 @@ RequestResult CometServer::interpret(const HttpReply& reply, Sender sender) cons
   std::string message = text_field(result.body, "msg");
   result.already_exists = code == key_exists || code == asset_exists || code == image_exists;
   // Comet reports some refusals with the status 200.
-  if (result.is_accepted() && code != 0) result.outcome = Outcome::refused;
+  if (result.is_accepted() && code != 0) result.outcome = RequestResult::Outcome::refused;
   if (sender == Sender::comet && result.is_accepted() && store::trim(reply.body).starts_with('<')) {
-    result.outcome = Outcome::unknown;
+    result.outcome = RequestResult::Outcome::unknown;
     message = "a web page came instead of Comet's reply; is a proxy asking for a login?";
   }
   if (reply.status >= 300 && reply.status < 400)
@@ -215,7 +214,7 @@ RequestResult CometServer::interpret(const HttpReply& reply, Sender sender) cons
   if (seconds > 0)
     result.retry_after = Duration(std::llround(std::ceil(std::min(seconds, 86'400.0) * 1000)));
   if (sender == Sender::comet && (reply.status == 401 || code == unknown_api_key)) {
-    result.outcome = Outcome::not_delivered;
+    result.outcome = RequestResult::Outcome::not_delivered;
     result.abort_reason = concat(origin, " does not accept the API key",
                                  key_source.empty() ? "; copy it from Comet again"
                                                     : " in " + key_source + "; correct it there");

@@ -105,7 +105,7 @@ TEST_CASE("what an upload leaves in the ledger is pinned", "[unit]") {
     uploader::ExperimentSync sync(client, server, stored.folder(), {});
     const uploader::Task<uploader::Report> task = sync.deliver();
     for (task.start(); !task.is_done();) REQUIRE(comet.step());
-    REQUIRE(task.await_resume().failures == std::vector<std::string>());
+    REQUIRE(task.await_resume().is_complete());
   }
   const store::Experiment experiment(stored.folder());
   std::vector<store::Json> entries = uploader::Ledger(experiment, server.id).state().entries();

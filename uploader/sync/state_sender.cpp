@@ -1,0 +1,43 @@
+#include "uploader/sync/state_sender.hpp"
+
+#include "uploader/plan/run_state.hpp"
+
+namespace waypost::uploader {
+namespace {
+
+void record_state(const SyncContext& sync, const RequestResult& result, bool is_news) {
+  if (!result.is_accepted()) {
+    sync.report.add_failure(sync.describe_refusal("the state", result));
+  } else if (is_news) {
+    sync.ledger.record({{ledger_key::state, state_fingerprint(sync.experiment)}});
+    sync.report_acknowledged({.details = 1});
+  }
+}
+
+}  // namespace
+
+Task<> send_heartbeat(const SyncContext& sync, bool is_offline) {
+  const bool is_running = sync.experiment.state() == State::running;
+  const bool is_news = is_running && is_state_due(sync.experiment, sync.state());
+  // A heartbeat reopens a run that has ended, so the end must be sent again, even after a crash.
+  if (!is_running) sync.record_durably({{ledger_key::state, ""}});
+  const RequestResult result = co_await sync.destination.send_heartbeat(is_offline);
+  record_state(sync, result, is_news);
+}
+
+Task<> send_end(const SyncContext& sync, bool is_offline) {
+  const store::ExperimentStatus& status = sync.experiment.history().status;
+  RunEnd end{.state = status.state, .end_ms = sync.experiment.last_seen_ms()};
+  // A run that crashed, was resumed and finished must lose its error, whoever sent that.
+  if (status.state != State::finished || sync.state().has(ledger_key::crash) ||
+      sync.state().peer_watermark() > 0) {
+    sync.record_durably({{ledger_key::crash, "reported"}});
+    end.error = error_of(status);
+  }
+  if (sync.state().registration() == registered_by_us)
+    end.start_ms = sync.experiment.origin().created_ms;
+  const RequestResult result = co_await sync.destination.send_end(end, is_offline);
+  record_state(sync, result, true);
+}
+
+}  // namespace waypost::uploader

@@ -1,7 +1,5 @@
 #include "agent/capture/capture_options.hpp"
 
-#include <sstream>
-
 #include <waypost/error.hpp>
 
 #include "store/base/text.hpp"
@@ -37,10 +35,9 @@ std::optional<bool> setting_of(const CaptureSwitch& one, const store::Settings& 
 }  // namespace
 
 Capture resolve_capture(Capture given, const store::Settings& settings, bool is_on_by_default) {
-  std::istringstream names(store::get_env("WAYPOST_NO_CAPTURE"));
-  for (std::string name; std::getline(names, name, ',');) {
-    if (!store::trim(name).empty()) switch_off_named(given, store::lower_case(store::trim(name)));
-  }
+  const std::string names = store::get_env("WAYPOST_NO_CAPTURE");
+  for (const std::string_view name : store::split(names))
+    switch_off_named(given, store::lower_case(name));
   for (const CaptureSwitch& one : capture_switches) {
     std::optional<bool>& choice = given.*one.field;
     if (!choice) choice = setting_of(one, settings);

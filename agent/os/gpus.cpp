@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 
 #include <array>
-#include <sstream>
 
 #include "store/base/text.hpp"
 
@@ -22,9 +21,7 @@ struct GpuUse {
 };
 
 bool is_named_in(const std::string& visible, unsigned index, const std::string& uuid) {
-  std::istringstream names(visible);
-  for (std::string item; std::getline(names, item, ',');) {
-    const std::string_view name = store::trim(item);
+  for (const std::string_view name : store::split(visible)) {
     if (name.starts_with('-')) break;  // CUDA ignores all that follows an invalid index.
     if (name == std::to_string(index) || (name.starts_with("GPU-") && uuid.starts_with(name)))
       return true;

@@ -219,8 +219,7 @@ void ActiveRun::hide_secret(std::string_view value) {
 }
 
 void ActiveRun::mark_secret_files(const std::vector<std::string>& paths) {
-  if (!paths.empty())
-    writer().add_control_event(store::EventKind::secret, store::dump({{"files", paths}}));
+  if (!paths.empty()) writer().add(store::SecretEvent{paths});
 }
 
 void ActiveRun::make_records_readable() {
@@ -315,11 +314,9 @@ void ActiveRun::mask_and_store(std::string_view text, Stream stream) {
 }
 
 void ActiveRun::store_output(std::string_view masked, Stream stream, bool is_copy) {
-  Json fields{{"stderr", stream == Stream::err}};
-  if (is_copy) fields["copy"] = true;
-  const std::string body = store::dump(fields);
+  const store::OutputEvent event{.is_stderr = stream == Stream::err, .is_copy = is_copy};
   for (const std::string_view piece : store::split_utf8(masked, store::output_bytes_max)) {
-    require_accepted(writer().add_event(store::EventKind::output, body, piece));
+    require_accepted(writer().add(event, piece));
   }
 }
 
@@ -395,9 +392,8 @@ void ActiveRun::end(State state, std::string_view error) {
     throw Error(ErrorKind::invalid, "a run ends as finished, failed or preempted");
   }
 
-  const std::string body = store::dump(
-      {{"state", store::name_of(state)},
-       {"error", redactor_->redact_text(std::string(error)).substr(0, store::error_bytes_max)}});
+  const std::string body =
+      store::dump(store::EndEvent{state, redactor_->redact_text(std::string(error))}.encode());
   if (is_forked_child()) {
     if (writer_fork_count_ == fork_count) writer_->close(body, config_.disk_timeout);
     return;

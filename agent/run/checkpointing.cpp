@@ -17,7 +17,6 @@ namespace waypost::agent {
 namespace {
 
 using store::concat;
-using store::Json;
 
 void refuse_in_forked_child(const ActiveRun& run) {
   if (!run.is_forked_child()) return;
@@ -32,10 +31,6 @@ bool is_lowest_rank(const ActiveRun& run, const store::Experiment& experiment) {
   });
 }
 
-void record_prune(ActiveRun& run, const std::vector<std::string>& folders) {
-  run.writer().add_control_event(store::EventKind::prune, store::dump({{"folders", folders}}));
-}
-
 /// Marks the checkpoint in `saved`, and returns true, if its score or the run's loss shows that
 /// training has diverged.
 bool mark_if_diverged(ActiveRun& run, const store::Experiment& experiment,
@@ -44,8 +39,7 @@ bool mark_if_diverged(ActiveRun& run, const store::Experiment& experiment,
   const std::string name =
       std::isfinite(score.value_or(0)) ? store::diverged_loss(experiment, self) : "score";
   if (name.empty()) return false;
-  run.writer().add_control_event(store::EventKind::diverged,
-                                 store::dump({{"folder", saved.filename().string()}}));
+  run.writer().add(store::DivergedEvent{saved.filename()});
   run.writer().sync(run.config().disk_timeout);
   run.notifier().warn_once(
       "diverged", concat(store::in_quotes(name), " has diverged, so the earlier checkpoints stay"));
@@ -69,7 +63,7 @@ void prune(ActiveRun& run, const store::Experiment& experiment, const store::Att
     return;
   }
   // The prune is recorded first, so that merging in an older copy does not bring the folders back.
-  record_prune(run, folders);
+  run.writer().add(store::PruneEvent{folders});
   run.writer().sync(run.config().disk_timeout);
   for (const std::string& folder : folders) {
     store::remove_tree(run.folder() / store::checkpoints_folder / folder);
@@ -102,16 +96,14 @@ void record_rewind(ActiveRun& run, const store::Experiment& seen, std::optional<
                    const std::string& from) {
   if (run.config().role != Role::training) return;
   const store::Attempt* const self = seen.history().find_attempt(run.placement().attempt);
-  Json saw = Json::object();
+  store::RewindEvent rewind{.step = step, .from = from};
   for (const store::Attempt& attempt : seen.attempts()) {
     const bool is_earlier = attempt.start.launch != run.placement().start.launch &&
                             (self == nullptr || attempt.launch_order < self->launch_order);
-    if (is_earlier && attempt.role == Role::training) saw[attempt.id] = attempt.records.last();
+    if (is_earlier && attempt.role == Role::training)
+      rewind.saw[attempt.id] = attempt.records.last();
   }
-  if (saw.empty()) return;
-  Json body{{"step", store::value_or_null(step)}, {"saw", std::move(saw)}};
-  if (!from.empty()) body["from"] = from;
-  run.writer().add_control_event(store::EventKind::rewind, store::dump(body));
+  if (!rewind.saw.empty()) run.writer().add(rewind);
 }
 
 /// Converts to the public type, whose `path` is the folder that `rank` saved, or else the first.
@@ -129,7 +121,8 @@ std::optional<Checkpoint> newest_intact(const ActiveRun& run, const store::Exper
   const std::optional<store::StoredCheckpoint> found = store::intact_checkpoint_up_to(
       experiment, std::numeric_limits<std::int64_t>::max(),
       [&](std::string_view line) { run.notifier().warn(line); }, run.config().role);
-  if (found) return for_rank(with_copies_of_other_ranks(*found, experiment), run.placement().rank);
+  if (found)
+    return for_rank(store::with_copies_of_other_ranks(*found, experiment), run.placement().rank);
   const bool is_from_elsewhere = std::ranges::any_of(
       experiment.attempts(),
       [](const store::Attempt& attempt) { return !attempt.start.source.empty(); });
@@ -184,15 +177,13 @@ void commit_checkpoint(ActiveRun& run, const store::Path& folder, std::int64_t s
   for (const store::Path& file : manifest.secret_files)
     secret_files.push_back((folder / file).lexically_relative(run.folder()));
   run.mark_secret_files(secret_files);
-  run.writer().add_control_event(
-      store::EventKind::checkpoint,
-      store::dump(store::encode_shard({.folder = folder.filename(),
-                                       .step = step,
-                                       .shard_count = options.shards,
-                                       .manifest_hash = store::content_hash(manifest.document),
-                                       .bytes = manifest.bytes,
-                                       .score = options.score,
-                                       .higher_is_better = options.higher_is_better})));
+  run.writer().add(store::CheckpointEvent{.folder = folder.filename(),
+                                          .step = step,
+                                          .shard_count = options.shards,
+                                          .manifest_hash = store::content_hash(manifest.document),
+                                          .bytes = manifest.bytes,
+                                          .score = options.score,
+                                          .higher_is_better = options.higher_is_better});
   try {
     // The points up to this step are safe before the checkpoint counts, or a resume would skip
     // them.
@@ -203,7 +194,8 @@ void commit_checkpoint(ActiveRun& run, const store::Path& folder, std::int64_t s
     // other.
     if (options.shards == 1) refuse_undeclared_shard(run, folder, step);
   } catch (const Error&) {
-    record_prune(run, {folder.filename()});  // Readers must not report the folder missing.
+    // Readers must not report the folder missing.
+    run.writer().add(store::PruneEvent{{folder.filename()}});
     throw;
   }
   try {

@@ -69,10 +69,7 @@ class RecordCheck {
     if (event.kind == store::EventKind::file)
       check_file(store::logged_file(experiment_, event), body, data);
     if (body == event.body && data == original) return;
-    run_->writer().add_event(
-        store::EventKind::redact,
-        store::dump({{"attempt", event.stored->attempt}, {"record", event.number}, {"body", body}}),
-        data);
+    run_->writer().add(store::RedactEvent{event.stored->attempt, event.number, body}, data);
   }
 
   void check_file(const store::LoggedFile& file, store::Json& body, std::string& data) {

@@ -1,7 +1,6 @@
 #include "agent/run/shards.hpp"
 
 #include <algorithm>
-#include <map>
 #include <set>
 
 #include "store/base/text.hpp"
@@ -81,29 +80,6 @@ void refuse_undeclared_shard(const ActiveRun& run, const store::Path& folder, st
                        ", and a resume could find only one part; give the number of ranks that ",
                        "save as shards, or save on one rank"));
   }
-}
-
-store::StoredCheckpoint with_copies_of_other_ranks(store::StoredCheckpoint checkpoint,
-                                                   const store::Experiment& experiment) {
-  if (checkpoint.first().shard_count != 1) return checkpoint;
-  std::map<int, store::StoredCheckpoint> by_rank;
-  for (store::StoredCheckpoint& one : store::list_checkpoints(experiment)) {
-    const int rank = one.attempt().rank;
-    if (one.step == checkpoint.step && one.is_complete && one.first().shard_count == 1 &&
-        one.attempt().start.launch == checkpoint.attempt().start.launch &&
-        rank != checkpoint.attempt().rank)
-      by_rank[rank] = std::move(one);
-  }
-  for (const auto& [rank, copy] : by_rank) {
-    try {
-      store::verify_checkpoint(copy);
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::damaged) throw;
-      continue;
-    }
-    checkpoint.shards.push_back(copy.shards.front());
-  }
-  return checkpoint;
 }
 
 }  // namespace waypost::agent

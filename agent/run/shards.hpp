@@ -20,10 +20,4 @@ std::string shard_count_problem(const ActiveRun& run, const store::Experiment& e
 /// though it holds only part of the state.
 void refuse_undeclared_shard(const ActiveRun& run, const store::Path& folder, std::int64_t step);
 
-/// Returns `checkpoint` with the intact folders added, as shards, that other ranks of its launch
-/// saved for the same step without declaring shards. Each rank then resumes from what it saved
-/// itself.
-store::StoredCheckpoint with_copies_of_other_ranks(store::StoredCheckpoint checkpoint,
-                                                   const store::Experiment& experiment);
-
 }  // namespace waypost::agent

@@ -99,8 +99,9 @@ std::vector<std::pair<Stream, std::string>> output_of(const ActiveRun& run) {
     if (event.kind != store::EventKind::output ||
         experiment.attempts()[event.attempt].id != run.placement().attempt)
       continue;
-    pieces.emplace_back(event.body.at("stderr") == true ? Stream::err : Stream::out,
-                        experiment.data_of(event));
+    pieces.emplace_back(
+        store::OutputEvent::decode(event.body).is_stderr ? Stream::err : Stream::out,
+        experiment.data_of(event));
   }
   return pieces;
 }

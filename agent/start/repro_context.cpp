@@ -1,7 +1,5 @@
 #include "agent/start/repro_context.hpp"
 
-#include <sstream>
-
 #include "store/base/hash.hpp"
 #include "store/base/text.hpp"
 #include "store/config/settings.hpp"
@@ -30,15 +28,12 @@ bool belongs_to_claimant(const store::Json& claimant, const std::string& asked,
 std::optional<ReproContext> ReproContext::from_environment() {
   const std::string given = store::get_env(repetition_variable);
   if (given.empty()) return std::nullopt;
-  std::istringstream parts(given);
-  const auto next = [&] {
-    std::string part;
-    std::getline(parts, part, ':');
-    return part;
-  };
-  ReproContext repro{next(), next(), store::parse_number<std::int64_t>(next()).value_or(0),
-                     store::parse_number<int>(next()).value_or(0),
-                     store::parse_number<std::int64_t>(next())};
+  std::vector<std::string_view> parts = store::split(given, ":");
+  parts.resize(5);
+  ReproContext repro{std::string(parts[0]), std::string(parts[1]),
+                     store::parse_number<std::int64_t>(parts[2]).value_or(0),
+                     store::parse_number<int>(parts[3]).value_or(0),
+                     store::parse_number<std::int64_t>(parts[4])};
   if (store::is_key(repro.key) && store::is_key(repro.parent) && repro.text() == given)
     return repro;
   throw Error(ErrorKind::invalid,

@@ -81,10 +81,6 @@ std::string in_quotes(std::string_view text);
 /// Returns `text` as one argument for a POSIX shell, in quotes only if it needs them.
 std::string shell_quote(std::string_view text);
 
-/// Decodes a whole file as a `TextReader` does, but keeps its line ends as they are, and does not
-/// throw. What is not text stays invalid UTF-8 or NUL, so UTF-8 with stray bytes keeps those bytes.
-std::string decode_text_file(std::string_view bytes);
-
 /// Whether `text` may name a metric, a parameter or a file: UTF-8 of 1 to `name_bytes_max` bytes.
 bool is_name(std::string_view text) noexcept;
 /// Throws `invalid` unless `is_name(name)`. `what` goes into the message, such as "metric name".

@@ -78,4 +78,8 @@ std::string read_text_file(const Path& file, std::size_t bytes_max);
 /// Each piece has 256 KiB or more, except for the last, which may be empty.
 void for_each_text_block(const Path& file, const BlockSink& on_block);
 
+/// Decodes a whole file as a `TextReader` does, but keeps its line ends as they are, and does not
+/// throw. What is not text stays invalid UTF-8 or NUL, so UTF-8 with stray bytes keeps those bytes.
+std::string decode_text_file(std::string_view bytes);
+
 }  // namespace waypost::store

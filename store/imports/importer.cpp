@@ -44,8 +44,9 @@ Path folder_with(const Path& file) { return std::filesystem::weakly_canonical(fi
 
 /// Returns the `saw` of a rewind: the last record of each attempt that began by `start_ms`. A
 /// rewind hides only those records, so files may be imported in any order.
-Json records_before(const Experiment& experiment, std::int64_t start_ms) {
-  Json saw = Json::object();
+std::map<std::string, std::uint64_t> records_before(const Experiment& experiment,
+                                                    std::int64_t start_ms) {
+  std::map<std::string, std::uint64_t> saw;
   for (const Attempt& attempt : experiment.attempts()) {
     if (attempt.start_ms <= start_ms && attempt.role == Role::training)
       saw[attempt.id] = attempt.records.last();
@@ -237,9 +238,7 @@ ConvertedRun Importer::record(const LoggedRun& run, const Plan& plan, const Labe
     writer.add_event(start_ms, EventKind::params, event);
   }
   if (existing && plan.rewind_from && target.first_row == 0)
-    writer.add_event(
-        start_ms, EventKind::rewind,
-        {{"step", *plan.rewind_from - 1}, {"saw", records_before(*existing, start_ms)}});
+    writer.add(start_ms, RewindEvent{*plan.rewind_from - 1, records_before(*existing, start_ms)});
   const ImportedRange range{digest.prefix_hash, digest.full_hash, location,
                             target.first_row,   digest.rows,      digest.is_unterminated};
   // The rows must follow this event directly: see `ImportedRange::first_record`.

@@ -298,4 +298,27 @@ std::vector<StoredCheckpoint> chosen_checkpoints(const Experiment& experiment,
   return chosen;
 }
 
+StoredCheckpoint with_copies_of_other_ranks(StoredCheckpoint checkpoint,
+                                            const Experiment& experiment) {
+  if (checkpoint.first().shard_count != 1) return checkpoint;
+  std::map<int, StoredCheckpoint> by_rank;
+  for (StoredCheckpoint& one : list_checkpoints(experiment)) {
+    const int rank = one.attempt().rank;
+    if (one.step == checkpoint.step && one.is_complete && one.first().shard_count == 1 &&
+        one.attempt().start.launch == checkpoint.attempt().start.launch &&
+        rank != checkpoint.attempt().rank)
+      by_rank[rank] = std::move(one);
+  }
+  for (const auto& [rank, copy] : by_rank) {
+    try {
+      verify_checkpoint(copy);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::damaged) throw;
+      continue;
+    }
+    checkpoint.shards.push_back(copy.shards.front());
+  }
+  return checkpoint;
+}
+
 }  // namespace waypost::store

@@ -13,9 +13,6 @@
 
 namespace waypost::store {
 
-using ShardRecord = CheckpointEvent;
-inline Json encode_shard(const CheckpointEvent& shard) { return shard.encode(); }
-
 /// One checkpoint, as the records and the files of this copy show it. It points into its
 /// `Experiment`, which must outlive it.
 struct StoredCheckpoint {
@@ -92,5 +89,11 @@ enum class CheckpointChoice : std::uint8_t { none, last, best, best_and_last, al
 /// includes those of a superseded launch, or an evaluator's beside those of training.
 std::vector<StoredCheckpoint> chosen_checkpoints(const Experiment& experiment,
                                                  CheckpointChoice choice);
+
+/// Returns `checkpoint` with the intact folders added, as shards, that other ranks of its launch
+/// saved for the same step without declaring shards. Each rank then resumes from what it saved
+/// itself.
+StoredCheckpoint with_copies_of_other_ranks(StoredCheckpoint checkpoint,
+                                            const Experiment& experiment);
 
 }  // namespace waypost::store

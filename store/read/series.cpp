@@ -11,7 +11,7 @@
 namespace waypost::store {
 namespace {
 
-constexpr auto identity_of = [](const Point& point) {
+constexpr auto point_identity = [](const Point& point) {
   return std::tuple(point.attempt, point.record, point.repeat);
 };
 
@@ -112,8 +112,8 @@ void SeriesCursor::load(const ChunkRef& chunk) {
                        may_hide && visibility_.hides(chunk, axes, row)});
   }
   if (earlier == 0) return;
-  std::ranges::inplace_merge(loaded_, loaded_.begin() + earlier, {}, identity_of);
-  loaded_.erase(std::ranges::unique(loaded_, {}, identity_of).begin(), loaded_.end());
+  std::ranges::inplace_merge(loaded_, loaded_.begin() + earlier, {}, point_identity);
+  loaded_.erase(std::ranges::unique(loaded_, {}, point_identity).begin(), loaded_.end());
 }
 
 /// Whether no unread chunk can hold the next loaded point's record, or an earlier one.

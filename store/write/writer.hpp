@@ -64,7 +64,6 @@ class Writer {
   }
   /// Like `add`, for a body that is already JSON text.
   bool add_event(EventKind kind, std::string_view json, std::string_view data = {});
-  void add_control_event(EventKind kind, std::string_view json) { add_event(kind, json); }
 
   /// Returns once every accepted record would survive a power cut. Throws `io` if the disk fails
   /// or `timeout` passes first. The writer then keeps the records, and keeps trying.

@@ -59,7 +59,7 @@ def test_past_the_bound_memory_stays_and_drops_are_counted(place, outage, filesy
     assert f"dropped {dropped:,} points" in place.waypost("doctor", status=1).stdout
 
 
-@pytest.mark.skipif(SANITIZER == "undefined", reason="that sanitizer needs a descriptor itself")
+@pytest.mark.skipif(SANITIZER == "address", reason="that sanitizer needs a descriptor itself")
 def test_a_journal_grows_on_while_no_new_file_can_be_made(place):
     run = place.start().steps(1, 1)
     run.do("flush")

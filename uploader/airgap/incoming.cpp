@@ -18,10 +18,8 @@ using store::Path;
 
 std::string start_of(const Path& file) { return store::File::open_to_read(file).read_at(0, 64); }
 
-/// Also with a byte-order mark before it, or in UTF-16.
-bool is_document(std::string start) {
-  std::erase(start, '\0');
-  return start.find(R"({"checksum":")") < 8;
+bool is_document(std::string_view start) {
+  return store::decode_text_file(start).starts_with(R"({"checksum":")");
 }
 
 }  // namespace

@@ -182,11 +182,9 @@ void MessageReader::add_other(const Json& name, const Json& value) {
 }
 
 void MessageReader::add_output(const Json& payload, const Json& text) {
-  Json body{{"stderr", field_of(payload, "stderr") == true}};
-  if (const std::string context = text_field(payload, "context"); !context.empty()) {
-    store::check_name("context", context);
-    body["context"] = context;
-  }
+  store::OutputEvent body{.is_stderr = field_of(payload, "stderr") == true,
+                          .context = text_field(payload, "context")};
+  if (!body.context.empty()) store::check_name("context", body.context);
   const bool is_later = time_ms_ - output_.time_ms >= 1000;
   if (body != output_.body || is_later || output_.text.size() > store::output_bytes_max)
     flush_output();
@@ -196,7 +194,7 @@ void MessageReader::add_output(const Json& payload, const Json& text) {
 
 void MessageReader::flush_output() {
   for (const std::string_view chunk : store::split_utf8(output_.text, store::output_bytes_max)) {
-    writer_->add_event(output_.time_ms, store::EventKind::output, output_.body, chunk);
+    writer_->add(output_.time_ms, output_.body, chunk);
   }
   output_.text.clear();
 }

@@ -47,7 +47,7 @@ class MessageReader {
   std::map<std::string, std::pair<std::int64_t, store::Json>> parameters_;
   /// Writes that follow each other within a second share a record.
   struct {
-    store::Json body;
+    store::OutputEvent body;
     std::string text;
     std::int64_t time_ms = 0;
   } output_;

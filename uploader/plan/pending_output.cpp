@@ -22,7 +22,7 @@ store::Range range_of(const store::HistoryEvent& chunk, const store::Experiment&
 }  // namespace
 
 bool is_output_to_send(const store::HistoryEvent& event) {
-  return event.kind == store::EventKind::output && !event.body.value("copy", false);
+  return event.kind == store::EventKind::output && !store::OutputEvent::decode(event.body).is_copy;
 }
 
 const LedgerState::Points& output_status(const store::HistoryEvent& chunk,

@@ -60,15 +60,15 @@ Task<> pull_checkpoint(const PullContext& pull, const Listing& assets) {
   for (const auto& [rank, folder] : folders) {
     const store::NewManifest manifest = store::build_manifest(folder);
     store::write_synced(folder / store::manifest_name, manifest.document);
-    staging.writer(rank).add_event(
-        std::max(remote->saved_ms, staging.start_ms()), store::EventKind::checkpoint,
-        store::encode_shard({.folder = folder.filename(),
-                             .step = remote->step,
-                             .shard_count = static_cast<int>(folders.size()),
-                             .manifest_hash = store::content_hash(manifest.document),
-                             .bytes = manifest.bytes,
-                             .score = remote->score,
-                             .higher_is_better = remote->higher_is_better}));
+    staging.writer(rank).add(
+        std::max(remote->saved_ms, staging.start_ms()),
+        store::CheckpointEvent{.folder = folder.filename(),
+                               .step = remote->step,
+                               .shard_count = static_cast<int>(folders.size()),
+                               .manifest_hash = store::content_hash(manifest.document),
+                               .bytes = manifest.bytes,
+                               .score = remote->score,
+                               .higher_is_better = remote->higher_is_better});
   }
   pull.result.checkpoint_step = remote->step;
 }

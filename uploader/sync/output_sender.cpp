@@ -4,11 +4,12 @@
 
 #include "store/base/check.hpp"
 #include "store/base/limits.hpp"
-#include "uploader/net/json_fields.hpp"
 #include "uploader/sync/reconcile_output.hpp"
 
 namespace waypost::uploader {
 namespace {
+
+using store::OutputEvent;
 
 constexpr const char* output_refusal = "output";
 constexpr std::size_t batch_chunks_max = 500;
@@ -18,7 +19,8 @@ OutputSpan next_batch(const SyncContext& sync, OutputSpan due, std::size_t count
   std::size_t count = 0;
   for (std::size_t bytes = 0; count < std::min(due.size(), count_max) && bytes < store::mebibyte;
        ++count) {
-    if (field_of(due[count]->body, "context") != field_of(due[0]->body, "context")) break;
+    if (OutputEvent::decode(due[count]->body).context != OutputEvent::decode(due[0]->body).context)
+      break;
     bytes += sync.experiment.data_of(*due[count]).size();
   }
   return due.first(count);
@@ -30,14 +32,14 @@ Task<RequestResult> send_chunks(const SyncContext& sync, OutputSpan batch) {
                                  sync.destination.info().last_output_offset);
   std::vector<OutputLine> lines;
   for (const store::HistoryEvent* chunk : batch) {
-    lines.push_back({sync.experiment.data_of(*chunk), field_of(chunk->body, "stderr") == true,
+    lines.push_back({sync.experiment.data_of(*chunk), OutputEvent::decode(chunk->body).is_stderr,
                      chunk->time_ms, ++offset});
   }
   sync.ledger.check_lease();
   sync.record_output(DeliveryStatus::in_doubt, batch);
   sync.record_durably({{ledger_key::output_offset, std::to_string(offset)}});
   WAYPOST_CHECK(sync.ledger.is_in_doubt_on_disk(records_of(batch, sync.experiment)));
-  const std::string context = text_field(batch[0]->body, "context");
+  const std::string context = OutputEvent::decode(batch[0]->body).context;
   RequestResult result = co_await sync.destination.send_output(lines, context);
   if (result.is_accepted()) {
     sync.record_output(DeliveryStatus::acknowledged, batch);

@@ -15,7 +15,7 @@ from typing import Any
 from comet_ml._core import Core
 from waypost import _native
 from waypost._errors import never_raising, utf8, warn_once
-from waypost._run import label_of
+from waypost._run import asset_options_json
 
 Metadata = Mapping[str, Any] | None
 _CODE_ENDINGS = (".py", ".yaml", ".yml", ".txt", ".ipynb", ".sh")
@@ -62,7 +62,7 @@ class FileMethods(Core):
         """Makes `step` the current step, and returns the file's attributes as the run takes
         them."""
         self.set_step(step)
-        return label_of(step=self.curr_step, context=self.context, **fields)
+        return asset_options_json(step=self.curr_step, context=self.context, **fields)
 
     def _keep_data(
         self, data: Any, name: Any, step: Any = None, epoch: Any = None, **fields: Any
@@ -254,4 +254,6 @@ class FileMethods(Core):
     ) -> None:
         """Stores only the address, since listing the files under it would need the network."""
         if self._run is not None:
-            self._run._log_link(utf8(str(uri)), label_of(model=str(model_name), metadata=metadata))
+            self._run._log_link(
+                utf8(str(uri)), asset_options_json(model=str(model_name), metadata=metadata)
+            )

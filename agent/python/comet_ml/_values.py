@@ -17,7 +17,7 @@ from comet_ml._core import Core
 from waypost._configs import batches_of, leaves_of, parameters_of, plain
 from waypost._errors import never_raising
 from waypost._frameworks import is_lightning_evaluation_step
-from waypost._numbers import flat_metrics, sort_metrics
+from waypost._numbers import flat_metrics, split_metrics
 
 
 def _is_flag(value: Any) -> bool:
@@ -90,7 +90,7 @@ class ValueMethods(Core):
         self.set_step(step)
         self.set_epoch(epoch)
         named = flat_metrics(metrics, "" if prefix is None else f"{prefix}_")
-        numbers, texts = sort_metrics({n: str(v) if _is_flag(v) else v for n, v in named})
+        numbers, texts = split_metrics({n: str(v) if _is_flag(v) else v for n, v in named})
         self.metrics.update([*numbers, *texts])
         if self._run is not None:
             context = self._context_text() if include_context else ""

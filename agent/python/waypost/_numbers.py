@@ -118,7 +118,7 @@ def flat_metrics(metrics: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple
             yield name, leaf
 
 
-def sort_metrics(metrics: Any) -> tuple[list[tuple[str, float]], list[tuple[str, str]]]:
+def split_metrics(metrics: Any) -> tuple[list[tuple[str, float]], list[tuple[str, str]]]:
     """Separates the metrics into numbers and texts. Any other value is left out with a warning."""
     if not isinstance(metrics, Mapping):
         raise TypeError(f'give a dict like {{"loss": 0.5}}, not a {type(metrics).__name__}')

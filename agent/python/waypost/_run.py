@@ -17,11 +17,11 @@ from typing import Any, Literal, SupportsFloat, SupportsIndex
 from waypost import _exit, _native, _notebook
 from waypost._configs import batches_of, json_of, parameters_of
 from waypost._errors import never_raising, utf8
-from waypost._numbers import epoch_of, number_of, sort_metrics, step_of, whole_number_of
+from waypost._numbers import epoch_of, number_of, split_metrics, step_of, whole_number_of
 from waypost._reading import Checkpoint
 
 
-def label_of(**fields: Any) -> str:
+def asset_options_json(**fields: Any) -> str:
     """Returns the fields of the engine's `AssetOptions` as JSON, without those that are None."""
     for name in ("step", "epoch"):
         fields[name] = step_of(fields.get(name))
@@ -54,7 +54,7 @@ class Run(_native.Run):
         self, metrics: Any, step: Any, epoch: Any, context: Any, steps_restart: Any
     ) -> None:
         """The slow path, which `log` calls unless it was given only Python's own numbers."""
-        numbers, texts = sort_metrics(metrics)
+        numbers, texts = split_metrics(metrics)
         place = utf8(str(context or ""))
         self._log_numbers(
             numbers, texts, step_of(step), epoch_of(epoch), place, bool(steps_restart)
@@ -71,7 +71,7 @@ class Run(_native.Run):
         """Keeps the file without its secrets, for `waypost repro`, and `parsed` as parameters."""
         if parsed is not None:
             self.log_params(parsed)
-        label = label_of(name=os.path.basename(file), hides_secrets=True)
+        label = asset_options_json(name=os.path.basename(file), hides_secrets=True)
         self._log_file(os.path.expanduser(file), label)
 
     @never_raising
@@ -103,7 +103,9 @@ class Run(_native.Run):
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
         """Copies the file into the store before it returns. `name` defaults to the file's own."""
-        label = label_of(name=name or os.path.basename(file), step=step, metadata=metadata)
+        label = asset_options_json(
+            name=name or os.path.basename(file), step=step, metadata=metadata
+        )
         self._log_file(os.path.expanduser(file), label)
 
     @never_raising
@@ -120,7 +122,9 @@ class Run(_native.Run):
 
         data, extension = image_file_of(image)
         name = name or (os.path.basename(image) if isinstance(image, str | Path) else "image")
-        label = label_of(name=name, step=step, type="image", extension=extension, metadata=metadata)
+        label = asset_options_json(
+            name=name, step=step, type="image", extension=extension, metadata=metadata
+        )
         if isinstance(image, str | Path):
             # The engine gets the path, so that its copy of a private file is private too.
             self._log_file(os.path.expanduser(image), label)
@@ -137,7 +141,7 @@ class Run(_native.Run):
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
         """Logs a sample of text, such as what the model wrote at this step."""
-        label = label_of(name=name, step=step, type="text-sample", metadata=metadata)
+        label = asset_options_json(name=name, step=step, type="text-sample", metadata=metadata)
         self._log_data(utf8(str(text)).encode(), label)
 
     @contextlib.contextmanager

@@ -16,7 +16,7 @@ from typing import Any
 
 from waypost import _frameworks, _launch
 from waypost._errors import never_raising
-from waypost._run import Run, label_of
+from waypost._run import Run, asset_options_json
 from waypost._starting import start
 
 
@@ -67,7 +67,7 @@ class WaypostLogger:
         self.run.log_params(config)
         self.run._log_data(
             OmegaConf.to_yaml(config).encode(),
-            label_of(name="torchtune_config.yaml", hides_secrets=True),
+            asset_options_json(name="torchtune_config.yaml", hides_secrets=True),
         )
         output = OmegaConf.select(config, "checkpointer.output_dir") or config.get("output_dir")
         if self._keeps_checkpoints and output:

@@ -10,29 +10,30 @@
 #include "store/imports/source/lines.hpp"
 
 namespace waypost::store::imports {
+namespace {
 
-std::optional<SourceLog> recognize(const Path& file, const TableHints& hints, DiscoveredBy chosen) {
+/// The text formats, in the order in which they are tried. A table comes last, because nearly any
+/// text can be read as one.
+constexpr std::array text_formats{as_json_log, as_torchtune_log, as_table};
+
+}  // namespace
+
+std::optional<SourceLog> recognize(const Path& file, const TableHints& hints,
+                                   DiscoveredBy discovery) {
   const std::string start = File::open_to_read(file).read_at(0, 64);
   if (std::optional<SourceLog> log = as_event_file(file, start)) return log;
   // A binary file is simply no log, whereas text in a wrong encoding gets an error from `head_of`.
   if (decode_text_file(start).find('\0') != std::string::npos) return std::nullopt;
   const std::string head = head_of(file);
-  std::optional<SourceLog> log = as_json_log(file, head, hints, chosen);
-  if (!log) log = as_torchtune_log(file, head, hints, chosen);
-  // A table comes last, because nearly any text can be read as one.
-  if (!log) log = as_table(file, head, hints, chosen);
-  if (log && !hints.is_version_1) {
+  for (const auto& as_log : text_formats) {
+    std::optional<SourceLog> log = as_log(file, head, hints, discovery);
+    if (!log) continue;
     TableHints earlier = hints;
     earlier.is_version_1 = true;
     log->in_version_1 = [file, earlier] { return recognize(file, earlier, DiscoveredBy::by_name); };
+    return log;
   }
-  return log;
-}
-
-std::string_view name_of(Format format) {
-  constexpr std::array<std::string_view, 5> names{"TensorBoard", "Transformers", "torchtune",
-                                                  "JSON", "CSV"};
-  return names.at(static_cast<std::size_t>(format));
+  return std::nullopt;
 }
 
 }  // namespace waypost::store::imports

@@ -79,8 +79,6 @@ struct Diagnostics {
   std::vector<std::string> problems{};
 };
 
-enum class Format : std::uint8_t;
-
 /// A file that a format has recognized. Making one reads only the start of the file.
 struct SourceLog {
   Path file;

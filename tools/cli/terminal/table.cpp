@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "store/base/text.hpp"
+#include "store/base/utf8.hpp"
 #include "tools/cli/terminal/output.hpp"
 #include "tools/cli/terminal/terminal.hpp"
 
@@ -47,7 +48,9 @@ std::string shortened_to_difference(const std::string& cell, std::span<const std
   std::size_t end = cell.size();
   for (; end > first && closest.size() > first && cell[end - 1] == closest.back(); --end)
     closest.pop_back();
-  const auto is_inside_character = [&](std::size_t at) { return (cell[at] & 0xC0) == 0x80; };
+  const auto is_inside_character = [&](std::size_t at) {
+    return store::is_continuation_byte(cell[at]);
+  };
   while (is_inside_character(first)) --first;
   while (is_inside_character(end)) ++end;
   const auto part = [&](std::size_t from, std::size_t to) {

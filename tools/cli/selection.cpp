@@ -7,10 +7,10 @@
 #include "store/base/text.hpp"
 #include "store/config/settings.hpp"
 #include "store/format/file_names.hpp"
+#include "store/index/index.hpp"
 #include "store/read/series_order.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/terminal/output.hpp"
-#include "tools/query/index.hpp"
 
 namespace waypost::cli {
 

@@ -27,6 +27,7 @@ LAYERS: Dict[str, List[str]] = {
         "format",
         "write",
         "read",
+        "index",
         "outbound",
         "bundle",
         "gc",

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tools/query/summary.hpp"
+#include "store/index/summary.hpp"
 
 namespace waypost::query {
 

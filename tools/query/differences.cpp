@@ -7,9 +7,9 @@
 #include "store/base/hash.hpp"
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
+#include "store/index/summary.hpp"
 #include "store/read/logged_files.hpp"
 #include "store/read/metadata.hpp"
-#include "tools/query/summary.hpp"
 
 namespace waypost::query {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <variant>
 
-#include "tools/query/summary.hpp"
+#include "store/index/summary.hpp"
 
 // The columns that `ls` can show, filter and sort by.
 namespace waypost::query {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tools/query/change_stamp.hpp"
+#include "store/base/change_stamp.hpp"
 
 namespace waypost::ui {
 

@@ -3,8 +3,8 @@
 #include <string>
 #include <string_view>
 
+#include "store/index/summary.hpp"
 #include "tools/query/export.hpp"
-#include "tools/query/summary.hpp"
 
 namespace waypost::ui {
 

@@ -3,8 +3,8 @@
 #include "store/base/hash.hpp"
 #include "store/base/process.hpp"
 #include "store/base/text.hpp"
-#include "tools/query/index.hpp"
-#include "tools/query/summary_codec.hpp"
+#include "store/index/index.hpp"
+#include "store/index/summary_codec.hpp"
 #include "tools/ui/page.hpp"
 
 namespace waypost::ui {

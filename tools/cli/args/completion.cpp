@@ -5,10 +5,10 @@
 
 #include "store/base/text.hpp"
 #include "store/config/settings.hpp"
+#include "store/index/index.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/terminal/output.hpp"
 #include "tools/query/field.hpp"
-#include "tools/query/index.hpp"
 
 namespace waypost::cli {
 namespace {

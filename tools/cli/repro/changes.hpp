@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/cli/repro/original.hpp"
+#include "tools/cli/repro/recorded_launch.hpp"
 
 namespace waypost::cli {
 

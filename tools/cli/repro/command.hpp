@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "agent/start/repro_context.hpp"
-#include "tools/cli/repro/original.hpp"
+#include "tools/cli/repro/recorded_launch.hpp"
 
 namespace waypost::cli {
 

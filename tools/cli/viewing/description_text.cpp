@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "store/base/text.hpp"
+#include "store/index/summary.hpp"
 #include "tools/cli/terminal/output.hpp"
 #include "tools/cli/terminal/table.hpp"
-#include "tools/query/summary.hpp"
 
 namespace waypost::cli {
 namespace {

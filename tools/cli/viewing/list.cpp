@@ -2,13 +2,13 @@
 #include <cmath>
 
 #include "store/base/text.hpp"
+#include "store/index/index.hpp"
 #include "tools/cli/selection.hpp"
 #include "tools/cli/terminal/output.hpp"
 #include "tools/cli/terminal/table.hpp"
 #include "tools/cli/terminal/terminal.hpp"
 #include "tools/cli/viewing/commands.hpp"
 #include "tools/cli/viewing/list_filter.hpp"
-#include "tools/query/index.hpp"
 
 namespace waypost::cli {
 namespace {

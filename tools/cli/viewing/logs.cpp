@@ -5,7 +5,7 @@
 #include "tools/cli/selection.hpp"
 #include "tools/cli/terminal/output.hpp"
 #include "tools/cli/viewing/commands.hpp"
-#include "tools/cli/viewing/following.hpp"
+#include "tools/cli/viewing/follow.hpp"
 #include "tools/query/console.hpp"
 
 namespace waypost::cli {

@@ -10,7 +10,7 @@
 #include "tools/cli/viewing/chart_text.hpp"
 #include "tools/cli/viewing/commands.hpp"
 #include "tools/cli/viewing/description_text.hpp"
-#include "tools/cli/viewing/following.hpp"
+#include "tools/cli/viewing/follow.hpp"
 #include "tools/query/field.hpp"
 
 namespace waypost::cli {

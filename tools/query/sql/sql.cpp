@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "store/base/text.hpp"
-#include "tools/query/index.hpp"
+#include "store/index/index.hpp"
 #include "tools/query/sql/points_table.hpp"
 #include "tools/query/sql/sql_functions.hpp"
 #include "tools/query/sql/sql_rewriter.hpp"

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/query/summary.hpp"
+#include "store/index/summary.hpp"
 
 namespace waypost::query {
 

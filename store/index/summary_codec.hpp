@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "tools/query/summary.hpp"
+#include "store/index/summary.hpp"
 
 // The index's bytes. JSON would take ten times as long to read.
 namespace waypost::query {

@@ -1,4 +1,4 @@
-#include "tools/cli/repro/original.hpp"
+#include "tools/cli/repro/recorded_launch.hpp"
 
 #include <algorithm>
 #include <map>

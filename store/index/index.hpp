@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "store/index/summary.hpp"
 #include "store/read/store.hpp"
-#include "tools/query/summary.hpp"
 
 namespace waypost::query {
 

@@ -1,4 +1,4 @@
-#include "tools/query/summary_codec.hpp"
+#include "store/index/summary_codec.hpp"
 
 #include "store/base/bytes.hpp"
 

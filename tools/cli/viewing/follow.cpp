@@ -1,12 +1,12 @@
-#include "tools/cli/viewing/following.hpp"
+#include "tools/cli/viewing/follow.hpp"
 
 #include <algorithm>
 #include <chrono>
 
+#include "store/base/change_stamp.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/selection.hpp"
 #include "tools/cli/terminal/output.hpp"
-#include "tools/query/change_stamp.hpp"
 
 namespace waypost::cli {
 

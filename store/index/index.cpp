@@ -1,4 +1,4 @@
-#include "tools/query/index.hpp"
+#include "store/index/index.hpp"
 
 #include <sys/stat.h>
 
@@ -13,14 +13,14 @@
 #include <thread>
 
 #include "store/base/bytes.hpp"
+#include "store/base/change_stamp.hpp"
 #include "store/base/hash.hpp"
 #include "store/base/limits.hpp"
 #include "store/base/temp_files.hpp"
 #include "store/base/text.hpp"
 #include "store/config/settings.hpp"
 #include "store/format/file_names.hpp"
-#include "tools/query/change_stamp.hpp"
-#include "tools/query/summary_codec.hpp"
+#include "store/index/summary_codec.hpp"
 #include "uploader/ledger/ledger.hpp"
 
 namespace waypost::query {

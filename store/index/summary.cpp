@@ -1,4 +1,4 @@
-#include "tools/query/summary.hpp"
+#include "store/index/summary.hpp"
 
 #include <algorithm>
 

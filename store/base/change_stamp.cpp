@@ -1,4 +1,4 @@
-#include "tools/query/change_stamp.hpp"
+#include "store/base/change_stamp.hpp"
 
 #include <dirent.h>
 #include <fcntl.h>

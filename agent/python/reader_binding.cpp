@@ -1,6 +1,8 @@
+// The part of `waypost._native` that reads experiments back, for waypost/_reading.py. Structured
+// results cross as JSON text, and points as NumPy arrays. Every call keeps the GIL, because a
+// `store::Experiment` is for one thread at a time.
 #include <nanobind/ndarray.h>
 
-#include <algorithm>
 #include <cmath>
 #include <memory>
 
@@ -9,66 +11,70 @@
 #include "store/base/text.hpp"
 #include "store/config/settings.hpp"
 #include "store/format/record.hpp"
+#include "store/index/index.hpp"
 #include "store/read/checkpoints.hpp"
-#include "store/read/experiment.hpp"
-#include "store/read/metadata.hpp"
-#include "store/read/series_names.hpp"
-#include "store/read/series_order.hpp"
-#include "store/read/store.hpp"
 
-// These keep the GIL, since an `Experiment` is for one thread at a time.
 namespace waypost::python {
 namespace {
 
 using store::Experiment;
 
-/// It holds no file open between calls, so that a program can keep any number of them.
-struct Opened {
-  explicit Opened(const store::Path& folder)
+/// The object behind `_native.Experiment`. It holds no file open between calls, so that a program
+/// can keep any number of them.
+struct OpenExperiment {
+  explicit OpenExperiment(const store::Path& folder)
       : experiment(std::make_unique<Experiment>(folder)),
         series(store::named_series(experiment->history())) {
     experiment->segments().close_files();
   }
-  Opened(const Opened&) = delete;
-  Opened& operator=(const Opened&) = delete;
+  OpenExperiment(const OpenExperiment&) = delete;
+  OpenExperiment& operator=(const OpenExperiment&) = delete;
 
   std::unique_ptr<Experiment> experiment;
   std::vector<store::NamedSeries> series;
 };
 
-/// Without a copy.
+/// Hands a vector to NumPy without copying it. The array owns the memory.
 template <typename Number>
 nb::object array_of(std::vector<Number> numbers) {
   auto held = std::make_unique<std::vector<Number>>(std::move(numbers));
   const nb::capsule owner(
       held.get(), [](void* vector) noexcept { delete static_cast<std::vector<Number>*>(vector); });
   std::vector<Number>& owned = *held.release();
+  // This gives an empty array a pointer that is not null.
   owned.reserve(1);
   return nb::cast(nb::ndarray<nb::numpy, Number, nb::ndim<1>>(owned.data(), {owned.size()}, owner));
 }
 
-std::string summary_of(const Opened& opened) {
-  const Experiment& experiment = *opened.experiment;
+/// Returns the summary as JSON, with `others` and each metric's `is_system` added. No point is
+/// read, so the metrics have no statistics.
+std::string summary_of(const OpenExperiment& opened) {
+  Experiment& experiment = *opened.experiment;
   const store::Metadata metadata(experiment.history());
-  store::Json params = store::Json::object();
-  for (const auto& [name, values] : metadata.parameters) params[name] = values.back().value;
-  store::Json series = store::Json::array();
-  for (const auto& [key, name] : opened.series)
-    series.push_back({name, key.context, key.rank, store::is_system_metric(key)});
-  return store::dump({{"key", experiment.key()},
-                      {"name", metadata.name},
-                      {"project", experiment.origin().creator.project},
-                      {"workspace", experiment.origin().creator.workspace},
-                      {"state", store::name_of(experiment.state())},
-                      {"error", experiment.history().status.error},
-                      {"created", experiment.origin().created_ms},
-                      {"tags", metadata.tags},
-                      {"params", params},
-                      {"others", metadata.others},
-                      {"series", series}});
+  store::Json json = to_json(summarize(experiment, metadata, store::ScanDepth::names));
+  json["others"] = metadata.others;
+  for (std::size_t index = 0; index < opened.series.size(); ++index)
+    json["metrics"][index]["is_system"] = store::is_system_metric(opened.series[index].key);
+  return store::dump(json);
 }
 
-/// The numbers of the default view, with all that is known of each.
+store::Store existing_store(const store::Path& chosen) {
+  store::Store found = agent::store_of_program(chosen, store::Settings());
+  found.require();
+  return found;
+}
+
+/// Returns each experiment's project from the index. One that cannot be opened is left out.
+std::map<std::string, std::string> projects_by_key(const store::Path& chosen) {
+  std::map<std::string, std::string> projects;
+  store::for_each_summary(existing_store(chosen), [&](const store::Summary& summary) {
+    projects[summary.key] = summary.project;
+  });
+  return projects;
+}
+
+/// Returns the numbers of a series' default view as five arrays: the steps, whether the step is
+/// missing, the epochs, the values and the times.
 nb::tuple points_of(Experiment& experiment, const store::SeriesKey& key) {
   std::vector<std::int64_t> steps;
   std::vector<std::uint8_t> lacks_step;
@@ -90,14 +96,14 @@ nb::tuple points_of(Experiment& experiment, const store::SeriesKey& key) {
                         array_of(std::move(times)));
 }
 
-/// For each experiment, the indexes of the series that the name means, lowest rank first.
-std::vector<std::vector<std::ptrdiff_t>> find_in_each(const std::vector<const Opened*>& experiments,
-                                                      const std::string& name) {
+/// Returns, for each experiment, the indexes of the series that `name` means, lowest rank first.
+std::vector<std::vector<std::ptrdiff_t>> find_in_each(
+    const std::vector<const OpenExperiment*>& experiments, const std::string& name) {
   store::SeriesLookup lookup(name);
-  for (const Opened* const one : experiments) lookup.consider(one->series);
+  for (const OpenExperiment* const one : experiments) lookup.consider(one->series);
   lookup.require();
   std::vector<std::vector<std::ptrdiff_t>> found;
-  for (const Opened* const one : experiments) {
+  for (const OpenExperiment* const one : experiments) {
     std::vector<std::ptrdiff_t>& indexes = found.emplace_back();
     for (const store::NamedSeries* const series : lookup.find(one->series))
       indexes.push_back(series - one->series.data());
@@ -117,11 +123,8 @@ nb::object newest_intact_checkpoint(const Experiment& experiment, std::int64_t s
 }  // namespace
 
 void bind_reader(nb::module_& module) {
-  module.def("keys", [](const store::Path& chosen) {
-    const store::Store found = agent::store_of_program(chosen, store::Settings());
-    found.require();
-    return found.keys();
-  });
+  module.def("keys", [](const store::Path& chosen) { return existing_store(chosen).keys(); });
+  module.def("projects", projects_by_key);
   module.def("find_series", find_in_each);
   module.def("find_nested", [](std::string_view json, std::string_view name) {
     const store::Json whole = store::parse_stored_json(json);
@@ -131,27 +134,27 @@ void bind_reader(nb::module_& module) {
   module.def("suggestion_for", [](std::string_view name, const std::vector<std::string>& known) {
     return store::suggestion_for(name, {known.begin(), known.end()});
   });
-  nb::class_<Opened>(module, "Experiment")
+  nb::class_<OpenExperiment>(module, "Experiment")
       .def("__init__",
-           [](Opened* self, std::string_view reference, const store::Path& chosen) {
-             const store::Store found = agent::store_of_program(chosen, store::Settings());
-             new (self) Opened(found.folder_of(found.resolve(reference)));
+           [](OpenExperiment* self, std::string_view reference, const store::Path& chosen) {
+             const store::Store found = existing_store(chosen);
+             new (self) OpenExperiment(found.folder_of(found.resolve(reference)));
            })
       .def("summary", summary_of)
       .def("require_whole",
-           [](const Opened& self) {
+           [](const OpenExperiment& self) {
              store::require_whole(*self.experiment, "pass partial=True to read that part");
            })
       .def("problems",
-           [](const Opened& self) {
+           [](const OpenExperiment& self) {
              std::vector<std::string> problems = self.experiment->problems();
              for (std::string& problem : problems) problem = store::escape_controls(problem);
              return problems;
            })
       .def(
           "curve",
-          [](const Opened& self, std::string_view name, const std::optional<std::string>& context,
-             std::optional<int> rank) {
+          [](const OpenExperiment& self, std::string_view name,
+             const std::optional<std::string>& context, std::optional<int> rank) {
             Experiment& experiment = *self.experiment;
             Curve curve =
                 experiment.curve(store::find_series(experiment.history(), name, context, rank));
@@ -161,10 +164,10 @@ void bind_reader(nb::module_& module) {
           },
           nb::arg(), nb::arg().none(), nb::arg().none())
       .def("points",
-           [](const Opened& self, std::size_t index) {
+           [](const OpenExperiment& self, std::size_t index) {
              return points_of(*self.experiment, self.series.at(index).key);
            })
-      .def("last_checkpoint", [](const Opened& self, std::int64_t step_max) {
+      .def("last_checkpoint", [](const OpenExperiment& self, std::int64_t step_max) {
         return newest_intact_checkpoint(*self.experiment, step_max);
       });
 }

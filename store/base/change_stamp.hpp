@@ -1,13 +1,20 @@
+// A cheap test for "has this folder changed?". The index, the viewer and `--follow` compare stamps
+// to decide whether to read an experiment again.
 #pragma once
 
 #include <cstdint>
 
 #include "store/base/files.hpp"
 
-namespace waypost::query {
+namespace waypost::store {
 
-/// Of the names, sizes and times of the files in an experiment's or a ledger's folder. It changes
-/// with whatever is written there, and takes microseconds. Take it before reading them.
-std::uint64_t change_stamp_of(const store::Path& folder);
+/// Returns a hash of the names, sizes and change times of the files in an experiment's or a
+/// ledger's folder, or 0 if the folder cannot be opened. No content is read, so this takes
+/// microseconds.
+///
+/// Take the stamp before reading the files, so that a write in between shows as a change next time.
+/// Names that start with a dot are ignored. Of `files/` and `checkpoints/`, only the folder's own
+/// attributes count. A process that dies changes no file, and so no stamp.
+std::uint64_t change_stamp_of(const Path& folder);
 
-}  // namespace waypost::query
+}  // namespace waypost::store

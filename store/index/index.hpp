@@ -1,3 +1,11 @@
+// The index lists a store's experiments without opening each of them. `ls`, `sql`, the viewer,
+// Python's `experiments` and the look-up of a name all go through it.
+//
+// The index is only a cache of summaries, in `$XDG_CACHE_HOME/waypost`. It never writes to the
+// store. An entry is used while the experiment's change stamp (store/base/change_stamp.hpp) is the
+// same, and an experiment that is running or damaged gets no entry. If the cache is absent, damaged
+// or read-only, or if there is no home folder, a listing only takes longer. Any number of processes
+// may share the cache, because each file is checksummed and replaced by a rename.
 #pragma once
 
 #include <functional>
@@ -7,18 +15,26 @@
 #include "store/index/summary.hpp"
 #include "store/read/store.hpp"
 
-namespace waypost::query {
+namespace waypost::store {
 
-/// Gives the summary of each of the store's experiments, one call at a time and in no order.
-/// Returns a sentence for each that cannot be opened.
+/// Lets a higher layer cache something with each summary that the store cannot work out itself. The
+/// tools add the upload status this way. Both functions are called on several threads at once.
+struct Annotator {
+  /// Returns a hash of all that the annotation depends on outside the experiment's folder. A cached
+  /// annotation is used only if it was made under the same hash.
+  std::function<std::uint64_t(const std::string& key)> stamp_of;
+  /// Sets the summary's `annotation`, and returns whether the result may be cached.
+  std::function<bool(Experiment&, Summary&)> annotate;
+};
+
+/// Calls `use` with the summary of each experiment, at `ScanDepth::chunks`. The calls come one at a
+/// time, but from any thread and in no order, and a summary lasts only for its call. Without an
+/// `annotator`, the annotations are empty.
 ///
-/// Summaries are kept in `$XDG_CACHE_HOME/waypost`, and used again while the experiment's files are
-/// unchanged and none of its attempts is running. A cache that is absent, damaged or read-only
-/// costs only time.
-std::vector<std::string> for_each_summary(const store::Store& store,
-                                          const std::function<void(const Summary&)>& use);
+/// Returns a message for each experiment that cannot be opened. Throws `io` if the store cannot be
+/// listed, or if the process has no file descriptors left.
+std::vector<std::string> for_each_summary(const Store& store,
+                                          const std::function<void(const Summary&)>& use,
+                                          const std::optional<Annotator>& annotator = {});
 
-/// `Store::resolve`, with names looked up in the index.
-std::string resolve(const store::Store& store, const std::string& reference);
-
-}  // namespace waypost::query
+}  // namespace waypost::store

@@ -2,99 +2,93 @@
 
 #include "store/base/bytes.hpp"
 
-namespace waypost::query {
+namespace waypost::store {
 namespace {
 
-// Each lists its fields once, for both directions.
-void visit_fields(Parameter& one, auto& visit) { visit(one.name, one.json); }
+// Each function passes the parts of one type to `codec`, which either writes or overwrites them.
+// Encoding and decoding share these lists of members, so they cannot disagree.
+void visit_parts(Parameter& one, auto& codec) { codec(one.name, one.json); }
 
-void visit_fields(MetricSummary& one, auto& visit) {
-  visit(one.key.name, one.key.context, one.key.rank, one.name, one.ordering, one.count, one.hidden,
+void visit_parts(MetricSummary& one, auto& codec) {
+  codec(one.key.name, one.key.context, one.key.rank, one.name, one.ordering, one.count, one.hidden,
         one.last_step, one.last, one.last_text, one.minimum, one.maximum);
 }
 
-void visit_fields(AttemptSummary& one, auto& visit) {
-  visit(one.number, one.id, one.launch, one.role, one.rank, one.state, one.error, one.host,
+void visit_parts(AttemptSummary& one, auto& codec) {
+  codec(one.number, one.id, one.launch, one.role, one.rank, one.state, one.error, one.host,
         one.slurm_job, one.source, one.started_ms, one.last_seen_ms, one.first_step, one.last_step,
         one.dropped_points);
 }
 
-void visit_fields(UploadStatus& one, auto& visit) {
-  visit(one.stage, one.unsent.points, one.unsent.files, one.unsent.file_bytes, one.unsent.output,
-        one.unsent.details, one.possible_repeats, one.has_other_run, one.kept_files);
+void visit_parts(Summary& one, auto& codec) {
+  codec(one.key, one.name, one.project, one.workspace, one.state, one.error, one.tags,
+        one.created_ms, one.last_seen_ms, one.params, one.metrics, one.attempts, one.problems,
+        one.annotation);
 }
 
-void visit_fields(Summary& one, auto& visit) {
-  visit(one.key, one.name, one.project, one.workspace, one.state, one.error, one.tags,
-        one.created_ms, one.last_seen_ms, one.params, one.metrics, one.attempts, one.delivery,
-        one.problems);
+template <typename Value>
+void visit_parts(std::optional<Value>& value, auto& codec) {
+  std::uint8_t is_present = value ? 1 : 0;
+  codec(is_present);
+  if (is_present == 0) value.reset();
+  if (is_present != 0) codec(value ? *value : value.emplace());
 }
 
-struct FieldWriter {
-  void operator()(auto&... fields) { (write(fields), ...); }
+template <typename Item>
+void visit_parts(std::vector<Item>& items, auto& codec) {
+  auto count = static_cast<std::uint32_t>(items.size());
+  codec(count);
+  // The vector grows item by item, so that a damaged count cannot claim all memory.
+  for (std::size_t index = 0; index < count; ++index)
+    codec(index < items.size() ? items[index] : items.emplace_back());
+  items.resize(count);
+}
+
+struct SummaryEncoder {
+  void operator()(auto&... parts) { (write(parts), ...); }
 
   void write(std::string& text) {
-    store::append(bytes, static_cast<std::uint32_t>(text.size()));
+    append(bytes, static_cast<std::uint32_t>(text.size()));
     bytes += text;
-  }
-  template <typename Item>
-  void write(std::vector<Item>& items) {
-    store::append(bytes, static_cast<std::uint32_t>(items.size()));
-    for (Item& item : items) write(item);
-  }
-  template <typename Value>
-  void write(std::optional<Value>& value) {
-    bytes += value ? '\1' : '\0';
-    if (value) write(*value);
   }
   template <typename Value>
   void write(Value& value) {
     if constexpr (std::is_class_v<Value>) {
-      visit_fields(value, *this);
+      visit_parts(value, *this);
     } else {
-      store::append(bytes, value);
+      append(bytes, value);
     }
   }
 
   std::string bytes;
 };
 
-struct FieldReader {
-  void operator()(auto&... fields) { (read(fields), ...); }
+struct SummaryDecoder {
+  void operator()(auto&... parts) { (read(parts), ...); }
 
-  void read(std::string& text) { text = cursor.read_counted<std::uint32_t>(); }
-  template <typename Item>
-  void read(std::vector<Item>& items) {
-    items.resize(std::min<std::size_t>(cursor.read<std::uint32_t>(), cursor.rest().size()));
-    for (Item& item : items) read(item);
-  }
-  template <typename Value>
-  void read(std::optional<Value>& value) {
-    value.reset();
-    if (cursor.read<char>() != 0) read(value.emplace());
-  }
+  void read(std::string& text) { text = input.read_counted<std::uint32_t>(); }
   template <typename Value>
   void read(Value& value) {
     if constexpr (std::is_class_v<Value>) {
-      visit_fields(value, *this);
+      visit_parts(value, *this);
     } else {
-      value = cursor.read<Value>();
+      value = input.read<Value>();
     }
   }
 
-  store::ByteReader cursor;
+  ByteReader input;
 };
 
 }  // namespace
 
 std::string encode_summary(Summary summary) {
-  FieldWriter writer;
-  writer.write(summary);
-  return std::move(writer.bytes);
+  SummaryEncoder encoder;
+  encoder.write(summary);
+  return std::move(encoder.bytes);
 }
 
 void decode_summary(std::string_view bytes, Summary& summary) {
-  FieldReader{store::ByteReader(bytes)}.read(summary);
+  SummaryDecoder{ByteReader(bytes)}.read(summary);
 }
 
-}  // namespace waypost::query
+}  // namespace waypost::store

@@ -1,3 +1,5 @@
+// The binary form of a summary, as the index stores it. JSON would take ten times as long to read.
+// These bytes are only a cache, so the form may change freely.
 #pragma once
 
 #include <string>
@@ -5,14 +7,14 @@
 
 #include "store/index/summary.hpp"
 
-// The index's bytes. JSON would take ten times as long to read.
-namespace waypost::query {
+namespace waypost::store {
 
-/// A change to the bytes or to what a summary says raises it.
-inline constexpr int summary_version = 2;
+/// Raise this with any change to the bytes, or to what a summary or an annotation says. Existing
+/// index files are then ignored.
+inline constexpr int summary_version = 3;
 
 std::string encode_summary(Summary summary);
-/// Reuses the memory that `summary` has. Throws `damaged`.
+/// Overwrites all of `summary`, and reuses its memory. Throws `damaged` if the bytes are cut short.
 void decode_summary(std::string_view bytes, Summary& summary);
 
-}  // namespace waypost::query
+}  // namespace waypost::store

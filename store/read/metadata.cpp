@@ -33,7 +33,8 @@ void append(Parameters& all, const std::string& name, const std::vector<Paramete
   std::ranges::copy(values, std::back_inserter(all[name]));
 }
 
-/// Such as `"opt.lr"` for that one key, where `opt.lr` is the key `lr` in the map `opt`.
+/// Returns a name that shows the path: `"opt.lr"` for that one key, and `opt.lr` for the key `lr`
+/// in the map `opt`.
 std::string quoted_name(const ParameterValue& value) {
   std::string name = value.extras.value("context", "");
   if (!name.empty()) name += '_';
@@ -43,8 +44,9 @@ std::string quoted_name(const ParameterValue& value) {
   return name;
 }
 
-/// Gives names of their own to the parameters that one launch logged under one dotted name.
-void tell_apart(std::map<std::size_t, Parameters>& launches) {
+/// Renames the parameters that one launch logged by different paths under one dotted name. They are
+/// renamed in all launches, so that their values still line up.
+void quote_clashing_names(std::map<std::size_t, Parameters>& launches) {
   std::set<std::string> shared;
   for (const auto& [order, given] : launches) {
     for (const auto& [name, values] : given) {
@@ -63,6 +65,8 @@ void tell_apart(std::map<std::size_t, Parameters>& launches) {
   }
 }
 
+/// Returns whether `given` has another value for a current parameter, apart from those that Comet's
+/// SDK logs by itself.
 bool changes_any(const Parameters& given, const Parameters& current) {
   return std::ranges::any_of(given, [&](const auto& entry) {
     const auto before = current.find(entry.first);
@@ -86,9 +90,11 @@ void drop_replaced_keys(const Parameters& given, Metadata& metadata) {
   });
 }
 
+/// Decides, launch by launch, which values made the results of the default view. Those go into
+/// `metadata.parameters`, and the rest into `metadata.unused_parameters`.
 void choose_parameters(std::map<std::size_t, Parameters> launches, const History& history,
                        Metadata& metadata) {
-  tell_apart(launches);
+  quote_clashing_names(launches);
   const auto first_trained = std::ranges::find_if(history.attempts, [](const Attempt& attempt) {
     return attempt.role == Role::training && attempt.has_results && !attempt.is_superseded;
   });
@@ -99,8 +105,9 @@ void choose_parameters(std::map<std::size_t, Parameters> launches, const History
     const bool is_training = is_own && attempt.role == Role::training && !attempt.only_scores;
     const bool follows_training =
         first_trained != history.attempts.end() && first_trained->launch_order < order;
-    // An evaluator that logs no point is somebody who corrects a parameter. One that does has
-    // settings of its own, such as its batch size, which only add to those of the training.
+    // An evaluator that logs no point is taken to correct a parameter. An evaluator that logs
+    // points has settings of its own, such as its batch size, which may add to the training's
+    // parameters but not replace them.
     const bool is_idle = is_training && follows_training && !attempt.has_results;
     const bool only_adds =
         is_own && !is_training && follows_training && (attempt.has_results || attempt.only_scores);
@@ -109,58 +116,74 @@ void choose_parameters(std::map<std::size_t, Parameters> launches, const History
     if (counts && is_training && !is_idle) drop_replaced_keys(given, metadata);
     for (const auto& [name, values] : given) {
       const auto before = metadata.parameters.find(name);
-      const bool is_trainings =
+      const bool was_set_by_training =
           before != metadata.parameters.end() &&
           history.attempts[before->second.back().attempt].role == Role::training;
-      append(
-          counts && !(only_adds && is_trainings) ? metadata.parameters : metadata.unused_parameters,
-          name, values);
+      append(counts && !(only_adds && was_set_by_training) ? metadata.parameters
+                                                           : metadata.unused_parameters,
+             name, values);
+    }
+  }
+}
+
+/// Applies one event to `metadata`. Parameters go into `launches` instead, under `launch`, because
+/// whether they count depends on the other launches.
+void fold_event(const HistoryEvent& event, std::size_t launch, Metadata& metadata,
+                std::map<std::size_t, Parameters>& launches) {
+  const Json& body = event.body;
+  if (event.kind == EventKind::name) {
+    metadata.name = body.at("name");
+  } else if (event.kind == EventKind::tags) {
+    for (const Json& tag : body.at("tags")) metadata.tags.insert(tag.get<std::string>());
+  } else if (event.kind == EventKind::other) {
+    metadata.others[body.at("name")] = body.at("value");
+  } else if (event.kind == EventKind::detail) {
+    Json& detail = metadata.details[body.at("topic")];
+    const Json& value = body.at("value");
+    if (detail.is_object() && value.is_object()) {
+      detail.update(value);
+    } else {
+      detail = value;
+    }
+  } else if (event.kind == EventKind::html) {
+    if (!metadata.html || body.at("replaces").get<bool>()) metadata.html.emplace();
+    *metadata.html += body.at("html").get_ref<const std::string&>();
+  } else if (event.kind == EventKind::params) {
+    for (const Json& entry : body.at("values")) {
+      launches[launch][entry.at("name")].push_back({entry.at("path"), entry.at("value"),
+                                                    event.attempt, event.time_ms,
+                                                    entry.value("extras", Json::object())});
     }
   }
 }
 
 }  // namespace
 
-void add_detail(Json& detail, const Json& more) {
-  if (detail.is_object() && more.is_object()) {
-    detail.update(more);
-  } else {
-    detail = more;
-  }
-}
-
 Metadata::Metadata(const History& history) {
   std::vector<const HistoryEvent*> events;
   events.reserve(history.events.size());
   for (const HistoryEvent& event : history.events) events.push_back(&event);
+  // The last value wins, so within a launch the lowest rank comes last.
   std::ranges::stable_sort(events, {}, [&](const HistoryEvent* event) {
     const Attempt& attempt = history.attempts[event->attempt];
     return std::tuple(attempt.launch_order, -attempt.rank);
   });
   std::map<std::size_t, Parameters> launches;
   for (const HistoryEvent* event : events) {
-    const Json& body = event->body;
     const Attempt& attempt = history.attempts[event->attempt];
-    if (event->kind == EventKind::name) {
-      name = body.at("name");
-    } else if (event->kind == EventKind::tags) {
-      for (const Json& tag : body.at("tags")) tags.insert(tag.get<std::string>());
-    } else if (event->kind == EventKind::other && !attempt.is_superseded) {
-      others[body.at("name")] = body.at("value");
-    } else if (event->kind == EventKind::detail) {
-      add_detail(details[body.at("topic")], body.at("value"));
-    } else if (event->kind == EventKind::html) {
-      if (!html || body.at("replaces").get<bool>()) html.emplace();
-      *html += body.at("html").get_ref<const std::string&>();
-    } else if (event->kind == EventKind::params) {
-      for (const Json& entry : body.at("values")) {
-        launches[attempt.launch_order][entry.at("name")].push_back(
-            {entry.at("path"), entry.at("value"), event->attempt, event->time_ms,
-             entry.value("extras", Json::object())});
-      }
-    }
+    if (event->kind != EventKind::other || !attempt.is_superseded)
+      fold_event(*event, attempt.launch_order, *this, launches);
   }
   choose_parameters(std::move(launches), history, *this);
+}
+
+Metadata::Metadata(const History& history, std::size_t attempt) {
+  std::map<std::size_t, Parameters> launches;
+  for (const HistoryEvent& event :
+       std::ranges::equal_range(history.events, attempt, {}, &HistoryEvent::attempt))
+    fold_event(event, 0, *this, launches);
+  quote_clashing_names(launches);
+  parameters = std::move(launches[0]);
 }
 
 std::string describe_change(std::string_view parameter, const Json& from, const Json& to) {
@@ -168,7 +191,7 @@ std::string describe_change(std::string_view parameter, const Json& from, const 
 }
 
 std::vector<Json> html_events(std::string_view html, bool replaces) {
-  // JSON may take six bytes for one.
+  // Escaping may turn one byte into six, and each piece must still fit into a record.
   std::vector<std::string_view> pieces = split_utf8(html, record_bytes_max / 8);
   if (pieces.empty()) pieces.emplace_back();
   std::vector<Json> bodies;

@@ -4,10 +4,6 @@
 
 #include "store/base/text.hpp"
 #include "store/config/settings.hpp"
-#include "store/format/file_names.hpp"
-#include "store/read/experiment.hpp"
-#include "store/read/metadata.hpp"
-#include "store/read/series_names.hpp"
 
 namespace waypost::store {
 namespace {
@@ -25,20 +21,11 @@ Path locate(const Path& chosen, const Settings& settings) {
                                       "gone; give an absolute path"));
   }
   // Not `lexically_normal`: what ".." means after a link is the filesystem's to say.
-  Path tidy;
+  Path clean;
   for (const Path& part : absolute) {
-    if (!part.empty() && part != ".") tidy /= part;
+    if (!part.empty() && part != ".") clean /= part;
   }
-  return tidy;
-}
-
-std::string name_or_empty(const Path& folder) {
-  try {
-    return Metadata(Experiment(folder).history()).name;
-  } catch (const std::exception& error) {
-    if (lacks_descriptors(error)) throw;
-    return {};  // An unreadable experiment must not keep the others from being found.
-  }
+  return clean;
 }
 
 }  // namespace
@@ -68,49 +55,6 @@ std::vector<std::string> Store::keys() const {
   std::vector<std::string> names = list_folder(root_);
   std::erase_if(names, [](const std::string& name) { return !is_key(name); });
   return names;
-}
-
-std::string Store::resolve(std::string_view reference,
-                           const std::function<NamedKeys()>& list_names) const {
-  require();
-  if (is_key(reference) && has(reference)) return std::string(reference);
-  NamedKeys named = list_names ? list_names() : NamedKeys();
-  std::vector<std::string> by_prefix;
-  for (const std::string& key : reference.empty() ? std::vector<std::string>() : keys()) {
-    if (!list_names) named.emplace(name_or_empty(folder_of(key)), key);
-    if (key.starts_with(reference)) by_prefix.push_back(key);
-  }
-  std::vector<std::string> matches;
-  std::set<std::string> names;
-  for (const auto& [name, key] : named) {
-    if (name.empty()) continue;
-    names.insert(name);
-    if (name == reference) matches.push_back(key);
-  }
-  const bool is_name = !matches.empty();
-  if (!is_name) matches = by_prefix;
-  if (matches.size() == 1) return matches.front();
-  if (matches.empty()) {
-    throw Error(ErrorKind::not_found, concat("no experiment in ", root_, " has the key or name ",
-                                             in_quotes(reference), "; `waypost ls ", option(),
-                                             "` lists them", suggestion_for(reference, names)));
-  }
-  throw Error(ErrorKind::invalid, concat(in_quotes(reference), " fits ", matches.size(),
-                                         " experiments, such as ", matches[0], " and ", matches[1],
-                                         is_name ? "; give its key" : "; give more of the key"));
-}
-
-std::string Store::resolve_or_accept(std::string_view reference) const {
-  if (is_key(reference)) return std::string(reference);
-  try {
-    return resolve(reference);
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::not_found) throw;
-    throw Error(ErrorKind::not_found, concat(in_quotes(reference), " is no experiment in ", root_,
-                                             ", and a new key has 32 to 50 ",
-                                             "letters and digits; make one with $(waypost key ",
-                                             shell_quote(reference.substr(0, 80)), ")"));
-  }
 }
 
 }  // namespace waypost::store

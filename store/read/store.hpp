@@ -1,7 +1,8 @@
+// A store is a folder of experiments, each in a folder that is named by its key. This class finds
+// the store and the experiments' folders in it. experiment.hpp opens one, and store/index/
+// summarizes all.
 #pragma once
 
-#include <functional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -11,35 +12,39 @@ namespace waypost::store {
 
 class Settings;
 
-/// The name and the key of each experiment.
-using NamedKeys = std::set<std::pair<std::string, std::string>>;
-
-/// A folder of experiments, each in a folder named by its key.
+/// The location of a store. It holds no file open and remembers no listing, so any thread may use
+/// it.
 class Store {
  public:
-  /// `chosen` if it is not empty, else `WAYPOST_STORE`, else `COMET_OFFLINE_DIRECTORY`, else
-  /// `./.waypost`. This creates nothing.
+  /// The store is at `chosen` if that is not empty, else at `WAYPOST_STORE`, else at
+  /// `COMET_OFFLINE_DIRECTORY`, else at `./.waypost`. This creates nothing.
   Store(const Path& chosen, const Settings& settings);
 
-  /// Absolute.
+  /// The path is absolute.
   [[nodiscard]] const Path& root() const { return root_; }
-  /// The option that names this store in a command for the user to paste.
+  /// Returns `--store PATH`, quoted for a command that the user may paste.
   [[nodiscard]] std::string option() const;
   [[nodiscard]] Path folder_of(std::string_view key) const { return root_ / key; }
 
+  /// Creates the store's folder, with a `.gitignore` in it, unless the folder exists.
   void create() const;
   /// Throws `not_found`, naming the path, unless the store exists.
   void require() const;
 
+  /// Returns whether the experiment's folder exists, even if another NFS client has just made it.
   [[nodiscard]] bool has(std::string_view key) const;
+  /// Lists the keys of all experiments. Other names in the folder are left out.
   [[nodiscard]] std::vector<std::string> keys() const;
-  /// The key that `reference` is, or the one experiment that has it as its name or, failing that,
-  /// as the start of its key. Throws `not_found`, or `invalid` if there are several.
-  /// `list_names` is a faster way to learn their names than opening each one.
-  [[nodiscard]] std::string resolve(std::string_view reference,
-                                    const std::function<NamedKeys()>& list_names = {}) const;
+  /// Returns the key of the experiment that `reference` means. A whole key comes first, then a
+  /// name, then the start of a key. Throws `not_found` with a suggestion, or `invalid` if several
+  /// experiments fit.
+  ///
+  /// Anything but a whole key is looked up in the index, so this is defined in
+  /// store/index/resolve.cpp.
+  [[nodiscard]] std::string resolve(std::string_view reference) const;
 
-  /// For a command that may also create: a whole key is itself, whether the store has it or not.
+  /// Like `resolve`, for a command that may also create the experiment: a whole key is returned
+  /// whether the store has it or not.
   [[nodiscard]] std::string resolve_or_accept(std::string_view reference) const;
 
  private:

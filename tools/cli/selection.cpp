@@ -7,7 +7,6 @@
 #include "store/base/text.hpp"
 #include "store/config/settings.hpp"
 #include "store/format/file_names.hpp"
-#include "store/index/index.hpp"
 #include "store/read/series_order.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/terminal/output.hpp"
@@ -70,14 +69,8 @@ bool for_each_experiment(const store::Store& store, const std::vector<std::strin
   return all_went_well;
 }
 
-std::vector<store::Path> folders_of(const store::Store& store,
-                                    const std::vector<std::string>& references) {
-  std::vector<store::Path> folders;
-  for (const std::string& reference : references) {
-    store::Path folder = store.folder_of(query::resolve(store, reference));
-    if (std::ranges::count(folders, folder) == 0) folders.push_back(std::move(folder));
-  }
-  return folders;
+store::Path find_folder(const store::Store& store, const std::string& reference) {
+  return store.folder_of(store.resolve(reference));
 }
 
 std::vector<std::string> split_at_commas(const std::vector<std::string>& lists) {

@@ -49,6 +49,7 @@ class CommonLengths {
 std::vector<ChangedLine> changed_lines(std::string_view before, std::string_view after) {
   std::vector<std::string_view> old_lines = lines_in(before);
   std::vector<std::string_view> new_lines = lines_in(after);
+  // The common start and end are cut off first, which keeps the table small for a local change.
   while (!old_lines.empty() && !new_lines.empty() && old_lines.back() == new_lines.back()) {
     old_lines.pop_back();
     new_lines.pop_back();

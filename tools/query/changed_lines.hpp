@@ -1,3 +1,4 @@
+// A line-by-line diff of two texts, which `waypost diff` shows for logged files.
 #pragma once
 
 #include <string>
@@ -7,15 +8,15 @@
 namespace waypost::query {
 
 struct ChangedLine {
-  /// If not, it was removed.
+  /// False if the line was removed.
   bool is_added = false;
-  /// From 1, in the text that has it.
+  /// The line's number, from 1, in the text that has it.
   std::size_t number = 0;
-  /// With its line end, if it has one.
+  /// The line, with its newline if it has one.
   std::string text;
 };
 
-/// The lines to remove from `before` and to add to it that give `after`. They are the fewest
+/// Returns the lines to remove from `before`, and those to add, to get `after`. They are the fewest
 /// possible, unless the changes are spread over thousands of lines.
 std::vector<ChangedLine> changed_lines(std::string_view before, std::string_view after);
 

@@ -6,7 +6,7 @@
 namespace waypost::query {
 
 std::vector<const store::HistoryEvent*> output_events(const store::Experiment& experiment,
-                                                      const OutputChoice& choice) {
+                                                      const OutputFilter& choice) {
   const std::vector<store::Attempt>& attempts = experiment.attempts();
   std::vector<std::tuple<std::size_t, std::int64_t, const store::HistoryEvent*>> placed;
   // A clock that is set back must not reorder one process's lines.

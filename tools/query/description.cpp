@@ -4,7 +4,7 @@
 
 #include "store/read/checkpoints.hpp"
 #include "store/read/logged_files.hpp"
-#include "store/read/metadata.hpp"
+#include "tools/query/upload_annotator.hpp"
 #include "uploader/plan/outgoing_files.hpp"
 
 namespace waypost::query {
@@ -12,7 +12,7 @@ namespace {
 
 using store::Json;
 
-/// Only those that `resume` may choose from.
+/// Lists the checkpoints that a resume may choose from.
 Json describe_checkpoints(const store::Experiment& experiment) {
   Json checkpoints = Json::array();
   const std::vector<store::StoredCheckpoint> recorded = store::list_checkpoints(experiment);
@@ -51,9 +51,9 @@ Json describe_files(const store::Experiment& experiment) {
 
 }  // namespace
 
-Json describe(store::Experiment& experiment, ScanDepth depth) {
+Json describe(store::Experiment& experiment, store::ScanDepth depth) {
   const store::Metadata metadata(experiment.history());
-  Json full = to_json(summarize(experiment, depth, Server::configured()));
+  Json full = to_json_with_upload_status(annotated_summary(experiment, metadata, depth));
   full["others"] = metadata.others;
   full["details"] = metadata.details;
   if (metadata.html) full["details"]["html"] = *metadata.html;

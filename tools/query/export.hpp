@@ -1,3 +1,9 @@
+// Writes an experiment's points as JSON Lines or CSV, for `waypost export`. The SQLite format is in
+// sql/sql.hpp, and tools/cli/viewing/export.cpp chooses among all formats.
+//
+// The output goes series by series, each in the order of `store::OrderedPoints`. With `all`, a
+// series is written as it was logged, and each point says whether it is hidden. Damage does not
+// throw, but goes into the experiment's problems.
 #pragma once
 
 #include <functional>
@@ -5,18 +11,16 @@
 
 #include "store/read/experiment.hpp"
 
-// An experiment's points in plain formats, series by series. Each series is in the order of
-// `OrderedPoints`. With `all` it is as it was logged, and each point says whether it is hidden.
 namespace waypost::query {
 
+/// Takes output piece by piece. A piece lasts only for the call.
 using TextSink = std::function<void(std::string_view)>;
 
-/// A cell. Text that a spreadsheet would take for a formula gets a leading apostrophe.
+/// Returns text as one CSV cell. Text that a spreadsheet would take for a formula gets a leading
+/// apostrophe.
 std::string csv_text(std::string_view text);
 
 void export_jsonl(store::Experiment& experiment, bool all, const TextSink& write);
 void export_csv(store::Experiment& experiment, bool all, const TextSink& write);
-/// `file` must exist and be empty. It gets the tables `points` and `params` of `waypost sql`.
-void export_sqlite(store::Experiment& experiment, bool all, const store::Path& file);
 
 }  // namespace waypost::query

@@ -16,89 +16,28 @@ namespace {
 using store::concat;
 using Kind = Field::Kind;
 
-FieldValue text_or_absent(const std::string& text) {
-  return text.empty() ? FieldValue(std::monostate()) : text;
-}
-
-/// The attempt that says where the experiment last ran: of the last training launch, the one that
-/// ended as the experiment did.
-const AttemptSummary& telling_attempt(const Summary& summary) {
-  static const AttemptSummary none;
-  const auto found = std::ranges::max_element(summary.attempts, {}, [&](const AttemptSummary& one) {
-    return std::tuple(one.role == Role::training, one.launch, one.state == summary.state);
-  });
-  return found == summary.attempts.end() ? none : *found;
-}
-
-FieldValue tags_of(const Summary& summary) {
-  std::string text;
-  for (const std::string& tag : summary.tags) text += concat(text.empty() ? "" : ",", tag);
-  return text_or_absent(text);
-}
-
-FieldValue highest_step(const Summary& summary) {
-  std::optional<std::int64_t> step;
-  for (const MetricSummary& metric : summary.metrics) step = std::max(step, metric.last_step);
-  return step ? FieldValue(static_cast<double>(*step)) : std::monostate();
-}
-
-/// Without the time between launches, which is mostly the queue's.
-FieldValue duration_of(const Summary& summary) {
-  std::int64_t total_ms = 0;
-  std::int64_t counted_until = 0;
-  for (const AttemptSummary& one : summary.attempts) {
-    total_ms +=
-        std::max<std::int64_t>(0, one.last_seen_ms - std::max(one.started_ms, counted_until));
-    counted_until = std::max(counted_until, one.last_seen_ms);
-  }
-  return Seconds{total_ms / 1000};
-}
-
-struct Builtin {
-  std::string_view name;
-  FieldValue (*of)(const Summary&);
-};
-
-constexpr std::array<Builtin, 14> builtins{{
-    {"key", [](const Summary& one) -> FieldValue { return one.key; }},
-    {"name", [](const Summary& one) { return text_or_absent(one.name); }},
-    {"project", [](const Summary& one) { return text_or_absent(one.project); }},
-    {"state",
-     [](const Summary& one) -> FieldValue { return std::string(store::name_of(one.state)); }},
-    {"tags", tags_of},
-    {"created", [](const Summary& one) -> FieldValue { return Timestamp{one.created_ms}; }},
-    {"last_seen", [](const Summary& one) -> FieldValue { return Timestamp{one.last_seen_ms}; }},
-    {"duration", duration_of},
-    {"step", highest_step},
-    {"attempts",
-     [](const Summary& one) -> FieldValue { return static_cast<double>(one.attempts.size()); }},
-    {"job",
-     [](const Summary& one) { return text_or_absent(job_number(telling_attempt(one).slurm_job)); }},
-    {"host", [](const Summary& one) { return text_or_absent(telling_attempt(one).host); }},
-    {"error", [](const Summary& one) { return text_or_absent(store::last_line_of(one.error)); }},
-    {"unsent", [](const Summary& one) -> FieldValue { return unsent_in_brief(one.delivery); }},
-}};
-
-Kind better_way_of(const std::string& name) {
+Kind best_kind_of(const std::string& name) {
   if (const std::optional<store::Better> better = store::direction_of(name))
     return better == store::Better::lower ? Kind::min : Kind::max;
   throw Error(ErrorKind::invalid, concat("whether more of ", store::in_quotes(name),
                                          " is better is not known; use min: or max: before it"));
 }
 
-/// As the version "1.10" and the shard "007" have, and no number that a program has printed.
+/// Returns whether a number is written with a zero that no program would print, as in the version
+/// "1.10" or the shard "007". Such text is a label, and keeps its spelling.
 bool has_needless_zero(std::string_view number) {
   if (number.size() > 1 && number[0] == '0' && std::isdigit(number[1]) != 0) return true;
   return number.find('.') != std::string_view::npos && number.ends_with('0') &&
          !number.ends_with(".0") && number.find_first_of("eE") == std::string_view::npos;
 }
 
-/// The name may lead on into a list, as `layers.1.width` does.
-std::optional<std::string> parameter_json(const Summary& summary, const std::string& name) {
+/// Returns a parameter's value as JSON text. The name may lead into a list, as `layers.1.width`
+/// does.
+std::optional<std::string> parameter_json(const store::Summary& summary, const std::string& name) {
   for (std::size_t end = name.size(); end != 0 && end != std::string::npos;
        end = name.rfind('.', end - 1)) {
     const std::string head = name.substr(0, end);
-    const auto found = std::ranges::lower_bound(summary.params, head, {}, &Parameter::name);
+    const auto found = std::ranges::lower_bound(summary.params, head, {}, &store::Parameter::name);
     if (found == summary.params.end() || found->name != head) continue;
     if (end == name.size()) return found->json;
     const store::Json whole = store::parse_stored_json(found->json);
@@ -108,6 +47,7 @@ std::optional<std::string> parameter_json(const Summary& summary, const std::str
   return std::nullopt;
 }
 
+/// Returns where the comparison operator starts, or `npos`.
 std::size_t relation_at(std::string_view text) {
   const std::size_t at = text.find_first_of("<>=");
   return at != std::string_view::npos && at > 0 && text.substr(at - 1).starts_with("!=") ? at - 1
@@ -115,13 +55,6 @@ std::size_t relation_at(std::string_view text) {
 }
 
 }  // namespace
-
-std::vector<std::string> builtin_fields() {
-  std::vector<std::string> names;
-  names.reserve(builtins.size());
-  for (const Builtin& builtin : builtins) names.emplace_back(builtin.name);
-  return names;
-}
 
 Field::Field(std::string text, Kind bare) : text_(std::move(text)), name_(text_), kind_(bare) {
   const std::string prefix = text_.substr(0, text_.find(':') + 1);
@@ -134,15 +67,12 @@ Field::Field(std::string text, Kind bare) : text_(std::move(text)), name_(text_)
   for (const auto& [word, kind] : prefixes) {
     if (prefix != word) continue;
     name_.erase(0, prefix.size());
-    kind_ = kind == Kind::any ? better_way_of(name_) : kind;
+    kind_ = kind == Kind::any ? best_kind_of(name_) : kind;
   }
   if (name_.empty())
     throw Error(ErrorKind::invalid, concat(store::in_quotes(text_), " lacks a name"));
-  for (const Builtin& builtin : builtins) {
-    if ((kind_ != Kind::any && kind_ != Kind::builtin) || builtin.name != name_) continue;
-    kind_ = Kind::builtin;
-    builtin_ = builtin.of;
-  }
+  if (kind_ == Kind::any || kind_ == Kind::builtin) builtin_ = find_builtin_column(name_);
+  if (builtin_ != nullptr) kind_ = Kind::builtin;
   if (kind_ == Kind::builtin && builtin_ == nullptr) {
     const std::vector<std::string> names = builtin_fields();
     throw Error(ErrorKind::invalid,
@@ -152,7 +82,7 @@ Field::Field(std::string text, Kind bare) : text_(std::move(text)), name_(text_)
   metric_ = store::SeriesLookup(name_);
 }
 
-FieldValue Field::parameter_of(const Summary& summary) const {
+FieldValue Field::parameter_of(const store::Summary& summary) const {
   const std::optional<std::string> json = parameter_json(summary, name_);
   if (!json) return std::monostate();
   const bool is_string = json->starts_with('"');
@@ -163,10 +93,10 @@ FieldValue Field::parameter_of(const Summary& summary) const {
   return number && std::abs(*number) < 9e15 && !is_label ? FieldValue(*number) : text;
 }
 
-FieldValue Field::metric_of(const Summary& summary) const {
-  const std::vector<const MetricSummary*> ranks = metric_.find(summary.metrics);
+FieldValue Field::metric_of(const store::Summary& summary) const {
+  const std::vector<const store::MetricSummary*> ranks = metric_.find(summary.metrics);
   if (ranks.empty()) return std::monostate();
-  const MetricSummary* const found = ranks.front();
+  const store::MetricSummary* const found = ranks.front();
   std::optional<double> number = found->last;
   if (kind_ == Kind::min || kind_ == Kind::max) {
     number = kind_ == Kind::min ? found->minimum : found->maximum;
@@ -176,7 +106,7 @@ FieldValue Field::metric_of(const Summary& summary) const {
   return number ? FieldValue(*number) : std::monostate();
 }
 
-bool Field::consider(const Summary& summary) {
+bool Field::consider(const store::Summary& summary) {
   if (kind_ == Kind::builtin || source_ == Source::parameter) return false;
   const Source before = source_;
   const bool is_other_metric = kind_ != Kind::param && metric_.consider(summary.metrics);
@@ -186,7 +116,7 @@ bool Field::consider(const Summary& summary) {
     if (std::holds_alternative<std::string>(value))
       source_ = std::max(source_, kind_ == Kind::any ? Source::text_parameter : Source::parameter);
     if (std::holds_alternative<double>(value)) source_ = Source::parameter;
-    for (const Parameter& parameter : summary.params) {
+    for (const store::Parameter& parameter : summary.params) {
       if (source_ == Source::none) parameters_.insert(parameter.name);
     }
   }
@@ -207,8 +137,8 @@ void Field::require() const {
                                            store::suggestion_for(name_, known)));
 }
 
-FieldValue Field::of(const Summary& summary) const {
-  if (kind_ == Kind::builtin) return builtin_(summary);
+FieldValue Field::of(const store::Summary& summary) const {
+  if (kind_ == Kind::builtin) return builtin_->value_of(summary);
   return source_ == Source::metric ? metric_of(summary) : parameter_of(summary);
 }
 

@@ -1,81 +1,73 @@
+// What the names after `ls --columns`, `--sort`, `--param` and `--metric` mean. A `Field` is a
+// built-in column, a parameter or a statistic of a metric, and a `Condition` compares one with a
+// value. To add a built-in column, see ls_columns.hpp.
+//
+// The viewer's page filters with the same rules, in tools/ui/assets/fields.js.
+// tests/tools/viewing/test_readers.py runs one table of cases through both.
 #pragma once
 
 #include <set>
 #include <string>
 #include <string_view>
-#include <variant>
 
-#include "store/index/summary.hpp"
+#include "tools/query/ls_columns.hpp"
 
-// The columns that `ls` can show, filter and sort by.
 namespace waypost::query {
 
-struct Timestamp {
-  std::int64_t ms = 0;
-  auto operator<=>(const Timestamp&) const = default;
-};
-
-struct Seconds {
-  std::int64_t count = 0;
-  auto operator<=>(const Seconds&) const = default;
-};
-
-/// In the order in which they sort. The last is for an experiment that has no such thing.
-using FieldValue = std::variant<double, Timestamp, Seconds, std::string, std::monostate>;
-
-/// The names of the fields that every experiment has.
-std::vector<std::string> builtin_fields();
-
+/// One name, and what it means among the experiments that are compared. Call `consider` with each
+/// experiment, then `require`, and use `of` for the values.
 class Field {
  public:
   enum class Kind : std::uint8_t { any, builtin, param, last, min, max };
 
-  /// A built-in name, alone or after `run:`, or a name after `param:`, `last:`, `min:`, `max:` or
-  /// `best:`. Any other is of the kind `bare`, where `any` is the parameter if that is a number,
-  /// else the metric, else the parameter. Throws `invalid` for `best:` if the name does not say
-  /// which way is better.
+  /// `text` is a built-in column, alone or after `run:`, or a name after `param:`, `last:`, `min:`,
+  /// `max:` or `best:`. Any other name is of the kind `bare`, where `any` means the parameter if
+  /// that is a number, else the metric, else the parameter. Throws `invalid` for an empty name, an
+  /// unknown `run:` column, or `best:` before a name that does not say which way is better.
   explicit Field(std::string text, Kind bare = Kind::any);
 
-  /// As it was typed.
+  /// Returns the field as it was typed.
   [[nodiscard]] const std::string& text() const { return text_; }
   [[nodiscard]] Kind kind() const { return kind_; }
 
   /// Takes note of an experiment, since a field means one thing in all that are compared. Returns
-  /// true if that changes its meaning, so that earlier results of `of` no longer hold.
-  bool consider(const Summary& summary);
-  /// Whether any experiment that was considered has it.
+  /// true if that changes its meaning, so that earlier results of `of` must be discarded.
+  bool consider(const store::Summary& summary);
+  /// Returns whether any experiment that was considered has the field.
   [[nodiscard]] bool is_known() const;
-  /// Throws `not_found` with a suggestion unless it is known, and `invalid` if it is ambiguous.
+  /// Throws `not_found` with a suggestion if the field is unknown, and `invalid` if it is
+  /// ambiguous.
   void require() const;
-  /// For an experiment that was considered. A metric is that of its lowest rank.
-  [[nodiscard]] FieldValue of(const Summary& summary) const;
+  /// Returns the value for an experiment that was considered. A metric is that of its lowest rank.
+  [[nodiscard]] FieldValue of(const store::Summary& summary) const;
 
  private:
-  /// For the kind `any`, from the weakest claim to the strongest.
+  /// Where the values come from. For the kind `any`, a later source overrides an earlier one.
   enum class Source : std::uint8_t { none, text_parameter, metric, parameter };
 
-  [[nodiscard]] FieldValue parameter_of(const Summary& summary) const;
-  [[nodiscard]] FieldValue metric_of(const Summary& summary) const;
+  [[nodiscard]] FieldValue parameter_of(const store::Summary& summary) const;
+  [[nodiscard]] FieldValue metric_of(const store::Summary& summary) const;
 
   std::string text_;
   std::string name_;
   Kind kind_;
-  FieldValue (*builtin_)(const Summary&) = nullptr;
+  const BuiltinColumn* builtin_ = nullptr;
   Source source_ = Source::none;
   store::SeriesLookup metric_{""};
-  /// The parameters that were considered while the field was unknown.
+  /// The names of the parameters that were seen while the field was unknown, for the suggestion.
   std::set<std::string> parameters_;
 };
 
-/// Such as `lr<0.01`, `optimizer=adam*`, or just a name, which must then be there.
+/// A test of one field, such as `lr<0.01` or `optimizer=adam*`. A name alone tests that the field
+/// has a value.
 class Condition {
  public:
-  /// Throws `invalid`.
+  /// Throws `invalid` as `Field` does, or if `<` or `>` is not followed by a number.
   Condition(std::string_view text, Field::Kind bare);
 
   [[nodiscard]] const Field& field() const { return field_; }
   Field& field() { return field_; }
-  /// Never for a value that is absent.
+  /// An absent value meets no condition, not even `!=`. Neither does a time or a duration.
   [[nodiscard]] bool holds_for(const FieldValue& value) const;
 
  private:
@@ -85,7 +77,7 @@ class Condition {
   std::optional<double> number_;
 };
 
-/// With `*` and `?`, as in a shell. Text always matches itself.
+/// Returns whether `text` equals `pattern`, or fits it with the shell's wildcards `*` and `?`.
 bool matches_pattern(const std::string& pattern, const std::string& text);
 
 }  // namespace waypost::query

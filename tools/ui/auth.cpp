@@ -7,8 +7,8 @@
 namespace waypost::ui {
 namespace {
 
-/// Any other name may be a stranger's that resolves to 127.0.0.1. The port is free, since `ssh -L`
-/// may forward from another.
+/// Returns whether a `Host` header names loopback. Any other name may be a stranger's that resolves
+/// to 127.0.0.1 (DNS rebinding). Any port is accepted, since `ssh -L` may forward from another.
 bool names_loopback(std::string_view host) {
   const std::size_t colon = host.rfind(':');
   if (colon != std::string_view::npos && store::parse_number<std::uint16_t>(host.substr(colon + 1)))
@@ -16,6 +16,7 @@ bool names_loopback(std::string_view host) {
   return host == "127.0.0.1" || host == "[::1]" || store::lower_case(host) == "localhost";
 }
 
+/// Compares in constant time, so that timing does not reveal the token.
 bool is_same_secret(const std::string& given, const std::string& secret) {
   return given.size() == secret.size() &&
          CRYPTO_memcmp(given.data(), secret.data(), secret.size()) == 0;
@@ -23,7 +24,7 @@ bool is_same_secret(const std::string& given, const std::string& secret) {
 
 }  // namespace
 
-std::optional<Response> refusal_of(const Request& request, const std::string& token) {
+std::optional<Response> check_access(const Request& request, const std::string& token) {
   const std::string host = request.header("host");
   if (!names_loopback(host))
     return Response{

@@ -1,3 +1,6 @@
+// Decides who may use the viewer. Listening on loopback is not enough: other users of a login node
+// can reach it, and so can any web page in the user's browser. viewer.cpp checks every request here
+// before it routes it.
 #pragma once
 
 #include <optional>
@@ -7,12 +10,12 @@
 
 namespace waypost::ui {
 
-/// The refusal, unless the request only reads, has the token, and is from the viewer's own page or
-/// from no page at all.
+/// Returns the reply that refuses the request, or nothing if it may go on. A request must be a GET,
+/// have the token, name a loopback host, and come from the viewer's own page or from no page at
+/// all.
 ///
-/// Other users of a login node can reach its loopback, hence the token. It is in the address, or
-/// in `Authorization: Bearer`, and never in a cookie, which a browser would also hand to their
-/// ports.
-std::optional<Response> refusal_of(const Request& request, const std::string& token);
+/// The token is in the URL or in `Authorization: Bearer`. It is never in a cookie, which a browser
+/// would also send to other users' ports.
+std::optional<Response> check_access(const Request& request, const std::string& token);
 
 }  // namespace waypost::ui

@@ -8,7 +8,7 @@ namespace waypost::ui {
 
 std::shared_ptr<ExperimentCache::Slot> ExperimentCache::slot_for(const store::Path& folder) {
   constexpr std::size_t slots_max = 16;
-  const std::scoped_lock lock(mutex_);
+  const store::MutexLock lock(mutex_);
   const auto found = std::ranges::find(slots_, folder, &Slot::folder);
   if (found != slots_.end()) {
     slots_.splice(slots_.begin(), slots_, found);
@@ -23,16 +23,16 @@ void ExperimentCache::with(const store::Path& folder,
                            const std::function<void(store::Experiment&)>& use) {
   const auto asked = std::chrono::steady_clock::now();
   const std::shared_ptr<Slot> slot = slot_for(folder);
-  const std::scoped_lock lock(slot->mutex);
-  const std::uint64_t fingerprint = query::change_stamp_of(folder);
-  // One that was opened while this call waited is new enough, however fast its job logs.
+  const store::MutexLock lock(slot->mutex);
+  const std::uint64_t change_stamp = store::change_stamp_of(folder);
+  // An experiment that was opened while this call waited is new enough, however fast its job logs.
   const bool is_current =
-      slot->opened >= asked || (slot->fingerprint == fingerprint && slot->experiment &&
+      slot->opened >= asked || (slot->change_stamp == change_stamp && slot->experiment &&
                                 slot->experiment->problems().empty());
   if (!slot->experiment || !is_current) {
     slot->experiment.reset();
     slot->opened = std::chrono::steady_clock::now();
-    slot->fingerprint = fingerprint;
+    slot->change_stamp = change_stamp;
     slot->experiment.emplace(folder);
   }
   use(*slot->experiment);

@@ -1,37 +1,41 @@
+// Keeps the viewer's most recently used experiments open, because a page of charts asks for each
+// experiment many times.
 #pragma once
 
 #include <chrono>
 #include <functional>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <optional>
 
+#include "store/base/mutex.hpp"
 #include "store/read/experiment.hpp"
 
 namespace waypost::ui {
 
-/// The last few that were asked for, since a page of charts asks for each one many times. Any
-/// thread may call it.
+/// Holds up to 16 experiments, with their files closed between calls. Any thread may call it.
 class ExperimentCache {
  public:
-  /// Opens it again if it has changed, and lends it to one call at a time.
+  /// Calls `use` with the experiment, which is first opened again if its files have changed or it
+  /// has problems. Calls for one experiment take turns, and `use` must not keep the reference.
+  /// Throws what opening throws.
   void with(const store::Path& folder, const std::function<void(store::Experiment&)>& use);
 
  private:
   struct Slot {
     store::Path folder;
-    std::mutex mutex;
-    std::optional<store::Experiment> experiment;
-    std::uint64_t fingerprint = 0;
-    std::chrono::steady_clock::time_point opened;
+    store::Mutex mutex;
+    std::optional<store::Experiment> experiment GUARDED_BY(mutex);
+    std::uint64_t change_stamp GUARDED_BY(mutex) = 0;
+    std::chrono::steady_clock::time_point opened GUARDED_BY(mutex);
   };
 
+  /// Finds or adds the folder's slot. A slot that is evicted lasts until its last call ends.
   std::shared_ptr<Slot> slot_for(const store::Path& folder);
 
-  std::mutex mutex_;
-  /// The one that was used last is first.
-  std::list<std::shared_ptr<Slot>> slots_;
+  store::Mutex mutex_;
+  /// The most recently used slot comes first.
+  std::list<std::shared_ptr<Slot>> slots_ GUARDED_BY(mutex_);
 };
 
 }  // namespace waypost::ui

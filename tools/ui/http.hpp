@@ -1,3 +1,5 @@
+// A plain request and response. They pass between server.hpp, which speaks HTTP, and viewer.hpp,
+// which answers, so that only server.cpp includes Boost.Beast.
 #pragma once
 
 #include <map>
@@ -9,15 +11,15 @@
 namespace waypost::ui {
 
 struct Request {
-  /// Of the address's query, decoded. Empty if it has none of that name.
+  /// Returns the decoded value of a parameter in the URL's query, or nothing if it has none.
   [[nodiscard]] std::optional<std::string> parameter(std::string_view name) const;
   [[nodiscard]] std::string path() const { return target.substr(0, target.find('?')); }
-  /// By its name in lower case. Empty if it is absent.
+  /// Returns a header by its name in lower case, or an empty string if it is absent.
   [[nodiscard]] std::string header(const std::string& name) const;
 
   std::string method;
   std::string target;
-  /// One that came several times has its values joined.
+  /// The names are in lower case. A header that came several times has its values joined.
   std::map<std::string, std::string> headers;
 };
 
@@ -25,12 +27,12 @@ struct Response {
   unsigned status = 200;
   std::string type = "text/plain; charset=utf-8";
   std::string body{};
-  /// Sent in place of the body, piece by piece.
+  /// If this is set, the file is streamed in place of the body.
   store::Path file{};
   std::map<std::string, std::string> headers{};
 };
 
-/// With all but letters, digits and `-._~` as `%XX`.
+/// Escapes all but letters, digits and `-._~` as `%XX`.
 std::string percent_encoded(std::string_view text);
 
 }  // namespace waypost::ui

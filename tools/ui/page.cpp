@@ -6,8 +6,11 @@
 
 #include "store/base/hash.hpp"
 #include "store/base/text.hpp"
+#include "tools/query/ls_columns.hpp"
+#include "tools/query/upload_annotator.hpp"
 
-/// Each name and then its content, each ending in a zero, and last an empty name.
+/// The embedded files, which CMakeLists.txt generates: each name and then its content, both ending
+/// in a zero byte, and last an empty name.
 extern "C" const char waypost_assets[];  // NOLINT(modernize-avoid-c-arrays)
 
 namespace waypost::ui {
@@ -35,8 +38,8 @@ std::string with_all_replaced(std::string_view text, std::string_view old, std::
   return result.append(text);
 }
 
-/// A file that is opened from a disk cannot import others, so each module is an address that holds
-/// it.
+/// Returns an import map with each module as a `data:` URL. A page that is opened from a disk may
+/// not import other files.
 std::string import_map() {
   store::Json modules;
   for (const auto& [name, content] : assets()) {
@@ -75,7 +78,8 @@ void write_page(const std::string& plotly_address,
     } else if (slot == "modules") {
       write(import_map());
     } else if (slot == "data") {
-      // In JSON a `<` can only be in a string, and nothing else can end the element.
+      // Escaping `<` keeps users' text from ending the script element. In JSON, a `<` can only be
+      // inside a string, where the escape means the same.
       write_data([&](std::string_view json) { write(with_all_replaced(json, "<", "\\u003c")); });
     } else if (plotly_address.empty()) {
       write(concat("<script nonce=\"", nonce, "\">",
@@ -87,8 +91,9 @@ void write_page(const std::string& plotly_address,
   write(rest);
 }
 
-store::Json summary_for_page(const query::Summary& summary) {
-  store::Json json = to_json(summary);
+store::Json summary_for_page(const store::Summary& summary) {
+  store::Json json = query::to_json_with_upload_status(summary);
+  json["columns"] = query::builtin_columns_json(summary);
   for (store::Json& value : json.at("params")) {
     if (value.is_number_integer() && std::abs(value.get<double>()) > 9e15)
       value = store::dump(value);

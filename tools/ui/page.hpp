@@ -1,3 +1,6 @@
+// Assembles the viewer's one HTML page from the files in assets/, which are embedded in the program
+// at build time. The served viewer (viewer.hpp) and the exported report (report.hpp) are the same
+// page with different data. assets/main.js is where the page's code starts.
 #pragma once
 
 #include <string>
@@ -8,17 +11,19 @@
 
 namespace waypost::ui {
 
-/// Throws `not_found` if this build has none.
+/// Returns the embedded plotly.js. Throws `not_found` if this build has none.
 std::string_view plotly_script();
 
-/// Writes the viewer as one page. `write_data` gives the JSON that the page starts from, in any
-/// pieces. Without a `plotly_address`, the library is in the page too.
+/// Writes the page to `write`. `write_data` gives the JSON that the page starts from, in any
+/// pieces. If `plotly_address` is empty, plotly.js is put into the page too. Throws as
+/// `plotly_script` does.
 void write_page(const std::string& plotly_address,
                 const std::function<void(const query::TextSink&)>& write_data,
                 const query::TextSink& write);
 
-/// With an integer that JavaScript would round, such as a seed, as text.
-store::Json summary_for_page(const query::Summary& summary);
+/// Returns an annotated summary as the page takes it, with the built-in columns of `ls` under
+/// `columns`. An integer parameter that JavaScript would round, such as a seed, becomes text.
+store::Json summary_for_page(const store::Summary& summary);
 
 std::string base64_of(std::string_view bytes);
 

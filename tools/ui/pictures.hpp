@@ -1,10 +1,11 @@
+// Recognizes pictures by their content, for the viewer's downloads and the exported report.
 #pragma once
 
 #include <string_view>
 
 namespace waypost::ui {
 
-/// The media type of a picture, going by its first bytes. Empty for any other file.
+/// Returns the media type that a file's first bytes show, or an empty string if it is no picture.
 inline std::string_view picture_type_of(std::string_view start) {
   if (start.starts_with("\x89PNG")) return "image/png";
   if (start.starts_with("\xFF\xD8\xFF")) return "image/jpeg";

@@ -10,6 +10,7 @@
 #include "tools/query/console.hpp"
 #include "tools/query/description.hpp"
 #include "tools/query/downsampled_series.hpp"
+#include "tools/query/upload_annotator.hpp"
 #include "tools/ui/page.hpp"
 #include "tools/ui/pictures.hpp"
 #include "uploader/plan/outgoing_files.hpp"
@@ -19,11 +20,12 @@ namespace {
 
 using store::concat;
 
-/// For all of a report's pictures. Other files are only listed, since a report is passed around.
+/// The budget for all of a report's pictures. Other files are only listed.
 constexpr std::uint64_t picture_bytes_max = 32 * store::mebibyte;
 constexpr std::size_t reported_output_bytes = 128 * store::kibibyte;
 
-/// By content hash, as addresses that hold them. The newest go first.
+/// Returns the pictures as `data:` URLs by their content hash, newest first until `bytes_left` is
+/// spent.
 store::Json pictures_of(const store::Experiment& experiment, const store::OutboundFilter& filter,
                         std::uint64_t bytes_left, std::vector<std::string>& problems) {
   std::vector<store::LoggedFile> files = store::logged_files(experiment);
@@ -45,7 +47,8 @@ store::Json pictures_of(const store::Experiment& experiment, const store::Outbou
   return pictures;
 }
 
-/// The names of series are not in any event, so they are masked in what is made of them.
+/// Masks secrets in every string of `value`. The names of series are in no event, so masking the
+/// experiment's events has not reached them.
 store::Json with_masked_names(store::Json value, const store::OutboundFilter& filter) {
   if (value.is_string()) return filter.redact_name(value.get<std::string>());
   if (!value.is_structured()) return value;
@@ -67,14 +70,15 @@ void write_experiment(const store::Path& folder, bool has_replaced, bool sends_s
   write(R"({"traces":[)");
   std::string_view separator;
   for (const auto& [key, pieces] : experiment.history().series) {
-    const query::TraceRequest request{.key = key, .has_times = true, .has_replaced = has_replaced};
+    const query::DownsampleRequest request{
+        .key = key, .has_times = true, .has_replaced = has_replaced};
     write(concat(std::exchange(separator, ","),
-                 dump(to_json(query::trace(experiment, request), request))));
+                 dump(to_json(query::downsample(experiment, request), request))));
   }
-  write(concat(R"(],"summary":)",
-               dump(summary_for_page(
-                   summarize(experiment, query::ScanDepth::chunks, query::Server::configured()))),
-               R"(,"description":)", dump(query::describe(experiment, query::ScanDepth::chunks))));
+  const store::Summary summary = query::annotated_summary(
+      experiment, store::Metadata(experiment.history()), store::ScanDepth::chunks);
+  write(concat(R"(],"summary":)", dump(summary_for_page(summary)), R"(,"description":)",
+               dump(query::describe(experiment, store::ScanDepth::chunks))));
   const auto write_unless_damaged = [&](std::string_view name, const auto& make) {
     try {
       write(concat(",\"", name, "\":", dump(make())));

@@ -1,3 +1,6 @@
+// `waypost export --format html`: the viewer's page with its data inside, as one file that needs no
+// server. A report is passed around, so it goes through the same filter for secrets as an upload.
+// The class `Export` in assets/source.js reads what is written here.
 #pragma once
 
 #include <string>
@@ -7,8 +10,9 @@
 
 namespace waypost::ui {
 
-/// Writes the viewer with these experiments in it, as one page that needs nothing else. Returns a
-/// sentence for each thing that is damaged, and for each picture that is left out for a secret.
+/// Writes a report of the experiments in `folders`, one at a time. `has_replaced` adds the replaced
+/// points, and `sends_secrets` is the option `--send-secrets`. Returns a message for each part that
+/// is damaged, and for each picture that is left out because it holds a secret.
 std::vector<std::string> write_report(const std::vector<store::Path>& folders, bool has_replaced,
                                       bool sends_secrets, const query::TextSink& write);
 

@@ -5,7 +5,6 @@
 #include "store/base/hash.hpp"
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
-#include "store/format/file_names.hpp"
 #include "store/read/logged_files.hpp"
 #include "tools/query/console.hpp"
 #include "tools/query/description.hpp"
@@ -27,32 +26,33 @@ Response json_reply(std::string json) {
   return {.type = "application/json", .body = std::move(json)};
 }
 
-template <typename Whole>
-std::optional<Whole> whole_parameter(const Request& request, const char* name) {
+template <typename Integer>
+std::optional<Integer> integer_parameter(const Request& request, const char* name) {
   const std::optional<std::string> text = request.parameter(name);
-  const std::optional<Whole> number = store::parse_number<Whole>(text.value_or(""));
+  const std::optional<Integer> number = store::parse_number<Integer>(text.value_or(""));
   if (text && !number) throw Error(ErrorKind::invalid, concat(name, " must be a whole number"));
   return number;
 }
 
 Response trace_reply(store::Experiment& experiment, const Request& request) {
-  const query::TraceRequest wanted{
+  const query::DownsampleRequest wanted{
       .key =
           store::find_series(experiment.history(), request.parameter("name").value_or(""),
-                             request.parameter("context"), whole_parameter<int>(request, "rank")),
+                             request.parameter("context"), integer_parameter<int>(request, "rank")),
       .axis = request.parameter("axis") == "time" ? query::Axis::time : query::Axis::step,
-      .from = whole_parameter<std::int64_t>(request, "from"),
-      .to = whole_parameter<std::int64_t>(request, "to"),
+      .from = integer_parameter<std::int64_t>(request, "from"),
+      .to = integer_parameter<std::int64_t>(request, "to"),
       .buckets = std::clamp<std::size_t>(
-          whole_parameter<std::size_t>(request, "buckets").value_or(1000), 1, buckets_max),
+          integer_parameter<std::size_t>(request, "buckets").value_or(1000), 1, buckets_max),
       .has_replaced = request.parameter("replaced") == "1",
       .is_only_positive = request.parameter("positive") == "1"};
-  store::Json json = to_json(query::trace(experiment, wanted), wanted);
+  store::Json json = to_json(query::downsample(experiment, wanted), wanted);
   json["problems"] = experiment.problems();
   return json_reply(store::dump(json));
 }
 
-/// Always as a download, which an `img` shows all the same, and never as HTML.
+/// Serves a logged file as a download, which an `img` still shows. It is never served as HTML,
+/// which could run with the viewer's origin.
 Response file_reply(const store::Experiment& experiment, const Request& request) {
   const std::vector<store::LoggedFile> files = store::logged_files(experiment);
   const auto file =
@@ -67,11 +67,11 @@ Response file_reply(const store::Experiment& experiment, const Request& request)
   response.type =
       picture_type_of(start).empty() ? "application/octet-stream" : picture_type_of(start);
   const std::string name = store::Path(file->label.name).filename();
-  const std::string ending =
+  const std::string extension =
       "." + file->label.extension.substr(file->label.extension.starts_with('.') ? 1 : 0);
   response.headers["Content-Disposition"] =
       "attachment; filename*=UTF-8''" +
-      percent_encoded(ending == "." || name.ends_with(ending) ? name : name + ending);
+      percent_encoded(extension == "." || name.ends_with(extension) ? name : name + extension);
   if (!file->path.empty()) store::verify_file(file->path, file->digest);
   return response;
 }
@@ -108,8 +108,8 @@ Response Viewer::route(const Request& request) {
             .headers = {{"Cache-Control", "private, max-age=86400, immutable"}}};
   }
   if (path == "/api/experiments")
-    return json_reply(
-        roster_.changes_since(whole_parameter<std::uint64_t>(request, "since").value_or(0)));
+    return json_reply(summary_feed_.changes_since(
+        integer_parameter<std::uint64_t>(request, "since").value_or(0)));
   if (path != "/api/experiment" && path != "/api/trace" && path != "/api/output" &&
       path != "/api/file")
     throw Error(ErrorKind::not_found, "there is no such page");
@@ -117,9 +117,9 @@ Response Viewer::route(const Request& request) {
   if (!store::is_key(key) || !store_.has(key))
     throw Error(ErrorKind::not_found, "the store has no such experiment");
   if (path == "/api/experiment") {
-    // Opened anew, because an attempt's death changes no file.
+    // This bypasses the cache, because an attempt's death changes its state but no file.
     store::Experiment experiment(store_.folder_of(key));
-    return json_reply(store::dump(query::describe(experiment, query::ScanDepth::chunks)));
+    return json_reply(store::dump(query::describe(experiment, store::ScanDepth::chunks)));
   }
   Response response;
   experiments_.with(store_.folder_of(key), [&](store::Experiment& experiment) {
@@ -134,23 +134,23 @@ Response Viewer::route(const Request& request) {
 Response Viewer::answer(const Request& request) {
   Response response;
   try {
-    std::optional<Response> refusal = refusal_of(request, token_);
+    std::optional<Response> refusal = check_access(request, token_);
     response = refusal ? std::move(*refusal) : route(request);
   } catch (const Error& error) {
     response = {.status = status_for(error.kind()), .body = error.what()};
   } catch (const std::exception& error) {
     response = {.status = 500, .body = error.what()};
   }
-  // These leave what a route has set as it is.
+  // These are defaults: `insert` keeps a header that the route has set.
   response.headers.insert(
       {{"Content-Security-Policy", "sandbox; default-src 'none'; style-src 'unsafe-inline'"},
        {"Cache-Control", "no-store"},
        {"Cross-Origin-Resource-Policy", "same-origin"},
        {"Referrer-Policy", "no-referrer"},
        {"X-Content-Type-Options", "nosniff"}});
-  const bool is_worth_packing =
+  const bool is_worth_compressing =
       response.body.size() > 4 * store::kibibyte && !response.type.starts_with("image/");
-  if (is_worth_packing && request.header("accept-encoding").find("gzip") != std::string::npos) {
+  if (is_worth_compressing && request.header("accept-encoding").find("gzip") != std::string::npos) {
     response.body = uploader::gzipped(response.body);
     response.headers["Content-Encoding"] = "gzip";
   }

@@ -1,3 +1,6 @@
+// The routes of `waypost ui`: the page, and the JSON that it fetches. They only read the store,
+// through tools/query/. To add a route, extend `Viewer::route`, fetch it in assets/source.js, and
+// list it in docs/viewing.md.
 #pragma once
 
 #include <string>
@@ -9,13 +12,15 @@
 
 namespace waypost::ui {
 
-/// The viewer's routes, which docs/viewing.md lists. Any thread may call it.
+/// Any thread may call it.
 class Viewer {
  public:
+  /// Makes a new random token. Throws `not_found` if this build has no plotly.js.
   explicit Viewer(store::Store store);
 
   [[nodiscard]] const std::string& token() const { return token_; }
-  /// A failure becomes a reply that says why.
+  /// Checks access, routes the request, and adds the security headers. A failure becomes a reply
+  /// that says why.
   Response answer(const Request& request);
 
  private:
@@ -24,7 +29,7 @@ class Viewer {
 
   const store::Store store_;
   const std::string token_;
-  SummaryFeed roster_{store_};
+  SummaryFeed summary_feed_{store_};
   ExperimentCache experiments_;
 };
 

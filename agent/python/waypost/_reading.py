@@ -1,4 +1,9 @@
-"""Reading experiments back, whether they are running or not."""
+"""Reads experiments back, running or not: `waypost.open`, `experiments` and `frame`.
+
+Names, order and the default view are decided in C++ (agent/python/reader_binding.cpp), so that the
+answers are those of the commands. This module adds Python's types, pandas, and the choice between
+an error and a warning for a damaged experiment.
+"""
 
 from __future__ import annotations
 
@@ -20,19 +25,13 @@ _COLUMNS = ("key", "experiment", "name", "context", "rank", "step", "epoch", "va
 
 
 class Checkpoint(NamedTuple):
-    """An intact one."""
+    """A checkpoint whose files match their recorded hashes."""
 
     step: int
     path: Path
     """The folder that this rank saved or, if it saved none, that of the lowest rank."""
     shards: list[Path]
-
-
-class _Series(NamedTuple):
-    name: str
-    context: str
-    rank: int
-    is_system: bool
+    """The folder of each rank that saved one."""
 
 
 def _require(module: str) -> None:
@@ -52,20 +51,20 @@ class Experiment:
         self._opened = _native.Experiment(utf8(key), store or "")
         summary = json.loads(self._opened.summary())
         self.key: str = summary["key"]
-        self.name: str | None = summary["name"] or None
-        self.project: str | None = summary["project"] or None
-        self.workspace: str | None = summary["workspace"] or None
+        self.name: str | None = summary["name"]
+        self.project: str | None = summary["project"]
+        self.workspace: str | None = summary["workspace"]
         self.state: str = summary["state"]
-        self.error: str | None = summary["error"] or None
+        self.error: str | None = summary["error"]
         self.created: int = summary["created"]
-        """In Unix milliseconds."""
+        """The time of creation, in Unix milliseconds."""
         self.tags: list[str] = summary["tags"]
         self.params: dict[str, Any] = summary["params"]
-        """By dotted name."""
+        """The current value of each parameter, by its dotted name."""
         self.others: dict[str, Any] = summary["others"]
-        self._series = [_Series(*one) for one in summary["series"]]
-        self.metrics: list[str] = sorted({one.name for one in self._series})
-        """As `waypost show` names them, such as `val/loss`."""
+        self._series: list[dict[str, Any]] = summary["metrics"]
+        self.metrics: list[str] = sorted({one["metric"] for one in self._series})
+        """The metrics' names as `waypost show` gives them, such as `val/loss`."""
 
     @property
     def problems(self) -> list[str]:
@@ -77,6 +76,7 @@ class Experiment:
             warn_once(f"{self.key}: {problem}")
 
     def _check_whole(self) -> None:
+        """Raises for the damage that is known so far, or with `partial` warns of it."""
         if not self._partial:
             self._opened.require_whole()
         self._warn_of_problems()
@@ -92,11 +92,11 @@ class Experiment:
         _require("numpy")
         self._check_whole()
         curve = self._opened.curve(utf8(name), context, rank)
-        self._check_whole()
+        self._check_whole()  # Damage inside a chunk shows only when the chunk is decoded.
         return curve
 
     def last_checkpoint(self, up_to: int | None = None) -> Checkpoint | None:
-        """The newest that is intact, at or before that step. It rewinds nothing."""
+        """The newest intact checkpoint at or before step `up_to`. This rewinds nothing."""
         found = self._opened.last_checkpoint(2**63 - 1 if up_to is None else up_to)
         return Checkpoint(*found) if found else None
 
@@ -107,18 +107,24 @@ class Experiment:
 def open(
     key: str, store: str | os.PathLike[str] | None = None, *, partial: bool = False
 ) -> Experiment:
-    """`key` may also be the start of a key, or a name. The store is found as for `start`.
+    """Opens an experiment by its key, the start of its key, or its name.
 
-    Damage gets a warning here. Reading the points of a damaged experiment is an error, unless
-    `partial` accepts those that are left.
+    The store is found as for `start`. Damage gets a warning here. Reading the points of a damaged
+    experiment is an error, unless `partial` accepts those that are left.
     """
     experiment = Experiment(key, store, partial=partial)
     experiment._warn_of_problems()
     return experiment
 
 
-def _each_in_store(store: str | os.PathLike[str] | None, partial: bool) -> Iterable[Experiment]:
+def _candidates(
+    project: str | None, store: str | os.PathLike[str] | None, partial: bool
+) -> Iterable[Experiment]:
+    """Opens each experiment of the store, unless the index shows that it is in another project."""
+    projects = {} if project is None else _native.projects(store or "")
     for key in _native.keys(store or ""):
+        if projects.get(key, "") not in (project, ""):
+            continue
         try:
             experiment = Experiment(key, store, partial=partial)
         except Error as error:
@@ -138,12 +144,14 @@ def experiments(
     *,
     partial: bool = False,
 ) -> list[Experiment]:
-    """Oldest first. One that cannot be read whole is an error, or with `partial` a warning."""
+    """The experiments of `project`, or of the whole store, oldest first.
+
+    An experiment that cannot be read whole is an error, or with `partial` a warning.
+    """
     chosen = []
-    for one in _each_in_store(store, partial):
+    for one in _candidates(project, store, partial):
         # Damage may be the reason why an experiment has no project.
-        if project is None or one.project in (project, None):
-            one._check_whole()
+        one._check_whole()
         if project in (None, one.project):
             chosen.append(one)
     return sorted(chosen, key=lambda one: one.created)
@@ -152,10 +160,10 @@ def experiments(
 def _series_to_read(
     chosen: list[Experiment], metrics: list[str] | None, per_rank: bool
 ) -> list[set[int]]:
-    """For each experiment, indexes into its series."""
+    """Returns, for each experiment, the indexes of the series that `metrics` means."""
     if metrics is None:
         return [
-            {index for index, series in enumerate(one._series) if not series.is_system}
+            {index for index, series in enumerate(one._series) if not series["is_system"]}
             for one in chosen
         ]
     wanted: list[set[int]] = [set() for _ in chosen]
@@ -183,7 +191,7 @@ def _frame_of(experiment: Experiment, index: int, params: dict[str, Any]) -> pd.
     experiment._check_whole()
     step_column = pd.arrays.IntegerArray(steps, lacks_step.astype(bool))
     time_column = pd.to_datetime(times, unit="ms", utc=True)
-    labels = (experiment.key, experiment.name, series.name, series.context or None, series.rank)
+    labels = (experiment.key, experiment.name, series["metric"], series["context"], series["rank"])
     columns = (*labels, step_column, epochs, values, time_column)
     points = pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)))
     for column, value in params.items():
@@ -223,7 +231,7 @@ def frame(
         opened = (Experiment(key, store, partial=partial) for key in _listed(keys))
         chosen = list({one.key: one for one in opened}.values())
     if keys is None and project is not None and not chosen:
-        known = [one.project for one in _each_in_store(store, partial) if one.project]
+        known = [name for name in _native.projects(store or "").values() if name]
         hint = _native.suggestion_for(utf8(project), known)
         raise NotFoundError(f"there is no project {project!r}{hint}")
     for one in chosen:

@@ -101,6 +101,29 @@ def test_what_is_unsent_follows_the_ledger(place, comet):
     assert unsent() == "nothing"
 
 
+def test_a_summary_that_python_cached_gives_ls_the_right_upload_status(place, comet):
+    def list_in_python():
+        script = "import waypost; print(*(one.name for one in waypost.experiments('lm')))"
+        assert place.python(script).stdout == "mine\n"
+
+    def shards():
+        return {file: file.stat().st_ino for file in place.home.glob(".cache/waypost/index-*/*")}
+
+    place.start(name="mine", project="lm", online=False).steps(1, 3).end()
+    place.start(key=OTHER_KEY, project="other", online=False).end()
+    list_in_python()
+    assert len(shards()) == 1
+    assert listed(place, "--name", "mine", field="unsent_points") == [3]
+    place.waypost("upload")
+    list_in_python()
+    assert listed(place, field="acknowledged") == ["all", "all"]
+    # Neither takes the other's entries for stale.
+    before = shards()
+    list_in_python()
+    place.waypost("show", "mine")
+    assert (listed(place, field="acknowledged"), shards()) == (["all", "all"], before)
+
+
 def test_the_index_never_outlasts_a_change(place):
     def seen():
         (one,) = json.loads(place.waypost("ls", "--json", "--columns", "loss").stdout)
@@ -143,6 +166,8 @@ def test_the_index_is_used_private_and_dispensable(place):
     ):
         result = place.waypost("ls", "--sort", "loss", variables=variables)
         assert (result.stdout, result.stderr) == (expected, "")
+        script = "import waypost; print(waypost.open('second').key)"
+        assert place.python(script, variables=variables).stdout.strip() == OTHER_KEY
 
 
 def test_a_name_that_fits_two_contexts_is_refused(place):

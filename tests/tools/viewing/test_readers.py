@@ -251,3 +251,43 @@ def test_the_page_refuses_a_doubtful_name(place, page, serve, logged, asked, off
         expect(page.locator("aside .problem")).to_contain_text(
             " or ".join(f"“{name}”" for name in offered)
         )
+
+
+# A condition, and the experiments that meet it.
+CONDITIONS = {
+    "lr<0.01": "low",
+    "lr>=0.1": "high blown",
+    "lr=1e-3": "low",
+    "amp=True": "low high blown killed",
+    "optimizer.name=adam?": "low high",
+    "optimizer.name!=*d*w": "blown killed",
+    "optimizer.name=s.d": "",
+    "version=1.10": "label",
+    "version=1.1": "",
+    "shard=7": "",
+    "shard<=7": "label",
+    "min:loss<2": "low high",
+    "run:state=dead": "killed",
+    "run:name=*l?w*": "low blown",
+    "run:tags=a,b": "label",
+    "run:step>1": "low high blown",
+    "run:attempts=1": "low high blown killed label",
+    "run:job=70?": "low high blown killed",
+    "run:host=?*": "low high blown killed label",
+    "run:error=out*memory": "blown",
+    "run:unsent=all": "low high blown killed label",
+}
+
+
+def test_ls_and_the_page_filter_alike(place, sweep, page, serve):
+    place.start(name="label", tags=["a", "b"]).params({"version": "1.10", "shard": "007"}).end()
+    for condition, names in CONDITIONS.items():
+        found = printed(place, "ls", "--param", condition)
+        assert [one["name"] for one in found] == names.split(), condition
+    place.waypost("export", *sweep, "label", "-o", "report.html")
+    for address in (serve().url, (place.folder / "report.html").as_uri()):
+        page.goto(f"{address}#sort=created&runs=none")
+        expect(page.locator("aside .run")).to_have_count(5)
+        for condition, names in CONDITIONS.items():
+            page.get_by_placeholder("Filter").fill(condition)
+            expect(page.locator("aside .run .name"), condition).to_have_text(names.split())

@@ -89,6 +89,8 @@ def test_a_diverged_group_sorts_last_either_way(ask):
         assert [run for run, _ in ask(f"{query} {order}")] == ["good", "huge", "bad"]
         assert [run for run, _ in ask(f"{query} {order} DESC")] == ["huge", "good", "bad"]
     assert ask("SELECT last FROM metrics ORDER BY last DESC LIMIT 1") == [["Infinity"]]
+    both = "SELECT last FROM metrics UNION SELECT value FROM params ORDER BY last DESC"
+    assert [one for (one,) in ask(both)] == ["Infinity", 5, 4, 0.01, "-Infinity", "NaN"]
     assert ask("SELECT last, rank() OVER (ORDER BY last DESC) FROM metrics")[-1] == ["NaN", 4]
     by_rate = """SELECT p.value AS lr, avg(last) FROM metrics m JOIN params p USING (key)
                  WHERE p.name = 'lr' AND last NOT IN (9e999, -9e999) GROUP BY 1 ORDER BY 2"""
@@ -113,6 +115,9 @@ def test_a_query_without_nan_means_what_it_does_to_sqlite(place):
             "SELECT * FROM t ORDER BY 2 DESC",
             'SELECT "c d" FROM t ORDER BY 1 COLLATE NOCASE DESC',
             "SELECT a * 2 FROM t UNION SELECT b FROM t ORDER BY a * 2 DESC",
+            "SELECT * FROM t UNION ALL SELECT 7, 0, 'z' ORDER BY a DESC, [c d] LIMIT 1, 2;",
+            "SELECT t.a, b FROM t EXCEPT SELECT 1 AS x, 2.5 ORDER BY b DESC NULLS FIRST, x",
+            "SELECT [c d] FROM t UNION SELECT 'a' ORDER BY 1 COLLATE NOCASE DESC",
             "SELECT DISTINCT a / 4 FROM t GROUP BY a / 4 HAVING max(a) > 1 ORDER BY 1 DESC",
             "SELECT sum(a) OVER (ORDER BY a DESC RANGE BETWEEN 2 PRECEDING AND CURRENT ROW) FROM t",
             "SELECT a - lag(a) OVER (PARTITION BY a % 2 ORDER BY a) FROM t",

@@ -41,12 +41,12 @@ fi
 
 using Candidates = std::set<std::string>;
 
-void add_columns(const query::Summary& summary, bool takes_params, bool takes_metrics,
+void add_columns(const store::Summary& summary, bool takes_params, bool takes_metrics,
                  Candidates& found) {
-  for (const query::Parameter& parameter : summary.params) {
+  for (const store::Parameter& parameter : summary.params) {
     if (takes_params) found.insert(parameter.name);
   }
-  for (const query::MetricSummary& metric : summary.metrics) {
+  for (const store::MetricSummary& metric : summary.metrics) {
     if (takes_metrics) found.insert(metric.name);
   }
 }
@@ -61,7 +61,7 @@ Candidates from_store(const std::string& name, const std::vector<std::string>& w
   const bool takes_columns = name == "--sort" || name == "--columns";
   if (takes_columns) std::ranges::copy(query::builtin_fields(), std::inserter(found, found.end()));
   const store::Store store(path == words.end() ? "" : *path, store::Settings());
-  query::for_each_summary(store, [&](const query::Summary& one) {
+  store::for_each_summary(store, [&](const store::Summary& one) {
     if (takes_keys && (one.name.empty() || !words.back().empty())) found.insert(one.key);
     if (takes_keys || name == "--name") found.insert(one.name);
     if (name == "--project") found.insert(one.project);

@@ -5,9 +5,9 @@
 
 #include "agent/os/git.hpp"
 #include "store/base/cpu_info.hpp"
+#include "store/base/environment.hpp"
 #include "store/base/text.hpp"
 #include "store/base/text_reader.hpp"
-#include "store/config/settings.hpp"
 
 namespace waypost::cli {
 namespace {
@@ -15,48 +15,49 @@ namespace {
 using store::concat;
 using store::Json;
 using store::Path;
-using Sentences = std::vector<std::string>;
+using Messages = std::vector<std::string>;
 
-void add_change(Sentences& changes, std::string_view what, const std::string& there,
+void add_change(Messages& changes, std::string_view what, const std::string& there,
                 const std::string& here) {
   if (!there.empty() && there != here)
     changes.push_back(
         concat(what, " was ", there, ", and is ", here.empty() ? "absent" : here, " here"));
 }
 
-void compare_git(const RecordedLaunch& original, const Path& directory,
-                 const std::string& export_command, Sentences& changes) {
-  const std::string commit = original.text("git", "commit");
+void compare_git(const RecordedLaunch& launch, const Path& directory,
+                 const std::string& export_command, Messages& changes) {
+  const std::string commit = launch.text("git", "commit");
   if (commit.empty()) return;
   const agent::GitQuery git(directory);
   const std::optional<GitState> state = git.state();
   add_change(changes, "the commit", commit, state ? state->commit : "");
-  const store::LoggedFile* const stored = original.file(store::git_patch_name);
+  const store::LoggedFile* const stored = launch.file(store::git_patch_name);
   const std::string patch = state ? git.patch() : "";
   if (stored == nullptr && !patch.empty())
     changes.emplace_back("there are uncommitted changes here, and it recorded no patch");
-  if (stored == nullptr || original.is_stored_as(patch, *stored)) return;
+  if (stored == nullptr || launch.is_stored_as(patch, *stored)) return;
   changes.push_back(concat("its uncommitted patch is not the one here; on a clean checkout: ",
                            export_command, store::git_patch_name, " | git apply"));
 }
 
-void compare_script(const RecordedLaunch& original, const std::string& export_command,
-                    Sentences& changes) {
-  const Json script = original.details.value("script", Json());
+void compare_script(const RecordedLaunch& launch, const std::string& export_command,
+                    Messages& changes) {
+  const Json script = launch.details.value("script", Json());
   const Path file = script.is_string() ? script.get<std::string>() : "";
-  const store::LoggedFile* const stored = original.file(file.filename());
-  if (stored == nullptr || !original.has_changed(file, *stored)) return;
+  const store::LoggedFile* const stored = launch.file(file.filename());
+  if (stored == nullptr || !launch.has_changed(file, *stored)) return;
   changes.push_back(concat("the script ", file, " has changed or is gone; the one that ran: ",
                            export_command, store::shell_quote(stored->label.name)));
 }
 
-/// By the names of their metadata folders, as the Python package finds them.
+/// Returns the installed Python packages and their versions, from the names of their metadata
+/// folders. A run records its packages by the same rule.
 std::map<std::string, std::string> packages_in(const std::vector<std::string>& folders) {
   std::map<std::string, std::string> versions;
   for (const std::string& folder : folders) {
     std::error_code absent;
     for (const Path entry :
-         std::filesystem::is_directory(folder, absent) ? store::list_folder(folder) : Sentences()) {
+         std::filesystem::is_directory(folder, absent) ? store::list_folder(folder) : Messages()) {
       const std::string stem = entry.stem();
       const std::size_t dash = stem.find('-');
       if ((entry.extension() != ".dist-info" && entry.extension() != ".egg-info") ||
@@ -70,13 +71,13 @@ std::map<std::string, std::string> packages_in(const std::vector<std::string>& f
   return versions;
 }
 
-void compare_packages(const RecordedLaunch& original, Sentences& changes) {
+void compare_packages(const RecordedLaunch& launch, Messages& changes) {
   constexpr std::size_t named_max = 12;
-  const std::vector<std::string> folders = original.words("launch", "package_folders");
+  const std::vector<std::string> folders = launch.arguments("launch", "package_folders");
   if (folders.empty()) return;
   std::map<std::string, std::string> here = packages_in(folders);
-  Sentences found;
-  for (const Json& package : original.details.value("packages", Json::array())) {
+  Messages found;
+  for (const Json& package : launch.details.value("packages", Json::array())) {
     const std::string text = package.is_string() ? package.get<std::string>() : "";
     const std::string name = text.substr(0, text.find("=="));
     add_change(found, "the package " + name, text.substr(std::min(name.size() + 2, text.size())),
@@ -88,10 +89,10 @@ void compare_packages(const RecordedLaunch& original, Sentences& changes) {
     changes.push_back(store::pluralize(found.size() - named_max, "more package") + " differ");
 }
 
-void compare_data(const RecordedLaunch& original, const Path& directory, Sentences& changes) {
-  const Json path = original.params.value("data.path", Json());
-  const Json hash = original.params.value("data.hash", Json());
-  if (!original.is_of_trainer() || !path.is_string() || !hash.is_string()) return;
+void compare_data(const RecordedLaunch& launch, const Path& directory, Messages& changes) {
+  const Json path = launch.params.value("data.path", Json());
+  const Json hash = launch.params.value("data.hash", Json());
+  if (!launch.is_of_trainer() || !path.is_string() || !hash.is_string()) return;
   const Path file = directory / store::expand_home(path);
   std::string here;
   if (std::error_code absent; is_regular_file(file, absent)) {
@@ -102,22 +103,22 @@ void compare_data(const RecordedLaunch& original, const Path& directory, Sentenc
   add_change(changes, concat("the hash of the data in ", file), hash, here);
 }
 
-void compare_machine(const RecordedLaunch& original, Sentences& changes) {
-  add_change(changes, "the CPU", original.text("launch", "cpu"), store::processor_name());
-  const Json cores = original.field("launch", "cores");
+void compare_machine(const RecordedLaunch& launch, Messages& changes) {
+  add_change(changes, "the CPU", launch.text("launch", "cpu"), store::processor_name());
+  const Json cores = launch.field("launch", "cores");
   if (cores.is_number() && cores != store::usable_cores()) {
     changes.push_back(concat("it had ", store::dump(cores),
                              " cores for its threads, and there are ", store::usable_cores(),
                              " here"));
   }
-  add_change(changes, "Waypost's version", original.text("launch", "waypost"), WAYPOST_VERSION);
+  add_change(changes, "Waypost's version", launch.text("launch", "waypost"), WAYPOST_VERSION);
 }
 
 }  // namespace
 
-Sentences changes_since(const RecordedLaunch& original, const Path& directory,
-                        const std::string& export_command) {
-  Sentences changes;
+Messages changes_since(const RecordedLaunch& launch, const Path& directory,
+                       const std::string& export_command) {
+  Messages changes;
   const auto unless_unreadable = [&](std::string_view what, const auto& compare) {
     try {
       compare();
@@ -126,11 +127,11 @@ Sentences changes_since(const RecordedLaunch& original, const Path& directory,
     }
   };
   unless_unreadable("the repository",
-                    [&] { compare_git(original, directory, export_command, changes); });
-  compare_script(original, export_command, changes);
-  unless_unreadable("the packages", [&] { compare_packages(original, changes); });
-  unless_unreadable("the data", [&] { compare_data(original, directory, changes); });
-  compare_machine(original, changes);
+                    [&] { compare_git(launch, directory, export_command, changes); });
+  compare_script(launch, export_command, changes);
+  unless_unreadable("the packages", [&] { compare_packages(launch, changes); });
+  unless_unreadable("the data", [&] { compare_data(launch, directory, changes); });
+  compare_machine(launch, changes);
   return changes;
 }
 

@@ -1,3 +1,6 @@
+// Compares what a launch recorded of its surroundings with this machine: the commit and patch, the
+// script, the packages, the data, the CPU and Waypost's version. To compare something else, add a
+// `compare_` function in changes.cpp.
 #pragma once
 
 #include <string>
@@ -7,10 +10,10 @@
 
 namespace waypost::cli {
 
-/// A sentence for each thing that differs here from where the launch ran, as seen from `directory`.
-/// `export_command` begins the command that writes one of the experiment's files. It runs nothing
-/// that the experiment names.
-std::vector<std::string> changes_since(const RecordedLaunch& original, const store::Path& directory,
+/// Returns a message for each thing that differs, as seen from `directory`, or that cannot be
+/// compared. `export_command` is the start of the command that writes one of the experiment's
+/// files. The experiment may be a stranger's, so nothing that it names is run.
+std::vector<std::string> changes_since(const RecordedLaunch& launch, const store::Path& directory,
                                        const std::string& export_command);
 
 }  // namespace waypost::cli

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include <fmt/ranges.h>
+
 #include "store/base/text.hpp"
 #include "store/config/env_allowlist.hpp"
 #include "tools/cli/repro/shell_line.hpp"
@@ -14,11 +16,11 @@ namespace {
 using store::concat;
 using store::Json;
 using store::Path;
-using Words = std::vector<std::string>;
+using Arguments = std::vector<std::string>;
 
 bool is_variable_name(const std::string& name) {
-  return !name.empty() && std::ranges::all_of(name, [](char letter) {
-    return store::is_letter_or_digit(letter) || letter == '_';
+  return !name.empty() && std::ranges::all_of(name, [](char character) {
+    return store::is_letter_or_digit(character) || character == '_';
   });
 }
 
@@ -26,22 +28,16 @@ bool is_python(const std::string& program) {
   return Path(program).filename().native().starts_with("python");
 }
 
-std::string with_commas(const Words& words) {
-  std::string text;
-  for (const std::string& word : words) text += (text.empty() ? "" : ",") + word;
-  return text;
-}
-
 class CommandWriter {
  public:
-  CommandWriter(const RecordedLaunch& original, const Rerun& rerun)
-      : original_(&original), rerun_(&rerun), repetition_(&rerun.repetition) {}
+  CommandWriter(const RecordedLaunch& launch, const Rerun& rerun)
+      : launch_(&launch), rerun_(&rerun), context_(&rerun.context) {}
 
   ShellCommand write() {
     line_.add("env");
     add_variables();
     add_choices();
-    original_->is_of_trainer() ? add_trainer() : add_program();
+    launch_->is_of_trainer() ? add_trainer() : add_program();
     note_other_configs();
     std::ranges::copy(line_.notes(), std::back_inserter(notes_));
     return {concat("(cd ", shell_quote_printable(rerun_->directory.native()), " && ", preparation_,
@@ -50,17 +46,18 @@ class CommandWriter {
   }
 
  private:
+  /// Sets the recorded variables, and unsets those of the allowlist that only this shell has.
   void add_variables() {
-    Json given = original_->field("start", "variables");
+    Json given = launch_->field("start", "variables");
     if (!given.is_object()) return;
-    if (original_->is_of_trainer()) {
+    if (launch_->is_of_trainer()) {
       given.erase("PYTHONPATH");
-      if (original_->params.contains("threads"))
-        given["OMP_NUM_THREADS"] = store::dump(original_->params.at("threads"));
+      if (launch_->params.contains("threads"))
+        given["OMP_NUM_THREADS"] = store::dump(launch_->params.at("threads"));
     }
     for (const auto& [name, value] : store::allowlisted_variables()) {
-      // This shell's may be what lets Python find anything at all.
-      if (!given.contains(name) && name != "PYTHONPATH") line_.add(Words{"-u", name});
+      // This shell's PYTHONPATH stays, since it may be what lets Python find anything at all.
+      if (!given.contains(name) && name != "PYTHONPATH") line_.add(Arguments{"-u", name});
     }
     for (const auto& [name, value] : given.items()) {
       if (is_variable_name(name) && value.is_string())
@@ -68,44 +65,48 @@ class CommandWriter {
     }
   }
 
-  /// Where it belongs and what it kept to itself, which any kind of program takes from these.
+  /// Passes on the project, the store and what was not captured, as variables that every kind of
+  /// program reads.
   void add_choices() {
     const auto set = [&](std::string_view name, const std::string& value) {
       if (!value.empty()) line_.add(concat(name, "=", value));
     };
-    set("COMET_PROJECT_NAME", original_->project);
-    set("COMET_WORKSPACE", original_->workspace);
-    set("COMET_START_ONLINE", original_->field("launch", "online") == false ? "false" : "");
-    set("WAYPOST_NO_CAPTURE", with_commas(original_->words("launch", "uncaptured")));
+    set("COMET_PROJECT_NAME", launch_->project);
+    set("COMET_WORKSPACE", launch_->workspace);
+    set("COMET_START_ONLINE", launch_->field("launch", "online") == false ? "false" : "");
+    set("WAYPOST_NO_CAPTURE",
+        fmt::format("{}", fmt::join(launch_->arguments("launch", "uncaptured"), ",")));
     set("WAYPOST_STORE", rerun_->store);
-    set(agent::repetition_variable, repetition_->text());
+    set(agent::repetition_variable, context_->text());
   }
 
   void add_launcher(const Json& ranks) {
     if (!ranks.is_number_integer() || ranks <= 1) return;
-    const bool is_slurms = original_->text("start", "launcher") == "srun";
-    line_.add(Words{is_slurms ? "srun" : "mpirun", "-n", store::dump(ranks)});
+    const bool is_slurms = launch_->text("start", "launcher") == "srun";
+    line_.add(Arguments{is_slurms ? "srun" : "mpirun", "-n", store::dump(ranks)});
   }
 
   void add_trainer() {
-    add_launcher(original_->params.value("ranks", Json()));
-    line_.add(Words{"waypost", "train", original_->text("recipe", "name")});
-    line_.add(original_->words("recipe", "settings"));
-    // A run that has no such parameter began before there was a second version.
-    if (original_->text("recipe", "name") == "finetune")
-      line_.add("data.version=" + store::dump(original_->params.value("data.version", Json(1))));
-    line_.add("tracking.key=" + repetition_->key);
+    add_launcher(launch_->params.value("ranks", Json()));
+    line_.add(Arguments{"waypost", "train", launch_->text("recipe", "name")});
+    line_.add(launch_->arguments("recipe", "settings"));
+    // A run without the parameter `data.version` began before there was a second version, so it is
+    // repeated with version 1.
+    if (launch_->text("recipe", "name") == "finetune")
+      line_.add("data.version=" + store::dump(launch_->params.value("data.version", Json(1))));
+    line_.add("tracking.key=" + context_->key);
   }
 
-  /// If the argument names a config that has changed, a copy of the stored one.
+  /// Returns the argument as it is, unless it names a config file that has changed. The command
+  /// then first exports the stored config, and the argument names that copy.
   std::string with_stored_config(const std::string& argument) {
     const std::size_t start = argument.find('=') + 1;
     const Path file = argument.substr(start);
     const auto changed = changed_configs_.find((rerun_->directory / file).lexically_normal());
     if (changed == changed_configs_.end() || changed->second.empty()) return argument;
-    // Beside it, so that the paths in it still lead where they did.
+    // The copy goes beside the original, so that relative paths in it still lead where they did.
     const Path copy =
-        Path(file).replace_filename(concat(repetition_->parent.substr(0, 8), "-", file.filename()));
+        Path(file).replace_filename(concat(context_->parent.substr(0, 8), "-", file.filename()));
     preparation_ += concat(rerun_->export_command, shell_quote_printable(changed->second), " -o ",
                            shell_quote_printable(copy.native()), " && ");
     notes_.push_back(concat(file,
@@ -117,7 +118,7 @@ class CommandWriter {
 
   void note_other_configs() {
     // The trainer's settings are all in the command.
-    if (original_->is_of_trainer()) return;
+    if (launch_->is_of_trainer()) return;
     for (const auto& [file, name] : changed_configs_) {
       notes_.push_back(
           concat("the config ", file, " has changed or is gone, and no argument names it",
@@ -127,55 +128,56 @@ class CommandWriter {
     }
   }
 
-  [[nodiscard]] Words program_words() const {
-    Words words = original_->words("start", "command");
-    if (words.empty() || std::ranges::count(words, "ipykernel_launcher") > 0 ||
-        (words.size() == 1 && is_python(words[0]))) {
+  [[nodiscard]] Arguments program_arguments() const {
+    Arguments arguments = launch_->arguments("start", "command");
+    if (arguments.empty() || std::ranges::count(arguments, "ipykernel_launcher") > 0 ||
+        (arguments.size() == 1 && is_python(arguments[0]))) {
       throw Error(ErrorKind::not_found,
                   "it ran in a notebook or at a prompt, so no command repeats it");
     }
-    // The name alone would find another environment's.
-    const std::string python = original_->text("host", "executable");
-    if (is_python(words[0]) && is_python(python) && access(python.c_str(), X_OK) == 0)
-      words[0] = python;
-    return words;
+    // The recorded interpreter is used if it is here, since `python` may find another
+    // environment's.
+    const std::string python = launch_->text("host", "executable");
+    if (is_python(arguments[0]) && is_python(python) && access(python.c_str(), X_OK) == 0)
+      arguments[0] = python;
+    return arguments;
   }
 
   void add_program() {
-    const bool has_wrapper = original_->field("launch", "wrapper").is_object();
-    Words words = original_->words("start", "launcher_command");
-    // A launcher of the wrapper has that in its own command.
-    const bool is_whole = has_wrapper && !words.empty();
-    if (words.empty()) {
-      add_launcher(original_->field("start", "ranks"));
-      words = program_words();
+    const bool has_wrapper = launch_->field("launch", "wrapper").is_object();
+    Arguments arguments = launch_->arguments("start", "launcher_command");
+    // If a launcher started `waypost run`, the launcher's command already includes the wrapper.
+    const bool is_whole = has_wrapper && !arguments.empty();
+    if (arguments.empty()) {
+      add_launcher(launch_->field("start", "ranks"));
+      arguments = program_arguments();
     }
     if (has_wrapper && !is_whole) {
-      line_.add(Words{"waypost", "run", "--key", repetition_->key, "--"});
-    } else if (!has_wrapper && original_->field("launch", "is_wrapped") == true) {
-      line_.add(Words{"waypost", "run", "--"});
+      line_.add(Arguments{"waypost", "run", "--key", context_->key, "--"});
+    } else if (!has_wrapper && launch_->field("launch", "is_wrapped") == true) {
+      line_.add(Arguments{"waypost", "run", "--"});
     }
-    for (const std::string& argument : words) line_.add(with_stored_config(argument));
-    const Json seed = original_->params.value("seed", Json());
+    for (const std::string& argument : arguments) line_.add(with_stored_config(argument));
+    const Json seed = launch_->params.value("seed", Json());
     if (!seed.is_null() && store::lower_case(line_.text()).find("seed") == std::string::npos) {
       notes_.push_back(concat("its seed was ", store::dump(seed),
                               ", which no argument gave; the program must choose that again"));
     }
   }
 
-  const RecordedLaunch* original_;
+  const RecordedLaunch* launch_;
   const Rerun* rerun_;
-  const agent::ReproContext* repetition_;
-  std::map<Path, std::string> changed_configs_ = original_->changed_configs();
+  const agent::ReproContext* context_;
+  std::map<Path, std::string> changed_configs_ = launch_->changed_configs();
   std::string preparation_;
   ShellLine line_;
-  Words notes_;
+  Arguments notes_;
 };
 
 }  // namespace
 
-ShellCommand command_for(const RecordedLaunch& original, const Rerun& rerun) {
-  return CommandWriter(original, rerun).write();
+ShellCommand command_for(const RecordedLaunch& launch, const Rerun& rerun) {
+  return CommandWriter(launch, rerun).write();
 }
 
 }  // namespace waypost::cli

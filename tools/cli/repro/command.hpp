@@ -1,3 +1,5 @@
+// Writes the shell command that repeats a recorded launch: its directory, variables, launcher, and
+// the program or the trainer's recipe. shell_line.hpp does the quoting.
 #pragma once
 
 #include <string>
@@ -8,21 +10,24 @@
 
 namespace waypost::cli {
 
+/// Where and how the launch is to run again.
 struct Rerun {
   store::Path store;
   store::Path directory;
-  agent::ReproContext repetition;
-  /// Begins the command that writes one of the parent's files.
+  /// The new run's key, its parent and its first step. The command passes these on in a variable.
+  agent::ReproContext context;
+  /// The start of the command that writes one of the parent's files. The file's name is appended.
   std::string export_command;
 };
 
 struct ShellCommand {
-  /// For any POSIX shell, whose directory and variables it leaves as they are.
+  /// The command, for any POSIX shell. It leaves that shell's directory and variables as they are.
   std::string text;
-  /// What its user has to know or supply.
+  /// What the user has to know or supply before running the command.
   std::vector<std::string> notes;
 };
 
-ShellCommand command_for(const RecordedLaunch& original, const Rerun& rerun);
+/// Throws `not_found` if the launch ran in a notebook or at a prompt.
+ShellCommand command_for(const RecordedLaunch& launch, const Rerun& rerun);
 
 }  // namespace waypost::cli

@@ -12,22 +12,18 @@ namespace {
 
 using store::Json;
 
-/// The details of each attempt that recorded its command or its recipe.
+/// Returns the details of each attempt that recorded its command or its recipe, by its index.
 std::map<std::size_t, Json> starts_of(const store::Experiment& experiment) {
   std::map<std::size_t, Json> starts;
-  for (const store::HistoryEvent& event : experiment.history().events) {
-    if (event.kind != store::EventKind::detail) continue;
-    store::add_detail(starts[event.attempt][event.body.at("topic").get<std::string>()],
-                      event.body.at("value"));
+  for (std::size_t attempt = 0; attempt < experiment.attempts().size(); ++attempt) {
+    const Json details = store::Metadata(experiment.history(), attempt).details;
+    if (details.contains("recipe") || details.contains(Json::json_pointer("/host/command")))
+      starts[attempt] = details;
   }
-  std::erase_if(starts, [](const auto& start) {
-    return !start.second.contains("recipe") &&
-           !start.second.contains(Json::json_pointer("/host/command"));
-  });
   return starts;
 }
 
-Json course_in(const Json& details) {
+Json settings_in(const Json& details) {
   return details.contains("recipe") ? details.at("recipe") : details.at("host").at("command");
 }
 
@@ -52,22 +48,21 @@ RecordedLaunch::RecordedLaunch(const store::Experiment& experiment)
   Json start = field("launch", "wrapper");
   if (!start.is_object() || is_of_trainer()) {
     start = {{"command", field("host", "command")}};
-    store::add_detail(start, details.value("launch", Json::object()));
+    if (const Json launch = details.value("launch", Json()); launch.is_object())
+      start.update(launch);
   }
   details["start"] = start;
   for (const auto& [index, other] : starts) {
     const bool is_earlier = attempts[index].role == Role::training &&
                             attempts[index].launch_order < attempts[chosen].launch_order;
-    has_changed_course =
-        has_changed_course || (is_earlier && course_in(other) != course_in(details));
+    had_other_settings =
+        had_other_settings || (is_earlier && settings_in(other) != settings_in(details));
   }
+  const store::Metadata metadata(experiment.history(), chosen);
+  for (const auto& [name, values] : metadata.parameters) params[name] = values.back().value;
   for (const store::HistoryEvent& event : experiment.history().events) {
-    if (event.attempt != chosen) continue;
-    for (const Json& entry :
-         event.kind == store::EventKind::params ? event.body.at("values") : Json::array())
-      params[entry.at("name").get<std::string>()] = entry.at("value");
-    // Not `logged_files`, which lists a file only under the first launch that logged it.
-    if (event.kind == store::EventKind::file)
+    // `logged_files` would not do here: it lists a file only under the first launch that logged it.
+    if (event.attempt == chosen && event.kind == store::EventKind::file)
       files_.push_back(store::logged_file(experiment, event));
   }
 }
@@ -82,7 +77,7 @@ std::string RecordedLaunch::text(const char* topic, const char* entry) const {
   return value.is_string() ? value.get<std::string>() : "";
 }
 
-std::vector<std::string> RecordedLaunch::words(const char* topic, const char* entry) const {
+std::vector<std::string> RecordedLaunch::arguments(const char* topic, const char* entry) const {
   std::vector<std::string> found;
   for (const Json& word : field(topic, entry))
     found.push_back(word.is_string() ? word.get<std::string>() : store::dump(word));
@@ -104,7 +99,8 @@ bool RecordedLaunch::is_stored_as(const std::string& text, const store::LoggedFi
   const std::string there = store::decode_text_file(kept);
   if (here.size() != there.size()) return false;
   for (std::size_t at = 0; at < here.size(); ++at) {
-    // In YAML, a mask begins and ends with a quote. One asterisk alone is a product.
+    // A mask is a run of asterisks, which in YAML begins and ends with a quote. A single asterisk
+    // is no mask, since it may be a multiplication.
     const std::string_view near =
         std::string_view(there).substr(at - std::min<std::size_t>(at, 2), 5);
     const bool is_masked =

@@ -11,7 +11,8 @@ namespace {
 
 using store::concat;
 
-/// A few asterisks are a secret only where one would be: after its name, or in a URL's login.
+/// Returns whether a run of asterisks stands for a secret. A short run does so only where a secret
+/// would be: after its name, or in a URL's login.
 bool is_mask(std::size_t length, std::string_view before, std::string_view after) {
   const bool follows_name = before.ends_with('=') || before.ends_with(' ');
   return length >= 8 || (before.ends_with(':') && after.starts_with('@')) ||
@@ -33,8 +34,8 @@ std::string shell_quote_printable(std::string_view text) {
     }
     if (!plain.empty()) word += store::shell_quote(std::exchange(plain, {}));
     word += "\"$(printf '";
-    for (const char letter : text.substr(at, is_c1 ? 2 : 1)) {
-      const auto part = static_cast<unsigned char>(letter);
+    for (const char character : text.substr(at, is_c1 ? 2 : 1)) {
+      const auto part = static_cast<unsigned char>(character);
       word += concat("\\", part >> 6U, (part >> 3U) & 7U, part & 7U);
     }
     word += "')\"";
@@ -62,8 +63,8 @@ void ShellLine::add(std::string_view word) {
   previous_ = word;
 }
 
-void ShellLine::add(const std::vector<std::string>& words) {
-  for (const std::string& word : words) add(word);
+void ShellLine::add(const std::vector<std::string>& arguments) {
+  for (const std::string& word : arguments) add(word);
 }
 
 }  // namespace waypost::cli

@@ -18,7 +18,7 @@ using store::concat;
 
 constexpr std::size_t value_label_columns = 10;
 
-/// The stretch of an axis that is shown.
+/// The range of an axis that is shown.
 class Span {
  public:
   void include(double place) {
@@ -27,7 +27,7 @@ class Span {
   }
   [[nodiscard]] bool is_empty() const { return low_ > high_; }
   [[nodiscard]] double at(double share) const { return std::lerp(low_, high_, share); }
-  /// Halves, so that no difference overflows.
+  /// Returns where a position lies, from 0 to 1. Values are halved so that no difference overflows.
   [[nodiscard]] double share_of(double place) const {
     const double length = (high_ / 2) - (low_ / 2);
     return length == 0 ? 0.5 : ((place / 2) - (low_ / 2)) / length;
@@ -43,11 +43,11 @@ class ChartDrawing {
   ChartDrawing(const std::vector<ChartLine>& lines, const ChartShape& shape)
       : lines_(&lines), shape_(shape), columns_(shape.columns - value_label_columns - 2) {
     for (const ChartLine& line : lines) {
-      for (const query::Sample& sample : line.trace.line.samples) {
+      for (const query::Sample& sample : line.downsampled.line.samples) {
         across_.include(place_of(line, sample));
         up_.include(height_of(sample));
       }
-      for (const query::Sample& sample : line.trace.non_finite)
+      for (const query::Sample& sample : line.downsampled.non_finite.samples)
         across_.include(place_of(line, sample));
     }
   }
@@ -58,7 +58,7 @@ class ChartDrawing {
 
  private:
   [[nodiscard]] double place_of(const ChartLine& line, const query::Sample& sample) const {
-    if (shape_.axis == query::Axis::step && line.trace.ordering == store::Ordering::epoch)
+    if (shape_.axis == query::Axis::step && line.downsampled.ordering == store::Ordering::epoch)
       return sample.epoch;
     return static_cast<double>(shape_.axis == query::Axis::step ? sample.step
                                                                 : sample.time_ms - line.start_ms);
@@ -85,8 +85,8 @@ class ChartDrawing {
     Canvas canvas(columns_, shape_.rows);
     for (std::size_t index = 0; index < lines_->size(); ++index) {
       const ChartLine& line = (*lines_)[index];
-      const query::Sample* before = line.trace.line.samples.data();
-      for (const query::Sample& sample : line.trace.line.samples) {
+      const query::Sample* before = line.downsampled.line.samples.data();
+      for (const query::Sample& sample : line.downsampled.line.samples) {
         canvas.draw_line(across_.share_of(place_of(line, *before)),
                          up_.share_of(height_of(*before)), across_.share_of(place_of(line, sample)),
                          up_.share_of(height_of(sample)), pen_for(index));
@@ -107,7 +107,7 @@ class ChartDrawing {
   [[nodiscard]] std::string axis() const {
     std::vector<bool> has_nan(columns_);
     for (const ChartLine& line : *lines_) {
-      for (const query::Sample& sample : line.trace.non_finite)
+      for (const query::Sample& sample : line.downsampled.non_finite.samples)
         has_nan[static_cast<std::size_t>(across_.share_of(place_of(line, sample)) *
                                          static_cast<double>(columns_ - 1))] = true;
     }
@@ -122,8 +122,10 @@ class ChartDrawing {
       const std::string label = shape_.axis == query::Axis::step
                                     ? rounded(place)
                                     : format_duration(std::llround(place / 1000));
-      const double room = static_cast<double>(columns_) - static_cast<double>(label.size());
-      const auto start = static_cast<std::size_t>(std::max(0.0, across_.share_of(place) * room));
+      const double spare_columns =
+          static_cast<double>(columns_) - static_cast<double>(label.size());
+      const auto start =
+          static_cast<std::size_t>(std::max(0.0, across_.share_of(place) * spare_columns));
       if (std::exchange(previous, label) == label || (!labels.empty() && start <= labels.size()))
         continue;
       labels.resize(start, ' ');
@@ -133,30 +135,31 @@ class ChartDrawing {
                        value_label_columns, labels);
   }
 
-  /// Where the lines are ordered in different ways, the legend names the other ways.
+  /// Returns the axis' label. If the lines are ordered in different ways, the legend names the
+  /// others.
   [[nodiscard]] std::string_view axis_name() const {
     store::Ordering first = store::Ordering::point;
-    for (const ChartLine& line : *lines_) first = std::min(first, line.trace.ordering);
+    for (const ChartLine& line : *lines_) first = std::min(first, line.downsampled.ordering);
     return shape_.axis == query::Axis::time ? "time" : name_of(first);
   }
 
   [[nodiscard]] std::string remarks_on(const ChartLine& line) const {
-    const query::DownsampledSeries& trace = line.trace;
-    const store::SeriesStatistics& statistics = trace.statistics;
+    const query::DownsampledSeries& downsampled = line.downsampled;
+    const store::SeriesStatistics& statistics = downsampled.statistics;
     if (!statistics.last) return "no point to draw";
     std::string text = "last " + store::escape_controls(line.last);
     if (statistics.minimum)
       text +=
           concat("  min ", rounded(*statistics.minimum), "  max ", rounded(*statistics.maximum));
-    if (shape_.axis == query::Axis::step && name_of(trace.ordering) != axis_name())
-      text += concat("  by ", name_of(trace.ordering));
-    if (trace.non_finite_count > 0)
-      text += concat("  ! ", trace.non_finite_count, " not finite, from ",
-                     trace.ordering == store::Ordering::epoch
-                         ? rounded(trace.non_finite.front().epoch)
-                         : std::to_string(trace.non_finite.front().step));
-    if (trace.not_positive_count > 0)
-      text += concat("  ", trace.not_positive_count, " not above 0");
+    if (shape_.axis == query::Axis::step && name_of(downsampled.ordering) != axis_name())
+      text += concat("  by ", name_of(downsampled.ordering));
+    if (downsampled.non_finite.count > 0)
+      text += concat("  ! ", downsampled.non_finite.count, " not finite, from ",
+                     downsampled.ordering == store::Ordering::epoch
+                         ? rounded(downsampled.non_finite.samples.front().epoch)
+                         : std::to_string(downsampled.non_finite.samples.front().step));
+    if (downsampled.not_positive_count > 0)
+      text += concat("  ", downsampled.not_positive_count, " not above 0");
     return text;
   }
 

@@ -1,3 +1,5 @@
+// Lays out a line chart for the terminal, with its axes and legend. plot.cpp chooses the lines, and
+// canvas.hpp draws their dots.
 #pragma once
 
 #include <string>
@@ -8,25 +10,26 @@
 namespace waypost::cli {
 
 struct ChartLine {
-  /// What the legend calls it.
+  /// The line's name in the legend.
   std::string label;
-  query::DownsampledSeries trace;
-  /// As the legend gives it.
+  query::DownsampledSeries downsampled;
+  /// The last value, formatted for the legend.
   std::string last;
-  /// Where its axis of time begins.
+  /// The time that is 0 for this line on the axis of time.
   std::int64_t start_ms = 0;
 };
 
 struct ChartShape {
-  /// Of the whole.
+  /// The width of the whole chart, which must be at least 20.
   std::size_t columns = 0;
-  /// Without the title, the axis and the legend.
+  /// The height without the title, the axis and the legend, which must be at least 2.
   std::size_t rows = 0;
   query::Axis axis = query::Axis::step;
   bool is_logarithmic = false;
 };
 
-/// Rows of text, each with its end.
+/// Returns the chart as lines of text, each with its newline. Control characters in names are
+/// escaped.
 std::string draw_chart(const std::string& title, const std::vector<ChartLine>& lines,
                        const ChartShape& shape);
 

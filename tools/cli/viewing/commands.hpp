@@ -1,3 +1,10 @@
+// The subcommands that only read the store. Each has a `.cpp` file of its name in this folder,
+// which asks tools/query/ and prints the answer. tools/cli/args/viewing.cpp fills in the arguments,
+// and has the help for each member.
+//
+// Each function takes the value of `--store`, and returns the exit status. It throws `UsageError`
+// for wrong usage, and `Error` if it can give no answer. If a part is damaged, it prints the rest,
+// names the damage on stderr, and returns `exit_failure`.
 #pragma once
 
 #include <optional>
@@ -6,7 +13,6 @@
 
 #include "tools/cli/commands.hpp"
 
-// The subcommands that only read the store.
 namespace waypost::cli {
 
 struct ListArguments {
@@ -45,7 +51,7 @@ struct LogsArguments {
 int logs(const std::string& store_path, const LogsArguments& arguments);
 
 struct PlotArguments {
-  /// Experiments, and perhaps metrics after them.
+  /// The positional arguments: experiments, and perhaps metrics after them.
   std::vector<std::string> words;
   std::vector<std::string> metrics;
   std::optional<int> rank;
@@ -73,7 +79,7 @@ struct UiArguments {
   std::optional<std::uint16_t> port;
   bool as_json = false;
 };
-/// Returns at SIGINT or SIGTERM.
+/// Serves the viewer until SIGINT or SIGTERM.
 int serve_ui(const std::string& store_path, const UiArguments& arguments);
 
 struct ExportArguments {

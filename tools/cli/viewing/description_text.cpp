@@ -12,7 +12,8 @@ namespace {
 
 using store::Json;
 
-/// Leaves out a section with no items, and an expendable column with nothing in it.
+/// Prints a table with a row for each item, unless there are none. An `expendable` column is left
+/// out if it is empty, or if the terminal is too narrow.
 template <typename RowOf>
 void print_section(const Row& heading, const Json& items, RowOf row_of,
                    const Row& expendable = {}) {
@@ -47,7 +48,7 @@ void print_heading(const Json& full) {
               Heading::none);
 }
 
-/// Such as "0.01 in attempt 1".
+/// Returns a parameter's other values, such as "was 0.01 in attempt 1".
 std::string other_values(const Json& full, const std::string& name) {
   std::string text;
   Json last_said = full.at("params").at(name);
@@ -71,13 +72,13 @@ void print_details(const Json& full) {
   });
 }
 
-void print_mishaps(const Json& attempt) {
-  const std::string opening = "attempt " + cell_of(attempt.at("attempt"));
+void print_attempt_problems(const Json& attempt) {
+  const std::string prefix = "attempt " + cell_of(attempt.at("attempt"));
   const std::uint64_t dropped = attempt.at("dropped_points");
   if (dropped > 0)
-    print_table({{opening + " dropped " + store::pluralize(dropped, "point")}}, Heading::none);
+    print_table({{prefix + " dropped " + store::pluralize(dropped, "point")}}, Heading::none);
   if (attempt.at("error").is_null()) return;
-  print_table({{opening + ":", store::last_line_of(cell_of(attempt.at("error")))}}, Heading::none);
+  print_table({{prefix + ":", store::last_line_of(cell_of(attempt.at("error")))}}, Heading::none);
 }
 
 void print_metrics(const Json& metrics) {
@@ -93,10 +94,10 @@ void print_metrics(const Json& metrics) {
                 row_of, {"LAST STEP", "POINTS", "MAX", "RANK", "TREND"});
 }
 
-void print_attempts(Json attempts, Verbosity extent) {
+void print_attempts(Json attempts, Verbosity verbosity) {
   constexpr std::ptrdiff_t attempts_shown = 40;
   const std::ptrdiff_t left_out =
-      extent == Verbosity::everything ? 0 : std::ssize(attempts) - attempts_shown;
+      verbosity == Verbosity::everything ? 0 : std::ssize(attempts) - attempts_shown;
   if (left_out > 0) attempts.erase(attempts.begin(), attempts.begin() + left_out);
   const auto row_of = [](const std::string& /*index*/, const Json& one) {
     const std::int64_t milliseconds =
@@ -106,7 +107,7 @@ void print_attempts(Json attempts, Verbosity extent) {
                cell_of(one.at("rank")),
                cell_of(one.at("state")),
                cell_of(one.value("host", "").empty() ? one.at("source") : one.at("host")),
-               query::job_number(cell_of(one.at("slurm_job"))),
+               store::job_number(cell_of(one.at("slurm_job"))),
                one.at("first_step").is_null()
                    ? "-"
                    : cell_of(one.at("first_step")) + " to " + cell_of(one.at("last_step")),
@@ -115,7 +116,7 @@ void print_attempts(Json attempts, Verbosity extent) {
   };
   print_section({"ATTEMPT", "ROLE", "RANK", "STATE", "HOST", "JOB", "STEPS", "STARTED", "TOOK"},
                 attempts, row_of, {"STARTED", "TOOK", "JOB"});
-  for (const Json& one : attempts) print_mishaps(one);
+  for (const Json& one : attempts) print_attempt_problems(one);
   if (left_out > 0) print_line(store::concat("and ", left_out, " before these; --json has all"));
 }
 
@@ -130,7 +131,7 @@ std::string rounded_cell_of(const Json& value) {
   return value.is_number() ? rounded(value.get<double>()) : cell_of(value);
 }
 
-void print_description(const Json& full, Verbosity extent) {
+void print_description(const Json& full, Verbosity verbosity) {
   print_heading(full);
   print_section({"PARAMETER", "VALUE"}, full.at("params"),
                 [&](const std::string& name, const Json& value) {
@@ -140,8 +141,8 @@ void print_description(const Json& full, Verbosity extent) {
       {"OTHER", "VALUE"}, full.at("others"),
       [](const std::string& name, const Json& value) { return Row{name, cell_of(value)}; });
   print_metrics(full.at("metrics"));
-  print_attempts(full.at("attempts"), extent);
-  if (extent == Verbosity::everything) print_details(full);
+  print_attempts(full.at("attempts"), verbosity);
+  if (verbosity == Verbosity::everything) print_details(full);
   print_section({"CHECKPOINT", "SCORE", "SIZE", "NOTE", "FOLDER"}, full.at("checkpoints"),
                 [](const std::string& /*index*/, const Json& one) {
                   std::string note = one.at("sent") == true ? "sent" : "only here";

@@ -1,3 +1,5 @@
+// `waypost diff`: chooses the sides, which are experiments or the attempts of one, and prints how
+// they differ. tools/query/differences.hpp decides what is compared.
 #include <algorithm>
 #include <span>
 
@@ -21,14 +23,15 @@ struct Comparison {
   Row labels;
   /// What `--json` says of each side.
   Json sides = Json::array();
-  std::vector<query::ComparableFields> facts;
-  /// One for each side, or one for all if the sides are its `attempts`.
+  std::vector<query::ComparableFields> fields;
+  /// There is one experiment for each side, or one for all if the sides are its `attempts`.
   std::vector<store::Experiment> experiments;
   std::vector<std::size_t> attempts;
   int status = exit_ok;
 };
 
-/// Indexes into the experiment's. Of attempts that share a number, the lowest rank's.
+/// Returns indexes into the experiment's attempts. Of attempts that share a number, the lowest rank
+/// is taken. Without `numbers`, the first attempt of each training launch is taken.
 std::vector<std::size_t> attempts_to_compare(const store::Experiment& experiment,
                                              const std::vector<std::string>& numbers) {
   const std::vector<store::Attempt>& attempts = experiment.attempts();
@@ -59,9 +62,9 @@ Comparison compare_attempts(const store::Path& folder, const std::vector<std::st
     const std::uint64_t number = experiment.attempts()[index].number;
     comparison.labels.push_back(store::concat("attempt ", number));
     comparison.sides.push_back({{"key", experiment.key()}, {"attempt", number}});
-    comparison.facts.push_back(query::facts_of(experiment, index));
+    comparison.fields.push_back(query::comparable_fields_of(experiment, index));
   }
-  if (comparison.facts.size() < 2)
+  if (comparison.fields.size() < 2)
     throw Error(
         ErrorKind::not_found,
         "one launch has nothing to differ from; name another experiment, or two --attempts");
@@ -74,12 +77,12 @@ Comparison compare_experiments(const store::Store& store,
   Comparison comparison;
   for (const std::string& reference : references) {
     store::Experiment& experiment =
-        comparison.experiments.emplace_back(folders_of(store, {reference}).front());
+        comparison.experiments.emplace_back(find_folder(store, reference));
     const std::string name = store::Metadata(experiment.history()).name;
-    const bool is_telling = !name.empty() && std::ranges::count(comparison.labels, name) == 0;
-    comparison.labels.push_back(is_telling ? name : experiment.key().substr(0, 8));
+    const bool is_distinct = !name.empty() && std::ranges::count(comparison.labels, name) == 0;
+    comparison.labels.push_back(is_distinct ? name : experiment.key().substr(0, 8));
     comparison.sides.push_back({{"key", experiment.key()}, {"name", store::text_or_null(name)}});
-    comparison.facts.push_back(query::facts_of(experiment));
+    comparison.fields.push_back(query::comparable_fields_of(experiment));
     comparison.status |= report_problems(experiment);
     experiment.segments().close_files();
   }
@@ -154,8 +157,8 @@ Json json_of_difference(Comparison& comparison, const query::Difference& differe
   return item;
 }
 
-/// Whether two cells are equal although their values are not, such as 1 and "1", or numbers that
-/// round alike.
+/// Returns whether two cells are equal although their values are not, such as 1 and "1", or numbers
+/// that round alike.
 bool look_alike(std::span<const std::string> cells, const query::Difference& difference) {
   for (std::size_t side = 0; side < cells.size(); ++side) {
     const auto first =
@@ -198,10 +201,10 @@ int diff(const std::string& store_path, const DiffArguments& arguments) {
     throw UsageError("--attempts compares those of one experiment; name only that");
   const store::Store store = existing_store(store_path);
   Comparison comparison = arguments.keys.size() == 1
-                              ? compare_attempts(folders_of(store, arguments.keys).front(),
+                              ? compare_attempts(find_folder(store, arguments.keys.front()),
                                                  split_at_commas(arguments.attempts))
                               : compare_experiments(store, arguments.keys);
-  const std::vector<query::Difference> differences = query::differences_among(comparison.facts);
+  const std::vector<query::Difference> differences = query::differences_among(comparison.fields);
   if (arguments.as_json) {
     Json items = Json::array();
     for (const query::Difference& difference : differences)

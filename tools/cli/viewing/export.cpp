@@ -1,3 +1,6 @@
+// `waypost export`: chooses the format and the destination. The writers are in tools/query/,
+// tools/ui/report.hpp and uploader/archive/. To add a format, extend `write_export` and
+// `format_for`, and the choices of `--format` in tools/cli/args/viewing.cpp.
 #include "tools/query/export.hpp"
 
 #include <fcntl.h>
@@ -6,8 +9,6 @@
 #include <algorithm>
 #include <map>
 
-#include "store/base/hash.hpp"
-#include "store/base/limits.hpp"
 #include "store/base/temp_files.hpp"
 #include "store/base/text.hpp"
 #include "store/format/file_names.hpp"
@@ -18,6 +19,7 @@
 #include "tools/cli/signals.hpp"
 #include "tools/cli/terminal/output.hpp"
 #include "tools/cli/viewing/commands.hpp"
+#include "tools/query/sql/sql.hpp"
 #include "tools/ui/report.hpp"
 #include "uploader/archive/archive_writer.hpp"
 
@@ -26,7 +28,7 @@ namespace {
 
 using store::Path;
 
-/// The last that was logged under this name.
+/// Writes the last file that was logged under this name.
 void write_logged_file(store::Experiment& experiment, const std::string& name,
                        const query::TextSink& write) {
   std::vector<store::LoggedFile> files = store::logged_files(experiment);
@@ -47,9 +49,10 @@ void write_logged_file(store::Experiment& experiment, const std::string& name,
   store::for_each_block(found->path, write);
 }
 
-/// Returns a sentence for each thing that is damaged or left out.
+/// Writes the export, and returns a message for each part that is damaged or left out. A format
+/// that needs a seekable file is first built in `temp_folder`.
 std::vector<std::string> write_export(const std::vector<Path>& folders,
-                                      const ExportArguments& arguments, const Path& scratch_folder,
+                                      const ExportArguments& arguments, const Path& temp_folder,
                                       const query::TextSink& write) {
   if (arguments.format == "html" && arguments.file.empty())
     return ui::write_report(folders, arguments.all, arguments.sends_secrets, write);
@@ -62,7 +65,7 @@ std::vector<std::string> write_export(const std::vector<Path>& folders,
   } else if (arguments.format == "csv") {
     query::export_csv(experiment, arguments.all, write);
   } else {
-    const store::TempFile whole(scratch_folder);
+    const store::TempFile whole(temp_folder);
     if (arguments.format == "comet") {
       problems = uploader::write_archive(experiment, whole.path(), arguments.sends_secrets);
     } else {
@@ -75,7 +78,8 @@ std::vector<std::string> write_export(const std::vector<Path>& folders,
   return problems;
 }
 
-/// A name without an ending, such as that of a device, gets JSON Lines.
+/// Returns the format that a file's extension implies. A name without one, such as that of a
+/// device, gets JSON Lines.
 std::string format_for(const Path& file) {
   const std::map<std::string, std::string> formats{
       {"", "jsonl"},         {".jsonl", "jsonl"},    {".ndjson", "jsonl"}, {".csv", "csv"},
@@ -88,7 +92,8 @@ std::string format_for(const Path& file) {
       "; end the name in .jsonl, .csv, .sqlite, .html or .zip (for Comet), or give --format"));
 }
 
-/// An export is no more open than the experiments, or than the logged files that it may hold.
+/// Narrows the output's permissions, so that an export is no more readable than the experiments, or
+/// than the logged files that it may hold.
 void restrict_to_sources(const store::File& output, const std::vector<Path>& folders,
                          const ExportArguments& arguments) {
   const bool has_all_files =
@@ -126,7 +131,9 @@ int export_points(const std::string& store_path, ExportArguments arguments) {
     throw UsageError(
         "only --format html takes several experiments; `waypost sql --csv` gives their points");
   const store::Store store = existing_store(store_path);
-  const std::vector<Path> folders = folders_of(store, arguments.keys);
+  std::vector<Path> folders;
+  for (const std::string& key : select_keys(store, arguments.keys))
+    folders.push_back(store.folder_of(key));
   const Path target = arguments.output;
   const bool is_device_or_pipe =
       !is_to_stdout && store::is_present(target) && !std::filesystem::is_regular_file(target);
@@ -139,11 +146,11 @@ int export_points(const std::string& store_path, ExportArguments arguments) {
   } else {
     // A failure leaves an earlier file of that name as it was.
     const Path file = output_file(target);
-    store::TempFile scratch(file.parent_path());
-    restrict_to_sources(scratch.file(), folders, arguments);
+    store::TempFile temporary(file.parent_path());
+    restrict_to_sources(temporary.file(), folders, arguments);
     problems = write_export(folders, arguments, file.parent_path(),
-                            [&](std::string_view bytes) { scratch.append(bytes); });
-    scratch.publish_as(file);
+                            [&](std::string_view bytes) { temporary.append(bytes); });
+    temporary.publish_as(file);
   }
   for (const std::string& problem : problems) print_error(problem);
   return problems.empty() ? exit_ok : exit_failure;

@@ -13,16 +13,16 @@ namespace waypost::cli {
 int show_and_follow(const std::vector<store::Path>& folders, bool follows,
                     const std::function<void(std::vector<store::Experiment>&)>& show) {
   using Clock = std::chrono::steady_clock;
-  // A process that is killed changes no file.
+  // A process that is killed changes no file, so the experiments are opened this often anyway.
   constexpr std::chrono::seconds unchanged_max{3};
-  const auto fingerprint = [&] {
+  const auto change_stamp = [&] {
     std::uint64_t sum = 0;
-    for (const store::Path& folder : folders) sum += query::change_stamp_of(folder);
+    for (const store::Path& folder : folders) sum += store::change_stamp_of(folder);
     return sum;
   };
   for (;;) {
     const Clock::time_point start = Clock::now();
-    const std::uint64_t shown = fingerprint();
+    const std::uint64_t shown = change_stamp();
     std::vector<store::Experiment> experiments;
     experiments.reserve(folders.size());
     for (const store::Path& folder : folders)
@@ -36,12 +36,12 @@ int show_and_follow(const std::vector<store::Path>& folders, bool follows,
       return status;
     }
     experiments.clear();
-    // It takes a quarter of a core at most, because a login node is shared.
+    // Following takes a quarter of a core at most, because a login node is shared.
     const Clock::time_point earliest = start + (4 * (Clock::now() - start));
     do {
       if (!pause_while_read()) return exit_ok;
     } while (Clock::now() < earliest ||
-             (fingerprint() == shown && Clock::now() < earliest + unchanged_max));
+             (change_stamp() == shown && Clock::now() < earliest + unchanged_max));
   }
 }
 

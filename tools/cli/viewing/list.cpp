@@ -1,14 +1,17 @@
+// `waypost ls`: takes each summary from the index, filters and sorts them, and prints a table or
+// JSON. The built-in columns are defined in tools/query/ls_columns.hpp, and `choose_columns` here
+// names those that are shown by default.
 #include <algorithm>
 #include <cmath>
 
 #include "store/base/text.hpp"
-#include "store/index/index.hpp"
 #include "tools/cli/selection.hpp"
 #include "tools/cli/terminal/output.hpp"
 #include "tools/cli/terminal/table.hpp"
 #include "tools/cli/terminal/terminal.hpp"
 #include "tools/cli/viewing/commands.hpp"
 #include "tools/cli/viewing/list_filter.hpp"
+#include "tools/query/upload_annotator.hpp"
 
 namespace waypost::cli {
 namespace {
@@ -20,31 +23,22 @@ using store::Json;
 std::string text_of_field(const FieldValue& value) {
   if (const auto* text = std::get_if<std::string>(&value)) return *text;
   if (const auto* number = std::get_if<double>(&value)) return rounded(*number);
-  if (const auto* moment = std::get_if<query::Timestamp>(&value))
-    return store::format_time(moment->ms);
+  if (const auto* time = std::get_if<query::Timestamp>(&value)) return store::format_time(time->ms);
   if (const auto* seconds = std::get_if<query::Seconds>(&value))
     return format_duration(seconds->count);
   return "-";
 }
 
-std::string json_of_field(const FieldValue& value) {
-  if (const auto* text = std::get_if<std::string>(&value)) return store::dump(*text);
-  if (const auto* number = std::get_if<double>(&value)) return store::json_number(*number);
-  if (const auto* moment = std::get_if<query::Timestamp>(&value)) return std::to_string(moment->ms);
-  if (const auto* seconds = std::get_if<query::Seconds>(&value))
-    return std::to_string(seconds->count);
-  return "null";
-}
-
 std::string heading_of(const Field& field) {
   std::string heading = field.text();
   if (field.kind() != Field::Kind::builtin) return heading;
-  for (char& letter : heading)
-    letter = letter == '_' ? ' ' : static_cast<char>(std::toupper(letter));
+  for (char& character : heading)
+    character = character == '_' ? ' ' : static_cast<char>(std::toupper(character));
   return heading;
 }
 
-/// Keeps what is printed of each experiment, and with a limit only of the first few.
+/// Collects the rows. It keeps only what is printed of each experiment, and with a limit only of
+/// the first few, so that a large store needs little memory.
 class ExperimentList {
  public:
   explicit ExperimentList(const ListArguments& arguments)
@@ -56,7 +50,7 @@ class ExperimentList {
     for (const Field* const field : fields()) unknown_.push_back(*field);
   }
 
-  void add(const query::Summary& summary) {
+  void add(const store::Summary& summary) {
     is_store_empty_ = false;
     for (Field& field : unknown_) field.consider(summary);
     std::erase_if(unknown_, [](const Field& field) { return field.is_known(); });
@@ -68,22 +62,22 @@ class ExperimentList {
     is_stale_ |= order_.consider(summary);
     is_order_a_metric_too_ |=
         order_.kind() == Field::Kind::builtin &&
-        std::ranges::count(summary.metrics, arguments_->sort, &query::MetricSummary::name) > 0;
+        std::ranges::count(summary.metrics, arguments_->sort, &store::MetricSummary::name) > 0;
     entries_.push_back({order_.of(summary), summary.created_ms, summary.key, cells_of(summary)});
     if (arguments_->limit && entries_.size() / 2 > std::max<std::size_t>(*arguments_->limit, 100))
       sort_and_cut();
   }
 
-  /// If a later experiment has changed what a name means, this forgets all of them and returns
-  /// true, and they must be added again.
-  bool starts_over() {
+  /// If a later experiment has changed what a name means, this discards all rows and returns true.
+  /// The experiments must then be added again.
+  bool reset_if_stale() {
     if (is_stale_) entries_.clear();
     return std::exchange(is_stale_, false);
   }
 
-  /// A list that is sorted by nothing, or by one run's training loss and another's validation loss,
-  /// would look right.
-  void refuse_doubtful_names() {
+  /// Throws for a name that is unknown or ambiguous. A list that is sorted by nothing, or by one
+  /// run's training loss and another's validation loss, would look right.
+  void check_field_names() {
     if (is_store_empty_) return;
     for (const Field& field : unknown_) field.require();
     for (const Field* const field : fields()) {
@@ -111,7 +105,7 @@ class ExperimentList {
     FieldValue place;
     std::int64_t created_ms;
     std::string key;
-    /// For JSON, the one object.
+    /// With `--json`, the only cell is the whole object.
     Row cells;
   };
 
@@ -142,7 +136,7 @@ class ExperimentList {
     }
   }
 
-  [[nodiscard]] Row cells_of(const query::Summary& summary) const {
+  [[nodiscard]] Row cells_of(const store::Summary& summary) const {
     Row cells;
     if (!arguments_->as_json) {
       cells.reserve(columns_.size());
@@ -152,18 +146,21 @@ class ExperimentList {
     std::string columns;
     for (const Field& field : columns_)
       columns += store::concat(columns.empty() ? "" : ",", store::dump(field.text()), ":",
-                               json_of_field(field.of(summary)));
-    // Written out, since a tree for each of ten thousand takes longer than all the rest.
+                               query::json_text_of(field.of(summary)));
+    const query::UploadStatus upload = query::upload_status_of(summary);
+    // The JSON is written as text, since building ten thousand trees takes longer than all the
+    // rest.
     return {store::concat(
         R"({"key":")", summary.key, R"(","name":)", store::json_string_or_null(summary.name),
         R"(,"project":)", store::json_string_or_null(summary.project), R"(,"state":")",
         store::name_of(summary.state), R"(","tags":)", store::dump(summary.tags), R"(,"created":)",
         summary.created_ms, R"(,"last_seen":)", summary.last_seen_ms, R"(,"acknowledged":")",
-        name_of(summary.delivery.stage), R"(","unsent_points":)", summary.delivery.unsent.points,
-        R"(,"columns":{)", columns, "}}")};
+        name_of(upload.stage), R"(","unsent_points":)", upload.unsent.points, R"(,"columns":{)",
+        columns, "}}")};
   }
 
-  /// In either direction, numbers come before text, and NaN and gaps last.
+  /// Sorts the rows and applies the limit. In either direction, numbers come before text, and NaN
+  /// and absent values come last.
   void sort_and_cut() {
     const auto class_of = [](const FieldValue& value) {
       const auto* const number = std::get_if<double>(&value);
@@ -196,7 +193,8 @@ class ExperimentList {
     print_table(rows, Heading::first_row, expendable_);
   }
 
-  /// On a screen, to starts that tell them apart, and that any command takes.
+  /// Cuts the keys to the shortest starts, of at least 8 characters, that tell the rows apart.
+  /// Every command takes the start of a key.
   static void shorten_keys(std::vector<Row>& rows, std::size_t column) {
     std::vector<std::string_view> keys;
     keys.reserve(rows.size());
@@ -238,17 +236,16 @@ int list(const std::string& store_path, const ListArguments& arguments) {
   const store::Store store = existing_store(store_path);
   name_renamed_experiments(store);
   std::vector<std::string> problems;
+  const auto add = [&](const store::Summary& summary) {
+    experiments->add(summary);
+    std::ranges::copy(summary.problems, std::back_inserter(problems));
+  };
   do {
     problems.clear();
-    const std::vector<std::string> failures =
-        query::for_each_summary(store, [&](const query::Summary& summary) {
-          experiments->add(summary);
-          std::ranges::copy(summary.problems, std::back_inserter(problems));
-        });
-    std::ranges::copy(failures, std::back_inserter(problems));
-  } while (experiments->starts_over());
+    std::ranges::copy(query::for_each_annotated_summary(store, add), std::back_inserter(problems));
+  } while (experiments->reset_if_stale());
   try {
-    experiments->refuse_doubtful_names();
+    experiments->check_field_names();
   } catch (const Error& error) {
     for (const std::string& problem : problems) print_error(problem);
     throw UsageError(error.what());

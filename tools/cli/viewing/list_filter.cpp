@@ -4,6 +4,7 @@
 
 #include "store/base/text.hpp"
 #include "tools/cli/selection.hpp"
+#include "tools/query/upload_annotator.hpp"
 
 namespace waypost::cli {
 
@@ -16,7 +17,7 @@ ListFilter::ListFilter(const ListArguments& arguments) : arguments_(&arguments) 
     conditions_.emplace_back(text, query::Field::Kind::last);
 }
 
-bool ListFilter::is_candidate(const query::Summary& summary) const {
+bool ListFilter::is_candidate(const store::Summary& summary) const {
   const auto is_among = [](const std::vector<std::string>& patterns, const std::string& text) {
     return patterns.empty() || std::ranges::any_of(patterns, [&](const std::string& pattern) {
              return query::matches_pattern(pattern, text);
@@ -29,11 +30,12 @@ bool ListFilter::is_candidate(const query::Summary& summary) const {
   return (states_.empty() || std::ranges::count(states_, summary.state) > 0) &&
          is_among(arguments_->projects, summary.project) &&
          is_among(arguments_->names, summary.name) &&
-         (!arguments_->only_unsent || summary.delivery.stage != query::UploadStatus::Stage::all) &&
+         (!arguments_->only_unsent ||
+          query::upload_status_of(summary).stage != query::UploadStatus::Stage::all) &&
          std::ranges::all_of(arguments_->tags, has_tag);
 }
 
-bool ListFilter::meets_conditions(const query::Summary& summary) const {
+bool ListFilter::meets_conditions(const store::Summary& summary) const {
   return std::ranges::all_of(conditions_, [&](const query::Condition& condition) {
     return condition.holds_for(condition.field().of(summary));
   });

@@ -1,3 +1,5 @@
+// Decides which experiments `ls` lists. It has two stages, because what a condition's name means is
+// decided only among the experiments that pass the first.
 #pragma once
 
 #include <vector>
@@ -7,16 +9,17 @@
 
 namespace waypost::cli {
 
-/// Which experiments `ls` lists. The arguments must outlive it.
+/// The arguments must outlive the filter.
 class ListFilter {
  public:
-  /// Throws `invalid`.
+  /// Throws `invalid` for an unknown state or a malformed condition.
   explicit ListFilter(const ListArguments& arguments);
 
-  /// Whether it has the state, project, name and tags that are asked for.
-  [[nodiscard]] bool is_candidate(const query::Summary& summary) const;
-  /// Their fields must have considered the experiment.
-  [[nodiscard]] bool meets_conditions(const query::Summary& summary) const;
+  /// Returns whether the experiment has the state, project, name, tags and upload status that are
+  /// asked for.
+  [[nodiscard]] bool is_candidate(const store::Summary& summary) const;
+  /// Tests `--param` and `--metric`. Each condition's field must have considered the experiment.
+  [[nodiscard]] bool meets_conditions(const store::Summary& summary) const;
   std::vector<query::Condition>& conditions() { return conditions_; }
 
  private:

@@ -1,3 +1,5 @@
+// `waypost logs`: prints the recorded console output, in the order of tools/query/console.hpp.
+// Control characters are escaped, so that a log cannot drive the terminal.
 #include <algorithm>
 #include <map>
 
@@ -16,8 +18,9 @@ class ConsolePrinter {
   explicit ConsolePrinter(const LogsArguments& arguments)
       : arguments_(&arguments), tail_(arguments.tail) {}
 
-  /// Prints what it has not printed before.
-  void print_news(const store::Experiment& experiment) {
+  /// Prints the events that no earlier call has printed. They are remembered by attempt and number,
+  /// because new output of one rank may sort before old output of another.
+  void print_new_output(const store::Experiment& experiment) {
     const auto events = query::output_events(experiment, {arguments_->rank, arguments_->attempt});
     const auto is_of_another_rank = [&](const store::HistoryEvent* event) {
       return experiment.attempts()[event->attempt].rank != 0;
@@ -48,7 +51,8 @@ class ConsolePrinter {
     }
   }
 
-  /// An index into the events, and an offset in that one's text.
+  /// Returns where `--tail` starts, as an index into the events and an offset in that event's text.
+  /// Only the first call applies the option.
   std::pair<std::size_t, std::size_t> start_of_tail(
       const store::Experiment& experiment, std::span<const store::HistoryEvent* const> events) {
     const std::optional<std::size_t> tail = std::exchange(tail_, std::nullopt);
@@ -79,7 +83,8 @@ class ConsolePrinter {
             "\n");
       return;
     }
-    if (std::exchange(speaker_, attempt.id) != attempt.id && std::exchange(is_in_line_, false))
+    if (std::exchange(last_attempt_id_, attempt.id) != attempt.id &&
+        std::exchange(is_in_line_, false))
       print("\n");
     while (!text.empty()) {
       if (names_ranks_ && !is_in_line_) print(store::concat("[rank ", attempt.rank, "] "));
@@ -93,7 +98,7 @@ class ConsolePrinter {
   const LogsArguments* arguments_;
   std::optional<std::size_t> tail_;
   std::map<std::string, store::RangeSet> seen_;
-  std::string speaker_;
+  std::string last_attempt_id_;
   std::string damage_;
   bool is_in_line_ = false;
   bool names_ranks_ = false;
@@ -103,9 +108,9 @@ class ConsolePrinter {
 
 int logs(const std::string& store_path, const LogsArguments& arguments) {
   ConsolePrinter printer(arguments);
-  const int status =
-      show_and_follow(folders_of(existing_store(store_path), {arguments.key}), arguments.follow,
-                      [&](const auto& experiments) { printer.print_news(experiments.front()); });
+  const int status = show_and_follow(
+      {find_folder(existing_store(store_path), arguments.key)}, arguments.follow,
+      [&](const auto& experiments) { printer.print_new_output(experiments.front()); });
   if (printer.has_seen_none())
     print_error("no such output was recorded; `waypost run -- COMMAND` records all of a program's");
   return printer.has_met_damage() ? exit_failure : status;

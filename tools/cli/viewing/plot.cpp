@@ -1,3 +1,5 @@
+// `waypost plot`: chooses the charts and their lines, and prints them as text or JSON.
+// tools/query/downsampled_series.hpp reduces the points, and chart_text.hpp draws them.
 #include <algorithm>
 #include <map>
 #include <set>
@@ -28,9 +30,10 @@ class Plotter {
   Plotter(const PlotArguments& arguments, std::vector<std::string> patterns)
       : arguments_(&arguments), patterns_(std::move(patterns)) {}
 
+  /// Prints the charts, unless they are the same as at the last call.
   void show(Experiments& experiments) {
     const std::vector<Charts::value_type> charts = choose_charts(experiments);
-    // A job that is followed may yet log the metric.
+    // A metric that is missing is an error, except that a job which is followed may yet log it.
     if (!arguments_->follow && !unmatched_.empty()) return;
     const ChartShape shape = shape_for(charts.size(), experiments.size());
     std::vector<std::vector<ChartLine>> lines(charts.size());
@@ -60,8 +63,9 @@ class Plotter {
     shown_ = std::move(text);
   }
 
-  /// Says what was not drawn, and returns whether all that was asked for was.
-  [[nodiscard]] bool conclude() const {
+  /// Says on stderr what was not drawn, and returns whether everything that was asked for was
+  /// drawn.
+  [[nodiscard]] bool report_omissions() const {
     for (const std::string& message : unmatched_) print_error(message);
     if (left_out_ > 0)
       print_error(store::pluralize(left_out_, "more metric") + " can be chosen with -m");
@@ -70,7 +74,8 @@ class Plotter {
   }
 
  private:
-  /// Empty if nothing fits. Throws `invalid` for a name that is ambiguous.
+  /// Returns the charts of the metric that `pattern` names, or else of those that its wildcards
+  /// fit. Throws `invalid` for a name that is ambiguous.
   [[nodiscard]] Charts charts_for(const std::string& pattern, const SeriesOfEach& all) const {
     Charts charts;
     const auto add = [&](std::size_t experiment, const store::NamedSeries& series) {
@@ -152,20 +157,20 @@ class Plotter {
     if (ranks.empty()) lines.push_back({name, {.ordering = store::Ordering::point}, ""});
     for (const auto& [key, metric] :
          ranks.first(arguments_->per_rank || ranks.empty() ? ranks.size() : 1)) {
-      const query::TraceRequest request{
+      const query::DownsampleRequest request{
           .key = key,
           .axis = shape.axis,
           .from = arguments_->from,
           .to = arguments_->to,
           .buckets = arguments_->as_json ? arguments_->width.value_or(1000) : 2 * shape.columns,
           .is_only_positive = shape.is_logarithmic};
-      const query::DownsampledSeries trace = query::trace(experiment, request);
-      const store::Json last = query::last_value_of(trace.statistics, experiment.history());
+      const query::DownsampledSeries downsampled = query::downsample(experiment, request);
+      const store::Json last = store::last_value_of(downsampled.statistics, experiment.history());
       lines.push_back(
           {name + (arguments_->per_rank || key.rank != 0 ? store::concat(" rank ", key.rank) : ""),
-           trace, rounded_cell_of(last), experiment.origin().created_ms});
+           downsampled, rounded_cell_of(last), experiment.origin().created_ms});
       if (!arguments_->as_json) continue;
-      objects.push_back(to_json(trace, request));
+      objects.push_back(to_json(downsampled, request));
       objects.back().update({{"key", experiment.key()},
                              {"metric", metric},
                              {"last", last},
@@ -197,7 +202,7 @@ int plot(const std::string& store_path, const PlotArguments& arguments) {
   std::vector<std::string> patterns = arguments.metrics;
   for (const std::string& word : arguments.words) {
     try {
-      const store::Path folder = folders_of(store, {word}).front();
+      const store::Path folder = find_folder(store, word);
       if (std::ranges::count(folders, folder) == 0) folders.push_back(folder);
     } catch (const Error& error) {
       if (folders.empty() || error.kind() != ErrorKind::not_found) throw;
@@ -207,7 +212,7 @@ int plot(const std::string& store_path, const PlotArguments& arguments) {
   Plotter plotter(arguments, std::move(patterns));
   const int status = show_and_follow(folders, arguments.follow,
                                      [&](Experiments& experiments) { plotter.show(experiments); });
-  return is_output_closed() || plotter.conclude() ? status : exit_failure;
+  return is_output_closed() || plotter.report_omissions() ? status : exit_failure;
 }
 
 }  // namespace waypost::cli

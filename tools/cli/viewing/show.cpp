@@ -1,3 +1,5 @@
+// `waypost show`: prints one experiment's description, as JSON or as the tables of
+// description_text.hpp.
 #include "tools/cli/selection.hpp"
 #include "tools/cli/terminal/output.hpp"
 #include "tools/cli/viewing/commands.hpp"
@@ -8,10 +10,11 @@
 namespace waypost::cli {
 
 int show(const std::string& store_path, const std::string& reference, bool as_json) {
-  store::Experiment experiment(folders_of(existing_store(store_path), {reference}).front());
-  // A sparkline reads every point, and so finds any damage.
+  store::Experiment experiment(find_folder(existing_store(store_path), reference));
+  // Either way every point is read, so that all damage is found. For the tables, the sparklines do
+  // that.
   store::Json full =
-      query::describe(experiment, as_json ? query::ScanDepth::points : query::ScanDepth::chunks);
+      query::describe(experiment, as_json ? store::ScanDepth::points : store::ScanDepth::chunks);
   if (as_json) {
     print(store::dump(full) + "\n");
   } else {

@@ -11,14 +11,14 @@ namespace waypost::cli {
 std::string sparkline_of(store::Experiment& experiment, const store::SeriesKey& key) {
   constexpr std::size_t bars_max = 13;
   constexpr std::array<std::string_view, 8> bars{"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-  const query::DownsampledSeries trace =
-      query::trace(experiment, {.key = key, .buckets = 4 * bars_max});
-  std::vector<query::Sample> samples = trace.line.samples;
+  const query::DownsampledSeries downsampled =
+      query::downsample(experiment, {.key = key, .buckets = 4 * bars_max});
+  std::vector<query::Sample> samples = downsampled.line.samples;
   std::vector<double> sorted;
   sorted.reserve(samples.size());
   for (const query::Sample& sample : samples) sorted.push_back(sample.value / 2);
   std::ranges::sort(sorted);
-  std::ranges::copy(trace.non_finite, std::back_inserter(samples));
+  std::ranges::copy(downsampled.non_finite.samples, std::back_inserter(samples));
   std::ranges::stable_sort(samples, {}, &query::Sample::step);
   if (samples.empty()) return "-";
   const std::size_t count = std::min(bars_max, samples.size());

@@ -1,3 +1,4 @@
+// The small bar chart that `waypost show` prints beside each metric.
 #pragma once
 
 #include <string>
@@ -6,7 +7,8 @@
 
 namespace waypost::cli {
 
-/// Up to 13 bars, which keep a spike either way. A `!` stands where there is a NaN or an infinity.
+/// Returns up to 13 bars, which keep a spike in either direction. A `!` stands for a NaN or an
+/// infinity, and a dash for a series without numbers. This reads every point.
 std::string sparkline_of(store::Experiment& experiment, const store::SeriesKey& key);
 
 }  // namespace waypost::cli

@@ -1,3 +1,4 @@
+// `waypost sql`: prints the rows of tools/query/sql/sql.hpp as a table, CSV or JSON, as they come.
 #include "tools/query/sql/sql.hpp"
 
 #include <algorithm>
@@ -16,11 +17,11 @@ namespace {
 
 using store::sqlite::Cell;
 
-/// The first rows set the widths, so that a result of any length streams.
+/// Only this many rows set a table's widths, so that a result of any length streams.
 constexpr std::size_t rows_measured = 1000;
 
-/// How one format writes what is not an integer.
-struct CellForms {
+/// How one output format writes NULL, real numbers and text.
+struct CellFormat {
   std::string_view null;
   std::string (*real)(double);
   std::string (*text)(std::string_view);
@@ -39,24 +40,24 @@ class ResultPrinter {
  public:
   explicit ResultPrinter(const SqlArguments& arguments) : arguments_(&arguments) {
     if (arguments.as_json) {
-      forms_ = {"null", store::json_number,
-                [](std::string_view text) { return store::dump(text); }};
+      format_ = {"null", store::json_number,
+                 [](std::string_view text) { return store::dump(text); }};
     } else if (arguments.as_csv) {
-      forms_ = {
+      format_ = {
           "", store::format_double, [](std::string_view text) {
             return query::csv_text(is_screen() ? store::escape_controls(text) : std::string(text));
           }};
     } else if (screen_columns()) {
-      forms_.real = rounded;
+      format_.real = rounded;
     }
   }
 
   void begin(const Row& names) {
     for (const std::string& name : names) {
       // An object cannot have two fields of one name, as after a join.
-      std::string unique = forms_.text(name);
+      std::string unique = format_.text(name);
       for (int repeat = 2; arguments_->as_json && std::ranges::count(names_, unique) > 0; ++repeat)
-        unique = forms_.text(store::concat(name, ":", repeat));
+        unique = format_.text(store::concat(name, ":", repeat));
       names_.push_back(std::move(unique));
     }
     if (arguments_->as_json) {
@@ -69,21 +70,21 @@ class ResultPrinter {
   void add(std::span<const Cell> cells) {
     Row row;
     row.reserve(cells.size());
-    for (const Cell& cell : cells) row.push_back(forms_.of(cell));
+    for (const Cell& cell : cells) row.push_back(format_.of(cell));
     add_row(std::move(row));
   }
 
   void finish() {
     if (arguments_->as_json) print("]\n");
-    print_held_rows();
+    print_buffered_rows();
     flush_output();
   }
 
  private:
   void add_row(Row row) {
     if (!arguments_->as_json && !arguments_->as_csv) {
-      held_.push_back(std::move(row));
-      if (layout_ || held_.size() > rows_measured) print_held_rows();
+      buffered_.push_back(std::move(row));
+      if (layout_ || buffered_.size() > rows_measured) print_buffered_rows();
       return;
     }
     std::string line;
@@ -94,23 +95,24 @@ class ResultPrinter {
                               : line + "\n");
   }
 
-  void print_held_rows() {
-    if (!layout_ && !held_.empty()) {
-      std::vector<Row> measured = held_;
+  void print_buffered_rows() {
+    if (!layout_ && !buffered_.empty()) {
+      std::vector<Row> measured = buffered_;
       // Later numbers may be longer, and must not be cut.
-      if (held_.size() > rows_measured) measured.emplace_back(names_.size(), std::string(13, ' '));
+      if (buffered_.size() > rows_measured)
+        measured.emplace_back(names_.size(), std::string(13, ' '));
       layout_.emplace(measured, Heading::first_row);
     }
-    for (const Row& row : held_) layout_->print_row(row);
-    held_.clear();
+    for (const Row& row : buffered_) layout_->print_row(row);
+    buffered_.clear();
   }
 
   const SqlArguments* arguments_;
-  CellForms forms_{"-", store::format_double,
-                   [](std::string_view text) { return std::string(text); }};
+  CellFormat format_{"-", store::format_double,
+                     [](std::string_view text) { return std::string(text); }};
   Row names_;
   std::string_view separator_;
-  std::vector<Row> held_;
+  std::vector<Row> buffered_;
   std::optional<TableLayout> layout_;
 };
 

@@ -1,3 +1,5 @@
+// `waypost ui`: starts the viewer of tools/ui/, and prints its URL and the `ssh` command that
+// reaches it from another machine.
 #include <pwd.h>
 #include <unistd.h>
 
@@ -10,28 +12,32 @@
 #include "tools/ui/viewer.hpp"
 
 namespace waypost::cli {
+namespace {
 
-int serve_ui(const std::string& store_path, const UiArguments& arguments) {
-  ui::Viewer viewer(existing_store(store_path));
-  ui::Server server(arguments.port,
-                    [&](const ui::Request& request) { return viewer.answer(request); });
-  const std::uint16_t port = server.port();
+void print_address(std::uint16_t port, const std::string& token, bool as_json) {
   const passwd* const user = getpwuid(getuid());
   const std::string login =
       (user == nullptr ? "" : store::concat(user->pw_name, "@")) + store::host_name();
-  const std::string url = store::concat("http://127.0.0.1:", port, "/?token=", viewer.token());
+  const std::string url = store::concat("http://127.0.0.1:", port, "/?token=", token);
   const std::string ssh =
       store::concat("ssh -N -L ", port, ":127.0.0.1:", port, " ", store::shell_quote(login));
-  if (arguments.as_json) {
-    print(store::dump({{"url", url}, {"port", port}, {"token", viewer.token()}, {"ssh", ssh}}) +
-          "\n");
+  if (as_json) {
+    print(store::dump({{"url", url}, {"port", port}, {"token", token}, {"ssh", ssh}}) + "\n");
   } else {
     print_line(url);
     print_line("From another machine, first run there:  " + ssh);
   }
   flush_output();
   print_error("whoever has that address can read the store from this host; Ctrl-C stops it");
-  server.run();
+}
+
+}  // namespace
+
+int serve_ui(const std::string& store_path, const UiArguments& arguments) {
+  ui::Viewer viewer(existing_store(store_path));
+  ui::serve(
+      arguments.port, [&](const ui::Request& request) { return viewer.answer(request); },
+      [&](std::uint16_t port) { print_address(port, viewer.token(), arguments.as_json); });
   return exit_ok;
 }
 

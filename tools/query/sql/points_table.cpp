@@ -9,7 +9,6 @@
 
 #include "store/base/hash.hpp"
 #include "store/base/text.hpp"
-#include "store/format/file_names.hpp"
 #include "store/read/experiment.hpp"
 
 namespace waypost::query {
@@ -28,9 +27,9 @@ enum class PointColumn : std::uint8_t {
   hidden
 };
 
-/// A condition that is pushed down, as one letter of a plan. SQLite still checks each row, so
-/// leaving one unused is never wrong.
-enum class Pushed : char {
+/// A condition that is pushed down into the scan. A plan is a string of these characters. SQLite
+/// still checks each row, so leaving a condition unused is never wrong.
+enum class Pushdown : char {
   key = 'k',
   name = 'n',
   like = 'l',
@@ -40,7 +39,7 @@ enum class Pushed : char {
   at = '='
 };
 
-std::optional<Pushed> pushed_for(sqlite3_index_info* info, int index) {
+std::optional<Pushdown> pushdown_for(sqlite3_index_info* info, int index) {
   const auto& constraint = info->aConstraint[index];
   const int relation = constraint.op;
   const auto is_on = [&](PointColumn column) {
@@ -48,61 +47,63 @@ std::optional<Pushed> pushed_for(sqlite3_index_info* info, int index) {
   };
   if (constraint.usable == 0) return std::nullopt;
   if (is_on(PointColumn::step)) {
-    if (relation == SQLITE_INDEX_CONSTRAINT_EQ) return Pushed::at;
+    if (relation == SQLITE_INDEX_CONSTRAINT_EQ) return Pushdown::at;
     if (relation == SQLITE_INDEX_CONSTRAINT_GT || relation == SQLITE_INDEX_CONSTRAINT_GE)
-      return Pushed::from;
+      return Pushdown::from;
     if (relation == SQLITE_INDEX_CONSTRAINT_LT || relation == SQLITE_INDEX_CONSTRAINT_LE)
-      return Pushed::to;
+      return Pushdown::to;
   }
-  if (is_on(PointColumn::name) && relation == SQLITE_INDEX_CONSTRAINT_LIKE) return Pushed::like;
-  if (is_on(PointColumn::name) && relation == SQLITE_INDEX_CONSTRAINT_GLOB) return Pushed::glob;
+  if (is_on(PointColumn::name) && relation == SQLITE_INDEX_CONSTRAINT_LIKE) return Pushdown::like;
+  if (is_on(PointColumn::name) && relation == SQLITE_INDEX_CONSTRAINT_GLOB) return Pushdown::glob;
   if (relation != SQLITE_INDEX_CONSTRAINT_EQ ||
       std::strcmp(sqlite3_vtab_collation(info, index), "BINARY") != 0)
     return std::nullopt;
-  if (is_on(PointColumn::key)) return Pushed::key;
-  return is_on(PointColumn::name) ? std::optional(Pushed::name) : std::nullopt;
+  if (is_on(PointColumn::key)) return Pushdown::key;
+  return is_on(PointColumn::name) ? std::optional(Pushdown::name) : std::nullopt;
 }
 
+/// Tells SQLite which conditions the scan can use, and what the scan then costs.
 int plan_scan(sqlite3_vtab* /*table*/, sqlite3_index_info* info) {
   std::string plan;
   double rows = 1e10;
   for (int index = 0; index < info->nConstraint; ++index) {
-    const std::optional<Pushed> pushed = pushed_for(info, index);
-    if (!pushed) continue;
-    plan += static_cast<char>(*pushed);
+    const std::optional<Pushdown> pushdown = pushdown_for(info, index);
+    if (!pushdown) continue;
+    plan += static_cast<char>(*pushdown);
     info->aConstraintUsage[index].argvIndex = static_cast<int>(plan.size());
-    rows /= *pushed == Pushed::key || *pushed == Pushed::at ? 1000 : 10;
+    rows /= *pushdown == Pushdown::key || *pushdown == Pushdown::at ? 1000 : 10;
   }
   info->idxStr = sqlite3_mprintf("%s", plan.c_str());
   info->needToFreeIdxStr = 1;
   // Even one row takes a whole chunk, and without a key every experiment is opened.
   info->estimatedCost =
-      rows + (plan.find(static_cast<char>(Pushed::key)) == std::string::npos ? 1e8 : 4096);
+      rows + (plan.find(static_cast<char>(Pushdown::key)) == std::string::npos ? 1e8 : 4096);
   info->estimatedRows = static_cast<sqlite3_int64>(rows) + 1;
   return SQLITE_OK;
 }
 
+/// The pushed-down conditions of one scan, with their values.
 struct PointFilter {
-  void add(Pushed pushed, sqlite3_value* value) {
+  void add(Pushdown pushdown, sqlite3_value* value) {
     const int type = sqlite3_value_type(value);
-    if (pushed == Pushed::from || pushed == Pushed::to || pushed == Pushed::at) {
+    if (pushdown == Pushdown::from || pushdown == Pushdown::to || pushdown == Pushdown::at) {
       if (type != SQLITE_INTEGER && type != SQLITE_FLOAT) return;
-      if (pushed != Pushed::to) from = std::max(from, sqlite3_value_double(value));
-      if (pushed != Pushed::from) to = std::min(to, sqlite3_value_double(value));
+      if (pushdown != Pushdown::to) from = std::max(from, sqlite3_value_double(value));
+      if (pushdown != Pushdown::from) to = std::min(to, sqlite3_value_double(value));
     } else if (type == SQLITE_TEXT) {
       const auto* const start = reinterpret_cast<const char*>(sqlite3_value_text(value));
       std::string text(start, static_cast<std::size_t>(sqlite3_value_bytes(value)));
-      if (pushed == Pushed::key) key = text;
-      names.emplace_back(pushed, std::move(text));
+      if (pushdown == Pushdown::key) key = text;
+      names.emplace_back(pushdown, std::move(text));
     }
   }
 
   [[nodiscard]] bool takes(const std::string& name) const {
     return std::ranges::all_of(names, [&](const auto& condition) {
-      const auto& [pushed, text] = condition;
-      if (pushed == Pushed::like) return sqlite3_strlike(text.c_str(), name.c_str(), 0) == 0;
-      if (pushed == Pushed::glob) return sqlite3_strglob(text.c_str(), name.c_str()) == 0;
-      return pushed == Pushed::key || text == name;
+      const auto& [pushdown, text] = condition;
+      if (pushdown == Pushdown::like) return sqlite3_strlike(text.c_str(), name.c_str(), 0) == 0;
+      if (pushdown == Pushdown::glob) return sqlite3_strglob(text.c_str(), name.c_str()) == 0;
+      return pushdown == Pushdown::key || text == name;
     });
   }
 
@@ -111,7 +112,7 @@ struct PointFilter {
   }
 
   std::optional<std::string> key;
-  std::vector<std::pair<Pushed, std::string>> names;
+  std::vector<std::pair<Pushdown, std::string>> names;
   double from = -std::numeric_limits<double>::infinity();
   double to = std::numeric_limits<double>::infinity();
 };
@@ -120,12 +121,14 @@ struct PointsTable : sqlite3_vtab {
   PointsSource* source = nullptr;
 };
 
+/// A cursor over experiments, their series, and those series' points.
 class PointsScan : public sqlite3_vtab_cursor {
  public:
   explicit PointsScan(PointsSource& source) : sqlite3_vtab_cursor{}, source_(&source) {}
 
   void start(PointFilter filter) {
     filter_ = std::move(filter);
+    if (source_->exported != nullptr) filter_.key = source_->exported->key();
     keys_ = filter_.key ? std::vector{*filter_.key} : source_->store->keys();
     std::ranges::reverse(keys_);
     cursor_.reset();
@@ -145,14 +148,15 @@ class PointsScan : public sqlite3_vtab_cursor {
 
   [[nodiscard]] bool is_at_end() const { return record_.empty(); }
 
-  /// The same in every scan, since SQLite tells by it which rows both sides of an OR have found.
+  /// Returns the rowid. It is the same in every scan, since SQLite uses it to tell which rows both
+  /// sides of an OR have found.
   [[nodiscard]] std::int64_t row() const {
     const store::Point& point = record_.front();
     return static_cast<std::int64_t>(store::checksum(store::concat(
         key_, " ", point.attempt, " ", point.record, " ", point.repeat, " ", current_->name)));
   }
 
-  void give(PointColumn column, sqlite3_context* result) const {
+  void return_column(PointColumn column, sqlite3_context* result) const {
     const store::Point& point = record_.front();
     const auto text = [&](std::string_view bytes) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr): SQLite's own macro.
@@ -173,7 +177,7 @@ class PointsScan : public sqlite3_vtab_cursor {
         break;
       case PointColumn::value:
         sqlite3_result_double(result, point.value);
-        if (std::isnan(point.value)) text(store::format_double(point.value));
+        if (std::isnan(point.value) && source_->exported == nullptr) text("NaN");
         if (point.has(store::is_text)) text(experiment_->text_of(point));
         break;
       case PointColumn::time:
@@ -195,9 +199,9 @@ class PointsScan : public sqlite3_vtab_cursor {
     }
   }
 
-  void note_problems() {
-    if (!experiment_) return;
-    for (const std::string& problem : store::gaps_of(*experiment_)) note(problem);
+  void collect_problems() {
+    if (!opened_) return;
+    for (const std::string& problem : store::gaps_of(*opened_)) note(problem);
   }
 
  private:
@@ -205,7 +209,7 @@ class PointsScan : public sqlite3_vtab_cursor {
     if (std::ranges::count(source_->problems, problem) == 0) source_->problems.push_back(problem);
   }
 
-  /// Empty at the end of the current series.
+  /// Returns the next record's points, or none at the end of the current series.
   std::span<const store::Point> next_in_series() {
     if (cursor_) return cursor_->next();
     const store::Point* const point = ordered_ ? ordered_->next() : nullptr;
@@ -219,13 +223,14 @@ class PointsScan : public sqlite3_vtab_cursor {
       while (series_.empty()) {
         if (keys_.empty()) return false;
         open(keys_.back());
+        key_ = std::move(keys_.back());
         keys_.pop_back();
       }
       current_ = series_.back();
       series_.pop_back();
       store::SeriesCursor cursor =
-          experiment_->cursor(current_->key, [this](const store::ChunkRef& piece) {
-            return !filter_.meets(piece.frame->step_min, piece.frame->step_max);
+          experiment_->cursor(current_->key, [this](const store::ChunkRef& chunk) {
+            return !filter_.meets(chunk.frame->step_min, chunk.frame->step_max);
           });
       if (source_->has_hidden) {
         cursor_.emplace(std::move(cursor));
@@ -236,15 +241,18 @@ class PointsScan : public sqlite3_vtab_cursor {
     return true;
   }
 
-  /// A join scans one experiment again and again, so the last one stays open.
+  /// Queues the experiment's series that pass the filter. A join scans one experiment again and
+  /// again, so the last one stays open.
   void open(const std::string& key) {
-    if (!experiment_ || key != key_) {
-      note_problems();
-      experiment_.reset();
-      key_ = key;
+    if (source_->exported != nullptr) {
+      experiment_ = source_->exported;
+      named_ = store::named_series(experiment_->history());
+    } else if (!opened_ || key != key_) {
+      collect_problems();
+      opened_.reset();
       if (!store::is_key(key) || !source_->store->has(key)) return;
       try {
-        experiment_.emplace(source_->store->folder_of(key));
+        experiment_ = &opened_.emplace(source_->store->folder_of(key));
       } catch (const std::exception& error) {
         if (store::lacks_descriptors(error)) throw;
         note(store::concat(key, ": ", error.what()));
@@ -261,11 +269,12 @@ class PointsScan : public sqlite3_vtab_cursor {
 
   PointsSource* source_;
   PointFilter filter_;
-  /// These two hold what is left, with the next one last.
+  /// `keys_` and `series_` hold what is left to scan, with the next one last.
   std::vector<std::string> keys_;
   std::vector<const store::NamedSeries*> series_;
   std::string key_;
-  std::optional<store::Experiment> experiment_;
+  std::optional<store::Experiment> opened_;
+  store::Experiment* experiment_ = nullptr;
   std::vector<store::NamedSeries> named_;
   const store::NamedSeries* current_ = nullptr;
   /// With hidden points, a series is read as it was logged, and otherwise in order.
@@ -274,15 +283,14 @@ class PointsScan : public sqlite3_vtab_cursor {
   std::span<const store::Point> record_;
 };
 
-/// No exception may pass through SQLite.
+/// Runs `work` on the cursor, and keeps any exception from passing through SQLite.
 template <typename Work>
 int with_scan(sqlite3_vtab_cursor* cursor, const Work& work) {
   try {
     work(*static_cast<PointsScan*>(cursor));
     return SQLITE_OK;
-  } catch (const std::exception& error) {
-    sqlite3_free(cursor->pVtab->zErrMsg);
-    cursor->pVtab->zErrMsg = sqlite3_mprintf("%s", error.what());
+  } catch (...) {
+    static_cast<PointsTable*>(cursor->pVtab)->source->failure = std::current_exception();
     return SQLITE_ERROR;
   }
 }
@@ -305,7 +313,7 @@ sqlite3_module make_points_module() {
     return SQLITE_OK;
   };
   module.xClose = [](sqlite3_vtab_cursor* cursor) {
-    const int status = with_scan(cursor, [](PointsScan& scan) { scan.note_problems(); });
+    const int status = with_scan(cursor, [](PointsScan& scan) { scan.collect_problems(); });
     delete static_cast<PointsScan*>(cursor);
     return status;
   };
@@ -314,7 +322,7 @@ sqlite3_module make_points_module() {
     return with_scan(cursor, [&](PointsScan& scan) {
       PointFilter filter;
       for (int index = 0; index < count; ++index)
-        filter.add(static_cast<Pushed>(plan[index]), values[index]);
+        filter.add(static_cast<Pushdown>(plan[index]), values[index]);
       scan.start(std::move(filter));
     });
   };
@@ -326,7 +334,7 @@ sqlite3_module make_points_module() {
   };
   module.xColumn = [](sqlite3_vtab_cursor* cursor, sqlite3_context* result, int column) {
     return with_scan(cursor, [&](const PointsScan& scan) {
-      scan.give(static_cast<PointColumn>(column), result);
+      scan.return_column(static_cast<PointColumn>(column), result);
     });
   };
   module.xRowid = [](sqlite3_vtab_cursor* cursor, sqlite3_int64* row) {
@@ -338,11 +346,11 @@ sqlite3_module make_points_module() {
 
 }  // namespace
 
-void create_points_table(sqlite3* connection, PointsSource& source) {
+void create_points_table(sqlite3* connection, PointsSource& source, const char* name) {
   static const sqlite3_module module = make_points_module();
+  const std::string create = store::concat("CREATE VIRTUAL TABLE ", name, " USING waypost");
   if (sqlite3_create_module(connection, "waypost", &module, &source) != SQLITE_OK ||
-      sqlite3_exec(connection, "CREATE VIRTUAL TABLE points USING waypost", nullptr, nullptr,
-                   nullptr) != SQLITE_OK) {
+      sqlite3_exec(connection, create.c_str(), nullptr, nullptr, nullptr) != SQLITE_OK) {
     throw Error(ErrorKind::io,
                 store::concat("SQLite has no virtual tables: ", sqlite3_errmsg(connection)));
   }

@@ -6,7 +6,6 @@
 #include <cmath>
 #include <deque>
 #include <limits>
-#include <memory>
 #include <numeric>
 #include <optional>
 #include <vector>
@@ -15,10 +14,11 @@ namespace waypost::query {
 namespace {
 
 /// The values of a group or a window, oldest first.
-using Sampled = std::deque<double>;
-/// It is given at least one value, and no NaN.
-using Statistic = std::optional<double> (*)(const Sampled&);
+using GroupValues = std::deque<double>;
+/// An aggregate's formula. It is called with at least one value, and with no NaN.
+using Statistic = std::optional<double> (*)(const GroupValues&);
 
+/// Returns nothing for NULL, and NaN for any other value that is not a number.
 std::optional<double> number_of(sqlite3_value* value) {
   const int type = sqlite3_value_numeric_type(value);
   if (type == SQLITE_NULL) return std::nullopt;
@@ -26,7 +26,7 @@ std::optional<double> number_of(sqlite3_value* value) {
                                                         : std::numeric_limits<double>::quiet_NaN();
 }
 
-std::optional<double> median_of(const Sampled& values) {
+std::optional<double> median_of(const GroupValues& values) {
   std::vector<double> copy(values.begin(), values.end());
   const auto middle = copy.begin() + (std::ssize(copy) / 2);
   std::ranges::nth_element(copy, middle);
@@ -34,7 +34,7 @@ std::optional<double> median_of(const Sampled& values) {
   return std::midpoint(*std::max_element(copy.begin(), middle), *middle);
 }
 
-std::optional<double> deviation_of(const Sampled& values) {
+std::optional<double> deviation_of(const GroupValues& values) {
   if (values.size() < 2) return std::nullopt;
   const auto count = static_cast<long double>(values.size());
   const long double mean = std::accumulate(values.begin(), values.end(), 0.0L) / count;
@@ -43,22 +43,22 @@ std::optional<double> deviation_of(const Sampled& values) {
   return static_cast<double>(std::sqrt(squares / (count - 1)));
 }
 
-/// SQLite's memory for one group, which begins as zeros.
-struct SampledSlot {
-  Sampled* values;
+/// SQLite's memory for one group, which begins as zeros. The final call deletes `values`.
+struct GroupSlot {
+  GroupValues* values;
 };
 
-Sampled* values_in(sqlite3_context* context) {
-  const auto* const slot = static_cast<SampledSlot*>(sqlite3_aggregate_context(context, 0));
+GroupValues* values_in(sqlite3_context* context) {
+  const auto* const slot = static_cast<GroupSlot*>(sqlite3_aggregate_context(context, 0));
   return slot == nullptr ? nullptr : slot->values;
 }
 
 void add_value(sqlite3_context* context, int /*count*/, sqlite3_value** arguments) {
   try {
     auto* const slot =
-        static_cast<SampledSlot*>(sqlite3_aggregate_context(context, sizeof(SampledSlot)));
+        static_cast<GroupSlot*>(sqlite3_aggregate_context(context, sizeof(GroupSlot)));
     if (slot == nullptr) throw std::bad_alloc();
-    if (slot->values == nullptr) slot->values = new Sampled;
+    if (slot->values == nullptr) slot->values = new GroupValues;
     if (const std::optional<double> number = number_of(*arguments))
       slot->values->push_back(*number);
   } catch (const std::bad_alloc&) {
@@ -71,8 +71,8 @@ void drop_oldest_value(sqlite3_context* context, int /*count*/, sqlite3_value** 
 }
 
 template <Statistic statistic>
-void give_statistic(sqlite3_context* context) {
-  const Sampled* const values = values_in(context);
+void return_statistic(sqlite3_context* context) {
+  const GroupValues* const values = values_in(context);
   if (values == nullptr || values->empty()) return;
   try {
     const auto nan = std::ranges::find_if(*values, [](double one) { return std::isnan(one); });
@@ -91,11 +91,11 @@ void give_statistic(sqlite3_context* context) {
 template <Statistic statistic>
 void add_statistic(sqlite3* connection, const char* name) {
   const auto finish = [](sqlite3_context* context) {
-    give_statistic<statistic>(context);
+    return_statistic<statistic>(context);
     delete values_in(context);
   };
   sqlite3_create_window_function(connection, name, 1, SQLITE_UTF8, nullptr, add_value, finish,
-                                 give_statistic<statistic>, drop_oldest_value, nullptr);
+                                 return_statistic<statistic>, drop_oldest_value, nullptr);
 }
 
 }  // namespace

@@ -1,3 +1,5 @@
+// The functions that `waypost sql` adds to SQLite's own. A new aggregate needs a function from its
+// values to the result, and one call of `add_statistic` in sql_functions.cpp.
 #pragma once
 
 struct sqlite3;

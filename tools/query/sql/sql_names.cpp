@@ -34,7 +34,8 @@ std::vector<std::string> texts_equal_to(sqlite3_index_info* info, int column) {
   return texts;
 }
 
-int note_names(sqlite3_vtab* base, sqlite3_index_info* info) {
+/// SQLite calls this to plan a scan, and shows it the constants that the columns are compared with.
+int collect_names(sqlite3_vtab* base, sqlite3_index_info* info) {
   constexpr int name_column = 1;
   constexpr int context_column = 2;
   const auto& planned = *static_cast<PlannedTable*>(base);
@@ -58,20 +59,17 @@ sqlite3_module make_planning_module() {
                                 store::concat("CREATE TABLE x", planned->table.columns).c_str());
   };
   module.xDisconnect = [](sqlite3_vtab*) { return SQLITE_OK; };
-  module.xBestIndex = note_names;
+  module.xBestIndex = collect_names;
   return module;
-}
-
-/// Empty past the end.
-std::string lower_token(const std::vector<std::string_view>& tokens, std::size_t at) {
-  return at < tokens.size() ? store::lower_case(tokens[at]) : "";
 }
 
 /// The planner does not show the values of `IN`. This turns `name IN ('a', 'b')` into
 /// `(name IS 'a' AND name IS 'b')`, which is good only for planning.
 std::string with_lists_of_names_spelled_out(const std::string& query) {
   const std::vector<std::string_view> tokens = sql_tokens(query);
-  const auto word_at = [&](std::size_t at) { return lower_token(tokens, at); };
+  const auto word_at = [&](std::size_t at) {
+    return store::lower_case(at < tokens.size() ? tokens[at] : "");
+  };
   std::string text;
   for (std::size_t at = 0; at < tokens.size(); ++at) {
     const std::size_t name = word_at(at + 1) == "." ? at + 2 : at;
@@ -135,10 +133,10 @@ void NamesInQuery::consider(const std::vector<store::NamedSeries>& series) {
   consider_series(series);
 }
 
-void NamesInQuery::consider(const Summary& summary) {
+void NamesInQuery::consider(const store::Summary& summary) {
   consider_series(summary.metrics);
   if (are_all_found()) return;
-  for (const Parameter& parameter : summary.params) parameters_.insert(parameter.name);
+  for (const store::Parameter& parameter : summary.params) parameters_.insert(parameter.name);
   for (auto& [asked, use] : asked_)
     use.is_found = use.is_found || (use.is_parameter && parameters_.contains(asked.first));
 }

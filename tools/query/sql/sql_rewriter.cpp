@@ -1,8 +1,8 @@
 #include "tools/query/sql/sql_rewriter.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <set>
-#include <span>
 #include <vector>
 
 #include "store/base/text.hpp"
@@ -13,7 +13,8 @@ namespace {
 
 using store::concat;
 
-/// `words` has a space before and after each word.
+/// Returns whether `words`, which has a space before and after each word, holds the token in any
+/// case.
 bool is_one_of(std::string_view token, std::string_view words) {
   return !token.empty() &&
          words.find(concat(" ", store::lower_case(token), " ")) != std::string_view::npos;
@@ -30,12 +31,12 @@ constexpr std::string_view numeric_functions =
 
 /// An expression that binds at least as tightly as `<`, or a keyword or symbol between two of them.
 struct Term {
-  /// Takes the value as it is, whatever it is made of.
+  /// Returns a term that is NaN exactly if its own value is, whatever the text is made of.
   static Term opaque(const std::string& text) { return {text, {text}}; }
 
   [[nodiscard]] bool is(std::string_view words) const { return is_one_of(text, words); }
 
-  /// The text, with the check for NaN that it needs.
+  /// Returns the text, with the check for NaN that it needs.
   [[nodiscard]] std::string sql() const {
     if (!is_computed || inputs.empty()) return text;
     std::string list;
@@ -50,8 +51,10 @@ struct Term {
   }
 
   std::string text{};
-  /// It is NaN if one of these is. A formula is checked once as a whole, however deep it is.
+  /// The term is NaN if one of these expressions is. So a formula is checked once as a whole,
+  /// however deep it is.
   std::set<std::string> inputs{};
+  /// Whether the text applies arithmetic to the inputs, and so would turn 'NaN' into 0.
   bool is_computed = false;
   bool is_expression = true;
 };
@@ -78,7 +81,7 @@ std::vector<Terms> split_list(Terms terms) {
   return items;
 }
 
-/// An item of a list as one term.
+/// Returns an item of a list as one term.
 Term term_of(Terms item) {
   return item.size() == 1 ? item.front() : Term::opaque(concat("(", sql_of(item), ")"));
 }
@@ -88,42 +91,106 @@ std::string unquoted(const std::string& name) {
                                                             : name);
 }
 
-/// What a term of `ORDER BY` stands for, since it may be the number or the alias of one of
-/// `columns`. Empty for a number that counts the columns of a `*`.
-std::optional<Term> ordered_expression(const Term& term, const std::vector<Terms>& columns) {
-  std::size_t number = 0;
+constexpr std::string_view compound_operators = " union except intersect ";
+
+/// One item of the list after `SELECT`.
+struct ResultColumn {
+  Term expression;
+  /// The alias in lower case and without quotes, if there is one.
+  std::optional<std::string> alias;
+  /// The column's number as `ORDER BY` would give it. It is empty from the first `*` on.
+  std::string number;
+};
+
+/// Returns the result columns of the first `SELECT` among `terms`, or none if there is no `SELECT`.
+std::vector<ResultColumn> result_columns(Terms terms) {
+  std::vector<ResultColumn> columns;
+  terms = terms.subspan(up_to(terms, " select ").size());
+  if (terms.empty()) return columns;
+  terms = up_to(terms.subspan(terms[1].is(" all distinct ") ? 2 : 1), compound_operators);
   bool has_star = false;
-  for (const Terms column : columns) {
-    const std::size_t size = column.size();
-    const bool has_as = size > 2 && column[size - 2].is(" as ");
+  for (const Terms item : split_list(up_to(terms, " from where group order limit ; "))) {
+    const std::size_t size = item.size();
+    const bool has_as = size > 2 && item[size - 2].is(" as ");
     const bool has_alias =
-        has_as || (size > 1 && column[size - 2].is_expression && column.back().is_expression);
-    has_star = has_star || column.back().text.ends_with('*');
-    const bool is_meant = (term.text == std::to_string(++number) && !has_star) ||
-                          (has_alias && unquoted(column.back().text) == unquoted(term.text));
-    if (is_meant) return term_of(column.first(size - (has_alias ? 1 : 0) - (has_as ? 1 : 0)));
+        has_as || (size > 1 && item[size - 2].is_expression && item.back().is_expression);
+    has_star = has_star || item.back().text.ends_with('*');
+    columns.push_back({term_of(item.first(size - (has_alias ? 1 : 0) - (has_as ? 1 : 0))),
+                       has_alias ? std::optional(unquoted(item.back().text)) : std::nullopt,
+                       has_star ? "" : std::to_string(columns.size() + 1)});
   }
-  return term.inputs.empty() ? std::nullopt : std::optional(term);
+  return columns;
 }
 
-/// Only NULL comes after the numbers in a descending order. A compound query is left as it is,
-/// because it can be ordered only by its own columns.
+/// Returns a sort key that puts NaN last in a descending order, where only NULL follows the
+/// numbers.
+Term nan_as_null(const Term& key) { return Term::opaque(concat("nullif(", key.sql(), ", 'NaN')")); }
+
+/// Rewrites the descending keys of the `ORDER BY` among `terms`. A key that is the number or the
+/// alias of a result column is replaced by that column's expression. A number that counts the
+/// columns of a `*` stays, and so do the keys of a compound query, which may not be expressions.
 void sort_nan_last(std::vector<Term>& terms) {
-  if (up_to(terms, " union except intersect ").size() < terms.size()) return;
-  std::vector<Terms> columns;
-  if (const std::size_t select = up_to(terms, " select ").size(); select < terms.size()) {
-    const Terms rest =
-        Terms(terms).subspan(select + (terms[select + 1].is(" all distinct ") ? 2 : 1));
-    columns = split_list(up_to(rest, " from where group order limit "));
-  }
+  if (up_to(terms, compound_operators).size() < terms.size()) return;
+  const std::vector<ResultColumn> columns = result_columns(terms);
   for (std::size_t at = up_to(terms, " order ").size() + 2; at + 1 < terms.size(); ++at) {
+    Term& key = terms[at];
     if (!terms[at - 1].is(" by , ") || !terms[at + 1].is(" desc ")) continue;
-    if (const std::optional<Term> meant = ordered_expression(terms[at], columns))
-      terms[at] = Term::opaque(concat("nullif(", meant->sql(), ", 'NaN')"));
+    const auto meant = std::ranges::find_if(columns, [&](const ResultColumn& column) {
+      return column.number == key.text || column.alias == unquoted(key.text);
+    });
+    if (meant != columns.end() || !key.inputs.empty())
+      key = nan_as_null(meant == columns.end() ? key : meant->expression);
   }
 }
 
-/// `window` has the call's `FILTER` and `OVER` clauses.
+/// Returns the number of the result column that a key of a compound query means, or an empty string
+/// if that is unclear. Like SQLite, this tries each `SELECT` in turn, and aliases first.
+std::string compound_column(const Term& key, Terms query, std::span<const std::string> headings) {
+  if (store::parse_number<std::size_t>(key.text)) return key.text;
+  for (; !query.empty(); query = query.subspan(1 + up_to(query.subspan(1), " select ").size())) {
+    const std::vector<ResultColumn> columns = result_columns(query);
+    for (const ResultColumn& column : columns) {
+      if (column.alias == unquoted(key.text)) return column.number;
+    }
+    for (const ResultColumn& column : columns) {
+      if (unquoted(column.expression.text) == unquoted(key.text)) return column.number;
+    }
+    // The headings name the columns of the first SELECT, with those of a `*`.
+    for (std::size_t index = 0; index < headings.size(); ++index) {
+      if (store::lower_case(headings[index]) == unquoted(key.text))
+        return std::to_string(index + 1);
+    }
+  }
+  return {};
+}
+
+/// Returns a whole statement as text. A compound query with a descending key becomes a table
+/// expression, so that its `ORDER BY` stands outside and can use `nan_as_null`. Only the outermost
+/// query can be rewritten so, because the columns lose their names.
+std::string statement_sql(Terms terms, std::span<const std::string> headings) {
+  const Terms query = up_to(terms, " order ");
+  const Terms ordering = up_to(terms.subspan(query.size()), " limit ; ");
+  if (up_to(query, compound_operators).size() == query.size() || query[0].is(" explain ") ||
+      up_to(ordering, " desc ").size() == ordering.size())
+    return sql_of(terms);
+  std::string keys;
+  for (const Terms item : split_list(ordering.subspan(2))) {
+    const Terms modifiers = item.subspan(up_to(item, " asc desc nulls ").size());
+    const std::string number =
+        compound_column(term_of(item.first(item.size() - modifiers.size())), query, headings);
+    if (number.empty()) return sql_of(terms);
+    const Term key = Term::opaque("c" + number);
+    const bool is_descending = !modifiers.empty() && modifiers[0].is(" desc ");
+    keys += concat(", ", (is_descending ? nan_as_null(key) : key).text, " ", sql_of(modifiers));
+  }
+  std::string names = "c1";
+  for (std::size_t number = 2; number <= headings.size(); ++number) names += concat(", c", number);
+  return concat("WITH compound_rows(", names, ") AS (", sql_of(query),
+                ") SELECT * FROM compound_rows ORDER BY", keys.substr(1), " ",
+                sql_of(terms.subspan(query.size() + ordering.size())));
+}
+
+/// Rewrites `avg`, `max`, `sum` or `total`. `window` has the call's `FILTER` and `OVER` clauses.
 Term aggregate_call(const std::string& name, Terms arguments, const std::string& window) {
   const bool has_quantifier = arguments.front().is(" all distinct ");
   const std::string value =
@@ -138,7 +205,7 @@ Term aggregate_call(const std::string& name, Terms arguments, const std::string&
                              window, ", 'NaN', NULL))"));
 }
 
-/// The `arguments` are an expression, `AS` and a type.
+/// Rewrites a `CAST`, whose `arguments` are an expression, `AS` and a type.
 Term cast_call(Terms arguments) {
   const Terms value = up_to(arguments, " as ");
   const std::string type = sql_of(arguments.subspan(value.size()));
@@ -174,7 +241,7 @@ class NanRewriter {
  public:
   explicit NanRewriter(std::string_view statement) : tokens_(sql_tokens(statement)) {}
 
-  /// Reads up to the closing token, and past it.
+  /// Parses terms up to one of the tokens in `closing`, which is consumed too.
   std::vector<Term> sequence(std::string_view closing) {
     std::vector<Term> terms;
     while (!peek().empty() && !is_at(closing)) {
@@ -201,7 +268,8 @@ class NanRewriter {
     return token;
   }
 
-  /// The comparison itself stays, so that SQLite can still use it to skip chunks.
+  /// Parses `a < b` and the like, and adds that the greater side is not NaN. The comparison itself
+  /// stays, so that SQLite can still use it to skip chunks.
   Term comparison() {
     Term left = arithmetic();
     while (is_at(" < <= > >= ")) {
@@ -257,7 +325,7 @@ class NanRewriter {
     if (peek() != "(") return Term::opaque(name);
     take();
     const std::vector<Term> arguments = sequence(" ) ");
-    // These are the columns of a table that WITH defines.
+    // What looked like a call is the name and the columns of a table that WITH defines.
     if (is_at(" as ") && is_one_of(peek(1), " ( not materialized "))
       return {concat(name, "(", sql_of(arguments), ")")};
     return function_call(name, arguments, window_clauses());
@@ -292,8 +360,8 @@ class NanRewriter {
 
 }  // namespace
 
-std::string with_nan_arithmetic(std::string_view statement) {
-  return sql_of(NanRewriter(statement).sequence(""));
+std::string with_nan_arithmetic(std::string_view statement, std::span<const std::string> headings) {
+  return statement_sql(NanRewriter(statement).sequence(""), headings);
 }
 
 }  // namespace waypost::query

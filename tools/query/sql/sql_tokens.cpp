@@ -1,23 +1,21 @@
 #include "tools/query/sql/sql_tokens.hpp"
 
-#include <algorithm>
-
 #include "store/base/text.hpp"
 
 namespace waypost::query {
 namespace {
 
-bool is_word_character(char letter) {
-  return store::is_letter_or_digit(letter) || static_cast<unsigned char>(letter) >= 0x80 ||
-         std::string_view("_$?:@").find(letter) != std::string_view::npos;
+bool is_word_character(char character) {
+  return store::is_letter_or_digit(character) || static_cast<unsigned char>(character) >= 0x80 ||
+         std::string_view("_$?:@").find(character) != std::string_view::npos;
 }
 
-std::size_t length_through(std::string_view text, std::string_view ending, std::size_t from) {
-  const std::size_t at = text.find(ending, from);
-  return at == std::string_view::npos ? text.size() : at + ending.size();
+std::size_t length_through(std::string_view text, std::string_view terminator, std::size_t from) {
+  const std::size_t at = text.find(terminator, from);
+  return at == std::string_view::npos ? text.size() : at + terminator.size();
 }
 
-/// A doubled quote stands for one.
+/// Returns the length of the quoted token that starts `text`. A doubled quote does not end it.
 std::size_t quoted_length(std::string_view text) {
   std::size_t end = 0;
   while (end < text.size() && text[end] == text[0])

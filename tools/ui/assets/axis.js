@@ -1,4 +1,5 @@
-// Between a point's step or time and its place on a chart's x axis.
+// A chart's x axis, which shows steps, elapsed time or clock time. The rest of the chart's code
+// works in positions, and converts them through the object that `axisFor` returns.
 
 import { formatDuration, formatTime, localClock } from "./format.js";
 import { view } from "./view.js";
@@ -10,8 +11,9 @@ const units = [
 ];
 
 /**
- * A point's `position` is a step or milliseconds, and is what the view's zoom is in. Its `place` is
- * that in the unit which the chart shows. `counted` is what orders the points: step, epoch or point.
+ * Returns the axis that the view asks for. A point's `position` is a step, or milliseconds after
+ * `originOf(run)`, and the view's zoom is in positions. Its `place` is the same in the unit that
+ * the chart shows. `counted` is what orders the points: "step", "epoch" or "point".
  */
 export function axisFor(runs, counted) {
   if (view.axis === "clock") {
@@ -48,7 +50,7 @@ export function axisFor(runs, counted) {
   };
 }
 
-/** Of the view's `zoom`: two positions, or undefined. */
+/** Parses the view's `zoom` into two positions, or gives undefined for no zoom. */
 export function parseZoom(text) {
   const ends = text.split("_").map(Number);
   return ends.length === 2 && ends.every(Number.isSafeInteger) && ends[0] < ends[1]

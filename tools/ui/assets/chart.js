@@ -1,4 +1,5 @@
-// One metric's card.
+// One metric's card in the Charts tab. It fetches a trace for each chosen run, and passes them
+// through curves.js and figure.js to plotly.js. hover.js adds the tooltip.
 
 import { axisFor, parseZoom } from "./axis.js";
 import { curveOf } from "./curves.js";
@@ -14,6 +15,7 @@ import { change, view } from "./view.js";
 const legendMax = 10;
 const ranksMax = 64;
 
+/** Put `element` into the page, call `update` after every change, and `remove` to free the plot. */
 export class Chart {
   #label;
   #plot = box("plot");
@@ -23,9 +25,12 @@ export class Chart {
     className: "link",
     title: "Larger or smaller",
   });
-  /** Promises, by what they were asked for. */
+  /**
+   * The promises of the last drawing's traces, by their request, so that a redraw can reuse them.
+   */
   #traces = new Map();
   #drawn;
+  /** All that the last drawing depended on, as text. If it is unchanged, the plot is left alone. */
   #drawnFrom;
   #ownZoom;
   #heights;
@@ -64,7 +69,7 @@ export class Chart {
     this.element.remove();
   }
 
-  /** Only a card that is in sight asks for data, and for one drawing at a time. */
+  /** Redraws if the card is in sight. Calls during a drawing are merged into one more drawing. */
   async update() {
     this.element.classList.toggle("wide", view.wide === this.#label);
     this.#isStale = true;
@@ -167,7 +172,7 @@ export class Chart {
     this.#describe(curves);
   }
 
-  /** A drag across zooms every chart, and one up or down only this. */
+  /** Handles a drag. A horizontal one zooms every chart, and a vertical one only this chart. */
   #follow(moved) {
     const { axis } = this.#drawn;
     const rangeOf = (name) =>

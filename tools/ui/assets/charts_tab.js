@@ -1,10 +1,12 @@
+// The Charts tab: the toolbar, and a card (chart.js) for each metric of the chosen runs.
+
 import { Chart } from "./chart.js";
-import { searchBox, segments, slider, toggle } from "./controls.js";
+import { pager, searchBox, segments, slider, toggle } from "./controls.js";
 import { box, button, fill, make, notice, span, whenChanged } from "./dom.js";
 import { metricLabels } from "./fields.js";
 import { chosenRuns, everyRun } from "./runs.js";
 import { source } from "./source.js";
-import { change, redraw, view } from "./view.js";
+import { change, view } from "./view.js";
 
 function emptyNotice() {
   if (everyRun.size === 0)
@@ -17,7 +19,7 @@ function emptyNotice() {
   return notice(view.metrics ? "No metric fits the search" : "No metrics yet");
 }
 
-/** Any of the search's words may be in the name. */
+/** Returns the metrics that have numbers, and any word of the search in their name. */
 function shownLabels() {
   const words = view.metrics.toLowerCase().match(/[^\s|,]+/g) ?? [""];
   const withNumbers = chosenRuns().map((run) => ({
@@ -31,12 +33,8 @@ function shownLabels() {
 export function chartsTab() {
   const charts = new Map();
   const content = box("scroll");
-  let chartsMax = 60;
-  const showMore = () => {
-    chartsMax *= 3;
-    redraw();
-  };
-  const arrange = whenChanged((labels, hasMore) => {
+  const limit = pager(60);
+  const arrange = whenChanged((labels, count) => {
     for (const [label, chart] of charts) {
       if (!labels.includes(label) && charts.delete(label)) chart.remove();
     }
@@ -50,7 +48,7 @@ export function chartsTab() {
       content,
       labels.length === 0 ? emptyNotice() : box("charts", cardsOf(false)),
       cardsOf(true).length > 0 && [make("h2", {}, "The machine"), box("charts", cardsOf(true))],
-      hasMore && button("Show more", showMore),
+      limit.buttonFor(count),
     );
   });
   const unzoom = button("Reset zoom", () => change({ zoom: "" }));
@@ -72,8 +70,8 @@ export function chartsTab() {
     unzoom.hidden = view.zoom === "";
     ranks.hidden = !chosenRuns().some((run) => run.metrics.some((metric) => metric.rank > 0));
     arrange(
-      labels.slice(0, chartsMax),
-      labels.length > chartsMax,
+      labels.slice(0, limit.max),
+      labels.length,
       labels.length === 0 && emptyNotice().textContent,
     );
     for (const chart of charts.values()) chart.update();

@@ -1,12 +1,14 @@
+// The Console tab: the end of one experiment's output, which follows a running job.
+
 import { box, make, notice, span } from "./dom.js";
 import { singleRunTab } from "./single_run_tab.js";
 import { source } from "./source.js";
 
-/** As in the terminal: an escape is shown, and not obeyed. */
-function printable(text) {
+/** Makes control characters visible, as `waypost logs` does. */
+function escapeControls(text) {
   return text.replace(
     /(?![\n\t])\p{Cc}/gu,
-    (letter) => `\\x${letter.charCodeAt(0).toString(16).padStart(2, "0")}`,
+    (character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, "0")}`,
   );
 }
 
@@ -17,7 +19,7 @@ async function consoleOf(run) {
   const nodes = pieces.map((piece, index) => [
     piece.attempt !== pieces[index - 1]?.attempt &&
       box("divider faint", `Attempt ${piece.attempt}${piece.rank ? `, rank ${piece.rank}` : ""}`),
-    span(piece.stderr ? "stderr" : "", printable(piece.text)),
+    span(piece.stderr ? "stderr" : "", escapeControls(piece.text)),
   ]);
   return make(
     "pre",

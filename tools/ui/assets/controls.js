@@ -1,9 +1,10 @@
-// Inputs that are bound to a field of the view.
+// The page's inputs. Each that takes a `field` sets that field of the view (view.js), and shows its
+// value again after every change, so the URL and the controls always agree.
 
 import { box, button, make, span } from "./dom.js";
-import { change, onChange, view } from "./view.js";
+import { change, onChange, redraw, view } from "./view.js";
 
-function keptInStep(element, show) {
+function boundToView(element, show) {
   onChange(show);
   show();
   return element;
@@ -17,14 +18,14 @@ export function searchBox(field, placeholder) {
     spellcheck: false,
     oninput: () => change({ [field]: input.value }),
   });
-  return keptInStep(input, () => {
+  return boundToView(input, () => {
     if (input.value !== view[field]) input.value = view[field];
   });
 }
 
 export function toggle(field, label, title = "") {
   const element = button(label, () => change({ [field]: view[field] ? "" : "1" }), { title });
-  return keptInStep(element, () => {
+  return boundToView(element, () => {
     element.ariaPressed = String(view[field] !== "");
   });
 }
@@ -33,7 +34,7 @@ export function toggle(field, label, title = "") {
 export function segments(field, choices, alongside = {}) {
   const buttons = Object.entries(choices).map(([value, label]) => {
     const element = button(label, () => change({ [field]: value, ...alongside }));
-    return keptInStep(element, () => {
+    return boundToView(element, () => {
       element.ariaPressed = String(view[field] === value);
     });
   });
@@ -50,8 +51,18 @@ export function slider(field, label) {
     ariaLabel: label,
     oninput: () => change({ [field]: input.value }),
   });
-  return keptInStep(make("label", { className: "slider" }, label, input, shown), () => {
+  return boundToView(make("label", { className: "slider" }, label, input, shown), () => {
     input.value = view[field];
     shown.textContent = Number(input.value).toFixed(2);
   });
+}
+
+/** Limits a long list to `max` items. `buttonFor(count)` offers more if there are more. */
+export function pager(max) {
+  const showMore = () => {
+    limit.max *= 3;
+    redraw();
+  };
+  const limit = { max, buttonFor: (count) => count > limit.max && button("Show more", showMore) };
+  return limit;
 }

@@ -1,8 +1,9 @@
-// What a chart shows, worked out from the traces.
+// Works out what a chart shows of one trace: its positions, its smoothed values, and the marks for
+// resumes, checkpoints and NaN. figure.js draws the resulting curve, and hover.js reads it.
 
 import { view } from "./view.js";
 
-/** An exponential average with its start corrected. Where points were merged, it is of their means. */
+/** Returns an exponential moving average, corrected for its bias at the start. */
 function smoothed(values, weight) {
   let sum = 0;
   let share = 0;
@@ -13,6 +14,7 @@ function smoothed(values, weight) {
   });
 }
 
+/** Returns a mark for each training launch after the first. */
 function resumesOf(run) {
   const launches = new Map();
   for (const attempt of run.attempts) {
@@ -36,7 +38,11 @@ function nonFiniteOf({ step, epoch, time, value }) {
   }));
 }
 
-/** `line` has its `run`, `label`, `colour`, `trace` and `checkpoints`. */
+/**
+ * Takes a `line` with its `run`, `label`, `colour`, `trace` and `checkpoints`, and returns it with
+ * `positions`, `smooth`, `replaced` and `marks` added. A downsampled trace is smoothed by its
+ * buckets' means.
+ */
 export function curveOf(line, axis, zoom) {
   const { run, trace } = line;
   const positionsOf = (columns) => columns[axis.column].map((at) => at - axis.originOf(run));

@@ -1,3 +1,6 @@
+// The Details tab: one experiment's state, attempts, metrics, checkpoints and surroundings, from
+// the description that `show --json` also prints.
+
 import { badge, box, make, span, table } from "./dom.js";
 import { formatBytes, formatDuration, formatTime, formatValue } from "./format.js";
 import { singleRunTab } from "./single_run_tab.js";
@@ -5,6 +8,7 @@ import { descriptionOf } from "./source.js";
 
 const rowsMax = 500;
 
+/** Returns a titled table, or false if there are no rows. */
 function panel(title, headings, rows) {
   const note =
     rows.length > rowsMax &&

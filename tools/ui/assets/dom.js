@@ -1,4 +1,5 @@
-// Everything on the page is made here, from nodes, so that users' text can never become markup.
+// Builds the page's elements. Everything is made from nodes and never from HTML text, so that
+// users' text cannot become markup. Other modules must not use `innerHTML`.
 
 /** Properties such as `className` and `onclick` are set on the element. Strings become text. */
 export function make(tag, properties = {}, ...children) {

@@ -1,4 +1,7 @@
-// What an experiment's summary can be filtered and sorted by, under the names that `ls` has.
+// Filters and sorts the runs, by the names and rules of `ls` (tools/query/field.hpp). This happens
+// in the page, because an exported page has no server. The built-in columns are not defined here:
+// each run brings their values in `run.columns`. Beyond `ls`, the filter ignores case, and takes
+// plain words and alternatives such as `state=dead,failed`.
 
 import { compareText } from "./format.js";
 import { findMetric, findNested, nearestName } from "./names.js";
@@ -7,60 +10,12 @@ export function nameOf(run) {
   return run.name ?? run.key.slice(0, 8);
 }
 
-export function parameterOf(run, name) {
-  return Object.hasOwn(run.params, name) ? run.params[name] : undefined;
-}
-
-function lastStepOf(run) {
-  const steps = run.metrics.map((metric) => metric.last_step).filter((step) => step !== null);
-  return steps.length === 0 ? undefined : steps.reduce((left, right) => Math.max(left, right));
-}
-
-/** Of the last training launch, the first attempt that ended as the experiment did. */
-function latestAttemptOf(run) {
-  const isTraining = (one) => Number(one.role === "training");
-  const isTelling = (one) => Number(one.state === run.state);
-  return run.attempts.toSorted(
-    (left, right) =>
-      isTraining(right) - isTraining(left) ||
-      right.launch - left.launch ||
-      isTelling(right) - isTelling(left),
-  )[0];
-}
-
-/** In seconds, without the time between launches. */
-function durationOf(run) {
-  let [total, until] = [0, 0];
-  for (const one of run.attempts) {
-    total += Math.max(0, one.last_seen - Math.max(one.started, until));
-    until = Math.max(until, one.last_seen);
-  }
-  return Math.floor(total / 1000);
-}
-
-const builtins = new Map([
-  ["name", nameOf],
-  ["key", (run) => run.key],
-  ["project", (run) => run.project ?? undefined],
-  ["state", (run) => run.state],
-  ["tags", (run) => run.tags.join(", ") || undefined],
-  ["step", lastStepOf],
-  ["created", (run) => run.created],
-  ["last_seen", (run) => run.last_seen],
-  ["duration", durationOf],
-  ["attempts", (run) => run.attempts.length],
-  ["job", (run) => latestAttemptOf(run)?.slurm_job?.split("/").at(-1)],
-  ["host", (run) => latestAttemptOf(run)?.host || undefined],
-  ["error", (run) => run.error?.trim().split("\n").at(-1)],
-  ["unsent", (run) => run.delivery.unsent],
-]);
-
 function unknownField(field, name, runs) {
   const known = runs.flatMap((run) => [
     ...Object.keys(run.params),
     ...run.metrics.map((one) => one.metric),
   ]);
-  const nearest = nearestName(name, [...known, ...builtins.keys()]);
+  const nearest = nearestName(name, [...known, ...Object.keys(runs[0]?.columns ?? {})]);
   return {
     of: () => undefined,
     isUnknown: true,
@@ -69,16 +24,19 @@ function unknownField(field, name, runs) {
 }
 
 /**
- * What a field means among these experiments. `of(run)` is undefined if that one has no such thing.
- * There is a `problem` if the field is ambiguous, or if none of them has it.
+ * Returns what a field means among these runs, as `{ of, problem, isUnknown }`. `of(run)` is the
+ * value, or undefined. There is a `problem` if the field is ambiguous, or if no run has it.
  */
 export function findField(field, runs) {
   const [, kind, name] = field.match(/^(?:(run|param|last|min|max|best):)?(.*)$/s);
-  if ((kind ?? "run") === "run" && builtins.has(name)) return { of: builtins.get(name) };
+  if ((kind ?? "run") === "run" && Object.hasOwn(runs[0]?.columns ?? {}, name))
+    return { of: (run) => run.columns[name] ?? undefined };
   const parameter = (run) => findNested(run.params, name);
   const values = (kind ?? "param") === "param" ? runs.map(parameter) : [];
   const takesMetric =
-    kind !== "param" && kind !== "run" && values.every((value) => Number.isNaN(numberOf(value)));
+    kind !== "param" &&
+    kind !== "run" &&
+    values.every((value) => Number.isNaN(exactNumberOf(value)));
   const metric = takesMetric && findMetric(name, runs);
   if (!metric)
     return values.some((value) => value !== undefined)
@@ -92,39 +50,43 @@ export function findField(field, runs) {
   return { of };
 }
 
-/** Some frameworks log every value as text. */
+/**
+ * Returns a value as a number, or NaN. Text counts, since some frameworks log every value as text.
+ */
 function numberOf(value) {
   const isText = typeof value === "string" && value.trim() !== "";
   return typeof value === "number" || isText ? Number(value) : Number.NaN;
 }
 
-/** With `*` for any text. */
-function fits(pattern, text) {
-  const parts = pattern.toLowerCase().split("*");
-  let rest = text.toLowerCase();
-  if (parts.length === 1) return rest === parts[0];
-  if (!rest.startsWith(parts[0])) return false;
-  rest = rest.slice(parts[0].length);
-  for (const part of parts.slice(1, -1)) {
-    if (!rest.includes(part)) return false;
-    rest = rest.slice(rest.indexOf(part) + part.length);
-  }
-  return rest.endsWith(parts.at(-1));
+/**
+ * Like `numberOf`, but NaN for text that says more than its number: the version "1.10", the shard
+ * "007", or a seed with more digits than a number keeps. `ls` has the same rule.
+ */
+function exactNumberOf(value) {
+  const number = numberOf(value);
+  const isLabel = /^0\d|^[^e]*\.\d+0$/i.test(value) || /^-?\d{16,}$/.test(value);
+  return typeof value === "string" && isLabel ? Number.NaN : number;
 }
 
-/** A long integer, such as a seed, has more digits than a number keeps. */
+/** Returns whether `text` fits a pattern with the wildcards `*` and `?`, ignoring case. */
+function matchesPattern(pattern, text) {
+  const escaped = pattern.replace(/[$()+.[\\\]^{|}]/g, "\\$&");
+  return new RegExp(`^${escaped.replaceAll("?", ".").replace(/\*+/g, ".*")}$`, "isu").test(text);
+}
+
+/** Returns whether `value` equals or fits `operand`, or one of its comma-separated alternatives. */
 function isAmong(operand, value) {
-  const number = numberOf(value);
   return [operand, ...operand.split(",")].some(
-    (one) => (number === numberOf(one) && Math.abs(number) < 9e15) || fits(one, String(value)),
+    (one) => exactNumberOf(value) === numberOf(one) || matchesPattern(one, String(value)),
   );
 }
 
 function holds(value, relation, operand) {
   const [left, right] = [numberOf(value), numberOf(operand)];
   if (relation.endsWith("=") && isAmong(operand, value)) return relation !== "!=";
-  if (relation.startsWith("<")) return left < right;
-  return relation.startsWith(">") ? left > right : relation === "!=";
+  const isAtBound = relation.endsWith("=") && left === right;
+  if (relation.startsWith("<")) return left < right || isAtBound;
+  return relation.startsWith(">") ? left > right || isAtBound : relation === "!=";
 }
 
 function termsOf(filter) {
@@ -155,8 +117,11 @@ export function filtered(runs, filter) {
   };
   const left = runs.filter((run) => terms.every((term) => meets(run, term)));
   // A word like `lr=0.1` that is no condition may still be part of a name.
-  const problems = left.length === 0 ? terms.flatMap((term) => term.found?.problem ?? []) : [];
-  return { runs: left, problems };
+  const hasLostAll = left.length === 0 && runs.length > 0;
+  return {
+    runs: left,
+    problems: hasLostAll ? terms.flatMap((term) => term.found?.problem ?? []) : [],
+  };
 }
 
 /**
@@ -168,7 +133,7 @@ export function sorted(runs, order) {
   const field = findField(order.replace(/^-/, ""), runs);
   const keyed = runs.map((run) => {
     const value = field.problem ? undefined : field.of(run);
-    const number = numberOf(value);
+    const number = exactNumberOf(value);
     const rank = value === undefined ? 3 : value === "NaN" ? 2 : Number.isNaN(number) ? 1 : 0;
     return { run, rank, number, text: String(value) };
   });
@@ -181,7 +146,7 @@ export function sorted(runs, order) {
   return { runs: keyed.sort(compare).map((one) => one.run), problems };
 }
 
-/** The names of the parameters whose values are not the same in all of these. */
+/** Returns the names of the parameters whose values are not the same in all of these runs. */
 export function varyingParameters(runs) {
   const seen = new Map();
   for (const run of runs) {
@@ -195,7 +160,7 @@ export function varyingParameters(runs) {
   return [...seen].filter(([, entry]) => entry.alike < runs.length).map(([name]) => name);
 }
 
-/** Losses first, and the machine's own last. */
+/** Returns the names of the runs' metrics, with the losses first and the `sys.` metrics last. */
 export function metricLabels(runs) {
   const rankOf = (label) => (label.startsWith("sys.") ? 2 : /loss/i.test(label) ? 0 : 1);
   const labels = new Set(runs.flatMap((run) => run.metrics.map((one) => one.metric)));

@@ -1,11 +1,14 @@
-// What plotly.js is given. None of it is users' text, in which it would obey some markup.
+// Turns curves (curves.js) into the figure that plotly.js draws. No user's text may go into it,
+// because plotly.js obeys some markup. chart.js and hover.js make the legend and tooltip instead.
 
 import { view } from "./view.js";
 
 export const margin = { l: 56, r: 14, t: 8, b: 38 };
 const rankDashes = ["solid", "dash", "dashdot", "longdash"];
 
-/** Without those that would lie on top of the one before. */
+/**
+ * Leaves out each place that lies within `gap` of the last one kept, so that marks do not overlap.
+ */
 function spacedOut(places, gap) {
   let last = -Infinity;
   return places.filter((place) => {
@@ -80,7 +83,10 @@ function tracesOf(curve, index, axis, gap) {
   ].filter((trace) => trace.x.length > 0);
 }
 
-/** `zoom` is two positions and `heights` a range of plotly's own, or undefined for all. */
+/**
+ * Returns the argument for `Plotly.react`. `zoom` is two positions, and `heights` is a range of the
+ * y axis in plotly's own terms. Either may be undefined, to show everything.
+ */
 export function figureOf(curves, axis, zoom, heights) {
   const theme = getComputedStyle(document.documentElement);
   const grid = theme.getPropertyValue("--grid");

@@ -1,3 +1,6 @@
+// The Files tab: the chosen runs' pictures, with a slider over their steps, and a table of their
+// other files to preview or download.
+
 import { box, button, fill, make, notice, span, swatch, table, whenChanged } from "./dom.js";
 import { nameOf } from "./fields.js";
 import { compareText, formatBytes } from "./format.js";
@@ -9,14 +12,14 @@ const shownMax = 300;
 /** By experiment and name: the picture that the slider was left at, unless that was the newest. */
 const positions = new Map();
 
-function endingOf(file) {
+function extensionOf(file) {
   return (file.extension ?? file.name).split(".").at(-1).toLowerCase();
 }
 
 function isPicture(run, file) {
   const looksLikeOne =
     file.type === "image" ||
-    ["png", "jpg", "jpeg", "gif", "webp", "bmp", "svg"].includes(endingOf(file));
+    ["png", "jpg", "jpeg", "gif", "webp", "bmp", "svg"].includes(extensionOf(file));
   return looksLikeOne && !file.uri && source.fileAddress(run.key, file) !== undefined;
 }
 
@@ -35,17 +38,20 @@ function popUp(title, content) {
   dialog.showModal();
 }
 
-/** Stored HTML is shown in a frame that may run nothing, and has no origin. */
+/**
+ * Shows a file in a dialog. Stored HTML goes into a frame that may run nothing and has no origin.
+ */
 async function preview(run, file) {
   const text = await source.fileText(run.key, file).catch((error) => error.message);
   const frame = make("iframe", { sandbox: "", title: file.name, referrerPolicy: "no-referrer" });
-  if (["html", "htm"].includes(endingOf(file)))
+  if (["html", "htm"].includes(extensionOf(file)))
     popUp(file.name, Object.assign(frame, { srcdoc: text }));
   else popUp(file.name, make("pre", {}, text.includes("\0") ? "This is not text." : text));
 }
 
 /** One name's pictures, with a slider over their steps. */
 function album(run, files, colour) {
+  files.sort((left, right) => left.step - right.step);
   const id = `${run.key}/${files[0].name}`;
   const image = make("img", {
     loading: "lazy",
@@ -93,25 +99,18 @@ function fileRow(run, file, colour) {
 
 function contentFor(runs, fileLists) {
   const colourOf = colours();
-  const albums = [];
+  const albumsById = new Map();
   const rows = [];
   for (const [index, run] of runs.entries()) {
-    const byName = new Map();
+    const colour = colourOf.get(run.key);
     for (const file of fileLists[index]) {
-      if (isPicture(run, file))
-        byName
-          .set(file.name, byName.get(file.name) ?? [])
-          .get(file.name)
-          .push(file);
-      else rows.push([run, file, colourOf.get(run.key)]);
+      const id = `${run.key}/${file.name}`;
+      if (!isPicture(run, file)) rows.push([run, file, colour]);
+      else if (albumsById.has(id)) albumsById.get(id)[1].push(file);
+      else albumsById.set(id, [run, [file], colour]);
     }
-    for (const files of byName.values())
-      albums.push([
-        run,
-        files.sort((left, right) => left.step - right.step),
-        colourOf.get(run.key),
-      ]);
   }
+  const albums = [...albumsById.values()];
   if (albums.length + rows.length === 0)
     return notice("No files", "The chosen experiments have logged no image or file.");
   albums.sort((left, right) => compareText(left[1][0].name, right[1][0].name));
@@ -139,17 +138,12 @@ export function filesTab() {
   let loaded = [];
   const show = whenChanged(() => fill(content, contentFor(...loaded)));
   const update = async () => {
-    const turn = ++latest;
+    const request = ++latest;
     const runs = chosenRuns();
-    const fileLists = await Promise.all(
-      runs.map((run) =>
-        descriptionOf(run).then(
-          (full) => full.files,
-          () => [],
-        ),
-      ),
-    );
-    if (turn !== latest) return;
+    const filesOf = async (run) => (await descriptionOf(run)).files;
+    const fileLists = await Promise.all(runs.map((run) => filesOf(run).catch(() => [])));
+    // A later update has overtaken this one.
+    if (request !== latest) return;
     loaded = [runs, fileLists];
     show(
       runs.map((run) => run.key),

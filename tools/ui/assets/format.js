@@ -1,3 +1,6 @@
+// Formats numbers, sizes, times and durations for display, and compares text for sorting.
+
+/** Rounds to five significant digits, but gives an integer in full. */
 export function formatNumber(number) {
   if (Number.isInteger(number) && Math.abs(number) < 1e15) return String(number);
   const rounded = Number(number.toPrecision(5));
@@ -28,7 +31,7 @@ export function formatDuration(milliseconds) {
   return `${Math.floor(seconds / 3600)} h ${Math.floor((seconds % 3600) / 60)} min`;
 }
 
-/** The same moment on the local clock, counted as if that were UTC, as plotly.js wants it. */
+/** Shifts a time so that its UTC reading is the local clock's. plotly.js knows no time zones. */
 export function localClock(milliseconds) {
   return milliseconds - new Date(milliseconds).getTimezoneOffset() * 60_000;
 }
@@ -38,5 +41,5 @@ export function formatTime(milliseconds) {
   return Number.isNaN(date.getTime()) ? "–" : date.toISOString().slice(0, 19).replace("T", " ");
 }
 
-/** With numbers in the order of their values: `run-2` before `run-10`. */
+/** Compares text with numbers in the order of their values: `run-2` before `run-10`. */
 export const compareText = new Intl.Collator("en", { numeric: true }).compare;

@@ -1,4 +1,5 @@
-// The values under the pointer.
+// The tooltip of the charts, which shows each curve's value under the pointer. It replaces that of
+// plotly.js, which would obey markup in users' names.
 
 import { box, fill, span, swatch } from "./dom.js";
 import { margin } from "./figure.js";
@@ -8,7 +9,9 @@ const tooltip = document.getElementById("tooltip");
 const reachPixels = 5;
 const rowsMax = 14;
 
-/** From positions and values to the window's pixels, as the plot is now. */
+/**
+ * Returns functions from positions and values to the window's pixels, for the plot's current range.
+ */
 function scalesOf(plot, axis) {
   const frame = plot.getBoundingClientRect();
   const [first, last] = plot.layout.xaxis.range.map(axis.positionOf);
@@ -27,7 +30,10 @@ function scalesOf(plot, axis) {
   };
 }
 
-/** The nearest across, except that one close by wins if the pointer is on it, as on a spike. */
+/**
+ * Finds the curve's point that is nearest horizontally. Within a few pixels the height counts too,
+ * so that the pointer can pick out a spike.
+ */
 function rowUnder(curve, event, scales) {
   let best = { cost: Infinity };
   for (const [row, position] of curve.positions.entries()) {
@@ -46,7 +52,10 @@ function show(event, nodes) {
   tooltip.style.top = `${Math.max(4, Math.min(event.clientY + 12, innerHeight - tooltip.offsetHeight - 8))}px`;
 }
 
-/** `drawn()` gives the plot's `curves` and `axis`, or undefined. Returns the pointer's line. */
+/**
+ * Shows the tooltip while the pointer is over `plot`. `drawn()` gives the plot's `curves` and
+ * `axis`, or undefined. Returns the element of the vertical line, for the caller to place.
+ */
 export function watchPointer(plot, drawn) {
   const cursor = Object.assign(box("cursor"), { hidden: true });
   const hide = () => {

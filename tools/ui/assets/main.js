@@ -1,3 +1,10 @@
+// The entry point of the viewer's page. It builds the tabs, polls for new summaries, and redraws.
+//
+// The page has two kinds of state: what the user looks at (view.js) and the experiments (runs.js).
+// After a change to either, the sidebar and the visible tab update themselves from both.
+//
+// To add a tab, write a module whose function returns `{ element, update }`, and list it in `tabs`.
+
 import { chartsTab } from "./charts_tab.js";
 import { consoleTab } from "./console_tab.js";
 import { detailsTab } from "./details_tab.js";
@@ -7,7 +14,7 @@ import { formatTime } from "./format.js";
 import { parametersTab } from "./parameters_tab.js";
 import { chosenRuns, keysOf, refresh } from "./runs.js";
 import { sidebar } from "./sidebar.js";
-import { given, source } from "./source.js";
+import { pageData, source } from "./source.js";
 import { tableTab } from "./table_tab.js";
 import { bindTheme } from "./theme.js";
 import { addressOf, change, onChange, redraw, view } from "./view.js";
@@ -38,7 +45,10 @@ function showTab() {
   shown.update();
 }
 
-/** With the experiments spelled out, since the newest few will be others tomorrow. */
+/**
+ * Copies a link to this view. It lists the chosen keys, since the newest few will be others
+ * tomorrow.
+ */
 async function share() {
   const address = addressOf({ ...view, runs: keysOf(chosenRuns()) });
   history.replaceState(null, "", address);
@@ -50,7 +60,10 @@ async function share() {
   setTimeout(() => fill(byId("share"), "Copy link"), 2000);
 }
 
-/** It asks less often the longer a store takes to list, and not at all while it is out of sight. */
+/**
+ * Polls for changes: less often the longer the store takes to list, and not while the page is
+ * hidden.
+ */
 async function follow(isFirst) {
   const status = byId("status");
   const start = performance.now();
@@ -98,7 +111,7 @@ fill(
   byId("main"),
   tabs.map((tab) => Object.assign(tab.element, { hidden: true })),
 );
-fill(byId("place"), given.store ?? `Exported ${formatTime(given.exported)}`);
+fill(byId("place"), pageData.store ?? `Exported ${formatTime(pageData.exported)}`);
 Object.assign(byId("share"), {
   onclick: share,
   title: source.isLive ? "It has the token, and so opens the whole store" : "",

@@ -1,5 +1,8 @@
-// What the name of a metric or a parameter means. The rules are those of store/read/series_names.hpp.
+// What the name of a metric or a parameter means. This repeats the rules of
+// store/read/series_names.hpp, because an exported page has no server to ask.
+// tests/tools/viewing/test_readers.py runs one table of cases through both.
 
+/** How well a name fits a series, from the worst to the best. */
 const fits = { none: 0, withoutContext: 1, otherSpelling: 2, ownName: 3 };
 
 function labelOf(metric) {
@@ -57,16 +60,18 @@ export function findNested(value, name) {
 
 function editDistance(left, right) {
   let row = Array.from({ length: right.length + 1 }, (_, at) => at);
-  for (const letter of left) {
+  for (const character of left) {
     const next = [row[0] + 1];
     for (let at = 0; at < right.length; at += 1)
-      next.push(Math.min(row[at] + (letter === right[at] ? 0 : 1), row[at + 1] + 1, next[at] + 1));
+      next.push(
+        Math.min(row[at] + (character === right[at] ? 0 : 1), row[at + 1] + 1, next[at] + 1),
+      );
     row = next;
   }
   return row.at(-1);
 }
 
-/** The one of `known` that is most like `name`. */
+/** Returns the name in `known` that is most like `name`, or undefined if there is none. */
 export function nearestName(name, known) {
   const distanceOf = (one) =>
     Math.min(editDistance(name, one), editDistance(name, one.split(/[/.]/).at(-1)) + 0.5);

@@ -1,14 +1,18 @@
+// The Parameters tab: the chosen runs side by side, with the parameters that differ among them.
+
 import { toggle } from "./controls.js";
 import { box, fill, make, notice, span, swatch, table } from "./dom.js";
-import { parameterOf, varyingParameters } from "./fields.js";
+import { varyingParameters } from "./fields.js";
 import { compareText } from "./format.js";
 import { chosenRuns, colours } from "./runs.js";
 import { nameLink } from "./sidebar.js";
 import { view } from "./view.js";
 
-/** The first experiment is what the others are compared with. Nothing is rounded. */
+/** Returns a parameter's cells, unrounded. Those that differ from the first run's are marked. */
 function rowFor(name, runs) {
-  const values = runs.map((run) => parameterOf(run, name));
+  const values = runs.map((run) =>
+    Object.hasOwn(run.params, name) ? run.params[name] : undefined,
+  );
   const cells = values.map((value) => {
     const text = typeof value === "string" ? value : (JSON.stringify(value) ?? "–");
     const differs = JSON.stringify(value) !== JSON.stringify(values[0]);

@@ -1,4 +1,5 @@
-// The store's experiments, and which of them are listed and chosen.
+// The store's experiments, and which of them are listed (they pass the filter) and chosen (they are
+// drawn). A run is the object of `summary_for_page` in tools/ui/page.cpp.
 
 import { filtered, nameOf, sorted } from "./fields.js";
 import { source } from "./source.js";
@@ -19,33 +20,35 @@ const palette = [
 export const chosenMax = 50;
 const chosenAtFirst = source.isLive ? 6 : chosenMax;
 
+/** The runs by key. Only `refresh` changes them. */
 export const everyRun = new Map();
 export let failures = [];
 let generation = 0;
-let edition = 0;
+let changeCount = 0;
 let listing = {};
 const colourSlots = new Map();
 
-/** Returns whether anything has changed. */
+/** Fetches the summaries that have changed, and returns whether there were any. */
 export async function refresh() {
-  let news = await source.changes(generation);
-  const count = new Set([...everyRun.keys(), ...news.changed.map((run) => run.key)]).size;
-  const hasLostSome = count !== news.count;
+  let reply = await source.changes(generation);
+  const count = new Set([...everyRun.keys(), ...reply.changed.map((run) => run.key)]).size;
+  // The server does not list deletions, so a count that differs means starting again.
+  const hasLostSome = count !== reply.count;
   if (hasLostSome) {
-    news = await source.changes(0);
+    reply = await source.changes(0);
     everyRun.clear();
   }
-  for (const run of news.changed) everyRun.set(run.key, run);
+  for (const run of reply.changed) everyRun.set(run.key, run);
   const hasChanged =
-    hasLostSome || news.changed.length > 0 || failures.length !== news.failures.length;
-  ({ generation, failures } = news);
-  if (hasChanged) edition += 1;
+    hasLostSome || reply.changed.length > 0 || failures.length !== reply.failures.length;
+  ({ generation, failures } = reply);
+  if (hasChanged) changeCount += 1;
   return hasChanged;
 }
 
-/** Filtered and sorted. */
+/** Returns the runs that pass the filter, sorted. The result is cached, so do not modify it. */
 export function listedRuns() {
-  const inputs = JSON.stringify([edition, view.filter, view.sort]);
+  const inputs = JSON.stringify([changeCount, view.filter, view.sort]);
   if (listing.inputs !== inputs) {
     const left = filtered([...everyRun.values()], view.filter);
     const { runs, problems } = sorted(left.runs, view.sort);
@@ -54,7 +57,7 @@ export function listedRuns() {
   return listing.runs;
 }
 
-/** What is wrong with the names in the filter and the order, and what is damaged of those listed. */
+/** Returns messages about bad names in the filter and the order, and about damaged listed runs. */
 export function listingProblems() {
   const damaged = listedRuns().filter((run) => run.problems.length > 0);
   return [
@@ -63,6 +66,7 @@ export function listingProblems() {
   ];
 }
 
+/** Returns the runs that the view names, or else the first few that are listed. */
 export function chosenRuns() {
   if (view.runs === "") return listedRuns().slice(0, chosenAtFirst);
   return [...new Set(view.runs.split(","))]
@@ -70,6 +74,7 @@ export function chosenRuns() {
     .slice(0, chosenMax);
 }
 
+/** Returns the value of `view.runs` that chooses these runs. */
 export function keysOf(runs) {
   return runs.map((run) => run.key).join(",") || "none";
 }
@@ -79,7 +84,7 @@ export function setChosen(run, isChosen) {
   change({ runs: keysOf(isChosen ? [...others, run].slice(-chosenMax) : others) });
 }
 
-/** The one that the tabs about a single experiment show. */
+/** Returns the run that the tabs about a single experiment show, or undefined. */
 export function focusedRun() {
   return everyRun.get(view.focus) ?? chosenRuns()[0];
 }
@@ -88,7 +93,7 @@ export function colourAt(slot) {
   return palette[slot] ?? `hsl(${Math.round(slot * 137.5) % 360}, 62%, 55%)`;
 }
 
-/** By key. An experiment keeps its colour for as long as it is chosen. */
+/** Returns the chosen runs' colours by key. A run keeps its colour for as long as it is chosen. */
 export function colours() {
   const keys = chosenRuns().map((run) => run.key);
   for (const key of colourSlots.keys()) {

@@ -1,4 +1,7 @@
-import { searchBox } from "./controls.js";
+// The sidebar: the filter, and the list from which runs are chosen. The tabs reuse its checkbox and
+// link.
+
+import { pager, searchBox } from "./controls.js";
 import { badge, box, button, fill, make, span } from "./dom.js";
 import { nameOf } from "./fields.js";
 import { formatCount } from "./format.js";
@@ -13,9 +16,11 @@ import {
   listingProblems,
   setChosen,
 } from "./runs.js";
-import { change, redraw } from "./view.js";
+import { change } from "./view.js";
 
-/** A box to choose the experiment by, in its colour. */
+/**
+ * Returns the checkbox that chooses a run. `colour` is the run's, or undefined if it is not chosen.
+ */
 export function checkboxFor(run, colour) {
   const input = make("input", {
     type: "checkbox",
@@ -27,21 +32,18 @@ export function checkboxFor(run, colour) {
   return input;
 }
 
+/** Returns the run's name as a link to its details. */
 export function nameLink(run) {
   const open = () => change({ tab: "details", focus: run.key });
   return button(nameOf(run), open, { className: "link", title: `${nameOf(run)}\n${run.key}` });
 }
 
-/** Fills `element`, and returns what keeps it up to date. */
+/** Fills `element`, and returns the function that brings it up to date. */
 export function sidebar(element) {
   const count = span("faint");
   const list = box("run-list");
   const filter = searchBox("filter", "Filter: sweep lr<0.01 dead");
-  let rowsMax = 100;
-  const showMore = () => {
-    rowsMax *= 3;
-    redraw();
-  };
+  const limit = pager(100);
   fill(
     element,
     filter,
@@ -59,7 +61,7 @@ export function sidebar(element) {
   return () => {
     const colourOf = colours();
     const listed = listedRuns();
-    const shown = listed.slice(0, rowsMax);
+    const shown = listed.slice(0, limit.max);
     const chosenElsewhere = chosenRuns().filter((run) => !shown.includes(run));
     const rowOf = (run) =>
       box(
@@ -83,7 +85,7 @@ export function sidebar(element) {
       list,
       [...failures, ...listingProblems()].map((problem) => box("problem", problem)),
       shown.map(rowOf),
-      listed.length > rowsMax && button("Show more", showMore),
+      limit.buttonFor(listed.length),
       chosenElsewhere.length > 0 && [
         box("faint divider", "Also chosen"),
         chosenElsewhere.map(rowOf),

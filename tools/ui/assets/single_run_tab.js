@@ -1,3 +1,6 @@
+// The frame that the Console and Details tabs share: a menu of runs, and content for the one in
+// focus.
+
 import { box, fill, make, notice, whenChanged } from "./dom.js";
 import { nameOf } from "./fields.js";
 import { chosenRuns, focusedRun } from "./runs.js";
@@ -22,12 +25,13 @@ export function singleRunTab(contentFor, { staysAtEnd = false } = {}) {
     ),
   );
   const load = whenChanged(async (key) => {
-    const turn = ++latest;
+    const request = ++latest;
     const run = focusedRun();
     const nodes = run
       ? await contentFor(run).catch((error) => notice("This cannot be read", error.message))
       : notice("No experiment is chosen", "Choose one on the left.");
-    if (turn !== latest) return;
+    // A later load has overtaken this one.
+    if (request !== latest) return;
     const isAtEnd = content.scrollHeight - content.scrollTop - content.clientHeight < 30;
     fill(content, nodes);
     if (key !== shownKey) content.scrollTop = 0;

@@ -1,6 +1,9 @@
-// Where the data comes from: `waypost ui`, or the page itself if it was exported.
+// Where the page's data comes from: the routes of `waypost ui` (tools/ui/viewer.cpp), or the page
+// itself if it was exported (tools/ui/report.cpp). `Server` and `Export` have the same methods, so
+// other modules use `source` without knowing which it is. A trace is one downsampled series.
 
-export const given = JSON.parse(document.getElementById("data").textContent);
+/** The JSON inside the page: the store's path if it is served, or else all of the exported data. */
+export const pageData = JSON.parse(document.getElementById("data").textContent);
 
 /** A series that has epochs and no steps is drawn against its epochs. */
 function againstEpochs(trace) {
@@ -12,6 +15,7 @@ function againstEpochs(trace) {
   };
 }
 
+/** Fetches from the server. A request that is refused rejects with the server's message. */
 class Server {
   isLive = true;
   hasReplaced = true;
@@ -45,6 +49,10 @@ class Server {
     return (await this.#fetch("output", { key })).json();
   }
 
+  /**
+   * Returns a URL for the file's content. An exported page gives undefined for all but its
+   * pictures.
+   */
   fileAddress(key, file) {
     return this.#address("file", { key, hash: file.hash });
   }
@@ -67,13 +75,14 @@ function cropped(line, { axis, from, to }) {
   };
 }
 
+/** Answers from the page's own data. Zooming only crops the traces, and there is no `fileText`. */
 class Export {
   isLive = false;
-  hasReplaced = given.has_replaced;
-  #byKey = new Map(given.experiments.map((one) => [one.summary.key, one]));
+  hasReplaced = pageData.has_replaced;
+  #byKey = new Map(pageData.experiments.map((one) => [one.summary.key, one]));
 
   async changes() {
-    const changed = given.experiments.map((one) => one.summary);
+    const changed = pageData.experiments.map((one) => one.summary);
     return { generation: 0, count: changed.length, failures: [], changed };
   }
 
@@ -91,17 +100,16 @@ class Export {
     return this.#byKey.get(key).output ?? { pieces: [] };
   }
 
-  /** Undefined for what the page does not hold. */
   fileAddress(key, file) {
     return this.#byKey.get(key).pictures?.[file.hash];
   }
 }
 
-export const source = given.experiments ? new Export() : new Server();
+export const source = pageData.experiments ? new Export() : new Server();
 
 const descriptions = new Map();
 
-/** A promise, which is the same until the experiment changes. */
+/** Returns a promise of what `show --json` gives. It is cached until the experiment changes. */
 export function descriptionOf(run) {
   const known = descriptions.get(run.key);
   if (known && known.revision === run.revision) return known.promise;

@@ -1,4 +1,7 @@
-import { segments } from "./controls.js";
+// The Table tab: a row for each listed run, with columns to choose and sort by. fields.js supplies
+// the values. `fixedColumns` and `closingColumns` may name any built-in column of `ls`.
+
+import { pager, segments } from "./controls.js";
 import { badge, box, button, fill, make, notice, span, table } from "./dom.js";
 import { findField, metricLabels, varyingParameters } from "./fields.js";
 import { compareText, formatTime, formatValue } from "./format.js";
@@ -9,7 +12,10 @@ import { change, redraw, view } from "./view.js";
 const fixedColumns = { name: "Name", state: "State", project: "Project", step: "Step" };
 const closingColumns = { tags: "Tags", created: "Created", unsent: "Unsent" };
 
-/** Each is `metric:LABEL` or `param:NAME`. Unless some were chosen, those that tell runs apart. */
+/**
+ * Returns the optional columns, each as `metric:LABEL` or `param:NAME`. Unless the user has chosen
+ * some, they are the first few metrics and the parameters that differ.
+ */
 function chosenColumns(runs) {
   if (view.columns) return view.columns.split("\n").filter((column) => column.includes(":"));
   const metrics = metricLabels(runs).filter((label) => !label.startsWith("sys."));
@@ -75,11 +81,7 @@ export function tableTab() {
     choices,
   );
   const sheet = box("sheet");
-  let rowsMax = 100;
-  const showMore = () => {
-    rowsMax *= 3;
-    redraw();
-  };
+  const limit = pager(100);
   const update = () => {
     const runs = listedRuns();
     const chosen = chosenColumns(runs);
@@ -109,9 +111,9 @@ export function tableTab() {
           )
         : table(
             ["", ...columns.map((column) => headingFor(...column))],
-            runs.slice(0, rowsMax).map(rowOf),
+            runs.slice(0, limit.max).map(rowOf),
           ),
-      runs.length > rowsMax && button("Show more", showMore),
+      limit.buttonFor(runs.length),
     );
   };
   const toolbar = box(

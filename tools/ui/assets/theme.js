@@ -1,10 +1,14 @@
-// Light or dark. It is the reader's own, and so no part of a shared address.
+// The switch between the light and the dark theme. The choice is kept in the browser and not in the
+// view, so that a shared link does not impose it.
 
 import { redraw } from "./view.js";
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 
-/** A browser may deny a page that was opened from a disk any storage. */
+/**
+ * Calls `use` with the local storage, which a browser may deny to a page that is opened from a
+ * disk.
+ */
 function withStorage(use) {
   try {
     return use(localStorage);
@@ -13,6 +17,7 @@ function withStorage(use) {
   }
 }
 
+/** Applies the saved theme, or else the system's, and makes `button` switch it. */
 export function bindTheme(button) {
   let chosen = withStorage((storage) => storage.getItem("theme"));
   const apply = () => {

@@ -1,4 +1,6 @@
-// What is being looked at. It lives in the address, so that it can be shared and gone back to.
+// What the user is looking at: the tab, the chosen experiments, the filter and the charts' options.
+// It lives in the URL's fragment, so that a view can be shared and the Back button works. To add an
+// option, give it a default here and a control from controls.js. Every value is a string.
 
 const defaults = {
   tab: "charts",
@@ -21,6 +23,7 @@ const defaults = {
   same: "",
 };
 
+/** The current values. Read them freely, and set them only through `change`. */
 export const view = {};
 const listeners = [];
 let pendingAddress;
@@ -30,11 +33,13 @@ function readAddress() {
   for (const name of Object.keys(defaults)) view[name] = given.get(name) ?? defaults[name];
 }
 
+/** Returns the page's URL with those of `values` that are not the defaults. */
 export function addressOf(values) {
   const changed = Object.entries(values).filter(([name, value]) => value !== defaults[name]);
   return `${location.href.split("#")[0]}#${new URLSearchParams(changed)}`;
 }
 
+/** Has `listener` called at every redraw. */
 export function onChange(listener) {
   listeners.push(listener);
 }
@@ -43,6 +48,7 @@ export function redraw() {
   for (const listener of listeners) listener();
 }
 
+/** Sets some values, updates the URL and redraws. Only another tab makes a new history entry. */
 export function change(values) {
   const isNewTab = (values.tab ?? view.tab) !== view.tab;
   clearTimeout(pendingAddress);

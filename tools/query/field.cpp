@@ -139,6 +139,7 @@ void Field::require() const {
 
 FieldValue Field::of(const store::Summary& summary) const {
   if (kind_ == Kind::builtin) return builtin_->value_of(summary);
+  if (source_ == Source::none) return std::monostate();
   return source_ == Source::metric ? metric_of(summary) : parameter_of(summary);
 }
 

@@ -202,6 +202,15 @@ def test_a_name_means_one_thing_in_the_whole_list(place):
     assert "none of the chosen experiments" in result.stderr
 
 
+@pytest.mark.parametrize("keys", [(KEY, OTHER_KEY), (OTHER_KEY, KEY)])
+def test_a_parameter_never_stands_in_for_a_metric_that_is_asked_for(place, keys):
+    place.start(key=keys[0], name="parameter").params({"lr": 0.1}).end()
+    place.start(key=keys[1], name="metric").log({"lr": 0.2}, step=1).end()
+    assert listed(place, "--metric", "lr<1") == ["metric"]
+    found = listed(place, "--columns", "last:lr", field="columns")
+    assert found == [{"last:lr": None}, {"last:lr": 0.2}]
+
+
 def test_a_metric_with_the_name_of_a_column_is_not_sorted_by_the_column(place):
     place.start(name="worse").log({"error": 0.9}, step=1).end()
     place.start(key=OTHER_KEY, name="better").log({"error": 0.1}, step=1).end()

@@ -63,13 +63,16 @@ sqlite3_module make_planning_module() {
   return module;
 }
 
+/// Returns a token in lower case, or an empty string past the end.
+std::string lower_token(const std::vector<std::string_view>& tokens, std::size_t at) {
+  return at < tokens.size() ? store::lower_case(tokens[at]) : "";
+}
+
 /// The planner does not show the values of `IN`. This turns `name IN ('a', 'b')` into
 /// `(name IS 'a' AND name IS 'b')`, which is good only for planning.
 std::string with_lists_of_names_spelled_out(const std::string& query) {
   const std::vector<std::string_view> tokens = sql_tokens(query);
-  const auto word_at = [&](std::size_t at) {
-    return store::lower_case(at < tokens.size() ? tokens[at] : "");
-  };
+  const auto word_at = [&](std::size_t at) { return lower_token(tokens, at); };
   std::string text;
   for (std::size_t at = 0; at < tokens.size(); ++at) {
     const std::size_t name = word_at(at + 1) == "." ? at + 2 : at;

@@ -221,6 +221,7 @@ def test_ranks_that_save_the_same_files_each_resume_from_their_own(place):
     assert [run.do("resume") for run in start_together(place, ranks, key=KEY)] == [
         {"step": 1, "shards": 2, "content": f"of {rank}"} for rank in (0, 1)
     ]
+    place.python("import waypost; assert len(waypost.open(KEY).last_checkpoint().shards) == 2")
 
 
 @pytest.mark.parametrize("has_checkpoint", [False, True])

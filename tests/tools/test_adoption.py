@@ -247,4 +247,4 @@ def test_the_wrappers_of_several_nodes_share_one_experiment(place, starting_rank
     printed = place.waypost("logs", shown["key"]).stdout
     assert "rank 3" in printed
     assert "resumed" not in printed
-    assert ("[rank 2] rank 2" in printed) == ("2" in starting_ranks)
+    assert ("[ranks 2-3] rank 3" in printed) == ("2" in starting_ranks)

@@ -10,7 +10,6 @@
 #include "store/read/series_order.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/terminal/output.hpp"
-#include "tools/query/index.hpp"
 
 namespace waypost::cli {
 
@@ -70,24 +69,14 @@ bool for_each_experiment(const store::Store& store, const std::vector<std::strin
   return all_went_well;
 }
 
-std::vector<store::Path> folders_of(const store::Store& store,
-                                    const std::vector<std::string>& references) {
-  std::vector<store::Path> folders;
-  for (const std::string& reference : references) {
-    store::Path folder = store.folder_of(query::resolve(store, reference));
-    if (std::ranges::count(folders, folder) == 0) folders.push_back(std::move(folder));
-  }
-  return folders;
+store::Path find_folder(const store::Store& store, const std::string& reference) {
+  return store.folder_of(store.resolve(reference));
 }
 
 std::vector<std::string> split_at_commas(const std::vector<std::string>& lists) {
   std::vector<std::string> items;
-  for (std::string_view rest : lists) {
-    while (!rest.empty()) {
-      const std::string_view item = rest.substr(0, rest.find(','));
-      if (!store::trim(item).empty()) items.emplace_back(store::trim(item));
-      rest.remove_prefix(std::min(item.size() + 1, rest.size()));
-    }
+  for (const std::string& list : lists) {
+    for (const std::string_view item : store::split(list)) items.emplace_back(item);
   }
   return items;
 }

@@ -6,7 +6,7 @@
 namespace waypost::query {
 
 std::vector<const store::HistoryEvent*> output_events(const store::Experiment& experiment,
-                                                      const OutputChoice& choice) {
+                                                      const OutputFilter& choice) {
   const std::vector<store::Attempt>& attempts = experiment.attempts();
   std::vector<std::tuple<std::size_t, std::int64_t, const store::HistoryEvent*>> placed;
   // A clock that is set back must not reorder one process's lines.
@@ -18,7 +18,7 @@ std::vector<const store::HistoryEvent*> output_events(const store::Experiment& e
         choice.attempt.value_or(attempt.number) != attempt.number) {
       continue;
     }
-    if (event.body.value("copy", false) && !choice.rank && !choice.attempt) continue;
+    if (store::OutputEvent::decode(event.body).is_copy && !choice.rank && !choice.attempt) continue;
     latest_ms[event.attempt] = std::max(latest_ms[event.attempt], event.time_ms);
     placed.emplace_back(attempt.launch_order, latest_ms[event.attempt], &event);
   }
@@ -39,7 +39,7 @@ store::Json recent_output(const store::Experiment& experiment, std::size_t bytes
     bytes += text.size();
     pieces.push_back({{"attempt", attempt.number},
                       {"rank", attempt.rank},
-                      {"stderr", event.body.value("stderr", false)},
+                      {"stderr", store::OutputEvent::decode(event.body).is_stderr},
                       {"text", text}});
   }
   std::ranges::reverse(pieces);

@@ -29,6 +29,7 @@ MetadataItem MetadataItem::redacted(const store::OutboundFilter& filter) const {
   MetadataItem copy = *this;
   copy.name = filter.redact_name(name);
   copy.bare_name = filter.redact_name(bare_name);
+  copy.extras = filter.redacted_json(extras);
   if (kind != Kind::parameter && kind != Kind::other) {
     copy.value = filter.redacted_json(value);
     return copy;

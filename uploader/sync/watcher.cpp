@@ -4,9 +4,9 @@
 #include <array>
 #include <set>
 
+#include "store/base/change_stamp.hpp"
 #include "store/base/process.hpp"
 #include "store/base/text.hpp"
-#include "store/format/file_names.hpp"
 
 namespace waypost::uploader {
 namespace {
@@ -18,20 +18,8 @@ constexpr Duration failure_interval_max = 5min;
 constexpr Duration watch_outage_interval_max = 30s;
 constexpr Duration watch_retry_timeout = 15s;
 
-/// Returns a text that changes when the experiment gains records. The ledger's own files do not
-/// count, or each pass would call for the next.
-std::string files_of(const store::Path& folder) {
-  std::string files;
-  try {
-    for (const std::string& name : store::list_folder(folder)) {
-      std::error_code gone;
-      files += store::concat(name, " ",
-                             store::is_journal(name) ? file_size(folder / name, gone) : 0, " ");
-    }
-  } catch (const Error& error) {
-    return error.what();  // The pass reports it.
-  }
-  return files;
+std::uint64_t records_stamp_of(const store::Path& folder) {
+  return store::change_stamp_of(folder, store::Ledgers::left_out);
 }
 
 }  // namespace
@@ -67,7 +55,8 @@ void Watcher::queue_due_entries(bool takes_all) {
     if (entry.is_queued || entry.task) continue;
     const bool is_due = !entry.is_settled && (takes_all || client_->network().now() >= entry.due);
     const bool may_wait = entry.report.is_running && !entry.is_settled;
-    if (!is_due && (may_wait || entry.files == files_of(watched_.store->folder_of(key)))) continue;
+    if (!is_due && (may_wait || entry.stamp == records_stamp_of(watched_.store->folder_of(key))))
+      continue;
     entry.is_queued = true;
     queue_.push_back(key);
   }
@@ -90,7 +79,7 @@ std::size_t Watcher::start_passes() {
     const store::Path folder = watched_.store->folder_of(*key);
     key = queue_.erase(key);
     entry.is_queued = false;
-    entry.files = files_of(folder);
+    entry.stamp = records_stamp_of(folder);
     if (!entry.sync) entry.sync.emplace(*client_, *server_, folder, options_);
     if (is_finishing_) entry.sync->stop_following();
     entry.task.emplace(make_pass(entry)).start();

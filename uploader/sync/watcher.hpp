@@ -39,8 +39,8 @@ class Watcher {
     std::optional<Task<>> task;
     /// What has been achieved since it was last reported.
     Report report;
-    /// What `files_of` gave for the experiment's folder before the last pass.
-    std::string files;
+    /// The change stamp of the experiment's folder before the last pass.
+    std::uint64_t stamp = 0;
     bool is_queued = false;
     /// The run is over and all is delivered, so it needs no pass until its files change.
     bool is_settled = false;

@@ -4,6 +4,7 @@
 
 #include "tools/cli/args/command_line.hpp"
 #include "tools/cli/viewing/commands.hpp"
+#include "tools/query/ls_columns.hpp"
 
 namespace waypost::cli {
 namespace {
@@ -31,11 +32,12 @@ void add_ls(CommandLine& line) {
       ->type_name("COLUMN");
   command.add_flag("-r,--reverse", given.reverse, "In the other order");
   add_integer(command, "-n,--limit", given.limit, "Only the first so many");
-  add_repeatable(
-      command, "--columns", given.columns,
-      "Of key, name, project, state, tags, created, last_seen, duration, step, attempts, job, "
-      "host, error, unsent, a parameter, a metric, or one after param:, last:, min:, max: or "
-      "best:. A + adds them to the usual ones")
+  std::string builtin_columns;
+  for (const auto& name : query::builtin_fields()) builtin_columns.append(name).append(", ");
+  add_repeatable(command, "--columns", given.columns,
+                 "Of " + builtin_columns +
+                     "a parameter, a metric, or one after param:, last:, min:, max: or "
+                     "best:. A + adds them to the usual ones")
       ->type_name("[+]COLUMN,...");
   command.add_flag("--json", given.as_json, "Print an array of objects");
 }

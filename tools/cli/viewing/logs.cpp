@@ -1,3 +1,5 @@
+// `waypost logs`: prints the recorded console output, in the order of tools/query/console.hpp.
+// Control characters are escaped, so that a log cannot drive the terminal.
 #include <algorithm>
 #include <map>
 
@@ -5,24 +7,39 @@
 #include "tools/cli/selection.hpp"
 #include "tools/cli/terminal/output.hpp"
 #include "tools/cli/viewing/commands.hpp"
-#include "tools/cli/viewing/following.hpp"
+#include "tools/cli/viewing/follow.hpp"
 #include "tools/query/console.hpp"
 
 namespace waypost::cli {
 namespace {
+
+/// Returns the highest rank whose lines each `waypost run` has among its own, by the wrapper's id.
+/// A wrapper around a launcher cannot tell its workers' lines apart.
+std::map<std::string, int> last_ranks_of_wrappers(const store::Experiment& experiment) {
+  std::map<std::string, int> last_ranks;
+  for (const store::HistoryEvent& event : experiment.history().events) {
+    if (event.kind != store::EventKind::output || !store::OutputEvent::decode(event.body).is_copy)
+      continue;
+    const store::Attempt& worker = experiment.attempts()[event.attempt];
+    last_ranks[worker.start.wrapper] = std::max(last_ranks[worker.start.wrapper], worker.rank);
+  }
+  return last_ranks;
+}
 
 class ConsolePrinter {
  public:
   explicit ConsolePrinter(const LogsArguments& arguments)
       : arguments_(&arguments), tail_(arguments.tail) {}
 
-  /// Prints what it has not printed before.
-  void print_news(const store::Experiment& experiment) {
+  /// Prints the events that no earlier call has printed. They are remembered by attempt and number,
+  /// because new output of one rank may sort before old output of another.
+  void print_new_output(const store::Experiment& experiment) {
     const auto events = query::output_events(experiment, {arguments_->rank, arguments_->attempt});
     const auto is_of_another_rank = [&](const store::HistoryEvent* event) {
       return experiment.attempts()[event->attempt].rank != 0;
     };
     names_ranks_ = !arguments_->rank && std::ranges::any_of(events, is_of_another_rank);
+    if (names_ranks_) last_ranks_ = last_ranks_of_wrappers(experiment);
     const auto [first, offset] = start_of_tail(experiment, events);
     for (std::size_t index = 0; index < events.size() && !is_output_closed(); ++index) {
       const store::HistoryEvent& event = *events[index];
@@ -48,7 +65,8 @@ class ConsolePrinter {
     }
   }
 
-  /// An index into the events, and an offset in that one's text.
+  /// Returns where `--tail` starts, as an index into the events and an offset in that event's text.
+  /// Only the first call applies the option.
   std::pair<std::size_t, std::size_t> start_of_tail(
       const store::Experiment& experiment, std::span<const store::HistoryEvent* const> events) {
     const std::optional<std::size_t> tail = std::exchange(tail_, std::nullopt);
@@ -74,15 +92,20 @@ class ConsolePrinter {
       print(store::dump({{"attempt", attempt.number},
                          {"rank", attempt.rank},
                          {"time", event.time_ms},
-                         {"stderr", event.body.value("stderr", false)},
+                         {"stderr", store::OutputEvent::decode(event.body).is_stderr},
                          {"text", text}}) +
             "\n");
       return;
     }
-    if (std::exchange(speaker_, attempt.id) != attempt.id && std::exchange(is_in_line_, false))
+    if (std::exchange(last_attempt_id_, attempt.id) != attempt.id &&
+        std::exchange(is_in_line_, false))
       print("\n");
+    const int last_rank = attempt.start.is_wrapper ? last_ranks_[attempt.start.wrapper] : 0;
+    const std::string label = last_rank > attempt.rank
+                                  ? store::concat("[ranks ", attempt.rank, "-", last_rank, "] ")
+                                  : store::concat("[rank ", attempt.rank, "] ");
     while (!text.empty()) {
-      if (names_ranks_ && !is_in_line_) print(store::concat("[rank ", attempt.rank, "] "));
+      if (names_ranks_ && !is_in_line_) print(label);
       const std::size_t end = std::min(text.find_first_of("\n\t"), text.size());
       print(store::escape_controls(text.substr(0, end)).append(text.substr(end, 1)));
       is_in_line_ = text.substr(end, 1) != "\n";
@@ -93,7 +116,8 @@ class ConsolePrinter {
   const LogsArguments* arguments_;
   std::optional<std::size_t> tail_;
   std::map<std::string, store::RangeSet> seen_;
-  std::string speaker_;
+  std::map<std::string, int> last_ranks_;
+  std::string last_attempt_id_;
   std::string damage_;
   bool is_in_line_ = false;
   bool names_ranks_ = false;
@@ -103,9 +127,9 @@ class ConsolePrinter {
 
 int logs(const std::string& store_path, const LogsArguments& arguments) {
   ConsolePrinter printer(arguments);
-  const int status =
-      show_and_follow(folders_of(existing_store(store_path), {arguments.key}), arguments.follow,
-                      [&](const auto& experiments) { printer.print_news(experiments.front()); });
+  const int status = show_and_follow(
+      {find_folder(existing_store(store_path), arguments.key)}, arguments.follow,
+      [&](const auto& experiments) { printer.print_new_output(experiments.front()); });
   if (printer.has_seen_none())
     print_error("no such output was recorded; `waypost run -- COMMAND` records all of a program's");
   return printer.has_met_damage() ? exit_failure : status;

@@ -34,7 +34,8 @@ std::vector<std::string> texts_equal_to(sqlite3_index_info* info, int column) {
   return texts;
 }
 
-int note_names(sqlite3_vtab* base, sqlite3_index_info* info) {
+/// SQLite calls this to plan a scan, and shows it the constants that the columns are compared with.
+int collect_names(sqlite3_vtab* base, sqlite3_index_info* info) {
   constexpr int name_column = 1;
   constexpr int context_column = 2;
   const auto& planned = *static_cast<PlannedTable*>(base);
@@ -58,11 +59,11 @@ sqlite3_module make_planning_module() {
                                 store::concat("CREATE TABLE x", planned->table.columns).c_str());
   };
   module.xDisconnect = [](sqlite3_vtab*) { return SQLITE_OK; };
-  module.xBestIndex = note_names;
+  module.xBestIndex = collect_names;
   return module;
 }
 
-/// Empty past the end.
+/// Returns a token in lower case, or an empty string past the end.
 std::string lower_token(const std::vector<std::string_view>& tokens, std::size_t at) {
   return at < tokens.size() ? store::lower_case(tokens[at]) : "";
 }
@@ -135,10 +136,10 @@ void NamesInQuery::consider(const std::vector<store::NamedSeries>& series) {
   consider_series(series);
 }
 
-void NamesInQuery::consider(const Summary& summary) {
+void NamesInQuery::consider(const store::Summary& summary) {
   consider_series(summary.metrics);
   if (are_all_found()) return;
-  for (const Parameter& parameter : summary.params) parameters_.insert(parameter.name);
+  for (const store::Parameter& parameter : summary.params) parameters_.insert(parameter.name);
   for (auto& [asked, use] : asked_)
     use.is_found = use.is_found || (use.is_parameter && parameters_.contains(asked.first));
 }

@@ -1,0 +1,23 @@
+// A cheap test for "has this folder changed?". The index, the viewer and `--watch` compare stamps
+// to decide whether to read an experiment again.
+#pragma once
+
+#include <cstdint>
+
+#include "store/base/files.hpp"
+
+namespace waypost::store {
+
+/// An uploader leaves `uploads/` out, or each of its own passes would look like a change.
+enum class Ledgers : std::uint8_t { included, left_out };
+
+/// Returns a hash of the names, sizes and change times of the files in an experiment's or a
+/// ledger's folder, or 0 if the folder cannot be opened. No content is read, so this takes
+/// microseconds.
+///
+/// Take the stamp before reading the files, so that a write in between shows as a change next time.
+/// Names that start with a dot are ignored. Of `files/` and `checkpoints/`, only the folder's own
+/// attributes count. A process that dies changes no file, and so no stamp.
+std::uint64_t change_stamp_of(const Path& folder, Ledgers ledgers = Ledgers::included);
+
+}  // namespace waypost::store

@@ -12,15 +12,15 @@ struct Attention {
   std::size_t length = 0;
   std::size_t heads = 0;
   /// It divides `heads`.
-  std::size_t key_heads = 0;
-  std::size_t head_width = 0;
+  std::size_t kv_heads = 0;
+  std::size_t head_dim = 0;
   float scale = 1;
-  /// As in `Product`.
-  bool rounds = false;
+  /// As in `GemmArgs`.
+  bool rounds_to_bf16 = false;
   /// For each row and position, the queries of all heads, then the keys, then the values.
   const float* input = nullptr;
   /// (rows, heads, length, length). `attend` writes them, or does without if this is null.
-  float* chances = nullptr;
+  float* probabilities = nullptr;
   /// Null, or dropout's factor for each chance.
   const float* mask = nullptr;
 };

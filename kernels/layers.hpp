@@ -16,7 +16,7 @@ struct Shape {
 /// Layer norm or, if it does not centre, RMS norm.
 struct Norm {
   Shape shape;
-  bool centres = true;
+  bool subtracts_mean = true;
   float epsilon = 0;
   const float* input = nullptr;
   const float* scale = nullptr;
@@ -33,24 +33,24 @@ void normalize_backward(const Norm& norm, const float* output_gradient, float* i
 /// A bias's gradient.
 void sum_rows(Shape shape, const float* input, float* sums, const ParallelFor& parallel_for);
 
-enum class Curve : std::uint8_t { gelu, gelu_tanh, silu };
+enum class Activation : std::uint8_t { gelu, gelu_tanh, relu, silu };
 
 /// With `output_gradient`, it writes the input's gradient instead of the output.
-void activate(Curve curve, std::size_t size, const float* input, const float* output_gradient,
-              float* output, const ParallelFor& parallel_for);
+void activate(Activation activation, std::size_t size, const float* input,
+              const float* output_gradient, float* output, const ParallelFor& parallel_for);
 
 /// Dropout's factors: 0 with this chance, and else its complement's inverse. Each depends on the
 /// seed and its place alone.
-void draw_mask(std::size_t size, double chance, std::uint64_t seed, float* mask,
+void draw_mask(std::size_t size, double probability, std::uint64_t seed, float* mask,
                const ParallelFor& parallel_for);
 
-/// Writes each row's loss, and overwrites the logits: with its gradient, if it `differentiates`.
+/// Writes each row's loss, and overwrites the logits: with its gradient, if it `needs_gradient`.
 void cross_entropy(Shape shape, float* logits, const std::int64_t* labels, float* losses,
-                   bool differentiates, const ParallelFor& parallel_for);
+                   bool needs_gradient, const ParallelFor& parallel_for);
 
 /// In place, for one row.
 void softmax(float* row, std::size_t size);
 /// From the gradient of these chances, in place, to that of their logits.
-void softmax_backward(const float* chances, float* gradient, std::size_t size);
+void softmax_backward(const float* probabilities, float* gradient, std::size_t size);
 
 }  // namespace waypost::kernels

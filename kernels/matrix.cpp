@@ -34,12 +34,12 @@ struct Packed {
   alignas(64) std::array<float, (block_rows * packed_row_stride) + lanes> left;
 };
 
-constexpr std::size_t divided_up(std::size_t count, std::size_t unit) {
+constexpr std::size_t ceil_div(std::size_t count, std::size_t unit) {
   return (count + unit - 1) / unit;
 }
 
 /// A part of a factor: `count` of the result's rows or columns, at `depth` places in the sums.
-struct Slab {
+struct SubMatrix {
   const float* data;
   std::size_t stride;
   std::size_t count;
@@ -53,19 +53,19 @@ constexpr std::size_t panel_distance(std::size_t width, std::size_t depth) {
 
 /// For a slab whose elements at one depth are neighbours: panels of `width`, padded with zeros.
 template <std::size_t width>
-HWY_NOINLINE void pack_across(const Slab slab, float* HWY_RESTRICT to) {
-  constexpr std::size_t span = divided_up(width, lanes) * lanes;
+HWY_NOINLINE void pack_contiguous(const SubMatrix source, float* HWY_RESTRICT to) {
+  constexpr std::size_t span = ceil_div(width, lanes) * lanes;
   constexpr std::size_t run = 8;
-  const std::size_t distance = panel_distance(width, slab.depth);
+  const std::size_t distance = panel_distance(width, source.depth);
   // A few rows at a time, so that whole lines of the cache are read and written.
-  for (std::size_t start = 0; start < slab.depth; start += run) {
-    const std::size_t rows = std::min(run, slab.depth - start);
-    for (std::size_t first = 0; first < slab.count; first += width) {
-      const float* from = slab.data + (start * slab.stride) + first;
+  for (std::size_t start = 0; start < source.depth; start += run) {
+    const std::size_t rows = std::min(run, source.depth - start);
+    for (std::size_t first = 0; first < source.count; first += width) {
+      const float* from = source.data + (start * source.stride) + first;
       float* target = to + (first / width * distance) + (start * width);
-      const std::size_t left = slab.count - first;
-      for (std::size_t row = 0; row < rows; ++row, from += slab.stride, target += width) {
-        hwy::Prefetch(from + (run * slab.stride));
+      const std::size_t left = source.count - first;
+      for (std::size_t row = 0; row < rows; ++row, from += source.stride, target += width) {
+        hwy::Prefetch(from + (run * source.stride));
         HWY_UNROLL(4)
         for (std::size_t at = 0; at < span; at += lanes) {
           hn::StoreU(HWY_LIKELY(left >= span)
@@ -79,52 +79,51 @@ HWY_NOINLINE void pack_across(const Slab slab, float* HWY_RESTRICT to) {
 }
 
 /// The same for one whose elements in one sum are neighbours, by turning squares of four.
-HWY_NOINLINE void pack_turned(const Slab slab, float* HWY_RESTRICT to) {
+HWY_NOINLINE void pack_transposed(const SubMatrix source, float* HWY_RESTRICT to) {
   const hn::FixedTag<float, 4> four;
   const hn::FixedTag<double, 2> pairs;
-  for (std::size_t line = 0; line < divided_up(slab.count, tile_columns) * tile_columns;
+  for (std::size_t line = 0; line < ceil_div(source.count, tile_columns) * tile_columns;
        line += 4) {
     float* const target =
-        to + (line / tile_columns * tile_columns * slab.depth) + (line % tile_columns);
-    const float* const from = slab.data + (line * slab.stride);
-    std::size_t place = 0;
-    for (; line + 4 <= slab.count && place + 4 <= slab.depth; place += 4) {
-      const auto load = [&](std::size_t row) HWY_ATTR {
-        return hn::LoadU(four, from + (row * slab.stride) + place);
-      };
+        to + (line / tile_columns * tile_columns * source.depth) + (line % tile_columns);
+    const float* const from = source.data + (line * source.stride);
+    std::size_t k = 0;
+    for (; line + 4 <= source.count && k + 4 <= source.depth; k += 4) {
+      const auto load = [&](std::size_t row)
+                            HWY_ATTR { return hn::LoadU(four, from + (row * source.stride) + k); };
       const auto store_two = [&](std::size_t first, auto upper, auto lower) HWY_ATTR {
         const auto left = hn::BitCast(pairs, upper);
         const auto right = hn::BitCast(pairs, lower);
-        float* const at = target + ((place + first) * tile_columns);
+        float* const at = target + ((k + first) * tile_columns);
         hn::Store(hn::BitCast(four, hn::InterleaveLower(pairs, left, right)), four, at);
         hn::Store(hn::BitCast(four, hn::InterleaveUpper(pairs, left, right)), four,
                   at + tile_columns);
       };
-      hwy::Prefetch(from + ((4 + (place / 4 % 4)) * slab.stride) + place);
+      hwy::Prefetch(from + ((4 + (k / 4 % 4)) * source.stride) + k);
       store_two(0, hn::InterleaveLower(four, load(0), load(1)),
                 hn::InterleaveLower(four, load(2), load(3)));
       store_two(2, hn::InterleaveUpper(four, load(0), load(1)),
                 hn::InterleaveUpper(four, load(2), load(3)));
     }
-    for (; place < slab.depth; ++place) {
+    for (; k < source.depth; ++k) {
       for (std::size_t row = 0; row < 4; ++row)
-        target[(place * tile_columns) + row] =
-            line + row < slab.count ? from[(row * slab.stride) + place] : 0;
+        target[(k * tile_columns) + row] =
+            line + row < source.count ? from[(row * source.stride) + k] : 0;
     }
   }
 }
 
 /// Rows as they are, at `packed_row_stride`.
-HWY_NOINLINE void pack_rows(const Slab slab, float* HWY_RESTRICT to) {
-  for (std::size_t row = 0; row < slab.count; ++row) {
-    const float* const from = slab.data + (row * slab.stride);
-    for_each_place(slab.depth, [=](auto place) HWY_ATTR {
-      hwy::Prefetch(from + (2 * slab.stride) + place.at);
-      hn::Store(place.load(from), floats, to + (row * packed_row_stride) + place.at);
+HWY_NOINLINE void pack_rows(const SubMatrix source, float* HWY_RESTRICT to) {
+  for (std::size_t row = 0; row < source.count; ++row) {
+    const float* const from = source.data + (row * source.stride);
+    for_each_vector(source.depth, [=](auto range) HWY_ATTR {
+      hwy::Prefetch(from + (2 * source.stride) + range.at);
+      hn::Store(range.load(from), floats, to + (row * packed_row_stride) + range.at);
     });
   }
-  std::fill(to + (slab.count * packed_row_stride),
-            to + (divided_up(slab.count, tile_rows) * tile_rows * packed_row_stride), 0.0F);
+  std::fill(to + (source.count * packed_row_stride),
+            to + (ceil_div(source.count, tile_rows) * tile_rows * packed_row_stride), 0.0F);
 }
 
 void round_to_bf16(float* values, std::size_t count) {
@@ -149,11 +148,11 @@ using Sums = std::array<Vector, 2 * tile_rows>;
 
 HWY_NOINLINE void store_edge(const float* sums, const Target& target) {
   for (std::size_t row = 0; row < target.rows; ++row) {
-    for_each_place(target.columns, [&](auto place) HWY_ATTR {
+    for_each_vector(target.columns, [&](auto range) HWY_ATTR {
       const Vector base =
-          target.base == nullptr ? all(0) : place.load(target.base + (row * target.base_stride));
-      place.store(target.data + (row * target.stride),
-                  hn::MulAdd(place.load(sums + (row * tile_columns)), all(target.scale), base));
+          target.base == nullptr ? splat(0) : range.load(target.base + (row * target.base_stride));
+      range.store(target.data + (row * target.stride),
+                  hn::MulAdd(range.load(sums + (row * tile_columns)), splat(target.scale), base));
     });
   }
 }
@@ -164,18 +163,18 @@ HWY_NOINLINE void multiply_tile(const float* HWY_RESTRICT left, const float* HWY
   Sums sums;
   HWY_UNROLL(24)
   for (std::size_t index = 0; index < sums.size(); ++index) {
-    sums[index] = all(0);
+    sums[index] = splat(0);
     hwy::Prefetch(target.data + (index / 2 * target.stride) + (index % 2 * (tile_columns - 1)));
   }
   HWY_UNROLL(4)
-  for (std::size_t place = 0; place < depth; ++place, left += depth_stride, right += tile_columns) {
+  for (std::size_t k = 0; k < depth; ++k, left += depth_stride, right += tile_columns) {
     const Vector first = hn::Load(floats, right);
     const Vector second = hn::Load(floats, right + lanes);
     hwy::Prefetch(right + (16 * tile_columns));
     if constexpr (lanes == 16) hwy::Prefetch(right + (16 * tile_columns) + lanes);
     HWY_UNROLL(12)
     for (std::size_t row = 0; row < tile_rows; ++row) {
-      const Vector factor = all(left[row * row_stride]);
+      const Vector factor = splat(left[row * row_stride]);
       sums[2 * row] = hn::MulAdd(factor, first, sums[2 * row]);
       sums[(2 * row) + 1] = hn::MulAdd(factor, second, sums[(2 * row) + 1]);
     }
@@ -193,9 +192,9 @@ HWY_NOINLINE void multiply_tile(const float* HWY_RESTRICT left, const float* HWY
   for (std::size_t index = 0; index < sums.size(); ++index) {
     const std::size_t column = index % 2 * lanes;
     const Vector base = own.base == nullptr
-                            ? all(0)
+                            ? splat(0)
                             : hn::LoadU(floats, own.base + (index / 2 * own.base_stride) + column);
-    hn::StoreU(hn::MulAdd(sums[index], all(own.scale), base), floats,
+    hn::StoreU(hn::MulAdd(sums[index], splat(own.scale), base), floats,
                own.data + (index / 2 * own.stride) + column);
   }
 }
@@ -206,104 +205,104 @@ struct Block {
   std::size_t rows;
   std::size_t column;
   std::size_t columns;
-  std::size_t place;
+  std::size_t k;
   std::size_t depth;
 };
 
-void pack_right(const Product& product, const Block& block, float* to) {
-  const auto [data, stride, is_transposed] = product.right;
+void pack_right(const GemmArgs& args, const Block& block, float* to) {
+  const auto [data, stride, is_transposed] = args.right;
   if (is_transposed) {
-    pack_turned({data + (block.column * stride) + block.place, stride, block.columns, block.depth},
-                to);
+    pack_transposed({data + (block.column * stride) + block.k, stride, block.columns, block.depth},
+                    to);
   } else {
-    pack_across<tile_columns>(
-        {data + (block.place * stride) + block.column, stride, block.columns, block.depth}, to);
+    pack_contiguous<tile_columns>(
+        {data + (block.k * stride) + block.column, stride, block.columns, block.depth}, to);
   }
-  if (product.rounds)
-    round_to_bf16(to, divided_up(block.columns, tile_columns) * tile_columns * block.depth);
+  if (args.rounds_to_bf16)
+    round_to_bf16(to, ceil_div(block.columns, tile_columns) * tile_columns * block.depth);
 }
 
 /// Returns how far its tiles lie apart.
-std::size_t pack_left(const Product& product, const Block& block, float* to) {
-  const auto [data, stride, is_transposed] = product.left;
+std::size_t pack_left(const GemmArgs& args, const Block& block, float* to) {
+  const auto [data, stride, is_transposed] = args.left;
   if (is_transposed) {
-    pack_across<tile_rows>(
-        {data + (block.place * stride) + block.row, stride, block.rows, block.depth}, to);
+    pack_contiguous<tile_rows>(
+        {data + (block.k * stride) + block.row, stride, block.rows, block.depth}, to);
     const std::size_t distance = panel_distance(tile_rows, block.depth);
-    if (product.rounds) round_to_bf16(to, divided_up(block.rows, tile_rows) * distance);
+    if (args.rounds_to_bf16) round_to_bf16(to, ceil_div(block.rows, tile_rows) * distance);
     return distance;
   }
-  pack_rows({data + (block.row * stride) + block.place, stride, block.rows, block.depth}, to);
-  for (std::size_t row = 0; product.rounds && row < block.rows; ++row)
+  pack_rows({data + (block.row * stride) + block.k, stride, block.rows, block.depth}, to);
+  for (std::size_t row = 0; args.rounds_to_bf16 && row < block.rows; ++row)
     round_to_bf16(to + (row * packed_row_stride), block.depth);
   return tile_rows * packed_row_stride;
 }
 
-void multiply_block(const Product& product, const Block& block, Packed& packed) {
-  const std::size_t tile_distance = pack_left(product, block, packed.left.data());
-  const auto multiply = product.left.is_transposed ? multiply_tile<1, tile_rows>
-                                                   : multiply_tile<packed_row_stride, 1>;
-  const bool goes_on = product.accumulates || block.place > 0;
+void multiply_block(const GemmArgs& args, const Block& block, Packed& packed) {
+  const std::size_t tile_distance = pack_left(args, block, packed.left.data());
+  const auto tile_kernel =
+      args.left.is_transposed ? multiply_tile<1, tile_rows> : multiply_tile<packed_row_stride, 1>;
+  const bool adds_to_result = args.accumulates || block.k > 0;
   for (std::size_t row = 0; row < block.rows; row += tile_rows) {
     for (std::size_t column = 0; column < block.columns; column += tile_columns) {
       float* const result =
-          product.result + ((block.row + row) * product.result_stride) + block.column + column;
-      const float* const bias =
-          product.bias == nullptr ? nullptr : product.bias + block.column + column;
-      multiply(&packed.left[row / tile_rows * tile_distance], &packed.right[column * block.depth],
-               block.depth,
-               {result, product.result_stride, goes_on ? result : bias,
-                goes_on ? product.result_stride : 0, std::min(tile_rows, block.rows - row),
-                std::min(tile_columns, block.columns - column), product.scale});
+          args.result + ((block.row + row) * args.result_stride) + block.column + column;
+      const float* const bias = args.bias == nullptr ? nullptr : args.bias + block.column + column;
+      tile_kernel(&packed.left[row / tile_rows * tile_distance],
+                  &packed.right[column * block.depth], block.depth,
+                  {result, args.result_stride, adds_to_result ? result : bias,
+                   adds_to_result ? args.result_stride : 0, std::min(tile_rows, block.rows - row),
+                   std::min(tile_columns, block.columns - column), args.scale});
     }
   }
 }
 
 /// The sums are cut at the same depths for any rows and columns, so they round alike.
-void multiply_part(const Product& product, std::size_t first_row, std::size_t end_row,
+void multiply_part(const GemmArgs& args, std::size_t first_row, std::size_t end_row,
                    std::size_t column, std::size_t columns) {
   thread_local const auto packed = std::make_unique<Packed>();
   const std::size_t depth =
-      divided_up(product.depth, std::max<std::size_t>(divided_up(product.depth, block_depth), 1));
-  std::size_t place = 0;
+      ceil_div(args.depth, std::max<std::size_t>(ceil_div(args.depth, block_depth), 1));
+  std::size_t k = 0;
   do {
-    Block block{first_row, 0, column, columns, place, std::min(depth, product.depth - place)};
-    pack_right(product, block, packed->right.data());
+    Block block{first_row, 0, column, columns, k, std::min(depth, args.depth - k)};
+    pack_right(args, block, packed->right.data());
     for (; block.row < end_row; block.row += block_rows) {
       block.rows = std::min(block_rows, end_row - block.row);
-      multiply_block(product, block, *packed);
+      multiply_block(args, block, *packed);
     }
-    place += depth;
-  } while (place < product.depth);
+    k += depth;
+  } while (k < args.depth);
 }
 
-void multiply_all(const Product& product, const ParallelFor& parallel_for) {
-  const std::size_t blocks = divided_up(product.columns, block_columns);
-  const std::size_t width =
-      divided_up(divided_up(product.columns, blocks), tile_columns) * tile_columns;
-  const std::size_t tiles = divided_up(product.rows, tile_rows);
-  const std::size_t cost = tile_rows * width * product.depth / lanes;
+void gemm_all(const GemmArgs& args, const ParallelFor& parallel_for) {
+  const std::size_t blocks = ceil_div(args.columns, block_columns);
+  const std::size_t width = ceil_div(ceil_div(args.columns, blocks), tile_columns) * tile_columns;
+  const std::size_t tiles = ceil_div(args.rows, tile_rows);
+  const std::size_t cost = tile_rows * width * args.depth / lanes;
   const auto multiply_tiles = [&](std::size_t first, std::size_t end, std::size_t column) HWY_ATTR {
-    multiply_part(product, first * tile_rows, std::min(end * tile_rows, product.rows), column,
-                  std::min(width, product.columns - column));
+    multiply_part(args, first * tile_rows, std::min(end * tile_rows, args.rows), column,
+                  std::min(width, args.columns - column));
   };
-  if (product.rows >= product.columns) {
+  if (args.rows >= args.columns) {
     // By rows, as the other layers are shared out, so that each core finds its own in its cache.
-    share_out(parallel_for, tiles, cost * blocks, [&](std::size_t first, std::size_t end) HWY_ATTR {
-      for (std::size_t column = 0; column < product.columns; column += width)
-        multiply_tiles(first, end, column);
-    });
+    parallel_by_cost(parallel_for, tiles, cost * blocks,
+                     [&](std::size_t first, std::size_t end) HWY_ATTR {
+                       for (std::size_t column = 0; column < args.columns; column += width)
+                         multiply_tiles(first, end, column);
+                     });
     return;
   }
   // By blocks of columns, so that each part of the larger factor is packed by one thread.
-  share_out(parallel_for, divided_up(product.columns, width) * tiles, cost,
-            [&](std::size_t first, std::size_t end) HWY_ATTR {
-              while (first < end) {
-                const std::size_t count = std::min(end - first, tiles - (first % tiles));
-                multiply_tiles(first % tiles, (first % tiles) + count, first / tiles * width);
-                first += count;
-              }
-            });
+  parallel_by_cost(parallel_for, ceil_div(args.columns, width) * tiles, cost,
+                   [&](std::size_t first, std::size_t end) HWY_ATTR {
+                     while (first < end) {
+                       const std::size_t count = std::min(end - first, tiles - (first % tiles));
+                       multiply_tiles(first % tiles, (first % tiles) + count,
+                                      first / tiles * width);
+                       first += count;
+                     }
+                   });
 }
 
 }  // namespace
@@ -313,11 +312,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace waypost::kernels {
 
-HWY_EXPORT(multiply_all);
+HWY_EXPORT(gemm_all);
 
-void multiply(const Product& product, const ParallelFor& parallel_for) {
-  if (product.rows > 0 && product.columns > 0)
-    HWY_DYNAMIC_DISPATCH(multiply_all)(product, parallel_for);
+void gemm(const GemmArgs& args, const ParallelFor& parallel_for) {
+  if (args.rows > 0 && args.columns > 0) HWY_DYNAMIC_DISPATCH(gemm_all)(args, parallel_for);
 }
 
 }  // namespace waypost::kernels

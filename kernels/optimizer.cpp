@@ -60,7 +60,7 @@ struct VectorLanes {
     return hn::MulAdd(a, b, c);
   }
   static HWY_INLINE Vector square_root(Vector a) { return hn::Sqrt(a); }
-  static HWY_INLINE Vector larger(Vector a, Vector b) { return hn::IfThenElse(hn::Gt(b, a), b, a); }
+  static HWY_INLINE Vector max_of(Vector a, Vector b) { return hn::IfThenElse(hn::Gt(b, a), b, a); }
 
   template <typename Tag>
   HWY_INLINE hn::Vec<Tag> read(Tag tag, const void* buffer) const {
@@ -137,8 +137,8 @@ struct PairedBf16Lanes {
     return {hn::MulAdd(a.even, b.even, c.even), hn::MulAdd(a.odd, b.odd, c.odd)};
   }
   static HWY_INLINE Pair square_root(Pair a) { return {hn::Sqrt(a.even), hn::Sqrt(a.odd)}; }
-  static HWY_INLINE Pair larger(Pair a, Pair b) {
-    return {VectorLanes<true>::larger(a.even, b.even), VectorLanes<true>::larger(a.odd, b.odd)};
+  static HWY_INLINE Pair max_of(Pair a, Pair b) {
+    return {VectorLanes<true>::max_of(a.even, b.even), VectorLanes<true>::max_of(a.odd, b.odd)};
   }
 
   template <Storage storage>
@@ -168,27 +168,36 @@ struct PairedBf16Lanes {
   std::size_t at;
 };
 
-template <typename Number, typename Spread>
-HWY_INLINE Coefficients<Number> spread_out(const Coefficients<float>& given, const Spread& spread) {
-  return {spread(given.gradient_scale), spread(given.penalty),        spread(given.decay),
-          spread(given.step),           spread(given.first_keeps),    spread(given.first_takes),
-          spread(given.second_keeps),   spread(given.second_takes),   spread(given.correction),
-          spread(given.epsilon),        spread(given.gradient_share), spread(given.first_share)};
+template <typename Number, typename Broadcast>
+HWY_INLINE Coefficients<Number> broadcast_coefficients(const Coefficients<float>& given,
+                                                       const Broadcast& broadcast) {
+  return {broadcast(given.gradient_scale),
+          broadcast(given.l2_penalty),
+          broadcast(given.decay),
+          broadcast(given.step),
+          broadcast(given.exp_avg_decay),
+          broadcast(given.exp_avg_gain),
+          broadcast(given.exp_avg_sq_decay),
+          broadcast(given.exp_avg_sq_gain),
+          broadcast(given.correction),
+          broadcast(given.epsilon),
+          broadcast(given.gradient_weight),
+          broadcast(given.momentum_weight)};
 }
 
 /// Returns where too few elements are left. Each weight moves one turn after its state, so that
 /// the processor has other work while it waits for the root and the division.
 template <Storage storage, Rule rule, typename Lanes, std::size_t width, typename Number>
-HWY_INLINE std::size_t update_whole(const Update& update, const Coefficients<Number>& by,
+HWY_INLINE std::size_t update_whole(const Update& update, const Coefficients<Number>& factors,
                                     std::size_t at, std::size_t end) {
   if (at + width > end) return at;
-  Number direction = update_state<storage, rule>(Lanes{at}, update, by);
+  Number direction = update_state<storage, rule>(Lanes{at}, update, factors);
   for (; at + (2 * width) <= end; at += width) {
-    const Number next = update_state<storage, rule>(Lanes{at + width}, update, by);
-    move_weight<storage>(Lanes{at}, update, by, direction);
+    const Number next = update_state<storage, rule>(Lanes{at + width}, update, factors);
+    move_weight<storage>(Lanes{at}, update, factors, direction);
     direction = next;
   }
-  move_weight<storage>(Lanes{at}, update, by, direction);
+  move_weight<storage>(Lanes{at}, update, factors, direction);
   return at + width;
 }
 
@@ -200,14 +209,14 @@ struct RangeUpdate {
     const std::size_t last = end;
     std::size_t at = first;
     if constexpr (storage == Storage::bf16) {
-      const auto pairs = spread_out<Pair>(
-          own.coefficients, [](float one) HWY_ATTR { return Pair{all(one), all(one)}; });
+      const auto pairs = broadcast_coefficients<Pair>(
+          own.coefficients, [](float one) HWY_ATTR { return Pair{splat(one), splat(one)}; });
       at = update_whole<storage, rule, PairedBf16Lanes, 2 * lanes>(own, pairs, at, last);
     }
-    const auto by =
-        spread_out<Vector>(own.coefficients, [](float one) HWY_ATTR { return all(one); });
-    at = update_whole<storage, rule, VectorLanes<true>, lanes>(own, by, at, last);
-    if (at < last) update_place<storage, rule>(VectorLanes<false>{at, last - at}, own, by);
+    const auto factors = broadcast_coefficients<Vector>(
+        own.coefficients, [](float one) HWY_ATTR { return splat(one); });
+    at = update_whole<storage, rule, VectorLanes<true>, lanes>(own, factors, at, last);
+    if (at < last) update_lanes<storage, rule>(VectorLanes<false>{at, last - at}, own, factors);
   }
 
   const Update* update;
@@ -222,7 +231,7 @@ void update_range(const Update& update, std::size_t first, std::size_t end) {
 template <Storage storage>
 double sum_squares_as(const void* gradients, std::size_t at, std::size_t end) {
   // Four sums, so that each addition need not wait for the last.
-  std::array<Vector, 4> sums{all(0), all(0), all(0), all(0)};
+  std::array<Vector, 4> sums{splat(0), splat(0), splat(0), splat(0)};
   for (; at + (4 * lanes) <= end; at += 4 * lanes) {
     HWY_UNROLL(4)
     for (std::size_t part = 0; part < 4; ++part) {
@@ -267,7 +276,7 @@ void for_each_block(std::span<const Update> updates, const ParallelFor& parallel
                     const Work& work) {
   std::size_t elements = 0;
   for (const Update& update : updates) elements += update.size;
-  share_out(parallel_for, elements, 1, [&](std::size_t first, std::size_t end) {
+  parallel_by_cost(parallel_for, elements, 1, [&](std::size_t first, std::size_t end) {
     std::size_t start = 0;
     std::size_t blocks_before = 0;
     for (const Update& update : updates) {

@@ -16,8 +16,8 @@ using ParallelFor =
 
 /// Runs `work(first, end)` on those threads, for items that each take about `cost` operations.
 template <typename Work>
-void share_out(const ParallelFor& parallel_for, std::size_t count, std::size_t cost,
-               const Work& work) {
+void parallel_by_cost(const ParallelFor& parallel_for, std::size_t count, std::size_t cost,
+                      const Work& work) {
   constexpr std::size_t cost_worth_a_thread = 16'384;
   // By reference, so that nothing is allocated.
   parallel_for(count, (cost_worth_a_thread / std::max<std::size_t>(cost, 1)) + 1, std::cref(work));

@@ -10,69 +10,73 @@
 
 /// Updates the state, and returns the direction that the weight moves against.
 template <Storage state, Rule rule, typename Lanes, typename Number>
-WAYPOST_ARITHMETIC Number direction_of(const Lanes& place, const Update& update,
-                                       const Coefficients<Number>& by, Number gradient) {
+WAYPOST_ARITHMETIC Number direction_of(const Lanes& elements, const Update& update,
+                                       const Coefficients<Number>& factors, Number gradient) {
   if constexpr (rule == Rule::sgd) {
     return gradient;
   } else {
-    const Number first =
-        Lanes::multiply_add(by.first_takes, gradient,
-                            by.first_keeps * place.template load<state>(update.first_moments));
-    place.template store<state>(update.first_moments, first);
+    const Number exp_avg =
+        Lanes::multiply_add(factors.exp_avg_gain, gradient,
+                            factors.exp_avg_decay * elements.template load<state>(update.exp_avg));
+    elements.template store<state>(update.exp_avg, exp_avg);
     if constexpr (rule == Rule::momentum) {
-      return Lanes::multiply_add(by.gradient_share, gradient, by.first_share * first);
+      return Lanes::multiply_add(factors.gradient_weight, gradient,
+                                 factors.momentum_weight * exp_avg);
     } else {
-      Number second =
-          Lanes::multiply_add(by.second_takes * gradient, gradient,
-                              by.second_keeps * place.template load<state>(update.second_moments));
-      place.template store<state>(update.second_moments, second);
+      Number exp_avg_sq = Lanes::multiply_add(
+          factors.exp_avg_sq_gain * gradient, gradient,
+          factors.exp_avg_sq_decay * elements.template load<state>(update.exp_avg_sq));
+      elements.template store<state>(update.exp_avg_sq, exp_avg_sq);
       if constexpr (rule == Rule::amsgrad) {
-        second = Lanes::larger(second, place.template load<state>(update.largest_second_moments));
-        place.template store<state>(update.largest_second_moments, second);
+        exp_avg_sq =
+            Lanes::max_of(exp_avg_sq, elements.template load<state>(update.max_exp_avg_sq));
+        elements.template store<state>(update.max_exp_avg_sq, exp_avg_sq);
       }
-      return first / Lanes::multiply_add(Lanes::square_root(second), by.correction, by.epsilon);
+      return exp_avg / Lanes::multiply_add(Lanes::square_root(exp_avg_sq), factors.correction,
+                                           factors.epsilon);
     }
   }
 }
 
 template <Storage storage, typename Lanes>
-WAYPOST_ARITHMETIC auto weight_at(const Lanes& place, const Update& update) {
+WAYPOST_ARITHMETIC auto weight_at(const Lanes& elements, const Update& update) {
   if constexpr (storage == Storage::split_bf16) {
-    return place.load_halves(update.weights, update.lower_halves);
+    return elements.load_halves(update.weights, update.lower_halves);
   } else {
-    return place.template load<storage>(update.weights);
+    return elements.template load<storage>(update.weights);
   }
 }
 
 /// The first half of an update, whose result the second takes.
 template <Storage storage, Rule rule, typename Lanes, typename Number>
-WAYPOST_ARITHMETIC Number update_state(const Lanes& place, const Update& update,
-                                       const Coefficients<Number>& by) {
+WAYPOST_ARITHMETIC Number update_state(const Lanes& elements, const Update& update,
+                                       const Coefficients<Number>& factors) {
   constexpr bool is_split = storage == Storage::split_bf16;
   constexpr Storage gradients = is_split ? Storage::bf16 : storage;
   constexpr Storage moments = is_split ? Storage::fp32 : storage;
-  const Number gradient =
-      Lanes::multiply_add(by.penalty, weight_at<storage>(place, update),
-                          by.gradient_scale * place.template load<gradients>(update.gradients));
-  return direction_of<moments, rule>(place, update, by, gradient);
+  const Number gradient = Lanes::multiply_add(
+      factors.l2_penalty, weight_at<storage>(elements, update),
+      factors.gradient_scale * elements.template load<gradients>(update.gradients));
+  return direction_of<moments, rule>(elements, update, factors, gradient);
 }
 
 template <Storage storage, typename Lanes, typename Number>
-WAYPOST_ARITHMETIC void move_weight(const Lanes& place, const Update& update,
-                                    const Coefficients<Number>& by, Number direction) {
-  const Number weight =
-      Lanes::multiply_add(by.step, direction, weight_at<storage>(place, update) * by.decay);
+WAYPOST_ARITHMETIC void move_weight(const Lanes& elements, const Update& update,
+                                    const Coefficients<Number>& factors, Number direction) {
+  const Number weight = Lanes::multiply_add(factors.step, direction,
+                                            weight_at<storage>(elements, update) * factors.decay);
   if constexpr (storage == Storage::split_bf16) {
-    place.store_halves(update.weights, update.lower_halves, weight);
+    elements.store_halves(update.weights, update.lower_halves, weight);
   } else {
-    place.template store<storage>(update.weights, weight);
+    elements.template store<storage>(update.weights, weight);
   }
 }
 
 template <Storage storage, Rule rule, typename Lanes, typename Number>
-WAYPOST_ARITHMETIC void update_place(const Lanes& place, const Update& update,
-                                     const Coefficients<Number>& by) {
-  move_weight<storage>(place, update, by, update_state<storage, rule>(place, update, by));
+WAYPOST_ARITHMETIC void update_lanes(const Lanes& elements, const Update& update,
+                                     const Coefficients<Number>& factors) {
+  move_weight<storage>(elements, update, factors,
+                       update_state<storage, rule>(elements, update, factors));
 }
 
 /// Calls `work.run<storage, rule>()` with the update's own.

@@ -21,23 +21,23 @@ enum class Rule : std::uint8_t { adam, amsgrad, sgd, momentum };
 /// One step's settings as the arithmetic wants them. Adam and AdamW differ only in these.
 template <typename Number>
 struct Coefficients {
-  /// The gradient that counts is `gradient_scale` times it, plus `penalty` times the weight.
+  /// The gradient that counts is `gradient_scale` times it, plus `l2_penalty` times the weight.
   Number gradient_scale;
-  Number penalty;
+  Number l2_penalty;
   /// What the weight is multiplied by first, and what the direction is, which is negative.
   Number decay;
   Number step;
   /// What each moment keeps of itself, and takes of the gradient or its square.
-  Number first_keeps;
-  Number first_takes;
-  Number second_keeps;
-  Number second_takes;
+  Number exp_avg_decay;
+  Number exp_avg_gain;
+  Number exp_avg_sq_decay;
+  Number exp_avg_sq_gain;
   /// Adam divides by the second moment's root times `correction`, plus `epsilon`.
   Number correction;
   Number epsilon;
   /// SGD with momentum moves along this mix of the gradient and the first moment.
-  Number gradient_share;
-  Number first_share;
+  Number gradient_weight;
+  Number momentum_weight;
 };
 
 /// As in `torch.optim.Adam`, or in `AdamW` if the decay is decoupled.
@@ -75,9 +75,9 @@ struct Update {
   void* weights = nullptr;
   void* lower_halves = nullptr;
   const void* gradients = nullptr;
-  void* first_moments = nullptr;
-  void* second_moments = nullptr;
-  void* largest_second_moments = nullptr;
+  void* exp_avg = nullptr;
+  void* exp_avg_sq = nullptr;
+  void* max_exp_avg_sq = nullptr;
   Coefficients<float> coefficients{};
 };
 

@@ -11,7 +11,7 @@ inline constexpr Floats floats;
 inline constexpr Words words;
 inline constexpr std::size_t lanes = hn::MaxLanes(floats);
 
-HWY_INLINE Vector all(float value) { return hn::Set(floats, value); }
+HWY_INLINE Vector splat(float value) { return hn::Set(floats, value); }
 
 /// Bits whose upper half is the nearest bf16, or the even one of two. A NaN stays one.
 HWY_INLINE hn::Vec<Words> with_bf16_rounding(Vector values) {
@@ -23,10 +23,11 @@ HWY_INLINE hn::Vec<Words> with_bf16_rounding(Vector values) {
 
 /// Some floats at one place in several rows: a whole vector of them, or the last few.
 template <bool is_whole>
-struct Place {
+struct LaneRange {
   /// What lies past the end reads as `fill`.
   HWY_INLINE Vector load(const float* row, float fill = 0) const {
-    return is_whole ? hn::LoadU(floats, row + at) : hn::LoadNOr(all(fill), floats, row + at, count);
+    return is_whole ? hn::LoadU(floats, row + at)
+                    : hn::LoadNOr(splat(fill), floats, row + at, count);
   }
   HWY_INLINE void store(float* row, Vector values) const {
     is_whole ? hn::StoreU(values, floats, row + at) : hn::StoreN(values, floats, row + at, count);
@@ -37,8 +38,8 @@ struct Place {
 };
 
 template <typename Work>
-HWY_INLINE void for_each_place(std::size_t size, const Work& work) {
+HWY_INLINE void for_each_vector(std::size_t size, const Work& work) {
   std::size_t at = 0;
-  for (; at + lanes <= size; at += lanes) work(Place<true>{at, lanes});
-  if (at < size) work(Place<false>{at, size - at});
+  for (; at + lanes <= size; at += lanes) work(LaneRange<true>{at, lanes});
+  if (at < size) work(LaneRange<false>{at, size - at});
 }

@@ -23,7 +23,7 @@ constexpr std::size_t block_elements = 16 * block_threads;
 struct OneLane {
   static WAYPOST_ARITHMETIC float multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
   static WAYPOST_ARITHMETIC float square_root(float a) { return sqrtf(a); }
-  static WAYPOST_ARITHMETIC float larger(float a, float b) { return b > a ? b : a; }
+  static WAYPOST_ARITHMETIC float max_of(float a, float b) { return b > a ? b : a; }
 
   template <Storage storage>
   WAYPOST_ARITHMETIC float load(const void* buffer) const {
@@ -73,11 +73,11 @@ struct Row {
 };
 
 /// One thread's elements, which are a block's width apart so that neighbours read neighbours.
-struct Share {
+struct ThreadSlice {
   template <Storage storage, Rule rule>
   WAYPOST_ARITHMETIC void run() const {
     for (std::size_t at = first; at < end; at += block_threads)
-      update_place<storage, rule>(OneLane{at}, update, update.coefficients);
+      update_lanes<storage, rule>(OneLane{at}, update, update.coefficients);
   }
 
   WAYPOST_ARITHMETIC float sum_of_squares() const {
@@ -97,8 +97,8 @@ struct Share {
   std::size_t end;
 };
 
-WAYPOST_ARITHMETIC Share share_of(const Row* rows, std::size_t count, std::size_t block,
-                                  unsigned thread) {
+WAYPOST_ARITHMETIC ThreadSlice slice_of(const Row* rows, std::size_t count, std::size_t block,
+                                        unsigned thread) {
   // The last row that starts at this block or before.
   while (count > 1) {
     const std::size_t half = count / 2;
@@ -112,14 +112,14 @@ WAYPOST_ARITHMETIC Share share_of(const Row* rows, std::size_t count, std::size_
 }
 
 __global__ void update_kernel(const Row* rows, std::size_t count) {
-  const Share share = share_of(rows, count, blockIdx.x, threadIdx.x);
-  for_variant_of(share.update, share);
+  const ThreadSlice slice = slice_of(rows, count, blockIdx.x, threadIdx.x);
+  for_variant_of(slice.update, slice);
 }
 
 /// With no atomic additions, whose order would vary.
 __global__ void squares_kernel(const Row* rows, std::size_t count, float* block_sums) {
   __shared__ float sums[block_threads];
-  sums[threadIdx.x] = share_of(rows, count, blockIdx.x, threadIdx.x).sum_of_squares();
+  sums[threadIdx.x] = slice_of(rows, count, blockIdx.x, threadIdx.x).sum_of_squares();
   for (unsigned half = block_threads / 2; half > 0; half /= 2) {
     __syncthreads();
     if (threadIdx.x < half) sums[threadIdx.x] += sums[threadIdx.x + half];
@@ -158,10 +158,10 @@ struct Table {
   }
 
   template <typename Work>
-  void for_each_share(Work work) const {
+  void for_each_slice(Work work) const {
     for (std::size_t block = 0; block < blocks; ++block) {
       for (unsigned thread = 0; thread < block_threads; ++thread)
-        work(share_of(rows.data(), rows.size(), block, thread));
+        work(slice_of(rows.data(), rows.size(), block, thread));
     }
   }
 
@@ -171,7 +171,7 @@ struct Table {
 
 }  // namespace
 
-std::string obstacle() {
+std::string unavailable_reason() {
   cudaFuncAttributes attributes{};
   if (cudaFuncGetAttributes(&attributes, update_kernel) == cudaSuccess) return {};
   return cudaGetErrorString(cudaGetLastError());
@@ -200,12 +200,13 @@ double sum_of_squares(std::span<const Update> updates) {
 }
 
 void apply_updates_on_host(std::span<const Update> updates) {
-  Table(updates).for_each_share([](const Share& share) { for_variant_of(share.update, share); });
+  Table(updates).for_each_slice(
+      [](const ThreadSlice& slice) { for_variant_of(slice.update, slice); });
 }
 
 double sum_of_squares_on_host(std::span<const Update> updates) {
   double sum = 0;
-  Table(updates).for_each_share([&](const Share& share) { sum += share.sum_of_squares(); });
+  Table(updates).for_each_slice([&](const ThreadSlice& slice) { sum += slice.sum_of_squares(); });
   return sum;
 }
 

@@ -16,7 +16,7 @@ inline constexpr bool is_built = false;
 #endif
 
 /// Why the kernels cannot run here, such as an old card or driver. Empty if they can.
-std::string obstacle();
+std::string unavailable_reason();
 
 /// One launch, which is not waited for.
 void apply_updates(std::span<const Update> updates);

@@ -12,18 +12,18 @@
 namespace {
 
 void check(std::string_view json, std::uint64_t data_bytes) {
-  waypost::trainer::TensorPlaces places;
+  waypost::trainer::TensorInfos infos;
   try {
-    places = waypost::trainer::parse_safetensors_header(json, data_bytes);
+    infos = waypost::trainer::parse_safetensors_header(json, data_bytes);
   } catch (const waypost::Error&) {
     return;
   }
   std::vector<bool> is_taken(data_bytes);
-  for (const auto& [name, place] : places) {
+  for (const auto& [name, info] : infos) {
     std::uint64_t elements = 1;
-    for (const std::int64_t size : place.shape) elements *= static_cast<std::uint64_t>(size);
-    if (elements > place.bytes || place.bytes > 8 * elements) std::abort();
-    for (std::uint64_t at = place.offset; at < place.offset + place.bytes; ++at) {
+    for (const std::int64_t size : info.shape) elements *= static_cast<std::uint64_t>(size);
+    if (elements > info.bytes || info.bytes > 8 * elements) std::abort();
+    for (std::uint64_t at = info.offset; at < info.offset + info.bytes; ++at) {
       if (is_taken.at(at)) std::abort();
       is_taken[at] = true;
     }

@@ -69,17 +69,17 @@ std::vector<float> whole_numbers(std::size_t count, std::mt19937& random) {
   return numbers;
 }
 
-void multiply_plainly(const Product& product) {
-  const auto at = [](const Factor& factor, std::size_t row, std::size_t column) {
+void reference_gemm(const GemmArgs& args) {
+  const auto at = [](const MatrixView& factor, std::size_t row, std::size_t column) {
     return factor.data[factor.is_transposed ? (column * factor.stride) + row
                                             : (row * factor.stride) + column];
   };
-  for (std::size_t row = 0; row < product.rows; ++row) {
-    for (std::size_t column = 0; column < product.columns; ++column) {
-      float& result = product.result[(row * product.result_stride) + column];
-      if (!product.accumulates) result = product.bias == nullptr ? 0 : product.bias[column];
-      for (std::size_t place = 0; place < product.depth; ++place)
-        result += product.scale * at(product.left, row, place) * at(product.right, place, column);
+  for (std::size_t row = 0; row < args.rows; ++row) {
+    for (std::size_t column = 0; column < args.columns; ++column) {
+      float& result = args.result[(row * args.result_stride) + column];
+      if (!args.accumulates) result = args.bias == nullptr ? 0 : args.bias[column];
+      for (std::size_t k = 0; k < args.depth; ++k)
+        result += args.scale * at(args.left, row, k) * at(args.right, k, column);
     }
   }
 }
@@ -92,33 +92,33 @@ TEST_CASE("products of any shape and layout are exact on whole numbers, and touc
     const auto side = [&](std::size_t which) {
       return random() % (round % 3 == which ? 600U : 40U);
     };
-    Product product{side(0), side(1), round < 3 ? 0 : side(2)};
+    GemmArgs args{side(0), side(1), round < 3 ? 0 : side(2)};
     const auto factor = [&](std::size_t rows, std::size_t columns, std::vector<float>& numbers) {
       const bool is_transposed = random() % 2 == 0;
       if (is_transposed) std::swap(rows, columns);
       numbers = whole_numbers(rows * (columns + 3), random);
-      return Factor{numbers.data(), columns + 3, is_transposed};
+      return MatrixView{numbers.data(), columns + 3, is_transposed};
     };
     std::vector<float> left;
     std::vector<float> right;
-    const std::vector<float> bias = whole_numbers(product.columns, random);
-    product.left = factor(product.rows, product.depth, left);
-    product.right = factor(product.depth, product.columns, right);
-    product.result_stride = product.columns + 1;
-    product.scale = 0.5;
-    product.bias = round % 4 == 1 ? bias.data() : nullptr;
-    product.accumulates = round % 4 == 2;
-    product.rounds = random() % 2 == 0;
-    std::vector<float> wanted = whole_numbers((product.rows + 1) * product.result_stride, random);
+    const std::vector<float> bias = whole_numbers(args.columns, random);
+    args.left = factor(args.rows, args.depth, left);
+    args.right = factor(args.depth, args.columns, right);
+    args.result_stride = args.columns + 1;
+    args.scale = 0.5;
+    args.bias = round % 4 == 1 ? bias.data() : nullptr;
+    args.accumulates = round % 4 == 2;
+    args.rounds_to_bf16 = random() % 2 == 0;
+    std::vector<float> wanted = whole_numbers((args.rows + 1) * args.result_stride, random);
     std::vector<float> got = wanted;
-    product.result = wanted.data();
-    multiply_plainly(product);
+    args.result = wanted.data();
+    reference_gemm(args);
     // Rounding to bf16 must take this off again.
     for (std::vector<float>* const numbers : {&left, &right}) {
-      for (float& number : *numbers) number *= product.rounds ? 0.9995F : 1;
+      for (float& number : *numbers) number *= args.rounds_to_bf16 ? 0.9995F : 1;
     }
-    product.result = got.data();
-    multiply(product, on_threads(1 + (round % 5)));
+    args.result = got.data();
+    gemm(args, on_threads(1 + (round % 5)));
     CAPTURE(target.name(), round);
     const bool is_same = got == wanted;
     CHECK(is_same);

@@ -10,7 +10,7 @@ namespace waypost::test {
 namespace {
 
 namespace fused = trainer::fused;
-using fused::Products;
+using fused::MatmulPrecision;
 using Layer = std::function<torch::Tensor(const TensorList&)>;
 
 /// The output, and the gradient of each input but the frozen one.
@@ -50,14 +50,16 @@ void check_layer(const Layer& ours, const Layer& plain, const TensorList& inputs
   }
 }
 
-double tolerance_for(Products products) { return products == Products::fp32 ? 3e-6 : 2e-2; }
+double tolerance_for(MatmulPrecision precision) {
+  return precision == MatmulPrecision::fp32 ? 3e-6 : 2e-2;
+}
 
 TEST_CASE("the fused linear layer, and with it the cross-entropy") {
   const kernels::EachTarget target;
-  const Products products =
-      test::each_of({Products::fp32, Products::emulated_bf16, Products::native_bf16});
+  const MatmulPrecision precision = test::each_of(
+      {MatmulPrecision::fp32, MatmulPrecision::emulated_bf16, MatmulPrecision::native_bf16});
   const bool is_transposed = test::each_of({false, true});
-  CAPTURE(target.name(), products, is_transposed);
+  CAPTURE(target.name(), precision, is_transposed);
   torch::manual_seed(1);
   const torch::Tensor weights = torch::randn({301, 35}) / 4;
   const TensorList inputs{torch::randn({2, 33, 35}),
@@ -67,31 +69,31 @@ TEST_CASE("the fused linear layer, and with it the cross-entropy") {
     return torch::linear(x[0], is_transposed ? x[1].t() : x[1],
                          x.size() > 2 ? x[2] : torch::Tensor());
   };
-  check_layer([&](const TensorList& x) { return fused::linear(x[0], matrix(x), x[2], products); },
-              plain, inputs, tolerance_for(products));
+  check_layer([&](const TensorList& x) { return fused::linear(x[0], matrix(x), x[2], precision); },
+              plain, inputs, tolerance_for(precision));
   const double error =
-      relative_error(fused::linear(inputs[0], matrix(inputs), inputs[2], products), plain(inputs));
-  CHECK((error > 1e-4) == (products != Products::fp32));
+      relative_error(fused::linear(inputs[0], matrix(inputs), inputs[2], precision), plain(inputs));
+  CHECK((error > 1e-4) == (precision != MatmulPrecision::fp32));
 
   const torch::Tensor labels = torch::randint(301, {66}, torch::kLong);
   check_layer(
       [&](const TensorList& x) {
-        return fused::linear_cross_entropy(x[0], matrix(x), labels, products);
+        return fused::linear_cross_entropy(x[0], matrix(x), labels, precision);
       },
       [&](const TensorList& x) {
         return torch::cross_entropy_loss(plain(x), labels, {}, at::Reduction::Sum);
       },
-      {inputs[0].flatten(0, 1), inputs[1]}, tolerance_for(products));
-  CHECK_THROWS(
-      fused::linear_cross_entropy(inputs[0].flatten(0, 1), matrix(inputs), labels + 301, products));
+      {inputs[0].flatten(0, 1), inputs[1]}, tolerance_for(precision));
+  CHECK_THROWS(fused::linear_cross_entropy(inputs[0].flatten(0, 1), matrix(inputs), labels + 301,
+                                           precision));
 }
 
 TEST_CASE("a matrix's copy in bf16 is kept until it changes") {
   const fused::Matrix matrix(torch::ones({2, 2}));
-  const torch::Tensor copy = matrix.for_products(Products::native_bf16);
-  CHECK(copy.is_same(matrix.for_products(Products::native_bf16)));
+  const torch::Tensor copy = matrix.for_matmul(MatmulPrecision::native_bf16);
+  CHECK(copy.is_same(matrix.for_matmul(MatmulPrecision::native_bf16)));
   matrix.weights().mul_(3);
-  CHECK(matrix.for_products(Products::native_bf16).sum().item<float>() == 12);
+  CHECK(matrix.for_matmul(MatmulPrecision::native_bf16).sum().item<float>() == 12);
 }
 
 TEST_CASE("the fused norms") {
@@ -113,15 +115,17 @@ TEST_CASE("the fused norms") {
 }
 
 TEST_CASE("the fused activations") {
-  using kernels::Curve;
+  using kernels::Activation;
   const kernels::EachTarget target;
   CAPTURE(target.name());
-  const std::map<Curve, Layer> curves{
-      {Curve::gelu, [](const TensorList& x) { return torch::gelu(x[0]); }},
-      {Curve::gelu_tanh, [](const TensorList& x) { return torch::gelu(x[0], "tanh"); }},
-      {Curve::silu, [](const TensorList& x) { return torch::silu(x[0]); }}};
-  for (const auto& [curve, plain] : curves) {
-    const Layer ours = [curve](const TensorList& x) { return fused::activate(x[0], curve); };
+  const std::map<Activation, Layer> activations{
+      {Activation::gelu, [](const TensorList& x) { return torch::gelu(x[0]); }},
+      {Activation::gelu_tanh, [](const TensorList& x) { return torch::gelu(x[0], "tanh"); }},
+      {Activation::silu, [](const TensorList& x) { return torch::silu(x[0]); }}};
+  for (const auto& [activation, plain] : activations) {
+    const Layer ours = [activation](const TensorList& x) {
+      return fused::activate(x[0], activation);
+    };
     check_layer(ours, plain, {torch::linspace(-6, 6, 20'001)});
     check_layer(ours, plain, {torch::tensor({-1e9, -200.0, -70.0, -1e-42, 0.0, 70.0, 1e9})});
     CHECK(ours({torch::full({1}, NAN)}).isnan().item<bool>());
@@ -144,28 +148,33 @@ TEST_CASE("dropout's mask has the right chance, and no pattern") {
 
 TEST_CASE("the fused attention, with shared keys and with dropout") {
   const kernels::EachTarget target;
-  const auto [length, key_heads, drops, products] = test::each_of(
-      {std::tuple(1, 4, false, Products::fp32), std::tuple(37, 1, true, Products::fp32),
-       std::tuple(200, 2, false, Products::fp32), std::tuple(100, 2, true, Products::fp32),
-       std::tuple(37, 4, false, Products::emulated_bf16)});
-  CAPTURE(target.name(), length, key_heads, drops);
+  const auto [length, kv_heads, drops, precision] =
+      test::each_of({std::tuple(1, 4, false, MatmulPrecision::fp32),
+                     std::tuple(37, 1, true, MatmulPrecision::fp32),
+                     std::tuple(200, 2, false, MatmulPrecision::fp32),
+                     std::tuple(100, 2, true, MatmulPrecision::fp32),
+                     std::tuple(37, 4, false, MatmulPrecision::emulated_bf16)});
+  CAPTURE(target.name(), length, kv_heads, drops);
   torch::manual_seed(1);
   const torch::Tensor mask =
       drops ? torch::empty({2, 4, length, length}).bernoulli_(0.5) * 2 : torch::Tensor();
   const auto plain = [&](const TensorList& x) {
     const TensorList parts =
-        x[0].unflatten(2, {-1, 10}).transpose(1, 2).split_with_sizes({4, key_heads, key_heads}, 1);
+        x[0].unflatten(2, {-1, 10}).transpose(1, 2).split_with_sizes({4, kv_heads, kv_heads}, 1);
     const auto shared = [&](const torch::Tensor& heads) {
-      return heads.repeat_interleave(4 / key_heads, 1);
+      return heads.repeat_interleave(4 / kv_heads, 1);
     };
     const torch::Tensor is_ahead = torch::ones({length, length}, torch::kBool).triu(1);
-    const torch::Tensor chances =
+    const torch::Tensor probabilities =
         (parts[0].matmul(shared(parts[1]).mT()) * 0.3).masked_fill(is_ahead, -INFINITY).softmax(-1);
-    return (drops ? chances * mask : chances).matmul(shared(parts[2])).transpose(1, 2).flatten(2);
+    return (drops ? probabilities * mask : probabilities)
+        .matmul(shared(parts[2]))
+        .transpose(1, 2)
+        .flatten(2);
   };
   check_layer(
-      [&](const TensorList& x) { return fused::attend(x[0], mask, {4, key_heads, 0.3, products}); },
-      plain, {torch::randn({2, length, (4L + (2L * key_heads)) * 10})}, tolerance_for(products));
+      [&](const TensorList& x) { return fused::attend(x[0], mask, {4, kv_heads, 0.3, precision}); },
+      plain, {torch::randn({2, length, (4L + (2L * kv_heads)) * 10})}, tolerance_for(precision));
 }
 
 }  // namespace

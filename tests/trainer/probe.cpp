@@ -42,11 +42,11 @@ void encode_file(const trainer::Tokenizer& tokenizer, const std::string& file) {
   std::cout << Json(tokens.tokens(0, tokens.token_count()));
 }
 
-void run_model(const std::vector<std::string>& words) {
-  const auto model = trainer::load_pretrained(trainer::ModelFolder(words.at(1))).model;
-  model->set_optimized(words.at(3) == "fused");
+void run_model(const std::vector<std::string>& arguments) {
+  const auto model = trainer::load_pretrained(trainer::ModelFolder(arguments.at(1))).model;
+  model->set_optimized(arguments.at(3) == "fused");
   model->eval();
-  const SafetensorsFile file(words.at(2));
+  const SafetensorsFile file(arguments.at(2));
   const Tensors batch{{"input_ids", file.read("input_ids")}, {"labels", file.read("labels")}};
   const Output output = model->forward(batch);
   const torch::Tensor loss = output.loss_sum / output.count;
@@ -54,7 +54,7 @@ void run_model(const std::vector<std::string>& words) {
   Tensors results{{"loss", loss},
                   {"logits", model->logits(model->hidden(batch.at("input_ids"), nullptr))}};
   for (const auto& [name, weights] : model->saved().weights) results[name] = weights.grad();
-  save_safetensors(results, words.at(3));
+  save_safetensors(results, arguments.at(3));
 }
 
 }  // namespace
@@ -62,15 +62,15 @@ void run_model(const std::vector<std::string>& words) {
 
 int main(int argc, char** argv) try {
   namespace test = waypost::test;
-  const std::vector<std::string> words(argv + 1, argv + argc);
-  if (words.at(0) == "library") return test::use_library(test::Json::parse(words.at(1)));
-  if (words[0] == "model") {
-    test::run_model(words);
+  const std::vector<std::string> arguments(argv + 1, argv + argc);
+  if (arguments.at(0) == "library") return test::use_library(test::Json::parse(arguments.at(1)));
+  if (arguments[0] == "model") {
+    test::run_model(arguments);
     return 0;
   }
-  const waypost::trainer::Tokenizer tokenizer(test::json_in(words.at(1)));
-  if (words[0] == "encode") test::encode_texts(tokenizer, test::json_in(words.at(2)));
-  if (words[0] == "encode-file") test::encode_file(tokenizer, words.at(2));
+  const waypost::trainer::Tokenizer tokenizer(test::json_in(arguments.at(1)));
+  if (arguments[0] == "encode") test::encode_texts(tokenizer, test::json_in(arguments.at(2)));
+  if (arguments[0] == "encode-file") test::encode_file(tokenizer, arguments.at(2));
 } catch (const std::exception& error) {
   std::cerr << std::string(error.what()) + "\n";
   return 1;

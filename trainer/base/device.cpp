@@ -41,13 +41,15 @@ torch::Device choose_device(const TrainingArguments& arguments, const World& wor
   world.together([&] { device = named_device(arguments.device, world.local_rank()); });
   if (world.rank() != 0 || !device.is_cpu()) return device;
   if (const std::size_t gpus = arguments.device == "auto" ? visible_gpus() : 0; gpus > 0) {
-    say(arguments.tracking,
+    print_message(
+        arguments.tracking,
         concat("waypost: this machine has ", store::pluralize(gpus, "GPU"), " that this LibTorch ",
                "cannot use, so training runs on the CPU; build against a CUDA LibTorch with ",
                "`tools/dev build --torch PATH`, or set device=cpu"));
   }
   if (arguments.precision == Precision::bf16 && !has_native_bf16()) {
-    say(arguments.tracking,
+    print_message(
+        arguments.tracking,
         "waypost: this CPU has no native bf16 (AVX-512 BF16 or AMX), so precision=fp32 is faster");
   }
   return device;

@@ -24,7 +24,7 @@ inline Error as_error(const std::exception& thrown) {
 }
 
 /// A line for the user, where the run's own lines go.
-inline void say(const Options& tracking, const std::string& line) {
+inline void print_message(const Options& tracking, const std::string& line) {
   if (tracking.on_message) {
     tracking.on_message(line);
   } else {

@@ -46,16 +46,16 @@ std::uint64_t header_length(const store::File& file, std::uint64_t file_bytes) {
 }  // namespace
 
 struct SafetensorsFile::Contents {
-  [[nodiscard]] const trainer::TensorPlace& place_of(const std::string& name) const {
-    const auto found = places.find(name);
-    if (found != places.end()) return found->second;
+  [[nodiscard]] const trainer::TensorInfo& info_of(const std::string& name) const {
+    const auto found = infos.find(name);
+    if (found != infos.end()) return found->second;
     throw Error(ErrorKind::not_found, concat(path, " has no tensor ", name));
   }
 
   store::Path path;
   store::File file;
   std::uint64_t data_start = 0;
-  trainer::TensorPlaces places;
+  trainer::TensorInfos infos;
 };
 
 SafetensorsFile::SafetensorsFile(const std::filesystem::path& file) {
@@ -64,10 +64,10 @@ SafetensorsFile::SafetensorsFile(const std::filesystem::path& file) {
     std::error_code unknown;
     const std::uint64_t bytes = std::filesystem::file_size(file, unknown);
     const std::uint64_t length = header_length(opened, unknown ? 0 : bytes);
-    trainer::TensorPlaces places = trainer::parse_safetensors_header(
+    trainer::TensorInfos infos = trainer::parse_safetensors_header(
         opened.read_at(length_bytes, length), bytes - length_bytes - length);
     contents_ = std::make_shared<Contents>(file, std::move(opened), length_bytes + length,
-                                           std::move(places));
+                                           std::move(infos));
   } catch (const Error& error) {
     const bool is_damaged = error.kind() == ErrorKind::damaged;
     throw Error(error.kind(), concat(file, is_damaged ? " is damaged or cut short: " : ": ",
@@ -77,20 +77,20 @@ SafetensorsFile::SafetensorsFile(const std::filesystem::path& file) {
 
 std::vector<std::string> SafetensorsFile::names() const {
   std::vector<std::string> names;
-  for (const auto& [name, place] : contents_->places) names.push_back(name);
+  for (const auto& [name, info] : contents_->infos) names.push_back(name);
   return names;
 }
 
 std::vector<std::int64_t> SafetensorsFile::shape(const std::string& name) const {
-  return contents_->place_of(name).shape;
+  return contents_->info_of(name).shape;
 }
 
 torch::Tensor SafetensorsFile::read(const std::string& name) const {
-  const trainer::TensorPlace& place = contents_->place_of(name);
+  const trainer::TensorInfo& info = contents_->info_of(name);
   torch::Tensor tensor =
-      torch::empty(place.shape, std::ranges::find(named_types, place.type, &NamedType::name)->type);
-  contents_->file.seek(contents_->data_start + place.offset);
-  if (contents_->file.read(static_cast<char*>(tensor.data_ptr()), place.bytes) != place.bytes)
+      torch::empty(info.shape, std::ranges::find(named_types, info.type, &NamedType::name)->type);
+  contents_->file.seek(contents_->data_start + info.offset);
+  if (contents_->file.read(static_cast<char*>(tensor.data_ptr()), info.bytes) != info.bytes)
     throw Error(ErrorKind::damaged, concat(contents_->path, " was cut short while it was read"));
   return tensor;
 }
@@ -100,7 +100,7 @@ void save_safetensors(const Tensors& tensors, const std::filesystem::path& file)
   std::vector<std::pair<std::string, torch::Tensor>> in_order(tensors.begin(), tensors.end());
   std::ranges::stable_sort(in_order, std::greater(),
                            [](const auto& one) { return one.second.element_size(); });
-  trainer::TensorPlaces places;
+  trainer::TensorInfos infos;
   std::uint64_t offset = 0;
   for (const auto& [name, tensor] : in_order) {
     const auto* const type = std::ranges::find(named_types, tensor.scalar_type(), &NamedType::type);
@@ -109,15 +109,15 @@ void save_safetensors(const Tensors& tensors, const std::filesystem::path& file)
                   concat("the tensor ", name, " is of the type ", toString(tensor.scalar_type()),
                          ", which has no file"));
     }
-    places[name] = {std::string(type->name), tensor.sizes().vec(), offset, tensor.nbytes()};
+    infos[name] = {std::string(type->name), tensor.sizes().vec(), offset, tensor.nbytes()};
     offset += tensor.nbytes();
   }
-  const std::string header = trainer::encode_safetensors_header(places);
+  const std::string header = trainer::encode_safetensors_header(infos);
   const store::File output = store::File::create(file);
   output.write_at(0, header);
   for (const auto& [name, tensor] : in_order) {
     const torch::Tensor plain = tensor.detach().cpu().contiguous();
-    output.write_at(header.size() + places[name].offset,
+    output.write_at(header.size() + infos[name].offset,
                     {static_cast<const char*>(plain.const_data_ptr()), plain.nbytes()});
   }
 }

@@ -17,7 +17,7 @@ using store::Json;
   throw Error(ErrorKind::damaged, concat("the tensor ", store::in_quotes(name), " ", fault));
 }
 
-std::uint64_t bytes_an_element(const std::string& name, const std::string& type) {
+std::uint64_t element_size(const std::string& name, const std::string& type) {
   static const std::map<std::string, std::uint64_t> sizes{
       {"BOOL", 1}, {"U8", 1},  {"I8", 1},  {"I16", 2}, {"F16", 2},
       {"BF16", 2}, {"I32", 4}, {"F32", 4}, {"I64", 8}, {"F64", 8}};
@@ -30,7 +30,7 @@ std::uint64_t bytes_an_element(const std::string& name, const std::string& type)
   return found->second;
 }
 
-TensorPlace parse_place(const std::string& name, const Json& entry, std::uint64_t data_bytes) {
+TensorInfo parse_info(const std::string& name, const Json& entry, std::uint64_t data_bytes) {
   const Json& offsets = entry.at("data_offsets");
   const auto is_counts = [](const Json& list) {
     return list.is_array() && std::ranges::all_of(list, &Json::is_number_unsigned);
@@ -40,38 +40,38 @@ TensorPlace parse_place(const std::string& name, const Json& entry, std::uint64_
   const std::uint64_t first = offsets[0];
   const std::uint64_t end = offsets[1];
   if (first > end || end > data_bytes) refuse_tensor(name, "lies outside the file");
-  TensorPlace place{entry.at("dtype"), entry.at("shape"), first, end - first};
+  TensorInfo info{entry.at("dtype"), entry.at("shape"), first, end - first};
   // Sizes of 0 are left out of this product, so that it bounds the strides too.
-  auto needed = static_cast<std::int64_t>(bytes_an_element(name, place.type));
-  for (const std::int64_t size : place.shape) {
+  auto needed = static_cast<std::int64_t>(element_size(name, info.type));
+  for (const std::int64_t size : info.shape) {
     if (size < 0 || __builtin_mul_overflow(needed, std::max<std::int64_t>(size, 1), &needed))
       refuse_tensor(name, "has a shape that is too large");
   }
-  if (std::ranges::count(place.shape, 0) > 0) needed = 0;
-  if (std::cmp_not_equal(needed, place.bytes))
-    refuse_tensor(name, concat("has ", place.bytes, " bytes, and its shape needs ", needed));
-  return place;
+  if (std::ranges::count(info.shape, 0) > 0) needed = 0;
+  if (std::cmp_not_equal(needed, info.bytes))
+    refuse_tensor(name, concat("has ", info.bytes, " bytes, and its shape needs ", needed));
+  return info;
 }
 
-void require_no_gap_or_overlap(const TensorPlaces& places, std::uint64_t data_bytes) {
-  std::vector<const TensorPlaces::value_type*> in_order;
-  for (const auto& one : places) in_order.push_back(&one);
+void require_no_gap_or_overlap(const TensorInfos& infos, std::uint64_t data_bytes) {
+  std::vector<const TensorInfos::value_type*> in_order;
+  for (const auto& one : infos) in_order.push_back(&one);
   std::ranges::sort(in_order, {}, [](const auto* one) {
     return std::pair(one->second.offset, one->second.bytes);
   });
   std::uint64_t end = 0;
   for (const auto* one : in_order) {
-    const auto& [name, place] = *one;
-    if (place.offset != end)
-      refuse_tensor(name, place.offset < end ? "overlaps another" : "follows a gap");
-    end += place.bytes;
+    const auto& [name, info] = *one;
+    if (info.offset != end)
+      refuse_tensor(name, info.offset < end ? "overlaps another" : "follows a gap");
+    end += info.bytes;
   }
   if (end != data_bytes) throw Error(ErrorKind::damaged, "bytes follow its last tensor");
 }
 
 }  // namespace
 
-TensorPlaces parse_safetensors_header(std::string_view json, std::uint64_t data_bytes) {
+TensorInfos parse_safetensors_header(std::string_view json, std::uint64_t data_bytes) {
   Json header;
   try {
     header = store::parse_json(json);
@@ -79,24 +79,24 @@ TensorPlaces parse_safetensors_header(std::string_view json, std::uint64_t data_
     header = nullptr;
   }
   if (!header.is_object()) throw Error(ErrorKind::damaged, "its header is not a JSON object");
-  TensorPlaces places;
+  TensorInfos infos;
   for (const auto& [name, entry] : header.items()) {
     try {
-      if (name != "__metadata__") places[name] = parse_place(name, entry, data_bytes);
+      if (name != "__metadata__") infos[name] = parse_info(name, entry, data_bytes);
     } catch (const Json::exception&) {
       refuse_tensor(name, "lacks a dtype, a shape or its data_offsets");
     }
   }
-  require_no_gap_or_overlap(places, data_bytes);
-  return places;
+  require_no_gap_or_overlap(infos, data_bytes);
+  return infos;
 }
 
-std::string encode_safetensors_header(const TensorPlaces& places) {
+std::string encode_safetensors_header(const TensorInfos& infos) {
   Json header{{"__metadata__", {{"format", "pt"}}}};
-  for (const auto& [name, place] : places) {
-    header[name] = {{"dtype", place.type},
-                    {"shape", place.shape},
-                    {"data_offsets", {place.offset, place.offset + place.bytes}}};
+  for (const auto& [name, info] : infos) {
+    header[name] = {{"dtype", info.type},
+                    {"shape", info.shape},
+                    {"data_offsets", {info.offset, info.offset + info.bytes}}};
   }
   std::string json = store::dump(header);
   json.resize((json.size() + 7) / 8 * 8, ' ');

@@ -10,7 +10,7 @@
 // bytes.
 namespace waypost::trainer {
 
-struct TensorPlace {
+struct TensorInfo {
   /// Such as `F32`.
   std::string type;
   std::vector<std::int64_t> shape;
@@ -19,12 +19,12 @@ struct TensorPlace {
   std::uint64_t bytes = 0;
 };
 
-using TensorPlaces = std::map<std::string, TensorPlace>;
+using TensorInfos = std::map<std::string, TensorInfo>;
 
 /// Throws `damaged` unless the tensors fill exactly `data_bytes`, each with what its shape needs.
-TensorPlaces parse_safetensors_header(std::string_view json, std::uint64_t data_bytes);
+TensorInfos parse_safetensors_header(std::string_view json, std::uint64_t data_bytes);
 
 /// With its length in front.
-std::string encode_safetensors_header(const TensorPlaces& places);
+std::string encode_safetensors_header(const TensorInfos& infos);
 
 }  // namespace waypost::trainer

@@ -20,13 +20,13 @@ constexpr std::uint64_t seed_from(std::initializer_list<std::int64_t> parts) {
   return seed;
 }
 
-/// What stands at `place` when 0 to `size` - 1 are shuffled. It needs no memory: a Feistel network
-/// permutes a power of four, and is applied until the result is in range.
-constexpr std::int64_t shuffled(std::int64_t place, std::int64_t size, std::uint64_t seed) {
+/// What stands at `position` when 0 to `size` - 1 are shuffled. It needs no memory: a Feistel
+/// network permutes a power of four, and is applied until the result is in range.
+constexpr std::int64_t shuffled(std::int64_t position, std::int64_t size, std::uint64_t seed) {
   const auto half_bits =
       (static_cast<unsigned>(std::bit_width(static_cast<std::uint64_t>(size))) / 2) + 1;
   const std::uint64_t mask = (std::uint64_t{1} << half_bits) - 1;
-  auto value = static_cast<std::uint64_t>(place);
+  auto value = static_cast<std::uint64_t>(position);
   do {
     for (std::int64_t round = 0; round < 6; ++round) {
       const std::uint64_t low = value & mask;

@@ -14,24 +14,24 @@ int stop_scopes = 0;
 
 }  // namespace
 
-struct StopSignals::Earlier {
+struct StopSignals::SavedActions {
   std::array<struct sigaction, stopping_signals.size()> actions{};
 };
 
-StopSignals::StopSignals() : earlier_(std::make_unique<Earlier>()) {
+StopSignals::StopSignals() : saved_(std::make_unique<SavedActions>()) {
   ++stop_scopes;
   for (std::size_t index = 0; index < stopping_signals.size(); ++index) {
     struct sigaction action{};
     action.sa_handler = [](int /*signal*/) { has_stop_come = true; };
     action.sa_flags =
         static_cast<int>(SA_RESTART | (stopping_signals[index] == SIGINT ? SA_RESETHAND : 0));
-    sigaction(stopping_signals[index], &action, &earlier_->actions[index]);
+    sigaction(stopping_signals[index], &action, &saved_->actions[index]);
   }
 }
 
 StopSignals::~StopSignals() {
   for (std::size_t index = 0; index < stopping_signals.size(); ++index)
-    sigaction(stopping_signals[index], &earlier_->actions[index], nullptr);
+    sigaction(stopping_signals[index], &saved_->actions[index], nullptr);
   if (--stop_scopes == 0) has_stop_come = false;
 }
 

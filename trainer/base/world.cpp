@@ -94,9 +94,9 @@ void World::find_neighbours() {
       std::count(hosts.begin(), hosts.begin() + rank_, hosts[static_cast<std::size_t>(rank_)]));
   cpu_set_t cores{};
   sched_getaffinity(0, sizeof cores, &cores);
-  const std::string seat =
+  const std::string affinity =
       store::host_name().append(reinterpret_cast<const char*>(&cores), sizeof cores);
-  const auto sharers = static_cast<int>(std::ranges::count(gather(seat), seat));
+  const auto sharers = static_cast<int>(std::ranges::count(gather(affinity), affinity));
   if (get_env("OMP_NUM_THREADS").empty())
     at::set_num_threads(std::clamp(CPU_COUNT(&cores) / sharers, 1, at::get_num_threads()));
 }

@@ -9,15 +9,15 @@ namespace {
 struct Normalize : torch::autograd::Function<Normalize> {
   static torch::Tensor forward(AutogradContext* context, const torch::Tensor& input,
                                const torch::Tensor& scale, const std::optional<torch::Tensor>& bias,
-                               double epsilon, bool centres) {
+                               double epsilon, bool subtracts_mean) {
     const torch::Tensor statistics = new_floats({2 * input.numel() / input.size(-1)});
     torch::Tensor output = new_floats(input.sizes());
-    kernels::normalize({rows_of(input), centres, static_cast<float>(epsilon), floats_of(input),
-                        floats_of(scale), floats_of(statistics)},
+    kernels::normalize({rows_of(input), subtracts_mean, static_cast<float>(epsilon),
+                        floats_of(input), floats_of(scale), floats_of(statistics)},
                        floats_of(bias.value_or(torch::Tensor())), floats_of(output),
                        on_libtorch_threads);
     context->save_for_backward({input, scale, statistics});
-    context->saved_data["centres"] = centres;
+    context->saved_data["subtracts_mean"] = subtracts_mean;
     context->saved_data["trains_bias"] = bias && bias->requires_grad();
     return output;
   }
@@ -28,8 +28,8 @@ struct Normalize : torch::autograd::Function<Normalize> {
     variable_list results(5);
     results[0] = new_floats(gradient.sizes());
     if (context->needs_input_grad(1)) results[1] = new_floats(saved[1].sizes());
-    kernels::normalize_backward({rows_of(gradient), context->saved_data["centres"].toBool(), 0,
-                                 floats_of(saved[0]), floats_of(saved[1]), floats_of(saved[2])},
+    kernels::normalize_backward({rows_of(gradient), context->saved_data["subtracts_mean"].toBool(),
+                                 0, floats_of(saved[0]), floats_of(saved[1]), floats_of(saved[2])},
                                 floats_of(gradient), floats_of(results[0]), floats_of(results[1]),
                                 on_libtorch_threads);
     if (context->saved_data["trains_bias"].toBool()) {
@@ -42,24 +42,25 @@ struct Normalize : torch::autograd::Function<Normalize> {
 };
 
 struct Activate : torch::autograd::Function<Activate> {
-  static torch::Tensor run(kernels::Curve curve, const torch::Tensor& input,
+  static torch::Tensor run(kernels::Activation activation, const torch::Tensor& input,
                            const torch::Tensor& gradient) {
     torch::Tensor output = new_floats(input.sizes());
-    kernels::activate(curve, static_cast<std::size_t>(input.numel()), floats_of(input),
+    kernels::activate(activation, static_cast<std::size_t>(input.numel()), floats_of(input),
                       floats_of(gradient), floats_of(output), on_libtorch_threads);
     return output;
   }
 
   static torch::Tensor forward(AutogradContext* context, const torch::Tensor& input,
-                               kernels::Curve curve) {
+                               kernels::Activation activation) {
     context->save_for_backward({input});
-    context->saved_data["curve"] = static_cast<std::int64_t>(curve);
-    return run(curve, input, {});
+    context->saved_data["activation"] = static_cast<std::int64_t>(activation);
+    return run(activation, input, {});
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
-    const auto curve = static_cast<kernels::Curve>(context->saved_data["curve"].toInt());
-    return {run(curve, context->get_saved_variables()[0], gradients[0].contiguous()),
+    const auto activation =
+        static_cast<kernels::Activation>(context->saved_data["activation"].toInt());
+    return {run(activation, context->get_saved_variables()[0], gradients[0].contiguous()),
             torch::Tensor()};
   }
 };
@@ -68,35 +69,35 @@ struct Attend : torch::autograd::Function<Attend> {
   /// From the input, the chances and the mask.
   static kernels::Attention describe(AutogradContext* context, const variable_list& tensors) {
     const auto heads = static_cast<std::size_t>(context->saved_data["heads"].toInt());
-    const auto key_heads = static_cast<std::size_t>(context->saved_data["key_heads"].toInt());
+    const auto kv_heads = static_cast<std::size_t>(context->saved_data["kv_heads"].toInt());
     return {.rows = size_of(tensors[0], 0),
             .length = size_of(tensors[0], 1),
             .heads = heads,
-            .key_heads = key_heads,
-            .head_width = size_of(tensors[0], 2) / (heads + (2 * key_heads)),
+            .kv_heads = kv_heads,
+            .head_dim = size_of(tensors[0], 2) / (heads + (2 * kv_heads)),
             .scale = static_cast<float>(context->saved_data["scale"].toDouble()),
-            .rounds = context->saved_data["rounds"].toBool(),
+            .rounds_to_bf16 = context->saved_data["rounds_to_bf16"].toBool(),
             .input = floats_of(tensors[0]),
-            .chances = floats_of(tensors[1]),
+            .probabilities = floats_of(tensors[1]),
             .mask = floats_of(tensors[2])};
   }
 
   static torch::Tensor forward(AutogradContext* context, const torch::Tensor& input,
                                const std::optional<torch::Tensor>& mask,
-                               const AttentionSettings& settings, bool differentiates) {
+                               const AttentionSettings& settings, bool needs_gradient) {
     context->saved_data["heads"] = settings.heads;
-    context->saved_data["key_heads"] = settings.key_heads;
+    context->saved_data["kv_heads"] = settings.kv_heads;
     context->saved_data["scale"] = settings.scale;
-    context->saved_data["rounds"] = settings.products != Products::fp32;
+    context->saved_data["rounds_to_bf16"] = settings.precision != MatmulPrecision::fp32;
     const std::int64_t rows = input.size(0);
     const std::int64_t length = input.size(1);
     const variable_list tensors{
         input,
-        differentiates ? new_floats({rows, settings.heads, length, length}) : torch::Tensor(),
+        needs_gradient ? new_floats({rows, settings.heads, length, length}) : torch::Tensor(),
         mask.value_or(torch::Tensor())};
     const kernels::Attention attention = describe(context, tensors);
-    torch::Tensor output = new_floats(
-        {rows, length, static_cast<std::int64_t>(attention.heads * attention.head_width)});
+    torch::Tensor output =
+        new_floats({rows, length, static_cast<std::int64_t>(attention.heads * attention.head_dim)});
     kernels::attend(attention, floats_of(output), on_libtorch_threads);
     context->save_for_backward(tensors);
     return output;
@@ -115,19 +116,19 @@ struct Attend : torch::autograd::Function<Attend> {
 }  // namespace
 
 torch::Tensor normalize(const torch::Tensor& input, const torch::Tensor& scale,
-                        const torch::Tensor& bias, double epsilon, bool centres) {
-  return Normalize::apply(input.contiguous(), scale, if_defined(bias), epsilon, centres);
+                        const torch::Tensor& bias, double epsilon, bool subtracts_mean) {
+  return Normalize::apply(input.contiguous(), scale, if_defined(bias), epsilon, subtracts_mean);
 }
 
-torch::Tensor activate(const torch::Tensor& input, kernels::Curve curve) {
-  return Activate::apply(input.contiguous(), curve);
+torch::Tensor activate(const torch::Tensor& input, kernels::Activation activation) {
+  return Activate::apply(input.contiguous(), activation);
 }
 
-torch::Tensor dropout_mask(torch::IntArrayRef sizes, double chance) {
+torch::Tensor dropout_mask(torch::IntArrayRef sizes, double probability) {
   const auto seed =
       static_cast<std::uint64_t>(torch::empty({}, torch::kLong).random_().item<std::int64_t>());
   torch::Tensor mask = new_floats(sizes);
-  kernels::draw_mask(static_cast<std::size_t>(mask.numel()), chance, seed, floats_of(mask),
+  kernels::draw_mask(static_cast<std::size_t>(mask.numel()), probability, seed, floats_of(mask),
                      on_libtorch_threads);
   return mask;
 }

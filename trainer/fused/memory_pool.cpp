@@ -68,21 +68,21 @@ class Pool : public c10::Allocator {
   }
 
  private:
-  struct Shelf {
+  struct FreeList {
     std::vector<char*> blocks;
     std::uint64_t last_used = 0;
   };
 
   char* take(std::size_t bytes) {
     const std::scoped_lock lock(mutex_);
-    Shelf& shelf = shelves_[bytes];
-    shelf.last_used = ++takings_;
+    FreeList& free_list = free_lists_[bytes];
+    free_list.last_used = ++allocations_;
     char* block = nullptr;
-    if (shelf.blocks.empty()) {
+    if (free_list.blocks.empty()) {
       block = take_new(bytes);
     } else {
-      block = shelf.blocks.back();
-      shelf.blocks.pop_back();
+      block = free_list.blocks.back();
+      free_list.blocks.pop_back();
     }
     in_use_ += bytes;
     most_in_use_ = std::max(most_in_use_, in_use_);
@@ -93,7 +93,7 @@ class Pool : public c10::Allocator {
     ++misses_;
     const std::size_t most = std::max(most_in_use_, in_use_ + bytes);
     while (held_ + bytes > most + (most / 4) + (64 * store::mebibyte)) {
-      auto& [size, stalest] = *std::ranges::min_element(shelves_, {}, [](const auto& one) {
+      auto& [size, stalest] = *std::ranges::min_element(free_lists_, {}, [](const auto& one) {
         return std::pair(one.second.blocks.empty(), one.second.last_used);
       });
       give_to_system(stalest.blocks.back(), size);
@@ -117,17 +117,17 @@ class Pool : public c10::Allocator {
     const std::size_t bytes = *reinterpret_cast<std::size_t*>(block);
     Pool& pool = instance();
     const std::scoped_lock lock(pool.mutex_);
-    pool.shelves_[bytes].blocks.push_back(block);
+    pool.free_lists_[bytes].blocks.push_back(block);
     pool.in_use_ -= bytes;
   }
 
   std::mutex mutex_;
   /// By the size of their blocks.
-  std::map<std::size_t, Shelf> shelves_;
+  std::map<std::size_t, FreeList> free_lists_;
   std::size_t held_ = 0;
   std::size_t in_use_ = 0;
   std::size_t most_in_use_ = 0;
-  std::uint64_t takings_ = 0;
+  std::uint64_t allocations_ = 0;
   std::uint64_t misses_ = 0;
 };
 

@@ -10,7 +10,7 @@
 // fp32. There is no second derivative.
 namespace waypost::trainer::fused {
 
-enum class Products : std::uint8_t {
+enum class MatmulPrecision : std::uint8_t {
   fp32,
   /// The factors are rounded to bf16, and multiplied by the fp32 kernel.
   emulated_bf16,
@@ -19,7 +19,7 @@ enum class Products : std::uint8_t {
 };
 
 /// As autocast says at present.
-Products current_products();
+MatmulPrecision current_matmul_precision();
 
 /// A matrix of weights. With native bf16, its copy in that is kept until it changes.
 class Matrix {
@@ -32,7 +32,7 @@ class Matrix {
   [[nodiscard]] const torch::Tensor& weights() const { return weights_; }
   [[nodiscard]] bool is_transposed() const { return is_transposed_; }
   /// In the type that these products take, and outside autograd.
-  [[nodiscard]] torch::Tensor for_products(Products products) const;
+  [[nodiscard]] torch::Tensor for_matmul(MatmulPrecision precision) const;
 
  private:
   torch::Tensor weights_;
@@ -43,27 +43,27 @@ class Matrix {
 
 /// `bias` may be undefined, here and below.
 torch::Tensor linear(const torch::Tensor& input, const Matrix& matrix, const torch::Tensor& bias,
-                     Products products);
+                     MatmulPrecision precision);
 
 /// The sum of the cross-entropies of `linear(input, matrix)`, whose logits are never copied.
 /// `input` has a row for each label, and none of those is `no_label`.
 torch::Tensor linear_cross_entropy(const torch::Tensor& input, const Matrix& matrix,
-                                   const torch::Tensor& labels, Products products);
+                                   const torch::Tensor& labels, MatmulPrecision precision);
 
 /// Layer norm or, if it does not centre, RMS norm.
 torch::Tensor normalize(const torch::Tensor& input, const torch::Tensor& scale,
-                        const torch::Tensor& bias, double epsilon, bool centres);
+                        const torch::Tensor& bias, double epsilon, bool subtracts_mean);
 
-torch::Tensor activate(const torch::Tensor& input, kernels::Curve curve);
+torch::Tensor activate(const torch::Tensor& input, kernels::Activation activation);
 
 /// Dropout's factors, from one draw of LibTorch's default generator, whose own take one thread.
-torch::Tensor dropout_mask(torch::IntArrayRef sizes, double chance);
+torch::Tensor dropout_mask(torch::IntArrayRef sizes, double probability);
 
 struct AttentionSettings {
   std::int64_t heads = 1;
-  std::int64_t key_heads = 1;
+  std::int64_t kv_heads = 1;
   double scale = 1;
-  Products products = Products::fp32;
+  MatmulPrecision precision = MatmulPrecision::fp32;
 };
 
 /// Causal. `input` is (rows, length, queries and keys and values). `mask` is undefined, or

@@ -74,7 +74,7 @@ bool is_all_finite(const torch::Tensor& tensor) {
 }
 
 /// A filesystem without modes, such as exFAT, refuses this and is no reason to lose a checkpoint.
-void close_to(std::filesystem::perms closed, const store::Path& path) {
+void remove_permissions(std::filesystem::perms closed, const store::Path& path) {
   std::error_code has_no_modes;
   if (closed != std::filesystem::perms::none)
     std::filesystem::permissions(path, closed, std::filesystem::perm_options::remove, has_no_modes);
@@ -133,14 +133,14 @@ void CheckpointWriter::finish() {
 void CheckpointWriter::write(const TrainingState& state, std::optional<double> score) const {
   require_finite(*model_, weights_, state.step);
   const auto save = [&](const store::Path& folder) {
-    close_to(model_->withheld_permissions, folder);
+    remove_permissions(model_->withheld_permissions, folder);
     save_safetensors(weights_, store::safe_join(folder, model_->weights_file));
     for (const auto& [name, bytes] : model_->files)
       store::write_synced(store::safe_join(folder, name), bytes);
     write_optimizer_state(optimizer_, folder);
     write_state(state, *arguments_, folder);
     for (const std::string& name : store::list_folder(folder))
-      close_to(model_->withheld_permissions, folder / name);
+      remove_permissions(model_->withheld_permissions, folder / name);
   };
   try {
     run_->checkpoint(state.step, save,

@@ -69,29 +69,30 @@ void Training::resume() {
   });
   progress_.emplace(*arguments_, /*is_silent=*/!is_rank_0());
   if (!checkpoint.empty() && !state_.is_finished())
-    progress_->note(store::concat("continuing from the checkpoint at step ", state_.step));
+    progress_->info(store::concat("continuing from the checkpoint at step ", state_.step));
 }
 
 void Training::plan_steps() {
   const bool was_finished = state_.is_finished();
-  const std::int64_t steps_asked = arguments_->steps.value_or(0);
-  const std::int64_t epochs_asked = arguments_->steps ? 0 : arguments_->epochs;
-  const bool is_raised = steps_asked > state_.steps_asked || epochs_asked > state_.epochs_asked;
+  const std::int64_t requested_steps = arguments_->steps.value_or(0);
+  const std::int64_t requested_epochs = arguments_->steps ? 0 : arguments_->epochs;
+  const bool is_raised =
+      requested_steps > state_.requested_steps || requested_epochs > state_.requested_epochs;
   const std::int64_t patience = arguments_->eval.patience;
-  state_.steps_asked = steps_asked;
-  state_.epochs_asked = epochs_asked;
+  state_.requested_steps = requested_steps;
+  state_.requested_epochs = requested_epochs;
   if (arguments_->steps) {
-    state_.steps = steps_asked;
+    state_.steps = requested_steps;
   } else if (is_raised || !was_finished || state_.has_stopped_early()) {
-    state_.steps =
-        state_.step + plan_.steps_left(state_.place, *inputs_.training->size(), epochs_asked);
+    state_.steps = state_.step +
+                   plan_.steps_left(state_.position, *inputs_.training->size(), requested_epochs);
   }
   if (is_raised && state_.has_stopped_early()) state_.evaluations_since_best = 0;
-  state_.is_told_to_stop &= !is_raised;
+  state_.is_stop_requested &= !is_raised;
   state_.is_out_of_patience &= patience > 0 && state_.evaluations_since_best >= patience;
   // A plan that has shrunk to this step still ends with an evaluation.
-  state_.owes_evaluation |= !was_finished && state_.is_at_last_step();
-  state_.owes_evaluation &= inputs_.validation != nullptr;
+  state_.is_evaluation_pending |= !was_finished && state_.is_at_last_step();
+  state_.is_evaluation_pending &= inputs_.validation != nullptr;
 }
 
 void Training::begin_checkpoint(bool is_held) {

@@ -49,8 +49,8 @@ void keep_rows(const Tensors& batch, const Output& output, Rows& kept) {
 
 /// Returns whether it came to the end. The ranks add up each round of batches, so the sums are the
 /// same wherever they were interrupted.
-bool go_through(Trainer& trainer, Dataset& data, const EvaluationRequest& request,
-                EvaluationSums& sums, Rows* rows) {
+bool run_batches(Trainer& trainer, Dataset& data, const EvaluationRequest& request,
+                 EvaluationSums& sums, Rows* rows) {
   const TrainingArguments& arguments = trainer.arguments();
   const World& world = trainer.world();
   Loader loader(data,
@@ -64,43 +64,43 @@ bool go_through(Trainer& trainer, Dataset& data, const EvaluationRequest& reques
   // The weights do not change, so their bf16 copies serve every batch.
   const Autocast autocast(arguments.precision, trainer.device());
   while (true) {
-    std::optional<Load> load;
+    std::optional<StepBatches> step;
     std::array<double, 3> round{};
     auto& [loss_sum, count, signals] = round;
     world.together([&] {
-      load = loader.next();
-      if (!load || load->batches.empty()) return;
+      step = loader.next();
+      if (!step || step->batches.empty()) return;
       torch::manual_seed(seed_from({arguments.seed, sums.examples, world.rank()}));
       const Output output =
-          trainer.prediction_step(to_device(load->batches.front(), trainer.device()));
-      if (rows != nullptr) keep_rows(load->batches.front(), output, *rows);
+          trainer.prediction_step(to_device(step->batches.front(), trainer.device()));
+      if (rows != nullptr) keep_rows(step->batches.front(), output, *rows);
       if (!output.loss_sum.defined()) return;
       loss_sum = output.loss_sum.item<double>();
       count = static_cast<double>(output.count);
     });
-    if (!load) return true;
+    if (!step) return true;
     signals = request.sums != nullptr && StopSignals::has_come() ? 1 : 0;
     world.sum(round);
-    sums = {sums.examples + load->examples, sums.loss_sum + loss_sum, sums.count + count};
+    sums = {sums.examples + step->examples, sums.loss_sum + loss_sum, sums.count + count};
     if (signals > 0 && std::isfinite(sums.loss_sum)) return false;
     if (request.on_progress) request.on_progress(sums.examples);
   }
 }
 
 /// The batches of all ranks, in the turn in which they were dealt.
-std::vector<torch::Tensor> gather_batches(std::vector<torch::Tensor> mine, const World& world) {
-  if (world.size() == 1) return mine;
+std::vector<torch::Tensor> gather_batches(std::vector<torch::Tensor> local, const World& world) {
+  if (world.size() == 1) return local;
   // A view would be pickled with all that it is a view of.
-  for (torch::Tensor& one : mine) one = one.clone();
-  const std::vector<char> pickled = torch::jit::pickle_save(mine);
-  std::vector<std::vector<torch::Tensor>> shares;
+  for (torch::Tensor& one : local) one = one.clone();
+  const std::vector<char> pickled = torch::jit::pickle_save(local);
+  std::vector<std::vector<torch::Tensor>> by_rank;
   for (const std::string& bytes : world.gather({pickled.begin(), pickled.end()}))
-    shares.push_back(
+    by_rank.push_back(
         torch::jit::pickle_load(std::vector(bytes.begin(), bytes.end())).toTensorVector());
   std::vector<torch::Tensor> all;
-  for (std::size_t turn = 0; turn < shares.front().size(); ++turn) {
-    for (const std::vector<torch::Tensor>& share : shares) {
-      if (turn < share.size()) all.push_back(share[turn]);
+  for (std::size_t round = 0; round < by_rank.front().size(); ++round) {
+    for (const std::vector<torch::Tensor>& batches : by_rank) {
+      if (round < batches.size()) all.push_back(batches[round]);
     }
   }
   return all;
@@ -118,7 +118,7 @@ std::optional<Predictions> evaluate_on(Trainer& trainer, Dataset& data,
   EvaluationSums own;
   EvaluationSums& so_far = request.sums == nullptr || keeps_rows ? own : *request.sums;
   Rows rows;
-  if (!go_through(trainer, data, request, so_far, keeps_rows ? &rows : nullptr))
+  if (!run_batches(trainer, data, request, so_far, keeps_rows ? &rows : nullptr))
     return std::nullopt;
   const EvaluationSums sums = std::exchange(so_far, {});
 
@@ -138,18 +138,19 @@ std::optional<Predictions> evaluate_on(Trainer& trainer, Dataset& data,
   return result;
 }
 
-std::optional<double> loss_on(Trainer& trainer, const std::vector<Tensors>& batches, Pass pass) {
+std::optional<double> loss_on(Trainer& trainer, const std::vector<Tensors>& batches,
+                              StepFunction function) {
   std::array<double, 2> sums{};
   auto& [loss_sum, count] = sums;
   try {
     const EvaluationMode mode(trainer.model());
     // A training step may take derivatives of its own.
-    const torch::AutoGradMode gradients(pass == Pass::training);
+    const torch::AutoGradMode gradients(function == StepFunction::training);
     const Autocast autocast(trainer.arguments().precision, trainer.device());
     for (const Tensors& batch : batches) {
       const Tensors moved = to_device(batch, trainer.device());
-      const Output output =
-          pass == Pass::training ? trainer.training_step(moved) : trainer.prediction_step(moved);
+      const Output output = function == StepFunction::training ? trainer.training_step(moved)
+                                                               : trainer.prediction_step(moved);
       if (!output.loss_sum.defined() || output.count <= 0) continue;
       loss_sum += output.loss_sum.item<double>();
       count += static_cast<double>(output.count);

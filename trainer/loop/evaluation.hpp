@@ -25,10 +25,11 @@ struct EvaluationRequest {
 std::optional<Predictions> evaluate_on(Trainer& trainer, Dataset& data,
                                        const EvaluationRequest& request);
 
-enum class Pass : std::uint8_t { prediction, training };
+enum class StepFunction : std::uint8_t { prediction, training };
 
 /// The mean loss over each rank's batches, by `prediction_step` or `training_step`, with the model
 /// in evaluation mode. Empty if that gives no loss or throws, as not every model can be run so.
-std::optional<double> loss_on(Trainer& trainer, const std::vector<Tensors>& batches, Pass pass);
+std::optional<double> loss_on(Trainer& trainer, const std::vector<Tensors>& batches,
+                              StepFunction function);
 
 }  // namespace waypost::trainer

@@ -38,15 +38,15 @@ void Training::evaluate() {
     is_checkpoint_due_ |= arguments_->checkpoint.best || arguments_->checkpoint.loads_best_at_end;
   }
   log("val/", *metrics);
-  progress_->note_evaluation(state_.step, *metrics);
+  progress_->print_evaluation(state_.step, *metrics);
   if (is_out_of_patience) {
-    progress_->note(store::concat("stopping early: val/", eval.best_metric,
+    progress_->info(store::concat("stopping early: val/", eval.best_metric,
                                   " has not improved since step ", state_.best_step.value_or(0)));
   }
   tell_callbacks([&](Callback& callback, TrainingControl& control) {
     callback.on_evaluate(control, *metrics);
   });
-  state_.owes_evaluation = false;
+  state_.is_evaluation_pending = false;
 }
 
 /// Empty if a signal cut it short.

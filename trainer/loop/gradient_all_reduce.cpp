@@ -115,21 +115,21 @@ void GradientAllReduce::sum_buckets(const std::stop_token& stop) {
 void GradientAllReduce::finish() {
   is_last_pass_ = false;
   if (slots_.empty()) return;
-  std::vector<float> users;
+  std::vector<float> ranks_using;
   for (Slot& slot : slots_) {
     if (!slot.is_filled) fill(slot);
     slot.is_filled = false;
-    users.push_back(slot.parameter.grad().defined() ? 1 : 0);
+    ranks_using.push_back(slot.parameter.grad().defined() ? 1 : 0);
   }
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [this] { return buckets_summed_ == buckets_.size(); });
   buckets_summed_ = 0;
   for (Bucket& bucket : buckets_) bucket.filled = 0;
   lock.unlock();
-  world_.sum(users);
+  world_.sum(ranks_using);
   for (std::size_t index = 0; index < slots_.size(); ++index) {
     const Slot& slot = slots_[index];
-    if (users[index] > 0)
+    if (ranks_using[index] > 0)
       slot.parameter.mutable_grad() = slot.view.to(slot.parameter.device(), slot.parameter.dtype());
   }
 }

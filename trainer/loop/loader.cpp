@@ -22,43 +22,43 @@ std::optional<std::int64_t> size_of(const Dataset& data) {
 
 }  // namespace
 
-std::int64_t LoadingPlan::steps_left(DataPlace place, std::int64_t size,
+std::int64_t LoadingPlan::steps_left(DataPosition position, std::int64_t size,
                                      std::int64_t epochs) const {
   const auto steps_for = [this](std::int64_t examples) {
-    return (examples + (drops_last ? 0 : examples_a_step() - 1)) / examples_a_step();
+    return (examples + (drops_last ? 0 : examples_per_step() - 1)) / examples_per_step();
   };
-  if (place.epoch >= epochs) return 0;
-  return steps_for(std::max<std::int64_t>(size - place.offset, 0)) +
-         ((epochs - place.epoch - 1) * steps_for(size));
+  if (position.epoch >= epochs) return 0;
+  return steps_for(std::max<std::int64_t>(size - position.offset, 0)) +
+         ((epochs - position.epoch - 1) * steps_for(size));
 }
 
-Loader::Loader(Dataset& data, const LoadingPlan& plan, DataPlace start)
+Loader::Loader(Dataset& data, const LoadingPlan& plan, DataPosition start)
     : data_(&data),
       plan_(plan),
       size_(size_of(data)),
       end_(std::min(size_.value_or(endless), plan.sample > 0 ? plan.sample : endless)),
-      place_(start),
+      position_(start),
       thread_([this](const std::stop_token& stop) { read_ahead(stop); }) {}
 
-std::optional<Load> Loader::next() {
+std::optional<StepBatches> Loader::next() {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [this] { return !ready_.empty() || has_ended_; });
   if (ready_.empty()) {
     if (failure_) std::rethrow_exception(failure_);
     return std::nullopt;
   }
-  Load load = std::move(ready_.front());
+  StepBatches step = std::move(ready_.front());
   ready_.pop_front();
   changed_.notify_all();
-  return load;
+  return step;
 }
 
 void Loader::read_ahead(const std::stop_token& stop) {
   std::exception_ptr failure;
   try {
-    while (std::optional<Load> load = read_step()) {
+    while (std::optional<StepBatches> step = read_step()) {
       std::unique_lock lock(mutex_);
-      ready_.push_back(std::move(*load));
+      ready_.push_back(std::move(*step));
       changed_.notify_all();
       changed_.wait(lock, stop, [this] { return ready_.size() < steps_ahead; });
       if (stop.stop_requested()) return;
@@ -72,18 +72,18 @@ void Loader::read_ahead(const std::stop_token& stop) {
   changed_.notify_all();
 }
 
-std::optional<Load> Loader::read_step() {
+std::optional<StepBatches> Loader::read_step() {
   const std::scoped_lock lock(datasets_mutex);
-  while (plan_.repeats || place_.epoch == 0) {
-    const bool is_epochs_start = place_.offset == 0;
-    Load load = read_in_this_epoch();
-    const bool is_full = load.examples == plan_.examples_a_step();
-    place_ = is_full ? DataPlace{place_.epoch, place_.offset + load.examples}
-                     : DataPlace{place_.epoch + 1, 0};
-    load.after = place_;
-    if (is_full || (load.examples > 0 && !plan_.drops_last)) return load;
-    if (is_epochs_start) {
-      throw Error(ErrorKind::invalid, load.examples == 0
+  while (plan_.repeats || position_.epoch == 0) {
+    const bool is_epoch_start = position_.offset == 0;
+    StepBatches step = read_in_this_epoch();
+    const bool is_full = step.examples == plan_.examples_per_step();
+    position_ = is_full ? DataPosition{position_.epoch, position_.offset + step.examples}
+                        : DataPosition{position_.epoch + 1, 0};
+    step.after = position_;
+    if (is_full || (step.examples > 0 && !plan_.drops_last)) return step;
+    if (is_epoch_start) {
+      throw Error(ErrorKind::invalid, step.examples == 0
                                           ? "the data has no examples"
                                           : "the data does not fill one step; turn drop_last off");
     }
@@ -91,33 +91,33 @@ std::optional<Load> Loader::read_step() {
   return std::nullopt;
 }
 
-Load Loader::read_in_this_epoch() {
-  Load load;
-  std::vector<Tensors> mine;
-  const std::int64_t wanted = std::min(plan_.examples_a_step(), end_ - place_.offset);
-  for (; load.examples < wanted; ++load.examples) {
-    const bool is_mine = load.examples / plan_.batch_size % plan_.ranks == plan_.rank;
+StepBatches Loader::read_in_this_epoch() {
+  StepBatches step;
+  std::vector<Tensors> local;
+  const std::int64_t wanted = std::min(plan_.examples_per_step(), end_ - position_.offset);
+  for (; step.examples < wanted; ++step.examples) {
+    const bool is_local = step.examples / plan_.batch_size % plan_.ranks == plan_.rank;
     // Where the length is unknown, every rank must find the end at the same step.
-    if (!is_mine && size_) continue;
-    std::optional<Tensors> example = example_at(place_.offset + load.examples);
+    if (!is_local && size_) continue;
+    std::optional<Tensors> example = example_at(position_.offset + step.examples);
     if (!example) break;
-    if (is_mine) mine.push_back(std::move(*example));
-    if (std::ssize(mine) == plan_.batch_size)
-      load.batches.push_back(data_->collate(std::exchange(mine, {})));
+    if (is_local) local.push_back(std::move(*example));
+    if (std::ssize(local) == plan_.batch_size)
+      step.batches.push_back(data_->collate(std::exchange(local, {})));
   }
-  if (!mine.empty()) load.batches.push_back(data_->collate(mine));
-  return load;
+  if (!local.empty()) step.batches.push_back(data_->collate(local));
+  return step;
 }
 
-std::optional<Tensors> Loader::example_at(std::int64_t place) {
-  std::int64_t index = place;
+std::optional<Tensors> Loader::example_at(std::int64_t position) {
+  std::int64_t index = position;
   if (size_ && plan_.shuffles) {
-    index = shuffled(place, *size_, seed_from({plan_.seed, place_.epoch}));
+    index = shuffled(position, *size_, seed_from({plan_.seed, position_.epoch}));
   } else if (size_) {
-    index = (place * (*size_ / end_)) + (place * (*size_ % end_) / end_);
+    index = (position * (*size_ / end_)) + (position * (*size_ % end_) / end_);
   }
   std::optional<Tensors> example =
-      data_->example(index, seed_from({plan_.seed, place_.epoch, index}));
+      data_->example(index, seed_from({plan_.seed, position_.epoch, index}));
   if (!example && size_) {
     throw Error(ErrorKind::invalid,
                 store::concat("the data's size is ", *size_, ", but it has no example ", index));

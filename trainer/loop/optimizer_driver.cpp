@@ -81,11 +81,12 @@ void write_optimizer_state(const OptimizerState& state, const store::Path& check
   }
 }
 
-OptimizerDriver::OptimizerDriver(OptimizerAndScheduler made, double clip)
-    : made_(std::move(made)), clip_(clip) {
-  if (!made_.optimizer) throw Error(ErrorKind::invalid, "create_optimizer_and_scheduler made none");
+OptimizerDriver::OptimizerDriver(OptimizerAndScheduler parts, double clip)
+    : parts_(std::move(parts)), clip_(clip) {
+  if (!parts_.optimizer)
+    throw Error(ErrorKind::invalid, "create_optimizer_and_scheduler made none");
   std::set<const void*> seen;
-  for (const OptimizerParamGroup& group : made_.optimizer->param_groups()) {
+  for (const OptimizerParamGroup& group : parts_.optimizer->param_groups()) {
     base_rates_.push_back(group.options().get_lr());
     for (const torch::Tensor& one : group.params()) {
       if (seen.insert(one.unsafeGetTensorImpl()).second) parameters_.push_back(one);
@@ -100,15 +101,15 @@ std::vector<torch::Tensor> OptimizerDriver::trainable() const {
   return only_trainable(parameters_);
 }
 
-void OptimizerDriver::forget_gradients() {
+void OptimizerDriver::zero_grad() {
   // Not `zero_grad`, which refuses the views that several ranks have for gradients.
   for (const torch::Tensor& parameter : parameters_) parameter.mutable_grad().reset();
 }
 
 OptimizerDriver::Update OptimizerDriver::update(std::int64_t step, double scale) {
-  std::vector<OptimizerParamGroup>& groups = made_.optimizer->param_groups();
-  if (made_.scheduler) {
-    const double factor = made_.scheduler(step);
+  std::vector<OptimizerParamGroup>& groups = parts_.optimizer->param_groups();
+  if (parts_.scheduler) {
+    const double factor = parts_.scheduler(step);
     for (std::size_t index = 0; index < groups.size(); ++index)
       groups[index].options().set_lr(base_rates_[index] * factor);
   }
@@ -116,7 +117,7 @@ OptimizerDriver::Update OptimizerDriver::update(std::int64_t step, double scale)
 }
 
 double OptimizerDriver::clip_and_step(double scale) {
-  if (auto* const fused = dynamic_cast<FusedOptimizer*>(made_.optimizer.get()))
+  if (auto* const fused = dynamic_cast<FusedOptimizer*>(parts_.optimizer.get()))
     return fused->clip_and_step(clip_, scale);
   const torch::NoGradGuard no_gradients;
   std::vector<torch::Tensor> gradients;
@@ -129,23 +130,23 @@ double OptimizerDriver::clip_and_step(double scale) {
   const double norm = std::sqrt(squares) * scale;
   if (!std::isfinite(norm)) return norm;
   for (const torch::Tensor& gradient : gradients) gradient.mul_(scale * clip_factor(norm, clip_));
-  made_.optimizer->step();
+  parts_.optimizer->step();
   return norm;
 }
 
 OptimizerState OptimizerDriver::state() const {
-  if (const auto* const fused = dynamic_cast<FusedOptimizer*>(made_.optimizer.get()))
+  if (const auto* const fused = dynamic_cast<FusedOptimizer*>(parts_.optimizer.get()))
     return {.tensors = fused->state_tensors(), .archive = {}};
   torch::serialize::OutputArchive archive;
-  made_.optimizer->save(archive);
-  archive.write("waypost_type", c10::IValue(type_of(*made_.optimizer)));
+  parts_.optimizer->save(archive);
+  archive.write("waypost_type", c10::IValue(type_of(*parts_.optimizer)));
   std::ostringstream bytes;
   archive.save_to(bytes);
   return {.tensors = {}, .archive = std::move(bytes).str()};
 }
 
 void OptimizerDriver::load(const store::Path& checkpoint, torch::Device device) {
-  auto* const fused = dynamic_cast<FusedOptimizer*>(made_.optimizer.get());
+  auto* const fused = dynamic_cast<FusedOptimizer*>(parts_.optimizer.get());
   const store::Path file = checkpoint / (fused != nullptr ? fused_state_file : archived_state_file);
   if (!store::is_present(file)) refuse_other_optimizer();
   if (fused != nullptr) {
@@ -155,14 +156,14 @@ void OptimizerDriver::load(const store::Path& checkpoint, torch::Device device) 
     fused->load_state_tensors(tensors);
     return;
   }
-  std::vector<OptimizerParamGroup>& groups = made_.optimizer->param_groups();
+  std::vector<OptimizerParamGroup>& groups = parts_.optimizer->param_groups();
   const std::vector<OptimizerParamGroup> before = groups;
   torch::serialize::InputArchive archive;
   archive.load_from(file, device);
   c10::IValue type;
   archive.read("waypost_type", type);
-  if (type.toStringRef() != type_of(*made_.optimizer)) refuse_other_optimizer();
-  made_.optimizer->load(archive);
+  if (type.toStringRef() != type_of(*parts_.optimizer)) refuse_other_optimizer();
+  parts_.optimizer->load(archive);
   for (std::size_t index = 0; index < groups.size(); ++index)
     groups[index].set_options(before[index].options().clone());
 }

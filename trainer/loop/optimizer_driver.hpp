@@ -23,12 +23,12 @@ void write_optimizer_state(const OptimizerState& state, const std::filesystem::p
 /// Drives any optimizer through a training.
 class OptimizerDriver {
  public:
-  OptimizerDriver(OptimizerAndScheduler made, double clip);
+  OptimizerDriver(OptimizerAndScheduler parts, double clip);
 
   /// Those of all its groups that need a gradient at present.
   [[nodiscard]] std::vector<torch::Tensor> trainable() const;
-  [[nodiscard]] torch::optim::Optimizer& optimizer() const { return *made_.optimizer; }
-  void forget_gradients();
+  [[nodiscard]] torch::optim::Optimizer& optimizer() const { return *parts_.optimizer; }
+  void zero_grad();
 
   struct Update {
     /// The first group's.
@@ -46,7 +46,7 @@ class OptimizerDriver {
  private:
   double clip_and_step(double scale);
 
-  OptimizerAndScheduler made_;
+  OptimizerAndScheduler parts_;
   double clip_;
   std::vector<double> base_rates_;
   std::vector<torch::Tensor> parameters_;

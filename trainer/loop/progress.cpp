@@ -75,10 +75,10 @@ bool Progress::is_time_to_show(bool is_urgent) {
 
 void Progress::show(std::int64_t step, std::int64_t steps, double loss) {
   if (!is_time_to_show(step == steps)) return;
-  const double seconds_a_step = seconds() / static_cast<double>(steps_);
+  const double seconds_per_step = seconds() / static_cast<double>(steps_);
   draw(concat("step ", step, "/", steps, "  loss ", with_decimals(loss), "  ",
               format_rate(static_cast<double>(units_) / seconds(), arguments_->unit), "  ",
-              format_duration(seconds_a_step * static_cast<double>(steps - step)), " left"));
+              format_duration(seconds_per_step * static_cast<double>(steps - step)), " left"));
 }
 
 void Progress::show_evaluation(std::int64_t done, std::optional<std::int64_t> examples) {
@@ -100,30 +100,30 @@ void Progress::print(const std::string& line) {
   if (is_silent_) return;
   erase();
   if (is_terminal_) next_showing_ = start_;
-  say(arguments_->tracking, line);
+  print_message(arguments_->tracking, line);
 }
 
-void Progress::note(const std::string& line) {
+void Progress::info(const std::string& line) {
   if (!arguments_->tracking.quiet) print(line);
 }
 
 void Progress::warn(const std::string& line) { print("waypost: " + line); }
 
-void Progress::note_evaluation(std::int64_t step, const Metrics& metrics) {
+void Progress::print_evaluation(std::int64_t step, const Metrics& metrics) {
   std::string line = concat("step ", step);
   for (const auto& [name, value] : metrics)
     line += concat("  val/", name, " ", with_decimals(value));
-  note(line);
+  info(line);
 }
 
-void Progress::sum_up(Run& run) {
+void Progress::report_totals(Run& run) {
   if (is_silent_ || steps_ == 0) return;
   const std::uint64_t peak = peak_memory_bytes();
   const double rate = static_cast<double>(examples_) / seconds();
   run.log_other("train_seconds", seconds());
   run.log_other("train_samples_per_second", rate);
   run.log_other("peak_memory_bytes", peak);
-  note(concat(store::pluralize(static_cast<std::uint64_t>(steps_), "step"), " in ",
+  info(concat(store::pluralize(static_cast<std::uint64_t>(steps_), "step"), " in ",
               format_duration(seconds()), ", ", format_rate(rate, "sample"), ", peak memory ",
               store::format_bytes(peak)));
 }

@@ -23,12 +23,12 @@ class Progress {
   void show(std::int64_t step, std::int64_t steps, double loss);
   void show_evaluation(std::int64_t done, std::optional<std::int64_t> examples);
   /// These print lines that stay. A quiet run has only the warnings.
-  void note(const std::string& line);
+  void info(const std::string& line);
   void warn(const std::string& line);
-  void note_evaluation(std::int64_t step, const Metrics& metrics);
+  void print_evaluation(std::int64_t step, const Metrics& metrics);
 
   /// Prints the time, the samples a second and the peak memory, and logs them as others.
-  void sum_up(Run& run);
+  void report_totals(Run& run);
 
   [[nodiscard]] std::int64_t steps_taken() const { return steps_; }
 

@@ -67,9 +67,9 @@ Training::Training(Trainer& trainer, const TrainingInputs& inputs)
   require(size || arguments_->steps,
           "the training data's length is not known, so epochs cannot be planned; give steps");
   require(size != 0, "the training data has no examples");
-  require(!size || !plan_.drops_last || size >= plan_.examples_a_step(),
+  require(!size || !plan_.drops_last || size >= plan_.examples_per_step(),
           concat("the training data has ", size.value_or(0), " examples and a step takes ",
-                 plan_.examples_a_step(), "; turn drop_last off, or lower batch_size"));
+                 plan_.examples_per_step(), "; turn drop_last off, or lower batch_size"));
   require(validation_size_ != 0, "the validation data has no examples");
   require(inputs.validation != nullptr ||
               (arguments_->eval.patience == 0 && !arguments_->checkpoint.loads_best_at_end),
@@ -86,7 +86,7 @@ TrainingResult Training::run() {
   const bool is_finished = was_finished || loop();
   if (is_finished && arguments_->checkpoint.loads_best_at_end) load_best_checkpoint();
   if (is_finished && !was_finished) tell_callbacks(&Callback::on_train_end);
-  progress_->sum_up(trainer_->run());
+  progress_->report_totals(trainer_->run());
   return {.state = is_finished ? State::finished : State::preempted,
           .step = state_.step,
           .steps_taken = progress_->steps_taken(),
@@ -100,14 +100,14 @@ TrainingResult Training::run() {
 /// Returns whether it finished, and was not stopped by a signal.
 bool Training::loop() {
   log_setup();
-  loader_.emplace(*inputs_.training, plan_, state_.place);
+  loader_.emplace(*inputs_.training, plan_, state_.position);
   gradient_sum_.emplace(in_models_order(updater_->trainable(), trainer_->model()), world_);
   trainer_->model().train();
   tell_callbacks(&Callback::on_train_begin);
 
   while (true) {
-    if (!state_.owes_evaluation && !state_.is_at_last_step()) take_step();
-    if (state_.owes_evaluation && !has_signal_come_) evaluate();
+    if (!state_.is_evaluation_pending && !state_.is_at_last_step()) take_step();
+    if (state_.is_evaluation_pending && !has_signal_come_) evaluate();
     if (state_.is_finished() || has_signal_come_) break;
     if (is_checkpoint_due_ && !has_loss_exploded_)
       begin_checkpoint(/*is_held=*/!has_sound_evaluation());
@@ -117,14 +117,14 @@ bool Training::loop() {
   begin_checkpoint(/*is_held=*/false);
   finish_checkpoint(/*is_vital=*/true);
   if (state_.is_finished()) return true;
-  progress_->note(
+  progress_->info(
       concat("stopped after step ", state_.step,
              "; to go on, run the same command with tracking.key=", trainer_->run().key()));
   return false;
 }
 
 void Training::take_step() {
-  Load load;
+  StepBatches load;
   double loss_sum = 0;
   double count = 0;
   world_.together([&] {
@@ -147,7 +147,7 @@ void Training::take_step() {
   last_batches_ = std::move(load.batches);
 
   const std::int64_t step = ++state_.step;
-  state_.place = load.after;
+  state_.position = load.after;
   state_.evaluation_sums = {};
   score_.reset();
   Metrics metrics{{"loss", loss}};
@@ -163,8 +163,8 @@ void Training::take_step() {
   if (world_.size() > 1) copy_from_rank_0(trainer_->model().buffers(), world_);
   watch_for_explosion(loss);
   is_checkpoint_due_ |= is_due(step, arguments_->checkpoint.every);
-  state_.owes_evaluation = inputs_.validation != nullptr &&
-                           (is_due(step, arguments_->eval.every) || state_.is_at_last_step());
+  state_.is_evaluation_pending = inputs_.validation != nullptr &&
+                                 (is_due(step, arguments_->eval.every) || state_.is_at_last_step());
   tell_callbacks([&](Callback& callback, TrainingControl& control) {
     callback.on_step_end(control, metrics);
   });
@@ -172,8 +172,8 @@ void Training::take_step() {
   progress_->show(step, state_.steps, loss);
 }
 
-void Training::add_up_gradients(const Load& load, double& loss_sum, double& count) {
-  updater_->forget_gradients();
+void Training::add_up_gradients(const StepBatches& load, double& loss_sum, double& count) {
+  updater_->zero_grad();
   if (world_.size() > 1 && !GradientAllReduce::covers(updater_->trainable()))
     throw Error(ErrorKind::invalid,
                 "with several ranks, no parameter can be unfrozen during training");
@@ -212,7 +212,7 @@ void Training::tell_callbacks(const std::function<void(Callback&, TrainingContro
                           .optimizer = &updater_->optimizer(),
                           .step = state_.step,
                           .steps = state_.steps,
-                          .epoch = state_.place.epoch};
+                          .epoch = state_.position.epoch};
   world_.together([&] {
     for (const std::shared_ptr<Callback>& callback : inputs_.callbacks) call(*callback, control);
   });
@@ -221,8 +221,8 @@ void Training::tell_callbacks(const std::function<void(Callback&, TrainingContro
                    vote(control.should_save), vote(StopSignals::has_come())};
   world_.sum(votes);
   const auto [stop, evaluation, checkpoint, signal] = votes;
-  state_.is_told_to_stop |= stop > 0;
-  state_.owes_evaluation |= inputs_.validation != nullptr && stop + evaluation > 0;
+  state_.is_stop_requested |= stop > 0;
+  state_.is_evaluation_pending |= inputs_.validation != nullptr && stop + evaluation > 0;
   is_checkpoint_due_ |= checkpoint > 0;
   has_signal_come_ |= signal > 0;
 }
@@ -255,7 +255,7 @@ void Training::wind_up_after_failure() {
   } catch (const Error& error) {
     progress_->warn(error.what());
   }
-  progress_->sum_up(trainer_->run());
+  progress_->report_totals(trainer_->run());
 }
 
 }  // namespace waypost::trainer

@@ -42,7 +42,7 @@ class Training {
   bool loop();
 
   void take_step();
-  void add_up_gradients(const Load& load, double& loss_sum, double& count);
+  void add_up_gradients(const StepBatches& load, double& loss_sum, double& count);
   void evaluate();
   std::optional<Metrics> measure(std::int64_t sample);
   [[noreturn]] void refuse_divergence(const char* what) const;

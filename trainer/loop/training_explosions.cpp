@@ -51,9 +51,10 @@ bool Training::are_weights_sound() {
   if (has_sound_evaluation()) return true;
   // A program's `training_step` may have side effects, so it is asked only when `prediction_step`,
   // whose loss may be of another kind, leaves a doubt.
-  const std::optional<double> predicted = loss_on(*trainer_, last_batches_, Pass::prediction);
+  const std::optional<double> predicted =
+      loss_on(*trainer_, last_batches_, StepFunction::prediction);
   if (predicted && !is_exploded(*predicted)) return true;
-  const std::optional<double> trained = loss_on(*trainer_, last_batches_, Pass::training);
+  const std::optional<double> trained = loss_on(*trainer_, last_batches_, StepFunction::training);
   return !trained || !is_exploded(*trained);
 }
 

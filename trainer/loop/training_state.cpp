@@ -27,14 +27,14 @@ template <typename State, typename Visit>
 void for_each_plain_field(State& state, Visit visit) {
   visit("step", state.step);
   visit("steps", state.steps);
-  visit("steps_asked", state.steps_asked);
-  visit("epochs_asked", state.epochs_asked);
-  visit("epoch", state.place.epoch);
-  visit("offset", state.place.offset);
+  visit("steps_asked", state.requested_steps);
+  visit("epochs_asked", state.requested_epochs);
+  visit("epoch", state.position.epoch);
+  visit("offset", state.position.offset);
   visit("first_loss", state.first_loss);
-  visit("is_told_to_stop", state.is_told_to_stop);
+  visit("is_told_to_stop", state.is_stop_requested);
   visit("is_out_of_patience", state.is_out_of_patience);
-  visit("owes_evaluation", state.owes_evaluation);
+  visit("owes_evaluation", state.is_evaluation_pending);
   visit("evaluated_examples", state.evaluation_sums.examples);
   visit("evaluated_loss_sum", state.evaluation_sums.loss_sum);
   visit("evaluated_count", state.evaluation_sums.count);

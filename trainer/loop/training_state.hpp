@@ -12,7 +12,7 @@
 namespace waypost::trainer {
 
 /// Where the next step's examples begin, in the order of its epoch.
-struct DataPlace {
+struct DataPosition {
   std::int64_t epoch = 0;
   std::int64_t offset = 0;
 };
@@ -26,23 +26,23 @@ struct EvaluationSums {
 
 /// All that a checkpoint holds of a training besides its tensors.
 struct TrainingState {
-  [[nodiscard]] bool has_stopped_early() const { return is_told_to_stop || is_out_of_patience; }
+  [[nodiscard]] bool has_stopped_early() const { return is_stop_requested || is_out_of_patience; }
   [[nodiscard]] bool is_at_last_step() const { return has_stopped_early() || step >= steps; }
-  [[nodiscard]] bool is_finished() const { return is_at_last_step() && !owes_evaluation; }
+  [[nodiscard]] bool is_finished() const { return is_at_last_step() && !is_evaluation_pending; }
 
   /// How many are done, and how many are planned.
   std::int64_t step = 0;
   std::int64_t steps = 0;
   /// The arguments', or 0 for the one that did not count.
-  std::int64_t steps_asked = 0;
-  std::int64_t epochs_asked = 0;
-  DataPlace place;
+  std::int64_t requested_steps = 0;
+  std::int64_t requested_epochs = 0;
+  DataPosition position;
   double first_loss = 0;
-  bool is_told_to_stop = false;
+  bool is_stop_requested = false;
   bool is_out_of_patience = false;
 
   /// This step's evaluation is due and not done, as when a signal came first.
-  bool owes_evaluation = false;
+  bool is_evaluation_pending = false;
   EvaluationSums evaluation_sums;
   /// The examples that the scores are of. 0 is all.
   std::int64_t sample = 0;

@@ -8,42 +8,45 @@ class Gpt2 : public LanguageModel {
  public:
   Gpt2(const ModelConfig& config, const WeightSource& source)
       : LanguageModel(config),
-        tokens_(take(source, "transformer.wte.weight", {config.vocabulary, config.width})),
-        positions_(take(source, "transformer.wpe.weight", {config.context, config.width})) {
-    const std::int64_t width = config.width;
+        tokens_(load_parameter(source, "transformer.wte.weight",
+                               {config.vocab_size, config.hidden_size})),
+        positions_(load_parameter(source, "transformer.wpe.weight",
+                                  {config.context, config.hidden_size})) {
+    const std::int64_t hidden_size = config.hidden_size;
     for (std::int64_t index = 0; index < config.layers; ++index) {
       const std::string layer = store::concat("transformer.h.", index, ".");
       layers_.push_back(
-          {take_norm(source, layer + "ln_1"),
-           take_projection(source, layer + "attn.c_attn", width, 3 * width, true),
-           take_projection(source, layer + "attn.c_proj", width, width, true),
-           take_norm(source, layer + "ln_2"),
-           take_projection(source, layer + "mlp.c_fc", width, config.inner_width, true),
-           take_projection(source, layer + "mlp.c_proj", config.inner_width, width, true)});
+          {load_norm(source, layer + "ln_1"),
+           load_projection(source, layer + "attn.c_attn", hidden_size, 3 * hidden_size, true),
+           load_projection(source, layer + "attn.c_proj", hidden_size, hidden_size, true),
+           load_norm(source, layer + "ln_2"),
+           load_projection(source, layer + "mlp.c_fc", hidden_size, config.intermediate_size, true),
+           load_projection(source, layer + "mlp.c_proj", config.intermediate_size, hidden_size,
+                           true)});
     }
-    final_norm_ = take_norm(source, "transformer.ln_f");
-    take_head(source, tokens_);
+    final_norm_ = load_norm(source, "transformer.ln_f");
+    load_head(source, tokens_);
   }
 
-  [[nodiscard]] torch::Tensor hidden(const torch::Tensor& tokens,
-                                     AttentionMemory* memory) const override {
-    const std::int64_t start = memory == nullptr ? 0 : memory->length;
+  [[nodiscard]] torch::Tensor hidden(const torch::Tensor& tokens, KvCache* cache) const override {
+    const std::int64_t start = cache == nullptr ? 0 : cache->length;
     const auto normed = [this](const torch::Tensor& input, const Norm& norm) {
       return normalize(input, norm.scale, norm.bias);
     };
-    torch::Tensor stream =
-        drop(embed(tokens_, tokens) + positions_.narrow(0, start, tokens.size(1)),
-             config().embedding_dropout);
+    torch::Tensor residual =
+        apply_dropout(embed(tokens_, tokens) + positions_.narrow(0, start, tokens.size(1)),
+                      config().embedding_dropout);
     for (std::size_t index = 0; index < layers_.size(); ++index) {
       const Layer& layer = layers_[index];
-      const torch::Tensor mixed =
-          attend(project(layer.attention_in, normed(stream, layer.attention_norm)), index, memory);
-      stream = stream + drop(project(layer.attention_out, mixed), config().residual_dropout);
-      const torch::Tensor inner = activate(project(layer.mlp_in, normed(stream, layer.mlp_norm)));
-      stream = stream + drop(project(layer.mlp_out, inner), config().residual_dropout);
+      const torch::Tensor attended =
+          attend(project(layer.attention_in, normed(residual, layer.attention_norm)), index, cache);
+      residual = residual +
+                 apply_dropout(project(layer.attention_out, attended), config().residual_dropout);
+      const torch::Tensor inner = activate(project(layer.mlp_in, normed(residual, layer.mlp_norm)));
+      residual = residual + apply_dropout(project(layer.mlp_out, inner), config().residual_dropout);
     }
-    if (memory != nullptr) memory->length += tokens.size(1);
-    return normed(stream, final_norm_);
+    if (cache != nullptr) cache->length += tokens.size(1);
+    return normed(residual, final_norm_);
   }
 
  private:
@@ -61,9 +64,9 @@ class Gpt2 : public LanguageModel {
     const Projection* mlp_out;
   };
 
-  Norm take_norm(const WeightSource& source, const std::string& name) {
-    return {take(source, name + ".weight", {config().width}),
-            take(source, name + ".bias", {config().width})};
+  Norm load_norm(const WeightSource& source, const std::string& name) {
+    return {load_parameter(source, name + ".weight", {config().hidden_size}),
+            load_parameter(source, name + ".bias", {config().hidden_size})};
   }
 
   torch::Tensor tokens_;

@@ -18,7 +18,7 @@ using WeightSource =
     std::function<torch::Tensor(const std::string& name, std::vector<std::int64_t> shape)>;
 
 /// What a model keeps of the tokens so far, while it generates.
-struct AttentionMemory {
+struct KvCache {
   std::int64_t length = 0;
   /// By layer.
   std::vector<torch::Tensor> keys;
@@ -36,8 +36,8 @@ struct Projection {
   fused::Matrix matrix;
   torch::Tensor bias;
 
-  fused::Matrix down{};
-  fused::Matrix up{};
+  fused::Matrix lora_a{};
+  fused::Matrix lora_b{};
   double scale = 0;
   double dropout = 0;
 };
@@ -51,8 +51,7 @@ class LanguageModel : public Model {
 
   /// From tokens of shape (rows, length) to the last layer's output. With a memory, every call but
   /// the first takes one token a row.
-  [[nodiscard]] virtual torch::Tensor hidden(const torch::Tensor& tokens,
-                                             AttentionMemory* memory) const = 0;
+  [[nodiscard]] virtual torch::Tensor hidden(const torch::Tensor& tokens, KvCache* cache) const = 0;
   /// In fp32.
   [[nodiscard]] torch::Tensor logits(const torch::Tensor& hidden) const;
 
@@ -72,12 +71,12 @@ class LanguageModel : public Model {
  protected:
   explicit LanguageModel(ModelConfig config) : config_(std::move(config)) {}
 
-  torch::Tensor take(const WeightSource& source, const std::string& name,
-                     const std::vector<std::int64_t>& shape);
-  const Projection* take_projection(const WeightSource& source, const std::string& name,
+  torch::Tensor load_parameter(const WeightSource& source, const std::string& name,
+                               const std::vector<std::int64_t>& shape);
+  const Projection* load_projection(const WeightSource& source, const std::string& name,
                                     std::int64_t inputs, std::int64_t outputs, bool has_bias);
   /// Last of all, since the order of the parameters is that in which ranks exchange gradients.
-  void take_head(const WeightSource& source, const torch::Tensor& embedding);
+  void load_head(const WeightSource& source, const torch::Tensor& embedding);
 
   [[nodiscard]] torch::Tensor embed(const torch::Tensor& embedding,
                                     const torch::Tensor& tokens) const;
@@ -86,11 +85,11 @@ class LanguageModel : public Model {
   /// The family's own kind. `bias` may be undefined.
   [[nodiscard]] torch::Tensor normalize(const torch::Tensor& input, const torch::Tensor& scale,
                                         const torch::Tensor& bias = {}) const;
-  [[nodiscard]] torch::Tensor drop(const torch::Tensor& input, double chance) const;
+  [[nodiscard]] torch::Tensor apply_dropout(const torch::Tensor& input, double probability) const;
   [[nodiscard]] torch::Tensor activate(const torch::Tensor& input) const;
   /// `input` is (rows, length, the queries of all heads and then the keys and the values).
   [[nodiscard]] torch::Tensor attend(const torch::Tensor& input, std::size_t layer,
-                                     AttentionMemory* memory) const;
+                                     KvCache* cache) const;
 
  private:
   [[nodiscard]] bool is_fused() const { return is_optimized_ && head_.weights().is_cpu(); }

@@ -8,50 +8,51 @@ class Llama : public LanguageModel {
  public:
   Llama(const ModelConfig& config, const WeightSource& source)
       : LanguageModel(config),
-        tokens_(take(source, "model.embed_tokens.weight", {config.vocabulary, config.width})),
+        tokens_(load_parameter(source, "model.embed_tokens.weight",
+                               {config.vocab_size, config.hidden_size})),
         frequencies_(torch::tensor(config.rotary.frequencies, torch::kFloat)) {
-    const std::int64_t width = config.width;
-    const std::int64_t query_width = config.heads * config.head_width;
-    const std::int64_t key_width = config.key_heads * config.head_width;
+    const std::int64_t hidden_size = config.hidden_size;
+    const std::int64_t query_size = config.heads * config.head_dim;
+    const std::int64_t kv_size = config.kv_heads * config.head_dim;
     for (std::int64_t index = 0; index < config.layers; ++index) {
       const std::string layer = store::concat("model.layers.", index, ".");
       const auto attention = [&](const char* name, std::int64_t inputs, std::int64_t outputs) {
-        return take_projection(source, layer + "self_attn." + name, inputs, outputs,
+        return load_projection(source, layer + "self_attn." + name, inputs, outputs,
                                config.has_attention_bias);
       };
       const auto mlp = [&](const char* name, std::int64_t inputs, std::int64_t outputs) {
-        return take_projection(source, layer + "mlp." + name, inputs, outputs, config.has_mlp_bias);
+        return load_projection(source, layer + "mlp." + name, inputs, outputs, config.has_mlp_bias);
       };
       layers_.push_back(
-          {take(source, layer + "input_layernorm.weight", {width}),
-           attention("q_proj", width, query_width), attention("k_proj", width, key_width),
-           attention("v_proj", width, key_width), attention("o_proj", query_width, width),
-           take(source, layer + "post_attention_layernorm.weight", {width}),
-           mlp("gate_proj", width, config.inner_width), mlp("up_proj", width, config.inner_width),
-           mlp("down_proj", config.inner_width, width)});
+          {load_parameter(source, layer + "input_layernorm.weight", {hidden_size}),
+           attention("q_proj", hidden_size, query_size), attention("k_proj", hidden_size, kv_size),
+           attention("v_proj", hidden_size, kv_size), attention("o_proj", query_size, hidden_size),
+           load_parameter(source, layer + "post_attention_layernorm.weight", {hidden_size}),
+           mlp("gate_proj", hidden_size, config.intermediate_size),
+           mlp("up_proj", hidden_size, config.intermediate_size),
+           mlp("down_proj", config.intermediate_size, hidden_size)});
     }
-    final_norm_ = take(source, "model.norm.weight", {width});
-    take_head(source, tokens_);
+    final_norm_ = load_parameter(source, "model.norm.weight", {hidden_size});
+    load_head(source, tokens_);
   }
 
-  [[nodiscard]] torch::Tensor hidden(const torch::Tensor& tokens,
-                                     AttentionMemory* memory) const override {
-    const Rotation rotation = rotation_for(memory == nullptr ? 0 : memory->length, tokens);
-    torch::Tensor stream = embed(tokens_, tokens);
+  [[nodiscard]] torch::Tensor hidden(const torch::Tensor& tokens, KvCache* cache) const override {
+    const Rotation rotation = rotation_for(cache == nullptr ? 0 : cache->length, tokens);
+    torch::Tensor residual = embed(tokens_, tokens);
     for (std::size_t index = 0; index < layers_.size(); ++index) {
       const Layer& layer = layers_[index];
-      torch::Tensor input = normalize(stream, layer.attention_norm);
+      torch::Tensor input = normalize(residual, layer.attention_norm);
       const torch::Tensor heads =
           torch::cat({rotation.apply(project(layer.queries, input)),
                       rotation.apply(project(layer.keys, input)), project(layer.values, input)},
                      2);
-      stream = stream + project(layer.attention_out, attend(heads, index, memory));
-      input = normalize(stream, layer.mlp_norm);
-      stream = stream +
-               project(layer.down, activate(project(layer.gate, input)) * project(layer.up, input));
+      residual = residual + project(layer.attention_out, attend(heads, index, cache));
+      input = normalize(residual, layer.mlp_norm);
+      residual = residual + project(layer.down, activate(project(layer.gate, input)) *
+                                                    project(layer.up, input));
     }
-    if (memory != nullptr) memory->length += tokens.size(1);
-    return normalize(stream, final_norm_);
+    if (cache != nullptr) cache->length += tokens.size(1);
+    return normalize(residual, final_norm_);
   }
 
  private:

@@ -52,11 +52,11 @@ LoraSettings add_lora(LanguageModel& model, LoraSettings settings, const store::
       continue;
     const std::string name = "base_model.model." + layer->name;
     const double bound = 1 / std::sqrt(static_cast<double>(layer->inputs()));
-    layer->down = fused::Matrix(
+    layer->lora_a = fused::Matrix(
         model.add_weights(name + ".lora_A.weight",
                           torch::empty({settings.rank, layer->inputs()}).uniform_(-bound, bound)));
-    layer->up = fused::Matrix(model.add_weights(name + ".lora_B.weight",
-                                                torch::zeros({layer->outputs(), settings.rank})));
+    layer->lora_b = fused::Matrix(model.add_weights(
+        name + ".lora_B.weight", torch::zeros({layer->outputs(), settings.rank})));
     layer->scale = *settings.alpha / static_cast<double>(settings.rank);
     layer->dropout = settings.dropout;
   }
@@ -107,12 +107,12 @@ void load_lora(LanguageModel& model, const store::Path& adapter) {
   const torch::NoGradGuard no_gradients;
   for (const std::string& name : file.names()) {
     const torch::Tensor weights = file.read(name);
-    const auto place = saved.weights.find(name);
-    if (place == saved.weights.end() || place->second.sizes() != weights.sizes()) {
+    const auto target = saved.weights.find(name);
+    if (target == saved.weights.end() || target->second.sizes() != weights.sizes()) {
       throw Error(ErrorKind::invalid, concat("the adapter's ", store::in_quotes(name), " does not ",
                                              "fit the model; name the one that it was trained on"));
     }
-    place->second.copy_(weights);
+    target->second.copy_(weights);
   }
 }
 

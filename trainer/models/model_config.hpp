@@ -22,14 +22,14 @@ struct ModelConfig {
   [[nodiscard]] double attention_scale(std::size_t layer) const;
 
   Family family = Family::gpt2;
-  std::int64_t vocabulary = 0;
+  std::int64_t vocab_size = 0;
   std::int64_t context = 0;
   std::int64_t layers = 0;
-  std::int64_t width = 0;
-  std::int64_t inner_width = 0;
+  std::int64_t hidden_size = 0;
+  std::int64_t intermediate_size = 0;
   std::int64_t heads = 0;
-  std::int64_t key_heads = 0;
-  std::int64_t head_width = 0;
+  std::int64_t kv_heads = 0;
+  std::int64_t head_dim = 0;
   Activation activation = Activation::gelu;
   double norm_epsilon = 0;
   bool is_tied = false;
@@ -38,7 +38,7 @@ struct ModelConfig {
   // GPT-2's.
   double embedding_dropout = 0;
   double residual_dropout = 0;
-  bool scales_by_head_width = true;
+  bool scales_by_head_dim = true;
   bool scales_by_layer = false;
 
   // Llama's.

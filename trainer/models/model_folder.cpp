@@ -81,10 +81,10 @@ ModelFolder::ModelFolder(const Path& folder)
   require_model_folder(folder);
   read("tokenizer.json", [this](const Json& file) {
     tokenizer.emplace(file);
-    if (std::cmp_less_equal(tokenizer->size(), config.vocabulary)) return;
+    if (std::cmp_less_equal(tokenizer->size(), config.vocab_size)) return;
     throw Error(ErrorKind::invalid,
                 concat("it has ", tokenizer->size(), " tokens, and the model only ",
-                       config.vocabulary, "; use the model's own tokenizer"));
+                       config.vocab_size, "; use the model's own tokenizer"));
   });
   read("generation_config.json", add_end_tokens);
   read("tokenizer_config.json", [this](const Json& file) {
@@ -93,8 +93,8 @@ ModelFolder::ModelFolder(const Path& folder)
     const auto token = named.is_string() ? tokenizer->added_token(named) : std::nullopt;
     if (token) end_tokens.insert(end_tokens.begin(), *token);
   });
-  std::erase_if(end_tokens, [this](Token token) { return token >= config.vocabulary; });
-  if (start_token >= config.vocabulary) start_token.reset();
+  std::erase_if(end_tokens, [this](Token token) { return token >= config.vocab_size; });
+  if (start_token >= config.vocab_size) start_token.reset();
   for (const char* const name :
        {"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
         "chat_template.jinja", "generation_config.json"}) {

@@ -57,19 +57,19 @@ class StoredWeights {
     for (const Path& path : weight_files(folder_)) {
       const SafetensorsFile file(path);
       for (const std::string& name : file.names()) {
-        if (!left_.emplace(name, file).second) refuse(name, "is in two shards");
+        if (!unread_.emplace(name, file).second) refuse(name, "is in two shards");
       }
     }
   }
 
-  torch::Tensor take(const std::string& name, const std::vector<std::int64_t>& shape) {
-    auto found = left_.find(name);
+  torch::Tensor load_parameter(const std::string& name, const std::vector<std::int64_t>& shape) {
+    auto found = unread_.find(name);
     // A model that was saved without its output layer has no prefix.
-    if (found == left_.end() && name != "lm_head.weight")
-      found = left_.find(name.substr(name.find('.') + 1));
-    if (found == left_.end()) refuse(name, "is missing");
+    if (found == unread_.end() && name != "lm_head.weight")
+      found = unread_.find(name.substr(name.find('.') + 1));
+    if (found == unread_.end()) refuse(name, "is missing");
     const torch::Tensor weights = found->second.read(found->first);
-    left_.erase(found);
+    unread_.erase(found);
     if (!weights.is_floating_point()) refuse(name, "is quantized");
     if (weights.sizes() != shape) {
       refuse(name,
@@ -80,8 +80,8 @@ class StoredWeights {
   }
 
   /// Older files also hold masks and frequencies, and some the tied output layer.
-  void require_all_taken(const torch::Tensor& embedding) const {
-    for (const auto& [name, file] : left_) {
+  void require_all_loaded(const torch::Tensor& embedding) const {
+    for (const auto& [name, file] : unread_) {
       if (name == "lm_head.weight") {
         if (!file.read(name).to(torch::kFloat).equal(embedding))
           refuse(name, "differs from the embedding, though tie_word_embeddings is true");
@@ -102,7 +102,7 @@ class StoredWeights {
   }
 
   Path folder_;
-  std::map<std::string, SafetensorsFile> left_;
+  std::map<std::string, SafetensorsFile> unread_;
   store::Hasher hasher_;
 };
 
@@ -110,10 +110,10 @@ class StoredWeights {
 
 Pretrained load_pretrained(const ModelFolder& folder) {
   StoredWeights stored(folder.path);
-  const WeightSource source = std::bind_front(&StoredWeights::take, &stored);
+  const WeightSource source = std::bind_front(&StoredWeights::load_parameter, &stored);
   const auto make = folder.config.family == Family::gpt2 ? make_gpt2 : make_llama;
   const std::shared_ptr<LanguageModel> model = make(folder.config, source);
-  stored.require_all_taken(model->parameters().front().detach());
+  stored.require_all_loaded(model->parameters().front().detach());
   model->to_save().files = folder.files;
   model->to_save().withheld_permissions = permissions_withheld_by(folder);
   for (const char* const name : {"config.json", "tokenizer.json"})

@@ -10,10 +10,11 @@ Token draw_token(const torch::Tensor& logits, const Sampling& sampling) {
   const std::int64_t kept =
       sampling.top_k > 0 ? std::min(sampling.top_k, logits.numel()) : logits.numel();
   const auto [likeliest, tokens] = logits.to(torch::kDouble).topk(kept);
-  const torch::Tensor chances = ((likeliest - likeliest[0]) / sampling.temperature).softmax(0);
-  const torch::Tensor is_in_nucleus = (chances.cumsum(0) - chances).lt(sampling.top_p);
+  const torch::Tensor probabilities =
+      ((likeliest - likeliest[0]) / sampling.temperature).softmax(0);
+  const torch::Tensor is_in_nucleus = (probabilities.cumsum(0) - probabilities).lt(sampling.top_p);
   is_in_nucleus[0].fill_(true);
-  return tokens[(chances * is_in_nucleus).multinomial(1).item<std::int64_t>()].item<Token>();
+  return tokens[(probabilities * is_in_nucleus).multinomial(1).item<std::int64_t>()].item<Token>();
 }
 
 }  // namespace
@@ -25,15 +26,15 @@ void sample(LanguageModel& model, Tokens prompt, const Sampling& sampling,
   const torch::Device device = model.parameters().front().device();
   const std::int64_t context = model.config().context;
   Tokens text = std::move(prompt);
-  AttentionMemory memory;
+  KvCache cache;
   do {
     if (std::ssize(text) > context) {
       text.erase(text.begin(), text.end() - (context - (context / 4)));
-      memory = {};
+      cache = {};
     }
-    const std::vector<std::int64_t> unseen(text.begin() + memory.length, text.end());
+    const std::vector<std::int64_t> unseen(text.begin() + cache.length, text.end());
     const torch::Tensor states =
-        model.hidden(torch::tensor(unseen).unsqueeze(0).to(device), &memory);
+        model.hidden(torch::tensor(unseen).unsqueeze(0).to(device), &cache);
     text.push_back(draw_token(model.logits(states[0][-1]).cpu(), sampling));
   } while (on_token(text.back()));
 }

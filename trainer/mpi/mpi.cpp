@@ -12,7 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 /// MPI's own waits spin, and would take a core from the backward pass or from a slower rank.
-void wait_politely(MPI_Request& request) {
+void wait_without_spinning(MPI_Request& request) {
   const auto start = std::chrono::steady_clock::now();
   for (int is_done = 0; MPI_Test(&request, &is_done, MPI_STATUS_IGNORE), is_done == 0;) {
     if (std::chrono::steady_clock::now() - start < 20ms) {
@@ -25,19 +25,19 @@ void wait_politely(MPI_Request& request) {
 
 /// MPI counts in `int`.
 template <typename Value, typename Begin>
-void in_pieces(std::span<Value> values, Begin begin) {
+void in_chunks(std::span<Value> values, Begin begin) {
   while (!values.empty()) {
     const std::size_t count = std::min(values.size(), std::size_t{1} << 22U);
     MPI_Request request = MPI_REQUEST_NULL;
     begin(values.data(), static_cast<int>(count), &request);
-    wait_politely(request);
+    wait_without_spinning(request);
     values = values.subspan(count);
   }
 }
 
 template <typename Value>
 void sum_as(MPI_Datatype type, std::span<Value> values) {
-  in_pieces(values, [type](Value* data, int count, MPI_Request* request) {
+  in_chunks(values, [type](Value* data, int count, MPI_Request* request) {
     MPI_Iallreduce(MPI_IN_PLACE, data, count, type, MPI_SUM, MPI_COMM_WORLD, request);
   });
 }
@@ -49,7 +49,7 @@ class StartedMpi : public Mpi {
   void sum(std::span<float> values) override { sum_as(MPI_FLOAT, values); }
   void sum(std::span<double> values) override { sum_as(MPI_DOUBLE, values); }
   void broadcast(std::span<char> bytes, int from) override {
-    in_pieces(bytes, [from](char* data, int count, MPI_Request* request) {
+    in_chunks(bytes, [from](char* data, int count, MPI_Request* request) {
       MPI_Ibcast(data, count, MPI_BYTE, from, MPI_COMM_WORLD, request);
     });
   }

@@ -14,9 +14,9 @@ struct Lists {
   std::vector<const Entry*> entries;
   std::vector<torch::Tensor> weights;
   std::vector<torch::Tensor> gradients;
-  std::vector<torch::Tensor> firsts;
-  std::vector<torch::Tensor> seconds;
-  std::vector<torch::Tensor> largest;
+  std::vector<torch::Tensor> exp_avgs;
+  std::vector<torch::Tensor> exp_avg_sqs;
+  std::vector<torch::Tensor> max_exp_avg_sqs;
   std::vector<torch::Tensor> steps;
 };
 
@@ -41,10 +41,10 @@ void add_entry(Lists& lists, const Entry& entry, double gradient_scale) {
   lists.entries.push_back(&entry);
   lists.weights.push_back(weights);
   lists.gradients.push_back(gradient_scale == 1 ? gradient : gradient * gradient_scale);
-  if (rule != kernels::Rule::sgd) lists.firsts.push_back(state.first);
+  if (rule != kernels::Rule::sgd) lists.exp_avgs.push_back(state.exp_avg);
   if (!entry.settings->is_adam()) return;
-  lists.seconds.push_back(state.second);
-  if (rule == kernels::Rule::amsgrad) lists.largest.push_back(state.largest_second);
+  lists.exp_avg_sqs.push_back(state.exp_avg_sq);
+  if (rule == kernels::Rule::amsgrad) lists.max_exp_avg_sqs.push_back(state.max_exp_avg_sq);
   lists.steps.push_back(torch::full({}, state.steps, weights.options().dtype(torch::kFloat)));
 }
 
@@ -53,12 +53,13 @@ void call_fused_op(const Lists& lists) {
   const kernels::AdamSettings& adam = one.settings->adam;
   const kernels::SgdSettings& sgd = one.settings->sgd;
   const auto call_adam = [&](auto operation) {
-    operation(lists.weights, lists.gradients, lists.firsts, lists.seconds, lists.largest,
-              lists.steps, adam.learning_rate, adam.beta1, adam.beta2, adam.weight_decay,
-              adam.epsilon, !lists.largest.empty(), /*maximize=*/false, std::nullopt, std::nullopt);
+    operation(lists.weights, lists.gradients, lists.exp_avgs, lists.exp_avg_sqs,
+              lists.max_exp_avg_sqs, lists.steps, adam.learning_rate, adam.beta1, adam.beta2,
+              adam.weight_decay, adam.epsilon, !lists.max_exp_avg_sqs.empty(), /*maximize=*/false,
+              std::nullopt, std::nullopt);
   };
   if (!one.settings->is_adam()) {
-    at::_fused_sgd_(lists.weights, lists.gradients, lists.firsts, sgd.weight_decay, sgd.momentum,
+    at::_fused_sgd_(lists.weights, lists.gradients, lists.exp_avgs, sgd.weight_decay, sgd.momentum,
                     sgd.learning_rate, sgd.dampening, sgd.nesterov, /*maximize=*/false,
                     one.state->steps == 1);
   } else if (adam.decouples_decay) {

@@ -30,10 +30,10 @@ struct GroupSettings {
 struct FusedState : torch::optim::OptimizerCloneableParamState<FusedState> {
   std::int64_t steps = 0;
   /// Not saved.
-  std::uint64_t last_gathering = 0;
-  torch::Tensor first;
-  torch::Tensor second;
-  torch::Tensor largest_second;
+  std::uint64_t last_gather = 0;
+  torch::Tensor exp_avg;
+  torch::Tensor exp_avg_sq;
+  torch::Tensor max_exp_avg_sq;
   torch::Tensor lower_halves;
 };
 

@@ -19,9 +19,9 @@ struct NamedPart {
 };
 
 constexpr std::array<NamedPart, 4> state_parts{
-    {{"/first_moments", &FusedState::first},
-     {"/second_moments", &FusedState::second},
-     {"/largest_second_moments", &FusedState::largest_second},
+    {{"/first_moments", &FusedState::exp_avg},
+     {"/second_moments", &FusedState::exp_avg_sq},
+     {"/largest_second_moments", &FusedState::max_exp_avg_sq},
      {"/lower_halves", &FusedState::lower_halves}}};
 
 std::vector<torch::Tensor> all_parameters(const torch::optim::Optimizer& optimizer) {
@@ -124,7 +124,8 @@ void FusedOptimizer::load_state_tensors(const Tensors& tensors) {
       (*state).*part = found->second.to(parameter.device()).clone(at::MemoryFormat::Contiguous);
     }
     state->steps = tensors.at("steps")[number++].item<std::int64_t>();
-    if (has_moments && state->steps > 0 && !(state->first.defined() && state->second.defined()))
+    if (has_moments && state->steps > 0 &&
+        !(state->exp_avg.defined() && state->exp_avg_sq.defined()))
       refuse_state();
     loaded[parameter.unsafeGetTensorImpl()] = std::move(state);
   }

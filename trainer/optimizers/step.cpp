@@ -53,7 +53,7 @@ std::optional<Storage> storage_of(torch::Dtype type, bool has_master_weights) {
 }
 
 /// Makes a part of the state, or lets it follow a parameter that has moved or changed its type.
-void* prepared(torch::Tensor& part, const torch::Tensor& parameter, torch::Dtype type) {
+void* prepare_state(torch::Tensor& part, const torch::Tensor& parameter, torch::Dtype type) {
   if (!part.defined()) {
     part = torch::zeros(parameter.sizes(), torch::device(parameter.device()).dtype(type));
   } else if (part.numel() != parameter.numel()) {
@@ -85,7 +85,7 @@ void count_steps_and_set_coefficients(std::span<const Entry> entries,
 void FusedOptimizer::Step::gather(FusedOptimizer& optimizer) {
   clear();
   groups_.clear();
-  ++gatherings_;
+  ++gather_count_;
   // Entries point into it.
   groups_.reserve(optimizer.param_groups_.size());
   for (const torch::optim::OptimizerParamGroup& group : optimizer.param_groups_) {
@@ -97,7 +97,7 @@ void FusedOptimizer::Step::gather(FusedOptimizer& optimizer) {
       if (!state) state = std::make_unique<FusedState>();
       auto& own = dynamic_cast<FusedState&>(*state);
       // Tied weights are listed twice by their module, and must step once.
-      if (std::exchange(own.last_gathering, gatherings_) != gatherings_)
+      if (std::exchange(own.last_gather, gather_count_) != gather_count_)
         add(settings, parameter, own);
     }
   }
@@ -111,7 +111,7 @@ bool FusedOptimizer::Step::is_for_cuda_kernel(const torch::Tensor& parameter) co
     if (!on_gpu_.entries.empty()) return on_gpu_.entries.front().parameter->device() == device;
     const c10::DeviceGuard guard(device);
     return c10::impl::VirtualGuardImpl(torch::kCUDA).getStream(device).id() == 0 &&
-           kernels::cuda::obstacle().empty();
+           kernels::cuda::unavailable_reason().empty();
   }
   return false;
 }
@@ -136,21 +136,21 @@ void FusedOptimizer::Step::add(const GroupSettings& settings, const torch::Tenso
                          .weights = entry.weights().data_ptr(),
                          .gradients = entry.gradient().const_data_ptr()};
   if (storage == Storage::split_bf16) {
-    update.lower_halves = prepared(state.lower_halves, parameter, torch::kInt16);
+    update.lower_halves = prepare_state(state.lower_halves, parameter, torch::kInt16);
   } else {
     state.lower_halves.reset();
   }
-  if (settings.rule != Rule::sgd) update.first_moments = prepared(state.first, parameter, moments);
-  if (settings.is_adam()) update.second_moments = prepared(state.second, parameter, moments);
+  if (settings.rule != Rule::sgd) update.exp_avg = prepare_state(state.exp_avg, parameter, moments);
+  if (settings.is_adam()) update.exp_avg_sq = prepare_state(state.exp_avg_sq, parameter, moments);
   if (settings.rule == Rule::amsgrad)
-    update.largest_second_moments = prepared(state.largest_second, parameter, moments);
+    update.max_exp_avg_sq = prepare_state(state.max_exp_avg_sq, parameter, moments);
 
   if (options_.uses_libtorch_op || !storage ||
       !(parameter.is_cpu() || is_for_cuda_kernel(parameter))) {
     for_libtorch_.push_back(std::move(entry));
     return;
   }
-  ForKernel& list = parameter.is_cpu() ? on_cpu_ : on_gpu_;
+  KernelBatch& list = parameter.is_cpu() ? on_cpu_ : on_gpu_;
   list.entries.push_back(std::move(entry));
   list.updates.push_back(update);
 }
@@ -169,7 +169,7 @@ double FusedOptimizer::Step::sum_of_squares() const {
 void FusedOptimizer::Step::apply(double gradient_scale) {
   const torch::NoGradGuard no_gradients;
   if (options_.maximize) gradient_scale = -gradient_scale;
-  for (ForKernel* const list : {&on_cpu_, &on_gpu_})
+  for (KernelBatch* const list : {&on_cpu_, &on_gpu_})
     count_steps_and_set_coefficients(list->entries, list->updates, gradient_scale);
   for (const Entry& entry : for_libtorch_) ++entry.state->steps;
 
@@ -192,7 +192,7 @@ void FusedOptimizer::Step::apply(double gradient_scale) {
 }
 
 void FusedOptimizer::Step::clear() {
-  for (ForKernel* const list : {&on_cpu_, &on_gpu_}) {
+  for (KernelBatch* const list : {&on_cpu_, &on_gpu_}) {
     list->entries.clear();
     list->updates.clear();
   }

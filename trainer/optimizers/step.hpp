@@ -22,7 +22,7 @@ class FusedOptimizer::Step {
   void clear();
 
  private:
-  struct ForKernel {
+  struct KernelBatch {
     std::vector<trainer::Entry> entries;
     std::vector<kernels::Update> updates;
   };
@@ -32,10 +32,10 @@ class FusedOptimizer::Step {
   [[nodiscard]] bool is_for_cuda_kernel(const torch::Tensor& parameter) const;
 
   FusedOptions options_;
-  std::uint64_t gatherings_ = 0;
+  std::uint64_t gather_count_ = 0;
   std::vector<trainer::GroupSettings> groups_;
-  ForKernel on_cpu_;
-  ForKernel on_gpu_;
+  KernelBatch on_cpu_;
+  KernelBatch on_gpu_;
   std::vector<trainer::Entry> for_libtorch_;
 };
 

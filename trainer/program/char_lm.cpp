@@ -12,15 +12,15 @@ namespace {
 /// Sorted, so that two texts with the same characters can train one model.
 struct Alphabet {
   explicit Alphabet(std::string_view as_they_appear) {
-    std::map<std::string_view, std::size_t> places;
+    std::map<std::string_view, std::size_t> first_seen;
     for_each_character(as_they_appear, [&](std::string_view character) {
-      places.emplace(character, places.size());
+      first_seen.emplace(character, first_seen.size());
     });
-    numbers.resize(places.size());
+    numbers.resize(first_seen.size());
     std::int64_t number = 0;
-    for (const auto& [character, place] : places) {
+    for (const auto& [character, index] : first_seen) {
       characters += character;
-      numbers[place] = number++;
+      numbers[index] = number++;
     }
   }
 
@@ -52,15 +52,15 @@ std::shared_ptr<LanguageModel> make_model(const ModelSettings& settings, const A
 
 }  // namespace
 
-Prepared prepare_char_lm(const Preparation& preparation) {
-  const Config& config = *preparation.config;
-  const std::shared_ptr<const TokenFile> text = preparation.tokens(
+RecipeOutputs prepare_char_lm(const RecipeContext& recipe) {
+  const Config& config = *recipe.config;
+  const std::shared_ptr<const TokenFile> text = recipe.tokens(
       config.data.path, "characters", std::bind_front(write_characters, config.data.path));
   const std::int64_t context = *config.model.context;
   const std::int64_t size = text->token_count();
   const std::int64_t training_size = size * 9 / 10;
-  Prepared prepared;
-  preparation.world.together([&] {
+  RecipeOutputs outputs;
+  recipe.world.together([&] {
     if (training_size <= context || size - training_size < 2) {
       throw Error(ErrorKind::invalid,
                   store::concat(config.data.path, " has ",
@@ -69,22 +69,21 @@ Prepared prepare_char_lm(const Preparation& preparation) {
                                 "; use a longer text or a smaller model.context"));
     }
     const Alphabet alphabet(text->notes().at("alphabet").get<std::string>());
-    prepared = {
-        .model = make_model(config.model, alphabet),
-        // A window starts at every character. The held-out ones predict each character once.
-        .training =
-            windows_of(text, {0, training_size, context + 1, 1, context + 1, alphabet.numbers}),
-        .validation =
-            windows_of(text, {training_size, size, context + 1, context, 2, alphabet.numbers}),
-        .fixed_settings = {{"recipe", config.recipe},
-                           {"model.layers", config.model.layers},
-                           {"model.heads", config.model.heads},
-                           {"model.width", config.model.width},
-                           {"model.context", context}},
-        .fixed_contents = {{"data.path", store::content_hash(alphabet.characters)}},
-        .found = {{"data.hash", text->notes().at("hash").get<std::string>()}}};
+    outputs = {.model = make_model(config.model, alphabet),
+               // A window starts at every character. The held-out ones predict each character once.
+               .training = windows_of(
+                   text, {0, training_size, context + 1, 1, context + 1, alphabet.numbers}),
+               .validation = windows_of(
+                   text, {training_size, size, context + 1, context, 2, alphabet.numbers}),
+               .fixed_settings = {{"recipe", config.recipe},
+                                  {"model.layers", config.model.layers},
+                                  {"model.heads", config.model.heads},
+                                  {"model.width", config.model.width},
+                                  {"model.context", context}},
+               .fixed_contents = {{"data.path", store::content_hash(alphabet.characters)}},
+               .derived_parameters = {{"data.hash", text->notes().at("hash").get<std::string>()}}};
   });
-  return prepared;
+  return outputs;
 }
 
 }  // namespace waypost::trainer

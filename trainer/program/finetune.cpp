@@ -58,32 +58,32 @@ void check_data_settings(const DataSettings& data, std::int64_t version) {
 /// One data file, as tokens.
 class Examples {
  public:
-  Examples(const Preparation& preparation, const std::string& path, const ModelFolder& folder,
+  Examples(const RecipeContext& recipe, const std::string& path, const ModelFolder& folder,
            std::int64_t version)
       : path_(path), version_(version) {
-    const DataSettings& data = preparation.config->data;
-    const std::optional<std::int64_t> chosen = preparation.config->model.context;
+    const DataSettings& data = recipe.config->data;
+    const std::optional<std::int64_t> chosen = recipe.config->model.context;
     context_ = chosen.value_or(std::min(default_context, folder.config.context));
     const bool cuts = chosen || version == 1;
     const Tokenizing how{
         data.format, data.fields, folder.end_tokens, cuts ? context_ : folder.config.context,
         cuts,        version};
-    const std::string recipe =
+    const std::string cache_key =
         store::dump({how.format, how.fields.prompt, how.fields.completion, how.fields.inputs,
                      how.fields.ignored, how.end_tokens, how.context, cuts, version,
                      store::content_hash(folder.files.at("tokenizer.json"))});
-    file_ = preparation.tokens(path, recipe, [&](const store::Path& into, const KeepGoing& check) {
+    file_ = recipe.tokens(path, cache_key, [&](const store::Path& into, const KeepGoing& check) {
       write_tokens(path, into, *folder.tokenizer, how, check);
     });
     if (!cuts) context_ = file_->notes().value("longest", context_);
     if (count("cut") + count("left_out") > 0) {
-      preparation.note(concat("waypost: ", path, ": with model.context=", context_, ", ",
-                              store::pluralize(count("cut"), "example"), " cut short, and ",
-                              count("left_out"), " left out for want of a completion that fits"));
+      recipe.note(concat("waypost: ", path, ": with model.context=", context_, ", ",
+                         store::pluralize(count("cut"), "example"), " cut short, and ",
+                         count("left_out"), " left out for want of a completion that fits"));
     }
     if (count("empty") > 0) {
-      preparation.note(concat("waypost: ", path, ": the completion is empty in ",
-                              store::pluralize(count("empty"), "example")));
+      recipe.note(concat("waypost: ", path, ": the completion is empty in ",
+                         store::pluralize(count("empty"), "example")));
     }
   }
 
@@ -129,64 +129,64 @@ class Examples {
   std::shared_ptr<const TokenFile> file_;
 };
 
-void add_model(Prepared& prepared, const Config& config, const ModelFolder& folder) {
+void add_model(RecipeOutputs& outputs, const Config& config, const ModelFolder& folder) {
   const Pretrained pretrained = load_pretrained(folder);
-  prepared.model = pretrained.model;
-  prepared.fixed_contents["model.path"] = pretrained.hash;
-  prepared.found.emplace_back("model.hash", pretrained.hash);
-  prepared.fixed_settings.emplace_back("lora.rank", config.lora.rank);
+  outputs.model = pretrained.model;
+  outputs.fixed_contents["model.path"] = pretrained.hash;
+  outputs.derived_parameters.emplace_back("model.hash", pretrained.hash);
+  outputs.fixed_settings.emplace_back("lora.rank", config.lora.rank);
   if (config.lora.rank == 0) return;
-  const LoraSettings lora = add_lora(*prepared.model, config.lora, folder.path);
-  prepared.fixed_settings.emplace_back("lora.targets",
-                                       Value::list({lora.targets.begin(), lora.targets.end()}));
+  const LoraSettings lora = add_lora(*outputs.model, config.lora, folder.path);
+  outputs.fixed_settings.emplace_back("lora.targets",
+                                      Value::list({lora.targets.begin(), lora.targets.end()}));
   // As a ratio, so that another rank is refused under its own name.
-  prepared.fixed_settings.emplace_back("lora.alpha/lora.rank",
-                                       *lora.alpha / static_cast<double>(lora.rank));
+  outputs.fixed_settings.emplace_back("lora.alpha/lora.rank",
+                                      *lora.alpha / static_cast<double>(lora.rank));
 }
 
 }  // namespace
 
-Prepared prepare_finetune(const Preparation& preparation) {
-  const Config& config = *preparation.config;
+RecipeOutputs prepare_finetune(const RecipeContext& recipe) {
+  const Config& config = *recipe.config;
   const DataSettings& data = config.data;
   std::optional<ModelFolder> folder;
   std::int64_t version = 0;
-  preparation.world.together([&] {
+  recipe.world.together([&] {
     folder.emplace(open_model(config.model));
-    if (preparation.world.rank() != 0) return;
+    if (recipe.world.rank() != 0) return;
     version = data_version_for(config);
     check_data_settings(data, version);
   });
-  version = std::stoll(preparation.world.broadcast(std::to_string(version)));
+  version = std::stoll(recipe.world.broadcast(std::to_string(version)));
   const std::optional<double> held_out = data.eval_path.empty() ? data.held_out : 0;
-  Prepared prepared;
-  prepared.fixed_settings = {{"recipe", config.recipe},
-                             {"data.version", version > 1 ? Value(version) : Value()},
-                             {"data.held_out", data.held_out ? Value(*data.held_out) : Value()},
-                             {"data.format", data.format},
-                             {"data.prompt_field", data.fields.prompt},
-                             {"data.completion_field", data.fields.completion},
-                             {"data.input_fields", list_or_null(data.fields.inputs)},
-                             {"data.ignored_fields", list_or_null(data.fields.ignored)}};
+  RecipeOutputs outputs;
+  outputs.fixed_settings = {{"recipe", config.recipe},
+                            {"data.version", version > 1 ? Value(version) : Value()},
+                            {"data.held_out", data.held_out ? Value(*data.held_out) : Value()},
+                            {"data.format", data.format},
+                            {"data.prompt_field", data.fields.prompt},
+                            {"data.completion_field", data.fields.completion},
+                            {"data.input_fields", list_or_null(data.fields.inputs)},
+                            {"data.ignored_fields", list_or_null(data.fields.ignored)}};
   // Before the data, which can take long, so that a fault in the model is told at once.
-  preparation.world.together([&] { add_model(prepared, config, *folder); });
+  recipe.world.together([&] { add_model(outputs, config, *folder); });
 
-  const Examples examples(preparation, data.path, *folder, version);
+  const Examples examples(recipe, data.path, *folder, version);
   std::optional<Examples> others;
-  if (!data.eval_path.empty()) others.emplace(preparation, data.eval_path, *folder, version);
-  preparation.world.together([&] {
-    prepared.training = examples.part(Part::training, held_out);
-    if (held_out != 0) prepared.validation = examples.part(Part::held_out, held_out);
-    if (others) prepared.validation = others->part(Part::held_out, 1);
+  if (!data.eval_path.empty()) others.emplace(recipe, data.eval_path, *folder, version);
+  recipe.world.together([&] {
+    outputs.training = examples.part(Part::training, held_out);
+    if (held_out != 0) outputs.validation = examples.part(Part::held_out, held_out);
+    if (others) outputs.validation = others->part(Part::held_out, 1);
   });
   const std::int64_t context = std::max(examples.context(), others ? others->context() : 0);
-  prepared.fixed_settings.emplace_back("model.context", context);
-  prepared.fixed_contents["data.path"] = examples.hash();
-  prepared.fixed_contents["data.eval_path"] = others ? others->hash() : "";
-  prepared.found.insert(
-      prepared.found.end(),
+  outputs.fixed_settings.emplace_back("model.context", context);
+  outputs.fixed_contents["data.path"] = examples.hash();
+  outputs.fixed_contents["data.eval_path"] = others ? others->hash() : "";
+  outputs.derived_parameters.insert(
+      outputs.derived_parameters.end(),
       {{"data.hash", examples.hash()}, {"data.version", version}, {"model.context", context}});
-  return prepared;
+  return outputs;
 }
 
 }  // namespace waypost::trainer

@@ -42,7 +42,7 @@ int main(int argc, char** argv) {
     return trainer::run_recipe(config, world);
   } catch (const std::exception& error) {
     if (world.rank() == 0 || !waypost::World::has_failed_together())
-      trainer::say({}, std::string("waypost: ") + trainer::as_error(error).what());
+      trainer::print_message({}, std::string("waypost: ") + trainer::as_error(error).what());
     return status_of_failure;
   }
 }

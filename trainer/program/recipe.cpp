@@ -33,15 +33,15 @@ class RecipeLogger : public Callback {
   const Config* config_;
 };
 
-TrainingArguments arguments_for(const Config& config, const Prepared& prepared,
+TrainingArguments arguments_for(const Config& config, const RecipeOutputs& outputs,
                                 const World& world) {
   TrainingArguments arguments = config.arguments;
   arguments.eval.examples =
       config.eval_batches * arguments.batch_size * arguments.accumulation * world.size();
-  arguments.checkpoint.fixed_settings = prepared.fixed_settings;
-  arguments.checkpoint.fixed_contents = prepared.fixed_contents;
+  arguments.checkpoint.fixed_settings = outputs.fixed_settings;
+  arguments.checkpoint.fixed_contents = outputs.fixed_contents;
   store::Json parameters = store::parse_json(arguments.parameters->json());
-  for (const auto& [name, value] : prepared.found) {
+  for (const auto& [name, value] : outputs.derived_parameters) {
     const std::size_t dot = name.find('.');
     parameters[name.substr(0, dot)][name.substr(dot + 1)] = store::parse_json(value.json());
   }
@@ -49,17 +49,17 @@ TrainingArguments arguments_for(const Config& config, const Prepared& prepared,
   return arguments;
 }
 
-void say_what_changed(const Run& run, const Value& parameters) {
+void warn_of_changed_settings(const Run& run, const Value& parameters) {
   const store::Metadata stored(store::Experiment(run.store() / run.key()).history());
   const store::Json given = store::params_event(store::parse_json(parameters.json()));
   for (const store::Json& entry : given.at("values")) {
     const auto earlier = stored.parameters.find(entry.at("name"));
     if (earlier == stored.parameters.end() || earlier->second.back().value == entry.at("value"))
       continue;
-    say({}, concat("waypost: ",
-                   store::describe_change(earlier->first, earlier->second.back().value,
-                                          entry.at("value")),
-                   ", but no step is left to train with it"));
+    print_message({}, concat("waypost: ",
+                             store::describe_change(earlier->first, earlier->second.back().value,
+                                                    entry.at("value")),
+                             ", but no step is left to train with it"));
   }
 }
 
@@ -70,7 +70,7 @@ void print_result(Trainer& trainer, const TrainingResult& result) {
     outcome =
         concat("already ", outcome,
                result.has_stopped_early ? ", and stopped early; raise eval.patience to go on" : "");
-    say_what_changed(trainer.run(), *trainer.arguments().parameters);
+    warn_of_changed_settings(trainer.run(), *trainer.arguments().parameters);
   } else if (result.metrics.contains("loss")) {
     outcome = concat("val/loss ", with_decimals(result.metrics.at("loss")), " after ", steps);
   }
@@ -85,49 +85,49 @@ bool has_signal_reached_any(const World& world) {
 
 }  // namespace
 
-std::shared_ptr<const TokenFile> Preparation::tokens(
-    const std::string& file, const std::string& recipe,
+std::shared_ptr<const TokenFile> RecipeContext::tokens(
+    const std::string& file, const std::string& cache_key,
     const std::function<void(const store::Path&, const KeepGoing&)>& write) const {
-  const auto keep_going = [] {
+  const auto check_cancelled = [] {
     if (StopSignals::has_come()) throw Error(ErrorKind::invalid, "stopped");
   };
   std::shared_ptr<const TokenFile> made;
-  for (const bool is_rank_0s_turn : {true, false}) {
+  for (const bool is_rank_0_pass : {true, false}) {
     world.together([&] {
-      if (is_rank_0s_turn != (world.rank() == 0)) return;
+      if (is_rank_0_pass != (world.rank() == 0)) return;
       if (std::error_code unknown; world.size() > 1 && std::filesystem::is_other(file, unknown))
         throw Error(ErrorKind::invalid,
                     concat(file, " is a pipe, which several ranks cannot read; save it as a file"));
       made = std::make_shared<TokenFile>(tokens_of(
-          {file, recipe, config->data.cache},
-          [&](const store::Path& folder) { write(folder, keep_going); },
+          {file, cache_key, config->data.cache},
+          [&](const store::Path& folder) { write(folder, check_cancelled); },
           [this](const std::string& line) { note(line); }));
     });
   }
   return made;
 }
 
-void Preparation::note(const std::string& line) const {
-  if (world.rank() == 0) say({}, line);
+void RecipeContext::note(const std::string& line) const {
+  if (world.rank() == 0) print_message({}, line);
 }
 
 int run_recipe(const Config& config, const World& world) {
   if (config.arguments.optimize) fused::pool_tensor_memory();
-  const Preparation preparation{&config, world};
+  const RecipeContext recipe{&config, world};
   torch::manual_seed(static_cast<std::uint64_t>(config.arguments.seed));
   // Before the run starts, so that a mistyped path leaves no empty experiment.
-  Prepared prepared;
+  RecipeOutputs outputs;
   try {
-    prepared = config.is_finetune() ? prepare_finetune(preparation) : prepare_char_lm(preparation);
+    outputs = config.is_finetune() ? prepare_finetune(recipe) : prepare_char_lm(recipe);
   } catch (const Error&) {
     if (!has_signal_reached_any(world)) throw;
-    preparation.note("stopped while reading the data; run the same command again");
+    recipe.note("stopped while reading the data; run the same command again");
     return preempted_exit_status;
   }
-  prepared.model->set_optimized(config.arguments.optimize);
-  Trainer trainer(prepared.model, arguments_for(config, prepared, world));
+  outputs.model->set_optimized(config.arguments.optimize);
+  Trainer trainer(outputs.model, arguments_for(config, outputs, world));
   if (world.rank() == 0) trainer.add_callback(std::make_shared<RecipeLogger>(config));
-  const TrainingResult result = trainer.train(*prepared.training, prepared.validation.get());
+  const TrainingResult result = trainer.train(*outputs.training, outputs.validation.get());
   if (result.state != State::finished) return result.exit_status();
   if (world.rank() == 0) print_result(trainer, result);
   return trainer.run().end().ok() ? 0 : exit_failure;

@@ -12,7 +12,7 @@
 namespace waypost::trainer {
 
 /// What a recipe hands to the trainer.
-struct Prepared {
+struct RecipeOutputs {
   std::shared_ptr<LanguageModel> model;
   std::unique_ptr<Dataset> training;
   /// Null if nothing is held out.
@@ -21,14 +21,14 @@ struct Prepared {
   Value::Map fixed_settings;
   std::map<std::string, std::string> fixed_contents;
   /// Parameters that only the files tell, such as their hashes.
-  Value::Map found;
+  Value::Map derived_parameters;
 };
 
 /// What a recipe needs of the program while it prepares.
-struct Preparation {
+struct RecipeContext {
   /// Rank 0 goes first, so that the others find a large file's tokens in the cache.
   [[nodiscard]] std::shared_ptr<const TokenFile> tokens(
-      const std::string& file, const std::string& recipe,
+      const std::string& file, const std::string& cache_key,
       const std::function<void(const store::Path& folder, const KeepGoing&)>& write) const;
   /// On rank 0.
   void note(const std::string& line) const;
@@ -38,8 +38,8 @@ struct Preparation {
 };
 
 /// These draw from LibTorch's default generator, and store nothing.
-Prepared prepare_char_lm(const Preparation& preparation);
-Prepared prepare_finetune(const Preparation& preparation);
+RecipeOutputs prepare_char_lm(const RecipeContext& recipe);
+RecipeOutputs prepare_finetune(const RecipeContext& recipe);
 
 /// Trains as the config says, and returns the exit status.
 int run_recipe(const Config& config, const World& world);

@@ -22,10 +22,10 @@ using store::Json;
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
+  for (const char character : from) {
     std::size_t diagonal = row[0]++;
     for (std::size_t column = 1; column < row.size(); ++column) {
-      const std::size_t replaced = diagonal + (letter == to[column - 1] ? 0 : 1);
+      const std::size_t replaced = diagonal + (character == to[column - 1] ? 0 : 1);
       diagonal =
           std::exchange(row[column], std::min({replaced, row[column] + 1, row[column - 1] + 1}));
     }
@@ -128,7 +128,7 @@ bool SettingTable::is_group(const std::string& name) const {
 }
 
 const SettingTable::Setting& SettingTable::find(const std::string& name,
-                                                const std::string& place) const {
+                                                const std::string& location) const {
   const auto found = std::ranges::find(settings_, name, &Setting::name);
   if (found != settings_.end()) return *found;
   const std::string typed = store::lower_case(name.substr(0, 100));
@@ -138,13 +138,13 @@ const SettingTable::Setting& SettingTable::find(const std::string& name,
   const std::string cure =
       hints_.contains(name) ? hints_.at(name) : concat("did you mean ", nearest->name, "?");
   throw Error(ErrorKind::invalid,
-              concat(place, "there is no setting ", in_quotes(name), "; ", cure));
+              concat(location, "there is no setting ", in_quotes(name), "; ", cure));
 }
 
 void SettingTable::refuse(const Setting& setting, const std::string& given,
-                          const std::string& place) {
+                          const std::string& location) {
   throw Error(ErrorKind::invalid,
-              concat(place, setting.name, " must be ", setting.expected, ", not ", given));
+              concat(location, setting.name, " must be ", setting.expected, ", not ", given));
 }
 
 class SettingTable::YamlReader {
@@ -156,31 +156,31 @@ class SettingTable::YamlReader {
   void read_group(const YAML::Node& group, const std::string& prefix) {
     for (const auto& entry : group) {
       const std::string name = prefix + entry.first.Scalar();
-      const std::string place = concat(file_name_, ":", entry.first.Mark().line + 1, ": ");
+      const std::string location = concat(file_name_, ":", entry.first.Mark().line + 1, ": ");
       const YAML::Node& value = entry.second;
       if (table_->is_group(name) && (value.IsMap() || value.IsNull())) {
         read_group(value, name + ".");
         continue;
       }
-      const Setting& setting = table_->find(name, place);
+      const Setting& setting = table_->find(name, location);
       if (!seen_.insert(name).second) {
-        throw Error(ErrorKind::invalid, concat(place, name, " is given twice; remove one"));
+        throw Error(ErrorKind::invalid, concat(location, name, " is given twice; remove one"));
       }
-      if (!value.IsNull()) read_value(setting, value, place);
+      if (!value.IsNull()) read_value(setting, value, location);
     }
   }
 
  private:
   static void read_value(const Setting& setting, const YAML::Node& value,
-                         const std::string& place) {
+                         const std::string& location) {
     if (value.IsScalar()) {
-      if (!setting.parse(value.Scalar())) refuse(setting, in_quotes(value.Scalar()), place);
+      if (!setting.parse(value.Scalar())) refuse(setting, in_quotes(value.Scalar()), location);
       return;
     }
     if (value.IsMap() || setting.list == nullptr)
-      refuse(setting, value.IsMap() ? "a map" : "a list", place);
+      refuse(setting, value.IsMap() ? "a map" : "a list", location);
     for (const YAML::Node& item : value) {
-      if (!item.IsScalar()) refuse(setting, "a list of other things", place);
+      if (!item.IsScalar()) refuse(setting, "a list of other things", location);
       setting.list->push_back(item.Scalar());
     }
   }

@@ -87,10 +87,10 @@ class SettingTable {
                          }});
   }
 
-  [[nodiscard]] const Setting& find(const std::string& name, const std::string& place) const;
+  [[nodiscard]] const Setting& find(const std::string& name, const std::string& location) const;
   [[nodiscard]] bool is_group(const std::string& name) const;
   [[noreturn]] static void refuse(const Setting& setting, const std::string& given,
-                                  const std::string& place);
+                                  const std::string& location);
 
   std::vector<Setting> settings_;
   std::map<std::string, std::string> hints_;

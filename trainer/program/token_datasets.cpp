@@ -21,8 +21,8 @@ class Windows : public Dataset {
       : file_(std::move(file)), plan_(std::move(plan)) {}
 
   [[nodiscard]] std::optional<std::int64_t> size() const override {
-    const std::int64_t room = plan_.end - plan_.first - plan_.length_min;
-    return room < 0 ? 0 : (room / plan_.stride) + 1;
+    const std::int64_t slack = plan_.end - plan_.first - plan_.length_min;
+    return slack < 0 ? 0 : (slack / plan_.stride) + 1;
   }
 
   std::optional<Tensors> example(std::int64_t index, std::uint64_t /*seed*/) override {
@@ -53,9 +53,9 @@ class Records : public Dataset {
   std::optional<Tensors> example(std::int64_t index, std::uint64_t /*seed*/) override {
     const std::int64_t number =
         part_ == Part::held_out ? held_out_record(index) : training_record(index);
-    const RecordPlace place = file_->record(number);
-    return next_token_example(file_->tokens(place.first, file_->record(number + 1).first),
-                              place.first_learned - place.first);
+    const RecordPlace location = file_->record(number);
+    return next_token_example(file_->tokens(location.first, file_->record(number + 1).first),
+                              location.first_learned - location.first);
   }
 
  private:

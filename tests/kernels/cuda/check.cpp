@@ -86,13 +86,14 @@ void check(const char* where, double (*run)(std::vector<UpdateCase>&)) {
 
 template <typename Work>
 double seconds_for(Work work) {
-  constexpr int rounds = 50;
+  constexpr int rounds_to_bf16 = 50;
   work();
   require_success(cudaDeviceSynchronize());
   const auto start = std::chrono::steady_clock::now();
-  for (int round = 0; round < rounds; ++round) work();
+  for (int round = 0; round < rounds_to_bf16; ++round) work();
   require_success(cudaDeviceSynchronize());
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / rounds;
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() /
+         rounds_to_bf16;
 }
 
 void measure(Storage storage, std::size_t tensors, std::size_t size) {
@@ -117,7 +118,7 @@ void measure(Storage storage, std::size_t tensors, std::size_t size) {
 
 int check_and_measure() {
   check("on the host", run_on_host);
-  if (const std::string reason = obstacle(); !reason.empty()) {
+  if (const std::string reason = unavailable_reason(); !reason.empty()) {
     std::printf("no GPU can be used (%s), so the rest is skipped\n", reason.c_str());
     return skipped;
   }

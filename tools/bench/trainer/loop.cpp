@@ -68,14 +68,14 @@ std::unique_ptr<TimedTrainer> train_char_lm(const store::Path& folder,
                   {"data.path=" + (folder / "text").native(), "checkpoint.every=0"});
   trainer::Config config = trainer::load_config(folder / "recipe", settings);
   config.arguments.tracking = {.online = false, .store = folder, .quiet = true};
-  const trainer::Prepared prepared = trainer::prepare_char_lm({&config, World()});
-  auto timed = std::make_unique<TimedTrainer>(prepared.model, config.arguments);
+  const trainer::RecipeOutputs outputs = trainer::prepare_char_lm({&config, World()});
+  auto timed = std::make_unique<TimedTrainer>(outputs.model, config.arguments);
   timed->add_callback(
       std::make_shared<AtStepEnd>([&work, trainer = timed.get()](TrainingControl& control) {
         work(*trainer, control);
         trainer->ends.push_back(seconds_now());
       }));
-  timed->train(*prepared.training);
+  timed->train(*outputs.training);
   return timed;
 }
 

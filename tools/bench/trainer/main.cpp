@@ -8,17 +8,17 @@
 int main(int argc, char** argv) try {
   namespace bench = waypost::bench;
   const waypost::store::TempFolder folder(std::filesystem::current_path());
-  std::vector<std::string> words(argv + 1, argv + argc);
-  if (words.size() == 2 && words[0] == "--step") {
-    bench::measure_step(folder.path(), words[1]);
+  std::vector<std::string> arguments(argv + 1, argv + argc);
+  if (arguments.size() == 2 && arguments[0] == "--step") {
+    bench::measure_step(folder.path(), arguments[1]);
     return 0;
   }
-  if (words.empty()) words = {"grid", "loop"};
-  for (const std::string& word : words) {
-    if (word == "loop") {
+  if (arguments.empty()) arguments = {"grid", "loop"};
+  for (const std::string& argument : arguments) {
+    if (argument == "loop") {
       bench::measure_loop(folder.path());
-    } else if (word == "optimizers" || word == "grid") {
-      bench::measure_optimizers(word == "grid");
+    } else if (argument == "optimizers" || argument == "grid") {
+      bench::measure_optimizers(argument == "grid");
     } else {
       std::cerr << "usage: tools/dev bench trainer [loop] [optimizers|grid]\n";
       return 2;

@@ -67,16 +67,16 @@ Work fused_op(const Cell& cell, bool clips) {
   const bool is_amsgrad = cell.variant.ends_with("AMSGrad");
   const auto operation = cell.variant.starts_with("AdamW") ? at::_ops::_fused_adamw_::call
                                                            : at::_ops::_fused_adam_::call;
-  return [=, firsts = cell.zeros(), seconds = is_sgd ? TensorList() : cell.zeros(),
-          largest = is_amsgrad ? cell.zeros() : TensorList(),
+  return [=, exp_avgs = cell.zeros(), exp_avg_sqs = is_sgd ? TensorList() : cell.zeros(),
+          max_exp_avg_sqs = is_amsgrad ? cell.zeros() : TensorList(),
           steps = TensorList(weights.size(), torch::full({}, 10.0F))] {
     const torch::NoGradGuard no_gradients;
     if (clips) torch::nn::utils::clip_grad_norm_(weights, 1);
     if (is_sgd) {
-      at::_fused_sgd_(weights, gradients, firsts, 0.01, 0.9, 1e-6, 0, false, false, false);
+      at::_fused_sgd_(weights, gradients, exp_avgs, 0.01, 0.9, 1e-6, 0, false, false, false);
     } else {
-      operation(weights, gradients, firsts, seconds, largest, steps, 1e-6, 0.9, 0.999, 0.01, 1e-8,
-                is_amsgrad, false, {}, {});
+      operation(weights, gradients, exp_avgs, exp_avg_sqs, max_exp_avg_sqs, steps, 1e-6, 0.9, 0.999,
+                0.01, 1e-8, is_amsgrad, false, {}, {});
     }
   };
 }

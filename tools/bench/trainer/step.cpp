@@ -39,7 +39,7 @@ void measure_step(const std::filesystem::path& folder, const std::string& json) 
   const std::int64_t steps = given.at("steps");
   const std::int64_t warm_steps = given.at("warm_steps");
   const auto tokens = [&] {
-    return torch::randint(config.vocabulary, {rows * steps, length}, torch::kLong);
+    return torch::randint(config.vocab_size, {rows * steps, length}, torch::kLong);
   };
   TensorDataset data({{"input_ids", tokens()}, {"labels", tokens()}});
   Trainer trainer(model, {.steps = warm_steps + steps,

@@ -70,8 +70,8 @@ class WAYPOST_API StopSignals {
   static bool has_come();
 
  private:
-  struct Earlier;
-  std::unique_ptr<Earlier> earlier_;
+  struct SavedActions;
+  std::unique_ptr<SavedActions> saved_;
 };
 
 }  // namespace waypost

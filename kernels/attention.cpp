@@ -8,10 +8,12 @@
 namespace waypost::kernels {
 namespace {
 
-/// Positions are taken in bands, each of which needs only the keys up to its own end.
+/// Queries are taken in blocks. Each block needs only the keys up to its own end, which skips most
+/// of the masked half of the scores.
 constexpr std::size_t block_positions = 96;
 
-/// One head's work for one band. The offsets are those of its first elements.
+/// One head's work for the positions from `first` to `end`. The other numbers are the offsets of
+/// its first elements in their buffers.
 struct QueryBlock {
   std::size_t first;
   std::size_t end;
@@ -20,7 +22,8 @@ struct QueryBlock {
   std::size_t values;
   std::size_t outputs;
   std::size_t probabilities;
-  /// Whether it is the first to meet its keys, and all of them.
+  /// Whether this block is the first to use its keys and values. It then covers all of them, and
+  /// overwrites their gradient where later blocks add to it.
   bool is_first_for_keys;
 };
 
@@ -31,7 +34,8 @@ class Heads {
         input_stride_((attention.heads + (2 * attention.kv_heads)) * attention.head_dim),
         output_stride_(attention.heads * attention.head_dim) {}
 
-  /// One thread takes all the heads that share keys, since it adds up those keys' gradient.
+  /// One thread takes all the heads that share keys, since it adds up those keys' gradient. A
+  /// head's blocks are visited from the last to the first, because only the last covers every key.
   template <typename Work>
   void for_each_block(const ParallelFor& parallel_for, const Work& work) const {
     const std::size_t length = args_.length;
@@ -104,7 +108,7 @@ class Heads {
     return rows.data();
   }
 
-  /// A band's square times the mask, in `scratch`, or itself if there is no mask.
+  /// Returns a block's `weights` times the dropout mask, in `scratch`, or unchanged without a mask.
   [[nodiscard]] MatrixView masked(const QueryBlock& block, const float* weights,
                                   float* scratch) const {
     if (args_.mask == nullptr) return {weights, args_.length};
@@ -115,7 +119,7 @@ class Heads {
     return {scratch, args_.length};
   }
 
-  /// Each of the band's vectors times each key or value.
+  /// Writes the dot product of each of the block's vectors with each key or value to `weights`.
   void dot_products(const QueryBlock& block, MatrixView vectors, std::size_t kv_offset,
                     float* weights, float scale) const {
     gemm(
@@ -124,7 +128,7 @@ class Heads {
         on_this_thread);
   }
 
-  /// For each of the band's positions, its weighted sum of the keys or values.
+  /// Writes, for each of the block's positions, its weighted sum of the keys or values.
   void weighted_sums(const QueryBlock& block, MatrixView weights, std::size_t kv_offset,
                      float* result, std::size_t stride, float scale) const {
     gemm({block.end - block.first, args_.head_dim, block.end, weights, input(kv_offset), result,
@@ -132,7 +136,7 @@ class Heads {
          on_this_thread);
   }
 
-  /// Adds to each key's or value's gradient its weighted sum of the band's vectors.
+  /// Adds to each key's or value's gradient its weighted sum of the block's vectors.
   void add_to_kv_gradient(const QueryBlock& block, MatrixView weights, MatrixView vectors,
                           float* result, float scale) const {
     gemm({block.end, args_.head_dim, block.end - block.first, weights.transposed(), vectors, result,

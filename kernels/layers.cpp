@@ -16,8 +16,8 @@ namespace {
 
 #include "kernels/vectors-inl.hpp"
 
-/// For arguments up to 0, to about 2e-7. Below -60 it is 0, which keeps denormals, and their slow
-/// arithmetic, out of the products that follow.
+/// Computes e^x for x up to 0, to about 2e-7. Below -60 it returns 0, which keeps denormals, and
+/// their slow arithmetic, out of the products that follow.
 HWY_INLINE Vector exponential(Vector x) {
   // Adding this leaves the nearest whole number in the lowest bits.
   const Vector shifter = splat(0x1.8p23F);
@@ -40,7 +40,7 @@ HWY_INLINE Vector sigmoid(Vector x) {
   return hn::IfThenElse(hn::Lt(x, splat(0)), small, splat(1)) / (splat(1) + small);
 }
 
-/// Each curve is x times a gate.
+/// Each activation is x times a gate. The gate's value and slope give both it and its derivative.
 struct Gate {
   Vector value;
   Vector slope;
@@ -167,7 +167,8 @@ void normalize_row_backward(const Norm& norm, std::size_t row, const float* grad
   });
 }
 
-/// Sums these columns of the rows, each times the norm's normalized input if there is a norm.
+/// Sums these columns over all rows. If `norm` is not null, each element is first multiplied by the
+/// norm's normalized input, which gives the gradient of its scale.
 void sum_columns(Shape shape, const float* input, const Norm* norm, std::size_t first,
                  std::size_t end, float* sums) {
   std::fill(sums + first, sums + end, 0.0F);
@@ -184,6 +185,8 @@ void sum_columns(Shape shape, const float* input, const Norm* norm, std::size_t 
   }
 }
 
+/// Returns the row's log-sum-exp. It leaves the row's softmax, or unnormalized exponentials if it
+/// does not divide.
 float softmax_row(float* row, std::size_t size, bool divides) {
   constexpr float lowest = -std::numeric_limits<float>::infinity();
   Vector largest = splat(lowest);

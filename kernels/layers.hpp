@@ -1,3 +1,6 @@
+// The kernels of a transformer's layers, apart from its matrix products: norms, activations,
+// dropout, softmax and cross-entropy. All buffers are fp32, with rows that follow each other
+// without gaps. trainer/fused/ wraps these as autograd nodes.
 #pragma once
 
 #include <cstddef>
@@ -5,7 +8,6 @@
 
 #include "kernels/parallel.hpp"
 
-// A transformer's layers but for its products, in fp32. Rows follow each other without gaps.
 namespace waypost::kernels {
 
 struct Shape {
@@ -13,14 +15,15 @@ struct Shape {
   std::size_t width = 0;
 };
 
-/// Layer norm or, if it does not centre, RMS norm.
+/// The arguments of a layer norm, or of an RMS norm if it does not subtract the mean.
 struct Norm {
   Shape shape;
   bool subtracts_mean = true;
   float epsilon = 0;
   const float* input = nullptr;
   const float* scale = nullptr;
-  /// For each row, its mean and the inverse of its deviation. `normalize` writes them.
+  /// Two floats for each row: its mean and the inverse of its standard deviation. `normalize`
+  /// writes them, and `normalize_backward` reads them.
   float* statistics = nullptr;
 };
 
@@ -30,27 +33,29 @@ void normalize(const Norm& norm, const float* bias, float* output, const Paralle
 void normalize_backward(const Norm& norm, const float* output_gradient, float* input_gradient,
                         float* scale_gradient, const ParallelFor& parallel_for);
 
-/// A bias's gradient.
+/// Adds up all rows into `sums`, which gives the gradient of a bias.
 void sum_rows(Shape shape, const float* input, float* sums, const ParallelFor& parallel_for);
 
 enum class Activation : std::uint8_t { gelu, gelu_tanh, relu, silu };
 
-/// With `output_gradient`, it writes the input's gradient instead of the output.
+/// Writes the activation of `input` or, if `output_gradient` is not null, the input's gradient. It
+/// must not be called for `relu`, for which LibTorch's own op is used.
 void activate(Activation activation, std::size_t size, const float* input,
               const float* output_gradient, float* output, const ParallelFor& parallel_for);
 
-/// Dropout's factors: 0 with this chance, and else its complement's inverse. Each depends on the
-/// seed and its place alone.
+/// Writes dropout's factors: 0 with this probability, and otherwise 1 / (1 - probability). Each
+/// factor depends only on the seed and its own index.
 void draw_mask(std::size_t size, double probability, std::uint64_t seed, float* mask,
                const ParallelFor& parallel_for);
 
-/// Writes each row's loss, and overwrites the logits: with its gradient, if it `needs_gradient`.
+/// Writes each row's loss, and destroys the logits. With `needs_gradient`, it leaves the gradient
+/// of the loss in their place. Every label must be less than the width.
 void cross_entropy(Shape shape, float* logits, const std::int64_t* labels, float* losses,
                    bool needs_gradient, const ParallelFor& parallel_for);
 
-/// In place, for one row.
+/// Applies softmax to one row, in place.
 void softmax(float* row, std::size_t size);
-/// From the gradient of these chances, in place, to that of their logits.
+/// Turns the gradient of a softmax's `probabilities`, in place, into the gradient of its input.
 void softmax_backward(const float* probabilities, float* gradient, std::size_t size);
 
 }  // namespace waypost::kernels

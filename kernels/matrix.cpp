@@ -1,5 +1,7 @@
-// A block of the right factor is copied into panels that stay in the L2 cache. A few rows of the
-// left one stay in L1 while they meet each panel, and each such tile is summed in registers.
+// A blocked GEMM in the manner of BLIS. A block of the right operand is packed into panels that
+// stay in the L2 cache. A few rows of the left operand stay in L1 while they meet each panel, and
+// each such tile of the result is summed in registers. `k` is the index along the depth of the
+// sums.
 
 #include "kernels/matrix.hpp"
 
@@ -10,7 +12,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/matrix.cpp"
 #include <hwy/foreach_target.h>
-// It must come first.
+// foreach_target.h must precede Highway's other headers.
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
@@ -20,15 +22,17 @@ namespace {
 
 #include "kernels/vectors-inl.hpp"
 
-// AVX-512 has 32 registers, and the others 16.
+// A tile's sums take 2 × `tile_rows` registers, of the 32 that AVX-512 has and the 16 of the
+// others.
 constexpr std::size_t tile_rows = lanes == 16 ? 12 : 6;
 constexpr std::size_t tile_columns = 2 * lanes;
 constexpr std::size_t block_rows = 48;
 constexpr std::size_t block_columns = 256;
 constexpr std::size_t block_depth = 256;
-/// Not a power of two, so that a tile's rows fall into different sets of the cache.
+/// This is no power of two, so that a tile's rows fall into different sets of the cache.
 constexpr std::size_t packed_row_stride = block_depth + 16;
 
+/// One thread's packed copies of the current blocks of the two operands.
 struct Packed {
   alignas(64) std::array<float, block_depth * block_columns> right;
   alignas(64) std::array<float, (block_rows * packed_row_stride) + lanes> left;
@@ -38,7 +42,8 @@ constexpr std::size_t ceil_div(std::size_t count, std::size_t unit) {
   return (count + unit - 1) / unit;
 }
 
-/// A part of a factor: `count` of the result's rows or columns, at `depth` places in the sums.
+/// A part of an operand: what `count` of the result's rows or columns need of `depth` values of
+/// `k`.
 struct SubMatrix {
   const float* data;
   std::size_t stride;
@@ -46,12 +51,14 @@ struct SubMatrix {
   std::size_t depth;
 };
 
-/// How far the panels of this width lie apart. A store that overhangs one's end falls into a gap.
+/// Returns how far apart panels of this width lie. Where the width is no whole number of vectors, a
+/// gap follows each panel, which takes the store that overhangs its end.
 constexpr std::size_t panel_distance(std::size_t width, std::size_t depth) {
   return width * (depth + (width % lanes == 0 ? 0 : 2));
 }
 
-/// For a slab whose elements at one depth are neighbours: panels of `width`, padded with zeros.
+/// Packs a source whose elements for one `k` are adjacent into panels of `width`, padded with
+/// zeros.
 template <std::size_t width>
 HWY_NOINLINE void pack_contiguous(const SubMatrix source, float* HWY_RESTRICT to) {
   constexpr std::size_t span = ceil_div(width, lanes) * lanes;
@@ -78,7 +85,8 @@ HWY_NOINLINE void pack_contiguous(const SubMatrix source, float* HWY_RESTRICT to
   }
 }
 
-/// The same for one whose elements in one sum are neighbours, by turning squares of four.
+/// Packs the same panels from a source whose elements along `k` are adjacent, by transposing
+/// squares of 4 × 4.
 HWY_NOINLINE void pack_transposed(const SubMatrix source, float* HWY_RESTRICT to) {
   const hn::FixedTag<float, 4> four;
   const hn::FixedTag<double, 2> pairs;
@@ -113,7 +121,7 @@ HWY_NOINLINE void pack_transposed(const SubMatrix source, float* HWY_RESTRICT to
   }
 }
 
-/// Rows as they are, at `packed_row_stride`.
+/// Copies rows as they are, `packed_row_stride` apart, and fills the last tile with rows of zeros.
 HWY_NOINLINE void pack_rows(const SubMatrix source, float* HWY_RESTRICT to) {
   for (std::size_t row = 0; row < source.count; ++row) {
     const float* const from = source.data + (row * source.stride);
@@ -133,7 +141,8 @@ void round_to_bf16(float* values, std::size_t count) {
   }
 }
 
-/// Where a tile's sums go, and what they are added to: nothing, or rows `base_stride` apart.
+/// Where a tile's sums are stored. They are scaled and added to `base`, which is null, the bias
+/// with a stride of 0, or the result itself.
 struct Target {
   float* data;
   std::size_t stride;
@@ -146,6 +155,7 @@ struct Target {
 
 using Sums = std::array<Vector, 2 * tile_rows>;
 
+/// Stores a tile that the result's edge cuts short.
 HWY_NOINLINE void store_edge(const float* sums, const Target& target) {
   for (std::size_t row = 0; row < target.rows; ++row) {
     for_each_vector(target.columns, [&](auto range) HWY_ATTR {
@@ -157,6 +167,8 @@ HWY_NOINLINE void store_edge(const float* sums, const Target& target) {
   }
 }
 
+/// The micro-kernel. The two strides are the steps through packed `left` for one row and for one
+/// `k`.
 template <std::size_t row_stride, std::size_t depth_stride>
 HWY_NOINLINE void multiply_tile(const float* HWY_RESTRICT left, const float* HWY_RESTRICT right,
                                 std::size_t depth, const Target& target) {
@@ -199,7 +211,7 @@ HWY_NOINLINE void multiply_tile(const float* HWY_RESTRICT left, const float* HWY
   }
 }
 
-/// Ranges of the result, and of its sums.
+/// A range of the result's rows and columns, and a range of `k`.
 struct Block {
   std::size_t row;
   std::size_t rows;
@@ -222,7 +234,7 @@ void pack_right(const GemmArgs& args, const Block& block, float* to) {
     round_to_bf16(to, ceil_div(block.columns, tile_columns) * tile_columns * block.depth);
 }
 
-/// Returns how far its tiles lie apart.
+/// Returns how far apart the packed tiles lie.
 std::size_t pack_left(const GemmArgs& args, const Block& block, float* to) {
   const auto [data, stride, is_transposed] = args.left;
   if (is_transposed) {
@@ -257,7 +269,8 @@ void multiply_block(const GemmArgs& args, const Block& block, Packed& packed) {
   }
 }
 
-/// The sums are cut at the same depths for any rows and columns, so they round alike.
+/// Computes one thread's rows and columns. The sums are split at the same values of `k` whichever
+/// those are, so their rounding does not depend on the number of threads.
 void multiply_part(const GemmArgs& args, std::size_t first_row, std::size_t end_row,
                    std::size_t column, std::size_t columns) {
   thread_local const auto packed = std::make_unique<Packed>();
@@ -285,7 +298,7 @@ void gemm_all(const GemmArgs& args, const ParallelFor& parallel_for) {
                   std::min(width, args.columns - column));
   };
   if (args.rows >= args.columns) {
-    // By rows, as the other layers are shared out, so that each core finds its own in its cache.
+    // Split by rows, as the other layers are, so that each core finds its rows in its own cache.
     parallel_by_cost(parallel_for, tiles, cost * blocks,
                      [&](std::size_t first, std::size_t end) HWY_ATTR {
                        for (std::size_t column = 0; column < args.columns; column += width)
@@ -293,7 +306,7 @@ void gemm_all(const GemmArgs& args, const ParallelFor& parallel_for) {
                      });
     return;
   }
-  // By blocks of columns, so that each part of the larger factor is packed by one thread.
+  // Split by blocks of columns, so that each part of the larger operand is packed by one thread.
   parallel_by_cost(parallel_for, ceil_div(args.columns, width) * tiles, cost,
                    [&](std::size_t first, std::size_t end) HWY_ATTR {
                      while (first < end) {

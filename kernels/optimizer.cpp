@@ -53,7 +53,8 @@ HWY_INLINE hn::Vec<Halves> to_fp16(Vector values) {
 }
 #endif
 
-/// A whole vector of elements from `at` on, or only `count` of them.
+/// The `Lanes` of update-inl.hpp for one vector: a whole one from `at` on, or only `count`
+/// elements.
 template <bool is_whole>
 struct VectorLanes {
   static HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector c) {
@@ -78,7 +79,7 @@ struct VectorLanes {
     return hn::PromoteTo(words, read(Halves(), buffer));
   }
 
-  /// The words are below 65,536.
+  /// Each of the values must be below 65,536.
   HWY_INLINE void write_halves(void* buffer, hn::Vec<Words> values) const {
     write(Halves(), buffer,
           hn::DemoteTo(Halves(), hn::BitCast(hn::RebindToSigned<Words>(), values)));
@@ -128,8 +129,8 @@ struct Pair {
 HWY_INLINE Pair operator*(Pair a, Pair b) { return {a.even * b.even, a.odd * b.odd}; }
 HWY_INLINE Pair operator/(Pair a, Pair b) { return {a.even / b.even, a.odd / b.odd}; }
 
-/// Two whole vectors of plain bf16. They are the even and the odd elements, which takes no
-/// shuffles, and they are rounded together.
+/// The `Lanes` for two whole vectors of plain bf16. One holds the even elements and the other the
+/// odd ones, which needs no shuffles, and both are rounded together.
 struct PairedBf16Lanes {
   using Shorts = hn::Repartition<std::uint16_t, Floats>;
 
@@ -185,8 +186,9 @@ HWY_INLINE Coefficients<Number> broadcast_coefficients(const Coefficients<float>
           broadcast(given.momentum_weight)};
 }
 
-/// Returns where too few elements are left. Each weight moves one turn after its state, so that
-/// the processor has other work while it waits for the root and the division.
+/// Updates whole vectors, and returns the index at which too few elements are left. Each weight
+/// moves one iteration after its state, so that the CPU has other work during the root and the
+/// division.
 template <Storage storage, Rule rule, typename Lanes, std::size_t width, typename Number>
 HWY_INLINE std::size_t update_whole(const Update& update, const Coefficients<Number>& factors,
                                     std::size_t at, std::size_t end) {
@@ -204,7 +206,7 @@ HWY_INLINE std::size_t update_whole(const Update& update, const Coefficients<Num
 struct RangeUpdate {
   template <Storage storage, Rule rule>
   HWY_NOINLINE void run() const {
-    // Copies, which the compiler knows that no store changes.
+    // The compiler knows that no store changes these local copies, and keeps them in registers.
     const Update own = *update;
     const std::size_t last = end;
     std::size_t at = first;
@@ -269,8 +271,9 @@ constexpr std::size_t block_size = 8192;
 
 std::size_t blocks_in(std::size_t size) { return (size + block_size - 1) / block_size; }
 
-/// Shares out the elements of all tensors evenly, but in whole blocks, whose borders depend on the
-/// sizes alone. `work` is given the update, a range in it, and the block's number among all.
+/// Divides the elements of all tensors evenly among the threads, but in whole blocks, whose borders
+/// depend on the sizes alone. `work` is called with the update, a range in it, and the block's
+/// number among all blocks.
 template <typename Work>
 void for_each_block(std::span<const Update> updates, const ParallelFor& parallel_for,
                     const Work& work) {

@@ -1,3 +1,6 @@
+// How the kernels run in parallel. They own no threads: the caller lends its own pool as a
+// `ParallelFor`, so that two pools never compete for the cores. No kernel's result depends on how
+// the work is divided, which keeps a training reproducible on any number of threads.
 #pragma once
 
 #include <algorithm>
@@ -9,17 +12,17 @@ namespace waypost::kernels {
 using RangeWork = std::function<void(std::size_t first, std::size_t end)>;
 
 /// Calls `work` on any threads, for ranges that together cover 0 to `count` once, and returns when
-/// all are done. Fewer than `grain` are not worth a thread. The caller lends its own pool, so two
-/// pools never compete. No kernel's result depends on how the ranges fall.
+/// all are done. A range of fewer than `grain` items is not worth a thread.
 using ParallelFor =
     std::function<void(std::size_t count, std::size_t grain, const RangeWork& work)>;
 
-/// Runs `work(first, end)` on those threads, for items that each take about `cost` operations.
+/// Runs `work(first, end)` through `parallel_for`, with a grain that suits items of about `cost`
+/// operations each.
 template <typename Work>
 void parallel_by_cost(const ParallelFor& parallel_for, std::size_t count, std::size_t cost,
                       const Work& work) {
   constexpr std::size_t cost_worth_a_thread = 16'384;
-  // By reference, so that nothing is allocated.
+  // `std::cref` keeps `std::function` from allocating.
   parallel_for(count, (cost_worth_a_thread / std::max<std::size_t>(cost, 1)) + 1, std::cref(work));
 }
 

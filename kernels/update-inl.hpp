@@ -1,12 +1,14 @@
-// The optimizers' arithmetic, for SIMD vectors and for CUDA's threads alike.
+// The optimizers' arithmetic, written once for SIMD vectors and for CUDA's threads. A new rule goes
+// into `direction_of` and `for_rule_of`.
 //
-// It has no guard, since it is compiled anew for each instruction set. Its includer has included
-// kernels/update.hpp, has opened a namespace of its own, and has defined WAYPOST_ARITHMETIC as what
-// a function must be marked with. `Lanes` stands for some elements at one place in the buffers:
+// The file has no include guard, since it is compiled anew for each instruction set. Its includer
+// has included kernels/update.hpp, has opened a namespace of its own, and has defined
+// WAYPOST_ARITHMETIC as the attributes that these functions need. The type `Lanes` stands for the
+// same few elements in each buffer, and provides:
 //
-//   Number, and its multiply_add(a, b, c), square_root(a) and larger(a, b), which keeps a NaN in a
+//   multiply_add(a, b, c), square_root(a), and max_of(a, b), which keeps a NaN in a
 //   load<storage>(buffer) and store<storage>(buffer, number), for the three plain storages
-//   load_halves(upper, lower) and store_halves(upper, lower, number)
+//   load_halves(upper, lower) and store_halves(upper, lower, number), for split_bf16
 
 /// Updates the state, and returns the direction that the weight moves against.
 template <Storage state, Rule rule, typename Lanes, typename Number>
@@ -47,7 +49,7 @@ WAYPOST_ARITHMETIC auto weight_at(const Lanes& elements, const Update& update) {
   }
 }
 
-/// The first half of an update, whose result the second takes.
+/// The first half of an update. Returns the direction for `move_weight`, which is the second half.
 template <Storage storage, Rule rule, typename Lanes, typename Number>
 WAYPOST_ARITHMETIC Number update_state(const Lanes& elements, const Update& update,
                                        const Coefficients<Number>& factors) {
@@ -79,7 +81,6 @@ WAYPOST_ARITHMETIC void update_lanes(const Lanes& elements, const Update& update
                        update_state<storage, rule>(elements, update, factors));
 }
 
-/// Calls `work.run<storage, rule>()` with the update's own.
 template <Storage storage, typename Work>
 WAYPOST_ARITHMETIC void for_rule_of(const Update& update, const Work& work) {
   if (update.rule == Rule::adam) work.template run<storage, Rule::adam>();
@@ -88,6 +89,7 @@ WAYPOST_ARITHMETIC void for_rule_of(const Update& update, const Work& work) {
   if (update.rule == Rule::momentum) work.template run<storage, Rule::momentum>();
 }
 
+/// Calls `work.run<storage, rule>()` with the update's storage and rule as constants.
 template <typename Work>
 WAYPOST_ARITHMETIC void for_variant_of(const Update& update, const Work& work) {
   if (update.storage == Storage::fp32) for_rule_of<Storage::fp32>(update, work);

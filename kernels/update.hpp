@@ -1,13 +1,15 @@
+// The description of one tensor's optimizer update, which the CPU kernel (optimizer.hpp) and the
+// CUDA kernel (cuda/optimizer.hpp) both take. The arithmetic that they share is in update-inl.hpp.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
-// What the optimizers' kernels take, on the CPU and with CUDA alike.
 namespace waypost::kernels {
 
+/// The types in which an update's buffers are stored.
 enum class Storage : std::uint8_t {
-  /// In these three, the weights, the gradients and the state all have that type.
+  /// In the first three, the weights, the gradients and the state all have the named type.
   fp32,
   bf16,
   fp16,
@@ -16,31 +18,33 @@ enum class Storage : std::uint8_t {
   split_bf16,
 };
 
+/// The update rule. `sgd` has no state, and `momentum` is SGD with one moment.
 enum class Rule : std::uint8_t { adam, amsgrad, sgd, momentum };
 
-/// One step's settings as the arithmetic wants them. Adam and AdamW differ only in these.
+/// One step's settings, precomputed for the arithmetic. Adam and AdamW differ only in these.
+/// `Number` is `float`, or a SIMD vector with that value in every lane.
 template <typename Number>
 struct Coefficients {
-  /// The gradient that counts is `gradient_scale` times it, plus `l2_penalty` times the weight.
+  /// The gradient g that counts is `gradient_scale` × the stored one + `l2_penalty` × the weight.
   Number gradient_scale;
   Number l2_penalty;
-  /// What the weight is multiplied by first, and what the direction is, which is negative.
+  /// The new weight is `decay` × the weight + `step` × the direction, so `step` is negative.
   Number decay;
   Number step;
-  /// What each moment keeps of itself, and takes of the gradient or its square.
+  /// Each new moment is its decay × the old moment + its gain × g, or × g² for the second moment.
   Number exp_avg_decay;
   Number exp_avg_gain;
   Number exp_avg_sq_decay;
   Number exp_avg_sq_gain;
-  /// Adam divides by the second moment's root times `correction`, plus `epsilon`.
+  /// Adam's direction is exp_avg / (√exp_avg_sq × `correction` + `epsilon`).
   Number correction;
   Number epsilon;
-  /// SGD with momentum moves along this mix of the gradient and the first moment.
+  /// The direction of SGD with momentum is `gradient_weight` × g + `momentum_weight` × exp_avg.
   Number gradient_weight;
   Number momentum_weight;
 };
 
-/// As in `torch.optim.Adam`, or in `AdamW` if the decay is decoupled.
+/// The options of `torch.optim.Adam`, or of `AdamW` if the decay is decoupled.
 struct AdamSettings {
   double learning_rate = 1e-3;
   double beta1 = 0.9;
@@ -50,7 +54,7 @@ struct AdamSettings {
   bool decouples_decay = true;
 };
 
-/// As in `torch.optim.SGD`.
+/// The options of `torch.optim.SGD`.
 struct SgdSettings {
   double learning_rate = 1e-3;
   double momentum = 0;
@@ -66,8 +70,9 @@ Coefficients<float> coefficients_for(const AdamSettings& settings, std::int64_t 
 Coefficients<float> coefficients_for(const SgdSettings& settings, std::int64_t step,
                                      double gradient_scale);
 
-/// Buffers of `size` elements that do not overlap. They need only their elements' alignment, and
-/// those that the rule or the storage does not use may be null. The state starts as zeros.
+/// One tensor's buffers, which have `size` elements each and must not overlap. They need only their
+/// elements' alignment. A buffer that the rule or the storage does not use may be null. The state
+/// must start as zeros.
 struct Update {
   Storage storage = Storage::fp32;
   Rule rule = Rule::adam;

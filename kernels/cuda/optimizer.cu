@@ -1,4 +1,5 @@
-// A table of the tensors goes to the GPU, and each block of threads finds its own in it.
+// One launch covers all tensors. A table of them is copied to the GPU, and each block of threads
+// finds its tensor in that table by bisection.
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
@@ -20,6 +21,7 @@ namespace {
 constexpr unsigned block_threads = 256;
 constexpr std::size_t block_elements = 16 * block_threads;
 
+/// The `Lanes` of update-inl.hpp for a single element.
 struct OneLane {
   static WAYPOST_ARITHMETIC float multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
   static WAYPOST_ARITHMETIC float square_root(float a) { return sqrtf(a); }
@@ -68,7 +70,7 @@ struct OneLane {
 
 struct Row {
   Update update;
-  /// The blocks of the rows before it.
+  /// The number of blocks that the earlier rows take.
   std::size_t first_block;
 };
 
@@ -116,7 +118,7 @@ __global__ void update_kernel(const Row* rows, std::size_t count) {
   for_variant_of(slice.update, slice);
 }
 
-/// With no atomic additions, whose order would vary.
+/// Writes one sum for each block. It uses no atomic additions, whose order would vary between runs.
 __global__ void squares_kernel(const Row* rows, std::size_t count, float* block_sums) {
   __shared__ float sums[block_threads];
   sums[threadIdx.x] = slice_of(rows, count, blockIdx.x, threadIdx.x).sum_of_squares();
@@ -135,8 +137,9 @@ struct Table {
     }
   }
 
-  /// Into memory that this thread keeps on the current GPU, with a float for each block after it.
-  /// The default stream keeps the copy behind the launch that read the last table.
+  /// Copies the rows into memory that this thread keeps on the current GPU, with space for one
+  /// float for each block after them. The default stream orders the copy after the launch that read
+  /// the previous table.
   [[nodiscard]] Row* upload() const {
     struct Kept {
       void* data = nullptr;

@@ -1,3 +1,6 @@
+// The kernels of kernels/optimizer.hpp for buffers on the current GPU, on its default stream. A
+// failure throws `std::runtime_error`. The functions are defined only if the build found nvcc, so a
+// caller must test `is_built` with `if constexpr`.
 #pragma once
 
 #include <span>
@@ -5,8 +8,6 @@
 
 #include "kernels/update.hpp"
 
-// As kernels/optimizer.hpp, for buffers on the current GPU, on its default stream. Failures throw
-// `std::runtime_error`.
 namespace waypost::kernels::cuda {
 
 #ifdef WAYPOST_CUDA
@@ -15,14 +16,15 @@ inline constexpr bool is_built = true;
 inline constexpr bool is_built = false;
 #endif
 
-/// Why the kernels cannot run here, such as an old card or driver. Empty if they can.
+/// Returns why the kernels cannot run here, such as an old card or driver, or "" if they can.
 std::string unavailable_reason();
 
-/// One launch, which is not waited for.
+/// Launches one kernel for all tensors, and does not wait for it.
 void apply_updates(std::span<const Update> updates);
+/// Waits for the GPU, and returns the same bits on every run.
 double sum_of_squares(std::span<const Update> updates);
 
-// The same threads' work in a loop, on buffers in the host's memory, for a check without a GPU.
+// The `_on_host` forms run each GPU thread's work in a loop, for a test without a GPU.
 void apply_updates_on_host(std::span<const Update> updates);
 double sum_of_squares_on_host(std::span<const Update> updates);
 

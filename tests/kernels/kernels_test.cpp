@@ -1,9 +1,9 @@
-#include <numeric>
+// The optimizer and matrix kernels against plain reference code, with each instruction set.
+
 #include <thread>
 
 #include <catch2/catch_test_macros.hpp>
 
-#include "kernels/copy.hpp"
 #include "kernels/matrix.hpp"
 #include "kernels/optimizer.hpp"
 #include "tests/kernels/targets.hpp"
@@ -122,21 +122,6 @@ TEST_CASE("products of any shape and layout are exact on whole numbers, and touc
     CAPTURE(target.name(), round);
     const bool is_same = got == wanted;
     CHECK(is_same);
-  }
-}
-
-TEST_CASE("a copy past the cache is whole at any alignment") {
-  const EachTarget target;
-  std::vector<unsigned char> from(400);
-  std::iota(from.begin(), from.end(), 1);
-  for (const std::ptrdiff_t bytes : {0, 1, 63, 300}) {
-    for (std::ptrdiff_t start = 0; start < 70; start += 3) {
-      std::vector<unsigned char> wanted(400);
-      std::vector<unsigned char> got(400);
-      std::copy_n(from.begin() + 1, bytes, wanted.begin() + start);
-      copy_past_cache(got.data() + start, &from[1], static_cast<std::size_t>(bytes));
-      REQUIRE(got == wanted);
-    }
   }
 }
 

@@ -1,3 +1,4 @@
+// Lets a Catch2 test force each of Highway's instruction sets in turn.
 #pragma once
 
 #include <algorithm>

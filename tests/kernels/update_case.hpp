@@ -1,3 +1,5 @@
+// Seeded inputs for the optimizer kernels, and the check of their results in double precision. The
+// tests of the CPU kernel and of the CUDA kernel share them.
 #pragma once
 
 #include <algorithm>
@@ -11,8 +13,6 @@
 
 #include "kernels/update.hpp"
 
-// One tensor's update, and what it should be, worked out in double precision from the optimizers'
-// definitions. It serves the CPU's kernel and CUDA's.
 namespace waypost::kernels {
 
 struct Variant {

@@ -1,3 +1,5 @@
+"""Fixtures that all of the trainer's tests share."""
+
 import pytest
 
 from rigs.training import QUIET_MACHINE, write_text

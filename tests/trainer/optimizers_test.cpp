@@ -1,3 +1,5 @@
+// The fused optimizers against LibTorch's own, and the saving and loading of their state.
+
 #include <sstream>
 
 #include <torch/nn/utils/clip_grad.h>

@@ -1,3 +1,4 @@
+// What the two sources of `trainer-probe` share. probe.cpp lists the program's commands.
 #pragma once
 
 #include <torch/types.h>

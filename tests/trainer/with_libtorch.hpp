@@ -1,3 +1,4 @@
+// Lets a test use both Catch2 and LibTorch. It must be the test's last include.
 #pragma once
 
 #include <torch/utils.h>

@@ -1,3 +1,5 @@
+// Where tensors live and which precision they compute in: the choice of a device, moves between
+// devices and ranks, and autocast.
 #pragma once
 
 #include <waypost/trainer/arguments.hpp>
@@ -6,15 +8,17 @@
 
 namespace waypost::trainer {
 
-/// Rank 0 warns of a choice that is slower than it need be. Throws `invalid`.
+/// Collective. Returns this rank's device, and throws `invalid` if LibTorch has no such device.
+/// Rank 0 warns if a GPU goes unused, or if bf16 would be slower than fp32.
 torch::Device choose_device(const TrainingArguments& arguments, const World& world);
 
 Tensors to_device(Tensors tensors, torch::Device device);
 
-/// Gives every rank the values that rank 0 has.
+/// Collective. Overwrites every rank's tensors with the values of rank 0.
 void copy_from_rank_0(const std::vector<torch::Tensor>& tensors, const World& world);
 
-/// For one forward pass.
+/// Turns on bf16 autocast for this thread while it exists, if `precision` asks for that. It caches
+/// bf16 copies of the weights, so it must end before they are updated.
 class Autocast {
  public:
   Autocast(Precision precision, torch::Device device);

@@ -1,3 +1,5 @@
+// Helpers for what the trainer tells its user: errors, lines of text and numbers. The progress line
+// is in loop/progress.hpp.
 #pragma once
 
 #include <exception>
@@ -13,7 +15,15 @@
 
 namespace waypost::trainer {
 
-/// Any exception as an `Error` of one line: LibTorch's messages go on with a stack trace.
+/// Throws `invalid` unless `condition` holds. The parts of the message are joined only then. This
+/// is for bad input; the trainer's own invariants use `WAYPOST_CHECK`.
+template <typename... Parts>
+void require(bool condition, const Parts&... message) {
+  if (!condition) throw Error(ErrorKind::invalid, store::concat(message...));
+}
+
+/// Converts any exception to an `Error` of one line. LibTorch's messages continue with a stack
+/// trace, which is dropped.
 inline Error as_error(const std::exception& thrown) {
   if (const auto* const error = dynamic_cast<const Error*>(&thrown)) return *error;
   const std::string_view text = thrown.what();
@@ -23,7 +33,7 @@ inline Error as_error(const std::exception& thrown) {
   return {ErrorKind::invalid, std::string(text.substr(0, text.find('\n')))};
 }
 
-/// A line for the user, where the run's own lines go.
+/// Sends a line to where the run's own messages go: `tracking.on_message`, or else stderr.
 inline void print_message(const Options& tracking, const std::string& line) {
   if (tracking.on_message) {
     tracking.on_message(line);

@@ -1,3 +1,4 @@
+// Joins tensors of uneven sizes, for collating examples and for gathering predictions.
 #pragma once
 
 #include <algorithm>
@@ -5,14 +6,17 @@
 
 #include <waypost/trainer/data.hpp>
 
+#include "trainer/base/messages.hpp"
+
 namespace waypost::trainer {
 
-/// Joins along the first dimension, and pads each of the others at its end. There is a part.
+/// Concatenates `parts`, which must not be empty, along the first dimension. Each other dimension
+/// is padded at its end to the largest size. Throws `invalid` if the numbers of dimensions differ.
 inline torch::Tensor join_padded(const std::vector<torch::Tensor>& parts, std::int64_t padding) {
   std::vector<std::int64_t> sizes = parts.front().sizes().vec();
   for (const torch::Tensor& part : parts) {
-    if (part.dim() != std::ssize(sizes) || sizes.empty())
-      throw Error(ErrorKind::invalid, "tensors of one name need rows with equally many dimensions");
+    require(part.dim() == std::ssize(sizes) && !sizes.empty(),
+            "tensors of one name need rows with equally many dimensions");
     std::ranges::transform(sizes, part.sizes(), sizes.begin(), std::ranges::max);
   }
   std::vector<torch::Tensor> padded;

@@ -1,3 +1,6 @@
+// Implements <waypost/trainer/safetensors.hpp>. The header is parsed and checked in
+// safetensors_header.cpp. A new element type needs a row in the table of each of the two files.
+
 #include <algorithm>
 #include <array>
 
@@ -6,6 +9,7 @@
 #include "store/base/bytes.hpp"
 #include "store/base/files.hpp"
 #include "store/base/text.hpp"
+#include "trainer/base/messages.hpp"
 #include "trainer/base/safetensors_header.hpp"
 
 namespace waypost {
@@ -34,9 +38,8 @@ constexpr std::array<NamedType, 10> named_types{{{"BOOL", torch::kBool},
 
 std::uint64_t header_length(const store::File& file, std::uint64_t file_bytes) {
   const std::string start = file.read_at(0, 32);
-  if (start.starts_with("version https://git-lfs")) {
-    throw Error(ErrorKind::invalid, "it is only Git LFS's pointer; fetch it with `git lfs pull`");
-  }
+  trainer::require(!start.starts_with("version https://git-lfs"),
+                   "it is only Git LFS's pointer; fetch it with `git lfs pull`");
   const auto length = start.size() < length_bytes ? 0 : store::load<std::uint64_t>(start.data());
   if (length == 0 || length > std::min(header_bytes_max, file_bytes - length_bytes))
     throw Error(ErrorKind::damaged, "it does not start as a safetensors file does");
@@ -104,11 +107,8 @@ void save_safetensors(const Tensors& tensors, const std::filesystem::path& file)
   std::uint64_t offset = 0;
   for (const auto& [name, tensor] : in_order) {
     const auto* const type = std::ranges::find(named_types, tensor.scalar_type(), &NamedType::type);
-    if (type == named_types.end()) {
-      throw Error(ErrorKind::invalid,
-                  concat("the tensor ", name, " is of the type ", toString(tensor.scalar_type()),
-                         ", which has no file"));
-    }
+    trainer::require(type != named_types.end(), "the tensor ", name, " is of the type ",
+                     toString(tensor.scalar_type()), ", which has no file");
     infos[name] = {std::string(type->name), tensor.sizes().vec(), offset, tensor.nbytes()};
     offset += tensor.nbytes();
   }

@@ -1,3 +1,6 @@
+// Randomness without state. Seeds and the order of the data are pure functions of numbers such as
+// the step and the epoch, so a resumed run needs no saved generator. Changing either function
+// changes the data that the checkpoints of earlier releases continue with.
 #pragma once
 
 #include <bit>
@@ -5,10 +8,9 @@
 #include <initializer_list>
 #include <utility>
 
-// Randomness that is a function of its place, so that a resumed run needs no saved generator.
 namespace waypost::trainer {
 
-/// A seed that depends on each of these. The mixing is SplitMix64's.
+/// Returns a seed that depends on all of `parts` and on their order. The mixing is SplitMix64's.
 constexpr std::uint64_t seed_from(std::initializer_list<std::int64_t> parts) {
   std::uint64_t seed = 0;
   for (const std::int64_t part : parts) {
@@ -20,8 +22,8 @@ constexpr std::uint64_t seed_from(std::initializer_list<std::int64_t> parts) {
   return seed;
 }
 
-/// What stands at `position` when 0 to `size` - 1 are shuffled. It needs no memory: a Feistel
-/// network permutes a power of four, and is applied until the result is in range.
+/// Returns the element at `position` of a random permutation of 0 to `size` - 1. It needs no
+/// memory: a Feistel network permutes a power of four, and is applied until the result is in range.
 constexpr std::int64_t shuffled(std::int64_t position, std::int64_t size, std::uint64_t seed) {
   const auto half_bits =
       (static_cast<unsigned>(std::bit_width(static_cast<std::uint64_t>(size))) / 2) + 1;

@@ -1,3 +1,6 @@
+// Implements `StopSignals` of <waypost/trainer/world.hpp>. The handler only sets a flag, which the
+// training loop polls. Scopes may nest, and the flag is cleared when the outermost one ends.
+
 #include <array>
 #include <atomic>
 #include <csignal>

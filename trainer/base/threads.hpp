@@ -1,3 +1,4 @@
+// Connects kernels/, which owns no threads, to LibTorch's thread pool.
 #pragma once
 
 #include <ATen/Parallel.h>
@@ -10,7 +11,7 @@
 
 namespace waypost::trainer {
 
-/// Lends the kernels the threads that LibTorch already has.
+/// A `kernels::ParallelFor` that runs on the threads which LibTorch already has.
 inline void on_libtorch_threads(std::size_t count, std::size_t grain,
                                 const kernels::RangeWork& work) {
   at::parallel_for(0, static_cast<std::int64_t>(count), static_cast<std::int64_t>(grain),

@@ -1,3 +1,6 @@
+// Implements `World` of <waypost/trainer/world.hpp> over the few MPI calls in mpi/mpi.hpp. MPI is
+// loaded only when a launcher's variables are present. Without it, every collective does nothing.
+
 #include <dlfcn.h>
 #include <sched.h>
 
@@ -26,6 +29,7 @@ bool is_failure_shared = false;
 
 int count_in(const char* name) { return store::parse_number<int>(get_env(name)).value_or(1); }
 
+/// Runs at `exit`. `MPI_Finalize` waits for all ranks, so a rank that fails alone must abort.
 void end_mpi(int status, void* started) {
   auto* const mpi = static_cast<trainer::Mpi*>(started);
   if (status == 0 || status == preempted_exit_status || is_failure_shared) {
@@ -47,25 +51,22 @@ trainer::Mpi* start_mpi() {
   }
   trainer::Mpi* const mpi =
       reinterpret_cast<decltype(&waypost_start_mpi)>(dlsym(module, "waypost_start_mpi"))();
-  if (mpi == nullptr) {
-    throw Error(ErrorKind::invalid, "this MPI lacks MPI_THREAD_SERIALIZED; build with another");
-  }
+  trainer::require(mpi != nullptr, "this MPI lacks MPI_THREAD_SERIALIZED; build with another");
   on_exit(end_mpi, mpi);
   return mpi;
 }
 
-/// Each task would otherwise train alone on all the data, and write over the others' steps.
+/// Throws if a launcher started several tasks. Each would otherwise train alone on all the data,
+/// and write over the others' steps.
 void refuse_unconnected_tasks() {
   constexpr std::array<std::array<const char*, 2>, 3> launchers{
       {{"SLURM_STEP_NUM_TASKS", "`srun --mpi=pmi2`, or MPICH's `mpirun`"},
        {"OMPI_COMM_WORLD_SIZE", "the `mpirun` of the MPI that Waypost was built with"},
        {"WORLD_SIZE", "`mpirun -n N`"}}};
   for (const auto& [name, cure] : launchers) {
-    if (count_in(name) <= 1) continue;
-    throw Error(ErrorKind::invalid,
-                concat(count_in(name), " tasks were started (", name, "), but MPI sees only this ",
-                       "one; start them with ", cure,
-                       ". If each task is to train by itself, set data_parallel=false"));
+    trainer::require(count_in(name) <= 1, count_in(name), " tasks were started (", name,
+                     "), but MPI sees only this one; start them with ", cure,
+                     ". If each task is to train by itself, set data_parallel=false");
   }
 }
 
@@ -94,6 +95,7 @@ void World::find_neighbours() {
       std::count(hosts.begin(), hosts.begin() + rank_, hosts[static_cast<std::size_t>(rank_)]));
   cpu_set_t cores{};
   sched_getaffinity(0, sizeof cores, &cores);
+  // Ranks that have the same host and the same set of cores divide those cores among themselves.
   const std::string affinity =
       store::host_name().append(reinterpret_cast<const char*>(&cores), sizeof cores);
   const auto sharers = static_cast<int>(std::ranges::count(gather(affinity), affinity));
@@ -139,7 +141,7 @@ void World::together(const std::function<void()>& work) const {
     work();
     return;
   }
-  // Its kind as one byte, and then its message.
+  // A failure travels as its kind in one byte, followed by its message.
   std::string failure;
   try {
     work();

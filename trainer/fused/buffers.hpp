@@ -1,3 +1,5 @@
+// Helpers with which the autograd nodes in this folder hand tensors to kernels/ as raw buffers.
+// Only this folder's sources include it.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +14,7 @@ namespace waypost::trainer::fused {
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-/// Null for an undefined tensor.
+/// Returns the data of an fp32 tensor, or null for an undefined one.
 inline float* floats_of(const torch::Tensor& tensor) {
   return tensor.defined() ? tensor.data_ptr<float>() : nullptr;
 }
@@ -21,6 +23,7 @@ inline std::size_t size_of(const torch::Tensor& tensor, std::int64_t dimension) 
   return static_cast<std::size_t>(tensor.size(dimension));
 }
 
+/// Views a contiguous tensor as rows of its last dimension.
 inline kernels::Shape rows_of(const torch::Tensor& tensor) {
   return {static_cast<std::size_t>(tensor.numel()) / size_of(tensor, -1), size_of(tensor, -1)};
 }

@@ -1,3 +1,7 @@
+// The autograd nodes of operations.hpp for norms, activations and attention, and dropout's mask. A
+// node's `backward` returns one tensor for each argument of its `forward`, undefined where that
+// argument has no gradient.
+
 #include "kernels/attention.hpp"
 #include "trainer/base/threads.hpp"
 #include "trainer/fused/buffers.hpp"
@@ -66,7 +70,7 @@ struct Activate : torch::autograd::Function<Activate> {
 };
 
 struct Attend : torch::autograd::Function<Attend> {
-  /// From the input, the chances and the mask.
+  /// `tensors` holds the input, the probabilities and the mask.
   static kernels::Attention describe(AutogradContext* context, const variable_list& tensors) {
     const auto heads = static_cast<std::size_t>(context->saved_data["heads"].toInt());
     const auto kv_heads = static_cast<std::size_t>(context->saved_data["kv_heads"].toInt());
@@ -121,6 +125,7 @@ torch::Tensor normalize(const torch::Tensor& input, const torch::Tensor& scale,
 }
 
 torch::Tensor activate(const torch::Tensor& input, kernels::Activation activation) {
+  if (activation == kernels::Activation::relu) return torch::relu(input);
   return Activate::apply(input.contiguous(), activation);
 }
 

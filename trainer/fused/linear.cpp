@@ -1,3 +1,6 @@
+// The autograd nodes of operations.hpp that multiply by a matrix of weights: the linear layer, and
+// the output layer fused with the cross-entropy.
+
 #include <algorithm>
 #include <span>
 
@@ -6,6 +9,7 @@
 
 #include "kernels/matrix.hpp"
 #include "trainer/base/cpu_features.hpp"
+#include "trainer/base/messages.hpp"
 #include "trainer/base/threads.hpp"
 #include "trainer/fused/buffers.hpp"
 #include "trainer/fused/operations.hpp"
@@ -17,7 +21,8 @@ torch::Tensor as_operand(const torch::Tensor& matrix, MatmulPrecision precision)
   return precision == MatmulPrecision::native_bf16 ? matrix.to(torch::kBFloat16) : matrix;
 }
 
-/// Each factor is contiguous, or the transpose of one that is.
+/// Returns `scale` × `left` × `right` + `bias`. Each operand must be contiguous, or the transpose
+/// of a contiguous tensor.
 torch::Tensor run_gemm(const torch::Tensor& left, const torch::Tensor& right,
                        MatmulPrecision precision, const torch::Tensor& bias = {}, float scale = 1) {
   if (precision == MatmulPrecision::native_bf16) {
@@ -45,7 +50,7 @@ torch::Tensor run_gemm(const torch::Tensor& left, const torch::Tensor& right,
   return result;
 }
 
-/// A linear layer's part of a node whose first two inputs are that layer's input and weights.
+/// What both nodes share. A node's first two inputs must be the layer's input and its weights.
 struct LinearPart {
   static torch::Tensor forward(AutogradContext* context, const torch::Tensor& input,
                                const Matrix& matrix, const torch::Tensor& bias,
@@ -54,7 +59,7 @@ struct LinearPart {
     const torch::Tensor weights = matrix.for_matmul(precision);
     context->saved_data["is_transposed"] = matrix.is_transposed();
     context->saved_data["precision"] = static_cast<std::int64_t>(precision);
-    // Frozen weights need no gradient, and so no input.
+    // Only the weights' gradient needs the input, so frozen weights do not keep it alive.
     saved = {matrix.weights().requires_grad() ? rows : torch::Tensor(), weights};
     return run_gemm(rows, matrix.is_transposed() ? weights : weights.t(), precision, bias);
   }
@@ -111,13 +116,13 @@ struct LinearCrossEntropy : torch::autograd::Function<LinearCrossEntropy> {
     variable_list saved;
     const torch::Tensor logits = LinearPart::forward(context, input, *matrix, {}, precision, saved);
     const std::span given(labels.const_data_ptr<std::int64_t>(), size_of(labels, 0));
-    if (given.size() != size_of(logits, 0) || std::ranges::any_of(given, [&](std::int64_t label) {
-          return label < 0 || label >= logits.size(1);
-        }))
-      throw Error(ErrorKind::invalid, "a label is not one of the model's tokens");
+    const auto is_token = [&](std::int64_t label) { return label >= 0 && label < logits.size(1); };
+    require(given.size() == size_of(logits, 0) && std::ranges::all_of(given, is_token),
+            "a label is not one of the model's tokens");
     const torch::Tensor losses = new_floats({logits.size(0)});
     kernels::cross_entropy(rows_of(logits), floats_of(logits), given.data(), floats_of(losses),
                            needs_gradient, on_libtorch_threads);
+    // The kernel has overwritten the logits with their gradient.
     saved.push_back(logits);
     context->save_for_backward(saved);
     return losses.sum();

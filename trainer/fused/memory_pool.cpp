@@ -6,23 +6,23 @@
 #include <bit>
 #include <cstdlib>
 #include <map>
-#include <mutex>
 #include <vector>
 
 #include <c10/core/CPUAllocator.h>
 #include <waypost/error.hpp>
 
 #include "store/base/limits.hpp"
+#include "store/base/mutex.hpp"
 #include "store/base/text.hpp"
 
 namespace waypost::trainer::fused {
 namespace {
 
-/// Before each block. It holds the block's size, and keeps LibTorch's alignment.
+/// A header precedes each block. It holds the block's size, and keeps LibTorch's alignment.
 constexpr std::size_t header_bytes = 64;
 constexpr std::size_t mapped_bytes_min = store::mebibyte;
 
-/// One of sixteen sizes for each power of two, so that batches of uneven length share blocks.
+/// Rounds up to one of sixteen sizes for each power of two, so that uneven batches share blocks.
 std::size_t block_bytes_for(std::size_t bytes) {
   const std::size_t unit = std::max(std::bit_floor(bytes) / 16, header_bytes);
   return ((bytes + unit - 1) / unit * unit) + header_bytes;
@@ -63,7 +63,7 @@ class Pool : public c10::Allocator {
   }
 
   std::uint64_t misses() {
-    const std::scoped_lock lock(mutex_);
+    const store::MutexLock lock(mutex_);
     return misses_;
   }
 
@@ -74,7 +74,7 @@ class Pool : public c10::Allocator {
   };
 
   char* take(std::size_t bytes) {
-    const std::scoped_lock lock(mutex_);
+    const store::MutexLock lock(mutex_);
     FreeList& free_list = free_lists_[bytes];
     free_list.last_used = ++allocations_;
     char* block = nullptr;
@@ -89,7 +89,7 @@ class Pool : public c10::Allocator {
     return block;
   }
 
-  char* take_new(std::size_t bytes) {
+  char* take_new(std::size_t bytes) REQUIRES(mutex_) {
     ++misses_;
     const std::size_t most = std::max(most_in_use_, in_use_ + bytes);
     while (held_ + bytes > most + (most / 4) + (64 * store::mebibyte)) {
@@ -116,19 +116,19 @@ class Pool : public c10::Allocator {
     char* const block = static_cast<char*>(data) - header_bytes;
     const std::size_t bytes = *reinterpret_cast<std::size_t*>(block);
     Pool& pool = instance();
-    const std::scoped_lock lock(pool.mutex_);
+    const store::MutexLock lock(pool.mutex_);
     pool.free_lists_[bytes].blocks.push_back(block);
     pool.in_use_ -= bytes;
   }
 
-  std::mutex mutex_;
-  /// By the size of their blocks.
-  std::map<std::size_t, FreeList> free_lists_;
-  std::size_t held_ = 0;
-  std::size_t in_use_ = 0;
-  std::size_t most_in_use_ = 0;
-  std::uint64_t allocations_ = 0;
-  std::uint64_t misses_ = 0;
+  store::Mutex mutex_;
+  /// The free lists, by the size of their blocks.
+  std::map<std::size_t, FreeList> free_lists_ GUARDED_BY(mutex_);
+  std::size_t held_ GUARDED_BY(mutex_) = 0;
+  std::size_t in_use_ GUARDED_BY(mutex_) = 0;
+  std::size_t most_in_use_ GUARDED_BY(mutex_) = 0;
+  std::uint64_t allocations_ GUARDED_BY(mutex_) = 0;
+  std::uint64_t misses_ GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace

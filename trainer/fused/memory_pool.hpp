@@ -1,15 +1,16 @@
+// Keeps the memory of freed CPU tensors for the next ones. Otherwise each step would get its large
+// tensors from the kernel anew, one page fault at a time.
 #pragma once
 
 #include <cstdint>
 
 namespace waypost::trainer::fused {
 
-/// From here on, the memory of freed CPU tensors is kept for the next ones, in the whole process.
-/// Otherwise each step gets its large tensors from the kernel anew, a page fault at a time. In
-/// all, it holds a quarter more than was ever in use at once, and 64 MiB, at most.
+/// Makes the pool LibTorch's CPU allocator, for the whole process. The pool holds at most a quarter
+/// more than was ever in use at once, plus 64 MiB.
 void pool_tensor_memory();
 
-/// How often the pool has had to ask the system.
+/// Returns how often the pool has had to ask the system for memory.
 std::uint64_t pool_misses();
 
 }  // namespace waypost::trainer::fused

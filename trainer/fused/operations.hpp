@@ -1,3 +1,10 @@
+// A transformer's layers on the CPU, each as one autograd node over the kernels in kernels/. All
+// tensors are fp32, and there is no second derivative. models/language_model.cpp chooses between
+// these and LibTorch's own layers.
+//
+// To add a layer, write its kernel in kernels/layers.cpp and its node in layers.cpp, and compare it
+// with LibTorch's in tests/trainer/fused_test.cpp. The nodes that multiply weights are in
+// linear.cpp.
 #pragma once
 
 #include <cstdint>
@@ -6,32 +13,32 @@
 
 #include "kernels/layers.hpp"
 
-// A transformer's layers on the CPU, each as one node of autograd over the kernels. All tensors are
-// fp32. There is no second derivative.
 namespace waypost::trainer::fused {
 
+/// How matrices are multiplied.
 enum class MatmulPrecision : std::uint8_t {
   fp32,
-  /// The factors are rounded to bf16, and multiplied by the fp32 kernel.
+  /// The operands are rounded to bf16, and multiplied by the fp32 kernel.
   emulated_bf16,
-  /// They go to LibTorch in bf16, which is for CPUs with AVX-512 BF16 or AMX.
+  /// LibTorch multiplies the operands in bf16. This is for CPUs with AVX-512 BF16 or AMX.
   native_bf16,
 };
 
-/// As autocast says at present.
+/// Returns the precision that this thread's autocast state and this CPU call for.
 MatmulPrecision current_matmul_precision();
 
-/// A matrix of weights. With native bf16, its copy in that is kept until it changes.
+/// A layer's weights. For native bf16 it caches a bf16 copy until the weights change, so only one
+/// thread at a time may use it.
 class Matrix {
  public:
   Matrix() = default;
-  /// Its shape is (outputs, inputs), or the reverse if it is transposed.
+  /// The shape of `weights` is (outputs, inputs), or the reverse if they are transposed.
   explicit Matrix(torch::Tensor weights, bool is_transposed = false)
       : weights_(std::move(weights)), is_transposed_(is_transposed) {}
 
   [[nodiscard]] const torch::Tensor& weights() const { return weights_; }
   [[nodiscard]] bool is_transposed() const { return is_transposed_; }
-  /// In the type that these products take, and outside autograd.
+  /// Returns the weights in the type that `precision` multiplies in, detached from autograd.
   [[nodiscard]] torch::Tensor for_matmul(MatmulPrecision precision) const;
 
  private:
@@ -41,22 +48,24 @@ class Matrix {
   mutable std::int64_t version_in_bf16_ = -1;
 };
 
-/// `bias` may be undefined, here and below.
+/// Like `torch::linear`. Here and in `normalize`, `bias` may be undefined.
 torch::Tensor linear(const torch::Tensor& input, const Matrix& matrix, const torch::Tensor& bias,
                      MatmulPrecision precision);
 
-/// The sum of the cross-entropies of `linear(input, matrix)`, whose logits are never copied.
-/// `input` has a row for each label, and none of those is `no_label`.
+/// Returns the sum of the cross-entropies of `linear(input, matrix)`, without a copy of the logits.
+/// `input` has a row for each label. Throws `invalid` for a label out of range, `no_label`
+/// included.
 torch::Tensor linear_cross_entropy(const torch::Tensor& input, const Matrix& matrix,
                                    const torch::Tensor& labels, MatmulPrecision precision);
 
-/// Layer norm or, if it does not centre, RMS norm.
+/// Applies layer norm over the last dimension, or RMS norm if it does not subtract the mean.
 torch::Tensor normalize(const torch::Tensor& input, const torch::Tensor& scale,
                         const torch::Tensor& bias, double epsilon, bool subtracts_mean);
 
 torch::Tensor activate(const torch::Tensor& input, kernels::Activation activation);
 
-/// Dropout's factors, from one draw of LibTorch's default generator, whose own take one thread.
+/// Returns the factors that dropout multiplies by. It draws only a seed from LibTorch's default
+/// generator, because that generator fills a tensor on a single thread.
 torch::Tensor dropout_mask(torch::IntArrayRef sizes, double probability);
 
 struct AttentionSettings {
@@ -66,8 +75,8 @@ struct AttentionSettings {
   MatmulPrecision precision = MatmulPrecision::fp32;
 };
 
-/// Causal. `input` is (rows, length, queries and keys and values). `mask` is undefined, or
-/// dropout's factors, as (rows, heads, length, length).
+/// Applies causal attention. `input` is (rows, length, queries and keys and values). `mask` is
+/// undefined, or holds dropout's factors as (rows, heads, length, length).
 torch::Tensor attend(const torch::Tensor& input, const torch::Tensor& mask,
                      const AttentionSettings& settings);
 

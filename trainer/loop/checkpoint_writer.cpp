@@ -5,13 +5,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include <ATen/Parallel.h>
 #include <torch/utils.h>
 #include <waypost/trainer/safetensors.hpp>
 
-#include "kernels/copy.hpp"
+#include "store/base/check.hpp"
 #include "store/base/files.hpp"
-#include "store/base/limits.hpp"
 #include "trainer/base/messages.hpp"
 
 namespace waypost::trainer {
@@ -19,53 +17,20 @@ namespace {
 
 using store::concat;
 
-/// Copies many tensors in one dispatch, which a small tensor alone would not be worth.
-class Copier {
- public:
-  void add(const Tensors& tensors, Tensors& copies) {
-    std::erase_if(copies, [&](const auto& copy) { return !tensors.contains(copy.first); });
-    for (const auto& [name, tensor] : tensors) {
-      torch::Tensor& copy = copies[name];
-      if (!copy.defined() || copy.sizes() != tensor.sizes() || copy.dtype() != tensor.dtype())
-        copy = torch::empty(tensor.sizes(), tensor.dtype());
-      if (!tensor.is_cpu() || !tensor.is_contiguous()) {
-        copy.copy_(tensor.detach());
-        continue;
-      }
-      for (std::size_t offset = 0; offset < tensor.nbytes(); offset += piece_bytes) {
-        pieces_.push_back({static_cast<char*>(copy.data_ptr()) + offset,
-                           static_cast<const char*>(tensor.const_data_ptr()) + offset,
-                           std::min(piece_bytes, tensor.nbytes() - offset), bytes_});
-        bytes_ += static_cast<std::int64_t>(pieces_.back().bytes);
-      }
-    }
+/// Makes `copies` equal to `tensors`, on the CPU. It reuses their memory, since new pages would
+/// cost more than the copy itself.
+void copy_into(Tensors& copies, const Tensors& tensors) {
+  std::erase_if(copies, [&](const auto& copy) { return !tensors.contains(copy.first); });
+  for (const auto& [name, tensor] : tensors) {
+    torch::Tensor& copy = copies[name];
+    if (!copy.defined() || copy.sizes() != tensor.sizes() || copy.dtype() != tensor.dtype())
+      copy = torch::empty(tensor.sizes(), tensor.dtype());
+    copy.copy_(tensor.detach());
   }
+}
 
-  void copy() const {
-    const auto copy_pieces_that_start_in = [this](std::int64_t first, std::int64_t end) {
-      for (const Piece& piece : pieces_) {
-        if (piece.start >= first && piece.start < end)
-          kernels::copy_past_cache(piece.to, piece.from, piece.bytes);
-      }
-    };
-    at::parallel_for(0, bytes_, piece_bytes, copy_pieces_that_start_in);
-  }
-
- private:
-  static constexpr std::size_t piece_bytes = 256 * store::kibibyte;
-
-  struct Piece {
-    char* to;
-    const char* from;
-    std::size_t bytes;
-    /// The bytes of all pieces before it.
-    std::int64_t start;
-  };
-  std::vector<Piece> pieces_;
-  std::int64_t bytes_ = 0;
-};
-
-/// LibTorch's own test would start a second pool of threads beside the one that is training.
+/// Scans fp32 on the calling thread. On the writer's thread, LibTorch's `isfinite` would start a
+/// second pool of threads beside the one that is training.
 bool is_all_finite(const torch::Tensor& tensor) {
   if (tensor.scalar_type() != torch::kFloat || !tensor.is_cpu() || !tensor.is_contiguous())
     return tensor.isfinite().all().item<bool>();
@@ -84,17 +49,13 @@ void remove_permissions(std::filesystem::perms closed, const store::Path& path) 
 
 CheckpointWriter::CheckpointWriter(Run& run, const SavedModel& model,
                                    const TrainingArguments& arguments)
-    : run_(&run),
-      model_(&model),
-      arguments_(&arguments),
-      thread_([this](const std::stop_token& stop) { work(stop); }) {}
+    : run_(&run), model_(&model), arguments_(&arguments), thread_([this] { work(); }) {}
 
 void CheckpointWriter::copy(const TrainingState& state, const OptimizerState& optimizer,
                             std::optional<double> score) {
-  Copier copier;
-  copier.add(model_->weights, weights_);
-  copier.add(optimizer.tensors, optimizer_.tensors);
-  copier.copy();
+  WAYPOST_CHECK(!writing_.valid());
+  copy_into(weights_, model_->weights);
+  copy_into(optimizer_.tensors, optimizer.tensors);
   optimizer_.archive = optimizer.archive;
   copied_ = std::packaged_task<void()>([this, state, score] { write(state, score); });
 }
@@ -102,22 +63,15 @@ void CheckpointWriter::copy(const TrainingState& state, const OptimizerState& op
 void CheckpointWriter::start() {
   if (!copied_.valid()) return;
   writing_ = copied_.get_future();
-  const std::scoped_lock lock(mutex_);
-  task_ = std::move(copied_);
-  has_task_.notify_one();
+  tasks_.push(std::move(copied_));
 }
 
-void CheckpointWriter::work(const std::stop_token& stop) {
-  // It gets its fair share of the cores, but does not push training aside as it wakes.
+void CheckpointWriter::work() {
+  // Under this policy the thread gets its fair share of the cores, but does not preempt training
+  // when it wakes.
   const sched_param no_priority{};
   sched_setscheduler(0, SCHED_BATCH, &no_priority);
-  std::unique_lock lock(mutex_);
-  while (has_task_.wait(lock, stop, [this] { return task_.valid(); })) {
-    std::packaged_task<void()> task = std::move(task_);
-    lock.unlock();
-    task();
-    lock.lock();
-  }
+  while (auto task = tasks_.pop()) (*task)();
 }
 
 bool CheckpointWriter::has_outcome() const {
@@ -154,9 +108,8 @@ void CheckpointWriter::write(const TrainingState& state, std::optional<double> s
 
 void require_finite(const SavedModel& model, const Tensors& weights, std::int64_t step) {
   for (const auto& [name, tensor] : weights) {
-    if (!model.weights.at(name).requires_grad() || is_all_finite(tensor)) continue;
-    throw Error(ErrorKind::invalid, concat("the weights ", name, " are not finite at step ", step,
-                                           "; try a lower optimizer.learning_rate"));
+    require(!model.weights.at(name).requires_grad() || is_all_finite(tensor), "the weights ", name,
+            " are not finite at step ", step, "; try a lower optimizer.learning_rate");
   }
 }
 

@@ -1,59 +1,67 @@
+// Writes a checkpoint's files in the background, and reads the weights back. `Checkpointer` decides
+// when. Training waits only while the tensors are copied. `Run::checkpoint` publishes the folder
+// atomically, so a crash during a write leaves the earlier checkpoints as they were.
 #pragma once
 
-#include <condition_variable>
 #include <filesystem>
 #include <future>
-#include <mutex>
 #include <optional>
 #include <thread>
 
 #include <waypost/trainer.hpp>
 
+#include "trainer/base/blocking_queue.hpp"
 #include "trainer/loop/optimizer_driver.hpp"
 #include "trainer/loop/training_state.hpp"
 
 namespace waypost::trainer {
 
-/// Writes checkpoints in the background, one at a time, from a copy whose memory it reuses.
+/// Writes one checkpoint at a time, from a copy whose memory it reuses. One thread makes all calls,
+/// in the order `copy`, `start` or `discard`, and `finish`.
 class CheckpointWriter {
  public:
-  /// All must outlive it.
+  /// All three arguments must outlive the writer.
   CheckpointWriter(Run& run, const SavedModel& model, const TrainingArguments& arguments);
+  /// Waits for a write that has been started.
+  ~CheckpointWriter() { tasks_.close(); }
 
-  /// Copies the tensors, and writes nothing yet. `finish` must have been called since the last.
+  /// Copies the tensors to CPU memory, and writes nothing yet. The last write must have been
+  /// finished.
   void copy(const TrainingState& state, const OptimizerState& optimizer,
             std::optional<double> score);
   /// Starts to write the copy, unless that has been started or discarded.
   void start();
   void discard() { copied_ = {}; }
+  /// Whether a write has ended, so that `finish` would not wait.
   [[nodiscard]] bool has_outcome() const;
   /// Writes the copy, unless it was discarded, and waits for that. Throws `io` if it was not saved,
   /// and `invalid` if it was not worth saving, because a weight is not finite.
   void finish();
 
  private:
-  void work(const std::stop_token& stop);
+  void work();
   void write(const TrainingState& state, std::optional<double> score) const;
 
   Run* run_;
   const SavedModel* model_;
   const TrainingArguments* arguments_;
+  // The copies belong to the writer's thread from `start` until `finish` returns.
   Tensors weights_;
   OptimizerState optimizer_;
+  /// The write of a copy that has been neither started nor discarded.
   std::packaged_task<void()> copied_;
   std::future<void> writing_;
 
-  std::mutex mutex_;
-  std::condition_variable_any has_task_;
-  std::packaged_task<void()> task_;
+  BlockingQueue<std::packaged_task<void()>> tasks_;
   std::jthread thread_;
 };
 
-/// Throws `invalid`, with its name, if one of these that the model trains is not finite.
+/// Throws `invalid`, naming the tensor, if one of `weights` that the model trains is not finite.
 void require_finite(const SavedModel& model, const Tensors& weights, std::int64_t step);
 
-/// Both throw `invalid` unless the checkpoint has exactly the model's tensors.
+/// Throws `invalid` unless the checkpoint's tensors have exactly the model's names and shapes.
 void require_same_tensors(const SavedModel& model, const std::filesystem::path& checkpoint);
+/// Makes the same check, and copies the checkpoint's weights into the model's own tensors.
 void load_weights(const SavedModel& model, const std::filesystem::path& checkpoint);
 
 }  // namespace waypost::trainer

@@ -1,15 +1,15 @@
-// The part of `Training` that saves and resumes.
+#include "trainer/loop/checkpointer.hpp"
 
 #include <algorithm>
 #include <typeinfo>
 
-#include "store/base/text.hpp"
-#include "trainer/loop/training.hpp"
+#include "trainer/loop/evaluation.hpp"
 
 namespace waypost::trainer {
 namespace {
 
-/// So that adding one, on any rank, does not give another its state.
+/// Names each callback by its class and its number within that class, so that adding a callback,
+/// on any rank, does not hand it the state of another.
 std::map<std::string, Callback*> by_state_name(
     std::span<const std::shared_ptr<Callback>> callbacks) {
   std::map<std::string, Callback*> named;
@@ -31,95 +31,137 @@ std::string checkpoint_to_resume(Run& run, std::optional<std::int64_t> step) {
 
 }  // namespace
 
-TrainingState Training::state_if_it_fits(const std::filesystem::path& checkpoint) const {
-  TrainingState state = read_state(checkpoint, *arguments_);
-  require_same_tensors(saved_model_, checkpoint);
-  std::vector<std::string> differing;
-  std::ranges::set_symmetric_difference(state.trained, trained_, std::back_inserter(differing));
-  if (differing.empty()) return state;
-  throw Error(ErrorKind::invalid,
-              store::concat("the experiment's checkpoint was trained with ", differing.front(),
-                            std::ranges::binary_search(trained_, differing.front()) ? " frozen"
-                                                                                    : " not frozen",
-                            "; go back to that, or use another key"));
-}
-
-void Training::resume() {
-  std::string checkpoint;
-  world_.together([&] {
-    if (!is_rank_0()) return;
-    writer_.emplace(trainer_->run(), saved_model_, *arguments_);
-    checkpoint = checkpoint_to_resume(trainer_->run(), arguments_->checkpoint.resume_from);
-  });
-  checkpoint = world_.broadcast(checkpoint);
-  world_.together([&] {
-    state_.trained = trained_;
-    if (!checkpoint.empty()) {
-      state_ = state_if_it_fits(checkpoint);
-      load_weights(saved_model_, checkpoint);
-    }
-    for (const auto& [name, callback] : by_state_name(inputs_.callbacks)) {
-      if (state_.callbacks.contains(name)) callback->restore(state_.callbacks.at(name));
-    }
-    plan_steps();
-    if (state_.is_finished()) return;
-    updater_.emplace(trainer_->create_optimizer_and_scheduler(state_.steps),
-                     arguments_->optimizer.clip);
-    if (!checkpoint.empty()) updater_->load(checkpoint, trainer_->device());
-  });
-  progress_.emplace(*arguments_, /*is_silent=*/!is_rank_0());
-  if (!checkpoint.empty() && !state_.is_finished())
-    progress_->info(store::concat("continuing from the checkpoint at step ", state_.step));
-}
-
-void Training::plan_steps() {
-  const bool was_finished = state_.is_finished();
-  const std::int64_t requested_steps = arguments_->steps.value_or(0);
-  const std::int64_t requested_epochs = arguments_->steps ? 0 : arguments_->epochs;
-  const bool is_raised =
-      requested_steps > state_.requested_steps || requested_epochs > state_.requested_epochs;
-  const std::int64_t patience = arguments_->eval.patience;
-  state_.requested_steps = requested_steps;
-  state_.requested_epochs = requested_epochs;
-  if (arguments_->steps) {
-    state_.steps = requested_steps;
-  } else if (is_raised || !was_finished || state_.has_stopped_early()) {
-    state_.steps = state_.step +
-                   plan_.steps_left(state_.position, *inputs_.training->size(), requested_epochs);
+Checkpointer::Checkpointer(Trainer& trainer, const TrainingInputs& inputs, TrainingState& state,
+                           Progress& progress, const DivergenceDetector& divergence)
+    : trainer_(&trainer),
+      callbacks_(by_state_name(inputs.callbacks)),
+      state_(&state),
+      progress_(&progress),
+      divergence_(&divergence),
+      model_(trainer.model().saved()) {
+  for (const auto& [name, weights] : model_.weights) {
+    if (weights.requires_grad()) state.trained.push_back(name);
   }
-  if (is_raised && state_.has_stopped_early()) state_.evaluations_since_best = 0;
-  state_.is_stop_requested &= !is_raised;
-  state_.is_out_of_patience &= patience > 0 && state_.evaluations_since_best >= patience;
-  // A plan that has shrunk to this step still ends with an evaluation.
-  state_.is_evaluation_pending |= !was_finished && state_.is_at_last_step();
-  state_.is_evaluation_pending &= inputs_.validation != nullptr;
 }
 
-void Training::begin_checkpoint(bool is_held) {
-  is_checkpoint_due_ = false;
-  is_checkpoint_held_ = is_held;
-  world_.together([&] {
+TrainingState Checkpointer::read_fitting_state(const std::filesystem::path& checkpoint) const {
+  TrainingState saved = read_state(checkpoint, trainer_->arguments());
+  require_same_tensors(model_, checkpoint);
+  std::vector<std::string> differing;
+  std::ranges::set_symmetric_difference(saved.trained, state_->trained,
+                                        std::back_inserter(differing));
+  if (differing.empty()) return saved;
+  const bool was_frozen = std::ranges::binary_search(state_->trained, differing.front());
+  refuse_change(differing.front() + (was_frozen ? " frozen" : " not frozen"));
+}
+
+void Checkpointer::require_resumable() const {
+  check_last_checkpoint(trainer_->arguments().tracking, [this](const std::filesystem::path& last) {
+    std::ignore = read_fitting_state(last);
+  });
+}
+
+std::string Checkpointer::open() {
+  const World& world = trainer_->world();
+  std::string checkpoint;
+  world.together([&] {
+    if (world.rank() != 0) return;
+    writer_.emplace(trainer_->run(), model_, trainer_->arguments());
+    checkpoint =
+        checkpoint_to_resume(trainer_->run(), trainer_->arguments().checkpoint.resume_from);
+  });
+  return world.broadcast(checkpoint);
+}
+
+void Checkpointer::restore(const std::filesystem::path& checkpoint) {
+  *state_ = read_fitting_state(checkpoint);
+  load_weights(model_, checkpoint);
+  for (const auto& [name, callback] : callbacks_) {
+    if (state_->callbacks.contains(name)) callback->restore(state_->callbacks.at(name));
+  }
+}
+
+void Checkpointer::after_step(std::vector<Tensors> batches) {
+  last_batches_ = std::move(batches);
+  score_.reset();
+  is_requested_ |= state_->is_at_multiple_of(trainer_->arguments().checkpoint.every);
+}
+
+void Checkpointer::after_evaluation(Score score) {
+  const CheckpointArguments& arguments = trainer_->arguments().checkpoint;
+  score_ = score.value;
+  is_requested_ |= score.is_best && (arguments.best || arguments.loads_best_at_end);
+}
+
+void Checkpointer::begin(const OptimizerDriver& optimizer, bool is_held) {
+  is_requested_ = false;
+  is_held_ = is_held;
+  trainer_->world().together([&] {
     if (!writer_) return;
-    finish_checkpoint(/*is_vital=*/false);
-    state_.callbacks.clear();
-    for (const auto& [name, callback] : by_state_name(inputs_.callbacks)) {
+    wait_for_writer();
+    state_->callbacks.clear();
+    for (const auto& [name, callback] : callbacks_) {
       if (std::string text = callback->state(); !text.empty())
-        state_.callbacks[name] = std::move(text);
+        state_->callbacks[name] = std::move(text);
     }
-    writer_->copy(state_, updater_->state(), score_);
+    writer_->copy(*state_, optimizer.state(), score_);
     if (!is_held) writer_->start();
   });
 }
 
-/// A vital one is awaited by every rank. Another is rank 0's concern, and it may be lost: a full
-/// disk may heal, and the steps since the last checkpoint are worth keeping until then.
-void Training::finish_checkpoint(bool is_vital) {
-  if (is_vital) {
-    world_.together([this] {
-      if (writer_) writer_->finish();
+void Checkpointer::resolve_held(double next_loss) {
+  if (!std::exchange(is_held_, false)) return;
+  // One bad example is enough for a loss that is not finite, so that loss does not prove that the
+  // weights are bad. It ends the run, which makes this checkpoint worth a test of its own.
+  const bool is_sound =
+      std::isfinite(next_loss) ? !divergence_->is_exploded(next_loss) : are_weights_sound();
+  is_requested_ |= !is_sound;
+  if (writer_) is_sound ? writer_->start() : writer_->discard();
+}
+
+void Checkpointer::save_if_sound(const OptimizerDriver& optimizer) {
+  if (are_weights_sound()) begin(optimizer, /*is_held=*/false);
+}
+
+void Checkpointer::save_last(const OptimizerDriver& optimizer) {
+  if (!are_weights_sound()) {
+    trainer_->world().together([this] {
+      require_finite(model_, model_.weights, state_->step);
+      throw Error(ErrorKind::invalid,
+                  store::concat("the loss has exploded, so the model of step ", state_->step,
+                                " is not saved; run the same command with a lower "
+                                "optimizer.learning_rate, which goes on from the last checkpoint"));
     });
-    return;
   }
+  begin(optimizer, /*is_held=*/false);
+  trainer_->world().together([this] {
+    if (writer_) writer_->finish();
+  });
+}
+
+bool Checkpointer::has_sound_evaluation() const {
+  const Metrics& metrics = state_->metrics;
+  return score_ && metrics.contains("loss") && !divergence_->is_exploded(metrics.at("loss"));
+}
+
+bool Checkpointer::are_weights_sound() {
+  if (divergence_->has_diverged()) return false;
+  if (has_sound_evaluation()) return true;
+  // A program's `training_step` may have side effects, so it is asked only when `prediction_step`,
+  // whose loss may be of another kind, leaves a doubt.
+  const auto predicted = loss_on(*trainer_, last_batches_, StepFunction::prediction);
+  if (predicted && !divergence_->is_exploded(*predicted)) return true;
+  const auto trained = loss_on(*trainer_, last_batches_, StepFunction::training);
+  return !trained || !divergence_->is_exploded(*trained);
+}
+
+void Checkpointer::poll() {
+  if (writer_ && writer_->has_outcome()) wait_for_writer();
+}
+
+// A checkpoint before the last may be lost without ending the run: a full disk may get space again,
+// and the steps since the last saved checkpoint are worth keeping until then.
+void Checkpointer::wait_for_writer() {
   try {
     writer_->finish();
   } catch (const Error& error) {
@@ -128,23 +170,32 @@ void Training::finish_checkpoint(bool is_vital) {
   }
 }
 
-void Training::load_best_checkpoint() {
+void Checkpointer::finish_after_failure() {
+  try {
+    if (writer_) writer_->finish();
+  } catch (const Error& error) {
+    progress_->warn(error.what());
+  }
+}
+
+void Checkpointer::load_best() {
+  const World& world = trainer_->world();
   std::optional<Checkpoint> best;
-  world_.together([&] {
-    if (is_rank_0()) best = best_intact_checkpoint(trainer_->run());
+  world.together([&] {
+    if (world.rank() == 0) best = best_intact_checkpoint(trainer_->run());
   });
-  const std::string folder = world_.broadcast(best ? best->path.native() : "");
+  const std::string folder = world.broadcast(best ? best->path.native() : "");
   std::optional<std::int64_t> step;
-  world_.together([&] {
+  world.together([&] {
     if (folder.empty()) return;
-    load_weights(saved_model_, folder);
-    step = read_state(folder, *arguments_).step;
+    load_weights(model_, folder);
+    step = read_state(folder, trainer_->arguments()).step;
   });
-  if (step == state_.best_step) return;
-  progress_->warn(store::concat("the best checkpoint, at step ", state_.best_step.value_or(0),
+  if (step == state_->best_step) return;
+  progress_->warn(store::concat("the best checkpoint, at step ", state_->best_step.value_or(0),
                                 ", is lost, so the model has the weights of step ",
-                                step.value_or(state_.step)));
-  state_.best_step = step;
+                                step.value_or(state_->step)));
+  state_->best_step = step;
 }
 
 }  // namespace waypost::trainer

@@ -1,8 +1,11 @@
+// Implements the datasets of <waypost/trainer/data.hpp>, and the default way to collate a batch.
+
 #include <algorithm>
 
 #include <waypost/trainer/data.hpp>
 
 #include "store/base/text.hpp"
+#include "trainer/base/messages.hpp"
 #include "trainer/base/padding.hpp"
 
 namespace waypost {
@@ -27,8 +30,8 @@ TensorDataset::TensorDataset(Tensors tensors) : tensors_(std::move(tensors)) {
   const auto fits = [this](const Tensors::value_type& one) {
     return one.second.dim() > 0 && one.second.size(0) == tensors_.begin()->second.size(0);
   };
-  if (tensors_.empty() || !std::ranges::all_of(tensors_, fits))
-    throw Error(ErrorKind::invalid, "a TensorDataset needs tensors that have equally many rows");
+  trainer::require(!tensors_.empty() && std::ranges::all_of(tensors_, fits),
+                   "a TensorDataset needs tensors that have equally many rows");
 }
 
 std::optional<std::int64_t> TensorDataset::size() const { return tensors_.begin()->second.size(0); }

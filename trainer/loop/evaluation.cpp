@@ -7,6 +7,7 @@
 #include <torch/utils.h>
 
 #include "trainer/base/device.hpp"
+#include "trainer/base/messages.hpp"
 #include "trainer/base/padding.hpp"
 #include "trainer/base/shuffle.hpp"
 #include "trainer/loop/loader.hpp"
@@ -14,7 +15,7 @@
 namespace waypost::trainer {
 namespace {
 
-/// Of this rank's batches.
+/// The predictions and labels of this rank, with one tensor for each batch.
 struct Rows {
   std::vector<torch::Tensor> predictions;
   std::vector<torch::Tensor> labels;
@@ -37,18 +38,15 @@ class EvaluationMode {
 
 void keep_rows(const Tensors& batch, const Output& output, Rows& kept) {
   const torch::Tensor& rows = output.predictions;
-  if (!rows.defined()) {
-    throw Error(ErrorKind::invalid,
-                "the model's Output has no predictions, which `predict` and a "
-                "metrics function need");
-  }
+  require(rows.defined(),
+          "the model's Output has no predictions, which `predict` and a metrics function need");
   kept.predictions.push_back(rows.to(
       torch::kCPU, rows.scalar_type() == torch::kBFloat16 ? torch::kFloat : rows.scalar_type()));
   if (batch.contains("labels")) kept.labels.push_back(batch.at("labels"));
 }
 
-/// Returns whether it came to the end. The ranks add up each round of batches, so the sums are the
-/// same wherever they were interrupted.
+/// Returns false if a stop signal interrupted it. The ranks add up their losses after each round of
+/// batches, so the sums have the same bits wherever the pass was interrupted and continued.
 bool run_batches(Trainer& trainer, Dataset& data, const EvaluationRequest& request,
                  EvaluationSums& sums, Rows* rows) {
   const TrainingArguments& arguments = trainer.arguments();
@@ -82,15 +80,16 @@ bool run_batches(Trainer& trainer, Dataset& data, const EvaluationRequest& reque
     signals = request.sums != nullptr && StopSignals::has_come() ? 1 : 0;
     world.sum(round);
     sums = {sums.examples + step->examples, sums.loss_sum + loss_sum, sums.count + count};
+    // A sum that is not finite cannot be stored in a checkpoint, so such a pass runs to its end.
     if (signals > 0 && std::isfinite(sums.loss_sum)) return false;
     if (request.on_progress) request.on_progress(sums.examples);
   }
 }
 
-/// The batches of all ranks, in the turn in which they were dealt.
+/// Collective. Returns the batches of all ranks, in the order in which the loader dealt them.
 std::vector<torch::Tensor> gather_batches(std::vector<torch::Tensor> local, const World& world) {
   if (world.size() == 1) return local;
-  // A view would be pickled with all that it is a view of.
+  // Pickling a view would include the whole tensor that it is a view of.
   for (torch::Tensor& one : local) one = one.clone();
   const std::vector<char> pickled = torch::jit::pickle_save(local);
   std::vector<std::vector<torch::Tensor>> by_rank;
@@ -133,7 +132,7 @@ std::optional<Predictions> evaluate_on(Trainer& trainer, Dataset& data,
     if (!compute || (labels.empty() && request.wants_predictions)) return;
     for (const auto& [name, value] : compute(result)) result.metrics[name] = value;
   });
-  // The ranks must decide alike, even if the function does not answer alike.
+  // The ranks must take the same decisions, even if the user's function gives each another result.
   result.metrics = decode_metrics(world.broadcast(encode_metrics(result.metrics)));
   return result;
 }

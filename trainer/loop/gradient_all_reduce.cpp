@@ -5,6 +5,8 @@
 #include <torch/csrc/autograd/function_hook.h>
 #include <torch/utils.h>
 
+#include "trainer/base/messages.hpp"
+
 namespace waypost::trainer {
 namespace {
 
@@ -49,12 +51,16 @@ GradientAllReduce::GradientAllReduce(const std::vector<torch::Tensor>& parameter
     torch::autograd::impl::set_post_acc_grad_hooks(slot.parameter,
                                                    std::make_unique<Hook>(*this, slot));
   }
-  thread_ = std::jthread([this](const std::stop_token& stop) { sum_buckets(stop); });
+  filled_.resize(buckets_.size());
+  thread_ = std::jthread([this] { sum_buckets(); });
 }
 
 GradientAllReduce::~GradientAllReduce() {
   for (const Slot& slot : slots_)
     torch::autograd::impl::set_post_acc_grad_hooks(slot.parameter, nullptr);
+  const store::MutexLock lock(mutex_);
+  is_closing_ = true;
+  changed_.notify_all();
 }
 
 bool GradientAllReduce::covers(const std::vector<torch::Tensor>& parameters) {
@@ -77,11 +83,9 @@ void GradientAllReduce::add_bucket(const std::vector<torch::Tensor>& parameters)
 }
 
 void GradientAllReduce::fill(Slot& slot) {
-  if (slot.is_filled) {
-    throw Error(ErrorKind::invalid,
-                "a parameter got its gradient twice in one backward pass, "
-                "which several ranks cannot sum; avoid reentrant passes");
-  }
+  require(!slot.is_filled,
+          "a parameter got its gradient twice in one backward pass, "
+          "which several ranks cannot sum; avoid reentrant passes");
   const torch::NoGradGuard no_gradients;
   const torch::Tensor& gradient = slot.parameter.grad();
   if (gradient.defined()) {
@@ -90,26 +94,36 @@ void GradientAllReduce::fill(Slot& slot) {
     slot.view.zero_();
   }
   slot.is_filled = true;
-  const std::scoped_lock lock(mutex_);
-  Bucket& bucket = buckets_[slot.bucket];
-  if (++bucket.filled == bucket.slots) changed_.notify_all();
+  const store::MutexLock lock(mutex_);
+  if (++filled_[slot.bucket] == buckets_[slot.bucket].slots) changed_.notify_all();
 }
 
-void GradientAllReduce::sum_buckets(const std::stop_token& stop) {
-  // In their order, which is the same on every rank, though their filling may not be.
-  const auto is_next_full = [this] {
-    return buckets_summed_ < buckets_.size() &&
-           buckets_[buckets_summed_].filled == buckets_[buckets_summed_].slots;
-  };
-  std::unique_lock lock(mutex_);
-  while (changed_.wait(lock, stop, is_next_full)) {
-    const torch::Tensor& values = buckets_[buckets_summed_].values;
-    lock.unlock();
+// Buckets are summed in their own order, which is the same on every rank. The order in which they
+// fill may not be.
+const GradientAllReduce::Bucket* GradientAllReduce::next_full_bucket() {
+  const store::MutexLock lock(mutex_);
+  for (; !is_closing_; changed_.wait(mutex_)) {
+    const std::size_t next = buckets_summed_;
+    if (next < buckets_.size() && filled_[next] == buckets_[next].slots) return &buckets_[next];
+  }
+  return nullptr;
+}
+
+void GradientAllReduce::sum_buckets() {
+  while (const Bucket* const bucket = next_full_bucket()) {
+    const torch::Tensor& values = bucket->values;
     world_.sum(std::span(values.data_ptr<float>(), static_cast<std::size_t>(values.numel())));
-    lock.lock();
+    const store::MutexLock lock(mutex_);
     ++buckets_summed_;
     changed_.notify_all();
   }
+}
+
+void GradientAllReduce::wait_for_sums() {
+  const store::MutexLock lock(mutex_);
+  while (buckets_summed_ < buckets_.size()) changed_.wait(mutex_);
+  buckets_summed_ = 0;
+  std::ranges::fill(filled_, 0);
 }
 
 void GradientAllReduce::finish() {
@@ -121,11 +135,7 @@ void GradientAllReduce::finish() {
     slot.is_filled = false;
     ranks_using.push_back(slot.parameter.grad().defined() ? 1 : 0);
   }
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return buckets_summed_ == buckets_.size(); });
-  buckets_summed_ = 0;
-  for (Bucket& bucket : buckets_) bucket.filled = 0;
-  lock.unlock();
+  wait_for_sums();
   world_.sum(ranks_using);
   for (std::size_t index = 0; index < slots_.size(); ++index) {
     const Slot& slot = slots_[index];

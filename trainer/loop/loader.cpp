@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "store/base/text.hpp"
+#include "trainer/base/messages.hpp"
 #include "trainer/base/shuffle.hpp"
 
 namespace waypost::trainer {
@@ -12,11 +13,12 @@ namespace {
 constexpr std::size_t steps_ahead = 2;
 constexpr std::int64_t endless = std::numeric_limits<std::int64_t>::max();
 
-/// Training reads ahead during an evaluation, and the two datasets may share a file or be one.
-std::mutex datasets_mutex;
+/// Held during every call to a dataset. Training reads ahead during an evaluation, and the two
+/// datasets may share a file or be the same object.
+store::Mutex datasets_mutex;
 
 std::optional<std::int64_t> size_of(const Dataset& data) {
-  const std::scoped_lock lock(datasets_mutex);
+  const store::MutexLock lock(datasets_mutex);
   return data.size();
 }
 
@@ -38,42 +40,28 @@ Loader::Loader(Dataset& data, const LoadingPlan& plan, DataPosition start)
       size_(size_of(data)),
       end_(std::min(size_.value_or(endless), plan.sample > 0 ? plan.sample : endless)),
       position_(start),
-      thread_([this](const std::stop_token& stop) { read_ahead(stop); }) {}
+      thread_([this] { read_ahead(); }) {}
 
 std::optional<StepBatches> Loader::next() {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return !ready_.empty() || has_ended_; });
-  if (ready_.empty()) {
-    if (failure_) std::rethrow_exception(failure_);
-    return std::nullopt;
-  }
-  StepBatches step = std::move(ready_.front());
-  ready_.pop_front();
-  changed_.notify_all();
+  std::optional<StepBatches> step = ready_.pop();
+  if (!step && failure_) std::rethrow_exception(failure_);
   return step;
 }
 
-void Loader::read_ahead(const std::stop_token& stop) {
-  std::exception_ptr failure;
+void Loader::read_ahead() {
   try {
     while (std::optional<StepBatches> step = read_step()) {
-      std::unique_lock lock(mutex_);
-      ready_.push_back(std::move(*step));
-      changed_.notify_all();
-      changed_.wait(lock, stop, [this] { return ready_.size() < steps_ahead; });
-      if (stop.stop_requested()) return;
+      ready_.push(std::move(*step));
+      if (!ready_.wait_for_room(steps_ahead)) break;
     }
   } catch (...) {
-    failure = std::current_exception();
+    failure_ = std::current_exception();
   }
-  const std::scoped_lock lock(mutex_);
-  failure_ = failure;
-  has_ended_ = true;
-  changed_.notify_all();
+  ready_.close();
 }
 
 std::optional<StepBatches> Loader::read_step() {
-  const std::scoped_lock lock(datasets_mutex);
+  const store::MutexLock lock(datasets_mutex);
   while (plan_.repeats || position_.epoch == 0) {
     const bool is_epoch_start = position_.offset == 0;
     StepBatches step = read_in_this_epoch();
@@ -82,11 +70,9 @@ std::optional<StepBatches> Loader::read_step() {
                         : DataPosition{position_.epoch + 1, 0};
     step.after = position_;
     if (is_full || (step.examples > 0 && !plan_.drops_last)) return step;
-    if (is_epoch_start) {
-      throw Error(ErrorKind::invalid, step.examples == 0
-                                          ? "the data has no examples"
-                                          : "the data does not fill one step; turn drop_last off");
-    }
+    require(!is_epoch_start, step.examples == 0
+                                 ? "the data has no examples"
+                                 : "the data does not fill one step; turn drop_last off");
   }
   return std::nullopt;
 }
@@ -114,14 +100,13 @@ std::optional<Tensors> Loader::example_at(std::int64_t position) {
   if (size_ && plan_.shuffles) {
     index = shuffled(position, *size_, seed_from({plan_.seed, position_.epoch}));
   } else if (size_) {
+    // This is position × size / end, without overflow. It spreads a sample evenly over the data.
     index = (position * (*size_ / end_)) + (position * (*size_ % end_) / end_);
   }
   std::optional<Tensors> example =
       data_->example(index, seed_from({plan_.seed, position_.epoch, index}));
-  if (!example && size_) {
-    throw Error(ErrorKind::invalid,
-                store::concat("the data's size is ", *size_, ", but it has no example ", index));
-  }
+  require(example || !size_, "the data's size is ", size_.value_or(0), ", but it has no example ",
+          index);
   return example;
 }
 

@@ -1,22 +1,24 @@
+// Turns a `Dataset` into each step's batches for one rank, on a thread that reads ahead. The order
+// is a function of the seed and the epoch (base/shuffle.hpp), so a `DataPosition` is all that a
+// resume needs. Training and evaluation each have a loader of their own.
 #pragma once
 
-#include <condition_variable>
-#include <deque>
 #include <exception>
-#include <mutex>
 #include <thread>
 
 #include <waypost/trainer/data.hpp>
 
+#include "trainer/base/blocking_queue.hpp"
 #include "trainer/loop/training_state.hpp"
 
 namespace waypost::trainer {
 
 /// How examples become steps. A step's examples follow each other in the epoch's order, and its
-/// batches are dealt to the ranks in turn, so only `examples_per_step` decides what it learns from.
+/// batches are dealt to the ranks in turn. So only `examples_per_step` decides which examples a
+/// step has, and not how that number is split among ranks and batches.
 struct LoadingPlan {
   [[nodiscard]] std::int64_t examples_per_step() const { return batch_size * accumulation * ranks; }
-  /// From `position` to the end of so many epochs, of `size` examples each.
+  /// Returns the number of steps from `position` to the end of `epochs` epochs of `size` examples.
   [[nodiscard]] std::int64_t steps_left(DataPosition position, std::int64_t size,
                                         std::int64_t epochs) const;
 
@@ -27,30 +29,35 @@ struct LoadingPlan {
   std::int64_t seed = 0;
   bool shuffles = false;
   bool drops_last = false;
-  /// Whether an epoch follows the first.
+  /// Whether further epochs follow the first, without end.
   bool repeats = false;
-  /// As `EvaluationArguments::examples`.
+  /// If this is above 0, only so many examples are read, as `EvaluationArguments::examples` says.
   std::int64_t sample = 0;
 };
 
 /// This rank's share of one step. At an epoch's end it may have fewer batches, or none.
 struct StepBatches {
   std::vector<Tensors> batches;
-  /// Of all ranks.
+  /// The number of examples in the step, over all ranks.
   std::int64_t examples = 0;
+  /// Where the following step begins.
   DataPosition after;
 };
 
-/// Reads two steps ahead, on a thread of its own.
+/// Reads two steps ahead. The loaders of a process never call datasets at the same time.
 class Loader {
  public:
+  /// `data` must outlive the loader.
   Loader(Dataset& data, const LoadingPlan& plan, DataPosition start);
+  ~Loader() { ready_.close(); }
 
-  /// Empty at the end. Throws what the data threw for this step.
+  /// Waits for the next step, and returns nothing at the end of the data. An exception from the
+  /// dataset is thrown here, once the steps before it have been returned.
   std::optional<StepBatches> next();
 
  private:
-  void read_ahead(const std::stop_token& stop);
+  // The private methods run on the loader's thread.
+  void read_ahead();
   std::optional<StepBatches> read_step();
   StepBatches read_in_this_epoch();
   std::optional<Tensors> example_at(std::int64_t position);
@@ -58,14 +65,12 @@ class Loader {
   Dataset* data_;
   LoadingPlan plan_;
   std::optional<std::int64_t> size_;
-  /// Where an epoch ends, as far as is known.
+  /// The offset at which an epoch ends, or the largest integer if that is not known.
   std::int64_t end_;
   DataPosition position_;
 
-  std::mutex mutex_;
-  std::condition_variable_any changed_;
-  std::deque<StepBatches> ready_;
-  bool has_ended_ = false;
+  BlockingQueue<StepBatches> ready_;
+  /// The thread sets this before it closes `ready_`, and `next` reads it only after that.
   std::exception_ptr failure_;
   std::jthread thread_;
 };

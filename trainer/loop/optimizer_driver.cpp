@@ -11,6 +11,8 @@
 #include <waypost/trainer/safetensors.hpp>
 
 #include "store/base/files.hpp"
+#include "trainer/base/messages.hpp"
+#include "trainer/loop/training_state.hpp"
 #include "trainer/optimizers/entry.hpp"
 
 namespace waypost::trainer {
@@ -40,12 +42,6 @@ std::vector<torch::Tensor> only_trainable(std::vector<torch::Tensor> parameters)
 
 std::string type_of(const torch::optim::Optimizer& optimizer) {
   return c10::demangle(typeid(optimizer).name());
-}
-
-[[noreturn]] void refuse_other_optimizer() {
-  throw Error(ErrorKind::invalid,
-              "the experiment's checkpoint was trained with another optimizer; go back to that, or "
-              "use another key");
 }
 
 }  // namespace
@@ -83,8 +79,7 @@ void write_optimizer_state(const OptimizerState& state, const store::Path& check
 
 OptimizerDriver::OptimizerDriver(OptimizerAndScheduler parts, double clip)
     : parts_(std::move(parts)), clip_(clip) {
-  if (!parts_.optimizer)
-    throw Error(ErrorKind::invalid, "create_optimizer_and_scheduler made none");
+  require(parts_.optimizer != nullptr, "create_optimizer_and_scheduler made none");
   std::set<const void*> seen;
   for (const OptimizerParamGroup& group : parts_.optimizer->param_groups()) {
     base_rates_.push_back(group.options().get_lr());
@@ -92,9 +87,7 @@ OptimizerDriver::OptimizerDriver(OptimizerAndScheduler parts, double clip)
       if (seen.insert(one.unsafeGetTensorImpl()).second) parameters_.push_back(one);
     }
   }
-  if (trainable().empty()) {
-    throw Error(ErrorKind::invalid, "the model has no parameter to train; register its layers");
-  }
+  require(!trainable().empty(), "the model has no parameter to train; register its layers");
 }
 
 std::vector<torch::Tensor> OptimizerDriver::trainable() const {
@@ -102,7 +95,8 @@ std::vector<torch::Tensor> OptimizerDriver::trainable() const {
 }
 
 void OptimizerDriver::zero_grad() {
-  // Not `zero_grad`, which refuses the views that several ranks have for gradients.
+  // LibTorch's `zero_grad` refuses gradients that are views, as those in the all-reduce's buckets
+  // are.
   for (const torch::Tensor& parameter : parameters_) parameter.mutable_grad().reset();
 }
 
@@ -148,7 +142,7 @@ OptimizerState OptimizerDriver::state() const {
 void OptimizerDriver::load(const store::Path& checkpoint, torch::Device device) {
   auto* const fused = dynamic_cast<FusedOptimizer*>(parts_.optimizer.get());
   const store::Path file = checkpoint / (fused != nullptr ? fused_state_file : archived_state_file);
-  if (!store::is_present(file)) refuse_other_optimizer();
+  if (!store::is_present(file)) refuse_change("another optimizer");
   if (fused != nullptr) {
     const SafetensorsFile saved(file);
     Tensors tensors;
@@ -162,7 +156,7 @@ void OptimizerDriver::load(const store::Path& checkpoint, torch::Device device) 
   archive.load_from(file, device);
   c10::IValue type;
   archive.read("waypost_type", type);
-  if (type.toStringRef() != type_of(*parts_.optimizer)) refuse_other_optimizer();
+  if (type.toStringRef() != type_of(*parts_.optimizer)) refuse_change("another optimizer");
   parts_.optimizer->load(archive);
   for (std::size_t index = 0; index < groups.size(); ++index)
     groups[index].set_options(before[index].options().clone());

@@ -1,3 +1,7 @@
+// Lets the loop treat every optimizer alike: it sets the learning rate, clips, steps, saves and
+// loads. A `FusedOptimizer` takes a faster path for each of these than LibTorch's own do. The
+// default optimizer and its schedule are made here too; a new kind of decay goes into
+// `learning_rate_at`, with its name in base/argument_table.hpp.
 #pragma once
 
 #include <filesystem>
@@ -8,11 +12,13 @@
 
 namespace waypost::trainer {
 
-/// AdamW and the schedule that the arguments describe.
+/// Returns `FusedAdamW` with the schedule that the arguments describe, for `steps` steps in all.
+/// Only parameters with two dimensions or more get weight decay.
 OptimizerAndScheduler default_optimizer(const Model& model, const TrainingArguments& training,
                                         std::int64_t steps);
 
-/// An optimizer's part of a checkpoint: its own tensors, or else all of it as LibTorch saves it.
+/// An optimizer's part of a checkpoint. A fused optimizer fills `tensors` with its live state, and
+/// any other fills `archive` with the bytes that LibTorch serializes.
 struct OptimizerState {
   Tensors tensors;
   std::string archive;
@@ -20,27 +26,28 @@ struct OptimizerState {
 
 void write_optimizer_state(const OptimizerState& state, const std::filesystem::path& checkpoint);
 
-/// Drives any optimizer through a training.
 class OptimizerDriver {
  public:
+  /// `clip` is the gradient's largest norm, or 0. Throws `invalid` if there is nothing to train.
   OptimizerDriver(OptimizerAndScheduler parts, double clip);
 
-  /// Those of all its groups that need a gradient at present.
+  /// Returns the parameters of all groups that require a gradient at present, each of them once.
   [[nodiscard]] std::vector<torch::Tensor> trainable() const;
   [[nodiscard]] torch::optim::Optimizer& optimizer() const { return *parts_.optimizer; }
   void zero_grad();
 
   struct Update {
-    /// The first group's.
+    /// The rate of the first parameter group.
     double learning_rate = 0;
-    /// Before clipping. If it is not finite, the weights stay as they were.
+    /// The norm before clipping. If it is not finite, the weights stay as they were.
     double gradient_norm = 0;
   };
-  /// Makes `step` from the gradients times `scale`.
+  /// Applies the gradients, multiplied by `scale`, at the learning rate of `step`.
   Update update(std::int64_t step, double scale);
 
   [[nodiscard]] OptimizerState state() const;
-  /// The options stay as they are, so that the arguments outrank the checkpoint.
+  /// Loads the state but not the options, so that the arguments outrank the checkpoint. Throws
+  /// `invalid` if the checkpoint is of another kind of optimizer.
   void load(const std::filesystem::path& checkpoint, torch::Device device);
 
  private:

@@ -32,7 +32,7 @@ std::string format_rate(double rate, const std::string& unit) {
                     : store::pluralize(static_cast<std::uint64_t>(rate), unit) + "/s";
 }
 
-/// `getrusage` would count the peak of the process that forked this one too.
+/// Reads /proc, because `getrusage` would also count the peak of the process that forked this one.
 std::uint64_t peak_memory_bytes() {
   std::ifstream status("/proc/self/status");
   std::uint64_t kibibytes = 0;
@@ -114,6 +114,18 @@ void Progress::print_evaluation(std::int64_t step, const Metrics& metrics) {
   for (const auto& [name, value] : metrics)
     line += concat("  val/", name, " ", with_decimals(value));
   info(line);
+}
+
+void Progress::log(Run& run, const std::string& prefix, const Metrics& metrics,
+                   std::int64_t step) const {
+  if (is_silent_) return;
+  // A `Metric` only points at its name, so `names` must not reallocate.
+  std::vector<std::string> names;
+  names.reserve(metrics.size());
+  std::vector<Metric> named;
+  for (const auto& [name, value] : metrics)
+    named.emplace_back(names.emplace_back(prefix + name), value);
+  run.log(named, step);
 }
 
 void Progress::report_totals(Run& run) {

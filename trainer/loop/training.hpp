@@ -1,95 +1,75 @@
+// The training loop: take a step, evaluate if that is due, save if that is due. `Training` takes
+// the steps and calls the callbacks. `Evaluator`, `Checkpointer` and `DivergenceDetector` each own
+// one of the other decisions, and all of them share the `TrainingState` that a checkpoint stores.
+//
+// Any change here must keep two rules:
+// - Every rank makes the same collective calls in the same order. So a decision may depend only on
+//   values that all ranks share, and whatever can fail on one rank runs inside `World::together`.
+// - A resumed run equals an unbroken one bit for bit. So whatever affects the weights is either
+//   saved in a checkpoint, or a function of the seed and the step.
 #pragma once
 
-#include <memory>
+#include <array>
 #include <optional>
-#include <span>
 
 #include <waypost/trainer.hpp>
 
-#include "trainer/loop/checkpoint_writer.hpp"
+#include "trainer/loop/checkpointer.hpp"
+#include "trainer/loop/divergence.hpp"
+#include "trainer/loop/evaluator.hpp"
 #include "trainer/loop/gradient_all_reduce.hpp"
 #include "trainer/loop/loader.hpp"
-#include "trainer/loop/optimizer_driver.hpp"
-#include "trainer/loop/progress.hpp"
-#include "trainer/loop/training_state.hpp"
 
 namespace waypost::trainer {
 
-struct TrainingInputs {
-  Dataset* training = nullptr;
-  Dataset* validation = nullptr;
-  std::span<const std::shared_ptr<Callback>> callbacks;
-  const MetricsFunction* metrics_function = nullptr;
-};
-
-/// One call of `Trainer::train`. Every rank has the same state and takes the same decisions from
-/// it; only rank 0 logs, speaks and saves.
+/// One call of `Trainer::train`, on one rank. Only rank 0 logs, prints and saves.
 class Training {
  public:
-  /// Throws `invalid` for data or a checkpoint that the arguments do not fit. Nothing is stored
-  /// yet.
+  /// Throws `invalid` if the data or the experiment's last checkpoint does not fit the arguments.
+  /// It stores nothing, and makes no collective call. The trainer must outlive this object.
   Training(Trainer& trainer, const TrainingInputs& inputs);
 
+  /// Collective. Resumes, and trains until the plan is finished or a stop signal arrives.
   TrainingResult run();
-  /// After `run` has thrown: lets the last good checkpoint be written out.
-  void wind_up_after_failure();
+  /// Waits for a checkpoint that is still being written, and reports the totals. Call it after
+  /// `run` has thrown. It makes no collective call.
+  void finish_after_failure();
 
  private:
   void resume();
-  [[nodiscard]] TrainingState state_if_it_fits(const std::filesystem::path& checkpoint) const;
+  /// Fits the resumed state to the present arguments, which may ask for more steps or fewer.
   void plan_steps();
   void log_setup();
-  bool loop();
+  void loop();
 
   void take_step();
-  void add_up_gradients(const StepBatches& load, double& loss_sum, double& count);
+  /// Runs the forward and backward pass of each batch. Returns this rank's loss sum and count.
+  std::array<double, 2> accumulate_gradients(const std::vector<Tensors>& batches);
+  /// Collective. Applies the summed gradients times `scale`, and returns the step's metrics. Throws
+  /// `invalid` if the loss or the gradient is not finite. `examples` and `count` cover all ranks.
+  Metrics update_weights(double loss, double scale, std::int64_t examples, double count);
   void evaluate();
-  std::optional<Metrics> measure(std::int64_t sample);
-  [[noreturn]] void refuse_divergence(const char* what) const;
-  void log(const std::string& prefix, const Metrics& metrics);
-  /// Also where the ranks agree on whether a signal has come.
-  void tell_callbacks(const std::function<void(Callback&, TrainingControl&)>& call);
-
-  [[nodiscard]] bool is_exploded(double loss) const;
-  void watch_for_explosion(double loss);
-  [[nodiscard]] bool has_sound_evaluation() const;
-  /// These three are collective. The first may run the model on the last step's batches.
-  bool are_weights_sound();
-  void require_sound_weights();
-  /// Writes or drops the checkpoint that was waiting for the next step's loss, if there is one.
-  void settle_held_checkpoint(double next_loss);
-
-  /// Copies the state. With `is_held`, it is not written before `settle_held_checkpoint`.
-  void begin_checkpoint(bool is_held);
-  void finish_checkpoint(bool is_vital);
-  void load_best_checkpoint();
-  [[nodiscard]] bool is_rank_0() const { return world_.rank() == 0; }
+  /// Collective. Calls `call` for each callback, and then applies on all ranks whatever a callback
+  /// asked for on any of them. The ranks also agree here on whether a stop signal has arrived.
+  void call_callbacks(const std::function<void(Callback&, TrainingControl&)>& call);
 
   Trainer* trainer_;
   const TrainingArguments* arguments_;
   World world_;
   TrainingInputs inputs_;
   LoadingPlan plan_;
-  std::optional<std::int64_t> validation_size_;
-  SavedModel saved_model_;
-  std::vector<std::string> trained_;
-
   TrainingState state_;
-  /// That of this step's evaluation, if it had one.
-  std::optional<double> score_;
-  bool is_checkpoint_due_ = false;
-  bool is_checkpoint_held_ = false;
-  bool has_loss_exploded_ = false;
-  /// A moving average of the steps before an explosion, which ends when the loss is back at this.
-  std::optional<double> usual_loss_;
-  std::vector<Tensors> last_batches_;
-  bool has_signal_come_ = false;
+  /// Whether a stop signal has reached any rank. It changes on all ranks at once.
+  bool is_preempted_ = false;
 
-  std::optional<OptimizerDriver> updater_;
-  std::optional<Progress> progress_;
+  Progress progress_;
+  DivergenceDetector divergence_{state_};
+  Evaluator evaluator_;
+  Checkpointer checkpointer_;
+  // The members below stay empty if the checkpoint that was resumed had already finished.
+  std::optional<OptimizerDriver> optimizer_;
   std::optional<Loader> loader_;
-  std::optional<GradientAllReduce> gradient_sum_;
-  std::optional<CheckpointWriter> writer_;
+  std::optional<GradientAllReduce> all_reduce_;
 };
 
 }  // namespace waypost::trainer

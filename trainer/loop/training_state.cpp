@@ -6,6 +6,7 @@
 #include "store/format/checksummed_json.hpp"
 #include "store/read/checkpoints.hpp"
 #include "store/read/store.hpp"
+#include "trainer/base/messages.hpp"
 
 namespace waypost::trainer {
 namespace {
@@ -23,6 +24,7 @@ Json fixed_settings_of(const TrainingArguments& arguments) {
   return settings;
 }
 
+/// Calls `visit(stored name, field)` for each field that JSON can hold as it is.
 template <typename State, typename Visit>
 void for_each_plain_field(State& state, Visit visit) {
   visit("step", state.step);
@@ -62,7 +64,7 @@ std::vector<store::StoredCheckpoint> training_checkpoints(const store::Experimen
   return usable;
 }
 
-/// The experiment that a start with these options would continue.
+/// Returns the folder of the experiment that a start with these options would continue.
 std::optional<store::Path> folder_to_continue(const Options& tracking) {
   const store::Settings settings;
   const store::Store runs(tracking.store, settings);
@@ -71,15 +73,11 @@ std::optional<store::Path> folder_to_continue(const Options& tracking) {
   return !key.empty() && runs.has(key) ? std::optional(runs.folder_of(key)) : std::nullopt;
 }
 
-[[noreturn]] void refuse_change(const std::string& what) {
-  throw Error(ErrorKind::invalid, concat("the experiment's checkpoint was trained with ", what,
-                                         "; go back to that, or use another key"));
-}
-
-/// `describe` is given the first name whose value differs, and its saved value.
+/// Refuses the checkpoint if a wanted value differs from the saved one. `describe` is called with
+/// the first such name and its saved value.
 template <typename Describe>
 void require_same(const Json& saved, const Json& wanted, Describe describe) {
-  // A name that only one side has counts last, since it follows from another change.
+  // A name that the checkpoint lacks is reported last, since it follows from another change.
   for (const bool needs_both : {true, false}) {
     for (const auto& [name, value] : wanted.items()) {
       if (saved.contains(name) == needs_both && saved.value(name, Json()) != value)
@@ -89,6 +87,11 @@ void require_same(const Json& saved, const Json& wanted, Describe describe) {
 }
 
 }  // namespace
+
+void refuse_change(const std::string& what) {
+  throw Error(ErrorKind::invalid, concat("the experiment's checkpoint was trained with ", what,
+                                         "; go back to that, or use another key"));
+}
 
 std::string encode_metrics(const Metrics& metrics) {
   Json texts = Json::object();
@@ -122,10 +125,8 @@ TrainingState read_state(const store::Path& checkpoint, const TrainingArguments&
     throw Error(ErrorKind::not_found,
                 concat(checkpoint, " is not there; every rank needs to see the same store"));
   }
-  if (!store::is_present(checkpoint / state_document)) {
-    throw Error(ErrorKind::invalid,
-                "the experiment's checkpoint was not saved by this trainer; use another key");
-  }
+  require(store::is_present(checkpoint / state_document),
+          "the experiment's checkpoint was not saved by this trainer; use another key");
   const Json saved = store::read_document(checkpoint / state_document);
   // The contents come first, since a setting such as the context may follow from them.
   require_same(

@@ -1,3 +1,6 @@
+// The GPT-2 architecture, with the tensor names of Transformers' `GPT2LMHeadModel`. Its layers come
+// from `LanguageModel`.
+
 #include "store/base/text.hpp"
 #include "trainer/models/language_model.hpp"
 

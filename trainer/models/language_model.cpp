@@ -7,7 +7,8 @@ namespace waypost::trainer {
 
 namespace {
 
-/// Past this, keeping every chance of attention would cost more memory than it saves time.
+/// The fused attention keeps all its probabilities for the backward pass. Beyond this length, that
+/// costs more memory than it saves time.
 constexpr std::int64_t fused_attention_length_max = 512;
 
 }  // namespace
@@ -33,7 +34,7 @@ torch::Tensor LanguageModel::logits(const torch::Tensor& hidden) const {
 }
 
 torch::Tensor LanguageModel::add_weights(const std::string& name, torch::Tensor weights) {
-  // LibTorch keeps dots for its own nesting.
+  // LibTorch refuses dots in a parameter's name, since it uses them for nested modules.
   std::string registered = name;
   std::ranges::replace(registered, '.', '/');
   return saved_.weights[name] = register_parameter(registered, std::move(weights));
@@ -107,18 +108,11 @@ torch::Tensor LanguageModel::apply_dropout(const torch::Tensor& input, double pr
 }
 
 torch::Tensor LanguageModel::activate(const torch::Tensor& input) const {
-  switch (config_.activation) {
-    case Activation::gelu:
-      return is_fused() ? fused::activate(input, kernels::Activation::gelu) : torch::gelu(input);
-    case Activation::gelu_tanh:
-      return is_fused() ? fused::activate(input, kernels::Activation::gelu_tanh)
-                        : torch::gelu(input, "tanh");
-    case Activation::silu:
-      return is_fused() ? fused::activate(input, kernels::Activation::silu) : torch::silu(input);
-    case Activation::relu:
-      break;
-  }
-  return torch::relu(input);
+  const Activation activation = config_.activation;
+  if (is_fused()) return fused::activate(input, activation);
+  if (activation == Activation::relu) return torch::relu(input);
+  if (activation == Activation::silu) return torch::silu(input);
+  return torch::gelu(input, activation == Activation::gelu_tanh ? "tanh" : "none");
 }
 
 torch::Tensor LanguageModel::attend(const torch::Tensor& input, std::size_t layer,

@@ -1,3 +1,6 @@
+// The Llama architecture, with the tensor names of Transformers' `LlamaForCausalLM`. Its layers
+// come from `LanguageModel`, except for the rotary position embedding, which is here.
+
 #include "store/base/text.hpp"
 #include "trainer/models/language_model.hpp"
 
@@ -68,7 +71,7 @@ class Llama : public LanguageModel {
     const Projection* down;
   };
 
-  /// Turns each element of a head's first half together with its fellow in the second.
+  /// Rotates element `i` of a head's first half together with element `i` of its second half.
   struct Rotation {
     [[nodiscard]] torch::Tensor apply(const torch::Tensor& heads) const {
       const std::vector<torch::Tensor> halves =

@@ -7,6 +7,7 @@
 #include <torch/utils.h>
 #include <waypost/trainer/safetensors.hpp>
 
+#include "trainer/base/messages.hpp"
 #include "trainer/models/model_folder.hpp"
 
 namespace waypost::trainer {
@@ -15,7 +16,7 @@ namespace {
 using store::concat;
 using store::Json;
 
-/// As PEFT matches them.
+/// Matches as PEFT does: a target is a layer's whole name, or its end after a dot.
 bool is_target(const Projection& projection, const std::string& target) {
   return projection.name == target || projection.name.ends_with("." + target);
 }
@@ -97,8 +98,7 @@ void load_lora(LanguageModel& model, const store::Path& adapter) {
   parse_json_file(adapter / adapter_config_file, [&](const Json& file) {
     for (const char* const option : {"use_rslora", "use_dora", "rank_pattern", "alpha_pattern"}) {
       const Json value = file.value(option, Json());
-      if (!value.empty() && value != false)
-        throw Error(ErrorKind::invalid, concat("it has ", option, ", which is not supported"));
+      require(value.empty() || value == false, "it has ", option, ", which is not supported");
     }
     add_lora(model, {file.at("r"), file.at("lora_alpha"), 0, file.at("target_modules")}, {});
   });
@@ -108,10 +108,9 @@ void load_lora(LanguageModel& model, const store::Path& adapter) {
   for (const std::string& name : file.names()) {
     const torch::Tensor weights = file.read(name);
     const auto target = saved.weights.find(name);
-    if (target == saved.weights.end() || target->second.sizes() != weights.sizes()) {
-      throw Error(ErrorKind::invalid, concat("the adapter's ", store::in_quotes(name), " does not ",
-                                             "fit the model; name the one that it was trained on"));
-    }
+    require(target != saved.weights.end() && target->second.sizes() == weights.sizes(),
+            "the adapter's ", store::in_quotes(name),
+            " does not fit the model; name the one that it was trained on");
     target->second.copy_(weights);
   }
 }

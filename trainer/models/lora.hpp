@@ -1,3 +1,5 @@
+// LoRA: trains a pair of low-rank matrices beside each chosen linear layer of a frozen model.
+// Adapters are saved and loaded in the format of Hugging Face's PEFT.
 #pragma once
 
 #include "store/base/files.hpp"
@@ -8,15 +10,16 @@ namespace waypost::trainer {
 
 inline constexpr const char* adapter_config_file = "adapter_config.json";
 
-/// Freezes the model, and puts a pair beside each target, drawn from LibTorch's default generator.
-/// From then on the model is saved as PEFT saves an adapter. Returns the settings with their
+/// Freezes the model and adds a pair to each target, drawn from LibTorch's default generator. From
+/// then on the model is saved as an adapter that names `base`. Returns the settings with their
 /// defaults filled in. Throws `invalid` for a target that is no layer's name.
 LoraSettings add_lora(LanguageModel& model, LoraSettings settings, const store::Path& base);
 
-/// The folder of the model that an adapter was trained on.
+/// Returns the folder of the model that an adapter says it was trained on.
 store::Path base_of_adapter(const store::Path& adapter);
 
-/// Adds a saved adapter to its base.
+/// Adds a saved adapter to its base model. Throws `invalid` if the adapter does not fit the model,
+/// or uses an option of PEFT's that is not supported.
 void load_lora(LanguageModel& model, const store::Path& adapter);
 
 }  // namespace waypost::trainer

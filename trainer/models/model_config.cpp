@@ -69,7 +69,7 @@ class ConfigFields {
   const Json* map_;
 };
 
-/// Slows each frequency by `factor`, but for the share of it that `kept(index)` gives.
+/// Divides each frequency by `factor`, and blends the original back in by the weight `kept(index)`.
 template <typename Kept>
 void scale_frequencies(Rotary& rotary, double factor, Kept kept) {
   for (std::size_t index = 0; index < rotary.frequencies.size(); ++index) {
@@ -78,7 +78,8 @@ void scale_frequencies(Rotary& rotary, double factor, Kept kept) {
   }
 }
 
-/// YaRN blends between the pairs that turn `beta_fast` and `beta_slow` times in the first context.
+/// YaRN blends between the pairs that rotate `beta_fast` and `beta_slow` times over the original
+/// context.
 void apply_yarn(Rotary& rotary, const ConfigFields& scaling, double base, double original_context,
                 double factor) {
   const auto pairs = static_cast<double>(rotary.frequencies.size());
@@ -105,7 +106,7 @@ void apply_yarn(Rotary& rotary, const ConfigFields& scaling, double base, double
 }
 
 Rotary parse_rotary(const ConfigFields& file, const ModelConfig& config) {
-  // Transformers 5 writes the second, with the base inside it.
+  // Transformers 5 writes `rope_parameters` in place of `rope_scaling`, with the base inside it.
   const Json given = file.get("rope_scaling", file.get("rope_parameters", Json::object()));
   const ConfigFields scaling(given);
   const Json share = scaling.get("partial_rotary_factor", file.get("partial_rotary_factor", 1));
@@ -130,7 +131,8 @@ Rotary parse_rotary(const ConfigFields& file, const ModelConfig& config) {
   } else if (type == "yarn") {
     apply_yarn(rotary, scaling, base, original_context,
                scaling.number("factor", static_cast<double>(config.context) / original_context));
-  } else if (type != "default" && type != "dynamic") {  // That acts only past the model's context.
+  } else if (type != "default" && type != "dynamic") {
+    // Dynamic scaling acts only past the model's context, so here it equals the default.
     refuse_entry("rope_type", type, "default, linear, dynamic, llama3 and yarn are");
   }
   return rotary;

@@ -4,6 +4,7 @@
 
 #include "store/base/limits.hpp"
 #include "store/base/text_reader.hpp"
+#include "trainer/base/messages.hpp"
 
 namespace waypost::trainer {
 namespace {
@@ -32,7 +33,7 @@ void require_model_folder(const Path& folder) {
   throw Error(ErrorKind::not_found, concat(folder, " has no config.json", cure));
 }
 
-/// One id, a list of them, or null.
+/// Reads a field that holds one token id, a list of them, or null.
 Tokens listed_tokens(const Json& file, const char* name) {
   Tokens tokens;
   for (const Json& id : file.value(name, Json())) {
@@ -46,10 +47,10 @@ Tokens listed_tokens(const Json& file, const char* name) {
 void parse_json_file(const Path& file, const std::function<void(const Json&)>& parse) {
   const std::string text = store::read_text_file(file, json_bytes_max);
   try {
-    if (text.starts_with("version https://git-lfs"))
-      throw Error(ErrorKind::invalid, "it is only Git LFS's pointer; fetch it with `git lfs pull`");
+    require(!text.starts_with("version https://git-lfs"),
+            "it is only Git LFS's pointer; fetch it with `git lfs pull`");
     const Json parsed = store::parse_json(text);
-    if (!parsed.is_object()) throw Error(ErrorKind::invalid, "it is not a JSON object");
+    require(parsed.is_object(), "it is not a JSON object");
     parse(parsed);
   } catch (const Json::exception& error) {
     throw Error(ErrorKind::invalid, concat(file, " is not as Transformers writes it (",
@@ -61,15 +62,14 @@ void parse_json_file(const Path& file, const std::function<void(const Json&)>& p
 
 ModelFolder::ModelFolder(const Path& folder)
     : path(std::filesystem::absolute(folder).lexically_normal()) {
-  if (std::filesystem::is_regular_file(folder))
-    throw Error(ErrorKind::invalid, concat(folder, " is a file; name the model's folder"));
+  require(!std::filesystem::is_regular_file(folder), folder, " is a file; name the model's folder");
   const auto read = [&](const char* name, const std::function<void(const Json&)>& parse) {
     if (store::is_present(folder / name)) parse_json_file(folder / name, parse);
   };
   const auto add_end_tokens = [this](const Json& file) {
     std::ranges::copy(listed_tokens(file, "eos_token_id"), std::back_inserter(end_tokens));
   };
-  // The model's type is the first thing to be refused.
+  // The config comes first, so that an unsupported model is reported before any missing file.
   read("config.json", [&](Json file) {
     config = parse_model_config(file);
     add_end_tokens(file);
@@ -81,10 +81,8 @@ ModelFolder::ModelFolder(const Path& folder)
   require_model_folder(folder);
   read("tokenizer.json", [this](const Json& file) {
     tokenizer.emplace(file);
-    if (std::cmp_less_equal(tokenizer->size(), config.vocab_size)) return;
-    throw Error(ErrorKind::invalid,
-                concat("it has ", tokenizer->size(), " tokens, and the model only ",
-                       config.vocab_size, "; use the model's own tokenizer"));
+    require(std::cmp_less_equal(tokenizer->size(), config.vocab_size), "it has ", tokenizer->size(),
+            " tokens, and the model only ", config.vocab_size, "; use the model's own tokenizer");
   });
   read("generation_config.json", add_end_tokens);
   read("tokenizer_config.json", [this](const Json& file) {

@@ -1,3 +1,5 @@
+// Opens a Hugging Face model folder: its config, its tokenizer and its special tokens. It reads no
+// weights and needs no LibTorch; pretrained.hpp loads the weights.
 #pragma once
 
 #include <map>
@@ -12,23 +14,24 @@
 
 namespace waypost::trainer {
 
-/// A Hugging Face folder, but for its weights. Its JSON files may have 256 MiB each.
+/// Each of the folder's JSON files may have up to 256 MiB.
 struct ModelFolder {
   /// Throws `invalid` or `not_found`, naming the file and what is wrong with it.
   explicit ModelFolder(const store::Path& folder);
 
-  /// Absolute.
+  /// The folder's absolute path.
   store::Path path;
   ModelConfig config;
   /// The files that a fine-tuned model needs beside its weights, with their contents.
   std::map<std::string, std::string> files;
+  /// Always present once the constructor has returned.
   std::optional<Tokenizer> tokenizer;
-  /// What ends a text. The first is the one that training teaches.
+  /// The tokens that end a text. Training teaches the first of them.
   Tokens end_tokens;
   std::optional<Token> start_token;
 };
 
-/// Gives `parse` the file's JSON, and puts the file's name before what that throws.
+/// Calls `parse` with the file's JSON object, and adds the file's name to any error.
 void parse_json_file(const store::Path& file, const std::function<void(const store::Json&)>& parse);
 
 }  // namespace waypost::trainer

@@ -35,7 +35,8 @@ std::set<Path> weight_files(const Path& folder) {
   return shards;
 }
 
-/// All those of the group, or of others, if they cannot read the folder or a file that is taken.
+/// Returns all permissions of the group, and likewise of others, if they cannot read the folder or
+/// one of the files that a checkpoint is made from.
 std::filesystem::perms permissions_withheld_by(const ModelFolder& folder) {
   using std::filesystem::perms;
   std::set<Path> sources = weight_files(folder.path);
@@ -50,7 +51,7 @@ std::filesystem::perms permissions_withheld_by(const ModelFolder& folder) {
   return withheld;
 }
 
-/// A folder's tensors, each to be taken once.
+/// A folder's tensors, across its shards. Each must be loaded exactly once.
 class StoredWeights {
  public:
   explicit StoredWeights(Path folder) : folder_(std::move(folder)) {
@@ -79,7 +80,8 @@ class StoredWeights {
     return weights.to(torch::kFloat);
   }
 
-  /// Older files also hold masks and frequencies, and some the tied output layer.
+  /// Throws if the model had no use for a tensor. It tolerates what older files also hold: masks,
+  /// rotary frequencies and a copy of the tied output layer.
   void require_all_loaded(const torch::Tensor& embedding) const {
     for (const auto& [name, file] : unread_) {
       if (name == "lm_head.weight") {

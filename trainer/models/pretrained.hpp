@@ -1,3 +1,4 @@
+// Makes a `LanguageModel` with its weights: those of a Hugging Face folder, or random ones.
 #pragma once
 
 #include <memory>
@@ -10,7 +11,8 @@ namespace waypost::trainer {
 
 struct Pretrained {
   std::shared_ptr<LanguageModel> model;
-  /// Of the config, the tokenizer and the weights, wherever they lie and however they are sharded.
+  /// A hash of the config, the tokenizer and the weights. It does not depend on where they are
+  /// stored or on how they are sharded.
   std::string hash;
 };
 
@@ -18,8 +20,8 @@ struct Pretrained {
 /// that is missing, has another shape than the config says, or has no place in the model.
 Pretrained load_pretrained(const ModelFolder& folder);
 
-/// GPT-2's architecture without biases, with weights drawn from LibTorch's default generator.
-/// `config` is the `config.json` that is saved with it.
+/// Makes a GPT-2 without biases, with weights drawn from LibTorch's default generator. `config` is
+/// the `config.json` that is saved with it.
 std::shared_ptr<LanguageModel> make_untrained_gpt2(const store::Json& config);
 
 }  // namespace waypost::trainer

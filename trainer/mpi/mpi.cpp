@@ -23,7 +23,7 @@ void wait_without_spinning(MPI_Request& request) {
   }
 }
 
-/// MPI counts in `int`.
+/// Calls `begin` for each chunk of `values` and waits for it, because MPI's counts are `int`.
 template <typename Value, typename Begin>
 void in_chunks(std::span<Value> values, Begin begin) {
   while (!values.empty()) {

@@ -1,12 +1,13 @@
+// All that the trainer asks of MPI. It is a module of its own, which base/world.cpp loads only
+// under a launcher, because MPI's libraries take over signals and memory functions as soon as they
+// load.
 #pragma once
 
 #include <span>
 
-// All that the trainer asks of MPI. It is a module of its own, loaded only under a launcher,
-// because MPI's libraries take over signals and memory functions as soon as they are loaded.
 namespace waypost::trainer {
 
-/// A failure ends every rank, as is MPI's way.
+/// The calls act on `MPI_COMM_WORLD`, from one thread at a time. An error in MPI ends every rank.
 class Mpi {
  public:
   virtual ~Mpi() = default;
@@ -22,5 +23,6 @@ class Mpi {
 
 }  // namespace waypost::trainer
 
-/// Starts MPI. Null if that cannot be called from more than one thread.
+/// Starts MPI, and returns an object that lives until the process ends. Returns null if this MPI
+/// cannot be called from more than one thread.
 extern "C" __attribute__((visibility("default"))) waypost::trainer::Mpi* waypost_start_mpi();

@@ -1,3 +1,6 @@
+// The optimizer's path through LibTorch's own fused ops, for the types and devices that have no
+// kernel in kernels/, and for `uses_libtorch_op`. entry.hpp declares its two functions.
+
 #include <map>
 #include <tuple>
 
@@ -8,8 +11,8 @@
 namespace waypost::trainer {
 namespace {
 
-/// What one call of a fused op can take: one group, device and type, all at their first step or
-/// none.
+/// The arguments of one call to a fused op. Its tensors share a group, a device and a type, and
+/// either all or none of them are at their first step.
 struct Lists {
   std::vector<const Entry*> entries;
   std::vector<torch::Tensor> weights;
@@ -72,7 +75,7 @@ void call_fused_op(const Lists& lists) {
 }  // namespace
 
 double sum_of_squares_by_libtorch(std::span<const Entry> entries) {
-  // Added up on each device, so that it is waited for once.
+  // The squares are added up on each device, so that each device is waited for only once.
   std::map<std::string, torch::Tensor> sums;
   for (const Entry& entry : entries) {
     const torch::Tensor& gradient = entry.gradient();

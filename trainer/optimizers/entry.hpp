@@ -1,3 +1,6 @@
+// The types that the parts of `FusedOptimizer` share: a group's settings, a parameter's state, and
+// one parameter's entry in a step. step.hpp sends each entry to a kernel of ours or, through the
+// two functions at the end of this file, to LibTorch's ops.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +13,7 @@
 
 namespace waypost::trainer {
 
-/// As `clip_grad_norm_` computes it. A `norm_max` of 0 turns clipping off.
+/// Returns the factor by which `clip_grad_norm_` would scale. A `norm_max` of 0 turns clipping off.
 inline double clip_factor(double norm, double norm_max) {
   return norm_max > 0 ? std::min(1.0, norm_max / (norm + 1e-6)) : 1.0;
 }
@@ -26,23 +29,25 @@ struct GroupSettings {
   kernels::SgdSettings sgd{};
 };
 
-/// Each tensor is contiguous, or undefined while nothing needs it.
+/// One parameter's state, with PyTorch's names for the moments. SGD keeps its momentum in
+/// `exp_avg`. Each tensor is contiguous, or undefined while nothing needs it.
 struct FusedState : torch::optim::OptimizerCloneableParamState<FusedState> {
   std::int64_t steps = 0;
-  /// Not saved.
+  /// The number of the last `Step::gather` that listed the parameter. It is not saved.
   std::uint64_t last_gather = 0;
   torch::Tensor exp_avg;
   torch::Tensor exp_avg_sq;
   torch::Tensor max_exp_avg_sq;
+  /// The low 16 bits of each fp32 master weight, whose high bits are the bf16 parameter.
   torch::Tensor lower_halves;
 };
 
-/// One parameter in one step.
+/// One parameter in one step. It points into the optimizer, and is valid only during that step.
 struct Entry {
   const GroupSettings* settings = nullptr;
   FusedState* state = nullptr;
   const torch::Tensor* parameter = nullptr;
-  /// Contiguous and dense copies, where the originals are not. Otherwise undefined.
+  /// Contiguous and dense copies, which are defined only where the originals are not so.
   torch::Tensor weights_copy{};
   torch::Tensor gradient_copy{};
 
@@ -54,7 +59,8 @@ struct Entry {
   }
 };
 
-// The same work by LibTorch's own operations, on any device. Each state has counted this step.
+// The functions below do the work of kernels/optimizer.hpp with LibTorch's ops, on any device.
+// Before an update, the caller must have counted the step in each state.
 double sum_of_squares_by_libtorch(std::span<const Entry> entries);
 void update_by_libtorch(std::span<const Entry> entries, double gradient_scale);
 

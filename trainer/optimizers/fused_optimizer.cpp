@@ -1,9 +1,13 @@
+// Implements `FusedOptimizer` of <waypost/trainer/optimizers.hpp>, and the saving and loading of
+// its state. The work of a step is in step.hpp.
+
 #include <cmath>
 
 #include <torch/serialize/archive.h>
 #include <torch/utils.h>
 
 #include "store/base/text.hpp"
+#include "trainer/base/messages.hpp"
 #include "trainer/optimizers/step.hpp"
 
 namespace waypost {
@@ -18,6 +22,7 @@ struct NamedPart {
   torch::Tensor FusedState::* tensor;
 };
 
+/// The names under which files store the parts of a `FusedState`. They never change.
 constexpr std::array<NamedPart, 4> state_parts{
     {{"/first_moments", &FusedState::exp_avg},
      {"/second_moments", &FusedState::exp_avg_sq},
@@ -36,7 +41,7 @@ bool takes(const torch::optim::Optimizer& optimizer) {
   return dynamic_cast<const Options*>(&optimizer.defaults()) != nullptr;
 }
 
-/// What a state only makes sense with: the algorithm, its switches, and the sizes of the groups.
+/// Describes what a saved state is valid for: the algorithm, its switches and the groups' sizes.
 torch::Tensor layout_of(const torch::optim::Optimizer& optimizer, const FusedOptions& fused) {
   std::vector<std::int64_t> layout;
   for (const bool flag :
@@ -78,8 +83,7 @@ torch::Tensor FusedOptimizer::step(LossClosure closure) {
 }
 
 double FusedOptimizer::clip_and_step(double norm_max, double scale) {
-  if (std::isnan(norm_max) || norm_max < 0)
-    throw Error(ErrorKind::invalid, "norm_max must be positive, or 0 for no clipping");
+  trainer::require(norm_max >= 0, "norm_max must be positive, or 0 for no clipping");
   step_->gather(*this);
   const double norm = std::abs(scale) * std::sqrt(step_->sum_of_squares());
   if (std::isfinite(norm)) step_->apply(scale * trainer::clip_factor(norm, norm_max));

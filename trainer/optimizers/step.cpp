@@ -8,6 +8,7 @@
 
 #include "kernels/cuda/optimizer.hpp"
 #include "kernels/optimizer.hpp"
+#include "trainer/base/messages.hpp"
 #include "trainer/base/threads.hpp"
 
 namespace waypost {
@@ -29,8 +30,8 @@ GroupSettings adam_settings(const Options& options, bool decouples_decay) {
 
 GroupSettings settings_of(const torch::optim::OptimizerOptions& options,
                           const torch::optim::OptimizerOptions& defaults) {
-  if (typeid(options) != typeid(defaults))
-    throw Error(ErrorKind::invalid, "a parameter group has the options of another optimizer");
+  trainer::require(typeid(options) == typeid(defaults),
+                   "a parameter group has the options of another optimizer");
   if (const auto* const adamw = dynamic_cast<const torch::optim::AdamWOptions*>(&options))
     return adam_settings(*adamw, true);
   if (const auto* const adam = dynamic_cast<const torch::optim::AdamOptions*>(&options))
@@ -42,17 +43,16 @@ GroupSettings settings_of(const torch::optim::OptimizerOptions& options,
 
 std::optional<Storage> storage_of(torch::Dtype type, bool has_master_weights) {
   if (type == torch::kFloat) return Storage::fp32;
-  if (type == torch::kHalf && has_master_weights) {
-    throw Error(
-        ErrorKind::invalid,
-        "fp16 has no master weights, and its moments underflow; keep the model in bf16 or fp32");
-  }
+  trainer::require(
+      type != torch::kHalf || !has_master_weights,
+      "fp16 has no master weights, and its moments underflow; keep the model in bf16 or fp32");
   if (type == torch::kHalf) return Storage::fp16;
   if (type == torch::kBFloat16) return has_master_weights ? Storage::split_bf16 : Storage::bf16;
   return std::nullopt;
 }
 
-/// Makes a part of the state, or lets it follow a parameter that has moved or changed its type.
+/// Returns the buffer of one part of a state. It creates the part as zeros, or converts it if its
+/// parameter has moved to another device or type.
 void* prepare_state(torch::Tensor& part, const torch::Tensor& parameter, torch::Dtype type) {
   if (!part.defined()) {
     part = torch::zeros(parameter.sizes(), torch::device(parameter.device()).dtype(type));
@@ -86,7 +86,7 @@ void FusedOptimizer::Step::gather(FusedOptimizer& optimizer) {
   clear();
   groups_.clear();
   ++gather_count_;
-  // Entries point into it.
+  // Entries point into `groups_`, so it must not reallocate.
   groups_.reserve(optimizer.param_groups_.size());
   for (const torch::optim::OptimizerParamGroup& group : optimizer.param_groups_) {
     const GroupSettings& settings =
@@ -120,8 +120,8 @@ void FusedOptimizer::Step::add(const GroupSettings& settings, const torch::Tenso
                                FusedState& state) {
   const torch::Dtype type = parameter.scalar_type();
   const torch::Tensor& gradient = parameter.grad();
-  if (gradient.sizes() != parameter.sizes() || gradient.device() != parameter.device())
-    throw Error(ErrorKind::invalid, "a gradient has another shape or device than its parameter");
+  trainer::require(gradient.sizes() == parameter.sizes() && gradient.device() == parameter.device(),
+                   "a gradient has another shape or device than its parameter");
   Entry entry{&settings, &state, &parameter};
   if (!parameter.is_contiguous()) entry.weights_copy = parameter.detach().contiguous();
   if (gradient.layout() != torch::kStrided || !gradient.is_contiguous() ||
@@ -185,7 +185,8 @@ void FusedOptimizer::Step::apply(double gradient_scale) {
        {&on_cpu_.entries, &on_gpu_.entries, &for_libtorch_}) {
     for (const Entry& entry : *entries) {
       if (entry.weights_copy.defined()) entry.parameter->copy_(entry.weights_copy);
-      // Autograd must learn of a write that went past it.
+      // The kernels write behind autograd's back. The version tells it, and `fused::Matrix`, of the
+      // change.
       entry.parameter->unsafeGetTensorImpl()->bump_version();
     }
   }

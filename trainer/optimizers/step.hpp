@@ -1,3 +1,6 @@
+// One step of a `FusedOptimizer`. It sorts the parameters by what will update them: the CPU kernel,
+// the CUDA kernel or LibTorch's op. A new update rule needs its options read in step.cpp, its
+// arithmetic in kernels/update-inl.hpp, and its op in by_libtorch.cpp.
 #pragma once
 
 #include <vector>
@@ -8,20 +11,25 @@
 
 namespace waypost {
 
-/// Sorts one step's tensors by who will update them. Its lists keep their memory between steps.
+/// A step is `gather`, perhaps `sum_of_squares`, `apply` and `clear`. The object is reused, so that
+/// its lists keep their memory between steps.
 class FusedOptimizer::Step {
  public:
   explicit Step(const FusedOptions& options) : options_(options) {}
 
   [[nodiscard]] const FusedOptions& options() const { return options_; }
 
+  /// Lists each parameter that has a gradient, and creates its state if it has none.
   void gather(FusedOptimizer& optimizer);
+  /// Returns the squared norm of all gathered gradients.
   [[nodiscard]] double sum_of_squares() const;
+  /// Updates the weights and the state, as if the gradients were multiplied by `gradient_scale`.
   void apply(double gradient_scale);
-  /// Lets go of the copies.
+  /// Empties the lists, which frees the entries' copies of weights and gradients.
   void clear();
 
  private:
+  /// The work for one kernel. The two lists have the same length and order.
   struct KernelBatch {
     std::vector<trainer::Entry> entries;
     std::vector<kernels::Update> updates;

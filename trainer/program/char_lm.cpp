@@ -1,7 +1,11 @@
+// The `char_lm` recipe: trains a small GPT from scratch on the characters of one text file, and
+// holds out its last tenth. recipe.hpp declares the entry point.
+
 #include <algorithm>
 #include <map>
 
 #include "store/base/hash.hpp"
+#include "trainer/base/messages.hpp"
 #include "trainer/models/pretrained.hpp"
 #include "trainer/program/recipe.hpp"
 #include "trainer/program/token_datasets.hpp"
@@ -9,7 +13,7 @@
 namespace waypost::trainer {
 namespace {
 
-/// Sorted, so that two texts with the same characters can train one model.
+/// A text's characters in sorted order, so that two texts with the same ones can train one model.
 struct Alphabet {
   explicit Alphabet(std::string_view as_they_appear) {
     std::map<std::string_view, std::size_t> first_seen;
@@ -25,7 +29,8 @@ struct Alphabet {
   }
 
   std::string characters;
-  /// By first appearance.
+  /// Maps a character's number in the token file, which goes by first appearance, to its sorted
+  /// one.
   std::vector<std::int64_t> numbers;
 };
 
@@ -61,13 +66,10 @@ RecipeOutputs prepare_char_lm(const RecipeContext& recipe) {
   const std::int64_t training_size = size * 9 / 10;
   RecipeOutputs outputs;
   recipe.world.together([&] {
-    if (training_size <= context || size - training_size < 2) {
-      throw Error(ErrorKind::invalid,
-                  store::concat(config.data.path, " has ",
-                                store::pluralize(static_cast<std::uint64_t>(size), "character"),
-                                ", too few for a context of ", context,
-                                "; use a longer text or a smaller model.context"));
-    }
+    require(training_size > context && size - training_size >= 2, config.data.path, " has ",
+            store::pluralize(static_cast<std::uint64_t>(size), "character"),
+            ", too few for a context of ", context,
+            "; use a longer text or a smaller model.context");
     const Alphabet alphabet(text->notes().at("alphabet").get<std::string>());
     outputs = {.model = make_model(config.model, alphabet),
                // A window starts at every character. The held-out ones predict each character once.

@@ -1,48 +1,64 @@
 #include "trainer/program/config.hpp"
 
 #include <algorithm>
-#include <limits>
 
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
 #include "store/base/text_reader.hpp"
 #include "store/config/settings.hpp"
 #include "store/read/store.hpp"
+#include "trainer/base/argument_table.hpp"
+#include "trainer/base/messages.hpp"
 #include "trainer/program/setting_table.hpp"
 #include "trainer/text/data_files.hpp"
 
 namespace waypost::trainer {
 namespace {
 
-constexpr std::int64_t steps_max = 1'000'000'000'000;
-constexpr std::int64_t size_max = 65'536;
-
-/// Settings whose place in the arguments has another type.
-struct Spelled {
-  std::string precision = "fp32";
-  std::string decay = "linear";
+/// Settings that have another type in `Options`, and are converted once they have been read.
+struct TrackingSettings {
   std::string mode;
   std::int64_t checkpoints_kept = 2;
 };
 
-void add_char_lm(SettingTable& table, Config& config, Spelled& spelled) {
+/// Adds each of the library's arguments that has this use as a setting.
+void add_arguments(SettingTable& table, TrainingArguments& arguments, Argument::Use use) {
+  for_each_argument(arguments, [&]<typename Field>(Field& field, const Argument& argument) {
+    const auto [name, uses, least, most] = argument;
+    if ((uses & use) == 0) return;
+    if constexpr (std::is_same_v<Field, bool>) {
+      table.add_flag(name, field);
+    } else if constexpr (std::is_same_v<Field, std::string>) {
+      table.add_text(name, field);
+    } else if constexpr (std::is_enum_v<Field>) {
+      table.add_enum(name, field, choices_of(field));
+    } else if constexpr (std::is_same_v<Field, double>) {
+      table.add_real(name, field, static_cast<double>(least),
+                     most == Argument::unbounded ? unlimited : static_cast<double>(most));
+    } else {
+      table.add_integer(name, field, least, most);
+    }
+  });
+}
+
+void add_char_lm(SettingTable& table, Config& config) {
   TrainingArguments& arguments = config.arguments;
   arguments.steps = 2000;
   arguments.batch_size = 12;
   arguments.optimizer = {.learning_rate = 1e-3,
                          .warmup_steps = 100,
+                         .decay = Decay::cosine,
                          .final_learning_rate = 1e-4,
                          .beta2 = 0.99,
                          .weight_decay = 0.1};
   arguments.eval.every = arguments.checkpoint.every = 250;
   arguments.checkpoint.best = false;
-  spelled.decay = "cosine";
   config.model.context = 64;
   config.model.dropout = 0;
   table.add_integer("model.layers", config.model.layers, 1, 1024);
   table.add_integer("model.heads", config.model.heads, 1, 1024);
-  table.add_integer("model.width", config.model.width, 1, size_max);
-  table.add_integer("model.context", config.model.context, 1, size_max);
+  table.add_integer("model.width", config.model.width, 1, Argument::size_max);
+  table.add_integer("model.context", config.model.context, 1, Argument::size_max);
 }
 
 void add_finetune(SettingTable& table, Config& config) {
@@ -60,16 +76,14 @@ void add_finetune(SettingTable& table, Config& config) {
   table.add_list("data.input_fields", config.data.fields.inputs);
   table.add_list("data.ignored_fields", config.data.fields.ignored);
   table.add_integer("data.version", config.data.version, 1, newest_data_version);
-  table.add_integer("lora.rank", config.lora.rank, 0, size_max);
+  table.add_integer("lora.rank", config.lora.rank, 0, Argument::size_max);
   table.add_real("lora.alpha", config.lora.alpha, 0, unlimited);
   table.add_real("lora.dropout", config.lora.dropout, 0, 1);
   table.add_list("lora.targets", config.lora.targets);
-  table.add_integer("epochs", arguments.epochs, 1, 1'000'000);
-  table.add_flag("drop_last", arguments.drop_last);
-  table.add_flag("shuffle", arguments.shuffle);
+  add_arguments(table, arguments, Argument::finetune_setting);
 }
 
-void add_shared(SettingTable& table, Config& config, Spelled& spelled) {
+void add_shared(SettingTable& table, Config& config, TrackingSettings& unconverted) {
   TrainingArguments& arguments = config.arguments;
   arguments.seed = 1337;
   arguments.unit = "token";
@@ -77,35 +91,12 @@ void add_shared(SettingTable& table, Config& config, Spelled& spelled) {
   table.add_text("data.path", config.data.path);
   table.add_text("data.cache", config.data.cache);
   table.add_real("model.dropout", config.model.dropout, 0, 1);
-  table.add_integer("steps", arguments.steps, 1, steps_max);
-  table.add_integer("batch_size", arguments.batch_size, 1, size_max);
-  table.add_integer("accumulation", arguments.accumulation, 1, size_max);
-  table.add_integer("seed", arguments.seed, 0, std::numeric_limits<std::int64_t>::max());
-  table.add_text("precision", spelled.precision, {"fp32", "bf16"});
-  table.add_text("device", arguments.device);
-  table.add_flag("data_parallel", arguments.data_parallel);
-  table.add_flag("optimize", arguments.optimize);
-  table.add_integer("log_every", arguments.log_every, 1, steps_max);
-  OptimizerArguments& optimizer = arguments.optimizer;
-  table.add_real("optimizer.learning_rate", optimizer.learning_rate, 0, unlimited);
-  table.add_real("optimizer.final_learning_rate", optimizer.final_learning_rate, 0, unlimited);
-  table.add_integer("optimizer.warmup_steps", optimizer.warmup_steps, 0, steps_max);
-  table.add_text("optimizer.decay", spelled.decay, {"constant", "linear", "cosine"});
-  table.add_real("optimizer.beta1", optimizer.beta1, 0, 1);
-  table.add_real("optimizer.beta2", optimizer.beta2, 0, 1);
-  table.add_real("optimizer.epsilon", optimizer.epsilon, 0, unlimited);
-  table.add_real("optimizer.weight_decay", optimizer.weight_decay, 0, unlimited);
-  table.add_real("optimizer.clip", optimizer.clip, 0, unlimited);
-  table.add_integer("eval.every", arguments.eval.every, 0, steps_max);
-  table.add_integer("eval.batches", config.eval_batches, 1, size_max);
-  table.add_integer("eval.patience", arguments.eval.patience, 0, steps_max);
-  table.add_integer("checkpoint.every", arguments.checkpoint.every, 0, steps_max);
-  table.add_integer("checkpoint.keep", spelled.checkpoints_kept, 0, steps_max);
-  table.add_integer("checkpoint.resume_from", arguments.checkpoint.resume_from, 0, steps_max);
-  table.add_flag("checkpoint.best", arguments.checkpoint.best);
+  add_arguments(table, arguments, Argument::setting);
+  table.add_integer("eval.batches", config.eval_batches, 1, Argument::size_max);
+  table.add_integer("checkpoint.keep", unconverted.checkpoints_kept, 0, Argument::steps_max);
   Options& tracking = arguments.tracking;
   table.add_text("tracking.key", tracking.key);
-  table.add_text("tracking.mode", spelled.mode, {"get_or_create", "create", "get"});
+  table.add_text("tracking.mode", unconverted.mode, {"get_or_create", "create", "get"});
   table.add_flag("tracking.online", tracking.online);
   table.add_text("tracking.project", tracking.project);
   table.add_text("tracking.workspace", tracking.workspace);
@@ -116,23 +107,20 @@ void add_shared(SettingTable& table, Config& config, Spelled& spelled) {
 std::string recipe_in(const std::string& text, const std::filesystem::path& file) {
   std::string recipe = store::lower_case(SettingTable::peek_yaml(text, "recipe"));
   if (recipe.empty()) return "char_lm";
-  if (recipe == "char_lm" || recipe == "finetune") return recipe;
-  throw Error(ErrorKind::invalid, store::concat(file, ": recipe must be char_lm or finetune, not ",
-                                                store::in_quotes(recipe)));
+  require(recipe == "char_lm" || recipe == "finetune", file,
+          ": recipe must be char_lm or finetune, not ", store::in_quotes(recipe));
+  return recipe;
 }
 
-void check_together(const Config& config) {
-  const auto require = [](bool condition, const std::string& message) {
-    if (!condition) throw Error(ErrorKind::invalid, message);
-  };
+/// Checks the rules that involve more than one setting.
+void check_combination(const Config& config) {
   const LoraSettings& lora = config.lora;
   const EvaluationArguments& eval = config.arguments.eval;
   require(!config.is_finetune() || !config.model.path.empty(),
           "there is no model to fine-tune; add model.path=FOLDER");
   require(!config.data.path.empty(), "there is no text to train on; add data.path=FILE");
-  require(config.model.width % config.model.heads == 0,
-          store::concat("model.width (", config.model.width,
-                        ") must be a multiple of model.heads (", config.model.heads, ")"));
+  require(config.model.width % config.model.heads == 0, "model.width (", config.model.width,
+          ") must be a multiple of model.heads (", config.model.heads, ")");
   require(config.data.fields.prompt != config.data.fields.completion,
           "data.prompt_field and data.completion_field are the same; for lines that are one text, "
           "set data.prompt_field= to nothing");
@@ -143,21 +131,17 @@ void check_together(const Config& config) {
           "eval.patience counts evaluations; set eval.every too");
 }
 
-void apply(const Spelled& spelled, TrainingArguments& arguments) {
-  arguments.device = store::lower_case(arguments.device);
-  arguments.precision = spelled.precision == "bf16" ? Precision::bf16 : Precision::fp32;
-  if (spelled.decay == "constant") arguments.optimizer.decay = Decay::constant;
-  if (spelled.decay == "cosine") arguments.optimizer.decay = Decay::cosine;
-  Options& tracking = arguments.tracking;
-  tracking.checkpoints_kept = static_cast<std::size_t>(spelled.checkpoints_kept);
-  if (!spelled.mode.empty()) tracking.mode = store::parse_mode(spelled.mode);
+/// Completes the options, and resolves a key that is a name or comes from Comet's settings.
+void resolve_tracking(const TrackingSettings& given, Options& tracking) {
+  tracking.checkpoints_kept = static_cast<std::size_t>(given.checkpoints_kept);
+  if (!given.mode.empty()) tracking.mode = store::parse_mode(given.mode);
   const store::Settings settings;
   if (tracking.key.empty()) tracking.key = settings.get("comet", "experiment_key");
   if (!tracking.key.empty())
     tracking.key = store::Store({}, settings).resolve_or_accept(tracking.key);
 }
 
-/// Without what was left unset.
+/// Returns a nested map of settings without those that are null or empty.
 store::Json given_only(const store::Json& group) {
   store::Json given = store::Json::object();
   for (const auto& [name, value] : group.items()) {
@@ -178,10 +162,10 @@ Config load_config(const std::filesystem::path& file, std::span<const std::strin
   Config config;
   config.file = file;
   config.recipe = recipe_in(text, file);
-  Spelled spelled;
+  TrackingSettings tracking;
   SettingTable table;
-  add_shared(table, config, spelled);
-  config.is_finetune() ? add_finetune(table, config) : add_char_lm(table, config, spelled);
+  add_shared(table, config, tracking);
+  config.is_finetune() ? add_finetune(table, config) : add_char_lm(table, config);
   if (!config.is_finetune()) {
     for (const char* const name : {"model.path", "lora", "lora.rank", "epochs"})
       table.add_hint(name, "it belongs to finetune.yaml, which starts with `recipe: finetune`");
@@ -189,8 +173,9 @@ Config load_config(const std::filesystem::path& file, std::span<const std::strin
 
   table.read_yaml(text, file);
   for (const std::string& assignment : overrides) table.read_override(assignment);
-  check_together(config);
-  apply(spelled, config.arguments);
+  check_combination(config);
+  config.arguments.device = store::lower_case(config.arguments.device);
+  resolve_tracking(tracking, config.arguments.tracking);
   config.settings = table.overrides();
   std::erase_if(config.settings, [](const std::string& setting) {
     return setting.starts_with("tracking.") || setting.starts_with("recipe=") ||

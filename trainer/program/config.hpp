@@ -1,3 +1,8 @@
+// A recipe's settings, read from a YAML file and from `name=value` overrides. config.cpp has each
+// recipe's defaults and its own settings. Those of the library come from base/argument_table.hpp.
+//
+// To add a setting, give it a field here and a line in config.cpp, and describe it in
+// trainer/recipes/*.yaml. Those files explain every setting, and must show the same defaults.
 #pragma once
 
 #include <cstdint>
@@ -13,8 +18,6 @@
 #include "trainer/text/example_fields.hpp"
 
 namespace waypost::trainer {
-
-// The files in trainer/recipes explain each setting, and have these defaults.
 
 struct DataSettings {
   std::string path;
@@ -46,17 +49,18 @@ struct Config {
   DataSettings data;
   ModelSettings model;
   LoraSettings lora;
-  /// In steps' worth of examples. It becomes `arguments.eval.examples` once the ranks are known.
+  /// The size of an evaluation's sample, in steps' worth of examples. It becomes
+  /// `arguments.eval.examples` once the number of ranks is known.
   std::int64_t eval_batches = 20;
-  /// As overrides: all that repeat the training, whatever becomes of the file and the defaults.
+  /// The overrides that repeat this training, whatever becomes of the file and the defaults.
   std::vector<std::string> settings;
-  /// Its `parameters` are every setting but those of `tracking`, as a nested map.
+  /// Its `parameters` hold every setting but those of `tracking`, as a nested map.
   TrainingArguments arguments;
 };
 
-/// Reads a YAML file of 1 MiB at most, then applies overrides such as `model.layers=6`. A recipe's
-/// bare name stands for a file with only that.
-/// Throws `invalid` for a setting that is unknown, ill-typed or out of range.
+/// Reads a YAML file of 1 MiB at most, and then applies overrides such as `model.layers=6`. A
+/// recipe's bare name in place of a file selects that recipe with its defaults. Throws `invalid`
+/// for a setting that is unknown, ill-typed or out of range.
 Config load_config(const std::filesystem::path& file, std::span<const std::string> overrides);
 
 }  // namespace waypost::trainer

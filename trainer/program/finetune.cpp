@@ -1,6 +1,10 @@
+// The `finetune` recipe: trains a pretrained model, whole or with LoRA, on plain text or on prompts
+// with completions. recipe.hpp declares the entry point, and trainer/text/ reads the data.
+
 #include <cmath>
 
 #include "store/base/hash.hpp"
+#include "trainer/base/messages.hpp"
 #include "trainer/loop/training_state.hpp"
 #include "trainer/models/lora.hpp"
 #include "trainer/models/pretrained.hpp"
@@ -19,17 +23,15 @@ constexpr std::int64_t held_out_records_max = 5000;
 ModelFolder open_model(const ModelSettings& settings) {
   ModelFolder folder(settings.path);
   ModelConfig& model = folder.config;
-  if (settings.context > model.context) {
-    throw Error(ErrorKind::invalid,
-                concat("model.context is ", *settings.context, ", but this model ", "takes ",
-                       model.context, " tokens at most; lower it"));
-  }
+  require(settings.context <= model.context, "model.context is ", settings.context.value_or(0),
+          ", but this model takes ", model.context, " tokens at most; lower it");
   if (settings.dropout)
     model.attention_dropout = model.embedding_dropout = model.residual_dropout = *settings.dropout;
   return folder;
 }
 
-/// That of the key's checkpoint, which does not record version 1, unless the user chose one.
+/// Returns the version that the user chose, else that of the key's checkpoint, else the newest. A
+/// checkpoint of version 1 does not record its version.
 std::int64_t data_version_for(const Config& config) {
   if (config.data.version) return *config.data.version;
   const std::optional<Value> saved = last_fixed_settings(config.arguments.tracking);
@@ -38,21 +40,17 @@ std::int64_t data_version_for(const Config& config) {
       .value_or(1);
 }
 
-/// Null if it is empty, which equals a setting that a checkpoint does not have.
+/// Returns null for an empty list, since null also matches a checkpoint that lacks the setting.
 Value list_or_null(const std::vector<std::string>& names) {
   return names.empty() ? Value() : Value::list({names.begin(), names.end()});
 }
 
 void check_data_settings(const DataSettings& data, std::int64_t version) {
-  if (version == 1 && !data.fields.inputs.empty()) {
-    throw Error(ErrorKind::invalid,
-                "this run has data.version=1, which joins no field to the prompt; leave out "
-                "data.input_fields, or use another key");
-  }
-  if (version > 1 && !data.eval_path.empty() && data.held_out > 0) {
-    throw Error(ErrorKind::invalid,
-                "data.eval_path and data.held_out both say what to evaluate on; leave out one");
-  }
+  require(version > 1 || data.fields.inputs.empty(),
+          "this run has data.version=1, which joins no field to the prompt; leave out "
+          "data.input_fields, or use another key");
+  require(version == 1 || data.eval_path.empty() || data.held_out <= 0,
+          "data.eval_path and data.held_out both say what to evaluate on; leave out one");
 }
 
 /// One data file, as tokens.
@@ -90,7 +88,7 @@ class Examples {
   [[nodiscard]] std::string hash() const { return file_->notes().at("hash"); }
   [[nodiscard]] std::int64_t context() const { return context_; }
 
-  /// `share` is how much of the file is held out.
+  /// Returns one part of the file, of which `share` is held out. Throws `invalid` if it is empty.
   [[nodiscard]] std::unique_ptr<Dataset> part(Part part, std::optional<double> share) const {
     const bool has_records = file_->notes().at("has_records");
     const std::int64_t size = has_records ? file_->record_count() : file_->token_count();
@@ -139,7 +137,7 @@ void add_model(RecipeOutputs& outputs, const Config& config, const ModelFolder& 
   const LoraSettings lora = add_lora(*outputs.model, config.lora, folder.path);
   outputs.fixed_settings.emplace_back("lora.targets",
                                       Value::list({lora.targets.begin(), lora.targets.end()}));
-  // As a ratio, so that another rank is refused under its own name.
+  // Alpha is stored as a ratio, so that a change of `lora.rank` alone is reported under that name.
   outputs.fixed_settings.emplace_back("lora.alpha/lora.rank",
                                       *lora.alpha / static_cast<double>(lora.rank));
 }
@@ -168,7 +166,8 @@ RecipeOutputs prepare_finetune(const RecipeContext& recipe) {
                             {"data.completion_field", data.fields.completion},
                             {"data.input_fields", list_or_null(data.fields.inputs)},
                             {"data.ignored_fields", list_or_null(data.fields.ignored)}};
-  // Before the data, which can take long, so that a fault in the model is told at once.
+  // The model comes before the data, which can take long, so that a fault in it is reported at
+  // once.
   recipe.world.together([&] { add_model(outputs, config, *folder); });
 
   const Examples examples(recipe, data.path, *folder, version);

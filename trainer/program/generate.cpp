@@ -10,6 +10,7 @@
 #include <torch/cuda.h>
 #include <torch/utils.h>
 
+#include "trainer/base/messages.hpp"
 #include "trainer/models/lora.hpp"
 #include "trainer/models/pretrained.hpp"
 #include "trainer/program/setting_table.hpp"
@@ -19,8 +20,8 @@ namespace {
 
 using store::concat;
 
-/// Prints whole characters. Bytes that make none become U+FFFD, and a terminal obeys nothing but
-/// line ends and tabs.
+/// Prints only whole characters, though a token may end inside one. Invalid bytes become U+FFFD. On
+/// a terminal, all control characters but line ends and tabs are escaped.
 class TextPrinter {
  public:
   void print(std::string_view bytes, bool is_last = false) {
@@ -71,23 +72,22 @@ Generation parse_generation(std::span<const std::string> assignments) {
   table.add_integer("--top-k", generation.sampling.top_k, 0, most);
   table.add_real("--top-p", generation.sampling.top_p, 0, unlimited);
   for (const std::string& assignment : assignments) table.read_override(assignment);
-  if (!store::is_utf8(generation.prompt))
-    throw Error(ErrorKind::invalid, "the prompt is not UTF-8; check the terminal's encoding");
+  require(store::is_utf8(generation.prompt),
+          "the prompt is not UTF-8; check the terminal's encoding");
   return generation;
 }
 
 void generate(const Generation& generation) {
   const bool is_adapter = store::is_present(store::Path(generation.folder) / adapter_config_file);
-  if (!is_adapter && !generation.base.empty())
-    throw Error(ErrorKind::invalid, "this is a whole model and no adapter; leave out --model");
+  require(is_adapter || generation.base.empty(),
+          "this is a whole model and no adapter; leave out --model");
   const ModelFolder folder(is_adapter ? base_for(generation) : store::Path(generation.folder));
   const auto [model, hash] = load_pretrained(folder);
-  if (is_adapter && !generation.base_hash.empty() && generation.base_hash != hash) {
-    throw Error(ErrorKind::invalid, concat(folder.path, " is not the model that this adapter was ",
-                                           "trained on; name that one's folder with --model"));
-  }
+  require(!is_adapter || generation.base_hash.empty() || generation.base_hash == hash, folder.path,
+          " is not the model that this adapter was trained on; ",
+          "name that one's folder with --model");
   if (is_adapter) load_lora(*model, generation.folder);
-  // One token at a time would leave the fused product's tiles nearly empty.
+  // One token at a time would leave the fused matrix kernel's tiles nearly empty.
   model->set_optimized(false);
   if (torch::cuda::is_available()) model->to(torch::kCUDA);
 
@@ -95,8 +95,7 @@ void generate(const Generation& generation) {
   Tokens prompt = tokenizer.opening_for(generation.prompt);
   std::ranges::copy(tokenizer.encode(generation.prompt), std::back_inserter(prompt));
   if (prompt.empty() && folder.start_token) prompt = {*folder.start_token};
-  if (prompt.empty())
-    throw Error(ErrorKind::invalid, "this model needs some text to start from; add --prompt TEXT");
+  require(!prompt.empty(), "this model needs some text to start from; add --prompt TEXT");
 
   torch::manual_seed(static_cast<std::uint64_t>(generation.seed.value_or(std::random_device()())));
   TextPrinter printer;

@@ -1,3 +1,5 @@
+// `waypost generate`: loads a model or an adapter, and prints a continuation of a prompt. The
+// command finds the checkpoint's folder and passes its options on as `name=value` arguments.
 #pragma once
 
 #include <cstdint>
@@ -10,11 +12,11 @@
 namespace waypost::trainer {
 
 struct Generation {
-  /// A model, or an adapter.
+  /// The folder of a whole model, or of an adapter.
   std::string folder;
-  /// For an adapter, in place of the folder that it names.
+  /// For an adapter, the base model's folder to use in place of the one that it names.
   std::string base;
-  /// The base's hash, if it is known.
+  /// The hash that the base model must have, or empty if it is not known.
   std::string base_hash;
   std::string prompt;
   std::int64_t tokens = 200;
@@ -22,7 +24,7 @@ struct Generation {
   Sampling sampling;
 };
 
-/// From the `name=value` words that `waypost generate` passes on. Throws `invalid`.
+/// Parses the arguments that `waypost generate` passes on. Throws `invalid` for a bad one.
 Generation parse_generation(std::span<const std::string> assignments);
 
 /// Prints the prompt, and then its continuation as it comes.

@@ -1,4 +1,5 @@
-// `waypost-train`, which `waypost train` and `waypost generate` become.
+// The program `waypost-train`. The commands `waypost train` and `waypost generate` exec it, so that
+// the tracker itself needs no LibTorch.
 
 #include <csignal>
 #include <iostream>
@@ -15,7 +16,7 @@ int main(int argc, char** argv) {
   int status_of_failure = exit_usage;
   waypost::World world;
   try {
-    // Training outlives a reader of its output.
+    // Training must go on when the reader of its output has gone.
     std::signal(SIGPIPE, SIG_IGN);
     const std::string first = argc < 2 ? "-" : argv[1];
     const std::vector<std::string> rest(argv + std::min(argc, 2), argv + argc);
@@ -32,7 +33,7 @@ int main(int argc, char** argv) {
     }
     // Never destroyed, so that a signal during `exit` does not change the status.
     [[maybe_unused]] static const auto* const signals = new waypost::StopSignals;
-    // `waypost train` has held these back while the libraries were loading.
+    // `waypost train` has blocked the stop signals, so that none is fatal while the libraries load.
     sigset_t none{};
     sigemptyset(&none);
     pthread_sigmask(SIG_SETMASK, &none, nullptr);

@@ -16,6 +16,7 @@ using store::concat;
 
 constexpr int exit_failure = 1;
 
+/// Records the recipe's settings, which `waypost repro` reads, and its file.
 class RecipeLogger : public Callback {
  public:
   explicit RecipeLogger(const Config& config) : config_(&config) {}
@@ -49,6 +50,7 @@ TrainingArguments arguments_for(const Config& config, const RecipeOutputs& outpu
   return arguments;
 }
 
+/// Warns of each setting that differs from the stored one, for a run that had already finished.
 void warn_of_changed_settings(const Run& run, const Value& parameters) {
   const store::Metadata stored(store::Experiment(run.store() / run.key()).history());
   const store::Json given = store::params_event(store::parse_json(parameters.json()));
@@ -88,9 +90,7 @@ bool has_signal_reached_any(const World& world) {
 std::shared_ptr<const TokenFile> RecipeContext::tokens(
     const std::string& file, const std::string& cache_key,
     const std::function<void(const store::Path&, const KeepGoing&)>& write) const {
-  const auto check_cancelled = [] {
-    if (StopSignals::has_come()) throw Error(ErrorKind::invalid, "stopped");
-  };
+  const auto check_cancelled = [] { require(!StopSignals::has_come(), "stopped"); };
   std::shared_ptr<const TokenFile> made;
   for (const bool is_rank_0_pass : {true, false}) {
     world.together([&] {
@@ -115,7 +115,7 @@ int run_recipe(const Config& config, const World& world) {
   if (config.arguments.optimize) fused::pool_tensor_memory();
   const RecipeContext recipe{&config, world};
   torch::manual_seed(static_cast<std::uint64_t>(config.arguments.seed));
-  // Before the run starts, so that a mistyped path leaves no empty experiment.
+  // The recipe prepares before the run starts, so that a mistyped path leaves no empty experiment.
   RecipeOutputs outputs;
   try {
     outputs = config.is_finetune() ? prepare_finetune(recipe) : prepare_char_lm(recipe);

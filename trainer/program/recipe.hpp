@@ -1,3 +1,8 @@
+// Runs a recipe of `waypost train`. A recipe turns a `Config` into a model and its datasets, and
+// `run_recipe` trains those with the library's `Trainer`.
+//
+// To add a recipe, give it its name, settings and defaults in config.cpp, write its `prepare_`
+// function in a file of its own, call that from `run_recipe`, and add a file to trainer/recipes/.
 #pragma once
 
 #include <functional>
@@ -17,31 +22,33 @@ struct RecipeOutputs {
   std::unique_ptr<Dataset> training;
   /// Null if nothing is held out.
   std::unique_ptr<Dataset> validation;
-  /// As in `CheckpointArguments`.
+  /// `fixed_settings` and `fixed_contents` become the same fields of `CheckpointArguments`.
   Value::Map fixed_settings;
   std::map<std::string, std::string> fixed_contents;
-  /// Parameters that only the files tell, such as their hashes.
+  /// Parameters to log that come from the files, such as their hashes. Each name has one dot.
   Value::Map derived_parameters;
 };
 
 /// What a recipe needs of the program while it prepares.
 struct RecipeContext {
-  /// Rank 0 goes first, so that the others find a large file's tokens in the cache.
+  /// Collective. Returns the tokens of `file`, and calls `write` to make them unless they are
+  /// cached. `cache_key` describes all else that they depend on. Rank 0 goes first, so that the
+  /// other ranks find a large file's tokens in the cache.
   [[nodiscard]] std::shared_ptr<const TokenFile> tokens(
       const std::string& file, const std::string& cache_key,
       const std::function<void(const store::Path& folder, const KeepGoing&)>& write) const;
-  /// On rank 0.
+  /// Prints a line, on rank 0 only.
   void note(const std::string& line) const;
 
   const Config* config;
   World world;
 };
 
-/// These draw from LibTorch's default generator, and store nothing.
+/// Both recipes are collective. They draw from LibTorch's default generator, and start no run.
 RecipeOutputs prepare_char_lm(const RecipeContext& recipe);
 RecipeOutputs prepare_finetune(const RecipeContext& recipe);
 
-/// Trains as the config says, and returns the exit status.
+/// Collective. Trains as the config says, and returns the program's exit status.
 int run_recipe(const Config& config, const World& world);
 
 }  // namespace waypost::trainer

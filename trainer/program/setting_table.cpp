@@ -11,6 +11,8 @@
 
 #include "store/base/text.hpp"
 #include "store/config/settings.hpp"
+#include "trainer/base/argument_table.hpp"
+#include "trainer/base/messages.hpp"
 
 namespace waypost::trainer {
 namespace {
@@ -35,7 +37,8 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 
 std::string_view last_part(std::string_view name) { return name.substr(name.rfind('.') + 1); }
 
-/// Also near: the right name in the wrong group, or a part of it, or its initials.
+/// Returns the edit distance, except that the right name in the wrong group, a part of the name,
+/// and its initials all count as near.
 std::size_t distance_between(const std::string& typed, const std::string& name) {
   const std::string_view part = last_part(name);
   const std::string_view typed_part = last_part(typed);
@@ -101,16 +104,15 @@ SettingTable::Kind<bool> SettingTable::flag() {
           }};
 }
 
-void SettingTable::add_text(std::string name, std::string& variable,
-                            std::vector<std::string> choices) {
+SettingTable::Kind<std::string> SettingTable::one_of(const std::vector<std::string>& choices) {
   std::string expected = choices.empty() ? "text" : "one of ";
   for (const std::string& choice : choices)
     expected += (&choice == choices.data() ? "" : ", ") + choice;
-  const auto parse = [&variable, choices = std::move(choices)](const std::string& text) {
-    variable = choices.empty() ? text : store::lower_case(text);
-    return choices.empty() || std::ranges::count(choices, variable) > 0;
-  };
-  settings_.push_back({std::move(name), expected, parse, [&variable] { return Json(variable); }});
+  return {expected, [choices](const std::string& text) -> std::optional<std::string> {
+            if (choices.empty()) return text;
+            const auto found = std::ranges::find(choices, store::lower_case(text));
+            return found == choices.end() ? std::nullopt : std::optional(*found);
+          }};
 }
 
 void SettingTable::add_list(std::string name, std::vector<std::string>& variable) {
@@ -152,7 +154,7 @@ class SettingTable::YamlReader {
   YamlReader(const SettingTable& table, std::string file_name)
       : table_(&table), file_name_(std::move(file_name)) {}
 
-  /// It descends only into known groups, so aliases cannot make it run long.
+  /// Descends only into known groups, so that YAML's aliases cannot make it run long.
   void read_group(const YAML::Node& group, const std::string& prefix) {
     for (const auto& entry : group) {
       const std::string name = prefix + entry.first.Scalar();
@@ -163,9 +165,7 @@ class SettingTable::YamlReader {
         continue;
       }
       const Setting& setting = table_->find(name, location);
-      if (!seen_.insert(name).second) {
-        throw Error(ErrorKind::invalid, concat(location, name, " is given twice; remove one"));
-      }
+      require(seen_.insert(name).second, location, name, " is given twice; remove one");
       if (!value.IsNull()) read_value(setting, value, location);
     }
   }
@@ -225,18 +225,13 @@ void SettingTable::read_yaml(const std::string& text, const std::string& file_na
     if (!has_settings) break;
     reader.read_group(document, "");
   }
-  if (!has_settings) {
-    throw Error(ErrorKind::invalid,
-                file_name + " is not a recipe, which has lines like `steps: 2000`");
-  }
+  require(has_settings, file_name, " is not a recipe, which has lines like `steps: 2000`");
 }
 
 void SettingTable::read_override(const std::string& assignment) {
   const std::size_t equals = assignment.find('=');
-  if (equals == std::string::npos) {
-    throw Error(ErrorKind::invalid, concat(in_quotes(assignment), " is not a setting; write it as ",
-                                           "name=value, with no spaces around the ="));
-  }
+  require(equals != std::string::npos, in_quotes(assignment), " is not a setting; write it as ",
+          "name=value, with no spaces around the =");
   const Setting& setting = find(assignment.substr(0, equals), "");
   const std::string text = assignment.substr(equals + 1);
   if (!setting.parse(text)) refuse(setting, in_quotes(text), "");
@@ -258,11 +253,7 @@ std::vector<std::string> SettingTable::overrides() const {
 
 Json SettingTable::values() const {
   Json map = Json::object();
-  for (const Setting& setting : settings_) {
-    std::string pointer = "/" + setting.name;
-    std::ranges::replace(pointer, '.', '/');
-    map[Json::json_pointer(pointer)] = setting.value();
-  }
+  for (const Setting& setting : settings_) at_dotted_name(map, setting.name) = setting.value();
   return map;
 }
 

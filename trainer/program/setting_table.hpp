@@ -1,5 +1,9 @@
+// Reads typed settings from YAML and from `name=value` overrides, with errors that name the line
+// and suggest the nearest setting. It knows no particular setting: config.cpp and generate.cpp add
+// them.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <limits>
@@ -14,8 +18,8 @@ namespace waypost::trainer {
 
 inline constexpr double unlimited = std::numeric_limits<double>::infinity();
 
-/// Typed settings with dotted names, each bound to a variable that must outlive the table.
-/// Failures throw `invalid`, with the place that the value came from.
+/// Each setting has a dotted name, and is bound to a variable that must outlive the table. A bad
+/// value throws `invalid`, with the file and line that it came from.
 class SettingTable {
  public:
   /// A variable may be a `std::optional`, which stays empty unless a value is given.
@@ -32,22 +36,39 @@ class SettingTable {
   void add_flag(std::string name, Variable& variable) {
     add(std::move(name), variable, flag());
   }
-  /// Any text will do if there are no choices. Those are in lower case, and match in any.
-  void add_text(std::string name, std::string& variable, std::vector<std::string> choices = {});
+  /// Without choices, any text will do. Choices must be in lower case, and match in any case.
+  void add_text(std::string name, std::string& variable,
+                const std::vector<std::string>& choices = {}) {
+    add(std::move(name), variable, one_of(choices));
+  }
+  /// `names` has the name of each of the enum's values, which must count from 0.
+  template <typename Enum>
+  void add_enum(std::string name, Enum& variable, const std::vector<std::string>& names) {
+    const Kind<std::string> kind = one_of(names);
+    const auto parse = [&variable, kind, names](const std::string& text) {
+      const std::optional<std::string> chosen = kind.parse(text);
+      if (chosen) variable = static_cast<Enum>(std::ranges::find(names, *chosen) - names.begin());
+      return chosen.has_value();
+    };
+    const auto value = [&variable, names] {
+      return store::Json(names.at(static_cast<std::size_t>(variable)));
+    };
+    settings_.push_back({std::move(name), kind.expected, parse, value});
+  }
   void add_list(std::string name, std::vector<std::string>& variable);
-  /// What to say of a name that is no setting here, instead of the nearest one.
+  /// Sets what an error says of `name`, which is no setting here, in place of the nearest setting.
   void add_hint(const std::string& name, const std::string& hint) { hints_[name] = hint; }
 
-  /// The text of a setting at the top of a YAML file, or empty, whatever else the file holds.
+  /// Returns the text of one top-level setting, or an empty string. It ignores faults in the file.
   static std::string peek_yaml(const std::string& text, const std::string& name);
-  /// A null value leaves its setting as it is.
+  /// Sets the variables that the YAML text names. A null value leaves its variable as it is.
   void read_yaml(const std::string& text, const std::string& file_name);
   /// Takes `name=value`. A list is given with commas.
   void read_override(const std::string& assignment);
 
-  /// The current values, as a nested map.
+  /// Returns the current values, as a nested map.
   [[nodiscard]] store::Json values() const;
-  /// The same as `name=value`, for those that have one.
+  /// Returns `name=value` for each setting that has a value, in the order in which they were added.
   [[nodiscard]] std::vector<std::string> overrides() const;
 
  private:
@@ -55,14 +76,15 @@ class SettingTable {
 
   struct Setting {
     std::string name;
-    /// Such as "a whole number from 1 to 64".
+    /// What an error says that the value must be, such as "a whole number from 1 to 64".
     std::string expected;
-    /// Returns whether the text is such a value.
+    /// Sets the variable from the text. Returns false if the text is no such value.
     std::function<bool(const std::string&)> parse;
     std::function<store::Json()> value;
     std::vector<std::string>* list = nullptr;
   };
 
+  /// A type of value with its range. `parse` returns nothing for a text outside it.
   template <typename Value>
   struct Kind {
     std::string expected;
@@ -71,13 +93,14 @@ class SettingTable {
   static Kind<std::int64_t> whole_number(std::int64_t least, std::int64_t most);
   static Kind<double> real_number(double least, double limit);
   static Kind<bool> flag();
+  static Kind<std::string> one_of(const std::vector<std::string>& choices);
 
   template <typename Variable, typename Value>
   void add(std::string name, Variable& variable, const Kind<Value>& kind) {
     const auto parse = [&variable, kind](const std::string& text) {
       const std::optional<Value> value = kind.parse(text);
       if (!value) return false;
-      const Value given = *value;
+      const Value& given = *value;
       variable = given;
       return true;
     };

@@ -68,7 +68,7 @@ class Records : public Dataset {
            static_cast<std::int64_t>(seed_from({index}) % static_cast<std::uint64_t>(end - first));
   }
 
-  /// Bisects for the number of held-out records that come before it.
+  /// Finds the record of a training example, by bisecting for the held-out records before it.
   [[nodiscard]] std::int64_t training_record(std::int64_t index) const {
     std::int64_t low = 0;
     for (std::int64_t high = split_.held_out; low < high;) {

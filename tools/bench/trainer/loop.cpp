@@ -30,7 +30,8 @@ class TimedTrainer : public Trainer {
     return made;
   }
 
-  /// The median after the steps whose number leaves this remainder, but for the first of them.
+  /// Returns the median gap after the steps whose number leaves `remainder` when divided by
+  /// `period`. The first such step is a warm-up, and is left out.
   [[nodiscard]] double gap(std::size_t period, std::size_t remainder) const {
     std::vector<double> gaps;
     for (std::size_t step = period + remainder; step < starts.size(); step += period)

@@ -1,4 +1,5 @@
-// `tools/dev bench trainer [loop] [optimizers|grid]`, and our side of `tools/dev bench step`.
+// The program behind `tools/dev bench trainer [loop] [optimizers|grid]`. With `--step`, it is
+// Waypost's side of `tools/dev bench step`.
 
 #include <iostream>
 

@@ -1,3 +1,5 @@
+// The trainer's benchmarks, which main.cpp selects from, and their shared timing helpers. Each
+// prints its results to stdout, and `folder` is a temporary folder for its store.
 #pragma once
 
 #include <algorithm>
@@ -7,11 +9,11 @@
 
 namespace waypost::bench {
 
-/// What logging and a checkpoint take of the loop's time.
+/// Measures how much of the loop's time logging and a checkpoint take.
 void measure_loop(const std::filesystem::path& folder);
-/// Without the whole grid, only AdamW on 100 tensors.
+/// Times the fused optimizers beside LibTorch's. Without the whole grid, only AdamW on 100 tensors.
 void measure_optimizers(bool is_whole_grid);
-/// Prints its times as JSON.
+/// Times a training step and an evaluation of the model that `json` describes, and prints JSON.
 void measure_step(const std::filesystem::path& folder, const std::string& json);
 
 inline double seconds_now() {

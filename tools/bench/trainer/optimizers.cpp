@@ -36,7 +36,7 @@ struct Cell {
   }
 };
 
-/// Each one's median. Short work is repeated within its turn.
+/// Returns each contender's median time. Short work is repeated within its turn.
 std::vector<double> race(const std::vector<Work>& contenders) {
   constexpr double turn_seconds = 0.01;
   std::vector<std::vector<double>> times(contenders.size());
@@ -58,7 +58,7 @@ Work stepping(const Cell& cell, const Options& options) {
   return [optimizer = std::make_shared<Optimizer>(cell.weights(), options)] { optimizer->step(); };
 }
 
-/// The bare op, with its lists made beforehand.
+/// Returns a call of LibTorch's bare fused op, with its lists made beforehand.
 Work fused_op(const Cell& cell, bool clips) {
   const TensorList weights = cell.weights();
   TensorList gradients;
@@ -81,7 +81,7 @@ Work fused_op(const Cell& cell, bool clips) {
   };
 }
 
-/// Ours and LibTorch's unfused one.
+/// Returns a step of Waypost's optimizer, and one of LibTorch's unfused optimizer.
 std::vector<Work> optimizers_for(const Cell& cell) {
   const bool is_amsgrad = cell.variant.ends_with("AMSGrad");
   if (cell.variant == "SGD") {

@@ -1,3 +1,7 @@
+// The trainer as a library. A program gives `Trainer` a `Model`, a `Dataset` and
+// `TrainingArguments`, and gets a tracked training loop with evaluation, checkpoints, an exact
+// resume and data parallelism. This header includes all that such a program needs. See
+// docs/trainer-library.md for an example.
 #pragma once
 
 #include <cstdint>
@@ -16,11 +20,12 @@
 
 namespace waypost {
 
-/// A row for each example, in the data's order, on the CPU and on every rank. Rows of uneven
-/// length are padded with `no_label`.
+/// The result of `Trainer::predict`, and the input of a metrics function. The tensors have a row
+/// for each example, in the data's order, and are on the CPU of every rank. Rows of uneven length
+/// are padded with `no_label`.
 struct Predictions {
   torch::Tensor predictions{};
-  /// The batches' `labels`. Undefined if they have none.
+  /// The batches' `labels`, or an undefined tensor if they have none.
   torch::Tensor labels{};
   Metrics metrics{};
 };
@@ -29,34 +34,38 @@ using MetricsFunction = std::function<Metrics(const Predictions&)>;
 
 struct OptimizerAndScheduler {
   std::shared_ptr<torch::optim::Optimizer> optimizer{};
-  /// The factor on each group's learning rate for a step, which counts from 1. It is a function of
-  /// the step alone, so it has no state to save. If it is empty, the rates stay as they are.
+  /// Returns the factor on each group's learning rate for a step, which counts from 1. It must be a
+  /// function of the step alone, since no state of it is saved. If it is empty, the rates stay
+  /// fixed.
   std::function<double(std::int64_t step)> scheduler{};
 };
 
 struct TrainingResult {
-  /// `finished` or `preempted`.
+  /// Either `finished` or `preempted`. A failure throws instead.
   State state = State::finished;
-  /// How many are done, and how many of them by this call.
+  /// The number of steps that are done in all, and the number that this call took.
   std::int64_t step = 0;
   std::int64_t steps_taken = 0;
   /// Whether the checkpoint had finished already, so that this call did nothing.
   bool was_finished = false;
-  /// For want of progress, or because a callback said so.
+  /// Whether `eval.patience` or a callback ended the training before its last planned step.
   bool has_stopped_early = false;
-  /// Also if it came too late to keep the training from finishing. The program should exit soon.
+  /// Whether a stop signal arrived, even one that came too late to keep the training from
+  /// finishing. The program should then exit soon.
   bool was_signalled = false;
-  /// Of the last evaluation.
+  /// The metrics of the last evaluation.
   Metrics metrics{};
+  /// The step whose evaluation had the best score, if any had one.
   std::optional<std::int64_t> best_step{};
 
+  /// The status for `main` to return, which tells a job script whether to start the job again.
   [[nodiscard]] int exit_status() const {
     return state == State::preempted ? preempted_exit_status : 0;
   }
 };
 
-/// Trains a model, and records that as one run. Under `mpirun` or `srun`, every rank makes the
-/// same calls. Failures throw `Error`, on every rank. See docs/trainer-library.md.
+/// Trains a model, and records that as one run. It is for one thread at a time. Under `mpirun` or
+/// `srun`, every rank must make the same calls. A failure throws `Error` on every rank.
 class WAYPOST_API Trainer {
  public:
   /// Checks the arguments and moves the model to its device. Nothing is stored yet.
@@ -67,27 +76,32 @@ class WAYPOST_API Trainer {
   Trainer& operator=(const Trainer&) = delete;
 
   void add_callback(std::shared_ptr<Callback> callback);
-  /// Its metrics join `loss` in every evaluation.
+  /// The function's metrics join `loss` in every evaluation.
   void set_metrics_function(MetricsFunction function);
 
-  /// Trains from the experiment's last checkpoint, if it has one. A preemption or a failure ends
-  /// the run; after a finish it stays open, for the caller to log to.
+  /// Trains, and continues from the experiment's last checkpoint if it has one. It may be called
+  /// only once. A preemption or a failure ends the run. After a finish the run stays open for
+  /// logging.
   TrainingResult train(Dataset& training, Dataset* validation = nullptr);
-  /// Counts each example once, whatever the batch size and the ranks. These two log nothing.
+  /// `evaluate` and `predict` count each example once, whatever the batch size and the number of
+  /// ranks. They log nothing.
   Metrics evaluate(Dataset& data);
   Predictions predict(Dataset& data);
 
-  /// The forward pass of training, under autocast. The loop does the backward pass. In this and
-  /// the next, the `world` must not be used, since another rank may have no batch. To check weights
-  /// before they are saved, either may get the last step's batches again, in evaluation mode.
+  /// The forward pass of training, which runs under autocast. The loop does the backward pass.
+  ///
+  /// Neither this method nor `prediction_step` may use `world()`, since another rank may have no
+  /// batch. To check the weights before they are saved, the trainer may call either of them on the
+  /// last step's batches again, with the model in evaluation mode.
   virtual Output training_step(const Tensors& batch);
-  /// The same for `evaluate` and `predict`, without gradients and in evaluation mode.
+  /// The forward pass of `evaluate` and `predict`, without gradients and in evaluation mode.
   virtual Output prediction_step(const Tensors& batch);
-  /// For a training of so many steps in all. Any of LibTorch's optimizers will do, if its `step`
-  /// needs no closure.
+  /// Makes the optimizer for a training of `steps` steps in all. Any of LibTorch's optimizers will
+  /// do, provided that its `step` needs no closure.
   virtual OptimizerAndScheduler create_optimizer_and_scheduler(std::int64_t steps);
 
-  /// The first call starts the run, and must be made on every rank. `train` makes it.
+  /// Returns the tracked run. The first call starts it, and must be made on every rank. `train`
+  /// makes that call if the program has not.
   Run& run();
   [[nodiscard]] Model& model() const { return *model_; }
   [[nodiscard]] const TrainingArguments& arguments() const { return arguments_; }

@@ -1,3 +1,6 @@
+// The data that a `Trainer` reads. A program uses `TensorDataset` for tensors in memory and
+// `StreamDataset` for data of unknown length, or derives from `Dataset`. The trainer does the
+// shuffling, the batching and the division among ranks.
 #pragma once
 
 #include <cstdint>
@@ -12,23 +15,24 @@
 
 namespace waypost {
 
-/// An example, a batch, or a model's weights.
+/// Tensors by name: an example, a batch, or a model's weights.
 using Tensors = std::map<std::string, torch::Tensor>;
 
-/// Marks a place in `labels` that no loss counts. LibTorch's losses ignore it by default.
+/// Marks an element of `labels` that no loss counts. LibTorch's losses ignore it by default.
 inline constexpr std::int64_t no_label = -100;
 
-/// The same examples on every rank. A thread of the trainer's reads them ahead of the model, and
-/// no two calls to any datasets overlap.
+/// A dataset must give the same examples on every rank. A thread of the trainer's reads them ahead
+/// of the model, and no two calls to any datasets overlap.
 class WAYPOST_API Dataset {
  public:
   virtual ~Dataset() = default;
 
-  /// Empty if it is not known. The examples are then taken in their order, until there is none.
+  /// Returns the number of examples, or nothing if that is unknown. The examples are then read in
+  /// their order, until `example` returns nothing.
   [[nodiscard]] virtual std::optional<std::int64_t> size() const = 0;
 
-  /// Empty past the end. For a resumed run to equal an unbroken one, whatever is random must come
-  /// from `seed`, which differs for each example and epoch, and not from LibTorch's generator.
+  /// Returns nothing past the end. For a resumed run to equal an unbroken one, any randomness must
+  /// come from `seed`, which differs for each example and epoch, and not from LibTorch's generator.
   virtual std::optional<Tensors> example(std::int64_t index, std::uint64_t seed) = 0;
 
   /// Stacks the tensors of each name. Shorter ones are padded at the end: `labels` with `no_label`,
@@ -36,7 +40,8 @@ class WAYPOST_API Dataset {
   [[nodiscard]] virtual Tensors collate(const std::vector<Tensors>& examples) const;
 };
 
-/// The rows of tensors that have equally many.
+/// Example `i` is row `i` of each tensor. The constructor throws `invalid` unless all the tensors
+/// have equally many rows.
 class WAYPOST_API TensorDataset : public Dataset {
  public:
   explicit TensorDataset(Tensors tensors);
@@ -51,7 +56,7 @@ class WAYPOST_API TensorDataset : public Dataset {
 /// Examples of unknown number that can only be read in order.
 class WAYPOST_API StreamDataset : public Dataset {
  public:
-  /// Gives the next example, or none at the end.
+  /// Returns the next example, or nothing at the end.
   using Next = std::function<std::optional<Tensors>()>;
 
   /// `open` is called for each epoch. A resumed run reads past what it has trained on.

@@ -1,3 +1,5 @@
+// The model that a `Trainer` trains: a LibTorch module that computes its own loss, and says what a
+// checkpoint holds of it.
 #pragma once
 
 #include <filesystem>
@@ -9,12 +11,12 @@
 
 namespace waypost {
 
-/// What a model makes of one batch.
+/// The result of a forward pass over one batch.
 struct Output {
-  /// The sum of the losses, and not their mean, so that batches of any sizes can be added up.
-  /// Prediction does without it.
+  /// The sum of the losses, and not their mean, so that batches of any sizes can be added up. It
+  /// may be undefined in `predict`.
   torch::Tensor loss_sum{};
-  /// How many losses that is: tokens, say, or examples.
+  /// The number of losses in that sum, such as the batch's tokens or examples.
   std::int64_t count = 0;
   /// A row for each example. Only `predict` and a metrics function need it.
   torch::Tensor predictions{};
@@ -22,21 +24,22 @@ struct Output {
 
 /// A model's part of each checkpoint.
 struct SavedModel {
-  /// The model's own tensors, which a resume writes to, and not copies.
+  /// These must be the model's own tensors and not copies, because a resume writes to them.
   Tensors weights{};
   std::string weights_file = "model.safetensors";
-  /// Other files, with their contents.
+  /// Further files to put into the checkpoint, by name, with their contents.
   std::map<std::string, std::string> files{};
-  /// The checkpoint's folder and files lack these, as a copy of a private model must.
+  /// Permissions to remove from the checkpoint's folder and files, so that the copy of a private
+  /// model stays private.
   std::filesystem::perms withheld_permissions = std::filesystem::perms::none;
 };
 
 class WAYPOST_API Model : public torch::nn::Module {
  public:
-  /// The batch is on the model's device.
+  /// The trainer has already moved `batch` to the model's device.
   virtual Output forward(const Tensors& batch) = 0;
 
-  /// Asked once, when training begins. By default, every parameter and buffer.
+  /// Is called once, when training begins. By default, every parameter and buffer is saved.
   [[nodiscard]] virtual SavedModel saved() const;
 };
 

@@ -1,3 +1,5 @@
+// `FusedAdam`, `FusedAdamW` and `FusedSGD`: faster replacements for LibTorch's optimizers, which
+// also work without a `Trainer`. See docs/optimizers.md.
 #pragma once
 
 #include <memory>
@@ -10,23 +12,23 @@
 
 namespace waypost {
 
-/// What LibTorch's options lack. It holds for all groups.
+/// Options that LibTorch's option types lack. They hold for all parameter groups.
 struct FusedOptions {
   bool maximize = false;
-  /// Keeps each bf16 weight as the upper half of an fp32 one, whose lower half joins the state, so
-  /// that small updates add up. Those weights' moments are fp32 too, and the model sees
-  /// them cut off, not rounded. fp16 is refused. Without this, the state has the weights' type, and
-  /// in fp16 Adam's underflows for gradients below about 0.005.
+  /// Keeps each bf16 weight as the upper half of an fp32 master weight, whose lower half joins the
+  /// state, so that small updates add up. The model sees the master weights truncated, not rounded.
+  /// Their moments are fp32 too, and fp16 weights are refused. Without this option the state has
+  /// the weights' type, and in fp16 Adam's state underflows for gradients below about 0.005.
   bool master_weights = false;
   /// Leaves every tensor to LibTorch's own fused op, as is done anyway for fp64, and on devices
   /// that have no kernel here.
   bool uses_libtorch_op = false;
 };
 
-/// Steps all of its tensors in one dispatch, on LibTorch's threads, whose number changes no
-/// result. It takes LibTorch's options, groups and schedulers, and `torch::save` and `torch::load`,
-/// though its files are its own. A parameter without a gradient is left alone. Gradients are only
-/// read.
+/// Updates all of its tensors in one dispatch on LibTorch's threads, whose number changes no
+/// result. It works with LibTorch's options, groups and schedulers, and with `torch::save` and
+/// `torch::load`, though its files have a format of their own. A parameter without a gradient is
+/// left alone, and gradients are never written.
 class WAYPOST_API FusedOptimizer : public torch::optim::Optimizer {
  public:
   FusedOptimizer(FusedOptimizer&&) noexcept;
@@ -36,13 +38,13 @@ class WAYPOST_API FusedOptimizer : public torch::optim::Optimizer {
   torch::Tensor step(LossClosure closure = nullptr) override;
 
   /// Steps as if the gradients had been multiplied by `scale`, and then clipped to a norm of
-  /// `norm_max`, unless that is 0. Returns their norm in between. If it is not finite, nothing
-  /// changes. To unscale, give the inverse of the loss's scale.
+  /// `norm_max`, unless that is 0. Returns their norm after the scaling and before the clipping. If
+  /// that is not finite, nothing changes. To unscale, give the inverse of the loss's scale.
   double clip_and_step(double norm_max, double scale = 1);
 
-  /// The state's own tensors, and not copies, by their parameters' places in the groups.
+  /// Returns the state's own tensors, not copies. Each name starts with its parameter's index.
   [[nodiscard]] Tensors state_tensors() const;
-  /// Throws `invalid`, and changes nothing, unless they fit the parameters.
+  /// Copies a saved state in. Throws `invalid`, and changes nothing, unless it fits the parameters.
   void load_state_tensors(const Tensors& tensors);
 
   void save(torch::serialize::OutputArchive& archive) const override;
@@ -58,6 +60,8 @@ class WAYPOST_API FusedOptimizer : public torch::optim::Optimizer {
   std::unique_ptr<Step> step_;
 };
 
+/// Gives `FusedOptimizer` the constructors of LibTorch's optimizer `Original`, which also checks
+/// the options. Use one of the aliases below.
 template <typename Options, typename Original>
 class FusedOptimizerWith : public FusedOptimizer {
  public:

@@ -1,3 +1,4 @@
+// Reads and writes Hugging Face's safetensors format, in which checkpoints keep their tensors.
 #pragma once
 
 #include <cstdint>
@@ -10,17 +11,19 @@
 
 namespace waypost {
 
-/// A file in the safetensors format, read a tensor at a time. For one thread at a time.
+/// An open file, which is read one tensor at a time. Copies share the open file, so only one thread
+/// at a time may use any of them.
 class WAYPOST_API SafetensorsFile {
  public:
   /// Throws `damaged` unless each tensor has the bytes that its shape needs, and they fill the
   /// file without a gap or an overlap. The header may have 100 MB.
   explicit SafetensorsFile(const std::filesystem::path& file);
 
+  /// Returns the tensors' names, sorted.
   [[nodiscard]] std::vector<std::string> names() const;
-  /// These two throw `not_found`.
+  /// `shape` and `read` throw `not_found` for a name that the file lacks.
   [[nodiscard]] std::vector<std::int64_t> shape(const std::string& name) const;
-  /// On the CPU, in the type that it was saved in.
+  /// Returns a new tensor on the CPU, of the type that it was saved in.
   [[nodiscard]] torch::Tensor read(const std::string& name) const;
 
  private:
@@ -28,7 +31,7 @@ class WAYPOST_API SafetensorsFile {
   std::shared_ptr<const Contents> contents_;
 };
 
-/// The file must not exist yet.
+/// Writes tensors from any device to `file`, which must not exist yet. The file is not synced.
 WAYPOST_API void save_safetensors(const Tensors& tensors, const std::filesystem::path& file);
 
 }  // namespace waypost

@@ -1,3 +1,5 @@
+// The processes of a training, and their life in a cluster: `World` is the group of ranks with its
+// collective operations, and `StopSignals` turns a scheduler's warning into an orderly stop.
 #pragma once
 
 #include <functional>
@@ -17,35 +19,37 @@ class Mpi;
 /// The exit status of a program that was preempted and has saved its checkpoint: `EX_TEMPFAIL`.
 inline constexpr int preempted_exit_status = 75;
 
-/// The ranks that train one model. The methods from `sum` to `together` are collective: every
-/// rank calls them in the same order, from one thread at a time.
+/// The ranks that train one model. It is a cheap handle that may be copied. The methods from `sum`
+/// to `together` are collective: every rank calls them in the same order, from one thread at a
+/// time.
 class WAYPOST_API World {
  public:
   /// A world of this process alone.
   World() = default;
 
-  /// The ranks that `mpirun` or `srun` started, or this process alone where there is no launcher.
-  /// The first call starts MPI and, unless `OMP_NUM_THREADS` is set, shares the cores among the
-  /// ranks. MPI ends at `exit`, where a rank that has failed alone takes the others with it.
-  /// Throws `invalid` if several tasks were started that MPI cannot connect.
+  /// Returns the ranks that `mpirun` or `srun` started, or this process alone without a launcher.
+  /// The first call starts MPI and, unless `OMP_NUM_THREADS` is set, divides the cores among the
+  /// ranks. MPI ends at `exit`, where a rank that has failed alone aborts the others. Throws
+  /// `invalid` if several tasks were started that MPI cannot connect.
   static World launched();
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
-  /// Among the ranks on this host.
+  /// This rank's number among the ranks on its host.
   [[nodiscard]] int local_rank() const { return local_rank_; }
 
-  /// Leaves every rank with the sums.
+  /// Replaces each value by its sum over all ranks.
   void sum(std::span<float> values) const;
   void sum(std::span<double> values) const;
-  /// From rank 0.
+  /// Gives every rank the bytes or the text of rank 0.
   void broadcast(std::span<char> bytes) const;
   [[nodiscard]] std::string broadcast(std::string text) const;
-  /// Every rank's, in their order.
+  /// Returns the texts of all ranks, by rank.
   [[nodiscard]] std::vector<std::string> gather(std::string text) const;
-  /// Runs `work`, and waits for all. If it threw on any rank, this throws on every one.
+  /// Runs `work`, and waits for all ranks. If it threw on any rank, this throws on every one.
   void together(const std::function<void()>& work) const;
-  /// Whether the last such call threw, so that one rank's message will do for all.
+  /// Whether the last `together` threw on all of several ranks, so that only one need print the
+  /// error.
   static bool has_failed_together();
 
  private:
@@ -67,6 +71,7 @@ class WAYPOST_API StopSignals {
   StopSignals(const StopSignals&) = delete;
   StopSignals& operator=(const StopSignals&) = delete;
 
+  /// Whether one of the signals has reached this process. Any thread may ask.
   static bool has_come();
 
  private:

@@ -27,6 +27,9 @@ void require(bool condition, const Parts&... message) {
 inline Error as_error(const std::exception& thrown) {
   if (const auto* const error = dynamic_cast<const Error*>(&thrown)) return *error;
   const std::string_view text = thrown.what();
+  if (text.find("DefaultCPUAllocator") != std::string_view::npos)
+    return {ErrorKind::invalid,
+            "there is no memory for a tensor; lower batch_size or model.context"};
   if (text == "map::at")
     return {ErrorKind::invalid,
             "a name was not found (map::at); check those of the batch's tensors"};

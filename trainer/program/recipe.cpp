@@ -6,8 +6,8 @@
 
 #include "store/read/experiment.hpp"
 #include "store/read/metadata.hpp"
+#include "trainer/base/heap.hpp"
 #include "trainer/base/messages.hpp"
-#include "trainer/fused/memory_pool.hpp"
 
 namespace waypost::trainer {
 namespace {
@@ -112,7 +112,7 @@ void RecipeContext::note(const std::string& line) const {
 }
 
 int run_recipe(const Config& config, const World& world) {
-  if (config.arguments.optimize) fused::pool_tensor_memory();
+  if (config.arguments.optimize) keep_freed_memory();
   const RecipeContext recipe{&config, world};
   torch::manual_seed(static_cast<std::uint64_t>(config.arguments.seed));
   // The recipe prepares before the run starts, so that a mistyped path leaves no empty experiment.

@@ -9,7 +9,7 @@
 
 #include "store/base/text.hpp"
 #include "tools/bench/trainer/measurements.hpp"
-#include "trainer/fused/memory_pool.hpp"
+#include "trainer/base/heap.hpp"
 #include "trainer/program/recipe.hpp"
 
 namespace waypost::bench {
@@ -131,7 +131,7 @@ void measure_stall(const store::Path& folder, std::vector<std::string> settings,
 
 void measure_loop(const store::Path& folder) {
   using namespace std::chrono_literals;
-  trainer::fused::pool_tensor_memory();
+  trainer::keep_freed_memory();
   measure_logging(folder);
   measure_stall(folder, {"steps=121"}, 100ms);
   measure_stall(folder, {"steps=25", "model.width=768", "model.layers=6", "batch_size=1"}, 3s);

@@ -1,10 +1,12 @@
 // Our side of tools/bench/step.py: the real loop, on random weights and tokens.
 
+#include <unistd.h>
+
 #include <fmt/format.h>
 #include <waypost/trainer.hpp>
 
 #include "tools/bench/trainer/measurements.hpp"
-#include "trainer/fused/memory_pool.hpp"
+#include "trainer/base/heap.hpp"
 #include "trainer/models/language_model.hpp"
 
 namespace waypost::bench {
@@ -13,11 +15,11 @@ namespace {
 struct StepClock : Callback {
   void on_step_end(TrainingControl& /*control*/, const Metrics& /*metrics*/) override {
     ends.push_back(seconds_now());
-    misses.push_back(trainer::fused::pool_misses());
+    heap_ends.push_back(sbrk(0));
   }
 
   std::vector<double> ends;
-  std::vector<std::uint64_t> misses;
+  std::vector<const void*> heap_ends;
 };
 
 }  // namespace
@@ -25,7 +27,7 @@ struct StepClock : Callback {
 void measure_step(const std::filesystem::path& folder, const std::string& json) {
   const store::Json given = store::parse_json(json);
   const bool optimizes = given.at("optimize");
-  if (optimizes) trainer::fused::pool_tensor_memory();
+  if (optimizes) trainer::keep_freed_memory();
   const trainer::ModelConfig config = trainer::parse_model_config(given);
   const auto model = trainer::make_gpt2(
       config, [&](const std::string& name, const std::vector<std::int64_t>& shape) {
@@ -56,16 +58,17 @@ void measure_step(const std::filesystem::path& folder, const std::string& json) 
   trainer.add_callback(clock);
   trainer.train(data);
   std::vector<double> times;
-  for (auto step = static_cast<std::size_t>(warm_steps); step < clock->ends.size(); ++step)
+  int heap_growths = 0;
+  for (auto step = static_cast<std::size_t>(warm_steps); step < clock->ends.size(); ++step) {
     times.push_back(clock->ends[step] - clock->ends[step - 1]);
+    if (clock->heap_ends[step] > clock->heap_ends[step - 1]) ++heap_growths;
+  }
   const double start = seconds_now();
   trainer.evaluate(data);
-  fmt::print(
-      "{}\n",
-      store::dump({{"step", median_of(times)},
-                   {"evaluation", (seconds_now() - start) / static_cast<double>(steps)},
-                   {"allocations", clock->misses.back() -
-                                       clock->misses[clock->misses.size() - 1 - times.size()]}}));
+  fmt::print("{}\n",
+             store::dump({{"step", median_of(times)},
+                          {"evaluation", (seconds_now() - start) / static_cast<double>(steps)},
+                          {"allocations", heap_growths}}));
 }
 
 }  // namespace waypost::bench

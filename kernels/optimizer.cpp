@@ -53,14 +53,15 @@ HWY_INLINE hn::Vec<Halves> to_fp16(Vector values) {
 }
 #endif
 
-/// A whole vector of elements from `at` on, or only `count` of them.
+/// The `Lanes` of update-inl.hpp for one vector: a whole one from `at` on, or only `count`
+/// elements.
 template <bool is_whole>
 struct VectorLanes {
   static HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector c) {
     return hn::MulAdd(a, b, c);
   }
   static HWY_INLINE Vector square_root(Vector a) { return hn::Sqrt(a); }
-  static HWY_INLINE Vector larger(Vector a, Vector b) { return hn::IfThenElse(hn::Gt(b, a), b, a); }
+  static HWY_INLINE Vector max_of(Vector a, Vector b) { return hn::IfThenElse(hn::Gt(b, a), b, a); }
 
   template <typename Tag>
   HWY_INLINE hn::Vec<Tag> read(Tag tag, const void* buffer) const {
@@ -78,7 +79,7 @@ struct VectorLanes {
     return hn::PromoteTo(words, read(Halves(), buffer));
   }
 
-  /// The words are below 65,536.
+  /// Each of the values must be below 65,536.
   HWY_INLINE void write_halves(void* buffer, hn::Vec<Words> values) const {
     write(Halves(), buffer,
           hn::DemoteTo(Halves(), hn::BitCast(hn::RebindToSigned<Words>(), values)));
@@ -128,8 +129,8 @@ struct Pair {
 HWY_INLINE Pair operator*(Pair a, Pair b) { return {a.even * b.even, a.odd * b.odd}; }
 HWY_INLINE Pair operator/(Pair a, Pair b) { return {a.even / b.even, a.odd / b.odd}; }
 
-/// Two whole vectors of plain bf16. They are the even and the odd elements, which takes no
-/// shuffles, and they are rounded together.
+/// The `Lanes` for two whole vectors of plain bf16. One holds the even elements and the other the
+/// odd ones, which needs no shuffles, and both are rounded together.
 struct PairedBf16Lanes {
   using Shorts = hn::Repartition<std::uint16_t, Floats>;
 
@@ -137,8 +138,8 @@ struct PairedBf16Lanes {
     return {hn::MulAdd(a.even, b.even, c.even), hn::MulAdd(a.odd, b.odd, c.odd)};
   }
   static HWY_INLINE Pair square_root(Pair a) { return {hn::Sqrt(a.even), hn::Sqrt(a.odd)}; }
-  static HWY_INLINE Pair larger(Pair a, Pair b) {
-    return {VectorLanes<true>::larger(a.even, b.even), VectorLanes<true>::larger(a.odd, b.odd)};
+  static HWY_INLINE Pair max_of(Pair a, Pair b) {
+    return {VectorLanes<true>::max_of(a.even, b.even), VectorLanes<true>::max_of(a.odd, b.odd)};
   }
 
   template <Storage storage>
@@ -168,46 +169,56 @@ struct PairedBf16Lanes {
   std::size_t at;
 };
 
-template <typename Number, typename Spread>
-HWY_INLINE Coefficients<Number> spread_out(const Coefficients<float>& given, const Spread& spread) {
-  return {spread(given.gradient_scale), spread(given.penalty),        spread(given.decay),
-          spread(given.step),           spread(given.first_keeps),    spread(given.first_takes),
-          spread(given.second_keeps),   spread(given.second_takes),   spread(given.correction),
-          spread(given.epsilon),        spread(given.gradient_share), spread(given.first_share)};
+template <typename Number, typename Broadcast>
+HWY_INLINE Coefficients<Number> broadcast_coefficients(const Coefficients<float>& given,
+                                                       const Broadcast& broadcast) {
+  return {broadcast(given.gradient_scale),
+          broadcast(given.l2_penalty),
+          broadcast(given.decay),
+          broadcast(given.step),
+          broadcast(given.exp_avg_decay),
+          broadcast(given.exp_avg_gain),
+          broadcast(given.exp_avg_sq_decay),
+          broadcast(given.exp_avg_sq_gain),
+          broadcast(given.correction),
+          broadcast(given.epsilon),
+          broadcast(given.gradient_weight),
+          broadcast(given.momentum_weight)};
 }
 
-/// Returns where too few elements are left. Each weight moves one turn after its state, so that
-/// the processor has other work while it waits for the root and the division.
+/// Updates whole vectors, and returns the index at which too few elements are left. Each weight
+/// moves one iteration after its state, so that the CPU has other work during the root and the
+/// division.
 template <Storage storage, Rule rule, typename Lanes, std::size_t width, typename Number>
-HWY_INLINE std::size_t update_whole(const Update& update, const Coefficients<Number>& by,
+HWY_INLINE std::size_t update_whole(const Update& update, const Coefficients<Number>& factors,
                                     std::size_t at, std::size_t end) {
   if (at + width > end) return at;
-  Number direction = update_state<storage, rule>(Lanes{at}, update, by);
+  Number direction = update_state<storage, rule>(Lanes{at}, update, factors);
   for (; at + (2 * width) <= end; at += width) {
-    const Number next = update_state<storage, rule>(Lanes{at + width}, update, by);
-    move_weight<storage>(Lanes{at}, update, by, direction);
+    const Number next = update_state<storage, rule>(Lanes{at + width}, update, factors);
+    move_weight<storage>(Lanes{at}, update, factors, direction);
     direction = next;
   }
-  move_weight<storage>(Lanes{at}, update, by, direction);
+  move_weight<storage>(Lanes{at}, update, factors, direction);
   return at + width;
 }
 
 struct RangeUpdate {
   template <Storage storage, Rule rule>
   HWY_NOINLINE void run() const {
-    // Copies, which the compiler knows that no store changes.
+    // The compiler knows that no store changes these local copies, and keeps them in registers.
     const Update own = *update;
     const std::size_t last = end;
     std::size_t at = first;
     if constexpr (storage == Storage::bf16) {
-      const auto pairs = spread_out<Pair>(
-          own.coefficients, [](float one) HWY_ATTR { return Pair{all(one), all(one)}; });
+      const auto pairs = broadcast_coefficients<Pair>(
+          own.coefficients, [](float one) HWY_ATTR { return Pair{splat(one), splat(one)}; });
       at = update_whole<storage, rule, PairedBf16Lanes, 2 * lanes>(own, pairs, at, last);
     }
-    const auto by =
-        spread_out<Vector>(own.coefficients, [](float one) HWY_ATTR { return all(one); });
-    at = update_whole<storage, rule, VectorLanes<true>, lanes>(own, by, at, last);
-    if (at < last) update_place<storage, rule>(VectorLanes<false>{at, last - at}, own, by);
+    const auto factors = broadcast_coefficients<Vector>(
+        own.coefficients, [](float one) HWY_ATTR { return splat(one); });
+    at = update_whole<storage, rule, VectorLanes<true>, lanes>(own, factors, at, last);
+    if (at < last) update_lanes<storage, rule>(VectorLanes<false>{at, last - at}, own, factors);
   }
 
   const Update* update;
@@ -222,7 +233,7 @@ void update_range(const Update& update, std::size_t first, std::size_t end) {
 template <Storage storage>
 double sum_squares_as(const void* gradients, std::size_t at, std::size_t end) {
   // Four sums, so that each addition need not wait for the last.
-  std::array<Vector, 4> sums{all(0), all(0), all(0), all(0)};
+  std::array<Vector, 4> sums{splat(0), splat(0), splat(0), splat(0)};
   for (; at + (4 * lanes) <= end; at += 4 * lanes) {
     HWY_UNROLL(4)
     for (std::size_t part = 0; part < 4; ++part) {
@@ -260,14 +271,15 @@ constexpr std::size_t block_size = 8192;
 
 std::size_t blocks_in(std::size_t size) { return (size + block_size - 1) / block_size; }
 
-/// Shares out the elements of all tensors evenly, but in whole blocks, whose borders depend on the
-/// sizes alone. `work` is given the update, a range in it, and the block's number among all.
+/// Divides the elements of all tensors evenly among the threads, but in whole blocks, whose borders
+/// depend on the sizes alone. `work` is called with the update, a range in it, and the block's
+/// number among all blocks.
 template <typename Work>
 void for_each_block(std::span<const Update> updates, const ParallelFor& parallel_for,
                     const Work& work) {
   std::size_t elements = 0;
   for (const Update& update : updates) elements += update.size;
-  share_out(parallel_for, elements, 1, [&](std::size_t first, std::size_t end) {
+  parallel_by_cost(parallel_for, elements, 1, [&](std::size_t first, std::size_t end) {
     std::size_t start = 0;
     std::size_t blocks_before = 0;
     for (const Update& update : updates) {

@@ -1,7 +1,11 @@
+// The `char_lm` recipe: trains a small GPT from scratch on the characters of one text file, and
+// holds out its last tenth. recipe.hpp declares the entry point.
+
 #include <algorithm>
 #include <map>
 
 #include "store/base/hash.hpp"
+#include "trainer/base/messages.hpp"
 #include "trainer/models/pretrained.hpp"
 #include "trainer/program/recipe.hpp"
 #include "trainer/program/token_datasets.hpp"
@@ -9,23 +13,24 @@
 namespace waypost::trainer {
 namespace {
 
-/// Sorted, so that two texts with the same characters can train one model.
+/// A text's characters in sorted order, so that two texts with the same ones can train one model.
 struct Alphabet {
   explicit Alphabet(std::string_view as_they_appear) {
-    std::map<std::string_view, std::size_t> places;
+    std::map<std::string_view, std::size_t> first_seen;
     for_each_character(as_they_appear, [&](std::string_view character) {
-      places.emplace(character, places.size());
+      first_seen.emplace(character, first_seen.size());
     });
-    numbers.resize(places.size());
+    numbers.resize(first_seen.size());
     std::int64_t number = 0;
-    for (const auto& [character, place] : places) {
+    for (const auto& [character, index] : first_seen) {
       characters += character;
-      numbers[place] = number++;
+      numbers[index] = number++;
     }
   }
 
   std::string characters;
-  /// By first appearance.
+  /// Maps a character's number in the token file, which goes by first appearance, to its sorted
+  /// one.
   std::vector<std::int64_t> numbers;
 };
 
@@ -52,39 +57,35 @@ std::shared_ptr<LanguageModel> make_model(const ModelSettings& settings, const A
 
 }  // namespace
 
-Prepared prepare_char_lm(const Preparation& preparation) {
-  const Config& config = *preparation.config;
-  const std::shared_ptr<const TokenFile> text = preparation.tokens(
+RecipeOutputs prepare_char_lm(const RecipeContext& recipe) {
+  const Config& config = *recipe.config;
+  const std::shared_ptr<const TokenFile> text = recipe.tokens(
       config.data.path, "characters", std::bind_front(write_characters, config.data.path));
   const std::int64_t context = *config.model.context;
   const std::int64_t size = text->token_count();
   const std::int64_t training_size = size * 9 / 10;
-  Prepared prepared;
-  preparation.world.together([&] {
-    if (training_size <= context || size - training_size < 2) {
-      throw Error(ErrorKind::invalid,
-                  store::concat(config.data.path, " has ",
-                                store::pluralize(static_cast<std::uint64_t>(size), "character"),
-                                ", too few for a context of ", context,
-                                "; use a longer text or a smaller model.context"));
-    }
+  RecipeOutputs outputs;
+  recipe.world.together([&] {
+    require(training_size > context && size - training_size >= 2, config.data.path, " has ",
+            store::pluralize(static_cast<std::uint64_t>(size), "character"),
+            ", too few for a context of ", context,
+            "; use a longer text or a smaller model.context");
     const Alphabet alphabet(text->notes().at("alphabet").get<std::string>());
-    prepared = {
-        .model = make_model(config.model, alphabet),
-        // A window starts at every character. The held-out ones predict each character once.
-        .training =
-            windows_of(text, {0, training_size, context + 1, 1, context + 1, alphabet.numbers}),
-        .validation =
-            windows_of(text, {training_size, size, context + 1, context, 2, alphabet.numbers}),
-        .fixed_settings = {{"recipe", config.recipe},
-                           {"model.layers", config.model.layers},
-                           {"model.heads", config.model.heads},
-                           {"model.width", config.model.width},
-                           {"model.context", context}},
-        .fixed_contents = {{"data.path", store::content_hash(alphabet.characters)}},
-        .found = {{"data.hash", text->notes().at("hash").get<std::string>()}}};
+    outputs = {.model = make_model(config.model, alphabet),
+               // A window starts at every character. The held-out ones predict each character once.
+               .training = windows_of(
+                   text, {0, training_size, context + 1, 1, context + 1, alphabet.numbers}),
+               .validation = windows_of(
+                   text, {training_size, size, context + 1, context, 2, alphabet.numbers}),
+               .fixed_settings = {{"recipe", config.recipe},
+                                  {"model.layers", config.model.layers},
+                                  {"model.heads", config.model.heads},
+                                  {"model.width", config.model.width},
+                                  {"model.context", context}},
+               .fixed_contents = {{"data.path", store::content_hash(alphabet.characters)}},
+               .derived_parameters = {{"data.hash", text->notes().at("hash").get<std::string>()}}};
   });
-  return prepared;
+  return outputs;
 }
 
 }  // namespace waypost::trainer

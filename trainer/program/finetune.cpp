@@ -1,6 +1,10 @@
+// The `finetune` recipe: trains a pretrained model, whole or with LoRA, on plain text or on prompts
+// with completions. recipe.hpp declares the entry point, and trainer/text/ reads the data.
+
 #include <cmath>
 
 #include "store/base/hash.hpp"
+#include "trainer/base/messages.hpp"
 #include "trainer/loop/training_state.hpp"
 #include "trainer/models/lora.hpp"
 #include "trainer/models/pretrained.hpp"
@@ -19,17 +23,15 @@ constexpr std::int64_t held_out_records_max = 5000;
 ModelFolder open_model(const ModelSettings& settings) {
   ModelFolder folder(settings.path);
   ModelConfig& model = folder.config;
-  if (settings.context > model.context) {
-    throw Error(ErrorKind::invalid,
-                concat("model.context is ", *settings.context, ", but this model ", "takes ",
-                       model.context, " tokens at most; lower it"));
-  }
+  require(settings.context <= model.context, "model.context is ", settings.context.value_or(0),
+          ", but this model takes ", model.context, " tokens at most; lower it");
   if (settings.dropout)
     model.attention_dropout = model.embedding_dropout = model.residual_dropout = *settings.dropout;
   return folder;
 }
 
-/// That of the key's checkpoint, which does not record version 1, unless the user chose one.
+/// Returns the version that the user chose, else that of the key's checkpoint, else the newest. A
+/// checkpoint of version 1 does not record its version.
 std::int64_t data_version_for(const Config& config) {
   if (config.data.version) return *config.data.version;
   const std::optional<Value> saved = last_fixed_settings(config.arguments.tracking);
@@ -38,59 +40,55 @@ std::int64_t data_version_for(const Config& config) {
       .value_or(1);
 }
 
-/// Null if it is empty, which equals a setting that a checkpoint does not have.
+/// Returns null for an empty list, since null also matches a checkpoint that lacks the setting.
 Value list_or_null(const std::vector<std::string>& names) {
   return names.empty() ? Value() : Value::list({names.begin(), names.end()});
 }
 
 void check_data_settings(const DataSettings& data, std::int64_t version) {
-  if (version == 1 && !data.fields.inputs.empty()) {
-    throw Error(ErrorKind::invalid,
-                "this run has data.version=1, which joins no field to the prompt; leave out "
-                "data.input_fields, or use another key");
-  }
-  if (version > 1 && !data.eval_path.empty() && data.held_out > 0) {
-    throw Error(ErrorKind::invalid,
-                "data.eval_path and data.held_out both say what to evaluate on; leave out one");
-  }
+  require(version > 1 || data.fields.inputs.empty(),
+          "this run has data.version=1, which joins no field to the prompt; leave out "
+          "data.input_fields, or use another key");
+  require(version == 1 || data.eval_path.empty() || data.held_out <= 0,
+          "data.eval_path and data.held_out both say what to evaluate on; leave out one");
 }
 
 /// One data file, as tokens.
 class Examples {
  public:
-  Examples(const Preparation& preparation, const std::string& path, const ModelFolder& folder,
+  Examples(const RecipeContext& recipe, const std::string& path, const ModelFolder& folder,
            std::int64_t version)
       : path_(path), version_(version) {
-    const DataSettings& data = preparation.config->data;
-    const std::optional<std::int64_t> chosen = preparation.config->model.context;
+    const DataSettings& data = recipe.config->data;
+    const std::optional<std::int64_t> chosen = recipe.config->model.context;
     context_ = chosen.value_or(std::min(default_context, folder.config.context));
     const bool cuts = chosen || version == 1;
     const Tokenizing how{
         data.format, data.fields, folder.end_tokens, cuts ? context_ : folder.config.context,
         cuts,        version};
-    const std::string recipe =
+    const std::string cache_key =
         store::dump({how.format, how.fields.prompt, how.fields.completion, how.fields.inputs,
                      how.fields.ignored, how.end_tokens, how.context, cuts, version,
                      store::content_hash(folder.files.at("tokenizer.json"))});
-    file_ = preparation.tokens(path, recipe, [&](const store::Path& into, const KeepGoing& check) {
+    file_ = recipe.tokens(path, cache_key, [&](const store::Path& into, const KeepGoing& check) {
       write_tokens(path, into, *folder.tokenizer, how, check);
     });
     if (!cuts) context_ = file_->notes().value("longest", context_);
     if (count("cut") + count("left_out") > 0) {
-      preparation.note(concat("waypost: ", path, ": with model.context=", context_, ", ",
-                              store::pluralize(count("cut"), "example"), " cut short, and ",
-                              count("left_out"), " left out for want of a completion that fits"));
+      recipe.note(concat("waypost: ", path, ": with model.context=", context_, ", ",
+                         store::pluralize(count("cut"), "example"), " cut short, and ",
+                         count("left_out"), " left out for want of a completion that fits"));
     }
     if (count("empty") > 0) {
-      preparation.note(concat("waypost: ", path, ": the completion is empty in ",
-                              store::pluralize(count("empty"), "example")));
+      recipe.note(concat("waypost: ", path, ": the completion is empty in ",
+                         store::pluralize(count("empty"), "example")));
     }
   }
 
   [[nodiscard]] std::string hash() const { return file_->notes().at("hash"); }
   [[nodiscard]] std::int64_t context() const { return context_; }
 
-  /// `share` is how much of the file is held out.
+  /// Returns one part of the file, of which `share` is held out. Throws `invalid` if it is empty.
   [[nodiscard]] std::unique_ptr<Dataset> part(Part part, std::optional<double> share) const {
     const bool has_records = file_->notes().at("has_records");
     const std::int64_t size = has_records ? file_->record_count() : file_->token_count();
@@ -129,64 +127,65 @@ class Examples {
   std::shared_ptr<const TokenFile> file_;
 };
 
-void add_model(Prepared& prepared, const Config& config, const ModelFolder& folder) {
+void add_model(RecipeOutputs& outputs, const Config& config, const ModelFolder& folder) {
   const Pretrained pretrained = load_pretrained(folder);
-  prepared.model = pretrained.model;
-  prepared.fixed_contents["model.path"] = pretrained.hash;
-  prepared.found.emplace_back("model.hash", pretrained.hash);
-  prepared.fixed_settings.emplace_back("lora.rank", config.lora.rank);
+  outputs.model = pretrained.model;
+  outputs.fixed_contents["model.path"] = pretrained.hash;
+  outputs.derived_parameters.emplace_back("model.hash", pretrained.hash);
+  outputs.fixed_settings.emplace_back("lora.rank", config.lora.rank);
   if (config.lora.rank == 0) return;
-  const LoraSettings lora = add_lora(*prepared.model, config.lora, folder.path);
-  prepared.fixed_settings.emplace_back("lora.targets",
-                                       Value::list({lora.targets.begin(), lora.targets.end()}));
-  // As a ratio, so that another rank is refused under its own name.
-  prepared.fixed_settings.emplace_back("lora.alpha/lora.rank",
-                                       *lora.alpha / static_cast<double>(lora.rank));
+  const LoraSettings lora = add_lora(*outputs.model, config.lora, folder.path);
+  outputs.fixed_settings.emplace_back("lora.targets",
+                                      Value::list({lora.targets.begin(), lora.targets.end()}));
+  // Alpha is stored as a ratio, so that a change of `lora.rank` alone is reported under that name.
+  outputs.fixed_settings.emplace_back("lora.alpha/lora.rank",
+                                      *lora.alpha / static_cast<double>(lora.rank));
 }
 
 }  // namespace
 
-Prepared prepare_finetune(const Preparation& preparation) {
-  const Config& config = *preparation.config;
+RecipeOutputs prepare_finetune(const RecipeContext& recipe) {
+  const Config& config = *recipe.config;
   const DataSettings& data = config.data;
   std::optional<ModelFolder> folder;
   std::int64_t version = 0;
-  preparation.world.together([&] {
+  recipe.world.together([&] {
     folder.emplace(open_model(config.model));
-    if (preparation.world.rank() != 0) return;
+    if (recipe.world.rank() != 0) return;
     version = data_version_for(config);
     check_data_settings(data, version);
   });
-  version = std::stoll(preparation.world.broadcast(std::to_string(version)));
+  version = std::stoll(recipe.world.broadcast(std::to_string(version)));
   const std::optional<double> held_out = data.eval_path.empty() ? data.held_out : 0;
-  Prepared prepared;
-  prepared.fixed_settings = {{"recipe", config.recipe},
-                             {"data.version", version > 1 ? Value(version) : Value()},
-                             {"data.held_out", data.held_out ? Value(*data.held_out) : Value()},
-                             {"data.format", data.format},
-                             {"data.prompt_field", data.fields.prompt},
-                             {"data.completion_field", data.fields.completion},
-                             {"data.input_fields", list_or_null(data.fields.inputs)},
-                             {"data.ignored_fields", list_or_null(data.fields.ignored)}};
-  // Before the data, which can take long, so that a fault in the model is told at once.
-  preparation.world.together([&] { add_model(prepared, config, *folder); });
+  RecipeOutputs outputs;
+  outputs.fixed_settings = {{"recipe", config.recipe},
+                            {"data.version", version > 1 ? Value(version) : Value()},
+                            {"data.held_out", data.held_out ? Value(*data.held_out) : Value()},
+                            {"data.format", data.format},
+                            {"data.prompt_field", data.fields.prompt},
+                            {"data.completion_field", data.fields.completion},
+                            {"data.input_fields", list_or_null(data.fields.inputs)},
+                            {"data.ignored_fields", list_or_null(data.fields.ignored)}};
+  // The model comes before the data, which can take long, so that a fault in it is reported at
+  // once.
+  recipe.world.together([&] { add_model(outputs, config, *folder); });
 
-  const Examples examples(preparation, data.path, *folder, version);
+  const Examples examples(recipe, data.path, *folder, version);
   std::optional<Examples> others;
-  if (!data.eval_path.empty()) others.emplace(preparation, data.eval_path, *folder, version);
-  preparation.world.together([&] {
-    prepared.training = examples.part(Part::training, held_out);
-    if (held_out != 0) prepared.validation = examples.part(Part::held_out, held_out);
-    if (others) prepared.validation = others->part(Part::held_out, 1);
+  if (!data.eval_path.empty()) others.emplace(recipe, data.eval_path, *folder, version);
+  recipe.world.together([&] {
+    outputs.training = examples.part(Part::training, held_out);
+    if (held_out != 0) outputs.validation = examples.part(Part::held_out, held_out);
+    if (others) outputs.validation = others->part(Part::held_out, 1);
   });
   const std::int64_t context = std::max(examples.context(), others ? others->context() : 0);
-  prepared.fixed_settings.emplace_back("model.context", context);
-  prepared.fixed_contents["data.path"] = examples.hash();
-  prepared.fixed_contents["data.eval_path"] = others ? others->hash() : "";
-  prepared.found.insert(
-      prepared.found.end(),
+  outputs.fixed_settings.emplace_back("model.context", context);
+  outputs.fixed_contents["data.path"] = examples.hash();
+  outputs.fixed_contents["data.eval_path"] = others ? others->hash() : "";
+  outputs.derived_parameters.insert(
+      outputs.derived_parameters.end(),
       {{"data.hash", examples.hash()}, {"data.version", version}, {"model.context", context}});
-  return prepared;
+  return outputs;
 }
 
 }  // namespace waypost::trainer

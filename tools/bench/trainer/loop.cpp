@@ -9,7 +9,7 @@
 
 #include "store/base/text.hpp"
 #include "tools/bench/trainer/measurements.hpp"
-#include "trainer/fused/memory_pool.hpp"
+#include "trainer/base/heap.hpp"
 #include "trainer/program/recipe.hpp"
 
 namespace waypost::bench {
@@ -30,7 +30,8 @@ class TimedTrainer : public Trainer {
     return made;
   }
 
-  /// The median after the steps whose number leaves this remainder, but for the first of them.
+  /// Returns the median gap after the steps whose number leaves `remainder` when divided by
+  /// `period`. The first such step is a warm-up, and is left out.
   [[nodiscard]] double gap(std::size_t period, std::size_t remainder) const {
     std::vector<double> gaps;
     for (std::size_t step = period + remainder; step < starts.size(); step += period)
@@ -68,14 +69,14 @@ std::unique_ptr<TimedTrainer> train_char_lm(const store::Path& folder,
                   {"data.path=" + (folder / "text").native(), "checkpoint.every=0"});
   trainer::Config config = trainer::load_config(folder / "recipe", settings);
   config.arguments.tracking = {.online = false, .store = folder, .quiet = true};
-  const trainer::Prepared prepared = trainer::prepare_char_lm({&config, World()});
-  auto timed = std::make_unique<TimedTrainer>(prepared.model, config.arguments);
+  const trainer::RecipeOutputs outputs = trainer::prepare_char_lm({&config, World()});
+  auto timed = std::make_unique<TimedTrainer>(outputs.model, config.arguments);
   timed->add_callback(
       std::make_shared<AtStepEnd>([&work, trainer = timed.get()](TrainingControl& control) {
         work(*trainer, control);
         trainer->ends.push_back(seconds_now());
       }));
-  timed->train(*prepared.training);
+  timed->train(*outputs.training);
   return timed;
 }
 
@@ -130,7 +131,7 @@ void measure_stall(const store::Path& folder, std::vector<std::string> settings,
 
 void measure_loop(const store::Path& folder) {
   using namespace std::chrono_literals;
-  trainer::fused::pool_tensor_memory();
+  trainer::keep_freed_memory();
   measure_logging(folder);
   measure_stall(folder, {"steps=121"}, 100ms);
   measure_stall(folder, {"steps=25", "model.width=768", "model.layers=6", "batch_size=1"}, 3s);

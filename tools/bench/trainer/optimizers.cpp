@@ -36,7 +36,7 @@ struct Cell {
   }
 };
 
-/// Each one's median. Short work is repeated within its turn.
+/// Returns each contender's median time. Short work is repeated within its turn.
 std::vector<double> race(const std::vector<Work>& contenders) {
   constexpr double turn_seconds = 0.01;
   std::vector<std::vector<double>> times(contenders.size());
@@ -58,7 +58,7 @@ Work stepping(const Cell& cell, const Options& options) {
   return [optimizer = std::make_shared<Optimizer>(cell.weights(), options)] { optimizer->step(); };
 }
 
-/// The bare op, with its lists made beforehand.
+/// Returns a call of LibTorch's bare fused op, with its lists made beforehand.
 Work fused_op(const Cell& cell, bool clips) {
   const TensorList weights = cell.weights();
   TensorList gradients;
@@ -67,21 +67,21 @@ Work fused_op(const Cell& cell, bool clips) {
   const bool is_amsgrad = cell.variant.ends_with("AMSGrad");
   const auto operation = cell.variant.starts_with("AdamW") ? at::_ops::_fused_adamw_::call
                                                            : at::_ops::_fused_adam_::call;
-  return [=, firsts = cell.zeros(), seconds = is_sgd ? TensorList() : cell.zeros(),
-          largest = is_amsgrad ? cell.zeros() : TensorList(),
+  return [=, exp_avgs = cell.zeros(), exp_avg_sqs = is_sgd ? TensorList() : cell.zeros(),
+          max_exp_avg_sqs = is_amsgrad ? cell.zeros() : TensorList(),
           steps = TensorList(weights.size(), torch::full({}, 10.0F))] {
     const torch::NoGradGuard no_gradients;
     if (clips) torch::nn::utils::clip_grad_norm_(weights, 1);
     if (is_sgd) {
-      at::_fused_sgd_(weights, gradients, firsts, 0.01, 0.9, 1e-6, 0, false, false, false);
+      at::_fused_sgd_(weights, gradients, exp_avgs, 0.01, 0.9, 1e-6, 0, false, false, false);
     } else {
-      operation(weights, gradients, firsts, seconds, largest, steps, 1e-6, 0.9, 0.999, 0.01, 1e-8,
-                is_amsgrad, false, {}, {});
+      operation(weights, gradients, exp_avgs, exp_avg_sqs, max_exp_avg_sqs, steps, 1e-6, 0.9, 0.999,
+                0.01, 1e-8, is_amsgrad, false, {}, {});
     }
   };
 }
 
-/// Ours and LibTorch's unfused one.
+/// Returns a step of Waypost's optimizer, and one of LibTorch's unfused optimizer.
 std::vector<Work> optimizers_for(const Cell& cell) {
   const bool is_amsgrad = cell.variant.ends_with("AMSGrad");
   if (cell.variant == "SGD") {

@@ -7,7 +7,7 @@
 #include "store/read/experiment.hpp"
 #include "store/read/series_names.hpp"
 #include "store/read/series_order.hpp"
-#include "store/read/store.hpp"
+#include "store/index/store.hpp"
 
 namespace waypost {
 

@@ -11,7 +11,7 @@
 
 #include <waypost/options.hpp>
 
-#include "store/read/store.hpp"
+#include "store/index/store.hpp"
 
 namespace waypost::agent {
 

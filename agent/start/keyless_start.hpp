@@ -7,7 +7,7 @@
 #include <string>
 
 #include "agent/launch/launch.hpp"
-#include "store/read/store.hpp"
+#include "store/index/store.hpp"
 
 namespace waypost::agent {
 

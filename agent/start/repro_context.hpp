@@ -9,7 +9,7 @@
 #include <waypost/types.hpp>
 
 #include "agent/launch/launch.hpp"
-#include "store/read/store.hpp"
+#include "store/index/store.hpp"
 
 namespace waypost::agent {
 

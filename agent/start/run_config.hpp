@@ -15,7 +15,7 @@
 #include "agent/start/repro_context.hpp"
 #include "agent/start/wrapper_channel.hpp"
 #include "store/config/settings.hpp"
-#include "store/read/store.hpp"
+#include "store/index/store.hpp"
 
 namespace waypost::agent {
 

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "store/read/experiment.hpp"
-#include "store/read/store.hpp"
+#include "store/index/store.hpp"
 
 namespace waypost::store {
 

@@ -20,7 +20,7 @@
 
 #include "store/base/temp_files.hpp"
 #include "store/imports/run_matcher.hpp"
-#include "store/read/store.hpp"
+#include "store/index/store.hpp"
 
 namespace waypost::store::imports {
 

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "store/index/summary.hpp"
-#include "store/read/store.hpp"
+#include "store/index/store.hpp"
 
 namespace waypost::store {
 

@@ -1,5 +1,5 @@
 // Finds the experiment that a user means by a key, a name or the start of a key. These two members
-// of `Store` (store/read/store.hpp) are defined here because the names come from the index.
+// of `Store` (store/index/store.hpp) are defined here because the names come from the index.
 #include <algorithm>
 
 #include <waypost/error.hpp>

@@ -9,7 +9,7 @@
 
 #include "store/read/checkpoints.hpp"
 #include "store/read/experiment.hpp"
-#include "store/read/store.hpp"
+#include "store/index/store.hpp"
 
 namespace waypost::cli {
 

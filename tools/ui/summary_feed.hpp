@@ -6,7 +6,7 @@
 #include <string>
 
 #include "store/base/mutex.hpp"
-#include "store/read/store.hpp"
+#include "store/index/store.hpp"
 
 namespace waypost::ui {
 

@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "store/read/store.hpp"
+#include "store/index/store.hpp"
 #include "tools/ui/experiment_cache.hpp"
 #include "tools/ui/http.hpp"
 #include "tools/ui/summary_feed.hpp"

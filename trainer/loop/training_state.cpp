@@ -5,7 +5,7 @@
 #include "store/config/settings.hpp"
 #include "store/format/checksummed_json.hpp"
 #include "store/read/checkpoints.hpp"
-#include "store/read/store.hpp"
+#include "store/index/store.hpp"
 #include "trainer/base/messages.hpp"
 
 namespace waypost::trainer {

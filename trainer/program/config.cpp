@@ -6,7 +6,7 @@
 #include "store/base/text.hpp"
 #include "store/base/text_reader.hpp"
 #include "store/config/settings.hpp"
-#include "store/read/store.hpp"
+#include "store/index/store.hpp"
 #include "trainer/base/argument_table.hpp"
 #include "trainer/base/messages.hpp"
 #include "trainer/program/setting_table.hpp"

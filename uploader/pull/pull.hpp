@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "store/read/store.hpp"
+#include "store/index/store.hpp"
 #include "uploader/comet/comet_server.hpp"
 #include "uploader/plan/report.hpp"
 

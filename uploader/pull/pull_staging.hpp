@@ -7,7 +7,7 @@
 #include <string>
 
 #include "store/base/temp_files.hpp"
-#include "store/read/store.hpp"
+#include "store/index/store.hpp"
 #include "store/write/bulk_writer.hpp"
 #include "uploader/ledger/ledger_state.hpp"
 #include "uploader/sync/uploader_stamp.hpp"

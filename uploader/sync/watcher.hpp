@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "store/read/store.hpp"
+#include "store/index/store.hpp"
 #include "uploader/sync/experiment_sync.hpp"
 
 namespace waypost::uploader {

@@ -12,7 +12,7 @@
 
 #include "store/base/temp_files.hpp"
 #include "store/bundle/experiment_package.hpp"
-#include "store/read/store.hpp"
+#include "store/index/store.hpp"
 #include "tools/cli/commands.hpp"
 #include "uploader/destination/server_traits.hpp"
 #include "uploader/plan/options.hpp"

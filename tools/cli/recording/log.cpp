@@ -10,7 +10,7 @@
 #include "store/base/text.hpp"
 #include "store/base/text_reader.hpp"
 #include "store/config/settings.hpp"
-#include "store/read/store.hpp"
+#include "store/index/store.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/recording/log_line.hpp"
 #include "tools/cli/terminal/output.hpp"

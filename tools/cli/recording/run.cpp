@@ -19,7 +19,7 @@
 #include "agent/run/wrapper.hpp"
 #include "store/base/text.hpp"
 #include "store/config/settings.hpp"
-#include "store/read/store.hpp"
+#include "store/index/store.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/recording/child.hpp"
 #include "tools/cli/recording/output_tee.hpp"

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "store/read/store.hpp"
+#include "store/index/store.hpp"
 #include "tools/query/sql/sql_names.hpp"
 
 struct sqlite3;

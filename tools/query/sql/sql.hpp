@@ -13,7 +13,7 @@
 
 #include "store/base/sqlite.hpp"
 #include "store/read/experiment.hpp"
-#include "store/read/store.hpp"
+#include "store/index/store.hpp"
 
 namespace waypost::query {
 

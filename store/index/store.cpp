@@ -1,4 +1,4 @@
-#include "store/read/store.hpp"
+#include "store/index/store.hpp"
 
 #include <waypost/error.hpp>
 

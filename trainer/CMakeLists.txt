@@ -44,8 +44,6 @@ else()
   message(WARNING "There is no MPI, so the trainer will run on one rank only")
 endif()
 
-find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
-find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS text/*.cpp)
 add_library(waypost_text STATIC ${sources})
 target_include_directories(waypost_text SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR})

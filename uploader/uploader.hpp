@@ -29,7 +29,7 @@ class Uploader {
   /// Throws `invalid` if there is no API key, or a setting is malformed.
   Uploader(const store::Settings& settings, DeliveryOptions options);
 
-  [[nodiscard]] const CometServer& destination() const { return server_; }
+  [[nodiscard]] const CometServer& server() const { return server_; }
 
   /// Makes one pass over each experiment, several at a time, and reports them in the order given.
   /// After an abort, the rest make no request and report what is left. `packaged_files` is as in

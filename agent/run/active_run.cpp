@@ -134,7 +134,7 @@ void ActiveRun::review_earlier_launches(const store::Experiment& found) {
                "if so, only one of the two will be shown: stop one, or give each its own key"));
     break;
   }
-  const std::string& project = found.origin().creator.project;
+  const std::string& project = found.creation().creator.project;
   if (!config_.project.empty() && config_.project != project && !found.has_only_wrappers()) {
     notifier_.warn(concat("the experiment stays in the project that it was created in, ",
                           project.empty() ? "the default one" : store::in_quotes(project)));

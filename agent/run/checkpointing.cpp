@@ -150,7 +150,7 @@ std::optional<Checkpoint> inherited_checkpoint(const ActiveRun& run) {
 /// A rewind hides what it saw after its step, so it must not rest on a file that was unreadable.
 store::Experiment read_for_rewind(const ActiveRun& run) {
   store::Experiment experiment(run.folder());
-  for (const store::SegmentSet::SegmentFile& source : experiment.sources()) {
+  for (const store::SegmentSet::SegmentFile& source : experiment.segment_files()) {
     if (source.is_unreadable) throw Error(ErrorKind::io, source.segment.damage.front());
   }
   return experiment;

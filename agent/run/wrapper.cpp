@@ -35,7 +35,7 @@ class Wrapper::Impl {
   }
 
   [[nodiscard]] std::map<std::string, std::string> variables() const {
-    std::map<std::string, std::string> variables{{invitation_variable, channel_.folder},
+    std::map<std::string, std::string> variables{{channel_variable, channel_.folder},
                                                  {"WAYPOST_STORE", options_.store}};
     std::string& known = variables[known_fingerprints_variable];
     for (const std::string& fingerprint : run_->redactor().fingerprints()) {

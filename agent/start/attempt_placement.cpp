@@ -68,10 +68,10 @@ struct Choice {
 /// parent. Mode `create` accepts such an experiment.
 bool is_own_creation(const RunConfig& config, const store::AttemptStart& mine, int rank,
                      const store::Experiment& experiment) {
-  const store::AttemptStart& creator = experiment.origin().creator;
+  const store::AttemptStart& creator = experiment.creation().creator;
   const bool is_same_launch =
       !mine.launch_identity.empty() && mine.launch_identity == creator.launch_identity &&
-      rank != experiment.origin().creator_rank &&
+      rank != experiment.creation().creator_rank &&
       std::ranges::none_of(experiment.attempts(), [&](const store::Attempt& other) {
         return other.role == Role::training && !other.start.logs_for_parent && other.rank == rank &&
                other.start.launch_identity == mine.launch_identity;

@@ -26,7 +26,7 @@ bool belongs_to_claimant(const store::Json& claimant, const std::string& asked,
 }  // namespace
 
 std::optional<ReproContext> ReproContext::from_environment() {
-  const std::string given = store::get_env(repetition_variable);
+  const std::string given = store::get_env(repro_variable);
   if (given.empty()) return std::nullopt;
   std::vector<std::string_view> parts = store::split(given, ":");
   parts.resize(5);
@@ -36,9 +36,8 @@ std::optional<ReproContext> ReproContext::from_environment() {
                      store::parse_number<std::int64_t>(parts[4])};
   if (store::is_key(repro.key) && store::is_key(repro.parent) && repro.text() == given)
     return repro;
-  throw Error(ErrorKind::invalid,
-              store::concat(repetition_variable, " is ", store::in_quotes(given),
-                            "; unset it, or take it from `waypost repro`"));
+  throw Error(ErrorKind::invalid, store::concat(repro_variable, " is ", store::in_quotes(given),
+                                                "; unset it, or take it from `waypost repro`"));
 }
 
 std::string ReproContext::text() const {
@@ -50,7 +49,8 @@ std::string ReproContext::key_for(const std::string& asked, std::optional<int> o
                                   const LaunchInfo& launch, const store::Store& store) const {
   const bool is_named = asked == key || asked == parent;
   if (!is_named && !asked.empty() && store.has(asked)) {
-    const bool is_earlier = store::Experiment(store.folder_of(asked)).origin().created_ms < made_ms;
+    const bool is_earlier =
+        store::Experiment(store.folder_of(asked)).creation().created_ms < made_ms;
     return is_earlier && !is_resume() ? store::content_hash(key + asked) : asked;
   }
   const store::Path claim_path = store.root() / store::joins_folder / store::content_hash(text());

@@ -13,7 +13,7 @@
 
 namespace waypost::agent {
 
-inline constexpr const char* repetition_variable = "WAYPOST_REPEAT";
+inline constexpr const char* repro_variable = "WAYPOST_REPEAT";
 
 /// The contents of that variable: a request to repeat the experiment `parent` under `key`, or to
 /// resume it if the two are equal.

@@ -166,7 +166,7 @@ void WrapperChannel::confirm() const { store::make_folders(folder / "confirmed")
 bool WrapperChannel::is_confirmed() const { return store::is_present(folder / "confirmed"); }
 
 std::optional<WrapperChannel> find_wrapper_channel() {
-  const store::Path folder = store::get_env(invitation_variable);
+  const store::Path folder = store::get_env(channel_variable);
   if (folder.empty() || !store::is_present(folder)) return std::nullopt;
   auto channel = store::read_owner(folder, channel_document).get<WrapperChannel>();
   channel.folder = folder;

@@ -30,7 +30,7 @@
 namespace waypost::agent {
 
 /// Holds the path of the channel's folder.
-inline constexpr const char* invitation_variable = "WAYPOST_RUN";
+inline constexpr const char* channel_variable = "WAYPOST_RUN";
 /// Holds `describe_start` of the wrapper's command as JSON, for `waypost repro`.
 inline constexpr const char* wrapped_command_variable = "WAYPOST_RUN_COMMAND";
 /// Holds the fingerprints of the secrets that the wrapper already masks. Its name makes it a secret

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <ctime>
+#include <numeric>
 
 #include <waypost/error.hpp>
 
@@ -176,5 +177,19 @@ std::string_view name_of(State state) { return state_names.at(static_cast<std::s
 Mode parse_mode(std::string_view text) { return parse_enum<Mode>("mode", mode_names, text); }
 Role parse_role(std::string_view text) { return parse_enum<Role>("role", role_names, text); }
 State parse_state(std::string_view text) { return parse_enum<State>("state", state_names, text); }
+
+std::size_t edit_distance(std::string_view left, std::string_view right) {
+  std::vector<std::size_t> row(right.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char character : left) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t at = 0; at < right.size(); ++at) {
+      const std::size_t replaced = diagonal + (character == right[at] ? 0 : 1);
+      diagonal = row[at + 1];
+      row[at + 1] = std::min({replaced, row[at] + 1, diagonal + 1});
+    }
+  }
+  return row.back();
+}
 
 }  // namespace waypost::store

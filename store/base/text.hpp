@@ -68,6 +68,8 @@ std::string_view trim(std::string_view text);
 /// Returns the items of a list such as `a, b`, trimmed, and without empty ones. Each character of
 /// `separators` ends an item. The items point into `text`.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators = ",");
+/// Returns the Levenshtein distance in bytes, for suggesting a name in place of a mistyped one.
+std::size_t edit_distance(std::string_view left, std::string_view right);
 /// Returns the last line that is not empty, such as the exception under a traceback.
 std::string last_line_of(std::string_view text);
 /// Only ASCII letters change.

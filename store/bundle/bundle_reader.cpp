@@ -68,7 +68,7 @@ std::vector<ExperimentPackage> packages_in(const Json& index, const FileExtents&
         refuse_bundle(file, concat("names ", in_quotes(path), ", which no experiment has"));
       }
       if (digest.bytes > contents.size() - offset) refuse_bundle(file, "lists more than it holds");
-      package.members.push_back({path, digest, contents.slice(offset, digest.bytes)});
+      package.entries.push_back({path, digest, contents.slice(offset, digest.bytes)});
       offset += digest.bytes;
     }
   }
@@ -110,7 +110,7 @@ std::vector<ExperimentPackage> read_bundle(const Path& file) {
   try {
     std::vector<ExperimentPackage> packages = read_index(file);
     for (const ExperimentPackage& package : packages) {
-      for (const PackageEntry& entry : package.members) entry.content.verify(entry.digest);
+      for (const PackageEntry& entry : package.entries) entry.content.verify(entry.digest);
     }
     return packages;
   } catch (const Error& error) {

@@ -64,15 +64,15 @@ void BundleWriter::cut_back_to(std::uint64_t size) {
 std::vector<std::string> BundleWriter::add(const ExperimentPackage& package) {
   const std::uint64_t package_at = size_;
   std::vector<std::string> problems;
-  Json members = Json::array();
-  for (const PackageEntry& entry : package.members) {
+  Json entries = Json::array();
+  for (const PackageEntry& entry : package.entries) {
     const std::uint64_t entry_at = size_;
     try {
       if (is_more_private(entry.content.file(), parts_.front().path())) {
         for (const TempFile& part : parts_) part.file().restrict_to(entry.content.file());
       }
       entry.content.verify(entry.digest, [this](std::string_view block) { write(block); });
-      members.push_back(
+      entries.push_back(
           {{"path", entry.path}, {"hash", entry.digest.hash}, {"bytes", entry.digest.bytes}});
     } catch (const Error& error) {
       if (has_failed_) throw;
@@ -81,7 +81,7 @@ std::vector<std::string> BundleWriter::add(const ExperimentPackage& package) {
       problems.emplace_back(error.what());
     }
   }
-  experiments_.push_back({{"key", package.key}, {"members", std::move(members)}});
+  experiments_.push_back({{"key", package.key}, {"members", std::move(entries)}});
   return problems;
 }
 

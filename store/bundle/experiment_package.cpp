@@ -34,7 +34,7 @@ void add_entries(ExperimentPackage& package, const Path& folder, const Path& rel
       add_entries(package, folder, relative / name);
     } else if (kind_of_entry((relative / name).native())) {
       const FileDigest digest = digest_file(file);
-      package.members.push_back({relative / name, digest, FileExtents(file, digest.bytes)});
+      package.entries.push_back({relative / name, digest, FileExtents(file, digest.bytes)});
     }
   }
 }
@@ -47,22 +47,22 @@ std::optional<PackageEntry::Kind> kind_of_entry(std::string_view path) {
   if (path == experiment_document) return PackageEntry::Kind::creation_record;
   if (parts.size() == 1 && is_database(path)) return PackageEntry::Kind::database;
   if (parts.size() == 1 && is_bundle_sidecar(path)) return PackageEntry::Kind::sidecar;
-  if (parts.size() == 2 && parts[0] == files_folder) return PackageEntry::Kind::bulk;
+  if (parts.size() == 2 && parts[0] == files_folder) return PackageEntry::Kind::payload;
   if (parts.size() == 3 && parts[0] == uploads_folder && is_receipt(parts[2]))
     return PackageEntry::Kind::receipt;
   if (parts.size() < 3 || parts[0] != checkpoints_folder) return std::nullopt;
   return parts.size() == 3 && parts[2] == manifest_name ? PackageEntry::Kind::manifest
-                                                        : PackageEntry::Kind::bulk;
+                                                        : PackageEntry::Kind::payload;
 }
 
 std::uint64_t ExperimentPackage::bytes() const {
   std::uint64_t total = 0;
-  for (const PackageEntry& entry : members) total += entry.digest.bytes;
+  for (const PackageEntry& entry : entries) total += entry.digest.bytes;
   return total;
 }
 
 bool ExperimentPackage::is_anonymized() const {
-  return std::ranges::any_of(members, [](const PackageEntry& entry) {
+  return std::ranges::any_of(entries, [](const PackageEntry& entry) {
     return is_bundle_sidecar(entry.path) && entry.digest.bytes <= bundle_index_bytes_max &&
            decode_document(entry.content.read_all(), entry.path).value("anonymized", Json()) ==
                true;
@@ -70,7 +70,7 @@ bool ExperimentPackage::is_anonymized() const {
 }
 
 ExperimentPackage package_of(const Path& folder) {
-  ExperimentPackage package{.key = folder.filename(), .members = {}};
+  ExperimentPackage package{.key = folder.filename(), .entries = {}};
   add_entries(package, folder, {});
   return package;
 }

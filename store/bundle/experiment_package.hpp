@@ -16,7 +16,7 @@ struct PackageEntry {
   /// A merge moves files in this order, so that each arrives before anything that names it.
   enum class Kind : std::uint8_t {
     /// A logged file, or a checkpoint's.
-    bulk,
+    payload,
     manifest,
     creation_record,
     sidecar,
@@ -40,7 +40,7 @@ struct ExperimentPackage {
   [[nodiscard]] bool is_anonymized() const;
 
   std::string key;
-  std::vector<PackageEntry> members;
+  std::vector<PackageEntry> entries;
 };
 
 /// Hashes the files of an experiment's folder and lists them. Journals and ledgers cannot be

@@ -28,7 +28,7 @@ using Kind = PackageEntry::Kind;
 void inspect(const ExperimentPackage& package, const Path& folder) {
   try {
     creation_record_from_json(read_document(folder / experiment_document));
-    for (const PackageEntry& entry : package.members) {
+    for (const PackageEntry& entry : package.entries) {
       const Path file = folder / entry.path;
       const auto kind = kind_of_entry(entry.path);
       if (kind == Kind::database) DatabaseReader(file).read_whole();
@@ -87,17 +87,19 @@ class ExistingExperiment {
     return record_count(coverage);
   }
 
-  [[nodiscard]] bool is_anonymized() const { return experiment_.segments().note().is_anonymized; }
+  [[nodiscard]] bool is_anonymized() const {
+    return experiment_.segments().sidecar().is_anonymized;
+  }
   [[nodiscard]] bool has_problems() const { return !experiment_.problems().empty(); }
 
   /// Whether `document` should replace the store's `experiment.json`. Of two creations of one key,
   /// every store must settle on the same, which is the earliest whose mode is not `get`.
   [[nodiscard]] bool prefers_creation_record(const Path& document) const {
-    const auto rank = [](const CreationRecord& origin) {
-      return std::tuple(origin.token.empty(), origin.mode == Mode::get, origin.created_ms,
-                        origin.token);
+    const auto rank = [](const CreationRecord& creation) {
+      return std::tuple(creation.token.empty(), creation.mode == Mode::get, creation.created_ms,
+                        creation.token);
     };
-    return rank(creation_record_from_json(read_document(document))) < rank(experiment_.origin());
+    return rank(creation_record_from_json(read_document(document))) < rank(experiment_.creation());
   }
 
  private:
@@ -125,7 +127,7 @@ MergeResult move_in(const ExperimentPackage& package, const Path& staged, const 
   MergeResult merged;
   // Files come before the manifests and the records that name them, so that neither a reader nor a
   // crash finds a record without its file.
-  std::vector<PackageEntry> entries = package.members;
+  std::vector<PackageEntry> entries = package.entries;
   std::ranges::stable_sort(entries, {}, [](const auto& one) { return kind_of_entry(one.path); });
   for (const PackageEntry& entry : entries) {
     const Path file = staged / entry.path;
@@ -144,7 +146,7 @@ MergeResult move_in(const ExperimentPackage& package, const Path& staged, const 
     }
     make_folders((target / entry.path).parent_path());
     rename_synced(file, target / entry.path);
-    merged.files += kind == Kind::bulk || (is_repair && kind != Kind::creation_record) ? 1U : 0U;
+    merged.files += kind == Kind::payload || (is_repair && kind != Kind::creation_record) ? 1U : 0U;
   }
   return merged;
 }
@@ -153,13 +155,13 @@ MergeResult all_of_new(const ExperimentPackage& package, const Path& folder) {
   MergeResult merged{.is_new = true};
   const Experiment experiment(folder);
   for (const Attempt& attempt : experiment.attempts()) merged.records += attempt.records.count();
-  for (const PackageEntry& entry : package.members) {
-    merged.files += kind_of_entry(entry.path) == Kind::bulk ? 1U : 0U;
+  for (const PackageEntry& entry : package.entries) {
+    merged.files += kind_of_entry(entry.path) == Kind::payload ? 1U : 0U;
   }
   return merged;
 }
 
-MergeResult merge_once(const ExperimentPackage& package, const Path& store, PayloadMode bulk,
+MergeResult merge_once(const ExperimentPackage& package, const Path& store, PayloadMode payload,
                        bool& had_problems) {
   const Path target = store / package.key;
   const TempFolder staging(store);
@@ -171,10 +173,10 @@ MergeResult merge_once(const ExperimentPackage& package, const Path& store, Payl
                 "one copy of it is anonymized and the other is not, so their names and files "
                 "differ; import it into another store");
   }
-  for (const PackageEntry& entry : package.members) {
-    const bool is_payload = kind_of_entry(entry.path) == Kind::bulk;
+  for (const PackageEntry& entry : package.entries) {
+    const bool is_payload = kind_of_entry(entry.path) == Kind::payload;
     if (is_payload &&
-        (bulk == PayloadMode::left_behind || (existing && !existing->needs_file(entry)))) {
+        (payload == PayloadMode::left_behind || (existing && !existing->needs_file(entry)))) {
       continue;
     }
     unpack(entry, staged);
@@ -198,11 +200,12 @@ MergeResult merge_once(const ExperimentPackage& package, const Path& store, Payl
 
 }  // namespace
 
-MergeResult merge_package(const ExperimentPackage& package, const Path& store, PayloadMode bulk) {
+MergeResult merge_package(const ExperimentPackage& package, const Path& store,
+                          PayloadMode payload) {
   bool had_problems = false;
-  MergeResult merged = merge_once(package, store, bulk, had_problems);
+  MergeResult merged = merge_once(package, store, payload, had_problems);
   // Records that have just been repaired may confirm more files.
-  if (had_problems) merged.files += merge_once(package, store, bulk, had_problems).files;
+  if (had_problems) merged.files += merge_once(package, store, payload, had_problems).files;
   return merged;
 }
 

@@ -22,6 +22,6 @@ enum class PayloadMode : std::uint8_t { copied, left_behind };
 /// in any order, and run beside writers and readers. The package is first unpacked and checked in a
 /// private folder, so a malformed one throws `damaged` or `newer_format` and changes nothing.
 /// Throws `invalid` if only one of the two copies is anonymized.
-MergeResult merge_package(const ExperimentPackage& package, const Path& store, PayloadMode bulk);
+MergeResult merge_package(const ExperimentPackage& package, const Path& store, PayloadMode payload);
 
 }  // namespace waypost::store

@@ -96,7 +96,7 @@ void OutboundCopy::add_file(const LoggedFile& file) {
 void OutboundCopy::add_payload(const std::string& path, const Path& file,
                                const FileDigest& digest) {
   if (payload_paths_.insert(path).second)
-    bulk.push_back({path, digest, FileExtents(file, digest.bytes)});
+    payload.push_back({path, digest, FileExtents(file, digest.bytes)});
 }
 
 void OutboundCopy::write(const std::string& path, std::string_view bytes,
@@ -117,7 +117,7 @@ ManifestEntry OutboundCopy::add_shards_file(const StoredCheckpoint::Shard& shard
   const std::string original = inner_folder / stored.relative_path;
   const std::string path = inner_folder / entry.relative_path;
   if (!is_present(file)) {
-    if (!experiment_->segments().note().files_left_out.contains(original))
+    if (!experiment_->segments().sidecar().files_left_out.contains(original))
       throw Error(ErrorKind::damaged, concat(file, " is missing"));
     files_left_out.insert(path);
     return entry;

@@ -47,7 +47,7 @@ class OutboundCopy {
   /// The events that do not leave.
   RecordRanges withheld;
   /// The files that leave as they are.
-  std::vector<PackageEntry> bulk;
+  std::vector<PackageEntry> payload;
   /// The paths in the copy at which a checkpoint lacks a file.
   std::set<std::string> files_left_out;
   /// The names of the files that stay here for their secrets, by their paths in the original.

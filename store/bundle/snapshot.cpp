@@ -26,26 +26,27 @@ class SnapshotWriter {
   }
 
   Snapshot copy() {
-    CreationRecord origin = experiment_->origin();
-    if (outbound_.anonymizer) origin.creator = outbound_.anonymizer->without_names(origin.creator);
-    write_creation_record(folder_, origin);
+    CreationRecord creation = experiment_->creation();
+    if (outbound_.anonymizer)
+      creation.creator = outbound_.anonymizer->without_names(creation.creator);
+    write_creation_record(folder_, creation);
     for (const HistoryEvent& event : experiment_->history().events) {
       if (omitted_of(event.stored->attempt).contains(event.number)) continue;
       // What could not be checked must not leave.
       if (!tolerate([&] { outbound_.add_event(event); }))
         damaged_[event.stored->attempt].add({event.number, event.number});
     }
-    BundleSidecar note = describe_attempts();
+    BundleSidecar sidecar = describe_attempts();
     for (const StoredCheckpoint& checkpoint : list_checkpoints(*experiment_))
-      add_checkpoint(checkpoint, note);
-    for (const SegmentSet::SegmentFile& source : experiment_->sources()) copy_records(source);
-    note.files_left_out = outbound_.files_left_out;
-    write_bundle_sidecar(folder_, note);
+      add_checkpoint(checkpoint, sidecar);
+    for (const SegmentSet::SegmentFile& source : experiment_->segment_files()) copy_records(source);
+    sidecar.files_left_out = outbound_.files_left_out;
+    write_bundle_sidecar(folder_, sidecar);
     for (const std::string& name : outbound_.naming_files) {
       snapshot_.problems.push_back(concat("the file ", in_quotes(name), " is left out: it names a ",
                                           "host or a user, and is no text that could be masked"));
     }
-    snapshot_.bulk = std::move(outbound_.bulk);
+    snapshot_.payload = std::move(outbound_.payload);
     snapshot_.secret_files = std::move(outbound_.secret_files);
     return std::move(snapshot_);
   }
@@ -81,10 +82,10 @@ class SnapshotWriter {
            !numbers_of(damaged_, event.attempt).contains(event.number);
   }
 
-  [[nodiscard]] FrameSchema outbound_schema(FrameSchema layout) const {
-    layout.context = outbound_.name_of(layout.context);
-    for (std::string& name : layout.names) name = outbound_.name_of(name);
-    return layout;
+  [[nodiscard]] FrameSchema outbound_schema(FrameSchema schema) const {
+    schema.context = outbound_.name_of(schema.context);
+    for (std::string& name : schema.names) name = outbound_.name_of(name);
+    return schema;
   }
 
   void copy_frame(const SegmentSet::SegmentFile& source, const Frame& frame, Segment& copy) const {
@@ -99,7 +100,7 @@ class SnapshotWriter {
     std::vector<std::vector<double>> values;
     for (std::size_t column = Frame::first_values; column < frame.column_count(); ++column)
       segments.decode(source, frame, column, values.emplace_back());
-    FrameRows rows{outbound_schema(frame.layout)};
+    FrameRows rows{outbound_schema(frame.schema)};
     for (std::size_t row = 0; row < frame.count; ++row) {
       if (omitted.contains(static_cast<std::uint64_t>(all.records[row]))) continue;
       rows.records.push_back(all.records[row]);
@@ -128,7 +129,7 @@ class SnapshotWriter {
       return leaves(event) && !outbound_.rewritten.contains({event.attempt, event.number});
     };
     const auto keeps_names = [&](const Frame& frame) {
-      return outbound_schema(frame.layout) == frame.layout;
+      return outbound_schema(frame.schema) == frame.schema;
     };
     if (!is_database(source.name) || outbound_.anonymizer || !options_->omitted.empty() ||
         !std::ranges::all_of(source.segment.events, is_unchanged) ||
@@ -161,7 +162,7 @@ class SnapshotWriter {
     publish_database(copy, folder_, owner_of(source.name));
   }
 
-  void add_checkpoint(const StoredCheckpoint& checkpoint, BundleSidecar& note) {
+  void add_checkpoint(const StoredCheckpoint& checkpoint, BundleSidecar& sidecar) {
     const bool is_chosen =
         std::ranges::any_of(options_->checkpoints, [&](const StoredCheckpoint& chosen) {
           return chosen.first().folder == checkpoint.first().folder;
@@ -173,16 +174,17 @@ class SnapshotWriter {
       const bool is_read = (is_chosen || checkpoint.is_usable()) &&
                            tolerate([&] { outbound_.add_shard(shard, is_chosen); });
       if (!(is_chosen && is_read) && !checkpoint.is_pruned)
-        note.checkpoints_left_out.insert(shard.record.folder);
+        sidecar.checkpoints_left_out.insert(shard.record.folder);
     }
   }
 
   [[nodiscard]] BundleSidecar describe_attempts() const {
     const History& history = experiment_->history();
-    BundleSidecar note;
-    note.is_anonymized = options_->strips_names || experiment_->segments().note().is_anonymized;
+    BundleSidecar sidecar;
+    sidecar.is_anonymized =
+        options_->strips_names || experiment_->segments().sidecar().is_anonymized;
     for (const Attempt& attempt : history.attempts) {
-      BundleSidecar::OfAttempt& facts = note.attempts[attempt.id];
+      BundleSidecar::OfAttempt& facts = sidecar.attempts[attempt.id];
       facts.last_seen_ms = attempt.last_seen_ms;
       facts.is_terminated = attempt.is_terminated;
       facts.omitted = attempt.omitted;
@@ -191,13 +193,14 @@ class SnapshotWriter {
       facts.withheld.add(numbers_of(outbound_.withheld, attempt.id));
       facts.has_results = attempt.has_results;
       if (history.restarts.contains(attempt.id)) facts.restarts = history.restarts.at(attempt.id);
-      if (!attempt.omitted.empty()) note.delivered_to = experiment_->segments().note().delivered_to;
+      if (!attempt.omitted.empty())
+        sidecar.delivered_to = experiment_->segments().sidecar().delivered_to;
     }
     for (const auto& [attempt, numbers] : history.rewinds) {
-      note.attempts[history.attempts[attempt].id].rewinds = numbers;
+      sidecar.attempts[history.attempts[attempt].id].rewinds = numbers;
     }
-    if (record_count(options_->omitted) > 0) note.delivered_to.insert(options_->delivered_to);
-    return note;
+    if (record_count(options_->omitted) > 0) sidecar.delivered_to.insert(options_->delivered_to);
+    return sidecar;
   }
 
   const Experiment* experiment_;

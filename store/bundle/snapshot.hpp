@@ -26,7 +26,7 @@ struct SnapshotOptions {
 struct Snapshot {
   /// The logged files and checkpoints' files that belong to the copy, but are too large to copy
   /// twice. The entries point into the store.
-  std::vector<PackageEntry> bulk;
+  std::vector<PackageEntry> payload;
   /// A message for each thing that is left out because it is damaged, or is binary and names a host
   /// or a user.
   std::vector<std::string> problems;

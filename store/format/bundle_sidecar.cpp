@@ -36,42 +36,43 @@ bool is_bundle_sidecar(std::string_view file_name) {
 BundleSidecar read_bundle_sidecar(const Path& file) {
   const Json body = read_document(file);
   try {
-    BundleSidecar note{.attempts = {},
-                       .delivered_to = body.at("delivered_to"),
-                       .checkpoints_left_out = body.at("checkpoints_left_out"),
-                       .is_anonymized = body.at("anonymized"),
-                       // Version 1 has none of the fields that have a default here.
-                       .files_left_out = body.value("files_left_out", Json::array()),
-                       .secrets_reported = body.value("secrets_reported", Json::array())};
+    BundleSidecar sidecar{.attempts = {},
+                          .delivered_to = body.at("delivered_to"),
+                          .checkpoints_left_out = body.at("checkpoints_left_out"),
+                          .is_anonymized = body.at("anonymized"),
+                          // Version 1 has none of the fields that have a default here.
+                          .files_left_out = body.value("files_left_out", Json::array()),
+                          .secrets_reported = body.value("secrets_reported", Json::array())};
     for (const auto& [id, facts] : body.at("attempts").items()) {
-      note.attempts[id] = {.last_seen_ms = facts.at("last_seen"),
-                           .is_terminated = facts.at("over"),
-                           .omitted = ranges_from_json(facts.at("omitted")),
-                           .rewinds = facts.at("rewinds"),
-                           .withheld = ranges_from_json(facts.value("withheld", Json::array())),
-                           .has_results = facts.value("results", true),
-                           .restarts = facts.value("restarts", "")};
+      sidecar.attempts[id] = {.last_seen_ms = facts.at("last_seen"),
+                              .is_terminated = facts.at("over"),
+                              .omitted = ranges_from_json(facts.at("omitted")),
+                              .rewinds = facts.at("rewinds"),
+                              .withheld = ranges_from_json(facts.value("withheld", Json::array())),
+                              .has_results = facts.value("results", true),
+                              .restarts = facts.value("restarts", "")};
     }
-    return note;
+    return sidecar;
   } catch (const Json::exception& error) {
     throw Error(ErrorKind::damaged, concat(file, " is malformed: ", error.what()));
   }
 }
 
-void write_bundle_sidecar(const Path& folder, const BundleSidecar& note) {
+void write_bundle_sidecar(const Path& folder, const BundleSidecar& sidecar) {
   Json attempts = Json::object();
-  for (const auto& [id, facts] : note.attempts) {
+  for (const auto& [id, facts] : sidecar.attempts) {
     attempts[id] = {{"last_seen", facts.last_seen_ms},     {"over", facts.is_terminated},
                     {"omitted", to_json(facts.omitted)},   {"rewinds", facts.rewinds},
                     {"withheld", to_json(facts.withheld)}, {"results", facts.has_results},
                     {"restarts", facts.restarts}};
   }
-  const std::string document = encode_document({{"attempts", std::move(attempts)},
-                                                {"anonymized", note.is_anonymized},
-                                                {"delivered_to", note.delivered_to},
-                                                {"checkpoints_left_out", note.checkpoints_left_out},
-                                                {"files_left_out", note.files_left_out},
-                                                {"secrets_reported", note.secrets_reported}});
+  const std::string document =
+      encode_document({{"attempts", std::move(attempts)},
+                       {"anonymized", sidecar.is_anonymized},
+                       {"delivered_to", sidecar.delivered_to},
+                       {"checkpoints_left_out", sidecar.checkpoints_left_out},
+                       {"files_left_out", sidecar.files_left_out},
+                       {"secrets_reported", sidecar.secrets_reported}});
   write_atomically(folder / concat("bundle.", content_hash(document), ".json"), document,
                    folder / temporary_name("bundle"));
 }

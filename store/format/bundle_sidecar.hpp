@@ -52,6 +52,6 @@ bool is_bundle_sidecar(std::string_view file_name);
 BundleSidecar read_bundle_sidecar(const Path& file);
 /// Adds a sidecar to `folder`, atomically. Its name is a hash of its content, so it never replaces
 /// a different one.
-void write_bundle_sidecar(const Path& folder, const BundleSidecar& note);
+void write_bundle_sidecar(const Path& folder, const BundleSidecar& sidecar);
 
 }  // namespace waypost::store

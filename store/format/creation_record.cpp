@@ -6,11 +6,11 @@
 
 namespace waypost::store {
 
-Json to_json(const CreationRecord& origin) {
-  return {{"created", origin.created_ms},
-          {"mode", name_of(origin.mode)},
-          {"creator", parse_stored_json(encode_start(origin.creator))},
-          {"creator_rank", origin.creator_rank}};
+Json to_json(const CreationRecord& creation) {
+  return {{"created", creation.created_ms},
+          {"mode", name_of(creation.mode)},
+          {"creator", parse_stored_json(encode_start(creation.creator))},
+          {"creator_rank", creation.creator_rank}};
 }
 
 CreationRecord creation_record_from_json(const Json& json) {
@@ -21,9 +21,9 @@ CreationRecord creation_record_from_json(const Json& json) {
           .creator_rank = json.at("creator_rank")};
 }
 
-void write_creation_record(const Path& folder, const CreationRecord& origin) {
-  Json body = to_json(origin);
-  body["token"] = origin.token;
+void write_creation_record(const Path& folder, const CreationRecord& creation) {
+  Json body = to_json(creation);
+  body["token"] = creation.token;
   write_synced(folder / experiment_document, encode_document(std::move(body)));
 }
 

@@ -21,12 +21,12 @@ struct CreationRecord {
 };
 
 /// Returns the document's body without the token, which `claim_folder` adds.
-Json to_json(const CreationRecord& origin);
+Json to_json(const CreationRecord& creation);
 /// Throws for a malformed body.
 CreationRecord creation_record_from_json(const Json& json);
 
 /// Writes the file without claiming anything. This is for an experiment that is put together in a
 /// private folder, before it is merged into a store.
-void write_creation_record(const Path& folder, const CreationRecord& origin);
+void write_creation_record(const Path& folder, const CreationRecord& creation);
 
 }  // namespace waypost::store

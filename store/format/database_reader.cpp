@@ -62,13 +62,13 @@ class FrameParser {
   Frame operator()(CheckedRow row) {
     Frame frame;
     frame.attempt = row.bytes();
-    frame.layout.flags = static_cast<std::uint8_t>(row.integer()) & stored_flags;
-    frame.layout.context = row.bytes();
+    frame.schema.flags = static_cast<std::uint8_t>(row.integer()) & stored_flags;
+    frame.schema.context = row.bytes();
     if (const std::string_view json = row.bytes(); json != names_json_) {
       names_ = parse_stored_json(json).get<std::vector<std::string>>();
       names_json_ = json;
     }
-    frame.layout.names = names_;
+    frame.schema.names = names_;
     frame.count = unsigned_of(row);
     frame.record_range = {unsigned_of(row), unsigned_of(row)};
     frame.step_min = row.integer();
@@ -132,7 +132,7 @@ Segment DatabaseReader::read_index() {
   for (Frame& frame : segment.frames) {
     // Past a row that is left out, the count would be wrong.
     if (segment.damage.empty()) frame.first_chunk = chunk_rows + 1;
-    chunk_rows += std::ssize(frame.layout.names);
+    chunk_rows += std::ssize(frame.schema.names);
   }
   if (!has_seal) {
     for (const Event& event : segment.events) {
@@ -148,7 +148,7 @@ Segment DatabaseReader::read_index() {
 
 std::string_view DatabaseReader::blob(std::int64_t id) { return blobs_.get(id).bytes(); }
 
-ChunkStats DatabaseReader::extremes(const Frame& frame, std::size_t name_index) {
+ChunkStats DatabaseReader::chunk_stats(const Frame& frame, std::size_t name_index) {
   if (frame.first_chunk == 0) throw Error(ErrorKind::damaged, concat(file_, " is damaged"));
   if (!chunks_) chunks_.emplace(connection_, "chunks", file_);
   CheckedRow row = chunks_->get(frame.first_chunk + static_cast<std::int64_t>(name_index));
@@ -167,8 +167,8 @@ Segment DatabaseReader::read_whole() {
   if (!segment.damage.empty()) throw Error(ErrorKind::damaged, segment.damage.front());
   std::int64_t blob_rows = 0;
   for (Frame& frame : segment.frames) {
-    for (std::size_t index = 0; index < frame.layout.names.size(); ++index)
-      frame.extremes.push_back(extremes(frame, index));
+    for (std::size_t index = 0; index < frame.schema.names.size(); ++index)
+      frame.chunk_stats.push_back(chunk_stats(frame, index));
     blob_rows =
         std::max(blob_rows, frame.first_blob + static_cast<std::int64_t>(frame.column_count()) - 1);
   }

@@ -24,7 +24,7 @@ class DatabaseReader {
   /// Returns a blob, which is valid until the next call. Throws `damaged`.
   std::string_view blob(std::int64_t id);
   /// Returns the statistics of one name's values in a frame of `read_index`. Throws `damaged`.
-  ChunkStats extremes(const Frame& frame, std::size_t name_index);
+  ChunkStats chunk_stats(const Frame& frame, std::size_t name_index);
   /// Reads everything, and checks the file against the hash in its name. Any damage throws
   /// `damaged`.
   Segment read_whole();

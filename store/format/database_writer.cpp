@@ -50,17 +50,17 @@ void fill(const sqlite::Connection& database, const Segment& segment) {
   TableWriter frames(database, "frames", 11);
   TableWriter chunks(database, "chunks", 5);
   for (const Frame& frame : segment.frames) {
-    const FrameSchema& layout = frame.layout;
-    const bool has_steps = (layout.flags & has_step) != 0;
+    const FrameSchema& schema = frame.schema;
+    const bool has_steps = (schema.flags & has_step) != 0;
     const std::int64_t id = frames.add(
-        {frame.attempt, stored_integer(layout.flags), layout.context, dump(layout.names),
+        {frame.attempt, stored_integer(schema.flags), schema.context, dump(schema.names),
          stored_integer(frame.count), stored_integer(frame.record_range.first),
          stored_integer(frame.record_range.last), has_steps ? Cell(frame.step_min) : Cell(),
          has_steps ? Cell(frame.step_max) : Cell(), frame.time_last_ms, frame.first_blob});
-    for (std::size_t index = 0; index < layout.names.size(); ++index) {
-      const ChunkStats& extremes = frame.extremes.at(index);
-      chunks.add({id, layout.names[index], stored_real(extremes.minimum),
-                  stored_real(extremes.maximum), stored_real(extremes.last)});
+    for (std::size_t index = 0; index < schema.names.size(); ++index) {
+      const ChunkStats& chunk_stats = frame.chunk_stats.at(index);
+      chunks.add({id, schema.names[index], stored_real(chunk_stats.minimum),
+                  stored_real(chunk_stats.maximum), stored_real(chunk_stats.last)});
     }
   }
   TableWriter blobs(database, "blobs", 1);

@@ -176,13 +176,13 @@ PointsBody decode_points(std::string_view body) {
   PointsBody points;
   points.step = reader.read<std::int64_t>();
   points.epoch = reader.read<double>();
-  points.layout = reader.read_counted<std::uint32_t>();
+  points.schema = reader.read_counted<std::uint32_t>();
   points.values = reader.rest();
   return points;
 }
 
-FrameSchema decode_schema(std::string_view layout) {
-  ByteReader reader(layout);
+FrameSchema decode_schema(std::string_view schema) {
+  ByteReader reader(schema);
   FrameSchema decoded;
   decoded.flags = reader.read<std::uint8_t>() & stored_flags;
   decoded.context = reader.read_counted<std::uint16_t>();

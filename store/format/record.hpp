@@ -92,7 +92,7 @@ struct PointsBody {
   std::int64_t step = 0;
   double epoch = 0;
   /// The encoded `FrameSchema`. Equal schemas have equal bytes.
-  std::string_view layout;
+  std::string_view schema;
   /// One 64-bit float for each name.
   std::string_view values;
 };
@@ -106,7 +106,7 @@ struct EventBody {
 
 // Each decoder throws `damaged` for bytes that are cut short.
 PointsBody decode_points(std::string_view body);
-FrameSchema decode_schema(std::string_view layout);
+FrameSchema decode_schema(std::string_view schema);
 EventBody decode_event(std::string_view body);
 
 }  // namespace waypost::store

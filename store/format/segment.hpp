@@ -41,7 +41,7 @@ struct Frame {
   enum Column : std::uint8_t { records, times, steps, epochs, first_values };
 
   std::string attempt;
-  FrameSchema layout;
+  FrameSchema schema;
   std::size_t count = 0;
   /// The first and the last record. Records of other frames and events may lie between them.
   Range record_range;
@@ -53,9 +53,9 @@ struct Frame {
   /// In a database's index, the row of `chunks` for the first name. It is 0 if that is not known.
   std::int64_t first_chunk = 0;
   /// One entry for each name. It is filled only when the segment holds its blobs.
-  std::vector<ChunkStats> extremes{};
+  std::vector<ChunkStats> chunk_stats{};
 
-  [[nodiscard]] std::size_t column_count() const { return first_values + layout.names.size(); }
+  [[nodiscard]] std::size_t column_count() const { return first_values + schema.names.size(); }
 };
 
 /// Sets of record numbers, by the attempt's id.

@@ -39,15 +39,15 @@ void SegmentBuilder::add(const Record& record) {
 
 void SegmentBuilder::add_points(const Record& record) {
   const PointsBody points = decode_points(record.body);
-  if (last_used_ == nullptr || last_used_->first != points.layout) {
-    auto found = open_frames_.find(points.layout);
+  if (last_used_ == nullptr || last_used_->first != points.schema) {
+    auto found = open_frames_.find(points.schema);
     if (found == open_frames_.end()) {
-      found = open_frames_.emplace(points.layout, FrameRows{decode_schema(points.layout)}).first;
+      found = open_frames_.emplace(points.schema, FrameRows{decode_schema(points.schema)}).first;
     }
     last_used_ = &*found;
   }
   FrameRows& open = last_used_->second;
-  if (points.values.size() != open.layout.names.size() * sizeof(double)) {
+  if (points.values.size() != open.schema.names.size() * sizeof(double)) {
     throw Error(ErrorKind::damaged, "a record's names and values differ in number");
   }
   open.records.push_back(static_cast<std::int64_t>(record.number));
@@ -76,7 +76,7 @@ void add_frame(Segment& segment, const std::string& attempt, const FrameRows& ro
   if (count == 0) return;
   const auto [step_min, step_max] = std::ranges::minmax(rows.steps);
   Frame frame{.attempt = attempt,
-              .layout = rows.layout,
+              .schema = rows.schema,
               .count = count,
               .record_range = {static_cast<std::uint64_t>(rows.records.front()),
                                static_cast<std::uint64_t>(rows.records.back())},
@@ -87,14 +87,14 @@ void add_frame(Segment& segment, const std::string& attempt, const FrameRows& ro
   segment.add_blob(encode_column(rows.times));
   segment.add_blob(encode_column(rows.steps));
   segment.add_blob(encode_column(rows.epochs));
-  const std::size_t row_bytes = rows.layout.names.size() * sizeof(double);
+  const std::size_t row_bytes = rows.schema.names.size() * sizeof(double);
   std::vector<double> column(count);
   for (std::size_t offset = 0; offset < row_bytes; offset += sizeof(double)) {
     const char* from = rows.values.data() + offset;
     for (std::size_t row = 0; row < count; ++row)
       column[row] = load<double>(from + (row * row_bytes));
     segment.add_blob(encode_column(column));
-    frame.extremes.push_back(stats_of(column));
+    frame.chunk_stats.push_back(stats_of(column));
   }
   segment.frames.push_back(std::move(frame));
 }
@@ -109,7 +109,7 @@ void SegmentBuilder::close(FrameRows& open) {
 }
 
 void SegmentBuilder::close_all() {
-  for (auto& [layout, open] : open_frames_) close(open);
+  for (auto& [schema, open] : open_frames_) close(open);
   open_frames_.clear();
   last_used_ = nullptr;
 }

@@ -12,7 +12,7 @@ namespace waypost::store {
 
 /// A frame before it is compressed.
 struct FrameRows {
-  FrameSchema layout;
+  FrameSchema schema;
   std::vector<std::int64_t> records{};
   std::vector<std::int64_t> times{};
   std::vector<std::int64_t> steps{};

@@ -124,7 +124,7 @@ std::vector<GcTask> plan_compaction(const Experiment& experiment) {
     batch.clear();
     batch_bytes = 0;
   };
-  for (const SegmentSet::SegmentFile& source : experiment.sources()) {
+  for (const SegmentSet::SegmentFile& source : experiment.segment_files()) {
     std::error_code gone;
     const std::uintmax_t bytes =
         std::filesystem::file_size(experiment.folder() / source.name, gone);
@@ -186,7 +186,7 @@ GcTask plan_deletion(const Experiment& experiment, bool trust_silence) {
 
 std::vector<std::string> verify_experiment(Experiment& experiment) {
   std::vector<std::string> problems = experiment.problems();
-  for (const SegmentSet::SegmentFile& source : experiment.sources()) {
+  for (const SegmentSet::SegmentFile& source : experiment.segment_files()) {
     if (!is_database(source.name) || !source.segment.damage.empty()) continue;
     collect_failure(problems,
                     [&] { DatabaseReader(experiment.folder() / source.name).read_whole(); });

@@ -94,7 +94,7 @@ bool has_diverged(const Experiment& experiment, std::span<const ChunkRef> chunks
                   const ChunkRef& newest) {
   constexpr double growth_max = 1e6;
   const auto extremes_of = [&](const ChunkRef& chunk) {
-    return experiment.segments().extremes(*chunk.source, *chunk.frame, chunk.name_index);
+    return experiment.segments().chunk_stats(*chunk.source, *chunk.frame, chunk.name_index);
   };
   const std::optional<ChunkStats> last = extremes_of(newest);
   // A NaN fails this comparison, and so goes on to be judged.

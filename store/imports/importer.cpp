@@ -222,7 +222,7 @@ ConvertedRun Importer::record(const LoggedRun& run, const Plan& plan, const Labe
   const std::int64_t start_ms = digest.start_ms.value_or(modified_ms(log.file));
   converted.folder = temp.make(target.key);
   write_creation_record(converted.folder,
-                        existing ? existing->origin()
+                        existing ? existing->creation()
                                  : CreationRecord{.token = content_hash("import " + target.key),
                                                   .created_ms = start_ms,
                                                   .creator = start});

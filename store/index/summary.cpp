@@ -13,7 +13,7 @@ namespace {
 std::int64_t highest_safe_step(const History& history, const std::vector<ChunkRef>& chunks) {
   std::int64_t top = std::numeric_limits<std::int64_t>::min();
   for (const ChunkRef& chunk : chunks) {
-    if (chunk.attempt == chunks.back().attempt && history.set_aside[chunk.attempt].empty())
+    if (chunk.attempt == chunks.back().attempt && history.rewound_ranges[chunk.attempt].empty())
       top = std::max(top, chunk.frame->step_max);
   }
   return top;
@@ -29,11 +29,11 @@ MetricSummary summarize_metric(Experiment& experiment, const NamedSeries& series
   // count are enough. The cursor offers to skip only chunks that have no hidden point.
   const SeriesCursor::Skip skip = [&](const ChunkRef& chunk) {
     if (chunk.frame->step_max >= safe_step) return false;
-    if ((chunk.frame->layout.flags & is_text) == 0) {
-      const auto extremes =
-          experiment.segments().extremes(*chunk.source, *chunk.frame, chunk.name_index);
-      if (!extremes) return false;
-      statistics.add_extremes(extremes->minimum, extremes->maximum);
+    if ((chunk.frame->schema.flags & is_text) == 0) {
+      const auto chunk_stats =
+          experiment.segments().chunk_stats(*chunk.source, *chunk.frame, chunk.name_index);
+      if (!chunk_stats) return false;
+      statistics.add_extremes(chunk_stats->minimum, chunk_stats->maximum);
     }
     metric.count += chunk.frame->count;
     return true;
@@ -130,12 +130,12 @@ Json to_json_object(const AttemptSummary& attempt) {
 Summary summarize(Experiment& experiment, const Metadata& metadata, ScanDepth depth) {
   Summary summary{.key = experiment.key(),
                   .name = metadata.name,
-                  .project = experiment.origin().creator.project,
-                  .workspace = experiment.origin().creator.workspace,
+                  .project = experiment.creation().creator.project,
+                  .workspace = experiment.creation().creator.workspace,
                   .state = experiment.state(),
                   .error = experiment.history().status.error,
                   .tags = {metadata.tags.begin(), metadata.tags.end()},
-                  .created_ms = experiment.origin().created_ms,
+                  .created_ms = experiment.creation().created_ms,
                   .last_seen_ms = experiment.last_seen_ms(),
                   .attempts = summarize_attempts(experiment.history())};
   for (const auto& [name, values] : metadata.parameters)

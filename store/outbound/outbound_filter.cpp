@@ -95,7 +95,7 @@ std::optional<std::string> OutboundFilter::redact_file(
 
 bool OutboundFilter::is_marked(const Experiment& experiment, const std::string& path) const {
   return secret_files_.contains(path) || experiment.history().secret_files.contains(path) ||
-         experiment.segments().note().secrets_reported.contains(path);
+         experiment.segments().sidecar().secrets_reported.contains(path);
 }
 
 std::optional<FileSearch> OutboundFilter::search(const std::string& name) const {

@@ -103,7 +103,7 @@ std::vector<StoredCheckpoint> with_parents(std::vector<Save> saves) {
 
 void add_files_left_out(const Experiment& experiment, const std::string& folder,
                         std::vector<Path>& files) {
-  const std::set<std::string>& left_out = experiment.segments().note().files_left_out;
+  const std::set<std::string>& left_out = experiment.segments().sidecar().files_left_out;
   const std::string prefix = concat(checkpoints_folder, "/", folder, "/");
   for (auto file = left_out.lower_bound(prefix);
        file != left_out.end() && file->starts_with(prefix); ++file) {
@@ -122,7 +122,7 @@ void apply_files_present(std::vector<StoredCheckpoint>& checkpoints, const Exper
     if (event.kind != EventKind::prune) continue;
     for (const std::string& folder : PruneEvent::decode(event.body).folders) pruned.insert(folder);
   }
-  const BundleSidecar& note = experiment.segments().note();
+  const BundleSidecar& sidecar = experiment.segments().sidecar();
   const std::vector<std::string> present = list_folder(experiment.folder() / checkpoints_folder);
   // The loop runs backwards, so that each checkpoint's successors are judged before it is.
   for (std::size_t index = checkpoints.size(); index-- > 0;) {
@@ -134,7 +134,7 @@ void apply_files_present(std::vector<StoredCheckpoint>& checkpoints, const Exper
                         is_present(shard.path / manifest_name);
       one.is_pruned |= pruned.contains(folder);
       one.is_diverged |= diverged.contains(folder);
-      one.is_left_out |= note.checkpoints_left_out.contains(folder);
+      one.is_left_out |= sidecar.checkpoints_left_out.contains(folder);
       add_files_left_out(experiment, folder, one.files_left_out);
     }
     // The record of a prune may have come from a copy whose later checkpoints stayed there.

@@ -31,14 +31,14 @@ std::set<std::string> missing_attempts(const History& history,
 
 /// `waypost run` creates the experiment before its program can name a project, so the first
 /// training attempt counts as the creator.
-void credit_first_program(CreationRecord& origin, const std::vector<Attempt>& attempts) {
+void credit_first_program(CreationRecord& creation, const std::vector<Attempt>& attempts) {
   const auto program = std::ranges::find_if(
       attempts, [&](const Attempt& attempt) { return attempt.role == Role::training; });
   if (program == attempts.end()) return;
-  const AttemptStart wrapper = std::exchange(origin.creator, program->start);
-  origin.creator_rank = program->rank;
-  if (origin.creator.project.empty()) origin.creator.project = wrapper.project;
-  if (origin.creator.workspace.empty()) origin.creator.workspace = wrapper.workspace;
+  const AttemptStart wrapper = std::exchange(creation.creator, program->start);
+  creation.creator_rank = program->rank;
+  if (creation.creator.project.empty()) creation.creator.project = wrapper.project;
+  if (creation.creator.workspace.empty()) creation.creator.workspace = wrapper.workspace;
 }
 
 }  // namespace
@@ -137,7 +137,7 @@ void require_whole(const Experiment& experiment, std::string_view cure) {
   const std::vector<std::string> gaps = gaps_of(experiment);
   if (gaps.empty()) return;
   const bool is_unreadable =
-      std::ranges::any_of(experiment.sources(), &SegmentSet::SegmentFile::is_unreadable);
+      std::ranges::any_of(experiment.segment_files(), &SegmentSet::SegmentFile::is_unreadable);
   throw Error(
       is_unreadable ? ErrorKind::io : ErrorKind::damaged,
       concat("only a part of ", experiment.key(), " can be read: ", gaps.front(), "; ", cure));

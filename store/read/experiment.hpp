@@ -30,11 +30,11 @@ class Experiment {
   [[nodiscard]] std::string key() const { return folder_.filename(); }
   /// If `waypost run` created the experiment, the creator is its first training attempt. If
   /// `experiment.json` is damaged, the first attempt stands in, and the token is empty.
-  [[nodiscard]] const CreationRecord& origin() const { return creation_; }
+  [[nodiscard]] const CreationRecord& creation() const { return creation_; }
   [[nodiscard]] const History& history() const { return view_->history; }
   [[nodiscard]] const std::vector<Attempt>& attempts() const { return history().attempts; }
-  [[nodiscard]] const std::vector<SegmentSet::SegmentFile>& sources() const {
-    return view_->segments.sources();
+  [[nodiscard]] const std::vector<SegmentSet::SegmentFile>& segment_files() const {
+    return view_->segments.segment_files();
   }
   [[nodiscard]] SegmentSet& segments() const { return view_->segments; }
   [[nodiscard]] State state() const { return history().status.state; }

@@ -55,7 +55,7 @@ void apply_event(Attempt& attempt, const HistoryEvent& event) {
 }
 
 void gather_attempts(History& history, const SegmentSet& segments) {
-  for (const SegmentSet::SegmentFile& source : segments.sources()) {
+  for (const SegmentSet::SegmentFile& source : segments.segment_files()) {
     std::ranges::copy(source.segment.damage, std::back_inserter(history.problems));
     for (const auto& [id, numbers] : source.segment.coverage) {
       const auto [place, is_new] = history.attempt_index.emplace(id, history.attempts.size());
@@ -79,7 +79,7 @@ auto event_identity(const HistoryEvent& event) { return std::pair(event.attempt,
 
 void gather_events(History& history, const SegmentSet& segments) {
   std::vector<RangeSet> seen(history.attempts.size());
-  for (const SegmentSet::SegmentFile& source : segments.sources()) {
+  for (const SegmentSet::SegmentFile& source : segments.segment_files()) {
     for (const Event& event : source.segment.events) {
       const std::size_t attempt = history.attempt_index.at(event.attempt);
       if (seen[attempt].contains(event.number)) continue;
@@ -139,9 +139,9 @@ void apply_redactions(History& history) {
 void add_chunks(History& history, const SegmentSet::SegmentFile& source) {
   for (const Frame& frame : source.segment.frames) {
     const std::size_t attempt = history.attempt_index.at(frame.attempt);
-    SeriesKey key{"", frame.layout.context, history.attempts[attempt].rank};
-    for (std::size_t index = 0; index < frame.layout.names.size(); ++index) {
-      key.name = frame.layout.names[index];
+    SeriesKey key{"", frame.schema.context, history.attempts[attempt].rank};
+    for (std::size_t index = 0; index < frame.schema.names.size(); ++index) {
+      key.name = frame.schema.names[index];
       history.series[key].push_back({attempt, &source, &frame, index});
     }
   }
@@ -149,7 +149,8 @@ void add_chunks(History& history, const SegmentSet::SegmentFile& source) {
 
 void gather_series(History& history, const SegmentSet& segments) {
   gather_text_points(history);
-  for (const SegmentSet::SegmentFile& source : segments.sources()) add_chunks(history, source);
+  for (const SegmentSet::SegmentFile& source : segments.segment_files())
+    add_chunks(history, source);
   for (const SegmentSet::SegmentFile& source : history.text_segments) add_chunks(history, source);
   for (auto& [key, chunks] : history.series) {
     std::ranges::sort(chunks, {}, [](const ChunkRef& chunk) {
@@ -210,8 +211,8 @@ bool takes_effect(const History& history, const HistoryEvent& rewind, const Rewo
   return false;
 }
 
-void apply_sidecar(History& history, const BundleSidecar& note) {
-  for (const auto& [id, facts] : note.attempts) {
+void apply_sidecar(History& history, const BundleSidecar& sidecar) {
+  for (const auto& [id, facts] : sidecar.attempts) {
     const auto index = history.attempt_index.find(id);
     if (index == history.attempt_index.end()) continue;
     Attempt& attempt = history.attempts[index->second];
@@ -260,7 +261,7 @@ RewoundRanges covered_by(const History& history, const Attempt& resumer,
 }
 
 void apply_rewinds(History& history) {
-  history.set_aside.resize(history.attempts.size());
+  history.rewound_ranges.resize(history.attempts.size());
   history.replays.resize(history.attempts.size());
   std::map<std::string, const HistoryEvent*> saves;
   for (const HistoryEvent& event : history.events) {
@@ -278,7 +279,7 @@ void apply_rewinds(History& history) {
       continue;
     in_effect.insert(event.number);
     for (const auto& [attempt, rule] : covered) {
-      history.set_aside[attempt].push_back(rule);
+      history.rewound_ranges[attempt].push_back(rule);
       history.attempts[attempt].is_obsolete |= resumer.state == State::finished;
     }
   }
@@ -305,7 +306,7 @@ History::History(SegmentSet& segments) {
   put_in_order(*this);
   apply_redactions(*this);
   gather_series(*this, segments);
-  apply_sidecar(*this, segments.note());
+  apply_sidecar(*this, segments.sidecar());
   mark_results(*this);
   derive_attempt_states(attempts);
   apply_rewinds(*this);
@@ -316,7 +317,7 @@ History::History(SegmentSet& segments) {
 }
 
 bool History::is_set_aside(std::size_t attempt, std::uint64_t record, std::int64_t step) const {
-  return std::ranges::any_of(set_aside[attempt],
+  return std::ranges::any_of(rewound_ranges[attempt],
                              [&](const RewoundRange& rule) { return rule.covers(record, step); });
 }
 

@@ -100,7 +100,7 @@ struct History {
   /// overlap if two files hold the same records, which `SeriesCursor` resolves.
   std::map<SeriesKey, std::vector<ChunkRef>> series;
   /// For each attempt, what the rewinds that have taken effect set aside.
-  std::vector<std::vector<RewoundRange>> set_aside;
+  std::vector<std::vector<RewoundRange>> rewound_ranges;
   /// For each attempt, the resumes that bear on its points without a step.
   std::vector<std::vector<Replay>> replays;
   /// For each attempt's index, the record numbers of its rewinds that have taken effect.
@@ -127,7 +127,7 @@ inline bool is_auto_logged(const Json& entry) {
 
 /// Whether replacing and rewinding apply to a frame's points at all.
 inline bool has_ordered_steps(const Frame& frame) {
-  return (frame.layout.flags & (has_step | steps_restart)) == has_step;
+  return (frame.schema.flags & (has_step | steps_restart)) == has_step;
 }
 
 }  // namespace waypost::store

@@ -39,15 +39,15 @@ void PointVisibility::add_replays(std::span<const ChunkRef> chunks, const Decode
   std::set<std::size_t> resumers;
   Axes axes;
   for (const ChunkRef& chunk : chunks) {
-    const FrameSchema& layout = chunk.frame->layout;
+    const FrameSchema& schema = chunk.frame->schema;
     // A resumed launch measures the machine anew, which does not repeat the earlier measurements.
-    if ((layout.flags & has_step) != 0 || layout.names[chunk.name_index].starts_with("sys."))
+    if ((schema.flags & has_step) != 0 || schema.names[chunk.name_index].starts_with("sys."))
       continue;
     for (const Replay& replay : history_->replays[chunk.attempt]) resumers.insert(replay.launch);
     const std::size_t launch = history_->attempts[chunk.attempt].launch_order;
     if (!resumers.contains(launch) || replayed_.contains(launch)) continue;
     const bool has_epochs =
-        (layout.flags & has_epoch) != 0 && decode(chunk, axes) && !axes.epochs.empty();
+        (schema.flags & has_epoch) != 0 && decode(chunk, axes) && !axes.epochs.empty();
     replayed_[launch] = has_epochs ? std::optional(axes.epochs.front()) : std::nullopt;
   }
 }
@@ -61,7 +61,7 @@ bool PointVisibility::is_replayed(const ChunkRef& chunk, const Axes& axes, std::
       return false;
     }
     // An epoch's result may be logged just after its checkpoint, and is then not logged again.
-    const bool has_epochs = again->second && (chunk.frame->layout.flags & has_epoch) != 0;
+    const bool has_epochs = again->second && (chunk.frame->schema.flags & has_epoch) != 0;
     return has_epochs ? axes.epochs[row] >= *again->second : replay.after_record.has_value();
   });
 }
@@ -74,7 +74,7 @@ void PointVisibility::include(std::int64_t first_step, std::int64_t last_step) {
 std::optional<std::int64_t> PointVisibility::last_step_left(const ChunkRef& chunk) {
   const Frame& frame = *chunk.frame;
   std::optional<std::int64_t> last = frame.step_max;
-  for (const RewoundRange& rule : history_->set_aside[chunk.attempt]) {
+  for (const RewoundRange& rule : history_->rewound_ranges[chunk.attempt]) {
     if (!rule.covers(frame.record_range.first, frame.step_max)) continue;
     include(rule.after_step ? *rule.after_step + 1 : frame.step_min, frame.step_max);
     if (frame.record_range.last <= rule.last_record) last = std::min(last, rule.after_step);
@@ -94,7 +94,7 @@ void PointVisibility::add_successors(const ChunkRef& chunk, const Axes& axes,
 
 PointVisibility::Place PointVisibility::place_of(const ChunkRef& chunk, const Axes& axes,
                                                  std::size_t row) const {
-  return {axes.steps[row], history_->attempts[chunk.attempt].role, chunk.frame->layout.flags,
+  return {axes.steps[row], history_->attempts[chunk.attempt].role, chunk.frame->schema.flags,
           std::bit_cast<std::uint64_t>(axes.epochs[row] + 0.0)};  // The sum has no -0.
 }
 
@@ -105,7 +105,7 @@ bool PointVisibility::is_set_aside(const ChunkRef& chunk, const Axes& axes, std:
 
 bool PointVisibility::hides(const ChunkRef& chunk, const Axes& axes, std::size_t row) const {
   if (history_->attempts[chunk.attempt].is_superseded) return true;
-  if ((chunk.frame->layout.flags & has_step) == 0) return is_replayed(chunk, axes, row);
+  if ((chunk.frame->schema.flags & has_step) == 0) return is_replayed(chunk, axes, row);
   if (is_set_aside(chunk, axes, row)) return true;
   const std::pair own(place_of(chunk, axes, row), history_->attempts[chunk.attempt].launch_order);
   const auto later = std::ranges::upper_bound(successors_, own);

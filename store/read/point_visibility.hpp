@@ -39,7 +39,7 @@ class PointVisibility {
   /// Returns false if no point of the frame is hidden, so that callers can skip `hides`.
   [[nodiscard]] bool touches(const Frame& frame) const {
     if (has_superseded_ && history_->find_attempt(frame.attempt)->is_superseded) return true;
-    if ((frame.layout.flags & has_step) == 0) return !replayed_.empty();
+    if ((frame.schema.flags & has_step) == 0) return !replayed_.empty();
     return has_ordered_steps(frame) && frame.step_min <= step_max_ && frame.step_max >= step_min_;
   }
   /// Whether the point in `row` is hidden. Call it only for a chunk whose frame `touches` accepts.

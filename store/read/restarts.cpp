@@ -191,8 +191,8 @@ class RestartFinder {
   /// A bundle may leave out the very points that showed the restart, so its sidecar records it.
   [[nodiscard]] std::optional<std::size_t> restart_in_sidecar(std::size_t index) const {
     for (const Attempt* attempt : launches_[index].attempts) {
-      const auto facts = segments_->note().attempts.find(attempt->id);
-      if (facts == segments_->note().attempts.end()) continue;
+      const auto facts = segments_->sidecar().attempts.find(attempt->id);
+      if (facts == segments_->sidecar().attempts.end()) continue;
       for (std::size_t other = 0; other < index; ++other) {
         if (launches_[other].attempts.front()->start.launch == facts->second.restarts) return other;
       }
@@ -210,7 +210,7 @@ class RestartFinder {
       // Some programs count their steps from 0 in every epoch, and then the epoch decides.
       const ChunkRef& ours = *later.chunks.front();
       const ChunkRef& theirs = *earlier.chunks.front();
-      if ((ours.frame->layout.flags & theirs.frame->layout.flags & has_epoch) != 0 &&
+      if ((ours.frame->schema.flags & theirs.frame->schema.flags & has_epoch) != 0 &&
           first_epoch_of(ours) > first_epoch_of(theirs)) {
         return SeriesStart::continues;
       }

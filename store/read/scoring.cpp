@@ -78,7 +78,7 @@ std::map<std::size_t, LaunchEvidence> evidence_by_launch(const History& history)
     for (const ChunkRef& chunk : chunks) {
       const Attempt& attempt = history.attempts[chunk.attempt];
       if (!counts(attempt) || key.name.starts_with("sys.")) continue;
-      const bool has_steps = (chunk.frame->layout.flags & has_step) != 0;
+      const bool has_steps = (chunk.frame->schema.flags & has_step) != 0;
       LaunchEvidence& launch = launches[attempt.launch_order];
       launch.has_results = true;
       launch.series[{key.name, key.context}].add(

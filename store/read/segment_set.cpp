@@ -73,11 +73,11 @@ void SegmentSet::close_files() {
 bool SegmentSet::try_load(const std::vector<std::string>& names, bool is_last_try) {
   // What an earlier try read is kept: a sealed database never changes, and a long load would
   // otherwise never outrun a busy writer.
-  std::erase_if(sources_, [&](const SegmentFile& source) {
+  std::erase_if(segment_files_, [&](const SegmentFile& source) {
     return is_journal(source.name) || !std::ranges::binary_search(names, source.name);
   });
   std::set<std::string> loaded;
-  for (const SegmentFile& source : sources_) loaded.insert(source.name);
+  for (const SegmentFile& source : segment_files_) loaded.insert(source.name);
   for (const std::string& name : names) {
     if (loaded.contains(name)) continue;
     Segment segment;
@@ -95,7 +95,7 @@ bool SegmentSet::try_load(const std::vector<std::string>& names, bool is_last_tr
       segment.damage.emplace_back(error.what());
       is_unreadable = error.kind() != ErrorKind::damaged;
     }
-    sources_.push_back({name, std::move(segment), is_unreadable});
+    segment_files_.push_back({name, std::move(segment), is_unreadable});
   }
   return true;
 }
@@ -130,11 +130,11 @@ std::string_view SegmentSet::data(const SegmentFile& source, const Event& event)
   });
 }
 
-std::optional<ChunkStats> SegmentSet::extremes(const SegmentFile& source, const Frame& frame,
-                                               std::size_t name_index) {
-  if (!is_database(source.name)) return frame.extremes.at(name_index);
+std::optional<ChunkStats> SegmentSet::chunk_stats(const SegmentFile& source, const Frame& frame,
+                                                  std::size_t name_index) {
+  if (!is_database(source.name)) return frame.chunk_stats.at(name_index);
   try {
-    return reader_for(source.name).extremes(frame, name_index);
+    return reader_for(source.name).chunk_stats(frame, name_index);
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -146,7 +146,7 @@ std::string_view SegmentSet::blob(const SegmentFile& source, std::int64_t id,
     try {
       if (tries == 1) return blob_or_not_found(source, id);
       if (!newer_ || tries > 2) newer_ = std::make_unique<SegmentSet>(folder_);
-      for (const SegmentFile& successor : newer_->sources_) {
+      for (const SegmentFile& successor : newer_->segment_files_) {
         const std::int64_t moved = locate(successor.segment);
         if (moved != 0) return newer_->blob_or_not_found(successor, moved);
       }

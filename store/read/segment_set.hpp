@@ -40,10 +40,10 @@ class SegmentSet {
   explicit SegmentSet(Path folder);
   ~SegmentSet();
 
-  [[nodiscard]] const std::vector<SegmentFile>& sources() const { return sources_; }
+  [[nodiscard]] const std::vector<SegmentFile>& segment_files() const { return segment_files_; }
 
   /// The sum of all sidecars in the folder.
-  [[nodiscard]] const BundleSidecar& note() const { return sidecar_; }
+  [[nodiscard]] const BundleSidecar& sidecar() const { return sidecar_; }
 
   /// Decodes one column of a frame into `into`. Throws `damaged`. If `gc` has merged the file away
   /// meanwhile, this finds the same bytes in its successor, or throws `not_found`.
@@ -58,8 +58,8 @@ class SegmentSet {
 
   /// Returns the statistics of one name's values in a frame. If they cannot be read, it returns
   /// nothing, and the caller must decode the values instead.
-  std::optional<ChunkStats> extremes(const SegmentFile& source, const Frame& frame,
-                                     std::size_t name_index);
+  std::optional<ChunkStats> chunk_stats(const SegmentFile& source, const Frame& frame,
+                                        std::size_t name_index);
 
   /// Closes all file descriptors. Later calls open the files again as they need them.
   void close_files();
@@ -79,7 +79,7 @@ class SegmentSet {
   DatabaseReader& reader_for(const std::string& name);
 
   Path folder_;
-  std::vector<SegmentFile> sources_;
+  std::vector<SegmentFile> segment_files_;
   BundleSidecar sidecar_;
   /// A later reading of the folder, in which blobs of vanished files are looked up.
   std::unique_ptr<SegmentSet> newer_;

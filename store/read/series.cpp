@@ -17,7 +17,7 @@ constexpr auto point_identity = [](const Point& point) {
 
 /// Counts how often the chunk's name occurs earlier in its frame.
 std::uint16_t repeat_of(const ChunkRef& chunk) {
-  const auto names = std::span(chunk.frame->layout.names);
+  const auto names = std::span(chunk.frame->schema.names);
   return static_cast<std::uint16_t>(
       std::ranges::count(names.first(chunk.name_index), names[chunk.name_index]));
 }
@@ -33,7 +33,7 @@ bool may_have_copies(std::span<const ChunkRef> chunks) {
              one->frame->record_range.last < frame.record_range.first;
     });
     const auto is_duplicate = [&](const ChunkRef* one) {
-      return one->frame != &frame && one->frame->layout == frame.layout;
+      return one->frame != &frame && one->frame->schema == frame.schema;
     };
     if (std::ranges::any_of(open, is_duplicate)) return true;
     open.push_back(&chunk);
@@ -108,7 +108,7 @@ void SeriesCursor::load(const ChunkRef& chunk) {
   for (std::size_t row = 0; row < chunk.frame->count; ++row) {
     loaded_.push_back({static_cast<std::uint64_t>(axes.records[row]), times[row], axes.steps[row],
                        axes.epochs[row], values[row], static_cast<std::uint32_t>(chunk.attempt),
-                       repeat, chunk.frame->layout.flags,
+                       repeat, chunk.frame->schema.flags,
                        may_hide && visibility_.hides(chunk, axes, row)});
   }
   if (earlier == 0) return;
@@ -170,7 +170,7 @@ void SeriesCursor::for_each_block(Times times, const std::function<void(const Po
              visibility_.hides(chunk, axes, first + count) == is_hidden)
         ++count;
       const auto part = [&](const auto& column) { return std::span(column).subspan(first, count); };
-      use({chunk.attempt, frame.layout.flags, is_hidden, part(axes.records), part(axes.steps),
+      use({chunk.attempt, frame.schema.flags, is_hidden, part(axes.records), part(axes.steps),
            part(times_ms), part(values)});
     }
   }

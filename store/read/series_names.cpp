@@ -2,7 +2,6 @@
 
 #include <array>
 #include <map>
-#include <numeric>
 
 #include <waypost/error.hpp>
 
@@ -13,20 +12,6 @@ namespace {
 
 std::string qualified_name(std::string_view name, std::string_view context) {
   return concat(name, "@", context);
-}
-
-std::size_t edit_distance(std::string_view left, std::string_view right) {
-  std::vector<std::size_t> row(right.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char character : left) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t at = 0; at < right.size(); ++at) {
-      const std::size_t replaced = diagonal + (character == right[at] ? 0 : 1);
-      diagonal = row[at + 1];
-      row[at + 1] = std::min({replaced, row[at] + 1, diagonal + 1});
-    }
-  }
-  return row.back();
 }
 
 /// Returns text such as "'a', 'b' or 'c'".

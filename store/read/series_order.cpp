@@ -10,7 +10,7 @@ namespace waypost::store {
 namespace {
 
 auto chunk_has(std::uint8_t flag) {
-  return [flag](const ChunkRef& chunk) { return (chunk.frame->layout.flags & flag) != 0; };
+  return [flag](const ChunkRef& chunk) { return (chunk.frame->schema.flags & flag) != 0; };
 }
 
 }  // namespace

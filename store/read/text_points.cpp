@@ -41,7 +41,7 @@ void gather_text_points(History& history) {
     const auto builder = builders.extract(attempt);
     if (builder.empty()) return;
     Segment& segment = history.text_segments.emplace_back().segment = builder.mapped().take();
-    for (Frame& frame : segment.frames) frame.layout.flags |= is_text;
+    for (Frame& frame : segment.frames) frame.schema.flags |= is_text;
   };
   for (const HistoryEvent& event : history.events) {
     if (event.kind == EventKind::rewind) close(event.attempt);  // No frame spans a rewind.

@@ -155,7 +155,7 @@ void find_private_keys(std::string_view text, Found& found) {
 
 // Patterns are several times slower than hashing, so they see only the runs of text in the bytes.
 bool holds_secret_token(std::string_view bytes) {
-  const auto is_text = [](char byte) {
+  const auto is_text_byte = [](char byte) {
     return (byte >= ' ' && byte <= '~') || byte == '\n' || byte == '\r';
   };
   // Every token is long enough to cover one of these words.
@@ -168,8 +168,8 @@ bool holds_secret_token(std::string_view bytes) {
     if (((word | (word - (ones * ' '))) & (ones * 0x80)) != 0) [[likely]]
       continue;
     std::size_t first = at;
-    while (first > 0 && is_text(bytes[first - 1])) --first;
-    for (at += word_bytes; at < bytes.size() && is_text(bytes[at]);) ++at;
+    while (first > 0 && is_text_byte(bytes[first - 1])) --first;
+    for (at += word_bytes; at < bytes.size() && is_text_byte(bytes[at]);) ++at;
     if (const std::string_view run = bytes.substr(first, at - first);
         run.size() >= token_bytes_min) {
       find_tokens(run, found);

@@ -21,14 +21,14 @@ JournalFile::JournalFile(Path path, std::string owner)
   size_ = journal_header().size();
 }
 
-void JournalFile::hold(std::string records) {
+void JournalFile::buffer(std::string records) {
   size_ += records.size();
   buffered_bytes_ += records.size();
   unwritten_bytes_ += records.size();
   buffer_.push_back(std::move(records));
 }
 
-void JournalFile::write_held() {
+void JournalFile::write_buffered() {
   if (needs_recovery_) recover();
   needs_recovery_ = true;
   for (; blocks_written_ < buffer_.size(); ++blocks_written_) {
@@ -40,7 +40,7 @@ void JournalFile::write_held() {
 }
 
 void JournalFile::sync() {
-  write_held();
+  write_buffered();
   const std::uint64_t target = size();
   if (target == synced_) return;
   needs_recovery_ = true;

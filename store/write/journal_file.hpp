@@ -11,7 +11,7 @@
 
 namespace waypost::store {
 
-/// Takes encoded records in two ways. `try_append` writes them at once and keeps no copy. `hold`
+/// Takes encoded records in two ways. `try_append` writes them at once and keeps no copy. `buffer`
 /// buffers them in memory until a sync has confirmed them. The caller must not use `try_append`
 /// while bytes are buffered.
 ///
@@ -28,7 +28,7 @@ class JournalFile {
   JournalFile(Path path, std::string owner);
 
   /// Writes whole records with one system call. A failure may leave a part of them in the file, so
-  /// the same bytes must then be the next that are passed to `hold`.
+  /// the same bytes must then be the next that are passed to `buffer`.
   [[nodiscard]] bool try_append(std::string_view record) noexcept {
     const std::uint64_t offset = size_.load(std::memory_order_relaxed);
     if (!file_.try_write_at(offset, record)) return false;
@@ -37,10 +37,10 @@ class JournalFile {
   }
 
   /// Adds whole records to the buffer, without any I/O.
-  void hold(std::string records);
+  void buffer(std::string records);
   /// Writes the buffered bytes that are not yet written, and keeps them. Throws `Error`, after
   /// which it may be called again.
-  void write_held();
+  void write_buffered();
   /// Makes everything so far durable, including the file's name, and empties the buffer. Throws
   /// `Error`, after which it may be called again.
   void sync();

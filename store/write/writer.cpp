@@ -58,7 +58,7 @@ class Writer::Engine {
     const std::string_view start =
         encoder_.event(++last_record_, now_ms(), name_of(EventKind::start), start_json, {});
     if (path_ == WritePath::direct && journal.try_append(start)) return;
-    journal.hold(std::string(start));
+    journal.buffer(std::string(start));
     journal.sync();  // This is also what shows the attempt to other hosts.
   }
 
@@ -295,7 +295,7 @@ class Writer::Engine {
     for (std::string& block : batch.blocks) {
       // The queue's limit counts the bytes in use, so a block must not keep much more than those.
       if (block.size() < block.capacity() / 2) block.shrink_to_fit();
-      journal.hold(std::move(block));
+      journal.buffer(std::move(block));
     }
     if (batch.finishes) {
       journals_.finish(batch.last_record);
@@ -307,7 +307,7 @@ class Writer::Engine {
     if (batch.syncs) {
       journals_.sync();
     } else {
-      journal.write_held();
+      journal.write_buffered();
     }
     if (rotates) rotate_journal(batch.last_record);
   }

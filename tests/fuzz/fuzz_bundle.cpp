@@ -55,22 +55,22 @@ store::ExperimentPackage any_package(FuzzedDataProvider& input, const store::Pat
 
 std::string any_bundle(FuzzedDataProvider& input, const store::ExperimentPackage& package) {
   std::string body;
-  Json members = Json::array();
+  Json entries = Json::array();
   const auto add = [&](std::string path, const std::string& bytes) {
     if (store::is_database(path))
       path = store::concat("000001-t0-a.", store::content_hash(bytes), ".sqlite");
-    members.push_back(
+    entries.push_back(
         {{"path", path}, {"hash", store::content_hash(bytes)}, {"bytes", bytes.size()}});
     body += bytes;
   };
-  for (const store::PackageEntry& entry : package.members)
+  for (const store::PackageEntry& entry : package.entries)
     add(entry.path, waypost::test::patched(input, entry.content.read_all()));
-  while (members.size() < 6 && input.ConsumeBool()) {
+  while (entries.size() < 6 && input.ConsumeBool()) {
     add(input.PickValueInArray({"", "checkpoints/a/", "files/", "uploads/a/receipt.", "bundle."}) +
             input.ConsumeRandomLengthString(20),
         "x");
   }
-  const Json experiment{{"key", key}, {"members", members}};
+  const Json experiment{{"key", key}, {"members", entries}};
   const std::string index =
       store::encode_document({{"experiments", any_json(input, Json::array({experiment}))}});
   const std::uint64_t total = store::bundle_header_bytes + body.size() + index.size();

@@ -89,10 +89,12 @@ void record_choice(std::size_t index) { add_to_path(store::concat("g:", index));
 
 void record_choice_by_flag(const std::string& flag, const Flags& value) {
   selection().path.emplace_back("g:0");
-  note_flag(flag, value);
+  record_flag(flag, value);
 }
 
-void note_flag(const std::string& flag, const Flags& value) { selection().values.at(flag) = value; }
+void record_flag(const std::string& flag, const Flags& value) {
+  selection().values.at(flag) = value;
+}
 
 CATCH_REGISTER_LISTENER(RepeatLine)
 

@@ -16,6 +16,6 @@ void record_choice(std::size_t index);
 void record_choice_by_flag(const std::string& flag, const Flags& value);
 
 /// Makes the command set `flag` to `value`. A plain loop in a test case calls this in each round.
-void note_flag(const std::string& flag, const Flags& value);
+void record_flag(const std::string& flag, const Flags& value);
 
 }  // namespace waypost::test

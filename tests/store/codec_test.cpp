@@ -63,7 +63,7 @@ TEST_CASE("a record of points keeps its position, its names and its values", "[u
     CHECK(points.epoch == position.epoch.value_or(0));
     CHECK(std::string(points.values) == values);
     CHECK(
-        store::decode_schema(points.layout) ==
+        store::decode_schema(points.schema) ==
         store::FrameSchema{static_cast<std::uint8_t>(flags), std::string(position.context), names});
   }
 }

@@ -27,7 +27,7 @@ void encode_texts(const trainer::Tokenizer& tokenizer, const Json& texts) {
     std::string spelled;
     for (const trainer::Token token : tokenizer.encode(text.get<std::string>())) {
       tokens.push_back(token);
-      spelled += tokenizer.spelling(token);
+      spelled += tokenizer.token_bytes(token);
     }
     tokens.insert(tokens.end(), tokenizer.closing().begin(), tokenizer.closing().end());
     results.push_back({{"tokens", tokens}, {"spelled", spelled}});

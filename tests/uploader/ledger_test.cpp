@@ -115,8 +115,8 @@ TEST_CASE("a ledger merges a receipt once, and keeps it after removing the file"
   stored.log_loss(1, 1, {1, 2, 3});
   const store::Experiment experiment(stored.folder());
   const std::string server(12, 'f');
-  const uploader::LedgerCopy receipt{experiment.key(), server,
-                                     with_loss({}, DeliveryStatus::acknowledged, {1, 3})};
+  const uploader::Receipt receipt{experiment.key(), server,
+                                  with_loss({}, DeliveryStatus::acknowledged, {1, 3})};
   CHECK(uploader::leave_receipt(stored.folder(), receipt));
   CHECK(!uploader::leave_receipt(stored.folder(), receipt));
   CHECK(!uploader::Ledger(experiment, server).acquire_lease());

@@ -259,7 +259,7 @@ TEST_CASE("two watchers with separate ledgers send each point once") {
   constexpr std::int64_t last_step = 40;
   const std::uint32_t simulations = flags().at("WAYPOST_TEST_SIMULATIONS");
   for (const std::uint32_t seed : seeds((simulations + 9) / 10)) {
-    note_flag("WAYPOST_TEST_SEED", seed);
+    record_flag("WAYPOST_TEST_SEED", seed);
     const Subject subject;
     Run run = subject.start();
     SimulatedComet comet(seed);
@@ -295,7 +295,7 @@ TEST_CASE("two watchers with separate ledgers send each point once") {
       REQUIRE((comet.stored[point] == 1 || comet.dropped.contains(point)));
     }
   }
-  note_flag("WAYPOST_TEST_SEED", flags().at("WAYPOST_TEST_SEED"));
+  record_flag("WAYPOST_TEST_SEED", flags().at("WAYPOST_TEST_SEED"));
 }
 
 TEST_CASE("under any faults, each point arrives once or its repeat is reported") {
@@ -306,10 +306,10 @@ TEST_CASE("under any faults, each point arrives once or its repeat is reported")
   const std::vector<std::uint32_t> chosen = seeds(flags().at("WAYPOST_TEST_SIMULATIONS"));
   Totals totals;
   for (const std::uint32_t seed : chosen) {
-    note_flag("WAYPOST_TEST_SEED", seed);
+    record_flag("WAYPOST_TEST_SEED", seed);
     Trial(seed, subject, server, totals).run();
   }
-  note_flag("WAYPOST_TEST_SEED", flags().at("WAYPOST_TEST_SEED"));
+  record_flag("WAYPOST_TEST_SEED", flags().at("WAYPOST_TEST_SEED"));
   const std::size_t count = chosen.size();
   if (count < 100) return;
   // The seeds must have reached what they are for.

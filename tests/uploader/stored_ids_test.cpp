@@ -31,14 +31,13 @@ void add_pinned_checkpoint(store::BulkWriter& writer) {
   store::write_synced(folder / "weights", "123");
   const store::NewManifest manifest = store::build_manifest(folder);
   store::write_synced(folder / store::manifest_name, manifest.document);
-  writer.add_event(1004, store::EventKind::checkpoint,
-                   store::encode_shard({.folder = folder.filename(),
-                                        .step = 3,
-                                        .shard_count = 1,
-                                        .manifest_hash = store::content_hash(manifest.document),
-                                        .bytes = manifest.bytes,
-                                        .score = {},
-                                        .higher_is_better = {}}));
+  writer.add(1004, store::CheckpointEvent{.folder = folder.filename(),
+                                          .step = 3,
+                                          .shard_count = 1,
+                                          .manifest_hash = store::content_hash(manifest.document),
+                                          .bytes = manifest.bytes,
+                                          .score = {},
+                                          .higher_is_better = {}});
 }
 
 /// One of each thing that has an id, in a run that failed.

@@ -84,7 +84,7 @@ def compare(name: str, rounds: int, has_bf16: bool) -> None:
     ]:
         ratio = baseline[field] / ours[field]
         print(f"{name}, {work}: {ours[field] * 1e3:,.1f} ms, {ratio:.2f}x {against}", flush=True)
-    print(f"{name}: {times['ours']['allocations']:.0f} tensors came from the system after warm-up")
+    print(f"{name}: {times['ours']['allocations']:.0f} steps grew the heap after warm-up")
 
 
 def main() -> None:

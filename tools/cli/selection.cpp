@@ -13,7 +13,7 @@
 
 namespace waypost::cli {
 
-void name_renamed_experiments(const store::Store& store) {
+void warn_of_renamed_experiments(const store::Store& store) {
   store::for_each_name(store.root(), [&](std::string_view name) {
     std::error_code unreadable;
     if (store::is_key(store::owner_of(name)) ||
@@ -42,7 +42,7 @@ store::Store existing_store(const std::string& path) {
 std::vector<std::string> select_keys(const store::Store& store,
                                      const std::vector<std::string>& references, NewKeys new_keys) {
   if (references.empty()) {
-    name_renamed_experiments(store);
+    warn_of_renamed_experiments(store);
     return store.keys();
   }
   std::vector<std::string> keys;

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "store/index/store.hpp"
 #include "store/read/checkpoints.hpp"
 #include "store/read/experiment.hpp"
-#include "store/index/store.hpp"
 
 namespace waypost::cli {
 
@@ -18,7 +18,7 @@ namespace waypost::cli {
 store::Store existing_store(const std::string& path);
 
 /// Says on stderr which folders look like experiments, but are not named by a key.
-void name_renamed_experiments(const store::Store& store);
+void warn_of_renamed_experiments(const store::Store& store);
 
 /// Whether a whole key may name an experiment that the store does not have yet.
 enum class NewKeys : std::uint8_t { refused, accepted };

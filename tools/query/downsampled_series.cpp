@@ -152,7 +152,7 @@ BucketGrid grid_for(const store::History& history, std::span<const store::ChunkR
     if (request.axis == Axis::time) {
       first = std::min({first, history.attempts[chunk.attempt].start_ms, frame.time_last_ms});
       last = std::max(last, frame.time_last_ms);
-    } else if ((frame.layout.flags & store::has_step) != 0) {
+    } else if ((frame.schema.flags & store::has_step) != 0) {
       first = std::min(first, frame.step_min);
       last = std::max(last, frame.step_max);
     }

@@ -74,7 +74,7 @@ Field::Field(std::string text, Kind bare) : text_(std::move(text)), name_(text_)
   if (kind_ == Kind::any || kind_ == Kind::builtin) builtin_ = find_builtin_column(name_);
   if (builtin_ != nullptr) kind_ = Kind::builtin;
   if (kind_ == Kind::builtin && builtin_ == nullptr) {
-    const std::vector<std::string> names = builtin_fields();
+    const std::vector<std::string> names = builtin_column_names();
     throw Error(ErrorKind::invalid,
                 concat("there is no column ", store::in_quotes(name_),
                        store::suggestion_for(name_, {names.begin(), names.end()})));
@@ -130,7 +130,8 @@ void Field::require() const {
   if (is_known()) return;
   std::set<std::string> known = parameters_;
   known.insert(metric_.seen().begin(), metric_.seen().end());
-  if (kind_ == Kind::any) std::ranges::copy(builtin_fields(), std::inserter(known, known.end()));
+  if (kind_ == Kind::any)
+    std::ranges::copy(builtin_column_names(), std::inserter(known, known.end()));
   std::string_view what = kind_ == Kind::param ? "parameter" : "metric";
   if (kind_ == Kind::any) what = "column, parameter or metric";
   throw Error(ErrorKind::not_found, concat("there is no ", what, " ", store::in_quotes(name_),

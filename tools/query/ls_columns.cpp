@@ -79,7 +79,7 @@ constexpr auto builtin_columns = std::to_array<BuiltinColumn>({
 
 }  // namespace
 
-std::vector<std::string> builtin_fields() {
+std::vector<std::string> builtin_column_names() {
   std::vector<std::string> names;
   names.reserve(builtin_columns.size());
   for (const BuiltinColumn& column : builtin_columns) names.emplace_back(column.name);

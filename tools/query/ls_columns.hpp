@@ -40,7 +40,7 @@ struct BuiltinColumn {
 };
 
 /// Returns the names of the built-in columns, in the order of the table.
-std::vector<std::string> builtin_fields();
+std::vector<std::string> builtin_column_names();
 
 /// Returns null if no built-in column has this name.
 const BuiltinColumn* find_builtin_column(std::string_view name);

@@ -23,7 +23,7 @@ bool add_upload_status(store::Experiment& experiment, store::Summary& summary,
                        const Server& server) {
   std::uint64_t points = 0;
   for (const store::MetricSummary& metric : summary.metrics) points += metric.count;
-  UploadStatus status = delivery_of(experiment, points, server);
+  UploadStatus status = upload_status_of(experiment, points, server);
   std::apply([&](auto... member) { (store::append(summary.annotation, member), ...); },
              members_of(status));
   // Planning the upload reads more of the experiment, and may have found more damage.

@@ -61,8 +61,8 @@ uploader::LedgerState ledger_of(const store::Experiment& experiment, const Serve
   }
 }
 
-UploadStatus delivery_of(store::Experiment& experiment, std::uint64_t points,
-                         const Server& server) {
+UploadStatus upload_status_of(store::Experiment& experiment, std::uint64_t points,
+                              const Server& server) {
   try {
     const uploader::LedgerState ledger = read_ledger_of(experiment, server);
     if (ledger.is_empty()) return {.unsent = {.points = points}};

@@ -39,7 +39,8 @@ std::string_view name_of(UploadStatus::Stage stage);
 uploader::LedgerState ledger_of(const store::Experiment& experiment, const Server& server);
 
 /// `points` is the size of the default view, which spares a plan if nothing was ever uploaded.
-UploadStatus delivery_of(store::Experiment& experiment, std::uint64_t points, const Server& server);
+UploadStatus upload_status_of(store::Experiment& experiment, std::uint64_t points,
+                              const Server& server);
 
 /// Returns a cell for a table: "all", "nothing", or the most important of what is unsent, such as
 /// "1,200 points".

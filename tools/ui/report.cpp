@@ -62,7 +62,7 @@ void write_experiment(const store::Path& folder, bool has_replaced, bool sends_s
                       std::uint64_t picture_bytes, const query::TextSink& write,
                       std::vector<std::string>& problems) {
   store::Experiment experiment(folder);
-  const store::OutboundFilter filter = uploader::gate_for(experiment, sends_secrets);
+  const store::OutboundFilter filter = uploader::outbound_filter_for(experiment, sends_secrets);
   filter.mask_all_of(experiment);
   const auto dump = [&](store::Json value) {
     return store::dump(with_masked_names(std::move(value), filter));

@@ -4,8 +4,8 @@
 #include "store/base/text.hpp"
 #include "store/config/settings.hpp"
 #include "store/format/checksummed_json.hpp"
-#include "store/read/checkpoints.hpp"
 #include "store/index/store.hpp"
+#include "store/read/checkpoints.hpp"
 #include "trainer/base/messages.hpp"
 
 namespace waypost::trainer {
@@ -181,7 +181,8 @@ std::optional<Value> last_fixed_settings(const Options& tracking) {
 std::optional<Checkpoint> best_intact_checkpoint(const Run& run) {
   const store::Experiment experiment(run.store() / run.key());
   std::vector<store::StoredCheckpoint> usable = training_checkpoints(experiment);
-  while (const store::StoredCheckpoint* const best = store::best_checkpoint(usable)) {
+  while (!store::best_checkpoints(usable).empty()) {
+    const store::StoredCheckpoint* const best = store::best_checkpoints(usable).front();
     if (is_intact(*best)) return Checkpoint{best->step, best->shards.front().path, {}};
     usable.erase(usable.begin() + (best - usable.data()));
   }

@@ -70,7 +70,7 @@ class Examples {
         store::dump({how.format, how.fields.prompt, how.fields.completion, how.fields.inputs,
                      how.fields.ignored, how.end_tokens, how.context, cuts, version,
                      store::content_hash(folder.files.at("tokenizer.json"))});
-    file_ = recipe.tokens(path, cache_key, [&](const store::Path& into, const KeepGoing& check) {
+    file_ = recipe.tokens(path, cache_key, [&](const store::Path& into, const CancelCheck& check) {
       write_tokens(path, into, *folder.tokenizer, how, check);
     });
     if (!cuts) context_ = file_->notes().value("longest", context_);

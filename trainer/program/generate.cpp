@@ -103,7 +103,7 @@ void generate(const Generation& generation) {
   std::int64_t left = generation.tokens;
   sample(*model, prompt, generation.sampling, [&](Token token) {
     if (std::ranges::count(folder.end_tokens, token) > 0) return false;
-    printer.print(tokenizer.spelling(token));
+    printer.print(tokenizer.token_bytes(token));
     return --left > 0 && std::cout.good();
   });
   printer.print("", /*is_last=*/true);

@@ -89,7 +89,7 @@ bool has_signal_reached_any(const World& world) {
 
 std::shared_ptr<const TokenFile> RecipeContext::tokens(
     const std::string& file, const std::string& cache_key,
-    const std::function<void(const store::Path&, const KeepGoing&)>& write) const {
+    const std::function<void(const store::Path&, const CancelCheck&)>& write) const {
   const auto check_cancelled = [] { require(!StopSignals::has_come(), "stopped"); };
   std::shared_ptr<const TokenFile> made;
   for (const bool is_rank_0_pass : {true, false}) {

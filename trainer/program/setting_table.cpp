@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <set>
-#include <sstream>
 
 #include <waypost/error.hpp>
 #include <yaml-cpp/yaml.h>
@@ -21,20 +19,6 @@ using store::concat;
 using store::in_quotes;
 using store::Json;
 
-std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char character : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t column = 1; column < row.size(); ++column) {
-      const std::size_t replaced = diagonal + (character == to[column - 1] ? 0 : 1);
-      diagonal =
-          std::exchange(row[column], std::min({replaced, row[column] + 1, row[column - 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
 std::string_view last_part(std::string_view name) { return name.substr(name.rfind('.') + 1); }
 
 /// Returns the edit distance, except that the right name in the wrong group, a part of the name,
@@ -49,7 +33,7 @@ std::size_t distance_between(const std::string& typed, const std::string& name) 
   if (initials.size() > 1 && typed_part == initials) return 1;
   const bool is_related = typed_part == initials || typed_part.find(part) != std::string::npos ||
                           name.starts_with(typed);
-  return std::min({edit_distance(typed, name), edit_distance(typed_part, part) + 2,
+  return std::min({store::edit_distance(typed, name), store::edit_distance(typed_part, part) + 2,
                    is_related ? std::size_t{3} : std::string::npos});
 }
 
@@ -67,12 +51,8 @@ std::optional<std::int64_t> parse_integer(const std::string& text) {
 
 std::vector<std::string> split_list(std::string_view text) {
   if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
-  std::vector<std::string> items;
-  std::istringstream stream{std::string(text)};
-  for (std::string item; std::getline(stream, item, ',');) {
-    if (!store::trim(item).empty()) items.emplace_back(store::trim(item));
-  }
-  return items;
+  const std::vector<std::string_view> items = store::split(text);
+  return {items.begin(), items.end()};
 }
 
 }  // namespace
@@ -135,7 +115,7 @@ const SettingTable::Setting& SettingTable::find(const std::string& name,
   if (found != settings_.end()) return *found;
   const std::string typed = store::lower_case(name.substr(0, 100));
   const auto nearest = std::ranges::min_element(settings_, {}, [&](const Setting& one) {
-    return std::pair(distance_between(typed, one.name), edit_distance(typed, one.name));
+    return std::pair(distance_between(typed, one.name), store::edit_distance(typed, one.name));
   });
   const std::string cure =
       hints_.contains(name) ? hints_.at(name) : concat("did you mean ", nearest->name, "?");

@@ -53,7 +53,7 @@ class Records : public Dataset {
   std::optional<Tensors> example(std::int64_t index, std::uint64_t /*seed*/) override {
     const std::int64_t number =
         part_ == Part::held_out ? held_out_record(index) : training_record(index);
-    const RecordPlace location = file_->record(number);
+    const RecordOffsets location = file_->record(number);
     return next_token_example(file_->tokens(location.first, file_->record(number + 1).first),
                               location.first_learned - location.first);
   }

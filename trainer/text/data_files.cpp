@@ -21,7 +21,7 @@ constexpr std::size_t alphabet_size_max = 65'536;
 constexpr std::size_t tail_bytes = 1024;
 
 /// Passes the file's text to `on_block`, and returns the hash of that text.
-std::string read_blocks(const Path& file, const KeepGoing& check_cancelled,
+std::string read_blocks(const Path& file, const CancelCheck& check_cancelled,
                         const std::function<void(std::string_view)>& on_block) {
   const std::string extension = store::lower_case(file.extension().native());
   if (extension == ".gz" || extension == ".zst" || extension == ".xz" || extension == ".bz2" ||
@@ -160,7 +160,7 @@ class TextEncoder {
 
 }  // namespace
 
-void write_characters(const Path& file, const Path& folder, const KeepGoing& check_cancelled) {
+void write_characters(const Path& file, const Path& folder, const CancelCheck& check_cancelled) {
   TokenWriter writer(folder, alphabet_size_max);
   std::unordered_map<std::string, Token> numbers;
   std::string alphabet;
@@ -180,7 +180,7 @@ void write_characters(const Path& file, const Path& folder, const KeepGoing& che
 }
 
 void write_tokens(const Path& file, const Path& folder, const Tokenizer& tokenizer,
-                  const Tokenizing& how, const KeepGoing& check_cancelled) {
+                  const Tokenizing& how, const CancelCheck& check_cancelled) {
   TokenWriter writer(folder, tokenizer.size());
   RecordEncoder records(tokenizer, how, writer);
   RecordSplitter splitter(file, [&](std::string_view record, std::size_t line) {

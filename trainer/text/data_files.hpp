@@ -17,12 +17,12 @@
 namespace waypost::trainer {
 
 /// Is called between blocks of the file. It may throw, to cancel the work.
-using KeepGoing = std::function<void()>;
+using CancelCheck = std::function<void()>;
 
 /// Writes one token for each character, numbering the characters as they first appear. The
 /// metadata's `alphabet` has them in that order.
 void write_characters(const store::Path& file, const store::Path& folder,
-                      const KeepGoing& check_cancelled);
+                      const CancelCheck& check_cancelled);
 
 /// The version of the rules by which a file becomes examples. A run keeps the version that it began
 /// with, and docs/trainer.md says how version 1 differs.
@@ -48,6 +48,6 @@ struct Tokenizing {
 /// object. The metadata says which, in `has_records`. For records it also has the tokens of the
 /// `longest`, and how many were `cut`, were `left_out`, and had an `empty` completion.
 void write_tokens(const store::Path& file, const store::Path& folder, const Tokenizer& tokenizer,
-                  const Tokenizing& how, const KeepGoing& check_cancelled);
+                  const Tokenizing& how, const CancelCheck& check_cancelled);
 
 }  // namespace waypost::trainer

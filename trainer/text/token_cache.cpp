@@ -85,7 +85,7 @@ void TokenWriter::add(std::span<const Token> tokens) {
 
 void TokenWriter::add_record(std::span<const Token> given, std::span<const Token> learned) {
   const auto first = static_cast<std::int64_t>(tokens_.size() / token_bytes_);
-  const RecordPlace place{first, first + std::ssize(given)};
+  const RecordOffsets place{first, first + std::ssize(given)};
   records_.append({reinterpret_cast<const char*>(&place), sizeof place});
   add(given);
   add(learned);
@@ -94,7 +94,7 @@ void TokenWriter::add_record(std::span<const Token> given, std::span<const Token
 void TokenWriter::finish(store::Json notes) {
   notes["token_bytes"] = token_bytes_;
   notes["tokens"] = tokens_.size() / token_bytes_;
-  notes["records"] = records_.size() / sizeof(RecordPlace);
+  notes["records"] = records_.size() / sizeof(RecordOffsets);
   tokens_.publish_as(folder_ / "tokens");
   records_.publish_as(folder_ / "records");
   notes["digest"] = digest_of(folder_);
@@ -130,9 +130,9 @@ std::vector<std::int64_t> TokenFile::tokens(std::int64_t first, std::int64_t end
   return tokens;
 }
 
-RecordPlace TokenFile::record(std::int64_t index) const {
+RecordOffsets TokenFile::record(std::int64_t index) const {
   if (index == record_count_) return {token_count_, token_count_};
-  const std::string bytes = read(records_, sizeof(RecordPlace), index, index + 1);
+  const std::string bytes = read(records_, sizeof(RecordOffsets), index, index + 1);
   return {store::load<std::int64_t>(bytes.data()), store::load<std::int64_t>(&bytes[8])};
 }
 

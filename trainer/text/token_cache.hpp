@@ -17,7 +17,7 @@ namespace waypost::trainer {
 
 /// The index of a record's first token, and of the first that the model learns to predict. A record
 /// ends where the next begins.
-struct RecordPlace {
+struct RecordOffsets {
   std::int64_t first = 0;
   std::int64_t first_learned = 0;
 };
@@ -56,7 +56,7 @@ class TokenFile {
   /// Returns the tokens from `first` up to, and not including, `end`.
   [[nodiscard]] std::vector<std::int64_t> tokens(std::int64_t first, std::int64_t end) const;
   /// For the index `record_count()`, both offsets are the end of the tokens.
-  [[nodiscard]] RecordPlace record(std::int64_t index) const;
+  [[nodiscard]] RecordOffsets record(std::int64_t index) const;
 
  private:
   [[nodiscard]] std::string read(const store::File& file, std::size_t item_bytes,

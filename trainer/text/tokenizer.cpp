@@ -134,7 +134,7 @@ Tokens Tokenizer::encode(std::string_view text) const {
 }
 
 Tokens Tokenizer::opening_for(std::string_view text) const {
-  const std::string_view first = opening_.empty() ? "" : spelling(opening_.front());
+  const std::string_view first = opening_.empty() ? "" : token_bytes(opening_.front());
   return !first.empty() && store::trim(text).starts_with(first) ? Tokens() : opening_;
 }
 
@@ -143,7 +143,7 @@ Tokens Tokenizer::closing_for(std::string_view text) const {
 }
 
 bool Tokenizer::ends_in(std::string_view text, Token token) const {
-  return !spelling(token).empty() && store::trim(text).ends_with(spelling(token));
+  return !token_bytes(token).empty() && store::trim(text).ends_with(token_bytes(token));
 }
 
 std::string_view Tokenizer::AddedGroup::longest_at(std::string_view text) const {
@@ -200,7 +200,7 @@ void Tokenizer::split(std::string_view text, std::size_t level, Tokens& tokens) 
   if (step.keeps_rest) split(text.substr(done), level + 1, tokens);
 }
 
-std::string_view Tokenizer::spelling(Token token) const {
+std::string_view Tokenizer::token_bytes(Token token) const {
   const auto index = static_cast<std::size_t>(token);
   return index < token_bytes_.size() ? std::string_view(token_bytes_[index]) : "";
 }

@@ -36,7 +36,7 @@ class Tokenizer {
   [[nodiscard]] bool ends_in(std::string_view text, Token token) const;
 
   /// Returns the token's bytes, which need not be whole characters. An unknown token has none.
-  [[nodiscard]] std::string_view spelling(Token token) const;
+  [[nodiscard]] std::string_view token_bytes(Token token) const;
   /// Returns the added token, such as `<|endoftext|>`, that has exactly this text.
   [[nodiscard]] std::optional<Token> added_token(const std::string& text) const;
   /// Returns one more than the highest token.

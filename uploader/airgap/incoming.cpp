@@ -5,6 +5,7 @@
 #include <waypost/error.hpp>
 
 #include "store/base/text.hpp"
+#include "store/base/text_reader.hpp"
 #include "store/bundle/bundle_format.hpp"
 #include "store/bundle/bundle_reader.hpp"
 #include "uploader/archive/archive_reader.hpp"

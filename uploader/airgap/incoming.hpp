@@ -16,7 +16,7 @@ namespace waypost::uploader {
 /// What one file held.
 struct Incoming {
   std::vector<store::ExperimentPackage> packages{};
-  std::vector<LedgerCopy> receipts{};
+  std::vector<Receipt> receipts{};
   std::vector<std::string> warnings{};
   /// A line for each part of the file that is left out.
   std::vector<std::string> problems{};

@@ -105,7 +105,7 @@ std::optional<Packed> pack(store::Experiment& experiment, const PackingOptions& 
   store::SnapshotOptions wanted{
       .checkpoints = store::chosen_checkpoints(experiment, options.checkpoints),
       .strips_names = options.strips_names,
-      .filter = gate_for(experiment, options.sends_secrets)};
+      .filter = outbound_filter_for(experiment, options.sends_secrets)};
   const std::vector<store::StoredCheckpoint> recorded = store::list_checkpoints(experiment);
   const bool wants_last = !recorded.empty() && options.checkpoints != store::CheckpointChoice::none;
   const std::optional<std::string> absence =
@@ -122,7 +122,7 @@ std::optional<Packed> pack(store::Experiment& experiment, const PackingOptions& 
   }
   Packed packed{store::package_of(folder), folder, std::move(snapshot.problems),
                 std::move(snapshot.secret_files)};
-  std::ranges::move(snapshot.bulk, std::back_inserter(packed.package.members));
+  std::ranges::move(snapshot.payload, std::back_inserter(packed.package.entries));
   return packed;
 }
 

@@ -4,6 +4,7 @@
 
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
+#include "store/base/text_reader.hpp"
 #include "uploader/archive/archive_messages.hpp"
 #include "uploader/comet/encoding.hpp"
 

@@ -20,7 +20,7 @@ class ArchiveWriter {
  public:
   ArchiveWriter(store::Experiment& experiment, const store::Path& file, bool sends_secrets)
       : experiment_(&experiment),
-        filter_(gate_for(experiment, sends_secrets)),
+        filter_(outbound_filter_for(experiment, sends_secrets)),
         messages_(scratch_.path()),
         zip_(file) {}
 
@@ -56,16 +56,16 @@ class ArchiveWriter {
 
  private:
   [[nodiscard]] Json about() const {
-    const store::CreationRecord& origin = experiment_->origin();
+    const store::CreationRecord& creation = experiment_->creation();
     const store::ExperimentStatus& status = experiment_->history().status;
     const bool has_crashed = has_ended(*experiment_) && is_crash(status.state);
     return {{"offline_id", experiment_->key()},
-            {"project_name", store::text_or_null(origin.creator.project)},
-            {"workspace", store::text_or_null(origin.creator.workspace)},
-            {"start_time", origin.created_ms},
+            {"project_name", store::text_or_null(creation.creator.project)},
+            {"workspace", store::text_or_null(creation.creator.workspace)},
+            {"start_time", creation.created_ms},
             {"stop_time", experiment_->last_seen_ms()},
             {"tags", tags_},
-            {"resume_strategy", store::name_of(origin.mode)},
+            {"resume_strategy", store::name_of(creation.mode)},
             {"comet_start_sourced", true},
             {"user_provided_experiment_key", true},
             {"customer_error_reported", has_crashed},

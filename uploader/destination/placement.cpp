@@ -19,7 +19,7 @@ std::string without_case_and_punctuation(const std::string& name) {
 }  // namespace
 
 Placement Placement::named_by(const store::Experiment& experiment) {
-  const store::AttemptStart& creator = experiment.origin().creator;
+  const store::AttemptStart& creator = experiment.creation().creator;
   Placement named{creator.workspace, creator.project};
   for (const store::Attempt& attempt : experiment.attempts())
     named = named.or_else({attempt.start.workspace, attempt.start.project});

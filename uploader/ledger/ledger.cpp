@@ -42,7 +42,7 @@ std::vector<Path> ledger_places(const store::Experiment& experiment) {
   const bool is_read_only = !is_writable(places[0]);
   if (!home.empty() && (is_read_only ? is_writable(home) : ::access(home.c_str(), X_OK) == 0)) {
     // Attempt ids are unique, so what is said of them holds for every copy of the experiment.
-    const std::string hash = store::content_hash(experiment.origin().token).substr(0, 12);
+    const std::string hash = store::content_hash(experiment.creation().token).substr(0, 12);
     places.push_back(home / fallback_ledgers_folder / concat(experiment.key(), "-", hash));
   }
   if (is_read_only) std::ranges::reverse(places);
@@ -131,7 +131,7 @@ std::vector<Ledger::Lease> Ledger::read_root(const Path& root, LedgerState& into
   for (const std::string& name : store::list_folder(root)) {
     if (!store::is_receipt(name)) continue;
     try {
-      for (const LedgerCopy& copy : read_receipts(root / name)) into.merge(copy.state);
+      for (const Receipt& copy : read_receipts(root / name)) into.merge(copy.state);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::damaged) throw;
       is_damaged_ = true;
@@ -233,9 +233,9 @@ void Ledger::check_lease() {
 
 void Ledger::append(RecordKind kind, const Json& body) {
   WAYPOST_CHECK(has_lease());
-  journal_->hold(std::string(
+  journal_->buffer(std::string(
       encoder_->event(++records_written_, store::now_ms(), name_of(kind), store::dump(body), {})));
-  journal_->write_held();
+  journal_->write_buffered();
 }
 
 void Ledger::add_entries(const std::vector<Json>& entries) {

@@ -6,6 +6,7 @@
 #include "store/base/limits.hpp"
 #include "store/base/temp_files.hpp"
 #include "store/base/text.hpp"
+#include "store/base/text_reader.hpp"
 #include "store/format/checksummed_json.hpp"
 #include "store/format/file_names.hpp"
 
@@ -15,9 +16,9 @@ namespace {
 using store::concat;
 using store::Json;
 
-std::string receipt_text(const std::vector<LedgerCopy>& receipts) {
+std::string receipt_text(const std::vector<Receipt>& receipts) {
   Json ledgers = Json::array();
-  for (const LedgerCopy& receipt : receipts) {
+  for (const Receipt& receipt : receipts) {
     ledgers.push_back(
         {{"key", receipt.key}, {"server", receipt.server}, {"entries", receipt.state.entries()}});
   }
@@ -36,7 +37,7 @@ bool is_server_id(const std::string& text) {
   return text.size() == 12 && text.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
-bool leave_receipt(const store::Path& experiment, const LedgerCopy& receipt) {
+bool leave_receipt(const store::Path& experiment, const Receipt& receipt) {
   const std::string text = receipt_text({receipt});
   const store::Path file = experiment / store::uploads_folder / receipt.server /
                            concat("receipt.", store::content_hash(text), ".json");
@@ -46,18 +47,18 @@ bool leave_receipt(const store::Path& experiment, const LedgerCopy& receipt) {
   return true;
 }
 
-void write_receipts(const store::Path& file, const std::vector<LedgerCopy>& receipts) {
+void write_receipts(const store::Path& file, const std::vector<Receipt>& receipts) {
   publish_text(file, receipt_text(receipts));
 }
 
-std::vector<LedgerCopy> read_receipts(const store::Path& file) {
+std::vector<Receipt> read_receipts(const store::Path& file) {
   // It is text, so mail or an editor may have changed its encoding and its line end.
   const std::string text = store::decode_text_file(store::read_file(file, 256 * store::mebibyte));
   const Json body = store::decode_document(concat(store::trim(text), "\n"), file);
-  std::vector<LedgerCopy> receipts;
+  std::vector<Receipt> receipts;
   try {
     for (const Json& ledger : body.at("ledgers")) {
-      LedgerCopy receipt{.key = ledger.at("key"), .server = ledger.at("server"), .state = {}};
+      Receipt receipt{.key = ledger.at("key"), .server = ledger.at("server"), .state = {}};
       if (!store::is_key(receipt.key) || !is_server_id(receipt.server)) {
         throw Error(ErrorKind::damaged, concat(file, " names a bad key or server"));
       }

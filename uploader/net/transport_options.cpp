@@ -7,6 +7,7 @@
 
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
+#include "store/base/text_reader.hpp"
 
 namespace waypost::uploader {
 namespace {

@@ -55,7 +55,7 @@ std::vector<OutgoingFile> outgoing_checkpoint(const store::Experiment& experimen
   for (const StoredCheckpoint::Shard& shard : checkpoint.shards)
     identity.push_back(shard.record.manifest_hash);
   const std::string id = hash_of(identity);
-  const store::ShardRecord& first = checkpoint.first();
+  const store::CheckpointEvent& first = checkpoint.first();
   std::vector<OutgoingFile> files;
   for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
     const int rank = shard.attempt->rank;
@@ -185,7 +185,7 @@ void FilteredFile::read_through() {
   });
 }
 
-store::OutboundFilter gate_for(const store::Experiment& experiment, bool sends_secrets) {
+store::OutboundFilter outbound_filter_for(const store::Experiment& experiment, bool sends_secrets) {
   const std::string kept_prefix = OutgoingFile().kept_key();
   std::set<std::string> paths;
   for (const std::string& server : servers_of(experiment)) {

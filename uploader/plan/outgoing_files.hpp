@@ -42,7 +42,7 @@ struct FilteredFile {
 
 /// Returns the outbound filter for an experiment. The filter also knows the files in which uploads
 /// to any server found a secret, since they may have known one that this process does not.
-store::OutboundFilter gate_for(const store::Experiment& experiment, bool sends_secrets);
+store::OutboundFilter outbound_filter_for(const store::Experiment& experiment, bool sends_secrets);
 
 /// Whether the server of this ledger has every file of the checkpoint.
 bool is_acknowledged(const store::Experiment& experiment, const store::StoredCheckpoint& checkpoint,

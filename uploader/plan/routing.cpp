@@ -17,7 +17,7 @@ Placement placement_for_new(const store::Experiment& experiment, const ServerTra
 std::string describe_placement(const store::Experiment& experiment, const LedgerState& ledger,
                                const ServerTraits& server, const DeliveryOptions& options) {
   if (const auto recorded = Placement::recorded_in(ledger)) return describe(*recorded);
-  if (ledger.is_registered() || (experiment.origin().mode == Mode::get && !options.joins))
+  if (ledger.is_registered() || (experiment.creation().mode == Mode::get && !options.joins))
     return "its project on " + server.name;
   return describe(placement_for_new(experiment, server, options));
 }

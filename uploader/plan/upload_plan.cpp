@@ -20,7 +20,7 @@ void report_faults(const store::Experiment& experiment, const ServerTraits& serv
   for (const store::Attempt& attempt : experiment.attempts())
     report.dropped_points += attempt.dropped_points;
   if (experiment.omitted_records() > 0 &&
-      !experiment.segments().note().delivered_to.contains(server.id)) {
+      !experiment.segments().sidecar().delivered_to.contains(server.id)) {
     report.add_failure("its bundle leaves out what another server has; make one without --unsent");
   }
   if (experiment.attempts().empty())
@@ -128,7 +128,7 @@ Report dry_run(const store::Path& folder, const ServerTraits& server,
     const std::optional<Placement> actual = Placement::recorded_in(ledger);
     if (actual && !accept_placement(*actual, experiment, options, report)) return report;
     UploadPlan plan = plan_upload(experiment, ledger, server, options, report);
-    const store::OutboundFilter filter = gate_for(experiment, options.sends_secrets);
+    const store::OutboundFilter filter = outbound_filter_for(experiment, options.sends_secrets);
     std::erase_if(plan.files, [&](const OutgoingFile& file) {
       FilteredFile filtered(filter, experiment, file);
       filtered.read_through();

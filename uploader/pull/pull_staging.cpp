@@ -87,7 +87,7 @@ void PullStaging::commit() {
       .created_ms = start_ms_,
       .mode = Mode::get,
       .creator = start_};
-  store::write_creation_record(folder_, existing_ ? existing_->origin() : creation);
+  store::write_creation_record(folder_, existing_ ? existing_->creation() : creation);
   leave_receipt(folder_, {folder_.filename(), server_, receipt()});
   store::merge_package(store::package_of(folder_), store_->root(), store::PayloadMode::copied);
 }

@@ -154,7 +154,7 @@ Task<Report> ExperimentSync::deliver() {
 }
 
 Task<> ExperimentSync::try_to_deliver(store::Experiment& experiment, Report& report) {
-  if (!filter_) filter_ = gate_for(experiment, options_.sends_secrets);
+  if (!filter_) filter_ = outbound_filter_for(experiment, options_.sends_secrets);
   filter_->learn_from(experiment);
   filter_->mask_text_of(experiment);
   const SyncContext sync{*client_, *server_, *destination_, *ledger_, experiment,

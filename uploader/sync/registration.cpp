@@ -42,7 +42,7 @@ void refuse_other_project(const SyncContext& sync, const Placement& actual, bool
 
 [[noreturn]] void fail_to_join(const SyncContext& sync, const RequestResult& result) {
   const bool was_joined = sync.state().is_registered();
-  const bool needs_run = sync.experiment.origin().mode == Mode::get && !was_joined;
+  const bool needs_run = sync.experiment.creation().mode == Mode::get && !was_joined;
   throw Error(
       ErrorKind::not_found,
       concat(needs_run ? "it was started with mode get, and " : "", sync.server.name,
@@ -54,7 +54,7 @@ void refuse_other_project(const SyncContext& sync, const Placement& actual, bool
 /// With `StampAge::just_appeared`, the run came to be on the server after `lookup`.
 Task<> join_run(const SyncContext& sync, RunLookup lookup, const UploaderStamp& stamp,
                 StampAge age) {
-  const store::CreationRecord& creation = sync.experiment.origin();
+  const store::CreationRecord& creation = sync.experiment.creation();
   const bool was_in_doubt = sync.state().registration() == registration_in_doubt;
   const bool is_ours = was_in_doubt || (!stamp.text.empty() && stamp.token == creation.token);
   const bool is_unrelated = sync.state().registration().empty() && !is_ours && !sync.options.joins;
@@ -107,7 +107,7 @@ Task<bool> create_or_join(const SyncContext& sync, RemoteLease& lease, const Run
   // A run that has vanished is created again only on request, and only from a copy that has it all.
   const bool may_recreate = sync.options.verifies && lookup.result.says_absent() &&
                             sync.experiment.omitted_records() == 0;
-  const bool mode_allows = sync.experiment.origin().mode != Mode::get || sync.options.joins;
+  const bool mode_allows = sync.experiment.creation().mode != Mode::get || sync.options.joins;
   const bool may_create =
       was_registered ? may_recreate : !lookup.result.is_accepted() && mode_allows;
   const Placement placement = placement_for_new(sync.experiment, sync.server, sync.options);

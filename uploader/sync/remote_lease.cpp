@@ -18,7 +18,7 @@ constexpr Duration stamp_delay_max = 2s;
 }  // namespace
 
 Task<UploaderStamp> RemoteLease::read_stamp(const SyncContext& sync) {
-  own_.token = sync.experiment.origin().token;
+  own_.token = sync.experiment.creation().token;
   const std::string text = co_await sync.destination.read_other(stamp_name);
   co_return parse_stamp(text);
 }
@@ -48,7 +48,7 @@ void RemoteLease::account_for(const SyncContext& sync, const UploaderStamp& stam
 
 Task<> RemoteLease::take(const SyncContext& sync, Following following) {
   sync.record_own_watermarks();
-  own_.token = sync.experiment.origin().token;
+  own_.token = sync.experiment.creation().token;
   own_ = next_stamp(own_, following, sync.state(), store::now_ms());
   sync.record_durably(changes_before_stamping(own_, sync.state()));
   renewed_at_ = sync.network().now();

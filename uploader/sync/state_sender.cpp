@@ -35,7 +35,7 @@ Task<> send_end(const SyncContext& sync, bool is_offline) {
     end.error = error_of(status);
   }
   if (sync.state().registration() == registered_by_us)
-    end.start_ms = sync.experiment.origin().created_ms;
+    end.start_ms = sync.experiment.creation().created_ms;
   const RequestResult result = co_await sync.destination.send_end(end, is_offline);
   record_state(sync, result, true);
 }

@@ -47,7 +47,7 @@ std::optional<CsvHeader> header_at(std::span<const HeadRow> rows, char delimiter
   const bool has_no_step = hints.step_column == "none";
   CsvHeader header{Columns(names, hints), delimiter, rows[0].line};
   const std::optional<std::size_t> axis =
-      hints.step_column.empty() ? header.columns.axis() : header.columns.find(Meaning::step);
+      hints.step_column.empty() ? header.columns.axis() : header.columns.find(ColumnRole::step);
   if (!has_no_step && (!axis || names.size() < 2)) return std::nullopt;
   // A sparse table's first rows may have no step.
   for (const HeadRow& row :
@@ -67,7 +67,7 @@ std::optional<CsvHeader> header_at(std::span<const HeadRow> rows, char delimiter
 auto score_of(const CsvHeader& header) {
   const Columns& columns = header.columns;
   return std::tuple(header.is_confirmed, std::ranges::none_of(columns.names(), is_numeric_cell),
-                    columns.find(Meaning::step).has_value(),
+                    columns.find(ColumnRole::step).has_value(),
                     -static_cast<std::int64_t>(header.line), columns.size());
 }
 

@@ -102,7 +102,7 @@ class CsvLog {
     Evidence evidence;
     for_each_row([&](std::span<const std::string_view> cells, const TextLine& line) {
       for (std::size_t column = 0; column < cells.size(); ++column)
-        evidence.add(cells[column], column, header_.columns.meaning(column) == Meaning::step,
+        evidence.add(cells[column], column, header_.columns.role(column) == ColumnRole::step,
                      line.number);
     });
     const auto& [needs_point, with_decimal_commas, with_ambiguous_points, ambiguous] = evidence;
@@ -130,8 +130,8 @@ std::optional<SourceLog> as_table(const Path& file, std::string_view head, const
   std::optional<CsvHeader> header = find_csv_header(head, hints);
   if (!header) return std::nullopt;
   // Many a dataset has a time, and few have a step.
-  const bool is_plainly_a_log = header->is_confirmed && (header->columns.find(Meaning::step) ||
-                                                         header->columns.find(Meaning::epoch));
+  const bool is_plainly_a_log = header->is_confirmed && (header->columns.find(ColumnRole::step) ||
+                                                         header->columns.find(ColumnRole::epoch));
   if (discovery == DiscoveredBy::by_folder && !is_plainly_a_log) return std::nullopt;
   const auto table = std::make_shared<CsvLog>(file, std::move(*header), hints);
   return SourceLog{file, "CSV", [table](LogSink& sink) { return table->replay(sink); }};

@@ -19,7 +19,7 @@ bool holds_params(std::string_view name, const Json& row, const TableHints& hint
   std::vector<std::string> names;
   for (const auto& [other, value] : row.items()) names.push_back(other);
   const Columns columns(std::move(names), hints);
-  return !columns.find(Meaning::step) && !columns.find(Meaning::epoch);
+  return !columns.find(ColumnRole::step) && !columns.find(ColumnRole::epoch);
 }
 
 }  // namespace

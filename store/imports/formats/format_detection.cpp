@@ -3,6 +3,7 @@
 #include <array>
 
 #include "store/base/text.hpp"
+#include "store/base/text_reader.hpp"
 #include "store/imports/formats/csv_log.hpp"
 #include "store/imports/formats/json_logs.hpp"
 #include "store/imports/formats/tensorboard_file.hpp"

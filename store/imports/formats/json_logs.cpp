@@ -90,11 +90,11 @@ Diagnostics replay_json_lines(const Path& file, std::uint64_t first_line, const 
 bool counts_steps(const Json& object, const TableHints& hints) {
   const FlatObject flat(object, hints);
   const Columns columns(flat.names, hints);
-  const auto has_number = [&](Meaning meaning) {
-    const std::optional<std::size_t> index = columns.find(meaning);
+  const auto has_number = [&](ColumnRole role) {
+    const std::optional<std::size_t> index = columns.find(role);
     return index && flat.entries[*index].number;
   };
-  return has_number(Meaning::step) || has_number(Meaning::epoch);
+  return has_number(ColumnRole::step) || has_number(ColumnRole::epoch);
 }
 
 /// Whether the text may be what pandas' `to_json` writes: one object of objects, in which the

@@ -37,9 +37,9 @@ void ColumnSurvey::survey_rank(std::span<const Entry> entries) {
 }
 
 void ColumnSurvey::survey_step(std::span<const Entry> entries) {
-  const std::optional<std::size_t> step = columns_.find(Meaning::step);
+  const std::optional<std::size_t> step = columns_.find(ColumnRole::step);
   std::optional<std::size_t> outer = columns_.find("episode");
-  if (!outer) outer = columns_.find(Meaning::epoch);
+  if (!outer) outer = columns_.find(ColumnRole::epoch);
   if (!step || !outer || step == outer) return;
   const Pair now{entries[*step].number, entries[*outer].number.value_or(0)};
   const bool is_first = outer_counts_rows_ == Answer::not_asked;

@@ -16,7 +16,7 @@
 namespace waypost::store::imports {
 
 /// The role of a column. Every column that has no other role is a metric.
-enum class Meaning : std::uint8_t {
+enum class ColumnRole : std::uint8_t {
   metric,
   step,
   epoch,
@@ -66,9 +66,9 @@ class Columns {
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
   /// Returns the column's name in lower case, with `_` for each space.
   [[nodiscard]] const std::string& folded_name(std::size_t index) const { return folded_[index]; }
-  [[nodiscard]] Meaning meaning(std::size_t index) const { return roles_[index]; }
+  [[nodiscard]] ColumnRole role(std::size_t index) const { return roles_[index]; }
   /// Each `find` returns the index of the first column with that role, or with that folded name.
-  [[nodiscard]] std::optional<std::size_t> find(Meaning meaning) const;
+  [[nodiscard]] std::optional<std::size_t> find(ColumnRole role) const;
   [[nodiscard]] std::optional<std::size_t> find(std::string_view folded) const;
   /// Returns the columns that may hold the time, the likeliest first.
   [[nodiscard]] const std::vector<std::size_t>& times() const { return times_; }
@@ -80,14 +80,14 @@ class Columns {
 
   /// Gives the role to the first of the candidates that is present and is still a metric. Does
   /// nothing if a column has the role already, unless it is a role that several may have.
-  void assign(Meaning meaning, Names candidates);
+  void assign(ColumnRole role, Names candidates);
   void assign_step(const TableHints& hints);
   /// Assigns the roles of a table with one point in each row, if this is one.
   void assign_named_value();
 
   std::vector<std::string> names_;
   std::vector<std::string> folded_;
-  std::vector<Meaning> roles_;
+  std::vector<ColumnRole> roles_;
   std::vector<std::size_t> times_;
 };
 

@@ -49,9 +49,9 @@ void RowMaker::add_metric(std::string_view name, const Entry& entry) {
 }
 
 void RowMaker::add_named_value(std::span<const Entry> entries) {
-  const std::optional<std::size_t> value = columns_.find(Meaning::value);
+  const std::optional<std::size_t> value = columns_.find(ColumnRole::value);
   if (!value || entries[*value].text.empty()) return;
-  add_metric(without_formula_escape(entries[columns_.find(Meaning::name).value()].text),
+  add_metric(without_formula_escape(entries[columns_.find(ColumnRole::name).value()].text),
              entries[*value]);
 }
 
@@ -71,17 +71,17 @@ void RowMaker::add_params(std::span<const Entry> entries) {
 }
 
 std::int64_t RowMaker::rank_of(std::span<const Entry> entries) const {
-  const std::optional<std::size_t> index = columns_.find(Meaning::rank);
+  const std::optional<std::size_t> index = columns_.find(ColumnRole::rank);
   return index ? as_integer(entries[*index].number).value_or(0) : 0;
 }
 
 void RowMaker::place(Row& row, std::size_t index, const Entry& entry) {
   const std::string& name = columns_.names()[index];
-  switch (columns_.meaning(index)) {
-    case Meaning::step:
+  switch (columns_.role(index)) {
+    case ColumnRole::step:
       row.position.step = step_of_entry(entry);
       return;
-    case Meaning::epoch: {
+    case ColumnRole::epoch: {
       const auto epoch = entry.number || hints_.is_version_1
                              ? entry.number
                              : parse_number<double>(without_total(entry.text));
@@ -90,27 +90,27 @@ void RowMaker::place(Row& row, std::size_t index, const Entry& entry) {
       row.outer_count += *epoch;
       return;
     }
-    case Meaning::context:
+    case ColumnRole::context:
       if (entry.number) break;
       row.position.context = without_formula_escape(entry.text);
       check_name("context", row.position.context);
       return;
-    case Meaning::rank:
+    case ColumnRole::rank:
       if (as_integer(entry.number) || hints_.is_version_1) return;
       if (entry.number) break;
       throw invalid_input("the rank ", in_quotes(entry.text), " is not a whole number; correct it");
-    case Meaning::attempt:
+    case ColumnRole::attempt:
       row.outer_count += entry.number.value_or(0);
       return;
-    case Meaning::metric:
+    case ColumnRole::metric:
       if (columns_.folded_name(index) == "episode") row.outer_count += entry.number.value_or(0);
       break;
-    case Meaning::run:
-    case Meaning::time:
-    case Meaning::name:
-    case Meaning::value:
-    case Meaning::hidden:
-    case Meaning::ignored:
+    case ColumnRole::run:
+    case ColumnRole::time:
+    case ColumnRole::name:
+    case ColumnRole::value:
+    case ColumnRole::hidden:
+    case ColumnRole::ignored:
       return;
   }
   add_metric(name, entry);
@@ -177,7 +177,8 @@ void RowMaker::count_epochs(Row& row) {
 void RowMaker::add(const std::vector<std::string>& names, std::span<const Entry> entries,
                    bool is_unterminated) {
   if (names != columns_.names()) columns_ = Columns(names, hints_);
-  if (const auto hidden = columns_.find(Meaning::hidden); hidden && entries[*hidden].number == 1) {
+  if (const auto hidden = columns_.find(ColumnRole::hidden);
+      hidden && entries[*hidden].number == 1) {
     notices_["hidden"] = "the points that are marked as hidden are left out";
     return;
   }
@@ -195,7 +196,7 @@ void RowMaker::add(const std::vector<std::string>& names, std::span<const Entry>
   add_named_value(entries);
   row.metrics = metrics_;
   if (!counts_epochs_ && (!metrics_.empty() || hints_.is_version_1))
-    counts_epochs_ = !columns_.find(Meaning::step) && hints_.step_column != "none";
+    counts_epochs_ = !columns_.find(ColumnRole::step) && hints_.step_column != "none";
   if (!metrics_.empty()) count_epochs(row);
   if (!row.position.epoch) row.position.epoch = defaults_.epoch;
   if (!metrics_.empty() && !hints_.is_version_1) guard_.check_steps(columns_, entries, row);

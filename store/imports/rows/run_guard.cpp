@@ -30,9 +30,9 @@ bool is_inner_counter(const std::string& folded) {
 
 bool may_tell_runs_apart(const Columns& columns, std::span<const Entry> entries,
                          std::size_t index) {
-  const Meaning meaning = columns.meaning(index);
+  const ColumnRole role = columns.role(index);
   return !entries[index].text.empty() &&
-         (meaning == Meaning::metric || meaning == Meaning::context);
+         (role == ColumnRole::metric || role == ColumnRole::context);
 }
 
 }  // namespace
@@ -42,7 +42,7 @@ void RunGuard::check_names(const Columns& columns, std::span<const Entry> entrie
     const std::string& name = columns.names()[index];
     const std::string_view text = entries[index].text;
     if (text.empty()) continue;
-    if (columns.meaning(index) == Meaning::run) first_run_.try_emplace(name, text);
+    if (columns.role(index) == ColumnRole::run) first_run_.try_emplace(name, text);
     const auto first = first_run_.find(name);
     if (first == first_run_.end() || first->second == text) continue;
     throw invalid_input("it has several runs, ", in_quotes(first->second), " and ", in_quotes(text),

@@ -114,8 +114,8 @@ TEST_CASE("times are read in their usual spellings", "[unit]") {
 }
 
 TEST_CASE("columns get their roles from their names", "[unit]") {
-  using enum Meaning;
-  const std::vector<std::tuple<Texts, TableHints, std::vector<Meaning>>> cases{
+  using enum ColumnRole;
+  const std::vector<std::tuple<Texts, TableHints, std::vector<ColumnRole>>> cases{
       {{"# Step", "Epoch", "Wall Time", "loss"}, {}, {step, epoch, time, metric}},
       {{"step", "global_step"}, {}, {metric, step}},
       {{"step", "global_step"}, {.is_version_1 = true}, {step, metric}},
@@ -134,7 +134,7 @@ TEST_CASE("columns get their roles from their names", "[unit]") {
     CAPTURE(names);
     const Columns columns(names, hints);
     for (std::size_t index = 0; index < names.size(); ++index)
-      CHECK(columns.meaning(index) == expected[index]);
+      CHECK(columns.role(index) == expected[index]);
   }
 }
 

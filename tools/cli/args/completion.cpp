@@ -41,16 +41,6 @@ fi
 
 using Candidates = std::set<std::string>;
 
-void add_columns(const store::Summary& summary, bool takes_params, bool takes_metrics,
-                 Candidates& found) {
-  for (const store::Parameter& parameter : summary.params) {
-    if (takes_params) found.insert(parameter.name);
-  }
-  for (const store::MetricSummary& metric : summary.metrics) {
-    if (takes_metrics) found.insert(metric.name);
-  }
-}
-
 /// Returns the keys, names, tags or columns in the store that the option called `name` takes.
 Candidates from_store(const std::string& name, const std::vector<std::string>& words) {
   auto path = std::ranges::find(words, "--store");
@@ -59,7 +49,8 @@ Candidates from_store(const std::string& name, const std::vector<std::string>& w
   Candidates found;
   const bool takes_keys = name == "key" || name == "keys" || name == "--key";
   const bool takes_columns = name == "--sort" || name == "--columns";
-  if (takes_columns) std::ranges::copy(query::builtin_fields(), std::inserter(found, found.end()));
+  if (takes_columns)
+    std::ranges::copy(query::builtin_column_names(), std::inserter(found, found.end()));
   const store::Store store(path == words.end() ? "" : *path, store::Settings());
   store::for_each_summary(store, [&](const store::Summary& one) {
     if (takes_keys && (one.name.empty() || !words.back().empty())) found.insert(one.key);
@@ -67,9 +58,9 @@ Candidates from_store(const std::string& name, const std::vector<std::string>& w
     if (name == "--project") found.insert(one.project);
     if (name == "--tag") found.insert(one.tags.begin(), one.tags.end());
     if (takes_columns || name == "--param")
-      for (const query::Parameter& parameter : one.params) found.insert(parameter.name);
+      for (const store::Parameter& parameter : one.params) found.insert(parameter.name);
     if (takes_columns || name == "--metric")
-      for (const query::MetricSummary& metric : one.metrics) found.insert(metric.name);
+      for (const store::MetricSummary& metric : one.metrics) found.insert(metric.name);
   });
   return found;
 }

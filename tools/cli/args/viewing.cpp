@@ -33,7 +33,7 @@ void add_ls(CommandLine& line) {
   command.add_flag("-r,--reverse", given.reverse, "In the other order");
   add_integer(command, "-n,--limit", given.limit, "Only the first so many");
   std::string builtin_columns;
-  for (const auto& name : query::builtin_fields()) builtin_columns.append(name).append(", ");
+  for (const auto& name : query::builtin_column_names()) builtin_columns.append(name).append(", ");
   add_repeatable(command, "--columns", given.columns,
                  "Of " + builtin_columns +
                      "a parameter, a metric, or one after param:, last:, min:, max: or "

@@ -162,7 +162,7 @@ class Bundler {
       print_error(concat(experiment.key(), ": ", problem));
     for (const auto& [path, name] : packed->secret_files) {
       print_error(concat(experiment.key(), ": ", store::describe_kept(name)));
-      if (experiment.segments().note().secrets_reported.contains(path)) continue;
+      if (experiment.segments().sidecar().secrets_reported.contains(path)) continue;
       newly_reported_[folder].insert(path);
       is_complete_ = false;
     }

@@ -44,7 +44,7 @@ class Import {
     report(package.key, merged, (merged.is_new ? "new, with " : "added ") + amount, Json::object());
   }
 
-  void import_receipt(const uploader::LedgerCopy& receipt) const {
+  void import_receipt(const uploader::Receipt& receipt) const {
     if (!arguments_->dry_run) store_->require();
     if (!arguments_->dry_run && !store_->has(receipt.key)) {
       print_error(
@@ -159,7 +159,8 @@ int import_files(const std::string& store_path, const ImportArguments& arguments
   const IncomingHandler handler{
       [&](const auto& package, const auto& /*temp*/) { work.import_package(package); },
       [&](const auto& receipt, const auto& /*file*/) { work.import_receipt(receipt); }};
-  bool all_succeeded = receive(inputs.package_files, handler) && inputs.failures.empty();
+  bool all_succeeded =
+      open_incoming_files(inputs.package_files, handler) && inputs.failures.empty();
   for (const imports::SourceLog& log : inputs.logs)
     all_succeeded &= work.import_log(log, inputs.names.at(log.file));
   return all_succeeded ? exit_ok : exit_failure;

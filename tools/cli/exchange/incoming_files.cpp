@@ -20,13 +20,13 @@ bool dispatch(const store::Path& file, std::future<uploader::Incoming> pending,
     bool all_succeeded = incoming.problems.empty();
     for (const store::ExperimentPackage& package : incoming.packages) {
       try {
-        handler.on_parcel(package, incoming.scratch);
+        handler.on_package(package, incoming.scratch);
       } catch (const std::exception& error) {
         print_error(store::concat(file, ": ", package.key, ": ", error.what()));
         all_succeeded = false;
       }
     }
-    for (const uploader::LedgerCopy& receipt : incoming.receipts) handler.on_receipt(receipt, file);
+    for (const uploader::Receipt& receipt : incoming.receipts) handler.on_receipt(receipt, file);
     return all_succeeded;
   } catch (const std::exception& error) {
     print_error(error.what());
@@ -36,7 +36,7 @@ bool dispatch(const store::Path& file, std::future<uploader::Incoming> pending,
 
 }  // namespace
 
-bool receive(const std::vector<std::string>& names, const IncomingHandler& handler) {
+bool open_incoming_files(const std::vector<std::string>& names, const IncomingHandler& handler) {
   // A login node is shared, so use three threads at most.
   const std::size_t at_once = std::clamp(std::thread::hardware_concurrency(), 1U, 3U);
   const std::vector<store::Path> files = uploader::files_among(names);

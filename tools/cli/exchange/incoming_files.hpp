@@ -13,12 +13,12 @@ struct IncomingHandler {
   /// Takes one experiment. The package's files exist for as long as a copy of `temp` is kept.
   std::function<void(const store::ExperimentPackage&,
                      const std::shared_ptr<store::TempFolder>& temp)>
-      on_parcel;
-  std::function<void(const uploader::LedgerCopy&, const store::Path& file)> on_receipt;
+      on_package;
+  std::function<void(const uploader::Receipt&, const store::Path& file)> on_receipt;
 };
 
 /// Opens the named files, a few at a time, and passes their contents to the handler in order. A
 /// failure is printed, and does not stop the rest. Returns whether there was none.
-bool receive(const std::vector<std::string>& names, const IncomingHandler& handler);
+bool open_incoming_files(const std::vector<std::string>& names, const IncomingHandler& handler);
 
 }  // namespace waypost::cli

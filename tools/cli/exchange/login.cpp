@@ -106,7 +106,7 @@ int login() {
   std::map<std::string, std::string> values = routing_to_save(settings);
   values["api_key"] = key;
   store::save_settings(file, values);
-  print_line(store::concat(uploader.destination().origin, " accepts the key",
+  print_line(store::concat(uploader.server().origin, " accepts the key",
                            workspaces.empty() ? "" : ", for the workspaces ", workspaces,
                            "; saved in ", file));
   if (const store::Settings now; now.get("comet", "api_key") != key) {

@@ -17,7 +17,7 @@ void print_listing(const store::ExperimentPackage& package, const store::Path& f
   }
   print_description(full, Verbosity::everything);
   std::vector<Row> rows{{"SIZE", "MEMBER"}};
-  for (const store::PackageEntry& entry : package.members)
+  for (const store::PackageEntry& entry : package.entries)
     rows.push_back({store::format_bytes(entry.digest.bytes), entry.path});
   print("\n");
   print_table(rows);

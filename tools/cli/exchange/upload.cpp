@@ -148,7 +148,7 @@ int list_what_would_leave(const std::string& store_path, const UploadArguments& 
 
 void write_receipt(const store::Path& file, const UploadSelection& selection,
                    const std::string& server) {
-  std::vector<uploader::LedgerCopy> receipts;
+  std::vector<uploader::Receipt> receipts;
   for (const auto* folders : {&selection.in_store, &selection.from_files}) {
     for (const store::Path& folder : *folders) {
       try {
@@ -215,7 +215,7 @@ int upload_selection(const std::string& store_path, const UploadArguments& argum
   const bool was_refused =
       selection.in_store.empty() && selection.from_files.empty() && !selection.is_whole;
   if (!receipt.empty() && !was_refused) {
-    write_receipt(receipt, selection, uploader.destination().id);
+    write_receipt(receipt, selection, uploader.server().id);
   }
   return is_complete && selection.is_whole ? exit_ok : exit_failure;
 }

@@ -80,14 +80,14 @@ UploadSelection::UploadSelection(const std::string& store_path, const UploadArgu
                                   if (packaged_files.size() > packaged_before)
                                     unpacked_.push_back(scratch);
                                 },
-                                [](const uploader::LedgerCopy& /*copy*/, const Path& file) {
+                                [](const uploader::Receipt& /*copy*/, const Path& file) {
                                   throw Error(
                                       ErrorKind::invalid,
                                       concat(file, " is a receipt, which `waypost import` takes"));
                                 }};
   // The copies must be no more open than the files that they come from, which may be private.
   const mode_t usual_mask = ::umask(S_IRWXG | S_IRWXO);
-  is_whole = receive(files, handler);
+  is_whole = open_incoming_files(files, handler);
   ::umask(usual_mask);
   if (is_whole && from_files.empty())
     print_line("there is no experiment in it, so nothing to send");
@@ -106,8 +106,8 @@ void UploadSelection::add_package(const store::ExperimentPackage& package, bool 
                           std::filesystem::copy_options::recursive, absent);
   }
   store::merge_package(package, root, store::PayloadMode::left_behind);
-  for (const store::PackageEntry& entry : package.members) {
-    if (store::kind_of_entry(entry.path) == store::PackageEntry::Kind::bulk)
+  for (const store::PackageEntry& entry : package.entries) {
+    if (store::kind_of_entry(entry.path) == store::PackageEntry::Kind::payload)
       packaged_files.emplace(entry.digest.hash, entry.content);
   }
   if (std::ranges::count(from_files, folder) == 0) from_files.push_back(folder);

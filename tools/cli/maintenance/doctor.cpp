@@ -66,10 +66,10 @@ std::vector<std::string> check_filesystem(const store::Path& root) {
 int probe_comet() {
   uploader::Uploader uploader(store::Settings(), {});
   print_error(store::concat("this makes two experiments of made-up data in the project ",
-                            uploader::probe_project, " at ", uploader.destination().origin,
+                            uploader::probe_project, " at ", uploader.server().origin,
                             ", which you can delete afterwards"));
   uploader.probe([&](const std::string& question, const std::string& answer) {
-    print_line(question + ": " + uploader.destination().sanitize(answer));
+    print_line(question + ": " + uploader.server().sanitize(answer));
     flush_output();
   });
   return exit_ok;

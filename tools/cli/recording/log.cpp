@@ -20,7 +20,7 @@ namespace waypost::cli {
 namespace {
 
 namespace imports = store::imports;
-using imports::Meaning;
+using imports::ColumnRole;
 using store::concat;
 using store::in_quotes;
 
@@ -62,11 +62,11 @@ LogLine line_of(const LogArguments& arguments) {
   const imports::TableHints hints{.step_column = arguments.step ? "step" : ""};
   const imports::Columns columns(names, hints);
   for (std::size_t index = 0; index < names.size(); ++index) {
-    const Meaning meaning = columns.meaning(index);
+    const ColumnRole role = columns.role(index);
     const std::string argument = in_quotes(concat(names[index], "=", entries[index].text));
-    if (meaning == Meaning::run)
+    if (role == ColumnRole::run)
       throw UsageError(argument + " names a run; choose that with --key");
-    if (entries[index].text.empty() || (meaning == Meaning::metric && !entries[index].number))
+    if (entries[index].text.empty() || (role == ColumnRole::metric && !entries[index].number))
       throw UsageError(argument + " is not a number like 0.5, 1e-3 or nan; use --param for text");
   }
   const Position given = position_of(arguments);
@@ -104,7 +104,7 @@ Value::Map params_of(const LogArguments& arguments) {
 std::string key_of(const std::string& store_path, const std::string& reference) {
   const store::Settings settings;
   if (reference.empty() && settings.get("comet", "experiment_key").empty() &&
-      store::get_env(agent::invitation_variable).empty()) {
+      store::get_env(agent::channel_variable).empty()) {
     throw UsageError("--key is required; `waypost key TEXT` makes one");
   }
   return reference.empty() ? "" : store::Store(store_path, settings).resolve_or_accept(reference);
@@ -178,7 +178,7 @@ int log(const std::string& store_path, const LogArguments& arguments) {
   if (arguments.offline) options.online = false;
   // A loop in a script calls this thousands of times, so only the first says where the run is.
   options.quiet = options.key.empty()
-                      ? !store::get_env(agent::invitation_variable).empty()
+                      ? !store::get_env(agent::channel_variable).empty()
                       : store::Store(store_path, store::Settings()).has(options.key);
 
   Run run = start(options);

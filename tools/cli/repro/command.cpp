@@ -77,7 +77,7 @@ class CommandWriter {
     set("WAYPOST_NO_CAPTURE",
         fmt::format("{}", fmt::join(launch_->arguments("launch", "uncaptured"), ",")));
     set("WAYPOST_STORE", rerun_->store);
-    set(agent::repetition_variable, context_->text());
+    set(agent::repro_variable, context_->text());
   }
 
   void add_launcher(const Json& ranks) {

@@ -5,6 +5,7 @@
 
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
+#include "store/base/text_reader.hpp"
 #include "store/read/metadata.hpp"
 
 namespace waypost::cli {
@@ -30,8 +31,8 @@ Json settings_in(const Json& details) {
 }  // namespace
 
 RecordedLaunch::RecordedLaunch(const store::Experiment& experiment)
-    : project(experiment.origin().creator.project),
-      workspace(experiment.origin().creator.workspace),
+    : project(experiment.creation().creator.project),
+      workspace(experiment.creation().creator.workspace),
       experiment_(&experiment) {
   const std::vector<store::Attempt>& attempts = experiment.attempts();
   const std::map<std::size_t, Json> starts = starts_of(experiment);

@@ -42,7 +42,7 @@ void print_error(std::string_view line) noexcept {
 
 bool is_output_closed() { return has_no_reader; }
 
-bool pause_while_read() {
+bool wait_unless_output_closed() {
   flush_output();
   pollfd output{.fd = STDOUT_FILENO, .events = 0, .revents = 0};
   return !has_no_reader && poll(&output, 1, 500) <= 0;

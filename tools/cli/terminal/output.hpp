@@ -21,6 +21,6 @@ void print_error(std::string_view line) noexcept;
 bool is_output_closed();
 /// Flushes stdout and waits half a second, between two polls of a store. Returns false as soon as
 /// stdout's pipe is closed.
-bool pause_while_read();
+bool wait_unless_output_closed();
 
 }  // namespace waypost::cli

@@ -39,7 +39,7 @@ int show_and_follow(const std::vector<store::Path>& folders, bool follows,
     // Following takes a quarter of a core at most, because a login node is shared.
     const Clock::time_point earliest = start + (4 * (Clock::now() - start));
     do {
-      if (!pause_while_read()) return exit_ok;
+      if (!wait_unless_output_closed()) return exit_ok;
     } while (Clock::now() < earliest ||
              (change_stamp() == shown && Clock::now() < earliest + unchanged_max));
   }

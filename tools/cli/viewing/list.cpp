@@ -234,7 +234,7 @@ int list(const std::string& store_path, const ListArguments& arguments) {
     throw UsageError(error.what());
   }
   const store::Store store = existing_store(store_path);
-  name_renamed_experiments(store);
+  warn_of_renamed_experiments(store);
   std::vector<std::string> problems;
   const auto add = [&](const store::Summary& summary) {
     experiments->add(summary);

@@ -168,7 +168,7 @@ class Plotter {
       const store::Json last = store::last_value_of(downsampled.statistics, experiment.history());
       lines.push_back(
           {name + (arguments_->per_rank || key.rank != 0 ? store::concat(" rank ", key.rank) : ""),
-           downsampled, rounded_cell_of(last), experiment.origin().created_ms});
+           downsampled, rounded_cell_of(last), experiment.creation().created_ms});
       if (!arguments_->as_json) continue;
       objects.push_back(to_json(downsampled, request));
       objects.back().update({{"key", experiment.key()},

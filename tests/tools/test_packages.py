@@ -61,7 +61,15 @@ def test_a_wheel_in_a_new_environment_resumes_a_killed_run_and_uploads_each_step
     assert [one for one in (ENVIRONMENTS, ROOT, "not found") if str(one) in loaded] == []
     # One of each kind: a bundled library, a library's own dependency, headers, and embedded data.
     notices = {one.parent.name for one in package.parent.glob("waypost-*/licenses/*/ABOUT")}
-    assert notices >= {"libcurl", "libssh2", "nlohmann_json", "nanobind", "plotly"}
+    assert notices >= {
+        "pcre2",
+        "rapidjson",
+        "libcurl",
+        "libssh2",
+        "nlohmann_json",
+        "nanobind",
+        "plotly",
+    }
     assert notices.isdisjoint({"catch2", "icu", "libtorch"})
 
 

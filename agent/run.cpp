@@ -30,7 +30,7 @@ Status guarded(const std::shared_ptr<ActiveRun>& run, std::string_view operation
     work(require(run));
     return {};
   } catch (const std::exception& error) {
-    Status status{store::concat(operation, ": ", error.what())};
+    Status status{concat(operation, ": ", error.what())};
     if (run) run->notifier().warn_once(operation, status.message);
     return status;
   }
@@ -48,18 +48,18 @@ void log_acceptable(ActiveRun& run, std::span<const Metric> metrics, const Posit
 }
 
 /// Throws `invalid` for a value that no record could hold.
-store::Json json_of(const Value& value) {
+Json json_of(const Value& value) {
   // The size is checked first, since masking and encoding would copy the value several times.
   if (value.json().size() > store::record_bytes_max) {
     throw Error(ErrorKind::invalid,
-                store::concat("the value is larger than the limit of ",
-                              store::format_bytes(store::record_bytes_max), "; log it as a file"));
+                concat("the value is larger than the limit of ",
+                       store::format_bytes(store::record_bytes_max), "; log it as a file"));
   }
   return store::parse_json(value.json());
 }
 
 /// Fills in what `options` leave open from `source`, which is the file's path or address.
-store::FileAttributes attributes_of(const AssetOptions& options, const store::Path& source) {
+store::FileAttributes attributes_of(const AssetOptions& options, const Path& source) {
   const std::string extension = options.type.empty() ? "" : source.extension().native();
   return {.name = options.name.empty() ? source.filename().native() : options.name,
           .step = options.step,
@@ -121,7 +121,7 @@ Status Run::log(std::span<const Metric> metrics, const Position& position) noexc
 
 Status Run::log_params(const Value& map, const ParamOptions& options) noexcept {
   return guarded(run_, "log_params", [&](ActiveRun& run) {
-    store::Json extras = store::Json::object();
+    Json extras = Json::object();
     if (!options.context.empty()) extras["context"] = options.context;
     if (options.step) extras["step"] = *options.step;
     if (!options.source.empty()) extras["source"] = options.source;
@@ -190,7 +190,7 @@ Status Run::log_console(std::string_view text, Stream stream) noexcept {
 
 Status Run::log_html(std::string_view html, bool replaces) noexcept {
   return guarded(run_, "log_html", [&](ActiveRun& run) {
-    for (const store::Json& body : store::html_events(html, replaces))
+    for (const Json& body : store::html_events(html, replaces))
       run.add_event(store::EventKind::html, body);
   });
 }

@@ -41,8 +41,7 @@ Value Value::map(const Map& entries) {
   Value value;
   value.json_ = "{";
   for (const auto& [name, item] : entries) {
-    value.json_ +=
-        store::concat(value.json_.size() > 1 ? "," : "", store::dump(name), ":", item.json_);
+    value.json_ += concat(value.json_.size() > 1 ? "," : "", store::dump(name), ":", item.json_);
   }
   value.json_ += "}";
   return value;

@@ -22,7 +22,7 @@ constexpr Duration outage_interval_max = 60s;
 
 Task<> sleep_on(Network& network, Duration delay) { co_await Sleep(network, delay); }
 
-bool is_running(const store::Path& experiment) {
+bool is_running(const Path& experiment) {
   try {
     return store::Experiment(experiment).state() == State::running;
   } catch (const Error&) {
@@ -43,7 +43,7 @@ Uploader::Uploader(const store::Settings& settings, DeliveryOptions options)
   restrict_state_folder();
 }
 
-void Uploader::upload(std::span<const store::Path> experiments, const PackagedFiles* packaged_files,
+void Uploader::upload(std::span<const Path> experiments, const PackagedFiles* packaged_files,
                       const OnReport& on_report) {
   DeliveryOptions options = options_;
   options.moves = options.moves && packaged_files == nullptr;
@@ -75,7 +75,7 @@ void Uploader::wait(Duration longest, const std::function<bool()>& is_over) {
   }
 }
 
-Report Uploader::follow(const store::Path& experiment, const std::function<bool()>& has_run_ended) {
+Report Uploader::follow(const Path& experiment, const std::function<bool()>& has_run_ended) {
   DeliveryOptions options = options_;
   options.is_live = options.is_beside_run = true;
   ExperimentSync sync(client_, server_, experiment, options);
@@ -110,20 +110,20 @@ bool Uploader::has_experiment(const std::string& key) {
   const RequestResult result = network_->run(server_.destination(client_, key)->look_up()).result;
   if (result.is_accepted() || result.says_absent()) return result.is_accepted();
   throw UploadAborted(
-      store::concat(server_.origin, " did not say whether it has it (", result.reason, ")"), false);
+      concat(server_.origin, " did not say whether it has it (", result.reason, ")"), false);
 }
 
 std::vector<std::string> Uploader::workspaces() {
   client_.reset(5s);
   const HttpRequest request = CometRequests(server_, "").read_workspaces();
   const RequestResult result = network_->run(client_.send_idempotent(request));
-  const store::Json& names = field_of(result.body, "workspaceNames");
+  const Json& names = field_of(result.body, "workspaceNames");
   if (!result.is_accepted() || !names.is_array()) {
     throw UploadAborted(
-        store::concat(server_.origin, " did not confirm the API key (", result.reason, ")"), false);
+        concat(server_.origin, " did not confirm the API key (", result.reason, ")"), false);
   }
   std::vector<std::string> workspaces;
-  for (const store::Json& name : names) {
+  for (const Json& name : names) {
     if (name.is_string()) workspaces.push_back(server_.sanitize(name));
   }
   return workspaces;

@@ -35,11 +35,11 @@ class Uploader {
   /// After an abort, the rest make no request and report what is left. `packaged_files` is as in
   /// `DeliveryOptions`. Naming a bundle is not naming its experiments, so with it none of them is
   /// moved to another project.
-  void upload(std::span<const store::Path> experiments, const PackagedFiles* packaged_files,
+  void upload(std::span<const Path> experiments, const PackagedFiles* packaged_files,
               const OnReport& on_report);
 
   /// Uploads every few seconds, through outages, until `has_run_ended()`, and then once more.
-  Report follow(const store::Path& experiment, const std::function<bool()>& has_run_ended);
+  Report follow(const Path& experiment, const std::function<bool()>& has_run_ended);
 
   /// Runs a `Watcher`. After a signal it sends what is left once more. Returns whether all is sent.
   bool watch(const Watched& watched, const OnReport& on_report);

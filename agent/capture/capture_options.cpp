@@ -11,14 +11,14 @@ void switch_off_named(Capture& capture, const std::string& name) {
   bool is_known = false;
   std::string names;
   for (const CaptureSwitch& one : capture_switches) {
-    names += store::concat(one.name, ", ");
+    names += concat(one.name, ", ");
     if (name != "all" && name != one.name) continue;
     is_known = true;
     capture.*one.field = (capture.*one.field).value_or(false);
   }
   if (is_known) return;
-  throw Error(ErrorKind::invalid, store::concat("WAYPOST_NO_CAPTURE names ", store::in_quotes(name),
-                                                "; use ", names, "or all"));
+  throw Error(ErrorKind::invalid, concat("WAYPOST_NO_CAPTURE names ", store::in_quotes(name),
+                                         "; use ", names, "or all"));
 }
 
 std::optional<bool> setting_of(const CaptureSwitch& one, const store::Settings& settings) {

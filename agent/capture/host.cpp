@@ -17,31 +17,31 @@
 namespace waypost::agent {
 namespace {
 
-store::Path current_directory() noexcept {
+Path current_directory() noexcept {
   std::error_code gone;
   return std::filesystem::current_path(gone);
 }
 
 /// The current folder when this library was loaded: at the program's start, or at Python's import.
-const store::Path directory_at_load = current_directory();
+const Path directory_at_load = current_directory();
 
 }  // namespace
 
-store::Path starting_directory(const std::vector<std::string>& command) {
+Path starting_directory(const std::vector<std::string>& command) {
   std::error_code ignored;
-  const auto files_in = [&](const store::Path& folder) {
+  const auto files_in = [&](const Path& folder) {
     return std::ranges::count_if(command, [&](const std::string& argument) {
       return is_regular_file(folder / argument, ignored);
     });
   };
   // A script may change its folder before it imports the package. `PWD`, which the shell set, is
   // then the better guess if it holds more of the files that the command names.
-  const store::Path shells = store::get_env("PWD");
+  const Path shells = store::get_env("PWD");
   return shells.is_absolute() && files_in(shells) > files_in(directory_at_load) ? shells
                                                                                 : directory_at_load;
 }
 
-store::Json describe_host() {
+Json describe_host() {
   utsname system{};
   uname(&system);
   std::string user = store::get_env("USER");
@@ -52,13 +52,13 @@ store::Json describe_host() {
           {"pid", getpid()},
           {"executable", std::filesystem::read_symlink("/proc/self/exe", unknown).native()},
           {"machine", system.machine},
-          {"os", store::concat(system.sysname, "-", system.release)},
+          {"os", concat(system.sysname, "-", system.release)},
           {"os_type", system.sysname},
           {"os_release", system.release}};
 }
 
-store::Json describe_job() {
-  store::Json job = store::Json::object();
+Json describe_job() {
+  Json job = Json::object();
   for (const char* name :
        {"SLURM_JOB_ID", "SLURM_JOB_NAME", "SLURM_CLUSTER_NAME", "SLURM_JOB_PARTITION",
         "SLURM_JOB_ACCOUNT", "SLURM_JOB_QOS", "SLURM_ARRAY_JOB_ID", "SLURM_ARRAY_TASK_ID",
@@ -70,10 +70,10 @@ store::Json describe_job() {
   return job;
 }
 
-store::Json describe_start(const std::vector<std::string>& command) {
-  store::Json launch{{"command", command},
-                     {"directory", starting_directory(command).native()},
-                     {"variables", store::allowlisted_variables()}};
+Json describe_start(const std::vector<std::string>& command) {
+  Json launch{{"command", command},
+              {"directory", starting_directory(command).native()},
+              {"variables", store::allowlisted_variables()}};
   if (!store::get_env("TORCHELASTIC_RUN_ID").empty()) {
     launch["launcher_command"] = command_line(std::to_string(getppid()));
   } else if (!store::get_env("MASTER_ADDR").empty() || !store::get_env("PMI_SIZE").empty() ||

@@ -13,19 +13,19 @@
 namespace waypost::agent {
 
 /// Returns the value of the detail `host`.
-store::Json describe_host();
+Json describe_host();
 
 /// Returns Slurm's variables for the job's identity and resources, as a map that is empty outside
 /// Slurm.
-store::Json describe_job();
+Json describe_job();
 
 /// Returns what `waypost repro` needs to run `command` again: the command, its folder, the allowed
 /// variables and its launcher. The caller must mask the secrets in it.
-store::Json describe_start(const std::vector<std::string>& command);
+Json describe_start(const std::vector<std::string>& command);
 
 /// Returns the folder from which this program, whose command is `command`, was started, even if the
 /// program has since changed its current folder.
-store::Path starting_directory(const std::vector<std::string>& command);
+Path starting_directory(const std::vector<std::string>& command);
 
 /// Returns the arguments of a process, its program first. `process` is a pid or "self". Throws
 /// `Error` if the process is gone.

@@ -13,8 +13,6 @@
 namespace waypost::agent {
 namespace {
 
-using store::concat;
-
 /// Evaluates the table's patterns, whose syntax `Launcher` describes.
 class TableReader {
  public:

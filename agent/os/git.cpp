@@ -29,7 +29,7 @@ std::string without_login(std::string url) {
 }
 
 /// Saves starting a process in the common case that there is no repository.
-bool is_in_repository(store::Path folder) {
+bool is_in_repository(Path folder) {
   for (std::error_code absent; !std::filesystem::exists(folder / ".git", absent);
        folder = folder.parent_path()) {
     if (folder == folder.parent_path()) return false;
@@ -64,7 +64,7 @@ std::optional<int> read_output(pid_t pid, int pipe, std::string& output) {
 
 }  // namespace
 
-store::Json describe_git(const GitState& git) {
+Json describe_git(const GitState& git) {
   return {{"commit", git.commit},
           {"branch", git.branch},
           {"origin", without_login(git.origin)},
@@ -73,7 +73,7 @@ store::Json describe_git(const GitState& git) {
 }
 
 // The variables keep git from taking the index's lock, and from fetching a partial clone's objects.
-GitQuery::GitQuery(store::Path folder)
+GitQuery::GitQuery(Path folder)
     : folder_(std::move(folder)),
       environment_(environment_with(
           {{"GIT_OPTIONAL_LOCKS", "0"}, {"GIT_NO_LAZY_FETCH", "1"}, {"GIT_ALLOW_PROTOCOL", ""}})) {
@@ -93,9 +93,9 @@ std::optional<std::string> GitQuery::run_git(const std::vector<std::string>& git
   const std::optional<int> status = is_started ? read_output(pid, ends[0], output) : 1;
   close(ends[0]);
   if (!status) {
-    throw Error(ErrorKind::invalid, store::concat("`git ", git_arguments[0],
-                                                  "` gave over 16 MiB or took over a minute; ",
-                                                  "commit large changes first"));
+    throw Error(ErrorKind::invalid,
+                concat("`git ", git_arguments[0], "` gave over 16 MiB or took over a minute; ",
+                       "commit large changes first"));
   }
   return *status == 0 ? std::optional(output) : std::nullopt;
 }

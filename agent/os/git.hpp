@@ -14,7 +14,7 @@
 namespace waypost::agent {
 
 /// Returns the value of the detail `git`, without any password or token in the origin.
-store::Json describe_git(const GitState& git);
+Json describe_git(const GitState& git);
 
 /// Queries the repository around one folder. A query writes nothing there and fetches nothing. Any
 /// thread may use the object. Each query throws `invalid` if git prints over 16 MiB or takes over a
@@ -23,7 +23,7 @@ class WAYPOST_API GitQuery {
  public:
   /// An empty `folder` means the current one. The constructor copies the environment, so that a
   /// later query is safe while another thread changes it.
-  explicit GitQuery(store::Path folder = {});
+  explicit GitQuery(Path folder = {});
 
   /// Returns nothing outside a repository, before its first commit, or if git is not installed.
   [[nodiscard]] std::optional<GitState> state() const;
@@ -36,7 +36,7 @@ class WAYPOST_API GitQuery {
   [[nodiscard]] std::optional<std::string> run_git(
       const std::vector<std::string>& git_arguments) const;
 
-  store::Path folder_;
+  Path folder_;
   std::vector<std::string> environment_;
 };
 

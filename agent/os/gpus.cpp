@@ -55,8 +55,8 @@ Gpus::Gpus(const std::optional<std::string>& visible)
   }
 }
 
-store::Json Gpus::describe() const {
-  store::Json list = store::Json::array();
+Json Gpus::describe() const {
+  Json list = Json::array();
   for (const Device& device : devices_) {
     GpuMemory memory;
     unsigned power_limit = 0;
@@ -74,7 +74,7 @@ store::Json Gpus::describe() const {
 void Gpus::read(MetricSamples& samples) const {
   for (const Device& device : devices_) {
     const auto add = [&](const char* name, auto value) {
-      samples[store::concat("sys.gpu.", device.index, ".", name)] = static_cast<double>(value);
+      samples[concat("sys.gpu.", device.index, ".", name)] = static_cast<double>(value);
     };
     if (GpuUse use; call("nvmlDeviceGetUtilizationRates", device.handle, &use)) {
       add("gpu_utilization", use.gpu);

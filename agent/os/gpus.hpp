@@ -24,7 +24,7 @@ class Gpus {
   explicit Gpus(const std::optional<std::string>& visible);
 
   /// Returns the value of the detail `gpus`, which is a list with a map for each GPU.
-  [[nodiscard]] store::Json describe() const;
+  [[nodiscard]] Json describe() const;
   /// Adds `sys.gpu.N.*` to `samples`, in NVML's units. What a GPU cannot report is left out.
   void read(MetricSamples& samples) const;
 

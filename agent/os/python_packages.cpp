@@ -6,9 +6,9 @@
 
 namespace waypost::agent {
 
-std::map<std::string, std::string> installed_packages(const std::vector<store::Path>& folders) {
+std::map<std::string, std::string> installed_packages(const std::vector<Path>& folders) {
   std::map<std::string, std::string> versions;
-  for (const store::Path& folder : folders) {
+  for (const Path& folder : folders) {
     try {
       for (const std::string& entry : store::list_folder(folder)) {
         if (!entry.ends_with(".dist-info") && !entry.ends_with(".egg-info")) continue;

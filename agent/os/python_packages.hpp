@@ -14,7 +14,6 @@ namespace waypost::agent {
 /// Python's `sys.path`: the first folder that has a package wins, and one that cannot be listed is
 /// skipped. Only the names of the metadata folders are read, because opening each of them is slow
 /// on a shared filesystem.
-WAYPOST_API std::map<std::string, std::string> installed_packages(
-    const std::vector<store::Path>& folders);
+WAYPOST_API std::map<std::string, std::string> installed_packages(const std::vector<Path>& folders);
 
 }  // namespace waypost::agent

@@ -23,7 +23,7 @@ std::vector<std::string> environment_with(const Variables& changes) {
     const std::string text = *entry;
     if (!changes.contains(text.substr(0, text.find('=')))) entries.push_back(text);
   }
-  for (const auto& [name, value] : changes) entries.push_back(store::concat(name, "=", value));
+  for (const auto& [name, value] : changes) entries.push_back(concat(name, "=", value));
   return entries;
 }
 

@@ -14,7 +14,6 @@
 namespace waypost::agent {
 namespace {
 
-using store::concat;
 using Row = std::vector<std::string>;
 
 /// Returns the fields of each line that has any. A file that cannot be read has no lines.

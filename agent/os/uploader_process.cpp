@@ -27,10 +27,10 @@ std::string find_program() {
   // In a wheel, this code is part of the Python module and of the command itself.
   for (const char* const file : {library.dli_fname, "/proc/self/exe"}) {
     std::error_code absent;
-    if (file == nullptr || !store::Path(file).has_parent_path()) continue;
-    const store::Path folder = std::filesystem::canonical(file, absent).parent_path();
+    if (file == nullptr || !Path(file).has_parent_path()) continue;
+    const Path folder = std::filesystem::canonical(file, absent).parent_path();
     if (absent) continue;
-    for (const store::Path& candidate :
+    for (const Path& candidate :
          {folder / "waypost", folder / "bin/waypost", folder.parent_path() / "bin/waypost"}) {
       if (std::filesystem::is_regular_file(candidate, absent)) return candidate;
     }

@@ -54,11 +54,11 @@ void warn_once(std::string_view subject, std::string_view line) {
 }
 
 /// Returns the detail `packages`: a JSON list of `name==version`.
-std::string describe_packages(const std::vector<store::Path>& folders) {
+std::string describe_packages(const std::vector<Path>& folders) {
   const WithoutGil unlocked;
-  store::Json list = store::Json::array();
+  Json list = Json::array();
   for (const auto& [name, version] : agent::installed_packages(folders))
-    list.push_back(store::concat(name, "==", version));
+    list.push_back(concat(name, "==", version));
   return store::dump(list);
 }
 
@@ -67,9 +67,9 @@ std::string describe_packages(const std::vector<store::Path>& folders) {
 /// otherwise refuse its whole record.
 std::vector<std::string> batch_parameters(std::string_view leaves) {
   std::vector<std::string> batches;
-  store::Json batch;
+  Json batch;
   std::size_t batch_bytes = 0;
-  for (const store::Json& leaf : store::parse_json(leaves)) {
+  for (const Json& leaf : store::parse_json(leaves)) {
     const std::vector<std::string> path = leaf.at(0);
     std::string name;
     for (const std::string& key : path) name += key + ".";
@@ -77,13 +77,13 @@ std::vector<std::string> batch_parameters(std::string_view leaves) {
     const std::size_t value_bytes = store::dump(leaf.at(1)).size();
     if (path.front().empty() || !store::is_name(name) || value_bytes > store::mebibyte) {
       const std::string line =
-          store::concat("parameter ", store::in_quotes(name), " is left out: a name has 1 to ",
-                        store::pluralize(store::name_bytes_max, "byte"),
-                        ", and a value 1 MiB at most; log more as a file");
+          concat("parameter ", store::in_quotes(name), " is left out: a name has 1 to ",
+                 store::pluralize(store::name_bytes_max, "byte"),
+                 ", and a value 1 MiB at most; log more as a file");
       warn_once(line, line);
       continue;
     }
-    store::Json* slot = &batch;
+    Json* slot = &batch;
     for (const std::string& key : path) slot = &(*slot)[key];
     *slot = leaf.at(1);
     // A record holds the name twice, as a name and as a path, and beside it the call's options.

@@ -22,7 +22,7 @@ using store::Experiment;
 /// The object behind `_native.Experiment`. It holds no file open between calls, so that a program
 /// can keep any number of them.
 struct OpenExperiment {
-  explicit OpenExperiment(const store::Path& folder)
+  explicit OpenExperiment(const Path& folder)
       : experiment(std::make_unique<Experiment>(folder)),
         series(store::named_series(experiment->history())) {
     experiment->segments().close_files();
@@ -51,21 +51,21 @@ nb::object array_of(std::vector<Number> numbers) {
 std::string summary_of(const OpenExperiment& opened) {
   Experiment& experiment = *opened.experiment;
   const store::Metadata metadata(experiment.history());
-  store::Json json = to_json(summarize(experiment, metadata, store::ScanDepth::names));
+  Json json = to_json(summarize(experiment, metadata, store::ScanDepth::names));
   json["others"] = metadata.others;
   for (std::size_t index = 0; index < opened.series.size(); ++index)
     json["metrics"][index]["is_system"] = store::is_system_metric(opened.series[index].key);
   return store::dump(json);
 }
 
-store::Store existing_store(const store::Path& chosen) {
+store::Store existing_store(const Path& chosen) {
   store::Store found = agent::store_of_program(chosen, store::Settings());
   found.require();
   return found;
 }
 
 /// Returns each experiment's project from the index. One that cannot be opened is left out.
-std::map<std::string, std::string> projects_by_key(const store::Path& chosen) {
+std::map<std::string, std::string> projects_by_key(const Path& chosen) {
   std::map<std::string, std::string> projects;
   store::for_each_summary(existing_store(chosen), [&](const store::Summary& summary) {
     projects[summary.key] = summary.project;
@@ -115,7 +115,7 @@ nb::object newest_intact_checkpoint(const Experiment& experiment, std::int64_t s
   auto found = store::intact_checkpoint_up_to(experiment, step_max, warn);
   if (!found) return nb::none();
   found = store::with_copies_of_other_ranks(*found, experiment);
-  std::vector<store::Path> shards;
+  std::vector<Path> shards;
   shards.reserve(found->shards.size());
   for (const store::StoredCheckpoint::Shard& shard : found->shards) shards.push_back(shard.path);
   return nb::make_tuple(found->step, shards.front(), shards);
@@ -124,12 +124,12 @@ nb::object newest_intact_checkpoint(const Experiment& experiment, std::int64_t s
 }  // namespace
 
 void bind_reader(nb::module_& module) {
-  module.def("keys", [](const store::Path& chosen) { return existing_store(chosen).keys(); });
+  module.def("keys", [](const Path& chosen) { return existing_store(chosen).keys(); });
   module.def("projects", projects_by_key);
   module.def("find_series", find_in_each);
   module.def("find_nested", [](std::string_view json, std::string_view name) {
-    const store::Json whole = store::parse_stored_json(json);
-    const store::Json* const found = store::find_nested(whole, name);
+    const Json whole = store::parse_stored_json(json);
+    const Json* const found = store::find_nested(whole, name);
     return found == nullptr ? std::nullopt : std::optional(store::dump(*found));
   });
   module.def("suggestion_for", [](std::string_view name, const std::vector<std::string>& known) {
@@ -137,7 +137,7 @@ void bind_reader(nb::module_& module) {
   });
   nb::class_<OpenExperiment>(module, "Experiment")
       .def("__init__",
-           [](OpenExperiment* self, std::string_view reference, const store::Path& chosen) {
+           [](OpenExperiment* self, std::string_view reference, const Path& chosen) {
              const store::Store found = existing_store(chosen);
              new (self) OpenExperiment(found.folder_of(found.resolve(reference)));
            })

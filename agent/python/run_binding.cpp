@@ -13,7 +13,6 @@
 namespace waypost::python {
 namespace {
 
-using store::Json;
 using store::optional_field;
 using Path = std::filesystem::path;
 

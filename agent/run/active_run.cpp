@@ -15,9 +15,6 @@ namespace waypost::agent {
 
 namespace {
 
-using store::concat;
-using store::Json;
-
 constexpr std::size_t output_tail_bytes_max = 16 * store::kibibyte;
 
 /// Returns this process's part of the capture. The leader describes the launch, the first rank on
@@ -53,7 +50,7 @@ bool is_this_process(const store::AttemptStart& other, const store::AttemptStart
 }
 
 /// Teaches the redactor the values in a file of credentials, so that they are masked elsewhere too.
-void add_secrets_of_file(store::Redactor& redactor, const store::Path& file) {
+void add_secrets_of_file(store::Redactor& redactor, const Path& file) {
   try {
     redactor.redact_file(file.filename().native(), store::read_file(file, store::mebibyte));
   } catch (const Error&) {
@@ -195,7 +192,7 @@ void ActiveRun::record_repro_parent() {
   };
   add("parent", repro->parent);
   if (repro->step) add("parent_step", *repro->step);
-  const store::Path parent = repro->parent_folder(config_.store);
+  const Path parent = repro->parent_folder(config_.store);
   if (!store::is_present(parent)) return;
   const store::Metadata metadata(store::Experiment(parent).history());
   if (config_.name.empty() && !metadata.name.empty()) set_name(repro->name_for(metadata.name));
@@ -252,7 +249,7 @@ void ActiveRun::log_params(const Json& map, const Json& extras) {
 
 std::string ActiveRun::log_blocks(const store::FileAttributes& attributes,
                                   const std::function<void(const store::BlockSink&)>& read,
-                                  const store::Path& source) {
+                                  const Path& source) {
   store::FileSearch search(*redactor_, source.empty() ? attributes.name : source.native());
   const auto read_and_search = [&](const store::BlockSink& take) {
     redactor_->pass_without_api_keys(read, [&](std::string_view block) {
@@ -271,7 +268,7 @@ std::string ActiveRun::log_blocks(const store::FileAttributes& attributes,
   return digest.hash;
 }
 
-std::string ActiveRun::log_file(const store::Path& file, const store::FileAttributes& attributes) {
+std::string ActiveRun::log_file(const Path& file, const store::FileAttributes& attributes) {
   std::error_code unknown;
   const std::filesystem::file_status status = std::filesystem::status(file, unknown);
   if (is_character_file(status) || is_block_file(status)) {
@@ -288,7 +285,7 @@ std::string ActiveRun::log_file(const store::Path& file, const store::FileAttrib
 }
 
 std::string ActiveRun::log_data(std::string_view bytes, const store::FileAttributes& attributes,
-                                const store::Path& source) {
+                                const Path& source) {
   std::string masked;
   if (attributes.is_masked() && bytes.size() <= store::masked_file_bytes_max)
     bytes = masked = store::without_secrets(*redactor_, attributes, std::string(bytes));

@@ -51,7 +51,7 @@ class ActiveRun {
   [[nodiscard]] std::shared_ptr<store::Redactor> shared_redactor() const { return redactor_; }
   LateSecrets& late_secrets() { return late_secrets_; }
   /// Returns the experiment's folder.
-  [[nodiscard]] store::Path folder() const { return config_.store.folder_of(placement_.key); }
+  [[nodiscard]] Path folder() const { return config_.store.folder_of(placement_.key); }
   [[nodiscard]] bool is_forked_child() const { return fork_count != fork_count_at_start_; }
 
   /// Returns this process's writer, which masks nothing. In a forked child, the first call opens a
@@ -66,13 +66,13 @@ class ActiveRun {
   std::atomic<bool>& has_lower_rank() { return has_lower_rank_; }
 
   /// `extras` holds the fields of `ParamOptions`, which are stored beside each value.
-  void log_params(const store::Json& map, const store::Json& extras = store::Json::object());
+  void log_params(const Json& map, const Json& extras = Json::object());
   /// Stores a file, and returns the hash of the stored bytes. If `attributes.is_masked()`, its
   /// secrets are masked. Otherwise it is searched, and marked if it holds one.
-  std::string log_file(const store::Path& file, const store::FileAttributes& attributes);
+  std::string log_file(const Path& file, const store::FileAttributes& attributes);
   /// Like `log_file`, for bytes in memory. `source` is the file that they were read from, if any.
   std::string log_data(std::string_view bytes, const store::FileAttributes& attributes,
-                       const store::Path& source = {});
+                       const Path& source = {});
   void hide_secret(std::string_view value);
   /// Records that these files hold a secret. The paths are relative to the experiment's folder.
   void mark_secret_files(const std::vector<std::string>& paths);
@@ -82,9 +82,9 @@ class ActiveRun {
   void log_output(std::string_view text, Stream stream);
   /// Does nothing in a forked child, or after the end.
   void log_console(std::string_view text, Stream stream);
-  void log_detail(std::string_view topic, const store::Json& value);
+  void log_detail(std::string_view topic, const Json& value);
   /// Masks the secrets in `body`, and logs it. Throws `io` if the writer had to drop it.
-  void add_event(store::EventKind kind, store::Json body);
+  void add_event(store::EventKind kind, Json body);
   void set_name(std::string_view name);
   void add_tags(const std::vector<std::string>& tags);
   void flush();
@@ -98,7 +98,7 @@ class ActiveRun {
   /// Stores the file whose bytes `read` passes to its argument, and returns their hash.
   std::string log_blocks(const store::FileAttributes& attributes,
                          const std::function<void(const store::BlockSink&)>& read,
-                         const store::Path& source);
+                         const Path& source);
   /// Logs output that has already been masked.
   void store_output(std::string_view masked, Stream stream, bool is_copy = false);
   void mask_and_store(std::string_view text, Stream stream) REQUIRES(console_mutex_);
@@ -135,7 +135,7 @@ class ActiveRun {
   std::unique_ptr<store::Writer> writer_;
   std::optional<UploadSupervisor> upload_supervisor_;
   struct EarlierParam {
-    store::Json value;
+    Json value;
     std::atomic<bool> is_change_reported = false;
   };
   /// The parameters of earlier launches by name, for reporting changes. Only the leader has them.

@@ -16,8 +16,6 @@
 namespace waypost::agent {
 namespace {
 
-using store::concat;
-
 void refuse_in_forked_child(const ActiveRun& run) {
   if (!run.is_forked_child()) return;
   throw Error(ErrorKind::invalid,
@@ -34,8 +32,7 @@ bool is_lowest_rank(const ActiveRun& run, const store::Experiment& experiment) {
 /// Marks the checkpoint in `saved`, and returns true, if its score or the run's loss shows that
 /// training has diverged.
 bool mark_if_diverged(ActiveRun& run, const store::Experiment& experiment,
-                      const store::Attempt& self, const store::Path& saved,
-                      std::optional<double> score) {
+                      const store::Attempt& self, const Path& saved, std::optional<double> score) {
   const std::string name =
       std::isfinite(score.value_or(0)) ? store::diverged_loss(experiment, self) : "score";
   if (name.empty()) return false;
@@ -71,7 +68,7 @@ void prune(ActiveRun& run, const store::Experiment& experiment, const store::Att
 }
 
 /// The lowest rank of a launch checks that its checkpoints can count, and prunes the old ones.
-void review_checkpoints(ActiveRun& run, const store::Path& saved, std::int64_t step,
+void review_checkpoints(ActiveRun& run, const Path& saved, std::int64_t step,
                         const CheckpointOptions& options) {
   // Reading the experiment means reading every rank's journal, so the higher ranks do it only once.
   if (run.config().role != Role::training || run.has_lower_rank()) return;
@@ -158,23 +155,22 @@ store::Experiment read_for_rewind(const ActiveRun& run) {
 
 }  // namespace
 
-store::Path begin_checkpoint(ActiveRun& run, std::int64_t step, const CheckpointOptions& options) {
+Path begin_checkpoint(ActiveRun& run, std::int64_t step, const CheckpointOptions& options) {
   refuse_in_forked_child(run);
   if (options.shards < 1) throw Error(ErrorKind::invalid, "a checkpoint has at least 1 shard");
-  const store::Path folder =
-      run.folder() / store::checkpoints_folder /
-      concat(run.placement().attempt, ".step", step, ".", store::random_hex(6));
+  const Path folder = run.folder() / store::checkpoints_folder /
+                      concat(run.placement().attempt, ".step", step, ".", store::random_hex(6));
   store::make_folders(folder);
   return folder;
 }
 
-void commit_checkpoint(ActiveRun& run, const store::Path& folder, std::int64_t step,
+void commit_checkpoint(ActiveRun& run, const Path& folder, std::int64_t step,
                        const CheckpointOptions& options) {
   refuse_in_forked_child(run);
   const store::NewManifest manifest = store::build_manifest(folder, &run.redactor());
   std::vector<std::string> secret_files;
   secret_files.reserve(manifest.secret_files.size());
-  for (const store::Path& file : manifest.secret_files)
+  for (const Path& file : manifest.secret_files)
     secret_files.push_back((folder / file).lexically_relative(run.folder()));
   run.mark_secret_files(secret_files);
   run.writer().add(store::CheckpointEvent{.folder = folder.filename(),

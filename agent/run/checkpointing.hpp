@@ -11,11 +11,11 @@
 namespace waypost::agent {
 
 /// Creates and returns an empty folder. The caller must commit it or remove it.
-store::Path begin_checkpoint(ActiveRun& run, std::int64_t step, const CheckpointOptions& options);
+Path begin_checkpoint(ActiveRun& run, std::int64_t step, const CheckpointOptions& options);
 /// Syncs and hashes the files in `folder`, records the checkpoint, syncs the journal, and only then
 /// writes the manifest that makes the checkpoint count. A crash before that leaves a folder that
 /// readers ignore. The lowest rank then prunes, and a failure to prune is only a warning.
-void commit_checkpoint(ActiveRun& run, const store::Path& folder, std::int64_t step,
+void commit_checkpoint(ActiveRun& run, const Path& folder, std::int64_t step,
                        const CheckpointOptions& options);
 
 /// Returns the newest intact checkpoint, and records a rewind to it. A repetition that has none yet

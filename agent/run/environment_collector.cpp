@@ -18,12 +18,12 @@ namespace {
 
 /// Returns the value of the detail `launch`, which is what `waypost repro` needs. A run that shares
 /// its experiment with a `waypost run` keeps the wrapper's command too.
-store::Json describe_launch(const ActiveRun& run, const std::vector<std::string>& command) {
+Json describe_launch(const ActiveRun& run, const std::vector<std::string>& command) {
   const RunConfig& config = run.config();
-  store::Json launch = describe_start(command);
+  Json launch = describe_start(command);
   const std::string outer = store::get_env(wrapped_command_variable);
   if (!config.own_wrapper.empty()) {
-    launch["wrapper"] = store::Json(launch);
+    launch["wrapper"] = Json(launch);
   } else if (!run.placement().start.wrapper.empty() && !outer.empty()) {
     launch["wrapper"] = store::parse_json(outer);
   }
@@ -66,7 +66,7 @@ class EnvironmentCollector::SharedState {
   void record_process(const ActiveRun& run,
                       const std::optional<std::vector<std::string>>& wrapped_command) {
     warn_on_failure([&] {
-      store::Json host = *capture_.host ? describe_host() : store::Json::object();
+      Json host = *capture_.host ? describe_host() : Json::object();
       if (*capture_.command) {
         const std::vector<std::string> command =
             wrapped_command ? *wrapped_command : command_line();
@@ -116,7 +116,7 @@ class EnvironmentCollector::SharedState {
       task();
     } catch (const std::exception& error) {
       const store::MutexLock lock(mutex_);
-      if (run_ != nullptr) run_->notifier().warn(store::concat("not captured: ", error.what()));
+      if (run_ != nullptr) run_->notifier().warn(concat("not captured: ", error.what()));
     }
   }
 
@@ -130,7 +130,7 @@ class EnvironmentCollector::SharedState {
     }
   }
 
-  void record_detail(std::string topic, store::Json value) {
+  void record_detail(std::string topic, Json value) {
     if (value.empty()) return;
     record([topic = std::move(topic), value = std::move(value)](ActiveRun& run) {
       run.log_detail(topic, value);

@@ -62,7 +62,7 @@ class RecordCheck {
 
   void check_event(const store::HistoryEvent& event) {
     if (!store::has_users_text(event.kind)) return;
-    store::Json body = filter_.body_of(event);
+    Json body = filter_.body_of(event);
     const std::string original = experiment_.data_of(event);
     std::string data =
         event.kind == store::EventKind::output ? filter_.redact_text(original) : original;
@@ -72,7 +72,7 @@ class RecordCheck {
     run_->writer().add(store::RedactEvent{event.stored->attempt, event.number, body}, data);
   }
 
-  void check_file(const store::LoggedFile& file, store::Json& body, std::string& data) {
+  void check_file(const store::LoggedFile& file, Json& body, std::string& data) {
     if (const std::optional<std::string> masked = filter_.redact_file(experiment_, file)) {
       data = store::replace_bytes(body, *masked, run_->folder(), run_->placement().attempt, file);
       return;
@@ -129,8 +129,7 @@ void LateSecrets::check(ActiveRun& run, bool is_urgent) noexcept {
       is_deferred_ = false;
     } catch (const Error& error) {
       run.notifier().warn_once(
-          "secrets",
-          store::concat("a new secret is not masked in earlier records: ", error.what()));
+          "secrets", concat("a new secret is not masked in earlier records: ", error.what()));
     }
     spent_ += Clock::now() - now;
   } catch (const std::exception&) {

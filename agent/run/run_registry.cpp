@@ -18,9 +18,9 @@ void end_open_runs(int status, void* /*unused*/) {
   for (const std::shared_ptr<ActiveRun>& run : open_runs()) {
     try {
       if (status == 0) run->end(State::finished, "");
-      if (status != 0) run->end(State::failed, store::concat("exited with status ", status));
+      if (status != 0) run->end(State::failed, concat("exited with status ", status));
     } catch (const std::exception& error) {
-      run->notifier().warn_once("end", store::concat("end: ", error.what()));
+      run->notifier().warn_once("end", concat("end: ", error.what()));
     }
   }
 }

@@ -10,10 +10,8 @@
 namespace waypost::agent {
 namespace {
 
-using store::concat;
-
-std::set<store::Path> names_under(const store::Path& folder) {
-  std::set<store::Path> names;
+std::set<Path> names_under(const Path& folder) {
+  std::set<Path> names;
   std::error_code gone;
   for (std::filesystem::recursive_directory_iterator entry(folder, gone), end;
        !gone && entry != end; entry.increment(gone))
@@ -54,11 +52,11 @@ std::string shard_count_problem(const ActiveRun& run, const store::Experiment& e
   return {};
 }
 
-void refuse_undeclared_shard(const ActiveRun& run, const store::Path& folder, std::int64_t step) {
+void refuse_undeclared_shard(const ActiveRun& run, const Path& folder, std::int64_t step) {
   if (run.config().role != Role::training) return;
   const std::string infix = concat(".step", step, ".");
-  const std::set<store::Path> own_names = names_under(folder);
-  const auto has_other_files = [&](const store::Path& other) {
+  const std::set<Path> own_names = names_under(folder);
+  const auto has_other_files = [&](const Path& other) {
     return store::is_present(other / store::manifest_name) && names_under(other) != own_names;
   };
   // The experiment is read only if the folders give a reason to.

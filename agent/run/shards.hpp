@@ -18,6 +18,6 @@ std::string shard_count_problem(const ActiveRun& run, const store::Experiment& e
 /// Throws `invalid` if another rank of the launch has committed files with other names for this
 /// step, and neither rank declared shards. Each folder would then count as a whole checkpoint,
 /// though it holds only part of the state.
-void refuse_undeclared_shard(const ActiveRun& run, const store::Path& folder, std::int64_t step);
+void refuse_undeclared_shard(const ActiveRun& run, const Path& folder, std::int64_t step);
 
 }  // namespace waypost::agent

@@ -6,8 +6,6 @@
 
 namespace waypost::agent {
 
-using store::concat;
-
 UploadSupervisor::UploadSupervisor(const RunConfig& config, const AttemptPlacement& placement,
                                    UserNotifier notifier)
     : config_(&config),

@@ -20,7 +20,7 @@ void UserNotifier::warn(std::string_view line) const noexcept {
       on_message_(line);
       return;
     }
-    const std::string text = store::concat("waypost: ", store::escape_controls(line), "\n");
+    const std::string text = concat("waypost: ", store::escape_controls(line), "\n");
     [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, text.data(), text.size());
   } catch (...) {
     return;  // There is nowhere left to report it.
@@ -41,9 +41,9 @@ void UserNotifier::warn_once(std::string_view topic, std::string_view line,
 }
 
 void UserNotifier::advise_after_failure(const std::string& key, const store::Store& store) const {
-  const std::string repro = store::concat("waypost repro ", key, " ", store.option());
-  inform(store::concat("it failed; to resume it: ", repro, " --resume | sh"));
-  inform(store::concat("to repeat it under a new key: ", repro, " | sh"));
+  const std::string repro = concat("waypost repro ", key, " ", store.option());
+  inform(concat("it failed; to resume it: ", repro, " --resume | sh"));
+  inform(concat("to repeat it under a new key: ", repro, " | sh"));
 }
 
 }  // namespace waypost::agent

@@ -25,7 +25,7 @@ class Wrapper::Impl {
         collector_(std::make_unique<EnvironmentCollector>(*run_, run_->capture(), command)) {
     // Masking the command also teaches the redactor its secrets, which the program may print long
     // before the command is recorded.
-    store::Json description = describe_start(command);
+    Json description = describe_start(command);
     run_->redactor().redact_json(description);
     // Linux allows 128 KiB in one variable.
     if (*run_->capture().command && store::dump(description).size() < 64 * store::kibibyte)
@@ -59,9 +59,8 @@ class Wrapper::Impl {
     if (!records_output()) return;
     for (const auto& [stream, text] : batch.pieces) run_->log_console(text, stream);
     if (batch.dropped_bytes == 0) return;
-    run_->notifier().warn(
-        store::concat(store::format_bytes(batch.dropped_bytes),
-                      " of output were not recorded while the store did not answer"));
+    run_->notifier().warn(concat(store::format_bytes(batch.dropped_bytes),
+                                 " of output were not recorded while the store did not answer"));
   } catch (const std::exception& failure) {
     run_->notifier().warn_once("run", failure.what());
   }
@@ -167,7 +166,7 @@ class Wrapper::Impl {
         std::exchange(run_, ActiveRun::start(options_, channel_.id()));
     if (was_collecting)
       collector_ = std::make_unique<EnvironmentCollector>(*run_, run_->capture(), command_);
-    if (is_disabled_) run_->add_event(store::EventKind::disabled, store::Json::object());
+    if (is_disabled_) run_->add_event(store::EventKind::disabled, Json::object());
     left->end(State::finished, "");
     if (records_output()) {
       for (const auto& [stream, text] : output_of(*left)) run_->log_output(text, stream);

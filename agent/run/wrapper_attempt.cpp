@@ -34,8 +34,8 @@ class IntentFlag {
   }
 
  private:
-  store::Path channel_folder_;
-  store::Path flag_;
+  Path channel_folder_;
+  Path flag_;
 };
 
 }  // namespace
@@ -63,7 +63,7 @@ WrapperChannel prepare_channel(Options& options) {
                                               config.name, store::random_hex(32));
     is_requeued = config.launch.job.restart > 0 && config.store.has(options.key);
     // Where each rank has a wrapper, they share the key, and so they share the channel too.
-    id = store::content_hash(store::concat(options.key, " ", config.launch.job.restart));
+    id = store::content_hash(concat(options.key, " ", config.launch.job.restart));
   }
   const bool has_default_store = options.store.empty() && !is_store_named();
   options.store = config.store.root();

@@ -25,8 +25,6 @@
 namespace waypost::agent {
 namespace {
 
-using store::concat;
-
 constexpr std::chrono::seconds lookup_timeout{11};
 
 /// For mode `get` with a key that the store lacks: throws `not_found` unless Comet has the key.
@@ -178,7 +176,7 @@ struct OpenedExperiment {
 OpenedExperiment create_or_open(const RunConfig& config, const Choice& choice,
                                 const store::AttemptStart& start) {
   const Mode mode = choice.has_wrappers_key ? Mode::get_or_create : config.mode;
-  const store::Path folder = config.store.folder_of(choice.key);
+  const Path folder = config.store.folder_of(choice.key);
   if (!config.store.has(choice.key)) {
     const store::CreationRecord creation{
         .created_ms = store::now_ms(), .mode = mode, .creator = start, .creator_rank = choice.rank};
@@ -268,7 +266,7 @@ bool is_leader(const RunConfig& config, const AttemptPlacement& placement) {
 
 }  // namespace
 
-std::string next_attempt_id(const store::Path& folder, Role role, int rank) {
+std::string next_attempt_id(const Path& folder, Role role, int rank) {
   std::uint64_t highest = 0;
   for (const std::string& name : store::list_folder(folder)) {
     highest = std::max(highest, store::leading_number(name));

@@ -43,6 +43,6 @@ AttemptPlacement place_attempt(const RunConfig& config);
 
 /// Returns a new attempt id, numbered after all those in the experiment's `folder`. Two processes
 /// may get the same number, and a random part keeps their ids apart.
-std::string next_attempt_id(const store::Path& folder, Role role, int rank);
+std::string next_attempt_id(const Path& folder, Role role, int rank);
 
 }  // namespace waypost::agent

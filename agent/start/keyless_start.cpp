@@ -19,13 +19,10 @@
 namespace waypost::agent {
 namespace {
 
-using store::concat;
-using store::Path;
-
 constexpr std::string_view slot_document = "slot.json";
 
 /// Returns the folder in which the processes that have this signature find each other.
-Path rendezvous_folder(const store::Store& store, const store::Json& signature) {
+Path rendezvous_folder(const store::Store& store, const Json& signature) {
   return store.root() / store::joins_folder / store::content_hash(store::dump(signature));
 }
 
@@ -54,7 +51,7 @@ SlotKeys slot_keys(const Path& rendezvous, int restart) {
   SlotKeys keys;
   for (const std::string& slot : store::list_folder(rendezvous)) {
     if (slot.ends_with(store::temporary_suffix)) continue;
-    const store::Json owner = store::read_owner(rendezvous / slot, slot_document);
+    const Json owner = store::read_owner(rendezvous / slot, slot_document);
     (owner.at("restart") < restart ? keys.earlier : keys.taken)
         .insert(owner.at("key").get<std::string>());
   }
@@ -124,8 +121,7 @@ class Rendezvous {
       }
       const bool is_stale = is_open && !launch.is_unique && !claim.owner.value("resumes", false) &&
                             has_crashed(*store_, key);
-      if (!store::claim_folder(rank_slot, slot_document, store::Json::object()).won || is_stale)
-        continue;
+      if (!store::claim_folder(rank_slot, slot_document, Json::object()).won || is_stale) continue;
       if (launch.is_elastic) store::make_folders(worker_history() / key / own_name());
       return key;
     }

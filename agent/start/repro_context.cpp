@@ -14,8 +14,8 @@ constexpr const char* claim_document = "taker.json";
 
 /// Whether this start belongs with the one that claimed the key: it asks for the same key, or is
 /// another rank of that launch, or is that job after a requeue.
-bool belongs_to_claimant(const store::Json& claimant, const std::string& asked,
-                         bool has_its_ordinal, const LaunchInfo& launch) {
+bool belongs_to_claimant(const Json& claimant, const std::string& asked, bool has_its_ordinal,
+                         const LaunchInfo& launch) {
   if (!asked.empty()) return claimant.at("asked") == asked;
   const bool is_rank = launch.is_distributed && claimant.at("launch") == launch.identity;
   const bool is_requeue = !launch.job.id.empty() && claimant.at("job") == launch.job.id &&
@@ -36,13 +36,12 @@ std::optional<ReproContext> ReproContext::from_environment() {
                      store::parse_number<std::int64_t>(parts[4])};
   if (store::is_key(repro.key) && store::is_key(repro.parent) && repro.text() == given)
     return repro;
-  throw Error(ErrorKind::invalid, store::concat(repro_variable, " is ", store::in_quotes(given),
-                                                "; unset it, or take it from `waypost repro`"));
+  throw Error(ErrorKind::invalid, concat(repro_variable, " is ", store::in_quotes(given),
+                                         "; unset it, or take it from `waypost repro`"));
 }
 
 std::string ReproContext::text() const {
-  return store::concat(key, ":", parent, ":", made_ms, ":", ordinal,
-                       step ? store::concat(":", *step) : "");
+  return concat(key, ":", parent, ":", made_ms, ":", ordinal, step ? concat(":", *step) : "");
 }
 
 std::string ReproContext::key_for(const std::string& asked, std::optional<int> own_ordinal,
@@ -53,14 +52,14 @@ std::string ReproContext::key_for(const std::string& asked, std::optional<int> o
         store::Experiment(store.folder_of(asked)).creation().created_ms < made_ms;
     return is_earlier && !is_resume() ? store::content_hash(key + asked) : asked;
   }
-  const store::Path claim_path = store.root() / store::joins_folder / store::content_hash(text());
+  const Path claim_path = store.root() / store::joins_folder / store::content_hash(text());
   if (own_ordinal && (is_named || own_ordinal == ordinal)) {
     store.create();
     store::make_folders(claim_path.parent_path());
-    const store::Json self{{"asked", asked},
-                           {"launch", launch.identity},
-                           {"job", launch.job.id},
-                           {"restart", launch.job.restart}};
+    const Json self{{"asked", asked},
+                    {"launch", launch.identity},
+                    {"job", launch.job.id},
+                    {"restart", launch.job.restart}};
     if (store::claim_folder(claim_path, claim_document, self).won) return key;
   }
   return is_named || (store::is_present(claim_path) &&
@@ -72,11 +71,11 @@ std::string ReproContext::key_for(const std::string& asked, std::optional<int> o
 
 std::string ReproContext::name_for(const std::string& name) const {
   if (is_resume()) return name;
-  const std::string longer = store::concat(name, "-", key.substr(0, 4));
+  const std::string longer = concat(name, "-", key.substr(0, 4));
   return store::is_name(longer) ? longer : name;
 }
 
-store::Path ReproContext::parent_folder(const store::Store& store) const {
+Path ReproContext::parent_folder(const store::Store& store) const {
   return (store.has(parent) ? store : store::Store({}, store::Settings())).folder_of(parent);
 }
 

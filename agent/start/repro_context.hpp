@@ -39,7 +39,7 @@ struct WAYPOST_API ReproContext {
 
   /// Returns the parent's folder in `store` or, if it is not there, in the store that the settings
   /// name.
-  [[nodiscard]] store::Path parent_folder(const store::Store& store) const;
+  [[nodiscard]] Path parent_folder(const store::Store& store) const;
 
   std::string key;
   std::string parent;

@@ -31,8 +31,8 @@ std::optional<bool> filesystem_override() {
   const std::string kind = get_env("WAYPOST_FILESYSTEM");
   if (kind.empty()) return std::nullopt;
   if (kind == "local" || kind == "network") return kind == "local";
-  throw Error(ErrorKind::invalid, store::concat("WAYPOST_FILESYSTEM is ", store::in_quotes(kind),
-                                                "; use local or network"));
+  throw Error(ErrorKind::invalid,
+              concat("WAYPOST_FILESYSTEM is ", store::in_quotes(kind), "; use local or network"));
 }
 
 /// The constructor calls this, so it may read only the members of `config` that precede `launch`.
@@ -54,7 +54,7 @@ void check_names(const RunConfig& config) {
 
 }  // namespace
 
-store::Store store_of_program(const store::Path& chosen, const store::Settings& settings) {
+store::Store store_of_program(const Path& chosen, const store::Settings& settings) {
   const bool is_named = !chosen.empty() || !get_env("WAYPOST_STORE").empty() ||
                         !settings.get("comet", "offline_directory").empty();
   if (is_named || store::is_present(".waypost")) return {chosen, settings};
@@ -106,7 +106,7 @@ RunConfig::RunConfig(const Options& options, const store::Settings& settings,
       launch.is_distributed || (options.distributed && !launch.identity.empty());
   if (launch.rank < 0 || launch.rank > store::rank_max)
     throw Error(ErrorKind::invalid,
-                store::concat(launch.rank, " is not a rank; give one from 0 to ", store::rank_max));
+                concat(launch.rank, " is not a rank; give one from 0 to ", store::rank_max));
   check_names(*this);
   // A helper must not rename or tag the experiment because of settings that it inherited.
   if (!on_behalf_of.empty()) {

@@ -22,8 +22,7 @@ namespace waypost::agent {
 /// Returns the store at `chosen`, or else the one that the settings name. If nothing names one, it
 /// is `.waypost` in the folder from which the program was started, unless the current folder
 /// already has a `.waypost`.
-WAYPOST_API store::Store store_of_program(const store::Path& chosen,
-                                          const store::Settings& settings);
+WAYPOST_API store::Store store_of_program(const Path& chosen, const store::Settings& settings);
 
 /// A run's options, resolved and checked. A field without a comment is the field of `Options` that
 /// has the same name. The constructor initializes later fields from earlier ones, so their order

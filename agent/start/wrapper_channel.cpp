@@ -23,33 +23,33 @@ namespace {
 
 constexpr std::string_view channel_document = "run.json";
 
-TargetExperiment parse_target(const store::Json& json) {
+TargetExperiment parse_target(const Json& json) {
   auto target = json.get<TargetExperiment>();
   target.rank = store::optional_field<int>(json, "rank");
   return target;
 }
 
-TargetExperiment claim_target(const store::Path& name, const TargetExperiment& proposed) {
-  store::Json body = proposed;
+TargetExperiment claim_target(const Path& name, const TargetExperiment& proposed) {
+  Json body = proposed;
   body["rank"] = store::value_or_null(proposed.rank);
   return parse_target(store::claim_folder(name, channel_document, std::move(body)).owner);
 }
 
-std::optional<TargetExperiment> read_target(const store::Path& name) {
+std::optional<TargetExperiment> read_target(const Path& name) {
   if (!store::is_present(name)) return std::nullopt;
   return parse_target(store::read_owner(name, channel_document));
 }
 
 /// Returns the folder that a rank claims at its first start after each of torchrun's restarts.
-store::Path rank_slot_of(const WrapperChannel& channel, const LaunchInfo& launch) {
-  return channel.folder / store::concat("rank", launch.rank, "-restart", launch.elastic_restart);
+Path rank_slot_of(const WrapperChannel& channel, const LaunchInfo& launch) {
+  return channel.folder / concat("rank", launch.rank, "-restart", launch.elastic_restart);
 }
 
-void acknowledge(const store::Path& request) { store::make_folders(request / "done"); }
+void acknowledge(const Path& request) { store::make_folders(request / "done"); }
 
-void wait_for_acknowledgements(const std::vector<store::Path>& requests) {
+void wait_for_acknowledgements(const std::vector<Path>& requests) {
   // This lists the folder, because NFS may remember that a name was absent.
-  const auto is_acknowledged = [](const store::Path& request) {
+  const auto is_acknowledged = [](const Path& request) {
     return !store::list_folder(request).empty();
   };
   for (int tries = 0; tries < 500 && !std::ranges::all_of(requests, is_acknowledged); ++tries)
@@ -64,8 +64,8 @@ bool WrapperChannel::is_first_launch(const std::string& own_key, bool is_keyless
                                      const LaunchInfo& launch) const {
   const bool has_rank_slot =
       is_keyless && (is_key_an_argument || is_requeued) && launch.is_distributed &&
-      store::claim_folder(rank_slot_of(*this, launch), channel_document, store::Json::object()).won;
-  const store::Json first =
+      store::claim_folder(rank_slot_of(*this, launch), channel_document, Json::object()).won;
+  const Json first =
       store::claim_folder(
           folder / "first", channel_document,
           {{"key", own_key}, {"has_seat", has_rank_slot}, {"program", program_signature()}})
@@ -86,7 +86,7 @@ bool WrapperChannel::is_retried_by(const LaunchInfo& launch) const {
   if (!(is_key_an_argument || is_requeued) || !agreed || !has_first_launch() ||
       has_later_launches() || !store::is_present(agreed->store / agreed->key))
     return false;
-  const store::Json first = store::read_owner(folder / "first", channel_document);
+  const Json first = store::read_owner(folder / "first", channel_document);
   return first.value("program", "") == program_signature() &&
          is_retry(store::Experiment(agreed->store / agreed->key).attempts(), id(), launch.rank,
                   store::this_process());
@@ -130,9 +130,9 @@ void WrapperChannel::request_masking(std::vector<std::string> fingerprints, bool
   std::error_code has_no_modes;
   store::make_folders(folder / "prints");
   permissions(folder / "prints", std::filesystem::perms::owner_all, has_no_modes);
-  std::vector<store::Path> requests;
+  std::vector<Path> requests;
   for (const std::string& fingerprint : fingerprints) {
-    const store::Path request = folder / "prints" / fingerprint;
+    const Path request = folder / "prints" / fingerprint;
     if (store::make_folders(request)) requests.push_back(request);
   }
   if (waits) wait_for_acknowledgements(requests);
@@ -166,7 +166,7 @@ void WrapperChannel::confirm() const { store::make_folders(folder / "confirmed")
 bool WrapperChannel::is_confirmed() const { return store::is_present(folder / "confirmed"); }
 
 std::optional<WrapperChannel> find_wrapper_channel() {
-  const store::Path folder = store::get_env(channel_variable);
+  const Path folder = store::get_env(channel_variable);
   if (folder.empty() || !store::is_present(folder)) return std::nullopt;
   auto channel = store::read_owner(folder, channel_document).get<WrapperChannel>();
   channel.folder = folder;
@@ -179,12 +179,12 @@ void opt_out() {
   if (!channel || channel->target()) return;
   const LaunchInfo launch = detect_launch();
   const bool is_leader = launch.rank == 0 || !launch.is_distributed;
-  const store::Path request = channel->folder / (is_leader ? "disabled" : "rank-disabled");
+  const Path request = channel->folder / (is_leader ? "disabled" : "rank-disabled");
   if (store::make_folders(request) && is_leader) wait_for_acknowledgements({request});
 }
 
 bool is_store_named() {
-  const store::Path named = store::get_env("WAYPOST_STORE");
+  const Path named = store::get_env("WAYPOST_STORE");
   const std::optional<WrapperChannel> channel = find_wrapper_channel();
   // The wrapper sets the variable in any case, and its folder is two levels inside its store.
   return !named.empty() && !(channel && channel->has_default_store &&

@@ -39,7 +39,7 @@ inline constexpr const char* known_fingerprints_variable = "WAYPOST_RUN_SECRETS"
 
 /// The experiment that the wrapper's attempt must move to, as the first run inside it has decided.
 struct TargetExperiment {
-  store::Path store;
+  Path store;
   std::string key;
   /// Whether the program uploads. The wrapper uploads only if the program does.
   bool online = true;
@@ -110,7 +110,7 @@ struct WrapperChannel {
   [[nodiscard]] bool has_opted_out(int wrapper_rank) const;
   void acknowledge_opt_out() const;
 
-  store::Path folder;
+  Path folder;
   /// The key of the experiment that the wrapper created or opened.
   std::string key;
   /// Whether `key` was given to `waypost run`, and so outranks `COMET_EXPERIMENT_KEY`.

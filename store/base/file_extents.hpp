@@ -29,8 +29,8 @@ class FileExtents {
   /// Returns the first file, to be named in a message.
   [[nodiscard]] Path file() const { return extents_.empty() ? Path() : extents_.front().file; }
 
-  /// Reads all the bytes in order. This and the next two throw `damaged` if a file is shorter than
-  /// its range, and `Interrupted` after Ctrl-C.
+  /// Reads all the bytes in order. Every function here that reads throws `damaged` if a file is
+  /// shorter than its range, and `Interrupted` after Ctrl-C.
   void for_each_block(const std::function<void(std::string_view)>& on_block) const;
   [[nodiscard]] std::string read_all() const;
   /// Passes each block to `on_block`, and then throws `damaged` unless all of them together had

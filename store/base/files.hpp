@@ -120,3 +120,7 @@ struct Filesystem {
 Filesystem filesystem_of(const Path& path);
 
 }  // namespace waypost::store
+
+namespace waypost {
+using store::Path;  // All modules use it too often to qualify it.
+}

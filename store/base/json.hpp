@@ -70,3 +70,7 @@ Json to_json(const RangeSet& numbers);
 RangeSet ranges_from_json(const Json& list);
 
 }  // namespace waypost::store
+
+namespace waypost {
+using store::Json;  // All modules use it too often to qualify it.
+}

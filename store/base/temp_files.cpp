@@ -74,7 +74,7 @@ void TempFile::cut_to(std::uint64_t size) {
   written_ = size;
 }
 
-void TempFile::publish_as(const Path& target) {
+void TempFile::rename_to(const Path& target) {
   flush();
   file_.sync();
   rename_synced(path_, target);

@@ -56,7 +56,7 @@ class TempFile {
   void cut_to(std::uint64_t size);
   /// Syncs the file and renames it to `target` durably, in place of any earlier file of that name.
   /// `target` must be on the same filesystem.
-  void publish_as(const Path& target);
+  void rename_to(const Path& target);
 
  private:
   Path path_;

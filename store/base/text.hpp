@@ -103,3 +103,7 @@ Role parse_role(std::string_view text);
 State parse_state(std::string_view text);
 
 }  // namespace waypost::store
+
+namespace waypost {
+using store::concat;  // All modules use it too often to qualify it.
+}

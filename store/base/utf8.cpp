@@ -1,5 +1,6 @@
 #include "store/base/utf8.hpp"
 
+#include <rapidjson/encodedstream.h>
 #include <rapidjson/encodings.h>
 #include <rapidjson/memorystream.h>
 #include <rapidjson/stringbuffer.h>
@@ -7,6 +8,22 @@
 #include <algorithm>
 
 namespace waypost::store {
+namespace {
+
+/// Returns valid UTF-8 in another encoding, without the zero bytes at its two ends.
+template <typename Encoding>
+std::string transcoded(std::string_view text) {
+  rapidjson::MemoryStream input(text.data(), text.size());
+  rapidjson::StringBuffer bytes;
+  rapidjson::EncodedOutputStream<Encoding, rapidjson::StringBuffer> output(bytes, false);
+  while (input.Tell() < text.size())
+    rapidjson::Transcoder<rapidjson::UTF8<>, Encoding>::Transcode(input, output);
+  std::string wide(bytes.GetString(), bytes.GetSize());
+  wide.erase(wide.find_last_not_of('\0') + 1);
+  return wide.erase(0, wide.find_first_not_of('\0'));
+}
+
+}  // namespace
 
 std::size_t first_character_bytes(std::string_view text) noexcept {
   rapidjson::MemoryStream input(text.data(), text.size());
@@ -28,6 +45,12 @@ std::string encode_utf8(unsigned code_point) {
   rapidjson::StringBuffer output;
   rapidjson::UTF8<>::Encode(output, code_point);
   return {output.GetString(), output.GetSize()};
+}
+
+std::set<std::string> wide_encodings_of(std::string_view text) {
+  if (!is_utf8(text)) return {};
+  return {transcoded<rapidjson::UTF16LE<>>(text), transcoded<rapidjson::UTF16BE<>>(text),
+          transcoded<rapidjson::UTF32LE<>>(text), transcoded<rapidjson::UTF32BE<>>(text)};
 }
 
 std::vector<std::string_view> split_utf8(std::string_view text, std::size_t bytes_max) {

@@ -3,6 +3,7 @@
 // and go through text_reader.hpp first.
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,11 @@ bool is_utf8(std::string_view text) noexcept;
 
 /// `code_point` must be U+10FFFF at most.
 std::string encode_utf8(unsigned code_point);
+
+/// Returns the bytes to search for in order to find `text` in a file of UTF-16 or UTF-32, in either
+/// byte order. Zero bytes at the ends are left out, so ASCII has only two such forms. Text that is
+/// not valid UTF-8 has none.
+std::set<std::string> wide_encodings_of(std::string_view text);
 
 /// Whether the byte is the second, third or fourth of a character, so that no cut may precede it.
 constexpr bool is_continuation_byte(char byte) { return (byte & 0xC0) == 0x80; }

@@ -101,7 +101,7 @@ std::vector<Path> BundleWriter::finish() {
   for (; !parts_.empty(); parts_.pop_back()) {
     const std::size_t last = parts_.size() - 1;
     names[last] = bundle_part(file_, last);
-    parts_.back().publish_as(names[last]);
+    parts_.back().rename_to(names[last]);
   }
   for (std::size_t stale = names.size(); stale < earlier_parts; ++stale)
     remove_tree(bundle_part(file_, stale));

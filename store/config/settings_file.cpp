@@ -21,7 +21,7 @@ void write_privately(const Path& file, std::string_view text) {
   TempFile temporary(file.parent_path());
   ::chmod(temporary.path().c_str(), S_IRUSR | S_IWUSR);  // A default ACL outranks the umask.
   temporary.append(text);
-  temporary.publish_as(file);
+  temporary.rename_to(file);
 }
 
 /// Puts the values below the first `[comet]`, and drops the lines that had their keys.

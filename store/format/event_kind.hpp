@@ -6,7 +6,11 @@
 //     kind is named in files, whether it holds users' text, and whether a writer may drop it.
 //  2. Give its body a struct in events.hpp, and record it with `Writer::add`.
 //  3. Read it from `History::events`, or fold it into the attempt in store/read/history.cpp.
-//  4. Describe it in docs/store-format.md.
+//  4. If it holds users' text, check that `Anonymizer::redact_json` in store/outbound/ lists its
+//     fields, since other fields keep people's names. If it refers to a stored file, handle it in
+//     `OutboundCopy::add_event` too.
+//  5. A new kind is not uploaded. To send it, see uploader/comet/metadata_encoding.hpp.
+//  6. Describe it in docs/store-format.md.
 //
 // Files store a kind by its name, so a reader that does not know a kind still carries it through
 // seals, merges and bundles unchanged.

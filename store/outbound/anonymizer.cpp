@@ -175,11 +175,9 @@ std::vector<std::string> Anonymizer::patterns_for(std::uint64_t file_bytes) cons
   std::vector<std::string> patterns;
   for (const auto& [sized_name, mask] : masks_) {
     const std::string& name = sized_name.second;
-    std::string utf16;
-    for (const char character : name) utf16 += {character, '\0'};
-    utf16.pop_back();
     if (static_cast<double>(name.size()) >= bytes_min) {
-      patterns.insert(patterns.end(), {name, utf16});
+      patterns.push_back(name);
+      for (const std::string& wide : wide_encodings_of(name)) patterns.push_back(wide);
     } else {
       const bool is_tiny = static_cast<double>(name.size() + 2) < bytes_min;
       patterns.push_back(concat(is_tiny ? "/home/" : "/", name, "/"));

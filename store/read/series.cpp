@@ -41,7 +41,7 @@ bool may_have_copies(std::span<const ChunkRef> chunks) {
   return false;
 }
 
-/// The slow way to give blocks, which drops duplicates because it goes through `next`.
+/// Emits each point as a block of its own. This is slow, but `SeriesCursor::next` drops duplicates.
 void emit_singly(SeriesCursor& cursor, const std::function<void(const PointBlock&)>& use) {
   for (auto record = cursor.next(); !record.empty(); record = cursor.next()) {
     for (const Point& point : record) emit_as_block(point, use);

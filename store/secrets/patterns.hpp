@@ -1,10 +1,12 @@
 // Finds the secrets that are known by their shape alone: the tokens of well-known services, logins
 // in URLs and `curl` commands, and private keys. The redactor masks what is found here, and
-// file_search.hpp keeps back a file that holds it. Secrets that are known by their name are in
-// assignments.hpp.
+// file_search.hpp keeps back a file that holds a token or a private key. Secrets that are known by
+// their name are in assignments.hpp.
 //
 // To recognize a new secret shape, such as another service's token, add one row to
 // `token_patterns` in patterns.cpp, and a case to tests/store/secret_removal_test.cpp.
+// A shape without a fixed prefix needs a function of its own. Call it from `find_secret_shapes`,
+// and also from `holds_secret_token` if it should keep a file back.
 #pragma once
 
 #include <string_view>

@@ -14,14 +14,6 @@ std::uint64_t filter_bits_of(std::uint64_t hash) {
   return (1ULL << ((hash >> 26U) & 63U)) | (1ULL << ((hash >> 32U) & 63U));
 }
 
-/// Returns ASCII text as it stands in UTF-16 or UTF-32. The zeros of the first and last character
-/// are left out, so that the result occurs in both byte orders.
-std::string widened(std::string_view text, std::size_t width) {
-  std::string wide(((text.size() - 1) * width) + 1, '\0');
-  for (std::size_t index = 0; index < text.size(); ++index) wide[index * width] = text[index];
-  return wide;
-}
-
 /// Returns the text as it stands in a URL. libcurl has this too, but the store must not link that.
 std::string percent_encoded(std::string_view text) {
   constexpr std::string_view digits = "0123456789ABCDEF";
@@ -40,8 +32,8 @@ std::string percent_encoded(std::string_view text) {
 
 /// Returns the forms in which a secret may stand in a file.
 std::set<std::string> encodings_of(std::string_view secret) {
-  std::set<std::string> encodings{std::string(secret), percent_encoded(secret), widened(secret, 2),
-                                  widened(secret, 4)};
+  std::set<std::string> encodings = wide_encodings_of(secret);
+  encodings.insert({std::string(secret), percent_encoded(secret)});
   if (is_utf8(secret)) {
     for (const bool is_ascii : {false, true}) {
       const std::string quoted = Json(secret).dump(-1, ' ', is_ascii);

@@ -1,3 +1,4 @@
+// Table tests of how launchers' variables give the job and the rank, and of who belongs together.
 #include "agent/launch/launch.hpp"
 
 #include <sstream>

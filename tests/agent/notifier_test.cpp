@@ -1,3 +1,4 @@
+// Tests that repeated warnings to the user are limited.
 #include <catch2/catch_test_macros.hpp>
 
 #include "agent/run/user_notifier.hpp"

@@ -1,3 +1,4 @@
+// Tests the search for installed Python packages and their versions.
 #include "agent/os/python_packages.hpp"
 
 #include <catch2/catch_test_macros.hpp>

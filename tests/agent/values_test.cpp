@@ -1,3 +1,4 @@
+// Tests that logged values come back unchanged, from a journal and from a sealed file.
 #include <algorithm>
 #include <bit>
 #include <limits>

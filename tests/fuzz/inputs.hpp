@@ -1,3 +1,4 @@
+// Inputs and checks that the fuzz targets share.
 #pragma once
 
 #include <fuzzer/FuzzedDataProvider.h>

@@ -20,21 +20,21 @@ void warn_of_renamed_experiments(const store::Store& store) {
         !std::filesystem::exists(store.root() / name / store::experiment_document, unreadable)) {
       return;
     }
-    print_error(store::concat(store.root() / name,
-                              " is left out: an experiment's folder must be named by its key"));
+    print_error(concat(store.root() / name,
+                       " is left out: an experiment's folder must be named by its key"));
   });
 }
 
 store::Store existing_store(const std::string& path) {
   store::Store found(path, store::Settings());
   found.require();
-  const store::Path& root = found.root();
+  const Path& root = found.root();
   const bool is_one_too_deep = store::is_key(root.filename().native()) &&
                                store::is_present(root / store::experiment_document);
   if (is_one_too_deep || (store::is_present(root / ".waypost") && found.keys().empty())) {
     const store::Store meant(is_one_too_deep ? root.parent_path() : root / ".waypost",
                              store::Settings());
-    throw Error(ErrorKind::not_found, store::concat(root, " is not a store; try ", meant.option()));
+    throw Error(ErrorKind::not_found, concat(root, " is not a store; try ", meant.option()));
   }
   return found;
 }
@@ -62,14 +62,14 @@ bool for_each_experiment(const store::Store& store, const std::vector<std::strin
       store::Experiment experiment(store.folder_of(key));
       use(experiment);
     } catch (const std::exception& error) {
-      print_error(store::concat(key, ": ", error.what()));
+      print_error(concat(key, ": ", error.what()));
       all_went_well = false;
     }
   }
   return all_went_well;
 }
 
-store::Path find_folder(const store::Store& store, const std::string& reference) {
+Path find_folder(const store::Store& store, const std::string& reference) {
   return store.folder_of(store.resolve(reference));
 }
 
@@ -88,10 +88,10 @@ store::CheckpointChoice parse_checkpoint_choice(const std::string& word) {
   return word == "all" ? store::CheckpointChoice::all : store::CheckpointChoice::last;
 }
 
-store::Path output_file(const store::Path& typed) {
-  const store::Path file = std::filesystem::weakly_canonical(std::filesystem::absolute(typed));
+Path output_file(const Path& typed) {
+  const Path file = std::filesystem::weakly_canonical(std::filesystem::absolute(typed));
   if (typed == "-" || !file.has_filename() || (store::is_present(file) && !is_regular_file(file))) {
-    throw UsageError(store::concat(typed, " is a folder or a stream; name a file"));
+    throw UsageError(concat(typed, " is a folder or a stream; name a file"));
   }
   if (access(file.parent_path().c_str(), W_OK) != 0)
     store::throw_system_error("write into", file.parent_path());

@@ -35,7 +35,7 @@ bool for_each_experiment(const store::Store& store, const std::vector<std::strin
                          const std::function<void(store::Experiment&)>& use);
 
 /// Returns the folder of the experiment that `reference` means. Throws as `Store::resolve` does.
-store::Path find_folder(const store::Store& store, const std::string& reference);
+Path find_folder(const store::Store& store, const std::string& reference);
 
 /// Returns the trimmed items of lists such as `a,b`, without the empty ones.
 std::vector<std::string> split_at_commas(const std::vector<std::string>& lists);
@@ -45,7 +45,7 @@ store::CheckpointChoice parse_checkpoint_choice(const std::string& word);
 
 /// Returns the absolute path, with links resolved. Throws unless a regular file can be written
 /// there.
-store::Path output_file(const store::Path& typed);
+Path output_file(const Path& typed);
 
 /// Prints what reading has found damaged or missing, and returns the exit status for that.
 int report_problems(const store::Experiment& experiment);

@@ -29,9 +29,9 @@ std::vector<const store::HistoryEvent*> output_events(const store::Experiment& e
   return events;
 }
 
-store::Json recent_output(const store::Experiment& experiment, std::size_t bytes_max) {
+Json recent_output(const store::Experiment& experiment, std::size_t bytes_max) {
   std::vector<const store::HistoryEvent*> events = output_events(experiment);
-  store::Json::array_t pieces;
+  Json::array_t pieces;
   for (std::size_t bytes = 0; !events.empty() && bytes < bytes_max; events.pop_back()) {
     const store::HistoryEvent& event = *events.back();
     const store::Attempt& attempt = experiment.attempts()[event.attempt];

@@ -22,6 +22,6 @@ std::vector<const store::HistoryEvent*> output_events(const store::Experiment& e
 
 /// Returns about the last `bytes_max` of the output, as `{"pieces": [{"attempt", "rank", "stderr",
 /// "text"}], "is_cut"}`. Throws `damaged`.
-store::Json recent_output(const store::Experiment& experiment, std::size_t bytes_max);
+Json recent_output(const store::Experiment& experiment, std::size_t bytes_max);
 
 }  // namespace waypost::query

@@ -10,8 +10,6 @@
 namespace waypost::query {
 namespace {
 
-using store::Json;
-
 /// Lists the checkpoints that a resume may choose from.
 Json describe_checkpoints(const store::Experiment& experiment) {
   Json checkpoints = Json::array();

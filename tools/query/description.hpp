@@ -9,7 +9,6 @@ namespace waypost::query {
 
 /// Returns the summary with its upload status, and with the others, details, checkpoints, files and
 /// each attempt's parameters. Damage is listed under `problems`.
-store::Json describe(store::Experiment& experiment,
-                     store::ScanDepth depth = store::ScanDepth::points);
+Json describe(store::Experiment& experiment, store::ScanDepth depth = store::ScanDepth::points);
 
 }  // namespace waypost::query

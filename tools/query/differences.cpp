@@ -13,9 +13,6 @@
 namespace waypost::query {
 namespace {
 
-using store::concat;
-using store::Json;
-
 std::string size_and_hash(std::uint64_t bytes, std::string_view hash) {
   return concat(hash.substr(0, 8), " (", store::format_bytes(bytes), ")");
 }

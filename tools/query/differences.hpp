@@ -16,7 +16,7 @@ enum class Section : std::uint8_t { run, parameter, other, environment, package,
 std::string_view name_of(Section section);
 
 /// All that can be compared of an experiment or an attempt, by section and name.
-using ComparableFields = std::map<std::pair<Section, std::string>, store::Json>;
+using ComparableFields = std::map<std::pair<Section, std::string>, Json>;
 
 /// Flattens a whole experiment. A file or a long detail is represented by its hash and size.
 ComparableFields comparable_fields_of(store::Experiment& experiment);
@@ -34,7 +34,7 @@ struct Difference {
   Section section;
   std::string name;
   /// One value for each side. It is empty for a side that lacks the name.
-  std::vector<std::optional<store::Json>> values;
+  std::vector<std::optional<Json>> values;
 };
 
 /// Returns the names that differ, sorted by section and name. The numbers 1 and 1.0 are equal.

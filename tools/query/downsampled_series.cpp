@@ -9,7 +9,6 @@
 namespace waypost::query {
 namespace {
 
-using store::Json;
 using Limits = std::numeric_limits<std::int64_t>;
 
 /// Maps a position on the axis to its bucket. A position beyond an end goes into the bucket there.

@@ -72,6 +72,6 @@ DownsampledSeries downsample(store::Experiment& experiment, DownsampleRequest re
 
 /// Returns the form of `plot --json`: arrays of `step`, `value` and, if they were read, `time`. A
 /// series that is ordered by epoch also has `epoch`.
-store::Json to_json(const DownsampledSeries& series, const DownsampleRequest& request);
+Json to_json(const DownsampledSeries& series, const DownsampleRequest& request);
 
 }  // namespace waypost::query

@@ -8,7 +8,6 @@ namespace waypost::query {
 namespace {
 
 using store::Attempt;
-using store::concat;
 using store::Experiment;
 using store::NamedSeries;
 using store::Point;

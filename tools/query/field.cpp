@@ -13,7 +13,6 @@
 namespace waypost::query {
 namespace {
 
-using store::concat;
 using Kind = Field::Kind;
 
 Kind best_kind_of(const std::string& name) {
@@ -40,8 +39,8 @@ std::optional<std::string> parameter_json(const store::Summary& summary, const s
     const auto found = std::ranges::lower_bound(summary.params, head, {}, &store::Parameter::name);
     if (found == summary.params.end() || found->name != head) continue;
     if (end == name.size()) return found->json;
-    const store::Json whole = store::parse_stored_json(found->json);
-    if (const store::Json* const part = store::find_nested(whole, name.substr(end + 1)))
+    const Json whole = store::parse_stored_json(found->json);
+    if (const Json* const part = store::find_nested(whole, name.substr(end + 1)))
       return store::dump(*part);
   }
   return std::nullopt;

@@ -10,7 +10,6 @@ namespace waypost::query {
 namespace {
 
 using store::AttemptSummary;
-using store::concat;
 using store::Summary;
 
 FieldValue text_or_absent(const std::string& text) {
@@ -99,7 +98,7 @@ std::string json_text_of(const FieldValue& value) {
   return "null";
 }
 
-store::Json builtin_columns_json(const Summary& summary) {
+Json builtin_columns_json(const Summary& summary) {
   std::string members;
   for (const auto& [name, value_of] : builtin_columns)
     members += concat(",\"", name, "\":", json_text_of(value_of(summary)));

@@ -49,6 +49,6 @@ const BuiltinColumn* find_builtin_column(std::string_view name);
 std::string json_text_of(const FieldValue& value);
 
 /// Returns a JSON object with the value of every built-in column, for the viewer's page.
-store::Json builtin_columns_json(const store::Summary& summary);
+Json builtin_columns_json(const store::Summary& summary);
 
 }  // namespace waypost::query

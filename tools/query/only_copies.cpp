@@ -21,8 +21,8 @@ std::pair<std::vector<std::string>, std::uint64_t> lacking_on(store::Experiment&
   if (!plan.counts().is_empty()) losses.push_back(describe(plan.counts()));
   for (const uploader::OutgoingFile& file : plan.chosen_files.all) {
     if (!plan.chosen_files.is_kept(file, ledger)) continue;
-    losses.push_back(store::concat("the file ", store::in_quotes(file.asset.label.name),
-                                   ", which is kept here for its secret"));
+    losses.push_back(concat("the file ", store::in_quotes(file.asset.label.name),
+                            ", which is kept here for its secret"));
   }
   return {losses, plan.points.replaced_points};
 }
@@ -70,8 +70,8 @@ OnlyCopies::OnlyCopies(store::Experiment& experiment) {
       with_sent_successor.insert(*one.parent);
     if (!is_here || is_sent) continue;
     ((is_covered || one.is_diverged) && std::ranges::count(bests, &one) == 0 ? superseded : losses)
-        .push_back(store::concat("the checkpoint at step ", one.step, " (",
-                                 store::format_bytes(one.bytes()), ")"));
+        .push_back(concat("the checkpoint at step ", one.step, " (",
+                          store::format_bytes(one.bytes()), ")"));
   }
 }
 

@@ -40,8 +40,7 @@ std::vector<std::string> for_each_annotated_summary(
   // The status also depends on the configured server, and on ledgers that are outside the store.
   const auto stamp_of = [&](const std::string& key) {
     std::uint64_t stamp = store::checksum(server.id);
-    for (const store::Path& ledger : fallback_ledgers.of(key))
-      stamp += store::change_stamp_of(ledger);
+    for (const Path& ledger : fallback_ledgers.of(key)) stamp += store::change_stamp_of(ledger);
     return stamp;
   };
   const auto annotate = [&](store::Experiment& experiment, store::Summary& summary) {
@@ -66,8 +65,8 @@ UploadStatus upload_status_of(const store::Summary& summary) {
   return status;
 }
 
-store::Json to_json_with_upload_status(const store::Summary& summary) {
-  store::Json json = store::to_json(summary);
+Json to_json_with_upload_status(const store::Summary& summary) {
+  Json json = store::to_json(summary);
   json["delivery"] = to_json(upload_status_of(summary));
   return json;
 }

@@ -20,6 +20,6 @@ store::Summary annotated_summary(store::Experiment& experiment, const store::Met
 UploadStatus upload_status_of(const store::Summary& summary);
 
 /// Returns `store::to_json(summary)` with the upload status added as `delivery`.
-store::Json to_json_with_upload_status(const store::Summary& summary);
+Json to_json_with_upload_status(const store::Summary& summary);
 
 }  // namespace waypost::query

@@ -16,11 +16,10 @@ using Stage = UploadStatus::Stage;
 std::string describe_status(const UploadStatus& status) {
   if (status.stage == Stage::unknown) return "unknown; `waypost upload --dry-run` says why";
   if (status.stage == Stage::none) return "nothing has been uploaded";
-  const std::string repeats =
-      status.possible_repeats == 0
-          ? ""
-          : store::concat("; ", store::pluralize(status.possible_repeats, "point"),
-                          " may be on Comet twice");
+  const std::string repeats = status.possible_repeats == 0
+                                  ? ""
+                                  : concat("; ", store::pluralize(status.possible_repeats, "point"),
+                                           " may be on Comet twice");
   return (status.stage == Stage::all ? "Comet has acknowledged all that is due"
                                      : "not yet uploaded: " + describe(status.unsent)) +
          repeats +
@@ -93,7 +92,7 @@ std::string unsent_in_brief(const UploadStatus& status) {
   return unsent.output > 0 ? "output" : store::pluralize(unsent.details, "detail");
 }
 
-store::Json to_json(const UploadStatus& status) {
+Json to_json(const UploadStatus& status) {
   return {{"acknowledged", name_of(status.stage)}, {"unsent", unsent_in_brief(status)},
           {"unsent_points", status.unsent.points}, {"possible_repeats", status.possible_repeats},
           {"kept_files", status.kept_files},       {"text", describe_status(status)}};

@@ -46,6 +46,6 @@ UploadStatus upload_status_of(store::Experiment& experiment, std::uint64_t point
 /// "1,200 points".
 std::string unsent_in_brief(const UploadStatus& status);
 
-store::Json to_json(const UploadStatus& status);
+Json to_json(const UploadStatus& status);
 
 }  // namespace waypost::query

@@ -6,7 +6,7 @@
 
 namespace waypost::ui {
 
-std::shared_ptr<ExperimentCache::Slot> ExperimentCache::slot_for(const store::Path& folder) {
+std::shared_ptr<ExperimentCache::Slot> ExperimentCache::slot_for(const Path& folder) {
   constexpr std::size_t slots_max = 16;
   const store::MutexLock lock(mutex_);
   const auto found = std::ranges::find(slots_, folder, &Slot::folder);
@@ -19,8 +19,7 @@ std::shared_ptr<ExperimentCache::Slot> ExperimentCache::slot_for(const store::Pa
   return slots_.front();
 }
 
-void ExperimentCache::with(const store::Path& folder,
-                           const std::function<void(store::Experiment&)>& use) {
+void ExperimentCache::with(const Path& folder, const std::function<void(store::Experiment&)>& use) {
   const auto asked = std::chrono::steady_clock::now();
   const std::shared_ptr<Slot> slot = slot_for(folder);
   const store::MutexLock lock(slot->mutex);

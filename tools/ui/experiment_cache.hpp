@@ -19,11 +19,11 @@ class ExperimentCache {
   /// Calls `use` with the experiment, which is first opened again if its files have changed or it
   /// has problems. Calls for one experiment take turns, and `use` must not keep the reference.
   /// Throws what opening throws.
-  void with(const store::Path& folder, const std::function<void(store::Experiment&)>& use);
+  void with(const Path& folder, const std::function<void(store::Experiment&)>& use);
 
  private:
   struct Slot {
-    store::Path folder;
+    Path folder;
     store::Mutex mutex;
     std::optional<store::Experiment> experiment GUARDED_BY(mutex);
     std::uint64_t change_stamp GUARDED_BY(mutex) = 0;
@@ -31,7 +31,7 @@ class ExperimentCache {
   };
 
   /// Finds or adds the folder's slot. A slot that is evicted lasts until its last call ends.
-  std::shared_ptr<Slot> slot_for(const store::Path& folder);
+  std::shared_ptr<Slot> slot_for(const Path& folder);
 
   store::Mutex mutex_;
   /// The most recently used slot comes first.

@@ -28,7 +28,7 @@ struct Response {
   std::string type = "text/plain; charset=utf-8";
   std::string body{};
   /// If this is set, the file is streamed in place of the body.
-  store::Path file{};
+  Path file{};
   std::map<std::string, std::string> headers{};
 };
 

@@ -16,8 +16,6 @@ extern "C" const char waypost_assets[];  // NOLINT(modernize-avoid-c-arrays)
 namespace waypost::ui {
 namespace {
 
-using store::concat;
-
 const std::map<std::string_view, std::string_view>& assets() {
   static const auto all = [] {
     std::map<std::string_view, std::string_view> found;
@@ -41,7 +39,7 @@ std::string with_all_replaced(std::string_view text, std::string_view old, std::
 /// Returns an import map with each module as a `data:` URL. A page that is opened from a disk may
 /// not import other files.
 std::string import_map() {
-  store::Json modules;
+  Json modules;
   for (const auto& [name, content] : assets()) {
     if (!name.ends_with(".js")) continue;
     const std::string source =
@@ -91,10 +89,10 @@ void write_page(const std::string& plotly_address,
   write(rest);
 }
 
-store::Json summary_for_page(const store::Summary& summary) {
-  store::Json json = query::to_json_with_upload_status(summary);
+Json summary_for_page(const store::Summary& summary) {
+  Json json = query::to_json_with_upload_status(summary);
   json["columns"] = query::builtin_columns_json(summary);
-  for (store::Json& value : json.at("params")) {
+  for (Json& value : json.at("params")) {
     if (value.is_number_integer() && std::abs(value.get<double>()) > 9e15)
       value = store::dump(value);
   }

@@ -23,7 +23,7 @@ void write_page(const std::string& plotly_address,
 
 /// Returns an annotated summary as the page takes it, with the built-in columns of `ls` under
 /// `columns`. An integer parameter that JavaScript would round, such as a seed, becomes text.
-store::Json summary_for_page(const store::Summary& summary);
+Json summary_for_page(const store::Summary& summary);
 
 std::string base64_of(std::string_view bytes);
 

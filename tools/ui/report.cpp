@@ -18,19 +18,17 @@
 namespace waypost::ui {
 namespace {
 
-using store::concat;
-
 /// The budget for all of a report's pictures. Other files are only listed.
 constexpr std::uint64_t picture_bytes_max = 32 * store::mebibyte;
 constexpr std::size_t reported_output_bytes = 128 * store::kibibyte;
 
 /// Returns the pictures as `data:` URLs by their content hash, newest first until `bytes_left` is
 /// spent.
-store::Json pictures_of(const store::Experiment& experiment, const store::OutboundFilter& filter,
-                        std::uint64_t bytes_left, std::vector<std::string>& problems) {
+Json pictures_of(const store::Experiment& experiment, const store::OutboundFilter& filter,
+                 std::uint64_t bytes_left, std::vector<std::string>& problems) {
   std::vector<store::LoggedFile> files = store::logged_files(experiment);
   std::ranges::reverse(files);
-  store::Json pictures = store::Json::object();
+  Json pictures = Json::object();
   for (const store::LoggedFile& file : files) {
     if (!file.uri.empty() || file.digest.bytes > bytes_left || pictures.contains(file.digest.hash))
       continue;
@@ -49,22 +47,22 @@ store::Json pictures_of(const store::Experiment& experiment, const store::Outbou
 
 /// Masks secrets in every string of `value`. The names of series are in no event, so masking the
 /// experiment's events has not reached them.
-store::Json with_masked_names(store::Json value, const store::OutboundFilter& filter) {
+Json with_masked_names(Json value, const store::OutboundFilter& filter) {
   if (value.is_string()) return filter.redact_name(value.get<std::string>());
   if (!value.is_structured()) return value;
-  for (store::Json& item : value) {
+  for (Json& item : value) {
     if (!item.is_number()) item = with_masked_names(std::move(item), filter);
   }
   return value;
 }
 
-void write_experiment(const store::Path& folder, bool has_replaced, bool sends_secrets,
+void write_experiment(const Path& folder, bool has_replaced, bool sends_secrets,
                       std::uint64_t picture_bytes, const query::TextSink& write,
                       std::vector<std::string>& problems) {
   store::Experiment experiment(folder);
   const store::OutboundFilter filter = uploader::outbound_filter_for(experiment, sends_secrets);
   filter.mask_all_of(experiment);
-  const auto dump = [&](store::Json value) {
+  const auto dump = [&](Json value) {
     return store::dump(with_masked_names(std::move(value), filter));
   };
   write(R"({"traces":[)");
@@ -97,13 +95,13 @@ void write_experiment(const store::Path& folder, bool has_replaced, bool sends_s
 
 }  // namespace
 
-std::vector<std::string> write_report(const std::vector<store::Path>& folders, bool has_replaced,
+std::vector<std::string> write_report(const std::vector<Path>& folders, bool has_replaced,
                                       bool sends_secrets, const query::TextSink& write) {
   std::vector<std::string> problems;
   const auto write_data = [&](const query::TextSink& write_json) {
     write_json(concat(R"({"exported":)", store::now_ms(), R"(,"has_replaced":)",
                       store::dump(has_replaced), R"(,"experiments":[)"));
-    for (const store::Path& folder : folders) {
+    for (const Path& folder : folders) {
       if (&folder != folders.data()) write_json(",");
       write_experiment(folder, has_replaced, sends_secrets, picture_bytes_max / folders.size(),
                        write_json, problems);

@@ -13,7 +13,7 @@ namespace waypost::ui {
 /// Writes a report of the experiments in `folders`, one at a time. `has_replaced` adds the replaced
 /// points, and `sends_secrets` is the option `--send-secrets`. Returns a message for each part that
 /// is damaged, and for each picture that is left out because it holds a secret.
-std::vector<std::string> write_report(const std::vector<store::Path>& folders, bool has_replaced,
+std::vector<std::string> write_report(const std::vector<Path>& folders, bool has_replaced,
                                       bool sends_secrets, const query::TextSink& write);
 
 }  // namespace waypost::ui

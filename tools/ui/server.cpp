@@ -114,9 +114,8 @@ Tcp::acceptor listen_on(asio::io_context& context, std::optional<std::uint16_t> 
       return {context, {asio::ip::address_v4::loopback(), chosen.value_or(next)}};
     } catch (const boost::system::system_error& error) {
       if (!chosen && next != 0) continue;
-      throw Error(ErrorKind::io,
-                  store::concat("cannot listen on port ", chosen.value_or(first_port), ": ",
-                                error.code().message(), "; choose another with --port"));
+      throw Error(ErrorKind::io, concat("cannot listen on port ", chosen.value_or(first_port), ": ",
+                                        error.code().message(), "; choose another with --port"));
     }
   }
 }

@@ -19,7 +19,7 @@ std::string SummaryFeed::changes_since(std::uint64_t generation) {
     if (std::exchange(known.checksum, checksum) != checksum) known.changed_in = generation_;
     known.seen_in = generation_;
     if (known.changed_in <= generation) return;
-    store::Json json = summary_for_page(summary);
+    Json json = summary_for_page(summary);
     json["revision"] = known.changed_in;
     changed.append(changed.empty() ? "" : ",").append(store::dump(json));
   };
@@ -27,8 +27,8 @@ std::string SummaryFeed::changes_since(std::uint64_t generation) {
   std::erase_if(known_,
                 [latest = generation_](const auto& one) { return one.second.seen_in != latest; });
   store::trim_heap();
-  return store::concat(R"({"generation":)", generation_, R"(,"count":)", known_.size(),
-                       R"(,"failures":)", store::dump(failures), R"(,"changed":[)", changed, "]}");
+  return concat(R"({"generation":)", generation_, R"(,"count":)", known_.size(), R"(,"failures":)",
+                store::dump(failures), R"(,"changed":[)", changed, "]}");
 }
 
 }  // namespace waypost::ui

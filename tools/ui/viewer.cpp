@@ -18,8 +18,6 @@
 namespace waypost::ui {
 namespace {
 
-using store::concat;
-
 constexpr std::size_t buckets_max = 10'000;
 constexpr std::size_t shown_output_bytes = 512 * store::kibibyte;
 
@@ -47,7 +45,7 @@ Response trace_reply(store::Experiment& experiment, const Request& request) {
           integer_parameter<std::size_t>(request, "buckets").value_or(1000), 1, buckets_max),
       .has_replaced = request.parameter("replaced") == "1",
       .is_only_positive = request.parameter("positive") == "1"};
-  store::Json json = to_json(query::downsample(experiment, wanted), wanted);
+  Json json = to_json(query::downsample(experiment, wanted), wanted);
   json["problems"] = experiment.problems();
   return json_reply(store::dump(json));
 }
@@ -67,7 +65,7 @@ Response file_reply(const store::Experiment& experiment, const Request& request)
       file->path.empty() ? response.body : store::File::open_to_read(file->path).read_at(0, 1024);
   response.type =
       picture_type_of(start).empty() ? "application/octet-stream" : picture_type_of(start);
-  const std::string name = store::Path(file->label.name).filename();
+  const std::string name = Path(file->label.name).filename();
   const std::string extension =
       "." + file->label.extension.substr(file->label.extension.starts_with('.') ? 1 : 0);
   response.headers["Content-Disposition"] =

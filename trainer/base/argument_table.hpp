@@ -93,18 +93,18 @@ void for_each_argument(Arguments& arguments, Visit visit) {
 
 /// Returns the entry of a nested map that a name such as `eval.every` stands for, and creates it if
 /// it is missing.
-inline store::Json& at_dotted_name(store::Json& map, std::string name) {
+inline Json& at_dotted_name(Json& map, std::string name) {
   std::ranges::replace(name, '.', '/');
-  return map[store::Json::json_pointer("/" + name)];
+  return map[Json::json_pointer("/" + name)];
 }
 
 /// Returns the arguments that have this use, as a nested map. An empty optional becomes null, and
 /// an enum its name.
-inline store::Json arguments_as_json(const TrainingArguments& arguments, Argument::Use use) {
-  store::Json values = store::Json::object();
+inline Json arguments_as_json(const TrainingArguments& arguments, Argument::Use use) {
+  Json values = Json::object();
   for_each_argument(arguments, [&]<typename Field>(const Field& field, const Argument& argument) {
     if ((argument.uses & use) == 0) return;
-    store::Json& value = at_dotted_name(values, argument.name);
+    Json& value = at_dotted_name(values, argument.name);
     if constexpr (std::is_enum_v<Field>) {
       value = choices_of(field).at(static_cast<std::size_t>(field));
     } else if constexpr (std::is_same_v<Field, std::optional<std::int64_t>>) {

@@ -13,8 +13,6 @@
 namespace waypost::trainer {
 namespace {
 
-using store::concat;
-
 std::size_t visible_gpus() {
   const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
   if (visible == nullptr) return agent::Gpus(std::nullopt).describe().size();

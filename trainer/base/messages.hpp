@@ -19,7 +19,7 @@ namespace waypost::trainer {
 /// is for bad input; the trainer's own invariants use `WAYPOST_CHECK`.
 template <typename... Parts>
 void require(bool condition, const Parts&... message) {
-  if (!condition) throw Error(ErrorKind::invalid, store::concat(message...));
+  if (!condition) throw Error(ErrorKind::invalid, concat(message...));
 }
 
 /// Converts any exception to an `Error` of one line. LibTorch's messages continue with a stack

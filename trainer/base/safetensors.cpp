@@ -15,8 +15,6 @@
 namespace waypost {
 namespace {
 
-using store::concat;
-
 constexpr std::uint64_t length_bytes = 8;
 constexpr std::uint64_t header_bytes_max = 100'000'000;
 
@@ -55,7 +53,7 @@ struct SafetensorsFile::Contents {
     throw Error(ErrorKind::not_found, concat(path, " has no tensor ", name));
   }
 
-  store::Path path;
+  Path path;
   store::File file;
   std::uint64_t data_start = 0;
   trainer::TensorInfos infos;

@@ -10,9 +10,6 @@
 namespace waypost::trainer {
 namespace {
 
-using store::concat;
-using store::Json;
-
 [[noreturn]] void refuse_tensor(const std::string& name, const std::string& fault) {
   throw Error(ErrorKind::damaged, concat("the tensor ", store::in_quotes(name), " ", fault));
 }

@@ -21,7 +21,6 @@
 namespace waypost {
 namespace {
 
-using store::concat;
 using store::get_env;
 
 /// Whether the last failure reached every rank, so that all of them are on their way to `exit`.

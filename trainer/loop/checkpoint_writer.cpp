@@ -15,8 +15,6 @@
 namespace waypost::trainer {
 namespace {
 
-using store::concat;
-
 /// Makes `copies` equal to `tensors`, on the CPU. It reuses their memory, since new pages would
 /// cost more than the copy itself.
 void copy_into(Tensors& copies, const Tensors& tensors) {
@@ -39,7 +37,7 @@ bool is_all_finite(const torch::Tensor& tensor) {
 }
 
 /// A filesystem without modes, such as exFAT, refuses this and is no reason to lose a checkpoint.
-void remove_permissions(std::filesystem::perms closed, const store::Path& path) {
+void remove_permissions(std::filesystem::perms closed, const Path& path) {
   std::error_code has_no_modes;
   if (closed != std::filesystem::perms::none)
     std::filesystem::permissions(path, closed, std::filesystem::perm_options::remove, has_no_modes);
@@ -86,7 +84,7 @@ void CheckpointWriter::finish() {
 
 void CheckpointWriter::write(const TrainingState& state, std::optional<double> score) const {
   require_finite(*model_, weights_, state.step);
-  const auto save = [&](const store::Path& folder) {
+  const auto save = [&](const Path& folder) {
     remove_permissions(model_->withheld_permissions, folder);
     save_safetensors(weights_, store::safe_join(folder, model_->weights_file));
     for (const auto& [name, bytes] : model_->files)
@@ -113,7 +111,7 @@ void require_finite(const SavedModel& model, const Tensors& weights, std::int64_
   }
 }
 
-void require_same_tensors(const SavedModel& model, const store::Path& checkpoint) {
+void require_same_tensors(const SavedModel& model, const Path& checkpoint) {
   const auto refuse = [](const std::string& difference) {
     throw Error(ErrorKind::invalid, concat("the experiment's checkpoint is of another model: ",
                                            difference, "; go back to that, or use another key"));
@@ -132,7 +130,7 @@ void require_same_tensors(const SavedModel& model, const store::Path& checkpoint
   }
 }
 
-void load_weights(const SavedModel& model, const store::Path& checkpoint) {
+void load_weights(const SavedModel& model, const Path& checkpoint) {
   require_same_tensors(model, checkpoint);
   const SafetensorsFile file(checkpoint / model.weights_file);
   const torch::NoGradGuard no_gradients;

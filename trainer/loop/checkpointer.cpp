@@ -17,7 +17,7 @@ std::map<std::string, Callback*> by_state_name(
   for (const std::shared_ptr<Callback>& pointer : callbacks) {
     Callback& callback = *pointer;
     const std::string type = c10::demangle(typeid(callback).name());
-    named[store::concat(type, " ", ++counts[type])] = &callback;
+    named[concat(type, " ", ++counts[type])] = &callback;
   }
   return named;
 }
@@ -128,9 +128,9 @@ void Checkpointer::save_last(const OptimizerDriver& optimizer) {
     trainer_->world().together([this] {
       require_finite(model_, model_.weights, state_->step);
       throw Error(ErrorKind::invalid,
-                  store::concat("the loss has exploded, so the model of step ", state_->step,
-                                " is not saved; run the same command with a lower "
-                                "optimizer.learning_rate, which goes on from the last checkpoint"));
+                  concat("the loss has exploded, so the model of step ", state_->step,
+                         " is not saved; run the same command with a lower "
+                         "optimizer.learning_rate, which goes on from the last checkpoint"));
     });
   }
   begin(optimizer, /*is_held=*/false);
@@ -192,9 +192,9 @@ void Checkpointer::load_best() {
     step = read_state(folder, trainer_->arguments()).step;
   });
   if (step == state_->best_step) return;
-  progress_->warn(store::concat("the best checkpoint, at step ", state_->best_step.value_or(0),
-                                ", is lost, so the model has the weights of step ",
-                                step.value_or(state_->step)));
+  progress_->warn(concat("the best checkpoint, at step ", state_->best_step.value_or(0),
+                         ", is lost, so the model has the weights of step ",
+                         step.value_or(state_->step)));
   state_->best_step = step;
 }
 

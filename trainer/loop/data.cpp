@@ -18,8 +18,8 @@ Tensors Dataset::collate(const std::vector<Tensors>& examples) const {
   Tensors batch;
   for (const auto& [name, parts] : rows) {
     if (parts.size() != examples.size()) {
-      throw Error(ErrorKind::invalid, store::concat("only some examples have the tensor ",
-                                                    store::in_quotes(name), "; give it to all"));
+      throw Error(ErrorKind::invalid, concat("only some examples have the tensor ",
+                                             store::in_quotes(name), "; give it to all"));
     }
     batch[name] = trainer::join_padded(parts, name == "labels" ? no_label : 0);
   }

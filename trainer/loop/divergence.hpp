@@ -57,9 +57,9 @@ class DivergenceDetector {
 /// Returns the error that ends a run at once when `what`, a loss or a gradient, is NaN or infinite.
 inline Error non_finite_error(const char* what, std::int64_t step) {
   return {ErrorKind::invalid,
-          store::concat(what, " is not finite at step ", step,
-                        "; try a lower optimizer.learning_rate and, if the last checkpoint fails "
-                        "too, an earlier one with checkpoint.resume_from=STEP")};
+          concat(what, " is not finite at step ", step,
+                 "; try a lower optimizer.learning_rate and, if the last checkpoint fails "
+                 "too, an earlier one with checkpoint.resume_from=STEP")};
 }
 
 }  // namespace waypost::trainer

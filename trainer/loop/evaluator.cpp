@@ -59,8 +59,8 @@ std::optional<Score> Evaluator::evaluate(bool may_be_best,
   progress_->log(trainer_->run(), "val/", *metrics, state.step);
   progress_->print_evaluation(state.step, *metrics);
   if (is_out_of_patience) {
-    progress_->info(store::concat("stopping early: val/", eval.best_metric,
-                                  " has not improved since step ", state.best_step.value_or(0)));
+    progress_->info(concat("stopping early: val/", eval.best_metric,
+                           " has not improved since step ", state.best_step.value_or(0)));
   }
   return Score{score, is_best};
 }

@@ -69,7 +69,7 @@ OptimizerAndScheduler default_optimizer(const Model& model, const TrainingArgume
   return {std::move(optimizer), factor};
 }
 
-void write_optimizer_state(const OptimizerState& state, const store::Path& checkpoint) {
+void write_optimizer_state(const OptimizerState& state, const Path& checkpoint) {
   if (state.archive.empty()) {
     save_safetensors(state.tensors, checkpoint / fused_state_file);
   } else {
@@ -139,9 +139,9 @@ OptimizerState OptimizerDriver::state() const {
   return {.tensors = {}, .archive = std::move(bytes).str()};
 }
 
-void OptimizerDriver::load(const store::Path& checkpoint, torch::Device device) {
+void OptimizerDriver::load(const Path& checkpoint, torch::Device device) {
   auto* const fused = dynamic_cast<FusedOptimizer*>(parts_.optimizer.get());
-  const store::Path file = checkpoint / (fused != nullptr ? fused_state_file : archived_state_file);
+  const Path file = checkpoint / (fused != nullptr ? fused_state_file : archived_state_file);
   if (!store::is_present(file)) refuse_change("another optimizer");
   if (fused != nullptr) {
     const SafetensorsFile saved(file);

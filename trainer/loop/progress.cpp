@@ -14,7 +14,6 @@ namespace waypost::trainer {
 namespace {
 
 using namespace std::chrono_literals;
-using store::concat;
 
 constexpr const char* erase_line = "\r\x1b[K";
 

@@ -11,8 +11,6 @@
 namespace waypost::trainer {
 namespace {
 
-using store::concat;
-
 /// Sorts an optimizer's parameters into the model's order. The backward pass visits them in about
 /// the reverse of that, which lets the all-reduce start early.
 std::vector<torch::Tensor> in_model_order(std::vector<torch::Tensor> parameters,
@@ -259,7 +257,7 @@ void Training::log_setup() {
   if (world_.rank() != 0) return;
   std::int64_t parameter_count = 0;
   for (const torch::Tensor& one : optimizer_->trainable()) parameter_count += one.numel();
-  store::Json main_arguments = arguments_as_json(*arguments_, Argument::logged);
+  Json main_arguments = arguments_as_json(*arguments_, Argument::logged);
   main_arguments["steps"] = state_.steps;
   Run& run = trainer_->run();
   run.log_params(arguments_->parameters.value_or(Value::from_json(store::dump(main_arguments))));

@@ -11,9 +11,6 @@
 namespace waypost::trainer {
 namespace {
 
-using store::concat;
-using store::Json;
-
 constexpr const char* state_document = "waypost_state.json";
 
 Json fixed_settings_of(const TrainingArguments& arguments) {
@@ -65,7 +62,7 @@ std::vector<store::StoredCheckpoint> training_checkpoints(const store::Experimen
 }
 
 /// Returns the folder of the experiment that a start with these options would continue.
-std::optional<store::Path> folder_to_continue(const Options& tracking) {
+std::optional<Path> folder_to_continue(const Options& tracking) {
   const store::Settings settings;
   const store::Store runs(tracking.store, settings);
   std::string key = tracking.key.empty() ? agent::resumable_key() : tracking.key;
@@ -108,7 +105,7 @@ Metrics decode_metrics(const std::string& text) {
 }
 
 void write_state(const TrainingState& state, const TrainingArguments& arguments,
-                 const store::Path& checkpoint) {
+                 const Path& checkpoint) {
   Json saved{{"metrics", encode_metrics(state.metrics)},
              {"best_step", state.best_step ? Json(*state.best_step) : Json()},
              {"fixed_settings", fixed_settings_of(arguments)},
@@ -120,7 +117,7 @@ void write_state(const TrainingState& state, const TrainingArguments& arguments,
   store::write_synced(checkpoint / state_document, store::encode_document(std::move(saved)));
 }
 
-TrainingState read_state(const store::Path& checkpoint, const TrainingArguments& arguments) {
+TrainingState read_state(const Path& checkpoint, const TrainingArguments& arguments) {
   if (!store::is_present(checkpoint)) {
     throw Error(ErrorKind::not_found,
                 concat(checkpoint, " is not there; every rank needs to see the same store"));
@@ -146,9 +143,8 @@ TrainingState read_state(const store::Path& checkpoint, const TrainingArguments&
   return state;
 }
 
-void check_last_checkpoint(const Options& tracking,
-                           const std::function<void(const store::Path&)>& check) {
-  const std::optional<store::Path> folder = folder_to_continue(tracking);
+void check_last_checkpoint(const Options& tracking, const std::function<void(const Path&)>& check) {
+  const std::optional<Path> folder = folder_to_continue(tracking);
   if (!folder) return;
   const store::Experiment experiment(*folder);
   const std::vector<store::StoredCheckpoint> usable = training_checkpoints(experiment);
@@ -163,7 +159,7 @@ void check_last_checkpoint(const Options& tracking,
 }
 
 std::optional<Value> last_fixed_settings(const Options& tracking) {
-  const std::optional<store::Path> folder = folder_to_continue(tracking);
+  const std::optional<Path> folder = folder_to_continue(tracking);
   if (!folder) return std::nullopt;
   const store::Experiment experiment(*folder);
   std::vector<store::StoredCheckpoint> usable = training_checkpoints(experiment);

@@ -17,7 +17,7 @@ class Gpt2 : public LanguageModel {
                                   {config.context, config.hidden_size})) {
     const std::int64_t hidden_size = config.hidden_size;
     for (std::int64_t index = 0; index < config.layers; ++index) {
-      const std::string layer = store::concat("transformer.h.", index, ".");
+      const std::string layer = concat("transformer.h.", index, ".");
       layers_.push_back(
           {load_norm(source, layer + "ln_1"),
            load_projection(source, layer + "attn.c_attn", hidden_size, 3 * hidden_size, true),

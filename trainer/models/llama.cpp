@@ -18,7 +18,7 @@ class Llama : public LanguageModel {
     const std::int64_t query_size = config.heads * config.head_dim;
     const std::int64_t kv_size = config.kv_heads * config.head_dim;
     for (std::int64_t index = 0; index < config.layers; ++index) {
-      const std::string layer = store::concat("model.layers.", index, ".");
+      const std::string layer = concat("model.layers.", index, ".");
       const auto attention = [&](const char* name, std::int64_t inputs, std::int64_t outputs) {
         return load_projection(source, layer + "self_attn." + name, inputs, outputs,
                                config.has_attention_bias);

@@ -13,9 +13,6 @@
 namespace waypost::trainer {
 namespace {
 
-using store::concat;
-using store::Json;
-
 /// Matches as PEFT does: a target is a layer's whole name, or its end after a dot.
 bool is_target(const Projection& projection, const std::string& target) {
   return projection.name == target || projection.name.ends_with("." + target);
@@ -41,7 +38,7 @@ std::vector<std::string> checked_targets(const LanguageModel& model,
 
 }  // namespace
 
-LoraSettings add_lora(LanguageModel& model, LoraSettings settings, const store::Path& base) {
+LoraSettings add_lora(LanguageModel& model, LoraSettings settings, const Path& base) {
   settings.targets = checked_targets(model, settings.targets);
   settings.alpha = settings.alpha.value_or(2.0 * static_cast<double>(settings.rank));
   for (const torch::Tensor& weights : model.parameters()) weights.requires_grad_(false);
@@ -87,14 +84,14 @@ LoraSettings add_lora(LanguageModel& model, LoraSettings settings, const store::
   return settings;
 }
 
-store::Path base_of_adapter(const store::Path& adapter) {
+Path base_of_adapter(const Path& adapter) {
   std::string base;
   parse_json_file(adapter / adapter_config_file,
                   [&](const Json& file) { base = file.at("base_model_name_or_path"); });
   return base;
 }
 
-void load_lora(LanguageModel& model, const store::Path& adapter) {
+void load_lora(LanguageModel& model, const Path& adapter) {
   parse_json_file(adapter / adapter_config_file, [&](const Json& file) {
     for (const char* const option : {"use_rslora", "use_dora", "rank_pattern", "alpha_pattern"}) {
       const Json value = file.value(option, Json());

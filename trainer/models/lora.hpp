@@ -13,13 +13,13 @@ inline constexpr const char* adapter_config_file = "adapter_config.json";
 /// Freezes the model and adds a pair to each target, drawn from LibTorch's default generator. From
 /// then on the model is saved as an adapter that names `base`. Returns the settings with their
 /// defaults filled in. Throws `invalid` for a target that is no layer's name.
-LoraSettings add_lora(LanguageModel& model, LoraSettings settings, const store::Path& base);
+LoraSettings add_lora(LanguageModel& model, LoraSettings settings, const Path& base);
 
 /// Returns the folder of the model that an adapter says it was trained on.
-store::Path base_of_adapter(const store::Path& adapter);
+Path base_of_adapter(const Path& adapter);
 
 /// Adds a saved adapter to its base model. Throws `invalid` if the adapter does not fit the model,
 /// or uses an option of PEFT's that is not supported.
-void load_lora(LanguageModel& model, const store::Path& adapter);
+void load_lora(LanguageModel& model, const Path& adapter);
 
 }  // namespace waypost::trainer

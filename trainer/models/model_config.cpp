@@ -12,9 +12,6 @@
 namespace waypost::trainer {
 namespace {
 
-using store::concat;
-using store::Json;
-
 constexpr double full_turn = 2 * std::numbers::pi;
 
 [[noreturn]] void refuse_entry(const std::string& name, const Json& value, const char* supported) {

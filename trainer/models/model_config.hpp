@@ -55,6 +55,6 @@ struct ModelConfig {
 
 /// A field that the file leaves out gets Transformers' default. Throws `invalid`, naming the field,
 /// for anything that is not supported.
-ModelConfig parse_model_config(const store::Json& file);
+ModelConfig parse_model_config(const Json& file);
 
 }  // namespace waypost::trainer

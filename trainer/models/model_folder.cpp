@@ -9,10 +9,6 @@
 namespace waypost::trainer {
 namespace {
 
-using store::concat;
-using store::Json;
-using store::Path;
-
 constexpr std::size_t json_bytes_max = 256 * store::mebibyte;
 
 void require_model_folder(const Path& folder) {

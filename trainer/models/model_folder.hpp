@@ -17,10 +17,10 @@ namespace waypost::trainer {
 /// Each of the folder's JSON files may have up to 256 MiB.
 struct ModelFolder {
   /// Throws `invalid` or `not_found`, naming the file and what is wrong with it.
-  explicit ModelFolder(const store::Path& folder);
+  explicit ModelFolder(const Path& folder);
 
   /// The folder's absolute path.
-  store::Path path;
+  Path path;
   ModelConfig config;
   /// The files that a fine-tuned model needs beside its weights, with their contents.
   std::map<std::string, std::string> files;
@@ -32,6 +32,6 @@ struct ModelFolder {
 };
 
 /// Calls `parse` with the file's JSON object, and adds the file's name to any error.
-void parse_json_file(const store::Path& file, const std::function<void(const store::Json&)>& parse);
+void parse_json_file(const Path& file, const std::function<void(const Json&)>& parse);
 
 }  // namespace waypost::trainer

@@ -11,9 +11,6 @@
 namespace waypost::trainer {
 namespace {
 
-using store::concat;
-using store::Path;
-
 std::set<Path> weight_files(const Path& folder) {
   if (store::is_present(folder / "model.safetensors")) return {folder / "model.safetensors"};
   const Path index = folder / "model.safetensors.index.json";
@@ -28,8 +25,8 @@ std::set<Path> weight_files(const Path& folder) {
                                    : ", nor an index of its shards; copy the weights there"));
   }
   std::set<Path> shards;
-  parse_json_file(index, [&](const store::Json& file) {
-    for (const store::Json& name : file.at("weight_map"))
+  parse_json_file(index, [&](const Json& file) {
+    for (const Json& name : file.at("weight_map"))
       shards.insert(store::safe_join(folder, name.get<std::string>()));
   });
   return shards;
@@ -123,7 +120,7 @@ Pretrained load_pretrained(const ModelFolder& folder) {
   return {model, stored.hasher().digest().hash};
 }
 
-std::shared_ptr<LanguageModel> make_untrained_gpt2(const store::Json& config) {
+std::shared_ptr<LanguageModel> make_untrained_gpt2(const Json& config) {
   constexpr double deviation = 0.02;
   const ModelConfig parsed = parse_model_config(config);
   // Each layer adds to the residual stream twice, and the sum should start at the same size.

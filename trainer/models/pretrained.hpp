@@ -22,6 +22,6 @@ Pretrained load_pretrained(const ModelFolder& folder);
 
 /// Makes a GPT-2 without biases, with weights drawn from LibTorch's default generator. `config` is
 /// the `config.json` that is saved with it.
-std::shared_ptr<LanguageModel> make_untrained_gpt2(const store::Json& config);
+std::shared_ptr<LanguageModel> make_untrained_gpt2(const Json& config);
 
 }  // namespace waypost::trainer

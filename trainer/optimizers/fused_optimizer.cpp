@@ -122,7 +122,7 @@ void FusedOptimizer::load_state_tensors(const Tensors& tensors) {
   for (const torch::Tensor& parameter : parameters) {
     auto state = std::make_unique<FusedState>();
     for (const auto& [name, part] : state_parts) {
-      const auto found = tensors.find(store::concat(number, name));
+      const auto found = tensors.find(concat(number, name));
       if (found == tensors.end()) continue;
       if (found->second.sizes() != parameter.sizes()) refuse_state();
       (*state).*part = found->second.to(parameter.device()).clone(at::MemoryFormat::Contiguous);
@@ -144,7 +144,7 @@ void FusedOptimizer::save(torch::serialize::OutputArchive& archive) const {
   for (std::size_t index = 0; index < param_groups_.size(); ++index) {
     torch::serialize::OutputArchive options(archive.compilation_unit());
     param_groups_[index].options().serialize(options);
-    archive.write(store::concat("options", index), options);
+    archive.write(concat("options", index), options);
   }
 }
 
@@ -161,7 +161,7 @@ void FusedOptimizer::load(torch::serialize::InputArchive& archive) {
   load_state_tensors(tensors);
   for (std::size_t index = 0; index < param_groups_.size(); ++index) {
     torch::serialize::InputArchive options;
-    archive.read(store::concat("options", index), options);
+    archive.read(concat("options", index), options);
     param_groups_[index].options().serialize(options);
   }
 }

@@ -142,10 +142,10 @@ void resolve_tracking(const TrackingSettings& given, Options& tracking) {
 }
 
 /// Returns a nested map of settings without those that are null or empty.
-store::Json given_only(const store::Json& group) {
-  store::Json given = store::Json::object();
+Json given_only(const Json& group) {
+  Json given = Json::object();
   for (const auto& [name, value] : group.items()) {
-    if (!value.empty() && value != store::Json(""))
+    if (!value.empty() && value != Json(""))
       given[name] = value.is_object() ? given_only(value) : value;
   }
   return given;
@@ -181,7 +181,7 @@ Config load_config(const std::filesystem::path& file, std::span<const std::strin
     return setting.starts_with("tracking.") || setting.starts_with("recipe=") ||
            setting.starts_with("checkpoint.resume_from=");
   });
-  store::Json parameters = given_only(table.values());
+  Json parameters = given_only(table.values());
   parameters.erase("tracking");
   config.arguments.parameters = Value::from_json(store::dump(parameters));
   for (std::string* const path :

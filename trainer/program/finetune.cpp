@@ -14,8 +14,6 @@
 namespace waypost::trainer {
 namespace {
 
-using store::concat;
-
 constexpr std::int64_t default_context = 512;
 constexpr std::int64_t held_out_tokens_max = 1'000'000;
 constexpr std::int64_t held_out_records_max = 5000;
@@ -70,7 +68,7 @@ class Examples {
         store::dump({how.format, how.fields.prompt, how.fields.completion, how.fields.inputs,
                      how.fields.ignored, how.end_tokens, how.context, cuts, version,
                      store::content_hash(folder.files.at("tokenizer.json"))});
-    file_ = recipe.tokens(path, cache_key, [&](const store::Path& into, const CancelCheck& check) {
+    file_ = recipe.tokens(path, cache_key, [&](const Path& into, const CancelCheck& check) {
       write_tokens(path, into, *folder.tokenizer, how, check);
     });
     if (!cuts) context_ = file_->notes().value("longest", context_);

@@ -18,8 +18,6 @@
 namespace waypost::trainer {
 namespace {
 
-using store::concat;
-
 /// Prints only whole characters, though a token may end inside one. Invalid bytes become U+FFFD. On
 /// a terminal, all control characters but line ends and tabs are escaped.
 class TextPrinter {
@@ -48,9 +46,9 @@ class TextPrinter {
   std::string pending_;
 };
 
-store::Path base_for(const Generation& generation) {
+Path base_for(const Generation& generation) {
   if (!generation.base.empty()) return generation.base;
-  store::Path base = base_of_adapter(generation.folder);
+  Path base = base_of_adapter(generation.folder);
   if (store::is_present(base)) return base;
   throw Error(ErrorKind::not_found, concat("this is an adapter for the model in ", base,
                                            ", which is not here; name its folder with --model"));
@@ -78,10 +76,10 @@ Generation parse_generation(std::span<const std::string> assignments) {
 }
 
 void generate(const Generation& generation) {
-  const bool is_adapter = store::is_present(store::Path(generation.folder) / adapter_config_file);
+  const bool is_adapter = store::is_present(Path(generation.folder) / adapter_config_file);
   require(is_adapter || generation.base.empty(),
           "this is a whole model and no adapter; leave out --model");
-  const ModelFolder folder(is_adapter ? base_for(generation) : store::Path(generation.folder));
+  const ModelFolder folder(is_adapter ? base_for(generation) : Path(generation.folder));
   const auto [model, hash] = load_pretrained(folder);
   require(!is_adapter || generation.base_hash.empty() || generation.base_hash == hash, folder.path,
           " is not the model that this adapter was trained on; ",

@@ -12,8 +12,6 @@
 namespace waypost::trainer {
 namespace {
 
-using store::concat;
-
 constexpr int exit_failure = 1;
 
 /// Records the recipe's settings, which `waypost repro` reads, and its file.
@@ -41,7 +39,7 @@ TrainingArguments arguments_for(const Config& config, const RecipeOutputs& outpu
       config.eval_batches * arguments.batch_size * arguments.accumulation * world.size();
   arguments.checkpoint.fixed_settings = outputs.fixed_settings;
   arguments.checkpoint.fixed_contents = outputs.fixed_contents;
-  store::Json parameters = store::parse_json(arguments.parameters->json());
+  Json parameters = store::parse_json(arguments.parameters->json());
   for (const auto& [name, value] : outputs.derived_parameters) {
     const std::size_t dot = name.find('.');
     parameters[name.substr(0, dot)][name.substr(dot + 1)] = store::parse_json(value.json());
@@ -53,8 +51,8 @@ TrainingArguments arguments_for(const Config& config, const RecipeOutputs& outpu
 /// Warns of each setting that differs from the stored one, for a run that had already finished.
 void warn_of_changed_settings(const Run& run, const Value& parameters) {
   const store::Metadata stored(store::Experiment(run.store() / run.key()).history());
-  const store::Json given = store::params_event(store::parse_json(parameters.json()));
-  for (const store::Json& entry : given.at("values")) {
+  const Json given = store::params_event(store::parse_json(parameters.json()));
+  for (const Json& entry : given.at("values")) {
     const auto earlier = stored.parameters.find(entry.at("name"));
     if (earlier == stored.parameters.end() || earlier->second.back().value == entry.at("value"))
       continue;
@@ -89,7 +87,7 @@ bool has_signal_reached_any(const World& world) {
 
 std::shared_ptr<const TokenFile> RecipeContext::tokens(
     const std::string& file, const std::string& cache_key,
-    const std::function<void(const store::Path&, const CancelCheck&)>& write) const {
+    const std::function<void(const Path&, const CancelCheck&)>& write) const {
   const auto check_cancelled = [] { require(!StopSignals::has_come(), "stopped"); };
   std::shared_ptr<const TokenFile> made;
   for (const bool is_rank_0_pass : {true, false}) {
@@ -100,7 +98,7 @@ std::shared_ptr<const TokenFile> RecipeContext::tokens(
                     concat(file, " is a pipe, which several ranks cannot read; save it as a file"));
       made = std::make_shared<TokenFile>(tokens_of(
           {file, cache_key, config->data.cache},
-          [&](const store::Path& folder) { write(folder, check_cancelled); },
+          [&](const Path& folder) { write(folder, check_cancelled); },
           [this](const std::string& line) { note(line); }));
     });
   }

@@ -36,7 +36,7 @@ struct RecipeContext {
   /// other ranks find a large file's tokens in the cache.
   [[nodiscard]] std::shared_ptr<const TokenFile> tokens(
       const std::string& file, const std::string& cache_key,
-      const std::function<void(const store::Path& folder, const CancelCheck&)>& write) const;
+      const std::function<void(const Path& folder, const CancelCheck&)>& write) const;
   /// Prints a line, on rank 0 only.
   void note(const std::string& line) const;
 

@@ -15,9 +15,7 @@
 namespace waypost::trainer {
 namespace {
 
-using store::concat;
 using store::in_quotes;
-using store::Json;
 
 std::string_view last_part(std::string_view name) { return name.substr(name.rfind('.') + 1); }
 

@@ -51,7 +51,7 @@ class SettingTable {
       return chosen.has_value();
     };
     const auto value = [&variable, names] {
-      return store::Json(names.at(static_cast<std::size_t>(variable)));
+      return Json(names.at(static_cast<std::size_t>(variable)));
     };
     settings_.push_back({std::move(name), kind.expected, parse, value});
   }
@@ -67,7 +67,7 @@ class SettingTable {
   void read_override(const std::string& assignment);
 
   /// Returns the current values, as a nested map.
-  [[nodiscard]] store::Json values() const;
+  [[nodiscard]] Json values() const;
   /// Returns `name=value` for each setting that has a value, in the order in which they were added.
   [[nodiscard]] std::vector<std::string> overrides() const;
 
@@ -80,7 +80,7 @@ class SettingTable {
     std::string expected;
     /// Sets the variable from the text. Returns false if the text is no such value.
     std::function<bool(const std::string&)> parse;
-    std::function<store::Json()> value;
+    std::function<Json()> value;
     std::vector<std::string>* list = nullptr;
   };
 
@@ -106,7 +106,7 @@ class SettingTable {
     };
     settings_.push_back({std::move(name), kind.expected, parse, [&variable] {
                            const std::optional<Value> value = variable;
-                           return value ? store::Json(*value) : store::Json();
+                           return value ? Json(*value) : Json();
                          }});
   }
 

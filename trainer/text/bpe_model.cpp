@@ -11,9 +11,6 @@
 namespace waypost::trainer {
 namespace {
 
-using store::concat;
-using store::Json;
-
 constexpr Token merged_away = -1;
 constexpr std::size_t cached_words_max = 200'000;
 constexpr std::size_t cached_word_bytes_max = 64;

@@ -16,7 +16,7 @@ class BpeModel {
  public:
   /// A word starts as one token for each byte if `is_byte_level`, and else for each character.
   /// Throws `invalid` for a bad id, or a merge of tokens that the vocabulary lacks.
-  BpeModel(const store::Json& model, bool is_byte_level);
+  BpeModel(const Json& model, bool is_byte_level);
 
   /// Appends the word's tokens. A model by characters throws `invalid` for a character that it
   /// lacks, unless it has a token for the unknown.
@@ -30,7 +30,7 @@ class BpeModel {
     Token result = 0;
   };
 
-  void read_merges(const store::Json& merges, const store::Json& vocabulary);
+  void read_merges(const Json& merges, const Json& vocabulary);
   /// Returns the word's tokens before any merge.
   [[nodiscard]] Tokens first_symbols(std::string_view word) const;
   [[nodiscard]] Tokens merged(Tokens symbols) const;
@@ -47,6 +47,6 @@ class BpeModel {
 };
 
 /// Reads a token's id from a file. Throws `invalid` unless it is from 0 to 16,777,215.
-Token token_from(const store::Json& id);
+Token token_from(const Json& id);
 
 }  // namespace waypost::trainer

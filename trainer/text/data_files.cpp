@@ -12,10 +12,6 @@
 namespace waypost::trainer {
 namespace {
 
-using store::concat;
-using store::Json;
-using store::Path;
-
 constexpr std::size_t alphabet_size_max = 65'536;
 /// How much of a text's end is kept, to see whether it has the closing token. No token is longer.
 constexpr std::size_t tail_bytes = 1024;

@@ -21,8 +21,7 @@ using CancelCheck = std::function<void()>;
 
 /// Writes one token for each character, numbering the characters as they first appear. The
 /// metadata's `alphabet` has them in that order.
-void write_characters(const store::Path& file, const store::Path& folder,
-                      const CancelCheck& check_cancelled);
+void write_characters(const Path& file, const Path& folder, const CancelCheck& check_cancelled);
 
 /// The version of the rules by which a file becomes examples. A run keeps the version that it began
 /// with, and docs/trainer.md says how version 1 differs.
@@ -47,7 +46,7 @@ struct Tokenizing {
 /// Plain text becomes one run of tokens. JSON Lines or a JSON array becomes one record for each
 /// object. The metadata says which, in `has_records`. For records it also has the tokens of the
 /// `longest`, and how many were `cut`, were `left_out`, and had an `empty` completion.
-void write_tokens(const store::Path& file, const store::Path& folder, const Tokenizer& tokenizer,
+void write_tokens(const Path& file, const Path& folder, const Tokenizer& tokenizer,
                   const Tokenizing& how, const CancelCheck& check_cancelled);
 
 }  // namespace waypost::trainer

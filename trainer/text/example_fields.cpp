@@ -11,9 +11,7 @@
 namespace waypost::trainer {
 namespace {
 
-using store::concat;
 using store::in_quotes;
-using store::Json;
 
 constexpr std::array fields_before_prompt{"system", "system_prompt", "instruction"};
 constexpr std::array fields_after_prompt{"input", "context"};

@@ -50,8 +50,8 @@ Pattern::Pattern(std::string_view expression) : compiled_(std::make_shared<Compi
                     PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C, &failure,
                     &place, nullptr));
   if (!compiled_->code) {
-    throw Error(ErrorKind::invalid, store::concat("the pattern ", store::in_quotes(expression),
-                                                  " cannot be used: ", pcre2_message(failure)));
+    throw Error(ErrorKind::invalid, concat("the pattern ", store::in_quotes(expression),
+                                           " cannot be used: ", pcre2_message(failure)));
   }
   pcre2_jit_compile(compiled_->code.get(), PCRE2_JIT_COMPLETE);
 }
@@ -68,8 +68,8 @@ std::optional<std::string_view> Pattern::find(std::string_view text, std::size_t
   if (result == PCRE2_ERROR_NOMATCH) return std::nullopt;
   if (result < 0) {
     throw Error(ErrorKind::invalid,
-                store::concat("the tokenizer's pattern fails on the text ",
-                              store::in_quotes(text.substr(start)), ": ", pcre2_message(result)));
+                concat("the tokenizer's pattern fails on the text ",
+                       store::in_quotes(text.substr(start)), ": ", pcre2_message(result)));
   }
   const PCRE2_SIZE* const ends = pcre2_get_ovector_pointer(compiled_->match.get());
   return text.substr(ends[0], ends[1] - ends[0]);

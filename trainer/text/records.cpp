@@ -11,11 +11,11 @@ constexpr std::size_t example_bytes_max = 64 * store::mebibyte;
 
 }  // namespace
 
-void refuse_line(const store::Path& file, std::size_t line, const std::string& fault) {
-  throw Error(ErrorKind::invalid, store::concat(file, ":", line, ": ", fault));
+void refuse_line(const Path& file, std::size_t line, const std::string& fault) {
+  throw Error(ErrorKind::invalid, concat(file, ":", line, ": ", fault));
 }
 
-RecordSplitter::RecordSplitter(store::Path file, OnRecord on_record)
+RecordSplitter::RecordSplitter(Path file, OnRecord on_record)
     : file_(std::move(file)), on_record_(std::move(on_record)) {}
 
 void RecordSplitter::add(std::string_view text) {

@@ -11,7 +11,7 @@
 namespace waypost::trainer {
 
 /// Throws `invalid`, as "FILE:LINE: FAULT".
-[[noreturn]] void refuse_line(const store::Path& file, std::size_t line, const std::string& fault);
+[[noreturn]] void refuse_line(const Path& file, std::size_t line, const std::string& fault);
 
 /// The text is an array if it starts with `[`. The methods throw `invalid` for a record of more
 /// than 64 MiB, and for an array that is cut short or followed by more text.
@@ -21,7 +21,7 @@ class RecordSplitter {
   using OnRecord = std::function<void(std::string_view record, std::size_t line)>;
 
   /// `file` only stands in messages.
-  RecordSplitter(store::Path file, OnRecord on_record);
+  RecordSplitter(Path file, OnRecord on_record);
 
   /// Takes the file's text, in pieces that may end anywhere.
   void add(std::string_view text);
@@ -36,7 +36,7 @@ class RecordSplitter {
   bool take_in_array(char character);
   void end_record();
 
-  store::Path file_;
+  Path file_;
   OnRecord on_record_;
   Place place_ = Place::start;
   std::string record_;

@@ -15,9 +15,6 @@
 namespace waypost::trainer {
 namespace {
 
-using store::concat;
-using store::Path;
-
 constexpr const char* notes_document = "notes.json";
 constexpr std::int64_t cached_bytes_min = 16 * store::mebibyte;
 
@@ -91,12 +88,12 @@ void TokenWriter::add_record(std::span<const Token> given, std::span<const Token
   add(learned);
 }
 
-void TokenWriter::finish(store::Json notes) {
+void TokenWriter::finish(Json notes) {
   notes["token_bytes"] = token_bytes_;
   notes["tokens"] = tokens_.size() / token_bytes_;
   notes["records"] = records_.size() / sizeof(RecordOffsets);
-  tokens_.publish_as(folder_ / "tokens");
-  records_.publish_as(folder_ / "records");
+  tokens_.rename_to(folder_ / "tokens");
+  records_.rename_to(folder_ / "records");
   notes["digest"] = digest_of(folder_);
   store::write_synced(folder_ / notes_document, store::encode_document(std::move(notes)));
   make_tokens_private(folder_);

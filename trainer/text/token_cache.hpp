@@ -26,17 +26,17 @@ struct RecordOffsets {
 class TokenWriter {
  public:
   /// A token takes two bytes if `vocabulary_size` is 65,536 at most, and else four.
-  TokenWriter(const store::Path& folder, std::size_t vocabulary_size);
+  TokenWriter(const Path& folder, std::size_t vocabulary_size);
 
   /// Appends tokens of plain text, which belong to no record.
   void add(std::span<const Token> tokens);
   /// Appends one example: the tokens that the model is given, and then those that it learns.
   void add_record(std::span<const Token> given, std::span<const Token> learned);
   /// Syncs and publishes the files. `notes` is the metadata that `TokenFile::notes` returns.
-  void finish(store::Json notes);
+  void finish(Json notes);
 
  private:
-  store::Path folder_;
+  Path folder_;
   std::size_t token_bytes_;
   store::TempFile tokens_;
   store::TempFile records_;
@@ -47,9 +47,9 @@ class TokenWriter {
 class TokenFile {
  public:
   /// Reads the files through once, and throws `damaged` unless they match their hashes.
-  explicit TokenFile(const store::Path& folder);
+  explicit TokenFile(const Path& folder);
 
-  [[nodiscard]] const store::Json& notes() const { return notes_; }
+  [[nodiscard]] const Json& notes() const { return notes_; }
   [[nodiscard]] std::int64_t token_count() const { return token_count_; }
   [[nodiscard]] std::int64_t record_count() const { return record_count_; }
 
@@ -62,8 +62,8 @@ class TokenFile {
   [[nodiscard]] std::string read(const store::File& file, std::size_t item_bytes,
                                  std::int64_t first, std::int64_t end) const;
 
-  store::Path folder_;
-  store::Json notes_;
+  Path folder_;
+  Json notes_;
   std::size_t token_bytes_;
   std::int64_t token_count_;
   std::int64_t record_count_;
@@ -73,12 +73,12 @@ class TokenFile {
 
 /// Identifies one tokenization of one file.
 struct TokenSource {
-  store::Path file;
+  Path file;
   /// Everything else that the tokens depend on, such as the tokenizer's hash. It is part of the
   /// key.
   std::string recipe;
   /// The cache's folder. Empty means `$XDG_CACHE_HOME/waypost/tokens`.
-  store::Path cache;
+  Path cache;
 };
 
 /// Returns the file's tokens, from the cache or else by calling `write`, which must fill the folder
@@ -86,8 +86,7 @@ struct TokenSource {
 /// its path, size and time of change stay the same. Only their owner can read them. Several
 /// processes may call this at once. `notify` is called with a message for the user before long
 /// work.
-TokenFile tokens_of(const TokenSource& source,
-                    const std::function<void(const store::Path& folder)>& write,
+TokenFile tokens_of(const TokenSource& source, const std::function<void(const Path& folder)>& write,
                     const std::function<void(const std::string&)>& notify);
 
 }  // namespace waypost::trainer

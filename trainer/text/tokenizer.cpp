@@ -9,9 +9,6 @@
 namespace waypost::trainer {
 namespace {
 
-using store::concat;
-using store::Json;
-
 constexpr const char* gpt2_words =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 

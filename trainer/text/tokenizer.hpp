@@ -22,7 +22,7 @@ namespace waypost::trainer {
 class Tokenizer {
  public:
   /// Throws `invalid`, naming the part of the file that is not supported.
-  explicit Tokenizer(const store::Json& file);
+  explicit Tokenizer(const Json& file);
 
   /// Returns the text's tokens, without the `opening` and the `closing`.
   [[nodiscard]] Tokens encode(std::string_view text) const;
@@ -70,9 +70,9 @@ class Tokenizer {
     bool keeps_rest = true;
   };
 
-  void read_added(const store::Json& list);
-  void read_pre_tokenizers(const store::Json& part);
-  void read_template(const store::Json& part);
+  void read_added(const Json& list);
+  void read_pre_tokenizers(const Json& part);
+  void read_template(const Json& part);
   /// Appends the text's tokens: the added ones of this group, and the later groups' for the rest.
   void encode_with_added(std::string_view text, std::size_t group, Tokens& tokens) const;
   /// Appends the tokens of text that has no added token, using the pre-tokenizers from `level` on.
@@ -91,6 +91,6 @@ class Tokenizer {
 };
 
 /// Returns the `tokenizer.json` of a tokenizer whose tokens are these characters, in their order.
-store::Json character_tokenizer(std::string_view alphabet);
+Json character_tokenizer(std::string_view alphabet);
 
 }  // namespace waypost::trainer

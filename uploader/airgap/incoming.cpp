@@ -14,9 +14,6 @@
 namespace waypost::uploader {
 namespace {
 
-using store::concat;
-using store::Path;
-
 std::string start_of(const Path& file) { return store::File::open_to_read(file).read_at(0, 64); }
 
 bool is_document(std::string_view start) {

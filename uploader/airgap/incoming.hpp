@@ -25,21 +25,21 @@ struct Incoming {
 };
 
 /// Reads and checks the whole file. Throws `Error` for one that cannot be used.
-Incoming open_incoming(const store::Path& file);
+Incoming open_incoming(const Path& file);
 
 /// Whether the file's first bytes are those of a bundle, a zip or a receipt.
-bool starts_like_incoming(const store::Path& file);
+bool starts_like_incoming(const Path& file);
 /// Whether they are those of a receipt.
-bool looks_like_receipt(const store::Path& file);
+bool looks_like_receipt(const Path& file);
 
 /// Whether a file in a folder that the user named should be opened, going by its name or its first
 /// bytes.
-bool is_worth_opening(const store::Path& file);
+bool is_worth_opening(const Path& file);
 /// A stricter test, for files deeper down, where other zips are common.
-bool is_bundle_or_archive(const store::Path& file);
+bool is_bundle_or_archive(const Path& file);
 
 /// Returns the files to open: each bundle once, however many of its parts are named, and for a
 /// folder the archives and bundles in it.
-std::vector<store::Path> files_among(const std::vector<std::string>& names);
+std::vector<Path> files_among(const std::vector<std::string>& names);
 
 }  // namespace waypost::uploader

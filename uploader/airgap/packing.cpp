@@ -42,13 +42,13 @@ store::RecordRanges delivered_records(store::Experiment& experiment, const Ledge
   for (const OutgoingFile& file : plan.files) due_files.insert(file.event);
   for (const store::HistoryEvent& event : experiment.history().events) {
     const std::string& attempt = event.stored->attempt;
-    const bool is_spent =
+    const bool is_unneeded =
         event.kind == store::EventKind::heartbeat || event.kind == store::EventKind::text ||
         ((event.kind == store::EventKind::file || event.kind == store::EventKind::link) &&
          !due_files.contains(&event)) ||
         (event.kind == store::EventKind::output &&
          ledger.points(output_series(), attempt).acknowledged.contains(event.number));
-    if (!is_spent) kept[attempt].add({event.number, event.number});
+    if (!is_unneeded) kept[attempt].add({event.number, event.number});
   }
   store::RecordRanges delivered;
   for (const store::Attempt& attempt : experiment.attempts()) {
@@ -70,7 +70,7 @@ bool leave_out_delivered(store::Experiment& experiment, const PackingOptions& op
   bool has_news = !plan.counts().is_empty();
   if (has_news && options.strips_names) {
     // An earlier anonymized bundle was delivered without names, so the ledger knows that form.
-    const store::Path folder = scratch.make(experiment.key());
+    const Path folder = scratch.make(experiment.key());
     store::take_snapshot(experiment, folder, snapshot);
     store::Experiment stripped(folder);
     has_news = !UploadPlan(stripped, ledger, comet_traits(), choice).counts().is_empty();
@@ -90,7 +90,7 @@ bool leave_out_delivered(store::Experiment& experiment, const PackingOptions& op
 LedgerState without_names(const LedgerState& ledger, const store::Experiment& experiment) {
   const store::Anonymizer anonymizer(experiment);
   LedgerState renamed;
-  for (store::Json& entry : ledger.entries()) {
+  for (Json& entry : ledger.entries()) {
     anonymizer.rename_all(entry);
     renamed.apply(entry);
   }
@@ -112,7 +112,7 @@ std::optional<Packed> pack(store::Experiment& experiment, const PackingOptions& 
       wants_last ? store::describe_absence(recorded.back()) : std::nullopt;
   if (options.unsent_to && !leave_out_delivered(experiment, options, scratch, wanted))
     return std::nullopt;
-  const store::Path folder = scratch.make(experiment.key());
+  const Path folder = scratch.make(experiment.key());
   store::Snapshot snapshot = store::take_snapshot(experiment, folder, wanted);
   if (absence) snapshot.problems.push_back(*absence);
   for (const std::string& server : servers_of(experiment)) {

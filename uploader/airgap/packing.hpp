@@ -24,7 +24,7 @@ struct PackingOptions {
 struct Packed {
   store::ExperimentPackage package;
   /// The package's records, as an experiment in the temporary folder.
-  store::Path folder;
+  Path folder;
   std::vector<std::string> problems;
   /// The names of the files that are left out for their secrets, by their paths in the experiment.
   std::map<std::string, std::string> secret_files;

@@ -17,9 +17,6 @@
 namespace waypost::uploader {
 namespace {
 
-using store::concat;
-using store::Json;
-
 std::string as_text(const Json& value) {
   if (value.is_boolean()) return value.get<bool>() ? "True" : "False";
   return value.is_string() ? value.get<std::string>() : store::dump(value);

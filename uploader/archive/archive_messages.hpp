@@ -18,7 +18,7 @@ class MessageReader {
   MessageReader(ZipReader& zip, store::BulkWriter& writer, std::int64_t start_ms);
 
   /// Throws `invalid` for a message that cannot be kept, and has then recorded nothing of it.
-  void add(const store::Json& message);
+  void add(const Json& message);
   /// Records the parameters and the output that are still buffered. Call it once, at the end.
   void finish();
 
@@ -28,15 +28,15 @@ class MessageReader {
   [[nodiscard]] std::uint64_t cut_steps() const { return cut_steps_; }
 
  private:
-  void add_payload(const std::string& type, const store::Json& payload);
-  void add_old_form(const store::Json& payload);
-  void add_metric(const store::Json& payload);
-  void add_parameter(const store::Json& payload);
-  void add_other(const store::Json& name, const store::Json& value);
-  void add_output(const store::Json& payload, const store::Json& text);
-  void add_file(const store::Json& payload);
-  void add_remote_model(const store::Json& payload);
-  void add_event(store::EventKind kind, const store::Json& body, std::string_view data = {});
+  void add_payload(const std::string& type, const Json& payload);
+  void add_old_form(const Json& payload);
+  void add_metric(const Json& payload);
+  void add_parameter(const Json& payload);
+  void add_other(const Json& name, const Json& value);
+  void add_output(const Json& payload, const Json& text);
+  void add_file(const Json& payload);
+  void add_remote_model(const Json& payload);
+  void add_event(store::EventKind kind, const Json& body, std::string_view data = {});
   void flush_output();
 
   ZipReader* zip_;
@@ -44,7 +44,7 @@ class MessageReader {
   std::int64_t time_ms_;
   std::uint64_t cut_steps_ = 0;
   /// The SDK logs `curr_step` at every step, and Comet keeps only the last value of a parameter.
-  std::map<std::string, std::pair<std::int64_t, store::Json>> parameters_;
+  std::map<std::string, std::pair<std::int64_t, Json>> parameters_;
   /// Writes that follow each other within a second share a record.
   struct {
     store::OutputEvent body;

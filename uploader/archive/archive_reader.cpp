@@ -11,16 +11,13 @@
 namespace waypost::uploader {
 namespace {
 
-using store::concat;
-using store::Json;
-
 constexpr std::size_t line_bytes_max = 16 * store::mebibyte;
 constexpr std::size_t problems_named_max = 10;
 
 /// Gives each line of `messages.json` to a `MessageReader`. A bad line costs no other.
 class Lines {
  public:
-  Lines(MessageReader& reader, ConvertedArchive& result, store::Path file)
+  Lines(MessageReader& reader, ConvertedArchive& result, Path file)
       : reader_(&reader), result_(&result), file_(std::move(file)) {}
 
   void feed(std::string_view bytes) {
@@ -77,7 +74,7 @@ class Lines {
 
   MessageReader* reader_;
   ConvertedArchive* result_;
-  store::Path file_;
+  Path file_;
   std::string line_;
   std::uint64_t number_ = 0;
   std::uint64_t problems_ = 0;
@@ -96,7 +93,7 @@ Mode mode_of(const Json& about) {
   return strategy == "create" && has_own_key ? Mode::create : Mode::get_or_create;
 }
 
-std::string read_about(ZipReader& zip, const store::Path& file) {
+std::string read_about(ZipReader& zip, const Path& file) {
   if (zip.is_empty()) {
     throw Error(ErrorKind::invalid,
                 concat(file,
@@ -115,7 +112,7 @@ std::string read_about(ZipReader& zip, const store::Path& file) {
   return store::decode_text_file(std::move(text));
 }
 
-Json parse_about(const std::string& text, const store::Path& file) {
+Json parse_about(const std::string& text, const Path& file) {
   try {
     Json about = store::parse_json(text);
     if (!about.is_object()) throw Error(ErrorKind::invalid, "not a JSON object");
@@ -134,7 +131,7 @@ void record_tags(const Json& about, store::BulkWriter& writer, std::int64_t time
 
 }  // namespace
 
-ConvertedArchive convert_archive(const store::Path& file, const store::TempFolder& scratch) {
+ConvertedArchive convert_archive(const Path& file, const store::TempFolder& scratch) {
   ZipReader zip(file);
   const std::string about_text = read_about(zip, file);
   const Json about = parse_about(about_text, file);

@@ -11,7 +11,7 @@ namespace waypost::uploader {
 
 struct ConvertedArchive {
   /// The folder of an experiment with one attempt.
-  store::Path folder;
+  Path folder;
   /// What is not quite as it was logged, such as the torn last line of a killed run.
   std::vector<std::string> warnings;
   /// A line for each of the first messages that are left out.
@@ -20,6 +20,6 @@ struct ConvertedArchive {
 
 /// Reads one of Comet's offline archives, which is not trusted, into a new folder in `scratch`.
 /// Throws `damaged` or `invalid` if it is cut off, altered, past a limit, or has nothing.
-ConvertedArchive convert_archive(const store::Path& file, const store::TempFolder& scratch);
+ConvertedArchive convert_archive(const Path& file, const store::TempFolder& scratch);
 
 }  // namespace waypost::uploader

@@ -13,12 +13,9 @@
 namespace waypost::uploader {
 namespace {
 
-using store::concat;
-using store::Json;
-
 class ArchiveWriter {
  public:
-  ArchiveWriter(store::Experiment& experiment, const store::Path& file, bool sends_secrets)
+  ArchiveWriter(store::Experiment& experiment, const Path& file, bool sends_secrets)
       : experiment_(&experiment),
         filter_(outbound_filter_for(experiment, sends_secrets)),
         messages_(scratch_.path()),
@@ -181,7 +178,7 @@ class ArchiveWriter {
 
 }  // namespace
 
-std::vector<std::string> write_archive(store::Experiment& experiment, const store::Path& file,
+std::vector<std::string> write_archive(store::Experiment& experiment, const Path& file,
                                        bool sends_secrets) {
   return ArchiveWriter(experiment, file, sends_secrets).write();
 }

@@ -11,7 +11,7 @@ namespace waypost::uploader {
 
 /// Writes the archive in place of `file`. Returns a line for each file that is left out, because it
 /// is damaged or holds a secret. Throws `Error`.
-std::vector<std::string> write_archive(store::Experiment& experiment, const store::Path& file,
+std::vector<std::string> write_archive(store::Experiment& experiment, const Path& file,
                                        bool sends_secrets);
 
 }  // namespace waypost::uploader

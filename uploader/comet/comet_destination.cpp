@@ -14,9 +14,6 @@
 namespace waypost::uploader {
 namespace {
 
-using store::concat;
-using store::Json;
-
 /// Names the read that shows an item. Returns an empty string if Comet has none.
 std::string read_for(const MetadataItem& item) {
   using Kind = MetadataItem::Kind;
@@ -54,13 +51,13 @@ class CometDestination final : public Destination {
     // Comet refuses a key that it has, so a repeat makes no second run.
     const bool has_lost_reply = result.outcome == RequestResult::Outcome::unknown;
     if (has_lost_reply) result = co_await client_->send_idempotent(request);
-    take_handshake(result);
+    take_registration(result);
     co_return RunCreation{result, has_lost_reply};
   }
 
   Task<RequestResult> join() override {
     RequestResult result = co_await client_->send_idempotent(requests_.get_run());
-    take_handshake(result);
+    take_registration(result);
     co_return result;
   }
 
@@ -185,10 +182,11 @@ class CometDestination final : public Destination {
   }
 
   /// Takes in the reply to creating or joining. Sets its `abort_reason` if it is not Comet's.
-  void take_handshake(RequestResult& result) {
+  void take_registration(RequestResult& result) {
     const bool has_no_such_route =
         (result.status == 404 || result.status == 405) && error_code_in(result.body) == 0;
-    if (result.is_accepted() ? requests_.accept_handshake(result.body) : !has_no_such_route) return;
+    if (result.is_accepted() ? requests_.accept_registration(result.body) : !has_no_such_route)
+      return;
     result.abort_reason =
         concat(requests_.server().origin, " does not answer as Comet does; check ",
                "COMET_URL_OVERRIDE, which ends in /clientlib/");

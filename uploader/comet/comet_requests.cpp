@@ -13,9 +13,6 @@
 namespace waypost::uploader {
 namespace {
 
-using store::concat;
-using store::Json;
-
 /// Comet refuses a client whose version it finds too old, so this is the SDK's that we follow.
 constexpr std::string_view protocol_version = "3.59.1";
 
@@ -52,7 +49,7 @@ Json asset_parameters(const Asset& asset) {
                   {"step", label.step ? Json(*label.step) : Json()},
                   {"overwrite", label.overwrites}};
   if (label.epoch) parameters["epoch"] = *label.epoch;
-  const std::string extension = store::Path(label.name).extension();
+  const std::string extension = Path(label.name).extension();
   if (extension.size() > 1 && label.type != image_type)
     parameters["extension"] = extension.substr(1);
   if (!label.extension.empty()) parameters["extension"] = label.extension;
@@ -118,7 +115,7 @@ HttpRequest CometRequests::get_run() const {
                                         {"local_timestamp", store::now_ms()}});
 }
 
-bool CometRequests::accept_handshake(const Json& reply) {
+bool CometRequests::accept_registration(const Json& reply) {
   if (!reply.is_object() || !reply.contains("runId")) return false;
   run_id_ = reply.at("runId");
   project_id_ = field_of(reply, "project_id");

@@ -10,7 +10,7 @@
 namespace waypost::uploader {
 
 /// Returns the parameters that describe a file, in an upload and in an archive alike.
-store::Json asset_parameters(const Asset& asset);
+Json asset_parameters(const Asset& asset);
 
 /// The requests about one experiment. The server must outlive this object.
 class CometRequests {
@@ -30,7 +30,7 @@ class CometRequests {
   [[nodiscard]] HttpRequest get_run() const;
   /// Takes the reply to creating or joining, which has ids that the writing requests need. Returns
   /// false if the reply is not Comet's.
-  bool accept_handshake(const store::Json& reply);
+  bool accept_registration(const Json& reply);
   [[nodiscard]] const RemoteRunInfo& info() const { return info_; }
 
   [[nodiscard]] HttpRequest status(bool is_alive, bool offline) const;
@@ -50,7 +50,7 @@ class CometRequests {
   [[nodiscard]] bool takes_in_parts(const OutgoingFile& file) const;
   [[nodiscard]] HttpRequest start_parts(const Asset& asset, std::size_t count) const;
   /// With no `etags`, this gives the upload up.
-  [[nodiscard]] HttpRequest finish_parts(const OutgoingFile& file, const store::Json& request_id,
+  [[nodiscard]] HttpRequest finish_parts(const OutgoingFile& file, const Json& request_id,
                                          const std::vector<std::string>& etags) const;
 
   /// `what` is such as `metadata` or `metrics/summary`.
@@ -64,16 +64,16 @@ class CometRequests {
   [[nodiscard]] HttpRequest get(std::string url) const;
   [[nodiscard]] HttpRequest post(std::string url, std::string body) const;
   /// `route` is below the server's root. The experiment's key is added to the body.
-  [[nodiscard]] HttpRequest write(std::string_view route, store::Json body) const;
+  [[nodiscard]] HttpRequest write(std::string_view route, Json body) const;
   /// Posts to the SDK's own API, which wants the API key in the body too.
-  [[nodiscard]] HttpRequest post_signed(std::string_view route, store::Json body) const;
+  [[nodiscard]] HttpRequest post_signed(std::string_view route, Json body) const;
   [[nodiscard]] HttpRequest post_compressed(std::string url, std::string body) const;
-  [[nodiscard]] store::Json upload_parameters(const Asset& asset) const;
+  [[nodiscard]] Json upload_parameters(const Asset& asset) const;
 
   const CometServer* server_;
   std::string key_;
-  store::Json run_id_;
-  store::Json project_id_;
+  Json run_id_;
+  Json project_id_;
   bool allows_multipart_ = false;
   RemoteRunInfo info_;
 };

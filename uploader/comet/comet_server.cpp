@@ -17,8 +17,6 @@
 namespace waypost::uploader {
 namespace {
 
-using store::concat;
-
 // Values of `sdk_error_code`.
 constexpr std::int64_t unknown_api_key = 90212;
 constexpr std::int64_t key_exists = 90999;
@@ -139,8 +137,8 @@ ServerTraits comet_traits() {
           .metadata_items = comet_metadata_items};
 }
 
-std::int64_t error_code_in(const store::Json& body) {
-  const store::Json& code = field_of(body, "sdk_error_code");
+std::int64_t error_code_in(const Json& body) {
+  const Json& code = field_of(body, "sdk_error_code");
   return code.is_number_integer() ? code.get<std::int64_t>() : 0;
 }
 

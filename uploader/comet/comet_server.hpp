@@ -17,7 +17,7 @@ namespace waypost::uploader {
 ServerTraits comet_traits();
 
 /// Returns Comet's `sdk_error_code` from a reply's body, or 0.
-std::int64_t error_code_in(const store::Json& body);
+std::int64_t error_code_in(const Json& body);
 
 /// A URL in parts.
 struct Address {

@@ -14,9 +14,6 @@
 namespace waypost::uploader {
 namespace {
 
-using store::concat;
-using store::Json;
-
 /// Returns the number of bytes in the first `count` characters.
 std::size_t bytes_of_characters(std::string_view text, std::size_t count) {
   rapidjson::MemoryStream stream(text.data(), text.size());

@@ -17,7 +17,7 @@ std::string comet_name(const std::string& name);
 /// Cuts a text to Comet's 1,000 characters.
 std::string comet_text(std::string text);
 /// Comet takes scalars, and for parameters lists of them. Anything else becomes its JSON text.
-store::Json comet_value(const store::Json& value, bool allows_list);
+Json comet_value(const Json& value, bool allows_list);
 
 /// Returns the series' name, with `rankN/` before it for any rank but 0.
 std::string metric_name_of(const store::SeriesKey& key);
@@ -25,7 +25,7 @@ std::string metric_name_of(const store::SeriesKey& key);
 std::string parameter_name_of(const store::ParameterValue& parameter);
 /// The reverse: returns an entry of a `params` event. A context goes before the name, as Comet
 /// shows it. Throws `invalid` for a name that a store cannot hold.
-store::Json parameter_from_comet(const std::string& name, store::Json value, store::Json extras);
+Json parameter_from_comet(const std::string& name, Json value, Json extras);
 
 /// Appends a point's `metricValue`, `step` and `epoch`, as fields of a JSON object.
 void append_point_fields(std::string& json, const store::Point& point,

@@ -8,7 +8,6 @@
 namespace waypost::uploader {
 namespace {
 
-using store::concat;
 using store::Settings;
 
 /// Names the first credential that is sent with each request and is not from `file`, if there is

@@ -10,8 +10,6 @@
 namespace waypost::uploader {
 namespace {
 
-using store::Json;
-
 /// One field's name in the store, in a request and in an archive.
 struct Field {
   const char* stored;
@@ -127,7 +125,7 @@ std::vector<MetadataItem> comet_metadata_items(const store::Experiment& experime
     const store::ParameterValue& last = values.back();
     const std::string name = parameter_name_of(last);
     const std::string context = text_field(last.extras, "context");
-    items.push_back({Kind::parameter, context.empty() ? name : store::concat(context, "_", name),
+    items.push_back({Kind::parameter, context.empty() ? name : concat(context, "_", name),
                      comet_value(last.value, true), last.time_ms, name, last.extras});
     if (last.path.size() > 1) metadata.others["hasNestedParams"] = true;
   }

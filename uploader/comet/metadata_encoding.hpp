@@ -16,23 +16,23 @@ namespace waypost::uploader {
 std::vector<MetadataItem> comet_metadata_items(const store::Experiment& experiment);
 
 /// Returns a parameter as an entry of a batch.
-store::Json parameter_entry(const MetadataItem& parameter);
+Json parameter_entry(const MetadataItem& parameter);
 
 struct DetailWrite {
   /// The route below the server's root.
   std::string_view route;
-  store::Json body;
+  Json body;
   bool is_put = false;
 };
 
 /// Returns the request for a topic, which must be one that `comet_metadata_items` lists.
-DetailWrite detail_write(const std::string& topic, const store::Json& value, std::int64_t time_ms);
+DetailWrite detail_write(const std::string& topic, const Json& value, std::int64_t time_ms);
 
 /// Returns the archive's messages for a topic, as objects with `type` and `payload`.
-std::vector<store::Json> detail_messages(const std::string& topic, const store::Json& value,
-                                         std::int64_t time_ms);
+std::vector<Json> detail_messages(const std::string& topic, const Json& value,
+                                  std::int64_t time_ms);
 
 /// The reverse: returns the body of a `detail` event, if the message is about a topic.
-std::optional<store::Json> detail_of_message(const std::string& type, const store::Json& payload);
+std::optional<Json> detail_of_message(const std::string& type, const Json& payload);
 
 }  // namespace waypost::uploader

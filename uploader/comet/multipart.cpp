@@ -20,7 +20,7 @@ struct Parts {
         part_bytes(std::max(part_bytes_min, (whole.size() + parts_max - 1) / parts_max)),
         etags((whole.size() + part_bytes - 1) / part_bytes) {}
 
-  Task<> send(Client& storage, const store::Json& addresses, const FileObserver& observer) {
+  Task<> send(Client& storage, const Json& addresses, const FileObserver& observer) {
     const auto send_part = [&](std::size_t index) -> Task<> {
       if (!failure.empty()) co_return;
       HttpRequest request{.method = HttpRequest::Method::put, .is_third_party = true};
@@ -56,8 +56,8 @@ Task<std::optional<RequestResult>> send_in_parts(Client& client, const CometRequ
   if (start.already_exists) co_return start;
   if (!start.is_accepted()) co_return std::nullopt;
 
-  const store::Json& addresses = field_of(start.body, "preSignUrl");
-  const auto is_usable = [&](const store::Json& url) {
+  const Json& addresses = field_of(start.body, "preSignUrl");
+  const auto is_usable = [&](const Json& url) {
     return url.is_string() && requests.server().may_visit(url);
   };
   if (addresses.is_array() && addresses.size() == parts.etags.size() &&
@@ -70,7 +70,7 @@ Task<std::optional<RequestResult>> send_in_parts(Client& client, const CometRequ
   client.throw_if_aborted();
 
   if (!parts.failure.empty()) parts.etags.clear();
-  const store::Json& request_id = field_of(start.body, "requestId");
+  const Json& request_id = field_of(start.body, "requestId");
   const RequestResult finish =
       co_await requests.send_write(client, requests.finish_parts(file, request_id, parts.etags));
   if (parts.failure.empty()) {
@@ -81,8 +81,8 @@ Task<std::optional<RequestResult>> send_in_parts(Client& client, const CometRequ
       co_return RequestResult{.outcome = RequestResult::Outcome::accepted};
     parts.failure = finish.reason;
   }
-  observer.on_notice(store::concat(store::in_quotes(file.asset.label.name), " did not get to S3 (",
-                                   parts.failure, "), so it goes through Comet"));
+  observer.on_notice(concat(store::in_quotes(file.asset.label.name), " did not get to S3 (",
+                            parts.failure, "), so it goes through Comet"));
   co_return std::nullopt;
 }
 

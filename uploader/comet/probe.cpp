@@ -11,8 +11,6 @@ namespace waypost::uploader {
 namespace {
 
 using namespace std::chrono_literals;
-using store::concat;
-using store::Json;
 using store::pluralize;
 using Say = std::function<void(const std::string&, const std::string&)>;
 
@@ -54,7 +52,7 @@ class Probe {
     const Placement placement{requests.server().default_placement.workspace, probe_project};
     const RequestResult result =
         co_await client_->send_idempotent(requests.add_run(placement, true));
-    if (result.is_accepted() && requests.accept_handshake(result.body)) co_return;
+    if (result.is_accepted() && requests.accept_registration(result.body)) co_return;
     throw UploadAborted(
         concat("Comet would not create an experiment for this client (", result.reason, ")"), true);
   }

@@ -4,8 +4,6 @@
 
 namespace waypost::uploader {
 
-using store::Json;
-
 std::optional<Listing> listing_of(const Json& reply, const char* list, const char* name) {
   if (!field_of(reply, list).is_array()) return std::nullopt;
   Listing listing;

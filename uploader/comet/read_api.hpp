@@ -13,16 +13,16 @@
 namespace waypost::uploader {
 
 /// The objects of a list in a reply, by one of their fields.
-using Listing = std::map<std::string, store::Json>;
+using Listing = std::map<std::string, Json>;
 
 /// Indexes the array `reply[list]` by the field `name`. Empty if the reply has no such array.
-std::optional<Listing> listing_of(const store::Json& reply, const char* list, const char* name);
+std::optional<Listing> listing_of(const Json& reply, const char* list, const char* name);
 
 /// Returns the latest value of a listed parameter or other, or an empty string if there is none.
 std::string current_text(const Listing& values, const std::string& name);
 
 /// Returns those entries of a reply to `read_metric` that have this context.
-std::vector<RemoteSeries::Entry> entries_in(const store::Json& reply, const std::string& context);
+std::vector<RemoteSeries::Entry> entries_in(const Json& reply, const std::string& context);
 
 /// Whether Comet answered `read_metric`, and with so few points that it cannot have thinned them.
 bool shows_whole_series(const RequestResult& result, const ServerLimits& limits);

@@ -14,9 +14,7 @@
 namespace waypost::uploader {
 namespace {
 
-using store::concat;
-
-zip* open_zip(const store::Path& file, int flags) {
+zip* open_zip(const Path& file, int flags) {
   int code = 0;
   zip* const opened = zip_open(file.c_str(), flags, &code);
   if (opened != nullptr) return opened;
@@ -32,7 +30,7 @@ zip* open_zip(const store::Path& file, int flags) {
 
 }  // namespace
 
-ZipReader::ZipReader(store::Path file)
+ZipReader::ZipReader(Path file)
     : file_(std::move(file)), zip_(open_zip(file_, ZIP_RDONLY), zip_discard) {
   constexpr zip_int64_t entries_max = 1'000'000;
   std::error_code unknown;
@@ -89,14 +87,14 @@ void ZipReader::read(const Entry& entry, const store::BlockSink& take) {
   }
 }
 
-ZipWriter::ZipWriter(store::Path file)
+ZipWriter::ZipWriter(Path file)
     : file_(std::move(file)), zip_(open_zip(file_, ZIP_CREATE | ZIP_TRUNCATE), zip_discard) {}
 
 void ZipWriter::fail() const {
   throw Error(ErrorKind::io, concat("cannot write ", file_, ": ", zip_strerror(zip_.get())));
 }
 
-void ZipWriter::add_file(const std::string& name, const store::Path& source) {
+void ZipWriter::add_file(const std::string& name, const Path& source) {
   zip_source_t* const bytes = zip_source_file(zip_.get(), source.c_str(), 0, 0);
   const zip_int64_t index =
       bytes == nullptr ? -1 : zip_file_add(zip_.get(), name.c_str(), bytes, 0);

@@ -16,7 +16,7 @@ namespace waypost::uploader {
 class ZipReader {
  public:
   /// Refuses a zip that would unpack to more than both 256 MiB and 200 times its size.
-  explicit ZipReader(store::Path file);
+  explicit ZipReader(Path file);
 
   struct Entry {
     std::uint64_t index = 0;
@@ -33,7 +33,7 @@ class ZipReader {
   void read(const Entry& entry, const store::BlockSink& take);
 
  private:
-  store::Path file_;
+  Path file_;
   std::unique_ptr<zip, void (*)(zip*)> zip_;
   std::string folder_;
   std::uint64_t allowance_ = 0;
@@ -41,18 +41,18 @@ class ZipReader {
 
 class ZipWriter {
  public:
-  explicit ZipWriter(store::Path file);
+  explicit ZipWriter(Path file);
 
   /// The source must stay until `close`, which reads it. It is stored uncompressed, as Comet's SDK
   /// does.
-  void add_file(const std::string& name, const store::Path& source);
+  void add_file(const std::string& name, const Path& source);
   /// Writes the zip. Nothing is written without this call.
   void close();
 
  private:
   [[noreturn]] void fail() const;
 
-  store::Path file_;
+  Path file_;
   std::unique_ptr<zip, void (*)(zip*)> zip_;
 };
 

@@ -13,8 +13,7 @@ namespace waypost::uploader {
 
 std::string MetadataItem::id() const {
   constexpr std::array stored{"parameter", "value", "tags", "HTML", "detail"};
-  return store::concat(ledger_key::metadata_prefix, stored.at(static_cast<std::size_t>(kind)), " ",
-                       name);
+  return concat(ledger_key::metadata_prefix, stored.at(static_cast<std::size_t>(kind)), " ", name);
 }
 
 std::string MetadataItem::description() const {

@@ -25,12 +25,12 @@ struct MetadataItem {
   Kind kind = Kind::other;
   /// The name as the server shows it. The tags and the HTML have none.
   std::string name{};
-  store::Json value{};
+  Json value{};
   std::int64_t time_ms = 0;
   /// Only a parameter has these: its name without its context, and its stored `step`, `context` and
   /// `source`.
   std::string bare_name{};
-  store::Json extras{};
+  Json extras{};
 };
 
 }  // namespace waypost::uploader

@@ -13,7 +13,7 @@ namespace waypost::uploader {
 
 inline constexpr std::string_view image_type = "image";
 
-/// What a server is told about a file besides its bytes.
+/// The attributes that are sent with a file's bytes.
 struct Asset {
   /// Its `id` is set, and is the same in every copy of the experiment.
   store::FileAttributes label;

@@ -31,7 +31,7 @@ std::optional<Placement> Placement::recorded_in(const LedgerState& ledger) {
   return text.empty() ? std::nullopt : from_json(store::parse_stored_json(text));
 }
 
-std::optional<Placement> Placement::from_json(const store::Json& metadata) {
+std::optional<Placement> Placement::from_json(const Json& metadata) {
   if (!metadata.contains("projectName")) return std::nullopt;
   return Placement{text_field(metadata, "workspaceName"), text_field(metadata, "projectName")};
 }
@@ -62,11 +62,11 @@ LedgerValues Placement::ledger_values() const {
 }
 
 std::string describe(const Placement& placement) {
-  return store::concat(
-      placement.project.empty() ? "the default project"
-                                : "the project " + store::in_quotes(placement.project),
-      placement.workspace.empty() ? ""
-                                  : " in the workspace " + store::in_quotes(placement.workspace));
+  return concat(placement.project.empty() ? "the default project"
+                                          : "the project " + store::in_quotes(placement.project),
+                placement.workspace.empty()
+                    ? ""
+                    : " in the workspace " + store::in_quotes(placement.workspace));
 }
 
 }  // namespace waypost::uploader

@@ -17,7 +17,7 @@ struct Placement {
   /// Returns where the ledger last saw the run on the server, if it says.
   static std::optional<Placement> recorded_in(const LedgerState& ledger);
   /// Reads `workspaceName` and `projectName`, the form in which the ledger stores a placement.
-  static std::optional<Placement> from_json(const store::Json& metadata);
+  static std::optional<Placement> from_json(const Json& metadata);
 
   /// Returns these names, with those of `fallback` in place of the empty ones.
   [[nodiscard]] Placement or_else(const Placement& fallback) const;
@@ -33,7 +33,7 @@ struct Placement {
   std::string project{};
 };
 
-/// Returns such as "the project 'lm' in the workspace 'lab'".
+/// Returns a phrase such as "the project 'lm' in the workspace 'lab'".
 std::string describe(const Placement& placement);
 
 }  // namespace waypost::uploader

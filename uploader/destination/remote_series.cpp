@@ -6,7 +6,6 @@
 namespace waypost::uploader {
 namespace {
 
-using store::Json;
 using store::Point;
 using Entry = RemoteSeries::Entry;
 

@@ -22,10 +22,6 @@
 namespace waypost::uploader {
 namespace {
 
-using store::concat;
-using store::Json;
-using store::Path;
-
 constexpr std::string_view claim_document = "claim.json";
 
 /// Whether the folder can be written to or, if it is not there yet, created.

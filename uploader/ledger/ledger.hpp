@@ -24,10 +24,10 @@ class FallbackLedgers {
  public:
   FallbackLedgers();
   /// Returns the ledgers' folders for all experiments with this key.
-  [[nodiscard]] std::vector<store::Path> of(const std::string& key) const;
+  [[nodiscard]] std::vector<Path> of(const std::string& key) const;
 
  private:
-  store::Path folder_;
+  Path folder_;
   std::vector<std::string> names_;
 };
 
@@ -77,25 +77,25 @@ class Ledger {
 
   /// One numbered folder.
   struct Lease {
-    store::Path folder;
+    Path folder;
     std::uint64_t number = 0;
     std::int64_t last_written_ms = 0;
     bool is_released = false;
   };
 
-  static std::vector<Lease> list_leases(const store::Path& root);
+  static std::vector<Lease> list_leases(const Path& root);
   /// Reads `state_` anew, and returns the leases of the first root in ascending order.
   std::vector<Lease> load();
-  std::vector<Lease> read_root(const store::Path& root, LedgerState& into);
+  std::vector<Lease> read_root(const Path& root, LedgerState& into);
   void read_lease(Lease& lease, LedgerState& into);
   /// Starts the journal with a copy of the state, and removes what that copy makes redundant.
-  void begin_lease(const store::Path& folder, const std::string& token, std::vector<Lease> earlier);
-  void add_entries(const std::vector<store::Json>& entries);
-  void append(RecordKind kind, const store::Json& body);
+  void begin_lease(const Path& folder, const std::string& token, std::vector<Lease> earlier);
+  void add_entries(const std::vector<Json>& entries);
+  void append(RecordKind kind, const Json& body);
 
   /// The ledger's folders, in the experiment and in the state folder. All are read, and the first
   /// is written.
-  std::vector<store::Path> roots_;
+  std::vector<Path> roots_;
   LedgerState state_;
   bool is_damaged_ = false;
   /// Whether the last uploader had released the lease when the ledger was read.
@@ -103,7 +103,7 @@ class Ledger {
   bool has_given_up_ = false;
   bool has_unsynced_intent_ = false;
   /// The receipts in the first root that are merged into `state_`.
-  std::vector<store::Path> receipts_;
+  std::vector<Path> receipts_;
   std::uint64_t lease_number_ = 0;
   /// Not null exactly while this ledger holds the lease.
   std::unique_ptr<store::JournalFile> journal_;

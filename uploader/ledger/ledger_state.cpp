@@ -10,8 +10,6 @@
 namespace waypost::uploader {
 namespace {
 
-using store::Json;
-
 /// The stored names, in the order of `DeliveryStatus`.
 constexpr std::array<const char*, 5> status_names{"in_doubt", "acknowledged", "rejected", "unsent",
                                                   "lost"};
@@ -122,7 +120,7 @@ void LedgerState::apply(const Json& entry) {
       }
     }
   } catch (const Json::exception& error) {
-    throw Error(ErrorKind::damaged, store::concat("a ledger's entry is malformed: ", error.what()));
+    throw Error(ErrorKind::damaged, concat("a ledger's entry is malformed: ", error.what()));
   }
 }
 

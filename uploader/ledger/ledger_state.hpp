@@ -127,12 +127,12 @@ class LedgerState {
 
   /// The state changes only by entries, which are the JSON that is stored. These two split a change
   /// into entries that each fit a record.
-  static std::vector<store::Json> entries_for(DeliveryStatus status, const PointSet& points);
-  static std::vector<store::Json> entries_for(const LedgerValues& values);
+  static std::vector<Json> entries_for(DeliveryStatus status, const PointSet& points);
+  static std::vector<Json> entries_for(const LedgerValues& values);
   /// Throws `damaged` for a malformed entry. Fields that it does not know are ignored.
-  void apply(const store::Json& entry);
+  void apply(const Json& entry);
   /// Returns entries that rebuild this state when they are applied to an empty one.
-  [[nodiscard]] std::vector<store::Json> entries() const;
+  [[nodiscard]] std::vector<Json> entries() const;
 
   /// Adds what another ledger of the same experiment and server knows. Acknowledgements and doubts
   /// add up, watermarks and counts only grow, and for other values the ledger that has seen later

@@ -13,9 +13,6 @@
 namespace waypost::uploader {
 namespace {
 
-using store::concat;
-using store::Json;
-
 std::string receipt_text(const std::vector<Receipt>& receipts) {
   Json ledgers = Json::array();
   for (const Receipt& receipt : receipts) {
@@ -25,10 +22,10 @@ std::string receipt_text(const std::vector<Receipt>& receipts) {
   return store::encode_document({{"ledgers", std::move(ledgers)}});
 }
 
-void publish_text(const store::Path& file, const std::string& text) {
+void publish_text(const Path& file, const std::string& text) {
   store::TempFile scratch(file.parent_path());
   scratch.append(text);
-  scratch.publish_as(file);
+  scratch.rename_to(file);
 }
 
 }  // namespace
@@ -37,21 +34,21 @@ bool is_server_id(const std::string& text) {
   return text.size() == 12 && text.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
-bool leave_receipt(const store::Path& experiment, const Receipt& receipt) {
+bool leave_receipt(const Path& experiment, const Receipt& receipt) {
   const std::string text = receipt_text({receipt});
-  const store::Path file = experiment / store::uploads_folder / receipt.server /
-                           concat("receipt.", store::content_hash(text), ".json");
+  const Path file = experiment / store::uploads_folder / receipt.server /
+                    concat("receipt.", store::content_hash(text), ".json");
   if (store::is_present(file)) return false;
   store::make_folders(file.parent_path());
   publish_text(file, text);
   return true;
 }
 
-void write_receipts(const store::Path& file, const std::vector<Receipt>& receipts) {
+void write_receipts(const Path& file, const std::vector<Receipt>& receipts) {
   publish_text(file, receipt_text(receipts));
 }
 
-std::vector<Receipt> read_receipts(const store::Path& file) {
+std::vector<Receipt> read_receipts(const Path& file) {
   // It is text, so mail or an editor may have changed its encoding and its line end.
   const std::string text = store::decode_text_file(store::read_file(file, 256 * store::mebibyte));
   const Json body = store::decode_document(concat(store::trim(text), "\n"), file);

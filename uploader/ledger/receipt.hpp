@@ -23,11 +23,11 @@ bool is_server_id(const std::string& text);
 
 /// Writes the receipt into the experiment's folder, atomically. Returns false if it was there
 /// already.
-bool leave_receipt(const store::Path& experiment, const Receipt& receipt);
+bool leave_receipt(const Path& experiment, const Receipt& receipt);
 
 /// Writes the receipts of any number of experiments as one file, which it replaces atomically.
-void write_receipts(const store::Path& file, const std::vector<Receipt>& receipts);
+void write_receipts(const Path& file, const std::vector<Receipt>& receipts);
 /// Reads such a file, which is not trusted. Throws `damaged` or `newer_format`.
-std::vector<Receipt> read_receipts(const store::Path& file);
+std::vector<Receipt> read_receipts(const Path& file);
 
 }  // namespace waypost::uploader

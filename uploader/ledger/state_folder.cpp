@@ -6,19 +6,19 @@
 
 namespace waypost::uploader {
 
-store::Path state_folder() { return store::xdg_folder("XDG_STATE_HOME", ".local/state"); }
+Path state_folder() { return store::xdg_folder("XDG_STATE_HOME", ".local/state"); }
 
 void restrict_state_folder() {
-  const store::Path root = state_folder();
+  const Path root = state_folder();
   if (root.empty()) return;
-  for (const store::Path& folder : {root, root / fallback_ledgers_folder, root / carried_folder})
+  for (const Path& folder : {root, root / fallback_ledgers_folder, root / carried_folder})
     ::chmod(folder.c_str(), S_IRWXU);
 }
 
-store::Path make_state_folder(std::string_view name) {
-  const store::Path root = state_folder();
+Path make_state_folder(std::string_view name) {
+  const Path root = state_folder();
   if (root.empty()) throw Error(ErrorKind::io, "there is no home folder; set XDG_STATE_HOME");
-  for (const store::Path& folder : {root, root / name}) {
+  for (const Path& folder : {root, root / name}) {
     store::make_folders(folder);
     if (::chmod(folder.c_str(), S_IRWXU) != 0) store::throw_system_error("make private", folder);
   }

@@ -14,13 +14,13 @@ inline constexpr std::string_view fallback_ledgers_folder = "ledgers";
 inline constexpr std::string_view carried_folder = "carried";
 
 /// Returns `$XDG_STATE_HOME/waypost` or its default, or an empty path if there is no home.
-store::Path state_folder();
+Path state_folder();
 
 /// Gives mode 700 to the state folder and its two subfolders, as far as they exist and are the
 /// user's own.
 void restrict_state_folder();
 
 /// Makes one of the two subfolders and returns it. Throws `io` unless it then has mode 700.
-store::Path make_state_folder(std::string_view name);
+Path make_state_folder(std::string_view name);
 
 }  // namespace waypost::uploader

@@ -14,7 +14,7 @@
 namespace waypost::uploader {
 
 /// Parses `text`, or returns `fallback` if it is not JSON.
-inline store::Json json_or(std::string_view text, store::Json fallback) {
+inline Json json_or(std::string_view text, Json fallback) {
   try {
     return text.empty() ? fallback : store::parse_json(text);
   } catch (const Error&) {
@@ -23,36 +23,35 @@ inline store::Json json_or(std::string_view text, store::Json fallback) {
 }
 
 /// Returns null unless `object` is an object that has the field. The result points into `object`.
-inline const store::Json& field_of(const store::Json& object, std::string_view name) {
-  static const store::Json none;
+inline const Json& field_of(const Json& object, std::string_view name) {
+  static const Json none;
   const auto found = object.find(name);
   return found == object.end() ? none : *found;
 }
 
 /// Returns an empty string unless the field is a string.
-inline std::string text_field(const store::Json& object, std::string_view name) {
-  const store::Json& value = field_of(object, name);
+inline std::string text_field(const Json& object, std::string_view name) {
+  const Json& value = field_of(object, name);
   return value.is_string() ? value.get<std::string>() : "";
 }
 
 /// Also takes a number that is written as a string, as servers often give them.
-inline std::optional<double> number_field(const store::Json& object, std::string_view name) {
-  const store::Json& value = field_of(object, name);
+inline std::optional<double> number_field(const Json& object, std::string_view name) {
+  const Json& value = field_of(object, name);
   if (value.is_number()) return value.get<double>();
   return store::parse_number<double>(text_field(object, name));
 }
 
 /// Drops any fraction. A number that does not fit counts as absent.
-inline std::optional<std::int64_t> integer_field(const store::Json& object, std::string_view name) {
+inline std::optional<std::int64_t> integer_field(const Json& object, std::string_view name) {
   const std::optional<double> number = number_field(object, name);
   if (!number || !(std::abs(*number) < 0x1p63)) return std::nullopt;
-  const store::Json& value = field_of(object, name);
+  const Json& value = field_of(object, name);
   return value.is_number_integer() ? value.get<std::int64_t>() : static_cast<std::int64_t>(*number);
 }
 
 /// Returns Unix milliseconds, or `fallback` if the field cannot be a time.
-inline std::int64_t time_field(const store::Json& object, std::string_view name,
-                               std::int64_t fallback) {
+inline std::int64_t time_field(const Json& object, std::string_view name, std::int64_t fallback) {
   constexpr std::int64_t year_10000_ms = 253'402'300'800'000;
   const std::optional<std::int64_t> time = integer_field(object, name);
   return time >= 0 && time < year_10000_ms ? *time : fallback;

@@ -31,7 +31,7 @@ struct HttpRequest {
   std::string form_field{};
   std::string metadata{};
   /// If not empty, the body of a 200 reply replaces this file. A longer body is a failure.
-  store::Path download{};
+  Path download{};
   std::uint64_t download_bytes_max = 0;
   /// The request is for another host than the tracking server, so its certificate is checked even
   /// if the user has switched that off for the server.

@@ -51,7 +51,7 @@ struct RequestResult {
   /// The server refused to create something because it has a run or a file of that id or name.
   bool already_exists = false;
   /// The reply's body. It is null unless the reply was JSON.
-  store::Json body{};
+  Json body{};
   /// Why the request was not accepted. The text is fit for a message, and holds no credential.
   std::string reason{};
   /// Not empty if the reply shows that no request can succeed, as with a wrong API key.

@@ -10,7 +10,6 @@ namespace {
 
 using namespace std::chrono_literals;
 using Outcome = RequestResult::Outcome;
-using store::concat;
 
 constexpr Duration backoff_first = 200ms;
 constexpr Duration backoff_max = 8s;

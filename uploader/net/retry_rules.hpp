@@ -12,8 +12,9 @@
 //    tries if it was never reached.
 // 5. An untrusted certificate, a proxy that wants a login and a wrong API key abort it for good.
 //
-// To add a rule about a status, edit `outcome_of` in retry_rules.cpp. To add one about timing or
-// giving up, edit `RetryPolicy`. What only one server's replies mean, such as its error codes, goes
+// To add a rule about a status, edit `outcome_of` in retry_rules.cpp, and for a failure that aborts
+// the upload for good, `abort_reason_of`. To add one about timing or giving up, edit `RetryPolicy`.
+// What only one server's replies mean, such as its error codes, goes
 // into that server's `Host::interpret`; Comet's is in comet/comet_server.cpp.
 #pragma once
 

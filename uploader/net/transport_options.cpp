@@ -12,8 +12,6 @@
 namespace waypost::uploader {
 namespace {
 
-using store::concat;
-
 std::optional<Duration> timeout_of(const store::Settings& settings, std::string_view key) {
   const std::string text = settings.get("comet_timeout", key);
   if (text.empty()) return std::nullopt;

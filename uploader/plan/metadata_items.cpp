@@ -24,9 +24,9 @@ std::vector<MetadataItem> due_metadata(const store::Experiment& experiment,
 std::optional<MetadataItem> due_overlap_note(const Overlap& overlap, const LedgerState& ledger) {
   MetadataItem note{.name = overlap_name, .value = "none"};
   if (overlap.points > 0) {
-    note.value = store::concat(store::pluralize(overlap.points, "point"), " at steps from ",
-                               overlap.step_min, " to ", overlap.step_max,
-                               " came from a launch that was rewound or replaced");
+    note.value =
+        concat(store::pluralize(overlap.points, "point"), " at steps from ", overlap.step_min,
+               " to ", overlap.step_max, " came from a launch that was rewound or replaced");
   }
   const std::string sent = ledger.value(note.id());
   if (sent == note.fingerprint() || (sent.empty() && overlap.points == 0)) return std::nullopt;

@@ -30,7 +30,8 @@ struct DeliveryOptions {
   bool joins = false;
   /// Selects the experiments that name this project and workspace or none, and sends them there.
   Placement placement{};
-  /// The user has named each experiment, so it goes to `placement` whatever it names itself.
+  /// Whether `placement` overrides each experiment's own workspace and project. It is set when the
+  /// user names the experiments.
   bool moves = false;
 
   /// How long a batch that got no reply is polled for before it is sent again.

@@ -10,8 +10,6 @@
 namespace waypost::uploader {
 namespace {
 
-using store::concat;
-using store::Json;
 using store::StoredCheckpoint;
 
 std::string hash_of(const Json& value) { return store::content_hash(store::dump(value)); }

@@ -66,9 +66,9 @@ struct OutgoingFiles {
   bool sends_secrets;
   /// How many files the server lacks that are in no bundle or archive of this upload.
   std::size_t due_elsewhere = 0;
-  /// A sentence for each thing that is not sent now, and need not be.
+  /// A message for each thing whose upload is postponed. These are not errors.
   std::vector<std::string> deferred;
-  /// A sentence for each checkpoint that is missing or cannot be listed.
+  /// A message for each checkpoint that is missing or cannot be listed.
   std::vector<std::string> problems;
 };
 

@@ -127,7 +127,7 @@ Overlap peer_overlap(const LedgerState& ledger) {
 
 LedgerValues values_of_peer_overlap(const Overlap& overlap) {
   return {{ledger_key::peer_overlap,
-           store::concat(overlap.points, " ", overlap.step_min, " ", overlap.step_max)}};
+           concat(overlap.points, " ", overlap.step_min, " ", overlap.step_max)}};
 }
 
 PendingPoints::PendingPoints(store::Experiment& experiment, const LedgerState& ledger,

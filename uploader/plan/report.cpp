@@ -6,7 +6,6 @@
 
 namespace waypost::uploader {
 
-using store::concat;
 using store::pluralize;
 
 UploadCounts& UploadCounts::operator+=(const UploadCounts& more) {

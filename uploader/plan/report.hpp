@@ -27,10 +27,10 @@ struct UploadCounts {
   UploadCounts& operator+=(const UploadCounts& more);
 };
 
-/// Returns such as "2,000 points, 3 files (9.6 MiB) and 24 details".
+/// Returns a phrase such as "2,000 points, 3 files (9.6 MiB) and 24 details".
 std::string describe(const UploadCounts& counts);
 
-/// Returns such as `the metric 'loss' in the context 'test'`.
+/// Returns a phrase such as `the metric 'loss' in the context 'test'`.
 std::string describe(const store::SeriesKey& series);
 
 struct Report {

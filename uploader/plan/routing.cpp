@@ -36,9 +36,9 @@ bool accept_placement(const Placement& actual, const store::Experiment& experime
   if (!options.moves && !options.placement.is_met_by(Placement::named_by(experiment))) {
     report = {.key = report.key, .is_left_out = true, .notes = {"it is left out, because " + fact}};
   } else {
-    report.add_failure(store::concat(
-        fact, " already, and an upload cannot move it; move it on ", report.server,
-        "'s page, or upload it without --project and --workspace to add to it where it is"));
+    report.add_failure(
+        concat(fact, " already, and an upload cannot move it; move it on ", report.server,
+               "'s page, or upload it without --project and --workspace to add to it where it is"));
   }
   return false;
 }

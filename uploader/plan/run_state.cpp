@@ -17,7 +17,7 @@ std::string error_of(const store::ExperimentStatus& status) {
 
 std::string state_fingerprint(const store::Experiment& experiment) {
   if (experiment.state() == State::running) return "running";
-  return store::concat(store::name_of(experiment.state()), " ", experiment.last_seen_ms());
+  return concat(store::name_of(experiment.state()), " ", experiment.last_seen_ms());
 }
 
 bool is_state_due(const store::Experiment& experiment, const LedgerState& ledger) {

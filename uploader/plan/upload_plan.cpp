@@ -12,8 +12,6 @@
 namespace waypost::uploader {
 namespace {
 
-using store::concat;
-
 void report_faults(const store::Experiment& experiment, const ServerTraits& server,
                    Report& report) {
   report.dropped_points = 0;
@@ -117,8 +115,7 @@ UploadPlan plan_upload(store::Experiment& experiment, const LedgerState& ledger,
   return plan;
 }
 
-Report dry_run(const store::Path& folder, const ServerTraits& server,
-               const DeliveryOptions& options) {
+Report dry_run(const Path& folder, const ServerTraits& server, const DeliveryOptions& options) {
   Report report{.key = folder.filename(), .server = server.name};
   try {
     store::Experiment experiment(folder);

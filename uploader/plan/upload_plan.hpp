@@ -38,7 +38,6 @@ UploadPlan plan_upload(store::Experiment& experiment, const LedgerState& ledger,
 
 /// Reports what an upload would send of the experiment in `folder`, with a diagnostic for each
 /// thing. It reads the files that are due, to find those with a secret. Failures are in the report.
-Report dry_run(const store::Path& folder, const ServerTraits& server,
-               const DeliveryOptions& options);
+Report dry_run(const Path& folder, const ServerTraits& server, const DeliveryOptions& options);
 
 }  // namespace waypost::uploader

@@ -11,9 +11,6 @@
 namespace waypost::uploader {
 namespace {
 
-using store::concat;
-using store::Json;
-
 /// Returns what Waypost attached to a checkpoint's file, or null. Comet gives metadata back as
 /// text.
 Json said_of(const Json& asset) {
@@ -44,7 +41,7 @@ std::vector<Candidate> candidates_among(const Listing& assets) {
       candidate.file_count = integer_field(said, "files").value_or(-1);
       checkpoint.saved_ms = time_field(said, "saved", 0);
       checkpoint.score = number_field(said, "score");
-      if (const store::Json& direction = field_of(said, "higher_is_better"); direction.is_boolean())
+      if (const Json& direction = field_of(said, "higher_is_better"); direction.is_boolean())
         checkpoint.higher_is_better = direction.get<bool>();
       file.path = text_field(said, "path");
       file.hash = text_field(said, "hash");
@@ -92,8 +89,7 @@ std::optional<RemoteCheckpoint> last_checkpoint(const Listing& assets,
   return std::nullopt;
 }
 
-Task<> download(Client& client, const CometRequests& requests, RemoteFile file,
-                store::Path target) {
+Task<> download(Client& client, const CometRequests& requests, RemoteFile file, Path target) {
   constexpr int redirects_max = 5;
   const CometServer& server = requests.server();
   const std::string name = store::in_quotes(file.path);

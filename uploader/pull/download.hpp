@@ -30,7 +30,7 @@ struct RemoteCheckpoint {
 };
 
 /// Reads one entry of Comet's list of assets.
-RemoteFile remote_file(const store::Json& asset);
+RemoteFile remote_file(const Json& asset);
 
 /// Returns the last of Waypost's checkpoints that is complete or, with none of those, the model
 /// files of the highest step. Each checkpoint that is passed over gets a line in `remarks`.
@@ -39,6 +39,6 @@ std::optional<RemoteCheckpoint> last_checkpoint(const Listing& assets,
 
 /// Writes the file to `target`. A redirect is followed, but no other host gets Comet's headers.
 /// Throws `UploadAborted`, or `Error` unless the file has the size and hash that it should.
-Task<> download(Client& client, const CometRequests& requests, RemoteFile file, store::Path target);
+Task<> download(Client& client, const CometRequests& requests, RemoteFile file, Path target);
 
 }  // namespace waypost::uploader

@@ -11,9 +11,6 @@
 namespace waypost::uploader {
 namespace {
 
-using store::concat;
-using store::Json;
-
 /// Comet gives every value back as text.
 Json value_in(const Json& entry) {
   const Json& value = field_of(entry, "valueCurrent");

@@ -15,9 +15,6 @@
 namespace waypost::uploader {
 namespace {
 
-using store::concat;
-using store::Path;
-
 bool has_as_new(const store::Experiment& existing, const RemoteCheckpoint& remote) {
   return std::ranges::any_of(
       store::list_checkpoints(existing), [&](const store::StoredCheckpoint& ours) {
@@ -27,7 +24,7 @@ bool has_as_new(const store::Experiment& existing, const RemoteCheckpoint& remot
       });
 }
 
-bool is_worth_fetching(const store::Json& asset) {
+bool is_worth_fetching(const Json& asset) {
   const std::string type = text_field(asset, "type");
   const RemoteFile file = remote_file(asset);
   return (type.empty() || type == "asset" || type == "unknown") &&
@@ -82,7 +79,7 @@ Task<> pull_files(const PullContext& pull, const Listing& assets) {
   }
   std::size_t left_there = 0;
   for (const auto& listed : assets) {
-    const store::Json& asset = listed.second;
+    const Json& asset = listed.second;
     const RemoteFile file = remote_file(asset);
     if (known.contains(file.id) || text_field(asset, "type") == "model-element") continue;
     if (!is_worth_fetching(asset)) {

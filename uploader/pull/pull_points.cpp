@@ -15,7 +15,6 @@
 namespace waypost::uploader {
 namespace {
 
-using store::concat;
 using store::SeriesKey;
 
 class PointPuller {
@@ -80,7 +79,7 @@ class PointPuller {
   }
 
   void add_metric(const std::string& name, const RequestResult& result) {
-    const store::Json& entries = field_of(result.body, "metrics");
+    const Json& entries = field_of(result.body, "metrics");
     // The summary may have put a context before the name.
     const std::size_t underscore = name.find('_');
     if (entries.empty() && underscore < name.size() - 1)
@@ -91,7 +90,7 @@ class PointPuller {
                  store::in_quotes(name), ", and has thinned out any more"));
     }
     std::set<std::string> contexts;
-    for (const store::Json& entry : entries) contexts.insert(text_field(entry, "runContext"));
+    for (const Json& entry : entries) contexts.insert(text_field(entry, "runContext"));
     for (const std::string& context : contexts) {
       RemoteSeries remote(entries_in(result.body, context), false, comet_text);
       add_series(series_named(name, context), remote);

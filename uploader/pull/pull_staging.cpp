@@ -16,7 +16,7 @@
 namespace waypost::uploader {
 
 PullStaging::PullStaging(const store::Store& store, const std::string& key, std::string server,
-                         store::Json about, UploaderStamp stamp)
+                         Json about, UploaderStamp stamp)
     : store_(&store),
       server_(std::move(server)),
       about_(std::move(about)),
@@ -69,8 +69,8 @@ LedgerState PullStaging::receipt() const {
     points[series][attempt.id] = attempt.records;
   }
   LedgerState state;
-  for (const store::Json& entry : LedgerState::entries_for(values)) state.apply(entry);
-  for (const store::Json& entry : LedgerState::entries_for(DeliveryStatus::acknowledged, points))
+  for (const Json& entry : LedgerState::entries_for(values)) state.apply(entry);
+  for (const Json& entry : LedgerState::entries_for(DeliveryStatus::acknowledged, points))
     state.apply(entry);
   return state;
 }

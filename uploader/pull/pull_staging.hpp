@@ -18,8 +18,8 @@ class PullStaging {
  public:
   /// `server` is the server's id, `about` is Comet's metadata of the experiment, and `stamp` is the
   /// stamp that Comet shows.
-  PullStaging(const store::Store& store, const std::string& key, std::string server,
-              store::Json about, UploaderStamp stamp);
+  PullStaging(const store::Store& store, const std::string& key, std::string server, Json about,
+              UploaderStamp stamp);
 
   /// Returns the experiment as the store has it already, or null.
   [[nodiscard]] store::Experiment* existing() { return existing_ ? &*existing_ : nullptr; }
@@ -41,10 +41,10 @@ class PullStaging {
 
   const store::Store* store_;
   std::string server_;
-  store::Json about_;
+  Json about_;
   UploaderStamp stamp_;
   store::TempFolder scratch_;
-  store::Path folder_;
+  Path folder_;
   std::optional<store::Experiment> existing_;
   LedgerState ledger_;
 

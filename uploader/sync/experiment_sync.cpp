@@ -19,7 +19,6 @@ namespace waypost::uploader {
 namespace {
 
 using namespace std::chrono_literals;
-using store::concat;
 
 constexpr Duration heartbeat_interval = 10s;
 /// How often what the server refused is offered again while a run is followed.
@@ -45,7 +44,7 @@ void refuse_to_mix_runs(const SyncContext& sync) {
     for (const store::ParameterValue& earlier : values) {
       if (current == metadata.parameters.end() || current->second.back().value == earlier.value ||
           !on_server.contains(history.attempts[earlier.attempt].launch_order) ||
-          earlier.extras.value("source", store::Json()) == "auto-logged") {
+          earlier.extras.value("source", Json()) == "auto-logged") {
         continue;
       }
       throw Error(
@@ -68,7 +67,7 @@ Task<> find_what_peers_sent(const SyncContext& sync) {
 
 }  // namespace
 
-ExperimentSync::ExperimentSync(Client& client, const TrackingServer& server, store::Path folder,
+ExperimentSync::ExperimentSync(Client& client, const TrackingServer& server, Path folder,
                                DeliveryOptions options)
     : client_(&client),
       server_(&server),
@@ -201,10 +200,10 @@ Task<bool> ExperimentSync::connect(const SyncContext& sync) {
 }
 
 Task<> ExperimentSync::check_remote_lease(const SyncContext& sync) {
-  const bool is_overtaken = co_await remote_lease_.peer_has_stamped(sync);
-  may_be_behind_peers_ = may_be_behind_peers_ || is_overtaken;
+  const bool has_peer_stamped = co_await remote_lease_.peer_has_stamped(sync);
+  may_be_behind_peers_ = may_be_behind_peers_ || has_peer_stamped;
   // The stamp comes before the reading back, so that the peer sees it meanwhile.
-  if (is_overtaken || !remote_lease_.is_following() ||
+  if (has_peer_stamped || !remote_lease_.is_following() ||
       remote_lease_.needs_renewal(sync.network().now()))
     co_await remote_lease_.take(sync, Following::yes);
 }
@@ -282,8 +281,8 @@ Task<> ExperimentSync::send_everything(const SyncContext& sync) {
 Task<> ExperimentSync::catch_up_with_peers(const SyncContext& sync) {
   co_await find_what_peers_sent(sync);
   // Of two uploaders that join at once, the one whose stamp came first lets the other go ahead.
-  const bool is_overtaken = co_await remote_lease_.peer_has_stamped(sync);
-  if (is_overtaken) {
+  const bool has_peer_stamped = co_await remote_lease_.peer_has_stamped(sync);
+  if (has_peer_stamped) {
     if (remote_lease_.is_following()) co_await remote_lease_.take(sync, Following::yes);
     co_await find_what_peers_sent(sync);
     if (!remote_lease_.is_following()) co_await remote_lease_.take(sync, Following::no);
@@ -315,7 +314,7 @@ Task<> ExperimentSync::send_data(const SyncContext& sync) {
 }
 
 Task<bool> ExperimentSync::wait_for(const SyncContext& sync, RateLimiter& limiter) {
-  if (!std::exchange(has_told_of_limit_, true)) {
+  if (!std::exchange(has_reported_limit_, true)) {
     options_.on_notice(concat(sync.report.key, ": ", server_->name, " takes ",
                               store::pluralize(sync.server.limits.live_items_a_minute, "point"),
                               " a minute of a run that is still going, so the rest has to wait"));

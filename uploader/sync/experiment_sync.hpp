@@ -23,7 +23,7 @@ namespace waypost::uploader {
 class ExperimentSync {
  public:
   /// `folder` is the experiment's. The client and the server must outlive this object.
-  ExperimentSync(Client& client, const TrackingServer& server, store::Path folder,
+  ExperimentSync(Client& client, const TrackingServer& server, Path folder,
                  DeliveryOptions options);
 
   /// Makes one pass, and only one may run at a time. The task never throws: failures and an abort
@@ -58,7 +58,7 @@ class ExperimentSync {
 
   Client* client_;
   const TrackingServer* server_;
-  store::Path folder_;
+  Path folder_;
   DeliveryOptions options_;
   std::unique_ptr<Destination> destination_;
   /// Whether this uploader has seen the run while it was going.
@@ -79,7 +79,7 @@ class ExperimentSync {
   RateLimiter point_limiter_;
   RateLimiter output_limiter_;
   RateLimiter unlimited_{0};
-  bool has_told_of_limit_ = false;
+  bool has_reported_limit_ = false;
   /// See `SyncContext::refusals`. While the run is going, they are cleared at `next_retry_`.
   std::map<std::string, std::string> refusals_;
   Duration next_retry_{0};

@@ -10,8 +10,6 @@
 namespace waypost::uploader {
 namespace {
 
-using store::concat;
-
 /// Checks the file's hash, and in the same pass searches it for secrets. It reads in pieces, so
 /// that the requests in flight are served meanwhile.
 Task<> read_through(const SyncContext& sync, FilteredFile& filtered) {
@@ -49,7 +47,7 @@ Task<RequestResult> offer_file(const SyncContext& sync, const OutgoingFile& file
 /// Puts the start of the file's id before its extension, as in `preds.1a2b3c4d.json`.
 OutgoingFile with_distinct_name(OutgoingFile file) {
   store::FileAttributes& label = file.asset.label;
-  const std::string extension = store::Path(label.name).extension();
+  const std::string extension = Path(label.name).extension();
   label.name.insert(label.name.size() - extension.size(), "." + label.id.substr(0, 8));
   return file;
 }

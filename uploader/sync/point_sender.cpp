@@ -12,8 +12,6 @@
 namespace waypost::uploader {
 namespace {
 
-using store::concat;
-
 /// If more batches of one series are refused, the server minds the series and not single points.
 constexpr std::uint64_t refused_batches_max = 20;
 

@@ -7,8 +7,6 @@
 namespace waypost::uploader {
 namespace {
 
-using store::concat;
-
 /// Returns whether the key was free. If not, the ledger tells whether it may be ours all the same.
 Task<bool> try_to_create(const SyncContext& sync, const Placement& placement, bool is_offline) {
   const bool was_in_doubt = sync.state().registration() == registration_in_doubt;

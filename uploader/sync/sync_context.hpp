@@ -28,10 +28,10 @@ struct SyncContext {
     return state().peer_sent_recently() ? options.settle_timeout : Duration(0);
   }
 
-  /// Returns such as "Comet did not take the state (HTTP 400)".
+  /// Returns a phrase such as "Comet did not take the state (HTTP 400)".
   [[nodiscard]] std::string describe_refusal(const std::string& what,
                                              const RequestResult& result) const {
-    return store::concat(server.name, " did not take ", what, " (", result.reason, ")");
+    return concat(server.name, " did not take ", what, " (", result.reason, ")");
   }
   /// Moves the progress bar for work that needed no sending.
   void report_progress(const UploadCounts& done) const { options.on_progress({}, done); }
@@ -66,7 +66,7 @@ struct SyncContext {
   }
 
   /// Sends an "other" of the uploader's own, which the ledger does not track.
-  Task<RequestResult> send_other(std::string name, store::Json value) const {
+  Task<RequestResult> send_other(std::string name, Json value) const {
     const MetadataItem item{.name = std::move(name), .value = std::move(value)};
     co_return co_await destination.send_metadata(std::span(&item, 1));
   }

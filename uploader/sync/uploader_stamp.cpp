@@ -37,11 +37,11 @@ UploaderStamp parse_stamp(const std::string& text) {
 std::string format_stamp(const UploaderStamp& stamp) {
   constexpr std::size_t bytes_max = 900;
   std::string text =
-      store::concat(stamp.token, "/", stamp.last_trained_ms, "/", stamp.watermark_ms.value_or(-1),
-                    "/", stamp.written_ms, "/", stamp.writer, "/", stamp.serial);
+      concat(stamp.token, "/", stamp.last_trained_ms, "/", stamp.watermark_ms.value_or(-1), "/",
+             stamp.written_ms, "/", stamp.writer, "/", stamp.serial);
   for (auto entry = stamp.delivered.rbegin();
        entry != stamp.delivered.rend() && text.size() < bytes_max; ++entry)
-    text += store::concat("/", entry->first, "=", entry->second);
+    text += concat("/", entry->first, "=", entry->second);
   return text;
 }
 

@@ -12,7 +12,6 @@
 namespace waypost::uploader {
 namespace {
 
-using store::concat;
 using store::pluralize;
 using store::SeriesKey;
 

@@ -18,7 +18,7 @@ constexpr Duration failure_interval_max = 5min;
 constexpr Duration watch_outage_interval_max = 30s;
 constexpr Duration watch_retry_timeout = 15s;
 
-std::uint64_t records_stamp_of(const store::Path& folder) {
+std::uint64_t records_stamp_of(const Path& folder) {
   return store::change_stamp_of(folder, store::Ledgers::left_out);
 }
 
@@ -76,7 +76,7 @@ std::size_t Watcher::start_passes() {
       ++key;
       continue;
     }
-    const store::Path folder = watched_.store->folder_of(*key);
+    const Path folder = watched_.store->folder_of(*key);
     key = queue_.erase(key);
     entry.is_queued = false;
     entry.stamp = records_stamp_of(folder);
@@ -129,8 +129,7 @@ void Watcher::conclude(Entry& entry, Report report) {
 }
 
 Task<> Watcher::sit_out_outage() {
-  if (outage_interval_ == 0s)
-    options_.on_notice(store::concat(aborted_->what(), "; waiting for it"));
+  if (outage_interval_ == 0s) options_.on_notice(concat(aborted_->what(), "; waiting for it"));
   outage_interval_ = std::clamp(2 * outage_interval_, watch_interval, watch_outage_interval_max);
   co_await Sleep(client_->network(), outage_interval_);
   aborted_.reset();

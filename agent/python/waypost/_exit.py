@@ -85,8 +85,8 @@ def _chain_of(error: BaseException | None) -> Iterator[BaseException]:
 
 
 class Watch(_scope.Scope):
-    """What is known of an open run's fate. It does not keep the run alive until that is dropped,
-    which is how it learns that the program can log no more."""
+    """Tracks how an open run ends. It refers to the run weakly, so that it learns when the program
+    drops the run and can log no more."""
 
     def __init__(self, run: Any, caller: FrameType) -> None:
         self._reference = weakref.ref(run)
@@ -144,7 +144,7 @@ class Watch(_scope.Scope):
             run._report_next_log()
 
     def on_log(self) -> bool:
-        """Returns False if it needs to hear of the next call too."""
+        """Notes a logging call. Returns False if the next call must be reported too."""
         thread = threading.current_thread()
         if self._sites.wants_logs:
             if thread is not self.thread and thread not in self.logs_by_thread:
@@ -179,7 +179,7 @@ class Watch(_scope.Scope):
             return
         if isinstance(error, SystemExit) and self.was_warned:
             return
-        # The program's own exception must go on, even if there is no room to describe it.
+        # Running out of stack or memory here must not replace the program's own exception.
         with contextlib.suppress(RecursionError, MemoryError):
             self.is_superseded = self._is_from_later_call(error)
             if not self.is_superseded:
@@ -278,8 +278,8 @@ class _Worker(_scope.Scope):
             self._watch.on_exception(result)
 
 
-def _hear_handler(error: BaseException, frame: FrameType, handler: int) -> None:
-    # The program's own exception must go on, even if there is no room to look at it.
+def _on_any_handler(error: BaseException, frame: FrameType, handler: int) -> None:
+    # Running out of stack or memory here must not replace the program's own exception.
     try:
         for watch in list(watches.values()):
             watch.on_any_handler(error, frame, handler)
@@ -287,7 +287,7 @@ def _hear_handler(error: BaseException, frame: FrameType, handler: int) -> None:
         return
 
 
-_scope.listen_for_handlers(_hear_handler)
+_scope.listen_for_handlers(_on_any_handler)
 
 
 def close(run: Any, state: str, error: str) -> bool:
@@ -342,7 +342,7 @@ def end(run: Any, stated: str | None, error: str, is_complete: bool = False) -> 
 
 
 def set_objection(run: object, objection: str) -> None:
-    """Passes on a framework's verdict. With no objection, earlier errors were overcome."""
+    """Records a framework's reason why the run failed. An empty one means that it has succeeded."""
     if watch := watches.get(id(run)):
         watch.objection, watch.has_succeeded = objection, not objection
         if not objection:
@@ -411,7 +411,7 @@ def _end_and_leave(status: int) -> NoReturn:
         _leave_at_once(status)
 
 
-def _hear_multiprocessing() -> None:
+def _hook_multiprocessing() -> None:
     """It catches a child's exception, prints it, and lets a forked child leave by `os._exit`."""
     print_exception = traceback.print_exc
 
@@ -432,7 +432,7 @@ def watch(run: Any) -> None:
     multiprocessing = sys.modules.get("multiprocessing")
     is_child = multiprocessing is not None and multiprocessing.parent_process() is not None
     if is_child and os._exit is not _end_and_leave:
-        _hear_multiprocessing()
+        _hook_multiprocessing()
     if run._pid != os.getpid():
         _kept.append(run)
         return

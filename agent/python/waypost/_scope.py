@@ -36,8 +36,8 @@ IS_MONITORED = _monitoring is not None
 _tool: int | None = None
 # The lists are replaced and never changed, since another thread may be going through one.
 _scopes: dict[FrameType, list[Scope]] = {}
-_on_handler: Callable[[BaseException, FrameType, int], None] | None = None
-_on_reraise: Callable[[BaseException, FrameType], None] | None = None
+_handler_listener: Callable[[BaseException, FrameType, int], None] | None = None
+_reraise_listener: Callable[[BaseException, FrameType], None] | None = None
 
 
 class Scope:
@@ -82,20 +82,20 @@ def calls_users_code(frame: FrameType) -> bool:
     return module in _TASK_RUNNERS or module in _PROMPTS
 
 
-def _hear_return(_code: CodeType, _offset: int, result: object) -> None:
+def _on_return(_code: CodeType, _offset: int, result: object) -> None:
     frame = sys._getframe(1)
     for scope in _scopes.get(frame, ()):
         scope._leave(frame, result)
 
 
-def _hear_unwind(code: CodeType, _offset: int, error: BaseException) -> None:
+def _on_unwind(code: CodeType, _offset: int, error: BaseException) -> None:
     frame = sys._getframe(1)
     for scope in _scopes.get(frame, ()):
         scope.on_leave(error, is_handled=code.co_name in ("__next__", "__anext__"))
         scope._leave(frame, error)
 
 
-def _hear_handler(code: CodeType, handler: int, error: BaseException) -> None:
+def _on_handler(code: CodeType, handler: int, error: BaseException) -> None:
     frame = sys._getframe(1)
     for scope in _scopes.get(frame, ()):
         if scope._handlers is None:
@@ -107,13 +107,13 @@ def _hear_handler(code: CodeType, handler: int, error: BaseException) -> None:
                 for loop in _bytecode.loops_around(code, scope._offset)
             )
             scope.on_handler(error, is_in_loop)
-    if _on_handler is not None:
-        _on_handler(error, frame, handler)
+    if _handler_listener is not None:
+        _handler_listener(error, frame, handler)
 
 
-def _hear_reraise(_code: CodeType, _offset: int, error: BaseException) -> None:
-    if _on_reraise is not None:
-        _on_reraise(error, sys._getframe(1))
+def _on_reraise(_code: CodeType, _offset: int, error: BaseException) -> None:
+    if _reraise_listener is not None:
+        _reraise_listener(error, sys._getframe(1))
 
 
 def _start_monitoring() -> bool:
@@ -128,10 +128,10 @@ def _start_monitoring() -> bool:
         else:
             return False
         events = _monitoring.events
-        _monitoring.register_callback(_tool, events.PY_RETURN, _hear_return)
-        _monitoring.register_callback(_tool, events.PY_UNWIND, _hear_unwind)
-        _monitoring.register_callback(_tool, events.EXCEPTION_HANDLED, _hear_handler)
-        _monitoring.register_callback(_tool, events.RERAISE, _hear_reraise)
+        _monitoring.register_callback(_tool, events.PY_RETURN, _on_return)
+        _monitoring.register_callback(_tool, events.PY_UNWIND, _on_unwind)
+        _monitoring.register_callback(_tool, events.EXCEPTION_HANDLED, _on_handler)
+        _monitoring.register_callback(_tool, events.RERAISE, _on_reraise)
         _monitoring.set_events(_tool, events.PY_UNWIND | events.EXCEPTION_HANDLED)
     return _tool is not None
 
@@ -149,14 +149,14 @@ def listen_for_calls(code: CodeType, listener: Callable[[CodeType, int], None]) 
 
 def listen_for_handlers(listener: Callable[[BaseException, FrameType, int], None]) -> None:
     """The listener is called whenever an exception reaches a handler, with the handler's offset."""
-    global _on_handler
-    _on_handler = listener
+    global _handler_listener
+    _handler_listener = listener
 
 
 def listen_for_reraise(listener: Callable[[BaseException, FrameType], None]) -> None:
-    """It is called whenever an exception goes on from a `finally` or `except` block."""
-    global _on_reraise
-    _on_reraise = listener
+    """The listener is called whenever an exception goes on from a `finally` or `except` block."""
+    global _reraise_listener
+    _reraise_listener = listener
     if _tool is not None:
         _monitoring.set_events(_tool, _monitoring.get_events(_tool) | _monitoring.events.RERAISE)
 

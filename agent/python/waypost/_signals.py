@@ -38,10 +38,10 @@ def _follow(handler: object) -> None:
     if callable(handler):
         code = getattr(handler, "__code__", None) or getattr(handler.__call__, "__code__", None)
         if isinstance(code, CodeType):
-            _scope.listen_for_calls(code, _hear_call)
+            _scope.listen_for_calls(code, _on_call)
 
 
-def _hear_call(code: CodeType, _offset: int) -> None:
+def _on_call(code: CodeType, _offset: int) -> None:
     global _warned_at
     frame = sys._getframe(1)
     arguments: list[object] = []
@@ -88,7 +88,7 @@ def _wrap_handlers() -> None:
 
 
 def follow_handlers() -> None:
-    """Follows those that are installed now, and those that `signal.signal` installs later."""
+    """Monitors the handlers that are installed now, and those that `signal.signal` installs later."""
     if not _scope.IS_MONITORED:
         _wrap_handlers()
         return

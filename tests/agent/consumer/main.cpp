@@ -1,3 +1,4 @@
+// A user's program, built against the installed package to check that it can be found and linked.
 #include <fstream>
 #include <iostream>
 

@@ -1,3 +1,5 @@
+"""Fixtures for the tests of importing."""
+
 import json
 
 import pytest

@@ -1,3 +1,5 @@
+"""Fixtures for the tests of viewing."""
+
 import json
 import math
 import shutil

@@ -57,8 +57,7 @@ class AtStepEnd : public Callback {
 
 using StepWork = std::function<void(TimedTrainer&, TrainingControl&)>;
 
-std::unique_ptr<TimedTrainer> train_char_lm(const store::Path& folder,
-                                            std::vector<std::string> settings,
+std::unique_ptr<TimedTrainer> train_char_lm(const Path& folder, std::vector<std::string> settings,
                                             const StepWork& work) {
   std::ofstream text(folder / "text");
   for (int number = 0; number < 20'000; ++number)
@@ -80,7 +79,7 @@ std::unique_ptr<TimedTrainer> train_char_lm(const store::Path& folder,
   return timed;
 }
 
-void measure_logging(const store::Path& folder) {
+void measure_logging(const Path& folder) {
   const auto timed =
       train_char_lm(folder, {"steps=400", "log_every=2"}, [](auto&&... /*unused*/) {});
   std::vector<double> steps;
@@ -92,7 +91,7 @@ void measure_logging(const store::Path& folder) {
 }
 
 /// Of every four steps, one saves, one waits for that to be written, and two make plain copies.
-void measure_stall(const store::Path& folder, std::vector<std::string> settings,
+void measure_stall(const Path& folder, std::vector<std::string> settings,
                    std::chrono::milliseconds writing_time) {
   std::vector<torch::Tensor> copies;
   std::vector<double> into_new;
@@ -129,7 +128,7 @@ void measure_stall(const store::Path& folder, std::vector<std::string> settings,
 
 }  // namespace
 
-void measure_loop(const store::Path& folder) {
+void measure_loop(const Path& folder) {
   using namespace std::chrono_literals;
   trainer::keep_freed_memory();
   measure_logging(folder);

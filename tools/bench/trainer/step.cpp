@@ -25,7 +25,7 @@ struct StepClock : Callback {
 }  // namespace
 
 void measure_step(const std::filesystem::path& folder, const std::string& json) {
-  const store::Json given = store::parse_json(json);
+  const Json given = store::parse_json(json);
   const bool optimizes = given.at("optimize");
   if (optimizes) trainer::keep_freed_memory();
   const trainer::ModelConfig config = trainer::parse_model_config(given);

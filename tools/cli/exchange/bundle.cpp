@@ -22,8 +22,6 @@
 namespace waypost::cli {
 namespace {
 
-using store::concat;
-
 constexpr std::uint64_t fat_file_bytes_max = std::numeric_limits<std::uint32_t>::max();
 
 /// Parses a size such as `700M`, `2 GiB` or `1.5g`, in powers of 1,024. Throws `UsageError`.
@@ -45,7 +43,7 @@ std::uint64_t parse_size(const std::string& text) {
   return whole == fat_file_bytes_max + 1 ? fat_file_bytes_max : whole;
 }
 
-std::uint64_t part_bytes_for(const BundleArguments& arguments, const store::Path& folder) {
+std::uint64_t part_bytes_for(const BundleArguments& arguments, const Path& folder) {
   if (arguments.split && !arguments.split->empty()) return parse_size(*arguments.split);
   const bool is_for_fat = arguments.split || store::filesystem_of(folder).name == "FAT";
   return is_for_fat ? fat_file_bytes_max : std::numeric_limits<std::uint64_t>::max();
@@ -79,7 +77,7 @@ class Bundler {
 
   /// Adds an experiment. A failure is reported and costs only that experiment, unless the bundle
   /// itself or the temporary folder cannot be written.
-  void add(const store::Path& folder) {
+  void add(const Path& folder) {
     constexpr int tries_max = 5;
     for (int tries = 1;; ++tries) {
       try {
@@ -112,7 +110,7 @@ class Bundler {
                                                     "lack an experiment; name another file"));
     }
     if (writer_) {
-      const std::vector<store::Path> parts = writer_->finish();
+      const std::vector<Path> parts = writer_->finish();
       remember_reported_secrets();
       print_line(concat("bundled ", contents, " in ", parts.front(),
                         parts.size() == 1 ? ""
@@ -148,7 +146,7 @@ class Bundler {
     }
   }
 
-  void try_to_add(const store::Path& folder) {
+  void try_to_add(const Path& folder) {
     const store::TempFolder temp(temp_.path());
     store::Experiment experiment(folder);
     std::optional<uploader::Packed> packed = uploader::pack(experiment, options_, temp);
@@ -173,9 +171,9 @@ class Bundler {
 
   uploader::PackingOptions options_;
   store::TempFolder temp_;
-  store::Path file_;
+  Path file_;
   std::optional<store::BundleWriter> writer_;
-  std::map<store::Path, std::set<std::string>> newly_reported_;
+  std::map<Path, std::set<std::string>> newly_reported_;
   bool has_lost_experiment_ = false;
   std::uint64_t experiments_ = 0;
   std::uint64_t bytes_ = 0;

@@ -20,8 +20,6 @@ namespace waypost::cli {
 namespace {
 
 namespace imports = store::imports;
-using store::concat;
-using store::Json;
 using store::pluralize;
 
 /// Imports one thing at a time, and prints a line or a JSON object for each.

@@ -17,8 +17,6 @@ namespace {
 
 namespace imports = store::imports;
 using imports::DiscoveredBy;
-using store::concat;
-using store::Path;
 
 std::string why_unrecognized(const Path& file) {
   const std::string start = store::File::open_to_read(file).read_at(0, 200);

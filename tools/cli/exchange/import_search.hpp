@@ -17,7 +17,7 @@ struct ImportInputs {
   std::vector<std::string> package_files;
   std::vector<store::imports::SourceLog> logs;
   /// The default name of each log's experiment, by the log's file.
-  std::map<store::Path, std::string> names;
+  std::map<Path, std::string> names;
   /// A message for each file that was skipped although its name suggests a log.
   std::vector<std::string> warnings;
   /// A message for each path that cannot be read, or that was named and holds nothing to import.

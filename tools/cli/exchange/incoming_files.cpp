@@ -11,7 +11,7 @@
 namespace waypost::cli {
 namespace {
 
-bool dispatch(const store::Path& file, std::future<uploader::Incoming> pending,
+bool dispatch(const Path& file, std::future<uploader::Incoming> pending,
               const IncomingHandler& handler) {
   try {
     const uploader::Incoming incoming = pending.get();
@@ -22,7 +22,7 @@ bool dispatch(const store::Path& file, std::future<uploader::Incoming> pending,
       try {
         handler.on_package(package, incoming.scratch);
       } catch (const std::exception& error) {
-        print_error(store::concat(file, ": ", package.key, ": ", error.what()));
+        print_error(concat(file, ": ", package.key, ": ", error.what()));
         all_succeeded = false;
       }
     }
@@ -39,7 +39,7 @@ bool dispatch(const store::Path& file, std::future<uploader::Incoming> pending,
 bool open_incoming_files(const std::vector<std::string>& names, const IncomingHandler& handler) {
   // A login node is shared, so use three threads at most.
   const std::size_t at_once = std::clamp(std::thread::hardware_concurrency(), 1U, 3U);
-  const std::vector<store::Path> files = uploader::files_among(names);
+  const std::vector<Path> files = uploader::files_among(names);
   std::deque<std::future<uploader::Incoming>> pending_files;
   bool all_succeeded = true;
   for (std::size_t next = 0; next < files.size(); ++next) {

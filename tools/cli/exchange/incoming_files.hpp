@@ -14,7 +14,7 @@ struct IncomingHandler {
   std::function<void(const store::ExperimentPackage&,
                      const std::shared_ptr<store::TempFolder>& temp)>
       on_package;
-  std::function<void(const uploader::Receipt&, const store::Path& file)> on_receipt;
+  std::function<void(const uploader::Receipt&, const Path& file)> on_receipt;
 };
 
 /// Opens the named files, a few at a time, and passes their contents to the handler in order. A

@@ -106,12 +106,12 @@ int login() {
   std::map<std::string, std::string> values = routing_to_save(settings);
   values["api_key"] = key;
   store::save_settings(file, values);
-  print_line(store::concat(uploader.server().origin, " accepts the key",
-                           workspaces.empty() ? "" : ", for the workspaces ", workspaces,
-                           "; saved in ", file));
+  print_line(concat(uploader.server().origin, " accepts the key",
+                    workspaces.empty() ? "" : ", for the workspaces ", workspaces, "; saved in ",
+                    file));
   if (const store::Settings now; now.get("comet", "api_key") != key) {
-    print_error(store::concat("the key in ", now.source("comet", "api_key"),
-                              " outranks it here; take that one out"));
+    print_error(concat("the key in ", now.source("comet", "api_key"),
+                       " outranks it here; take that one out"));
   }
   return exit_ok;
 }

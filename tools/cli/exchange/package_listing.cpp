@@ -8,12 +8,11 @@
 
 namespace waypost::cli {
 
-void print_listing(const store::ExperimentPackage& package, const store::Path& folder) {
+void print_listing(const store::ExperimentPackage& package, const Path& folder) {
   store::Experiment experiment(folder);
-  store::Json full = query::describe(experiment);
-  for (store::Json& checkpoint : full.at("checkpoints")) {
-    checkpoint["path"] =
-        store::Path(checkpoint.at("path").get<std::string>()).lexically_relative(folder);
+  Json full = query::describe(experiment);
+  for (Json& checkpoint : full.at("checkpoints")) {
+    checkpoint["path"] = Path(checkpoint.at("path").get<std::string>()).lexically_relative(folder);
   }
   print_description(full, Verbosity::everything);
   std::vector<Row> rows{{"SIZE", "MEMBER"}};

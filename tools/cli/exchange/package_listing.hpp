@@ -8,6 +8,6 @@ namespace waypost::cli {
 
 /// Prints the experiment's full description, and each file of the package with its size. `folder`
 /// is an experiment folder that holds the package's records.
-void print_listing(const store::ExperimentPackage& package, const store::Path& folder);
+void print_listing(const store::ExperimentPackage& package, const Path& folder);
 
 }  // namespace waypost::cli

@@ -18,18 +18,18 @@ int pull(const std::string& store_path, const std::string& reference) {
   try {
     pulled = uploader::Uploader(settings, {}).pull(key, store);
   } catch (const std::exception& error) {
-    print_error(store::concat(key, ": nothing was pulled: ", error.what()));
+    print_error(concat(key, ": nothing was pulled: ", error.what()));
     return exit_failure;
   }
-  for (const std::string& remark : pulled.remarks) print_error(store::concat(key, ": ", remark));
+  for (const std::string& remark : pulled.remarks) print_error(concat(key, ": ", remark));
   if (pulled.counts.is_empty()) {
     print_line(key + ": up to date, nothing to pull");
     return exit_ok;
   }
-  print_line(store::concat(key, ": pulled ", describe(pulled.counts), " into ", store.root(),
-                           pulled.checkpoint_step ? store::concat("; training resumes from step ",
-                                                                  *pulled.checkpoint_step)
-                                                  : ""));
+  print_line(concat(key, ": pulled ", describe(pulled.counts), " into ", store.root(),
+                    pulled.checkpoint_step
+                        ? concat("; training resumes from step ", *pulled.checkpoint_step)
+                        : ""));
   return exit_ok;
 }
 

@@ -21,7 +21,6 @@
 namespace waypost::cli {
 namespace {
 
-using store::concat;
 using uploader::Report;
 using uploader::Uploader;
 
@@ -132,7 +131,7 @@ int list_what_would_leave(const std::string& store_path, const UploadArguments& 
       options.packaged_files = &selection.packaged_files;
       options.moves = false;
     }
-    for (const store::Path& folder : *folders) {
+    for (const Path& folder : *folders) {
       const Report report = uploader::dry_run(folder, server, options);
       print_report(report, concat(report.key, ": would send ", describe(report.left),
                                   report.placement.empty() ? "" : " to ", report.placement));
@@ -146,11 +145,10 @@ int list_what_would_leave(const std::string& store_path, const UploadArguments& 
   return is_sound ? exit_ok : exit_failure;
 }
 
-void write_receipt(const store::Path& file, const UploadSelection& selection,
-                   const std::string& server) {
+void write_receipt(const Path& file, const UploadSelection& selection, const std::string& server) {
   std::vector<uploader::Receipt> receipts;
   for (const auto* folders : {&selection.in_store, &selection.from_files}) {
-    for (const store::Path& folder : *folders) {
+    for (const Path& folder : *folders) {
       try {
         receipts.push_back({folder.filename(), server,
                             uploader::Ledger(store::Experiment(folder), server).copy()});
@@ -165,8 +163,7 @@ void write_receipt(const store::Path& file, const UploadSelection& selection,
 
 int upload_selection(const std::string& store_path, const UploadArguments& arguments,
                      const store::Settings& settings) {
-  const store::Path receipt =
-      arguments.receipt.empty() ? store::Path() : output_file(arguments.receipt);
+  const Path receipt = arguments.receipt.empty() ? Path() : output_file(arguments.receipt);
   if (!receipt.empty() && store::is_present(receipt) && file_size(receipt) > 0 &&
       !uploader::looks_like_receipt(receipt)) {
     throw UsageError(

@@ -17,9 +17,6 @@
 namespace waypost::cli {
 namespace {
 
-using store::concat;
-using store::Path;
-
 /// A key wins over a file of the same name, and an experiment's name over a folder.
 bool names_file(const std::string& reference, const store::Store& runs) {
   if (store::is_key(reference) && runs.has(reference)) return false;

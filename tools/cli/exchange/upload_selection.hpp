@@ -30,8 +30,8 @@ class UploadSelection {
   /// Empty if only files were named.
   std::optional<store::Store> store;
   std::vector<std::string> keys;
-  std::vector<store::Path> in_store;
-  std::vector<store::Path> from_files;
+  std::vector<Path> in_store;
+  std::vector<Path> from_files;
   uploader::PackagedFiles packaged_files;
   /// False if a file could not be used, in whole or in part. The reason has been printed.
   bool is_whole = true;
@@ -43,7 +43,7 @@ class UploadSelection {
   /// The converted archives that `packaged_files` points into.
   std::vector<std::shared_ptr<store::TempFolder>> unpacked_;
   /// The store that the records of bundles and archives are merged into.
-  store::Path kept_;
+  Path kept_;
 };
 
 }  // namespace waypost::cli

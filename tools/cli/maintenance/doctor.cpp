@@ -23,12 +23,12 @@ constexpr std::uint64_t free_bytes_least = 64 * store::mebibyte;
 
 /// Tries the one thing that the store needs of a filesystem beyond plain files: that a name can
 /// be claimed only once.
-std::vector<std::string> probe_claims(const store::Path& root) {
-  const store::Path probe = root / (store::random_hex(32) + ".tmp");
+std::vector<std::string> probe_claims(const Path& root) {
+  const Path probe = root / (store::random_hex(32) + ".tmp");
   std::vector<std::string> problems;
   try {
-    const bool first_won = store::claim_folder(probe, "probe.json", store::Json::object()).won;
-    const bool second_won = store::claim_folder(probe, "probe.json", store::Json::object()).won;
+    const bool first_won = store::claim_folder(probe, "probe.json", Json::object()).won;
+    const bool second_won = store::claim_folder(probe, "probe.json", Json::object()).won;
     if (!first_won || second_won) {
       problems.emplace_back(
           "this filesystem lets a rename replace a folder that is not empty, so two "
@@ -41,11 +41,11 @@ std::vector<std::string> probe_claims(const store::Path& root) {
   return problems;
 }
 
-std::vector<std::string> check_filesystem(const store::Path& root) {
+std::vector<std::string> check_filesystem(const Path& root) {
   const store::Filesystem filesystem = store::filesystem_of(root);
   const bool is_writable = access(root.c_str(), W_OK) == 0;
   print_table(
-      {{"store", store::concat(root, is_writable ? "" : " (read-only)")},
+      {{"store", concat(root, is_writable ? "" : " (read-only)")},
        {"filesystem",
         filesystem.name + (filesystem.is_local ? ": a logging call writes before it returns"
                                                : ": a logging call queues, and a thread writes")},
@@ -55,8 +55,8 @@ std::vector<std::string> check_filesystem(const store::Path& root) {
   if (!is_writable) return {};
   std::vector<std::string> problems = probe_claims(root);
   if (filesystem.free_bytes < free_bytes_least) {
-    problems.push_back(store::concat("less than ", store::format_bytes(free_bytes_least),
-                                     " is free; free some space"));
+    problems.push_back(
+        concat("less than ", store::format_bytes(free_bytes_least), " is free; free some space"));
   }
   return problems;
 }
@@ -65,9 +65,9 @@ std::vector<std::string> check_filesystem(const store::Path& root) {
 
 int probe_comet() {
   uploader::Uploader uploader(store::Settings(), {});
-  print_error(store::concat("this makes two experiments of made-up data in the project ",
-                            uploader::probe_project, " at ", uploader.server().origin,
-                            ", which you can delete afterwards"));
+  print_error(concat("this makes two experiments of made-up data in the project ",
+                     uploader::probe_project, " at ", uploader.server().origin,
+                     ", which you can delete afterwards"));
   uploader.probe([&](const std::string& question, const std::string& answer) {
     print_line(question + ": " + uploader.server().sanitize(answer));
     flush_output();
@@ -80,7 +80,7 @@ int doctor(const std::string& store_path, const std::vector<std::string>& refere
   const std::vector<std::string> keys = select_keys(store, references);
   std::size_t problem_count = 0;
   const auto report = [&](const std::string& subject, const std::vector<std::string>& problems) {
-    for (const std::string& problem : problems) print_line(store::concat(subject, ": ", problem));
+    for (const std::string& problem : problems) print_line(concat(subject, ": ", problem));
     problem_count += problems.size();
   };
   report("the store", check_filesystem(store.root()));
@@ -92,9 +92,9 @@ int doctor(const std::string& store_path, const std::vector<std::string>& refere
     ++read_count;
   });
   problem_count += keys.size() - read_count;
-  print_line(store::concat(
-      "checked ", store::pluralize(keys.size(), "experiment"), ": ",
-      problem_count == 0 ? "all is well" : store::pluralize(problem_count, "problem")));
+  print_line(
+      concat("checked ", store::pluralize(keys.size(), "experiment"), ": ",
+             problem_count == 0 ? "all is well" : store::pluralize(problem_count, "problem")));
   return problem_count == 0 ? exit_ok : exit_failure;
 }
 

@@ -20,7 +20,7 @@ std::string joined(const std::vector<std::string>& phrases) {
   return fmt::format("{}", fmt::join(phrases, "; "));
 }
 
-std::uint64_t bytes_in(const store::Path& folder) {
+std::uint64_t bytes_in(const Path& folder) {
   std::uint64_t bytes = 0;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(folder))
     bytes += entry.is_regular_file() ? entry.file_size() : 0;
@@ -37,8 +37,8 @@ void require_exact_references(const store::Store& store,
         store::Metadata(store::Experiment(store.folder_of(key)).history()).name == reference) {
       continue;
     }
-    throw UsageError(store::concat("--delete takes a whole key or a name, and ",
-                                   store::in_quotes(reference), " is only the start of ", key));
+    throw UsageError(concat("--delete takes a whole key or a name, and ",
+                            store::in_quotes(reference), " is only the start of ", key));
   }
 }
 
@@ -76,12 +76,11 @@ class Cleaner {
     const query::OnlyCopies only(experiment);
     if (!only.losses.empty() && !arguments_->force) {
       throw Error(ErrorKind::invalid,
-                  store::concat("not deleted, since no server has ", joined(only.losses),
-                                "; `waypost upload --checkpoints all` sends what can go, and "
-                                "--force deletes the rest"));
+                  concat("not deleted, since no server has ", joined(only.losses),
+                         "; `waypost upload --checkpoints all` sends what can go, and "
+                         "--force deletes the rest"));
     }
-    deletion.description +=
-        store::concat(" (", store::format_bytes(bytes_in(experiment.folder())), ")");
+    deletion.description += concat(" (", store::format_bytes(bytes_in(experiment.folder())), ")");
     std::vector<std::string> lost = only.losses;
     lost.insert(lost.end(), only.superseded.begin(), only.superseded.end());
     if (!lost.empty()) deletion.description += ", with the only copy of " + joined(lost);
@@ -108,11 +107,10 @@ class Cleaner {
       ++task_count_;
       try {
         if (!arguments_->dry_run) task.run();
-        print_line(
-            store::concat(subject, arguments_->dry_run ? ": would " : ": did ", task.description));
+        print_line(concat(subject, arguments_->dry_run ? ": would " : ": did ", task.description));
       } catch (const Error& error) {
-        failures.emplace_back(error.kind(), store::concat(subject, ": could not ", task.description,
-                                                          ": ", error.what()));
+        failures.emplace_back(
+            error.kind(), concat(subject, ": could not ", task.description, ": ", error.what()));
       }
     }
     return failures;

@@ -15,8 +15,6 @@
 namespace waypost::cli {
 namespace {
 
-using store::concat;
-using store::Path;
 using store::StoredCheckpoint;
 
 bool is_in_view(const StoredCheckpoint& checkpoint) {
@@ -83,7 +81,7 @@ void copy_shard(const StoredCheckpoint::Shard& shard, const Path& folder) {
     copy.file().restrict_to(shard.path / entry.relative_path);
     store::for_each_block(shard.path / entry.relative_path,
                           [&](std::string_view bytes) { copy.append(bytes); });
-    copy.publish_as(target);
+    copy.rename_to(target);
     store::verify_file(target, entry.digest);
   }
 }

@@ -20,7 +20,7 @@ namespace {
 
 /// Returns a mask in which signal `n` is bit `n - 1`.
 std::uint64_t pending_signals_of(pid_t pid) {
-  std::ifstream status(store::concat("/proc/", pid, "/status"));
+  std::ifstream status(concat("/proc/", pid, "/status"));
   std::uint64_t pending = 0;
   for (std::string word; status >> word;) {
     if (word == "ShdPnd:") status >> std::hex >> pending;

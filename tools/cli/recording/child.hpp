@@ -36,8 +36,8 @@ class Child {
   /// Forwards signals until the program exits, and returns the status from `waitpid`. `on_signal`
   /// is called with each signal first.
   int wait(const std::function<void(int)>& on_signal);
-  /// Kills this process with the signal, without a core dump, so that the shell sees the program's
-  /// fate.
+  /// Kills this process with the signal, without a core dump, so that the shell sees how the
+  /// program ended.
   [[noreturn]] static void die_of(int signal);
 
  private:

@@ -21,7 +21,6 @@ namespace {
 
 namespace imports = store::imports;
 using imports::ColumnRole;
-using store::concat;
 using store::in_quotes;
 
 /// Splits `name=value` at the offset `equals`. That is the first `=` for a parameter, whose value

@@ -20,7 +20,7 @@ void LineParser::add_json(std::string_view text) {
     throw Error(ErrorKind::invalid, R"(it is not a JSON object like {"step":1,"loss":0.5}; )"
                                     "a table goes to `waypost import`");
   }
-  const store::Json object = store::parse_json(text);
+  const Json object = store::parse_json(text);
   const store::imports::FlatObject flat(object, {});
   add(flat.names, flat.entries);
 }

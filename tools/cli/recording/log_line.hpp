@@ -18,7 +18,7 @@ struct LogLine {
   std::optional<double> epoch{};
   std::string context{};
   std::vector<std::pair<std::string, double>> metrics{};
-  store::Json params = store::Json::object();
+  Json params = Json::object();
   /// This is the first line to give a time. A logging call cannot take one, so the user is warned.
   bool has_first_time = false;
 };
@@ -39,7 +39,7 @@ class LineParser : private store::imports::LogSink {
 
  private:
   void add_row(const store::imports::Row& row) override;
-  void add_params(const store::Json& map) override { line_.params.update(map); }
+  void add_params(const Json& map) override { line_.params.update(map); }
 
   store::imports::RowMaker maker_;
   LogLine empty_;

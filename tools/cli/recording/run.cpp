@@ -35,16 +35,16 @@ constexpr int command_not_found = 127;
 
 void prepend(const char* variable, const std::string& entry, std::string_view separator) {
   const std::string rest = store::get_env(variable);
-  setenv(variable, (rest.empty() ? entry : store::concat(entry, separator, rest)).c_str(), 1);
+  setenv(variable, (rest.empty() ? entry : concat(entry, separator, rest)).c_str(), 1);
 }
 
 /// Puts Waypost's `comet_ml` first on the program's `PYTHONPATH`.
 void offer_comet_layer() {
   std::error_code absent;
-  const store::Path prefix =
+  const Path prefix =
       std::filesystem::read_symlink("/proc/self/exe", absent).parent_path().parent_path();
   // Inside a wheel, and in an installation.
-  for (const store::Path& folder : {prefix / "dropin", prefix / "lib/python/waypost/dropin"}) {
+  for (const Path& folder : {prefix / "dropin", prefix / "lib/python/waypost/dropin"}) {
     if (!std::filesystem::is_directory(folder, absent)) continue;
     if (folder.native().find(':') != std::string::npos) break;
     prepend("PYTHONPATH", folder, ":");
@@ -96,16 +96,13 @@ constexpr std::chrono::hours warning_lifetime{1};
 /// Returns the error number with which `execvp` would fail, or 0. This is checked first, so that a
 /// mistyped command leaves no experiment.
 int exec_error_of(const std::string& program) {
-  std::vector<store::Path> candidates{program};
-  if (program.find('/') == std::string::npos) {
-    if (store::get_env("PATH").empty()) return 0;
-    candidates.clear();
-    std::istringstream folders(store::get_env("PATH") + ":");
-    for (std::string folder; std::getline(folders, folder, ':');)
-      candidates.push_back(store::Path(folder) / program);
-  }
+  const bool is_searched = program.find('/') == std::string::npos;
+  if (is_searched && store::get_env("PATH").empty()) return 0;
+  // An empty entry stands for the current folder.
+  std::istringstream folders((is_searched ? store::get_env("PATH") : "") + ":");
   int error = ENOENT;
-  for (const store::Path& candidate : candidates) {
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    const Path candidate = Path(folder) / program;
     std::error_code absent;
     if (!std::filesystem::is_regular_file(candidate, absent)) continue;
     if (access(candidate.c_str(), X_OK) == 0) return 0;
@@ -115,7 +112,7 @@ int exec_error_of(const std::string& program) {
 }
 
 std::string describe_exec_error(const std::string& program, int error) {
-  return store::concat("cannot run ", store::in_quotes(program), ": ", std::strerror(error));
+  return concat("cannot run ", store::in_quotes(program), ": ", std::strerror(error));
 }
 
 int refuse_program(const std::string& program, int error) {
@@ -169,12 +166,11 @@ int run_command(const std::string& store_path, const RunArguments& arguments) {
     wrapper.end(was_stopped ? State::preempted : State::finished, "", false);
   } else if (WIFEXITED(status)) {
     wrapper.end(was_preempted ? State::preempted : State::failed,
-                store::concat("exited with status ", WEXITSTATUS(status)),
-                WEXITSTATUS(status) > 128);
+                concat("exited with status ", WEXITSTATUS(status)), WEXITSTATUS(status) > 128);
   } else {
     const int signal = WTERMSIG(status);
     wrapper.end(was_preempted || is_preemption(signal) ? State::preempted : State::failed,
-                store::concat("ended by signal ", signal, " (", strsignal(signal), ")"), true);
+                concat("ended by signal ", signal, " (", strsignal(signal), ")"), true);
     Child::die_of(signal);
   }
   return WEXITSTATUS(status);

@@ -22,7 +22,7 @@ namespace {
   args.insert(args.begin(), "waypost-train");
   const std::vector<char*> argv = agent::to_argv(args);
   std::error_code unknown;
-  const store::Path beside =
+  const Path beside =
       std::filesystem::read_symlink("/proc/self/exe", unknown).parent_path() / args[0];
   if (!unknown) execv(beside.c_str(), argv.data());
   execvp(argv[0], argv.data());
@@ -32,7 +32,7 @@ namespace {
               "build Waypost with the trainer, as `tools/dev build` does");
 }
 
-bool is_model_folder(const store::Path& folder) {
+bool is_model_folder(const Path& folder) {
   std::error_code unknown;
   return exists(folder / "config.json", unknown) || exists(folder / "adapter_config.json", unknown);
 }
@@ -51,7 +51,7 @@ std::vector<std::string> arguments_for_checkpoint(const std::string& store_path,
                                                   const CheckpointArguments& arguments) {
   const store::Store store = existing_store(store_path);
   const store::Experiment experiment(store.folder_of(store.resolve(arguments.key)));
-  const store::Path folder = choose_checkpoint(experiment, arguments).shards.front().path;
+  const Path folder = choose_checkpoint(experiment, arguments).shards.front().path;
   if (!is_model_folder(folder)) {
     throw Error(ErrorKind::invalid,
                 "the checkpoint holds no language model in Hugging Face's "
@@ -59,7 +59,7 @@ std::vector<std::string> arguments_for_checkpoint(const std::string& store_path,
   }
   const store::Metadata metadata(experiment.history());
   const auto hash = metadata.parameters.find("model.hash");
-  const store::Json known = hash == metadata.parameters.end() ? "" : hash->second.back().value;
+  const Json known = hash == metadata.parameters.end() ? "" : hash->second.back().value;
   return {"folder=" + folder.native(),
           "base_hash=" + (known.is_string() ? known.get<std::string>() : "")};
 }
@@ -89,8 +89,7 @@ void generate(const std::string& store_path, const GenerateArguments& arguments)
                                       ? std::vector{"folder=" + key}
                                       : arguments_for_checkpoint(store_path, arguments.checkpoint);
   args.insert(args.begin(), "--generate");
-  for (const auto& [option, value] : arguments.options)
-    args.push_back(store::concat(option, "=", value));
+  for (const auto& [option, value] : arguments.options) args.push_back(concat(option, "=", value));
   exec_trainer(args);
 }
 

@@ -13,9 +13,6 @@
 namespace waypost::cli {
 namespace {
 
-using store::concat;
-using store::Json;
-using store::Path;
 using Messages = std::vector<std::string>;
 
 void add_change(Messages& changes, std::string_view what, const std::string& there,

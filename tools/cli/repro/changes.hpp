@@ -13,7 +13,7 @@ namespace waypost::cli {
 /// Returns a message for each thing that differs, as seen from `directory`, or that cannot be
 /// compared. `export_command` is the start of the command that writes one of the experiment's
 /// files. The experiment may be a stranger's, so nothing that it names is run.
-std::vector<std::string> changes_since(const RecordedLaunch& launch, const store::Path& directory,
+std::vector<std::string> changes_since(const RecordedLaunch& launch, const Path& directory,
                                        const std::string& export_command);
 
 }  // namespace waypost::cli

@@ -13,9 +13,6 @@
 namespace waypost::cli {
 namespace {
 
-using store::concat;
-using store::Json;
-using store::Path;
 using Arguments = std::vector<std::string>;
 
 bool is_variable_name(const std::string& name) {

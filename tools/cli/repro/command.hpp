@@ -12,8 +12,8 @@ namespace waypost::cli {
 
 /// Where and how the launch is to run again.
 struct Rerun {
-  store::Path store;
-  store::Path directory;
+  Path store;
+  Path directory;
   /// The new run's key, its parent and its first step. The command passes these on in a variable.
   agent::ReproContext context;
   /// The start of the command that writes one of the parent's files. The file's name is appended.

@@ -11,8 +11,6 @@
 namespace waypost::cli {
 namespace {
 
-using store::Json;
-
 /// Returns the details of each attempt that recorded its command or its recipe, by its index.
 std::map<std::size_t, Json> starts_of(const store::Experiment& experiment) {
   std::map<std::size_t, Json> starts;
@@ -111,7 +109,7 @@ bool RecordedLaunch::is_stored_as(const std::string& text, const store::LoggedFi
   return true;
 }
 
-bool RecordedLaunch::has_changed(const store::Path& path, const store::LoggedFile& stored) const {
+bool RecordedLaunch::has_changed(const Path& path, const store::LoggedFile& stored) const {
   try {
     return !is_stored_as(store::read_file(path, 64 * store::mebibyte), stored);
   } catch (const Error&) {
@@ -119,8 +117,8 @@ bool RecordedLaunch::has_changed(const store::Path& path, const store::LoggedFil
   }
 }
 
-std::map<store::Path, std::string> RecordedLaunch::changed_configs() const {
-  std::map<store::Path, std::string> changed;
+std::map<Path, std::string> RecordedLaunch::changed_configs() const {
+  std::map<Path, std::string> changed;
   const Json configs = details.value("configs", Json::object());
   for (const auto& config : configs.items()) {
     const auto stored = std::ranges::find_if(

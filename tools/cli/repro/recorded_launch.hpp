@@ -21,7 +21,7 @@ class RecordedLaunch {
 
   /// Returns one entry of a detail that is a map, or null if it was not recorded. `text` and
   /// `arguments` return it as a string and as a list of strings, which are empty if it is absent.
-  [[nodiscard]] store::Json field(const char* topic, const char* entry) const;
+  [[nodiscard]] Json field(const char* topic, const char* entry) const;
   [[nodiscard]] std::string text(const char* topic, const char* entry) const;
   [[nodiscard]] std::vector<std::string> arguments(const char* topic, const char* entry) const;
   [[nodiscard]] bool is_of_trainer() const { return details.contains("recipe"); }
@@ -33,15 +33,15 @@ class RecordedLaunch {
   /// that.
   [[nodiscard]] bool is_stored_as(const std::string& text, const store::LoggedFile& stored) const;
   /// Returns whether the file at `path` differs from the stored one, or cannot be read.
-  [[nodiscard]] bool has_changed(const store::Path& path, const store::LoggedFile& stored) const;
+  [[nodiscard]] bool has_changed(const Path& path, const store::LoggedFile& stored) const;
   /// Returns the paths of the recorded config files that have changed, each with the name under
   /// which `export --file` finds the stored one. The name is empty if a later file has taken it.
-  [[nodiscard]] std::map<store::Path, std::string> changed_configs() const;
+  [[nodiscard]] std::map<Path, std::string> changed_configs() const;
 
   /// The attempt's details by topic. The topic `start` is added: the `launch` of the outermost
   /// command, which may be a wrapper's.
-  store::Json details = store::Json::object();
-  store::Json params = store::Json::object();
+  Json details = Json::object();
+  Json params = Json::object();
   std::string project;
   std::string workspace;
   /// Whether an earlier launch had other arguments or settings.

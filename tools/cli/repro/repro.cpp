@@ -15,8 +15,6 @@
 namespace waypost::cli {
 namespace {
 
-using store::concat;
-
 /// Returns the step of the newest intact checkpoint at or before `latest`. Throws `not_found`.
 std::int64_t step_to_start_from(const store::Experiment& experiment, std::int64_t latest) {
   const std::optional<store::StoredCheckpoint> found =
@@ -38,7 +36,7 @@ int repro(const std::string& store_path, const ReproArguments& arguments) {
   const store::Store store = existing_store(store_path);
   const store::Experiment experiment(find_folder(store, arguments.key));
   const RecordedLaunch launch(experiment);
-  const store::Json ordinal = launch.field("launch", "ordinal");
+  const Json ordinal = launch.field("launch", "ordinal");
   Rerun rerun{.store = store.root(),
               .directory = launch.text("start", "directory"),
               .context = {.key = arguments.resumes ? experiment.key() : store::random_hex(32),

@@ -9,8 +9,6 @@
 namespace waypost::cli {
 namespace {
 
-using store::concat;
-
 /// Returns whether a run of asterisks stands for a secret. A short run does so only where a secret
 /// would be: after its name, or in a URL's login.
 bool is_mask(std::size_t length, std::string_view before, std::string_view after) {

@@ -54,8 +54,7 @@ std::string shortened_to_difference(const std::string& cell, std::span<const std
   while (is_inside_character(first)) --first;
   while (is_inside_character(end)) ++end;
   const auto part = [&](std::size_t from, std::size_t to) {
-    return store::concat(from > 0 ? "…" : "", cell.substr(from, to - from),
-                         to < cell.size() ? "…" : "");
+    return concat(from > 0 ? "…" : "", cell.substr(from, to - from), to < cell.size() ? "…" : "");
   };
   // Widen the part by a character on each side, until neither side can grow.
   for (std::size_t length = std::string::npos; std::exchange(length, end - first) != end - first;) {

@@ -36,7 +36,7 @@ std::optional<std::size_t> screen_rows() { return screen_size("LINES", &winsize:
 
 std::string styled(std::string_view text, Style style) {
   if (style == Style::plain || text.empty() || !has_colour()) return std::string(text);
-  return store::concat("\x1b[", static_cast<int>(style), "m", text, "\x1b[0m");
+  return concat("\x1b[", static_cast<int>(style), "m", text, "\x1b[0m");
 }
 
 std::size_t width_of(std::string_view text) {

@@ -14,8 +14,6 @@
 namespace waypost::cli {
 namespace {
 
-using store::concat;
-
 constexpr std::size_t value_label_columns = 10;
 
 /// The range of an axis that is shown.

@@ -10,8 +10,6 @@
 namespace waypost::cli {
 namespace {
 
-using store::Json;
-
 /// Prints a table with a row for each item, unless there are none. An `expendable` column is left
 /// out if it is empty, or if the terminal is too narrow.
 template <typename RowOf>
@@ -55,8 +53,8 @@ std::string other_values(const Json& full, const std::string& name) {
   for (const Json& attempt : full.at("attempts")) {
     const Json given = attempt.at("params").value(name, last_said);
     if (given == last_said || given == full.at("params").at(name)) continue;
-    text += store::concat(text.empty() ? "was " : ", ", cell_of(given), " in attempt ",
-                          cell_of(attempt.at("attempt")));
+    text += concat(text.empty() ? "was " : ", ", cell_of(given), " in attempt ",
+                   cell_of(attempt.at("attempt")));
     last_said = given;
   }
   return text;
@@ -117,7 +115,7 @@ void print_attempts(Json attempts, Verbosity verbosity) {
   print_section({"ATTEMPT", "ROLE", "RANK", "STATE", "HOST", "JOB", "STEPS", "STARTED", "TOOK"},
                 attempts, row_of, {"STARTED", "TOOK", "JOB"});
   for (const Json& one : attempts) print_attempt_problems(one);
-  if (left_out > 0) print_line(store::concat("and ", left_out, " before these; --json has all"));
+  if (left_out > 0) print_line(concat("and ", left_out, " before these; --json has all"));
 }
 
 }  // namespace

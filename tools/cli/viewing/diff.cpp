@@ -17,8 +17,6 @@
 namespace waypost::cli {
 namespace {
 
-using store::Json;
-
 struct Comparison {
   Row labels;
   /// What `--json` says of each side.
@@ -54,13 +52,13 @@ std::vector<std::size_t> attempts_to_compare(const store::Experiment& experiment
   return chosen;
 }
 
-Comparison compare_attempts(const store::Path& folder, const std::vector<std::string>& numbers) {
+Comparison compare_attempts(const Path& folder, const std::vector<std::string>& numbers) {
   Comparison comparison;
   store::Experiment& experiment = comparison.experiments.emplace_back(folder);
   comparison.attempts = attempts_to_compare(experiment, numbers);
   for (const std::size_t index : comparison.attempts) {
     const std::uint64_t number = experiment.attempts()[index].number;
-    comparison.labels.push_back(store::concat("attempt ", number));
+    comparison.labels.push_back(concat("attempt ", number));
     comparison.sides.push_back({{"key", experiment.key()}, {"attempt", number}});
     comparison.fields.push_back(query::comparable_fields_of(experiment, index));
   }
@@ -130,16 +128,15 @@ void print_file_change(const Comparison& comparison, const std::string& name,
   const std::size_t shown =
       is_screen() ? std::min(change.lines.size(), lines_on_screen_max) : change.lines.size();
   print("\n");
-  print_line(store::concat(name, ", from ", comparison.labels[change.from], " to ",
-                           comparison.labels[change.to]));
+  print_line(concat(name, ", from ", comparison.labels[change.from], " to ",
+                    comparison.labels[change.to]));
   for (const query::ChangedLine& line : std::span(change.lines).first(shown)) {
-    const std::string text = store::concat(line.is_added ? "+" : "-", line.number, ": ",
-                                           line.text.substr(0, line.text.find('\n')));
+    const std::string text = concat(line.is_added ? "+" : "-", line.number, ": ",
+                                    line.text.substr(0, line.text.find('\n')));
     print(styled(store::escape_controls(text), line.is_added ? Style::green : Style::red) + "\n");
   }
   if (shown < change.lines.size())
-    print_line(
-        store::concat("and ", change.lines.size() - shown, " more; a pipe or --json has all"));
+    print_line(concat("and ", change.lines.size() - shown, " more; a pipe or --json has all"));
 }
 
 Json json_of_difference(Comparison& comparison, const query::Difference& difference) {

@@ -26,8 +26,6 @@
 namespace waypost::cli {
 namespace {
 
-using store::Path;
-
 /// Writes the last file that was logged under this name.
 void write_logged_file(store::Experiment& experiment, const std::string& name,
                        const query::TextSink& write) {
@@ -37,9 +35,8 @@ void write_logged_file(store::Experiment& experiment, const std::string& name,
     return file.label.name == name && file.uri.empty();
   });
   if (found == files.end()) {
-    throw Error(ErrorKind::not_found,
-                store::concat("the experiment has no file ", store::in_quotes(name),
-                              "; `waypost show` lists its files"));
+    throw Error(ErrorKind::not_found, concat("the experiment has no file ", store::in_quotes(name),
+                                             "; `waypost show` lists its files"));
   }
   if (found->path.empty()) {
     write(experiment.data_of(*found->event));
@@ -87,7 +84,7 @@ std::string format_for(const Path& file) {
       {".htm", "html"},      {".zip", "comet"}};
   const auto found = formats.find(store::lower_case(file.extension().native()));
   if (found != formats.end()) return found->second;
-  throw UsageError(store::concat(
+  throw UsageError(concat(
       "no format has the ending ", store::in_quotes(file.extension().native()),
       "; end the name in .jsonl, .csv, .sqlite, .html or .zip (for Comet), or give --format"));
 }
@@ -150,7 +147,7 @@ int export_points(const std::string& store_path, ExportArguments arguments) {
     restrict_to_sources(temporary.file(), folders, arguments);
     problems = write_export(folders, arguments, file.parent_path(),
                             [&](std::string_view bytes) { temporary.append(bytes); });
-    temporary.publish_as(file);
+    temporary.rename_to(file);
   }
   for (const std::string& problem : problems) print_error(problem);
   return problems.empty() ? exit_ok : exit_failure;

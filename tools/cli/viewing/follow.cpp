@@ -10,14 +10,14 @@
 
 namespace waypost::cli {
 
-int show_and_follow(const std::vector<store::Path>& folders, bool follows,
+int show_and_follow(const std::vector<Path>& folders, bool follows,
                     const std::function<void(std::vector<store::Experiment>&)>& show) {
   using Clock = std::chrono::steady_clock;
   // A process that is killed changes no file, so the experiments are opened this often anyway.
   constexpr std::chrono::seconds unchanged_max{3};
   const auto change_stamp = [&] {
     std::uint64_t sum = 0;
-    for (const store::Path& folder : folders) sum += store::change_stamp_of(folder);
+    for (const Path& folder : folders) sum += store::change_stamp_of(folder);
     return sum;
   };
   for (;;) {
@@ -25,8 +25,7 @@ int show_and_follow(const std::vector<store::Path>& folders, bool follows,
     const std::uint64_t shown = change_stamp();
     std::vector<store::Experiment> experiments;
     experiments.reserve(folders.size());
-    for (const store::Path& folder : folders)
-      experiments.emplace_back(folder).segments().close_files();
+    for (const Path& folder : folders) experiments.emplace_back(folder).segments().close_files();
     show(experiments);
     flush_output();
     if (!follows ||

@@ -11,7 +11,7 @@ namespace waypost::cli {
 
 /// Opens the experiments and calls `show` with them. If `follows` is set, it does so again whenever
 /// they have changed, until none is running or stdout is closed. Returns the exit status.
-int show_and_follow(const std::vector<store::Path>& folders, bool follows,
+int show_and_follow(const std::vector<Path>& folders, bool follows,
                     const std::function<void(std::vector<store::Experiment>&)>& show);
 
 }  // namespace waypost::cli

@@ -18,7 +18,6 @@ namespace {
 
 using query::Field;
 using query::FieldValue;
-using store::Json;
 
 std::string text_of_field(const FieldValue& value) {
   if (const auto* text = std::get_if<std::string>(&value)) return *text;
@@ -86,8 +85,8 @@ class ExperimentList {
     const std::string& sort = arguments_->sort;
     if (is_order_a_metric_too_) {
       throw Error(ErrorKind::invalid,
-                  store::concat(store::in_quotes(sort), " may mean the column 'run:", sort,
-                                "' or the metric 'last:", sort, "'; name one in full"));
+                  concat(store::in_quotes(sort), " may mean the column 'run:", sort,
+                         "' or the metric 'last:", sort, "'; name one in full"));
     }
     if (!entries_.empty() && !order_.is_known())
       throw Error(ErrorKind::not_found,
@@ -145,18 +144,18 @@ class ExperimentList {
     }
     std::string columns;
     for (const Field& field : columns_)
-      columns += store::concat(columns.empty() ? "" : ",", store::dump(field.text()), ":",
-                               query::json_text_of(field.of(summary)));
+      columns += concat(columns.empty() ? "" : ",", store::dump(field.text()), ":",
+                        query::json_text_of(field.of(summary)));
     const query::UploadStatus upload = query::upload_status_of(summary);
     // The JSON is written as text, since building ten thousand trees takes longer than all the
     // rest.
-    return {store::concat(
-        R"({"key":")", summary.key, R"(","name":)", store::json_string_or_null(summary.name),
-        R"(,"project":)", store::json_string_or_null(summary.project), R"(,"state":")",
-        store::name_of(summary.state), R"(","tags":)", store::dump(summary.tags), R"(,"created":)",
-        summary.created_ms, R"(,"last_seen":)", summary.last_seen_ms, R"(,"acknowledged":")",
-        name_of(upload.stage), R"(","unsent_points":)", upload.unsent.points, R"(,"columns":{)",
-        columns, "}}")};
+    return {concat(R"({"key":")", summary.key, R"(","name":)",
+                   store::json_string_or_null(summary.name), R"(,"project":)",
+                   store::json_string_or_null(summary.project), R"(,"state":")",
+                   store::name_of(summary.state), R"(","tags":)", store::dump(summary.tags),
+                   R"(,"created":)", summary.created_ms, R"(,"last_seen":)", summary.last_seen_ms,
+                   R"(,"acknowledged":")", name_of(upload.stage), R"(","unsent_points":)",
+                   upload.unsent.points, R"(,"columns":{)", columns, "}}")};
   }
 
   /// Sorts the rows and applies the limit. In either direction, numbers come before text, and NaN

@@ -102,8 +102,8 @@ class ConsolePrinter {
       print("\n");
     const int last_rank = attempt.start.is_wrapper ? last_ranks_[attempt.start.wrapper] : 0;
     const std::string label = last_rank > attempt.rank
-                                  ? store::concat("[ranks ", attempt.rank, "-", last_rank, "] ")
-                                  : store::concat("[rank ", attempt.rank, "] ");
+                                  ? concat("[ranks ", attempt.rank, "-", last_rank, "] ")
+                                  : concat("[rank ", attempt.rank, "] ");
     while (!text.empty()) {
       if (names_ranks_ && !is_in_line_) print(label);
       const std::size_t end = std::min(text.find_first_of("\n\t"), text.size());

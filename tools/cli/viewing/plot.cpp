@@ -37,14 +37,14 @@ class Plotter {
     if (!arguments_->follow && !unmatched_.empty()) return;
     const ChartShape shape = shape_for(charts.size(), experiments.size());
     std::vector<std::vector<ChartLine>> lines(charts.size());
-    std::vector<std::vector<store::Json>> traces(charts.size());
+    std::vector<std::vector<Json>> traces(charts.size());
     for (std::size_t index = 0; index < experiments.size(); ++index) {
       for (std::size_t chart = 0; chart < charts.size(); ++chart)
         add_lines(experiments[index], charts[chart].second[index], shape, lines[chart],
                   traces[chart]);
       experiments[index].segments().close_files();
     }
-    store::Json objects = store::Json::array();
+    Json objects = Json::array();
     std::string text;
     for (std::size_t chart = 0; chart < charts.size(); ++chart) {
       std::ranges::move(traces[chart], std::back_inserter(objects));
@@ -102,10 +102,10 @@ class Plotter {
       for (const store::NamedSeries& series : own) known.insert(series.name);
     }
     const bool is_option = std::ranges::count(arguments_->metrics, pattern) > 0;
-    return store::concat(store::in_quotes(pattern), is_option ? " is" : " is no experiment, and",
-                         " no metric of these",
-                         arguments_->rank ? store::concat(" at rank ", *arguments_->rank) : "",
-                         store::suggestion_for(pattern, known));
+    return concat(store::in_quotes(pattern), is_option ? " is" : " is no experiment, and",
+                  " no metric of these",
+                  arguments_->rank ? concat(" at rank ", *arguments_->rank) : "",
+                  store::suggestion_for(pattern, known));
   }
 
   std::vector<Charts::value_type> choose_charts(const Experiments& experiments) {
@@ -151,7 +151,7 @@ class Plotter {
 
   void add_lines(store::Experiment& experiment, std::span<const store::NamedSeries> ranks,
                  const ChartShape& shape, std::vector<ChartLine>& lines,
-                 std::vector<store::Json>& objects) const {
+                 std::vector<Json>& objects) const {
     std::string name = store::Metadata(experiment.history()).name;
     if (name.empty()) name = experiment.key().substr(0, 8);
     if (ranks.empty()) lines.push_back({name, {.ordering = store::Ordering::point}, ""});
@@ -165,9 +165,9 @@ class Plotter {
           .buckets = arguments_->as_json ? arguments_->width.value_or(1000) : 2 * shape.columns,
           .is_only_positive = shape.is_logarithmic};
       const query::DownsampledSeries downsampled = query::downsample(experiment, request);
-      const store::Json last = store::last_value_of(downsampled.statistics, experiment.history());
+      const Json last = store::last_value_of(downsampled.statistics, experiment.history());
       lines.push_back(
-          {name + (arguments_->per_rank || key.rank != 0 ? store::concat(" rank ", key.rank) : ""),
+          {name + (arguments_->per_rank || key.rank != 0 ? concat(" rank ", key.rank) : ""),
            downsampled, rounded_cell_of(last), experiment.creation().created_ms});
       if (!arguments_->as_json) continue;
       objects.push_back(to_json(downsampled, request));
@@ -198,11 +198,11 @@ int plot(const std::string& store_path, const PlotArguments& arguments) {
     throw UsageError("--width goes from 20 to 10000, and --height from 2 to 500");
   if (arguments.to && arguments.from > arguments.to) throw UsageError("--from is past --to");
   const store::Store store = existing_store(store_path);
-  std::vector<store::Path> folders;
+  std::vector<Path> folders;
   std::vector<std::string> patterns = arguments.metrics;
   for (const std::string& word : arguments.words) {
     try {
-      const store::Path folder = find_folder(store, word);
+      const Path folder = find_folder(store, word);
       if (std::ranges::count(folders, folder) == 0) folders.push_back(folder);
     } catch (const Error& error) {
       if (folders.empty() || error.kind() != ErrorKind::not_found) throw;

@@ -13,7 +13,7 @@ int show(const std::string& store_path, const std::string& reference, bool as_js
   store::Experiment experiment(find_folder(existing_store(store_path), reference));
   // Either way every point is read, so that all damage is found. For the tables, the sparklines do
   // that.
-  store::Json full =
+  Json full =
       query::describe(experiment, as_json ? store::ScanDepth::points : store::ScanDepth::chunks);
   if (as_json) {
     print(store::dump(full) + "\n");

@@ -57,7 +57,7 @@ class ResultPrinter {
       // An object cannot have two fields of one name, as after a join.
       std::string unique = format_.text(name);
       for (int repeat = 2; arguments_->as_json && std::ranges::count(names_, unique) > 0; ++repeat)
-        unique = format_.text(store::concat(name, ":", repeat));
+        unique = format_.text(concat(name, ":", repeat));
       names_.push_back(std::move(unique));
     }
     if (arguments_->as_json) {
@@ -89,9 +89,9 @@ class ResultPrinter {
     }
     std::string line;
     for (std::size_t column = 0; column < row.size(); ++column)
-      line += store::concat(column == 0 ? "" : ",", arguments_->as_json ? names_[column] + ":" : "",
-                            row[column]);
-    print(arguments_->as_json ? store::concat(std::exchange(separator_, ",\n"), "{", line, "}")
+      line += concat(column == 0 ? "" : ",", arguments_->as_json ? names_[column] + ":" : "",
+                     row[column]);
+    print(arguments_->as_json ? concat(std::exchange(separator_, ",\n"), "{", line, "}")
                               : line + "\n");
   }
 

@@ -17,10 +17,10 @@ namespace {
 void print_address(std::uint16_t port, const std::string& token, bool as_json) {
   const passwd* const user = getpwuid(getuid());
   const std::string login =
-      (user == nullptr ? "" : store::concat(user->pw_name, "@")) + store::host_name();
-  const std::string url = store::concat("http://127.0.0.1:", port, "/?token=", token);
+      (user == nullptr ? "" : concat(user->pw_name, "@")) + store::host_name();
+  const std::string url = concat("http://127.0.0.1:", port, "/?token=", token);
   const std::string ssh =
-      store::concat("ssh -N -L ", port, ":127.0.0.1:", port, " ", store::shell_quote(login));
+      concat("ssh -N -L ", port, ":127.0.0.1:", port, " ", store::shell_quote(login));
   if (as_json) {
     print(store::dump({{"url", url}, {"port", port}, {"token", token}, {"ssh", ssh}}) + "\n");
   } else {

@@ -152,7 +152,7 @@ class PointsScan : public sqlite3_vtab_cursor {
   /// sides of an OR have found.
   [[nodiscard]] std::int64_t row() const {
     const store::Point& point = record_.front();
-    return static_cast<std::int64_t>(store::checksum(store::concat(
+    return static_cast<std::int64_t>(store::checksum(concat(
         key_, " ", point.attempt, " ", point.record, " ", point.repeat, " ", current_->name)));
   }
 
@@ -255,7 +255,7 @@ class PointsScan : public sqlite3_vtab_cursor {
         experiment_ = &opened_.emplace(source_->store->folder_of(key));
       } catch (const std::exception& error) {
         if (store::lacks_descriptors(error)) throw;
-        note(store::concat(key, ": ", error.what()));
+        note(concat(key, ": ", error.what()));
         return;
       }
       named_ = store::named_series(experiment_->history());
@@ -300,8 +300,7 @@ sqlite3_module make_points_module() {
   module.xCreate = module.xConnect = [](sqlite3* connection, void* source, int, const char* const*,
                                         sqlite3_vtab** table, char**) {
     *table = new PointsTable{{}, static_cast<PointsSource*>(source)};
-    return sqlite3_declare_vtab(connection,
-                                store::concat("CREATE TABLE x", points_table.columns).c_str());
+    return sqlite3_declare_vtab(connection, concat("CREATE TABLE x", points_table.columns).c_str());
   };
   module.xDestroy = module.xDisconnect = [](sqlite3_vtab* table) {
     delete static_cast<PointsTable*>(table);
@@ -348,11 +347,11 @@ sqlite3_module make_points_module() {
 
 void create_points_table(sqlite3* connection, PointsSource& source, const char* name) {
   static const sqlite3_module module = make_points_module();
-  const std::string create = store::concat("CREATE VIRTUAL TABLE ", name, " USING waypost");
+  const std::string create = concat("CREATE VIRTUAL TABLE ", name, " USING waypost");
   if (sqlite3_create_module(connection, "waypost", &module, &source) != SQLITE_OK ||
       sqlite3_exec(connection, create.c_str(), nullptr, nullptr, nullptr) != SQLITE_OK) {
     throw Error(ErrorKind::io,
-                store::concat("SQLite has no virtual tables: ", sqlite3_errmsg(connection)));
+                concat("SQLite has no virtual tables: ", sqlite3_errmsg(connection)));
   }
 }
 

@@ -17,7 +17,6 @@
 namespace waypost::query {
 namespace {
 
-using store::concat;
 using store::sqlite::Cell;
 
 constexpr std::array<SqlTable, 5> sql_tables{{
@@ -181,7 +180,7 @@ std::vector<std::string> run_sql(const store::Store& store, const std::string& q
   return source.problems;
 }
 
-void export_sqlite(store::Experiment& experiment, bool has_hidden, const store::Path& file) {
+void export_sqlite(store::Experiment& experiment, bool has_hidden, const Path& file) {
   PointsSource source{.exported = &experiment, .has_hidden = has_hidden};
   const auto database = store::sqlite::Connection::scratch(file);
   // The virtual table is temporary, since no other program could open a file that has it.

@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "store/base/sqlite.hpp"
-#include "store/read/experiment.hpp"
 #include "store/index/store.hpp"
+#include "store/read/experiment.hpp"
 
 namespace waypost::query {
 
@@ -33,6 +33,6 @@ std::vector<std::string> run_sql(const store::Store& store, const std::string& q
 /// Writes the tables `points` and `params` of one experiment into `file`, which must exist and be
 /// empty. The rows are those of `run_sql`, except that a NaN is NULL: other programs would count
 /// the text 'NaN' as 0. The file is not synced, and is unusable after a failure.
-void export_sqlite(store::Experiment& experiment, bool has_hidden, const store::Path& file);
+void export_sqlite(store::Experiment& experiment, bool has_hidden, const Path& file);
 
 }  // namespace waypost::query

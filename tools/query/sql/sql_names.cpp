@@ -56,7 +56,7 @@ sqlite3_module make_planning_module() {
     auto* const planned = static_cast<PlannedTable*>(given);
     *table = planned;
     return sqlite3_declare_vtab(connection,
-                                store::concat("CREATE TABLE x", planned->table.columns).c_str());
+                                concat("CREATE TABLE x", planned->table.columns).c_str());
   };
   module.xDisconnect = [](sqlite3_vtab*) { return SQLITE_OK; };
   module.xBestIndex = collect_names;
@@ -79,16 +79,16 @@ std::string with_lists_of_names_spelled_out(const std::string& query) {
     std::size_t end = name + 2;
     std::string choices;
     if (word_at(name) == "name" && word_at(name + 1) == "in") {
-      const std::string column = name == at ? "name" : store::concat(tokens[at], ".name");
+      const std::string column = name == at ? "name" : concat(tokens[at], ".name");
       for (; word_at(end) == (choices.empty() ? "(" : ",") && word_at(end + 1).starts_with('\'');
            end += 2)
-        choices += store::concat(choices.empty() ? "(" : " AND ", column, " IS ", tokens[end + 1]);
+        choices += concat(choices.empty() ? "(" : " AND ", column, " IS ", tokens[end + 1]);
     }
     if (!choices.empty() && word_at(end) == ")") {
       text += choices;
       at = end;
     }
-    text += store::concat(tokens[at], " ");
+    text += concat(tokens[at], " ");
   }
   return text;
 }
@@ -152,12 +152,12 @@ void NamesInQuery::require() const {
   for (const auto& [asked, use] : asked_) {
     if (use.is_found || !has_considered_) continue;
     const auto& [name, context] = asked;
-    throw Error(ErrorKind::not_found,
-                store::concat("there is no ", use.is_metric ? "metric " : "parameter ",
-                              store::in_quotes(name),
-                              context ? " with the context " + store::in_quotes(*context) : "",
-                              store::suggestion_for(store::label_of({name, context.value_or("")}),
-                                                    use.is_metric ? metrics_ : parameters_)));
+    throw Error(
+        ErrorKind::not_found,
+        concat("there is no ", use.is_metric ? "metric " : "parameter ", store::in_quotes(name),
+               context ? " with the context " + store::in_quotes(*context) : "",
+               store::suggestion_for(store::label_of({name, context.value_or("")}),
+                                     use.is_metric ? metrics_ : parameters_)));
   }
 }
 

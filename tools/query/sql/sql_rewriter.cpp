@@ -11,8 +11,6 @@
 namespace waypost::query {
 namespace {
 
-using store::concat;
-
 /// Returns whether `words`, which has a space before and after each word, holds the token in any
 /// case.
 bool is_one_of(std::string_view token, std::string_view words) {

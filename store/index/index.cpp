@@ -248,8 +248,9 @@ class IndexScan {
   const Path folder_ = index_folder(*store_);
   const ShardedKeys keys_{*store_};
   std::atomic<std::size_t> next_shard_ = 0;
+  /// Guards no data. Readers share it, and one that runs out of descriptors retries with it alone.
   std::shared_mutex reading_;
-  /// It also keeps the calls of `use_` apart.
+  /// It also keeps two calls of `use_` from overlapping.
   Mutex mutex_;
   std::vector<std::string> failures_ GUARDED_BY(mutex_);
 };

@@ -4,6 +4,7 @@
 
 #include "store/base/regex.hpp"
 #include "store/base/text.hpp"
+#include "store/secrets/file_search.hpp"
 #include "store/secrets/patterns.hpp"
 #include "store/secrets/redactor.hpp"
 
@@ -113,6 +114,23 @@ TEST_CASE("a pattern that reaches its limit says so, and does not just fail to m
   static constinit const store::Regex pattern = R"((*LIMIT_MATCH=100)^(\w+\s?)+$)";
   CHECK(pattern.find("two words"));
   CHECK_THROWS_AS(pattern.find(std::string(40, 'a') + "!"), store::RegexLimitReached);
+}
+
+TEST_CASE("a secret that is not ASCII is found in a file in UTF-16 of either byte order",
+          "[unit]") {
+  store::Redactor redactor;
+  redactor.add_secret("пароль-0a1b2c3d");
+  for (const bool is_big_endian : {false, true}) {
+    std::string bytes(300, '\1');
+    for (const char16_t unit : std::u16string_view(u" пароль-0a1b2c3d ")) {
+      const auto high = static_cast<char>(unit >> 8U);
+      const auto low = static_cast<char>(unit);
+      bytes += {is_big_endian ? high : low, is_big_endian ? low : high};
+    }
+    store::FileSearch search(redactor, "state.bin");
+    search.add(bytes);
+    CHECK(search.holds_secret());
+  }
 }
 
 }  // namespace

@@ -183,6 +183,14 @@ void check_holds_each_thing_once(MemoryRun& run) {
   CHECK(run.end == State::finished);
 }
 
+TEST_CASE("a secret in a parameter's context is masked before it is sent", "[unit]") {
+  const auto redactor = std::make_shared<store::Redactor>();
+  redactor->add_secret("0a1b2c3d4e5f6a7b");
+  uploader::MetadataItem item;
+  item.extras = {{"context", "0a1b2c3d4e5f6a7b"}};
+  CHECK(item.redacted(store::OutboundFilter(redactor)).extras.at("context") == "****************");
+}
+
 }  // namespace
 
 TEST_CASE("another destination gets everything once, in its own batches", "[unit]") {

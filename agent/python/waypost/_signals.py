@@ -88,7 +88,7 @@ def _wrap_handlers() -> None:
 
 
 def follow_handlers() -> None:
-    """Monitors the handlers that are installed now, and those that `signal.signal` installs later."""
+    """Monitors the handlers that are installed now, and any that are installed later."""
     if not _scope.IS_MONITORED:
         _wrap_handlers()
         return

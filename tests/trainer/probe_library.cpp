@@ -67,7 +67,7 @@ struct Tagger : Model {
     if (is_first.any().item<bool>()) logits = logits + is_first.view({-1, 1, 1}) * rare;
     // A buffer that each rank's batches move, and that the output depends on.
     logits = logits + drift.clone();
-    if (is_training() && drifts) drift.copy_(logits.detach().mean({0, 1}) / 4);
+    if (is_training() && drifts) drift.copy_(logits.detach().mean(torch::IntArrayRef{0, 1}) / 4);
     if (is_training()) seen.push_back(numbers_of(batch.at("index")));
     return {
         torch::cross_entropy_loss(logits.flatten(0, 1), labels.flatten(), {}, at::Reduction::Sum),

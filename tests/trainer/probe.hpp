@@ -13,7 +13,7 @@ using store::Json;
 int use_library(const Json& given);
 
 inline Json numbers_of(const torch::Tensor& tensor) {
-  const torch::Tensor flat = tensor.detach().to(torch::kDouble).contiguous();
+  const torch::Tensor flat = tensor.detach().cpu().to(torch::kDouble).contiguous();
   return std::vector(flat.data_ptr<double>(), flat.data_ptr<double>() + flat.numel());
 }
 

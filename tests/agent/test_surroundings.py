@@ -72,4 +72,5 @@ def test_a_small_program_builds_against_the_installed_package(place, comet):
         place.run([place.folder / "consumer" / "consumer"], {"PATH": "/nowhere"})
         assert place.read()["steps"] == steps(1, 100)
     assert set(comet[KEY].steps()) == set(steps(1, 100))
-    assert (source / "main.cpp").read_text() in (ROOT / "docs" / "cpp-api.md").read_text()
+    _, program = (source / "main.cpp").read_text().split("\n", 1)
+    assert program in (ROOT / "docs" / "cpp-api.md").read_text()

@@ -16,6 +16,7 @@ add_link_options(LINKER:--gc-sections ${sanitizers})
 cmake_path(SET root NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${root}store/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/store/(gc|outbound)/")
+list(FILTER sources EXCLUDE REGEX "/store/index/(index|resolve|summary|summary_codec)\\.cpp$")
 list(FILTER sources EXCLUDE REGEX "/(bundle_writer|dedup|importer|outbound_copy|rotating_journal|\
 run_matcher|sealing|snapshot|writer)\\.cpp$")
 foreach(name archive/archive_messages archive/archive_reader comet/encoding comet/metadata_encoding

@@ -32,7 +32,8 @@ def acknowledged(place):
 
 
 def test_the_current_version_is_among_them():
-    version = re.search(r"format_version = (\d+)", (ROOT / "store" / "limits.hpp").read_text())[1]
+    limits = (ROOT / "store" / "base" / "limits.hpp").read_text()
+    version = re.search(r"format_version = (\d+)", limits)[1]
     assert f"version-{version}" in [folder.name for folder in RELEASES]
 
 

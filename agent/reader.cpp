@@ -4,10 +4,10 @@
 
 #include "agent/start/run_config.hpp"
 #include "store/config/settings.hpp"
+#include "store/index/store.hpp"
 #include "store/read/experiment.hpp"
 #include "store/read/series_names.hpp"
 #include "store/read/series_order.hpp"
-#include "store/index/store.hpp"
 
 namespace waypost {
 

@@ -6,6 +6,7 @@
 #include "agent/os/git.hpp"
 #include "agent/run/active_run.hpp"
 #include "agent/run/checkpointing.hpp"
+#include "agent/run/resuming.hpp"
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
 #include "store/base/text_reader.hpp"

@@ -49,7 +49,9 @@ std::uint64_t launch_number(std::span<const store::Attempt> attempts, const Laun
     is_open[theirs] |=
         launch.is_unique || !(attempt->has_crashed() || was_replaced || ended_long_ago);
   }
-  while (is_open.contains(number) && !is_open[number]) ++number;
+  // A sample of the ranks may lack a launch, which is over if a later one has begun.
+  const std::uint64_t latest = is_open.empty() ? 0 : is_open.rbegin()->first;
+  while (number <= latest && !is_open[number]) ++number;
   return number;
 }
 

@@ -94,7 +94,8 @@ ActiveRun::ActiveRun(const Options& options, const store::Settings& settings,
     report_start(filesystem);
     if (placement_.found) review_earlier_launches(*placement_.found);
   }
-  placement_.found.reset();
+  if (placement_.found) recover_earlier_attempts(*placement_.found);
+  view_ = std::make_unique<ExperimentView>(folder(), std::exchange(placement_.found, std::nullopt));
   record_repro_parent();
   share_secrets(true);
   if (placement_.start.is_wrapper) return;  // See wrapper.hpp.
@@ -144,12 +145,24 @@ void ActiveRun::review_earlier_launches(const store::Experiment& found) {
       }
     }
   }
+}
+
+void ActiveRun::recover_earlier_attempts(store::Experiment& found) {
+  // In a job that is small enough, the leader sees to all ranks.
+  if (!placement_.is_leader && !found.is_sample()) return;
+  const auto is_own = [&](const store::Attempt& attempt) {
+    return placement_.is_leader || attempt.rank == placement_.rank;
+  };
+  const auto is_unproven = [&](const store::Attempt& attempt) {
+    return is_own(attempt) && !attempt.is_terminated &&
+           attempt.start.slurm_restart < placement_.start.slurm_restart;
+  };
   try {
-    // Read again, since this attempt's own start may be the proof that its job was requeued.
-    const bool has_new_proof = placement_.start.slurm_restart > 0;
-    for (const store::GcTask& task : has_new_proof
-                                         ? store::plan_recovery(store::Experiment(folder()))
-                                         : store::plan_recovery(found)) {
+    // This attempt's own start may be the proof that its job was requeued.
+    if (std::ranges::any_of(found.attempts(), is_unproven)) found.refresh(placement_.sample());
+    for (const store::GcTask& task : placement_.is_leader
+                                         ? store::plan_recovery(found)
+                                         : store::plan_seals(found, placement_.rank)) {
       task.run();
     }
   } catch (const Error&) {
@@ -161,7 +174,16 @@ void ActiveRun::review_earlier_launches(const store::Experiment& found) {
 // and its locks may be held.
 ActiveRun::~ActiveRun() {
   if (writer_fork_count_ != fork_count) std::ignore = writer_.release();
-  if (is_forked_child()) std::ignore = collector_.release();
+  if (!is_forked_child()) return;
+  std::ignore = collector_.release();
+  std::ignore = view_.release();
+}
+
+void ActiveRun::refuse_in_forked_child() const {
+  if (!is_forked_child()) return;
+  throw Error(ErrorKind::invalid,
+              "a forked child cannot save, resume or rewind its parent's run; "
+              "call start with the same key there first");
 }
 
 void ActiveRun::open_child_writer() {
@@ -194,7 +216,7 @@ void ActiveRun::record_repro_parent() {
   if (repro->step) add("parent_step", *repro->step);
   const Path parent = repro->parent_folder(config_.store);
   if (!store::is_present(parent)) return;
-  const store::Metadata metadata(store::Experiment(parent).history());
+  const store::Metadata metadata(store::Experiment(parent, store::RankSample()).history());
   if (config_.name.empty() && !metadata.name.empty()) set_name(repro->name_for(metadata.name));
   if (!metadata.tags.empty()) add_tags({metadata.tags.begin(), metadata.tags.end()});
 }

@@ -16,6 +16,7 @@
 #include "agent/capture/output_masker.hpp"
 #include "agent/capture/terminal_filter.hpp"
 #include "agent/run/environment_collector.hpp"
+#include "agent/run/experiment_view.hpp"
 #include "agent/run/late_secrets.hpp"
 #include "agent/run/run_registry.hpp"
 #include "agent/run/upload_supervisor.hpp"
@@ -53,6 +54,8 @@ class ActiveRun {
   /// Returns the experiment's folder.
   [[nodiscard]] Path folder() const { return config_.store.folder_of(placement_.key); }
   [[nodiscard]] bool is_forked_child() const { return fork_count != fork_count_at_start_; }
+  /// Throws `invalid` in a forked child, for the calls that only the run's own process may make.
+  void refuse_in_forked_child() const;
 
   /// Returns this process's writer, which masks nothing. In a forked child, the first call opens a
   /// new attempt, and may throw.
@@ -64,6 +67,9 @@ class ActiveRun {
 
   /// Set once another rank of the launch is known to be lower, and so is the one that prunes.
   std::atomic<bool>& has_lower_rank() { return has_lower_rank_; }
+  ExperimentView& view() { return *view_; }
+  /// Returns how often this was called before. `resume` calls it, to pair its calls across ranks.
+  int count_resume() { return resumes_++; }
 
   /// `extras` holds the fields of `ParamOptions`, which are stored beside each value.
   void log_params(const Json& map, const Json& extras = Json::object());
@@ -115,9 +121,11 @@ class ActiveRun {
 
   [[nodiscard]] store::WriterOptions writer_options() const;
   void report_start(const store::Filesystem& filesystem) const;
-  /// Warns of conflicts with earlier launches, remembers their parameters, and seals the journals
-  /// of those that are proven dead.
+  /// Warns of conflicts with earlier launches, and remembers their parameters.
   void review_earlier_launches(const store::Experiment& found);
+  /// Seals the journals of attempts that are proven dead. The leader does so for all in its sample,
+  /// and every other rank for its own.
+  void recover_earlier_attempts(store::Experiment& found);
   void open_child_writer();
 
   // The members of this group are constant after construction, or synchronize themselves.
@@ -141,6 +149,8 @@ class ActiveRun {
   /// The parameters of earlier launches by name, for reporting changes. Only the leader has them.
   std::map<std::string, EarlierParam> earlier_params_;
   std::atomic<bool> has_lower_rank_ = false;
+  std::atomic<int> resumes_ = 0;
+  std::unique_ptr<ExperimentView> view_;
 
   const unsigned fork_count_at_start_ = fork_count;
   /// The value of `fork_count` in the process that opened `writer_`. It is set after `writer_`, so

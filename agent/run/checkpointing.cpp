@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <utility>
 
 #include "agent/run/shards.hpp"
-#include "store/base/check.hpp"
 #include "store/base/text.hpp"
 #include "store/format/file_names.hpp"
 #include "store/format/manifest.hpp"
@@ -15,13 +13,6 @@
 
 namespace waypost::agent {
 namespace {
-
-void refuse_in_forked_child(const ActiveRun& run) {
-  if (!run.is_forked_child()) return;
-  throw Error(ErrorKind::invalid,
-              "a forked child cannot save, resume or rewind its parent's run; "
-              "call start with the same key there first");
-}
 
 bool is_lowest_rank(const ActiveRun& run, const store::Experiment& experiment) {
   return std::ranges::none_of(experiment.attempts(), [&](const store::Attempt& other) {
@@ -48,6 +39,7 @@ void prune(ActiveRun& run, const store::Experiment& experiment, const store::Att
   const std::size_t kept = run.config().checkpoints_kept;
   if (kept == 0) return;
   const std::vector<store::StoredCheckpoint> checkpoints = store::list_checkpoints(experiment);
+  experiment.segments().forget_events(store::events_of_past_checkpoints(experiment, checkpoints));
   const std::vector<std::string> folders = store::folders_to_prune(checkpoints, self, kept);
   if (folders.empty()) {
     const auto count = std::ranges::count_if(checkpoints, &store::StoredCheckpoint::is_usable);
@@ -68,95 +60,41 @@ void prune(ActiveRun& run, const store::Experiment& experiment, const store::Att
 }
 
 /// The lowest rank of a launch checks that its checkpoints can count, and prunes the old ones.
-void review_checkpoints(ActiveRun& run, const Path& saved, std::int64_t step,
-                        const CheckpointOptions& options) {
-  // Reading the experiment means reading every rank's journal, so the higher ranks do it only once.
-  if (run.config().role != Role::training || run.has_lower_rank()) return;
-  const store::Experiment experiment(run.folder());
-  run.has_lower_rank() = !is_lowest_rank(run, experiment);
+/// Returns whether this rank is the lowest.
+bool review_if_lowest(ActiveRun& run, const store::Experiment& experiment, const Path& saved,
+                      std::int64_t step, const CheckpointOptions& options) {
   const std::string problem =
       options.shards > 1 ? shard_count_problem(run, experiment, step, options.shards) : "";
   if (!problem.empty()) {
     run.notifier().warn_once("shards", concat("this checkpoint of ", options.shards,
                                               " shards cannot count for a resume: ", problem));
   }
+  if (!is_lowest_rank(run, experiment)) return false;
   const store::Attempt* const self = experiment.history().find_attempt(run.placement().attempt);
-  if (run.has_lower_rank() || self == nullptr) return;
-  if (!mark_if_diverged(run, experiment, *self, saved, options.score))
+  if (self != nullptr && !mark_if_diverged(run, experiment, *self, saved, options.score))
     prune(run, experiment, *self);
+  return true;
 }
 
-/// Records the rewind with the last record that it saw of each earlier training attempt. No `step`
-/// means the beginning. `from` names the first folder of the checkpoint that the run resumes from,
-/// if there is one.
-void record_rewind(ActiveRun& run, const store::Experiment& seen, std::optional<std::int64_t> step,
-                   const std::string& from) {
-  if (run.config().role != Role::training) return;
-  const store::Attempt* const self = seen.history().find_attempt(run.placement().attempt);
-  store::RewindEvent rewind{.step = step, .from = from};
-  for (const store::Attempt& attempt : seen.attempts()) {
-    const bool is_earlier = attempt.start.launch != run.placement().start.launch &&
-                            (self == nullptr || attempt.launch_order < self->launch_order);
-    if (is_earlier && attempt.role == Role::training)
-      rewind.saw[attempt.id] = attempt.records.last();
-  }
-  if (!rewind.saw.empty()) run.writer().add(rewind);
-}
-
-/// Converts to the public type, whose `path` is the folder that `rank` saved, or else the first.
-Checkpoint for_rank(const store::StoredCheckpoint& stored, int rank) {
-  WAYPOST_CHECK(!stored.shards.empty());
-  Checkpoint checkpoint{.step = stored.step, .path = stored.shards.front().path, .shards = {}};
-  for (const store::StoredCheckpoint::Shard& shard : stored.shards) {
-    checkpoint.shards.push_back(shard.path);
-    if (shard.attempt->rank == rank) checkpoint.path = shard.path;
-  }
-  return checkpoint;
-}
-
-std::optional<Checkpoint> newest_intact(const ActiveRun& run, const store::Experiment& experiment) {
-  const std::optional<store::StoredCheckpoint> found = store::intact_checkpoint_up_to(
-      experiment, std::numeric_limits<std::int64_t>::max(),
-      [&](std::string_view line) { run.notifier().warn(line); }, run.config().role);
-  if (found)
-    return for_rank(store::with_copies_of_other_ranks(*found, experiment), run.placement().rank);
-  const bool is_from_elsewhere = std::ranges::any_of(
-      experiment.attempts(),
-      [](const store::Attempt& attempt) { return !attempt.start.source.empty(); });
-  if (is_from_elsewhere) {
-    run.notifier().warn(
-        "it came without a checkpoint, so training starts over. The earlier points stay in "
-        "`waypost export --all`");
-  }
-  return std::nullopt;
-}
-
-/// Returns the parent's checkpoint, if this run is a repetition that starts from one.
-std::optional<Checkpoint> inherited_checkpoint(const ActiveRun& run) {
-  const std::optional<ReproContext>& repro = run.config().repro;
-  if (!repro || !repro->step) return std::nullopt;
-  const store::Experiment parent(repro->parent_folder(run.config().store));
-  const auto found = store::intact_checkpoint_up_to(
-      parent, *repro->step, [&](std::string_view line) { run.notifier().warn(line); });
-  if (found) return for_rank(*found, run.placement().rank);
-  throw Error(ErrorKind::not_found,
-              concat("experiment ", repro->parent, " no longer has its checkpoint at step ",
-                     *repro->step, "; ask `waypost repro` again"));
-}
-
-/// A rewind hides what it saw after its step, so it must not rest on a file that was unreadable.
-store::Experiment read_for_rewind(const ActiveRun& run) {
-  store::Experiment experiment(run.folder());
-  for (const store::SegmentSet::SegmentFile& source : experiment.segment_files()) {
-    if (source.is_unreadable) throw Error(ErrorKind::io, source.segment.damage.front());
-  }
-  return experiment;
+void review_checkpoints(ActiveRun& run, const Path& saved, std::int64_t step,
+                        const CheckpointOptions& options) {
+  if (run.config().role != Role::training || run.has_lower_rank()) return;
+  store::RankSample sample = run.placement().sample();
+  // Reading every saver's journal is for the lowest rank alone, which nearly always is rank 0.
+  sample.has_all_savers = sample.rank == 0;
+  run.has_lower_rank() = !run.view().with(sample, [&](store::Experiment& experiment) {
+    if (!sample.has_all_savers && experiment.is_sample()) {
+      if (!is_lowest_rank(run, experiment)) return false;
+      experiment.refresh(store::RankSample{.rank = sample.rank, .has_all_savers = true});
+    }
+    return review_if_lowest(run, experiment, saved, step, options);
+  });
 }
 
 }  // namespace
 
 Path begin_checkpoint(ActiveRun& run, std::int64_t step, const CheckpointOptions& options) {
-  refuse_in_forked_child(run);
+  run.refuse_in_forked_child();
   if (options.shards < 1) throw Error(ErrorKind::invalid, "a checkpoint has at least 1 shard");
   const Path folder = run.folder() / store::checkpoints_folder /
                       concat(run.placement().attempt, ".step", step, ".", store::random_hex(6));
@@ -166,7 +104,7 @@ Path begin_checkpoint(ActiveRun& run, std::int64_t step, const CheckpointOptions
 
 void commit_checkpoint(ActiveRun& run, const Path& folder, std::int64_t step,
                        const CheckpointOptions& options) {
-  refuse_in_forked_child(run);
+  run.refuse_in_forked_child();
   const store::NewManifest manifest = store::build_manifest(folder, &run.redactor());
   std::vector<std::string> secret_files;
   secret_files.reserve(manifest.secret_files.size());
@@ -199,22 +137,6 @@ void commit_checkpoint(ActiveRun& run, const Path& folder, std::int64_t step,
   } catch (const Error& error) {
     run.notifier().warn_once("prune", concat("old checkpoints stay for now: ", error.what()));
   }
-}
-
-std::optional<Checkpoint> resume(ActiveRun& run) {
-  refuse_in_forked_child(run);
-  run.writer().sync(run.config().disk_timeout);
-  const store::Experiment experiment = read_for_rewind(run);
-  std::optional<Checkpoint> checkpoint = newest_intact(run, experiment);
-  if (!checkpoint) checkpoint = inherited_checkpoint(run);
-  record_rewind(run, experiment, checkpoint ? std::optional(checkpoint->step) : std::nullopt,
-                checkpoint ? checkpoint->shards.front().filename() : "");
-  return checkpoint;
-}
-
-void rewind(ActiveRun& run, std::int64_t step) {
-  refuse_in_forked_child(run);
-  record_rewind(run, read_for_rewind(run), step, "");
 }
 
 }  // namespace waypost::agent

@@ -1,10 +1,8 @@
-// Saves, prunes and resumes a run's checkpoints, for the calls of `Run` that have those names. The
+// Saves and prunes a run's checkpoints, and resuming.hpp finds them again. The
 // rules for which checkpoints count are in store/read/checkpoints.hpp, those for deleting them in
 // store/gc/pruning.hpp, and the checks among ranks in shards.hpp. Every function here throws
 // `Error`, and throws `invalid` in a forked child.
 #pragma once
-
-#include <optional>
 
 #include "agent/run/active_run.hpp"
 
@@ -17,11 +15,5 @@ Path begin_checkpoint(ActiveRun& run, std::int64_t step, const CheckpointOptions
 /// readers ignore. The lowest rank then prunes, and a failure to prune is only a warning.
 void commit_checkpoint(ActiveRun& run, const Path& folder, std::int64_t step,
                        const CheckpointOptions& options);
-
-/// Returns the newest intact checkpoint, and records a rewind to it. A repetition that has none yet
-/// may get its parent's.
-std::optional<Checkpoint> resume(ActiveRun& run);
-/// Records a rewind to `step`, if there is an earlier training launch to set aside.
-void rewind(ActiveRun& run, std::int64_t step);
 
 }  // namespace waypost::agent

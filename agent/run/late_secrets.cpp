@@ -17,17 +17,19 @@ class RecordCheck {
  public:
   RecordCheck(ActiveRun& run, std::uint64_t others_bytes_max)
       : run_(&run),
-        experiment_(run.folder()),
+        experiment_(run.folder(), run.placement().is_leader
+                                      ? std::nullopt
+                                      : std::optional(run.placement().sample())),
         filter_(run.shared_redactor()),
         others_bytes_left_(run.placement().is_leader ? others_bytes_max : 0) {}
 
   void run() {
-    for (const store::HistoryEvent& event : experiment_.history().events) {
+    experiment_.for_each_event([&](const store::HistoryEvent& event) {
       // The leader also checks other ranks and earlier launches, which may never have known the
       // secret.
       if (is_own(event.stored->attempt) || run_->placement().is_leader)
         skip_if_damaged([&] { check_event(event); });
-    }
+    });
     for (const store::StoredCheckpoint& checkpoint : store::list_checkpoints(experiment_)) {
       for (const store::StoredCheckpoint::Shard& shard : checkpoint.shards) {
         if (!checkpoint.is_pruned && (run_->placement().is_leader || is_own(shard.attempt->id)))
@@ -68,7 +70,7 @@ class RecordCheck {
         event.kind == store::EventKind::output ? filter_.redact_text(original) : original;
     if (event.kind == store::EventKind::file)
       check_file(store::logged_file(experiment_, event), body, data);
-    if (body == event.body && data == original) return;
+    if (body == event.body() && data == original) return;
     run_->writer().add(store::RedactEvent{event.stored->attempt, event.number, body}, data);
   }
 
@@ -78,7 +80,7 @@ class RecordCheck {
       return;
     }
     const std::string path = store::stored_path_of(file.digest);
-    if (may_read(file.event->stored->attempt, file.digest) &&
+    if (may_read(file.event.stored->attempt, file.digest) &&
         !filter_.is_marked(experiment_, path) && filter_.holds_secret(experiment_, file)) {
       run_->mark_secret_files({path});
     }

@@ -66,7 +66,8 @@ void refuse_undeclared_shard(const ActiveRun& run, const Path& folder, std::int6
                has_other_files(folder.parent_path() / name);
       }))
     return;
-  const store::Experiment experiment(run.folder());
+  const store::Experiment experiment(
+      run.folder(), store::RankSample{.rank = run.placement().rank, .has_all_savers = true});
   for (const store::StoredCheckpoint& one : store::list_checkpoints(experiment)) {
     if (one.step != step || one.first().shard_count != 1 ||
         one.attempt().start.launch != run.placement().start.launch ||

@@ -5,6 +5,16 @@
 #include "store/base/text.hpp"
 
 namespace waypost::agent {
+namespace {
+
+/// A sample of the ranks usually shows one that still runs, which saves reading all of them.
+bool is_running(const Path& folder) {
+  store::Experiment experiment(folder, store::RankSample());
+  if (experiment.is_sample() && experiment.state() != State::running) experiment.refresh();
+  return experiment.state() == State::running;
+}
+
+}  // namespace
 
 UploadSupervisor::UploadSupervisor(const RunConfig& config, const AttemptPlacement& placement,
                                    UserNotifier notifier)
@@ -28,7 +38,7 @@ void UploadSupervisor::start_uploader() {
 void UploadSupervisor::finish(bool is_stored_whole) {
   // If other ranks outlive the leader, its uploader has gone, so the last of them sends the rest.
   if (config_->uploads() && !is_leader_ && is_stored_whole &&
-      store::Experiment(config_->store.folder_of(key_)).state() != State::running) {
+      !is_running(config_->store.folder_of(key_))) {
     start_uploader();
   }
   const std::string command = concat("waypost upload ", key_, " ", config_->store.option());

@@ -123,7 +123,7 @@ class Wrapper::Impl {
   /// wrapper on each node, another node's program may be the only one that logs. Its choices about
   /// capture and upload are unknown here, so this wrapper then does neither.
   [[nodiscard]] bool has_siblings_run() const {
-    const store::Experiment experiment(run_->folder());
+    const store::Experiment experiment(run_->folder(), run_->placement().sample());
     const store::Attempt* const self = experiment.history().find_attempt(run_->placement().attempt);
     return self != nullptr &&
            std::ranges::any_of(experiment.attempts(), [&](const store::Attempt& other) {
@@ -147,7 +147,7 @@ class Wrapper::Impl {
     const std::optional<TargetExperiment> target = channel_.target_of_other_nodes();
     if (!target || !store::is_present(target->store / target->key)) return false;
     // An earlier launch may have had the same identity.
-    const store::Experiment experiment(target->store / target->key);
+    const store::Experiment experiment(target->store / target->key, store::RankSample());
     return std::ranges::any_of(experiment.attempts(),
                                [&](const store::Attempt& other) {
                                  return other.role == Role::training &&

@@ -93,16 +93,16 @@ std::shared_ptr<ActiveRun> start_wrapper_attempt(const Options& options,
 }
 
 std::vector<std::pair<Stream, std::string>> output_of(const ActiveRun& run) {
-  const store::Experiment experiment(run.folder());
+  const store::Experiment experiment(run.folder(), run.placement().sample());
+  store::RecordRanges others = experiment.records();
+  others.erase(run.placement().attempt);
   std::vector<std::pair<Stream, std::string>> pieces;
-  for (const store::HistoryEvent& event : experiment.history().events) {
-    if (event.kind != store::EventKind::output ||
-        experiment.attempts()[event.attempt].id != run.placement().attempt)
-      continue;
+  const auto add = [&](const store::HistoryEvent& event) {
     pieces.emplace_back(
-        store::OutputEvent::decode(event.body).is_stderr ? Stream::err : Stream::out,
+        store::OutputEvent::decode(event.body()).is_stderr ? Stream::err : Stream::out,
         experiment.data_of(event));
-  }
+  };
+  experiment.for_each_event(store::EventGroup::output, add, others);
   return pieces;
 }
 

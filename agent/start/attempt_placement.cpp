@@ -188,7 +188,8 @@ OpenedExperiment create_or_open(const RunConfig& config, const Choice& choice,
     return {};
   }
   OpenedExperiment opened;
-  const store::Experiment& found = opened.found.emplace(folder);
+  const store::Experiment& found =
+      opened.found.emplace(folder, store::RankSample{choice.rank, config.launched_by});
   if (mode == Mode::create && !is_own_creation(config, start, choice.rank, found)) {
     throw Error(ErrorKind::exists,
                 concat("experiment ", choice.key, " is already in ", config.store.root(),
@@ -197,9 +198,15 @@ OpenedExperiment create_or_open(const RunConfig& config, const Choice& choice,
   return opened;
 }
 
+std::string attempt_id_after(const store::Experiment& found, Role role, int rank) {
+  return store::new_attempt_id(
+      {.number = found.segments().highest_number() + 1, .role = role, .rank = rank});
+}
+
 /// Places a process that logs on behalf of another attempt, whose launch and rank it takes.
 AttemptPlacement place_helper(const RunConfig& config) {
-  const store::Experiment experiment(config.store.folder_of(config.key));
+  const store::Experiment experiment(config.store.folder_of(config.key),
+                                     store::RankSample{.attempt = config.on_behalf_of});
   const store::Attempt* const principal = experiment.history().find_attempt(config.on_behalf_of);
   if (principal == nullptr) {
     throw Error(ErrorKind::not_found, concat(experiment.folder(), " has no attempt ",
@@ -207,7 +214,7 @@ AttemptPlacement place_helper(const RunConfig& config) {
   }
   AttemptPlacement placement{
       .key = config.key,
-      .attempt = next_attempt_id(experiment.folder(), principal->role, principal->rank),
+      .attempt = attempt_id_after(experiment, principal->role, principal->rank),
       .rank = principal->rank,
       .start = principal->start,
       .is_resumed = true};
@@ -268,9 +275,9 @@ bool is_leader(const RunConfig& config, const AttemptPlacement& placement) {
 
 std::string next_attempt_id(const Path& folder, Role role, int rank) {
   std::uint64_t highest = 0;
-  for (const std::string& name : store::list_folder(folder)) {
+  store::for_each_name(folder, [&](std::string_view name) {
     highest = std::max(highest, store::leading_number(name));
-  }
+  });
   return store::new_attempt_id({.number = highest + 1, .role = role, .rank = rank});
 }
 
@@ -296,7 +303,9 @@ AttemptPlacement place_attempt(const RunConfig& config) {
   OpenedExperiment opened = create_or_open(config, choice, start);
   AttemptPlacement placement{
       .key = choice.key,
-      .attempt = next_attempt_id(config.store.folder_of(choice.key), config.role, choice.rank),
+      .attempt = opened.found ? attempt_id_after(*opened.found, config.role, choice.rank)
+                              : next_attempt_id(config.store.folder_of(choice.key), config.role,
+                                                choice.rank),
       .rank = choice.rank,
       .start = start,
       .is_creator = opened.is_creator,

@@ -13,6 +13,9 @@ namespace waypost::agent {
 
 /// A process's place in an experiment.
 struct AttemptPlacement {
+  /// The attempts that this process usually needs to read.
+  [[nodiscard]] store::RankSample sample() const { return {.rank = rank}; }
+
   std::string key{};
   /// The id of the new attempt, which its files are named after.
   std::string attempt{};
@@ -31,8 +34,8 @@ struct AttemptPlacement {
   /// Whether a wrapper records this rank's output mixed with that of other ranks. The rank then
   /// also records its own stderr, marked as a copy.
   bool is_output_copy = false;
-  /// The experiment as this process found it. This is empty for the creator, and usually for an
-  /// evaluator, which has no need to read it.
+  /// A sample of the experiment as this process found it. This is empty for the creator, and
+  /// usually for an evaluator, which has no need to read it.
   std::optional<store::Experiment> found{};
 };
 

@@ -60,7 +60,9 @@ SlotKeys slot_keys(const Path& rendezvous, int restart) {
 
 bool can_resume(const store::Store& store, const std::string& key, std::string_view name) {
   if (!store.has(key)) return false;
-  const store::Experiment experiment(store.folder_of(key));
+  store::Experiment experiment(store.folder_of(key), store::RankSample());
+  // Any one rank that did not finish makes the run unfinished.
+  if (experiment.is_sample() && experiment.state() == State::finished) experiment.refresh();
   const std::string earlier_name = store::Metadata(experiment.history()).name;
   return is_resumable(experiment.state(), experiment.attempts(),
                       !store::list_checkpoints(experiment).empty(),
@@ -72,7 +74,7 @@ bool can_resume(const store::Store& store, const std::string& key, std::string_v
 /// The crash is then all that tells the two apart.
 bool has_crashed(const store::Store& store, const std::string& key) {
   if (!store.has(key)) return false;
-  const store::Experiment experiment(store.folder_of(key));
+  const store::Experiment experiment(store.folder_of(key), store::RankSample());
   bool has_any = false;
   for (const store::Attempt& attempt : experiment.attempts()) {
     if (attempt.role != Role::training) continue;
@@ -181,11 +183,12 @@ class Rendezvous {
 };
 
 bool has_other_ranks(const store::Store& store, const std::string& key) {
-  return store.has(key) && std::ranges::any_of(store::Experiment(store.folder_of(key)).attempts(),
-                                               [](const store::Attempt& attempt) {
-                                                 return attempt.role == Role::training &&
-                                                        attempt.rank != 0;
-                                               });
+  return store.has(key) &&
+         std::ranges::any_of(
+             store::Experiment(store.folder_of(key), store::RankSample()).attempts(),
+             [](const store::Attempt& attempt) {
+               return attempt.role == Role::training && attempt.rank != 0;
+             });
 }
 
 }  // namespace

@@ -49,7 +49,8 @@ std::string ReproContext::key_for(const std::string& asked, std::optional<int> o
   const bool is_named = asked == key || asked == parent;
   if (!is_named && !asked.empty() && store.has(asked)) {
     const bool is_earlier =
-        store::Experiment(store.folder_of(asked)).creation().created_ms < made_ms;
+        store::Experiment(store.folder_of(asked), store::RankSample()).creation().created_ms <
+        made_ms;
     return is_earlier && !is_resume() ? store::content_hash(key + asked) : asked;
   }
   const Path claim_path = store.root() / store::joins_folder / store::content_hash(text());

@@ -88,8 +88,9 @@ bool WrapperChannel::is_retried_by(const LaunchInfo& launch) const {
     return false;
   const Json first = store::read_owner(folder / "first", channel_document);
   return first.value("program", "") == program_signature() &&
-         is_retry(store::Experiment(agreed->store / agreed->key).attempts(), id(), launch.rank,
-                  store::this_process());
+         is_retry(store::Experiment(agreed->store / agreed->key, store::RankSample{launch.rank})
+                      .attempts(),
+                  id(), launch.rank, store::this_process());
 }
 
 bool WrapperChannel::has_first_launch() const { return store::is_present(folder / "first"); }

@@ -169,14 +169,17 @@ void File::sync() const {
   }
 }
 
-void for_each_block(const Path& file, const BlockSink& on_block) {
+void File::for_each_block(const BlockSink& on_block) const {
   using Block = std::array<char, 256 * kibibyte>;
-  const File input = File::open_to_read(file);
   const auto block = std::make_unique_for_overwrite<Block>();
   for (std::size_t got = block->size(); got == block->size();) {
-    got = input.read(block->data(), block->size());
+    got = read(block->data(), block->size());
     on_block({block->data(), got});
   }
+}
+
+void for_each_block(const Path& file, const BlockSink& on_block) {
+  File::open_to_read(file).for_each_block(on_block);
 }
 
 std::string read_file(const Path& file, std::size_t bytes_max) {

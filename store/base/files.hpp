@@ -47,6 +47,8 @@ class File {
   void seek(std::uint64_t offset) const;
   /// Reads until `count` bytes or the end of the file, and returns how many it has read.
   std::size_t read(char* into, std::size_t count) const;
+  /// Reads from the position to the end, in blocks of 256 KiB. The last is shorter, or empty.
+  void for_each_block(const BlockSink& on_block) const;
   /// Seeks and reads. The result is shorter than `count` if the file ends first.
   [[nodiscard]] std::string read_at(std::uint64_t offset, std::size_t count) const;
   /// Writes everything or returns false, with `errno` set and perhaps a part written.
@@ -69,7 +71,7 @@ class File {
   Path path_;
 };
 
-/// Reads the whole file in blocks of 256 KiB. The last block is shorter, and may be empty.
+/// Reads a whole file, as `File::for_each_block` does.
 void for_each_block(const Path& file, const BlockSink& on_block);
 /// Returns the file's bytes. Throws `invalid` if it has more than `bytes_max`.
 std::string read_file(const Path& file, std::size_t bytes_max);

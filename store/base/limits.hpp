@@ -9,7 +9,7 @@
 namespace waypost::store {
 
 /// Every stored file carries this. A change to what any of them means must raise it.
-inline constexpr std::uint32_t format_version = 2;
+inline constexpr std::uint32_t format_version = 3;
 
 inline constexpr std::size_t kibibyte = 1024;
 inline constexpr std::size_t mebibyte = 1024 * kibibyte;

@@ -54,6 +54,11 @@ bool RangeSet::contains(Range range) const {
   return found != ranges_.end() && found->first <= range.first && found->last >= range.last;
 }
 
+bool RangeSet::intersects(Range range) const {
+  const auto found = std::ranges::lower_bound(ranges_, range.first, {}, &Range::last);
+  return found != ranges_.end() && found->first <= range.last;
+}
+
 Range RangeSet::range_around(std::uint64_t number) const {
   const auto found = std::ranges::lower_bound(ranges_, number, {}, &Range::last);
   return found != ranges_.end() && found->first <= number ? *found : Range{number, number};

@@ -28,6 +28,8 @@ class RangeSet {
   /// Whether the set has every number of the range.
   [[nodiscard]] bool contains(Range range) const;
   [[nodiscard]] bool contains(std::uint64_t number) const { return contains({number, number}); }
+  /// Whether the set has any number of the range.
+  [[nodiscard]] bool intersects(Range range) const;
   /// Returns the set's range that holds `number`, or the range of just `number` if the set lacks
   /// it.
   [[nodiscard]] Range range_around(std::uint64_t number) const;

@@ -39,7 +39,7 @@ void OutboundCopy::add_event(const HistoryEvent& event) {
       add_file(logged_file(*experiment_, event));
       return;
     case EventKind::checkpoint:
-      saves_[CheckpointEvent::decode(event.body).folder] = &event;
+      saves_[CheckpointEvent::decode(event.body()).folder] = event;
       break;
     default:
       break;
@@ -50,12 +50,12 @@ void OutboundCopy::add_event(const HistoryEvent& event) {
   if (anonymizer) data = anonymizer->redact_text(std::move(data));
   // An event that a `redact` event has replaced must be rewritten too, since its stored form still
   // has the secret.
-  if (body != event.body || data != original || event.holder != event.stored)
+  if (body != event.body() || data != original || event.holder != event.stored)
     rewrite(event, body, std::move(data));
 }
 
 void OutboundCopy::add_file(const LoggedFile& file) {
-  const HistoryEvent& event = *file.event;
+  const HistoryEvent& event = file.event;
   if (!file.path.empty() && !is_present(file.path))
     throw Error(ErrorKind::damaged, concat(file.path, " is missing"));
   std::optional<std::string> bytes = filter_.redact_file(*experiment_, file);
@@ -87,7 +87,7 @@ void OutboundCopy::add_file(const LoggedFile& file) {
   } else if (!file.path.empty()) {
     add_payload(stored_path_of(file.digest), file.path, file.digest);
   }
-  if (body == event.body && event.holder == event.stored) return;
+  if (body == event.body() && event.holder == event.stored) return;
   // A server that has the file under its id must not get it again.
   body["id"] = asset_id_of(*experiment_, file);
   rewrite(event, body, std::move(data));
@@ -162,9 +162,9 @@ void OutboundCopy::add_shard(const StoredCheckpoint::Shard& shard, bool is_sent)
   if (is_sent) write(manifest.lexically_relative(experiment_->folder()), document, manifest);
   const auto save = saves_.find(shard.record.folder);
   if (!has_changed || save == saves_.end()) return;
-  Json body = save->second->body;
+  Json body = save->second.body();
   body["manifest"] = content_hash(document);
-  rewrite(*save->second, body, {});
+  rewrite(save->second, body, {});
 }
 
 }  // namespace waypost::store

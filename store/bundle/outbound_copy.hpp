@@ -70,7 +70,7 @@ class OutboundCopy {
   Path folder_;
   OutboundFilter filter_;
   /// The `checkpoint` events, by folder.
-  std::map<std::string, const HistoryEvent*> saves_;
+  std::map<std::string, HistoryEvent> saves_;
   std::set<std::string> payload_paths_;
 };
 

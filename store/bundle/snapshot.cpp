@@ -21,21 +21,25 @@ class SnapshotWriter {
       : experiment_(&experiment),
         folder_(std::move(folder)),
         options_(&options),
-        outbound_(experiment, folder_, options.filter, options.strips_names) {
-    snapshot_.problems = experiment.problems();
-  }
+        outbound_(experiment, folder_, options.filter, options.strips_names) {}
 
   Snapshot copy() {
     CreationRecord creation = experiment_->creation();
     if (outbound_.anonymizer)
       creation.creator = outbound_.anonymizer->without_names(creation.creator);
     write_creation_record(folder_, creation);
-    for (const HistoryEvent& event : experiment_->history().events) {
-      if (omitted_of(event.stored->attempt).contains(event.number)) continue;
-      // What could not be checked must not leave.
-      if (!tolerate([&] { outbound_.add_event(event); }))
-        damaged_[event.stored->attempt].add({event.number, event.number});
+    for (const HistoryEvent& event : experiment_->history().events) check(event);
+    for (const EventGroup group : event_groups) {
+      for (const EventPage& page : experiment_->history().pages_of(group)) {
+        if (page.is_within(options_->omitted)) continue;
+        std::vector<std::uint64_t>& checked = checked_[{page.attempt, group}];
+        for (const HistoryEvent& event : experiment_->read(page)) {
+          check(event);
+          checked.push_back(event.number);
+        }
+      }
     }
+    for (const std::string& problem : experiment_->problems()) add_problem(problem);
     BundleSidecar sidecar = describe_attempts();
     for (const StoredCheckpoint& checkpoint : list_checkpoints(*experiment_))
       add_checkpoint(checkpoint, sidecar);
@@ -61,15 +65,20 @@ class SnapshotWriter {
       return true;
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::damaged) throw;
-      snapshot_.problems.emplace_back(error.what());
+      add_problem(error.what());
       return false;
     }
   }
 
-  static const RangeSet& numbers_of(const RecordRanges& coverage, const std::string& attempt) {
-    static const RangeSet none;
-    const auto found = coverage.find(attempt);
-    return found == coverage.end() ? none : found->second;
+  void check(const HistoryEvent& event) {
+    if (omitted_of(event.stored->attempt).contains(event.number)) return;
+    // What could not be checked must not leave.
+    if (!tolerate([&] { outbound_.add_event(event); }))
+      damaged_[event.stored->attempt].add({event.number, event.number});
+  }
+
+  void add_problem(const std::string& problem) {
+    if (std::ranges::count(snapshot_.problems, problem) == 0) snapshot_.problems.push_back(problem);
   }
 
   [[nodiscard]] const RangeSet& omitted_of(const std::string& attempt) const {
@@ -88,7 +97,15 @@ class SnapshotWriter {
     return schema;
   }
 
-  void copy_frame(const SegmentSet::SegmentFile& source, const Frame& frame, Segment& copy) const {
+  /// One file's copy while it is built.
+  struct Copy {
+    Segment segment;
+    EventPacker packer;
+    /// The records that it has, by attempt, in any order.
+    std::map<std::string, std::vector<std::uint64_t>> numbers;
+  };
+
+  void copy_frame(const SegmentSet::SegmentFile& source, const Frame& frame, Copy& copy) const {
     const RangeSet& omitted = omitted_of(frame.attempt);
     if (omitted.contains(frame.record_range)) return;
     SegmentSet& segments = experiment_->segments();
@@ -109,30 +126,61 @@ class SnapshotWriter {
       rows.epochs.push_back(all.epochs[row]);
       for (const std::vector<double>& column : values) append(rows.values, column[row]);
     }
-    add_frame(copy, frame.attempt, rows);
+    add_frame(copy.segment, frame.attempt, rows);
+    std::vector<std::uint64_t>& numbers = copy.numbers[frame.attempt];
+    numbers.insert(numbers.end(), rows.records.begin(), rows.records.end());
   }
 
-  void copy_event(const SegmentSet::SegmentFile& source, Event event, Segment& copy) const {
+  void copy_event(const SegmentSet::SegmentFile& source, Event event, Copy& copy) {
+    if (!leaves(event)) return;
     const auto rewritten = outbound_.rewritten.find({event.attempt, event.number});
-    const bool is_rewritten = rewritten != outbound_.rewritten.end();
-    std::string data(is_rewritten ? rewritten->second.data
-                                  : experiment_->segments().data(source, event));
-    if (is_rewritten) event.json = rewritten->second.json;
-    event.blob = data.empty() ? 0 : copy.add_blob(std::move(data));
-    copy.events.push_back(std::move(event));
+    if (rewritten != outbound_.rewritten.end()) {
+      event.json = rewritten->second.json;
+      event.data = rewritten->second.data;
+    } else if (!tolerate([&] { event.data = experiment_->segments().data(source, event); })) {
+      return;
+    }
+    event.blob = 0;
+    copy.numbers[event.attempt].push_back(event.number);
+    copy.packer.add(copy.segment, std::move(event));
+  }
+
+  void copy_block(const SegmentSet::SegmentFile& source, const EventBlock& block, Copy& copy) {
+    if (omitted_of(block.attempt).contains(block.record_range)) return;
+    const std::vector<std::uint64_t>& checked =
+        checked_[{experiment_->history().attempt_index.at(block.attempt), block.group}];
+    for (Event& event : experiment_->segments().unpack(source, block)) {
+      if (std::ranges::binary_search(checked, event.number))
+        copy_event(source, std::move(event), copy);
+    }
+  }
+
+  /// Whether any of these records is withheld, or leaves in another form.
+  [[nodiscard]] bool changes(const std::string& attempt, Range records) const {
+    const auto rewritten = outbound_.rewritten.lower_bound({attempt, records.first});
+    return numbers_of(outbound_.withheld, attempt).intersects(records) ||
+           numbers_of(damaged_, attempt).intersects(records) ||
+           (rewritten != outbound_.rewritten.end() &&
+            rewritten->first <= std::pair(attempt, records.last));
   }
 
   /// Copies a database byte for byte if nothing in it changes. It then keeps its name, and so can
   /// replace a damaged copy of itself in another store.
   [[nodiscard]] bool try_to_copy_as_it_is(const SegmentSet::SegmentFile& source) const {
-    const auto is_unchanged = [&](const Event& event) {
-      return leaves(event) && !outbound_.rewritten.contains({event.attempt, event.number});
+    const auto is_unchanged = [&](const auto& entry) {
+      return std::ranges::none_of(entry.second.ranges(),
+                                  [&](Range records) { return changes(entry.first, records); });
+    };
+    // A block that could not be read was not checked, and a problem then names its file.
+    const auto names_it = [&](const std::string& problem) {
+      return problem.find(source.name) != std::string::npos;
     };
     const auto keeps_names = [&](const Frame& frame) {
       return outbound_schema(frame.schema) == frame.schema;
     };
     if (!is_database(source.name) || outbound_.anonymizer || !options_->omitted.empty() ||
-        !std::ranges::all_of(source.segment.events, is_unchanged) ||
+        !std::ranges::all_of(source.segment.coverage, is_unchanged) ||
+        std::ranges::any_of(snapshot_.problems, names_it) ||
         !std::ranges::all_of(source.segment.frames, keeps_names)) {
       return false;
     }
@@ -147,19 +195,20 @@ class SnapshotWriter {
 
   void copy_records(const SegmentSet::SegmentFile& source) {
     if (!source.is_unreadable && try_to_copy_as_it_is(source)) return;
-    Segment copy;
-    copy.coverage = source.segment.coverage;
-    for (const Event& event : source.segment.events) {
-      if (leaves(event) && tolerate([&] { copy_event(source, event, copy); })) continue;
-      copy.coverage[event.attempt].remove({event.number, event.number});
+    Copy copy;
+    for (const Event& event : source.segment.events) copy_event(source, event, copy);
+    for (const EventBlock& block : source.segment.blocks)
+      tolerate([&] { copy_block(source, block, copy); });
+    for (const Frame& frame : source.segment.frames)
+      tolerate([&] { copy_frame(source, frame, copy); });
+    copy.packer.flush(copy.segment);
+    for (auto& [attempt, numbers] : copy.numbers) {
+      std::ranges::sort(numbers);
+      for (const std::uint64_t number : numbers)
+        copy.segment.coverage[attempt].add({number, number});
     }
-    for (const Frame& frame : source.segment.frames) {
-      if (tolerate([&] { copy_frame(source, frame, copy); })) continue;
-      copy.coverage[frame.attempt].remove(frame.record_range);
-    }
-    for (auto& [attempt, numbers] : copy.coverage) numbers.remove(omitted_of(attempt));
-    if (copy.events.empty() && copy.frames.empty()) return;
-    publish_database(copy, folder_, owner_of(source.name));
+    if (!copy.segment.coverage.empty())
+      publish_database(copy.segment, folder_, owner_of(source.name));
   }
 
   void add_checkpoint(const StoredCheckpoint& checkpoint, BundleSidecar& sidecar) {
@@ -210,6 +259,8 @@ class SnapshotWriter {
   /// The events that could not be checked. The sidecar does not explain them, so the copy shows a
   /// gap.
   RecordRanges damaged_;
+  /// The numbers of the packed events that were read for the check, sorted, by attempt and group.
+  std::map<std::pair<std::size_t, EventGroup>, std::vector<std::uint64_t>> checked_;
   Snapshot snapshot_;
 };
 

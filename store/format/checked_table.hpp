@@ -34,6 +34,8 @@ class CheckedRow {
   std::int64_t integer();
   double real();
   std::string_view bytes();
+  /// Whether a cell is left before the checksum. Older files have fewer.
+  [[nodiscard]] bool has_next() const { return next_ + 1 < cells_.size(); }
 
  private:
   const sqlite::Cell& next();

@@ -5,6 +5,7 @@
 #include "store/base/hash.hpp"
 #include "store/base/json.hpp"
 #include "store/base/limits.hpp"
+#include "store/format/event_block.hpp"
 #include "store/format/file_names.hpp"
 #include "store/format/version.hpp"
 
@@ -56,6 +57,16 @@ Event event_of(CheckedRow row) {
           .blob = row.integer()};
 }
 
+EventBlock block_of(CheckedRow row) {
+  return {.attempt = std::string(row.bytes()),
+          .group = parse_event_group(row.bytes()),
+          .count = unsigned_of(row),
+          .copies = unsigned_of(row),
+          .record_range = {unsigned_of(row), unsigned_of(row)},
+          .time_last_ms = row.integer(),
+          .blob = row.integer()};
+}
+
 /// Parses rows of `frames`. Most frames have the names of the one before, so those are cached.
 class FrameParser {
  public:
@@ -93,6 +104,24 @@ RecordRanges coverage_of(std::string_view json) {
   return coverage;
 }
 
+/// Stands in for a damaged `seal` row.
+RecordRanges coverage_of_rows(const Segment& segment) {
+  RecordRanges coverage;
+  for (const Event& event : segment.events)
+    coverage[event.attempt].add({event.number, event.number});
+  for (const EventBlock& block : segment.blocks) coverage[block.attempt].add(block.record_range);
+  for (const Frame& frame : segment.frames) coverage[frame.attempt].add(frame.record_range);
+  return coverage;
+}
+
+void keep_chosen(RecordRanges& coverage, const ChooseAttempts& choose) {
+  std::vector<std::string_view> ids;
+  for (const auto& [id, numbers] : coverage) ids.emplace_back(id);
+  std::erase_if(coverage, [chosen = choose(ids)](const auto& entry) {
+    return !chosen.contains(entry.first);
+  });
+}
+
 }  // namespace
 
 DatabaseReader::DatabaseReader(Path file)
@@ -106,41 +135,52 @@ std::int64_t DatabaseReader::guess_row_count(std::string_view table) {
   return std::get<std::int64_t>(count.row().at(0));
 }
 
-Segment DatabaseReader::read_index() {
+Segment DatabaseReader::read_index(const ChooseAttempts& choose) {
   Segment segment;
   std::int64_t event_rows = 0;
   std::int64_t frame_rows = 0;
+  std::int64_t block_rows = 0;
   const bool has_seal = tolerate(segment.damage, [&] {
     TableReader table(connection_, "seal", file_);
     CheckedRow seal = table.get(1);
     segment.coverage = coverage_of(seal.bytes());
     event_rows = seal.integer();
     frame_rows = seal.integer();
+    if (seal.has_next()) block_rows = seal.integer();
   });
-  const auto read_rows = [&](const std::string& name, std::int64_t rows, auto& into, auto parse) {
+  if (choose) keep_chosen(segment.coverage, choose);
+  const auto is_wanted = [&](const std::string& attempt) {
+    return !choose || !has_seal || segment.coverage.contains(attempt);
+  };
+  const auto read_rows = [&](const std::string& name, std::int64_t rows, const auto& use) {
+    if (has_seal && rows == 0) return;
     tolerate(segment.damage, [&] {
       TableReader table(connection_, name, file_);
       if (!has_seal) rows = guess_row_count(name);
-      for (std::int64_t id = 1; id <= rows; ++id) {
-        tolerate(segment.damage, [&] { into.push_back(parse(table.get(id))); });
-      }
+      for (std::int64_t id = 1; id <= rows; ++id)
+        tolerate(segment.damage, [&] { use(table.get(id)); });
     });
   };
-  read_rows("events", event_rows, segment.events, event_of);
-  read_rows("frames", frame_rows, segment.frames, FrameParser());
+  EventPacker packer;
+  read_rows("events", event_rows, [&](CheckedRow row) {
+    Event event = event_of(std::move(row));
+    if (is_wanted(event.attempt)) packer.add(segment, std::move(event));
+  });
+  packer.flush(segment);
+  read_rows("blocks", block_rows, [&](CheckedRow row) {
+    EventBlock block = block_of(std::move(row));
+    if (is_wanted(block.attempt)) segment.blocks.push_back(std::move(block));
+  });
+  FrameParser frame_of;
   std::int64_t chunk_rows = 0;
-  for (Frame& frame : segment.frames) {
+  read_rows("frames", frame_rows, [&](CheckedRow row) {
+    Frame frame = frame_of(std::move(row));
     // Past a row that is left out, the count would be wrong.
     if (segment.damage.empty()) frame.first_chunk = chunk_rows + 1;
     chunk_rows += std::ssize(frame.schema.names);
-  }
-  if (!has_seal) {
-    for (const Event& event : segment.events) {
-      segment.coverage[event.attempt].add({event.number, event.number});
-    }
-    for (const Frame& frame : segment.frames)
-      segment.coverage[frame.attempt].add(frame.record_range);
-  }
+    if (is_wanted(frame.attempt)) segment.frames.push_back(std::move(frame));
+  });
+  if (!has_seal) segment.coverage = coverage_of_rows(segment);
   // The file stays open, and often none of its blobs is ever read.
   connection_.free_page_cache();
   return segment;
@@ -148,14 +188,18 @@ Segment DatabaseReader::read_index() {
 
 std::string_view DatabaseReader::blob(std::int64_t id) { return blobs_.get(id).bytes(); }
 
-ChunkStats DatabaseReader::chunk_stats(const Frame& frame, std::size_t name_index) {
+std::vector<ChunkStats> DatabaseReader::chunk_stats(const Frame& frame) {
   if (frame.first_chunk == 0) throw Error(ErrorKind::damaged, concat(file_, " is damaged"));
   if (!chunks_) chunks_.emplace(connection_, "chunks", file_);
-  CheckedRow row = chunks_->get(frame.first_chunk + static_cast<std::int64_t>(name_index));
-  // The frame's id and the name come first, and are there for users of SQL.
-  row.integer();
-  row.bytes();
-  return {.minimum = row.real(), .maximum = row.real(), .last = row.real()};
+  std::vector<ChunkStats> all;
+  while (all.size() < frame.schema.names.size()) {
+    CheckedRow row = chunks_->get(frame.first_chunk + std::ssize(all));
+    // The frame's id and the name come first, and are there for users of SQL.
+    row.integer();
+    row.bytes();
+    all.push_back({.minimum = row.real(), .maximum = row.real(), .last = row.real()});
+  }
+  return all;
 }
 
 Segment DatabaseReader::read_whole() {
@@ -167,12 +211,16 @@ Segment DatabaseReader::read_whole() {
   if (!segment.damage.empty()) throw Error(ErrorKind::damaged, segment.damage.front());
   std::int64_t blob_rows = 0;
   for (Frame& frame : segment.frames) {
-    for (std::size_t index = 0; index < frame.schema.names.size(); ++index)
-      frame.chunk_stats.push_back(chunk_stats(frame, index));
+    frame.chunk_stats = chunk_stats(frame);
     blob_rows =
         std::max(blob_rows, frame.first_blob + static_cast<std::int64_t>(frame.column_count()) - 1);
   }
   for (const Event& event : segment.events) blob_rows = std::max(blob_rows, event.blob);
+  for (EventBlock& block : segment.blocks) {
+    if (block.blob != 0) block.bytes = blob(std::exchange(block.blob, 0));
+    for (const Event& event : unpack_events(block, block.bytes))
+      blob_rows = std::max(blob_rows, event.blob);
+  }
   for (std::int64_t id = 1; id <= blob_rows; ++id) segment.add_blob(std::string(blob(id)));
   return segment;
 }

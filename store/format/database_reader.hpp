@@ -3,12 +3,18 @@
 // damaged row costs only that row.
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <set>
 
 #include "store/format/checked_table.hpp"
 #include "store/format/segment.hpp"
 
 namespace waypost::store {
+
+/// Is given the ids of some attempts, and returns those whose records are wanted.
+using ChooseAttempts =
+    std::function<std::set<std::string, std::less<>>(const std::vector<std::string_view>&)>;
 
 /// Keeps one file open, and checks every row that it reads. It is for one thread at a time.
 class DatabaseReader {
@@ -18,13 +24,14 @@ class DatabaseReader {
   DatabaseReader(const DatabaseReader&) = delete;
   DatabaseReader& operator=(const DatabaseReader&) = delete;
 
-  /// Reads everything but the blobs and the chunks' statistics. A damaged row is left out, and
-  /// named in `Segment::damage`.
-  Segment read_index();
+  /// Reads everything but the blobs and the chunks' statistics, of all attempts or of those that
+  /// `choose` returns. A damaged row is left out, and named in `Segment::damage`. Before version 3,
+  /// every event was a row, and those of an `EventGroup` are packed here.
+  Segment read_index(const ChooseAttempts& choose = {});
   /// Returns a blob, which is valid until the next call. Throws `damaged`.
   std::string_view blob(std::int64_t id);
-  /// Returns the statistics of one name's values in a frame of `read_index`. Throws `damaged`.
-  ChunkStats chunk_stats(const Frame& frame, std::size_t name_index);
+  /// Returns the statistics of each name's values in a frame of `read_index`. Throws `damaged`.
+  std::vector<ChunkStats> chunk_stats(const Frame& frame);
   /// Reads everything, and checks the file against the hash in its name. Any damage throws
   /// `damaged`.
   Segment read_whole();

@@ -17,8 +17,9 @@ using sqlite::Cell;
 constexpr std::int32_t application_id = 0x57415950;  // "WAYP"
 
 constexpr std::string_view tables_sql = R"(
-CREATE TABLE seal(id INTEGER PRIMARY KEY, coverage TEXT, event_rows INT, frame_rows INT, checksum INT);
+CREATE TABLE seal(id INTEGER PRIMARY KEY, coverage TEXT, event_rows INT, frame_rows INT, block_rows INT, checksum INT);
 CREATE TABLE events(id INTEGER PRIMARY KEY, attempt TEXT, record INT, time INT, kind TEXT, body TEXT, blob INT, checksum INT);
+CREATE TABLE blocks(id INTEGER PRIMARY KEY, attempt TEXT, events TEXT, count INT, copies INT, first_record INT, last_record INT, last_time INT, blob INT, checksum INT);
 CREATE TABLE frames(id INTEGER PRIMARY KEY, attempt TEXT, flags INT, context TEXT, names TEXT, count INT, first_record INT, last_record INT, step_min INT, step_max INT, last_time INT, first_blob INT, checksum INT);
 CREATE TABLE chunks(id INTEGER PRIMARY KEY, frame INT, name TEXT, minimum REAL, maximum REAL, last REAL, checksum INT);
 CREATE TABLE blobs(id INTEGER PRIMARY KEY, data BLOB, checksum INT);
@@ -65,14 +66,23 @@ void fill(const sqlite::Connection& database, const Segment& segment) {
   }
   TableWriter blobs(database, "blobs", 1);
   for (const std::string& blob : segment.blobs) blobs.add({sqlite::Blob{blob}});
-  TableWriter(database, "seal", 3)
-      .add({coverage_json(segment.coverage), events.row_count(), frames.row_count()});
+  TableWriter blocks(database, "blocks", 8);
+  for (const EventBlock& block : segment.blocks) {
+    blocks.add({block.attempt, name_of(block.group), stored_integer(block.count),
+                stored_integer(block.copies), stored_integer(block.record_range.first),
+                stored_integer(block.record_range.last), block.time_last_ms,
+                blobs.add({sqlite::Blob{block.bytes}})});
+  }
+  TableWriter(database, "seal", 4)
+      .add({coverage_json(segment.coverage), events.row_count(), frames.row_count(),
+            blocks.row_count()});
 }
 
 /// Small pages waste less of a small file, and large ones read a large file in fewer calls.
 std::size_t page_bytes_for(const Segment& segment) {
   std::size_t bytes = 0;
   for (const std::string& blob : segment.blobs) bytes += blob.size();
+  for (const EventBlock& block : segment.blocks) bytes += block.bytes.size();
   return bytes < 256 * kibibyte ? kibibyte : 4 * kibibyte;
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include <waypost/error.hpp>
+
 #include "store/base/check.hpp"
 #include "store/secrets/redactor.hpp"
 
@@ -53,6 +55,26 @@ const KindRow& row_of(EventKind kind) {
 }
 
 }  // namespace
+
+std::optional<EventGroup> group_of(EventKind kind) {
+  if (kind == EventKind::file || kind == EventKind::link) return EventGroup::files;
+  if (kind == EventKind::output) return EventGroup::output;
+  if (kind == EventKind::heartbeat) return EventGroup::heartbeats;
+  return std::nullopt;
+}
+
+std::string_view name_of(EventGroup group) {
+  constexpr std::array<std::string_view, event_groups.size()> names{"files", "output",
+                                                                    "heartbeats"};
+  return names.at(static_cast<std::size_t>(group));
+}
+
+EventGroup parse_event_group(std::string_view name) {
+  for (const EventGroup group : event_groups) {
+    if (name_of(group) == name) return group;
+  }
+  throw Error(ErrorKind::damaged, "a block of events is of an unknown group");
+}
 
 std::string_view name_of(EventKind kind) { return row_of(kind).name; }
 

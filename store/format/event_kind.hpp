@@ -5,7 +5,8 @@
 //  1. Add it to `EventKind`, and give it a row in the table in event_kind.cpp. The row says how the
 //     kind is named in files, whether it holds users' text, and whether a writer may drop it.
 //  2. Give its body a struct in events.hpp, and record it with `Writer::add`.
-//  3. Read it from `History::events`, or fold it into the attempt in store/read/history.cpp.
+//  3. Read it from `History::events`, or fold it into the attempt in store/read/history.cpp. If a
+//     run may log it at every step, give it an `EventGroup` instead, and read it by pages.
 //  4. If it holds users' text, check that `Anonymizer::redact_json` in store/outbound/ lists its
 //     fields, since other fields keep people's names. If it refers to a stored file, handle it in
 //     `OutboundCopy::add_event` too.
@@ -16,7 +17,9 @@
 // seals, merges and bundles unchanged.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "store/base/json.hpp"
@@ -56,6 +59,20 @@ enum class EventKind : std::uint8_t {
   redact,
   secret,
 };
+
+/// The events of which a run may have millions. They are stored in compressed blocks
+/// (event_block.hpp), and are read only by whoever asks for them.
+enum class EventGroup : std::uint8_t { files, output, heartbeats };
+inline constexpr std::array event_groups{EventGroup::files, EventGroup::output,
+                                         EventGroup::heartbeats};
+
+/// Returns nothing for a kind whose events are stored one by one.
+std::optional<EventGroup> group_of(EventKind kind);
+
+/// Returns the name under which files store the group.
+std::string_view name_of(EventGroup group);
+/// Throws `damaged` for any other name.
+EventGroup parse_event_group(std::string_view name);
 
 /// Returns the name under which files store the kind, which must not be `unknown`. These names
 /// never change.

@@ -49,11 +49,13 @@ CheckpointEvent CheckpointEvent::decode(const Json& body) {
 Json RewindEvent::encode() const {
   Json body{{"step", value_or_null(step)}, {"saw", saw}};
   if (!from.empty()) body["from"] = from;
+  if (!launches.empty()) body["launches"] = launches;
   return body;
 }
 
 RewindEvent RewindEvent::decode(const Json& body) {
-  return {optional_field<std::int64_t>(body, "step"), body.at("saw"), body.value("from", "")};
+  return {optional_field<std::int64_t>(body, "step"), body.at("saw"), body.value("from", ""),
+          body.value("launches", std::set<std::string>())};
 }
 
 Json RedactEvent::encode() const {

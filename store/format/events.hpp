@@ -15,6 +15,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -108,7 +109,7 @@ struct DivergedEvent {
 };
 
 /// Says that this attempt goes back to `step`, so that what earlier attempts logged past that step
-/// is set aside. store/read/history.cpp decides when a rewind takes effect.
+/// is set aside. store/read/rewinds.cpp decides when a rewind takes effect.
 struct RewindEvent {
   static constexpr EventKind kind = EventKind::rewind;
   [[nodiscard]] Json encode() const;
@@ -120,6 +121,9 @@ struct RewindEvent {
   std::map<std::string, std::uint64_t> saw{};
   /// The first folder of the checkpoint that was resumed, or empty for a plain rewind.
   std::string from{};
+  /// The ids of earlier launches that are covered with all of their attempts. A rank that has read
+  /// only a sample of the attempts (store/read/rank_sample.hpp) names their launches instead.
+  std::set<std::string> launches{};
 };
 
 /// Replaces the body and the data of an earlier event, in which a secret was found later. The new

@@ -23,8 +23,13 @@ std::string journal_header() {
   return header;
 }
 
-JournalScanner::JournalScanner(Path file, std::string_view owner, OnRecord on_record)
-    : file_(std::move(file)), seed_(checksum(owner)), on_record_(std::move(on_record)) {}
+JournalScanner::JournalScanner(Path file, std::string_view owner, OnRecord on_record,
+                               std::uint64_t offset)
+    : file_(std::move(file)),
+      seed_(checksum(owner)),
+      on_record_(std::move(on_record)),
+      pending_offset_(offset),
+      past_header_(offset > 0) {}
 
 void JournalScanner::feed(std::string_view bytes) {
   if (const std::size_t last = bytes.find_last_not_of('\0'); last != std::string_view::npos) {
@@ -82,6 +87,7 @@ void JournalScanner::accept(const ParsedRecord& parsed, std::uint64_t offset) {
     report_damage(bad_->first, offset);
     bad_.reset();
   }
+  valid_end_ = offset + parsed.bytes;
   try {
     on_record_(parsed.record);
   } catch (const Error& error) {

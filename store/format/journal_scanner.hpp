@@ -1,6 +1,6 @@
 // Reads a journal, which is a header followed by the records of record.hpp. The file may still be
 // growing, may have been cut by a crash, or may be damaged, and the scanner tells these apart.
-// segment_builder.hpp turns the records into a `Segment`. The uploader's ledger uses the same
+// journal_reader.hpp turns the records into a `Segment`. The uploader's ledger uses the same
 // format.
 #pragma once
 
@@ -26,14 +26,17 @@ class JournalScanner {
   /// `damaged`, the scanner reports that record as damage and carries on.
   using OnRecord = std::function<void(const Record&)>;
 
-  /// `owner` must be what the records were encoded with. `file` is used only in messages.
-  JournalScanner(Path file, std::string_view owner, OnRecord on_record);
+  /// `owner` must be what the records were encoded with. `file` is used only in messages. The first
+  /// bytes must be those at `offset`, which is 0 or an earlier scan's `valid_end`.
+  JournalScanner(Path file, std::string_view owner, OnRecord on_record, std::uint64_t offset = 0);
 
   /// Scans the next bytes of the file. Throws `newer_format`.
   void feed(std::string_view bytes);
   /// Scans what is left at the end of the file, and returns a message for each damaged range, up to
   /// `damage_reports_max`. Call it once.
   std::vector<std::string> finish();
+  /// The offset after the last valid record that this scanner found, or 0.
+  [[nodiscard]] std::uint64_t valid_end() const { return valid_end_; }
 
  private:
   /// Returns how many bytes were consumed. Unless `at_end` is set, it stops at an incomplete
@@ -55,10 +58,11 @@ class JournalScanner {
   OnRecord on_record_;
   /// The bytes that are not yet consumed. They start at `pending_offset_` in the file.
   std::string pending_;
-  std::uint64_t pending_offset_ = 0;
+  std::uint64_t pending_offset_;
+  std::uint64_t valid_end_ = 0;
   /// The offset after the last byte that is not zero.
   std::uint64_t nonzero_end_ = 0;
-  bool past_header_ = false;
+  bool past_header_;
   std::optional<BadRange> bad_;
   std::vector<std::string> damage_;
 };

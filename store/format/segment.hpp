@@ -1,5 +1,6 @@
 // A segment is the content of one journal or one sealed database, in a form that is the same for
-// both: events as text, and points as compressed columns. segment_builder.hpp and
+// both: points as compressed columns, frequent events as compressed blocks, and other events as
+// text. segment_builder.hpp and
 // database_reader.hpp produce segments, database_writer.hpp stores them, and store/read/ interprets
 // them.
 #pragma once
@@ -7,10 +8,12 @@
 #include <cstdint>
 #include <limits>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "store/base/range_set.hpp"
+#include "store/format/event_kind.hpp"
 #include "store/format/record.hpp"
 
 namespace waypost::store {
@@ -25,6 +28,26 @@ struct Event {
   std::string json;
   /// The id of the blob that holds the event's data, such as a small file, or 0 if it has none.
   std::int64_t blob = 0;
+  /// The data of an event from a block, if it is in no blob.
+  std::string data{};
+  /// `json` once a reader has parsed it, so that a refresh need not parse it again.
+  mutable std::shared_ptr<const Json> parsed{};
+};
+
+/// Some of one attempt's events of one group, in the order of their numbers. event_block.hpp packs
+/// and unpacks them.
+struct EventBlock {
+  std::string attempt;
+  EventGroup group = EventGroup::output;
+  std::size_t count = 0;
+  /// How many of the events are copies of output that a wrapper recorded too.
+  std::size_t copies = 0;
+  /// The first and the last record. Other records may lie between them.
+  Range record_range;
+  std::int64_t time_last_ms = 0;
+  /// The packed events are in `bytes`, or else in the blob with this id.
+  std::int64_t blob = 0;
+  std::string bytes{};
 };
 
 /// Statistics of a chunk, which is one name's values in one frame. The minimum and the maximum
@@ -52,8 +75,8 @@ struct Frame {
   std::int64_t first_blob = 0;
   /// In a database's index, the row of `chunks` for the first name. It is 0 if that is not known.
   std::int64_t first_chunk = 0;
-  /// One entry for each name. It is filled only when the segment holds its blobs.
-  std::vector<ChunkStats> chunk_stats{};
+  /// One entry for each name. In a database's index, it is empty until a reader asks for it.
+  mutable std::vector<ChunkStats> chunk_stats{};
 
   [[nodiscard]] std::size_t column_count() const { return first_values + schema.names.size(); }
 };
@@ -67,10 +90,19 @@ inline std::uint64_t record_count(const RecordRanges& coverage) {
   return count;
 }
 
+/// Returns the attempt's numbers, which may be none.
+inline const RangeSet& numbers_of(const RecordRanges& coverage, std::string_view attempt) {
+  static const RangeSet none;
+  const auto found = coverage.find(attempt);
+  return found == coverage.end() ? none : found->second;
+}
+
 struct Segment {
   /// The records that the segment holds.
   RecordRanges coverage;
+  /// The events that have no `EventGroup`.
   std::vector<Event> events;
+  std::vector<EventBlock> blocks;
   std::vector<Frame> frames;
   /// Blob `id` is at `id - 1`. Empty for a database's index, whose blobs stay in the file.
   std::vector<std::string> blobs;

@@ -1,16 +1,20 @@
 #include "store/format/segment_builder.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "store/base/bytes.hpp"
 #include "store/base/limits.hpp"
 #include "store/format/column_codec.hpp"
 #include "store/format/event_kind.hpp"
-#include "store/format/file_names.hpp"
-#include "store/format/journal_scanner.hpp"
 
 namespace waypost::store {
 namespace {
+
+/// A frame costs about 100 bytes for each name, however few rows it has. A program whose names vary
+/// from call to call would make a frame for nearly every call. So past this many schemas with
+/// several names, each point goes into a frame for its name alone.
+constexpr std::size_t wide_frames_max = 16;
 
 ChunkStats stats_of(std::span<const double> values) {
   double minimum = std::numeric_limits<double>::infinity();
@@ -42,33 +46,76 @@ void SegmentBuilder::add_points(const Record& record) {
   if (last_used_ == nullptr || last_used_->first != points.schema) {
     auto found = open_frames_.find(points.schema);
     if (found == open_frames_.end()) {
+      if (wide_frames_ >= wide_frames_max && try_to_add_by_name(record, points)) return;
       found = open_frames_.emplace(points.schema, FrameRows{decode_schema(points.schema)}).first;
+      if (found->second.schema.names.size() > 1) ++wide_frames_;
     }
     last_used_ = &*found;
   }
-  FrameRows& open = last_used_->second;
-  if (points.values.size() != open.schema.names.size() * sizeof(double)) {
+  if (points.values.size() != last_used_->second.schema.names.size() * sizeof(double)) {
     throw Error(ErrorKind::damaged, "a record's names and values differ in number");
   }
+  add_row(last_used_->second, record, points);
+}
+
+bool SegmentBuilder::try_to_add_by_name(const Record& record, const PointsBody& points) {
+  ByteReader input(points.schema);
+  input.read<std::uint8_t>();
+  input.read_counted<std::uint16_t>();
+  // An encoded schema is the flags and the context, and then each name with its length.
+  std::string schema(points.schema.substr(0, points.schema.size() - input.rest().size()));
+  const std::size_t prefix_bytes = schema.size();
+  std::vector<std::string_view> names;
+  while (!input.rest().empty()) names.push_back(input.read_counted<std::uint16_t>());
+  // A frame holds a record once, so it could not hold a name that the call gave twice.
+  if (std::set(names.begin(), names.end()).size() * sizeof(double) != points.values.size() ||
+      names.size() * sizeof(double) != points.values.size()) {
+    return false;
+  }
+  PointsBody one = points;
+  for (std::size_t index = 0; index < names.size(); ++index) {
+    schema.resize(prefix_bytes);
+    append(schema, static_cast<std::uint16_t>(names[index].size()));
+    schema += names[index];
+    auto found = open_frames_.find(schema);
+    if (found == open_frames_.end())
+      found = open_frames_.emplace(schema, FrameRows{decode_schema(schema)}).first;
+    one.values = points.values.substr(index * sizeof(double), sizeof(double));
+    add_row(found->second, record, one);
+  }
+  return true;
+}
+
+void SegmentBuilder::add_row(FrameRows& open, const Record& record, const PointsBody& points) {
   open.records.push_back(static_cast<std::int64_t>(record.number));
   open.times.push_back(record.time_ms);
   open.steps.push_back(points.step);
   open.epochs.push_back(points.epoch);
   open.values += points.values;
-  if (open.records.size() == chunk_points_max) close(open);
+  if (open.records.size() < chunk_points_max) return;
+  add_frame(segment_, attempt_, open);
+  open.records.clear();
+  open.times.clear();
+  open.steps.clear();
+  open.epochs.clear();
+  open.values.clear();
 }
 
 void SegmentBuilder::add_event(const Record& record) {
   const EventBody event = decode_event(record.body);
   // No frame spans a rewind, so a frame's step range tells what was logged after it.
-  if (parse_event_kind(event.kind) == EventKind::rewind) close_all();
-  segment_.events.push_back(
-      {.attempt = attempt_,
-       .number = record.number,
-       .time_ms = record.time_ms,
-       .kind = std::string(event.kind),
-       .json = std::string(event.json),
-       .blob = event.data.empty() ? 0 : segment_.add_blob(std::string(event.data))});
+  if (event.kind == name_of(EventKind::rewind)) {
+    for (const auto& [schema, open] : std::exchange(open_frames_, {}))
+      add_frame(segment_, attempt_, open);
+    wide_frames_ = 0;
+    last_used_ = nullptr;
+  }
+  packer_.add(segment_, {.attempt = attempt_,
+                         .number = record.number,
+                         .time_ms = record.time_ms,
+                         .kind = std::string(event.kind),
+                         .json = std::string(event.json),
+                         .data = std::string(event.data)});
 }
 
 void add_frame(Segment& segment, const std::string& attempt, const FrameRows& rows) {
@@ -99,34 +146,25 @@ void add_frame(Segment& segment, const std::string& attempt, const FrameRows& ro
   segment.frames.push_back(std::move(frame));
 }
 
-void SegmentBuilder::close(FrameRows& open) {
-  add_frame(segment_, attempt_, open);
-  open.records.clear();
-  open.times.clear();
-  open.steps.clear();
-  open.epochs.clear();
-  open.values.clear();
-}
-
-void SegmentBuilder::close_all() {
-  for (auto& [schema, open] : open_frames_) close(open);
-  open_frames_.clear();
-  last_used_ = nullptr;
-}
-
 Segment SegmentBuilder::take() {
-  close_all();
-  if (!numbers_.empty()) segment_.coverage[attempt_] = std::exchange(numbers_, {});
+  Segment segment = lend();
+  *this = SegmentBuilder(attempt_);
+  return segment;
+}
+
+Segment SegmentBuilder::lend() {
+  closed_ = {segment_.frames.size(), segment_.blobs.size(), segment_.blocks.size()};
+  for (const auto& [schema, open] : open_frames_) add_frame(segment_, attempt_, open);
+  packer_.flush(segment_);
+  if (!numbers_.empty()) segment_.coverage[attempt_] = numbers_;
   return std::exchange(segment_, {});
 }
 
-Segment read_journal(const Path& file) {
-  const std::string attempt(owner_of(file.filename().native()));
-  SegmentBuilder builder(attempt);
-  auto damage = scan_journal(file, attempt, [&](const Record& record) { builder.add(record); });
-  Segment segment = builder.take();
-  segment.damage = std::move(damage);
-  return segment;
+void SegmentBuilder::take_back(Segment lent) {
+  segment_ = std::move(lent);
+  segment_.frames.resize(closed_.frames);
+  segment_.blobs.resize(closed_.blobs);
+  segment_.blocks.resize(closed_.blocks);
 }
 
 }  // namespace waypost::store

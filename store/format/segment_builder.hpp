@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-#include "store/base/files.hpp"
+#include "store/format/event_block.hpp"
 #include "store/format/segment.hpp"
 
 namespace waypost::store {
@@ -35,26 +35,36 @@ class SegmentBuilder {
   void add(const Record& record);
   /// Returns what was added since the last call.
   Segment take();
+  /// Returns the same, but lets the builder go on with it: after `take_back`, it is as if this had
+  /// never been called. No other call may come between the two.
+  Segment lend();
+  void take_back(Segment lent);
 
  private:
   using OpenFrames = std::map<std::string, FrameRows, std::less<>>;
 
   void add_points(const Record& record);
+  /// Returns false, and adds nothing, if the record must stay in one frame.
+  bool try_to_add_by_name(const Record& record, const PointsBody& points);
+  void add_row(FrameRows& open, const Record& record, const PointsBody& points);
   void add_event(const Record& record);
-  void close(FrameRows& open);
-  void close_all();
 
   std::string attempt_;
   Segment segment_;
   RangeSet numbers_;
+  EventPacker packer_;
   /// The frames that are being filled, by their encoded schemas.
   OpenFrames open_frames_;
+  /// How many of them have several names.
+  std::size_t wide_frames_ = 0;
   /// Most records have the schema of the one before, which saves the lookup.
   OpenFrames::value_type* last_used_ = nullptr;
+  /// How much of the lent segment was there before the open frames and blocks were added.
+  struct {
+    std::size_t frames = 0;
+    std::size_t blobs = 0;
+    std::size_t blocks = 0;
+  } closed_;
 };
-
-/// Reads a journal as far as it has been written. Damage is named in `Segment::damage`. Throws
-/// `not_found`, `io` and `newer_format`.
-Segment read_journal(const Path& file);
 
 }  // namespace waypost::store

@@ -93,21 +93,32 @@ void check_checkpoints(const Experiment& experiment, std::vector<std::string>& p
 
 }  // namespace
 
-std::vector<GcTask> plan_recovery(const Experiment& experiment) {
+std::vector<GcTask> plan_seals(const Experiment& experiment, std::optional<int> rank) {
   std::vector<GcTask> tasks;
-  for (const std::string& name : list_folder(experiment.folder())) {
-    const Path path = experiment.folder() / name;
-    const bool owner_is_terminated = is_terminated(experiment, owner_of(name));
-    if (is_journal(name) && owner_is_terminated) {
-      // Sealing reads the journal again, now that its writer is known to be gone.
-      tasks.push_back({"seal " + name, [path] { seal_journal(path); }});
-    } else if (name.ends_with(temporary_suffix)) {
-      const bool has_owner = experiment.history().find_attempt(owner_of(name)) != nullptr;
-      if (has_owner ? owner_is_terminated : is_old(path)) {
-        tasks.push_back(removal(path, "the temporary file"));
-      }
+  for (const SegmentSet::SegmentFile& source : experiment.segment_files()) {
+    const Attempt* const owner = experiment.history().find_attempt(owner_of(source.name));
+    if (!is_journal(source.name) || owner == nullptr || !owner->is_terminated ||
+        rank.value_or(owner->rank) != owner->rank) {
+      continue;
     }
+    // Sealing reads the journal again, now that its writer is known to be gone.
+    tasks.push_back({"seal " + source.name,
+                     [path = experiment.folder() / source.name] { seal_journal(path); }});
   }
+  return tasks;
+}
+
+std::vector<GcTask> plan_recovery(const Experiment& experiment) {
+  std::vector<GcTask> tasks = plan_seals(experiment);
+  for_each_name(experiment.folder(), [&](std::string_view name) {
+    if (!name.ends_with(temporary_suffix)) return;
+    const Path path = experiment.folder() / name;
+    // An owner that a sample lacks may well be alive.
+    const bool has_owner = experiment.history().find_attempt(owner_of(name)) != nullptr;
+    if (has_owner ? is_terminated(experiment, owner_of(name))
+                  : !experiment.is_sample() && is_old(path))
+      tasks.push_back(removal(path, "the temporary file"));
+  });
   add_checkpoint_tasks(experiment, tasks);
   return tasks;
 }

@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "store/read/experiment.hpp"
 #include "store/index/store.hpp"
+#include "store/read/experiment.hpp"
 
 namespace waypost::store {
 
@@ -23,7 +23,10 @@ struct GcTask {
   std::function<void()> run;
 };
 
-/// Plans to seal the journals of terminated attempts, and to remove their temporary files, their
+/// Plans to seal the journals of terminated attempts, of all ranks or of one.
+std::vector<GcTask> plan_seals(const Experiment& experiment, std::optional<int> rank = {});
+
+/// Plans those seals for all ranks, and to remove terminated attempts' temporary files and
 /// unfinished checkpoints, and the checkpoints that a prune did not get to.
 std::vector<GcTask> plan_recovery(const Experiment& experiment);
 

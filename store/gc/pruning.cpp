@@ -1,6 +1,7 @@
 #include "store/gc/pruning.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <set>
 #include <sstream>
@@ -24,22 +25,10 @@ bool passes(const Check& check) {
   }
 }
 
-/// A quick form of `verify_checkpoint`, since hashing every checkpoint again would double the cost
-/// of a save. A large file passes if it has its size and has not been written to since the manifest
-/// was.
 bool looks_intact(const StoredCheckpoint& checkpoint) {
-  return checkpoint.is_complete && passes([&] {
-           for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
-             const auto committed = last_write_time(shard.path / manifest_name);
-             for (const auto& [relative, digest] :
-                  read_manifest(shard.path, shard.record.manifest_hash)) {
-               const Path file = shard.path / relative;
-               if (digest.bytes <= mebibyte || file_size(file) != digest.bytes ||
-                   last_write_time(file) > committed) {
-                 verify_file(file, digest);
-               }
-             }
-           }
+  return checkpoint.is_complete &&
+         std::ranges::all_of(checkpoint.shards, [](const StoredCheckpoint::Shard& shard) {
+           return shard_looks_intact(shard.path, shard.record.manifest_hash);
          });
 }
 
@@ -73,17 +62,22 @@ enum class LossKind : std::uint8_t { none, other, main };
 
 /// A name such as `train_loss_step` or `loss/train` is the main loss, and `aux_loss` is another.
 LossKind loss_kind_of(const SeriesKey& key) {
-  const std::set<std::string> losses{"loss", "losses", "nll", "xent", "ppl", "perplexity"};
-  const std::set<std::string> of_main{"train", "training", "total", "step", "batch", "epoch"};
-  std::string name = lower_case(concat(key.context, " ", key.name));
+  constexpr auto losses =
+      std::to_array<std::string_view>({"loss", "losses", "nll", "xent", "ppl", "perplexity"});
+  constexpr auto of_main =
+      std::to_array<std::string_view>({"train", "training", "total", "step", "batch", "epoch"});
+  std::string name = lower_case(key.context + " " + key.name);
+  if (std::ranges::none_of(losses, [&](auto word) { return name.find(word) != std::string::npos; }))
+    return LossKind::none;
   std::ranges::replace_if(
       name, [](char character) { return character < 'a' || character > 'z'; }, ' ');
   bool is_loss = false;
   bool is_main = true;
   std::istringstream words(name);
   for (std::string word; words >> word;) {
-    is_loss = is_loss || losses.contains(word) || word.ends_with("loss");
-    is_main = is_main && (losses.contains(word) || of_main.contains(word));
+    const bool names_loss = std::ranges::count(losses, word) > 0;
+    is_loss = is_loss || names_loss || word.ends_with("loss");
+    is_main = is_main && (names_loss || std::ranges::count(of_main, word) > 0);
   }
   if (!is_loss) return LossKind::none;
   return is_main ? LossKind::main : LossKind::other;
@@ -107,6 +101,54 @@ bool has_diverged(const Experiment& experiment, std::span<const ChunkRef> chunks
 }
 
 }  // namespace
+
+bool shard_looks_intact(const Path& folder, const std::string& manifest_hash) {
+  return passes([&] {
+    const auto committed = last_write_time(folder / manifest_name);
+    for (const auto& [relative, digest] : read_manifest(folder, manifest_hash)) {
+      const Path file = folder / relative;
+      if (digest.bytes <= mebibyte || file_size(file) != digest.bytes ||
+          last_write_time(file) > committed) {
+        verify_file(file, digest);
+      }
+    }
+  });
+}
+
+RecordRanges events_of_past_checkpoints(const Experiment& experiment,
+                                        const std::vector<StoredCheckpoint>& checkpoints) {
+  const std::vector<std::string>& present = experiment.segments().checkpoint_names();
+  std::set<std::string> needed(present.begin(), present.end());
+  for (const HistoryEvent& event : experiment.history().events) {
+    if (event.kind == EventKind::rewind) needed.insert(event.body().value("from", ""));
+  }
+  const auto is_needed = [&](const std::string& folder) { return needed.contains(folder); };
+  // Without such a link of a chain, the next one has the link before as its parent.
+  const auto continues_previous = [&](std::size_t index) {
+    return index < checkpoints.size() && index > 0 && checkpoints[index].parent == index - 1 &&
+           &checkpoints[index].attempt() == &checkpoints[index - 1].attempt() &&
+           checkpoints[index].step > checkpoints[index - 1].step;
+  };
+  RecordRanges past;
+  for (std::size_t index = 0; index < checkpoints.size(); ++index) {
+    const StoredCheckpoint& one = checkpoints[index];
+    const bool is_past =
+        one.is_pruned && continues_previous(index) && continues_previous(index + 1) &&
+        std::ranges::none_of(one.shards,
+                             [&](const auto& shard) { return is_needed(shard.record.folder); });
+    for (const StoredCheckpoint::Shard& shard : one.shards) {
+      if (is_past) past[shard.attempt->id].add({shard.number, shard.number});
+      if (!is_past) needed.insert(shard.record.folder);
+    }
+  }
+  for (const HistoryEvent& event : experiment.history().events) {
+    if (event.kind == EventKind::prune &&
+        std::ranges::none_of(PruneEvent::decode(event.body()).folders, is_needed)) {
+      past[event.stored->attempt].add({event.number, event.number});
+    }
+  }
+  return past;
+}
 
 std::vector<std::string> folders_to_prune(const std::vector<StoredCheckpoint>& checkpoints,
                                           const Attempt& saver, std::size_t kept) {

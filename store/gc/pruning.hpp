@@ -13,6 +13,16 @@
 
 namespace waypost::store {
 
+/// A quick check of one shard, since hashing every checkpoint again would double the cost of a
+/// save. A large file passes if it has its size and has not been written to since the manifest was.
+bool shard_looks_intact(const Path& folder, const std::string& manifest_hash);
+
+/// Returns the events that no later decision to prune depends on: those of checkpoints that
+/// are pruned and gone, in the middle of a chain, and the prunes of those. A run that forgets them
+/// saves its ten-thousandth checkpoint as quickly as its tenth.
+RecordRanges events_of_past_checkpoints(const Experiment& experiment,
+                                        const std::vector<StoredCheckpoint>& checkpoints);
+
 /// Returns the folders that the launch of `saver` may prune, after it has saved a sound checkpoint.
 /// Each has a chain of at least `kept` sound successors, which ends in one that this launch saved.
 /// `kept` must be at least 1.

@@ -115,7 +115,7 @@ std::vector<ImportedRange> imported_ranges(const Experiment& experiment,
                                            const std::string& prefix_hash) {
   std::vector<ImportedRange> ranges;
   for (const HistoryEvent& event : experiment.history().events) {
-    const Json& body = event.body;
+    const Json& body = event.body();
     if (event.kind != EventKind::import || body.at("opening") != prefix_hash) continue;
     const Location location{body.at("place"), body.value("path", ""),
                             body.value("folders", std::vector<std::string>()),

@@ -12,8 +12,8 @@
 #include <string>
 #include <vector>
 
-#include "store/index/summary.hpp"
 #include "store/index/store.hpp"
+#include "store/index/summary.hpp"
 
 namespace waypost::store {
 

@@ -46,9 +46,9 @@ Anonymizer::Anonymizer(const Experiment& experiment) {
   // The order numbers the masks, so what the experiment recorded first comes first.
   for (const Attempt& attempt : experiment.attempts()) add_name(attempt.start.host, host_mask);
   for (const HistoryEvent& event : experiment.history().events) {
-    if (event.kind != EventKind::detail || !event.body.at("value").is_object()) continue;
+    if (event.kind != EventKind::detail || !event.body().at("value").is_object()) continue;
     for (const std::string field : {"hostname", "ip", "user"}) {
-      const Json name = event.body.at("value").value(field, Json());
+      const Json name = event.body().at("value").value(field, Json());
       if (name.is_string()) add_name(name, field == "user" ? user_mask : host_mask);
     }
   }

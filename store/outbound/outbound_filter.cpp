@@ -19,20 +19,22 @@ OutboundFilter::OutboundFilter(const Experiment& experiment, bool sends_secrets,
 }
 
 void OutboundFilter::learn_from(const Experiment& experiment) {
-  for (const HistoryEvent& event : experiment.history().events) {
-    std::uint64_t& last = learned_[event.stored->attempt];
-    if (event.number <= last) continue;
-    last = event.number;
+  const auto learn = [&](const HistoryEvent& event) {
     try {
       if (event.kind == EventKind::params || event.kind == EventKind::other ||
           event.kind == EventKind::detail)
         std::ignore = body_of(event);
-      if (event.kind == EventKind::file && event.body.value("type", "") != text_sample_type)
+      if (event.kind == EventKind::file && event.body().value("type", "") != text_sample_type)
         std::ignore = redact_file(experiment, logged_file(experiment, event));
     } catch (const Error&) {
-      continue;  // Whoever sends the record reports what is wrong with it.
+      return;  // Whoever sends the record reports what is wrong with it.
     }
+  };
+  for (const HistoryEvent& event : experiment.history().events) {
+    if (!numbers_of(learned_, event.stored->attempt).contains(event.number)) learn(event);
   }
+  experiment.for_each_event(EventGroup::files, learn, learned_);
+  learned_ = experiment.records();
 }
 
 std::string OutboundFilter::redact_text(std::string text) const {
@@ -46,7 +48,9 @@ void OutboundFilter::mask_text_of(Experiment& experiment) const {
 
 void OutboundFilter::mask_all_of(Experiment& experiment) const {
   mask_text_of(experiment);
-  experiment.replace_bodies([this](const HistoryEvent& event) { return body_of(event); });
+  experiment.replace_bodies([filter = OutboundFilter(redactor_)](const HistoryEvent& event) {
+    return filter.body_of(event);
+  });
 }
 
 std::string OutboundFilter::redact_name(std::string name) const {
@@ -63,7 +67,7 @@ Json OutboundFilter::redacted_json(Json value) const {
 }
 
 Json OutboundFilter::body_of(const HistoryEvent& event) const {
-  Json body = event.body;
+  Json body = event.body();
   redact_event(*redactor_, event.kind, body);
   return body;
 }
@@ -119,7 +123,7 @@ bool OutboundFilter::holds_secret(const Experiment& experiment, const LoggedFile
   if (!found || !file.uri.empty()) return false;
   if (is_marked(experiment, stored_path_of(file.digest))) return true;
   if (file.path.empty()) {
-    found->add(experiment.data_of(*file.event));
+    found->add(experiment.data_of(file.event));
   } else {
     FileExtents(file.path, file.digest.bytes).for_each_block([&](std::string_view block) {
       found->add(block);

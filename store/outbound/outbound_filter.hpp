@@ -3,7 +3,6 @@
 // data out must pass it through an `OutboundFilter`.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -78,8 +77,8 @@ class OutboundFilter {
   std::shared_ptr<Redactor> redactor_;
   bool sends_secrets_ = false;
   std::set<std::string> secret_files_;
-  /// For each attempt, the number of the last record that `learn_from` has seen.
-  std::map<std::string, std::uint64_t> learned_;
+  /// The records that `learn_from` has seen.
+  RecordRanges learned_;
 };
 
 /// Returns the message that says that a file is kept here, and how to send it.

@@ -36,11 +36,11 @@ std::vector<Save> gather_saves(const Experiment& experiment) {
   // on. A checkpoint that is not sharded stands alone, and the lowest rank's counts as the newest.
   std::map<std::tuple<std::size_t, std::int64_t, int, int>, Save> grouped;
   for (const HistoryEvent& event : history.events) {
-    if (event.kind == EventKind::rewind) by_attempt[event.attempt].rewind = &event.body;
+    if (event.kind == EventKind::rewind) by_attempt[event.attempt].rewind = &event.body();
     if (event.kind != EventKind::checkpoint) continue;
     const Attempt& attempt = history.attempts[event.attempt];
     Progress& progress = by_attempt[event.attempt];
-    CheckpointEvent record = CheckpointEvent::decode(event.body);
+    CheckpointEvent record = CheckpointEvent::decode(event.body());
     if (std::exchange(progress.step, record.step) > record.step) ++progress.phase;
     const Save begun{{}, progress.phase, std::exchange(progress.rewind, nullptr)};
     StoredCheckpoint& checkpoint =
@@ -52,7 +52,8 @@ std::vector<Save> gather_saves(const Experiment& experiment) {
     checkpoint.step = record.step;
     checkpoint.is_set_aside |= history.is_set_aside(event.attempt, event.number, record.step);
     Path path = safe_join(experiment.folder() / checkpoints_folder, record.folder);
-    checkpoint.shards.push_back({std::move(record), std::move(path), &attempt, event.time_ms});
+    checkpoint.shards.push_back(
+        {std::move(record), std::move(path), &attempt, event.time_ms, event.number});
   }
   std::vector<Save> saves;
   saves.reserve(grouped.size());
@@ -118,9 +119,10 @@ void apply_files_present(std::vector<StoredCheckpoint>& checkpoints, const Exper
   std::set<std::string> diverged;
   for (const HistoryEvent& event : experiment.history().events) {
     if (event.kind == EventKind::diverged)
-      diverged.insert(DivergedEvent::decode(event.body).folder);
+      diverged.insert(DivergedEvent::decode(event.body()).folder);
     if (event.kind != EventKind::prune) continue;
-    for (const std::string& folder : PruneEvent::decode(event.body).folders) pruned.insert(folder);
+    for (const std::string& folder : PruneEvent::decode(event.body()).folders)
+      pruned.insert(folder);
   }
   const BundleSidecar& sidecar = experiment.segments().sidecar();
   const std::vector<std::string> present = list_folder(experiment.folder() / checkpoints_folder);

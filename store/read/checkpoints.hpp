@@ -21,6 +21,8 @@ struct StoredCheckpoint {
     Path path;
     const Attempt* attempt = nullptr;
     std::int64_t time_ms = 0;
+    /// The number of the event's record.
+    std::uint64_t number = 0;
   };
 
   std::int64_t step = 0;

@@ -14,10 +14,10 @@ namespace {
 
 /// Returns the ids of attempts that own a checkpoint, and of launches that another saw, of which
 /// this copy has no record at all. Gaps in record numbers cannot show these.
-std::set<std::string> missing_attempts(const History& history,
-                                       const std::vector<std::string>& checkpoints) {
+std::set<std::string> missing_attempts(const History& history, const SegmentSet& segments) {
   std::set<std::string> missing;
-  for (const std::string& name : checkpoints) {
+  if (segments.is_sample()) return missing;
+  for (const std::string& name : segments.checkpoint_names()) {
     if (parse_attempt_id(owner_of(name))) missing.emplace(owner_of(name));
   }
   for (const Attempt& attempt : history.attempts)
@@ -51,7 +51,16 @@ void refuse_newer_experiment(const Path& folder) {
   }
 }
 
-Experiment::Experiment(Path folder) : folder_(std::move(folder)) {
+Experiment::Experiment(Path folder, const std::optional<RankSample>& sample)
+    : folder_(std::move(folder)), segments_(std::make_unique<SegmentSet>(folder_)) {
+  refresh(sample);
+}
+
+void Experiment::refresh(const std::optional<RankSample>& sample) {
+  history_.reset();
+  creation_ = {};
+  mask_output_ = nullptr;
+  mask_body_ = nullptr;
   std::string creation_problem;
   try {
     creation_ = creation_record_from_json(read_document(folder_ / experiment_document));
@@ -59,12 +68,10 @@ Experiment::Experiment(Path folder) : folder_(std::move(folder)) {
     if (error.kind() == ErrorKind::newer_format || !is_present(folder_)) throw;
     creation_problem = error.what();
   }
-  // An attempt has records before it has a checkpoint. Listing the checkpoints first therefore
-  // never makes a new attempt seem to be missing.
-  const std::vector<std::string> checkpoints = list_folder(folder_ / checkpoints_folder);
-  view_ = std::make_unique<View>(folder_);
+  segments_->refresh(sample);
+  history_ = std::make_unique<History>(*segments_);
   problems_ = history().problems;
-  for (const std::string& name : missing_attempts(history(), checkpoints)) {
+  for (const std::string& name : missing_attempts(history(), *segments_)) {
     problems_.push_back(concat("all records of ", escape_controls(name),
                                " are missing; if this folder is a copy, copy it again"));
   }
@@ -106,21 +113,67 @@ SeriesCursor Experiment::cursor(const SeriesKey& key, SeriesCursor::Skip skip) {
   return {segments(), history(), chunks, problems_, std::move(skip)};
 }
 
+void Experiment::add_problem(std::string problem) const {
+  if (std::ranges::count(problems_, problem) == 0) problems_.push_back(std::move(problem));
+}
+
+std::vector<HistoryEvent> Experiment::read(const EventPage& page) const {
+  std::vector<HistoryEvent> events;
+  for (const auto& [source, block] : page.blocks) {
+    try {
+      const auto unpacked =
+          std::make_shared<const std::vector<Event>>(segments().unpack(*source, *block));
+      // Lines of output nearly all have the same body, which is then parsed once.
+      const Event* previous = nullptr;
+      std::shared_ptr<const Json> body;
+      for (const Event& event : *unpacked) {
+        if (previous == nullptr || previous->json != event.json)
+          body = std::make_shared<const Json>(parse_stored_json(event.json));
+        previous = &event;
+        events.push_back({page.attempt, event.number, event.time_ms, parse_event_kind(event.kind),
+                          body, &event, &event, source, unpacked});
+      }
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::not_found || lacks_descriptors(error)) throw;
+      add_problem(error.what());
+    } catch (const Json::exception& error) {
+      add_problem(concat("a record of ", source->name, " is malformed: ", error.what()));
+    }
+  }
+  if (page.blocks.size() > 1) {
+    std::ranges::stable_sort(events, {}, &HistoryEvent::number);
+    events.erase(std::ranges::unique(events, {}, &HistoryEvent::number).begin(), events.end());
+  }
+  for (HistoryEvent& event : events) {
+    history().apply_redaction(event);
+    if (mask_body_) event.parsed = std::make_shared<const Json>(mask_body_(event));
+  }
+  return events;
+}
+
+RecordRanges Experiment::records() const {
+  RecordRanges all;
+  for (const Attempt& attempt : attempts()) all[attempt.id] = attempt.records;
+  return all;
+}
+
 std::string Experiment::data_of(const HistoryEvent& event) const {
-  std::string data(segments().data(*event.source, *event.holder));
+  std::string data = segments().data(*event.source, *event.holder);
   return mask_output_ && event.kind == EventKind::output ? mask_output_(std::move(data)) : data;
 }
 
 void Experiment::mask_text(std::function<std::string(std::string)> mask) {
-  History& history = view_->history;
+  History& history = *history_;
   for (auto& [value, text] : history.texts) text = mask(text);
   for (Attempt& attempt : history.attempts) attempt.error = mask(attempt.error);
   history.status.error = mask(history.status.error);
   mask_output_ = std::move(mask);
 }
 
-void Experiment::replace_bodies(const std::function<Json(const HistoryEvent&)>& body_of) {
-  for (HistoryEvent& event : view_->history.events) event.body = body_of(event);
+void Experiment::replace_bodies(std::function<Json(const HistoryEvent&)> body_of) {
+  for (HistoryEvent& event : history_->events)
+    event.parsed = std::make_shared<const Json>(body_of(event));
+  mask_body_ = std::move(body_of);
 }
 
 std::vector<std::string> gaps_of(const Experiment& experiment) {

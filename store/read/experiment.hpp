@@ -17,26 +17,36 @@ namespace waypost::store {
 /// `experiment.json`, and ignores any other failure.
 void refuse_newer_experiment(const Path& folder);
 
-/// One experiment as it was when it was opened; open it again to see newer records. Opening writes
-/// nothing and waits for no writer. It is for one thread at a time, even through `const` calls,
-/// which share open files. Moving it keeps pointers into its history valid.
+/// One experiment as it was when it was opened or last refreshed. Reading writes nothing and waits
+/// for no writer. Opening reads only indexes and open journals: points, output and logged files are
+/// decoded when a cursor or `read` asks for them.
+///
+/// It is for one thread at a time, even through `const` calls, which share open files. Moving it
+/// keeps pointers into its history valid.
 class Experiment {
  public:
-  /// Throws `newer_format`, `not_found` and `io`. Damage does not throw, and is listed in
-  /// `problems`.
-  explicit Experiment(Path folder);
+  /// With a sample, it has only those attempts. Throws `newer_format`, `not_found` and `io`. Damage
+  /// does not throw, and is listed in `problems`.
+  explicit Experiment(Path folder, const std::optional<RankSample>& sample = {});
 
+  /// Makes this equal to a newly opened experiment, reading only what is new. That ends all
+  /// masking, and invalidates all cursors and pointers into the experiment. It throws as the
+  /// constructor does, and then no other call may come before the next refresh.
+  void refresh(const std::optional<RankSample>& sample = {});
+
+  /// Whether the sample has left any attempt out.
+  [[nodiscard]] bool is_sample() const { return segments_->is_sample(); }
   [[nodiscard]] const Path& folder() const { return folder_; }
   [[nodiscard]] std::string key() const { return folder_.filename(); }
   /// If `waypost run` created the experiment, the creator is its first training attempt. If
   /// `experiment.json` is damaged, the first attempt stands in, and the token is empty.
   [[nodiscard]] const CreationRecord& creation() const { return creation_; }
-  [[nodiscard]] const History& history() const { return view_->history; }
+  [[nodiscard]] const History& history() const { return *history_; }
   [[nodiscard]] const std::vector<Attempt>& attempts() const { return history().attempts; }
   [[nodiscard]] const std::vector<SegmentSet::SegmentFile>& segment_files() const {
-    return view_->segments.segment_files();
+    return segments_->segment_files();
   }
-  [[nodiscard]] SegmentSet& segments() const { return view_->segments; }
+  [[nodiscard]] SegmentSet& segments() const { return *segments_; }
   [[nodiscard]] State state() const { return history().status.state; }
   [[nodiscard]] std::int64_t last_seen_ms() const;
   /// Whether `waypost run` created the experiment, and no program has logged to it.
@@ -65,6 +75,30 @@ class Experiment {
   [[nodiscard]] const std::string& text_of(const Point& point) const {
     return history().texts.at(point.value);
   }
+  /// Returns the events of one of `History::pages`, by number. A damaged block is named in
+  /// `problems`, and its events are left out.
+  [[nodiscard]] std::vector<HistoryEvent> read(const EventPage& page) const;
+  /// Calls `use(event)` for each event of the group that is not among `known`, in the order of
+  /// their attempts and then by number. It holds one page at a time.
+  template <typename Use>
+  void for_each_event(EventGroup group, const Use& use, const RecordRanges& known = {}) const {
+    for (const EventPage& page : history().pages_of(group)) {
+      if (page.is_within(known)) continue;
+      const RangeSet& numbers = numbers_of(known, attempts()[page.attempt].id);
+      for (const HistoryEvent& event : read(page)) {
+        if (!numbers.contains(event.number)) use(event);
+      }
+    }
+  }
+  /// Calls `use(event)` for `History::events`, and then for the events of each group.
+  template <typename Use>
+  void for_each_event(const Use& use) const {
+    for (const HistoryEvent& event : history().events) use(event);
+    for (const EventGroup group : event_groups) for_each_event(group, use);
+  }
+  /// Returns the numbers of all records that the experiment has now. Passing them as `known` after
+  /// a refresh gives the events that are new.
+  [[nodiscard]] RecordRanges records() const;
   /// Returns the bytes that came with an event, such as output or a small file. Throws `damaged`.
   [[nodiscard]] std::string data_of(const HistoryEvent& event) const;
 
@@ -72,24 +106,22 @@ class Experiment {
   /// view in memory, and is for store/outbound/outbound_filter.hpp.
   void mask_text(std::function<std::string(std::string)> mask);
   /// Replaces the body of every event, likewise only in memory.
-  void replace_bodies(const std::function<Json(const HistoryEvent&)>& body_of);
+  void replace_bodies(std::function<Json(const HistoryEvent&)> body_of);
 
-  /// Messages about what is damaged or missing. The list grows as cursors meet damaged chunks.
+  /// Messages about what is damaged or missing. The list grows as reading meets more damage.
   [[nodiscard]] const std::vector<std::string>& problems() const { return problems_; }
 
  private:
-  struct View {
-    explicit View(const Path& folder) : segments(folder), history(segments) {}
-    SegmentSet segments;
-    History history;
-  };
+  void add_problem(std::string problem) const;
 
   Path folder_;
   CreationRecord creation_;
-  /// On the heap, because the history points into the segments.
-  std::unique_ptr<View> view_;
-  std::vector<std::string> problems_;
+  /// Both are on the heap, because others point into them.
+  std::unique_ptr<SegmentSet> segments_;
+  std::unique_ptr<History> history_;
+  mutable std::vector<std::string> problems_;
   std::function<std::string(std::string)> mask_output_;
+  std::function<Json(const HistoryEvent&)> mask_body_;
 };
 
 /// Returns the reasons why an answer about the experiment is incomplete: its problems, and records

@@ -1,20 +1,17 @@
 #include "store/read/history.hpp"
 
 #include <algorithm>
-#include <limits>
 #include <tuple>
 
 #include "store/base/text.hpp"
 #include "store/format/file_names.hpp"
 #include "store/read/restarts.hpp"
+#include "store/read/rewinds.hpp"
 #include "store/read/scoring.hpp"
 #include "store/read/text_points.hpp"
 
 namespace waypost::store {
 namespace {
-
-/// What one rewind covers, by the index of each earlier attempt.
-using RewoundRanges = std::map<std::size_t, RewoundRange>;
 
 /// Until its start event is seen, an attempt's earliest time stands in for its start.
 void observe_time(Attempt& attempt, std::int64_t time_ms) {
@@ -31,12 +28,12 @@ void apply_event(Attempt& attempt, const HistoryEvent& event) {
   constexpr std::int64_t offset_max = std::int64_t{1} << 50U;
   switch (event.kind) {
     case EventKind::start:
-      attempt.start = decode_start(event.body);
+      attempt.start = decode_start(event.body());
       attempt.has_start = true;
       attempt.start_ms = event.time_ms;
       break;
     case EventKind::end: {
-      const EndEvent end = EndEvent::decode(event.body);
+      const EndEvent end = EndEvent::decode(event.body());
       attempt.state = end.state;
       attempt.error = end.error;
       attempt.has_end = true;
@@ -44,10 +41,10 @@ void apply_event(Attempt& attempt, const HistoryEvent& event) {
     }
     case EventKind::clock:
       attempt.clock_offset_ms =
-          std::clamp(ClockEvent::decode(event.body).offset_ms, -offset_max, offset_max);
+          std::clamp(ClockEvent::decode(event.body()).offset_ms, -offset_max, offset_max);
       break;
     case EventKind::dropped:
-      attempt.dropped_points += DroppedEvent::decode(event.body).points;
+      attempt.dropped_points += DroppedEvent::decode(event.body()).points;
       break;
     default:
       break;
@@ -72,34 +69,59 @@ void gather_attempts(History& history, const SegmentSet& segments) {
     for (const Frame& frame : source.segment.frames) {
       observe_time(history.attempts[history.attempt_index.at(frame.attempt)], frame.time_last_ms);
     }
+    for (const EventBlock& block : source.segment.blocks) {
+      observe_time(history.attempts[history.attempt_index.at(block.attempt)], block.time_last_ms);
+    }
   }
 }
 
 auto event_identity(const HistoryEvent& event) { return std::pair(event.attempt, event.number); }
 
 void gather_events(History& history, const SegmentSet& segments) {
-  std::vector<RangeSet> seen(history.attempts.size());
+  std::vector<HistoryEvent> all;
   for (const SegmentSet::SegmentFile& source : segments.segment_files()) {
     for (const Event& event : source.segment.events) {
-      const std::size_t attempt = history.attempt_index.at(event.attempt);
-      if (seen[attempt].contains(event.number)) continue;
-      seen[attempt].add({event.number, event.number});
-      try {
-        HistoryEvent parsed{attempt,
-                            event.number,
-                            event.time_ms,
-                            parse_event_kind(event.kind),
-                            parse_stored_json(event.json),
-                            &event,
-                            &event,
-                            &source};
-        apply_event(history.attempts[attempt], parsed);
-        history.events.push_back(std::move(parsed));
-      } catch (const std::exception& error) {
-        history.problems.push_back(
-            concat("record ", event.number, " of ", source.name, " is malformed: ", error.what()));
-      }
+      all.push_back({history.attempt_index.at(event.attempt), event.number, event.time_ms,
+                     parse_event_kind(event.kind), event.parsed, &event, &event, &source});
     }
+  }
+  std::ranges::stable_sort(all, {}, event_identity);
+  all.erase(std::ranges::unique(all, {}, event_identity).begin(), all.end());
+  history.events.reserve(all.size());
+  for (HistoryEvent& event : all) {
+    try {
+      if (!event.parsed) {
+        event.parsed = event.stored->parsed =
+            std::make_shared<const Json>(parse_stored_json(event.stored->json));
+      }
+      apply_event(history.attempts[event.attempt], event);
+      history.events.push_back(std::move(event));
+    } catch (const std::exception& error) {
+      history.problems.push_back(concat("record ", event.number, " of ", event.source->name,
+                                        " is malformed: ", error.what()));
+    }
+  }
+}
+
+void gather_pages(History& history, const SegmentSet& segments) {
+  std::vector<EventPage> single;
+  for (const SegmentSet::SegmentFile& source : segments.segment_files()) {
+    for (const EventBlock& block : source.segment.blocks)
+      single.push_back(
+          {history.attempt_index.at(block.attempt), block.record_range, {{&source, &block}}});
+  }
+  std::ranges::stable_sort(single, {}, [](const EventPage& page) {
+    return std::pair(page.attempt, page.records.first);
+  });
+  for (EventPage& page : single) {
+    auto& pages = history.pages.at(static_cast<std::size_t>(page.blocks.front().block->group));
+    if (pages.empty() || pages.back().attempt != page.attempt ||
+        pages.back().records.last < page.records.first) {
+      pages.push_back(std::move(page));
+      continue;
+    }
+    pages.back().records.last = std::max(pages.back().records.last, page.records.last);
+    pages.back().blocks.push_back(page.blocks.front());
   }
 }
 
@@ -119,30 +141,42 @@ void put_in_order(History& history) {
 void apply_redactions(History& history) {
   for (const HistoryEvent& event : history.events) {
     if (event.kind == EventKind::secret) {
-      const SecretEvent secret = SecretEvent::decode(event.body);
+      const SecretEvent secret = SecretEvent::decode(event.body());
       history.secret_files.insert(secret.files.begin(), secret.files.end());
     }
     if (event.kind != EventKind::redact) continue;
-    RedactEvent redact = RedactEvent::decode(event.body);
+    const RedactEvent redact = RedactEvent::decode(event.body());
     const auto attempt = history.attempt_index.find(redact.attempt);
-    if (attempt == history.attempt_index.end()) continue;
-    const std::pair wanted(attempt->second, redact.record);
-    const auto target = std::ranges::lower_bound(history.events, wanted, {}, event_identity);
-    if (target == history.events.end() || event_identity(*target) != wanted) continue;
-    target->body = std::move(redact.new_body);
-    target->holder = event.holder;
-    target->source = event.source;
-    if (target->kind == EventKind::end) apply_event(history.attempts[target->attempt], *target);
+    if (attempt != history.attempt_index.end())
+      history.redactions[{attempt->second, redact.record}] = &event;
+  }
+  if (history.redactions.empty()) return;
+  for (HistoryEvent& event : history.events) {
+    if (event.kind != EventKind::redact) history.apply_redaction(event);
+    if (event.kind == EventKind::end) apply_event(history.attempts[event.attempt], event);
   }
 }
 
 void add_chunks(History& history, const SegmentSet::SegmentFile& source) {
+  // Most frames have the attempt and the names of the one before, which saves looking them up.
+  const Frame* previous = nullptr;
+  std::size_t attempt = 0;
+  std::vector<std::vector<ChunkRef>*> series;
   for (const Frame& frame : source.segment.frames) {
-    const std::size_t attempt = history.attempt_index.at(frame.attempt);
-    SeriesKey key{"", frame.schema.context, history.attempts[attempt].rank};
-    for (std::size_t index = 0; index < frame.schema.names.size(); ++index) {
-      key.name = frame.schema.names[index];
-      history.series[key].push_back({attempt, &source, &frame, index});
+    if (previous == nullptr || previous->attempt != frame.attempt ||
+        previous->schema != frame.schema) {
+      attempt = history.attempt_index.at(frame.attempt);
+      series.clear();
+      for (const std::string& name : frame.schema.names)
+        series.push_back(
+            &history.series[{name, frame.schema.context, history.attempts[attempt].rank}]);
+    }
+    previous = &frame;
+    for (std::size_t index = 0; index < series.size(); ++index) {
+      std::vector<ChunkRef>& chunks = *series[index];
+      const int repeat =
+          !chunks.empty() && chunks.back().frame == &frame ? chunks.back().repeat + 1 : 0;
+      chunks.push_back({attempt, &source, &frame, index, static_cast<std::uint16_t>(repeat)});
     }
   }
 }
@@ -178,39 +212,6 @@ void mark_results(History& history) {
     attempt.has_results = launches.contains(attempt.launch_order);
 }
 
-/// A rewind takes effect once its attempt has saved a checkpoint past its step, or has logged past
-/// that step in a series that the rewind would cut. A job that only loads a checkpoint and scores
-/// it therefore hides nothing.
-bool takes_effect(const History& history, const HistoryEvent& rewind, const RewoundRanges& covered,
-                  std::optional<std::int64_t> step) {
-  const auto is_past = [&](std::int64_t other) { return !step || other > *step; };
-  for (const HistoryEvent* event = &rewind;
-       event != history.events.data() + history.events.size() && event->attempt == rewind.attempt;
-       ++event) {
-    if (event->kind == EventKind::checkpoint && is_past(CheckpointEvent::decode(event->body).step))
-      return true;
-  }
-  // The keys of one name and context follow each other, rank by rank.
-  const SeriesKey* group = nullptr;
-  bool sets_aside = false;
-  bool logs_past = false;
-  for (const auto& [key, chunks] : history.series) {
-    if (group == nullptr || group->name != key.name || group->context != key.context) {
-      group = &key;
-      sets_aside = logs_past = false;
-    }
-    for (const ChunkRef& chunk : chunks) {
-      const Frame& frame = *chunk.frame;
-      if (!has_ordered_steps(frame) || !is_past(frame.step_max)) continue;
-      const auto cover = covered.find(chunk.attempt);
-      sets_aside |= cover != covered.end() && frame.record_range.first <= cover->second.last_record;
-      logs_past |= chunk.attempt == rewind.attempt && frame.record_range.last > rewind.number;
-      if (sets_aside && logs_past) return true;
-    }
-  }
-  return false;
-}
-
 void apply_sidecar(History& history, const BundleSidecar& sidecar) {
   for (const auto& [id, facts] : sidecar.attempts) {
     const auto index = history.attempt_index.find(id);
@@ -223,65 +224,6 @@ void apply_sidecar(History& history, const BundleSidecar& sidecar) {
     attempt.withheld = facts.withheld;
     attempt.has_results = facts.has_results;
     history.rewinds[index->second] = facts.rewinds;
-  }
-}
-
-/// Adds a `Replay` to each covered attempt from the checkpoint's launch on. `from` is the folder of
-/// the checkpoint that `launch` resumed, and `saves` has the `checkpoint` events by folder.
-void add_replays(History& history, std::size_t launch, const std::string& from,
-                 const RewoundRanges& covered,
-                 const std::map<std::string, const HistoryEvent*>& saves) {
-  const auto save = saves.find(from);
-  if (save == saves.end()) return;
-  const std::size_t saver = history.attempts[save->second->attempt].launch_order;
-  for (const auto& [index, rule] : covered) {
-    const std::size_t order = history.attempts[index].launch_order;
-    Replay replay{.launch = launch, .after_record = {}, .last_record = rule.last_record};
-    if (order > saver) replay.after_record = 0;
-    if (index == save->second->attempt) replay.after_record = save->second->number;
-    if (order >= saver) history.replays[index].push_back(replay);
-  }
-}
-
-/// Returns what a rewind would set aside, should it take effect.
-RewoundRanges covered_by(const History& history, const Attempt& resumer,
-                         const RewindEvent& rewind) {
-  RewoundRanges covered;
-  for (const auto& [id, last_record] : rewind.saw) {
-    const auto found = history.attempt_index.find(id);
-    if (found == history.attempt_index.end()) continue;
-    // A process that was replaced may wake and log more, which is then covered too. But if the
-    // attempt that resumed came to nothing, it may have been started by mistake beside a sound run.
-    const bool covers_later =
-        resumer.state == State::finished || history.attempts[found->second].is_obsolete;
-    covered[found->second] = {
-        covers_later ? std::numeric_limits<std::uint64_t>::max() : last_record, rewind.step};
-  }
-  return covered;
-}
-
-void apply_rewinds(History& history) {
-  history.rewound_ranges.resize(history.attempts.size());
-  history.replays.resize(history.attempts.size());
-  std::map<std::string, const HistoryEvent*> saves;
-  for (const HistoryEvent& event : history.events) {
-    if (event.kind == EventKind::checkpoint)
-      saves[CheckpointEvent::decode(event.body).folder] = &event;
-    if (event.kind != EventKind::rewind) continue;
-    const Attempt& resumer = history.attempts[event.attempt];
-    const RewindEvent rewind = RewindEvent::decode(event.body);
-    const RewoundRanges covered = covered_by(history, resumer, rewind);
-    add_replays(history, resumer.launch_order, rewind.from, covered, saves);
-    std::set<std::uint64_t>& in_effect = history.rewinds[event.attempt];
-    // A sidecar may already say that the rewind took effect, through points that were left out.
-    if (!in_effect.contains(event.number) &&
-        (covered.empty() || !takes_effect(history, event, covered, rewind.step)))
-      continue;
-    in_effect.insert(event.number);
-    for (const auto& [attempt, rule] : covered) {
-      history.rewound_ranges[attempt].push_back(rule);
-      history.attempts[attempt].is_obsolete |= resumer.state == State::finished;
-    }
   }
 }
 
@@ -299,12 +241,18 @@ void report_gaps(History& history) {
 
 }  // namespace
 
+bool EventPage::has_only_copies() const {
+  return std::ranges::all_of(
+      blocks, [](const Block& one) { return one.block->copies == one.block->count; });
+}
+
 History::History(SegmentSet& segments) {
   // The order matters: each step reads what the earlier ones have set.
   gather_attempts(*this, segments);
   gather_events(*this, segments);
   put_in_order(*this);
   apply_redactions(*this);
+  gather_pages(*this, segments);
   gather_series(*this, segments);
   apply_sidecar(*this, segments.sidecar());
   mark_results(*this);
@@ -319,6 +267,15 @@ History::History(SegmentSet& segments) {
 bool History::is_set_aside(std::size_t attempt, std::uint64_t record, std::int64_t step) const {
   return std::ranges::any_of(rewound_ranges[attempt],
                              [&](const RewoundRange& rule) { return rule.covers(record, step); });
+}
+
+void History::apply_redaction(HistoryEvent& event) const {
+  const auto found = redactions.find(event_identity(event));
+  if (found == redactions.end()) return;
+  const HistoryEvent& redaction = *found->second;
+  event.parsed = std::make_shared<const Json>(RedactEvent::decode(redaction.body()).new_body);
+  event.holder = redaction.holder;
+  event.source = redaction.source;
 }
 
 const Attempt* History::find_attempt(std::string_view id) const {

@@ -3,10 +3,12 @@
 // no points: series.hpp does that, from the chunks that are listed here.
 //
 // The constructor in history.cpp is the list of steps, and "From records to an experiment" in
-// docs/store-format.md states the rules. Every event is in `events`, so a new kind needs code here
-// only if it changes an attempt or the default view.
+// docs/store-format.md states the rules. Every event is in `events` or in `pages`, so a new kind
+// needs code here only if it changes an attempt or the default view. A refresh builds the history
+// anew, so no step may cost more than a little for each frame, block and entry of `events`.
 #pragma once
 
+#include <array>
 #include <list>
 #include <map>
 #include <optional>
@@ -32,18 +34,43 @@ struct SeriesKey {
 
 /// An event with its body parsed. store/format/events.hpp has types that decode the body.
 struct HistoryEvent {
+  [[nodiscard]] const Json& body() const { return *parsed; }
+
   /// An index into `History::attempts`.
   std::size_t attempt = 0;
   std::uint64_t number = 0;
   std::int64_t time_ms = 0;
   EventKind kind = EventKind::unknown;
-  Json body;
+  std::shared_ptr<const Json> parsed;
   /// The event as it is stored, before any redaction.
   const Event* stored = nullptr;
   /// The event that holds the data, which is in the file `source`. It is `stored`, unless a
   /// `redact` event has replaced the body and the data.
   const Event* holder = nullptr;
   const SegmentSet::SegmentFile* source = nullptr;
+  /// Owns `stored` if the event came from a block, so that a copy may outlive its page.
+  std::shared_ptr<const std::vector<Event>> unpacked{};
+};
+
+/// The unit in which the events of an `EventGroup` are read: one block, or several that overlap
+/// because two files hold the same records. `Experiment::read` unpacks it.
+struct EventPage {
+  struct Block {
+    const SegmentSet::SegmentFile* source = nullptr;
+    const EventBlock* block = nullptr;
+  };
+
+  /// Whether `known` has every record of the page.
+  [[nodiscard]] bool is_within(const RecordRanges& known) const {
+    return numbers_of(known, blocks.front().block->attempt).contains(records);
+  }
+  /// Whether all of it is output that a wrapper recorded too.
+  [[nodiscard]] bool has_only_copies() const;
+
+  std::size_t attempt = 0;
+  /// From the first event to the last. No two pages of one group and attempt overlap.
+  Range records;
+  std::vector<Block> blocks;
 };
 
 /// Points to a chunk, which is one name's column in one frame.
@@ -52,6 +79,8 @@ struct ChunkRef {
   const SegmentSet::SegmentFile* source = nullptr;
   const Frame* frame = nullptr;
   std::size_t name_index = 0;
+  /// How often the name occurs earlier in the frame.
+  std::uint16_t repeat = 0;
 };
 
 /// The points and checkpoints of one attempt that a rewind sets aside: those up to `last_record`
@@ -61,6 +90,7 @@ struct RewoundRange {
   /// If this is empty, every step is set aside.
   std::optional<std::int64_t> after_step;
 
+  bool operator==(const RewoundRange&) const = default;
   [[nodiscard]] bool covers(std::uint64_t record, std::int64_t step) const {
     return record <= last_record && (!after_step || step > *after_step);
   }
@@ -76,6 +106,8 @@ struct Replay {
   std::optional<std::uint64_t> after_record;
   /// The attempt's last record that the resume covers.
   std::uint64_t last_record = 0;
+
+  bool operator==(const Replay&) const = default;
 };
 
 /// Points into its `SegmentSet`, which must outlive it.
@@ -90,12 +122,22 @@ struct History {
   /// Returns null if this copy has no record of the attempt.
   [[nodiscard]] const Attempt* find_attempt(std::string_view id) const;
 
+  /// In the order of their attempts and then by number.
+  [[nodiscard]] const std::vector<EventPage>& pages_of(EventGroup group) const {
+    return pages.at(static_cast<std::size_t>(group));
+  }
+  /// Gives the event the body and the data that a `redact` event has for it, if there is one.
+  void apply_redaction(HistoryEvent& event) const;
+
   /// In launch order, and within a launch by rank.
   std::vector<Attempt> attempts;
   /// Each attempt's place in `attempts`, by its id.
   std::map<std::string, std::size_t, std::less<>> attempt_index;
-  /// Every event once, in the order of their attempts and then by number.
+  /// Every event that has no `EventGroup`, once, in the order of their attempts and then by number.
   std::vector<HistoryEvent> events;
+  std::array<std::vector<EventPage>, event_groups.size()> pages;
+  /// The `redact` events, by the attempt's index and the number of the event that each replaces.
+  std::map<std::pair<std::size_t, std::uint64_t>, const HistoryEvent*> redactions;
   /// The chunks of each series, in the order of their attempts and then by first record. Chunks
   /// overlap if two files hold the same records, which `SeriesCursor` resolves.
   std::map<SeriesKey, std::vector<ChunkRef>> series;

@@ -29,11 +29,14 @@ std::vector<const Attempt*> first_attempts(const std::vector<Attempt>& attempts,
   return sorted;
 }
 
-/// Without a start event, the attempts' numbers alone decide.
+/// Without a start event, the attempts' numbers alone decide. So they do for an attempt that saw
+/// its own launch, which stands for that launch only in a sample of the ranks.
 bool saw(const Attempt& later, const Attempt& earlier) {
   if (later.number <= earlier.number) return false;
   return !later.has_start || !earlier.has_start ||
-         std::ranges::count(later.start.after, earlier.start.launch) > 0;
+         std::ranges::any_of(later.start.after, [&](const std::string& seen) {
+           return seen == earlier.start.launch || seen == later.start.launch;
+         });
 }
 
 /// Whether `later` did not continue from `earlier`. An attempt from elsewhere does not record what
@@ -106,6 +109,8 @@ std::vector<std::string> newest_launches(const std::vector<Attempt>& attempts) {
   std::set<std::string> newest;
   for (const Attempt* first_attempt : first_attempts(attempts, Role::training)) {
     for (const std::string& seen : first_attempt->start.after) newest.erase(seen);
+    if (std::ranges::count(first_attempt->start.after, first_attempt->start.launch) > 0)
+      newest.clear();
     newest.insert(first_attempt->start.launch);
   }
   return {newest.begin(), newest.end()};

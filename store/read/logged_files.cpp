@@ -119,8 +119,8 @@ Json link_event(const FileAttributes& attributes, std::string_view uri) {
 }
 
 LoggedFile logged_file(const Experiment& experiment, const HistoryEvent& event) {
-  const Json& body = event.body;
-  LoggedFile file{.label = decode_attributes(body), .event = &event};
+  const Json& body = event.body();
+  LoggedFile file{.label = decode_attributes(body), .event = event};
   if (event.kind == EventKind::link) {
     file.uri = body.at("uri");
   } else {
@@ -132,16 +132,16 @@ LoggedFile logged_file(const Experiment& experiment, const HistoryEvent& event) 
   return file;
 }
 
-std::vector<LoggedFile> logged_files(const Experiment& experiment) {
+std::vector<LoggedFile> logged_files(const Experiment& experiment, const RecordRanges& known) {
   std::vector<LoggedFile> files;
   std::set<std::string> seen;
-  for (const HistoryEvent& event : experiment.history().events) {
-    if (event.kind != EventKind::file && event.kind != EventKind::link) continue;
+  const auto add = [&](const HistoryEvent& event) {
     LoggedFile file = logged_file(experiment, event);
     // One that overwrites counts each time, since it may undo the one before.
-    if (seen.insert(dump(identity_of(event.body))).second || file.label.overwrites)
+    if (seen.insert(content_hash(dump(identity_of(event.body())))).second || file.label.overwrites)
       files.push_back(std::move(file));
-  }
+  };
+  experiment.for_each_event(EventGroup::files, add, known);
   return files;
 }
 
@@ -160,13 +160,13 @@ std::string asset_id_of(const Experiment& experiment, const LoggedFile& file) {
   // a file, and one that overwrites, is identified by its record instead.
   const bool is_one_of_a_kind =
       file.label.overwrites || !file.uri.empty() || !file.label.metadata.empty();
-  const HistoryEvent& event = *file.event;
+  const HistoryEvent& event = file.event;
   return content_hash(dump(is_one_of_a_kind ? Json{event.stored->attempt, event.number}
-                                            : Json{experiment.key(), identity_of(event.body)}));
+                                            : Json{experiment.key(), identity_of(event.body())}));
 }
 
 std::string read_logged_file(const Experiment& experiment, const LoggedFile& file) {
-  if (file.path.empty()) return experiment.data_of(*file.event);
+  if (file.path.empty()) return experiment.data_of(file.event);
   if (!is_present(file.path)) throw Error(ErrorKind::damaged, concat(file.path, " is missing"));
   std::string bytes;
   FileExtents(file.path, file.digest.bytes).verify(file.digest, [&](std::string_view block) {

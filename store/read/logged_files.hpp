@@ -82,15 +82,16 @@ struct LoggedFile {
   Path path{};
   /// Where a linked file is. Empty for one that was stored.
   std::string uri{};
-  const HistoryEvent* event = nullptr;
+  HistoryEvent event{};
 };
 
 /// Decodes a `file` or a `link` event.
 LoggedFile logged_file(const Experiment& experiment, const HistoryEvent& event);
 
-/// Returns all files and links, in the order of their events. One that was logged twice with the
-/// same content and attributes is listed once, unless it overwrites.
-std::vector<LoggedFile> logged_files(const Experiment& experiment);
+/// Returns the files and links whose records are not among `known`, in the order of their events.
+/// One that was logged twice with the same content and attributes is listed once, unless it
+/// overwrites.
+std::vector<LoggedFile> logged_files(const Experiment& experiment, const RecordRanges& known = {});
 
 /// Stores `bytes` in `folder` as a masked version of `file`, and updates `body`, a copy of the
 /// file's event body, to name them. Returns the data for that event.

@@ -130,7 +130,7 @@ void choose_parameters(std::map<std::size_t, Parameters> launches, const History
 /// whether they count depends on the other launches.
 void fold_event(const HistoryEvent& event, std::size_t launch, Metadata& metadata,
                 std::map<std::size_t, Parameters>& launches) {
-  const Json& body = event.body;
+  const Json& body = event.body();
   if (event.kind == EventKind::name) {
     metadata.name = body.at("name");
   } else if (event.kind == EventKind::tags) {

@@ -55,7 +55,7 @@ struct Launch {
 void apply_launch_event(Launch& launch, const HistoryEvent& event, const History& history) {
   switch (event.kind) {
     case EventKind::rewind: {
-      const RewindEvent rewind = RewindEvent::decode(event.body);
+      const RewindEvent rewind = RewindEvent::decode(event.body());
       launch.has_rewind = true;
       launch.has_resumed |= rewind.step > 0;
       if (!rewind.from.empty()) launch.resumed_from = history.find_attempt(owner_of(rewind.from));
@@ -65,7 +65,7 @@ void apply_launch_event(Launch& launch, const HistoryEvent& event, const History
       launch.has_checkpoint = true;
       break;
     case EventKind::params:
-      for (const Json& entry : event.body.at("values")) {
+      for (const Json& entry : event.body().at("values")) {
         if (is_auto_logged(entry)) continue;
         launch.parameters[entry.at("name").get_ref<const std::string&>()] = &entry.at("value");
       }

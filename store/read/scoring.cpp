@@ -119,9 +119,9 @@ std::map<std::size_t, Command> compare_commands(const History& history) {
     if (attempt.role != Role::training) continue;
     if (event.kind == EventKind::checkpoint || (trained.empty() && attempt.has_results))
       trained.insert(attempt.launch_order);
-    if (event.kind == EventKind::detail && event.body.at("topic") == "host" &&
-        event.body.at("value").contains("command"))
-      commands.try_emplace(attempt.launch_order, event.body.at("value").at("command"));
+    if (event.kind == EventKind::detail && event.body().at("topic") == "host" &&
+        event.body().at("value").contains("command"))
+      commands.try_emplace(attempt.launch_order, event.body().at("value").at("command"));
   }
   std::map<std::string, std::set<Json>> trainers;
   for (const std::size_t order : trained)

@@ -15,15 +15,8 @@ constexpr auto point_identity = [](const Point& point) {
   return std::tuple(point.attempt, point.record, point.repeat);
 };
 
-/// Counts how often the chunk's name occurs earlier in its frame.
-std::uint16_t repeat_of(const ChunkRef& chunk) {
-  const auto names = std::span(chunk.frame->schema.names);
-  return static_cast<std::uint16_t>(
-      std::ranges::count(names.first(chunk.name_index), names[chunk.name_index]));
-}
-
 /// Whether a record may be in two of the chunks, as it is while a journal is being sealed. Frames
-/// with different schemas interleave, but share no record.
+/// of one file with different schemas interleave, but share no record of one name.
 bool may_have_copies(std::span<const ChunkRef> chunks) {
   std::vector<const ChunkRef*> open;
   for (const ChunkRef& chunk : chunks) {
@@ -33,7 +26,8 @@ bool may_have_copies(std::span<const ChunkRef> chunks) {
              one->frame->record_range.last < frame.record_range.first;
     });
     const auto is_duplicate = [&](const ChunkRef* one) {
-      return one->frame != &frame && one->frame->schema == frame.schema;
+      return one->frame != &frame &&
+             (one->source != chunk.source || one->frame->schema == frame.schema);
     };
     if (std::ranges::any_of(open, is_duplicate)) return true;
     open.push_back(&chunk);
@@ -103,12 +97,11 @@ void SeriesCursor::load(const ChunkRef& chunk) {
   loaded_.erase(loaded_.begin(), loaded_.begin() + static_cast<std::ptrdiff_t>(next_));
   next_ = 0;
   const std::ptrdiff_t earlier = std::ssize(loaded_);
-  const std::uint16_t repeat = repeat_of(chunk);
   const bool may_hide = visibility_.touches(*chunk.frame);
   for (std::size_t row = 0; row < chunk.frame->count; ++row) {
     loaded_.push_back({static_cast<std::uint64_t>(axes.records[row]), times[row], axes.steps[row],
                        axes.epochs[row], values[row], static_cast<std::uint32_t>(chunk.attempt),
-                       repeat, chunk.frame->schema.flags,
+                       chunk.repeat, chunk.frame->schema.flags,
                        may_hide && visibility_.hides(chunk, axes, row)});
   }
   if (earlier == 0) return;

@@ -8,7 +8,7 @@ namespace waypost::store {
 namespace {
 
 void add_text_point(History& history, const HistoryEvent& event, SegmentBuilder& builder) {
-  const Json& body = event.body;
+  const Json& body = event.body();
   const std::string text = body.at("value");
   // The value is a hash of the text, so that equal texts are equal values in every reader. A double
   // holds 53 of its bits exactly.

@@ -1,8 +1,7 @@
 #include "store/write/sealing.hpp"
 
 #include <algorithm>
-#include <set>
-#include <tuple>
+#include <functional>
 
 #include <waypost/error.hpp>
 
@@ -17,42 +16,41 @@
 namespace waypost::store {
 namespace {
 
-/// Joins segments without decoding their columns, and leaves out exact duplicates.
+/// Joins segments without decoding their columns, and leaves out what an earlier one held.
 class Merger {
  public:
   void add(const Segment& input) {
-    for (const auto& [attempt, numbers] : input.coverage) merged_.coverage[attempt].add(numbers);
-    for (Event event : input.events) {
-      if (!seen_.emplace(event.attempt, event.number, event.number).second) continue;
-      if (event.blob != 0) event.blob = merged_.add_blob(input.blob(event.blob));
-      merged_.events.push_back(std::move(event));
+    for (const Event& event : input.events) add_event(input, event);
+    for (const EventBlock& block : input.blocks) {
+      for (Event& event : unpack_events(block, block.bytes)) add_event(input, std::move(event));
     }
     for (Frame frame : input.frames) {
-      const Range range = frame.record_range;
       // Frames that merely overlap both stay: readers count each record once.
-      if (is_whole(input, frame) && !seen_.emplace(frame.attempt, range.first, range.last).second) {
-        continue;
-      }
+      if (numbers_of(merged_.coverage, frame.attempt).contains(frame.record_range)) continue;
       const std::int64_t from = std::exchange(frame.first_blob, std::ssize(merged_.blobs) + 1);
       for (std::size_t column = 0; column < frame.column_count(); ++column) {
         merged_.add_blob(input.blob(from + static_cast<std::int64_t>(column)));
       }
       merged_.frames.push_back(std::move(frame));
     }
+    for (const auto& [attempt, numbers] : input.coverage) merged_.coverage[attempt].add(numbers);
   }
 
-  [[nodiscard]] const Segment& merged() const { return merged_; }
+  /// Call it once, after the last `add`.
+  Segment take() {
+    packer_.flush(merged_);
+    return std::move(merged_);
+  }
 
  private:
-  /// Whether the input has every record between the frame's ends. Two such frames with the same
-  /// ends hold the same records, whereas a bundle may have left records out of other frames.
-  static bool is_whole(const Segment& input, const Frame& frame) {
-    return input.coverage.at(frame.attempt).contains(frame.record_range);
+  void add_event(const Segment& input, Event event) {
+    if (numbers_of(merged_.coverage, event.attempt).contains(event.number)) return;
+    if (event.blob != 0) event.data = input.blob(std::exchange(event.blob, 0));
+    packer_.add(merged_, std::move(event));
   }
 
   Segment merged_;
-  /// The attempt and the first and last record of each event and each whole frame so far.
-  std::set<std::tuple<std::string, std::uint64_t, std::uint64_t>> seen_;
+  EventPacker packer_;
 };
 
 }  // namespace
@@ -86,19 +84,20 @@ void seal_journal(const Path& journal, const RangeSet& expected) {
 }
 
 void merge_databases(const Path& folder, std::span<const std::string> names) {
-  Merger merger;
   std::vector<std::pair<std::uint64_t, std::string>> files;
   std::uint64_t highest_attempt = 0;
   for (const std::string& name : names) {
-    const Segment input = DatabaseReader(folder / name).read_whole();
-    merger.add(input);
-    files.emplace_back(record_count(input.coverage), name);
+    files.emplace_back(record_count(DatabaseReader(folder / name).read_index().coverage), name);
     highest_attempt = std::max(highest_attempt, leading_number(name));
   }
+  // The largest go first, so that a copy which was made in mid-run adds nothing.
+  std::ranges::sort(files, std::greater());
+  Merger merger;
+  for (const auto& [records, name] : files) merger.add(DatabaseReader(folder / name).read_whole());
+  const Segment merged = merger.take();
   // The name keeps the highest attempt number, from which the next attempt takes its own.
   const std::string owner = concat(zero_padded(highest_attempt, 6), "-merged");
-  files.emplace_back(record_count(merger.merged().coverage),
-                     publish_database(merger.merged(), folder, owner));
+  files.emplace_back(record_count(merged.coverage), publish_database(merged, folder, owner));
   // Files with as many records as the merged one hold the same records. All merges agree on which
   // of those stays, so two of them cannot drop each other's result.
   const std::string kept = std::ranges::max(files).second;

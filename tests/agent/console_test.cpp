@@ -19,9 +19,9 @@ std::string kept_of(std::string_view output, std::size_t piece_bytes) {
   run.end();
   const store::Experiment experiment(scratch.folder());
   std::string kept;
-  for (const store::HistoryEvent& event : experiment.history().events) {
-    if (event.kind == store::EventKind::output) kept += experiment.data_of(event);
-  }
+  experiment.for_each_event(store::EventGroup::output, [&](const store::HistoryEvent& event) {
+    kept += experiment.data_of(event);
+  });
   return kept;
 }
 

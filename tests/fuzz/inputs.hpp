@@ -58,7 +58,7 @@ inline bool read_everything(const store::Path& folder) {
   const store::Metadata metadata(experiment.history());
   for (const auto& [series, pieces] : experiment.history().series) experiment.curve(series);
   for (const store::LoggedFile& file : store::logged_files(experiment))
-    std::ignore = experiment.data_of(*file.event);
+    std::ignore = experiment.data_of(file.event);
   store::list_checkpoints(experiment);
   return experiment.problems().empty();
 }

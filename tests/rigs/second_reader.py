@@ -35,7 +35,7 @@ def seed_of(journal):
 def records_of(journal):
     """Each as its offset, length, kind, number, time and body."""
     data = journal.read_bytes()
-    assert data[:HEADER_BYTES] == journal_header(2)
+    assert data[:HEADER_BYTES] == journal_header(3)
     at = HEADER_BYTES
     while at < len(data):
         marker, length, check, checksum, *head = struct.unpack_from("<HIHQBQq", data, at)
@@ -120,7 +120,7 @@ def database_name(owner, data):
 def database_points(file):
     assert file.name == database_name(file.name.split(".")[0], file.read_bytes())
     with contextlib.closing(sqlite3.connect(f"{file.as_uri()}?immutable=1", uri=True)) as database:
-        tables = ("seal", "events", "frames", "chunks", "blobs")
+        tables = ("seal", "events", "blocks", "frames", "chunks", "blobs")
         rows = {table: list(checked_rows(database, table)) for table in tables}
     blobs = dict(rows["blobs"])
     for _, _, flags, context, names, count, *_, first_blob in rows["frames"]:

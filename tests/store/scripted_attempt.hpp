@@ -68,6 +68,14 @@ class ScriptedAttempt {
     return append(encoder_.points(++last_record_, script_.time_ms, {&metric, 1}, position));
   }
 
+  /// Logs all of `names` in one call.
+  ScriptedAttempt& log_names(const Position& position, const std::vector<std::string>& names) {
+    std::vector<Metric> metrics;
+    metrics.reserve(names.size());
+    for (const std::string& name : names) metrics.emplace_back(name, script_.number);
+    return append(encoder_.points(++last_record_, script_.time_ms, metrics, position));
+  }
+
   /// Logs "loss" at each step from `first` to `last`.
   ScriptedAttempt& log(std::int64_t first, std::int64_t last) {
     for (std::int64_t step = first; step <= last; ++step) log_at({.step = step});

@@ -41,17 +41,17 @@ def make_document_newer(folder):
     file = folder / "experiment.json"
     body = json.loads(file.read_text())
     del body["checksum"]
-    file.write_text(second_reader.encode_document({**body, "format": 3}))
+    file.write_text(second_reader.encode_document({**body, "format": 4}))
 
 
 def make_journal_newer(folder):
-    (folder / "000009-t0-000000000000.0001.journal").write_bytes(second_reader.journal_header(3))
+    (folder / "000009-t0-000000000000.0001.journal").write_bytes(second_reader.journal_header(4))
 
 
 def make_database_newer(folder):
     file = next(folder.glob("*.sqlite"))
     with contextlib.closing(sqlite3.connect(file)) as database:
-        database.execute("PRAGMA user_version=3")
+        database.execute("PRAGMA user_version=4")
     file.rename(folder / second_reader.database_name("000001-t0-000000000000", file.read_bytes()))
 
 
@@ -65,7 +65,7 @@ def test_a_newer_format_is_refused_and_left_alone(place, make_newer):
     before = files_in(place.store)
     for command in (["show", KEY], ["gc"], ["doctor"], ["ls"]):
         result = place.waypost(*command, status=1)
-        assert "format version 3" in result.stderr
+        assert "format version 4" in result.stderr
         assert "upgrade Waypost" in result.stderr
     assert OTHER_KEY in result.stdout
     with pytest.raises(RefusedError, match="upgrade Waypost"):

@@ -72,8 +72,10 @@ TEST_CASE("a quiet writer leaves heartbeats") {
   const Scratch scratch;
   store::Writer writer = open_writer(scratch, {.writes_directly = false, .heartbeat = 1ms});
   const auto has_heartbeat = [&] {
-    return std::ranges::count(store::Experiment(scratch.folder()).history().events,
-                              store::EventKind::heartbeat, &store::HistoryEvent::kind) > 0;
+    return !store::Experiment(scratch.folder())
+                .history()
+                .pages_of(store::EventGroup::heartbeats)
+                .empty();
   };
   for (int tries = 0; tries < 6000 && !has_heartbeat(); ++tries) std::this_thread::sleep_for(10ms);
   CHECK(has_heartbeat());

@@ -29,13 +29,18 @@ void add_pinned_checkpoint(store::BulkWriter& writer) {
       writer.folder() / store::checkpoints_folder / (writer.attempt() + ".step3.pinned");
   store::make_folders(folder);
   store::write_synced(folder / "weights", "123");
-  const store::NewManifest manifest = store::build_manifest(folder);
-  store::write_synced(folder / store::manifest_name, manifest.document);
+  // A checkpoint's id comes from its manifest's bytes, so these stay those of format version 2.
+  const std::string rest =
+      store::concat(R"("files":[{"bytes":3,"hash":")", store::content_hash("123"),
+                    R"(","path":"weights"}],"format":2})", "\n");
+  const std::string manifest =
+      store::concat(R"({"checksum":")", store::content_hash(rest), "\",", rest);
+  store::write_synced(folder / store::manifest_name, manifest);
   writer.add(1004, store::CheckpointEvent{.folder = folder.filename(),
                                           .step = 3,
                                           .shard_count = 1,
-                                          .manifest_hash = store::content_hash(manifest.document),
-                                          .bytes = manifest.bytes,
+                                          .manifest_hash = store::content_hash(manifest),
+                                          .bytes = 3,
                                           .score = {},
                                           .higher_is_better = {}});
 }

@@ -175,7 +175,7 @@ def test_a_bad_key_a_newer_version_and_a_forged_database_are_refused(place, bund
     forged = {**members, "000009-t0-000000000000.00.sqlite": b"SQLite format 3\0" * 100}
     for experiments, version, cause in (
         ({"../" + KEY: members}, 1, "bad key"),
-        ({KEY: members}, 3, "upgrade Waypost"),
+        ({KEY: members}, 4, "upgrade Waypost"),
         ({KEY: forged}, 1, "00.sqlite"),
     ):
         write_bundle(bundle, experiments, version)

@@ -62,6 +62,25 @@ def test_a_watch_of_named_jobs_ends_with_them_and_shares_with_an_upload(place, c
     assert (watcher.returncode, comet[KEY].steps()) == (0, steps(1, 2000))
 
 
+def test_each_line_and_file_of_a_followed_job_goes_once(place, comet):
+    run = place.start({"WAYPOST_TEST_JOURNAL_BYTES": 4096}, online=False).steps(1, 1)
+    watcher = watch(place, KEY)
+    lines = [f"line {number} {'x' * 200}\n" for number in range(900)]
+    for count in (1, 2, 3):
+        for line in lines[300 * (count - 1) : 300 * count]:
+            run.describe("stdout", line)
+        (place.folder / "sample").write_text(f"text {count}")
+        run.do("file", path="sample", step=count)
+        wait_until(lambda count=count: len(comet.requests_to("asset/upload")) >= count)
+    run.end()
+    watcher.communicate(timeout=PATIENCE)
+    assert (watcher.returncode, len(comet.requests_to("asset/upload")), comet[KEY].output) == (
+        0,
+        3,
+        "".join(lines),
+    )
+
+
 def test_a_watch_leaves_an_online_run_to_its_own_uploader(place, comet):
     run = place.start().steps(1, 10)
     arrive(comet, KEY, 10)

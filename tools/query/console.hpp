@@ -1,6 +1,7 @@
 // An experiment's console output in reading order, for `waypost logs` and the viewer's Console tab.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -14,11 +15,22 @@ struct OutputFilter {
   std::optional<std::uint64_t> attempt{};
 };
 
-/// Returns the `output` events launch by launch, with those of one launch's processes merged by
-/// time. A rank's copy of what its wrapper recorded is included only if a rank or an attempt is
-/// chosen. The pointers last as long as the experiment.
-std::vector<const store::HistoryEvent*> output_events(const store::Experiment& experiment,
-                                                      const OutputFilter& choice = {});
+/// Returns the pages that hold the chosen output. A rank's copy of what its wrapper recorded is
+/// included only if a rank or an attempt is chosen.
+std::vector<const store::EventPage*> output_pages(const store::Experiment& experiment,
+                                                  const OutputFilter& choice);
+
+enum class Direction : std::uint8_t { forward, backward };
+
+/// Gives `use` the chosen `output` events that are not among `known`, until it returns false. They
+/// come launch by launch, with those of one launch's processes merged by time. It holds one page of
+/// each process at a time, so the end of a long log is as quick to read as that of a short one.
+void for_each_output(const store::Experiment& experiment, const OutputFilter& choice,
+                     Direction direction, const store::RecordRanges& known,
+                     const std::function<bool(const store::HistoryEvent&)>& use);
+
+/// Counts all `output` events, copies included.
+std::size_t count_output(const store::Experiment& experiment);
 
 /// Returns about the last `bytes_max` of the output, as `{"pieces": [{"attempt", "rank", "stderr",
 /// "text"}], "is_cut"}`. Throws `damaged`.

@@ -4,6 +4,7 @@
 
 #include "store/read/checkpoints.hpp"
 #include "store/read/logged_files.hpp"
+#include "tools/query/console.hpp"
 #include "tools/query/upload_annotator.hpp"
 #include "uploader/plan/outgoing_files.hpp"
 
@@ -55,8 +56,7 @@ Json describe(store::Experiment& experiment, store::ScanDepth depth) {
   full["others"] = metadata.others;
   full["details"] = metadata.details;
   if (metadata.html) full["details"]["html"] = *metadata.html;
-  full["output_pieces"] = std::ranges::count(experiment.history().events, store::EventKind::output,
-                                             &store::HistoryEvent::kind);
+  full["output_pieces"] = count_output(experiment);
   for (Json& attempt : full["attempts"]) attempt["params"] = Json::object();
   for (const auto* parameters : {&metadata.unused_parameters, &metadata.parameters}) {
     for (const auto& [name, values] : *parameters) {

@@ -47,14 +47,14 @@ void add_parameters_and_others(ComparableFields& fields, const store::Metadata& 
 
 /// Returns the last file of each name. Files that are logged at a step, such as pictures, are left
 /// out, because they always differ.
-std::map<std::string, const store::HistoryEvent*> compared_files(
-    const store::Experiment& experiment, std::optional<std::size_t> attempt) {
-  std::map<std::string, const store::HistoryEvent*> files;
-  for (const store::HistoryEvent& event : experiment.history().events) {
+std::map<std::string, store::HistoryEvent> compared_files(const store::Experiment& experiment,
+                                                          std::optional<std::size_t> attempt) {
+  std::map<std::string, store::HistoryEvent> files;
+  experiment.for_each_event(store::EventGroup::files, [&](const store::HistoryEvent& event) {
     if (event.kind == store::EventKind::file && attempt.value_or(event.attempt) == event.attempt &&
-        !store::optional_field<std::int64_t>(event.body, "step"))
-      files[event.body.at("name")] = &event;
-  }
+        !store::optional_field<std::int64_t>(event.body(), "step"))
+      files[event.body().at("name")] = event;
+  });
   return files;
 }
 
@@ -62,7 +62,7 @@ void add_files(ComparableFields& fields, const store::Experiment& experiment,
                std::optional<std::size_t> attempt) {
   for (const auto& [name, event] : compared_files(experiment, attempt)) {
     fields[{Section::file, name}] = size_and_hash(
-        event->body.at("bytes"), event->body.at("hash").get_ref<const std::string&>());
+        event.body().at("bytes"), event.body().at("hash").get_ref<const std::string&>());
   }
 }
 
@@ -135,7 +135,7 @@ std::optional<std::string> text_of_file(const store::Experiment& experiment,
                                         const std::string& name) {
   constexpr std::uint64_t bytes_max = 4 * store::mebibyte;
   const store::LoggedFile file =
-      store::logged_file(experiment, *compared_files(experiment, attempt).at(name));
+      store::logged_file(experiment, compared_files(experiment, attempt).at(name));
   if (file.digest.bytes > bytes_max) return std::nullopt;
   std::string text = store::read_logged_file(experiment, file);
   experiment.segments().close_files();

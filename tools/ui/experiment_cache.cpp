@@ -2,9 +2,31 @@
 
 #include <algorithm>
 
-#include "store/base/change_stamp.hpp"
-
 namespace waypost::ui {
+
+std::optional<store::LoggedFile> FilesByHash::find(const store::Experiment& experiment,
+                                                   const std::string& hash) {
+  std::optional<store::LoggedFile> found;
+  const auto consider = [&](const store::HistoryEvent& event) {
+    if (event.kind != store::EventKind::file) return;
+    const std::string own = event.body().at("hash");
+    records_.try_emplace(own, event.stored->attempt, event.number);
+    if (!found && own == hash) found = store::logged_file(experiment, event);
+  };
+  // Only the records that are taken out of this set are read.
+  store::RecordRanges known = experiment.records();
+  if (const auto record = records_.find(hash); record != records_.end()) {
+    const auto& [attempt, number] = record->second;
+    known[attempt].remove({number, number});
+    experiment.for_each_event(store::EventGroup::files, consider, known);
+    if (found) return found;
+  }
+  experiment.for_each_event(store::EventGroup::files, consider, indexed_);
+  indexed_ = experiment.records();
+  // A redaction may have changed the hash of a file that was indexed.
+  if (!found) experiment.for_each_event(store::EventGroup::files, consider);
+  return found;
+}
 
 std::shared_ptr<ExperimentCache::Slot> ExperimentCache::slot_for(const Path& folder) {
   constexpr std::size_t slots_max = 16;
@@ -19,22 +41,20 @@ std::shared_ptr<ExperimentCache::Slot> ExperimentCache::slot_for(const Path& fol
   return slots_.front();
 }
 
-void ExperimentCache::with(const Path& folder, const std::function<void(store::Experiment&)>& use) {
+void ExperimentCache::with(const Path& folder,
+                           const std::function<void(store::Experiment&, FilesByHash&)>& use) {
   const auto asked = std::chrono::steady_clock::now();
   const std::shared_ptr<Slot> slot = slot_for(folder);
   const store::MutexLock lock(slot->mutex);
-  const std::uint64_t change_stamp = store::change_stamp_of(folder);
-  // An experiment that was opened while this call waited is new enough, however fast its job logs.
-  const bool is_current =
-      slot->opened >= asked || (slot->change_stamp == change_stamp && slot->experiment &&
-                                slot->experiment->problems().empty());
-  if (!slot->experiment || !is_current) {
-    slot->experiment.reset();
-    slot->opened = std::chrono::steady_clock::now();
-    slot->change_stamp = change_stamp;
-    slot->experiment.emplace(folder);
+  // An experiment that was read while this call waited is new enough, however fast its job logs.
+  if (!slot->experiment || slot->read_at < asked) {
+    slot->read_at = std::chrono::steady_clock::now();
+    // A failed refresh leaves no experiment behind.
+    std::optional<store::Experiment> earlier = std::exchange(slot->experiment, std::nullopt);
+    if (earlier) earlier->refresh();
+    slot->experiment = earlier ? std::move(earlier) : store::Experiment(folder);
   }
-  use(*slot->experiment);
+  use(*slot->experiment, slot->files);
   slot->experiment->segments().close_files();
 }
 

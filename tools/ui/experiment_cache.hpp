@@ -7,27 +7,40 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <unordered_map>
 
 #include "store/base/mutex.hpp"
-#include "store/read/experiment.hpp"
+#include "store/read/logged_files.hpp"
 
 namespace waypost::ui {
+
+/// Finds an experiment's logged files by their content, reading each file's event only once.
+class FilesByHash {
+ public:
+  /// Returns the first stored file with this hash. Every call must be given the same experiment.
+  std::optional<store::LoggedFile> find(const store::Experiment& experiment,
+                                        const std::string& hash);
+
+ private:
+  store::RecordRanges indexed_;
+  /// The attempt's id and the record's number, by hash.
+  std::unordered_map<std::string, std::pair<std::string, std::uint64_t>> records_;
+};
 
 /// Holds up to 16 experiments, with their files closed between calls. Any thread may call it.
 class ExperimentCache {
  public:
-  /// Calls `use` with the experiment, which is first opened again if its files have changed or it
-  /// has problems. Calls for one experiment take turns, and `use` must not keep the reference.
-  /// Throws what opening throws.
-  void with(const Path& folder, const std::function<void(store::Experiment&)>& use);
+  /// Calls `use` with the experiment, which is first refreshed. Calls for one experiment take
+  /// turns, and `use` must not keep the reference. Throws what opening throws.
+  void with(const Path& folder, const std::function<void(store::Experiment&, FilesByHash&)>& use);
 
  private:
   struct Slot {
     Path folder;
     store::Mutex mutex;
     std::optional<store::Experiment> experiment GUARDED_BY(mutex);
-    std::uint64_t change_stamp GUARDED_BY(mutex) = 0;
-    std::chrono::steady_clock::time_point opened GUARDED_BY(mutex);
+    FilesByHash files GUARDED_BY(mutex);
+    std::chrono::steady_clock::time_point read_at GUARDED_BY(mutex);
   };
 
   /// Finds or adds the folder's slot. A slot that is evicted lasts until its last call ends.

@@ -52,15 +52,12 @@ Response trace_reply(store::Experiment& experiment, const Request& request) {
 
 /// Serves a logged file as a download, which an `img` still shows. It is never served as HTML,
 /// which could run with the viewer's origin.
-Response file_reply(const store::Experiment& experiment, const Request& request) {
-  const std::vector<store::LoggedFile> files = store::logged_files(experiment);
-  const auto file =
-      std::ranges::find_if(files, [hash = request.parameter("hash")](const store::LoggedFile& one) {
-        return one.uri.empty() && one.digest.hash == hash;
-      });
-  if (file == files.end()) throw Error(ErrorKind::not_found, "the experiment has no such file");
+Response file_reply(const store::Experiment& experiment, FilesByHash& files,
+                    const Request& request) {
+  const auto file = files.find(experiment, request.parameter("hash").value_or(""));
+  if (!file) throw Error(ErrorKind::not_found, "the experiment has no such file");
   Response response{.file = file->path};
-  if (file->path.empty()) response.body = experiment.data_of(*file->event);
+  if (file->path.empty()) response.body = experiment.data_of(file->event);
   const std::string start =
       file->path.empty() ? response.body : store::File::open_to_read(file->path).read_at(0, 1024);
   response.type =
@@ -116,17 +113,14 @@ Response Viewer::route(const Request& request) {
   const std::string key = request.parameter("key").value_or("");
   if (!store::is_key(key) || !store_.has(key))
     throw Error(ErrorKind::not_found, "the store has no such experiment");
-  if (path == "/api/experiment") {
-    // This bypasses the cache, because an attempt's death changes its state but no file.
-    store::Experiment experiment(store_.folder_of(key));
-    return json_reply(store::dump(query::describe(experiment, store::ScanDepth::chunks)));
-  }
   Response response;
-  experiments_.with(store_.folder_of(key), [&](store::Experiment& experiment) {
+  experiments_.with(store_.folder_of(key), [&](store::Experiment& experiment, FilesByHash& files) {
+    if (path == "/api/experiment")
+      response = json_reply(store::dump(query::describe(experiment, store::ScanDepth::chunks)));
     if (path == "/api/trace") response = trace_reply(experiment, request);
     if (path == "/api/output")
       response = json_reply(store::dump(query::recent_output(experiment, shown_output_bytes)));
-    if (path == "/api/file") response = file_reply(experiment, request);
+    if (path == "/api/file") response = file_reply(experiment, files, request);
   });
   return response;
 }

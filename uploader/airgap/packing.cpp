@@ -14,18 +14,20 @@ namespace waypost::uploader {
 namespace {
 
 using Visit = LedgerSeriesCursor::Acknowledged;
+/// Record numbers by attempt, in any order.
+using KeptRecords = std::map<std::string, std::vector<std::uint64_t>>;
 
 /// Keeps the points that are not delivered. A delivered point is kept too at the step of a hidden
 /// one: the far side needs both to tell which counts, and whether they overlap on the server.
 void keep_needed_points(store::Experiment& experiment, const store::SeriesKey& series,
-                        const LedgerState& ledger, store::RecordRanges& kept) {
+                        const LedgerState& ledger, KeptRecords& kept) {
   std::set<std::int64_t> hidden_steps;
   for (LedgerSeriesCursor cursor(experiment, series, ledger, Visit::may_be_skipped);
        cursor.next();) {
     const store::Point& point = cursor.point();
     if (point.is_hidden) hidden_steps.insert(point.step);
     if (!cursor.is_acknowledged() || hidden_steps.contains(point.step)) {
-      kept[cursor.attempt().id].add({point.record, point.record});
+      kept[cursor.attempt().id].push_back(point.record);
     }
   }
 }
@@ -34,26 +36,29 @@ void keep_needed_points(store::Experiment& experiment, const store::SeriesKey& s
 /// the metadata follow from them.
 store::RecordRanges delivered_records(store::Experiment& experiment, const LedgerState& ledger,
                                       const UploadPlan& plan) {
-  store::RecordRanges kept;
+  KeptRecords kept;
   for (const auto& [series, chunks] : experiment.history().series) {
     keep_needed_points(experiment, series, ledger, kept);
   }
-  std::set<const store::HistoryEvent*> due_files;
-  for (const OutgoingFile& file : plan.files) due_files.insert(file.event);
+  const auto keep = [&](const store::HistoryEvent& event) {
+    kept[event.stored->attempt].push_back(event.number);
+  };
   for (const store::HistoryEvent& event : experiment.history().events) {
-    const std::string& attempt = event.stored->attempt;
-    const bool is_unneeded =
-        event.kind == store::EventKind::heartbeat || event.kind == store::EventKind::text ||
-        ((event.kind == store::EventKind::file || event.kind == store::EventKind::link) &&
-         !due_files.contains(&event)) ||
-        (event.kind == store::EventKind::output &&
-         ledger.points(output_series(), attempt).acknowledged.contains(event.number));
-    if (!is_unneeded) kept[attempt].add({event.number, event.number});
+    if (event.kind != store::EventKind::text) keep(event);
   }
+  for (const OutgoingFile& file : plan.files) {
+    if (file.event) keep(*file.event);
+  }
+  store::RecordRanges sent_output;
+  for (const store::Attempt& attempt : experiment.attempts())
+    sent_output[attempt.id] = ledger.points(output_series(), attempt.id).acknowledged;
+  experiment.for_each_event(store::EventGroup::output, keep, sent_output);
   store::RecordRanges delivered;
   for (const store::Attempt& attempt : experiment.attempts()) {
     delivered[attempt.id] = attempt.records;
-    delivered[attempt.id].remove(kept[attempt.id]);
+    std::ranges::sort(kept[attempt.id]);
+    for (const std::uint64_t number : kept[attempt.id])
+      delivered[attempt.id].remove({number, number});
   }
   return delivered;
 }
@@ -83,6 +88,7 @@ bool leave_out_delivered(store::Experiment& experiment, const PackingOptions& op
   if (!experiment.problems().empty() || !plan.chosen_files.problems.empty()) return true;
   if (has_news && !ledger.is_empty())
     snapshot.omitted = delivered_records(experiment, ledger, plan);
+  if (!experiment.problems().empty()) snapshot.omitted.clear();
   return has_news;
 }
 

@@ -7,7 +7,6 @@
 #include "uploader/comet/metadata_encoding.hpp"
 #include "uploader/comet/zip.hpp"
 #include "uploader/plan/outgoing_files.hpp"
-#include "uploader/plan/pending_output.hpp"
 #include "uploader/plan/run_state.hpp"
 
 namespace waypost::uploader {
@@ -26,9 +25,9 @@ class ArchiveWriter {
     for (const MetadataItem& item : comet_metadata_items(*experiment_))
       add_metadata(item.redacted(filter_));
     for (const auto& [series, chunks] : experiment_->history().series) add_series(series);
-    for (const store::HistoryEvent& event : experiment_->history().events) {
-      if (is_output_to_send(event)) add_output(event);
-    }
+    experiment_->for_each_event(store::EventGroup::output, [&](const store::HistoryEvent& event) {
+      if (!store::OutputEvent::decode(event.body()).is_copy) add_output(event);
+    });
     OutgoingFiles files(*experiment_, {}, {});
     for (const OutgoingFile& file : files.all) {
       try {
@@ -127,7 +126,7 @@ class ArchiveWriter {
   }
 
   void add_output(const store::HistoryEvent& event) {
-    Json payload = event.body;
+    Json payload = event.body();
     payload.update({{"output", experiment_->data_of(event)}, {"local_timestamp", event.time_ms}});
     add_message("standard_output", std::move(payload));
   }

@@ -37,8 +37,8 @@ struct OutgoingFile {
   std::optional<store::FileExtents> content{};
   /// The target of a link. Empty for any other file.
   std::string uri{};
-  /// The event that logged the file. Null for a checkpoint's file.
-  const store::HistoryEvent* event = nullptr;
+  /// The event that logged the file. Empty for a checkpoint's file.
+  std::optional<store::HistoryEvent> event{};
   /// For a checkpoint's file: the folder of the checkpoint's first shard.
   std::string checkpoint{};
   /// The bytes are in a bundle or an archive that is not part of this upload.

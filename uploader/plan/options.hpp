@@ -18,6 +18,13 @@ namespace waypost::uploader {
 /// The large files inside bundles and archives, by content hash.
 using PackagedFiles = std::map<std::string, store::FileExtents>;
 
+/// The logged files that earlier passes over a running experiment have dealt with.
+struct SettledFiles {
+  store::RecordRanges records;
+  /// How many of them are images, which a server numbers.
+  std::size_t figures = 0;
+};
+
 struct DeliveryOptions {
   store::CheckpointChoice checkpoints = store::CheckpointChoice::best_and_last;
   /// Sends the files that hold a secret too.
@@ -46,6 +53,8 @@ struct DeliveryOptions {
   /// For an experiment from a bundle or an archive: its large files, which are not in its folder.
   /// The map must outlive the upload.
   const PackagedFiles* packaged_files = nullptr;
+  /// Plans leave these out, so that a pass costs only what is new.
+  SettledFiles settled_files{};
 
   /// Is called with work that was found, and with work that was done.
   std::function<void(const UploadCounts& found, const UploadCounts& done)> on_progress =

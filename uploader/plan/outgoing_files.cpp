@@ -1,6 +1,7 @@
 #include "uploader/plan/outgoing_files.hpp"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "store/base/text.hpp"
@@ -28,20 +29,26 @@ OutgoingFile outgoing(const store::Experiment& experiment, const store::LoggedFi
 }
 
 /// Returns the logged files and links, without those that a later one overwrites.
-std::vector<OutgoingFile> outgoing_logged_files(const store::Experiment& experiment) {
+std::vector<OutgoingFile> outgoing_logged_files(const store::Experiment& experiment,
+                                                const SettledFiles& settled) {
+  const std::vector<store::LoggedFile> logged = store::logged_files(experiment, settled.records);
+  const auto name_of = [](const store::FileAttributes& label) {
+    return std::tie(label.name, label.type, label.model);
+  };
+  std::map<decltype(name_of({})), const store::LoggedFile*> last_overwrite;
+  for (const store::LoggedFile& file : logged) {
+    if (file.label.overwrites) last_overwrite[name_of(file.label)] = &file;
+  }
   std::vector<OutgoingFile> files;
-  std::size_t figures = 0;
-  for (const store::LoggedFile& logged : store::logged_files(experiment)) {
-    const store::FileAttributes& label = logged.label;
-    if (label.overwrites) {
-      std::erase_if(files, [&](const OutgoingFile& earlier) {
-        const store::FileAttributes& theirs = earlier.asset.label;
-        return std::tie(theirs.name, theirs.type, theirs.model) ==
-               std::tie(label.name, label.type, label.model);
-      });
+  std::size_t figures = settled.figures;
+  for (const store::LoggedFile& file : logged) {
+    const bool is_figure = file.label.type == image_type;
+    const auto last = last_overwrite.find(name_of(file.label));
+    if (last == last_overwrite.end() || last->second <= &file) {
+      files.push_back(outgoing(experiment, file));
+      if (is_figure) files.back().asset.figure = figures;
     }
-    files.push_back(outgoing(experiment, logged));
-    if (label.type == image_type) files.back().asset.figure = figures++;
+    if (is_figure) ++figures;
   }
   return files;
 }
@@ -153,7 +160,7 @@ FilteredFile::FilteredFile(const store::OutboundFilter& filter, const store::Exp
   store::FileAttributes& label = file.asset.label;
   if (file.uri.empty()) search = filter.search(label.name);
   is_marked = search && filter.is_marked(experiment, file.path);
-  if (file.event != nullptr && file.uri.empty()) {
+  if (file.event && file.uri.empty()) {
     // A bundle's large files are not in the experiment's folder.
     const auto read = [&] {
       if (!file.content) return experiment.data_of(*file.event);
@@ -173,7 +180,7 @@ FilteredFile::FilteredFile(const store::OutboundFilter& filter, const store::Exp
   file.uri = filter.redact_text(file.uri);
   for (std::string* text : {&label.name, &label.context, &label.model})
     *text = filter.redact_name(*text);
-  if (file.event != nullptr) label.metadata = filter.redacted_json(label.metadata);
+  if (file.event) label.metadata = filter.redacted_json(label.metadata);
 }
 
 void FilteredFile::read_through() {
@@ -208,6 +215,13 @@ bool is_acknowledged(const store::Experiment& experiment, const StoredCheckpoint
   }
 }
 
+void settle_logged_files(const store::Experiment& experiment, SettledFiles& settled) {
+  for (const store::LoggedFile& file : store::logged_files(experiment, settled.records)) {
+    if (file.label.type == image_type) ++settled.figures;
+  }
+  settled.records = experiment.records();
+}
+
 bool is_still_starting(const store::Experiment& experiment) {
   return experiment.state() == State::running &&
          std::ranges::any_of(experiment.attempts(), [](const store::Attempt& attempt) {
@@ -218,7 +232,8 @@ bool is_still_starting(const store::Experiment& experiment) {
 
 OutgoingFiles::OutgoingFiles(const store::Experiment& experiment, const LedgerState& ledger,
                              const DeliveryOptions& options)
-    : all(outgoing_logged_files(experiment)), sends_secrets(options.sends_secrets) {
+    : all(outgoing_logged_files(experiment, options.settled_files)),
+      sends_secrets(options.sends_secrets) {
   if (options.checkpoints != store::CheckpointChoice::none) {
     add_checkpoints(*this, experiment, ledger, options.checkpoints);
   }

@@ -48,6 +48,9 @@ store::OutboundFilter outbound_filter_for(const store::Experiment& experiment, b
 bool is_acknowledged(const store::Experiment& experiment, const store::StoredCheckpoint& checkpoint,
                      const LedgerState& ledger);
 
+/// Adds every file that the experiment has logged so far. None of them may be due.
+void settle_logged_files(const store::Experiment& experiment, SettledFiles& settled);
+
 /// Whether the command, the code and the patch must wait. A program often names a secret that is in
 /// them only after its start, so they leave once it has logged a point, or has ended.
 bool is_still_starting(const store::Experiment& experiment);

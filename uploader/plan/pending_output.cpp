@@ -5,45 +5,82 @@
 namespace waypost::uploader {
 namespace {
 
-/// Like a point's range, a chunk's reaches back over the records that are not output.
-store::Range range_of(const store::HistoryEvent& chunk, const store::Experiment& experiment) {
-  if (!experiment.problems().empty()) return {chunk.number, chunk.number};
-  store::Range range{experiment.attempts()[chunk.attempt].records.range_around(chunk.number).first,
-                     chunk.number};
-  const store::HistoryEvent* const first = experiment.history().events.data();
-  for (const store::HistoryEvent* next = &chunk; next != first && next[-1].attempt == chunk.attempt;
-       --next) {
-    if (next[-1].kind == store::EventKind::output)
-      return {std::max(range.first, next[-1].number + 1), range.last};
+using Wanted = OutputCursor::Wanted;
+
+bool may_have(Wanted wanted, const LedgerState::Points& status, store::Range records) {
+  if (wanted == Wanted::acknowledged) return status.acknowledged.intersects(records);
+  return !status.acknowledged.contains(records) &&
+         (wanted == Wanted::due || status.in_doubt.intersects(records));
+}
+
+const LedgerState::Points& status_of(const store::EventPage& page, const LedgerState& ledger) {
+  return ledger.points(output_series(), page.blocks.front().block->attempt);
+}
+
+void add_chunks(const store::Experiment& experiment, const LedgerState& ledger, Wanted wanted,
+                std::size_t page_index, OutputChunks& chunks) {
+  const auto& pages = experiment.history().pages_of(store::EventGroup::output);
+  const store::EventPage& page = pages[page_index];
+  const LedgerState::Points& status = status_of(page, ledger);
+  if (page.has_only_copies() || !may_have(wanted, status, page.records)) return;
+  const bool is_first = page_index == 0 || pages[page_index - 1].attempt != page.attempt;
+  std::uint64_t previous = is_first ? 0 : pages[page_index - 1].records.last;
+  for (store::HistoryEvent& event : experiment.read(page)) {
+    if (store::OutputEvent::decode(event.body()).is_copy) continue;
+    store::Range range{event.number, event.number};
+    const std::uint64_t after = std::exchange(previous, event.number);
+    if (!may_have(wanted, status, range)) continue;
+    // A range never spans missing or damaged records, which may yet arrive as output.
+    if (experiment.problems().empty()) {
+      const store::RangeSet& present = experiment.attempts()[page.attempt].records;
+      range.first = std::max(after + 1, present.range_around(event.number).first);
+    }
+    chunks.push_back({std::move(event), range});
   }
-  return range;
 }
 
 }  // namespace
 
-bool is_output_to_send(const store::HistoryEvent& event) {
-  return event.kind == store::EventKind::output && !store::OutputEvent::decode(event.body).is_copy;
+OutputCursor::OutputCursor(const store::Experiment& experiment, const LedgerState& ledger,
+                           Wanted wanted)
+    : experiment_(&experiment), ledger_(&ledger), wanted_(wanted) {}
+
+OutputChunks OutputCursor::next() {
+  constexpr std::size_t enough = 4000;
+  const std::size_t pages = experiment_->history().pages_of(store::EventGroup::output).size();
+  OutputChunks chunks;
+  while (next_page_ < pages && chunks.size() < enough)
+    add_chunks(*experiment_, *ledger_, wanted_, next_page_++, chunks);
+  return chunks;
 }
 
-const LedgerState::Points& output_status(const store::HistoryEvent& chunk,
-                                         const LedgerState& ledger) {
-  return ledger.points(output_series(), chunk.stored->attempt);
+const LedgerState::Points& output_status(const OutputChunk& chunk, const LedgerState& ledger) {
+  return ledger.points(output_series(), chunk.event.stored->attempt);
 }
 
-OutputChunks due_output(const store::Experiment& experiment, const LedgerState& ledger) {
-  OutputChunks due;
-  for (const store::HistoryEvent& event : experiment.history().events) {
-    if (is_output_to_send(event) &&
-        !output_status(event, ledger).acknowledged.contains(event.number))
-      due.push_back(&event);
+std::uint64_t count_due_output(const store::Experiment& experiment, const LedgerState& ledger) {
+  const auto& pages = experiment.history().pages_of(store::EventGroup::output);
+  std::uint64_t count = 0;
+  for (std::size_t index = 0; index < pages.size(); ++index) {
+    const store::EventPage& page = pages[index];
+    const store::EventBlock& block = *page.blocks.front().block;
+    // The index has the count of a page that is due whole, unless it may be the damaged one.
+    if (page.blocks.size() == 1 && experiment.problems().empty() &&
+        !status_of(page, ledger).acknowledged.intersects(page.records)) {
+      count += block.count - std::min(block.count, block.copies);
+      continue;
+    }
+    OutputChunks due;
+    add_chunks(experiment, ledger, Wanted::due, index, due);
+    count += due.size();
   }
-  return due;
+  return count;
 }
 
-PointSet records_of(OutputSpan chunks, const store::Experiment& experiment) {
+PointSet records_of(OutputSpan chunks) {
   PointSet records;
-  for (const store::HistoryEvent* chunk : chunks)
-    records[output_series()][chunk->stored->attempt].add(range_of(*chunk, experiment));
+  for (const OutputChunk& chunk : chunks)
+    records[output_series()][chunk.event.stored->attempt].add(chunk.range);
   return records;
 }
 

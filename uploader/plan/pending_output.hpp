@@ -10,21 +10,44 @@
 
 namespace waypost::uploader {
 
-/// Events of the kind `output`, in the order of `History::events`. They point into the experiment.
-using OutputChunks = std::vector<const store::HistoryEvent*>;
-using OutputSpan = std::span<const store::HistoryEvent* const>;
+/// An `output` event, other than a rank's copy of lines that its wrapper recorded too. It points
+/// into the experiment.
+struct OutputChunk {
+  store::HistoryEvent event;
+  /// The range under which the ledger keeps it. Like a point's, it reaches back over the records
+  /// that are not output.
+  store::Range range;
+};
 
-/// Whether the event is output, other than a rank's copy of lines that its wrapper recorded too.
-bool is_output_to_send(const store::HistoryEvent& event);
+using OutputChunks = std::vector<OutputChunk>;
+using OutputSpan = std::span<const OutputChunk>;
+
+/// Goes through the output in the order of attempts and then by number, and unpacks only the pages
+/// that may hold a wanted chunk. The experiment and the ledger must outlive it.
+class OutputCursor {
+ public:
+  /// `due` means not acknowledged.
+  enum class Wanted : std::uint8_t { due, in_doubt, acknowledged };
+
+  OutputCursor(const store::Experiment& experiment, const LedgerState& ledger, Wanted wanted);
+
+  /// Returns the next few thousand chunks, or none at the end.
+  OutputChunks next();
+
+ private:
+  const store::Experiment* experiment_;
+  const LedgerState* ledger_;
+  Wanted wanted_;
+  std::size_t next_page_ = 0;
+};
 
 /// Returns what the ledger knows of the output of the chunk's attempt.
-const LedgerState::Points& output_status(const store::HistoryEvent& chunk,
-                                         const LedgerState& ledger);
+const LedgerState::Points& output_status(const OutputChunk& chunk, const LedgerState& ledger);
 
-/// Returns the chunks that are not acknowledged.
-OutputChunks due_output(const store::Experiment& experiment, const LedgerState& ledger);
+/// Counts the chunks that are not acknowledged.
+std::uint64_t count_due_output(const store::Experiment& experiment, const LedgerState& ledger);
 
 /// Returns the records of these chunks, in the form that `Ledger::record` takes.
-PointSet records_of(OutputSpan chunks, const store::Experiment& experiment);
+PointSet records_of(OutputSpan chunks);
 
 }  // namespace waypost::uploader

@@ -57,7 +57,7 @@ UploadPlan::UploadPlan(store::Experiment& experiment, const LedgerState& ledger,
       metadata(due_metadata(experiment, ledger, server)),
       chosen_files(experiment, ledger, options),
       files(chosen_files.due(ledger)),
-      output_chunks(due_output(experiment, ledger).size()) {
+      output_chunks(count_due_output(experiment, ledger)) {
   if (auto note = due_overlap_note(points.overlap, ledger)) metadata.push_back(std::move(*note));
   if (is_state_due(experiment, ledger)) state = experiment.state();
   if (chosen_files.due_elsewhere == 0) return;

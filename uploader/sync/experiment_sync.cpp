@@ -99,11 +99,27 @@ bool ExperimentSync::has_work(const store::Experiment& experiment, const Report&
 }
 
 Task<Report> ExperimentSync::deliver() {
+  Report report = co_await make_pass();
+  // A follower keeps many experiments, and must not hold descriptors for each.
+  if (experiment_) experiment_->segments().close_files();
+  co_return report;
+}
+
+void ExperimentSync::read_experiment() {
+  // A failed refresh leaves no experiment behind.
+  std::optional<store::Experiment> earlier = std::exchange(experiment_, std::nullopt);
+  if (earlier) earlier->refresh();
+  experiment_ = earlier ? std::move(earlier) : store::Experiment(folder_);
+  // The last pass checks and reports every file again.
+  if (!follows(*experiment_)) options_.settled_files = {};
+}
+
+Task<Report> ExperimentSync::make_pass() {
   Report report{.key = folder_.filename(), .server = server_->name};
-  std::optional<store::Experiment> experiment;
+  std::optional<store::Experiment>& experiment = experiment_;
   bool broke_off = true;
   try {
-    experiment.emplace(folder_);
+    read_experiment();
     report.is_left_out = belongs_elsewhere(*experiment, options_);
     if (report.is_left_out) co_return report;
     if (experiment->is_disabled()) {
@@ -125,6 +141,7 @@ Task<Report> ExperimentSync::deliver() {
     if (!ledger_ || !ledger_->has_lease()) {
       ledger_ = std::make_unique<Ledger>(*experiment, server_->id);
       is_connected_ = false;
+      options_.settled_files = {};
     }
     update_report(*experiment, report);
     if (!has_work(*experiment, report)) co_return report;
@@ -143,6 +160,10 @@ Task<Report> ExperimentSync::deliver() {
   }
   try {
     if (experiment && ledger_) update_report(*experiment, report);
+    if (!broke_off && follows(*experiment) && report.left.files == 0 && report.failures.empty() &&
+        !is_still_starting(*experiment)) {
+      settle_logged_files(*experiment, options_.settled_files);
+    }
   } catch (const std::exception& error) {
     report.add_failure(error.what());
   }
@@ -291,7 +312,7 @@ Task<> ExperimentSync::catch_up_with_peers(const SyncContext& sync) {
   // next pass must read back again.
   may_be_behind_peers_ =
       options_.is_live && sync.experiment.last_seen_ms() <= sync.state().peer_watermark() &&
-      sync.pending_points().due_points == 0 && due_output(sync.experiment, sync.state()).empty();
+      sync.pending_points().due_points == 0 && count_due_output(sync.experiment, sync.state()) == 0;
 }
 
 Task<> ExperimentSync::send_data(const SyncContext& sync) {

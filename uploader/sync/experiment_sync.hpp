@@ -33,6 +33,9 @@ class ExperimentSync {
   void stop_following() { is_last_pass_ = true; }
 
  private:
+  Task<Report> make_pass();
+  /// Opens `experiment_`, or reads what is new in it.
+  void read_experiment();
   [[nodiscard]] bool follows(const store::Experiment& experiment) const;
   /// Whether there is a reason to talk to the server, given the plan in `report`.
   [[nodiscard]] bool has_work(const store::Experiment& experiment, const Report& report) const;
@@ -63,6 +66,7 @@ class ExperimentSync {
   std::unique_ptr<Destination> destination_;
   /// Whether this uploader has seen the run while it was going.
   bool was_live_;
+  std::optional<store::Experiment> experiment_;
   std::unique_ptr<Ledger> ledger_;
   std::optional<store::OutboundFilter> filter_;
   RemoteLease remote_lease_;

@@ -19,9 +19,10 @@ OutputSpan next_batch(const SyncContext& sync, OutputSpan due, std::size_t count
   std::size_t count = 0;
   for (std::size_t bytes = 0; count < std::min(due.size(), count_max) && bytes < store::mebibyte;
        ++count) {
-    if (OutputEvent::decode(due[count]->body).context != OutputEvent::decode(due[0]->body).context)
+    if (OutputEvent::decode(due[count].event.body()).context !=
+        OutputEvent::decode(due[0].event.body()).context)
       break;
-    bytes += sync.experiment.data_of(*due[count]).size();
+    bytes += sync.experiment.data_of(due[count].event).size();
   }
   return due.first(count);
 }
@@ -31,15 +32,15 @@ Task<RequestResult> send_chunks(const SyncContext& sync, OutputSpan batch) {
   std::int64_t offset = std::max(sync.state().number(ledger_key::output_offset),
                                  sync.destination.info().last_output_offset);
   std::vector<OutputLine> lines;
-  for (const store::HistoryEvent* chunk : batch) {
-    lines.push_back({sync.experiment.data_of(*chunk), OutputEvent::decode(chunk->body).is_stderr,
-                     chunk->time_ms, ++offset});
+  for (const auto& [event, range] : batch) {
+    lines.push_back({sync.experiment.data_of(event), OutputEvent::decode(event.body()).is_stderr,
+                     event.time_ms, ++offset});
   }
   sync.ledger.check_lease();
   sync.record_output(DeliveryStatus::in_doubt, batch);
   sync.record_durably({{ledger_key::output_offset, std::to_string(offset)}});
-  WAYPOST_CHECK(sync.ledger.is_in_doubt_on_disk(records_of(batch, sync.experiment)));
-  const std::string context = OutputEvent::decode(batch[0]->body).context;
+  WAYPOST_CHECK(sync.ledger.is_in_doubt_on_disk(records_of(batch)));
+  const std::string context = OutputEvent::decode(batch[0].event.body()).context;
   RequestResult result = co_await sync.destination.send_output(lines, context);
   if (result.is_accepted()) {
     sync.record_output(DeliveryStatus::acknowledged, batch);
@@ -61,10 +62,11 @@ Task<bool> send_output(const SyncContext& sync, RateLimiter& limiter) {
   constexpr int setbacks_max = 20;
   if (sync.refusals.contains(output_refusal)) co_return true;
   co_await reconcile_output_in_doubt(sync);
-  const OutputChunks all = due_output(sync.experiment, sync.state());
+  OutputCursor cursor(sync.experiment, sync.state(), OutputCursor::Wanted::due);
+  OutputChunks window = cursor.next();
   std::size_t chunks_max = batch_chunks_max;
   int setbacks = 0;
-  for (OutputSpan due = all; !due.empty() && setbacks < setbacks_max;) {
+  for (OutputSpan due = window; !due.empty() && setbacks < setbacks_max;) {
     const std::uint64_t allowance = limiter.allowance(sync.network().now());
     if (allowance == 0) co_return false;
     const OutputSpan batch = next_batch(sync, due, std::min<std::uint64_t>(chunks_max, allowance));
@@ -74,8 +76,8 @@ Task<bool> send_output(const SyncContext& sync, RateLimiter& limiter) {
     setbacks += result.blames_content() ? 1 : setbacks_max / 4;
     chunks_max = result.blames_content() ? (batch.size() + 1) / 2
                                          : std::min(2 * chunks_max, batch_chunks_max);
-    for (;
-         !due.empty() && output_status(*due[0], sync.state()).acknowledged.contains(due[0]->number);
+    for (; !due.empty() &&
+           output_status(due[0], sync.state()).acknowledged.contains(due[0].event.number);
          setbacks = 0) {
       due = due.subspan(1);
     }
@@ -84,6 +86,7 @@ Task<bool> send_output(const SyncContext& sync, RateLimiter& limiter) {
     if (is_the_cause || setbacks >= setbacks_max) {
       sync.report_refusal(output_refusal, sync.describe_refusal("console output", result));
     }
+    if (due.empty()) due = window = cursor.next();
   }
   co_return true;
 }

@@ -1,6 +1,7 @@
 #include "uploader/sync/reconcile_output.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <map>
 
 #include "store/base/text.hpp"
@@ -19,15 +20,15 @@ class RemoteOutput {
   RemoteOutput(const SyncContext& sync, std::string text)
       : sync_(&sync), text_(sync.filter.redact_text(std::move(text))) {
     std::map<std::size_t, std::size_t> reached;
-    for (const HistoryEvent& event : sync.experiment.history().events) {
-      if (!is_output_to_send(event) ||
-          !output_status(event, sync.state()).acknowledged.contains(event.number))
-        continue;
-      const std::string chunk = text_of(event);
-      const std::size_t at = find(chunk, reached[event.attempt]);
-      if (at == std::string::npos) continue;
-      text_.replace(at, chunk.size(), chunk.size(), blot);
-      reached[event.attempt] = at + chunk.size();
+    OutputCursor cursor(sync.experiment, sync.state(), OutputCursor::Wanted::acknowledged);
+    for (OutputChunks window = cursor.next(); !window.empty(); window = cursor.next()) {
+      for (const auto& [event, range] : window) {
+        const std::string chunk = text_of(event);
+        const std::size_t at = find(chunk, reached[event.attempt]);
+        if (at == std::string::npos) continue;
+        text_.replace(at, chunk.size(), chunk.size(), blot);
+        reached[event.attempt] = at + chunk.size();
+      }
     }
   }
 
@@ -37,7 +38,8 @@ class RemoteOutput {
   std::size_t match(OutputSpan chunks, bool were_sent_last) {
     std::vector<std::string> texts;
     std::size_t total = 0;
-    for (const HistoryEvent* chunk : chunks) total += texts.emplace_back(text_of(*chunk)).size();
+    for (const OutputChunk& chunk : chunks)
+      total += texts.emplace_back(text_of(chunk.event)).size();
     const std::size_t from = were_sent_last ? text_.size() - std::min(total, text_.size()) : 0;
     for (std::size_t at = find(texts[0], from); at != std::string::npos;
          at = find(texts[0], at + 1)) {
@@ -94,8 +96,8 @@ Task<Search> look_for_output(const SyncContext& sync, OutputChunks sought, bool 
   RemoteOutput remote(sync, text.value_or(""));
   Search search;
   for (OutputSpan left = sought; !left.empty();) {
-    const auto is_of_other_attempt = [&](const HistoryEvent* chunk) {
-      return !are_in_doubt && chunk->attempt != left[0]->attempt;
+    const auto is_of_other_attempt = [&](const OutputChunk& chunk) {
+      return !are_in_doubt && chunk.event.attempt != left[0].event.attempt;
     };
     const OutputSpan run(left.begin(), std::ranges::find_if(left, is_of_other_attempt));
     const std::size_t count = remote.match(run, are_in_doubt);
@@ -120,23 +122,31 @@ Task<Search> poll_output(const SyncContext& sync, OutputChunks sought, bool are_
   co_return search;
 }
 
+/// Returns the wanted chunks that were logged up to that time.
+OutputChunks chunks_until(const SyncContext& sync, OutputCursor::Wanted wanted,
+                          std::int64_t time_ms) {
+  OutputChunks chunks;
+  OutputCursor cursor(sync.experiment, sync.state(), wanted);
+  for (OutputChunks window = cursor.next(); !window.empty(); window = cursor.next()) {
+    std::ranges::copy_if(window, std::back_inserter(chunks),
+                         [&](const OutputChunk& chunk) { return chunk.event.time_ms <= time_ms; });
+  }
+  return chunks;
+}
+
 }  // namespace
 
 Task<> reconcile_output_in_doubt(const SyncContext& sync) {
-  OutputChunks sought = due_output(sync.experiment, sync.state());
-  std::erase_if(sought, [&](const HistoryEvent* chunk) {
-    return !output_status(*chunk, sync.state()).in_doubt.contains(chunk->number);
-  });
+  const OutputChunks sought =
+      chunks_until(sync, OutputCursor::Wanted::in_doubt, std::numeric_limits<std::int64_t>::max());
   const Search search = co_await poll_output(sync, sought, true, sync.options.settle_timeout);
   sync.count_repeats(ledger_key::repeated_output, search.missing.size());
   sync.record_output(DeliveryStatus::unsent, search.missing);
 }
 
 Task<> find_delivered_output(const SyncContext& sync) {
-  OutputChunks sought = due_output(sync.experiment, sync.state());
-  std::erase_if(sought, [&](const HistoryEvent* chunk) {
-    return chunk->time_ms > sync.state().peer_watermark();
-  });
+  const OutputChunks sought =
+      chunks_until(sync, OutputCursor::Wanted::due, sync.state().peer_watermark());
   const Search search = co_await poll_output(sync, sought, false, sync.peer_poll_timeout());
   if (search.is_unclear || sync.state().peer_sent_recently())
     sync.count_repeats(ledger_key::repeated_output, search.missing.size());

@@ -50,7 +50,7 @@ struct SyncContext {
     ledger.sync();
   }
   void record_output(DeliveryStatus status, OutputSpan chunks) const {
-    ledger.record(status, records_of(chunks, experiment));
+    ledger.record(status, records_of(chunks));
   }
   /// Records how far this copy reaches, so that an older copy does not undo what this one is about
   /// to send.

@@ -59,11 +59,11 @@ RecordedLaunch::RecordedLaunch(const store::Experiment& experiment)
   }
   const store::Metadata metadata(experiment.history(), chosen);
   for (const auto& [name, values] : metadata.parameters) params[name] = values.back().value;
-  for (const store::HistoryEvent& event : experiment.history().events) {
+  experiment.for_each_event(store::EventGroup::files, [&](const store::HistoryEvent& event) {
     // `logged_files` would not do here: it lists a file only under the first launch that logged it.
     if (event.attempt == chosen && event.kind == store::EventKind::file)
       files_.push_back(store::logged_file(experiment, event));
-  }
+  });
 }
 
 Json RecordedLaunch::field(const char* topic, const char* entry) const {
@@ -92,7 +92,7 @@ const store::LoggedFile* RecordedLaunch::file(const std::string& label) const {
 bool RecordedLaunch::is_stored_as(const std::string& text, const store::LoggedFile& stored) const {
   if (store::content_hash(text) == stored.digest.hash) return true;
   const std::string kept = stored.path.empty()
-                               ? experiment_->data_of(*stored.event)
+                               ? experiment_->data_of(stored.event)
                                : store::read_file(stored.path, 64 * store::mebibyte);
   const std::string here = store::decode_text_file(text);
   const std::string there = store::decode_text_file(kept);

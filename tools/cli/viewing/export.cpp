@@ -39,7 +39,7 @@ void write_logged_file(store::Experiment& experiment, const std::string& name,
                                              "; `waypost show` lists its files"));
   }
   if (found->path.empty()) {
-    write(experiment.data_of(*found->event));
+    write(experiment.data_of(found->event));
     return;
   }
   store::verify_file(found->path, found->digest);

@@ -13,19 +13,26 @@ namespace waypost::cli {
 int show_and_follow(const std::vector<Path>& folders, bool follows,
                     const std::function<void(std::vector<store::Experiment>&)>& show) {
   using Clock = std::chrono::steady_clock;
-  // A process that is killed changes no file, so the experiments are opened this often anyway.
+  // A process that is killed changes no file, so the experiments are read this often anyway.
   constexpr std::chrono::seconds unchanged_max{3};
   const auto change_stamp = [&] {
     std::uint64_t sum = 0;
     for (const Path& folder : folders) sum += store::change_stamp_of(folder);
     return sum;
   };
+  std::vector<store::Experiment> experiments;
+  experiments.reserve(folders.size());
   for (;;) {
     const Clock::time_point start = Clock::now();
     const std::uint64_t shown = change_stamp();
-    std::vector<store::Experiment> experiments;
-    experiments.reserve(folders.size());
-    for (const Path& folder : folders) experiments.emplace_back(folder).segments().close_files();
+    for (std::size_t index = 0; index < folders.size(); ++index) {
+      if (index < experiments.size()) {
+        experiments[index].refresh();
+      } else {
+        experiments.emplace_back(folders[index]);
+      }
+      experiments[index].segments().close_files();
+    }
     show(experiments);
     flush_output();
     if (!follows ||
@@ -34,7 +41,6 @@ int show_and_follow(const std::vector<Path>& folders, bool follows,
       for (const store::Experiment& experiment : experiments) status |= report_problems(experiment);
       return status;
     }
-    experiments.clear();
     // Following takes a quarter of a core at most, because a login node is shared.
     const Clock::time_point earliest = start + (4 * (Clock::now() - start));
     do {

@@ -17,10 +17,8 @@ namespace {
 /// A wrapper around a launcher cannot tell its workers' lines apart.
 std::map<std::string, int> last_ranks_of_wrappers(const store::Experiment& experiment) {
   std::map<std::string, int> last_ranks;
-  for (const store::HistoryEvent& event : experiment.history().events) {
-    if (event.kind != store::EventKind::output || !store::OutputEvent::decode(event.body).is_copy)
-      continue;
-    const store::Attempt& worker = experiment.attempts()[event.attempt];
+  for (const store::Attempt& worker : experiment.attempts()) {
+    if (worker.role != Role::training) continue;
     last_ranks[worker.start.wrapper] = std::max(last_ranks[worker.start.wrapper], worker.rank);
   }
   return last_ranks;
@@ -29,30 +27,32 @@ std::map<std::string, int> last_ranks_of_wrappers(const store::Experiment& exper
 class ConsolePrinter {
  public:
   explicit ConsolePrinter(const LogsArguments& arguments)
-      : arguments_(&arguments), tail_(arguments.tail) {}
+      : arguments_(&arguments), choice_{arguments.rank, arguments.attempt}, tail_(arguments.tail) {}
 
   /// Prints the events that no earlier call has printed. They are remembered by attempt and number,
   /// because new output of one rank may sort before old output of another.
   void print_new_output(const store::Experiment& experiment) {
-    const auto events = query::output_events(experiment, {arguments_->rank, arguments_->attempt});
-    const auto is_of_another_rank = [&](const store::HistoryEvent* event) {
-      return experiment.attempts()[event->attempt].rank != 0;
+    const std::vector<const store::EventPage*> pages = query::output_pages(experiment, choice_);
+    const auto is_of_another_rank = [&](const store::EventPage* page) {
+      return experiment.attempts()[page->attempt].rank != 0;
     };
-    names_ranks_ = !arguments_->rank && std::ranges::any_of(events, is_of_another_rank);
+    has_seen_any_ = has_seen_any_ || !pages.empty();
+    names_ranks_ = !arguments_->rank && std::ranges::any_of(pages, is_of_another_rank);
     if (names_ranks_) last_ranks_ = last_ranks_of_wrappers(experiment);
-    const auto [first, offset] = start_of_tail(experiment, events);
-    for (std::size_t index = 0; index < events.size() && !is_output_closed(); ++index) {
-      const store::HistoryEvent& event = *events[index];
-      const store::Attempt& attempt = experiment.attempts()[event.attempt];
-      store::RangeSet& seen = seen_[attempt.id];
-      if (seen.contains(event.number)) continue;
-      seen.add({event.number, event.number});
-      if (index >= first)
-        print_piece(event, attempt, text_of(experiment, event).substr(index == first ? offset : 0));
+    if (const std::optional<std::size_t> lines = std::exchange(tail_, std::nullopt)) {
+      print_tail(experiment, *lines);
+    } else {
+      query::for_each_output(experiment, choice_, query::Direction::forward, seen_,
+                             [&](const store::HistoryEvent& event) {
+                               print_piece(event, experiment.attempts()[event.attempt],
+                                           text_of(experiment, event));
+                               return !is_output_closed();
+                             });
     }
+    seen_ = experiment.records();
   }
 
-  [[nodiscard]] bool has_seen_none() const { return seen_.empty(); }
+  [[nodiscard]] bool has_seen_none() const { return !has_seen_any_; }
   [[nodiscard]] bool has_met_damage() const { return !damage_.empty(); }
 
  private:
@@ -65,24 +65,29 @@ class ConsolePrinter {
     }
   }
 
-  /// Returns where `--tail` starts, as an index into the events and an offset in that event's text.
-  /// Only the first call applies the option.
-  std::pair<std::size_t, std::size_t> start_of_tail(
-      const store::Experiment& experiment, std::span<const store::HistoryEvent* const> events) {
-    const std::optional<std::size_t> tail = std::exchange(tail_, std::nullopt);
-    if (tail == 0) return {events.size(), 0};
-    std::size_t lines = 0;
-    for (std::size_t index = events.size(); tail && index-- > 0;) {
-      const std::string text = text_of(experiment, *events[index]);
+  void print_tail(const store::Experiment& experiment, std::size_t lines) {
+    if (lines == 0) return;
+    // The newest piece comes first.
+    std::vector<std::pair<store::HistoryEvent, std::string>> pieces;
+    const auto add = [&](const store::HistoryEvent& event) {
+      const bool is_newest = pieces.empty();
+      const bool precedes_other = !is_newest && pieces.back().first.attempt != event.attempt;
+      std::string& text = pieces.emplace_back(event, text_of(experiment, event)).second;
       for (std::size_t end = text.size(); end > 0; --end) {
         const bool is_last = end == text.size();
-        if (is_last && index + 1 == events.size()) continue;
-        const bool ends_line = text[end - 1] == '\n' ||
-                               (is_last && events[index + 1]->attempt != events[index]->attempt);
-        if (ends_line && ++lines == *tail) return {index, end};
+        if (is_last && is_newest) continue;
+        if ((text[end - 1] == '\n' || (is_last && precedes_other)) && --lines == 0) {
+          text.erase(0, end);
+          return false;
+        }
       }
+      return true;
+    };
+    query::for_each_output(experiment, choice_, query::Direction::backward, {}, add);
+    for (; !pieces.empty() && !is_output_closed(); pieces.pop_back()) {
+      const auto& [event, text] = pieces.back();
+      print_piece(event, experiment.attempts()[event.attempt], text);
     }
-    return {0, 0};
   }
 
   void print_piece(const store::HistoryEvent& event, const store::Attempt& attempt,
@@ -92,7 +97,7 @@ class ConsolePrinter {
       print(store::dump({{"attempt", attempt.number},
                          {"rank", attempt.rank},
                          {"time", event.time_ms},
-                         {"stderr", store::OutputEvent::decode(event.body).is_stderr},
+                         {"stderr", store::OutputEvent::decode(event.body()).is_stderr},
                          {"text", text}}) +
             "\n");
       return;
@@ -114,8 +119,11 @@ class ConsolePrinter {
   }
 
   const LogsArguments* arguments_;
+  query::OutputFilter choice_;
+  /// `--tail` applies only to the first call.
   std::optional<std::size_t> tail_;
-  std::map<std::string, store::RangeSet> seen_;
+  store::RecordRanges seen_;
+  bool has_seen_any_ = false;
   std::map<std::string, int> last_ranks_;
   std::string last_attempt_id_;
   std::string damage_;

@@ -1,6 +1,6 @@
 // The program `waypost-bench`, which `tools/dev bench` runs to measure the store through the C++
 // API. To add a measurement, write it in measurements.cpp and name it in `measurements` below. With
-// `--record`, the program fills a store for the Python benchmarks instead.
+// `--record` or `--requeue`, the program fills a store for the Python benchmarks instead.
 
 #include <unistd.h>
 
@@ -23,7 +23,7 @@ constexpr const char* usage = R"(Example:
   tools/dev bench --scale 10 log points
 
 tools/dev bench [--scale N] [--folder PATH] [memory] [log] [points] [start] [checkpoint] [indexed]
-tools/dev bench python|viewing|upload|step|finetune [--help]
+tools/dev bench python|viewing|upload|scale|step|finetune [--help]
 tools/dev bench trainer [loop] [optimizers|grid]
 
 With no names, it measures all but indexed, which is slow. It works in the folder, else in the
@@ -61,6 +61,10 @@ int run(const std::vector<std::string>& arguments) {
   if (arguments.size() == 6 && arguments[0] == "--record") {
     record_experiments(arguments[1], std::stol(arguments[2]), std::stol(arguments[3]),
                        std::stoul(arguments[4]), std::stoul(arguments[5]));
+    return 0;
+  }
+  if (arguments.size() == 4 && arguments[0] == "--requeue") {
+    record_requeues(arguments[1], std::stoi(arguments[2]), std::stoi(arguments[3]));
     return 0;
   }
   double scale = 1;

@@ -6,9 +6,14 @@
 
 #include <fmt/format.h>
 
+#include "store/base/clock.hpp"
 #include "store/base/files.hpp"
 #include "store/base/hash.hpp"
 #include "store/base/limits.hpp"
+#include "store/base/text.hpp"
+#include "store/format/creation_record.hpp"
+#include "store/format/file_names.hpp"
+#include "store/write/bulk_writer.hpp"
 
 namespace waypost::bench {
 namespace {
@@ -72,6 +77,29 @@ void record_experiments(const Path& store, std::int64_t count, std::int64_t step
     const auto save = [&](const Path& into) { save_noise(into / "model.pt", checkpoint_bytes); };
     if (checkpoint_bytes > 0) run.checkpoint(1, save);
     require(run.end().ok(), "the run was not stored");
+  }
+}
+
+void record_requeues(const Path& folder, int ranks, int launches) {
+  store::make_folders(folder);
+  store::write_creation_record(folder, {.created_ms = store::now_ms()});
+  store::RewindEvent rewind;
+  std::uint64_t number = 0;
+  for (int launch = 0; launch < launches; ++launch) {
+    const store::AttemptStart start{
+        .launch = store::concat("launch-", launch),
+        .after = launch == 0 ? std::vector<std::string>()
+                             : std::vector{store::concat("launch-", launch - 1)},
+        .slurm_restart = launch};
+    for (int rank = 0; rank < ranks; ++rank) {
+      const std::int64_t now = store::now_ms();
+      store::BulkWriter writer(folder, store::new_attempt_id({++number, Role::training, rank}),
+                               start, now);
+      if (launch > 0) writer.add(now, rewind);
+      writer.add_number(now, "loss", 1, {.step = launch});
+      writer.end(now, State::preempted);
+    }
+    rewind.launches.insert(start.launch);
   }
 }
 

@@ -38,6 +38,11 @@ Run start_run(const Path& store, const std::string& key);
 void record_experiments(const Path& store, std::int64_t count, std::int64_t steps,
                         std::size_t metric_count, std::uint64_t checkpoint_bytes);
 
+/// Writes an experiment in `folder` as a Slurm job of `ranks` ranks leaves it when each of its
+/// `launches` has logged a point and was preempted. `waypost-bench --requeue` takes these
+/// arguments.
+void record_requeues(const Path& folder, int ranks, int launches);
+
 /// Returns a valid experiment key that is made of `number`.
 std::string key_numbered(std::int64_t number);
 

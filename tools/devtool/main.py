@@ -25,6 +25,7 @@ BENCHMARKS = {
     "python": "from_python.py",
     "viewing": "viewing.py",
     "upload": "upload.py",
+    "scale": "scale.py",
     "trainer": "waypost-trainer-bench",
     "step": "step.py",
     "finetune": "finetune.py",

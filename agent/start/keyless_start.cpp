@@ -183,12 +183,19 @@ class Rendezvous {
 };
 
 bool has_other_ranks(const store::Store& store, const std::string& key) {
-  return store.has(key) &&
-         std::ranges::any_of(
-             store::Experiment(store.folder_of(key), store::RankSample()).attempts(),
-             [](const store::Attempt& attempt) {
-               return attempt.role == Role::training && attempt.rank != 0;
-             });
+  if (!store.has(key)) return false;
+  const auto is_other = [](const auto& attempt) {
+    return attempt.role == Role::training && attempt.rank != 0;
+  };
+  // In a large job, one of the first names in the folder settles it.
+  std::error_code failed;
+  for (std::filesystem::directory_iterator file(store.folder_of(key), failed), end; file != end;
+       file.increment(failed)) {
+    const auto name = store::parse_attempt_id(store::owner_of(file->path().filename().native()));
+    if (name && is_other(*name)) return true;
+  }
+  return std::ranges::any_of(
+      store::Experiment(store.folder_of(key), store::RankSample()).attempts(), is_other);
 }
 
 }  // namespace

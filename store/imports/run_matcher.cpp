@@ -43,8 +43,7 @@ struct RunMatcher::Candidate {
   std::size_t shared_folders = 0;
 };
 
-RunMatcher::RunMatcher(const Store& store, const std::vector<SourceLog>& logs)
-    : store_(&store), logs_(&logs) {
+RunMatcher::RunMatcher(const Store& store, const std::vector<SourceLog>& logs) : store_(&store) {
   for (std::string& key : store.keys()) keys_.insert(std::move(key));
   was_store_empty_ = keys_.empty();
   for (const SourceLog& log : logs) {

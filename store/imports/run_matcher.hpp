@@ -87,7 +87,6 @@ class RunMatcher {
   [[nodiscard]] bool has_nearer_log(const LoggedRun& run, const Candidate& stored) const;
 
   const Store* store_;
-  const std::vector<SourceLog>* logs_;
   /// The store's keys, and those that this command has claimed.
   std::set<std::string> keys_;
   bool was_store_empty_;

@@ -40,22 +40,6 @@ struct RecordFiles {
   std::string text;
 };
 
-/// Lists the folder until two listings agree. One that overlaps a seal can miss both the journal
-/// and its database. `choose` returns the names that matter, sorted.
-template <typename Choose>
-std::vector<std::string> settled_listing(const Path& folder, const Choose& choose) {
-  RecordFiles files(folder);
-  std::vector<std::string> names = choose(files.names());
-  for (int tries = 0; tries < listings_max; ++tries) {
-    if (const RecordFiles before = std::exchange(files, RecordFiles(folder));
-        before.text == files.text)
-      break;
-    const std::vector<std::string> earlier = std::exchange(names, choose(files.names()));
-    if (earlier == names) break;
-  }
-  return names;
-}
-
 bool is_merged(std::string_view name) {
   return is_database(name) && !parse_attempt_id(owner_of(name));
 }
@@ -92,10 +76,12 @@ void SegmentSet::close_files() {
 void SegmentSet::refresh(const std::optional<RankSample>& sample) {
   close_files();
   newer_.reset();
-  if (std::exchange(sample_, sample) != sample && std::exchange(lacks_rows_, false))
+  const bool is_same_sample = std::exchange(sample_, sample) == sample && !segment_files_.empty();
+  if (!is_same_sample && std::exchange(lacks_rows_, false))
     std::erase_if(segment_files_, [](const SegmentFile& one) { return is_merged(one.name); });
   checkpoints_ = list_folder(folder_ / checkpoints_folder);
-  for (int tries = 1; !try_load(list_sample(), tries == listings_max); ++tries) {
+  for (int tries = 1; !try_load(list_sample(is_same_sample && tries == 1), tries == listings_max);
+       ++tries) {
     close_files();
     std::this_thread::sleep_for(std::chrono::milliseconds(10 * (tries - 1)));
   }
@@ -105,23 +91,42 @@ void SegmentSet::forget_events(const RecordRanges& events) {
   for (const auto& [attempt, numbers] : events) forgotten_[attempt].add(numbers);
 }
 
-std::vector<std::string> SegmentSet::list_sample() {
-  return settled_listing(folder_, [&](std::vector<std::string_view> names) {
-    std::vector<std::string_view> owners;
-    owners.reserve(names.size());
-    for (const std::string_view name : names) {
-      highest_number_ =
-          std::max(highest_number_, leading_number(owners.emplace_back(owner_of(name))));
-    }
-    lacks_files_ = false;
-    if (sample_) {
-      const auto chosen = sample_of(owners, checkpoints_, *sample_);
-      lacks_files_ =
-          std::erase_if(names, [&](auto name) { return !chosen.contains(owner_of(name)); }) > 0;
-    }
-    std::ranges::sort(names);
-    return std::vector<std::string>(names.begin(), names.end());
-  });
+std::vector<std::string> SegmentSet::in_sample(std::vector<std::string_view> names) {
+  std::vector<std::string_view> owners;
+  owners.reserve(names.size());
+  for (const std::string_view name : names) {
+    highest_number_ = std::max(highest_number_, leading_number(name));
+    owners.push_back(owner_of(name));
+  }
+  lacks_files_ = false;
+  if (sample_) {
+    const auto chosen = sample_of(owners, checkpoints_, *sample_);
+    lacks_files_ =
+        std::erase_if(names, [&](auto name) { return !chosen.contains(owner_of(name)); }) > 0;
+  }
+  std::ranges::sort(names);
+  return {names.begin(), names.end()};
+}
+
+// A listing that overlaps a seal can miss both the journal and its database, so the folder is
+// listed until two listings agree.
+std::vector<std::string> SegmentSet::list_sample(bool may_skip_check) {
+  RecordFiles files(folder_);
+  std::vector<std::string> names = in_sample(files.names());
+  // Listing is most of what a rank of a large job pays. If every journal that it knows is still
+  // there, it can have missed only one that was begun and sealed since its last refresh.
+  const auto is_listed = [&](const SegmentFile& known) {
+    return !is_journal(known.name) || std::ranges::binary_search(names, known.name);
+  };
+  if (lacks_files_ && may_skip_check && std::ranges::all_of(segment_files_, is_listed))
+    return names;
+  for (int tries = 0; tries < listings_max; ++tries) {
+    const RecordFiles before = std::exchange(files, RecordFiles(folder_));
+    if (before.text == files.text) break;
+    if (const auto earlier = std::exchange(names, in_sample(files.names())); earlier == names)
+      break;
+  }
+  return names;
 }
 
 void SegmentSet::load(SegmentFile& source) {

@@ -99,8 +99,10 @@ class SegmentSet {
   template <typename Use>
   void for_each_event_in(const std::string& attempt, Range records, const Use& use);
   std::string_view blob_or_not_found(const SegmentFile& source, std::int64_t id);
-  /// Returns the names of the record files in the sample, sorted.
-  std::vector<std::string> list_sample();
+  /// Returns those of the record files that belong to the sample, sorted.
+  std::vector<std::string> in_sample(std::vector<std::string_view> names);
+  /// Lists them. `may_skip_check` says that `segment_files_` is a whole, earlier reading of them.
+  std::vector<std::string> list_sample(bool may_skip_check);
   /// Returns false if a file has vanished, and the folder must be listed again.
   bool try_load(const std::vector<std::string>& names, bool is_last_try);
   void load(SegmentFile& source);

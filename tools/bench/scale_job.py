@@ -89,7 +89,7 @@ def live() -> None:
 
 def save_shards(ranks: int) -> None:
     """Plays the ranks of one launch, one after the other. Each saves 2 MiB."""
-    for rank in reversed(range(ranks)):
+    for rank in range(ranks):
         os.environ["SLURM_PROCID"] = str(rank)
         run = waypost.start(key=KEY, rank=rank)
         with run.checkpoint(100, shards=ranks) as folder, (folder / "weights").open("wb") as file:

@@ -1,0 +1,25 @@
+#!/bin/bash
+#SBATCH --job-name=book
+#SBATCH --nodes=1
+#SBATCH --ntasks-per-node=2
+#SBATCH --cpus-per-task=8
+#SBATCH --time=4:00:00
+#SBATCH --signal=USR1@300
+#SBATCH --requeue
+#SBATCH --open-mode=append
+
+waypost=$HOME/waypost-0.1.0
+export PATH=$waypost/bin:$PATH
+export WAYPOST_STORE=$SLURM_SUBMIT_DIR/runs
+export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK
+
+srun --mpi=pmi2 --cpus-per-task="$SLURM_CPUS_PER_TASK" --wait=120 \
+    waypost train "$waypost/share/waypost/recipes/finetune.yaml" \
+    model.path=model data.path=book.txt tracking.online=false \
+    tracking.name="$SLURM_JOB_NAME" tracking.key="$(waypost key "$SLURM_JOB_NAME")" "$@"
+status=$?
+
+if [ $status -eq 75 ]; then
+  scontrol requeue "$SLURM_JOB_ID"
+fi
+exit $status

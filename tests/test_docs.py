@@ -1,31 +1,39 @@
-"""The examples of the README and the docs, run as they stand."""
+"""The examples of the README and the manual, run as they stand.
+
+The guides that need a cluster or a framework are in test_guides.py.
+"""
 
 import json
+import os
 import re
+import subprocess
 
 import pytest
 
 from rigs.archives import metric, write_archive
-from rigs.comet_model import API_KEY
 from rigs.event_files import scalar, write_events
+from rigs.examples import (
+    DOCS,
+    ELSEWHERE,
+    PAGES,
+    SHOWN_FILE,
+    blocks,
+    commands_of,
+    copy_example,
+    run_commands,
+)
 from rigs.place import ROOT, WITH_PACKAGE
+from rigs.stand_in import StandIn
 from rigs.training import QUIET_MACHINE, write_text
 
 pytestmark = pytest.mark.unsanitized("the examples need the trainer")
 
-PAGES = {file.name: file for file in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
-# What builds or installs, would not end, or needs a framework. Other tests do the same things.
-ELSEWHERE = (
-    r"^tools/dev (package|test|demo|build)|^pip |waypost (ui|pull)|--watch|doctor --comet"
-    r"|Trainer\(|from_pretrained"
-)
-# The first four are read by the tests of their subjects. The others only build and measure.
-PAGES_ELSEWHERE = ["clusters.md", "cpp-api.md", "store-format.md", "trainer-library.md"]
-PAGES_ELSEWHERE += ["benchmarks.md", "development.md", "install.md"]
-TRAIN = """
-    import comet_ml
-    comet_ml.start().log_metric("train/loss", 1, step=1)
-    """
+# The commands of these pages have tests of their own,
+PAGES_ELSEWHERE = ["tutorial.md", "internals/store-format.md"]
+PAGES_ELSEWHERE += [f"how-to/{name}.md" for name in ("slurm", "torchrun", "sweep", "frameworks")]
+PAGES_ELSEWHERE += [f"how-to/{name}.md" for name in ("air-gap", "cpp", "trainer-library")]
+# and those of these only build, install and measure.
+PAGES_ELSEWHERE += ["how-to/install.md", "internals/benchmarks.md", "internals/development.md"]
 CHECKPOINTING = """
     import sys, waypost
     run = waypost.start(name=sys.argv[1], key=waypost.key(sys.argv[1]), tags="sweep", online=False)
@@ -35,10 +43,6 @@ CHECKPOINTING = """
     with run.checkpoint(80) as folder:
         (folder / "state").touch()
     """
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page].read_text(), re.M | re.S)
 
 
 def lay_out_trainer(place, tiny):
@@ -63,40 +67,90 @@ def lay_out(place, page):
         (place.folder / name).write_text(f"step,loss\n1,{value}\n")
     (place.folder / "evaluate").write_text("""#!/bin/sh\necho '{"step": 2, "score": 1}'\n""")
     (place.folder / "evaluate").chmod(0o755)
-    place.script(TRAIN)
-    earlier = ["my-run"] if page == "repeating.md" else ["baseline", "warmup"]
+    copy_example(place, "move-from-comet")
+    earlier = ["my-run"] if page in ("README.md", "how-to/repeat.md") else ["baseline", "warmup"]
     for name in earlier:
-        place.run([*place.script(CHECKPOINTING, "earlier.py"), name], WITH_PACKAGE)
+        place.run([*place.script(CHECKPOINTING, "earlier.py"), name])
 
 
 @pytest.mark.parametrize(
-    "page", sorted(page for page in PAGES if blocks(page, "sh") and page not in PAGES_ELSEWHERE)
+    "page", [page for page in PAGES if commands_of(page) and page not in PAGES_ELSEWHERE]
 )
 def test_the_commands(place, comet, page, request):
-    place.variables.update(QUIET_MACHINE, WAYPOST_STORE=None)
-    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    script = "\n".join(line for line in lines if not re.search(ELSEWHERE, line))
-    for theirs, ours in (
-        ("/media/stick", "stick"),
-        (" KEY", " baseline"),
-        ("tools/dev exec ", ""),
-        (" && ", "\n"),
-    ):
-        script = script.replace(theirs, ours)
-    assert re.search("^waypost ", script, re.M)
     lay_out(place, page)
-    if "waypost train" in script:
+    place.variables.update(QUIET_MACHINE)
+    if "waypost train" in commands_of(page):
         lay_out_trainer(place, request.getfixturevalue("tiny"))
-    place.run(["bash", "-eux", "-o", "pipefail", "-c", script], input=API_KEY)
+    run_commands(place, page)
 
 
 def python_of(page):
     return "".join(block for block in blocks(page, "python") if not re.search(ELSEWHERE, block))
 
 
-@pytest.mark.parametrize("page", sorted(filter(python_of, PAGES)))
+@pytest.mark.parametrize("page", ["README.md", "how-to/compare.md"])
 def test_the_python(place, page):
+    place.run([*place.script(CHECKPOINTING, "earlier.py"), "baseline"], WITH_PACKAGE)
     place.python(f"{python_of(page)}assert len(steps) == len(values) > 0")
+
+
+def test_the_air_gap_is_crossed_twice_and_nothing_is_sent_twice(place, comet):
+    copy_example(place, "air-gap")
+    (place.folder / "stick").mkdir()
+    for trips, name in enumerate(["baseline", "warmup"], 1):
+        place.run([*place.script(CHECKPOINTING, "earlier.py"), name])
+        run_commands(place, "how-to/air-gap.md")
+        assert [held.steps("val/loss") for held in comet.experiments.values()] == [[80]] * trips
+        assert json.loads(place.waypost("ls", "--unsent", "--json").stdout) == []
+    carried = place.waypost("import", "stick/runs.bundle", "--store", "second", "--json").stdout
+    assert [json.loads(line)["key"] for line in carried.splitlines()] == [
+        place.show(key="warmup")["key"]
+    ]
+
+
+def without_what_varies(transcript):
+    """Removes times, sizes, the host's name and random ids, and the spaces that they move."""
+    for pattern in (
+        r"\S+(?= +\d+ to \d+ )",
+        r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d",
+        r"\b[\d.]+ ?(s|B|KiB|MiB)\b",
+        r"checkpoints/\S+",
+    ):
+        transcript = re.sub(pattern, "*", transcript)
+    return re.sub(" +", " ", transcript)
+
+
+def test_the_tutorial_prints_what_it_shows(place):
+    def transcript_of(command):
+        streams = {"capture_output": False, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        status = -9 if "--kill-at" in command else 0
+        printed = place.run(["bash", "-c", f"exec {command}"], status=status, **streams).stdout
+        printed = printed.replace(str(place.folder), "/home/you/tutorial")
+        printed = re.sub(r"127\.0\.0\.1:\d+", "127.0.0.1:8800", printed)
+        return f"$ {command}\n{printed}" + ("Killed\n" if status else "")
+
+    def run_block(block):
+        if "$ waypost upload" in block[1]:
+            place.variables.update(comet.variables)
+        return "".join(map(transcript_of, re.findall(r"^\$ (.*)", block[1], re.M)))
+
+    copy_example(place, "tutorial")
+    page = PAGES["tutorial.md"]
+    with StandIn() as comet:
+        real = re.sub(r"(?s)(?<=```console\n)(.*?)(?=```)", run_block, page.read_text())
+        assert [len(held.steps("loss")) for held in comet.experiments.values()] == [200, 200]
+    if os.environ.get("WAYPOST_UPDATE_DOCS"):
+        page.write_text(real)
+    assert without_what_varies(real) == without_what_varies(page.read_text())
+
+
+def test_each_example_is_shown_as_it_is():
+    shown = set()
+    for page in PAGES.values():
+        for path, text in SHOWN_FILE.findall(page.read_text()):
+            shown.add(file := (page.parent / path).resolve())
+            assert text == file.read_text(), f"{page} differs from {file}"
+    assert set((DOCS / "examples").glob("*/*.*")) <= shown
 
 
 def test_each_link_leads_somewhere():
@@ -104,8 +158,8 @@ def test_each_link_leads_somewhere():
         prose = re.sub(r"```.*?```|`[^`]*`", "", file.read_text(), flags=re.S)
         for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose):
             target = file.parent / path if path else file
-            assert target.exists(), f"{file.name}: {path}"
+            assert target.exists(), f"{file}: {path}"
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
                 slugs = [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
-                assert anchor in slugs, f"{file.name}: {path}#{anchor}"
+                assert anchor in slugs, f"{file}: {path}#{anchor}"

@@ -209,19 +209,6 @@ def batch_job(command, options=""):
 
 
 @pytest.mark.slow
-def test_slurms_array_tasks_have_the_ids_that_squeue_shows(place):
-    source = """
-        import subprocess
-        shown = subprocess.getoutput("squeue --noheader --states=running --format='%A %i'")
-        ids = dict(line.split() for line in shown.splitlines())
-        waypost.start(name=ids[os.environ["SLURM_JOB_ID"]])
-        """
-    launch(place, "os", source, batch_job(f"{PYTHON} train.py", "--array=2,5"), on_slurm=True)
-    rows = place.waypost("ls", "--columns", "name,job").stdout.splitlines()[1:]
-    assert sorted(row.split()[-2:] for row in rows) == [["1_2", "1_2"], ["1_5", "1_5"]]
-
-
-@pytest.mark.slow
 def test_sruns_tasks_are_a_sweep_unless_they_share_a_key(place):
     source = f"""
         task = int(os.environ["SLURM_PROCID"])

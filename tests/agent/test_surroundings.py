@@ -73,4 +73,4 @@ def test_a_small_program_builds_against_the_installed_package(place, comet):
         assert place.read()["steps"] == steps(1, 100)
     assert set(comet[KEY].steps()) == set(steps(1, 100))
     _, program = (source / "main.cpp").read_text().split("\n", 1)
-    assert program in (ROOT / "docs" / "cpp-api.md").read_text()
+    assert program in (ROOT / "docs" / "how-to" / "cpp.md").read_text()

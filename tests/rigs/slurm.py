@@ -1,9 +1,11 @@
 """A real Slurm with one node, in namespaces of its own for the network and for processes.
 
-`run_on_slurm` runs this module there, which starts the daemons and then runs the command.
+`run_on_slurm` runs this module there, which starts the daemons and then runs the command. It needs
+root and is slow to start, so CI submits jobs to imitated_slurm.sh instead.
 """
 
 import os
+import shlex
 import shutil
 import socket
 import subprocess
@@ -14,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from rigs.place import WITH_RIGS, wait_until
-from rigs.sdk import raise_loopback
+from rigs.sdk import ISOLATE, can_isolate, raise_loopback
 
 PRIVATE = ["unshare", "--net", "--uts", "--pid", "--fork", "--mount-proc", "--kill-child"]
 CONFIGURATION = """
@@ -49,6 +51,40 @@ def run_on_slurm(place, command, variables=None, **options):
         starter = [*PRIVATE, sys.executable, "-B", "-m", "rigs.slurm", spool]
         variables = {**WITH_RIGS, **(variables or {})}
         return place.run([*starter, *command], variables, timeout=600, **options)
+
+
+def submit_to_slurm(place, *jobs):
+    """Gives sbatch the arguments of each job, and waits until that has left the queue."""
+    script = f"""
+        export PYTHONPATH={shlex.quote(str(place.variables["PYTHONPATH"]))}
+        for arguments in {shlex.join(jobs)}; do
+          job=$(sbatch --parsable $arguments)
+          while [ -n "$(squeue -h)" ]; do
+            # Slurm would hold a requeued job for two minutes.
+            if [ "$(squeue -h -o %r)" = BeginTime ] && [ "$hurried" != $job ]; then
+              scontrol update job=$job StartTime=now+3
+              hurried=$job
+            fi
+            sleep 0.1
+          done
+        done
+        """
+    run_on_slurm(place, ["sh", "-ec", script])
+
+
+def submit_to_imitation(place, *jobs):
+    """Does the same without Slurm, with no network but loopback. Its only option is --array."""
+    if not can_isolate():
+        pytest.skip("`unshare -rn` is not allowed here")
+    folder = place.folder / "imitated-slurm"
+    folder.mkdir()
+    for name in ("sbatch", "scancel", "scontrol", "srun"):
+        (folder / name).symlink_to(Path(__file__).with_name("imitated_slurm.sh"))
+    loopback = ["env", f"PYTHONPATH={WITH_RIGS['PYTHONPATH']}", sys.executable, "-B", "-c"]
+    lines = [shlex.join([*loopback, "from rigs import sdk; sdk.raise_loopback()"])]
+    lines += [f"sbatch {arguments}" for arguments in jobs]
+    path = {"PATH": f"{folder}:{place.variables['PATH']}"}
+    place.run([*ISOLATE, "sh", "-ec", "\n".join(lines)], path, timeout=600)
 
 
 def main(spool, command):

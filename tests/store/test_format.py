@@ -31,7 +31,9 @@ def test_a_second_reader_gets_the_same_points(place):
 
 def test_the_queries_in_the_docs_work_in_stock_sqlite(place):
     place.start().params({"optimizer": {"lr": 0.5}}).steps(1, 5000).end()
-    queries = re.findall(r'"(SELECT .*)"', (ROOT / "docs" / "store-format.md").read_text())
+    queries = re.findall(
+        r'"(SELECT .*)"', (ROOT / "docs" / "internals" / "store-format.md").read_text()
+    )
     with contextlib.closing(sqlite3.connect(next(place.store.glob("*/*.sqlite")))) as database:
         results = [database.execute(query).fetchall() for query in queries]
     assert results == [[("optimizer.lr", 0.5)], [("loss", 5000, 1.0, 5000.0)]]

@@ -1,10 +1,11 @@
-"""Runs the script of docs/clusters.md on a Slurm of its own, and prints what came of it.
+"""Runs docs/examples/fine-tune/job.sh on a Slurm of its own, and prints what came of it.
 
 It must be started as root, in new namespaces for the network, the host's name and processes.
 """
 
 import json
 import re
+import shutil
 import socket
 import subprocess
 import tempfile
@@ -57,8 +58,7 @@ def main(spool):
     place.variables.update(WAYPOST_STORE=place.store, UCX_TLS="sm,self")
     start_slurm(place, spool)
     (place.home / "waypost-0.1.0").symlink_to(BUILD / "install")
-    page = (ROOT / "docs" / "clusters.md").read_text()
-    (place.folder / "job.sh").write_text(re.search(r"```sh\n(#!.*?)```", page, re.DOTALL)[1])
+    shutil.copy(ROOT / "docs" / "examples" / "fine-tune" / "job.sh", place.folder)
     key = place.waypost("key", "book").stdout.strip()
 
     def submit(*options, steps):

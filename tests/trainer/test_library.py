@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from rigs.place import BUILD, KEY, OTHER_KEY, ROOT, flip_bit, steps
+from rigs.place import BUILD, KEY, OTHER_KEY, flip_bit, steps
 from rigs.training import PREEMPTED, all_values, checkpoint_steps, curve, use_library
 
 
@@ -281,6 +281,3 @@ def test_the_example_builds_against_the_installed_package(place):
     assert place.run([place.folder / "example" / "classifier", KEY]).stdout == said
     place.run(["mpirun", "-n", 2, place.folder / "example" / "classifier", OTHER_KEY])
     assert curve(place, "test/accuracy", OTHER_KEY)["values"][0] > 0.97
-    assert (source / "classifier.cpp").read_text() in (
-        ROOT / "docs" / "trainer-library.md"
-    ).read_text()

@@ -1,4 +1,4 @@
-"""The job script of docs/clusters.md, on a real Slurm."""
+"""The job script of docs/how-to/fine-tune.md, on a real Slurm."""
 
 import json
 import os

@@ -19,7 +19,7 @@ def die_at(step):
         os.killpg(0, signal.Signals[os.environ.get("SIGNAL", "SIGKILL")])
 
 
-def train_with_transformers(is_native):
+def train_with_transformers(logger):
     import transformers
 
     class Killer(transformers.TrainerCallback):
@@ -38,21 +38,12 @@ def train_with_transformers(is_native):
         per_device_train_batch_size=2,
         logging_steps=1,
         save_steps=5,
-        report_to="none" if is_native else sys.argv[2],
+        report_to=logger,
         run_name="tiny",
         use_cpu=True,
     )
-    callbacks = [Killer()]
-    last = any(Path("out").glob("checkpoint-*"))
-    if is_native:
-        from waypost.transformers import WaypostCallback
-
-        callbacks.append(
-            WaypostCallback(project="lm", key=KEY, online=False, keep_checkpoints=True)
-        )
-        last = callbacks[-1].last_checkpoint()
-    trainer = transformers.Trainer(model, arguments, train_dataset=data, callbacks=callbacks)
-    trainer.train(resume_from_checkpoint=last)
+    trainer = transformers.Trainer(model, arguments, train_dataset=data, callbacks=[Killer()])
+    trainer.train(resume_from_checkpoint=any(Path("out").glob("checkpoint-*")))
     trainer.evaluate(data)
 
 
@@ -80,9 +71,9 @@ if sys.argv[1] == "lightning":
             return torch.optim.SGD(self.parameters(), 0.1)
 
 
-def train_with_lightning(is_native):
+def train_with_lightning(kind):
     last = max(Path("out").glob("*.ckpt"), default=None)
-    if is_native:
+    if kind.startswith("native"):
         from waypost.lightning import WaypostLogger
 
         logger = WaypostLogger(project="lm", key=KEY, online=False, keep_checkpoints=True)
@@ -92,7 +83,7 @@ def train_with_lightning(is_native):
         logger = lightning.pytorch.loggers.CometLogger(
             project="lm", experiment_key=KEY, mode=mode, online=False
         )
-    ranks = 2 if "spawn" in sys.argv[2] else 1
+    ranks = 2 if "spawn" in kind else 1
     trainer = lightning.Trainer(
         logger=logger,
         max_epochs=3,
@@ -111,4 +102,4 @@ def train_with_lightning(is_native):
 
 
 if __name__ == "__main__":
-    globals()[f"train_with_{sys.argv[1]}"](sys.argv[2].startswith("native"))
+    globals()[f"train_with_{sys.argv[1]}"](sys.argv[2])

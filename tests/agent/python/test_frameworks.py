@@ -39,21 +39,14 @@ def test_transformers_reporting_to_comet(place, comet, report_to):
     assert "GPT2LMHeadModel" in held.details["graph"]["graph"]
 
 
-def test_transformers_with_our_callback_resumes_from_the_store(place, comet):
-    lose_output = lambda: shutil.rmtree(place.folder / "out")  # noqa: E731
-    kill_and_resume(place, [*JOBS, "transformers", "native"], 9, lose_output)
-    assert (comet[KEY].steps("train/loss"), comet[KEY].steps("eval/loss")) == (steps(1, 12), [12])
-    attempts = [point["attempt"] for point in place.points() if point["name"] == "train/loss"]
-    assert attempts == [1] * 5 + [2] * 7
-    assert [one["step"] for one in place.show()["checkpoints"]] == [10, 12]
-
-
 @pytest.mark.parametrize(
     "logger",
     [
         "comet",
-        "native",
-        *(pytest.param(one, marks=pytest.mark.slow) for one in ("comet-spawn", "native-spawn")),
+        *(
+            pytest.param(one, marks=pytest.mark.slow)
+            for one in ("native", "comet-spawn", "native-spawn")
+        ),
     ],
 )
 def test_lightning(place, comet, logger):

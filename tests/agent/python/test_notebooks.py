@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from rigs.examples import DOCS
 from rigs.place import KEY, PYTHON
 
 pytest.importorskip("ipykernel")
@@ -69,3 +70,13 @@ def test_rerunning_the_start_cell_ends_the_first_run_and_a_run_shows_as_a_table(
     expected = {"kept": "running", "<b>first</b>": "finished", "second": "running"}
     assert json.loads(shown[1]["text/plain"].replace("'", '"')) == expected
     assert "later" not in place.output("<b>first</b>")
+
+
+def test_the_guides_notebook(place):
+    _, *cells = (DOCS / "examples" / "notebook" / "explore.py").read_text().split("# %%")
+    run_table, frame = run_cells(place, *(f"#{cell}" for cell in cells))
+    shown = place.only()
+    assert "at step 100" in run_table["text/html"]
+    assert shown["key"] in frame["text/html"]
+    assert (shown["name"], shown["state"]) == ("explore", "finished")
+    assert "the weight is 2.999\n" in place.output("explore")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from rigs.examples import DOCS
 from rigs.place import BUILD, KEY, WAYPOST, steps, wait_until
 
 pytestmark = pytest.mark.slow
@@ -147,4 +148,19 @@ def test_only_rank_0_logs(place, python, logger):
     assert ([(one["rank"], one["count"]) for one in shown["metrics"]], shown["state"]) == (
         [(0, 1)],
         "finished",
+    )
+
+
+def test_the_guides_script_replaces_a_configs_own_logger(place, python):
+    place.run([python, "torchtune_parts.py"])
+    logger = {"_component_": "torchtune.training.metric_logging.DiskLogger", "log_dir": "logs"}
+    (place.folder / "tiny.yaml").write_text(json.dumps({**CONFIG, "metric_logger": logger}))
+    script = DOCS / "examples" / "frameworks" / "with_torchtune.sh"
+    path = {"PATH": f"{python.parent}:{place.variables['PATH']}"}
+    place.run(["sh", script, "full_finetune_single_device", "--config", "tiny.yaml"], path)
+    shown = place.only()
+    assert (shown["name"], shown["state"], shown["checkpoints"][-1]["step"]) == (
+        "tuned",
+        "finished",
+        12,
     )

@@ -6,6 +6,7 @@ script, put it in tools/bench/ and name it in `BENCHMARKS`.
 
 import argparse
 import os
+import shutil
 import subprocess
 from pathlib import Path
 from typing import Dict, List, NoReturn
@@ -65,10 +66,21 @@ def bench(arguments: List[str]) -> None:
             raise DevError("the benchmark failed; see above")
 
 
+def build_site() -> None:
+    """Builds the manual into build/site. Any warning, such as a broken link, is a failure."""
+    environment.ensure()
+    python = environment.side_environment(ROOT / "tools" / "devtool" / "docs.txt")
+    site = BUILD / "site"
+    # Sphinx checks only the pages that it reads anew, and leaves those that have been removed.
+    shutil.rmtree(site, ignore_errors=True)
+    environment.run([python, "-B", "-m", "sphinx", "--quiet", "--fail-on-warning", "docs", site])
+    environment.say(f"built the manual; open {site / 'index.html'}")
+
+
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tools/dev",
-        description="Example: tools/dev demo. Every command but exec sets up and builds first.",
+        description="Example: tools/dev demo. Every command but exec sets up what it needs.",
     )
     commands = parser.add_subparsers(dest="command", required=True)
     demo = commands.add_parser("demo", help="train, get killed, resume and upload, on loopback")
@@ -85,6 +97,7 @@ def make_parser() -> argparse.ArgumentParser:
     linter.add_argument("--fix", action="store_true", help="format the files first")
     builder = commands.add_parser("build", help="build, and install into build/install")
     builder.add_argument("--torch", type=Path, metavar="PATH", help="your own LibTorch")
+    commands.add_parser("docs", help="build the manual as a site, in build/site")
     commands.add_parser("bench", add_help=False, help="measure against baselines and peers")
     packer = commands.add_parser("package", help="make wheels and an archive, in build/dist")
     packer.add_argument("part", nargs="?", choices=["wheels"], help="only the wheels")
@@ -115,6 +128,8 @@ def dispatch(arguments: List[str]) -> int:
         return lint(options.fix)
     if options.command == "bench":
         bench(rest)
+    elif options.command == "docs":
+        build_site()
     elif options.command == "package":
         package(makes_archive=options.part is None)
     elif options.command == "demo":

@@ -109,7 +109,10 @@ def test_the_air_gap_is_crossed_twice_and_nothing_is_sent_twice(place, comet):
 
 
 def without_what_varies(transcript):
-    """Removes times, sizes, the host's name and random ids, and the spaces that they move."""
+    """Returns the lines without times, sizes, the host's name and random ids.
+
+    They are sorted, since an upload reports its experiments in the order in which they finish.
+    """
     for pattern in (
         r"\S+(?= +\d+ to \d+ )",
         r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d",
@@ -117,7 +120,7 @@ def without_what_varies(transcript):
         r"checkpoints/\S+",
     ):
         transcript = re.sub(pattern, "*", transcript)
-    return re.sub(" +", " ", transcript)
+    return sorted(re.sub(" +", " ", transcript).splitlines())
 
 
 def test_the_tutorial_prints_what_it_shows(place):

@@ -1,4 +1,4 @@
-"""Takes a bundle apart and puts it together again, by docs/store-format.md alone."""
+"""Takes a bundle apart and puts it together again, by docs/internals/store-format.md alone."""
 
 import json
 import struct

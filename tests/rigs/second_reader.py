@@ -1,4 +1,4 @@
-"""Reads a store by docs/store-format.md, with none of Waypost's code."""
+"""Reads a store by docs/internals/store-format.md, with none of Waypost's code."""
 
 import contextlib
 import itertools

@@ -1,4 +1,4 @@
-"""The stored format is what docs/store-format.md says, and carries its version."""
+"""The stored format is what docs/internals/store-format.md says, and carries its version."""
 
 import contextlib
 import json

@@ -1,6 +1,6 @@
 """Measures logging ten floats a step from Python, in Waypost and in other trackers.
 
-Each measurement is a process of trackers.py. docs/benchmarks.md gives the method.
+Each measurement is a process of trackers.py. docs/internals/benchmarks.md gives the method.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """The one way in which the Python benchmarks run a process and measure what it took.
 
 Each benchmark is a script in this folder, which `tools/dev bench` starts with the tests' rigs on
-its path. docs/benchmarks.md gives the methods and the results.
+its path. docs/internals/benchmarks.md gives the methods and the results.
 """
 
 import os

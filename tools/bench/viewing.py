@@ -1,7 +1,7 @@
 """Measures listing, charting and importing, in Waypost and in other trackers.
 
-Waypost is measured as a whole process, and each peer through readers.py. docs/benchmarks.md gives
-the method.
+Waypost is measured as a whole process, and each peer through readers.py.
+docs/internals/benchmarks.md gives the method.
 """
 
 import argparse

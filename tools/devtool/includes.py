@@ -1,6 +1,6 @@
 """Checks that includes point one way, between modules and between the folders inside each.
 
-docs/architecture.md shows both orders.
+docs/internals/architecture.md shows both orders.
 """
 
 import re

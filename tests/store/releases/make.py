@@ -1,6 +1,7 @@
 """Writes what this release stores into the folder of its format version, for every later one.
 
-Run it once for each version, as docs/development.md says. A folder that exists never changes."""
+Run it once for each version, as docs/internals/development.md says. A folder that exists never
+changes."""
 
 import hashlib
 import json

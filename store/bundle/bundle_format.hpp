@@ -1,6 +1,6 @@
 // A bundle is one file, or a numbered series of parts, that carries experiments between stores. It
 // has a header, the bytes of all entries, and an index. This file has what bundle_writer.hpp and
-// bundle_reader.hpp share, and docs/store-format.md describes the bytes.
+// bundle_reader.hpp share, and docs/internals/store-format.md describes the bytes.
 //
 // A bundle is not a zip or a tar, so that a checkpoint can be uploaded from where it lies on the
 // stick, across the parts, and so that every byte is under a checksum.

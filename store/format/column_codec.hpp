@@ -1,7 +1,7 @@
 // Lossless compression of one column of a frame, which is 1 to `chunk_points_max` numbers. Integers
 // are stored as a start and a stride, or as differences. Floats are stored in 32 bits where that
-// loses nothing. Words are split into planes of bytes, which zstd compresses. docs/store-format.md
-// describes the bytes.
+// loses nothing. Words are split into planes of bytes, which zstd compresses.
+// docs/internals/store-format.md describes the bytes.
 //
 // Each thread has its own buffers, so any thread may call these functions.
 #pragma once

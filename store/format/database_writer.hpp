@@ -1,6 +1,6 @@
 // Writes a `Segment` as a sealed database: a SQLite file that never changes, so that readers on any
 // host need no locks. The tables are defined in database_writer.cpp, read in database_reader.cpp,
-// and described in docs/store-format.md.
+// and described in docs/internals/store-format.md.
 #pragma once
 
 #include <string_view>

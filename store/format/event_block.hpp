@@ -1,6 +1,6 @@
 // Packs frequent events, such as lines of output, into compressed blocks. A reader knows from a
 // block's index entry which records it may hold, and so unpacks only the blocks that it needs.
-// docs/store-format.md describes the bytes.
+// docs/internals/store-format.md describes the bytes.
 #pragma once
 
 #include <map>

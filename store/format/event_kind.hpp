@@ -1,5 +1,6 @@
 // The kinds of event. A journal holds two sorts of record: points, and events, which are all the
-// rest. An event has a kind, a JSON body and optional data; docs/store-format.md lists the fields.
+// rest. An event has a kind, a JSON body and optional data; docs/internals/store-format.md lists
+// the fields.
 //
 // To add a kind:
 //  1. Add it to `EventKind`, and give it a row in the table in event_kind.cpp. The row says how the
@@ -11,7 +12,7 @@
 //     fields, since other fields keep people's names. If it refers to a stored file, handle it in
 //     `OutboundCopy::add_event` too.
 //  5. A new kind is not uploaded. To send it, see uploader/comet/metadata_encoding.hpp.
-//  6. Describe it in docs/store-format.md.
+//  6. Describe it in docs/internals/store-format.md.
 //
 // Files store a kind by its name, so a reader that does not know a kind still carries it through
 // seals, merges and bundles unchanged.

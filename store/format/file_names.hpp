@@ -1,6 +1,6 @@
 // The names of the files and folders in a store, and the ids of attempts, with which most of those
 // names begin. Each file thus names its one writer. Readers ignore names that they do not know.
-// docs/store-format.md shows the tree.
+// docs/internals/store-format.md shows the tree.
 #pragma once
 
 #include <cstdint>

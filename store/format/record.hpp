@@ -1,6 +1,6 @@
 // The bytes of one journal record. A record holds either the points of one logging call or one
-// event, with its number, its time and a checksum. docs/store-format.md describes the bytes, and
-// journal_scanner.hpp finds the records in a file.
+// event, with its number, its time and a checksum. docs/internals/store-format.md describes the
+// bytes, and journal_scanner.hpp finds the records in a file.
 //
 // To record something new, add a kind of event (see event_kind.hpp), and leave `RecordKind` alone:
 // earlier releases report an unknown `RecordKind` as damage.

@@ -2,7 +2,7 @@
 // with the stored ones as far as both go (dedup.hpp). Distinct runs can agree too, so the log must
 // also be where the stored one was, or be what a move, a rename or a copy of it would give
 // (source/location.hpp). In doubt the two are kept apart, because a wrong merge cannot be undone.
-// docs/importing.md gives users these rules under "Importing again".
+// docs/reference/import-formats.md gives users these rules under "Importing again".
 #pragma once
 
 #include <map>

@@ -1,6 +1,7 @@
 // Derives the state of an experiment from the states of its attempts. Nothing stores that state:
 // each reader works it out anew, so that merging two copies of an experiment cannot contradict it.
-// launches.hpp derives the attempts' own states, and docs/cpp-api.md has the rules for users.
+// launches.hpp derives the attempts' own states, and docs/reference/states.md has the rules for
+// users.
 #pragma once
 
 #include <string>

@@ -3,9 +3,9 @@
 // no points: series.hpp does that, from the chunks that are listed here.
 //
 // The constructor in history.cpp is the list of steps, and "From records to an experiment" in
-// docs/store-format.md states the rules. Every event is in `events` or in `pages`, so a new kind
-// needs code here only if it changes an attempt or the default view. A refresh builds the history
-// anew, so no step may cost more than a little for each frame, block and entry of `events`.
+// docs/internals/store-format.md states the rules. Every event is in `events` or in `pages`, so a
+// new kind needs code here only if it changes an attempt or the default view. A refresh builds the
+// history anew, so no step may cost more than a little for each frame, block and entry of `events`.
 #pragma once
 
 #include <array>

@@ -46,8 +46,8 @@ struct Metadata {
   std::map<std::string, std::vector<ParameterValue>> unused_parameters;
   /// The last value of each "other", without those of superseded attempts.
   std::map<std::string, Json> others;
-  /// The details by topic, such as `host`, `git` or `graph`; docs/store-format.md lists them. A map
-  /// that is logged again is merged key by key, and any other value is replaced.
+  /// The details by topic, such as `host`, `git` or `graph`; docs/internals/store-format.md lists
+  /// them. A map that is logged again is merged key by key, and any other value is replaced.
   std::map<std::string, Json> details;
   std::optional<std::string> html;
 };

@@ -13,7 +13,7 @@ namespace waypost::store {
 /// states.
 ///
 /// A launch starts over if it did not resume, and logs the experiment's main series again from
-/// their first steps. docs/store-format.md has the exact rule.
+/// their first steps. docs/internals/store-format.md has the exact rule.
 void apply_restarts(History& history, SegmentSet& segments);
 
 }  // namespace waypost::store

@@ -1,6 +1,6 @@
 // Works out what each resume and rewind sets aside of the earlier launches. This is step 3 of "From
-// records to an experiment" in docs/store-format.md, and point_visibility.hpp applies its result to
-// single points.
+// records to an experiment" in docs/internals/store-format.md, and point_visibility.hpp applies its
+// result to single points.
 #pragma once
 
 #include "store/read/history.hpp"

@@ -1,6 +1,6 @@
 // The measurements of `waypost-bench`. Each works in an empty `folder`, at `scale` times its usual
 // size, and prints its figure beside a baseline and a goal. Each throws if its own checks show that
-// the figure would be wrong. docs/benchmarks.md gives the methods.
+// the figure would be wrong. docs/internals/benchmarks.md gives the methods.
 #pragma once
 
 #include "tools/bench/workload.hpp"

@@ -7,7 +7,7 @@
 // the message. The help texts in args/ say what each argument means.
 //
 // To add a command, declare it here, define it in the folder of its group, register it in that
-// group's file in args/, and describe it in docs/commands.md.
+// group's file in args/, and regenerate docs/reference/commands.md.
 #pragma once
 
 #include <cstdint>

@@ -2,8 +2,8 @@
 //
 // To add a column, add one row to the table `builtin_columns` in ls_columns.cpp: its name, and a
 // function from a summary to its value. `--columns`, `--sort`, the conditions, shell completion and
-// the filter of the viewer's page all read that table. List the column in docs/viewing.md too. If
-// its value is not in the summary yet, see store/index/summary.hpp.
+// the filter of the viewer's page all read that table. List the column in docs/reference/reading.md
+// too. If its value is not in the summary yet, see store/index/summary.hpp.
 //
 // Columns that name a parameter or a metric are in field.hpp.
 #pragma once

@@ -1,6 +1,6 @@
 // The routes of `waypost ui`: the page, and the JSON that it fetches. They only read the store,
 // through tools/query/. To add a route, extend `Viewer::route`, fetch it in assets/source.js, and
-// list it in docs/viewing.md.
+// list it in docs/reference/reading.md.
 #pragma once
 
 #include <string>

@@ -24,7 +24,7 @@ using CancelCheck = std::function<void()>;
 void write_characters(const Path& file, const Path& folder, const CancelCheck& check_cancelled);
 
 /// The version of the rules by which a file becomes examples. A run keeps the version that it began
-/// with, and docs/trainer.md says how version 1 differs.
+/// with, and docs/reference/trainer.md says how version 1 differs.
 inline constexpr std::int64_t newest_data_version = 2;
 
 /// The settings that decide which tokens a file becomes.

@@ -18,7 +18,7 @@
 namespace waypost {
 
 /// Selects what a run records by itself. Capture reads only the process, the machine and the local
-/// repository, and contacts nothing. See docs/capture.md.
+/// repository, and contacts nothing. See docs/reference/capture.md.
 ///
 /// A switch that is set here wins. An empty one is off if `WAYPOST_NO_CAPTURE` names it, and else
 /// follows the variable `COMET_AUTO_LOG_*` whose suffix is given below. `_ENV_DETAILS=false` turns

@@ -142,7 +142,7 @@ class WAYPOST_API PendingCheckpoint {
 /// Calls that return a `Status` never throw, copy their arguments, and mask the secrets in them.
 /// Only `end` waits for the network. On a local disk, what they log survives SIGKILL once they
 /// return. On a network filesystem it does so within milliseconds, and for certain after `flush`.
-/// See docs/guarantees.md.
+/// See docs/internals/guarantees.md.
 ///
 /// After `end`, logging calls fail. On a run that was moved from, they fail too, and the other
 /// calls throw `invalid`.
@@ -229,8 +229,9 @@ class WAYPOST_API Run {
   /// that Waypost cannot recognize by its name or its form. A value of under 8 bytes is ignored.
   Status hide_secret(std::string_view value) noexcept;
 
-  /// Records a detail under one of the topics that docs/store-format.md lists, such as `packages`.
-  /// A map is merged into the topic's earlier map, and any other value replaces the earlier one.
+  /// Records a detail under one of the topics that docs/internals/store-format.md lists, such as
+  /// `packages`. A map is merged into the topic's earlier map, and any other value replaces the
+  /// earlier one.
   Status set_detail(std::string_view topic, const Value& value) noexcept;
 
   /// Records a fact about the run that is neither a metric nor a parameter. The last value of each
@@ -280,8 +281,8 @@ class WAYPOST_API Run {
   int exceptions_at_start_ = std::uncaught_exceptions();
 };
 
-/// Creates or resumes an experiment; see "Start modes" in docs/cpp-api.md. Only mode `get` with a
-/// key that the store lacks may wait for the network, for 15 s at most.
+/// Creates or resumes an experiment; see "Start modes" in docs/reference/resuming.md. Only mode
+/// `get` with a key that the store lacks may wait for the network, for 15 s at most.
 ///
 /// Throws `invalid` for a bad option or setting, `exists` or `not_found` if the mode does not fit
 /// the store, `newer_format` for an experiment from a later Waypost, and `io` if the store cannot

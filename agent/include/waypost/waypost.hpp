@@ -4,7 +4,7 @@
 //   run.log({{"loss", loss}, {"lr", lr}}, step);
 //
 // run.hpp has `start` and the calls that log, options.hpp the options of `start`, and reader.hpp
-// reads an experiment back. docs/cpp-api.md gives the rules that span several calls.
+// reads an experiment back. docs/reference/resuming.md gives the rules that span several calls.
 #pragma once
 
 #include <waypost/error.hpp>

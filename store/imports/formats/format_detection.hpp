@@ -8,7 +8,8 @@
 //     rows/row_maker.hpp finds the step, the time and the metrics among them.
 //  2. Add that function to `text_formats` in format_detection.cpp. A binary format is tried before
 //     those, beside `as_event_file`.
-//  3. Name it in docs/importing.md, and in the help of `import` in tools/cli/args/exchange.cpp.
+//  3. Name it in docs/reference/import-formats.md, and in the help of `import` in
+//     tools/cli/args/exchange.cpp.
 // Searching folders, importing again and splitting restarts then work for it without more code.
 #pragma once
 

@@ -3,7 +3,7 @@
 // `Entry` values to an `EntrySink`, and row_maker.hpp turns them into logging calls.
 //
 // To accept another name for a role, add it to that role's list in columns.cpp, after the
-// `is_version_1` test, and to the table in docs/importing.md.
+// `is_version_1` test, and to the table in docs/reference/import-formats.md.
 #pragma once
 
 #include <cstdint>

@@ -1,6 +1,6 @@
 // Reads how an experiment was started, from the details, parameters and files that one attempt
-// recorded. The other files of `repro` work from this alone. docs/store-format.md lists the
-// details.
+// recorded. The other files of `repro` work from this alone. docs/internals/store-format.md lists
+// the details.
 #pragma once
 
 #include <map>

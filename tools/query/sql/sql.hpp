@@ -3,7 +3,7 @@
 // (points_table.hpp) that reads the experiments as needed.
 //
 // To add a table or a column, change `sql_tables`, `inserts_for` and `insert_summary` in sql.cpp,
-// and list it in docs/viewing.md and in the help of `waypost sql`.
+// and list it in docs/reference/sql.md and in the help of `waypost sql`.
 #pragma once
 
 #include <functional>

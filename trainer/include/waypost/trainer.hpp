@@ -1,7 +1,7 @@
 // The trainer as a library. A program gives `Trainer` a `Model`, a `Dataset` and
 // `TrainingArguments`, and gets a tracked training loop with evaluation, checkpoints, an exact
 // resume and data parallelism. This header includes all that such a program needs. See
-// docs/trainer-library.md for an example.
+// docs/how-to/trainer-library.md for an example.
 #pragma once
 
 #include <cstdint>

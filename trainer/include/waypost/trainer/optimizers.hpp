@@ -1,5 +1,5 @@
 // `FusedAdam`, `FusedAdamW` and `FusedSGD`: faster replacements for LibTorch's optimizers, which
-// also work without a `Trainer`. See docs/optimizers.md.
+// also work without a `Trainer`. See docs/reference/optimizers.md.
 #pragma once
 
 #include <memory>

@@ -48,14 +48,17 @@ void log_acceptable(ActiveRun& run, std::span<const Metric> metrics, const Posit
   }
 }
 
-/// Throws `invalid` for a value that no record could hold.
+/// Throws `invalid` for text that no record could hold. Call this first, since masking and encoding
+/// would copy the text several times.
+void check_fits_in_record(std::string_view text) {
+  if (text.size() <= store::record_bytes_max) return;
+  throw Error(ErrorKind::invalid,
+              concat("the value is larger than the limit of ",
+                     store::format_bytes(store::record_bytes_max), "; log it as a file"));
+}
+
 Json json_of(const Value& value) {
-  // The size is checked first, since masking and encoding would copy the value several times.
-  if (value.json().size() > store::record_bytes_max) {
-    throw Error(ErrorKind::invalid,
-                concat("the value is larger than the limit of ",
-                       store::format_bytes(store::record_bytes_max), "; log it as a file"));
-  }
+  check_fits_in_record(value.json());
   return store::parse_json(value.json());
 }
 
@@ -170,6 +173,7 @@ Status Run::log_data(std::string_view bytes, const AssetOptions& options) noexce
 
 Status Run::log_remote_asset(std::string_view uri, const AssetOptions& options) noexcept {
   return guarded(run_, "log_remote_asset", [&](ActiveRun& run) {
+    check_fits_in_record(uri);
     run.add_event(store::EventKind::link, store::link_event(attributes_of(options, uri), uri));
   });
 }
@@ -177,6 +181,7 @@ Status Run::log_remote_asset(std::string_view uri, const AssetOptions& options) 
 Status Run::log_text_metric(std::string_view name, std::string_view text,
                             const Position& position) noexcept {
   return guarded(run_, "log_text_metric", [&](ActiveRun& run) {
+    check_fits_in_record(text);
     run.add_event(store::EventKind::text, store::text_event(name, text, position));
   });
 }
@@ -197,7 +202,10 @@ Status Run::log_html(std::string_view html, bool replaces) noexcept {
 }
 
 Status Run::set_graph(std::string_view graph) noexcept {
-  return guarded(run_, "set_graph", [&](ActiveRun& run) { run.log_detail("graph", graph); });
+  return guarded(run_, "set_graph", [&](ActiveRun& run) {
+    check_fits_in_record(graph);
+    run.log_detail("graph", graph);
+  });
 }
 
 Status Run::set_git(const GitState& git) noexcept {
@@ -206,7 +214,14 @@ Status Run::set_git(const GitState& git) noexcept {
 }
 
 Status Run::hide_secret(std::string_view value) noexcept {
-  return guarded(run_, "hide_secret", [&](ActiveRun& run) { run.hide_secret(value); });
+  return guarded(run_, "hide_secret", [&](ActiveRun& run) {
+    if (value.size() > store::record_bytes_max) {
+      throw Error(ErrorKind::invalid, concat("a secret is larger than the limit of ",
+                                             store::format_bytes(store::record_bytes_max),
+                                             "; give its parts one by one"));
+    }
+    run.hide_secret(value);
+  });
 }
 
 Status Run::set_detail(std::string_view topic, const Value& value) noexcept {

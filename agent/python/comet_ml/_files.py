@@ -15,6 +15,7 @@ from typing import Any
 from comet_ml._core import Core
 from waypost import _native
 from waypost._errors import never_raising, utf8, warn_once
+from waypost._images import content_of
 from waypost._run import asset_options_json
 
 Metadata = Mapping[str, Any] | None
@@ -34,7 +35,7 @@ def bytes_of(data: Any) -> bytes:
     if hasattr(data, "read"):
         if getattr(data, "seekable", bool)():
             data.seek(0)
-        data = data.read()
+        data = content_of(data)
     if isinstance(data, bytes | bytearray | memoryview):
         return bytes(data)
     return utf8(

@@ -23,6 +23,8 @@ from waypost._numbers import ELEMENTS_MAX, NESTING_MAX, is_numpy_time
 
 # An object with more values than this, such as a data loader, is no config.
 _OBJECT_ELEMENTS_MAX = 10_000
+_PARAMETER_TEXT_MAX = 1 << 20
+_CONFIG_TEXT_MAX = 64 << 20
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _METHODS = (types.FunctionType, types.MethodType, types.MethodDescriptorType)
 
@@ -172,6 +174,8 @@ class _Conversion:
         if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray):
             self._check_count(len(value))
             return [self.plain(item) for item in value]
+        if isinstance(value, bytes | bytearray) and len(value) > _native.RECORD_BYTES_MAX:
+            raise ValueError("it is larger than the limit of 4 MiB; log it as a file")
         text = _own_text(value)
         return self._object_without_text(value) if text is None else utf8(text)
 
@@ -236,8 +240,10 @@ def plain(value: Any, name: str = "") -> Any:
 
 
 def _text_length_of(value: Any) -> int:
-    if isinstance(value, dict | list):
-        return sum(map(_text_length_of, value.values() if isinstance(value, dict) else value))
+    if isinstance(value, dict):
+        return sum(map(len, value)) + sum(map(_text_length_of, value.values()))
+    if isinstance(value, list):
+        return sum(map(_text_length_of, value))
     return len(value) if isinstance(value, str) else 0
 
 
@@ -276,5 +282,19 @@ def leaves_of(
 
 
 def batches_of(parameters: Mapping[str, Any]) -> list[str]:
-    """Returns JSON maps that each fit in a record. What is over a limit gets a warning instead."""
-    return _native.batch_parameters(json.dumps(list(leaves_of(parameters)), ensure_ascii=False))
+    """Returns JSON maps that each fit in a record. What is over a limit gets a warning instead.
+
+    Raises ValueError if the rest is too large. As in `json_of`, sizes are checked first."""
+    leaves, total = [], 0
+    for path, value in leaves_of(parameters):
+        name_length, value_length = sum(map(len, path)), _text_length_of(value)
+        if max(name_length, value_length) > _PARAMETER_TEXT_MAX:
+            name = ".".join(key[:80] for key in path)
+            limits = "a name has 1 to 1,024 bytes, and a value 1 MiB at most"
+            warn_once(f"parameter {name!r:.80} is left out: {limits}; log more as a file")
+            continue
+        leaves.append((path, value))
+        total += name_length + value_length
+    if total > _CONFIG_TEXT_MAX:
+        raise ValueError("the config is larger than the limit of 64 MiB; log it as a file")
+    return _native.batch_parameters(json.dumps(leaves, ensure_ascii=False))

@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import io
 import os
+import stat
 import struct
 import zlib
 from typing import Any
@@ -73,13 +74,27 @@ def png_of(image: Any, value_range: tuple[float, float] | None = None) -> bytes:
     return b"\x89PNG\r\n\x1a\n" + b"".join(chunks)
 
 
+def content_of(file: Any) -> Any:
+    """Reads an open file to its end. Raises ValueError for a device, which may have none."""
+    # Asking another kind of object for its descriptor may have effects, such as writing it to disk.
+    raw = getattr(file, "buffer", file)
+    raw = getattr(raw, "raw", raw)
+    mode = os.fstat(raw.fileno()).st_mode if isinstance(raw, io.FileIO) else 0
+    if stat.S_ISCHR(mode) or stat.S_ISBLK(mode):
+        raise ValueError(f"{raw.name} is a device, which may have no end; log a plain file")
+    return file.read()
+
+
 def image_file_of(image: Any, kind: str = "png") -> tuple[bytes, str]:
     """Returns a file's bytes and extension. A PIL image or Matplotlib figure is saved as `kind`."""
     if isinstance(image, str | os.PathLike):
-        with open(os.path.expanduser(image), "rb") as file:
-            return file.read(), os.path.splitext(image)[1][1:] or kind
+        path = os.path.expanduser(image)
+        if stat.S_ISFIFO(os.stat(path).st_mode):
+            raise ValueError(f"{path} is a pipe, which may have no end; log a plain file")
+        with open(path, "rb") as file:
+            return content_of(file), os.path.splitext(image)[1][1:] or kind
     if hasattr(image, "read"):
-        image = image.read()
+        image = content_of(image)
     if isinstance(image, bytes | bytearray):
         known = [name for start, name in _SIGNATURES.items() if image.startswith(start)]
         return bytes(image), known[0] if known else kind

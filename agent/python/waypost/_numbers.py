@@ -16,6 +16,7 @@ from waypost._errors import reason_of, utf8, warn_once
 # These bound the work of a conversion. The nesting stays below the engine's limit of 64 levels.
 NESTING_MAX = 60
 ELEMENTS_MAX = 200_000
+_NAME_BYTES_MAX = 1024
 
 
 def is_numpy_time(value: Any) -> bool:
@@ -92,6 +93,8 @@ class _Flattening:
         if id(value) in outer or len(outer) > NESTING_MAX:
             warn_once(f"metric {name!r:.80} is left out: it is nested over {NESTING_MAX} deep")
             return
+        if len(name) > _NAME_BYTES_MAX:
+            raise OverflowError(f"its keys make a name of over {_NAME_BYTES_MAX:,} bytes")
         self._elements += len(value)
         if self._elements > ELEMENTS_MAX:
             raise OverflowError(f"one call takes {ELEMENTS_MAX:,} nested values at most")

@@ -170,6 +170,41 @@ def test_a_dict_that_doubles_at_each_level_is_refused_with_the_limit(place, pack
 
 
 @through_both
+def test_what_has_no_end_or_is_far_too_large_is_refused_before_it_fills_memory(place, package):
+    said = said_by(
+        place,
+        package,
+        """
+        import os, resource
+        log_file = getattr(run, "log_file", None) or run.log_asset
+        os.mkfifo("pipe")
+        tree, text = 1, "x" * 100_000_000
+        for _ in range(40):
+            tree = {"a" * 900: tree, "b" * 900: tree}
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        log_file("pipe")
+        run.log_image("/dev/zero")
+        log({"tree": tree, "text": text}, step=1)
+        log({"loss": 2}, step=1)
+        log_params({"text": text, text: 1, "lr": 3})
+        run.log_other("map", {text: 1})
+        # The engine's binding copies the metric's text once.
+        assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 250_000
+        """,
+    )
+    for part in (
+        "pipe is a pipe",
+        "/dev/zero is a device",
+        "'tree' is left out: its keys make a name of over 1,024 bytes",
+        "log_text_metric: the value is larger than the limit of 4",
+        "parameter 'text' is left out",
+        "log_other: not logged: the value is larger than the limit of 4",
+    ):
+        assert part in said
+    assert (values(place), place.show()["params"]["lr"]) == ({"loss": 2}, 3)
+
+
+@through_both
 def test_an_image_s_scale_follows_from_the_kind_of_its_range(place, package):
     rows = {
         "[200.0, 200.0]": [200, 200],

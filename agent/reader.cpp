@@ -4,9 +4,9 @@
 
 #include "agent/start/run_config.hpp"
 #include "store/config/settings.hpp"
+#include "store/index/series_index.hpp"
 #include "store/index/store.hpp"
 #include "store/read/experiment.hpp"
-#include "store/read/series_names.hpp"
 #include "store/read/series_order.hpp"
 
 namespace waypost {
@@ -14,6 +14,7 @@ namespace waypost {
 struct Reader::Impl {
   store::Experiment experiment;
   Partial partial;
+  store::SeriesIndex series{experiment.history()};
 };
 
 Reader::Reader(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -33,8 +34,8 @@ Curve Reader::series(std::string_view name, std::string_view context, std::optio
   };
   // The check runs twice, because decoding a series can find damage that opening did not.
   require_whole();
-  Curve curve = experiment.curve(store::find_series(
-      experiment.history(), name, context.empty() ? std::nullopt : std::optional(context), rank));
+  Curve curve = experiment.curve(
+      impl_->series.find(name, context.empty() ? std::nullopt : std::optional(context), rank));
   experiment.segments().close_files();
   require_whole();
   return curve;

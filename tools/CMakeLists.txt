@@ -21,7 +21,7 @@ list(FILTER sources EXCLUDE REGEX "/cli/args/")
 add_executable(waypost ${sources})
 set_target_properties(waypost PROPERTIES UNITY_BUILD_BATCH_SIZE 22)
 target_link_libraries(waypost PRIVATE
-  waypost_args waypost_agent waypost_imports waypost_ui OpenSSL::Crypto
+  waypost_args waypost_agent waypost_imports waypost_ui
   # Its library would bring a second C++ runtime into a wheel.
   $<IF:$<BOOL:${SKBUILD}>,fmt::fmt-header-only,fmt::fmt>)
 install(TARGETS waypost)

@@ -12,6 +12,8 @@
 #include "store/config/settings.hpp"
 #include "store/format/record.hpp"
 #include "store/index/index.hpp"
+#include "store/index/resolve.hpp"
+#include "store/index/series_index.hpp"
 #include "store/read/checkpoints.hpp"
 
 namespace waypost::python {
@@ -23,15 +25,14 @@ using store::Experiment;
 /// can keep any number of them.
 struct OpenExperiment {
   explicit OpenExperiment(const Path& folder)
-      : experiment(std::make_unique<Experiment>(folder)),
-        series(store::named_series(experiment->history())) {
+      : experiment(std::make_unique<Experiment>(folder)), series(experiment->history()) {
     experiment->segments().close_files();
   }
   OpenExperiment(const OpenExperiment&) = delete;
   OpenExperiment& operator=(const OpenExperiment&) = delete;
 
   std::unique_ptr<Experiment> experiment;
-  std::vector<store::NamedSeries> series;
+  store::SeriesIndex series;
 };
 
 /// Hands a vector to NumPy without copying it. The array owns the memory.
@@ -53,8 +54,8 @@ std::string summary_of(const OpenExperiment& opened) {
   const store::Metadata metadata(experiment.history());
   Json json = to_json(summarize(experiment, metadata, store::ScanDepth::names));
   json["others"] = metadata.others;
-  for (std::size_t index = 0; index < opened.series.size(); ++index)
-    json["metrics"][index]["is_system"] = store::is_system_metric(opened.series[index].key);
+  for (std::size_t index = 0; index < opened.series.all().size(); ++index)
+    json["metrics"][index]["is_system"] = store::is_system_metric(opened.series.all()[index].key);
   return store::dump(json);
 }
 
@@ -73,40 +74,58 @@ std::map<std::string, std::string> projects_by_key(const Path& chosen) {
   return projects;
 }
 
-/// Returns the numbers of a series' default view as five arrays: the steps, whether the step is
-/// missing, the epochs, the values and the times.
-nb::tuple points_of(Experiment& experiment, const store::SeriesKey& key) {
+std::vector<std::string> resolve_all(std::vector<std::string> references, const Path& chosen) {
+  const store::Store found = existing_store(chosen);
+  store::Resolver resolver(found);
+  for (std::string& reference : references) reference = resolver.resolve(reference);
+  return references;
+}
+
+/// Returns the numbers in the default view of the series with these indexes, as six arrays: how
+/// many each series has, and then for all of them together the steps, whether the step is missing,
+/// the epochs, the values and the times.
+nb::tuple points_of(const OpenExperiment& opened, const std::vector<std::size_t>& indexes) {
+  std::vector<std::int64_t> counts;
   std::vector<std::int64_t> steps;
   std::vector<std::uint8_t> lacks_step;
   std::vector<double> epochs;
   std::vector<double> values;
   std::vector<std::int64_t> times;
-  store::OrderedPoints points(experiment.cursor(key));
-  while (const store::Point* const point = points.next()) {
-    if (point->has(store::is_text)) continue;
-    steps.push_back(point->step);
-    lacks_step.push_back(point->has(store::has_step) ? 0 : 1);
-    epochs.push_back(point->has(store::has_epoch) ? point->epoch : std::nan(""));
-    values.push_back(point->value);
-    times.push_back(point->time_ms);
+  for (const std::size_t index : indexes) {
+    std::int64_t& count = counts.emplace_back();
+    store::OrderedPoints points(opened.experiment->cursor(opened.series.all().at(index).key));
+    while (const store::Point* const point = points.next()) {
+      if (point->has(store::is_text)) continue;
+      ++count;
+      steps.push_back(point->step);
+      lacks_step.push_back(point->has(store::has_step) ? 0 : 1);
+      epochs.push_back(point->has(store::has_epoch) ? point->epoch : std::nan(""));
+      values.push_back(point->value);
+      times.push_back(point->time_ms);
+    }
   }
-  experiment.segments().close_files();
-  return nb::make_tuple(array_of(std::move(steps)), array_of(std::move(lacks_step)),
-                        array_of(std::move(epochs)), array_of(std::move(values)),
-                        array_of(std::move(times)));
+  opened.experiment->segments().close_files();
+  return nb::make_tuple(array_of(std::move(counts)), array_of(std::move(steps)),
+                        array_of(std::move(lacks_step)), array_of(std::move(epochs)),
+                        array_of(std::move(values)), array_of(std::move(times)));
 }
 
 /// Returns, for each experiment, the indexes of the series that `name` means, lowest rank first.
-std::vector<std::vector<std::ptrdiff_t>> find_in_each(
+std::vector<std::vector<std::size_t>> find_in_each(
     const std::vector<const OpenExperiment*>& experiments, const std::string& name) {
   store::SeriesLookup lookup(name);
-  for (const OpenExperiment* const one : experiments) lookup.consider(one->series);
+  for (const OpenExperiment* const one : experiments) lookup.consider(one->series.candidates(name));
+  if (!lookup.is_known()) {
+    // The error's suggestion needs all names.
+    for (const OpenExperiment* const one : experiments) lookup.consider(one->series.all());
+  }
   lookup.require();
-  std::vector<std::vector<std::ptrdiff_t>> found;
+  std::vector<std::vector<std::size_t>> found;
   for (const OpenExperiment* const one : experiments) {
-    std::vector<std::ptrdiff_t>& indexes = found.emplace_back();
-    for (const store::NamedSeries* const series : lookup.find(one->series))
-      indexes.push_back(series - one->series.data());
+    std::vector<std::size_t>& indexes = found.emplace_back();
+    const std::vector<store::NamedSeries> candidates = one->series.candidates(name);
+    for (const store::NamedSeries* const series : lookup.find(candidates))
+      indexes.push_back(one->series.position_of(series->key));
   }
   return found;
 }
@@ -125,6 +144,7 @@ nb::object newest_intact_checkpoint(const Experiment& experiment, std::int64_t s
 
 void bind_reader(nb::module_& module) {
   module.def("keys", [](const Path& chosen) { return existing_store(chosen).keys(); });
+  module.def("resolve", resolve_all);
   module.def("projects", projects_by_key);
   module.def("find_series", find_in_each);
   module.def("find_nested", [](std::string_view json, std::string_view name) {
@@ -157,17 +177,13 @@ void bind_reader(nb::module_& module) {
           [](const OpenExperiment& self, std::string_view name,
              const std::optional<std::string>& context, std::optional<int> rank) {
             Experiment& experiment = *self.experiment;
-            Curve curve =
-                experiment.curve(store::find_series(experiment.history(), name, context, rank));
+            Curve curve = experiment.curve(self.series.find(name, context, rank));
             experiment.segments().close_files();
             return nb::make_tuple(array_of(std::move(curve.steps)),
                                   array_of(std::move(curve.values)));
           },
           nb::arg(), nb::arg().none(), nb::arg().none())
-      .def("points",
-           [](const OpenExperiment& self, std::size_t index) {
-             return points_of(*self.experiment, self.series.at(index).key);
-           })
+      .def("points", points_of)
       .def("last_checkpoint", [](const OpenExperiment& self, std::int64_t step_max) {
         return newest_intact_checkpoint(*self.experiment, step_max);
       });

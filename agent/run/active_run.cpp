@@ -6,6 +6,7 @@
 #include "store/base/check.hpp"
 #include "store/base/text.hpp"
 #include "store/gc/maintenance.hpp"
+#include "store/index/change_hints.hpp"
 #include "store/read/logged_files.hpp"
 #include "store/read/metadata.hpp"
 #include "store/secrets/credential_files.hpp"
@@ -87,6 +88,8 @@ ActiveRun::ActiveRun(const Options& options, const store::Settings& settings,
       placement_.start.logs_for_parent || config_.is_local_filesystem.value_or(filesystem.is_local);
   writer_ = std::make_unique<store::Writer>(folder(), placement_.attempt,
                                             encode_start(placement_.start), std::move(writing));
+  // One hint serves a whole launch, and a thousand ranks should not write to one file.
+  if (placement_.rank == 0 || !config_.launch.is_distributed) store::leave_change_hint(folder());
   if (!config_.name.empty()) set_name(config_.name);
   if (!config_.tags.empty()) add_tags(config_.tags);
   if (placement_.is_leader) {
@@ -293,9 +296,9 @@ std::string ActiveRun::log_blocks(const store::FileAttributes& attributes,
 std::string ActiveRun::log_file(const Path& file, const store::FileAttributes& attributes) {
   std::error_code unknown;
   const std::filesystem::file_status status = std::filesystem::status(file, unknown);
-  if (is_character_file(status) || is_block_file(status)) {
-    throw Error(ErrorKind::invalid,
-                concat(file, " is a device, which may have no end; log a plain file"));
+  if (is_character_file(status) || is_block_file(status) || is_fifo(status)) {
+    throw Error(ErrorKind::invalid, concat(file, is_fifo(status) ? " is a pipe" : " is a device",
+                                           ", which may have no end; log a plain file"));
   }
   if (is_regular_file(status) && store::is_credential_file(file))
     add_secrets_of_file(*redactor_, file);

@@ -14,6 +14,7 @@
 #include "store/format/database_reader.hpp"
 #include "store/format/file_names.hpp"
 #include "store/format/manifest.hpp"
+#include "store/index/change_hints.hpp"
 #include "store/read/checkpoints.hpp"
 #include "store/read/logged_files.hpp"
 #include "store/read/metadata.hpp"
@@ -125,6 +126,7 @@ class ExistingExperiment {
 MergeResult move_in(const ExperimentPackage& package, const Path& staged, const Path& target,
                     ExistingExperiment& existing) {
   MergeResult merged;
+  bool has_moved_any = false;
   // Files come before the manifests and the records that name them, so that neither a reader nor a
   // crash finds a record without its file.
   std::vector<PackageEntry> entries = package.entries;
@@ -146,8 +148,10 @@ MergeResult move_in(const ExperimentPackage& package, const Path& staged, const 
     }
     make_folders((target / entry.path).parent_path());
     rename_synced(file, target / entry.path);
+    has_moved_any = true;
     merged.files += kind == Kind::payload || (is_repair && kind != Kind::creation_record) ? 1U : 0U;
   }
+  if (has_moved_any) leave_change_hint(target);
   return merged;
 }
 
@@ -185,6 +189,7 @@ MergeResult merge_once(const ExperimentPackage& package, const Path& store, Payl
   if (!existing) {
     if (std::rename(staged.c_str(), target.c_str()) == 0) {
       sync_folder(store);
+      leave_change_hint(target);
       return all_of_new(package, target);
     }
     const int code = errno;

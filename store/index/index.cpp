@@ -70,8 +70,9 @@ Path index_folder(const Store& store) {
 
 /// What the cache holds for one experiment.
 struct IndexEntry {
+  /// The stamp of the experiment's folder, without its ledgers.
   std::uint64_t change_stamp = 0;
-  /// The annotator's stamp, or 0 if the summary was made without an annotator.
+  /// The stamp of the whole folder plus the annotator's, or 0 if there was no annotator.
   std::uint64_t annotation_stamp = 0;
   /// The encoded summary. The entry does not own these bytes.
   std::string_view summary{};
@@ -216,14 +217,18 @@ class IndexScan {
   /// Fills `summary` from the cache or else from the files. Returns false if it cannot be read.
   bool load_summary(const std::string& key, IndexShard& shard, Summary& summary) {
     const Path folder = store_->folder_of(key);
-    const std::uint64_t change_stamp = change_stamp_of(folder);
-    // The lowest bit is set so that an entry which was made without an annotator never matches.
+    // Only an annotation may depend on the ledgers, which take most of a stamp's calls. The lowest
+    // bit is set so that an entry which was made without an annotator never matches.
     const std::uint64_t annotation_stamp =
-        annotator_ == nullptr ? 0 : annotator_->stamp_of(key) | 1U;
+        annotator_ == nullptr ? 0 : (change_stamp_of(folder) + annotator_->stamp_of(key)) | 1U;
     try {
       const IndexEntry* const cached = shard.find(key);
-      if (cached != nullptr && cached->change_stamp == change_stamp &&
-          (annotator_ == nullptr || cached->annotation_stamp == annotation_stamp)) {
+      const bool has_annotation = annotator_ != nullptr && cached != nullptr &&
+                                  cached->annotation_stamp == annotation_stamp;
+      const std::uint64_t change_stamp =
+          has_annotation ? cached->change_stamp : change_stamp_of(folder, Ledgers::left_out);
+      if (has_annotation ||
+          (annotator_ == nullptr && cached != nullptr && cached->change_stamp == change_stamp)) {
         decode_summary(cached->summary, summary);
         // The annotation may be stale. It stays in the cache for a caller that can tell.
         if (annotator_ == nullptr) summary.annotation.clear();

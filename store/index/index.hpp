@@ -31,8 +31,8 @@ struct Annotator {
 /// time, but from any thread and in no order, and a summary lasts only for its call. Without an
 /// `annotator`, the annotations are empty.
 ///
-/// Returns a message for each experiment that cannot be opened. Throws `io` if the store cannot be
-/// listed, or if the process has no file descriptors left.
+/// Returns "KEY: REASON" for each experiment that cannot be opened. Throws `io` if the store cannot
+/// be listed, or if the process has no file descriptors left.
 std::vector<std::string> for_each_summary(const Store& store,
                                           const std::function<void(const Summary&)>& use,
                                           const std::optional<Annotator>& annotator = {});

@@ -35,12 +35,8 @@ class Store {
   [[nodiscard]] bool has(std::string_view key) const;
   /// Lists the keys of all experiments. Other names in the folder are left out.
   [[nodiscard]] std::vector<std::string> keys() const;
-  /// Returns the key of the experiment that `reference` means. A whole key comes first, then a
-  /// name, then the start of a key. Throws `not_found` with a suggestion, or `invalid` if several
-  /// experiments fit.
-  ///
-  /// Anything but a whole key is looked up in the index, so this is defined in
-  /// store/index/resolve.cpp.
+  /// Returns the key of the experiment that `reference` means, and throws as `Resolver::resolve`
+  /// does. For several references, use one `Resolver` (resolve.hpp).
   [[nodiscard]] std::string resolve(std::string_view reference) const;
 
   /// Like `resolve`, for a command that may also create the experiment: a whole key is returned

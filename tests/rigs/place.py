@@ -48,7 +48,9 @@ def flip_bit(file, offset, bit=0):
 
 
 def files_in(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    """The content of each file, but for a store's hints, which hold no data."""
+    files = (path for path in folder.rglob("*") if path.name != ".waypost-changes")
+    return {path: path.read_bytes() for path in files if path.is_file()}
 
 
 class RefusedError(Exception):

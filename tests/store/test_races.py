@@ -36,7 +36,7 @@ def test_one_key_with_create_has_one_winner(place):
     assert len(errors) == CROWD - 1
     assert all("is already in" in error for error in errors)
     assert len(place.show()["attempts"]) == 1
-    assert {path.name for path in place.store.iterdir()} == {KEY, ".gitignore"}
+    assert {path.name for path in place.store.iterdir()} == {KEY, ".gitignore", ".waypost-changes"}
 
 
 @pytest.mark.parametrize("filesystem", FILESYSTEMS)

@@ -3,10 +3,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 #include "store/base/text.hpp"
 #include "store/config/settings.hpp"
 #include "store/format/file_names.hpp"
+#include "store/index/resolve.hpp"
 #include "store/read/series_order.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/terminal/output.hpp"
@@ -45,11 +47,13 @@ std::vector<std::string> select_keys(const store::Store& store,
     warn_of_renamed_experiments(store);
     return store.keys();
   }
+  store::Resolver resolver(store);
+  std::set<std::string> seen;
   std::vector<std::string> keys;
   for (const std::string& reference : references) {
     const bool is_accepted = new_keys == NewKeys::accepted && store::is_key(reference);
-    std::string key = is_accepted ? reference : store.resolve(reference);
-    if (std::ranges::count(keys, key) == 0) keys.push_back(std::move(key));
+    std::string key = is_accepted ? reference : resolver.resolve(reference);
+    if (seen.insert(key).second) keys.push_back(std::move(key));
   }
   return keys;
 }

@@ -26,6 +26,7 @@ BENCHMARKS = {
     "viewing": "viewing.py",
     "upload": "upload.py",
     "scale": "scale.py",
+    "idle": "idle.py",
     "trainer": "waypost-trainer-bench",
     "step": "step.py",
     "finetune": "finetune.py",

@@ -33,20 +33,22 @@ bool add_upload_status(store::Experiment& experiment, store::Summary& summary,
 
 }  // namespace
 
-std::vector<std::string> for_each_annotated_summary(
-    const store::Store& store, const std::function<void(const store::Summary&)>& use) {
-  const Server server = Server::configured();
-  const uploader::FallbackLedgers fallback_ledgers;
+store::Annotator upload_annotator(const Server& server) {
   // The status also depends on the configured server, and on ledgers that are outside the store.
-  const auto stamp_of = [&](const std::string& key) {
+  auto stamp_of = [server, fallback_ledgers = uploader::FallbackLedgers()](const std::string& key) {
     std::uint64_t stamp = store::checksum(server.id);
     for (const Path& ledger : fallback_ledgers.of(key)) stamp += store::change_stamp_of(ledger);
     return stamp;
   };
-  const auto annotate = [&](store::Experiment& experiment, store::Summary& summary) {
+  auto annotate = [server](store::Experiment& experiment, store::Summary& summary) {
     return add_upload_status(experiment, summary, server);
   };
-  return store::for_each_summary(store, use, store::Annotator{stamp_of, annotate});
+  return {std::move(stamp_of), std::move(annotate)};
+}
+
+std::vector<std::string> for_each_annotated_summary(
+    const store::Store& store, const std::function<void(const store::Summary&)>& use) {
+  return store::for_each_summary(store, use, upload_annotator(Server::configured()));
 }
 
 store::Summary annotated_summary(store::Experiment& experiment, const store::Metadata& metadata,

@@ -8,6 +8,10 @@
 
 namespace waypost::query {
 
+/// Returns the annotator that adds the upload status for this server. It knows the ledgers outside
+/// the store that exist now.
+store::Annotator upload_annotator(const Server& server);
+
 /// Like `store::for_each_summary`, with the upload status in each summary.
 std::vector<std::string> for_each_annotated_summary(
     const store::Store& store, const std::function<void(const store::Summary&)>& use);

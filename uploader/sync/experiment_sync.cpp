@@ -1,6 +1,7 @@
 #include "uploader/sync/experiment_sync.hpp"
 
 #include "store/base/text.hpp"
+#include "store/index/change_hints.hpp"
 #include "store/read/metadata.hpp"
 #include "uploader/plan/routing.hpp"
 #include "uploader/plan/run_state.hpp"
@@ -102,6 +103,9 @@ Task<Report> ExperimentSync::deliver() {
   Report report = co_await make_pass();
   // A follower keeps many experiments, and must not hold descriptors for each.
   if (experiment_) experiment_->segments().close_files();
+  // A viewer shows the upload's status, and reads a running experiment anyway.
+  const bool has_written = !report.acknowledged.is_empty() || (ledger_ && ledger_->has_lease());
+  if (has_written && !report.is_running) store::leave_change_hint(folder_);
   co_return report;
 }
 
@@ -262,6 +266,7 @@ Task<> ExperimentSync::keep_beating(const SyncContext& sync, const bool& is_done
     co_await Sleep(sync.network(), heartbeat_interval, &wakeup);
     if (is_done) co_return;
     ledger_->keep_alive();
+    if (!sync.report.is_running) store::leave_change_hint(folder_);
     co_await remote_lease_.renew(sync);
     if (is_heartbeat_due(sync.experiment)) co_await beat(sync);
   }

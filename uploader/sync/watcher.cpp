@@ -1,10 +1,7 @@
 #include "uploader/sync/watcher.hpp"
 
 #include <algorithm>
-#include <array>
-#include <set>
 
-#include "store/base/change_stamp.hpp"
 #include "store/base/process.hpp"
 #include "store/base/text.hpp"
 
@@ -18,10 +15,6 @@ constexpr Duration failure_interval_max = 5min;
 constexpr Duration watch_outage_interval_max = 30s;
 constexpr Duration watch_retry_timeout = 15s;
 
-std::uint64_t records_stamp_of(const Path& folder) {
-  return store::change_stamp_of(folder, store::Ledgers::left_out);
-}
-
 }  // namespace
 
 Watcher::Watcher(Client& client, const TrackingServer& server, Watched watched,
@@ -31,7 +24,8 @@ Watcher::Watcher(Client& client, const TrackingServer& server, Watched watched,
       watched_(std::move(watched)),
       options_(std::move(options)),
       on_report_(std::move(on_report)),
-      retry_timeout_(std::min(client.retry_timeout(), watch_retry_timeout)) {
+      retry_timeout_(std::min(client.retry_timeout(), watch_retry_timeout)),
+      monitor_(*watched_.store, {.keys = watched_.keys, .ledgers = store::Ledgers::left_out}) {
   // A run that is online has an uploader of its own, and is looked at again later.
   options_.lease_timeout = 0s;
   options_.is_live = true;
@@ -39,54 +33,53 @@ Watcher::Watcher(Client& client, const TrackingServer& server, Watched watched,
 }
 
 void Watcher::queue_due_entries(bool takes_all) {
-  std::vector<std::string> keys = watched_.keys;
+  const Duration now = client_->network().now();
   try {
-    std::erase_if(keys, [&](const std::string& key) { return !watched_.store->has(key); });
-    if (watched_.keys.empty()) keys = watched_.store->keys();
+    for (const std::string& key : takes_all ? monitor_.poll_all(now) : monitor_.poll(now))
+      entries_[key].has_changed = true;
   } catch (const Error&) {
     return;  // A network filesystem may be away for a while too.
   }
-  const std::set<std::string> present(keys.begin(), keys.end());
   std::erase_if(entries_, [&](const auto& entry) {
-    return !present.contains(entry.first) && !entry.second.task && !entry.second.is_queued;
+    return !monitor_.has(entry.first) && !entry.second.task && !entry.second.is_queued;
   });
-  for (const std::string& key : keys) {
-    Entry& entry = entries_[key];
+  for (auto& [key, entry] : entries_) {
     if (entry.is_queued || entry.task) continue;
-    const bool is_due = !entry.is_settled && (takes_all || client_->network().now() >= entry.due);
+    const bool is_due = !entry.is_settled && (takes_all || now >= entry.due);
     const bool may_wait = entry.report.is_running && !entry.is_settled;
-    if (!is_due && (may_wait || entry.stamp == records_stamp_of(watched_.store->folder_of(key))))
-      continue;
+    if (!is_due && (may_wait || !entry.has_changed)) continue;
     entry.is_queued = true;
-    queue_.push_back(key);
+    lanes_.at(entry.report.is_running ? 1 : 0).queued.push_back(key);
+  }
+}
+
+bool Watcher::reap_pass(const std::string& key) {
+  Entry& entry = entries_.at(key);
+  if (!entry.task->is_done()) return false;
+  entry.task.reset();
+  if (entry.is_settled && !entry.has_changed && watched_.keys.empty()) entries_.erase(key);
+  return true;
+}
+
+void Watcher::start_passes_in(Lane& lane) {
+  std::erase_if(lane.under_way, [&](const std::string& key) { return reap_pass(key); });
+  while (!lane.queued.empty() && lane.under_way.size() < connections_max &&
+         (is_finishing_ || !aborted_)) {
+    const std::string key = std::move(lane.queued.front());
+    lane.queued.pop_front();
+    Entry& entry = entries_.at(key);
+    entry.is_queued = entry.has_changed = false;
+    if (!entry.sync)
+      entry.sync.emplace(*client_, *server_, watched_.store->folder_of(key), options_);
+    if (is_finishing_) entry.sync->stop_following();
+    entry.task.emplace(make_pass(entry)).start();
+    if (!reap_pass(key)) lane.under_way.push_back(key);
   }
 }
 
 std::size_t Watcher::start_passes() {
-  // Live runs have slots of their own, or a few large checkpoints would stop their heartbeats.
-  std::array<std::size_t, 2> under_way{};
-  for (auto& [key, entry] : entries_) {
-    if (entry.task && entry.task->is_done()) entry.task.reset();
-    if (entry.task) ++under_way.at(entry.report.is_running ? 1 : 0);
-  }
-  for (auto key = queue_.begin(); key != queue_.end() && (is_finishing_ || !aborted_);) {
-    Entry& entry = entries_.at(*key);
-    std::size_t& of_its_kind = under_way.at(entry.report.is_running ? 1 : 0);
-    if (of_its_kind == connections_max) {
-      ++key;
-      continue;
-    }
-    const Path folder = watched_.store->folder_of(*key);
-    key = queue_.erase(key);
-    entry.is_queued = false;
-    entry.stamp = records_stamp_of(folder);
-    if (!entry.sync) entry.sync.emplace(*client_, *server_, folder, options_);
-    if (is_finishing_) entry.sync->stop_following();
-    entry.task.emplace(make_pass(entry)).start();
-    if (entry.task->is_done()) entry.task.reset();
-    if (entry.task) ++of_its_kind;
-  }
-  return under_way[0] + under_way[1];
+  for (Lane& lane : lanes_) start_passes_in(lane);
+  return lanes_[0].under_way.size() + lanes_[1].under_way.size();
 }
 
 Task<> Watcher::make_pass(Entry& entry) {

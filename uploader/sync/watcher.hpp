@@ -1,15 +1,16 @@
 // `upload --watch`: keeps a server up to date with many experiments, through outages. The watcher
-// scans the store every few seconds, and gives each experiment that is running or has changed a
-// pass of its `ExperimentSync`.
+// polls a `StoreMonitor` every few seconds, and gives each experiment that is running or has
+// changed a pass of its `ExperimentSync`.
 #pragma once
 
+#include <array>
 #include <deque>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "store/index/store.hpp"
+#include "store/index/store_monitor.hpp"
 #include "uploader/sync/experiment_sync.hpp"
 
 namespace waypost::uploader {
@@ -39,8 +40,8 @@ class Watcher {
     std::optional<Task<>> task;
     /// What has been achieved since it was last reported.
     Report report;
-    /// The change stamp of the experiment's folder before the last pass.
-    std::uint64_t stamp = 0;
+    /// The experiment's files have changed since the last pass began.
+    bool has_changed = false;
     bool is_queued = false;
     /// The run is over and all is delivered, so it needs no pass until its files change.
     bool is_settled = false;
@@ -49,7 +50,16 @@ class Watcher {
     Duration interval{0};
   };
 
+  /// The keys that wait for a pass, and those whose pass is under way.
+  struct Lane {
+    std::deque<std::string> queued;
+    std::vector<std::string> under_way;
+  };
+
   void queue_due_entries(bool takes_all);
+  void start_passes_in(Lane& lane);
+  /// Returns whether the key's pass is over, and then forgets an entry that needs no other.
+  bool reap_pass(const std::string& key);
   /// Returns how many passes are under way.
   std::size_t start_passes();
   Task<> make_pass(Entry& entry);
@@ -63,8 +73,11 @@ class Watcher {
   DeliveryOptions options_;
   OnReport on_report_;
   Duration retry_timeout_;
+  store::StoreMonitor monitor_;
+  /// A settled experiment has an entry only if it was named.
   std::map<std::string, Entry> entries_;
-  std::deque<std::string> queue_;
+  /// Live runs have the second lane, or a few large checkpoints would stop their heartbeats.
+  std::array<Lane, 2> lanes_;
   Wakeup wakeup_;
   std::optional<UploadAborted> aborted_;
   /// The pause between tries during an outage, or 0 if there is none.

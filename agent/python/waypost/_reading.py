@@ -107,7 +107,7 @@ class Experiment:
 def open(
     key: str, store: str | os.PathLike[str] | None = None, *, partial: bool = False
 ) -> Experiment:
-    """Opens an experiment by its key, the start of its key, or its name.
+    """Opens an experiment by its key, its name, the text given to `key`, or its key's start.
 
     The store is found as for `start`. Damage gets a warning here. Reading the points of a damaged
     experiment is an error, unless `partial` accepts those that are left.
@@ -183,16 +183,20 @@ def _values_of_parameter(chosen: list[Experiment], name: str) -> list[Any]:
     return [json.loads(text or "null") for text in found]
 
 
-def _frame_of(experiment: Experiment, index: int, params: dict[str, Any]) -> pd.DataFrame:
+def _frame_of(experiment: Experiment, indexes: list[int], params: dict[str, Any]) -> pd.DataFrame:
     import pandas as pd
 
-    series = experiment._series[index]
-    steps, lacks_step, epochs, values, times = experiment._opened.points(index)
+    counts, steps, lacks_step, epochs, values, times = experiment._opened.points(indexes)
     experiment._check_whole()
     step_column = pd.arrays.IntegerArray(steps, lacks_step.astype(bool))
     time_column = pd.to_datetime(times, unit="ms", utc=True)
-    labels = (experiment.key, experiment.name, series["metric"], series["context"], series["rank"])
-    columns = (*labels, step_column, epochs, values, time_column)
+    labels = []
+    for field in ("metric", "context", "rank"):
+        of_each = pd.Series(experiment._series[index][field] for index in indexes)
+        labels.append(of_each.repeat(counts).reset_index(drop=True))
+    if labels[1].hasnans:  # pandas has turned a missing context into NaN.
+        labels[1] = labels[1].astype(object).where(labels[1].notna(), None)
+    columns = (experiment.key, experiment.name, *labels, step_column, epochs, values, time_column)
     points = pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)))
     for column, value in params.items():
         points[column] = [value] * len(points)
@@ -228,8 +232,8 @@ def frame(
     if keys is None:
         chosen = experiments(project, store, partial=partial)
     else:
-        opened = (Experiment(key, store, partial=partial) for key in _listed(keys))
-        chosen = list({one.key: one for one in opened}.values())
+        whole_keys = _native.resolve([utf8(key) for key in _listed(keys)], store or "")
+        chosen = [Experiment(key, store, partial=partial) for key in dict.fromkeys(whole_keys)]
     if keys is None and project is not None and not chosen:
         known = [name for name in _native.projects(store or "").values() if name]
         hint = _native.suggestion_for(utf8(project), known)
@@ -240,9 +244,9 @@ def frame(
     wanted = _series_to_read(chosen, names, per_rank)
     columns = {f"params.{name}": _values_of_parameter(chosen, name) for name in _listed(params)}
     parts = [
-        _frame_of(one, index, {column: values[row] for column, values in columns.items()})
+        _frame_of(one, sorted(wanted[row]), {name: values[row] for name, values in columns.items()})
         for row, one in enumerate(chosen)
-        for index in sorted(wanted[row])
+        if wanted[row]
     ]
     if not parts:
         return pd.DataFrame(columns=[*_COLUMNS, *columns])

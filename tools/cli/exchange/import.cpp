@@ -8,6 +8,7 @@
 #include "store/config/settings.hpp"
 #include "store/imports/formats/tensorboard_file.hpp"
 #include "store/imports/importer.hpp"
+#include "store/index/change_hints.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/exchange/import_search.hpp"
 #include "tools/cli/exchange/incoming_files.hpp"
@@ -49,7 +50,9 @@ class Import {
           concat(receipt.key, ": not in ", store_->root(), ", so its receipt is passed over"));
       return;
     }
-    if (!arguments_->dry_run) uploader::leave_receipt(store_->folder_of(receipt.key), receipt);
+    const Path folder = store_->folder_of(receipt.key);
+    if (!arguments_->dry_run && uploader::leave_receipt(folder, receipt))
+      store::leave_change_hint(folder);
     if (arguments_->as_json) {
       print(store::dump({{"key", receipt.key}, {"format", "receipt"}}) + "\n");
     } else {

@@ -8,6 +8,7 @@
 #include "store/base/text.hpp"
 #include "store/bundle/merging.hpp"
 #include "store/format/file_names.hpp"
+#include "store/index/resolve.hpp"
 #include "tools/cli/exchange/incoming_files.hpp"
 #include "tools/cli/selection.hpp"
 #include "tools/cli/signals.hpp"
@@ -17,18 +18,21 @@
 namespace waypost::cli {
 namespace {
 
-/// A key wins over a file of the same name, and an experiment's name over a folder.
-bool names_file(const std::string& reference, const store::Store& runs) {
-  if (store::is_key(reference) && runs.has(reference)) return false;
+/// Returns nothing if `reference` names a file. Otherwise it returns the experiment's key, or the
+/// reference itself if it means none. A key wins over a file of the same name, and an experiment's
+/// name over a folder.
+std::optional<std::string> key_unless_file(const std::string& reference, const store::Store& runs,
+                                           store::Resolver& resolver) {
+  if (store::is_key(reference) && runs.has(reference)) return reference;
   std::error_code absent;
-  if (std::filesystem::is_regular_file(reference, absent)) return true;
+  if (std::filesystem::is_regular_file(reference, absent)) return std::nullopt;
   try {
-    std::ignore = runs.resolve(reference);
-    return false;
+    return resolver.resolve(reference);
   } catch (const Error& error) {
-    return error.kind() == ErrorKind::not_found &&
-           (std::filesystem::exists(reference, absent) ||
-            reference.find_first_of("./") != std::string::npos);
+    const bool is_file = error.kind() == ErrorKind::not_found &&
+                         (std::filesystem::exists(reference, absent) ||
+                          reference.find_first_of("./") != std::string::npos);
+    return is_file ? std::nullopt : std::optional(reference);
   }
 }
 
@@ -51,8 +55,11 @@ UploadSelection::UploadSelection(const std::string& store_path, const UploadArgu
   const store::Store runs(store_path, store::Settings());
   std::vector<std::string> files;
   std::vector<std::string> names;
-  for (const std::string& reference : arguments.keys)
-    (names_file(reference, runs) ? files : names).push_back(reference);
+  store::Resolver resolver(runs);
+  for (const std::string& reference : arguments.keys) {
+    const std::optional<std::string> key = key_unless_file(reference, runs, resolver);
+    (key ? names : files).push_back(key.value_or(reference));
+  }
   if (files.empty() || !names.empty()) {
     store = existing_store(store_path);
     keys = select_keys(*store, names, arguments.watch ? NewKeys::accepted : NewKeys::refused);

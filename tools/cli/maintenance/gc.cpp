@@ -7,7 +7,7 @@
 
 #include "store/base/text.hpp"
 #include "store/gc/maintenance.hpp"
-#include "store/read/metadata.hpp"
+#include "store/index/resolve.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/selection.hpp"
 #include "tools/cli/terminal/output.hpp"
@@ -27,19 +27,20 @@ std::uint64_t bytes_in(const Path& folder) {
   return bytes;
 }
 
-/// The start of a key is enough to view an experiment, but one mistyped character must not delete
-/// it.
-void require_exact_references(const store::Store& store,
-                              const std::vector<std::string>& references) {
-  for (const std::string& reference : references) {
-    const std::string key = store.resolve(reference);
-    if (key == reference ||
-        store::Metadata(store::Experiment(store.folder_of(key)).history()).name == reference) {
-      continue;
+/// Resolves the references of `--delete`. The start of a key is enough to view an experiment, but
+/// one mistyped character must not delete it.
+std::vector<std::string> resolve_exactly(const store::Store& store,
+                                         std::vector<std::string> references) {
+  store::Resolver resolver(store);
+  for (std::string& reference : references) {
+    const std::string key = resolver.resolve(reference);
+    if (!resolver.is_exact(reference)) {
+      throw UsageError(concat("--delete takes a whole key or a name, and ",
+                              store::in_quotes(reference), " is only the start of ", key));
     }
-    throw UsageError(concat("--delete takes a whole key or a name, and ",
-                            store::in_quotes(reference), " is only the start of ", key));
+    reference = key;
   }
+  return references;
 }
 
 /// Runs the tasks of one command, and prints a line for each.
@@ -130,11 +131,11 @@ class Cleaner {
 
 int gc(const std::string& store_path, const GcArguments& arguments) {
   const store::Store store = existing_store(store_path);
-  if (arguments.deletes) require_exact_references(store, arguments.keys);
+  const std::vector<std::string> keys = select_keys(
+      store, arguments.deletes ? resolve_exactly(store, arguments.keys) : arguments.keys);
   Cleaner cleaner(arguments);
   const bool all_were_read =
-      for_each_experiment(store, select_keys(store, arguments.keys),
-                          [&](store::Experiment& one) { cleaner.clean(one); });
+      for_each_experiment(store, keys, [&](store::Experiment& one) { cleaner.clean(one); });
   if (arguments.keys.empty()) cleaner.run("the store", store::plan_store_cleanup(store));
   if (all_were_read && cleaner.task_count() == 0) print_error("there is nothing to clean up");
   return all_were_read && !cleaner.has_failed() ? exit_ok : exit_failure;

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "store/base/text.hpp"
+#include "store/index/resolve.hpp"
 #include "store/read/metadata.hpp"
 #include "tools/cli/selection.hpp"
 #include "tools/cli/terminal/output.hpp"
@@ -73,9 +74,10 @@ Comparison compare_attempts(const Path& folder, const std::vector<std::string>& 
 Comparison compare_experiments(const store::Store& store,
                                const std::vector<std::string>& references) {
   Comparison comparison;
+  store::Resolver resolver(store);
   for (const std::string& reference : references) {
     store::Experiment& experiment =
-        comparison.experiments.emplace_back(find_folder(store, reference));
+        comparison.experiments.emplace_back(store.folder_of(resolver.resolve(reference)));
     const std::string name = store::Metadata(experiment.history()).name;
     const bool is_distinct = !name.empty() && std::ranges::count(comparison.labels, name) == 0;
     comparison.labels.push_back(is_distinct ? name : experiment.key().substr(0, 8));

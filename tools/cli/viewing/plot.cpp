@@ -5,6 +5,7 @@
 #include <set>
 
 #include "store/base/text.hpp"
+#include "store/index/resolve.hpp"
 #include "store/read/metadata.hpp"
 #include "tools/cli/selection.hpp"
 #include "tools/cli/terminal/output.hpp"
@@ -39,8 +40,10 @@ class Plotter {
     std::vector<std::vector<ChartLine>> lines(charts.size());
     std::vector<std::vector<Json>> traces(charts.size());
     for (std::size_t index = 0; index < experiments.size(); ++index) {
+      std::string name = store::Metadata(experiments[index].history()).name;
+      if (name.empty()) name = experiments[index].key().substr(0, 8);
       for (std::size_t chart = 0; chart < charts.size(); ++chart)
-        add_lines(experiments[index], charts[chart].second[index], shape, lines[chart],
+        add_lines(experiments[index], name, charts[chart].second[index], shape, lines[chart],
                   traces[chart]);
       experiments[index].segments().close_files();
     }
@@ -149,11 +152,9 @@ class Plotter {
             .is_logarithmic = arguments_->is_logarithmic};
   }
 
-  void add_lines(store::Experiment& experiment, std::span<const store::NamedSeries> ranks,
-                 const ChartShape& shape, std::vector<ChartLine>& lines,
-                 std::vector<Json>& objects) const {
-    std::string name = store::Metadata(experiment.history()).name;
-    if (name.empty()) name = experiment.key().substr(0, 8);
+  void add_lines(store::Experiment& experiment, const std::string& name,
+                 std::span<const store::NamedSeries> ranks, const ChartShape& shape,
+                 std::vector<ChartLine>& lines, std::vector<Json>& objects) const {
     if (ranks.empty()) lines.push_back({name, {.ordering = store::Ordering::point}, ""});
     for (const auto& [key, metric] :
          ranks.first(arguments_->per_rank || ranks.empty() ? ranks.size() : 1)) {
@@ -200,9 +201,10 @@ int plot(const std::string& store_path, const PlotArguments& arguments) {
   const store::Store store = existing_store(store_path);
   std::vector<Path> folders;
   std::vector<std::string> patterns = arguments.metrics;
+  store::Resolver resolver(store);
   for (const std::string& word : arguments.words) {
     try {
-      const Path folder = find_folder(store, word);
+      const Path folder = store.folder_of(resolver.resolve(word));
       if (std::ranges::count(folders, folder) == 0) folders.push_back(folder);
     } catch (const Error& error) {
       if (folders.empty() || error.kind() != ErrorKind::not_found) throw;

@@ -9,6 +9,7 @@
 
 #include "store/base/hash.hpp"
 #include "store/base/text.hpp"
+#include "store/index/series_index.hpp"
 #include "store/read/experiment.hpp"
 
 namespace waypost::query {
@@ -94,6 +95,7 @@ struct PointFilter {
       const auto* const start = reinterpret_cast<const char*>(sqlite3_value_text(value));
       std::string text(start, static_cast<std::size_t>(sqlite3_value_bytes(value)));
       if (pushdown == Pushdown::key) key = text;
+      if (pushdown == Pushdown::name) exact_name = text;
       names.emplace_back(pushdown, std::move(text));
     }
   }
@@ -112,6 +114,7 @@ struct PointFilter {
   }
 
   std::optional<std::string> key;
+  std::optional<std::string> exact_name;
   std::vector<std::pair<Pushdown, std::string>> names;
   double from = -std::numeric_limits<double>::infinity();
   double to = std::numeric_limits<double>::infinity();
@@ -246,7 +249,7 @@ class PointsScan : public sqlite3_vtab_cursor {
   void open(const std::string& key) {
     if (source_->exported != nullptr) {
       experiment_ = source_->exported;
-      named_ = store::named_series(experiment_->history());
+      named_.emplace(experiment_->history());
     } else if (!opened_ || key != key_) {
       collect_problems();
       opened_.reset();
@@ -258,10 +261,10 @@ class PointsScan : public sqlite3_vtab_cursor {
         note(concat(key, ": ", error.what()));
         return;
       }
-      named_ = store::named_series(experiment_->history());
-      source_->names->consider(named_);
+      source_->names->consider(named_.emplace(experiment_->history()).all());
     }
-    for (const store::NamedSeries& series : named_) {
+    if (filter_.exact_name) candidates_ = named_->candidates(*filter_.exact_name);
+    for (const store::NamedSeries& series : filter_.exact_name ? candidates_ : named_->all()) {
       if (filter_.takes(series.name)) series_.push_back(&series);
     }
     std::ranges::reverse(series_);
@@ -275,7 +278,8 @@ class PointsScan : public sqlite3_vtab_cursor {
   std::string key_;
   std::optional<store::Experiment> opened_;
   store::Experiment* experiment_ = nullptr;
-  std::vector<store::NamedSeries> named_;
+  std::optional<store::SeriesIndex> named_;
+  std::vector<store::NamedSeries> candidates_;
   const store::NamedSeries* current_ = nullptr;
   /// With hidden points, a series is read as it was logged, and otherwise in order.
   std::optional<store::SeriesCursor> cursor_;

@@ -19,7 +19,9 @@ namespace {
 using agent::ActiveRun;
 
 ActiveRun& require(const std::shared_ptr<ActiveRun>& run) {
-  if (!run) throw Error(ErrorKind::invalid, "this object was moved from, or already committed");
+  if (!run)
+    throw Error(ErrorKind::invalid,
+                "this run or checkpoint was moved from, or the checkpoint is already committed");
   return *run;
 }
 
@@ -116,7 +118,8 @@ Status Run::log(std::span<const Metric> metrics, const Position& position) noexc
   });
   // A drop gets no exception and no warning here: it may recur at every step, and the writer has
   // warned.
-  if (!accepted) status.message = "log: dropped: the store cannot be written";
+  if (!accepted)
+    status.message = "log: the points were dropped, because the store cannot be written";
   return status;
 }
 

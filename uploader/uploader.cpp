@@ -63,7 +63,7 @@ bool Uploader::watch(const Watched& watched, const OnReport& on_report) {
   Watcher watcher(client_, server_, watched, options_, on_report);
   network_->run(watcher.run());
   if (network_->is_interrupted())
-    options_.on_notice("sending what is left; another Ctrl-C leaves at once");
+    options_.on_notice("sending what is left; press Ctrl-C again to stop at once");
   network_->carry_on();
   return network_->run(watcher.finish());
 }

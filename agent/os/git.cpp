@@ -93,9 +93,10 @@ std::optional<std::string> GitQuery::run_git(const std::vector<std::string>& git
   const std::optional<int> status = is_started ? read_output(pid, ends[0], output) : 1;
   close(ends[0]);
   if (!status) {
-    throw Error(ErrorKind::invalid,
-                concat("`git ", git_arguments[0], "` gave over 16 MiB or took over a minute; ",
-                       "commit large changes first"));
+    throw Error(
+        ErrorKind::invalid,
+        concat("`git ", git_arguments[0], "` printed more than 16 MiB or took more than a minute; ",
+               "commit large changes first"));
   }
   return *status == 0 ? std::optional(output) : std::nullopt;
 }

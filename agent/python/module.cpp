@@ -8,6 +8,7 @@
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
 #include "store/config/settings.hpp"
+#include "store/read/labels.hpp"
 #include "store/secrets/credential_files.hpp"
 #include "store/secrets/redactor.hpp"
 
@@ -124,6 +125,9 @@ NB_MODULE(_native, module) {
   module.def("describe_packages", python::describe_packages);
   module.def("batch_parameters", python::batch_parameters);
   // A setting is returned as bytes, because a settings file need not be UTF-8.
+  module.def("experiment_label", [](std::string_view name, std::string_view key) {
+    return store::experiment_label(name, key);
+  });
   module.def("setting", [](std::string_view section, std::string_view key) {
     const std::string value = store::Settings().get(section, key);
     return nanobind::bytes(value.data(), value.size());

@@ -6,6 +6,7 @@
 #include "store/base/check.hpp"
 #include "store/base/text.hpp"
 #include "store/gc/maintenance.hpp"
+#include "store/read/labels.hpp"
 #include "store/read/logged_files.hpp"
 #include "store/read/metadata.hpp"
 #include "store/secrets/credential_files.hpp"
@@ -59,7 +60,8 @@ void add_secrets_of_file(store::Redactor& redactor, const Path& file) {
 }
 
 void require_accepted(bool accepted) {
-  if (!accepted) throw Error(ErrorKind::io, "dropped: the store cannot be written");
+  if (!accepted)
+    throw Error(ErrorKind::io, "this was dropped, because the store cannot be written");
 }
 
 }  // namespace
@@ -109,11 +111,15 @@ store::WriterOptions ActiveRun::writer_options() const {
 }
 
 void ActiveRun::report_start(const store::Filesystem& filesystem) const {
-  notifier_.inform(concat(placement_.is_resumed ? "resuming" : "new", " experiment ",
-                          placement_.key, " in ", config_.store.root()));
+  const std::string label = config_.name.empty() && placement_.found
+                                ? store::experiment_label(*placement_.found)
+                                : store::experiment_label(config_.name, placement_.key);
+  notifier_.inform(concat(placement_.is_resumed ? "resuming" : "new", " experiment ", label, " in ",
+                          config_.store.root()));
   if (filesystem.is_in_memory && (placement_.is_creator || config_.role == Role::training)) {
-    notifier_.warn(concat(config_.store.root(), " is on tmpfs, which is memory and may go with ",
-                          "the job; choose a store on a disk with WAYPOST_STORE"));
+    notifier_.warn(concat(config_.store.root(),
+                          " is on tmpfs, which is memory and may be erased when ",
+                          "the job ends; choose a store on a disk with WAYPOST_STORE"));
   }
 }
 
@@ -295,7 +301,7 @@ std::string ActiveRun::log_file(const Path& file, const store::FileAttributes& a
   const std::filesystem::file_status status = std::filesystem::status(file, unknown);
   if (is_character_file(status) || is_block_file(status)) {
     throw Error(ErrorKind::invalid,
-                concat(file, " is a device, which may have no end; log a plain file"));
+                concat(file, " is a device, which could be read for ever; log a regular file"));
   }
   if (is_regular_file(status) && store::is_credential_file(file))
     add_secrets_of_file(*redactor_, file);

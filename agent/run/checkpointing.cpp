@@ -29,8 +29,8 @@ bool mark_if_diverged(ActiveRun& run, const store::Experiment& experiment,
   if (name.empty()) return false;
   run.writer().add(store::DivergedEvent{saved.filename()});
   run.writer().sync(run.config().disk_timeout);
-  run.notifier().warn_once(
-      "diverged", concat(store::in_quotes(name), " has diverged, so the earlier checkpoints stay"));
+  run.notifier().warn_once("diverged", concat(store::in_quotes(name),
+                                              " has diverged, so no earlier checkpoint is pruned"));
   return true;
 }
 
@@ -67,7 +67,7 @@ bool review_if_lowest(ActiveRun& run, const store::Experiment& experiment, const
       options.shards > 1 ? shard_count_problem(run, experiment, step, options.shards) : "";
   if (!problem.empty()) {
     run.notifier().warn_once("shards", concat("this checkpoint of ", options.shards,
-                                              " shards cannot count for a resume: ", problem));
+                                              " shards cannot be resumed from: ", problem));
   }
   if (!is_lowest_rank(run, experiment)) return false;
   const store::Attempt* const self = experiment.history().find_attempt(run.placement().attempt);
@@ -135,7 +135,8 @@ void commit_checkpoint(ActiveRun& run, const Path& folder, std::int64_t step,
   try {
     review_checkpoints(run, folder, step, options);
   } catch (const Error& error) {
-    run.notifier().warn_once("prune", concat("old checkpoints stay for now: ", error.what()));
+    run.notifier().warn_once(
+        "prune", concat("old checkpoints could not be pruned this time: ", error.what()));
   }
 }
 

@@ -116,7 +116,8 @@ class EnvironmentCollector::SharedState {
       task();
     } catch (const std::exception& error) {
       const store::MutexLock lock(mutex_);
-      if (run_ != nullptr) run_->notifier().warn(concat("not captured: ", error.what()));
+      if (run_ != nullptr)
+        run_->notifier().warn(concat("a part of the environment was not recorded: ", error.what()));
     }
   }
 

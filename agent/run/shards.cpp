@@ -32,7 +32,7 @@ std::string shard_count_problem(const ActiveRun& run, const store::Experiment& e
   const int size = run.placement().start.launch_identity.empty() ? 1 : run.config().launch.size;
   if (lacks_ranks && size > 0 && size < shards) {
     return concat("this launch has ", size, size == 1 ? " rank" : " ranks",
-                  "; give that as shards, or give each process its rank");
+                  "; set `shards` to that number, or give each process its `rank`");
   }
   for (const store::Attempt& other : experiment.attempts()) {
     if (lacks_ranks && other.role == Role::training && other.state == State::running &&
@@ -45,7 +45,8 @@ std::string shard_count_problem(const ActiveRun& run, const store::Experiment& e
   for (const store::StoredCheckpoint& one : store::list_checkpoints(experiment)) {
     if (one.attempt().start.launch != launch || one.first().shard_count != shards) continue;
     if (std::ssize(one.shards) > shards)
-      return "more ranks than that have saved one; give the number of ranks that save as shards";
+      return "more ranks than that have saved a shard; set `shards` to the number of ranks that "
+             "save";
     if (lacks_ranks && one.step != step)
       return "not all of those ranks have started this experiment; give them all the same key";
   }
@@ -73,11 +74,12 @@ void refuse_undeclared_shard(const ActiveRun& run, const Path& folder, std::int6
         one.attempt().start.launch != run.placement().start.launch ||
         one.attempt().rank == run.placement().rank || !has_other_files(one.shards.front().path))
       continue;
-    throw Error(ErrorKind::invalid,
-                concat("ranks ", one.attempt().rank, " and ", run.placement().rank,
-                       " have saved different files for step ", step,
-                       ", and a resume could find only one part; give the number of ranks that ",
-                       "save as shards, or save on one rank"));
+    throw Error(
+        ErrorKind::invalid,
+        concat("ranks ", one.attempt().rank, " and ", run.placement().rank,
+               " have saved different files for step ", step,
+               ", and a resume could find only one part; set `shards` to the number of ranks ",
+               "that save, or save on one rank"));
   }
 }
 

@@ -30,7 +30,7 @@ constexpr std::chrono::seconds lookup_timeout{11};
 /// For mode `get` with a key that the store lacks: throws `not_found` unless Comet has the key.
 /// This is the only place where a start waits for the network.
 void require_on_comet(const RunConfig& config) {
-  std::string reason = config.online ? "there is no API key to look for it on Comet with"
+  std::string reason = config.online ? "Comet cannot be asked without an API key"
                                      : "an offline run cannot look for it on Comet";
   bool is_absent = false;
   if (config.uploads()) {

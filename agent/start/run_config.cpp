@@ -117,7 +117,7 @@ RunConfig::RunConfig(const Options& options, const store::Settings& settings,
   if (!launch.is_rank_known && role == Role::training) {
     throw Error(ErrorKind::invalid,
                 "the rank depends on how many ranks each node has; set LOCAL_WORLD_SIZE to that "
-                "number, or give the option rank");
+                "number, or pass `rank` to start");
   }
   if (!launch.job.start_id.empty()) launch.job.restart = count_restarts(store, launch.job);
   static std::atomic<int> starts = 0;
@@ -125,7 +125,8 @@ RunConfig::RunConfig(const Options& options, const store::Settings& settings,
   if (const std::optional<ReproContext> asked = ReproContext::from_environment())
     apply_repro(*asked);
   if (mode == Mode::get && key.empty() && !(channel && channel->is_key_an_argument)) {
-    throw Error(ErrorKind::invalid, "mode get needs a key; give one, or use get_or_create");
+    throw Error(ErrorKind::invalid,
+                "the start mode get needs a key; give one, or use the mode get_or_create");
   }
 }
 

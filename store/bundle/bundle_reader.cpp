@@ -80,7 +80,7 @@ std::vector<ExperimentPackage> read_index(const Path& file) {
   const BundleHeader header = read_bundle_header(file);
   if (header.index_bytes > bundle_index_bytes_max ||
       header.total_bytes < bundle_header_bytes + header.index_bytes) {
-    refuse_bundle(file, "has an impossible header");
+    refuse_bundle(file, "has a malformed header");
   }
   const FileExtents whole = join_parts(file, header);
   const std::uint64_t index_at = header.total_bytes - header.index_bytes;
@@ -115,7 +115,8 @@ std::vector<ExperimentPackage> read_bundle(const Path& file) {
     return packages;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::damaged) throw;
-    throw Error(ErrorKind::damaged, concat(error.what(), "; nothing of it is used: copy it again"));
+    throw Error(ErrorKind::damaged,
+                concat(error.what(), "; nothing of it is used, so copy it again"));
   }
 }
 

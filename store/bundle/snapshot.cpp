@@ -48,7 +48,7 @@ class SnapshotWriter {
     write_bundle_sidecar(folder_, sidecar);
     for (const std::string& name : outbound_.naming_files) {
       snapshot_.problems.push_back(concat("the file ", in_quotes(name), " is left out: it names a ",
-                                          "host or a user, and is no text that could be masked"));
+                                          "host or a user, and only text files can be masked"));
     }
     snapshot_.payload = std::move(outbound_.payload);
     snapshot_.secret_files = std::move(outbound_.secret_files);

@@ -113,13 +113,14 @@ std::string cure_for(const SettingLine& given, bool has_sections,
   if (const KnownSetting* const known = setting_meant_by(given)) {
     const std::string right = variable_name(known->section, known->key);
     if (found.contains(right)) return {};
-    if (!has_sections) return concat("it is called ", right);
+    if (!has_sections) return concat("rename it to ", right);
     if (given.section.empty() && lower_case(given.key) == known->key)
       return concat("put a line [", known->section, "] above it");
-    return concat("there it is called ", known->key, ", under [", known->section, "]");
+    return concat("rename it to ", known->key, ", under [", known->section, "]");
   }
-  if (name.starts_with("COMET_COMET_")) return "under [comet], a name has no COMET_ before it";
-  if (given.key.starts_with("WAYPOST_")) return "set it in the environment";
+  if (name.starts_with("COMET_COMET_")) return "under [comet], write the name without COMET_";
+  if (given.key.starts_with("WAYPOST_"))
+    return "set it in the environment, since files hold only Comet's settings";
   const bool lacks_section = given.section.empty() && !name.starts_with("COMET_");
   return lacks_section ? "put a line such as [comet] above it" : "";
 }

@@ -160,7 +160,7 @@ std::vector<GcTask> plan_store_cleanup(const Store& store) {
     const Path path = store.root() / name;
     if (!is_key(owner_of(name))) continue;  // The store may be a folder that holds other things.
     if (name.ends_with(deleted_suffix) || (name.ends_with(temporary_suffix) && is_old(path))) {
-      tasks.push_back(removal(path, "the leftover"));
+      tasks.push_back(removal(path, "the leftover folder"));
     }
   }
   // Without its folder in `joins`, a job that is requeued after this long starts a new experiment.
@@ -168,7 +168,7 @@ std::vector<GcTask> plan_store_cleanup(const Store& store) {
   for (const std::string& name : list_folder(store.root() / joins_folder)) {
     const Path path = store.root() / joins_folder / name;
     if (is_key(name) && is_old(path, join_lifetime)) {
-      tasks.push_back(removal(path, "the old meeting place"));
+      tasks.push_back(removal(path, "the old record of a job's key"));
     }
   }
   return tasks;

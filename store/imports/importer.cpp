@@ -133,9 +133,10 @@ std::vector<LoggedRun> Importer::runs_in(const SourceLog& log, Diagnostics& diag
   std::vector<std::uint64_t> later = restarts.empty() ? restarts : old->digest.steps.restarts();
   std::erase_if(later, [&](std::uint64_t row) { return row < target->first_row; });
   if (old->digest.full_hash != entire.digest.full_hash || later.size() < restarts.size()) {
-    diagnostics.warn(log.file, "an earlier release read it differently into ", target->key,
-                     ", which stays so; to read it anew, first run `waypost gc --delete ",
-                     target->key, "`");
+    diagnostics.warn(
+        log.file, "an earlier release imported it differently, as ", target->key,
+        ", which is left as it is; to import it afresh, first run `waypost gc --delete ",
+        target->key, "`");
   }
   return split_at(later, std::move(*old));
 }
@@ -152,11 +153,11 @@ void Importer::join_folder(const LoggedRun& run, Plan& plan, Diagnostics& diagno
     if (is_later) plan.rewind_from = continuation.repeats_from;
     if (plan.rewind_from && !run.digest.purged_from) {
       diagnostics.warn(run.log.file, "it resumes at step ", *plan.rewind_from,
-                       ", and hides what earlier files have from there on");
+                       ", so the points of earlier files are hidden from that step on");
     }
     if (continuation.is_restart) {
       diagnostics.warn(run.log.file,
-                       "it starts again from the first step, so it is another experiment");
+                       "it starts again from the first step, so it becomes another experiment");
     }
   }
   if (run.digest.purged_from > 0) plan.rewind_from = run.digest.purged_from;
@@ -175,7 +176,7 @@ Importer::Plan Importer::plan_for(const LoggedRun& run, std::size_t part,
   if (plan.target.key.empty()) plan.target.key = matcher_.new_key(run.digest);
   if (!found.target && !found.lookalike.empty()) {
     diagnostics.warn(run.log.file, "its points agree with those of ", found.lookalike,
-                     ", but that is of another log, so the two are kept apart");
+                     ", but that experiment came from another log, so the two are kept apart");
   }
   matcher_.claim(plan.target.key, run);
   return plan;
@@ -186,7 +187,7 @@ Diagnostics Importer::convert(const SourceLog& log, const Labels& labels,
   Diagnostics diagnostics;
   const std::vector<LoggedRun> runs = runs_in(log, diagnostics);
   if (runs.size() > 1) {
-    diagnostics.warn(log.file, "its steps start again from the first, so it is ", runs.size(),
+    diagnostics.warn(log.file, "its steps start again from the first, so it becomes ", runs.size(),
                      " experiments");
   }
   for (std::size_t part = 0; part < runs.size(); ++part) {

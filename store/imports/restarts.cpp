@@ -58,7 +58,7 @@ void RestartFinder::add_point(const Row& row, std::string_view name, std::uint64
     if (repetition_.empty() && series.steps.points >= 8)
       series.steps.first = std::min(series.steps.first, step);
     if (repetition_.empty()) {
-      repetition_ = concat("the steps of ", in_quotes(name), " come again from ", step,
+      repetition_ = concat("the steps of ", in_quotes(name), " repeat from ", step,
                            ", and all its points are kept in their order");
     }
     const bool starts_again = step == series.steps.first && step < series.steps.last &&

@@ -32,9 +32,10 @@ std::string Store::resolve(std::string_view reference) const {
                                              in_quotes(reference), "; `waypost ls ", option(),
                                              "` lists them", suggestion_for(reference, names)));
   }
-  throw Error(ErrorKind::invalid, concat(in_quotes(reference), " fits ", matches.size(),
-                                         " experiments, such as ", matches[0], " and ", matches[1],
-                                         is_name ? "; give its key" : "; give more of the key"));
+  throw Error(ErrorKind::invalid,
+              concat(in_quotes(reference), " fits ", matches.size(), " experiments, such as ",
+                     matches[0], " and ", matches[1],
+                     is_name ? "; name one of them by its key" : "; give more of the key"));
 }
 
 std::string Store::resolve_or_accept(std::string_view reference) const {
@@ -43,8 +44,8 @@ std::string Store::resolve_or_accept(std::string_view reference) const {
     return resolve(reference);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::not_found) throw;
-    throw Error(ErrorKind::not_found, concat(in_quotes(reference), " is no experiment in ", root_,
-                                             ", and a new key has 32 to 50 ",
+    throw Error(ErrorKind::not_found, concat(in_quotes(reference), " is not an experiment in ",
+                                             root_, ", and a new key has 32 to 50 ",
                                              "letters and digits; make one with $(waypost key ",
                                              shell_quote(reference.substr(0, 80)), ")"));
   }

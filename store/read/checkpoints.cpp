@@ -7,6 +7,7 @@
 #include "store/base/text.hpp"
 #include "store/format/file_names.hpp"
 #include "store/format/manifest.hpp"
+#include "store/read/labels.hpp"
 #include "store/read/logged_files.hpp"
 
 namespace waypost::store {
@@ -197,7 +198,7 @@ void verify_checkpoint(const StoredCheckpoint& checkpoint) {
   const auto refuse = [](const std::string& reason) { throw Error(ErrorKind::damaged, reason); };
   if (std::ssize(checkpoint.shards) != checkpoint.first().shard_count) {
     refuse(concat(checkpoint.shards.size(), " of its ", checkpoint.first().shard_count,
-                  " ranks have committed"));
+                  " ranks have saved their shard"));
   }
   if (checkpoint.is_left_out) refuse("it was left out of the bundle");
   if (!checkpoint.files_left_out.empty()) {
@@ -233,13 +234,13 @@ std::optional<StoredCheckpoint> intact_checkpoint_up_to(
     } catch (const Error& error) {
       // A disk that fails to answer is no reason to throw a checkpoint's work away.
       if (error.kind() != ErrorKind::damaged) throw;
-      warn(concat("passing over the checkpoint at step ", one.step, ": ", error.what()));
+      warn(concat("skipping the checkpoint at step ", one.step, ": ", error.what()));
       if (!lost_step && has_counted(one)) lost_step = one.step;
     }
   }
   if (!lost_step) return std::nullopt;
   throw Error(ErrorKind::damaged,
-              concat("experiment ", experiment.key(), " was saved at step ", *lost_step,
+              concat("experiment ", experiment_label(experiment), " was saved at step ", *lost_step,
                      ", but none of its checkpoints is intact here; bring one back with `waypost ",
                      "import` of a bundle that has it or with `waypost pull`, or start over under ",
                      "a new key"));

@@ -8,6 +8,7 @@
 #include "store/base/text.hpp"
 #include "store/format/checksummed_json.hpp"
 #include "store/format/file_names.hpp"
+#include "store/read/labels.hpp"
 
 namespace waypost::store {
 namespace {
@@ -191,9 +192,9 @@ void require_whole(const Experiment& experiment, std::string_view cure) {
   if (gaps.empty()) return;
   const bool is_unreadable =
       std::ranges::any_of(experiment.segment_files(), &SegmentSet::SegmentFile::is_unreadable);
-  throw Error(
-      is_unreadable ? ErrorKind::io : ErrorKind::damaged,
-      concat("only a part of ", experiment.key(), " can be read: ", gaps.front(), "; ", cure));
+  throw Error(is_unreadable ? ErrorKind::io : ErrorKind::damaged,
+              concat("only a part of ", experiment_label(experiment),
+                     " can be read: ", gaps.front(), "; ", cure));
 }
 
 }  // namespace waypost::store

@@ -144,7 +144,7 @@ def test_resume_falls_back_to_the_newest_intact_checkpoint(place, damage):
     assert str(newest) in place.waypost("doctor", status=1).stdout
     run = place.start()
     assert run.do("resume")["content"] == "10"
-    assert "passing over the checkpoint at step 20" in run.stderr
+    assert "skipping the checkpoint at step 20" in run.stderr
 
 
 def test_a_config_is_kept_as_parameters_and_as_the_file(place):

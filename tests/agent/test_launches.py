@@ -174,7 +174,7 @@ def test_nodes_whose_variables_differ_are_one_launch(place, first, second):
     ranks = start_together(place, nodes, key=KEY, mode="create")
     for run in ranks:
         run.checkpoint(100, shards=2)
-    assert not any("cannot count" in run.end().stderr for run in ranks)
+    assert not any("cannot be resumed" in run.end().stderr for run in ranks)
     assert place.start().resume() == 100
 
 
@@ -187,7 +187,7 @@ def test_python_takes_a_rank(place):
             (folder / "state").touch()
         """
     for rank in (0, 1):
-        assert "cannot count" not in place.python(script, rank).stderr
+        assert "cannot be resumed" not in place.python(script, rank).stderr
     assert [(one["rank"], one["value"]) for one in place.points()] == [(0, 0), (1, 1)]
     assert place.start().resume() == 1
     assert "give a whole number" in place.python(script, -1, status=1).stderr
@@ -211,7 +211,7 @@ def test_ranks_that_save_different_files_without_shards_are_refused(place):
         """
     place.python(script, variables={**TORCHRUN, "RANK": 0})
     refused = place.python(script, variables={**TORCHRUN, "RANK": 1}, status=1)
-    assert "give the number of ranks that save as shards" in refused.stderr
+    assert "set `shards` to the number of ranks that save" in refused.stderr
 
 
 def test_ranks_that_save_the_same_files_each_resume_from_their_own(place):

@@ -63,7 +63,7 @@ def test_get_looks_for_a_new_key_on_comet(place, comet):
 
 def test_get_of_a_new_key_names_the_store_when_comet_cannot_be_asked(place, no_network):
     cases = [
-        ({}, True, "no API key"),
+        ({}, True, "without an API key"),
         (no_network, False, "offline"),
         (no_network, True, "no network"),
     ]

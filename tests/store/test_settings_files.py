@@ -45,7 +45,7 @@ def test_a_list_in_a_variable(place):
         (".comet.config", "[comet]\nproject-name = VALUE", "called project_name"),
         (".comet.config", "[default]\nproject_name = VALUE", "under [comet]"),
         (".comet.config", "[comet]\nonline = VALUE", "under [comet_start]"),
-        (".comet.config", "[comet]\nCOMET_TIMEOUT_HTTP = VALUE", "no COMET_"),
+        (".comet.config", "[comet]\nCOMET_TIMEOUT_HTTP = VALUE", "without COMET_"),
         (".comet.config", "[comet]\r\n\r\nproject_name VALUE", "line 3 in .comet.config"),
         (".comet.config", '[comet]\nproject_name = "VALUE', "close its quote"),
         (".comet.config", '[comet]\nproject_name = "VALUE" 2', "one pair of quotes"),

@@ -124,7 +124,7 @@ def test_nothing_is_uploaded_before_the_program_has_had_its_say(place, comet):
         """,
     )
     wrapper.stdout.readline()
-    assert "waits until its program logs" in place.waypost("upload", status=1).stderr
+    assert "waits until the program logs" in place.waypost("upload", status=1).stderr
     wrapper.communicate()
     shown = place.only()
     assert (comet.experiments, shown["details"]) == ({}, {})

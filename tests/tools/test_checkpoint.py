@@ -23,13 +23,13 @@ def test_it_takes_the_newest_the_best_or_that_of_a_step(place):
 def test_it_overwrites_nothing_and_hands_out_no_damage(place):
     place.start().checkpoint(1).checkpoint(2).end()
     assert taken(place, "out") == {"state": b"2"}
-    assert "in the way" in place.waypost("checkpoint", KEY, "-o", "out", status=1).stderr
+    assert "already exists" in place.waypost("checkpoint", KEY, "-o", "out", status=1).stderr
     assert "has a score" in place.waypost("checkpoint", KEY, "-o", "x", "--best", status=1).stderr
     flip_bit(next(place.store.rglob("*.step2.*/state")), 0)
     place.waypost("checkpoint", KEY, "-o", "x", "--step", 2, status=1)
     assert not (place.folder / "x").exists()
     result = place.waypost("checkpoint", KEY, "-o", "x")
-    assert "passing over the checkpoint at step 2" in result.stderr
+    assert "skipping the checkpoint at step 2" in result.stderr
     assert (place.folder / "x" / "state").read_text() == "1"
 
 

@@ -75,7 +75,7 @@ def test_any_other_kind_is_refused_by_name(place, judge):
         ("model", {"byte_fallback": True}, "byte_fallback"),
         ("model", {"dropout": 0.1}, "dropout"),
         ("model", {"merges": [["a", "?"]]}, "needs the token 'a?'"),
-        ("model", {"vocab": {"a": -1}}, "no token's id"),
+        ("model", {"vocab": {"a": -1}}, "not a token id"),
         ("normalizer", {"type": "NFC"}, "normalizer 'NFC'"),
         ("pre_tokenizer", {"type": "Metaspace"}, "Metaspace"),
         ("pre_tokenizer", before_bytes({"type": "Punctuation"}), "Punctuation"),

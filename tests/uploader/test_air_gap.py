@@ -309,5 +309,5 @@ def test_an_anonymized_bundle_sends_no_name_from_a_plain_one_before_it(place, co
 def test_a_receipt_overwrites_only_a_receipt(place, comet):
     place.start(online=False).end()
     place.waypost("bundle", "-o", "out")
-    assert "is no receipt" in place.waypost("upload", "--receipt", "out", status=2).stderr
+    assert "is not a receipt" in place.waypost("upload", "--receipt", "out", status=2).stderr
     place.waypost("upload", "out")

@@ -72,7 +72,7 @@ def test_an_upload_that_the_sdk_broke_off_is_carried_on(place, comet):
 
 def test_a_torn_last_line_is_named_and_is_no_failure(place, comet):
     archive = write_archive(place.folder / "1.zip", TEN, ending=json.dumps(metric(11))[:40])
-    assert "last line is torn" in place.waypost("upload", archive).stderr
+    assert "last line is incomplete" in place.waypost("upload", archive).stderr
     assert comet[KEY].steps() == steps(1, 10)
 
 
@@ -145,7 +145,7 @@ def test_an_archive_that_was_unpacked_and_zipped_again_is_the_same_attempt(place
 def test_a_crash_and_a_fractional_step_are_told(place, comet):
     crash = {"customer_error_reported": True, "customer_error_message": "boom"}
     archive = write_archive(place.folder / "1.zip", [metric(1.5)], offline_id=OTHER_KEY, **crash)
-    assert "no whole number" in place.waypost("upload", archive).stderr
+    assert "not a whole number" in place.waypost("upload", archive).stderr
     assert (comet[OTHER_KEY].steps(), comet[OTHER_KEY].crash) == (
         [1],
         {"error": "boom", "hasCrashed": True},
@@ -166,5 +166,5 @@ def test_archives_that_logged_the_same_steps_side_by_side_are_told_of(place, com
         for rank in range(2)
     ]
     said = place.waypost("upload", *archives).stderr
-    assert "10 points of an earlier one will not go" in said
+    assert "10 points of an earlier one will not be sent" in said
     assert "a fork" in said

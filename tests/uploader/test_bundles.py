@@ -98,7 +98,7 @@ def test_a_split_bundle_works_by_any_of_its_names_and_only_whole(place, comet, b
     assert sorted(place.folder.glob("split*")) == parts[:2]
     parts[1].unlink()
     assert "split.002 is missing" in place.waypost("upload", "split", status=1).stderr
-    assert "no size" in place.waypost("bundle", "-o", "x", "--split", "big", status=2).stderr
+    assert "not a size" in place.waypost("bundle", "-o", "x", "--split", "big", status=2).stderr
 
 
 def test_checkpoints_can_be_left_out_and_come_later(place, comet, bundle):

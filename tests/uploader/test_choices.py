@@ -44,6 +44,8 @@ def test_verify_finds_what_was_answered_200_and_dropped(place, comet):
         "  the metric 'short': equal (5 points)",
         "  the file 'notes': missing, sent, now equal (5 B)",
         "  the file 'step-1/state': equal (1 B)",
+        "checked 1 experiment: all complete; "
+        "metrics and files: 2 all there, 2 sent and now there, 1 unverifiable",
     ]
     held = comet[KEY]
     assert (comet.points_sent(), held.steps()) == (1000, steps(1, 5000))
@@ -55,10 +57,9 @@ def test_verify_finds_what_was_answered_200_and_dropped(place, comet):
 def test_verify_fails_if_the_points_are_dropped_again(place, comet):
     place.start(online=False).steps(1, 10).end()
     comet.fail(METRICS, *[DROPPED] * 9)
-    assert (
-        "does not show all of the metric 'loss'"
-        in place.waypost("upload", "--verify", status=1).stderr
-    )
+    result = place.waypost("upload", "--verify", status=1)
+    assert "does not show all of the metric 'loss'" in result.stderr
+    assert result.stdout.endswith("1 incomplete; metrics and files: 0 all there, 1 still missing\n")
 
 
 def test_verify_waits_for_a_server_that_lags(place, comet):

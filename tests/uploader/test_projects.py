@@ -34,19 +34,19 @@ def test_the_option_selects_its_own_runs_and_those_with_none(place, comet, sourc
         place.waypost("export", key, "--format", "comet", "-o", f"{number}.zip")
     for dry in (["--dry-run"], []):
         result = place.waypost("upload", *files, *dry, f"--{field}", "public")
-        lines = [line for line in result.stdout.splitlines() if line[32:34] == ": "]
-        assert sorted(line[:32] for line in lines if f"{field} 'public'" in line) == [
-            KEY,
-            LOOSE_KEY,
+        lines = [line for line in result.stdout.splitlines() if line[8:10] == ": "]
+        assert sorted(line[:8] for line in lines if f"{field} 'public'" in line) == [
+            KEY[:8],
+            LOOSE_KEY[:8],
         ]
-        assert OTHER_KEY not in result.stdout
+        assert OTHER_KEY[:8] not in result.stdout
         assert "left out 1 experiment" in result.stderr
     assert placed(comet, field) == {KEY: "public", LOOSE_KEY: "public"}
 
     result = place.waypost("upload", *files, f"--{field}", "private")
     assert placed(comet, field) == {KEY: "public", LOOSE_KEY: "public", OTHER_KEY: "private"}
     assert "up to date" not in result.stdout
-    assert f"{LOOSE_KEY}: it is left out" in result.stderr
+    assert f"{LOOSE_KEY[:8]}: it is left out" in result.stderr
 
 
 def test_a_watch_selects_among_runs_that_start_later_too(place, comet):

@@ -139,4 +139,4 @@ def test_a_refused_key_is_traced_to_its_place_and_a_piped_one_wins(place, comet,
     (place.folder / ".env").write_text("COMET_API_KEY=stale\n")
     assert "API key in .env" in place.waypost("upload", variables=NO_KEY, status=1).stderr
     said = place.waypost("login", input=API_KEY, variables={"COMET_API_KEY": "old"}).stderr
-    assert "the key in COMET_API_KEY outranks it" in said
+    assert "the key in COMET_API_KEY takes precedence" in said

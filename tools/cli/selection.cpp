@@ -7,6 +7,7 @@
 #include "store/base/text.hpp"
 #include "store/config/settings.hpp"
 #include "store/format/file_names.hpp"
+#include "store/read/labels.hpp"
 #include "store/read/series_order.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/terminal/output.hpp"
@@ -62,7 +63,7 @@ bool for_each_experiment(const store::Store& store, const std::vector<std::strin
       store::Experiment experiment(store.folder_of(key));
       use(experiment);
     } catch (const std::exception& error) {
-      print_error(concat(key, ": ", error.what()));
+      print_error(concat(store::experiment_label(store.folder_of(key)), ": ", error.what()));
       all_went_well = false;
     }
   }

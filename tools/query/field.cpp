@@ -18,8 +18,9 @@ using Kind = Field::Kind;
 Kind best_kind_of(const std::string& name) {
   if (const std::optional<store::Better> better = store::direction_of(name))
     return better == store::Better::lower ? Kind::min : Kind::max;
-  throw Error(ErrorKind::invalid, concat("whether more of ", store::in_quotes(name),
-                                         " is better is not known; use min: or max: before it"));
+  throw Error(ErrorKind::invalid,
+              concat("the name ", store::in_quotes(name),
+                     " does not say whether higher is better; use min: or max: in place of best:"));
 }
 
 /// Returns whether a number is written with a zero that no program would print, as in the version

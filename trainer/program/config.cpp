@@ -104,6 +104,14 @@ void add_shared(SettingTable& table, Config& config, TrackingSettings& unconvert
   table.add_list("tracking.tags", tracking.tags);
 }
 
+/// Gives `config` its recipe's defaults, and returns a table that is bound to both arguments.
+SettingTable settings_of(Config& config, TrackingSettings& tracking) {
+  SettingTable table;
+  add_shared(table, config, tracking);
+  config.is_finetune() ? add_finetune(table, config) : add_char_lm(table, config);
+  return table;
+}
+
 std::string recipe_in(const std::string& text, const std::filesystem::path& file) {
   std::string recipe = store::lower_case(SettingTable::peek_yaml(text, "recipe"));
   if (recipe.empty()) return "char_lm";
@@ -126,7 +134,7 @@ void check_combination(const Config& config) {
           "set data.prompt_field= to nothing");
   require(lora.rank > 0 || (!lora.alpha && lora.dropout == 0 && lora.targets.empty()),
           "LoRA's settings are given, but lora.rank is 0, which trains the whole model; "
-          "add lora.rank=8, say");
+          "add a rank, such as lora.rank=8");
   require(eval.patience == 0 || eval.every > 0,
           "eval.patience counts evaluations; set eval.every too");
 }
@@ -153,6 +161,13 @@ Json given_only(const Json& group) {
 
 }  // namespace
 
+std::string describe_settings(const std::string& recipe) {
+  Config config;
+  config.recipe = recipe_in("recipe: " + recipe, "--settings");
+  TrackingSettings tracking;
+  return store::dump(settings_of(config, tracking).describe());
+}
+
 Config load_config(const std::filesystem::path& file, std::span<const std::string> overrides) {
   std::error_code absent;
   const bool is_bare_name =
@@ -163,9 +178,7 @@ Config load_config(const std::filesystem::path& file, std::span<const std::strin
   config.file = file;
   config.recipe = recipe_in(text, file);
   TrackingSettings tracking;
-  SettingTable table;
-  add_shared(table, config, tracking);
-  config.is_finetune() ? add_finetune(table, config) : add_char_lm(table, config);
+  SettingTable table = settings_of(config, tracking);
   if (!config.is_finetune()) {
     for (const char* const name : {"model.path", "lora", "lora.rank", "epochs"})
       table.add_hint(name, "it belongs to finetune.yaml, which starts with `recipe: finetune`");

@@ -63,4 +63,8 @@ struct Config {
 /// for a setting that is unknown, ill-typed or out of range.
 Config load_config(const std::filesystem::path& file, std::span<const std::string> overrides);
 
+/// Returns the settings of `char_lm` or `finetune` with their defaults, as `SettingTable::describe`
+/// gives them, in JSON. docs/reference/trainer-settings.md is generated from this.
+std::string describe_settings(const std::string& recipe);
+
 }  // namespace waypost::trainer

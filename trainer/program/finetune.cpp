@@ -75,7 +75,7 @@ class Examples {
     if (count("cut") + count("left_out") > 0) {
       recipe.note(concat("waypost: ", path, ": with model.context=", context_, ", ",
                          store::pluralize(count("cut"), "example"), " cut short, and ",
-                         count("left_out"), " left out for want of a completion that fits"));
+                         count("left_out"), " left out because none of the completion fits"));
     }
     if (count("empty") > 0) {
       recipe.note(concat("waypost: ", path, ": the completion is empty in ",

@@ -78,7 +78,7 @@ Generation parse_generation(std::span<const std::string> assignments) {
 void generate(const Generation& generation) {
   const bool is_adapter = store::is_present(Path(generation.folder) / adapter_config_file);
   require(is_adapter || generation.base.empty(),
-          "this is a whole model and no adapter; leave out --model");
+          "this is a whole model, not a LoRA adapter; leave out --model");
   const ModelFolder folder(is_adapter ? base_for(generation) : Path(generation.folder));
   const auto [model, hash] = load_pretrained(folder);
   require(!is_adapter || generation.base_hash.empty() || generation.base_hash == hash, folder.path,

@@ -26,6 +26,10 @@ int main(int argc, char** argv) {
       trainer::generate(generation);
       return 0;
     }
+    if (first == "--settings" && rest.size() == 1) {
+      std::cout << trainer::describe_settings(rest[0]) << '\n';
+      return 0;
+    }
     if (first.starts_with('-')) {
       std::cerr
           << "usage: waypost-train CONFIG.yaml [name=value ...]; see `waypost train --help`\n";

@@ -5,6 +5,7 @@
 #include <torch/utils.h>
 
 #include "store/read/experiment.hpp"
+#include "store/read/labels.hpp"
 #include "store/read/metadata.hpp"
 #include "trainer/base/heap.hpp"
 #include "trainer/base/messages.hpp"
@@ -74,7 +75,8 @@ void print_result(Trainer& trainer, const TrainingResult& result) {
   } else if (result.metrics.contains("loss")) {
     outcome = concat("val/loss ", with_decimals(result.metrics.at("loss")), " after ", steps);
   }
-  std::cout << concat(trainer.run().key(), ": ", outcome, "\n") << std::flush;
+  const std::string label = store::experiment_label(trainer.run().store() / trainer.run().key());
+  std::cout << concat(store::escape_controls(label), ": ", outcome, "\n") << std::flush;
 }
 
 bool has_signal_reached_any(const World& world) {

@@ -229,6 +229,13 @@ std::vector<std::string> SettingTable::overrides() const {
   return assignments;
 }
 
+Json SettingTable::describe() const {
+  Json rows = Json::array();
+  for (const Setting& one : settings_)
+    rows.push_back({{"name", one.name}, {"value", one.value()}, {"takes", one.expected}});
+  return rows;
+}
+
 Json SettingTable::values() const {
   Json map = Json::object();
   for (const Setting& setting : settings_) at_dotted_name(map, setting.name) = setting.value();

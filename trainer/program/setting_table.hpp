@@ -70,6 +70,8 @@ class SettingTable {
   [[nodiscard]] Json values() const;
   /// Returns `name=value` for each setting that has a value, in the order in which they were added.
   [[nodiscard]] std::vector<std::string> overrides() const;
+  /// Returns an object for each setting, with its `name`, its `value`, and what it `takes`.
+  [[nodiscard]] Json describe() const;
 
  private:
   class YamlReader;

@@ -2,56 +2,96 @@
 #
 #   waypost train trainer/recipes/char_lm.yaml data.path=book.txt model.layers=6
 
+# The recipe that these settings are for.
 recipe: char_lm
 
 data:
-  path: null # A text file. Its last tenth is held out.
-  cache: null # For a large file's tokens. By default, ~/.cache/waypost/tokens.
+  # The text file to train on, which is required. Its last tenth is held out.
+  path: null
+  # The folder for the tokens of large files. Without it, that is `~/.cache/waypost/tokens`.
+  cache: null
 
+# The number of steps to train for.
 steps: 2000
-batch_size: 12 # On each rank.
-accumulation: 1 # The batches that are added up for one step.
+# The examples that each rank gives the model at once.
+batch_size: 12
+# The batches that each rank adds up for one step.
+accumulation: 1
+# The seed of all that is random, such as dropout and the order of the data.
 seed: 1337
-precision: fp32 # Or bf16, as autocast.
-device: auto # Or cpu, cuda, cuda:1 and so on.
-data_parallel: true # With false, each task of a launcher trains by itself.
-optimize: true # With false, LibTorch's own layers and optimizer, for comparison.
+# With `bf16`, training and evaluation run under autocast. The weights stay in fp32.
+precision: fp32
+# `cpu`, `cuda`, `cuda:1` and so on. `auto` takes a GPU if LibTorch can use one.
+device: auto
+# With `false`, each task of a launcher trains by itself, as in a sweep.
+data_parallel: true
+# With `false`, the trainer uses LibTorch's own layers and optimizer, for comparison.
+optimize: true
+# The steps between logged training metrics. The last step is always logged.
 log_every: 10
 
 model:
+  # The number of transformer blocks.
   layers: 4
+  # The attention heads in each block.
   heads: 4
+  # The size of the embeddings, which must be a multiple of `model.heads`.
   width: 128
+  # The characters in each example.
   context: 64
+  # The probability of dropout.
   dropout: 0.0
 
-optimizer: # AdamW.
+optimizer:
+  # AdamW's learning rate at the end of the warm-up.
   learning_rate: 1.0e-3
+  # The steps over which the rate rises linearly.
   warmup_steps: 100
-  decay: cosine # Or linear, or constant.
+  # How the rate falls after the warm-up: `cosine`, `linear` or `constant`.
+  decay: cosine
+  # The rate that the decay falls towards.
   final_learning_rate: 1.0e-4
+  # The decay of AdamW's average of the gradient.
   beta1: 0.9
+  # The decay of AdamW's average of the squared gradient.
   beta2: 0.99
+  # The term that AdamW adds to its denominator.
   epsilon: 1.0e-8
-  weight_decay: 0.1 # On matrices only.
-  clip: 1.0 # The gradient's largest norm. 0 turns clipping off.
+  # The weight decay, which applies to matrices only.
+  weight_decay: 0.1
+  # The gradient's largest norm. 0 turns clipping off.
+  clip: 1.0
 
 eval:
-  every: 250 # 0: only after the last step, when all of the held-out text is used.
-  batches: 20 # Before that, as many examples as so many steps have.
-  patience: 0 # Stop after so many evaluations that are not the best. 0 is never.
+  # The steps between evaluations. With 0, only the last step is evaluated.
+  every: 250
+  # The size of an evaluation, in steps' worth of examples. The last uses all held-out data.
+  batches: 20
+  # Training stops after this many evaluations in a row that are not the best. 0 is never.
+  patience: 0
 
 checkpoint:
-  every: 250 # 0: only after the last step.
-  keep: 2 # The newest so many, and the best. 0 keeps all.
-  best: false # Also save after each evaluation that is the best so far.
-  resume_from: null # An earlier checkpoint's step, to go back to. For one start only.
+  # The steps between checkpoints. With 0, only the last step is saved.
+  every: 250
+  # How many of the newest checkpoints to keep, besides the best. 0 keeps all.
+  keep: 2
+  # Whether to save also after each evaluation that is the best so far.
+  best: false
+  # An earlier checkpoint's step, to go back to. Give it for one start only.
+  resume_from: null
 
-tracking: # What is null comes from Comet's variables, or has its default.
-  key: null # With a key, the same command continues from the last checkpoint.
-  mode: null # get_or_create, create or get.
+tracking: # What is null comes from Comet's settings.
+  # The experiment's key. With a key, the same command resumes from the last checkpoint.
+  key: null
+  # With `create` the key must be new, and with `get` it must exist. `get_or_create` allows both.
+  mode: null
+  # Whether to upload while training, which needs an API key.
   online: null
+  # The project of a new experiment.
   project: null
+  # The workspace on Comet.
   workspace: null
+  # The experiment's name.
   name: null
+  # Tags to add to the experiment.
   tags: []

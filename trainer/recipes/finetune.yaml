@@ -4,73 +4,127 @@
 #   waypost train trainer/recipes/finetune.yaml model.path=llama data.path=pairs.jsonl \
 #       lora.rank=8 optimizer.learning_rate=2e-4
 
+# The recipe that these settings are for.
 recipe: finetune
 
 model:
-  path: null # A Hugging Face folder, with config.json, safetensors and tokenizer.json.
-  context: null # The most tokens in an example. By default the longest example's, and for plain
-  # text 512, or the model's limit if lower. If it is set, longer examples are cut.
-  dropout: null # By default, as config.json says.
+  # A Hugging Face folder with `config.json`, safetensors and `tokenizer.json`. It is required.
+  path: null
+  # The most tokens in an example. If it is set, longer examples are cut. Otherwise it is the
+  # longest example's length, and for plain text 512, or the model's limit if that is lower.
+  context: null
+  # The probability of dropout. Without it, `config.json` decides.
+  dropout: null
 
 data:
-  path: null # Plain text, or JSON Lines or a JSON array of prompts and their completions.
-  held_out: null # The share that is kept for evaluation: a text's end, or examples from the whole
-  # file. By default a tenth, up to a million tokens or 5,000 examples.
-  eval_path: null # A file to evaluate on instead.
-  format: auto # Or text, or jsonl.
-  prompt_field: prompt # Or "", for lines that have only a text to learn.
+  # Plain text, or JSON Lines or a JSON array of prompts and completions. It is required.
+  path: null
+  # The share that is kept for evaluation: a text's end, or examples from the whole file. Without
+  # it, that is a tenth, up to a million tokens or 5,000 examples.
+  held_out: null
+  # A file to evaluate on, in place of a held-out share.
+  eval_path: null
+  # `text` or `jsonl`. With `auto`, the trainer works out which the file is.
+  format: auto
+  # The field that has the prompt. Set it to `""` for lines that have only a text to learn.
+  prompt_field: prompt
+  # The field that has the text to learn.
   completion_field: completion
-  input_fields: [] # Fields that follow the prompt, besides input and context.
-  ignored_fields: [] # Fields with text that the model is not to see.
-  version: null # The rules that make examples of the file. By default the checkpoint's, else 2.
-  cache: null # For a large file's tokens. By default, ~/.cache/waypost/tokens.
+  # More fields to add to the prompt, after `input` and `context`.
+  input_fields: []
+  # Fields with text that the model is not to see.
+  ignored_fields: []
+  # The version of the rules that make examples. A run keeps its checkpoint's, and a new run has 2.
+  version: null
+  # The folder for the tokens of large files. Without it, that is `~/.cache/waypost/tokens`.
+  cache: null
 
 lora:
-  rank: 0 # 0 trains the whole model. LoRA wants a higher learning rate, such as 2e-4.
-  alpha: null # By default, twice the rank.
+  # The adapters' rank. 0 trains the whole model. LoRA needs a higher learning rate, such as 2e-4.
+  rank: 0
+  # The adapters' output is scaled by alpha / rank. Without it, alpha is twice the rank.
+  alpha: null
+  # The probability of dropout on the adapters' input.
   dropout: 0.0
-  targets: [] # Such as [q_proj, v_proj]. By default, all linear layers but the output.
+  # The layers to adapt, such as `[q_proj, v_proj]`. If it is empty, all linear layers but the
+  # output are.
+  targets: []
 
+# The passes over the data.
 epochs: 1
-steps: null # If it is given, epochs does not count.
-batch_size: 4 # On each rank.
-accumulation: 1 # The batches that are added up for one step.
-drop_last: false # Leave out an epoch's last step if it is not full.
+# The number of steps to train for. If it is given, `epochs` is ignored.
+steps: null
+# The examples that each rank gives the model at once.
+batch_size: 4
+# The batches that each rank adds up for one step.
+accumulation: 1
+# Whether to leave out an epoch's last step if the examples do not fill it.
+drop_last: false
+# Whether to shuffle the examples anew for each epoch.
 shuffle: true
+# The seed of all that is random, such as dropout and the order of the data.
 seed: 1337
-precision: fp32 # Or bf16, as autocast.
-device: auto # Or cpu, cuda, cuda:1 and so on.
-data_parallel: true # With false, each task of a launcher trains by itself.
-optimize: true # With false, LibTorch's own layers and optimizer, for comparison.
+# With `bf16`, training and evaluation run under autocast. The weights stay in fp32.
+precision: fp32
+# `cpu`, `cuda`, `cuda:1` and so on. `auto` takes a GPU if LibTorch can use one.
+device: auto
+# With `false`, each task of a launcher trains by itself, as in a sweep.
+data_parallel: true
+# With `false`, the trainer uses LibTorch's own layers and optimizer, for comparison.
+optimize: true
+# The steps between logged training metrics. The last step is always logged.
 log_every: 10
 
-optimizer: # AdamW.
+optimizer:
+  # AdamW's learning rate at the end of the warm-up.
   learning_rate: 5.0e-5
+  # The steps over which the rate rises linearly.
   warmup_steps: 0
-  decay: linear # Or cosine, or constant.
+  # How the rate falls after the warm-up: `cosine`, `linear` or `constant`.
+  decay: linear
+  # The rate that the decay falls towards.
   final_learning_rate: 0.0
+  # The decay of AdamW's average of the gradient.
   beta1: 0.9
+  # The decay of AdamW's average of the squared gradient.
   beta2: 0.999
+  # The term that AdamW adds to its denominator.
   epsilon: 1.0e-8
-  weight_decay: 0.0 # On matrices only.
-  clip: 1.0 # The gradient's largest norm. 0 turns clipping off.
+  # The weight decay, which applies to matrices only.
+  weight_decay: 0.0
+  # The gradient's largest norm. 0 turns clipping off.
+  clip: 1.0
 
 eval:
-  every: 100 # 0: only after the last step, when all of the held-out data is used.
-  batches: 20 # Before that, as many examples as so many steps have.
-  patience: 0 # Stop after so many evaluations that are not the best. 0 is never.
+  # The steps between evaluations. With 0, only the last step is evaluated.
+  every: 100
+  # The size of an evaluation, in steps' worth of examples. The last uses all held-out data.
+  batches: 20
+  # Training stops after this many evaluations in a row that are not the best. 0 is never.
+  patience: 0
 
 checkpoint:
-  every: 100 # 0: only after the last step.
-  keep: 2 # The newest so many, and the best. 0 keeps all.
-  best: true # Also save after each evaluation that is the best so far.
-  resume_from: null # An earlier checkpoint's step, to go back to. For one start only.
+  # The steps between checkpoints. With 0, only the last step is saved.
+  every: 100
+  # How many of the newest checkpoints to keep, besides the best. 0 keeps all.
+  keep: 2
+  # Whether to save also after each evaluation that is the best so far.
+  best: true
+  # An earlier checkpoint's step, to go back to. Give it for one start only.
+  resume_from: null
 
-tracking: # What is null comes from Comet's variables, or has its default.
-  key: null # With a key, the same command continues from the last checkpoint.
-  mode: null # get_or_create, create or get.
+tracking: # What is null comes from Comet's settings.
+  # The experiment's key. With a key, the same command resumes from the last checkpoint.
+  key: null
+  # With `create` the key must be new, and with `get` it must exist. `get_or_create` allows both.
+  mode: null
+  # Whether to upload while training, which needs an API key.
   online: null
+  # The project of a new experiment.
   project: null
+  # The workspace on Comet.
   workspace: null
+  # The experiment's name.
   name: null
+  # Tags to add to the experiment.
   tags: []

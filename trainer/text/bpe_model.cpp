@@ -50,7 +50,8 @@ std::uint64_t pair_of(Token left, Token right) {
 
 Token token_from(const Json& id) {
   if (!id.is_number_unsigned() || id.get<std::uint64_t>() >= (1U << 24U))
-    throw Error(ErrorKind::invalid, concat(store::in_quotes(store::dump(id)), " is no token's id"));
+    throw Error(ErrorKind::invalid,
+                concat(store::in_quotes(store::dump(id)), " is not a token id"));
   return id;
 }
 

@@ -56,11 +56,10 @@ bool looks_like_receipt(const Path& file) { return is_document(start_of(file)); 
 Incoming open_incoming(const Path& file) {
   std::error_code absent;
   if (exists(file, absent) && !is_regular_file(file, absent)) {
-    throw Error(
-        ErrorKind::invalid,
-        concat(file, is_directory(file, absent) ? " has no bundle or archive in it; a store is "
-                                                  "uploaded with --store, and merged by copying"
-                                                : " is no plain file; save it as one first"));
+    throw Error(ErrorKind::invalid,
+                concat(file, is_directory(file, absent)
+                                 ? " has no bundle or archive in it; to upload a store, use --store"
+                                 : " is not a regular file; save it as one first"));
   }
   const std::string start = start_of(file);
   if (start.starts_with(store::bundle_magic)) return {.packages = store::read_bundle(file)};
@@ -70,7 +69,7 @@ Incoming open_incoming(const Path& file) {
         ErrorKind::invalid,
         concat(file, start.empty()
                          ? " is empty; copy it again"
-                         : " is no bundle, Comet archive or receipt, or its start was altered; "
+                         : " is not a bundle, Comet archive or receipt, or its start was altered; "
                            "a split bundle needs its first part beside the others"));
   }
   const auto scratch = std::make_shared<store::TempFolder>();

@@ -32,7 +32,7 @@ class Lines {
     take_line();
     if (unreadable_) {
       result_->warnings.push_back(
-          concat(file_, ": its last line is torn, as when a run is killed, and is left out"));
+          concat(file_, ": its last line is incomplete, as when a run is killed, and is left out"));
     }
     if (problems_ > problems_named_max) {
       result_->problems.push_back(
@@ -102,10 +102,11 @@ std::string read_about(ZipReader& zip, const Path& file) {
   }
   const std::optional<ZipReader::Entry> entry = zip.find("experiment.json");
   if (!entry || !zip.find("messages.json") || entry->bytes > store::mebibyte) {
-    throw Error(ErrorKind::invalid,
-                concat(file,
-                       " is a zip, but no archive of Comet's: it needs messages.json, and an "
-                       "experiment.json of 1 MiB at most"));
+    throw Error(
+        ErrorKind::invalid,
+        concat(file,
+               " is a zip file, but not one of Comet's archives: it needs messages.json, and an "
+               "experiment.json of 1 MiB at most"));
   }
   std::string text;
   zip.read(*entry, [&](std::string_view block) { text += block; });
@@ -170,7 +171,7 @@ ConvertedArchive convert_archive(const Path& file, const store::TempFolder& scra
   if (reader.cut_steps() > 0) {
     result.warnings.push_back(concat(file, ": the step of ",
                                      store::pluralize(reader.cut_steps(), "point"),
-                                     " is no whole number, and is cut to one"));
+                                     " is not a whole number, so its fraction is cut off"));
   }
   const bool has_failed = field_of(about, "customer_error_reported") == true;
   writer.end(time_field(about, "stop_time", reader.time_ms()),

@@ -36,7 +36,7 @@ std::string checked_api_key(const store::Settings& settings, CometServer::Key ne
   }
   if (!std::ranges::all_of(key,
                            [](char character) { return character > ' ' && character < 0x7F; })) {
-    refuse_key("has a space or another character that no key has");
+    refuse_key("has a space or another character that API keys never have");
   }
   if (std::ranges::count(key, '*') > 1) refuse_key("has more than one '*'");
   if (key.ends_with('*')) key.pop_back();
@@ -203,7 +203,9 @@ RequestResult CometServer::interpret(const HttpReply& reply, Sender sender) cons
     message = "a web page came instead of Comet's reply; is a proxy asking for a login?";
   }
   if (reply.status >= 300 && reply.status < 400)
-    message = "a redirect, which is not followed; set COMET_URL_OVERRIDE to where it leads";
+    message =
+        "the server answered with a redirect, which is not followed; set COMET_URL_OVERRIDE to "
+        "where it leads";
   result.reason = concat("HTTP ", reply.status, code == 0 ? "" : concat(", code ", code),
                          message.empty() ? "" : ": ", sanitize(message));
   // Comet's own header has fractions of a second, and outranks the standard one.

@@ -81,7 +81,7 @@ Task<std::optional<RequestResult>> send_in_parts(Client& client, const CometRequ
       co_return RequestResult{.outcome = RequestResult::Outcome::accepted};
     parts.failure = finish.reason;
   }
-  observer.on_notice(concat(store::in_quotes(file.asset.label.name), " did not get to S3 (",
+  observer.on_notice(concat(store::in_quotes(file.asset.label.name), " could not be sent to S3 (",
                             parts.failure, "), so it goes through Comet"));
   co_return std::nullopt;
 }

@@ -55,7 +55,8 @@ RequestResult classify_reply(const HttpReply& reply) {
 
 void RetryPolicy::begin_request(Duration now) {
   if (!aborted_ && quiet_until_ - now > std::max(timeout_, backoff_max))
-    aborted_.emplace(concat(host_, " has asked to be left alone for a while"), false);
+    aborted_.emplace(concat(host_, " has asked for a long pause between requests; try again later"),
+                     false);
 }
 
 bool RetryPolicy::should_retry(const HttpReply& reply, const RequestResult& result,

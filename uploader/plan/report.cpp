@@ -33,6 +33,26 @@ std::string describe(const UploadCounts& counts) {
   return text;
 }
 
+VerifiedCounts& VerifiedCounts::operator+=(const VerifiedCounts& more) {
+  present += more.present;
+  restored += more.restored;
+  doubled += more.doubled;
+  unverifiable += more.unverifiable;
+  missing += more.missing;
+  return *this;
+}
+
+std::string describe(const VerifiedCounts& counts) {
+  std::string text = concat("metrics and files: ", counts.present, " all there");
+  for (const auto& [count, condition] : {std::pair(counts.restored, "sent and now there"),
+                                         {counts.doubled, "doubled"},
+                                         {counts.unverifiable, "unverifiable"},
+                                         {counts.missing, "still missing"}}) {
+    if (count > 0) text += concat(", ", count, " ", condition);
+  }
+  return text;
+}
+
 std::string describe(const store::SeriesKey& series) {
   return concat("the metric ", store::in_quotes(series.name),
                 series.context.empty() ? "" : " in the context " + store::in_quotes(series.context),
@@ -54,13 +74,14 @@ void Report::include(const Report& earlier) {
 
 std::string Report::summary() const {
   if (is_complete() && acknowledged.is_empty())
-    return concat(key, ": up to date, nothing to send to ", placement);
+    return concat(label, ": up to date, nothing to send to ", placement);
   if (is_complete()) {
-    return concat(key, ": uploaded ", describe(acknowledged), " to ", placement,
+    return concat(label, ": uploaded ", describe(acknowledged), " to ", placement,
                   web_address.empty() ? "" : ", at ", web_address);
   }
-  return concat(key, ": incomplete: sent ", describe(acknowledged), placement.empty() ? "" : " to ",
-                placement, left.is_empty() ? "" : concat("; left to send: ", describe(left)));
+  return concat(label, ": incomplete: sent ", describe(acknowledged),
+                placement.empty() ? "" : " to ", placement,
+                left.is_empty() ? "" : concat("; left to send: ", describe(left)));
 }
 
 std::vector<std::string> Report::remarks() const {
@@ -68,10 +89,10 @@ std::vector<std::string> Report::remarks() const {
   if (const UploadCounts repeated{.points = repeated_points, .output = repeated_output};
       !repeated.is_empty()) {
     lines.push_back(concat("a repeat is possible for ", describe(repeated),
-                           ", sent again because reading back did not show them"));
+                           ", which had to be sent again because ", server, " did not show them"));
   }
   if (overlapping_points > 0) {
-    lines.push_back(concat(server, " cannot delete, so it keeps an overlap of ",
+    lines.push_back(concat(server, " cannot delete points, so it keeps an overlap of ",
                            pluralize(overlapping_points, "point"),
                            " that a later launch replaced or rewound"));
   }
@@ -82,7 +103,7 @@ std::vector<std::string> Report::remarks() const {
   constexpr std::size_t notes_max = 20;
   std::copy_n(notes.begin(), std::min(notes.size(), notes_max), std::back_inserter(lines));
   if (notes.size() > notes_max)
-    lines.push_back(concat("the same holds for ", notes.size() - notes_max, " more"));
+    lines.push_back(concat("and ", notes.size() - notes_max, " more notes like these"));
   // A file that was kept back just now is among the failures too.
   std::ranges::copy_if(deferred, std::back_inserter(lines), [this](const std::string& line) {
     return std::ranges::count(failures, line) == 0;

@@ -33,6 +33,21 @@ std::string describe(const UploadCounts& counts);
 /// Returns a phrase such as `the metric 'loss' in the context 'test'`.
 std::string describe(const store::SeriesKey& series);
 
+/// How many metrics and files a verification has found in each condition.
+struct VerifiedCounts {
+  std::uint64_t present = 0;
+  /// These were missing, were sent, and are there now.
+  std::uint64_t restored = 0;
+  std::uint64_t doubled = 0;
+  std::uint64_t unverifiable = 0;
+  std::uint64_t missing = 0;
+
+  VerifiedCounts& operator+=(const VerifiedCounts& more);
+};
+
+/// Returns a phrase such as "metrics and files: 39 all there, 1 still missing".
+std::string describe(const VerifiedCounts& counts);
+
 struct Report {
   /// Whether all that was chosen has been acknowledged, now or earlier.
   [[nodiscard]] bool is_complete() const { return left.is_empty() && failures.empty() && !aborted; }
@@ -45,7 +60,8 @@ struct Report {
   /// Returns a line for each failure, possible repeat, overlap, note and deferred thing.
   [[nodiscard]] std::vector<std::string> remarks() const;
 
-  std::string key{};
+  /// What messages call the experiment (store/read/labels.hpp).
+  std::string label{};
   /// The server's `ServerTraits::name`.
   std::string server{};
   /// Where the experiment is or goes, such as "the project 'lm'". Empty if it could not be read.
@@ -69,6 +85,7 @@ struct Report {
   std::uint64_t dropped_points = 0;
   /// What a dry run or a verification found of each metric and file.
   std::vector<std::string> diagnostics{};
+  VerifiedCounts verified{};
   /// What is not sent now, and need not be.
   std::vector<std::string> deferred{};
   /// What was done otherwise than the user might expect, without being a failure.

@@ -34,7 +34,8 @@ bool accept_placement(const Placement& actual, const store::Experiment& experime
   const std::string fact = report.server + " has it in " + report.placement;
   // An experiment that names no project belongs to the one that it was first sent to.
   if (!options.moves && !options.placement.is_met_by(Placement::named_by(experiment))) {
-    report = {.key = report.key, .is_left_out = true, .notes = {"it is left out, because " + fact}};
+    report = {
+        .label = report.label, .is_left_out = true, .notes = {"it is left out, because " + fact}};
   } else {
     report.add_failure(
         concat(fact, " already, and an upload cannot move it; move it on ", report.server,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "store/base/text.hpp"
+#include "store/read/labels.hpp"
 #include "uploader/ledger/ledger.hpp"
 #include "uploader/ledger/precedence.hpp"
 #include "uploader/plan/pending_output.hpp"
@@ -19,7 +20,9 @@ void report_faults(const store::Experiment& experiment, const ServerTraits& serv
     report.dropped_points += attempt.dropped_points;
   if (experiment.omitted_records() > 0 &&
       !experiment.segments().sidecar().delivered_to.contains(server.id)) {
-    report.add_failure("its bundle leaves out what another server has; make one without --unsent");
+    report.add_failure(
+        "its bundle leaves out what was uploaded to another server; make a bundle without "
+        "--unsent");
   }
   if (experiment.attempts().empty())
     report.add_failure("it has no records; if this folder is a copy, copy it again");
@@ -33,7 +36,8 @@ void report_omissions(const store::Experiment& experiment, const LedgerState& le
     lines.push_back("--thin leaves out " + store::pluralize(points.thinned_points, "point"));
   if (is_outdated(experiment, ledger))
     lines.push_back(report.server +
-                    " has a copy that was trained further, whose state and details stay");
+                    " has a copy that was trained further, so the state and details there are left "
+                    "as they are");
   // After a plain resume, users expect replaced points to stay behind. They do not expect it where
   // launches diverged, or for an archive, all of whose points `comet upload` would send.
   const std::vector<std::string>& diverged = experiment.history().diverged_launches;
@@ -44,7 +48,7 @@ void report_omissions(const store::Experiment& experiment, const LedgerState& le
       (!diverged.empty() || std::ranges::any_of(experiment.attempts(), is_archive))) {
     lines.push_back(concat("a later launch logged the same steps, so ",
                            store::pluralize(points.replaced_points, "point"),
-                           " of an earlier one will not go"));
+                           " of an earlier one will not be sent"));
     lines.insert(lines.end(), diverged.begin(), diverged.end());
   }
 }
@@ -116,9 +120,11 @@ UploadPlan plan_upload(store::Experiment& experiment, const LedgerState& ledger,
 }
 
 Report dry_run(const Path& folder, const ServerTraits& server, const DeliveryOptions& options) {
-  Report report{.key = folder.filename(), .server = server.name};
+  Report report{.label = store::experiment_label("", folder.filename().native()),
+                .server = server.name};
   try {
     store::Experiment experiment(folder);
+    report.label = store::experiment_label(experiment);
     report.is_left_out = belongs_elsewhere(experiment, options);
     if (report.is_left_out || experiment.is_disabled()) return report;
     const LedgerState ledger = Ledger(experiment, server.id).copy();

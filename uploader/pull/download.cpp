@@ -82,7 +82,7 @@ std::optional<RemoteCheckpoint> last_checkpoint(const Listing& assets,
   for (const Candidate& one : candidates) {
     if (one.file_count == 0 || one.file_count == std::ssize(one.checkpoint.files))
       return one.checkpoint;
-    remarks.push_back(concat("passing over the checkpoint at step ", one.checkpoint.step,
+    remarks.push_back(concat("skipping the checkpoint at step ", one.checkpoint.step,
                              ": Comet has ", one.checkpoint.files.size(), " of its ",
                              one.file_count, " files"));
   }

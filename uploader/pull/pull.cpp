@@ -85,10 +85,11 @@ Task<Json> require_reply(Client& client, const CometRequests& requests, std::str
   const RequestResult result = co_await client.send_idempotent(requests.read(what));
   if (result.is_accepted() && result.body.is_object()) co_return result.body;
   if (what == "metadata") {
-    throw Error(ErrorKind::not_found, concat(requests.server().origin,
-                                             " has no experiment with that key that this "
-                                             "API key may read (",
-                                             result.reason, "); check both"));
+    throw Error(ErrorKind::not_found,
+                concat(requests.server().origin,
+                       " has no experiment with that key that this "
+                       "API key may read (",
+                       result.reason, "); check the experiment's key and the API key"));
   }
   throw Error(ErrorKind::io,
               concat("Comet would not give the experiment's ", what, " (", result.reason, ")"));

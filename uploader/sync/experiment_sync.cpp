@@ -1,6 +1,7 @@
 #include "uploader/sync/experiment_sync.hpp"
 
 #include "store/base/text.hpp"
+#include "store/read/labels.hpp"
 #include "store/read/metadata.hpp"
 #include "uploader/plan/routing.hpp"
 #include "uploader/plan/run_state.hpp"
@@ -115,13 +116,15 @@ void ExperimentSync::read_experiment() {
 }
 
 Task<Report> ExperimentSync::make_pass() {
-  Report report{.key = folder_.filename(), .server = server_->name};
+  Report report{.label = store::experiment_label("", folder_.filename().native()),
+                .server = server_->name};
   std::optional<store::Experiment>& experiment = experiment_;
   bool broke_off = true;
   try {
     read_experiment();
     report.is_left_out = belongs_elsewhere(*experiment, options_);
     if (report.is_left_out) co_return report;
+    report.label = store::experiment_label(*experiment);
     if (experiment->is_disabled()) {
       report.is_running = experiment->state() == State::running;
       report.has_ended = has_ended(*experiment);
@@ -135,7 +138,8 @@ Task<Report> ExperimentSync::make_pass() {
       report.is_running = true;
       report.left.details = 1;
       report.deferred.emplace_back(
-          "it waits until its program logs or ends, since that may yet name a key or a project");
+          "the upload waits until the program logs or ends, since the program may still choose a "
+          "key or a project");
       co_return report;
     }
     if (!ledger_ || !ledger_->has_lease()) {
@@ -239,8 +243,8 @@ Task<bool> ExperimentSync::acquire_ledger(store::Experiment& experiment, Report&
     if (report.left != left_before) deadline = network.now() + options_.lease_timeout;
     if (network.now() >= deadline) {
       report.has_other_uploader = true;
-      throw Error(ErrorKind::io,
-                  concat("another uploader is at work on it: ", store::escape_controls(*holder)));
+      throw Error(ErrorKind::io, concat("another uploader is already sending it: ",
+                                        store::escape_controls(*holder)));
     }
     co_await Sleep(network, 250ms);
     client_->throw_if_aborted();
@@ -336,7 +340,7 @@ Task<> ExperimentSync::send_data(const SyncContext& sync) {
 
 Task<bool> ExperimentSync::wait_for(const SyncContext& sync, RateLimiter& limiter) {
   if (!std::exchange(has_reported_limit_, true)) {
-    options_.on_notice(concat(sync.report.key, ": ", server_->name, " takes ",
+    options_.on_notice(concat(sync.report.label, ": ", server_->name, " takes ",
                               store::pluralize(sync.server.limits.live_items_a_minute, "point"),
                               " a minute of a run that is still going, so the rest has to wait"));
   }

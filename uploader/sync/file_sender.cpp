@@ -36,7 +36,7 @@ Task<RequestResult> offer_file(const SyncContext& sync, const OutgoingFile& file
     sync.ledger.check_lease();
   };
   observer.on_notice = [&](const std::string& line) {
-    sync.options.on_notice(sync.report.key + ": " + line);
+    sync.options.on_notice(sync.report.label + ": " + line);
   };
   RequestResult result = co_await sync.destination.send_file(file, observer);
   // The file's acknowledgement counts these bytes as done again, so the total grows to match.

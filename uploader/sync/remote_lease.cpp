@@ -54,8 +54,9 @@ Task<> RemoteLease::take(const SyncContext& sync, Following following) {
   renewed_at_ = sync.network().now();
   const RequestResult result = co_await sync.send_other(stamp_name, own_.text);
   if (!result.is_accepted()) {
-    throw Error(ErrorKind::io, sync.describe_refusal(concat("the value ", stamp_name), result) +
-                                   ", without which another copy's upload would double this one's");
+    throw Error(ErrorKind::io,
+                sync.describe_refusal(concat("the value ", stamp_name), result) +
+                    ", which keeps two copies of a store from sending the same points");
   }
   is_following_ = following == Following::yes;
 }

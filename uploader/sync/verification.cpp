@@ -180,6 +180,18 @@ std::string Verification::Finding::status() const {
   return concat(missing, is_still_missing ? ", and still not all there" : ", sent, now " + state);
 }
 
+void Verification::Finding::count_in(VerifiedCounts& counts) const {
+  if (is_still_missing) {
+    ++counts.missing;
+  } else if (repeats > 0) {
+    ++counts.doubled;
+  } else if (!unverifiable.empty()) {
+    ++counts.unverifiable;
+  } else {
+    ++(missing.empty() ? counts.present : counts.restored);
+  }
+}
+
 void Verification::report_unknown_repeats() const {
   std::uint64_t repeats = 0;
   for (const auto& [series, finding] : series_) repeats += finding.repeats;
@@ -204,6 +216,7 @@ Task<> Verification::confirm() {
     if (finding.repeats > 0) remarks += has + pluralize(finding.repeats, "repeat");
     if (finding.surplus > 0) remarks += concat(has, finding.surplus, " more");
     sync_->report.diagnostics.push_back(concat(name, ": ", finding.status(), " (", remarks, ")"));
+    finding.count_in(sync_->report.verified);
     if (finding.is_still_missing)
       sync_->report.add_failure(concat(sync_->server.name, " does not show all of ", name));
   };

@@ -37,6 +37,8 @@ class Verification {
     std::uint64_t surplus = 0;
 
     [[nodiscard]] std::string status() const;
+    /// Counts the finding once, under its worst condition.
+    void count_in(VerifiedCounts& counts) const;
   };
 
   void record_revocation() const;

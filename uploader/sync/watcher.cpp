@@ -103,9 +103,9 @@ void Watcher::conclude(Entry& entry, Report report) {
     options_.on_notice(server_->origin + " is back");
   }
   if (report.is_running && !entry.report.is_running)
-    options_.on_notice(report.key + ": following it");
+    options_.on_notice(report.label + ": following it");
   if (report.has_other_uploader && !entry.report.has_other_uploader)
-    options_.on_notice(report.key + ": another uploader is sending it, so this one stands by");
+    options_.on_notice(report.label + ": another uploader is sending it, so this one stands by");
   const bool has_new_failure = !report.has_other_uploader && !report.failures.empty() &&
                                report.failures != entry.report.failures;
   report.include(entry.report);

@@ -244,7 +244,9 @@ class CometExperiment(ValueMethods, MediaMethods):
     create_confusion_matrix = _refusal("create_confusion_matrix", "use log_confusion_matrix")
     create_embedding_image = _refusal("create_embedding_image")
     set_os_packages = _refusal("set_os_packages", "keep the list with log_asset_data")
-    set_offline_zip_uploader = _refusal("set_offline_zip_uploader", "see `waypost bundle`")
+    set_offline_zip_uploader = _refusal(
+        "set_offline_zip_uploader", "use `waypost bundle` to carry the run elsewhere"
+    )
     stop_early = _refusal("stop_early")
     create_symlink = _refusal("create_symlink")
     send_notification = _refusal("send_notification")

@@ -111,7 +111,9 @@ class FileMethods(Core):
                 base = {"bare": file.parent, "relative": top, "inside": top.parent}[naming]
                 self._keep_file(file, file.relative_to(base), **fields)
         if passed_over and self._run is not None:
-            warn_once(f"left out of {top}, as files of credentials: {', '.join(passed_over)}")
+            warn_once(
+                f"left out of {top}, because they may hold credentials: {', '.join(passed_over)}"
+            )
 
     @never_raising
     def log_asset(

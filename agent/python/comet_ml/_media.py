@@ -22,7 +22,7 @@ def _warn_of_unused(method: str, **options: Any) -> None:
     """Warns once of each option that was given but has no effect in this layer."""
     for name, value in options.items():
         if value is not None:
-            warn_once(f"{method}: {name} is not supported, so it is logged without")
+            warn_once(f"{method}: {name} is not supported, and is ignored")
 
 
 class MediaMethods(FileMethods):

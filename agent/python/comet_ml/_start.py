@@ -118,7 +118,7 @@ def start(
         except waypost.ExistsError as error:
             raise InvalidExperimentMode(str(error)) from None
         except waypost.InvalidError as error:
-            if str(error).startswith("mode get needs a key"):
+            if str(error).startswith("the mode get needs a key; give one, or use get_or_create"):
                 raise InvalidExperimentMode(str(error)) from None
             raise ValueError(str(error)) from None
     if source is not None:

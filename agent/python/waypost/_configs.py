@@ -152,7 +152,7 @@ class _Conversion:
     @contextlib.contextmanager
     def _inside(self, value: Any) -> Iterator[None]:
         if id(value) in self._outer or len(self._outer) >= NESTING_MAX:
-            raise ValueError(f"it holds itself, or is nested over {NESTING_MAX} deep")
+            raise ValueError(f"it contains itself, or is nested over {NESTING_MAX} deep")
         self._outer.add(id(value))
         try:
             yield

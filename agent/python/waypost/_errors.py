@@ -14,7 +14,7 @@ _Arguments = ParamSpec("_Arguments")
 
 
 class Error(Exception):
-    """The base class. The message names the cause and, where there is one, the cure."""
+    """The base class of Waypost's errors. The message names the cause and any cure."""
 
 
 class InvalidError(Error, ValueError):

@@ -49,7 +49,7 @@ def start_options(given: Mapping[str, Any]) -> dict[str, Any]:
     known = inspect.signature(start).parameters
     options = {_COMET_NAMES.get(name, name): v for name, v in given.items() if v is not None}
     if spare := sorted(options.keys() - known):
-        warn_once(f"the logger has no use for {', '.join(spare)}")
+        warn_once(f"the logger ignores the arguments {', '.join(spare)}")
     return {"remote": True, **{name: v for name, v in options.items() if name in known}}
 
 
@@ -78,7 +78,7 @@ def rewind(run: Run, step: int) -> None:
     try:
         run.rewind(step)
     except Exception as error:
-        warn_once(f"earlier points past step {step} are not set aside: {reason_of(error)}")
+        warn_once(f"earlier points past step {step} could not be hidden: {reason_of(error)}")
 
 
 def keep_checkpoint(

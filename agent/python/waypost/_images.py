@@ -60,7 +60,7 @@ def png_of(image: Any, value_range: tuple[float, float] | None = None) -> bytes:
         shape = array_of(image).shape
         raise ValueError(f"an image is height x width, with 1 to 4 channels, and not {shape}")
     if pixels.dtype.kind == "c":
-        raise ValueError("an image has real numbers; log abs() or angle() of complex ones")
+        raise ValueError("an image cannot have complex values; log their abs() or angle()")
     if pixels.dtype != np.uint8 or value_range:
         pixels = pixels.astype(float)
         low, high = value_range or _range_of(pixels[np.isfinite(pixels)])

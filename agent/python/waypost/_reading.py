@@ -28,6 +28,7 @@ class Checkpoint(NamedTuple):
     """A checkpoint whose files match their recorded hashes."""
 
     step: int
+    """The step after which the state was saved. Training goes on with the next one."""
     path: Path
     """The folder that this rank saved or, if it saved none, that of the lowest rank."""
     shards: list[Path]
@@ -51,17 +52,25 @@ class Experiment:
         self._opened = _native.Experiment(utf8(key), store or "")
         summary = json.loads(self._opened.summary())
         self.key: str = summary["key"]
+        """The whole key."""
         self.name: str | None = summary["name"]
+        """The name, if it has one."""
         self.project: str | None = summary["project"]
+        """The project that it was created in, if one was named."""
         self.workspace: str | None = summary["workspace"]
+        """The workspace on Comet, if one was named."""
         self.state: str = summary["state"]
+        """`running`, `finished`, `failed`, `preempted` or `dead`."""
         self.error: str | None = summary["error"]
+        """The error that ended it, such as a traceback."""
         self.created: int = summary["created"]
         """The time of creation, in Unix milliseconds."""
         self.tags: list[str] = summary["tags"]
+        """The tags."""
         self.params: dict[str, Any] = summary["params"]
         """The current value of each parameter, by its dotted name."""
         self.others: dict[str, Any] = summary["others"]
+        """The last value of each name that `log_other` was given."""
         self._series: list[dict[str, Any]] = summary["metrics"]
         self.metrics: list[str] = sorted({one["metric"] for one in self._series})
         """The metrics' names as `waypost show` gives them, such as `val/loss`."""
@@ -73,7 +82,7 @@ class Experiment:
 
     def _warn_of_problems(self) -> None:
         for problem in self.problems:
-            warn_once(f"{self.key}: {problem}")
+            warn_once(f"{_native.experiment_label(self.name or '', self.key)}: {problem}")
 
     def _check_whole(self) -> None:
         """Raises for the damage that is known so far, or with `partial` warns of it."""
@@ -84,10 +93,20 @@ class Experiment:
     def series(
         self, name: str, context: str | None = None, rank: int | None = None
     ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-        """The steps and values of the default view, in the order of the steps.
+        """Returns a metric's steps and values as NumPy arrays, in the order of the steps.
 
-        A series that has no steps is numbered from 0. With no rank, the series is that of the
-        lowest rank that has it. A name that fits no series or several is an error.
+        Points that a later launch has replaced or rewound are left out. A series that has no steps
+        is numbered from 0.
+
+        Args:
+            name: The name that `waypost show` gives, such as `val/loss`.
+            context: The context, if `name` does not include it.
+            rank: The default is the lowest rank that logged the metric.
+
+        Raises:
+            NotFoundError: The name fits no metric.
+            InvalidError: The name fits several metrics.
+            DamagedError: Points may be missing, and the experiment was not opened with `partial`.
         """
         _require("numpy")
         self._check_whole()
@@ -96,7 +115,7 @@ class Experiment:
         return curve
 
     def last_checkpoint(self, up_to: int | None = None) -> Checkpoint | None:
-        """The newest intact checkpoint at or before step `up_to`. This rewinds nothing."""
+        """Returns the newest intact checkpoint at or before step `up_to`, without rewinding."""
         found = self._opened.last_checkpoint(2**63 - 1 if up_to is None else up_to)
         return Checkpoint(*found) if found else None
 
@@ -130,10 +149,11 @@ def _candidates(
         except Error as error:
             if key not in _native.keys(store or ""):
                 continue  # It was deleted meanwhile.
+            label = _native.experiment_label("", key)
             if not partial:
-                message = f"{key} cannot be read: {error}; pass partial=True to leave it out"
+                message = f"{label} cannot be read: {error}; pass partial=True to leave it out"
                 raise type(error)(message) from None
-            warn_once(f"{key} is left out: {error}")
+            warn_once(f"{label} is left out: {error}")
         else:
             yield experiment
 
@@ -144,7 +164,7 @@ def experiments(
     *,
     partial: bool = False,
 ) -> list[Experiment]:
-    """The experiments of `project`, or of the whole store, oldest first.
+    """Returns the experiments of `project`, or of the whole store, oldest first.
 
     An experiment that cannot be read whole is an error, or with `partial` a warning.
     """
@@ -213,11 +233,16 @@ def frame(
     per_rank: bool = False,
     partial: bool = False,
 ) -> pd.DataFrame:
-    """A row for each number in the default view of these experiments, else of all in `project`.
+    """Returns a pandas `DataFrame` with a row for each point of the chosen experiments.
 
-    The columns are key, experiment, name, context, rank, step, epoch, value and time, and
-    `params.NAME` for each of `params`. Each of `metrics` is that of its lowest rank, or with
-    `per_rank` of every rank. Without `metrics`, it has every series but the `sys.*` ones.
+    The columns are `key`, `experiment`, `name`, `context`, `rank`, `step`, `epoch`, `value` and
+    `time`. Points that are text, or that a later launch has replaced or rewound, are left out.
+
+    Args:
+        keys: The experiments, each as for `open`. The default is all in `project`, or in the store.
+        metrics: The metrics to read. The default is every series but the `sys.*` ones.
+        params: Parameters to add, each as a column `params.NAME`.
+        per_rank: Whether to read each of `metrics` from every rank, and not only from the lowest.
 
     A project, metric or parameter that none of the experiments has is an error. So is an
     experiment that cannot be read whole, unless `partial` accepts what is left.

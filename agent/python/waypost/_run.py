@@ -38,9 +38,12 @@ class Run(_native.Run):
 
     Any thread may call it, and so may a child process that inherited it or got it by pickle. Calls
     that log never raise and never wait for the network. On a local disk, what they log survives
-    SIGKILL once they return. What is logged after `end` still joins the experiment."""
+    SIGKILL once they return. What is logged after `end` still joins the experiment.
+
+    In `with waypost.start() as run:`, the run ends with the block, as `failed` if that raises."""
 
     rank: int
+    """This process's rank in the experiment. Each rank has series of its own."""
     is_resumed: bool
     """Whether the store had the experiment before this launch."""
     _online: bool | None
@@ -62,13 +65,17 @@ class Run(_native.Run):
 
     @never_raising
     def log_params(self, config: Any) -> None:
-        """Logs a dict, dataclass, argparse namespace or OmegaConf. Nested names get dots."""
+        """Logs parameters from a dict, a dataclass, an argparse namespace or an OmegaConf.
+
+        Any other object gives its public attributes. Nested names are joined with dots."""
         for batch in batches_of(parameters_of(config)):
             self._log_params(batch, "", None, "")
 
     @never_raising
     def log_config(self, file: str | os.PathLike[str], parsed: Any = None) -> None:
-        """Keeps the file without its secrets, for `waypost repro`, and `parsed` as parameters."""
+        """Stores a config file with its secrets masked, so that `waypost repro` can restore it.
+
+        `parsed` is what the program read from the file, and is logged as parameters."""
         if parsed is not None:
             self.log_params(parsed)
         label = asset_options_json(name=os.path.basename(file), hides_secrets=True)
@@ -81,15 +88,19 @@ class Run(_native.Run):
 
     @never_raising
     def hide_secret(self, value: str) -> None:
-        """Masks a secret of 8 bytes or more that Waypost would miss, in earlier records too."""
+        """Masks a secret that Waypost cannot recognize by itself, in earlier records too.
+
+        A value of under 8 bytes is ignored."""
         self._hide_secret(utf8(str(value)))
 
     @never_raising
     def set_name(self, name: str) -> None:
+        """Names or renames the experiment."""
         self._set_name(utf8(str(name)))
 
     @never_raising
     def add_tags(self, tags: str | Iterable[str]) -> None:
+        """Adds one tag, or several."""
         for tag in tags_of(tags):
             self._add_tag(tag)
 
@@ -102,7 +113,9 @@ class Run(_native.Run):
         *,
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
-        """Copies the file into the store before it returns. `name` defaults to the file's own."""
+        """Copies a file into the store before it returns. `name` defaults to the file's own.
+
+        A file that holds a secret is stored unchanged, and is not uploaded or bundled."""
         label = asset_options_json(
             name=name or os.path.basename(file), step=step, metadata=metadata
         )
@@ -117,7 +130,9 @@ class Run(_native.Run):
         *,
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
-        """Logs a file, its bytes, a PIL image, a Matplotlib figure, an array or a tensor."""
+        """Logs an image: a file, its bytes, a PIL image, a Matplotlib figure, an array or a tensor.
+
+        An array or a tensor may have its channels first or last."""
         from waypost._images import image_file_of
 
         data, extension = image_file_of(image)
@@ -153,10 +168,22 @@ class Run(_native.Run):
         higher_is_better: bool | None = None,
         shards: int = 1,
     ) -> Iterator[Path]:
-        """Gives an empty folder for the state after `step`. It counts only if the block completes.
+        """Saves a checkpoint, as in `with run.checkpoint(step) as folder:`.
 
-        The one with the best `score` is kept for good. Unless `higher_is_better` is given, both the
-        lowest and the highest are. With `shards`, that many ranks each save a folder for this step.
+        Write the state into the empty folder. The checkpoint counts only if the block completes,
+        and older ones are then pruned.
+
+        Args:
+            step: The step after which the state is saved.
+            score: How good the checkpoint is, such as its validation loss. The best one is never
+                pruned.
+            higher_is_better: The direction of `score`. Without it, both the lowest and the highest
+                are kept.
+            shards: How many ranks each save a folder for this step. The checkpoint counts once all
+                of them have.
+
+        Raises:
+            DiskError: The checkpoint could not be written. The earlier ones are as they were.
         """
         best = None if score is None else number_of(score)
         direction = None if higher_is_better is None else bool(higher_is_better)
@@ -171,7 +198,8 @@ class Run(_native.Run):
     def resume(self) -> Checkpoint | None:
         """Returns the newest intact checkpoint, and rewinds to it.
 
-        If none was ever saved, this rewinds to the start and returns None.
+        Rewinding hides what earlier launches logged after the checkpoint's step, once this launch
+        gets past it. If no checkpoint was ever saved, this rewinds to the start and returns None.
 
         Raises:
             DamagedError: Checkpoints were saved, and none of them is intact here."""
@@ -179,7 +207,10 @@ class Run(_native.Run):
         return Checkpoint(*found) if found else None
 
     def rewind(self, step: SupportsIndex) -> None:
-        """Sets aside what earlier launches logged after `step`, once this launch gets past it."""
+        """Hides what earlier launches logged after `step`, once this launch gets past it.
+
+        Nothing is deleted. This is for code that keeps its own checkpoints, since `resume` rewinds
+        by itself."""
         self._rewind(whole_number_of(step))
 
     def flush(self) -> bool:
@@ -191,8 +222,9 @@ class Run(_native.Run):
     ) -> bool:
         """Ends the run, waits a while for the uploader, and returns whether all was stored.
 
-        The default state is `finished`, or `preempted` after a scheduler's warning. A run that is
-        left open ends with its task, when a later run replaces it, or with the program."""
+        The default state is `finished`, or `preempted` after a scheduler's warning. `error` says
+        why the run failed. A run that is left open ends with its task, when a later run replaces
+        it, or with the program."""
         return _exit.end(self, state, utf8(error))
 
     def __enter__(self) -> Run:

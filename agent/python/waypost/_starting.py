@@ -19,7 +19,9 @@ Mode = Literal["get_or_create", "create", "get"]
 
 
 def key(text: object) -> str:
-    """Returns the key for a text, which is always the same: its SHA-1, as with `waypost key`."""
+    """Makes an experiment key from any text, as the command `waypost key` does.
+
+    The key is the text's SHA-1, so a job that restarts finds its experiment again."""
     import hashlib
 
     return hashlib.sha1(os.fsencode(str(text)), usedforsecurity=False).hexdigest()
@@ -68,26 +70,43 @@ def start(
     checkpoints_kept: int = 2,
     quiet: bool = False,
 ) -> Run:
-    """Creates or resumes an experiment. What is None comes from the settings, or has its default.
+    """Creates an experiment, or resumes the one that has this key.
+
+    An argument that is None takes its value from the environment or from Comet's settings files.
 
     Args:
-        key: 32 to 50 letters and digits, as `waypost.key(text)` makes. Else a random one.
-        mode: What to do about a key that the store has, or lacks.
-        online: Whether to upload beside the run, if there is an API key.
-        store: Else `WAYPOST_STORE`, else `COMET_OFFLINE_DIRECTORY`, else `.waypost` in the folder
-            from which the program was started.
-        role: An evaluator neither rewinds nor is rewound, and its end does not end the training.
-        remote: Lets `get` accept a key that lives only on Comet.
-        log_code: Whether to keep the main script, and with it the git patch.
-        capture: False for nothing, or switches such as `{"output": False}`.
-        distributed: Lets the ranks of a launch share an experiment without a key or `MASTER_ADDR`.
-        rank: In place of the one that torch.distributed or the launcher gives.
-        joins: Without it, a start with no key is always a new experiment.
-        checkpoints_kept: How many of the newest stay, besides the best. 0 keeps all.
+        project: The project of a new experiment. An existing one stays in its own.
+        key: 32 to 50 letters and digits, which `waypost.key(text)` makes. The default is random.
+        mode: With `create` the key must be new, and with `get` it must exist. The default,
+            `get_or_create`, allows both.
+        online: Whether to upload while the run goes on, which needs an API key. The default is
+            True. The run is stored in the same way in either case.
+        store: The store's folder. The default is `WAYPOST_STORE`, then `COMET_OFFLINE_DIRECTORY`,
+            then `.waypost` in the folder from which the program was started.
+        workspace: The workspace on Comet.
+        name: The name that lists and messages show. It need not be unique.
+        tags: Tags to add to the experiment.
+        role: Use `evaluator` for a process that adds results without training. It neither rewinds
+            nor is rewound, and its end does not end the training.
+        remote: Lets the mode `get` accept a key that only Comet has, without asking Comet.
+        api_key: Comet's API key. It is never stored.
+        log_code: Whether to record the main script, and with it the git patch.
+        capture: What the run records by itself. False turns everything off, and a dict such as
+            `{"output": False}` sets single switches.
+        distributed: Declares that the launch's ranks train one model, so that they share an
+            experiment even without a key or `MASTER_ADDR`.
+        rank: This process's rank, in place of the one that torch.distributed or the launcher gives.
+        joins: If this is False, a start without a key always makes a new experiment. It then joins
+            no other rank, and resumes nothing after a requeue.
+        checkpoints_kept: How many of the newest checkpoints to keep, besides the best. 0 keeps all.
         quiet: Leaves out the lines that say where the run is and how to upload it.
 
     Raises:
-        InvalidError, ExistsError, NotFoundError, DiskError, NewerFormatError.
+        InvalidError: An argument or a setting is wrong.
+        ExistsError: The mode is `create`, and another experiment has the key.
+        NotFoundError: The mode is `get`, and no experiment has the key.
+        DiskError: The store cannot be written.
+        NewerFormatError: A later version of Waypost created the experiment.
     """
     if not isinstance(checkpoints_kept, int) or checkpoints_kept < 0:
         raise InvalidError(f"checkpoints_kept is {checkpoints_kept!r}; give a count, or 0 for all")

@@ -42,14 +42,16 @@ class _Saved(NamedTuple):
 
 
 class WaypostLogger(Logger):
-    """Logs on rank 0. After a resume, it sets aside what was logged past its first step of `fit`.
-    The run ends with the program, so that a later `test` joins it, or when Lightning reports a
-    failure on any rank.
+    """Logs what Lightning's `Trainer` reports, on rank 0.
+
+    After a resume, it hides what was logged past the first step of `fit`. The run ends with the
+    program, so that a later `test` joins it, or when Lightning reports a failure on any rank.
 
     Args:
         keep_checkpoints: Copies what `ModelCheckpoint` saves into the store, with its score.
-        save_dir: Where Lightning keeps its own checkpoints. Else the trainer's root folder.
-        options: Those of `waypost.start`.
+        save_dir: Where Lightning keeps its own checkpoints. The default is the trainer's root
+            folder.
+        options: Any arguments of `waypost.start`.
     """
 
     def __init__(

@@ -27,12 +27,15 @@ def _is_rank_zero() -> bool:
 
 
 class WaypostLogger:
-    """Logs on rank 0. After a resume, it sets aside what was logged from its first step on.
+    """Logs what a torchtune recipe reports, on rank 0.
+
+    After a resume, it hides what was logged from its first step on.
 
     Args:
-        log_dir: Every torchtune config has it. It is not used: see `store`.
+        log_dir: This is accepted because every torchtune config has it, and is ignored. The option
+            `store` chooses the folder.
         keep_checkpoints: Copies each new `epoch_N` or `step_N` of the output folder into the store.
-        options: Those of `waypost.start`, or of torchtune's `CometLogger`.
+        options: Any arguments of `waypost.start`, or of torchtune's `CometLogger`.
     """
 
     def __init__(

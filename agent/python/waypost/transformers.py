@@ -14,7 +14,7 @@ from typing import Any
 
 from transformers import TrainerCallback
 
-from waypost import _exit, _frameworks, _other_ranks
+from waypost import _exit, _frameworks, _native, _other_ranks
 from waypost._errors import warn_once
 from waypost._run import Run
 from waypost._starting import start
@@ -27,20 +27,23 @@ def _name_of(logged: str) -> str:
 
 
 class WaypostCallback(TrainerCallback):
-    """Logs on rank 0. After a resume, it sets aside what was logged past the checkpoint. The run
-    ends with the program, so that later evaluations join it. It is `failed` if `train` does not
-    reach its end, and a second training from step 0 gets an experiment of its own.
+    """Logs what a `Trainer` of Transformers reports, on rank 0.
+
+    After a resume, it hides what was logged past the checkpoint. The run ends with the program, so
+    that later evaluations join it. It is `failed` if `train` does not reach its end, and a second
+    training from step 0 gets an experiment of its own.
 
     Args:
         keep_checkpoints: Copies each checkpoint that the trainer saves into the store, with the
             value of `metric_for_best_model`.
-        options: Those of `waypost.start`.
+        options: Any arguments of `waypost.start`.
     """
 
     def __init__(self, keep_checkpoints: bool = False, **options: Any) -> None:
         self._keeps_checkpoints = keep_checkpoints
         self._options = _frameworks.start_options(options)
         self.run: Run | None = None
+        """The run, once the trainer has begun. It is None on every rank but 0."""
         self._other_rank: _other_ranks.OtherRank | None = None
         # The arguments of the last training, and whether that has yet to reach its end.
         self._trained_with: Any = None
@@ -81,7 +84,8 @@ class WaypostCallback(TrainerCallback):
         if is_resume or (has_crashed and self._options.get("key")):
             return self._start(args, state, key=run.key, mode="get_or_create")
         if self._options.get("key"):
-            warn_once(f"{run.key} holds an earlier training, so this one gets a key of its own")
+            label = _native.experiment_label("", run.key)
+            warn_once(f"{label} holds an earlier training, so this one gets a key of its own")
         return self._start(args, state, key=uuid.uuid4().hex, mode="create")
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **parts: Any) -> None:

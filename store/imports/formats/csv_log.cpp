@@ -114,8 +114,8 @@ class CsvLog {
       return ',';
     if (ambiguous.empty() || (header_.delimiter == ',' && !needs_comma)) return '.';
     throw invalid_input(file_, ":", ambiguous,
-                        " may be a fraction or thousands, and the other numbers do not "
-                        "settle it; add --decimal point or --decimal comma");
+                        " may have a decimal mark or a thousands separator, and the other numbers "
+                        "do not show which; add --decimal point or --decimal comma");
   }
 
   Path file_;

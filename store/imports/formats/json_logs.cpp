@@ -83,7 +83,7 @@ Diagnostics replay_json_lines(const Path& file, std::uint64_t first_line, const 
     });
   });
   if (is_torn)
-    diagnostics.warn(file, "its last line is torn, as when a run is killed or still going");
+    diagnostics.warn(file, "its last line is incomplete, as when a run is killed or still going");
   return diagnostics;
 }
 

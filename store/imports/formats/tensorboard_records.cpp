@@ -41,7 +41,8 @@ class RecordScanner {
 
   Diagnostics finish() {
     if (!pending_.empty() || bad_from_ || to_skip_ > 0) {
-      diagnostics_.warn(*file_, "its end is torn from byte ", bad_from_.value_or(record_from_),
+      diagnostics_.warn(*file_, "its end is incomplete from byte ",
+                        bad_from_.value_or(record_from_),
                         ", as when a run is killed or still going");
     }
     if (large_records_ > 0) {

@@ -45,7 +45,7 @@ void RowMaker::add_metric(std::string_view name, const Entry& entry) {
   }
   if (!seen.has_number || seen.text.empty()) return;
   throw invalid_input(in_quotes(name), " has numbers, and also ", seen.text,
-                      ", which is none; correct that, or leave it empty");
+                      ", which is not a number; correct that cell, or leave it empty");
 }
 
 void RowMaker::add_named_value(std::span<const Entry> entries) {
@@ -168,8 +168,8 @@ void RowMaker::count_epochs(Row& row) {
   if (row.position.step || is_stream_) return;
   if (row.position.epoch) {
     throw invalid_input(
-        "there is no step, and the epoch is no whole number; add --step-column NAME, or "
-        "none to keep the rows' order");
+        "there is no step, and the epoch is not a whole number; add --step-column NAME, or "
+        "--step-column none to keep the rows' order");
   }
   notices_["stepless"] = "it has points without a step; --step-column names a column for that";
 }
@@ -204,7 +204,7 @@ void RowMaker::add(const std::vector<std::string>& names, std::span<const Entry>
   if (!metrics_.empty()) sink_->add_row(row);
   if (is_unterminated && !metrics_.empty()) {
     notices_["unended"] =
-        "its last line has no end; if that is still being written, import it again later";
+        "its last line has no newline; if the file is still being written, import it again later";
   }
   if (left_out_.empty()) return;
   throw invalid_input("left out ", left_out_, ", since a metric must be a number; ",
@@ -217,8 +217,8 @@ Diagnostics RowMaker::diagnostics(const Path& file) const {
   std::size_t count = 0;
   for (const auto& [name, seen] : seen_) {
     if (seen.has_number || ++count > named_max) continue;
-    found.warn(file, in_quotes(name), " is left out: it has no number, but ", seen.text,
-               " and the like");
+    found.warn(file, in_quotes(name), " is left out: it has no numbers, only text such as ",
+               seen.text);
   }
   if (count > named_max) found.warn(file, "so are ", count - named_max, " more");
   for (const auto& [topic, notice] : notices_) found.warn(file, notice);

@@ -46,8 +46,8 @@ void RunGuard::check_names(const Columns& columns, std::span<const Entry> entrie
     const auto first = first_run_.find(name);
     if (first == first_run_.end() || first->second == text) continue;
     throw invalid_input("it has several runs, ", in_quotes(first->second), " and ", in_quotes(text),
-                        ", which ", in_quotes(name),
-                        " tells apart; give each a file or a key of its own, or if they are "
+                        ", in the column ", in_quotes(name),
+                        "; give each a file or a key of its own, or if they are "
                         "parts of one run, name them in a column called split");
   }
 }

@@ -160,7 +160,7 @@ def test_logged_code_and_texts_are_masked_and_credential_files_are_passed_over(p
         """,
         variables={"HF_TOKEN": FAKE[::-1]},
     ).stderr
-    assert "as files of credentials: .env, .ssh/deploy" in said
+    assert "may hold credentials: .env, .ssh/deploy" in said
     assert_none_leaves(place, comet)
     assert FAKE[::-1].encode() not in sent(comet)
     files = comet[KEY].files()

@@ -207,7 +207,7 @@ def test_steps_that_count_within_each_epoch_are_one_run(place):
 def test_a_table_with_a_column_that_tells_runs_apart_is_refused(place, imported, content, column):
     assert imported(content, status=1) is None
     assert "several runs" in imported.stderr
-    assert f"which '{column}' tells apart" in imported.stderr
+    assert f"in the column '{column}'" in imported.stderr
     assert not place.store.exists()
 
 

@@ -83,7 +83,7 @@ def test_a_tail_torn_anywhere_loses_only_that_event_until_the_next_import(place,
     last = len(write_events(place.folder / "shorter", losses(1, 2)).read_bytes())
     for tail in (whole[last : last + 5], whole[last : last + 20], whole[last:-1], bytes(4096)):
         assert imported(whole[:last] + tail) == points(1, 2)
-        assert f"torn from byte {last}" in imported.stderr
+        assert f"incomplete from byte {last}" in imported.stderr
     assert (imported(file), imported.stderr, len(place.keys())) == (points(1, 3), "", 1)
 
 

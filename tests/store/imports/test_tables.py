@@ -62,10 +62,10 @@ def test_a_table_as_people_save_it_gives_the_same_points(imported, form):
         (f'{CLEAN}1001,"0.5\n1002,1\n', ":5: a quote is never closed"),
         ("step,loss,loss\n1,2,3\n", ":1: two columns are called 'loss'"),
         ("step,,loss\n1,2,3\n", ":2: '2' has no name"),
-        ("step;loss\n1;1.234\n", ":2: '1.234' may be a fraction or thousands"),
-        ('step,loss,sizes\n1,3.456,"64,32"\n', ":2: '3.456' may be a fraction or thousands"),
+        ("step;loss\n1;1.234\n", ":2: '1.234' may have a decimal mark"),
+        ('step,loss,sizes\n1,3.456,"64,32"\n', ":2: '3.456' may have a decimal mark"),
         ("run,step,loss\na,1,2\nb,1,3\n", ":3: it has several runs, 'a' and 'b'"),
-        ("epoch,loss\n0.5,2\n", "the epoch is no whole number"),
+        ("epoch,loss\n0.5,2\n", "the epoch is not a whole number"),
         (f'{{"step":0,"loss"}}\n{LINES}', ":1: not JSON"),
         ("step,Größe\n1,2\n".encode("cp1252"), ":1: this is not UTF-8"),
         ("batch,loss\n1,2\n", "--step-column"),
@@ -126,14 +126,14 @@ def test_times_and_splits_place_the_points_and_other_text_is_named(imported):
 
 def test_a_torn_last_line_is_said_and_comes_with_the_next_import(place, imported):
     assert imported(LINES[:-9]) == [POINTS[0], *POINTS[2:4]]
-    assert "torn" in imported.stderr
+    assert "last line is incomplete" in imported.stderr
     assert imported(LINES) == POINTS
     assert len(place.keys()) == 1
 
 
 def test_a_number_that_was_cut_short_is_said_and_replaced_by_the_next_import(place, imported):
     assert imported("step,loss\n1,2\n2,1") == [("loss", 1, 2), ("loss", 2, 1)]
-    assert "has no end" in imported.stderr
+    assert "has no newline" in imported.stderr
     assert imported("step,loss\n1,2\n2,1.25\n3,1\n")[1:] == [("loss", 2, 1.25), ("loss", 3, 1)]
     assert len(place.keys()) == 1
 
@@ -146,7 +146,7 @@ def test_a_table_that_was_written_anew_with_more_columns_has_only_grown(place, i
 
 def test_steps_that_a_resumed_run_does_again_are_kept_and_said(imported):
     assert len(imported("step,loss\n1,2\n2,3\n3,4\n2,5\n")) == 4
-    assert "come again from 2" in imported.stderr
+    assert "repeat from 2" in imported.stderr
 
 
 def test_points_that_an_export_marks_as_hidden_stay_out(place, imported):

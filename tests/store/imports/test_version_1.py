@@ -51,7 +51,7 @@ def test_nothing_goes_in_twice(place, logs):
     said = place.waypost("import", logs).stderr
     assert files_in(place.store) == before
     assert values(place) == STORED
-    assert "ranks.csv: an earlier release read it differently" in said
+    assert "ranks.csv: an earlier release imported it differently" in said
     place.waypost("import", logs.rename(place.folder / "renamed"))
     assert files_in(place.store) == before
 

@@ -41,7 +41,7 @@ def test_diff_names_only_what_differs(place, sweep):
     assert ["metric", "loss", "1.5", "2.5", "NaN"] in rows
     same = place.waypost("diff", "low", "low")
     assert (same.stdout, same.stderr) == ("", "waypost: nothing differs\n")
-    assert "another experiment" in place.waypost("diff", "low", status=1).stderr
+    assert "a second experiment" in place.waypost("diff", "low", status=1).stderr
 
 
 def test_diff_between_attempts(place):
@@ -132,7 +132,7 @@ def test_plot_tells_experiments_and_ranks_apart(place, sweep):
     assert place.waypost("plot", "low", "-m", "val/*").stdout.startswith("val/accuracy\n")
     assert re.search(r"\x1b\[36m[⠁-⣿]", on_screen(place, "plot", "low", "high", "loss"))
     assert (
-        "'los' is no experiment, and no metric"
+        "there is no experiment or metric 'los'"
         in place.waypost("plot", "low", "los", status=1).stderr
     )
 

@@ -3,53 +3,58 @@
 #include <algorithm>
 
 #include "tools/cli/args/completion.hpp"
+#include "tools/cli/args/help.hpp"
+#include "tools/cli/terminal/output.hpp"
 
 namespace waypost::cli {
-namespace {
-
-/// Prints a command's example, which is kept as its CLI11 footer, at the top of its help.
-class ExampleFirst : public CLI::Formatter {
- public:
-  std::string make_help(const CLI::App* app, std::string name,
-                        CLI::AppFormatMode mode) const override {
-    return "Example:\n  " + app->get_footer() + "\n\n" +
-           Formatter::make_help(app, std::move(name), mode);
-  }
-  std::string make_footer(const CLI::App* /*app*/) const override { return {}; }
-};
-
-}  // namespace
 
 CommandLine::CommandLine() {
-  app_.formatter(std::make_shared<ExampleFirst>());
+  app_.formatter(std::make_shared<HelpFormatter>());
   app_.footer("waypost log --key $(waypost key my-run) --step 1 loss=0.5 && waypost ls");
-  app_.set_version_flag("--version", "waypost " WAYPOST_VERSION);
+  app_.set_version_flag("--version", "waypost " WAYPOST_VERSION, "Print the version.");
   app_.require_subcommand(0, 1);
   add_store_option(app_);
+  group_ = "Record and train";
   add_recording_commands(*this);
+  group_ = "View";
   add_viewing_commands(*this);
+  group_ = "Upload and exchange";
   add_exchange_commands(*this);
+  group_ = "Maintain";
   add_maintenance_commands(*this);
 }
 
 int CommandLine::run(int argc, char** argv) {
   if (argc > 1 && argv[1] == completion_request)
     return print_completions(app_, {argv + 2, argv + argc});
+  if (argc > 1 && std::string_view(argv[1]) == "help") {
+    print((argc > 2 ? command_named(argv[2]) : app_).help());
+    return exit_ok;
+  }
+  if (argc > 1 && argv[1][0] != '-') command_named(argv[1]);
   try {
     app_.parse(take_wrapped_command({argv, argv + argc}), argv);
   } catch (const CLI::Success& request) {
     return app_.exit(request);
   } catch (const CLI::ParseError& error) {
-    const std::string command =
-        app_.get_subcommands().empty() ? "" : app_.get_subcommands()[0]->get_name() + " ";
-    const bool is_unknown = command.empty() && argc > 1 && argv[1][0] != '-';
-    if (command == "run " && run_.command.empty()) throw UsageError(needs_dashes);
-    throw UsageError((is_unknown ? std::string("there is no command ") + argv[1] : error.what()) +
-                     "; see `waypost " + command + "--help`");
+    if (app_.get_subcommands().empty())
+      throw UsageError(describe_mistake(app_, error) + "; see `waypost --help`");
+    const CLI::App& command = *app_.get_subcommands()[0];
+    if (command.get_name() == "run" && run_.command.empty()) throw UsageError(needs_dashes);
+    throw UsageError(concat(describe_mistake(command, error), "; see `waypost ", command.get_name(),
+                            " --help`"));
   }
   if (!app_.get_subcommands().empty()) return actions_.at(app_.get_subcommands()[0])();
   std::cerr << app_.help();
   return exit_usage;
+}
+
+const CLI::App& CommandLine::command_named(const std::string& name) const {
+  for (const auto& [command, action] : actions_) {
+    if (command->get_name() == name) return *command;
+  }
+  throw UsageError(
+      concat("there is no command ", store::in_quotes(name), "; `waypost --help` lists them"));
 }
 
 int CommandLine::take_wrapped_command(const std::vector<std::string>& args) {
@@ -66,14 +71,15 @@ int CommandLine::take_wrapped_command(const std::vector<std::string>& args) {
 void CommandLine::add_store_option(CLI::App& command) {
   command
       .add_option("--store", store_,
-                  "Else WAYPOST_STORE, else COMET_OFFLINE_DIRECTORY, else ./.waypost")
+                  "The folder that holds the experiments. The default is WAYPOST_STORE, then "
+                  "COMET_OFFLINE_DIRECTORY, then ./.waypost.")
       ->type_name("FOLDER");
 }
 
-CLI::App& CommandLine::add_command(const std::string& name, const std::string& purpose,
+CLI::App& CommandLine::add_command(const std::string& name, const std::string& description,
                                    const std::string& example, std::function<int()> action) {
-  CLI::App& command = *app_.add_subcommand(name, purpose);
-  command.footer(example);
+  CLI::App& command = *app_.add_subcommand(name, description);
+  command.footer(example)->group(group_);
   add_store_option(command);
   actions_[&command] = std::move(action);
   return command;

@@ -3,7 +3,7 @@
 // their options, and binds them to the structs and functions of tools/cli/commands.hpp.
 //
 // To add an option, add a member to the command's struct and a line to its `add_` function. Shell
-// completion picks it up by itself.
+// completion picks it up by itself, and tools/reference/generate.py puts it on the reference page.
 #pragma once
 
 #include <functional>
@@ -19,8 +19,9 @@
 
 namespace waypost::cli {
 
-inline constexpr const char* key_help = "A key, the start of one, or an experiment's name";
-inline constexpr const char* keys_help = "Keys, starts of keys, or names; else all experiments";
+inline constexpr const char* key_help = "An experiment's name, its key, or the start of its key.";
+inline constexpr const char* keys_help =
+    "The experiments, by name, key or the start of a key. The default is all in the store.";
 
 /// The parser for all commands, and the owner of the values that it fills in.
 class CommandLine {
@@ -31,7 +32,7 @@ class CommandLine {
 
   /// Adds a subcommand with a `--store` option, and returns it so that the caller can add more. Its
   /// help opens with `example`. `action` is called after parsing, if the user chose this command.
-  CLI::App& add_command(const std::string& name, const std::string& purpose,
+  CLI::App& add_command(const std::string& name, const std::string& description,
                         const std::string& example, std::function<int()> action);
 
   /// Returns a new value for the parser to fill in, which lives as long as this object.
@@ -51,13 +52,27 @@ class CommandLine {
   /// how many arguments are left for the parser.
   int take_wrapped_command(const std::vector<std::string>& args);
   void add_store_option(CLI::App& command);
+  /// Throws `UsageError` if there is no such command.
+  const CLI::App& command_named(const std::string& name) const;  // NOLINT(*-use-nodiscard)
 
-  CLI::App app_{"Records training runs offline, and delivers them to Comet later.", "waypost"};
+  CLI::App app_{
+      "Waypost records training runs offline, and uploads them to Comet later.\n\n`waypost help "
+      "COMMAND` or `waypost COMMAND --help` explains a command.",
+      "waypost"};
   std::map<const CLI::App*, std::function<int()>> actions_;
   std::vector<std::shared_ptr<void>> kept_;
+  /// The heading under which the help lists the commands that are added next.
+  std::string group_;
   std::string store_;
   RunArguments run_;
 };
+
+/// Adds an option or an argument that takes text. The help calls its value `type`.
+template <typename Text>
+CLI::Option* add_text(CLI::App& command, const std::string& name, const std::string& type,
+                      Text& value, const std::string& help) {
+  return command.add_option(name, value, help)->type_name(type);
+}
 
 /// Adds an option that takes a decimal integer. CLI11 itself would read 010 as 8, and -1 as a huge
 /// unsigned number.
@@ -74,9 +89,12 @@ CLI::Option* add_integer(CLI::App& command, const std::string& name, std::option
 
 /// Adds an option that takes one value each time it is given, so that it cannot swallow a key.
 inline CLI::Option* add_repeatable(CLI::App& command, const std::string& name,
-                                   std::vector<std::string>& values, const std::string& help) {
+                                   const std::string& type, std::vector<std::string>& values,
+                                   const std::string& help) {
   const auto add = [&values](const std::string& value) { values.push_back(value); };
-  return command.add_option_function<std::string>(name, add, help)->trigger_on_parse();
+  return command.add_option_function<std::string>(name, add, help)
+      ->type_name(type)
+      ->trigger_on_parse();
 }
 
 void add_recording_commands(CommandLine& line);

@@ -9,41 +9,50 @@ namespace {
 void add_upload(CommandLine& line) {
   auto& given = line.keep<UploadArguments>();
 
-  CLI::App& command = line.add_command("upload", "Send Comet what it does not have yet",
-                                       "waypost upload --store /scratch/runs --watch\n  waypost "
-                                       "upload /media/stick/runs.bundle --receipt runs.receipt",
-                                       [&] { return upload(line.store(), given); });
-  command.add_option("keys", given.keys,
-                     "Keys, names, bundles or Comet's archives; else all of the store");
+  CLI::App& command =
+      line.add_command("upload",
+                       "Send Comet what it does not have yet.\n\n"
+                       "The exit status is 0 once Comet has acknowledged everything. If an upload "
+                       "is interrupted, the same command continues it.",
+                       "waypost upload --store /scratch/runs --watch\n  waypost upload "
+                       "/media/stick/runs.bundle --receipt runs.receipt",
+                       [&] { return upload(line.store(), given); });
+  add_text(command, "keys", "KEY", given.keys,
+           concat(keys_help,
+                  " Each may also be the path of a bundle or of one of Comet's offline archives."));
   command
-      .add_option("--checkpoints", given.checkpoints,
-                  "Which go, once a run is over; else the best and the last")
+      .add_option(
+          "--checkpoints", given.checkpoints,
+          "Which checkpoints to send once a run is over. The default is the best and the last.")
       ->check(CLI::IsMember({"none", "last", "best", "all"}));
-  command.add_flag("--send-secrets", given.sends_secrets, "Also send the files that hold a secret");
-  CLI::Option* const watch =
-      command.add_flag("--watch", given.watch,
-                       "Follow running jobs, until Ctrl-C or the end of those that are named");
+  command.add_flag("--send-secrets", given.sends_secrets,
+                   "Also send the files that hold a secret.");
+  CLI::Option* const watch = command.add_flag(
+      "--watch", given.watch,
+      "Keep uploading while jobs run, until Ctrl-C or until the named experiments have ended.");
   CLI::Option* const verify =
       command
           .add_flag("--verify", given.verify,
-                    "Compare Comet with each metric and file, and send what is missing")
+                    "Read each metric and file back from Comet, and send what is missing.")
           ->excludes(watch);
   CLI::Option* const receipt =
-      command
-          .add_option("--receipt", given.receipt,
-                      "Write what Comet has acknowledged, for `waypost import`")
-          ->type_name("FILE")
+      add_text(command, "--receipt", "FILE", given.receipt,
+               "Write down what Comet has acknowledged. `waypost import` takes this file back into "
+               "the store that a bundle came from.")
           ->excludes(watch);
-  command.add_flag("--dry-run", given.dry_run, "List what would leave, and contact nobody")
+  command
+      .add_flag("--dry-run", given.dry_run, "List what would be sent, without using the network.")
       ->excludes(watch, verify, receipt);
   command.add_flag("--thin", given.thin,
-                   "Send 15,000 points of a longer series, with its extremes");
-  command.add_option(
-      "--project", given.project,
-      "Send only the experiments of this project or of none, to it; named ones move");
-  command.add_option("--workspace", given.workspace, "Likewise");
+                   "Send only 15,000 points of a longer series, including its extremes.");
+  add_text(command, "--project", "NAME", given.project,
+           "Upload to this project. An experiment that you name goes there whatever its own "
+           "project is. If you name none, the experiments of other projects are left out.");
+  add_text(command, "--workspace", "NAME", given.workspace,
+           "Upload to this workspace, by the same rules as `--project`.");
   command.add_flag("--join", given.join,
-                   "Go ahead whether or not Comet has the key, whatever the start mode or project");
+                   "Add to the experiment that has the same key on Comet, or create it, even where "
+                   "the start mode, the project or an earlier run under that key would forbid it.");
   command.add_flag("--beside-run", given.beside_run)->group("");
   command.add_flag("--look-up", given.look_up)->group("");
 }
@@ -51,63 +60,80 @@ void add_upload(CommandLine& line) {
 void add_login_and_pull(CommandLine& line) {
   auto& text = line.keep<std::string>();
 
-  line.add_command("login", "Check an API key with Comet, and save it in ~/.comet.config",
-                   "waypost login\n  waypost login < key.txt\n  COMET_API_KEY=... waypost login",
-                   login);
-  CLI::App& command = line.add_command("pull", "Fetch an experiment and its checkpoint from Comet",
-                                       "waypost pull $(waypost key my-run) --store /scratch/runs",
-                                       [&] { return pull(line.store(), text); });
-  command.add_option("key", text, "Its whole key, unless the store has it")->required();
+  line.add_command("login",
+                   "Check an API key with Comet, and save it.\n\n"
+                   "The key comes from a prompt, from stdin or from COMET_API_KEY. It is saved in "
+                   "the file that COMET_CONFIG names, or else in `~/.comet.config`.",
+                   "waypost login\n  waypost login < key.txt", login);
+  CLI::App& command =
+      line.add_command("pull", "Download an experiment and its last checkpoint from Comet.",
+                       "waypost pull $(waypost key my-run) --store /scratch/runs",
+                       [&] { return pull(line.store(), text); });
+  add_text(command, "key", "KEY", text,
+           "The experiment's whole key. If the store already has the experiment, its name will do.")
+      ->required();
 }
 
 void add_bundle(CommandLine& line) {
   auto& outgoing = line.keep<BundleArguments>();
 
-  CLI::App& out = line.add_command("bundle", "Write experiments into one file, to carry them out",
-                                   "waypost bundle --unsent -o /media/stick/runs.bundle",
-                                   [&] { return bundle(line.store(), outgoing); });
-  out.add_option("keys", outgoing.keys, keys_help);
-  out.add_option("-o,--output", outgoing.output, "The bundle")->type_name("FILE");
-  out.add_flag("--unsent", outgoing.unsent, "Leave out what Comet has acknowledged");
+  CLI::App& out =
+      line.add_command("bundle",
+                       "Pack experiments into one file, to carry to another machine.\n\n"
+                       "There, `waypost upload FILE` sends the bundle to Comet, and `waypost "
+                       "import FILE` merges it into a store.",
+                       "waypost bundle --unsent -o /media/stick/runs.bundle",
+                       [&] { return bundle(line.store(), outgoing); });
+  add_text(out, "keys", "KEY", outgoing.keys, keys_help);
+  add_text(out, "-o,--output", "FILE", outgoing.output,
+           "The bundle to write. This is required, except in a dry run.");
+  out.add_flag("--unsent", outgoing.unsent, "Leave out what Comet has already acknowledged.");
   out.add_option("--checkpoints", outgoing.checkpoints,
-                 "Which go: all, or with --unsent the best and the last")
+                 "Which checkpoints to include. The default is all, and with `--unsent` the best "
+                 "and the last.")
       ->check(CLI::IsMember({"none", "last", "best", "all"}));
   out.add_option_function<std::string>(
          "--split", [&](const std::string& size) { outgoing.split = size; },
-         "Write parts of this size, such as 700M; else of FAT's 4 GiB")
+         "Write the bundle in parts of this size, such as `700M`. Without a size, each part fits "
+         "FAT's limit of 4 GiB.")
       ->expected(0, 1)
       ->type_name("[SIZE]");
   out.add_flag("--anonymize", outgoing.anonymize,
-               "Mask the names of hosts and users, and leave out binary files that hold one");
-  out.add_flag("--send-secrets", outgoing.sends_secrets, "Also take the files that hold a secret");
-  out.add_flag("--dry-run", outgoing.dry_run, "List all that it would hold, and write nothing");
+               "Mask the names of hosts and users, and leave out the binary files that hold one.");
+  out.add_flag("--send-secrets", outgoing.sends_secrets,
+               "Also include the files that hold a secret.");
+  out.add_flag("--dry-run", outgoing.dry_run,
+               "List everything that the bundle would hold, and write nothing.");
 }
 
 void add_import(CommandLine& line) {
   auto& given = line.keep<ImportArguments>();
   CLI::App& command =
       line.add_command("import",
-                       "Take in bundles, Comet's archives, receipts, TensorBoard's event files, "
-                       "trainer_state.json, torchtune's logs, CSV or JSON Lines",
+                       "Add bundles, receipts and other trackers' logs to the store.\n\n"
+                       "It also reads Comet's offline archives. A log may be a TensorBoard event "
+                       "file, `trainer_state.json`, a torchtune log, CSV or JSON Lines. Importing "
+                       "a file again adds only what is new.",
                        "waypost import runs.bundle .cometml-runs/*.zip\n  waypost import --project "
                        "old lightning_logs",
                        [&] { return import_files(line.store(), given); });
-  command.add_option("files", given.files, "Files, or folders to search for them")->required();
-  command.add_flag("--dry-run", given.dry_run, "Check and list them, and write nothing");
-  command.add_option("--project", given.project,
-                     "For the experiments that are made of other trackers' files");
-  command.add_option("--name", given.name,
-                     "Likewise; else each is called after its file or folder");
-  add_repeatable(command, "--tag", given.tags, "Likewise; repeat it for more");
-  command
-      .add_option("--step-column", given.step_column,
-                  "What a table calls its step, if that is unusual; or none")
-      ->type_name("NAME");
+  add_text(command, "files", "FILE", given.files, "The files, or folders to search for them.")
+      ->required();
+  command.add_flag("--dry-run", given.dry_run, "Check and list the files, and write nothing.");
+  add_text(command, "--project", "NAME", given.project,
+           "The project of the experiments that are made from logs.");
+  add_text(command, "--name", "NAME", given.name,
+           "The name of those experiments. By default, each is named after its file or folder.");
+  add_repeatable(command, "--tag", "TAG", given.tags,
+                 "Add a tag to those experiments. Repeat the option for more.");
+  add_text(command, "--step-column", "NAME", given.step_column,
+           "The column that holds a table's step, if it has an unusual name, or `none` if the "
+           "table has no step.");
   command
       .add_option("--decimal", given.decimal,
-                  "A table's decimal mark, if its numbers leave a doubt")
+                  "A table's decimal mark, for numbers such as 1,234 that can be read both ways.")
       ->check(CLI::IsMember({"point", "comma"}));
-  command.add_flag("--json", given.as_json, "Print an object for each experiment, a line each");
+  command.add_flag("--json", given.as_json, "Print a line of JSON for each experiment.");
 }
 
 }  // namespace

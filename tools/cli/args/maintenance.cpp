@@ -12,39 +12,50 @@ void add_gc_and_doctor(CommandLine& line) {
   auto& named = line.keep<std::vector<std::string>>();
   auto& probes_comet = line.keep<bool>();
 
-  CLI::App& clean = line.add_command("gc", "Seal, merge and clear up after attempts that are over",
-                                     "waypost gc --dry-run\n  waypost gc --delete my-run",
-                                     [&] { return gc(line.store(), cleaning); });
-  CLI::Option* const keys = clean.add_option("keys", cleaning.keys, keys_help);
-  clean.add_flag("--dry-run", cleaning.dry_run, "Say what would be done, and do nothing");
+  CLI::App& clean = line.add_command(
+      "gc",
+      "Clean up after runs that have ended, or delete experiments.\n\n"
+      "Cleaning up compresses the journals of killed runs, merges small databases, and removes "
+      "half-written files. It keeps all that was logged, and is safe while jobs run.",
+      "waypost gc --dry-run\n  waypost gc --delete my-run",
+      [&] { return gc(line.store(), cleaning); });
+  CLI::Option* const keys = add_text(clean, "keys", "KEY", cleaning.keys, keys_help);
+  clean.add_flag("--dry-run", cleaning.dry_run, "Say what would be done, and change nothing.");
   CLI::Option* const deletes =
       clean
           .add_flag("--delete", cleaning.deletes,
-                    "Delete the experiments that a whole key or a name names, if a server has them")
+                    "Delete the experiments that you give by name or by whole key. One that holds "
+                    "anything which is not uploaded is refused.")
           ->needs(keys);
   clean
       .add_flag("--force", cleaning.force,
-                "Also the only copy, and one that has merely gone silent on another host")
+                "With `--delete`, also delete what is not uploaded, and an experiment whose job "
+                "has been silent for ten minutes on another host.")
       ->needs(deletes);
 
   CLI::App& check =
-      line.add_command("doctor", "Check the filesystem, the free space and every checksum",
+      line.add_command("doctor",
+                       "Check the filesystem, the free space and every checksum.\n\nIt reports "
+                       "problems, and repairs nothing.",
                        "waypost doctor --store /scratch/runs",
                        [&] { return probes_comet ? probe_comet() : doctor(line.store(), named); });
-  CLI::Option* const checked = check.add_option("keys", named, keys_help);
+  CLI::Option* const checked = add_text(check, "keys", "KEY", named, keys_help);
   check
       .add_flag("--comet", probes_comet,
-                "Instead, find out how your Comet treats repeats, bursts and reads")
+                "Instead, test how your Comet server treats repeats, bursts and reads. This "
+                "creates two experiments there, in the project `waypost-probe`.")
       ->excludes(checked);
 }
 
 void add_completion(CommandLine& line) {
   auto& shell = line.keep<std::string>();
   line.add_command("completion",
-                   "Print the script that lets a shell complete commands, options and experiments",
+                   "Print the Tab completion script for a shell.\n\n"
+                   "It completes commands, options and experiments. To keep it, put the example's "
+                   "line in `~/.bashrc`, or the same with `zsh` in `~/.zshrc`.",
                    "source <(waypost completion bash)",
                    [&] { return print_completion_script(shell); })
-      .add_option("shell", shell, "The shell")
+      .add_option("shell", shell, "The shell that will read the script.")
       ->check(CLI::IsMember({"bash", "zsh"}))
       ->required();
 }

@@ -10,23 +10,27 @@ namespace {
 void add_train(CommandLine& line) {
   auto& given = line.keep<TrainArguments>();
 
-  CLI::App& command =
-      line.add_command("train", "Train or fine-tune a language model, or continue it by key",
-                       "waypost train trainer/recipes/char_lm.yaml data.path=book.txt "
-                       "tracking.key=$(waypost key book)\n  mpirun -n 2 waypost train "
-                       "trainer/recipes/finetune.yaml model.path=distilgpt2 data.path=book.txt",
-                       [&]() -> int { train(line.store(), given); });
-  command
-      .add_option("config", given.config,
-                  "A recipe in YAML; or char_lm or finetune, for its defaults")
+  CLI::App& command = line.add_command(
+      "train",
+      "Train or fine-tune a language model.\n\n"
+      "The same command with the same key resumes from the last checkpoint. After SIGTERM, SIGUSR1 "
+      "or Ctrl-C, the trainer saves a checkpoint and exits with 75.",
+      "waypost train char_lm data.path=book.txt tracking.key=$(waypost key book)\n"
+      "  mpirun -n 2 waypost train finetune model.path=distilgpt2 data.path=book.txt",
+      [&]() -> int { train(line.store(), given); });
+  add_text(command, "config", "RECIPE", given.config,
+           "A YAML file of settings, or `char_lm` or `finetune` for that recipe's defaults.")
       ->required();
-  command.add_option("overrides", given.overrides, "Settings, as a.b=value");
+  add_text(command, "overrides", "SETTING", given.overrides,
+           "Settings that override the recipe's, such as `optimizer.learning_rate=1e-4`.");
 }
 
 void add_checkpoint_choice(CLI::App& command, CheckpointArguments& arguments) {
   CLI::Option* const best =
-      command.add_flag("--best", arguments.is_best, "The one with the best score, not the newest");
-  add_integer(command, "--step", arguments.step, "The one of this step")->excludes(best);
+      command.add_flag("--best", arguments.is_best,
+                       "Take the checkpoint with the best score, instead of the newest.");
+  add_integer(command, "--step", arguments.step, "Take the checkpoint of this step.")
+      ->excludes(best);
 }
 
 void add_generate_and_checkpoint(CommandLine& line) {
@@ -34,114 +38,151 @@ void add_generate_and_checkpoint(CommandLine& line) {
   auto& chosen = line.keep<CheckpointArguments>();
   auto& folder = line.keep<std::string>();
 
-  CLI::App& command = line.add_command("generate", "Sample text from an experiment's checkpoint",
+  CLI::App& command = line.add_command("generate", "Sample text from a checkpoint or a model.",
                                        "waypost generate book --prompt \"Once upon a time\"",
                                        [&]() -> int { generate(line.store(), given); });
-  command.add_option("key", given.checkpoint.key, "As for show, or a model's folder")->required();
+  add_text(command, "key", "KEY", given.checkpoint.key,
+           concat(key_help, " It may also be the folder of a model."))
+      ->required();
   const auto pass_on = [&](const std::string& name, const char* type, const char* help) {
     const auto keep = [&, name](const std::string& text) { given.options[name] = text; };
     command.add_option_function<std::string>(name, keep, help)->type_name(type);
   };
-  pass_on("--prompt", "TEXT", "The text to continue, which is printed too");
-  pass_on("--tokens", "INT", "The most to add; else 200");
-  pass_on("--temperature", "NUMBER", "0 always takes the likeliest token; else 0.8");
-  pass_on("--top-k", "INT", "Draw from so many of the likeliest, or with 0 from all; else 50");
-  pass_on("--top-p", "NUMBER", "And of those, from the fewest whose chances reach this; else 1");
-  pass_on("--seed", "INT", "Gives the same text again; else a random one");
-  pass_on("--model", "FOLDER", "The model under a LoRA adapter, if it has moved");
+  pass_on("--prompt", "TEXT", "The text to continue. It is printed too.");
+  pass_on("--tokens", "INT", "The most tokens to generate. The default is 200.");
+  pass_on(
+      "--temperature", "NUMBER",
+      "How random the choice is. At 0, the likeliest token is always taken. The default is 0.8.");
+  pass_on(
+      "--top-k", "INT",
+      "Sample from this many of the likeliest tokens, or from all if it is 0. The default is 50.");
+  pass_on("--top-p", "NUMBER",
+          "Of those tokens, keep the fewest whose probabilities add up to this. The default is 1.");
+  pass_on("--seed", "INT", "The same seed gives the same text. The default is a random one.");
+  pass_on("--model", "FOLDER", "The base model of a LoRA adapter, if it has moved.");
   add_checkpoint_choice(command, given.checkpoint);
 
-  CLI::App& out = line.add_command("checkpoint", "Copy a checkpoint out of the store",
+  CLI::App& out = line.add_command("checkpoint",
+                                   "Copy a checkpoint out of the store.\n\n"
+                                   "The files are checked against their hashes. The shards of "
+                                   "several ranks go into the folders `rank0`, `rank1` and so on.",
                                    "waypost checkpoint book --best -o my-model",
                                    [&] { return take_checkpoint(line.store(), chosen, folder); });
-  out.add_option("key", chosen.key, key_help)->required();
-  out.add_option("-o,--output", folder, "A new or empty folder")->type_name("FOLDER")->required();
+  add_text(out, "key", "KEY", chosen.key, key_help)->required();
+  add_text(out, "-o,--output", "FOLDER", folder,
+           "The folder to write, which must be new or empty. This is required.")
+      ->required();
   add_checkpoint_choice(out, chosen);
 }
 
 void add_start_options(CLI::App& command, StartArguments& given) {
-  command.add_option("--project", given.project, "The project of a new experiment");
-  command.add_option("--mode", given.mode, "The start mode")
+  add_text(command, "--project", "NAME", given.project, "The project of a new experiment.");
+  command
+      .add_option("--mode", given.mode,
+                  "With `create` the key must be new, and with `get` it must exist. The default, "
+                  "`get_or_create`, allows both.")
       ->check(CLI::IsMember({"get_or_create", "create", "get"}));
-  command.add_option("--name", given.name, "The experiment's name");
-  add_repeatable(command, "--tag", given.tags, "One tag to add; repeat it for more");
-  command.add_flag("--offline", given.offline, "Do not upload, even with an API key");
+  add_text(command, "--name", "NAME", given.name, "Name or rename the experiment.");
+  add_repeatable(command, "--tag", "TAG", given.tags, "Add a tag. Repeat the option for more.");
+  command.add_flag("--offline", given.offline, "Do not upload now, even if an API key is set.");
 }
 
 void add_run(CommandLine& line) {
   RunArguments& given = line.run_arguments();
 
-  CLI::App& command = line.add_command(
-      "run", "Track the program after --; inside it, `import comet_ml` logs to the store",
-      "waypost run --key $(waypost key my-run) -- python train.py --lr 3e-4",
-      [&] { return run_command(line.store(), given); });
-  command.add_option("--key", given.key, "As for log. A key that the program passes wins");
+  CLI::App& command =
+      line.add_command("run",
+                       "Run a program, and record its output and how it ends.\n\n"
+                       "Inside the program, `import comet_ml` logs to the store, so code that was "
+                       "written for Comet runs unchanged. The exit status is the program's.",
+                       "waypost run --key $(waypost key my-run) -- python train.py --lr 3e-4",
+                       [&] { return run_command(line.store(), given); });
+  add_text(command, "--key", "KEY", given.key,
+           "The experiment to resume, or a new key from `waypost key`. A key that the program "
+           "itself passes takes precedence.");
   add_start_options(command, given);
-  command.add_option("--workspace", given.workspace, "The workspace of a new experiment");
-  add_repeatable(command, "--no-capture", given.uncaptured,
-                 "What not to record: output, command, code, git, git_patch, host, packages, "
-                 "job, cpu, gpu, disk, network or all")
-      ->type_name("NAME,...");
+  add_text(command, "--workspace", "NAME", given.workspace, "The workspace of a new experiment.");
+  add_repeatable(command, "--no-capture", "NAME,...", given.uncaptured,
+                 "Do not record these: output, command, code, git, git_patch, host, packages, job, "
+                 "cpu, gpu, disk, network, or all.");
 }
 
 void add_log(CommandLine& line) {
   auto& given = line.keep<LogArguments>();
 
   CLI::App& command = line.add_command(
-      "log", "Log from a shell",
+      "log",
+      "Log metrics, parameters and files from a shell.\n\n"
+      "If an API key is set, each call waits for its upload. In a loop, add `--offline` and upload "
+      "once at the end.",
       "waypost log --key $(waypost key my-run) --name my-run --step 500 val/accuracy=0.91\n"
       "  ./evaluate | waypost log --key my-run -",
       [&] { return log(line.store(), given); });
-  command.add_option(
-      "values", given.values,
-      R"(Metrics as name=value, which step=N or split=NAME may place; or - for lines like {"step":1,"loss":0.5} on stdin)");
-  command.add_option("--key", given.key,
-                     "As for show; a whole key that is new makes an experiment");
+  add_text(command, "values", "NAME=VALUE", given.values,
+           "The metrics. `step=N` and `split=NAME` among them give the step and the context. A "
+           "single `-` reads JSON objects from stdin, one a line, such as "
+           R"(`{"step":1,"loss":0.5}`.)");
+  add_text(command, "--key", "KEY", given.key,
+           "The experiment to log to, or a new key from `waypost key`. This is required, except "
+           "inside `waypost run`.");
   add_start_options(command, given);
   command
       .add_option_function<std::string>(
-          "--step", [&](const std::string& text) { given.step = text; }, "The step of the metrics")
+          "--step", [&](const std::string& text) { given.step = text; }, "The step of the metrics.")
       ->type_name("INT");
-  command.add_option_function<double>(
-      "--epoch", [&](double epoch) { given.epoch = epoch; }, "Their epoch");
-  command.add_option("--context", given.context, "Their context, such as validate");
-  add_repeatable(command, "--param", given.params,
-                 "A parameter, as name=value; repeat it for more");
-  add_repeatable(command, "--file", given.files, "A file to keep; repeat it for more");
-  command.add_option("--role", given.role, "An evaluator's exit does not end the training")
-      ->check(CLI::IsMember({"evaluator", "training"}))
-      ->capture_default_str();
+  command
+      .add_option_function<double>(
+          "--epoch", [&](double epoch) { given.epoch = epoch; }, "The epoch of the metrics.")
+      ->type_name("NUMBER");
+  add_text(command, "--context", "NAME", given.context,
+           "The context of the metrics, such as `val`.");
+  add_repeatable(command, "--param", "NAME=VALUE", given.params,
+                 "Log a parameter. Repeat the option for more.");
+  add_repeatable(command, "--file", "FILE", given.files,
+                 "Copy a file into the experiment. Repeat the option for more.");
+  command
+      .add_option("--role", given.role,
+                  "The default, `evaluator`, adds to a training run without ending it. With "
+                  "`training`, the call counts as the training itself.")
+      ->check(CLI::IsMember({"evaluator", "training"}));
 }
 
 void add_repro(CommandLine& line) {
   auto& given = line.keep<ReproArguments>();
   CLI::App& command = line.add_command(
-      "repro", "Print the command that repeats an experiment under a new key",
+      "repro",
+      "Print the command that repeats an experiment under a new key.\n\n"
+      "Nothing is run. What has changed since, such as the commit or a package, is listed on "
+      "stderr.",
       "waypost repro my-run --from-step 1200 | sh", [&] { return repro(line.store(), given); });
-  command.add_option("key", given.key, key_help)->required();
+  add_text(command, "key", "KEY", given.key, key_help)->required();
   add_integer(command, "--from-step", given.from_step,
-              "Start from its checkpoint at or before this step")
+              "Start from the experiment's checkpoint at or before this step.")
       ->excludes(
-          command.add_flag("--resume", given.resumes, "Go on with the experiment itself instead"));
+          command.add_flag("--resume", given.resumes,
+                           "Print the command that continues the experiment under its own key."));
 }
 
 void add_key(CommandLine& line) {
   auto& text = line.keep<std::string>();
-  line.add_command("key", "Make a key from any text, as Comet's SDK does",
+  line.add_command("key",
+                   "Make an experiment key from any text.\n\n"
+                   "The key is the text's SHA-1, as in Comet's SDK. The same text always gives the "
+                   "same key, so a job that restarts finds its experiment again.",
                    "waypost key \"gpt-small, seed 3\"", [&] { return print_key(text); })
-      .add_option("text", text, "The same text always gives the same key")
+      .add_option("text", text, "Any text that tells this run from your others.")
       ->required();
 }
 
 }  // namespace
 
 void add_recording_commands(CommandLine& line) {
-  add_train(line);
-  add_generate_and_checkpoint(line);
+  add_key(line);
   add_run(line);
   add_log(line);
   add_repro(line);
-  add_key(line);
+  add_train(line);
+  add_generate_and_checkpoint(line);
 }
 
 }  // namespace waypost::cli

@@ -11,6 +11,7 @@
 #include "store/bundle/bundle_format.hpp"
 #include "store/bundle/bundle_writer.hpp"
 #include "store/outbound/outbound_filter.hpp"
+#include "store/read/labels.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/exchange/package_listing.hpp"
 #include "tools/cli/selection.hpp"
@@ -36,7 +37,7 @@ std::uint64_t parse_size(const std::string& text) {
   if (power == std::string_view::npos || (!rest.empty() && rest != "b" && rest != "ib") ||
       bytes < 1024 || bytes > 0x1p60) {
     throw UsageError(concat("--split ", store::in_quotes(text),
-                            " is no size of at least 1K; write it like 700M or 4G"));
+                            " is not a size of at least 1K; write it like 700M or 4G"));
   }
   // Whoever says 4G means FAT, whose files end one byte short of that.
   const auto whole = static_cast<std::uint64_t>(bytes);
@@ -89,7 +90,7 @@ class Bundler {
         if (ours != nullptr && ours->kind() == ErrorKind::not_found && tries < tries_max) continue;
         if (writer_ && writer_->has_failed()) throw;
         throw_if_temp_folder_failed(error);
-        print_error(concat(folder.filename(), ": left out: ", error.what()));
+        print_error(concat(store::experiment_label(folder), ": left out: ", error.what()));
         is_complete_ = false;
         has_lost_experiment_ = true;
         return;
@@ -157,9 +158,9 @@ class Bundler {
       print_listing(packed->package, packed->folder);
     }
     for (const std::string& problem : packed->problems)
-      print_error(concat(experiment.key(), ": ", problem));
+      print_error(concat(store::experiment_label(experiment), ": ", problem));
     for (const auto& [path, name] : packed->secret_files) {
-      print_error(concat(experiment.key(), ": ", store::describe_kept(name)));
+      print_error(concat(store::experiment_label(experiment), ": ", store::describe_kept(name)));
       if (experiment.segments().sidecar().secrets_reported.contains(path)) continue;
       newly_reported_[folder].insert(path);
       is_complete_ = false;

@@ -8,6 +8,7 @@
 #include "store/config/settings.hpp"
 #include "store/imports/formats/tensorboard_file.hpp"
 #include "store/imports/importer.hpp"
+#include "store/read/labels.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/exchange/import_search.hpp"
 #include "tools/cli/exchange/incoming_files.hpp"
@@ -45,16 +46,18 @@ class Import {
   void import_receipt(const uploader::Receipt& receipt) const {
     if (!arguments_->dry_run) store_->require();
     if (!arguments_->dry_run && !store_->has(receipt.key)) {
-      print_error(
-          concat(receipt.key, ": not in ", store_->root(), ", so its receipt is passed over"));
+      print_error(concat(
+          "experiment ", receipt.key, " is not in ", store_->root(),
+          ", so its receipt is skipped; import it into the store that the bundle came from"));
       return;
     }
     if (!arguments_->dry_run) uploader::leave_receipt(store_->folder_of(receipt.key), receipt);
     if (arguments_->as_json) {
       print(store::dump({{"key", receipt.key}, {"format", "receipt"}}) + "\n");
     } else {
-      print_line(receipt.key +
-                 (arguments_->dry_run ? ": a receipt" : ": noted what Comet has acknowledged"));
+      print_line(store::experiment_label(store_->folder_of(receipt.key)) +
+                 (arguments_->dry_run ? ": would note what Comet has acknowledged"
+                                      : ": noted what Comet has acknowledged"));
     }
   }
 
@@ -117,7 +120,7 @@ class Import {
     }
     const std::string origin =
         object.contains("file") ? concat(" (", object.at("file").get<std::string>(), ")") : "";
-    print_line(concat(key, ": ",
+    print_line(concat(store::experiment_label(store_->folder_of(key)), ": ",
                       merged.records + merged.files == 0 ? "the store has all of it already" : gain,
                       origin));
   }

@@ -23,8 +23,8 @@ std::string why_unrecognized(const Path& file) {
   if (start.empty()) return " is empty; copy it again";
   const std::string_view line = std::string_view(start).substr(0, start.find_first_of("\r\n"));
   if (line.find('\0') != std::string_view::npos || !store::is_utf8(line.substr(0, 8)))
-    return " is no bundle, Comet archive, receipt or log, or its start was altered";
-  return concat(" is no log that Waypost knows. It begins ", store::in_quotes(line),
+    return " is not a bundle, Comet archive, receipt or log, or its start was altered";
+  return concat(" is not a log that Waypost knows. It begins ", store::in_quotes(line),
                 "; a table needs a column called step, epoch or time, or else --step-column NAME, "
                 "index or none");
 }
@@ -71,9 +71,9 @@ class Searcher {
       base_ = (std::filesystem::absolute(path) / "").lexically_normal().parent_path().parent_path();
       const bool is_new = search(path, /*is_top=*/true);
       if (!is_new || found() > found_before) return;
-      throw Error(
-          ErrorKind::invalid,
-          concat(path, " has no bundle, archive or log in it; a store is merged by copying"));
+      throw Error(ErrorKind::invalid, concat(path,
+                                             " has no bundle, archive or log in it; to merge "
+                                             "another store, copy its folders into this one"));
     }
     base_.clear();
     // Anything but a plain file is passed on as a package, whose reader says what is wrong with it.
@@ -91,11 +91,11 @@ class Searcher {
   /// Adds one failure for each tracker, since a project may have thousands of its runs.
   void report_unread() {
     for (const auto& [tracker, paths] : unread_) {
-      inputs.failures.push_back(concat(
-          paths.front(), paths.size() == 1 ? "" : concat(" and ", paths.size() - 1, " more"), ": ",
-          tracker,
-          "'s runs cannot be imported yet, so nothing in there is; export their metrics from ",
-          tracker, " as CSV, to a place outside its folders, and import that"));
+      inputs.failures.push_back(
+          concat(paths.front(), paths.size() == 1 ? "" : concat(" and ", paths.size() - 1, " more"),
+                 ": ", tracker,
+                 "'s runs cannot be imported yet, so these are skipped; export their metrics from ",
+                 tracker, " as CSV, to a place outside its folders, and import that"));
     }
   }
 
@@ -135,8 +135,9 @@ class Searcher {
         (is_top && !may_be_log && uploader::is_worth_opening(file))) {
       inputs.package_files.push_back(file);
     } else if (may_be_log) {
-      inputs.warnings.push_back(
-          concat(file, " is passed over, as no log with steps; name it to learn more"));
+      inputs.warnings.push_back(concat(
+          file,
+          " is skipped, since it is not a log with steps; import that file alone to see why"));
     }
   }
 

@@ -85,7 +85,7 @@ int login() {
   const std::string file = store::Settings::user_config_path();
   if (file.empty())
     throw Error(ErrorKind::invalid,
-                "there is no home to save the key in; set COMET_CONFIG to a file");
+                "there is no home folder to save the API key in; set COMET_CONFIG to a file");
   store::Settings settings;
   for (const std::string& warning : settings.warnings()) print_error(warning);
   // A script that has set the variable may have left stdin open, with nothing to come.
@@ -97,7 +97,7 @@ int login() {
   }
   const std::string key = settings.get("comet", "api_key");
   if (key.empty())
-    throw Error(ErrorKind::invalid, "no key was given; type it at the prompt, or pipe it in");
+    throw Error(ErrorKind::invalid, "no API key was given; type it at the prompt, or pipe it in");
 
   uploader::Uploader uploader(settings, {});
   std::string workspaces;
@@ -111,7 +111,7 @@ int login() {
                     file));
   if (const store::Settings now; now.get("comet", "api_key") != key) {
     print_error(concat("the key in ", now.source("comet", "api_key"),
-                       " outranks it here; take that one out"));
+                       " takes precedence here; remove that one to use the saved key"));
   }
   return exit_ok;
 }

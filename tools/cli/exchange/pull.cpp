@@ -2,6 +2,7 @@
 
 #include "store/base/text.hpp"
 #include "store/format/file_names.hpp"
+#include "store/read/labels.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/terminal/output.hpp"
 #include "uploader/uploader.hpp"
@@ -18,15 +19,17 @@ int pull(const std::string& store_path, const std::string& reference) {
   try {
     pulled = uploader::Uploader(settings, {}).pull(key, store);
   } catch (const std::exception& error) {
-    print_error(concat(key, ": nothing was pulled: ", error.what()));
+    print_error(concat(store::experiment_label(store.folder_of(key)),
+                       ": nothing was pulled: ", error.what()));
     return exit_failure;
   }
-  for (const std::string& remark : pulled.remarks) print_error(concat(key, ": ", remark));
+  const std::string label = store::experiment_label(store.folder_of(key));
+  for (const std::string& remark : pulled.remarks) print_error(concat(label, ": ", remark));
   if (pulled.counts.is_empty()) {
-    print_line(key + ": up to date, nothing to pull");
+    print_line(label + ": up to date, nothing to pull");
     return exit_ok;
   }
-  print_line(concat(key, ": pulled ", describe(pulled.counts), " into ", store.root(),
+  print_line(concat(label, ": pulled ", describe(pulled.counts), " into ", store.root(),
                     pulled.checkpoint_step
                         ? concat("; training resumes from step ", *pulled.checkpoint_step)
                         : ""));

@@ -25,12 +25,31 @@ using uploader::Report;
 using uploader::Uploader;
 
 void print_report(const Report& report, const std::string& summary) {
-  for (const std::string& remark : report.remarks()) print_error(report.key + ": " + remark);
+  for (const std::string& remark : report.remarks()) print_error(report.label + ": " + remark);
   if (report.is_left_out) return;
   print_line(summary);
   for (const std::string& finding : report.diagnostics) print_line("  " + finding);
   flush_output();
 }
+
+/// Sums up the reports of `--verify`, for its last line.
+struct VerificationTotal {
+  void add(const Report& report) {
+    if (report.is_left_out) return;
+    ++experiments;
+    incomplete += static_cast<std::uint64_t>(!report.is_complete());
+    counts += report.verified;
+  }
+  [[nodiscard]] std::string line() const {
+    return concat("checked ", store::pluralize(experiments, "experiment"), ": ",
+                  incomplete == 0 ? "all complete" : concat(incomplete, " incomplete"), "; ",
+                  describe(counts));
+  }
+
+  std::uint64_t experiments = 0;
+  std::uint64_t incomplete = 0;
+  uploader::VerifiedCounts counts;
+};
 
 void say_how_to_go_on(const std::optional<store::Store>& store,
                       const std::vector<std::string>& command_line) {
@@ -111,9 +130,10 @@ void require_experiments(const UploadSelection& selection) {
 bool tell_of_left_out(std::size_t count, const UploadSelection& selection) {
   if (count == 0) return true;
   const bool is_all = count == selection.in_store.size() + selection.from_files.size();
-  print_error(concat(is_all ? "nothing is selected: " : "", "left out ",
-                     store::pluralize(count, "experiment"), " of another project or workspace",
-                     is_all ? "; to move one that Comet lacks, name its key in a store" : ""));
+  print_error(concat(
+      is_all ? "nothing is selected: " : "", "left out ", store::pluralize(count, "experiment"),
+      " of another project or workspace",
+      is_all ? "; to send one there anyway, upload it from a store by its name or key" : ""));
   return !is_all;
 }
 
@@ -133,7 +153,7 @@ int list_what_would_leave(const std::string& store_path, const UploadArguments& 
     }
     for (const Path& folder : *folders) {
       const Report report = uploader::dry_run(folder, server, options);
-      print_report(report, concat(report.key, ": would send ", describe(report.left),
+      print_report(report, concat(report.label, ": would send ", describe(report.left),
                                   report.placement.empty() ? "" : " to ", report.placement));
       left_out += static_cast<std::size_t>(report.is_left_out);
       total += report.left;
@@ -158,7 +178,8 @@ void write_receipt(const Path& file, const UploadSelection& selection, const std
     }
   }
   uploader::write_receipts(file, receipts);
-  print_error(concat("wrote the receipt ", file, "; inside, run `waypost import` on it"));
+  print_error(concat("wrote the receipt ", file,
+                     "; run `waypost import` on it in the store that the experiments came from"));
 }
 
 int upload_selection(const std::string& store_path, const UploadArguments& arguments,
@@ -167,12 +188,12 @@ int upload_selection(const std::string& store_path, const UploadArguments& argum
   if (!receipt.empty() && store::is_present(receipt) && file_size(receipt) > 0 &&
       !uploader::looks_like_receipt(receipt)) {
     throw UsageError(
-        concat("--receipt would overwrite ", receipt, ", which is no receipt; name a new file"));
+        concat("--receipt would overwrite ", receipt, ", which is not a receipt; name a new file"));
   }
 
   const UploadSelection selection(store_path, arguments, uploader::CometServer(settings));
   if (arguments.watch && (!selection.from_files.empty() || !selection.store)) {
-    throw UsageError("--watch follows a store, and not files");
+    throw UsageError("--watch follows a store; leave it out to upload files");
   }
   if (!arguments.watch) require_experiments(selection);
 
@@ -188,12 +209,14 @@ int upload_selection(const std::string& store_path, const UploadArguments& argum
   bool is_complete = true;
   std::size_t left_out = 0;
   std::string aborted;
+  VerificationTotal verified;
   const auto on_report = [&](const Report& report) {
     bar.erase();
     print_report(report, report.summary());
     is_complete = is_complete && report.is_complete();
     left_out += static_cast<std::size_t>(report.is_left_out);
     if (report.aborted) aborted = report.aborted->what();
+    verified.add(report);
   };
   if (arguments.watch) {
     const uploader::Watched watched{&*selection.store,
@@ -204,6 +227,7 @@ int upload_selection(const std::string& store_path, const UploadArguments& argum
     uploader.upload(selection.from_files, &selection.packaged_files, on_report);
   }
   if (!tell_of_left_out(left_out, selection)) return exit_failure;
+  if (arguments.verify) print_line(verified.line());
   if (!aborted.empty() && !is_complete) {
     print_error(aborted);
     say_how_to_go_on(selection.store, repeat_arguments(arguments));

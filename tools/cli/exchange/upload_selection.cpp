@@ -66,8 +66,8 @@ UploadSelection::UploadSelection(const std::string& store_path, const UploadArgu
                      : make_kept_store(server.id);
   if (kept_.empty()) {
     print_error(
-        "there is no folder to keep a ledger in, so the next upload must read Comet back; set "
-        "XDG_STATE_HOME to one");
+        "there is no folder for the ledger of what was sent, so the next upload must read Comet "
+        "back; set XDG_STATE_HOME to a folder that you can write");
     kept_ = scratch_->make("carried");
   }
   const IncomingHandler handler{[&](const store::ExperimentPackage& package,
@@ -87,7 +87,7 @@ UploadSelection::UploadSelection(const std::string& store_path, const UploadArgu
   is_whole = open_incoming_files(files, handler);
   ::umask(usual_mask);
   if (is_whole && from_files.empty())
-    print_line("there is no experiment in it, so nothing to send");
+    print_line("the files hold no experiment, so there is nothing to send");
 }
 
 void UploadSelection::add_package(const store::ExperimentPackage& package, bool is_dry_run) {

@@ -8,6 +8,7 @@
 #include "store/base/text.hpp"
 #include "store/format/checksummed_json.hpp"
 #include "store/gc/maintenance.hpp"
+#include "store/read/labels.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/selection.hpp"
 #include "tools/cli/terminal/output.hpp"
@@ -32,7 +33,7 @@ std::vector<std::string> probe_claims(const Path& root) {
     if (!first_won || second_won) {
       problems.emplace_back(
           "this filesystem lets a rename replace a folder that is not empty, so two "
-          "jobs could both create one key; put the store on another");
+          "jobs could both create one key; put the store on another filesystem");
     }
   } catch (const Error& error) {
     problems.emplace_back(error.what());
@@ -51,7 +52,9 @@ std::vector<std::string> check_filesystem(const Path& root) {
                                                : ": a logging call queues, and a thread writes")},
        {"free space", store::format_bytes(filesystem.free_bytes)}},
       Heading::none);
-  if (filesystem.is_in_memory) print_error("tmpfs is memory, and may go with the job; use a disk");
+  if (filesystem.is_in_memory)
+    print_error(
+        "the store is on tmpfs, which is memory and may be erased when the job ends; use a disk");
   if (!is_writable) return {};
   std::vector<std::string> problems = probe_claims(root);
   if (filesystem.free_bytes < free_bytes_least) {
@@ -86,9 +89,10 @@ int doctor(const std::string& store_path, const std::vector<std::string>& refere
   report("the store", check_filesystem(store.root()));
   std::size_t read_count = 0;
   for_each_experiment(store, keys, [&](store::Experiment& experiment) {
-    report(experiment.key(), store::verify_experiment(experiment));
+    const std::string label = store::experiment_label(experiment);
+    report(label, store::verify_experiment(experiment));
     for (const std::string& fork : experiment.history().diverged_launches)
-      print_error(experiment.key() + ": " + fork);
+      print_error(concat(label, ": ", fork));
     ++read_count;
   });
   problem_count += keys.size() - read_count;

@@ -7,6 +7,7 @@
 
 #include "store/base/text.hpp"
 #include "store/gc/maintenance.hpp"
+#include "store/read/labels.hpp"
 #include "store/read/metadata.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/selection.hpp"
@@ -18,6 +19,12 @@ namespace {
 
 std::string joined(const std::vector<std::string>& phrases) {
   return fmt::format("{}", fmt::join(phrases, "; "));
+}
+
+/// A task's description begins with a regular verb, such as "seal" or "merge".
+std::string in_past_tense(std::string description) {
+  const std::size_t verb_end = description.find(' ');
+  return description.insert(verb_end, description[verb_end - 1] == 'e' ? "d" : "ed");
 }
 
 std::uint64_t bytes_in(const Path& folder) {
@@ -77,26 +84,27 @@ class Cleaner {
     if (!only.losses.empty() && !arguments_->force) {
       throw Error(ErrorKind::invalid,
                   concat("not deleted, since no server has ", joined(only.losses),
-                         "; `waypost upload --checkpoints all` sends what can go, and "
-                         "--force deletes the rest"));
+                         "; `waypost upload --checkpoints all` uploads what it can, and --force "
+                         "deletes it anyway"));
     }
     deletion.description += concat(" (", store::format_bytes(bytes_in(experiment.folder())), ")");
     std::vector<std::string> lost = only.losses;
     lost.insert(lost.end(), only.superseded.begin(), only.superseded.end());
     if (!lost.empty()) deletion.description += ", with the only copy of " + joined(lost);
-    run(experiment.key(), {deletion});
+    run(store::experiment_label(experiment), {deletion});
   }
 
   /// Recovers and compacts one experiment, and returns the errors.
   std::vector<Error> tidy(const store::Experiment& experiment) {
     const std::vector<store::GcTask> recovery = store::plan_recovery(experiment);
-    std::vector<Error> failures = try_each(experiment.key(), recovery);
+    const std::string label = store::experiment_label(experiment);
+    std::vector<Error> failures = try_each(label, recovery);
     // Recovery seals journals into databases, which compaction sees only in a fresh view.
     const std::vector<store::GcTask> compaction =
         recovery.empty() || arguments_->dry_run
             ? store::plan_compaction(experiment)
             : store::plan_compaction(store::Experiment(experiment.folder()));
-    std::ranges::move(try_each(experiment.key(), compaction), std::back_inserter(failures));
+    std::ranges::move(try_each(label, compaction), std::back_inserter(failures));
     return failures;
   }
 
@@ -107,7 +115,9 @@ class Cleaner {
       ++task_count_;
       try {
         if (!arguments_->dry_run) task.run();
-        print_line(concat(subject, arguments_->dry_run ? ": would " : ": did ", task.description));
+        print_line(concat(
+            subject, ": ",
+            arguments_->dry_run ? "would " + task.description : in_past_tense(task.description)));
       } catch (const Error& error) {
         failures.emplace_back(
             error.kind(), concat(subject, ": could not ", task.description, ": ", error.what()));

@@ -97,7 +97,7 @@ StoredCheckpoint choose_checkpoint(const store::Experiment& experiment,
       return one;
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::damaged) throw;
-      print_error(concat("passing over the checkpoint at step ", one.step, ": ", error.what()));
+      print_error(concat("skipping the checkpoint at step ", one.step, ": ", error.what()));
     }
   }
   store::verify_checkpoint(newest_first.back());
@@ -112,7 +112,7 @@ int take_checkpoint(const std::string& store_path, const CheckpointArguments& ar
   if (!target.has_filename()) target = target.parent_path();
   if (store::is_present(target) &&
       (!std::filesystem::is_directory(target) || !store::list_folder(target).empty())) {
-    throw Error(ErrorKind::exists, concat(target, " is in the way; name a new or empty folder"));
+    throw Error(ErrorKind::exists, concat(target, " already exists; name a new or empty folder"));
   }
   const StoredCheckpoint checkpoint = choose_checkpoint(experiment, arguments);
   unwind_at_signals();

@@ -77,7 +77,8 @@ LogLine line_of(const LogArguments& arguments) {
   }
   LogLine line = parser.take();
   if (!names.empty() && line.metrics.empty())
-    throw UsageError(in_quotes(names.front()) + " only says where metrics belong; add name=value");
+    throw UsageError(in_quotes(names.front()) +
+                     " only says where metrics belong; add a metric, such as loss=0.5");
   if ((given.step && given.step != line.step) || (given.epoch && given.epoch != line.epoch) ||
       (!given.context.empty() && given.context != line.context))
     throw UsageError(

@@ -18,7 +18,7 @@ void LineParser::add(const std::vector<std::string>& names,
 void LineParser::add_json(std::string_view text) {
   if (!store::trim(text).starts_with('{')) {
     throw Error(ErrorKind::invalid, R"(it is not a JSON object like {"step":1,"loss":0.5}; )"
-                                    "a table goes to `waypost import`");
+                                    "for a table, use `waypost import`");
   }
   const Json object = store::parse_json(text);
   const store::imports::FlatObject flat(object, {});

@@ -55,7 +55,7 @@ std::vector<std::string> arguments_for_checkpoint(const std::string& store_path,
   if (!is_model_folder(folder)) {
     throw Error(ErrorKind::invalid,
                 "the checkpoint holds no language model in Hugging Face's "
-                "form; `waypost checkpoint` takes it out as it is");
+                "form; `waypost checkpoint` copies it out as it is");
   }
   const store::Metadata metadata(experiment.history());
   const auto hash = metadata.parameters.find("model.hash");
@@ -84,7 +84,8 @@ void generate(const std::string& store_path, const GenerateArguments& arguments)
   const bool is_folder = is_model_folder(key) &&
                          (key.find('/') != std::string::npos || !names_experiment(store_path, key));
   if (is_folder && (arguments.checkpoint.step || arguments.checkpoint.is_best))
-    throw UsageError("a folder is one checkpoint; leave out --step and --best");
+    throw UsageError(
+        "a model's folder has no checkpoints to choose from; leave out --step and --best");
   std::vector<std::string> args = is_folder
                                       ? std::vector{"folder=" + key}
                                       : arguments_for_checkpoint(store_path, arguments.checkpoint);

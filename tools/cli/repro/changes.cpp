@@ -32,7 +32,7 @@ void compare_git(const RecordedLaunch& launch, const Path& directory,
   const store::LoggedFile* const stored = launch.file(store::git_patch_name);
   const std::string patch = state ? git.patch() : "";
   if (stored == nullptr && !patch.empty())
-    changes.emplace_back("there are uncommitted changes here, and it recorded no patch");
+    changes.emplace_back("there are uncommitted changes here, and the experiment recorded none");
   if (stored == nullptr || launch.is_stored_as(patch, *stored)) return;
   changes.push_back(concat("its uncommitted patch is not the one here; on a clean checkout: ",
                            export_command, store::git_patch_name, " | git apply"));

@@ -108,7 +108,7 @@ class CommandWriter {
                            shell_quote_printable(copy.native()), " && ");
     notes_.push_back(concat(file,
                             " has changed or is gone, so the command takes the stored one, as ",
-                            copy, "; any secret in it is asterisks"));
+                            copy, "; any secret in that copy is replaced by asterisks"));
     changed_configs_.erase(changed);
     return argument.substr(0, start) + copy.native();
   }

@@ -60,8 +60,7 @@ int repro(const std::string& store_path, const ReproArguments& arguments) {
       changes_since(launch, rerun.directory, rerun.export_command);
   std::ranges::copy(changes, std::back_inserter(notes));
   std::ranges::copy(command.notes, std::back_inserter(notes));
-  if (notes.empty())
-    notes.emplace_back("nothing that it recorded of its surroundings differs here");
+  if (notes.empty()) notes.emplace_back("nothing that it recorded of its environment differs here");
   if (rerun.context.ordinal > 0)
     notes.emplace_back("its program started other runs before it, and starts those again too");
   if (launch.had_other_settings && !arguments.resumes)

@@ -54,7 +54,8 @@ void ShellLine::add(std::string_view word) {
     const std::string name = concat("SECRET_", ++secrets_);
     if (at > written) text_ += shell_quote_printable(word.substr(written, at - written));
     text_ += concat("\"${", name, ":?}\"");
-    notes_.push_back(concat("a secret was not stored; export ", name, " with it first"));
+    notes_.push_back(
+        concat("a secret was not stored; put it in the environment variable ", name, " first"));
     written = end;
   }
   if (written < word.size() || word.empty()) text_ += shell_quote_printable(word.substr(written));

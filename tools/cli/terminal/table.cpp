@@ -72,13 +72,15 @@ std::string shortened_to_difference(const std::string& cell, std::span<const std
 
 TableLayout::TableLayout(const std::vector<Row>& rows, Heading heading, const Row& expendable)
     : is_at_heading_(heading == Heading::first_row && !rows.empty()),
-      state_column_(is_at_heading_ ? column_headed(rows.front(), "STATE") : std::string::npos) {
+      state_column_(is_at_heading_ ? column_headed(rows.front(), "STATE") : std::string::npos),
+      ends_with_path_(is_at_heading_ && !rows.front().empty() && rows.front().back() == "FOLDER") {
   for (const Row& row : rows) {
     widths_.resize(std::max(widths_.size(), row.size()));
     for (std::size_t column = 0; column < row.size(); ++column)
       widths_[column] = std::max(widths_[column], width_of(store::escape_controls(row[column])));
   }
   is_dropped_.resize(widths_.size());
+  if (ends_with_path_) widths_.back() = 0;
   if (const std::optional<std::size_t> columns = screen_columns()) {
     fit(*columns, is_at_heading_ ? rows.front() : Row(), expendable);
   } else {
@@ -98,7 +100,9 @@ void TableLayout::fit(std::size_t columns, const Row& headings, const Row& expen
   };
   std::string dropped;
   const auto drop_unless_it_fits = [&](std::size_t column, std::size_t width_max) {
-    if (column >= widths_.size() || is_dropped_[column] || fits_with(width_max)) return;
+    if (column >= widths_.size() || widths_[column] == 0 || is_dropped_[column] ||
+        fits_with(width_max))
+      return;
     is_dropped_[column] = true;
     if (column < headings.size() && std::ranges::count(expendable, headings[column]) == 0)
       dropped += (dropped.empty() ? "" : ", ") + headings[column];
@@ -112,7 +116,8 @@ void TableLayout::fit(std::size_t columns, const Row& headings, const Row& expen
   for (std::size_t& width : widths_) width = std::min(width, width_max);
   if (dropped.empty()) return;
   flush_output();
-  print_error("no room for " + dropped + "; a pipe or --json has all");
+  print_error("the terminal has no room for " + dropped +
+              "; use a pipe or --json to see all columns");
 }
 
 void TableLayout::print_row(const Row& row, std::size_t first_compared) {
@@ -126,7 +131,7 @@ void TableLayout::print_row(const Row& row, std::size_t first_compared) {
     if (is_dropped_[column]) continue;
     std::string cell = store::escape_controls(row[column]);
     if (const std::size_t width = std::max<std::size_t>(widths_[column], 1);
-        cuts_ && width_of(cell) > width)
+        cuts_ && width_of(cell) > width && (!ends_with_path_ || column + 1 < row.size()))
       cell = column < first_compared ? shortened(cell, width)
                                      : shortened_to_difference(cell, compared, width);
     if (!cell.empty()) line.append(std::exchange(padding, 0), ' ');

@@ -1,6 +1,6 @@
 // Prints rows of text as aligned columns, for `ls`, `show`, `diff` and `sql`, and formats the
 // numbers in them. It knows nothing of what the columns mean, except that it colours one headed
-// `STATE`.
+// `STATE`, and never cuts a last one headed `FOLDER`, so that its paths can be pasted.
 #pragma once
 
 #include <string>
@@ -32,6 +32,7 @@ class TableLayout {
   bool cuts_ = false;
   bool is_at_heading_;
   std::size_t state_column_;
+  bool ends_with_path_;
 };
 
 /// Lays out and prints all the rows.

@@ -115,7 +115,8 @@ void print_attempts(Json attempts, Verbosity verbosity) {
   print_section({"ATTEMPT", "ROLE", "RANK", "STATE", "HOST", "JOB", "STEPS", "STARTED", "TOOK"},
                 attempts, row_of, {"STARTED", "TOOK", "JOB"});
   for (const Json& one : attempts) print_attempt_problems(one);
-  if (left_out > 0) print_line(concat("and ", left_out, " before these; --json has all"));
+  if (left_out > 0)
+    print_line(concat("and ", left_out, " before these; --json lists all attempts"));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "store/base/text.hpp"
+#include "store/read/labels.hpp"
 #include "store/read/metadata.hpp"
 #include "tools/cli/selection.hpp"
 #include "tools/cli/terminal/output.hpp"
@@ -63,9 +64,9 @@ Comparison compare_attempts(const Path& folder, const std::vector<std::string>& 
     comparison.fields.push_back(query::comparable_fields_of(experiment, index));
   }
   if (comparison.fields.size() < 2)
-    throw Error(
-        ErrorKind::not_found,
-        "one launch has nothing to differ from; name another experiment, or two --attempts");
+    throw Error(ErrorKind::not_found,
+                "there is only one launch, so nothing to compare; name a second experiment, or "
+                "give two --attempts");
   comparison.status = report_problems(experiment);
   return comparison;
 }
@@ -77,13 +78,12 @@ Comparison compare_experiments(const store::Store& store,
     store::Experiment& experiment =
         comparison.experiments.emplace_back(find_folder(store, reference));
     const std::string name = store::Metadata(experiment.history()).name;
-    const bool is_distinct = !name.empty() && std::ranges::count(comparison.labels, name) == 0;
-    comparison.labels.push_back(is_distinct ? name : experiment.key().substr(0, 8));
     comparison.sides.push_back({{"key", experiment.key()}, {"name", store::text_or_null(name)}});
     comparison.fields.push_back(query::comparable_fields_of(experiment));
     comparison.status |= report_problems(experiment);
     experiment.segments().close_files();
   }
+  comparison.labels = store::distinct_labels(comparison.experiments);
   return comparison;
 }
 
@@ -136,7 +136,8 @@ void print_file_change(const Comparison& comparison, const std::string& name,
     print(styled(store::escape_controls(text), line.is_added ? Style::green : Style::red) + "\n");
   }
   if (shown < change.lines.size())
-    print_line(concat("and ", change.lines.size() - shown, " more; a pipe or --json has all"));
+    print_line(concat("and ", change.lines.size() - shown,
+                      " more; use a pipe or --json to see all lines"));
 }
 
 Json json_of_difference(Comparison& comparison, const query::Difference& difference) {
@@ -195,7 +196,7 @@ void print_differences(const Comparison& comparison,
 
 int diff(const std::string& store_path, const DiffArguments& arguments) {
   if (arguments.keys.size() > 1 && !arguments.attempts.empty())
-    throw UsageError("--attempts compares those of one experiment; name only that");
+    throw UsageError("--attempts compares the attempts of one experiment; name only one");
   const store::Store store = existing_store(store_path);
   Comparison comparison = arguments.keys.size() == 1
                               ? compare_attempts(find_folder(store, arguments.keys.front()),

@@ -120,7 +120,7 @@ int export_points(const std::string& store_path, ExportArguments arguments) {
       arguments.output.empty() || arguments.output == "-" || arguments.output == "/dev/stdout";
   if (is_to_stdout && arguments.format != "jsonl" && arguments.format != "csv" &&
       isatty(STDOUT_FILENO) != 0) {
-    throw UsageError("that format is not for a terminal; add -o FILE");
+    throw UsageError("that format cannot be printed to a terminal; add -o FILE");
   }
   if (arguments.all && arguments.format == "comet")
     throw UsageError("Comet cannot tell replaced points from others; leave out --all");

@@ -139,7 +139,8 @@ int logs(const std::string& store_path, const LogsArguments& arguments) {
       {find_folder(existing_store(store_path), arguments.key)}, arguments.follow,
       [&](const auto& experiments) { printer.print_new_output(experiments.front()); });
   if (printer.has_seen_none())
-    print_error("no such output was recorded; `waypost run -- COMMAND` records all of a program's");
+    print_error(
+        "no such output was recorded; `waypost run -- COMMAND` records all that a program prints");
   return printer.has_met_damage() ? exit_failure : status;
 }
 

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "store/base/text.hpp"
-#include "store/read/metadata.hpp"
+#include "store/read/labels.hpp"
 #include "tools/cli/selection.hpp"
 #include "tools/cli/terminal/output.hpp"
 #include "tools/cli/terminal/terminal.hpp"
@@ -36,12 +36,13 @@ class Plotter {
     // A metric that is missing is an error, except that a job which is followed may yet log it.
     if (!arguments_->follow && !unmatched_.empty()) return;
     const ChartShape shape = shape_for(charts.size(), experiments.size());
+    const std::vector<std::string> names = store::distinct_labels(experiments);
     std::vector<std::vector<ChartLine>> lines(charts.size());
     std::vector<std::vector<Json>> traces(charts.size());
     for (std::size_t index = 0; index < experiments.size(); ++index) {
       for (std::size_t chart = 0; chart < charts.size(); ++chart)
-        add_lines(experiments[index], charts[chart].second[index], shape, lines[chart],
-                  traces[chart]);
+        add_lines(experiments[index], names[index], charts[chart].second[index], shape,
+                  lines[chart], traces[chart]);
       experiments[index].segments().close_files();
     }
     Json objects = Json::array();
@@ -102,8 +103,8 @@ class Plotter {
       for (const store::NamedSeries& series : own) known.insert(series.name);
     }
     const bool is_option = std::ranges::count(arguments_->metrics, pattern) > 0;
-    return concat(store::in_quotes(pattern), is_option ? " is" : " is no experiment, and",
-                  " no metric of these",
+    return concat(is_option ? "there is no metric " : "there is no experiment or metric ",
+                  store::in_quotes(pattern),
                   arguments_->rank ? concat(" at rank ", *arguments_->rank) : "",
                   store::suggestion_for(pattern, known));
   }
@@ -149,11 +150,9 @@ class Plotter {
             .is_logarithmic = arguments_->is_logarithmic};
   }
 
-  void add_lines(store::Experiment& experiment, std::span<const store::NamedSeries> ranks,
-                 const ChartShape& shape, std::vector<ChartLine>& lines,
-                 std::vector<Json>& objects) const {
-    std::string name = store::Metadata(experiment.history()).name;
-    if (name.empty()) name = experiment.key().substr(0, 8);
+  void add_lines(store::Experiment& experiment, const std::string& name,
+                 std::span<const store::NamedSeries> ranks, const ChartShape& shape,
+                 std::vector<ChartLine>& lines, std::vector<Json>& objects) const {
     if (ranks.empty()) lines.push_back({name, {.ordering = store::Ordering::point}, ""});
     for (const auto& [key, metric] :
          ranks.first(arguments_->per_rank || ranks.empty() ? ranks.size() : 1)) {
@@ -195,8 +194,9 @@ int plot(const std::string& store_path, const PlotArguments& arguments) {
   const std::size_t width = arguments.width.value_or(100);
   const std::size_t height = arguments.height.value_or(10);
   if (width < 20 || width > 10'000 || height < 2 || height > 500)
-    throw UsageError("--width goes from 20 to 10000, and --height from 2 to 500");
-  if (arguments.to && arguments.from > arguments.to) throw UsageError("--from is past --to");
+    throw UsageError("--width must be from 20 to 10000, and --height from 2 to 500");
+  if (arguments.to && arguments.from > arguments.to)
+    throw UsageError("--from must not be greater than --to");
   const store::Store store = existing_store(store_path);
   std::vector<Path> folders;
   std::vector<std::string> patterns = arguments.metrics;

@@ -15,7 +15,7 @@ function escapeControls(text) {
 async function consoleOf(run) {
   const { pieces, is_cut: isCut } = await source.output(run.key);
   if (pieces.length === 0)
-    return notice("No console output", "`waypost run -- COMMAND` records all of a program's.");
+    return notice("No console output", "`waypost run -- COMMAND` records what a program prints.");
   const nodes = pieces.map((piece, index) => [
     piece.attempt !== pieces[index - 1]?.attempt &&
       box("divider faint", `Attempt ${piece.attempt}${piece.rank ? `, rank ${piece.rank}` : ""}`),

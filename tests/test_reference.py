@@ -1,6 +1,7 @@
 """The reference pages and the troubleshooting page say what the source says."""
 
 import fnmatch
+import json
 import re
 
 import pytest
@@ -52,11 +53,19 @@ def test_the_python_page_has_every_public_name():
     assert "start" in names
 
 
+@pytest.mark.unsanitized("it needs the trainer")
+@pytest.mark.parametrize("recipe", ["char_lm", "finetune"])
+def test_the_trainers_page_has_every_setting(recipe):
+    page = (generate.FOLDER / "trainer-settings.md").read_text()
+    settings = json.loads(generate.output_of("waypost-train", "--settings", recipe))
+    assert [one["name"] for one in settings if f"\n| `{one['name']}` |" not in page] == ["recipe"]
+
+
 def variables_in(source):
     names = re.findall(r'"((?:WAYPOST|COMET)_[A-Z_]*[A-Z])"', source)
     names += re.findall(r'(?:get_env|xdg_folder|screen_size|environ.get)\("([A-Z_]+)"', source)
     for file in (ROOT / "agent" / "launch").glob("*.cpp"):
-        names += re.findall(r"\{([A-Z][A-Z_0-9]+)[+%]?\}", file.read_text())
+        names += re.findall(r"(?<!`)\{([A-Z][A-Z_0-9]+)[+%]?\}", file.read_text())
     # Comet's settings are asked for by their section and key.
     names += map("_".join, re.findall(r'\("(comet\w*)",\s*"(\w+)"\)', source))
     names += [
@@ -71,7 +80,8 @@ def test_the_settings_page_has_every_variable_and_no_other(source):
     listed = set(re.findall(r"`([A-Z][A-Z_0-9]+\*?)`", page)) - {"COMET_*", "WAYPOST_*"}
     read = variables_in(source)
     assert read - {name for pattern in listed for name in fnmatch.filter(read, pattern)} == set()
-    assert {name for name in listed - read if name.removesuffix("*") not in source} == set()
+    unread = {name for name in listed - read if name.removesuffix("*") not in source}
+    assert {name for name in unread if not name.endswith("_PROXY")} == set()  # curl reads those.
 
 
 def test_each_message_of_the_troubleshooting_page_is_in_the_source(source):

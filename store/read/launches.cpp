@@ -84,8 +84,8 @@ std::vector<std::string> order_launches(std::vector<Attempt>& attempts) {
     if (!have_diverged(*training[index - 1], *training[index])) continue;
     diverged_launches.push_back(
         concat("attempts ", training[index - 1]->id, " and ", training[index]->id,
-               " never saw each other's records, as when two copies of a store are trained "
-               "separately; the second counts as the later one"));
+               " are a fork: they never saw each other's records, as when two copies of a store "
+               "are trained separately; the second counts as the later one"));
   }
   // Evaluators' launches go in between the training launches, by their numbers.
   std::map<std::string, std::size_t> order;

@@ -17,7 +17,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 FOLDER = ROOT / "docs" / "reference"
-MARKER = "<!-- tools/reference/generate.py writes the rest of this page from the source. -->"
+MARKER = "<!-- The rest is written by: tools/dev exec python tools/reference/generate.py -->"
 
 # A generator yields the blocks of a page, which blank lines will separate.
 Blocks = Iterator[str]
@@ -47,7 +47,9 @@ def prose(text: str, language: str = "text") -> Blocks:
         if paragraph.startswith(" "):
             yield code(language, paragraph)
         else:
-            yield textwrap.fill(one_line(paragraph), 100, break_on_hyphens=False)
+            yield textwrap.fill(
+                one_line(paragraph), 100, break_on_hyphens=False, break_long_words=False
+            )
 
 
 # The commands, from the layout that tools/cli/args/help.cpp gives to `--help`.
@@ -150,15 +152,16 @@ def python_definition(file: str, name: str) -> ast.FunctionDef | ast.ClassDef:
 
 def python() -> Blocks:
     public = {
-        alias.name: python_definition(f"{module}.py", alias.name)
-        for module in ("_starting", "_run", "_reading", "_errors")
+        alias.name: python_definition(f"{str(node.module).removeprefix('waypost.')}.py", alias.name)
         for node in python_body("__init__.py")
-        if isinstance(node, ast.ImportFrom) and node.module == f"waypost.{module}"
+        if isinstance(node, ast.ImportFrom)
         for alias in node.names
     }
     public["Run"].body[1:1] = python_definition("_native.pyi", "Run").body[1:]
     errors = []
-    for name, node in public.items():
+    first = ["start", "key", "Run", "open", "Experiment", "experiments", "frame", "Error"]
+    for name in dict.fromkeys([*first, *public]):
+        node = public[name]
         if isinstance(node, ast.FunctionDef):
             yield f"## waypost.{name}"
             yield python_signature(f"waypost.{name}", node)
@@ -191,6 +194,7 @@ CPP_DECLARATION = re.compile(
 
 def cpp_prose(comment: str) -> Blocks:
     text = re.sub(r"^ *///? ?", "", comment, flags=re.M)
+    text = re.sub(r"docs/(\S+\.md)", r"[\g<0>](../\1)", text)
     return prose(re.sub(r"(?<= )<waypost/.*?>", r"`\g<0>`", text), "c++")
 
 
@@ -238,7 +242,7 @@ def recipe_settings(recipe: str) -> dict[tuple[str, str, str], str]:
         group = group if indent else name
         meanings[f"{group}.{name}" if indent else name] = one_line(comment.replace("# ", ""))
     described = json.loads(output_of("waypost-train", "--settings", recipe))
-    found = {one["name"]: one for one in described}
+    found = {one["name"]: one for one in described if one["name"] != "recipe"}
     if undescribed := [name for name in found if not meanings.get(name)]:
         raise ValueError(f"{recipe}.yaml needs a comment above each of {undescribed}")
     settings = {}
@@ -261,7 +265,7 @@ def trainer_settings() -> Blocks:
     yield "## Settings of both recipes"
     yield table(
         ["Setting", *(f"Default in `{recipe}`" for recipe in recipes), "Takes", "Meaning"],
-        [(row[0], *(one[row] for one in recipes.values()), *row[1:]) for row in shared[1:]],
+        [(row[0], *(one[row] for one in recipes.values()), *row[1:]) for row in shared],
     )
 
 

@@ -52,9 +52,10 @@ std::string option_entry(const CLI::Option& option) {
   std::set<std::string> excluded;
   for (const CLI::Option* other : option.get_excludes())
     excluded.insert(other->get_positional() ? term_of(*other) : "`" + other->get_name() + "`");
-  const std::string limit =
-      excluded.empty() ? "" : fmt::format(" It does not go with {}.", fmt::join(excluded, " or "));
-  return help_entry(term_of(option), option.get_description() + limit, 24);
+  std::string text = option.get_description();
+  if (!excluded.empty()) text += fmt::format(" It does not go with {}.", fmt::join(excluded, ", "));
+  if (excluded.size() > 1) text.replace(text.rfind(", "), 1, " or");
+  return help_entry(term_of(option), text, 24);
 }
 
 std::string command_list(const CLI::App& app) {

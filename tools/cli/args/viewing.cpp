@@ -17,7 +17,7 @@ void add_ls(CommandLine& line) {
   CLI::App& command = line.add_command(
       "ls",
       "List the experiments, oldest first.\n\n"
-      "Each filter may be repeated, and an experiment must pass all of them. Text in a filter may "
+      "Filters may be combined and repeated. Text in a filter may "
       "have the wildcards `*` and `?`.",
       "waypost ls --tag sweep --state finished --sort best:val/loss --limit 10 --columns +lr\n"
       "  waypost ls --state dead,failed --columns +job,host,step,error",

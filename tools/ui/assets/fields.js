@@ -46,7 +46,7 @@ export function findField(field, runs) {
   if (metric.meanings.length > 1)
     return { of, problem: `“${name}” may mean “${metric.meanings.join("” or “")}”` };
   if (kind === "best" && runs.every((run) => of(run) === undefined))
-    return { of, problem: `Whether more of “${name}” is better is not known. Use min: or max:` };
+    return { of, problem: `“${name}” does not say whether higher is better. Use min: or max:` };
   return { of };
 }
 

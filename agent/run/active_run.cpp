@@ -301,7 +301,7 @@ std::string ActiveRun::log_file(const Path& file, const store::FileAttributes& a
   const std::filesystem::file_status status = std::filesystem::status(file, unknown);
   if (is_character_file(status) || is_block_file(status)) {
     throw Error(ErrorKind::invalid,
-                concat(file, " is a device, which could be read for ever; log a regular file"));
+                concat(file, " is a device, which may have no end; log a plain file"));
   }
   if (is_regular_file(status) && store::is_credential_file(file))
     add_secrets_of_file(*redactor_, file);

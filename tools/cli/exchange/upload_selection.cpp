@@ -66,8 +66,8 @@ UploadSelection::UploadSelection(const std::string& store_path, const UploadArgu
                      : make_kept_store(server.id);
   if (kept_.empty()) {
     print_error(
-        "there is no folder for the ledger of what was sent, so the next upload must read Comet "
-        "back; set XDG_STATE_HOME to a folder that you can write");
+        "there is no folder to keep a ledger in, so the next upload must read Comet back; set "
+        "XDG_STATE_HOME to one");
     kept_ = scratch_->make("carried");
   }
   const IncomingHandler handler{[&](const store::ExperimentPackage& package,

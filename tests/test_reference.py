@@ -30,7 +30,8 @@ def test_a_generated_page_is_up_to_date(name):
 
 
 def test_the_cpp_page_has_every_public_name_and_contract():
-    page = " ".join(generate.page("cpp.md").replace("///", "").replace("`", "").split())
+    page = re.sub(r"\[(docs/.*?)\]\(.*?\)", r"\1", generate.page("cpp.md"))
+    page = " ".join(page.replace("///", "").replace("`", "").split())
     for header in ROOT.glob("*/include/waypost/**/*.hpp"):
         text = re.sub(
             r"^ (private|protected):.*?^}|///.*?\n#define",

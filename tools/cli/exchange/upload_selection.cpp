@@ -94,7 +94,7 @@ UploadSelection::UploadSelection(const std::string& store_path, const UploadArgu
   is_whole = open_incoming_files(files, handler);
   ::umask(usual_mask);
   if (is_whole && from_files.empty())
-    print_line("there is no experiment in it, so nothing to send");
+    print_line("the files hold no experiment, so there is nothing to send");
 }
 
 void UploadSelection::add_package(const store::ExperimentPackage& package, bool is_dry_run) {

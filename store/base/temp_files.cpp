@@ -3,16 +3,53 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
+
 #include "store/base/environment.hpp"
 #include "store/base/hash.hpp"
 #include "store/base/interruption.hpp"
 #include "store/base/limits.hpp"
+#include "store/base/process.hpp"
 #include "store/base/text.hpp"
 
 namespace waypost::store {
 namespace {
 
 constexpr std::string_view temp_file_prefix = ".waypost-";
+
+/// Starts the names of the folders that the processes of one machine make in `TMPDIR`. The owner's
+/// pid and start time follow, since a lock would cost a descriptor for each folder.
+std::string temp_folder_prefix(const ProcessIdentity& process) {
+  return concat("waypost-", content_hash(process.machine).substr(0, 12), "-");
+}
+
+/// Removes this user's folders whose owners are proven dead.
+void remove_abandoned_temp_folders(const Path& parent, ProcessIdentity owner) {
+  const std::string prefix = temp_folder_prefix(owner);
+  const auto remove_if_abandoned = [&](std::string_view name) {
+    if (!name.starts_with(prefix)) return;
+    const auto fields = split(name.substr(prefix.size()), "-");
+    struct stat status{};
+    if (fields.size() != 3 || ::lstat((parent / name).c_str(), &status) != 0) return;
+    owner.pid = parse_number<std::int64_t>(fields[0]).value_or(0);
+    owner.start_ticks = parse_number<std::uint64_t>(fields[1]).value_or(0);
+    if (status.st_uid == ::geteuid() && liveness_of(owner) == Liveness::gone)
+      try_remove_tree(parent / name);
+  };
+  try {
+    for_each_name(parent, remove_if_abandoned);
+  } catch (const Error&) {
+    return;  // Some sites let nobody list /tmp.
+  }
+}
+
+Path new_temp_folder_path() {
+  static std::atomic_flag has_cleaned_up;
+  const ProcessIdentity self = this_process();
+  if (!has_cleaned_up.test_and_set()) remove_abandoned_temp_folders(temporary_folder(), self);
+  return temporary_folder() /
+         concat(temp_folder_prefix(self), self.pid, "-", self.start_ticks, "-", random_hex(16));
+}
 
 }  // namespace
 
@@ -21,7 +58,7 @@ Path temporary_folder() {
   return chosen.empty() ? "/tmp" : std::filesystem::absolute(chosen);
 }
 
-TempFolder::TempFolder() : path_(temporary_folder() / concat("waypost-", random_hex(16))) {
+TempFolder::TempFolder() : path_(new_temp_folder_path()) {
   if (::mkdir(path_.c_str(), S_IRWXU) != 0) {
     throw_system_error("create a folder in TMPDIR,", path_.parent_path());
   }
@@ -40,10 +77,12 @@ Path TempFolder::make(std::string_view name) const {
 
 void remove_abandoned_temp_files(const Path& folder) {
   for (const std::string& name : list_folder(folder)) {
-    if (!name.starts_with(temp_file_prefix) || !name.ends_with(temporary_suffix)) continue;
+    const std::size_t suffix_at = name.find(temporary_suffix);
+    if (!name.starts_with(temp_file_prefix) || suffix_at == std::string::npos) continue;
+    const Path owner = folder / name.substr(0, suffix_at + temporary_suffix.size());
     try {
       // Where locks do not work, a live owner loses its file. Its rename then fails with a message.
-      if (File::open_to_write(folder / name).try_lock()) remove_tree(folder / name);
+      if (!is_present(owner) || File::open_to_write(owner).try_lock()) remove_tree(folder / name);
     } catch (const Error&) {
       continue;  // It is gone already, or it is another user's.
     }
@@ -66,12 +105,6 @@ void TempFile::flush() {
   file_.write_at(written_, pending_);
   written_ += pending_.size();
   pending_.clear();
-}
-
-void TempFile::cut_to(std::uint64_t size) {
-  flush();
-  if (::truncate(path_.c_str(), static_cast<off_t>(size)) != 0) throw_system_error("write", path_);
-  written_ = size;
 }
 
 void TempFile::rename_to(const Path& target) {

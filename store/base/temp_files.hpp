@@ -15,7 +15,8 @@ Path temporary_folder();
 /// A new, empty folder, which is removed with all its content unless it has been renamed.
 class TempFolder {
  public:
-  /// Creates it in `temporary_folder()`, closed to other users.
+  /// Creates it in `temporary_folder()`, closed to other users. After a kill, the next process
+  /// of this user and machine that creates one removes it.
   TempFolder();
   /// Creates it inside a store, from where it can be renamed into place. After a kill, `gc` removes
   /// it.
@@ -32,8 +33,8 @@ class TempFolder {
   Path path_;
 };
 
-/// Removes the `TempFile`s that killed processes left in `folder`. A live one holds a lock, and
-/// stays.
+/// Removes the `TempFile`s that killed processes left in `folder`, with the files whose names
+/// extend theirs. A live one holds a lock, and stays.
 void remove_abandoned_temp_files(const Path& folder);
 
 /// A new, hidden file in a folder, which is written from start to end through a buffer.
@@ -52,8 +53,6 @@ class TempFile {
   void append(std::string_view bytes);
   /// Writes the buffer, without syncing. This and `append` throw `Interrupted` after Ctrl-C.
   void flush();
-  /// Drops all but the first `size` bytes.
-  void cut_to(std::uint64_t size);
   /// Syncs the file and renames it to `target` durably, in place of any earlier file of that name.
   /// `target` must be on the same filesystem.
   void rename_to(const Path& target);

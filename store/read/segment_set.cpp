@@ -1,5 +1,7 @@
 #include "store/read/segment_set.hpp"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <array>
 #include <system_error>
@@ -15,7 +17,13 @@ namespace waypost::store {
 namespace {
 
 constexpr int listings_max = 20;
-constexpr std::size_t open_databases_max = 32;
+
+/// An uploader reads 16 experiments at once, and these may take half of its descriptors.
+std::size_t open_databases_max() {
+  rlimit limit{};
+  return ::getrlimit(RLIMIT_NOFILE, &limit) == 0 ? std::clamp<rlim_t>(limit.rlim_cur / 32, 2, 32)
+                                                 : 2;
+}
 
 /// Stands in `Event::blob` for data that must be looked up by its record, because the event was
 /// found in a file that has replaced its own.
@@ -177,7 +185,7 @@ bool SegmentSet::try_load(const std::vector<std::string>& names, bool is_last_tr
 
 DatabaseReader& SegmentSet::reader_for(const std::string& name) {
   if (const auto found = open_.find(name); found != open_.end()) return *found->second;
-  if (open_.size() == open_databases_max) open_.erase(std::prev(open_.end()));
+  if (open_.size() >= open_databases_max()) open_.erase(std::prev(open_.end()));
   auto reader = with_descriptor([&] { return std::make_unique<DatabaseReader>(folder_ / name); });
   return *open_.emplace(name, std::move(reader)).first->second;
 }

@@ -143,6 +143,7 @@ int export_points(const std::string& store_path, ExportArguments arguments) {
   } else {
     // A failure leaves an earlier file of that name as it was.
     const Path file = output_file(target);
+    store::remove_abandoned_temp_files(file.parent_path());
     store::TempFile temporary(file.parent_path());
     restrict_to_sources(temporary.file(), folders, arguments);
     problems = write_export(folders, arguments, file.parent_path(),

@@ -71,7 +71,7 @@ bool Uploader::watch(const Watched& watched, const OnReport& on_report) {
 void Uploader::wait(Duration longest, const std::function<bool()>& is_over) {
   const Duration deadline = network_->now() + longest;
   while (network_->now() < deadline && !network_->is_interrupted() && !is_over()) {
-    network_->run(sleep_on(*network_, 50ms));
+    network_->run(sleep_on(*network_, std::min<Duration>(longest, 50ms)));
   }
 }
 
@@ -86,6 +86,8 @@ Report Uploader::follow(const Path& experiment, const std::function<bool()>& has
     const Report earlier = std::exchange(report, network_->run(sync.deliver()));
     report.include(earlier);
   };
+  // The ledger's benchmark shortens the pause, to make the passes of hours in minutes.
+  const std::optional<Duration> fixed_pause = store::seconds_variable("WAYPOST_TEST_PASS_PAUSE");
   for (Duration interval = live_interval; !has_run_ended() && !network_->is_interrupted();) {
     const std::clock_t began = std::clock();
     make_pass();
@@ -95,8 +97,8 @@ Report Uploader::follow(const Path& experiment, const std::function<bool()>& has
         report.aborted || (!report.failures.empty() && report.acknowledged.is_empty());
     interval = !is_in_trouble ? live_interval : std::min(2 * interval, outage_interval_max);
     const bool is_hopeless = report.aborted && report.aborted->is_permanent();
-    wait(is_hopeless ? Duration(std::chrono::years(1)) : std::max(interval, 10 * spent),
-         has_run_ended);
+    const Duration pause = fixed_pause.value_or(std::max(interval, 10 * spent));
+    wait(is_hopeless ? Duration(std::chrono::years(1)) : pause, has_run_ended);
   }
   // A killed process closes its files a moment before it is gone.
   wait(500ms, [&] { return !is_running(experiment); });

@@ -4,6 +4,7 @@
 //   DISK_FAULT="N ERRNO LASTING SHORT"  fails the Nth call, and all later ones if LASTING is 1.
 //                                       With SHORT, a write first stores half of its bytes.
 //   $DISK_SHADOW/full, /stall           while one exists, writes find no space, or all calls wait.
+//   $DISK_SHADOW/quota                  is like `full`, with the error of an exceeded quota.
 //   $DISK_SHADOW/fired, /calls          appears at the first failure; grows by a byte a call.
 //   $DISK_SHADOW/<inode>                a file's synced bytes, or a folder's synced names.
 //
@@ -106,7 +107,9 @@ class Disk {
     std::ofstream(shadow_ / "calls", std::ios::app) << '.';
     if (++calls_ == fault_at_) std::ofstream(shadow_ / "fired").close();
     if (calls_ == fault_at_ || (lasts_ && calls_ > fault_at_)) return error_;
-    return effect == Effect::needs_space && fs::exists(shadow_ / "full") ? ENOSPC : 0;
+    if (effect != Effect::needs_space) return 0;
+    if (fs::exists(shadow_ / "quota")) return EDQUOT;
+    return fs::exists(shadow_ / "full") ? ENOSPC : 0;
   }
 
   /// Returns the inode's number, and keeps the inode open so that no other file gets it.

@@ -4,6 +4,7 @@
 
 #include <catch2/catch_test_macros.hpp>
 
+#include "store/base/limits.hpp"
 #include "tests/uploader/stored_experiment.hpp"
 #include "uploader/ledger/precedence.hpp"
 #include "uploader/ledger/receipt.hpp"
@@ -27,6 +28,21 @@ std::string statuses_of(const LedgerState& state) {
     letters.resize(std::max<std::size_t>(letters.size(), record), '-');
   }
   return letters;
+}
+
+uploader::PointSet one_record_of_many_series(std::uint64_t record) {
+  uploader::PointSet points;
+  for (int series = 0; series < 100; ++series)
+    points[{store::concat("layer", series), ""}][StoredExperiment::attempt_id(1)].add(
+        {record, record});
+  return points;
+}
+
+std::uint64_t bytes_under(const store::Path& folder) {
+  std::uint64_t bytes = 0;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder))
+    bytes += entry.is_regular_file() ? entry.file_size() : 0;
+  return bytes;
 }
 
 }  // namespace
@@ -150,6 +166,60 @@ TEST_CASE("one ledger has the lease, and an intent counts only once it is synced
   REQUIRE(!second.acquire_lease());
   CHECK(statuses_of(second.state()) == "-dd-");
   CHECK_THROWS_AS(first.check_lease(), Error);
+}
+
+TEST_CASE("a followed run's ledger stays near the size of its state, and reads the same") {
+  const StoredExperiment stored;
+  const store::Experiment experiment(stored.folder());
+  const std::string server(12, 'f');
+  uploader::Ledger ledger(experiment, server);
+  REQUIRE(!ledger.acquire_lease());
+  // This doubt is never settled, so each snapshot must carry it.
+  ledger.record(DeliveryStatus::in_doubt, loss_records({2, 3}));
+  for (std::uint64_t pass = 1; pass <= 100; ++pass) {
+    ledger.record(DeliveryStatus::in_doubt, one_record_of_many_series(pass));
+    ledger.sync();
+    ledger.record(DeliveryStatus::acknowledged, one_record_of_many_series(pass));
+    CHECK(!ledger.end_pass());
+    REQUIRE(bytes_under(stored.folder() / "uploads") < 32 * store::kibibyte);
+    REQUIRE(uploader::read_ledger(experiment, server).entries() == ledger.state().entries());
+  }
+  CHECK(statuses_of(ledger.state()) == "-dd-");
+}
+
+TEST_CASE("a large ledger that was never compacted shrinks in a pass with nothing to send") {
+  const StoredExperiment stored;
+  const store::Experiment experiment(stored.folder());
+  const std::string server(12, 'f');
+  uploader::Ledger ledger(experiment, server);
+  REQUIRE(!ledger.acquire_lease());
+  for (std::uint64_t pass = 1; pass <= 300; ++pass)
+    ledger.record(DeliveryStatus::acknowledged, one_record_of_many_series(pass));
+  ledger.release();
+  REQUIRE(bytes_under(stored.folder() / "uploads") > store::mebibyte);
+  uploader::Ledger(experiment, server).end_pass();
+  CHECK(bytes_under(stored.folder() / "uploads") < 8 * store::kibibyte);
+  CHECK(uploader::read_ledger(experiment, server).entries() == ledger.state().entries());
+}
+
+TEST_CASE("a process takes over at once from a lease that it could not end", "[unit]") {
+  const StoredExperiment stored;
+  const store::Experiment experiment(stored.folder());
+  const std::string server(12, 'f');
+  const store::Path root = stored.folder() / "uploads" / server;
+  uploader::Ledger first(experiment, server);
+  REQUIRE(!first.acquire_lease());
+  first.record(DeliveryStatus::in_doubt, loss_records({2, 3}));
+  first.sync();
+  first.end_pass();
+  // While its folder is away, the lease can neither be written to nor ended.
+  std::filesystem::rename(root, stored.folder() / "away");
+  CHECK_THROWS_AS(first.record(DeliveryStatus::acknowledged, loss_records({2, 3})), Error);
+  std::filesystem::rename(stored.folder() / "away", root);
+  uploader::Ledger second(experiment, server);
+  CHECK(!second.acquire_lease());
+  CHECK(statuses_of(second.state()) == "-dd-");
+  CHECK(!second.state().peer_sent_recently());
 }
 
 TEST_CASE("only the copy that was trained furthest may set the state", "[unit]") {

@@ -5,6 +5,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <waypost/waypost.hpp>
 
+#include "store/base/limits.hpp"
 #include "store/base/temp_files.hpp"
 #include "store/base/text.hpp"
 #include "store/format/checksummed_json.hpp"
@@ -61,8 +62,9 @@ class Subject {
   }
 
   /// Undoes the orderly end of a ledger whose journal had `bytes` at the moment of a kill.
-  static void leave_as_killed(const Path& journal, std::uintmax_t bytes) {
-    std::filesystem::resize_file(journal, bytes);
+  static void leave_as_killed(const Path& journal, std::string_view bytes) {
+    store::remove_tree(journal);
+    store::write_synced(journal, bytes);
     const Path file = journal.parent_path() / "claim.json";
     store::Json claim = store::read_document(file);
     claim.erase("checksum");
@@ -100,7 +102,7 @@ std::optional<Report> upload(SimulatedComet& comet, const uploader::CometServer&
                              const Subject& subject, bool verifies,
                              int events = std::numeric_limits<int>::max()) {
   Path journal;
-  std::uintmax_t bytes = 0;
+  std::string bytes;
   {
     uploader::Client client(comet, server.host(), 60s);
     uploader::ExperimentSync sync(client, server, subject.folder(), {.verifies = verifies});
@@ -111,7 +113,7 @@ std::optional<Report> upload(SimulatedComet& comet, const uploader::CometServer&
     comet.forget_client();
     if (task.is_done()) return task.await_resume();
     journal = subject.ledger_journal();
-    if (!journal.empty()) bytes = file_size(journal);
+    if (!journal.empty()) bytes = store::read_file(journal, store::mebibyte);
   }
   if (!journal.empty()) Subject::leave_as_killed(journal, bytes);
   return std::nullopt;

@@ -35,6 +35,11 @@ def test_folders_that_are_open_to_others_are_closed(place, comet, state):
 
 
 def test_an_archive_is_unpacked_privately(place, comet, state):
+    # Only a large file is sent from where it was unpacked, and so is still there during the upload.
+    (place.folder / "large").write_bytes(bytes(2_000_000))
+    run = place.start(online=False)
+    run.do("file", path=place.folder / "large")
+    run.end()
     place.waypost("export", KEY, "--format", "comet", "-o", "out.zip")
     temporary = place.folder / "tmp"
     temporary.mkdir()

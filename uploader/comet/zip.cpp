@@ -3,12 +3,12 @@
 #include <zip.h>
 
 #include <algorithm>
+#include <utility>
 
 #include <waypost/error.hpp>
 
 #include "store/base/interruption.hpp"
 #include "store/base/limits.hpp"
-#include "store/base/temp_files.hpp"
 #include "store/base/text.hpp"
 
 namespace waypost::uploader {
@@ -26,6 +26,17 @@ zip* open_zip(const Path& file, int flags) {
   throw Error(is_the_disk ? ErrorKind::io : ErrorKind::damaged,
               concat(file, is_the_disk ? " cannot be opened (" : " is cut off or damaged (", reason,
                      is_the_disk ? ")" : "); copy it again"));
+}
+
+/// Adds an uncompressed member, and takes `bytes` over. Returns false if it is null or is refused.
+bool add_stored(zip* archive, const std::string& name, zip_source_t* bytes) {
+  const zip_int64_t index = bytes == nullptr ? -1 : zip_file_add(archive, name.c_str(), bytes, 0);
+  if (index < 0) {
+    zip_source_free(bytes);
+    return false;
+  }
+  zip_set_file_compression(archive, static_cast<zip_uint64_t>(index), ZIP_CM_STORE, 0);
+  return true;
 }
 
 }  // namespace
@@ -95,14 +106,7 @@ void ZipWriter::fail() const {
 }
 
 void ZipWriter::add_file(const std::string& name, const Path& source) {
-  zip_source_t* const bytes = zip_source_file(zip_.get(), source.c_str(), 0, 0);
-  const zip_int64_t index =
-      bytes == nullptr ? -1 : zip_file_add(zip_.get(), name.c_str(), bytes, 0);
-  if (index < 0) {
-    zip_source_free(bytes);
-    fail();
-  }
-  zip_set_file_compression(zip_.get(), static_cast<zip_uint64_t>(index), ZIP_CM_STORE, 0);
+  if (!add_stored(zip_.get(), name, zip_source_file(zip_.get(), source.c_str(), 0, 0))) fail();
 }
 
 void ZipWriter::close() {
@@ -111,12 +115,26 @@ void ZipWriter::close() {
 }
 
 std::string zipped_patch(std::string_view patch) {
-  const store::TempFolder scratch;
-  store::File::create(scratch.path() / "patch").write_at(0, patch);
-  ZipWriter writer(scratch.path() / "zip");
-  writer.add_file(store::git_patch_name, scratch.path() / "patch");
-  writer.close();
-  return store::read_file(scratch.path() / "zip", patch.size() + store::mebibyte);
+  // The zip is made in memory, since an upload must also work when every disk is full.
+  const auto check = [](bool has_worked) {
+    if (!has_worked) throw Error(ErrorKind::io, "cannot zip the git patch");
+  };
+  const std::unique_ptr<zip_source_t, void (*)(zip_source_t*)> output(
+      zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
+  check(output != nullptr);
+  std::unique_ptr<zip, void (*)(zip*)> archive(
+      zip_open_from_source(output.get(), ZIP_TRUNCATE, nullptr), zip_discard);
+  check(archive != nullptr);
+  zip_source_keep(output.get());  // The archive has taken over the first reference.
+  check(add_stored(archive.get(), store::git_patch_name,
+                   zip_source_buffer(archive.get(), patch.data(), patch.size(), 0)));
+  check(zip_close(archive.get()) == 0);
+  std::ignore = archive.release();
+  zip_stat_t status;
+  check(zip_source_stat(output.get(), &status) == 0 && zip_source_open(output.get()) == 0);
+  std::string bytes(status.size, '\0');
+  check(std::cmp_equal(zip_source_read(output.get(), bytes.data(), bytes.size()), bytes.size()));
+  return bytes;
 }
 
 }  // namespace waypost::uploader

@@ -1,25 +1,24 @@
-// The ledger records on disk what one server has acknowledged of one experiment. It lives in
-// `uploads/SERVER_ID/` in the experiment's folder or, if that is read-only, in the state folder.
+// The ledger records what one server has acknowledged of one experiment. After a crash, all that
+// was synced is still there, and the next uploader takes over.
 //
-// An uploader takes the lease by claiming the next numbered folder there. It copies the state into
-// a journal of its own in that folder, and appends to that. So every file has one writer, no lock
-// is needed, and the highest number holds the lease. Reading takes the union of all journals and
-// receipts. After a crash, all that was synced is still there, and the next uploader takes over.
+// It is kept in the first of three places that takes it: `uploads/SERVER_ID/` in the experiment's
+// folder, the user's state folder, or memory. Uploading is how one makes room, so a disk that fails
+// or fills only moves the ledger to the next place, and it moves back when it can. Both folders are
+// always read. What only memory had is found again on the server, whose stamp is then unknown.
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "store/format/record.hpp"
 #include "store/read/experiment.hpp"
-#include "store/write/journal_file.hpp"
+#include "uploader/ledger/ledger_folder.hpp"
 #include "uploader/ledger/ledger_state.hpp"
 
 namespace waypost::uploader {
 
-/// Lists the ledgers that the state folder holds for read-only stores. It reads the folder once,
-/// when it is constructed, and any thread may then query it.
+/// Lists the ledgers that the state folder holds in place of their stores. It reads the folder
+/// once, when it is constructed, and any thread may then query it.
 class FallbackLedgers {
  public:
   FallbackLedgers();
@@ -47,17 +46,24 @@ class Ledger {
   [[nodiscard]] LedgerState copy() const;
 
   /// Takes the lease, reads the state again, and returns nothing. If another uploader is at work,
-  /// this returns a description of it instead. An uploader is at work unless it has released the
-  /// lease, is proven dead, or has been silent for ten minutes. Throws `io`.
+  /// this returns a description of it instead. Throws `Error` if the ledger cannot be read.
   std::optional<std::string> acquire_lease();
-  [[nodiscard]] bool has_lease() const { return journal_ != nullptr; }
+  [[nodiscard]] bool has_lease() const { return has_lease_; }
   /// Throws `io` if another uploader has taken over. Call it before each send.
   void check_lease();
   /// Makes `check_lease` throw from here on. Replies that are under way can still be recorded.
   void give_up_lease() { has_given_up_ = true; }
   void release() noexcept;
 
-  // The caller of these four must hold the lease. They throw `io`.
+  /// Call this after each pass, with or without the lease. It compacts the journal, moves the
+  /// ledger back to a better place if that takes it now, and closes the file. Returns a sentence
+  /// for the user if a failing disk has put the ledger in another place than was last said.
+  std::optional<std::string> end_pass();
+  /// Whether the lease is held, and the store's own ledger is not being kept up to date.
+  [[nodiscard]] bool is_outside_store() const { return has_lease_ && held_ != folders_.data(); }
+
+  // The caller of these four must have taken the lease. They throw `io`, and the lease is lost,
+  // only if a disk fails so badly that the ledger cannot even move away from it.
   void record(DeliveryStatus status, const PointSet& points);
   void record(const LedgerValues& values);
   /// Makes all that was recorded survive a power loss. An intent must be synced before its request
@@ -70,45 +76,42 @@ class Ledger {
   [[nodiscard]] bool is_in_doubt_on_disk(const PointSet& points) const;
 
  private:
-  /// The kinds of record in a ledger's journal. Only an `entry` changes the state, and `released`
-  /// is the last record of an uploader that ended in good order.
-  enum class RecordKind : std::uint8_t { entry, released, heartbeat };
-  static std::string_view name_of(RecordKind kind);
-
-  /// One numbered folder.
-  struct Lease {
-    Path folder;
-    std::uint64_t number = 0;
-    std::int64_t last_written_ms = 0;
-    bool is_released = false;
-  };
-
-  static std::vector<Lease> list_leases(const Path& root);
-  /// Reads `state_` anew, and returns the leases of the first root in ascending order.
-  std::vector<Lease> load();
-  std::vector<Lease> read_root(const Path& root, LedgerState& into);
-  void read_lease(Lease& lease, LedgerState& into);
-  /// Starts the journal with a copy of the state, and removes what that copy makes redundant.
-  void begin_lease(const Path& folder, const std::string& token, std::vector<Lease> earlier);
+  /// Reads `state_` anew from all folders.
+  void load();
+  [[nodiscard]] std::optional<std::string> other_holder() const;
+  bool claim(LedgerFolder& folder);
+  /// Starts a journal with `state_` in a folder that has been claimed.
+  void begin_journal(LedgerFolder& folder);
+  /// Records that the server may have points which the state lacks, if that is so.
+  void allow_for_unrecorded_sends();
+  void apply(const LedgerValues& values);
+  /// Takes the ledger along to another folder. Returns false if that does not take it.
+  bool try_move_to(LedgerFolder& folder);
+  /// Calls `use` on the journal, if there is one. If that fails, the ledger moves on to the next
+  /// place, and `use` is called there.
+  template <typename Use>
+  void write(const Use& use);
+  void throw_if_lease_is_lost() const;
   void add_entries(const std::vector<Json>& entries);
-  void append(RecordKind kind, const Json& body);
+  /// Takes the lease for a moment if an uploader that never compacted has left a large journal.
+  void compact_leftover();
 
-  /// The ledger's folders, in the experiment and in the state folder. All are read, and the first
-  /// is written.
-  std::vector<Path> roots_;
+  /// The folder in the experiment and, if there is a home, the one in the state folder.
+  std::vector<LedgerFolder> folders_;
+  /// The folder that was written last. The other one only adds to its state.
+  LedgerFolder* latest_ = nullptr;
+  /// The folders whose permissions allowed writing when the lease was taken, the best one first.
+  std::vector<LedgerFolder*> writable_;
+  /// The folder of `journal_`. A ledger that holds the lease without one is in memory.
+  LedgerFolder* held_ = nullptr;
+  std::optional<LedgerJournal> journal_;
   LedgerState state_;
-  bool is_damaged_ = false;
-  /// Whether the last uploader had released the lease when the ledger was read.
-  bool is_released_ = true;
+  bool has_lease_ = false;
   bool has_given_up_ = false;
   bool has_unsynced_intent_ = false;
-  /// The receipts in the first root that are merged into `state_`.
-  std::vector<Path> receipts_;
-  std::uint64_t lease_number_ = 0;
-  /// Not null exactly while this ledger holds the lease.
-  std::unique_ptr<store::JournalFile> journal_;
-  std::unique_ptr<store::RecordEncoder> encoder_;
-  std::uint64_t records_written_ = 0;
+  /// Why the ledger is not in the best writable folder, and where the user last heard that it is.
+  std::string fault_;
+  std::optional<const LedgerFolder*> reported_place_;
 };
 
 /// Reads a ledger for a viewer or a bundle. The result lacks the names of the project and the

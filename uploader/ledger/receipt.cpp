@@ -1,5 +1,7 @@
 #include "uploader/ledger/receipt.hpp"
 
+#include <span>
+
 #include <waypost/error.hpp>
 
 #include "store/base/hash.hpp"
@@ -13,7 +15,7 @@
 namespace waypost::uploader {
 namespace {
 
-std::string receipt_text(const std::vector<Receipt>& receipts) {
+std::string receipt_text(std::span<const Receipt> receipts) {
   Json ledgers = Json::array();
   for (const Receipt& receipt : receipts) {
     ledgers.push_back(
@@ -35,7 +37,7 @@ bool is_server_id(const std::string& text) {
 }
 
 bool leave_receipt(const Path& experiment, const Receipt& receipt) {
-  const std::string text = receipt_text({receipt});
+  const std::string text = receipt_text({&receipt, 1});
   const Path file = experiment / store::uploads_folder / receipt.server /
                     concat("receipt.", store::content_hash(text), ".json");
   if (store::is_present(file)) return false;

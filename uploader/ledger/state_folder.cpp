@@ -4,6 +4,8 @@
 
 #include <waypost/error.hpp>
 
+#include "store/base/environment.hpp"
+
 namespace waypost::uploader {
 
 Path state_folder() { return store::xdg_folder("XDG_STATE_HOME", ".local/state"); }

@@ -8,7 +8,7 @@
 
 namespace waypost::uploader {
 
-/// The subfolder for the ledgers of read-only stores.
+/// The subfolder for the ledgers of stores that are read-only or full.
 inline constexpr std::string_view fallback_ledgers_folder = "ledgers";
 /// The subfolder for the records of bundles and archives that were uploaded.
 inline constexpr std::string_view carried_folder = "carried";

@@ -50,6 +50,8 @@ struct DeliveryOptions {
   /// An online run started this uploader, so the run counts as live even if it has ended before the
   /// first pass.
   bool is_beside_run = false;
+  /// The experiments are copies in `TMPDIR`, so their ledgers will not outlast the upload.
+  bool is_store_temporary = false;
   /// For an experiment from a bundle or an archive: its large files, which are not in its folder.
   /// The map must outlive the upload.
   const PackagedFiles* packaged_files = nullptr;

@@ -65,6 +65,10 @@ Task<> find_what_peers_sent(const SyncContext& sync) {
   if (sync.state().peer_sent_recently()) sync.ledger.record({{ledger_key::peer_sent_recently, ""}});
 }
 
+void end_pass(Ledger& ledger, Report& report) {
+  if (std::optional<std::string> note = ledger.end_pass()) report.notes.push_back(std::move(*note));
+}
+
 }  // namespace
 
 ExperimentSync::ExperimentSync(Client& client, const TrackingServer& server, Path folder,
@@ -144,7 +148,10 @@ Task<Report> ExperimentSync::make_pass() {
       options_.settled_files = {};
     }
     update_report(*experiment, report);
-    if (!has_work(*experiment, report)) co_return report;
+    if (!has_work(*experiment, report)) {
+      end_pass(*ledger_, report);
+      co_return report;
+    }
     options_.on_progress(report.left, {});
     co_await try_to_deliver(*experiment, report);
     if (std::exchange(is_misplaced_, false)) co_return report;
@@ -159,6 +166,7 @@ Task<Report> ExperimentSync::make_pass() {
     report.add_failure(error.what());
   }
   try {
+    if (ledger_) end_pass(*ledger_, report);
     if (experiment && ledger_) update_report(*experiment, report);
     if (!broke_off && follows(*experiment) && report.left.files == 0 && report.failures.empty() &&
         !is_still_starting(*experiment)) {

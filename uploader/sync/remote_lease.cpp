@@ -108,7 +108,9 @@ Task<> RemoteLease::renew(const SyncContext& sync) {
 }
 
 Task<> RemoteLease::release(const SyncContext& sync) {
-  if (!is_following_) co_return;
+  // The stamp says what was delivered, which the next uploader may not find in any ledger.
+  const bool is_ledger_shared = !sync.ledger.is_outside_store() && !sync.options.is_store_temporary;
+  if (!is_following_ && is_ledger_shared) co_return;
   // What a peer has sent meanwhile must be accounted for before its stamp is replaced.
   co_await peer_has_stamped(sync);
   co_await take(sync, Following::no);

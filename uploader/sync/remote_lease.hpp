@@ -53,7 +53,8 @@ class RemoteLease {
   /// the ledger's lease instead, which stops the senders.
   Task<> renew(const SyncContext& sync);
 
-  /// Tells the peers that this uploader has stopped following, if it was.
+  /// Tells the peers that this uploader has stopped following, if it was, and what it has
+  /// delivered, if they cannot read its ledger.
   Task<> release(const SyncContext& sync);
 
   /// Call this when the server has acknowledged all points of the experiment. Later stamps then say

@@ -178,6 +178,7 @@ int upload_selection(const std::string& store_path, const UploadArguments& argum
 
   ProgressBar bar;
   uploader::DeliveryOptions options = options_of(arguments);
+  options.is_store_temporary = selection.is_temporary();
   if (!arguments.watch) options.on_progress = std::bind_front(&ProgressBar::update, &bar);
   options.on_notice = [&](const std::string& line) {
     bar.erase();

@@ -1,7 +1,6 @@
 #include "tools/cli/exchange/upload_selection.hpp"
 
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 
@@ -32,15 +31,11 @@ bool names_file(const std::string& reference, const store::Store& runs) {
   }
 }
 
-/// Returns the server's store in the state folder, or an empty path if that cannot be written to.
-Path make_kept_store(const std::string& server) {
-  try {
-    const Path folder = uploader::make_state_folder(uploader::carried_folder) / server;
-    store::make_folders(folder);
-    return access(folder.c_str(), W_OK) == 0 ? folder : Path();
-  } catch (const Error&) {
-    return {};
-  }
+/// Makes `root` if need be, and merges the package's records into it. Returns their folder.
+Path merge_records(const store::ExperimentPackage& package, const Path& root) {
+  store::make_folders(root);
+  store::merge_package(package, root, store::PayloadMode::left_behind);
+  return root / package.key;
 }
 
 }  // namespace
@@ -61,15 +56,7 @@ UploadSelection::UploadSelection(const std::string& store_path, const UploadArgu
   if (files.empty()) return;
 
   unwind_at_signals();
-  scratch_.emplace();
-  kept_ = is_dry_run ? uploader::state_folder() / uploader::carried_folder / server.id
-                     : make_kept_store(server.id);
-  if (kept_.empty()) {
-    print_error(
-        "there is no folder to keep a ledger in, so the next upload must read Comet back; set "
-        "XDG_STATE_HOME to one");
-    kept_ = scratch_->make("carried");
-  }
+  kept_ = uploader::state_folder() / uploader::carried_folder / server.id;
   const IncomingHandler handler{[&](const store::ExperimentPackage& package,
                                     const std::shared_ptr<store::TempFolder>& scratch) {
                                   const std::size_t packaged_before = packaged_files.size();
@@ -90,19 +77,44 @@ UploadSelection::UploadSelection(const std::string& store_path, const UploadArgu
     print_line("there is no experiment in it, so nothing to send");
 }
 
+Path UploadSelection::merge_in_scratch(const store::ExperimentPackage& package,
+                                       const Path& subfolder) {
+  try {
+    if (!scratch_) scratch_.emplace();
+    const Path root = scratch_->path() / subfolder;
+    const Path earlier = kept_ / subfolder / package.key;
+    store::make_folders(root);
+    std::error_code absent;
+    if (earlier.is_absolute() && !store::is_present(root / package.key))
+      copy(earlier, root / package.key, std::filesystem::copy_options::recursive, absent);
+    return merge_records(package, root);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::io) throw;
+    throw Error(ErrorKind::io,
+                concat(error.what(), "; its records need room in XDG_STATE_HOME or TMPDIR"));
+  }
+}
+
 void UploadSelection::add_package(const store::ExperimentPackage& package, bool is_dry_run) {
   // Anonymized bundles are kept apart, or the names in an earlier bundle of the same key would be
   // sent in place of the anonymous ones.
   const Path subfolder = package.is_anonymized() ? "anonymized" : "plain";
-  const Path root = (is_dry_run ? scratch_->path() : kept_) / subfolder;
-  store::make_folders(root);
-  const Path folder = root / package.key;
-  std::error_code absent;
-  if (is_dry_run && !store::is_present(folder)) {
-    std::filesystem::copy(kept_ / subfolder / package.key, folder,
-                          std::filesystem::copy_options::recursive, absent);
+  Path folder;
+  if (!is_dry_run && !scratch_) {
+    try {
+      uploader::make_state_folder(uploader::carried_folder);
+      folder = merge_records(package, kept_ / subfolder);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::io) throw;
+      print_error(concat("the ledger cannot be kept (", error.what(),
+                         "), so the next upload must read Comet back; to keep it, set "
+                         "XDG_STATE_HOME to a folder of your own that has room"));
+    }
   }
-  store::merge_package(package, root, store::PayloadMode::left_behind);
+  if (folder.empty()) {
+    folder = merge_in_scratch(package, subfolder);
+    std::ranges::replace(from_files, kept_ / subfolder / package.key, folder);
+  }
   for (const store::PackageEntry& entry : package.entries) {
     if (store::kind_of_entry(entry.path) == store::PackageEntry::Kind::payload)
       packaged_files.emplace(entry.digest.hash, entry.content);

@@ -27,6 +27,9 @@ class UploadSelection {
   UploadSelection(const std::string& store_path, const UploadArguments& arguments,
                   const uploader::ServerTraits& server);
 
+  /// Whether records from files are in `TMPDIR`, and so will not be kept.
+  [[nodiscard]] bool is_temporary() const { return scratch_.has_value(); }
+
   /// Empty if only files were named.
   std::optional<store::Store> store;
   std::vector<std::string> keys;
@@ -38,7 +41,10 @@ class UploadSelection {
 
  private:
   void add_package(const store::ExperimentPackage& package, bool is_dry_run);
+  /// Merges the package into a temporary copy of what is kept of its key, and returns that folder.
+  Path merge_in_scratch(const store::ExperimentPackage& package, const Path& subfolder);
 
+  /// Takes the place of `kept_` in a dry run, and once that has failed.
   std::optional<store::TempFolder> scratch_;
   /// The converted archives that `packaged_files` points into.
   std::vector<std::shared_ptr<store::TempFolder>> unpacked_;

@@ -26,6 +26,7 @@ BENCHMARKS = {
     "viewing": "viewing.py",
     "upload": "upload.py",
     "scale": "scale.py",
+    "ledger": "ledger.py",
     "trainer": "waypost-trainer-bench",
     "step": "step.py",
     "finetune": "finetune.py",

@@ -40,6 +40,7 @@ Ledger::Ledger(const store::Experiment& experiment, const std::string& server_id
 
 void Ledger::load() {
   std::vector<LedgerState> states;
+  states.reserve(folders_.size());
   for (LedgerFolder& folder : folders_) states.push_back(folder.read());
   const auto latest = static_cast<std::size_t>(
       std::ranges::max_element(states, {}, &LedgerState::generation) - states.begin());

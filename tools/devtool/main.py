@@ -28,6 +28,7 @@ BENCHMARKS = {
     "upload": "upload.py",
     "scale": "scale.py",
     "idle": "idle.py",
+    "ledger": "ledger.py",
     "trainer": "waypost-trainer-bench",
     "step": "step.py",
     "finetune": "finetune.py",

@@ -36,7 +36,7 @@ def test_a_slurm_job_saves_on_the_warning_and_continues_after_its_requeue(place,
     interrupt(place, 13, "warn_through_slurm")
     submit(place, "job.sh --steps 20")
     assert [one["state"] for one in place.only()["attempts"]] == ["preempted", "finished"]
-    assert launches_of(place, "baseline", "train/loss") == resumed(1, 14, 20)
+    assert launches_of(place, "linear", "train/loss") == resumed(1, 14, 20)
     run_commands(place, "how-to/slurm.md")
     assert not comet.experiments
 

@@ -59,10 +59,24 @@ void prune(ActiveRun& run, const store::Experiment& experiment, const store::Att
   }
 }
 
+/// Drops from the view what this attempt has described of itself. A loop may do that at every step,
+/// and no checkpoint depends on it.
+void forget_descriptions(const store::Experiment& experiment, const std::string& attempt) {
+  using enum store::EventKind;
+  store::RecordRanges events;
+  for (const store::HistoryEvent& event : experiment.history().events) {
+    if (event.stored->attempt == attempt &&
+        (event.kind == params || event.kind == other || event.kind == text || event.kind == html))
+      events[attempt].add({event.number, event.number});
+  }
+  experiment.segments().forget_events(events);
+}
+
 /// The lowest rank of a launch checks that its checkpoints can count, and prunes the old ones.
 /// Returns whether this rank is the lowest.
 bool review_if_lowest(ActiveRun& run, const store::Experiment& experiment, const Path& saved,
                       std::int64_t step, const CheckpointOptions& options) {
+  forget_descriptions(experiment, run.placement().attempt);
   const std::string problem =
       options.shards > 1 ? shard_count_problem(run, experiment, step, options.shards) : "";
   if (!problem.empty()) {

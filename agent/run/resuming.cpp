@@ -58,6 +58,8 @@ enum ShardPart : std::uint8_t { shard_rank, shard_folder, shard_manifest };
 /// Converts to the public type, whose `path` is the folder that `rank` saved, or else the first.
 std::optional<Checkpoint> for_rank(const Json& choice, const Path& experiment, int rank) {
   if (choice.is_null()) return std::nullopt;
+  if (choice.contains("lost"))
+    throw Error(ErrorKind::damaged, choice.at("lost").get<std::string>());
   const Path folder = experiment / store::checkpoints_folder;
   Checkpoint checkpoint{.step = choice.at("step"), .path = {}, .shards = {}};
   for (const Json& shard : choice.at("shards")) {
@@ -83,7 +85,42 @@ bool has_undecided_rewind(const store::Experiment& sample,
   });
 }
 
-/// Finds the newest intact checkpoint, reading every byte of it.
+/// Returns the order of the last earlier launch that called `resume`, or 0. That call has judged
+/// all ranks of the launches before it.
+std::size_t last_resumed_launch(const ActiveRun& run, const store::Experiment& sample) {
+  std::size_t last = 0;
+  for (const store::HistoryEvent& event : sample.history().events) {
+    const store::Attempt& attempt = sample.attempts()[event.attempt];
+    if (event.kind == store::EventKind::rewind &&
+        attempt.start.launch != run.placement().start.launch &&
+        (event.body().contains("from") || event.body().at("step").is_null())) {
+      last = attempt.launch_order;
+    }
+  }
+  return last;
+}
+
+/// Widens the sample until it gives the same checkpoint as all ranks' records would. Any one rank
+/// may have saved, rewound or started over, so it takes in all of them since the last resume.
+void widen_for_choice(const ActiveRun& run, store::Experiment& experiment) {
+  if (!experiment.is_sample()) return;
+  const store::RankSample with_savers{.rank = run.placement().rank, .has_all_savers = true};
+  experiment.refresh(store::sample_from_launch(with_savers, experiment.attempts(),
+                                               last_resumed_launch(run, experiment)));
+  if (!experiment.is_sample()) return;
+  const std::size_t resumed = last_resumed_launch(run, experiment);
+  const std::vector<store::StoredCheckpoint> checkpoints = store::list_checkpoints(experiment);
+  // Whether such a launch has started over depends on the first points of every earlier one.
+  const bool has_saved_without_resume = std::ranges::any_of(checkpoints, [&](const auto& one) {
+    return one.attempt().launch_order > resumed &&
+           one.attempt().start.launch != run.placement().start.launch;
+  });
+  if (has_saved_without_resume || has_undecided_rewind(experiment, checkpoints))
+    experiment.refresh();
+}
+
+/// Finds the newest intact checkpoint, reading every byte of it. If all are lost, the choice has
+/// only the field `lost`, with the message.
 Json choose_checkpoint(const ActiveRun& run, store::Experiment& experiment) {
   const auto search = [&] {
     require_readable(experiment);
@@ -93,17 +130,18 @@ Json choose_checkpoint(const ActiveRun& run, store::Experiment& experiment) {
         run.config().role);
     return found ? to_choice(store::with_copies_of_other_ranks(*found, experiment)) : Json();
   };
-  if (!experiment.is_sample()) return search();
-  if (!experiment.segments().checkpoint_names().empty())
-    experiment.refresh(store::RankSample{.rank = run.placement().rank, .has_all_savers = true});
-  const std::vector<store::StoredCheckpoint> checkpoints = store::list_checkpoints(experiment);
-  if (checkpoints.empty()) return {};
-  if (!has_undecided_rewind(experiment, checkpoints)) {
-    if (Json choice = search(); !choice.is_null()) return choice;
+  try {
+    widen_for_choice(run, experiment);
+    Json choice = search();
+    if (!choice.is_null() || !experiment.is_sample() || store::list_checkpoints(experiment).empty())
+      return choice;
+    // Only all ranks' records show whether a checkpoint was lost, or was never completed.
+    experiment.refresh();
+    return search();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::damaged) throw;
+    return {{"lost", error.what()}};
   }
-  // Only all ranks' records show whether a checkpoint was lost, or was never completed.
-  experiment.refresh();
-  return search();
 }
 
 /// Returns what must be equal for two ranks' calls to have the same answer: the launch, which of
@@ -122,14 +160,20 @@ Json question_of(ActiveRun& run, const store::Experiment& sample) {
                                  (size <= 0 || size == saved.shard_count);
     if (!needs_this_rank || saver.rank == run.placement().rank) steps.insert(saved.step);
   }
-  return {
-      "resume",           sample.key(), sample.creation().created_ms, run.placement().start.launch,
-      run.count_resume(), steps};
+  // An experiment that was deleted and imported again may have launches of the same names.
+  std::error_code unknown;
+  const auto stored_at = last_write_time(run.folder() / store::experiment_document, unknown);
+  return {"resume",
+          sample.key(),
+          stored_at.time_since_epoch().count(),
+          run.placement().start.launch,
+          run.count_resume(),
+          steps};
 }
 
 /// Whether the folder that this rank is about to load has changed since another rank checked it.
 bool has_changed(const ActiveRun& run, const Json& choice) {
-  if (choice.is_null()) return false;
+  if (!choice.contains("shards")) return false;
   const Json& shards = choice.at("shards");
   const auto folder_of = [&](const Json& shard) {
     return store::safe_join(run.folder() / store::checkpoints_folder,
@@ -152,9 +196,14 @@ Json choose_with_other_ranks(ActiveRun& run, store::Experiment& sample) {
                                run.config().launch.size != 1;
   if (!has_other_ranks) return choose();
   const Json question = question_of(run, sample);
-  if (sample.segments().checkpoint_names().empty()) return choose();
+  if (!sample.is_sample() && sample.segments().checkpoint_names().empty()) return choose();
   const Json choice = shared_answer(run.config().store, run.placement(), question, choose);
-  return has_changed(run, choice) ? choose() : choice;
+  if (!has_changed(run, choice) || choose() == choice) return choice;
+  throw Error(ErrorKind::damaged,
+              concat("the other ranks resume from step ", choice.at("step").get<std::int64_t>(),
+                     ", but this rank's part of that checkpoint has just been damaged or removed; "
+                     "start the job "
+                     "again, and all ranks will take an earlier one"));
 }
 
 /// Returns the parent's checkpoint, if this run is a repetition that starts from one.
@@ -185,7 +234,7 @@ std::optional<Checkpoint> resume(ActiveRun& run) {
     if (!checkpoint && is_from_elsewhere) {
       run.notifier().warn(
           "it came without a checkpoint, so training starts over. The earlier points stay in "
-          "`waypost export --all`");
+          "`waypost export KEY --all`");
     }
     if (!checkpoint) checkpoint = inherited_checkpoint(run);
     if (checkpoint) {

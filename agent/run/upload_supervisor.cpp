@@ -10,7 +10,7 @@ namespace {
 /// A sample of the ranks usually shows one that still runs, which saves reading all of them.
 bool is_running(const Path& folder) {
   store::Experiment experiment(folder, store::RankSample());
-  if (experiment.is_sample() && experiment.state() != State::running) experiment.refresh();
+  if (experiment.state() != State::running) experiment.read_last_launch();
   return experiment.state() == State::running;
 }
 

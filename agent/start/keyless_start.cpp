@@ -61,8 +61,8 @@ SlotKeys slot_keys(const Path& rendezvous, int restart) {
 bool can_resume(const store::Store& store, const std::string& key, std::string_view name) {
   if (!store.has(key)) return false;
   store::Experiment experiment(store.folder_of(key), store::RankSample());
-  // Any one rank that did not finish makes the run unfinished.
-  if (experiment.is_sample() && experiment.state() == State::finished) experiment.refresh();
+  // Any one rank may have failed, and that can decide either way.
+  experiment.read_last_launch();
   const std::string earlier_name = store::Metadata(experiment.history()).name;
   return is_resumable(experiment.state(), experiment.attempts(),
                       !store::list_checkpoints(experiment).empty(),

@@ -85,6 +85,15 @@ void Experiment::refresh(const std::optional<RankSample>& sample) {
   }
 }
 
+void Experiment::read_last_launch() {
+  if (!is_sample()) return;
+  std::size_t last = 0;
+  for (const Attempt& attempt : attempts()) {
+    if (attempt.role == Role::training) last = attempt.launch_order;
+  }
+  refresh(sample_from_launch({}, attempts(), last));
+}
+
 bool Experiment::has_only_wrappers() const {
   return creation_.creator.is_wrapper &&
          std::ranges::all_of(attempts(),

@@ -34,6 +34,10 @@ class Experiment {
   /// constructor does, and then no other call may come before the next refresh.
   void refresh(const std::optional<RankSample>& sample = {});
 
+  /// If this is a sample, adds all ranks of the last training launch, which decide the state. It
+  /// has the effects of `refresh`.
+  void read_last_launch();
+
   /// Whether the sample has left any attempt out.
   [[nodiscard]] bool is_sample() const { return segments_->is_sample(); }
   [[nodiscard]] const Path& folder() const { return folder_; }

@@ -1,7 +1,9 @@
 #include "store/read/rank_sample.hpp"
 
+#include <algorithm>
 #include <map>
 
+#include "store/format/attempt.hpp"
 #include "store/format/file_names.hpp"
 
 namespace waypost::store {
@@ -18,6 +20,22 @@ void keep_first(Set& values, typename Set::value_type value) {
 }
 
 }  // namespace
+
+RankSample sample_from_launch(RankSample sample, const std::vector<Attempt>& attempts,
+                              std::size_t launch_order) {
+  // Ranks that the sample lacks may have started before those that it has, but after the launch
+  // before.
+  std::uint64_t highest_before = 0;
+  for (const Attempt& attempt : attempts) {
+    if (attempt.launch_order >= launch_order) {
+      sample.first_number = std::min(sample.first_number, attempt.number);
+    } else if (attempt.role == Role::training && !attempt.start.logs_for_parent) {
+      highest_before = std::max(highest_before, attempt.number);
+    }
+  }
+  sample.first_number = std::min(sample.first_number, highest_before + 1);
+  return sample;
+}
 
 std::set<std::string, std::less<>> sample_of(const std::vector<std::string_view>& attempts,
                                              const std::vector<std::string>& checkpoints,
@@ -50,7 +68,8 @@ std::set<std::string, std::less<>> sample_of(const std::vector<std::string_view>
   ranks.insert({0, sample.rank});
   for (std::size_t index = 0; index < attempts.size(); ++index) {
     const std::optional<AttemptName>& name = names[index];
-    if (!name || ranks.contains(name->rank)) chosen.emplace(attempts[index]);
+    if (!name || ranks.contains(name->rank) || name->number >= sample.first_number)
+      chosen.emplace(attempts[index]);
   }
   for (const auto& [number, id] : newest) chosen.emplace(id);
   for (const auto& [rank, attempt] : newest_of_saver) chosen.emplace(attempt.second);

@@ -1,9 +1,11 @@
 // Lets one rank of a large job read a few ranks' files instead of a thousand's. All ranks of a
-// launch record the same launch, rewinds and checkpoints, so a few of them answer what a start, a
-// resume or a save asks. Pass a `RankSample` to `Experiment`. A job of up to four ranks is always
-// read whole.
+// launch record the same launch, rewinds and checkpoints, so a few of them answer most of what a
+// start, a resume or a save asks. A sample cannot show that no rank did something. Pass a
+// `RankSample` to `Experiment`. A job of up to four ranks is always read whole.
 #pragma once
 
+#include <cstdint>
+#include <limits>
 #include <set>
 #include <string>
 #include <string_view>
@@ -23,7 +25,16 @@ struct RankSample {
   /// Also includes every attempt that owns a checkpoint's folder, and the newest of its rank. Only
   /// then are checkpoints of many shards complete.
   bool has_all_savers = false;
+  /// Also includes every attempt with this number or a higher one. See `sample_from_launch`.
+  std::uint64_t first_number = std::numeric_limits<std::uint64_t>::max();
 };
+
+struct Attempt;
+
+/// Returns a sample that also has all ranks of the launch with this order and of the later ones.
+/// `attempts` are those of an experiment that was read with `sample`.
+RankSample sample_from_launch(RankSample sample, const std::vector<Attempt>& attempts,
+                              std::size_t launch_order);
 
 /// Returns those of `attempts` that belong to the sample. `checkpoints` are the names in the
 /// experiment's folder of checkpoints. An id that is not an attempt's is always returned.

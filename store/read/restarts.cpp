@@ -119,9 +119,9 @@ class RestartFinder {
       for (Attempt* attempt : launches_[index].attempts) attempt->is_superseded = true;
       if (launches_[index].series.empty()) continue;
       history_->diverged_launches.push_back(
-          concat("attempt ", launches_[index].attempts.front()->id,
+          concat("attempt ", launches_[index].attempts.front()->number,
                  " is set aside with its parameters and points, since another launch trained from "
-                 "the first step under the same key; `waypost export --all` has them"));
+                 "the first step under the same key; `waypost export KEY --all` has them"));
     }
   }
 

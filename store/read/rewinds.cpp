@@ -52,7 +52,7 @@ class Rewinder {
   void apply(const HistoryEvent& event, const RewindEvent& rewind) {
     const Attempt& resumer = history_->attempts[event.attempt];
     const bool is_finished = resumer.state == State::finished;
-    const Covered covered = covered_by(resumer, rewind);
+    const Covered covered = covered_by(resumer, rewind, resumer.on_store_clock(event.time_ms));
     if (const auto save = saves_.find(rewind.from); save != saves_.end()) {
       const bool is_new =
           replayed_.emplace(resumer.launch_order, save->second, covered.launches).second;
@@ -73,7 +73,8 @@ class Rewinder {
     });
   }
 
-  [[nodiscard]] Covered covered_by(const Attempt& resumer, const RewindEvent& rewind) const {
+  [[nodiscard]] Covered covered_by(const Attempt& resumer, const RewindEvent& rewind,
+                                   std::int64_t time_ms) const {
     Covered covered;
     std::set<std::size_t> still_running;
     for (const auto& [id, last_record] : rewind.saw) {
@@ -90,8 +91,16 @@ class Rewinder {
     }
     for (const std::string& launch : rewind.launches) {
       const auto found = launch_orders_.find(launch);
-      if (found != launch_orders_.end() && !still_running.contains(found->second))
+      if (found == launch_orders_.end()) continue;
+      if (!still_running.contains(found->second)) {
         covered.launches.push_back(found->second);
+        continue;
+      }
+      // Only the clock can tell which of that launch's other ranks had already stopped.
+      for (const Attempt& other : attempts_of(found->second)) {
+        if (other.role == Role::training && other.on_store_clock(other.last_seen_ms) <= time_ms)
+          covered.attempts.try_emplace(index_of(other), every_record);
+      }
     }
     return covered;
   }
@@ -102,14 +111,19 @@ class Rewinder {
   void for_each_attempt(const Covered& covered, bool has_launches, const Use& use) const {
     for (const auto& [attempt, last_record] : covered.attempts) use(attempt, last_record);
     if (!has_launches) return;
-    const std::vector<Attempt>& all = history_->attempts;
     for (const std::size_t launch : covered.launches) {
-      for (const Attempt& attempt :
-           std::ranges::equal_range(all, launch, {}, &Attempt::launch_order)) {
-        if (attempt.role == Role::training)
-          use(static_cast<std::size_t>(&attempt - all.data()), every_record);
+      for (const Attempt& attempt : attempts_of(launch)) {
+        if (attempt.role == Role::training) use(index_of(attempt), every_record);
       }
     }
+  }
+
+  [[nodiscard]] std::span<const Attempt> attempts_of(std::size_t launch) const {
+    return std::ranges::equal_range(history_->attempts, launch, {}, &Attempt::launch_order);
+  }
+
+  [[nodiscard]] std::size_t index_of(const Attempt& attempt) const {
+    return static_cast<std::size_t>(&attempt - history_->attempts.data());
   }
 
   /// A resume bears on the attempts from its checkpoint's launch on. `save` is that checkpoint.

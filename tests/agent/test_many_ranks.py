@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from rigs.place import KEY, flip_bit, steps, wait_until
+from rigs.place import KEY, RefusedError, flip_bit, steps, wait_until
 
 RANKS = 12
 SHARD_BYTES = 2 << 20
@@ -72,12 +72,14 @@ def test_a_job_reads_its_checkpoint_once_and_each_rank_gets_its_shard(place, is_
 
 def test_a_rank_opens_no_file_of_most_other_ranks(place):
     launch(place, 0, "log(1, 2); rank or save(2, 1)")
+    for restart in (1, 2):
+        launch(place, restart, "resume()")
     # Whoever opens one of these waits for ever.
     for rank in (4, 5, 6):
-        (file,) = (place.store / KEY).glob(f"*-t{rank}-*.sqlite")
+        file = min((place.store / KEY).glob(f"*-t{rank}-*.sqlite"))
         file.unlink()
         os.mkfifo(file)
-    found = launch(place, 1, "resume(); log(3, 4); rank or save(4, 1)", ranks=[0, 9])
+    found = launch(place, 3, "resume(); log(3, 4); rank or save(4, 1)", ranks=[0, 9])
     assert [one["step"] for one in found] == [2, 4]
 
 
@@ -93,6 +95,42 @@ def test_a_rewind_that_only_a_high_rank_acted_on_holds_for_all(place):
     assert {one["step"] for one in launch(place, 2, "resume()")} == {2}
 
 
+def test_a_rewind_that_only_a_high_rank_recorded_holds_for_all(place):
+    launch(place, 0, "log(1, 4); rank or (save(2, 1), save(4, 1))")
+    launch(place, 1, "rank == 6 and (run.rewind(2), log(3, 3))")
+    assert {one["step"] for one in launch(place, 2, "resume()")} == {2}
+
+
+def test_a_rank_that_ends_late_does_not_undo_a_rewind(place):
+    code = "log(1, 6); rank or (save(2, 1), save(6, 1))"
+    launch(place, 0, code, ranks=[0, *range(2, RANKS)])
+    late = place.start({**JOB, "SLURM_PROCID": 1})
+    # Another job is no proof that the first is over.
+    other_job = {**JOB, "SLURM_JOB_ID": 8}
+    place.python(LAUNCH, 0, list(range(RANKS)), "run.rewind(2); log(3, 3)", variables=other_job)
+    late.end(state="preempted")
+    assert [step for step, _ in curves(place)[6]] == [1, 2, 3]
+    assert {one["step"] for one in launch(place, 1, "resume()")} == {2}
+
+
+def test_a_job_that_was_started_by_mistake_is_not_resumed(place):
+    saver, logger = (place.start({**JOB, "SLURM_PROCID": rank}) for rank in (0, 6))
+    logger.steps(1, 20)
+    code = "rank == 6 and log(1, 4); rank or save(4, 1)"
+    place.python(LAUNCH, 0, list(range(RANKS)), code, variables={**JOB, "SLURM_JOB_ID": 8})
+    logger.steps(21, 50).end(state="preempted")
+    saver.checkpoint(50).end(state="preempted")
+    assert {one["step"] for one in launch(place, 1, "resume()")} == {50}
+
+
+def test_no_rank_starts_over_if_only_a_high_rank_saved_and_that_is_lost(place):
+    launch(place, 0, "log(1, 2); rank == 5 and save(2, 1)")
+    shutil.rmtree(place.store / KEY / "checkpoints")
+    for rank in (0, 9):
+        with pytest.raises(RefusedError, match="none of its checkpoints is intact"):
+            start_rank(place, rank).resume()
+
+
 def test_ranks_that_resume_at_once_agree_to_pass_over_a_damaged_shard(place):
     launch(place, 0, "save(1); save(2)", ranks=reversed(range(RANKS)))
     flip_bit(shard(place, 6, 2) / "weights", 1000)
@@ -100,14 +138,16 @@ def test_ranks_that_resume_at_once_agree_to_pass_over_a_damaged_shard(place):
     for run in runs:
         run.send("resume")
     assert [run.receive()["step"] for run in runs] == [1] * RANKS
-    assert sum("passing over" in run.stderr for run in runs) == 1
+    assert sum("skipping the checkpoint" in run.stderr for run in runs) == 1
 
 
 def test_a_shard_that_changes_after_the_check_is_not_trained_on(place):
     launch(place, 0, "save(1); save(2)", ranks=reversed(range(RANKS)))
     assert start_rank(place, 0).resume() == 2
     flip_bit(shard(place, 6, 2) / "weights", 1000)
-    assert start_rank(place, 6).resume() == 1
+    with pytest.raises(RefusedError, match="start the job again"):
+        start_rank(place, 6).resume()
+    assert {one["step"] for one in launch(place, 2, "resume()")} == {1}
 
 
 def test_a_lost_shard_of_a_high_rank_is_no_reason_to_start_over(place):

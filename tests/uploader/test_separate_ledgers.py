@@ -111,7 +111,7 @@ def test_verify_does_not_call_a_doubled_series_equal(place, comet):
     held.arrivals += [one for one in held.arrivals if one[1]["metricName"] == "loss"][:4]
     for status in (1, 0):
         result = place.waypost("upload", "--verify", status=status)
-        assert result.stdout.splitlines()[1:] == [
+        assert result.stdout.splitlines()[1:-1] == [
             "  the metric 'loss': doubled (10 points; Comet has 4 repeats)",
             "  the metric 'sound': equal (3 points)",
         ]

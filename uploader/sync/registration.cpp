@@ -32,10 +32,12 @@ void refuse_other_project(const SyncContext& sync, const Placement& actual, bool
   const Placement meant =
       is_unrelated ? chosen.or_else(Placement::named_by(sync.experiment)) : chosen;
   if (meant.is_met_by(actual)) return;
-  throw Error(ErrorKind::exists, concat("it is meant for ", describe(meant), ", but ",
-                                        sync.server.name, " has its key in ", describe(actual),
-                                        "; upload with --join alone to add it there, or else "
-                                        "rename its folder in a store to a new key"));
+  throw Error(ErrorKind::exists,
+              concat("it is meant for ", describe(meant), ", but ", sync.server.name,
+                     " has its key in ", describe(actual),
+                     "; to keep the two apart, rename this one's folder in the store to a new key "
+                     "from `waypost key TEXT`; to merge them, upload with --join and no --project "
+                     "or --workspace"));
 }
 
 [[noreturn]] void fail_to_join(const SyncContext& sync, const RequestResult& result) {

@@ -118,7 +118,7 @@ def start(
         except waypost.ExistsError as error:
             raise InvalidExperimentMode(str(error)) from None
         except waypost.InvalidError as error:
-            if str(error).startswith("the mode get needs a key; give one, or use get_or_create"):
+            if "mode get needs a key" in str(error):
                 raise InvalidExperimentMode(str(error)) from None
             raise ValueError(str(error)) from None
     if source is not None:

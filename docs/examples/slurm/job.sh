@@ -1,5 +1,5 @@
 #!/bin/bash
-#SBATCH --job-name=baseline
+#SBATCH --job-name=linear
 #SBATCH --time=4:00:00
 #SBATCH --signal=USR1@300
 #SBATCH --requeue

@@ -107,7 +107,7 @@ int login() {
   values["api_key"] = key;
   store::save_settings(file, values);
   print_line(concat(uploader.server().origin, " accepts the key",
-                    workspaces.empty() ? "" : ", for the workspaces ", workspaces, "; saved in ",
+                    workspaces.empty() ? "" : "; your workspaces: ", workspaces, "; saved in ",
                     file));
   if (const store::Settings now; now.get("comet", "api_key") != key) {
     print_error(concat("the key in ", now.source("comet", "api_key"),

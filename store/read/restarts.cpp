@@ -139,9 +139,12 @@ class RestartFinder {
     const Attempt& later = *launches_[index].attempts.front();
     const Attempt& earlier = *launches_[first].attempts.front();
     history_->restarts[later.id] = earlier.start.launch;
-    // Of two jobs that ran at once, the one that went on for longer is the run.
-    const bool is_outlived =
-        later.is_terminated && !earlier.is_obsolete && earlier.has_outlived(later);
+    // Of two jobs that ran at once, the one that went on for longer is the run, unless the later
+    // one was meant to replace it.
+    const bool is_replaced =
+        earlier.is_obsolete &&
+        (earlier.start.slurm_job == later.start.slurm_job || launches_[index].has_rewind);
+    const bool is_outlived = later.is_terminated && !is_replaced && earlier.has_outlived(later);
     superseded_[index] = is_outlived;
     for (std::size_t other = first; other < index && !is_outlived; ++other)
       superseded_[other] = true;

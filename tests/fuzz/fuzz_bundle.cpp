@@ -3,7 +3,6 @@
 
 #include <fuzzer/FuzzedDataProvider.h>
 
-#include <algorithm>
 #include <cstdlib>
 
 #include <waypost/error.hpp>
@@ -100,6 +99,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   } catch (const waypost::Error&) {
     if (store::list_folder(runs.parent_path()).size() != 1) std::abort();
   }
-  if (!std::ranges::all_of(store::list_folder(runs), store::is_key)) std::abort();
+  for (const std::string& name : store::list_folder(runs)) {
+    if (!store::is_key(name) && name != ".waypost-changes") std::abort();
+  }
   return 0;
 }

@@ -59,6 +59,9 @@ inline bool read_everything(const store::Path& folder) {
   for (const auto& [series, pieces] : experiment.history().series) experiment.curve(series);
   for (const store::LoggedFile& file : store::logged_files(experiment))
     std::ignore = experiment.data_of(file.event);
+  experiment.for_each_event(store::EventGroup::output, [&](const store::HistoryEvent& event) {
+    std::ignore = experiment.data_of(event);
+  });
   store::list_checkpoints(experiment);
   return experiment.problems().empty();
 }

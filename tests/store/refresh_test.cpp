@@ -93,13 +93,13 @@ class RandomJob {
 
   void log() {
     ScriptedAttempt& attempt = attempts_.back();
-    const std::string text = store::concat(logged.size(), std::string(below(1000), 'x'));
+    const std::string text = store::concat(logged.size(), std::string(random_() % 1000, 'x'));
     if (const int choice = below(4); choice < 2) {
       attempt.add_raw(choice == 0 ? "output" : "file", "{}", text);
       logged.insert(text);
       return;
     }
-    std::vector<std::string> names(1 + below(3));
+    std::vector<std::string> names(1 + (random_() % 3));
     for (std::string& name : names) name = store::concat("task", below(12));
     attempt.log_names({.step = ++step_}, names);
     for (const std::string& name : names)
@@ -161,7 +161,7 @@ TEST_CASE("a refresh notices that damage has healed", "[unit]") {
 TEST_CASE("names that vary from call to call take under 12 bytes a point") {
   const Scratch scratch;
   constexpr int steps = 5000;
-  std::mt19937_64 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the test is repeatable.
+  std::mt19937_64 random(each_seed(1));
   std::vector<std::string> names;
   names.reserve(40);
   for (int task = 0; task < 40; ++task) names.push_back(store::concat("task", task));
@@ -174,7 +174,7 @@ TEST_CASE("names that vary from call to call take under 12 bytes a point") {
     run.log(metrics, step);
   }
   run.end();
-  CHECK(file_size(scratch.file(store::database_suffix)) < 12U * 9 * steps);
+  CHECK(file_size(scratch.file(store::database_suffix)) < std::uintmax_t{12} * 9 * steps);
 }
 
 }  // namespace

@@ -92,6 +92,7 @@ def save_shards(ranks: int) -> None:
     for rank in range(ranks):
         os.environ["SLURM_PROCID"] = str(rank)
         run = waypost.start(key=KEY, rank=rank)
+        run.resume()
         with run.checkpoint(100, shards=ranks) as folder, (folder / "weights").open("wb") as file:
             file.truncate(2 << 20)
         run.end("preempted")

@@ -14,16 +14,16 @@ add_subdirectory(ui)
 file(GLOB sources CONFIGURE_DEPENDS cli/args/*.cpp)
 add_library(waypost_args OBJECT ${sources})
 target_compile_options(waypost_args PRIVATE -O1)
-target_link_libraries(waypost_args PRIVATE waypost_store CLI11::CLI11)
+target_link_libraries(waypost_args PRIVATE waypost_store CLI11::CLI11
+  # The library of fmt would bring a second C++ runtime into a wheel.
+  PUBLIC $<IF:$<BOOL:${SKBUILD}>,fmt::fmt-header-only,fmt::fmt>)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cli/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/cli/args/")
 add_executable(waypost ${sources})
 set_target_properties(waypost PROPERTIES UNITY_BUILD_BATCH_SIZE 22)
 target_link_libraries(waypost PRIVATE
-  waypost_args waypost_agent waypost_imports waypost_ui
-  # Its library would bring a second C++ runtime into a wheel.
-  $<IF:$<BOOL:${SKBUILD}>,fmt::fmt-header-only,fmt::fmt>)
+  waypost_args waypost_agent waypost_imports waypost_ui)
 install(TARGETS waypost)
 
 if(WAYPOST_TESTS)

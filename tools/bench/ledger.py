@@ -76,7 +76,7 @@ def measure(passes: int, folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tools/dev bench ledger", description=__doc__)
-    parser.add_argument("--passes", type=int, default=300, help="it also runs ten times as many")
+    parser.add_argument("--passes", type=int, default=100, help="it also runs ten times as many")
     parser.add_argument("--folder", type=Path, default=Path.cwd(), help="where the store is made")
     arguments = parser.parse_args()
     enter_private_network()

@@ -261,6 +261,10 @@ Status Run::flush() noexcept {
   return guarded(run_, "flush", [](ActiveRun& run) { run.flush(); });
 }
 
+void Run::mark_complete() noexcept {
+  if (run_) run_->mark_complete();
+}
+
 Status Run::end(State state, std::string_view error) noexcept {
   return guarded(run_, "end", [&](ActiveRun& run) { run.end(state, error); });
 }

@@ -130,6 +130,7 @@ TrainingResult Trainer::train(Dataset& training, Dataset* validation) {
   try {
     run();
     TrainingResult result = loop->run();
+    if (result.state == State::finished) run_->mark_complete();
     // A training whose records could not be stored must not be reported as a success.
     world_.together([&] {
       const Status status =

@@ -133,7 +133,7 @@ std::vector<std::vector<std::size_t>> find_in_each(
 nb::object newest_intact_checkpoint(const Experiment& experiment, std::int64_t step_max) {
   auto found = store::intact_checkpoint_up_to(experiment, step_max, warn);
   if (!found) return nb::none();
-  found = store::with_copies_of_other_ranks(*found, experiment);
+  found = store::with_copies_of_other_ranks(*found, experiment, store::verify_shard);
   std::vector<Path> shards;
   shards.reserve(found->shards.size());
   for (const store::StoredCheckpoint::Shard& shard : found->shards) shards.push_back(shard.path);

@@ -420,8 +420,8 @@ void ActiveRun::end(State state, std::string_view error) {
     throw Error(ErrorKind::invalid, "a run ends as finished, failed or preempted");
   }
 
-  const std::string body =
-      store::dump(store::EndEvent{state, redactor_->redact_text(std::string(error))}.encode());
+  const std::string body = store::dump(
+      store::EndEvent{state, redactor_->redact_text(std::string(error)), is_complete_}.encode());
   if (is_forked_child()) {
     if (writer_fork_count_ == fork_count) writer_->close(body, config_.disk_timeout);
     return;

@@ -94,6 +94,7 @@ class ActiveRun {
   void set_name(std::string_view name);
   void add_tags(const std::vector<std::string>& tags);
   void flush();
+  void mark_complete() { is_complete_ = true; }
   /// Only the first call ends the run. A concurrent call waits for it, and every call throws if the
   /// records could not be stored. In a forked child, this closes only the child's own attempt.
   void end(State state, std::string_view error);
@@ -149,6 +150,7 @@ class ActiveRun {
   /// The parameters of earlier launches by name, for reporting changes. Only the leader has them.
   std::map<std::string, EarlierParam> earlier_params_;
   std::atomic<bool> has_lower_rank_ = false;
+  std::atomic<bool> is_complete_ = false;
   std::atomic<int> resumes_ = 0;
   std::unique_ptr<ExperimentView> view_;
 

@@ -24,10 +24,9 @@ class ExperimentView {
   template <typename Use>
   auto with(const store::RankSample& sample, const Use& use) EXCLUDES(mutex_) {
     const store::MutexLock lock(mutex_);
-    // An exception leaves no experiment behind, and the next call opens it anew.
-    std::optional<store::Experiment> earlier = std::exchange(experiment_, std::nullopt);
-    if (earlier) earlier->refresh(sample);
-    store::Experiment current = earlier ? std::move(*earlier) : store::Experiment(folder_, sample);
+    store::refresh_or_open(experiment_, folder_, sample, store::Values::left_out);
+    // If `use` throws, it may have been in a refresh, so the next call opens the experiment anew.
+    store::Experiment current = *std::exchange(experiment_, std::nullopt);
     auto result = use(current);
     current.segments().close_files();
     experiment_ = std::move(current);

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "agent/run/shard_checks.hpp"
 #include "agent/run/shared_answer.hpp"
+#include "store/base/hash.hpp"
 #include "store/base/text.hpp"
 #include "store/format/file_names.hpp"
 #include "store/format/manifest.hpp"
@@ -121,14 +123,15 @@ void widen_for_choice(const ActiveRun& run, store::Experiment& experiment) {
 
 /// Finds the newest intact checkpoint, reading every byte of it. If all are lost, the choice has
 /// only the field `lost`, with the message.
-Json choose_checkpoint(const ActiveRun& run, store::Experiment& experiment) {
+Json choose_checkpoint(const ActiveRun& run, store::Experiment& experiment,
+                       const store::ShardCheck& check) {
   const auto search = [&] {
     require_readable(experiment);
     const std::optional<store::StoredCheckpoint> found = store::intact_checkpoint_up_to(
         experiment, std::numeric_limits<std::int64_t>::max(),
         [&](std::string_view line) { run.notifier().warn_once("passed over", line); },
-        run.config().role);
-    return found ? to_choice(store::with_copies_of_other_ranks(*found, experiment)) : Json();
+        run.config().role, check);
+    return found ? to_choice(store::with_copies_of_other_ranks(*found, experiment, check)) : Json();
   };
   try {
     widen_for_choice(run, experiment);
@@ -190,20 +193,27 @@ bool has_changed(const ActiveRun& run, const Json& choice) {
 /// The first rank to ask checks the checkpoint, and the others take its answer. The job thus reads
 /// each byte once, and its ranks agree.
 Json choose_with_other_ranks(ActiveRun& run, store::Experiment& sample) {
-  const auto choose = [&] { return choose_checkpoint(run, sample); };
+  const auto choose = [&] { return choose_checkpoint(run, sample, store::verify_shard); };
   const bool has_other_ranks = run.config().role == Role::training &&
                                !run.placement().start.launch_identity.empty() &&
                                run.config().launch.size != 1;
   if (!has_other_ranks) return choose();
   const Json question = question_of(run, sample);
   if (!sample.is_sample() && sample.segments().checkpoint_names().empty()) return choose();
-  const Json choice = shared_answer(run.config().store, run.placement(), question, choose);
+  ShardChecks checks(run.config().store.root() / store::joins_folder /
+                     store::content_hash(store::dump({"shards", question})));
+  const auto choose_with_help = [&] {
+    Json own = choose_checkpoint(run, sample, [&](const auto& shard) { checks.verify(shard); });
+    checks.remove_notes();
+    return own;
+  };
+  const Json choice = shared_answer(run.config().store, run.placement(), question, choose_with_help,
+                                    [&] { checks.help(sample, run.placement().rank); });
   if (!has_changed(run, choice) || choose() == choice) return choice;
   throw Error(ErrorKind::damaged,
               concat("the other ranks resume from step ", choice.at("step").get<std::int64_t>(),
                      ", but this rank's part of that checkpoint has just been damaged or removed; "
-                     "start the job "
-                     "again, and all ranks will take an earlier one"));
+                     "start the job again, and all ranks will take an earlier one"));
 }
 
 /// Returns the parent's checkpoint, if this run is a repetition that starts from one.

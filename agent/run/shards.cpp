@@ -60,13 +60,21 @@ void refuse_undeclared_shard(const ActiveRun& run, const Path& folder, std::int6
   const auto has_other_files = [&](const Path& other) {
     return store::is_present(other / store::manifest_name) && names_under(other) != own_names;
   };
-  // The experiment is read only if the folders give a reason to.
-  if (std::ranges::none_of(store::list_folder(folder.parent_path()), [&](const std::string& name) {
-        return name.find(infix) != std::string::npos &&
-               !name.starts_with(run.placement().attempt) &&
-               has_other_files(folder.parent_path() / name);
-      }))
-    return;
+  // The experiment is read only if the folders give a reason to. Each rank that has committed has
+  // compared its files too, so a few of the newest stand for all.
+  std::vector<std::string> names = store::list_folder(folder.parent_path());
+  bool has_reason = false;
+  for (int compared = 0; compared < 4 && !has_reason && !names.empty(); names.pop_back()) {
+    const Path other = folder.parent_path() / names.back();
+    if (names.back().find(infix) == std::string::npos ||
+        names.back().starts_with(run.placement().attempt) ||
+        !store::is_present(other / store::manifest_name)) {
+      continue;
+    }
+    ++compared;
+    has_reason = names_under(other) != own_names;
+  }
+  if (!has_reason) return;
   const store::Experiment experiment(
       run.folder(), store::RankSample{.rank = run.placement().rank, .has_all_savers = true});
   for (const store::StoredCheckpoint& one : store::list_checkpoints(experiment)) {

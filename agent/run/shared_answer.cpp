@@ -24,7 +24,8 @@ std::optional<std::uint64_t> progress_of(const Path& experiment, const std::stri
 }
 
 /// Returns nothing if the worker has failed, died or fallen silent.
-std::optional<Json> wait_for_answer(const Path& slot, const Json& worker, const Path& experiment) {
+std::optional<Json> wait_for_answer(const Path& slot, const Json& worker, const Path& experiment,
+                                    const std::function<void()>& while_waiting) {
   using Clock = std::chrono::steady_clock;
   // A live attempt writes a record at least twice in this time.
   constexpr auto check_interval = 2 * store::heartbeat_interval;
@@ -43,6 +44,7 @@ std::optional<Json> wait_for_answer(const Path& slot, const Json& worker, const 
       if (!progress || progress == before) return std::nullopt;
       next_check = Clock::now() + check_interval;
     }
+    while_waiting();
     std::this_thread::sleep_for(std::clamp<Clock::duration>(
         (Clock::now() - began) / 4, std::chrono::milliseconds(5), pause_max));
   }
@@ -64,7 +66,7 @@ void publish_answer(const Path& slot, const Json& document) {
 }  // namespace
 
 Json shared_answer(const store::Store& store, const AttemptPlacement& self, const Json& question,
-                   const std::function<Json()>& work) {
+                   const std::function<Json()>& work, const std::function<void()>& while_waiting) {
   const Path slot = store.root() / store::joins_folder / store::content_hash(store::dump(question));
   bool is_worker = false;
   try {
@@ -77,7 +79,7 @@ Json shared_answer(const store::Store& store, const AttemptPlacement& self, cons
     is_worker = claim.won;
     if (!is_worker) {
       if (std::optional<Json> answer =
-              wait_for_answer(slot, claim.owner, store.folder_of(self.key)))
+              wait_for_answer(slot, claim.owner, store.folder_of(self.key), while_waiting))
         return std::move(*answer);
     }
   } catch (const Error&) {

@@ -10,9 +10,9 @@
 namespace waypost::agent {
 
 /// Returns what `work` returns, in this process or in the first that asked the same `question`. It
-/// waits for that process only while it is alive and its attempt keeps writing records. Throws only
-/// what this process's own `work` throws.
+/// waits for that process only while it is alive and its attempt keeps writing records. Meanwhile
+/// it calls `while_waiting` now and then. Throws only what this process's own `work` throws.
 Json shared_answer(const store::Store& store, const AttemptPlacement& self, const Json& question,
-                   const std::function<Json()>& work);
+                   const std::function<Json()>& work, const std::function<void()>& while_waiting);
 
 }  // namespace waypost::agent

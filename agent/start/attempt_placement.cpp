@@ -188,8 +188,8 @@ OpenedExperiment create_or_open(const RunConfig& config, const Choice& choice,
     return {};
   }
   OpenedExperiment opened;
-  const store::Experiment& found =
-      opened.found.emplace(folder, store::RankSample{choice.rank, config.launched_by});
+  const store::Experiment& found = opened.found.emplace(
+      folder, store::RankSample{choice.rank, config.launched_by}, store::Values::left_out);
   if (mode == Mode::create && !is_own_creation(config, start, choice.rank, found)) {
     throw Error(ErrorKind::exists,
                 concat("experiment ", choice.key, " is already in ", config.store.root(),

@@ -208,7 +208,7 @@ class SnapshotWriter {
         copy.segment.coverage[attempt].add({number, number});
     }
     if (!copy.segment.coverage.empty())
-      publish_database(copy.segment, folder_, owner_of(source.name));
+      DatabaseWriter().publish(copy.segment, folder_, owner_of(source.name));
   }
 
   void add_checkpoint(const StoredCheckpoint& checkpoint, BundleSidecar& sidecar) {

@@ -102,10 +102,14 @@ struct Attempt {
   std::int64_t last_seen_ms = 0;
   /// How far the host's clock was behind the filesystem's. It is 0 for ten seconds or less.
   std::int64_t clock_offset_ms = 0;
+  /// The record that gave that offset. Earlier ones may have been stamped before the clock was set.
+  std::uint64_t clock_record = 0;
   State state = State::running;
   /// What the end event said went wrong.
   std::string error;
   bool has_end = false;
+  /// The end event said that the training had run to its end.
+  bool is_complete = false;
   /// The attempt has ended or is proven dead, so it will write nothing more. Silence is no proof.
   bool is_terminated = false;
 

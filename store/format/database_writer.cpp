@@ -1,12 +1,12 @@
 #include "store/format/database_writer.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "store/base/hash.hpp"
 #include "store/base/json.hpp"
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
-#include "store/format/checked_table.hpp"
 #include "store/format/file_names.hpp"
 
 namespace waypost::store {
@@ -42,7 +42,7 @@ std::string coverage_json(const RecordRanges& coverage) {
   return dump(json);
 }
 
-void fill(const sqlite::Connection& database, const Segment& segment) {
+void fill(const sqlite::Connection& database, TableWriter& blobs, const Segment& segment) {
   TableWriter events(database, "events", 6);
   for (const Event& event : segment.events) {
     events.add({event.attempt, stored_integer(event.number), event.time_ms, event.kind, event.json,
@@ -64,8 +64,6 @@ void fill(const sqlite::Connection& database, const Segment& segment) {
                   stored_real(chunk_stats.maximum), stored_real(chunk_stats.last)});
     }
   }
-  TableWriter blobs(database, "blobs", 1);
-  for (const std::string& blob : segment.blobs) blobs.add({sqlite::Blob{blob}});
   TableWriter blocks(database, "blocks", 8);
   for (const EventBlock& block : segment.blocks) {
     blocks.add({block.attempt, name_of(block.group), stored_integer(block.count),
@@ -79,22 +77,41 @@ void fill(const sqlite::Connection& database, const Segment& segment) {
 }
 
 /// Small pages waste less of a small file, and large ones read a large file in fewer calls.
-std::size_t page_bytes_for(const Segment& segment) {
-  std::size_t bytes = 0;
-  for (const std::string& blob : segment.blobs) bytes += blob.size();
-  for (const EventBlock& block : segment.blocks) bytes += block.bytes.size();
-  return bytes < 256 * kibibyte ? kibibyte : 4 * kibibyte;
-}
+constexpr std::size_t large_database_bytes = 256 * kibibyte;
 
 }  // namespace
 
-std::string publish_database(const Segment& segment, const Path& folder, std::string_view owner) {
-  const auto database = sqlite::Connection::in_memory();
-  database.execute(concat("PRAGMA page_size=", page_bytes_for(segment),
-                          "; PRAGMA journal_mode=OFF; PRAGMA cache_size=64; BEGIN;",
-                          "PRAGMA application_id=", application_id,
-                          "; PRAGMA user_version=", format_version, ";", tables_sql));
-  fill(database, segment);
+void DatabaseWriter::add_blobs(const std::vector<std::string>& blobs, std::size_t bytes) {
+  if (!database_) {
+    database_ = sqlite::Connection::in_memory();
+    database_->execute(
+        concat("PRAGMA page_size=", (bytes < large_database_bytes ? 1 : 4) * kibibyte,
+               "; PRAGMA journal_mode=OFF; PRAGMA cache_size=64; BEGIN;", "PRAGMA application_id=",
+               application_id, "; PRAGMA user_version=", format_version, ";", tables_sql));
+    blobs_.emplace(*database_, "blobs", 1);
+  }
+  for (const std::string& blob :
+       std::span(blobs).subspan(static_cast<std::size_t>(blobs_->row_count())))
+    blobs_->add({sqlite::Blob{blob}});
+}
+
+void DatabaseWriter::take_blobs(std::vector<std::string>& blobs) {
+  if (offered_ == blobs.size()) return;
+  for (; offered_ < blobs.size(); ++offered_) offered_bytes_ += blobs[offered_].size();
+  if (offered_bytes_ < large_database_bytes) return;
+  const std::int64_t taken = blobs_ ? blobs_->row_count() : 0;
+  add_blobs(blobs, offered_bytes_);
+  std::for_each(blobs.begin() + taken, blobs.end(), [](auto& blob) { std::string().swap(blob); });
+}
+
+std::string DatabaseWriter::publish(const Segment& segment, const Path& folder,
+                                    std::string_view owner) {
+  std::size_t bytes = 0;
+  for (const std::string& blob : segment.blobs) bytes += blob.size();
+  for (const EventBlock& block : segment.blocks) bytes += block.bytes.size();
+  add_blobs(segment.blobs, bytes);
+  const sqlite::Connection& database = database_.value();
+  fill(database, blobs_.value(), segment);
   database.execute("COMMIT");
   std::string name;
   database.with_image([&](std::string_view image) {

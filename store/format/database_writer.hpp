@@ -3,16 +3,40 @@
 // and described in docs/internals/store-format.md.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "store/base/files.hpp"
+#include "store/format/checked_table.hpp"
 #include "store/format/segment.hpp"
 
 namespace waypost::store {
 
-/// Builds the database in memory, publishes it in `folder` as `<owner>.<content hash>.sqlite`, and
-/// returns that name. The file appears whole or not at all, and is durable on return. The segment
-/// must hold its blobs. The same segment gives the same file, so a repeat is harmless.
-std::string publish_database(const Segment& segment, const Path& folder, std::string_view owner);
+/// Builds one database in memory.
+class DatabaseWriter {
+ public:
+  DatabaseWriter() = default;
+  DatabaseWriter(const DatabaseWriter&) = delete;
+  DatabaseWriter& operator=(const DatabaseWriter&) = delete;
+
+  /// May store the new blobs of a segment that is still growing, and empty them, so that they are
+  /// not in memory twice. It is quick if there are none.
+  void take_blobs(std::vector<std::string>& blobs);
+  /// Publishes the segment in `folder` as `<owner>.<content hash>.sqlite`, and returns that name.
+  /// The file appears whole or not at all, and is durable on return. The segment must hold the
+  /// blobs that were not taken. The same calls give the same file, so a repeat is harmless. Call it
+  /// once.
+  std::string publish(const Segment& segment, const Path& folder, std::string_view owner);
+
+ private:
+  /// Adds the blobs that the database lacks, and first creates it for this much content.
+  void add_blobs(const std::vector<std::string>& blobs, std::size_t bytes);
+
+  std::optional<sqlite::Connection> database_;
+  std::optional<TableWriter> blobs_;
+  /// How many blobs `take_blobs` has been offered, and their size.
+  std::size_t offered_ = 0;
+  std::size_t offered_bytes_ = 0;
+};
 
 }  // namespace waypost::store

@@ -8,11 +8,14 @@
 namespace waypost::store {
 
 Json EndEvent::encode() const {
-  return {{"state", name_of(state)}, {"error", error.substr(0, error_bytes_max)}};
+  Json body{{"state", name_of(state)}, {"error", error.substr(0, error_bytes_max)}};
+  if (is_complete) body["complete"] = true;
+  return body;
 }
 
 EndEvent EndEvent::decode(const Json& body) {
-  return {parse_state(body.at("state").get<std::string>()), body.value("error", "")};
+  return {parse_state(body.at("state").get<std::string>()), body.value("error", ""),
+          body.value("complete", false)};
 }
 
 Json OutputEvent::encode() const {

@@ -34,9 +34,11 @@ struct EndEvent {
   State state = State::finished;
   /// What went wrong. `encode` keeps the first `error_bytes_max` bytes.
   std::string error{};
+  /// The training is known to have run to its end, whatever signals the program got.
+  bool is_complete = false;
 };
 
-/// Records that the writer's clock is far from the clock of the store's filesystem.
+/// Records that the writer's clock is far from the clock of the store's filesystem, or was set.
 struct ClockEvent {
   static constexpr EventKind kind = EventKind::clock;
   [[nodiscard]] Json encode() const { return {{"offset", offset_ms}}; }

@@ -21,6 +21,8 @@ inline constexpr std::string_view files_folder = "files";
 inline constexpr std::string_view uploads_folder = "uploads";
 /// The folder, in the store itself, where the processes of a start without a key agree on one.
 inline constexpr std::string_view joins_folder = "joins";
+/// The file in the store itself that store/index/change_hints.hpp describes.
+inline constexpr std::string_view hints_file = ".waypost-changes";
 inline constexpr std::string_view journal_suffix = ".journal";
 inline constexpr std::string_view database_suffix = ".sqlite";
 

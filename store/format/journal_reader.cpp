@@ -7,8 +7,11 @@
 
 namespace waypost::store {
 
-JournalReader::JournalReader(Path file)
-    : file_(std::move(file)), attempt_(owner_of(file_.filename().native())), builder_(attempt_) {}
+JournalReader::JournalReader(Path file, Values values)
+    : file_(std::move(file)),
+      attempt_(owner_of(file_.filename().native())),
+      values_(values),
+      builder_(attempt_, values) {}
 
 void JournalReader::read_into(Segment& segment) {
   constexpr std::uint64_t last_bytes_max = 256;
@@ -16,7 +19,7 @@ void JournalReader::read_into(Segment& segment) {
   // A network filesystem may show a hole where bytes arrive later, so damage is read again.
   if (!segment.damage.empty() ||
       (end_ > 0 && input.read_at(end_ - last_bytes_.size(), last_bytes_.size()) != last_bytes_)) {
-    *this = JournalReader(file_);
+    *this = JournalReader(file_, values_);
     segment = {};
     input.seek(0);
   }

@@ -12,7 +12,7 @@ namespace waypost::store {
 /// Holds no file open between calls.
 class JournalReader {
  public:
-  explicit JournalReader(Path file);
+  explicit JournalReader(Path file, Values values = Values::kept);
 
   /// Brings `segment` up to date. It must be empty at the first call, and after that as the last
   /// call left it. Damage is named in `Segment::damage`. Throws `not_found`, `io` and
@@ -22,6 +22,7 @@ class JournalReader {
  private:
   Path file_;
   std::string attempt_;
+  Values values_;
   SegmentBuilder builder_;
   /// The offset after the last valid record, or 0 if there is none.
   std::uint64_t end_ = 0;

@@ -97,6 +97,11 @@ inline const RangeSet& numbers_of(const RecordRanges& coverage, std::string_view
   return found == coverage.end() ? none : found->second;
 }
 
+/// Whether the points' values are kept when a journal is read. Without them a reader still has
+/// their statistics and positions, in a fraction of the memory, and decoding a value throws
+/// `damaged`.
+enum class Values : std::uint8_t { kept, left_out };
+
 struct Segment {
   /// The records that the segment holds.
   RecordRanges coverage;

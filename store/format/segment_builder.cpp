@@ -93,7 +93,7 @@ void SegmentBuilder::add_row(FrameRows& open, const Record& record, const Points
   open.epochs.push_back(points.epoch);
   open.values += points.values;
   if (open.records.size() < chunk_points_max) return;
-  add_frame(segment_, attempt_, open);
+  add_frame(segment_, attempt_, open, values_);
   open.records.clear();
   open.times.clear();
   open.steps.clear();
@@ -106,7 +106,7 @@ void SegmentBuilder::add_event(const Record& record) {
   // No frame spans a rewind, so a frame's step range tells what was logged after it.
   if (event.kind == name_of(EventKind::rewind)) {
     for (const auto& [schema, open] : std::exchange(open_frames_, {}))
-      add_frame(segment_, attempt_, open);
+      add_frame(segment_, attempt_, open, values_);
     wide_frames_ = 0;
     last_used_ = nullptr;
   }
@@ -118,7 +118,7 @@ void SegmentBuilder::add_event(const Record& record) {
                          .data = std::string(event.data)});
 }
 
-void add_frame(Segment& segment, const std::string& attempt, const FrameRows& rows) {
+void add_frame(Segment& segment, const std::string& attempt, const FrameRows& rows, Values values) {
   const std::size_t count = rows.records.size();
   if (count == 0) return;
   const auto [step_min, step_max] = std::ranges::minmax(rows.steps);
@@ -140,7 +140,7 @@ void add_frame(Segment& segment, const std::string& attempt, const FrameRows& ro
     const char* from = rows.values.data() + offset;
     for (std::size_t row = 0; row < count; ++row)
       column[row] = load<double>(from + (row * row_bytes));
-    segment.add_blob(encode_column(column));
+    segment.add_blob(values == Values::kept ? encode_column(column) : "");
     frame.chunk_stats.push_back(stats_of(column));
   }
   segment.frames.push_back(std::move(frame));
@@ -148,13 +148,13 @@ void add_frame(Segment& segment, const std::string& attempt, const FrameRows& ro
 
 Segment SegmentBuilder::take() {
   Segment segment = lend();
-  *this = SegmentBuilder(attempt_);
+  *this = SegmentBuilder(attempt_, values_);
   return segment;
 }
 
 Segment SegmentBuilder::lend() {
   closed_ = {segment_.frames.size(), segment_.blobs.size(), segment_.blocks.size()};
-  for (const auto& [schema, open] : open_frames_) add_frame(segment_, attempt_, open);
+  for (const auto& [schema, open] : open_frames_) add_frame(segment_, attempt_, open, values_);
   packer_.flush(segment_);
   if (!numbers_.empty()) segment_.coverage[attempt_] = numbers_;
   return std::exchange(segment_, {});

@@ -23,16 +23,20 @@ struct FrameRows {
 
 /// Compresses `rows` and adds them to `segment` as one frame, unless there are none. The caller
 /// must update `Segment::coverage`.
-void add_frame(Segment& segment, const std::string& attempt, const FrameRows& rows);
+void add_frame(Segment& segment, const std::string& attempt, const FrameRows& rows,
+               Values values = Values::kept);
 
 /// Turns one attempt's records into a segment, compressing each frame as it fills.
 class SegmentBuilder {
  public:
-  explicit SegmentBuilder(std::string attempt) : attempt_(std::move(attempt)) {}
+  explicit SegmentBuilder(std::string attempt, Values values = Values::kept)
+      : attempt_(std::move(attempt)), values_(values) {}
 
   /// Adds a record, whose number must be higher than any since the last `take`. Throws `damaged`,
   /// and adds nothing, for a record that is out of order or malformed.
   void add(const Record& record);
+  /// The blobs so far. A caller that has stored some may empty them.
+  std::vector<std::string>& blobs() { return segment_.blobs; }
   /// Returns what was added since the last call.
   Segment take();
   /// Returns the same, but lets the builder go on with it: after `take_back`, it is as if this had
@@ -50,6 +54,7 @@ class SegmentBuilder {
   void add_event(const Record& record);
 
   std::string attempt_;
+  Values values_;
   Segment segment_;
   RangeSet numbers_;
   EventPacker packer_;

@@ -7,11 +7,11 @@
 #include <tuple>
 
 #include "store/base/hash.hpp"
+#include "store/format/file_names.hpp"
 
 namespace waypost::store {
 namespace {
 
-constexpr std::string_view hints_file = ".waypost-changes";
 /// In a shared store, somebody else may have put a link or a pipe in the file's place.
 constexpr int hints_open_flags = O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
 

@@ -194,7 +194,12 @@ std::optional<std::string> describe_absence(const StoredCheckpoint& checkpoint) 
   return std::nullopt;
 }
 
-void verify_checkpoint(const StoredCheckpoint& checkpoint) {
+void verify_shard(const StoredCheckpoint::Shard& shard) {
+  for (const ManifestEntry& entry : read_manifest(shard.path, shard.record.manifest_hash))
+    verify_file(shard.path / entry.relative_path, entry.digest);
+}
+
+void verify_checkpoint(const StoredCheckpoint& checkpoint, const ShardCheck& check) {
   const auto refuse = [](const std::string& reason) { throw Error(ErrorKind::damaged, reason); };
   if (std::ssize(checkpoint.shards) != checkpoint.first().shard_count) {
     refuse(concat(checkpoint.shards.size(), " of its ", checkpoint.first().shard_count,
@@ -205,16 +210,12 @@ void verify_checkpoint(const StoredCheckpoint& checkpoint) {
     refuse(concat(checkpoint.files_left_out.front(), " was left out of the bundle; one that is ",
                   "made with --send-secrets and without --anonymize has it"));
   }
-  for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
-    for (const ManifestEntry& entry : read_manifest(shard.path, shard.record.manifest_hash)) {
-      verify_file(shard.path / entry.relative_path, entry.digest);
-    }
-  }
+  std::ranges::for_each(checkpoint.shards, check);
 }
 
 std::optional<StoredCheckpoint> intact_checkpoint_up_to(
     const Experiment& experiment, std::int64_t step,
-    const std::function<void(std::string_view)>& warn, Role role) {
+    const std::function<void(std::string_view)>& warn, Role role, const ShardCheck& check) {
   std::vector<StoredCheckpoint> candidates = list_checkpoints(experiment);
   std::erase_if(candidates, [&](const StoredCheckpoint& one) {
     // A pruned one whose files are still here is the way out if its successors are damaged.
@@ -229,7 +230,7 @@ std::optional<StoredCheckpoint> intact_checkpoint_up_to(
     // Another run's model is no stand-in for a checkpoint that this run has lost.
     if (lost_step && one.attempt().is_superseded) break;
     try {
-      verify_checkpoint(one);
+      verify_checkpoint(one, check);
       return one;
     } catch (const Error& error) {
       // A disk that fails to answer is no reason to throw a checkpoint's work away.
@@ -302,7 +303,7 @@ std::vector<StoredCheckpoint> chosen_checkpoints(const Experiment& experiment,
 }
 
 StoredCheckpoint with_copies_of_other_ranks(StoredCheckpoint checkpoint,
-                                            const Experiment& experiment) {
+                                            const Experiment& experiment, const ShardCheck& check) {
   if (checkpoint.first().shard_count != 1) return checkpoint;
   std::map<int, StoredCheckpoint> by_rank;
   for (StoredCheckpoint& one : list_checkpoints(experiment)) {
@@ -314,7 +315,7 @@ StoredCheckpoint with_copies_of_other_ranks(StoredCheckpoint checkpoint,
   }
   for (const auto& [rank, copy] : by_rank) {
     try {
-      verify_checkpoint(copy);
+      verify_checkpoint(copy, check);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::damaged) throw;
       continue;

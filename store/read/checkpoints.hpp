@@ -63,8 +63,13 @@ std::vector<StoredCheckpoint> list_checkpoints(const Experiment& experiment);
 /// that is incomplete.
 std::optional<std::string> describe_absence(const StoredCheckpoint& checkpoint);
 
-/// Checks every file of every shard against its hash. Throws `damaged`, or `io` if the disk fails.
-void verify_checkpoint(const StoredCheckpoint& checkpoint);
+/// Checks every file of a shard against its hash. Throws `damaged`, or `io` if the disk fails.
+void verify_shard(const StoredCheckpoint::Shard& shard);
+/// Does what `verify_shard` does, perhaps by trusting another process that has done it.
+using ShardCheck = std::function<void(const StoredCheckpoint::Shard&)>;
+
+/// Checks that all shards are here, and each one's files. Throws as `verify_shard` does.
+void verify_checkpoint(const StoredCheckpoint& checkpoint, const ShardCheck& check = verify_shard);
 
 /// Returns the newest checkpoint at or before `step` whose hashes match, or nothing if none was
 /// ever completed. Training never gets an evaluator's, and a superseded launch's come last. `warn`
@@ -72,7 +77,8 @@ void verify_checkpoint(const StoredCheckpoint& checkpoint);
 /// intact, since training would then start over by mistake.
 std::optional<StoredCheckpoint> intact_checkpoint_up_to(
     const Experiment& experiment, std::int64_t step,
-    const std::function<void(std::string_view)>& warn, Role role = Role::training);
+    const std::function<void(std::string_view)>& warn, Role role = Role::training,
+    const ShardCheck& check = verify_shard);
 
 /// Returns the checkpoint with the best score, which is the earliest in a tie, or none if none has
 /// a score. If the scores' direction is not known, it returns both the lowest and the highest.
@@ -96,6 +102,6 @@ std::vector<StoredCheckpoint> chosen_checkpoints(const Experiment& experiment,
 /// saved for the same step without declaring shards. Each rank then resumes from what it saved
 /// itself.
 StoredCheckpoint with_copies_of_other_ranks(StoredCheckpoint checkpoint,
-                                            const Experiment& experiment);
+                                            const Experiment& experiment, const ShardCheck& check);
 
 }  // namespace waypost::store

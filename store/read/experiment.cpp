@@ -52,8 +52,8 @@ void refuse_newer_experiment(const Path& folder) {
   }
 }
 
-Experiment::Experiment(Path folder, const std::optional<RankSample>& sample)
-    : folder_(std::move(folder)), segments_(std::make_unique<SegmentSet>(folder_)) {
+Experiment::Experiment(Path folder, const std::optional<RankSample>& sample, Values values)
+    : folder_(std::move(folder)), segments_(std::make_unique<SegmentSet>(folder_, values)) {
   refresh(sample);
 }
 
@@ -184,6 +184,14 @@ void Experiment::replace_bodies(std::function<Json(const HistoryEvent&)> body_of
   for (HistoryEvent& event : history_->events)
     event.parsed = std::make_shared<const Json>(body_of(event));
   mask_body_ = std::move(body_of);
+}
+
+Experiment& refresh_or_open(std::optional<Experiment>& experiment, const Path& folder,
+                            const std::optional<RankSample>& sample, Values values) {
+  std::optional<Experiment> earlier = std::exchange(experiment, std::nullopt);
+  if (!earlier) return experiment.emplace(folder, sample, values);
+  earlier->refresh(sample);
+  return experiment.emplace(std::move(*earlier));
 }
 
 std::vector<std::string> gaps_of(const Experiment& experiment) {

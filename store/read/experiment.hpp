@@ -17,7 +17,7 @@ namespace waypost::store {
 /// `experiment.json`, and ignores any other failure.
 void refuse_newer_experiment(const Path& folder);
 
-/// One experiment as it was when it was opened or last refreshed. Reading writes nothing and waits
+/// One experiment as it was when it was opened or last refreshed. Reading writes no data and waits
 /// for no writer. Opening reads only indexes and open journals: points, output and logged files are
 /// decoded when a cursor or `read` asks for them.
 ///
@@ -27,7 +27,8 @@ class Experiment {
  public:
   /// With a sample, it has only those attempts. Throws `newer_format`, `not_found` and `io`. Damage
   /// does not throw, and is listed in `problems`.
-  explicit Experiment(Path folder, const std::optional<RankSample>& sample = {});
+  explicit Experiment(Path folder, const std::optional<RankSample>& sample = {},
+                      Values values = Values::kept);
 
   /// Makes this equal to a newly opened experiment, reading only what is new. That ends all
   /// masking, and invalidates all cursors and pointers into the experiment. It throws as the
@@ -127,6 +128,11 @@ class Experiment {
   std::function<std::string(std::string)> mask_output_;
   std::function<Json(const HistoryEvent&)> mask_body_;
 };
+
+/// Refreshes `experiment`, or opens it if it is empty. After an exception it is empty.
+Experiment& refresh_or_open(std::optional<Experiment>& experiment, const Path& folder,
+                            const std::optional<RankSample>& sample = {},
+                            Values values = Values::kept);
 
 /// Returns the reasons why an answer about the experiment is incomplete: its problems, and records
 /// that a bundle left out.

@@ -91,6 +91,32 @@ bool counts_beside(const Attempt& earlier, const Attempt& last) {
   return earlier.has_outlived(last);
 }
 
+/// Returns the child process that did the launch's training on its parent's behalf and crashed, if
+/// there is one. That is the attempt that logged the most points, unless a later one logged again.
+const Attempt* crashed_trainer_of(const History& history, std::size_t launch) {
+  const auto is_crashed_child = [&](const Attempt& one) {
+    return one.launch_order == launch && one.start.logs_for_parent && one.state == State::failed;
+  };
+  if (std::ranges::none_of(history.attempts, is_crashed_child)) return nullptr;
+  std::vector<std::uint64_t> points(history.attempts.size());
+  for (const auto& [key, chunks] : history.series) {
+    for (const ChunkRef& chunk : chunks) {
+      if (!key.name.starts_with("sys.") && history.attempts[chunk.attempt].launch_order == launch)
+        points[chunk.attempt] += chunk.frame->count;
+    }
+  }
+  const auto busiest = static_cast<std::size_t>(std::ranges::max_element(points) - points.begin());
+  const Attempt& child = history.attempts[busiest];
+  for (std::size_t index = 0; index < points.size(); ++index) {
+    const Attempt& other = history.attempts[index];
+    if (points[index] > 0 && other.start.logs_for_parent && other.state != State::failed &&
+        other.start_ms >= child.last_seen_ms) {
+      return nullptr;
+    }
+  }
+  return points[busiest] > 0 && is_crashed_child(child) ? &child : nullptr;
+}
+
 /// A program's wrapper sees what the program may not live to record: how it ended.
 void apply_wrapper_ends(ExperimentStatus& status, const Attempt& last,
                         const std::vector<Attempt>& attempts) {
@@ -100,6 +126,8 @@ void apply_wrapper_ends(ExperimentStatus& status, const Attempt& last,
     const bool is_unexplained = severity(status.state) <= severity(State::dead);
     // Programs answer a scheduler's signal with any status, and with exceptions.
     const bool is_excused = status.state == State::failed && other.state == State::preempted;
+    // A wrapper that has seen a warning and then status 0 cannot know if the program stopped early.
+    if (last.is_complete && other.state == State::preempted && other.error.empty()) continue;
     if (other.state == State::finished || !(is_unexplained || is_excused)) continue;
     status.state = other.state;
     if (is_unexplained) status.error = other.error;
@@ -121,6 +149,9 @@ ExperimentStatus derive_experiment_status(const History& history) {
         (attempt->state == worst->state && failed_earlier(*attempt, *worst))) {
       worst = attempt;
     }
+  }
+  if (worst->state == State::finished && !last.is_complete) {
+    if (const Attempt* const child = crashed_trainer_of(history, last.launch_order)) worst = child;
   }
   ExperimentStatus status{.state = worst->state,
                           .is_certain = is_certain,

@@ -21,11 +21,23 @@ void observe_time(Attempt& attempt, std::int64_t time_ms) {
   attempt.last_seen_ms = std::max(attempt.last_seen_ms, time_ms);
 }
 
+/// Takes the attempt's times over to its host's clock as that is from this event on.
+void apply_clock(Attempt& attempt, const HistoryEvent& event) {
+  // The bound keeps sums with the offset from overflowing, whatever a file says.
+  constexpr std::int64_t offset_max = std::int64_t{1} << 50U;
+  const std::int64_t offset_ms =
+      std::clamp(ClockEvent::decode(event.body()).offset_ms, -offset_max, offset_max);
+  // The record after the start describes the clock that stamped the start.
+  if (event.number > 2 && std::abs(attempt.start_ms / 2) < offset_max)
+    attempt.start_ms += attempt.clock_offset_ms - offset_ms;
+  attempt.clock_offset_ms = offset_ms;
+  attempt.clock_record = event.number;
+  attempt.last_seen_ms = event.time_ms;
+}
+
 /// Applies what an event says about its own attempt.
 void apply_event(Attempt& attempt, const HistoryEvent& event) {
   observe_time(attempt, event.time_ms);
-  // The bound keeps sums with the offset from overflowing, whatever a file says.
-  constexpr std::int64_t offset_max = std::int64_t{1} << 50U;
   switch (event.kind) {
     case EventKind::start:
       attempt.start = decode_start(event.body());
@@ -37,11 +49,11 @@ void apply_event(Attempt& attempt, const HistoryEvent& event) {
       attempt.state = end.state;
       attempt.error = end.error;
       attempt.has_end = true;
+      attempt.is_complete = end.is_complete;
       break;
     }
     case EventKind::clock:
-      attempt.clock_offset_ms =
-          std::clamp(ClockEvent::decode(event.body()).offset_ms, -offset_max, offset_max);
+      apply_clock(attempt, event);
       break;
     case EventKind::dropped:
       attempt.dropped_points += DroppedEvent::decode(event.body()).points;
@@ -66,12 +78,19 @@ void gather_attempts(History& history, const SegmentSet& segments) {
       }
       history.attempts[place->second].records.add(numbers);
     }
-    for (const Frame& frame : source.segment.frames) {
-      observe_time(history.attempts[history.attempt_index.at(frame.attempt)], frame.time_last_ms);
-    }
-    for (const EventBlock& block : source.segment.blocks) {
-      observe_time(history.attempts[history.attempt_index.at(block.attempt)], block.time_last_ms);
-    }
+  }
+}
+
+void gather_times(History& history, const SegmentSet& segments) {
+  Attempt* attempt = nullptr;
+  const auto observe = [&](const auto& part) {
+    if (attempt == nullptr || attempt->id != part.attempt)
+      attempt = &history.attempts[history.attempt_index.at(part.attempt)];
+    if (part.record_range.last > attempt->clock_record) observe_time(*attempt, part.time_last_ms);
+  };
+  for (const SegmentSet::SegmentFile& source : segments.segment_files()) {
+    std::ranges::for_each(source.segment.frames, observe);
+    std::ranges::for_each(source.segment.blocks, observe);
   }
 }
 
@@ -104,24 +123,22 @@ void gather_events(History& history, const SegmentSet& segments) {
 }
 
 void gather_pages(History& history, const SegmentSet& segments) {
-  std::vector<EventPage> single;
+  std::vector<std::pair<std::size_t, EventPage::Block>> blocks;
   for (const SegmentSet::SegmentFile& source : segments.segment_files()) {
     for (const EventBlock& block : source.segment.blocks)
-      single.push_back(
-          {history.attempt_index.at(block.attempt), block.record_range, {{&source, &block}}});
+      blocks.push_back({history.attempt_index.at(block.attempt), {&source, &block}});
   }
-  std::ranges::stable_sort(single, {}, [](const EventPage& page) {
-    return std::pair(page.attempt, page.records.first);
+  std::ranges::stable_sort(blocks, {}, [](const auto& one) {
+    return std::pair(one.first, one.second.block->record_range.first);
   });
-  for (EventPage& page : single) {
-    auto& pages = history.pages.at(static_cast<std::size_t>(page.blocks.front().block->group));
-    if (pages.empty() || pages.back().attempt != page.attempt ||
-        pages.back().records.last < page.records.first) {
-      pages.push_back(std::move(page));
-      continue;
-    }
-    pages.back().records.last = std::max(pages.back().records.last, page.records.last);
-    pages.back().blocks.push_back(page.blocks.front());
+  for (const auto& [attempt, one] : blocks) {
+    const Range records = one.block->record_range;
+    auto& pages = history.pages.at(static_cast<std::size_t>(one.block->group));
+    if (pages.empty() || pages.back().attempt != attempt ||
+        pages.back().records.last < records.first)
+      pages.push_back({attempt, records, {}});
+    pages.back().records.last = std::max(pages.back().records.last, records.last);
+    pages.back().blocks.push_back(one);
   }
 }
 
@@ -157,39 +174,50 @@ void apply_redactions(History& history) {
   }
 }
 
-void add_chunks(History& history, const SegmentSet::SegmentFile& source) {
-  // Most frames have the attempt and the names of the one before, which saves looking them up.
-  const Frame* previous = nullptr;
-  std::size_t attempt = 0;
-  std::vector<std::vector<ChunkRef>*> series;
-  for (const Frame& frame : source.segment.frames) {
-    if (previous == nullptr || previous->attempt != frame.attempt ||
-        previous->schema != frame.schema) {
-      attempt = history.attempt_index.at(frame.attempt);
-      series.clear();
-      for (const std::string& name : frame.schema.names)
-        series.push_back(
-            &history.series[{name, frame.schema.context, history.attempts[attempt].rank}]);
-    }
-    previous = &frame;
-    for (std::size_t index = 0; index < series.size(); ++index) {
-      std::vector<ChunkRef>& chunks = *series[index];
-      const int repeat =
-          !chunks.empty() && chunks.back().frame == &frame ? chunks.back().repeat + 1 : 0;
-      chunks.push_back({attempt, &source, &frame, index, static_cast<std::uint16_t>(repeat)});
-    }
-  }
+auto chunk_order(const ChunkRef& chunk) {
+  return std::tuple(chunk.attempt, chunk.frame->record_range.first, chunk.name_index);
+}
+
+/// Returns a chunk for the first name of each frame, in the order that each series must have.
+std::vector<ChunkRef> frames_in_order(const History& history, const SegmentSet& segments) {
+  std::vector<ChunkRef> frames;
+  const auto add = [&](const SegmentSet::SegmentFile& source) {
+    for (const Frame& frame : source.segment.frames)
+      frames.push_back({history.attempt_index.at(frame.attempt), &source, &frame});
+  };
+  std::ranges::for_each(segments.segment_files(), add);
+  std::ranges::for_each(history.text_segments, add);
+  std::ranges::stable_sort(frames, {}, chunk_order);
+  return frames;
 }
 
 void gather_series(History& history, const SegmentSet& segments) {
   gather_text_points(history);
-  for (const SegmentSet::SegmentFile& source : segments.segment_files())
-    add_chunks(history, source);
-  for (const SegmentSet::SegmentFile& source : history.text_segments) add_chunks(history, source);
+  // Most frames have the attempt and the names of the one before, which saves looking them up.
+  ChunkRef previous;
+  std::vector<std::vector<ChunkRef>*> series;
+  for (const ChunkRef& first : frames_in_order(history, segments)) {
+    const FrameSchema& schema = first.frame->schema;
+    if (previous.frame == nullptr || previous.attempt != first.attempt ||
+        previous.frame->schema != schema) {
+      series.clear();
+      for (const std::string& name : schema.names)
+        series.push_back(
+            &history.series[{name, schema.context, history.attempts[first.attempt].rank}]);
+    }
+    previous = first;
+    for (std::size_t index = 0; index < series.size(); ++index) {
+      std::vector<ChunkRef>& chunks = *series[index];
+      const int repeat =
+          !chunks.empty() && chunks.back().frame == first.frame ? chunks.back().repeat + 1 : 0;
+      chunks.push_back(
+          {first.attempt, first.source, first.frame, index, static_cast<std::uint16_t>(repeat)});
+    }
+  }
+  // Only a name that two copies of a frame each hold twice can be out of order.
   for (auto& [key, chunks] : history.series) {
-    std::ranges::sort(chunks, {}, [](const ChunkRef& chunk) {
-      return std::tuple(chunk.attempt, chunk.frame->record_range.first, chunk.name_index);
-    });
+    if (!std::ranges::is_sorted(chunks, {}, chunk_order))
+      std::ranges::sort(chunks, {}, chunk_order);
   }
 }
 
@@ -250,13 +278,14 @@ History::History(SegmentSet& segments) {
   // The order matters: each step reads what the earlier ones have set.
   gather_attempts(*this, segments);
   gather_events(*this, segments);
+  gather_times(*this, segments);
   put_in_order(*this);
   apply_redactions(*this);
   gather_pages(*this, segments);
   gather_series(*this, segments);
   apply_sidecar(*this, segments.sidecar());
   mark_results(*this);
-  derive_attempt_states(attempts);
+  derive_attempt_states(attempts, segments.folder().parent_path());
   apply_rewinds(*this);
   apply_restarts(*this, segments);
   mark_scoring_launches(*this);

@@ -8,6 +8,7 @@
 #include "store/base/clock.hpp"
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
+#include "store/format/store_clock.hpp"
 
 namespace waypost::store {
 namespace {
@@ -73,6 +74,17 @@ std::vector<const Attempt*> in_causal_order(const std::vector<const Attempt*>& l
   return ordered;
 }
 
+/// Returns how long ago the attempt's last record was written.
+std::chrono::milliseconds silence_of(const Attempt& attempt, const Path& store) {
+  const std::int64_t by_store = attempt.on_store_clock(attempt.last_seen_ms);
+  if (const auto own_offset = reader_clock_offset_ms(store)) return age_of(by_store - *own_offset);
+  // Either its host's clock or the filesystem's may be the wrong one. The later time gets the
+  // benefit of the doubt, unless it is in the future.
+  const std::int64_t later = std::max(by_store, attempt.last_seen_ms);
+  return age_of(age_of(later) < -clock_tolerance ? std::min(by_store, attempt.last_seen_ms)
+                                                 : later);
+}
+
 }  // namespace
 
 std::vector<std::string> order_launches(std::vector<Attempt>& attempts) {
@@ -117,7 +129,7 @@ std::vector<std::string> newest_launches(const std::vector<Attempt>& attempts) {
   return {newest.begin(), newest.end()};
 }
 
-void derive_attempt_states(std::vector<Attempt>& attempts) {
+void derive_attempt_states(std::vector<Attempt>& attempts, const Path& store) {
   // For each job, the number of the first attempt of each of its restarts.
   std::map<std::string_view, std::map<int, std::uint64_t>> restarts;
   for (const Attempt& attempt : attempts) {
@@ -140,11 +152,8 @@ void derive_attempt_states(std::vector<Attempt>& attempts) {
     const Liveness liveness = liveness_of(start.process);
     attempt.is_terminated = attempt.is_terminated || liveness == Liveness::gone ||
                             (was_requeued && liveness != Liveness::alive);
-    // Either its host's clock or the filesystem's may be the wrong one.
-    const bool is_silent =
-        age_of(std::max(attempt.last_seen_ms, attempt.on_store_clock(attempt.last_seen_ms))) >
-        silence_until_dead;
-    attempt.state = attempt.is_terminated || is_silent ? State::dead : State::running;
+    const bool is_dead = attempt.is_terminated || silence_of(attempt, store) > silence_until_dead;
+    attempt.state = is_dead ? State::dead : State::running;
   }
 }
 

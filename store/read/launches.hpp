@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "store/base/files.hpp"
 #include "store/format/attempt.hpp"
 
 namespace waypost::store {
@@ -20,7 +21,7 @@ std::vector<std::string> order_launches(std::vector<Attempt>& attempts);
 std::vector<std::string> newest_launches(const std::vector<Attempt>& attempts);
 
 /// Sets `is_terminated` and `is_obsolete` of every attempt, and `state` of those without an end
-/// event. It reads the clock, and asks the system about processes of this host.
-void derive_attempt_states(std::vector<Attempt>& attempts);
+/// event. It reads the clocks of this host and of `store`, and asks about this host's processes.
+void derive_attempt_states(std::vector<Attempt>& attempts, const Path& store);
 
 }  // namespace waypost::store

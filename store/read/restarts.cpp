@@ -1,7 +1,9 @@
 #include "store/read/restarts.hpp"
 
 #include <algorithm>
+#include <array>
 #include <limits>
+#include <span>
 
 #include <waypost/error.hpp>
 
@@ -19,14 +21,18 @@ constexpr std::size_t leading_steps = 3;
 
 /// What one or several launches logged of a series, counting only points with ordered steps.
 struct SeriesPart {
-  void add(const SeriesPart& other) {
-    if (points == 0) first_launch = other.first_launch;
-    points += other.points;
-    step_max = std::max(step_max, other.step_max);
-    chunks.insert(chunks.end(), other.chunks.begin(), other.chunks.end());
-    std::ranges::stable_sort(chunks, {},
-                             [](const ChunkRef* chunk) { return chunk->frame->step_min; });
-    chunks.resize(std::min(chunks.size(), leading_steps));
+  /// Takes in `more` points up to the step `highest`, whose chunks with the lowest steps are
+  /// `lowest`.
+  void add(std::uint64_t more, std::int64_t highest, std::span<const ChunkRef* const> lowest,
+           std::size_t launch) {
+    if (points == 0) first_launch = launch;
+    points += more;
+    step_max = std::max(step_max, highest);
+    const auto step_of = [](const ChunkRef* chunk) { return chunk->frame->step_min; };
+    for (const ChunkRef* chunk : lowest) {
+      chunks.insert(std::ranges::upper_bound(chunks, step_of(chunk), {}, step_of), chunk);
+      if (chunks.size() > leading_steps) chunks.pop_back();
+    }
   }
 
   [[nodiscard]] std::int64_t step_min() const { return chunks.front()->frame->step_min; }
@@ -86,11 +92,14 @@ std::vector<Launch> gather_launches(History& history) {
       apply_launch_event(launches[attempt.launch_order], event, history);
   }
   for (const auto& [key, chunks] : history.series) {
+    SeriesPart* part = nullptr;
     for (const ChunkRef& chunk : chunks) {
       const Attempt& attempt = history.attempts[chunk.attempt];
       if (attempt.role != Role::training || !has_ordered_steps(*chunk.frame)) continue;
-      launches[attempt.launch_order].series[{key.name, key.context}].add(
-          {chunk.frame->count, chunk.frame->step_max, {&chunk}, attempt.launch_order});
+      if (part == nullptr || part->first_launch != attempt.launch_order)
+        part = &launches[attempt.launch_order].series[{key.name, key.context}];
+      part->add(chunk.frame->count, chunk.frame->step_max, std::array{&chunk},
+                attempt.launch_order);
     }
   }
   return launches;
@@ -167,7 +176,7 @@ class RestartFinder {
       if (!std::ranges::all_of(launches_[other].attempts, &Attempt::is_whole)) return std::nullopt;
       for (const auto& [name, value] : launches_[other].parameters) parameters[name] = value;
       for (const auto& [name, part] : launches_[other].series) {
-        earlier[name].add(part);
+        earlier[name].add(part.points, part.step_max, part.chunks, part.first_launch);
         longest = std::max(longest, earlier[name].points);
       }
     }

@@ -72,7 +72,7 @@ auto SegmentSet::with_descriptor(const Open& open) {
   }
 }
 
-SegmentSet::SegmentSet(Path folder) : folder_(std::move(folder)) {}
+SegmentSet::SegmentSet(Path folder, Values values) : folder_(std::move(folder)), values_(values) {}
 
 SegmentSet::~SegmentSet() = default;
 
@@ -139,7 +139,8 @@ std::vector<std::string> SegmentSet::list_sample(bool may_skip_check) {
 
 void SegmentSet::load(SegmentFile& source) {
   if (is_journal(source.name)) {
-    if (!source.journal) source.journal = std::make_unique<JournalReader>(folder_ / source.name);
+    if (!source.journal)
+      source.journal = std::make_unique<JournalReader>(folder_ / source.name, values_);
     with_descriptor([&] { source.journal->read_into(source.segment); });
   } else if (is_bundle_sidecar(source.name)) {
     sidecar_.add(with_descriptor([&] { return read_bundle_sidecar(folder_ / source.name); }));
@@ -151,6 +152,8 @@ void SegmentSet::load(SegmentFile& source) {
     };
     source.segment =
         reader_for(source.name).read_index(sample_ && is_merged(source.name) ? choose : nullptr);
+    // Fresh memory for each connection costs more than to open the few again whose blobs are read.
+    if (open_.size() > 2) open_.erase(source.name);
   }
   if (forgotten_.empty()) return;
   std::erase_if(source.segment.events, [&](const Event& event) {

@@ -38,7 +38,7 @@ class SegmentSet {
   };
 
   /// Reads nothing yet.
-  explicit SegmentSet(Path folder);
+  explicit SegmentSet(Path folder, Values values = Values::kept);
   ~SegmentSet();
 
   /// Reads the files that are new, and what is new in each journal. If a file vanishes meanwhile,
@@ -50,6 +50,7 @@ class SegmentSet {
   /// Leaves these events out from the next refresh on, in whichever file they are.
   void forget_events(const RecordRanges& events);
 
+  [[nodiscard]] const Path& folder() const { return folder_; }
   /// Whether the sample left any attempt out.
   [[nodiscard]] bool is_sample() const { return lacks_files_ || lacks_rows_; }
   /// The names in the folder of checkpoints, sorted. They were listed before the records were read,
@@ -112,6 +113,7 @@ class SegmentSet {
   DatabaseReader& reader_for(const std::string& name);
 
   Path folder_;
+  Values values_;
   std::optional<RankSample> sample_;
   std::vector<std::string> checkpoints_;
   std::uint64_t highest_number_ = 0;

@@ -23,7 +23,7 @@ void BulkWriter::append(std::string_view record) {
 
 void BulkWriter::seal() {
   const Segment segment = builder_.take();
-  if (!segment.coverage.empty()) publish_database(segment, folder_, attempt_);
+  if (!segment.coverage.empty()) DatabaseWriter().publish(segment, folder_, attempt_);
   unsealed_bytes_ = 0;
 }
 

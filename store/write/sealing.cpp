@@ -58,19 +58,22 @@ class Merger {
 void seal_journal(const Path& journal, const RangeSet& expected) {
   const std::string attempt(owner_of(journal.filename().native()));
   SegmentBuilder builder(attempt);
+  auto database = std::make_unique<DatabaseWriter>();
   RangeSet missing = expected;
   std::size_t bytes = 0;
   const auto publish_part = [&] {
     const Segment part = builder.take();
     if (part.coverage.empty()) return;
-    publish_database(part, journal.parent_path(), attempt);
+    database->publish(part, journal.parent_path(), attempt);
     missing.remove(part.coverage.at(attempt));
+    database = std::make_unique<DatabaseWriter>();
     bytes = 0;
   };
   const auto damage = scan_journal(journal, attempt, [&](const Record& record) {
     // A busy writer's journal grows a little past the limit before it is replaced.
     if (bytes > journal_bytes_max + (journal_bytes_max / 4)) publish_part();
     builder.add(record);
+    database->take_blobs(builder.blobs());
     bytes += record.body.size();
   });
   if (!damage.empty()) throw Error(ErrorKind::damaged, damage.front());
@@ -97,7 +100,8 @@ void merge_databases(const Path& folder, std::span<const std::string> names) {
   const Segment merged = merger.take();
   // The name keeps the highest attempt number, from which the next attempt takes its own.
   const std::string owner = concat(zero_padded(highest_attempt, 6), "-merged");
-  files.emplace_back(record_count(merged.coverage), publish_database(merged, folder, owner));
+  files.emplace_back(record_count(merged.coverage),
+                     DatabaseWriter().publish(merged, folder, owner));
   // Files with as many records as the merged one hold the same records. All merges agree on which
   // of those stays, so two of them cannot drop each other's result.
   const std::string kept = std::ranges::max(files).second;

@@ -20,13 +20,12 @@
 
 #include "store/write/writer.hpp"
 
-#include <sys/stat.h>
-
 #include "store/base/check.hpp"
 #include "store/base/clock.hpp"
 #include "store/base/mutex.hpp"
 #include "store/base/threads.hpp"
 #include "store/format/record.hpp"
+#include "store/format/store_clock.hpp"
 #include "store/write/heartbeat_timer.hpp"
 #include "store/write/outage_tracker.hpp"
 #include "store/write/record_queue.hpp"
@@ -62,15 +61,17 @@ class Writer::Engine {
     journal.sync();  // This is also what shows the attempt to other hosts.
   }
 
-  /// Records how far this host's clock is from the one that stamps the journal, if it is far. That
-  /// clock is the file server's, with which readers on other hosts can compare their own.
-  void record_clock_offset() {
-    struct stat journal{};
-    if (::stat(journals_.current().path().c_str(), &journal) != 0) return;
-    const ClockEvent clock{(journal.st_mtim.tv_sec * 1000) + (journal.st_mtim.tv_nsec / 1'000'000) -
-                           now_ms()};
-    if (std::chrono::milliseconds(std::abs(clock.offset_ms)) > 10s)
-      add_control(ClockEvent::kind, dump(clock.encode()), {});
+  /// Records how far this host's clock is from the filesystem's, at the start and whenever somebody
+  /// has set it. Only the thread calls this once it has started.
+  void track_clock() EXCLUDES(mutex_) {
+    const auto epoch = std::chrono::milliseconds(now_ms()) - Clock::now().time_since_epoch();
+    if (std::chrono::abs(epoch - std::exchange(steady_epoch_, epoch)) <= clock_tolerance) return;
+    const ClockEvent clock{measure_clock_offset_ms(journals_.current().path()).value_or(0)};
+    const MutexLock lock(mutex_);
+    if (std::exchange(clock_offset_ms_, clock.offset_ms) != clock.offset_ms &&
+        phase_ == Phase::open) {
+      append_event(ClockEvent::kind, dump(clock.encode()));
+    }
   }
 
   /// The logging call. `encode(encoder, number, time)` returns the record, which has `points`
@@ -161,6 +162,7 @@ class Writer::Engine {
       for (const std::string& warning : commit_batch(*batch, std::move(failure)))
         options_.warn(warning);
       wait_for_work();
+      track_clock();
     }
   }
 
@@ -369,6 +371,9 @@ class Writer::Engine {
   RotatingJournal journals_;
   /// Belongs to the thread. No journal is created before this time.
   Clock::time_point next_rotation_;
+  /// Both belong to `track_clock`. The first is the wall clock's time when the steady one was at 0.
+  Clock::duration steady_epoch_{};
+  std::int64_t clock_offset_ms_ = 0;
 
   Mutex mutex_;
   /// The thread waits on `has_work_`, and callers wait on `progress_`.
@@ -401,7 +406,7 @@ class Writer::Engine {
 Writer::Writer(const Path& folder, const std::string& attempt, std::string_view start_json,
                WriterOptions options)
     : engine_(std::make_shared<Engine>(folder, attempt, start_json, std::move(options))) {
-  engine_->record_clock_offset();
+  engine_->track_clock();
   start_thread_without_signals([engine = engine_] { engine->work(); }).detach();
 }
 

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -18,10 +19,10 @@ LAUNCH = """
     def log(first, last):
         for step in range(first, last + 1):
             run.log({"loss": int(restart)}, step=step)
-    def save(step, shards=SHARDS):
+    def save(step, shards=SHARDS, size=SHARD_BYTES):
         with run.checkpoint(step, shards=shards) as folder:
             (folder / "state").write_text(str(rank))
-            (folder / "weights").write_bytes(bytes(SHARD_BYTES))
+            (folder / "weights").write_bytes(bytes(size))
     def resume():
         before = bytes_read()
         found = run.resume()
@@ -139,6 +140,33 @@ def test_ranks_that_resume_at_once_agree_to_pass_over_a_damaged_shard(place):
         run.send("resume")
     assert [run.receive()["step"] for run in runs] == [1] * RANKS
     assert sum("skipping the checkpoint" in run.stderr for run in runs) == 1
+
+
+@pytest.mark.parametrize(("is_damaged", "step"), [(False, 2), (True, 1)])
+def test_ranks_that_wait_check_their_own_large_shards(place, is_damaged, step):
+    def bytes_read(run):
+        return int(Path(f"/proc/{run.process.pid}/io").read_text().split()[1])
+
+    large = 16 << 20
+    launch(place, 0, f"save(1, 3); save(2, 3, {large})", ranks=range(3))
+    if is_damaged:
+        flip_bit(shard(place, 2, 2) / "weights", 1000)
+    # This pipe holds the choosing rank up at its first shard.
+    pipe = shard(place, 0, 2) / "state"
+    pipe.unlink()
+    os.mkfifo(pipe)
+    runs = [start_rank(place, rank) for rank in range(3)]
+    runs[0].send("resume")
+    with pipe.open("w") as state:
+        for run in runs[1:]:
+            run.send("resume")
+        wait_until(lambda: len(list(place.store.glob("joins/*/*/*"))) == 2 - is_damaged)
+        pipe.unlink()
+        pipe.write_text("0")
+        state.write("0")
+    assert [run.receive()["step"] for run in runs] == [step] * 3
+    assert bytes_read(runs[0]) // large == 1 + is_damaged
+    assert bytes_read(runs[1]) // large == 1
 
 
 def test_a_shard_that_changes_after_the_check_is_not_trained_on(place):

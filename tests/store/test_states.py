@@ -14,8 +14,9 @@ def shifted(seconds):
     return {"LD_PRELOAD": library, "CLOCK_SHIFT_SECONDS": seconds}
 
 
-def move_to_another_host(place):
-    rewrite_journal(next((place.store / KEY).glob("*.journal")), older_by_ms=0, machine="elsewhere")
+def move_to_another_host(place, minutes_ago=0):
+    journal = next((place.store / KEY).glob("*.journal"))
+    rewrite_journal(journal, older_by_ms=60_000 * minutes_ago, machine="elsewhere")
 
 
 def state(place):
@@ -78,6 +79,38 @@ def test_a_live_job_whose_clock_is_behind_is_running(place):
     place.start(shifted(-11 * 60)).steps(1, 3).do("flush")
     move_to_another_host(place)
     assert state(place) == "running"
+
+
+def test_a_live_job_is_running_for_a_reader_whose_clock_is_ahead(place):
+    place.start().steps(1, 3).do("flush")
+    move_to_another_host(place)
+    assert place.show(variables=shifted(HOUR))["state"] == "running"
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "has_hints"),
+    [(HOUR, HOUR, True), (HOUR, HOUR, False), (HOUR, 0, True), (-HOUR, 0, True), (0, HOUR, True)],
+)
+def test_a_killed_job_is_dead_after_ten_minutes_whatever_its_clock_said(
+    place, first, later, has_hints
+):
+    script = f"""
+        import os, waypost
+        run = waypost.start(key=KEY)
+        run.log(dict(x=1))
+        os.environ["CLOCK_SHIFT_SECONDS"] = "{later}"
+        for _ in range(2):
+            run.log(dict(x=2))
+            run.flush()
+        os._exit(0)
+        """
+    place.python(script, variables=shifted(first))
+    if not has_hints:
+        (place.store / ".waypost-changes").unlink()
+    move_to_another_host(place)
+    assert state(place) == "running"
+    move_to_another_host(place, minutes_ago=11)
+    assert state(place) == "dead"
 
 
 def test_a_job_that_was_killed_where_the_clock_is_ahead_can_be_finished_elsewhere(place):

@@ -49,10 +49,7 @@ void ExperimentCache::with(const Path& folder,
   // An experiment that was read while this call waited is new enough, however fast its job logs.
   if (!slot->experiment || slot->read_at < asked) {
     slot->read_at = std::chrono::steady_clock::now();
-    // A failed refresh leaves no experiment behind.
-    std::optional<store::Experiment> earlier = std::exchange(slot->experiment, std::nullopt);
-    if (earlier) earlier->refresh();
-    slot->experiment = earlier ? std::move(earlier) : store::Experiment(folder);
+    store::refresh_or_open(slot->experiment, folder);
   }
   use(*slot->experiment, slot->files);
   slot->experiment->segments().close_files();

@@ -83,13 +83,9 @@ void SummaryFeed::read_one(const std::string& key, std::uint64_t generation, std
   doubtful_.erase(key);
   failures_.erase(key);
   try {
-    std::unique_ptr<store::Experiment> experiment;
-    if (running_.contains(key)) experiment = std::move(running_.at(key));
-    if (experiment) {
-      experiment->refresh();
-    } else {
-      experiment = std::make_unique<store::Experiment>(folder);
-    }
+    std::optional<store::Experiment> experiment;
+    if (running_.contains(key)) experiment.swap(running_.at(key));
+    store::refresh_or_open(experiment, folder);
     store::Summary summary =
         summarize(*experiment, store::Metadata(experiment->history()), store::ScanDepth::chunks);
     annotator_.annotate(*experiment, summary);

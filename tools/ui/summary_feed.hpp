@@ -58,7 +58,7 @@ class SummaryFeed {
   bool are_all_stale_ GUARDED_BY(mutex_) = true;
   /// The experiments that have a running attempt, which can die without a change to any file. Each
   /// stays open from its second reading on, with its files closed.
-  std::map<std::string, std::unique_ptr<store::Experiment>> running_ GUARDED_BY(mutex_);
+  std::map<std::string, std::optional<store::Experiment>> running_ GUARDED_BY(mutex_);
   /// The experiments that could not be read whole. A disk may heal, so they are retried in turn.
   std::set<std::string> doubtful_ GUARDED_BY(mutex_);
   std::string last_retried_ GUARDED_BY(mutex_);

@@ -115,10 +115,7 @@ Task<Report> ExperimentSync::deliver() {
 }
 
 void ExperimentSync::read_experiment() {
-  // A failed refresh leaves no experiment behind.
-  std::optional<store::Experiment> earlier = std::exchange(experiment_, std::nullopt);
-  if (earlier) earlier->refresh();
-  experiment_ = earlier ? std::move(earlier) : store::Experiment(folder_);
+  store::refresh_or_open(experiment_, folder_);
   // The last pass checks and reports every file again.
   if (!follows(*experiment_)) options_.settled_files = {};
 }

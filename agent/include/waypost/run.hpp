@@ -268,6 +268,9 @@ class WAYPOST_API Run {
   /// Waits for the disk, up to `Options::disk_timeout`. On success, all that this run was ever
   /// given would survive a power cut. It does not wait for the upload.
   Status flush() noexcept;
+  /// Says that the training has run to its end. If the program then exits with 0, `waypost run`
+  /// keeps the state `finished` although it has seen a scheduler's warning.
+  void mark_complete() noexcept;
   /// Records how the run ended, flushes, and waits up to `Options::upload_timeout` for the
   /// uploader. `state` must be `finished`, `failed` or `preempted`. The status is that of the
   /// flush, because what was not uploaded is safe in the store. Later calls change nothing.

@@ -6,10 +6,10 @@ import socket
 
 import pytest
 
-pytest.register_assert_rewrite("rigs.place", "rigs.stand_in", "rigs.training")
+pytest.register_assert_rewrite("rigs.place", "rigs.stand_in", "rigs.training", "rigs.trials")
 
 from rigs.flags import FLAGS, SANITIZER  # noqa: E402
-from rigs.place import Place  # noqa: E402
+from rigs.place import BUILD, Place  # noqa: E402
 from rigs.stand_in import StandIn  # noqa: E402
 
 # A sanitizer's build has only the tracker.
@@ -32,6 +32,20 @@ def place(tmp_path):
     made = Place(tmp_path)
     yield made
     made.close()
+
+
+def old_pythons():
+    if SANITIZER or not (FLAGS["WAYPOST_TEST_SLOW"] or FLAGS["WAYPOST_TEST_WHEEL"]):
+        return []
+    return ["3.10", "3.11"] if FLAGS["WAYPOST_TEST_SLOW"] else ["3.11"]
+
+
+@pytest.fixture(params=["current", *old_pythons()])
+def each_python(place, request):
+    """Repeats the test with each older Python that `--wheel` or `--slow` has made a wheel for."""
+    if request.param != "current":
+        place.interpreter = BUILD / f"python{request.param}" / "bin" / "python"
+        place.with_package = {}
 
 
 @pytest.fixture

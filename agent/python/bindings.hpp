@@ -22,6 +22,7 @@ namespace nb = nanobind;
 
 void bind_run(nb::module_& module);
 void bind_reader(nb::module_& module);
+void bind_interpreter_hooks(nb::module_& module);
 
 /// Prints one line on stderr, with Waypost's prefix. It does not need the GIL.
 void warn(std::string_view line);

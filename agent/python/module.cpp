@@ -134,4 +134,5 @@ NB_MODULE(_native, module) {
   });
   python::bind_run(module);
   python::bind_reader(module);
+  python::bind_interpreter_hooks(module);
 }

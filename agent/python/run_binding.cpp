@@ -312,6 +312,10 @@ void bind_run(nb::module_& module) {
              return self.if_open() == nullptr ||
                     self.without_gil([](Run& open) { return open.flush().ok(); });
            })
+      .def("_mark_complete",
+           [](const Handle& self) {
+             if (self.if_open() != nullptr) self.if_open()->mark_complete();
+           })
       .def("_end", &Handle::end);
   bind_details(run);
   bind_checkpoints(module, run);

@@ -160,6 +160,7 @@ class Place:
         self.home.mkdir()
         self.processes = []
         self._reader = None
+        self.interpreter, self.with_package = PYTHON, WITH_PACKAGE
         self.variables = {
             "PATH": os.environ["PATH"],
             "HOME": str(self.home),
@@ -199,12 +200,13 @@ class Place:
 
     def script(self, source, name="train.py"):
         (self.folder / name).write_text(textwrap.dedent(source))
-        return [PYTHON, "-B", name]
+        return [self.interpreter, "-B", name]
 
     def python(self, source, *arguments, variables=None, **options):
         """Runs it with the package on its path, and with `KEY` defined."""
         command = self.script(f"KEY = {KEY!r}\n{textwrap.dedent(source)}")
-        return self.run([*command, *arguments], {**WITH_PACKAGE, **(variables or {})}, **options)
+        variables = {**self.with_package, **(variables or {})}
+        return self.run([*command, *arguments], variables, **options)
 
     def wrapped(self, source, *wrapper_arguments, **options):
         """The same inside `waypost run`, where Comet's real SDK is installed too."""

@@ -63,12 +63,17 @@ def use_lean_libraries(programs: List[Path]) -> None:
     output_of(["patchelf", "--force-rpath", "--set-rpath", folder, *programs])
 
 
+def python_prefix(old_python: Optional[str]) -> Path:
+    """Returns the environment that builds the wheel for one of `OLD_PYTHONS`, or the main one."""
+    if not old_python:
+        return environment.prefix()
+    tools = [environment.pinned_packages()[name] for name in ("nanobind", "scikit-build-core")]
+    return wheel_environment([f"python={old_python}", "pip", *tools])
+
+
 def make_wheel(old_python: Optional[str] = None) -> None:
     """Adds to build/dist the wheel for one of `OLD_PYTHONS`, or else the one for all later ones."""
-    prefix = environment.prefix()
-    if old_python:
-        tools = [environment.pinned_packages()[name] for name in ("nanobind", "scikit-build-core")]
-        prefix = wheel_environment([f"python={old_python}", "pip", *tools])
+    prefix = python_prefix(old_python)
     packer = environment.side_environment(ROOT / "tools" / "devtool" / "packaging.txt")
     # ccache compares relative paths, so this folder must lie beside build/ to share its objects.
     with tempfile.TemporaryDirectory(prefix="build-wheel-", dir=ROOT) as name:
@@ -85,6 +90,16 @@ def make_wheel(old_python: Optional[str] = None) -> None:
         # This bundles the libraries under names of their own, and checks what they need of glibc.
         repair: Command = [packer, "-m", "auditwheel", "repair", "--only-plat", wheel]
         output_of([*repair, "--plat", "manylinux_2_28_x86_64", "--wheel-dir", DIST])
+
+
+def install_for_tests(old_python: str) -> None:
+    """Makes build/pythonVERSION a virtual environment that has this version's wheel."""
+    folder = BUILD / f"python{old_python}"
+    python = python_prefix(old_python) / "bin" / "python"
+    output_of([python, "-m", "venv", "--clear", "--without-pip", folder])
+    (wheel,) = DIST.glob(f"*-cp{old_python.replace('.', '')}-*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(folder / "lib" / f"python{old_python}" / "site-packages")
 
 
 def libraries_for(programs: List[Path]) -> Set[Path]:

@@ -11,7 +11,7 @@ from devtool import environment, flags
 from devtool.build import build, job_count
 from devtool.environment import ROOT
 from devtool.fuzz import fuzz
-from devtool.package import make_wheel, package
+from devtool.package import OLD_PYTHONS, install_for_tests, make_wheel, package
 
 
 def pytest_command(arguments: List[str]) -> List[str]:
@@ -35,6 +35,18 @@ def test_variables(is_slow: bool) -> Dict[str, str]:
     return variables
 
 
+def make_packages(is_slow: bool, is_everything: bool) -> None:
+    """Makes the wheels, and installs those for old Pythons where tests/conftest.py finds them."""
+    old_pythons = OLD_PYTHONS if is_slow else OLD_PYTHONS[-1:]
+    if is_slow and is_everything:
+        package(makes_archive=True)
+    else:
+        for version in (*old_pythons, None):
+            make_wheel(version)
+    for version in old_pythons:
+        install_for_tests(version)
+
+
 def test(pytest_arguments: List[str], catch_arguments: Optional[List[str]]) -> int:
     """Runs the suites that have arguments, or everything if neither has, and returns the status.
 
@@ -52,10 +64,8 @@ def test(pytest_arguments: List[str], catch_arguments: Optional[List[str]]) -> i
         commands.append([str(catch), *(catch_arguments or [])])
     if runs_pytest:
         environment.ensure_test_packages()
-        if is_slow and is_everything:
-            package(makes_archive=True)
-        elif values["WAYPOST_TEST_WHEEL"] and is_plain:
-            make_wheel()
+        if is_slow or (values["WAYPOST_TEST_WHEEL"] and is_plain):
+            make_packages(is_slow, is_everything)
         commands.append(pytest_command(pytest_arguments))
     variables = test_variables(is_slow)
     statuses = [subprocess.call(command, env=variables, cwd=ROOT) for command in commands]

@@ -22,12 +22,13 @@ from comet_ml._experiment_config import ExperimentConfig, switches_of
 from comet_ml._media import MediaMethods
 from comet_ml._values import ValueMethods
 from comet_ml.exceptions import NotSupportedByWaypost
-from waypost import _exit, _native
+from waypost import _native
 from waypost._capture import capture_packages
 from waypost._configs import json_of
 from waypost._errors import never_raising, utf8, warn_once
 from waypost._frameworks import lightning_failure
 from waypost._run import tags_of
+from waypost._states import ending
 
 _running: CometExperiment | None = None
 
@@ -149,7 +150,7 @@ class CometExperiment(ValueMethods, MediaMethods):
         module = caller.f_globals.get("__name__", "")
         if caller.f_code.co_name == "finalize" and "lightning" in module:
             has_failed = caller.f_locals.get("status") == "failed"
-            _exit.set_objection(self._run, lightning_failure() if has_failed else "")
+            ending.set_objection(self._run, lightning_failure() if has_failed else "")
         return self._run is None or self._run.flush()
 
     def end(self) -> None:

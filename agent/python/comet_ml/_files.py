@@ -19,6 +19,7 @@ from waypost._images import content_of
 from waypost._run import asset_options_json
 
 Metadata = Mapping[str, Any] | None
+_JSON_VALUES_MAX = 200_000_000
 _CODE_ENDINGS = (".py", ".yaml", ".yml", ".txt", ".ipynb", ".sh")
 
 
@@ -30,6 +31,17 @@ def _jsonable(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
+def _count_values(value: Any, counts: dict[int, int]) -> int:
+    """Counts what JSON would repeat for each use of a shared list, but visits each list once."""
+    if not isinstance(value, list | tuple | dict):
+        return 1
+    if id(value) not in counts:
+        counts[id(value)] = 0
+        items = value.values() if isinstance(value, dict) else value
+        counts[id(value)] = 1 + sum(_count_values(item, counts) for item in items)
+    return counts[id(value)]
+
+
 def bytes_of(data: Any) -> bytes:
     """Returns the content of bytes, text or an open file. Anything else is written as JSON."""
     if hasattr(data, "read"):
@@ -38,11 +50,11 @@ def bytes_of(data: Any) -> bytes:
         data = content_of(data)
     if isinstance(data, bytes | bytearray | memoryview):
         return bytes(data)
-    return utf8(
-        data
-        if isinstance(data, str)
-        else json.dumps(data, separators=(",", ":"), default=_jsonable)
-    ).encode()
+    if not isinstance(data, str):
+        if _count_values(data, {}) > _JSON_VALUES_MAX:
+            raise ValueError(f"it has over {_JSON_VALUES_MAX:,} values; save it in a binary file")
+        data = json.dumps(data, separators=(",", ":"), default=_jsonable)
+    return utf8(data).encode()
 
 
 def _is_a_frameworks_config(name: str) -> bool:

@@ -21,8 +21,8 @@ from comet_ml._classes import (
 from comet_ml._experiment import CometExperiment, Request, get_running_experiment
 from comet_ml._experiment_config import ExperimentConfig
 from comet_ml.exceptions import InvalidExperimentMode, InvalidExperimentModeUnsupported
-from waypost import _exit
 from waypost._errors import warn_once
+from waypost._states.watch import watches
 
 _CLASSES: dict[tuple[bool, bool], type[CometExperiment]] = {
     # By whether it is online, and whether its mode is `get`.
@@ -49,7 +49,7 @@ def _is_running(experiment: CometExperiment) -> bool:
     """Returns False if the experiment has ended, has failed, or has ended with the task that
     started it."""
     run = experiment._run
-    watch = _exit.watches.get(id(run))
+    watch = watches.get(id(run))
     has_failed = watch is not None and bool(watch.error or watch.objection)
     return not (experiment.ended or has_failed or (run and run._is_ended_by_watch))
 

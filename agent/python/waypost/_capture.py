@@ -9,8 +9,9 @@ import os
 import sys
 from typing import Any
 
-from waypost import _exit, _native, _notebook, _streams
+from waypost import _native, _notebook, _streams
 from waypost._errors import never_raising, utf8
+from waypost._states.watch import runs
 
 _put_variable = os.putenv
 
@@ -40,7 +41,7 @@ def _put_and_hide(name: Any, value: Any, /) -> None:
     `load_dotenv` is the usual source of those."""
     _put_variable(name, value)
     for secret in _native.secrets_of_variable(utf8(os.fsdecode(name)), utf8(os.fsdecode(value))):
-        for run in list(_exit.runs.values()):
+        for run in list(runs.values()):
             run._hide_secret(secret)
 
 

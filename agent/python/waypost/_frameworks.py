@@ -16,11 +16,12 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from waypost import _exit, _native
+from waypost import _native
 from waypost._errors import NotFoundError, reason_of, warn_once
 from waypost._reading import Experiment
 from waypost._run import Run
 from waypost._starting import start
+from waypost._states.exceptions import traceback_of
 
 # The names that Comet's loggers use, so that a config needs to change only the logger's class.
 _COMET_NAMES = {"experiment_key": "key", "experiment_name": "name", "project_name": "project"}
@@ -41,7 +42,7 @@ def is_lightning_evaluation_step() -> bool:
 def lightning_failure() -> str:
     """Returns the exception that Lightning is handling when it calls `finalize("failed")`."""
     error = sys.exc_info()[1]
-    return _exit.traceback_of(error) if error else "Lightning reported a failure"
+    return traceback_of(error) if error else "Lightning reported a failure"
 
 
 def start_options(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Supports runs in IPython and Jupyter, where the program is a series of cells that may each fail.
 
-Hooks around each cell report its exception to `_exit`, and end a run whose variable has been given
-a new run. This module also renders a run as a table."""
+Hooks around each cell report its exception to `_states`, and end a run whose variable has been
+given a new run. This module also renders a run as a table."""
 
 from __future__ import annotations
 
@@ -10,24 +10,26 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from waypost import _exit, _streams
+from waypost import _streams
 from waypost._errors import Error, never_raising
 from waypost._reading import Experiment
+from waypost._states.exceptions import traceback_of
+from waypost._states.watch import Watch, watches
 
 _ROWS_MAX = 20
 _CELL_CHARACTERS_MAX = 200
 
 _shell: Any = None
 # The variables that held an open run when the current cell began.
-_names_before: dict[str, _exit.Watch] = {}
+_names_before: dict[str, Watch] = {}
 
 
-def _names_of_runs() -> dict[str, _exit.Watch]:
+def _names_of_runs() -> dict[str, Watch]:
     """Finds the variables that hold open runs, except IPython's own, such as `_` and `_1`."""
     return {
         name: watch
         for name, value in list(_shell.user_ns.items())
-        if (watch := _exit.watches.get(id(value))) and not name.startswith("_")
+        if (watch := watches.get(id(value))) and not name.startswith("_")
     }
 
 
@@ -36,7 +38,7 @@ def _before_cell(_info: Any) -> None:
     global _names_before
     _names_before = _names_of_runs()
     _streams.listen()  # IPython puts each stream's `write` back after a cell.
-    for watch in list(_exit.watches.values()):
+    for watch in list(watches.values()):
         watch.is_in_cell = False
         watch.expect_log()
 
@@ -47,14 +49,14 @@ def _after_cell(result: Any) -> None:
     if error := getattr(result, "error_in_exec", None):
         # The kernel sends a traceback as a message of its own, and not through a stream.
         if hasattr(_shell, "kernel"):
-            _streams.copy(_exit.traceback_of(error), True)
-        for watch in list(_exit.watches.values()):
+            _streams.copy(traceback_of(error), True)
+        for watch in list(watches.values()):
             if watch.is_in_cell:
                 watch.on_exception(error)
     names = _names_of_runs()
     for name, watch in _names_before.items():
         is_replaced = name in names and watch not in names.values()
-        if is_replaced and watch in _exit.watches.values() and not _is_in_collection(watch.run):
+        if is_replaced and watch in watches.values() and not _is_in_collection(watch.run):
             watch.end()
 
 

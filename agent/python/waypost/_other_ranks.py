@@ -11,9 +11,10 @@ import json
 import sys
 from typing import Any
 
-from waypost import _exit, _launch, _streams
+from waypost import _launch, _streams
 from waypost._run import Run
 from waypost._starting import start
+from waypost._states.watch import Watch, watches
 
 _WRITES_KEPT = 1000
 _ANNOUNCEMENT = "waypost/experiment"
@@ -33,7 +34,7 @@ def announce(run: Run) -> None:
 
 
 class OtherRank:
-    """Stands in for a run, with the methods that `_exit` and `_streams` call on one.
+    """Stands in for a run, with the methods that `_states` and `_streams` call on one.
 
     It holds the rank's last output, and joins the experiment only to record a failure, so a sound
     job of a thousand ranks makes no files for them."""
@@ -45,10 +46,10 @@ class OtherRank:
         self._writes: collections.deque[tuple[str, bool]] = collections.deque(maxlen=_WRITES_KEPT)
         self._is_found = False
         self.key = options.get("key")
-        for earlier in list(_exit.watches.values()):
+        for earlier in list(watches.values()):
             if isinstance(earlier.run, OtherRank):
                 earlier.end()
-        self.watch = _exit.Watch(self, sys._getframe())
+        self.watch = Watch(self, sys._getframe())
         self.watch.move_to(sys._getframe())
         # A crash may come to light only at exit, when the logger is long gone.
         self.watch.dropped = self
@@ -64,6 +65,9 @@ class OtherRank:
 
     def _report_next_log(self) -> None:
         """Does nothing, because nothing is ever logged to a stand-in."""
+
+    def _mark_complete(self) -> None:
+        """Does nothing, because a stand-in records only a failure."""
 
     def _log_console(self, text: str, is_error: bool) -> None:
         self._writes.append((text, is_error))

@@ -1,7 +1,7 @@
 """The class `Run`, which is Python's logging API.
 
 Each method converts its arguments, with `_numbers`, `_configs` or `_images`, and calls the engine
-through its base class (agent/python/run_binding.cpp). `_exit` decides when and how a run ends."""
+through its base class (agent/python/run_binding.cpp). `_states` decides when and how a run ends."""
 
 from __future__ import annotations
 
@@ -14,11 +14,14 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Literal, SupportsFloat, SupportsIndex
 
-from waypost import _exit, _native, _notebook
+from waypost import _native, _notebook
 from waypost._configs import batches_of, json_of, parameters_of
 from waypost._errors import never_raising, utf8
 from waypost._numbers import epoch_of, number_of, split_metrics, step_of, whole_number_of
 from waypost._reading import Checkpoint
+from waypost._states import ending
+from waypost._states.exceptions import is_deliberate, traceback_of
+from waypost._states.watch import runs, watches
 
 
 def asset_options_json(**fields: Any) -> str:
@@ -222,10 +225,10 @@ class Run(_native.Run):
     ) -> bool:
         """Ends the run, waits a while for the uploader, and returns whether all was stored.
 
-        The default state is `finished`, or `preempted` after a scheduler's warning. `error` says
-        why the run failed. A run that is left open ends with its task, when a later run replaces
-        it, or with the program."""
-        return _exit.end(self, state, utf8(error))
+        The default state is `finished`, or `preempted` if a scheduler's warning may have cut
+        the training short. `error` says why the run failed. A run that is left open ends with its
+        task, when a later run replaces it, or with the program."""
+        return ending.end(self, state, utf8(error))
 
     def __enter__(self) -> Run:
         return self
@@ -236,10 +239,10 @@ class Run(_native.Run):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        if error is None or _exit.is_deliberate(error):
-            _exit.end(self, None, "", is_complete=True)
+        if error is None or is_deliberate(error):
+            ending.end(self, None, "", is_certain=True)
         else:
-            self.end("failed", _exit.traceback_of(error))
+            self.end("failed", traceback_of(error))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles the run's address, but not the API key, since a pickle may enter a checkpoint."""
@@ -259,7 +262,7 @@ class Run(_native.Run):
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         # The default argument outlives the modules, which Python takes apart at exit.
-        if not is_finalizing() and (watch := _exit.watches.get(id(self))):
+        if not is_finalizing() and (watch := watches.get(id(self))):
             watch.on_drop(self)
 
 
@@ -271,7 +274,7 @@ class _ReportedMethod:
 
     def __get__(self, run: Run | None, _owner: type) -> Any:
         if run is not None:
-            watch = _exit.watches.get(id(run))
+            watch = watches.get(id(run))
             if watch is None or watch.on_log():
                 run.__class__ = Run
         return getattr(Run, self._name).__get__(run, Run)
@@ -289,9 +292,9 @@ def _copy_of_run(key: str, attempt: str, store: str | Path, state: dict[str, Any
     """Returns the run with this attempt if this process has it, and else a helper for it.
 
     Stored pickles refer to this function by its name."""
-    if not isinstance(run := _exit.runs.get((key, attempt)), Run):
+    if not isinstance(run := runs.get((key, attempt)), Run):
         options = {"key": key, "on_behalf_of": attempt, "online": state["_online"]}
         run = Run(json.dumps(options), store)
         vars(run).update(state)
-        _exit.watch(run)
+        ending.watch(run)
     return run

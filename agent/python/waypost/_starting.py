@@ -1,7 +1,7 @@
 """`waypost.start` and `waypost.key`.
 
 `start` checks its arguments, adds what `_launch` knows, and passes them to the engine, which
-decides on the experiment (agent/start/). It then hands the run to `_exit` and `_capture`."""
+decides on the experiment (agent/start/). It then hands the run to `_states` and `_capture`."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
-from waypost import _exit, _launch, _native
+from waypost import _launch, _native
 from waypost._capture import capture_python
 from waypost._errors import InvalidError, utf8
 from waypost._run import Run, _copy_of_run, tags_of
+from waypost._states import ending
 
 Mode = Literal["get_or_create", "create", "get"]
 
@@ -145,7 +146,7 @@ def start(
     run = Run(json.dumps(options), store or "")
     run.rank, run.is_resumed = run._place()
     run._online, run._pid = online, os.getpid()
-    _exit.watch(run)
+    ending.watch(run)
     _launch.tell_children(run)
     capture_python(run)
     return run

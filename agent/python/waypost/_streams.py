@@ -6,6 +6,7 @@ stream around that buffer also writes to it."""
 
 from __future__ import annotations
 
+import builtins
 import codecs
 import contextlib
 import io
@@ -16,11 +17,12 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from waypost import _exit
+from waypost import _native
 from waypost._errors import never_raising, utf8
+from waypost._states.watch import Watch, watches
 
-_listeners: weakref.WeakSet[_exit.Watch] = weakref.WeakSet()
-_open_descriptor = os.fdopen
+_listeners: weakref.WeakSet[Watch] = weakref.WeakSet()
+_open = io.open
 
 
 class _Writing(threading.local):
@@ -33,12 +35,12 @@ _writing = _Writing()
 
 def copy(text: str, is_error: bool) -> None:
     """Logs the text to each run that captures output and that the current thread may speak for."""
-    watches = list(_exit.watches.values())
+    targets = list(watches.values())
     thread = threading.current_thread()
     # A thread with a run of its own does not speak for the runs of other workers.
-    if any(watch.thread is thread for watch in watches):
-        watches = [one for one in watches if one.thread in (thread, threading.main_thread())]
-    for watch in watches:
+    if any(watch.thread is thread for watch in targets):
+        targets = [one for one in targets if one.thread in (thread, threading.main_thread())]
+    for watch in targets:
         if watch in _listeners and not watch.is_superseded and (run := watch.run):
             run._log_console(utf8(text), is_error)
 
@@ -82,12 +84,15 @@ def _listen_to(stream: Any, is_error: bool) -> None:
         _copy_writes(stream, is_error, lambda data: decoder.decode(bytes(data)))
 
 
-def _open_and_listen(fd: int, *arguments: Any, **options: Any) -> Any:
-    """Replaces `os.fdopen`, since `sys.stdout = os.fdopen(1, "w", 1)` makes a new buffer."""
-    stream = _open_descriptor(fd, *arguments, **options)
-    if fd in (1, 2):
-        _listen_to(stream, fd == 2)
-    return stream
+@never_raising
+def _on_opened(file: Any, stream: Any) -> None:
+    """Hooks a new stream on a standard descriptor, as in `sys.stdout = open(1, "w")`."""
+    with contextlib.suppress(OSError):
+        if _listeners and stream.writable() and file != os.devnull:
+            for descriptor in (2, 1) if file in (2, "/dev/stderr") else (1, 2):
+                if os.path.sameopenfile(stream.fileno(), descriptor):
+                    _listen_to(stream, descriptor == 2)
+                    break
 
 
 def listen() -> None:
@@ -100,13 +105,13 @@ def listen() -> None:
     if not type(sys.stdout).__module__.startswith("ipykernel"):
         _listen_to(sys.__stdout__, False)
         _listen_to(sys.__stderr__, True)
-        if os.fdopen is _open_descriptor:
-            os.fdopen = _open_and_listen
+        if builtins.open is io.open is _open:
+            builtins.open = io.open = _native.wrap_open(_open, _on_opened)
 
 
 @never_raising
 def capture(run: object) -> None:
-    """Starts copying output to a run, or to a stand-in for one, that `_exit` is watching."""
-    if watch := _exit.watches.get(id(run)):
+    """Starts copying output to a run, or to a stand-in for one, that `_states` is watching."""
+    if watch := watches.get(id(run)):
         _listeners.add(watch)
         listen()

@@ -13,9 +13,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from waypost import _exit, _frameworks, _other_ranks
+from waypost import _frameworks, _other_ranks
 from waypost._run import Run
 from waypost._starting import start
+from waypost._states import ending
 
 # Lightning has two names, whose classes do not mix, so this follows the program's choice.
 if (
@@ -166,6 +167,15 @@ class WaypostLogger(Logger):
                 return callback
         return None
 
+    def _has_run_all_steps(self) -> bool:
+        trainer = self._trainer
+        if trainer is None or trainer.should_stop:
+            return False
+        return bool(
+            0 < trainer.max_steps <= trainer.global_step
+            or 0 < (trainer.max_epochs or 0) <= trainer.current_epoch
+        )
+
     def finalize(self, status: str) -> None:
         # Lightning answers SIGTERM with status 0, and says "finished" as it requeues a Slurm job.
         is_requeue = sys._getframe(1).f_code.co_name == "_slurm_sigusr_handler_fn"
@@ -174,7 +184,7 @@ class WaypostLogger(Logger):
         elif status == "failed":
             state, error = "failed", _frameworks.lightning_failure()
         else:
-            _exit.set_objection(self._run or self._other_rank, "")
+            ending.set_objection(self._run or self._other_rank, "", self._has_run_all_steps())
             if self._other_rank is not None:
                 self._other_rank.find_experiment()
             if self._run is not None:
@@ -183,7 +193,7 @@ class WaypostLogger(Logger):
         self._has_failed = state == "failed" and self._run is not None
         if target := self._run or self._other_rank:
             self._other_rank = None
-            _exit.end(target, state, error)
+            ending.end(target, state, error)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leaves the run out, so that a spawned rank starts its own with the same key."""

@@ -14,10 +14,12 @@ from typing import Any
 
 from transformers import TrainerCallback
 
-from waypost import _exit, _frameworks, _native, _other_ranks
+from waypost import _frameworks, _native, _other_ranks
 from waypost._errors import warn_once
 from waypost._run import Run
 from waypost._starting import start
+from waypost._states import ending
+from waypost._states.watch import watches
 
 
 def _name_of(logged: str) -> str:
@@ -77,7 +79,7 @@ class WaypostCallback(TrainerCallback):
         has_crashed = self._is_training
         is_resume = state.global_step > 0
         is_smaller_batch = has_crashed and args is self._trained_with and args.auto_find_batch_size
-        if watch := _exit.watches.get(id(run)):
+        if watch := watches.get(id(run)):
             if is_smaller_batch or (is_resume and not has_crashed):
                 return run
             watch.end()
@@ -91,7 +93,7 @@ class WaypostCallback(TrainerCallback):
     def on_train_begin(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
         if not state.is_world_process_zero:
             if args.auto_find_batch_size:
-                _exit.set_objection(self._other_rank, "")
+                ending.set_objection(self._other_rank, "")
             self._other_rank = _other_ranks.OtherRank(self._options)
             return
         if self.run is None:
@@ -103,9 +105,9 @@ class WaypostCallback(TrainerCallback):
         _frameworks.rewind(self.run, state.global_step)
         _other_ranks.announce(self.run)
         # The trainer tells its callbacks of no exception, so the run follows this call of `train`.
-        if watch := _exit.watches.get(id(self.run)):
+        if watch := watches.get(id(self.run)):
             watch.move_to(sys._getframe())
-        _exit.set_objection(self.run, "training stopped before its end")
+        ending.set_objection(self.run, "training stopped before its end")
 
     def on_step_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
         if self._other_rank is not None:
@@ -136,7 +138,7 @@ class WaypostCallback(TrainerCallback):
 
     def on_train_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
         self._is_training = False
-        _exit.set_objection(self.run, "")
+        ending.set_objection(self.run, "", state.global_step >= state.max_steps)
         if self.run is not None and state.is_hyper_param_search:
             self.run.end()
             self.run = None

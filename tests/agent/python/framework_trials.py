@@ -5,11 +5,17 @@
 
 import contextlib
 import os
+import signal
 import sys
 
 import torch
 
 ERRORS = [3.0, 1.0, 2.0, 4.0, 5.0]
+
+
+def warn():
+    signal.signal(signal.SIGUSR2, lambda number, frame: None)
+    signal.raise_signal(signal.SIGUSR2)
 
 
 def lightning_trainer(logger, crash=None, **options):
@@ -41,7 +47,7 @@ def lightning_trainer(logger, crash=None, **options):
 
 
 def lightning_trials():
-    from lightning.pytorch.callbacks import ModelCheckpoint
+    from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint
 
     from waypost.lightning import WaypostLogger
 
@@ -59,6 +65,14 @@ def lightning_trials():
         ]
         logger = WaypostLogger(name=name, keep_checkpoints=True)
         lightning_trainer(logger, callbacks=saving[::order])()
+    for name in ("went on", "stopped"):
+
+        def at_epoch_end(trainer, model, name=name):
+            warn()
+            trainer.should_stop = name == "stopped"
+
+        warning = LambdaCallback(on_train_epoch_end=at_epoch_end)
+        lightning_trainer(WaypostLogger(name=name), callbacks=[warning])()
 
 
 def lightning_comet_trials():
@@ -115,6 +129,14 @@ def transformers_trials():
     scoring = {"metric_for_best_model": "error", "greater_is_better": False}
     saving = {"eval_strategy": "steps", "eval_steps": 1, "save_steps": 1}
     train_with_transformers(WaypostCallback(keep_checkpoints=True), "best", **scoring, **saving)
+
+    class Warned(WaypostCallback):
+        def on_step_end(self, args, state, control, **parts):
+            warn()
+            control.should_training_stop |= args.run_name == "stopped"
+
+    for name in ("went on", "stopped"):
+        train_with_transformers(Warned(), name)
 
 
 def transformers_ranks():

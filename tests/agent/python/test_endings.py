@@ -1,31 +1,12 @@
 """Several runs in one process: each one's state comes from what happened to that run."""
 
-import json
 import textwrap
 
 import pytest
 
-from rigs.place import KEY
+from rigs.trials import assert_one_crash, run_script, states
 
-TRIAL = """
-import os, sys, waypost
-def trial(lr):
-    waypost.start(name=f"lr{lr}").log({"x": 1 / lr}, step=1)
-"""
-ONE_CRASH = {"lr1": "finished", "lr0": "failed", "lr2": "finished"}
-
-
-def states(place):
-    return {one["name"]: one["state"] for one in json.loads(place.waypost("ls", "--json").stdout)}
-
-
-def run_script(place, body, **options):
-    return place.python(TRIAL + textwrap.dedent(body), **options)
-
-
-def assert_one_crash(place):
-    assert states(place) == ONE_CRASH
-    assert "ZeroDivisionError" in place.show(key="lr0")["error"]
+pytestmark = pytest.mark.usefixtures("each_python")
 
 
 LOOPS = {
@@ -202,12 +183,6 @@ def test_a_caught_exception_fails_the_run_only_if_it_broke_off_the_training(plac
     assert place.show()["state"] == state
 
 
-def test_a_command_line_library_may_exit_by_an_exception(place):
-    pytest.importorskip("click")
-    run_script(place, "import click\nclick.command()(lambda: trial(1))()")
-    assert states(place) == {"lr1": "finished"}
-
-
 def test_a_trial_that_is_stopped_early_has_not_failed(place):
     body = """
         class TrialPruned(Exception): pass
@@ -235,17 +210,6 @@ def test_a_threads_crash_counts_if_it_did_most_of_the_logging(place, in_thread, 
         """
     run_script(place, body)
     assert place.show()["state"] == state
-
-
-def test_a_trial_that_starts_after_the_warning_and_stops_at_once_is_preempted(place):
-    body = """
-        import signal
-        signal.signal(signal.SIGUSR1, lambda number, frame: None)
-        with waypost.start(name="first"): signal.raise_signal(signal.SIGUSR1)
-        with waypost.start(name="second"): pass
-        """
-    run_script(place, body)
-    assert states(place) == {"first": "preempted", "second": "preempted"}
 
 
 def test_a_start_in_the_first_batch_does_not_make_each_batch_a_trial(place):
@@ -348,42 +312,6 @@ def test_a_run_ends_with_its_task(place, pool):
     assert_one_crash(place)
 
 
-def test_joblib_kills_its_workers_after_their_runs_have_ended(place):
-    pytest.importorskip("joblib")
-    body = """
-        import joblib
-        with joblib.Parallel(2) as parallel:
-            for lrs in ((1, 2), (0,)): parallel(joblib.delayed(trial)(lr) for lr in lrs)
-        """
-    run_script(place, body, status=1)
-    assert_one_crash(place)
-
-
-@pytest.mark.parametrize(
-    ("imports", "body"),
-    [
-        ("", "trial(config.lr)"),
-        (
-            "import comet_ml",
-            "run = comet_ml.start(); run.set_name(f'lr{config.lr}'); "
-            "run.log_metric('x', 1 / config.lr)",
-        ),
-    ],
-)
-def test_each_job_of_a_hydra_multirun_has_its_own_state(place, imports, body):
-    pytest.importorskip("hydra")
-    script = f"""
-        {imports}
-        import hydra
-        sys.argv[1:] = ["-m", "+lr=1,2,0"]
-        @hydra.main(version_base=None)
-        def main(config): {body}
-        main()
-        """
-    (place.wrapped if imports else place.python)(TRIAL + textwrap.dedent(script), status=1)
-    assert_one_crash(place)
-
-
 @pytest.mark.parametrize(
     ("body", "status", "state"),
     [
@@ -440,62 +368,6 @@ def test_a_sweeps_own_run_outlives_the_trials_that_one_helper_starts(place):
     assert states(place) == {"sweep": "failed", "lr1": "finished", "lr0": "failed"}
 
 
-def test_without_monitoring_an_uncaught_exception_still_finds_its_run(place):
-    script = """
-        import sys
-        del sys.monitoring  # As before Python 3.12.
-        import waypost
-        for lr in (1, 2, 0):
-            run = waypost.start(name=f"lr{lr}")
-            try: run.log({"x": 1 / lr}, step=1)
-            finally: lr == 1 or run.end()
-        """
-    place.python(script, status=1)
-    assert_one_crash(place)
-
-
-@pytest.mark.parametrize(
-    ("body", "state"),
-    [
-        ("install(); run = start(); raise_signal(SIGUSR1)", "preempted"),
-        ("run = start(); install(); raise_signal(SIGUSR1)", "preempted"),
-        (
-            "start(); install(); assert getsignal(SIGUSR1) is signal(SIGUSR1, 1) is print",
-            "finished",
-        ),
-        (
-            "try:\n  try: run = start(); 1 / 0\n  finally: run.end()\nexcept Exception: pass",
-            "failed",
-        ),
-    ],
-)
-def test_without_monitoring_warnings_and_passing_exceptions_are_noticed(place, body, state):
-    script = """
-        import sys
-        del sys.monitoring  # As before Python 3.12.
-        from signal import SIGUSR1, getsignal, raise_signal, signal
-        from waypost import start
-        def install(): signal(SIGUSR1, print)
-        """
-    place.python(textwrap.dedent(script) + body)
-    assert place.only()["state"] == state
-
-
-def test_printing_works_until_the_interpreter_is_gone(place):
-    script = """
-        import atexit
-        atexit.register(print, "late")
-        import waypost
-        class Last:
-            def __del__(self, print=print): print("last")
-        waypost.last = Last()
-        run = waypost.start(key=KEY, quiet=True)
-        """
-    result = place.python(script)
-    assert (result.stdout, result.stderr) == ("late\nlast\n", "")
-    assert place.output() == "late\n"
-
-
 def test_a_task_may_hand_its_run_to_the_program(place):
     body = """
         from concurrent.futures import ThreadPoolExecutor
@@ -541,104 +413,6 @@ def test_a_retry_in_one_process_resumes_without_a_warning(place):
     assert place.only()["state"] == "finished"
 
 
-def test_the_layer_says_that_it_reuses_the_running_experiment(place):
-    result = place.wrapped("import comet_ml\nassert comet_ml.start() is comet_ml.start()")
-    assert result.stderr.count("will be reused") == 1
-
-
-@pytest.mark.parametrize("flags", [{}, {"PYTHONUNBUFFERED": "1"}])
-@pytest.mark.parametrize(
-    "change",
-    [
-        "sys.stdout = io.TextIOWrapper(sys.stdout.buffer, line_buffering=True)",
-        "sys.stdout = io.TextIOWrapper(sys.stdout.detach())",
-        "sys.stdout = codecs.getwriter('utf-8')(sys.stdout.buffer)",
-        "sys.stdout = os.fdopen(sys.stdout.fileno(), 'w', 1)",
-        "sys.stdout = Tee()",
-    ],
-)
-def test_output_is_kept_once_when_the_program_changes_its_streams(place, change, flags):
-    body = f"""
-        import codecs, io
-        class Tee:
-            write = lambda self, text: sys.__stdout__.write(text)
-            flush = lambda self: None
-        waypost.start(key=KEY)
-        print("text é")
-        sys.stdout.buffer.write(b"bytes\\n")
-        sys.stdout.flush()
-        {change}
-        print("changed")
-        """
-    assert run_script(place, body, variables=flags).stdout == "text é\nbytes\nchanged\n"
-    assert place.output() == "text é\nbytes\nchanged\n"
-
-
-@pytest.mark.parametrize(("ending", "has_stdout"), [("pass", False), ("1 / 0", True)])
-def test_another_rank_keeps_its_stderr_and_after_a_crash_its_last_stdout(place, ending, has_stdout):
-    script = """
-        waypost.start(key=KEY)
-        for number in range(20_000): print("line", number)
-        print("warned", file=sys.stderr)
-        """
-    launch = {"WORLD_SIZE": 2, "MASTER_ADDR": "node1"}
-    place.python("import waypost; waypost.start(key=KEY)", variables={**launch, "RANK": 0})
-    second = {**launch, "RANK": 1, "LOCAL_RANK": 1}
-    run_script(place, textwrap.dedent(script) + ending, variables=second, status=int(has_stdout))
-    logs = place.waypost("logs", KEY, "--rank", 1).stdout
-    assert "warned\n" in logs
-    assert ("line 19999\n" in logs, "ZeroDivisionError" in logs) == (has_stdout, has_stdout)
-    assert "line 100\n" not in logs
-
-
-HANDLERS = {
-    "exits": "lambda *_: sys.exit(0)",
-    "exits_with_75": "lambda number, frame: sys.exit(75)",
-    "sets_a_flag": "Stopper().stop",
-    "partial": "functools.partial(Stopper.stop, Stopper())",
-    "object": "Stopper()",
-}
-STOPPER = """
-    import functools, signal
-    class Stopper:
-        def stop(self, number=None, frame=None): pass
-        def __call__(self, number, frame): pass
-    """
-
-
-@pytest.mark.parametrize("handler", HANDLERS)
-@pytest.mark.parametrize(
-    "body",
-    [
-        "{install}; waypost.start(key=KEY); {send}",
-        "with waypost.start(key=KEY): {install}; {send}",
-        "run = waypost.start(key=KEY); {install}; {send}; run.end()",
-    ],
-)
-def test_a_program_that_stops_on_the_schedulers_warning_is_preempted(place, handler, body):
-    script = textwrap.dedent(STOPPER) + body.format(
-        install=f"signal.signal(signal.SIGUSR1, {HANDLERS[handler]})",
-        send="signal.raise_signal(signal.SIGUSR1)",
-    )
-    run_script(place, script, status=75 if handler == "exits_with_75" else 0)
-    assert place.show()["state"] == "preempted"
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "waypost.start(key=KEY); Stopper().stop(int(signal.SIGUSR1))",
-        "waypost.start(key=KEY); signal.raise_signal(signal.SIGALRM)",
-        "run = waypost.start(key=KEY); signal.raise_signal(signal.SIGUSR1); run.end('finished')",
-        "waypost.start().end(); signal.raise_signal(10); waypost.start(key=KEY).log({'x': 1})",
-    ],
-)
-def test_other_uses_of_a_signal_handler_leave_the_run_finished(place, body):
-    install = "for one in signal.SIGUSR1, signal.SIGALRM: signal.signal(one, Stopper().stop)\n"
-    run_script(place, textwrap.dedent(STOPPER) + install + body)
-    assert place.show()["state"] == "finished"
-
-
 def test_a_trial_that_crashes_before_its_start_does_not_fail_the_one_before(place):
     body = """
         def begin(lr): return waypost.start(name=f"lr{lr}")
@@ -678,3 +452,77 @@ def test_a_side_run_from_the_same_helper_does_not_replace_the_main_one(place):
 def test_an_exhausted_iterator_is_a_crash_unless_its_loop_catches_it(place, body, status, state):
     run_script(place, body, status=status)
     assert place.show()["state"] == state
+
+
+def test_a_second_task_in_one_thread_is_judged_too(place):
+    body = """
+        from concurrent.futures import ThreadPoolExecutor
+        run = waypost.start(key=KEY)
+        def train(lr):
+            for step in range(50): run.log({"x": step})
+            1 / lr
+        with ThreadPoolExecutor(1) as pool: pool.map(train, (1, 0))
+        """
+    run_script(place, body)
+    assert place.show()["state"] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("method", "children", "state"),
+    [
+        ("fork", [(9, 0)], "failed"),
+        ("spawn", [(9, 0)], "failed"),
+        ("fork", [(9, 1)], "finished"),
+        ("fork", [(1, 0)], "finished"),
+        ("fork", [(9, 0), (5, 1)], "finished"),
+    ],
+)
+def test_a_childs_crash_counts_if_it_did_the_training(place, method, children, state):
+    body = f"""
+        import multiprocessing
+        def work(run, steps, lr):
+            for step in range(steps): run.log(dict(y=step))
+            1 / lr
+        if __name__ == "__main__":
+            run = waypost.start(key=KEY)
+            for step in range(3): run.log(dict(x=step))
+            for arguments in {children}:
+                context = multiprocessing.get_context({method!r})
+                child = context.Process(target=work, args=(run, *arguments))
+                child.start()
+                child.join()
+        """
+    run_script(place, body)
+    shown = place.show()
+    assert (shown["state"], "ZeroDivision" in str(shown["error"])) == (state, state == "failed")
+
+
+def test_the_program_sees_no_debugger_and_may_start_one(place):
+    body = """
+        def train():
+            run = waypost.start(key=KEY)
+            assert sys.gettrace() is None
+            lines = []
+            def trace(frame, event, argument): lines.append(event); return trace
+            sys.settrace(trace)
+            (lambda: run.log({"x": 1}))()
+            sys.settrace(None)
+            assert "line" in lines
+            try: run.log({"x": 1 / 0})
+            finally: run.end()
+        try: train()
+        except ZeroDivisionError: pass
+        """
+    run_script(place, body)
+    assert place.show()["state"] == "failed"
+
+
+def test_a_recursion_error_reaches_the_program_and_fails_its_run(place):
+    body = """
+        def deep(): deep()
+        def train(): waypost.start(key=KEY); deep()
+        try: train()
+        except RecursionError: pass
+        """
+    run_script(place, body)
+    assert "RecursionError" in place.show()["error"]

@@ -93,7 +93,8 @@ def assert_best_is_step_2(place, name):
 def test_lightning_passes_on_its_verdict_and_its_score(place):
     assert run_trials(place, "lightning_trials") == {
         **dict.fromkeys(("raised", "exited"), "failed"),
-        **dict.fromkeys(("retried", "best first", "best second"), "finished"),
+        **dict.fromkeys(("retried", "best first", "best second", "went on"), "finished"),
+        "stopped": "preempted",
     }
     assert "ValueError: bad batch" in place.show(key="raised")["error"]
     assert_best_is_step_2(place, "best first")
@@ -109,7 +110,8 @@ def test_lightnings_logger_for_comet_passes_on_its_verdict(place):
 def test_transformers_passes_on_its_score_and_each_training_has_its_own_state(place):
     assert run_trials(place, "transformers_trials") == {
         **dict.fromkeys(("raised", "exited"), "failed"),
-        **dict.fromkeys(("first", "second", "best"), "finished"),
+        **dict.fromkeys(("first", "second", "best", "went on"), "finished"),
+        "stopped": "preempted",
     }
     assert "MemoryError: bad batch" in place.show(key="raised")["error"]
     for name, rate in (("first", 0.1), ("second", 0.2)):

@@ -1,15 +1,12 @@
 """Nothing that holds a secret leaves: not by upload, in a bundle, an archive or a report."""
 
 import base64
-import json
 import os
-import signal
 import stat
 
 import pytest
 
 from agent.python.test_secrets import SHAPED, unzipped
-from rigs.bundles import read_bundle
 from rigs.place import KEY, OTHER_KEY, WAYPOST, WITH_PACKAGE, files_in, wait_until
 
 FAKE = "5f3a9c1e7b2d" + "4e6f8a0c9b1d"
@@ -314,34 +311,6 @@ def test_a_picture_with_a_secret_stays_out_of_a_report(place):
     assert base64.b64encode(picture) not in (place.folder / "out.html").read_bytes()
 
 
-def test_an_anonymized_bundle_names_nobody(place, comet):
-    job(
-        place,
-        "data = '/home/mayak/data'",
-        "run.log({'mayak/loss': 1, 'loss': 2}, 1); run.log_params({'mayak': {'a': data}})",
-        "with run.checkpoint(1) as folder:",
-        "    (folder / 'config.json').write_text(json.dumps({'data': data}))",
-        "    (folder / 'mayak.bin').write_bytes(bytes(9))",
-        "    (folder / 'model.ckpt').write_bytes(bytes(2**20) + data.encode())",
-        variables={"USER": "mayak"},
-    )
-    place.waypost("upload", "--checkpoints", "none")
-    said = place.waypost("bundle", "--anonymize", "-o", "out", status=1).stderr
-    assert "'step-1/model.ckpt' is left out" in said
-    assert b"mayak" not in (place.folder / "out").read_bytes()
-    members = read_bundle(place.folder / "out")[KEY]
-    (config,) = [data for path, data in members.items() if path.endswith("config.json")]
-    assert json.loads(config) == {"data": "/home/***/data"}
-
-    copy = {"WAYPOST_STORE": place.folder / "copy"}
-    place.waypost("import", "out", variables=copy)
-    place.waypost("doctor", variables=copy)
-    assert {one["name"] for one in place.points(variables=copy)} == {"***/loss", "loss"}
-    before = files_in(place.store)
-    assert "anonymized" in place.waypost("import", "out", status=1).stderr
-    assert files_in(place.store) == before
-
-
 def test_a_copy_is_never_more_open_than_its_source(place):
     private = place.folder / "private.txt"
     private.write_text("for my eyes")
@@ -354,74 +323,6 @@ def test_a_copy_is_never_more_open_than_its_source(place):
     assert [mode_of(file) for file in copies] == [0o600] * 5
 
 
-@pytest.mark.parametrize(
-    ("start", "variables"),
-    [
-        ("comet_ml.Experiment(disabled=True)", {}),
-        ("comet_ml.start(experiment_config=comet_ml.ExperimentConfig(disabled=True))", {}),
-        ("comet_ml.Experiment()", {"COMET_AUTO_LOG_DISABLE": 1}),
-    ],
-)
-def test_a_program_that_switches_tracking_off_leaves_nothing(place, comet, start, variables):
-    result = place.wrapped(
-        f"import comet_ml; print('before'); {start}; print('private')", variables=variables
-    )
-    assert result.stdout == "before\nprivate\n"
-    assert (place.keys(), comet.requests) == ([], [])
-
-
-def test_nothing_leaves_if_its_wrapper_is_killed_either(place, comet):
-    process = place.spawn_wrapped(
-        "import comet_ml; print('private'); comet_ml.Experiment(disabled=True); print(); input()"
-    )
-    assert process.stdout.readline() + process.stdout.readline() == b"private\n\n"
-    os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
-    place.waypost("upload")
-    assert "0 experiments" in place.waypost("bundle", "-o", "out").stdout
-    assert comet.experiments == {}
-    assert not any(b"private" in data for data in files_in(place.store).values())
-
-
-def test_a_run_after_a_disabled_start_is_tracked(place):
-    place.wrapped("""
-        import comet_ml
-        print("private")
-        comet_ml.Experiment(disabled=True)
-        comet_ml.Experiment(experiment_key=KEY).log_metric("loss", 1, step=1)
-        print("public")
-        """)
-    assert ("private" in place.output(), "public" in place.output()) == (False, True)
-    assert place.keys() == [KEY]
-
-
-def test_a_switch_that_is_off_removes_what_the_wrapper_had_recorded(place, comet):
-    place.wrapped("""
-        import comet_ml, time
-        print("pri" + "vate")
-        time.sleep(0.3)
-        comet_ml.Experiment(auto_output_logging=False).log_metric("loss", 1, step=1)
-        """)
-    assert comet[place.only()["key"]].steps() == [1]
-    assert b"private" not in sent(comet) + b"".join(files_in(place.store).values())
-
-
-@pytest.mark.parametrize(("named", "used"), [(None, "keep"), ("store", "store")])
-def test_the_offline_directory_is_the_store_unless_another_is_named(place, named, used):
-    place.wrapped(
-        """
-        import comet_ml
-        print("hello")
-        comet_ml.OfflineExperiment(offline_directory="keep", experiment_key=KEY).log_metric("a", 1)
-        """,
-        variables={"WAYPOST_STORE": named},
-    )
-    place.variables["WAYPOST_STORE"] = str(place.folder / used)
-    assert place.keys() == [KEY]
-    assert "hello" in place.output()
-    assert list(place.folder.glob(".waypost/*/experiment.json")) == []
-
-
 def test_a_token_that_nobody_named_is_found_by_its_shape_in_a_small_binary_file(place, comet):
     (place.folder / "arguments.bin").write_bytes(b"\x80\x02X\0\0\0" + SHAPED["hub"].encode())
     job(place, "run.log_file('arguments.bin')")
@@ -432,6 +333,9 @@ def test_inputs_without_a_bound_are_refused_at_once(place):
     said = job(place, "run.log_file('/dev/zero')", "run.log_other('a', 'x' * 50_000_000)").stderr
     assert "/dev/zero is a device" in said
     assert "limit of" in said
+    doubling = "import comet_ml\nd = []\nfor _ in range(60): d = [d, d]\n"
+    said = place.wrapped(doubling + "comet_ml.start().log_asset_data(d, 'd.json')").stderr
+    assert "over 200,000,000 values" in said
 
 
 @pytest.mark.parametrize("offset", [0, 2**18 - 20, 2**19 + 1])
@@ -485,18 +389,6 @@ def test_a_known_password_is_masked_as_json_and_urls_spell_it(place):
         variables={"DB_PASSWORD": "pä/ss\\w0rd@9"},
     )
     assert set(place.output()) == {"*", " ", "\n"}
-
-
-def test_anonymizing_leaves_a_vocabulary_alone(place):
-    vocabulary = '{"mark": 1, "Ġmark": 2}'
-    job(
-        place,
-        "with run.checkpoint(1) as folder:",
-        f"    (folder / 'vocab.json').write_bytes({vocabulary.encode()!r})",
-        variables={"USER": "mark"},
-    )
-    place.waypost("bundle", "--anonymize", "-o", "out")
-    assert vocabulary.encode() in read_bundle(place.folder / "out")[KEY].values()
 
 
 def test_output_that_went_unmasked_from_another_copy_is_not_sent_again(place, comet):

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
 
-from waypost import _scope
+from waypost._states import frame_events
 
 _WARNINGS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP, signal.SIGXCPU)
 # A program that goes on for longer has used the signal for something else.
@@ -25,11 +25,19 @@ _INSTALLER = getattr(signal.signal, "__code__", None)
 _install, _installed = _signal.signal, _signal.getsignal
 
 _warned_at: float | None = None
+_on_warning: Callable[[FrameType], None] | None = None
 
 
 def was_warned_since(moment: float) -> bool:
     """`moment` is a value of `time.monotonic`."""
     return _warned_at is not None and _warned_at > max(moment, time.monotonic() - _GRACE_SECONDS)
+
+
+def _note_warning(interrupted: FrameType | None) -> None:
+    global _warned_at
+    _warned_at = time.monotonic()
+    if _on_warning is not None and interrupted is not None:
+        _on_warning(interrupted)
 
 
 def _follow(handler: object) -> None:
@@ -38,11 +46,10 @@ def _follow(handler: object) -> None:
     if callable(handler):
         code = getattr(handler, "__code__", None) or getattr(handler.__call__, "__code__", None)
         if isinstance(code, CodeType):
-            _scope.listen_for_calls(code, _on_call)
+            frame_events.follow_calls(code, _on_call)
 
 
 def _on_call(code: CodeType, _offset: int) -> None:
-    global _warned_at
     frame = sys._getframe(1)
     arguments: list[object] = []
     for value in frame.f_locals.values():
@@ -53,7 +60,7 @@ def _on_call(code: CodeType, _offset: int) -> None:
     elif any(isinstance(one, FrameType) for one in arguments) and any(
         type(one) is int and one in _WARNINGS for one in arguments
     ):
-        _warned_at = time.monotonic()
+        _note_warning(frame.f_back)
 
 
 class _NotingHandler:
@@ -63,8 +70,7 @@ class _NotingHandler:
         self.handler = handler
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
-        global _warned_at
-        _warned_at = time.monotonic()
+        _note_warning(frame)
         self.handler(number, frame)
 
 
@@ -87,9 +93,13 @@ def _wrap_handlers() -> None:
                 _install_wrapped(number, handler)
 
 
-def follow_handlers() -> None:
-    """Monitors the handlers that are installed now, and any that are installed later."""
-    if not _scope.IS_MONITORED:
+def follow_handlers(on_warning: Callable[[FrameType], None]) -> None:
+    """Monitors the handlers that are installed now, and any that are installed later.
+
+    `on_warning` gets the frame that a warning has interrupted, before the handler runs."""
+    global _on_warning
+    _on_warning = on_warning
+    if not hasattr(sys, "monitoring"):
         _wrap_handlers()
         return
     _follow(signal.signal)

@@ -1,4 +1,4 @@
-"""Tells whether a caught exception has broken off a run's training, or only a part of it.
+"""Finds a run's training loop, to tell whether an exception or a signal has cut it short.
 
 `except Exception` around a whole trial hides a crash, while the same clause around one batch or an
 optional import does not. The difference is where the block stands to the calls that start the run
@@ -14,7 +14,7 @@ from collections import Counter
 from types import CodeType, FrameType
 from typing import NamedTuple
 
-from waypost import _bytecode, _scope
+from waypost._states import bytecode, scope
 
 # Later logging calls are not looked at, so that they cost nothing.
 _LOGS_MAX = 32
@@ -37,10 +37,20 @@ class _Site(NamedTuple):
 def _stack_from(frame: FrameType | None) -> tuple[_Site, ...]:
     """Returns the calls from `frame` outwards, as far as the program's own code goes."""
     sites = []
-    while frame is not None and not _scope.calls_users_code(frame):
+    while frame is not None and not scope.calls_users_code(frame):
         sites.append(_Site(id(frame), frame.f_code, frame.f_lasti))
         frame = frame.f_back
     return tuple(sites)
+
+
+def _left_by(error: BaseException) -> list[_Site]:
+    """Returns the places that an exception has left so far, from the outermost."""
+    sites = []
+    entry = error.__traceback__
+    while entry is not None:
+        sites.append(_Site(id(entry.tb_frame), entry.tb_frame.f_code, entry.tb_lasti))
+        entry = entry.tb_next
+    return sites
 
 
 def _chain_of(stack: tuple[_Site, ...]) -> tuple[tuple[int, int], ...]:
@@ -89,12 +99,12 @@ class CallSites:
 
     def _uses(self, site: _Site) -> list[int]:
         """Returns the offsets at which a frame logs to the run, or passes it to other code."""
-        names = {_bytecode.name_assigned_after(one.code, one.offset) for one in self._start}
+        names = {bytecode.name_assigned_after(one.code, one.offset) for one in self._start}
         # In other files, a variable of the same name may well be something else.
         is_near = any(one.code.co_filename == site.code.co_filename for one in self._start)
         return [one.offset for stack in self._logs for one in stack if one[:2] == site[:2]] + [
             use.offset
-            for use in _bytecode.uses_of(site.code, names)
+            for use in bytecode.uses_of(site.code, names)
             if use.attribute in _LOGGING_METHODS
             or (is_near and use.is_variable and use.attribute is None)
         ]
@@ -103,10 +113,35 @@ class CallSites:
         starts = [one.offset for one in self._start if one[:2] == site[:2]]
         return [
             loop
-            for loop in _bytecode.loops_around(site.code, site.offset)
+            for loop in bytecode.loops_around(site.code, site.offset)
             if not any(offset in loop for offset in starts)
             and any(offset in loop for offset in self._uses(site))
         ]
+
+    def has_frame(self, frame: FrameType) -> bool:
+        """Whether the frame may have led to the start or to a logging call."""
+        return id(frame) in self._frames
+
+    def is_in_training(self, place: FrameType | BaseException) -> bool:
+        """Whether this frame is running inside a training loop, or this exception came from one."""
+        sites = _stack_from(place) if isinstance(place, FrameType) else _left_by(place)
+        return any(map(self._training_loops, sites))
+
+    def runs_to_the_end(self, frame: FrameType) -> bool:
+        """Whether only an exception can cut short the training that `frame` is a part of.
+
+        That holds for `for` loops without `break` or `return`, of which the outermost is over a
+        `range`, unless a branch after them decides on further work with the run."""
+        outermost = None
+        for site in _stack_from(frame):
+            loops = sorted(self._training_loops(site), key=len)
+            if not all(bytecode.runs_until_exhausted(site.code, loop) for loop in loops):
+                return False
+            outermost = (site.code, loops[-1]) if loops else outermost
+            after = range(loops[-1].stop if loops else site.offset, max([0, *self._uses(site)]))
+            if outermost and any(one.offset in after for one in bytecode.branches_of(site.code)):
+                return False
+        return outermost is not None and bytecode.is_over_range(*outermost)
 
     def is_started_lazily(self) -> bool:
         """Whether the run was started in the first pass of its own training loop.
@@ -125,14 +160,14 @@ class CallSites:
             return False
         for site in self._start:
             if not site.is_in(entry.tb_frame):
-                if _bytecode.is_conditional(site.code, site.offset, None):
+                if bytecode.is_conditional(site.code, site.offset, None):
                     return False
                 continue
             return any(
                 loop.start <= entry.tb_lasti < site.offset
-                and not _bytecode.is_conditional(site.code, site.offset, loop.start)
+                and not bytecode.is_conditional(site.code, site.offset, loop.start)
                 and not self.is_started_lazily()
-                for loop in _bytecode.loops_around(site.code, site.offset)
+                for loop in bytecode.loops_around(site.code, site.offset)
             )
         return False
 
@@ -141,17 +176,13 @@ class CallSites:
 
         This is called for every exception that the program handles, and is quick for most.
         """
-        if id(frame) not in self._frames:
+        if not self.has_frame(frame):
             return False
-        left = []
-        entry = error.__traceback__
-        while entry is not None:
-            left.append((entry.tb_frame, entry.tb_lasti))
-            entry = entry.tb_next
-        case = (handler, type(error), *((id(one.f_code), offset) for one, offset in left))
+        left = _left_by(error)
+        case = (handler, type(error), *_chain_of(tuple(left)))
         if case in self._harmless or not left:
             return False
-        if self._judge(error, frame, handler, [_Site(id(one), one.f_code, at) for one, at in left]):
+        if self._judge(error, frame, handler, left):
             return True
         self._harmless.add(case)
         return False
@@ -169,10 +200,10 @@ class CallSites:
             return True
 
         def is_in_block(offset: int) -> bool:
-            return handler in _bytecode.handlers_around(here.code, offset)
+            return handler in bytecode.handlers_around(here.code, offset)
 
         # While a training loop goes on around the handler, only a batch or a side task has failed.
-        resumes = _bytecode.resumes_after(here.code, handler)
+        resumes = bytecode.resumes_after(here.code, handler)
         if is_nested or any(
             not is_in_block(loop.start) and (resumes is None or any(at in loop for at in resumes))
             for loop in loops

@@ -1,0 +1,5 @@
+"""Decides how and when each run ends.
+
+`watch` holds what is known about one open run, and `ending` ends runs when the program asks or
+exits. The evidence comes from `scope`, which follows exceptions through the call stack, from
+`call_sites`, which finds the training loop, and from `signals`. The other modules serve those."""

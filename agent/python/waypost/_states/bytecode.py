@@ -1,0 +1,198 @@
+"""Finds the `try` blocks, loops and branches around an instruction, from a function's bytecode.
+
+An instruction is named by its offset, as in `frame.f_lasti`. Versions of Python lay code out
+differently, so the functions follow its control flow. They are called only after an exception or a
+signal, since disassembling is slow.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+from collections.abc import Iterator
+from types import CodeType
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from dis import Instruction
+
+# The instructions after which the next one does not run.
+_NO_FALL_THROUGH = re.compile("RETURN_(VALUE|CONST)|RAISE_|RERAISE|JUMP_(FORWARD|BACKWARD|ABSOL)")
+_BRANCH = re.compile("POP_JUMP|JUMP_IF")
+
+
+class Listing(NamedTuple):
+    """A function's instructions, and how control passes between them."""
+
+    instructions: dict[int, Instruction]
+    # Where each instruction may go on to, unless it raises.
+    successors: dict[int, list[int]]
+    # The instructions that run as long as nothing is raised.
+    main: dict[int, Instruction]
+    # The range and the handler of each `try` or `with` block, with inner blocks first.
+    blocks: list[tuple[range, int]]
+    loops: list[range]
+
+
+def _reachable(successors: dict[int, list[int]], first: int, barrier: int = -1) -> set[int]:
+    found, pending = {barrier}, [first]
+    while pending:
+        if (offset := pending.pop()) not in found:
+            found.add(offset)
+            pending += successors[offset]
+    return found - {barrier}
+
+
+def _end_of_loop(from_jump: list[Instruction]) -> int:
+    """A body that ends in `if ...: raise` has that statement after its jump back to the start."""
+    for one in from_jump[1:]:
+        if one.opname == "RAISE_VARARGS":
+            return one.offset
+        if re.search("JUMP|RETURN|FOR", one.opname):
+            break
+    return from_jump[0].offset
+
+
+@functools.lru_cache(maxsize=256)
+def listing_of(code: CodeType) -> Listing:
+    import dis  # It would add milliseconds to the import of the package.
+
+    bytecode = dis.Bytecode(code)
+    listed = list(bytecode)
+    entries = getattr(bytecode, "exception_entries", ())
+    blocks = [(range(one.start, one.end), one.target) for one in entries]
+    successors: dict[int, list[int]] = {}
+    for one, following in itertools.zip_longest(listed, listed[1:]):
+        goes_on = following is not None and not _NO_FALL_THROUGH.match(one.opname)
+        successors[one.offset] = [following.offset] if goes_on else []
+        if one.opcode not in dis.hasjrel and one.opcode not in dis.hasjabs:
+            continue
+        # Python 3.10 has no table of blocks, and begins each with an instruction.
+        if one.opname.startswith("SETUP_"):
+            blocks.insert(0, (range(one.offset + 1, one.argval), one.argval))
+        else:
+            successors[one.offset].append(one.argval)
+    in_main = _reachable(successors, 0)
+    main = [one for one in listed if one.offset in in_main]
+    loop_ends = {
+        target: _end_of_loop(main[index:])
+        for index, one in enumerate(main)
+        for target in successors[one.offset]
+        if target < one.offset and not one.opname.endswith("NO_INTERRUPT")
+    }
+    return Listing(
+        {one.offset: one for one in listed},
+        successors,
+        {one.offset: one for one in main},
+        blocks,
+        [range(first, last + 1) for first, last in loop_ends.items()],
+    )
+
+
+def handlers_around(code: CodeType, offset: int) -> set[int]:
+    """Returns the offsets of the handlers of all `try` and `with` blocks around an instruction."""
+    blocks = listing_of(code).blocks
+    handlers: set[int] = set()
+    while found := [handler for block, handler in blocks if offset in block]:
+        if found[0] in handlers:
+            break
+        handlers.add(offset := found[0])
+    return handlers
+
+
+def loops_around(code: CodeType, offset: int) -> list[range]:
+    """Returns the range of offsets of each loop around an instruction."""
+    return [loop for loop in listing_of(code).loops if offset in loop]
+
+
+def runs_until_exhausted(code: CodeType, loop: range) -> bool:
+    """Whether this is a `for` loop that no `break` or `return` can leave."""
+    listing = listing_of(code)
+    head = listing.main[loop.start]
+    while head.opname == "EXTENDED_ARG":
+        head = listing.main[head.offset + 2]
+    if head.opname != "FOR_ITER":
+        return False
+    first, after = listing.successors[head.offset]
+    return all(
+        offset in range(first, after) and not listing.main[offset].opname.startswith("RETURN_")
+        for offset in _reachable(listing.successors, first, barrier=loop.start)
+    )
+
+
+def is_over_range(code: CodeType, loop: range) -> bool:
+    """Whether a `for` loop's statement uses `range`, whose length no signal can change."""
+    before = [one for one in listing_of(code).main.values() if one.offset < loop.start]
+    statement = itertools.takewhile(
+        lambda one: not one.opname.startswith(("STORE_", "POP_", "FOR_")), reversed(before)
+    )
+    return any(one.argval in ("range", "trange") for one in statement)
+
+
+def branches_of(code: CodeType) -> list[Instruction]:
+    """Returns the conditional jumps."""
+    return [one for one in listing_of(code).main.values() if _BRANCH.match(one.opname)]
+
+
+def is_conditional(code: CodeType, offset: int, since: int | None) -> bool:
+    """Whether a pass through the loop that begins at `since` may go round this instruction.
+
+    With None, it asks the same of a call of the whole function, which may also return early.
+    """
+    return any(
+        since is None or (one.offset >= since and one.argval > offset)
+        for one in branches_of(code)
+        if one.offset < offset
+    )
+
+
+def resumes_after(code: CodeType, handler: int) -> list[int] | None:
+    """Returns the offsets at which the program may go on after the handler's first `except` clause.
+
+    The list is empty if the clause returns. The result is None if the exception always goes on, as
+    it does from `finally`, and for the handler of a `with` block.
+    """
+    listing = listing_of(code)
+    clause = itertools.takewhile(
+        # `COPY 3` begins the code that restores the earlier exception and raises this one again.
+        lambda one: (
+            one.offset not in listing.main
+            and one.opname not in ("RERAISE", "WITH_EXCEPT_START")
+            and (one.opname, one.arg) != ("COPY", 3)
+        ),
+        (one for one in listing.instructions.values() if one.offset >= handler),
+    )
+    rest = list(itertools.dropwhile(lambda one: one.opname != "POP_EXCEPT", clause))
+    targets = [target for one in rest for target in listing.successors[one.offset]]
+    return [target for target in targets if target in listing.main] if rest else None
+
+
+def name_assigned_after(code: CodeType, offset: int) -> str | None:
+    """Returns the variable or attribute that receives the result of the call at `offset`."""
+    for one in listing_of(code).main.values():
+        if one.offset > offset and one.opname.startswith(("STORE_", "POP_TOP", "RETURN_")):
+            name = one.argval[0] if isinstance(one.argval, tuple) else one.argval
+            return name if one.opname.startswith("STORE_") else None
+    return None
+
+
+class Use(NamedTuple):
+    """An instruction that reads a variable or an attribute."""
+
+    offset: int
+    is_variable: bool
+    # The attribute that is then read from the value, or None if the value is passed on.
+    attribute: str | None
+
+
+def uses_of(code: CodeType, names: set[str | None]) -> Iterator[Use]:
+    """Yields each place at which the function reads a variable or attribute of one of the names."""
+    of_attribute = ("LOAD_ATTR", "LOAD_METHOD")
+    for one, following in itertools.pairwise(listing_of(code).main.values()):
+        if "LOAD_" not in one.opname or one.opname == "LOAD_CONST":
+            continue
+        read = one.argval if isinstance(one.argval, tuple) else (one.argval,)
+        if any(isinstance(name, str) and name in names for name in read):
+            attribute = following.argval if following.opname in of_attribute else None
+            yield Use(one.offset, one.opname not in of_attribute, attribute)

@@ -1,0 +1,48 @@
+"""What an exception says about a run, wherever it was raised."""
+
+from __future__ import annotations
+
+# Not later, at exit: before Python 3.12, its first import makes Python forget to die of a Ctrl-C.
+import traceback
+from collections.abc import Iterator
+
+from waypost._errors import utf8
+
+_TRACEBACK_CHARACTERS_MAX = 16_000
+
+
+def traceback_of(error: BaseException) -> str:
+    if isinstance(error, SystemExit) and isinstance(error.code, int) and not error.__context__:
+        return f"exited with status {error.code}"
+    return utf8("".join(traceback.format_exception(error)))[-_TRACEBACK_CHARACTERS_MAX:]
+
+
+def is_deliberate(error: BaseException) -> bool:
+    """Whether the exception is how a program that has succeeded leaves its work."""
+    if isinstance(error, SystemExit):
+        return not error.code
+    # Click and Typer exit with an exception of their own, and Optuna stops a trial with one.
+    name = type(error).__name__
+    if name == "Exit":
+        return getattr(error, "exit_code", None) == 0
+    return name.startswith(("EarlyStop", "TrialPruned"))
+
+
+def is_failure(error: BaseException, is_handled: bool = False) -> bool:
+    """An exhausted iterator ends a loop that catches it, and crashes a function that does not."""
+    if isinstance(error, StopIteration | StopAsyncIteration):
+        return not is_handled
+    return not (is_deliberate(error) or isinstance(error, GeneratorExit))
+
+
+def identity_of(error: BaseException | None) -> tuple[int, type]:
+    """Holding the exception itself would keep its frames alive, and a crashed model with them."""
+    return id(error), type(error)
+
+
+def chain_of(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__context__

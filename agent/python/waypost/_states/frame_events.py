@@ -1,0 +1,99 @@
+"""Reports what exceptions do to frames, and when chosen frames return, by `sys.monitoring`.
+
+The events cost nothing until an exception is raised, or a function returns that was chosen once.
+`old_frame_events` gives the same events on Python 3.10 and 3.11.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+# The `id`s of a frame and of its code. Holding the frame itself would keep its locals alive.
+FrameKey = tuple[int, int]
+# Stands for a function's result where Python does not reveal it.
+UNKNOWN = object()
+
+
+def key_of(frame: FrameType) -> FrameKey:
+    return id(frame), id(frame.f_code)
+
+
+class Listener(NamedTuple):
+    """The functions that are told of the events."""
+
+    # Says whether exceptions in this frame matter. Others may be reported all the same.
+    follows: Callable[[FrameType], bool]
+    # Gets the frame, its caller and its result.
+    on_return: Callable[[FrameKey, FrameType | None, object], None]
+    # The exception leaves the frame.
+    on_unwind: Callable[[FrameType, BaseException], None]
+    # The exception has reached the handler with this offset.
+    on_handler: Callable[[FrameType, BaseException, int], None]
+    # The exception goes on from a `finally` or `except` block.
+    on_reraise: Callable[[FrameType, BaseException], None]
+
+
+_monitoring: Any = getattr(sys, "monitoring", None)
+_tool: int | None = None
+
+
+def _take_tool() -> bool:
+    global _tool
+    # The other numbers are reserved for debuggers, profilers and the like.
+    for number in (4, 3) if _tool is None else ():
+        with contextlib.suppress(ValueError):
+            _monitoring.use_tool_id(number, "waypost")
+            _tool = number
+            break
+    return _tool is not None
+
+
+def _add_event(code: CodeType, event: int) -> None:
+    _monitoring.set_local_events(_tool, code, _monitoring.get_local_events(_tool, code) | event)
+
+
+def will_report_reraise(frame: FrameType) -> bool:
+    """Whether it is reported if the exception goes on that this frame is handling."""
+    return _tool is not None
+
+
+def follow(frame: FrameType, listener: Listener) -> bool:
+    """Reports all exceptions from now on, and this frame's return. Returns False if it cannot."""
+    if not _take_tool():
+        return False
+    events, current = _monitoring.events, sys._getframe
+    if not _monitoring.get_events(_tool):
+        callbacks: dict[int, Callable[[CodeType, int, Any], None]] = {
+            events.PY_RETURN: lambda _, __, result: listener.on_return(
+                key_of(current(1)), current(1).f_back, result
+            ),
+            events.PY_UNWIND: lambda _, __, error: listener.on_unwind(current(1), error),
+            events.EXCEPTION_HANDLED: lambda _, at, error: listener.on_handler(
+                current(1), error, at
+            ),
+            events.RERAISE: lambda _, __, error: listener.on_reraise(current(1), error),
+        }
+        for event, callback in callbacks.items():
+            _monitoring.register_callback(_tool, event, callback)
+        _monitoring.set_events(_tool, events.PY_UNWIND | events.EXCEPTION_HANDLED | events.RERAISE)
+    _add_event(frame.f_code, events.PY_RETURN)
+    return True
+
+
+def follow_calls(code: CodeType, on_call: Callable[[CodeType, int], None]) -> None:
+    """`on_call` is called whenever `code` is entered. All codes share the last one given."""
+    if _take_tool():
+        _monitoring.register_callback(_tool, _monitoring.events.PY_START, on_call)
+        _add_event(code, _monitoring.events.PY_START)
+
+
+def stop() -> None:
+    """The callbacks must not run while the interpreter takes the package apart."""
+    if _tool is not None:
+        _monitoring.set_events(_tool, 0)
+        _monitoring.register_callback(_tool, _monitoring.events.PY_RETURN, None)
+        _monitoring.register_callback(_tool, _monitoring.events.PY_START, None)

@@ -1,0 +1,125 @@
+"""Gives the events of `frame_events` on Python 3.10 and 3.11, which lack `sys.monitoring`.
+
+A native trace function (agent/python/interpreter_hooks.cpp) reports each exception, and is off
+between them. After an exception in a frame that matters, this module steps through that frame's
+instructions until its handlers are done. A frame's return shows in its being freed.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+from dataclasses import dataclass
+from types import FrameType, TracebackType
+
+from waypost import _native
+from waypost._states import bytecode
+from waypost._states.frame_events import UNKNOWN, Listener, key_of
+
+# Stepping is slow, and a handler that runs for longer than this has become the program.
+_STEPS_MAX = 1000
+_BARE_RAISE = ("RAISE_VARARGS", 0)
+
+_listener: Listener | None = None
+
+
+@dataclass
+class _Passage:
+    """An exception on its way through one frame's handlers."""
+
+    error: BaseException
+    steps: int = 0
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        # By the `id` of the frame.
+        self.passages: dict[int, _Passage] = {}
+
+
+_thread = _Thread()
+
+
+class _ReturnSentinel:
+    """Is kept in a frame's `f_trace`, and so is freed with the frame."""
+
+    def __init__(self, frame: FrameType) -> None:
+        self._key = key_of(frame)
+        self._caller = frame.f_back and key_of(frame.f_back)
+
+    def __call__(self, *_event: object) -> _ReturnSentinel:
+        """A debugger that attaches later calls whatever is in `f_trace`."""
+        return self
+
+    def __del__(self) -> None:
+        # A traceback may have kept the frame for a while, so its caller may be further up or gone.
+        frame = sys._getframe().f_back if _listener else None
+        while frame is not None and key_of(frame) != self._caller:
+            frame = frame.f_back
+        if _listener:
+            _listener.on_return(self._key, frame, UNKNOWN)
+
+
+def _step(listener: Listener, frame: FrameType, passage: _Passage) -> bool:
+    """Reports what the frame's next instruction does. Returns whether to go on stepping."""
+    listing = bytecode.listing_of(frame.f_code)
+    instruction = listing.instructions[frame.f_lasti]
+    if any(handler == frame.f_lasti for _, handler in listing.blocks):
+        listener.on_handler(frame, passage.error, frame.f_lasti)
+    if instruction.opname == "RERAISE" or (instruction.opname, instruction.arg) == _BARE_RAISE:
+        # The handler may have caught another exception meanwhile. `POP_EXCEPT` discards its own.
+        before = listing.instructions.get(frame.f_lasti - 2)
+        if before is None or before.opname != "POP_EXCEPT":
+            passage.error = sys.exc_info()[1] or passage.error
+        listener.on_reraise(frame, passage.error)
+        return True
+    passage.steps += 1
+    leaves = instruction.opname in ("RETURN_VALUE", "YIELD_VALUE", "YIELD_FROM")
+    return not leaves and frame.f_lasti not in listing.main and passage.steps < _STEPS_MAX
+
+
+def _on_event(
+    frame: FrameType, event: str, raised: tuple[type, BaseException, TracebackType | None]
+) -> bool:
+    """Takes the events `exception`, `opcode` and `unwind`. Returns whether it is stepping."""
+    passages = _thread.passages
+    passage = passages.pop(id(frame), None)
+    if _listener is None:
+        return False
+    if event == "exception" and (passage or _listener.follows(frame)):
+        # Python itself attaches the traceback only once a handler is entered.
+        passages[id(frame)] = _Passage(raised[1].with_traceback(raised[2]))
+    elif passage and event == "unwind":
+        # Python 3.10 has no instruction for an exception that a handler raises to go on by.
+        _listener.on_reraise(frame, passage.error)
+        _listener.on_unwind(frame, passage.error)
+    elif passage and _step(_listener, frame, passage):
+        passages[id(frame)] = passage
+    frame.f_trace_opcodes = id(frame) in passages
+    return bool(passages)
+
+
+def will_report_reraise(frame: FrameType) -> bool:
+    """Whether it is reported if the exception goes on that this frame is handling."""
+    return id(frame) in _thread.passages
+
+
+def follow(frame: FrameType, listener: Listener) -> bool:
+    """Reports this thread's exceptions, and this frame's return.
+
+    Returns False if a debugger or a coverage tool has the thread's only trace function."""
+    global _listener
+    _listener = listener
+    if not _native.trace_exceptions(_on_event):
+        return False
+    # Python 3.11.0 crashes if code looks at the stack while a frame is being freed.
+    if not isinstance(frame.f_trace, _ReturnSentinel) and sys.version_info[:3] != (3, 11, 0):
+        frame.f_trace = _ReturnSentinel(frame)
+    return True
+
+
+def stop() -> None:
+    """The callbacks must not run while the interpreter takes the package apart."""
+    global _listener
+    _listener = None
+    _native.trace_exceptions(None)

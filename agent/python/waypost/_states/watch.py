@@ -1,0 +1,296 @@
+"""What is known about how each open run of this process is going.
+
+An exception that leaves a run's scope becomes its error, unless the program goes on to log to the
+run. A run that is left open ends with its task, or when a later run replaces it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import sys
+import threading
+import time
+import traceback
+import weakref
+from collections import Counter
+from types import FrameType
+from typing import Any
+
+from waypost import _native
+from waypost._errors import never_raising
+from waypost._states import signals
+from waypost._states.call_sites import CallSites
+from waypost._states.exceptions import identity_of, is_failure, traceback_of
+from waypost._states.frame_events import UNKNOWN
+from waypost._states.scope import Scope
+
+# This many logging calls after a warning show that the training has gone on.
+_LOGS_AFTER_WARNING = 2
+
+# All that exist, ended or not, by key and attempt.
+runs: weakref.WeakValueDictionary[tuple[str, str], _native.Run] = weakref.WeakValueDictionary()
+# Of the open runs that this process started, by the `id` of the run.
+watches: dict[int, Watch] = {}
+
+
+def _package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+class Watch(Scope):
+    """Tracks how an open run ends. It refers to the run weakly, so that it learns when the program
+    drops the run and can log no more."""
+
+    def __init__(self, run: Any, caller: FrameType) -> None:
+        self._reference = weakref.ref(run)
+        # The run, once the program holds it no more.
+        self.dropped: Any = None
+        self._id = id(run)
+        self._started_at = time.monotonic()
+        self._code = caller.f_code
+        self._package = _package_of(caller)
+        # The lines that led to the start, from the innermost. The trials of a loop agree in all.
+        self._calls = [(one.f_code.co_filename, line) for one, line in traceback.walk_stack(caller)]
+        self._sites = CallSites(caller, getattr(run, "rank", None) == 0)
+        self.handled_at_start = identity_of(sys.exc_info()[1])
+        self._blamed = identity_of(None)
+        # Whether it ends as soon as the program drops it.
+        self._is_replaceable = False
+        self._has_logged = False
+        # Whether the program has shown that it keeps this run open beside later ones.
+        self._is_concurrent = False
+        # These three are set after a warning. They say whether only an exception can end its
+        # training loop early, whether a `break` can, and how often it has logged since.
+        self._runs_to_the_end = self._can_break = False
+        self._logs_since_warning = 0 if signals.was_warned_since(0) else _LOGS_AFTER_WARNING
+        self.thread = threading.current_thread()
+        # The other threads whose current task has logged to it.
+        self.workers: set[threading.Thread] = set()
+        # How many of its first logging calls each thread has made.
+        self.logs_by_thread: Counter[threading.Thread] = Counter()
+        # The traceback of an exception that ended its training, unless that has gone on since.
+        self.error = ""
+        # Whether the program caught that exception after the start, and so may know better.
+        self.is_error_inferred = False
+        # Why a framework does not consider its work complete. Logging does not clear this.
+        self.objection = ""
+        # Whether a framework has said that its training succeeded.
+        self.has_succeeded = False
+        # Whether a framework has said that it did not stop that training early either.
+        self.has_run_all_steps = False
+        # Whether the same calls have started another run, and this one has logged nothing since.
+        self.is_superseded = False
+        # The runs of which this one made that true.
+        self.superseded: list[Watch] = []
+        # The runs of its thread that the program has dropped since it last logged to this one.
+        self._dropped_beside: list[Watch] = []
+        # Whether the notebook's current cell has started it or logged to it.
+        self.is_in_cell = True
+        watches[self._id] = self
+        run._report_next_log()
+
+    @property
+    def run(self) -> Any:
+        """None only while the garbage collector is about to report that it was dropped."""
+        return self.dropped or self._reference()
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether its training is known to have run to its end, in spite of any warning."""
+        # A loop that skips its remaining passes logs no more.
+        has_gone_on = self._logs_since_warning >= _LOGS_AFTER_WARNING or not self._has_logged
+        return self.has_run_all_steps or (
+            self._runs_to_the_end
+            and has_gone_on
+            and threading.current_thread() is self.thread
+            and not self._sites.is_in_training(sys._getframe())
+        )
+
+    @property
+    def may_have_stopped(self) -> bool:
+        """Whether the program has handled a scheduler's warning, and may have stopped for it."""
+        # The trials of a sweep that start after the warning stop before they have trained.
+        has_trained = self._sites.has_trained or (self._has_logged and not self._can_break)
+        since = self._started_at - (0 if has_trained else 60)
+        return signals.was_warned_since(since) and not self.is_complete
+
+    def on_warning(self, interrupted: FrameType) -> None:
+        is_own = self.thread is threading.main_thread()
+        self._runs_to_the_end = is_own and self._sites.runs_to_the_end(interrupted)
+        self._logs_since_warning = 0
+        self.expect_log()
+
+    def _note_log_after_warning(self, caller: FrameType) -> None:
+        self._logs_since_warning += 1
+        if self._sites.is_in_training(caller):
+            self._runs_to_the_end = self._sites.runs_to_the_end(caller)
+            self._can_break = not self._runs_to_the_end
+
+    def _note_passing(self, error: BaseException) -> None:
+        if self._runs_to_the_end and self._sites.is_in_training(error):
+            self._runs_to_the_end = False
+
+    def expect_log(self) -> None:
+        if run := self.run:
+            run._report_next_log()
+
+    def on_log(self) -> bool:
+        """Notes a logging call. Returns False if the next call must be reported too."""
+        thread = threading.current_thread()
+        if thread is not self.thread and thread not in self.workers:
+            self.workers.add(thread)
+            _Worker(self).move_to(sys._getframe(2))
+        if self._sites.wants_logs:
+            self.logs_by_thread[thread] += 1
+        is_later_cell = not self.is_in_cell
+        self._has_logged = self.is_in_cell = True
+        self.note_concurrent()
+        is_repeat = self._sites.add_log(sys._getframe(2))
+        if self._logs_since_warning < _LOGS_AFTER_WARNING:
+            self._note_log_after_warning(sys._getframe(2))
+        # The program has gone on with this run, so a side run that it has dropped was complete.
+        for other in self._dropped_beside[:]:
+            self._dropped_beside.remove(other)
+            if other in watches.values():
+                other.end()
+        # Neither a handler that logs the failure nor one last summary is a sign of recovery.
+        is_in_handler = identity_of(sys.exc_info()[1]) == self._blamed
+        if is_repeat or is_later_cell or not (is_in_handler or self._sites.has_trained):
+            self.error = ""
+        is_after_warning = self._logs_since_warning < _LOGS_AFTER_WARNING
+        return not (self.error or self._sites.wants_logs or is_after_warning)
+
+    def note_concurrent(self) -> None:
+        if self.is_superseded:
+            self.is_superseded, self._is_concurrent = False, True
+
+    def on_exception(self, error: BaseException, is_handled: bool = False) -> None:
+        self._note_passing(error)
+        identity = identity_of(error)
+        if self.is_superseded or identity == self.handled_at_start:
+            return
+        if not is_failure(error, is_handled):
+            return
+        if self.error and identity != self._blamed:
+            return
+        if isinstance(error, SystemExit) and self.may_have_stopped:
+            return
+        # Running out of stack or memory here must not replace the program's own exception.
+        with contextlib.suppress(RecursionError, MemoryError):
+            self.is_superseded = self._is_from_later_call(error)
+            if not self.is_superseded:
+                self.error, self._blamed = traceback_of(error), identity
+                self.is_error_inferred = False
+                self.expect_log()
+
+    def on_handler(self, error: BaseException, is_in_loop: bool) -> None:
+        if not (is_in_loop and self._sites.is_started_lazily()):
+            self.on_leave(error, is_handled=True)
+
+    def on_leave(self, error: BaseException, is_handled: bool) -> None:
+        # A library that called the starter may raise and catch exceptions of its own afterwards.
+        if any(
+            "-packages" not in frame.f_code.co_filename or _package_of(frame) == self._package
+            for frame, _ in traceback.walk_tb(error.__traceback__)
+        ):
+            self.on_exception(error, is_handled)
+
+    def follows(self, frame: FrameType) -> bool:
+        return self._sites.has_frame(frame)
+
+    def on_any_handler(self, error: BaseException, frame: FrameType, handler: int) -> None:
+        """Fails the run if a block that began after its start has broken off its training."""
+        if self.follows(frame):
+            self._note_passing(error)
+        if self.error or self.is_superseded or self.has_succeeded:
+            return
+        # A handler of the scheduler's warning may raise in order to leave the training loop.
+        if self._sites.is_broken_off(error, frame, handler) and not self.may_have_stopped:
+            self.on_exception(error, is_handled=True)
+            self.is_error_inferred = True
+
+    def _is_from_later_call(self, error: BaseException) -> bool:
+        """Whether the error is that of the next trial, which has not started its own run yet."""
+        if not self.error and self._frame and self._sites.is_before_next_start(error):
+            return True
+        is_done = self.has_succeeded or (self.dropped and self._has_logged)
+        if self.error or not is_done or self._frame is None:
+            return False
+        returned = {id(self._code), self._left_code} - {self._frame[1]}
+        return any(id(one.f_code) in returned for one, _ in traceback.walk_tb(error.__traceback__))
+
+    def on_task_end(self, result: object) -> None:
+        # A task may also start a run for others to use, as a pool's initializer does.
+        self._is_replaceable = True
+        may_be_result = result is self.run or result is UNKNOWN
+        if self.error or self.dropped or (self._has_logged and not may_be_result):
+            self.end()
+
+    def on_drop(self, run: Any) -> None:
+        self.dropped = runs[run.key, run._attempt] = run
+        if self._is_replaceable or self.error:
+            self.end()
+        elif self._has_logged:
+            for other in list(watches.values()):
+                if other is not self and other.thread is self.thread:
+                    other._dropped_beside.append(self)
+                    other.expect_log()
+
+    def on_later_start(self, later: Watch) -> None:
+        self._is_replaceable = True
+        is_same_line = self._calls[0] == later._calls[0]
+        is_repeat = self._calls == later._calls or (is_same_line and self.has_succeeded)
+        is_retry = is_same_line or getattr(self.run, "key", None) == later.run.key
+        if self.dropped or (is_retry and (self.error or self.objection)):
+            self.end()
+        elif is_repeat and self._has_logged and not (self._is_concurrent or self.is_superseded):
+            self.is_superseded = True
+            later.superseded.append(self)
+            self.expect_log()
+
+    def close(self) -> None:
+        self.move_to(None)
+        watches.pop(self._id, None)
+        self.dropped = None
+
+    @never_raising
+    def end(self) -> None:
+        """Ends the run on the program's behalf, so the program may still say that it failed."""
+        if run := self.run:
+            self.close()
+            reason = self.error or self.objection
+            run._is_ended_by_watch = True
+            if self.may_have_stopped and not self.error:
+                close(run, "preempted", "")
+            else:
+                close(run, "failed" if reason else "finished", reason, self.is_complete)
+
+
+class _Worker(Scope):
+    """Follows another thread that logs to a run. The thread that logs the most is its training."""
+
+    def __init__(self, watch: Watch) -> None:
+        self._watch = watch
+
+    def on_task_end(self, result: object) -> None:
+        # The thread's next task needs following too.
+        self._watch.workers.discard(threading.current_thread())
+        self._watch.expect_log()
+        counts = self._watch.logs_by_thread
+        is_training = counts[threading.current_thread()] == max(counts.values())
+        if isinstance(result, BaseException) and is_training and self._watch in watches.values():
+            self._watch.is_superseded = False
+            self._watch.on_exception(result)
+
+
+def close(run: Any, state: str, error: str, is_complete: bool = False) -> bool:
+    """Ends the run. `is_complete` overrules a `waypost run` that has seen a warning."""
+    if is_complete and state == "finished":
+        run._mark_complete()
+    # A text stream that the program made itself may still hold its last lines.
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            if isinstance(stream, io.TextIOWrapper) and not stream.write_through:
+                stream.flush()
+    return bool(run._end(state, error))

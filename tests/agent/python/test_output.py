@@ -1,0 +1,91 @@
+"""What a Python program prints is recorded once, whatever it does to its streams."""
+
+import textwrap
+
+import pytest
+
+from rigs.place import KEY
+from rigs.trials import run_script
+
+pytestmark = pytest.mark.usefixtures("each_python")
+
+
+def test_printing_works_until_the_interpreter_is_gone(place):
+    script = """
+        import atexit
+        atexit.register(print, "late")
+        import waypost
+        class Last:
+            def __del__(self, print=print): print("last")
+        waypost.last = Last()
+        run = waypost.start(key=KEY, quiet=True)
+        """
+    result = place.python(script)
+    assert (result.stdout, result.stderr) == ("late\nlast\n", "")
+    assert place.output() == "late\n"
+
+
+@pytest.mark.parametrize("flags", [{}, {"PYTHONUNBUFFERED": "1"}])
+@pytest.mark.parametrize(
+    "change",
+    [
+        "sys.stdout = io.TextIOWrapper(sys.stdout.buffer, line_buffering=True)",
+        "sys.stdout = io.TextIOWrapper(sys.stdout.detach())",
+        "sys.stdout = codecs.getwriter('utf-8')(sys.stdout.buffer)",
+        "sys.stdout = os.fdopen(sys.stdout.fileno(), 'w', 1)",
+        "sys.stdout = open(1, 'w')",
+        "sys.stdout = io.open(file=os.dup(1), mode='w')",
+        "sys.stdout = codecs.open('/dev/stdout', 'a', 'utf-8')",
+        "sys.stdout = Tee()",
+    ],
+)
+def test_output_is_kept_once_when_the_program_changes_its_streams(place, change, flags):
+    body = f"""
+        import codecs, io
+        class Tee:
+            write = lambda self, text: sys.__stdout__.write(text)
+            flush = lambda self: None
+        waypost.start(key=KEY)
+        print("text é")
+        sys.stdout.buffer.write(b"bytes\\n")
+        sys.stdout.flush()
+        {change}
+        print("changed")
+        """
+    assert run_script(place, body, variables=flags).stdout == "text é\nbytes\nchanged\n"
+    assert place.output() == "text é\nbytes\nchanged\n"
+
+
+@pytest.mark.parametrize(("ending", "has_stdout"), [("pass", False), ("1 / 0", True)])
+def test_another_rank_keeps_its_stderr_and_after_a_crash_its_last_stdout(place, ending, has_stdout):
+    script = """
+        waypost.start(key=KEY)
+        for number in range(20_000): print("line", number)
+        print("warned", file=sys.stderr)
+        """
+    launch = {"WORLD_SIZE": 2, "MASTER_ADDR": "node1"}
+    place.python("import waypost; waypost.start(key=KEY)", variables={**launch, "RANK": 0})
+    second = {**launch, "RANK": 1, "LOCAL_RANK": 1}
+    run_script(place, textwrap.dedent(script) + ending, variables=second, status=int(has_stdout))
+    logs = place.waypost("logs", KEY, "--rank", 1).stdout
+    assert "warned\n" in logs
+    assert ("line 19999\n" in logs, "ZeroDivisionError" in logs) == (has_stdout, has_stdout)
+    assert "line 100\n" not in logs
+
+
+def test_open_behaves_as_before_and_other_files_are_not_recorded(place):
+    body = """
+        import inspect, io, pickle, traceback
+        original = open
+        waypost.start(key=KEY)
+        class Reader: opener = open
+        assert Reader().opener is open is io.open is pickle.loads(pickle.dumps(open))
+        assert pickle.loads(pickle.dumps(original)) is original
+        assert inspect.signature(open) == inspect.signature(original)
+        try: open("absent")
+        except OSError as error: assert len(traceback.extract_tb(error.__traceback__)) == 1
+        for file in "notes", os.devnull, os.pipe()[1]: print("private", file=open(file, "w"))
+        print("public")
+        """
+    run_script(place, body)
+    assert place.output() == "public\n"

@@ -1,6 +1,7 @@
-// The two hooks into the interpreter that Python code cannot set without the program noticing: a
-// wrapper for `open`, and a trace function for Python 3.10 and 3.11. The Python objects that they
-// hold are leaked, since the interpreter may call a hook until it is gone.
+// The hooks into the interpreter that cannot be written in Python without the program noticing: a
+// wrapper for `open`, a filter for exception events, and a trace function for Python 3.10 and 3.11.
+// The Python objects that they hold are leaked, since they may be called until Python is gone.
+#include <csignal>
 #include <string>
 
 #include "agent/python/bindings.hpp"
@@ -54,15 +55,47 @@ nb::object wrap_open(nb::object original, nb::object listener) {
   return nb::steal(PyCFunction_NewEx(&definition, nullptr, nb::str("io").ptr()));
 }
 
-#if PY_VERSION_HEX < 0x030C0000
+/// Whether `codes`, a dict by `id`, has this code object. For all other code no Python may run at
+/// an exception: that would be slow, and would let a signal handler run while a generator is being
+/// freed, where whatever it raises is lost.
+bool is_followed(nb::handle codes, nb::handle code) {
+  return nb::borrow<nb::dict>(codes).contains(nb::steal(PyLong_FromVoidPtr(code.ptr())));
+}
+
+/// Returns whether a listener's error must reach the program, as Ctrl-C must. A lack of stack or
+/// memory must not replace the program's own exception, and is cleared.
+bool keep_listeners_error() {
+  if (PyErr_ExceptionMatches(PyExc_RecursionError) == 0 &&
+      PyErr_ExceptionMatches(PyExc_MemoryError) == 0) {
+    return true;
+  }
+  PyErr_Clear();
+  return false;
+}
+
+#if PY_VERSION_HEX >= 0x030C0000
+
+/// Returns a callback for `sys.monitoring` that calls `listener(frame, error, offset)` for `codes`.
+nb::object filter_events(const nb::dict& codes, const nb::object& listener) {
+  return nb::cpp_function([codes, listener](nb::handle code, nb::handle offset, nb::handle error) {
+    if (!is_followed(codes, code)) return;
+    const nb::object result = nb::steal(PyObject_CallFunctionObjArgs(
+        listener.ptr(), PyEval_GetFrame(), error.ptr(), offset.ptr(), nullptr));
+    if (!result.is_valid() && keep_listeners_error()) throw nb::python_error();
+  });
+}
+
+#else
 
 // These versions call a thread's trace function for every exception, even while the flag that makes
 // them trace each line and call is off. With that flag off, code runs at its full speed. Python
 // sets it again after each call of the trace function, so it must be cleared from outside one.
 
 PyObject* on_trace_event = nullptr;
+PyObject* traced_codes = nullptr;
 /// Whether `on_trace_event` needs further events from this thread.
 thread_local bool is_stepping = false;
+bool is_stop_pending = false;
 
 int trace(PyObject* unused, PyFrameObject* frame, int what, PyObject* argument);
 
@@ -72,7 +105,17 @@ void stop_tracing_lines(PyObject* /*capsule*/ = nullptr) {
     thread->cframe->use_tracing = 0;
 }
 
-/// Arranges for that to be called when a returning frame is freed.
+/// Has that called at the main thread's next call or jump back.
+void stop_tracing_soon() {
+  const auto stop = [](void* /*unused*/) {
+    is_stop_pending = false;
+    stop_tracing_lines();
+    return 0;
+  };
+  if (!is_stop_pending) is_stop_pending = Py_AddPendingCall(stop, nullptr) == 0;
+}
+
+/// Has it called when a returning frame is freed, which works in any thread.
 int stop_tracing_after(PyObject* frame) {
   const nb::object own = nb::steal(PyObject_GetAttrString(frame, "f_trace"));
   if (!own.is_valid() || !own.is_none()) return own.is_valid() ? 0 : -1;
@@ -85,36 +128,42 @@ int trace(PyObject* /*unused*/, PyFrameObject* frame, int what, PyObject* argume
   auto* const object = reinterpret_cast<PyObject*>(frame);
   if (what == PyTrace_RETURN && argument != nullptr)
     return is_stepping ? 0 : stop_tracing_after(object);
-  if (what != PyTrace_EXCEPTION && !is_stepping) return 0;
-  const char* event = what == PyTrace_RETURN ? "unwind" : "opcode";
-  if (what == PyTrace_EXCEPTION) event = "exception";
-  const nb::object result = nb::steal(PyObject_CallFunction(
-      on_trace_event, "OsO", object, event, argument == nullptr ? Py_None : argument));
-  if (result.is_valid()) {
+  const nb::object code = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
+  if ((what == PyTrace_EXCEPTION || is_stepping) && is_followed(traced_codes, code)) {
+    const char* event = what == PyTrace_RETURN ? "unwind" : "opcode";
+    if (what == PyTrace_EXCEPTION) event = "exception";
+    const nb::object result = nb::steal(PyObject_CallFunction(
+        on_trace_event, "OsO", object, event, argument == nullptr ? Py_None : argument));
+    if (!result.is_valid()) return keep_listeners_error() ? -1 : 0;
     is_stepping = result.ptr() == Py_True;
-    return 0;
   }
-  // Ctrl-C must reach the program, but a lack of stack or memory must not replace its exception.
-  if (PyErr_ExceptionMatches(PyExc_RecursionError) == 0 &&
-      PyErr_ExceptionMatches(PyExc_MemoryError) == 0) {
-    return -1;
-  }
-  PyErr_Clear();
+  if (!is_stepping) stop_tracing_soon();
   return 0;
 }
 
-/// Has `listener(frame, event, argument)` called for this thread's exceptions, and for its opcodes
-/// and unwinding frames while the listener returns true. `sys.gettrace()` stays None, because
-/// programs take anything else for a debugger. Returns false if another trace function is set.
-bool trace_exceptions(nb::handle listener) {
+/// Has `listener(frame, event, argument)` called for this thread's exceptions in `codes`, and for
+/// their opcodes and unwinding frames while the listener returns true. `sys.gettrace()` stays None,
+/// because programs take anything else for a debugger. Returns false if another function is set.
+bool trace_exceptions(nb::handle codes, nb::handle listener) {
   PyThreadState* const thread = PyThreadState_Get();
-  if (on_trace_event != listener.ptr())
+  if (on_trace_event != listener.ptr()) {
+    traced_codes = codes.inc_ref().ptr();
     on_trace_event = listener.is_none() ? nullptr : listener.inc_ref().ptr();
+  }
   if (thread->c_tracefunc == nullptr && on_trace_event != nullptr) {
     PyEval_SetTrace(trace, nullptr);
     stop_tracing_lines();
   }
   return thread->c_tracefunc == trace;
+}
+
+/// Calls `install`, and restores what the system does at this signal. A native handler, such as
+/// that of `faulthandler`, may stand before Python's.
+void keeping_signal_action(int number, const nb::callable& install) {
+  struct sigaction before{};
+  sigaction(number, nullptr, &before);
+  install();
+  sigaction(number, &before, nullptr);
 }
 
 #endif
@@ -123,8 +172,11 @@ bool trace_exceptions(nb::handle listener) {
 
 void bind_interpreter_hooks(nb::module_& module) {
   module.def("wrap_open", wrap_open);
-#if PY_VERSION_HEX < 0x030C0000
-  module.def("trace_exceptions", trace_exceptions, nb::arg().none());
+#if PY_VERSION_HEX >= 0x030C0000
+  module.def("filter_events", filter_events);
+#else
+  module.def("trace_exceptions", trace_exceptions, nb::arg(), nb::arg().none());
+  module.def("keeping_signal_action", keeping_signal_action);
 #endif
 }
 

@@ -64,7 +64,9 @@ void refuse_undeclared_shard(const ActiveRun& run, const Path& folder, std::int6
   // compared its files too, so a few of the newest stand for all.
   std::vector<std::string> names = store::list_folder(folder.parent_path());
   bool has_reason = false;
-  for (int compared = 0; compared < 4 && !has_reason && !names.empty(); names.pop_back()) {
+  constexpr int compared_max = 4;
+  for (int compared = 0; compared < compared_max && !has_reason && !names.empty();
+       names.pop_back()) {
     const Path other = folder.parent_path() / names.back();
     if (names.back().find(infix) == std::string::npos ||
         names.back().starts_with(run.placement().attempt) ||
@@ -72,7 +74,7 @@ void refuse_undeclared_shard(const ActiveRun& run, const Path& folder, std::int6
       continue;
     }
     ++compared;
-    has_reason = names_under(other) != own_names;
+    has_reason = has_other_files(other);
   }
   if (!has_reason) return;
   const store::Experiment experiment(

@@ -21,7 +21,8 @@ void observe_time(Attempt& attempt, std::int64_t time_ms) {
   attempt.last_seen_ms = std::max(attempt.last_seen_ms, time_ms);
 }
 
-/// Takes the attempt's times over to its host's clock as that is from this event on.
+/// Records the clock's offset. If the clock was set, earlier times no longer fit that offset, so
+/// the start is shifted to match, and the last time is taken from this event on.
 void apply_clock(Attempt& attempt, const HistoryEvent& event) {
   // The bound keeps sums with the offset from overflowing, whatever a file says.
   constexpr std::int64_t offset_max = std::int64_t{1} << 50U;

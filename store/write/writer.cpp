@@ -66,7 +66,8 @@ class Writer::Engine {
   void track_clock() EXCLUDES(mutex_) {
     const auto epoch = std::chrono::milliseconds(now_ms()) - Clock::now().time_since_epoch();
     if (std::chrono::abs(epoch - std::exchange(steady_epoch_, epoch)) <= clock_tolerance) return;
-    const ClockEvent clock{measure_clock_offset_ms(journals_.current().path()).value_or(0)};
+    const ClockEvent clock{
+        measure_clock_offset_ms(journals_.current().path()).value_or(clock_offset_ms_)};
     const MutexLock lock(mutex_);
     if (std::exchange(clock_offset_ms_, clock.offset_ms) != clock.offset_ms &&
         phase_ == Phase::open) {

@@ -169,20 +169,19 @@ def test_a_job_that_exits_with_0_on_the_warning_signal_resumes_after_its_requeue
     ("last", "ending", "state"),
     [
         ("pass", "", "finished"),
-        ("if warnings and step == 5: break", "", "preempted"),
+        ("if step == 5: break", "", "preempted"),
         ("if step == 99: break", "run.end('finished')", "finished"),
     ],
 )
 def test_a_training_that_is_known_to_be_complete_overrules_a_warning(place, last, ending, state):
     script = f"""
         import os, signal, time, waypost
-        warnings = []
-        signal.signal(signal.SIGUSR1, lambda number, frame: warnings.append(number))
+        signal.signal(signal.SIGUSR1, lambda number, frame: os.mkdir("warned"))
         run = waypost.start()
         for step in range(9):
             run.log(dict(x=step))
             if step == 2: os.kill(os.getppid(), signal.SIGUSR1)
-            while step == 2 and not warnings: time.sleep(0.01)
+            while step == 2 and not os.path.exists("warned"): time.sleep(0.01)
             {last}
         {ending}
         """

@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import signal
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,7 @@ import time
 import urllib.request
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from bench.harness import Figures, run
@@ -62,16 +64,22 @@ def follow(home: Path, variables: dict[str, str]) -> Figures:
         assert viewer.stdout is not None
         page = urlsplit(json.loads(viewer.stdout.readline())["url"])
 
-        def poll() -> None:
-            for route in ("experiments?", f"experiment?key={KEY}&"):
-                urllib.request.urlopen(f"http://{page.netloc}/api/{route}{page.query}").read()
+        def ask(route: str) -> Any:
+            return json.load(
+                urllib.request.urlopen(f"http://{page.netloc}/api/{route}&{page.query}")
+            )
+
+        def poll(generation: int) -> int:
+            """Asks for the experiment, and for the list's changes as the page does."""
+            ask(f"experiment?key={KEY}")
+            return int(ask(f"experiments?since={generation}")["generation"])
 
         time.sleep(8)
-        poll()
+        generation = poll(poll(0))
         before = cpu_ms_of(watcher), cpu_ms_of(viewer)
         for _ in range(POLLS):
             time.sleep(2)
-            poll()
+            generation = poll(generation)
         return {
             "watch, ms": (cpu_ms_of(watcher) - before[0]) / POLLS,
             "watch, MiB": peak_mib_of(watcher),
@@ -84,10 +92,14 @@ def follow(home: Path, variables: dict[str, str]) -> Figures:
             process.communicate()
 
 
+def medians(samples: list[Figures]) -> Figures:
+    return {name: statistics.median(one[name] for one in samples) for name in samples[0]}
+
+
 def history(home: Path, steps: int) -> Figures:
     figures = job(home, "train", steps)
     figures |= {f"{name} (killed)": one for name, one in job(home, "resume").items()}
-    figures |= job(home, "resume")
+    figures |= medians([job(home, "resume") for _ in range(5)])
     figures["logs --tail, ms"] = 1000 * run("waypost", "logs", KEY, "--tail", 10, home=home)[1]
     with StandIn() as comet:
         comet.model.keeps_points = comet.keeps_requests = False
@@ -116,7 +128,7 @@ def ranks(home: Path, count: int) -> Figures:
     first = job(home, "resume", variables=slurm(launches, 0))
     others = [job(home, "resume", variables=slurm(launches, rank)) for rank in (4, 5, 6)]
     figures = {f"first rank: {name}": one for name, one in first.items()}
-    figures |= {name: sorted(other[name] for other in others)[1] for name in others[0]}
+    figures |= medians(others)
     figures["calls"] = count_calls(home, slurm(launches, 7))
     figures["first rank: calls"] = count_calls(home, slurm(launches + 1, 0))
     figures["show, ms"] = 1000 * run("waypost", "show", KEY, "--json", home=home).cpu_seconds

@@ -21,7 +21,7 @@ from waypost._numbers import epoch_of, number_of, split_metrics, step_of, whole_
 from waypost._reading import Checkpoint
 from waypost._states import ending
 from waypost._states.exceptions import is_deliberate, traceback_of
-from waypost._states.watch import runs, watches
+from waypost._states.watch import note_log, runs, watches
 
 
 def asset_options_json(**fields: Any) -> str:
@@ -273,10 +273,8 @@ class _ReportedMethod:
         self._name = name
 
     def __get__(self, run: Run | None, _owner: type) -> Any:
-        if run is not None:
-            watch = watches.get(id(run))
-            if watch is None or watch.on_log():
-                run.__class__ = Run
+        if run is not None and note_log(run):
+            run.__class__ = Run
         return getattr(Run, self._name).__get__(run, Run)
 
 

@@ -26,8 +26,8 @@ _open = io.open
 
 
 class _Writing(threading.local):
-    # A stream that passes its text on to another must not have it copied twice.
-    is_active = False
+    # The `id` of the stream that is writing. It may pass its text on to one that must not copy it.
+    stream: object = None
 
 
 _writing = _Writing()
@@ -51,15 +51,18 @@ def _copy_writes(target: Any, is_error: bool, decode: Callable[[Any], object]) -
     original, is_finalizing = target.write, sys.is_finalizing
     if getattr(original, "copies_to_waypost", False):
         return
+    raw = getattr(target, "raw", target) if type(target) is io.BufferedWriter else target
+    is_lowest = type(raw) is io.FileIO and "write" not in vars(raw)
 
     def write(data: Any) -> Any:
-        if is_finalizing() or _writing.is_active:
+        # A call from inside the same stream comes from a signal handler, and has other text.
+        if is_finalizing() or (outer := _writing.stream) not in (None, id(target)):
             return original(data)
-        _writing.is_active = True
         try:
+            _writing.stream = None if is_lowest else id(target)
             written = original(data)
         finally:
-            _writing.is_active = False
+            _writing.stream = outer
         if isinstance(text := decode(data), str):
             copy(text, is_error)
         return written

@@ -96,6 +96,15 @@ LOOPS = {
                     break
                 except ZeroDivisionError: pass
         """,
+    "a coroutine that is given its run": """
+        import asyncio
+        async def train(run, lr):
+            for step in range(3): run.log({"x": step}); await asyncio.sleep(0); 1 / (lr or step - 2)
+        async def main(lr):
+            run = waypost.start(name=f"lr{lr}")
+            await asyncio.gather(train(run, lr), return_exceptions=True)
+        for lr in (1, 0, 2): asyncio.run(main(lr))
+        """,
     "threads": """
         import threading
         for lr in (1, 0, 2): threading.Thread(target=trial, args=(lr,)).start()
@@ -152,6 +161,9 @@ def test_a_crash_spares_the_earlier_trials_and_their_output(place, body):
         ("for n in 1, 0:\n try:\n  with open(os.devnull): train(1, n)\n except: pass", "finished"),
         ("for n in 1, 2: step(n)\ntry: step(0)\nexcept Exception: pass", "finished"),
         ("step(1)\ntry:\n  for n in 'ab': os.remove(n)\nexcept OSError: pass", "finished"),
+        ("while True:\n  try: step(queue.pop())\n  except IndexError: break", "finished"),
+        ("try:\n  for n in 1, 2, 3: step(queue[n - 1])\nexcept IndexError: pass", "failed"),
+        ("try:\n  for n in 1, 2: step(n); raise WorkerExitError\nexcept OSError: pass", "failed"),
         ("try: import absent\nexcept ImportError: pass", "finished"),
         ("try:\n  for n in 1, 2: step(n); raise EarlyStop\nexcept EarlyStop: pass", "finished"),
         ("try:\n  while True: step(next(batches))\nexcept StopIteration: pass", "finished"),
@@ -164,7 +176,8 @@ def test_a_crash_spares_the_earlier_trials_and_their_output(place, body):
 def test_a_caught_exception_fails_the_run_only_if_it_broke_off_the_training(place, body, state):
     parts = """
         class EarlyStop(Exception): pass
-        batches = iter([1, 2])
+        class WorkerExitError(OSError): pass
+        batches, queue = iter([1, 2]), [1, 2]
         def step(n): run.log({"x": 1 / n})
         def train(*numbers):
             for n in numbers: step(n)
@@ -197,7 +210,7 @@ def test_a_trial_that_is_stopped_early_has_not_failed(place):
     assert states(place) == {"lr1": "finished", "block": "finished"}
 
 
-@pytest.mark.parametrize(("in_thread", "state"), [(9, "failed"), (1, "finished")])
+@pytest.mark.parametrize(("in_thread", "state"), [(99, "failed"), (1, "finished")])
 def test_a_threads_crash_counts_if_it_did_most_of_the_logging(place, in_thread, state):
     body = f"""
         import threading
@@ -205,7 +218,7 @@ def test_a_threads_crash_counts_if_it_did_most_of_the_logging(place, in_thread, 
         def work():
             for step in range({in_thread}): run.log(dict(y=step))
             1 / 0
-        for step in range(3): run.log(dict(x=step))
+        for step in range(20): run.log(dict(x=step))
         threading.Thread(target=work).start()
         """
     run_script(place, body)
@@ -454,6 +467,24 @@ def test_an_exhausted_iterator_is_a_crash_unless_its_loop_catches_it(place, body
     assert place.show()["state"] == state
 
 
+@pytest.mark.parametrize(("steps", "state"), [(0, "failed"), (3, "finished")])
+def test_a_cancelled_task_fails_the_run_only_if_it_was_all_of_the_training(place, steps, state):
+    body = f"""
+        import asyncio
+        run = waypost.start(key=KEY)
+        async def endless():
+            while True: run.log(dict(y=1)); await asyncio.sleep(0)
+        async def main():
+            task = asyncio.create_task(endless())
+            for step in range({steps}): run.log(dict(x=1))
+            for _ in range(3): await asyncio.sleep(0)
+            task.cancel()
+        asyncio.run(main())
+        """
+    run_script(place, body)
+    assert place.show()["state"] == state
+
+
 def test_a_second_task_in_one_thread_is_judged_too(place):
     body = """
         from concurrent.futures import ThreadPoolExecutor
@@ -497,6 +528,17 @@ def test_a_childs_crash_counts_if_it_did_the_training(place, method, children, s
     assert (shown["state"], "ZeroDivision" in str(shown["error"])) == (state, state == "failed")
 
 
+def test_so_does_the_crash_of_a_task_in_a_pool_of_processes(place):
+    body = """
+        from concurrent.futures import ProcessPoolExecutor
+        def train(run): run.log({"x": 1}); sys.exit(3)
+        if __name__ == "__main__":
+            with ProcessPoolExecutor(1) as pool: pool.submit(train, waypost.start(key=KEY))
+        """
+    run_script(place, body)
+    assert place.show()["error"] == "exited with status 3"
+
+
 def test_the_program_sees_no_debugger_and_may_start_one(place):
     body = """
         def train():
@@ -519,10 +561,11 @@ def test_the_program_sees_no_debugger_and_may_start_one(place):
 
 def test_a_recursion_error_reaches_the_program_and_fails_its_run(place):
     body = """
+        from traceback import format_exception
         def deep(): deep()
         def train(): waypost.start(key=KEY); deep()
         try: train()
-        except RecursionError: pass
+        except RecursionError as error: assert "_states" not in "".join(format_exception(error))
         """
     run_script(place, body)
     assert "RecursionError" in place.show()["error"]

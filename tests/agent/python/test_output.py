@@ -89,3 +89,25 @@ def test_open_behaves_as_before_and_other_files_are_not_recorded(place):
         """
     run_script(place, body)
     assert place.output() == "public\n"
+
+
+def test_what_a_signal_handler_prints_and_raises_during_a_print_is_not_lost(place):
+    body = """
+        import signal, time
+        def interrupt(number, frame):
+            sys.stderr.write("handled\\n")
+            raise TimeoutError
+        signal.signal(signal.SIGALRM, interrupt)
+        waypost.start(key=KEY)
+        sys.stdout = open(1, "w")
+        def work():
+            signal.setitimer(signal.ITIMER_REAL, 0.0002)
+            while signal.getitimer(signal.ITIMER_REAL)[0]: print(end=any(x for x in "ab") * " ")
+            time.sleep(0.01)
+            print("swallowed", file=sys.stderr)
+        for _ in range(200):
+            try: work()
+            except TimeoutError: pass
+        """
+    assert "swallowed" not in run_script(place, body).stderr
+    assert place.output().count("handled") == 200

@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from rigs.trials import run_script, states
+from rigs.trials import TRIAL, run_script, states
 
 pytestmark = pytest.mark.usefixtures("each_python")
 
@@ -74,7 +74,7 @@ TRAINING = """
     def note(number, frame):
         global stop
         stop = True
-    signal.signal(signal.SIGUSR1, note)
+    signal.signal(signal.SIGUSR1, note if sys.argv[1:] else lambda number, frame: print("saved"))
     def step(n):
         run.log({"x": n})
         if n == 40: signal.raise_signal(signal.SIGUSR1)
@@ -92,24 +92,41 @@ TRAINING = """
     ("body", "state"),
     [
         ("for n in range(50): step(n)", "finished"),
-        ("for n in range(50): step(n)\nrun.end()", "finished"),
         ("for n in range(50): step(n)\nsys.exit(0)", "finished"),
         ("with run:\n  for n in range(0, 50, 2): epoch(n)", "finished"),
-        ("step(40)\nfor n in range(9): step(n)", "finished"),
-        ("for n in range(50):\n  step(n)\n  if stop: break", "preempted"),
-        ("for n in range(50):\n  step(n)\n  if stop and n == 45: break", "preempted"),
-        ("for n in range(50):\n  if not stop: step(n)", "preempted"),
+        ("step(40)\nfor n in range(9): step(n)\nrun.end()", "finished"),
+        ("for n in range(50):\n  step(n)\n  if n == 45: break", "preempted"),
+        ("for n in range(50):\n  if n < 41: step(n)", "preempted"),
         ("for n in range(50):\n  step(n)\n  if n == 45: sys.exit(0)", "preempted"),
         ("for n in range(50):\n  step(n)\n  if n == 45: run.end(); os._exit(0)", "preempted"),
-        ("try:\n  for n in range(50): step(n); assert n < 45\nexcept Exception: pass", "preempted"),
-        ("for n in until_stopped(): step(n); step(0); step(1)", "preempted"),
-        ("n = 0\nwhile n < 45 or not stop: step(n); n += 1", "preempted"),
-        ("for n in range(50): step(n)\nif not stop: run.log({'second_phase': 1})", "preempted"),
+        ("try:\n  for n in range(50): step(n); assert n < 45\nexcept: pass", "preempted"),
+        ("for n, _ in zip(range(50), until_stopped()): step(n)", "preempted"),
+        ("n = 0\nwhile n < 45: step(n); n += 1", "preempted"),
+        ("for n in range(50): step(n)\nif stop: run.log({'second_phase': 1})", "preempted"),
     ],
 )
-def test_a_loop_that_cannot_stop_early_finishes_in_spite_of_a_warning(place, body, state):
+def test_only_a_loop_that_cannot_stop_early_finishes_in_spite_of_a_warning(place, body, state):
     run_script(place, textwrap.dedent(TRAINING) + body)
     assert place.show()["state"] == state
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT"])
+def test_a_handler_that_sets_a_flag_may_stop_any_function_of_the_loop(place, name):
+    body = "for n in range(50): step(n); run.log({'batches': len(list(until_stopped()))})"
+    place.python(TRIAL + textwrap.dedent(TRAINING).replace("SIGUSR1", name) + body, "with a flag")
+    assert place.show()["state"] == "preempted"
+
+
+def test_a_native_handler_before_the_programs_stays(place):
+    body = """
+        import faulthandler, signal
+        signal.signal(signal.SIGUSR1, lambda number, frame: None)
+        faulthandler.register(signal.SIGUSR1, chain=True)
+        waypost.start(key=KEY)
+        signal.raise_signal(signal.SIGUSR1)
+        """
+    assert "most recent call first" in run_script(place, body).stderr
+    assert place.show()["state"] == "preempted"
 
 
 def test_a_trial_that_starts_after_the_warning_and_stops_at_its_first_step_is_preempted(place):
@@ -118,7 +135,7 @@ def test_a_trial_that_starts_after_the_warning_and_stops_at_its_first_step_is_pr
         run = waypost.start(name="next")
         for n in range(9):
             step(n)
-            if stop: break
+            if n == 0: break
         """
     run_script(place, textwrap.dedent(TRAINING) + textwrap.dedent(body))
     assert states(place)["next"] == "preempted"

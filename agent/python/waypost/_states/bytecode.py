@@ -7,9 +7,9 @@ signal, since disassembling is slow.
 
 from __future__ import annotations
 
-import functools
 import itertools
 import re
+import sys
 from collections.abc import Iterator
 from types import CodeType
 from typing import TYPE_CHECKING, NamedTuple
@@ -19,7 +19,14 @@ if TYPE_CHECKING:
 
 # The instructions after which the next one does not run.
 _NO_FALL_THROUGH = re.compile("RETURN_(VALUE|CONST)|RAISE_|RERAISE|JUMP_(FORWARD|BACKWARD|ABSOL)")
+# A name with `noop` is asyncio's handler, whose event loop then calls the program's own.
+_FLAG_SETTERS = "set|append|put|add|update|touch|open|stop|exit|kill|cancel|request|noop"
 _BRANCH = re.compile("POP_JUMP|JUMP_IF")
+
+# The flag of `async def` in `co_flags`.
+COROUTINE = 0x80
+# Stands for the handler around a whole coroutine, which Python itself has from 3.12 on.
+TASK_HANDLER = 1 << 30
 
 
 class Listing(NamedTuple):
@@ -33,6 +40,11 @@ class Listing(NamedTuple):
     # The range and the handler of each `try` or `with` block, with inner blocks first.
     blocks: list[tuple[range, int]]
     loops: list[range]
+
+
+# By `id`, since hashing a code object takes longer than all the rest of a query.
+_listings: dict[int, tuple[CodeType, Listing]] = {}
+_LISTINGS_MAX = 256
 
 
 def _reachable(successors: dict[int, list[int]], first: int, barrier: int = -1) -> set[int]:
@@ -54,8 +66,15 @@ def _end_of_loop(from_jump: list[Instruction]) -> int:
     return from_jump[0].offset
 
 
-@functools.lru_cache(maxsize=256)
 def listing_of(code: CodeType) -> Listing:
+    if (known := _listings.get(id(code))) is None:
+        if len(_listings) >= _LISTINGS_MAX:
+            _listings.clear()
+        known = _listings[id(code)] = code, _disassemble(code)
+    return known[1]
+
+
+def _disassemble(code: CodeType) -> Listing:
     import dis  # It would add milliseconds to the import of the package.
 
     bytecode = dis.Bytecode(code)
@@ -73,6 +92,8 @@ def listing_of(code: CodeType) -> Listing:
             blocks.insert(0, (range(one.offset + 1, one.argval), one.argval))
         else:
             successors[one.offset].append(one.argval)
+    if code.co_flags & COROUTINE and sys.version_info < (3, 12):
+        blocks.append((range(TASK_HANDLER), TASK_HANDLER))
     in_main = _reachable(successors, 0)
     main = [one for one in listed if one.offset in in_main]
     loop_ends = {
@@ -122,12 +143,23 @@ def runs_until_exhausted(code: CodeType, loop: range) -> bool:
 
 
 def is_over_range(code: CodeType, loop: range) -> bool:
-    """Whether a `for` loop's statement uses `range`, whose length no signal can change."""
+    """Whether a `for` loop goes over a `range`, perhaps with a progress bar, and nothing else."""
     before = [one for one in listing_of(code).main.values() if one.offset < loop.start]
     statement = itertools.takewhile(
         lambda one: not one.opname.startswith(("STORE_", "POP_", "FOR_")), reversed(before)
     )
-    return any(one.argval in ("range", "trange") for one in statement)
+    names = [one.argval for one in statement if one.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+    outermost = next((name for name in reversed(names) if name != "tqdm"), None)
+    return outermost in ("range", "trange")
+
+
+def may_set_a_flag(code: CodeType) -> bool:
+    """Whether the function assigns to more than its locals, or has a name for doing so."""
+    return any(
+        re.match("STORE_(?!FAST)", one.opname) for one in listing_of(code).instructions.values()
+    ) or any(
+        re.search(_FLAG_SETTERS, name, re.IGNORECASE) for name in (code.co_name, *code.co_names)
+    )
 
 
 def branches_of(code: CodeType) -> list[Instruction]:

@@ -9,18 +9,17 @@ the variable to which the run was assigned.
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from types import CodeType, FrameType
 from typing import NamedTuple
 
 from waypost._states import bytecode, scope
+from waypost._states.exceptions import ends_loop_on_purpose
+from waypost._states.frame_events import followed_codes
 
 # Later logging calls are not looked at, so that they cost nothing.
-_LOGS_MAX = 32
+LOGS_MAX = 32
 _LOGGING_METHODS = ("log", "log_metric", "log_metrics")
-# Programs end a loop on purpose with such exceptions, as in `EarlyStop` or `queue.Empty`.
-_CONTROL_FLOW = "Stop|Exit|Done|Finish|Complete|Converged|Cancel|Empty$|OutOfRangeError"
 
 
 class _Site(NamedTuple):
@@ -69,15 +68,20 @@ class CallSites:
         self._is_first_rank = is_first_rank
         self._start = _stack_from(starter)
         self._logs: list[tuple[_Site, ...]] = []
-        self._frames = {site.frame for site in self._start}
+        self._frames: set[int] = set()
+        self._follow(self._start)
         # How often each chain of calls has logged, among the calls that were looked at.
         self._counts: Counter[tuple[tuple[int, int], ...]] = Counter()
         # Programs catch the same exception many times, and judging it takes long.
         self._harmless: set[object] = set()
 
+    def _follow(self, stack: tuple[_Site, ...]) -> None:
+        self._frames.update(site.frame for site in stack)
+        followed_codes.update((id(site.code), site.code) for site in stack)
+
     @property
     def wants_logs(self) -> bool:
-        return len(self._logs) < _LOGS_MAX
+        return len(self._logs) < LOGS_MAX
 
     @property
     def has_trained(self) -> bool:
@@ -92,7 +96,7 @@ class CallSites:
         stack = _stack_from(caller)
         if self.wants_logs:
             self._logs.append(stack)
-            self._frames.update(site.frame for site in stack)
+            self._follow(stack)
             self._harmless.clear()
         self._counts[_chain_of(stack)] += 1
         return self._counts[_chain_of(stack)] > 1
@@ -187,12 +191,26 @@ class CallSites:
         self._harmless.add(case)
         return False
 
+    def _holds_all_training(self, here: _Site, handler: int) -> bool:
+        """Whether a logging call has repeated, and each that has is inside this handler's block."""
+        return self.has_trained and all(
+            any(
+                site[:2] == here[:2] and handler in bytecode.handlers_around(site.code, site.offset)
+                for site in stack
+            )
+            for stack in self._logs
+            if self._counts[_chain_of(stack)] > 1
+        )
+
     def _judge(
         self, error: BaseException, frame: FrameType, handler: int, left: list[_Site]
     ) -> bool:
         """`left` has the places that the exception has left, beginning with the one in `frame`."""
         here, inner = left[0], left[1:]
-        if re.search(_CONTROL_FLOW, type(error).__name__) or self.is_started_lazily():
+        if ends_loop_on_purpose(error) or self.is_started_lazily():
+            return False
+        # Programs cancel a task that logs on the side when their training is done.
+        if "Cancel" in type(error).__name__ and not self._holds_all_training(here, handler):
             return False
         loops = self._training_loops(here)
         is_nested = any(map(self._training_loops, _stack_from(frame.f_back)))
@@ -213,11 +231,7 @@ class CallSites:
             return True
         # No loop was running, so the block failed before the training or after it.
         if self.has_trained:
-            return all(
-                any(site[:2] == here[:2] and is_in_block(site.offset) for site in stack)
-                for stack in self._logs
-                if self._counts[_chain_of(stack)] > 1
-            )
+            return self._holds_all_training(here, handler)
         # The other ranks often log nothing, so no later call would show that they have recovered.
         if isinstance(error, ImportError) or not self._is_first_rank:
             return False

@@ -6,11 +6,9 @@ The library ends what remains at `exit`, where the status is known.
 from __future__ import annotations
 
 import atexit
-import contextlib
 import json
 import os
 import sys
-import traceback
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -27,7 +25,7 @@ _ENDED = "_waypost_ended"
 # Runs with no watch, which stay until the process ends.
 _kept: list[_native.Run] = []
 _earlier_exception: BaseException | None = None
-_leave_at_once, _print_exception = os._exit, traceback.print_exc
+_leave_at_once = os._exit
 
 
 def end(run: Any, stated: str | None, error: str, is_certain: bool = False) -> bool:
@@ -102,24 +100,11 @@ def _fail_ended_runs(frame: FrameType | None, error: BaseException) -> None:
 
 
 def _on_any_handler(frame: FrameType, error: BaseException, handler: int) -> None:
-    # Running out of stack or memory here must not replace the program's own exception.
-    try:
-        for watch in list(watches.values()):
-            watch.on_any_handler(error, frame, handler)
-    except (RecursionError, MemoryError):
-        return
+    for watch in list(watches.values()):
+        watch.on_any_handler(error, frame, handler)
 
 
-def _on_reraise(frame: FrameType, error: BaseException) -> None:
-    with contextlib.suppress(RecursionError, MemoryError):
-        _fail_ended_runs(frame, error)
-
-
-Scope.listener = listener_for(
-    lambda frame: any(watch.follows(frame) for watch in list(watches.values())),
-    _on_any_handler,
-    _on_reraise,
-)
+Scope.listener = listener_for(_on_any_handler, _fail_ended_runs)
 
 
 @never_raising
@@ -151,11 +136,11 @@ def _end_at_exit() -> None:
     frame_events.stop()
 
 
-def _keep_for_parent(run: _native.Run) -> None:
+def _keep_for_parent(run: Any) -> None:
     """A child only logs for its parent's run, and records its own crash beside it."""
     _kept.append(run)
-    if "multiprocessing.process" in sys.modules:
-        traceback.print_exc = _print_and_end
+    if run is not None:
+        run._report_next_log()
 
 
 def _forget_watches() -> None:
@@ -178,20 +163,6 @@ def _end_and_leave(status: int) -> NoReturn:
         _leave_at_once(status)
 
 
-def _print_and_end(*arguments: Any, **options: Any) -> None:
-    """Replaces `traceback.print_exc`, with which multiprocessing reports a child's exception."""
-    _print_exception(*arguments, **options)
-    error = sys.exc_info()[1]
-    if (
-        error is not None
-        and sys._getframe(1).f_globals.get("__name__") == "multiprocessing.process"
-    ):
-        _end_known(error)
-        for run in _kept:
-            if isinstance(run, _native.Run):
-                close(run, "failed", traceback_of(error))
-
-
 def watch(run: Any) -> None:
     """For a run that was just started, or that came by pickle and has no say in its state."""
     global _earlier_exception
@@ -200,8 +171,8 @@ def watch(run: Any) -> None:
     multiprocessing = sys.modules.get("multiprocessing")
     is_child = multiprocessing is not None and multiprocessing.parent_process() is not None
     if is_child:
-        # It catches a child's exception, and lets a forked child leave by `os._exit`.
-        traceback.print_exc, os._exit = _print_and_end, _end_and_leave
+        # It lets a forked child leave by `os._exit`.
+        os._exit = _end_and_leave
     if run._pid != os.getpid():
         _keep_for_parent(run)
         return

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 # Not later, at exit: before Python 3.12, its first import makes Python forget to die of a Ctrl-C.
 import traceback
 from collections.abc import Iterator
@@ -9,6 +11,9 @@ from collections.abc import Iterator
 from waypost._errors import utf8
 
 _TRACEBACK_CHARACTERS_MAX = 16_000
+_LOOP_ENDERS = (
+    "EarlyStop|Empty$|OutOfRangeError|(Stop|Exit|Done|Finish|Complete|Converged)(?!.*Error$)"
+)
 
 
 def traceback_of(error: BaseException) -> str:
@@ -26,6 +31,15 @@ def is_deliberate(error: BaseException) -> bool:
     if name == "Exit":
         return getattr(error, "exit_code", None) == 0
     return name.startswith(("EarlyStop", "TrialPruned"))
+
+
+def ends_loop_on_purpose(error: BaseException) -> bool:
+    """Whether a program that catches this around a loop has used it in place of a `break`."""
+    if isinstance(error, EOFError | IndexError):
+        # Data has run out if the loop itself reads past the end, and not a function that it calls.
+        is_direct = error.__traceback__ is not None and error.__traceback__.tb_next is None
+        return is_direct and (isinstance(error, EOFError) or str(error).startswith("pop from"))
+    return re.search(_LOOP_ENDERS, type(error).__name__) is not None
 
 
 def is_failure(error: BaseException, is_handled: bool = False) -> bool:

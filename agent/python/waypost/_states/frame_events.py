@@ -12,10 +12,15 @@ from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
+from waypost import _native
+
 # The `id`s of a frame and of its code. Holding the frame itself would keep its locals alive.
 FrameKey = tuple[int, int]
 # Stands for a function's result where Python does not reveal it.
 UNKNOWN = object()
+
+# Exceptions are reported only for these functions, which are listed by their `id`s.
+followed_codes: dict[int, CodeType] = {}
 
 
 def key_of(frame: FrameType) -> FrameKey:
@@ -25,8 +30,6 @@ def key_of(frame: FrameType) -> FrameKey:
 class Listener(NamedTuple):
     """The functions that are told of the events."""
 
-    # Says whether exceptions in this frame matter. Others may be reported all the same.
-    follows: Callable[[FrameType], bool]
     # Gets the frame, its caller and its result.
     on_return: Callable[[FrameKey, FrameType | None, object], None]
     # The exception leaves the frame.
@@ -58,27 +61,28 @@ def _add_event(code: CodeType, event: int) -> None:
 
 def will_report_reraise(frame: FrameType) -> bool:
     """Whether it is reported if the exception goes on that this frame is handling."""
-    return _tool is not None
+    return _tool is not None and id(frame.f_code) in followed_codes
 
 
 def follow(frame: FrameType, listener: Listener) -> bool:
-    """Reports all exceptions from now on, and this frame's return. Returns False if it cannot."""
+    """Reports exceptions from now on, and this frame's return. Returns False if it cannot."""
     if not _take_tool():
         return False
-    events, current = _monitoring.events, sys._getframe
+    events = _monitoring.events
     if not _monitoring.get_events(_tool):
-        callbacks: dict[int, Callable[[CodeType, int, Any], None]] = {
-            events.PY_RETURN: lambda _, __, result: listener.on_return(
-                key_of(current(1)), current(1).f_back, result
-            ),
-            events.PY_UNWIND: lambda _, __, error: listener.on_unwind(current(1), error),
-            events.EXCEPTION_HANDLED: lambda _, at, error: listener.on_handler(
-                current(1), error, at
-            ),
-            events.RERAISE: lambda _, __, error: listener.on_reraise(current(1), error),
-        }
-        for event, callback in callbacks.items():
-            _monitoring.register_callback(_tool, event, callback)
+
+        def on_return(_code: CodeType, _offset: int, result: object) -> None:
+            returning = sys._getframe(1)
+            listener.on_return(key_of(returning), returning.f_back, result)
+
+        _monitoring.register_callback(_tool, events.PY_RETURN, on_return)
+        for event, callback in (
+            (events.PY_UNWIND, lambda left, error, _: listener.on_unwind(left, error)),
+            (events.EXCEPTION_HANDLED, listener.on_handler),
+            (events.RERAISE, lambda handling, error, _: listener.on_reraise(handling, error)),
+        ):
+            filtered = _native.filter_events(followed_codes, callback)
+            _monitoring.register_callback(_tool, event, filtered)
         _monitoring.set_events(_tool, events.PY_UNWIND | events.EXCEPTION_HANDLED | events.RERAISE)
     _add_event(frame.f_code, events.PY_RETURN)
     return True
@@ -95,5 +99,5 @@ def stop() -> None:
     """The callbacks must not run while the interpreter takes the package apart."""
     if _tool is not None:
         _monitoring.set_events(_tool, 0)
-        _monitoring.register_callback(_tool, _monitoring.events.PY_RETURN, None)
-        _monitoring.register_callback(_tool, _monitoring.events.PY_START, None)
+        for event in ("PY_RETURN", "PY_START", "PY_UNWIND", "EXCEPTION_HANDLED", "RERAISE"):
+            _monitoring.register_callback(_tool, getattr(_monitoring.events, event), None)

@@ -14,7 +14,7 @@ from types import FrameType, TracebackType
 
 from waypost import _native
 from waypost._states import bytecode
-from waypost._states.frame_events import UNKNOWN, Listener, key_of
+from waypost._states.frame_events import UNKNOWN, Listener, followed_codes, key_of
 
 # Stepping is slow, and a handler that runs for longer than this has become the program.
 _STEPS_MAX = 1000
@@ -86,12 +86,14 @@ def _on_event(
     passage = passages.pop(id(frame), None)
     if _listener is None:
         return False
-    if event == "exception" and (passage or _listener.follows(frame)):
+    if event == "exception":
         # Python itself attaches the traceback only once a handler is entered.
         passages[id(frame)] = _Passage(raised[1].with_traceback(raised[2]))
     elif passage and event == "unwind":
         # Python 3.10 has no instruction for an exception that a handler raises to go on by.
         _listener.on_reraise(frame, passage.error)
+        if frame.f_code.co_flags & bytecode.COROUTINE:
+            _listener.on_handler(frame, passage.error, bytecode.TASK_HANDLER)
         _listener.on_unwind(frame, passage.error)
     elif passage and _step(_listener, frame, passage):
         passages[id(frame)] = passage
@@ -110,7 +112,7 @@ def follow(frame: FrameType, listener: Listener) -> bool:
     Returns False if a debugger or a coverage tool has the thread's only trace function."""
     global _listener
     _listener = listener
-    if not _native.trace_exceptions(_on_event):
+    if not _native.trace_exceptions(followed_codes, _on_event):
         return False
     # Python 3.11.0 crashes if code looks at the stack while a frame is being freed.
     if not isinstance(frame.f_trace, _ReturnSentinel) and sys.version_info[:3] != (3, 11, 0):
@@ -122,4 +124,4 @@ def stop() -> None:
     """The callbacks must not run while the interpreter takes the package apart."""
     global _listener
     _listener = None
-    _native.trace_exceptions(None)
+    _native.trace_exceptions(followed_codes, None)

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from types import FrameType
 
 from waypost._states import bytecode
-from waypost._states.frame_events import UNKNOWN, FrameKey, Listener, key_of
+from waypost._states.frame_events import UNKNOWN, FrameKey, Listener, followed_codes, key_of
 
 if sys.version_info >= (3, 12):
     from waypost._states import frame_events as events
@@ -30,6 +30,7 @@ _TASK_RUNNERS = {
     "hydra.core.utils",
     "joblib.parallel",
     "multiprocessing.pool",
+    "multiprocessing.process",
     "threading",
 }
 # These run what the user types, and a run outlives the input that started it.
@@ -67,6 +68,7 @@ class Scope:
         if left and (others := [scope for scope in _scopes.pop(left, ()) if scope is not self]):
             _scopes[left] = others
         if frame is not None and events.follow(frame, self.listener):
+            followed_codes[id(frame.f_code)] = frame.f_code
             self._frame, self._offset, self._handlers = key_of(frame), frame.f_lasti, None
             _scopes[self._frame] = [*_scopes.get(self._frame, ()), self]
 
@@ -95,11 +97,10 @@ def _on_unwind(frame: FrameType, error: BaseException) -> None:
 
 
 def listener_for(
-    follows: Callable[[FrameType], bool],
     on_handler: Callable[[FrameType, BaseException, int], None],
     on_reraise: Callable[[FrameType, BaseException], None],
 ) -> Listener:
-    """Returns a listener that serves the scopes, and these functions for all other frames too."""
+    """Returns a listener that serves the scopes, and these functions for all followed code."""
 
     def tell_of_handler(frame: FrameType, error: BaseException, handler: int) -> None:
         code = frame.f_code
@@ -115,10 +116,4 @@ def listener_for(
                 scope.on_handler(error, is_in_loop)
         on_handler(frame, error, handler)
 
-    return Listener(
-        lambda frame: key_of(frame) in _scopes or follows(frame),
-        _on_return,
-        _on_unwind,
-        tell_of_handler,
-        on_reraise,
-    )
+    return Listener(_on_return, _on_unwind, tell_of_handler, on_reraise)

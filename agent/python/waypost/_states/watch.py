@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import os
 import sys
 import threading
 import time
@@ -20,7 +21,7 @@ from typing import Any
 from waypost import _native
 from waypost._errors import never_raising
 from waypost._states import signals
-from waypost._states.call_sites import CallSites
+from waypost._states.call_sites import LOGS_MAX, CallSites
 from waypost._states.exceptions import identity_of, is_failure, traceback_of
 from waypost._states.frame_events import UNKNOWN
 from waypost._states.scope import Scope
@@ -67,7 +68,7 @@ class Watch(Scope):
         self.thread = threading.current_thread()
         # The other threads whose current task has logged to it.
         self.workers: set[threading.Thread] = set()
-        # How many of its first logging calls each thread has made.
+        # How many logging calls each thread has made, up to `LOGS_MAX`.
         self.logs_by_thread: Counter[threading.Thread] = Counter()
         # The traceback of an exception that ended its training, unless that has gone on since.
         self.error = ""
@@ -81,7 +82,7 @@ class Watch(Scope):
         self.has_run_all_steps = False
         # Whether the same calls have started another run, and this one has logged nothing since.
         self.is_superseded = False
-        # The runs of which this one made that true.
+        # The earlier runs that this one has superseded.
         self.superseded: list[Watch] = []
         # The runs of its thread that the program has dropped since it last logged to this one.
         self._dropped_beside: list[Watch] = []
@@ -103,6 +104,7 @@ class Watch(Scope):
         return self.has_run_all_steps or (
             self._runs_to_the_end
             and has_gone_on
+            and not signals.may_have_asked_to_stop()
             and threading.current_thread() is self.thread
             and not self._sites.is_in_training(sys._getframe())
         )
@@ -135,20 +137,19 @@ class Watch(Scope):
         if run := self.run:
             run._report_next_log()
 
-    def on_log(self) -> bool:
+    def on_log(self, caller: FrameType) -> bool:
         """Notes a logging call. Returns False if the next call must be reported too."""
         thread = threading.current_thread()
         if thread is not self.thread and thread not in self.workers:
             self.workers.add(thread)
-            _Worker(self).move_to(sys._getframe(2))
-        if self._sites.wants_logs:
-            self.logs_by_thread[thread] += 1
+            _Worker(self).move_to(caller)
+        self.logs_by_thread[thread] = min(self.logs_by_thread[thread] + 1, LOGS_MAX)
         is_later_cell = not self.is_in_cell
         self._has_logged = self.is_in_cell = True
         self.note_concurrent()
-        is_repeat = self._sites.add_log(sys._getframe(2))
+        is_repeat = self._sites.add_log(caller)
         if self._logs_since_warning < _LOGS_AFTER_WARNING:
-            self._note_log_after_warning(sys._getframe(2))
+            self._note_log_after_warning(caller)
         # The program has gone on with this run, so a side run that it has dropped was complete.
         for other in self._dropped_beside[:]:
             self._dropped_beside.remove(other)
@@ -159,7 +160,7 @@ class Watch(Scope):
         if is_repeat or is_later_cell or not (is_in_handler or self._sites.has_trained):
             self.error = ""
         is_after_warning = self._logs_since_warning < _LOGS_AFTER_WARNING
-        return not (self.error or self._sites.wants_logs or is_after_warning)
+        return not (self.error or self.logs_by_thread[thread] < LOGS_MAX or is_after_warning)
 
     def note_concurrent(self) -> None:
         if self.is_superseded:
@@ -176,13 +177,11 @@ class Watch(Scope):
             return
         if isinstance(error, SystemExit) and self.may_have_stopped:
             return
-        # Running out of stack or memory here must not replace the program's own exception.
-        with contextlib.suppress(RecursionError, MemoryError):
-            self.is_superseded = self._is_from_later_call(error)
-            if not self.is_superseded:
-                self.error, self._blamed = traceback_of(error), identity
-                self.is_error_inferred = False
-                self.expect_log()
+        self.is_superseded = self._is_from_later_call(error)
+        if not self.is_superseded:
+            self.error, self._blamed = traceback_of(error), identity
+            self.is_error_inferred = False
+            self.expect_log()
 
     def on_handler(self, error: BaseException, is_in_loop: bool) -> None:
         if not (is_in_loop and self._sites.is_started_lazily()):
@@ -196,12 +195,9 @@ class Watch(Scope):
         ):
             self.on_exception(error, is_handled)
 
-    def follows(self, frame: FrameType) -> bool:
-        return self._sites.has_frame(frame)
-
     def on_any_handler(self, error: BaseException, frame: FrameType, handler: int) -> None:
         """Fails the run if a block that began after its start has broken off its training."""
-        if self.follows(frame):
+        if self._sites.has_frame(frame):
             self._note_passing(error)
         if self.error or self.is_superseded or self.has_succeeded:
             return
@@ -282,6 +278,27 @@ class _Worker(Scope):
         if isinstance(result, BaseException) and is_training and self._watch in watches.values():
             self._watch.is_superseded = False
             self._watch.on_exception(result)
+
+
+class _ChildTask(Scope):
+    """Follows a child process's task that logs for its parent's run, and records its crash."""
+
+    def __init__(self, run: Any) -> None:
+        self._run = run
+
+    def on_task_end(self, result: object) -> None:
+        self._run._report_next_log()
+        if isinstance(result, BaseException) and is_failure(result):
+            close(self._run, "failed", traceback_of(result))
+
+
+def note_log(run: Any) -> bool:
+    """Takes a logging call that was to be reported. Returns False if the next one is too."""
+    if watch := watches.get(id(run)):
+        return watch.on_log(sys._getframe(2))
+    if run._pid != os.getpid():
+        _ChildTask(run).move_to(sys._getframe(2))
+    return True
 
 
 def close(run: Any, state: str, error: str, is_complete: bool = False) -> bool:

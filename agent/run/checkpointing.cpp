@@ -66,7 +66,7 @@ void forget_descriptions(const store::Experiment& experiment, const std::string&
   store::RecordRanges events;
   for (const store::HistoryEvent& event : experiment.history().events) {
     if (event.stored->attempt == attempt &&
-        (event.kind == params || event.kind == other || event.kind == text || event.kind == html))
+        (event.kind == params || event.kind == other || event.kind == html))
       events[attempt].add({event.number, event.number});
   }
   experiment.segments().forget_events(events);

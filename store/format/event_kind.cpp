@@ -60,12 +60,13 @@ std::optional<EventGroup> group_of(EventKind kind) {
   if (kind == EventKind::file || kind == EventKind::link) return EventGroup::files;
   if (kind == EventKind::output) return EventGroup::output;
   if (kind == EventKind::heartbeat) return EventGroup::heartbeats;
+  if (kind == EventKind::text) return EventGroup::texts;
   return std::nullopt;
 }
 
 std::string_view name_of(EventGroup group) {
-  constexpr std::array<std::string_view, event_groups.size()> names{"files", "output",
-                                                                    "heartbeats"};
+  constexpr std::array<std::string_view, event_groups.size()> names{"files", "output", "heartbeats",
+                                                                    "texts"};
   return names.at(static_cast<std::size_t>(group));
 }
 

@@ -63,9 +63,9 @@ enum class EventKind : std::uint8_t {
 
 /// The events of which a run may have millions. They are stored in compressed blocks
 /// (event_block.hpp), and are read only by whoever asks for them.
-enum class EventGroup : std::uint8_t { files, output, heartbeats };
+enum class EventGroup : std::uint8_t { files, output, heartbeats, texts };
 inline constexpr std::array event_groups{EventGroup::files, EventGroup::output,
-                                         EventGroup::heartbeats};
+                                         EventGroup::heartbeats, EventGroup::texts};
 
 /// Returns nothing for a kind whose events are stored one by one.
 std::optional<EventGroup> group_of(EventKind kind);

@@ -99,7 +99,7 @@ inline const RangeSet& numbers_of(const RecordRanges& coverage, std::string_view
 
 /// Whether the points' values are kept when a journal is read. Without them a reader still has
 /// their statistics and positions, in a fraction of the memory, and decoding a value throws
-/// `damaged`.
+/// `damaged`. Points that are text are left out whole.
 enum class Values : std::uint8_t { kept, left_out };
 
 struct Segment {

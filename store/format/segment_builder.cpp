@@ -101,15 +101,17 @@ void SegmentBuilder::add_row(FrameRows& open, const Record& record, const Points
   open.values.clear();
 }
 
+void SegmentBuilder::close_frames() {
+  for (const auto& [schema, open] : std::exchange(open_frames_, {}))
+    add_frame(segment_, attempt_, open, values_);
+  wide_frames_ = 0;
+  last_used_ = nullptr;
+}
+
 void SegmentBuilder::add_event(const Record& record) {
   const EventBody event = decode_event(record.body);
   // No frame spans a rewind, so a frame's step range tells what was logged after it.
-  if (event.kind == name_of(EventKind::rewind)) {
-    for (const auto& [schema, open] : std::exchange(open_frames_, {}))
-      add_frame(segment_, attempt_, open, values_);
-    wide_frames_ = 0;
-    last_used_ = nullptr;
-  }
+  if (event.kind == name_of(EventKind::rewind)) close_frames();
   packer_.add(segment_, {.attempt = attempt_,
                          .number = record.number,
                          .time_ms = record.time_ms,

@@ -35,6 +35,8 @@ class SegmentBuilder {
   /// Adds a record, whose number must be higher than any since the last `take`. Throws `damaged`,
   /// and adds nothing, for a record that is out of order or malformed.
   void add(const Record& record);
+  /// Makes later points begin new frames, as they do after a rewind.
+  void close_frames();
   /// The blobs so far. A caller that has stored some may empty them.
   std::vector<std::string>& blobs() { return segment_.blobs; }
   /// Returns what was added since the last call.

@@ -58,6 +58,7 @@ Experiment::Experiment(Path folder, const std::optional<RankSample>& sample, Val
 }
 
 void Experiment::refresh(const std::optional<RankSample>& sample) {
+  const TextBlocks known = history_ ? std::move(history_->text_blocks) : TextBlocks();
   history_.reset();
   creation_ = {};
   mask_output_ = nullptr;
@@ -70,7 +71,7 @@ void Experiment::refresh(const std::optional<RankSample>& sample) {
     creation_problem = error.what();
   }
   segments_->refresh(sample);
-  history_ = std::make_unique<History>(*segments_);
+  history_ = std::make_unique<History>(*segments_, known);
   problems_ = history().problems;
   for (const std::string& name : missing_attempts(history(), *segments_)) {
     problems_.push_back(concat("all records of ", escape_controls(name),

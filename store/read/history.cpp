@@ -187,13 +187,12 @@ std::vector<ChunkRef> frames_in_order(const History& history, const SegmentSet& 
       frames.push_back({history.attempt_index.at(frame.attempt), &source, &frame});
   };
   std::ranges::for_each(segments.segment_files(), add);
-  std::ranges::for_each(history.text_segments, add);
+  for (const auto& [key, block] : history.text_blocks) add(block->frames);
   std::ranges::stable_sort(frames, {}, chunk_order);
   return frames;
 }
 
 void gather_series(History& history, const SegmentSet& segments) {
-  gather_text_points(history);
   // Most frames have the attempt and the names of the one before, which saves looking them up.
   ChunkRef previous;
   std::vector<std::vector<ChunkRef>*> series;
@@ -275,7 +274,7 @@ bool EventPage::has_only_copies() const {
       blocks, [](const Block& one) { return one.block->copies == one.block->count; });
 }
 
-History::History(SegmentSet& segments) {
+History::History(SegmentSet& segments, const TextBlocks& known) {
   // The order matters: each step reads what the earlier ones have set.
   gather_attempts(*this, segments);
   gather_events(*this, segments);
@@ -283,6 +282,7 @@ History::History(SegmentSet& segments) {
   put_in_order(*this);
   apply_redactions(*this);
   gather_pages(*this, segments);
+  if (segments.values() == Values::kept) gather_text_points(*this, segments, known);
   gather_series(*this, segments);
   apply_sidecar(*this, segments.sidecar());
   mark_results(*this);

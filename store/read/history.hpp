@@ -9,7 +9,6 @@
 #pragma once
 
 #include <array>
-#include <list>
 #include <map>
 #include <optional>
 #include <set>
@@ -110,11 +109,23 @@ struct Replay {
   bool operator==(const Replay&) const = default;
 };
 
+/// The points of one block of `text` events. See text_points.hpp.
+struct TextBlock {
+  /// Has only the frames that stand for the points.
+  SegmentSet::SegmentFile frames;
+  std::map<double, std::string> texts;
+  std::vector<std::string> problems;
+};
+
+/// By a key that changes with all that the block's points depend on.
+using TextBlocks = std::map<std::string, std::shared_ptr<const TextBlock>>;
+
 /// Points into its `SegmentSet`, which must outlive it.
 struct History {
   /// Damage does not throw, and is listed in `problems`. An event with a valid checksum and a
   /// malformed body may throw, which is why merging inspects a package first.
-  explicit History(SegmentSet& segments);
+  /// `known` are the text blocks of an earlier history, which need not be decoded again.
+  History(SegmentSet& segments, const TextBlocks& known);
 
   /// Whether a rewind sets aside a point or a checkpoint with this record number and step.
   [[nodiscard]] bool is_set_aside(std::size_t attempt, std::uint64_t record,
@@ -150,7 +161,7 @@ struct History {
   /// The values of the points that are text, by `Point::value`. See text_points.hpp.
   std::map<double, std::string> texts;
   /// Owns the frames that stand for those points.
-  std::list<SegmentSet::SegmentFile> text_segments;
+  TextBlocks text_blocks;
   /// For the first attempt of each launch that started over, the first launch that it repeats.
   std::map<std::string, std::string> restarts;
   /// The files in which a run found a secret, by their paths in the experiment's folder.

@@ -50,6 +50,7 @@ class SegmentSet {
   /// Leaves these events out from the next refresh on, in whichever file they are.
   void forget_events(const RecordRanges& events);
 
+  [[nodiscard]] Values values() const { return values_; }
   [[nodiscard]] const Path& folder() const { return folder_; }
   /// Whether the sample left any attempt out.
   [[nodiscard]] bool is_sample() const { return lacks_files_ || lacks_rows_; }

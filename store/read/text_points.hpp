@@ -12,7 +12,7 @@ namespace waypost::store {
 /// Returns the body of a `text` event. Throws `invalid` for a bad name or context.
 Json text_event(std::string_view name, std::string_view text, const Position& position);
 
-/// Fills `history.texts` and `history.text_segments` from the events, which must be in order.
-void gather_text_points(History& history);
+/// Fills `history.texts` and `history.text_blocks`. It decodes only the blocks that `known` lacks.
+void gather_text_points(History& history, SegmentSet& segments, const TextBlocks& known);
 
 }  // namespace waypost::store

@@ -1,11 +1,13 @@
 // An experiment that is kept open and refreshed must equal one that is opened anew, whatever
 // happens to its files. Both must also hold exactly what was logged.
+#include <list>
 #include <random>
 
 #include <catch2/catch_test_macros.hpp>
 
 #include "store/gc/maintenance.hpp"
 #include "store/read/logged_files.hpp"
+#include "store/read/text_points.hpp"
 #include "store/write/sealing.hpp"
 #include "tests/rigs/each.hpp"
 #include "tests/store/scripted_attempt.hpp"
@@ -20,7 +22,10 @@ Lines contents_of(store::Experiment& experiment) {
   Lines lines;
   for (const auto& [series, chunks] : experiment.history().series) {
     experiment.for_each_point(series, [&](const store::Point& point) {
-      lines.insert(store::concat(series.name, "@", point.step, "=", static_cast<int>(point.value)));
+      const std::string value = point.has(store::is_text)
+                                    ? experiment.text_of(point)
+                                    : std::to_string(static_cast<int>(point.value));
+      lines.insert(store::concat(series.name, "@", point.step, "=", value));
     });
   }
   for (const auto group : {store::EventGroup::output, store::EventGroup::files}) {
@@ -46,8 +51,8 @@ std::string meaning_of(store::Experiment& experiment) {
           in_blocks += block.is_hidden ? 0 : block.steps.size();
         });
     const std::size_t shown = experiment.curve(series).steps.size();
-    CHECK(in_blocks == shown);
-    text += store::concat(" ", series.name, shown);
+    CHECK((series.name == "phase" ? 0 : in_blocks) == shown);
+    text += store::concat(" ", series.name, in_blocks);
   }
   for (const std::string& problem : experiment.problems()) text += problem;
   return text;
@@ -97,6 +102,13 @@ class RandomJob {
     if (const int choice = below(4); choice < 2) {
       attempt.add_raw(choice == 0 ? "output" : "file", "{}", text);
       logged.insert(text);
+      return;
+    }
+    if (below(4) == 0) {
+      const std::string phase = text.substr(0, 400);
+      attempt.add_raw("text", store::dump(store::text_event("phase", phase, {.step = ++step_})),
+                      "");
+      logged.insert(store::concat("phase@", step_, "=", phase));
       return;
     }
     std::vector<std::string> names(1 + (random_() % 3));

@@ -150,6 +150,12 @@ def varying(home: Path, steps: int) -> Figures:
     return figures | {"bytes a point": size / (9 * steps)}
 
 
+def texts(home: Path, steps: int) -> Figures:
+    figures = job(home, "texts", steps) | job(home, "resume") | commands(home, "show")
+    size = sum(file.stat().st_size for file in (home / ".waypost" / KEY).glob("*.sqlite"))
+    return figures | {"bytes a point": size / steps}
+
+
 def images(home: Path, count: int) -> Figures:
     return job(home, "images", count) | commands(home, "show", "upload --dry-run")
 
@@ -163,6 +169,7 @@ CASES: dict[str, tuple[Callable[[Path, int], Figures], str, tuple[int, ...]]] = 
     "ranks": (ranks, "ranks, after 20 requeues", (8, 102, 1024)),
     "names": (names, "names in each of ten steps", (5000, 50_000)),
     "varying": (varying, "steps of 9 names out of 41", (5000, 50_000)),
+    "texts": (texts, "steps of a point that is text", (20_000, 200_000)),
     "images": (images, "logged images", (10_000, 100_000)),
     "checkpoints": (checkpoints, "checkpoints", (200, 2000)),
 }

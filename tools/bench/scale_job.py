@@ -130,6 +130,7 @@ def main() -> None:
         "save-shards": lambda: save_shards(size),
         "names": lambda: log_each(10, lambda run, at: run.log(dict.fromkeys(wide, 0.5), step=at)),
         "varying": lambda: log_each(size, log_varying),
+        "texts": lambda: log_each(size, lambda run, at: run.log({"phase": "train"}, step=at)),
         "images": lambda: log_each(size, log_image),
         "checkpoints": lambda: log_each(size, save),
     }

@@ -43,9 +43,7 @@ store::RecordRanges delivered_records(store::Experiment& experiment, const Ledge
   const auto keep = [&](const store::HistoryEvent& event) {
     kept[event.stored->attempt].push_back(event.number);
   };
-  for (const store::HistoryEvent& event : experiment.history().events) {
-    if (event.kind != store::EventKind::text) keep(event);
-  }
+  std::ranges::for_each(experiment.history().events, keep);
   for (const OutgoingFile& file : plan.files) {
     if (file.event) keep(*file.event);
   }

@@ -213,7 +213,11 @@ class CallSites:
         if "Cancel" in type(error).__name__ and not self._holds_all_training(here, handler):
             return False
         loops = self._training_loops(here)
-        is_nested = any(map(self._training_loops, _stack_from(frame.f_back)))
+        # The event loop is around every task, so a task's own loop is the training.
+        is_nested = any(
+            self._training_loops(site) and not (loops and "/asyncio/" in site.code.co_filename)
+            for site in _stack_from(frame.f_back)
+        )
         if isinstance(error, KeyboardInterrupt) and (loops or is_nested):
             return True
 

@@ -47,8 +47,7 @@ class MemoryDestination final : public uploader::Destination {
     const RequestResult found{.outcome = RequestResult::Outcome::accepted};
     return at_once(uploader::RunLookup{run_->exists ? found : absent});
   }
-  Task<uploader::RunCreation> create(uploader::Placement /*placement*/,
-                                     bool /*is_offline*/) override {
+  Task<uploader::RunCreation> create(uploader::NewRun /*run*/) override {
     REQUIRE(!std::exchange(run_->exists, true));
     return at_once(uploader::RunCreation{{.outcome = RequestResult::Outcome::accepted}});
   }
@@ -136,6 +135,9 @@ struct MemoryServer : uploader::TrackingServer {
       uploader::Client& /*client*/, std::string /*key*/) const override {
     return std::make_unique<MemoryDestination>(*run);
   }
+  [[nodiscard]] uploader::Host host() const override {
+    return {"memory", uploader::classify_reply};
+  }
 
   MemoryRun* run;
 };
@@ -164,8 +166,8 @@ uploader::Report deliver_to(MemoryRun& run, const StoredExperiment& stored,
                             const uploader::DeliveryOptions& options = {}) {
   // The simulated network serves only as a clock here.
   SimulatedComet clock(1);
-  uploader::Client client(clock, {"memory", uploader::classify_reply}, std::chrono::seconds(60));
   const MemoryServer server(run);
+  uploader::Client client(clock, server.host(), std::chrono::seconds(60));
   uploader::ExperimentSync sync(client, server, stored.folder(), options);
   const Task<uploader::Report> task = sync.deliver();
   for (task.start(); !task.is_done();) REQUIRE(clock.step());

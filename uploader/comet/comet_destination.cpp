@@ -45,8 +45,8 @@ class CometDestination final : public Destination {
     co_return RunLookup{result, Placement::from_json(result.body)};
   }
 
-  Task<RunCreation> create(Placement placement, bool is_offline) override {
-    const HttpRequest request = requests_.add_run(placement, is_offline);
+  Task<RunCreation> create(NewRun run) override {
+    const HttpRequest request = requests_.add_run(run.placement, run.is_offline);
     RequestResult result = co_await client_->send_at_most_once(request);
     // Comet refuses a key that it has, so a repeat makes no second run.
     const bool has_lost_reply = result.outcome == RequestResult::Outcome::unknown;

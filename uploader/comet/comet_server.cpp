@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include <curl/curl.h>
 #include <openssl/evp.h>
 #include <waypost/error.hpp>
 
@@ -62,37 +61,14 @@ std::string address_in(const std::string& key) {
 }
 
 Address split_address(const std::string& address) {
-  const std::unique_ptr<CURLU, void (*)(CURLU*)> url(curl_url(), curl_url_cleanup);
-  const auto part = [&](CURLUPart which) {
-    char* text = nullptr;
-    curl_url_get(url.get(), which, &text, 0);
-    std::string copy = text == nullptr ? "" : text;
-    curl_free(text);
-    return copy;
-  };
-  const bool is_url = curl_url_set(url.get(), CURLUPART_URL, address.c_str(), 0) == CURLUE_OK;
-  const std::string scheme = part(CURLUPART_SCHEME);
-  if (!is_url || (scheme != "http" && scheme != "https")) {
-    throw Error(ErrorKind::invalid,
-                "Comet's address, from COMET_URL_OVERRIDE or the API key, is "
-                "not a URL; write it like https://HOST/clientlib/");
-  }
-  std::string host = store::lower_case(part(CURLUPART_HOST));
-  const std::string port = part(CURLUPART_PORT);
-  if (!port.empty() && port != (scheme == "http" ? "80" : "443")) host += ":" + port;
-  const std::string user = part(CURLUPART_USER);
-  const std::string login = user.empty() ? "" : concat(user, ":", part(CURLUPART_PASSWORD), "@");
-  std::string path = part(CURLUPART_PATH);
-  if (!path.ends_with('/')) path += '/';
-  return {concat(scheme, "://", host), concat(scheme, "://", login, host), path};
+  if (const std::optional<Address> parts = parse_address(address)) return *parts;
+  throw Error(ErrorKind::invalid,
+              "Comet's address, from COMET_URL_OVERRIDE or the API key, is "
+              "not a URL; write it like https://HOST/clientlib/");
 }
 
 std::string origin_or_empty(const std::string& url) {
-  try {
-    return split_address(url).origin;
-  } catch (const Error&) {
-    return {};
-  }
+  return parse_address(url).value_or(Address()).origin;
 }
 
 ServerLimits limits_of(const store::Settings& settings) {

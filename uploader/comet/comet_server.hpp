@@ -9,6 +9,7 @@
 #include "store/base/limits.hpp"
 #include "store/config/settings.hpp"
 #include "uploader/destination/destination.hpp"
+#include "uploader/net/url.hpp"
 
 namespace waypost::uploader {
 
@@ -18,16 +19,6 @@ ServerTraits comet_traits();
 
 /// Returns Comet's `sdk_error_code` from a reply's body, or 0.
 std::int64_t error_code_in(const Json& body);
-
-/// A URL in parts.
-struct Address {
-  /// Scheme, host and port.
-  std::string origin;
-  /// The origin with the user and the password, if the address has them.
-  std::string root;
-  /// The path, which ends in a slash.
-  std::string path;
-};
 
 /// Returns the address that is set, else the one in the API key, else comet.com's. Throws
 /// `invalid`.
@@ -42,8 +33,7 @@ struct CometServer : TrackingServer {
 
   [[nodiscard]] std::unique_ptr<Destination> destination(Client& client,
                                                          std::string key) const override;
-  /// What a `Client` needs to talk to this server, which must outlive the client.
-  [[nodiscard]] Host host() const;
+  [[nodiscard]] Host host() const override;
   /// Returns a client for the storage that Comet redirects files to. It has a backoff of its own,
   /// so that the storage's troubles abort no request to Comet.
   [[nodiscard]] Client storage_client(const Client& api) const;

@@ -25,6 +25,13 @@ struct RunLookup {
   std::optional<Placement> placement{};
 };
 
+struct NewRun {
+  Placement placement;
+  bool is_offline = false;
+  /// When the experiment was created.
+  std::int64_t start_ms = 0;
+};
+
 struct RunCreation {
   /// It has `already_exists` if the key is taken. The caller aborts on its `abort_reason`.
   RequestResult result;
@@ -39,6 +46,11 @@ struct RemoteRunInfo {
   std::uint64_t file_bytes_max = 0;
   /// The highest `OutputLine::offset` that the server has, from whichever sender.
   std::int64_t last_output_offset = 0;
+  /// The run's id, if the server chooses one. A run with another id is another run, even if it has
+  /// the same key.
+  std::string id{};
+  /// The server stores a point once however often it is sent, so a repeat does no harm.
+  bool merges_repeats = false;
 };
 
 /// Points by series, each series in the order in which it was logged. Names are already redacted.
@@ -84,10 +96,13 @@ class Destination {
   /// Finds the run by the experiment's key. A server that assigns its own ids finds it by a tag.
   virtual Task<RunLookup> look_up() = 0;
   /// Creates the run. It must never make two runs of one key, even if a reply is lost.
-  virtual Task<RunCreation> create(Placement placement, bool is_offline) = 0;
+  virtual Task<RunCreation> create(NewRun run) = 0;
   /// Opens the existing run for writing.
   virtual Task<RequestResult> join() = 0;
   [[nodiscard]] virtual const RemoteRunInfo& info() const = 0;
+  /// Returns a sentence for each thing that was sent in another form than it was logged in, such as
+  /// under a new name. Each sentence is returned once.
+  virtual std::vector<std::string> take_notes() { return {}; }
 
   // Points and output are not safe to repeat. The caller has the batch as in doubt on disk before
   // it starts the task, which never throws. If the server may have stored a part of a batch, the
@@ -128,6 +143,8 @@ struct TrackingServer : ServerTraits {
   /// Makes no request. The server and the client must outlive the result.
   [[nodiscard]] virtual std::unique_ptr<Destination> destination(Client& client,
                                                                  std::string key) const = 0;
+  /// What a `Client` needs to talk to this server, which must outlive the client.
+  [[nodiscard]] virtual Host host() const = 0;
 };
 
 }  // namespace waypost::uploader

@@ -53,6 +53,8 @@ struct ListedFile {
   std::string name;
   /// The size in bytes, if the server gives one.
   std::optional<double> size{};
+  /// The destination has itself made sure that the server has as many bytes as were sent.
+  bool is_checked = false;
 };
 
 /// The files that a server lists, by id.
@@ -62,8 +64,8 @@ using RemoteFiles = std::map<std::string, ListedFile>;
 /// upload that broke off may have left it.
 inline bool is_listed_whole(const RemoteFiles& listed, const OutgoingFile& file) {
   const auto found = listed.find(file.asset.label.id);
-  return found != listed.end() &&
-         (!file.uri.empty() || found->second.size == static_cast<double>(file.digest.bytes));
+  return found != listed.end() && (!file.uri.empty() || found->second.is_checked ||
+                                   found->second.size == static_cast<double>(file.digest.bytes));
 }
 
 }  // namespace waypost::uploader

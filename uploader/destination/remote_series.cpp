@@ -20,9 +20,17 @@ constexpr double float_tolerance = 1e-7;
 
 }  // namespace
 
-RemoteSeries::RemoteSeries(std::vector<Entry> entries, bool is_whole, TextEncoder encode_text)
-    : entries_(std::move(entries)), is_whole_(is_whole), encode_text_(encode_text) {
+RemoteSeries::RemoteSeries(std::vector<Entry> entries, bool is_whole, TextEncoder encode_text,
+                           Storage storage)
+    : entries_(std::move(entries)),
+      is_whole_(is_whole),
+      encode_text_(encode_text),
+      storage_(std::move(storage)) {
   std::ranges::stable_sort(entries_, {}, moment_of);
+}
+
+Point RemoteSeries::as_stored(const Point& point, const store::Experiment& experiment) const {
+  return storage_.convert ? storage_.convert(point, experiment) : point;
 }
 
 bool RemoteSeries::has_value_of(const Entry& entry, const Point& point,
@@ -35,14 +43,15 @@ bool RemoteSeries::has_value_of(const Entry& entry, const Point& point,
 }
 
 bool RemoteSeries::match(std::span<const Point> record, const store::Experiment& experiment) {
-  const Point& first = record.front();
+  const Point first = as_stored(record.front(), experiment);
   const auto candidates =
       std::ranges::equal_range(entries_, std::pair(step_of(first), first.time_ms), {}, moment_of);
   std::vector<Entry*> taken;
-  for (const Point& point : record) {
+  for (const Point& logged : record) {
+    const Point point = as_stored(logged, experiment);
     const auto find = [&](double tolerance) {
       return std::ranges::find_if(candidates, [&](const Entry& entry) {
-        return entry.match == Entry::Match::none &&
+        return (entry.match == Entry::Match::none || storage_.merges_repeats) &&
                has_value_of(entry, point, experiment, tolerance);
       });
     };
@@ -59,10 +68,11 @@ bool RemoteSeries::match(std::span<const Point> record, const store::Experiment&
   return true;
 }
 
-RemoteSeries::Conflict RemoteSeries::conflict_at(const Point& point,
+RemoteSeries::Conflict RemoteSeries::conflict_at(const Point& logged,
                                                  const store::Experiment& experiment,
                                                  Against against) const {
-  if (!point.is_ordered()) return Conflict::none;
+  if (!logged.is_ordered()) return Conflict::none;
+  const Point point = as_stored(logged, experiment);
   const store::Attempt& attempt = experiment.attempts()[point.attempt];
   const bool only_peers = against == Against::peers;
   Conflict conflict = Conflict::none;

@@ -3,6 +3,7 @@
 // vouches for at most one point. Reconciliation, `--verify` and `pull` all match this way.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -27,9 +28,17 @@ class RemoteSeries {
   };
   /// Gives the form in which the server keeps a point that is text.
   using TextEncoder = std::string (*)(std::string);
+  /// Says how a server keeps points, if it does not keep them as they were logged.
+  struct Storage {
+    /// Returns the point with the step and the value that the server has for it.
+    std::function<store::Point(store::Point, const store::Experiment&)> convert;
+    /// Points that are equal in step, time and value share one entry.
+    bool merges_repeats;
+  };
 
   /// `is_whole` says that the server answered, and that it has not thinned the series.
-  RemoteSeries(std::vector<Entry> entries, bool is_whole, TextEncoder encode_text);
+  RemoteSeries(std::vector<Entry> entries, bool is_whole, TextEncoder encode_text,
+               Storage storage = {});
 
   /// Matches each point of one record with an entry that is still free. Returns false, and matches
   /// none, unless all are found.
@@ -52,12 +61,15 @@ class RemoteSeries {
   [[nodiscard]] bool is_whole() const { return is_whole_; }
 
  private:
+  [[nodiscard]] store::Point as_stored(const store::Point& point,
+                                       const store::Experiment& experiment) const;
   [[nodiscard]] bool has_value_of(const Entry& entry, const store::Point& point,
                                   const store::Experiment& experiment, double tolerance) const;
 
   std::vector<Entry> entries_;
   bool is_whole_;
   TextEncoder encode_text_;
+  Storage storage_;
 };
 
 }  // namespace waypost::uploader

@@ -32,6 +32,10 @@ namespace ledger_key {
 inline constexpr const char* registration = "registration";
 /// The project and the workspace that the server has the run in. See `Placement`.
 inline constexpr const char* placement = "placement";
+/// The `RemoteRunInfo::id` of the run that this ledger is about, and its server's
+/// `ServerTraits::name`. A ledger of Comet, whose runs go by their keys, has neither.
+inline constexpr const char* remote_id = "remote id";
+inline constexpr const char* server_name = "server";
 /// This ledger has sent nothing that was logged after this time.
 inline constexpr const char* own_watermark = "reach";
 /// A peer may have sent what was logged up to this time, so that must be looked for before it is

@@ -27,7 +27,7 @@ Outcome outcome_of(long status) {
 /// Rule 5. Returns an empty string if the reply does not abort the upload for good.
 std::string abort_reason_of(const HttpReply& reply, const RequestResult& result,
                             const std::string& host) {
-  if (reply.failure == HttpReply::PermanentFailure::certificate) {
+  if (reply.failure == HttpReply::PermanentFailure::certificate && result.abort_reason.empty()) {
     return concat("the certificate of ", host, " is not trusted (", result.reason,
                   "); set COMET_INCLUDE_CUSTOM_CA_BUNDLE to a PEM file with your site's CA");
   }

@@ -66,6 +66,8 @@ void Transfer::set_trust(const TransportOptions& options) {
     set(CURLOPT_SSL_VERIFYPEER, 0L);
     set(CURLOPT_SSL_VERIFYHOST, 0L);
   }
+  if (!options.client_certificate.empty() && !request_->is_third_party)
+    set(CURLOPT_SSLCERT, options.client_certificate.c_str());
   if (!options.ca_text.empty()) {
     curl_blob roots{const_cast<char*>(options.ca_text.data()), options.ca_text.size(),
                     CURL_BLOB_NOCOPY};

@@ -48,13 +48,8 @@ std::string roots_of_host() {
 
 }  // namespace
 
-TransportOptions::TransportOptions(const store::Settings& settings)
-    : request_timeout(timeout_of(settings, "http").value_or(std::chrono::seconds(10))),
-      upload_timeout(timeout_of(settings, "file_upload")),
-      download_timeout(timeout_of(settings, "file_download")),
-      checks_certificate(settings.flag("comet_internal", "check_tls_certificate").value_or(true)),
-      ca_file(roots_of_host()),
-      ca_folder(store::get_env("SSL_CERT_DIR")) {
+TransportOptions::TransportOptions()
+    : ca_file(roots_of_host()), ca_folder(store::get_env("SSL_CERT_DIR")) {
   for (const char* name : {"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
     const std::string chosen = store::get_env(name);
     std::error_code absent;
@@ -66,12 +61,21 @@ TransportOptions::TransportOptions(const store::Settings& settings)
     }
     break;
   }
-  if (const std::string custom = settings.get("comet_include", "custom_ca_bundle");
-      !custom.empty()) {
-    if (ca_text.empty() && !ca_file.empty()) ca_text = read_certificates("the host", ca_file);
-    ca_text += "\n" + read_certificates("COMET_INCLUDE_CUSTOM_CA_BUNDLE", custom);
-  }
   if (store::get_env("http_proxy").empty()) http_proxy = store::get_env("HTTP_PROXY");
+}
+
+TransportOptions::TransportOptions(const store::Settings& settings) : TransportOptions() {
+  request_timeout = timeout_of(settings, "http").value_or(request_timeout);
+  upload_timeout = timeout_of(settings, "file_upload");
+  download_timeout = timeout_of(settings, "file_download");
+  checks_certificate = settings.flag("comet_internal", "check_tls_certificate").value_or(true);
+  trust_also("COMET_INCLUDE_CUSTOM_CA_BUNDLE", settings.get("comet_include", "custom_ca_bundle"));
+}
+
+void TransportOptions::trust_also(std::string_view setting, const std::string& file) {
+  if (file.empty()) return;
+  if (ca_text.empty() && !ca_file.empty()) ca_text = read_certificates("the host", ca_file);
+  ca_text += "\n" + read_certificates(setting, file);
 }
 
 }  // namespace waypost::uploader

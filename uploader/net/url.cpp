@@ -5,12 +5,35 @@
 
 #include <curl/curl.h>
 
+#include "store/base/text.hpp"
+
 namespace waypost::uploader {
 namespace {
 
 using CurlText = std::unique_ptr<char, void (*)(void*)>;
 
 }  // namespace
+
+std::optional<Address> parse_address(const std::string& text) {
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> url(curl_url(), curl_url_cleanup);
+  const auto part = [&](CURLUPart which) {
+    char* found = nullptr;
+    curl_url_get(url.get(), which, &found, 0);
+    const CurlText owned(found, curl_free);
+    return std::string(owned ? found : "");
+  };
+  const bool is_url = curl_url_set(url.get(), CURLUPART_URL, text.c_str(), 0) == CURLUE_OK;
+  const std::string scheme = part(CURLUPART_SCHEME);
+  if (!is_url || (scheme != "http" && scheme != "https")) return std::nullopt;
+  std::string host = store::lower_case(part(CURLUPART_HOST));
+  const std::string port = part(CURLUPART_PORT);
+  if (!port.empty() && port != (scheme == "http" ? "80" : "443")) host += ":" + port;
+  const std::string user = part(CURLUPART_USER);
+  const std::string login = user.empty() ? "" : concat(user, ":", part(CURLUPART_PASSWORD), "@");
+  std::string path = part(CURLUPART_PATH);
+  if (!path.ends_with('/')) path += '/';
+  return Address{concat(scheme, "://", host), concat(scheme, "://", login, host), path};
+}
 
 // libcurl takes a length of 0 to mean "up to the first NUL", so empty text must not reach it.
 

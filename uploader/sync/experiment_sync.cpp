@@ -184,6 +184,7 @@ Task<Report> ExperimentSync::make_pass() {
     report.add_failure(error.what());
   }
   for (const auto& [id, reason] : refusals_) report.add_failure(reason);
+  std::ranges::move(destination_->take_notes(), std::back_inserter(report.notes));
   // An uploader that has lost its network must not keep out one that has it.
   if (broke_off) ledger_.reset();
   co_return report;

@@ -125,7 +125,9 @@ Task<> reconcile_in_doubt(const SyncContext& sync) {
     if (is_last) never_found += missing;
     return missing;
   };
-  co_await poll_series(sync, wanted, sync.options.settle_timeout, on_read);
+  // Where a repeat does no harm, there is no need to wait for a batch that may yet arrive.
+  const bool waits = !sync.destination.info().merges_repeats;
+  co_await poll_series(sync, wanted, waits ? sync.options.settle_timeout : Duration(0), on_read);
   sync.count_repeats(ledger_key::repeated_points, never_found);
   sync.ledger.record(DeliveryStatus::unsent, doubts_within(sync.experiment, sync.state()));
 }

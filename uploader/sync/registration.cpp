@@ -11,7 +11,8 @@ namespace {
 Task<bool> try_to_create(const SyncContext& sync, const Placement& placement, bool is_offline) {
   const bool was_in_doubt = sync.state().registration() == registration_in_doubt;
   sync.record_durably({{ledger_key::registration, registration_in_doubt}});
-  const RunCreation creation = co_await sync.destination.create(placement, is_offline);
+  const NewRun run{placement, is_offline, sync.experiment.creation().created_ms};
+  const RunCreation creation = co_await sync.destination.create(run);
   const RequestResult& result = creation.result;
   if (!result.is_accepted()) {
     if (!was_in_doubt && !creation.has_lost_reply)
@@ -51,6 +52,26 @@ void refuse_other_project(const SyncContext& sync, const Placement& actual, bool
                         : "; upload its earlier part first, or add --join to create it"));
 }
 
+/// Empties the ledger, for a run that was deleted on the server, or a server that was set up anew.
+void forget_everything(const SyncContext& sync) {
+  sync.ledger.record(DeliveryStatus::lost,
+                     sync.state().all_with(&LedgerState::Points::acknowledged));
+  sync.ledger.record(DeliveryStatus::unsent, sync.state().all_with(&LedgerState::Points::in_doubt));
+  LedgerValues values = sync.state().values();
+  for (auto& [key, value] : values) value.clear();
+  values[ledger_key::revoked_at] = std::to_string(store::now_ms());
+  sync.ledger.record(values);
+}
+
+/// Ties the ledger to the run that was created or joined, if the server gives its runs ids.
+void record_remote_id(const SyncContext& sync) {
+  const std::string& id = sync.destination.info().id;
+  if (id == sync.state().value(ledger_key::remote_id)) return;
+  // What was acknowledged went to a run that is gone, and somebody has made another for the key.
+  if (sync.state().has(ledger_key::remote_id)) forget_everything(sync);
+  sync.ledger.record({{ledger_key::remote_id, id}, {ledger_key::server_name, sync.server.name}});
+}
+
 /// With `StampAge::just_appeared`, the run came to be on the server after `lookup`.
 Task<> join_run(const SyncContext& sync, RunLookup lookup, const UploaderStamp& stamp,
                 StampAge age) {
@@ -72,6 +93,7 @@ Task<> join_run(const SyncContext& sync, RunLookup lookup, const UploaderStamp& 
   const RequestResult result = co_await sync.destination.join();
   if (!result.abort_reason.empty()) throw UploadAborted(result.abort_reason, true);
   if (!result.is_accepted()) fail_to_join(sync, result);
+  record_remote_id(sync);
   if (lookup.placement) {
     sync.ledger.record(lookup.placement->ledger_values());
   } else if (!sync.options.placement.is_met_by(
@@ -86,17 +108,6 @@ Task<> join_run(const SyncContext& sync, RunLookup lookup, const UploaderStamp& 
   if (!sync.state().is_registered())
     sync.ledger.record(
         {{ledger_key::registration, is_ours ? registered_by_us : registered_by_another}});
-}
-
-/// Empties the ledger, for a run that was deleted on the server, or a server that was set up anew.
-void forget_everything(const SyncContext& sync) {
-  sync.ledger.record(DeliveryStatus::lost,
-                     sync.state().all_with(&LedgerState::Points::acknowledged));
-  sync.ledger.record(DeliveryStatus::unsent, sync.state().all_with(&LedgerState::Points::in_doubt));
-  LedgerValues values = sync.state().values();
-  for (auto& [key, value] : values) value.clear();
-  values[ledger_key::revoked_at] = std::to_string(store::now_ms());
-  sync.ledger.record(values);
 }
 
 }  // namespace
@@ -116,6 +127,7 @@ Task<bool> create_or_join(const SyncContext& sync, RemoteLease& lease, const Run
   Duration vacant_at = sync.network().now();
   if (is_new) {
     if (was_registered) forget_everything(sync);
+    record_remote_id(sync);
     LedgerValues values = placement.ledger_values();
     values[ledger_key::registration] = registered_by_us;
     sync.ledger.record(values);

@@ -61,7 +61,8 @@ struct SyncContext {
   /// Adds to a count of possible repeats. The count is kept in the ledger, because nobody reads the
   /// report of an uploader whose run was killed.
   void count_repeats(const char* key, std::uint64_t more) const {
-    if (more == 0) return;
+    const bool are_points = std::string_view(key) == ledger_key::repeated_points;
+    if (more == 0 || (are_points && destination.info().merges_repeats)) return;
     ledger.record({{key, std::to_string(static_cast<std::uint64_t>(state().number(key)) + more)}});
   }
 

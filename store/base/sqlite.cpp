@@ -3,6 +3,7 @@
 #include <sqlite3.h>
 
 #include <cerrno>
+#include <climits>
 
 #include <waypost/error.hpp>
 
@@ -20,6 +21,19 @@ std::string uri_of(const Path& file) {
     uri += is_special ? "%" + to_hex({&character, 1}) : std::string(1, character);
   }
   return uri;
+}
+
+/// Returns the name of a copy of SQLite's file layer that takes any path that Linux does. The
+/// original stops at 512 bytes.
+const char* long_path_vfs() {
+  static const sqlite3_vfs* const registered = [] {
+    static sqlite3_vfs copy = *sqlite3_vfs_find(nullptr);
+    copy.zName = "waypost-long-paths";
+    copy.mxPathname = PATH_MAX;
+    sqlite3_vfs_register(&copy, 0);
+    return &copy;
+  }();
+  return registered->zName;
 }
 
 struct Binder {
@@ -59,7 +73,8 @@ Connection Connection::in_memory() {
 }
 
 Connection Connection::immutable(const Path& file) {
-  Connection connection(uri_of(file) + "?mode=ro&immutable=1", SQLITE_OPEN_READONLY, file);
+  Connection connection(uri_of(file) + "?mode=ro&immutable=1&vfs=" + long_path_vfs(),
+                        SQLITE_OPEN_READONLY, file);
   // A reader has many open, and each would set memory aside for statements that it never prepares.
   sqlite3_db_config(connection.handle_.get(), SQLITE_DBCONFIG_LOOKASIDE, nullptr, 0, 0);
   // Few pages are read twice, and fresh memory for a larger cache costs more than it saves.
@@ -70,7 +85,8 @@ Connection Connection::immutable(const Path& file) {
 }
 
 Connection Connection::scratch(const Path& file) {
-  Connection connection(uri_of(file) + "?nolock=1", SQLITE_OPEN_READWRITE, file);
+  Connection connection(uri_of(file) + "?nolock=1&vfs=" + long_path_vfs(), SQLITE_OPEN_READWRITE,
+                        file);
   connection.execute("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF");
   return connection;
 }
@@ -85,8 +101,14 @@ void Connection::free_page_cache() const { sqlite3_db_release_memory(handle_.get
 
 void Connection::fail() const {
   const int status = sqlite3_errcode(handle_.get());
-  if (status == SQLITE_CANTOPEN || status == SQLITE_IOERR || status == SQLITE_FULL) {
-    const int code = status == SQLITE_FULL ? ENOSPC : sqlite3_system_errno(handle_.get());
+  // These say nothing about what the file holds.
+  for (const int other : {SQLITE_CANTOPEN, SQLITE_IOERR, SQLITE_FULL, SQLITE_NOMEM, SQLITE_PERM,
+                          SQLITE_BUSY, SQLITE_INTERRUPT}) {
+    if (status != other) continue;
+    int code = sqlite3_system_errno(handle_.get());
+    if (status == SQLITE_FULL) code = ENOSPC;
+    if (status == SQLITE_NOMEM || sqlite3_extended_errcode(handle_.get()) == SQLITE_IOERR_NOMEM)
+      code = ENOMEM;
     errno = code == 0 ? EIO : code;
     throw_system_error("use", label_);
   }

@@ -1,10 +1,13 @@
 // Cuts and corrupts the files of a real run at every offset. A reader must never return a wrong
 // value, and must name whatever it loses.
 
+#include <sqlite3.h>
+
 #include <algorithm>
 
 #include <catch2/catch_test_macros.hpp>
 
+#include "store/base/sqlite.hpp"
 #include "store/gc/maintenance.hpp"
 #include "store/read/metadata.hpp"
 #include "store/write/sealing.hpp"
@@ -149,4 +152,19 @@ TEST_CASE("a damaged journal is not sealed away") {
 }
 
 }  // namespace
+TEST_CASE("a lack of memory is not called damage", "[unit]") {
+  const auto connection = store::sqlite::Connection::in_memory();
+  std::optional<Error> failure;
+  sqlite3_hard_heap_limit64(sqlite3_memory_used() + 100'000);
+  try {
+    connection.execute("SELECT randomblob(1000000)");
+  } catch (const Error& error) {
+    failure = error;
+  }
+  sqlite3_hard_heap_limit64(0);
+  sqlite3_soft_heap_limit64(0);
+  CHECK(failure.value().kind() == ErrorKind::io);
+  CHECK(std::string(failure.value().what()).find("memory") != std::string::npos);
+}
+
 }  // namespace waypost::test

@@ -171,3 +171,11 @@ def test_a_lost_connection_is_put_down_to_the_rank_that_was_killed(place):
     ranks[1].kill()
     ranks[0].end(state="failed", reason="RuntimeError: Connection closed by peer")
     assert place.show()["error"].endswith("rank 1 was killed, and so recorded no error")
+
+
+def test_a_store_with_a_path_longer_than_sqlites_limit_is_read(place):
+    place.variables["WAYPOST_STORE"] = place.folder.joinpath(*["d" * 200] * 10)
+    place.start(online=False).steps(1, 3).end()
+    place.start(online=False).steps(4, 5).end()
+    place.waypost("gc")
+    assert (state(place), [one["step"] for one in place.points()]) == ("finished", steps(1, 5))

@@ -74,7 +74,7 @@ Incoming open_incoming(const Path& file) {
   }
   const auto scratch = std::make_shared<store::TempFolder>();
   ConvertedArchive archive = convert_archive(file, *scratch);
-  return {.packages = {store::package_of(archive.folder)},
+  return {.packages = {std::move(archive.package)},
           .warnings = std::move(archive.warnings),
           .problems = std::move(archive.problems),
           .scratch = scratch};

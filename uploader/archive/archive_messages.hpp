@@ -8,6 +8,7 @@
 #include <map>
 #include <string>
 
+#include "store/bundle/experiment_package.hpp"
 #include "store/write/bulk_writer.hpp"
 #include "uploader/comet/zip.hpp"
 
@@ -26,6 +27,10 @@ class MessageReader {
   [[nodiscard]] std::int64_t time_ms() const { return time_ms_; }
   /// How many points had a step that is no whole number.
   [[nodiscard]] std::uint64_t cut_steps() const { return cut_steps_; }
+  /// The large files that are not compressed. They are not copied into the experiment's folder.
+  [[nodiscard]] const std::vector<store::PackageEntry>& files_in_place() const {
+    return files_in_place_;
+  }
 
  private:
   void add_payload(const std::string& type, const Json& payload);
@@ -43,6 +48,7 @@ class MessageReader {
   store::BulkWriter* writer_;
   std::int64_t time_ms_;
   std::uint64_t cut_steps_ = 0;
+  std::vector<store::PackageEntry> files_in_place_;
   /// The SDK logs `curr_step` at every step, and Comet keeps only the last value of a parameter.
   std::map<std::string, std::pair<std::int64_t, Json>> parameters_;
   /// Writes that follow each other within a second share a record.

@@ -1,5 +1,7 @@
 #include "uploader/archive/archive_reader.hpp"
 
+#include <set>
+
 #include <waypost/error.hpp>
 
 #include "store/base/limits.hpp"
@@ -146,7 +148,8 @@ ConvertedArchive convert_archive(const Path& file, const store::TempFolder& scra
                                            ", and a key is 32 to 50 letters and digits"));
   }
 
-  ConvertedArchive result{.folder = scratch.make(key), .warnings = {}, .problems = {}};
+  const Path folder = scratch.make(key);
+  ConvertedArchive result;
   const Mode mode = mode_of(about);
   const std::string attempt =
       concat(mode == Mode::get ? "000002" : "000001", "-t0-", identity.substr(0, 12));
@@ -156,11 +159,11 @@ ConvertedArchive convert_archive(const Path& file, const store::TempFolder& scra
                                   .source = store::archive_source};
   const std::int64_t start_ms = time_field(about, "start_time", 0);
   // Every archive of one key has the same token, so their uploads recognize each other's stamps.
-  store::write_creation_record(result.folder, {.token = store::content_hash("archive " + key),
-                                               .created_ms = start_ms,
-                                               .mode = mode,
-                                               .creator = start});
-  store::BulkWriter writer(result.folder, attempt, start, start_ms);
+  store::write_creation_record(folder, {.token = store::content_hash("archive " + key),
+                                        .created_ms = start_ms,
+                                        .mode = mode,
+                                        .creator = start});
+  store::BulkWriter writer(folder, attempt, start, start_ms);
   record_tags(about, writer, start_ms);
 
   MessageReader reader(zip, writer, start_ms);
@@ -177,6 +180,12 @@ ConvertedArchive convert_archive(const Path& file, const store::TempFolder& scra
   writer.end(time_field(about, "stop_time", reader.time_ms()),
              has_failed ? State::failed : State::finished,
              has_failed ? text_field(about, "customer_error_message") : "");
+  result.package = store::package_of(folder);
+  std::set<std::string> paths;
+  for (const store::PackageEntry& entry : result.package.entries) paths.insert(entry.path);
+  for (const store::PackageEntry& entry : reader.files_in_place()) {
+    if (paths.insert(entry.path).second) result.package.entries.push_back(entry);
+  }
   return result;
 }
 

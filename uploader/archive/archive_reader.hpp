@@ -6,12 +6,13 @@
 #include <vector>
 
 #include "store/base/temp_files.hpp"
+#include "store/bundle/experiment_package.hpp"
 
 namespace waypost::uploader {
 
 struct ConvertedArchive {
-  /// The folder of an experiment with one attempt.
-  Path folder;
+  /// An experiment with one attempt. It points into the scratch folder, and into the archive.
+  store::ExperimentPackage package;
   /// What is not quite as it was logged, such as the torn last line of a killed run.
   std::vector<std::string> warnings;
   /// A line for each of the first messages that are left out.

@@ -14,12 +14,16 @@
 namespace waypost::uploader {
 namespace {
 
-zip* open_zip(const Path& file, int flags) {
-  int code = 0;
-  zip* const opened = zip_open(file.c_str(), flags, &code);
-  if (opened != nullptr) return opened;
+/// Sets `source`, if that is given, to what the zip reads from.
+zip* open_zip(const Path& file, int flags, zip_source_t** source = nullptr) {
   zip_error_t error;
-  zip_error_init_with_code(&error, code);
+  zip_error_init(&error);
+  zip_source_t* const bytes = zip_source_file_create(file.c_str(), 0, -1, &error);
+  if (source != nullptr) *source = bytes;
+  zip* const opened = bytes == nullptr ? nullptr : zip_open_from_source(bytes, flags, &error);
+  if (opened != nullptr) return opened;
+  zip_source_free(bytes);
+  const int code = zip_error_code_zip(&error);
   const std::string reason = zip_error_strerror(&error);
   zip_error_fini(&error);
   const bool is_the_disk = code == ZIP_ER_OPEN || code == ZIP_ER_READ || code == ZIP_ER_NOENT;
@@ -42,7 +46,7 @@ bool add_stored(zip* archive, const std::string& name, zip_source_t* bytes) {
 }  // namespace
 
 ZipReader::ZipReader(Path file)
-    : file_(std::move(file)), zip_(open_zip(file_, ZIP_RDONLY), zip_discard) {
+    : file_(std::move(file)), zip_(open_zip(file_, ZIP_RDONLY, &source_), zip_discard) {
   constexpr zip_int64_t entries_max = 1'000'000;
   std::error_code unknown;
   allowance_ = std::max<std::uint64_t>(256 * store::mebibyte, 200 * file_size(file_, unknown));
@@ -96,6 +100,23 @@ void ZipReader::read(const Entry& entry, const store::BlockSink& take) {
     left -= bytes;
     take({block.data(), bytes});
   }
+}
+
+std::optional<store::FileExtents> ZipReader::locate(const Entry& entry) const {
+  zip_stat_t status;
+  if (zip_stat_index(zip_.get(), entry.index, 0, &status) != 0 ||
+      status.comp_method != ZIP_CM_STORE || status.encryption_method != ZIP_EM_NONE) {
+    return std::nullopt;
+  }
+  // libzip does not say where a member begins, but reading its first byte leaves the file there.
+  const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> member(
+      zip_fopen_index(zip_.get(), entry.index, 0), zip_fclose);
+  char first = 0;
+  if (!member || zip_fread(member.get(), &first, 1) != 1) return std::nullopt;
+  const zip_int64_t after_first = zip_source_tell(source_);
+  if (after_first < 1) return std::nullopt;
+  const auto offset = static_cast<std::uint64_t>(after_first - 1);
+  return store::FileExtents(file_, offset + entry.bytes).slice(offset, entry.bytes);
 }
 
 ZipWriter::ZipWriter(Path file)

@@ -10,6 +10,7 @@
 #include "store/read/logged_files.hpp"
 
 struct zip;
+struct zip_source;
 
 namespace waypost::uploader {
 
@@ -31,9 +32,14 @@ class ZipReader {
   /// Gives the member's bytes to `take`. Throws `damaged` if they do not match the entry, or if too
   /// much has been read in all.
   void read(const Entry& entry, const store::BlockSink& take);
+  /// Returns where the member's bytes lie in the zip, unless they are compressed. Only `read`
+  /// checks them.
+  [[nodiscard]] std::optional<store::FileExtents> locate(const Entry& entry) const;
 
  private:
   Path file_;
+  /// `zip_` owns this.
+  zip_source* source_ = nullptr;
   std::unique_ptr<zip, void (*)(zip*)> zip_;
   std::string folder_;
   std::uint64_t allowance_ = 0;

@@ -22,6 +22,11 @@ constexpr Duration outage_interval_max = 60s;
 
 Task<> sleep_on(Network& network, Duration delay) { co_await Sleep(network, delay); }
 
+std::unique_ptr<CurlNetwork> connect(TransportOptions transport, const DeliveryOptions& options) {
+  for (const std::string& warning : transport.warnings) options.on_notice(warning);
+  return CurlNetwork::create(std::move(transport));
+}
+
 bool is_running(const Path& experiment) {
   try {
     return store::Experiment(experiment).state() == State::running;
@@ -35,11 +40,12 @@ bool is_running(const Path& experiment) {
 Uploader::Uploader(const store::Settings& settings, DeliveryOptions options)
     : server_(settings),
       options_(std::move(options)),
-      network_(CurlNetwork::create(TransportOptions(settings))),
+      network_(connect(server_.configure_transport(settings), options_)),
       client_(*network_, server_.host(),
               store::seconds_variable("WAYPOST_GIVE_UP_TIMEOUT").value_or(retry_timeout)) {
   options_.settle_timeout =
       store::seconds_variable("WAYPOST_SETTLE_TIMEOUT").value_or(options_.settle_timeout);
+  client_.on_notice = options_.on_notice;
   restrict_state_folder();
 }
 
@@ -95,7 +101,8 @@ Report Uploader::follow(const Path& experiment, const std::function<bool()>& has
     const Duration spent((std::clock() - began) / (CLOCKS_PER_SEC / 1000));
     const bool is_in_trouble =
         report.aborted || (!report.failures.empty() && report.acknowledged.is_empty());
-    interval = !is_in_trouble ? live_interval : std::min(2 * interval, outage_interval_max);
+    interval = !is_in_trouble ? std::min(live_interval, sync.pause_max())
+                              : std::min(2 * interval, outage_interval_max);
     const bool is_hopeless = report.aborted && report.aborted->is_permanent();
     const Duration pause = fixed_pause.value_or(std::max(interval, 10 * spent));
     wait(is_hopeless ? Duration(std::chrono::years(1)) : pause, has_run_ended);

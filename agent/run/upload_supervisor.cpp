@@ -51,7 +51,12 @@ void UploadSupervisor::finish(bool is_stored_whole) {
     return;
   }
   const UploaderProcess::Result result = uploader_->finish(config_->upload_timeout);
-  for (const std::string& line : result.lines) notifier_.warn(line);
+  for (const std::string& line : result.lines) {
+    // The uploader cannot know that the signal was this process's own.
+    notifier_.warn(result.timed_out && line == "stopped by a signal"
+                       ? "the time for the upload ran out; WAYPOST_UPLOAD_TIMEOUT allows more"
+                       : line);
+  }
   if (result.lines.empty()) {
     notifier_.warn("the uploader stopped without a report; to upload: " + command);
   }

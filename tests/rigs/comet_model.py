@@ -13,6 +13,14 @@ ASSET_FIELDS = (
     *("fileName", "extension", "step", "epoch", "context", "type", "groupingName", "overwrite"),
     *("figName", "figCounter", "isRemote"),
 )
+# By type of file: how many an experiment may have, and the code that refuses any more.
+HARD_LIMITS = {
+    "image": (100_000, 7000001),
+    "text-sample": (500, 7000012),
+    "model-element": (100, 7000014),
+    "curve": (1000, 7000015),
+    "video": (5000, 7000018),
+}
 WRITE = "/api/rest/v2/write/experiment/"
 READ = "GET /api/rest/v2/experiment/"
 
@@ -42,6 +50,7 @@ class Experiment:
     alive_reports: list = field(default_factory=list)
     crash: dict | None = None
     times: tuple | None = None
+    throttle_message: str | None = None
 
     @property
     def points(self):
@@ -68,6 +77,27 @@ def listing(values):
     return {"values": [{"name": name, "valueCurrent": as_text(v)} for name, v in values.items()]}
 
 
+def shown_name(point):
+    return "_".join(filter(None, (point["context"], point["metricName"])))
+
+
+def type_of(asset):
+    return "image" if asset["figName"] else asset["type"] or "asset"
+
+
+def joined_histograms(assets):
+    """The histograms of one name are read back as one asset, with an id of its own."""
+    joined = {}
+    for asset in assets.values():
+        if asset["type"] == "histogram3d":
+            whole = {**asset, "type": "histogram_combined_3d", "step": None, "parts": []}
+            parts = joined.setdefault(f"joined-{asset['fileName']}", whole)["parts"]
+            parts.append({"step": asset["step"] and int(asset["step"]), "histogram": {}})
+    for asset in joined.values():
+        asset["bytes"] = json.dumps({"histograms": asset["parts"]}).encode()
+    return {name: one for name, one in assets.items() if one["type"] != "histogram3d"} | joined
+
+
 class CometModel:
     def __init__(self):
         self.experiments = {}
@@ -79,9 +109,16 @@ class CometModel:
         self.rejects = lambda _: False
         # Some servers refuse a file as immutable if they have one of that name, whatever its id.
         self.refuses_equal_names = False
+        self.hard_limits = dict(HARD_LIMITS)
+        self.hard_limit_status = 429
+        # More fields of the reply to creating or joining. Limits among them are enforced.
+        self.handshake = {}
+        self.heartbeat_ms = 10_000
         # A `Storage`, which makes large files go there.
         self.storage = None
         self._part_uploads = {}
+        # When each asset arrived, by its id. The clock only counts.
+        self._created = {}
         self._routes = {
             "POST /clientlib/logger/add/run": self._add_run,
             "POST /clientlib/logger/get/run": self._get_run,
@@ -103,8 +140,9 @@ class CometModel:
             f"{READ}parameters": self._read_parameters,
             f"{READ}metrics/summary": self._read_summary,
             f"{READ}metrics/get-metric": self._read_metric,
+            f"{READ}metrics/get-all": self._read_all_metrics,
             f"{READ}asset/list": self._read_assets,
-            f"{READ}asset/get-asset": lambda f: self._find(f).assets[f["assetId"]]["bytes"],
+            f"{READ}asset/get-asset": self._read_asset,
             f"{READ}tags": lambda fields: {"tags": sorted(self._find(fields).tags)},
             f"{READ}html": lambda fields: {"html": self._find(fields).html},
             f"{READ}output": lambda fields: {"output": self._find(fields).output},
@@ -125,6 +163,9 @@ class CometModel:
 
     def answer(self, route, fields):
         """`fields` are those of the query and the body. Raises `RejectionError`."""
+        if route.endswith("/mark-not-throttled"):
+            self.experiments[route.split("/")[-2]].throttle_message = None
+            return {}
         if route not in self._routes:
             raise RejectionError(404, f"no such route: {route}")
         try:
@@ -150,6 +191,7 @@ class CometModel:
             "focusUrl": "http://127.0.0.1/view/",
             "s3DirectAccessEnabled": self.storage is not None,
             "lastOffset": len(self.experiments.get(key, Experiment()).output_lines),
+            **self.handshake,
         }
 
     def _add_run(self, fields):
@@ -167,7 +209,10 @@ class CometModel:
 
     def _status(self, fields):
         self._find(fields, has_run_id=True).alive_reports.append(fields["is_alive"])
-        return {"is_alive_beat_duration_millis": 10_000, "gpu_monitor_interval_millis": 60_000}
+        return {
+            "is_alive_beat_duration_millis": self.heartbeat_ms,
+            "gpu_monitor_interval_millis": 60_000,
+        }
 
     def _times(self, fields):
         held = self._find(fields, has_run_id=True)
@@ -230,11 +275,28 @@ class CometModel:
         )
         if identity in assets or (self.refuses_equal_names and is_name_taken):
             raise RejectionError(400, "it is immutable", 7000006 if is_image else 7000005)
+        self._check_limits(asset, assets)
+        self._created[identity] = len(self._created) + 1
         if asset["overwrite"] == "True":
             for old in [one for one in assets if assets[one]["fileName"] == asset["fileName"]]:
                 del assets[old]
         metadata = json.loads(fields.get("metadata") or "null") or None
         assets[identity] = {**asset, "metadata": metadata, "bytes": content}
+
+    def _check_limits(self, asset, assets):
+        limit = "imageNameMaxLength" if asset["figName"] else "assetNameMaxLength"
+        name = asset["figName"] or asset["fileName"] or ""
+        if len(name) > self.handshake.get(limit, len(name)):
+            raise RejectionError(400, "the name is too long")
+        most, code = self.hard_limits.get(type_of(asset), (None, 0))
+        # A model counts once, however many files it has.
+        others = {
+            held["groupingName"] or identity
+            for identity, held in assets.items()
+            if most and type_of(held) == type_of(asset)
+        }
+        if most and len(others - {asset["groupingName"]}) >= most:
+            raise RejectionError(self.hard_limit_status, "the limit is reached", code)
 
     def _asset(self, fields):
         self._keep_asset(fields, fields["link" if fields.get("isRemote") else "file"])
@@ -285,7 +347,8 @@ class CometModel:
             "startTimeMillis": start,
             "endTimeMillis": end,
             "running": held.alive_reports[-1:] == [True],
-            "throttle": False,
+            "throttle": held.throttle_message is not None,
+            "throttleMessage": held.throttle_message,
         }
 
     def _read_parameters(self, fields):
@@ -293,19 +356,20 @@ class CometModel:
         return listing({name: entry["parameterValue"] for name, entry in held.items()})
 
     def _read_summary(self, fields):
-        return listing({one["metricName"]: one["metricValue"] for one in self._find(fields).points})
+        return listing({shown_name(one): one["metricValue"] for one in self._find(fields).points})
 
     def _read_metric(self, fields):
         visible_until = time.monotonic() - self.read_lag
         points = [
             point
             for arrival, point in self._find(fields).arrivals
-            if point["metricName"] == fields["metricName"] and arrival <= visible_until
+            if shown_name(point) == fields["metricName"] and arrival <= visible_until
         ]
         count = min(len(points), POINTS_SHOWN_MAX)
         shown = [
             {
-                **{name: point[name] for name in ("metricName", "timestamp", "step", "epoch")},
+                **{name: point[name] for name in ("timestamp", "step", "epoch")},
+                "metricName": shown_name(point),
                 "metricValue": as_text(point["metricValue"]),
                 "runContext": point["context"],
             }
@@ -313,18 +377,29 @@ class CometModel:
         ]
         return {"metrics": shown}
 
+    def _read_all_metrics(self, fields):
+        names = dict.fromkeys(map(shown_name, self._find(fields).points))
+        replies = [self._read_metric({**fields, "metricName": name}) for name in names]
+        return {"metrics": [point for reply in replies for point in reply["metrics"]]}
+
+    def _read_asset(self, fields):
+        return joined_histograms(self._find(fields).assets)[fields["assetId"]]["bytes"]
+
     def _read_assets(self, fields):
         assets = [
             {
                 "assetId": identity,
                 "fileName": asset["fileName"] or asset["figName"],
                 "fileSize": len(asset["bytes"]),
-                "type": "image" if asset["figName"] else asset["type"] or "asset",
+                "type": type_of(asset),
+                "runContext": asset["context"],
+                "createdAt": self._created.get(identity),
                 "dir": asset["groupingName"] and f"models/{asset['groupingName']}",
                 "step": asset["step"] and int(asset["step"]),
                 "metadata": asset["metadata"] and json.dumps(asset["metadata"]),
                 "remote": bool(asset["isRemote"]),
             }
-            for identity, asset in self._find(fields).assets.items()
+            for identity, asset in joined_histograms(self._find(fields).assets).items()
+            if fields.get("type", "asset") in ("all", type_of(asset))
         ]
         return {"assets": assets}

@@ -35,6 +35,8 @@ class Fault:
     headers: tuple = ()
     # The reply, or the lack of one, waits for this.
     gate: threading.Event | None = None
+    # And then for this many seconds.
+    delay: float = 0
 
 
 LOST_REPLY = Fault(stores=1)
@@ -47,6 +49,10 @@ FAULTS = {
     "429": Fault(status=429, headers=(("Retry-After-Custom", "0.05"),)),
     "429, standard": Fault(status=429, headers=(("Retry-After", "1"),)),
 }
+
+
+def slow_down(seconds):
+    return Fault(status=429, headers=(("Retry-After-Custom", str(seconds)),))
 
 
 def fault_by_chance(chance, sound=24):
@@ -133,11 +139,14 @@ class Handler(BaseHTTPRequestHandler):
             return
         if fault.gate:
             fault.gate.wait()
+        time.sleep(fault.delay)
         if fault.status is None:
             self.close_connection = True
         else:
             body = body if fault.status == status else {"msg": fault.message}
-            self.reply(fault.status, body, fault.headers)
+            self.reply(
+                fault.status, body, fault.headers or (headers if fault.status == 200 else ())
+            )
 
     def do_GET(self):
         self.do_POST()

@@ -240,7 +240,8 @@ TEST_CASE("a failure names the destination that it is about", "[unit]") {
   const uploader::Report report = deliver_to(run, stored);
   REQUIRE(report.failures.size() == 1);
   CHECK(report.failures[0].starts_with("the file 'a.bin' is larger than Memory's limit"));
-  CHECK(report.left.files == 1);
+  CHECK(report.left.is_empty());
+  CHECK(deliver_to(run, stored).is_complete());
 }
 
 }  // namespace waypost::test

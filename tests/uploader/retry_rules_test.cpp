@@ -18,10 +18,16 @@ using uploader::RetryPolicy;
 using Outcome = uploader::RequestResult::Outcome;
 using PermanentFailure = HttpReply::PermanentFailure;
 
-/// Gives the policy the reply to a try that began and ended at `now`, of a request begun at 0.
+/// Gives the policy the reply to the latest of `tries`, which ended at `now`.
+bool retries(RetryPolicy& policy, const HttpReply& reply, Duration now, uploader::Tries& tries) {
+  return policy.should_retry(reply, uploader::classify_reply(reply), tries, now);
+}
+
+/// The same for a request's first try, which took no time.
 bool retries(RetryPolicy& policy, const HttpReply& reply, Duration now,
-             Repeat repeat = Repeat::safe, int count = 1) {
-  return policy.should_retry(reply, uploader::classify_reply(reply), {repeat, count, 0s, now}, now);
+             Repeat repeat = Repeat::safe) {
+  uploader::Tries tries{.repeat = repeat, .last_began = now};
+  return retries(policy, reply, now, tries);
 }
 
 }  // namespace
@@ -79,34 +85,50 @@ TEST_CASE("requests that fail together pause only once", "[unit]") {
   CHECK(policy.quiet_until() <= 200ms);
 }
 
-TEST_CASE("a pause that the server asks for is kept, up to an hour", "[unit]") {
-  for (const auto& [asked, kept] : {std::pair<Duration, Duration>(3s, 3s), {5h, 1h}}) {
-    RetryPolicy policy("host", 60s, 1);
-    retries(policy, {.status = 429, .retry_after = asked}, 0s);
-    CHECK(policy.quiet_until() == kept);
-    CHECK(policy.aborted().has_value() == (kept > 60s));
-    policy.reset(60s);
+TEST_CASE("a wait that the server asks for is no failure, and lasts an hour at most", "[unit]") {
+  struct Row {
+    HttpReply reply;
+    Duration on_its_route;
+    Duration on_others;
+  };
+  for (const Row& row : std::vector<Row>{{{.status = 429, .retry_after = 90s}, 90s, 0s},
+                                         {{.status = 429, .retry_after = 5h}, 1h, 0s},
+                                         {{.status = 429}, 200ms, 0s},
+                                         {{.status = 503, .retry_after = 90s}, 90s, 90s}}) {
+    RetryPolicy policy("host", 15s, 1);
+    uploader::Tries tries{.route = "points"};
+    CHECK(retries(policy, row.reply, 0s, tries));
     CHECK(!policy.aborted());
-    policy.begin_request(0s);
-    CHECK(policy.aborted().has_value() == (kept > 60s));
+    policy.reset(15s);
+    CHECK(policy.quiet_until("points") == row.on_its_route);
+    CHECK(policy.quiet_until("files") == row.on_others);
   }
+}
+
+TEST_CASE("a server that asks for waits and takes nothing is given up on after an hour", "[unit]") {
+  RetryPolicy policy("host", 60s, 1);
+  uploader::Tries tries;
+  for (; tries.last_began <= 1h; tries.last_began += 1min) {
+    REQUIRE(retries(policy, {.status = 429, .retry_after = 1min}, tries.last_began, tries));
+    REQUIRE(!policy.aborted());
+  }
+  retries(policy, {.status = 429}, tries.last_began, tries);
+  CHECK(policy.aborted().value().what() == std::string("host keeps asking to slow down ()"));
 }
 
 TEST_CASE("the upload is aborted after the timeout, or after three tries to connect", "[unit]") {
   struct Row {
     HttpReply reply;
-    Duration now;
-    int count;
+    std::vector<Duration> times;
     std::string reason;
   };
-  for (const Row& row : std::vector<Row>{{{}, 1s, 2, ""},
-                                         {{}, 1s, 3, "there is no network to host ()"},
-                                         {{.status = 503}, 50s, 9, ""},
-                                         {{.status = 503}, 61s, 9, "host keeps failing ()"},
-                                         {{.status = 429}, 61s, 9, "host asks to slow down ()"}}) {
+  for (const Row& row : std::vector<Row>{{{}, {0s, 1s}, ""},
+                                         {{}, {0s, 1s, 2s}, "there is no network to host ()"},
+                                         {{.status = 503}, {0s, 50s}, ""},
+                                         {{.status = 503}, {0s, 61s}, "host keeps failing ()"}}) {
     RetryPolicy policy("host", 60s, 1);
-    retries(policy, row.reply, 0s);
-    retries(policy, row.reply, row.now, Repeat::safe, row.count);
+    uploader::Tries tries;
+    for (const Duration now : row.times) retries(policy, row.reply, tries.last_began = now, tries);
     CHECK((policy.aborted() ? policy.aborted()->what() : "") == row.reason);
     CHECK(!(policy.aborted() && policy.aborted()->is_permanent()));
   }
@@ -114,10 +136,40 @@ TEST_CASE("the upload is aborted after the timeout, or after three tries to conn
 
 TEST_CASE("a request that alone keeps failing is given up without an abort", "[unit]") {
   RetryPolicy policy("host", 60s, 1);
-  CHECK(retries(policy, {.status = 500}, 0s));
+  uploader::Tries tries;
+  CHECK(retries(policy, {.status = 500}, 0s, tries));
   retries(policy, {.status = 200}, 60s);
-  CHECK(!retries(policy, {.status = 500}, 61s));
+  CHECK(!retries(policy, {.status = 500}, tries.last_began = 61s, tries));
   CHECK(!policy.aborted());
+}
+
+TEST_CASE("a file gets four tries, however long each takes", "[unit]") {
+  RetryPolicy policy("host", 30s, 1);
+  uploader::Tries tries{.moves_file = true};
+  for (int count = 1; count <= 4; ++count, tries.last_began += 10min) {
+    CHECK(retries(policy, {.may_have_arrived = true}, tries.last_began + 9min, tries) ==
+          (count < 4));
+    CHECK(policy.aborted().has_value() == (count == 4));
+  }
+}
+
+TEST_CASE("a refused key gets four tries, and is final only if it never worked", "[unit]") {
+  for (const bool has_worked : {false, true}) {
+    RetryPolicy policy("host", 0s, 1);
+    if (has_worked) retries(policy, {.status = 200}, 0s);
+    policy.reset(0s);
+    uploader::Tries tries{.repeat = Repeat::unsafe};
+    const uploader::RequestResult refusal{.outcome = Outcome::not_delivered, .abort_reason = "key"};
+    for (int count = 1; count <= 4; ++count)
+      CHECK(policy.should_retry({.status = 401}, refusal, tries, 0s) == (count < 4));
+    CHECK(policy.aborted().value().is_permanent() != has_worked);
+  }
+}
+
+TEST_CASE("an entry of NO_PROXY with a port counts for that port", "[unit]") {
+  const std::string entries = "plain, site:8443,.lab:443 ::1,[::2]:8443,[::3]";
+  CHECK(uploader::hosts_without_proxy(entries, "https://a:8443/") == "plain,site,::1,::2,::3");
+  CHECK(uploader::hosts_without_proxy(entries, "https://a/") == "plain,.lab,::1,::3");
 }
 
 TEST_CASE("Comet's error codes and headers refine a reply", "[unit]") {
@@ -146,6 +198,15 @@ TEST_CASE("Comet's error codes and headers refine a reply", "[unit]") {
     CHECK(result.already_exists == row.already_exists);
     CHECK(result.abort_reason.empty() != row.aborts);
   }
+  for (const int code : {7000001, 7000012, 7000013, 7000014, 7000015, 7000016, 7000017, 7000018}) {
+    for (const long status : {200, 400, 429, 500}) {
+      const uploader::RequestResult result =
+          host.interpret({.status = status, .body = store::dump({{"sdk_error_code", code}})});
+      CHECK((result.outcome == Outcome::refused && result.has_reached_limit));
+    }
+  }
+  CHECK(!host.interpret({.status = 400, .body = R"({"sdk_error_code": 90210})"}).blames_content());
+  CHECK(host.interpret({.status = 429}).retry_after == 60s);
   CHECK(host.interpret({.status = 400, .body = R"({"msg": "not simulated"})"}).reason ==
         "HTTP 400: not [API key]");
   for (const auto& [custom, delay] :

@@ -84,7 +84,8 @@ void SimulatedComet::send(const uploader::HttpRequest& request,
                           std::function<void(HttpReply)> done) {
   const Fault fault = choose_fault(request.url);
   faults_met.insert(fault);
-  if (now_ < quiet_until_ && client_ == quiet_client_) ++impolite_requests;
+  const std::pair sender(client_, request.route());
+  if (now_ < quiet_until_[sender]) ++impolite_requests;
   const Received received{request.url,
                           request.content ? request.content->read_all() : request.body};
   const Duration way_there = fault == Fault::hang ? between(1s, 5s) : between(1ms, 200ms);
@@ -94,10 +95,8 @@ void SimulatedComet::send(const uploader::HttpRequest& request,
     const HttpReply reply = meet(fault, received);
     if (client != client_) return;
     after(way_back, [=, this] {
-      if (const auto delay = reply.headers.empty() ? reply.retry_after : 1500ms) {
-        quiet_until_ = std::max(quiet_client_ == client ? quiet_until_ : 0ms, now_ + *delay);
-        quiet_client_ = client;
-      }
+      if (const auto delay = reply.headers.empty() ? reply.retry_after : 1500ms)
+        quiet_until_[sender] = std::max(quiet_until_[sender], now_ + *delay);
       done(reply);
     });
   });

@@ -70,7 +70,7 @@ class SimulatedComet : public uploader::Network {
   std::map<std::string, store::Json> parameters;
   std::vector<std::pair<Duration, bool>> alive_reports;
   std::set<Fault> faults_met;
-  /// Requests that came while the client had been asked to wait.
+  /// Requests that came while the client had been asked to wait on their route.
   int impolite_requests = 0;
 
  private:
@@ -91,8 +91,8 @@ class SimulatedComet : public uploader::Network {
   Duration now_{0};
   std::multimap<Duration, std::function<void()>> events_;
   int client_ = 0;
-  Duration quiet_until_{0};
-  int quiet_client_ = 0;
+  /// By client and route.
+  std::map<std::pair<int, std::string>, Duration> quiet_until_;
   bool exists_ = false;
   std::map<std::string, store::Json> others_;
   std::vector<std::pair<Duration, store::Json>> points_;

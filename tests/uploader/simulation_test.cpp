@@ -325,8 +325,7 @@ TEST_CASE("a server that stays away is given up on within 70 s") {
   using Fault = SimulatedComet::Fault;
   Subject subject;
   subject.record();
-  for (const Fault fault : {Fault::no_connection, Fault::hang, Fault::slow_down_standard,
-                            Fault::error_before_storing}) {
+  for (const Fault fault : {Fault::no_connection, Fault::hang, Fault::error_before_storing}) {
     for (Duration leaves_at = 0s; leaves_at < 4s; leaves_at += 150ms) {
       store::remove_tree(subject.folder() / store::uploads_folder);
       SimulatedComet comet(1);

@@ -152,3 +152,31 @@ def test_plain_http_through_a_proxy_or_past_it(place, comet, recorded, proxy):
     place.waypost("upload", variables={"HTTP_PROXY": f"me:pa55@{proxy}"})
     assert any("Via" in request.headers for request in comet.requests)
     assert (comet[KEY].steps(), len(comet[KEY].assets)) == (steps(1, 3000), 1)
+
+
+def test_no_proxy_may_name_a_port(place, comet, recorded, proxy):
+    other_port = {"HTTP_PROXY": proxy, "NO_PROXY": "127.0.0.1:1"}
+    assert "proxy" in place.waypost("upload", variables=other_port, status=1).stderr
+    its_port = f"example.com, 127.0.0.1:{comet.server_port}"
+    place.waypost("upload", variables={"HTTP_PROXY": proxy, "no_proxy": its_port})
+
+
+def test_the_custom_bundle_may_be_a_folder(place, secure):
+    folder = place.folder / "authorities"
+    (folder / "old").mkdir(parents=True)
+    (folder / "README").write_text("ask the admins")
+    trusting = {"COMET_INCLUDE_CUSTOM_CA_BUNDLE": folder}
+    assert "no file in it has" in place.waypost("upload", variables=trusting, status=1).stderr
+    make_identity(folder, "other")
+    secure.certificate.rename(folder / "site.crt")
+    place.waypost("upload", variables=trusting)
+
+
+def test_a_stale_ssl_cert_file_gets_a_warning(place, secure):
+    trusting = {"COMET_INCLUDE_CUSTOM_CA_BUNDLE": secure.certificate}
+    refused = place.waypost(
+        "upload", variables={**trusting, "REQUESTS_CA_BUNDLE": "gone"}, status=1
+    )
+    assert "REQUESTS_CA_BUNDLE names gone" in refused.stderr
+    said = place.waypost("upload", variables={**trusting, "SSL_CERT_FILE": "gone"}).stderr
+    assert "SSL_CERT_FILE names gone" in said

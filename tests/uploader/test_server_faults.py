@@ -30,11 +30,11 @@ def test_no_network(place, recorded, no_network):
     assert files_in(place.store) == before
 
 
-def test_a_wrong_key_stops_at_once_and_is_not_shown(place, comet, recorded):
+def test_a_wrong_key_stops_after_four_tries_and_is_not_shown(place, comet, recorded):
     result = place.waypost("upload", variables={"COMET_API_KEY": "wrong-secret"}, status=1)
     assert "does not accept the API key" in result.stderr
     assert "wrong-secret" not in result.stdout + result.stderr
-    assert len(comet.requests) == 1
+    assert len(comet.requests) == 4
 
 
 @pytest.mark.parametrize("fault", FAULTS)

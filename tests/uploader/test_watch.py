@@ -1,9 +1,14 @@
 """Following live jobs from a login node."""
 
+import os
+import re
 import signal
 import subprocess
 
-from rigs.place import KEY, OTHER_KEY, PATIENCE, steps, wait_until
+import pytest
+
+from rigs.examples import DOCS
+from rigs.place import KEY, OTHER_KEY, PATIENCE, WAYPOST, steps, wait_until
 from rigs.stand_in import Fault
 
 
@@ -96,7 +101,7 @@ def test_a_wrong_key_ends_a_watch(place, comet):
     place.start(online=False).steps(1, 10)
     result = place.waypost("upload", "--watch", variables={"COMET_API_KEY": "wrong"}, status=1)
     assert "does not accept the API key" in result.stderr
-    assert len(comet.requests) == 1
+    assert len(comet.requests) == 4
 
 
 def test_a_live_run_is_paced_and_the_rest_goes_when_it_ends(place, comet):
@@ -124,3 +129,24 @@ def test_a_signal_lets_the_points_that_are_under_way_be_answered(place, comet):
     comet.latency = 0
     place.waypost("upload")
     assert comet[KEY].steps() == steps(1, 20_000)
+
+
+@pytest.mark.unsanitized("cron and systemd pass no variables on")
+@pytest.mark.parametrize("file", ["crontab", "waypost-watch.service"])
+def test_the_guides_commands_keep_one_watcher_with_nothing_but_a_login(place, comet, file):
+    place.waypost("login", input="")
+    (place.home / ".local/bin").mkdir(parents=True)
+    (place.home / ".local/bin/waypost").symlink_to(WAYPOST)
+    run = place.start(online=False, store=place.home / "runs").steps(1, 10)
+    text = (DOCS / "examples/watch" / file).read_text().replace("%h", "$HOME")
+    command = re.search(r"^(?:ExecStart=|\*/5 \* \* \* \* )(.*)", text, re.M)[1]
+    bare = ["env", "-i", f"HOME={place.home}", "PATH=/usr/bin:/bin", "sh", "-c", command]
+    watcher = place.spawn(bare, start_new_session=True)
+    try:
+        arrive(comet, KEY, 10)
+        if file == "crontab":
+            place.run(bare, status=1)
+        run.steps(11, 20).end()
+        arrive(comet, KEY, 20)
+    finally:
+        os.killpg(watcher.pid, signal.SIGKILL)

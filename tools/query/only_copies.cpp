@@ -19,6 +19,8 @@ std::pair<std::vector<std::string>, std::uint64_t> lacking_on(store::Experiment&
                                   {.checkpoints = store::CheckpointChoice::none});
   std::vector<std::string> losses;
   if (!plan.counts().is_empty()) losses.push_back(describe(plan.counts()));
+  if (!plan.refused.is_empty())
+    losses.push_back(describe(plan.refused) + ", which the server will not take");
   for (const uploader::OutgoingFile& file : plan.chosen_files.all) {
     if (!plan.chosen_files.is_kept(file, ledger)) continue;
     losses.push_back(concat("the file ", store::in_quotes(file.asset.label.name),

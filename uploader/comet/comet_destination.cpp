@@ -3,6 +3,7 @@
 // multipart.hpp sends large files in parts. The contracts are in destination/destination.hpp.
 
 #include <algorithm>
+#include <set>
 
 #include "store/base/text.hpp"
 #include "uploader/comet/encoding.hpp"
@@ -35,6 +36,26 @@ std::optional<bool> shows(const RequestResult& result, const MetadataItem& item)
       item.value, [&](const Json& tag) { return std::count(held.begin(), held.end(), tag) > 0; });
 }
 
+HttpRequest deferrable(HttpRequest request) {
+  request.may_be_deferred = true;
+  return request;
+}
+
+/// Takes the entries of one context out of a reply about one name.
+std::vector<RemoteSeries::Entry> entries_of_context(const Json& reply, const std::string& context) {
+  std::vector<RemoteSeries::Entry> entries;
+  for (auto& [series, shown] : series_in(reply)) {
+    if (series.second == context) std::ranges::move(shown, std::back_inserter(entries));
+  }
+  return entries;
+}
+
+/// Whether Comet would have put the histogram into this file, to whose name it may add `.json`.
+bool is_joined_into(const ListedFile& joined, const store::FileAttributes& label) {
+  return (joined.name == label.name || joined.name == label.name + ".json") &&
+         (joined.context.empty() || joined.context == label.context);
+}
+
 class CometDestination final : public Destination {
  public:
   CometDestination(Client& client, const CometServer& server, std::string key)
@@ -42,7 +63,9 @@ class CometDestination final : public Destination {
 
   Task<RunLookup> look_up() override {
     const RequestResult result = co_await client_->send_idempotent(requests_.read("metadata"));
-    co_return RunLookup{result, Placement::from_json(result.body)};
+    std::optional<std::string> throttled = throttle_message_in(result.body);
+    if (throttled) throttled = requests_.server().sanitize(*throttled);
+    co_return RunLookup{result, Placement::from_json(result.body), throttled};
   }
 
   Task<RunCreation> create(NewRun run) override {
@@ -77,16 +100,16 @@ class CometDestination final : public Destination {
         values.append(R"(,"timestamp":)").append(std::to_string(point.time_ms)) += '}';
       }
     }
-    return client_->send_at_most_once(requests_.metrics(values));
+    return client_->send_at_most_once(deferrable(requests_.metrics(values)));
   }
 
   Task<RequestResult> send_output(const std::vector<OutputLine>& lines,
                                   std::string context) override {
-    return client_->send_at_most_once(requests_.output(lines, context));
+    return client_->send_at_most_once(deferrable(requests_.output(lines, context)));
   }
 
   Task<RequestResult> send_metadata(std::span<const MetadataItem> items) override {
-    return requests_.send_write(*client_, requests_.metadata(items));
+    return requests_.send_write(*client_, deferrable(requests_.metadata(items)));
   }
 
   Task<RequestResult> send_file(const OutgoingFile& file, const FileObserver& observer) override {
@@ -102,11 +125,13 @@ class CometDestination final : public Destination {
           co_await send_in_parts(*client_, requests_, *this, file, observer);
       if (result) co_return *result;
     }
-    co_return co_await requests_.send_write(*client_, std::move(request));
+    co_return co_await requests_.send_write(*client_, deferrable(std::move(request)));
   }
 
   Task<RequestResult> send_heartbeat(bool is_offline) override {
-    return client_->send_idempotent(requests_.status(true, is_offline));
+    RequestResult result = co_await client_->send_idempotent(requests_.status(true, is_offline));
+    requests_.accept_status(result.body);
+    co_return result;
   }
 
   Task<RequestResult> send_end(const RunEnd& end, bool is_offline) override {
@@ -122,17 +147,34 @@ class CometDestination final : public Destination {
 
   Task<RemoteSeries> read_series(store::SeriesKey series) override {
     const std::string name = metric_name_of(series);
-    RequestResult result = co_await read(requests_.read_metric(name));
-    std::vector<RemoteSeries::Entry> entries = entries_in(result.body, series.context);
+    RequestResult result = co_await read(requests_.read_metric(shown_name(name, series.context)));
+    std::vector<RemoteSeries::Entry> entries = entries_of_context(result.body, series.context);
     bool is_whole = shows_whole_series(result, requests_.server().limits);
     if (!series.context.empty() && entries.empty()) {
-      // Comet may have put the context before the name, and then need not repeat it in each entry.
-      result = co_await read(requests_.read_metric(concat(series.context, "_", name)));
-      entries = entries_in(result.body, series.context);
-      std::ranges::move(entries_in(result.body, ""), std::back_inserter(entries));
+      // Not every server is known to put the context before the name.
+      result = co_await read(requests_.read_metric(name));
+      entries = entries_of_context(result.body, series.context);
       is_whole = is_whole && shows_whole_series(result, requests_.server().limits);
     }
     co_return RemoteSeries(std::move(entries), is_whole, comet_text);
+  }
+
+  Task<std::vector<RemoteSeries>> read_many_series(std::vector<store::SeriesKey> wanted) override {
+    std::vector<RemoteSeries> found;
+    if (!reads_all_metrics_) co_return found;
+    const RequestResult result = co_await client_->send_at_most_once(requests_.read_all_metrics());
+    reads_all_metrics_ = result.is_accepted() && field_of(result.body, "metrics").is_array();
+    if (!reads_all_metrics_) co_return found;
+    ShownSeries shown = series_in(result.body);
+    for (const store::SeriesKey& series : wanted) {
+      const std::string name = metric_name_of(series);
+      const std::pair prefixed(shown_name(name, series.context), series.context);
+      const auto& entries =
+          shown[shown.contains(prefixed) ? prefixed : std::pair(name, series.context)];
+      found.emplace_back(entries, entries.size() < requests_.server().limits.points_kept,
+                         comet_text);
+    }
+    co_return found;
   }
 
   Task<std::optional<std::string>> read_output() override {
@@ -142,14 +184,41 @@ class CometDestination final : public Destination {
   }
 
   Task<std::optional<RemoteFiles>> read_files() override {
-    const RequestResult result = co_await read(requests_.read("asset/list"));
+    const RequestResult result = co_await read(requests_.read_assets());
     if (!field_of(result.body, "assets").is_array()) co_return std::nullopt;
     RemoteFiles files;
     for (const Json& asset : result.body.at("assets")) {
       files.emplace(text_field(asset, "assetId"),
-                    ListedFile{text_field(asset, "fileName"), number_field(asset, "fileSize")});
+                    ListedFile{.name = text_field(asset, "fileName"),
+                               .size = number_field(asset, "fileSize"),
+                               .is_joined = text_field(asset, "type") == "histogram_combined_3d",
+                               .context = text_field(asset, "runContext")});
     }
     co_return files;
+  }
+
+  /// A joined file has no ids inside, so each of its steps vouches for one histogram.
+  Task<> find_joined(std::span<const OutgoingFile> files, RemoteFiles& listed) override {
+    RemoteFiles found;
+    for (const auto& [id, joined] : listed) {
+      if (!joined.is_joined) continue;
+      std::optional<std::multiset<std::optional<std::int64_t>>> steps;
+      for (const OutgoingFile& file : files) {
+        const store::FileAttributes& label = file.asset.label;
+        if (label.type != requests_.server().joined_type || !is_joined_into(joined, label))
+          continue;
+        if (!steps) steps = co_await read_steps(id);
+        if (steps->extract(label.step))
+          found[label.id] = {label.name, static_cast<double>(file.digest.bytes)};
+      }
+    }
+    listed.merge(found);
+  }
+
+  Task<bool> clear_throttle() override {
+    const RequestResult result =
+        co_await requests_.send_write(*client_, requests_.mark_not_throttled());
+    co_return result.is_accepted();
   }
 
   Task<std::string> read_other(std::string name) override {
@@ -181,6 +250,14 @@ class CometDestination final : public Destination {
     return client_->send_with_retry_limit(std::move(request), requests_.read("metadata"), 10);
   }
 
+  Task<std::multiset<std::optional<std::int64_t>>> read_steps(std::string joined_id) {
+    const RequestResult result = co_await read(requests_.read_asset(joined_id));
+    std::multiset<std::optional<std::int64_t>> steps;
+    for (const Json& histogram : field_of(result.body, "histograms"))
+      steps.insert(integer_field(histogram, "step"));
+    co_return steps;
+  }
+
   /// Takes in the reply to creating or joining. Sets its `abort_reason` if it is not Comet's.
   void take_registration(RequestResult& result) {
     const bool has_no_such_route =
@@ -194,6 +271,8 @@ class CometDestination final : public Destination {
 
   Client* client_;
   CometRequests requests_;
+  /// This turns false if the server turns out not to answer that read.
+  bool reads_all_metrics_ = true;
 };
 
 }  // namespace

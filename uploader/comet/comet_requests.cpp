@@ -40,6 +40,11 @@ std::uint64_t limit_in(const Json& reply, const char* name, std::int64_t fallbac
   return static_cast<std::uint64_t>(mebibytes) * store::mebibyte;
 }
 
+std::optional<std::size_t> length_in(const Json& reply, const char* name) {
+  const std::int64_t given = integer_field(reply, name).value_or(0);
+  return given > 0 ? std::optional(static_cast<std::size_t>(given)) : std::nullopt;
+}
+
 }  // namespace
 
 Json asset_parameters(const Asset& asset) {
@@ -124,8 +129,26 @@ bool CometRequests::accept_registration(const Json& reply) {
   info_ = {.web_address = prefix.empty() ? "" : server_->sanitize(prefix + key_),
            .image_bytes_max = limit_in(reply, "upload_file_size_limit_in_mb", 200),
            .file_bytes_max = limit_in(reply, "asset_upload_file_size_limit_in_mb", 102'400),
-           .last_output_offset = time_field(reply, "lastOffset", 0)};
+           .last_output_offset = time_field(reply, "lastOffset", 0),
+           .video_bytes_max = limit_in(reply, "uploadVideoMaxSizeMB", 200),
+           .image_name_max = length_in(reply, "imageNameMaxLength"),
+           .file_name_max = length_in(reply, "assetNameMaxLength"),
+           .heartbeat_interval = info_.heartbeat_interval,
+           .notice = server_->sanitize(text_field(reply, "msg"))};
   return true;
+}
+
+void CometRequests::accept_status(const Json& reply) {
+  const Duration asked(integer_field(reply, "is_alive_beat_duration_millis").value_or(0));
+  if (asked <= Duration(0)) return;
+  info_.heartbeat_interval =
+      std::clamp<Duration>(asked, std::chrono::milliseconds(500), std::chrono::minutes(10));
+}
+
+HttpRequest CometRequests::mark_not_throttled() const {
+  return post(
+      concat(server_->root_url, "/api/rest/v2/write/experiment/", key_, "/mark-not-throttled"),
+      "{}");
 }
 
 HttpRequest CometRequests::status(bool is_alive, bool offline) const {
@@ -211,6 +234,7 @@ HttpRequest CometRequests::file(const Asset& asset) const {
       get(concat(server_->client_url, upload_route_of(asset), query_of(upload_parameters(asset))));
   request.method = HttpRequest::Method::post;
   request.form_field = "file";
+  request.is_file = true;
   if (!asset.label.metadata.empty()) request.metadata = store::dump(asset.label.metadata);
   return request;
 }
@@ -239,14 +263,20 @@ bool CometRequests::takes_in_parts(const OutgoingFile& file) const {
          (type.empty() || type == image_type);
 }
 
-HttpRequest CometRequests::start_parts(const Asset& asset, std::size_t count) const {
+HttpRequest CometRequests::start_parts(const OutgoingFile& file, std::size_t count) const {
+  // The addresses last the SDK's three hours, or as long as a slow line needs, up to S3's week.
+  constexpr std::uint64_t slow_bytes_a_second = 100'000;
+  const std::uint64_t seconds = server_->multipart_seconds.value_or(
+      std::clamp<std::uint64_t>(file.digest.bytes / slow_bytes_a_second, 10'800, 604'800));
+  const Asset& asset = file.asset;
   Json body = upload_parameters(asset);
   body["metadata"] =
       asset.label.metadata.empty() ? Json() : Json(store::dump(asset.label.metadata));
-  body["startUploadParams"] = {{"cloudType", "AWS"},
-                               {"preSignUrlTimeoutSec", server_->multipart_seconds},
-                               {"numOfFileParts", count}};
-  return post_signed(concat(upload_route_of(asset), "-start"), std::move(body));
+  body["startUploadParams"] = {
+      {"cloudType", "AWS"}, {"preSignUrlTimeoutSec", seconds}, {"numOfFileParts", count}};
+  HttpRequest request = post_signed(concat(upload_route_of(asset), "-start"), std::move(body));
+  request.timeout = server_->completion_timeout;
+  return request;
 }
 
 HttpRequest CometRequests::finish_parts(const OutgoingFile& file, const Json& request_id,
@@ -254,11 +284,14 @@ HttpRequest CometRequests::finish_parts(const OutgoingFile& file, const Json& re
   Json parts = Json::array();
   for (const std::string& etag : etags)
     parts.push_back({{"ETag", etag}, {"PartNumber", parts.size() + 1}});
-  return post_signed(concat(upload_route_of(file.asset), "-complete"),
-                     {{"requestId", request_id},
-                      {"succeed", !etags.empty()},
-                      {"fileSize", etags.empty() ? Json(-1) : Json(file.digest.bytes)},
-                      {"uploadedFileParts", std::move(parts)}});
+  HttpRequest request =
+      post_signed(concat(upload_route_of(file.asset), "-complete"),
+                  {{"requestId", request_id},
+                   {"succeed", !etags.empty()},
+                   {"fileSize", etags.empty() ? Json(-1) : Json(file.digest.bytes)},
+                   {"uploadedFileParts", std::move(parts)}});
+  if (!etags.empty()) request.timeout = server_->completion_timeout;
+  return request;
 }
 
 HttpRequest CometRequests::read(std::string_view what) const {
@@ -271,9 +304,24 @@ HttpRequest CometRequests::read_metric(std::string_view name) const {
   return request;
 }
 
+HttpRequest CometRequests::read_all_metrics() const {
+  HttpRequest request = read("metrics/get-all");
+  request.timeout = server_->list_timeout / 10;
+  return request;
+}
+
+HttpRequest CometRequests::read_assets() const {
+  HttpRequest request = read("asset/list");
+  request.url += "&type=all";
+  // A run may have 100,000 images, and an entry has about 1 kB besides its metadata.
+  request.timeout = server_->list_timeout;
+  request.reply_bytes_max = 1024 * store::mebibyte;
+  return request;
+}
+
 HttpRequest CometRequests::read_asset(std::string_view id) const {
   HttpRequest request = read("asset/get-asset");
-  request.url += concat("&assetId=", percent_encode(id), "&allow301=true");
+  request.url += concat("&assetId=", percent_encode(id));
   return request;
 }
 

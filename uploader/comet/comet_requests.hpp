@@ -17,6 +17,7 @@ class CometRequests {
  public:
   CometRequests(const CometServer& server, std::string key);
   [[nodiscard]] const CometServer& server() const { return *server_; }
+  [[nodiscard]] const std::string& key() const { return key_; }
 
   /// Sends a write that is safe to repeat. Its tries are limited, so that one request on which
   /// Comet chokes aborts no upload.
@@ -34,6 +35,9 @@ class CometRequests {
   [[nodiscard]] const RemoteRunInfo& info() const { return info_; }
 
   [[nodiscard]] HttpRequest status(bool is_alive, bool offline) const;
+  /// Takes the reply to `status`, which says when the next is wanted.
+  void accept_status(const Json& reply);
+  [[nodiscard]] HttpRequest mark_not_throttled() const;
   [[nodiscard]] HttpRequest recorded_times(const RunEnd& end) const;
   [[nodiscard]] HttpRequest crash(const std::string& error, bool has_crashed) const;
 
@@ -48,7 +52,7 @@ class CometRequests {
   [[nodiscard]] HttpRequest file(const Asset& asset) const;
   [[nodiscard]] HttpRequest link(const Asset& asset, const std::string& uri) const;
   [[nodiscard]] bool takes_in_parts(const OutgoingFile& file) const;
-  [[nodiscard]] HttpRequest start_parts(const Asset& asset, std::size_t count) const;
+  [[nodiscard]] HttpRequest start_parts(const OutgoingFile& file, std::size_t count) const;
   /// With no `etags`, this gives the upload up.
   [[nodiscard]] HttpRequest finish_parts(const OutgoingFile& file, const Json& request_id,
                                          const std::vector<std::string>& etags) const;
@@ -56,6 +60,9 @@ class CometRequests {
   /// `what` is such as `metadata` or `metrics/summary`.
   [[nodiscard]] HttpRequest read(std::string_view what) const;
   [[nodiscard]] HttpRequest read_metric(std::string_view name) const;
+  /// Servers before 3.20.60 refuse this one.
+  [[nodiscard]] HttpRequest read_all_metrics() const;
+  [[nodiscard]] HttpRequest read_assets() const;
   [[nodiscard]] HttpRequest read_asset(std::string_view id) const;
   /// This read needs no experiment, so it shows whether the API key is good.
   [[nodiscard]] HttpRequest read_workspaces() const;

@@ -1,6 +1,7 @@
 #include "uploader/comet/comet_server.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include <openssl/evp.h>
@@ -21,6 +22,35 @@ constexpr std::int64_t unknown_api_key = 90212;
 constexpr std::int64_t key_exists = 90999;
 constexpr std::int64_t asset_exists = 7000005;
 constexpr std::int64_t image_exists = 7000006;
+/// The run has all the images, texts, histograms, models, curves, notebooks, embeddings or videos
+/// that it may have.
+constexpr std::array<std::int64_t, 8> limit_codes{7000001, 7000012, 7000013, 7000014,
+                                                  7000015, 7000016, 7000017, 7000018};
+/// The run or its workspace is gone or full, the key may not write to it, or the client is too old.
+constexpr std::array<std::int64_t, 8> run_codes{90210,   90211,   90219,   90501,
+                                                7000008, 7000011, 7000020, 7000023};
+
+std::optional<Duration> timeout_of(const store::Settings& settings, std::string_view key) {
+  const std::string text = settings.get("comet_timeout", key);
+  if (text.empty()) return std::nullopt;
+  const auto seconds = store::parse_number<double>(text);
+  if (!seconds || std::isnan(*seconds) || *seconds <= 0 || *seconds > 86'400) {
+    throw Error(ErrorKind::invalid,
+                concat(store::variable_name("comet_timeout", key), " is ", store::in_quotes(text),
+                       "; give a number of seconds up to a day"));
+  }
+  return Duration(static_cast<std::int64_t>(std::ceil(*seconds * 1000)));
+}
+
+/// Comet's own header has fractions of a second, and outranks the standard one.
+std::optional<Duration> wait_asked_in(const HttpReply& reply) {
+  const double seconds =
+      store::parse_number<double>(reply.header("retry-after-custom")).value_or(0);
+  if (seconds > 0) return Duration(std::llround(std::ceil(std::min(seconds, 86'400.0) * 1000)));
+  // Comet counts its rates by the minute.
+  return reply.status == 429 ? reply.retry_after.value_or(std::chrono::minutes(1))
+                             : reply.retry_after;
+}
 
 [[noreturn]] void refuse_key(std::string_view reason) {
   throw Error(ErrorKind::invalid, concat("the API key ", reason, "; copy it from Comet again"));
@@ -109,6 +139,9 @@ std::string extra_header(const std::string& name, const std::string& value) {
 ServerTraits comet_traits() {
   return {.name = "Comet",
           .keeps_patch_apart = true,
+          .joined_type = "histogram3d",
+          .files_max = {{"curve", 1000}, {"image", 100'000}, {"text-sample", 500}, {"video", 5000}},
+          .marks_throttled = true,
           .offline_flag = "offline_experiment",
           .metadata_items = comet_metadata_items};
 }
@@ -135,7 +168,7 @@ CometServer::CometServer(const store::Settings& settings, Key need)
       compresses(settings.flag("comet_message_batch", "use_compression").value_or(true)),
       multipart_bytes(
           settings.count("comet_s3_multipart", "size_threshold").value_or(50 * store::mebibyte)),
-      multipart_seconds(settings.count("comet_s3_multipart", "expires_in").value_or(10'800)),
+      multipart_seconds(settings.count("comet_s3_multipart", "expires_in")),
       secrets_{api_key, api_key.substr(0, api_key.find('*')),
                settings.get("comet_allow_header", "value")} {
   limits = limits_of(settings);
@@ -152,15 +185,34 @@ CometServer::CometServer(const store::Settings& settings, Key need)
   std::erase(secrets_, "");
 }
 
+TransportOptions CometServer::configure_transport(const store::Settings& settings) {
+  TransportOptions options(origin);
+  options.request_timeout = timeout_of(settings, "http").value_or(options.request_timeout);
+  options.read_timeout = timeout_of(settings, "api");
+  options.upload_timeout = timeout_of(settings, "file_upload");
+  options.download_timeout = timeout_of(settings, "file_download");
+  options.checks_certificate =
+      settings.flag("comet_internal", "check_tls_certificate").value_or(true);
+  options.ca_setting = "COMET_INCLUDE_CUSTOM_CA_BUNDLE";
+  options.trust_also(options.ca_setting, settings.get("comet_include", "custom_ca_bundle"));
+
+  list_timeout = std::max(list_timeout, options.read_timeout.value_or(list_timeout));
+  completion_timeout = options.upload_timeout.value_or(completion_timeout);
+  if (const auto give_up = store::seconds_variable("WAYPOST_GIVE_UP_TIMEOUT"))
+    completion_patience = 5 * *give_up;
+  return options;
+}
+
 Host CometServer::host() const {
   return {origin, [this](const HttpReply& reply) { return interpret(reply, Sender::comet); }};
 }
 
 Client CometServer::storage_client(const Client& api) const {
   const auto read = [this](const HttpReply& reply) { return interpret(reply, Sender::storage); };
-  return {api.network(),
-          {"Comet's storage", read},
-          std::min<Duration>(api.retry_timeout(), std::chrono::seconds(30))};
+  Client storage(api.network(), {"Comet's storage", read},
+                 std::min<Duration>(api.retry_timeout(), std::chrono::seconds(30)));
+  storage.on_notice = api.on_notice;
+  return storage;
 }
 
 RequestResult CometServer::interpret(const HttpReply& reply, Sender sender) const {
@@ -172,8 +224,11 @@ RequestResult CometServer::interpret(const HttpReply& reply, Sender sender) cons
   const std::int64_t code = error_code_in(result.body);
   std::string message = text_field(result.body, "msg");
   result.already_exists = code == key_exists || code == asset_exists || code == image_exists;
-  // Comet reports some refusals with the status 200.
-  if (result.is_accepted() && code != 0) result.outcome = RequestResult::Outcome::refused;
+  result.has_reached_limit = std::ranges::count(limit_codes, code) > 0;
+  result.blames_run = std::ranges::count(run_codes, code) > 0;
+  // Comet reports some refusals with the status 200, and a hard limit with any, even 429.
+  if ((result.is_accepted() && code != 0) || result.has_reached_limit)
+    result.outcome = RequestResult::Outcome::refused;
   if (sender == Sender::comet && result.is_accepted() && store::trim(reply.body).starts_with('<')) {
     result.outcome = RequestResult::Outcome::unknown;
     message = "a web page came instead of Comet's reply; is a proxy asking for a login?";
@@ -184,13 +239,15 @@ RequestResult CometServer::interpret(const HttpReply& reply, Sender sender) cons
         "where it leads";
   result.reason = concat("HTTP ", reply.status, code == 0 ? "" : concat(", code ", code),
                          message.empty() ? "" : ": ", sanitize(message));
-  // Comet's own header has fractions of a second, and outranks the standard one.
-  const double seconds =
-      store::parse_number<double>(reply.header("retry-after-custom")).value_or(0);
-  if (seconds > 0)
-    result.retry_after = Duration(std::llround(std::ceil(std::min(seconds, 86'400.0) * 1000)));
+  if (sender == Sender::comet) result.retry_after = wait_asked_in(reply);
+  // S3 asks to slow down with a 503, and drops a part that has stood still with a 400.
+  if (sender == Sender::storage && reply.body.find(">RequestTimeout<") != std::string::npos)
+    result.outcome = RequestResult::Outcome::not_delivered;
+  if (sender == Sender::storage && reply.status == 503)
+    result.retry_after = result.retry_after.value_or(Duration(0));
   if (sender == Sender::comet && (reply.status == 401 || code == unknown_api_key)) {
     result.outcome = RequestResult::Outcome::not_delivered;
+    result.retry_after.reset();
     result.abort_reason = concat(origin, " does not accept the API key",
                                  key_source.empty() ? "; copy it from Comet again"
                                                     : " in " + key_source + "; correct it there");

@@ -9,6 +9,7 @@
 #include "store/base/limits.hpp"
 #include "store/config/settings.hpp"
 #include "uploader/destination/destination.hpp"
+#include "uploader/net/transport_options.hpp"
 #include "uploader/net/url.hpp"
 
 namespace waypost::uploader {
@@ -33,6 +34,9 @@ struct CometServer : TrackingServer {
 
   [[nodiscard]] std::unique_ptr<Destination> destination(Client& client,
                                                          std::string key) const override;
+  /// Reads the settings for timeouts and certificates, which only a command that connects needs.
+  /// Throws `invalid` for a malformed one, or a CA bundle that cannot be used.
+  TransportOptions configure_transport(const store::Settings& settings);
   [[nodiscard]] Host host() const override;
   /// Returns a client for the storage that Comet redirects files to. It has a backoff of its own,
   /// so that the storage's troubles abort no request to Comet.
@@ -57,8 +61,14 @@ struct CometServer : TrackingServer {
   bool compresses;
   /// A file of this size is sent in parts, straight to S3, where the server allows that.
   std::uint64_t multipart_bytes;
-  /// How long the addresses of the parts stay valid.
-  std::uint64_t multipart_seconds;
+  /// How long the addresses of the parts stay valid, if a setting says.
+  std::optional<std::uint64_t> multipart_seconds;
+  /// How long Comet may work on the list of files, and on starting or completing an upload in
+  /// parts.
+  Duration list_timeout = std::chrono::minutes(10);
+  Duration completion_timeout = std::chrono::minutes(15);
+  /// How long a file whose completion got no answer is looked for.
+  Duration completion_patience = std::chrono::minutes(5);
 
  private:
   enum class Sender : std::uint8_t { comet, storage };

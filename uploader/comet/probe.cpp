@@ -106,8 +106,8 @@ class Probe {
     point.update({{"epoch", 0.5}, {"context", "test"}});
     const HttpRequest request = batch_of(Json::array({point}));
     co_await send(request);
-    Json shown = co_await read_until("odd", 1);
-    if (shown.empty()) shown = co_await read_until("test_odd", 1);
+    Json shown = co_await read_until("test_odd", 1);
+    if (shown.empty()) shown = co_await read_until("odd", 1);
     say_("NaN, with the context test and epoch 0.5", "reads back as " + store::dump(shown));
   }
 
@@ -137,7 +137,7 @@ class Probe {
     request.content.emplace(scratch.path() / "half", store::mebibyte);
     result = co_await send(request);
     say_("An id whose first upload broke off", describe_outcome(result));
-    result = co_await client_->send_idempotent(first_.read("asset/list"));
+    result = co_await client_->send_idempotent(first_.read_assets());
     say_("The files that are then listed", concat(field_of(result.body, "assets").size(), " of 2"));
   }
 

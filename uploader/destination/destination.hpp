@@ -23,6 +23,8 @@ struct RunLookup {
   RequestResult result;
   /// Where the server has the run, if it says.
   std::optional<Placement> placement{};
+  /// The server's warning, if it has marked the run as throttled. It is fit for a message.
+  std::optional<std::string> throttle_message{};
 };
 
 struct NewRun {
@@ -51,6 +53,15 @@ struct RemoteRunInfo {
   std::string id{};
   /// The server stores a point once however often it is sent, so a repeat does no harm.
   bool merges_repeats = false;
+  /// If this is empty, a video may be as large as any file.
+  std::optional<std::uint64_t> video_bytes_max{};
+  /// The most characters in the name of an image, and of any other file.
+  std::optional<std::size_t> image_name_max{};
+  std::optional<std::size_t> file_name_max{};
+  /// How often the server wants a heartbeat. The reply to one may change it.
+  Duration heartbeat_interval = std::chrono::seconds(10);
+  /// What the server asks to be shown to the user. It is fit for a message.
+  std::string notice{};
 };
 
 /// Points by series, each series in the order in which it was logged. Names are already redacted.
@@ -104,6 +115,8 @@ class Destination {
   /// under a new name. Each sentence is returned once.
   virtual std::vector<std::string> take_notes() { return {}; }
 
+  // Points, output, metadata and files may come back as `is_deferred`, and are then sent later.
+  //
   // Points and output are not safe to repeat. The caller has the batch as in doubt on disk before
   // it starts the task, which never throws. If the server may have stored a part of a batch, the
   // outcome must be `unknown`, and not `refused`.
@@ -134,6 +147,20 @@ class Destination {
   /// Returns, for each item, whether the server has a value under its name.
   virtual Task<std::vector<std::optional<bool>>> find_metadata(
       std::span<const MetadataItem> items) = 0;
+
+  // Only some servers have a use for the remaining calls.
+  /// Reads several series with one request, and returns them in that order. Returns none if the
+  /// server cannot.
+  virtual Task<std::vector<RemoteSeries>> read_many_series(
+      std::vector<store::SeriesKey> /*series*/) {
+    co_return std::vector<RemoteSeries>();
+  }
+  /// Adds to `listed` those of `files` that the server holds inside a joined file.
+  virtual Task<> find_joined(std::span<const OutgoingFile> /*files*/, RemoteFiles& /*listed*/) {
+    co_return;
+  }
+  /// Takes away the mark of `RunLookup::throttle_message`. Returns whether the server did.
+  virtual Task<bool> clear_throttle() { co_return false; }
 };
 
 /// A server that is configured and can be talked to.

@@ -55,6 +55,9 @@ struct ListedFile {
   std::optional<double> size{};
   /// The destination has itself made sure that the server has as many bytes as were sent.
   bool is_checked = false;
+  /// The server made this file from those of `ServerTraits::joined_type` that have one name.
+  bool is_joined = false;
+  std::string context{};
 };
 
 /// The files that a server lists, by id.

@@ -3,6 +3,7 @@
 // these too. If servers differ in a way that plan/ or sync/ must know, add a field here.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,14 @@ struct ServerTraits {
   /// The server keeps the git patch in a place of its own, without a name or an id, and does not
   /// list it among the files.
   bool keeps_patch_apart = false;
+  /// The server joins the files of this type by name, and does not list their ids. Empty if it
+  /// joins none.
+  std::string joined_type{};
+  /// How many files of a type one run may have, as far as that is documented. A dry run warns of
+  /// it.
+  std::map<std::string, std::size_t> files_max{};
+  /// The server marks a run that went over its rates, and may have dropped some of its data.
+  bool marks_throttled = false;
   /// The "other" that is set to true on a run that is created offline. Empty if there is none.
   std::string offline_flag{};
   /// Lists an experiment's parameters, tags and the like, with parameters first. Names and values

@@ -143,6 +143,9 @@ void LedgerState::merge(const LedgerState& other) {
       ours.acknowledged.add(theirs.acknowledged);
       ours.in_doubt.add(theirs.in_doubt);
       ours.in_doubt.remove(ours.acknowledged);
+      ours.rejected.add(theirs.rejected);
+      ours.rejected.remove(ours.acknowledged);
+      ours.rejected.remove(ours.in_doubt);
     }
   }
   // Of two ledgers, the later is the one that has seen later training, or else has stamped later.

@@ -64,6 +64,9 @@ inline constexpr const char* repeated_output = "possible repeats of output";
 inline constexpr const char* output_offset = "output offset";
 /// Present once an error may have been set on the server, which a later end must then clear.
 inline constexpr const char* crash = "crash";
+/// Present if the server has asked this ledger's uploader to wait while the run had no mark of
+/// throttling. A mark that it has now is then due to requests that were sent again.
+inline constexpr const char* was_slowed = "slowed";
 /// Starts the key of each thing that a peer's write may replace on the server.
 inline constexpr std::string_view metadata_prefix = "detail ";
 /// The `state_fingerprint` that the server has acknowledged.
@@ -138,9 +141,9 @@ class LedgerState {
   /// Returns entries that rebuild this state when they are applied to an empty one.
   [[nodiscard]] std::vector<Json> entries() const;
 
-  /// Adds what another ledger of the same experiment and server knows. Acknowledgements and doubts
-  /// add up, watermarks and counts only grow, and for other values the ledger that has seen later
-  /// training wins. A ledger from before the last revocation is ignored.
+  /// Adds what another ledger of the same experiment and server knows. Acknowledgements, doubts and
+  /// rejections add up, watermarks and counts only grow, and for other values the ledger that has
+  /// seen later training wins. A ledger from before the last revocation is ignored.
   void merge(const LedgerState& other);
   /// Call this on a copy that is taken while its uploader may still be sending. The copy then does
   /// not claim to know all that was sent under the stamp.

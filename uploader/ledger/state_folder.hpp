@@ -12,15 +12,17 @@ namespace waypost::uploader {
 inline constexpr std::string_view fallback_ledgers_folder = "ledgers";
 /// The subfolder for the records of bundles and archives that were uploaded.
 inline constexpr std::string_view carried_folder = "carried";
+/// The subfolder for the progress of files that are sent in parts.
+inline constexpr std::string_view parts_folder = "parts";
 
 /// Returns `$XDG_STATE_HOME/waypost` or its default, or an empty path if there is no home.
 Path state_folder();
 
-/// Gives mode 700 to the state folder and its two subfolders, as far as they exist and are the
-/// user's own.
+/// Gives mode 700 to the state folder and the first two subfolders, as far as they exist and are
+/// the user's own.
 void restrict_state_folder();
 
-/// Makes one of the two subfolders and returns it. Throws `io` unless it then has mode 700.
+/// Makes one of the subfolders and returns it. Throws `io` unless it then has mode 700.
 Path make_state_folder(std::string_view name);
 
 }  // namespace waypost::uploader

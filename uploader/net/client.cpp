@@ -1,5 +1,7 @@
 #include "uploader/net/client.hpp"
 
+#include "store/base/text.hpp"
+
 namespace waypost::uploader {
 
 void Client::throw_if_aborted() const {
@@ -8,18 +10,35 @@ void Client::throw_if_aborted() const {
 }
 
 Task<RequestResult> Client::send(const HttpRequest& request, Repeat repeat) {
-  Tries tries{.repeat = repeat, .first_began = network_->now()};
+  Tries tries{.repeat = repeat, .route = request.route(), .moves_file = request.moves_file()};
+  const auto time_until = [&](Duration time) { return time - network_->now(); };
   RequestResult result{.outcome = RequestResult::Outcome::not_delivered};
-  for (policy_.begin_request(tries.first_began);;) {
-    while (!is_aborted() && network_->now() < policy_.quiet_until())
-      co_await Sleep(*network_, policy_.quiet_until() - network_->now());
+  for (;;) {
+    const Duration pause = time_until(policy_.quiet_until(tries.route));
     if (is_aborted()) co_return result;
-    ++tries.count;
+    if (pause > Duration(0)) {
+      if (request.may_be_deferred && pause > time_until(policy_.quiet_until()))
+        co_return RequestResult{.outcome = RequestResult::Outcome::not_delivered,
+                                .retry_after = pause};
+      co_await Sleep(*network_, pause);
+      continue;
+    }
     tries.last_began = network_->now();
     const HttpReply reply = co_await Exchange(*network_, request);
     result = interpret_(reply);
-    if (!policy_.should_retry(reply, result, tries, network_->now())) co_return result;
+    const bool was_quiet = time_until(policy_.quiet_until(tries.route)) > Duration(0);
+    const bool retries = policy_.should_retry(reply, result, tries, network_->now());
+    if (result.retry_after && !result.is_final() && !was_quiet)
+      note_wait(time_until(policy_.quiet_until(tries.route)));
+    if (!retries) co_return result;
   }
+}
+
+void Client::note_wait(Duration pause) {
+  ++waits_;
+  const auto seconds = std::chrono::round<std::chrono::seconds>(pause).count();
+  if (seconds > 0 && !is_aborted())
+    on_notice(concat(policy_.host(), " asks to slow down, so some requests wait ", seconds, " s"));
 }
 
 Task<RequestResult> Client::send_idempotent(HttpRequest request) {
@@ -37,7 +56,7 @@ Task<RequestResult> Client::send_with_retry_limit(HttpRequest request, HttpReque
   for (int tries = 1;; ++tries) {
     RequestResult result = co_await send(request, Repeat::unsafe);
     if (!result.is_final()) throw_if_aborted();
-    if (result.is_final() || tries == tries_max) co_return result;
+    if (result.is_final() || result.is_deferred() || tries == tries_max) co_return result;
     co_await send_idempotent(probe);
   }
 }

@@ -29,7 +29,8 @@ class Client {
                 static_cast<std::uint32_t>(network.now().count())) {}
 
   /// Sends a request that is safe to repeat. The outcome is `accepted` or `refused`, unless this
-  /// one request fails for the whole retry timeout while others succeed. Throws `UploadAborted`.
+  /// one request fails for the whole retry timeout while others succeed, or it
+  /// `may_be_deferred`. Throws `UploadAborted`.
   Task<RequestResult> send_idempotent(HttpRequest request);
   /// Sends a request that is not safe to repeat, such as a batch of points. The request is retried
   /// only while the server has certainly not stored it. If the outcome is `unknown`, the caller
@@ -48,14 +49,21 @@ class Client {
 
   [[nodiscard]] Network& network() const { return *network_; }
   [[nodiscard]] Duration retry_timeout() const { return policy_.timeout(); }
+  /// Counts the waits that the server has asked for.
+  [[nodiscard]] std::uint64_t waits() const { return waits_; }
+
+  /// Is called with a sentence for the user when the server asks for a wait of a second or more.
+  std::function<void(const std::string&)> on_notice = [](const std::string&) {};
 
  private:
+  void note_wait(Duration pause);
   Task<RequestResult> send(const HttpRequest& request, Repeat repeat);
   [[nodiscard]] bool is_aborted() const { return policy_.aborted() || network_->is_interrupted(); }
 
   Network* network_;
   std::function<RequestResult(const HttpReply&)> interpret_;
   RetryPolicy policy_;
+  std::uint64_t waits_ = 0;
 };
 
 }  // namespace waypost::uploader

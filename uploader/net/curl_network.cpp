@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <algorithm>
 #include <csignal>
 #include <list>
 #include <map>
@@ -49,7 +50,10 @@ class Loop final : public CurlNetwork {
   Loop& operator=(const Loop&) = delete;
 
   void send(const HttpRequest& request, std::function<void(HttpReply)> done) override {
-    waiting_.push_back({&request, nullptr, std::move(done)});
+    // On a slow line, a heartbeat behind the parts of large files would wait for minutes.
+    const auto is_file = [](const Job& job) { return job.request->moves_file(); };
+    waiting_.insert(request.moves_file() ? waiting_.end() : std::ranges::find_if(waiting_, is_file),
+                    {&request, nullptr, std::move(done)});
     asio::post(io_, [this] { start_waiting(); });
   }
 

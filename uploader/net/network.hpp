@@ -21,6 +21,11 @@ using Duration = std::chrono::milliseconds;
 struct HttpRequest {
   enum class Method : std::uint8_t { get, post, put };
 
+  /// A file may take any time, as long as it moves, and other requests go ahead of it.
+  [[nodiscard]] bool moves_file() const { return is_file || content || !download.empty(); }
+  /// The address without its query. A server's rates are taken to be counted by route.
+  [[nodiscard]] std::string route() const { return url.substr(0, url.find('?')); }
+
   Method method = Method::get;
   std::string url{};
   std::vector<std::string> headers{};
@@ -36,6 +41,14 @@ struct HttpRequest {
   /// The request is for another host than the tracking server, so its certificate is checked even
   /// if the user has switched that off for the server.
   bool is_third_party = false;
+  /// Set this if `body` holds a file.
+  bool is_file = false;
+  /// While the server asks for a wait, the client gives this request back as `is_deferred` and does
+  /// not hold it. Set it for points, output, metadata and files, whose senders have other work.
+  bool may_be_deferred = false;
+  /// If set, the server may be silent for this long, in place of what `TransportOptions` allows.
+  std::optional<Duration> timeout{};
+  std::size_t reply_bytes_max = std::size_t{64} << 20U;
 };
 
 struct HttpReply {

@@ -40,7 +40,12 @@ struct RequestResult {
   [[nodiscard]] bool is_final() const { return is_accepted() || outcome == Outcome::refused; }
   /// Whether the request was refused for its content, so that a smaller batch may be accepted.
   [[nodiscard]] bool blames_content() const {
-    return outcome == Outcome::refused && (status == 400 || status == 413 || status == 422);
+    return outcome == Outcome::refused && !blames_run &&
+           (status == 400 || status == 413 || status == 422);
+  }
+  /// Whether the request was not taken because the server asks for a wait, which is no failure.
+  [[nodiscard]] bool is_deferred() const {
+    return outcome == Outcome::not_delivered && retry_after;
   }
   /// For a read: whether the server says that it has no such thing.
   [[nodiscard]] bool says_absent() const { return status == 400 || status == 404; }
@@ -50,13 +55,17 @@ struct RequestResult {
   long status = 0;
   /// The server refused to create something because it has a run or a file of that id or name.
   bool already_exists = false;
+  /// The refusal is about the run or the account, so any other content would be refused too.
+  bool blames_run = false;
+  /// The server refused a file because the run has as many of that type as it may have.
+  bool has_reached_limit = false;
   /// The reply's body. It is null unless the reply was JSON.
   Json body{};
   /// Why the request was not accepted. The text is fit for a message, and holds no credential.
   std::string reason{};
   /// Not empty if the reply shows that no request can succeed, as with a wrong API key.
   std::string abort_reason{};
-  /// How long the server asks to be left alone.
+  /// How long the server asks to be left alone. It is 0 if the server asks and names no time.
   std::optional<Duration> retry_after{};
   std::string etag{};
   /// Where a redirect leads.

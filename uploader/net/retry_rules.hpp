@@ -6,18 +6,26 @@
 //    lost reply the outcome is unknown. Anything else is refused (`classify_reply`).
 // 2. A request that was not delivered is tried again. One whose outcome is unknown is tried again
 //    only if it is safe to repeat. A refused one never is.
-// 3. After a failure, all requests to the host pause: for as long as the server asks, up to an
-//    hour, or else for a jittered time that doubles from 200 ms to 8 s.
-// 4. The upload is aborted once the host has failed for the whole retry timeout, or after three
-//    tries if it was never reached.
-// 5. An untrusted certificate, a proxy that wants a login and a wrong API key abort it for good.
+// 3. A 429, or a reply that names a time to wait, is no failure. The client waits as asked, up to
+// an
+//    hour: after a 429 on that route alone, and otherwise on all. It gives up only if the server
+//    still asks for a wait after sixty retry timeouts, which outlasts an hourly quota.
+// 4. After a failure, all requests to the host pause for a jittered time that doubles from 200 ms
+//    to 8 s.
+// 5. The upload is aborted once the host has failed for the whole retry timeout, or after three
+//    tries if it was never reached. The time that a file's first try took does not count, and a
+//    file gets four tries however long they take.
+// 6. An untrusted certificate and a proxy that wants a login abort the upload at once, and a
+// refused
+//    API key does after four tries. The abort is for good unless the host has accepted a request.
 //
 // To add a rule about a status, edit `outcome_of` in retry_rules.cpp, and for a failure that aborts
-// the upload for good, `abort_reason_of`. To add one about timing or giving up, edit `RetryPolicy`.
-// What only one server's replies mean, such as its error codes, goes
-// into that server's `Host::interpret`; Comet's is in comet/comet_server.cpp.
+// the upload, `abort_reason_of`. To add one about timing or giving up, edit `RetryPolicy`. What
+// only one server's replies mean, such as its error codes, goes into that server's
+// `Host::interpret`; Comet's is in comet/comet_server.cpp.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <random>
 #include <string>
@@ -33,15 +41,18 @@ RequestResult classify_reply(const HttpReply& reply);
 /// Whether a request does no harm if the server receives it twice.
 enum class Repeat : std::uint8_t { safe, unsafe };
 
-/// The tries that one request has had. Times are those of `Network::now`.
+/// One request and its tries. Times are those of `Network::now`.
 struct Tries {
   Repeat repeat = Repeat::safe;
-  int count = 0;
-  Duration first_began{0};
+  std::string route{};
+  bool moves_file = false;
   Duration last_began{0};
+  /// The policy keeps these two. A wait that the server asks for resets them.
+  int failures = 0;
+  std::optional<Duration> failing_since{};
 };
 
-/// Applies rules 2 to 5 for one host. All requests to the host share one policy, and so one
+/// Applies rules 2 to 6 for one host. All requests to the host share one policy, and so one
 /// backoff, which gives a server in trouble a rest.
 class RetryPolicy {
  public:
@@ -49,31 +60,42 @@ class RetryPolicy {
   RetryPolicy(std::string host, Duration timeout, std::uint32_t seed)
       : host_(std::move(host)), timeout_(timeout), jitter_(seed) {}
 
-  /// Call this before a request's first try. It aborts the upload if a pause that the server asked
-  /// for earlier would outlast the timeout.
-  void begin_request(Duration now);
   /// Takes the outcome of the latest try, and returns whether this request may have another. The
   /// caller must still wait for `quiet_until`, and must not send once `aborted` is set.
-  bool should_retry(const HttpReply& reply, const RequestResult& result, const Tries& tries,
+  bool should_retry(const HttpReply& reply, const RequestResult& result, Tries& tries,
                     Duration now);
   /// Forgets an abort and earlier failures, but not a pause that is under way.
   void reset(Duration timeout);
 
+  /// No request may start before this time.
   [[nodiscard]] Duration quiet_until() const { return quiet_until_; }
+  /// The same for the requests of one route.
+  [[nodiscard]] Duration quiet_until(const std::string& route) const;
   [[nodiscard]] const std::optional<UploadAborted>& aborted() const { return aborted_; }
+  [[nodiscard]] const std::string& host() const { return host_; }
   [[nodiscard]] Duration timeout() const { return timeout_; }
 
  private:
-  void back_off(const RequestResult& result, const Tries& tries, Duration now);
+  /// The waits that the server has asked for on one route since it last gave a final answer there.
+  struct Waiting {
+    Duration since;
+    Duration until;
+  };
+
+  void wait_as_asked(const RequestResult& result, const Tries& tries, Duration now);
+  void back_off(const Tries& tries, Duration now);
+  void abort(const std::string& reason, bool is_permanent);
 
   std::string host_;
   Duration timeout_;
   std::minstd_rand jitter_;
   bool has_connected_ = false;
-  /// When the current streak of failures began. Any final answer ends the streak.
+  bool has_been_accepted_ = false;
+  /// When the current streak of failures began. A final answer or a wait ends the streak.
   std::optional<Duration> failing_since_;
   int failures_ = 0;
   Duration quiet_until_{0};
+  std::map<std::string, Waiting> waiting_;
   std::optional<UploadAborted> aborted_;
 };
 

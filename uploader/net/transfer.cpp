@@ -6,6 +6,7 @@
 
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
+#include "uploader/net/url.hpp"
 
 namespace waypost::uploader {
 namespace {
@@ -13,13 +14,12 @@ namespace {
 using Method = HttpRequest::Method;
 using PermanentFailure = HttpReply::PermanentFailure;
 
-constexpr std::size_t reply_bytes_max = 64 * store::mebibyte;
 constexpr long proxy_wants_login = 407;
 
 }  // namespace
 
 Transfer::Transfer(const HttpRequest& request, const TransportOptions& options)
-    : request_(&request) {
+    : request_(&request), options_(&options) {
   for (const std::string& line : request.headers) {
     headers_.reset(curl_slist_append(headers_.release(), line.c_str()));
   }
@@ -33,6 +33,8 @@ Transfer::Transfer(const HttpRequest& request, const TransportOptions& options)
   if (!options.http_proxy.empty() && request.url.starts_with("http:")) {
     set(CURLOPT_PROXY, options.http_proxy.c_str());
   }
+  if (options.no_proxy.find(':') != std::string::npos)
+    set(CURLOPT_NOPROXY, hosts_without_proxy(options.no_proxy, request.url).c_str());
   set(CURLOPT_PREREQFUNCTION, &before_sending);
   set(CURLOPT_PREREQDATA, this);
   set(CURLOPT_WRITEFUNCTION, &receive);
@@ -46,13 +48,18 @@ Transfer::Transfer(const HttpRequest& request, const TransportOptions& options)
 void Transfer::set_timeouts(const TransportOptions& options) {
   set(CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(options.request_timeout.count()));
   Duration standstill = options.request_timeout;
-  if (request_->content) {
-    // A server may be silent for a while as it stores a large file.
-    const std::chrono::seconds for_its_size(request_->content->size() / (10 * store::mebibyte));
-    standstill = options.upload_timeout.value_or((6 * standstill) + for_its_size);
+  if (request_->timeout) {
+    standstill = *request_->timeout;
   } else if (!request_->download.empty()) {
     standstill = options.download_timeout.value_or(6 * standstill);
-  } else if (request_->method != Method::get && request_->body.size() < 64 * store::kibibyte) {
+  } else if (request_->moves_file()) {
+    // A server may be silent for a while as it stores a large file.
+    const std::uint64_t bytes = request_->content ? request_->content->size() : 0;
+    const std::chrono::seconds for_its_size(bytes / (10 * store::mebibyte));
+    standstill = options.upload_timeout.value_or((6 * standstill) + for_its_size);
+  } else if (request_->method == Method::get) {
+    standstill = options.read_timeout.value_or(standstill);
+  } else if (request_->body.size() < 64 * store::kibibyte) {
     set(CURLOPT_TIMEOUT_MS, static_cast<long>(standstill.count()));
     return;
   }
@@ -148,7 +155,7 @@ int Transfer::rewind(void* self, curl_off_t offset, int origin) {
 bool Transfer::keep(std::string_view bytes) {
   if (request_->download.empty() || status() != 200) {
     body_ += bytes;
-    return body_.size() <= reply_bytes_max;
+    return body_.size() <= request_->reply_bytes_max;
   }
   if (!download_) {
     store::remove_tree(request_->download);
@@ -205,10 +212,11 @@ HttpReply Transfer::finish(CURLcode result) {
   } else if (times_sent_ > 1) {
     reply.body = "the connection closed before the reply";
   } else {
+    reply.body = error_[0] == '\0' ? curl_easy_strerror(result) : error_.data();
     if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE) {
       reply.failure = PermanentFailure::certificate;
+      reply.body += concat("; set ", options_->ca_setting, " to a PEM file with your site's CA");
     }
-    reply.body = error_[0] == '\0' ? curl_easy_strerror(result) : error_.data();
   }
   return reply;
 }

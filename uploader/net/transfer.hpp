@@ -46,6 +46,7 @@ class Transfer {
   static std::size_t receive(char* bytes, std::size_t size, std::size_t count, void* self);
 
   const HttpRequest* request_;
+  const TransportOptions* options_;
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers_{nullptr, curl_slist_free_all};
   std::unique_ptr<curl_mime, void (*)(curl_mime*)> form_{nullptr, curl_mime_free};
   std::unique_ptr<CURL, void (*)(CURL*)> handle_{curl_easy_init(), curl_easy_cleanup};

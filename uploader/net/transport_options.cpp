@@ -1,28 +1,14 @@
 #include "uploader/net/transport_options.hpp"
 
-#include <cmath>
-
-#include <curl/curl.h>
 #include <waypost/error.hpp>
 
+#include "store/base/environment.hpp"
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
 #include "store/base/text_reader.hpp"
 
 namespace waypost::uploader {
 namespace {
-
-std::optional<Duration> timeout_of(const store::Settings& settings, std::string_view key) {
-  const std::string text = settings.get("comet_timeout", key);
-  if (text.empty()) return std::nullopt;
-  const auto seconds = store::parse_number<double>(text);
-  if (!seconds || std::isnan(*seconds) || *seconds <= 0 || *seconds > 86'400) {
-    throw Error(ErrorKind::invalid,
-                concat(store::variable_name("comet_timeout", key), " is ", store::in_quotes(text),
-                       "; give a number of seconds up to a day"));
-  }
-  return Duration(static_cast<std::int64_t>(std::ceil(*seconds * 1000)));
-}
 
 std::string read_certificates(std::string_view setting, const std::string& file) {
   std::string fault = "it has no certificate in PEM form; `openssl x509 -inform der` converts one";
@@ -48,34 +34,52 @@ std::string roots_of_host() {
 
 }  // namespace
 
-TransportOptions::TransportOptions()
-    : ca_file(roots_of_host()), ca_folder(store::get_env("SSL_CERT_DIR")) {
-  for (const char* name : {"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
-    const std::string chosen = store::get_env(name);
+TransportOptions::TransportOptions(std::string_view origin)
+    : ca_file(roots_of_host()),
+      ca_folder(store::get_env("SSL_CERT_DIR")),
+      no_proxy(store::get_env("no_proxy")) {
+  for (const std::string_view name : {"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
+    const std::string chosen = store::get_env(std::string(name).c_str());
     std::error_code absent;
     if (chosen.empty()) continue;
-    if (std::filesystem::is_directory(chosen, absent)) {
-      ca_folder = chosen;
-    } else {
-      ca_text = read_certificates(name, chosen);
+    try {
+      if (std::filesystem::is_directory(chosen, absent)) {
+        ca_folder = chosen;
+      } else {
+        ca_text = read_certificates(name, chosen);
+      }
+    } catch (const Error& error) {
+      // Python's clients ignore SSL_CERT_FILE, so a stale one goes unnoticed. They obey the others.
+      if (name != "SSL_CERT_FILE" && origin.starts_with("https:")) throw;
+      warnings.push_back(concat(error.what(), "; the host's certificates are used instead"));
     }
     break;
   }
   if (store::get_env("http_proxy").empty()) http_proxy = store::get_env("HTTP_PROXY");
+  if (no_proxy.empty()) no_proxy = store::get_env("NO_PROXY");
 }
 
-TransportOptions::TransportOptions(const store::Settings& settings) : TransportOptions() {
-  request_timeout = timeout_of(settings, "http").value_or(request_timeout);
-  upload_timeout = timeout_of(settings, "file_upload");
-  download_timeout = timeout_of(settings, "file_download");
-  checks_certificate = settings.flag("comet_internal", "check_tls_certificate").value_or(true);
-  trust_also("COMET_INCLUDE_CUSTOM_CA_BUNDLE", settings.get("comet_include", "custom_ca_bundle"));
-}
-
-void TransportOptions::trust_also(std::string_view setting, const std::string& file) {
-  if (file.empty()) return;
+void TransportOptions::trust_also(std::string_view setting, const std::string& path) {
+  if (path.empty()) return;
   if (ca_text.empty() && !ca_file.empty()) ca_text = read_certificates("the host", ca_file);
-  ca_text += "\n" + read_certificates(setting, file);
+  const Path folder = store::expand_home(path);
+  std::error_code absent;
+  if (!is_directory(folder, absent)) {
+    ca_text += "\n" + read_certificates(setting, path);
+    return;
+  }
+  const std::size_t size_before = ca_text.size();
+  for (const std::string& name : store::list_folder(folder)) {
+    try {
+      if (is_regular_file(folder / name, absent))
+        ca_text += "\n" + read_certificates(setting, folder / name);
+    } catch (const Error&) {
+      continue;  // Such a folder may also hold keys and notes.
+    }
+  }
+  if (ca_text.size() > size_before) return;
+  throw Error(ErrorKind::invalid, concat(setting, " names ", path,
+                                         ", but no file in it has a certificate in PEM form"));
 }
 
 }  // namespace waypost::uploader

@@ -52,4 +52,26 @@ std::string percent_decode(std::string_view text) {
   return plain ? std::string(plain.get(), static_cast<std::size_t>(size)) : throw std::bad_alloc();
 }
 
+std::string hosts_without_proxy(std::string_view no_proxy, const std::string& url) {
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> parts(curl_url(), curl_url_cleanup);
+  char* digits = nullptr;
+  curl_url_set(parts.get(), CURLUPART_URL, url.c_str(), 0);
+  curl_url_get(parts.get(), CURLUPART_PORT, &digits, CURLU_DEFAULT_PORT);
+  const CurlText port(digits, curl_free);
+  std::string hosts;
+  for (std::string_view entry : store::split(no_proxy, ", ")) {
+    const std::size_t colon = entry.rfind(':');
+    // An IPv6 address has colons of its own, and is in brackets if a port follows.
+    const bool is_bracketed = entry.starts_with('[');
+    if (colon != std::string_view::npos &&
+        (is_bracketed ? entry[colon - 1] == ']' : entry.find(':') == colon)) {
+      if (!port || entry.substr(colon + 1) != port.get()) continue;
+      entry = entry.substr(0, colon);
+    }
+    if (is_bracketed) entry = entry.substr(1, entry.size() - 2);
+    hosts += concat(hosts.empty() ? "" : ",", entry);
+  }
+  return hosts;
+}
+
 }  // namespace waypost::uploader

@@ -28,4 +28,8 @@ std::string percent_encode(std::string_view text);
 /// `+`: for a query string, replace that with a space first.
 std::string percent_decode(std::string_view text);
 
+/// Returns the entries of `no_proxy` that can apply to `url`, in libcurl's form. libcurl knows no
+/// `HOST:PORT`, so such an entry loses its port if that is the URL's, and is otherwise left out.
+std::string hosts_without_proxy(std::string_view no_proxy, const std::string& url);
+
 }  // namespace waypost::uploader

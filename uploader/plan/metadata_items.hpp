@@ -11,7 +11,8 @@
 namespace waypost::uploader {
 
 /// Returns the items to send. An outdated copy (see ledger/precedence.hpp) replaces nothing that
-/// was sent before, and the host waits while the run `is_still_starting`.
+/// was sent before, and the host waits while the run `is_still_starting`. What the server
+/// has refused for good is among them.
 std::vector<MetadataItem> due_metadata(const store::Experiment& experiment,
                                        const LedgerState& ledger, const ServerTraits& server);
 

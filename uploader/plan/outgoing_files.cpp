@@ -7,6 +7,7 @@
 #include "store/base/text.hpp"
 #include "store/format/manifest.hpp"
 #include "uploader/ledger/ledger.hpp"
+#include "uploader/plan/refusals.hpp"
 
 namespace waypost::uploader {
 namespace {
@@ -141,8 +142,7 @@ void find_packaged(OutgoingFiles& files, const LedgerState& ledger,
     const auto found = packaged_files.find(file.digest.hash);
     file.is_elsewhere = found == packaged_files.end();
     if (!file.is_elsewhere) file.content = found->second;
-    if (file.is_elsewhere && !ledger.has(file.upload_key()) && !files.is_kept(file, ledger))
-      ++files.due_elsewhere;
+    if (file.is_elsewhere && files.is_due(file, ledger)) ++files.due_elsewhere;
   }
 }
 
@@ -257,10 +257,18 @@ bool OutgoingFiles::is_kept(const OutgoingFile& file, const LedgerState& ledger)
   return !sends_secrets && ledger.has(file.kept_key()) && !ledger.has(file.upload_key());
 }
 
+bool OutgoingFiles::is_due(const OutgoingFile& file, const LedgerState& ledger) const {
+  return !ledger.has(file.upload_key()) && !is_kept(file, ledger) && !is_refused(file, ledger);
+}
+
 std::vector<OutgoingFile> OutgoingFiles::due(const LedgerState& ledger) const {
   std::vector<OutgoingFile> files;
   std::ranges::copy_if(all, std::back_inserter(files), [&](const OutgoingFile& file) {
-    return !file.is_elsewhere && !ledger.has(file.upload_key()) && !is_kept(file, ledger);
+    return !file.is_elsewhere && is_due(file, ledger);
+  });
+  // A server may limit the models of a run, and the checkpoints matter more than any other.
+  std::ranges::stable_partition(files, [](const OutgoingFile& file) {
+    return file.asset.label.model.empty() || !file.checkpoint.empty();
   });
   return files;
 }

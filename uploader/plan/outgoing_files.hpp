@@ -62,7 +62,9 @@ struct OutgoingFiles {
 
   /// Whether an upload has reported that the file holds a secret. It is then no longer due.
   [[nodiscard]] bool is_kept(const OutgoingFile& file, const LedgerState& ledger) const;
-  /// Returns the files that are at hand, and neither acknowledged nor kept.
+  /// Whether the file is not acknowledged, kept, or refused for good.
+  [[nodiscard]] bool is_due(const OutgoingFile& file, const LedgerState& ledger) const;
+  /// Returns the files that are due and at hand, in the order in which to send them.
   [[nodiscard]] std::vector<OutgoingFile> due(const LedgerState& ledger) const;
 
   std::vector<OutgoingFile> all;

@@ -9,7 +9,8 @@ using Wanted = OutputCursor::Wanted;
 
 bool may_have(Wanted wanted, const LedgerState::Points& status, store::Range records) {
   if (wanted == Wanted::acknowledged) return status.acknowledged.intersects(records);
-  return !status.acknowledged.contains(records) &&
+  if (wanted == Wanted::rejected) return status.rejected.intersects(records);
+  return !status.acknowledged.contains(records) && !status.rejected.contains(records) &&
          (wanted == Wanted::due || status.in_doubt.intersects(records));
 }
 
@@ -71,9 +72,18 @@ std::uint64_t count_due_output(const store::Experiment& experiment, const Ledger
       continue;
     }
     OutputChunks due;
-    add_chunks(experiment, ledger, Wanted::due, index, due);
+    for (const Wanted wanted : {Wanted::due, Wanted::rejected})
+      add_chunks(experiment, ledger, wanted, index, due);
     count += due.size();
   }
+  return count;
+}
+
+std::uint64_t count_rejected_output(const store::Experiment& experiment,
+                                    const LedgerState& ledger) {
+  std::uint64_t count = 0;
+  OutputCursor cursor(experiment, ledger, Wanted::rejected);
+  while (const std::size_t more = cursor.next().size()) count += more;
   return count;
 }
 

@@ -26,8 +26,8 @@ using OutputSpan = std::span<const OutputChunk>;
 /// that may hold a wanted chunk. The experiment and the ledger must outlive it.
 class OutputCursor {
  public:
-  /// `due` means not acknowledged.
-  enum class Wanted : std::uint8_t { due, in_doubt, acknowledged };
+  /// `due` means neither acknowledged nor rejected.
+  enum class Wanted : std::uint8_t { due, in_doubt, acknowledged, rejected };
 
   OutputCursor(const store::Experiment& experiment, const LedgerState& ledger, Wanted wanted);
 
@@ -46,6 +46,8 @@ const LedgerState::Points& output_status(const OutputChunk& chunk, const LedgerS
 
 /// Counts the chunks that are not acknowledged.
 std::uint64_t count_due_output(const store::Experiment& experiment, const LedgerState& ledger);
+/// Counts those of them that the server has rejected.
+std::uint64_t count_rejected_output(const store::Experiment& experiment, const LedgerState& ledger);
 
 /// Returns the records of these chunks, in the form that `Ledger::record` takes.
 PointSet records_of(OutputSpan chunks);

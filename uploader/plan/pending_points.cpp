@@ -7,6 +7,7 @@
 
 #include "store/base/text.hpp"
 #include "uploader/ledger/ledger_series_cursor.hpp"
+#include "uploader/plan/refusals.hpp"
 #include "uploader/plan/thinning.hpp"
 
 namespace waypost::uploader {
@@ -78,7 +79,8 @@ bool is_settled(const LedgerSeriesCursor& cursor, ReplacedOnServer& replaced,
 }
 
 void add_series(PendingPoints& pending, store::Experiment& experiment, LedgerSeriesCursor cursor,
-                std::size_t points_kept, const std::optional<SampledRecords>& sampled) {
+                std::size_t points_kept, const std::optional<SampledRecords>& sampled,
+                bool is_rejection_final) {
   ReplacedOnServer replaced(experiment);
   store::RecordRanges past_thinning_limit;
   std::uint64_t due = 0;
@@ -95,7 +97,7 @@ void add_series(PendingPoints& pending, store::Experiment& experiment, LedgerSer
       never_sent += points;
       continue;
     }
-    due += points;
+    (is_rejection_final && cursor.is_rejected() ? pending.refused_points : due) += points;
     if (cursor.is_rejected()) continue;
     if (cursor.position() - never_sent <= points_kept) {
       cursor.add_to(pending.verifiable);
@@ -135,7 +137,8 @@ PendingPoints::PendingPoints(store::Experiment& experiment, const LedgerState& l
   for (const auto& [series, chunks] : experiment.history().series) {
     add_series(*this, experiment,
                {experiment, series, ledger, LedgerSeriesCursor::Acknowledged::may_be_skipped},
-               points_kept, thins ? thin(experiment, series, points_kept) : std::nullopt);
+               points_kept, thins ? thin(experiment, series, points_kept) : std::nullopt,
+               is_refused(refusal_key(series), ledger));
   }
   // The other ledger's points may have come into this copy since, and so be counted already.
   const Overlap of_peers = peer_overlap(ledger);

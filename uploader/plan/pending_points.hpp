@@ -35,9 +35,11 @@ struct PendingPoints {
   /// them can be settled only until the server thins the series.
   PointSet verifiable;
   PointSet past_thinning_limit;
-  /// How many points are due, by series and in all. Rejected points count too.
+  /// How many points are due, by series and in all. Rejected points count too, until they are
+  /// refused for good.
   std::map<store::SeriesKey, std::uint64_t> counts;
   std::uint64_t due_points = 0;
+  std::uint64_t refused_points = 0;
   /// How many points were replaced before they were sent, and so never will be.
   std::uint64_t replaced_points = 0;
   /// How many points `thins` leaves out.

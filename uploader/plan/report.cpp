@@ -39,6 +39,7 @@ VerifiedCounts& VerifiedCounts::operator+=(const VerifiedCounts& more) {
   doubled += more.doubled;
   unverifiable += more.unverifiable;
   missing += more.missing;
+  kept += more.kept;
   return *this;
 }
 
@@ -47,6 +48,7 @@ std::string describe(const VerifiedCounts& counts) {
   for (const auto& [count, condition] : {std::pair(counts.restored, "sent and now there"),
                                          {counts.doubled, "doubled"},
                                          {counts.unverifiable, "unverifiable"},
+                                         {counts.kept, "kept here"},
                                          {counts.missing, "still missing"}}) {
     if (count > 0) text += concat(", ", count, " ", condition);
   }

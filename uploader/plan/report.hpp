@@ -41,6 +41,8 @@ struct VerifiedCounts {
   std::uint64_t doubled = 0;
   std::uint64_t unverifiable = 0;
   std::uint64_t missing = 0;
+  /// The server has refused these for good, wholly or in part.
+  std::uint64_t kept = 0;
 
   VerifiedCounts& operator+=(const VerifiedCounts& more);
 };

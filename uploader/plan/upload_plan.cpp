@@ -7,6 +7,7 @@
 #include "uploader/ledger/ledger.hpp"
 #include "uploader/ledger/precedence.hpp"
 #include "uploader/plan/pending_output.hpp"
+#include "uploader/plan/refusals.hpp"
 #include "uploader/plan/routing.hpp"
 #include "uploader/plan/run_state.hpp"
 
@@ -53,6 +54,20 @@ void report_omissions(const store::Experiment& experiment, const LedgerState& le
   }
 }
 
+void warn_of_limits(const UploadPlan& plan, const ServerTraits& server, Report& report) {
+  for (const auto& [type, files_max] : server.files_max) {
+    const auto is_of_type = [&wanted = type](const OutgoingFile& file) {
+      return file.asset.label.type == wanted;
+    };
+    const auto count =
+        static_cast<std::size_t>(std::ranges::count_if(plan.chosen_files.all, is_of_type));
+    if (count <= files_max || std::ranges::none_of(plan.files, is_of_type)) continue;
+    report.notes.push_back(
+        concat(server.name, " may take only ", store::pluralize(files_max, "file"), " of the type ",
+               store::in_quotes(type), ", so ", count - files_max, " may have to stay here"));
+  }
+}
+
 }  // namespace
 
 UploadPlan::UploadPlan(store::Experiment& experiment, const LedgerState& ledger,
@@ -64,6 +79,15 @@ UploadPlan::UploadPlan(store::Experiment& experiment, const LedgerState& ledger,
       output_chunks(count_due_output(experiment, ledger)) {
   if (auto note = due_overlap_note(points.overlap, ledger)) metadata.push_back(std::move(*note));
   if (is_state_due(experiment, ledger)) state = experiment.state();
+  refused.points = points.refused_points;
+  refused.details = std::erase_if(
+      metadata, [&](const MetadataItem& item) { return is_refused(refusal_key(item), ledger); });
+  if (is_refused(refusal_key(output_series()), ledger))
+    refused.output = count_rejected_output(experiment, ledger);
+  output_chunks -= refused.output;
+  for (const OutgoingFile& file : chosen_files.all) {
+    if (is_refused(file, ledger)) refused += {.files = 1, .file_bytes = file.digest.bytes};
+  }
   if (chosen_files.due_elsewhere == 0) return;
   chosen_files.problems.push_back(
       concat(server.name, " lacks ", store::pluralize(chosen_files.due_elsewhere, "file"),
@@ -113,6 +137,10 @@ UploadPlan plan_upload(store::Experiment& experiment, const LedgerState& ledger,
   report.repeated_output = static_cast<std::uint64_t>(ledger.number(ledger_key::repeated_output));
   report.overlapping_points = plan.points.overlap.points;
   report.deferred = plan.chosen_files.deferred;
+  if (!plan.refused.is_empty()) {
+    report.deferred.push_back(concat("kept here, since ", server.name, " will not take it: ",
+                                     describe(plan.refused), "; --verify offers it again"));
+  }
   report_omissions(experiment, ledger, plan.points, report);
   for (const std::string& problem : plan.chosen_files.problems) report.add_failure(problem);
   report_faults(experiment, server, report);
@@ -141,6 +169,7 @@ Report dry_run(const Path& folder, const ServerTraits& server, const DeliveryOpt
     });
     report.left = plan.counts();
     report.diagnostics = plan.lines(filter);
+    warn_of_limits(plan, server, report);
   } catch (const std::exception& error) {
     report.add_failure(error.what());
   }

@@ -29,6 +29,8 @@ struct UploadPlan {
   std::size_t output_chunks;
   /// The run's state, if that is due.
   std::optional<State> state;
+  /// What the server has refused for good. It stays here, and is not due.
+  UploadCounts refused;
 };
 
 /// Builds the plan, and fills in all of `report` that follows from the store and the ledger.

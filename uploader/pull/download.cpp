@@ -1,6 +1,7 @@
 #include "uploader/pull/download.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include <waypost/error.hpp>
 
@@ -23,20 +24,29 @@ struct Candidate {
   RemoteCheckpoint checkpoint;
   /// How many files the checkpoint should have. It is 0 for a model that Waypost did not send.
   std::int64_t file_count = 0;
+  bool has_step = false;
+  /// When its newest file was uploaded.
+  std::int64_t created_ms = 0;
+  /// The model's folder on Comet, such as `models/best`.
+  std::string folder;
 };
 
 std::vector<Candidate> candidates_among(const Listing& assets) {
   std::map<std::string, Candidate> by_id;
   for (const auto& [id, asset] : assets) {
     const std::optional<std::int64_t> step = integer_field(asset, "step");
-    if (text_field(asset, "type") != "model-element" || field_of(asset, "remote") == true || !step)
-      continue;
+    if (text_field(asset, "type") != "model-element" || field_of(asset, "remote") == true) continue;
     const Json said = said_of(asset);
     Candidate& candidate =
-        by_id[concat(text_field(said, "checkpoint"), " ", text_field(asset, "dir"), " ", *step)];
+        by_id[concat(text_field(said, "checkpoint"), " ", text_field(asset, "dir"), " ",
+                     step ? std::to_string(*step) : "")];
     RemoteCheckpoint& checkpoint = candidate.checkpoint;
     RemoteFile file = remote_file(asset);
-    checkpoint.step = *step;
+    // Comet's SDK gives a model the last step that was set, so one without is from before any step.
+    checkpoint.step = step.value_or(0);
+    candidate.has_step = step.has_value();
+    candidate.created_ms = std::max(candidate.created_ms, file.created_ms);
+    candidate.folder = text_field(asset, "dir");
     if (said.is_object()) {
       candidate.file_count = integer_field(said, "files").value_or(-1);
       checkpoint.saved_ms = time_field(said, "saved", 0);
@@ -48,13 +58,16 @@ std::vector<Candidate> candidates_among(const Listing& assets) {
       file.rank = static_cast<int>(
           std::clamp<std::int64_t>(integer_field(said, "rank").value_or(0), 0, store::rank_max));
     }
-    // A file whose first upload broke off is there twice, and the larger is the whole one.
+    // One of Waypost's files is there twice if its first upload broke off, and the larger is the
+    // whole one. Any other is there twice if it was logged again, and the newer counts.
     const auto duplicate = std::ranges::find_if(checkpoint.files, [&](const RemoteFile& other) {
       return other.path == file.path && other.rank == file.rank;
     });
     if (duplicate == checkpoint.files.end()) {
       checkpoint.files.push_back(std::move(file));
-    } else if (duplicate->bytes < file.bytes) {
+    } else if (said.is_object() ? duplicate->bytes < file.bytes
+                                : std::pair(duplicate->created_ms, duplicate->bytes) <
+                                      std::pair(file.created_ms, file.bytes)) {
       *duplicate = std::move(file);
     }
   }
@@ -64,24 +77,45 @@ std::vector<Candidate> candidates_among(const Listing& assets) {
   return candidates;
 }
 
+void remark_on_models(const Candidate& chosen, const std::vector<Candidate>& candidates,
+                      std::vector<std::string>& remarks) {
+  const auto name_of = [](const Candidate& one) {
+    return store::in_quotes(one.folder.substr(one.folder.find('/') + 1));
+  };
+  if (!chosen.has_step) {
+    remarks.push_back(
+        concat("the model ", name_of(chosen), " has no step, so it counts as that of step 0"));
+  }
+  std::set<std::string> others;
+  for (const Candidate& one : candidates) {
+    if (one.folder != chosen.folder && others.insert(one.folder).second)
+      remarks.push_back(
+          concat("only one model is fetched, which leaves ", name_of(one), " on Comet"));
+  }
+}
+
 }  // namespace
 
 RemoteFile remote_file(const Json& asset) {
   return {.id = text_field(asset, "assetId"),
           .path = text_field(asset, "fileName"),
           .bytes = static_cast<std::uint64_t>(
-              std::max<std::int64_t>(0, integer_field(asset, "fileSize").value_or(0)))};
+              std::max<std::int64_t>(0, integer_field(asset, "fileSize").value_or(0))),
+          .created_ms = time_field(asset, "createdAt", 0)};
 }
 
 std::optional<RemoteCheckpoint> last_checkpoint(const Listing& assets,
                                                 std::vector<std::string>& remarks) {
   std::vector<Candidate> candidates = candidates_among(assets);
   std::ranges::sort(candidates, std::greater(), [](const Candidate& one) {
-    return std::tuple(one.file_count != 0, one.checkpoint.saved_ms, one.checkpoint.step);
+    return std::tuple(one.file_count != 0, one.checkpoint.saved_ms, one.has_step,
+                      one.checkpoint.step, one.created_ms);
   });
   for (const Candidate& one : candidates) {
-    if (one.file_count == 0 || one.file_count == std::ssize(one.checkpoint.files))
+    if (one.file_count == 0 || one.file_count == std::ssize(one.checkpoint.files)) {
+      remark_on_models(one, candidates, remarks);
       return one.checkpoint;
+    }
     remarks.push_back(concat("skipping the checkpoint at step ", one.checkpoint.step,
                              ": Comet has ", one.checkpoint.files.size(), " of its ",
                              one.file_count, " files"));
@@ -95,6 +129,7 @@ Task<> download(Client& client, const CometRequests& requests, RemoteFile file, 
   const std::string name = store::in_quotes(file.path);
   Client storage = server.storage_client(client);
   HttpRequest request = requests.read_asset(file.id);
+  request.url += "&allow301=true";
   request.download = target;
   request.download_bytes_max = file.bytes;
   store::make_folders(target.parent_path());

@@ -16,6 +16,7 @@ struct RemoteFile {
   /// The path inside the checkpoint's folder, or else the file's name. The caller must check it.
   std::string path;
   std::uint64_t bytes = 0;
+  std::int64_t created_ms = 0;
   int rank = 0;
   /// The content hash. Empty unless Waypost sent the file.
   std::string hash{};
@@ -33,7 +34,8 @@ struct RemoteCheckpoint {
 RemoteFile remote_file(const Json& asset);
 
 /// Returns the last of Waypost's checkpoints that is complete or, with none of those, the model
-/// files of the highest step. Each checkpoint that is passed over gets a line in `remarks`.
+/// files of the highest step, or else the newest model without a step. Each incomplete checkpoint,
+/// and each other model, gets a line in `remarks`.
 std::optional<RemoteCheckpoint> last_checkpoint(const Listing& assets,
                                                 std::vector<std::string>& remarks);
 

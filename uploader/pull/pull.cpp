@@ -82,8 +82,9 @@ class MetadataPuller {
 };
 
 Task<Json> require_reply(Client& client, const CometRequests& requests, std::string what) {
-  const RequestResult result = co_await client.send_idempotent(requests.read(what));
-  if (result.is_accepted() && result.body.is_object()) co_return result.body;
+  const HttpRequest request = what == "asset/list" ? requests.read_assets() : requests.read(what);
+  RequestResult result = co_await client.send_idempotent(request);
+  if (result.is_accepted() && result.body.is_object()) co_return std::move(result.body);
   if (what == "metadata") {
     throw Error(ErrorKind::not_found,
                 concat(requests.server().origin,
@@ -96,9 +97,10 @@ Task<Json> require_reply(Client& client, const CometRequests& requests, std::str
 }
 
 Task<Listing> require_listing(Client& client, const CometRequests& requests, std::string what) {
-  const Json reply = co_await require_reply(client, requests, what);
-  std::optional<Listing> listing = what == "asset/list" ? listing_of(reply, "assets", "assetId")
-                                                        : listing_of(reply, "values", "name");
+  Json reply = co_await require_reply(client, requests, what);
+  const bool is_of_files = what == "asset/list";
+  std::optional<Listing> listing = listing_of(std::move(reply), is_of_files ? "assets" : "values",
+                                              is_of_files ? "assetId" : "name");
   if (!listing)
     throw Error(ErrorKind::io,
                 concat("Comet's reply about the experiment's ", what, " has no list"));
@@ -128,6 +130,11 @@ Task<PullResult> pull(Client& client, const CometServer& server, std::string key
   co_await pull_points(stages, summary);
   co_await pull_checkpoint(stages, assets);
   co_await pull_files(stages, assets);
+  if (const std::optional<std::string> message = throttle_message_in(about)) {
+    result.remarks.push_back(concat(
+        "Comet has throttled it, and may have dropped some of its data (",
+        server.sanitize(*message), "); run `waypost upload --verify` where it was recorded"));
+  }
   if (staging.is_running())
     result.remarks.emplace_back("Comet shows it as running, so there may be more to pull later");
   if (staging.existing() == nullptr || !result.counts.is_empty()) staging.commit();

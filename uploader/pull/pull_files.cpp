@@ -89,8 +89,11 @@ Task<> pull_files(const PullContext& pull, const Listing& assets) {
     const Path copy = staging.scratch().path() / store::random_hex(12);
     co_await download(pull.client, pull.requests, file, copy);
     store::BulkWriter& writer = staging.writer(0);
-    const store::FileAttributes label{
-        .name = file.path, .step = integer_field(asset, "step"), .id = file.id};
+    const std::string context = text_field(asset, "runContext");
+    const store::FileAttributes label{.name = file.path,
+                                      .step = integer_field(asset, "step"),
+                                      .context = store::is_name(context) ? context : "",
+                                      .id = file.id};
     const store::FileEvent event =
         store::store_file(writer.folder(), writer.attempt(), label,
                           [&](const store::BlockSink& take) { store::for_each_block(copy, take); });

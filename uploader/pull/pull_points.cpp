@@ -27,6 +27,16 @@ class PointPuller {
     }
   }
 
+  /// Reads all metrics with one request, if the server can and the reply is not too long. That
+  /// spares the hourly quota. `work` then reads whatever the reply lacked.
+  Task<> read_together() {
+    constexpr std::size_t metrics_min = 4;
+    if (unread_.size() < metrics_min) co_return;
+    const RequestResult result =
+        co_await pull_->client.send_at_most_once(pull_->requests.read_all_metrics());
+    if (result.is_accepted()) add_metrics(series_in(result.body));
+  }
+
   Task<> work() {
     while (!unread_.empty()) {
       const std::string name = std::move(unread_.extract(unread_.begin()).value());
@@ -37,14 +47,25 @@ class PointPuller {
         throw Error(ErrorKind::io, concat("Comet would not give the metric ",
                                           store::in_quotes(name), " (", result.reason, ")"));
       }
-      add_metric(name, result);
+      ShownSeries shown = series_in(result.body);
+      // The summary may have put a context before a name that this read wants without it.
+      const std::size_t underscore = name.find('_');
+      if (shown.empty() && underscore < name.size() - 1)
+        unread_.insert(name.substr(underscore + 1));
+      add_metrics(std::move(shown));
     }
   }
 
  private:
-  /// The reverse of `metric_name_of`. Only Waypost puts a rank before a name.
-  [[nodiscard]] SeriesKey series_named(const std::string& name, const std::string& context) const {
-    if (const auto ours = ours_.find({name, context}); ours != ours_.end()) return ours->second;
+  /// The reverse of `shown_name` and `metric_name_of`. Only Waypost puts a rank before a name.
+  [[nodiscard]] SeriesKey series_named(const std::string& shown, const std::string& context) const {
+    const std::string prefix = shown_name("", context);
+    const std::string name =
+        shown.starts_with(prefix) && shown != prefix ? shown.substr(prefix.size()) : shown;
+    for (const std::string& candidate : {name, shown}) {
+      if (const auto ours = ours_.find({candidate, context}); ours != ours_.end())
+        return ours->second;
+    }
     const std::size_t slash = name.find('/');
     if (pull_->staging.is_from_waypost() && name.starts_with("rank") && slash < name.size() - 1) {
       const int rank = store::parse_number<int>(name.substr(4, slash - 4)).value_or(0);
@@ -78,21 +99,17 @@ class PointPuller {
     }
   }
 
-  void add_metric(const std::string& name, const RequestResult& result) {
-    const Json& entries = field_of(result.body, "metrics");
-    // The summary may have put a context before the name.
-    const std::size_t underscore = name.find('_');
-    if (entries.empty() && underscore < name.size() - 1)
-      unread_.insert(name.substr(underscore + 1));
-    if (entries.size() >= pull_->requests.server().limits.points_kept) {
-      pull_->result.remarks.push_back(
-          concat("Comet shows ", store::pluralize(entries.size(), "point"), " of ",
-                 store::in_quotes(name), ", and has thinned out any more"));
-    }
-    std::set<std::string> contexts;
-    for (const Json& entry : entries) contexts.insert(text_field(entry, "runContext"));
-    for (const std::string& context : contexts) {
-      RemoteSeries remote(entries_in(result.body, context), false, comet_text);
+  void add_metrics(ShownSeries shown) {
+    for (auto& [series, entries] : shown) {
+      const auto& [name, context] = series;
+      read_.insert(name);
+      if (!added_.insert(series).second) continue;
+      if (entries.size() >= pull_->requests.server().limits.points_kept) {
+        pull_->result.remarks.push_back(
+            concat("Comet shows ", store::pluralize(entries.size(), "point"), " of ",
+                   store::in_quotes(name), ", and has thinned out any more"));
+      }
+      RemoteSeries remote(std::move(entries), false, comet_text);
       add_series(series_named(name, context), remote);
     }
   }
@@ -102,12 +119,15 @@ class PointPuller {
   std::map<std::pair<std::string, std::string>, SeriesKey> ours_;
   std::set<std::string> unread_;
   std::set<std::string> read_;
+  /// Two reads may show one series, under the name with and without its context.
+  std::set<ShownSeries::key_type> added_;
 };
 
 }  // namespace
 
 Task<> pull_points(const PullContext& pull, const Listing& summary) {
   PointPuller puller(pull, summary);
+  co_await puller.read_together();
   const Task<> readers = run_workers([&] { return puller.work(); });
   co_await readers;
 }

@@ -22,7 +22,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration heartbeat_interval = 10s;
+/// How often a long pass shows other uploaders that it is alive.
+constexpr Duration keep_alive_interval = 10s;
 /// How often what the server refused is offered again while a run is followed.
 constexpr Duration retry_interval = 5min;
 constexpr int fruitless_rounds_max = 3;
@@ -67,6 +68,33 @@ Task<> find_what_peers_sent(const SyncContext& sync) {
   if (sync.state().peer_sent_recently()) sync.ledger.record({{ledger_key::peer_sent_recently, ""}});
 }
 
+/// Makes rejected points and output due again, unless that is too soon or of no use.
+void offer_rejected_again(const SyncContext& sync) {
+  PointSet rejected = sync.state().all_with(&LedgerState::Points::rejected);
+  std::erase_if(rejected, [&](const auto& series) {
+    const std::string key = refusal_key(series.first);
+    return sync.refusals.contains(key) || is_refused(key, sync.state());
+  });
+  sync.ledger.record(DeliveryStatus::unsent, rejected);
+}
+
+/// Clears the server's mark of throttling if this ledger caused it, and has since sent all that was
+/// turned away. Any other mark may mean lost data, so it is passed on.
+Task<> check_throttling(const SyncContext& sync) {
+  const RunLookup lookup = co_await sync.destination.look_up();
+  bool is_marked = lookup.throttle_message.has_value();
+  if (sync.state().has(ledger_key::was_slowed) && has_ended(sync.experiment) &&
+      sync.refusals.empty()) {
+    if (is_marked) is_marked = !co_await sync.destination.clear_throttle();
+    sync.ledger.record({{ledger_key::was_slowed, ""}});
+  }
+  if (!is_marked) co_return;
+  sync.report.notes.push_back(
+      concat(sync.server.name, " has throttled it, and may have dropped some of its data (",
+             lookup.throttle_message.value_or(""), ")",
+             sync.options.verifies ? "" : "; `waypost upload --verify` sends whatever is missing"));
+}
+
 void end_pass(Ledger& ledger, Report& report) {
   if (std::optional<std::string> note = ledger.end_pass()) report.notes.push_back(std::move(*note));
 }
@@ -90,8 +118,16 @@ void ExperimentSync::update_report(store::Experiment& experiment, Report& report
 
 bool ExperimentSync::is_heartbeat_due(const store::Experiment& experiment) const {
   return experiment.state() == State::running && may_set_state(experiment, ledger_->state()) &&
-         (!last_heartbeat_ || client_->network().now() - *last_heartbeat_ >= heartbeat_interval);
+         client_->network().now() >= next_heartbeat();
 }
+
+Duration ExperimentSync::next_heartbeat() const {
+  // A heartbeat may have to wait for a pass or a connection, so it is due a little early.
+  return last_heartbeat_ ? *last_heartbeat_ + (destination_->info().heartbeat_interval * 4 / 5)
+                         : 0s;
+}
+
+Duration ExperimentSync::pause_max() const { return destination_->info().heartbeat_interval / 5; }
 
 bool ExperimentSync::follows(const store::Experiment& experiment) const {
   return options_.is_live && !is_last_pass_ && experiment.state() == State::running;
@@ -220,6 +256,8 @@ Task<bool> ExperimentSync::connect(const SyncContext& sync) {
   // This comes before the ledger's lease, so that only an uploader that can reach the server ever
   // holds that.
   const RunLookup lookup = co_await destination_->look_up();
+  waits_seen_ = client_->waits();
+  was_throttled_ = lookup.throttle_message.has_value();
   is_misplaced_ = lookup.placement &&
                   !accept_placement(*lookup.placement, sync.experiment, options_, sync.report);
   if (is_misplaced_) co_return false;
@@ -275,13 +313,17 @@ Task<> ExperimentSync::beat(const SyncContext& sync) {
 }
 
 Task<> ExperimentSync::keep_beating(const SyncContext& sync, const bool& is_done, Wakeup& wakeup) {
-  while (!is_done && !sync.network().is_interrupted()) {
-    co_await Sleep(sync.network(), heartbeat_interval, &wakeup);
+  Network& network = sync.network();
+  for (Duration next_renewal = network.now() + keep_alive_interval;
+       !is_done && !network.is_interrupted();) {
+    co_await Sleep(network, std::min(pause_max(), next_renewal - network.now()), &wakeup);
     if (is_done) co_return;
+    if (is_heartbeat_due(sync.experiment)) co_await beat(sync);
+    if (network.now() < next_renewal) continue;
+    next_renewal = network.now() + keep_alive_interval;
     ledger_->keep_alive();
     if (!sync.report.is_running) store::leave_change_hint(folder_);
     co_await remote_lease_.renew(sync);
-    if (is_heartbeat_due(sync.experiment)) co_await beat(sync);
   }
 }
 
@@ -315,6 +357,15 @@ Task<> ExperimentSync::send_everything(const SyncContext& sync) {
   if (!follows(experiment)) co_await remote_lease_.release(sync);
   if (has_ended(experiment) && is_state_due(experiment, sync.state()))
     co_await send_end(sync, is_offline_);
+  record_slowing(sync);
+  if (server_->marks_throttled && (has_ended(experiment) || options_.verifies))
+    co_await check_throttling(sync);
+}
+
+void ExperimentSync::record_slowing(const SyncContext& sync) {
+  const bool has_waited = std::exchange(waits_seen_, client_->waits()) != client_->waits();
+  if (has_waited && server_->marks_throttled && !was_throttled_)
+    sync.ledger.record({{ledger_key::was_slowed, "yes"}});
 }
 
 Task<> ExperimentSync::catch_up_with_peers(const SyncContext& sync) {
@@ -340,29 +391,42 @@ Task<> ExperimentSync::send_data(const SyncContext& sync) {
     co_await reconcile_in_doubt(sync);
     co_await verification.compare();
   }
-  co_await send_due_metadata(sync);
-  co_await send_pending_points(sync);
+  offer_rejected_again(sync);
+  // What must wait for a rate holds up nothing else, and has its turn in a later round.
   for (bool goes_on = true; goes_on;) {
-    RateLimiter& limiter = is_offline_ ? unlimited_ : output_limiter_;
-    const bool is_all_sent = co_await send_output(sync, limiter);
-    goes_on = false;
-    if (!is_all_sent) goes_on = co_await wait_for(sync, limiter);
+    sync.resume_at.reset();
+    co_await send_due_metadata(sync);
+    co_await send_pending_points(sync);
+    co_await send_output(sync, is_offline_ ? unlimited_ : output_limiter_);
+    co_await send_files(sync);
+    goes_on = co_await wait_for_deferred(sync);
   }
-  co_await send_files(sync);
   if (options_.verifies) co_await verification.confirm();
 }
 
-Task<bool> ExperimentSync::wait_for(const SyncContext& sync, RateLimiter& limiter) {
-  if (!std::exchange(has_reported_limit_, true)) {
+Task<bool> ExperimentSync::wait_for_deferred(const SyncContext& sync) {
+  if (!sync.resume_at) co_return false;
+  const Duration now = sync.network().now();
+  record_slowing(sync);
+  client_->throw_if_aborted();
+  const bool is_paced =
+      !is_offline_ && std::min(point_limiter_.allowance(now), output_limiter_.allowance(now)) == 0;
+  if (is_paced && !std::exchange(has_reported_limit_, true)) {
     options_.on_notice(concat(sync.report.label, ": ", server_->name, " takes ",
                               store::pluralize(sync.server.limits.live_items_a_minute, "point"),
                               " a minute of a run that is still going, so the rest has to wait"));
   }
-  if (options_.is_live) co_return false;
-  co_await Sleep(sync.network(), limiter.wait(sync.network().now()));
+  const bool is_running = sync.experiment.state() == State::running;
+  if (options_.is_live && is_running) co_return false;
+  // The run may stop its uploader before the wait is over, and would then seem alive for ever.
+  if (options_.is_beside_run && has_ended(sync.experiment) &&
+      is_state_due(sync.experiment, sync.state())) {
+    co_await send_end(sync, is_offline_);
+  }
+  co_await Sleep(sync.network(), *sync.resume_at - sync.network().now());
   client_->throw_if_aborted();
-  co_await remote_lease_.renew(sync);
-  if (store::Experiment(folder_).state() != State::running) {
+  if (is_paced) co_await remote_lease_.renew(sync);
+  if (is_paced && (!is_running || store::Experiment(folder_).state() != State::running)) {
     is_offline_ = true;
     co_await beat(sync);
   }
@@ -370,9 +434,6 @@ Task<bool> ExperimentSync::wait_for(const SyncContext& sync, RateLimiter& limite
 }
 
 Task<> ExperimentSync::send_pending_points(const SyncContext& sync) {
-  if (!refusals_.contains(rejected_points_id)) {
-    ledger_->record(DeliveryStatus::unsent, sync.state().all_with(&LedgerState::Points::rejected));
-  }
   // Each round settles the doubts that the round before it left, and sends what is then due.
   for (int fruitless_rounds = 0; fruitless_rounds < fruitless_rounds_max;) {
     const std::uint64_t before = sync.report.acknowledged.points;
@@ -390,12 +451,8 @@ Task<> ExperimentSync::send_pending_points(const SyncContext& sync) {
         pending.verifiable.empty() ? pending.past_thinning_limit : pending.verifiable;
     RateLimiter& limiter = is_offline_ ? unlimited_ : point_limiter_;
     const bool is_all_sent = co_await send_points(sync, due, limiter);
-    if (!is_all_sent) {
-      const bool goes_on = co_await wait_for(sync, limiter);
-      if (!goes_on) co_return;
-    }
-    const bool has_tried = is_all_sent || !sync.state().doubts().empty();
-    const bool is_stuck = has_tried && sync.report.acknowledged.points == before;
+    if (!is_all_sent) co_return;
+    const bool is_stuck = sync.report.acknowledged.points == before;
     fruitless_rounds = is_stuck ? fruitless_rounds + 1 : 0;
   }
   sync.report.add_failure(server_->name +

@@ -31,6 +31,8 @@ class ExperimentSync {
   Task<Report> deliver();
   /// Makes the next pass the last. It releases the remote lease even if the run goes on.
   void stop_following() { is_last_pass_ = true; }
+  /// The longest pause between passes that lets heartbeats be as frequent as the server wants.
+  [[nodiscard]] Duration pause_max() const;
 
  private:
   Task<Report> make_pass();
@@ -40,6 +42,7 @@ class ExperimentSync {
   /// Whether there is a reason to talk to the server, given the plan in `report`.
   [[nodiscard]] bool has_work(const store::Experiment& experiment, const Report& report) const;
   [[nodiscard]] bool is_heartbeat_due(const store::Experiment& experiment) const;
+  [[nodiscard]] Duration next_heartbeat() const;
   void update_report(store::Experiment& experiment, Report& report) const;
   Task<> try_to_deliver(store::Experiment& experiment, Report& report);
   /// Step 2. Returns false if there turns out to be nothing that this uploader may send.
@@ -55,9 +58,11 @@ class ExperimentSync {
   Task<> catch_up_with_peers(const SyncContext& sync);
   Task<> send_data(const SyncContext& sync);
   Task<> send_pending_points(const SyncContext& sync);
-  /// Waits until the limiter allows more. Returns false if this pass should leave the rest to the
-  /// next.
-  Task<bool> wait_for(const SyncContext& sync, RateLimiter& limiter);
+  /// Waits until what the senders have deferred may go on. Returns false if there is nothing, or if
+  /// this pass should leave it to the next.
+  Task<bool> wait_for_deferred(const SyncContext& sync);
+  /// Keeps `ledger_key::was_slowed` up to date.
+  void record_slowing(const SyncContext& sync);
 
   Client* client_;
   const TrackingServer* server_;
@@ -84,6 +89,10 @@ class ExperimentSync {
   RateLimiter output_limiter_;
   RateLimiter unlimited_{0};
   bool has_reported_limit_ = false;
+  /// Whether the server had marked the run as throttled before step 2, and `Client::waits` as it
+  /// was last looked at.
+  bool was_throttled_ = false;
+  std::uint64_t waits_seen_ = 0;
   /// See `SyncContext::refusals`. While the run is going, they are cleared at `next_retry_`.
   std::map<std::string, std::string> refusals_;
   Duration next_retry_{0};

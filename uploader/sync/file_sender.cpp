@@ -1,9 +1,11 @@
 #include "uploader/sync/file_sender.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
+#include "store/base/utf8.hpp"
 #include "uploader/net/poll_backoff.hpp"
 #include "uploader/plan/outgoing_files.hpp"
 
@@ -52,6 +54,31 @@ OutgoingFile with_distinct_name(OutgoingFile file) {
   return file;
 }
 
+/// Cuts a name that is too long for the server. It keeps its extension, and gets a hash so that two
+/// names do not become one.
+OutgoingFile with_fitting_name(OutgoingFile file, const RemoteRunInfo& info) {
+  constexpr std::size_t extension_max = 10;
+  std::string& name = file.asset.label.name;
+  const std::optional<std::size_t> length_max =
+      file.asset.label.type == image_type ? info.image_name_max : info.file_name_max;
+  const auto starts_character = [](unsigned char byte) { return (byte & 0xC0U) != 0x80U; };
+  if (!length_max ||
+      std::cmp_less_equal(std::ranges::count_if(name, starts_character), *length_max))
+    return file;
+  const std::string extension = Path(name).extension();
+  const std::string end = concat(".", store::content_hash(name).substr(0, 8),
+                                 extension.size() <= extension_max ? extension : "");
+  const std::size_t room = *length_max - std::min(*length_max, end.size());
+  name = room < 4 ? end.substr(1, *length_max) : concat(store::split_utf8(name, room).front(), end);
+  return file;
+}
+
+std::uint64_t bytes_max_of(const OutgoingFile& file, const RemoteRunInfo& info) {
+  const std::string& type = file.asset.label.type;
+  if (type == "video") return info.video_bytes_max.value_or(info.file_bytes_max);
+  return type == image_type ? info.image_bytes_max : info.file_bytes_max;
+}
+
 /// One round over the files that are due.
 class FileSender {
  public:
@@ -60,21 +87,31 @@ class FileSender {
       : sync_(&sync), may_change_ids_(may_change_ids) {}
 
   Task<> deliver(const OutgoingFile& file) {
-    if (sync_->refusals.contains(file.upload_key())) co_return;
+    if (sync_->refusals.contains(refusal_key(file)) ||
+        deferred_types_.contains(file.asset.label.type)) {
+      co_return;
+    }
+    if (is_refused(file, sync_->state()))
+      co_return sync_->report_progress({.files = 1, .file_bytes = file.digest.bytes});
     sync_->ledger.check_lease();
-    bool is_stored = false;
+    RequestResult result;
+    std::string name;
     try {
       FilteredFile filtered(sync_->filter, sync_->experiment, file);
+      name = "the file " + store::in_quotes(filtered.file.asset.label.name);
+      const std::uint64_t bytes_max = bytes_max_of(file, sync_->destination.info());
+      if (file.digest.bytes > bytes_max) {
+        co_return sync_->record_refusal(refusal_key(file), {.has_reached_limit = true},
+                                        concat(name, " is larger than ", sync_->server.name,
+                                               "'s limit of ", store::format_bytes(bytes_max)));
+      }
       if (filtered.file.content && !filtered.is_marked) co_await read_through(*sync_, filtered);
       if (filtered.is_kept()) co_return keep(filtered.file);
-      is_stored = co_await send(filtered.file);
+      result = co_await send(filtered.file);
     } catch (const Error& error) {
-      co_return sync_->report_refusal(file.upload_key(), error.what());
+      co_return sync_->report_refusal(refusal_key(file), error.what());
     }
-    sync_->ledger.record(is_stored ? values_when_acknowledged(file)
-                                   : LedgerValues{{file.corrupt_upload_key(), "yes"}});
-    if (is_stored) sync_->report_acknowledged({.files = 1, .file_bytes = file.digest.bytes});
-    has_changed_ids_ = has_changed_ids_ || !is_stored;
+    record_outcome(file, name, result);
   }
 
   [[nodiscard]] bool has_changed_ids() const { return has_changed_ids_; }
@@ -88,28 +125,46 @@ class FileSender {
     sync_->report_progress({.files = 1, .file_bytes = file.digest.bytes});
   }
 
-  /// Returns false if the file needs another id. Throws `Error` if it did not get through.
-  Task<bool> send(const OutgoingFile& file) {
-    const store::FileAttributes& label = file.asset.label;
-    const RemoteRunInfo& info = sync_->destination.info();
-    const std::string name = store::in_quotes(label.name);
-    const std::uint64_t bytes_max =
-        label.type == image_type ? info.image_bytes_max : info.file_bytes_max;
-    if (file.digest.bytes > bytes_max) {
-      throw Error(ErrorKind::invalid,
-                  concat("the file ", name, " is larger than ", sync_->server.name, "'s limit of ",
-                         store::format_bytes(bytes_max)));
+  void record_outcome(const OutgoingFile& file, const std::string& name,
+                      const RequestResult& result) {
+    if (result.is_accepted()) {
+      sync_->ledger.record(values_when_acknowledged(file));
+      sync_->report_acknowledged({.files = 1, .file_bytes = file.digest.bytes});
+    } else if (sync_->defer_if_asked(result)) {
+      deferred_types_.insert(file.asset.label.type);
+    } else if (result.has_reached_limit) {
+      sync_->record_refusal(
+          type_refusal_key(file), result,
+          concat(sync_->server.name, " takes no more files like ", name, " (", result.reason, ")"));
+    } else if (!result.already_exists) {
+      sync_->record_refusal(refusal_key(file), result, sync_->describe_refusal(name, result));
+    } else if (can_differ(file) && listed_ && may_change_ids_) {
+      sync_->ledger.record({{file.corrupt_upload_key(), "yes"}});
+      has_changed_ids_ = true;
+    } else {
+      sync_->report_refusal(refusal_key(file), sync_->describe_refusal(name, result));
     }
+  }
+
+  /// Whether the file has a name and an id on the server, and so could have others.
+  [[nodiscard]] bool can_differ(const OutgoingFile& file) const {
+    return file.asset.label.type != store::git_patch_type || !sync_->server.keeps_patch_apart;
+  }
+
+  Task<RequestResult> send(const OutgoingFile& whole) {
+    const RemoteRunInfo& info = sync_->destination.info();
+    const OutgoingFile file = can_differ(whole) ? with_fitting_name(whole, info) : whole;
     RequestResult result = co_await offer(file);
-    const bool can_differ = label.type != store::git_patch_type || !sync_->server.keeps_patch_apart;
-    if (result.already_exists && can_differ && !is_id_listed(file)) {
-      const OutgoingFile renamed = with_distinct_name(file);
+    if (result.already_exists && can_differ(file) && !is_id_listed(file)) {
+      const OutgoingFile renamed = with_fitting_name(with_distinct_name(whole), info);
       result = co_await offer(renamed);
       if (result.is_accepted()) report_new_name(file, renamed);
+    } else if (result.is_accepted() && file.asset.label.name != whole.asset.label.name) {
+      sync_->report.notes.push_back(concat(
+          "the name ", store::in_quotes(whole.asset.label.name), " is too long for ",
+          sync_->server.name, ", so the file went as ", store::in_quotes(file.asset.label.name)));
     }
-    if (result.is_accepted()) co_return true;
-    if (result.already_exists && can_differ && listed_ && may_change_ids_) co_return false;
-    throw Error(ErrorKind::io, sync_->describe_refusal("the file " + name, result));
+    co_return result;
   }
 
   /// "Already exists" counts as acceptance if the server's list shows that an earlier try arrived.
@@ -119,7 +174,7 @@ class FileSender {
     // The list may lag, so it is read until it explains the refusal.
     for (PollBackoff time(sync_->network(), sync_->options.settle_timeout); !is_explained(file);) {
       const bool is_last_poll = time.is_over();
-      std::optional<RemoteFiles> listed = co_await sync_->destination.read_files();
+      std::optional<RemoteFiles> listed = co_await list_files(*sync_, std::span(&file, 1));
       listed_ = std::move(listed);
       if (is_last_poll || is_explained(file)) break;
       co_await time.pause();
@@ -151,6 +206,8 @@ class FileSender {
   const SyncContext* sync_;
   bool may_change_ids_;
   bool has_changed_ids_ = false;
+  /// The types for which the server has asked for a wait. Their other files are not even read.
+  std::set<std::string> deferred_types_;
   /// The server's list as it was last read, so that many files of one name do not each need a read.
   std::optional<RemoteFiles> listed_;
 };
@@ -161,10 +218,17 @@ std::vector<OutgoingFile> due_files(const SyncContext& sync) {
 
 }  // namespace
 
+Task<std::optional<RemoteFiles>> list_files(const SyncContext& sync,
+                                            std::span<const OutgoingFile> sought) {
+  std::optional<RemoteFiles> listed = co_await sync.destination.read_files();
+  if (listed) co_await sync.destination.find_joined(sought, *listed);
+  co_return listed;
+}
+
 Task<> find_delivered_files(const SyncContext& sync) {
   const std::vector<OutgoingFile> due = due_files(sync);
   if (due.empty()) co_return;
-  const std::optional<RemoteFiles> listed = co_await sync.destination.read_files();
+  const std::optional<RemoteFiles> listed = co_await list_files(sync, due);
   for (const OutgoingFile& file : due) {
     if (!listed || !is_listed_whole(*listed, file)) continue;
     sync.ledger.record(values_when_acknowledged(file));

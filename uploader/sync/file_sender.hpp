@@ -7,11 +7,16 @@
 
 namespace waypost::uploader {
 
+/// Reads the server's list of files, in which those of `sought` that it has joined are listed too.
+Task<std::optional<RemoteFiles>> list_files(const SyncContext& sync,
+                                            std::span<const OutgoingFile> sought);
+
 /// Acknowledges the due files that the server lists, because a peer may have sent them.
 Task<> find_delivered_files(const SyncContext& sync);
 
 /// Sends the due files, several at a time. A file that is damaged or refused holds up no other. One
-/// whose name the server will not take twice is sent under a distinct name. Throws `UploadAborted`.
+/// whose name the server will not take twice is sent under a distinct name. What must wait for the
+/// server is deferred. Throws `UploadAborted`.
 Task<> send_files(const SyncContext& sync);
 
 }  // namespace waypost::uploader

@@ -18,6 +18,7 @@ Task<> send_metadata_batches(const SyncContext& sync, std::deque<MetadataBatch>&
     std::vector<MetadataItem> redacted;
     for (const MetadataItem& item : batch) redacted.push_back(item.redacted(sync.filter));
     const RequestResult result = co_await sync.destination.send_metadata(redacted);
+    if (sync.defer_if_asked(result)) continue;
     if (result.blames_content() && batch.size() > 1) {
       waiting.push_back(batch.first(batch.size() / 2));
       waiting.push_back(batch.subspan(batch.size() / 2));
@@ -28,8 +29,9 @@ Task<> send_metadata_batches(const SyncContext& sync, std::deque<MetadataBatch>&
       if (result.is_accepted()) {
         acknowledged[item.id()] = item.fingerprint();
       } else {
-        sync.report_refusal(
-            item.id(), sync.describe_refusal(item.redacted(sync.filter).description(), result));
+        sync.record_refusal(
+            refusal_key(item), result,
+            sync.describe_refusal(item.redacted(sync.filter).description(), result));
       }
     }
     sync.ledger.record(acknowledged);
@@ -40,7 +42,10 @@ Task<> send_metadata_batches(const SyncContext& sync, std::deque<MetadataBatch>&
 }  // namespace
 
 Task<> send_metadata(const SyncContext& sync, std::vector<MetadataItem> items) {
-  std::erase_if(items, [&](const MetadataItem& item) { return sync.refusals.contains(item.id()); });
+  std::erase_if(items, [&](const MetadataItem& item) {
+    const std::string key = refusal_key(item);
+    return sync.refusals.contains(key) || is_refused(key, sync.state());
+  });
   std::deque<MetadataBatch> waiting;
   for (const MetadataItem& item : items) {
     const bool joins = item.kind == MetadataItem::Kind::parameter && !waiting.empty() &&

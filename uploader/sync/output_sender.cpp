@@ -11,6 +11,7 @@ namespace {
 
 using store::OutputEvent;
 
+/// The key in `SyncContext::refusals` that says that no output gets through at all.
 constexpr const char* output_refusal = "output";
 constexpr std::size_t batch_chunks_max = 500;
 
@@ -56,11 +57,11 @@ Task<RequestResult> send_chunks(const SyncContext& sync, OutputSpan batch) {
 
 }  // namespace
 
-Task<bool> send_output(const SyncContext& sync, RateLimiter& limiter) {
+Task<> send_output(const SyncContext& sync, RateLimiter& limiter) {
   // This allows enough refusals in a row to narrow a batch down to one chunk, twice. Any other
   // failure counts as five.
   constexpr int setbacks_max = 20;
-  if (sync.refusals.contains(output_refusal)) co_return true;
+  if (sync.refusals.contains(output_refusal)) co_return;
   co_await reconcile_output_in_doubt(sync);
   OutputCursor cursor(sync.experiment, sync.state(), OutputCursor::Wanted::due);
   OutputChunks window = cursor.next();
@@ -68,9 +69,10 @@ Task<bool> send_output(const SyncContext& sync, RateLimiter& limiter) {
   int setbacks = 0;
   for (OutputSpan due = window; !due.empty() && setbacks < setbacks_max;) {
     const std::uint64_t allowance = limiter.allowance(sync.network().now());
-    if (allowance == 0) co_return false;
+    if (allowance == 0) co_return sync.defer(limiter.wait(sync.network().now()));
     const OutputSpan batch = next_batch(sync, due, std::min<std::uint64_t>(chunks_max, allowance));
     const RequestResult result = co_await send_chunks(sync, batch);
+    if (sync.defer_if_asked(result)) co_return;
     if (result.outcome != RequestResult::Outcome::refused)
       limiter.spend(sync.network().now(), batch.size());
     setbacks += result.blames_content() ? 1 : setbacks_max / 4;
@@ -81,14 +83,15 @@ Task<bool> send_output(const SyncContext& sync, RateLimiter& limiter) {
          setbacks = 0) {
       due = due.subspan(1);
     }
-    const bool is_the_cause = result.blames_content() && batch.size() == 1;
-    if (is_the_cause) due = due.subspan(1);
-    if (is_the_cause || setbacks >= setbacks_max) {
-      sync.report_refusal(output_refusal, sync.describe_refusal("console output", result));
+    const std::string reason = sync.describe_refusal("console output", result);
+    if (result.blames_content() && batch.size() == 1) {
+      sync.record_output(DeliveryStatus::rejected, batch);
+      sync.record_refusal(refusal_key(output_series()), result, reason);
+      due = due.subspan(1);
     }
+    if (setbacks >= setbacks_max) sync.report_refusal(output_refusal, reason);
     if (due.empty()) due = window = cursor.next();
   }
-  co_return true;
 }
 
 }  // namespace waypost::uploader

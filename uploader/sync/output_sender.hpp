@@ -8,8 +8,8 @@
 namespace waypost::uploader {
 
 /// Sends one batch at a time, so that a doubt is always about the end of the server's text. A
-/// refused batch is halved until the chunk that is the cause is found and skipped. Returns false if
-/// it stopped because the limiter allowed no more. Throws `UploadAborted`.
-Task<bool> send_output(const SyncContext& sync, RateLimiter& limiter);
+/// refused batch is halved until the chunk that is the cause is found, and recorded as
+/// rejected. What must wait for the limiter or the server is deferred. Throws `UploadAborted`.
+Task<> send_output(const SyncContext& sync, RateLimiter& limiter);
 
 }  // namespace waypost::uploader

@@ -92,9 +92,8 @@ class Batcher {
 struct Refusal {
   store::RecordRanges records;
   std::uint64_t batches = 0;
-  /// If this is false, as with a lack of access, smaller batches do not help.
-  bool blames_content = false;
-  std::string reason;
+  /// The last refusal. Smaller batches help only if it blames the content.
+  RequestResult result;
 };
 
 /// One round over a set of points, with batches of one shape.
@@ -111,13 +110,14 @@ class Sender {
     try {
       co_await workers;
     } catch (const UploadAborted&) {
-      for (const Batch& never_sent : intended_)
-        sync_->ledger.record(DeliveryStatus::unsent, never_sent.points);
+      withdraw_intents();
       throw;
     }
+    withdraw_intents();
+    if (!is_deferred_ && !batcher_.is_done()) sync_->defer(limiter_->wait(sync_->network().now()));
   }
 
-  [[nodiscard]] bool is_done() const { return batcher_.is_done(); }
+  [[nodiscard]] bool is_done() const { return batcher_.is_done() && !is_deferred_; }
   [[nodiscard]] const std::map<store::SeriesKey, Refusal>& refusals() const { return refusals_; }
 
  private:
@@ -125,8 +125,15 @@ class Sender {
     return limiter.is_limited() ? static_cast<std::size_t>(sync.network().now().count()) : 0;
   }
 
+  void withdraw_intents() {
+    for (const Batch& never_sent : intended_) {
+      sync_->ledger.record(DeliveryStatus::unsent, never_sent.points);
+      limiter_->refund(never_sent.count);
+    }
+  }
+
   Task<> work() {
-    for (;;) {
+    while (!is_deferred_) {
       sync_->client.throw_if_aborted();
       sync_->ledger.check_lease();
       if (intended_.empty()) record_intents();
@@ -162,14 +169,14 @@ class Sender {
     sync_->ledger.record(
         result.is_accepted() ? DeliveryStatus::acknowledged : DeliveryStatus::unsent, batch.points);
     if (result.is_accepted()) sync_->report_acknowledged({.points = batch.count});
+    if (!result.is_accepted()) limiter_->refund(batch.count);
+    is_deferred_ = sync_->defer_if_asked(result) || is_deferred_;
     if (result.outcome != RequestResult::Outcome::refused) return;
-    limiter_->refund(batch.count);
     for (const auto& [series, attempts] : batch.points) {
       Refusal& refusal = refusals_[series];
       for (const auto& [attempt, records] : attempts) refusal.records[attempt].add(records);
       ++refusal.batches;
-      refusal.blames_content = result.blames_content();
-      refusal.reason = result.reason;
+      refusal.result = result;
     }
   }
 
@@ -178,6 +185,7 @@ class Sender {
   RateLimiter* limiter_;
   Batcher batcher_;
   std::deque<Batch> intended_;
+  bool is_deferred_ = false;
   std::map<store::SeriesKey, Refusal> refusals_;
 };
 
@@ -192,16 +200,16 @@ Task<bool> send_points(const SyncContext& sync, PointSet due, RateLimiter& limit
     for (const auto& [series, refusal] : sender.refusals()) {
       const bool can_narrow =
           shape.mixes_series || (shape.points_max > 1 && refusal.batches <= refused_batches_max);
-      if (refusal.blames_content && can_narrow) {
+      if (refusal.result.blames_content() && can_narrow) {
         to_split[series] = refusal.records;
         continue;
       }
       sync.ledger.record(DeliveryStatus::rejected, {{series, refusal.records}});
       const std::string name =
           series.rank == 0 ? series.name : store::with_rank(series.name, series.rank);
-      sync.report_refusal(rejected_points_id,
+      sync.record_refusal(refusal_key(series), refusal.result,
                           concat(sync.server.name, " rejected points of ", store::in_quotes(name),
-                                 " (", refusal.reason, ")"));
+                                 " (", refusal.result.reason, ")"));
     }
     due = std::move(to_split);
     // The next round keeps the series apart, and each later one has batches of a tenth the size.

@@ -8,13 +8,11 @@
 
 namespace waypost::uploader {
 
-/// The key in `SyncContext::refusals` that says that the server rejected points.
-inline constexpr const char* rejected_points_id = "points";
-
 /// Sends each of these points once, several batches at a time. A refused batch is sent again in
 /// ever smaller ones, down to the points that are the cause, which are recorded as rejected.
 ///
-/// Returns false if it stopped because the limiter allowed no more. Throws `UploadAborted`.
+/// Returns false if it stopped because the limiter or the server asked for a wait, which it has
+/// then deferred. Throws `UploadAborted`.
 Task<bool> send_points(const SyncContext& sync, PointSet due, RateLimiter& limiter);
 
 }  // namespace waypost::uploader

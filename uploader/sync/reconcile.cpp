@@ -88,6 +88,19 @@ PointSet doubts_within(const store::Experiment& experiment, const LedgerState& l
   return within;
 }
 
+/// A server may count reads against a quota, so one read of all series beats one of each, unless
+/// its reply would be long.
+bool is_worth_one_read(const store::Experiment& experiment, std::size_t wanted) {
+  constexpr std::size_t series_min = 4;
+  constexpr std::size_t points_max = 250'000;
+  constexpr std::size_t points_worth_a_request = 2000;
+  std::size_t points = 0;
+  for (const auto& [series, chunks] : experiment.history().series) {
+    for (const store::ChunkRef& chunk : chunks) points += chunk.frame->count;
+  }
+  return wanted >= series_min && points <= std::min(points_max, wanted * points_worth_a_request);
+}
+
 }  // namespace
 
 Task<> poll_series(const SyncContext& sync, std::vector<SeriesKey> wanted, Duration timeout,
@@ -97,12 +110,25 @@ Task<> poll_series(const SyncContext& sync, std::vector<SeriesKey> wanted, Durat
     const bool is_last = time.is_over();
     std::vector<SeriesKey> still_wanted;
     std::uint64_t missing = 0;
+    const auto take = [&](const SeriesKey& series, RemoteSeries& remote, bool is_last_read) {
+      const std::uint64_t awaited = on_read(series, remote, is_last_read);
+      if (awaited > 0) still_wanted.push_back(series);
+      missing += awaited;
+    };
+    std::vector<RemoteSeries> together;
+    if (is_worth_one_read(sync.experiment, wanted.size())) {
+      std::vector<SeriesKey> names = wanted;
+      for (SeriesKey& name : names) name = sync.filter.redact_name(name);
+      together = co_await sync.destination.read_many_series(std::move(names));
+    }
+    for (std::size_t index = 0; index < together.size(); ++index)
+      take(wanted[index], together[index], false);
+    // Points are sent again only after a read of their own series has not shown them.
+    if (!together.empty()) wanted = is_last ? still_wanted : std::vector<SeriesKey>();
     const auto read_one = [&](std::size_t index) -> Task<> {
       RemoteSeries remote =
           co_await sync.destination.read_series(sync.filter.redact_name(wanted[index]));
-      const std::uint64_t awaited = on_read(wanted[index], remote, is_last);
-      if (awaited > 0) still_wanted.push_back(wanted[index]);
-      missing += awaited;
+      take(wanted[index], remote, is_last);
     };
     co_await for_each_concurrently(wanted.size(), read_one);
     if (is_last || still_wanted.empty()) co_return;

@@ -138,6 +138,8 @@ Task<bool> create_or_join(const SyncContext& sync, RemoteLease& lease, const Run
     co_await join_run(sync, lookup, stamp, age);
   }
   sync.report.web_address = sync.destination.info().web_address;
+  if (const std::string& notice = sync.destination.info().notice; !notice.empty())
+    sync.report.notes.push_back(concat(sync.server.name, " says: ", notice));
   if (options.following == Following::yes) {
     const auto run = is_new ? RemoteLease::Run::just_created : RemoteLease::Run::joined;
     co_await lease.begin_following(sync, vacant_at, run);

@@ -3,7 +3,9 @@
 // the lease before any stage writes to it.
 #pragma once
 
+#include <algorithm>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "store/base/text.hpp"
@@ -13,6 +15,7 @@
 #include "uploader/plan/options.hpp"
 #include "uploader/plan/pending_output.hpp"
 #include "uploader/plan/pending_points.hpp"
+#include "uploader/plan/refusals.hpp"
 
 namespace waypost::uploader {
 
@@ -43,6 +46,30 @@ struct SyncContext {
     report.add_failure(reason);
     refusals[id] = std::move(reason);
   }
+  /// Records that the server did not take the thing with this `refusal_key`, as
+  /// plan/refusals.hpp describes.
+  void record_refusal(const std::string& key, const RequestResult& result,
+                      std::string reason) const {
+    if (!result.has_reached_limit && !result.blames_content()) {
+      if (is_refused(key, state())) ledger.record({{key, refused_once}});
+      return report_refusal(key, std::move(reason));
+    }
+    const bool is_known = state().has(key) && !refusals.contains(key);
+    ledger.record({{key, is_known || result.has_reached_limit ? refused_for_good : refused_once}});
+    if (is_known) return;
+    if (result.has_reached_limit) return report.add_failure(std::move(reason));
+    report_refusal(key, std::move(reason));
+  }
+
+  /// Notes that a sender has left work that may be sent after `delay`.
+  void defer(Duration delay) const {
+    resume_at = std::min(resume_at.value_or(Duration::max()), network().now() + delay);
+  }
+  /// Does so if the server has asked for a wait, and returns whether it has.
+  [[nodiscard]] bool defer_if_asked(const RequestResult& result) const {
+    if (result.is_deferred()) defer(result.retry_after.value_or(Duration(0)));
+    return result.is_deferred();
+  }
 
   /// Records values that must survive a crash during the request that follows.
   void record_durably(const LedgerValues& values) const {
@@ -69,7 +96,11 @@ struct SyncContext {
   /// Sends an "other" of the uploader's own, which the ledger does not track.
   Task<RequestResult> send_other(std::string name, Json value) const {
     const MetadataItem item{.name = std::move(name), .value = std::move(value)};
-    co_return co_await destination.send_metadata(std::span(&item, 1));
+    for (;;) {
+      RequestResult result = co_await destination.send_metadata(std::span(&item, 1));
+      if (!result.is_deferred()) co_return result;
+      co_await Sleep(network(), result.retry_after.value_or(Duration(0)));
+    }
   }
 
   /// The stages use the client only for its clock and to notice an abort.
@@ -85,6 +116,8 @@ struct SyncContext {
   /// What this or an earlier pass could not get through, by id, with the reason. The senders skip
   /// these until `ExperimentSync` clears the map.
   std::map<std::string, std::string>& refusals;
+  /// The earliest time at which work that the senders have deferred may go on.
+  mutable std::optional<Duration> resume_at{};
 };
 
 }  // namespace waypost::uploader

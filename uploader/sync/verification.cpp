@@ -7,6 +7,7 @@
 #include "uploader/net/poll_backoff.hpp"
 #include "uploader/plan/outgoing_files.hpp"
 #include "uploader/plan/thinning.hpp"
+#include "uploader/sync/file_sender.hpp"
 #include "uploader/sync/reconcile.hpp"
 
 namespace waypost::uploader {
@@ -27,6 +28,8 @@ struct Comparison {
   PointSet found;
   /// How many points are acknowledged, hidden ones included.
   std::uint64_t acknowledged = 0;
+  /// How many the server has refused for good. They are not among the missing.
+  std::uint64_t refused = 0;
 };
 
 Comparison compare_points(const SyncContext& sync, const SeriesKey& series, RemoteSeries& remote) {
@@ -34,6 +37,7 @@ Comparison compare_points(const SyncContext& sync, const SeriesKey& series, Remo
       sync.options.thins ? thin(sync.experiment, series, sync.server.limits.points_kept)
                          : std::nullopt;
   const bool is_whole = remote.is_whole();
+  const bool is_rejection_final = is_refused(refusal_key(series), sync.state());
   Comparison result;
   // A replaced point comes before its successor, so it is matched by the time that one is looked
   // at.
@@ -54,7 +58,7 @@ Comparison compare_points(const SyncContext& sync, const SeriesKey& series, Remo
         remote.conflict_at(point, sync.experiment, RemoteSeries::Against::peers_and_hidden) ==
             RemoteSeries::Conflict::equal)
       continue;
-    result.missing += count;
+    (is_rejection_final && cursor.is_rejected() ? result.refused : result.missing) += count;
     if (!cursor.is_acknowledged()) continue;
     result.lost_points += count;
     if (is_whole) cursor.add_to(result.lost);
@@ -77,6 +81,7 @@ std::uint64_t Verification::check_series(const SeriesKey& series, RemoteSeries& 
   Finding& finding = series_[series];
   finding.size = pluralize(result.chosen, "point");
   finding.repeats = remote.repeats();
+  if (result.refused > 0) finding.kept = "will not take " + pluralize(result.refused, "point");
   const bool is_thinned =
       result.acknowledged > points_kept || remote.entries().size() >= points_kept;
   if (result.missing > 0 && (is_thinned || !remote.is_whole())) {
@@ -93,7 +98,9 @@ std::uint64_t Verification::check_series(const SeriesKey& series, RemoteSeries& 
       finding.repeats;
   finding.is_still_missing = result.missing > 0;
   if (is_first && result.missing > 0) {
-    finding.missing = "missing " + pluralize(result.missing, "point");
+    // What had never been sent was not lost, and its upload is in the report already.
+    if (result.lost_points > 0)
+      finding.missing = "missing " + pluralize(result.lost_points, "point");
     // The server may only be slow to show them.
     sync_->count_repeats(ledger_key::repeated_points, result.lost_points);
     if (!result.lost.empty()) record_revocation();
@@ -113,30 +120,40 @@ Task<> Verification::compare_series(bool is_first) {
   co_await poll_series(*sync_, wanted, sync_->options.settle_timeout, on_read);
 }
 
-bool Verification::check_files(const RemoteFiles* assets, bool is_first, bool is_last_poll) {
-  const OutgoingFiles chosen(sync_->experiment, sync_->state(), sync_->options);
+std::string Verification::why_unverifiable(const OutgoingFile& file,
+                                           const RemoteFiles* assets) const {
+  const ServerTraits& server = sync_->server;
+  const std::string& type = file.asset.label.type;
+  if (assets == nullptr || (type == store::git_patch_type && server.keeps_patch_apart))
+    return server.name + " does not list it";
+  // A server may add a second copy to a joined file, so a doubt is no reason to send one.
+  const auto is_joined = [](const auto& listed) { return listed.second.is_joined; };
+  const bool may_be_joined =
+      !type.empty() && type == server.joined_type && sync_->state().has(file.upload_key()) &&
+      !assets->contains(file.asset.label.id) && std::ranges::any_of(*assets, is_joined);
+  return may_be_joined ? server.name + " joins such files" : "";
+}
+
+bool Verification::check_files(const OutgoingFiles& chosen, const RemoteFiles* assets,
+                               bool is_first, bool is_last_poll) {
   files_.resize(chosen.all.size());
   LedgerValues revoked;
   for (std::size_t index = 0; index < chosen.all.size(); ++index) {
     const OutgoingFile& file = chosen.all[index];
     auto& [name, finding] = files_[index];
     name = "the file " + store::in_quotes(file.asset.label.name);
-    if (chosen.is_kept(file, sync_->state())) {
-      finding = {.size = store::format_bytes(file.digest.bytes),
-                 .unverifiable = "it holds a secret, and is kept here"};
-      continue;
-    }
     finding.size = file.uri.empty() ? store::format_bytes(file.digest.bytes) : "a link";
-    if (assets == nullptr ||
-        (file.asset.label.type == store::git_patch_type && sync_->server.keeps_patch_apart)) {
-      finding.unverifiable = sync_->server.name + " does not list it";
-      continue;
-    }
-    const bool is_listed = assets->contains(file.asset.label.id);
-    const bool is_corrupt = is_listed && !is_listed_whole(*assets, file);
-    if (!is_listed && !is_last_poll && sync_->state().has(file.upload_key())) return true;
-    finding.is_still_missing = !is_listed || is_corrupt;
-    if (!is_first || !finding.is_still_missing) continue;
+    finding.unverifiable = chosen.is_kept(file, sync_->state())
+                               ? "it holds a secret, and is kept here"
+                               : why_unverifiable(file, assets);
+    if (is_refused(file, sync_->state())) finding.kept = "will not take it";
+    finding.is_still_missing =
+        finding.unverifiable.empty() && finding.kept.empty() && !is_listed_whole(*assets, file);
+    if (!finding.is_still_missing) continue;
+    const bool is_corrupt = assets->contains(file.asset.label.id);
+    const bool is_acknowledged = sync_->state().has(file.upload_key());
+    if (is_acknowledged && !is_corrupt && !is_last_poll) return true;
+    if (!is_first || (!is_acknowledged && !is_corrupt)) continue;
     finding.missing = is_corrupt ? "of another size" : "missing";
     revoked[file.upload_key()] = "";
     if (is_corrupt) revoked[file.corrupt_upload_key()] = "yes";
@@ -147,10 +164,12 @@ bool Verification::check_files(const RemoteFiles* assets, bool is_first, bool is
 }
 
 Task<> Verification::compare_files(bool is_first) {
+  const OutgoingFiles chosen(sync_->experiment, sync_->state(), sync_->options);
+  if (chosen.all.empty()) co_return;
   for (PollBackoff time(sync_->network(), sync_->options.settle_timeout);;) {
     const bool is_last_poll = time.is_over();
-    const std::optional<RemoteFiles> assets = co_await sync_->destination.read_files();
-    if (!check_files(assets ? &*assets : nullptr, is_first, is_last_poll)) co_return;
+    const std::optional<RemoteFiles> assets = co_await list_files(*sync_, chosen.all);
+    if (!check_files(chosen, assets ? &*assets : nullptr, is_first, is_last_poll)) co_return;
     co_await time.pause();
   }
 }
@@ -167,6 +186,7 @@ Task<> Verification::compare_metadata() {
 }
 
 Task<> Verification::compare() {
+  sync_->ledger.record(values_to_offer_again(sync_->state()));
   co_await compare_series(true);
   co_await compare_files(true);
   co_await compare_metadata();
@@ -175,6 +195,7 @@ Task<> Verification::compare() {
 std::string Verification::Finding::status() const {
   std::string state = surplus > 0 ? "all there" : "equal";
   if (repeats > 0) state = "doubled";
+  if (!kept.empty() && !is_still_missing && repeats == 0) return "kept here";
   if (!unverifiable.empty()) return repeats > 0 ? "unverifiable, and doubled" : "unverifiable";
   if (missing.empty()) return is_still_missing ? "missing" : state;
   return concat(missing, is_still_missing ? ", and still not all there" : ", sent, now " + state);
@@ -185,6 +206,8 @@ void Verification::Finding::count_in(VerifiedCounts& counts) const {
     ++counts.missing;
   } else if (repeats > 0) {
     ++counts.doubled;
+  } else if (!kept.empty()) {
+    ++counts.kept;
   } else if (!unverifiable.empty()) {
     ++counts.unverifiable;
   } else {
@@ -213,6 +236,7 @@ Task<> Verification::confirm() {
     const std::string has = "; " + sync_->server.name + " has ";
     std::string remarks = finding.size;
     if (!finding.unverifiable.empty()) remarks += "; " + finding.unverifiable;
+    if (!finding.kept.empty()) remarks += concat("; ", sync_->server.name, " ", finding.kept);
     if (finding.repeats > 0) remarks += has + pluralize(finding.repeats, "repeat");
     if (finding.surplus > 0) remarks += concat(has, finding.surplus, " more");
     sync_->report.diagnostics.push_back(concat(name, ": ", finding.status(), " (", remarks, ")"));

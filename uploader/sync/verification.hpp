@@ -7,6 +7,7 @@
 #include <string>
 
 #include "uploader/destination/remote_series.hpp"
+#include "uploader/plan/outgoing_files.hpp"
 #include "uploader/sync/sync_context.hpp"
 
 namespace waypost::uploader {
@@ -16,7 +17,7 @@ class Verification {
  public:
   explicit Verification(const SyncContext& sync) : sync_(&sync) {}
 
-  /// Revokes the acknowledgement of whatever the server lacks.
+  /// Revokes the acknowledgement of whatever the server lacks, and makes due what it has refused.
   Task<> compare();
   /// Looks again for what was missing, and puts the findings in the report. What is still not there
   /// is a failure, and so are repeats that no earlier report has told of.
@@ -30,6 +31,8 @@ class Verification {
     std::string missing{};
     /// Why it cannot be compared, or empty.
     std::string unverifiable{};
+    /// What the server has refused for good, such as "will not take 2 points", or empty.
+    std::string kept{};
     bool is_still_missing = false;
     /// How many more times the server shows points than they were logged.
     std::uint64_t repeats = 0;
@@ -50,7 +53,11 @@ class Verification {
   std::uint64_t check_series(const store::SeriesKey& series, RemoteSeries& remote, bool is_first,
                              bool is_last_poll);
   /// Returns whether it still waits for an acknowledged file.
-  bool check_files(const RemoteFiles* assets, bool is_first, bool is_last_poll);
+  bool check_files(const OutgoingFiles& chosen, const RemoteFiles* assets, bool is_first,
+                   bool is_last_poll);
+  /// Returns an empty string if the list, which may be null, can show whether the file is there.
+  [[nodiscard]] std::string why_unverifiable(const OutgoingFile& file,
+                                             const RemoteFiles* assets) const;
 
   const SyncContext* sync_;
   std::map<store::SeriesKey, Finding> series_;

@@ -25,6 +25,7 @@ Watcher::Watcher(Client& client, const TrackingServer& server, Watched watched,
       options_(std::move(options)),
       on_report_(std::move(on_report)),
       retry_timeout_(std::min(client.retry_timeout(), watch_retry_timeout)),
+      scan_interval_(watch_interval),
       monitor_(*watched_.store, {.keys = watched_.keys, .ledgers = store::Ledgers::left_out}) {
   // A run that is online has an uploader of its own, and is looked at again later.
   options_.lease_timeout = 0s;
@@ -84,6 +85,7 @@ std::size_t Watcher::start_passes() {
 
 Task<> Watcher::make_pass(Entry& entry) {
   Report report = co_await entry.sync->deliver();
+  scan_interval_ = std::min(scan_interval_, entry.sync->pause_max());
   conclude(entry, std::move(report));
   // The wakeup comes later, so that this task is done by then.
   client_->network().after(0s, [wakeup = wakeup_] { wakeup.wake(); });
@@ -151,7 +153,7 @@ Task<> Watcher::run() {
       queue_due_entries(false);
       start_passes();
       // Reading many experiments takes a while, and a login node is shared.
-      next_scan = began + std::clamp<Duration>(5 * (network.now() - began), watch_interval, 20s);
+      next_scan = began + std::clamp<Duration>(5 * (network.now() - began), scan_interval_, 20s);
     }
     was_stopped_ = network.is_interrupted();
     if (was_stopped_) aborted_.emplace("stopped by a signal", true);

@@ -73,6 +73,8 @@ class Watcher {
   DeliveryOptions options_;
   OnReport on_report_;
   Duration retry_timeout_;
+  /// It shrinks if the server wants frequent heartbeats.
+  Duration scan_interval_;
   store::StoreMonitor monitor_;
   /// A settled experiment has an entry only if it was named.
   std::map<std::string, Entry> entries_;

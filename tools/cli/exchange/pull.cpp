@@ -17,7 +17,7 @@ int pull(const std::string& store_path, const std::string& reference) {
   const std::string key = store.resolve_or_accept(reference);
   uploader::PullResult pulled;
   try {
-    pulled = uploader::Uploader(settings, {}).pull(key, store);
+    pulled = uploader::Uploader(settings, {.on_notice = print_error}).pull(key, store);
   } catch (const std::exception& error) {
     print_error(concat(store::experiment_label(store.folder_of(key)),
                        ": nothing was pulled: ", error.what()));

@@ -38,7 +38,8 @@ struct TokenPattern {
   bool (*is_token)(std::string_view body) = is_no_name;
 };
 
-/// No row may match a shorter token, because `holds_secret_token` passes over shorter text.
+/// No row may match a shorter token, because `holds_secret_token` passes over shorter text. It also
+/// needs each prefix to have a letter past `f`.
 constexpr std::size_t token_bytes_min = 15;
 
 constexpr auto token_patterns = std::to_array<TokenPattern>({
@@ -151,10 +152,26 @@ void find_private_keys(std::string_view text, Found& found) {
   }
 }
 
+/// Numbers, in decimal or in hex, have no such letter, and are what most large text files hold.
+bool has_letter_past_f(std::string_view bytes) {
+  // The inner loop has no branch, so that the compiler vectorizes it.
+  constexpr std::size_t piece_bytes = 4 * kibibyte;
+  std::uint8_t found = 0;
+  for (std::size_t at = 0; at < bytes.size() && found == 0; at += piece_bytes) {
+    for (const char byte : bytes.substr(at, piece_bytes)) {
+      const auto past_f =
+          static_cast<std::uint8_t>((static_cast<std::uint8_t>(byte) | 0x20U) - 'g');
+      found |= static_cast<std::uint8_t>(past_f <= 'z' - 'g');
+    }
+  }
+  return found != 0;
+}
+
 }  // namespace
 
 // Patterns are several times slower than hashing, so they see only the runs of text in the bytes.
 bool holds_secret_token(std::string_view bytes) {
+  if (!has_letter_past_f(bytes)) return false;
   const auto is_text_byte = [](char byte) {
     return (byte >= ' ' && byte <= '~') || byte == '\n' || byte == '\r';
   };

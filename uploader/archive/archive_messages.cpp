@@ -203,19 +203,17 @@ void MessageReader::add_file(const Json& payload) {
     throw Error(ErrorKind::invalid,
                 concat("the file ", store::in_quotes(label.name), ", which is not in the archive"));
   }
-  const std::optional<store::FileExtents> content =
-      entry->bytes > store::inline_file_bytes_max ? zip_->locate(*entry) : std::nullopt;
-  store::FileEvent event = store::store_file(writer_->folder(), writer_->attempt(), label,
-                                             [&](const store::BlockSink& take) {
-                                               if (!content) zip_->read(*entry, take);
-                                             });
-  if (content) {
+  const std::optional<ZipReader::InPlace> in_place =
+      entry->bytes > store::inline_file_bytes_max ? zip_->find_in_place(*entry) : std::nullopt;
+  const auto read = [&](const store::BlockSink& take) {
+    if (!in_place) zip_->read(*entry, take);
+  };
+  store::FileEvent event = store::store_file(writer_->folder(), writer_->attempt(), label, read);
+  if (in_place) {
     // The event is then that of an empty file, and is made to name the bytes in the archive.
-    store::Hasher hasher;
-    zip_->read(*entry, [&](std::string_view block) { hasher.add(block); });
-    const store::FileDigest digest = hasher.digest();
+    const store::FileDigest& digest = in_place->digest;
     event.body.update({{"hash", digest.hash}, {"bytes", digest.bytes}, {"inline", false}});
-    files_in_place_.push_back({store::stored_path_of(digest), digest, *content});
+    files_in_place_.push_back({store::stored_path_of(digest), digest, in_place->content});
   }
   add_event(store::EventKind::file, event.body, event.data);
 }

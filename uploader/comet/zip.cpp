@@ -1,8 +1,10 @@
 #include "uploader/comet/zip.hpp"
 
 #include <zip.h>
+#include <zlib.h>
 
 #include <algorithm>
+#include <future>
 #include <utility>
 
 #include <waypost/error.hpp>
@@ -41,6 +43,14 @@ bool add_stored(zip* archive, const std::string& name, zip_source_t* bytes) {
   }
   zip_set_file_compression(archive, static_cast<zip_uint64_t>(index), ZIP_CM_STORE, 0);
   return true;
+}
+
+uLong crc_of(const store::FileExtents& content) {
+  uLong crc = 0;
+  content.for_each_block([&](std::string_view block) {
+    crc = crc32_z(crc, reinterpret_cast<const Bytef*>(block.data()), block.size());
+  });
+  return crc;
 }
 
 }  // namespace
@@ -117,6 +127,22 @@ std::optional<store::FileExtents> ZipReader::locate(const Entry& entry) const {
   if (after_first < 1) return std::nullopt;
   const auto offset = static_cast<std::uint64_t>(after_first - 1);
   return store::FileExtents(file_, offset + entry.bytes).slice(offset, entry.bytes);
+}
+
+std::optional<ZipReader::InPlace> ZipReader::find_in_place(const Entry& entry) {
+  const std::optional<store::FileExtents> content = locate(entry);
+  if (!content || entry.bytes > allowance_) return std::nullopt;
+  // The CRC is several times slower than the hash, so another thread takes most of it.
+  const std::uint64_t own_bytes = entry.bytes / 3;
+  const store::FileExtents rest = content->slice(own_bytes, entry.bytes);
+  std::future<uLong> crc_of_rest = std::async(std::launch::async, crc_of, rest);
+  store::Hasher hasher;
+  content->for_each_block([&](std::string_view block) { hasher.add(block); });
+  const uLong own_crc = crc_of(content->slice(0, own_bytes));
+  if (crc32_combine(own_crc, crc_of_rest.get(), static_cast<z_off_t>(rest.size())) != entry.crc)
+    return std::nullopt;
+  allowance_ -= entry.bytes;
+  return InPlace{*content, hasher.digest()};
 }
 
 ZipWriter::ZipWriter(Path file)

@@ -32,11 +32,18 @@ class ZipReader {
   /// Gives the member's bytes to `take`. Throws `damaged` if they do not match the entry, or if too
   /// much has been read in all.
   void read(const Entry& entry, const store::BlockSink& take);
-  /// Returns where the member's bytes lie in the zip, unless they are compressed. Only `read`
-  /// checks them.
-  [[nodiscard]] std::optional<store::FileExtents> locate(const Entry& entry) const;
+
+  struct InPlace {
+    store::FileExtents content;
+    store::FileDigest digest;
+  };
+  /// Checks a member that is not compressed, and returns where its bytes lie in the zip. Returns
+  /// nothing for any other member, or if the check fails, and `read` then gives it or says why not.
+  std::optional<InPlace> find_in_place(const Entry& entry);
 
  private:
+  [[nodiscard]] std::optional<store::FileExtents> locate(const Entry& entry) const;
+
   Path file_;
   /// `zip_` owns this.
   zip_source* source_ = nullptr;

@@ -65,6 +65,14 @@ def test_a_run_is_ended_while_its_points_wait_and_its_mark_is_cleared_later(plac
     assert (comet[KEY].steps(), comet[KEY].throttle_message) == (steps(1, 10), None)
 
 
+def test_a_run_is_ended_while_its_stamp_waits(place, comet):
+    run = place.start({"WAYPOST_UPLOAD_TIMEOUT": 3}).steps(1, 10)
+    wait_until(lambda: METRICS in kinds_held(comet))
+    comet.fail("write/experiment/log-other", slow_down(3600))
+    run.steps(11, 20).end()
+    assert (comet[KEY].steps(), comet[KEY].alive_reports[-1]) == (steps(1, 20), False)
+
+
 def test_the_end_of_a_run_waits_for_its_points(place, comet):
     comet.fail(METRICS, slow_down(1), slow_down(1))
     place.start().steps(1, 10).end()

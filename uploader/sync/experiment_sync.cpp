@@ -354,9 +354,10 @@ Task<> ExperimentSync::send_everything(const SyncContext& sync) {
   wakeup.wake();
   co_await heartbeats;
   if (failure) std::rethrow_exception(failure);
+  // A run gives its uploader little time, and the release may have to wait for the server.
+  if (options_.is_beside_run) co_await send_end_if_due(sync, is_offline_);
   if (!follows(experiment)) co_await remote_lease_.release(sync);
-  if (has_ended(experiment) && is_state_due(experiment, sync.state()))
-    co_await send_end(sync, is_offline_);
+  co_await send_end_if_due(sync, is_offline_);
   record_slowing(sync);
   if (server_->marks_throttled && (has_ended(experiment) || options_.verifies))
     co_await check_throttling(sync);
@@ -419,10 +420,7 @@ Task<bool> ExperimentSync::wait_for_deferred(const SyncContext& sync) {
   const bool is_running = sync.experiment.state() == State::running;
   if (options_.is_live && is_running) co_return false;
   // The run may stop its uploader before the wait is over, and would then seem alive for ever.
-  if (options_.is_beside_run && has_ended(sync.experiment) &&
-      is_state_due(sync.experiment, sync.state())) {
-    co_await send_end(sync, is_offline_);
-  }
+  if (options_.is_beside_run) co_await send_end_if_due(sync, is_offline_);
   co_await Sleep(sync.network(), *sync.resume_at - sync.network().now());
   client_->throw_if_aborted();
   if (is_paced) co_await remote_lease_.renew(sync);

@@ -51,8 +51,16 @@ Task<> RemoteLease::take(const SyncContext& sync, Following following) {
   own_.token = sync.experiment.creation().token;
   own_ = next_stamp(own_, following, sync.state(), store::now_ms());
   sync.record_durably(changes_before_stamping(own_, sync.state()));
-  renewed_at_ = sync.network().now();
-  const RequestResult result = co_await sync.send_other(stamp_name, own_.text);
+  const Duration began = sync.network().now();
+  const MetadataItem stamp{.name = stamp_name, .value = own_.text};
+  RequestResult result = co_await sync.destination.send_metadata(std::span(&stamp, 1));
+  // A renewal that must wait holds up no data, since each pass looks out for a successor.
+  const bool is_renewal =
+      is_following_ && following == Following::yes &&
+      parse_stamp(sync.state().value(ledger_key::seen_stamp)).writer == own_.writer;
+  if (result.is_deferred() && is_renewal) co_return;
+  if (result.is_deferred()) result = co_await sync.send_other(stamp_name, own_.text);
+  renewed_at_ = began;
   if (!result.is_accepted()) {
     throw Error(ErrorKind::io,
                 sync.describe_refusal(concat("the value ", stamp_name), result) +

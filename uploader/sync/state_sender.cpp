@@ -25,7 +25,8 @@ Task<> send_heartbeat(const SyncContext& sync, bool is_offline) {
   record_state(sync, result, is_news);
 }
 
-Task<> send_end(const SyncContext& sync, bool is_offline) {
+Task<> send_end_if_due(const SyncContext& sync, bool is_offline) {
+  if (!has_ended(sync.experiment) || !is_state_due(sync.experiment, sync.state())) co_return;
   const store::ExperimentStatus& status = sync.experiment.history().status;
   RunEnd end{.state = status.state, .end_ms = sync.experiment.last_seen_ms()};
   // A run that crashed, was resumed and finished must lose its error, whoever sent that.

@@ -9,7 +9,8 @@ namespace waypost::uploader {
 /// The server shows a run as running for as long as heartbeats keep coming.
 Task<> send_heartbeat(const SyncContext& sync, bool is_offline);
 
-/// Call this after everything else, so that the server never shows an end while data is on its way.
-Task<> send_end(const SyncContext& sync, bool is_offline);
+/// Call this after everything else, so that the server shows no end while data is on its way,
+/// unless there may be no later chance.
+Task<> send_end_if_due(const SyncContext& sync, bool is_offline);
 
 }  // namespace waypost::uploader

@@ -82,7 +82,7 @@ TEST_CASE("merging adds up acknowledgements, which settle doubts", "[unit]") {
   for (const auto& [ours, theirs, expected] : {std::tuple(acknowledged, acknowledged, "aaa-"),
                                                {in_doubt, acknowledged, "daa-"},
                                                {acknowledged, in_doubt, "aad-"},
-                                               {in_doubt, rejected, "dd--"}}) {
+                                               {in_doubt, rejected, "ddr-"}}) {
     LedgerState state = with_loss({}, ours, {1, 2});
     state.merge(with_loss({}, theirs, {2, 3}));
     CHECK(statuses_of(state) == expected);

@@ -31,7 +31,7 @@ pytestmark = pytest.mark.unsanitized("the examples need the trainer")
 # The commands of these pages have tests of their own,
 PAGES_ELSEWHERE = ["tutorial.md", "internals/store-format.md"]
 PAGES_ELSEWHERE += [f"how-to/{name}.md" for name in ("slurm", "torchrun", "sweep", "frameworks")]
-PAGES_ELSEWHERE += [f"how-to/{name}.md" for name in ("air-gap", "cpp", "trainer-library")]
+PAGES_ELSEWHERE += [f"how-to/{name}.md" for name in ("air-gap", "cpp", "trainer-library", "mlflow")]
 # and those of these only build, install and measure.
 PAGES_ELSEWHERE += ["how-to/install.md", "internals/benchmarks.md", "internals/development.md"]
 CHECKPOINTING = """

@@ -37,11 +37,11 @@ bool is_running(const Path& experiment) {
 
 }  // namespace
 
-Uploader::Uploader(const store::Settings& settings, DeliveryOptions options)
-    : server_(settings),
+Uploader::Uploader(const store::Settings& settings, DeliveryOptions options, store::ServerKind kind)
+    : server_(configured_server(kind, settings, ServerUse::requests)),
       options_(std::move(options)),
-      network_(connect(server_.configure_transport(settings), options_)),
-      client_(*network_, server_.host(),
+      network_(connect(server_->configure_transport(settings), options_)),
+      client_(*network_, server_->host(),
               store::seconds_variable("WAYPOST_GIVE_UP_TIMEOUT").value_or(retry_timeout)) {
   options_.settle_timeout =
       store::seconds_variable("WAYPOST_SETTLE_TIMEOUT").value_or(options_.settle_timeout);
@@ -57,7 +57,7 @@ void Uploader::upload(std::span<const Path> experiments, const PackagedFiles* pa
   std::map<std::size_t, Report> finished;
   std::size_t reported = 0;
   const auto upload_one = [&](std::size_t index) -> Task<> {
-    ExperimentSync sync(client_, server_, experiments[index], options);
+    ExperimentSync sync(client_, *server_, experiments[index], options);
     Report report = co_await sync.deliver();
     finished.emplace(index, std::move(report));
     for (; finished.contains(reported); ++reported) on_report(finished.extract(reported).mapped());
@@ -66,7 +66,7 @@ void Uploader::upload(std::span<const Path> experiments, const PackagedFiles* pa
 }
 
 bool Uploader::watch(const Watched& watched, const OnReport& on_report) {
-  Watcher watcher(client_, server_, watched, options_, on_report);
+  Watcher watcher(client_, *server_, watched, options_, on_report);
   network_->run(watcher.run());
   if (network_->is_interrupted())
     options_.on_notice("sending what is left; press Ctrl-C again to stop at once");
@@ -84,7 +84,7 @@ void Uploader::wait(Duration longest, const std::function<bool()>& is_over) {
 Report Uploader::follow(const Path& experiment, const std::function<bool()>& has_run_ended) {
   DeliveryOptions options = options_;
   options.is_live = options.is_beside_run = true;
-  ExperimentSync sync(client_, server_, experiment, options);
+  ExperimentSync sync(client_, *server_, experiment, options);
   Report report;
   const auto make_pass = [&] {
     // A server that was away last time gets one try, so that the run's end is not held up for it.
@@ -116,34 +116,34 @@ Report Uploader::follow(const Path& experiment, const std::function<bool()>& has
 
 bool Uploader::has_experiment(const std::string& key) {
   client_.reset(5s);
-  const RequestResult result = network_->run(server_.destination(client_, key)->look_up()).result;
+  const RequestResult result = network_->run(server_->destination(client_, key)->look_up()).result;
   if (result.is_accepted() || result.says_absent()) return result.is_accepted();
   throw UploadAborted(
-      concat(server_.origin, " did not say whether it has it (", result.reason, ")"), false);
+      concat(server_->origin, " did not say whether it has it (", result.reason, ")"), false);
 }
 
 std::vector<std::string> Uploader::workspaces() {
   client_.reset(5s);
-  const HttpRequest request = CometRequests(server_, "").read_workspaces();
+  const HttpRequest request = CometRequests(comet(), "").read_workspaces();
   const RequestResult result = network_->run(client_.send_idempotent(request));
   const Json& names = field_of(result.body, "workspaceNames");
   if (!result.is_accepted() || !names.is_array()) {
     throw UploadAborted(
-        concat(server_.origin, " did not confirm the API key (", result.reason, ")"), false);
+        concat(server_->origin, " did not confirm the API key (", result.reason, ")"), false);
   }
   std::vector<std::string> workspaces;
   for (const Json& name : names) {
-    if (name.is_string()) workspaces.push_back(server_.sanitize(name));
+    if (name.is_string()) workspaces.push_back(comet().sanitize(name));
   }
   return workspaces;
 }
 
 void Uploader::probe(std::function<void(const std::string&, const std::string&)> say) {
-  network_->run(uploader::probe(client_, server_, std::move(say)));
+  network_->run(uploader::probe(client_, comet(), std::move(say)));
 }
 
 PullResult Uploader::pull(const std::string& key, const store::Store& store) {
-  return network_->run(uploader::pull(client_, server_, key, store));
+  return network_->run(uploader::pull(client_, comet(), key, store));
 }
 
 }  // namespace waypost::uploader

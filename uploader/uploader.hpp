@@ -1,12 +1,13 @@
-// The entry point of the module: the ways to talk to a server, on the real network. This is the one
-// place that chooses the server. The folders below it, from the bottom up:
+// The entry point of the module: the ways to talk to a server, on the real network. The folders
+// below it, from the bottom up:
 //
 // - net/: HTTP, the retry rules, rate limits and coroutines, for any server.
 // - ledger/: what one server has acknowledged of one experiment.
 // - destination/: the interface to a server, and the types that cross it.
 // - plan/: the store minus the ledger. It makes no request.
 // - sync/: sends a plan, and settles what is in doubt.
-// - comet/: Comet's protocol, behind that interface.
+// - comet/ and mlflow/: each server's protocol, behind that interface.
+// - servers/: the choice between them.
 // - pull/, archive/ and airgap/: experiments that come from Comet, or travel as files.
 #pragma once
 
@@ -17,6 +18,7 @@
 #include "uploader/comet/comet_server.hpp"
 #include "uploader/net/curl_network.hpp"
 #include "uploader/pull/pull.hpp"
+#include "uploader/servers/servers.hpp"
 #include "uploader/sync/experiment_sync.hpp"
 #include "uploader/sync/watcher.hpp"
 
@@ -26,10 +28,15 @@ namespace waypost::uploader {
 /// SIGINT and SIGTERM make its calls return early.
 class Uploader {
  public:
-  /// Throws `invalid` if there is no API key, or a setting is malformed.
-  Uploader(const store::Settings& settings, DeliveryOptions options);
+  /// Throws `invalid` if a setting that the server needs is missing or malformed.
+  Uploader(const store::Settings& settings, DeliveryOptions options,
+           store::ServerKind kind = store::ServerKind::comet);
 
-  [[nodiscard]] const CometServer& server() const { return server_; }
+  [[nodiscard]] const TrackingServer& server() const { return *server_; }
+  /// The server must be a Comet, as it must for `workspaces`, `pull` and `probe`.
+  [[nodiscard]] const CometServer& comet() const {
+    return dynamic_cast<const CometServer&>(*server_);
+  }
 
   /// Makes one pass over each experiment, several at a time, and reports them in the order given.
   /// After an abort, the rest make no request and report what is left. `packaged_files` is as in
@@ -56,7 +63,7 @@ class Uploader {
   /// Returns early once `is_over()`.
   void wait(Duration longest, const std::function<bool()>& is_over);
 
-  CometServer server_;
+  std::unique_ptr<TrackingServer> server_;
   DeliveryOptions options_;
   std::unique_ptr<CurlNetwork> network_;
   Client client_;

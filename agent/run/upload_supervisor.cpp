@@ -41,11 +41,13 @@ void UploadSupervisor::finish(bool is_stored_whole) {
       !is_running(config_->store.folder_of(key_))) {
     start_uploader();
   }
-  const std::string command = concat("waypost upload ", key_, " ", config_->store.option());
+  const char* const to = config_->server == store::ServerKind::mlflow ? " --to mlflow " : " ";
+  const std::string command = concat("waypost upload ", key_, to, config_->store.option());
   if (!uploader_) {
-    const bool lacks_key = config_->online && config_->api_key.empty();
+    const std::string missing = config_->online ? config_->missing_for_upload() : "";
     if (is_leader_ && is_stored_whole) {
-      notifier_.inform(concat("saved", lacks_key ? ", and there is no API key" : " offline",
+      notifier_.inform(concat("saved",
+                              missing.empty() ? " offline" : ", and there is no " + missing,
                               "; to upload later: ", command));
     }
     return;

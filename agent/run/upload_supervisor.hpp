@@ -16,8 +16,8 @@ namespace waypost::agent {
 /// object.
 class UploadSupervisor {
  public:
-  /// Starts an uploader if the run is online, has an API key and is its launch's leader. It does
-  /// not wait for the uploader.
+  /// Starts an uploader if the run is online, has the settings for its server and is its launch's
+  /// leader. It does not wait for the uploader.
   UploadSupervisor(const RunConfig& config, const AttemptPlacement& placement,
                    UserNotifier notifier);
 

@@ -27,11 +27,14 @@ namespace {
 
 constexpr std::chrono::seconds lookup_timeout{11};
 
-/// For mode `get` with a key that the store lacks: throws `not_found` unless Comet has the key.
-/// This is the only place where a start waits for the network.
-void require_on_comet(const RunConfig& config) {
-  std::string reason = config.online ? "Comet cannot be asked without an API key"
-                                     : "an offline run cannot look for it on Comet";
+/// For mode `get` with a key that the store lacks: throws `not_found` unless the server has the
+/// key. This is the only place where a start waits for the network.
+void require_on_server(const RunConfig& config) {
+  const std::string server = name_of(config.server);
+  const char* const article = config.server == store::ServerKind::comet ? "an " : "";
+  std::string reason = config.online ? concat(server, " cannot be asked without ", article,
+                                              config.missing_for_upload())
+                                     : "an offline run cannot look for it on " + server;
   bool is_absent = false;
   if (config.uploads()) {
     const auto result =
@@ -39,13 +42,15 @@ void require_on_comet(const RunConfig& config) {
     if (std::ranges::count(result.lines, "found") > 0) return;
     is_absent = std::ranges::count(result.lines, "absent") > 0;
     reason =
-        result.timed_out || result.lines.empty() ? "Comet did not answer" : result.lines.back();
+        result.timed_out || result.lines.empty() ? server + " did not answer" : result.lines.back();
   }
   throw Error(
       ErrorKind::not_found,
       concat("experiment ", config.key, " is not in the store ", config.store.root(), ", and ",
-             is_absent ? "Comet does not have it either" : reason, "; check the key and the store",
-             is_absent ? "" : " or, if it lives only on Comet, set remote (WAYPOST_REMOTE=1)"));
+             is_absent ? server + " does not have it either" : reason,
+             "; check the key and the store",
+             is_absent ? ""
+                       : " or, if it lives only on " + server + ", set remote (WAYPOST_REMOTE=1)"));
 }
 
 /// An experiment, and the rank that this process has in it.
@@ -285,7 +290,7 @@ AttemptPlacement place_attempt(const RunConfig& config) {
   if (!config.on_behalf_of.empty()) return place_helper(config);
   if (config.mode == Mode::get && !config.remote && !config.key.empty() &&
       !config.store.has(config.key)) {
-    require_on_comet(config);
+    require_on_server(config);
   }
   config.store.create();
   Choice choice = choose_key(config);

@@ -130,6 +130,11 @@ RunConfig::RunConfig(const Options& options, const store::Settings& settings,
   }
 }
 
+std::string RunConfig::missing_for_upload() const {
+  if (server == store::ServerKind::comet) return api_key.empty() ? "API key" : "";
+  return get_env("MLFLOW_TRACKING_URI").empty() ? "MLFLOW_TRACKING_URI" : "";
+}
+
 void RunConfig::apply_repro(const ReproContext& asked) {
   const std::string own_key = std::exchange(key, asked.key_for(key, ordinal, launch, store));
   if (key != own_key || key == asked.key) mode = Mode::get_or_create;

@@ -14,6 +14,7 @@
 #include "agent/launch/launch.hpp"
 #include "agent/start/repro_context.hpp"
 #include "agent/start/wrapper_channel.hpp"
+#include "store/config/destination.hpp"
 #include "store/config/settings.hpp"
 #include "store/index/store.hpp"
 
@@ -33,7 +34,9 @@ struct RunConfig {
   /// claim folders in the store's `joins/`.
   RunConfig(const Options& options, const store::Settings& settings, std::string wrapper_id = {});
 
-  [[nodiscard]] bool uploads() const { return online && !api_key.empty(); }
+  [[nodiscard]] bool uploads() const { return online && missing_for_upload().empty(); }
+  /// Names the setting without which `server` cannot be reached, or returns empty text.
+  [[nodiscard]] std::string missing_for_upload() const;
 
   /// The id of the wrapper, if this is the wrapper's own attempt.
   std::string own_wrapper;
@@ -51,6 +54,7 @@ struct RunConfig {
   bool online;
   /// The key that was given in code, or else the one in the settings.
   std::string api_key;
+  store::ServerKind server = store::chosen_server_kind().value_or(store::ServerKind::comet);
   bool remote;
   bool joins;
   std::string launched_by;

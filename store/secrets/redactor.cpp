@@ -9,6 +9,7 @@
 #include "store/base/regex.hpp"
 #include "store/base/text.hpp"
 #include "store/base/text_reader.hpp"
+#include "store/config/destination.hpp"
 #include "store/secrets/credential_files.hpp"
 #include "store/secrets/patterns.hpp"
 
@@ -117,13 +118,17 @@ Redactor::Redactor(const std::vector<std::string>& api_keys, KeyTest is_experime
     add_secret(secret);
     if (secret.size() >= secret_bytes_min) api_keys_.push_back(secret);
   }
+  const auto add_variable = [this](std::string_view name, std::string_view value) {
+    for (const std::string& secret : secrets_of_variable(name, value))
+      add_secret(secret, secret == trim(value) && is_doubtful(secret, secret_likelihood_of(name)));
+  };
   for (char* const* entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     const std::string_view name = text.substr(0, text.find('='));
-    const std::string_view value = text.substr(std::min(name.size() + 1, text.size()));
-    for (const std::string& secret : secrets_of_variable(name, value))
-      add_secret(secret, secret == trim(value) && is_doubtful(secret, secret_likelihood_of(name)));
+    add_variable(name, text.substr(std::min(name.size() + 1, text.size())));
   }
+  // This one may be in MLflow's file of credentials instead.
+  add_variable("MLFLOW_TRACKING_PASSWORD", mlflow_credential("MLFLOW_TRACKING_PASSWORD"));
 }
 
 bool Redactor::is_public(std::string_view value) const {

@@ -2,8 +2,6 @@
 
 import contextlib
 import socket
-import ssl
-import subprocess
 import sys
 from pathlib import Path
 
@@ -11,23 +9,9 @@ import pytest
 
 from rigs.place import KEY, steps, wait_until
 from rigs.stand_in import METRICS, Fault, StandIn, Storage
+from rigs.tls import make_identity
 
 HOSTS_ROOTS = Path("/etc/ssl/certs/ca-certificates.crt")
-
-
-def make_identity(folder, name, address="127.0.0.1"):
-    """A certificate that is its own authority, and a server's context with it."""
-    certificate, secret = folder / f"{name}.pem", folder / f"{name}.key"
-    kind = ["-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "2"]
-    names = ["-subj", f"/CN={name}", "-addext", f"subjectAltName=IP:{address}"]
-    subprocess.run(
-        ["openssl", "req", *kind, *names, "-keyout", secret, "-out", certificate],
-        check=True,
-        capture_output=True,
-    )
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, secret)
-    return certificate, context
 
 
 @pytest.fixture

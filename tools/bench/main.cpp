@@ -23,7 +23,7 @@ constexpr const char* usage = R"(Example:
   tools/dev bench --scale 10 log points
 
 tools/dev bench [--scale N] [--folder PATH] [memory] [log] [points] [start] [checkpoint] [indexed]
-tools/dev bench python|viewing|upload|scale|idle|ledger|step|finetune [--help]
+tools/dev bench python|viewing|upload|mlflow|scale|idle|ledger|step|finetune [--help]
 tools/dev bench trainer [loop] [optimizers|grid]
 
 With no names, it measures all but indexed, which is slow. It works in the folder, else in the

@@ -92,6 +92,7 @@ int log(const std::string& store_path, const LogArguments& arguments);
 
 struct UploadArguments {
   std::vector<std::string> keys;
+  std::string to;
   std::string checkpoints;
   bool sends_secrets = false;
   std::string receipt;
@@ -119,6 +120,7 @@ struct BundleArguments {
   /// The size of a part. `--split` without a size gives empty text, which means FAT's limit.
   std::optional<std::string> split;
   bool unsent = false;
+  std::string to;
   bool anonymize = false;
   bool sends_secrets = false;
   bool dry_run = false;

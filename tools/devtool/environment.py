@@ -22,6 +22,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 SPECIFICATION = ROOT / "environment.yml"
 TEST_REQUIREMENTS = ROOT / "tests" / "requirements.txt"
+MLFLOW_REQUIREMENTS = ROOT / "tests" / "rigs" / "mlflow.txt"
 
 Command = Sequence[Union[str, Path]]
 
@@ -159,21 +160,33 @@ def ensure() -> None:
     install(prefix(), pinned_packages().values(), "the compiler and libraries (once; about 5 GB)")
 
 
-def side_environment(requirements: Path, sees_main: bool = False) -> Path:
+def side_folder(requirements: Path) -> Path:
+    """Returns the folder of a `side_environment`, whether or not it is installed."""
+    return Path(f"{prefix()}-{requirements.stem}-{digest_of(requirements)}")
+
+
+def side_environment(requirements: Path, sees_main: bool = False, compiles: bool = True) -> Path:
     """Returns the Python of a virtual environment that has `requirements` installed.
 
     This is for packages that must not mix with the main ones. With `sees_main`, the virtual
-    environment can also import the main environment's packages.
+    environment can also import the main environment's packages. Without `compiles`, a module is
+    compiled when it is first imported, which is quicker if most never are.
     """
-    folder = Path(f"{prefix()}-{requirements.stem}-{digest_of(requirements)}")
+    folder = side_folder(requirements)
     python = folder / "bin" / "python"
     if not (folder / ".complete").exists():
         say(f"installing {requirements.name} from PyPI into {folder}")
         options = ["--clear", *(["--system-site-packages"] if sees_main else [])]
         run([prefix() / "bin" / "python", "-m", "venv", *options, folder])
-        run([python, "-m", "pip", "install", "--quiet", "-r", requirements], variables())
+        options = ["--quiet", "--compile" if compiles else "--no-compile"]
+        run([python, "-m", "pip", "install", *options, "-r", requirements], variables())
         (folder / ".complete").touch()
     return python
+
+
+def mlflow_environment() -> Path:
+    """Returns the Python of the environment that has MLflow's server and client."""
+    return side_environment(MLFLOW_REQUIREMENTS, compiles=False)
 
 
 def ensure_test_packages() -> None:

@@ -42,6 +42,8 @@ LAYERS: Dict[str, List[str]] = {
         "plan",
         "sync",
         "comet",
+        "mlflow",
+        "servers",
         "pull",
         "archive",
         "airgap",

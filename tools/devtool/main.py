@@ -26,6 +26,7 @@ BENCHMARKS = {
     "python": "from_python.py",
     "viewing": "viewing.py",
     "upload": "upload.py",
+    "mlflow": "to_mlflow.py",
     "scale": "scale.py",
     "idle": "idle.py",
     "ledger": "ledger.py",
@@ -63,6 +64,7 @@ def bench(arguments: List[str]) -> None:
         if command[0].endswith(".py"):
             has_peers = name in ("python", "viewing")
             python = environment.side_environment(scripts / "peers.txt") if has_peers else "python"
+            python = environment.mlflow_environment() if name == "mlflow" else python
             command = [str(python), "-B", str(scripts / command[0])]
         if subprocess.call([*command, *arguments], env=script_variables()) != 0:
             raise DevError("the benchmark failed; see above")
@@ -87,6 +89,7 @@ def make_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     demo = commands.add_parser("demo", help="train, get killed, resume and upload, on loopback")
     demo.add_argument("text_file", nargs="?", type=Path, help="else Waypost's own sources and docs")
+    demo.add_argument("--mlflow", action="store_true", help="upload to a real MLflow server")
     tests = commands.add_parser("test", help="run every test; other arguments go to pytest")
     tests.add_argument("--unit", action="store_true", help="run only the fast table tests")
     tests.add_argument("--full", action="store_true", help="run the fault sweeps in full")
@@ -139,7 +142,8 @@ def dispatch(arguments: List[str]) -> int:
         if text and not text[0].is_file():
             raise DevError(f"there is no file {text[0]}; name a text file, or none")
         build()
-        exec_command(["python", "-B", ROOT / "tools" / "demo.py", *text], script_variables())
+        server = [f"--mlflow={environment.mlflow_environment()}"] if options.mlflow else []
+        exec_command(["python", "-B", ROOT / "tools/demo.py", *text, *server], script_variables())
     else:
         build(torch=options.torch)
         environment.say(f"built; the programs are in {BUILD / 'install' / 'bin'}")

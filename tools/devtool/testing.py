@@ -52,6 +52,8 @@ def test(pytest_arguments: List[str], catch_arguments: Optional[List[str]]) -> i
         commands.append([str(catch), *(catch_arguments or [])])
     if runs_pytest:
         environment.ensure_test_packages()
+        if is_everything or any("mlflow" in argument for argument in pytest_arguments):
+            environment.mlflow_environment()
         if is_slow and is_everything:
             package(makes_archive=True)
         elif values["WAYPOST_TEST_WHEEL"] and is_plain:

@@ -4,9 +4,9 @@
 #include <set>
 
 #include "store/base/text.hpp"
-#include "uploader/comet/comet_server.hpp"
 #include "uploader/ledger/ledger.hpp"
 #include "uploader/plan/upload_plan.hpp"
+#include "uploader/servers/servers.hpp"
 
 namespace waypost::query {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 /// out.
 std::pair<std::vector<std::string>, std::uint64_t> lacking_on(store::Experiment& experiment,
                                                               const uploader::LedgerState& ledger) {
-  const uploader::UploadPlan plan(experiment, ledger, uploader::comet_traits(),
+  const uploader::UploadPlan plan(experiment, ledger, uploader::traits_of(ledger),
                                   {.checkpoints = store::CheckpointChoice::none});
   std::vector<std::string> losses;
   if (!plan.counts().is_empty()) losses.push_back(describe(plan.counts()));

@@ -14,7 +14,7 @@ namespace {
 auto members_of(UploadStatus& status) {
   return std::tie(status.stage, status.unsent.points, status.unsent.files, status.unsent.file_bytes,
                   status.unsent.output, status.unsent.details, status.possible_repeats,
-                  status.has_other_run, status.kept_files);
+                  status.has_other_run, status.kept_files, status.server);
 }
 
 /// Sets the annotation, and returns whether it may be cached. The stage `unknown` may not, since
@@ -36,7 +36,7 @@ bool add_upload_status(store::Experiment& experiment, store::Summary& summary,
 store::Annotator upload_annotator(const Server& server) {
   // The status also depends on the configured server, and on ledgers that are outside the store.
   auto stamp_of = [server, fallback_ledgers = uploader::FallbackLedgers()](const std::string& key) {
-    std::uint64_t stamp = store::checksum(server.id);
+    std::uint64_t stamp = store::checksum(server.id, server.kind ? 1 : 0);
     for (const Path& ledger : fallback_ledgers.of(key)) stamp += store::change_stamp_of(ledger);
     return stamp;
   };

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "store/base/text.hpp"
-#include "uploader/comet/comet_server.hpp"
 #include "uploader/ledger/ledger.hpp"
 #include "uploader/plan/upload_plan.hpp"
 
@@ -19,9 +18,10 @@ std::string describe_status(const UploadStatus& status) {
   const std::string repeats = status.possible_repeats == 0
                                   ? ""
                                   : concat("; ", store::pluralize(status.possible_repeats, "point"),
-                                           " may be on Comet twice");
-  return (status.stage == Stage::all ? "Comet has acknowledged all that is due"
-                                     : "not yet uploaded: " + describe(status.unsent)) +
+                                           " may be on ", name_of(status.server), " twice");
+  return (status.stage == Stage::all
+              ? concat(name_of(status.server), " has acknowledged all that is due")
+              : "not yet uploaded: " + describe(status.unsent)) +
          repeats +
          (status.has_other_run ? "; an earlier run under this key is set aside, and is not due"
                                : "") +
@@ -31,10 +31,8 @@ std::string describe_status(const UploadStatus& status) {
 }
 
 uploader::LedgerState read_ledger_of(const store::Experiment& experiment, const Server& server) {
-  const std::vector<std::string> known = uploader::servers_of(experiment);
-  if (known.empty()) return {};
-  return uploader::read_ledger(
-      experiment, std::ranges::count(known, server.id) > 0 ? server.id : known.front());
+  const std::vector<std::string> known = server.candidates(experiment);
+  return known.empty() ? uploader::LedgerState() : uploader::read_ledger(experiment, known.front());
 }
 
 }  // namespace
@@ -46,7 +44,7 @@ std::string_view name_of(Stage stage) {
 
 Server Server::configured() {
   try {
-    return {uploader::CometServer(store::Settings(), uploader::CometServer::Key::optional).id};
+    return {LedgerChoice::configured()};
   } catch (const Error&) {
     return {};
   }
@@ -65,7 +63,7 @@ UploadStatus upload_status_of(store::Experiment& experiment, std::uint64_t point
   try {
     const uploader::LedgerState ledger = read_ledger_of(experiment, server);
     if (ledger.is_empty()) return {.unsent = {.points = points}};
-    const uploader::UploadPlan plan(experiment, ledger, uploader::comet_traits(), {});
+    const uploader::UploadPlan plan(experiment, ledger, uploader::traits_of(ledger), {});
     const uploader::UploadCounts unsent = plan.counts();
     const bool is_sound = experiment.problems().empty() && plan.chosen_files.problems.empty();
     const Stage without_unsent = is_sound ? Stage::all : Stage::unknown;
@@ -74,10 +72,12 @@ UploadStatus upload_status_of(store::Experiment& experiment, std::uint64_t point
             .possible_repeats =
                 static_cast<std::uint64_t>(ledger.number(uploader::ledger_key::repeated_points)),
             .has_other_run = !experiment.history().restarts.empty(),
-            .kept_files = static_cast<std::uint64_t>(std::ranges::count_if(
-                plan.chosen_files.all, [&](const uploader::OutgoingFile& file) {
-                  return plan.chosen_files.is_kept(file, ledger);
-                }))};
+            .kept_files = static_cast<std::uint64_t>(
+                std::ranges::count_if(plan.chosen_files.all,
+                                      [&](const uploader::OutgoingFile& file) {
+                                        return plan.chosen_files.is_kept(file, ledger);
+                                      })),
+            .server = uploader::kind_of(ledger)};
   } catch (const Error&) {
     return {.stage = Stage::unknown};
   }

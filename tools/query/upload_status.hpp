@@ -5,17 +5,15 @@
 #include <string>
 
 #include "store/read/experiment.hpp"
-#include "uploader/ledger/ledger_state.hpp"
 #include "uploader/plan/report.hpp"
+#include "uploader/servers/servers.hpp"
 
 namespace waypost::query {
 
 /// The server in the settings. Its ledger is the one that counts if an experiment has several.
-struct Server {
+struct Server : uploader::LedgerChoice {
+  /// The id is empty if the settings are malformed, which must not keep anybody from reading.
   static Server configured();
-
-  /// Empty if the settings are malformed, which must not keep anybody from reading.
-  std::string id;
 };
 
 /// What `waypost upload` would send, going by the ledger.
@@ -31,11 +29,13 @@ struct UploadStatus {
   bool has_other_run = false;
   /// How many files hold a secret. They stay here, and do not count as unsent.
   std::uint64_t kept_files = 0;
+  store::ServerKind server = store::ServerKind::comet;
 };
 
 std::string_view name_of(UploadStatus::Stage stage);
 
-/// Returns the ledger of that server, or else of any other. It is empty if none can be read.
+/// Returns the ledger of that server, or else of another; see `LedgerChoice`. It is empty if none
+/// can be read.
 uploader::LedgerState ledger_of(const store::Experiment& experiment, const Server& server);
 
 /// `points` is the size of the default view, which spares a plan if nothing was ever uploaded.

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "store/outbound/anonymizer.hpp"
-#include "uploader/comet/comet_server.hpp"
 #include "uploader/ledger/ledger.hpp"
 #include "uploader/ledger/ledger_series_cursor.hpp"
 #include "uploader/ledger/receipt.hpp"
@@ -66,19 +65,19 @@ store::RecordRanges delivered_records(store::Experiment& experiment, const Ledge
 /// Returns false if nothing is unsent.
 bool leave_out_delivered(store::Experiment& experiment, const PackingOptions& options,
                          const store::TempFolder& scratch, store::SnapshotOptions& snapshot) {
-  const std::vector<std::string> servers = servers_of(experiment);
-  snapshot.delivered_to = servers.size() == 1 ? servers.front() : *options.unsent_to;
+  const std::vector<std::string> servers = options.unsent_to->candidates(experiment);
+  snapshot.delivered_to = servers.size() == 1 ? servers.front() : options.unsent_to->id;
   const LedgerState ledger = read_ledger(experiment, snapshot.delivered_to);
   const DeliveryOptions choice{.checkpoints = options.checkpoints,
                                .sends_secrets = options.sends_secrets};
-  const UploadPlan plan(experiment, ledger, comet_traits(), choice);
+  const UploadPlan plan(experiment, ledger, traits_of(ledger), choice);
   bool has_news = !plan.counts().is_empty();
   if (has_news && options.strips_names) {
     // An earlier anonymized bundle was delivered without names, so the ledger knows that form.
     const Path folder = scratch.make(experiment.key());
     store::take_snapshot(experiment, folder, snapshot);
     store::Experiment stripped(folder);
-    has_news = !UploadPlan(stripped, ledger, comet_traits(), choice).counts().is_empty();
+    has_news = !UploadPlan(stripped, ledger, traits_of(ledger), choice).counts().is_empty();
   }
   std::erase_if(snapshot.checkpoints, [&](const store::StoredCheckpoint& checkpoint) {
     return std::ranges::count(plan.files, checkpoint.first().folder, &OutgoingFile::checkpoint) ==

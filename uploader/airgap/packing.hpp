@@ -9,6 +9,7 @@
 
 #include "store/base/temp_files.hpp"
 #include "store/bundle/snapshot.hpp"
+#include "uploader/servers/servers.hpp"
 
 namespace waypost::uploader {
 
@@ -16,9 +17,8 @@ struct PackingOptions {
   store::CheckpointChoice checkpoints = store::CheckpointChoice::all;
   bool strips_names = false;
   bool sends_secrets = false;
-  /// If set, leaves out what a server has acknowledged: the only server with a ledger, or else the
-  /// one with this id.
-  std::optional<std::string> unsent_to{};
+  /// If set, leaves out what the chosen server has acknowledged, unless several could be meant.
+  std::optional<LedgerChoice> unsent_to{};
 };
 
 struct Packed {

@@ -36,7 +36,7 @@ struct CometServer : TrackingServer {
                                                          std::string key) const override;
   /// Reads the settings for timeouts and certificates, which only a command that connects needs.
   /// Throws `invalid` for a malformed one, or a CA bundle that cannot be used.
-  TransportOptions configure_transport(const store::Settings& settings);
+  TransportOptions configure_transport(const store::Settings& settings) override;
   [[nodiscard]] Host host() const override;
   /// Returns a client for the storage that Comet redirects files to. It has a backoff of its own,
   /// so that the storage's troubles abort no request to Comet.

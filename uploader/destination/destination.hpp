@@ -3,17 +3,19 @@
 // destination owns names, encodings and requests, and never touches the ledger.
 //
 // To add a server, make a folder beside comet/ that implements `TrackingServer` and `Destination`,
-// and choose it in uploader.cpp. tests/uploader/destination_test.cpp has a complete small example.
+// and choose it in servers/. tests/uploader/destination_test.cpp has a complete small example.
 #pragma once
 
 #include <functional>
 #include <memory>
 #include <span>
 
+#include "store/config/settings.hpp"
 #include "uploader/destination/outgoing_file.hpp"
 #include "uploader/destination/remote_series.hpp"
 #include "uploader/destination/server_traits.hpp"
 #include "uploader/net/client.hpp"
+#include "uploader/net/transport_options.hpp"
 
 namespace waypost::uploader {
 
@@ -172,6 +174,10 @@ struct TrackingServer : ServerTraits {
                                                                  std::string key) const = 0;
   /// What a `Client` needs to talk to this server, which must outlive the client.
   [[nodiscard]] virtual Host host() const = 0;
+  /// Returns how requests reach this server. Throws `invalid` for a malformed setting.
+  virtual TransportOptions configure_transport(const store::Settings& /*settings*/) {
+    return TransportOptions(origin);
+  }
 };
 
 }  // namespace waypost::uploader

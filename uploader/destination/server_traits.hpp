@@ -48,6 +48,8 @@ struct ServerTraits {
   bool marks_throttled = false;
   /// The "other" that is set to true on a run that is created offline. Empty if there is none.
   std::string offline_flag{};
+  /// If this is false, points that are text stay here, and are reported once.
+  bool takes_text_points = true;
   /// Lists an experiment's parameters, tags and the like, with parameters first. Names and values
   /// are in the server's form, because the ledger's ids and fingerprints are derived from them.
   std::vector<MetadataItem> (*metadata_items)(const store::Experiment&) = nullptr;

@@ -57,7 +57,8 @@ struct RequestResult {
   bool already_exists = false;
   /// The refusal is about the run or the account, so any other content would be refused too.
   bool blames_run = false;
-  /// The server refused a file because the run has as many of that type as it may have.
+  /// The server takes no more things of this kind for the run, as when it has as many files of a
+  /// type as it may have.
   bool has_reached_limit = false;
   /// The reply's body. It is null unless the reply was JSON.
   Json body{};

@@ -84,10 +84,11 @@ Task<> send_output(const SyncContext& sync, RateLimiter& limiter) {
       due = due.subspan(1);
     }
     const std::string reason = sync.describe_refusal("console output", result);
-    if (result.blames_content() && batch.size() == 1) {
+    if (result.has_reached_limit || (result.blames_content() && batch.size() == 1)) {
       sync.record_output(DeliveryStatus::rejected, batch);
       sync.record_refusal(refusal_key(output_series()), result, reason);
-      due = due.subspan(1);
+      due = due.subspan(batch.size());
+      if (result.has_reached_limit) std::tie(setbacks, chunks_max) = std::pair(0, batch_chunks_max);
     }
     if (setbacks >= setbacks_max) sync.report_refusal(output_refusal, reason);
     if (due.empty()) due = window = cursor.next();

@@ -41,6 +41,8 @@ class Batcher {
   }
 
   [[nodiscard]] bool is_done() const { return waiting_.empty(); }
+  /// The points that were passed over, because they are text and the server takes none.
+  [[nodiscard]] const PointSet& texts() const { return texts_; }
 
   Batch next(BatchShape shape) {
     Batch batch;
@@ -71,6 +73,11 @@ class Batcher {
           cursor_->is_acknowledged()) {
         continue;
       }
+      const auto is_text = [](const store::Point& point) { return point.has(store::is_text); };
+      if (!sync_->server.takes_text_points && std::ranges::any_of(cursor_->record(), is_text)) {
+        cursor_->add_to(texts_);
+        continue;
+      }
       if (batch.count > 0 && batch.count + cursor_->record().size() > points_max) return false;
       if (taken == nullptr) {
         taken = &batch.points[series];
@@ -86,6 +93,7 @@ class Batcher {
   const SyncContext* sync_;
   std::deque<const PointSet::value_type*> waiting_;
   std::optional<LedgerSeriesCursor> cursor_;
+  PointSet texts_;
 };
 
 /// What the server refused of one series.
@@ -95,6 +103,16 @@ struct Refusal {
   /// The last refusal. Smaller batches help only if it blames the content.
   RequestResult result;
 };
+
+void reject_points(const SyncContext& sync, const store::SeriesKey& series,
+                   const Refusal& refusal) {
+  sync.ledger.record(DeliveryStatus::rejected, {{series, refusal.records}});
+  const std::string name =
+      series.rank == 0 ? series.name : store::with_rank(series.name, series.rank);
+  sync.record_refusal(refusal_key(series), refusal.result,
+                      concat(sync.server.name, " rejected points of ", store::in_quotes(name), " (",
+                             refusal.result.reason, ")"));
+}
 
 /// One round over a set of points, with batches of one shape.
 class Sender {
@@ -114,6 +132,12 @@ class Sender {
       throw;
     }
     withdraw_intents();
+    for (const auto& [series, records] : batcher_.texts()) {
+      reject_points(
+          *sync_, series,
+          {.records = records,
+           .result = {.has_reached_limit = true, .reason = "a metric there cannot be text"}});
+    }
     if (!is_deferred_ && !batcher_.is_done()) sync_->defer(limiter_->wait(sync_->network().now()));
   }
 
@@ -202,14 +226,9 @@ Task<bool> send_points(const SyncContext& sync, PointSet due, RateLimiter& limit
           shape.mixes_series || (shape.points_max > 1 && refusal.batches <= refused_batches_max);
       if (refusal.result.blames_content() && can_narrow) {
         to_split[series] = refusal.records;
-        continue;
+      } else {
+        reject_points(sync, series, refusal);
       }
-      sync.ledger.record(DeliveryStatus::rejected, {{series, refusal.records}});
-      const std::string name =
-          series.rank == 0 ? series.name : store::with_rank(series.name, series.rank);
-      sync.record_refusal(refusal_key(series), refusal.result,
-                          concat(sync.server.name, " rejected points of ", store::in_quotes(name),
-                                 " (", refusal.result.reason, ")"));
     }
     due = std::move(to_split);
     // The next round keeps the series apart, and each later one has batches of a tenth the size.

@@ -56,7 +56,8 @@ class CommandLine {
   const CLI::App& command_named(const std::string& name) const;  // NOLINT(*-use-nodiscard)
 
   CLI::App app_{
-      "Waypost records training runs offline, and uploads them to Comet later.\n\n`waypost help "
+      "Waypost records training runs offline, and uploads them to Comet or MLflow "
+      "later.\n\n`waypost help "
       "COMMAND` or `waypost COMMAND --help` explains a command.",
       "waypost"};
   std::map<const CLI::App*, std::function<int()>> actions_;

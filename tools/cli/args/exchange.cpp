@@ -9,17 +9,23 @@ namespace {
 void add_upload(CommandLine& line) {
   auto& given = line.keep<UploadArguments>();
 
-  CLI::App& command =
-      line.add_command("upload",
-                       "Send Comet what it does not have yet.\n\n"
-                       "The exit status is 0 once Comet has acknowledged everything. If an upload "
-                       "is interrupted, the same command continues it.",
-                       "waypost upload --store /scratch/runs --watch\n  waypost upload "
-                       "/media/stick/runs.bundle --receipt runs.receipt",
-                       [&] { return upload(line.store(), given); });
+  CLI::App& command = line.add_command(
+      "upload",
+      "Send Comet or MLflow what it does not have yet.\n\n"
+      "The exit status is 0 once the server has acknowledged everything. If an upload "
+      "is interrupted, the same command continues it.",
+      "waypost upload --store /scratch/runs --watch\n  waypost upload --to mlflow\n  waypost "
+      "upload "
+      "/media/stick/runs.bundle --receipt runs.receipt",
+      [&] { return upload(line.store(), given); });
   add_text(command, "keys", "KEY", given.keys,
            concat(keys_help,
                   " Each may also be the path of a bundle or of one of Comet's offline archives."));
+  command
+      .add_option("--to", given.to,
+                  "The kind of server. The default is WAYPOST_DESTINATION, or else Comet. MLflow's "
+                  "address is in MLFLOW_TRACKING_URI.")
+      ->check(CLI::IsMember({"comet", "mlflow"}));
   command
       .add_option(
           "--checkpoints", given.checkpoints,
@@ -33,26 +39,28 @@ void add_upload(CommandLine& line) {
   CLI::Option* const verify =
       command
           .add_flag("--verify", given.verify,
-                    "Read each metric and file back from Comet, and send what is missing.")
+                    "Read each metric and file back from the server, and send what is missing.")
           ->excludes(watch);
   CLI::Option* const receipt =
-      add_text(command, "--receipt", "FILE", given.receipt,
-               "Write down what Comet has acknowledged. `waypost import` takes this file back into "
-               "the store that a bundle came from.")
+      add_text(
+          command, "--receipt", "FILE", given.receipt,
+          "Write down what the server has acknowledged. `waypost import` takes this file back into "
+          "the store that a bundle came from.")
           ->excludes(watch);
   command
       .add_flag("--dry-run", given.dry_run, "List what would be sent, without using the network.")
       ->excludes(watch, verify, receipt);
   command.add_flag("--thin", given.thin,
-                   "Send only 15,000 points of a longer series, including its extremes.");
+                   "Send Comet only 15,000 points of a longer series, including its extremes.");
   add_text(command, "--project", "NAME", given.project,
            "Upload to this project. An experiment that you name goes there whatever its own "
            "project is. If you name none, the experiments of other projects are left out.");
   add_text(command, "--workspace", "NAME", given.workspace,
            "Upload to this workspace, by the same rules as `--project`.");
-  command.add_flag("--join", given.join,
-                   "Add to the experiment that has the same key on Comet, or create it, even where "
-                   "the start mode, the project or an earlier run under that key would forbid it.");
+  command.add_flag(
+      "--join", given.join,
+      "Add to the experiment that has the same key on the server, or create it, even where "
+      "the start mode, the project or an earlier run under that key would forbid it.");
   command.add_flag("--beside-run", given.beside_run)->group("");
   command.add_flag("--look-up", given.look_up)->group("");
 }
@@ -80,14 +88,19 @@ void add_bundle(CommandLine& line) {
   CLI::App& out =
       line.add_command("bundle",
                        "Pack experiments into one file, to carry to another machine.\n\n"
-                       "There, `waypost upload FILE` sends the bundle to Comet, and `waypost "
+                       "There, `waypost upload FILE` sends the bundle to a server, and `waypost "
                        "import FILE` merges it into a store.",
                        "waypost bundle --unsent -o /media/stick/runs.bundle",
                        [&] { return bundle(line.store(), outgoing); });
   add_text(out, "keys", "KEY", outgoing.keys, keys_help);
   add_text(out, "-o,--output", "FILE", outgoing.output,
            "The bundle to write. This is required, except in a dry run.");
-  out.add_flag("--unsent", outgoing.unsent, "Leave out what Comet has already acknowledged.");
+  CLI::Option* const unsent = out.add_flag("--unsent", outgoing.unsent,
+                                           "Leave out what the server has already acknowledged.");
+  out.add_option("--to", outgoing.to,
+                 "The kind of server that `--unsent` is about. The default is WAYPOST_DESTINATION.")
+      ->check(CLI::IsMember({"comet", "mlflow"}))
+      ->needs(unsent);
   out.add_option("--checkpoints", outgoing.checkpoints,
                  "Which checkpoints to include. The default is all, and with `--unsent` the best "
                  "and the last.")

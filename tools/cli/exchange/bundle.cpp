@@ -18,7 +18,6 @@
 #include "tools/cli/signals.hpp"
 #include "tools/cli/terminal/output.hpp"
 #include "uploader/airgap/packing.hpp"
-#include "uploader/comet/comet_server.hpp"
 
 namespace waypost::cli {
 namespace {
@@ -55,8 +54,7 @@ uploader::PackingOptions packing_options(const BundleArguments& arguments) {
                                    .sends_secrets = arguments.sends_secrets};
   if (arguments.unsent) {
     options.checkpoints = store::CheckpointChoice::best_and_last;
-    options.unsent_to =
-        uploader::CometServer(store::Settings(), uploader::CometServer::Key::optional).id;
+    options.unsent_to = uploader::LedgerChoice::configured(arguments.to);
   }
   if (!arguments.checkpoints.empty())
     options.checkpoints = parse_checkpoint_choice(arguments.checkpoints);

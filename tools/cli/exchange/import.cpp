@@ -17,6 +17,7 @@
 #include "tools/cli/selection.hpp"
 #include "tools/cli/signals.hpp"
 #include "tools/cli/terminal/output.hpp"
+#include "uploader/servers/servers.hpp"
 
 namespace waypost::cli {
 namespace {
@@ -59,8 +60,8 @@ class Import {
       print(store::dump({{"key", receipt.key}, {"format", "receipt"}}) + "\n");
     } else {
       print_line(store::experiment_label(store_->folder_of(receipt.key)) +
-                 (arguments_->dry_run ? ": would note what Comet has acknowledged"
-                                      : ": noted what Comet has acknowledged"));
+                 (arguments_->dry_run ? ": would note what " : ": noted what ") +
+                 name_of(uploader::kind_of(receipt.state)) + " has acknowledged");
     }
   }
 

@@ -24,6 +24,10 @@ namespace {
 using uploader::Report;
 using uploader::Uploader;
 
+store::ServerKind server_kind(const std::string& given = {}) {
+  return store::chosen_server_kind(given).value_or(store::ServerKind::comet);
+}
+
 void print_report(const Report& report, const std::string& summary) {
   for (const std::string& remark : report.remarks()) print_error(report.label + ": " + remark);
   if (report.is_left_out) return;
@@ -71,21 +75,24 @@ void close_inherited_files() {
 int upload_beside_run(const std::string& store_path, const std::string& key) {
   close_inherited_files();
   const store::Store store = existing_store(store_path);
-  Uploader uploader(store::Settings(), {});
+  Uploader uploader(store::Settings(), {}, server_kind());
   const Report report = uploader.follow(store.folder_of(store.resolve(key)), [] {
     pollfd input{.fd = STDIN_FILENO, .events = POLLIN, .revents = 0};
     return poll(&input, 1, 0) > 0;
   });
   print_report(report, report.summary());
   if (report.aborted) print_error(report.aborted->what());
+  // The user will paste the command into a shell that may lack the job's variables.
+  std::vector<std::string> command_line{key};
+  if (server_kind() == store::ServerKind::mlflow) command_line = {key, "--to", "mlflow"};
   if (!report.is_complete() && (report.aborted || report.failures.empty()))
-    say_how_to_go_on(store, {key});
+    say_how_to_go_on(store, command_line);
   return report.is_complete() ? exit_ok : exit_failure;
 }
 
-int look_up_on_comet(const std::string& key) {
+int look_up_on_server(const std::string& key) {
   store::check_key(key);
-  const bool is_found = Uploader(store::Settings(), {}).has_experiment(key);
+  const bool is_found = Uploader(store::Settings(), {}, server_kind()).has_experiment(key);
   print_line(is_found ? "found" : "absent");
   return is_found ? exit_ok : exit_failure;
 }
@@ -103,7 +110,8 @@ uploader::DeliveryOptions options_of(const UploadArguments& arguments) {
 /// Returns the arguments that make another upload choose the same.
 std::vector<std::string> repeat_arguments(const UploadArguments& arguments) {
   std::vector<std::string> command_line = arguments.keys;
-  for (const auto& [option, value] : {std::pair("--project", arguments.project),
+  for (const auto& [option, value] : {std::pair("--to", arguments.to),
+                                      {"--project", arguments.project},
                                       {"--workspace", arguments.workspace},
                                       {"--receipt", arguments.receipt},
                                       {"--checkpoints", arguments.checkpoints}}) {
@@ -139,8 +147,9 @@ bool tell_of_left_out(std::size_t count, const UploadSelection& selection) {
 
 int list_what_would_leave(const std::string& store_path, const UploadArguments& arguments,
                           const store::Settings& settings) {
-  const uploader::CometServer server(settings, uploader::CometServer::Key::optional);
-  const UploadSelection selection(store_path, arguments, server);
+  const auto server =
+      configured_server(server_kind(arguments.to), settings, uploader::ServerUse::planning);
+  const UploadSelection selection(store_path, arguments, *server);
   require_experiments(selection);
   uploader::DeliveryOptions options = options_of(arguments);
   uploader::UploadCounts total;
@@ -152,7 +161,7 @@ int list_what_would_leave(const std::string& store_path, const UploadArguments& 
       options.moves = false;
     }
     for (const Path& folder : *folders) {
-      const Report report = uploader::dry_run(folder, server, options);
+      const Report report = uploader::dry_run(folder, *server, options);
       print_report(report, concat(report.label, ": would send ", describe(report.left),
                                   report.placement.empty() ? "" : " to ", report.placement));
       left_out += static_cast<std::size_t>(report.is_left_out);
@@ -161,7 +170,7 @@ int list_what_would_leave(const std::string& store_path, const UploadArguments& 
     }
   }
   is_sound = tell_of_left_out(left_out, selection) && is_sound;
-  print_line(concat("in all, ", describe(total), " would go to ", server.origin));
+  print_line(concat("in all, ", describe(total), " would go to ", server->origin));
   return is_sound ? exit_ok : exit_failure;
 }
 
@@ -191,7 +200,9 @@ int upload_selection(const std::string& store_path, const UploadArguments& argum
         concat("--receipt would overwrite ", receipt, ", which is not a receipt; name a new file"));
   }
 
-  const UploadSelection selection(store_path, arguments, uploader::CometServer(settings));
+  const store::ServerKind kind = server_kind(arguments.to);
+  const UploadSelection selection(
+      store_path, arguments, *configured_server(kind, settings, uploader::ServerUse::requests));
   if (arguments.watch && (!selection.from_files.empty() || !selection.store)) {
     throw UsageError("--watch follows a store; leave it out to upload files");
   }
@@ -205,7 +216,7 @@ int upload_selection(const std::string& store_path, const UploadArguments& argum
     bar.erase();
     print_error(line);
   };
-  Uploader uploader(settings, options);
+  Uploader uploader(settings, options, kind);
   store::throw_if_interrupted();  // From here on, the uploader takes the signals.
   bool is_complete = true;
   std::size_t left_out = 0;
@@ -248,7 +259,7 @@ int upload(const std::string& store_path, const UploadArguments& arguments) {
   if ((arguments.look_up || arguments.beside_run) && arguments.keys.size() != 1) {
     throw UsageError("this needs exactly one key");
   }
-  if (arguments.look_up) return look_up_on_comet(arguments.keys[0]);
+  if (arguments.look_up) return look_up_on_server(arguments.keys[0]);
   if (arguments.beside_run) return upload_beside_run(store_path, arguments.keys[0]);
   const store::Settings settings;
   for (const std::string& warning : settings.warnings()) print_error(warning);

@@ -114,7 +114,7 @@ void UploadSelection::add_package(const store::ExperimentPackage& package, bool 
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::io) throw;
       print_error(concat("the ledger cannot be kept (", error.what(),
-                         "), so the next upload must read Comet back; to keep it, set "
+                         "), so the next upload must read the server back; to keep it, set "
                          "XDG_STATE_HOME to a folder of your own that has room"));
     }
   }

@@ -72,7 +72,7 @@ int probe_comet() {
                      uploader::probe_project, " at ", uploader.server().origin,
                      ", which you can delete afterwards"));
   uploader.probe([&](const std::string& question, const std::string& answer) {
-    print_line(question + ": " + uploader.server().sanitize(answer));
+    print_line(question + ": " + uploader.comet().sanitize(answer));
     flush_output();
   });
   return exit_ok;

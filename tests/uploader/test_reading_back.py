@@ -55,7 +55,7 @@ def test_histograms_are_found_in_their_joined_asset_and_sent_once(place, comet):
     members = {f"{name}{step}": "{}" for name, step in places}
     place.waypost("import", write_archive(place.folder / "1.zip", messages, members))
     copy = shutil.copytree(place.store, place.folder / "copy")
-    comet.fail("asset/upload", LOST_REPLY, Fault(status=403))
+    comet.fail("asset/upload", *[LOST_REPLY] * 4, Fault(status=403))
     place.waypost("upload", status=1)
     comet.requests.clear()
     place.waypost("upload", "--store", copy)

@@ -189,9 +189,12 @@ class FileSender {
   }
 
   [[nodiscard]] bool is_explained(const OutgoingFile& file) const {
-    return is_id_listed(file) || (listed_ && std::ranges::any_of(*listed_, [&](const auto& listed) {
-                                    return listed.second.name == file.asset.label.name;
-                                  }));
+    const store::FileAttributes& label = file.asset.label;
+    const auto has_its_name = [&](const auto& listed) { return listed.second.name == label.name; };
+    // Files that the server joins are meant to share a name.
+    const bool may_share_name = !label.type.empty() && label.type == sync_->server.joined_type;
+    return is_id_listed(file) ||
+           (listed_ && !may_share_name && std::ranges::any_of(*listed_, has_its_name));
   }
 
   void report_new_name(const OutgoingFile& file, const OutgoingFile& renamed) const {

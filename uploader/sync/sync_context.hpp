@@ -50,15 +50,13 @@ struct SyncContext {
   /// plan/refusals.hpp describes.
   void record_refusal(const std::string& key, const RequestResult& result,
                       std::string reason) const {
-    if (!result.has_reached_limit && !result.blames_content()) {
-      if (is_refused(key, state())) ledger.record({{key, refused_once}});
-      return report_refusal(key, std::move(reason));
-    }
-    const bool is_known = state().has(key) && !refusals.contains(key);
-    ledger.record({{key, is_known || result.has_reached_limit ? refused_for_good : refused_once}});
-    if (is_known) return;
-    if (result.has_reached_limit) return report.add_failure(std::move(reason));
-    report_refusal(key, std::move(reason));
+    const bool may_be_final = result.has_reached_limit || result.blames_content();
+    const bool is_known = may_be_final && state().has(key) && !refusals.contains(key);
+    const bool is_final = is_known || result.has_reached_limit;
+    if (may_be_final || state().has(key))
+      ledger.record({{key, is_final ? refused_for_good : refused_once}});
+    if (!is_known) report.add_failure(reason);
+    if (!is_final) refusals[key] = std::move(reason);
   }
 
   /// Notes that a sender has left work that may be sent after `delay`.

@@ -21,6 +21,7 @@ def assert_kept_here(place, comet, what):
     assert f"Comet will not take it: {what}" in place.waypost("upload").stderr
     assert comet.requests == []
     assert json.loads(place.waypost("ls", "--unsent", "--json").stdout) == []
+    assert f"will not take it: {what}" in place.waypost("show", KEY).stdout
     assert "will not take" in place.waypost("gc", "--delete", KEY, status=1).stderr
 
 

@@ -14,7 +14,9 @@ namespace {
 auto members_of(UploadStatus& status) {
   return std::tie(status.stage, status.unsent.points, status.unsent.files, status.unsent.file_bytes,
                   status.unsent.output, status.unsent.details, status.possible_repeats,
-                  status.has_other_run, status.kept_files, status.server);
+                  status.has_other_run, status.kept_files, status.refused.points,
+                  status.refused.files, status.refused.file_bytes, status.refused.output,
+                  status.refused.details, status.server);
 }
 
 /// Sets the annotation, and returns whether it may be cached. The stage `unknown` may not, since

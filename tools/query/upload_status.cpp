@@ -25,6 +25,9 @@ std::string describe_status(const UploadStatus& status) {
          repeats +
          (status.has_other_run ? "; an earlier run under this key is set aside, and is not due"
                                : "") +
+         (status.refused.is_empty()
+              ? ""
+              : "; kept here, since the server will not take it: " + describe(status.refused)) +
          (status.kept_files == 0
               ? ""
               : "; kept here for a secret: " + store::pluralize(status.kept_files, "file"));
@@ -77,6 +80,7 @@ UploadStatus upload_status_of(store::Experiment& experiment, std::uint64_t point
                                       [&](const uploader::OutgoingFile& file) {
                                         return plan.chosen_files.is_kept(file, ledger);
                                       })),
+            .refused = plan.refused,
             .server = uploader::kind_of(ledger)};
   } catch (const Error&) {
     return {.stage = Stage::unknown};

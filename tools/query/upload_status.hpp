@@ -29,6 +29,8 @@ struct UploadStatus {
   bool has_other_run = false;
   /// How many files hold a secret. They stay here, and do not count as unsent.
   std::uint64_t kept_files = 0;
+  /// What the server will never take. That stays here too.
+  uploader::UploadCounts refused{};
   store::ServerKind server = store::ServerKind::comet;
 };
 

@@ -87,7 +87,9 @@ class MlflowDestination final : public Destination {
       }
     }
     body.back() = ']';
-    return client_->send_at_most_once(server_->post("runs/log-batch", body + "}"));
+    HttpRequest request = server_->post("runs/log-batch", body + "}");
+    request.may_be_deferred = true;
+    return client_->send_at_most_once(std::move(request));
   }
 
   Task<RequestResult> send_output(const std::vector<OutputLine>& lines,

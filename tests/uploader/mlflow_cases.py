@@ -131,6 +131,7 @@ def site(place, servers, store, monkeypatch):
 
 
 def test_everything_arrives_where_mlflow_looks_for_it(place, site, repository):
+    place.variables["USER"] = "ada"
     (place.folder / "cat.png").write_bytes(b"\x89PNG\r\n\x1a\n")
     place.python(f"""
         import waypost
@@ -180,6 +181,7 @@ def test_everything_arrives_where_mlflow_looks_for_it(place, site, repository):
     tags = run.data.tags
     assert (tags["baseline"], tags["data"], tags["mlflow.loggedImages"]) == ("", "v2", "True")
     assert tags["mlflow.source.git.commit"] == repository
+    assert (tags["mlflow.source.git.branch"], tags["mlflow.user"]) == ("main", "ada")
     assert tags["mlflow.source.name"].endswith("train.py")
     assert files["model.txt"] == b"large\n"
     assert files["checkpoints/step-3/weights"] == b"w" * 300_000

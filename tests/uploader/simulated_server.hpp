@@ -87,6 +87,7 @@ class SimulatedServer : public uploader::Network {
     std::string body;
   };
 
+ private:
   /// Returns none unless the request is a batch of points.
   [[nodiscard]] virtual std::vector<Place> points_in(const Received& request) const = 0;
   /// `share` is how much of a batch is stored.
@@ -96,7 +97,6 @@ class SimulatedServer : public uploader::Network {
     return {.status = 429, .retry_after = Duration(1500)};
   }
 
- private:
   Fault choose_fault(const Received& request);
   uploader::HttpReply meet(Fault fault, const Received& request);
   Duration between(Duration shortest, Duration longest);

@@ -66,7 +66,7 @@ def measure(name: str, command: list[object], points: int, folder: Path) -> Cost
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tools/dev bench mlflow", description=__doc__)
-    parser.add_argument("--steps", type=int, default=1000, help="of each experiment")
+    parser.add_argument("--steps", type=int, default=300, help="of each experiment")
     parser.add_argument("--folder", type=Path, default=Path.cwd(), help="it needs 1 GB there")
     arguments = parser.parse_args()
     enter_private_network()

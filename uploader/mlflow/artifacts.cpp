@@ -128,7 +128,7 @@ Task<RequestResult> Artifacts::send_output(const std::vector<OutputLine>& lines)
     }
     if (!parts) co_return refusal();
     // The offset is new even if an earlier request is still on its way, and so is not listed.
-    std::uint64_t number = static_cast<std::uint64_t>(lines.front().offset);
+    auto number = static_cast<std::uint64_t>(lines.front().offset);
     for (const auto& [path, size] : *parts) {
       if (const store::RegexMatch part = output_part.find(path))
         number = std::max(number, store::parse_number<std::uint64_t>(part[1]).value_or(0) + 1);

@@ -115,7 +115,10 @@ MlflowValues tags_of(const MetadataItem& item) {
   for (const KnownTag& known : known_tags) {
     if (item.kind != Kind::topic || item.name != known.topic) continue;
     const Json& value = known.field.empty() ? item.value : field_of(item.value, known.field);
-    if (value.is_string() && !mlflow_text(value).empty()) tags[known.tag] = value;
+    std::string text = value.is_string() ? value.get<std::string>() : "";
+    constexpr std::string_view branches = "refs/heads/";
+    if (known.field == "branch" && text.starts_with(branches)) text.erase(0, branches.size());
+    if (!text.empty()) tags[known.tag] = text;
   }
   return tags;
 }

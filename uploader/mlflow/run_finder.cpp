@@ -115,7 +115,10 @@ Task<RequestResult> RunFinder::open_experiment(std::string name) {
     co_return result;
   }
   if (!name.empty()) {
-    const std::string body = store::dump({{"name", name}});
+    // Without this tag, MLflow's page opens an experiment in its view for language models' traces.
+    const std::string body =
+        concat(R"({"name":)", store::dump(name),
+               R"(,"tags":[{"key":"mlflow.experimentKind","value":"custom_model_development"}]})");
     result = co_await client_->send_idempotent(server_->post("experiments/create", body));
     if (!result.already_exists) co_return result;
     result = co_await client_->send_idempotent(

@@ -55,6 +55,15 @@ Task<RequestResult> send_chunks(const SyncContext& sync, OutputSpan batch) {
   co_return result;
 }
 
+/// Records the batch as rejected and returns true, unless a smaller batch or a retry may be taken.
+bool reject_if_final(const SyncContext& sync, OutputSpan batch, const RequestResult& result) {
+  if (!result.has_reached_limit && (!result.blames_content() || batch.size() > 1)) return false;
+  sync.record_output(DeliveryStatus::rejected, batch);
+  sync.record_refusal(refusal_key(output_series()), result,
+                      sync.describe_refusal("console output", result));
+  return true;
+}
+
 }  // namespace
 
 Task<> send_output(const SyncContext& sync, RateLimiter& limiter) {
@@ -83,14 +92,10 @@ Task<> send_output(const SyncContext& sync, RateLimiter& limiter) {
          setbacks = 0) {
       due = due.subspan(1);
     }
-    const std::string reason = sync.describe_refusal("console output", result);
-    if (result.has_reached_limit || (result.blames_content() && batch.size() == 1)) {
-      sync.record_output(DeliveryStatus::rejected, batch);
-      sync.record_refusal(refusal_key(output_series()), result, reason);
-      due = due.subspan(batch.size());
-      if (result.has_reached_limit) std::tie(setbacks, chunks_max) = std::pair(0, batch_chunks_max);
-    }
-    if (setbacks >= setbacks_max) sync.report_refusal(output_refusal, reason);
+    if (reject_if_final(sync, batch, result)) due = due.subspan(batch.size());
+    if (result.has_reached_limit) std::tie(setbacks, chunks_max) = std::pair(0, batch_chunks_max);
+    if (setbacks >= setbacks_max)
+      sync.report_refusal(output_refusal, sync.describe_refusal("console output", result));
     if (due.empty()) due = window = cursor.next();
   }
 }

@@ -64,6 +64,8 @@ def test(pytest_arguments: List[str], catch_arguments: Optional[List[str]]) -> i
         commands.append([str(catch), *(catch_arguments or [])])
     if runs_pytest:
         environment.ensure_test_packages()
+        if is_everything or any("mlflow" in argument for argument in pytest_arguments):
+            environment.mlflow_environment()
         if is_slow or (values["WAYPOST_TEST_WHEEL"] and is_plain):
             make_packages(is_slow, is_everything)
         commands.append(pytest_command(pytest_arguments))

@@ -10,6 +10,7 @@
 #include "store/read/logged_files.hpp"
 
 struct zip;
+struct zip_source;
 
 namespace waypost::uploader {
 
@@ -32,8 +33,20 @@ class ZipReader {
   /// much has been read in all.
   void read(const Entry& entry, const store::BlockSink& take);
 
+  struct InPlace {
+    store::FileExtents content;
+    store::FileDigest digest;
+  };
+  /// Checks a member that is not compressed, and returns where its bytes lie in the zip. Returns
+  /// nothing for any other member, or if the check fails, and `read` then gives it or says why not.
+  std::optional<InPlace> find_in_place(const Entry& entry);
+
  private:
+  [[nodiscard]] std::optional<store::FileExtents> locate(const Entry& entry) const;
+
   Path file_;
+  /// `zip_` owns this.
+  zip_source* source_ = nullptr;
   std::unique_ptr<zip, void (*)(zip*)> zip_;
   std::string folder_;
   std::uint64_t allowance_ = 0;

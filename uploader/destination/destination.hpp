@@ -3,17 +3,19 @@
 // destination owns names, encodings and requests, and never touches the ledger.
 //
 // To add a server, make a folder beside comet/ that implements `TrackingServer` and `Destination`,
-// and choose it in uploader.cpp. tests/uploader/destination_test.cpp has a complete small example.
+// and choose it in servers/. tests/uploader/destination_test.cpp has a complete small example.
 #pragma once
 
 #include <functional>
 #include <memory>
 #include <span>
 
+#include "store/config/settings.hpp"
 #include "uploader/destination/outgoing_file.hpp"
 #include "uploader/destination/remote_series.hpp"
 #include "uploader/destination/server_traits.hpp"
 #include "uploader/net/client.hpp"
+#include "uploader/net/transport_options.hpp"
 
 namespace waypost::uploader {
 
@@ -23,6 +25,15 @@ struct RunLookup {
   RequestResult result;
   /// Where the server has the run, if it says.
   std::optional<Placement> placement{};
+  /// The server's warning, if it has marked the run as throttled. It is fit for a message.
+  std::optional<std::string> throttle_message{};
+};
+
+struct NewRun {
+  Placement placement;
+  bool is_offline = false;
+  /// When the experiment was created.
+  std::int64_t start_ms = 0;
 };
 
 struct RunCreation {
@@ -39,6 +50,20 @@ struct RemoteRunInfo {
   std::uint64_t file_bytes_max = 0;
   /// The highest `OutputLine::offset` that the server has, from whichever sender.
   std::int64_t last_output_offset = 0;
+  /// The run's id, if the server chooses one. A run with another id is another run, even if it has
+  /// the same key.
+  std::string id{};
+  /// The server stores a point once however often it is sent, so a repeat does no harm.
+  bool merges_repeats = false;
+  /// If this is empty, a video may be as large as any file.
+  std::optional<std::uint64_t> video_bytes_max{};
+  /// The most characters in the name of an image, and of any other file.
+  std::optional<std::size_t> image_name_max{};
+  std::optional<std::size_t> file_name_max{};
+  /// How often the server wants a heartbeat. The reply to one may change it.
+  Duration heartbeat_interval = std::chrono::seconds(10);
+  /// What the server asks to be shown to the user. It is fit for a message.
+  std::string notice{};
 };
 
 /// Points by series, each series in the order in which it was logged. Names are already redacted.
@@ -84,11 +109,16 @@ class Destination {
   /// Finds the run by the experiment's key. A server that assigns its own ids finds it by a tag.
   virtual Task<RunLookup> look_up() = 0;
   /// Creates the run. It must never make two runs of one key, even if a reply is lost.
-  virtual Task<RunCreation> create(Placement placement, bool is_offline) = 0;
+  virtual Task<RunCreation> create(NewRun run) = 0;
   /// Opens the existing run for writing.
   virtual Task<RequestResult> join() = 0;
   [[nodiscard]] virtual const RemoteRunInfo& info() const = 0;
+  /// Returns a sentence for each thing that was sent in another form than it was logged in, such as
+  /// under a new name. Each sentence is returned once.
+  virtual std::vector<std::string> take_notes() { return {}; }
 
+  // Points, output, metadata and files may come back as `is_deferred`, and are then sent later.
+  //
   // Points and output are not safe to repeat. The caller has the batch as in doubt on disk before
   // it starts the task, which never throws. If the server may have stored a part of a batch, the
   // outcome must be `unknown`, and not `refused`.
@@ -119,6 +149,20 @@ class Destination {
   /// Returns, for each item, whether the server has a value under its name.
   virtual Task<std::vector<std::optional<bool>>> find_metadata(
       std::span<const MetadataItem> items) = 0;
+
+  // Only some servers have a use for the remaining calls.
+  /// Reads several series with one request, and returns them in that order. Returns none if the
+  /// server cannot.
+  virtual Task<std::vector<RemoteSeries>> read_many_series(
+      std::vector<store::SeriesKey> /*series*/) {
+    co_return std::vector<RemoteSeries>();
+  }
+  /// Adds to `listed` those of `files` that the server holds inside a joined file.
+  virtual Task<> find_joined(std::span<const OutgoingFile> /*files*/, RemoteFiles& /*listed*/) {
+    co_return;
+  }
+  /// Takes away the mark of `RunLookup::throttle_message`. Returns whether the server did.
+  virtual Task<bool> clear_throttle() { co_return false; }
 };
 
 /// A server that is configured and can be talked to.
@@ -128,6 +172,12 @@ struct TrackingServer : ServerTraits {
   /// Makes no request. The server and the client must outlive the result.
   [[nodiscard]] virtual std::unique_ptr<Destination> destination(Client& client,
                                                                  std::string key) const = 0;
+  /// What a `Client` needs to talk to this server, which must outlive the client.
+  [[nodiscard]] virtual Host host() const = 0;
+  /// Returns how requests reach this server. Throws `invalid` for a malformed setting.
+  virtual TransportOptions configure_transport(const store::Settings& /*settings*/) {
+    return TransportOptions(origin);
+  }
 };
 
 }  // namespace waypost::uploader

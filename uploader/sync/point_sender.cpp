@@ -41,6 +41,8 @@ class Batcher {
   }
 
   [[nodiscard]] bool is_done() const { return waiting_.empty(); }
+  /// The points that were passed over, because they are text and the server takes none.
+  [[nodiscard]] const PointSet& texts() const { return texts_; }
 
   Batch next(BatchShape shape) {
     Batch batch;
@@ -71,6 +73,11 @@ class Batcher {
           cursor_->is_acknowledged()) {
         continue;
       }
+      const auto is_text = [](const store::Point& point) { return point.has(store::is_text); };
+      if (!sync_->server.takes_text_points && std::ranges::any_of(cursor_->record(), is_text)) {
+        cursor_->add_to(texts_);
+        continue;
+      }
       if (batch.count > 0 && batch.count + cursor_->record().size() > points_max) return false;
       if (taken == nullptr) {
         taken = &batch.points[series];
@@ -86,16 +93,26 @@ class Batcher {
   const SyncContext* sync_;
   std::deque<const PointSet::value_type*> waiting_;
   std::optional<LedgerSeriesCursor> cursor_;
+  PointSet texts_;
 };
 
 /// What the server refused of one series.
 struct Refusal {
   store::RecordRanges records;
   std::uint64_t batches = 0;
-  /// If this is false, as with a lack of access, smaller batches do not help.
-  bool blames_content = false;
-  std::string reason;
+  /// The last refusal. Smaller batches help only if it blames the content.
+  RequestResult result;
 };
+
+void reject_points(const SyncContext& sync, const store::SeriesKey& series,
+                   const Refusal& refusal) {
+  sync.ledger.record(DeliveryStatus::rejected, {{series, refusal.records}});
+  const std::string name =
+      series.rank == 0 ? series.name : store::with_rank(series.name, series.rank);
+  sync.record_refusal(refusal_key(series), refusal.result,
+                      concat(sync.server.name, " rejected points of ", store::in_quotes(name), " (",
+                             refusal.result.reason, ")"));
+}
 
 /// One round over a set of points, with batches of one shape.
 class Sender {
@@ -111,13 +128,20 @@ class Sender {
     try {
       co_await workers;
     } catch (const UploadAborted&) {
-      for (const Batch& never_sent : intended_)
-        sync_->ledger.record(DeliveryStatus::unsent, never_sent.points);
+      withdraw_intents();
       throw;
     }
+    withdraw_intents();
+    for (const auto& [series, records] : batcher_.texts()) {
+      reject_points(
+          *sync_, series,
+          {.records = records,
+           .result = {.has_reached_limit = true, .reason = "a metric there cannot be text"}});
+    }
+    if (!is_deferred_ && !batcher_.is_done()) sync_->defer(limiter_->wait(sync_->network().now()));
   }
 
-  [[nodiscard]] bool is_done() const { return batcher_.is_done(); }
+  [[nodiscard]] bool is_done() const { return batcher_.is_done() && !is_deferred_; }
   [[nodiscard]] const std::map<store::SeriesKey, Refusal>& refusals() const { return refusals_; }
 
  private:
@@ -125,8 +149,15 @@ class Sender {
     return limiter.is_limited() ? static_cast<std::size_t>(sync.network().now().count()) : 0;
   }
 
+  void withdraw_intents() {
+    for (const Batch& never_sent : intended_) {
+      sync_->ledger.record(DeliveryStatus::unsent, never_sent.points);
+      limiter_->refund(never_sent.count);
+    }
+  }
+
   Task<> work() {
-    for (;;) {
+    while (!is_deferred_) {
       sync_->client.throw_if_aborted();
       sync_->ledger.check_lease();
       if (intended_.empty()) record_intents();
@@ -162,14 +193,14 @@ class Sender {
     sync_->ledger.record(
         result.is_accepted() ? DeliveryStatus::acknowledged : DeliveryStatus::unsent, batch.points);
     if (result.is_accepted()) sync_->report_acknowledged({.points = batch.count});
+    if (!result.is_accepted()) limiter_->refund(batch.count);
+    is_deferred_ = sync_->defer_if_asked(result) || is_deferred_;
     if (result.outcome != RequestResult::Outcome::refused) return;
-    limiter_->refund(batch.count);
     for (const auto& [series, attempts] : batch.points) {
       Refusal& refusal = refusals_[series];
       for (const auto& [attempt, records] : attempts) refusal.records[attempt].add(records);
       ++refusal.batches;
-      refusal.blames_content = result.blames_content();
-      refusal.reason = result.reason;
+      refusal.result = result;
     }
   }
 
@@ -178,6 +209,7 @@ class Sender {
   RateLimiter* limiter_;
   Batcher batcher_;
   std::deque<Batch> intended_;
+  bool is_deferred_ = false;
   std::map<store::SeriesKey, Refusal> refusals_;
 };
 
@@ -192,16 +224,11 @@ Task<bool> send_points(const SyncContext& sync, PointSet due, RateLimiter& limit
     for (const auto& [series, refusal] : sender.refusals()) {
       const bool can_narrow =
           shape.mixes_series || (shape.points_max > 1 && refusal.batches <= refused_batches_max);
-      if (refusal.blames_content && can_narrow) {
+      if (refusal.result.blames_content() && can_narrow) {
         to_split[series] = refusal.records;
-        continue;
+      } else {
+        reject_points(sync, series, refusal);
       }
-      sync.ledger.record(DeliveryStatus::rejected, {{series, refusal.records}});
-      const std::string name =
-          series.rank == 0 ? series.name : store::with_rank(series.name, series.rank);
-      sync.report_refusal(rejected_points_id,
-                          concat(sync.server.name, " rejected points of ", store::in_quotes(name),
-                                 " (", refusal.reason, ")"));
     }
     due = std::move(to_split);
     // The next round keeps the series apart, and each later one has batches of a tenth the size.

@@ -45,7 +45,7 @@ void ShardChecks::help(const store::Experiment& experiment, int rank) try {
   for (const std::string& checked : store::list_folder(folder_)) {
     const auto own = std::ranges::find(*untried_, checked, checkpoint_note_of);
     if (own == untried_->end()) continue;
-    const store::StoredCheckpoint::Shard shard = *own;
+    const store::StoredCheckpoint::Shard shard = std::move(*own);
     untried_->erase(own);
     verify(shard);
   }

@@ -64,7 +64,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   store::write_synced(file, any_archive(input, scratch.path()));
   store::Path folder;
   try {
-    folder = waypost::uploader::convert_archive(file, scratch).folder;
+    const store::ExperimentPackage package =
+        waypost::uploader::convert_archive(file, scratch).package;
+    folder = scratch.path() / "unpacked" / package.key;
+    for (const store::PackageEntry& entry : package.entries) store::unpack(entry, folder);
   } catch (const waypost::Error&) {
     return 0;
   }

@@ -183,6 +183,7 @@ def test_everything_arrives_where_mlflow_looks_for_it(place, site, repository):
     assert tags["mlflow.source.git.commit"] == repository
     assert (tags["mlflow.source.git.branch"], tags["mlflow.user"]) == ("main", "ada")
     assert tags["mlflow.source.name"].endswith("train.py")
+    assert "code/train.py" in files
     assert files["model.txt"] == b"large\n"
     assert files["checkpoints/step-3/weights"] == b"w" * 300_000
     assert b"+large" in files["git_diff.patch"]
@@ -324,6 +325,59 @@ def test_no_file_replaces_another_unless_it_overwrites(place, site):
     (folder / "last.txt").unlink()
     assert "2 sent and now there" in site.upload("--verify").stdout
     assert site.artifacts() == files
+
+
+@sql_only
+def test_an_older_copy_does_not_overwrite_a_later_file(place, site):
+    for content in (b"old", b"new"):
+        shutil.rmtree(place.folder / "older", ignore_errors=True)
+        if content == b"new":
+            shutil.copytree(place.store, place.folder / "older")
+        run = site.start()
+        site.add_file(run, "best.pt", content, overwrites=True)
+        run.end()
+    for name in ("store", "older", "store"):
+        site.upload("--store", name, "--verify")
+    files = site.artifacts()
+    assert (files["best.pt"], b"old" in files.values()) == (b"new", True)
+
+
+@sql_only
+def test_the_first_file_of_a_name_gets_it(site):
+    run = site.start()
+    for step in range(1, 9):
+        site.add_file(run, "p.json", b"%d" % step * (9_000_000 if step == 1 else 1), step=step)
+    run.end()
+    site.upload()
+    assert site.artifacts()["p.json"][:2] == b"11"
+
+
+@sql_only
+def test_a_step_that_is_saved_again_gets_a_folder_of_its_own(site):
+    for content in ("first", "second"):
+        run = site.start()
+        run.do("rewind", step=1)
+        run.steps(2, 6).checkpoint(6, content=content).end()
+        site.upload()
+    saved = {path: data for path, data in site.artifacts().items() if path.endswith("/state")}
+    assert saved.pop("checkpoints/step-6/state") == b"first"
+    ((path, data),) = saved.items()
+    assert (path.startswith("checkpoints/step-6.attempt-2."), data) == (True, b"second")
+
+
+@sql_only
+def test_no_other_servers_ledger_vouches_for_the_configured_one(place, site):
+    site.start().log([("twice", 1), ("twice", 1)], step=1).end()
+    assert "'twice' that agree in step, millisecond and value are one" in site.upload().stderr
+    chosen = {"WAYPOST_DESTINATION": "mlflow"}
+    for variables, unsent in (
+        (chosen, "nothing"),
+        (chosen | {"MLFLOW_TRACKING_URI": None}, "nothing"),
+        (chosen | {"MLFLOW_TRACKING_URI": site.proxy.root + "/other"}, "all"),
+        (chosen | {"MLFLOW_TRACKING_URI": "sqlite:///mlflow.db"}, "all"),
+        ({"COMET_API_KEY": "stand-in-key", "COMET_URL_OVERRIDE": site.proxy.root}, "all"),
+    ):
+        assert place.show(key=site.key, variables=variables)["delivery"]["unsent"] == unsent
 
 
 def test_every_point_arrives_once_through_faults(site):

@@ -38,7 +38,7 @@ bool add_upload_status(store::Experiment& experiment, store::Summary& summary,
 store::Annotator upload_annotator(const Server& server) {
   // The status also depends on the configured server, and on ledgers that are outside the store.
   auto stamp_of = [server, fallback_ledgers = uploader::FallbackLedgers()](const std::string& key) {
-    std::uint64_t stamp = store::checksum(server.id, server.kind ? 1 : 0);
+    std::uint64_t stamp = store::checksum(server.stamp());
     for (const Path& ledger : fallback_ledgers.of(key)) stamp += store::change_stamp_of(ledger);
     return stamp;
   };

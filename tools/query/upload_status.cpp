@@ -49,7 +49,8 @@ Server Server::configured() {
   try {
     return {LedgerChoice::configured()};
   } catch (const Error&) {
-    return {};
+    // Another server's ledger must not vouch for the one that the user meant to choose.
+    return {{.kind = {}, .id = {}, .is_exact = !store::get_env("WAYPOST_DESTINATION").empty()}};
   }
 }
 

@@ -28,7 +28,7 @@ SummaryFeed::SummaryFeed(const store::Store& store)
 void SummaryFeed::recheck_surroundings() {
   const query::Server server = query::Server::configured();
   annotator_ = query::upload_annotator(server);
-  if (std::exchange(server_id_, server.id) != server.id) are_all_stale_ = true;
+  if (std::exchange(server_stamp_, server.stamp()) != server.stamp()) are_all_stale_ = true;
   if (doubtful_.empty()) return;
   const auto next = doubtful_.upper_bound(last_retried_);
   last_retried_ = next == doubtful_.end() ? *doubtful_.begin() : *next;

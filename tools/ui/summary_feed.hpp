@@ -49,7 +49,7 @@ class SummaryFeed {
   const store::Store* store_;
   store::Mutex mutex_;
   store::Annotator annotator_ GUARDED_BY(mutex_);
-  std::optional<std::string> server_id_ GUARDED_BY(mutex_);
+  std::optional<std::string> server_stamp_ GUARDED_BY(mutex_);
   store::StoreMonitor monitor_ GUARDED_BY(mutex_);
   std::uint64_t generation_ GUARDED_BY(mutex_) = 0;
   std::map<std::string, Known> known_ GUARDED_BY(mutex_);

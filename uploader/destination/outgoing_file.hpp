@@ -45,6 +45,8 @@ struct OutgoingFile {
   bool is_elsewhere = false;
   /// The path in the experiment's folder, by which the file is marked as holding a secret.
   std::string path{};
+  /// An earlier file has the same name, type and model.
+  bool has_earlier_namesake = false;
   /// The bytes of a file without `content`. `FilteredFile` fills them in.
   std::string bytes{};
 };

@@ -50,8 +50,8 @@ class RemoteSeries {
   enum class Against : std::uint8_t { peers, peers_and_hidden };
   /// Says whether another launch's entry stands at the point's step, and whether it has the same
   /// value. Match the series' earlier points first.
-  [[nodiscard]] Conflict conflict_at(const store::Point& point, const store::Experiment& experiment,
-                                     Against against) const;
+  [[nodiscard]] Conflict conflict_at(const store::Point& logged,
+                                     const store::Experiment& experiment, Against against) const;
 
   /// Counts the unmatched entries that have the step, time and value of a matched one.
   [[nodiscard]] std::uint64_t repeats() const;

@@ -4,6 +4,7 @@
 
 #include "store/base/limits.hpp"
 #include "store/base/regex.hpp"
+#include "store/format/file_names.hpp"
 #include "uploader/net/json_fields.hpp"
 #include "uploader/net/url.hpp"
 
@@ -12,9 +13,10 @@ namespace {
 
 constexpr std::string_view artifacts_route = "2.0/mlflow-artifacts/artifacts";
 
-/// The groups are the hashes of the path and of the name, the size, and the id, which is
+/// The groups are the hashes of the path and of the name, the size, the order, and the id, which is
 /// percent-coded with `=` for `%`.
-constinit const store::Regex record_path = R"(\Awaypost/files/(\w+)\.(\w+)\.(\d+)\.(.+)\.json\z)";
+constinit const store::Regex record_path =
+    R"(\Awaypost/files/(\w+)\.(\w+)\.(\d+)\.(\d+)\.(.+)\.json\z)";
 constinit const store::Regex output_part = R"(\Aconsole/(\d{10})\.log\z)";
 /// MLflow cannot append, so a part is sent whole each time that it grows. This bounds that cost.
 constexpr std::size_t output_part_bytes = 256 * store::kibibyte;
@@ -26,6 +28,12 @@ std::string hash_for_record(std::string_view text) {
 std::string with_replaced(std::string text, char from, char to) {
   std::ranges::replace(text, from, to);
   return text;
+}
+
+std::string order_of(const OutgoingFile& file) {
+  if (!file.event) return "0";
+  return store::zero_padded(store::leading_number(file.event->stored->attempt), 8) +
+         store::zero_padded(file.event->number, 12);
 }
 
 Json record_of(const OutgoingFile& file, const std::string& path) {
@@ -85,15 +93,35 @@ Task<RequestResult> Artifacts::put(std::string path, std::string bytes,
   co_return co_await server_->send(*client_, std::move(request));
 }
 
-std::string Artifacts::claim_path(const ArtifactPath& wanted, const Owner& file, bool overwrites) {
-  std::string path = paths_.place_for(wanted.usual);
+const Artifacts::Owner* Artifacts::last_owner_of(const std::string& path) const {
   const auto [first, last] = owners_.equal_range(path);
-  const bool is_free = first == last || std::any_of(first, last, [&](const auto& owner) {
-                         return owner.second.id == file.id ||
-                                (overwrites && owner.second.name_hash == file.name_hash);
-                       });
-  if (!is_free) path = paths_.place_for(wanted.unique);
-  owners_.emplace(path, file);
+  const auto found = std::ranges::max_element(first, last, {}, [](const auto& owner) {
+    return std::tie(owner.second.order, owner.second.id);
+  });
+  return found == last ? nullptr : &found->second;
+}
+
+bool Artifacts::may_take(const std::string& path, const ArtifactPath& wanted,
+                         const OutgoingFile& file, const Owner& own) const {
+  // A folder with the files of two checkpoints would load as a model that never was.
+  const auto neighbour = owners_.lower_bound(wanted.checkpoint_folder);
+  if (!wanted.checkpoint_folder.empty() && neighbour != owners_.end() &&
+      neighbour->first.starts_with(wanted.checkpoint_folder)) {
+    return neighbour->second.name_hash == own.name_hash;
+  }
+  const bool overwrites = file.asset.label.overwrites;
+  const Owner* const owner = last_owner_of(path);
+  if (owner == nullptr) return overwrites || !file.has_earlier_namesake;
+  // An older copy of the experiment must not overwrite what a later launch has sent.
+  return owner->id == own.id ||
+         (overwrites && owner->name_hash == own.name_hash && owner->order < own.order);
+}
+
+std::string Artifacts::claim_path(const ArtifactPath& wanted, const OutgoingFile& file,
+                                  const Owner& own) {
+  std::string path = paths_.place_for(wanted.usual);
+  if (!may_take(path, wanted, file, own)) path = paths_.place_for(wanted.unique);
+  owners_.emplace(path, own);
   paths_.add(path);
   return path;
 }
@@ -103,8 +131,11 @@ Task<RequestResult> Artifacts::send_file(const OutgoingFile& file) {
   const ArtifactPath wanted(file);
   if (!knows_files_) co_await read_files();
   if (!knows_files_) co_return refusal();
-  const Owner owner{label.id, hash_for_record(store::dump({label.name, label.type, label.model}))};
-  const std::string path = claim_path(wanted, owner, label.overwrites);
+  const std::string name = file.checkpoint.empty()
+                               ? store::dump({label.name, label.type, label.model})
+                               : checkpoint_id_of(file);
+  const Owner owner{label.id, hash_for_record(name), order_of(file)};
+  const std::string path = claim_path(wanted, file, owner);
   const std::string& bytes = file.uri.empty() ? file.bytes : file.uri;
   RequestResult result = co_await put(path, bytes, file.content);
   if (result.is_accepted() && !wanted.preview.empty())
@@ -112,9 +143,10 @@ Task<RequestResult> Artifacts::send_file(const OutgoingFile& file) {
   if (!result.is_accepted()) co_return result;
   if (wanted.is_respelled || path != wanted.usual)
     note_(concat("the file ", store::in_quotes(label.name), " is ", store::in_quotes(path)));
-  const std::string record = concat("waypost/files/", hash_for_record(path), ".", owner.name_hash,
-                                    ".", file.content ? file.content->size() : bytes.size(), ".",
-                                    with_replaced(percent_encode(label.id), '%', '='), ".json");
+  const std::string record =
+      concat("waypost/files/", hash_for_record(path), ".", owner.name_hash, ".",
+             file.content ? file.content->size() : bytes.size(), ".", owner.order, ".",
+             with_replaced(percent_encode(label.id), '%', '='), ".json");
   co_return co_await put(record, store::dump(record_of(file, path)));
 }
 
@@ -179,17 +211,21 @@ Task<std::optional<RemoteFiles>> Artifacts::read_files() {
     paths_by_hash[hash_for_record(path)] = path;
     paths_.add(path);
   }
-  RemoteFiles files;
+  // Pairs of an id and a path, for the files that have the size in their record.
+  std::vector<std::pair<std::string, std::string>> whole;
   for (const auto& [name, size] : *listing) {
     const store::RegexMatch record = record_path.find(name);
     const auto found = record ? paths_by_hash.find(record[1]) : paths_by_hash.end();
     if (found == paths_by_hash.end()) continue;
     const std::string& path = found->second;
-    const std::string id = percent_decode(with_replaced(std::string(record[4]), '=', '%'));
-    owners_.emplace(path, Owner{id, std::string(record[2])});
+    const std::string id = percent_decode(with_replaced(std::string(record[5]), '=', '%'));
+    owners_.emplace(path, Owner{id, std::string(record[2]), std::string(record[4])});
     // A file of another size counts as missing, and is then sent to the same path again.
-    if (record[3] == std::to_string(listing->at(path)))
-      files[id] = {.name = path, .is_checked = true};
+    if (record[3] == std::to_string(listing->at(path))) whole.emplace_back(id, path);
+  }
+  RemoteFiles files;
+  for (const auto& [id, path] : whole) {
+    if (last_owner_of(path)->id == id) files[id] = {.name = path, .is_checked = true};
   }
   knows_files_ = true;
   co_return files;

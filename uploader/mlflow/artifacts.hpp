@@ -41,14 +41,21 @@ class Artifacts {
   /// The file that has a path.
   struct Owner {
     std::string id;
-    /// A hash of what a file must have in common with this one in order to overwrite it.
+    /// A hash of what a file must have in common with this one in order to overwrite it, or to
+    /// share its checkpoint's folder.
     std::string name_hash;
+    /// Sorts as the files were logged, without a clock. Of a path's owners, the last has its bytes.
+    std::string order;
   };
 
   [[nodiscard]] HttpRequest request_for(const std::string& path, HttpRequest::Method method) const;
   [[nodiscard]] RequestResult refusal() const;
+  /// Returns null if no file has the path.
+  [[nodiscard]] const Owner* last_owner_of(const std::string& path) const;
+  [[nodiscard]] bool may_take(const std::string& path, const ArtifactPath& wanted,
+                              const OutgoingFile& file, const Owner& own) const;
   /// Chooses the file's path, and keeps other files from it.
-  std::string claim_path(const ArtifactPath& wanted, const Owner& file, bool overwrites);
+  std::string claim_path(const ArtifactPath& wanted, const OutgoingFile& file, const Owner& own);
 
   Client* client_;
   const MlflowServer* server_;

@@ -30,6 +30,18 @@ double without_infinity(double value) {
                     std::numeric_limits<double>::max());
 }
 
+/// Whether an earlier point has the same step, time and value. `of_moment` keeps those of the
+/// current step and time.
+bool is_repeat(const store::Point& point, std::vector<store::Point>& of_moment) {
+  if (!of_moment.empty() &&
+      (of_moment.back().step != point.step || of_moment.back().time_ms != point.time_ms)) {
+    of_moment.clear();
+  }
+  if (std::ranges::count(of_moment, point.value, &store::Point::value) > 0) return true;
+  of_moment.push_back(point);
+  return false;
+}
+
 /// A run's metrics, its parameters or its tags, as far as they are known.
 struct RunValues {
   /// The field that has them in requests and replies.
@@ -79,8 +91,12 @@ class MlflowDestination final : public Destination {
       if (points.front().has(store::has_step) && points.front().has(store::has_epoch))
         note("points have their steps and not their epochs");
       const std::string opening = concat(R"({"key":)", store::dump(key), R"(,"value":)");
+      std::vector<store::Point> of_moment;
       for (const store::Point& logged : points) {
         const store::Point point = metric.convert(logged, experiment);
+        if (info_.merges_repeats && is_repeat(point, of_moment))
+          note(concat("the points of '", key,
+                      "' that agree in step, millisecond and value are one"));
         body.append(opening).append(store::json_number(point.value));
         body.append(R"(,"step":)").append(std::to_string(point.step));
         body.append(R"(,"timestamp":)").append(std::to_string(point.time_ms)) += "},";

@@ -6,7 +6,9 @@
 
 #include "store/base/regex.hpp"
 #include "store/base/text.hpp"
+#include "store/format/file_names.hpp"
 #include "store/read/series_names.hpp"
+#include "uploader/net/json_fields.hpp"
 
 namespace waypost::uploader {
 namespace {
@@ -72,7 +74,6 @@ constinit const Regex gpu_prefix = R"(\Asys\.gpu\.(\d{1,4})\.(?!sys\.))";
 
 std::string folder_for(const OutgoingFile& file) {
   const store::FileAttributes& label = file.asset.label;
-  if (!file.checkpoint.empty()) return "checkpoints/";
   if (!label.model.empty()) return concat("models/", usable(label.model, unusable_file), "/");
   if (label.type == store::text_sample_type) return "texts/";
   return label.type == store::source_code_type ? "code/" : "";
@@ -116,11 +117,19 @@ store::Point MlflowMetric::convert(store::Point point, const store::Experiment& 
   return point;
 }
 
+std::string checkpoint_id_of(const OutgoingFile& file) {
+  return text_field(field_of(file.asset.label.metadata, "waypost"), "checkpoint");
+}
+
 ArtifactPath::ArtifactPath(const OutgoingFile& file) {
   const store::FileAttributes& label = file.asset.label;
   std::string name = label.name;
+  std::string ending = label.type == store::text_sample_type ? ".txt" : "";
   if (!label.extension.empty())
-    name += (label.extension.starts_with('.') ? "" : ".") + label.extension;
+    ending = (label.extension.starts_with('.') ? "" : ".") + label.extension;
+  if (!name.ends_with(ending)) name += ending;
+  // A checkpoint's names begin with its folder.
+  if (!file.checkpoint.empty()) name.erase(0, name.find('/') + 1);
   if (!file.uri.empty()) name += ".link.txt";
   const store::RegexMatch match = short_extension.find(name);
   const std::string extension(match ? match[0] : "");
@@ -136,9 +145,18 @@ ArtifactPath::ArtifactPath(const OutgoingFile& file) {
     preview = stem + "+compressed.webp";
     return;
   }
-  is_respelled = !is_usable(name, unusable_file);
+  is_respelled = !is_usable(file.checkpoint.empty() ? name : "step/" + name, unusable_file);
   std::string stem = name.substr(0, name.size() - extension.size());
-  stem = folder_for(file) + (is_respelled ? respelled(stem) : stem);
+  if (is_respelled) stem = respelled(stem);
+  if (!file.checkpoint.empty()) {
+    const std::string folder = concat("checkpoints/step-", label.step.value_or(0));
+    checkpoint_folder = folder + "/";
+    usual = checkpoint_folder + stem + extension;
+    unique = concat(folder, ".attempt-", store::leading_number(file.checkpoint), ".",
+                    checkpoint_id_of(file).substr(0, 8), "/", stem, extension);
+    return;
+  }
+  stem = folder_for(file) + stem;
   unique = concat(stem, label.step ? concat(".step-", *label.step) : "", ".", id, extension);
   usual = label.type == store::text_sample_type ? unique : stem + extension;
 }

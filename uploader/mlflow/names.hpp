@@ -29,6 +29,9 @@ struct MlflowMetric {
   double unit = 1;
 };
 
+/// Returns the same id for all files of one checkpoint.
+std::string checkpoint_id_of(const OutgoingFile& file);
+
 /// Where a file belongs among a run's artifacts.
 struct ArtifactPath {
   explicit ArtifactPath(const OutgoingFile& file);
@@ -37,6 +40,8 @@ struct ArtifactPath {
   std::string usual;
   /// A path that no other file has. It equals `usual` for files whose names say little, as texts'.
   std::string unique;
+  /// For a checkpoint's file: the folder in `usual`, which only one checkpoint may have.
+  std::string checkpoint_folder;
   bool is_respelled = false;
   /// For an image with a step: where MLflow's page looks for its preview.
   std::string preview;

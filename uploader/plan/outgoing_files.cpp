@@ -41,12 +41,14 @@ std::vector<OutgoingFile> outgoing_logged_files(const store::Experiment& experim
     if (file.label.overwrites) last_overwrite[name_of(file.label)] = &file;
   }
   std::vector<OutgoingFile> files;
+  std::set<decltype(name_of({}))> names;
   std::size_t figures = settled.figures;
   for (const store::LoggedFile& file : logged) {
     const bool is_figure = file.label.type == image_type;
     const auto last = last_overwrite.find(name_of(file.label));
     if (last == last_overwrite.end() || last->second <= &file) {
       files.push_back(outgoing(experiment, file));
+      files.back().has_earlier_namesake = !names.insert(name_of(file.label)).second;
       if (is_figure) files.back().asset.figure = figures;
     }
     if (is_figure) ++figures;

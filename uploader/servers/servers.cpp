@@ -35,15 +35,22 @@ ServerTraits traits_of(const LedgerState& ledger) {
 }
 
 LedgerChoice LedgerChoice::configured(const std::string& kind) {
-  const std::optional<ServerKind> chosen = store::chosen_server_kind(kind);
-  return {chosen, configured_server(chosen.value_or(ServerKind::comet), store::Settings(),
-                                    ServerUse::planning)
-                      ->id};
+  const store::Settings settings;
+  std::optional<ServerKind> chosen = store::chosen_server_kind(kind);
+  if (!chosen && !settings.get("comet", "api_key").empty()) chosen = ServerKind::comet;
+  return {chosen,
+          configured_server(chosen.value_or(ServerKind::comet), settings, ServerUse::planning)->id,
+          chosen == ServerKind::mlflow && !store::get_env("MLFLOW_TRACKING_URI").empty()};
+}
+
+std::string LedgerChoice::stamp() const {
+  return concat(id, kind ? name_of(*kind) : "", is_exact ? "!" : "");
 }
 
 std::vector<std::string> LedgerChoice::candidates(const store::Experiment& experiment) const {
   std::vector<std::string> ids = servers_of(experiment);
   if (std::ranges::count(ids, id) > 0) return {id};
+  if (is_exact) return {};
   std::erase_if(ids, [&](const std::string& other) {
     return kind && kind_of(read_ledger(experiment, other)) != kind;
   });

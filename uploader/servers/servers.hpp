@@ -30,13 +30,18 @@ struct LedgerChoice {
   static LedgerChoice configured(const std::string& kind = {});
 
   /// Returns the id of the configured server if the experiment has its ledger. Otherwise it returns
-  /// those of all its ledgers, or all of the chosen kind. Throws `Error` if one cannot be read.
+  /// those of its ledgers that the settings do not rule out. Throws `Error` if one cannot be read.
   [[nodiscard]] std::vector<std::string> candidates(const store::Experiment& experiment) const;
 
-  /// Empty unless the user has chosen a kind.
+  /// Changes whenever `candidates` may.
+  [[nodiscard]] std::string stamp() const;
+
+  /// Empty unless the user has chosen a kind, or has an API key for Comet.
   std::optional<store::ServerKind> kind;
   /// The configured server's id.
   std::string id;
+  /// The settings give MLflow's address, so no other server's ledger counts.
+  bool is_exact = false;
 };
 
 }  // namespace waypost::uploader

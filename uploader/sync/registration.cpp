@@ -44,12 +44,12 @@ void refuse_other_project(const SyncContext& sync, const Placement& actual, bool
 [[noreturn]] void fail_to_join(const SyncContext& sync, const RequestResult& result) {
   const bool was_joined = sync.state().is_registered();
   const bool needs_run = sync.experiment.creation().mode == Mode::get && !was_joined;
-  throw Error(
-      ErrorKind::not_found,
-      concat(needs_run ? "it was started with mode get, and " : "", sync.server.name,
-             " has no experiment with its key that this API key may write to (", result.reason, ")",
-             was_joined ? "; if it was deleted there, --verify sends a whole copy anew"
-                        : "; upload its earlier part first, or add --join to create it"));
+  throw Error(ErrorKind::not_found,
+              concat(needs_run ? "it was started with mode get, and " : "", sync.server.name,
+                     " has no experiment with its key that these credentials may write to (",
+                     result.reason, ")",
+                     was_joined ? "; if it was deleted there, --verify sends a whole copy anew"
+                                : "; upload its earlier part first, or add --join to create it"));
 }
 
 /// Empties the ledger, for a run that was deleted on the server, or a server that was set up anew.

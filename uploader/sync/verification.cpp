@@ -229,7 +229,9 @@ void Verification::report_unknown_repeats() const {
 
 Task<> Verification::confirm() {
   co_await compare_series(false);
-  if (std::ranges::any_of(files_, [](const auto& file) { return file.second.is_still_missing; })) {
+  // A failure may be the refusal of a file, which is then kept here.
+  if (!sync_->report.failures.empty() ||
+      std::ranges::any_of(files_, [](const auto& file) { return file.second.is_still_missing; })) {
     co_await compare_files(false);
   }
   const auto report = [&](const std::string& name, const Finding& finding) {

@@ -151,3 +151,15 @@ def test_a_receipt_says_where_a_run_went_and_a_bundle_does_not(place, comet):
     place.waypost("import", "clean", "--store", "far")
     (receipt,) = (place.folder / "far").rglob("receipt.*")
     assert "mayak" not in str(json.loads(receipt.read_text()))
+
+
+def test_a_watch_waits_for_the_first_record_of_a_new_experiment(place, comet):
+    place.start(online=False).kill()
+    next((place.store / KEY).glob("*.journal")).unlink()
+    place.start(key="d" * 32, online=False).steps(1, 3).end()
+    watcher = place.spawn(["waypost", "upload", "--watch"], stderr=subprocess.PIPE, text=True)
+    wait_until(lambda: comet.experiments)
+    place.start(online=False).steps(1, 3).end()
+    wait_until(lambda: len(comet.experiments) == 2)
+    watcher.send_signal(signal.SIGINT)
+    assert "no records" not in watcher.communicate(timeout=PATIENCE)[1]

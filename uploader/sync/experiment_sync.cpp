@@ -1,5 +1,6 @@
 #include "uploader/sync/experiment_sync.hpp"
 
+#include "store/base/clock.hpp"
 #include "store/base/text.hpp"
 #include "store/index/change_hints.hpp"
 #include "store/read/labels.hpp"
@@ -95,6 +96,15 @@ Task<> check_throttling(const SyncContext& sync) {
              sync.options.verifies ? "" : "; `waypost upload --verify` sends whatever is missing"));
 }
 
+/// Whether no program has logged yet, and one may. A watcher can come between the creation of an
+/// experiment and its first record.
+bool is_waiting_for_program(const store::Experiment& experiment, bool is_watching) {
+  if (!experiment.attempts().empty())
+    return experiment.has_only_wrappers() && experiment.state() == State::running;
+  return is_watching && experiment.problems().empty() &&
+         std::chrono::abs(store::age_of(experiment.creation().created_ms)) < 1min;
+}
+
 void end_pass(Ledger& ledger, Report& report) {
   if (std::optional<std::string> note = ledger.end_pass()) report.notes.push_back(std::move(*note));
 }
@@ -175,7 +185,7 @@ Task<Report> ExperimentSync::make_pass() {
       refusals_.clear();
       next_retry_ = client_->network().now() + retry_interval;
     }
-    if (experiment->has_only_wrappers() && experiment->state() == State::running) {
+    if (is_waiting_for_program(*experiment, options_.is_live && !is_last_pass_)) {
       report.is_running = true;
       report.left.details = 1;
       report.deferred.emplace_back(

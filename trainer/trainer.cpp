@@ -123,8 +123,9 @@ TrainingResult Trainer::train(Dataset& training, Dataset* validation) {
                    "a Trainer trains once; make another to go on");
   const StopSignals signals;
   const trainer::TrainingInputs inputs{&training, validation, callbacks_, &metrics_function_};
-  require_same_on_all_ranks(world_, "the data or the settings are",
-                            describe_plan(arguments_, inputs));
+  std::string plan;
+  world_.together([&] { plan = describe_plan(arguments_, inputs); });
+  require_same_on_all_ranks(world_, "the data or the settings are", plan);
   std::optional<trainer::Training> loop;
   world_.together([&] { loop.emplace(*this, inputs); });
   try {
@@ -138,11 +139,10 @@ TrainingResult Trainer::train(Dataset& training, Dataset* validation) {
       if (!status) throw Error(ErrorKind::io, status.message);
     });
     return result;
-  } catch (const std::exception& thrown) {
-    const Error error = trainer::as_error(thrown);
+  } catch (...) {
     loop->finish_after_failure();
-    if (run_) run_->end(State::failed, error.what());
-    throw Error(error.kind(), error.what());
+    if (run_) run_->end(State::failed, trainer::current_error().what());
+    throw;
   }
 }
 

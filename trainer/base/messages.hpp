@@ -36,6 +36,17 @@ inline Error as_error(const std::exception& thrown) {
   return {ErrorKind::invalid, std::string(text.substr(0, text.find('\n')))};
 }
 
+/// Converts the exception that is being handled, which may be of any type.
+inline Error current_error() {
+  try {
+    throw;
+  } catch (const std::exception& thrown) {
+    return as_error(thrown);
+  } catch (...) {
+    return {ErrorKind::invalid, "the program threw something that is not a std::exception"};
+  }
+}
+
 /// Sends a line to where the run's own messages go: `tracking.on_message`, or else stderr.
 inline void print_message(const Options& tracking, const std::string& line) {
   if (tracking.on_message) {

@@ -142,17 +142,21 @@ void World::together(const std::function<void()>& work) const {
   }
   // A failure travels as its kind in one byte, followed by its message.
   std::string failure;
+  std::exception_ptr thrown;
   try {
     work();
-  } catch (const std::exception& thrown) {
-    const Error error = trainer::as_error(thrown);
+  } catch (...) {
+    thrown = std::current_exception();
+    const Error error = trainer::current_error();
     failure = static_cast<char>(error.kind()) + std::string(error.what());
   }
   double failures = failure.empty() ? 0 : 1;
   sum(std::span(&failures, 1));
-  is_failure_shared = failures > 0;
-  if (!is_failure_shared) return;
+  // Work that cleans up after a shared failure, inside its handler, does not end that failure.
+  is_failure_shared = failures > 0 || (is_failure_shared && std::current_exception());
+  if (failures == 0) return;
   const std::vector<std::string> all = gather(failure);
+  if (thrown) std::rethrow_exception(thrown);
   const auto first = std::ranges::find_if_not(all, &std::string::empty);
   throw Error(
       static_cast<ErrorKind>(first->front()),

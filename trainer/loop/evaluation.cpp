@@ -154,7 +154,7 @@ std::optional<double> loss_on(Trainer& trainer, const std::vector<Tensors>& batc
       loss_sum += output.loss_sum.item<double>();
       count += static_cast<double>(output.count);
     }
-  } catch (const std::exception&) {
+  } catch (...) {
     sums = {};
   }
   trainer.world().sum(sums);

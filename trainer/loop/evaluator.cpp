@@ -84,7 +84,7 @@ std::optional<Metrics> Evaluator::measure(std::int64_t sample,
       require(!result || result->metrics.contains(best_metric), "the evaluation gave no ",
               store::in_quotes(best_metric), "; set eval.best_metric to a metric that it gives");
     });
-  } catch (const std::exception&) {
+  } catch (...) {
     state_->evaluation_sums = {};
     on_failure();
     throw;

@@ -119,7 +119,7 @@ int run_recipe(const Config& config, const World& world) {
   RecipeOutputs outputs;
   try {
     outputs = config.is_finetune() ? prepare_finetune(recipe) : prepare_char_lm(recipe);
-  } catch (const Error&) {
+  } catch (...) {
     if (!has_signal_reached_any(world)) throw;
     recipe.note("stopped while reading the data; run the same command again");
     return preempted_exit_status;

@@ -65,7 +65,8 @@ struct TrainingResult {
 };
 
 /// Trains a model, and records that as one run. It is for one thread at a time. Under `mpirun` or
-/// `srun`, every rank must make the same calls. A failure throws `Error` on every rank.
+/// `srun`, every rank must make the same calls. A failure throws `Error` on every rank, except
+/// that an exception from the program's own code stays as it is on the rank that threw it.
 class WAYPOST_API Trainer {
  public:
   /// Checks the arguments and moves the model to its device. Nothing is stored yet.

@@ -46,7 +46,8 @@ class WAYPOST_API World {
   [[nodiscard]] std::string broadcast(std::string text) const;
   /// Returns the texts of all ranks, by rank.
   [[nodiscard]] std::vector<std::string> gather(std::string text) const;
-  /// Runs `work`, and waits for all ranks. If it threw on any rank, this throws on every one.
+  /// Runs `work`, and waits for all ranks. If it threw on any rank, this throws on every one: the
+  /// same exception where it was thrown, and elsewhere an `Error` with its message.
   void together(const std::function<void()>& work) const;
   /// Whether the last `together` threw on all of several ranks, so that only one need print the
   /// error.

@@ -3,6 +3,7 @@
 
 #include <csignal>
 #include <fstream>
+#include <iostream>
 #include <set>
 
 #include <torch/nn/modules/embedding.h>
@@ -25,22 +26,33 @@ Tensors example_at(std::int64_t index) {
           {"labels", places * places % 3}};
 }
 
+/// The program's own exception, which is not even a `std::exception`.
+struct OwnFailure {
+  std::string source;
+};
+
 struct Examples : Dataset {
   Examples(std::int64_t example_count, std::int64_t failing)
       : count(example_count), fails_at(failing) {}
   [[nodiscard]] std::optional<std::int64_t> size() const override { return count; }
   std::optional<Tensors> example(std::int64_t index, std::uint64_t /*seed*/) override {
     if (index == fails_at) throw std::runtime_error("the example is unreadable");
+    if (index == throws_own_at) throw OwnFailure{"dataset"};
     return example_at(index);
   }
 
   std::int64_t count;
   std::int64_t fails_at;
+  std::int64_t throws_own_at = -1;
 };
 
 std::unique_ptr<Dataset> make_data(const Json& given, const char* size, std::int64_t fails_at) {
   const std::int64_t count = given.value(size, 0);
-  if (!given.value("streams", false)) return std::make_unique<Examples>(count, fails_at);
+  if (!given.value("streams", false)) {
+    auto examples = std::make_unique<Examples>(count, fails_at);
+    examples->throws_own_at = given.value("dataset_throws", -1);
+    return examples;
+  }
   return std::make_unique<StreamDataset>([count] {
     return [count, next = std::int64_t{0}]() mutable {
       return next == count ? std::nullopt : std::optional(example_at(next++));
@@ -58,9 +70,9 @@ struct Tagger : Model {
 
   Output forward(const Tensors& batch) override {
     const torch::Tensor& labels = batch.at("labels");
-    torch::Tensor logits =
-        tags(torch::dropout((words(batch.at("words")) + features(batch.at("features"))).tanh(),
-                            dropout, is_training()));
+    torch::Tensor logits = tags(torch::dropout(
+        (words(batch.at("words")) + features(batch.at("features").to(rare.dtype()))).tanh(),
+        dropout, is_training()));
     types.insert(toString(logits.scalar_type()));
     // Only the rank that has example 0 gives this a gradient.
     const torch::Tensor is_first = batch.at("index").eq(0);
@@ -75,8 +87,17 @@ struct Tagger : Model {
         logits.argmax(2).masked_fill(labels.eq(no_label), no_label)};
   }
 
+  [[nodiscard]] SavedModel saved() const override {
+    SavedModel model = Model::saved();
+    for (const auto& [name, weights] : model.weights) {
+      if (saves_fp32) model.types[name] = torch::kFloat;
+    }
+    return model;
+  }
+
   double dropout;
   bool drifts;
+  bool saves_fp32 = false;
   torch::nn::Embedding words;
   torch::nn::Linear features;
   torch::nn::Linear tags;
@@ -104,6 +125,7 @@ struct Director : Callback {
     control.should_stop = orders("stop_at", step);
     control.should_evaluate = orders("evaluate_at", step);
     control.should_save = orders("save_at", step);
+    if (orders("callback_throws", step)) throw OwnFailure{"callback"};
     if (orders("signal_at", step)) std::raise(SIGUSR1);
     if (orders("spoil_at", step)) trainer->model().parameters().back().detach().fill_(NAN);
     if (orders("ruin_at", step)) trainer->model().parameters().back().detach()[0].fill_(1e6);
@@ -127,12 +149,14 @@ struct OwnTrainer : Trainer {
     if (director->orders("spike_at", director->step + 1)) output.loss_sum = output.loss_sum + 1e6;
     if (director->orders("throw_at", director->step + 1))
       throw std::runtime_error("the step broke");
+    if (director->orders("model_throws", director->step + 1)) throw OwnFailure{"model"};
     return output;
   }
 
   Output prediction_step(const Tensors& batch) override {
     if (director->orders("signal_in_evaluation_at", director->step) && has_stepped())
       std::raise(SIGTERM);
+    if (director->orders("evaluation_throws", director->step)) throw OwnFailure{"evaluation"};
     ++batches_evaluated;
     if (director->given.value("signals_in_each_evaluation", false)) std::raise(SIGTERM);
     Output output = Trainer::prediction_step(batch);
@@ -192,12 +216,14 @@ Metrics count_rows(const Predictions& all) {
 
 }  // namespace
 
-int use_library(const Json& given) {
+int use_library(const Json& given) try {
   for (int launches = 1;; ++launches) {
     // The trainer must give every rank the weights of the first.
     torch::manual_seed(static_cast<std::uint64_t>(World::launched().rank()));
     const auto model = std::make_shared<Tagger>(given);
     model->words->weight.requires_grad_(!given.value("freezes", false));
+    if (given.value("bf16_weights", false)) model->to(torch::kBFloat16);
+    model->saves_fp32 = given.value("bf16_weights", false);
     OwnTrainer trainer(model, arguments_from(given));
     trainer.director = std::make_shared<Director>(given, trainer);
     trainer.add_callback(trainer.director);
@@ -229,6 +255,9 @@ int use_library(const Json& given) {
     std::ofstream("rank" + std::to_string(trainer.world().rank()) + ".json") << report;
     return result.exit_status();
   }
+} catch (const OwnFailure& failure) {
+  std::cerr << "caught the " + failure.source + "'s own exception\n";
+  return 1;
 }
 
 }  // namespace waypost::test

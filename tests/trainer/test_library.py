@@ -281,3 +281,33 @@ def test_the_example_builds_against_the_installed_package(place):
     assert place.run([place.folder / "example" / "classifier", KEY]).stdout == said
     place.run(["mpirun", "-n", 2, place.folder / "example" / "classifier", OTHER_KEY])
     assert curve(place, "test/accuracy", OTHER_KEY)["values"][0] > 0.97
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize(
+    ("source", "when"),
+    [("model", [3]), ("callback", [3]), ("evaluation", [3]), ("dataset", 20)],
+)
+def test_the_program_s_own_exception_reaches_it_as_it_was_thrown(place, ranks, source, when):
+    settings = {"size": 40, "validation_size": 8, "eval_every": 3, "shuffle": False}
+    settings |= {"acting_rank": ranks - 1, f"{source}_throws": when}
+    said = use_library(place, ranks, status=1, **settings)
+    assert said.count(f"caught the {source}'s own exception") == 1
+    assert said.count("rank 1: the program threw") == ranks - 1
+    assert [one["state"] for one in place.show()["attempts"]] == ["failed"] * ranks
+    if source == "evaluation":
+        assert checkpoint_steps(place) == [3]
+
+
+def test_bf16_weights_are_saved_as_their_fp32_masters_and_resume_exactly(place):
+    import torch
+    from safetensors.torch import load_file
+
+    settings = {"size": 40, "bf16_weights": True}
+    whole = use_library(place, steps=6, key=OTHER_KEY, **settings)
+    use_library(place, steps=3, **settings)
+    assert use_library(place, steps=6, **settings)["weights"] == whole["weights"]
+    place.waypost("checkpoint", KEY, "-o", "result")
+    master = load_file(place.folder / "result" / "model.safetensors")["tags.weight"].flatten()
+    upper = (master.view(torch.int32) & -0x10000).view(torch.float32)
+    assert upper.tolist() == whole["weights"]["tags.weight"] != master.tolist()

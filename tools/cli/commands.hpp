@@ -45,9 +45,20 @@ struct CheckpointArguments {
   std::optional<std::int64_t> step;
   bool is_best = false;
 };
+
+struct TakeArguments {
+  /// With `merges`, `key` may also be the path of an adapter's folder.
+  CheckpointArguments checkpoint;
+  std::string output;
+  bool with_optimizer = false;
+  bool merges = false;
+  /// The folder of the model to merge into, if not the one that the adapter names.
+  std::string base;
+};
 /// `waypost checkpoint`, which copies a checkpoint into the folder `output`.
-int take_checkpoint(const std::string& store_path, const CheckpointArguments& arguments,
-                    const std::string& output);
+int take_checkpoint(const std::string& store_path, const TakeArguments& arguments);
+/// Replaces this process with `waypost-train --merge`, or throws.
+[[noreturn]] void merge_checkpoint(const std::string& store_path, const TakeArguments& arguments);
 
 struct GenerateArguments {
   /// Here `key` may also be the path of a model's folder.

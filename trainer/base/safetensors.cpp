@@ -86,10 +86,13 @@ std::vector<std::int64_t> SafetensorsFile::shape(const std::string& name) const 
   return contents_->info_of(name).shape;
 }
 
+torch::Dtype SafetensorsFile::type(const std::string& name) const {
+  return std::ranges::find(named_types, contents_->info_of(name).type, &NamedType::name)->type;
+}
+
 torch::Tensor SafetensorsFile::read(const std::string& name) const {
   const trainer::TensorInfo& info = contents_->info_of(name);
-  torch::Tensor tensor =
-      torch::empty(info.shape, std::ranges::find(named_types, info.type, &NamedType::name)->type);
+  torch::Tensor tensor = torch::empty(info.shape, type(name));
   contents_->file.seek(contents_->data_start + info.offset);
   if (contents_->file.read(static_cast<char*>(tensor.data_ptr()), info.bytes) != info.bytes)
     throw Error(ErrorKind::damaged, concat(contents_->path, " was cut short while it was read"));
@@ -97,8 +100,13 @@ torch::Tensor SafetensorsFile::read(const std::string& name) const {
 }
 
 void save_safetensors(const Tensors& tensors, const std::filesystem::path& file) {
+  save_safetensors(tensors, file, [&](const std::string& name) { return tensors.at(name); });
+}
+
+void save_safetensors(const Tensors& layout, const std::filesystem::path& file,
+                      const std::function<torch::Tensor(const std::string&)>& make) {
   // The widest first, so that each is aligned for a reader that maps the file.
-  std::vector<std::pair<std::string, torch::Tensor>> in_order(tensors.begin(), tensors.end());
+  std::vector<std::pair<std::string, torch::Tensor>> in_order(layout.begin(), layout.end());
   std::ranges::stable_sort(in_order, std::greater(),
                            [](const auto& one) { return one.second.element_size(); });
   trainer::TensorInfos infos;
@@ -114,7 +122,9 @@ void save_safetensors(const Tensors& tensors, const std::filesystem::path& file)
   const store::File output = store::File::create(file);
   output.write_at(0, header);
   for (const auto& [name, tensor] : in_order) {
-    const torch::Tensor plain = tensor.detach().cpu().contiguous();
+    const torch::Tensor plain = make(name).detach().cpu().contiguous();
+    trainer::require(plain.sizes() == tensor.sizes() && plain.dtype() == tensor.dtype(),
+                     "the tensor ", name, " has another shape or type than its layout");
     output.write_at(header.size() + infos[name].offset,
                     {static_cast<const char*>(plain.const_data_ptr()), plain.nbytes()});
   }

@@ -1,16 +1,14 @@
 #include "trainer/loop/checkpoint_writer.hpp"
 
+#include <omp.h>
 #include <sched.h>
 
-#include <algorithm>
-#include <cmath>
-
-#include <torch/utils.h>
-#include <waypost/trainer/safetensors.hpp>
+#include <ATen/Parallel.h>
 
 #include "store/base/check.hpp"
 #include "store/base/files.hpp"
 #include "trainer/base/messages.hpp"
+#include "trainer/loop/checkpoint_weights.hpp"
 
 namespace waypost::trainer {
 namespace {
@@ -27,13 +25,22 @@ void copy_into(Tensors& copies, const Tensors& tensors) {
   }
 }
 
-/// Scans fp32 on the calling thread. On the writer's thread, LibTorch's `isfinite` would start a
-/// second pool of threads beside the one that is training.
-bool is_all_finite(const torch::Tensor& tensor) {
-  if (tensor.scalar_type() != torch::kFloat || !tensor.is_cpu() || !tensor.is_contiguous())
-    return tensor.isfinite().all().item<bool>();
-  const auto* const values = tensor.const_data_ptr<float>();
-  return std::all_of(values, values + tensor.numel(), [](float one) { return std::isfinite(one); });
+/// Returns the optimizer's lower halves of the model's master weights, by the weights' names.
+Tensors lower_halves_in(const Tensors& state, const torch::optim::Optimizer& optimizer,
+                        const SavedModel& model) {
+  std::map<const void*, std::size_t> indices;
+  for (const torch::optim::OptimizerParamGroup& group : optimizer.param_groups()) {
+    for (const torch::Tensor& one : group.params())
+      indices.emplace(one.unsafeGetTensorImpl(), indices.size());
+  }
+  Tensors halves;
+  for (const auto& [name, weights] : model.weights) {
+    const auto index = indices.find(weights.unsafeGetTensorImpl());
+    if (index == indices.end()) continue;
+    const auto found = state.find(concat(index->second, "/lower_halves"));
+    if (found != state.end()) halves[name] = found->second;
+  }
+  return halves;
 }
 
 /// A filesystem without modes, such as exFAT, refuses this and is no reason to lose a checkpoint.
@@ -49,12 +56,14 @@ CheckpointWriter::CheckpointWriter(Run& run, const SavedModel& model,
                                    const TrainingArguments& arguments)
     : run_(&run), model_(&model), arguments_(&arguments), thread_([this] { work(); }) {}
 
-void CheckpointWriter::copy(const TrainingState& state, const OptimizerState& optimizer,
+void CheckpointWriter::copy(const TrainingState& state, const OptimizerDriver& optimizer,
                             std::optional<double> score) {
   WAYPOST_CHECK(!writing_.valid());
   copy_into(weights_, model_->weights);
-  copy_into(optimizer_.tensors, optimizer.tensors);
-  optimizer_.archive = optimizer.archive;
+  OptimizerState live = optimizer.state();
+  copy_into(optimizer_.tensors, live.tensors);
+  optimizer_.archive = std::move(live.archive);
+  lower_halves_ = lower_halves_in(optimizer_.tensors, optimizer.optimizer(), *model_);
   copied_ = std::packaged_task<void()>([this, state, score] { write(state, score); });
 }
 
@@ -69,6 +78,10 @@ void CheckpointWriter::work() {
   // when it wakes.
   const sched_param no_priority{};
   sched_setscheduler(0, SCHED_BATCH, &no_priority);
+  // LibTorch's operators would start a second pool of threads here, beside the one that is
+  // training. It sets a thread's limit at its first use, so that use has to come first.
+  std::ignore = at::get_num_threads();
+  omp_set_num_threads(1);
   while (auto task = tasks_.pop()) (*task)();
 }
 
@@ -86,7 +99,7 @@ void CheckpointWriter::write(const TrainingState& state, std::optional<double> s
   require_finite(*model_, weights_, state.step);
   const auto save = [&](const Path& folder) {
     remove_permissions(model_->withheld_permissions, folder);
-    save_safetensors(weights_, store::safe_join(folder, model_->weights_file));
+    save_weights(*model_, weights_, lower_halves_, folder);
     for (const auto& [name, bytes] : model_->files)
       store::write_synced(store::safe_join(folder, name), bytes);
     write_optimizer_state(optimizer_, folder);
@@ -102,39 +115,6 @@ void CheckpointWriter::write(const TrainingState& state, std::optional<double> s
                 concat("the checkpoint at step ", state.step, " was not saved (",
                        as_error(error).what(), "); check the space in ", run_->store()));
   }
-}
-
-void require_finite(const SavedModel& model, const Tensors& weights, std::int64_t step) {
-  for (const auto& [name, tensor] : weights) {
-    require(!model.weights.at(name).requires_grad() || is_all_finite(tensor), "the weights ", name,
-            " are not finite at step ", step, "; try a lower optimizer.learning_rate");
-  }
-}
-
-void require_same_tensors(const SavedModel& model, const Path& checkpoint) {
-  const auto refuse = [](const std::string& difference) {
-    throw Error(ErrorKind::invalid, concat("the experiment's checkpoint is of another model: ",
-                                           difference, "; go back to that, or use another key"));
-  };
-  if (!store::is_present(checkpoint / model.weights_file))
-    refuse("it has no " + model.weights_file);
-  const SafetensorsFile file(checkpoint / model.weights_file);
-  const std::vector<std::string> names = file.names();
-  for (const std::string& name : names) {
-    if (!model.weights.contains(name)) refuse("it has a tensor " + name);
-  }
-  for (const auto& [name, tensor] : model.weights) {
-    if (!std::ranges::binary_search(names, name)) refuse("it has no tensor " + name);
-    const std::vector<std::int64_t> shape = file.shape(name);
-    if (tensor.sizes() != shape) refuse(c10::str(name, " has the shape ", c10::IntArrayRef(shape)));
-  }
-}
-
-void load_weights(const SavedModel& model, const Path& checkpoint) {
-  require_same_tensors(model, checkpoint);
-  const SafetensorsFile file(checkpoint / model.weights_file);
-  const torch::NoGradGuard no_gradients;
-  for (const auto& [name, tensor] : model.weights) tensor.copy_(file.read(name));
 }
 
 }  // namespace waypost::trainer

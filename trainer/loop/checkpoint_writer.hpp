@@ -1,9 +1,8 @@
-// Writes a checkpoint's files in the background, and reads the weights back. `Checkpointer` decides
-// when. Training waits only while the tensors are copied. `Run::checkpoint` publishes the folder
-// atomically, so a crash during a write leaves the earlier checkpoints as they were.
+// Writes a checkpoint's files in the background, and `Checkpointer` decides when. Training waits
+// only while the tensors are copied. `Run::checkpoint` publishes the folder atomically, so a crash
+// during a write leaves the earlier checkpoints as they were.
 #pragma once
 
-#include <filesystem>
 #include <future>
 #include <optional>
 #include <thread>
@@ -27,7 +26,7 @@ class CheckpointWriter {
 
   /// Copies the tensors to CPU memory, and writes nothing yet. The last write must have been
   /// finished.
-  void copy(const TrainingState& state, const OptimizerState& optimizer,
+  void copy(const TrainingState& state, const OptimizerDriver& optimizer,
             std::optional<double> score);
   /// Starts to write the copy, unless that has been started or discarded.
   void start();
@@ -48,6 +47,8 @@ class CheckpointWriter {
   // The copies belong to the writer's thread from `start` until `finish` returns.
   Tensors weights_;
   OptimizerState optimizer_;
+  /// Those tensors of `optimizer_` that complete bf16 weights to fp32, by the weights' names.
+  Tensors lower_halves_;
   /// The write of a copy that has been neither started nor discarded.
   std::packaged_task<void()> copied_;
   std::future<void> writing_;
@@ -55,13 +56,5 @@ class CheckpointWriter {
   BlockingQueue<std::packaged_task<void()>> tasks_;
   std::jthread thread_;
 };
-
-/// Throws `invalid`, naming the tensor, if one of `weights` that the model trains is not finite.
-void require_finite(const SavedModel& model, const Tensors& weights, std::int64_t step);
-
-/// Throws `invalid` unless the checkpoint's tensors have exactly the model's names and shapes.
-void require_same_tensors(const SavedModel& model, const std::filesystem::path& checkpoint);
-/// Makes the same check, and copies the checkpoint's weights into the model's own tensors.
-void load_weights(const SavedModel& model, const std::filesystem::path& checkpoint);
 
 }  // namespace waypost::trainer

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <typeinfo>
 
+#include "trainer/loop/checkpoint_weights.hpp"
 #include "trainer/loop/evaluation.hpp"
 
 namespace waypost::trainer {
@@ -104,7 +105,7 @@ void Checkpointer::begin(const OptimizerDriver& optimizer, bool is_held) {
       if (std::string text = callback->state(); !text.empty())
         state_->callbacks[name] = std::move(text);
     }
-    writer_->copy(*state_, optimizer.state(), score_);
+    writer_->copy(*state_, optimizer, score_);
     if (!is_held) writer_->start();
   });
 }

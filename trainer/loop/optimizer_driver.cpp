@@ -12,6 +12,7 @@
 
 #include "store/base/files.hpp"
 #include "trainer/base/messages.hpp"
+#include "trainer/loop/checkpoint_files.hpp"
 #include "trainer/loop/training_state.hpp"
 #include "trainer/optimizers/entry.hpp"
 
@@ -19,9 +20,6 @@ namespace waypost::trainer {
 namespace {
 
 using torch::optim::OptimizerParamGroup;
-
-constexpr const char* fused_state_file = "optimizer.safetensors";
-constexpr const char* archived_state_file = "optimizer.pt";
 
 double learning_rate_at(const OptimizerArguments& arguments, std::int64_t step,
                         std::int64_t steps) {

@@ -7,11 +7,10 @@
 #include "store/index/store.hpp"
 #include "store/read/checkpoints.hpp"
 #include "trainer/base/messages.hpp"
+#include "trainer/loop/checkpoint_files.hpp"
 
 namespace waypost::trainer {
 namespace {
-
-constexpr const char* state_document = "waypost_state.json";
 
 Json fixed_settings_of(const TrainingArguments& arguments) {
   Json settings = store::parse_json(Value::map(arguments.checkpoint.fixed_settings).json());

@@ -68,7 +68,7 @@ LoraSettings add_lora(LanguageModel& model, LoraSettings settings, const Path& b
                     {"fan_in_fan_out", model.config().family == Family::gpt2},
                     {"bias", "none"},
                     {"inference_mode", true}};
-  saved.weights_file = "adapter_model.safetensors";
+  saved.weights_file = adapter_weights_file;
   // Transformers would learn the tokenizer's class from config.json, which an adapter must not
   // have.
   Json tokenizer =
@@ -88,17 +88,25 @@ Path base_of_adapter(const Path& adapter) {
   std::string base;
   parse_json_file(adapter / adapter_config_file,
                   [&](const Json& file) { base = file.at("base_model_name_or_path"); });
-  return base;
+  if (store::is_present(base)) return base;
+  throw Error(ErrorKind::not_found, concat("this is an adapter for the model in ", base,
+                                           ", which is not here; name its folder with --model"));
 }
 
-void load_lora(LanguageModel& model, const Path& adapter) {
+LoraSettings settings_of_adapter(const Path& adapter) {
+  LoraSettings settings;
   parse_json_file(adapter / adapter_config_file, [&](const Json& file) {
     for (const char* const option : {"use_rslora", "use_dora", "rank_pattern", "alpha_pattern"}) {
       const Json value = file.value(option, Json());
       require(value.empty() || value == false, "it has ", option, ", which is not supported");
     }
-    add_lora(model, {file.at("r"), file.at("lora_alpha"), 0, file.at("target_modules")}, {});
+    settings = {file.at("r"), file.at("lora_alpha"), 0, file.at("target_modules")};
   });
+  return settings;
+}
+
+void load_lora(LanguageModel& model, const Path& adapter) {
+  add_lora(model, settings_of_adapter(adapter), {});
   const SavedModel& saved = model.to_save();
   const SafetensorsFile file(adapter / saved.weights_file);
   const torch::NoGradGuard no_gradients;

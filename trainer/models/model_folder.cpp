@@ -2,14 +2,11 @@
 
 #include <algorithm>
 
-#include "store/base/limits.hpp"
 #include "store/base/text_reader.hpp"
 #include "trainer/base/messages.hpp"
 
 namespace waypost::trainer {
 namespace {
-
-constexpr std::size_t json_bytes_max = 256 * store::mebibyte;
 
 void require_model_folder(const Path& folder) {
   if (store::is_present(folder / "config.json")) {
@@ -41,7 +38,7 @@ Tokens listed_tokens(const Json& file, const char* name) {
 }  // namespace
 
 void parse_json_file(const Path& file, const std::function<void(const Json&)>& parse) {
-  const std::string text = store::read_text_file(file, json_bytes_max);
+  const std::string text = store::read_text_file(file, model_file_bytes_max);
   try {
     require(!text.starts_with("version https://git-lfs"),
             "it is only Git LFS's pointer; fetch it with `git lfs pull`");
@@ -70,9 +67,9 @@ ModelFolder::ModelFolder(const Path& folder)
     config = parse_model_config(file);
     add_end_tokens(file);
     for (const Token token : listed_tokens(file, "bos_token_id")) start_token = token;
-    // The weights are trained and saved in fp32, and Transformers would round them to this.
+    // Checkpoints store the hash of this form, so it must not change.
     file["dtype"] = file["torch_dtype"] = "float32";
-    files["config.json"] = file.dump(2) + "\n";
+    hashed_config = file.dump(2) + "\n";
   });
   require_model_folder(folder);
   read("tokenizer.json", [this](const Json& file) {
@@ -89,12 +86,46 @@ ModelFolder::ModelFolder(const Path& folder)
   });
   std::erase_if(end_tokens, [this](Token token) { return token >= config.vocab_size; });
   if (start_token >= config.vocab_size) start_token.reset();
+  files = tokenizer_files(folder);
+  for (const char* const name : {"config.json", "generation_config.json"}) {
+    if (store::is_present(folder / name))
+      files[name] = store::read_text_file(folder / name, model_file_bytes_max);
+  }
+}
+
+std::map<std::string, std::string> tokenizer_files(const Path& folder) {
+  std::map<std::string, std::string> files;
   for (const char* const name :
        {"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-        "chat_template.jinja", "generation_config.json"}) {
+        "chat_template.jinja"}) {
     if (store::is_present(folder / name))
-      files[name] = store::read_text_file(folder / name, json_bytes_max);
+      files[name] = store::read_text_file(folder / name, model_file_bytes_max);
   }
+  // SentencePiece's binary model is what other programs, such as converters, may read.
+  if (const char* const name = "tokenizer.model"; store::is_present(folder / name))
+    files[name] = store::read_file(folder / name, model_file_bytes_max);
+  return files;
+}
+
+std::set<Path> weight_files(const Path& folder) {
+  if (store::is_present(folder / "model.safetensors")) return {folder / "model.safetensors"};
+  const Path index = folder / shard_index_file;
+  if (!store::is_present(index)) {
+    const bool has_pickles = std::ranges::any_of(
+        store::list_folder(folder),
+        [](const std::string& name) { return name.starts_with("pytorch_model"); });
+    throw Error(ErrorKind::not_found,
+                concat(folder, " has no model.safetensors",
+                       has_pickles ? ", and pytorch_model.bin is not read; save the model again "
+                                     "with Transformers' save_pretrained"
+                                   : ", nor an index of its shards; copy the weights there"));
+  }
+  std::set<Path> shards;
+  parse_json_file(index, [&](const Json& file) {
+    for (const Json& name : file.at("weight_map"))
+      shards.insert(store::safe_join(folder, name.get<std::string>()));
+  });
+  return shards;
 }
 
 }  // namespace waypost::trainer

@@ -11,27 +11,6 @@
 namespace waypost::trainer {
 namespace {
 
-std::set<Path> weight_files(const Path& folder) {
-  if (store::is_present(folder / "model.safetensors")) return {folder / "model.safetensors"};
-  const Path index = folder / "model.safetensors.index.json";
-  if (!store::is_present(index)) {
-    const bool has_pickles = std::ranges::any_of(
-        store::list_folder(folder),
-        [](const std::string& name) { return name.starts_with("pytorch_model"); });
-    throw Error(ErrorKind::not_found,
-                concat(folder, " has no model.safetensors",
-                       has_pickles ? ", and pytorch_model.bin is not read; save the model again "
-                                     "with Transformers' save_pretrained"
-                                   : ", nor an index of its shards; copy the weights there"));
-  }
-  std::set<Path> shards;
-  parse_json_file(index, [&](const Json& file) {
-    for (const Json& name : file.at("weight_map"))
-      shards.insert(store::safe_join(folder, name.get<std::string>()));
-  });
-  return shards;
-}
-
 /// Returns all permissions of the group, and likewise of others, if they cannot read the folder or
 /// one of the files that a checkpoint is made from.
 std::filesystem::perms permissions_withheld_by(const ModelFolder& folder) {
@@ -74,6 +53,7 @@ class StoredWeights {
              c10::str("has the shape ", weights.sizes(), " and not ", c10::IntArrayRef(shape)));
     }
     hasher_.add({static_cast<const char*>(weights.const_data_ptr()), weights.nbytes()});
+    types_[name] = weights.scalar_type();
     return weights.to(torch::kFloat);
   }
 
@@ -92,6 +72,8 @@ class StoredWeights {
   }
 
   store::Hasher& hasher() { return hasher_; }
+  /// Returns the type that each parameter was stored in.
+  [[nodiscard]] const std::map<std::string, torch::Dtype>& types() const { return types_; }
 
  private:
   [[noreturn]] void refuse(const std::string& name, const std::string& fault) const {
@@ -103,20 +85,25 @@ class StoredWeights {
   Path folder_;
   std::map<std::string, SafetensorsFile> unread_;
   store::Hasher hasher_;
+  std::map<std::string, torch::Dtype> types_;
 };
 
 }  // namespace
 
-Pretrained load_pretrained(const ModelFolder& folder) {
+Pretrained load_pretrained(const ModelFolder& folder, bool keeps_weights) {
   StoredWeights stored(folder.path);
-  const WeightSource source = std::bind_front(&StoredWeights::load_parameter, &stored);
+  const WeightSource source = [&](const std::string& name, const std::vector<std::int64_t>& shape) {
+    const torch::Tensor weights = stored.load_parameter(name, shape);
+    return keeps_weights ? weights : weights.new_zeros({1}).expand(shape);
+  };
   const auto make = folder.config.family == Family::gpt2 ? make_gpt2 : make_llama;
   const std::shared_ptr<LanguageModel> model = make(folder.config, source);
-  stored.require_all_loaded(model->parameters().front().detach());
+  if (keeps_weights) stored.require_all_loaded(model->parameters().front().detach());
   model->to_save().files = folder.files;
+  model->to_save().types = stored.types();
   model->to_save().withheld_permissions = permissions_withheld_by(folder);
-  for (const char* const name : {"config.json", "tokenizer.json"})
-    stored.hasher().add(folder.files.at(name));
+  stored.hasher().add(folder.hashed_config);
+  stored.hasher().add(folder.files.at("tokenizer.json"));
   return {model, stored.hasher().digest().hash};
 }
 

@@ -47,11 +47,7 @@ class TextPrinter {
 };
 
 Path base_for(const Generation& generation) {
-  if (!generation.base.empty()) return generation.base;
-  Path base = base_of_adapter(generation.folder);
-  if (store::is_present(base)) return base;
-  throw Error(ErrorKind::not_found, concat("this is an adapter for the model in ", base,
-                                           ", which is not here; name its folder with --model"));
+  return generation.base.empty() ? base_of_adapter(generation.folder) : Path(generation.base);
 }
 
 }  // namespace

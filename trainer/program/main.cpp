@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "trainer/base/messages.hpp"
+#include "trainer/models/merge.hpp"
 #include "trainer/program/generate.hpp"
 #include "trainer/program/recipe.hpp"
 
@@ -24,6 +25,14 @@ int main(int argc, char** argv) {
       const trainer::Generation generation = trainer::parse_generation(rest);
       status_of_failure = 1;
       trainer::generate(generation);
+      return 0;
+    }
+    if (first == "--merge" && rest.size() == 4) {
+      const waypost::StopSignals signals;
+      status_of_failure = 1;
+      const std::uint64_t bytes = trainer::merge_adapter({rest[0], rest[1], rest[2], rest[3]});
+      std::cout << "the merged model (" << waypost::store::format_bytes(bytes) << ") is in "
+                << waypost::store::escape_controls(rest[3]) << '\n';
       return 0;
     }
     if (first == "--settings" && rest.size() == 1) {

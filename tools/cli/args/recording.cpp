@@ -33,10 +33,8 @@ void add_checkpoint_choice(CLI::App& command, CheckpointArguments& arguments) {
       ->excludes(best);
 }
 
-void add_generate_and_checkpoint(CommandLine& line) {
+void add_generate(CommandLine& line) {
   auto& given = line.keep<GenerateArguments>();
-  auto& chosen = line.keep<CheckpointArguments>();
-  auto& folder = line.keep<std::string>();
 
   CLI::App& command = line.add_command("generate", "Sample text from a checkpoint or a model.",
                                        "waypost generate book --prompt \"Once upon a time\"",
@@ -61,18 +59,38 @@ void add_generate_and_checkpoint(CommandLine& line) {
   pass_on("--seed", "INT", "The same seed gives the same text. The default is a random one.");
   pass_on("--model", "FOLDER", "The base model of a LoRA adapter, if it has moved.");
   add_checkpoint_choice(command, given.checkpoint);
+}
 
-  CLI::App& out = line.add_command("checkpoint",
-                                   "Copy a checkpoint out of the store.\n\n"
-                                   "The files are checked against their hashes. The shards of "
-                                   "several ranks go into the folders `rank0`, `rank1` and so on.",
-                                   "waypost checkpoint book --best -o my-model",
-                                   [&] { return take_checkpoint(line.store(), chosen, folder); });
-  add_text(out, "key", "KEY", chosen.key, key_help)->required();
-  add_text(out, "-o,--output", "FOLDER", folder,
+void add_checkpoint(CommandLine& line) {
+  auto& given = line.keep<TakeArguments>();
+
+  CLI::App& command = line.add_command(
+      "checkpoint",
+      "Copy a checkpoint out of the store.\n\n"
+      "The files are checked against their hashes. The shards of several ranks go into the folders "
+      "`rank0`, `rank1` and so on. From a checkpoint of Waypost's own trainer, only the model is "
+      "copied.",
+      "waypost checkpoint book --best -o my-model\n  waypost checkpoint chat --merge -o merged",
+      [&] {
+        if (given.merges) merge_checkpoint(line.store(), given);
+        return take_checkpoint(line.store(), given);
+      });
+  add_text(command, "key", "KEY", given.checkpoint.key,
+           concat(key_help, " With `--merge`, it may also be the folder of an adapter."))
+      ->required();
+  add_text(command, "-o,--output", "FOLDER", given.output,
            "The folder to write, which must be new or empty. This is required.")
       ->required();
-  add_checkpoint_choice(out, chosen);
+  add_checkpoint_choice(command, given.checkpoint);
+  CLI::Option* const merges = command.add_flag(
+      "--merge", given.merges, "Fold a LoRA adapter into its base model, and write a whole model.");
+  add_text(command, "--model", "FOLDER", given.base,
+           "With `--merge`, the adapter's base model, if it has moved.")
+      ->needs(merges);
+  command
+      .add_flag("--with-optimizer", given.with_optimizer,
+                "Also copy the optimizer's state, and whatever else only a resume reads.")
+      ->excludes(merges);
 }
 
 void add_start_options(CLI::App& command, StartArguments& given) {
@@ -182,7 +200,8 @@ void add_recording_commands(CommandLine& line) {
   add_log(line);
   add_repro(line);
   add_train(line);
-  add_generate_and_checkpoint(line);
+  add_generate(line);
+  add_checkpoint(line);
 }
 
 }  // namespace waypost::cli

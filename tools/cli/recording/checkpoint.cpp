@@ -11,6 +11,7 @@
 #include "tools/cli/selection.hpp"
 #include "tools/cli/signals.hpp"
 #include "tools/cli/terminal/output.hpp"
+#include "trainer/loop/checkpoint_files.hpp"
 
 namespace waypost::cli {
 namespace {
@@ -72,9 +73,15 @@ std::vector<StoredCheckpoint> candidates(const store::Experiment& experiment,
                            "launch, at ", steps));
 }
 
-void copy_shard(const StoredCheckpoint::Shard& shard, const Path& folder) {
+/// Returns the number of bytes that it has copied.
+std::uint64_t copy_shard(const StoredCheckpoint::Shard& shard, const Path& folder,
+                         bool with_optimizer) {
+  const bool is_whole = with_optimizer || !store::is_present(shard.path / trainer::state_document);
+  std::uint64_t copied = 0;
   for (const store::ManifestEntry& entry :
        store::read_manifest(shard.path, shard.record.manifest_hash)) {
+    if (!is_whole && std::ranges::count(trainer::resume_files, entry.relative_path.native()) > 0)
+      continue;
     const Path target = store::safe_join(folder, entry.relative_path);
     store::make_folders(target.parent_path());
     store::TempFile copy(target.parent_path());
@@ -83,7 +90,9 @@ void copy_shard(const StoredCheckpoint::Shard& shard, const Path& folder) {
                           [&](std::string_view bytes) { copy.append(bytes); });
     copy.rename_to(target);
     store::verify_file(target, entry.digest);
+    copied += entry.digest.bytes;
   }
+  return copied;
 }
 
 }  // namespace
@@ -104,28 +113,35 @@ StoredCheckpoint choose_checkpoint(const store::Experiment& experiment,
   return newest_first.back();
 }
 
-int take_checkpoint(const std::string& store_path, const CheckpointArguments& arguments,
-                    const std::string& output) {
-  const store::Store store = existing_store(store_path);
-  const store::Experiment experiment(store.folder_of(store.resolve(arguments.key)));
+Path output_folder(const std::string& output) {
   Path target = std::filesystem::weakly_canonical(std::filesystem::absolute(output));
   if (!target.has_filename()) target = target.parent_path();
   if (store::is_present(target) &&
       (!std::filesystem::is_directory(target) || !store::list_folder(target).empty())) {
     throw Error(ErrorKind::exists, concat(target, " already exists; name a new or empty folder"));
   }
-  const StoredCheckpoint checkpoint = choose_checkpoint(experiment, arguments);
+  return target;
+}
+
+int take_checkpoint(const std::string& store_path, const TakeArguments& arguments) {
+  const store::Store store = existing_store(store_path);
+  const store::Experiment experiment(store.folder_of(store.resolve(arguments.checkpoint.key)));
+  const Path target = output_folder(arguments.output);
+  const StoredCheckpoint checkpoint = choose_checkpoint(experiment, arguments.checkpoint);
   unwind_at_signals();
   // The folder is filled under a temporary name, so that it appears whole or not at all.
   const store::TempFolder temp(target.parent_path());
+  std::uint64_t bytes = 0;
   for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
-    copy_shard(shard, checkpoint.shards.size() == 1
-                          ? temp.path()
-                          : temp.path() / concat("rank", shard.attempt->rank));
+    bytes += copy_shard(shard,
+                        checkpoint.shards.size() == 1
+                            ? temp.path()
+                            : temp.path() / concat("rank", shard.attempt->rank),
+                        arguments.with_optimizer);
   }
   store::rename_synced(temp.path(), target);
-  print_line(concat("step ", checkpoint.step, " (", store::format_bytes(checkpoint.bytes()),
-                    ") is in ", target));
+  print_line(
+      concat("step ", checkpoint.step, " (", store::format_bytes(bytes), ") is in ", target));
   return exit_ok;
 }
 

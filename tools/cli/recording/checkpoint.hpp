@@ -14,4 +14,7 @@ namespace waypost::cli {
 store::StoredCheckpoint choose_checkpoint(const store::Experiment& experiment,
                                           const CheckpointArguments& arguments);
 
+/// Returns the absolute path of a folder to write. Throws `exists` unless it is new or empty.
+Path output_folder(const std::string& output);
+
 }  // namespace waypost::cli

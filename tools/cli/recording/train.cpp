@@ -1,5 +1,6 @@
-// `waypost train` and `waypost generate`. Both replace this process with `waypost-train`, so that
-// signals reach the trainer directly, and the `waypost` command itself needs no LibTorch.
+// `waypost train`, `generate` and `checkpoint --merge`. Each replaces this process with
+// `waypost-train`, so that signals reach the trainer directly, and the `waypost` command itself
+// needs no LibTorch.
 
 #include <unistd.h>
 
@@ -46,9 +47,21 @@ bool names_experiment(const std::string& store_path, const std::string& referenc
   }
 }
 
-/// Returns the arguments that point `waypost-train --generate` at an experiment's checkpoint.
-std::vector<std::string> arguments_for_checkpoint(const std::string& store_path,
-                                                  const CheckpointArguments& arguments) {
+struct ChosenModel {
+  std::string folder;
+  /// The hash of the model that the training began with, or empty text if that is not known.
+  std::string base_hash;
+};
+
+/// Finds the model that a user names by its folder, or as an experiment's checkpoint.
+ChosenModel choose_model(const std::string& store_path, const CheckpointArguments& arguments) {
+  const std::string& key = arguments.key;
+  if (is_model_folder(key) &&
+      (key.find('/') != std::string::npos || !names_experiment(store_path, key))) {
+    if (!arguments.step && !arguments.is_best) return {key, ""};
+    throw UsageError(
+        "a model's folder has no checkpoints to choose from; leave out --step and --best");
+  }
   const store::Store store = existing_store(store_path);
   const store::Experiment experiment(store.folder_of(store.resolve(arguments.key)));
   const Path folder = choose_checkpoint(experiment, arguments).shards.front().path;
@@ -60,8 +73,7 @@ std::vector<std::string> arguments_for_checkpoint(const std::string& store_path,
   const store::Metadata metadata(experiment.history());
   const auto hash = metadata.parameters.find("model.hash");
   const Json known = hash == metadata.parameters.end() ? "" : hash->second.back().value;
-  return {"folder=" + folder.native(),
-          "base_hash=" + (known.is_string() ? known.get<std::string>() : "")};
+  return {folder, known.is_string() ? known.get<std::string>() : ""};
 }
 
 }  // namespace
@@ -80,18 +92,16 @@ void train(const std::string& store_path, const TrainArguments& arguments) {
 }
 
 void generate(const std::string& store_path, const GenerateArguments& arguments) {
-  const std::string& key = arguments.checkpoint.key;
-  const bool is_folder = is_model_folder(key) &&
-                         (key.find('/') != std::string::npos || !names_experiment(store_path, key));
-  if (is_folder && (arguments.checkpoint.step || arguments.checkpoint.is_best))
-    throw UsageError(
-        "a model's folder has no checkpoints to choose from; leave out --step and --best");
-  std::vector<std::string> args = is_folder
-                                      ? std::vector{"folder=" + key}
-                                      : arguments_for_checkpoint(store_path, arguments.checkpoint);
-  args.insert(args.begin(), "--generate");
+  const auto [folder, base_hash] = choose_model(store_path, arguments.checkpoint);
+  std::vector<std::string> args{"--generate", "folder=" + folder, "base_hash=" + base_hash};
   for (const auto& [option, value] : arguments.options) args.push_back(concat(option, "=", value));
   exec_trainer(args);
+}
+
+void merge_checkpoint(const std::string& store_path, const TakeArguments& arguments) {
+  const Path output = output_folder(arguments.output);
+  const auto [folder, base_hash] = choose_model(store_path, arguments.checkpoint);
+  exec_trainer({"--merge", folder, arguments.base, base_hash, output});
 }
 
 }  // namespace waypost::cli

@@ -32,6 +32,9 @@ struct SavedModel {
   /// Permissions to remove from the checkpoint's folder and files, so that the copy of a private
   /// model stays private.
   std::filesystem::perms withheld_permissions = std::filesystem::perms::none;
+  /// The floating-point types that tensors have in `weights_file`, by name, if not their own. The
+  /// checkpoint keeps what the conversion loses in another file, so a resume is still exact.
+  std::map<std::string, torch::Dtype> types{};
 };
 
 class WAYPOST_API Model : public torch::nn::Module {

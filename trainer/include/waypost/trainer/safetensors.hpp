@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -21,8 +22,9 @@ class WAYPOST_API SafetensorsFile {
 
   /// Returns the tensors' names, sorted.
   [[nodiscard]] std::vector<std::string> names() const;
-  /// `shape` and `read` throw `not_found` for a name that the file lacks.
+  /// `shape`, `type` and `read` throw `not_found` for a name that the file lacks.
   [[nodiscard]] std::vector<std::int64_t> shape(const std::string& name) const;
+  [[nodiscard]] torch::Dtype type(const std::string& name) const;
   /// Returns a new tensor on the CPU, of the type that it was saved in.
   [[nodiscard]] torch::Tensor read(const std::string& name) const;
 
@@ -33,5 +35,9 @@ class WAYPOST_API SafetensorsFile {
 
 /// Writes tensors from any device to `file`, which must not exist yet. The file is not synced.
 WAYPOST_API void save_safetensors(const Tensors& tensors, const std::filesystem::path& file);
+/// Writes tensors that need not all be in memory at once. `layout` gives only their names, shapes
+/// and types, and may be on the meta device. `make` is called for each of them in turn.
+WAYPOST_API void save_safetensors(const Tensors& layout, const std::filesystem::path& file,
+                                  const std::function<torch::Tensor(const std::string&)>& make);
 
 }  // namespace waypost

@@ -26,8 +26,9 @@ void encode_texts(const trainer::Tokenizer& tokenizer, const Json& texts) {
     trainer::Tokens tokens = tokenizer.opening();
     std::string spelled;
     for (const trainer::Token token : tokenizer.encode(text.get<std::string>())) {
+      const bool is_first = tokens.size() == tokenizer.opening().size();
+      spelled += is_first ? tokenizer.first_token_bytes(token) : tokenizer.token_bytes(token);
       tokens.push_back(token);
-      spelled += tokenizer.token_bytes(token);
     }
     tokens.insert(tokens.end(), tokenizer.closing().begin(), tokenizer.closing().end());
     results.push_back({{"tokens", tokens}, {"spelled", spelled}});

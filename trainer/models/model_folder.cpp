@@ -73,9 +73,7 @@ ModelFolder::ModelFolder(const Path& folder)
   });
   require_model_folder(folder);
   read("tokenizer.json", [this](const Json& file) {
-    tokenizer.emplace(file);
-    require(std::cmp_less_equal(tokenizer->size(), config.vocab_size), "it has ", tokenizer->size(),
-            " tokens, and the model only ", config.vocab_size, "; use the model's own tokenizer");
+    tokenizer.emplace(file, static_cast<std::size_t>(config.vocab_size));
   });
   read("generation_config.json", add_end_tokens);
   read("tokenizer_config.json", [this](const Json& file) {

@@ -97,7 +97,8 @@ void generate(const Generation& generation) {
   std::int64_t left = generation.tokens;
   sample(*model, prompt, generation.sampling, [&](Token token) {
     if (std::ranges::count(folder.end_tokens, token) > 0) return false;
-    printer.print(tokenizer.token_bytes(token));
+    const bool is_first = left == generation.tokens && generation.prompt.empty();
+    printer.print(is_first ? tokenizer.first_token_bytes(token) : tokenizer.token_bytes(token));
     return --left > 0 && std::cout.good();
   });
   printer.print("", /*is_last=*/true);

@@ -1,12 +1,15 @@
 #include "trainer/text/bpe_model.hpp"
 
+#include <algorithm>
+#include <charconv>
 #include <map>
 #include <queue>
-#include <tuple>
+#include <utility>
 
 #include <waypost/error.hpp>
 
 #include "store/base/text.hpp"
+#include "trainer/text/tokenizer_parts.hpp"
 
 namespace waypost::trainer {
 namespace {
@@ -46,7 +49,23 @@ std::uint64_t pair_of(Token left, Token right) {
          static_cast<std::uint32_t>(right);
 }
 
+void require_plain_bpe(const Json& model) {
+  const std::string type = model.value("type", model.contains("merges") ? "BPE" : "unnamed");
+  if (type != "BPE") refuse_part("model", type);
+  for (const char* const option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
+    const Json value = model.value(option, Json());
+    if (!value.is_null() && value != 0 && value != Json("")) refuse_part("option", option);
+  }
+}
+
 }  // namespace
+
+std::optional<char> fallback_byte_of(std::string_view entry) {
+  if (entry.size() != 6 || !entry.starts_with("<0x") || !entry.ends_with('>')) return std::nullopt;
+  unsigned byte = 0;
+  const bool is_number = std::from_chars(&entry[3], &entry[5], byte, 16).ptr == &entry[5];
+  return is_number ? std::optional(static_cast<char>(byte)) : std::nullopt;
+}
 
 Token token_from(const Json& id) {
   if (!id.is_number_unsigned() || id.get<std::uint64_t>() >= (1U << 24U))
@@ -56,11 +75,20 @@ Token token_from(const Json& id) {
 }
 
 BpeModel::BpeModel(const Json& model, bool is_byte_level)
-    : is_byte_level_(is_byte_level), takes_whole_words_(model.value("ignore_merges", false)) {
+    : is_byte_level_(is_byte_level),
+      takes_whole_words_(model.value("ignore_merges", false)),
+      fuses_unknown_(model.value("fuse_unk", false)) {
+  require_plain_bpe(model);
+  const bool falls_back = model.value("byte_fallback", false);
+  if (falls_back && is_byte_level) refuse_part("option beside ByteLevel", "byte_fallback");
   const Json& vocabulary = model.at("vocab");
-  for (const auto& [entry, id] : vocabulary.get_ref<const Json::object_t&>())
+  for (const auto& [entry, id] : vocabulary.get_ref<const Json::object_t&>()) {
     tokens_[is_byte_level ? bytes_of(entry) : entry] = token_from(id);
+    if (const std::optional<char> byte = falls_back ? fallback_byte_of(entry) : std::nullopt)
+      fallbacks_.at(static_cast<unsigned char>(*byte)) = token_from(id);
+  }
   tokens_.erase("");
+  if (!is_byte_level) joined_neighbours_.emplace();
   const auto unknown = store::optional_field<std::string>(model, "unk_token");
   if (unknown && vocabulary.contains(*unknown)) unknown_ = token_from(vocabulary.at(*unknown));
   read_merges(model.at("merges"), vocabulary);
@@ -83,7 +111,25 @@ void BpeModel::read_merges(const Json& merges, const Json& vocabulary) {
     };
     merges_[pair_of(id_of(left), id_of(right))] = {rank, id_of(left + right)};
     ++rank;
+    if (joined_neighbours_) note_border(left, right);
   }
+}
+
+void BpeModel::note_border(const std::string& left, const std::string& right) {
+  for (const std::string* const entry : {&left, &right}) {
+    if (entry->empty() || fallback_byte_of(*entry) || (unknown_ && find(*entry) == unknown_)) {
+      joined_neighbours_.reset();
+      return;
+    }
+  }
+  const auto last = find(left.substr(store::start_of_character(left, left.size() - 1)));
+  const auto first = find(right.substr(0, store::first_character_bytes(right)));
+  if (last && first) joined_neighbours_->insert(pair_of(*last, *first));
+}
+
+std::optional<Token> BpeModel::find(std::string_view entry) const {
+  const auto found = tokens_.find(std::string(entry));
+  return found == tokens_.end() ? std::nullopt : std::optional(found->second);
 }
 
 std::vector<std::string> BpeModel::bytes_by_token() const {
@@ -96,36 +142,72 @@ std::vector<std::string> BpeModel::bytes_by_token() const {
   return all;
 }
 
-void BpeModel::encode(std::string_view word, Tokens& tokens) const {
-  const std::string key(word);
-  if (const auto known = word_cache_.find(key); known != word_cache_.end()) {
-    tokens.insert(tokens.end(), known->second.begin(), known->second.end());
-    return;
+void BpeModel::encode(std::string_view word, const TokenSink& on_run) const {
+  if (const std::optional<Token> whole = takes_whole_words_ ? find(word) : std::nullopt) {
+    on_run({&*whole, 1});
+  } else if (!is_byte_level_) {
+    const Tokens symbols = symbols_of_characters(word);
+    const auto is_border = [this](Token left, Token right) {
+      return joined_neighbours_ && !joined_neighbours_->contains(pair_of(left, right));
+    };
+    for (auto first = symbols.begin(); first != symbols.end();) {
+      const auto end =
+          std::min(std::adjacent_find(first, symbols.end(), is_border), symbols.end() - 1) + 1;
+      on_run(merged({std::exchange(first, end), end}));
+    }
+  } else if (word.size() > cached_word_bytes_max) {
+    on_run(merged(symbols_of_bytes(word)));
+  } else {
+    if (word_cache_.size() == cached_words_max) word_cache_.clear();
+    const auto [entry, is_new] = word_cache_.try_emplace(std::string(word));
+    if (is_new) entry->second = merged(symbols_of_bytes(word));
+    on_run(entry->second);
   }
-  const auto whole = takes_whole_words_ ? tokens_.find(key) : tokens_.end();
-  const Tokens made = whole != tokens_.end() ? Tokens{whole->second} : merged(first_symbols(word));
-  tokens.insert(tokens.end(), made.begin(), made.end());
-  if (word_cache_.size() == cached_words_max) word_cache_.clear();
-  if (word.size() <= cached_word_bytes_max) word_cache_.emplace(key, made);
 }
 
-Tokens BpeModel::first_symbols(std::string_view word) const {
+Tokens BpeModel::symbols_of_bytes(std::string_view word) const {
   Tokens symbols;
-  const auto add = [&](std::string_view symbol) {
-    const auto found = tokens_.find(std::string(symbol));
-    if (found != tokens_.end() || unknown_) {
-      symbols.push_back(found != tokens_.end() ? found->second : *unknown_);
-    } else if (!is_byte_level_) {
+  bool was_unknown = false;
+  for (std::size_t at = 0; at < word.size(); ++at) {
+    const std::optional<Token> known = find(word.substr(at, 1));
+    if (known) {
+      symbols.push_back(*known);
+    } else if (unknown_ && !(was_unknown && fuses_unknown_)) {
+      symbols.push_back(*unknown_);
+    }  // Without a token for the unknown, the byte is left out, as it is in the library.
+    was_unknown = !known;
+  }
+  return symbols;
+}
+
+Tokens BpeModel::symbols_of_characters(std::string_view word) const {
+  const auto fallback = [this](char byte) {
+    return fallbacks_.at(static_cast<unsigned char>(byte));
+  };
+  Tokens symbols;
+  // As in the library, the token for an unknown character waits for the next known one, and so
+  // comes after any bytes that follow it.
+  std::optional<Token> waiting;
+  const auto add_waiting = [&] {
+    if (waiting) symbols.push_back(*std::exchange(waiting, std::nullopt));
+  };
+  for_each_character(word, [&](std::string_view character) {
+    if (const std::optional<Token> known = find(character)) {
+      add_waiting();
+      symbols.push_back(*known);
+    } else if (std::ranges::all_of(character,
+                                   [&](char one) { return fallback(one).has_value(); })) {
+      for (const char byte : character) symbols.push_back(fallback(byte).value_or(0));
+    } else if (unknown_) {
+      if (!fuses_unknown_) add_waiting();
+      waiting = unknown_;
+    } else {
       throw Error(ErrorKind::invalid,
                   concat("the model was trained on a text without the character ",
-                         store::in_quotes(symbol), "; leave it out"));
-    }  // A byte that the vocabulary lacks is left out, as Hugging Face's tokenizers do.
-  };
-  if (is_byte_level_) {
-    for (std::size_t at = 0; at < word.size(); ++at) add(word.substr(at, 1));
-  } else {
-    for_each_character(word, add);
-  }
+                         store::in_quotes(character), "; leave it out"));
+    }
+  });
+  add_waiting();
   return symbols;
 }
 
@@ -133,6 +215,7 @@ Tokens BpeModel::first_symbols(std::string_view word) const {
 /// list keeps a very long word from taking quadratic time.
 Tokens BpeModel::merged(Tokens symbols) const {
   const std::size_t end = symbols.size();
+  if (end < 2) return symbols;
   std::vector<std::size_t> next(end);
   std::vector<std::size_t> previous(end);
   const auto merge_at = [&](std::size_t at) -> const Merge* {

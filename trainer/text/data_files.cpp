@@ -65,7 +65,8 @@ class RecordEncoder {
     Tokens given =
         is_version_1 ? tokenizer_->opening() : tokenizer_->opening_for(prompt + completion);
     std::ranges::copy(tokenizer_->encode(prompt), std::back_inserter(given));
-    Tokens learned = tokenizer_->encode(completion);
+    Tokens learned =
+        tokenizer_->encode(completion, prompt.empty() ? PiecePlace::first : PiecePlace::continued);
     if (needs_end_token(completion, learned)) learned.push_back(how_->end_tokens.front());
     empty_ += completion.empty() ? 1 : 0;
     // The first token of all has nothing to be predicted from.

@@ -75,6 +75,17 @@ std::optional<std::string_view> Pattern::find(std::string_view text, std::size_t
   return text.substr(ends[0], ends[1] - ends[0]);
 }
 
+std::string Pattern::replace_all(std::string_view text, std::string_view with) const {
+  std::string result;
+  std::size_t done = 0;
+  while (const auto match = find(text, done)) {
+    const auto first = static_cast<std::size_t>(match->data() - text.data());
+    result.append(text, done, first - done).append(with);
+    done = first + match->size();
+  }
+  return result.append(text, done);
+}
+
 std::string escaped_for_pattern(std::string_view text) {
   std::string pattern;
   for (const char character : text) {

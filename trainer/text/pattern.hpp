@@ -20,6 +20,8 @@ class Pattern {
   /// is valid UTF-8. Throws `invalid` if the pattern reaches PCRE2's limit.
   [[nodiscard]] std::optional<std::string_view> find(std::string_view text,
                                                      std::size_t start = 0) const;
+  /// Returns `text` with each such match replaced by `with`, which is taken as it is.
+  [[nodiscard]] std::string replace_all(std::string_view text, std::string_view with) const;
 
  private:
   struct Compiled;

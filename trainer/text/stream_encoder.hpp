@@ -7,9 +7,10 @@
 
 namespace waypost::trainer {
 
-/// Encodes a text that comes in pieces, with the tokens that it would have as a whole. It cuts
-/// only where the text around gives the same tokens whether it is cut or not. A text with no such
-/// place in 16 MiB is cut anyway.
+/// Encodes a text that comes in pieces, with the tokens that it would have as a whole, in time that
+/// is linear in its length. It cuts only between two words, or where no merge can cross, and only
+/// if the text around gives the same tokens whether it is cut or not. A text with no such place in
+/// 16 MiB is cut anyway.
 class StreamEncoder {
  public:
   /// The tokenizer must outlive the encoder.
@@ -27,6 +28,11 @@ class StreamEncoder {
 
   const Tokenizer* tokenizer_;
   std::string pending_;
+  PiecePlace place_ = PiecePlace::first;
+  /// The size of the pending text when the last search for a cut had ended.
+  std::size_t searched_bytes_ = 0;
+  /// Inside such a run, the tokens may depend on where it begins or ends, however far that is.
+  Pattern one_run_{R"(\A(?:\s++|\p{N}++|\p{M}++|(.)\1*+)\z)"};
 };
 
 }  // namespace waypost::trainer

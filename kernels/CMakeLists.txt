@@ -7,8 +7,8 @@ target_include_directories(waypost_kernels PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(waypost_kernels PRIVATE hwy::hwy)
 # Whole vectors and tails must round alike, so only the fused operations that are written are used.
 target_compile_options(waypost_kernels PRIVATE -ffp-contract=off)
-# That leaves SSE2, AVX2 and AVX-512. The others add nothing that these kernels use.
-set(unused "HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2")
+# That leaves SSE2, AVX2, and AVX-512 with and without BF16. The others add nothing that these kernels use.
+set(unused "HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_SPR|HWY_AVX10_2")
 target_compile_definitions(waypost_kernels PUBLIC "HWY_DISABLED_TARGETS=(${unused})")
 
 if(WAYPOST_HAS_CUDA)

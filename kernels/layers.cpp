@@ -1,5 +1,6 @@
 #include "kernels/layers.hpp"
 
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -8,32 +9,18 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/layers.cpp"
 #include <hwy/foreach_target.h>
+// foreach_target.h must precede Highway's other headers.
+#include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace waypost::kernels::HWY_NAMESPACE {
-namespace {
 
 #include "kernels/vectors-inl.hpp"
+// This needs the file above.
+#include "kernels/functions-inl.hpp"
 
-/// Computes e^x for x up to 0, to about 2e-7. Below -60 it returns 0, which keeps denormals, and
-/// their slow arithmetic, out of the products that follow.
-HWY_INLINE Vector exponential(Vector x) {
-  // Adding this leaves the nearest whole number in the lowest bits.
-  const Vector shifter = splat(0x1.8p23F);
-  const Vector shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), shifter);
-  const Vector twos = shifted - shifter;
-  // ln 2 in two parts, of which the first is exact when it is multiplied.
-  const Vector rest = hn::NegMulAdd(twos, splat(1.428606765e-6F),
-                                    hn::NegMulAdd(twos, splat(45'426.0F / 65'536), x));
-  Vector series = splat(1.0F / 720);
-  HWY_UNROLL(6)
-  for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
-    series = hn::MulAdd(series, rest, splat(term));
-  const auto power =
-      hn::Add(hn::ShiftLeft<23>(hn::BitCast(words, shifted)), hn::BitCast(words, splat(1)));
-  return hn::IfThenZeroElse(hn::Lt(x, splat(-60)), series * hn::BitCast(floats, power));
-}
+namespace {
 
 HWY_INLINE Vector sigmoid(Vector x) {
   const Vector small = exponential(hn::Neg(hn::Abs(x)));
@@ -64,6 +51,8 @@ HWY_INLINE Gate gate_at(Vector x) {
     constexpr float cubic = linear * 0.044715F;
     const Vector value = sigmoid(x * hn::MulAdd(x * x, splat(cubic), splat(linear)));
     return {value, value * (splat(1) - value) * hn::MulAdd(x * x, splat(3 * cubic), splat(linear))};
+  } else if constexpr (activation == Activation::relu) {
+    return {hn::IfThenElseZero(hn::Gt(x, splat(0)), splat(1)), splat(0)};
   } else {
     const Vector value = sigmoid(x);
     return {value, value * (splat(1) - value)};
@@ -71,47 +60,64 @@ HWY_INLINE Gate gate_at(Vector x) {
 }
 
 template <Activation activation>
-void activate_as(std::size_t size, const float* input, const float* gradient, float* output) {
-  if (gradient == nullptr) {
-    for_each_vector(size, [=](auto range) HWY_ATTR {
+void activate_row_as(const Activating& args, std::size_t row, const float* gradients,
+                     float* results) {
+  const std::size_t width = args.shape.width;
+  const float* const input = args.input + (row * args.input_width());
+  const float* const factors = args.is_gated ? input + width : nullptr;
+  if (gradients == nullptr) {
+    for_each_vector(width, [=](auto range) HWY_ATTR {
       const Vector x = range.load(input);
-      range.store(output, x * gate_at<activation>(x).value);
+      const Vector value = x * gate_at<activation>(x).value;
+      range.store(results + (row * width),
+                  factors == nullptr ? value : value * range.load(factors));
     });
     return;
   }
-  for_each_vector(size, [=](auto range) HWY_ATTR {
+  float* const result = results + (row * args.input_width());
+  for_each_vector(width, [=](auto range) HWY_ATTR {
     const Vector x = range.load(input);
+    const Vector gradient = range.load(gradients + (row * width));
     const Gate gate = gate_at<activation>(x);
-    range.store(output, range.load(gradient) * hn::MulAdd(x, gate.slope, gate.value));
+    const Vector through = gradient * hn::MulAdd(x, gate.slope, gate.value);
+    range.store(result, factors == nullptr ? through : through * range.load(factors));
+    if (factors != nullptr) range.store(result + width, gradient * x * gate.value);
   });
 }
 
-void activate_range(Activation activation, std::size_t size, const float* input,
-                    const float* gradient, float* output) {
-  if (activation == Activation::gelu) activate_as<Activation::gelu>(size, input, gradient, output);
-  if (activation == Activation::gelu_tanh)
-    activate_as<Activation::gelu_tanh>(size, input, gradient, output);
-  if (activation == Activation::silu) activate_as<Activation::silu>(size, input, gradient, output);
+void activate_row(const Activating& args, std::size_t row, const float* gradients, float* results) {
+  using enum Activation;
+  if (args.activation == gelu) activate_row_as<gelu>(args, row, gradients, results);
+  if (args.activation == gelu_tanh) activate_row_as<gelu_tanh>(args, row, gradients, results);
+  if (args.activation == relu) activate_row_as<relu>(args, row, gradients, results);
+  if (args.activation == silu) activate_row_as<silu>(args, row, gradients, results);
 }
 
-/// MurmurHash3's last step.
-HWY_INLINE hn::Vec<Words> murmur_mix(hn::Vec<Words> bits) {
-  bits = hn::Mul(hn::Xor(bits, hn::ShiftRight<16>(bits)), hn::Set(words, 0x85EBCA6BU));
-  bits = hn::Mul(hn::Xor(bits, hn::ShiftRight<13>(bits)), hn::Set(words, 0xC2B2AE35U));
-  return hn::Xor(bits, hn::ShiftRight<16>(bits));
+void rotate_row(const Rotating& args, std::size_t row, const float* inputs, float* outputs) {
+  const std::size_t pairs = args.pairs;
+  const float* const input = inputs + (row * args.shape.width);
+  float* const output = outputs + (row * args.shape.width);
+  const float* const cosines = args.cosines + (row * pairs);
+  const float* const sines = args.sines + (row * pairs);
+  const Vector direction = splat(args.is_inverse ? -1 : 1);
+  std::copy_n(input, args.shape.width, output);
+  for (std::size_t head = 0; head < args.heads * args.head_dim; head += args.head_dim) {
+    for_each_vector(pairs, [=](auto range) HWY_ATTR {
+      const Vector first = range.load(input + head);
+      const Vector second = range.load(input + head + pairs);
+      const Vector cosine = range.load(cosines);
+      const Vector sine = range.load(sines) * direction;
+      range.store(output + head, hn::NegMulAdd(second, sine, first * cosine));
+      range.store(output + head + pairs, hn::MulAdd(first, sine, second * cosine));
+    });
+  }
 }
 
-void draw_mask_range(std::size_t first, std::size_t end, double probability, std::uint64_t seed,
-                     float* mask) {
-  const auto threshold =
-      hn::Set(words, static_cast<std::uint32_t>(std::min(probability * 0x1p32, 0x1p32 - 1)));
-  const auto key = hn::Set(words, static_cast<std::uint32_t>(seed >> 32U));
-  const Vector kept = splat(probability < 1 ? static_cast<float>(1 / (1 - probability)) : 0);
-  for_each_vector(end - first, [&](auto range) HWY_ATTR {
-    const auto bits = murmur_mix(hn::Xor(
-        murmur_mix(hn::Iota(words, static_cast<std::uint32_t>(seed + first + range.at))), key));
-    range.store(mask + first,
-                hn::IfThenZeroElse(hn::RebindMask(floats, hn::Lt(bits, threshold)), kept));
+void drop_range(const Dropout& dropout, std::size_t first, std::size_t end, const float* input,
+                float* output) {
+  for_each_vector(end - first, [=](auto range) HWY_ATTR {
+    const Vector factors = dropout_factors(dropout.probability, dropout.seed, first + range.at);
+    range.store(output + first, range.load(input + first) * factors);
   });
 }
 
@@ -185,31 +191,32 @@ void sum_columns(Shape shape, const float* input, const Norm* norm, std::size_t 
   }
 }
 
-/// Returns the row's log-sum-exp. It leaves the row's softmax, or unnormalized exponentials if it
-/// does not divide.
-float softmax_row(float* row, std::size_t size, bool divides) {
+float cross_entropy_row(const CrossEntropy& args, std::size_t index) {
   constexpr float lowest = -std::numeric_limits<float>::infinity();
+  const std::size_t size = args.shape.width;
+  const float cap = args.cap;
+  float* const row = args.logits + (index * size);
+  if (cap > 0) {
+    for_each_vector(size,
+                    [=](auto range) HWY_ATTR { range.store(row, soft_cap(range.load(row), cap)); });
+  }
   Vector largest = splat(lowest);
   for_each_vector(
       size, [&](auto range) HWY_ATTR { largest = hn::Max(largest, range.load(row, lowest)); });
   const float top = hn::ReduceMax(floats, largest);
-  const float sum = sum_over(size, [=](auto range) HWY_ATTR {
-    const Vector values = exponential(range.load(row, lowest) - splat(top));
-    range.store(row, values);
-    return values;
-  });
-  if (divides)
-    for_each_vector(
-        size, [=](auto range) HWY_ATTR { range.store(row, range.load(row) * splat(1 / sum)); });
-  return top + std::log(sum);
-}
-
-void softmax_row_backward(const float* probabilities, float* gradient, std::size_t size) {
-  const float mean = sum_over(
-      size, [=](auto range) HWY_ATTR { return range.load(probabilities) * range.load(gradient); });
-  for_each_vector(size, [=](auto range) HWY_ATTR {
-    range.store(gradient, range.load(probabilities) * (range.load(gradient) - splat(mean)));
-  });
+  const auto weights = [=](auto range)
+                           HWY_ATTR { return exponential(range.load(row, lowest) - splat(top)); };
+  const float sum = sum_over(size, weights);
+  const auto slope = [=](Vector logits)
+                         HWY_ATTR { return cap > 0 ? soft_cap_slope(logits, cap) : splat(1); };
+  const float label_logit = row[args.labels[index]];
+  if (args.needs_gradient) {
+    for_each_vector(size, [=](auto range) HWY_ATTR {
+      range.store(row, weights(range) * splat(1 / sum) * slope(range.load(row)));
+    });
+    row[args.labels[index]] -= hn::GetLane(slope(splat(label_logit)));
+  }
+  return top + std::log(sum) - label_logit;
 }
 
 }  // namespace
@@ -220,13 +227,13 @@ HWY_AFTER_NAMESPACE();
 namespace waypost::kernels {
 namespace {
 
-HWY_EXPORT(activate_range);
-HWY_EXPORT(draw_mask_range);
+HWY_EXPORT(activate_row);
+HWY_EXPORT(rotate_row);
+HWY_EXPORT(drop_range);
 HWY_EXPORT(normalize_row);
 HWY_EXPORT(normalize_row_backward);
 HWY_EXPORT(sum_columns);
-HWY_EXPORT(softmax_row);
-HWY_EXPORT(softmax_row_backward);
+HWY_EXPORT(cross_entropy_row);
 
 template <typename Work>
 void for_each_row(Shape shape, const ParallelFor& parallel_for, const Work& work) {
@@ -239,7 +246,7 @@ void for_each_row(Shape shape, const ParallelFor& parallel_for, const Work& work
 void sum_columns_in_parallel(Shape shape, const float* input, const Norm* norm, float* sums,
                              const ParallelFor& parallel_for) {
   constexpr std::size_t unit = 16;
-  parallel_by_cost(parallel_for, (shape.width + unit - 1) / unit, shape.rows * unit,
+  parallel_by_cost(parallel_for, ceil_div(shape.width, unit), shape.rows * unit,
                    [&](std::size_t first, std::size_t end) {
                      HWY_DYNAMIC_DISPATCH(sum_columns)(shape, input, norm,
                                                        std::min(first * unit, shape.width),
@@ -269,37 +276,31 @@ void sum_rows(Shape shape, const float* input, float* sums, const ParallelFor& p
   sum_columns_in_parallel(shape, input, nullptr, sums, parallel_for);
 }
 
-void activate(Activation activation, std::size_t size, const float* input,
-              const float* output_gradient, float* output, const ParallelFor& parallel_for) {
-  parallel_by_cost(parallel_for, size, 4, [&](std::size_t first, std::size_t end) {
-    const float* const gradient = output_gradient == nullptr ? nullptr : output_gradient + first;
-    HWY_DYNAMIC_DISPATCH(activate_range)(activation, end - first, input + first, gradient,
-                                         output + first);
+void activate(const Activating& args, const float* output_gradient, float* result,
+              const ParallelFor& parallel_for) {
+  for_each_row(args.shape, parallel_for, [&](std::size_t row) {
+    HWY_DYNAMIC_DISPATCH(activate_row)(args, row, output_gradient, result);
   });
 }
 
-void draw_mask(std::size_t size, double probability, std::uint64_t seed, float* mask,
-               const ParallelFor& parallel_for) {
+void rotate(const Rotating& args, const float* input, float* output,
+            const ParallelFor& parallel_for) {
+  for_each_row(args.shape, parallel_for, [&](std::size_t row) {
+    HWY_DYNAMIC_DISPATCH(rotate_row)(args, row, input, output);
+  });
+}
+
+void drop(const Dropout& dropout, std::size_t size, const float* input, float* output,
+          const ParallelFor& parallel_for) {
   parallel_by_cost(parallel_for, size, 2, [&](std::size_t first, std::size_t end) {
-    HWY_DYNAMIC_DISPATCH(draw_mask_range)(first, end, probability, seed, mask);
+    HWY_DYNAMIC_DISPATCH(drop_range)(dropout, first, end, input, output);
   });
 }
 
-void cross_entropy(Shape shape, float* logits, const std::int64_t* labels, float* losses,
-                   bool needs_gradient, const ParallelFor& parallel_for) {
-  for_each_row(shape, parallel_for, [&](std::size_t index) {
-    float* const row = logits + (index * shape.width);
-    const float label_logit = row[labels[index]];
-    losses[index] =
-        HWY_DYNAMIC_DISPATCH(softmax_row)(row, shape.width, needs_gradient) - label_logit;
-    row[labels[index]] -= 1;
+void cross_entropy(const CrossEntropy& args, float* losses, const ParallelFor& parallel_for) {
+  for_each_row(args.shape, parallel_for, [&](std::size_t row) {
+    losses[row] = HWY_DYNAMIC_DISPATCH(cross_entropy_row)(args, row);
   });
-}
-
-void softmax(float* row, std::size_t size) { HWY_DYNAMIC_DISPATCH(softmax_row)(row, size, true); }
-
-void softmax_backward(const float* probabilities, float* gradient, std::size_t size) {
-  HWY_DYNAMIC_DISPATCH(softmax_row_backward)(probabilities, gradient, size);
 }
 
 }  // namespace waypost::kernels

@@ -1,6 +1,6 @@
 // The kernels of a transformer's layers, apart from its matrix products: norms, activations,
-// dropout, softmax and cross-entropy. All buffers are fp32, with rows that follow each other
-// without gaps. trainer/fused/ wraps these as autograd nodes.
+// rotary embeddings, dropout and cross-entropy. All buffers are fp32, with rows that follow each
+// other without gaps. trainer/layers/ wraps these as autograd nodes.
 #pragma once
 
 #include <cstddef>
@@ -38,24 +38,61 @@ void sum_rows(Shape shape, const float* input, float* sums, const ParallelFor& p
 
 enum class Activation : std::uint8_t { gelu, gelu_tanh, relu, silu };
 
-/// Writes the activation of `input` or, if `output_gradient` is not null, the input's gradient. It
-/// must not be called for `relu`, for which LibTorch's own op is used.
-void activate(Activation activation, std::size_t size, const float* input,
-              const float* output_gradient, float* output, const ParallelFor& parallel_for);
+struct Activating {
+  [[nodiscard]] std::size_t input_width() const { return shape.width * (is_gated ? 2 : 1); }
 
-/// Writes dropout's factors: 0 with this probability, and otherwise 1 / (1 - probability). Each
-/// factor depends only on the seed and its own index.
-void draw_mask(std::size_t size, double probability, std::uint64_t seed, float* mask,
-               const ParallelFor& parallel_for);
+  Activation activation = Activation::gelu;
+  /// The shape of the output.
+  Shape shape;
+  /// With true, each row of the input has two halves, and the activation of the first half is
+  /// multiplied by the second, as in SwiGLU.
+  bool is_gated = false;
+  const float* input = nullptr;
+};
 
-/// Writes each row's loss, and destroys the logits. With `needs_gradient`, it leaves the gradient
-/// of the loss in their place. Every label must be less than the width.
-void cross_entropy(Shape shape, float* logits, const std::int64_t* labels, float* losses,
-                   bool needs_gradient, const ParallelFor& parallel_for);
+/// Writes the output or, if `output_gradient` is not null, the input's gradient.
+void activate(const Activating& args, const float* output_gradient, float* result,
+              const ParallelFor& parallel_for);
 
-/// Applies softmax to one row, in place.
-void softmax(float* row, std::size_t size);
-/// Turns the gradient of a softmax's `probabilities`, in place, into the gradient of its input.
-void softmax_backward(const float* probabilities, float* gradient, std::size_t size);
+/// The arguments of a rotary position embedding. In each of a row's first `heads` heads, element
+/// `i` is rotated together with element `i + pairs`. All other elements are copied.
+struct Rotating {
+  Shape shape;
+  std::size_t heads = 0;
+  std::size_t head_dim = 0;
+  std::size_t pairs = 0;
+  /// Each has `pairs` values for each row.
+  const float* cosines = nullptr;
+  const float* sines = nullptr;
+  /// Rotating the other way turns the output's gradient into the input's.
+  bool is_inverse = false;
+};
+
+void rotate(const Rotating& args, const float* input, float* output,
+            const ParallelFor& parallel_for);
+
+/// Which elements are dropped depends only on the seed and their indices, so the backward pass
+/// needs no mask.
+struct Dropout {
+  double probability = 0;
+  std::uint64_t seed = 0;
+};
+
+void drop(const Dropout& dropout, std::size_t size, const float* input, float* output,
+          const ParallelFor& parallel_for);
+
+struct CrossEntropy {
+  Shape shape;
+  /// The logits are destroyed. With `needs_gradient`, the loss's gradient takes their place.
+  float* logits = nullptr;
+  /// Every label must be less than the width.
+  const std::int64_t* labels = nullptr;
+  /// Unless this is 0, each logit x counts as `cap` × tanh(x / `cap`).
+  float cap = 0;
+  bool needs_gradient = false;
+};
+
+/// Writes each row's loss.
+void cross_entropy(const CrossEntropy& args, float* losses, const ParallelFor& parallel_for);
 
 }  // namespace waypost::kernels

@@ -9,6 +9,14 @@
 
 namespace waypost::kernels {
 
+constexpr std::size_t ceil_div(std::size_t count, std::size_t unit) {
+  return (count + unit - 1) / unit;
+}
+
+constexpr std::size_t round_up(std::size_t count, std::size_t unit) {
+  return ceil_div(count, unit) * unit;
+}
+
 using RangeWork = std::function<void(std::size_t first, std::size_t end)>;
 
 /// Calls `work` on any threads, for ranges that together cover 0 to `count` once, and returns when

@@ -22,6 +22,40 @@ HWY_INLINE hn::Vec<Words> with_bf16_rounding(Vector values) {
   return hn::Or(rounded, hn::VecFromMask(words, hn::RebindMask(words, hn::IsNaN(values))));
 }
 
+/// Loads `lanes` numbers of the type `float`, `hwy::bfloat16_t` or `hwy::float16_t`.
+template <typename Element>
+HWY_INLINE Vector load_widened(const Element* from) {
+  if constexpr (std::is_same_v<Element, float>) {
+    return hn::LoadU(floats, from);
+  } else {
+    return hn::PromoteTo(floats, hn::LoadU(hn::Rebind<Element, Floats>(), from));
+  }
+}
+
+/// Loads the first `count` numbers, or `lanes` if there are more, and fills up with zeros.
+template <typename Element>
+HWY_NOINLINE Vector load_widened(const Element* from, std::size_t count) {
+  if constexpr (std::is_same_v<Element, float>) {
+    return hn::LoadN(floats, from, count);
+  } else {
+    return hn::PromoteTo(floats, hn::LoadN(hn::Rebind<Element, Floats>(), from, count));
+  }
+}
+
+/// Transposes a square of `lanes` × `lanes` numbers.
+HWY_INLINE void transpose(std::array<Vector, lanes>& square) {
+  HWY_UNROLL(4)
+  for (std::size_t interleaved = 1; interleaved < lanes; interleaved *= 2) {
+    const std::array<Vector, lanes> before = square;
+    HWY_UNROLL(8)
+    for (std::size_t row = 0; row < lanes / 2; ++row) {
+      const Vector partner = before[row + (lanes / 2)];
+      square[2 * row] = hn::InterleaveWholeLower(floats, before[row], partner);
+      square[(2 * row) + 1] = hn::InterleaveWholeUpper(floats, before[row], partner);
+    }
+  }
+}
+
 /// The elements from `at` on that one vector covers: a whole vector's worth, or the last `count`.
 /// The same range can be loaded from and stored to several rows.
 template <bool is_whole>

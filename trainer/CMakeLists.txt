@@ -49,7 +49,7 @@ add_library(waypost_text STATIC ${sources})
 target_include_directories(waypost_text SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR})
 target_link_libraries(waypost_text PUBLIC waypost_store PRIVATE ${PCRE2_LIBRARY})
 
-file(GLOB sources CONFIGURE_DEPENDS fused/*.cpp models/*.cpp program/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS layers/*.cpp models/*.cpp program/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(waypost_recipes STATIC ${sources})
 target_link_libraries(waypost_recipes PUBLIC waypost_kernels waypost_trainer waypost_text PRIVATE yaml-cpp::yaml-cpp)

@@ -1,5 +1,6 @@
 // The optimizer and matrix kernels against plain reference code, with each instruction set.
 
+#include <bit>
 #include <thread>
 
 #include <catch2/catch_test_macros.hpp>
@@ -71,53 +72,73 @@ std::vector<float> whole_numbers(std::size_t count, std::mt19937& random) {
 
 void reference_gemm(const GemmArgs& args) {
   const auto at = [](const MatrixView& factor, std::size_t row, std::size_t column) {
-    return factor.data[factor.is_transposed ? (column * factor.stride) + row
-                                            : (row * factor.stride) + column];
+    return *static_cast<const float*>(factor.from(row, column).data);
   };
-  for (std::size_t row = 0; row < args.rows; ++row) {
-    for (std::size_t column = 0; column < args.columns; ++column) {
-      float& result = args.result[(row * args.result_stride) + column];
-      if (!args.accumulates) result = args.bias == nullptr ? 0 : args.bias[column];
-      for (std::size_t k = 0; k < args.depth; ++k)
-        result += args.scale * at(args.left, row, k) * at(args.right, k, column);
+  const Result& result = args.result;
+  for (std::size_t row = 0; row < result.rows; ++row) {
+    for (std::size_t column = 0; column < result.columns; ++column) {
+      float& sum = result.data[(row * result.stride) + column];
+      if (!result.accumulates) sum = result.bias == nullptr ? 0 : result.bias[column];
+      for (const auto& [left, right, depth] : {args.product, args.added}) {
+        for (std::size_t k = 0; k < depth; ++k)
+          sum += result.scale * at(left, row, k) * at(right, k, column);
+      }
     }
   }
 }
 
+/// A random matrix in either layout, with a gap after each row or column.
+struct RandomMatrix {
+  RandomMatrix(std::size_t rows, std::size_t columns, std::mt19937& random)
+      : is_transposed(random() % 2 == 0),
+        stride((is_transposed ? rows : columns) + 3),
+        numbers(whole_numbers((is_transposed ? columns : rows) * stride, random)) {}
+
+  [[nodiscard]] MatrixView view() const { return {numbers.data(), stride, is_transposed}; }
+  MatrixView view_in_bf16() {
+    for (const float number : numbers)
+      halves.push_back(static_cast<std::uint16_t>(std::bit_cast<std::uint32_t>(number) >> 16U));
+    return {halves.data(), stride, is_transposed, ElementType::bf16};
+  }
+  /// Changes the numbers so little that rounding to bf16 restores them.
+  void disturb() {
+    for (float& number : numbers) number *= 0.9995F;
+  }
+
+  bool is_transposed;
+  std::size_t stride;
+  std::vector<float> numbers;
+  std::vector<std::uint16_t> halves;
+};
+
 TEST_CASE("products of any shape and layout are exact on whole numbers, and touch nothing else") {
   const EachTarget target;
-  for (std::size_t round = 0; round < 96; ++round) {
+  for (std::size_t round = 0; round < 100; ++round) {
     std::mt19937 random(round);
     // One side at a time is long enough for several blocks.
     const auto side = [&](std::size_t which) {
-      return random() % (round % 3 == which ? 600U : 40U);
+      return random() % (round % 4 == which ? 1500U : 40U);
     };
-    GemmArgs args{side(0), side(1), round < 3 ? 0 : side(2)};
-    const auto factor = [&](std::size_t rows, std::size_t columns, std::vector<float>& numbers) {
-      const bool is_transposed = random() % 2 == 0;
-      if (is_transposed) std::swap(rows, columns);
-      numbers = whole_numbers(rows * (columns + 3), random);
-      return MatrixView{numbers.data(), columns + 3, is_transposed};
-    };
-    std::vector<float> left;
-    std::vector<float> right;
-    const std::vector<float> bias = whole_numbers(args.columns, random);
-    args.left = factor(args.rows, args.depth, left);
-    args.right = factor(args.depth, args.columns, right);
-    args.result_stride = args.columns + 1;
-    args.scale = 0.5;
-    args.bias = round % 4 == 1 ? bias.data() : nullptr;
-    args.accumulates = round % 4 == 2;
-    args.rounds_to_bf16 = random() % 2 == 0;
-    std::vector<float> wanted = whole_numbers((args.rows + 1) * args.result_stride, random);
+    const std::size_t rows = round % 7 == 6 ? 1 : side(0);
+    const std::size_t columns = side(1);
+    const std::size_t depth = round < 3 ? 0 : side(2);
+    const std::size_t added_depth = round % 3 == 0 ? 0 : side(3);
+    std::array<RandomMatrix, 4> factors{{{rows, depth, random},
+                                         {depth, columns, random},
+                                         {rows, added_depth, random},
+                                         {added_depth, columns, random}}};
+    const std::vector<float> bias = whole_numbers(columns, random);
+    std::vector<float> wanted = whole_numbers((rows + 1) * (columns + 1), random);
     std::vector<float> got = wanted;
-    args.result = wanted.data();
+    GemmArgs args{{wanted.data(), columns + 1, rows, columns, random() % 3 == 0, 0.5,
+                   random() % 2 == 0 ? bias.data() : nullptr},
+                  {factors[0].view(), factors[1].view(), depth},
+                  {factors[2].view(), factors[3].view(), added_depth},
+                  static_cast<Arithmetic>(random() % 3)};
     reference_gemm(args);
-    // Rounding to bf16 must take this off again.
-    for (std::vector<float>* const numbers : {&left, &right}) {
-      for (float& number : *numbers) number *= args.rounds_to_bf16 ? 0.9995F : 1;
-    }
-    args.result = got.data();
+    if (random() % 2 == 0) args.product.right = factors[1].view_in_bf16();
+    if (args.arithmetic != Arithmetic::fp32) std::ranges::for_each(factors, &RandomMatrix::disturb);
+    args.result.data = got.data();
     gemm(args, on_threads(1 + (round % 5)));
     CAPTURE(target.name(), round);
     const bool is_same = got == wanted;

@@ -33,6 +33,20 @@ PIECES = [
         "<a>b",
     ),
 ]
+# What each family needs beyond the small sizes, for its own features to show in short texts.
+WINDOW = {"sliding_window": 7}
+GEMMA = {"head_dim": 12, "query_pre_attn_scalar": 5, "pad_token_id": 3, **WINDOW}
+FAMILIES = {
+    "gpt2": {},
+    "llama": {},
+    "mistral": WINDOW,
+    "qwen2": {"tie_word_embeddings": True},
+    "qwen3": {"head_dim": 12},
+    "gemma2": {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0, **GEMMA},
+    "gemma3_text": {"sliding_window_pattern": 2, **GEMMA},
+    "phi3": {"pad_token_id": 3, "original_max_position_embeddings": 48, **WINDOW},
+    "olmo2": {},
+}
 
 
 def varied_text(seed, pieces):
@@ -92,7 +106,8 @@ def save_model(folder, family, dtype=torch.float32, shard_size="1GB", **settings
     else:
         sizes = {"max_position_embeddings": 48, "hidden_size": 32, "intermediate_size": 48}
         sizes |= {"num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2}
-        config = transformers.LlamaConfig(**shared | sizes | settings)
+        sizes |= FAMILIES[family]
+        config = transformers.AutoConfig.for_model(family, **shared | sizes | settings)
     torch.manual_seed(0)
     model = transformers.AutoModelForCausalLM.from_config(config)
     with torch.no_grad():

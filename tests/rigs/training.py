@@ -10,6 +10,7 @@ CHAR_LM = ROOT / "trainer" / "recipes" / "char_lm.yaml"
 FINETUNE = ROOT / "trainer" / "recipes" / "finetune.yaml"
 SMALL = ["model.layers=1", "model.width=16", "model.context=16", "batch_size=4", "log_every=1"]
 PREEMPTED = 75
+NEWER_FAMILIES = ["mistral", "qwen2", "qwen3", "gemma2", "gemma3_text", "phi3", "olmo2"]
 # The ranks and their launcher talk through shared memory and loopback alone.
 QUIET_MACHINE = {"OMP_NUM_THREADS": 1, "UCX_TLS": "sm,self", "HYDRA_IFACE": "lo"}
 
@@ -35,7 +36,9 @@ def curve(place, name="train/loss", key=KEY):
 
 
 def all_values(place, key=KEY):
-    return [(point["name"], point["step"], point["value"]) for point in place.points(key=key)]
+    """Every point but those of the speed, which no two runs share."""
+    points = [point for point in place.points(key=key) if not point["name"].startswith("speed/")]
+    return [(point["name"], point["step"], point["value"]) for point in points]
 
 
 def checkpoint_steps(place, key=KEY):

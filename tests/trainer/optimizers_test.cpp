@@ -121,20 +121,24 @@ TEST_CASE("in each type and instruction set, the kernel agrees with LibTorch's f
 
 TEST_CASE("master weights keep the small updates that plain bf16 loses") {
   const bool uses_libtorch_op = test::each_of({false, true});
-  const auto after_1000_steps = [&](torch::Dtype type, bool has_master_weights) {
-    const torch::Tensor weights = torch::ones({20}, type).requires_grad_();
+  const auto after = [&](int steps, torch::Dtype type, bool has_master_weights, float start = 1) {
+    const torch::Tensor weights = torch::full({20}, start, type).requires_grad_();
     FusedAdamW optimizer({weights}, optim::AdamWOptions(1e-4).weight_decay(0),
                          {false, has_master_weights, uses_libtorch_op});
     weights.mutable_grad() = torch::ones({20}, type);
-    for (int step = 0; step < 1000; ++step) optimizer.step();
+    for (int step = 0; step < steps; ++step) optimizer.step();
     if (!has_master_weights) return weights[19].item<float>();
     const auto lower = optimizer.state_tensors().at("0/lower_halves")[19].item<std::int16_t>();
     return std::bit_cast<float>(std::bit_cast<std::uint32_t>(weights[19].item<float>()) |
                                 static_cast<std::uint16_t>(lower));
   };
-  CHECK(after_1000_steps(torch::kBFloat16, false) == 1);
-  CHECK(std::abs(after_1000_steps(torch::kFloat, false) - 0.9) < 1e-4);
-  CHECK(after_1000_steps(torch::kBFloat16, true) == after_1000_steps(torch::kFloat, false));
+  // The next bf16 number above 1 is 1 + 2^-7.
+  constexpr float middle = 1 + 0x1p-8F;
+  CHECK(after(1000, torch::kBFloat16, false) == 1);
+  CHECK(std::abs(after(1000, torch::kFloat, false) - 0.9) < 1e-4);
+  CHECK(after(1000, torch::kBFloat16, true) == after(1000, torch::kFloat, false, middle));
+  // One small update leaves the upper half as it was.
+  CHECK(after(1, torch::kBFloat16, true) >= 1);
 }
 
 TEST_CASE("a gradient that is not finite changes no weight, and counts as no step") {

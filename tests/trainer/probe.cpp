@@ -3,7 +3,8 @@
 //   trainer-probe library JSON
 //   trainer-probe encode TOKENIZER.json TEXTS.json      the tokens of each, and its spelling
 //   trainer-probe encode-file TOKENIZER.json TEXT_FILE  as training reads it
-//   trainer-probe model FOLDER BATCH fused|plain        logits and gradients, in that file
+//   trainer-probe model FOLDER BATCH                    logits and gradients, in `fused` and
+//   `plain`
 
 #include "tests/trainer/probe.hpp"
 
@@ -43,19 +44,39 @@ void encode_file(const trainer::Tokenizer& tokenizer, const std::string& file) {
   std::cout << Json(tokens.tokens(0, tokens.token_count()));
 }
 
+/// Returns the logits of a row's tokens, of which all but the first three are fed one at a time.
+torch::Tensor logits_with_cache(const trainer::LanguageModel& model, const torch::Tensor& row) {
+  const torch::NoGradGuard no_gradients;
+  std::vector<trainer::KvCache> cache;
+  std::vector<torch::Tensor> logits;
+  for (std::int64_t first = 0, end = 3; end <= row.size(1); first = end++)
+    logits.push_back(model.logits(model.hidden(row.slice(1, first, end), {}, &cache)));
+  return torch::cat(logits, 1);
+}
+
 void run_model(const std::vector<std::string>& arguments) {
-  const auto model = trainer::load_pretrained(trainer::ModelFolder(arguments.at(1))).model;
-  model->set_optimized(arguments.at(3) == "fused");
+  const auto model =
+      trainer::load_pretrained(trainer::ModelFolder(arguments.at(1)), trainer::WeightUse::trained)
+          .model;
   model->eval();
   const SafetensorsFile file(arguments.at(2));
-  const Tensors batch{{"input_ids", file.read("input_ids")}, {"labels", file.read("labels")}};
-  const Output output = model->forward(batch);
-  const torch::Tensor loss = output.loss_sum / output.count;
-  loss.backward();
-  Tensors results{{"loss", loss},
-                  {"logits", model->logits(model->hidden(batch.at("input_ids"), nullptr))}};
-  for (const auto& [name, weights] : model->saved().weights) results[name] = weights.grad();
-  save_safetensors(results, arguments.at(3));
+  Tensors batch;
+  for (const std::string& name : file.names()) batch[name] = file.read(name);
+  const torch::Tensor& tokens = batch.at("input_ids");
+  const torch::Tensor positions =
+      batch.contains("position_ids") ? batch.at("position_ids") : torch::Tensor();
+  for (const std::string layers : {"fused", "plain"}) {
+    model->set_optimized(layers == "fused");
+    model->zero_grad();
+    const Output output = model->forward(batch);
+    const torch::Tensor loss = output.loss_sum / output.count;
+    loss.backward();
+    Tensors results{{"loss", loss},
+                    {"logits", model->logits(model->hidden(tokens, positions))},
+                    {"cached", logits_with_cache(*model, tokens.slice(0, 0, 1))}};
+    for (const auto& [name, weights] : model->saved().weights) results[name] = weights.grad();
+    save_safetensors(results, layers);
+  }
 }
 
 }  // namespace

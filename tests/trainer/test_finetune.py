@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from rigs.place import KEY, OTHER_KEY, WAYPOST, steps, wait_until
-from rigs.training import PREEMPTED, all_values, curve, finetune
+from rigs.training import NEWER_FAMILIES, PREEMPTED, all_values, curve, finetune
 
 
 def pairs(tiny, count=90):
@@ -74,7 +74,7 @@ def assert_loads_with_the_same_loss(place, model, held_out, tolerance=1e-5):
     assert curve(place, "val/loss")["values"][-1] == pytest.approx(loss, rel=tolerance)
 
 
-@pytest.mark.parametrize("family", ["gpt2", "llama"])
+@pytest.mark.parametrize("family", ["gpt2", "llama", *NEWER_FAMILIES])
 def test_twenty_steps_on_text_follow_transformers_trainer(place, tiny, family):
     model, tokenizer = tiny.save_model(place.folder / "model", family, tiny.torch.bfloat16)
     text = "a" + tiny.varied_text(1, 3000)
@@ -96,14 +96,17 @@ def test_twenty_steps_on_text_follow_transformers_trainer(place, tiny, family):
     result = tiny.transformers.AutoModelForCausalLM.from_pretrained(place.folder / "result")
     # The result is rounded to bf16, as its source was.
     assert_loads_with_the_same_loss(place, result.float(), blocks(tokens[border:]), 1e-3)
-    assert (
-        tiny.transformers.AutoTokenizer.from_pretrained(place.folder / "result")(text).input_ids
-        == tokens
+    from_source, from_result = (
+        tiny.transformers.AutoTokenizer.from_pretrained(place.folder / name)(text).input_ids
+        for name in ("model", "result")
     )
+    assert from_result == from_source
     assert tiny.load_model(place.folder / "result")
 
 
-@pytest.mark.parametrize(("family", "targets"), [("gpt2", ""), ("llama", "q_proj,mlp.down_proj")])
+@pytest.mark.parametrize(
+    ("family", "targets"), [("gpt2", ""), ("llama", "q_proj,mlp.down_proj"), ("phi3", "")]
+)
 def test_lora_on_pairs_follows_peft(place, tiny, family, targets):
     import peft
 

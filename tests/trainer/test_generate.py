@@ -3,7 +3,7 @@
 import pytest
 
 from rigs.place import KEY
-from rigs.training import char_lm, finetune
+from rigs.training import NEWER_FAMILIES, char_lm, finetune
 
 
 def generate(place, *arguments, **options):
@@ -70,3 +70,26 @@ def test_a_character_model_samples_by_seed_and_loads_in_transformers(place, tiny
 def test_another_program_s_checkpoint_is_no_model(place):
     place.start().steps(1, 1).checkpoint(1).end()
     assert "holds no language model" in place.waypost("generate", KEY, status=1).stderr
+
+
+LONGROPE = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [3.0] * 4}
+
+
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [
+        *((family, {}) for family in NEWER_FAMILIES),
+        ("phi3", {"original_max_position_embeddings": 16, "rope_parameters": LONGROPE}),
+    ],
+)
+def test_each_family_generates_the_text_of_transformers(place, tiny, family, settings):
+    model, tokenizer = tiny.save_model(place.folder / "model", family, **settings)
+    tokens = tokenizer("the cat", return_tensors="pt").input_ids
+    # Without a cache, each token follows from the whole text so far.
+    settings = {"max_new_tokens": 30, "do_sample": False, "use_cache": False}
+    made = model.generate(tokens, attention_mask=tiny.torch.ones_like(tokens), **settings)
+    expected = tokenizer.decode([token for token in made[0, 1:] if token != 0]) + "\n"
+    assert made.shape[1] > 20
+    greedy = ["--prompt", "the cat", "--temperature", 0, "--tokens", 30]
+    # The two differ in how many replacement characters they give for bytes that are not UTF-8.
+    assert generate(place, "model", *greedy).replace("\ufffd", "") == expected.replace("\ufffd", "")

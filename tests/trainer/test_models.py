@@ -1,11 +1,11 @@
-"""The two families, and the folders that they come in, judged by Transformers."""
+"""The families, and the folders that they come in, judged by Transformers."""
 
 import json
 import struct
 
 import pytest
 
-from rigs.training import PROBE, finetune
+from rigs.training import NEWER_FAMILIES, PROBE, finetune
 
 SCALINGS = {
     "linear": {"factor": 3.0},
@@ -17,6 +17,15 @@ SCALINGS = {
         "original_max_position_embeddings": 32,
     },
     "yarn": {"factor": 4.0, "original_max_position_embeddings": 12},
+}
+LONGROPE = {
+    "original_max_position_embeddings": 16,
+    "rope_parameters": {
+        "rope_type": "longrope",
+        "partial_rotary_factor": 0.75,
+        "short_factor": [1.0, 1.5, 2.0],
+        "long_factor": [2.0, 4.0, 9.0],
+    },
 }
 VARIANTS = {
     "gpt2": ("gpt2", {}),
@@ -40,6 +49,14 @@ VARIANTS = {
             "num_key_value_heads": 1,
         },
     ),
+    **{family: (family, {}) for family in NEWER_FAMILIES},
+    "mistral-no-window": ("mistral", {"sliding_window": None, "head_dim": 12}),
+    "qwen2-window": (
+        "qwen2",
+        {"use_sliding_window": True, "sliding_window": 5, "max_window_layers": 1},
+    ),
+    "olmo2-biases": ("olmo2", {"attention_bias": True}),
+    "phi3-longrope": ("phi3", LONGROPE),
     **{
         f"llama-{kind}": (
             "llama",
@@ -54,26 +71,41 @@ def edit_json(file, **changes):
     file.write_text(json.dumps(json.loads(file.read_text()) | changes))
 
 
-def assert_same_as_transformers(place, tiny, model):
-    """Logits to 1e-5 of the largest, and each gradient to 1e-4 of its largest element."""
+def rewrite_config(folder, removed, **changes):
+    config = json.loads((folder / "config.json").read_text())
+    kept = {name: value for name, value in config.items() if name not in removed}
+    (folder / "config.json").write_text(json.dumps(kept | changes))
+
+
+def run_probe(place, **batch):
+    """Returns what the fused and the plain operations compute for a batch."""
     from safetensors.torch import load_file, save_file
 
+    save_file({name: one.contiguous() for name, one in batch.items()}, place.folder / "batch")
+    place.run([PROBE, "model", "model", "batch"])
+    results = [load_file(place.folder / layers) for layers in ("fused", "plain")]
+    for layers in ("batch", "fused", "plain"):
+        (place.folder / layers).unlink()
+    return results
+
+
+def assert_same_as_transformers(place, tiny, model, length=41):
+    """Logits to 1e-5 of the largest, and each gradient to 1e-4 of its largest element."""
     torch = tiny.torch
-    tokens = torch.randint(610, (3, 41))
+    tokens = torch.randint(610, (3, length))
+    tokens[:, 5] = model.config.pad_token_id or 0
     labels = tokens.clone()
     labels[0, :9] = labels[1, 30:] = -100
-    save_file(
-        {"input_ids": tokens[:, :-1].clone(), "labels": labels[:, 1:].clone()},
-        place.folder / "batch",
-    )
     output = model(tokens, labels=labels)
     output.loss.backward()
     logits = output.logits[:, :-1]
-    for layers in ("fused", "plain"):
-        place.run([PROBE, "model", "model", "batch", layers])
-        ours = load_file(place.folder / layers)
+    for ours in run_probe(place, input_ids=tokens[:, :-1], labels=labels[:, 1:]):
         assert ours.pop("loss").item() == pytest.approx(output.loss.item(), rel=1e-5)
         assert (ours.pop("logits") - logits).abs().max() < 1e-5 * logits.abs().max()
+        # Past its short context, LongRoPE needs a new cache, which the test of `generate` covers.
+        cached = ours.pop("cached")
+        if length <= getattr(model.config, "original_max_position_embeddings", length):
+            assert (cached - logits[:1]).abs().max() < 1e-5 * logits.abs().max()
         assert set(ours) == set(dict(model.named_parameters()))
         for name, weights in model.named_parameters():
             assert (ours[name] - weights.grad).abs().max() < 1e-4 * weights.grad.abs().max(), name
@@ -93,6 +125,38 @@ def test_a_llama_folder_of_transformers_4_in_bf16(place, tiny):
     scaling = {"rope_type": "llama3", **SCALINGS["llama3"]}
     edit_json(folder / "config.json", rope_parameters=None, rope_theta=50, rope_scaling=scaling)
     assert_same_as_transformers(place, tiny, model)
+
+
+def test_gemma_3_as_transformers_4_describes_it(place, tiny):
+    folder = place.folder / "model"
+    tiny.save_model(folder, "gemma3_text")
+    bases = {"rope_theta": 500.0, "rope_local_base_freq": 20.0}
+    scaling = {"rope_type": "linear", "factor": 8.0}
+    rewrite_config(folder, ["layer_types", "rope_parameters"], rope_scaling=scaling, **bases)
+    assert_same_as_transformers(place, tiny, tiny.load_model(folder))
+
+
+@pytest.mark.parametrize("length", [16, 41])
+def test_phi_3_as_transformers_4_describes_it(place, tiny, length):
+    folder = place.folder / "model"
+    tiny.save_model(folder, "phi3")
+    scaling = {"type": "su", "short_factor": [1.0, 1.5, 2.0, 2.5], "long_factor": [2, 4, 9, 20]}
+    rewrite_config(
+        folder, ["rope_parameters"], rope_scaling=scaling, original_max_position_embeddings=16
+    )
+    assert_same_as_transformers(place, tiny, tiny.load_model(folder), length)
+
+
+@pytest.mark.parametrize("family", ["gpt2", "gemma2"])
+def test_packed_examples_do_not_see_each_other(place, tiny, family):
+    torch = tiny.torch
+    model, _ = tiny.save_model(place.folder / "model", family)
+    examples = [torch.randint(610, (length,)) for length in (20, 1, 15)]
+    apart = torch.cat([model(one[None]).logits for one in examples], 1)
+    tokens = torch.cat(examples)[None]
+    positions = torch.cat([torch.arange(len(one)) for one in examples])[None]
+    for ours in run_probe(place, input_ids=tokens, labels=tokens.clone(), position_ids=positions):
+        assert (ours["logits"] - apart).abs().max() < 1e-5 * apart.abs().max()
 
 
 def test_a_gpt2_folder_as_openai_s_is(place, tiny):
@@ -117,9 +181,12 @@ def test_any_other_model_is_refused_by_name(place, tiny, text):
     config = place.folder / "model" / "config.json"
     original = config.read_text()
     for change, message in [
-        ({"model_type": "mistral"}, "model_type is 'mistral', which is not supported"),
+        ({"model_type": "mixtral"}, "model_type is 'mixtral', which is not supported"),
+        ({"model_type": "gemma3"}, "Gemma3ForCausalLM.from_pretrained"),
+        ({"partial_rotary_factor": 0.5}, "only Phi-3"),
         ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
-        ({"rope_scaling": {"type": "longrope"}}, "rope_type is 'longrope'"),
+        ({"rope_scaling": {"type": "mrope"}}, "rope_type is 'mrope'"),
+        ({"rope_scaling": {"type": "longrope"}}, "takes 4 positive numbers"),
         ({"quantization_config": {"quant_method": "gptq"}}, "gptq"),
         ({"hidden_act": "tanh"}, "hidden_act is 'tanh'"),
         ({"hidden_size": "big"}, "hidden_size is 'big'"),

@@ -96,10 +96,9 @@ def test_bf16_is_close_to_fp32_and_not_the_same(place, text):
     assert curve(place, key=OTHER_KEY)["values"] != curve(place)["values"]
 
 
-def test_the_path_of_a_cpu_with_bf16_learns_and_resumes_exactly(place, text):
+def test_bf16_learns_and_resumes_exactly(place, text):
     settings = ["optimizer.decay=constant", "optimizer.warmup_steps=0", "accumulation=2"]
     place.waypost(*char_lm("steps=20", *settings, key="2" * 32))
-    place.variables["WAYPOST_TEST_NATIVE_BF16"] = 1
     for key, count in [(KEY, 7), (KEY, 20), (OTHER_KEY, 20)]:
         place.waypost(*char_lm(f"steps={count}", "precision=bf16", *settings, key=key))
     losses = curve(place)["values"]

@@ -56,7 +56,7 @@ LAYERS: Dict[str, List[str]] = {
         "loop",
         ".",
         "text",
-        "fused",
+        "layers",
         "models",
         "program",
         "examples",

@@ -19,7 +19,7 @@ void copy_from_rank_0(const std::vector<torch::Tensor>& tensors, const World& wo
 
 /// Turns on bf16 autocast for this thread while it exists, if `precision` asks for that. It caches
 /// bf16 copies of the weights, so it must end before they are updated.
-class Autocast {
+class WAYPOST_API Autocast {
  public:
   Autocast(Precision precision, torch::Device device);
   ~Autocast();

@@ -50,11 +50,11 @@ LoraSettings add_lora(LanguageModel& model, LoraSettings settings, const Path& b
       continue;
     const std::string name = "base_model.model." + layer->name;
     const double bound = 1 / std::sqrt(static_cast<double>(layer->inputs()));
-    layer->lora_a = fused::Matrix(
+    layer->lora_a =
         model.add_weights(name + ".lora_A.weight",
-                          torch::empty({settings.rank, layer->inputs()}).uniform_(-bound, bound)));
-    layer->lora_b = fused::Matrix(model.add_weights(
-        name + ".lora_B.weight", torch::zeros({layer->outputs(), settings.rank})));
+                          torch::empty({settings.rank, layer->inputs()}).uniform_(-bound, bound));
+    layer->lora_b =
+        model.add_weights(name + ".lora_B.weight", torch::zeros({layer->outputs(), settings.rank}));
     layer->scale = *settings.alpha / static_cast<double>(settings.rank);
     layer->dropout = settings.dropout;
   }
@@ -65,7 +65,7 @@ LoraSettings add_lora(LanguageModel& model, LoraSettings settings, const Path& b
                     {"lora_alpha", *settings.alpha},
                     {"lora_dropout", settings.dropout},
                     {"target_modules", settings.targets},
-                    {"fan_in_fan_out", model.config().family == Family::gpt2},
+                    {"fan_in_fan_out", model.config().family->is_gpt2},
                     {"bias", "none"},
                     {"inference_mode", true}};
   saved.weights_file = adapter_weights_file;
@@ -73,9 +73,8 @@ LoraSettings add_lora(LanguageModel& model, LoraSettings settings, const Path& b
   // have.
   Json tokenizer =
       store::parse_json(saved.files.try_emplace("tokenizer_config.json", "{}").first->second);
-  tokenizer.emplace("tokenizer_class", model.config().family == Family::gpt2
-                                           ? "GPT2Tokenizer"
-                                           : "PreTrainedTokenizerFast");
+  tokenizer.emplace("tokenizer_class",
+                    model.config().family->is_gpt2 ? "GPT2Tokenizer" : "PreTrainedTokenizerFast");
   saved.files["tokenizer_config.json"] = tokenizer.dump(2) + "\n";
   saved.files.erase("config.json");
   saved.files.erase("generation_config.json");

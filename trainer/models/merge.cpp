@@ -92,7 +92,7 @@ std::uint64_t merge_adapter(const Merging& merging) {
   require(store::is_present(merging.adapter / adapter_config_file),
           "this is a whole model, not a LoRA adapter; leave out --merge");
   const ModelFolder base(merging.base.empty() ? base_of_adapter(merging.adapter) : merging.base);
-  const std::string hash = load_pretrained(base, /*keeps_weights=*/false).hash;
+  const std::string hash = load_pretrained(base, WeightUse::hashed).hash;
   require(merging.base_hash.empty() || merging.base_hash == hash, base.path,
           " is not the model that this adapter was trained on; ",
           "name that one's folder with --model");

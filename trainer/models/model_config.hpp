@@ -1,31 +1,31 @@
-// Reads a Hugging Face `config.json` into one struct for all families of models. This is the place
-// to support another activation's name, kind of rotary scaling or option of Transformers.
+// Reads a Hugging Face `config.json` into the options of the one decoder in language_model.hpp.
+//
+// To add a family, give it a row in families.cpp, and an option here if it computes anything new.
+// tests/trainer/test_models.py compares each family with Transformers.
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "kernels/layers.hpp"
 #include "store/base/json.hpp"
+#include "trainer/models/families.hpp"
+#include "trainer/models/rotary.hpp"
 
 namespace waypost::trainer {
 
-enum class Family : std::uint8_t { gpt2, llama };
 using kernels::Activation;
-
-/// A rotary position embedding, with its scaling already applied.
-struct Rotary {
-  /// The angle that one position adds, for each pair of a head's elements.
-  std::vector<double> frequencies;
-  /// The factor on the cosines and sines, which YaRN calls the attention factor.
-  double gain = 1;
-};
 
 struct ModelConfig {
   /// Returns the factor on this layer's products of queries and keys.
   [[nodiscard]] double attention_scale(std::size_t layer) const;
+  [[nodiscard]] std::int64_t query_size() const { return heads * head_dim; }
+  [[nodiscard]] std::int64_t kv_size() const { return kv_heads * head_dim; }
 
-  Family family = Family::gpt2;
+  const Family* family = nullptr;
+  /// The type that the file says the weights are stored in, as PyTorch names it.
+  std::string stored_type;
   std::int64_t vocab_size = 0;
   /// The most tokens that the model takes at once.
   std::int64_t context = 0;
@@ -39,18 +39,32 @@ struct ModelConfig {
   double norm_epsilon = 0;
   /// Whether the output layer uses the weights of the token embedding.
   bool is_tied = false;
-  double attention_dropout = 0;
+  /// The token whose embedding gets no gradient, or -1.
+  std::int64_t padding_token = -1;
 
-  // Only GPT-2 has these.
+  bool has_attention_input_bias = false;
+  bool has_attention_output_bias = false;
+  bool has_mlp_bias = false;
+
+  /// Scores are divided by the square root of this, which is usually `head_dim`.
+  double score_divisor = 1;
+  /// Whether they are also divided by the layer's number, counted from 1.
+  bool scales_by_layer = false;
+  /// Unless one of these is 0, each score or logit x counts as cap × tanh(x / cap).
+  double score_cap = 0;
+  double logit_cap = 0;
+
+  /// For each layer, whether a token attends only to the last `window` tokens, itself included.
+  std::vector<bool> is_sliding;
+  std::int64_t window = 0;
+  /// Both are empty in a model that learns its positions.
+  Rotary rotary;
+  Rotary sliding_rotary;
+
+  double attention_dropout = 0;
+  /// These two apply only in the families that have such dropout.
   double embedding_dropout = 0;
   double residual_dropout = 0;
-  bool scales_by_head_dim = true;
-  bool scales_by_layer = false;
-
-  // Only Llama has these.
-  bool has_attention_bias = false;
-  bool has_mlp_bias = false;
-  Rotary rotary;
 };
 
 /// A field that the file leaves out gets Transformers' default. Throws `invalid`, naming the field,

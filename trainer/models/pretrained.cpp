@@ -30,7 +30,7 @@ std::filesystem::perms permissions_withheld_by(const ModelFolder& folder) {
 /// A folder's tensors, across its shards. Each must be loaded exactly once.
 class StoredWeights {
  public:
-  explicit StoredWeights(Path folder) : folder_(std::move(folder)) {
+  StoredWeights(Path folder, WeightUse use) : folder_(std::move(folder)), use_(use) {
     for (const Path& path : weight_files(folder_)) {
       const SafetensorsFile file(path);
       for (const std::string& name : file.names()) {
@@ -54,7 +54,8 @@ class StoredWeights {
     }
     hasher_.add({static_cast<const char*>(weights.const_data_ptr()), weights.nbytes()});
     types_[name] = weights.scalar_type();
-    return weights.to(torch::kFloat);
+    if (use_ == WeightUse::hashed) return weights.new_zeros({1}).expand(shape);
+    return weights.to(held_type(name, weights));
   }
 
   /// Throws if the model had no use for a tensor. It tolerates what older files also hold: masks,
@@ -62,7 +63,7 @@ class StoredWeights {
   void require_all_loaded(const torch::Tensor& embedding) const {
     for (const auto& [name, file] : unread_) {
       if (name == "lm_head.weight") {
-        if (!file.read(name).to(torch::kFloat).equal(embedding))
+        if (!file.read(name).to(embedding.scalar_type()).equal(embedding))
           refuse(name, "differs from the embedding, though tie_word_embeddings is true");
       } else if (!name.ends_with(".attn.bias") && !name.ends_with(".attn.masked_bias") &&
                  !name.ends_with(".inv_freq")) {
@@ -76,6 +77,16 @@ class StoredWeights {
   [[nodiscard]] const std::map<std::string, torch::Dtype>& types() const { return types_; }
 
  private:
+  [[nodiscard]] torch::Dtype held_type(const std::string& name, const torch::Tensor& stored) const {
+    if (stored.dim() < 2 || use_ == WeightUse::trained) return torch::kFloat;
+    if (use_ == WeightUse::frozen_in_bf16) return torch::kBFloat16;
+    if (use_ == WeightUse::frozen)
+      return stored.element_size() == 2 ? stored.scalar_type() : torch::kFloat;
+    // An embedding's gradient is a sum over many tokens, which bf16 would round away.
+    const bool is_split = stored.scalar_type() == torch::kBFloat16 && layer_of(name).has_value();
+    return is_split ? torch::kBFloat16 : torch::kFloat;
+  }
+
   [[noreturn]] void refuse(const std::string& name, const std::string& fault) const {
     throw Error(ErrorKind::invalid,
                 concat(folder_, ": the tensor ", store::in_quotes(name), " ", fault,
@@ -83,6 +94,7 @@ class StoredWeights {
   }
 
   Path folder_;
+  WeightUse use_;
   std::map<std::string, SafetensorsFile> unread_;
   store::Hasher hasher_;
   std::map<std::string, torch::Dtype> types_;
@@ -90,15 +102,11 @@ class StoredWeights {
 
 }  // namespace
 
-Pretrained load_pretrained(const ModelFolder& folder, bool keeps_weights) {
-  StoredWeights stored(folder.path);
-  const WeightSource source = [&](const std::string& name, const std::vector<std::int64_t>& shape) {
-    const torch::Tensor weights = stored.load_parameter(name, shape);
-    return keeps_weights ? weights : weights.new_zeros({1}).expand(shape);
-  };
-  const auto make = folder.config.family == Family::gpt2 ? make_gpt2 : make_llama;
-  const std::shared_ptr<LanguageModel> model = make(folder.config, source);
-  if (keeps_weights) stored.require_all_loaded(model->parameters().front().detach());
+Pretrained load_pretrained(const ModelFolder& folder, WeightUse use) {
+  StoredWeights stored(folder.path, use);
+  const WeightSource source = std::bind_front(&StoredWeights::load_parameter, &stored);
+  const auto model = std::make_shared<LanguageModel>(folder.config, source);
+  if (use != WeightUse::hashed) stored.require_all_loaded(model->parameters().front().detach());
   model->to_save().files = folder.files;
   model->to_save().types = stored.types();
   model->to_save().withheld_permissions = permissions_withheld_by(folder);
@@ -117,7 +125,7 @@ std::shared_ptr<LanguageModel> make_untrained_gpt2(const Json& config) {
     if (shape.size() == 1) return torch::ones(shape);
     return torch::randn(shape) * (name.ends_with("c_proj.weight") ? residual_deviation : deviation);
   };
-  std::shared_ptr<LanguageModel> model = make_gpt2(parsed, draw);
+  auto model = std::make_shared<LanguageModel>(parsed, draw);
   model->to_save().files["config.json"] = config.dump(2) + "\n";
   return model;
 }

@@ -6,6 +6,7 @@
 
 #include "trainer/models/language_model.hpp"
 #include "trainer/models/model_folder.hpp"
+#include "trainer/models/weight_use.hpp"
 
 namespace waypost::trainer {
 
@@ -18,9 +19,7 @@ struct Pretrained {
 
 /// Reads `model.safetensors`, or the shards that its index names. Throws `invalid` for a tensor
 /// that is missing, has another shape than the config says, or has no place in the model.
-/// Without `keeps_weights`, the tensors are checked and hashed one at a time, and the model gets
-/// zeros that take no memory.
-Pretrained load_pretrained(const ModelFolder& folder, bool keeps_weights = true);
+Pretrained load_pretrained(const ModelFolder& folder, WeightUse use);
 
 /// Makes a GPT-2 without biases, with weights drawn from LibTorch's default generator. `config` is
 /// the `config.json` that is saved with it.

@@ -21,20 +21,25 @@ Token draw_token(const torch::Tensor& logits, const Sampling& sampling) {
 
 void sample(LanguageModel& model, Tokens prompt, const Sampling& sampling,
             const std::function<bool(Token)>& on_token) {
-  const torch::NoGradGuard no_gradients;
+  const c10::InferenceMode no_autograd;
   model.eval();
   const torch::Device device = model.parameters().front().device();
   const std::int64_t context = model.config().context;
   Tokens text = std::move(prompt);
-  KvCache cache;
+  const Rotary& rotary = model.config().rotary;
+  std::vector<KvCache> cache;
   do {
     if (std::ssize(text) > context) {
       text.erase(text.begin(), text.end() - (context - (context / 4)));
-      cache = {};
+      cache.clear();
     }
-    const std::vector<std::int64_t> unseen(text.begin() + cache.length, text.end());
+    // The cached keys were rotated by frequencies that no longer apply.
+    if (&rotary.frequencies_for(std::ssize(text)) != &rotary.frequencies_for(std::ssize(text) - 1))
+      cache.clear();
+    const std::vector<std::int64_t> unseen(cache.empty() ? text.begin() : text.end() - 1,
+                                           text.end());
     const torch::Tensor states =
-        model.hidden(torch::tensor(unseen).unsqueeze(0).to(device), &cache);
+        model.hidden(torch::tensor(unseen).unsqueeze(0).to(device), {}, &cache);
     text.push_back(draw_token(model.logits(states[0][-1]).cpu(), sampling));
   } while (on_token(text.back()));
 }

@@ -136,6 +136,12 @@ void FusedOptimizer::Step::add(const GroupSettings& settings, const torch::Tenso
                          .weights = entry.weights().data_ptr(),
                          .gradients = entry.gradient().const_data_ptr()};
   if (storage == Storage::split_bf16) {
+    // Each master weight starts in the middle of the values that truncate to its bf16 weight. From
+    // their lower end, the smallest update towards zero would move that weight by a whole step.
+    if (!state.lower_halves.defined()) {
+      state.lower_halves = torch::full(parameter.sizes(), std::numeric_limits<std::int16_t>::min(),
+                                       parameter.options().dtype(torch::kInt16));
+    }
     update.lower_halves = prepare_state(state.lower_halves, parameter, torch::kInt16);
   } else {
     state.lower_halves.reset();

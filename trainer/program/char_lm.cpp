@@ -85,6 +85,7 @@ RecipeOutputs prepare_char_lm(const RecipeContext& recipe) {
                .fixed_contents = {{"data.path", store::content_hash(alphabet.characters)}},
                .derived_parameters = {{"data.hash", text->notes().at("hash").get<std::string>()}}};
   });
+  outputs.context = context;
   return outputs;
 }
 

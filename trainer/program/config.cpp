@@ -91,6 +91,7 @@ void add_shared(SettingTable& table, Config& config, TrackingSettings& unconvert
   table.add_text("data.path", config.data.path);
   table.add_text("data.cache", config.data.cache);
   table.add_real("model.dropout", config.model.dropout, 0, 1);
+  table.add_flag("model.activation_checkpointing", config.model.activation_checkpointing);
   add_arguments(table, arguments, Argument::setting);
   table.add_integer("eval.batches", config.eval_batches, 1, Argument::size_max);
   table.add_integer("checkpoint.keep", unconverted.checkpoints_kept, 0, Argument::steps_max);

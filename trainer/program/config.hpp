@@ -33,6 +33,7 @@ struct DataSettings {
 struct ModelSettings {
   std::optional<std::int64_t> context;
   std::optional<double> dropout;
+  std::optional<bool> activation_checkpointing;
   // Only for fine-tuning.
   std::string path;
   // Only for `char_lm`.

@@ -17,6 +17,7 @@ namespace {
 constexpr std::int64_t default_context = 512;
 constexpr std::int64_t held_out_tokens_max = 1'000'000;
 constexpr std::int64_t held_out_records_max = 5000;
+constexpr const char* split_setting = "split master weights";
 
 ModelFolder open_model(const ModelSettings& settings) {
   ModelFolder folder(settings.path);
@@ -36,6 +37,19 @@ std::int64_t data_version_for(const Config& config) {
   if (!saved) return newest_data_version;
   return store::optional_field<std::int64_t>(store::parse_json(saved->json()), "data.version")
       .value_or(1);
+}
+
+/// A checkpoint's optimizer state fits only the types that its weights were held in, so a run keeps
+/// those even if its precision changes.
+WeightUse weight_use_for(const Config& config) {
+  const bool is_bf16 = config.arguments.precision == Precision::bf16;
+  if (config.lora.rank > 0) return is_bf16 ? WeightUse::frozen_in_bf16 : WeightUse::frozen;
+  const std::optional<Value> saved = last_fixed_settings(config.arguments.tracking);
+  const bool is_split =
+      saved ? store::optional_field<bool>(store::parse_json(saved->json()), split_setting)
+                  .value_or(false)
+            : is_bf16;
+  return is_split ? WeightUse::trained_in_bf16 : WeightUse::trained;
 }
 
 /// Returns null for an empty list, since null also matches a checkpoint that lacks the setting.
@@ -126,7 +140,7 @@ class Examples {
 };
 
 void add_model(RecipeOutputs& outputs, const Config& config, const ModelFolder& folder) {
-  const Pretrained pretrained = load_pretrained(folder);
+  const Pretrained pretrained = load_pretrained(folder, outputs.weight_use);
   outputs.model = pretrained.model;
   outputs.fixed_contents["model.path"] = pretrained.hash;
   outputs.derived_parameters.emplace_back("model.hash", pretrained.hash);
@@ -147,15 +161,19 @@ RecipeOutputs prepare_finetune(const RecipeContext& recipe) {
   const DataSettings& data = config.data;
   std::optional<ModelFolder> folder;
   std::int64_t version = 0;
+  WeightUse weight_use{};
   recipe.world.together([&] {
     folder.emplace(open_model(config.model));
     if (recipe.world.rank() != 0) return;
+    weight_use = weight_use_for(config);
     version = data_version_for(config);
     check_data_settings(data, version);
   });
   version = std::stoll(recipe.world.broadcast(std::to_string(version)));
   const std::optional<double> held_out = data.eval_path.empty() ? data.held_out : 0;
   RecipeOutputs outputs;
+  outputs.weight_use = static_cast<WeightUse>(
+      std::stoi(recipe.world.broadcast(std::to_string(static_cast<int>(weight_use)))));
   outputs.fixed_settings = {{"recipe", config.recipe},
                             {"data.version", version > 1 ? Value(version) : Value()},
                             {"data.held_out", data.held_out ? Value(*data.held_out) : Value()},
@@ -164,6 +182,8 @@ RecipeOutputs prepare_finetune(const RecipeContext& recipe) {
                             {"data.completion_field", data.fields.completion},
                             {"data.input_fields", list_or_null(data.fields.inputs)},
                             {"data.ignored_fields", list_or_null(data.fields.ignored)}};
+  if (outputs.weight_use == WeightUse::trained_in_bf16)
+    outputs.fixed_settings.emplace_back(split_setting, true);
   // The model comes before the data, which can take long, so that a fault in it is reported at
   // once.
   recipe.world.together([&] { add_model(outputs, config, *folder); });
@@ -177,6 +197,7 @@ RecipeOutputs prepare_finetune(const RecipeContext& recipe) {
     if (others) outputs.validation = others->part(Part::held_out, 1);
   });
   const std::int64_t context = std::max(examples.context(), others ? others->context() : 0);
+  outputs.context = context;
   outputs.fixed_settings.emplace_back("model.context", context);
   outputs.fixed_contents["data.path"] = examples.hash();
   outputs.fixed_contents["data.eval_path"] = others ? others->hash() : "";

@@ -76,13 +76,11 @@ void generate(const Generation& generation) {
   require(is_adapter || generation.base.empty(),
           "this is a whole model, not a LoRA adapter; leave out --model");
   const ModelFolder folder(is_adapter ? base_for(generation) : Path(generation.folder));
-  const auto [model, hash] = load_pretrained(folder);
+  const auto [model, hash] = load_pretrained(folder, WeightUse::frozen);
   require(!is_adapter || generation.base_hash.empty() || generation.base_hash == hash, folder.path,
           " is not the model that this adapter was trained on; ",
           "name that one's folder with --model");
   if (is_adapter) load_lora(*model, generation.folder);
-  // One token at a time would leave the fused matrix kernel's tiles nearly empty.
-  model->set_optimized(false);
   if (torch::cuda::is_available()) model->to(torch::kCUDA);
 
   const Tokenizer& tokenizer = *folder.tokenizer;

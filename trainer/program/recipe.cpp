@@ -9,6 +9,8 @@
 #include "store/read/metadata.hpp"
 #include "trainer/base/heap.hpp"
 #include "trainer/base/messages.hpp"
+#include "trainer/models/memory_estimate.hpp"
+#include "trainer/program/speed_logger.hpp"
 
 namespace waypost::trainer {
 namespace {
@@ -47,6 +49,19 @@ TrainingArguments arguments_for(const Config& config, const RecipeOutputs& outpu
   }
   arguments.parameters = Value::from_json(store::dump(parameters));
   return arguments;
+}
+
+MemoryPlan memory_plan_for(const Config& config, const RecipeOutputs& outputs,
+                           const ModelConfig& model, std::int64_t ranks) {
+  const std::int64_t rows = std::min(config.arguments.batch_size, *outputs.training->size());
+  MemoryPlan plan{.weights = outputs.weight_use,
+                  .lora = config.lora,
+                  .batch_tokens = rows * outputs.context,
+                  .accumulates = config.arguments.accumulation > 1,
+                  .has_ranks = ranks > 1};
+  plan.has_activation_checkpointing =
+      config.model.activation_checkpointing.value_or(wants_activation_checkpointing(model, plan));
+  return plan;
 }
 
 /// Warns of each setting that differs from the stored one, for a run that had already finished.
@@ -125,7 +140,11 @@ int run_recipe(const Config& config, const World& world) {
     return preempted_exit_status;
   }
   outputs.model->set_optimized(config.arguments.optimize);
+  outputs.model->set_activation_checkpointing(
+      memory_plan_for(config, outputs, outputs.model->config(), world.size())
+          .has_activation_checkpointing);
   Trainer trainer(outputs.model, arguments_for(config, outputs, world));
+  trainer.add_callback(std::make_shared<SpeedLogger>(outputs.model, trainer));
   if (world.rank() == 0) trainer.add_callback(std::make_shared<RecipeLogger>(config));
   const TrainingResult result = trainer.train(*outputs.training, outputs.validation.get());
   if (result.state != State::finished) return result.exit_status();

@@ -11,6 +11,7 @@
 #include <waypost/trainer.hpp>
 
 #include "trainer/models/language_model.hpp"
+#include "trainer/models/weight_use.hpp"
 #include "trainer/program/config.hpp"
 #include "trainer/text/data_files.hpp"
 
@@ -27,6 +28,9 @@ struct RecipeOutputs {
   std::map<std::string, std::string> fixed_contents;
   /// Parameters to log that come from the files, such as their hashes. Each name has one dot.
   Value::Map derived_parameters;
+  WeightUse weight_use = WeightUse::trained;
+  /// The most tokens in a row of a batch.
+  std::int64_t context = 0;
 };
 
 /// What a recipe needs of the program while it prepares.

@@ -19,7 +19,7 @@ batch_size: 12
 accumulation: 1
 # The seed of all that is random, such as dropout and the order of the data.
 seed: 1337
-# With `bf16`, training and evaluation run under autocast. The weights stay in fp32.
+# With `bf16`, matrices are multiplied in bf16, in training and in evaluation.
 precision: fp32
 # `cpu`, `cuda`, `cuda:1` and so on. `auto` takes a GPU if LibTorch can use one.
 device: auto
@@ -41,6 +41,9 @@ model:
   context: 64
   # The probability of dropout.
   dropout: 0.0
+  # Whether the backward pass computes each layer again, which saves memory and gives the same
+  # results. Without it, that is done if a batch's activations would pass 2 GiB.
+  activation_checkpointing: null
 
 optimizer:
   # AdamW's learning rate at the end of the warm-up.

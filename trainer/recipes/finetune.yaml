@@ -15,6 +15,9 @@ model:
   context: null
   # The probability of dropout. Without it, `config.json` decides.
   dropout: null
+  # Whether the backward pass computes each layer again, which saves memory and gives the same
+  # results. Without it, that is done if a batch's activations would pass 2 GiB.
+  activation_checkpointing: null
 
 data:
   # Plain text, or JSON Lines or a JSON array of prompts and completions. It is required.
@@ -64,7 +67,7 @@ drop_last: false
 shuffle: true
 # The seed of all that is random, such as dropout and the order of the data.
 seed: 1337
-# With `bf16`, training and evaluation run under autocast. The weights stay in fp32.
+# With `bf16`, matrices are multiplied in bf16, in training and in evaluation.
 precision: fp32
 # `cpu`, `cuda`, `cuda:1` and so on. `auto` takes a GPU if LibTorch can use one.
 device: auto

@@ -29,7 +29,7 @@ void measure_step(const std::filesystem::path& folder, const std::string& json) 
   const bool optimizes = given.at("optimize");
   if (optimizes) trainer::keep_freed_memory();
   const trainer::ModelConfig config = trainer::parse_model_config(given);
-  const auto model = trainer::make_gpt2(
+  const auto model = std::make_shared<trainer::LanguageModel>(
       config, [&](const std::string& name, const std::vector<std::int64_t>& shape) {
         if (name.ends_with(".bias"))
           return given.at("bias") ? torch::zeros(shape) : torch::Tensor();

@@ -16,9 +16,10 @@ namespace waypost {
 struct FusedOptions {
   bool maximize = false;
   /// Keeps each bf16 weight as the upper half of an fp32 master weight, whose lower half joins the
-  /// state, so that small updates add up. The model sees the master weights truncated, not rounded.
-  /// Their moments are fp32 too, and fp16 weights are refused. Without this option the state has
-  /// the weights' type, and in fp16 Adam's state underflows for gradients below about 0.005.
+  /// state, so that small updates add up. That half starts at its middle value, to round them
+  /// evenly. Their moments are fp32 too, and fp16 weights are refused. Without this option the
+  /// state has the weights' type, and in fp16 Adam's state underflows for gradients below about
+  /// 0.005.
   bool master_weights = false;
   /// Leaves every tensor to LibTorch's own fused op, as is done anyway for fp64, and on devices
   /// that have no kernel here.

@@ -1,0 +1,85 @@
+"""The other side of lora.py: Transformers and PEFT, and the limits of this machine.
+
+The one argument is the settings as JSON, whose `work` names a function here. The output is that
+function's figures, also as JSON.
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import peft
+import torch
+import transformers
+
+from bench.eager import median_seconds
+
+Settings = dict[str, Any]
+TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+
+
+def load(given: Settings) -> Any:
+    return transformers.AutoModelForCausalLM.from_pretrained(
+        given["model"], dtype=TYPES[given["precision"]], attn_implementation="sdpa"
+    )
+
+
+def train(given: Settings) -> dict[str, float]:
+    adapters = peft.LoraConfig(r=given["rank"], target_modules="all-linear")
+    model = peft.get_peft_model(load(given), adapters).train()
+    if given["checkpointing"]:
+        model.gradient_checkpointing_enable({"use_reentrant": False})
+    trained = [weights for weights in model.parameters() if weights.requires_grad]
+    optimizer = torch.optim.AdamW(trained, 5e-5, fused=True)
+    forward = torch.compile(model) if given["compiled"] else model
+
+    def step() -> None:
+        tokens = torch.randint(model.config.vocab_size, (1, given["tokens"]))
+        with torch.autocast("cpu", enabled=given["precision"] == "bf16"):
+            loss = forward(input_ids=tokens, labels=tokens, use_cache=False).loss
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(trained, 1.0, foreach=True)
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return {"seconds": median_seconds(step, 1, given["steps"])}
+
+
+def generate(given: Settings) -> dict[str, float]:
+    model = load(given)
+    prompt = torch.tensor([given["prompt"]])
+
+    def seconds_for(count: int) -> float:
+        start = time.perf_counter()
+        model.generate(prompt, min_new_tokens=count, max_new_tokens=count, do_sample=False)
+        return time.perf_counter() - start
+
+    seconds_for(4)
+    return {"seconds": (seconds_for(1 + given["tokens"]) - seconds_for(1)) / given["tokens"]}
+
+
+def limits(given: Settings) -> dict[str, float]:
+    """Returns the rate of large products by the faster of oneDNN and MKL, and that of reading."""
+
+    def rate(amount: float, work: Callable[[], object]) -> float:
+        return amount / median_seconds(work, 2, 9)
+
+    size = 2048
+    left, right = torch.randn(2, size, size).to(TYPES[given["precision"]])
+    blocked = left.to_mkldnn(), right.to_mkldnn()
+    memory = torch.ones(2**28)
+    return {
+        "operations": max(
+            rate(2 * size**3, lambda: left @ right),
+            rate(2 * size**3, lambda: torch.ops.aten.mkldnn_linear(*blocked)),
+        ),
+        "bytes": rate(memory.nbytes, memory.sum),
+    }
+
+
+if __name__ == "__main__":
+    settings = json.loads(sys.argv[1])
+    works = {"train": train, "generate": generate, "limits": limits}
+    print(json.dumps(works[settings["work"]](settings)))

@@ -23,7 +23,7 @@ list(FILTER sources EXCLUDE REGEX "/cli/args/")
 add_executable(waypost ${sources})
 set_target_properties(waypost PROPERTIES UNITY_BUILD_BATCH_SIZE 22)
 target_link_libraries(waypost PRIVATE
-  waypost_args waypost_agent waypost_imports waypost_ui)
+  waypost_args waypost_agent waypost_data_source waypost_imports waypost_ui)
 install(TARGETS waypost)
 
 if(WAYPOST_TESTS)

@@ -45,9 +45,10 @@ else()
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS text/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/(data_source|decompression)\\.cpp$")
 add_library(waypost_text STATIC ${sources})
 target_include_directories(waypost_text SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR})
-target_link_libraries(waypost_text PUBLIC waypost_store PRIVATE ${PCRE2_LIBRARY})
+target_link_libraries(waypost_text PUBLIC waypost_agent waypost_data_source PRIVATE ${PCRE2_LIBRARY})
 
 file(GLOB sources CONFIGURE_DEPENDS layers/*.cpp models/*.cpp program/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")

@@ -14,6 +14,10 @@ SPLITTING = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+CHAT_TEMPLATE = (
+    "{% for one in messages %}<|start|>{{ one.role }}\n{{ one.content }}<|end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
+)
 PIECES = [
     *("the", "cat", "sat", "on", "a", "mat", "aaaa", "I'm", "DON'T", "we'll", "'ſ", "naïve"),  # noqa: RUF001
     *("Straße", "e\u0301", "привет", "你好世界", "こんにちは", "한국어", "مرحبا", "नमस्ते", "สวัสดี"),

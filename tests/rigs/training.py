@@ -2,6 +2,7 @@
 
 import json
 import random
+import secrets
 
 from rigs.place import BUILD, KEY, ROOT
 
@@ -11,6 +12,10 @@ FINETUNE = ROOT / "trainer" / "recipes" / "finetune.yaml"
 SMALL = ["model.layers=1", "model.width=16", "model.context=16", "batch_size=4", "log_every=1"]
 PREEMPTED = 75
 NEWER_FAMILIES = ["mistral", "qwen2", "qwen3", "gemma2", "gemma3_text", "phi3", "olmo2"]
+RELEASE = ROOT / "tests" / "trainer" / "releases" / "version-1"
+# With a rate of 0, each step's loss is that of one example, and so tells which it was.
+ONE_BY_ONE = ["batch_size=1", "shuffle=false", "optimizer.learning_rate=0", "eval.every=0"]
+ALL = [*ONE_BY_ONE, "data.held_out=0"]
 # The ranks and their launcher talk through shared memory and loopback alone.
 QUIET_MACHINE = {"OMP_NUM_THREADS": 1, "UCX_TLS": "sm,self", "HYDRA_IFACE": "lo"}
 
@@ -58,3 +63,20 @@ def use_library(place, ranks=1, status=0, **settings):
 def finetune(*overrides, key=KEY):
     places = ["model.path=model", "data.path=text.txt", f"tracking.key={key}"]
     return ["train", FINETUNE, *places, "log_every=1", "optimizer.learning_rate=1e-3", *overrides]
+
+
+def json_lines(records):
+    return "".join(json.dumps(one) + "\n" for one in records)
+
+
+def write_lines(place, records):
+    (place.folder / "text.txt").write_text(json_lines(records))
+
+
+def losses(place, records, *overrides):
+    """The loss of each row, in order. Without records, the data is left as it is."""
+    if records is not None:
+        write_lines(place, records)
+    key = secrets.token_hex(16)
+    place.waypost(*finetune(*ALL, *overrides, key=key))
+    return curve(place, key=key)["values"]

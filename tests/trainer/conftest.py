@@ -1,8 +1,10 @@
 """Fixtures that all of the trainer's tests share."""
 
+import shutil
+
 import pytest
 
-from rigs.training import QUIET_MACHINE, write_text
+from rigs.training import QUIET_MACHINE, RELEASE, write_text
 
 
 @pytest.fixture(autouse=True)
@@ -13,3 +15,9 @@ def _quiet_machine(place):
 @pytest.fixture
 def text(place):
     return write_text(place.folder / "text.txt")
+
+
+@pytest.fixture
+def small_llama(place):
+    """A Llama of 2,048 positions in `model`, whose tokenizer puts a start token before a text."""
+    return shutil.copytree(RELEASE / "model", place.folder / "model")

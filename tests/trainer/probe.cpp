@@ -39,7 +39,8 @@ void encode_texts(const trainer::Tokenizer& tokenizer, const Json& texts) {
 
 void encode_file(const trainer::Tokenizer& tokenizer, const std::string& file) {
   const store::TempFolder scratch;
-  trainer::write_tokens(file, scratch.path(), tokenizer, {.format = "text"}, [] {});
+  trainer::write_tokens(trainer::find_data(file), scratch.path(), tokenizer, {.format = "text"},
+                        [] {});
   const trainer::TokenFile tokens(scratch.path());
   std::cout << Json(tokens.tokens(0, tokens.token_count()));
 }

@@ -1,39 +1,27 @@
 """A file's examples and their fields are used whole, or refused with the cause."""
 
 import json
-import secrets
 import shutil
-from pathlib import Path
 
 import pytest
 
 from rigs.place import KEY, OTHER_KEY, WAYPOST
-from rigs.training import all_values, curve, finetune, launcher
+from rigs.training import (
+    ALL,
+    ONE_BY_ONE,
+    RELEASE,
+    all_values,
+    curve,
+    finetune,
+    launcher,
+    losses,
+    write_lines,
+)
 
-RELEASE = Path(__file__).with_name("releases") / "version-1"
+pytestmark = pytest.mark.usefixtures("small_llama")
+
 START, END = "<|start|>", "<|end|>"
 ALPACA = ["data.prompt_field=instruction", "data.completion_field=output"]
-# With a rate of 0, each step's loss is that of one example, and so tells which it was.
-ONE_BY_ONE = ["batch_size=1", "shuffle=false", "optimizer.learning_rate=0", "eval.every=0"]
-ALL = [*ONE_BY_ONE, "data.held_out=0"]
-
-
-@pytest.fixture(autouse=True)
-def _model(place):
-    """A Llama of 2,048 positions, whose tokenizer puts a start token before each text."""
-    shutil.copytree(RELEASE / "model", place.folder / "model")
-
-
-def write_lines(place, records):
-    (place.folder / "text.txt").write_text("".join(json.dumps(one) + "\n" for one in records))
-
-
-def losses(place, records, *overrides):
-    if records is not None:
-        write_lines(place, records)
-    key = secrets.token_hex(16)
-    place.waypost(*finetune(*ALL, *overrides, key=key))
-    return curve(place, key=key)["values"]
 
 
 def test_the_usual_parts_of_a_prompt_join_it_and_metadata_does_not(place):
@@ -54,6 +42,9 @@ def test_the_usual_parts_of_a_prompt_join_it_and_metadata_does_not(place):
     meant = [{"prompt": prompt, "completion": " mat"} for _, prompt in cases]
     named = ["data.input_fields=passage", "data.ignored_fields=remark"]
     assert losses(place, given, *ALPACA, *named) == losses(place, meant)
+    write_lines(place, given)
+    said = place.waypost(*finetune(*ALPACA, *named), "--dry-run").stderr
+    assert said.endswith("does not see these fields: 'category', 'row_id', 'score', 'text'\n")
 
 
 @pytest.mark.parametrize(
@@ -91,6 +82,16 @@ def test_start_and_end_tokens_that_the_text_has_are_not_added(place, tiny):
     assert losses(place, records) == pytest.approx(expected, rel=1e-5)
     (place.folder / "text.txt").write_text(f"{START}the cat sat")
     assert losses(place, None) == pytest.approx([loss_of("", f"{START}the cat sat")], rel=1e-5)
+
+
+def test_a_start_token_stays_first_and_single_when_other_fields_come_before_it(place):
+    given = [
+        {"system": "I'm a cat", "prompt": f"{START}Say.", "completion": " mat"},
+        {"system": f"{START}I'm a cat", "prompt": f"{START}Say.", "completion": " mat"},
+        {"prompt": "I'm a cat", "input": f"{START}Say.", "completion": f"{START} mat"},
+    ]
+    meant = [{"prompt": "I'm a cat\n\nSay.", "completion": " mat"}] * 3
+    assert losses(place, given) == losses(place, meant)
 
 
 def test_the_default_context_is_that_of_the_longest_example(place):

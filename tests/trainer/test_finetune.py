@@ -163,6 +163,7 @@ def test_a_change_that_the_checkpoint_cannot_take_is_refused_by_its_name(place, 
         ("data.input_fields=hint", "data.input_fields=null"),
         ("data.path=other.jsonl", "other contents in data.path"),
         ("data.held_out=0.5", "data.held_out=null"),
+        ("data.pack=true", "data.pack=null"),
     ]:
         assert (
             message in place.waypost(*finetune("steps=4", "lora.rank=2", change), status=1).stderr
@@ -215,13 +216,12 @@ def test_bad_data_and_settings_are_refused_with_the_cure(place, tiny):
         (f"[[{good}]]", [], "each example needs one object"),
         (good + '{"a":' * 100_000, [], "nested deeper"),
         ('{"text": "a"}', [], "data.prompt_field= data.completion_field=text"),
-        ('{"messages": []}', [], "chat messages are not read"),
+        ('{"messages": []}', [], "run `waypost prepare MODEL DATA"),
         (good.replace('"a"', '"a cat sat"'), ["model.context=2"], "raise model.context"),
         ("", [], "has 0 usable examples"),
         (good, [], "data.held_out=0"),
         (good * 2, ["model.context=49"], "takes 48 tokens at most"),
         (good * 2, ["lora.rank=1", "lora.targets=q_proj"], "layers are c_attn, c_fc, c_proj"),
-        (good * 2, ["data.path=model"], "is a folder"),
     ]:
         (place.folder / "data.jsonl").write_text(content)
         assert (

@@ -35,9 +35,22 @@ int run_command_line(int argc, char** argv);
 struct TrainArguments {
   std::string config;
   std::vector<std::string> overrides;
+  bool is_dry_run = false;
+  /// The number of ranks that a dry run plans for.
+  std::optional<int> ranks;
 };
 /// Replaces this process with `waypost-train`, or throws if that cannot be started.
 [[noreturn]] void train(const std::string& store_path, const TrainArguments& arguments);
+
+struct PrepareArguments {
+  std::string model;
+  std::vector<std::string> data;
+  std::string output;
+  /// Each is `OLD=NEW`.
+  std::vector<std::string> renames;
+};
+/// `waypost prepare`. Replaces this process with the Python that does the work, or throws.
+[[noreturn]] void prepare(const PrepareArguments& arguments);
 
 /// Names one checkpoint of an experiment. By default that is the newest.
 struct CheckpointArguments {

@@ -24,16 +24,6 @@ std::optional<std::int64_t> size_of(const Dataset& data) {
 
 }  // namespace
 
-std::int64_t LoadingPlan::steps_left(DataPosition position, std::int64_t size,
-                                     std::int64_t epochs) const {
-  const auto steps_for = [this](std::int64_t examples) {
-    return (examples + (drops_last ? 0 : examples_per_step() - 1)) / examples_per_step();
-  };
-  if (position.epoch >= epochs) return 0;
-  return steps_for(std::max<std::int64_t>(size - position.offset, 0)) +
-         ((epochs - position.epoch - 1) * steps_for(size));
-}
-
 Loader::Loader(Dataset& data, const LoadingPlan& plan, DataPosition start)
     : data_(&data),
       plan_(plan),

@@ -9,31 +9,9 @@
 #include <waypost/trainer/data.hpp>
 
 #include "trainer/base/blocking_queue.hpp"
-#include "trainer/loop/training_state.hpp"
+#include "trainer/loop/loading_plan.hpp"
 
 namespace waypost::trainer {
-
-/// How examples become steps. A step's examples follow each other in the epoch's order, and its
-/// batches are dealt to the ranks in turn. So only `examples_per_step` decides which examples a
-/// step has, and not how that number is split among ranks and batches.
-struct LoadingPlan {
-  [[nodiscard]] std::int64_t examples_per_step() const { return batch_size * accumulation * ranks; }
-  /// Returns the number of steps from `position` to the end of `epochs` epochs of `size` examples.
-  [[nodiscard]] std::int64_t steps_left(DataPosition position, std::int64_t size,
-                                        std::int64_t epochs) const;
-
-  std::int64_t batch_size = 1;
-  std::int64_t accumulation = 1;
-  std::int64_t rank = 0;
-  std::int64_t ranks = 1;
-  std::int64_t seed = 0;
-  bool shuffles = false;
-  bool drops_last = false;
-  /// Whether further epochs follow the first, without end.
-  bool repeats = false;
-  /// If this is above 0, only so many examples are read, as `EvaluationArguments::examples` says.
-  std::int64_t sample = 0;
-};
 
 /// This rank's share of one step. At an epoch's end it may have fewer batches, or none.
 struct StepBatches {

@@ -50,10 +50,7 @@ Training::Training(Trainer& trainer, const TrainingInputs& inputs)
   const std::optional<std::int64_t> size = inputs.training->size();
   require(size || arguments_->steps,
           "the training data's length is not known, so epochs cannot be planned; give steps");
-  require(size != 0, "the training data has no examples");
-  require(!size || !plan_.drops_last || size >= plan_.examples_per_step(), "the training data has ",
-          size.value_or(0), " examples and a step takes ", plan_.examples_per_step(),
-          "; turn drop_last off, or lower batch_size");
+  if (size) plan_.require_one_step(*size);
   if (world_.rank() == 0) checkpointer_.require_resumable();
 }
 

@@ -86,14 +86,14 @@ void write_state(const TrainingState& state, const TrainingArguments& arguments,
 [[noreturn]] void refuse_change(const std::string& what);
 
 /// Throws `invalid`, naming the setting, if the arguments do not fit the checkpoint.
-TrainingState read_state(const std::filesystem::path& checkpoint,
-                         const TrainingArguments& arguments);
+WAYPOST_API TrainingState read_state(const std::filesystem::path& checkpoint,
+                                     const TrainingArguments& arguments);
 
 /// Calls `check` with the folder of the last checkpoint that a run with these options would
 /// continue from, if there is one. It starts no run. If `check` throws `invalid` or `newer_format`
 /// for an intact checkpoint, that error is passed on. Other errors are left for the resume to meet.
-void check_last_checkpoint(const Options& tracking,
-                           const std::function<void(const std::filesystem::path&)>& check);
+WAYPOST_API void check_last_checkpoint(
+    const Options& tracking, const std::function<void(const std::filesystem::path&)>& check);
 
 /// Returns the `fixed_settings` of the newest readable checkpoint of the experiment that these
 /// options would continue. It is exported for the recipes, which need them before they read data.

@@ -1,4 +1,4 @@
-// The `char_lm` recipe: trains a small GPT from scratch on the characters of one text file, and
+// The `char_lm` recipe: trains a small GPT from scratch on the characters of a text, and
 // holds out its last tenth. recipe.hpp declares the entry point.
 
 #include <algorithm>
@@ -8,7 +8,6 @@
 #include "trainer/base/messages.hpp"
 #include "trainer/models/pretrained.hpp"
 #include "trainer/program/recipe.hpp"
-#include "trainer/program/token_datasets.hpp"
 
 namespace waypost::trainer {
 namespace {
@@ -21,7 +20,7 @@ struct Alphabet {
       first_seen.emplace(character, first_seen.size());
     });
     numbers.resize(first_seen.size());
-    std::int64_t number = 0;
+    Token number = 0;
     for (const auto& [character, index] : first_seen) {
       characters += character;
       numbers[index] = number++;
@@ -31,24 +30,27 @@ struct Alphabet {
   std::string characters;
   /// Maps a character's number in the token file, which goes by first appearance, to its sorted
   /// one.
-  std::vector<std::int64_t> numbers;
+  Tokens numbers;
 };
 
+Json gpt2_config(const ModelSettings& settings, const Alphabet& alphabet) {
+  return {{"model_type", "gpt2"},
+          {"architectures", {"GPT2LMHeadModel"}},
+          {"vocab_size", alphabet.numbers.size()},
+          {"n_positions", *settings.context},
+          {"n_layer", settings.layers},
+          {"n_head", settings.heads},
+          {"n_embd", settings.width},
+          {"activation_function", "gelu"},
+          {"attn_pdrop", *settings.dropout},
+          {"embd_pdrop", *settings.dropout},
+          {"resid_pdrop", *settings.dropout},
+          {"bos_token_id", nullptr},
+          {"eos_token_id", nullptr}};
+}
+
 std::shared_ptr<LanguageModel> make_model(const ModelSettings& settings, const Alphabet& alphabet) {
-  std::shared_ptr<LanguageModel> model =
-      make_untrained_gpt2({{"model_type", "gpt2"},
-                           {"architectures", {"GPT2LMHeadModel"}},
-                           {"vocab_size", alphabet.numbers.size()},
-                           {"n_positions", *settings.context},
-                           {"n_layer", settings.layers},
-                           {"n_head", settings.heads},
-                           {"n_embd", settings.width},
-                           {"activation_function", "gelu"},
-                           {"attn_pdrop", *settings.dropout},
-                           {"embd_pdrop", *settings.dropout},
-                           {"resid_pdrop", *settings.dropout},
-                           {"bos_token_id", nullptr},
-                           {"eos_token_id", nullptr}});
+  std::shared_ptr<LanguageModel> model = make_untrained_gpt2(gpt2_config(settings, alphabet));
   auto& files = model->to_save().files;
   files["tokenizer.json"] = store::dump(character_tokenizer(alphabet.characters));
   files["tokenizer_config.json"] = R"({"tokenizer_class": "PreTrainedTokenizerFast"})";
@@ -59,8 +61,8 @@ std::shared_ptr<LanguageModel> make_model(const ModelSettings& settings, const A
 
 RecipeOutputs prepare_char_lm(const RecipeContext& recipe) {
   const Config& config = *recipe.config;
-  const std::shared_ptr<const TokenFile> text = recipe.tokens(
-      config.data.path, "characters", std::bind_front(write_characters, config.data.path));
+  const std::shared_ptr<const TokenFile> text =
+      recipe.tokens(config.data.path, "characters", write_characters);
   const std::int64_t context = *config.model.context;
   const std::int64_t size = text->token_count();
   const std::int64_t training_size = size * 9 / 10;
@@ -71,12 +73,14 @@ RecipeOutputs prepare_char_lm(const RecipeContext& recipe) {
             ", too few for a context of ", context,
             "; use a longer text or a smaller model.context");
     const Alphabet alphabet(text->notes().at("alphabet").get<std::string>());
-    outputs = {.model = make_model(config.model, alphabet),
+    outputs = {.model = recipe.is_dry_run ? nullptr : make_model(config.model, alphabet),
+               .model_config = parse_model_config(gpt2_config(config.model, alphabet)),
+               .tokenizer = Tokenizer(character_tokenizer(alphabet.characters)),
                // A window starts at every character. The held-out ones predict each character once.
-               .training = windows_of(
-                   text, {0, training_size, context + 1, 1, context + 1, alphabet.numbers}),
-               .validation = windows_of(
-                   text, {training_size, size, context + 1, context, 2, alphabet.numbers}),
+               .training = std::make_unique<TokenDataset>(windows_of(
+                   text, {0, training_size, context + 1, 1, context + 1, alphabet.numbers})),
+               .validation = std::make_unique<TokenDataset>(windows_of(
+                   text, {training_size, size, context + 1, context, 2, alphabet.numbers})),
                .fixed_settings = {{"recipe", config.recipe},
                                   {"model.layers", config.model.layers},
                                   {"model.heads", config.model.heads},

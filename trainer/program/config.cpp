@@ -75,6 +75,7 @@ void add_finetune(SettingTable& table, Config& config) {
   table.add_text("data.completion_field", config.data.fields.completion);
   table.add_list("data.input_fields", config.data.fields.inputs);
   table.add_list("data.ignored_fields", config.data.fields.ignored);
+  table.add_flag("data.pack", config.data.packs);
   table.add_integer("data.version", config.data.version, 1, newest_data_version);
   table.add_integer("lora.rank", config.lora.rank, 0, Argument::size_max);
   table.add_real("lora.alpha", config.lora.alpha, 0, unlimited);

@@ -27,6 +27,7 @@ struct DataSettings {
   std::optional<double> held_out;
   std::string format = "auto";
   FieldNames fields;
+  bool packs = false;
   std::optional<std::int64_t> version;
 };
 

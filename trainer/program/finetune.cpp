@@ -1,7 +1,9 @@
-// The `finetune` recipe: trains a pretrained model, whole or with LoRA, on plain text or on prompts
-// with completions. recipe.hpp declares the entry point, and trainer/text/ reads the data.
+// The `finetune` recipe: trains a pretrained model, whole or with LoRA, on plain text, on prompts
+// with completions, or on tokens. recipe.hpp declares the entry point, and trainer/text/ reads the
+// data.
 
 #include <cmath>
+#include <set>
 
 #include "store/base/hash.hpp"
 #include "trainer/base/messages.hpp"
@@ -9,7 +11,6 @@
 #include "trainer/models/lora.hpp"
 #include "trainer/models/pretrained.hpp"
 #include "trainer/program/recipe.hpp"
-#include "trainer/program/token_datasets.hpp"
 
 namespace waypost::trainer {
 namespace {
@@ -65,43 +66,55 @@ void check_data_settings(const DataSettings& data, std::int64_t version) {
           "data.eval_path and data.held_out both say what to evaluate on; leave out one");
 }
 
-/// One data file, as tokens.
+/// A file that is trained on cannot also say how well the model generalizes.
+void require_separate_files(const DataSettings& data) {
+  if (data.eval_path.empty()) return;
+  const std::vector<Path> training = find_data(data.path).files;
+  // To name one file twice is a deliberate way to test a set-up.
+  if (training.size() == 1) return;
+  std::set<Path> trained_on;
+  for (const Path& file : training) trained_on.insert(weakly_canonical(absolute(file)));
+  for (const Path& file : find_data(data.eval_path).files) {
+    require(!trained_on.contains(weakly_canonical(absolute(file))), file,
+            " is in both data.path and data.eval_path; name the training files with a pattern");
+  }
+}
+
+/// The files of one path, as tokens.
 class Examples {
  public:
   Examples(const RecipeContext& recipe, const std::string& path, const ModelFolder& folder,
            std::int64_t version)
-      : path_(path), version_(version) {
+      : path_(path), version_(version), packs_(recipe.config->data.packs) {
     const DataSettings& data = recipe.config->data;
     const std::optional<std::int64_t> chosen = recipe.config->model.context;
     context_ = chosen.value_or(std::min(default_context, folder.config.context));
     const bool cuts = chosen || version == 1;
-    const Tokenizing how{
-        data.format, data.fields, folder.end_tokens, cuts ? context_ : folder.config.context,
-        cuts,        version};
+    const Tokenizing how{.format = data.format,
+                         .fields = data.fields,
+                         .end_tokens = folder.end_tokens,
+                         .context = cuts ? context_ : folder.config.context,
+                         .cuts = cuts,
+                         .version = version,
+                         .vocabulary_size = static_cast<std::size_t>(folder.config.vocab_size)};
     const std::string cache_key =
         store::dump({how.format, how.fields.prompt, how.fields.completion, how.fields.inputs,
                      how.fields.ignored, how.end_tokens, how.context, cuts, version,
-                     store::content_hash(folder.files.at("tokenizer.json"))});
-    file_ = recipe.tokens(path, cache_key, [&](const Path& into, const CancelCheck& check) {
-      write_tokens(path, into, *folder.tokenizer, how, check);
-    });
-    if (!cuts) context_ = file_->notes().value("longest", context_);
-    if (count("cut") + count("left_out") > 0) {
-      recipe.note(concat("waypost: ", path, ": with model.context=", context_, ", ",
-                         store::pluralize(count("cut"), "example"), " cut short, and ",
-                         count("left_out"), " left out because none of the completion fits"));
-    }
-    if (count("empty") > 0) {
-      recipe.note(concat("waypost: ", path, ": the completion is empty in ",
-                         store::pluralize(count("empty"), "example")));
-    }
+                     how.vocabulary_size, store::content_hash(folder.files.at("tokenizer.json"))});
+    file_ = recipe.tokens(path, cache_key,
+                          [&](const DataSource& files, const Path& into, const CancelCheck& check) {
+                            write_tokens(files, into, *folder.tokenizer, how, check);
+                          });
+    if (!cuts)
+      context_ = std::max(file_->notes().value("longest", context_), packs_ ? context_ : 0);
+    note_what_is_not_learned(recipe);
   }
 
   [[nodiscard]] std::string hash() const { return file_->notes().at("hash"); }
   [[nodiscard]] std::int64_t context() const { return context_; }
 
   /// Returns one part of the file, of which `share` is held out. Throws `invalid` if it is empty.
-  [[nodiscard]] std::unique_ptr<Dataset> part(Part part, std::optional<double> share) const {
+  [[nodiscard]] std::unique_ptr<TokenDataset> part(Part part, std::optional<double> share) const {
     const bool has_records = file_->notes().at("has_records");
     const std::int64_t size = has_records ? file_->record_count() : file_->token_count();
     std::int64_t held_out = std::llround(static_cast<double>(size) * share.value_or(0.1));
@@ -111,10 +124,15 @@ class Examples {
       held_out = std::min(size, std::max<std::int64_t>(held_out, has_records ? 1 : 2));
     const std::int64_t first = part == Part::held_out ? size - held_out : 0;
     const std::int64_t end = part == Part::held_out ? size : size - held_out;
-    std::unique_ptr<Dataset> examples = has_records
-                                            ? records_of(file_, {held_out, version_ == 1}, part)
-                                            : windows_of(file_, {first, end, context_, context_});
-    if (examples->size() > 0) return examples;
+    const RecordSplit split{held_out, version_ == 1};
+    std::shared_ptr<const TokenRows> rows;
+    if (!has_records) {
+      rows = windows_of(file_, {first, end, context_, context_});
+    } else {
+      rows =
+          packs_ ? packed_records_of(file_, split, part, context_) : records_of(file_, split, part);
+    }
+    if (rows->size() > 0) return std::make_unique<TokenDataset>(rows);
     std::string cure = "add more";
     if (count("left_out") > 0) {
       cure = "raise model.context";
@@ -133,8 +151,29 @@ class Examples {
     return file_->notes().value(note, std::uint64_t{0});
   }
 
+  void note_what_is_not_learned(const RecipeContext& recipe) const {
+    const auto note = [&](const auto&... parts) {
+      recipe.note(concat("waypost: ", path_, ": ", parts...));
+    };
+    const auto examples = [this](const char* name) {
+      return store::pluralize(count(name), "example");
+    };
+    if (count("cut") + count("left_out") > 0) {
+      note("with model.context=", context_, ", ", examples("cut"), " cut short, and ",
+           count("left_out"), " left out because none of the completion fits");
+    }
+    if (count("empty") > 0) note("the completion is empty in ", examples("empty"));
+    if (count("unlabelled") > 0)
+      note(examples("unlabelled"), " left out, in which the loss would count no token");
+    std::string unused;
+    for (const Json& name : file_->notes().value("unused_fields", Json()))
+      unused += concat(unused.empty() ? "" : ", ", store::in_quotes(name.get<std::string>()));
+    if (!unused.empty()) note("the model does not see these fields: ", unused);
+  }
+
   std::string path_;
   std::int64_t version_;
+  bool packs_;
   std::int64_t context_ = 0;
   std::shared_ptr<const TokenFile> file_;
 };
@@ -168,6 +207,7 @@ RecipeOutputs prepare_finetune(const RecipeContext& recipe) {
     weight_use = weight_use_for(config);
     version = data_version_for(config);
     check_data_settings(data, version);
+    require_separate_files(data);
   });
   version = std::stoll(recipe.world.broadcast(std::to_string(version)));
   const std::optional<double> held_out = data.eval_path.empty() ? data.held_out : 0;
@@ -178,6 +218,7 @@ RecipeOutputs prepare_finetune(const RecipeContext& recipe) {
                             {"data.version", version > 1 ? Value(version) : Value()},
                             {"data.held_out", data.held_out ? Value(*data.held_out) : Value()},
                             {"data.format", data.format},
+                            {"data.pack", data.packs ? Value(true) : Value()},
                             {"data.prompt_field", data.fields.prompt},
                             {"data.completion_field", data.fields.completion},
                             {"data.input_fields", list_or_null(data.fields.inputs)},
@@ -186,7 +227,7 @@ RecipeOutputs prepare_finetune(const RecipeContext& recipe) {
     outputs.fixed_settings.emplace_back(split_setting, true);
   // The model comes before the data, which can take long, so that a fault in it is reported at
   // once.
-  recipe.world.together([&] { add_model(outputs, config, *folder); });
+  if (!recipe.is_dry_run) recipe.world.together([&] { add_model(outputs, config, *folder); });
 
   const Examples examples(recipe, data.path, *folder, version);
   std::optional<Examples> others;
@@ -204,6 +245,8 @@ RecipeOutputs prepare_finetune(const RecipeContext& recipe) {
   outputs.derived_parameters.insert(
       outputs.derived_parameters.end(),
       {{"data.hash", examples.hash()}, {"data.version", version}, {"model.context", context}});
+  outputs.model_config = folder->config;
+  outputs.tokenizer = std::move(folder->tokenizer);
   return outputs;
 }
 

@@ -13,6 +13,7 @@
 #include "trainer/base/messages.hpp"
 #include "trainer/models/lora.hpp"
 #include "trainer/models/pretrained.hpp"
+#include "trainer/program/chat_prompt.hpp"
 #include "trainer/program/setting_table.hpp"
 
 namespace waypost::trainer {
@@ -50,6 +51,34 @@ Path base_for(const Generation& generation) {
   return generation.base.empty() ? base_of_adapter(generation.folder) : Path(generation.base);
 }
 
+/// Whether the prompt begins with a special token, and so has its markers written by hand.
+bool has_own_markers(const std::string& prompt, const Tokenizer& tokenizer) {
+  const Tokens tokens = tokenizer.encode(store::trim(prompt));
+  return !tokens.empty() && tokenizer.added_token(std::string(tokenizer.token_bytes(tokens[0])));
+}
+
+/// Returns nothing if the prompt is to be continued as it is. An adapter's template comes before
+/// that of its base model.
+std::optional<ChatPrompt> chat_for(const Generation& generation, const ModelFolder& model) {
+  const bool is_message = !generation.is_raw && !generation.prompt.empty() &&
+                          !has_own_markers(generation.prompt, *model.tokenizer);
+  for (const Path& folder : {Path(generation.folder), model.path}) {
+    if (is_message && has_chat_template(folder))
+      return chat_prompt(folder, generation.system, generation.prompt);
+  }
+  require(generation.system.empty(),
+          "--system needs a model with a chat template, and a --prompt without markers");
+  return std::nullopt;
+}
+
+Tokens raw_prompt(const std::string& text, const ModelFolder& model) {
+  Tokens prompt = model.tokenizer->opening_for(text);
+  std::ranges::copy(model.tokenizer->encode(text), std::back_inserter(prompt));
+  if (prompt.empty() && model.start_token) prompt = {*model.start_token};
+  require(!prompt.empty(), "this model needs some text to start from; add --prompt TEXT");
+  return prompt;
+}
+
 }  // namespace
 
 Generation parse_generation(std::span<const std::string> assignments) {
@@ -60,13 +89,15 @@ Generation parse_generation(std::span<const std::string> assignments) {
   table.add_text("base_hash", generation.base_hash);
   table.add_text("--model", generation.base);
   table.add_text("--prompt", generation.prompt);
+  table.add_text("--system", generation.system);
+  table.add_flag("--raw", generation.is_raw);
   table.add_integer("--tokens", generation.tokens, 1, most);
   table.add_integer("--seed", generation.seed, 0, most);
   table.add_real("--temperature", generation.sampling.temperature, 0, unlimited);
   table.add_integer("--top-k", generation.sampling.top_k, 0, most);
   table.add_real("--top-p", generation.sampling.top_p, 0, unlimited);
   for (const std::string& assignment : assignments) table.read_override(assignment);
-  require(store::is_utf8(generation.prompt),
+  require(store::is_utf8(generation.prompt) && store::is_utf8(generation.system),
           "the prompt is not UTF-8; check the terminal's encoding");
   return generation;
 }
@@ -84,18 +115,18 @@ void generate(const Generation& generation) {
   if (torch::cuda::is_available()) model->to(torch::kCUDA);
 
   const Tokenizer& tokenizer = *folder.tokenizer;
-  Tokens prompt = tokenizer.opening_for(generation.prompt);
-  std::ranges::copy(tokenizer.encode(generation.prompt), std::back_inserter(prompt));
-  if (prompt.empty() && folder.start_token) prompt = {*folder.start_token};
-  require(!prompt.empty(), "this model needs some text to start from; add --prompt TEXT");
+  const std::optional<ChatPrompt> chat = chat_for(generation, folder);
+  const Tokens prompt = chat ? chat->tokens : raw_prompt(generation.prompt, folder);
+  Tokens end_tokens = folder.end_tokens;
+  if (chat) std::ranges::copy(chat->end_tokens, std::back_inserter(end_tokens));
 
   torch::manual_seed(static_cast<std::uint64_t>(generation.seed.value_or(std::random_device()())));
   TextPrinter printer;
-  printer.print(generation.prompt);
+  if (!chat) printer.print(generation.prompt);
   std::int64_t left = generation.tokens;
   sample(*model, prompt, generation.sampling, [&](Token token) {
-    if (std::ranges::count(folder.end_tokens, token) > 0) return false;
-    const bool is_first = left == generation.tokens && generation.prompt.empty();
+    if (std::ranges::count(end_tokens, token) > 0) return false;
+    const bool is_first = left == generation.tokens && (chat || generation.prompt.empty());
     printer.print(is_first ? tokenizer.first_token_bytes(token) : tokenizer.token_bytes(token));
     return --left > 0 && std::cout.good();
   });

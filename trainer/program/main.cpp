@@ -19,8 +19,11 @@ int main(int argc, char** argv) {
   try {
     // Training must go on when the reader of its output has gone.
     std::signal(SIGPIPE, SIG_IGN);
-    const std::string first = argc < 2 ? "-" : argv[1];
-    const std::vector<std::string> rest(argv + std::min(argc, 2), argv + argc);
+    // `--dry-run RANKS` may come before the recipe. With 0, the launcher says how many there are.
+    const bool is_dry_run = argc > 3 && std::string_view(argv[1]) == "--dry-run";
+    const int first_at = is_dry_run ? 3 : 1;
+    const std::string first = argc <= first_at ? "-" : argv[first_at];
+    const std::vector<std::string> rest(argv + std::min(argc, first_at + 1), argv + argc);
     if (first == "--generate") {
       const trainer::Generation generation = trainer::parse_generation(rest);
       status_of_failure = 1;
@@ -53,7 +56,9 @@ int main(int argc, char** argv) {
     const trainer::Config config = trainer::load_config(first, rest);
     if (config.arguments.data_parallel) world = waypost::World::launched();
     status_of_failure = 1;
-    return trainer::run_recipe(config, world);
+    if (!is_dry_run) return trainer::run_recipe(config, world);
+    const int ranks = waypost::store::parse_number<int>(argv[2]).value_or(0);
+    return trainer::dry_run_recipe(config, world, ranks > 0 ? ranks : world.size());
   } catch (const std::exception& error) {
     if (world.rank() == 0 || !waypost::World::has_failed_together())
       trainer::print_message({}, std::string("waypost: ") + trainer::as_error(error).what());

@@ -11,6 +11,7 @@
 #include "trainer/base/messages.hpp"
 #include "trainer/models/memory_estimate.hpp"
 #include "trainer/program/speed_logger.hpp"
+#include "trainer/program/dry_run.hpp"
 
 namespace waypost::trainer {
 namespace {
@@ -100,22 +101,45 @@ bool has_signal_reached_any(const World& world) {
   return signals > 0;
 }
 
+/// Collective. Returns nothing if a signal has stopped the recipe.
+std::optional<RecipeOutputs> prepare_recipe(const RecipeContext& recipe) {
+  try {
+    return recipe.config->is_finetune() ? prepare_finetune(recipe) : prepare_char_lm(recipe);
+  } catch (...) {
+    if (!has_signal_reached_any(recipe.world)) throw;
+    recipe.note("stopped while reading the data; run the same command again");
+    return std::nullopt;
+  }
+}
+
+/// The device need not be on this machine, so only its name can be checked.
+void require_device_name(const std::string& name) {
+  try {
+    if (name != "auto") static_cast<void>(torch::Device(name));
+  } catch (const std::exception&) {
+    throw Error(ErrorKind::invalid,
+                concat("there is no device ", store::in_quotes(name), "; use auto, cpu or cuda"));
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<const TokenFile> RecipeContext::tokens(
-    const std::string& file, const std::string& cache_key,
-    const std::function<void(const Path&, const CancelCheck&)>& write) const {
+    const std::string& path, const std::string& cache_key,
+    const std::function<void(const DataSource&, const Path&, const CancelCheck&)>& write) const {
   const auto check_cancelled = [] { require(!StopSignals::has_come(), "stopped"); };
   std::shared_ptr<const TokenFile> made;
   for (const bool is_rank_0_pass : {true, false}) {
     world.together([&] {
       if (is_rank_0_pass != (world.rank() == 0)) return;
-      if (std::error_code unknown; world.size() > 1 && std::filesystem::is_other(file, unknown))
-        throw Error(ErrorKind::invalid,
-                    concat(file, " is a pipe, which several ranks cannot read; save it as a file"));
+      std::error_code unknown;
+      require(world.size() == 1 || !std::filesystem::is_other(path, unknown), path,
+              " is a pipe, which several ranks cannot read; save it as a file");
+      const DataSource data = find_data(path);
+      if (!data.skipped.empty()) note("waypost: " + data.describe_skipped());
       made = std::make_shared<TokenFile>(tokens_of(
-          {file, cache_key, config->data.cache},
-          [&](const Path& folder) { write(folder, check_cancelled); },
+          {data, cache_key, config->data.cache, /*is_read_only=*/is_dry_run},
+          [&](const Path& folder) { write(data, folder, check_cancelled); },
           [this](const std::string& line) { note(line); }));
     });
   }
@@ -128,17 +152,11 @@ void RecipeContext::note(const std::string& line) const {
 
 int run_recipe(const Config& config, const World& world) {
   if (config.arguments.optimize) keep_freed_memory();
-  const RecipeContext recipe{&config, world};
   torch::manual_seed(static_cast<std::uint64_t>(config.arguments.seed));
   // The recipe prepares before the run starts, so that a mistyped path leaves no empty experiment.
-  RecipeOutputs outputs;
-  try {
-    outputs = config.is_finetune() ? prepare_finetune(recipe) : prepare_char_lm(recipe);
-  } catch (...) {
-    if (!has_signal_reached_any(world)) throw;
-    recipe.note("stopped while reading the data; run the same command again");
-    return preempted_exit_status;
-  }
+  const std::optional<RecipeOutputs> prepared = prepare_recipe({&config, world});
+  if (!prepared) return preempted_exit_status;
+  const RecipeOutputs& outputs = *prepared;
   outputs.model->set_optimized(config.arguments.optimize);
   outputs.model->set_activation_checkpointing(
       memory_plan_for(config, outputs, outputs.model->config(), world.size())
@@ -150,6 +168,26 @@ int run_recipe(const Config& config, const World& world) {
   if (result.state != State::finished) return result.exit_status();
   if (world.rank() == 0) print_result(trainer, result);
   return trainer.run().end().ok() ? 0 : exit_failure;
+}
+
+int dry_run_recipe(const Config& config, const World& world, std::int64_t ranks) {
+  require_device_name(config.arguments.device);
+  const std::optional<RecipeOutputs> outputs = prepare_recipe({&config, world, true});
+  if (!outputs) return preempted_exit_status;
+  if (world.rank() != 0) return 0;
+  DryRun run{.config = &config,
+             .model = &outputs->model_config,
+             .tokenizer = &outputs->tokenizer.value(),
+             .training = &outputs->training->rows(),
+             .held_out = outputs->validation ? &outputs->validation->rows() : nullptr,
+             .ranks = config.arguments.data_parallel ? ranks : 1,
+             .resumed = std::nullopt};
+  const TrainingArguments arguments = arguments_for(config, *outputs, world);
+  check_last_checkpoint(arguments.tracking, [&](const Path& checkpoint) {
+    run.resumed = read_state(checkpoint, arguments);
+  });
+  std::cout << describe_dry_run(run) << std::flush;
+  return 0;
 }
 
 }  // namespace waypost::trainer

@@ -13,16 +13,20 @@
 #include "trainer/models/language_model.hpp"
 #include "trainer/models/weight_use.hpp"
 #include "trainer/program/config.hpp"
+#include "trainer/program/token_datasets.hpp"
 #include "trainer/text/data_files.hpp"
 
 namespace waypost::trainer {
 
 /// What a recipe hands to the trainer.
 struct RecipeOutputs {
+  /// Null in a dry run, which has only `model_config`.
   std::shared_ptr<LanguageModel> model;
-  std::unique_ptr<Dataset> training;
+  ModelConfig model_config;
+  std::optional<Tokenizer> tokenizer;
+  std::unique_ptr<TokenDataset> training;
   /// Null if nothing is held out.
-  std::unique_ptr<Dataset> validation;
+  std::unique_ptr<TokenDataset> validation;
   /// `fixed_settings` and `fixed_contents` become the same fields of `CheckpointArguments`.
   Value::Map fixed_settings;
   std::map<std::string, std::string> fixed_contents;
@@ -35,17 +39,20 @@ struct RecipeOutputs {
 
 /// What a recipe needs of the program while it prepares.
 struct RecipeContext {
-  /// Collective. Returns the tokens of `file`, and calls `write` to make them unless they are
-  /// cached. `cache_key` describes all else that they depend on. Rank 0 goes first, so that the
-  /// other ranks find a large file's tokens in the cache.
+  /// Collective. Returns the tokens of the files that `path` names, and calls `write` to make them
+  /// unless they are cached. `cache_key` describes all else that they depend on. Rank 0 goes first,
+  /// so that the other ranks find the tokens of large files in the cache.
   [[nodiscard]] std::shared_ptr<const TokenFile> tokens(
-      const std::string& file, const std::string& cache_key,
-      const std::function<void(const Path& folder, const CancelCheck&)>& write) const;
+      const std::string& path, const std::string& cache_key,
+      const std::function<void(const DataSource&, const Path& folder, const CancelCheck&)>& write)
+      const;
   /// Prints a line, on rank 0 only.
   void note(const std::string& line) const;
 
   const Config* config;
   World world;
+  /// In a dry run, a recipe loads no weights, and nothing is stored.
+  bool is_dry_run = false;
 };
 
 /// Both recipes are collective. They draw from LibTorch's default generator, and start no run.
@@ -54,5 +61,9 @@ RecipeOutputs prepare_finetune(const RecipeContext& recipe);
 
 /// Collective. Trains as the config says, and returns the program's exit status.
 int run_recipe(const Config& config, const World& world);
+
+/// Collective. Prints what `run_recipe` would do on so many ranks, and returns the exit status. It
+/// throws as that would for the data, and for settings that the key's checkpoint cannot take.
+int dry_run_recipe(const Config& config, const World& world, std::int64_t ranks);
 
 }  // namespace waypost::trainer

@@ -6,7 +6,7 @@
 recipe: char_lm
 
 data:
-  # The text file to train on, which is required. Its last tenth is held out.
+  # The file, folder or pattern with the text, which is required. Its last tenth is held out.
   path: null
   # The folder for the tokens of large files. Without it, that is `~/.cache/waypost/tokens`.
   cache: null

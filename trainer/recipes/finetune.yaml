@@ -10,8 +10,9 @@ recipe: finetune
 model:
   # A Hugging Face folder with `config.json`, safetensors and `tokenizer.json`. It is required.
   path: null
-  # The most tokens in an example. If it is set, longer examples are cut. Otherwise it is the
-  # longest example's length, and for plain text 512, or the model's limit if that is lower.
+  # The most tokens in an example or a packed row. If it is set, longer examples are cut. Otherwise
+  # it is the longest example's length. For plain text it is 512, and for packed rows at least that,
+  # unless the model's limit is lower.
   context: null
   # The probability of dropout. Without it, `config.json` decides.
   dropout: null
@@ -20,12 +21,13 @@ model:
   activation_checkpointing: null
 
 data:
-  # Plain text, or JSON Lines or a JSON array of prompts and completions. It is required.
+  # A file, a folder or a pattern, with plain text, with JSON of prompts and completions, or with
+  # the tokens that `waypost prepare` writes. It is required.
   path: null
   # The share that is kept for evaluation: a text's end, or examples from the whole file. Without
   # it, that is a tenth, up to a million tokens or 5,000 examples.
   held_out: null
-  # A file to evaluate on, in place of a held-out share.
+  # The data to evaluate on, in place of a held-out share.
   eval_path: null
   # `text` or `jsonl`. With `auto`, the trainer works out which the file is.
   format: auto
@@ -37,6 +39,9 @@ data:
   input_fields: []
   # Fields with text that the model is not to see.
   ignored_fields: []
+  # Whether to pack several short examples into each row of a batch, with no attention across them.
+  # `batch_size` then counts rows.
+  pack: false
   # The version of the rules that make examples. A run keeps its checkpoint's, and a new run has 2.
   version: null
   # The folder for the tokens of large files. Without it, that is `~/.cache/waypost/tokens`.

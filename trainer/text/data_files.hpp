@@ -1,8 +1,8 @@
-// Turns a user's data file, of any size, into tokens on disk. This is the entry point of
-// trainer/text/: it reads the text, has records.hpp and example_fields.hpp find the examples,
-// encodes them with tokenizer.hpp, and writes them with token_cache.hpp.
+// Turns a user's data, of any size, into tokens on disk. This is the entry point of trainer/text/:
+// it reads the text with data_source.hpp, has records.hpp, example_fields.hpp and token_fields.hpp
+// find the examples, encodes them with tokenizer.hpp, and writes them with token_cache.hpp.
 //
-// Both functions fill `folder` for a `TokenFile`, whose metadata then has the `hash` of the file's
+// Both functions fill `folder` for a `TokenFile`, whose metadata then has the `hash` of the data's
 // text. They throw `invalid`, with the file and the line, for what they cannot read.
 #pragma once
 
@@ -21,7 +21,8 @@ using CancelCheck = std::function<void()>;
 
 /// Writes one token for each character, numbering the characters as they first appear. The
 /// metadata's `alphabet` has them in that order.
-void write_characters(const Path& file, const Path& folder, const CancelCheck& check_cancelled);
+void write_characters(const DataSource& data, const Path& folder,
+                      const CancelCheck& check_cancelled);
 
 /// The version of the rules by which a file becomes examples. A run keeps the version that it began
 /// with, and docs/reference/trainer.md says how version 1 differs.
@@ -41,12 +42,15 @@ struct Tokenizing {
   /// it is refused.
   bool cuts = false;
   std::int64_t version = newest_data_version;
+  /// The number of tokens that the model has, which may be more than its tokenizer's.
+  std::size_t vocabulary_size = 0;
 };
 
-/// Plain text becomes one run of tokens. JSON Lines or a JSON array becomes one record for each
-/// object. The metadata says which, in `has_records`. For records it also has the tokens of the
-/// `longest`, and how many were `cut`, were `left_out`, and had an `empty` completion.
-void write_tokens(const Path& file, const Path& folder, const Tokenizer& tokenizer,
+/// Plain text becomes one run of tokens, with an end token between two files. JSON Lines or a JSON
+/// array becomes one record for each object. The metadata says which, in `has_records`. For records
+/// it also has the tokens of the `longest`, the names of the `unused_fields`, and how many were
+/// `cut`, were `left_out` for their length, were `unlabelled`, and had an `empty` completion.
+void write_tokens(const DataSource& data, const Path& folder, const Tokenizer& tokenizer,
                   const Tokenizing& how, const CancelCheck& check_cancelled);
 
 }  // namespace waypost::trainer

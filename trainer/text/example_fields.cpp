@@ -39,34 +39,17 @@ bool has_part(const std::string& text, const std::string& part) {
   return text.find(part) != std::string::npos;
 }
 
-Json parse_record(std::string_view json, const FieldNames& names) {
-  std::string fault;
-  try {
-    Json record = store::parse_json(json);
-    if (record.is_object()) return record;
-  } catch (const Error& error) {
-    fault = concat(error.what(), "; ");
-  }
-  refuse_record(concat(fault, R"(each example needs one object, as in {")", names.prompt,
-                       R"(": "...", ")", names.completion, R"(": "..."})"));
-}
-
-/// Python writes a table's missing value as a bare NaN, which `parse_json` reads as text.
-void clear_missing_values(Json& record, std::string_view json) {
-  for (Json& value : record) {
-    if (value == "NaN" && !Json::accept(json)) value = nullptr;
-  }
-}
-
 std::string required_text(const Json& record, const std::string& name, const char* setting,
                           const FieldNames& names) {
   if (name.empty()) return {};
   const auto found = record.find(name);
   if (found != record.end() && found->is_string()) return *found;
-  if (record.contains("messages") || (found != record.end() && found->is_array()))
+  if (record.contains("messages") || record.contains("conversations") ||
+      (found != record.end() && found->is_array())) {
     refuse_record(
-        "chat messages are not read; write each as a prompt and a completion, with the model's "
-        "own markers");
+        "chat messages need the model's template; run `waypost prepare MODEL DATA -o "
+        "tokens.jsonl`, and train with data.path=tokens.jsonl");
+  }
   if (found != record.end()) refuse_record(in_quotes(name) + " is not text; put it in quotes");
   if (record.contains("text") && name != "text" && !record.contains(names.completion))
     refuse_record(
@@ -78,19 +61,21 @@ std::string required_text(const Json& record, const std::string& name, const cha
                        "=NAME names the field"));
 }
 
-/// Adds a field's text to the prompt after a blank line, and removes the field from the record.
-void move_to_prompt(Json& record, const std::string& name, std::string& prompt) {
+using Parts = std::vector<std::string>;
+
+/// Adds a field's text to the prompt's parts, and removes the field from the record.
+void move_to_prompt(Json& record, const std::string& name, Parts& prompt) {
   const Json value = record.value(name, Json());
   record.erase(name);
   if (!value.empty() && !value.is_string()) {
     refuse_record(concat(in_quotes(name), " is not text; write it as one text, or leave it out ",
                          "with data.ignored_fields=", store::escape_controls(name)));
   }
-  if (holds_text(value)) prompt += concat(prompt.empty() ? "" : "\n\n", value.get<std::string>());
+  if (holds_text(value)) prompt.push_back(value);
 }
 
 /// Moves the fields that have these names, in any letter case.
-void move_usual_to_prompt(Json& record, const auto& usual_names, std::string& prompt) {
+void move_usual_to_prompt(Json& record, const auto& usual_names, Parts& prompt) {
   for (const char* const usual : usual_names) {
     std::vector<std::string> found;
     for (const auto& one : record.items()) {
@@ -125,33 +110,62 @@ void require_no_text_left(const Json& record) {
   }
 }
 
+std::string_view without_start(std::string_view text, std::string_view start) {
+  if (start.empty() || !store::trim(text).starts_with(start)) return text;
+  return text.substr(text.find(start) + start.size());
+}
+
+ExampleText joined(const Parts& parts, std::string_view completion, std::string_view start) {
+  std::string prompt;
+  for (const std::string& part : parts) {
+    if (!part.empty()) prompt += prompt.empty() ? part : concat("\n\n", without_start(part, start));
+  }
+  return {prompt, std::string(prompt.empty() ? completion : without_start(completion, start))};
+}
+
 }  // namespace
 
-ExampleText read_example(std::string_view json, const FieldNames& names, OtherFields others) {
-  Json record = parse_record(json, names);
-  if (others == OtherFields::used_or_refused) clear_missing_values(record, json);
+Json parse_record(std::string_view json, const FieldNames& names) {
+  std::string fault;
+  try {
+    Json record = store::parse_json(json);
+    if (record.is_object()) return record;
+  } catch (const Error& error) {
+    fault = concat(error.what(), "; ");
+  }
+  refuse_record(concat(fault, R"(each example needs one object, as in {")", names.prompt,
+                       R"(": "...", ")", names.completion, R"(": "..."})"));
+}
+
+void clear_missing_values(Json& record, std::string_view json) {
+  for (Json& value : record) {
+    if (value == "NaN" && !Json::accept(json)) value = nullptr;
+  }
+}
+
+ExampleText take_text_fields(Json& record, const FieldNames& names, OtherFields others,
+                             std::string_view start) {
   ExampleText named{required_text(record, names.prompt, "data.prompt_field", names),
                     required_text(record, names.completion, "data.completion_field", names)};
+  Parts inputs;
+  for (const std::string& name : names.inputs) move_to_prompt(record, name, inputs);
+  record.erase(names.prompt);
+  record.erase(names.completion);
   if (others == OtherFields::ignored) return named;
 
   Json rest = Json::object();
-  std::string inputs;
-  for (const std::string& name : names.inputs) move_to_prompt(record, name, inputs);
-  for (const auto& [name, value] : record.items()) {
-    const bool is_named =
-        name == names.prompt || name == names.completion || is_listed(names.ignored, name);
-    if (!is_named && !repeats_example(name, value, named, names.prompt.empty())) rest[name] = value;
-  }
-  std::string before;
-  std::string after;
-  move_usual_to_prompt(rest, fields_before_prompt, before);
-  move_usual_to_prompt(rest, fields_after_prompt, after);
+  Json repeats = Json::object();
+  for (const auto& [name, value] : record.items())
+    (repeats_example(name, value, named, names.prompt.empty()) ? repeats : rest)[name] = value;
+  Parts prompt;
+  move_usual_to_prompt(rest, fields_before_prompt, prompt);
+  prompt.push_back(named.prompt);
+  move_usual_to_prompt(rest, fields_after_prompt, prompt);
+  prompt.insert(prompt.end(), inputs.begin(), inputs.end());
   require_no_text_left(rest);
-  std::string prompt;
-  for (const std::string& part : {before, named.prompt, after, inputs}) {
-    if (!part.empty()) prompt += concat(prompt.empty() ? "" : "\n\n", part);
-  }
-  return {prompt, named.completion};
+  rest.update(repeats);
+  record = std::move(rest);
+  return joined(prompt, named.completion, start);
 }
 
 }  // namespace waypost::trainer

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <numeric>
 
 #include "store/base/bytes.hpp"
 #include "store/base/environment.hpp"
@@ -35,7 +36,8 @@ void make_tokens_private(const Path& folder) {
                                !is_regular_file(folder / notes_document, unknown))
     return;
   make_private(folder);
-  for (const char* const name : {"tokens", "records", notes_document}) make_private(folder / name);
+  for (const char* const name : {"tokens", "mask", "records", notes_document})
+    make_private(folder / name);
 }
 
 /// A folder that the user chose keeps its own mode, since it may have other uses.
@@ -50,11 +52,27 @@ void make_cache_private(const Path& chosen) {
     make_tokens_private(entry.path());
 }
 
-Path cached_folder(const Path& cache, const TokenSource& source, const struct stat& status) {
-  Path folder =
-      cache / store::content_hash(concat(std::filesystem::absolute(source.file).lexically_normal(),
-                                         " ", status.st_size, " ", status.st_ctim.tv_sec, " ",
-                                         status.st_ctim.tv_nsec, " ", source.recipe));
+/// What the filesystem says of a source's files.
+struct FileStatus {
+  explicit FileStatus(const DataSource& data) {
+    for (const Path& file : data.files) {
+      struct stat status{};
+      if (::stat(file.c_str(), &status) != 0) store::throw_system_error("read", file);
+      are_regular &= S_ISREG(status.st_mode);
+      bytes += status.st_size;
+      identity += concat(std::filesystem::absolute(file).lexically_normal(), " ", status.st_size,
+                         " ", status.st_ctim.tv_sec, " ", status.st_ctim.tv_nsec, " ");
+    }
+  }
+
+  bool are_regular = true;
+  std::int64_t bytes = 0;
+  /// This changes whenever one of the files does.
+  std::string identity;
+};
+
+Path cached_folder(const Path& cache, const TokenSource& source, const FileStatus& status) {
+  Path folder = cache / store::content_hash(status.identity + source.recipe);
   // In a shared cache, another user's tokens of the same file cannot be read.
   if (struct stat entry{}; ::stat(folder.c_str(), &entry) == 0 && entry.st_uid != ::geteuid())
     folder += concat("-", ::geteuid());
@@ -62,7 +80,16 @@ Path cached_folder(const Path& cache, const TokenSource& source, const struct st
 }
 
 std::string digest_of(const Path& folder) {
-  return store::digest_file(folder / "tokens").hash + store::digest_file(folder / "records").hash;
+  std::string digest;
+  for (const char* const name : {"tokens", "mask", "records"})
+    digest += store::digest_file(folder / name).hash;
+  return digest;
+}
+
+TokenFile temporary_tokens(const std::function<void(const Path&)>& write) {
+  const store::TempFolder temporary;
+  write(temporary.path());
+  return TokenFile(temporary.path());
 }
 
 }  // namespace
@@ -71,6 +98,7 @@ TokenWriter::TokenWriter(const Path& folder, std::size_t vocabulary_size)
     : folder_(folder),
       token_bytes_(vocabulary_size <= 65'536 ? 2 : 4),
       tokens_(folder),
+      mask_(folder),
       records_(folder) {}
 
 void TokenWriter::add(std::span<const Token> tokens) {
@@ -80,19 +108,19 @@ void TokenWriter::add(std::span<const Token> tokens) {
   tokens_.append(bytes);
 }
 
-void TokenWriter::add_record(std::span<const Token> given, std::span<const Token> learned) {
-  const auto first = static_cast<std::int64_t>(tokens_.size() / token_bytes_);
-  const RecordOffsets place{first, first + std::ssize(given)};
-  records_.append({reinterpret_cast<const char*>(&place), sizeof place});
-  add(given);
-  add(learned);
+void TokenWriter::add_record(const TokenExample& example) {
+  add(example.tokens);
+  mask_.append({example.is_learned.data(), example.is_learned.size()});
+  const std::uint64_t end = mask_.size();
+  records_.append({reinterpret_cast<const char*>(&end), sizeof end});
 }
 
 void TokenWriter::finish(Json notes) {
   notes["token_bytes"] = token_bytes_;
   notes["tokens"] = tokens_.size() / token_bytes_;
-  notes["records"] = records_.size() / sizeof(RecordOffsets);
+  notes["records"] = records_.size() / sizeof(std::int64_t);
   tokens_.rename_to(folder_ / "tokens");
+  mask_.rename_to(folder_ / "mask");
   records_.rename_to(folder_ / "records");
   notes["digest"] = digest_of(folder_);
   store::write_synced(folder_ / notes_document, store::encode_document(std::move(notes)));
@@ -106,6 +134,7 @@ TokenFile::TokenFile(const Path& folder)
       token_count_(notes_.at("tokens")),
       record_count_(notes_.at("records")),
       tokens_(store::File::open_to_read(folder / "tokens")),
+      mask_(store::File::open_to_read(folder / "mask")),
       records_(store::File::open_to_read(folder / "records")) {
   if (notes_.at("digest") != digest_of(folder))
     throw Error(ErrorKind::damaged, concat("the tokens in ", folder, " are damaged; delete them"));
@@ -119,41 +148,47 @@ std::string TokenFile::read(const store::File& file, std::size_t item_bytes, std
   throw Error(ErrorKind::damaged, concat("the tokens in ", folder_, " are cut short; delete them"));
 }
 
-std::vector<std::int64_t> TokenFile::tokens(std::int64_t first, std::int64_t end) const {
+Tokens TokenFile::tokens(std::int64_t first, std::int64_t end) const {
   const std::string bytes = read(tokens_, token_bytes_, first, end);
-  std::vector<std::int64_t> tokens(bytes.size() / token_bytes_);
+  Tokens tokens(bytes.size() / token_bytes_);
   for (std::size_t index = 0; index < tokens.size(); ++index)
     std::memcpy(&tokens[index], &bytes[index * token_bytes_], token_bytes_);
   return tokens;
 }
 
-RecordOffsets TokenFile::record(std::int64_t index) const {
-  if (index == record_count_) return {token_count_, token_count_};
-  const std::string bytes = read(records_, sizeof(RecordOffsets), index, index + 1);
-  return {store::load<std::int64_t>(bytes.data()), store::load<std::int64_t>(&bytes[8])};
+TokenExample TokenFile::record(std::int64_t index) const {
+  const std::string ends =
+      read(records_, sizeof(std::int64_t), std::max<std::int64_t>(index - 1, 0), index + 1);
+  const std::int64_t first = index == 0 ? 0 : store::load<std::int64_t>(ends.data());
+  const auto end = store::load<std::int64_t>(&ends[ends.size() - sizeof(std::int64_t)]);
+  const std::string mask = read(mask_, 1, first, end);
+  return {tokens(first, end), {mask.begin(), mask.end()}};
+}
+
+std::vector<std::int64_t> TokenFile::record_lengths() const {
+  const std::string ends = read(records_, sizeof(std::int64_t), 0, record_count_);
+  std::vector<std::int64_t> lengths(static_cast<std::size_t>(record_count_));
+  std::ranges::copy(ends, reinterpret_cast<char*>(lengths.data()));
+  std::adjacent_difference(lengths.begin(), lengths.end(), lengths.begin());
+  return lengths;
 }
 
 TokenFile tokens_of(const TokenSource& source, const std::function<void(const Path&)>& write,
                     const std::function<void(const std::string&)>& notify) {
-  struct stat status{};
-  if (::stat(source.file.c_str(), &status) != 0) store::throw_system_error("read", source.file);
-  if (S_ISDIR(status.st_mode))
-    throw Error(ErrorKind::invalid, concat(source.file, " is a folder; name one file"));
-  make_cache_private(source.cache);
-  if (S_ISREG(status.st_mode) && status.st_size < cached_bytes_min) {
-    const store::TempFolder temporary;
-    write(temporary.path());
-    return TokenFile(temporary.path());
-  }
+  const FileStatus status(source.data);
+  if (!source.is_read_only) make_cache_private(source.cache);
+  if (status.are_regular && status.bytes < cached_bytes_min) return temporary_tokens(write);
   const Path cache = source.cache.empty() ? default_cache() : source.cache;
   const Path folder = cached_folder(cache, source, status);
   try {
-    if (S_ISREG(status.st_mode)) return TokenFile(folder);
+    if (status.are_regular) return TokenFile(folder);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::io) throw;
-    if (store::is_present(folder)) store::try_remove_tree(folder);
+    if (!source.is_read_only && store::is_present(folder)) store::try_remove_tree(folder);
   }
-  notify(concat("tokenizing ", source.file, " into ", cache));
+  notify(concat("tokenizing ", source.data.name, " into ",
+                source.is_read_only ? store::temporary_folder() : cache));
+  if (source.is_read_only) return temporary_tokens(write);
   try {
     const store::TempFolder temporary(cache);
     make_private(temporary.path());
@@ -163,7 +198,7 @@ TokenFile tokens_of(const TokenSource& source, const std::function<void(const Pa
     // A pipe's tokens are not cached. If another process has published the same ones, either will
     // do.
     std::error_code is_taken;
-    if (S_ISREG(status.st_mode)) std::filesystem::rename(temporary.path(), folder, is_taken);
+    if (status.are_regular) std::filesystem::rename(temporary.path(), folder, is_taken);
     return tokens;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::io) throw;

@@ -15,6 +15,9 @@ def main() -> None:
         program = os.path.join(package, "..", "..", "..", "bin", "waypost")
     # Python ignores SIGXFSZ, and the command of `waypost run` would inherit that.
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    # Chat templates are applied by the Python that has the wheel, whether or not it is on PATH.
+    if {"prepare", "generate"} & set(sys.argv[1:4]):
+        os.environ.setdefault("WAYPOST_PYTHON", sys.executable)
     os.execv(program, ["waypost", *sys.argv[1:]])
 
 

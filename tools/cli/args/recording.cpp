@@ -1,4 +1,4 @@
-// The options and help of the commands that make or repeat a run: `train`, `generate`,
+// The options and help of the commands that make or repeat a run: `prepare`, `train`, `generate`,
 // `checkpoint`, `run`, `log`, `repro` and `key`. Their work is done in tools/cli/recording/ and
 // tools/cli/repro/.
 
@@ -6,6 +6,31 @@
 
 namespace waypost::cli {
 namespace {
+
+void add_prepare(CommandLine& line) {
+  auto& given = line.keep<PrepareArguments>();
+
+  CLI::App& command = line.add_command(
+      "prepare",
+      "Turn chat data into tokens for `waypost train`.\n\n"
+      "Each conversation goes through the model's chat template, and the loss will count only the "
+      "assistant's turns. This needs Python with Transformers, and uses no network.",
+      "waypost prepare SmolLM2-135M-Instruct chat.jsonl -o tokens.jsonl",
+      [&]() -> int { prepare(given); });
+  add_text(command, "model", "MODEL", given.model,
+           "The model's folder, of which only the tokenizer and the chat template are read.")
+      ->required();
+  add_text(command, "data", "DATA", given.data,
+           "Files, folders or patterns of `messages`, ShareGPT or Alpaca records, as JSON, JSON "
+           "Lines, CSV, Parquet or Arrow.")
+      ->required();
+  add_text(command, "-o,--output", "FILE", given.output,
+           "The JSON Lines file to write, with gzip if it ends in `.gz`. This is required.")
+      ->required();
+  add_repeatable(command, "--rename", "OLD=NEW", given.renames,
+                 "Read a field under one of the usual names, as in `problem=instruction`. Repeat "
+                 "the option for more.");
+}
 
 void add_train(CommandLine& line) {
   auto& given = line.keep<TrainArguments>();
@@ -23,6 +48,12 @@ void add_train(CommandLine& line) {
       ->required();
   add_text(command, "overrides", "SETTING", given.overrides,
            "Settings that override the recipe's, such as `optimizer.learning_rate=1e-4`.");
+  CLI::Option* const dry_run = command.add_flag(
+      "--dry-run", given.is_dry_run,
+      "Show the first example with its loss mask, the counts of tokens and steps, and the memory "
+      "that the run will need. This needs no GPU, loads no weights and stores nothing.");
+  add_integer(command, "--ranks", given.ranks, "The number of ranks that the dry run plans for.")
+      ->needs(dry_run);
 }
 
 void add_checkpoint_choice(CLI::App& command, CheckpointArguments& arguments) {
@@ -46,7 +77,15 @@ void add_generate(CommandLine& line) {
     const auto keep = [&, name](const std::string& text) { given.options[name] = text; };
     command.add_option_function<std::string>(name, keep, help)->type_name(type);
   };
-  pass_on("--prompt", "TEXT", "The text to continue. It is printed too.");
+  pass_on("--prompt", "TEXT",
+          "The text to continue, which is printed too. A model that has a chat template gets it as "
+          "the user's message, and only the reply is printed.");
+  pass_on("--system", "TEXT", "The system message of the chat.");
+  command
+      .add_flag_callback(
+          "--raw", [&] { given.options["--raw"] = "true"; },
+          "Continue the prompt as it is, even if the model has a chat template.")
+      ->excludes("--system");
   pass_on("--tokens", "INT", "The most tokens to generate. The default is 200.");
   pass_on(
       "--temperature", "NUMBER",
@@ -199,6 +238,7 @@ void add_recording_commands(CommandLine& line) {
   add_run(line);
   add_log(line);
   add_repro(line);
+  add_prepare(line);
   add_train(line);
   add_generate(line);
   add_checkpoint(line);

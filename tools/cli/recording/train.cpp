@@ -1,6 +1,6 @@
 // `waypost train`, `generate` and `checkpoint --merge`. Each replaces this process with
 // `waypost-train`, so that signals reach the trainer directly, and the `waypost` command itself
-// needs no LibTorch.
+// needs no LibTorch. `waypost prepare` likewise replaces it with Python.
 
 #include <unistd.h>
 
@@ -14,6 +14,9 @@
 #include "store/read/metadata.hpp"
 #include "tools/cli/recording/checkpoint.hpp"
 #include "tools/cli/selection.hpp"
+#include "tools/cli/terminal/output.hpp"
+#include "trainer/text/chat_command.hpp"
+#include "trainer/text/data_source.hpp"
 
 namespace waypost::cli {
 namespace {
@@ -79,6 +82,7 @@ ChosenModel choose_model(const std::string& store_path, const CheckpointArgument
 }  // namespace
 
 void train(const std::string& store_path, const TrainArguments& arguments) {
+  if (arguments.ranks.value_or(1) < 1) throw UsageError("--ranks must be 1 or more");
   if (!store_path.empty()) setenv("WAYPOST_STORE", store_path.c_str(), 1);
   // Loading LibTorch can take long. The mask survives `exec`, so a signal waits for the trainer's
   // handler.
@@ -88,7 +92,30 @@ void train(const std::string& store_path, const TrainArguments& arguments) {
   pthread_sigmask(SIG_BLOCK, &held, nullptr);
   std::vector<std::string> args = arguments.overrides;
   args.insert(args.begin(), arguments.config);
+  if (arguments.is_dry_run)
+    args.insert(args.begin(), {"--dry-run", std::to_string(arguments.ranks.value_or(0))});
   exec_trainer(args);
+}
+
+void prepare(const PrepareArguments& arguments) {
+  Json renames = Json::object();
+  for (const std::string& rename : arguments.renames) {
+    const std::size_t equals = rename.rfind('=');
+    if (equals == std::string::npos)
+      throw UsageError("--rename takes OLD=NEW, as in --rename problem=instruction");
+    renames[rename.substr(0, equals)] = rename.substr(equals + 1);
+  }
+  std::vector<std::string> args{"prepare", arguments.model, arguments.output, store::dump(renames)};
+  for (const std::string& path : arguments.data) {
+    const trainer::DataSource data = trainer::find_data(path);
+    if (!data.skipped.empty()) print_error(data.describe_skipped());
+    args.insert(args.end(), data.files.begin(), data.files.end());
+  }
+  args = trainer::chat_command(args);
+  const std::vector<char*> argv = agent::to_argv(args);
+  execvp(argv[0], argv.data());
+  throw Error(ErrorKind::not_found,
+              concat("cannot start ", args[0], "; ", trainer::no_python_cure));
 }
 
 void generate(const std::string& store_path, const GenerateArguments& arguments) {

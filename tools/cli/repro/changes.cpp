@@ -8,7 +8,7 @@
 #include "store/base/cpu_info.hpp"
 #include "store/base/environment.hpp"
 #include "store/base/text.hpp"
-#include "store/base/text_reader.hpp"
+#include "trainer/text/data_source.hpp"
 
 namespace waypost::cli {
 namespace {
@@ -73,10 +73,12 @@ void compare_data(const RecordedLaunch& launch, const Path& directory, Messages&
   if (!launch.is_of_trainer() || !path.is_string() || !hash.is_string()) return;
   const Path file = directory / store::expand_home(path);
   std::string here;
-  if (std::error_code absent; is_regular_file(file, absent)) {
-    store::Hasher hasher;
-    store::for_each_text_block(file, [&](std::string_view block) { hasher.add(block); });
-    here = hasher.digest().hash;
+  try {
+    // A pipe cannot be read again.
+    if (std::error_code absent; !is_other(file, absent))
+      here = trainer::read_data(trainer::find_data(file), [](auto&&... /*block*/) {});
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::not_found) throw;
   }
   add_change(changes, concat("the hash of the data in ", file), hash, here);
 }

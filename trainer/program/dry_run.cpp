@@ -1,0 +1,91 @@
+#include "trainer/program/dry_run.hpp"
+
+#include <algorithm>
+#include <span>
+
+#include "trainer/base/messages.hpp"
+#include "trainer/loop/loading_plan.hpp"
+
+namespace waypost::trainer {
+namespace {
+
+std::string counted(std::int64_t count, std::string_view noun) {
+  return store::pluralize(static_cast<std::uint64_t>(count), noun);
+}
+
+/// The middle of a long text is left out, since mistakes show at the ends.
+std::string text_of(std::span<const Token> tokens, const Tokenizer& tokenizer) {
+  constexpr std::size_t at_each_end = 100;
+  if (tokens.size() > 3 * at_each_end) {
+    return concat(text_of(tokens.first(at_each_end), tokenizer), " [... ",
+                  store::pluralize(tokens.size() - (2 * at_each_end), "token"), " ...] ",
+                  text_of(tokens.last(at_each_end), tokenizer));
+  }
+  std::string bytes;
+  for (const Token token : tokens) bytes += tokenizer.token_bytes(token);
+  std::string text;
+  for_each_character(bytes, [&](std::string_view character) {
+    const bool is_layout = character == "\n" || character == "\t";
+    text += is_layout ? std::string(character) : store::escape_controls(character);
+  });
+  return text;
+}
+
+std::string with_loss_mask(const TokenExample& example, const Tokenizer& tokenizer) {
+  std::string text;
+  const std::vector<char>& mask = example.is_learned;
+  for (auto first = mask.begin(); first != mask.end();) {
+    const bool is_learned = *first != 0;
+    const auto end = std::find(first, mask.end(), is_learned ? 0 : 1);
+    const std::string part = text_of({example.tokens.begin() + (first - mask.begin()),
+                                      example.tokens.begin() + (end - mask.begin())},
+                                     tokenizer);
+    text += is_learned ? concat("⟦", part, "⟧") : part;
+    first = end;
+  }
+  return text;
+}
+
+std::string describe_rows(const TokenRows& rows, const RowCounts& counts) {
+  return concat(counted(counts.examples, "example"),
+                rows.is_packed() ? " packed into " + counted(rows.size(), "row") : "", ", with ",
+                counted(counts.tokens, "token"), ", of which the loss counts ",
+                counted(counts.learned, "token"));
+}
+
+std::string describe_steps(const DryRun& run) {
+  const TrainingArguments& arguments = run.config->arguments;
+  const LoadingPlan plan{.batch_size = arguments.batch_size,
+                         .accumulation = arguments.accumulation,
+                         .ranks = run.ranks,
+                         .drops_last = arguments.drop_last};
+  const std::int64_t rows = run.training->size();
+  plan.require_one_step(rows);
+  const TrainingState start = run.resumed.value_or(TrainingState());
+  const std::int64_t steps = arguments.steps.value_or(
+      start.step + plan.steps_left(start.position, rows, arguments.epochs));
+  return concat(counted(steps, "step"), " on ", counted(run.ranks, "rank"), ", at ",
+                counted(plan.steps_left({}, rows, 1), "step"), " an epoch and ",
+                counted(plan.examples_per_step(), "row"), " a step",
+                run.resumed ? concat("; the key has a checkpoint at step ", start.step) : "");
+}
+
+}  // namespace
+
+std::string describe_dry_run(const DryRun& run) {
+  const RowCounts training = run.training->count();
+  const RowCounts held_out = run.held_out == nullptr ? RowCounts() : run.held_out->count();
+  const std::int64_t batch_size = std::min(run.config->arguments.batch_size, run.training->size());
+  const bool is_much_padding = !run.training->is_packed() && batch_size > 1 &&
+                               2 * training.tokens < training.longest * training.examples;
+  return concat(
+      "The first example, in which the loss counts what stands between ⟦ and ⟧:\n\n",
+      with_loss_mask(run.training->row(0).front(), *run.tokenizer), "\n\ntraining  ",
+      describe_rows(*run.training, training), "\nheld out  ",
+      run.held_out == nullptr ? "nothing" : describe_rows(*run.held_out, held_out), "\nbatch     ",
+      counted(batch_size, "row"), " of up to ", counted(training.longest, "token"),
+      is_much_padding ? "; most rows are far shorter, so data.pack=true would save padding" : "",
+      "\nsteps     ", describe_steps(run), "\n");
+}
+
+}  // namespace waypost::trainer

@@ -22,7 +22,7 @@ from rigs.examples import (
     copy_example,
     run_commands,
 )
-from rigs.place import ROOT, WITH_PACKAGE
+from rigs.place import WITH_PACKAGE
 from rigs.stand_in import StandIn
 from rigs.training import QUIET_MACHINE, write_text
 
@@ -46,16 +46,14 @@ CHECKPOINTING = """
 
 
 def lay_out_trainer(place, tiny):
-    """The recipes are cut short, and the models are tiny."""
-    recipes = place.folder / "trainer" / "recipes"
-    recipes.mkdir(parents=True)
-    for file in (ROOT / "trainer" / "recipes").iterdir():
-        (recipes / file.name).write_text(re.sub(r"\nsteps: \w+", "\nsteps: 2", file.read_text()))
-    tiny.save_model(place.folder / "distilgpt2", "gpt2")
-    tiny.save_model(place.folder / "SmolLM2-135M", "llama")
+    """The recipe is cut short, and the model is tiny."""
+    copy_example(place, "fine-tune")
+    with open(place.folder / "chat.yaml", "a") as recipe:
+        recipe.write("steps: 10\n")
+    model = place.folder / "SmolLM2-135M-Instruct"
+    tiny.save_model(model, "llama", max_position_embeddings=512)
+    (model / "chat_template.jinja").write_text(tiny.CHAT_TEMPLATE)
     write_text(place.folder / "book.txt")
-    pair = json.dumps({"prompt": "to be", "completion": "or not"})
-    (place.folder / "pairs.jsonl").write_text(f"{pair}\n" * 100)
 
 
 def lay_out(place, page):
@@ -82,6 +80,9 @@ def test_the_commands(place, comet, page, request):
     if "waypost train" in commands_of(page):
         lay_out_trainer(place, request.getfixturevalue("tiny"))
     run_commands(place, page)
+    if page == "how-to/fine-tune.md":
+        assert "Quito" in place.python("".join(blocks(page, "python"))).stdout
+        assert comet[place.show(key="chat")["key"]].steps("val/loss") == [10]
 
 
 def python_of(page):

@@ -15,7 +15,7 @@ SHOWN_FILE = re.compile(
 )
 # What builds or installs, would not end, or needs a framework. Other tests do the same things.
 ELSEWHERE = (
-    r"^tools/dev |^pip |waypost (ui|pull)|--watch|doctor --comet|^sbatch|^scancel"
+    r"^tools/dev |^pip |^hf |waypost (ui|pull)|--watch|doctor --comet|^sbatch|^scancel"
     r"|^(python|sh) with_|from_pretrained|shards="
 )
 # As sitecustomize.py, this interrupts an unchanged PyTorch script once, after an optimizer's step.

@@ -14,7 +14,7 @@ from pathlib import Path
 from rigs.place import BUILD, OTHER_KEY, ROOT, WAYPOST, Place, wait_until
 from rigs.sdk import raise_loopback
 from rigs.stand_in import StandIn
-from rigs.training import FINETUNE, all_values, curve
+from rigs.training import all_values, curve
 
 CONFIGURATION = """
 ClusterName=trial
@@ -37,7 +37,7 @@ NodeName=localhost NodeAddr=127.0.0.1 CPUs=2
 PartitionName=all Nodes=localhost Default=YES State=UP
 """
 SETTINGS = ["log_every=1", "model.context=16", "optimizer.decay=constant", "checkpoint.every=0"]
-SETTINGS += ["eval.every=0"]
+SETTINGS += ["eval.every=0", "model.path=model", "data.path=book.txt"]
 
 
 def start_slurm(place, spool):
@@ -58,8 +58,8 @@ def main(spool):
     place.variables.update(WAYPOST_STORE=place.store, UCX_TLS="sm,self")
     start_slurm(place, spool)
     (place.home / "waypost-0.1.0").symlink_to(BUILD / "install")
-    shutil.copy(ROOT / "docs" / "examples" / "fine-tune" / "job.sh", place.folder)
-    key = place.waypost("key", "book").stdout.strip()
+    shutil.copytree(ROOT / "docs" / "examples" / "fine-tune", place.folder, dirs_exist_ok=True)
+    key = place.waypost("key", "chat").stdout.strip()
 
     def submit(*options, steps):
         command = ["sbatch", "--parsable", "--cpus-per-task=1", *options, "job.sh", *SETTINGS]
@@ -99,21 +99,21 @@ def main(spool):
 
     shown = place.show(key=key)
     report["attempts"] = sorted([one["rank"], one["state"]] for one in shown["attempts"])
-    unbroken = ["model.path=model", "data.path=book.txt", f"steps={report['steps']}", *SETTINGS]
+    unbroken = [f"steps={report['steps']}", *SETTINGS]
     command = [
         "mpirun",
         "-n",
         2,
         WAYPOST,
         "train",
-        FINETUNE,
+        "chat.yaml",
         *unbroken,
         f"tracking.key={OTHER_KEY}",
     ]
     place.run(command, {"OMP_NUM_THREADS": 1})
     report["equals an unbroken run"] = all_values(place, key) == all_values(place, OTHER_KEY)
 
-    command = ["srun", "-n", 2, "--mpi=none", WAYPOST, "train", FINETUNE, *unbroken]
+    command = ["srun", "-n", 2, "--mpi=none", WAYPOST, "train", "chat.yaml", *unbroken]
     report["without MPI"] = place.run(command, status=2).stderr
     print(json.dumps(report))
     place.close()

@@ -1,5 +1,5 @@
 #!/bin/bash
-#SBATCH --job-name=book
+#SBATCH --job-name=chat
 #SBATCH --nodes=1
 #SBATCH --ntasks-per-node=2
 #SBATCH --cpus-per-task=8
@@ -8,14 +8,12 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
-waypost=$HOME/waypost-0.1.0
-export PATH=$waypost/bin:$PATH
+export PATH=$HOME/waypost-0.1.0/bin:$PATH
 export WAYPOST_STORE=$SLURM_SUBMIT_DIR/runs
 export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK
 
 srun --mpi=pmi2 --cpus-per-task="$SLURM_CPUS_PER_TASK" --wait=120 \
-    waypost train "$waypost/share/waypost/recipes/finetune.yaml" \
-    model.path=model data.path=book.txt tracking.online=false \
+    waypost train chat.yaml tracking.online=false \
     tracking.name="$SLURM_JOB_NAME" tracking.key="$(waypost key "$SLURM_JOB_NAME")" "$@"
 status=$?
 

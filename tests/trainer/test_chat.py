@@ -176,7 +176,7 @@ def test_each_form_of_record_and_of_file_gives_the_same_tokens(place, tokenizer)
     assert others == [first] * 16
     assert first["input_ids"] == tokenizer.apply_chat_template(chat)["input_ids"]
     assert shown(tokenizer, first).count("[") == 2
-    assert f"17 examples with {17 * len(first['labels'])} tokens" in result.stdout
+    assert f"17 examples with {17 * len(first['labels']):,} tokens" in result.stdout
     assert "does not see these fields: 'id', 'name'" in result.stderr
     assert stat.S_IMODE((place.folder / "tokens.jsonl").stat().st_mode) == 0o600
 

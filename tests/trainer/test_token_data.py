@@ -1,7 +1,9 @@
 """Examples that are already tokens, packing, and the dry run."""
 
+import os
 import random
 import re
+import shutil
 
 import pytest
 
@@ -114,6 +116,7 @@ def test_a_dry_run_shows_the_mask_and_the_counts_without_a_gpu_or_a_trace(place)
     assert f"held out  2 examples, with {tokens // 9} tokens" in shown
     assert f"4 rows of up to {tokens // 18} tokens" in shown
     assert "10 steps on 1 rank" in shown
+    assert re.search(r"memory +about [\d.]+ MiB", shown)
     assert "4 steps on 3 ranks" in dry_run(place, *finetune("epochs=2"), "--ranks", 3)
     assert files_in(place.folder) == before
 
@@ -134,13 +137,16 @@ def test_a_dry_run_counts_the_steps_that_the_run_takes(place, command):
     assert f"the key has a checkpoint at step {steps}" in dry_run(place, *command)
 
 
-def test_a_dry_run_fails_where_the_run_would(place):
+def test_a_dry_run_fails_where_the_run_would(place, small_llama):
+    os.truncate(shutil.copytree(small_llama, place.folder / "cut") / "model.safetensors", 5000)
     write_lines(place, random_examples(10))
     place.waypost(*finetune("steps=1"))
     before = all_values(place), place.show(key=KEY)["attempts"]
     for change, message in [
         (["data.pack=true"], "was trained with data.pack=null"),
         (["drop_last=true", "batch_size=10"], "turn drop_last off"),
+        (["lora.rank=2", "lora.targets=c_attn"], "this model's layers are"),
+        (["model.path=cut"], "model.safetensors is damaged or cut short"),
         (["device=gpu"], "there is no device 'gpu'"),
         (["data.path=absent.jsonl"], "absent.jsonl"),
     ]:

@@ -45,13 +45,18 @@ class StoredWeights {
     if (found == unread_.end() && name != "lm_head.weight")
       found = unread_.find(name.substr(name.find('.') + 1));
     if (found == unread_.end()) refuse(name, "is missing");
-    const torch::Tensor weights = found->second.read(found->first);
+    const auto& [stored_name, file] = *found;
+    const torch::Tensor weights =
+        use_ == WeightUse::checked
+            ? torch::zeros({}, file.type(stored_name)).expand(file.shape(stored_name))
+            : file.read(stored_name);
     unread_.erase(found);
     if (!weights.is_floating_point()) refuse(name, "is quantized");
     if (weights.sizes() != shape) {
       refuse(name,
              c10::str("has the shape ", weights.sizes(), " and not ", c10::IntArrayRef(shape)));
     }
+    if (use_ == WeightUse::checked) return weights;
     hasher_.add({static_cast<const char*>(weights.const_data_ptr()), weights.nbytes()});
     types_[name] = weights.scalar_type();
     if (use_ == WeightUse::hashed) return weights.new_zeros({1}).expand(shape);
@@ -63,7 +68,8 @@ class StoredWeights {
   void require_all_loaded(const torch::Tensor& embedding) const {
     for (const auto& [name, file] : unread_) {
       if (name == "lm_head.weight") {
-        if (!file.read(name).to(embedding.scalar_type()).equal(embedding))
+        if (use_ != WeightUse::checked &&
+            !file.read(name).to(embedding.scalar_type()).equal(embedding))
           refuse(name, "differs from the embedding, though tie_word_embeddings is true");
       } else if (!name.ends_with(".attn.bias") && !name.ends_with(".attn.masked_bias") &&
                  !name.ends_with(".inv_freq")) {

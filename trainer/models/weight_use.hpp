@@ -18,6 +18,8 @@ enum class WeightUse : std::uint8_t {
   frozen_in_bf16,
   /// The tensors are only checked and hashed, and the model gets zeros that take no memory.
   hashed,
+  /// The same, but only the files' headers are read, so the hash leaves the weights out.
+  checked,
 };
 
 }  // namespace waypost::trainer

@@ -70,6 +70,16 @@ std::string describe_steps(const DryRun& run) {
                 run.resumed ? concat("; the key has a checkpoint at step ", start.step) : "");
 }
 
+std::string describe_memory(const DryRun& run) {
+  using store::format_bytes;
+  const MemoryEstimate bytes = estimate_memory(*run.model, run.memory);
+  return concat("about ", format_bytes(bytes.total()), " for each rank on a CPU",
+                run.memory.has_activation_checkpointing ? ", with activation checkpointing" : "",
+                "\n          weights ", format_bytes(bytes.weights), ", activations ",
+                format_bytes(bytes.activations), ", gradients and optimizer ",
+                format_bytes(bytes.training), ", program ", format_bytes(bytes.program));
+}
+
 }  // namespace
 
 std::string describe_dry_run(const DryRun& run) {
@@ -85,7 +95,7 @@ std::string describe_dry_run(const DryRun& run) {
       run.held_out == nullptr ? "nothing" : describe_rows(*run.held_out, held_out), "\nbatch     ",
       counted(batch_size, "row"), " of up to ", counted(training.longest, "token"),
       is_much_padding ? "; most rows are far shorter, so data.pack=true would save padding" : "",
-      "\nsteps     ", describe_steps(run), "\n");
+      "\nsteps     ", describe_steps(run), "\nmemory    ", describe_memory(run), "\n");
 }
 
 }  // namespace waypost::trainer

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "trainer/loop/training_state.hpp"
-#include "trainer/models/model_config.hpp"
+#include "trainer/models/memory_estimate.hpp"
 #include "trainer/program/config.hpp"
 #include "trainer/text/token_rows.hpp"
 #include "trainer/text/tokenizer.hpp"
@@ -21,6 +21,7 @@ struct DryRun {
   /// Null if nothing is held out.
   const TokenRows* held_out;
   std::int64_t ranks;
+  MemoryPlan memory;
   /// The state of the checkpoint that the run would continue from, if there is one.
   std::optional<TrainingState> resumed;
 };

@@ -178,10 +178,12 @@ class Examples {
   std::shared_ptr<const TokenFile> file_;
 };
 
-void add_model(RecipeOutputs& outputs, const Config& config, const ModelFolder& folder) {
-  const Pretrained pretrained = load_pretrained(folder, outputs.weight_use);
+void add_model(RecipeOutputs& outputs, const Config& config, const ModelFolder& folder,
+               bool is_dry_run) {
+  const Pretrained pretrained =
+      load_pretrained(folder, is_dry_run ? WeightUse::checked : outputs.weight_use);
   outputs.model = pretrained.model;
-  outputs.fixed_contents["model.path"] = pretrained.hash;
+  if (!is_dry_run) outputs.fixed_contents["model.path"] = pretrained.hash;
   outputs.derived_parameters.emplace_back("model.hash", pretrained.hash);
   outputs.fixed_settings.emplace_back("lora.rank", config.lora.rank);
   if (config.lora.rank == 0) return;
@@ -227,7 +229,7 @@ RecipeOutputs prepare_finetune(const RecipeContext& recipe) {
     outputs.fixed_settings.emplace_back(split_setting, true);
   // The model comes before the data, which can take long, so that a fault in it is reported at
   // once.
-  if (!recipe.is_dry_run) recipe.world.together([&] { add_model(outputs, config, *folder); });
+  recipe.world.together([&] { add_model(outputs, config, *folder, recipe.is_dry_run); });
 
   const Examples examples(recipe, data.path, *folder, version);
   std::optional<Examples> others;

@@ -10,8 +10,8 @@
 #include "trainer/base/heap.hpp"
 #include "trainer/base/messages.hpp"
 #include "trainer/models/memory_estimate.hpp"
-#include "trainer/program/speed_logger.hpp"
 #include "trainer/program/dry_run.hpp"
+#include "trainer/program/speed_logger.hpp"
 
 namespace waypost::trainer {
 namespace {
@@ -52,16 +52,15 @@ TrainingArguments arguments_for(const Config& config, const RecipeOutputs& outpu
   return arguments;
 }
 
-MemoryPlan memory_plan_for(const Config& config, const RecipeOutputs& outputs,
-                           const ModelConfig& model, std::int64_t ranks) {
+MemoryPlan memory_plan_for(const Config& config, const RecipeOutputs& outputs, std::int64_t ranks) {
   const std::int64_t rows = std::min(config.arguments.batch_size, *outputs.training->size());
   MemoryPlan plan{.weights = outputs.weight_use,
                   .lora = config.lora,
                   .batch_tokens = rows * outputs.context,
                   .accumulates = config.arguments.accumulation > 1,
                   .has_ranks = ranks > 1};
-  plan.has_activation_checkpointing =
-      config.model.activation_checkpointing.value_or(wants_activation_checkpointing(model, plan));
+  plan.has_activation_checkpointing = config.model.activation_checkpointing.value_or(
+      wants_activation_checkpointing(outputs.model_config, plan));
   return plan;
 }
 
@@ -159,8 +158,7 @@ int run_recipe(const Config& config, const World& world) {
   const RecipeOutputs& outputs = *prepared;
   outputs.model->set_optimized(config.arguments.optimize);
   outputs.model->set_activation_checkpointing(
-      memory_plan_for(config, outputs, outputs.model->config(), world.size())
-          .has_activation_checkpointing);
+      memory_plan_for(config, outputs, world.size()).has_activation_checkpointing);
   Trainer trainer(outputs.model, arguments_for(config, outputs, world));
   trainer.add_callback(std::make_shared<SpeedLogger>(outputs.model, trainer));
   if (world.rank() == 0) trainer.add_callback(std::make_shared<RecipeLogger>(config));
@@ -175,12 +173,14 @@ int dry_run_recipe(const Config& config, const World& world, std::int64_t ranks)
   const std::optional<RecipeOutputs> outputs = prepare_recipe({&config, world, true});
   if (!outputs) return preempted_exit_status;
   if (world.rank() != 0) return 0;
+  if (!config.arguments.data_parallel) ranks = 1;
   DryRun run{.config = &config,
              .model = &outputs->model_config,
              .tokenizer = &outputs->tokenizer.value(),
              .training = &outputs->training->rows(),
              .held_out = outputs->validation ? &outputs->validation->rows() : nullptr,
-             .ranks = config.arguments.data_parallel ? ranks : 1,
+             .ranks = ranks,
+             .memory = memory_plan_for(config, *outputs, ranks),
              .resumed = std::nullopt};
   const TrainingArguments arguments = arguments_for(config, *outputs, world);
   check_last_checkpoint(arguments.tracking, [&](const Path& checkpoint) {

@@ -20,7 +20,7 @@ namespace waypost::trainer {
 
 /// What a recipe hands to the trainer.
 struct RecipeOutputs {
-  /// Null in a dry run, which has only `model_config`.
+  /// In a dry run, this is null or has no weights.
   std::shared_ptr<LanguageModel> model;
   ModelConfig model_config;
   std::optional<Tokenizer> tokenizer;

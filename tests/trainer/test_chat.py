@@ -166,6 +166,7 @@ def test_each_form_of_record_and_of_file_gives_the_same_tokens(place, tokenizer)
         writer = csv.DictWriter(file, ["messages", *alpaca], delimiter=";")
         writer.writeheader()
         writer.writerows([{"messages": json.dumps(chat)}, {"messages": chat}, alpaca])
+        file.write("  \r\n")
     table = datasets.Dataset.from_list([{"dialogue": [chat[0] | {"name": "me"}, *chat[1:]]}])
     table.to_parquet(folder / "e.parquet")
     table.save_to_disk(folder / "f")
@@ -187,9 +188,10 @@ def test_turns_that_are_only_context_are_not_learned_and_what_is_left_out_is_cou
     records = [
         {"messages": [HI, CAT | {"weight": 0}, WHERE, MAT]},
         {"prompt": [HI, CAT, WHERE], "completion": [MAT]},
+        {"prompt": str([HI, CAT, WHERE]), "completion": json.dumps([MAT])},
         {"messages": [HI]},
         {"instruction": "where?", "output": ""},
-        {"messages": [WHERE, MAT, HI]},
+        {"messages": [WHERE, MAT, HI | {"content": None}]},
         {"instruction": "the cat", "context": "where?", "response": MAT["content"]},
     ]
     (place.folder / "chat.jsonl").write_text(json_lines(records))
@@ -199,12 +201,13 @@ def test_turns_that_are_only_context_are_not_learned_and_what_is_left_out_is_cou
     ]
     last = ["user\nwhere?\n", "assistant\n[MAT]\n"]
     assert turns == [
-        *[["", "user\nthe cat\n", "assistant\nthe cat\n", *last]] * 2,
+        *[["", "user\nthe cat\n", "assistant\nthe cat\n", *last]] * 3,
         ["", *last],
         ["", "user\nthe cat\n\nwhere?\n", last[1]],
     ]
-    assert "2 records left out, for want of a reply to learn (first at chat.jsonl:3)" in said
+    assert "2 records left out, for want of a reply to learn (first at chat.jsonl:4)" in said
     assert "1 record ended at the last reply" in said
+    assert "1 record with an empty message" in said
 
 
 def test_a_record_that_cannot_be_used_whole_is_refused_by_its_place(small_llama, tokenizer):

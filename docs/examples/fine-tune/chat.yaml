@@ -9,5 +9,6 @@ lora:
 optimizer:
   learning_rate: 1e-3
 batch_size: 2
+log_every: 1
 checkpoint:
   every: 5

@@ -51,6 +51,8 @@ class _Preparation:
             return []
         if given.replies[-1] + 1 < len(given.messages):
             self._remark(place, "ended at the last reply, since the rest teaches nothing")
+        if any(not one["content"].strip() and "tool_calls" not in one for one in given.messages):
+            self._remark(place, "with an empty message")
         conversation = self._template.adapted(given)
         if conversation is not given:
             self._remark(place, "with the system message in the user's, as the template has none")

@@ -6,6 +6,7 @@ To read another form's names, add them to the tables below.
 import ast
 import json
 import math
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -72,6 +73,12 @@ def _list(value: Any, name: str) -> list[Any]:
     if not isinstance(value, list):
         raise InputError(f"{name!r} is not a list; write it as a list in JSON")
     return value
+
+
+def _holds_messages(value: Any) -> bool:
+    if isinstance(value, str):
+        return bool(re.match(r"""\[\{["'](role|content)["']:""", value))
+    return isinstance(value, list)
 
 
 def _tool_call(call: Any) -> Any:
@@ -148,7 +155,7 @@ def conversation_of(record: Any, renames: dict[str, str]) -> Conversation:
     if fields.first_of(_MESSAGES):
         for message in fields.take_list(*_MESSAGES):
             conversation.add(message)
-    elif all(isinstance(fields.left.get(name), list) for name in ("prompt", "completion")):
+    elif all(_holds_messages(fields.left.get(name)) for name in ("prompt", "completion")):
         for name in ("prompt", "completion"):
             for message in fields.take_list(name):
                 conversation.add(message, may_learn=name == "completion")

@@ -77,17 +77,18 @@ def _csv_records(file: Path, text: TextIO) -> Records:
     try:
         names = next(rows, [])
         for row in rows:
+            if not "".join(row).strip():
+                continue
             place = f"{file}:{rows.line_num}"
             cells = [(name, cell) for name, cell in zip(names, row, strict=False) if cell]
-            if any(row) and (len(row) < len(names) or any(row[len(names) :])):
+            if len(row) < len(names) or any(row[len(names) :]):
                 raise InputError(
                     f"{place}: the row has {len(row)} cells and the first line {len(names)}; put "
                     f"the columns' names first, and quote each cell that holds a {delimiter!r}"
                 )
             if len(dict(cells)) < len(cells):
-                raise InputError(f"{place}: two columns have the same name; rename one")
-            if cells:
-                yield place, dict(cells)
+                raise InputError(f"{place}: two columns have one name; name each on the first line")
+            yield place, dict(cells)
     except csv.Error as error:
         raise InputError(f"{file}:{rows.line_num}: {error}; check the cell's quotes") from error
 

@@ -33,8 +33,8 @@ namespace waypost::kernels::HWY_NAMESPACE {
 
 namespace {
 
-/// This is a whole number of tiles in both directions.
-constexpr std::size_t block_keys = 96;
+/// Both are whole numbers of strips.
+constexpr std::size_t block_keys = 128;
 constexpr std::size_t group_queries = 192;
 constexpr std::size_t group_strips = group_queries / tile_columns;
 /// The queries of a long row are divided among tasks until there are this many tasks.
@@ -184,11 +184,16 @@ struct Layout : Attention {
 
   /// Adds the sums of `count` keys or values, weighted by `weights`, to `sums`, which is laid out
   /// as [element][query].
-  void add_weighted(PackedLeft transposed_block, const Scores& weights, std::size_t count,
+  void add_weighted(PackedLeft transposed_block, Scores& weights, std::size_t count,
                     float* sums) const {
+    PackedRight right{weights[0], chunks_in(count)};
+    // In fp32, scores already have the layout of a packed operand.
     Scores packed;
-    pack_right(weights.view(), count, tile_columns, arithmetic, {packed[0], chunks_in(count)});
-    multiply_packed(transposed_block, {packed[0], chunks_in(count)}, chunks_in(count), arithmetic,
+    if (arithmetic != Arithmetic::fp32) {
+      right.data = packed[0];
+      pack_right(weights.view(), count, tile_columns, arithmetic, right);
+    }
+    multiply_packed(transposed_block, right, right.chunks, arithmetic,
                     {sums, tile_columns, head_dim, tile_columns, true});
   }
 

@@ -26,7 +26,7 @@ namespace {
 
 // CPUs with AVX-512 have an L2 cache of 1 MiB or more, and others have 512 KiB or less.
 constexpr std::size_t block_chunks_max = 40;
-constexpr std::size_t block_words_max = lanes == 16 ? 176 * 1024 : 64 * 1024;
+constexpr std::size_t block_words_max = lanes == 16 ? 192 * 1024 : 64 * 1024;
 constexpr std::size_t block_columns_max = 512;
 /// A transposed left operand is packed in squares, so its block has whole squares and whole tiles.
 constexpr std::size_t transposed_block_rows = 48;
@@ -47,34 +47,36 @@ class BlockedGemm {
         chunks_(ceil_div(args.product.depth, chunk_depth_) +
                 ceil_div(args.added.depth, chunk_depth_)),
         block_chunks_(even_part(std::max<std::size_t>(chunks_, 1), block_chunks_max)),
-        block_columns_(
-            tile_columns *
-            even_part(ceil_div(args.result.columns, tile_columns),
-                      std::min(block_columns_max, block_words_max / (block_chunks_ * lanes)) /
-                          tile_columns)) {}
+        block_width_(even_part(
+            ceil_div(args.result.columns, tile_columns),
+            std::min(block_columns_max, block_words_max / (block_chunks_ * lanes)) / tile_columns)) {}
 
   void run(const ParallelFor& parallel_for) const {
     const Result& result = args_->result;
-    const std::size_t blocks = ceil_div(result.columns, block_columns_);
     const std::size_t strips = ceil_div(result.rows, tile_rows);
-    const std::size_t cost = tile_rows * block_columns_ * chunks_;
-    if (result.rows >= result.columns && result.columns * chunks_ * lanes <= block_words_max) {
+    const std::size_t width = ceil_div(result.columns, tile_columns);
+    const std::size_t cost = tile_rows * tile_columns * chunks_;
+    if (result.rows >= result.columns && result.columns * chunks_ * lanes <= block_words_max / 2) {
       // The right operand is cheap to pack again. The rows are split as the other layers split
       // them, so that each core finds its rows in its own cache.
-      parallel_by_cost(parallel_for, strips, cost * blocks,
+      parallel_by_cost(parallel_for, strips, cost * width,
                        [&](std::size_t first, std::size_t end) HWY_ATTR {
-                         for (std::size_t block = 0; block < blocks; ++block)
-                           multiply_strips(first, end, block);
+                         for (std::size_t column = 0; column < width; column += block_width_)
+                           multiply_strips(first, end, column * tile_columns);
                        });
       return;
     }
-    // Split by blocks of columns, so that most of the right operand is packed by one thread only.
-    parallel_by_cost(parallel_for, blocks * strips, cost,
+    // The tiles are numbered block by block, so that few blocks are packed by more than one thread.
+    // A thread takes each strip of a block that begins in its range.
+    parallel_by_cost(parallel_for, strips * width, cost,
                      [&](std::size_t first, std::size_t end) HWY_ATTR {
-                       while (first < end) {
-                         const std::size_t count = std::min(end - first, strips - (first % strips));
-                         multiply_strips(first % strips, (first % strips) + count, first / strips);
-                         first += count;
+                       for (std::size_t column = 0; column < width; column += block_width_) {
+                         const auto strip_at = [&](std::size_t tile) {
+                           const std::size_t inside = tile - std::min(tile, column * strips);
+                           return std::min(
+                               strips, ceil_div(inside, std::min(block_width_, width - column)));
+                         };
+                         multiply_strips(strip_at(first), strip_at(end), column * tile_columns);
                        }
                      });
   }
@@ -100,18 +102,18 @@ class BlockedGemm {
     return parts;
   }
 
-  void multiply_strips(std::size_t first_strip, std::size_t end_strip, std::size_t block) const {
+  void multiply_strips(std::size_t first_strip, std::size_t end_strip, std::size_t column) const {
+    if (first_strip == end_strip) return;
     thread_local const auto packed = std::make_unique<PackedBlocks>();
     const PackedLeft left{packed->left.data(), block_chunks_};
     const PackedRight right{packed->right.data(), block_chunks_};
     const Arithmetic arithmetic = args_->arithmetic;
     const Result& whole = args_->result;
-    const std::size_t column = block * block_columns_;
     const std::size_t end_row = std::min(end_strip * tile_rows, whole.rows);
     const bool is_transposed = args_->product.left.is_transposed;
     const std::size_t block_rows = is_transposed ? transposed_block_rows : tile_rows;
     Result result = whole;
-    result.columns = std::min(block_columns_, whole.columns - column);
+    result.columns = std::min(block_width_ * tile_columns, whole.columns - column);
     if (whole.bias != nullptr) result.bias += column;
     std::size_t chunk = 0;
     do {
@@ -143,7 +145,8 @@ class BlockedGemm {
   std::size_t chunk_depth_;
   std::size_t chunks_;
   std::size_t block_chunks_;
-  std::size_t block_columns_;
+  /// The number of tiles side by side in a block.
+  std::size_t block_width_;
 };
 
 template <typename Element, bool is_whole>

@@ -9,11 +9,13 @@
 // [chunk][row][word]. The right one is cut into strips of `tile_columns` columns, each laid out as
 // [word][column].
 
-// A tile's sums take 2 × `tile_rows` registers, of the 32 that AVX-512 has and the 16 of the
-// others. A tile at the result's edge has fewer rows, in steps of `tile_rows_min`.
-inline constexpr std::size_t tile_rows = lanes == 16 ? 12 : 6;
-inline constexpr std::size_t tile_rows_min = tile_rows / 3;
-inline constexpr std::size_t tile_columns = 2 * lanes;
+// A tile's sums take 24 of the 32 registers that AVX-512 has, and 12 of the 16 of the others. Few
+// rows and many columns need the fewest loads for each product. A tile at the result's edge has
+// fewer vectors, and fewer rows in steps of `tile_rows_min`.
+inline constexpr std::size_t tile_rows = 6;
+inline constexpr std::size_t tile_rows_min = 2;
+inline constexpr std::size_t tile_vectors = lanes == 16 ? 4 : 2;
+inline constexpr std::size_t tile_columns = tile_vectors * lanes;
 
 /// A packed operand whose strips have `width` rows or columns, and room for `chunks` chunks each.
 template <std::size_t width>

@@ -2,6 +2,7 @@
 // operands that are packed as tiles-inl.hpp describes.
 
 #include <array>
+#include <utility>
 
 #include "kernels/matrix.hpp"
 
@@ -34,13 +35,14 @@ HWY_INLINE Vector multiply_add(Vector left, Vector right, Vector sum) {
   return hn::RearrangeToOddPlusEven(sum, rest);
 }
 
-/// One tile's packed operands, and two rows of `upcoming` for it to prefetch.
+/// One tile's packed operands, and the rows of `upcoming` that it prefetches.
 struct Tile {
   const float* left;
   const float* right;
   std::size_t chunks;
   const float* upcoming;
   std::size_t upcoming_stride;
+  std::size_t upcoming_rows;
 };
 
 /// Stores a tile that the result's edge cuts short.
@@ -85,21 +87,20 @@ HWY_INLINE void store_tile(const std::array<Vector, rows * vectors>& sums, const
 template <std::size_t word_depth>
 HWY_INLINE void prefetch_share(const Tile& tile, const Result& result, std::size_t chunk) {
   constexpr int into_l2 = 2;
+  constexpr std::size_t line_floats = 16;
   if (chunk < result.rows) {
-    hwy::Prefetch(result.data + (chunk * result.stride));
-    hwy::Prefetch(result.data + (chunk * result.stride) + tile_columns - 1);
+    for (std::size_t column = 0; column < tile_columns; column += line_floats)
+      hwy::Prefetch(result.data + (chunk * result.stride) + column);
   }
-  if (tile.upcoming == nullptr) return;
-  for (std::size_t part = 0; part < word_depth; ++part) {
-    const float* const at = tile.upcoming + (((chunk * word_depth) + part) * lanes);
-    __builtin_prefetch(at, 0, into_l2);
-    __builtin_prefetch(at + tile.upcoming_stride, 0, into_l2);
+  for (std::size_t row = 0; row < tile.upcoming_rows; ++row) {
+    const float* const start = tile.upcoming + (row * tile.upcoming_stride);
+    for (std::size_t part = 0; part < word_depth; ++part)
+      __builtin_prefetch(start + (((chunk * word_depth) + part) * lanes), 0, into_l2);
   }
 }
 
 template <bool is_paired, std::size_t rows, std::size_t vectors>
 HWY_NOINLINE void multiply_tile(const Tile& tile, const Result& result) {
-  constexpr std::size_t prefetched_words = 12;
   std::array<Vector, rows * vectors> sums;
   HWY_UNROLL(24)
   for (Vector& sum : sums) sum = splat(0);
@@ -110,12 +111,9 @@ HWY_NOINLINE void multiply_tile(const Tile& tile, const Result& result) {
     HWY_UNROLL(4)
     for (std::size_t word = 0; word < lanes; ++word, right += tile_columns) {
       std::array<Vector, vectors> columns;
-      HWY_UNROLL(2)
-      for (std::size_t index = 0; index < vectors; ++index) {
+      HWY_UNROLL(4)
+      for (std::size_t index = 0; index < vectors; ++index)
         columns[index] = hn::Load(floats, right + (index * lanes));
-        if (index * lanes % 16 == 0)
-          hwy::Prefetch(right + (prefetched_words * tile_columns) + (index * lanes));
-      }
       HWY_UNROLL(24)
       for (std::size_t index = 0; index < sums.size(); ++index) {
         const Vector factor = splat(left[(index / vectors * lanes) + word]);
@@ -128,22 +126,30 @@ HWY_NOINLINE void multiply_tile(const Tile& tile, const Result& result) {
 
 using TileKernel = void (*)(const Tile&, const Result&);
 
+/// Returns the kernel for each size of a tile, by its rows first and then by its vectors.
+template <bool is_paired, std::size_t... sizes>
+constexpr auto tile_kernels(std::index_sequence<sizes...> /*all*/) {
+  return std::array<TileKernel, sizeof...(sizes)>{
+      multiply_tile<is_paired, ((sizes / tile_vectors) + 1) * tile_rows_min,
+                    (sizes % tile_vectors) + 1>...};
+}
+
 /// Returns the kernel for the smallest tile that covers `result`.
-template <bool is_paired>
-TileKernel kernel_for(const Result& result) {
-  constexpr std::size_t step = tile_rows_min;
-  static constexpr std::array<TileKernel, 6> kernels{
-      multiply_tile<is_paired, step, 1>,     multiply_tile<is_paired, step, 2>,
-      multiply_tile<is_paired, 2 * step, 1>, multiply_tile<is_paired, 2 * step, 2>,
-      multiply_tile<is_paired, 3 * step, 1>, multiply_tile<is_paired, 3 * step, 2>};
-  return kernels[((result.rows - 1) / step * 2) + ((result.columns - 1) / lanes)];
+TileKernel kernel_for(const Result& result, Arithmetic arithmetic) {
+  constexpr auto sizes = std::make_index_sequence<tile_rows / tile_rows_min * tile_vectors>();
+  static constexpr std::array kernels{tile_kernels<false>(sizes), tile_kernels<true>(sizes)};
+  return kernels[arithmetic == Arithmetic::paired_bf16 ? 1 : 0]
+                [((result.rows - 1) / tile_rows_min * tile_vectors) + ((result.columns - 1) / lanes)];
 }
 
 }  // namespace
 
 void multiply_packed(PackedLeft left, PackedRight right, std::size_t chunks, Arithmetic arithmetic,
                      const Result& result, MatrixView upcoming) {
-  const auto* const upcoming_rows = static_cast<const float*>(upcoming.data);
+  const auto* const next = static_cast<const float*>(upcoming.data);
+  // The tiles share the upcoming rows among them.
+  const std::size_t share =
+      next == nullptr ? 0 : ceil_div(tile_rows, ceil_div(result.columns, tile_columns));
   Result part = result;
   for (std::size_t row = 0; row < result.rows; row += tile_rows) {
     part.rows = std::min(tile_rows, result.rows - row);
@@ -151,14 +157,11 @@ void multiply_packed(PackedLeft left, PackedRight right, std::size_t chunks, Ari
       part.data = result.data + (row * result.stride) + column;
       part.columns = std::min(tile_columns, result.columns - column);
       part.bias = result.bias == nullptr ? nullptr : result.bias + column;
-      const std::size_t upcoming_row = 2 * (column / tile_columns);
-      const bool prefetches = upcoming_rows != nullptr && upcoming_row < tile_rows;
-      const TileKernel kernel =
-          arithmetic == Arithmetic::paired_bf16 ? kernel_for<true>(part) : kernel_for<false>(part);
-      kernel({left.strip_of(row), right.strip_of(column), chunks,
-              prefetches ? upcoming_rows + (upcoming_row * upcoming.stride) : nullptr,
-              upcoming.stride},
-             part);
+      const std::size_t first = std::min(column / tile_columns * share, tile_rows);
+      kernel_for(part, arithmetic)({left.strip_of(row), right.strip_of(column), chunks,
+                                    next + (first * upcoming.stride), upcoming.stride,
+                                    std::min(share, tile_rows - first)},
+                                   part);
     }
   }
 }

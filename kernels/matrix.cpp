@@ -25,8 +25,8 @@ namespace waypost::kernels::HWY_NAMESPACE {
 namespace {
 
 // CPUs with AVX-512 have an L2 cache of 1 MiB or more, and others have 512 KiB or less.
-constexpr std::size_t block_chunks_max = 40;
-constexpr std::size_t block_words_max = lanes == 16 ? 192 * 1024 : 64 * 1024;
+constexpr std::size_t block_chunks_max = 320 / lanes;
+constexpr std::size_t block_words_max = lanes == 16 ? 128 * 1024 : 64 * 1024;
 constexpr std::size_t block_columns_max = 512;
 /// A transposed left operand is packed in squares, so its block has whole squares and whole tiles.
 constexpr std::size_t transposed_block_rows = 48;

@@ -8,6 +8,7 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import peft
@@ -49,7 +50,7 @@ def train(given: Settings) -> dict[str, float]:
 
 def generate(given: Settings) -> dict[str, float]:
     model = load(given)
-    prompt = torch.tensor([given["prompt"]])
+    prompt = torch.tensor([transformers.AutoTokenizer.from_pretrained(given["model"]).encode(given["prompt"])])
 
     def seconds_for(count: int) -> float:
         start = time.perf_counter()
@@ -66,15 +67,20 @@ def limits(given: Settings) -> dict[str, float]:
     def rate(amount: float, work: Callable[[], object]) -> float:
         return amount / median_seconds(work, 2, 9)
 
-    size = 2048
-    left, right = torch.randn(2, size, size).to(TYPES[given["precision"]])
-    blocked = left.to_mkldnn(), right.to_mkldnn()
-    memory = torch.ones(2**28)
-    return {
-        "operations": max(
+    def products(dtype: torch.dtype) -> float:
+        size = 2048
+        left, right = torch.randn(2, size, size).to(dtype)
+        blocked = left.to_mkldnn(), right.to_mkldnn()
+        return max(
             rate(2 * size**3, lambda: left @ right),
             rate(2 * size**3, lambda: torch.ops.aten.mkldnn_linear(*blocked)),
-        ),
+        )
+
+    # A CPU without bf16 reaches its limit in fp32.
+    is_native = given["precision"] == "bf16" and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+    memory = torch.ones(2**28)
+    return {
+        "operations": products(torch.bfloat16 if is_native else torch.float32),
         "bytes": rate(memory.nbytes, memory.sum),
     }
 

@@ -33,7 +33,9 @@ BENCHMARKS = {
     "trainer": "waypost-trainer-bench",
     "step": "step.py",
     "finetune": "finetune.py",
+    "lora": "lora.py",
 }
+NEED_A_MODEL = ("finetune", "lora")
 
 
 def exec_command(command: Command, variables: Dict[str, str]) -> NoReturn:
@@ -55,7 +57,7 @@ def bench(arguments: List[str]) -> None:
     """Runs the benchmark that the first argument names, or all that need no pretrained model."""
     build(["install", "waypost-bench", "waypost-trainer-bench"])
     environment.ensure_test_packages()
-    names = ["store"] if arguments else [name for name in BENCHMARKS if name != "finetune"]
+    names = ["store"] if arguments else [name for name in BENCHMARKS if name not in NEED_A_MODEL]
     if arguments and arguments[0] in BENCHMARKS:
         names, arguments = arguments[:1], arguments[1:]
     scripts = ROOT / "tools" / "bench"

@@ -28,8 +28,7 @@ double SpeedLogger::measure_peak() const {
 }
 
 void SpeedLogger::on_train_begin(TrainingControl& /*control*/) {
-  peak_ = measure_peak();
-  step_start_ = Clock::now();
+  step_start_ = next_measurement_ = Clock::now();
 }
 
 void SpeedLogger::on_step_end(TrainingControl& control, const Metrics& /*metrics*/) {
@@ -38,10 +37,17 @@ void SpeedLogger::on_step_end(TrainingControl& control, const Metrics& /*metrics
   const std::int64_t every = trainer_->arguments().log_every;
   if (control.step != control.steps && (every == 0 || control.step % every != 0)) return;
   const Work work = model_->take_work();
+  const double seconds = std::exchange(elapsed_, {}).count();
+  // Other programs can slow any one measurement down, so the peak is the best rate seen so far.
+  if (now >= next_measurement_) {
+    peak_ = std::max(peak_, measure_peak());
+    step_start_ = Clock::now();
+    next_measurement_ = step_start_ + (500 * (step_start_ - now));
+  }
+  peak_ = std::max(peak_, work.operations / seconds);
   std::array sums{work.tokens, work.operations, peak_};
   trainer_->world().sum(sums);
   const auto [tokens, operations, peak] = sums;
-  const double seconds = std::exchange(elapsed_, {}).count();
   if (trainer_->world().rank() != 0) return;
   control.run->log({{"speed/tokens_per_second", tokens / seconds},
                     {"speed/share_of_peak", operations / seconds / peak}},

@@ -31,6 +31,8 @@ class SpeedLogger : public Callback {
   std::shared_ptr<LanguageModel> model_;
   const Trainer* trainer_;
   double peak_ = 0;
+  /// Measurements are spaced so that they take 0.2% of the time.
+  Clock::time_point next_measurement_;
   Clock::time_point step_start_;
   std::chrono::duration<double> elapsed_{};
 };

@@ -1,4 +1,4 @@
-// The elementwise functions that layers.cpp and attention.cpp share. Like vectors-inl.hpp, which
+// The elementwise functions that layers.cpp and attention share. Like vectors-inl.hpp, which
 // must come first, this file is included inside each instruction set's namespace.
 
 /// Computes e^x for x up to 0, to about 2e-7. Below -60 it returns 0, which keeps denormals, and

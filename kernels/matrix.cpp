@@ -47,9 +47,10 @@ class BlockedGemm {
         chunks_(ceil_div(args.product.depth, chunk_depth_) +
                 ceil_div(args.added.depth, chunk_depth_)),
         block_chunks_(even_part(std::max<std::size_t>(chunks_, 1), block_chunks_max)),
-        block_width_(even_part(
-            ceil_div(args.result.columns, tile_columns),
-            std::min(block_columns_max, block_words_max / (block_chunks_ * lanes)) / tile_columns)) {}
+        block_width_(
+            even_part(ceil_div(args.result.columns, tile_columns),
+                      std::min(block_columns_max, block_words_max / (block_chunks_ * lanes)) /
+                          tile_columns)) {}
 
   void run(const ParallelFor& parallel_for) const {
     const Result& result = args_->result;
@@ -68,17 +69,16 @@ class BlockedGemm {
     }
     // The tiles are numbered block by block, so that few blocks are packed by more than one thread.
     // A thread takes each strip of a block that begins in its range.
-    parallel_by_cost(parallel_for, strips * width, cost,
-                     [&](std::size_t first, std::size_t end) HWY_ATTR {
-                       for (std::size_t column = 0; column < width; column += block_width_) {
-                         const auto strip_at = [&](std::size_t tile) {
-                           const std::size_t inside = tile - std::min(tile, column * strips);
-                           return std::min(
-                               strips, ceil_div(inside, std::min(block_width_, width - column)));
-                         };
-                         multiply_strips(strip_at(first), strip_at(end), column * tile_columns);
-                       }
-                     });
+    parallel_by_cost(
+        parallel_for, strips * width, cost, [&](std::size_t first, std::size_t end) HWY_ATTR {
+          for (std::size_t column = 0; column < width; column += block_width_) {
+            const auto strip_at = [&](std::size_t tile) {
+              const std::size_t inside = tile - std::min(tile, column * strips);
+              return std::min(strips, ceil_div(inside, std::min(block_width_, width - column)));
+            };
+            multiply_strips(strip_at(first), strip_at(end), column * tile_columns);
+          }
+        });
   }
 
  private:

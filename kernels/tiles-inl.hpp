@@ -1,5 +1,5 @@
 // The two steps of every matrix product: packing the operands (packing.cpp), and multiplying the
-// packed operands one tile of the result at a time (tiles.cpp). matrix.cpp and attention.cpp build
+// packed operands one tile of the result at a time (tiles.cpp). matrix.cpp and attention build
 // on them. Like vectors-inl.hpp, which must come first, this file is included inside each
 // instruction set's namespace.
 //

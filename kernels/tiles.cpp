@@ -139,7 +139,8 @@ TileKernel kernel_for(const Result& result, Arithmetic arithmetic) {
   constexpr auto sizes = std::make_index_sequence<tile_rows / tile_rows_min * tile_vectors>();
   static constexpr std::array kernels{tile_kernels<false>(sizes), tile_kernels<true>(sizes)};
   return kernels[arithmetic == Arithmetic::paired_bf16 ? 1 : 0]
-                [((result.rows - 1) / tile_rows_min * tile_vectors) + ((result.columns - 1) / lanes)];
+                [((result.rows - 1) / tile_rows_min * tile_vectors) +
+                 ((result.columns - 1) / lanes)];
 }
 
 }  // namespace
@@ -158,10 +159,10 @@ void multiply_packed(PackedLeft left, PackedRight right, std::size_t chunks, Ari
       part.columns = std::min(tile_columns, result.columns - column);
       part.bias = result.bias == nullptr ? nullptr : result.bias + column;
       const std::size_t first = std::min(column / tile_columns * share, tile_rows);
-      kernel_for(part, arithmetic)({left.strip_of(row), right.strip_of(column), chunks,
-                                    next + (first * upcoming.stride), upcoming.stride,
-                                    std::min(share, tile_rows - first)},
-                                   part);
+      kernel_for(part, arithmetic)(
+          {left.strip_of(row), right.strip_of(column), chunks, next + (first * upcoming.stride),
+           upcoming.stride, std::min(share, tile_rows - first)},
+          part);
     }
   }
 }

@@ -50,7 +50,9 @@ def train(given: Settings) -> dict[str, float]:
 
 def generate(given: Settings) -> dict[str, float]:
     model = load(given)
-    prompt = torch.tensor([transformers.AutoTokenizer.from_pretrained(given["model"]).encode(given["prompt"])])
+    prompt = torch.tensor(
+        [transformers.AutoTokenizer.from_pretrained(given["model"]).encode(given["prompt"])]
+    )
 
     def seconds_for(count: int) -> float:
         start = time.perf_counter()

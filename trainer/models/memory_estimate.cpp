@@ -92,21 +92,19 @@ MemoryEstimate estimate_memory(const ModelConfig& config, const MemoryPlan& plan
                                (embeddings * (is_frozen ? matrix_bytes : float_bytes));
   const std::int64_t trained = is_frozen ? lora_weights : matrices + embeddings;
   const std::int64_t trained_bytes = is_frozen ? lora_weights * float_bytes : weights;
-  // A master weight and its two moments are each held twice, since a checkpoint copies them. The
-  // gradients take the place of activations as those are freed, unless earlier batches left them.
+  // A master weight and its two moments are each held twice, since a checkpoint copies them.
   const std::int64_t state = (6 * float_bytes * trained) - trained_bytes;
+  // The embedding's and the output layer's new gradients exist beside those that they are added to.
+  const std::int64_t table = is_frozen ? 0 : float_bytes * config.vocab_size * config.hidden_size;
+  const std::int64_t gradients = trained_bytes + (plan.accumulates ? 2 * table : table);
   const std::int64_t sums = plan.has_ranks ? float_bytes * trained : 0;
-  const std::int64_t activations = activation_bytes(config, plan);
-  const std::int64_t shared = plan.accumulates || plan.has_activation_checkpointing
-                                  ? 0
-                                  : std::min(trained_bytes, activations) / 2;
   const auto bytes = [](std::int64_t count) { return static_cast<std::uint64_t>(count); };
   constexpr std::int64_t tokenizer_bytes_per_token = 400;
   return {
-      .program = bytes((160 * mebibyte_count) + (tokenizer_bytes_per_token * config.vocab_size)),
+      .program = bytes((150 * mebibyte_count) + (tokenizer_bytes_per_token * config.vocab_size)),
       .weights = bytes(weights),
-      .training = bytes(state + trained_bytes + sums),
-      .activations = bytes(activations - shared)};
+      .training = bytes(state + gradients + sums),
+      .activations = bytes(activation_bytes(config, plan))};
 }
 
 bool wants_activation_checkpointing(const ModelConfig& config, MemoryPlan plan) {

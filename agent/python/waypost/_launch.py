@@ -31,6 +31,9 @@ class ParentRun(NamedTuple):
 # The variable is read at import, since this process replaces it when it starts a run.
 _parent_pid, _parent_has_rank, _parent_runs = json.loads(os.environ.get(_VARIABLE) or "[0, 0, []]")
 _own_runs: list[ParentRun] = []
+# Adding a variable frees the C library's list of them, which another thread's `start` may be
+# reading without the GIL. Changing one does not, so it is added before any run starts.
+os.environ.setdefault(_VARIABLE, "")
 
 
 def torch_distributed() -> Any:

@@ -147,3 +147,12 @@ def test_ranks_without_a_key_share_one_experiment(place):
         launch = {"RANK": rank, "WORLD_SIZE": 2, "MASTER_ADDR": "node1"}
         place.python("import waypost; waypost.start().log({'loss': 1}, 1)", variables=launch)
     assert [one["rank"] for one in place.only()["metrics"]] == [0, 1]
+
+
+def test_a_start_adds_no_variable_while_another_thread_may_read_them(place):
+    place.python("""
+        import os, waypost
+        before = set(os.environ)
+        waypost.start()
+        assert set(os.environ) == before
+        """)

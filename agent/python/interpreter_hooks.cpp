@@ -1,8 +1,13 @@
 // The hooks into the interpreter that cannot be written in Python without the program noticing: a
-// wrapper for `open`, a filter for exception events, and a trace function for Python 3.10 and 3.11.
-// The Python objects that they hold are leaked, since they may be called until Python is gone.
+// report of new streams, a filter for exception events, and a trace function for Python 3.10
+// and 3.11. The Python objects that they hold are leaked, since they may be called until Python is
+// gone.
+#include <algorithm>
+#include <array>
 #include <csignal>
-#include <string>
+#include <span>
+#include <string_view>
+#include <utility>
 
 #include "agent/python/bindings.hpp"
 
@@ -13,10 +18,15 @@
 namespace waypost::python {
 namespace {
 
-PyObject* original_open = nullptr;
-PyObject* on_opened = nullptr;
+PyObject* on_new_stream = nullptr;
 
-/// Whether this argument of `open` is a descriptor, or a name that may stand for one.
+/// The classes in `io` that write to a file, beginning with the one that holds the descriptor.
+constexpr std::array stream_classes{"FileIO", "BufferedWriter", "BufferedRandom", "TextIOWrapper"};
+/// The name of the first parameter of each.
+constexpr std::array source_parameters{"file", "raw", "raw", "buffer"};
+std::array<initproc, stream_classes.size()> original_inits{};
+
+/// Whether this argument of `FileIO` is a descriptor, or a name that may stand for one.
 bool may_be_descriptor(PyObject* file) {
   if (PyLong_Check(file)) return true;
   const char* const text = PyUnicode_Check(file) ? PyUnicode_AsUTF8AndSize(file, nullptr) : "";
@@ -25,34 +35,44 @@ bool may_be_descriptor(PyObject* file) {
   return name.starts_with("/dev/") || name.starts_with("/proc/self/fd/");
 }
 
-PyObject* open_and_report(PyObject* /*self*/, PyObject* arguments, PyObject* options) {
-  PyObject* const stream = PyObject_Call(original_open, arguments, options);
-  if (stream == nullptr) return nullptr;
-  PyObject* const file = PyTuple_Size(arguments) > 0 ? PyTuple_GetItem(arguments, 0)
-                                                     : PyDict_GetItemString(options, "file");
-  if (!may_be_descriptor(file)) return stream;
-  PyObject* const result = PyObject_CallFunctionObjArgs(on_opened, file, stream, nullptr);
-  Py_DecRef(result == nullptr ? stream : result);
-  return result == nullptr ? nullptr : stream;
+template <std::size_t Class>
+int init_and_report(PyObject* stream, PyObject* arguments, PyObject* options) {
+  if (original_inits[Class](stream, arguments, options) != 0) return -1;
+  PyObject* const source = PyTuple_Size(arguments) > 0
+                               ? PyTuple_GetItem(arguments, 0)
+                               : PyDict_GetItemString(options, source_parameters[Class]);
+  if (Class == 0 ? !may_be_descriptor(source) : !nb::hasattr(source, "_waypost_descriptor"))
+    return 0;
+  const nb::object result =
+      nb::steal(PyObject_CallFunctionObjArgs(on_new_stream, stream, source, nullptr));
+  return result.is_valid() ? 0 : -1;
 }
 
-/// Returns a replacement for `open` that calls `listener(file, stream)` if `file` may be a
-/// descriptor. Like the original, it adds no frame to a traceback, does not become a method inside
-/// a class, and pickles by its name.
-nb::object wrap_open(nb::object original, nb::object listener) {
-  // A function without a module has no first parameter for one.
-  const nb::object signature =
-      original.attr("__text_signature__").attr("replace")("$module, /, ", "");
-  static const std::string help = "open" + nb::cast<std::string>(signature) + "\n--\n\n" +
-                                  nb::cast<std::string>(original.attr("__doc__"));
-  static PyMethodDef definition{
-      "open", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(open_and_report)),
-      METH_VARARGS | METH_KEYWORDS, help.c_str()};
-  // The original can then still be pickled too, since `_io` keeps it.
-  original.attr("__module__") = "_io";
-  original_open = original.release().ptr();
-  on_opened = listener.release().ptr();
-  return nb::steal(PyCFunction_NewEx(&definition, nullptr, nb::str("io").ptr()));
+/// Python does not let these classes' `__init__` be replaced, and a stand-in for a class would fail
+/// programs' tests of types and miss the names that they have imported already. The stable ABI can
+/// read a type's `tp_init` but hides where it is, so this finds the field by its value.
+template <std::size_t Class>
+void replace_init() {
+  constexpr std::size_t fields_searched = 40;
+  const nb::object type = nb::module_::import_("io").attr(stream_classes[Class]);
+  if (!type.is_type()) return;
+  const auto original = reinterpret_cast<initproc>(
+      PyType_GetSlot(reinterpret_cast<PyTypeObject*>(type.ptr()), Py_tp_init));
+  const std::span fields(reinterpret_cast<initproc*>(type.ptr()), fields_searched);
+  const auto field = std::ranges::find(fields, original);
+  if (field != fields.end()) original_inits[Class] = std::exchange(*field, init_and_report<Class>);
+}
+
+/// Has `listener(stream, source)` called for each new `FileIO` whose source may be a descriptor,
+/// and for each stream that is built on a source with the attribute `_waypost_descriptor`. That
+/// covers `open` too, which makes the same objects. Only the first call has an effect.
+void report_new_streams(nb::object listener) {
+  if (on_new_stream != nullptr) return;
+  on_new_stream = listener.release().ptr();
+  replace_init<0>();
+  replace_init<1>();
+  replace_init<2>();
+  replace_init<3>();
 }
 
 /// Whether `codes`, a dict by `id`, has this code object. For all other code no Python may run at
@@ -171,7 +191,7 @@ void keeping_signal_action(int number, const nb::callable& install) {
 }  // namespace
 
 void bind_interpreter_hooks(nb::module_& module) {
-  module.def("wrap_open", wrap_open);
+  module.def("report_new_streams", report_new_streams);
 #if PY_VERSION_HEX >= 0x030C0000
   module.def("filter_events", filter_events);
 #else

@@ -6,7 +6,6 @@ stream around that buffer also writes to it."""
 
 from __future__ import annotations
 
-import builtins
 import codecs
 import contextlib
 import io
@@ -22,7 +21,6 @@ from waypost._errors import never_raising, utf8
 from waypost._states.watch import Watch, watches
 
 _listeners: weakref.WeakSet[Watch] = weakref.WeakSet()
-_open = io.open
 
 
 class _Writing(threading.local):
@@ -87,15 +85,29 @@ def _listen_to(stream: Any, is_error: bool) -> None:
         _copy_writes(stream, is_error, lambda data: decoder.decode(bytes(data)))
 
 
+def _standard_descriptor_of(stream: io.FileIO, file: object) -> int | None:
+    """Returns 1 or 2 if the stream, which was opened on `file`, writes where that one does."""
+    if not stream.writable() or file == os.devnull:
+        return None
+    candidates = (2, 1) if file in (2, "/dev/stderr") else (1, 2)
+    return next((one for one in candidates if os.path.sameopenfile(stream.fileno(), one)), None)
+
+
 @never_raising
-def _on_opened(file: Any, stream: Any) -> None:
-    """Hooks a new stream on a standard descriptor, as in `sys.stdout = open(1, "w")`."""
+def _on_new_stream(stream: Any, source: Any) -> None:
+    """Hooks a new stream on a standard descriptor, as in `sys.stdout = open(1, "w")`.
+
+    Such a stream is built in layers, from a `FileIO` up. The hook moves up with each layer, so that
+    text is copied once, and before any buffer can hold it back."""
     with contextlib.suppress(OSError):
-        if _listeners and stream.writable() and file != os.devnull:
-            for descriptor in (2, 1) if file in (2, "/dev/stderr") else (1, 2):
-                if os.path.sameopenfile(stream.fileno(), descriptor):
-                    _listen_to(stream, descriptor == 2)
-                    break
+        if isinstance(stream, io.FileIO):
+            descriptor = _standard_descriptor_of(stream, source) if _listeners else None
+        elif descriptor := vars(source).pop("_waypost_descriptor", None):
+            del source.write
+        if descriptor is not None:
+            _listen_to(stream, descriptor == 2)
+            if not isinstance(stream, io.TextIOWrapper):
+                vars(stream)["_waypost_descriptor"] = descriptor
 
 
 def listen() -> None:
@@ -108,8 +120,7 @@ def listen() -> None:
     if not type(sys.stdout).__module__.startswith("ipykernel"):
         _listen_to(sys.__stdout__, False)
         _listen_to(sys.__stderr__, True)
-        if builtins.open is io.open is _open:
-            builtins.open = io.open = _native.wrap_open(_open, _on_opened)
+        _native.report_new_streams(_on_new_stream)
 
 
 @never_raising

@@ -36,12 +36,17 @@ def test_printing_works_until_the_interpreter_is_gone(place):
         "sys.stdout = open(1, 'w')",
         "sys.stdout = io.open(file=os.dup(1), mode='w')",
         "sys.stdout = codecs.open('/dev/stdout', 'a', 'utf-8')",
+        "sys.stdout = io.TextIOWrapper(io.FileIO(1, 'w', closefd=False))",
+        "sys.stdout = io.TextIOWrapper(buffer=io.BufferedWriter(FileIO(os.dup(1), 'w')))",
+        "print = functools.partial(print, file=io.TextIOWrapper(FileIO(os.dup(1), 'w')))",
+        "sys.stdout = codecs.getwriter('utf-8')(FileIO(file=os.dup(1), mode='w'))",
         "sys.stdout = Tee()",
     ],
 )
 def test_output_is_kept_once_when_the_program_changes_its_streams(place, change, flags):
     body = f"""
-        import codecs, io
+        import codecs, functools, io
+        from io import FileIO
         class Tee:
             write = lambda self, text: sys.__stdout__.write(text)
             flush = lambda self: None
@@ -75,16 +80,14 @@ def test_another_rank_keeps_its_stderr_and_after_a_crash_its_last_stdout(place, 
 
 def test_open_behaves_as_before_and_other_files_are_not_recorded(place):
     body = """
-        import inspect, io, pickle, traceback
-        original = open
+        import io, traceback
+        originals = open, io.FileIO
         waypost.start(key=KEY)
-        class Reader: opener = open
-        assert Reader().opener is open is io.open is pickle.loads(pickle.dumps(open))
-        assert pickle.loads(pickle.dumps(original)) is original
-        assert inspect.signature(open) == inspect.signature(original)
+        assert originals == (open, io.FileIO)
         try: open("absent")
         except OSError as error: assert len(traceback.extract_tb(error.__traceback__)) == 1
         for file in "notes", os.devnull, os.pipe()[1]: print("private", file=open(file, "w"))
+        print("private", file=io.TextIOWrapper(io.FileIO("notes", "w")))
         print("public")
         """
     run_script(place, body)

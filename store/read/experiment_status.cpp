@@ -4,6 +4,7 @@
 #include <array>
 
 #include "store/base/text.hpp"
+#include "store/read/child_training.hpp"
 #include "store/read/history.hpp"
 #include "store/read/scoring.hpp"
 
@@ -91,30 +92,17 @@ bool counts_beside(const Attempt& earlier, const Attempt& last) {
   return earlier.has_outlived(last);
 }
 
-/// Returns the child process that did the launch's training on its parent's behalf and crashed, if
-/// there is one. That is the attempt that logged the most points, unless a later one logged again.
-const Attempt* crashed_trainer_of(const History& history, std::size_t launch) {
-  const auto is_crashed_child = [&](const Attempt& one) {
-    return one.launch_order == launch && one.start.logs_for_parent && one.state == State::failed;
-  };
-  if (std::ranges::none_of(history.attempts, is_crashed_child)) return nullptr;
-  std::vector<std::uint64_t> points(history.attempts.size());
-  for (const auto& [key, chunks] : history.series) {
-    for (const ChunkRef& chunk : chunks) {
-      if (!key.name.starts_with("sys.") && history.attempts[chunk.attempt].launch_order == launch)
-        points[chunk.attempt] += chunk.frame->count;
-    }
-  }
-  const auto busiest = static_cast<std::size_t>(std::ranges::max_element(points) - points.begin());
-  const Attempt& child = history.attempts[busiest];
-  for (std::size_t index = 0; index < points.size(); ++index) {
-    const Attempt& other = history.attempts[index];
-    if (points[index] > 0 && other.start.logs_for_parent && other.state != State::failed &&
-        other.start_ms >= child.last_seen_ms) {
-      return nullptr;
-    }
-  }
-  return points[busiest] > 0 && is_crashed_child(child) ? &child : nullptr;
+/// Gives a finished launch the state of a child process that has not completed its training.
+void apply_unfinished_trainer(ExperimentStatus& status, const History& history,
+                              std::size_t launch) {
+  const Attempt* const child = unfinished_trainer_of(history, launch);
+  if (child == nullptr) return;
+  status.state = child->state == State::running ? State::running : State::failed;
+  status.is_certain = status.is_certain && child->is_terminated;
+  status.error = child->state != State::dead
+                     ? child->error
+                     : concat("the child process ", child->start.process.pid,
+                              " was killed while it did the training, and so recorded no error");
 }
 
 /// A program's wrapper sees what the program may not live to record: how it ended.
@@ -150,12 +138,11 @@ ExperimentStatus derive_experiment_status(const History& history) {
       worst = attempt;
     }
   }
-  if (worst->state == State::finished && !last.is_complete) {
-    if (const Attempt* const child = crashed_trainer_of(history, last.launch_order)) worst = child;
-  }
   ExperimentStatus status{.state = worst->state,
                           .is_certain = is_certain,
                           .error = worst->state == State::finished ? "" : worst->error};
+  if (status.state == State::finished && !last.is_complete)
+    apply_unfinished_trainer(status, history, last.launch_order);
   // A rank that was killed, for example for lack of memory, leaves no error but that of its peers.
   const auto killed = std::ranges::find_if(candidates, [&](const Attempt* one) {
     return one->launch_order == last.launch_order && one->state == State::dead;

@@ -7,6 +7,7 @@
 
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
+#include "store/read/child_training.hpp"
 
 namespace waypost::store {
 namespace {
@@ -171,6 +172,7 @@ Metadata::Metadata(const History& history) {
   std::map<std::size_t, Parameters> launches;
   for (const HistoryEvent* event : events) {
     const Attempt& attempt = history.attempts[event->attempt];
+    if (is_task_mark(history, *event)) continue;
     if (event->kind != EventKind::other || !attempt.is_superseded)
       fold_event(*event, attempt.launch_order, *this, launches);
   }
@@ -180,8 +182,9 @@ Metadata::Metadata(const History& history) {
 Metadata::Metadata(const History& history, std::size_t attempt) {
   std::map<std::size_t, Parameters> launches;
   for (const HistoryEvent& event :
-       std::ranges::equal_range(history.events, attempt, {}, &HistoryEvent::attempt))
-    fold_event(event, 0, *this, launches);
+       std::ranges::equal_range(history.events, attempt, {}, &HistoryEvent::attempt)) {
+    if (!is_task_mark(history, event)) fold_event(event, 0, *this, launches);
+  }
   quote_clashing_names(launches);
   parameters = std::move(launches[0]);
 }

@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import CodeType
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -47,7 +47,8 @@ _listings: dict[int, tuple[CodeType, Listing]] = {}
 _LISTINGS_MAX = 256
 
 
-def _reachable(successors: dict[int, list[int]], first: int, barrier: int = -1) -> set[int]:
+def reachable(successors: dict[int, list[int]], first: int, barrier: int = -1) -> set[int]:
+    """Returns the offsets that can run from `first` on, without passing `barrier`."""
     found, pending = {barrier}, [first]
     while pending:
         if (offset := pending.pop()) not in found:
@@ -94,7 +95,7 @@ def _disassemble(code: CodeType) -> Listing:
             successors[one.offset].append(one.argval)
     if code.co_flags & COROUTINE and sys.version_info < (3, 12):
         blocks.append((range(TASK_HANDLER), TASK_HANDLER))
-    in_main = _reachable(successors, 0)
+    in_main = reachable(successors, 0)
     main = [one for one in listed if one.offset in in_main]
     loop_ends = {
         target: _end_of_loop(main[index:])
@@ -138,7 +139,7 @@ def runs_until_exhausted(code: CodeType, loop: range) -> bool:
     first, after = listing.successors[head.offset]
     return all(
         offset in range(first, after) and not listing.main[offset].opname.startswith("RETURN_")
-        for offset in _reachable(listing.successors, first, barrier=loop.start)
+        for offset in reachable(listing.successors, first, barrier=loop.start)
     )
 
 
@@ -200,13 +201,26 @@ def resumes_after(code: CodeType, handler: int) -> list[int] | None:
     return [target for target in targets if target in listing.main] if rest else None
 
 
-def name_assigned_after(code: CodeType, offset: int) -> str | None:
-    """Returns the variable or attribute that receives the result of the call at `offset`."""
-    for one in listing_of(code).main.values():
-        if one.offset > offset and one.opname.startswith(("STORE_", "POP_TOP", "RETURN_")):
-            name = one.argval[0] if isinstance(one.argval, tuple) else one.argval
-            return name if one.opname.startswith("STORE_") else None
-    return None
+def names_in(instructions: Iterable[Instruction]) -> set[str]:
+    """Returns the variables, attributes and constant strings that the instructions name."""
+    values = (one.argval if type(one.argval) is tuple else (one.argval,) for one in instructions)
+    return {name for name in itertools.chain.from_iterable(values) if isinstance(name, str)}
+
+
+def names_assigned_after(code: CodeType, offset: int) -> set[str]:
+    """Returns the variables or attributes that may receive the result of the call at `offset`."""
+    rest = itertools.dropwhile(
+        lambda one: (
+            one.offset <= offset or not one.opname.startswith(("STORE_", "POP_TOP", "RETURN_"))
+        ),
+        listing_of(code).main.values(),
+    )
+    names: set[str] = set()
+    for one in itertools.takewhile(lambda one: one.opname.startswith("STORE_"), rest):
+        if "_LOAD_" in one.opname:  # The load belongs to the next statement.
+            return {*names, one.argval[0]}
+        names |= names_in([one])
+    return names
 
 
 class Use(NamedTuple):
@@ -218,13 +232,12 @@ class Use(NamedTuple):
     attribute: str | None
 
 
-def uses_of(code: CodeType, names: set[str | None]) -> Iterator[Use]:
+def uses_of(code: CodeType, names: set[str]) -> Iterator[Use]:
     """Yields each place at which the function reads a variable or attribute of one of the names."""
     of_attribute = ("LOAD_ATTR", "LOAD_METHOD")
     for one, following in itertools.pairwise(listing_of(code).main.values()):
         if "LOAD_" not in one.opname or one.opname == "LOAD_CONST":
             continue
-        read = one.argval if isinstance(one.argval, tuple) else (one.argval,)
-        if any(isinstance(name, str) and name in names for name in read):
+        if names & names_in([one]):
             attribute = following.argval if following.opname in of_attribute else None
             yield Use(one.offset, one.opname not in of_attribute, attribute)

@@ -20,7 +20,7 @@ from typing import Any
 
 from waypost import _native
 from waypost._errors import never_raising
-from waypost._states import signals
+from waypost._states import child_tasks, signals
 from waypost._states.call_sites import LOGS_MAX, CallSites
 from waypost._states.exceptions import identity_of, is_failure, traceback_of
 from waypost._states.frame_events import UNKNOWN
@@ -157,7 +157,8 @@ class Watch(Scope):
                 other.end()
         # Neither a handler that logs the failure nor one last summary is a sign of recovery.
         is_in_handler = identity_of(sys.exc_info()[1]) == self._blamed
-        if is_repeat or is_later_cell or not (is_in_handler or self._sites.has_trained):
+        is_first_step = not (is_in_handler or self._sites.has_trained or self._sites.may_stop)
+        if is_repeat or is_later_cell or is_first_step:
             self.error = ""
         is_after_warning = self._logs_since_warning < _LOGS_AFTER_WARNING
         return not (self.error or self.logs_by_thread[thread] < LOGS_MAX or is_after_warning)
@@ -280,25 +281,11 @@ class _Worker(Scope):
             self._watch.on_exception(result)
 
 
-class _ChildTask(Scope):
-    """Follows a child process's task that logs for its parent's run, and records its crash."""
-
-    def __init__(self, run: Any) -> None:
-        self._run = run
-
-    def on_task_end(self, result: object) -> None:
-        self._run._report_next_log()
-        if isinstance(result, BaseException) and is_failure(result):
-            close(self._run, "failed", traceback_of(result))
-
-
 def note_log(run: Any) -> bool:
     """Takes a logging call that was to be reported. Returns False if the next one is too."""
     if watch := watches.get(id(run)):
         return watch.on_log(sys._getframe(2))
-    if run._pid != os.getpid():
-        _ChildTask(run).move_to(sys._getframe(2))
-    return True
+    return run._pid == os.getpid() or child_tasks.note_log(run, sys._getframe(2))
 
 
 def close(run: Any, state: str, error: str, is_complete: bool = False) -> bool:

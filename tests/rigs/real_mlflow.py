@@ -151,6 +151,9 @@ class ProxyHandler(Handler):
                 self.rfile.read()
             self.close_connection = True
 
+    def do_DELETE(self):
+        self.do_POST()
+
     def answer(self, status, body, headers):
         self.send_response(status)
         for name, value in (("Content-Length", str(len(body))), *headers):

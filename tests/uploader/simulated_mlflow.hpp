@@ -1,6 +1,6 @@
 // MLflow's protocol for simulated_server.hpp. It has the habits that make MLflow hard to upload to:
 // each request to create a run makes one, a parameter cannot change, an artifact is replaced by
-// whatever arrives last, and only the SQL store merges repeated points. mlflow_cases.py checks the
+// whatever arrives last, and only the SQL store merges repeated points. mlflow_*cases.py check the
 // same code against the real server.
 #pragma once
 

@@ -1,7 +1,7 @@
-"""Runs mlflow_cases.py in one process, so that its tests share two slow-starting servers.
+"""Runs mlflow_*cases.py in one process, so that their tests share two slow-starting servers.
 
 That process is in MLflow's environment, and in a network namespace that has only loopback.
-`WAYPOST_MLFLOW_CASES` chooses among its tests, as pytest's `-k` does.
+`WAYPOST_MLFLOW_CASES` chooses among the tests, as pytest's `-k` does.
 """
 
 import os
@@ -34,7 +34,12 @@ def test_against_the_real_server(tmp_path):
     variables = {name: v for name, v in os.environ.items() if name.startswith("WAYPOST_TEST_")}
     variables |= {"PATH": os.environ["PATH"], "HOME": tmp_path}
     done = subprocess.run(
-        [*command, Path(__file__).with_name("mlflow_cases.py")],
+        [
+            *command,
+            "-p",
+            "rigs.mlflow_site",
+            *sorted(Path(__file__).parent.glob("mlflow_*cases.py")),
+        ],
         cwd=ROOT,
         env=variables | QUIET_MLFLOW,
         capture_output=True,

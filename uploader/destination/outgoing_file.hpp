@@ -47,6 +47,8 @@ struct OutgoingFile {
   std::string path{};
   /// An earlier file has the same name, type and model.
   bool has_earlier_namesake = false;
+  /// For a checkpoint's file: another checkpoint that was saved at the same step is the one to use.
+  bool has_preferred_namesake = false;
   /// The bytes of a file without `content`. `FilteredFile` fills them in.
   std::string bytes{};
 };

@@ -31,7 +31,12 @@ std::string with_replaced(std::string text, char from, char to) {
 }
 
 std::string order_of(const OutgoingFile& file) {
-  if (!file.event) return "0";
+  if (!file.event) {
+    const Json& about = field_of(file.asset.label.metadata, "waypost");
+    return store::zero_padded(store::leading_number(file.checkpoint), 8) +
+           store::zero_padded(static_cast<std::uint64_t>(integer_field(about, "saved").value_or(0)),
+                              16);
+  }
   return store::zero_padded(store::leading_number(file.event->stored->attempt), 8) +
          store::zero_padded(file.event->number, 12);
 }
@@ -94,20 +99,56 @@ Task<RequestResult> Artifacts::put(std::string path, std::string bytes,
 }
 
 const Artifacts::Owner* Artifacts::last_owner_of(const std::string& path) const {
-  const auto [first, last] = owners_.equal_range(path);
+  const auto first = owners_.lower_bound(path);
+  const auto last = std::find_if(first, owners_.end(), [&](const auto& owner) {
+    return path.ends_with('/') ? !owner.first.starts_with(path) : owner.first != path;
+  });
   const auto found = std::ranges::max_element(first, last, {}, [](const auto& owner) {
     return std::tie(owner.second.order, owner.second.id);
   });
   return found == last ? nullptr : &found->second;
 }
 
+bool Artifacts::replaces_checkpoint(const ArtifactPath& wanted, const OutgoingFile& file,
+                                    const Owner& own) const {
+  if (file.checkpoint.empty() || file.has_preferred_namesake) return false;
+  const Owner* const owner = last_owner_of(wanted.checkpoint_folder);
+  // An older copy of the experiment must not replace what a later launch has sent.
+  return owner != nullptr && owner->name_hash != own.name_hash && owner->order < own.order &&
+         last_owner_of(wanted.unique_folder) == nullptr;
+}
+
+Task<> Artifacts::clear_folder(const ArtifactPath& wanted, const Owner& own) {
+  const std::string& folder = wanted.checkpoint_folder;
+  const HttpRequest request =
+      request_for(folder.substr(0, folder.size() - 1), HttpRequest::Method::remove);
+  is_clearing_ = true;
+  RequestResult result = co_await client_->send_at_most_once(request);
+  is_clearing_ = false;
+  client_->throw_if_aborted();
+  if (result.is_accepted()) {
+    std::erase_if(owners_, [&](const auto& owner) { return owner.first.starts_with(folder); });
+    paths_.remove_folder(folder);
+    note_(concat("a step was saved again, so ", store::in_quotes(folder), " is replaced"));
+    co_return;
+  }
+  // A request without a reply may arrive late, and would delete whatever the folder has by then.
+  owners_.emplace(wanted.unique, own);
+  if (result.outcome == RequestResult::Outcome::unknown)
+    result = co_await server_->send(*client_, request);
+  if (result.is_accepted()) co_return;
+  note_(concat(store::in_quotes(folder), " holds an abandoned checkpoint, and MLflow did not ",
+               "delete it (", result.reason, "); use ", store::in_quotes(wanted.unique_folder)));
+}
+
 bool Artifacts::may_take(const std::string& path, const ArtifactPath& wanted,
                          const OutgoingFile& file, const Owner& own) const {
   // A folder with the files of two checkpoints would load as a model that never was.
-  const auto neighbour = owners_.lower_bound(wanted.checkpoint_folder);
-  if (!wanted.checkpoint_folder.empty() && neighbour != owners_.end() &&
-      neighbour->first.starts_with(wanted.checkpoint_folder)) {
-    return neighbour->second.name_hash == own.name_hash;
+  if (!file.checkpoint.empty()) {
+    if (file.has_preferred_namesake) return false;
+    if (const Owner* const owner = last_owner_of(wanted.checkpoint_folder))
+      return owner->name_hash == own.name_hash;
+    return last_owner_of(wanted.unique_folder) == nullptr;
   }
   const bool overwrites = file.asset.label.overwrites;
   const Owner* const owner = last_owner_of(path);
@@ -135,6 +176,8 @@ Task<RequestResult> Artifacts::send_file(const OutgoingFile& file) {
                                ? store::dump({label.name, label.type, label.model})
                                : checkpoint_id_of(file);
   const Owner owner{label.id, hash_for_record(name), order_of(file)};
+  while (is_clearing_) co_await Sleep(client_->network(), std::chrono::milliseconds(10));
+  if (replaces_checkpoint(wanted, file, owner)) co_await clear_folder(wanted, owner);
   const std::string path = claim_path(wanted, file, owner);
   const std::string& bytes = file.uri.empty() ? file.bytes : file.uri;
   RequestResult result = co_await put(path, bytes, file.content);

@@ -44,14 +44,21 @@ class Artifacts {
     /// A hash of what a file must have in common with this one in order to overwrite it, or to
     /// share its checkpoint's folder.
     std::string name_hash;
-    /// Sorts as the files were logged, without a clock. Of a path's owners, the last has its bytes.
+    /// Sorts as the files were logged, and compares no two hosts' clocks. Of a path's owners, the
+    /// last has its bytes.
     std::string order;
   };
 
   [[nodiscard]] HttpRequest request_for(const std::string& path, HttpRequest::Method method) const;
   [[nodiscard]] RequestResult refusal() const;
-  /// Returns null if no file has the path.
+  /// Returns null if no file has the path. A path that ends in a slash stands for all below it.
   [[nodiscard]] const Owner* last_owner_of(const std::string& path) const;
+  /// Whether the file's checkpoint is to replace the one that has the folder of its step.
+  [[nodiscard]] bool replaces_checkpoint(const ArtifactPath& wanted, const OutgoingFile& file,
+                                         const Owner& own) const;
+  /// Deletes the folder of the file's step. Unless the first request does that, the file's
+  /// checkpoint gets a folder of its own.
+  Task<> clear_folder(const ArtifactPath& wanted, const Owner& own);
   [[nodiscard]] bool may_take(const std::string& path, const ArtifactPath& wanted,
                               const OutgoingFile& file, const Owner& own) const;
   /// Chooses the file's path, and keeps other files from it.
@@ -66,6 +73,8 @@ class Artifacts {
   std::multimap<std::string, Owner> owners_;
   PathSet paths_;
   bool knows_files_ = false;
+  /// Other files wait while a checkpoint's folder is being deleted.
+  bool is_clearing_ = false;
   /// The part of the output that may be extended, and its acknowledged text.
   std::string output_path_;
   std::string output_text_;

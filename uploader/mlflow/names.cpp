@@ -152,8 +152,9 @@ ArtifactPath::ArtifactPath(const OutgoingFile& file) {
     const std::string folder = concat("checkpoints/step-", label.step.value_or(0));
     checkpoint_folder = folder + "/";
     usual = checkpoint_folder + stem + extension;
-    unique = concat(folder, ".attempt-", store::leading_number(file.checkpoint), ".",
-                    checkpoint_id_of(file).substr(0, 8), "/", stem, extension);
+    unique_folder = concat(folder, ".attempt-", store::leading_number(file.checkpoint), ".",
+                           checkpoint_id_of(file).substr(0, 8), "/");
+    unique = unique_folder + stem + extension;
     return;
   }
   stem = folder_for(file) + stem;

@@ -40,8 +40,10 @@ struct ArtifactPath {
   std::string usual;
   /// A path that no other file has. It equals `usual` for files whose names say little, as texts'.
   std::string unique;
-  /// For a checkpoint's file: the folder in `usual`, which only one checkpoint may have.
+  /// For a checkpoint's file: the folder in `usual`, which only one checkpoint may have, and the
+  /// folder in `unique`. Both end in a slash.
   std::string checkpoint_folder;
+  std::string unique_folder;
   bool is_respelled = false;
   /// For an image with a step: where MLflow's page looks for its preview.
   std::string preview;
@@ -51,6 +53,9 @@ struct ArtifactPath {
 class PathSet {
  public:
   void add(std::string name) { names_.insert(std::move(name)); }
+  void remove_folder(const std::string& folder) {
+    std::erase_if(names_, [&](const std::string& name) { return name.starts_with(folder); });
+  }
   /// Returns `name` or, if another name is in its way, a form without slashes. The answer stays the
   /// same once it has been added.
   [[nodiscard]] std::string place_for(const std::string& name) const;

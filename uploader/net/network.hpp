@@ -19,7 +19,7 @@ namespace waypost::uploader {
 using Duration = std::chrono::milliseconds;
 
 struct HttpRequest {
-  enum class Method : std::uint8_t { get, post, put };
+  enum class Method : std::uint8_t { get, post, put, remove };
 
   /// A file may take any time, as long as it moves, and other requests go ahead of it.
   [[nodiscard]] bool moves_file() const { return is_file || content || !download.empty(); }

@@ -104,6 +104,7 @@ void Transfer::set_body() {
     set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request_->body.size()));
     set(CURLOPT_POSTFIELDS, request_->body.data());
     if (request_->method == Method::put) set(CURLOPT_CUSTOMREQUEST, "PUT");
+    if (request_->method == Method::remove) set(CURLOPT_CUSTOMREQUEST, "DELETE");
   }
 }
 

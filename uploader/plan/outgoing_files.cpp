@@ -93,6 +93,18 @@ std::vector<OutgoingFile> outgoing_checkpoint(const store::Experiment& experimen
   return files;
 }
 
+/// Of the checkpoints of one step, the best is to be used, or else the last of those chosen.
+bool has_preferred_namesake(const store::Experiment& experiment, const StoredCheckpoint& checkpoint,
+                            const std::vector<StoredCheckpoint>& chosen,
+                            const std::vector<StoredCheckpoint>& recorded) {
+  if (std::ranges::count(recorded, checkpoint.step, &StoredCheckpoint::step) < 2) return false;
+  std::vector<StoredCheckpoint> rivals =
+      store::chosen_checkpoints(experiment, store::CheckpointChoice::best);
+  rivals.insert(rivals.end(), chosen.rbegin(), chosen.rend());
+  const auto preferred = std::ranges::find(rivals, checkpoint.step, &StoredCheckpoint::step);
+  return preferred->first().folder != checkpoint.first().folder;
+}
+
 void add_checkpoints(OutgoingFiles& files, const store::Experiment& experiment,
                      const LedgerState& ledger, store::CheckpointChoice choice) {
   const bool is_running = experiment.state() == State::running;
@@ -109,14 +121,17 @@ void add_checkpoints(OutgoingFiles& files, const store::Experiment& experiment,
                  last.is_left_out ? " was left out of the bundle" : " is incomplete"));
     }
   }
-  for (const StoredCheckpoint& checkpoint : store::chosen_checkpoints(experiment, choice)) {
+  const std::vector<StoredCheckpoint> chosen = store::chosen_checkpoints(experiment, choice);
+  for (const StoredCheckpoint& checkpoint : chosen) {
     if (is_running) {
       files.deferred.push_back(
           concat("the checkpoint at step ", checkpoint.step, " is held back until the run ends"));
       continue;
     }
     try {
+      const bool yields = has_preferred_namesake(experiment, checkpoint, chosen, recorded);
       for (OutgoingFile& file : outgoing_checkpoint(experiment, checkpoint)) {
+        file.has_preferred_namesake = yields;
         if (std::ranges::count(checkpoint.files_left_out, experiment.folder() / file.path) == 0) {
           files.all.push_back(std::move(file));
         } else {
@@ -182,7 +197,12 @@ FilteredFile::FilteredFile(const store::OutboundFilter& filter, const store::Exp
   file.uri = filter.redact_text(file.uri);
   for (std::string* text : {&label.name, &label.context, &label.model})
     *text = filter.redact_name(*text);
-  if (file.event) label.metadata = filter.redacted_json(label.metadata);
+  if (file.event) {
+    label.metadata = filter.redacted_json(label.metadata);
+  } else {
+    Json& path = label.metadata["waypost"]["path"];
+    path = filter.redact_name(path.get<std::string>());
+  }
 }
 
 void FilteredFile::read_through() {

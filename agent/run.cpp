@@ -1,6 +1,8 @@
 // Implements the public `Run` on top of run/active_run.hpp. This layer converts the public types to
 // the store's, and turns exceptions into a `Status`. To add a logging call, declare it in
 // include/waypost/run.hpp, wrap its work in `guarded` here, and bind it in python/run_binding.cpp.
+#include <deque>
+
 #include <waypost/run.hpp>
 
 #include "agent/os/git.hpp"
@@ -12,6 +14,7 @@
 #include "store/base/text_reader.hpp"
 #include "store/read/metadata.hpp"
 #include "store/read/text_points.hpp"
+#include "store/secrets/series_masks.hpp"
 
 namespace waypost {
 namespace {
@@ -48,6 +51,30 @@ void log_acceptable(ActiveRun& run, std::span<const Metric> metrics, const Posit
   if (!acceptable.empty() && acceptable.size() < metrics.size()) {
     run.writer().add_points(acceptable, position);
   }
+}
+
+/// Returns false if the points were dropped.
+bool add_points(ActiveRun& run, std::span<const Metric> metrics, const Position& position) {
+  try {
+    return run.writer().add_points(metrics, position);
+  } catch (const Error&) {
+    log_acceptable(run, metrics, position);
+    throw;
+  }
+}
+
+std::string masked_name(ActiveRun& run, std::string_view name) {
+  return store::masked_series_name(run.redactor(), std::string(name));
+}
+
+bool add_masked_points(ActiveRun& run, std::span<const Metric> metrics, Position position) {
+  const std::string context = masked_name(run, position.context);
+  position.context = context;
+  std::deque<std::string> names;
+  std::vector<Metric> masked;
+  for (const Metric& metric : metrics)
+    masked.emplace_back(names.emplace_back(masked_name(run, metric.name)), metric.value);
+  return add_points(run, masked, position);
 }
 
 /// Throws `invalid` for text that no record could hold. Call this first, since masking and encoding
@@ -112,11 +139,10 @@ Status Run::log(std::span<const Metric> metrics, const Position& position) noexc
   bool accepted = true;
   Status status = guarded(run_, "log", [&](ActiveRun& run) {
     run.late_secrets().before_points(run);
-    try {
-      accepted = run.writer().add_points(metrics, position);
-    } catch (const Error&) {
-      log_acceptable(run, metrics, position);
-      throw;
+    if (run.name_screen().finds_secret(metrics, position.context)) [[unlikely]] {
+      accepted = add_masked_points(run, metrics, position);
+    } else {
+      accepted = add_points(run, metrics, position);
     }
   });
   // A drop gets no exception and no warning here: it may recur at every step, and the writer has
@@ -185,7 +211,10 @@ Status Run::log_text_metric(std::string_view name, std::string_view text,
                             const Position& position) noexcept {
   return guarded(run_, "log_text_metric", [&](ActiveRun& run) {
     check_fits_in_record(text);
-    run.add_event(store::EventKind::text, store::text_event(name, text, position));
+    const std::string context = masked_name(run, position.context);
+    Position masked = position;
+    masked.context = context;
+    run.add_event(store::EventKind::text, store::text_event(masked_name(run, name), text, masked));
   });
 }
 

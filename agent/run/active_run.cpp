@@ -237,6 +237,7 @@ void ActiveRun::share_secrets(bool waits) {
 }
 
 void ActiveRun::propagate_new_secrets() {
+  name_screen_.refresh();
   share_secrets(false);
   late_secrets_.check(*this);
 }

@@ -18,6 +18,7 @@
 #include "agent/run/environment_collector.hpp"
 #include "agent/run/experiment_view.hpp"
 #include "agent/run/late_secrets.hpp"
+#include "agent/run/name_screen.hpp"
 #include "agent/run/run_registry.hpp"
 #include "agent/run/upload_supervisor.hpp"
 #include "agent/start/attempt_placement.hpp"
@@ -51,6 +52,7 @@ class ActiveRun {
   store::Redactor& redactor() { return *redactor_; }
   [[nodiscard]] std::shared_ptr<store::Redactor> shared_redactor() const { return redactor_; }
   LateSecrets& late_secrets() { return late_secrets_; }
+  NameScreen& name_screen() { return name_screen_; }
   /// Returns the experiment's folder.
   [[nodiscard]] Path folder() const { return config_.store.folder_of(placement_.key); }
   [[nodiscard]] bool is_forked_child() const { return fork_count != fork_count_at_start_; }
@@ -135,6 +137,7 @@ class ActiveRun {
   AttemptPlacement placement_;
   const std::shared_ptr<store::Redactor> redactor_;
   LateSecrets late_secrets_;
+  NameScreen name_screen_{*redactor_};
   /// How many of the redactor's secrets the wrapper has been told of.
   std::atomic<std::size_t> shared_secrets_ = 0;
   const Capture capture_;

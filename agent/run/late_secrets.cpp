@@ -1,5 +1,6 @@
 #include "agent/run/late_secrets.hpp"
 
+#include <algorithm>
 #include <limits>
 
 #include "agent/run/active_run.hpp"
@@ -30,6 +31,7 @@ class RecordCheck {
       if (is_own(event.stored->attempt) || run_->placement().is_leader)
         skip_if_damaged([&] { check_event(event); });
     });
+    for (const auto& [series, chunks] : experiment_.history().series) check_series(series, chunks);
     for (const store::StoredCheckpoint& checkpoint : store::list_checkpoints(experiment_)) {
       for (const store::StoredCheckpoint::Shard& shard : checkpoint.shards) {
         if (!checkpoint.is_pruned && (run_->placement().is_leader || is_own(shard.attempt->id)))
@@ -72,6 +74,20 @@ class RecordCheck {
       check_file(store::logged_file(experiment_, event), body, data);
     if (body == event.body() && data == original) return;
     run_->writer().add(store::RedactEvent{event.stored->attempt, event.number, body}, data);
+  }
+
+  /// One correction, on the first record, masks the whole series. See store/read/masked_series.hpp.
+  void check_series(const store::SeriesKey& series, const std::vector<store::ChunkRef>& chunks) {
+    const store::SeriesKey masked = filter_.redact_name(series);
+    // A point that is text is an event, and has had its own correction.
+    const auto first = std::ranges::find_if(chunks, [](const store::ChunkRef& chunk) {
+      return (chunk.frame->schema.flags & store::is_text) == 0;
+    });
+    if (masked == series || first == chunks.end()) return;
+    run_->writer().add(
+        store::RedactEvent{first->frame->attempt,
+                           first->frame->record_range.first,
+                           {{"series", Json::array({masked.name, masked.context})}}});
   }
 
   void check_file(const store::LoggedFile& file, Json& body, std::string& data) {

@@ -2,9 +2,9 @@
 // command line that a parameter's name later gives away.
 //
 // Records never change, so the run passes its earlier ones through `store::OutboundFilter` and
-// appends corrections: a `redact` event with the masked form of each text, and a `secret` event for
-// each file that holds the secret. Readers and the uploader obey those events, and so need not know
-// the secret.
+// appends corrections: a `redact` event with the masked form of each text or name, and a `secret`
+// event for each file that holds the secret. Readers and the uploader obey those events, and so
+// need not know the secret.
 #pragma once
 
 #include <atomic>

@@ -10,6 +10,7 @@
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
 #include "store/format/file_names.hpp"
+#include "store/secrets/secret_set.hpp"
 
 namespace waypost::agent {
 namespace {
@@ -50,6 +51,13 @@ void check_names(const RunConfig& config) {
   if (!config.workspace.empty()) store::check_name("workspace", config.workspace);
   if (!config.name.empty()) store::check_name("experiment name", config.name);
   for (const std::string& tag : config.tags) store::check_name("tag", tag);
+  // These two choose the place on the server, so they cannot be masked.
+  const std::string places = concat(config.project, "\n", config.workspace);
+  const std::string secret = config.api_key.substr(0, config.api_key.find('*'));
+  if (secret.size() >= store::secret_bytes_min && places.find(secret) != std::string::npos) {
+    throw Error(ErrorKind::invalid,
+                "the name of the project or the workspace holds the API key; choose another name");
+  }
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "store/bundle/outbound_copy.hpp"
 
+#include <algorithm>
+
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
 
@@ -7,16 +9,23 @@ namespace waypost::store {
 
 OutboundCopy::OutboundCopy(const Experiment& experiment, Path folder, OutboundFilter filter,
                            bool strips_names)
-    : experiment_(&experiment), folder_(std::move(folder)), filter_(std::move(filter)) {
+    : experiment_(&experiment),
+      folder_(std::move(folder)),
+      filter_(std::move(filter)),
+      masks_(series_masks_of(experiment.history())) {
   if (strips_names) anonymizer.emplace(experiment);
 }
 
 std::string OutboundCopy::name_of(const std::string& name) const {
-  return anonymizer ? anonymizer->renamed(filter_.redact_name(name)) : filter_.redact_name(name);
+  const std::string masked = filter_.redact_name(SeriesKey{masks_.apply(name)}).name;
+  return anonymizer ? anonymizer->renamed(masked) : masked;
 }
 
 Json OutboundCopy::body_of(const HistoryEvent& event) const {
   Json body = filter_.body_of(event);
+  if (event.kind == EventKind::secret) {
+    for (Json& path : body.at("files")) path = filter_.redact_name(path.get<std::string>());
+  }
   if (anonymizer) anonymizer->redact_json(event.kind, body);
   return body;
 }
@@ -60,7 +69,7 @@ void OutboundCopy::add_file(const LoggedFile& file) {
     throw Error(ErrorKind::damaged, concat(file.path, " is missing"));
   std::optional<std::string> bytes = filter_.redact_file(*experiment_, file);
   if (!bytes && filter_.holds_secret(*experiment_, file)) {
-    secret_files[stored_path_of(file.digest)] = file.label.name;
+    secret_files[stored_path_of(file.digest)] = filter_.redact_name(file.label.name);
     withhold(event);
     return;
   }
@@ -113,7 +122,7 @@ ManifestEntry OutboundCopy::add_shards_file(const StoredCheckpoint::Shard& shard
   const Path file = shard.path / stored.relative_path;
   const Path inner_folder = shard.path.lexically_relative(experiment_->folder());
   ManifestEntry entry = stored;
-  if (anonymizer) entry.relative_path = anonymizer->renamed(stored.relative_path);
+  entry.relative_path = name_of(stored.relative_path);
   const std::string original = inner_folder / stored.relative_path;
   const std::string path = inner_folder / entry.relative_path;
   if (!is_present(file)) {
@@ -133,7 +142,8 @@ ManifestEntry OutboundCopy::add_shards_file(const StoredCheckpoint::Shard& shard
     entry.digest = {content_hash(*text), text->size()};
   }
   if (!is_sent) return entry;
-  const std::string name = concat("step-", shard.record.step, "/", stored.relative_path);
+  const std::string name =
+      concat("step-", shard.record.step, "/", filter_.redact_name(stored.relative_path));
   if (filter_.holds_secret(*experiment_, file, stored.digest)) {
     secret_files[original] = name;
     files_left_out.insert(path);
@@ -148,8 +158,19 @@ ManifestEntry OutboundCopy::add_shards_file(const StoredCheckpoint::Shard& shard
   return entry;
 }
 
+bool OutboundCopy::has_secret_in_a_name(const StoredCheckpoint::Shard& shard) const {
+  try {
+    return std::ranges::any_of(read_manifest(shard.path, shard.record.manifest_hash),
+                               [&](const ManifestEntry& entry) {
+                                 return name_of(entry.relative_path) != entry.relative_path;
+                               });
+  } catch (const Error&) {
+    return false;  // No bundle can carry this shard.
+  }
+}
+
 void OutboundCopy::add_shard(const StoredCheckpoint::Shard& shard, bool is_sent) {
-  if (!is_sent && !anonymizer) return;
+  if (!is_sent && !anonymizer && !has_secret_in_a_name(shard)) return;
   std::vector<ManifestEntry> entries = read_manifest(shard.path, shard.record.manifest_hash);
   bool has_changed = false;
   for (ManifestEntry& entry : entries) {

@@ -14,6 +14,7 @@
 #include "store/outbound/anonymizer.hpp"
 #include "store/outbound/outbound_filter.hpp"
 #include "store/read/checkpoints.hpp"
+#include "store/read/masked_series.hpp"
 
 namespace waypost::store {
 
@@ -33,11 +34,11 @@ class OutboundCopy {
   /// Decides on an event and, if it logged a file, on that file. Add all events before any shard.
   void add_event(const HistoryEvent& event);
   /// Decides on a shard's files, which the bundle carries if `is_sent` is set. Call it for the
-  /// other shards too: anonymizing changes a manifest's hash, and the `checkpoint` event must be
+  /// other shards too: masking a name changes a manifest's hash, and the `checkpoint` event must be
   /// the same in every bundle.
   void add_shard(const StoredCheckpoint::Shard& shard, bool is_sent);
 
-  /// Returns a metric's name or context as it leaves.
+  /// Returns a metric's name or context, or the path of a checkpoint's file, as it leaves.
   [[nodiscard]] std::string name_of(const std::string& name) const;
 
   /// Is set if the copy is to have no names of users or hosts.
@@ -60,6 +61,7 @@ class OutboundCopy {
   void rewrite(const HistoryEvent& event, const Json& body, std::string data);
   void withhold(const HistoryEvent& event);
   void add_file(const LoggedFile& file);
+  [[nodiscard]] bool has_secret_in_a_name(const StoredCheckpoint::Shard& shard) const;
   /// Decides on one file of a shard, and returns its entry in the copy's manifest.
   ManifestEntry add_shards_file(const StoredCheckpoint::Shard& shard, const ManifestEntry& stored,
                                 bool is_sent);
@@ -69,6 +71,7 @@ class OutboundCopy {
   const Experiment* experiment_;
   Path folder_;
   OutboundFilter filter_;
+  SeriesMasks masks_;
   /// The `checkpoint` events, by folder.
   std::map<std::string, HistoryEvent> saves_;
   std::set<std::string> payload_paths_;

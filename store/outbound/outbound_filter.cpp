@@ -5,6 +5,7 @@
 #include "store/base/text.hpp"
 #include "store/config/settings.hpp"
 #include "store/secrets/credential_files.hpp"
+#include "store/secrets/series_masks.hpp"
 
 namespace waypost::store {
 
@@ -58,7 +59,8 @@ std::string OutboundFilter::redact_name(std::string name) const {
 }
 
 SeriesKey OutboundFilter::redact_name(const SeriesKey& series) const {
-  return {redact_name(series.name), redact_name(series.context), series.rank};
+  return {masked_series_name(*redactor_, series.name),
+          masked_series_name(*redactor_, series.context), series.rank};
 }
 
 Json OutboundFilter::redacted_json(Json value) const {

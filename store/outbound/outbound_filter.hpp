@@ -44,8 +44,9 @@ class OutboundFilter {
   void mask_all_of(Experiment& experiment) const;
 
   [[nodiscard]] std::string redact_text(std::string text) const;
-  /// Masks only known values, in the name of a metric, a parameter or a file.
+  /// Masks only known values, in the name of a parameter or a file.
   [[nodiscard]] std::string redact_name(std::string name) const;
+  /// Does the same for a series, in the form of store/secrets/series_masks.hpp.
   [[nodiscard]] SeriesKey redact_name(const SeriesKey& series) const;
   /// Returns the value masked, and learns the secrets in it.
   [[nodiscard]] Json redacted_json(Json value) const;

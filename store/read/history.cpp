@@ -5,6 +5,7 @@
 
 #include "store/base/text.hpp"
 #include "store/format/file_names.hpp"
+#include "store/read/masked_series.hpp"
 #include "store/read/restarts.hpp"
 #include "store/read/rewinds.hpp"
 #include "store/read/scoring.hpp"
@@ -214,7 +215,8 @@ void gather_series(History& history, const SegmentSet& segments) {
           {first.attempt, first.source, first.frame, index, static_cast<std::uint16_t>(repeat)});
     }
   }
-  // Only a name that two copies of a frame each hold twice can be out of order.
+  merge_masked_series(history);
+  // Only a merged series, or a name that two copies of a frame each hold twice, is out of order.
   for (auto& [key, chunks] : history.series) {
     if (!std::ranges::is_sorted(chunks, {}, chunk_order))
       std::ranges::sort(chunks, {}, chunk_order);

@@ -169,6 +169,13 @@ std::size_t Redactor::known_count() const {
   return known_.values().size();
 }
 
+std::size_t Redactor::shortest_known() const {
+  const MutexLock lock(fork_safe_mutex);
+  std::size_t shortest = SIZE_MAX;
+  for (const std::string& value : known_.values()) shortest = std::min(shortest, value.size());
+  return shortest;
+}
+
 std::size_t Redactor::match_bytes_max() const {
   const MutexLock lock(fork_safe_mutex);
   return sought_.match_bytes_max();

@@ -44,6 +44,8 @@ class Redactor {
   void add_secret(std::string_view secret, bool is_doubtful = false);
   /// Returns how many values are known. The count only grows.
   [[nodiscard]] std::size_t known_count() const;
+  /// Returns the size of the shortest known value, or `SIZE_MAX` if there is none.
+  [[nodiscard]] std::size_t shortest_known() const;
 
   /// Masks any JSON value in place, such as a config or a command's arguments. It also learns the
   /// secrets that it finds, and from then on masks them even where they stand alone.

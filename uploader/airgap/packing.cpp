@@ -119,7 +119,8 @@ std::optional<Packed> pack(store::Experiment& experiment, const PackingOptions& 
   store::Snapshot snapshot = store::take_snapshot(experiment, folder, wanted);
   if (absence) snapshot.problems.push_back(*absence);
   for (const std::string& server : servers_of(experiment)) {
-    const LedgerState ledger = read_ledger(experiment, server);
+    LedgerState ledger = read_ledger(experiment, server);
+    ledger.mask_names(wanted.filter);
     leave_receipt(folder, {experiment.key(), server,
                            options.strips_names ? without_names(ledger, experiment) : ledger});
   }

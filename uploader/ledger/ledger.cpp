@@ -13,6 +13,7 @@
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
 #include "store/format/file_names.hpp"
+#include "store/read/masked_series.hpp"
 #include "uploader/ledger/receipt.hpp"
 #include "uploader/ledger/state_folder.hpp"
 
@@ -33,7 +34,9 @@ std::vector<Path> ledger_places(const store::Experiment& experiment) {
 
 }  // namespace
 
-Ledger::Ledger(const store::Experiment& experiment, const std::string& server_id) {
+Ledger::Ledger(const store::Experiment& experiment, const std::string& server_id)
+    : masks_(store::series_masks_of(experiment.history())) {
+  for (const auto& [series, chunks] : experiment.history().series) series_.push_back(series);
   for (const Path& place : ledger_places(experiment)) folders_.emplace_back(place / server_id);
   load();
 }
@@ -52,6 +55,25 @@ void Ledger::load() {
   latest_ = &folders_[latest];
   state_ = std::move(states[latest]);
   if (states.size() > 1) state_.merge(states[1 - latest]);
+  match_masked_series();
+}
+
+void Ledger::match_masked_series() {
+  store::SeriesMasks recorded;
+  state_.rename_series([&](const store::SeriesKey& series) {
+    recorded.add(series.name);
+    recorded.add(series.context);
+    // What went under a name that has been masked since is due again, under the mask.
+    return store::masked_key(masks_, series) == series ? std::optional(series) : std::nullopt;
+  });
+  if (recorded.empty()) return;
+  // A receipt has the masks of the secrets that only its sender knew.
+  std::map<store::SeriesKey, store::SeriesKey> plain;
+  for (const store::SeriesKey& series : series_)
+    plain[store::masked_key(recorded, series)] = series;
+  state_.rename_series([&](const store::SeriesKey& series) {
+    return plain.contains(series) ? plain.at(series) : series;
+  });
 }
 
 std::optional<std::string> Ledger::other_holder() const {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "store/read/experiment.hpp"
+#include "store/secrets/series_masks.hpp"
 #include "uploader/ledger/ledger_folder.hpp"
 #include "uploader/ledger/ledger_state.hpp"
 
@@ -78,6 +79,8 @@ class Ledger {
  private:
   /// Reads `state_` anew from all folders.
   void load();
+  /// Gives the series in `state_` the names that the experiment has for them, masked or plain.
+  void match_masked_series();
   [[nodiscard]] std::optional<std::string> other_holder() const;
   bool claim(LedgerFolder& folder);
   /// Starts a journal with `state_` in a folder that has been claimed.
@@ -96,6 +99,9 @@ class Ledger {
   /// Takes the lease for a moment if an uploader that never compacted has left a large journal.
   void compact_leftover();
 
+  /// The experiment's series, and the masks among their names, when the ledger was opened.
+  std::vector<store::SeriesKey> series_;
+  store::SeriesMasks masks_;
   /// The folder in the experiment and, if there is a home, the one in the state folder.
   std::vector<LedgerFolder> folders_;
   /// The folder that was written last. The other one only adds to its state.

@@ -16,6 +16,20 @@ constexpr std::array<const char*, 5> status_names{"in_doubt", "acknowledged", "r
 /// Keeps an entry well within the size of a record.
 constexpr std::size_t parts_an_entry = 250;
 
+using PointsByAttempt = std::map<std::string, LedgerState::Points>;
+
+void merge_points(PointsByAttempt& known, const PointsByAttempt& other) {
+  for (const auto& [attempt, theirs] : other) {
+    LedgerState::Points& ours = known[attempt];
+    ours.acknowledged.add(theirs.acknowledged);
+    ours.in_doubt.add(theirs.in_doubt);
+    ours.in_doubt.remove(ours.acknowledged);
+    ours.rejected.add(theirs.rejected);
+    ours.rejected.remove(ours.acknowledged);
+    ours.rejected.remove(ours.in_doubt);
+  }
+}
+
 }  // namespace
 
 const LedgerState::Points& LedgerState::points(const store::SeriesKey& series,
@@ -137,17 +151,7 @@ std::vector<Json> LedgerState::entries() const {
 
 void LedgerState::merge(const LedgerState& other) {
   if (other.generation() < number(ledger_key::revoked_at)) return;
-  for (const auto& [series, attempts] : other.points_) {
-    for (const auto& [attempt, theirs] : attempts) {
-      Points& ours = points_[series][attempt];
-      ours.acknowledged.add(theirs.acknowledged);
-      ours.in_doubt.add(theirs.in_doubt);
-      ours.in_doubt.remove(ours.acknowledged);
-      ours.rejected.add(theirs.rejected);
-      ours.rejected.remove(ours.acknowledged);
-      ours.rejected.remove(ours.in_doubt);
-    }
-  }
+  for (const auto& [series, attempts] : other.points_) merge_points(points_[series], attempts);
   // Of two ledgers, the later is the one that has seen later training, or else has stamped later.
   const auto age = [](const LedgerState& state) {
     return std::pair(state.last_trained_at(), state.generation());
@@ -171,6 +175,21 @@ void LedgerState::merge(const LedgerState& other) {
       values_[ledger_key::merged_stamp] = other.value(key);
     }
   }
+}
+
+void LedgerState::rename_series(
+    const std::function<std::optional<store::SeriesKey>(const store::SeriesKey&)>& name_for) {
+  for (auto& [series, attempts] : std::exchange(points_, {})) {
+    const std::optional<store::SeriesKey> name = name_for(series);
+    if (name && !points_.try_emplace(*name, std::move(attempts)).second)
+      merge_points(points_[*name], attempts);
+  }
+}
+
+void LedgerState::mask_names(const store::OutboundFilter& filter) {
+  rename_series([&](const store::SeriesKey& series) { return filter.redact_name(series); });
+  for (auto& [key, value] : std::exchange(values_, {}))
+    values_[filter.redact_name(key)] = std::move(value);
 }
 
 void LedgerState::forget_stamps() {

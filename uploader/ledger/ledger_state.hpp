@@ -7,10 +7,13 @@
 // key, and check how `LedgerState::merge` treats it. tests/uploader/stored_ids_test.cpp pins them.
 #pragma once
 
+#include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "store/outbound/outbound_filter.hpp"
 #include "store/read/history.hpp"
 
 namespace waypost::uploader {
@@ -148,6 +151,11 @@ class LedgerState {
   /// Call this on a copy that is taken while its uploader may still be sending. The copy then does
   /// not claim to know all that was sent under the stamp.
   void forget_stamps();
+  /// Moves what is known of each series to `name_for(series)`, and forgets it if that is empty.
+  void rename_series(
+      const std::function<std::optional<store::SeriesKey>(const store::SeriesKey&)>& name_for);
+  /// Masks the secrets in all names, for a copy that leaves the store.
+  void mask_names(const store::OutboundFilter& filter);
   void forget_placement() { values_.erase(ledger_key::placement); }
 
  private:

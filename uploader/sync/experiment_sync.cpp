@@ -124,6 +124,8 @@ ExperimentSync::ExperimentSync(Client& client, const TrackingServer& server, Pat
 
 void ExperimentSync::update_report(store::Experiment& experiment, Report& report) const {
   plan_upload(experiment, ledger_->state(), *server_, options_, report);
+  if (!filter_) return;
+  for (std::string& line : report.deferred) line = filter_->redact_name(std::move(line));
 }
 
 bool ExperimentSync::is_heartbeat_due(const store::Experiment& experiment) const {

@@ -179,8 +179,10 @@ void write_receipt(const Path& file, const UploadSelection& selection, const std
   for (const auto* folders : {&selection.in_store, &selection.from_files}) {
     for (const Path& folder : *folders) {
       try {
-        receipts.push_back({folder.filename(), server,
-                            uploader::Ledger(store::Experiment(folder), server).copy()});
+        const store::Experiment experiment(folder);
+        uploader::LedgerState state = uploader::Ledger(experiment, server).copy();
+        state.mask_names(store::OutboundFilter(experiment));
+        receipts.push_back({folder.filename(), server, std::move(state)});
       } catch (const Error&) {
         continue;  // Its upload has said what is wrong with it.
       }

@@ -70,9 +70,9 @@ struct Tagger : Model {
 
   Output forward(const Tensors& batch) override {
     const torch::Tensor& labels = batch.at("labels");
-    torch::Tensor logits = tags(torch::dropout(
-        (words(batch.at("words")) + features(batch.at("features").to(rare.dtype()))).tanh(),
-        dropout, is_training()));
+    torch::Tensor logits =
+        tags(torch::dropout((words(batch.at("words")) + features(batch.at("features"))).tanh(),
+                            dropout, is_training()));
     types.insert(toString(logits.scalar_type()));
     // Only the rank that has example 0 gives this a gradient.
     const torch::Tensor is_first = batch.at("index").eq(0);
@@ -87,17 +87,8 @@ struct Tagger : Model {
         logits.argmax(2).masked_fill(labels.eq(no_label), no_label)};
   }
 
-  [[nodiscard]] SavedModel saved() const override {
-    SavedModel model = Model::saved();
-    for (const auto& [name, weights] : model.weights) {
-      if (saves_fp32) model.types[name] = torch::kFloat;
-    }
-    return model;
-  }
-
   double dropout;
   bool drifts;
-  bool saves_fp32 = false;
   torch::nn::Embedding words;
   torch::nn::Linear features;
   torch::nn::Linear tags;
@@ -222,8 +213,6 @@ int use_library(const Json& given) try {
     torch::manual_seed(static_cast<std::uint64_t>(World::launched().rank()));
     const auto model = std::make_shared<Tagger>(given);
     model->words->weight.requires_grad_(!given.value("freezes", false));
-    if (given.value("bf16_weights", false)) model->to(torch::kBFloat16);
-    model->saves_fp32 = given.value("bf16_weights", false);
     OwnTrainer trainer(model, arguments_from(given));
     trainer.director = std::make_shared<Director>(given, trainer);
     trainer.add_callback(trainer.director);

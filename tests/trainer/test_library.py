@@ -297,17 +297,3 @@ def test_the_program_s_own_exception_reaches_it_as_it_was_thrown(place, ranks, s
     assert [one["state"] for one in place.show()["attempts"]] == ["failed"] * ranks
     if source == "evaluation":
         assert checkpoint_steps(place) == [3]
-
-
-def test_bf16_weights_are_saved_as_their_fp32_masters_and_resume_exactly(place):
-    import torch
-    from safetensors.torch import load_file
-
-    settings = {"size": 40, "bf16_weights": True}
-    whole = use_library(place, steps=6, key=OTHER_KEY, **settings)
-    use_library(place, steps=3, **settings)
-    assert use_library(place, steps=6, **settings)["weights"] == whole["weights"]
-    place.waypost("checkpoint", KEY, "-o", "result")
-    master = load_file(place.folder / "result" / "model.safetensors")["tags.weight"].flatten()
-    upper = (master.view(torch.int32) & -0x10000).view(torch.float32)
-    assert upper.tolist() == whole["weights"]["tags.weight"] != master.tolist()

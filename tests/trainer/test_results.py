@@ -6,11 +6,13 @@ import stat
 
 import pytest
 
+from rigs.flags import IS_FULL
 from rigs.place import KEY, OTHER_KEY
 from rigs.training import all_values, finetune
 
 TEMPLATE = "{% for one in messages %}[{{ one.role }}] {{ one.content }}{% endfor %}"
 LORA = ["steps=3", "lora.rank=3", "lora.alpha=5", "optimizer.learning_rate=3e-2"]
+OTHER_FAMILIES = ["mistral", "qwen3", "gemma2", "gemma3_text", "olmo2"] if IS_FULL else []
 GREEDY = ["--prompt", "to be", "--temperature", 0, "--tokens", 12]
 
 
@@ -74,7 +76,9 @@ def test_the_result_is_the_nearest_bf16_to_what_was_trained(place, tiny, text):
     [
         ("gpt2", "float32", "1GB", ""),
         ("llama", "bfloat16", "20KB", ""),
-        ("llama", "float16", "1GB", "v_proj,mlp.down_proj"),
+        ("qwen2", "float16", "1GB", "v_proj,mlp.down_proj"),
+        ("phi3", "bfloat16", "20KB", ""),
+        *[(family, "bfloat16", "1GB", "") for family in OTHER_FAMILIES],
     ],
 )
 def test_a_merged_model_is_the_one_that_peft_makes(

@@ -20,16 +20,15 @@ bool is_all_finite(const torch::Tensor& tensor) {
   return std::isfinite(least.item<double>()) && std::isfinite(most.item<double>());
 }
 
-/// Returns the fp32 tensor whose bits are those of `upper` followed by zeros, plus `offsets`.
-torch::Tensor with_offsets(const torch::Tensor& upper, const torch::Tensor& offsets) {
-  return upper.to(torch::kFloat).view(torch::kInt32).add_(offsets).view(torch::kFloat);
-}
-
 /// Rounds fp32 to the nearest bf16, and a tie away from zero. A value is thus rounded up exactly if
 /// its lower half is negative as an int16, so adding that half restores it.
 torch::Tensor rounded_upper_halves(const torch::Tensor& weights) {
   const torch::Tensor bits = weights.view(torch::kInt32) + 0x8000;
   return bits.bitwise_right_shift_(16).to(torch::kInt16).view(torch::kBFloat16);
+}
+
+torch::Tensor restored_from(const torch::Tensor& rounded, const torch::Tensor& lower_halves) {
+  return rounded.to(torch::kFloat).view(torch::kInt32).add_(lower_halves).view(torch::kFloat);
 }
 
 bool is_saved_in_halves(const torch::Tensor& weights, const torch::Tensor& result) {
@@ -38,8 +37,7 @@ bool is_saved_in_halves(const torch::Tensor& weights, const torch::Tensor& resul
 
 }  // namespace
 
-void save_weights(const SavedModel& model, const Tensors& weights, const Tensors& lower_halves,
-                  const Path& checkpoint) {
+void save_weights(const SavedModel& model, const Tensors& weights, const Path& checkpoint) {
   Tensors results = weights;
   Tensors exact;
   for (const auto& [name, type] : model.types) {
@@ -51,13 +49,9 @@ void save_weights(const SavedModel& model, const Tensors& weights, const Tensors
   }
   save_safetensors(
       results, store::safe_join(checkpoint, model.weights_file), [&](const std::string& name) {
-        torch::Tensor tensor = weights.at(name);
-        if (is_saved_in_halves(tensor, results[name])) return rounded_upper_halves(tensor);
-        // The optimizer's upper halves are truncated, so its lower ones count as unsigned.
-        if (exact.contains(name) && lower_halves.contains(name))
-          tensor = with_offsets(
-              tensor, lower_halves.at(name).view(torch::kInt16).to(torch::kInt32) & 0xFFFF);
-        return tensor.to(results[name].scalar_type());
+        const torch::Tensor& tensor = weights.at(name);
+        return is_saved_in_halves(tensor, results[name]) ? rounded_upper_halves(tensor)
+                                                         : tensor.to(results[name].scalar_type());
       });
   if (exact.empty()) return;
   save_safetensors(exact, checkpoint / exact_weights_file, [&](const std::string& name) {
@@ -105,7 +99,7 @@ void load_weights(const SavedModel& model, const Path& checkpoint) {
         (std::ranges::binary_search(exact_names, name) ? exact : results).read(name);
     const bool is_lower_halves =
         saved.scalar_type() == torch::kInt16 && results.type(name) == torch::kBFloat16;
-    tensor.copy_(is_lower_halves ? with_offsets(results.read(name), saved) : saved);
+    tensor.copy_(is_lower_halves ? restored_from(results.read(name), saved) : saved);
   }
 }
 

@@ -11,9 +11,8 @@
 
 namespace waypost::trainer {
 
-/// Writes `weights`, which are contiguous copies of the model's. `lower_halves` has, under the same
-/// names, the optimizer's part of those that are the upper halves of fp32 master weights.
-void save_weights(const SavedModel& model, const Tensors& weights, const Tensors& lower_halves,
+/// Writes `weights`, which are contiguous copies of the model's.
+void save_weights(const SavedModel& model, const Tensors& weights,
                   const std::filesystem::path& checkpoint);
 
 /// Throws `invalid`, naming the tensor, if one of `weights` that the model trains is not finite.

@@ -25,24 +25,6 @@ void copy_into(Tensors& copies, const Tensors& tensors) {
   }
 }
 
-/// Returns the optimizer's lower halves of the model's master weights, by the weights' names.
-Tensors lower_halves_in(const Tensors& state, const torch::optim::Optimizer& optimizer,
-                        const SavedModel& model) {
-  std::map<const void*, std::size_t> indices;
-  for (const torch::optim::OptimizerParamGroup& group : optimizer.param_groups()) {
-    for (const torch::Tensor& one : group.params())
-      indices.emplace(one.unsafeGetTensorImpl(), indices.size());
-  }
-  Tensors halves;
-  for (const auto& [name, weights] : model.weights) {
-    const auto index = indices.find(weights.unsafeGetTensorImpl());
-    if (index == indices.end()) continue;
-    const auto found = state.find(concat(index->second, "/lower_halves"));
-    if (found != state.end()) halves[name] = found->second;
-  }
-  return halves;
-}
-
 /// A filesystem without modes, such as exFAT, refuses this and is no reason to lose a checkpoint.
 void remove_permissions(std::filesystem::perms closed, const Path& path) {
   std::error_code has_no_modes;
@@ -56,14 +38,12 @@ CheckpointWriter::CheckpointWriter(Run& run, const SavedModel& model,
                                    const TrainingArguments& arguments)
     : run_(&run), model_(&model), arguments_(&arguments), thread_([this] { work(); }) {}
 
-void CheckpointWriter::copy(const TrainingState& state, const OptimizerDriver& optimizer,
+void CheckpointWriter::copy(const TrainingState& state, const OptimizerState& optimizer,
                             std::optional<double> score) {
   WAYPOST_CHECK(!writing_.valid());
   copy_into(weights_, model_->weights);
-  OptimizerState live = optimizer.state();
-  copy_into(optimizer_.tensors, live.tensors);
-  optimizer_.archive = std::move(live.archive);
-  lower_halves_ = lower_halves_in(optimizer_.tensors, optimizer.optimizer(), *model_);
+  copy_into(optimizer_.tensors, optimizer.tensors);
+  optimizer_.archive = optimizer.archive;
   copied_ = std::packaged_task<void()>([this, state, score] { write(state, score); });
 }
 
@@ -99,7 +79,7 @@ void CheckpointWriter::write(const TrainingState& state, std::optional<double> s
   require_finite(*model_, weights_, state.step);
   const auto save = [&](const Path& folder) {
     remove_permissions(model_->withheld_permissions, folder);
-    save_weights(*model_, weights_, lower_halves_, folder);
+    save_weights(*model_, weights_, folder);
     for (const auto& [name, bytes] : model_->files)
       store::write_synced(store::safe_join(folder, name), bytes);
     write_optimizer_state(optimizer_, folder);

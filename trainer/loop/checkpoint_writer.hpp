@@ -26,7 +26,7 @@ class CheckpointWriter {
 
   /// Copies the tensors to CPU memory, and writes nothing yet. The last write must have been
   /// finished.
-  void copy(const TrainingState& state, const OptimizerDriver& optimizer,
+  void copy(const TrainingState& state, const OptimizerState& optimizer,
             std::optional<double> score);
   /// Starts to write the copy, unless that has been started or discarded.
   void start();
@@ -47,8 +47,6 @@ class CheckpointWriter {
   // The copies belong to the writer's thread from `start` until `finish` returns.
   Tensors weights_;
   OptimizerState optimizer_;
-  /// Those tensors of `optimizer_` that complete bf16 weights to fp32, by the weights' names.
-  Tensors lower_halves_;
   /// The write of a copy that has been neither started nor discarded.
   std::packaged_task<void()> copied_;
   std::future<void> writing_;

@@ -105,7 +105,7 @@ void Checkpointer::begin(const OptimizerDriver& optimizer, bool is_held) {
       if (std::string text = callback->state(); !text.empty())
         state_->callbacks[name] = std::move(text);
     }
-    writer_->copy(*state_, optimizer, score_);
+    writer_->copy(*state_, optimizer.state(), score_);
     if (!is_held) writer_->start();
   });
 }

@@ -143,26 +143,40 @@ std::vector<std::string> BpeModel::bytes_by_token() const {
 }
 
 void BpeModel::encode(std::string_view word, const TokenSink& on_run) const {
+  const auto give_merged = [&](std::string_view key, const auto& make_symbols) {
+    if (key.size() > cached_word_bytes_max) {
+      on_run(merged(make_symbols()));
+      return;
+    }
+    if (word_cache_.size() == cached_words_max) word_cache_.clear();
+    const auto [entry, is_new] = word_cache_.try_emplace(std::string(key));
+    if (is_new) entry->second = merged(make_symbols());
+    on_run(entry->second);
+  };
   if (const std::optional<Token> whole = takes_whole_words_ ? find(word) : std::nullopt) {
     on_run({&*whole, 1});
-  } else if (!is_byte_level_) {
-    const Tokens symbols = symbols_of_characters(word);
-    const auto is_border = [this](Token left, Token right) {
-      return joined_neighbours_ && !joined_neighbours_->contains(pair_of(left, right));
-    };
-    for (auto first = symbols.begin(); first != symbols.end();) {
-      const auto end =
-          std::min(std::adjacent_find(first, symbols.end(), is_border), symbols.end() - 1) + 1;
-      on_run(merged({std::exchange(first, end), end}));
-    }
-  } else if (word.size() > cached_word_bytes_max) {
-    on_run(merged(symbols_of_bytes(word)));
-  } else {
-    if (word_cache_.size() == cached_words_max) word_cache_.clear();
-    const auto [entry, is_new] = word_cache_.try_emplace(std::string(word));
-    if (is_new) entry->second = merged(symbols_of_bytes(word));
-    on_run(entry->second);
+    return;
   }
+  if (is_byte_level_) {
+    give_merged(word, [&] { return symbols_of_bytes(word); });
+    return;
+  }
+  const Tokens symbols = symbols_of_characters(word);
+  for (std::span<const Token> rest = symbols; !rest.empty();) {
+    const std::span<const Token> run = rest.first(length_of_run(rest));
+    give_merged({reinterpret_cast<const char*>(run.data()), run.size_bytes()},
+                [&] { return Tokens(run.begin(), run.end()); });
+    rest = rest.subspan(run.size());
+  }
+}
+
+std::size_t BpeModel::length_of_run(std::span<const Token> symbols) const {
+  if (!joined_neighbours_) return symbols.size();
+  std::size_t length = 1;
+  while (length < symbols.size() &&
+         joined_neighbours_->contains(pair_of(symbols[length - 1], symbols[length])))
+    ++length;
+  return length;
 }
 
 Tokens BpeModel::symbols_of_bytes(std::string_view word) const {

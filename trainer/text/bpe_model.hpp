@@ -46,6 +46,8 @@ class BpeModel {
   /// These return the word's tokens before any merge.
   [[nodiscard]] Tokens symbols_of_bytes(std::string_view word) const;
   [[nodiscard]] Tokens symbols_of_characters(std::string_view word) const;
+  /// Returns how many of the symbols come before the first border that no merge can cross.
+  [[nodiscard]] std::size_t length_of_run(std::span<const Token> symbols) const;
   [[nodiscard]] std::optional<Token> find(std::string_view entry) const;
   [[nodiscard]] Tokens merged(Tokens symbols) const;
 
@@ -65,6 +67,7 @@ class BpeModel {
   std::optional<Token> unknown_;
   /// The file's `fuse_unk`: unknown characters in a row are one token.
   bool fuses_unknown_;
+  /// The key is a word's bytes or, for a model by characters, the bytes of a run's symbols.
   mutable std::unordered_map<std::string, Tokens> word_cache_;
 };
 

@@ -14,6 +14,7 @@
 #include "store/gc/pruning.hpp"
 #include "store/read/checkpoints.hpp"
 #include "store/read/logged_files.hpp"
+#include "store/write/bulk_writer.hpp"
 #include "store/write/sealing.hpp"
 
 namespace waypost::store {
@@ -88,6 +89,20 @@ void check_checkpoints(const Experiment& experiment, std::vector<std::string>& p
   for (const StoredCheckpoint& checkpoint : list_checkpoints(now)) {
     if (!checkpoint.is_pruned)
       std::ranges::copy(by_folder[checkpoint.first().folder], std::back_inserter(problems));
+  }
+}
+
+void require_ended(const Experiment& experiment, bool trust_silence) {
+  for (const Attempt& attempt : experiment.attempts()) {
+    if (attempt.is_terminated) continue;
+    const bool is_silent =
+        attempt.state == State::dead && liveness_of(attempt.start.process) != Liveness::alive;
+    if (is_silent && trust_silence) continue;
+    throw Error(
+        ErrorKind::invalid,
+        concat("attempt ", attempt.id, " on ", escape_controls(attempt.start.host),
+               " may still be running (last seen at ", format_time(attempt.last_seen_ms), "); ",
+               is_silent ? "add --force if you know that it is gone" : "stop it first"));
   }
 }
 
@@ -174,18 +189,58 @@ std::vector<GcTask> plan_store_cleanup(const Store& store) {
   return tasks;
 }
 
-GcTask plan_deletion(const Experiment& experiment, bool trust_silence) {
-  for (const Attempt& attempt : experiment.attempts()) {
-    if (attempt.is_terminated) continue;
-    const bool is_silent =
-        attempt.state == State::dead && liveness_of(attempt.start.process) != Liveness::alive;
-    if (is_silent && trust_silence) continue;
-    throw Error(
-        ErrorKind::invalid,
-        concat("attempt ", attempt.id, " on ", escape_controls(attempt.start.host),
-               " may still be running (last seen at ", format_time(attempt.last_seen_ms), "); ",
-               is_silent ? "add --force if you know that it is gone" : "stop it first"));
+std::vector<StoredCheckpoint> surplus_checkpoints(const Experiment& experiment) {
+  const std::vector<StoredCheckpoint> kept =
+      chosen_checkpoints(experiment, CheckpointChoice::best_and_last);
+  std::vector<StoredCheckpoint> surplus = list_checkpoints(experiment);
+  std::erase_if(surplus, [&](const StoredCheckpoint& one) {
+    return kept.empty() || !one.is_complete || one.is_pruned ||
+           std::ranges::count(kept, one.first().folder, [](const StoredCheckpoint& other) {
+             return other.first().folder;
+           }) > 0;
+  });
+  if (!surplus.empty())
+    std::ranges::for_each(kept, [](const auto& one) { verify_checkpoint(one); });
+  return surplus;
+}
+
+GcTask plan_pruning(const Experiment& experiment, const std::vector<StoredCheckpoint>& checkpoints,
+                    bool trust_silence) {
+  require_ended(experiment, trust_silence);
+  PruneEvent event;
+  std::uint64_t bytes = 0;
+  for (const StoredCheckpoint& one : checkpoints) {
+    for (const StoredCheckpoint::Shard& shard : one.shards)
+      event.folders.push_back(shard.record.folder);
+    bytes += one.bytes();
   }
+  // Only an attempt can add a record. This one is no part of the run's state, and it has the time
+  // of the run's end, which would otherwise move, also on a server.
+  const Attempt& last = *std::ranges::max_element(experiment.attempts(), {}, &Attempt::number);
+  const std::string attempt = new_attempt_id({.number = last.number + 1, .role = Role::evaluator});
+  const AttemptStart start{.launch = attempt,
+                           .after = {last.start.launch},
+                           .logs_for_parent = true,
+                           .project = last.start.project,
+                           .workspace = last.start.workspace,
+                           .host = host_name(),
+                           .process = this_process()};
+  return {
+      concat("prune ", pluralize(checkpoints.size(), "checkpoint"), " (", format_bytes(bytes), ")"),
+      [folder = experiment.folder(), attempt, start, event, end_ms = experiment.last_seen_ms()] {
+        BulkWriter writer(folder, attempt, start, end_ms);
+        writer.add(end_ms, event);
+        writer.end(end_ms, State::finished);
+        for (const std::string& name : event.folders) {
+          // Without its manifest, whatever a kill leaves is removed by the next `gc`.
+          remove_tree(folder / checkpoints_folder / name / manifest_name);
+          remove_tree(folder / checkpoints_folder / name);
+        }
+      }};
+}
+
+GcTask plan_deletion(const Experiment& experiment, bool trust_silence) {
+  require_ended(experiment, trust_silence);
   return {"delete the experiment", [folder = experiment.folder()] {
             // Renamed first, so that no reader or resume ever meets half of it.
             const Path renamed = concat(folder, ".", random_hex(8), deleted_suffix);

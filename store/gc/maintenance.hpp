@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "store/index/store.hpp"
-#include "store/read/experiment.hpp"
+#include "store/read/checkpoints.hpp"
 
 namespace waypost::store {
 
@@ -40,6 +40,16 @@ std::vector<GcTask> plan_store_cleanup(const Store& store);
 /// Plans to delete the whole experiment. Throws `invalid` unless every attempt has terminated or,
 /// with `trust_silence`, has been silent for long enough to count as dead.
 GcTask plan_deletion(const Experiment& experiment, bool trust_silence);
+
+/// Returns the checkpoints that are here, other than those that an upload would choose: the best
+/// and the last. There are none if it would choose none. Throws `damaged` if there are some, and
+/// one of the chosen is not intact.
+std::vector<StoredCheckpoint> surplus_checkpoints(const Experiment& experiment);
+
+/// Plans to delete these checkpoints, of which there must be at least one, and to record that they
+/// are pruned. Throws as `plan_deletion` does.
+GcTask plan_pruning(const Experiment& experiment, const std::vector<StoredCheckpoint>& checkpoints,
+                    bool trust_silence);
 
 /// Checks every byte of the experiment against its checksum, and returns a message for each
 /// problem.

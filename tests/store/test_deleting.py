@@ -1,5 +1,6 @@
 """A checkpoint goes only if a sound one continued from it, and a run only if it has a copy."""
 
+import json
 import random
 import shutil
 from dataclasses import dataclass
@@ -124,6 +125,32 @@ def test_checkpoints_that_pile_up_are_pointed_out(place):
     for epoch in range(1, 15):
         run.checkpoint(100 * epoch).checkpoint(epoch)
     assert run.stderr.count("checkpoints are kept") == 1
+
+
+def test_gc_prunes_what_has_piled_up_but_not_the_best_or_the_last(place, comet):
+    run = place.start(online=False).steps(1, 2)
+    for step, score in [(300, 3), (200, 1), (100, 2), (50, 4)]:
+        run.checkpoint(step, score=score, higher_is_better=False)
+    assert "stop it first" in place.waypost("gc", "--prune", "--force", KEY, status=1).stderr
+    run.end(state="preempted")
+    place.waypost("upload")
+    (before,) = json.loads(place.waypost("ls", "--json").stdout)
+    shutil.copytree(place.store, place.folder / "copy")
+
+    assert "the checkpoint at step 300" in place.waypost("gc", "--prune", KEY, status=1).stderr
+    said = place.waypost("gc", "--prune", "--force", "--dry-run", KEY).stdout
+    assert ("would prune 2 checkpoints" in said, len(kept_steps(place))) == (True, 4)
+    place.waypost("gc", "--prune", "--force", KEY)
+    assert kept_steps(place) == [50, 200]
+    assert json.loads(place.waypost("ls", "--json").stdout) == [before]
+    place.waypost("doctor")
+    place.waypost("upload", "--checkpoints", "all")
+    assert sorted(comet[KEY].files()) == ["step-200/state", "step-50/state"]
+    assert place.start(online=False).resume() == 50
+
+    flip_bit(next((place.folder / "copy").rglob("*.step50.*/state")), 0)
+    place.waypost("gc", "--prune", "--force", "--store", "copy", KEY, status=1)
+    assert len(kept_steps(place, place.folder / "copy")) == 4
 
 
 def test_an_evaluators_checkpoint_is_not_the_last(place, comet):

@@ -176,6 +176,7 @@ struct GcArguments {
   std::vector<std::string> keys;
   bool dry_run = false;
   bool deletes = false;
+  bool prunes = false;
   bool force = false;
 };
 int gc(const std::string& store_path, const GcArguments& arguments);

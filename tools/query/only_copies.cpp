@@ -71,9 +71,11 @@ OnlyCopies::OnlyCopies(store::Experiment& experiment) {
     if (one.parent && ((is_sent && !one.is_diverged) || is_covered))
       with_sent_successor.insert(*one.parent);
     if (!is_here || is_sent) continue;
-    ((is_covered || one.is_diverged) && std::ranges::count(bests, &one) == 0 ? superseded : losses)
-        .push_back(concat("the checkpoint at step ", one.step, " (",
-                          store::format_bytes(one.bytes()), ")"));
+    const std::string phrase =
+        concat("the checkpoint at step ", one.step, " (", store::format_bytes(one.bytes()), ")");
+    const bool is_lost = !(is_covered || one.is_diverged) || std::ranges::count(bests, &one) > 0;
+    (is_lost ? losses : superseded).push_back(phrase);
+    if (is_lost) checkpoint_losses[one.first().folder] = phrase;
   }
 }
 

@@ -2,6 +2,7 @@
 // to delete the only copy of something.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,8 @@ struct OnlyCopies {
 
   /// Deleting the experiment would lose these.
   std::vector<std::string> losses;
+  /// The checkpoints among them, by their first folder.
+  std::map<std::string, std::string> checkpoint_losses;
   /// No upload would send these, and a server has what took their place.
   std::vector<std::string> superseded;
 };

@@ -14,7 +14,7 @@ void add_gc_and_doctor(CommandLine& line) {
 
   CLI::App& clean = line.add_command(
       "gc",
-      "Clean up after runs that have ended, or delete experiments.\n\n"
+      "Clean up after runs that have ended, or delete experiments or checkpoints.\n\n"
       "Cleaning up compresses the journals of killed runs, merges small databases, and removes "
       "half-written files. It keeps all that was logged, and is safe while jobs run.",
       "waypost gc --dry-run\n  waypost gc --delete my-run",
@@ -28,10 +28,14 @@ void add_gc_and_doctor(CommandLine& line) {
                     "anything which is not uploaded is refused.")
           ->needs(keys);
   clean
-      .add_flag("--force", cleaning.force,
-                "With `--delete`, also delete what is not uploaded, and an experiment whose job "
-                "has been silent for ten minutes on another host.")
-      ->needs(deletes);
+      .add_flag("--prune", cleaning.prunes,
+                "Delete all of those experiments' checkpoints but the best and the last. One that "
+                "is not uploaded is refused, unless an uploaded one continued from it.")
+      ->needs(keys)
+      ->excludes(deletes);
+  clean.add_flag("--force", cleaning.force,
+                 "With `--delete` or `--prune`, also delete what is not uploaded, and what belongs "
+                 "to a job that has been silent for ten minutes on another host.");
 
   CLI::App& check =
       line.add_command("doctor",

@@ -35,15 +35,15 @@ std::uint64_t bytes_in(const Path& folder) {
   return bytes;
 }
 
-/// Resolves the references of `--delete`. The start of a key is enough to view an experiment, but
-/// one mistyped character must not delete it.
+/// Resolves the references of `--delete` and `--prune`. The start of a key is enough to view an
+/// experiment, but one mistyped character must not delete it.
 std::vector<std::string> resolve_exactly(const store::Store& store,
                                          std::vector<std::string> references) {
   store::Resolver resolver(store);
   for (std::string& reference : references) {
     const std::string key = resolver.resolve(reference);
     if (!resolver.is_exact(reference)) {
-      throw UsageError(concat("--delete takes a whole key or a name, and ",
+      throw UsageError(concat("deleting takes a whole key or a name, and ",
                               store::in_quotes(reference), " is only the start of ", key));
     }
     reference = key;
@@ -59,6 +59,10 @@ class Cleaner {
   void clean(store::Experiment& experiment) {
     if (arguments_->deletes) {
       remove(experiment);
+      return;
+    }
+    if (arguments_->prunes) {
+      prune(experiment);
       return;
     }
     // Another `gc` or a resumed run may do the same tasks, and remove a file from under this one.
@@ -83,17 +87,35 @@ class Cleaner {
   void remove(store::Experiment& experiment) {
     store::GcTask deletion = store::plan_deletion(experiment, arguments_->force);
     const query::OnlyCopies only(experiment);
-    if (!only.losses.empty() && !arguments_->force) {
-      throw Error(ErrorKind::invalid,
-                  concat("not deleted, since no server has ", joined(only.losses),
-                         "; `waypost upload --checkpoints all` uploads what it can, and --force "
-                         "deletes it anyway"));
-    }
+    require_copies_or_force(only.losses);
     deletion.description += concat(" (", store::format_bytes(bytes_in(experiment.folder())), ")");
     std::vector<std::string> lost = only.losses;
     lost.insert(lost.end(), only.superseded.begin(), only.superseded.end());
     if (!lost.empty()) deletion.description += ", with the only copy of " + joined(lost);
     run(store::experiment_label(experiment), {deletion});
+  }
+
+  void prune(store::Experiment& experiment) {
+    const std::vector<store::StoredCheckpoint> surplus = store::surplus_checkpoints(experiment);
+    if (surplus.empty()) return;
+    store::GcTask pruning = store::plan_pruning(experiment, surplus, arguments_->force);
+    const query::OnlyCopies only(experiment);
+    std::vector<std::string> lost;
+    for (const store::StoredCheckpoint& one : surplus) {
+      const auto found = only.checkpoint_losses.find(one.first().folder);
+      if (found != only.checkpoint_losses.end()) lost.push_back(found->second);
+    }
+    require_copies_or_force(lost);
+    if (!lost.empty()) pruning.description += ", with the only copy of " + joined(lost);
+    run(store::experiment_label(experiment), {pruning});
+  }
+
+  void require_copies_or_force(const std::vector<std::string>& losses) const {
+    if (losses.empty() || arguments_->force) return;
+    throw Error(ErrorKind::invalid,
+                concat("not deleted, since no server has ", joined(losses),
+                       "; `waypost upload --checkpoints all` uploads what it can, and --force "
+                       "deletes it anyway"));
   }
 
   /// Recovers and compacts one experiment, and returns the errors.
@@ -141,9 +163,12 @@ class Cleaner {
 }  // namespace
 
 int gc(const std::string& store_path, const GcArguments& arguments) {
+  if (arguments.force && !arguments.deletes && !arguments.prunes)
+    throw UsageError("--force requires --delete or --prune");
   const store::Store store = existing_store(store_path);
   const std::vector<std::string> keys = select_keys(
-      store, arguments.deletes ? resolve_exactly(store, arguments.keys) : arguments.keys);
+      store, arguments.deletes || arguments.prunes ? resolve_exactly(store, arguments.keys)
+                                                   : arguments.keys);
   Cleaner cleaner(arguments);
   const bool all_were_read =
       for_each_experiment(store, keys, [&](store::Experiment& one) { cleaner.clean(one); });

@@ -93,6 +93,8 @@ def test_a_merged_model_is_the_one_that_peft_makes(
     place.waypost("checkpoint", KEY, "-o", "adapter")
     assert "is in" in place.waypost("checkpoint", KEY, "--merge", "-o", merged).stdout
     assert names_in(merged) == names_in(model)
+    adapter = tensors_in(place.folder / "adapter", "adapter_model.safetensors")
+    assert set(types_of(adapter).values()) == {tiny.torch.float32}
     ours, before = tensors_in(merged), tensors_in(model)
     assert types_of(ours) == types_of(before)
     assert any(not weights.equal(before[name]) for name, weights in ours.items())

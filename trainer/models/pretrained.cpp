@@ -46,7 +46,7 @@ class StoredWeights {
       found = unread_.find(name.substr(name.find('.') + 1));
     if (found == unread_.end()) refuse(name, "is missing");
     const auto& [stored_name, file] = *found;
-    const torch::Tensor weights =
+    torch::Tensor weights =
         use_ == WeightUse::checked
             ? torch::zeros({}, file.type(stored_name)).expand(file.shape(stored_name))
             : file.read(stored_name);

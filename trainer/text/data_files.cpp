@@ -63,8 +63,8 @@ class RecordEncoder {
       add_text(record);
     }
     for (const auto& [name, value] : record.items()) {
-      if (!value.empty() && value != "" && unused_fields_.size() < unused_fields_named_max)
-        unused_fields_.insert(name);
+      const bool is_empty = value.empty() || value == Json("");
+      if (!is_empty && unused_fields_.size() < unused_fields_named_max) unused_fields_.insert(name);
     }
   }
 
@@ -87,8 +87,9 @@ class RecordEncoder {
 
   void add_tokens(TokenExample example) {
     // No prediction depends on the tokens after the last learned one, which are often padding.
-    const auto last = std::find(example.is_learned.rbegin(), example.is_learned.rend(), 1);
-    example.cut_to(static_cast<std::size_t>(example.is_learned.rend() - last));
+    std::size_t length = example.tokens.size();
+    while (length > 0 && example.is_learned[length - 1] == 0) --length;
+    example.cut_to(length);
     if (example.tokens.empty()) {
       ++unlabelled_;
     } else {

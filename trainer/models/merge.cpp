@@ -1,5 +1,7 @@
 #include "trainer/models/merge.hpp"
 
+#include <malloc.h>
+
 #include <map>
 
 #include <torch/types.h>
@@ -91,6 +93,9 @@ void merge_shard(const AdapterPairs& pairs, const Path& source, const Path& targ
 std::uint64_t merge_adapter(const Merging& merging) {
   require(store::is_present(merging.adapter / adapter_config_file),
           "this is a whole model, not a LoRA adapter; leave out --merge");
+  // Each tensor gets pages of its own. On the heap, small objects would split the room that one has
+  // left, so that the next would not fit, and the heap would grow to the size of the model.
+  mallopt(M_MMAP_THRESHOLD, 128 * store::kibibyte);
   const ModelFolder base(merging.base.empty() ? base_of_adapter(merging.adapter) : merging.base);
   const std::string hash = load_pretrained(base, WeightUse::hashed).hash;
   require(merging.base_hash.empty() || merging.base_hash == hash, base.path,

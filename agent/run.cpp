@@ -54,7 +54,8 @@ void log_acceptable(ActiveRun& run, std::span<const Metric> metrics, const Posit
 }
 
 /// Returns false if the points were dropped.
-bool add_points(ActiveRun& run, std::span<const Metric> metrics, const Position& position) {
+[[gnu::always_inline]] inline bool add_points(ActiveRun& run, std::span<const Metric> metrics,
+                                              const Position& position) {
   try {
     return run.writer().add_points(metrics, position);
   } catch (const Error&) {
@@ -67,7 +68,8 @@ std::string masked_name(ActiveRun& run, std::string_view name) {
   return store::masked_series_name(run.redactor(), std::string(name));
 }
 
-bool add_masked_points(ActiveRun& run, std::span<const Metric> metrics, Position position) {
+[[gnu::cold]] bool add_masked_points(ActiveRun& run, std::span<const Metric> metrics,
+                                     Position position) {
   const std::string context = masked_name(run, position.context);
   position.context = context;
   std::deque<std::string> names;
@@ -139,11 +141,9 @@ Status Run::log(std::span<const Metric> metrics, const Position& position) noexc
   bool accepted = true;
   Status status = guarded(run_, "log", [&](ActiveRun& run) {
     run.late_secrets().before_points(run);
-    if (run.name_screen().finds_secret(metrics, position.context)) [[unlikely]] {
-      accepted = add_masked_points(run, metrics, position);
-    } else {
-      accepted = add_points(run, metrics, position);
-    }
+    accepted = run.name_screen().finds_secret(metrics, position.context)
+                   ? add_masked_points(run, metrics, position)
+                   : add_points(run, metrics, position);
   });
   // A drop gets no exception and no warning here: it may recur at every step, and the writer has
   // warned.

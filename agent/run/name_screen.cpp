@@ -13,13 +13,18 @@ void NameScreen::refresh() {
   }
 }
 
-bool NameScreen::holds_secret(std::string_view name) {
-  const std::uint64_t entry = store::checksum(name) + secret_count_;
-  std::atomic<std::uint64_t>& slot = clean_[entry % clean_.size()];
-  if (slot.load(std::memory_order_relaxed) == entry) return false;
-  if (redactor_->redact_name(std::string(name)) != name) return true;
-  slot.store(entry, std::memory_order_relaxed);
-  return false;
+bool NameScreen::search(std::span<const Metric> metrics, std::string_view context) {
+  const std::size_t count = secret_count_;
+  const auto holds_secret = [&](std::string_view name) {
+    if (name.size() < store::secret_bytes_min) return false;
+    const std::uint64_t entry = store::checksum(name) + count;
+    std::atomic<std::uint64_t>& slot = clean_[entry % clean_.size()];
+    if (slot.load(std::memory_order_relaxed) == entry) return false;
+    if (redactor_->redact_name(std::string(name)) != name) return true;
+    slot.store(entry, std::memory_order_relaxed);
+    return false;
+  };
+  return holds_secret(context) || std::ranges::any_of(metrics, holds_secret, &Metric::name);
 }
 
 }  // namespace waypost::agent

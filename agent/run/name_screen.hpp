@@ -24,14 +24,14 @@ class NameScreen {
 
   [[nodiscard]] bool finds_secret(std::span<const Metric> metrics, std::string_view context) {
     const std::size_t shortest = shortest_secret_.load(std::memory_order_relaxed);
-    const auto holds = [&](std::string_view name) {
-      return name.size() >= shortest && holds_secret(name);
-    };
-    return holds(context) || std::ranges::any_of(metrics, holds, &Metric::name);
+    if (shortest == SIZE_MAX) return false;
+    std::size_t longest = context.size();
+    for (const Metric& metric : metrics) longest = std::max(longest, metric.name.size());
+    return longest >= shortest && search(metrics, context);
   }
 
  private:
-  bool holds_secret(std::string_view name);
+  bool search(std::span<const Metric> metrics, std::string_view context);
 
   const store::Redactor* redactor_;
   std::atomic<std::size_t> shortest_secret_ = SIZE_MAX;

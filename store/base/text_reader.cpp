@@ -182,16 +182,4 @@ std::string read_text_file(const Path& file, std::size_t bytes_max) {
   return text;
 }
 
-void for_each_text_block(const Path& file, const BlockSink& on_block) {
-  TextReader reader(file);
-  std::string block;
-  while (const auto line = reader.next_line(text_block_bytes)) {
-    block.append(line->text).append(line->has_end ? "\n" : "");
-    if (block.size() < text_block_bytes) continue;
-    on_block(block);
-    block.clear();
-  }
-  on_block(block);
-}
-
 }  // namespace waypost::store

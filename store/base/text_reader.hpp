@@ -74,10 +74,6 @@ class TextReader {
 /// not change. Throws `invalid` for a file that is not text, or has more than `bytes_max`.
 std::string read_text_file(const Path& file, std::size_t bytes_max);
 
-/// Passes the same text to `on_block` in pieces that hold whole characters, for a file of any size.
-/// Each piece has 256 KiB or more, except for the last, which may be empty.
-void for_each_text_block(const Path& file, const BlockSink& on_block);
-
 /// Decodes a whole file as a `TextReader` does, but keeps its line ends as they are, and does not
 /// throw. What is not text stays invalid UTF-8 or NUL, so UTF-8 with stray bytes keeps those bytes.
 std::string decode_text_file(std::string_view bytes);

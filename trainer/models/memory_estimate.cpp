@@ -74,7 +74,8 @@ std::int64_t activation_bytes(const ModelConfig& config, const MemoryPlan& plan)
 
 }  // namespace
 
-MemoryEstimate estimate_memory(const ModelConfig& config, const MemoryPlan& plan) {
+MemoryEstimate estimate_memory(const ModelConfig& config, const MemoryPlan& plan,
+                               bool saves_before_the_end) {
   const LayerCounts layer = count_layer(config, plan.lora);
   const std::int64_t matrices = config.layers * layer.weights;
   const std::int64_t positions = config.family->names.positions.empty() ? 0 : config.context;
@@ -92,8 +93,11 @@ MemoryEstimate estimate_memory(const ModelConfig& config, const MemoryPlan& plan
                                (embeddings * (is_frozen ? matrix_bytes : float_bytes));
   const std::int64_t trained = is_frozen ? lora_weights : matrices + embeddings;
   const std::int64_t trained_bytes = is_frozen ? lora_weights * float_bytes : weights;
-  // A master weight and its two moments are each held twice, since a checkpoint copies them.
-  const std::int64_t state = (6 * float_bytes * trained) - trained_bytes;
+  // A checkpoint copies each master weight and its two moments.
+  const std::int64_t copy = 3 * float_bytes * trained;
+  const std::int64_t activations = activation_bytes(config, plan);
+  const std::int64_t state =
+      (2 * copy) - trained_bytes - (saves_before_the_end ? 0 : std::min(copy, activations));
   // The embedding's and the output layer's new gradients exist beside those that they are added to.
   const std::int64_t table = is_frozen ? 0 : float_bytes * config.vocab_size * config.hidden_size;
   const std::int64_t gradients = trained_bytes + (plan.accumulates ? 2 * table : table);
@@ -104,7 +108,7 @@ MemoryEstimate estimate_memory(const ModelConfig& config, const MemoryPlan& plan
       .program = bytes((150 * mebibyte_count) + (tokenizer_bytes_per_token * config.vocab_size)),
       .weights = bytes(weights),
       .training = bytes(state + gradients + sums),
-      .activations = bytes(activation_bytes(config, plan))};
+      .activations = bytes(activations)};
 }
 
 bool wants_activation_checkpointing(const ModelConfig& config, MemoryPlan plan) {

@@ -33,7 +33,9 @@ struct MemoryEstimate {
   std::uint64_t activations = 0;
 };
 
-MemoryEstimate estimate_memory(const ModelConfig& config, const MemoryPlan& plan);
+/// Without `saves_before_the_end`, no step runs while the copy for a checkpoint exists.
+MemoryEstimate estimate_memory(const ModelConfig& config, const MemoryPlan& plan,
+                               bool saves_before_the_end);
 
 /// Returns whether the activations would pass 2 GiB without activation checkpointing.
 bool wants_activation_checkpointing(const ModelConfig& config, MemoryPlan plan);

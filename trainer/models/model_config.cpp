@@ -120,7 +120,8 @@ void parse_rotaries(const ConfigFields& file, ModelConfig& config) {
     const double share = fields.number("partial_rotary_factor", 1);
     const auto width =
         static_cast<std::int64_t>(static_cast<double>(config.head_dim) * std::min(share, 1.0));
-    if (share != 1 && !(is_phi && share < 1 && width > 0 && width % 2 == 0))
+    const bool is_valid_part = is_phi && share < 1 && width > 0 && width % 2 == 0;
+    if (share != 1 && !is_valid_part)
       refuse_entry("partial_rotary_factor", share, "only Phi-3 may rotate a part of each head");
     return parse_rotary(fields, width, config.context);
   };

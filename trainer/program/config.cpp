@@ -87,7 +87,7 @@ void add_finetune(SettingTable& table, Config& config) {
 void add_shared(SettingTable& table, Config& config, TrackingSettings& unconverted) {
   TrainingArguments& arguments = config.arguments;
   arguments.seed = 1337;
-  arguments.unit = "token";
+  arguments.unit = "predicted token";
   table.add_text("recipe", config.recipe, {config.recipe});
   table.add_text("data.path", config.data.path);
   table.add_text("data.cache", config.data.cache);

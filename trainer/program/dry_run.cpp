@@ -53,28 +53,45 @@ std::string describe_rows(const TokenRows& rows, const RowCounts& counts) {
                 counted(counts.learned, "token"));
 }
 
-std::string describe_steps(const DryRun& run) {
+LoadingPlan loading_plan_of(const DryRun& run) {
   const TrainingArguments& arguments = run.config->arguments;
-  const LoadingPlan plan{.batch_size = arguments.batch_size,
-                         .accumulation = arguments.accumulation,
-                         .ranks = run.ranks,
-                         .drops_last = arguments.drop_last};
-  const std::int64_t rows = run.training->size();
-  plan.require_one_step(rows);
+  return {.batch_size = arguments.batch_size,
+          .accumulation = arguments.accumulation,
+          .ranks = run.ranks,
+          .drops_last = arguments.drop_last};
+}
+
+std::int64_t last_step_of(const DryRun& run) {
+  const TrainingArguments& arguments = run.config->arguments;
+  const LoadingPlan plan = loading_plan_of(run);
+  plan.require_one_step(run.training->size());
   const TrainingState start = run.resumed.value_or(TrainingState());
-  const std::int64_t steps = arguments.steps.value_or(
-      start.step + plan.steps_left(start.position, rows, arguments.epochs));
-  return concat(counted(steps, "step"), " on ", counted(run.ranks, "rank"), ", at ",
-                counted(plan.steps_left({}, rows, 1), "step"), " an epoch and ",
-                counted(plan.examples_per_step(), "row"), " a step",
-                run.resumed ? concat("; the key has a checkpoint at step ", start.step) : "");
+  return arguments.steps.value_or(
+      start.step + plan.steps_left(start.position, run.training->size(), arguments.epochs));
+}
+
+std::string describe_steps(const DryRun& run) {
+  const LoadingPlan plan = loading_plan_of(run);
+  return concat(
+      counted(last_step_of(run), "step"), " on ", counted(run.ranks, "rank"), ", at ",
+      counted(plan.steps_left({}, run.training->size(), 1), "step"), " an epoch and ",
+      counted(plan.examples_per_step(), "row"), " a step",
+      run.resumed ? concat("; the key has a checkpoint at step ", run.resumed->step) : "");
+}
+
+bool saves_before_the_end(const DryRun& run) {
+  const TrainingArguments& arguments = run.config->arguments;
+  const auto comes = [&](std::int64_t every) { return every > 0 && every < last_step_of(run); };
+  return comes(arguments.checkpoint.every) ||
+         (arguments.checkpoint.best && run.held_out != nullptr && comes(arguments.eval.every));
 }
 
 std::string describe_memory(const DryRun& run) {
   using store::format_bytes;
-  const MemoryEstimate bytes = estimate_memory(*run.model, run.memory);
+  const MemoryEstimate bytes = estimate_memory(*run.model, run.memory, saves_before_the_end(run));
   return concat("about ", format_bytes(bytes.total()), " for each rank on a CPU",
                 run.memory.has_activation_checkpointing ? ", with activation checkpointing" : "",
+                run.config->arguments.optimize ? "" : "; optimize=false needs more than that",
                 "\n          weights ", format_bytes(bytes.weights), ", activations ",
                 format_bytes(bytes.activations), ", gradients and optimizer ",
                 format_bytes(bytes.training), ", program ", format_bytes(bytes.program));

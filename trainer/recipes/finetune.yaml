@@ -1,4 +1,4 @@
-# Fine-tunes a GPT-2 or Llama model, whole or with LoRA. Any setting can be overridden:
+# Fine-tunes a pretrained model, whole or with LoRA. Any setting can be overridden:
 #
 #   waypost train trainer/recipes/finetune.yaml model.path=distilgpt2 data.path=book.txt
 #   waypost train trainer/recipes/finetune.yaml model.path=llama data.path=pairs.jsonl \

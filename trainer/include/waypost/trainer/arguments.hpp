@@ -16,7 +16,7 @@ namespace waypost {
 /// The shape of the learning rate's schedule after the warm-up.
 enum class Decay : std::uint8_t { constant, linear, cosine };
 
-/// `bf16` is autocast: the weights and the optimizer stay in fp32.
+/// `bf16` is autocast: the weights and the optimizer keep their types.
 enum class Precision : std::uint8_t { fp32, bf16 };
 
 /// The settings of the default optimizer, AdamW. If `create_optimizer_and_scheduler` is overridden,

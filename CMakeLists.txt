@@ -4,7 +4,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(waypost VERSION 0.1.0 LANGUAGES CXX)
 
-option(WAYPOST_TRAINER "Build the embedded trainer, which needs LibTorch, Highway and yaml-cpp" ON)
+option(WAYPOST_TRAINER "Build the embedded trainer, which needs LibTorch, Highway, utf8proc and yaml-cpp" ON)
 option(WAYPOST_CUDA "Build the trainer's CUDA kernel too, if nvcc is found" ON)
 option(WAYPOST_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(WAYPOST_TESTS "Build the tests and benchmarks" OFF)

@@ -32,6 +32,7 @@ dependencies:
   # The trainer
   - libhwy=1.4
   - libtorch=2.14.1=cpu_mkl*
+  - libutf8proc=2.11
   - mpich=5.0
   - pytorch=2.14.1=cpu_mkl*
   - yaml-cpp=0.8

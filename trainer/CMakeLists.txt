@@ -1,4 +1,7 @@
 find_package(yaml-cpp 0.8 REQUIRED)
+# Not every distribution has CMake files for utf8proc.
+find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 block(PROPAGATE Torch_VERSION TORCH_CXX_FLAGS TORCH_INCLUDE_DIRS)
   # LibTorch warns of optional parts that it was built without.
   set(CMAKE_MESSAGE_LOG_LEVEL ERROR)
@@ -47,8 +50,9 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS text/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/(data_source|decompression)\\.cpp$")
 add_library(waypost_text STATIC ${sources})
-target_include_directories(waypost_text SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR})
-target_link_libraries(waypost_text PUBLIC waypost_agent waypost_data_source PRIVATE ${PCRE2_LIBRARY})
+target_include_directories(waypost_text SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR} ${UTF8PROC_INCLUDE_DIR})
+target_link_libraries(waypost_text PUBLIC waypost_agent waypost_data_source
+  PRIVATE ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY})
 
 file(GLOB sources CONFIGURE_DEPENDS layers/*.cpp models/*.cpp program/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")

@@ -13,13 +13,18 @@ SPACE = "▁"
 
 
 def make_tokenizer(style):
-    """Takes the styles of `tiny_models.make_tokenizer` and of `sentencepiece`, and `olmo`."""
+    """Takes `olmo`, `qwen`, and the styles of `tiny_models` and of `sentencepiece`."""
     if style in ("gpt2", "llama3", "smollm", "spaced"):
         return tiny_models.make_tokenizer(style)
     if style == "olmo":
         tokenizer = tiny_models.make_tokenizer("llama3")
         words = splitters.Split(Regex(SPLITTING), "removed", invert=True)
         tokenizer.pre_tokenizer = splitters.Sequence([words, tokenizer.pre_tokenizer[1]])
+        return tokenizer
+    if style == "qwen":
+        tokenizer = tiny_models.make_tokenizer("llama3")
+        tokenizer.normalizer = rewriters.NFC()
+        tokenizer.add_tokens([AddedToken("e\u0301.", normalized=True)])
         return tokenizer
     return sentencepiece(style)
 

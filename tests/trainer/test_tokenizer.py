@@ -11,8 +11,8 @@ from rigs.place import KEY
 from rigs.training import PROBE, curve, finetune
 
 SENTENCEPIECE = ["llama2", "llama2 normalized", "phi3", "mistral", "gemma", "metaspace", "unknown"]
-STYLES = ["gpt2", "llama3", "smollm", "spaced", "olmo", *SENTENCEPIECE]
-STREAMED = ["llama3", "spaced", "phi3", "mistral", "gemma"]
+STYLES = ["gpt2", "llama3", "smollm", "spaced", "olmo", "qwen", *SENTENCEPIECE]
+STREAMED = ["qwen", "spaced", "phi3", "mistral", "gemma"]
 
 
 def encode(place, texts, status=0):
@@ -61,6 +61,22 @@ def test_every_character_splits_alike_and_is_spelled_back(place, judge):
         texts, encode(place, texts), judge.encode_batch(texts), strict=True
     ):
         assert (ours["tokens"], ours["spelled"]) == (theirs.ids, text), ascii(text)
+
+
+@pytest.mark.parametrize("form", ["NFC", "NFD", "NFKC", "NFKD"])
+@pytest.mark.parametrize("judge", ["gpt2"], indirect=True)
+def test_text_is_normalized_alike(place, judge, form):
+    from tokenizers import normalizers
+
+    judge.normalizer = getattr(normalizers, form)()
+    judge.save(str(place.folder / "tokenizer.json"))
+    # The library's tables are older than ours, so this keeps to characters that both know.
+    old = unicodedata.ucd_3_2_0
+    chosen = [one for one in map(chr, range(0x10000)) if old.category(one) not in ("Cn", "Cs")]
+    chosen = [one for one in chosen if one < "\u1200" or old.decomposition(one)]
+    texts = [f"{one} a{one}\u0301\u0323 \uac00{one} \u1100{one}" for one in chosen]
+    for text, ours in zip(texts, encode(place, texts), strict=True):
+        assert ours["spelled"] == judge.normalizer.normalize_str(text), ascii(text)
 
 
 @pytest.mark.parametrize("judge", STYLES if IS_FULL else STREAMED, indirect=True)

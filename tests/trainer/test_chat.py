@@ -170,6 +170,7 @@ def test_each_form_of_record_and_of_file_gives_the_same_tokens(place, tokenizer)
     table = datasets.Dataset.from_list([{"dialogue": [chat[0] | {"name": "me"}, *chat[1:]]}])
     table.to_parquet(folder / "e.parquet")
     table.save_to_disk(folder / "f")
+    datasets.load_from_disk(folder / "f").map(dict)  # This leaves a cache, which is no data.
     (folder / "a.jsonl").chmod(0o600)
 
     result = prepare(place, "set", "--rename", "dialogue=messages")
@@ -276,3 +277,43 @@ def test_a_model_that_is_trained_on_chats_answers_in_them(place, tiny):
     for prompt, options in [("the cat", ["--raw"]), (f"{tokenizer.bos_token}U:", [])]:
         continued = generate("--prompt", prompt, "--tokens=1", *options, **no_python).stdout
         assert continued.startswith(prompt)
+
+
+def test_a_conversation_that_is_split_is_held_out_whole(place, small_llama, tokenizer):
+    source, _ = TEMPLATES["only the last reply has its reasoning, as in Qwen 3"]
+    (small_llama / "chat_template.jinja").write_text(source)
+    (place.folder / "chat.jsonl").write_text(json_lines([{"messages": [HI, CAT] * 2}] * 5))
+    prepare(place, "chat.jsonl")
+    assert [one["conversation_id"] for one in prepared(place)] == [0, 0, 2, 2, 4, 4, 6, 6, 8, 8]
+    for packs in ("false", "true"):
+        settings = ["data.path=tokens.jsonl", "data.held_out=0.1", f"data.pack={packs}"]
+        result = place.waypost(*finetune(*settings), "--dry-run")
+        assert "training  8 examples" in result.stdout
+        assert "held out  2 examples" in result.stdout
+        assert "conversation_id" not in result.stderr
+
+
+def test_a_turn_that_is_marked_as_context_is_not_learned():
+    from waypost._chat.conversations import conversation_of
+
+    for mark in ({"weight": 0}, {"train": False}, {"training": False}):
+        assert conversation_of({"messages": [HI, CAT | mark, WHERE, MAT]}, {}).replies == [3]
+
+
+def test_messages_in_a_cell_are_never_learned_as_text():
+    from waypost._chat.conversations import InputError, conversation_of
+
+    prompt, completion = (json.dumps([one], indent=1) for one in (HI, CAT))
+    assert conversation_of({"prompt": prompt, "completion": completion}, {}).messages == [HI, CAT]
+    with pytest.raises(InputError, match="'completion' is not a list"):
+        conversation_of({"prompt": prompt, "completion": "plain"}, {})
+
+
+def test_prepare_follows_tokenizer_json_whatever_class_the_folder_names(place, tokenizer):
+    config = place.folder / "model" / "tokenizer_config.json"
+    named = json.loads(config.read_text()) | {"tokenizer_class": "GPT2Tokenizer"}
+    config.write_text(json.dumps(named))
+    chat = [HI, CAT | {"content": "?!\n\n1234567 DON'T"}]
+    (place.folder / "chat.jsonl").write_text(json_lines([{"messages": chat}]))
+    prepare(place, "chat.jsonl")
+    assert prepared(place)[0]["input_ids"] == tokenizer.apply_chat_template(chat)["input_ids"]

@@ -1,6 +1,7 @@
 """The families, and the folders that they come in, judged by Transformers."""
 
 import json
+import re
 import struct
 
 import pytest
@@ -147,16 +148,27 @@ def test_phi_3_as_transformers_4_describes_it(place, tiny, length):
     assert_same_as_transformers(place, tiny, tiny.load_model(folder), length)
 
 
-@pytest.mark.parametrize("family", ["gpt2", "gemma2"])
-def test_packed_examples_do_not_see_each_other(place, tiny, family):
+@pytest.mark.parametrize("variant", ["gpt2", "gemma2", "phi3-longrope"])
+def test_packed_examples_do_not_see_each_other(place, tiny, variant):
+    family, settings = VARIANTS[variant]
     torch = tiny.torch
-    model, _ = tiny.save_model(place.folder / "model", family)
+    model, _ = tiny.save_model(place.folder / "model", family, **settings)
     examples = [torch.randint(610, (length,)) for length in (20, 1, 15)]
     apart = torch.cat([model(one[None]).logits for one in examples], 1)
     tokens = torch.cat(examples)[None]
     positions = torch.cat([torch.arange(len(one)) for one in examples])[None]
     for ours in run_probe(place, input_ids=tokens, labels=tokens.clone(), position_ids=positions):
         assert (ours["logits"] - apart).abs().max() < 1e-5 * apart.abs().max()
+
+
+def test_with_longrope_a_short_row_keeps_its_loss_beside_a_long_one(place, tiny):
+    model, _ = tiny.save_model(place.folder / "model", "phi3", **LONGROPE)
+    tokens = tiny.torch.randint(610, (2, 31))
+    labels = tokens.clone()
+    labels[1, 11:] = -100
+    long, short = (model(row, labels=row).loss.item() for row in (tokens[:1], tokens[1:, :11]))
+    for ours in run_probe(place, input_ids=tokens[:, :-1], labels=labels[:, 1:]):
+        assert ours["loss"].item() == pytest.approx((30 * long + 10 * short) / 40, rel=1e-5)
 
 
 def test_a_gpt2_folder_as_openai_s_is(place, tiny):
@@ -182,7 +194,6 @@ def test_any_other_model_is_refused_by_name(place, tiny, text):
     original = config.read_text()
     for change, message in [
         ({"model_type": "mixtral"}, "model_type is 'mixtral', which is not supported"),
-        ({"model_type": "gemma3"}, "Gemma3ForCausalLM.from_pretrained"),
         ({"partial_rotary_factor": 0.5}, "only Phi-3"),
         ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
         ({"rope_scaling": {"type": "mrope"}}, "rope_type is 'mrope'"),
@@ -199,6 +210,21 @@ def test_any_other_model_is_refused_by_name(place, tiny, text):
         edit_json(config, **change)
         assert message in refusal(place)
         config.write_text(original)
+
+
+def test_the_cure_for_a_gemma_3_that_reads_images_keeps_its_weights(place, tiny, text):
+    hf, folder = tiny.transformers, place.folder / "model"
+    small, _ = tiny.save_model(folder, "gemma3_text")
+    vision = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1}
+    config = hf.Gemma3Config(text_config=small.config, vision_config=vision)
+    whole = hf.Gemma3ForConditionalGeneration(config)
+    whole.save_pretrained(folder)
+    cure = re.search(r"Gemma3ForCausalLM.*\)", refusal(place))[0]
+    eval(cure, {"Gemma3ForCausalLM": hf.Gemma3ForCausalLM, "FOLDER": folder, "NEW_FOLDER": folder})
+    saved = tiny.load_model(folder)
+    for name, weights in whole.model.language_model.state_dict().items():
+        assert saved.model.state_dict()[name].equal(weights), name
+    assert_same_as_transformers(place, tiny, saved)
 
 
 def test_a_folder_that_is_not_whole_is_refused_with_the_cure(place, tiny, text):

@@ -55,17 +55,23 @@ def test_a_model_comes_out_in_its_own_type_and_resumes_exactly(place, tiny, text
         assert file.read_bytes() == (place.folder / OTHER_KEY / file.name).read_bytes()
 
 
-def test_the_result_is_the_nearest_bf16_to_what_was_trained(place, tiny, text):
+def test_rounding_to_bf16_keeps_updates_that_are_smaller_than_its_steps(place, tiny, text):
     wide, tokenizer = tiny.save_model(place.folder / "model", "llama", tiny.torch.bfloat16)
     for part in (wide, tokenizer):
         part.save_pretrained(place.folder / "wide")
-    place.waypost(*finetune("steps=3", "precision=fp32"))
-    place.waypost(*finetune("steps=3", "precision=fp32", "model.path=wide", key=OTHER_KEY))
+    small = ["steps=3", "precision=fp32", "optimizer.learning_rate=5e-5"]
+    place.waypost(*finetune(*small))
+    place.waypost(*finetune(*small, "model.path=wide", key=OTHER_KEY))
     for key in (KEY, OTHER_KEY):
         place.waypost("checkpoint", key, "--with-optimizer", "-o", key)
     rounded, exact = tensors_in(place.folder / KEY), tensors_in(place.folder / OTHER_KEY)
+    start = wide.state_dict()
+    kept = whole = 0
     for name, weights in exact.items():
-        assert (rounded[name] - weights).abs().equal((weights.bfloat16() - weights).abs()), name
+        assert ((rounded[name] - weights).abs() <= weights.abs() / 128).all(), name
+        kept += ((rounded[name] - start[name]) * (weights - start[name])).sum()
+        whole += (weights - start[name]).square().sum()
+    assert kept / whole == pytest.approx(1, abs=0.05)
     # What the resume needs besides takes no more room than it did as fp32.
     rest = tensors_in(place.folder / KEY, "exact_weights.safetensors")
     assert {one.element_size() for one in rest.values()} == {2}
@@ -102,8 +108,8 @@ def test_a_merged_model_is_the_one_that_peft_makes(
     theirs = peft.PeftModel.from_pretrained(base, place.folder / "adapter").merge_and_unload()
     for name, weights in tiny.load_model(merged).state_dict().items():
         expected = theirs.state_dict()[name]
-        half_a_step = tiny.torch.finfo(getattr(tiny.torch, kind)).eps / 2
-        tiny.torch.testing.assert_close(weights, expected, rtol=half_a_step, atol=1e-6)
+        one_step = tiny.torch.finfo(getattr(tiny.torch, kind)).eps
+        tiny.torch.testing.assert_close(weights, expected, rtol=one_step, atol=1e-6)
     for folder in (merged, place.folder / "adapter"):
         loaded = tiny.transformers.AutoTokenizer.from_pretrained(folder)
         assert loaded("the cat").input_ids == tokenizer("the cat").input_ids

@@ -8,6 +8,7 @@
 
 #include "store/base/files.hpp"
 #include "trainer/base/messages.hpp"
+#include "trainer/base/rounding.hpp"
 #include "trainer/loop/checkpoint_files.hpp"
 
 namespace waypost::trainer {
@@ -18,17 +19,6 @@ bool is_all_finite(const torch::Tensor& tensor) {
   if (tensor.numel() == 0 || tensor.is_complex()) return tensor.isfinite().all().item<bool>();
   const auto [least, most] = tensor.detach().aminmax();
   return std::isfinite(least.item<double>()) && std::isfinite(most.item<double>());
-}
-
-/// Rounds fp32 to the nearest bf16, and a tie away from zero. A value is thus rounded up exactly if
-/// its lower half is negative as an int16, so adding that half restores it.
-torch::Tensor rounded_upper_halves(const torch::Tensor& weights) {
-  const torch::Tensor bits = weights.view(torch::kInt32) + 0x8000;
-  return bits.bitwise_right_shift_(16).to(torch::kInt16).view(torch::kBFloat16);
-}
-
-torch::Tensor restored_from(const torch::Tensor& rounded, const torch::Tensor& lower_halves) {
-  return rounded.to(torch::kFloat).view(torch::kInt32).add_(lower_halves).view(torch::kFloat);
 }
 
 bool is_saved_in_halves(const torch::Tensor& weights, const torch::Tensor& result) {
@@ -47,16 +37,14 @@ void save_weights(const SavedModel& model, const Tensors& weights, const Path& c
     exact[name] =
         is_saved_in_halves(tensor, results[name]) ? tensor.to(torch::kMeta, torch::kInt16) : tensor;
   }
-  save_safetensors(
-      results, store::safe_join(checkpoint, model.weights_file), [&](const std::string& name) {
-        const torch::Tensor& tensor = weights.at(name);
-        return is_saved_in_halves(tensor, results[name]) ? rounded_upper_halves(tensor)
-                                                         : tensor.to(results[name].scalar_type());
-      });
+  save_safetensors(results, store::safe_join(checkpoint, model.weights_file),
+                   [&](const std::string& name) {
+                     return rounded_stochastically(weights.at(name), results[name].scalar_type());
+                   });
   if (exact.empty()) return;
   save_safetensors(exact, checkpoint / exact_weights_file, [&](const std::string& name) {
     const torch::Tensor& tensor = weights.at(name);
-    return exact[name].is_meta() ? tensor.view(torch::kInt32).to(torch::kInt16) : tensor;
+    return exact[name].is_meta() ? lower_halves_of(tensor) : tensor;
   });
 }
 
@@ -99,7 +87,7 @@ void load_weights(const SavedModel& model, const Path& checkpoint) {
         (std::ranges::binary_search(exact_names, name) ? exact : results).read(name);
     const bool is_lower_halves =
         saved.scalar_type() == torch::kInt16 && results.type(name) == torch::kBFloat16;
-    tensor.copy_(is_lower_halves ? restored_from(results.read(name), saved) : saved);
+    tensor.copy_(is_lower_halves ? restored_from_halves(results.read(name), saved) : saved);
   }
 }
 

@@ -2,7 +2,8 @@
 //
 // The model's own file is the result, and has each tensor in the type of `SavedModel::types`. Where
 // training uses another type, `exact_weights_file` has what a resume needs besides: the lower 16
-// bits of an fp32 tensor that was rounded to bf16, and otherwise the whole tensor.
+// bits of an fp32 tensor that was rounded to bf16 (base/rounding.hpp), and otherwise the whole
+// tensor.
 #pragma once
 
 #include <filesystem>

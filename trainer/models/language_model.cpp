@@ -9,6 +9,14 @@
 #include "trainer/models/memory_estimate.hpp"
 
 namespace waypost::trainer {
+namespace {
+
+/// Returns the positions of rows that each hold one example.
+torch::Tensor counting_from(std::int64_t start, const torch::Tensor& tokens) {
+  return torch::arange(start, start + tokens.size(1), tokens.options()).expand_as(tokens);
+}
+
+}  // namespace
 
 std::optional<std::size_t> layer_of(const std::string& name) {
   // The index is the only part of any name that begins with a digit.
@@ -123,10 +131,14 @@ const Operations& LanguageModel::operations() const {
 
 Output LanguageModel::forward(const Tensors& batch) {
   const torch::Tensor& tokens = batch.at("input_ids");
-  const Positions positions = positions_of(
-      tokens, batch.contains("position_ids") ? batch.at("position_ids") : torch::Tensor(), 0);
   const torch::Tensor is_labelled = batch.at("labels").ne(no_label);
-  if (is_training() && at::GradMode::is_enabled()) count_work(is_labelled.cpu(), positions);
+  // What follows a row's last label is padding. At position 0, it is part of no example.
+  const torch::Tensor is_token = is_labelled.flip(1).cumsum(1).flip(1).gt(0);
+  const Positions positions(config_, (batch.contains("position_ids") ? batch.at("position_ids")
+                                                                     : counting_from(0, tokens)) *
+                                         is_token);
+  if (is_training() && at::GradMode::is_enabled())
+    count_work(is_token.cpu(), is_labelled.sum().item<std::int64_t>(), positions);
   torch::Tensor states = decode(tokens, positions, nullptr).flatten(0, 1);
   torch::Tensor labels = batch.at("labels").flatten();
   // The output layer is the costliest, and prompts and padding have no use for it.
@@ -147,19 +159,14 @@ torch::Tensor LanguageModel::hidden(const torch::Tensor& tokens, const torch::Te
                                     std::vector<KvCache>* cache) const {
   if (cache != nullptr) cache->resize(layers_.size());
   const std::int64_t start = cache == nullptr ? 0 : cache->front().length();
-  return decode(tokens, positions_of(tokens, position_ids, start), cache);
+  return decode(tokens,
+                {config_, position_ids.defined() ? position_ids : counting_from(start, tokens)},
+                cache);
 }
 
 torch::Tensor LanguageModel::logits(const torch::Tensor& hidden) const {
   return soft_capped(operations().project(hidden, {&head_}, false).to(torch::kFloat),
                      config_.logit_cap);
-}
-
-Positions LanguageModel::positions_of(const torch::Tensor& tokens,
-                                      const torch::Tensor& position_ids, std::int64_t start) const {
-  if (position_ids.defined()) return {config_, position_ids};
-  return {config_,
-          torch::arange(start, start + tokens.size(1), tokens.options()).expand_as(tokens)};
 }
 
 torch::Tensor LanguageModel::decode(const torch::Tensor& tokens, const Positions& positions,
@@ -250,14 +257,13 @@ torch::Tensor LanguageModel::normalize(const torch::Tensor& input, Norm norm) co
 
 // A product costs two operations for each weight and token. The backward pass repeats it for the
 // input's gradient, and once more if the weights are trained.
-void LanguageModel::count_work(const torch::Tensor& is_labelled, const Positions& positions) {
+void LanguageModel::count_work(const torch::Tensor& is_token, std::int64_t labels,
+                               const Positions& positions) {
   const auto operations_of = [](const torch::Tensor& weights) {
     return weights.defined() ? (weights.requires_grad() ? 6 : 4) * weights.numel() : 0;
   };
-  // What follows a row's last label is padding.
-  const torch::Tensor is_token = is_labelled.flip(1).cumsum(1).flip(1).gt(0);
   const auto tokens = is_token.sum().item<std::int64_t>();
-  std::int64_t count = operations_of(head_.weights) * is_labelled.sum().item<std::int64_t>();
+  std::int64_t count = operations_of(head_.weights) * labels;
   for (const std::unique_ptr<Projection>& layer : projections_) {
     count += tokens * (operations_of(layer->weights) + operations_of(layer->lora_a) +
                        operations_of(layer->lora_b));

@@ -89,8 +89,6 @@ class LanguageModel : public Model {
 
   class Loader;
 
-  [[nodiscard]] Positions positions_of(const torch::Tensor& tokens,
-                                       const torch::Tensor& position_ids, std::int64_t start) const;
   [[nodiscard]] torch::Tensor decode(const torch::Tensor& tokens, const Positions& positions,
                                      std::vector<KvCache>* cache) const;
   [[nodiscard]] torch::Tensor embed(const torch::Tensor& tokens, const Positions& positions) const;
@@ -99,7 +97,7 @@ class LanguageModel : public Model {
   [[nodiscard]] torch::Tensor attend(std::size_t index, torch::Tensor heads,
                                      const Positions& positions, KvCache* cache) const;
   [[nodiscard]] torch::Tensor normalize(const torch::Tensor& input, Norm norm) const;
-  void count_work(const torch::Tensor& is_labelled, const Positions& positions);
+  void count_work(const torch::Tensor& is_token, std::int64_t labels, const Positions& positions);
 
   ModelConfig config_;
   SavedModel saved_;

@@ -10,6 +10,7 @@
 
 #include "store/base/temp_files.hpp"
 #include "trainer/base/messages.hpp"
+#include "trainer/base/rounding.hpp"
 #include "trainer/models/lora.hpp"
 #include "trainer/models/pretrained.hpp"
 
@@ -52,7 +53,7 @@ class AdapterPairs {
         .addmm_(file_.read(found->second + b_end).to(torch::kFloat),
                 file_.read(found->second + a_end).to(torch::kFloat), 1,
                 *settings_.alpha / static_cast<double>(settings_.rank));
-    return weights.copy_(sum);
+    return rounded_stochastically(sum, weights.scalar_type());
   }
 
  private:

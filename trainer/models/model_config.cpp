@@ -23,7 +23,8 @@ const Family& family_of(const ConfigFields& file) {
   if (type == "gemma3") {
     refuse_entry("model_type", type,
                  "only its text model is, which Transformers saves with "
-                 "Gemma3ForCausalLM.from_pretrained(FOLDER).save_pretrained(NEW_FOLDER)");
+                 "Gemma3ForCausalLM.from_pretrained(FOLDER, key_mapping={'^language_model.': ''})"
+                 ".save_pretrained(NEW_FOLDER, save_original_format=False)");
   }
   std::string supported;
   for (const Family& family : model_families()) {

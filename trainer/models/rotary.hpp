@@ -11,14 +11,9 @@ namespace waypost::trainer {
 
 /// A rotary position embedding, with its scaling already applied.
 struct Rotary {
-  /// Returns the frequencies for a sequence of this length.
-  [[nodiscard]] const std::vector<double>& frequencies_for(std::int64_t length) const {
-    return long_frequencies.empty() || length <= short_length_max ? frequencies : long_frequencies;
-  }
-
   /// The angle that one position adds, for each pair of a head's elements that is rotated.
   std::vector<double> frequencies;
-  /// LongRoPE uses these instead for a whole sequence that is longer than `short_length_max`.
+  /// LongRoPE uses these instead for a whole example that is longer than `short_length_max`.
   std::vector<double> long_frequencies;
   std::int64_t short_length_max = 0;
   /// The factor on the cosines and sines, which YaRN calls the attention factor.

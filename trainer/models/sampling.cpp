@@ -33,9 +33,8 @@ void sample(LanguageModel& model, Tokens prompt, const Sampling& sampling,
       text.erase(text.begin(), text.end() - (context - (context / 4)));
       cache.clear();
     }
-    // The cached keys were rotated by frequencies that no longer apply.
-    if (&rotary.frequencies_for(std::ssize(text)) != &rotary.frequencies_for(std::ssize(text) - 1))
-      cache.clear();
+    // From here on, LongRoPE rotates all keys by other frequencies than the cached ones had.
+    if (std::ssize(text) == rotary.short_length_max + 1) cache.clear();
     const std::vector<std::int64_t> unseen(cache.empty() ? text.begin() : text.end() - 1,
                                            text.end());
     const torch::Tensor states =

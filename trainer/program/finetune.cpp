@@ -116,7 +116,7 @@ class Examples {
   /// Returns one part of the file, of which `share` is held out. Throws `invalid` if it is empty.
   [[nodiscard]] std::unique_ptr<TokenDataset> part(Part part, std::optional<double> share) const {
     const bool has_records = file_->notes().at("has_records");
-    const std::int64_t size = has_records ? file_->record_count() : file_->token_count();
+    const std::int64_t size = has_records ? file_->group_count() : file_->token_count();
     std::int64_t held_out = std::llround(static_cast<double>(size) * share.value_or(0.1));
     if (!share)
       held_out = std::min(held_out, has_records ? held_out_records_max : held_out_tokens_max);

@@ -58,8 +58,11 @@ class RecordEncoder {
     }
     const auto ids = record.find("input_ids");
     if (how_->version > 1 && ids != record.end() && !ids->is_null()) {
+      conversation_ = std::move(record["conversation_id"]);
+      record.erase("conversation_id");
       add_tokens(take_token_fields(record, how_->vocabulary_size));
     } else {
+      conversation_ = nullptr;
       add_text(record);
     }
     for (const auto& [name, value] : record.items()) {
@@ -141,12 +144,16 @@ class RecordEncoder {
     }
     cut_ += length > how_->context ? 1 : 0;
     longest_ = std::max(longest_, example.tokens.size());
-    writer_->add_record(example);
+    writer_->add_record(example, !conversation_.is_null() && conversation_ == last_conversation_);
+    last_conversation_ = conversation_;
   }
 
   const Tokenizer* tokenizer_;
   const Tokenizing* how_;
   TokenWriter* writer_;
+  /// The `conversation_id` of the current record, and of the last that was written.
+  Json conversation_;
+  Json last_conversation_;
   std::size_t longest_ = 0;
   std::size_t cut_ = 0;
   std::size_t left_out_ = 0;

@@ -26,6 +26,11 @@ bool is_one_of(const auto& names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();
 }
 
+/// `Dataset.map` leaves its results beside the data set that it was loaded from.
+bool is_map_cache(const Path& file) {
+  return file.extension() == ".arrow" && file.filename().native().starts_with("cache-");
+}
+
 bool is_folder(const Path& path) {
   std::error_code absent;
   return is_directory(path, absent);
@@ -95,7 +100,8 @@ DataSource find_data(const std::string& path) {
   if (is_folder(path)) {
     for (const Path& file : all_below(path)) {
       const bool is_data = is_one_of(data_extensions, data_extension(file)) &&
-                           !is_one_of(description_files, file.filename().native());
+                           !is_one_of(description_files, file.filename().native()) &&
+                           !is_map_cache(file);
       if (is_folder(file) && !is_symlink(file)) continue;
       (is_data ? source.files : source.skipped).push_back(file);
     }

@@ -108,7 +108,8 @@ void TokenWriter::add(std::span<const Token> tokens) {
   tokens_.append(bytes);
 }
 
-void TokenWriter::add_record(const TokenExample& example) {
+void TokenWriter::add_record(const TokenExample& example, bool joins_group) {
+  groups_ += joins_group ? '+' : '.';
   add(example.tokens);
   mask_.append({example.is_learned.data(), example.is_learned.size()});
   const std::uint64_t end = mask_.size();
@@ -123,6 +124,7 @@ void TokenWriter::finish(Json notes) {
   mask_.rename_to(folder_ / "mask");
   records_.rename_to(folder_ / "records");
   notes["digest"] = digest_of(folder_);
+  if (groups_.find('+') != std::string::npos) notes["groups"] = groups_;
   store::write_synced(folder_ / notes_document, store::encode_document(std::move(notes)));
   make_tokens_private(folder_);
 }
@@ -163,6 +165,21 @@ TokenExample TokenFile::record(std::int64_t index) const {
   const auto end = store::load<std::int64_t>(&ends[ends.size() - sizeof(std::int64_t)]);
   const std::string mask = read(mask_, 1, first, end);
   return {tokens(first, end), {mask.begin(), mask.end()}};
+}
+
+std::int64_t TokenFile::group_count() const {
+  return record_count_ - std::ranges::count(notes_.value("groups", ""), '+');
+}
+
+std::vector<std::int64_t> TokenFile::group_starts() const {
+  std::vector<std::int64_t> starts;
+  if (!notes_.contains("groups")) return starts;
+  std::int64_t record = 0;
+  for (const char mark : notes_.at("groups").get<std::string>() + '.') {
+    if (mark == '.') starts.push_back(record);
+    ++record;
+  }
+  return starts;
 }
 
 std::vector<std::int64_t> TokenFile::record_lengths() const {

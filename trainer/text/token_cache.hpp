@@ -24,8 +24,9 @@ class TokenWriter {
 
   /// Appends tokens of plain text, which belong to no record.
   void add(std::span<const Token> tokens);
-  /// Appends one example. A folder holds either records or plain text.
-  void add_record(const TokenExample& example);
+  /// Appends one example. A folder holds either records or plain text. With `joins_group`, the
+  /// example must not be parted from the one before, as the replies of one conversation must not.
+  void add_record(const TokenExample& example, bool joins_group);
   /// Syncs and publishes the files. `notes` is the metadata that `TokenFile::notes` returns.
   void finish(Json notes);
 
@@ -35,6 +36,8 @@ class TokenWriter {
   store::TempFile tokens_;
   store::TempFile mask_;
   store::TempFile records_;
+  /// For each record, `+` if it joins the group before it, and else `.`.
+  std::string groups_;
 };
 
 /// Reads a folder that a `TokenWriter` has filled. It holds the files open, so it goes on working
@@ -51,6 +54,11 @@ class TokenFile {
   /// Returns the tokens from `first` up to, and not including, `end`.
   [[nodiscard]] Tokens tokens(std::int64_t first, std::int64_t end) const;
   [[nodiscard]] TokenExample record(std::int64_t index) const;
+  /// Returns the number of groups of records. Most records are a group by themselves.
+  [[nodiscard]] std::int64_t group_count() const;
+  /// Returns the first record of each group and then the count of records, or nothing if every
+  /// record is a group.
+  [[nodiscard]] std::vector<std::int64_t> group_starts() const;
   /// Returns the number of tokens in each record.
   [[nodiscard]] std::vector<std::int64_t> record_lengths() const;
 

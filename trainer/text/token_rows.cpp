@@ -49,10 +49,17 @@ class Windows : public TokenRows {
 class Records : public TokenRows {
  public:
   Records(std::shared_ptr<const TokenFile> file, RecordSplit split, Part part)
-      : file_(std::move(file)), split_(split), part_(part) {}
+      : file_(std::move(file)), split_(split), part_(part), groups_(file_->group_count()) {
+    const std::vector<std::int64_t> starts = file_->group_starts();
+    for (std::int64_t index = 0; !starts.empty() && index < groups_in_part(); ++index) {
+      const auto group = static_cast<std::size_t>(group_of(index));
+      for (std::int64_t record = starts[group]; record < starts[group + 1]; ++record)
+        numbers_.push_back(record);
+    }
+  }
 
   [[nodiscard]] std::int64_t size() const override {
-    return part_ == Part::held_out ? split_.held_out : file_->record_count() - split_.held_out;
+    return numbers_.empty() ? groups_in_part() : std::ssize(numbers_);
   }
 
   [[nodiscard]] std::vector<TokenExample> row(std::int64_t index) const override {
@@ -61,25 +68,32 @@ class Records : public TokenRows {
 
   /// Returns the number in the file of this part's record `index`.
   [[nodiscard]] std::int64_t number_of(std::int64_t index) const {
-    return part_ == Part::held_out ? held_out_record(index) : training_record(index);
+    return numbers_.empty() ? group_of(index) : numbers_.at(static_cast<std::size_t>(index));
   }
 
  private:
-  [[nodiscard]] std::int64_t held_out_record(std::int64_t index) const {
-    const std::int64_t count = file_->record_count();
-    if (split_.is_at_end) return count - split_.held_out + index;
-    const std::int64_t first = index * count / split_.held_out;
-    const std::int64_t end = (index + 1) * count / split_.held_out;
+  [[nodiscard]] std::int64_t groups_in_part() const {
+    return part_ == Part::held_out ? split_.held_out : groups_ - split_.held_out;
+  }
+
+  [[nodiscard]] std::int64_t group_of(std::int64_t index) const {
+    return part_ == Part::held_out ? held_out_group(index) : training_group(index);
+  }
+
+  [[nodiscard]] std::int64_t held_out_group(std::int64_t index) const {
+    if (split_.is_at_end) return groups_ - split_.held_out + index;
+    const std::int64_t first = index * groups_ / split_.held_out;
+    const std::int64_t end = (index + 1) * groups_ / split_.held_out;
     return first +
            static_cast<std::int64_t>(seed_from({index}) % static_cast<std::uint64_t>(end - first));
   }
 
-  /// Finds the record of a training example, by bisecting for the held-out records before it.
-  [[nodiscard]] std::int64_t training_record(std::int64_t index) const {
+  /// Finds a training group, by bisecting for the held-out groups before it.
+  [[nodiscard]] std::int64_t training_group(std::int64_t index) const {
     std::int64_t low = 0;
     for (std::int64_t high = split_.held_out; low < high;) {
       const std::int64_t middle = (low + high) / 2;
-      if (held_out_record(middle) - middle <= index) {
+      if (held_out_group(middle) - middle <= index) {
         low = middle + 1;
       } else {
         high = middle;
@@ -91,6 +105,9 @@ class Records : public TokenRows {
   std::shared_ptr<const TokenFile> file_;
   RecordSplit split_;
   Part part_;
+  std::int64_t groups_;
+  /// The records of this part, which are listed only if some group has several.
+  std::vector<std::int64_t> numbers_;
 };
 
 class PackedRecords : public TokenRows {

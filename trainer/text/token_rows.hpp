@@ -48,7 +48,7 @@ struct WindowPlan {
 
 std::shared_ptr<const TokenRows> windows_of(std::shared_ptr<const TokenFile> file, WindowPlan plan);
 
-/// Which of a file's records are held out.
+/// Which of a file's records are held out. A group of records counts as one here.
 struct RecordSplit {
   /// The number of held-out records, which may be none or all.
   std::int64_t held_out = 0;

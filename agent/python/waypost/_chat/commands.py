@@ -43,7 +43,7 @@ class _Preparation:
         self._remarks: dict[str, tuple[int, str]] = {}
         self._longest = 0
 
-    def examples(self, place: str, record: Any) -> list[dict[str, list[int]]]:
+    def examples(self, place: str, record: Any) -> list[dict[str, Any]]:
         given = conversation_of(record, self._renames)
         self._unused.update(given.unused)
         if not given.replies:
@@ -57,8 +57,10 @@ class _Preparation:
         if conversation is not given:
             self._remark(place, "with the system message in the user's, as the template has none")
         self._unused |= self._template.unseen_fields(conversation)
-        examples = self._template.examples(conversation)
+        examples: list[dict[str, Any]] = self._template.examples(conversation)
         if len(examples) > 1:
+            # The trainer holds out all of a conversation's examples or none.
+            examples = [one | {"conversation_id": self._counts["all"]} for one in examples]
             self._remark(place, "split into examples, since the template rewrites earlier turns")
         for example in examples:
             length = len(example["labels"])
@@ -97,6 +99,8 @@ def _new_file(output: Path, sources: list[Path]) -> Iterator[Any]:
         mode &= source.stat().st_mode | 0o600
     if output.exists() and (not output.is_file() or any(map(output.samefile, sources))):
         raise InputError(f"{output} is one of the inputs, or no plain file; name another with -o")
+    if output.suffix.lower() in (".zst", ".zstd"):
+        raise InputError(f"{output} would not be zstd; end the name in .jsonl or .jsonl.gz")
     if not output.parent.is_dir():
         raise InputError(f"there is no folder {output.parent}; create it, or change -o")
     temporary = output.with_name(f".{output.name}.{os.urandom(6).hex()}.tmp")

@@ -40,13 +40,15 @@ class Conversation:
 
     def add(self, given: Any, may_learn: bool = True) -> None:
         """Adds a message. It is learned if it is the assistant's, has content, and has no
-        `weight` of 0, with which OpenAI's form marks a turn that is only context."""
+        `weight` of 0 or `train` of false, with which OpenAI's and Axolotl's forms mark a turn that
+        is only context."""
         message = _message_of(given)
-        weight = message.pop("weight", 1)
-        if weight not in (0, 1):
-            raise InputError(f"a message has the weight {weight!r}; make it 0 or 1")
+        for name in ("weight", "train", "training"):
+            if (weight := message.pop(name, 1)) not in (0, 1):
+                raise InputError(f"a message has the {name} {weight!r}; make it 0 or 1")
+            may_learn = may_learn and weight
         has_content = message["content"].strip() or "tool_calls" in message
-        if message["role"] == "assistant" and may_learn and weight and has_content:
+        if message["role"] == "assistant" and may_learn and has_content:
             self.replies.append(len(self.messages))
         self.messages.append(message)
 
@@ -77,7 +79,7 @@ def _list(value: Any, name: str) -> list[Any]:
 
 def _holds_messages(value: Any) -> bool:
     if isinstance(value, str):
-        return bool(re.match(r"""\[\{["'](role|content)["']:""", value))
+        return bool(re.match(r"""\s*\[\s*\{\s*["'](role|content)["']\s*:""", value))
     return isinstance(value, list)
 
 
@@ -155,7 +157,7 @@ def conversation_of(record: Any, renames: dict[str, str]) -> Conversation:
     if fields.first_of(_MESSAGES):
         for message in fields.take_list(*_MESSAGES):
             conversation.add(message)
-    elif all(_holds_messages(fields.left.get(name)) for name in ("prompt", "completion")):
+    elif any(_holds_messages(fields.left.get(name)) for name in ("prompt", "completion")):
         for name in ("prompt", "completion"):
             for message in fields.take_list(name):
                 conversation.add(message, may_learn=name == "completion")

@@ -51,7 +51,8 @@ def _load_tokenizer(folder: Path) -> Any:
             f"{folder} has no tokenizer.json; nothing is downloaded, so name the model's folder"
         )
     library("jinja2")
-    loader = library("transformers").AutoTokenizer
+    # `AutoTokenizer` would replace some of the rules in tokenizer.json with those of its own class.
+    loader = library("transformers").PreTrainedTokenizerFast
     try:
         tokenizer = loader.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
     except Exception as error:
@@ -113,7 +114,7 @@ class ChatTemplate:
                 messages = list(conversation.messages)
                 messages[index] = changed
                 kind = (name, message["role"], index == 0, frozenset(message))
-                if not message[name] or self._shows(conversation, kind, messages=messages):
+                if message[name] == "" or self._shows(conversation, kind, messages=messages):
                     continue
                 if name in _ESSENTIAL:
                     raise InputError(

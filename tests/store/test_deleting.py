@@ -115,6 +115,21 @@ def test_a_score_that_is_no_number_prunes_nothing(place):
     assert kept_steps(place) == [2, 3, 4, 5, 6]
 
 
+def test_gc_keeps_the_only_copy_of_a_diverged_checkpoint(place, comet):
+    place.python("""
+        import waypost
+        run = waypost.start(key=KEY, online=False)
+        for step, score in enumerate([0.5] + [float("nan")] * 3, start=1):
+            with run.checkpoint(step, score=score, higher_is_better=True) as folder:
+                (folder / "state").write_text(str(step))
+        """)
+    assert "the checkpoint at step 3" in place.waypost("gc", "--prune", KEY, status=1).stderr
+    assert kept_steps(place) == [1, 2, 3, 4]
+    place.waypost("upload")
+    place.waypost("gc", "--prune", KEY)
+    assert kept_steps(place) == [1, 4]
+
+
 def test_a_side_loss_does_not_stop_pruning_while_the_main_one_is_sound(place):
     diverge(place, "aux_loss", loss=1.0)
     assert kept_steps(place) == [5, 6]

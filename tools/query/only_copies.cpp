@@ -38,6 +38,18 @@ std::vector<uploader::LedgerState> ledgers_of(store::Experiment& experiment) {
   return ledgers;
 }
 
+/// Returns, for each checkpoint, whether one that `counts` has continued from it.
+template <typename Test>
+std::vector<bool> have_successor(const std::vector<store::StoredCheckpoint>& checkpoints,
+                                 const Test& counts) {
+  std::vector<bool> found(checkpoints.size());
+  for (std::size_t index = checkpoints.size(); index-- > 0;) {
+    const store::StoredCheckpoint& one = checkpoints[index];
+    if (one.parent && (found[index] || counts(one))) found[*one.parent] = true;
+  }
+  return found;
+}
+
 }  // namespace
 
 OnlyCopies::OnlyCopies(store::Experiment& experiment) {
@@ -59,21 +71,28 @@ OnlyCopies::OnlyCopies(store::Experiment& experiment) {
 
   const std::vector<store::StoredCheckpoint> checkpoints = store::list_checkpoints(experiment);
   const std::vector<const store::StoredCheckpoint*> bests = store::best_checkpoints(checkpoints);
-  // Going from the last checkpoint back, a sent one covers all that it continued from.
-  std::set<std::size_t> with_sent_successor;
+  const auto is_here = [](const store::StoredCheckpoint& one) {
+    return one.is_complete && !one.is_pruned;
+  };
+  std::set<const store::StoredCheckpoint*> sent;
+  for (const store::StoredCheckpoint& one : checkpoints) {
+    const auto has_it = [&](const uploader::LedgerState& ledger) {
+      return uploader::is_acknowledged(experiment, one, ledger);
+    };
+    if (is_here(one) && std::ranges::any_of(ledgers, has_it)) sent.insert(&one);
+  }
+  // A sent checkpoint covers all that it continued from, but a diverged one covers no sound one.
+  const std::vector<bool> by_any =
+      have_successor(checkpoints, [&](const auto& one) { return sent.contains(&one); });
+  const std::vector<bool> by_sound = have_successor(
+      checkpoints, [&](const auto& one) { return sent.contains(&one) && !one.is_diverged; });
   for (std::size_t index = checkpoints.size(); index-- > 0;) {
     const store::StoredCheckpoint& one = checkpoints[index];
-    const bool is_here = one.is_complete && !one.is_pruned;
-    const bool is_sent = is_here && std::ranges::any_of(ledgers, [&](const auto& ledger) {
-                           return uploader::is_acknowledged(experiment, one, ledger);
-                         });
-    const bool is_covered = with_sent_successor.contains(index);
-    if (one.parent && ((is_sent && !one.is_diverged) || is_covered))
-      with_sent_successor.insert(*one.parent);
-    if (!is_here || is_sent) continue;
+    if (!is_here(one) || sent.contains(&one)) continue;
     const std::string phrase =
         concat("the checkpoint at step ", one.step, " (", store::format_bytes(one.bytes()), ")");
-    const bool is_lost = !(is_covered || one.is_diverged) || std::ranges::count(bests, &one) > 0;
+    const bool is_covered = (one.is_diverged ? by_any : by_sound)[index];
+    const bool is_lost = !is_covered || std::ranges::count(bests, &one) > 0;
     (is_lost ? losses : superseded).push_back(phrase);
     if (is_lost) checkpoint_losses[one.first().folder] = phrase;
   }

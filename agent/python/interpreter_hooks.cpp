@@ -38,6 +38,8 @@ bool may_be_descriptor(PyObject* file) {
 template <std::size_t Class>
 int init_and_report(PyObject* stream, PyObject* arguments, PyObject* options) {
   if (original_inits[Class](stream, arguments, options) != 0) return -1;
+  // A destructor may open a file while Python takes the listener's module apart.
+  if (Py_IsInitialized() == 0) return 0;
   PyObject* const source = PyTuple_Size(arguments) > 0
                                ? PyTuple_GetItem(arguments, 0)
                                : PyDict_GetItemString(options, source_parameters[Class]);
@@ -45,7 +47,10 @@ int init_and_report(PyObject* stream, PyObject* arguments, PyObject* options) {
     return 0;
   const nb::object result =
       nb::steal(PyObject_CallFunctionObjArgs(on_new_stream, stream, source, nullptr));
-  return result.is_valid() ? 0 : -1;
+  // Only Ctrl-C and a signal handler's exit may go on to the program.
+  if (!result.is_valid() && PyErr_ExceptionMatches(PyExc_Exception) == 0) return -1;
+  PyErr_Clear();
+  return 0;
 }
 
 /// Python does not let these classes' `__init__` be replaced, and a stand-in for a class would fail
@@ -79,7 +84,11 @@ void report_new_streams(nb::object listener) {
 /// an exception: that would be slow, and would let a signal handler run while a generator is being
 /// freed, where whatever it raises is lost.
 bool is_followed(nb::handle codes, nb::handle code) {
-  return nb::borrow<nb::dict>(codes).contains(nb::steal(PyLong_FromVoidPtr(code.ptr())));
+  const nb::object key = nb::steal(PyLong_FromVoidPtr(code.ptr()));
+  // At the recursion limit even this fails, and a trace function must not throw.
+  const int found = key.is_valid() ? PyDict_Contains(codes.ptr(), key.ptr()) : -1;
+  if (found < 0) PyErr_Clear();
+  return found > 0;
 }
 
 /// Returns whether a listener's error must reach the program, as Ctrl-C must. A lack of stack or

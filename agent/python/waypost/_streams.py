@@ -43,7 +43,9 @@ def copy(text: str, is_error: bool) -> None:
             run._log_console(utf8(text), is_error)
 
 
-def _copy_writes(target: Any, is_error: bool, decode: Callable[[Any], object]) -> None:
+def _copy_writes(
+    target: Any, is_error: bool, decode: Callable[[Any], object], flushes: bool
+) -> None:
     """Wraps `target.write`, once. `decode` turns what is written into text."""
     # Python takes this module apart at exit, and the stream must work after that.
     original, is_finalizing = target.write, sys.is_finalizing
@@ -59,6 +61,8 @@ def _copy_writes(target: Any, is_error: bool, decode: Callable[[Any], object]) -
         try:
             _writing.stream = None if is_lowest else id(target)
             written = original(data)
+            if flushes and outer is None:
+                target.flush()
         finally:
             _writing.stream = outer
         if isinstance(text := decode(data), str):
@@ -69,7 +73,7 @@ def _copy_writes(target: Any, is_error: bool, decode: Callable[[Any], object]) -
     target.write = write
 
 
-def _listen_to(stream: Any, is_error: bool) -> None:
+def _listen_to(stream: Any, is_error: bool, flushes: bool = False) -> None:
     # The stream may be absent, closed, detached, or of a class that takes no attributes.
     with contextlib.suppress(AttributeError, OSError, ValueError):
         if type(stream) is io.TextIOWrapper:
@@ -79,15 +83,18 @@ def _listen_to(stream: Any, is_error: bool) -> None:
         elif isinstance(stream, io.BufferedIOBase | io.RawIOBase):
             encoding = "utf-8"
         else:
-            _copy_writes(stream, is_error, lambda text: text)
+            _copy_writes(stream, is_error, lambda text: text, flushes)
             return
         decoder = codecs.getincrementaldecoder(encoding)("replace")
-        _copy_writes(stream, is_error, lambda data: decoder.decode(bytes(data)))
+        _copy_writes(stream, is_error, lambda data: decoder.decode(bytes(data)), flushes)
 
 
 def _standard_descriptor_of(stream: io.FileIO, file: object) -> int | None:
     """Returns 1 or 2 if the stream, which was opened on `file`, writes where that one does."""
-    if not stream.writable() or file == os.devnull:
+    # When the output is thrown away, every other stream on the null device is the same file.
+    is_named = file in (1, 2, "/dev/stdout", "/dev/stderr")
+    is_null = not is_named and os.path.samestat(os.fstat(stream.fileno()), os.stat(os.devnull))
+    if is_null or not stream.writable():
         return None
     candidates = (2, 1) if file in (2, "/dev/stderr") else (1, 2)
     return next((one for one in candidates if os.path.sameopenfile(stream.fileno(), one)), None)
@@ -105,7 +112,9 @@ def _on_new_stream(stream: Any, source: Any) -> None:
         elif descriptor := vars(source).pop("_waypost_descriptor", None):
             del source.write
         if descriptor is not None:
-            _listen_to(stream, descriptor == 2)
+            # The hook is a reference cycle, so the layer that has it is not flushed when the
+            # program drops it. A plain text stream has no hook itself, and closes its buffer.
+            _listen_to(stream, descriptor == 2, flushes=type(stream) is not io.TextIOWrapper)
             if not isinstance(stream, io.TextIOWrapper):
                 vars(stream)["_waypost_descriptor"] = descriptor
 

@@ -94,6 +94,43 @@ def test_open_behaves_as_before_and_other_files_are_not_recorded(place):
     assert place.output() == "public\n"
 
 
+def test_a_destructor_may_open_a_descriptor_while_python_exits(place):
+    body = """
+        import logging
+        waypost.start(key=KEY)
+        class Handler(logging.Handler): emit = lambda self, record: None
+        class Cache:
+            def __del__(self, open=open, descriptor=os.open("cache", os.O_WRONLY | os.O_CREAT)):
+                with open(descriptor, "w") as file: file.write("saved")
+        cache = Cache()
+        logging.getLogger().addHandler(Handler())
+        """
+    run_script(place, body)
+    assert (place.folder / "cache").read_text() == "saved"
+
+
+def test_a_stream_that_is_dropped_unclosed_has_written_its_bytes(place):
+    body = """
+        waypost.start(key=KEY)
+        open(1, "wb", closefd=False).write(b"first ")
+        os.write(1, b"second")
+        os._exit(0)
+        """
+    assert run_script(place, body).stdout == "first second"
+
+
+def test_the_null_device_is_recorded_only_as_a_standard_stream(place):
+    body = """
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        waypost.start(key=KEY)
+        for file in os.devnull, os.open(os.devnull, os.O_WRONLY):
+            print("private", file=open(file, "w"))
+        print("public", file=open(1, "w", closefd=False))
+        """
+    run_script(place, body)
+    assert place.output() == "public\n"
+
+
 def test_what_a_signal_handler_prints_and_raises_during_a_print_is_not_lost(place):
     body = """
         import signal, time

@@ -10,7 +10,9 @@
 namespace waypost::store {
 
 FileSearch::FileSearch(const Redactor& redactor, std::string name)
-    : redactor_(&redactor), name_(std::move(name)), has_found_(redactor.finds_known_value(name_)) {}
+    : redactor_(&redactor),
+      name_(std::move(name)),
+      has_found_(redactor.finds_known_value(name_) || holds_secret_token(name_)) {}
 
 void FileSearch::add(std::string_view block) {
   // This much of any token or private key is enough to recognize it.

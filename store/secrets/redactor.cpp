@@ -224,7 +224,17 @@ std::string Redactor::redact_text(std::string text, TextKind kind) const {
 }
 
 std::string Redactor::redact_name(std::string name) const {
-  mask_known(std::string(name), name);
+  const std::string original = name;
+  std::vector<std::string_view> found;
+  try {
+    find_secret_shapes(original, found);
+  } catch (const RegexLimitReached&) {
+    found = {original};
+  }
+  for (const std::string_view part : found) {
+    if (!is_public(part)) mask_part(name, original, part);
+  }
+  mask_known(original, name);
   return name;
 }
 

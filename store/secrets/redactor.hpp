@@ -35,7 +35,7 @@ class Redactor {
   /// Masks by shape, by name and by known value, and learns nothing. If a pattern reaches PCRE2's
   /// limit, every line of `text` is masked.
   [[nodiscard]] std::string redact_text(std::string text, TextKind kind = TextKind::plain) const;
-  /// Masks only known values. This is for names, in which `key=value` assigns nothing.
+  /// Masks by shape and by known value. This is for names, in which `key=value` assigns nothing.
   [[nodiscard]] std::string redact_name(std::string name) const;
 
   /// Masks `secret` from this call on, unless it is shorter than `secret_bytes_min` or is an

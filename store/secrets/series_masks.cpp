@@ -23,8 +23,9 @@ std::string masked_series_name(const Redactor& redactor, const std::string& name
 }
 
 void SeriesMasks::add(const std::string& name) {
-  if (name.find(std::string(secret_bytes_min, '*')) != std::string::npos)
-    masks_[name.size() - mask_suffix_bytes].insert(name);
+  if (name.size() <= mask_suffix_bytes) return;
+  const std::size_t plain_bytes = name.size() - mask_suffix_bytes;
+  if (name[plain_bytes] == '-' && name.find('*') < plain_bytes) masks_[plain_bytes].insert(name);
 }
 
 std::string SeriesMasks::apply(const std::string& name) const {

@@ -12,7 +12,7 @@ namespace waypost::store {
 
 class Redactor;
 
-/// Returns the name unchanged if it holds no known secret.
+/// Returns the name unchanged if it holds no secret.
 std::string masked_series_name(const Redactor& redactor, const std::string& name);
 
 /// The masked names among some names.

@@ -93,6 +93,28 @@ with run.checkpoint(1) as folder: (folder / secret).write_text("weights")
     assert "point" not in place.waypost("upload", "--store", "far").stdout
 
 
+@pytest.mark.parametrize(
+    ("name", "secret"),
+    [
+        ("https://bob:{}@host/x", SECRET),
+        ("https://bob:{}@host/x", "pw-4"),
+        ("{}", "hf_" + "aB3" * 11),
+    ],
+)
+def test_a_name_with_a_secrets_shape_leaves_only_masked(place, comet, name, secret):
+    body = """
+for step in 1, 2: run.log({f"latency/{secret}": 1}, step)
+"""
+    place.python(PREAMBLE + body, variables={"GIVEN": f"{name.format(secret)} {OTHER}"})
+    shutil.copytree(place.store, place.folder / "copy")
+    found = all_that_leaves(place, comet)
+    assert [where for where, data in found.items() if secret.encode() in data] == []
+    assert f"latency/{name.format('*' * len(secret))}-".encode() in found["requests"]
+    place.waypost("import", "receipt", "--store", "copy")
+    for store in place.store, "copy":
+        assert "up to date" in place.waypost("upload", "--store", store).stdout
+
+
 def test_the_api_key_is_no_name_for_a_project(place):
     script = "import os, waypost; waypost.start(os.environ['COMET_API_KEY'], online=False)"
     errors = place.python(script, variables={"COMET_API_KEY": SECRET}, status=1).stderr

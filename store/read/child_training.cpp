@@ -10,16 +10,31 @@ struct Child {
   /// When its last task began.
   std::int64_t began_ms = 0;
   bool is_in_task = false;
-  /// Its parent kills it at exit, wherever its task stands.
-  bool is_daemon = false;
+  /// Its parent has ended it on purpose, or will at exit, wherever its task stands.
+  bool is_stopped = false;
 
   [[nodiscard]] bool is_unfinished() const {
-    return attempt->state == State::failed || (is_in_task && !attempt->has_end);
+    return attempt->state == State::failed || (is_in_task && !attempt->has_end && !is_stopped);
   }
 };
 
 /// The children by their index among the attempts.
 using Children = std::map<std::size_t, Child>;
+
+bool has_topic(const HistoryEvent& event, std::string_view topic) {
+  return event.kind == EventKind::detail && event.body().value("topic", Json()) == topic &&
+         event.body().value("value", Json()).is_object();
+}
+
+/// Calls `visit(parent, ends)` for each record of how a parent's children ended.
+template <typename Visit>
+void for_each_child_ends(const History& history, std::size_t launch, const Visit& visit) {
+  for (const HistoryEvent& event : history.events) {
+    const Attempt& parent = history.attempts[event.attempt];
+    if (parent.launch_order == launch && has_topic(event, "child_ends"))
+      visit(parent, event.body().at("value"));
+  }
+}
 
 Children children_of(const History& history, std::size_t launch) {
   Children children;
@@ -28,18 +43,28 @@ Children children_of(const History& history, std::size_t launch) {
     if (one.launch_order == launch && one.start.logs_for_parent)
       children[index] = {&one, one.start_ms};
   }
+  if (children.empty()) return children;
   for (const HistoryEvent& event : history.events) {
     const auto child = children.find(event.attempt);
-    if (child == children.end() || !is_task_mark(history, event)) continue;
+    if (child == children.end() || !has_topic(event, "task")) continue;
     const Json& mark = event.body().at("value");
     child->second.is_in_task = mark.value("running", Json()) == true;
-    child->second.is_daemon = mark.value("daemon", Json()) == true;
     if (child->second.is_in_task) child->second.began_ms = event.time_ms;
+  }
+  std::set<std::pair<int, std::int64_t>> stopped;
+  for_each_child_ends(history, launch, [&](const Attempt& parent, const Json& ends) {
+    for (const Json& pid : ends.value("stopped", Json())) {
+      if (pid.is_number_integer()) stopped.emplace(parent.rank, pid.get<std::int64_t>());
+    }
+  });
+  for (auto& [index, child] : children) {
+    child.is_stopped = !child.attempt->has_end &&
+                       stopped.contains({child.attempt->rank, child.attempt->start.process.pid});
   }
   return children;
 }
 
-/// What one launch has logged to one series.
+/// What one launch has logged to one series. The points of stopped children are not counted.
 struct SeriesShare {
   /// A single point with a step may be a summary.
   [[nodiscard]] bool is_curve() const { return has_steps && points > 1; }
@@ -51,42 +76,43 @@ struct SeriesShare {
   std::set<std::size_t> children{};
 };
 
-std::vector<SeriesShare> shares_of(const History& history, std::size_t launch) {
+std::vector<SeriesShare> shares_of(const History& history, std::size_t launch,
+                                   const Children& children) {
   std::vector<SeriesShare> shares;
   for (const auto& [key, chunks] : history.series) {
     if (key.name.starts_with("sys.")) continue;
     SeriesShare share{.rank = key.rank};
     for (const ChunkRef& chunk : chunks) {
-      const Attempt& attempt = history.attempts[chunk.attempt];
-      if (attempt.launch_order != launch) continue;
+      if (history.attempts[chunk.attempt].launch_order != launch) continue;
+      if (const auto child = children.find(chunk.attempt); child != children.end()) {
+        share.children.insert(chunk.attempt);
+        if (child->second.is_stopped) continue;
+        share.childrens_points += chunk.frame->count;
+      }
       share.points += chunk.frame->count;
       share.has_steps |= (chunk.frame->schema.flags & (has_step | has_epoch)) != 0;
-      if (!attempt.start.logs_for_parent) continue;
-      share.childrens_points += chunk.frame->count;
-      share.children.insert(chunk.attempt);
     }
     if (share.points > 0) shares.push_back(std::move(share));
   }
   return shares;
 }
 
-/// Whether most of the rank's points are those that children logged to this child's series. Its
-/// siblings' points count for it, since a child that is cut short has logged less than they have.
-/// Where there are curves, only those count, because a monitor may log more often than training.
+/// Whether children logged most of the rank's points, and this child took part. Its siblings'
+/// points count for it, since a child that is cut short has logged less than they have. Where there
+/// are curves, only those count, because a monitor may log more often than training.
 bool did_the_training(std::size_t index, const Child& child, std::vector<SeriesShare> shares) {
   std::erase_if(shares, [&](const SeriesShare& one) { return one.rank != child.attempt->rank; });
   const bool has_curves = std::ranges::any_of(shares, &SeriesShare::is_curve);
-  const bool may_be_monitor = child.is_daemon && !child.attempt->has_end;
+  bool took_part = false;
   std::uint64_t all = 0;
-  std::uint64_t own = 0;
+  std::uint64_t childrens = 0;
   for (const SeriesShare& share : shares) {
-    const bool is_own = share.children.contains(index);
-    if (may_be_monitor && !is_own && (share.points > 1 || !has_curves)) return false;
+    took_part |= share.children.contains(index) && (share.has_steps || !has_curves);
     if (has_curves && !share.is_curve()) continue;
     all += share.points;
-    if (is_own) own += share.childrens_points;
+    childrens += share.childrens_points;
   }
-  return 2 * own > all;
+  return took_part && 2 * childrens > all;
 }
 
 bool is_carried_on(std::size_t index, const Children& children,
@@ -103,9 +129,8 @@ bool is_carried_on(std::size_t index, const Children& children,
 }  // namespace
 
 bool is_task_mark(const History& history, const HistoryEvent& event) {
-  return event.kind == EventKind::detail && history.attempts[event.attempt].start.logs_for_parent &&
-         event.body().value("topic", Json()) == "task" &&
-         event.body().value("value", Json()).is_object();
+  return has_topic(event, "child_ends") ||
+         (history.attempts[event.attempt].start.logs_for_parent && has_topic(event, "task"));
 }
 
 const Attempt* unfinished_trainer_of(const History& history, std::size_t launch) {
@@ -114,12 +139,28 @@ const Attempt* unfinished_trainer_of(const History& history, std::size_t launch)
   const Attempt* found = nullptr;
   for (const auto& [index, child] : children) {
     if (!child.is_unfinished()) continue;
-    if (shares.empty()) shares = shares_of(history, launch);
+    if (shares.empty()) shares = shares_of(history, launch, children);
     if (is_carried_on(index, children, shares) || !did_the_training(index, child, shares)) continue;
     // A pool kills its other workers once one has crashed, and only that one has a traceback.
     if (found == nullptr || child.attempt->has_end) found = child.attempt;
   }
   return found;
+}
+
+std::optional<std::string> loss_before_training(const History& history, std::size_t launch) {
+  std::optional<std::string> loss;
+  for_each_child_ends(history, launch, [&](const Attempt& /*parent*/, const Json& ends) {
+    if (const Json lost = ends.value("lost", Json()); lost.is_string())
+      loss = lost.get<std::string>();
+  });
+  const auto shows_work = [](const SeriesShare& one) {
+    return one.points > 1 || one.childrens_points > 0;
+  };
+  if (loss &&
+      std::ranges::any_of(shares_of(history, launch, children_of(history, launch)), shows_work)) {
+    loss.reset();
+  }
+  return loss;
 }
 
 }  // namespace waypost::store

@@ -96,7 +96,13 @@ bool counts_beside(const Attempt& earlier, const Attempt& last) {
 void apply_unfinished_trainer(ExperimentStatus& status, const History& history,
                               std::size_t launch) {
   const Attempt* const child = unfinished_trainer_of(history, launch);
-  if (child == nullptr) return;
+  if (child == nullptr) {
+    if (const std::optional<std::string> loss = loss_before_training(history, launch)) {
+      status.state = State::failed;
+      status.error = *loss + " before anything was trained";
+    }
+    return;
+  }
   status.state = child->state == State::running ? State::running : State::failed;
   status.is_certain = status.is_certain && child->is_terminated;
   status.error = child->state != State::dead

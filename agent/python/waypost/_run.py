@@ -19,7 +19,7 @@ from waypost._configs import batches_of, json_of, parameters_of
 from waypost._errors import never_raising, utf8
 from waypost._numbers import epoch_of, number_of, split_metrics, step_of, whole_number_of
 from waypost._reading import Checkpoint
-from waypost._states import ending
+from waypost._states import child_ends, ending
 from waypost._states.exceptions import is_deliberate, traceback_of
 from waypost._states.watch import note_log, runs, watches
 
@@ -246,6 +246,7 @@ class Run(_native.Run):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles the run's address, but not the API key, since a pickle may enter a checkpoint."""
+        child_ends.follow()
         state = {"rank": self.rank, "is_resumed": self.is_resumed, "_online": self._online}
         return _copy_of_run, (self.key, self._attempt, self.store, state)
 

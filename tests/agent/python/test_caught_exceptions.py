@@ -258,7 +258,9 @@ def test_a_cancelled_task_fails_the_run_only_if_it_was_all_of_the_training(place
 def test_a_recursion_error_reaches_the_program_and_fails_its_run(place):
     body = """
         from traceback import format_exception
-        def deep(): deep()
+        def deep():
+            try: deep()
+            except OSError: pass
         def train(): waypost.start(key=KEY); deep()
         try: train()
         except RecursionError as error: assert "_states" not in "".join(format_exception(error))
@@ -313,14 +315,48 @@ def careful_step(epoch):
             "if not x: continue\n LOG\n if e > 8: break",
             "finished",
         ),
+        ("range(5)", "ok = False; LOG; ok = True", "pass", "if not ok: break", "failed"),
+        ("range(5)", "LOG", "ok = False", "end = not ok or e > 8\n if end: break", "failed"),
+        ("range(5)", "epoch_loop(e)", "break", "pass\nSUMMARY", "failed"),
+        ("range(5)", "epoch_loop(e)", "ok = False", "if not ok: break\nSUMMARY", "failed"),
+        ("range(5)", "epoch_loop(e)", "ok = False", "SUMMARY\n if not ok: break", "failed"),
+        ("0, 2, 2, 0", "LOG", "errors += 1; run.log({'n': 1})", "if errors > 1: break", "failed"),
+        (
+            "0, 1, 2, 3",
+            "loss_of(e)",
+            "errors += 1",
+            "e < 2 and LOG\n if errors > 8: break",
+            "finished",
+        ),
         ("0, 1, 3", "LOG; score = 1 / 0", "score = 0", "if score > 1: break", "finished"),
     ],
 )
 def test_a_handler_may_stop_the_training_by_a_flag(place, loop, block, handler, rest, state):
     body = f"for e in {loop}:\n try: {block}\n except ZeroDivisionError: {handler}\n {rest}"
+    body = body.replace("SUMMARY", "for name in 'abc': run.log({name: 1})")
     run_script(place, STOPPING + body.replace("LOG", "run.log({'x': loss_of(e)}, step=e)"))
     shown = place.show()
     assert (shown["state"], "ZeroDivision" in str(shown["error"])) == (state, state == "failed")
+
+
+@pytest.mark.parametrize("rest", ["pass", "run.log({'lr': 1}, step=epoch)"])
+def test_so_it_may_before_the_first_logging_call(place, rest):
+    body = f"""
+        def train_one_epoch(run):
+            for step in range(9): run.log(dict(x=1 / step), step=step)
+        def train():
+            ok = True
+            for epoch in range(9):
+                try: train_one_epoch(run)
+                except ZeroDivisionError: ok = False
+                {rest}
+                if not ok: break
+        run = waypost.start(key=KEY)
+        train()
+        run.log(dict(seconds=1))
+        """
+    run_script(place, body)
+    assert place.show()["state"] == "failed"
 
 
 def test_so_it_may_in_a_function_with_a_while_loop(place):
@@ -339,6 +375,38 @@ def test_so_it_may_in_a_function_with_a_while_loop(place):
     assert place.show()["state"] == "failed"
 
 
+def test_a_late_batch_that_is_skipped_fails_nothing(place):
+    body = """
+        def epoch_loop(epoch):
+            global skipped
+            for batch in range(9):
+                try: 1 / (9 * epoch + batch - 22)
+                except ZeroDivisionError: skipped += 1
+        def train():
+            for epoch in range(3):
+                epoch_loop(epoch)
+                run.log({"x": 1}, step=epoch)
+                if skipped > 9: return
+        run, skipped = waypost.start(key=KEY), 0
+        train()
+        """
+    run_script(place, body)
+    assert place.show()["state"] == "finished"
+
+
+def test_a_retry_counts_although_its_logging_call_was_not_among_the_first(place):
+    body = """
+        run = waypost.start(key=KEY)
+        for step in range(50): run.log({"warm-up": 1})
+        def train(lr):
+            for step in range(9): run.log({"x": 1 / (lr or step - 5)})
+        try: train(0)
+        except ZeroDivisionError: train(1)
+        """
+    run_script(place, body)
+    assert place.show()["state"] == "finished"
+
+
 @pytest.mark.parametrize(
     ("training", "later", "state"),
     [
@@ -346,6 +414,10 @@ def test_so_it_may_in_a_function_with_a_while_loop(place):
         ("step=step", "run.log({'y': 1 / 0})", "finished"),
         ("step + 1", "run.log({k: 1 / n for k in 'ab'}, step=last, context='test')", "finished"),
         ("epoch=step", "run.log({'y': 1 / n if n else 1 / 0}, 99)", "finished"),
+        ("step=step", "run.log({'y': 1 / n}, step=args.epochs)", "finished"),
+        ("step=step", "run.log({'y': 1 / n}, step=EPOCHS, context=f'test{n}')", "finished"),
+        ("step=step", "run.log({'y': 1 / n}, step=trainer.step)", "failed"),
+        ("step=step", "run.log({'y': 1 / n}, step=n, context='test')", "failed"),
         ("step=step", "run.log({'y': 1 / n}, step=n)", "failed"),
         ("step=step", "run.log({'x': 1 / 0}, last + n)", "failed"),
         ("step=step", "last += 1; run.log({'x': 1 / n}, last)", "failed"),
@@ -355,6 +427,8 @@ def test_so_it_may_in_a_function_with_a_while_loop(place):
 )
 def test_a_later_loop_is_training_unless_it_cannot_advance_the_steps(place, training, later, state):
     body = f"""
+        class args: epochs = step = 99
+        trainer, EPOCHS = args, 99
         def tune(run, n): run.log(dict(x=1 / n), step=200 - n)
         def main():
             run, last = waypost.start(key=KEY), 99

@@ -124,11 +124,15 @@ import multiprocessing, time
 from concurrent.futures import ProcessPoolExecutor
 def log(run, count, name="x", has_steps=True):
     for step in range(count): run.log({name: 1}, step=step if has_steps else None)
-def die(run, count=9): log(run, count); os.kill(os.getpid(), 9)
+def die(run, count=9, name="x"): log(run, count, name); os.kill(os.getpid(), 9)
 def crash(run): log(run, 5); 1 / 0
 def hang(run, name, has_steps): log(run, 50, name, has_steps); ready.set(); time.sleep(600)
 def batches(run):
     while True: log(run, 50); yield
+def in_pool(pool):
+    result = pool.apply_async(hang, (run, "x", True))
+    ready.wait()
+    return result
 def child(work, *arguments, method="fork", **options):
     context = multiprocessing.get_context(method)
     made = context.Process(target=work, args=(run, *arguments), **options)
@@ -150,7 +154,28 @@ if __name__ == "__main__":
         ("child(die).join(); child(log, 2, 'score').join()", "was killed"),
         ("child(log, 99).join(); child(crash).join()", "ZeroDivisionError"),
         ("child(hang, 'cpu', False, daemon=True); ready.wait(); child(die).join()", "was killed"),
-        ("one = child(hang, 'x', True); ready.wait(); one.terminate()", "was killed"),
+        ("one = child(hang, 'x', True); ready.wait(); one.join(0); one.terminate()", "was killed"),
+        ("one = child(hang, 'x', True, daemon=True); ready.wait(); one.join(0)", "was killed"),
+        ("with multiprocessing.Pool(1) as p: in_pool(p).wait(0)", "was killed"),
+        (
+            "one = child(die); multiprocessing.connection.wait([one.sentinel]); one.terminate()",
+            "was killed",
+        ),
+        ("child(log, 99, 'fold0').join(); child(die, 9, 'fold1').join()", "was killed"),
+        ("child(die, daemon=True).join(); log(run, 2, 'memory', False)", "was killed"),
+        ("child(die, 0).join()", "killed by signal 9 before anything was trained"),
+        ("child(die, 0, method='forkserver').join()", "killed by signal 9"),
+        ("child(lambda run: 1 / 0).join(); log(run, 1)", "exited with status 1"),
+        ("child(die, 0).join(); log(run, 3)", None),
+        ("child(die, 0).join(); child(log, 1).join()", None),
+        ("one = child(hang, 'x', True); ready.wait(); log(run, 3, 'y'); one.terminate()", None),
+        (
+            "one = child(hang, 'cpu', False); ready.wait(); log(run, 1); one.kill(); one.join()",
+            None,
+        ),
+        ("child(hang, 'x', True, daemon=True); ready.wait()", None),
+        ("child(hang, 'x', True, daemon=True); ready.wait(); run.end()", None),
+        ("with multiprocessing.Pool(1) as p: in_pool(p)", None),
         (
             "with ProcessPoolExecutor(1) as p: p.submit(log, run, 9); p.submit(die, run)",
             "was killed",
@@ -174,7 +199,7 @@ def test_a_child_that_is_cut_short_fails_the_run_if_it_did_the_training(place, b
     shown = place.show()
     assert shown["state"] == ("failed" if error else "finished")
     assert error in shown["error"] if error else shown["error"] is None
-    assert "task" not in shown["details"]
+    assert not {"task", "child_ends"} & set(shown["details"])
 
 
 def test_a_run_goes_on_while_its_child_trains(place):

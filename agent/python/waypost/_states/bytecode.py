@@ -23,7 +23,8 @@ _NO_FALL_THROUGH = re.compile("RETURN_(VALUE|CONST)|RAISE_|RERAISE|JUMP_(FORWARD
 _FLAG_SETTERS = "set|append|put|add|update|touch|open|stop|exit|kill|cancel|request|noop"
 _BRANCH = re.compile("POP_JUMP|JUMP_IF")
 
-# The flag of `async def` in `co_flags`.
+# The flags of a generator and of `async def` in `co_flags`.
+GENERATOR = 0x20
 COROUTINE = 0x80
 # Stands for the handler around a whole coroutine, which Python itself has from 3.12 on.
 TASK_HANDLER = 1 << 30

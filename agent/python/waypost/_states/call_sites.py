@@ -11,6 +11,7 @@ only side work.
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from types import CodeType, FrameType
 from typing import NamedTuple
@@ -22,12 +23,17 @@ from waypost._states.frame_events import followed_codes
 # Later logging calls are not looked at, so that they cost nothing.
 LOGS_MAX = 32
 
+# The `id`s of the functions that are followed only until a run has trained.
+_candidates: set[int] = set()
 
-class _Verdict(Enum):
+
+class _Meaning(Enum):
     """What a caught exception means for the training."""
 
     HARMLESS = auto()
     BROKEN_OFF = auto()
+    # It has cut an epoch short, and the loop around the handler may stop or skip the others.
+    CUTS_EPOCH = auto()
     # The loop around the handler may stop for it, this time or any other.
     MAY_STOP = auto()
     # It sets a flag that the loop tests. If the training survives that once, it always will.
@@ -43,6 +49,73 @@ class _Site(NamedTuple):
 
     def is_in(self, frame: FrameType) -> bool:
         return self.frame == id(frame) and self.code is frame.f_code
+
+
+class _Verdict(NamedTuple):
+    meaning: _Meaning
+    # The loops that were broken off or that may stop, each with the place that the exception left.
+    loops: tuple[tuple[_Site, range], ...] = ()
+
+    def has_call(self, stack: tuple[_Site, ...]) -> bool:
+        return any(
+            one.code is site.code and one.offset in loop
+            for site, loop in self.loops
+            for one in stack
+        )
+
+
+_HARMLESS = _Verdict(_Meaning.HARMLESS)
+
+
+class _Suspicion:
+    """A training loop that may be about to stop for an exception that it has caught."""
+
+    def __init__(self, case: object, verdict: _Verdict, on_survival: Callable[[], None]) -> None:
+        self.case = case
+        self.verdict = verdict
+        self._on_survival = on_survival
+        # How often a loop around the handler has gone back to its start since.
+        self.passes = 0
+        # Whether the training loop may still be running.
+        self.is_open = True
+
+    def count_pass(self) -> None:
+        # A loop also goes back to its start in order to end, so one whole pass takes two.
+        self.passes += 1
+        if self.passes > 1 and self.verdict.meaning is not _Meaning.CUTS_EPOCH:
+            self._on_survival()
+
+
+class _PassCounter(NamedTuple):
+    """Follows the loops of one frame, between a handler and the training loop."""
+
+    suspicion: _Suspicion
+    site: _Site
+    loops: list[range]
+    is_outermost: bool
+
+    def on_jump(self, source: int, target: int) -> bool:
+        is_inside = any(target in loop for loop in self.loops)
+        starts = (loop.start for loop in bytecode.listing_of(self.site.code).loops)
+        if not is_inside and target in starts:
+            self.on_leave()
+            return False
+        if self.suspicion.is_open and target <= self.site.offset < source:
+            self.suspicion.count_pass()
+        return self.suspicion.is_open
+
+    def on_leave(self) -> None:
+        if self.is_outermost:
+            self.suspicion.is_open = False
+
+
+def _functions_in(code: CodeType) -> Iterator[CodeType]:
+    """Yields the plain functions that this code defines, at any depth, and that may catch."""
+    for one in code.co_consts:
+        if isinstance(one, CodeType):
+            if getattr(one, "co_exceptiontable", True) and not one.co_flags & bytecode.GENERATOR:
+                yield one
+            yield from _functions_in(one)
 
 
 def _stack_from(frame: FrameType | None) -> tuple[_Site, ...]:
@@ -69,6 +142,22 @@ def _chain_of(stack: tuple[_Site, ...]) -> tuple[tuple[int, int], ...]:
     return tuple((id(site.code), site.offset) for site in stack)
 
 
+def _count_passes(suspicion: _Suspicion, handling: FrameType, here: _Site) -> None:
+    """Follows each loop from the handler out to the training loop that may stop."""
+    outermost = suspicion.verdict.loops[0][0].code
+    frame: FrameType | None = handling
+    for site in (here, *_stack_from(handling.f_back)):
+        is_outermost = site.code is outermost
+        loops = bytecode.loops_around(site.code, site.offset)
+        if is_outermost:
+            loops = [loop for _, loop in suspicion.verdict.loops]
+        if frame and loops:
+            scope.events.follow_jumps(frame, _PassCounter(suspicion, site, loops, is_outermost))
+        if is_outermost or frame is None:
+            break
+        frame = frame.f_back
+
+
 class CallSites:
     """Where one run was started and logged to.
 
@@ -82,19 +171,28 @@ class CallSites:
         self._logs: list[tuple[_Site, ...]] = []
         self._frames: set[int] = set()
         self._follow(self._start)
+        # The first batch may raise before any logging call has shown where the training is.
+        for site in self._start:
+            is_own = "-packages" not in site.code.co_filename
+            for code in _functions_in(site.code) if is_own else ():
+                if id(code) not in followed_codes:
+                    followed_codes[id(code)] = code
+                    _candidates.add(id(code))
         # How often each chain of calls has logged, among the calls that were looked at.
         self._counts: Counter[tuple[tuple[int, int], ...]] = Counter()
         # Programs catch the same exception many times, and judging it takes long.
         self._verdicts: dict[object, _Verdict] = {}
-        # The exception for which the training may be about to stop, and what has logged since.
-        self._pending: object = None
-        self._logged_since: set[object] = set()
-        # The exceptions that were pending once, and after which the training went on.
+        # What the run's error has broken off, and which calls had logged if it had trained by then.
+        self._broken = _HARMLESS
+        self._logged_before: set[tuple[int, int]] = set()
+        self._suspicion: _Suspicion | None = None
+        # The exceptions that were suspected once, and after which the training logged on.
         self._survived: set[object] = set()
 
     def _follow(self, stack: tuple[_Site, ...]) -> None:
         self._frames.update(site.frame for site in stack)
         followed_codes.update((id(site.code), site.code) for site in stack)
+        _candidates.difference_update(id(site.code) for site in stack)
 
     @property
     def wants_logs(self) -> bool:
@@ -108,13 +206,28 @@ class CallSites:
     @property
     def may_stop(self) -> bool:
         """Whether the training loop may be about to stop for an exception that it has caught."""
-        return self._pending is not None
+        return self._suspicion is not None
+
+    def note_error(self) -> None:
+        """The run has an error from now on, unless its training goes on."""
+        if self.has_trained and not self._logged_before:
+            self._logged_before = {chain[0] for chain in self._counts if chain}
+
+    def forget_error(self) -> None:
+        self._suspect(None)
+        self._broken, self._logged_before = _HARMLESS, set()
+
+    def _suspect(self, suspicion: _Suspicion | None) -> None:
+        if self._suspicion:
+            self._suspicion.is_open = False
+        self._suspicion = suspicion
 
     def add_log(self, caller: FrameType) -> bool:
-        """Notes a logging call, and returns whether the same chain of calls has logged before.
+        """Notes a logging call, and returns whether it shows that the training goes on.
 
-        While the loop `may_stop`, it must have done so since the exception, because the rest of
-        the loop's last pass may log too."""
+        For that the same chain of calls must have logged before. A loop of summaries does so too,
+        so the call must also be one of the training's. While the loop `may_stop`, it must be in a
+        later pass, because the rest of the last pass may log."""
         # Waypost's own layers catch their errors, and that says nothing about the training.
         while caller.f_back and caller.f_globals.get("__package__") in ("waypost", "comet_ml"):
             caller = caller.f_back
@@ -125,12 +238,16 @@ class CallSites:
             self._verdicts.clear()
         chain = _chain_of(stack)
         self._counts[chain] += 1
-        if self.may_stop and chain not in self._logged_since:
-            self._logged_since.add(chain)
+        if self._counts[chain] < 2:
             return False
-        self._survived.add(self._pending)
-        self._pending = None
-        return self._counts[chain] > 1
+        while _candidates:
+            followed_codes.pop(_candidates.pop(), None)
+        is_in_loop = self._broken.has_call(stack)
+        if (suspicion := self._suspicion) is None or not suspicion.is_open:
+            return is_in_loop or not self._logged_before or chain[0] in self._logged_before
+        if has_gone_on := is_in_loop and suspicion.passes > 0:
+            self._survived.add(suspicion.case)
+        return has_gone_on
 
     def _uses(self, site: _Site) -> list[int]:
         """Returns the offsets at which a frame logs to the run, or passes it to other code."""
@@ -160,6 +277,11 @@ class CallSites:
     def has_frame(self, frame: FrameType) -> bool:
         """Whether the frame may have led to the start or to a logging call."""
         return id(frame) in self._frames
+
+    def may_train_in(self, frame: FrameType) -> bool:
+        """Whether the run has yet to train, and this function is in a file that started it."""
+        file = frame.f_code.co_filename
+        return not self.has_trained and any(one.code.co_filename == file for one in self._start)
 
     def is_in_training(self, place: FrameType | BaseException) -> bool:
         """Whether this frame is running inside a training loop, or this exception came from one."""
@@ -210,23 +332,30 @@ class CallSites:
             )
         return False
 
-    def is_broken_off(self, error: BaseException, frame: FrameType, handler: int) -> bool:
+    def is_broken_off(
+        self, error: BaseException, frame: FrameType, handler: int, on_survival: Callable[[], None]
+    ) -> bool:
         """Whether the block of `frame` that has this handler may have ended the run's training.
 
-        This is called for every exception that the program handles, and is quick for most.
+        `on_survival` is called if the training loop then goes on after all. This is called for
+        every exception that the program handles, and is quick for most.
         """
-        if not self.has_frame(frame) or not (left := _left_by(error)):
+        if not (left := _left_by(error)):
             return False
         case = (handler, type(error), *_chain_of(tuple(left)))
         verdict = self._verdicts.get(case) or self._judge(error, frame, handler, left)
-        if verdict is _Verdict.BROKEN_OFF:
+        if verdict.meaning is _Meaning.BROKEN_OFF:
+            self._suspect(None)
+            self._broken = verdict
             return True
         self._verdicts[case] = verdict
-        if verdict is _Verdict.HARMLESS or (
-            verdict is _Verdict.SETS_FLAG and case in self._survived
+        if verdict.meaning is _Meaning.HARMLESS or (
+            verdict.meaning is _Meaning.SETS_FLAG and case in self._survived
         ):
             return False
-        self._pending, self._logged_since = case, set()
+        self._broken = verdict
+        self._suspect(suspicion := _Suspicion(case, verdict, on_survival))
+        _count_passes(suspicion, frame, left[0])
         return True
 
     def _counts_steps(self, stack: tuple[_Site, ...]) -> bool:
@@ -269,10 +398,10 @@ class CallSites:
         """`left` has the places that the exception has left, beginning with the one in `frame`."""
         here, inner = left[0], left[1:]
         if ends_loop_on_purpose(error) or self.is_started_lazily():
-            return _Verdict.HARMLESS
+            return _HARMLESS
         # Programs cancel a task that logs on the side when their training is done.
         if "Cancel" in type(error).__name__ and not self._holds_all_training(here, handler):
-            return _Verdict.HARMLESS
+            return _HARMLESS
         loops = self._training_loops(here)
         callers = _stack_from(frame.f_back)
         # The event loop is around every task, so a task's own loop is the training.
@@ -283,7 +412,7 @@ class CallSites:
             and not (loops and "/asyncio/" in site.code.co_filename)
         }
         if isinstance(error, KeyboardInterrupt) and (loops or around):
-            return _Verdict.BROKEN_OFF
+            return _Verdict(_Meaning.BROKEN_OFF)
 
         def is_in_block(offset: int) -> bool:
             return handler in bytecode.handlers_around(here.code, offset)
@@ -301,7 +430,7 @@ class CallSites:
         is_training_broken = not all(self._is_side_work(*one) for one in broken)
         if around:
             if resumes is None:
-                return _Verdict.HARMLESS
+                return _HARMLESS
             receiver = callers[0] if callers and not resumes else None
             return self._judge_in_loop(here, handler, around, is_training_broken, receiver)
         if broken:
@@ -314,7 +443,7 @@ class CallSites:
             is_broken_off = (self._is_first_rank and not isinstance(error, ImportError)) and (
                 any(map(is_in_block, self._uses(here))) or any(map(self._uses, inner))
             )
-        return _Verdict.BROKEN_OFF if is_broken_off else _Verdict.HARMLESS
+        return _Verdict(_Meaning.BROKEN_OFF, tuple(broken)) if is_broken_off else _HARMLESS
 
     def _judge_in_loop(
         self,
@@ -331,9 +460,10 @@ class CallSites:
         for site, loops in around.items():
             if all(self._is_side_work(site, loop) for loop in loops):
                 continue
+            stopping = tuple((site, loop) for loop in loops)
             runs_on = all(bytecode.runs_until_exhausted(site.code, loop) for loop in loops)
             if is_epoch_broken and (flags.names or not runs_on):
-                return _Verdict.MAY_STOP
+                return _Verdict(_Meaning.CUTS_EPOCH, stopping)
             names = flags.names if site == here else flags.shared
             if site == receiver:
                 names = names | bytecode.names_assigned_after(site.code, site.offset)
@@ -341,5 +471,6 @@ class CallSites:
                 test.names & names or (site == receiver and site.offset in test.offsets)
                 for test in variables.exit_conditions(site.code, loops)
             ):
-                return _Verdict.MAY_STOP if flags.accumulate else _Verdict.SETS_FLAG
-        return _Verdict.HARMLESS
+                meaning = _Meaning.MAY_STOP if flags.accumulate else _Meaning.SETS_FLAG
+                return _Verdict(meaning, stopping)
+        return _HARMLESS

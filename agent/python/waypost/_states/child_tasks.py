@@ -12,17 +12,17 @@ import json
 import os
 import sys
 import threading
+import time
 from types import FrameType
 from typing import Any, NoReturn
 
 from waypost._errors import never_raising
+from waypost._states import child_ends
 from waypost._states.exceptions import is_failure, traceback_of
 from waypost._states.scope import Scope, calls_users_code
 
 # Every reader of the experiment parses the marks, so a pool with countless tasks stops making them.
 _MARKED_TASKS_MAX = 1000
-# A task of these runners lasts as long as its process or thread, and so may never be meant to end.
-_LIFELONG = ("multiprocessing.process", "threading")
 
 # The open ones, by the `id` of the run and the thread.
 _tasks: dict[tuple[int, threading.Thread], _ChildTask] = {}
@@ -39,10 +39,11 @@ class _ChildTask(Scope):
         self._run = run
         self._key = id(run), threading.current_thread()
         self._is_marked = False
+        self._started_at = time.monotonic()
         _tasks[self._key] = self
 
     @never_raising
-    def mark_start(self, is_daemon: bool) -> None:
+    def mark_start(self) -> None:
         global _exit_process
         # Without the end of the task, which Python 3.11.0 does not report, a mark would mislead.
         can_end = self._frame is not None and sys.version_info[:3] != (3, 11, 0)
@@ -50,12 +51,14 @@ class _ChildTask(Scope):
             return
         if os._exit is not _end_tasks_and_exit:
             _exit_process, os._exit = os._exit, _end_tasks_and_exit
-        self._run._set_detail("task", json.dumps({"running": True, "daemon": is_daemon}))
+        self._run._set_detail("task", json.dumps({"running": True}))
         self._is_marked = True
 
     def on_task_end(self, result: object) -> None:
         _tasks.pop(self._key, None)
         self._run._report_next_log()
+        if self._is_marked and self._run._is_open:
+            child_ends.record(self._run, self._started_at)
         if isinstance(result, BaseException) and is_failure(result):
             self._run._end("failed", traceback_of(result))
         is_busy = any(one._is_marked and one._run is self._run for one in list(_tasks.values()))
@@ -85,11 +88,8 @@ def note_log(run: Any, caller: FrameType) -> bool:
         is_own_code &= "-packages" not in file or caller.f_globals.get("__package__") == "waypost"
     task = _ChildTask(run)
     task.move_to(caller)
-    runner = caller.f_back and caller.f_back.f_globals.get("__name__")
     # An unknown library's worker may run many tasks, and be killed while it waits for the next.
     is_plain_fork = is_own_code and run._pid == os.getppid()
-    if (runner or is_plain_fork) and not is_background:
-        multiprocessing = sys.modules.get("multiprocessing")
-        is_daemon = multiprocessing is not None and multiprocessing.current_process().daemon
-        task.mark_start(is_daemon and runner in _LIFELONG)
+    if (caller.f_back or is_plain_fork) and not is_background:
+        task.mark_start()
     return not is_background

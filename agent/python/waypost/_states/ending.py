@@ -122,7 +122,9 @@ def _end_known(uncaught: BaseException | None) -> None:
             watch.on_exception(uncaught)
         if watch.error or watch.objection or watch.is_superseded or watch.may_have_stopped:
             watch.end()
-        elif watch.is_complete and (run := watch.run):
+            continue
+        watch.record_child_ends()
+        if watch.is_complete and (run := watch.run):
             run._mark_complete()
 
 

@@ -10,7 +10,7 @@ import contextlib
 import sys
 from collections.abc import Callable
 from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from waypost import _native
 
@@ -25,6 +25,14 @@ followed_codes: dict[int, CodeType] = {}
 
 def key_of(frame: FrameType) -> FrameKey:
     return id(frame), id(frame.f_code)
+
+
+class JumpListener(Protocol):
+    def on_jump(self, source: int, target: int) -> bool:
+        """The frame has jumped back between these offsets. Returns whether to go on listening."""
+
+    def on_leave(self) -> None:
+        """The frame has returned or raised."""
 
 
 class Listener(NamedTuple):
@@ -42,6 +50,7 @@ class Listener(NamedTuple):
 
 _monitoring: Any = getattr(sys, "monitoring", None)
 _tool: int | None = None
+_jump_listeners: dict[FrameKey, list[JumpListener]] = {}
 
 
 def _take_tool() -> bool:
@@ -73,11 +82,17 @@ def follow(frame: FrameType, listener: Listener) -> bool:
 
         def on_return(_code: CodeType, _offset: int, result: object) -> None:
             returning = sys._getframe(1)
+            _tell_of_leaving(returning)
             listener.on_return(key_of(returning), returning.f_back, result)
 
+        def on_unwind(left: FrameType, error: BaseException, _offset: int) -> None:
+            _tell_of_leaving(left)
+            listener.on_unwind(left, error)
+
+        _monitoring.register_callback(_tool, events.JUMP, _on_jump)
         _monitoring.register_callback(_tool, events.PY_RETURN, on_return)
         for event, callback in (
-            (events.PY_UNWIND, lambda left, error, _: listener.on_unwind(left, error)),
+            (events.PY_UNWIND, on_unwind),
             (events.EXCEPTION_HANDLED, listener.on_handler),
             (events.RERAISE, lambda handling, error, _: listener.on_reraise(handling, error)),
         ):
@@ -86,6 +101,28 @@ def follow(frame: FrameType, listener: Listener) -> bool:
         _monitoring.set_events(_tool, events.PY_UNWIND | events.EXCEPTION_HANDLED | events.RERAISE)
     _add_event(frame.f_code, events.PY_RETURN)
     return True
+
+
+def follow_jumps(frame: FrameType, listener: JumpListener) -> None:
+    """Is for the frame whose handler is being reported, or for one of its callers."""
+    followed_codes[id(frame.f_code)] = frame.f_code
+    _jump_listeners.setdefault(key_of(frame), []).append(listener)
+    _add_event(frame.f_code, _monitoring.events.JUMP | _monitoring.events.PY_RETURN)
+
+
+def _on_jump(code: CodeType, source: int, target: int) -> None:
+    key = key_of(sys._getframe(1))
+    listeners = _jump_listeners.pop(key, [])
+    if listeners := [one for one in listeners if source < target or one.on_jump(source, target)]:
+        _jump_listeners[key] = listeners
+    if all(other[1] != id(code) for other in list(_jump_listeners)):
+        events = _monitoring.get_local_events(_tool, code)
+        _monitoring.set_local_events(_tool, code, events & ~_monitoring.events.JUMP)
+
+
+def _tell_of_leaving(frame: FrameType) -> None:
+    for listener in _jump_listeners.pop(key_of(frame), ()):
+        listener.on_leave()
 
 
 def follow_calls(code: CodeType, on_call: Callable[[CodeType, int], None]) -> None:
@@ -99,5 +136,5 @@ def stop() -> None:
     """The callbacks must not run while the interpreter takes the package apart."""
     if _tool is not None:
         _monitoring.set_events(_tool, 0)
-        for event in ("PY_RETURN", "PY_START", "PY_UNWIND", "EXCEPTION_HANDLED", "RERAISE"):
+        for event in ("JUMP", "PY_RETURN", "PY_START", "PY_UNWIND", "EXCEPTION_HANDLED", "RERAISE"):
             _monitoring.register_callback(_tool, getattr(_monitoring.events, event), None)

@@ -14,7 +14,7 @@ from types import FrameType, TracebackType
 
 from waypost import _native
 from waypost._states import bytecode
-from waypost._states.frame_events import UNKNOWN, Listener, followed_codes, key_of
+from waypost._states.frame_events import UNKNOWN, JumpListener, Listener, followed_codes, key_of
 
 # Stepping is slow, and a handler that runs for longer than this has become the program.
 _STEPS_MAX = 1000
@@ -31,10 +31,19 @@ class _Passage:
     steps: int = 0
 
 
+@dataclass
+class _Jumps:
+    """A frame whose jumps are reported, and the last instruction that it ran."""
+
+    listeners: list[JumpListener]
+    offset: int
+
+
 class _Thread(threading.local):
     def __init__(self) -> None:
         # By the `id` of the frame.
         self.passages: dict[int, _Passage] = {}
+        self.jumps: dict[int, _Jumps] = {}
 
 
 _thread = _Thread()
@@ -78,6 +87,18 @@ def _step(listener: Listener, frame: FrameType, passage: _Passage) -> bool:
     return not leaves and frame.f_lasti not in listing.main and passage.steps < _STEPS_MAX
 
 
+def _report_jumps(frame: FrameType, event: str, jumps: _Jumps) -> None:
+    source, jumps.offset = jumps.offset, frame.f_lasti
+    instructions = bytecode.listing_of(frame.f_code).instructions
+    if event == "unwind" or instructions[frame.f_lasti].opname == "RETURN_VALUE":
+        while jumps.listeners:
+            jumps.listeners.pop().on_leave()
+    elif jumps.offset < source:
+        jumps.listeners = [one for one in jumps.listeners if one.on_jump(source, jumps.offset)]
+    if not jumps.listeners:
+        del _thread.jumps[id(frame)]
+
+
 def _on_event(
     frame: FrameType, event: str, raised: tuple[type, BaseException, TracebackType | None]
 ) -> bool:
@@ -86,6 +107,8 @@ def _on_event(
     passage = passages.pop(id(frame), None)
     if _listener is None:
         return False
+    if event != "exception" and (jumps := _thread.jumps.get(id(frame))):
+        _report_jumps(frame, event, jumps)
     if event == "exception":
         # Python itself attaches the traceback only once a handler is entered.
         passages[id(frame)] = _Passage(raised[1].with_traceback(raised[2]))
@@ -97,8 +120,15 @@ def _on_event(
         _listener.on_unwind(frame, passage.error)
     elif passage and _step(_listener, frame, passage):
         passages[id(frame)] = passage
-    frame.f_trace_opcodes = id(frame) in passages
-    return bool(passages)
+    frame.f_trace_opcodes = id(frame) in passages or id(frame) in _thread.jumps
+    return bool(passages or _thread.jumps)
+
+
+def follow_jumps(frame: FrameType, listener: JumpListener) -> None:
+    """Is for the frame whose handler is being reported, or for one of its callers."""
+    followed_codes[id(frame.f_code)] = frame.f_code
+    _thread.jumps.setdefault(id(frame), _Jumps([], frame.f_lasti)).listeners.append(listener)
+    frame.f_trace_opcodes = True
 
 
 def will_report_reraise(frame: FrameType) -> bool:

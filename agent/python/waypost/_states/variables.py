@@ -12,7 +12,15 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import TYPE_CHECKING, NamedTuple
 
-from waypost._states.bytecode import Listing, branches_of, listing_of, names_in, reachable
+from waypost._states.bytecode import (
+    Listing,
+    branches_of,
+    handlers_around,
+    listing_of,
+    names_in,
+    reachable,
+    resumes_after,
+)
 
 if TYPE_CHECKING:
     from dis import Instruction
@@ -23,16 +31,35 @@ LOGGING_METHODS = {"log": 1, "log_metrics": 1, "log_metric": 2}
 _ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD")
 _END_OF_STATEMENT = re.compile("STORE_|POP_(TOP|BLOCK)|FOR_|RETURN_|JUMP_(FORWARD|BACKWARD|ABSOL)")
 _CONSTANT = ("LOAD_CONST", "LOAD_SMALL_INT")
+# The usual names of an object that holds a program's settings.
+_SETTINGS = re.compile("(.*_)?(args|cfg|conf|config|flags|hparams|opts|options|settings)", re.I)
 
 
 class Flags(NamedTuple):
-    """What a handler's `except` clauses write to."""
+    """What a handler's `except` clauses write to, and the flags that only success would set."""
 
     names: set[str]
     # Those of the names that other functions can read.
     shared: set[str]
     # Whether the clauses count or collect, and so have another effect each time.
     accumulate: bool
+
+
+def _success_flags(code: CodeType, handler: int) -> list[Instruction]:
+    """Returns each assignment of True or False in a handler's block, or in its `else` clause."""
+    main = listing_of(code).main
+    block = [at for at in main if handler in handlers_around(code, at)]
+    if not block:
+        return []
+    end = min((at for at in resumes_after(code, handler) or () if at > block[-1]), default=0)
+    return [
+        one
+        for value, one in itertools.pairwise(main.values())
+        if block[0] <= one.offset < max(end, block[-1] + 1)
+        and value.opname == "LOAD_CONST"
+        and isinstance(value.argval, bool)
+        and one.opname.startswith("STORE_")
+    ]
 
 
 def flags_set_by(code: CodeType, handler: int) -> Flags:
@@ -46,6 +73,7 @@ def flags_set_by(code: CodeType, handler: int) -> Flags:
         accumulate |= method in ("append", "add")
         if one.opname == "STORE_SUBSCR" or method in ("append", "add", "set"):
             writes.append(before)
+    writes += _success_flags(code, handler)
     # Python deletes the variable of `except ... as error` again.
     caught = names_in(one for one in clauses if one.opname.startswith("DELETE_"))
     shared = names_in(one for one in writes if not one.opname.startswith("STORE_FAST"))
@@ -70,6 +98,22 @@ def _statement_up_to(listing: Listing, last: Instruction) -> Iterator[Instructio
         yield one
 
 
+def _with_sources(code: CodeType, body: range, names: set[str]) -> set[str]:
+    """Adds the names that `body` reads, on the same line, in order to assign to one of these."""
+    main = listing_of(code).main
+    found: set[str] = set()
+    for _, parts in itertools.groupby(code.co_lines(), key=lambda part: part[2]):
+        read: list[Instruction] = []
+        for at in (at for start, end, _ in parts for at in range(start, end, 2)):
+            if at not in body or at not in main:
+                continue
+            read.append(main[at])
+            if main[at].opname.startswith("STORE_"):
+                found |= names_in(read) if names & names_in(read[-1:]) else set()
+                read = []
+    return names | found
+
+
 def exit_conditions(code: CodeType, loops: list[range]) -> Iterator[Condition]:
     """Yields each test on which a `break`, a `return` or a `while` leaves all of these loops."""
     listing = listing_of(code)
@@ -87,7 +131,8 @@ def exit_conditions(code: CodeType, loops: list[range]) -> Iterator[Condition]:
     for branch in branches_of(code):
         if branch.offset in body and any(map(leaves, listing.successors[branch.offset])):
             test = list(_statement_up_to(listing, branch))
-            yield Condition(range(test[-1].offset, branch.offset), names_in(test))
+            names = _with_sources(code, body, names_in(test))
+            yield Condition(range(test[-1].offset, branch.offset), names)
 
 
 def assigned_in(code: CodeType, loop: range) -> set[str]:
@@ -112,29 +157,56 @@ def _call_of(listing: Listing, method: Instruction) -> Instruction | None:
     return None
 
 
-def _plain_arguments(listing: Listing, call: Instruction, count: int) -> set[str] | None:
+def _arguments_of(code: CodeType, call: Instruction) -> Iterator[tuple[str, list[Instruction]]]:
+    """Yields the keyword and the instructions of each argument, from the last one.
+
+    It stops at an argument that has a branch."""
+    import dis
+
+    before: list[Instruction] = []
+    for one in listing_of(code).main.values():
+        if one.offset < call.offset and one.opname.count("LOAD_FAST") == 2:
+            plain = one._replace(opname="LOAD_FAST", opcode=dis.opmap["LOAD_FAST"])
+            before += [plain._replace(argval=name) for name in one.argval]
+        elif one.offset < call.offset and one.opname != "EXTENDED_ARG":
+            before.append(one)
+    if call.is_jump_target or (before[-1].opname == "PRECALL" and before.pop().is_jump_target):
+        return
+    keywords: list[str] = []
+    if call.opname.endswith("_KW") or before[-1].opname == "KW_NAMES":
+        if (names := before.pop()).is_jump_target:
+            return
+        keywords = list(code.co_consts[names.arg or 0])
+    argument: list[Instruction] = []
+    for one in itertools.takewhile(lambda one: not one.is_jump_target, reversed(before)):
+        argument.insert(0, one)
+        if sum(dis.stack_effect(part.opcode, part.arg) for part in argument) == 1:
+            yield keywords.pop() if keywords else "", argument
+            argument = []
+
+
+def _is_setting(argument: list[Instruction]) -> bool:
+    """Whether this is a constant, or reads a setting, as `EPOCHS` and `args.epochs` do."""
+    if len(argument) == 1:
+        return argument[0].opname in _CONSTANT or str(argument[0].argval).isupper()
+    return all(
+        one.opname.startswith(("LOAD_", "BINARY_SUBSCR")) or one.argrepr == "[]" for one in argument
+    ) and any(map(_SETTINGS.fullmatch, names_in(argument[:-1])))
+
+
+def _plain_arguments(code: CodeType, call: Instruction, count: int) -> set[str] | None:
     """Returns the variables among a call's last `count` arguments, or None if one is computed."""
-    # The names of the keywords come last.
-    count += call.opname.endswith("_KW")
-    names: set[str] = set()
-    for one in (one for one in reversed(listing.main.values()) if one.offset <= call.offset):
-        if count <= 0:
-            break
-        if one.opname in _CONSTANT:
-            count -= 1
-        elif one.opname.startswith(("LOAD_FAST", "LOAD_NAME")):
-            loaded = (one.argval if type(one.argval) is tuple else (one.argval,))[-count:]
-            names.update(loaded)
-            count -= len(loaded)
-        elif one is not call and one.opname not in ("PRECALL", "KW_NAMES", "EXTENDED_ARG"):
-            return None
-        if one.is_jump_target:
-            return None
-    return names
+    arguments = list(itertools.islice(_arguments_of(code, call), max(count, 0)))
+    positions = [one for keyword, one in arguments if keyword != "context" and not _is_setting(one)]
+    if len(arguments) < count or not all(
+        len(one) == 1 and one[0].opname.startswith(("LOAD_FAST", "LOAD_NAME")) for one in positions
+    ):
+        return None
+    return names_in(one[0] for one in positions)
 
 
 def position_variables(code: CodeType, offset: int) -> set[str] | None:
-    """Returns the variables that the logging call at `offset` passes beside its metrics.
+    """Returns the variables that the logging call at `offset` passes as its step or epoch.
 
     The result is empty for a call with no step or a constant one. It is None if the step is
     computed, and if no logging call is there."""
@@ -146,5 +218,5 @@ def position_variables(code: CodeType, offset: int) -> set[str] | None:
         if call and owner.offset <= offset < listing.successors[call.offset][0]:
             if call.opname == "CALL_FUNCTION_EX" or call.arg is None:
                 return None
-            return _plain_arguments(listing, call, call.arg - LOGGING_METHODS[method.argval])
+            return _plain_arguments(code, call, call.arg - LOGGING_METHODS[method.argval])
     return None

@@ -20,7 +20,7 @@ from typing import Any
 
 from waypost import _native
 from waypost._errors import never_raising
-from waypost._states import child_tasks, signals
+from waypost._states import child_ends, child_tasks, signals
 from waypost._states.call_sites import LOGS_MAX, CallSites
 from waypost._states.exceptions import identity_of, is_failure, traceback_of
 from waypost._states.frame_events import UNKNOWN
@@ -147,7 +147,7 @@ class Watch(Scope):
         is_later_cell = not self.is_in_cell
         self._has_logged = self.is_in_cell = True
         self.note_concurrent()
-        is_repeat = self._sites.add_log(caller)
+        has_gone_on = self._sites.add_log(caller)
         if self._logs_since_warning < _LOGS_AFTER_WARNING:
             self._note_log_after_warning(caller)
         # The program has gone on with this run, so a side run that it has dropped was complete.
@@ -158,10 +158,14 @@ class Watch(Scope):
         # Neither a handler that logs the failure nor one last summary is a sign of recovery.
         is_in_handler = identity_of(sys.exc_info()[1]) == self._blamed
         is_first_step = not (is_in_handler or self._sites.has_trained or self._sites.may_stop)
-        if is_repeat or is_later_cell or is_first_step:
-            self.error = ""
+        if has_gone_on or is_later_cell or is_first_step:
+            self._clear_error()
         is_after_warning = self._logs_since_warning < _LOGS_AFTER_WARNING
         return not (self.error or self.logs_by_thread[thread] < LOGS_MAX or is_after_warning)
+
+    def _clear_error(self) -> None:
+        self.error = ""
+        self._sites.forget_error()
 
     def note_concurrent(self) -> None:
         if self.is_superseded:
@@ -182,6 +186,7 @@ class Watch(Scope):
         if not self.is_superseded:
             self.error, self._blamed = traceback_of(error), identity
             self.is_error_inferred = False
+            self._sites.note_error()
             self.expect_log()
 
     def on_handler(self, error: BaseException, is_in_loop: bool) -> None:
@@ -200,10 +205,15 @@ class Watch(Scope):
         """Fails the run if a block that began after its start has broken off its training."""
         if self._sites.has_frame(frame):
             self._note_passing(error)
-        if self.error or self.is_superseded or self.has_succeeded:
+        if (self.error and not self._sites.may_stop) or self.is_superseded or self.has_succeeded:
+            return
+        # Until it has trained, any function may be its training, unless another run may be meant.
+        is_sole = self.thread is threading.current_thread() and not self._is_replaceable
+        if not (self._sites.has_frame(frame) or (is_sole and self._sites.may_train_in(frame))):
             return
         # A handler of the scheduler's warning may raise in order to leave the training loop.
-        if self._sites.is_broken_off(error, frame, handler) and not self.may_have_stopped:
+        is_broken_off = self._sites.is_broken_off(error, frame, handler, self._clear_error)
+        if is_broken_off and not self.may_have_stopped:
             self.on_exception(error, is_handled=True)
             self.is_error_inferred = True
 
@@ -246,7 +256,13 @@ class Watch(Scope):
             later.superseded.append(self)
             self.expect_log()
 
+    def record_child_ends(self) -> None:
+        run: Any = self.run
+        if getattr(run, "_pid", None) == os.getpid() and isinstance(run, _native.Run):
+            child_ends.record(run, self._started_at)
+
     def close(self) -> None:
+        self.record_child_ends()
         self.move_to(None)
         watches.pop(self._id, None)
         self.dropped = None

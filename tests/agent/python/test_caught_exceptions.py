@@ -140,6 +140,7 @@ def test_a_trial_whose_exception_is_caught_has_failed(place, loop):
         ("for n in 1, 0, 2:\n  try: step(n)\n  except Exception: break", "failed"),
         ("try: train(1, 2, 0)\nexcept Exception: pass\nrun.log({'seconds': 1})", "failed"),
         ("try: train(1, 2, 0)\nexcept Exception: pass\ntrain(3, 4)", "finished"),
+        ("try: train(1, 2, 0)\nexcept Exception: pass\nfor n in 1, 2, 3: step(n)", "failed"),
         ("try: train(1, 2, 0)\nexcept Exception: run.end('finished')", "finished"),
         ("train(*range(1, 99))\ntry: tune()\nexcept Exception: pass", "failed"),
         ("run.log({'size': 1})\ntry: model = 1 / 0; fit(run)\nexcept Exception: pass", "failed"),
@@ -392,6 +393,23 @@ def test_a_late_batch_that_is_skipped_fails_nothing(place):
         """
     run_script(place, body)
     assert place.show()["state"] == "finished"
+
+
+def test_a_monitor_that_logs_on_does_not_hide_a_crash(place):
+    body = """
+        import queue, threading
+        run, requests = waypost.start(key=KEY), queue.Queue()
+        def monitor():
+            while True: run.log({"memory": requests.get()}); requests.task_done()
+        def measure(): requests.put(1); requests.join()
+        threading.Thread(target=monitor, daemon=True).start()
+        try:
+            for step in range(9): run.log({"x": 1 / (5 - step)}, step=step); measure()
+        except ZeroDivisionError: pass
+        measure(), measure()
+        """
+    run_script(place, body)
+    assert place.show()["state"] == "failed"
 
 
 def test_a_retry_counts_although_its_logging_call_was_not_among_the_first(place):

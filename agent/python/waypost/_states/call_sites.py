@@ -211,7 +211,7 @@ class CallSites:
     def note_error(self) -> None:
         """The run has an error from now on, unless its training goes on."""
         if self.has_trained and not self._logged_before:
-            self._logged_before = {chain[0] for chain in self._counts if chain}
+            self._logged_before = {call for chain in self._counts for call in chain}
 
     def forget_error(self) -> None:
         self._suspect(None)
@@ -244,10 +244,19 @@ class CallSites:
             followed_codes.pop(_candidates.pop(), None)
         is_in_loop = self._broken.has_call(stack)
         if (suspicion := self._suspicion) is None or not suspicion.is_open:
-            return is_in_loop or not self._logged_before or chain[0] in self._logged_before
+            return is_in_loop or not self._logged_before or self._has_logged_before(stack)
         if has_gone_on := is_in_loop and suspicion.passes > 0:
             self._survived.add(suspicion.case)
         return has_gone_on
+
+    def _has_logged_before(self, stack: tuple[_Site, ...]) -> bool:
+        """Compares the calls up to the first loop, since summaries may use the same helper."""
+        for site in stack:
+            if (id(site.code), site.offset) not in self._logged_before:
+                return False
+            if bytecode.loops_around(site.code, site.offset):
+                break
+        return True
 
     def _uses(self, site: _Site) -> list[int]:
         """Returns the offsets at which a frame logs to the run, or passes it to other code."""

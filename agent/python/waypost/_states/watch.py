@@ -56,6 +56,7 @@ class Watch(Scope):
         self._sites = CallSites(caller, getattr(run, "rank", None) == 0)
         self.handled_at_start = identity_of(sys.exc_info()[1])
         self._blamed = identity_of(None)
+        self._blamed_thread = threading.current_thread()
         # Whether it ends as soon as the program drops it.
         self._is_replaceable = False
         self._has_logged = False
@@ -155,10 +156,11 @@ class Watch(Scope):
             self._dropped_beside.remove(other)
             if other in watches.values():
                 other.end()
-        # Neither a handler that logs the failure nor one last summary is a sign of recovery.
+        # A handler that logs the failure, a last summary and a monitor are no signs of recovery.
         is_in_handler = identity_of(sys.exc_info()[1]) == self._blamed
         is_first_step = not (is_in_handler or self._sites.has_trained or self._sites.may_stop)
-        if has_gone_on or is_later_cell or is_first_step:
+        is_monitor = thread.daemon and thread not in (self.thread, self._blamed_thread)
+        if (has_gone_on or is_later_cell or is_first_step) and not is_monitor:
             self._clear_error()
         is_after_warning = self._logs_since_warning < _LOGS_AFTER_WARNING
         return not (self.error or self.logs_by_thread[thread] < LOGS_MAX or is_after_warning)
@@ -186,6 +188,7 @@ class Watch(Scope):
         if not self.is_superseded:
             self.error, self._blamed = traceback_of(error), identity
             self.is_error_inferred = False
+            self._blamed_thread = threading.current_thread()
             self._sites.note_error()
             self.expect_log()
 

@@ -38,6 +38,22 @@ std::vector<uploader::LedgerState> ledgers_of(store::Experiment& experiment) {
   return ledgers;
 }
 
+bool is_here(const store::StoredCheckpoint& one) { return one.is_complete && !one.is_pruned; }
+
+/// Returns the checkpoints that are here and that a server has too.
+std::set<const store::StoredCheckpoint*> sent_among(
+    const std::vector<store::StoredCheckpoint>& checkpoints, store::Experiment& experiment,
+    const std::vector<uploader::LedgerState>& ledgers) {
+  std::set<const store::StoredCheckpoint*> sent;
+  for (const store::StoredCheckpoint& one : checkpoints) {
+    const auto has_it = [&](const uploader::LedgerState& ledger) {
+      return uploader::is_acknowledged(experiment, one, ledger);
+    };
+    if (is_here(one) && std::ranges::any_of(ledgers, has_it)) sent.insert(&one);
+  }
+  return sent;
+}
+
 /// Returns, for each checkpoint, whether one that `counts` has continued from it.
 template <typename Test>
 std::vector<bool> have_successor(const std::vector<store::StoredCheckpoint>& checkpoints,
@@ -71,16 +87,7 @@ OnlyCopies::OnlyCopies(store::Experiment& experiment) {
 
   const std::vector<store::StoredCheckpoint> checkpoints = store::list_checkpoints(experiment);
   const std::vector<const store::StoredCheckpoint*> bests = store::best_checkpoints(checkpoints);
-  const auto is_here = [](const store::StoredCheckpoint& one) {
-    return one.is_complete && !one.is_pruned;
-  };
-  std::set<const store::StoredCheckpoint*> sent;
-  for (const store::StoredCheckpoint& one : checkpoints) {
-    const auto has_it = [&](const uploader::LedgerState& ledger) {
-      return uploader::is_acknowledged(experiment, one, ledger);
-    };
-    if (is_here(one) && std::ranges::any_of(ledgers, has_it)) sent.insert(&one);
-  }
+  const auto sent = sent_among(checkpoints, experiment, ledgers);
   // A sent checkpoint covers all that it continued from, but a diverged one covers no sound one.
   const std::vector<bool> by_any =
       have_successor(checkpoints, [&](const auto& one) { return sent.contains(&one); });

@@ -101,7 +101,7 @@ def test_a_destructor_may_open_a_descriptor_while_python_exits(place):
         class Handler(logging.Handler): emit = lambda self, record: None
         class Cache:
             def __del__(self, open=open, descriptor=os.open("cache", os.O_WRONLY | os.O_CREAT)):
-                with open(descriptor, "w") as file: file.write("saved")
+                with open(descriptor, "wb") as file: file.write(b"saved")
         cache = Cache()
         logging.getLogger().addHandler(Handler())
         """

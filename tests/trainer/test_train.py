@@ -27,7 +27,9 @@ def test_it_learns_and_records_all_of_it(place, text):
     result = place.waypost(
         *char_lm("steps=300", "optimizer.learning_rate=1e-2", "tracking.project=lm")
     )
-    assert re.search(r"step 300/300  loss [\d.]+  [\d,]+ tokens/s  0:00:00 left", result.stderr)
+    assert re.search(
+        r"step 300/300  loss [\d.]+  [\d,]+ predicted tokens/s  0:00:00 left", result.stderr
+    )
     assert curve(place)["steps"] == steps(1, 300)
     validation = place.read(name="val/loss")
     assert validation["steps"] == [250, 300]

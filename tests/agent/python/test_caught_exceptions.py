@@ -1,5 +1,6 @@
 """An exception that the program catches fails a run only if it has ended that run's training."""
 
+import json
 import textwrap
 
 import pytest
@@ -458,3 +459,31 @@ def test_a_later_loop_is_training_unless_it_cannot_advance_the_steps(place, trai
         """
     run_script(place, body)
     assert place.show()["state"] == state
+
+
+SKIPPING = """
+    run = waypost.start()
+    for step in range(1, 391):
+        try: loss = 1 / (not ({raises}))
+        except ZeroDivisionError: {handler}
+        if step % {every} == 0: run.log({{"loss": loss}}, step=step)
+    """
+
+
+@pytest.mark.parametrize(
+    ("raises", "handler", "every", "state"),
+    [
+        ("step > 200", "continue", 1, "failed"),
+        ("step > 200 or step % 70 == 0", "continue", 10, "failed"),
+        ("200 < step < 300", "continue", 1, "finished"),
+        ("step > 388", "continue", 1, "finished"),
+        ("step % 7 == 3", "continue", 100, "finished"),
+        ("step > 1", "pass", 100, "finished"),
+        ("step > 210", "pass", 100, "finished"),
+    ],
+)
+def test_a_loop_that_ends_with_nothing_but_exceptions_has_failed(
+    place, raises, handler, every, state
+):
+    run_script(place, SKIPPING.format(raises=raises, handler=handler, every=every))
+    assert [one["state"] for one in json.loads(place.waypost("ls", "--json").stdout)] == [state]

@@ -22,6 +22,8 @@ from waypost._states.frame_events import followed_codes
 
 # Later logging calls are not looked at, so that they cost nothing.
 LOGS_MAX = 32
+# Fewer exceptions than this since the last logging call are never taken for a stalled training.
+_SKIPS_MIN = 3
 
 # The `id`s of the functions that are followed only until a run has trained.
 _candidates: set[int] = set()
@@ -32,6 +34,8 @@ class _Meaning(Enum):
 
     HARMLESS = auto()
     BROKEN_OFF = auto()
+    # The training loop goes on, but may have skipped a batch or an epoch.
+    SKIPS = auto()
     # It has cut an epoch short, and the loop around the handler may stop or skip the others.
     CUTS_EPOCH = auto()
     # The loop around the handler may stop for it, this time or any other.
@@ -188,6 +192,10 @@ class CallSites:
         self._suspicion: _Suspicion | None = None
         # The exceptions that were suspected once, and after which the training logged on.
         self._survived: set[object] = set()
+        # The exceptions that the training loop has caught since the last logging call, and the most
+        # that it has caught between two calls.
+        self.skips = 0
+        self._skips_survived = 0
 
     def _follow(self, stack: tuple[_Site, ...]) -> None:
         self._frames.update(site.frame for site in stack)
@@ -207,6 +215,11 @@ class CallSites:
     def may_stop(self) -> bool:
         """Whether the training loop may be about to stop for an exception that it has caught."""
         return self._suspicion is not None
+
+    @property
+    def has_stalled(self) -> bool:
+        """Whether the training loop now only catches exceptions, as after some errors of a GPU."""
+        return self.skips >= max(_SKIPS_MIN, 2 * self._skips_survived + 1) and self.has_trained
 
     def note_error(self) -> None:
         """The run has an error from now on, unless its training goes on."""
@@ -232,6 +245,7 @@ class CallSites:
         while caller.f_back and caller.f_globals.get("__package__") in ("waypost", "comet_ml"):
             caller = caller.f_back
         stack = _stack_from(caller)
+        self._skips_survived, self.skips = max(self._skips_survived, self.skips), 0
         if self.wants_logs:
             self._logs.append(stack)
             self._follow(stack)
@@ -358,6 +372,9 @@ class CallSites:
             self._broken = verdict
             return True
         self._verdicts[case] = verdict
+        if verdict.meaning is _Meaning.SKIPS:
+            self.skips += 1
+            return self.has_stalled
         if verdict.meaning is _Meaning.HARMLESS or (
             verdict.meaning is _Meaning.SETS_FLAG and case in self._survived
         ):
@@ -482,4 +499,7 @@ class CallSites:
             ):
                 meaning = _Meaning.MAY_STOP if flags.accumulate else _Meaning.SETS_FLAG
                 return _Verdict(meaning, stopping)
-        return _HARMLESS
+        is_training = any(
+            not self._is_side_work(site, loop) for site, loops in around.items() for loop in loops
+        )
+        return _Verdict(_Meaning.SKIPS) if is_training else _HARMLESS

@@ -208,7 +208,8 @@ class Watch(Scope):
         """Fails the run if a block that began after its start has broken off its training."""
         if self._sites.has_frame(frame):
             self._note_passing(error)
-        if (self.error and not self._sites.may_stop) or self.is_superseded or self.has_succeeded:
+        is_open = self._sites.may_stop or (self.is_error_inferred and self._sites.has_stalled)
+        if (self.error and not is_open) or self.is_superseded or self.has_succeeded:
             return
         # Until it has trained, any function may be its training, unless another run may be meant.
         is_sole = self.thread is threading.current_thread() and not self._is_replaceable
@@ -216,6 +217,8 @@ class Watch(Scope):
             return
         # A handler of the scheduler's warning may raise in order to leave the training loop.
         is_broken_off = self._sites.is_broken_off(error, frame, handler, self._clear_error)
+        if self._sites.skips:
+            self.expect_log()
         if is_broken_off and not self.may_have_stopped:
             self.on_exception(error, is_handled=True)
             self.is_error_inferred = True

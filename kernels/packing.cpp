@@ -152,13 +152,15 @@ HWY_NOINLINE void pack_rows(const Reader reader, const PackedLeft to) {
 template <typename Element, Arithmetic arithmetic, std::size_t width>
 void pack_as(MatrixView source, std::size_t lines, std::size_t depth, Packed<width> to) {
   using Reader = WordReader<Element, arithmetic>;
-  // This is the distance to the same place in the next row of squares.
-  const std::size_t ahead = source.stride * lanes * (source.is_transposed ? Reader::word_depth : 1);
-  Reader reader{static_cast<const Element*>(source.data), source.stride, lines, depth, ahead};
+  constexpr bool is_left = width == tile_rows;
+  // The reader prefetches what it will read in the next row of squares, or in the next single row.
+  const std::size_t rows_ahead = is_left ? 1 : lanes;
+  const Reader reader{
+      static_cast<const Element*>(source.data), source.stride, lines, depth,
+      source.stride * (source.is_transposed ? lanes * Reader::word_depth : rows_ahead)};
   if (source.is_transposed) {
     pack_squares<false>(reader, to);
-  } else if constexpr (width == tile_rows) {
-    reader.prefetch_distance = source.stride;
+  } else if constexpr (is_left) {
     pack_rows(reader, to);
   } else {
     pack_squares<true>(reader, to);

@@ -108,7 +108,7 @@ HWY_NOINLINE void multiply_tile(const Tile& tile, const Result& result) {
   const float* HWY_RESTRICT right = tile.right;
   for (std::size_t chunk = 0; chunk < tile.chunks; ++chunk, left += tile_rows * lanes) {
     prefetch_share<is_paired ? 2 : 1>(tile, result, chunk);
-    HWY_UNROLL(16)
+    HWY_UNROLL(4)
     for (std::size_t word = 0; word < lanes; ++word, right += tile_columns) {
       std::array<Vector, vectors> columns;
       HWY_UNROLL(4)

@@ -487,3 +487,17 @@ def test_a_loop_that_ends_with_nothing_but_exceptions_has_failed(
 ):
     run_script(place, SKIPPING.format(raises=raises, handler=handler, every=every))
     assert [one["state"] for one in json.loads(place.waypost("ls", "--json").stdout)] == [state]
+
+
+def test_a_long_loop_without_steps_after_a_short_warm_up_is_the_training(place):
+    run_script(
+        place,
+        """
+        run = waypost.start()
+        for step in range(5): run.log({"rate": 1}, step=step)
+        try:
+            for batch in range(1000): run.log({"loss": 1 / (300 - batch)})
+        except ZeroDivisionError: pass
+        """,
+    )
+    assert [one["state"] for one in json.loads(place.waypost("ls", "--json").stdout)] == ["failed"]

@@ -395,11 +395,16 @@ class CallSites:
         return names is None or bool(names)
 
     def _is_side_work(self, site: _Site, loop: range) -> bool:
-        """Whether other code has counted the run's steps, and this loop cannot advance them."""
-        counting = [stack for stack in set(self._logs) if self._counts_steps(stack)]
-        if not counting or any(
-            one.code is site.code and one.offset in loop for stack in counting for one in stack
-        ):
+        """Whether other code has counted the run's steps, and this loop cannot advance them.
+
+        A loop that has logged far more often than that code may be the training after a warm-up."""
+        counting = [stack for stack in self._logs if self._counts_steps(stack)]
+        inside = [
+            stack
+            for stack in self._logs
+            if any(one.code is site.code and one.offset in loop for one in stack)
+        ]
+        if not counting or set(counting) & set(inside) or len(inside) > 2 * len(counting):
             return False
         assigned = variables.assigned_in(site.code, loop)
         passed = (

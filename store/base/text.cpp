@@ -16,8 +16,8 @@ namespace {
 
 constexpr std::array<std::string_view, 3> mode_names{"get_or_create", "create", "get"};
 constexpr std::array<std::string_view, 2> role_names{"training", "evaluator"};
-constexpr std::array<std::string_view, 5> state_names{"running", "finished", "failed", "preempted",
-                                                      "dead"};
+constexpr std::array<std::string_view, 6> state_names{"running",   "finished", "failed",
+                                                      "preempted", "dead",     "unknown"};
 
 template <typename Enum, std::size_t count>
 Enum parse_enum(std::string_view what, const std::array<std::string_view, count>& names,

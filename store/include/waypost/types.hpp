@@ -20,8 +20,9 @@ enum class Mode : std::uint8_t { get_or_create, create, get };
 enum class Role : std::uint8_t { training, evaluator };
 
 /// The state of an experiment or of one attempt. No run records `dead`: a reader concludes it when
-/// there is no end record, and either proof of death or ten minutes of silence.
-enum class State : std::uint8_t { running, finished, failed, preempted, dead };
+/// there is no end record, and either proof of death or ten minutes of silence. `unknown` is for a
+/// run that has ended, and of which Waypost cannot tell whether its training was cut short.
+enum class State : std::uint8_t { running, finished, failed, preempted, dead, unknown };
 
 /// One named value. The name is borrowed until the logging call returns.
 struct Metric {

@@ -69,8 +69,10 @@ void for_each_argument(Arguments& arguments, Visit visit) {
   visit(arguments.precision, {"precision", setting | logged});
   visit(arguments.device, {"device", setting});
   visit(arguments.data_parallel, {"data_parallel", setting});
+  visit(arguments.rank_timeout, {"rank_timeout", usual, 0, 1'000'000});
+  visit(arguments.tf32, {"tf32", setting});
   visit(arguments.optimize, {"optimize", setting});
-  visit(arguments.log_every, {"log_every", checked | setting, 0, Argument::steps_max});
+  visit(arguments.log_every, {"log_every", usual, 0, Argument::steps_max});
   visit(optimizer.learning_rate, {"optimizer.learning_rate", usual | logged});
   visit(optimizer.final_learning_rate, {"optimizer.final_learning_rate", usual});
   visit(optimizer.warmup_steps, {"optimizer.warmup_steps", usual | logged, 0, Argument::steps_max});
@@ -80,6 +82,7 @@ void for_each_argument(Arguments& arguments, Visit visit) {
   visit(optimizer.epsilon, {"optimizer.epsilon", agreed | setting});
   visit(optimizer.weight_decay, {"optimizer.weight_decay", agreed | setting | logged});
   visit(optimizer.clip, {"optimizer.clip", usual | logged});
+  visit(optimizer.shard, {"optimizer.shard", agreed | setting});
   visit(eval.every, {"eval.every", usual, 0, Argument::steps_max});
   visit(eval.examples, {"eval.examples", checked | agreed});
   visit(eval.best_metric, {"eval.best_metric", agreed});

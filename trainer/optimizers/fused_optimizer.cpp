@@ -83,12 +83,20 @@ torch::Tensor FusedOptimizer::step(LossClosure closure) {
 }
 
 double FusedOptimizer::clip_and_step(double norm_max, double scale) {
+  return clip_and_step_async(norm_max, scale).item<double>();
+}
+
+torch::Tensor FusedOptimizer::clip_and_step_async(
+    double norm_max, double scale,
+    const std::function<void(const torch::Tensor&)>& sum_over_ranks) {
   trainer::require(norm_max >= 0, "norm_max must be positive, or 0 for no clipping");
   step_->gather(*this);
-  const double norm = std::abs(scale) * std::sqrt(step_->sum_of_squares());
+  const torch::Tensor squares = torch::full({1}, step_->sum_of_squares(), torch::kDouble);
+  if (sum_over_ranks) sum_over_ranks(squares);
+  const double norm = std::abs(scale) * std::sqrt(squares.item<double>());
   if (std::isfinite(norm)) step_->apply(scale * trainer::clip_factor(norm, norm_max));
   step_->clear();
-  return norm;
+  return torch::scalar_tensor(norm, torch::kDouble);
 }
 
 Tensors FusedOptimizer::state_tensors() const {

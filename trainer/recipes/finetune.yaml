@@ -74,10 +74,14 @@ shuffle: true
 seed: 1337
 # With `bf16`, matrices are multiplied in bf16, in training and in evaluation.
 precision: fp32
+# With `true`, a GPU rounds the inputs of fp32 matrix products to TF32, which is much faster.
+tf32: false
 # `cpu`, `cuda`, `cuda:1` and so on. `auto` takes a GPU if LibTorch can use one.
 device: auto
 # With `false`, each task of a launcher trains by itself, as in a sweep.
 data_parallel: true
+# The job fails once a rank has kept the others waiting for this many seconds. 0 is never.
+rank_timeout: 1800
 # With `false`, the trainer uses LibTorch's own layers and optimizer, for comparison.
 optimize: true
 # The steps between logged training metrics. The last step is always logged.
@@ -102,6 +106,8 @@ optimizer:
   weight_decay: 0.0
   # The gradient's largest norm. 0 turns clipping off.
   clip: 1.0
+  # With `true`, each rank keeps only its share of the gradients and of the optimizer's state.
+  shard: false
 
 eval:
   # The steps between evaluations. With 0, only the last step is evaluated.

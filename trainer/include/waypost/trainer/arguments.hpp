@@ -20,7 +20,7 @@ enum class Decay : std::uint8_t { constant, linear, cosine };
 enum class Precision : std::uint8_t { fp32, bf16 };
 
 /// The settings of the default optimizer, AdamW. If `create_optimizer_and_scheduler` is overridden,
-/// only `clip` still applies.
+/// only `clip` and `shard` still apply.
 struct OptimizerArguments {
   double learning_rate = 1e-3;
   /// The rate rises linearly, and reaches `learning_rate` at the last of these steps.
@@ -35,6 +35,9 @@ struct OptimizerArguments {
   double weight_decay = 0;
   /// The gradient's largest norm. 0 turns clipping off.
   double clip = 1;
+  /// Gives each rank only its share of the gradients and of the optimizer's state. This needs a
+  /// `FusedOptimizer`, and callbacks then see its parameters as this rank's flat slices.
+  bool shard = false;
 };
 
 struct EvaluationArguments {
@@ -101,6 +104,10 @@ struct TrainingArguments {
   std::optional<Value> parameters{};
   /// What `Output::count` counts, for the progress line.
   std::string unit = "sample";
+  /// Lets a GPU round the inputs of fp32 matrix products to TF32, which is much faster.
+  bool tf32 = false;
+  /// The job fails once a rank has kept the others waiting for this many seconds. 0 is never.
+  std::int64_t rank_timeout = 1800;
 };
 
 }  // namespace waypost

@@ -43,6 +43,9 @@ class WAYPOST_API Callback {
   virtual void on_train_begin(TrainingControl& /*control*/) {}
   /// `metrics` has the step's `loss`, `learning_rate` and `gradient_norm`.
   virtual void on_step_end(TrainingControl& /*control*/, const Metrics& /*metrics*/) {}
+  /// Reading a step's metrics waits for the GPU. If no callback needs every step, `on_step_end` is
+  /// called only at the steps that wait anyway, which include all that are logged.
+  [[nodiscard]] virtual bool needs_every_step() const { return true; }
   virtual void on_evaluate(TrainingControl& /*control*/, const Metrics& /*metrics*/) {}
   /// Is called when the training has finished, but not after a preemption or a failure.
   virtual void on_train_end(TrainingControl& /*control*/) {}

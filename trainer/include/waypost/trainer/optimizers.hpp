@@ -2,6 +2,7 @@
 // also work without a `Trainer`. See docs/reference/optimizers.md.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -42,6 +43,12 @@ class WAYPOST_API FusedOptimizer : public torch::optim::Optimizer {
   /// `norm_max`, unless that is 0. Returns their norm after the scaling and before the clipping. If
   /// that is not finite, nothing changes. To unscale, give the inverse of the loss's scale.
   double clip_and_step(double norm_max, double scale = 1);
+  /// Does the same without waiting for a GPU, and returns the norm on the parameters' device. If
+  /// the parameters are one rank's shard, `sum_over_ranks` must add up its one-element tensor in
+  /// place.
+  torch::Tensor clip_and_step_async(
+      double norm_max, double scale,
+      const std::function<void(const torch::Tensor&)>& sum_over_ranks = {});
 
   /// Returns the state's own tensors, not copies. Each name starts with its parameter's index.
   [[nodiscard]] Tensors state_tensors() const;

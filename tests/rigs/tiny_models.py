@@ -95,13 +95,18 @@ def make_tokenizer(style):
     return tokenizer
 
 
-def save_model(folder, family, dtype=torch.float32, shard_size="1GB", **settings):
-    """Returns it in fp32, with its tokenizer."""
+def save_tokenizer(folder, family):
     tokenizer = transformers.PreTrainedTokenizerFast(
         tokenizer_object=make_tokenizer("gpt2" if family == "gpt2" else "llama3"),
         bos_token=START,
         eos_token=END,
     )
+    tokenizer.save_pretrained(folder)
+    return tokenizer
+
+
+def save_model(folder, family, dtype=torch.float32, shard_size="1GB", **settings):
+    """Returns it in fp32, with its tokenizer."""
     shared = {"vocab_size": 610, "bos_token_id": 1, "eos_token_id": 0}
     if family == "gpt2":
         sizes = {"n_positions": 48, "n_embd": 32, "n_layer": 2, "n_head": 4}
@@ -119,8 +124,7 @@ def save_model(folder, family, dtype=torch.float32, shard_size="1GB", **settings
         for weights in model.parameters():
             weights += 0.2 * torch.randn_like(weights)
     model.to(dtype).save_pretrained(folder, max_shard_size=shard_size)
-    tokenizer.save_pretrained(folder)
-    return load_model(folder), tokenizer
+    return load_model(folder), save_tokenizer(folder, family)
 
 
 def load_model(folder):

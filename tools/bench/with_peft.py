@@ -1,4 +1,4 @@
-"""The other side of lora.py: Transformers and PEFT, and the limits of this machine.
+"""The other side of lora.py and of gpu_check: Transformers and PEFT, and the limits of this machine.
 
 The one argument is the settings as JSON, whose `work` names a function here. The output is that
 function's figures, also as JSON.
@@ -28,24 +28,34 @@ def load(given: Settings) -> Any:
 
 
 def train(given: Settings) -> dict[str, float]:
-    adapters = peft.LoraConfig(r=given["rank"], target_modules="all-linear")
-    model = peft.get_peft_model(load(given), adapters).train()
+    """Rank 0 trains the whole model. Its master weights and moments are then fp32, as Waypost's."""
+    device = given.get("device", "cpu")
+    model = load(given).to(device).train()
+    if given["rank"] > 0:
+        adapters = peft.LoraConfig(r=given["rank"], target_modules="all-linear")
+        model = peft.get_peft_model(model, adapters)
+    else:
+        model.float()
     if given["checkpointing"]:
         model.gradient_checkpointing_enable({"use_reentrant": False})
     trained = [weights for weights in model.parameters() if weights.requires_grad]
     optimizer = torch.optim.AdamW(trained, 5e-5, fused=True)
     forward = torch.compile(model) if given["compiled"] else model
+    # A GPU is waited for only after every tenth step, as when a trainer logs.
+    steps_at_once = 1 if device == "cpu" else 10
 
-    def step() -> None:
-        tokens = torch.randint(model.config.vocab_size, (1, given["tokens"]))
-        with torch.autocast("cpu", enabled=given["precision"] == "bf16"):
-            loss = forward(input_ids=tokens, labels=tokens, use_cache=False).loss
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(trained, 1.0, foreach=True)
-        optimizer.step()
-        optimizer.zero_grad()
+    def steps() -> None:
+        for _ in range(steps_at_once):
+            tokens = torch.randint(model.config.vocab_size, (1, given["tokens"]), device=device)
+            with torch.autocast(device, torch.bfloat16, enabled=given["precision"] == "bf16"):
+                loss = forward(input_ids=tokens, labels=tokens, use_cache=False).loss
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(trained, 1.0, foreach=True)
+            optimizer.step()
+            optimizer.zero_grad()
+        loss.item()
 
-    return {"seconds": median_seconds(step, 1, given["steps"])}
+    return {"seconds": median_seconds(steps, 1, given["steps"]) / steps_at_once}
 
 
 def generate(given: Settings) -> dict[str, float]:

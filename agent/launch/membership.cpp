@@ -57,11 +57,13 @@ std::uint64_t launch_number(std::span<const store::Attempt> attempts, const Laun
 
 bool is_resumable(State state, std::span<const store::Attempt> attempts, bool has_checkpoint,
                   bool is_renamed) {
-  const bool has_raised =
-      state == State::failed && std::ranges::any_of(attempts, [](const store::Attempt& attempt) {
-        return is_trainer(attempt) && attempt.has_end && attempt.state == State::failed;
-      });
   if (state == State::finished) return false;
+  // A run that ended in doubt was not interrupted by the restart, just like one that raised.
+  const bool has_raised =
+      state == State::unknown ||
+      (state == State::failed && std::ranges::any_of(attempts, [](const store::Attempt& attempt) {
+         return is_trainer(attempt) && attempt.has_end && attempt.state == State::failed;
+       }));
   return is_renamed ? has_checkpoint && !has_raised : has_checkpoint || !has_raised;
 }
 
@@ -75,7 +77,7 @@ bool is_retry(std::span<const store::Attempt> attempts, const std::string& wrapp
   return last != nullptr && !is_same_process(last->start.process, self) &&
          std::ranges::any_of(attempts, [&](const store::Attempt& other) {
            return is_trainer(other) && other.start.launch == last->start.launch &&
-                  other.has_crashed();
+                  other.has_crashed() && other.state != State::unknown;
          });
 }
 

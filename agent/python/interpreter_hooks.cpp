@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <cstring>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -119,18 +120,38 @@ nb::object filter_events(const nb::dict& codes, const nb::object& listener) {
 // These versions call a thread's trace function for every exception, even while the flag that makes
 // them trace each line and call is off. With that flag off, code runs at its full speed. Python
 // sets it again after each call of the trace function, so it must be cleared from outside one.
+//
+// A thread has only one trace function. If a debugger or a coverage tool sets its own, ours takes
+// its place and passes each event on. Their object stays, and is what `sys.gettrace()` returns.
 
 PyObject* on_trace_event = nullptr;
 PyObject* traced_codes = nullptr;
 /// Whether `on_trace_event` needs further events from this thread.
 thread_local bool is_stepping = false;
 bool is_stop_pending = false;
+/// How often a thread has lost our trace function for long enough to miss an exception.
+int gap_count = 0;
 
-int trace(PyObject* unused, PyFrameObject* frame, int what, PyObject* argument);
+/// What a thread knows of the trace function that another tool has set.
+struct OtherTracer {
+  Py_tracefunc function = nullptr;
+  /// The function's first argument. The thread's state owns it.
+  PyObject* object = nullptr;
+  /// The frame whose event the function is handling.
+  PyFrameObject* busy_with = nullptr;
+  /// Such a tool overwrites `f_trace`, so the thread stays traced, and returns come as events.
+  bool was_ever_set = false;
+  /// Whether the thread is meant to have our function.
+  bool wants_ours = false;
+};
+thread_local OtherTracer other_tracer;
+
+int trace(PyObject* object, PyFrameObject* frame, int what, PyObject* argument);
 
 void stop_tracing_lines(PyObject* /*capsule*/ = nullptr) {
   PyThreadState* const thread = PyThreadState_Get();
-  if (!is_stepping && thread->c_tracefunc == trace && thread->c_profilefunc == nullptr)
+  if (!is_stepping && !other_tracer.was_ever_set && thread->c_tracefunc == trace &&
+      thread->c_profilefunc == nullptr)
     thread->cframe->use_tracing = 0;
 }
 
@@ -152,38 +173,90 @@ int stop_tracing_after(PyObject* frame) {
   return capsule.is_valid() ? PyObject_SetAttrString(frame, "f_trace", capsule.ptr()) : -1;
 }
 
-int trace(PyObject* /*unused*/, PyFrameObject* frame, int what, PyObject* argument) {
-  if (on_trace_event == nullptr || what == PyTrace_CALL || what == PyTrace_LINE) return 0;
-  auto* const object = reinterpret_cast<PyObject*>(frame);
-  if (what == PyTrace_RETURN && argument != nullptr)
-    return is_stepping ? 0 : stop_tracing_after(object);
+/// Tells `on_trace_event` of an event in followed code, if it has a use for it.
+int report_event(PyFrameObject* frame, int what, PyObject* argument) {
+  const bool is_return = what == PyTrace_RETURN && argument != nullptr;
+  const bool is_leaving = what == PyTrace_RETURN && other_tracer.was_ever_set;
+  if (what != PyTrace_EXCEPTION && !is_stepping && !is_leaving) return 0;
   const nb::object code = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
-  if ((what == PyTrace_EXCEPTION || is_stepping) && is_followed(traced_codes, code)) {
-    const char* event = what == PyTrace_RETURN ? "unwind" : "opcode";
-    if (what == PyTrace_EXCEPTION) event = "exception";
-    const nb::object result = nb::steal(PyObject_CallFunction(
-        on_trace_event, "OsO", object, event, argument == nullptr ? Py_None : argument));
-    if (!result.is_valid()) return keep_listeners_error() ? -1 : 0;
-    is_stepping = result.ptr() == Py_True;
-  }
+  if (!is_followed(traced_codes, code)) return 0;
+  const char* event = what == PyTrace_EXCEPTION ? "exception" : "opcode";
+  if (what == PyTrace_RETURN) event = is_return ? "return" : "unwind";
+  const nb::object result = nb::steal(PyObject_CallFunction(
+      on_trace_event, "OsO", frame, event, argument == nullptr ? Py_None : argument));
+  if (!result.is_valid()) return keep_listeners_error() ? -1 : 0;
+  is_stepping = result.ptr() == Py_True;
+  return 0;
+}
+
+int pass_event_on(PyObject* object, PyFrameObject* frame, int what, PyObject* argument) {
+  OtherTracer& other = other_tracer;
+  // A tool may chain to our function too, or put it back with another object.
+  if (other.function == nullptr || object != other.object || frame == other.busy_with) return 0;
+  if (what == PyTrace_OPCODE && is_stepping) return 0;
+  PyFrameObject* const outer = std::exchange(other.busy_with, frame);
+  const int status = other.function(object, frame, what, argument);
+  other.busy_with = outer;
+  return status;
+}
+
+int trace(PyObject* object, PyFrameObject* frame, int what, PyObject* argument) {
+  if (pass_event_on(object, frame, what, argument) != 0) return -1;
+  if (on_trace_event == nullptr || what == PyTrace_CALL || what == PyTrace_LINE) return 0;
+  if (other_tracer.was_ever_set) return report_event(frame, what, argument);
+  if (what == PyTrace_RETURN && argument != nullptr)
+    return is_stepping ? 0 : stop_tracing_after(reinterpret_cast<PyObject*>(frame));
+  if (report_event(frame, what, argument) != 0) return -1;
   if (!is_stepping) stop_tracing_soon();
   return 0;
 }
 
-/// Has `listener(frame, event, argument)` called for this thread's exceptions in `codes`, and for
-/// their opcodes and unwinding frames while the listener returns true. `sys.gettrace()` stays None,
-/// because programs take anything else for a debugger. Returns false if another function is set.
-bool trace_exceptions(nb::handle codes, nb::handle listener) {
+/// Makes `trace` this thread's trace function, in front of any other.
+int take_trace_function(void* /*unused*/ = nullptr) {
   PyThreadState* const thread = PyThreadState_Get();
+  if (thread->c_tracefunc == trace || on_trace_event == nullptr) return 0;
+  other_tracer.function = std::exchange(thread->c_tracefunc, trace);
+  other_tracer.object = thread->c_traceobj;
+  other_tracer.was_ever_set |= other_tracer.function != nullptr;
+  other_tracer.wants_ours = true;
+  constexpr int is_on = 255;
+  if (other_tracer.was_ever_set && thread->tracing == 0) thread->cframe->use_tracing = is_on;
+  return 0;
+}
+
+/// An audit hook, which Python calls just before it replaces a trace function. Only the main thread
+/// can have a call made right after that.
+int notice_new_tracer(const char* event, PyObject* /*arguments*/, void* /*unused*/) {
+  if (std::strcmp(event, "sys.settrace") != 0 || !other_tracer.wants_ours) return 0;
+  if (_PyOS_IsMainThread() == 0 || Py_AddPendingCall(take_trace_function, nullptr) != 0)
+    ++gap_count;
+  return 0;
+}
+
+/// Has `listener(frame, event, argument)` called for this thread's exceptions in `codes`, and for
+/// their opcodes and unwinding frames while the listener returns true. `sys.gettrace()` does not
+/// change, because programs take anything but None for a debugger. Returns whether the listener
+/// also hears of every frame in `codes` that returns or unwinds.
+bool trace_exceptions(nb::handle codes, nb::handle listener) {
+  if (traced_codes == nullptr && !listener.is_none() &&
+      PySys_AddAuditHook(notice_new_tracer, nullptr) != 0) {
+    PyErr_Clear();
+  }
   if (on_trace_event != listener.ptr()) {
     traced_codes = codes.inc_ref().ptr();
     on_trace_event = listener.is_none() ? nullptr : listener.inc_ref().ptr();
   }
-  if (thread->c_tracefunc == nullptr && on_trace_event != nullptr) {
-    PyEval_SetTrace(trace, nullptr);
-    stop_tracing_lines();
+  take_trace_function();
+  return other_tracer.was_ever_set;
+}
+
+/// Returns a number that grows whenever exceptions may have gone unreported.
+int count_trace_gaps() {
+  if (other_tracer.wants_ours && PyThreadState_Get()->c_tracefunc != trace) {
+    ++gap_count;
+    take_trace_function();
   }
-  return thread->c_tracefunc == trace;
+  return gap_count;
 }
 
 /// Calls `install`, and restores what the system does at this signal. A native handler, such as
@@ -205,6 +278,7 @@ void bind_interpreter_hooks(nb::module_& module) {
   module.def("filter_events", filter_events);
 #else
   module.def("trace_exceptions", trace_exceptions, nb::arg(), nb::arg().none());
+  module.def("count_trace_gaps", count_trace_gaps);
   module.def("keeping_signal_action", keeping_signal_action);
 #endif
 }

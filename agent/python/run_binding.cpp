@@ -110,8 +110,8 @@ class Handle {
   }
 
   bool end(std::string_view state, std::string_view error) {
-    if (state != "finished" && state != "failed" && state != "preempted") {
-      throw Error(ErrorKind::invalid, "a run ends as finished, failed or preempted");
+    if (state != "finished" && state != "failed" && state != "preempted" && state != "unknown") {
+      throw Error(ErrorKind::invalid, "a run ends as finished, failed, preempted or unknown");
     }
     const std::shared_ptr<Run> run = std::exchange(run_, nullptr);
     const WithoutGil unlocked;

@@ -398,6 +398,7 @@ void ActiveRun::finish_capturing(State state) noexcept {
 }
 
 void ActiveRun::log_detail(std::string_view topic, const Json& value) {
+  if (topic == "child_ends") has_child_ends_ = true;
   add_event(store::EventKind::detail, {{"topic", topic}, {"value", value}});
 }
 
@@ -416,9 +417,21 @@ void ActiveRun::flush() {
   if (writer_fork_count_ == fork_count) writer_->flush(config_.disk_timeout);
 }
 
+void ActiveRun::report_doubt(State state, std::string_view error) const noexcept try {
+  store::ExperimentStatus status{.state = state, .error = std::string(error)};
+  // Only a reader of the children's records can tell what their ends mean.
+  if (state == State::finished && has_child_ends_)
+    status = store::Experiment(folder(), placement_.sample()).history().status;
+  if (status.state != State::unknown || status.error.empty()) return;
+  const std::string doubt = status.error.substr(0, status.error.find('\n'));
+  notifier_.warn(concat("the run's state is unknown: ", redactor_->redact_text(doubt)));
+} catch (const std::exception&) {
+  return;  // The end is recorded, and `waypost show` gives the state.
+}
+
 void ActiveRun::end(State state, std::string_view error) {
   if (state == State::running || state == State::dead) {
-    throw Error(ErrorKind::invalid, "a run ends as finished, failed or preempted");
+    throw Error(ErrorKind::invalid, "a run ends as finished, failed, preempted or unknown");
   }
 
   const std::string body = store::dump(
@@ -442,6 +455,7 @@ void ActiveRun::end(State state, std::string_view error) {
     }
     if (state == State::failed && config_.role == Role::training && placement_.is_leader)
       notifier_.advise_after_failure(placement_.key, config_.store);
+    report_doubt(state, error);
   });
   if (failure_at_end_) std::rethrow_exception(failure_at_end_);
 }

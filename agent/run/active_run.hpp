@@ -102,6 +102,8 @@ class ActiveRun {
   void end(State state, std::string_view error);
 
  private:
+  /// Tells the user why the state is `unknown`, if it is after an end with this state and error.
+  void report_doubt(State state, std::string_view error) const noexcept;
   ActiveRun(const Options& options, const store::Settings& settings, const std::string& wrapper_id);
 
   /// Stores the file whose bytes `read` passes to its argument, and returns their hash.
@@ -165,6 +167,8 @@ class ActiveRun {
   store::Mutex child_mutex_;
   std::once_flag end_once_;
   std::exception_ptr failure_at_end_;
+  /// Whether the program has recorded that it stopped or lost a child process.
+  std::atomic<bool> has_child_ends_ = false;
 
   /// Whoever takes this mutex must hold a `StreamCopyPause`.
   store::Mutex console_mutex_;

@@ -54,7 +54,7 @@ AttemptStart decode_start(const Json& json);
 
 /// All that a reader knows of one attempt.
 struct Attempt {
-  /// Whether the attempt failed, was preempted or is dead.
+  /// Whether the attempt failed, was preempted, is dead, or may have been cut short (`unknown`).
   [[nodiscard]] bool has_crashed() const {
     return state != State::running && state != State::finished;
   }

@@ -1,20 +1,26 @@
 #include "store/read/child_training.hpp"
 
 #include <algorithm>
+#include <optional>
+
+#include "store/base/text.hpp"
 
 namespace waypost::store {
 namespace {
 
 struct Child {
   const Attempt* attempt = nullptr;
-  /// When its last task began.
+  /// When it last began a task or a piece of work.
   std::int64_t began_ms = 0;
   bool is_in_task = false;
+  /// Its task waits for the next piece of work, on a queue or a pipe.
+  bool is_idle = false;
   /// Its parent has ended it on purpose, or will at exit, wherever its task stands.
   bool is_stopped = false;
 
   [[nodiscard]] bool is_unfinished() const {
-    return attempt->state == State::failed || (is_in_task && !attempt->has_end && !is_stopped);
+    return attempt->state == State::failed ||
+           (is_in_task && !attempt->has_end && !(is_stopped && is_idle));
   }
 };
 
@@ -49,6 +55,7 @@ Children children_of(const History& history, std::size_t launch) {
     if (child == children.end() || !has_topic(event, "task")) continue;
     const Json& mark = event.body().at("value");
     child->second.is_in_task = mark.value("running", Json()) == true;
+    child->second.is_idle = mark.value("idle", Json()) == true;
     if (child->second.is_in_task) child->second.began_ms = event.time_ms;
   }
   std::set<std::pair<int, std::int64_t>> stopped;
@@ -64,7 +71,7 @@ Children children_of(const History& history, std::size_t launch) {
   return children;
 }
 
-/// What one launch has logged to one series. The points of stopped children are not counted.
+/// What one launch has logged to one series.
 struct SeriesShare {
   /// A single point with a step may be a summary.
   [[nodiscard]] bool is_curve() const { return has_steps && points > 1; }
@@ -73,6 +80,8 @@ struct SeriesShare {
   std::uint64_t points = 0;
   std::uint64_t childrens_points = 0;
   bool has_steps = false;
+  /// Whether only children that were stopped have logged to it, and without steps.
+  bool may_be_monitors = true;
   std::set<std::size_t> children{};
 };
 
@@ -84,13 +93,15 @@ std::vector<SeriesShare> shares_of(const History& history, std::size_t launch,
     SeriesShare share{.rank = key.rank};
     for (const ChunkRef& chunk : chunks) {
       if (history.attempts[chunk.attempt].launch_order != launch) continue;
-      if (const auto child = children.find(chunk.attempt); child != children.end()) {
+      const auto child = children.find(chunk.attempt);
+      if (child != children.end()) {
         share.children.insert(chunk.attempt);
-        if (child->second.is_stopped) continue;
         share.childrens_points += chunk.frame->count;
       }
       share.points += chunk.frame->count;
       share.has_steps |= (chunk.frame->schema.flags & (has_step | has_epoch)) != 0;
+      share.may_be_monitors &=
+          child != children.end() && child->second.is_stopped && !share.has_steps;
     }
     if (share.points > 0) shares.push_back(std::move(share));
   }
@@ -102,6 +113,11 @@ std::vector<SeriesShare> shares_of(const History& history, std::size_t launch,
 /// are curves, only those count, because a monitor may log more often than training.
 bool did_the_training(std::size_t index, const Child& child, std::vector<SeriesShare> shares) {
   std::erase_if(shares, [&](const SeriesShare& one) { return one.rank != child.attempt->rank; });
+  if (std::ranges::any_of(shares, [](const SeriesShare& one) {
+        return !one.may_be_monitors && (one.has_steps || one.points > 1);
+      })) {
+    std::erase_if(shares, [](const SeriesShare& one) { return one.may_be_monitors; });
+  }
   const bool has_curves = std::ranges::any_of(shares, &SeriesShare::is_curve);
   bool took_part = false;
   std::uint64_t all = 0;
@@ -126,6 +142,50 @@ bool is_carried_on(std::size_t index, const Children& children,
   });
 }
 
+ExperimentStatus in_doubt(const std::string& seen, const std::string& traceback = "") {
+  return {State::unknown, true,
+          concat(seen, R"(; to leave no doubt, call run.end("finished") or run.end("failed"))",
+                 traceback.empty() ? "" : "\n", traceback)};
+}
+
+/// Returns what an unfinished child that did the training means for the launch.
+ExperimentStatus status_of_trainer(const Child& child, bool has_successor) {
+  const Attempt& attempt = *child.attempt;
+  const std::string subject = concat("the child process ", attempt.start.process.pid);
+  if (child.is_stopped) return in_doubt(subject + " was stopped while it seemed to be training");
+  if (attempt.state == State::running) return {State::running, false};
+  if (has_successor) {
+    return in_doubt(concat(subject, attempt.has_end ? " failed" : " was killed",
+                           " while it trained, and the task after it may be a retry or new work"),
+                    attempt.error);
+  }
+  return {State::failed, attempt.is_terminated,
+          attempt.has_end
+              ? attempt.error
+              : subject + " was killed while it did the training, and so recorded no error"};
+}
+
+/// Judges the children that ended before they logged, and that may have been about to train.
+ExperimentStatus status_before_training(const History& history, std::size_t launch,
+                                        const Children& children) {
+  std::string loss;
+  bool has_cut_work = false;
+  for_each_child_ends(history, launch, [&](const Attempt& /*parent*/, const Json& ends) {
+    if (const Json lost = ends.value("lost", Json()); lost.is_string())
+      loss = lost.get<std::string>();
+    has_cut_work |= ends.value("busy", Json()) == true;
+  });
+  if (loss.empty() && !has_cut_work) return {State::finished, true};
+  const std::vector<SeriesShare> shares = shares_of(history, launch, children);
+  const auto shows_work = [](const SeriesShare& one) {
+    return one.points > 1 || one.childrens_points > 0;
+  };
+  if (!loss.empty() && std::ranges::none_of(shares, shows_work))
+    return {State::failed, true, loss + " before anything was trained"};
+  if (shares.empty()) return in_doubt("a child process was stopped before any metric was logged");
+  return {State::finished, true};
+}
+
 }  // namespace
 
 bool is_task_mark(const History& history, const HistoryEvent& event) {
@@ -133,34 +193,22 @@ bool is_task_mark(const History& history, const HistoryEvent& event) {
          (history.attempts[event.attempt].start.logs_for_parent && has_topic(event, "task"));
 }
 
-const Attempt* unfinished_trainer_of(const History& history, std::size_t launch) {
+ExperimentStatus status_of_children(const History& history, std::size_t launch) {
   const Children children = children_of(history, launch);
   std::vector<SeriesShare> shares;
-  const Attempt* found = nullptr;
+  std::optional<ExperimentStatus> found;
   for (const auto& [index, child] : children) {
     if (!child.is_unfinished()) continue;
     if (shares.empty()) shares = shares_of(history, launch, children);
-    if (is_carried_on(index, children, shares) || !did_the_training(index, child, shares)) continue;
+    if (!did_the_training(index, child, shares)) continue;
+    ExperimentStatus status = status_of_trainer(child, is_carried_on(index, children, shares));
     // A pool kills its other workers once one has crashed, and only that one has a traceback.
-    if (found == nullptr || child.attempt->has_end) found = child.attempt;
+    if (!found || found->state == State::unknown ||
+        (status.state == State::failed && child.attempt->has_end)) {
+      found = std::move(status);
+    }
   }
-  return found;
-}
-
-std::optional<std::string> loss_before_training(const History& history, std::size_t launch) {
-  std::optional<std::string> loss;
-  for_each_child_ends(history, launch, [&](const Attempt& /*parent*/, const Json& ends) {
-    if (const Json lost = ends.value("lost", Json()); lost.is_string())
-      loss = lost.get<std::string>();
-  });
-  const auto shows_work = [](const SeriesShare& one) {
-    return one.points > 1 || one.childrens_points > 0;
-  };
-  if (loss &&
-      std::ranges::any_of(shares_of(history, launch, children_of(history, launch)), shows_work)) {
-    loss.reset();
-  }
-  return loss;
+  return found ? *found : status_before_training(history, launch, children);
 }
 
 }  // namespace waypost::store

@@ -13,8 +13,8 @@ namespace {
 
 /// Among the attempts that count, the state with the highest severity wins.
 int severity(State state) {
-  constexpr std::array order{State::finished, State::dead, State::preempted, State::failed,
-                             State::running};
+  constexpr std::array order{State::finished,  State::unknown, State::dead,
+                             State::preempted, State::failed,  State::running};
   return static_cast<int>(std::ranges::find(order, state) - order.begin());
 }
 
@@ -92,25 +92,6 @@ bool counts_beside(const Attempt& earlier, const Attempt& last) {
   return earlier.has_outlived(last);
 }
 
-/// Gives a finished launch the state of a child process that has not completed its training.
-void apply_unfinished_trainer(ExperimentStatus& status, const History& history,
-                              std::size_t launch) {
-  const Attempt* const child = unfinished_trainer_of(history, launch);
-  if (child == nullptr) {
-    if (const std::optional<std::string> loss = loss_before_training(history, launch)) {
-      status.state = State::failed;
-      status.error = *loss + " before anything was trained";
-    }
-    return;
-  }
-  status.state = child->state == State::running ? State::running : State::failed;
-  status.is_certain = status.is_certain && child->is_terminated;
-  status.error = child->state != State::dead
-                     ? child->error
-                     : concat("the child process ", child->start.process.pid,
-                              " was killed while it did the training, and so recorded no error");
-}
-
 /// A program's wrapper sees what the program may not live to record: how it ended.
 void apply_wrapper_ends(ExperimentStatus& status, const Attempt& last,
                         const std::vector<Attempt>& attempts) {
@@ -147,8 +128,11 @@ ExperimentStatus derive_experiment_status(const History& history) {
   ExperimentStatus status{.state = worst->state,
                           .is_certain = is_certain,
                           .error = worst->state == State::finished ? "" : worst->error};
-  if (status.state == State::finished && !last.is_complete)
-    apply_unfinished_trainer(status, history, last.launch_order);
+  if (severity(status.state) <= severity(State::unknown) && !last.is_complete) {
+    const ExperimentStatus children = status_of_children(history, last.launch_order);
+    if (severity(children.state) > severity(status.state))
+      status = {children.state, is_certain && children.is_certain, children.error};
+  }
   // A rank that was killed, for example for lack of memory, leaves no error but that of its peers.
   const auto killed = std::ranges::find_if(candidates, [&](const Attempt* one) {
     return one->launch_order == last.launch_order && one->state == State::dead;

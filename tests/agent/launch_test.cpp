@@ -147,6 +147,8 @@ TEST_CASE("a restart resumes a run unless that finished, or raised with no check
                                                        {State::preempted, false, true},
                                                        {State::failed, true, true},
                                                        {State::failed, false, false},
+                                                       {State::unknown, true, true},
+                                                       {State::unknown, false, false},
                                                        {State::finished, true, false}}) {
     const std::vector attempts{attempt_in(1, 0, state, 10)};
     CHECK(agent::is_resumable(state, attempts, has_checkpoint, false) == resumes);

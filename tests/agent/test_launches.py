@@ -2,11 +2,13 @@
 
 import json
 import shlex
+import shutil
 
 import pytest
+import xxhash
 
-from rigs.place import BUILD, KEY, OTHER_KEY, RefusedError, wait_until
-from rigs.second_reader import rewrite_journal
+from rigs.place import BUILD, KEY, OTHER_KEY, ROOT, RefusedError, wait_until
+from rigs.second_reader import encode_document, rewrite_journal
 
 JOB = {"SLURM_JOB_ID": 71, "SLURM_CLUSTER_NAME": "alpha", "SLURM_PROCID": 0}
 TORCHRUN = {"MASTER_ADDR": "node1", "MASTER_PORT": 29500, "TORCHELASTIC_RUN_ID": "none"}
@@ -356,3 +358,19 @@ def test_the_first_process_of_each_node_has_its_rank_before_it_starts_the_others
         run.steps(1, 1).end()
     assert [point["rank"] for point in place.points()] == [0, 4]
     assert {attempt["launch"] for attempt in place.show()["attempts"]} == {1}
+
+
+def test_a_requeue_finds_the_keyless_run_that_the_first_release_began(place):
+    def hashed(text):
+        return xxhash.xxh3_128_hexdigest(text.encode())
+
+    # That release named a job's slots after the command as it was typed, and the current folder.
+    command = f"{BUILD / 'tests' / 'driver'}\0"
+    signature = ["alpha/71", 0, "", hashed(command), hashed(str(place.folder.resolve()))]
+    shutil.copytree(ROOT / "tests/store/releases/version-1/store", place.store)
+    slot = place.store / "joins" / hashed(json.dumps(signature, separators=",:")) / "restart0-1"
+    slot.mkdir(parents=True)
+    owner = {"format": 1, "key": KEY, "restart": 0, "token": "0" * 32}
+    (slot / "slot.json").write_text(encode_document(owner))
+    requeued = place.start({**JOB, "SLURM_RESTART_COUNT": 1}, key="")
+    assert (requeued.key, requeued.started["resumed"]) == (KEY, True)

@@ -23,6 +23,14 @@ def state(place):
     return place.show()["state"]
 
 
+@pytest.mark.parametrize(("other", "worst"), [("finished", "unknown"), ("preempted", "preempted")])
+def test_a_doubt_on_one_rank_outweighs_only_success(place, other, worst):
+    ranks = [place.start({"MASTER_ADDR": "node1", "RANK": rank}) for rank in (0, 1)]
+    ranks[0].end(state=other)
+    ranks[1].end(state="unknown")
+    assert state(place) == worst
+
+
 @pytest.mark.parametrize(("first", "second"), [(JOB, JOB | {"SLURM_RESTART_COUNT": 1}), ({}, {})])
 def test_a_process_that_wakes_after_its_successor_has_no_say(place, first, second):
     old = place.start(first).steps(1, 1).checkpoint(1)

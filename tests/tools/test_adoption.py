@@ -248,3 +248,20 @@ def test_the_wrappers_of_several_nodes_share_one_experiment(place, starting_rank
     assert "rank 3" in printed
     assert "resumed" not in printed
     assert ("[ranks 2-3] rank 3" in printed) == ("2" in starting_ranks)
+
+
+@pytest.mark.parametrize("is_opening", [False, True])
+def test_a_wrapper_spares_the_shared_experiment_that_another_is_about_to_open(place, is_opening):
+    """The program raises the flag of another rank's wrapper, and makes its own wrapper move on."""
+    script = f"""
+        import os, pathlib, waypost
+        (shared,) = pathlib.Path(os.environ["WAYPOST_STORE"]).glob("*/experiment.json")
+        print(shared)
+        if {is_opening}:
+            pathlib.Path(os.environ["WAYPOST_RUN"], "opening", "other").mkdir(parents=True)
+        waypost.start(key=KEY)
+        """
+    rank = {"MASTER_ADDR": "node1", "RANK": 0, "WORLD_SIZE": 2}
+    shared = place.wrapped(script, variables=rank).stdout.strip()
+    assert (place.folder / shared).exists() == is_opening
+    assert place.show()["state"] == "finished"

@@ -181,9 +181,12 @@ def test_the_state_follows_each_launch(site):
     site.start().steps(6, 10).kill()
     site.upload()
     assert site.run.info.status == "KILLED"
-    site.start().steps(11, 30).end()
+    site.start().steps(11, 20).end(state="unknown", reason="cut short?")
     site.upload()
-    assert site.run.info.status == "FINISHED"
+    assert (site.run.info.status, site.run.data.tags["waypost_state"]) == ("KILLED", "unknown")
+    site.start().steps(21, 30).end()
+    site.upload()
+    assert (site.run.info.status, site.run.data.tags["waypost_state"]) == ("FINISHED", "finished")
     assert "waypost.error" not in site.run.data.tags
 
 

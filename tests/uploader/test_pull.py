@@ -149,3 +149,20 @@ def test_a_run_that_was_pulled_as_it_went_is_not_ended_from_here(place, comet):
     place.waypost("import", "out")
     place.waypost("upload")
     assert comet[KEY].steps("no step") == [None]
+
+
+def test_a_doubt_travels_by_upload_pull_bundle_and_archive_until_it_is_settled(place, comet):
+    place.start(online=False).steps(1, 5).end(state="unknown", reason="cut short?")
+    place.waypost("bundle", "-o", "run.bundle")
+    place.waypost("export", KEY, "--format", "comet", "-o", "run.zip")
+    place.waypost("upload")
+    held = comet[KEY]
+    assert held.crash == {"error": "cut short?", "hasCrashed": False}
+    assert (held.others["waypost_state"], held.alive_reports[-1]) == ("unknown", False)
+    for command in (["import", "run.bundle"], ["import", "run.zip"], ["pull", KEY]):
+        shutil.rmtree(place.store)
+        place.waypost(*command)
+        assert place.show()["state"] == "unknown"
+    place.start(online=False).steps(6, 9).end()
+    place.waypost("upload")
+    assert (held.others["waypost_state"], held.crash["error"]) == ("finished", None)

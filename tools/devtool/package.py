@@ -68,7 +68,8 @@ def python_prefix(old_python: Optional[str]) -> Path:
     if not old_python:
         return environment.prefix()
     tools = [environment.pinned_packages()[name] for name in ("nanobind", "scikit-build-core")]
-    return wheel_environment([f"python={old_python}", "pip", *tools])
+    # The tests run programs under coverage.py, whose tracer must be built for this version.
+    return wheel_environment([f"python={old_python}", "pip", "coverage=7", *tools])
 
 
 def make_wheel(old_python: Optional[str] = None) -> None:

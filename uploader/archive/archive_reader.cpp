@@ -176,10 +176,11 @@ ConvertedArchive convert_archive(const Path& file, const store::TempFolder& scra
                                      store::pluralize(reader.cut_steps(), "point"),
                                      " is not a whole number, so its fraction is cut off"));
   }
-  const bool has_failed = field_of(about, "customer_error_reported") == true;
-  writer.end(time_field(about, "stop_time", reader.time_ms()),
-             has_failed ? State::failed : State::finished,
-             has_failed ? text_field(about, "customer_error_message") : "");
+  // Only Waypost writes a message without reporting an error, and it does so for `unknown`.
+  const std::string error = text_field(about, "customer_error_message");
+  State state = error.empty() ? State::finished : State::unknown;
+  if (field_of(about, "customer_error_reported") == true) state = State::failed;
+  writer.end(time_field(about, "stop_time", reader.time_ms()), state, error);
   result.package = store::package_of(folder);
   std::set<std::string> paths;
   for (const store::PackageEntry& entry : result.package.entries) paths.insert(entry.path);

@@ -24,6 +24,8 @@ class ArchiveWriter {
     filter_.mask_text_of(*experiment_);
     for (const MetadataItem& item : comet_metadata_items(*experiment_))
       add_metadata(item.redacted(filter_));
+    if (experiment_->state() == State::unknown)
+      add_metadata({.kind = MetadataItem::Kind::other, .name = state_name, .value = "unknown"});
     for (const auto& [series, chunks] : experiment_->history().series) add_series(series);
     experiment_->for_each_event(store::EventGroup::output, [&](const store::HistoryEvent& event) {
       if (!store::OutputEvent::decode(event.body()).is_copy) add_output(event);
@@ -55,6 +57,7 @@ class ArchiveWriter {
     const store::CreationRecord& creation = experiment_->creation();
     const store::ExperimentStatus& status = experiment_->history().status;
     const bool has_crashed = has_ended(*experiment_) && is_crash(status.state);
+    const bool has_error = has_crashed || status.state == State::unknown;
     return {{"offline_id", experiment_->key()},
             {"project_name", store::text_or_null(creation.creator.project)},
             {"workspace", store::text_or_null(creation.creator.workspace)},
@@ -65,7 +68,7 @@ class ArchiveWriter {
             {"comet_start_sourced", true},
             {"user_provided_experiment_key", true},
             {"customer_error_reported", has_crashed},
-            {"customer_error_message", has_crashed ? Json(error_of(status)) : Json()}};
+            {"customer_error_message", has_error ? Json(error_of(status)) : Json()}};
   }
 
   void add_member(const std::string& name, std::string_view bytes) {

@@ -9,6 +9,9 @@
 
 namespace waypost::uploader {
 
+/// The "other" or tag that holds the state of a run that is or was `unknown`, which no server has.
+inline constexpr const char* state_name = "waypost_state";
+
 /// Whether the run has certainly ended. Silence is no proof, so a run that is only presumed dead
 /// has not.
 bool has_ended(const store::Experiment& experiment);

@@ -6,6 +6,7 @@
 #include "uploader/comet/encoding.hpp"
 #include "uploader/comet/metadata_encoding.hpp"
 #include "uploader/plan/metadata_items.hpp"
+#include "uploader/plan/run_state.hpp"
 #include "uploader/pull/pull_stages.hpp"
 
 namespace waypost::uploader {
@@ -28,6 +29,7 @@ class MetadataPuller {
   void add_others(const Listing& others) const {
     for (const auto& [name, entry] : others) {
       const bool is_bookkeeping = name == stamp_name || name == overlap_name ||
+                                  name == state_name ||
                                   name == pull_->requests.server().offline_flag;
       if (is_bookkeeping || !is_news({.name = name}, entry)) continue;
       if (name == "Name") {
@@ -112,12 +114,13 @@ Task<Listing> require_listing(Client& client, const CometRequests& requests, std
 Task<PullResult> pull(Client& client, const CometServer& server, std::string key,
                       const store::Store& store) {
   const CometRequests requests(server, key);
-  const Json about = co_await require_reply(client, requests, "metadata");
+  Json about = co_await require_reply(client, requests, "metadata");
   const Listing others = co_await require_listing(client, requests, "log-other");
   const Listing parameters = co_await require_listing(client, requests, "parameters");
   const Json tags = co_await require_reply(client, requests, "tags");
   const Listing summary = co_await require_listing(client, requests, "metrics/summary");
   const Listing assets = co_await require_listing(client, requests, "asset/list");
+  if (about.is_object()) about[state_name] = current_text(others, state_name);
 
   store.create();
   PullStaging staging(store, key, server.id, about, parse_stamp(current_text(others, stamp_name)));

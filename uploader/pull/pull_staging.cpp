@@ -12,6 +12,7 @@
 #include "uploader/ledger/precedence.hpp"
 #include "uploader/ledger/receipt.hpp"
 #include "uploader/plan/outgoing_files.hpp"
+#include "uploader/plan/run_state.hpp"
 
 namespace waypost::uploader {
 
@@ -77,11 +78,16 @@ LedgerState PullStaging::receipt() const {
 
 void PullStaging::commit() {
   State state = field_of(about_, "hasCrashed") == true ? State::failed : State::finished;
-  if (is_running()) state = State::preempted;
-  writer(0);
-  for (auto& [rank, one] : writers_) {
-    one.end(last_seen_ms_, state, is_running() ? "it was still running when it was pulled" : "");
+  std::string error;
+  if (is_running()) {
+    state = State::preempted;
+    error = "it was still running when it was pulled";
+  } else if (state == State::finished && field_of(about_, state_name) == "unknown") {
+    state = State::unknown;
+    error = "its training may have been cut short before it was uploaded";
   }
+  writer(0);
+  for (auto& [rank, one] : writers_) one.end(last_seen_ms_, state, error);
   const store::CreationRecord creation{
       .token = is_from_waypost() ? stamp_.token : store::random_hex(32),
       .created_ms = start_ms_,

@@ -1,5 +1,8 @@
 #include "uploader/sync/state_sender.hpp"
 
+#include <algorithm>
+
+#include "store/base/text.hpp"
 #include "uploader/plan/run_state.hpp"
 
 namespace waypost::uploader {
@@ -12,6 +15,14 @@ void record_state(const SyncContext& sync, const RequestResult& result, bool is_
     sync.ledger.record({{ledger_key::state, state_fingerprint(sync.experiment)}});
     sync.report_acknowledged({.details = 1});
   }
+}
+
+/// Whether the server must be told of a doubt, or may have been. A copy that was pulled has no
+/// note of that in its ledger, but it has the state in an attempt.
+bool was_ever_unknown(const SyncContext& sync) {
+  return sync.experiment.state() == State::unknown ||
+         sync.state().value(ledger_key::crash) == "unknown" ||
+         std::ranges::count(sync.experiment.attempts(), State::unknown, &store::Attempt::state) > 0;
 }
 
 }  // namespace
@@ -29,11 +40,16 @@ Task<> send_end_if_due(const SyncContext& sync, bool is_offline) {
   if (!has_ended(sync.experiment) || !is_state_due(sync.experiment, sync.state())) co_return;
   const store::ExperimentStatus& status = sync.experiment.history().status;
   RunEnd end{.state = status.state, .end_ms = sync.experiment.last_seen_ms()};
+  const bool names_state = was_ever_unknown(sync);
   // A run that crashed, was resumed and finished must lose its error, whoever sent that.
-  if (status.state != State::finished || sync.state().has(ledger_key::crash) ||
+  if (status.state != State::finished || names_state || sync.state().has(ledger_key::crash) ||
       sync.state().peer_watermark() > 0) {
-    sync.record_durably({{ledger_key::crash, "reported"}});
+    sync.record_durably({{ledger_key::crash, names_state ? "unknown" : "reported"}});
     end.error = error_of(status);
+  }
+  if (names_state) {
+    const RequestResult named = co_await sync.send_other(state_name, store::name_of(end.state));
+    if (!named.is_accepted()) co_return record_state(sync, named, true);
   }
   if (sync.state().registration() == registered_by_us)
     end.start_ms = sync.experiment.creation().created_ms;

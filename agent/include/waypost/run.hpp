@@ -272,7 +272,7 @@ class WAYPOST_API Run {
   /// keeps the state `finished` although it has seen a scheduler's warning.
   void mark_complete() noexcept;
   /// Records how the run ended, flushes, and waits up to `Options::upload_timeout` for the
-  /// uploader. `state` must be `finished`, `failed` or `preempted`. The status is that of the
+  /// uploader. `state` may be anything but `running` and `dead`. The status is that of the
   /// flush, because what was not uploaded is safe in the store. Later calls change nothing.
   Status end(State state = State::finished, std::string_view error = {}) noexcept;
 

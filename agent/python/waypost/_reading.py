@@ -60,7 +60,7 @@ class Experiment:
         self.workspace: str | None = summary["workspace"]
         """The workspace on Comet, if one was named."""
         self.state: str = summary["state"]
-        """`running`, `finished`, `failed`, `preempted` or `dead`."""
+        """`running`, `finished`, `failed`, `preempted`, `dead` or `unknown`."""
         self.error: str | None = summary["error"]
         """The error that ended it, such as a traceback."""
         self.created: int = summary["created"]

@@ -221,13 +221,15 @@ class Run(_native.Run):
         return self._flush()
 
     def end(
-        self, state: Literal["finished", "failed", "preempted"] | None = None, error: str = ""
+        self,
+        state: Literal["finished", "failed", "preempted", "unknown"] | None = None,
+        error: str = "",
     ) -> bool:
         """Ends the run, waits a while for the uploader, and returns whether all was stored.
 
-        The default state is `finished`, or `preempted` if a scheduler's warning may have cut
-        the training short. `error` says why the run failed. A run that is left open ends with its
-        task, when a later run replaces it, or with the program."""
+        Without a state, Waypost works it out, and says `unknown` if it cannot tell whether the
+        training was cut short. `error` says why the run failed. A run that is left open ends with
+        its task, when a later run replaces it, or with the program."""
         return ending.end(self, state, utf8(error))
 
     def __enter__(self) -> Run:

@@ -45,8 +45,9 @@ def test_printing_works_until_the_interpreter_is_gone(place):
 )
 def test_output_is_kept_once_when_the_program_changes_its_streams(place, change, flags):
     body = f"""
-        import codecs, functools, io
+        import codecs, functools, io, warnings
         from io import FileIO
+        warnings.filterwarnings("ignore", "codecs.open", DeprecationWarning)  # Python 3.14's.
         class Tee:
             write = lambda self, text: sys.__stdout__.write(text)
             flush = lambda self: None

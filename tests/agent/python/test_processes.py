@@ -84,6 +84,7 @@ def test_children_log_for_their_parent_and_do_not_end_it(place, method):
                 pool.starmap(work, [(run, step) for step in range(1, 21)], chunksize=1)
             assert waypost.open(KEY).state == "running"
             run.log({{"parent": 1}}, 1)
+            run.end("finished")
         """
     )
     shown = place.show()

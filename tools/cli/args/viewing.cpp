@@ -22,8 +22,8 @@ void add_ls(CommandLine& line) {
       "waypost ls --tag sweep --state finished --sort best:val/loss --limit 10 --columns +lr\n"
       "  waypost ls --state dead,failed --columns +job,host,step,error",
       [&] { return list(line.store(), given); });
-  add_repeatable(command, "--state", "running|finished|failed|preempted|dead,...", given.states,
-                 "Keep the experiments that are in any of these states.");
+  add_repeatable(command, "--state", "running|finished|failed|preempted|dead|unknown,...",
+                 given.states, "Keep the experiments that are in any of these states.");
   add_repeatable(command, "--project", "NAME", given.projects,
                  "Keep those in any of the given projects.");
   add_repeatable(command, "--name", "NAME", given.names, "Keep those with any of the given names.");

@@ -23,7 +23,7 @@ constexpr std::size_t cut_width_min = 13;
 Style style_of_state(std::string_view state) {
   if (state == "running") return Style::cyan;
   if (state == "finished") return Style::green;
-  return state == "preempted" ? Style::yellow : Style::red;
+  return state == "preempted" || state == "unknown" ? Style::yellow : Style::red;
 }
 
 std::size_t column_headed(const Row& headings, std::string_view heading) {

@@ -2,7 +2,7 @@
 
 A killed child records nothing, and a worker that the program no longer needs looks just like a
 trainer that ran out of memory. Only the parent can tell them apart, so this module wraps the
-methods by which `multiprocessing` signals a child and waits for it. store/read/child_training.hpp
+methods by which `multiprocessing` signals a child and polls it. store/read/child_training.hpp
 reads the record.
 """
 
@@ -19,21 +19,39 @@ from typing import Any
 
 from waypost._errors import never_raising
 
-# The next two hold the `Popen` objects of `multiprocessing`, of which each child has one.
+# By the `Popen` objects of `multiprocessing`, of which each child has one.
 _signals_sent: weakref.WeakKeyDictionary[Any, set[int]] = weakref.WeakKeyDictionary()
-# The program has waited for these in vain, so ending them cuts their work short.
-_overdue: weakref.WeakSet[Any] = weakref.WeakSet()
 # When each child was stopped on purpose, by its pid.
 _stopped: dict[int, float] = {}
+# When a child was last stopped that may have had work to do. An idle pool's workers have none.
+_busy_stopped_at = 0.0
 # When the last other child came to a bad end, and how.
 _lost = (0.0, "")
 
 
 def _send_signal(child: Any, original: Callable[..., None], number: int) -> None:
-    if child not in _overdue and child.poll() is None:
+    if child.poll() is None:
         _signals_sent.setdefault(child, set()).add(number)
         _stopped[child.pid] = time.monotonic()
     original(child, number)
+
+
+def _is_pools(process: Any) -> bool:
+    return "PoolWorker" in process.name
+
+
+def _stop_process(process: Any, original: Callable[..., None]) -> None:
+    global _busy_stopped_at
+    if not _is_pools(process) and process._popen and process._popen.poll() is None:
+        _busy_stopped_at = time.monotonic()
+    original(process)
+
+
+def _stop_pool(pool: Any, original: Callable[..., None]) -> None:
+    global _busy_stopped_at
+    if getattr(pool, "_cache", None):  # It holds the results that have not come yet.
+        _busy_stopped_at = time.monotonic()
+    original(pool)
 
 
 def _poll(child: Any, original: Callable[..., int | None], flag: int = os.WNOHANG) -> int | None:
@@ -49,38 +67,38 @@ def _poll(child: Any, original: Callable[..., int | None], flag: int = os.WNOHAN
     return status
 
 
-def _wait(child: Any, original: Callable[..., int | None], timeout: Any = None) -> int | None:
-    try:
-        return original(child, timeout)
-    finally:
-        if child.returncode is None and child not in _signals_sent:
-            _overdue.add(child)
-
-
-def _wait_for_result(result: Any, original: Callable[..., None], timeout: Any = None) -> None:
-    try:
-        original(result, timeout)
-    finally:
-        if not result.ready():
-            _overdue.update(one._popen for one in getattr(result._pool, "_pool", ()))
-
-
-_WRAPPERS: list[tuple[str, str, str, Callable[..., object]]] = [
+Wrappers = list[tuple[str, str, str, Callable[..., object]]]
+_WRAPPERS: Wrappers = [
     ("popen_fork", "Popen", "_send_signal", _send_signal),
     ("popen_fork", "Popen", "poll", _poll),
-    ("popen_fork", "Popen", "wait", _wait),
     ("popen_forkserver", "Popen", "poll", _poll),
-    ("pool", "ApplyResult", "wait", _wait_for_result),
+    ("process", "BaseProcess", "terminate", _stop_process),
+    ("process", "BaseProcess", "kill", _stop_process),
+    ("pool", "Pool", "terminate", _stop_pool),
 ]
 
 
-def follow() -> None:
-    """Is for the moment at which a child may get a run. It imports nothing, and may be repeated."""
-    for module, owner, name, wrapper in _WRAPPERS:
+def _wrapped(method: Callable[..., object], wrapper: Callable[..., object]) -> object:
+    @functools.wraps(method)
+    def call(self: object, *arguments: object, **options: object) -> object:
+        return wrapper(self, method, *arguments, **options)
+
+    vars(call)["_waypost_wrapper"] = wrapper
+    return call
+
+
+def wrap(wrappers: Wrappers) -> None:
+    """Wraps methods of `multiprocessing`. It imports nothing, and may be repeated."""
+    for module, owner, name, wrapper in wrappers:
         found: Any = getattr(sys.modules.get(f"multiprocessing.{module}"), owner, None)
         method = vars(found).get(name) if found else None
-        if method is not None and not isinstance(method, functools.partialmethod):
-            setattr(found, name, functools.partialmethod(wrapper, method))
+        if method is not None and not hasattr(method, "_waypost_wrapper"):
+            setattr(found, name, _wrapped(method, wrapper))
+
+
+def follow() -> None:
+    """Is for the moment at which a child may get a run."""
+    wrap(_WRAPPERS)
 
 
 os.register_at_fork(before=follow)
@@ -91,12 +109,15 @@ def record(run: Any, since: float) -> None:
     """Is for the end of a run or a task that began at `since`, by `time.monotonic`."""
     multiprocessing = sys.modules.get("multiprocessing")
     # `multiprocessing` stops its daemons at exit. After a plain fork, it still lists the parent's.
-    stopped = [
-        one.pid
+    daemons = [
+        one
         for one in (multiprocessing.active_children() if multiprocessing else ())
-        if one.daemon and one._parent_pid == os.getpid() and one._popen not in _overdue
+        if one.daemon and one._parent_pid == os.getpid()
     ]
+    stopped = [one.pid for one in daemons]
     stopped += [pid for pid, when in list(_stopped.items()) if when >= since]
+    is_busy = _busy_stopped_at >= since or not all(map(_is_pools, daemons))
     lost = _lost[1] if _lost[0] >= since else None
     if stopped or lost:
-        run._set_detail("child_ends", json.dumps({"stopped": stopped, "lost": lost}))
+        ends = {"stopped": stopped, "busy": is_busy, "lost": lost}
+        run._set_detail("child_ends", json.dumps(ends))

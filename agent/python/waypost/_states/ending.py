@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from waypost import _native
 from waypost._errors import never_raising
-from waypost._states import frame_events, signals
+from waypost._states import child_tasks, frame_events, signals
 from waypost._states.exceptions import chain_of, identity_of, is_failure, traceback_of
 from waypost._states.scope import Scope, events, listener_for
 from waypost._states.watch import Watch, close, runs, watches
@@ -31,7 +31,7 @@ _leave_at_once = os._exit
 def end(run: Any, stated: str | None, error: str, is_certain: bool = False) -> bool:
     """For the program's own call. `is_certain` says that no exception can be on its way."""
     state = "finished" if stated is None else stated
-    if state not in ("finished", "failed", "preempted"):
+    if state not in ("finished", "failed", "preempted", "unknown"):
         return bool(run._end(state, error))  # It raises, and the run stays open.
     watch = watches.get(id(run))
     if watch is None:
@@ -45,16 +45,17 @@ def end(run: Any, stated: str | None, error: str, is_certain: bool = False) -> b
         return is_stored
     watch.close()
     # In a notebook, the user has seen an earlier cell's error, and has the last word.
-    is_overruled = not watch.is_in_cell or (stated == "finished" and watch.is_error_inferred)
-    reason = ("" if is_overruled else watch.error) or watch.objection
+    if not watch.is_in_cell or (stated == "finished" and watch.is_error_inferred):
+        watch.error = ""
     passing = sys.exc_info()[1]
-    if watch.may_have_stopped and (
-        isinstance(passing, SystemExit) or (stated is None and not watch.error)
-    ):
+    if watch.may_have_stopped and isinstance(passing, SystemExit):
         state, error = "preempted", ""
-    elif state == "finished" and reason:
+    elif stated is None:
+        state, seen = watch.outcome()
+        error = seen or error
+    elif state == "finished" and (reason := watch.error or watch.objection):
         state, error = "failed", reason
-    elif state == "finished":
+    if state == "finished" or (state == "unknown" and stated is None):
         # A program that ends its runs itself has left the earlier ones open on purpose.
         for earlier in watch.superseded:
             earlier.note_concurrent()
@@ -120,7 +121,7 @@ def _end_known(uncaught: BaseException | None) -> None:
     for watch in list(watches.values()):
         if uncaught is not None:
             watch.on_exception(uncaught)
-        if watch.error or watch.objection or watch.is_superseded or watch.may_have_stopped:
+        if watch.is_superseded or watch.outcome()[0] != "finished":
             watch.end()
             continue
         watch.record_child_ends()
@@ -141,6 +142,7 @@ def _end_at_exit() -> None:
 def _keep_for_parent(run: Any) -> None:
     """A child only logs for its parent's run, and records its own crash beside it."""
     _kept.append(run)
+    child_tasks.follow_queues()
     if run is not None:
         run._report_next_log()
 

@@ -50,6 +50,7 @@ class Listener(NamedTuple):
 
 _monitoring: Any = getattr(sys, "monitoring", None)
 _tool: int | None = None
+_gaps = 0
 _jump_listeners: dict[FrameKey, list[JumpListener]] = {}
 
 
@@ -75,7 +76,9 @@ def will_report_reraise(frame: FrameType) -> bool:
 
 def follow(frame: FrameType, listener: Listener) -> bool:
     """Reports exceptions from now on, and this frame's return. Returns False if it cannot."""
+    global _gaps
     if not _take_tool():
+        _gaps += 1
         return False
     events = _monitoring.events
     if not _monitoring.get_events(_tool):
@@ -130,6 +133,11 @@ def follow_calls(code: CodeType, on_call: Callable[[CodeType, int], None]) -> No
     if _take_tool():
         _monitoring.register_callback(_tool, _monitoring.events.PY_START, on_call)
         _add_event(code, _monitoring.events.PY_START)
+
+
+def count_gaps() -> int:
+    """Returns a number that grows whenever exceptions may have gone unreported."""
+    return _gaps
 
 
 def stop() -> None:

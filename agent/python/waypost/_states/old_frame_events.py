@@ -2,7 +2,8 @@
 
 A native trace function (agent/python/interpreter_hooks.cpp) reports each exception, and is off
 between them. After an exception in a frame that matters, this module steps through that frame's
-instructions until its handlers are done. A frame's return shows in its being freed.
+instructions until its handlers are done. A frame's return shows in its being freed. In a thread
+that a debugger or a coverage tool has traced, it comes as an event instead.
 """
 
 from __future__ import annotations
@@ -10,7 +11,8 @@ from __future__ import annotations
 import sys
 import threading
 from dataclasses import dataclass
-from types import FrameType, TracebackType
+from types import FrameType
+from typing import Any
 
 from waypost import _native
 from waypost._states import bytecode
@@ -19,6 +21,8 @@ from waypost._states.frame_events import UNKNOWN, JumpListener, Listener, follow
 # Stepping is slow, and a handler that runs for longer than this has become the program.
 _STEPS_MAX = 1000
 _BARE_RAISE = ("RAISE_VARARGS", 0)
+# The opcode is the same in both versions.
+_RETURN_VALUE = 83
 
 _listener: Listener | None = None
 
@@ -64,6 +68,8 @@ class _ReturnSentinel:
         # A traceback may have kept the frame for a while, so its caller may be further up or gone.
         frame = sys._getframe().f_back if _listener else None
         while frame is not None and key_of(frame) != self._caller:
+            if key_of(frame) == self._key:
+                return  # A debugger has replaced it, and the frame goes on.
             frame = frame.f_back
         if _listener:
             _listener.on_return(self._key, frame, UNKNOWN)
@@ -99,25 +105,29 @@ def _report_jumps(frame: FrameType, event: str, jumps: _Jumps) -> None:
         del _thread.jumps[id(frame)]
 
 
-def _on_event(
-    frame: FrameType, event: str, raised: tuple[type, BaseException, TracebackType | None]
-) -> bool:
-    """Takes the events `exception`, `opcode` and `unwind`. Returns whether it is stepping."""
+def _on_event(frame: FrameType, event: str, argument: Any) -> bool:
+    """Takes the events `exception`, `opcode`, `unwind` and `return`. Returns whether to step."""
     passages = _thread.passages
     passage = passages.pop(id(frame), None)
     if _listener is None:
         return False
-    if event != "exception" and (jumps := _thread.jumps.get(id(frame))):
+    if event in ("opcode", "unwind") and (jumps := _thread.jumps.get(id(frame))):
         _report_jumps(frame, event, jumps)
     if event == "exception":
         # Python itself attaches the traceback only once a handler is entered.
-        passages[id(frame)] = _Passage(raised[1].with_traceback(raised[2]))
+        passages[id(frame)] = _Passage(argument[1].with_traceback(argument[2]))
     elif passage and event == "unwind":
         # Python 3.10 has no instruction for an exception that a handler raises to go on by.
         _listener.on_reraise(frame, passage.error)
         if frame.f_code.co_flags & bytecode.COROUTINE:
             _listener.on_handler(frame, passage.error, bytecode.TASK_HANDLER)
         _listener.on_unwind(frame, passage.error)
+    elif event == "unwind":
+        _listener.on_return(key_of(frame), frame.f_back, UNKNOWN)
+    elif event == "return":
+        # A generator that yields has this event too.
+        if frame.f_code.co_code[frame.f_lasti] == _RETURN_VALUE:
+            _listener.on_return(key_of(frame), frame.f_back, argument)
     elif passage and _step(_listener, frame, passage):
         passages[id(frame)] = passage
     frame.f_trace_opcodes = id(frame) in passages or id(frame) in _thread.jumps
@@ -137,17 +147,20 @@ def will_report_reraise(frame: FrameType) -> bool:
 
 
 def follow(frame: FrameType, listener: Listener) -> bool:
-    """Reports this thread's exceptions, and this frame's return.
-
-    Returns False if a debugger or a coverage tool has the thread's only trace function."""
+    """Reports this thread's exceptions, and this frame's return. It always can."""
     global _listener
     _listener = listener
-    if not _native.trace_exceptions(followed_codes, _on_event):
-        return False
+    if _native.trace_exceptions(followed_codes, _on_event):
+        return True
     # Python 3.11.0 crashes if code looks at the stack while a frame is being freed.
     if not isinstance(frame.f_trace, _ReturnSentinel) and sys.version_info[:3] != (3, 11, 0):
         frame.f_trace = _ReturnSentinel(frame)
     return True
+
+
+def count_gaps() -> int:
+    """Returns a number that grows whenever exceptions may have gone unreported."""
+    return _native.count_trace_gaps()
 
 
 def stop() -> None:

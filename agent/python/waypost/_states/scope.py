@@ -2,7 +2,7 @@
 
 A scope is at first the frame that made it. When that frame is left, the scope moves to its caller,
 as a run does that a helper function returns. It hears of each exception that leaves its frame, or a
-`try` or `with` block around the place of the start. `call_sites` judges the exceptions that are
+`try` or `with` block around the place of the start. `verdicts` judges the exceptions that are
 caught further in.
 """
 

@@ -205,6 +205,15 @@ def _plain_arguments(code: CodeType, call: Instruction, count: int) -> set[str] 
     return names_in(one[0] for one in positions)
 
 
+def logging_calls(code: CodeType) -> set[int]:
+    """Returns the offset at which each call of a logging method loads the method's owner."""
+    return {
+        owner.offset
+        for owner, method in itertools.pairwise(listing_of(code).main.values())
+        if method.opname in _ATTRIBUTE and method.argval in LOGGING_METHODS
+    }
+
+
 def position_variables(code: CodeType, offset: int) -> set[str] | None:
     """Returns the variables that the logging call at `offset` passes as its step or epoch.
 

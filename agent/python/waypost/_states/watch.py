@@ -1,7 +1,8 @@
 """What is known about how each open run of this process is going.
 
 An exception that leaves a run's scope becomes its error, unless the program goes on to log to the
-run. A run that is left open ends with its task, or when a later run replaces it.
+run. Evidence that fits a sound run as well as a broken one makes the state `unknown`. A run that is
+left open ends with its task, or when a later run replaces it.
 """
 
 from __future__ import annotations
@@ -21,13 +22,16 @@ from typing import Any
 from waypost import _native
 from waypost._errors import never_raising
 from waypost._states import child_ends, child_tasks, signals
-from waypost._states.call_sites import LOGS_MAX, CallSites
+from waypost._states.call_sites import LOGS_MAX, CallSites, Stack
 from waypost._states.exceptions import identity_of, is_failure, traceback_of
 from waypost._states.frame_events import UNKNOWN
-from waypost._states.scope import Scope
+from waypost._states.scope import Scope, events
+from waypost._states.setbacks import Setbacks
+from waypost._states.verdicts import counts_steps
 
 # This many logging calls after a warning show that the training has gone on.
 _LOGS_AFTER_WARNING = 2
+_CURE = 'to leave no doubt, call run.end("finished") or run.end("failed")'
 
 # All that exist, ended or not, by key and attempt.
 runs: weakref.WeakValueDictionary[tuple[str, str], _native.Run] = weakref.WeakValueDictionary()
@@ -37,6 +41,21 @@ watches: dict[int, Watch] = {}
 
 def _package_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def _is_idle(thread: threading.Thread) -> bool:
+    """Whether the thread has ended, or waits for the program's next item on a `queue.Queue`."""
+    # A thread that has just reported its last item as done needs a moment to get there.
+    for _ in range(5):
+        frame = sys._current_frames().get(thread.ident or 0)
+        if frame is None or not thread.is_alive():
+            return True
+        while frame.f_back and _package_of(frame) == "threading":
+            frame = frame.f_back
+        if _package_of(frame) == "queue" and frame.f_code.co_name == "get" and frame.f_back:
+            return "-packages" not in frame.f_back.f_code.co_filename
+        time.sleep(0.002)
+    return False
 
 
 class Watch(Scope):
@@ -53,7 +72,9 @@ class Watch(Scope):
         self._package = _package_of(caller)
         # The lines that led to the start, from the innermost. The trials of a loop agree in all.
         self._calls = [(one.f_code.co_filename, line) for one, line in traceback.walk_stack(caller)]
-        self._sites = CallSites(caller, getattr(run, "rank", None) == 0)
+        self._sites = CallSites(caller)
+        self._setbacks = Setbacks(self._sites, getattr(run, "rank", None) == 0, self._clear_error)
+        self._gaps_at_start = events.count_gaps()
         self.handled_at_start = identity_of(sys.exc_info()[1])
         self._blamed = identity_of(None)
         self._blamed_thread = threading.current_thread()
@@ -67,8 +88,8 @@ class Watch(Scope):
         self._runs_to_the_end = self._can_break = False
         self._logs_since_warning = 0 if signals.was_warned_since(0) else _LOGS_AFTER_WARNING
         self.thread = threading.current_thread()
-        # The other threads whose current task has logged to it.
-        self.workers: set[threading.Thread] = set()
+        # The other threads whose current task has logged to it, each with its first call.
+        self.workers: dict[threading.Thread, Stack] = {}
         # How many logging calls each thread has made, up to `LOGS_MAX`.
         self.logs_by_thread: Counter[threading.Thread] = Counter()
         # The traceback of an exception that ended its training, unless that has gone on since.
@@ -118,6 +139,38 @@ class Watch(Scope):
         since = self._started_at - (0 if has_trained else 60)
         return signals.was_warned_since(since) and not self.is_complete
 
+    @property
+    def has_failed(self) -> bool:
+        """Whether it has an error that has ended its training beyond doubt."""
+        return bool(self.error) and not (self.is_error_inferred and self._setbacks.doubt)
+
+    def outcome(self) -> tuple[str, str]:
+        """Returns the state and the error with which it ends if the program states none."""
+        if self.may_have_stopped and not self.has_failed:
+            return "preempted", ""
+        if self.has_failed or self.objection:
+            return "failed", self.error or self.objection
+        if self.error:
+            return "unknown", f"{self._setbacks.doubt}; {_CURE}\n{self.error}"
+        if self.has_succeeded:
+            return "finished", ""
+        if events.count_gaps() > self._gaps_at_start:
+            return "unknown", f"a debugger or a like tool hid the program's exceptions; {_CURE}"
+        if self._has_busy_daemon():
+            return "unknown", f"a daemon thread still seemed to be training at the end; {_CURE}"
+        return "finished", ""
+
+    def _has_busy_daemon(self) -> bool:
+        """Whether a daemon that logs steps is at work, and only daemons have logged twice."""
+        busy = [
+            thread
+            for thread, stack in list(self.workers.items())
+            if thread.daemon and thread is not threading.current_thread()
+            if stack and counts_steps(stack)
+        ]
+        others = [count for one, count in list(self.logs_by_thread.items()) if not one.daemon]
+        return bool(busy) and max(others, default=0) < 2 and not all(map(_is_idle, busy))
+
     def on_warning(self, interrupted: FrameType) -> None:
         is_own = self.thread is threading.main_thread()
         self._runs_to_the_end = is_own and self._sites.runs_to_the_end(interrupted)
@@ -141,14 +194,16 @@ class Watch(Scope):
     def on_log(self, caller: FrameType) -> bool:
         """Notes a logging call. Returns False if the next call must be reported too."""
         thread = threading.current_thread()
+        stack = self._sites.add_log(caller)
         if thread is not self.thread and thread not in self.workers:
-            self.workers.add(thread)
+            self.workers[thread] = stack
             _Worker(self).move_to(caller)
         self.logs_by_thread[thread] = min(self.logs_by_thread[thread] + 1, LOGS_MAX)
         is_later_cell = not self.is_in_cell
         self._has_logged = self.is_in_cell = True
         self.note_concurrent()
-        has_gone_on = self._sites.add_log(caller)
+        handled = sys.exc_info()[1]
+        has_gone_on = self._setbacks.add_log(stack, handled)
         if self._logs_since_warning < _LOGS_AFTER_WARNING:
             self._note_log_after_warning(caller)
         # The program has gone on with this run, so a side run that it has dropped was complete.
@@ -157,17 +212,18 @@ class Watch(Scope):
             if other in watches.values():
                 other.end()
         # A handler that logs the failure, a last summary and a monitor are no signs of recovery.
-        is_in_handler = identity_of(sys.exc_info()[1]) == self._blamed
-        is_first_step = not (is_in_handler or self._sites.has_trained or self._sites.may_stop)
+        is_in_handler = identity_of(handled) == self._blamed
+        is_first_step = not (is_in_handler or self._sites.has_trained or self._setbacks.is_in_loop)
         is_monitor = thread.daemon and thread not in (self.thread, self._blamed_thread)
         if (has_gone_on or is_later_cell or is_first_step) and not is_monitor:
             self._clear_error()
         is_after_warning = self._logs_since_warning < _LOGS_AFTER_WARNING
-        return not (self.error or self.logs_by_thread[thread] < LOGS_MAX or is_after_warning)
+        is_unsettled = self.error or self._setbacks.skips or is_after_warning
+        return not (is_unsettled or self.logs_by_thread[thread] < LOGS_MAX)
 
     def _clear_error(self) -> None:
         self.error = ""
-        self._sites.forget_error()
+        self._setbacks.forget_error()
 
     def note_concurrent(self) -> None:
         if self.is_superseded:
@@ -180,17 +236,20 @@ class Watch(Scope):
             return
         if not is_failure(error, is_handled):
             return
-        if self.error and identity != self._blamed:
+        if self.has_failed and identity != self._blamed:
             return
         if isinstance(error, SystemExit) and self.may_have_stopped:
             return
         self.is_superseded = self._is_from_later_call(error)
         if not self.is_superseded:
-            self.error, self._blamed = traceback_of(error), identity
+            self._blame(error)
             self.is_error_inferred = False
-            self._blamed_thread = threading.current_thread()
-            self._sites.note_error()
-            self.expect_log()
+
+    def _blame(self, error: BaseException) -> None:
+        self.error, self._blamed = traceback_of(error), identity_of(error)
+        self._blamed_thread = threading.current_thread()
+        self._setbacks.note_error()
+        self.expect_log()
 
     def on_handler(self, error: BaseException, is_in_loop: bool) -> None:
         if not (is_in_loop and self._sites.is_started_lazily()):
@@ -208,20 +267,25 @@ class Watch(Scope):
         """Fails the run if a block that began after its start has broken off its training."""
         if self._sites.has_frame(frame):
             self._note_passing(error)
-        is_open = self._sites.may_stop or (self.is_error_inferred and self._sites.has_stalled)
-        if (self.error and not is_open) or self.is_superseded or self.has_succeeded:
+        is_open = not self.error or (self.is_error_inferred and self._setbacks.is_undecided)
+        if not is_open or self.is_superseded or self.has_succeeded or not is_failure(error, True):
             return
         # Until it has trained, any function may be its training, unless another run may be meant.
         is_sole = self.thread is threading.current_thread() and not self._is_replaceable
         if not (self._sites.has_frame(frame) or (is_sole and self._sites.may_train_in(frame))):
             return
-        # A handler of the scheduler's warning may raise in order to leave the training loop.
-        is_broken_off = self._sites.is_broken_off(error, frame, handler, self._clear_error)
-        if self._sites.skips:
+        had_failed = self.has_failed
+        is_setback = self._setbacks.add_exception(error, frame, handler)
+        if self._setbacks.skips:
             self.expect_log()
-        if is_broken_off and not self.may_have_stopped:
+        # A handler of the scheduler's warning may raise in order to leave the training loop.
+        if not is_setback or self.may_have_stopped:
+            return
+        if not self.error:
             self.on_exception(error, is_handled=True)
             self.is_error_inferred = True
+        elif self.has_failed and not had_failed:
+            self._blame(error)
 
     def _is_from_later_call(self, error: BaseException) -> bool:
         """Whether the error is that of the next trial, which has not started its own run yet."""
@@ -278,12 +342,8 @@ class Watch(Scope):
         """Ends the run on the program's behalf, so the program may still say that it failed."""
         if run := self.run:
             self.close()
-            reason = self.error or self.objection
             run._is_ended_by_watch = True
-            if self.may_have_stopped and not self.error:
-                close(run, "preempted", "")
-            else:
-                close(run, "failed" if reason else "finished", reason, self.is_complete)
+            close(run, *self.outcome(), self.is_complete)
 
 
 class _Worker(Scope):
@@ -294,7 +354,7 @@ class _Worker(Scope):
 
     def on_task_end(self, result: object) -> None:
         # The thread's next task needs following too.
-        self._watch.workers.discard(threading.current_thread())
+        self._watch.workers.pop(threading.current_thread(), None)
         self._watch.expect_log()
         counts = self._watch.logs_by_thread
         is_training = counts[threading.current_thread()] == max(counts.values())

@@ -1,0 +1,91 @@
+"""A loop that breaks off after the training may be its second stage, or optional work."""
+
+import pytest
+
+from rigs.trials import run_script
+
+pytestmark = pytest.mark.usefixtures("each_python")
+
+
+@pytest.mark.parametrize(
+    ("training", "later", "state"),
+    [
+        ("step=step", "run.log({'y': 1 / n})", "unknown"),
+        ("step=step", "run.log({'y': 1 / 0})", "unknown"),
+        ("step + 1", "run.log({k: 1 / n for k in 'ab'}, step=last, context='test')", "unknown"),
+        ("epoch=step", "run.log({'y': 1 / n if n else 1 / 0}, 99)", "unknown"),
+        ("step=step", "run.log({'y': 1 / n}, step=args.epochs)", "unknown"),
+        ("step=step", "run.log({'y': 1 / n}, step=EPOCHS, context=f'test{n}')", "unknown"),
+        ("step=step", "run.log({'y': 1 / n}, step=trainer.step)", "failed"),
+        ("step=step", "run.log({'y': 1 / n}, step=n, context='test')", "failed"),
+        ("step=step", "run.log({'y': 1 / n}, step=n)", "failed"),
+        ("step=step", "run.log({'x': 1 / 0}, last + n)", "failed"),
+        ("step=step", "last += 1; run.log({'x': 1 / n}, last)", "failed"),
+        ("step=step", "run.log({'y': 1}); tune(run, n)", "failed"),
+        ("", "run.log({'y': 1 / n})", "unknown"),
+        ("", "run.log({'y': 1 / n}, step=n)", "failed"),
+        ("step=step", "plot(run, n)", "unknown"),
+        ("step=step", "run.log_text(str(1 / n))", "finished"),
+    ],
+)
+def test_a_later_loop_is_surely_training_only_if_it_counts_steps(place, training, later, state):
+    body = f"""
+        class args: epochs = step = 99
+        trainer, EPOCHS = args, 99
+        def tune(run, n): run.log(dict(x=1 / n), step=200 - n)
+        def plot(run, n): run.log_text(str(1 / n))
+        def main():
+            run, last = waypost.start(key=KEY), 99
+            for step in range(100): run.log(dict(x=1), {training})
+            try:
+                for n in 3, 2, 1, 0: {later}
+            except ZeroDivisionError: pass
+        main()
+        """
+    run_script(place, body)
+    assert place.show()["state"] == state
+
+
+STAGES = """
+run = waypost.start(key=KEY)
+def tune(tracker):
+    for batch in range(1000): tracker.log({"loss": 1 / (300 - batch)})
+for step in range(50): run.log({"rate": 1}, step=step)
+try: tune(run)
+except ZeroDivisionError: pass
+"""
+
+
+def test_a_doubt_is_said_once_with_its_cure_and_its_traceback(place):
+    said = run_script(place, STAGES).stderr
+    doubt, *traceback = place.show()["error"].splitlines()
+    assert 'run.end("finished") or run.end("failed")' in doubt
+    assert traceback[-1].startswith("ZeroDivisionError")
+    assert said.count(f"the run's state is unknown: {doubt}\n") == 1
+    assert f"unknown: {doubt}" in place.waypost("show", place.keys()[0]).stdout
+    assert "unknown" in place.waypost("ls", "--state", "unknown").stdout
+
+
+@pytest.mark.parametrize(
+    ("ending", "status", "state"),
+    [
+        ("run.end()", 0, "unknown"),
+        ("run.end('finished')", 0, "finished"),
+        ("run.end('failed')", 0, "failed"),
+        ("{}['later']", 1, "failed"),
+        ("sys.exit(3)", 3, "failed"),
+    ],
+)
+def test_the_program_or_a_crash_settles_the_doubt(place, ending, status, state):
+    run_script(place, STAGES + ending, status=status)
+    shown = place.show()
+    assert (shown["state"], "ZeroDivision" in str(shown["error"])) == (state, state == "unknown")
+
+
+@pytest.mark.parametrize(("then", "state"), [("true", "unknown"), ("false", "failed")])
+def test_the_wrapper_keeps_the_doubt_unless_the_command_fails(place, then, state):
+    script = " ".join(map(str, place.script(f"import waypost\n{STAGES.replace('key=KEY', '')}")))
+    place.waypost(
+        "run", "--", "sh", "-c", f"{script}; {then}", variables=place.with_package, status=None
+    )
+    assert place.only()["state"] == state

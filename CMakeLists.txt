@@ -1,13 +1,22 @@
 # The options and the compiler settings that all modules share. Each module's own CMakeLists.txt
 # finds its libraries. `tools/dev` configures this file in a private environment, pip does so
-# through pyproject.toml (which defines SKBUILD), and plain CMake works too.
+# through pyproject.toml or trainer/pyproject.toml (which define SKBUILD), and plain CMake works too.
 cmake_minimum_required(VERSION 3.25)
 project(waypost VERSION 0.1.0 LANGUAGES CXX)
 
+# The trainer's source package has its libraries in this folder, and lacks those of the command.
+set(libraries_folder ${PROJECT_SOURCE_DIR}/libraries)
+if(EXISTS ${libraries_folder})
+  list(PREPEND CMAKE_PREFIX_PATH ${libraries_folder})
+  set(WAYPOST_COMMAND OFF CACHE BOOL "")
+endif()
+
+option(WAYPOST_COMMAND "Build the `waypost` command, with the uploader and the viewer" ON)
 option(WAYPOST_TRAINER "Build the embedded trainer, which needs LibTorch, Highway, utf8proc and yaml-cpp" ON)
 option(WAYPOST_CUDA "Build the trainer's CUDA kernel too, if nvcc is found" ON)
 option(WAYPOST_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(WAYPOST_TESTS "Build the tests and benchmarks" OFF)
+option(WAYPOST_GPU_CHECK "Install the programs that tools/gpu_check runs" OFF)
 option(WAYPOST_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 set(WAYPOST_SANITIZER "" CACHE STRING "Build with address, which includes undefined, or thread")
 
@@ -53,6 +62,13 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+if(SKBUILD AND WAYPOST_TRAINER)
+  # The trainer's wheel keeps no path to the LibTorch of its build, and a wheel can hold no links.
+  set(CMAKE_INSTALL_RPATH_USE_LINK_PATH OFF)
+  set(CMAKE_PLATFORM_NO_VERSIONED_SONAME ON)
+  # Its own libraries outrank a module's, and a missing symbol is found before training starts.
+  add_link_options(LINKER:--disable-new-dtags LINKER:-z,now)
+endif()
 
 include(tools/prerequisites.cmake)
 add_subdirectory(store)
@@ -60,14 +76,20 @@ add_subdirectory(agent)
 if(WAYPOST_PYTHON)
   add_subdirectory(agent/python)
 endif()
-add_subdirectory(uploader)
 include(trainer/text/data_source.cmake)
 if(WAYPOST_TRAINER)
+  include(trainer/libtorch.cmake)
   include(kernels/cuda/enable.cmake)
   add_subdirectory(kernels)
   add_subdirectory(trainer)
+  if(WAYPOST_TESTS OR WAYPOST_GPU_CHECK)
+    include(tools/gpu_check/programs.cmake)
+  endif()
 endif()
-add_subdirectory(tools)
+if(WAYPOST_COMMAND)
+  add_subdirectory(uploader)
+  add_subdirectory(tools)
+endif()
 if(WAYPOST_TESTS)
   add_subdirectory(tests)
 endif()

@@ -2,7 +2,7 @@ include(CMakePackageConfigHelpers)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp capture/*.cpp launch/*.cpp os/*.cpp run/*.cpp
   start/*.cpp)
-if(SKBUILD)
+if(SKBUILD AND NOT WAYPOST_TRAINER)
   # A wheel's module and command each hold it, so that they can each hold their C++ runtime too.
   add_library(waypost_agent STATIC ${sources})
 else()
@@ -21,6 +21,9 @@ target_link_libraries(waypost_agent PRIVATE waypost_store ${CMAKE_DL_LIBS})
 target_link_options(waypost_agent PRIVATE LINKER:-z,nodelete)
 
 if(SKBUILD)
+  if(WAYPOST_TRAINER)
+    install(TARGETS waypost_agent)
+  endif()
   return()
 endif()
 

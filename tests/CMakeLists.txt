@@ -39,11 +39,6 @@ if(WAYPOST_TRAINER)
   add_dependencies(waypost-rigs trainer-probe)
 
   if(WAYPOST_HAS_CUDA)
-    add_executable(waypost-cuda-check EXCLUDE_FROM_ALL kernels/cuda/check.cpp ../kernels/update.cpp)
-    target_include_directories(waypost-cuda-check SYSTEM PRIVATE
-      ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
-    target_link_libraries(waypost-cuda-check PRIVATE waypost_cuda_kernels)
-    target_link_options(waypost-cuda-check PRIVATE -static-libstdc++)
     add_dependencies(waypost-rigs waypost-cuda-check)
   endif()
 

@@ -33,9 +33,3 @@ if(WAYPOST_TESTS)
   target_link_libraries(waypost-bench PRIVATE
     waypost_agent waypost_store fmt::fmt ${SQLite3_LIBRARIES})
 endif()
-
-if(WAYPOST_TESTS AND WAYPOST_TRAINER)
-  file(GLOB sources CONFIGURE_DEPENDS bench/trainer/*.cpp)
-  add_executable(waypost-trainer-bench EXCLUDE_FROM_ALL ${sources})
-  target_link_libraries(waypost-trainer-bench PRIVATE waypost_recipes fmt::fmt)
-endif()

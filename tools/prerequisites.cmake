@@ -1,19 +1,28 @@
 # Names all that is missing at once, by Debian's packages, before any `find_package` names one.
 block()
   set(needed
-    libboost-dev boost/asio/io_context.hpp
-    libcli11-dev CLI/CLI.hpp
-    libcurl4-openssl-dev curl/curl.h
-    libfmt-dev fmt/format.h
+    libboost-dev boost/crc.hpp
     libpcre2-dev pcre2.h
     libsqlite3-dev sqlite3.h
-    libssl-dev openssl/evp.h
     libxxhash-dev xxhash.h
-    libzip-dev zip.h
     libzstd-dev zstd.h
     nlohmann-json3-dev nlohmann/json.hpp
     rapidjson-dev rapidjson/encodedstream.h
     zlib1g-dev zlib.h)
+  if(WAYPOST_COMMAND)
+    list(APPEND needed
+      libcli11-dev CLI/CLI.hpp
+      libcurl4-openssl-dev curl/curl.h
+      libfmt-dev fmt/format.h
+      libssl-dev openssl/evp.h
+      libzip-dev zip.h)
+  endif()
+  if(WAYPOST_TRAINER)
+    list(APPEND needed
+      libhwy-dev hwy/highway.h
+      libutf8proc-dev utf8proc.h
+      libyaml-cpp-dev yaml-cpp/yaml.h)
+  endif()
   set(missing)
   while(needed)
     list(POP_FRONT needed package header)
@@ -32,6 +41,6 @@ block()
   if(missing)
     message(FATAL_ERROR "Waypost cannot be built without some libraries. On Debian and Ubuntu:\n"
       "  apt install${missing}\n"
-      "Without root, `tools/dev package` makes a wheel that needs none of them.")
+      "Without root, `tools/dev package` makes packages that need none of them.")
   endif()
 endblock()

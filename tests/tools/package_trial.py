@@ -98,7 +98,7 @@ def try_wheel(place, comet, python, name, wrapper=()):
 
 def try_archive(place, python):
     """Unpacks and moves the archive, and uses its command, its trainer and its CMake package."""
-    place.run(["tar", "-xf", *Path("stick").glob("*.tar.gz")])
+    place.run(["tar", "-xf", *Path("stick").glob("waypost-*.tar.gz")])
     tree = next(Path().glob("waypost-*")).rename("moved here").resolve()
     waypost = tree / "bin" / "waypost"
     script = layer_script("archive layer", 1)

@@ -1,9 +1,6 @@
-"""`tools/dev exec`, the check of includes, and the refusal of a LibTorch that cannot work."""
+"""`tools/dev exec`, and the check of includes."""
 
-import os
 import subprocess
-
-import pytest
 
 from devtool.includes import wrong_includes
 from rigs.place import ROOT
@@ -18,21 +15,6 @@ def test_exec_becomes_the_command_in_the_callers_folder(tmp_path):
         pid, folder, version = dev.stdout.read().splitlines()
     assert (dev.returncode, pid, folder) == (7, str(dev.pid), str(tmp_path))
     assert version.startswith("waypost ")
-
-
-@pytest.mark.parametrize(
-    ("version", "flags", "message"),
-    [
-        ("2.1.0", "", "needs 2.4 or later"),
-        ("2.5.0", "-D_GLIBCXX_USE_CXX11_ABI=0", "old C++ string ABI"),
-    ],
-)
-def test_a_libtorch_that_cannot_work_is_refused(place, version, flags, message):
-    (place.folder / "TorchConfig.cmake").write_text(f'set(TORCH_CXX_FLAGS "{flags}")')
-    (place.folder / "TorchConfigVersion.cmake").write_text(f"set(PACKAGE_VERSION {version})")
-    command = ["cmake", "-GNinja", f"-DTorch_DIR={place.folder}", "-S", ROOT, "-B", "build"]
-    result = place.run(command, {"CMAKE_PREFIX_PATH": os.environ["CMAKE_PREFIX_PATH"]}, status=1)
-    assert message in " ".join(result.stderr.split())
 
 
 def test_an_include_against_the_arrows_is_found(tmp_path):

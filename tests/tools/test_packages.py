@@ -26,7 +26,7 @@ def test_a_build_names_the_debian_packages_that_it_lacks(place):
         "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY",
     ]
     result = place.run(["cmake", "-GNinja", *nowhere, "-S", ROOT, "-B", "build"], status=1)
-    assert "apt install libboost-dev libcli11-dev" in result.stderr
+    assert "apt install libboost-dev libpcre2-dev" in result.stderr
 
 
 def test_the_package_is_typed_for_its_users(place):
@@ -76,7 +76,7 @@ def test_a_wheel_in_a_new_environment_resumes_a_killed_run_and_uploads_each_step
 @pytest.mark.slow
 @pytest.mark.skipif(not can_isolate(), reason="`unshare -rn` is not allowed here")
 def test_the_wheels_and_the_archive_work_elsewhere(tmp_path):
-    assert len(list(DIST.glob("*-manylinux_2_28_x86_64.whl"))) == 3, "run `tools/dev package` first"
+    assert len(list(DIST.glob("waypost-*.whl"))) == 3, "run `tools/dev package` first"
     held = run_isolated(Path(__file__).with_name("package_trial.py"), tmp_path)
     assert {
         "wheel 3.10",

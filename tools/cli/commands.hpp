@@ -183,6 +183,8 @@ int gc(const std::string& store_path, const GcArguments& arguments);
 
 /// `waypost doctor --comet`.
 int probe_comet();
+/// `waypost doctor --trainer`. It fails if there is no trainer that can start.
+int report_trainer(bool as_json);
 
 int doctor(const std::string& store_path, const std::vector<std::string>& references);
 

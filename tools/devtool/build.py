@@ -4,11 +4,10 @@ The plain build is in build/, and each sanitizer's in a folder inside that.
 """
 
 import os
-from pathlib import Path
-from typing import Dict, Optional, Sequence
+from typing import Dict, Sequence
 
 from devtool import environment
-from devtool.environment import ROOT, DevError, build_folder, run
+from devtool.environment import ROOT, build_folder, run
 
 # A file that includes LibTorch takes this much memory to compile.
 MEMORY_BYTES_PER_JOB = 2 * 1024**3
@@ -40,25 +39,13 @@ def build_variables() -> Dict[str, str]:
     return result
 
 
-def find_torch_package(torch: Path) -> Path:
-    """Returns the folder of a LibTorch that holds its CMake package."""
-    for folder in (torch / "share" / "cmake" / "Torch", torch / "Torch", torch):
-        if (folder / "TorchConfig.cmake").exists():
-            return folder.resolve()
-    raise DevError(f"{torch} is not a LibTorch: it lacks share/cmake/Torch/TorchConfig.cmake")
-
-
-def configure(torch: Optional[Path] = None) -> None:
-    """Configures afresh if the checkout or the environment has changed place, or for `torch`.
-
-    Without `torch`, an existing build keeps the LibTorch that it has.
-    """
+def configure() -> None:
+    """Configures afresh if the checkout or the environment has changed place."""
     environment.ensure()
     stamp = build_folder() / "configured-for"
     place = f"{ROOT}\n{environment.prefix()}\n"
-    if torch is None and stamp.exists() and stamp.read_text() == place:
+    if stamp.exists() and stamp.read_text() == place:
         return
-    package = find_torch_package(torch or environment.prefix())
     if stamp.exists():
         stamp.unlink()
     settings = {
@@ -66,10 +53,10 @@ def configure(torch: Optional[Path] = None) -> None:
         "CMAKE_INSTALL_MESSAGE": "NEVER",
         "CMAKE_MESSAGE_LOG_LEVEL": "WARNING",
         "Python_EXECUTABLE": environment.prefix() / "bin" / "python",
-        "Torch_DIR": package,
         "WAYPOST_PYTHON": "ON",
         "WAYPOST_TESTS": "ON",
-        "WAYPOST_WARNINGS_AS_ERRORS": "OFF" if torch else "ON",
+        "WAYPOST_TORCH": environment.prefix(),
+        "WAYPOST_WARNINGS_AS_ERRORS": "ON",
     }
     if environment.sanitizer():
         settings.update(WAYPOST_SANITIZER=str(environment.sanitizer()), WAYPOST_TRAINER="OFF")
@@ -80,7 +67,7 @@ def configure(torch: Optional[Path] = None) -> None:
     stamp.write_text(place)
 
 
-def build(targets: Sequence[str] = ("install",), torch: Optional[Path] = None) -> None:
+def build(targets: Sequence[str] = ("install",)) -> None:
     """Builds `targets`. The target `install` builds the product, and fills build/install."""
-    configure(torch)
+    configure()
     run(["cmake", "--build", build_folder(), "--target", *targets], build_variables())

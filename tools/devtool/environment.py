@@ -14,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 from subprocess import PIPE, STDOUT
-from typing import Dict, Iterable, Optional, Sequence, Union
+from typing import Dict, Iterable, List, Optional, Sequence, Union
 
 from devtool import flags
 
@@ -23,6 +23,9 @@ BUILD = ROOT / "build"
 SPECIFICATION = ROOT / "environment.yml"
 TEST_REQUIREMENTS = ROOT / "tests" / "requirements.txt"
 MLFLOW_REQUIREMENTS = ROOT / "tests" / "rigs" / "mlflow.txt"
+# Builds that do without ICU, which is 40 MB and needs a newer C++ runtime than RHEL 8 has. The
+# uploader uses nothing of libcurl that is newer than the minimum in its CMakeLists.txt.
+LEAN_LIBRARIES = {"libcurl": "libcurl=8.20", "libsqlite": "libsqlite=3.54=*_10*"}
 
 Command = Sequence[Union[str, Path]]
 
@@ -158,6 +161,23 @@ def install(folder: Path, packages: Iterable[str], what: str) -> None:
 def ensure() -> None:
     """Installs the main environment, unless it is there."""
     install(prefix(), pinned_packages().values(), "the compiler and libraries (once; about 5 GB)")
+
+
+def wheel_environment(packages: List[str]) -> Path:
+    """Returns a conda environment with these packages, which it installs the first time."""
+    digest = hashlib.sha256(" ".join(packages).encode()).hexdigest()[:12]
+    folder = cache_folder() / f"wheels-{digest}"
+    install(folder, packages, "what a wheel needs")
+    return folder
+
+
+def download_wheels(arguments: Sequence[str], folder: Path, python_version: str) -> None:
+    """Downloads packages into `folder`, as wheels for that Python on RHEL 8 or later."""
+    options = ["--quiet", "--only-binary=:all:", f"--python-version={python_version}"]
+    options += [f"--platform=manylinux_2_{minor}_x86_64" for minor in range(5, 29)]
+    options += [f"--platform=manylinux{year}_x86_64" for year in (1, 2010, 2014)]
+    pip: Command = [prefix() / "bin" / "python", "-m", "pip", "download"]
+    run([*pip, *options, "--dest", folder, *arguments], variables())
 
 
 def side_folder(requirements: Path) -> Path:

@@ -15,6 +15,7 @@ from devtool import environment
 from devtool.build import build
 from devtool.environment import BUILD, ROOT, Command, DevError
 from devtool.flags import TABLE, FlagError
+from devtool.gpu_pack import make_gpu_pack
 from devtool.lint import lint
 from devtool.package import package
 from devtool.testing import test
@@ -102,12 +103,14 @@ def make_parser() -> argparse.ArgumentParser:
     tests.add_argument("--catch", nargs=argparse.REMAINDER, help="run only Catch2, with the rest")
     linter = commands.add_parser("lint", help="run clang-format, clang-tidy, ruff, mypy and Biome")
     linter.add_argument("--fix", action="store_true", help="format the files first")
-    builder = commands.add_parser("build", help="build, and install into build/install")
-    builder.add_argument("--torch", type=Path, metavar="PATH", help="your own LibTorch")
+    commands.add_parser("build", help="build, and install into build/install")
     commands.add_parser("docs", help="build the manual as a site, in build/site")
     commands.add_parser("bench", add_help=False, help="measure against baselines and peers")
     packer = commands.add_parser("package", help="make wheels and an archive, in build/dist")
-    packer.add_argument("part", nargs="?", choices=["wheels"], help="only the wheels")
+    packer.add_argument("part", nargs="?", choices=["wheels"], help="leave out the archive")
+    check = commands.add_parser("gpu-check", help="pack the checks for a machine with a GPU")
+    check.add_argument("--python", default="3.12", metavar="3.N", help="that machine's Python")
+    check.add_argument("--torch", type=Path, metavar="PATH", help="a PyTorch like that machine's")
     commands.add_parser("exec", help="run CMD... with the built programs on PATH")
     return parser
 
@@ -139,6 +142,8 @@ def dispatch(arguments: List[str]) -> int:
         build_site()
     elif options.command == "package":
         package(makes_archive=options.part is None)
+    elif options.command == "gpu-check":
+        make_gpu_pack(options.python, options.torch)
     elif options.command == "demo":
         text = [options.text_file] if options.text_file else []
         if text and not text[0].is_file():
@@ -147,7 +152,7 @@ def dispatch(arguments: List[str]) -> int:
         server = [f"--mlflow={environment.mlflow_environment()}"] if options.mlflow else []
         exec_command(["python", "-B", ROOT / "tools/demo.py", *text, *server], script_variables())
     else:
-        build(torch=options.torch)
+        build()
         environment.say(f"built; the programs are in {BUILD / 'install' / 'bin'}")
     return 0
 

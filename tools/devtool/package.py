@@ -1,10 +1,10 @@
 """`tools/dev package`: wheels and an archive that need nothing but glibc 2.28 where they are used.
 
 pip builds a wheel through pyproject.toml, and auditwheel copies its libraries into it. The archive
-is the installed build with its libraries beside it. bundling.py finds the libraries and licences.
+is the installed build with its libraries beside it. bundling.py finds the libraries and licences,
+and trainer_source.py makes the package that builds the trainer against a user's own PyTorch.
 """
 
-import hashlib
 import re
 import shutil
 import tarfile
@@ -16,25 +16,24 @@ from typing import List, Optional, Set
 from devtool import environment
 from devtool.build import build, build_variables
 from devtool.bundling import build_inputs, check_glibc, copy_licences, libraries_of, packages_with
-from devtool.environment import BUILD, ROOT, Command, output_of, run, say
+from devtool.environment import (
+    BUILD,
+    LEAN_LIBRARIES,
+    ROOT,
+    Command,
+    output_of,
+    run,
+    say,
+    wheel_environment,
+)
+from devtool.trainer_source import make_trainer_source
 
 DIST = BUILD / "dist"
 # Each of these needs a wheel of its own. The environment's Python makes the one for 3.12 and later.
 OLD_PYTHONS = ("3.10", "3.11")
-# Builds that do without ICU, which is 40 MB and needs a newer C++ runtime than RHEL 8 has. The
-# uploader uses nothing of libcurl that is newer than the minimum in its CMakeLists.txt.
-LEAN_LIBRARIES = {"libcurl": "libcurl=8.20", "libsqlite": "libsqlite=3.54=*_10*"}
 # MKL picks among these by the CPU, at run time, where `ldd` does not see it.
 MKL_KERNELS = r"libmkl_(core|def|mc\d?|avx\w*|vml_\w+|intel_lp64|intel_thread|gnu_thread)\.so\.\d+"
 UCX_TRANSPORTS = ("cma", "ib", "ib_mlx5", "rdmacm")
-
-
-def wheel_environment(packages: List[str]) -> Path:
-    """Returns a conda environment with these packages, which it installs the first time."""
-    digest = hashlib.sha256(" ".join(packages).encode()).hexdigest()[:12]
-    folder = environment.cache_folder() / f"wheels-{digest}"
-    environment.install(folder, packages, "what a wheel needs")
-    return folder
 
 
 def compile_wheel(python: Path, work: Path) -> None:
@@ -72,8 +71,8 @@ def python_prefix(old_python: Optional[str]) -> Path:
     return wheel_environment([f"python={old_python}", "pip", "coverage=7", *tools])
 
 
-def make_wheel(old_python: Optional[str] = None) -> None:
-    """Adds to build/dist the wheel for one of `OLD_PYTHONS`, or else the one for all later ones."""
+def make_wheel(old_python: Optional[str] = None, folder: Path = DIST) -> None:
+    """Adds to `folder` the wheel for one of `OLD_PYTHONS`, or else the one for all later ones."""
     prefix = python_prefix(old_python)
     packer = environment.side_environment(ROOT / "tools" / "devtool" / "packaging.txt")
     # ccache compares relative paths, so this folder must lie beside build/ to share its objects.
@@ -90,7 +89,7 @@ def make_wheel(old_python: Optional[str] = None) -> None:
         output_of([packer, "-m", "wheel", "pack", "--dest-dir", work, metadata.parent])
         # This bundles the libraries under names of their own, and checks what they need of glibc.
         repair: Command = [packer, "-m", "auditwheel", "repair", "--only-plat", wheel]
-        output_of([*repair, "--plat", "manylinux_2_28_x86_64", "--wheel-dir", DIST])
+        output_of([*repair, "--plat", "manylinux_2_28_x86_64", "--wheel-dir", folder])
 
 
 def install_for_tests(old_python: str) -> None:
@@ -98,7 +97,7 @@ def install_for_tests(old_python: str) -> None:
     folder = BUILD / f"python{old_python}"
     python = python_prefix(old_python) / "bin" / "python"
     output_of([python, "-m", "venv", "--clear", "--without-pip", folder])
-    (wheel,) = DIST.glob(f"*-cp{old_python.replace('.', '')}-*.whl")
+    (wheel,) = DIST.glob(f"waypost-*-cp{old_python.replace('.', '')}-*.whl")
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(folder / "lib" / f"python{old_python}" / "site-packages")
 
@@ -115,7 +114,7 @@ def add_python_package(tree: Path) -> None:
     """Unpacks every wheel into the archive, so that `waypost run` works with any Python."""
     folder = tree / "lib" / "python"
     shutil.rmtree(folder)
-    for wheel in DIST.glob("*.whl"):
+    for wheel in DIST.glob("waypost-*.whl"):
         with zipfile.ZipFile(wheel) as archive:
             archive.extractall(folder)
     (folder / "waypost" / "bin" / "waypost").chmod(0o755)
@@ -136,7 +135,7 @@ def add_mpi(tree: Path) -> List[Path]:
 def make_archive() -> None:
     """Adds the archive to build/dist, where the wheels must already be."""
     build()
-    version = next(DIST.glob("*.whl")).name.split("-")[1]
+    version = next(DIST.glob("waypost-*.whl")).name.split("-")[1]
     tree = BUILD / f"waypost-{version}"
     shutil.rmtree(tree, ignore_errors=True)
     variables = build_variables()
@@ -151,6 +150,9 @@ def make_archive() -> None:
         check_glibc(file)
     for library in libraries:
         shutil.copyfile(library, tree / "lib" / library.name)
+    # LibTorch asks for its one OpenMP runtime by two names, and `ldd` lists only the first. Without
+    # this link, the system's runtime would be loaded as well.
+    (tree / "lib" / "libgomp.so.1").symlink_to("libomp.so")
     for file in ours:
         # Unlike a RUNPATH, this also holds for what the libraries need, and outranks a module's
         # LD_LIBRARY_PATH.
@@ -168,11 +170,12 @@ def make_archive() -> None:
 
 
 def package(makes_archive: bool) -> None:
-    """Replaces build/dist with all the wheels, and with the archive if `makes_archive`."""
+    """Replaces build/dist with all the packages, or with all but the archive."""
     environment.ensure()
     shutil.rmtree(DIST, ignore_errors=True)
     for old_python in (*OLD_PYTHONS, None):
         make_wheel(old_python)
+    make_trainer_source(DIST)
     if makes_archive:
         make_archive()
     for file in sorted(DIST.iterdir()):

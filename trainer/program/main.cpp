@@ -9,6 +9,7 @@
 #include "trainer/base/messages.hpp"
 #include "trainer/models/merge.hpp"
 #include "trainer/program/generate.hpp"
+#include "trainer/program/installation.hpp"
 #include "trainer/program/recipe.hpp"
 
 int main(int argc, char** argv) {
@@ -40,6 +41,10 @@ int main(int argc, char** argv) {
     }
     if (first == "--settings" && rest.size() == 1) {
       std::cout << trainer::describe_settings(rest[0]) << '\n';
+      return 0;
+    }
+    if (first == "--describe") {
+      std::cout << trainer::describe_installation() << '\n';
       return 0;
     }
     if (first.starts_with('-')) {

@@ -18,7 +18,10 @@ def main() -> None:
     # Chat templates are applied by the Python that has the wheel, whether or not it is on PATH.
     if {"prepare", "generate"} & set(sys.argv[1:4]):
         os.environ.setdefault("WAYPOST_PYTHON", sys.executable)
-    os.execv(program, ["waypost", *sys.argv[1:]])
+    # The program looks for `waypost-train` beside the command that it is named after.
+    is_script = os.path.basename(sys.argv[0]) == "waypost"
+    command = sys.argv[0] if is_script else os.path.join(os.path.dirname(sys.executable), "waypost")
+    os.execv(program, [command, *sys.argv[1:]])
 
 
 if __name__ == "__main__":

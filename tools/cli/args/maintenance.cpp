@@ -11,6 +11,8 @@ void add_gc_and_doctor(CommandLine& line) {
   auto& cleaning = line.keep<GcArguments>();
   auto& named = line.keep<std::vector<std::string>>();
   auto& probes_comet = line.keep<bool>();
+  auto& only_trainer = line.keep<bool>();
+  auto& as_json = line.keep<bool>();
 
   CLI::App& clean = line.add_command(
       "gc",
@@ -37,18 +39,26 @@ void add_gc_and_doctor(CommandLine& line) {
                  "With `--delete` or `--prune`, also delete what is not uploaded, and what belongs "
                  "to a job that has been silent for ten minutes on another host.");
 
-  CLI::App& check =
-      line.add_command("doctor",
-                       "Check the filesystem, the free space and every checksum.\n\nIt reports "
-                       "problems, and repairs nothing.",
-                       "waypost doctor --store /scratch/runs",
-                       [&] { return probes_comet ? probe_comet() : doctor(line.store(), named); });
+  CLI::App& check = line.add_command(
+      "doctor",
+      "Check the filesystem, the free space and every checksum.\n\nIt reports problems, and "
+      "repairs nothing. Without a KEY, it first says which LibTorch, CUDA, NCCL and devices the "
+      "trainer would use.",
+      "waypost doctor --store /scratch/runs\n  waypost doctor --trainer", [&] {
+        if (only_trainer) return report_trainer(as_json);
+        return probes_comet ? probe_comet() : doctor(line.store(), named);
+      });
   CLI::Option* const checked = add_text(check, "keys", "KEY", named, keys_help);
+  CLI::Option* const trainer = check
+                                   .add_flag("--trainer", only_trainer,
+                                             "Check only the trainer, and fail if it cannot start.")
+                                   ->excludes(checked);
+  check.add_flag("--json", as_json, "With `--trainer`, print one JSON object.")->needs(trainer);
   check
       .add_flag("--comet", probes_comet,
                 "Instead, test how your Comet server treats repeats, bursts and reads. This "
                 "creates two experiments there, in the project `waypost-probe`.")
-      ->excludes(checked);
+      ->excludes(checked, trainer);
 }
 
 void add_completion(CommandLine& line) {

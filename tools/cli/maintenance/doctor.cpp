@@ -79,6 +79,8 @@ int probe_comet() {
 }
 
 int doctor(const std::string& store_path, const std::vector<std::string>& references) {
+  // The tracker is whole without a trainer, so this has no part in the status.
+  if (references.empty()) report_trainer(false);
   const store::Store store = existing_store(store_path);
   const std::vector<std::string> keys = select_keys(store, references);
   std::size_t problem_count = 0;

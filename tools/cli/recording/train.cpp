@@ -4,7 +4,6 @@
 
 #include <unistd.h>
 
-#include <cerrno>
 #include <csignal>
 #include <cstdlib>
 
@@ -15,25 +14,18 @@
 #include "tools/cli/recording/checkpoint.hpp"
 #include "tools/cli/selection.hpp"
 #include "tools/cli/terminal/output.hpp"
+#include "tools/cli/trainer_program.hpp"
 #include "trainer/text/chat_command.hpp"
 #include "trainer/text/data_source.hpp"
 
 namespace waypost::cli {
 namespace {
 
-/// Executes the `waypost-train` that is beside this program, or else the one on `PATH`.
 [[noreturn]] void exec_trainer(std::vector<std::string> args) {
+  const Path program = find_trainer();
   args.insert(args.begin(), "waypost-train");
-  const std::vector<char*> argv = agent::to_argv(args);
-  std::error_code unknown;
-  const Path beside =
-      std::filesystem::read_symlink("/proc/self/exe", unknown).parent_path() / args[0];
-  if (!unknown) execv(beside.c_str(), argv.data());
-  execvp(argv[0], argv.data());
-  if (errno != ENOENT) store::throw_system_error("start", args[0]);
-  throw Error(ErrorKind::not_found,
-              "waypost-train is neither beside this program nor on PATH; "
-              "build Waypost with the trainer, as `tools/dev build` does");
+  execv(program.c_str(), agent::to_argv(args).data());
+  store::throw_system_error("start", program);
 }
 
 bool is_model_folder(const Path& folder) {

@@ -12,7 +12,7 @@ set(unused "HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_SPR|HWY_AVX10_2")
 target_compile_definitions(waypost_kernels PUBLIC "HWY_DISABLED_TARGETS=(${unused})")
 
 if(WAYPOST_HAS_CUDA)
-  add_library(waypost_cuda_kernels STATIC cuda/optimizer.cu)
+  add_library(waypost_cuda_kernels STATIC cuda/layers.cu cuda/optimizer.cu)
   set_target_properties(waypost_cuda_kernels PROPERTIES UNITY_BUILD OFF)
   target_include_directories(waypost_cuda_kernels PUBLIC ${PROJECT_SOURCE_DIR})
   target_compile_definitions(waypost_cuda_kernels PUBLIC WAYPOST_CUDA)

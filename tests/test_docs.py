@@ -34,6 +34,8 @@ PAGES_ELSEWHERE += [f"how-to/{name}.md" for name in ("slurm", "torchrun", "sweep
 PAGES_ELSEWHERE += [f"how-to/{name}.md" for name in ("air-gap", "cpp", "trainer-library", "mlflow")]
 # and those of these only build, install and measure.
 PAGES_ELSEWHERE += ["how-to/install.md", "internals/benchmarks.md", "internals/development.md"]
+# This one needs a GPU.
+PAGES_ELSEWHERE += ["how-to/gpu.md"]
 CHECKPOINTING = """
     import sys, waypost
     run = waypost.start(name=sys.argv[1], key=waypost.key(sys.argv[1]), tags="sweep", online=False)

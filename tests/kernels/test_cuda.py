@@ -1,4 +1,4 @@
-"""The CUDA kernel, which is built where there is an nvcc."""
+"""The CUDA kernels, which are built where there is an nvcc."""
 
 import pytest
 
@@ -16,3 +16,4 @@ def test_every_variant_is_right(place, where):
     if where == "on the GPU" and result.returncode == NO_GPU:
         pytest.skip("there is no GPU")
     assert f"every variant is right {where}" in result.stdout
+    assert f"the layers agree {where}" in result.stdout

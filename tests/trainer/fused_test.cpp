@@ -1,4 +1,5 @@
-// Each fused operation against LibTorch's own, in double precision.
+// Each fused operation against LibTorch's own, in double precision. The GPU's operations run on the
+// CPU here, with the host's imitation of their kernels.
 
 #include "trainer/layers/fused.hpp"
 
@@ -159,6 +160,62 @@ TEST_CASE("the fused rotary embedding, of whole heads and of a part") {
           return operations.rotate(x[0], {angles.cos(), angles.sin()}, {4, 2, 38});
         },
         {torch::randn({2, 30, 8L * 38})});
+  }
+}
+
+TEST_CASE("the GPU's operations, in fp32 and bf16, with vector loads and without") {
+  using enum kernels::Activation;
+  const std::int64_t width = test::each_of({32, 38});
+  const Precision precision = test::each_of({Precision::fp32, Precision::bf16});
+  torch::manual_seed(1);
+  int number = 0;
+  const auto check = [&](const Layer& layer, const TensorList& inputs,
+                         bool takes_products = false) {
+    const bool is_bf16 = precision == Precision::bf16;
+    const torch::Dtype type = is_bf16 && takes_products ? torch::kBFloat16 : torch::kFloat;
+    ++number;
+    for (std::size_t frozen = inputs.size() == 1 ? 1 : 0; frozen <= inputs.size(); ++frozen) {
+      const TensorList wanted = results_of(layer, trainer::libtorch_operations(), inputs,
+                                           torch::kDouble, frozen, Precision::fp32);
+      const TensorList got =
+          results_of(layer, trainer::gpu_operations(), inputs, type, frozen, precision);
+      for (std::size_t index = 0; index < got.size(); ++index) {
+        CAPTURE(width, precision, number, frozen, index);
+        CHECK(relative_error(got[index], wanted[index]) < (is_bf16 ? 2e-2 : 3e-6));
+      }
+    }
+  };
+  std::array<Projection, 2> layers;
+  check(
+      [&](const Operations& operations, const TensorList& x) {
+        layers = {{{"", x[1], false, x[2]}, {"", x[3], true, {}, x[4], x[5], 1.5}}};
+        return operations.project(x[0], {layers.data(), &layers[1]}, true);
+      },
+      {torch::randn({2, 9, width}), torch::randn({7, width}) / 4, torch::randn({7}),
+       torch::randn({width, 8}) / 4, torch::randn({3, width}) / 4, torch::randn({8, 3})});
+  check([](const Operations& operations,
+           const TensorList& x) { return operations.normalize(x[0], {x[1], {}, 1e-2}); },
+        {torch::randn({2, 9, width}) + 1, torch::randn({width})});
+  for (const kernels::Activation activation : {gelu, gelu_tanh, relu, silu}) {
+    check([&](const Operations& operations,
+              const TensorList& x) { return operations.activate(x[0], activation, true); },
+          {torch::randn({2, 3, 2 * (2080 + width)}) * 3}, true);
+  }
+  for (const std::int64_t pairs : {width / 2, std::int64_t{8}}) {
+    const torch::Tensor angles = torch::randn({2, 5, pairs});
+    check(
+        [&](const Operations& operations, const TensorList& x) {
+          return operations.rotate(x[0], {angles.cos(), angles.sin()}, {60, 6, width});
+        },
+        {torch::randn({2, 5, 72 * width})}, true);
+  }
+  const torch::Tensor labels = torch::randint(2080 + width, {11}, torch::kLong);
+  for (const auto& [cap, rows] : {std::pair(0.0, 11), {2.0, 4}}) {
+    check(
+        [&](const Operations& operations, const TensorList& x) {
+          return operations.linear_cross_entropy(x[0], x[1], labels, cap, rows);
+        },
+        {torch::randn({11, 9}), torch::randn({2080 + width, 9}) / 4});
   }
 }
 

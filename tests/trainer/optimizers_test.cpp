@@ -157,6 +157,49 @@ TEST_CASE("a gradient that is not finite changes no weight, and counts as no ste
   CHECK(weights[0].equal(others[0]));
 }
 
+// With `uses_libtorch_op`, a CPU decides on the clipping as a GPU does.
+TEST_CASE("a step that does not wait clips as one that does, also as two ranks' shards") {
+  const FusedOptions fused{.master_weights = true,
+                           .uses_libtorch_op = test::each_of({false, true})};
+  const torch::Dtype type = test::each_of({torch::kFloat, torch::kBFloat16});
+  for_each_variant([&]<typename Fused, typename Plain>(const auto& options) {
+    const TensorList ours = seeded_weights(type);
+    const TensorList theirs = seeded_weights(type);
+    Fused optimizer(ours, options, fused);
+    Fused waiting(theirs, options, fused);
+    int sums = 0;
+    // The other rank's shard has three times the squares, which doubles the norm.
+    const auto with_another_rank = [&](const torch::Tensor& squares) {
+      ++sums;
+      squares.mul_(4);
+    };
+    CHECK(optimizer.clip_and_step_async(1, 1, with_another_rank).template item<double>() == 0);
+    for (const auto& [step, norm_max] : {std::pair(2, 5.0), {3, 5.0}, {4, 0.0}}) {
+      set_gradients(ours, step);
+      set_gradients(theirs, step);
+      const torch::Tensor norm =
+          optimizer.clip_and_step_async(2 * norm_max, 0.5, with_another_rank);
+      CHECK(norm.dim() == 0);
+      CHECK(norm.item<double>() == 2 * waiting.clip_and_step(norm_max, 0.5));
+    }
+    CHECK(sums == 4);
+    CHECK(largest_error(ours, theirs) < (type == torch::kFloat ? 1e-6 : 8e-3));
+    CHECK_FALSE(ours[0].equal(seeded_weights(type)[0]));
+
+    const torch::Tensor weights = ours[0].detach().clone();
+    Tensors state = optimizer.state_tensors();
+    for (auto& [name, tensor] : state) tensor = tensor.clone();
+    for (const double squares : {double{INFINITY}, double{NAN}}) {
+      const auto overflowing = [&](const torch::Tensor& sum) { sum.fill_(squares); };
+      CHECK_FALSE(
+          optimizer.clip_and_step_async(1, 1, overflowing).isfinite().template item<bool>());
+    }
+    CHECK(ours[0].equal(weights));
+    for (const auto& [name, tensor] : optimizer.state_tensors())
+      CHECK((name == "steps" || tensor.equal(state.at(name))));
+  });
+}
+
 TEST_CASE("a saved optimizer goes on bit for bit, and fits no other") {
   for_each_variant([&]<typename Fused, typename Plain>(const auto& options) {
     const TensorList weights = seeded_weights(torch::kBFloat16);

@@ -13,6 +13,7 @@
 
 #include <waypost/trainer/safetensors.hpp>
 
+#include "trainer/layers/fused.hpp"
 #include "trainer/models/pretrained.hpp"
 #include "trainer/text/data_files.hpp"
 
@@ -66,8 +67,10 @@ void run_model(const std::vector<std::string>& arguments) {
   const torch::Tensor& tokens = batch.at("input_ids");
   const torch::Tensor positions =
       batch.contains("position_ids") ? batch.at("position_ids") : torch::Tensor();
-  for (const std::string layers : {"fused", "plain"}) {
-    model->set_optimized(layers == "fused");
+  for (const auto& [layers, operations] : {std::pair("fused", &trainer::fused_operations()),
+                                           {"plain", &trainer::libtorch_operations()},
+                                           {"gpu", &trainer::gpu_operations()}}) {
+    model->set_operations(*operations);
     model->zero_grad();
     const Output output = model->forward(batch);
     const torch::Tensor loss = output.loss_sum / output.count;

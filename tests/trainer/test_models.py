@@ -79,13 +79,13 @@ def rewrite_config(folder, removed, **changes):
 
 
 def run_probe(place, **batch):
-    """Returns what the fused and the plain operations compute for a batch."""
+    """Returns what the fused, the plain and the GPU's operations compute for a batch, on a CPU."""
     from safetensors.torch import load_file, save_file
 
     save_file({name: one.contiguous() for name, one in batch.items()}, place.folder / "batch")
     place.run([PROBE, "model", "model", "batch"])
-    results = [load_file(place.folder / layers) for layers in ("fused", "plain")]
-    for layers in ("batch", "fused", "plain"):
+    results = [load_file(place.folder / layers) for layers in ("fused", "plain", "gpu")]
+    for layers in ("batch", "fused", "plain", "gpu"):
         (place.folder / layers).unlink()
     return results
 

@@ -1,4 +1,4 @@
-"""The other side of lora.py and of gpu_check: Transformers and PEFT, and the limits of this machine.
+"""The other side of lora.py and of gpu_check: Transformers and PEFT, and this machine's limits.
 
 The one argument is the settings as JSON, whose `work` names a function here. The output is that
 function's figures, also as JSON.
@@ -40,7 +40,8 @@ def train(given: Settings) -> dict[str, float]:
         model.gradient_checkpointing_enable({"use_reentrant": False})
     trained = [weights for weights in model.parameters() if weights.requires_grad]
     optimizer = torch.optim.AdamW(trained, 5e-5, fused=True)
-    forward = torch.compile(model) if given["compiled"] else model
+    backend = given.get("backend", "inductor")
+    forward = torch.compile(model, backend=backend) if given["compiled"] else model
     # A GPU is waited for only after every tenth step, as when a trainer logs.
     steps_at_once = 1 if device == "cpu" else 10
 

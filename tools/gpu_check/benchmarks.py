@@ -1,4 +1,4 @@
-"""The benchmarks, which add rows to the session's table. A missed goal is marked, and no failure."""
+"""The benchmarks, which add rows to the session's table. A missed goal is no failure."""
 
 import json
 import random
@@ -44,7 +44,7 @@ def optimizer(session: Session) -> str:
         goal = 2 if cell["size"] == SMALL else 1
         ratio = cell["fused"] / cell["ours"]
         add_row(session, name, *times, result=ratio, goal=goal, form="{:.2f}x")
-        if cell["size"] == LARGE and cell["tensors"] == 100:
+        if cell["size"] == LARGE:
             # AdamW reads four buffers and writes three. `add_` reads two and writes one.
             ours, peak = 7 * cell["bytes"] / cell["ours"], stated or 3 * cell["bytes"] / cell["add"]
             peer = f"{'the memory' if stated else '`add_`'}, {peak / 1e9:,.0f} GB/s"
@@ -109,6 +109,8 @@ def compare_steps(session: Session, is_compiled: bool) -> str:
         given = {"work": "train", "model": str(saved_llama(session)), "device": session.device}
         settings = {**given, "rank": rank, "precision": "bf16", "tokens": tokens_of(session)}
         settings |= {"steps": 7, "compiled": is_compiled, "checkpointing": False}
+        # A rehearsal only traces the model, since compiling it for a CPU would take minutes.
+        settings["backend"] = "inductor" if session.is_on_gpu else "eager"
         command = [sys.executable, "-B", "-m", "bench.with_peft", json.dumps(settings)]
         theirs = json.loads(session.output_of(*command, seconds=300).splitlines()[-1])["seconds"]
         size = "1B" if session.is_on_gpu else "tiny"

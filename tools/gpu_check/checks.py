@@ -27,7 +27,7 @@ Curves = list[list[float]]
 
 
 def small_run(session: Session, family: str = "llama") -> Settings:
-    """Returns the settings that train a small model, and saves it and its data on the first call."""
+    """Returns the settings that train a small model. The first call saves it and its data."""
     from rigs.tiny_models import save_model
 
     model, data = session.folder / family, session.folder / "examples.jsonl"

@@ -1,13 +1,18 @@
 #include "trainer/base/device.hpp"
 
+#include <dlfcn.h>
+
 #include <cstdlib>
 
 #include <ATen/autocast_mode.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
 #include <torch/cuda.h>
 #include <torch/utils.h>
 
 #include "agent/os/gpus.hpp"
+#include "store/base/environment.hpp"
 #include "trainer/base/cpu_features.hpp"
+#include "trainer/base/gpu_choice.hpp"
 #include "trainer/base/messages.hpp"
 
 namespace waypost::trainer {
@@ -19,10 +24,22 @@ std::size_t visible_gpus() {
   return agent::Gpus(visible).describe().size();
 }
 
-torch::Device named_device(const std::string& name, int local_rank) {
+torch::Device named_device(const std::string& name, const GpuChoice& choice) {
+  const bool is_open = name == "auto" || name == "cuda";
+  if (const std::string only = choice.only_visible(); is_open && !only.empty())
+    setenv("CUDA_VISIBLE_DEVICES", only.c_str(), /*replace=*/1);
+  if (name == "cpu") return torch::kCPU;
   const int gpus = static_cast<unsigned char>(torch::cuda::device_count());
-  if (gpus > 0 && (name == "auto" || name == "cuda"))
-    return {torch::kCUDA, static_cast<torch::DeviceIndex>(local_rank % gpus)};
+  if (gpus > 0 && is_open)
+    return {torch::kCUDA, static_cast<torch::DeviceIndex>(choice.index_among(gpus))};
+  if (name.starts_with("cuda") && at::detail::getCUDAHooks().hasCUDART()) {
+    const int index = store::parse_number<int>(name.substr(name.find(':') + 1)).value_or(0);
+    require(index < gpus, "there is no device ", store::in_quotes(name), ", since CUDA shows ",
+            store::pluralize(static_cast<std::uint64_t>(gpus), "GPU"),
+            " here; check the job's GPUs, the driver and CUDA_VISIBLE_DEVICES, or use device=auto");
+    if (name == concat("cuda:", index))
+      return {torch::kCUDA, static_cast<torch::DeviceIndex>(index)};
+  }
   try {
     return torch::empty({1}, torch::Device(name == "auto" ? "cpu" : name)).device();
   } catch (const std::exception&) {
@@ -34,9 +51,19 @@ torch::Device named_device(const std::string& name, int local_rank) {
 
 }  // namespace
 
+torch::Device take_device(const std::string& name, const World& world) {
+  const GpuChoice choice(
+      [](const std::string& variable) { return store::get_env(variable.c_str()); },
+      world.size() > 1 ? std::optional(world.local_rank()) : std::nullopt);
+  const torch::Device device = named_device(name, choice);
+  if (device.is_cuda()) c10::impl::VirtualGuardImpl(device.type()).setDevice(device);
+  return device;
+}
+
 torch::Device choose_device(const TrainingArguments& arguments, const World& world) {
   torch::Device device = torch::kCPU;
-  world.together([&] { device = named_device(arguments.device, world.local_rank()); });
+  world.together([&] { device = take_device(arguments.device, world); });
+  if (arguments.tf32 && device.is_cuda()) at::globalContext().setAllowTF32CuBLAS(true);
   if (world.rank() != 0 || !device.is_cpu()) return device;
   if (const std::size_t gpus = arguments.device == "auto" ? visible_gpus() : 0; gpus > 0) {
     print_message(
@@ -53,8 +80,32 @@ torch::Device choose_device(const TrainingArguments& arguments, const World& wor
   return device;
 }
 
+// The driver is asked, because NVML's sizes are those of whole cards and not of MIG instances.
+std::uint64_t gpu_memory_bytes(torch::Device device) {
+  void* const driver = device.is_cuda() ? dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  if (driver == nullptr) return 0;
+  const auto get = reinterpret_cast<int (*)(int*, int)>(dlsym(driver, "cuDeviceGet"));
+  const auto size =
+      reinterpret_cast<int (*)(std::size_t*, int)>(dlsym(driver, "cuDeviceTotalMem_v2"));
+  int handle = 0;
+  std::size_t bytes = 0;
+  const bool is_known = get != nullptr && size != nullptr && get(&handle, device.index()) == 0 &&
+                        size(&bytes, handle) == 0;
+  return is_known ? bytes : 0;
+}
+
+torch::Tensor to_device(const torch::Tensor& tensor, torch::Device device) {
+  if (!device.is_cuda() || !tensor.is_cpu() || tensor.layout() != torch::kStrided)
+    return tensor.to(device);
+  // A copy from pageable memory may wait. LibTorch keeps pinned memory until its copy is done.
+  const torch::Tensor dense = tensor.is_non_overlapping_and_dense() ? tensor : tensor.contiguous();
+  return dense.pin_memory().to(device, /*non_blocking=*/true);
+}
+
 Tensors to_device(Tensors tensors, torch::Device device) {
-  for (auto& [name, tensor] : tensors) tensor = tensor.to(device);
+  for (auto& [name, tensor] : tensors) {
+    if (!name.starts_with(host_prefix)) tensor = to_device(tensor, device);
+  }
   return tensors;
 }
 

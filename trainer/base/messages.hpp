@@ -22,6 +22,9 @@ void require(bool condition, const Parts&... message) {
   if (!condition) throw Error(ErrorKind::invalid, concat(message...));
 }
 
+/// The start of the message for a GPU's lack of memory, by which a recipe knows it from any rank.
+inline constexpr std::string_view gpu_memory_fault = "the GPU is out of memory";
+
 /// Converts any exception to an `Error` of one line. LibTorch's messages continue with a stack
 /// trace, which is dropped.
 inline Error as_error(const std::exception& thrown) {
@@ -30,6 +33,15 @@ inline Error as_error(const std::exception& thrown) {
   if (text.find("DefaultCPUAllocator") != std::string_view::npos)
     return {ErrorKind::invalid,
             "there is no memory for a tensor; lower batch_size or model.context"};
+  for (const char* const sign :
+       {"CUDA out of memory", "CUDA error: out of memory", "CUDA: out of memory",
+        "failure 'out of memory'", "failure 2 'out of memory'", "CUBLAS_STATUS_ALLOC_FAILED"}) {
+    if (text.find(sign) == std::string_view::npos) continue;
+    return {ErrorKind::invalid,
+            concat(gpu_memory_fault,
+                   "; lower batch_size and raise accumulation, set precision=bf16, or use more "
+                   "GPUs with optimizer.shard=true")};
+  }
   if (text == "map::at")
     return {ErrorKind::invalid,
             "a name was not found (map::at); check those of the batch's tensors"};

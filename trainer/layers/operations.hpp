@@ -1,9 +1,10 @@
-// The operations that a transformer's layers consist of. There are two implementations: fused.hpp
-// runs our kernels on a CPU, and libtorch.cpp runs LibTorch's operators on any device. Both follow
-// the thread's autocast state, and take weights of any floating-point type.
+// The operations that a transformer's layers consist of. There are three implementations: fused.hpp
+// runs our kernels on a CPU, libtorch.hpp runs LibTorch's plain operators on any device, and
+// gpu.cpp improves on those for a GPU. All follow the thread's autocast state, and take weights of
+// any floating-point type.
 //
-// To add an operation, declare it here and write it in both. tests/trainer/fused_test.cpp compares
-// the two.
+// To add an operation, declare it here and write it in the first two. tests/trainer/fused_test.cpp
+// compares all three.
 #pragma once
 
 #include <cstdint>
@@ -52,6 +53,13 @@ struct Rotation {
   torch::Tensor sines{};
 };
 
+/// Where the examples lie in a batch whose rows are laid end to end.
+struct ExampleBounds {
+  /// The index of each example's first token and then the number of all tokens, as int32.
+  torch::Tensor bounds{};
+  std::int64_t longest = 0;
+};
+
 struct AttentionSettings {
   std::int64_t heads = 1;
   std::int64_t kv_heads = 1;
@@ -64,6 +72,10 @@ struct AttentionSettings {
   /// For each row and position, the first position that it attends to, as int32 on the CPU. The
   /// values must never decrease along a row.
   torch::Tensor first_keys{};
+  /// On a GPU, these two must say the same as `first_keys`, in the form that flash attention takes.
+  /// Unless the window is 0, a token attends only to that many tokens, itself included.
+  ExampleBounds examples{};
+  std::int64_t window = 0;
 };
 
 class Operations {
@@ -103,6 +115,7 @@ class Operations {
 };
 
 const Operations& libtorch_operations();
+const Operations& gpu_operations();
 
 /// Returns `cap` × tanh(`values` / `cap`), or the values as they are if `cap` is 0.
 torch::Tensor soft_capped(const torch::Tensor& values, double cap);
@@ -112,10 +125,9 @@ class KvCache {
  public:
   /// Appends the keys and values of an input of `Operations::attend`.
   void append(const torch::Tensor& input, const AttentionSettings& settings);
-  /// Returns the attention of the one token that was appended last. It sees the last `window`
-  /// tokens, or all of them with 0.
-  [[nodiscard]] torch::Tensor attend(const torch::Tensor& input, const AttentionSettings& settings,
-                                     std::int64_t window) const;
+  /// Returns the attention of the one token that was appended last, within the settings' window.
+  [[nodiscard]] torch::Tensor attend(const torch::Tensor& input,
+                                     const AttentionSettings& settings) const;
   [[nodiscard]] std::int64_t length() const { return length_; }
 
  private:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "trainer/base/device.hpp"
 #include "trainer/base/messages.hpp"
 #include "trainer/layers/autograd.hpp"
 #include "trainer/layers/fused.hpp"
@@ -11,9 +12,16 @@
 namespace waypost::trainer {
 namespace {
 
-/// Returns the positions of rows that each hold one example.
+/// Returns the positions of rows that each hold one example, on the CPU.
 torch::Tensor counting_from(std::int64_t start, const torch::Tensor& tokens) {
-  return torch::arange(start, start + tokens.size(1), tokens.options()).expand_as(tokens);
+  return torch::arange(start, start + tokens.size(1), torch::kLong).expand(tokens.sizes());
+}
+
+/// Returns a batch's tensor on the CPU. That waits for a GPU unless the batch has kept a copy
+/// there.
+torch::Tensor host_copy(const Tensors& batch, const std::string& name) {
+  const auto kept = batch.find(concat(host_prefix, name));
+  return kept != batch.end() ? kept->second : batch.at(name).cpu();
 }
 
 }  // namespace
@@ -126,32 +134,34 @@ torch::Tensor LanguageModel::add_weights(const std::string& name, torch::Tensor 
 }
 
 const Operations& LanguageModel::operations() const {
-  return is_optimized_ && token_embedding_.is_cpu() ? fused_operations() : libtorch_operations();
+  if (operations_ != nullptr) return *operations_;
+  return token_embedding_.is_cpu() ? fused_operations() : gpu_operations();
 }
 
+// Whatever decides a shape or a branch is computed from the host's copies, while a GPU is still
+// busy with the batches before this one.
 Output LanguageModel::forward(const Tensors& batch) {
   const torch::Tensor& tokens = batch.at("input_ids");
-  const torch::Tensor is_labelled = batch.at("labels").ne(no_label);
-  // What follows a row's last label is padding. At position 0, it is part of no example.
-  const torch::Tensor is_token = is_labelled.flip(1).cumsum(1).flip(1).gt(0);
-  const Positions positions(config_, (batch.contains("position_ids") ? batch.at("position_ids")
-                                                                     : counting_from(0, tokens)) *
-                                         is_token);
-  if (is_training() && at::GradMode::is_enabled())
-    count_work(is_token.cpu(), is_labelled.sum().item<std::int64_t>(), positions);
-  torch::Tensor states = decode(tokens, positions, nullptr).flatten(0, 1);
-  torch::Tensor labels = batch.at("labels").flatten();
-  // The output layer is the costliest, and prompts and padding have no use for it.
+  const torch::Device device = tokens.device();
+  torch::Tensor labels = host_copy(batch, "labels");
+  const torch::Tensor is_labelled = labels.ne(no_label);
   const torch::Tensor labelled = is_labelled.flatten().nonzero().flatten();
-  if (labelled.numel() < labels.numel()) {
-    states = states.index_select(0, labelled);
-    labels = labels.index_select(0, labelled);
-  }
+  labels = labels.flatten().index_select(0, labelled);
   require(!(labels.lt(0) | labels.ge(config_.vocab_size)).any().item<bool>(),
           "a label is not one of the model's tokens");
+  // What follows a row's last label is padding.
+  const torch::Tensor is_token = is_labelled.flip(1).cumsum(1).flip(1).gt(0);
+  const Positions positions(
+      config_,
+      batch.contains("position_ids") ? host_copy(batch, "position_ids") : counting_from(0, tokens),
+      is_token, device);
+  if (is_training() && at::GradMode::is_enabled()) count_work(is_token, labels.numel(), positions);
+  torch::Tensor states = decode(tokens, positions, nullptr).flatten(0, 1);
+  // The output layer is the costliest, and prompts and padding have no use for it.
+  if (labels.numel() < tokens.numel()) states = states.index_select(0, to_device(labelled, device));
   return {.loss_sum = operations().linear_cross_entropy(
-              states, head_.weights, labels, config_.logit_cap,
-              logit_rows(config_, labels.numel(), labels.is_cpu())),
+              states, head_.weights, to_device(labels, device), config_.logit_cap,
+              logit_rows(config_, labels.numel(), device.is_cpu())),
           .count = labels.numel()};
 }
 
@@ -159,9 +169,9 @@ torch::Tensor LanguageModel::hidden(const torch::Tensor& tokens, const torch::Te
                                     std::vector<KvCache>* cache) const {
   if (cache != nullptr) cache->resize(layers_.size());
   const std::int64_t start = cache == nullptr ? 0 : cache->front().length();
-  return decode(tokens,
-                {config_, position_ids.defined() ? position_ids : counting_from(start, tokens)},
-                cache);
+  const torch::Tensor ids =
+      position_ids.defined() ? position_ids.cpu() : counting_from(start, tokens);
+  return decode(tokens, {config_, ids, {}, tokens.device()}, cache);
 }
 
 torch::Tensor LanguageModel::logits(const torch::Tensor& hidden) const {
@@ -231,7 +241,9 @@ torch::Tensor LanguageModel::attend(std::size_t index, torch::Tensor heads,
                                    .scale = config_.attention_scale(index),
                                    .cap = config_.score_cap,
                                    .dropout = is_training() ? config_.attention_dropout : 0,
-                                   .first_keys = first_keys};
+                                   .first_keys = first_keys,
+                                   .examples = positions.examples(),
+                                   .window = is_sliding ? config_.window : 0};
   if (layer.query_norm.scale.defined()) {
     const auto normalized = [&](const torch::Tensor& part, const Norm& norm) {
       return normalize(part.unflatten(2, {-1, norm.scale.numel()}), norm).flatten(2).type_as(part);
@@ -244,8 +256,7 @@ torch::Tensor LanguageModel::attend(std::size_t index, torch::Tensor heads,
   }
   if (rotation.cosines.defined()) heads = operations().rotate(heads, rotation, settings);
   if (cache != nullptr) cache->append(heads, settings);
-  if (cache != nullptr && cache->length() > heads.size(1))
-    return cache->attend(heads, settings, is_sliding ? config_.window : 0);
+  if (cache != nullptr && cache->length() > heads.size(1)) return cache->attend(heads, settings);
   return operations().attend(heads, settings);
 }
 

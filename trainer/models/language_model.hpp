@@ -32,7 +32,8 @@ struct Work {
 
 /// Predicts the next token. A batch has `input_ids`, and `labels` with the token that follows each
 /// of them. Padding is at the end, so causal attention needs no mask for it. A batch of packed
-/// examples also has `position_ids`, as `Positions` describes them.
+/// examples also has `position_ids`, as `Positions` describes them. For no step to wait for a GPU,
+/// the batch must also have the last two as `host/labels` and `host/position_ids`.
 class LanguageModel : public Model {
  public:
   LanguageModel(ModelConfig config, const WeightSource& source);
@@ -48,8 +49,13 @@ class LanguageModel : public Model {
   /// Applies the output layer. The result is fp32, even under autocast.
   [[nodiscard]] torch::Tensor logits(const torch::Tensor& hidden) const;
 
-  /// Chooses the fused operations, which is the default, or LibTorch's. Only a CPU has the first.
-  void set_optimized(bool is_optimized) { is_optimized_ = is_optimized; }
+  /// Chooses the fastest operations for the model's device, which is the default, or LibTorch's
+  /// plain ones.
+  void set_optimized(bool is_optimized) {
+    operations_ = is_optimized ? nullptr : &libtorch_operations();
+  }
+  /// Chooses operations whatever the device is. They must outlive the model.
+  void set_operations(const Operations& operations) { operations_ = &operations; }
   [[nodiscard]] const Operations& operations() const;
   /// With true, only each layer's input is kept for the backward pass, which computes the layer
   /// again. The results are the same.
@@ -107,7 +113,8 @@ class LanguageModel : public Model {
   Norm final_norm_;
   Projection head_;
   std::vector<std::unique_ptr<Projection>> projections_;
-  bool is_optimized_ = true;
+  /// Null stands for the fastest.
+  const Operations* operations_ = nullptr;
   bool recomputes_layers_ = false;
   Work work_;
 };

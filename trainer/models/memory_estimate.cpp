@@ -17,6 +17,8 @@ struct LayerCounts {
   std::int64_t lora_weights = 0;
   /// What the backward pass needs of each token.
   std::int64_t kept = 0;
+  /// The part of `kept` that is the inputs of norms, which are fp32 on any device.
+  std::int64_t normalized = 0;
 };
 
 LayerCounts count_layer(const ModelConfig& config, const LoraSettings& lora) {
@@ -50,75 +52,112 @@ LayerCounts count_layer(const ModelConfig& config, const LoraSettings& lora) {
       add(names.mlp_inputs, width, std::vector(static_cast<std::size_t>(halves), inner));
   const bool keeps_inner = add({names.mlp_output}, inner, {width});
   // Each norm and the activation keep their inputs, and attention keeps its output too.
-  for (const bool is_kept : {keeps_first, keeps_second, !names.attention_norm.empty(),
-                             !names.attention_output_norm.empty(), !names.mlp_norm.empty(),
-                             !names.mlp_output_norm.empty()})
-    counts.kept += is_kept ? width : 0;
-  counts.kept += (2 * (queries + keys)) + (names.query_norm.empty() ? 0 : queries + keys) +
-                 (halves * inner) + (keeps_inner ? inner : 0);
+  for (const std::string& norm :
+       {names.attention_norm, names.attention_output_norm, names.mlp_norm, names.mlp_output_norm})
+    counts.normalized += norm.empty() ? 0 : width;
+  counts.normalized += names.query_norm.empty() ? 0 : queries + keys;
+  counts.kept += counts.normalized + (keeps_first ? width : 0) + (keeps_second ? width : 0) +
+                 (2 * (queries + keys)) + (halves * inner) + (keeps_inner ? inner : 0);
   return counts;
 }
 
+/// Returns whether the layers' matrices are held in two bytes.
+bool has_narrow_matrices(const ModelConfig& config, const MemoryPlan& plan) {
+  const bool is_bf16 = config.stored_type == "bfloat16";
+  return plan.weights == WeightUse::frozen_in_bf16 ||
+         (plan.weights == WeightUse::frozen && (is_bf16 || config.stored_type == "float16")) ||
+         (plan.weights == WeightUse::trained_in_bf16 && is_bf16);
+}
+
+/// Returns what a GPU's layer keeps beyond its `LayerCounts`, and a CPU's kernels do without.
+std::int64_t copy_bytes_of_layer(const ModelConfig& config, const MemoryPlan& plan) {
+  const std::int64_t tokens = plan.rows * plan.context;
+  const std::int64_t product_bytes = plan.is_bf16 ? 2 : float_bytes;
+  const LayerCounts counts = count_layer(config, plan.lora);
+  std::int64_t bytes = 0;
+  // Matrices that are held in another type than the products' are cast.
+  if (has_narrow_matrices(config, plan) != plan.is_bf16) bytes += product_bytes * counts.weights;
+  // Without flash attention, each head has its own keys and values, and a cap keeps all scores.
+  if (!plan.is_bf16 || config.score_cap > 0)
+    bytes += 2 * product_bytes * config.query_size() * tokens;
+  if (config.score_cap > 0) bytes += 2 * float_bytes * config.heads * plan.context * tokens;
+  return bytes;
+}
+
 std::int64_t activation_bytes(const ModelConfig& config, const MemoryPlan& plan) {
-  const std::int64_t tokens = plan.batch_tokens;
-  const std::int64_t layer = count_layer(config, plan.lora).kept * tokens;
-  const std::int64_t stream = config.hidden_size * tokens;
-  const std::int64_t logits = logit_rows(config, tokens, /*is_on_cpu=*/true) * config.vocab_size;
+  const std::int64_t tokens = plan.rows * plan.context;
+  const std::int64_t each = plan.is_on_gpu && plan.is_bf16 ? 2 : float_bytes;
+  const LayerCounts counts = count_layer(config, plan.lora);
+  std::int64_t layer = ((each * counts.kept) + ((float_bytes - each) * counts.normalized)) * tokens;
+  const std::int64_t stream = float_bytes * config.hidden_size * tokens;
+  std::int64_t loss =
+      (each * logit_rows(config, tokens, !plan.is_on_gpu) * config.vocab_size) + (3 * stream);
+  if (plan.is_on_gpu) {
+    layer += copy_bytes_of_layer(config, plan);
+    // The output layer may be cast, and a block's term of its gradient exists beside their sum.
+    const bool is_frozen = plan.lora.rank > 0;
+    const bool is_cast = (is_frozen && has_narrow_matrices(config, plan)) != plan.is_bf16;
+    loss +=
+        each * config.vocab_size * config.hidden_size * ((is_cast ? 1 : 0) + (is_frozen ? 0 : 1));
+  }
   // The largest gradients that a layer's backward pass holds at once are those of its MLP.
-  const std::int64_t gradients = (3 * config.intermediate_size * tokens) + (2 * stream);
+  const std::int64_t gradients = (3 * each * config.intermediate_size * tokens) + (2 * stream);
   if (!plan.has_activation_checkpointing)
-    return float_bytes * ((config.layers * layer) + std::max(logits + (3 * stream), gradients));
-  return float_bytes *
-         ((config.layers * stream) + std::max(logits + (3 * stream), layer + gradients));
+    return (config.layers * layer) + std::max(loss, gradients);
+  return (config.layers * stream) + std::max(loss, layer + gradients);
 }
 
 }  // namespace
 
-MemoryEstimate estimate_memory(const ModelConfig& config, const MemoryPlan& plan,
-                               bool saves_before_the_end) {
+MemoryEstimate estimate_memory(const ModelConfig& config, const MemoryPlan& plan) {
   const LayerCounts layer = count_layer(config, plan.lora);
   const std::int64_t matrices = config.layers * layer.weights;
   const std::int64_t positions = config.family->names.positions.empty() ? 0 : config.context;
   const std::int64_t embeddings =
       ((config.vocab_size * (config.is_tied ? 1 : 2)) + positions) * config.hidden_size;
   const bool is_frozen = plan.lora.rank > 0;
-  const bool is_bf16 = config.stored_type == "bfloat16";
-  const bool is_narrow =
-      plan.weights == WeightUse::frozen_in_bf16 ||
-      (plan.weights == WeightUse::frozen && (is_bf16 || config.stored_type == "float16")) ||
-      (plan.weights == WeightUse::trained_in_bf16 && is_bf16);
-  const std::int64_t matrix_bytes = is_narrow ? 2 : float_bytes;
+  const std::int64_t matrix_bytes = has_narrow_matrices(config, plan) ? 2 : float_bytes;
   const std::int64_t lora_weights = config.layers * layer.lora_weights;
   const std::int64_t weights = (matrices * matrix_bytes) + (lora_weights * float_bytes) +
                                (embeddings * (is_frozen ? matrix_bytes : float_bytes));
   const std::int64_t trained = is_frozen ? lora_weights : matrices + embeddings;
   const std::int64_t trained_bytes = is_frozen ? lora_weights * float_bytes : weights;
-  // A checkpoint copies each master weight and its two moments.
-  const std::int64_t copy = 3 * float_bytes * trained;
+  const std::int64_t shards = plan.is_sharded ? plan.ranks : 1;
+  // The state is the two moments, and what the weights lack of their fp32 master weights.
+  const std::int64_t state = ((3 * float_bytes * trained) - trained_bytes) / shards;
   const std::int64_t activations = activation_bytes(config, plan);
-  const std::int64_t state =
-      (2 * copy) - trained_bytes - (saves_before_the_end ? 0 : std::min(copy, activations));
+  std::int64_t checkpoint = plan.is_on_gpu ? 0 : trained_bytes + state;
+  if (!plan.saves_before_the_end) checkpoint -= std::min(checkpoint, activations);
   // The embedding's and the output layer's new gradients exist beside those that they are added to.
   const std::int64_t table = is_frozen ? 0 : float_bytes * config.vocab_size * config.hidden_size;
-  const std::int64_t gradients = trained_bytes + (plan.accumulates ? 2 * table : table);
-  const std::int64_t sums = plan.has_ranks ? float_bytes * trained : 0;
+  const std::int64_t gradients =
+      (trained_bytes / shards) + (plan.accumulation > 1 ? 2 * table : table);
+  // A gradient is copied into its bucket, which the largest tensor has to itself. With sharding,
+  // one bucket travels while another is filled.
+  const std::int64_t bucket = std::min(trained_bytes, std::max(table, 32 * mebibyte_count));
+  const std::int64_t buckets =
+      plan.is_sharded ? 2 * bucket : std::min<std::int64_t>(plan.ranks - 1, 1) * bucket;
   const auto bytes = [](std::int64_t count) { return static_cast<std::uint64_t>(count); };
   constexpr std::int64_t tokenizer_bytes_per_token = 400;
-  return {
-      .program = bytes((150 * mebibyte_count) + (tokenizer_bytes_per_token * config.vocab_size)),
-      .weights = bytes(weights),
-      .training = bytes(state + gradients + sums),
-      .activations = bytes(activations)};
+  // On a GPU, this is an allowance for CUDA's context and the workspaces of cuBLAS and NCCL.
+  const std::int64_t program =
+      plan.is_on_gpu ? 2048 * mebibyte_count
+                     : (150 * mebibyte_count) + (tokenizer_bytes_per_token * config.vocab_size);
+  return {.program = bytes(program),
+          .weights = bytes(weights),
+          .training = bytes(state + checkpoint + gradients + buckets),
+          .activations = bytes(activations)};
 }
 
 bool wants_activation_checkpointing(const ModelConfig& config, MemoryPlan plan) {
   plan.has_activation_checkpointing = false;
+  if (plan.gpu_bytes > 0) return estimate_memory(config, plan).total() > usable_bytes(plan);
   return activation_bytes(config, plan) > 2048 * mebibyte_count;
 }
 
 std::int64_t logit_rows(const ModelConfig& config, std::int64_t labels, bool is_on_cpu) {
   // With fewer rows, reading the output layer's weights would take much of the time.
-  const std::int64_t rows_min = is_on_cpu ? 256 : 1024;
+  const std::int64_t rows_min = is_on_cpu ? 256 : 2048;
   const std::int64_t most =
       std::max(rows_min, 72 * mebibyte_count / float_bytes / config.vocab_size);
   const std::int64_t blocks = std::max<std::int64_t>((labels + most - 1) / most, 1);

@@ -59,9 +59,13 @@ struct Entry {
   }
 };
 
-// The functions below do the work of kernels/optimizer.hpp with LibTorch's ops, on any device.
-// Before an update, the caller must have counted the step in each state.
-double sum_of_squares_by_libtorch(std::span<const Entry> entries);
-void update_by_libtorch(std::span<const Entry> entries, double gradient_scale);
+// The functions below do the work of kernels/optimizer.hpp with LibTorch's ops, on any device, and
+// do not wait for it.
+/// Adds the gradients' squares to `total`, which may be on any device.
+void add_squares_by_libtorch(std::span<const Entry> entries, const torch::Tensor& total);
+/// The caller must have counted the step in each state. Unless `factor` is undefined, it multiplies
+/// the gradients too, and if it is NaN, nothing changes.
+void update_by_libtorch(std::span<const Entry> entries, double gradient_scale,
+                        const torch::Tensor& factor);
 
 }  // namespace waypost::trainer

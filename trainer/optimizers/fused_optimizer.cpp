@@ -1,8 +1,6 @@
 // Implements `FusedOptimizer` of <waypost/trainer/optimizers.hpp>, and the saving and loading of
 // its state. The work of a step is in step.hpp.
 
-#include <cmath>
-
 #include <torch/serialize/archive.h>
 #include <torch/utils.h>
 
@@ -53,6 +51,10 @@ torch::Tensor layout_of(const torch::optim::Optimizer& optimizer, const FusedOpt
   return torch::tensor(layout, torch::kLong);
 }
 
+void require_norm_max(double norm_max) {
+  trainer::require(norm_max >= 0, "norm_max must be positive, or 0 for no clipping");
+}
+
 [[noreturn]] void refuse_state() {
   throw Error(
       ErrorKind::invalid,
@@ -83,20 +85,27 @@ torch::Tensor FusedOptimizer::step(LossClosure closure) {
 }
 
 double FusedOptimizer::clip_and_step(double norm_max, double scale) {
-  return clip_and_step_async(norm_max, scale).item<double>();
+  require_norm_max(norm_max);
+  step_->gather(*this);
+  const double norm = step_->clip_on_host(step_->sum_of_squares().item<double>(), norm_max, scale);
+  step_->clear();
+  return norm;
 }
 
 torch::Tensor FusedOptimizer::clip_and_step_async(
     double norm_max, double scale,
     const std::function<void(const torch::Tensor&)>& sum_over_ranks) {
-  trainer::require(norm_max >= 0, "norm_max must be positive, or 0 for no clipping");
+  require_norm_max(norm_max);
   step_->gather(*this);
-  const torch::Tensor squares = torch::full({1}, step_->sum_of_squares(), torch::kDouble);
+  const torch::Tensor squares = step_->sum_of_squares();
   if (sum_over_ranks) sum_over_ranks(squares);
-  const double norm = std::abs(scale) * std::sqrt(squares.item<double>());
-  if (std::isfinite(norm)) step_->apply(scale * trainer::clip_factor(norm, norm_max));
+  torch::Tensor norm =
+      step_->can_clip_on(squares.device())
+          ? step_->clip_on_device(squares, norm_max, scale)
+          : torch::scalar_tensor(step_->clip_on_host(squares.item<double>(), norm_max, scale),
+                                 torch::kDouble);
   step_->clear();
-  return torch::scalar_tensor(norm, torch::kDouble);
+  return norm;
 }
 
 Tensors FusedOptimizer::state_tensors() const {

@@ -1,13 +1,14 @@
 #include "trainer/optimizers/step.hpp"
 
+#include <cmath>
 #include <optional>
 
-#include <c10/core/DeviceGuard.h>
-#include <c10/core/impl/VirtualGuardImpl.h>
 #include <torch/utils.h>
 
 #include "kernels/cuda/optimizer.hpp"
 #include "kernels/optimizer.hpp"
+#include "store/base/check.hpp"
+#include "trainer/base/cuda_kernels.hpp"
 #include "trainer/base/messages.hpp"
 #include "trainer/base/threads.hpp"
 
@@ -86,12 +87,14 @@ void FusedOptimizer::Step::gather(FusedOptimizer& optimizer) {
   clear();
   groups_.clear();
   ++gather_count_;
+  bool is_first = true;
   // Entries point into `groups_`, so it must not reallocate.
   groups_.reserve(optimizer.param_groups_.size());
   for (const torch::optim::OptimizerParamGroup& group : optimizer.param_groups_) {
     const GroupSettings& settings =
         groups_.emplace_back(settings_of(group.options(), optimizer.defaults()));
     for (const torch::Tensor& parameter : group.params()) {
+      if (std::exchange(is_first, false) || parameter.is_cpu()) device_ = parameter.device();
       if (!parameter.grad().defined()) continue;
       auto& state = optimizer.state_[parameter.unsafeGetTensorImpl()];
       if (!state) state = std::make_unique<FusedState>();
@@ -103,17 +106,10 @@ void FusedOptimizer::Step::gather(FusedOptimizer& optimizer) {
   }
 }
 
-/// The kernel runs on one GPU, and on the default stream.
+/// The kernel runs on one GPU.
 bool FusedOptimizer::Step::is_for_cuda_kernel(const torch::Tensor& parameter) const {
-  if constexpr (kernels::cuda::is_built) {
-    const torch::Device device = parameter.device();
-    if (!device.is_cuda()) return false;
-    if (!on_gpu_.entries.empty()) return on_gpu_.entries.front().parameter->device() == device;
-    const c10::DeviceGuard guard(device);
-    return c10::impl::VirtualGuardImpl(torch::kCUDA).getStream(device).id() == 0 &&
-           kernels::cuda::unavailable_reason().empty();
-  }
-  return false;
+  if (on_gpu_.entries.empty()) return trainer::has_cuda_kernels(parameter.device());
+  return on_gpu_.entries.front().parameter->device() == parameter.device();
 }
 
 void FusedOptimizer::Step::add(const GroupSettings& settings, const torch::Tensor& parameter,
@@ -161,18 +157,45 @@ void FusedOptimizer::Step::add(const GroupSettings& settings, const torch::Tenso
   list.updates.push_back(update);
 }
 
-double FusedOptimizer::Step::sum_of_squares() const {
-  double sum = kernels::sum_of_squares(on_cpu_.updates, trainer::on_libtorch_threads) +
-               trainer::sum_of_squares_by_libtorch(for_libtorch_);
-  if constexpr (kernels::cuda::is_built) {
-    if (on_gpu_.entries.empty()) return sum;
-    const c10::DeviceGuard device(on_gpu_.entries.front().parameter->device());
-    sum += kernels::cuda::sum_of_squares(on_gpu_.updates);
-  }
-  return sum;
+torch::Tensor FusedOptimizer::Step::sum_of_squares() const {
+  const torch::NoGradGuard no_gradients;
+  // Apple's GPUs have no fp64.
+  const auto options =
+      torch::device(device_).dtype(device_.is_mps() ? torch::kFloat : torch::kDouble);
+  torch::Tensor total = torch::full(
+      {1}, kernels::sum_of_squares(on_cpu_.updates, trainer::on_libtorch_threads), options);
+  trainer::add_squares_by_libtorch(for_libtorch_, total);
+  if (on_gpu_.entries.empty()) return total;
+  const torch::Device gpu = on_gpu_.entries.front().parameter->device();
+  trainer::on_current_stream(gpu, [&](auto stream) {
+    const auto count = static_cast<std::int64_t>(kernels::cuda::partial_sum_count(on_gpu_.updates));
+    const torch::Tensor sums = torch::empty({count}, torch::device(gpu).dtype(torch::kFloat));
+    kernels::cuda::sum_squares(on_gpu_.updates, sums.data_ptr<float>(), stream);
+    total.add_(sums.sum(torch::kDouble).to(device_));
+  });
+  return total;
 }
 
-void FusedOptimizer::Step::apply(double gradient_scale) {
+double FusedOptimizer::Step::clip_on_host(double squares, double norm_max, double scale) {
+  const double norm = std::abs(scale) * std::sqrt(squares);
+  if (std::isfinite(norm)) apply(scale * trainer::clip_factor(norm, norm_max));
+  return norm;
+}
+
+torch::Tensor FusedOptimizer::Step::clip_on_device(const torch::Tensor& squares, double norm_max,
+                                                   double scale) {
+  torch::Tensor norm = squares.sqrt().mul_(std::abs(scale)).squeeze();
+  // This is `clip_factor`. The last term is 0, or NaN if the norm is not finite.
+  const torch::Tensor factor = torch::full_like(norm, norm_max > 0 ? norm_max : INFINITY)
+                                   .div_(norm + 1e-6)
+                                   .clamp_max_(1)
+                                   .add_(norm * 0);
+  apply(scale, factor);
+  return norm;
+}
+
+void FusedOptimizer::Step::apply(double gradient_scale, const torch::Tensor& factor) {
+  WAYPOST_CHECK(!factor.defined() || on_cpu_.entries.empty());
   const torch::NoGradGuard no_gradients;
   if (options_.maximize) gradient_scale = -gradient_scale;
   for (KernelBatch* const list : {&on_cpu_, &on_gpu_})
@@ -180,12 +203,14 @@ void FusedOptimizer::Step::apply(double gradient_scale) {
   for (const Entry& entry : for_libtorch_) ++entry.state->steps;
 
   kernels::apply_updates(on_cpu_.updates, trainer::on_libtorch_threads);
-  trainer::update_by_libtorch(for_libtorch_, gradient_scale);
-  if constexpr (kernels::cuda::is_built) {
-    if (!on_gpu_.entries.empty()) {
-      const c10::DeviceGuard device(on_gpu_.entries.front().parameter->device());
-      kernels::cuda::apply_updates(on_gpu_.updates);
-    }
+  trainer::update_by_libtorch(for_libtorch_, gradient_scale, factor);
+  if (!on_gpu_.entries.empty()) {
+    const torch::Device gpu = on_gpu_.entries.front().parameter->device();
+    const torch::Tensor on_gpu = factor.defined() ? factor.to(gpu, torch::kFloat) : factor;
+    trainer::on_current_stream(gpu, [&](auto stream) {
+      kernels::cuda::apply_updates(
+          on_gpu_.updates, on_gpu.defined() ? on_gpu.const_data_ptr<float>() : nullptr, stream);
+    });
   }
   for (const std::vector<Entry>* const entries :
        {&on_cpu_.entries, &on_gpu_.entries, &for_libtorch_}) {

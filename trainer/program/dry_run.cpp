@@ -86,15 +86,45 @@ bool saves_before_the_end(const DryRun& run) {
          (arguments.checkpoint.best && run.held_out != nullptr && comes(arguments.eval.every));
 }
 
-std::string describe_memory(const DryRun& run) {
+std::string describe_parts(const MemoryEstimate& bytes) {
   using store::format_bytes;
-  const MemoryEstimate bytes = estimate_memory(*run.model, run.memory, saves_before_the_end(run));
-  return concat("about ", format_bytes(bytes.total()), " for each rank on a CPU",
-                run.memory.has_activation_checkpointing ? ", with activation checkpointing" : "",
-                run.config->arguments.optimize ? "" : "; optimize=false needs more than that",
-                "\n          weights ", format_bytes(bytes.weights), ", activations ",
+  return concat("\n          weights ", format_bytes(bytes.weights), ", activations ",
                 format_bytes(bytes.activations), ", gradients and optimizer ",
                 format_bytes(bytes.training), ", program ", format_bytes(bytes.program));
+}
+
+std::string describe_cpu_memory(const DryRun& run) {
+  MemoryPlan plan = run.memory;
+  plan.saves_before_the_end = saves_before_the_end(run);
+  const MemoryEstimate bytes = estimate_memory(*run.model, plan);
+  return concat("about ", store::format_bytes(bytes.total()), " for each rank on a CPU",
+                plan.has_activation_checkpointing ? ", with activation checkpointing" : "",
+                describe_parts(bytes));
+}
+
+/// Unless the user has chosen, the card's size will decide on activation checkpointing.
+std::string describe_gpu_memory(const DryRun& run) {
+  const std::optional<bool> chosen = run.config->model.activation_checkpointing;
+  MemoryPlan plan = run.memory;
+  plan.is_on_gpu = true;
+  plan.has_activation_checkpointing = chosen.value_or(false);
+  const MemoryEstimate bytes = estimate_memory(*run.model, plan);
+  std::string text = concat("about ", store::format_bytes(bytes.total()), " on each GPU");
+  plan.has_activation_checkpointing = true;
+  if (!chosen)
+    text += concat(", or ", store::format_bytes(estimate_memory(*run.model, plan).total()));
+  if (chosen == true) text += ",";
+  return concat(text, chosen == false ? "" : " with activation checkpointing",
+                describe_parts(bytes));
+}
+
+std::string describe_memory(const DryRun& run) {
+  const TrainingArguments& arguments = run.config->arguments;
+  std::string text;
+  if (!arguments.device.starts_with("cuda"))
+    text += concat("\nmemory    ", describe_cpu_memory(run));
+  if (arguments.device != "cpu") text += concat("\nmemory    ", describe_gpu_memory(run));
+  return text + (arguments.optimize ? "" : "\n          optimize=false needs more than that");
 }
 
 }  // namespace
@@ -112,7 +142,7 @@ std::string describe_dry_run(const DryRun& run) {
       run.held_out == nullptr ? "nothing" : describe_rows(*run.held_out, held_out), "\nbatch     ",
       counted(batch_size, "row"), " of up to ", counted(training.longest, "token"),
       is_much_padding ? "; most rows are far shorter, so data.pack=true would save padding" : "",
-      "\nsteps     ", describe_steps(run), "\nmemory    ", describe_memory(run), "\n");
+      "\nsteps     ", describe_steps(run), describe_memory(run), "\n");
 }
 
 }  // namespace waypost::trainer

@@ -21,6 +21,7 @@ struct DryRun {
   /// Null if nothing is held out.
   const TokenRows* held_out;
   std::int64_t ranks;
+  /// The plan for a CPU.
   MemoryPlan memory;
   /// The state of the checkpoint that the run would continue from, if there is one.
   std::optional<TrainingState> resumed;

@@ -7,9 +7,10 @@
 #include "store/read/experiment.hpp"
 #include "store/read/labels.hpp"
 #include "store/read/metadata.hpp"
+#include "trainer/base/device.hpp"
 #include "trainer/base/heap.hpp"
 #include "trainer/base/messages.hpp"
-#include "trainer/models/memory_estimate.hpp"
+#include "trainer/models/memory_advice.hpp"
 #include "trainer/program/dry_run.hpp"
 #include "trainer/program/speed_logger.hpp"
 
@@ -52,13 +53,20 @@ TrainingArguments arguments_for(const Config& config, const RecipeOutputs& outpu
   return arguments;
 }
 
-MemoryPlan memory_plan_for(const Config& config, const RecipeOutputs& outputs, std::int64_t ranks) {
-  const std::int64_t rows = std::min(config.arguments.batch_size, *outputs.training->size());
+MemoryPlan memory_plan_for(const Config& config, const RecipeOutputs& outputs, std::int64_t ranks,
+                           torch::Device device) {
+  const TrainingArguments& arguments = config.arguments;
   MemoryPlan plan{.weights = outputs.weight_use,
                   .lora = config.lora,
-                  .batch_tokens = rows * outputs.context,
-                  .accumulates = config.arguments.accumulation > 1,
-                  .has_ranks = ranks > 1};
+                  .rows = std::min(arguments.batch_size, *outputs.training->size()),
+                  .context = outputs.context,
+                  .accumulation = arguments.accumulation,
+                  .ranks = ranks,
+                  .is_sharded = arguments.optimizer.shard,
+                  .is_bf16 = arguments.precision == Precision::bf16,
+                  .is_pretrained = config.is_finetune(),
+                  .is_on_gpu = !device.is_cpu(),
+                  .gpu_bytes = gpu_memory_bytes(device)};
   plan.has_activation_checkpointing = config.model.activation_checkpointing.value_or(
       wants_activation_checkpointing(outputs.model_config, plan));
   return plan;
@@ -111,6 +119,16 @@ std::optional<RecipeOutputs> prepare_recipe(const RecipeContext& recipe) {
   }
 }
 
+int train_on(const RecipeOutputs& outputs, const Config& config, const World& world) {
+  Trainer trainer(outputs.model, arguments_for(config, outputs, world));
+  trainer.add_callback(std::make_shared<SpeedLogger>(outputs.model, trainer));
+  if (world.rank() == 0) trainer.add_callback(std::make_shared<RecipeLogger>(config));
+  const TrainingResult result = trainer.train(*outputs.training, outputs.validation.get());
+  if (result.state != State::finished) return result.exit_status();
+  if (world.rank() == 0) print_result(trainer, result);
+  return trainer.run().end().ok() ? 0 : exit_failure;
+}
+
 /// The device need not be on this machine, so only its name can be checked.
 void require_device_name(const std::string& name) {
   try {
@@ -151,21 +169,25 @@ void RecipeContext::note(const std::string& line) const {
 
 int run_recipe(const Config& config, const World& world) {
   if (config.arguments.optimize) keep_freed_memory();
+  torch::Device device = torch::kCPU;
+  world.together([&] { device = take_device(config.arguments.device, world); });
   torch::manual_seed(static_cast<std::uint64_t>(config.arguments.seed));
   // The recipe prepares before the run starts, so that a mistyped path leaves no empty experiment.
   const std::optional<RecipeOutputs> prepared = prepare_recipe({&config, world});
   if (!prepared) return preempted_exit_status;
   const RecipeOutputs& outputs = *prepared;
   outputs.model->set_optimized(config.arguments.optimize);
-  outputs.model->set_activation_checkpointing(
-      memory_plan_for(config, outputs, world.size()).has_activation_checkpointing);
-  Trainer trainer(outputs.model, arguments_for(config, outputs, world));
-  trainer.add_callback(std::make_shared<SpeedLogger>(outputs.model, trainer));
-  if (world.rank() == 0) trainer.add_callback(std::make_shared<RecipeLogger>(config));
-  const TrainingResult result = trainer.train(*outputs.training, outputs.validation.get());
-  if (result.state != State::finished) return result.exit_status();
-  if (world.rank() == 0) print_result(trainer, result);
-  return trainer.run().end().ok() ? 0 : exit_failure;
+  const MemoryPlan memory = memory_plan_for(config, outputs, world.size(), device);
+  outputs.model->set_activation_checkpointing(memory.has_activation_checkpointing);
+  try {
+    return train_on(outputs, config, world);
+  } catch (const std::exception& thrown) {
+    const std::string message = as_error(thrown).what();
+    const std::size_t fault = message.find(gpu_memory_fault);
+    if (fault == std::string::npos) throw;
+    throw Error(ErrorKind::invalid, concat(message.substr(0, fault), gpu_memory_fault, ": ",
+                                           advise_on_memory(outputs.model_config, memory)));
+  }
 }
 
 int dry_run_recipe(const Config& config, const World& world, std::int64_t ranks) {
@@ -180,7 +202,7 @@ int dry_run_recipe(const Config& config, const World& world, std::int64_t ranks)
              .training = &outputs->training->rows(),
              .held_out = outputs->validation ? &outputs->validation->rows() : nullptr,
              .ranks = ranks,
-             .memory = memory_plan_for(config, *outputs, ranks),
+             .memory = memory_plan_for(config, *outputs, ranks, torch::kCPU),
              .resumed = std::nullopt};
   const TrainingArguments arguments = arguments_for(config, *outputs, world);
   check_last_checkpoint(arguments.tracking, [&](const Path& checkpoint) {

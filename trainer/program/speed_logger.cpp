@@ -15,8 +15,11 @@ double SpeedLogger::measure_peak() const {
   const std::int64_t columns = device.is_cpu() ? 256 : 8192;
   const torch::NoGradGuard no_gradients;
   const Autocast autocast(trainer_->arguments().precision, device);
-  const torch::Tensor input = torch::full({rows, depth}, 0.5, device);
-  const Projection layer{"", torch::full({columns, depth}, 0.5, device)};
+  // On a GPU, casting the factors would be much of the time.
+  const bool is_narrow = !device.is_cpu() && trainer_->arguments().precision == Precision::bf16;
+  const auto options = torch::device(device).dtype(is_narrow ? torch::kBFloat16 : torch::kFloat);
+  const torch::Tensor input = torch::full({rows, depth}, 0.5, options);
+  const Projection layer{"", torch::full({columns, depth}, 0.5, options)};
   auto fastest = std::chrono::duration<double>::max();
   for (int round = 0; round < 12; ++round) {
     const Clock::time_point start = Clock::now();

@@ -1,5 +1,8 @@
 #include "trainer/program/token_datasets.hpp"
 
+#include "store/base/text.hpp"
+#include "trainer/base/device.hpp"
+
 namespace waypost::trainer {
 
 std::optional<Tensors> TokenDataset::example(std::int64_t index, std::uint64_t /*seed*/) {
@@ -16,6 +19,14 @@ std::optional<Tensors> TokenDataset::example(std::int64_t index, std::uint64_t /
   Tensors row{{"input_ids", torch::tensor(inputs)}, {"labels", torch::tensor(labels)}};
   if (rows_->is_packed()) row["position_ids"] = torch::tensor(positions);
   return row;
+}
+
+Tensors TokenDataset::collate(const std::vector<Tensors>& examples) const {
+  Tensors batch = Dataset::collate(examples);
+  for (const char* const name : {"labels", "position_ids"}) {
+    if (batch.contains(name)) batch[concat(host_prefix, name)] = batch.at(name);
+  }
+  return batch;
 }
 
 }  // namespace waypost::trainer

@@ -18,6 +18,8 @@ class TokenDataset : public Dataset {
   [[nodiscard]] const TokenRows& rows() const { return *rows_; }
   [[nodiscard]] std::optional<std::int64_t> size() const override { return rows_->size(); }
   std::optional<Tensors> example(std::int64_t index, std::uint64_t seed) override;
+  /// Also keeps on the host what a `LanguageModel` reads there.
+  [[nodiscard]] Tensors collate(const std::vector<Tensors>& examples) const override;
 
  private:
   std::shared_ptr<const TokenRows> rows_;

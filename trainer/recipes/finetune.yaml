@@ -17,7 +17,8 @@ model:
   # The probability of dropout. Without it, `config.json` decides.
   dropout: null
   # Whether the backward pass computes each layer again, which saves memory and gives the same
-  # results. Without it, that is done if a batch's activations would pass 2 GiB.
+  # results. Without it, that is done if the run would not fit its GPU otherwise, or on a CPU
+  # if a batch's activations would pass 2 GiB.
   activation_checkpointing: null
 
 data:

@@ -1,10 +1,13 @@
-// `waypost-cuda-check`: the CUDA kernel's checks and benchmark, without LibTorch. It first runs the
-// threads' work on the host. Then it exits with 77 if there is no GPU.
+// `waypost-cuda-check`: checks the CUDA kernels without LibTorch. It first runs the optimizer's
+// threads on the host, and then exits with 77 if there is no GPU. On a GPU, the layers' kernels
+// must agree with their work on the host, which tests/trainer/fused_test.cpp compares with
+// LibTorch.
 
-#include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <memory>
 
+#include "kernels/cuda/layers.hpp"
 #include "kernels/cuda/optimizer.hpp"
 #include "kernels/cuda/status.hpp"
 #include "tests/kernels/update_case.hpp"
@@ -14,129 +17,176 @@ namespace {
 
 constexpr int skipped = 77;
 
-/// Keeps what it hands out until it goes.
-class GpuMemory {
+/// Holds copies of buffers, with their guards, where a stream's kernels can use them.
+class Copies {
  public:
-  void* zeros(std::size_t bytes) {
-    void* data = nullptr;
-    require_success(cudaMalloc(&data, bytes + 1));
-    blocks_.emplace_back(data, cudaFree);
-    require_success(cudaMemset(data, 0, bytes));
-    return data;
+  /// Each copy starts `offset` elements after an address that a vector could be loaded from.
+  Copies(Stream stream, std::size_t offset) : stream_(stream), offset_(offset) {}
+
+  template <typename Element = void>
+  Element* of(Buffer& buffer) {
+    constexpr std::size_t margin = 64;
+    void* block = nullptr;
+    if (stream_.is_host) {
+      block = std::malloc(buffer.bytes() + (2 * margin));
+    } else {
+      require_success(cudaMalloc(&block, buffer.bytes() + (2 * margin)));
+    }
+    blocks_.emplace_back(block, [is_host = stream_.is_host](void* data) {
+      is_host ? std::free(data) : static_cast<void>(cudaFree(data));
+    });
+    char* const place = static_cast<char*>(block) + margin + (offset_ * buffer.width());
+    copy(place, buffer.data(), buffer);
+    places_.emplace_back(&buffer, place);
+    return reinterpret_cast<Element*>(place);
+  }
+
+  void copy_back() {
+    for (const auto& [buffer, place] : places_) copy(buffer->data(), place, *buffer);
   }
 
  private:
+  void copy(void* to, const void* from, const Buffer& buffer) const {
+    to = static_cast<char*>(to) - buffer.width();
+    from = static_cast<const char*>(from) - buffer.width();
+    const std::size_t bytes = buffer.bytes() + (2 * buffer.width());
+    if (stream_.is_host) {
+      std::memcpy(to, from, bytes);
+    } else {
+      require_success(cudaMemcpy(to, from, bytes, cudaMemcpyDefault));
+    }
+  }
+
+  Stream stream_;
+  std::size_t offset_;
   std::vector<std::shared_ptr<void>> blocks_;
+  std::vector<std::pair<Buffer*, char*>> places_;
 };
 
-Update placed_at(Update update, const std::array<void*, 6>& places) {
-  return {update.storage, update.rule, update.size, places[0], places[1],
-          places[2],      places[3],   places[4],   places[5], update.coefficients};
+void require(bool condition, const std::string& fault) {
+  if (!condition) throw std::runtime_error(fault);
 }
 
+/// Applies the updates with a gradient factor, which their own scale makes up for unless it is NaN.
 /// Returns the sum of squares.
-double run_on_gpu(std::vector<UpdateCase>& cases) {
-  GpuMemory memory;
+double run_updates(std::vector<UpdateCase>& cases, float factor, Stream stream,
+                   std::size_t offset) {
+  Copies copies(stream, offset);
   std::vector<Update> updates;
-  std::vector<std::pair<Buffer*, char*>> copies;
-  // With the guards.
-  const auto whole = [](Buffer& buffer) {
-    return std::span(static_cast<char*>(buffer.data()) - buffer.width(),
-                     buffer.bytes() + (2 * buffer.width()));
-  };
   for (UpdateCase& one : cases) {
-    std::array<void*, 6> places{};
-    std::ranges::transform(one.buffers(), places.begin(), [&](Buffer* buffer) {
-      char* const copy = static_cast<char*>(memory.zeros(whole(*buffer).size()));
-      require_success(
-          cudaMemcpy(copy, whole(*buffer).data(), whole(*buffer).size(), cudaMemcpyHostToDevice));
-      copies.emplace_back(buffer, copy);
-      return copy + buffer->width();
-    });
-    updates.push_back(placed_at(one.update(), places));
+    updates.push_back({one.storage, one.variant->rule, one.size, copies.of(one.weights),
+                       copies.of(one.lower), copies.of(one.gradients), copies.of(one.first),
+                       copies.of(one.second), copies.of(one.largest), one.update().coefficients});
+    if (!std::isnan(factor)) updates.back().coefficients.gradient_scale /= factor;
   }
-  apply_updates(updates);
-  for (const auto& [buffer, copy] : copies)
-    require_success(
-        cudaMemcpy(whole(*buffer).data(), copy, whole(*buffer).size(), cudaMemcpyDeviceToHost));
-  return sum_of_squares(updates);
+  Buffer factors(Storage::fp32, 1);
+  factors.set(0, factor);
+  Buffer sums(Storage::fp32, partial_sum_count(updates));
+  sum_squares(updates, copies.of<float>(sums), stream);
+  apply_updates(updates, factor == 1 ? nullptr : copies.of<float>(factors), stream);
+  copies.copy_back();
+  require(sums.has_its_guards(), "a stray write beside the sums of squares");
+  double sum = 0;
+  for (std::size_t at = 0; at < partial_sum_count(updates); ++at) sum += sums.get(at);
+  return sum;
 }
 
-double run_on_host(std::vector<UpdateCase>& cases) {
-  apply_updates_on_host(updates_of(cases));
-  return sum_of_squares_on_host(updates_of(cases));
-}
-
-void check(const char* where, double (*run)(std::vector<UpdateCase>&)) {
-  for (const std::vector<UpdateCase>& before :
-       {all_update_cases({0, 1, 256, 4096, 9002}), all_update_cases({17, 4097})}) {
+void check_updates(const std::vector<UpdateCase>& before, Stream stream) {
+  for (const auto& [factor, offset] : {std::pair(1.0F, 0U), {0.25F, 0U}, {0.25F, 1U}}) {
     std::vector<UpdateCase> after = before;
-    const double squares = run(after);
+    const double squares = run_updates(after, factor, stream, offset);
     double exact = 0;
     for (std::size_t index = 0; index < before.size(); ++index) {
       exact += before[index].exact_squares();
       const std::string fault = before[index].fault_of(after[index]);
-      if (!fault.empty()) throw std::runtime_error(fault);
+      require(fault.empty(), fault);
     }
-    if (std::isnan(exact) ? !std::isnan(squares) : !(std::abs(squares - exact) < 1e-6 * exact))
-      throw std::runtime_error("the sum of squares is wrong");
+    require(std::isnan(exact) ? std::isnan(squares) : std::abs(squares - exact) < 1e-6 * exact,
+            "the sum of squares is wrong");
   }
+  std::vector<UpdateCase> after = before;
+  run_updates(after, NAN, stream, 0);
+  for (std::size_t index = 0; index < before.size(); ++index) {
+    require(
+        after[index].weights == before[index].weights && after[index].first == before[index].first,
+        "a factor of NaN has not stopped the update");
+  }
+}
+
+void check_optimizer(const char* where, Stream stream) {
+  check_updates(all_update_cases({0, 1, 256, 4096}), stream);
+  check_updates(all_update_cases({17, 2049}), stream);
+  // These fill more than one table, and more than one block of the sum.
+  std::vector<UpdateCase> alike;
+  for (std::size_t index = 0; index < 70; ++index)
+    alike.emplace_back(variants[1], Storage::split_bf16, index % 30 == 9 ? 40'002 : 2 * index);
+  check_updates(alike, stream);
   std::printf("every variant is right %s\n", where);
 }
 
-template <typename Work>
-double seconds_for(Work work) {
-  constexpr int rounds_to_bf16 = 50;
-  work();
-  require_success(cudaDeviceSynchronize());
-  const auto start = std::chrono::steady_clock::now();
-  for (int round = 0; round < rounds_to_bf16; ++round) work();
-  require_success(cudaDeviceSynchronize());
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() /
-         rounds_to_bf16;
+/// Returns the results of each layer's kernel on the same seeded inputs.
+std::vector<Buffer> run_layers(Storage storage, Stream stream, std::size_t offset) {
+  constexpr Shape shape{5, 4800};
+  constexpr std::size_t pairs = 8;
+  UpdateCase inputs(variants[0], storage, shape.rows * shape.width);
+  UpdateCase angles(variants[0], Storage::fp32, shape.rows * pairs);
+  Buffer labels(Storage::fp32, 2 * shape.rows);
+  for (std::size_t at = 0; at < 2 * shape.rows; ++at)
+    labels.set_bits(at, at % 2 == 0 ? static_cast<std::uint32_t>(599 * at) : 0);
+  std::vector<Buffer> results(4, inputs.weights);
+  results.emplace_back(Storage::fp32, shape.rows);
+
+  Copies copies(stream, offset);
+  Copies aligned(stream, 0);
+  Rows rows{shape, storage == Storage::bf16, copies.of(inputs.weights)};
+  activate_gated(rows, Activation::silu, nullptr, copies.of(results[0]), stream);
+  activate_gated(rows, Activation::gelu_tanh, copies.of(inputs.gradients), copies.of(results[1]),
+                 stream);
+  rotate(rows,
+         {shape, 150, 24, pairs, copies.of<float>(angles.weights), copies.of<float>(angles.first)},
+         copies.of(results[2]), stream);
+  rows.data = copies.of(results[3]);
+  cross_entropy(rows, {shape, nullptr, aligned.of<std::int64_t>(labels), 0, true},
+                copies.of<float>(results[4]), stream);
+  copies.copy_back();
+  return results;
 }
 
-void measure(Storage storage, std::size_t tensors, std::size_t size) {
-  GpuMemory memory;
-  const std::size_t bytes = size * (storage == Storage::fp32 ? 4 : 2);
-  std::vector<Update> updates(tensors, {storage, Rule::adam, size});
-  for (Update& update : updates) {
-    update = placed_at(update, {memory.zeros(bytes), nullptr, memory.zeros(bytes),
-                                memory.zeros(bytes), memory.zeros(bytes), nullptr});
-    update.coefficients = coefficients_for(AdamSettings(), 1, 1);
+void check_layers(const char* where, Stream stream) {
+  for (const Storage storage : {Storage::fp32, Storage::bf16}) {
+    const std::vector<Buffer> wanted = run_layers(storage, {.is_host = true}, 1);
+    for (const std::size_t offset : {0U, 1U}) {
+      const std::vector<Buffer> got = run_layers(storage, stream, offset);
+      for (std::size_t index = 0; index < got.size(); ++index) {
+        const double tolerance = got[index].width() == 4 ? 1e-5 : 0x1p-7;
+        bool is_right = got[index].has_its_guards();
+        for (std::size_t at = 0; at < got[index].bytes() / got[index].width(); ++at) {
+          is_right &= std::abs(got[index].get(at) - wanted[index].get(at)) <=
+                      1e-5 + (tolerance * std::abs(wanted[index].get(at)));
+        }
+        require(is_right, "the layers' result " + std::to_string(index) + " is wrong " + where);
+      }
+    }
   }
-  // AdamW reads four buffers and writes three, and a copy reads and writes each byte.
-  const std::size_t half = 7 * tensors * bytes / 2;
-  const void* const from = memory.zeros(half);
-  void* const to = memory.zeros(half);
-  const double step = seconds_for([&] { apply_updates(updates); });
-  const double copy = seconds_for(
-      [&] { require_success(cudaMemcpyAsync(to, from, half, cudaMemcpyDeviceToDevice)); });
-  std::printf("AdamW, %s, %3zu x %7zu: %8.1f us, %.2f times a copy of as many bytes\n",
-              storage == Storage::fp32 ? "fp32" : "bf16", tensors, size, step * 1e6, step / copy);
+  std::printf("the layers agree %s\n", where);
 }
 
-int check_and_measure() {
-  check("on the host", run_on_host);
+int check() {
+  check_optimizer("on the host", {.is_host = true});
+  check_layers("on the host", {.is_host = true});
   if (const std::string reason = unavailable_reason(); !reason.empty()) {
     std::printf("no GPU can be used (%s), so the rest is skipped\n", reason.c_str());
     return skipped;
   }
-  check("on the GPU", run_on_gpu);
-  for (const Storage storage : {Storage::fp32, Storage::bf16}) {
-    for (const std::size_t tensors : {10U, 50U, 100U}) {
-      for (const std::size_t size : {1024U, 65'536U, 1'048'576U}) measure(storage, tensors, size);
-    }
-  }
+  check_optimizer("on the GPU", {});
+  check_layers("on the GPU", {});
   return 0;
 }
 
 }  // namespace
 }  // namespace waypost::kernels::cuda
 
-int main() try {
-  return waypost::kernels::cuda::check_and_measure();
-} catch (const std::exception& error) {
+int main() try { return waypost::kernels::cuda::check(); } catch (const std::exception& error) {
   std::fprintf(stderr, "waypost-cuda-check: %s\n", error.what());
   return 1;
 }

@@ -1,5 +1,5 @@
 // The program behind `tools/dev bench trainer [loop] [optimizers|grid]`. With `--step`, it is
-// Waypost's side of `tools/dev bench step`.
+// Waypost's side of `tools/dev bench step`. `--adamw` and `--waits` are for tools/gpu_check.
 
 #include <iostream>
 
@@ -12,6 +12,14 @@ int main(int argc, char** argv) try {
   std::vector<std::string> arguments(argv + 1, argv + argc);
   if (arguments.size() == 2 && arguments[0] == "--step") {
     bench::measure_step(folder.path(), arguments[1]);
+    return 0;
+  }
+  if (arguments.size() == 2 && arguments[0] == "--adamw") {
+    bench::measure_adamw(arguments[1]);
+    return 0;
+  }
+  if (arguments.size() >= 2 && arguments[0] == "--waits") {
+    bench::find_waits(folder.path(), arguments[1], {arguments.begin() + 2, arguments.end()});
     return 0;
   }
   if (arguments.empty()) arguments = {"grid", "loop"};

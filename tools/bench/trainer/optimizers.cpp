@@ -1,10 +1,12 @@
 // The grid of optimizers. In each cell the contenders take turns, on tensors of their own.
 
 #include <fmt/format.h>
+#include <torch/cuda.h>
 #include <torch/nn/utils/clip_grad.h>
 #include <torch/utils.h>
 #include <waypost/trainer/optimizers.hpp>
 
+#include "store/base/json.hpp"
 #include "tools/bench/trainer/measurements.hpp"
 
 namespace waypost::bench {
@@ -19,16 +21,24 @@ struct Cell {
   torch::Dtype type;
   std::int64_t tensors;
   std::int64_t size;
+  torch::Device device = torch::kCPU;
+
+  [[nodiscard]] torch::TensorOptions options() const { return torch::dtype(type).device(device); }
+
+  [[nodiscard]] const char* type_name() const { return type == torch::kFloat ? "fp32" : "bf16"; }
+  [[nodiscard]] double bytes() const {
+    return static_cast<double>(tensors * size) * static_cast<double>(c10::elementSize(type));
+  }
 
   [[nodiscard]] TensorList zeros() const {
     TensorList made;
     for (std::int64_t index = 0; index < tensors; ++index)
-      made.push_back(torch::zeros({size}, type));
+      made.push_back(torch::zeros({size}, options()));
     return made;
   }
 
   [[nodiscard]] TensorList weights() const {
-    const torch::Tensor noise = torch::randn({size}).to(type);
+    const torch::Tensor noise = torch::randn({size}).to(options());
     TensorList made = zeros();
     for (torch::Tensor& one : made)
       one.copy_(noise).requires_grad_().mutable_grad() = noise.flip(0);
@@ -36,15 +46,20 @@ struct Cell {
   }
 };
 
-/// Returns each contender's median time. Short work is repeated within its turn.
-std::vector<double> race(const std::vector<Work>& contenders) {
+/// Returns each contender's median time. Short work is repeated within its turn. A GPU is waited
+/// for after bursts of doubling length, so that the waits are little of the time.
+std::vector<double> race(const std::vector<Work>& contenders, bool is_on_gpu = false) {
   constexpr double turn_seconds = 0.01;
   std::vector<std::vector<double>> times(contenders.size());
   for (int round = 0; round < 8; ++round) {
     for (std::size_t index = 0; index < contenders.size(); ++index) {
       const double start = seconds_now();
       int repeats = 0;
-      for (; repeats == 0 || seconds_now() - start < turn_seconds; ++repeats) contenders[index]();
+      while (repeats == 0 || seconds_now() - start < turn_seconds) {
+        for (const int end = is_on_gpu ? (2 * repeats) + 8 : repeats + 1; repeats < end; ++repeats)
+          contenders[index]();
+        if (is_on_gpu) torch::cuda::synchronize();
+      }
       if (round > 0) times[index].push_back((seconds_now() - start) / repeats);
     }
   }
@@ -69,7 +84,7 @@ Work fused_op(const Cell& cell, bool clips) {
                                                            : at::_ops::_fused_adam_::call;
   return [=, exp_avgs = cell.zeros(), exp_avg_sqs = is_sgd ? TensorList() : cell.zeros(),
           max_exp_avg_sqs = is_amsgrad ? cell.zeros() : TensorList(),
-          steps = TensorList(weights.size(), torch::full({}, 10.0F))] {
+          steps = TensorList(weights.size(), torch::full({}, 10.0F, cell.device))] {
     const torch::NoGradGuard no_gradients;
     if (clips) torch::nn::utils::clip_grad_norm_(weights, 1);
     if (is_sgd) {
@@ -96,26 +111,53 @@ std::vector<Work> optimizers_for(const Cell& cell) {
   return {stepping<FusedAdam>(cell, options), stepping<optim::Adam>(cell, options)};
 }
 
+/// `add_` reads two buffers and writes one back, which is an optimizer's kind of traffic.
+Work adding(const Cell& cell) {
+  const torch::Tensor sum =
+      torch::zeros({cell.tensors * cell.size}, cell.options()).view(torch::kInt32);
+  return [sum, term = torch::ones_like(sum)] { sum.add_(term); };
+}
+
 /// Returns how many times as fast as the fused op ours is.
 double measure_cell(const Cell& cell) {
   std::vector<Work> contenders = optimizers_for(cell);
-  contenders.push_back(fused_op(cell, false));
-  // `add_` reads two buffers and writes one back, which is an optimizer's kind of traffic.
-  const torch::Tensor sum = torch::zeros({cell.tensors * cell.size}, cell.type).view(torch::kInt32);
-  contenders.emplace_back([sum, term = torch::ones_like(sum)] { sum.add_(term); });
+  contenders.insert(contenders.end(), {fused_op(cell, false), adding(cell)});
   const std::vector<double> times = race(contenders);
   const int moments =
       cell.variant == "SGD" ? 1 : 2 + static_cast<int>(cell.variant.ends_with("AMSGrad"));
-  const double gigabytes = static_cast<double>(sum.nbytes()) / 1e9;
+  const double gigabytes = cell.bytes() / 1e9;
   fmt::print("| {:13} | {} | {:3} x {:7} | {:9.1f} | {:5.1f}x | {:5.2f}x | {:5.0f} | {:5.0f} |\n",
-             cell.variant, cell.type == torch::kFloat ? "fp32" : "bf16", cell.tensors, cell.size,
-             times[0] * 1e6, times[1] / times[0], times[2] / times[0],
-             (3 + (2 * moments)) * gigabytes / times[0], 3 * gigabytes / times[3]);
+             cell.variant, cell.type_name(), cell.tensors, cell.size, times[0] * 1e6,
+             times[1] / times[0], times[2] / times[0], (3 + (2 * moments)) * gigabytes / times[0],
+             3 * gigabytes / times[3]);
   std::fflush(stdout);
   return times[2] / times[0];
 }
 
 }  // namespace
+
+void measure_adamw(const std::string& device) {
+  const bool is_on_gpu = device != "cpu";
+  for (const torch::Dtype type : {torch::kFloat, torch::kBFloat16}) {
+    for (const std::int64_t tensors : {10, 50, 100}) {
+      for (const std::int64_t size : {1024, 65'536, 1'048'576}) {
+        if (!is_on_gpu && tensors > 10) continue;
+        const Cell cell{"AdamW", type, is_on_gpu ? tensors : 2, size, torch::Device(device)};
+        const std::vector<double> times =
+            race({stepping<FusedAdamW>(cell, optim::AdamWOptions(1e-6)), fused_op(cell, false),
+                  adding(cell)},
+                 is_on_gpu);
+        fmt::print("{}\n", store::dump({{"type", cell.type_name()},
+                                        {"tensors", cell.tensors},
+                                        {"size", size},
+                                        {"bytes", cell.bytes()},
+                                        {"ours", times[0]},
+                                        {"fused", times[1]},
+                                        {"add", times[2]}}));
+      }
+    }
+  }
+}
 
 void measure_optimizers(bool is_whole_grid) {
   fmt::print(

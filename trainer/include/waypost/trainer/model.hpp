@@ -39,7 +39,8 @@ struct SavedModel {
 
 class WAYPOST_API Model : public torch::nn::Module {
  public:
-  /// The trainer has already moved `batch` to the model's device.
+  /// The trainer has already moved `batch` to the model's device, apart from the tensors whose
+  /// names begin with `host/`. Those stay on the CPU, where reading them does not wait for a GPU.
   virtual Output forward(const Tensors& batch) = 0;
 
   /// Is called once, when training begins. By default, every parameter and buffer is saved.

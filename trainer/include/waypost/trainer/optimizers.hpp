@@ -45,7 +45,8 @@ class WAYPOST_API FusedOptimizer : public torch::optim::Optimizer {
   double clip_and_step(double norm_max, double scale = 1);
   /// Does the same without waiting for a GPU, and returns the norm on the parameters' device. If
   /// the parameters are one rank's shard, `sum_over_ranks` must add up its one-element tensor in
-  /// place.
+  /// place. The host cannot know that a GPU has skipped a step, which so counts in Adam's bias
+  /// correction.
   torch::Tensor clip_and_step_async(
       double norm_max, double scale,
       const std::function<void(const torch::Tensor&)>& sum_over_ranks = {});

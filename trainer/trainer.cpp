@@ -40,7 +40,8 @@ void require_same_on_all_ranks(const World& world, const std::string& what,
   const std::string rank_0s = world.broadcast(description);
   world.together([&] {
     trainer::require(description == rank_0s, what,
-                     " not the same as on rank 0; give every rank the same");
+                     " not the same as on rank 0; give every rank the same. If each task is to ",
+                     "train by itself, set data_parallel=false");
   });
 }
 
@@ -83,11 +84,14 @@ Trainer::Trainer(std::shared_ptr<Model> model, TrainingArguments arguments)
   trainer::require(model_ != nullptr, "a Trainer needs a model");
   world_.together([this] { model_->to(device_); });
   require_same_on_all_ranks(world_, "the model is", shapes_of(*model_));
-  trainer::copy_from_rank_0(model_->parameters(), world_);
-  trainer::copy_from_rank_0(model_->buffers(), world_);
+  collectives_ = trainer::make_collectives(world_, device_, arguments_);
+  trainer::copy_from_rank_0(model_->parameters(), world_, *collectives_);
+  trainer::copy_from_rank_0(model_->buffers(), world_, *collectives_);
 }
 
-Trainer::~Trainer() = default;
+Trainer::~Trainer() {
+  if (run_ && world_.size() > 1) trainer::Watchdog::of_process().set_recorder({});
+}
 
 void Trainer::add_callback(std::shared_ptr<Callback> callback) {
   callbacks_.push_back(std::move(callback));
@@ -115,6 +119,10 @@ Run& Trainer::run() {
   world_.together([&] {
     if (!run_) run_ = start(options);
   });
+  if (world_.size() > 1) {
+    trainer::Watchdog::of_process().set_recorder(
+        [this](const std::string& verdict) { run_->end(State::failed, verdict); });
+  }
   return *run_;
 }
 
@@ -122,7 +130,8 @@ TrainingResult Trainer::train(Dataset& training, Dataset* validation) {
   trainer::require(!std::exchange(has_trained_, true),
                    "a Trainer trains once; make another to go on");
   const StopSignals signals;
-  const trainer::TrainingInputs inputs{&training, validation, callbacks_, &metrics_function_};
+  const trainer::TrainingInputs inputs{&training, validation, callbacks_, &metrics_function_,
+                                       collectives_.get()};
   std::string plan;
   world_.together([&] { plan = describe_plan(arguments_, inputs); });
   require_same_on_all_ranks(world_, "the data or the settings are", plan);
@@ -147,12 +156,17 @@ TrainingResult Trainer::train(Dataset& training, Dataset* validation) {
 }
 
 Metrics Trainer::evaluate(Dataset& data) {
-  return trainer::evaluate_on(*this, data, {.metrics_function = &metrics_function_})->metrics;
+  return trainer::evaluate_on(
+             *this, data,
+             {.metrics_function = &metrics_function_, .collectives = collectives_.get()})
+      ->metrics;
 }
 
 Predictions Trainer::predict(Dataset& data) {
   return *trainer::evaluate_on(*this, data,
-                               {.metrics_function = &metrics_function_, .wants_predictions = true});
+                               {.metrics_function = &metrics_function_,
+                                .collectives = collectives_.get(),
+                                .wants_predictions = true});
 }
 
 Output Trainer::training_step(const Tensors& batch) { return model_->forward(batch); }

@@ -5,6 +5,7 @@ import random
 import secrets
 
 from rigs.place import BUILD, KEY, ROOT
+from rigs.ranks import launcher
 
 PROBE = BUILD / "tests" / "trainer-probe"
 CHAR_LM = ROOT / "trainer" / "recipes" / "char_lm.yaml"
@@ -18,10 +19,6 @@ ONE_BY_ONE = ["batch_size=1", "shuffle=false", "optimizer.learning_rate=0", "eva
 ALL = [*ONE_BY_ONE, "data.held_out=0"]
 # The ranks and their launcher talk through shared memory and loopback alone.
 QUIET_MACHINE = {"OMP_NUM_THREADS": 1, "UCX_TLS": "sm,self", "HYDRA_IFACE": "lo"}
-
-
-def launcher(ranks):
-    return ["mpirun", "-n", ranks] if ranks > 1 else []
 
 
 def write_text(file, words=3000):
@@ -50,9 +47,9 @@ def checkpoint_steps(place, key=KEY):
     return [one["step"] for one in place.show(key=key)["checkpoints"]]
 
 
-def use_library(place, ranks=1, status=0, **settings):
+def use_library(place, ranks=1, status=0, program="mpirun", **settings):
     """Each rank's report or, after a failure, what they printed. See probe_library.cpp."""
-    command = [*launcher(ranks), PROBE, "library", json.dumps({"key": KEY, **settings})]
+    command = [*launcher(ranks, program), PROBE, "library", json.dumps({"key": KEY, **settings})]
     result = place.run(command, status=status)
     if status == 1:
         return result.stderr

@@ -34,7 +34,7 @@ TEST_CASE("a divergence lasts from an exploded loss until the usual one is back"
     std::string seen;
     for (const double loss : losses) {
       ++state.step;
-      const bool begins = detector.observe(loss);
+      const bool begins = detector.observe(loss, state.step);
       const char continues = detector.has_diverged() ? '-' : '.';
       seen += begins ? '!' : continues;
     }
@@ -50,7 +50,7 @@ TEST_CASE("a resumed training judges losses by the first loss of its checkpoint"
   DivergenceDetector detector(state);
   CHECK(detector.is_exploded(NAN));
   CHECK_FALSE(detector.is_exploded(200));
-  CHECK(detector.observe(201));
+  CHECK(detector.observe(201, 22));
   CHECK(detector.usual_loss() == 2);
 }
 

@@ -1,6 +1,8 @@
 // A user of the trainer's library, whose settings come as JSON. Its model tags sequences of uneven
 // length, from two named tensors.
 
+#include <unistd.h>
+
 #include <csignal>
 #include <fstream>
 #include <iostream>
@@ -118,6 +120,10 @@ struct Director : Callback {
     control.should_save = orders("save_at", step);
     if (orders("callback_throws", step)) throw OwnFailure{"callback"};
     if (orders("signal_at", step)) std::raise(SIGUSR1);
+    if (orders("die_at", step)) std::raise(SIGKILL);
+    if (orders("freeze_at", step)) std::raise(SIGSTOP);
+    if (orders("leave_at", step)) std::exit(0);
+    while (orders("hang_at", step)) pause();
     if (orders("spoil_at", step)) trainer->model().parameters().back().detach().fill_(NAN);
     if (orders("ruin_at", step)) trainer->model().parameters().back().detach()[0].fill_(1e6);
   }
@@ -190,14 +196,16 @@ TrainingArguments arguments_from(const Json& given) {
                         .warmup_steps = given.value("warmup", 0),
                         .decay = decays.at(given.value("decay", "constant")),
                         .weight_decay = 0.1,
-                        .clip = given.value("clip", 1.0)},
+                        .clip = given.value("clip", 1.0),
+                        .shard = given.value("shard", false)},
           .eval = {.every = given.value("eval_every", 0),
                    .examples = given.value("eval_examples", 0),
                    .best_metric = given.value("best_metric", "loss"),
                    .patience = given.value("patience", 0)},
           .checkpoint = {.every = given.value("checkpoint_every", 0),
                          .loads_best_at_end = given.value("loads_best", false)},
-          .tracking = {.key = given.value("key", "")}};
+          .tracking = {.key = given.value("key", "")},
+          .rank_timeout = given.value("rank_timeout", 1800)};
 }
 
 Metrics count_rows(const Predictions& all) {
@@ -212,6 +220,7 @@ int use_library(const Json& given) try {
     // The trainer must give every rank the weights of the first.
     torch::manual_seed(static_cast<std::uint64_t>(World::launched().rank()));
     const auto model = std::make_shared<Tagger>(given);
+    if (given.value("mixes_types", false)) model->rare.set_data(model->rare.to(torch::kBFloat16));
     model->words->weight.requires_grad_(!given.value("freezes", false));
     OwnTrainer trainer(model, arguments_from(given));
     trainer.director = std::make_shared<Director>(given, trainer);

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from rigs.place import KEY, OTHER_KEY, WAYPOST
+from rigs.ranks import launcher
 from rigs.training import (
     ALL,
     ONE_BY_ONE,
@@ -13,7 +14,6 @@ from rigs.training import (
     all_values,
     curve,
     finetune,
-    launcher,
     losses,
     write_lines,
 )

@@ -3,7 +3,8 @@
 import pytest
 
 from rigs.place import KEY, OTHER_KEY, WAYPOST, steps
-from rigs.training import QUIET_MACHINE, all_values, curve, finetune, launcher
+from rigs.ranks import launcher
+from rigs.training import QUIET_MACHINE, all_values, curve, finetune
 
 DROPOUT = ["model.dropout=0.1", "lora.rank=2", "lora.dropout=0.2"]
 CONSTANT = ["optimizer.decay=constant", "eval.every=0"]

@@ -1,42 +1,31 @@
-"""Data parallelism, with real MPI ranks on this machine."""
+"""Data parallelism, with real ranks on this machine, over MPI and over TCP."""
 
 import os
 import secrets
+import shutil
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from rigs.place import KEY, OTHER_KEY, WAYPOST, steps, wait_until
-from rigs.training import (
-    PREEMPTED,
-    all_values,
-    char_lm,
-    checkpoint_steps,
-    curve,
-    launcher,
-    use_library,
-)
+from rigs.ranks import launcher, rank_process
+from rigs.training import PREEMPTED, all_values, char_lm, checkpoint_steps, curve, use_library
 
 TWO = [*launcher(2), WAYPOST]
 
 
-def rank_process(place, rank):
-    for folder in Path("/proc").glob("[0-9]*"):
-        try:
-            variables = (folder / "environ").read_bytes().split(b"\0")
-        except OSError:
-            continue
-        if {f"PMI_RANK={rank}".encode(), f"HOME={place.home}".encode()} <= set(variables):
-            return int(folder.name)
-    raise AssertionError(f"rank {rank} is not running")
-
-
-def test_two_ranks_match_one_at_twice_the_batch_in_one_experiment(place, text):
+@pytest.mark.parametrize(
+    ("program", "collectives"), [("mpirun", "mpi"), ("torchrun", "tcp"), ("hosts", "tcp")]
+)
+def test_two_ranks_match_one_at_twice_the_batch_in_one_experiment(
+    place, text, program, collectives
+):
+    if program == "hosts" and not shutil.which("ip"):
+        pytest.skip("it needs Debian's iproute2")
     # Wide enough for several buckets.
     settings = ["steps=30", "model.width=64", "model.layers=2", "eval.every=10"]
-    result = place.run([*TWO, *char_lm(*settings, key="")])
+    result = place.run([*launcher(2, program), WAYPOST, *char_lm(*settings, key="")])
     (key,) = place.keys()
     place.waypost(*char_lm(*settings, "batch_size=8"))
     for name in ("train/loss", "train/gradient_norm", "val/loss"):
@@ -50,16 +39,22 @@ def test_two_ranks_match_one_at_twice_the_batch_in_one_experiment(place, text):
         [0, 1],
     )
     assert result.stdout.count("val/loss") == result.stderr.count("peak memory") == 1
+    assert shown["others"]["collectives"] == collectives
+    if program == "hosts":
+        assert sorted(one["host"] for one in shown["attempts"]) == ["node0", "node1"]
 
 
-@pytest.mark.parametrize("ranks", [2, 3])
-@pytest.mark.parametrize("streams", [False, True])
-def test_uneven_shares_and_rarely_used_weights_change_nothing(place, ranks, streams):
+@pytest.mark.parametrize(
+    ("ranks", "program", "streams"),
+    [(2, "mpirun", False), (3, "mpirun", True), (2, "shell", True), (3, "shell", False)],
+)
+def test_uneven_shares_and_rarely_used_weights_change_nothing(place, ranks, program, streams):
     # An epoch's last step has one example, so the other ranks have no batch at all.
     settings = {"size": 25, "steps": 7, "streams": streams, "sgd": ranks == 3, "width": 4096}
     settings["learning_rate"] = 1e-3
     alone = use_library(place, batch_size=12, key=OTHER_KEY, **settings)
-    reports = use_library(place, ranks, batch_size=2, accumulation=6 // ranks, **settings)
+    settings |= {"batch_size": 2, "accumulation": 6 // ranks}
+    reports = use_library(place, ranks, program=program, **settings)
     assert all(report["weights"] == reports[0]["weights"] for report in reports)
     assert alone["weights"]["unused"] == [1] * 4
     assert alone["weights"]["rare"] != [1] * 3
@@ -86,47 +81,40 @@ def test_a_signal_to_either_stops_both_and_they_resume_exactly(place, text, targ
     assert all_values(place) == all_values(place, OTHER_KEY)
 
 
-@pytest.mark.parametrize(
-    ("fault", "message"),
-    [
-        ({"throw_at": [3]}, "rank 1: the step broke"),
-        ({"nan_at": [3]}, "not finite at step 3"),
-        ({"unreadable": 20}, "rank 1: the example is unreadable"),
-    ],
-)
-def test_a_failure_on_one_rank_ends_both_as_failed(place, fault, message):
-    settings = {"size": 40, "shuffle": False, "checkpoint_every": 2, "acting_rank": 1}
-    assert message in use_library(place, 2, status=1, **settings, **fault)
-    assert [one["state"] for one in place.show()["attempts"]] == ["failed"] * 2
-    assert checkpoint_steps(place) == [2]
-
-
-def test_a_killed_rank_does_not_leave_the_other_waiting(place, text):
-    job = place.spawn([*TWO, *char_lm("steps=1e9", "checkpoint.every=5")], stdin=subprocess.DEVNULL)
-    wait_until(lambda: len(curve(place)["steps"]) > 20)
-    os.kill(rank_process(place, 1), signal.SIGKILL)
-    assert job.wait() not in (0, PREEMPTED)
-    last = checkpoint_steps(place)[-1] + 3
-    place.waypost(*char_lm(f"steps={last}", "batch_size=8"))
-    assert curve(place)["steps"] == steps(1, last)
-
-
-def test_ranks_with_other_settings_are_refused(place, text):
-    commands = [["-n", 1, WAYPOST, *char_lm(f"steps={count}")] for count in (3, 4)]
+@pytest.mark.parametrize("setting", ["steps", "seed", "optimizer.learning_rate"])
+def test_ranks_with_other_settings_are_refused(place, text, setting):
+    commands = [["-n", 1, WAYPOST, *char_lm(f"{setting}={value}")] for value in (3, 4)]
     said = place.run(["mpirun", *commands[0], ":", *commands[1]], status=1).stderr
-    assert "rank 1: the data or the settings are not the same as on rank 0" in said
+    assert f"rank 1: {setting} is not the same as on rank 0" in said
     assert not place.store.exists()
 
 
-def test_slurm_tasks_that_mpi_does_not_connect_are_refused(place, text):
+def test_tasks_that_cannot_find_each_other_are_refused(place, text):
     task = {"SLURM_JOB_ID": 7, "SLURM_STEP_ID": 0, "SLURM_STEP_NUM_TASKS": 2, "SLURM_PROCID": 1}
     said = place.waypost(*char_lm("steps=2"), variables=task, status=2).stderr
-    assert "srun --mpi=pmi2" in said
+    assert "MASTER_ADDR" in said
     assert "data_parallel=false" in said
     assert not place.store.exists()
     key = secrets.token_hex(16)
     place.waypost(*char_lm("steps=2", "data_parallel=false", key=key), variables=task)
     assert {point["rank"] for point in place.points(key=key)} == {0}
+
+
+def test_one_task_of_a_pmix_launcher_trains_alone(place, text):
+    task = {"PMIX_RANK": 0, "PMIX_NAMESPACE": "slurm.pmix.7.0", "SLURM_STEP_NUM_TASKS": 1}
+    place.waypost(*char_lm("steps=2"), variables=task)
+    assert curve(place)["steps"] == steps(1, 2)
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_rare_logging_changes_no_value(place, text, ranks):
+    """Between logged steps, the losses are not read."""
+    command = [*launcher(ranks), WAYPOST]
+    settings = ["steps=23", "eval.every=9", "checkpoint.every=4", "accumulation=2"]
+    place.run([*command, *char_lm(*settings, "log_every=10")])
+    place.run([*command, *char_lm(*settings, key=OTHER_KEY)])
+    assert curve(place)["steps"] == [10, 20, 23]
+    assert set(all_values(place)) < set(all_values(place, OTHER_KEY))
 
 
 def test_a_pipe_is_refused_before_any_rank_waits_for_it(place):

@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from rigs.place import KEY, WAYPOST
-from rigs.training import CHAR_LM, all_values, char_lm, curve, launcher, write_text
+from rigs.ranks import launcher
+from rigs.training import CHAR_LM, all_values, char_lm, curve, write_text
 
 
 def losses(place, key):

@@ -8,7 +8,8 @@ import shutil
 import pytest
 
 from rigs.place import KEY, OTHER_KEY, WAYPOST
-from rigs.training import ALL, all_values, char_lm, curve, finetune, launcher, losses, write_lines
+from rigs.ranks import launcher
+from rigs.training import ALL, all_values, char_lm, curve, finetune, losses, write_lines
 
 pytestmark = pytest.mark.usefixtures("small_llama")
 

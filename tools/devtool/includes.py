@@ -50,8 +50,8 @@ LAYERS: Dict[str, List[str]] = {
         ".",
     ],
     "trainer": [
-        "mpi",
         "base",
+        "distributed",
         "optimizers",
         "loop",
         ".",

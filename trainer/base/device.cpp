@@ -45,7 +45,7 @@ torch::Device named_device(const std::string& name, const GpuChoice& choice) {
   } catch (const std::exception&) {
     throw Error(ErrorKind::invalid,
                 concat("this LibTorch has no device ", store::in_quotes(name), " here; use ",
-                       "device=auto, or build against one that has: tools/dev build --torch PATH"));
+                       "device=auto, or build the trainer against a PyTorch that has it"));
   }
 }
 
@@ -69,8 +69,8 @@ torch::Device choose_device(const TrainingArguments& arguments, const World& wor
     print_message(
         arguments.tracking,
         concat("waypost: this machine has ", store::pluralize(gpus, "GPU"), " that this LibTorch ",
-               "cannot use, so training runs on the CPU; build against a CUDA LibTorch with ",
-               "`tools/dev build --torch PATH`, or set device=cpu"));
+               "cannot use, so training runs on the CPU; build the trainer against a PyTorch ",
+               "for CUDA, as the manual's page \"Install\" shows, or set device=cpu"));
   }
   if (arguments.precision == Precision::bf16 && !has_native_bf16()) {
     print_message(
@@ -107,17 +107,6 @@ Tensors to_device(Tensors tensors, torch::Device device) {
     if (!name.starts_with(host_prefix)) tensor = to_device(tensor, device);
   }
   return tensors;
-}
-
-void copy_from_rank_0(const std::vector<torch::Tensor>& tensors, const World& world) {
-  if (world.size() == 1) return;
-  const torch::NoGradGuard no_gradients;
-  for (const torch::Tensor& tensor : tensors) {
-    if (!tensor.defined()) continue;
-    const torch::Tensor plain = tensor.cpu().contiguous();
-    world.broadcast(std::span(static_cast<char*>(plain.data_ptr()), plain.nbytes()));
-    if (!plain.is_same(tensor)) tensor.copy_(plain);
-  }
 }
 
 Autocast::Autocast(Precision precision, torch::Device device)

@@ -26,10 +26,7 @@ inline constexpr std::string_view host_prefix = "host/";
 /// A copy to a GPU is only queued, on its current stream. The source may be freed at once, but if
 /// it is pinned already it must not be written to.
 WAYPOST_API torch::Tensor to_device(const torch::Tensor& tensor, torch::Device device);
-Tensors to_device(Tensors tensors, torch::Device device);
-
-/// Collective. Overwrites every rank's tensors with the values of rank 0.
-void copy_from_rank_0(const std::vector<torch::Tensor>& tensors, const World& world);
+WAYPOST_API Tensors to_device(Tensors tensors, torch::Device device);
 
 /// Turns on bf16 autocast for this thread while it exists, if `precision` asks for that. It caches
 /// bf16 copies of the weights, so it must end before they are updated.

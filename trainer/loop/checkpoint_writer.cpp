@@ -13,18 +13,6 @@
 namespace waypost::trainer {
 namespace {
 
-/// Makes `copies` equal to `tensors`, on the CPU. It reuses their memory, since new pages would
-/// cost more than the copy itself.
-void copy_into(Tensors& copies, const Tensors& tensors) {
-  std::erase_if(copies, [&](const auto& copy) { return !tensors.contains(copy.first); });
-  for (const auto& [name, tensor] : tensors) {
-    torch::Tensor& copy = copies[name];
-    if (!copy.defined() || copy.sizes() != tensor.sizes() || copy.dtype() != tensor.dtype())
-      copy = torch::empty(tensor.sizes(), tensor.dtype());
-    copy.copy_(tensor.detach());
-  }
-}
-
 /// A filesystem without modes, such as exFAT, refuses this and is no reason to lose a checkpoint.
 void remove_permissions(std::filesystem::perms closed, const Path& path) {
   std::error_code has_no_modes;
@@ -34,15 +22,20 @@ void remove_permissions(std::filesystem::perms closed, const Path& path) {
 
 }  // namespace
 
-CheckpointWriter::CheckpointWriter(Run& run, const SavedModel& model,
-                                   const TrainingArguments& arguments)
-    : run_(&run), model_(&model), arguments_(&arguments), thread_([this] { work(); }) {}
+CheckpointWriter::CheckpointWriter(Trainer& trainer, const SavedModel& model)
+    : run_(&trainer.run()),
+      model_(&model),
+      arguments_(&trainer.arguments()),
+      world_(trainer.world()),
+      copier_(trainer.device()),
+      thread_([this] { work(); }) {}
 
 void CheckpointWriter::copy(const TrainingState& state, const OptimizerState& optimizer,
                             std::optional<double> score) {
   WAYPOST_CHECK(!writing_.valid());
-  copy_into(weights_, model_->weights);
-  copy_into(optimizer_.tensors, optimizer.tensors);
+  if (world_.rank() == 0)
+    copier_.start(weights_, model_->weights, [](const auto& one) { return !one.requires_grad(); });
+  copier_.start(optimizer_.tensors, optimizer.tensors, [](const auto& /*one*/) { return false; });
   optimizer_.archive = optimizer.archive;
   copied_ = std::packaged_task<void()>([this, state, score] { write(state, score); });
 }
@@ -76,20 +69,25 @@ void CheckpointWriter::finish() {
 }
 
 void CheckpointWriter::write(const TrainingState& state, std::optional<double> score) const {
+  copier_.wait();
   require_finite(*model_, weights_, state.step);
   const auto save = [&](const Path& folder) {
     remove_permissions(model_->withheld_permissions, folder);
-    save_weights(*model_, weights_, folder);
-    for (const auto& [name, bytes] : model_->files)
-      store::write_synced(store::safe_join(folder, name), bytes);
     write_optimizer_state(optimizer_, folder);
-    write_state(state, *arguments_, folder);
+    if (world_.rank() == 0) {
+      save_weights(*model_, weights_, folder);
+      for (const auto& [name, bytes] : model_->files)
+        store::write_synced(store::safe_join(folder, name), bytes);
+      write_state(state, *arguments_, folder);
+    }
     for (const std::string& name : store::list_folder(folder))
       remove_permissions(model_->withheld_permissions, folder / name);
   };
   try {
     run_->checkpoint(state.step, save,
-                     {.score = score, .higher_is_better = arguments_->eval.higher_is_better});
+                     {.score = score,
+                      .higher_is_better = arguments_->eval.higher_is_better,
+                      .shards = arguments_->optimizer.shard ? world_.size() : 1});
   } catch (const std::exception& error) {
     throw Error(ErrorKind::io,
                 concat("the checkpoint at step ", state.step, " was not saved (",

@@ -1,6 +1,9 @@
-// Writes a checkpoint's files in the background, and `Checkpointer` decides when. Training waits
-// only while the tensors are copied. `Run::checkpoint` publishes the folder atomically, so a crash
-// during a write leaves the earlier checkpoints as they were.
+// Writes a checkpoint's files in the background, and `Checkpointer` decides when. On a CPU,
+// training waits only while the tensors are copied. `Run::checkpoint` publishes the folder
+// atomically, so a crash during a write leaves the earlier checkpoints as they were.
+//
+// Rank 0's folder has the model and the state. With sharding, each other rank has a folder too,
+// with only its part of the optimizer's state.
 #pragma once
 
 #include <future>
@@ -10,7 +13,8 @@
 #include <waypost/trainer.hpp>
 
 #include "trainer/base/blocking_queue.hpp"
-#include "trainer/loop/optimizer_driver.hpp"
+#include "trainer/loop/host_copy.hpp"
+#include "trainer/loop/optimizer_files.hpp"
 #include "trainer/loop/training_state.hpp"
 
 namespace waypost::trainer {
@@ -19,8 +23,8 @@ namespace waypost::trainer {
 /// in the order `copy`, `start` or `discard`, and `finish`.
 class CheckpointWriter {
  public:
-  /// All three arguments must outlive the writer.
-  CheckpointWriter(Run& run, const SavedModel& model, const TrainingArguments& arguments);
+  /// Both arguments must outlive the writer.
+  CheckpointWriter(Trainer& trainer, const SavedModel& model);
   /// Waits for a write that has been started.
   ~CheckpointWriter() { tasks_.close(); }
 
@@ -28,6 +32,8 @@ class CheckpointWriter {
   /// finished.
   void copy(const TrainingState& state, const OptimizerState& optimizer,
             std::optional<double> score);
+  /// Call this before the weights or the optimizer's state next change.
+  void before_update() const { copier_.order_before_update(); }
   /// Starts to write the copy, unless that has been started or discarded.
   void start();
   void discard() { copied_ = {}; }
@@ -44,6 +50,8 @@ class CheckpointWriter {
   Run* run_;
   const SavedModel* model_;
   const TrainingArguments* arguments_;
+  World world_;
+  HostCopier copier_;
   // The copies belong to the writer's thread from `start` until `finish` returns.
   Tensors weights_;
   OptimizerState optimizer_;

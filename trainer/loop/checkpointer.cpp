@@ -1,6 +1,7 @@
 #include "trainer/loop/checkpointer.hpp"
 
 #include <algorithm>
+#include <sstream>
 #include <typeinfo>
 
 #include "trainer/loop/checkpoint_weights.hpp"
@@ -23,11 +24,11 @@ std::map<std::string, Callback*> by_state_name(
   return named;
 }
 
-std::string checkpoint_to_resume(Run& run, std::optional<std::int64_t> step) {
-  if (!step) return run.resume().value_or(Checkpoint()).path;
+std::vector<Path> checkpoint_to_resume(Run& run, std::optional<std::int64_t> step) {
+  if (!step) return run.resume().value_or(Checkpoint()).shards;
   const Checkpoint chosen = intact_checkpoint_at(run, *step);
   run.rewind(*step);
-  return chosen.path;
+  return chosen.shards;
 }
 
 }  // namespace
@@ -62,16 +63,20 @@ void Checkpointer::require_resumable() const {
   });
 }
 
-std::string Checkpointer::open() {
+std::vector<Path> Checkpointer::open() {
   const World& world = trainer_->world();
-  std::string checkpoint;
+  const TrainingArguments& arguments = trainer_->arguments();
+  std::string folders;
   world.together([&] {
+    if (world.rank() == 0 || arguments.optimizer.shard) writer_.emplace(*trainer_, model_);
     if (world.rank() != 0) return;
-    writer_.emplace(trainer_->run(), model_, trainer_->arguments());
-    checkpoint =
-        checkpoint_to_resume(trainer_->run(), trainer_->arguments().checkpoint.resume_from);
+    for (const Path& one : checkpoint_to_resume(trainer_->run(), arguments.checkpoint.resume_from))
+      folders += one.native() + '\0';
   });
-  return world.broadcast(checkpoint);
+  std::istringstream received(world.broadcast(folders));
+  std::vector<Path> shards;
+  for (std::string one; std::getline(received, one, '\0');) shards.emplace_back(one);
+  return shards;
 }
 
 void Checkpointer::restore(const std::filesystem::path& checkpoint) {
@@ -110,8 +115,11 @@ void Checkpointer::begin(const OptimizerDriver& optimizer, bool is_held) {
   });
 }
 
-void Checkpointer::resolve_held(double next_loss) {
-  if (!std::exchange(is_held_, false)) return;
+void Checkpointer::before_update(const std::function<double()>& read_loss) {
+  if (writer_) writer_->before_update();
+  if (!is_held_) return;
+  const double next_loss = read_loss();
+  is_held_ = false;
   // One bad example is enough for a loss that is not finite, so that loss does not prove that the
   // weights are bad. It ends the run, which makes this checkpoint worth a test of its own.
   const bool is_sound =
@@ -167,6 +175,15 @@ void Checkpointer::wait_for_writer() {
     writer_->finish();
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::io) throw;
+    warn(error);
+  }
+}
+
+void Checkpointer::warn(const Error& error) const {
+  if (const int rank = trainer_->world().rank(); rank != 0) {
+    print_message(trainer_->arguments().tracking,
+                  concat("waypost: rank ", rank, ": ", error.what()));
+  } else {
     progress_->warn(error.what());
   }
 }
@@ -175,7 +192,7 @@ void Checkpointer::finish_after_failure() {
   try {
     if (writer_) writer_->finish();
   } catch (const Error& error) {
-    progress_->warn(error.what());
+    warn(error);
   }
 }
 

@@ -1,5 +1,5 @@
 // Decides when a training saves a checkpoint, and restores one when it resumes. The files are
-// written by `CheckpointWriter`, on rank 0 alone.
+// written by `CheckpointWriter`, on rank 0, and with sharding on every rank.
 //
 // An exploded model must never be saved over a sound one. A step's loss is that of the weights
 // before its update, so it says nothing about the weights that a checkpoint of that step holds.
@@ -15,6 +15,7 @@
 #include "trainer/loop/checkpoint_writer.hpp"
 #include "trainer/loop/divergence.hpp"
 #include "trainer/loop/evaluator.hpp"
+#include "trainer/loop/optimizer_driver.hpp"
 
 namespace waypost::trainer {
 
@@ -30,8 +31,8 @@ class Checkpointer {
   /// It needs no run, so a mistyped command is refused before it can mark an experiment as failed.
   void require_resumable() const;
   /// Collective. Starts the writer, and rewinds the run to the checkpoint that it continues from.
-  /// Returns that checkpoint's folder, or an empty string if the training starts afresh.
-  std::string open();
+  /// Returns that checkpoint's folders by rank, or none if the training starts afresh.
+  std::vector<std::filesystem::path> open();
   /// Loads the state, the weights and the callbacks' states. The caller loads the optimizer.
   void restore(const std::filesystem::path& checkpoint);
 
@@ -39,14 +40,15 @@ class Checkpointer {
   void after_step(std::vector<Tensors> batches);
   void after_evaluation(Score score);
   void request() { is_requested_ = true; }
+  [[nodiscard]] bool is_requested() const { return is_requested_; }
   /// A checkpoint that is requested during a divergence becomes due once the loss has recovered.
   [[nodiscard]] bool is_due() const { return is_requested_ && !divergence_->has_diverged(); }
 
-  /// Collective. Copies the state, and writes it in the background or holds it for `resolve_held`.
+  /// Collective. Copies the state, and writes it in the background or holds it for `before_update`.
   void save(const OptimizerDriver& optimizer) { begin(optimizer, !has_sound_evaluation()); }
-  /// Collective. Writes the checkpoint that was waiting for `next_loss`, or drops it and requests
-  /// another. It must be called before that step's update changes the weights.
-  void resolve_held(double next_loss);
+  /// Collective, and for each step before its update. It writes a checkpoint that was held, or
+  /// drops it and requests another. Only for that does it call `read_loss`, for this step's loss.
+  void before_update(const std::function<double()>& read_loss);
   /// Collective. Starts to write a checkpoint at once, unless the weights have exploded.
   void save_if_sound(const OptimizerDriver& optimizer);
   /// Collective. Saves, and waits until the checkpoint is durable. Throws `invalid` if the weights
@@ -66,6 +68,7 @@ class Checkpointer {
   [[nodiscard]] TrainingState read_fitting_state(const std::filesystem::path& checkpoint) const;
   void begin(const OptimizerDriver& optimizer, bool is_held);
   void wait_for_writer();
+  void warn(const Error& error) const;
   [[nodiscard]] bool has_sound_evaluation() const;
   /// Collective. It may run the model on the last step's batches.
   bool are_weights_sound();
@@ -83,7 +86,7 @@ class Checkpointer {
   /// The score of the current step's evaluation, if it had one.
   std::optional<double> score_;
   std::vector<Tensors> last_batches_;
-  /// Only rank 0 has a writer. It is declared last, because its thread reads `model_`.
+  /// Only a rank that saves has a writer. It is declared last, because its thread reads `model_`.
   std::optional<CheckpointWriter> writer_;
 };
 

@@ -16,7 +16,7 @@ namespace waypost::trainer {
 /// first loss survives a resume, which is enough because no checkpoint is saved while diverged.
 class DivergenceDetector {
  public:
-  /// `state` must outlive the detector, which reads its step and keeps `first_loss` there.
+  /// `state` must outlive the detector, which keeps `first_loss` there.
   explicit DivergenceDetector(TrainingState& state) : state_(&state) {}
 
   /// Whether `loss` is not finite, or far above the loss of the first step.
@@ -24,9 +24,9 @@ class DivergenceDetector {
     return !std::isfinite(loss) || loss > explosion_factor * magnitude_of(state_->first_loss);
   }
 
-  /// Takes the loss of the step that was just counted. Returns true if a divergence begins with it.
-  bool observe(double loss) {
-    if (state_->step == 1) state_->first_loss = loss;
+  /// Takes each step's loss in turn. Returns true if a divergence begins with it.
+  bool observe(double loss, std::int64_t step) {
+    if (step == 1) state_->first_loss = loss;
     if (has_diverged_ && loss > usual_loss_) return false;
     has_diverged_ = is_exploded(loss);
     const double usual = usual_loss_.value_or(has_diverged_ ? state_->first_loss : loss);

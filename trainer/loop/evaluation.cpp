@@ -57,7 +57,7 @@ bool run_batches(Trainer& trainer, Dataset& data, const EvaluationRequest& reque
                  .ranks = world.size(),
                  .seed = arguments.seed,
                  .sample = request.sample},
-                {.offset = sums.examples});
+                {.offset = sums.examples}, trainer.device());
   const EvaluationMode mode(trainer.model());
   // The weights do not change, so their bf16 copies serve every batch.
   const Autocast autocast(arguments.precision, trainer.device());
@@ -113,7 +113,7 @@ std::optional<Predictions> evaluate_on(Trainer& trainer, Dataset& data,
   const MetricsFunction& compute = *request.metrics_function;
   const bool keeps_rows = request.wants_predictions || compute;
   // Running statistics differ from rank to rank, and a checkpoint has those of rank 0.
-  copy_from_rank_0(trainer.model().buffers(), world);
+  copy_from_rank_0(trainer.model().buffers(), world, *request.collectives);
   EvaluationSums own;
   EvaluationSums& so_far = request.sums == nullptr || keeps_rows ? own : *request.sums;
   Rows rows;

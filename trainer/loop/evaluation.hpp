@@ -8,6 +8,7 @@
 
 #include <waypost/trainer.hpp>
 
+#include "trainer/distributed/collectives.hpp"
 #include "trainer/loop/training_state.hpp"
 
 namespace waypost::trainer {
@@ -15,6 +16,7 @@ namespace waypost::trainer {
 struct EvaluationRequest {
   /// Must not be null, though the function may be empty.
   const MetricsFunction* metrics_function = nullptr;
+  Collectives* collectives = nullptr;
   /// If this is above 0, only so many examples count, as `EvaluationArguments::examples` says.
   std::int64_t sample = 0;
   bool wants_predictions = false;

@@ -77,6 +77,7 @@ std::optional<Metrics> Evaluator::measure(std::int64_t sample,
   try {
     result = evaluate_on(*trainer_, *inputs_.validation,
                          {.metrics_function = inputs_.metrics_function,
+                          .collectives = inputs_.collectives,
                           .sample = sample,
                           .sums = sample > 0 ? &sample_sums : &state_->evaluation_sums,
                           .on_progress = show});

@@ -9,6 +9,7 @@
 
 #include <waypost/trainer.hpp>
 
+#include "trainer/distributed/collectives.hpp"
 #include "trainer/loop/progress.hpp"
 #include "trainer/loop/training_state.hpp"
 
@@ -22,6 +23,7 @@ struct TrainingInputs {
   std::span<const std::shared_ptr<Callback>> callbacks;
   /// Never null, though the function may be empty.
   const MetricsFunction* metrics_function = nullptr;
+  Collectives* collectives = nullptr;
 };
 
 /// The value of `eval.best_metric` in one evaluation, and whether it is the best so far.

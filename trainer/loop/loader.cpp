@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include <c10/core/DeviceGuard.h>
+
 #include "store/base/text.hpp"
 #include "trainer/base/messages.hpp"
 #include "trainer/base/shuffle.hpp"
@@ -24,9 +26,10 @@ std::optional<std::int64_t> size_of(const Dataset& data) {
 
 }  // namespace
 
-Loader::Loader(Dataset& data, const LoadingPlan& plan, DataPosition start)
+Loader::Loader(Dataset& data, const LoadingPlan& plan, DataPosition start, torch::Device device)
     : data_(&data),
       plan_(plan),
+      device_(device),
       size_(size_of(data)),
       end_(std::min(size_.value_or(endless), plan.sample > 0 ? plan.sample : endless)),
       position_(start),
@@ -40,6 +43,8 @@ std::optional<StepBatches> Loader::next() {
 
 void Loader::read_ahead() {
   try {
+    // Pinning on a new thread would otherwise take memory on the first GPU.
+    const c10::DeviceGuard on_device(device_);
     while (std::optional<StepBatches> step = read_step()) {
       ready_.push(std::move(*step));
       if (!ready_.wait_for_room(steps_ahead)) break;
@@ -79,10 +84,19 @@ StepBatches Loader::read_in_this_epoch() {
     if (!example) break;
     if (is_local) local.push_back(std::move(*example));
     if (std::ssize(local) == plan_.batch_size)
-      step.batches.push_back(data_->collate(std::exchange(local, {})));
+      step.batches.push_back(collate(std::exchange(local, {})));
   }
-  if (!local.empty()) step.batches.push_back(data_->collate(local));
+  if (!local.empty()) step.batches.push_back(collate(local));
   return step;
+}
+
+Tensors Loader::collate(const std::vector<Tensors>& examples) const {
+  Tensors batch = data_->collate(examples);
+  for (auto& [name, tensor] : batch) {
+    const bool is_plain = tensor.defined() && tensor.is_cpu() && tensor.layout() == torch::kStrided;
+    if (device_.is_cuda() && is_plain) tensor = tensor.contiguous().pin_memory();
+  }
+  return batch;
 }
 
 std::optional<Tensors> Loader::example_at(std::int64_t position) {

@@ -25,8 +25,9 @@ struct StepBatches {
 /// Reads two steps ahead. The loaders of a process never call datasets at the same time.
 class Loader {
  public:
-  /// `data` must outlive the loader.
-  Loader(Dataset& data, const LoadingPlan& plan, DataPosition start);
+  /// `data` must outlive the loader. Batches for a GPU are pinned, so that it can fetch them
+  /// itself.
+  Loader(Dataset& data, const LoadingPlan& plan, DataPosition start, torch::Device device);
   ~Loader() { ready_.close(); }
 
   /// Waits for the next step, and returns nothing at the end of the data. An exception from the
@@ -38,10 +39,12 @@ class Loader {
   void read_ahead();
   std::optional<StepBatches> read_step();
   StepBatches read_in_this_epoch();
+  [[nodiscard]] Tensors collate(const std::vector<Tensors>& examples) const;
   std::optional<Tensors> example_at(std::int64_t position);
 
   Dataset* data_;
   LoadingPlan plan_;
+  torch::Device device_;
   std::optional<std::int64_t> size_;
   /// The offset at which an epoch ends, or the largest integer if that is not known.
   std::int64_t end_;

@@ -8,7 +8,6 @@
 #include <torch/serialize/archive.h>
 #include <torch/utils.h>
 #include <waypost/trainer/optimizers.hpp>
-#include <waypost/trainer/safetensors.hpp>
 
 #include "store/base/files.hpp"
 #include "trainer/base/messages.hpp"
@@ -67,14 +66,6 @@ OptimizerAndScheduler default_optimizer(const Model& model, const TrainingArgume
   return {std::move(optimizer), factor};
 }
 
-void write_optimizer_state(const OptimizerState& state, const Path& checkpoint) {
-  if (state.archive.empty()) {
-    save_safetensors(state.tensors, checkpoint / fused_state_file);
-  } else {
-    store::write_synced(checkpoint / archived_state_file, state.archive);
-  }
-}
-
 OptimizerDriver::OptimizerDriver(OptimizerAndScheduler parts, double clip)
     : parts_(std::move(parts)), clip_(clip) {
   require(parts_.optimizer != nullptr, "create_optimizer_and_scheduler made none");
@@ -83,6 +74,7 @@ OptimizerDriver::OptimizerDriver(OptimizerAndScheduler parts, double clip)
     base_rates_.push_back(group.options().get_lr());
     for (const torch::Tensor& one : group.params()) {
       if (seen.insert(one.unsafeGetTensorImpl()).second) parameters_.push_back(one);
+      own_.push_back({one, 0, one.numel()});
     }
   }
   require(!trainable().empty(), "the model has no parameter to train; register its layers");
@@ -92,10 +84,30 @@ std::vector<torch::Tensor> OptimizerDriver::trainable() const {
   return only_trainable(parameters_);
 }
 
+void OptimizerDriver::shard(const std::vector<Bucket>& buckets, Collectives& collectives) {
+  require(dynamic_cast<FusedOptimizer*>(parts_.optimizer.get()) != nullptr,
+          "optimizer.shard needs FusedAdam, FusedAdamW or FusedSGD; use one, or turn it off");
+  shard_collectives_ = &collectives;
+  std::map<const void*, const Slot*> slots;
+  for (const Bucket& bucket : buckets) {
+    for (const Slot& slot : bucket.slots) slots[slot.parameter.unsafeGetTensorImpl()] = &slot;
+  }
+  auto own = own_.begin();
+  for (OptimizerParamGroup& group : parts_.optimizer->param_groups()) {
+    for (torch::Tensor& parameter : group.params()) {
+      if (const auto found = slots.find(parameter.unsafeGetTensorImpl()); found != slots.end()) {
+        own->first = found->second->own_first;
+        own->tensor = parameter = found->second->slice;
+      }
+      ++own;
+    }
+  }
+}
+
 void OptimizerDriver::zero_grad() {
-  // LibTorch's `zero_grad` refuses gradients that are views, as those in the all-reduce's buckets
-  // are.
+  // LibTorch's `zero_grad` refuses gradients that are views, as those in buckets are.
   for (const torch::Tensor& parameter : parameters_) parameter.mutable_grad().reset();
+  for (const OwnElements& own : own_) own.tensor.mutable_grad().reset();
 }
 
 OptimizerDriver::Update OptimizerDriver::update(std::int64_t step, double scale) {
@@ -108,27 +120,37 @@ OptimizerDriver::Update OptimizerDriver::update(std::int64_t step, double scale)
   return {groups.front().options().get_lr(), clip_and_step(scale)};
 }
 
-double OptimizerDriver::clip_and_step(double scale) {
-  if (auto* const fused = dynamic_cast<FusedOptimizer*>(parts_.optimizer.get()))
-    return fused->clip_and_step(clip_, scale);
+torch::Tensor OptimizerDriver::clip_and_step(double scale) {
+  if (auto* const fused = dynamic_cast<FusedOptimizer*>(parts_.optimizer.get())) {
+    if (shard_collectives_ == nullptr) return fused->clip_and_step_async(clip_, scale);
+    return fused->clip_and_step_async(clip_, scale, [this](const torch::Tensor& squares) {
+      shard_collectives_->all_reduce(squares)();
+    });
+  }
   const torch::NoGradGuard no_gradients;
   std::vector<torch::Tensor> gradients;
-  double squares = 0;
+  std::vector<torch::Tensor> norms;
   for (const torch::Tensor& parameter : parameters_) {
     if (!parameter.grad().defined()) continue;
     gradients.push_back(parameter.grad());
-    squares += std::pow(parameter.grad().norm().item<double>(), 2);
+    norms.push_back(parameter.grad().norm());
   }
+  double squares = 0;
+  for (const torch::Tensor& one : norms) squares += std::pow(one.item<double>(), 2);
   const double norm = std::sqrt(squares) * scale;
-  if (!std::isfinite(norm)) return norm;
-  for (const torch::Tensor& gradient : gradients) gradient.mul_(scale * clip_factor(norm, clip_));
-  parts_.optimizer->step();
-  return norm;
+  if (std::isfinite(norm)) {
+    for (const torch::Tensor& gradient : gradients) gradient.mul_(scale * clip_factor(norm, clip_));
+    parts_.optimizer->step();
+  }
+  return torch::scalar_tensor(norm, torch::kDouble);
 }
 
 OptimizerState OptimizerDriver::state() const {
-  if (const auto* const fused = dynamic_cast<FusedOptimizer*>(parts_.optimizer.get()))
-    return {.tensors = fused->state_tensors(), .archive = {}};
+  if (const auto* const fused = dynamic_cast<FusedOptimizer*>(parts_.optimizer.get())) {
+    OptimizerState state{.tensors = fused->state_tensors(), .archive = {}};
+    if (shard_collectives_ != nullptr) describe_slices(own_, state.tensors);
+    return state;
+  }
   torch::serialize::OutputArchive archive;
   parts_.optimizer->save(archive);
   archive.write("waypost_type", c10::IValue(type_of(*parts_.optimizer)));
@@ -137,15 +159,15 @@ OptimizerState OptimizerDriver::state() const {
   return {.tensors = {}, .archive = std::move(bytes).str()};
 }
 
-void OptimizerDriver::load(const Path& checkpoint, torch::Device device) {
+void OptimizerDriver::load(const std::vector<Path>& shards, const World& world,
+                           torch::Device device) {
   auto* const fused = dynamic_cast<FusedOptimizer*>(parts_.optimizer.get());
-  const Path file = checkpoint / (fused != nullptr ? fused_state_file : archived_state_file);
+  const Path file = shards.front() / (fused != nullptr ? fused_state_file : archived_state_file);
   if (!store::is_present(file)) refuse_change("another optimizer");
   if (fused != nullptr) {
-    const SafetensorsFile saved(file);
-    Tensors tensors;
-    for (const std::string& name : saved.names()) tensors[name] = saved.read(name);
-    fused->load_state_tensors(tensors);
+    const std::size_t nearest = shards.size() * static_cast<std::size_t>(world.rank()) /
+                                static_cast<std::size_t>(world.size());
+    fused->load_state_tensors(read_fused_state(shards, nearest, own_));
     return;
   }
   std::vector<OptimizerParamGroup>& groups = parts_.optimizer->param_groups();

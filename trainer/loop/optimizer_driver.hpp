@@ -10,21 +10,16 @@
 
 #include <waypost/trainer.hpp>
 
+#include "trainer/distributed/buckets.hpp"
+#include "trainer/distributed/collectives.hpp"
+#include "trainer/loop/optimizer_files.hpp"
+
 namespace waypost::trainer {
 
 /// Returns `FusedAdamW` with the schedule that the arguments describe, for `steps` steps in all.
 /// Only parameters with two dimensions or more get weight decay.
 OptimizerAndScheduler default_optimizer(const Model& model, const TrainingArguments& training,
                                         std::int64_t steps);
-
-/// An optimizer's part of a checkpoint. A fused optimizer fills `tensors` with its live state, and
-/// any other fills `archive` with the bytes that LibTorch serializes.
-struct OptimizerState {
-  Tensors tensors;
-  std::string archive;
-};
-
-void write_optimizer_state(const OptimizerState& state, const std::filesystem::path& checkpoint);
 
 class OptimizerDriver {
  public:
@@ -34,29 +29,40 @@ class OptimizerDriver {
   /// Returns the parameters of all groups that require a gradient at present, each of them once.
   [[nodiscard]] std::vector<torch::Tensor> trainable() const;
   [[nodiscard]] torch::optim::Optimizer& optimizer() const { return *parts_.optimizer; }
+  /// Gives the optimizer the buckets' slices in place of their parameters. Call it before any
+  /// update or load. Throws `invalid` unless the optimizer is fused, since others may need whole
+  /// tensors.
+  void shard(const std::vector<Bucket>& buckets, Collectives& collectives);
   void zero_grad();
 
   struct Update {
     /// The rate of the first parameter group.
     double learning_rate = 0;
     /// The norm before clipping. If it is not finite, the weights stay as they were.
-    double gradient_norm = 0;
+    torch::Tensor gradient_norm;
   };
-  /// Applies the gradients, multiplied by `scale`, at the learning rate of `step`.
+  /// Applies the gradients, multiplied by `scale`, at the learning rate of `step`. A fused
+  /// optimizer does not wait for a GPU. With sharding, this is collective.
   Update update(std::int64_t step, double scale);
 
   [[nodiscard]] OptimizerState state() const;
   /// Loads the state but not the options, so that the arguments outrank the checkpoint. Throws
   /// `invalid` if the checkpoint is of another kind of optimizer.
-  void load(const std::filesystem::path& checkpoint, torch::Device device);
+  void load(const std::vector<std::filesystem::path>& shards, const World& world,
+            torch::Device device);
 
  private:
-  double clip_and_step(double scale);
+  torch::Tensor clip_and_step(double scale);
 
   OptimizerAndScheduler parts_;
   double clip_;
   std::vector<double> base_rates_;
+  /// The model's parameters, each of them once.
   std::vector<torch::Tensor> parameters_;
+  /// What the optimizer has of them, in the order of its groups.
+  std::vector<OwnElements> own_;
+  /// Null without sharding.
+  Collectives* shard_collectives_ = nullptr;
 };
 
 }  // namespace waypost::trainer

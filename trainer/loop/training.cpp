@@ -11,8 +11,11 @@
 namespace waypost::trainer {
 namespace {
 
+/// With rare logging, this bounds how long a ruined training goes on unnoticed.
+constexpr std::size_t unread_steps_max = 100;
+
 /// Sorts an optimizer's parameters into the model's order. The backward pass visits them in about
-/// the reverse of that, which lets the all-reduce start early.
+/// the reverse of that, which lets the sums start early.
 std::vector<torch::Tensor> in_model_order(std::vector<torch::Tensor> parameters,
                                           const Model& model) {
   std::map<const void*, std::size_t> indices;
@@ -73,9 +76,13 @@ TrainingResult Training::run() {
 }
 
 void Training::loop() {
+  const Watchdog::WaitLimit limit(arguments_->rank_timeout);
   log_setup();
-  loader_.emplace(*inputs_.training, plan_, state_.position);
-  all_reduce_.emplace(in_model_order(optimizer_->trainable(), trainer_->model()), world_);
+  loader_.emplace(*inputs_.training, plan_, state_.position, trainer_->device());
+  auto needing =
+      static_cast<double>(std::ranges::count_if(inputs_.callbacks, &Callback::needs_every_step));
+  world_.sum(std::span(&needing, 1));
+  reads_every_step_ = needing > 0;
   trainer_->model().train();
   call_callbacks(&Callback::on_train_begin);
 
@@ -96,48 +103,45 @@ void Training::loop() {
 
 void Training::take_step() {
   StepBatches data;
-  std::array<double, 2> sums{};
+  StepResult result{.step = state_.step + 1};
+  double count = 0;
   world_.together([&] {
     try {
       data = loader_->next().value();
-      sums = accumulate_gradients(data.batches);
+      count = accumulate_gradients(data.batches, result);
     } catch (...) {
-      all_reduce_->finish();  // The other ranks are waiting for this one's gradients.
+      reducer_->finish();  // The other ranks are waiting for this one's gradients.
       throw;
     }
-    all_reduce_->finish();
+    reducer_->finish();
     checkpointer_.poll();
   });
-  world_.sum(sums);
-  const auto [loss_sum, count] = sums;
+  world_.sum(std::span(&count, 1));
   // Dividing only here, by the count of all batches and ranks, gives each token the same weight.
-  const double scale = 1 / std::max(count, 1.0);
-  const double loss = loss_sum * scale;
-  checkpointer_.resolve_held(loss);
+  result.scale = 1 / std::max(count, 1.0);
+  checkpointer_.before_update([&] { return read_losses({&result, 1}, world_).front(); });
 
   ++state_.step;
   state_.position = data.after;
-  const Metrics metrics = update_weights(loss, scale, data.examples, count);
-  if (divergence_.observe(loss)) {
-    progress_.warn(concat("the loss has exploded at step ", state_.step,
-                          "; nothing is saved until it is back at ",
-                          with_decimals(divergence_.usual_loss())));
-  }
+  update_weights(result);
+  unread_.push_back(std::move(result));
+  progress_.count_step(data.examples, static_cast<std::int64_t>(count));
   checkpointer_.after_step(std::move(data.batches));
   evaluator_.after_step();
+
+  const Metrics metrics = needs_results() ? read_results() : Metrics();
   call_callbacks([&](Callback& callback, TrainingControl& control) {
-    callback.on_step_end(control, metrics);
+    if (!metrics.empty()) callback.on_step_end(control, metrics);
   });
-  if (state_.is_at_multiple_of(arguments_->log_every) || state_.is_at_last_step())
-    progress_.log(trainer_->run(), "train/", metrics, state_.step);
-  progress_.show(state_.step, state_.steps, loss);
+  if (is_preempted_ && !unread_.empty()) read_results();
+  if (is_logged_step()) progress_.log(trainer_->run(), "train/", metrics, state_.step);
+  progress_.show(state_.step, state_.steps, last_read_loss_);
 }
 
-std::array<double, 2> Training::accumulate_gradients(const std::vector<Tensors>& batches) {
+double Training::accumulate_gradients(const std::vector<Tensors>& batches, StepResult& result) {
   optimizer_->zero_grad();
-  require(world_.size() == 1 || GradientAllReduce::covers(optimizer_->trainable()),
-          "with several ranks, no parameter can be unfrozen during training");
-  double loss_sum = 0;
+  require(reducer_->covers(optimizer_->trainable()),
+          "with several ranks or optimizer.shard, no parameter can be unfrozen during training");
   double count = 0;
   std::int64_t batch_number = world_.rank();
   for (const Tensors& batch : batches) {
@@ -151,27 +155,55 @@ std::array<double, 2> Training::accumulate_gradients(const std::vector<Tensors>&
     }();
     require(is_valid(output),
             "training needs an Output with loss_sum, as one number, and its count");
-    if (&batch == &batches.back()) all_reduce_->expect_last_pass();
     if (output.count == 0) continue;
-    output.loss_sum.backward();
-    loss_sum += output.loss_sum.item<double>();
+    reducer_->run_pass(output.loss_sum, /*is_last=*/&batch == &batches.back());
+    result.loss_sums.push_back(output.loss_sum.detach().clone());
     count += static_cast<double>(output.count);
   }
-  return {loss_sum, count};
+  return count;
 }
 
-Metrics Training::update_weights(double loss, double scale, std::int64_t examples, double count) {
-  Metrics metrics{{"loss", loss}};
+void Training::update_weights(StepResult& result) {
   world_.together([&] {
-    const auto [learning_rate, gradient_norm] = optimizer_->update(state_.step, scale);
-    metrics.insert({{"learning_rate", learning_rate}, {"gradient_norm", gradient_norm}});
-    progress_.count_step(examples, static_cast<std::int64_t>(count));
-    if (std::isfinite(loss) && std::isfinite(gradient_norm)) return;
-    progress_.log(trainer_->run(), "train/", metrics, state_.step);
-    throw non_finite_error("the loss or its gradient", state_.step);
+    const auto [learning_rate, gradient_norm] = optimizer_->update(state_.step, result.scale);
+    result.learning_rate = learning_rate;
+    result.gradient_norm = gradient_norm;
   });
+  reducer_->share_weights();
   // A resume gives every rank the running statistics of rank 0, so an unbroken run must too.
-  if (world_.size() > 1) copy_from_rank_0(trainer_->model().buffers(), world_);
+  if (world_.size() > 1)
+    copy_from_rank_0(trainer_->model().buffers(), world_, *inputs_.collectives);
+}
+
+bool Training::is_logged_step() const {
+  return state_.is_at_multiple_of(arguments_->log_every) || state_.is_at_last_step();
+}
+
+bool Training::needs_results() const {
+  return reads_every_step_ || progress_.steps_taken() == 1 || is_logged_step() ||
+         evaluator_.is_due() || checkpointer_.is_requested() || unread_.size() >= unread_steps_max;
+}
+
+Metrics Training::read_results() {
+  const std::vector<StepResult> steps = std::exchange(unread_, {});
+  const std::vector<double> losses = read_losses(steps, world_);
+  Metrics metrics;
+  world_.together([&] {
+    for (std::size_t index = 0; index < steps.size(); ++index) {
+      const StepResult& result = steps[index];
+      const double loss = last_read_loss_ = losses[index];
+      const double norm = read_number(result.gradient_norm);
+      metrics = {{"loss", loss}, {"learning_rate", result.learning_rate}, {"gradient_norm", norm}};
+      if (!std::isfinite(loss) || !std::isfinite(norm)) {
+        progress_.log(trainer_->run(), "train/", metrics, result.step);
+        throw non_finite_error("the loss or its gradient", result.step);
+      }
+      if (!divergence_.observe(loss, result.step)) continue;
+      progress_.warn(concat("the loss has exploded at step ", result.step,
+                            "; nothing is saved until it is back at ",
+                            with_decimals(divergence_.usual_loss())));
+    }
+  });
   return metrics;
 }
 
@@ -213,18 +245,29 @@ void Training::call_callbacks(const std::function<void(Callback&, TrainingContro
 }
 
 void Training::resume() {
-  const std::string checkpoint = checkpointer_.open();
+  const std::vector<std::filesystem::path> shards = checkpointer_.open();
   world_.together([&] {
-    if (!checkpoint.empty()) checkpointer_.restore(checkpoint);
+    if (!shards.empty()) checkpointer_.restore(shards.front());
     plan_steps();
     if (state_.is_finished()) return;
-    optimizer_.emplace(trainer_->create_optimizer_and_scheduler(state_.steps),
-                       arguments_->optimizer.clip);
-    if (!checkpoint.empty()) optimizer_->load(checkpoint, trainer_->device());
+    make_optimizer();
+    if (!shards.empty()) optimizer_->load(shards, world_, trainer_->device());
   });
   progress_.start_clock();
-  if (!checkpoint.empty() && !state_.is_finished())
+  if (!shards.empty() && !state_.is_finished())
     progress_.info(concat("continuing from the checkpoint at step ", state_.step));
+}
+
+void Training::make_optimizer() {
+  const OptimizerArguments& arguments = arguments_->optimizer;
+  optimizer_.emplace(trainer_->create_optimizer_and_scheduler(state_.steps), arguments.clip);
+  std::vector<Bucket> buckets;
+  if (world_.size() > 1 || arguments.shard) {
+    buckets = plan_buckets(in_model_order(optimizer_->trainable(), trainer_->model()),
+                           world_.rank(), world_.size(), arguments.shard);
+  }
+  if (arguments.shard) optimizer_->shard(buckets, *inputs_.collectives);
+  reducer_.emplace(std::move(buckets), arguments_->accumulation, world_, *inputs_.collectives);
 }
 
 void Training::plan_steps() {
@@ -259,6 +302,8 @@ void Training::log_setup() {
   Run& run = trainer_->run();
   run.log_params(arguments_->parameters.value_or(Value::from_json(store::dump(main_arguments))));
   run.log_other("parameter_count", parameter_count);
+  if (world_.size() > 1 || arguments_->optimizer.shard)
+    run.log_other("collectives", inputs_.collectives->name());
   // These are parameters, so that a resume reports it if they have changed.
   run.log_params({{"ranks", world_.size()}, {"threads", torch::get_num_threads()}});
 }

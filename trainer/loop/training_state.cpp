@@ -52,6 +52,12 @@ bool is_intact(const store::StoredCheckpoint& checkpoint) {
   }
 }
 
+Checkpoint folders_of(const store::StoredCheckpoint& stored) {
+  Checkpoint checkpoint{stored.step, stored.shards.front().path, {}};
+  for (const auto& shard : stored.shards) checkpoint.shards.push_back(shard.path);
+  return checkpoint;
+}
+
 std::vector<store::StoredCheckpoint> training_checkpoints(const store::Experiment& experiment) {
   std::vector<store::StoredCheckpoint> usable = store::list_checkpoints(experiment);
   std::erase_if(usable, [](const store::StoredCheckpoint& one) {
@@ -178,7 +184,7 @@ std::optional<Checkpoint> best_intact_checkpoint(const Run& run) {
   std::vector<store::StoredCheckpoint> usable = training_checkpoints(experiment);
   while (!store::best_checkpoints(usable).empty()) {
     const store::StoredCheckpoint* const best = store::best_checkpoints(usable).front();
-    if (is_intact(*best)) return Checkpoint{best->step, best->shards.front().path, {}};
+    if (is_intact(*best)) return folders_of(*best);
     usable.erase(usable.begin() + (best - usable.data()));
   }
   return std::nullopt;
@@ -189,7 +195,7 @@ Checkpoint intact_checkpoint_at(const Run& run, std::int64_t step) {
   std::optional<Checkpoint> found;
   std::string others;
   for (const store::StoredCheckpoint& one : training_checkpoints(experiment)) {
-    if (one.step == step && is_intact(one)) found = {step, one.shards.front().path, {}};
+    if (one.step == step && is_intact(one)) found = folders_of(one);
     if (one.step != step) others += concat(others.empty() ? "; there are " : ", ", one.step);
   }
   if (found) return *found;

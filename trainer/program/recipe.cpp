@@ -24,6 +24,7 @@ class RecipeLogger : public Callback {
  public:
   explicit RecipeLogger(const Config& config) : config_(&config) {}
 
+  [[nodiscard]] bool needs_every_step() const override { return false; }
   void on_train_begin(TrainingControl& control) override {
     control.run->set_detail(
         "recipe", Value::from_json(
@@ -108,6 +109,24 @@ bool has_signal_reached_any(const World& world) {
   return signals > 0;
 }
 
+/// Collective. Tasks whose settings differ are a sweep, and must not train one model by mistake.
+void require_one_training(const Config& config, const World& world) {
+  Json own = store::parse_json(config.arguments.parameters->json()).flatten();
+  // These may differ between hosts, and what the paths name is compared by its contents.
+  for (const char* name :
+       {"/device", "/model/path", "/data/path", "/data/eval_path", "/data/cache"})
+    own.erase(name);
+  const Json rank_0s = store::parse_json(world.broadcast(store::dump(own)));
+  world.together([&] {
+    for (const auto& [pointer, value] : own.items()) {
+      std::string name = pointer.substr(1);
+      std::ranges::replace(name, '/', '.');
+      require(rank_0s.value(pointer, Json()) == value, name, " is not the same as on rank 0; give ",
+              "every rank the same. If each task is to train by itself, set data_parallel=false");
+    }
+  });
+}
+
 /// Collective. Returns nothing if a signal has stopped the recipe.
 std::optional<RecipeOutputs> prepare_recipe(const RecipeContext& recipe) {
   try {
@@ -168,6 +187,7 @@ void RecipeContext::note(const std::string& line) const {
 }
 
 int run_recipe(const Config& config, const World& world) {
+  if (world.size() > 1) require_one_training(config, world);
   if (config.arguments.optimize) keep_freed_memory();
   torch::Device device = torch::kCPU;
   world.together([&] { device = take_device(config.arguments.device, world); });

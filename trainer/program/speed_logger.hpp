@@ -17,6 +17,7 @@ class SpeedLogger : public Callback {
   SpeedLogger(std::shared_ptr<LanguageModel> model, const Trainer& trainer)
       : model_(std::move(model)), trainer_(&trainer) {}
 
+  [[nodiscard]] bool needs_every_step() const override { return false; }
   void on_train_begin(TrainingControl& control) override;
   void on_step_end(TrainingControl& control, const Metrics& metrics) override;
   void on_evaluate(TrainingControl& control, const Metrics& metrics) override;

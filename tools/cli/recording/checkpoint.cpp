@@ -74,9 +74,7 @@ std::vector<StoredCheckpoint> candidates(const store::Experiment& experiment,
 }
 
 /// Returns the number of bytes that it has copied.
-std::uint64_t copy_shard(const StoredCheckpoint::Shard& shard, const Path& folder,
-                         bool with_optimizer) {
-  const bool is_whole = with_optimizer || !store::is_present(shard.path / trainer::state_document);
+std::uint64_t copy_shard(const StoredCheckpoint::Shard& shard, const Path& folder, bool is_whole) {
   std::uint64_t copied = 0;
   for (const store::ManifestEntry& entry :
        store::read_manifest(shard.path, shard.record.manifest_hash)) {
@@ -132,12 +130,14 @@ int take_checkpoint(const std::string& store_path, const TakeArguments& argument
   // The folder is filled under a temporary name, so that it appears whole or not at all.
   const store::TempFolder temp(target.parent_path());
   std::uint64_t bytes = 0;
+  // The trainer's result is whole in its first shard, and the others have only optimizer state.
+  const StoredCheckpoint::Shard& first = checkpoint.shards.front();
+  const bool is_trainers = store::is_present(first.path / trainer::state_document);
   for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
+    const bool is_at_top = &shard == &first && (is_trainers || checkpoint.shards.size() == 1);
     bytes += copy_shard(shard,
-                        checkpoint.shards.size() == 1
-                            ? temp.path()
-                            : temp.path() / concat("rank", shard.attempt->rank),
-                        arguments.with_optimizer);
+                        is_at_top ? temp.path() : temp.path() / concat("rank", shard.attempt->rank),
+                        arguments.with_optimizer || !is_trainers);
   }
   store::rename_synced(temp.path(), target);
   print_line(

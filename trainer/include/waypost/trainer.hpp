@@ -20,6 +20,10 @@
 
 namespace waypost {
 
+namespace trainer {
+class Collectives;
+}
+
 /// The result of `Trainer::predict`, and the input of a metrics function. The tensors have a row
 /// for each example, in the data's order, and are on the CPU of every rank. Rows of uneven length
 /// are padded with `no_label`.
@@ -64,8 +68,8 @@ struct TrainingResult {
   }
 };
 
-/// Trains a model, and records that as one run. It is for one thread at a time. Under `mpirun` or
-/// `srun`, every rank must make the same calls. A failure throws `Error` on every rank, except
+/// Trains a model, and records that as one run. It is for one thread at a time. Under a launcher,
+/// every rank must make the same calls. A failure throws `Error` on every rank, except
 /// that an exception from the program's own code stays as it is on the rank that threw it.
 class WAYPOST_API Trainer {
  public:
@@ -114,6 +118,7 @@ class WAYPOST_API Trainer {
   TrainingArguments arguments_;
   World world_;
   torch::Device device_;
+  std::unique_ptr<trainer::Collectives> collectives_;
   std::vector<std::shared_ptr<Callback>> callbacks_;
   MetricsFunction metrics_function_;
   std::optional<Run> run_;

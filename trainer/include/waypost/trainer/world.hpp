@@ -12,10 +12,6 @@
 
 namespace waypost {
 
-namespace trainer {
-class Mpi;
-}
-
 /// The exit status of a program that was preempted and has saved its checkpoint: `EX_TEMPFAIL`.
 inline constexpr int preempted_exit_status = 75;
 
@@ -27,10 +23,10 @@ class WAYPOST_API World {
   /// A world of this process alone.
   World() = default;
 
-  /// Returns the ranks that `mpirun` or `srun` started, or this process alone without a launcher.
-  /// The first call starts MPI and, unless `OMP_NUM_THREADS` is set, divides the cores among the
-  /// ranks. MPI ends at `exit`, where a rank that has failed alone aborts the others. Throws
-  /// `invalid` if several tasks were started that MPI cannot connect.
+  /// Returns the ranks that `torchrun`, `srun` or `mpirun` started, or this process alone without a
+  /// launcher. The first call connects them and, unless `OMP_NUM_THREADS` is set, divides the cores
+  /// among them. From then on, a rank that dies or fails alone ends the others, with status 1.
+  /// Throws `invalid` if several tasks were started that cannot find each other.
   static World launched();
 
   [[nodiscard]] int rank() const { return rank_; }
@@ -54,9 +50,6 @@ class WAYPOST_API World {
   static bool has_failed_together();
 
  private:
-  void find_neighbours();
-
-  trainer::Mpi* mpi_ = nullptr;
   int rank_ = 0;
   int size_ = 1;
   int local_rank_ = 0;

@@ -14,13 +14,15 @@ from rigs.place import WITH_RIGS
 from rigs.sdk import ISOLATE, can_isolate, raise_loopback
 
 PORT = "29500"
+WITH_PARENT = ["setpriv", "--pdeathsig=KILL"]
 
 
 def launcher(ranks, program="mpirun"):
-    """`program` is `mpirun`, `torchrun`, `shell` or `hosts`.
+    """`program` is `mpirun`, `torchrun`, `agents`, `shell` or `hosts`.
 
-    The last two only set each rank's variables, and never end a rank, so the ranks must do that
-    themselves. `hosts` gives each of two ranks a name and a network of its own.
+    `agents` starts a torchrun for each rank, which restarts it after a failure. The last two only
+    set each rank's variables, and never end a rank, so the ranks must do that themselves. `hosts`
+    gives each of two ranks a name and a network of its own.
     """
     if ranks == 1:
         return []
@@ -60,14 +62,19 @@ def on_host(rank):
 def main(program, ranks, command):
     """Returns the highest status of a rank. Ranks that are left when one has ended are woken."""
     raise_loopback()
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--no-python"]
     if program == "torchrun":
-        words = [f"--nproc-per-node={ranks}", "--master-addr=127.0.0.1", "--no-python"]
-        os.execv(sys.executable, [sys.executable, "-m", "torch.distributed.run", *words, *command])
+        os.execv(sys.executable, [*torchrun, f"--nproc-per-node={ranks}", *command])
+    if program == "agents":
+        torchrun += [f"--nnodes={ranks}", "--max-restarts=3", "--local-addr=127.0.0.1"]
+        torchrun += ["--rdzv-backend=c10d", f"--rdzv-endpoint=127.0.0.1:{PORT}"]
+        agents = [subprocess.Popen([*WITH_PARENT, *torchrun, *command]) for _ in range(ranks)]
+        return max(agent.wait() for agent in agents)
     master = "192.0.2.1" if program == "hosts" else "127.0.0.1"
     shared = {**os.environ, "WORLD_SIZE": str(ranks), "MASTER_ADDR": master, "MASTER_PORT": PORT}
     processes = []
     for rank in range(ranks):
-        words = ["setpriv", "--pdeathsig=KILL", *command]
+        words = [*WITH_PARENT, *command]
         words = [*on_host(rank), *words] if program == "hosts" else words
         processes.append(subprocess.Popen(words, env={**shared, "RANK": str(rank)}))
     os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)

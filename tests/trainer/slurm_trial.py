@@ -1,62 +1,24 @@
-"""Runs docs/examples/fine-tune/job.sh on a Slurm of its own, and prints what came of it.
-
-It must be started as root, in new namespaces for the network, the host's name and processes.
-"""
+"""Runs docs/examples/fine-tune/job.sh under `run_on_slurm`, and prints what came of it."""
 
 import json
+import os
 import re
 import shutil
-import socket
-import subprocess
-import tempfile
 from pathlib import Path
 
 from rigs.place import BUILD, OTHER_KEY, ROOT, WAYPOST, Place, wait_until
-from rigs.sdk import raise_loopback
 from rigs.stand_in import StandIn
 from rigs.training import all_values, curve
 
-CONFIGURATION = """
-ClusterName=trial
-SlurmctldHost=localhost(127.0.0.1)
-SlurmUser=root
-AuthType=auth/none
-CredType=cred/none
-ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
-SelectType=select/cons_tres
-SlurmdParameters=config_overrides
-StateSaveLocation={folder}/state
-SlurmdSpoolDir={spool}
-SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/slurmd.pid
-SlurmctldLogFile={folder}/slurmctld.log
-SlurmdLogFile={folder}/slurmd.log
-MailProg=/bin/true
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=2
-PartitionName=all Nodes=localhost Default=YES State=UP
-"""
 SETTINGS = ["log_every=1", "model.context=16", "optimizer.decay=constant", "checkpoint.every=0"]
 SETTINGS += ["eval.every=0", "model.path=model", "data.path=book.txt"]
 
 
-def start_slurm(place, spool):
-    raise_loopback()
-    socket.sethostname("localhost")
-    # With only 127.0.0.1, the resolver takes the machine for one without IPv4.
-    place.run(["ip", "address", "add", "127.0.0.2/8", "dev", "lo"])
-    (place.folder / "slurm.conf").write_text(CONFIGURATION.format(folder=place.folder, spool=spool))
-    place.variables["SLURM_CONF"] = place.folder / "slurm.conf"
-    for daemon in ("slurmctld", "slurmd"):
-        place.spawn([daemon, "-D"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    wait_until(lambda: "idle" in place.run(["sinfo"], status=None).stdout)
-
-
-def main(spool):
+def main():
     place = Place(Path.cwd())
     place.store = place.folder / "runs"
     place.variables.update(WAYPOST_STORE=place.store, UCX_TLS="sm,self")
-    start_slurm(place, spool)
+    place.variables["SLURM_CONF"] = os.environ["SLURM_CONF"]
     (place.home / "waypost-0.1.0").symlink_to(BUILD / "install")
     shutil.copytree(ROOT / "docs" / "examples" / "fine-tune", place.folder, dirs_exist_ok=True)
     key = place.waypost("key", "chat").stdout.strip()
@@ -113,13 +75,9 @@ def main(spool):
     place.run(command, {"OMP_NUM_THREADS": 1})
     report["equals an unbroken run"] = all_values(place, key) == all_values(place, OTHER_KEY)
 
-    command = ["srun", "-n", 2, "--mpi=none", WAYPOST, "train", "chat.yaml", *unbroken]
-    report["without MPI"] = place.run(command, status=2).stderr
     print(json.dumps(report))
     place.close()
 
 
 if __name__ == "__main__":
-    # Slurm puts sockets there, and pytest's folders are too deep for their paths.
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        main(folder)
+    main()

@@ -70,6 +70,27 @@ def test_a_killed_rank_is_named_under_a_launcher_that_ends_the_others(place, tex
     assert curve(place)["steps"] == steps(1, last)
 
 
+def test_torchrun_restarts_the_ranks_of_two_nodes_and_they_resume_without_a_key(place, text):
+    settings = ["steps=300", "checkpoint.every=5", "optimizer.shard=true", "eval.every=0"]
+    job = place.spawn([*launcher(2, "agents"), WAYPOST, *char_lm(*settings, key="")])
+    (key,) = wait_until(lambda: place.store.exists() and place.keys())
+    victim = wait_until(lambda: checkpoint_steps(place, key) and rank_process(place, 1))
+    os.kill(victim, signal.SIGKILL)
+    assert job.wait() == 0
+    shown = place.only()
+    assert (shown["state"], len(shown["attempts"])) == ("finished", 4)
+    assert curve(place, key=key)["steps"] == steps(1, 300)
+
+
+def test_sigterm_to_torchrun_saves_and_preempts(place, text):
+    job = place.spawn([*launcher(2, "torchrun"), WAYPOST, *char_lm("steps=1e9")])
+    wait_until(lambda: curve(place)["steps"])
+    job.terminate()
+    job.wait()
+    assert [one["state"] for one in place.show()["attempts"]] == ["preempted"] * 2
+    assert checkpoint_steps(place)[-1] == curve(place)["steps"][-1]
+
+
 @pytest.mark.skipif(not shutil.which("ip"), reason="it needs Debian's iproute2")
 def test_two_hosts_that_lose_their_network_both_end(place, text):
     command = [*launcher(2, "hosts"), WAYPOST, *char_lm("steps=1e9", "rank_timeout=5")]

@@ -106,6 +106,12 @@ def test_one_task_of_a_pmix_launcher_trains_alone(place, text):
     assert curve(place)["steps"] == steps(1, 2)
 
 
+def test_rank_0_decides_which_steps_are_logged(place, text):
+    commands = [["-n", 1, WAYPOST, *char_lm("steps=6", f"log_every={every}")] for every in (3, 2)]
+    place.run(["mpirun", *commands[0], ":", *commands[1]])
+    assert curve(place)["steps"] == [3, 6]
+
+
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_rare_logging_changes_no_value(place, text, ranks):
     """Between logged steps, the losses are not read."""

@@ -72,7 +72,7 @@ void for_each_argument(Arguments& arguments, Visit visit) {
   visit(arguments.rank_timeout, {"rank_timeout", usual, 0, 1'000'000});
   visit(arguments.tf32, {"tf32", setting});
   visit(arguments.optimize, {"optimize", setting});
-  visit(arguments.log_every, {"log_every", usual, 0, Argument::steps_max});
+  visit(arguments.log_every, {"log_every", checked | setting, 0, Argument::steps_max});
   visit(optimizer.learning_rate, {"optimizer.learning_rate", usual | logged});
   visit(optimizer.final_learning_rate, {"optimizer.final_learning_rate", usual});
   visit(optimizer.warmup_steps, {"optimizer.warmup_steps", usual | logged, 0, Argument::steps_max});

@@ -113,8 +113,8 @@ bool has_signal_reached_any(const World& world) {
 void require_one_training(const Config& config, const World& world) {
   Json own = store::parse_json(config.arguments.parameters->json()).flatten();
   // These may differ between hosts, and what the paths name is compared by its contents.
-  for (const char* name :
-       {"/device", "/model/path", "/data/path", "/data/eval_path", "/data/cache"})
+  for (const char* name : {"/device", "/optimize", "/log_every", "/model/path", "/data/path",
+                           "/data/eval_path", "/data/cache"})
     own.erase(name);
   const Json rank_0s = store::parse_json(world.broadcast(store::dump(own)));
   world.together([&] {

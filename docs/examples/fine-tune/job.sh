@@ -12,7 +12,7 @@ export PATH=$HOME/waypost-0.1.0/bin:$PATH
 export WAYPOST_STORE=$SLURM_SUBMIT_DIR/runs
 export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK
 
-srun --mpi=pmi2 --cpus-per-task="$SLURM_CPUS_PER_TASK" --wait=120 \
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --wait=120 \
     waypost train chat.yaml tracking.online=false \
     tracking.name="$SLURM_JOB_NAME" tracking.key="$(waypost key "$SLURM_JOB_NAME")" "$@"
 status=$?

@@ -200,6 +200,15 @@ TEST_CASE("a step that does not wait clips as one that does, also as two ranks' 
   });
 }
 
+TEST_CASE("a step that does not wait updates a parameter that has no dimensions") {
+  const torch::Tensor temperature = torch::ones({}).requires_grad_();
+  FusedSGD optimizer({temperature}, optim::SGDOptions(0.25),
+                     {.uses_libtorch_op = test::each_of({false, true})});
+  temperature.mutable_grad() = torch::full({}, 4.0F);
+  CHECK(optimizer.clip_and_step_async(0, 0.5).item<double>() == 2);
+  CHECK(temperature.item<float>() == 0.5);
+}
+
 TEST_CASE("a saved optimizer goes on bit for bit, and fits no other") {
   for_each_variant([&]<typename Fused, typename Plain>(const auto& options) {
     const TensorList weights = seeded_weights(torch::kBFloat16);

@@ -1,10 +1,15 @@
 """What saves memory must not change the results, and the speed is logged."""
 
+import json
+import re
+import shlex
+
 import pytest
 
+from rigs.examples import blocks, commands_of
 from rigs.place import KEY, OTHER_KEY, WAYPOST, steps
 from rigs.ranks import launcher
-from rigs.training import QUIET_MACHINE, all_values, curve, finetune
+from rigs.training import QUIET_MACHINE, all_values, curve, finetune, write_text
 
 DROPOUT = ["model.dropout=0.1", "lora.rank=2", "lora.dropout=0.2"]
 CONSTANT = ["optimizer.decay=constant", "eval.every=0"]
@@ -87,3 +92,40 @@ def test_a_run_resumes_in_another_precision(place, tiny, text, first, second):
         place.waypost(*finetune("steps=10", f"precision={second}", *CONSTANT, key=key))
     later, unchanged = (curve(place, key=key)["values"][5:] for key in (KEY, OTHER_KEY))
     assert later == pytest.approx(unchanged, rel=0.005)
+
+
+def save_hollow_llama_3_8b(folder, tiny):
+    """Its file of weights is a header and a hole, which takes no space and is all a dry run reads."""
+    sizes = {"vocab_size": 128_256, "hidden_size": 4096, "intermediate_size": 14_336}
+    sizes |= {"num_hidden_layers": 32, "num_attention_heads": 32, "num_key_value_heads": 8}
+    config = tiny.transformers.LlamaConfig(**sizes, max_position_embeddings=8192, dtype="bfloat16")
+    config.save_pretrained(folder)
+    tiny.save_tokenizer(folder, "llama")
+    with tiny.torch.device("meta"):
+        model = tiny.transformers.LlamaForCausalLM(config)
+    tensors, end = {}, 0
+    for name, weights in model.named_parameters():
+        start, end = end, end + 2 * weights.numel()
+        tensors[name] = {"dtype": "BF16", "shape": weights.shape, "data_offsets": [start, end]}
+    assert end == 2 * 8_030_261_248
+    header = json.dumps(tensors).encode()
+    with open(folder / "model.safetensors", "wb") as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        file.truncate(file.tell() + end)
+
+
+def test_the_guide_has_the_real_estimates_for_an_8b_model(place, tiny):
+    save_hollow_llama_3_8b(place.folder / "Llama-3-8B", tiny)
+    write_text(place.folder / "book.txt", words=60_000)
+    (command,) = re.findall(r"waypost (.*--dry-run.*)", commands_of("how-to/gpu.md"))
+    words = shlex.split(command)
+    estimate, advice = blocks("how-to/gpu.md", "text")
+    assert place.waypost(*words).stdout.endswith(estimate)
+    # gpu_test.cpp has the advice's words. Its two figures are the dry run's.
+    before, cure, after = re.search(
+        r"about (.+?) of .*; with (.+) that would be about (.+)", " ".join(advice.split())
+    ).groups()
+    first = ["optimizer.shard=false", "model.activation_checkpointing=true"]
+    for figure, settings in [(before, first), (after, first + cure.split())]:
+        shown = place.waypost(*words[:-3], *settings, *words[-3:]).stdout
+        assert f"about {figure} on each GPU" in shown

@@ -44,7 +44,7 @@ def boost_headers(include: Path, sources: Iterable[Path]) -> Set[Path]:
     found: Set[Path] = set()
     pending = list(sources)
     while pending:
-        names = re.findall(r'[<"](boost/[\w/]+\.h(?:pp)?)[>"]', pending.pop().read_text("latin-1"))
+        names = re.findall(r'[<"](boost/[\w/]+\.\w+)[>"]', pending.pop().read_text("latin-1"))
         new = {include / name for name in names if (include / name).exists()} - found
         found |= new
         pending += new

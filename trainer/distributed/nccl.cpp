@@ -4,6 +4,7 @@
 
 #ifdef WAYPOST_TORCH_CUDA
 
+#include <algorithm>
 #include <set>
 
 #include <ATen/cuda/CUDAContext.h>
@@ -11,6 +12,7 @@
 
 #include "trainer/base/messages.hpp"
 #include "trainer/distributed/process_group.hpp"
+#include "trainer/distributed/watchdog.hpp"
 
 namespace waypost::trainer {
 namespace {
@@ -22,10 +24,16 @@ class NcclCollectives : public Collectives {
 
   /// A shutdown waits for all operations, and after a failure some may never end.
   ~NcclCollectives() override {
-    if (World::has_failed_together() || std::uncaught_exceptions() > 0) {
-      group_->abort();
-    } else {
-      group_->shutdown();
+    try {
+      if (World::has_failed_together() || std::uncaught_exceptions() > 0) {
+        group_->abort();
+      } else {
+        group_->shutdown();
+      }
+    } catch (const std::exception& error) {
+      print_message({}, concat("waypost: NCCL did not close: ", as_error(error).what()));
+      // The group's destructor would try again, and its exception would end the process.
+      std::ignore = group_.release();
     }
   }
 
@@ -91,6 +99,26 @@ c10::intrusive_ptr<c10d::TCPStore> shared_store(const World& world) {
   return opened;
 }
 
+/// Collective. NCCL connects at its first operation, so this makes a failure show before the run
+/// starts. A rank that fails cannot tell the others, which may be waiting inside NCCL with no
+/// limit. Their watchdogs end them when it exits.
+void connect_gpus(Collectives& collectives, const World& world, torch::Device device) {
+  const torch::Tensor ranks = torch::ones({1}, device);
+  const Watchdog::Waiting waiting;
+  try {
+    collectives.all_reduce(ranks)();
+  } catch (const c10::Error& error) {
+    // The cause is in the last of several lines.
+    std::string cause = error.msg();
+    std::ranges::replace(cause, '\n', ' ');
+    throw Error(ErrorKind::io,
+                concat("rank ", world.rank(), " cannot connect by NCCL (", cause,
+                       "); NCCL_DEBUG=INFO shows more. If Slurm hides the tasks' GPUs from each "
+                       "other, ask for --gpus-per-node in place of --gpus-per-task"));
+  }
+  require(ranks.item<int>() == world.size(), "NCCL gave a wrong sum; check its installation");
+}
+
 }  // namespace
 
 std::unique_ptr<Collectives> make_nccl_collectives(const World& world, torch::Device device,
@@ -114,12 +142,8 @@ std::unique_ptr<Collectives> make_nccl_collectives(const World& world, torch::De
     made = std::make_unique<NcclCollectives>(c10::make_intrusive<c10d::ProcessGroupNCCL>(
         meeting_place, world.rank(), world.size(), options));
   });
-  // NCCL connects at its first operation. A failure should show before the run starts.
-  world.together([&] {
-    const torch::Tensor ranks = torch::ones({1}, device);
-    made->all_reduce(ranks)();
-    require(ranks.item<int>() == world.size(), "NCCL gave a wrong sum; check its installation");
-  });
+  const Watchdog::WaitLimit limit(timeout_seconds);
+  connect_gpus(*made, world, device);
   return made;
 }
 

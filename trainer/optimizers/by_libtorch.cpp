@@ -55,7 +55,8 @@ void add_entry(Lists& lists, const Entry& entry, double gradient_scale) {
   lists.weights.push_back(weights);
   lists.elements += weights.numel();
   if (lists.scale.defined()) {
-    lists.gradients.push_back(gradient * lists.scale);
+    // A gradient without dimensions would take the scale's type.
+    lists.gradients.push_back((gradient * lists.scale).type_as(gradient));
   } else {
     lists.gradients.push_back(gradient_scale == 1 ? gradient : gradient * gradient_scale);
   }

@@ -188,9 +188,10 @@ void RecipeContext::note(const std::string& line) const {
 
 int run_recipe(const Config& config, const World& world) {
   if (world.size() > 1) require_one_training(config, world);
-  if (config.arguments.optimize) keep_freed_memory();
   torch::Device device = torch::kCPU;
   world.together([&] { device = take_device(config.arguments.device, world); });
+  // With a GPU, the host would only keep the memory into which the weights were loaded.
+  if (config.arguments.optimize && device.is_cpu()) keep_freed_memory();
   torch::manual_seed(static_cast<std::uint64_t>(config.arguments.seed));
   // The recipe prepares before the run starts, so that a mistyped path leaves no empty experiment.
   const std::optional<RecipeOutputs> prepared = prepare_recipe({&config, world});

@@ -1,7 +1,8 @@
 // Binds `waypost::Run` as `_native.Run`, the base class of Python's `waypost.Run`. Options and
 // nested values cross as JSON text, which the Python side has already converted and checked. `log`
-// is the exception: it reads a dict of plain numbers directly, and runs no Python code at all.
+// is the exception: it reads a dict of plain numbers directly, and as a rule runs no Python code.
 #include <memory>
+#include <unordered_map>
 
 #include <waypost/waypost.hpp>
 
@@ -64,6 +65,48 @@ AssetOptions asset_of(std::string_view json) {
           .hides_secrets = given.value("hides_secrets", false)};
 }
 
+/// Counts a run's logging calls by the place in the program that they come from.
+class Origins {
+ public:
+  [[nodiscard]] std::uint64_t call_count() const { return call_count_; }
+
+  /// Counts a call, and returns whether it is among the first from its place. The innermost `depth`
+  /// frames make up the place, because two loops may log through the same helper.
+  bool add_call(int depth) {
+    ++call_count_;
+    if (counts_.size() >= places_max) return false;
+    int& count = counts_[place_of_caller(depth)];
+    if (count == first_calls) return false;
+    ++count;
+    return true;
+  }
+
+ private:
+  static constexpr std::size_t places_max = 256;
+  static constexpr int first_calls = 3;
+
+  static std::uint64_t place_of_caller(int depth) {
+    static PyObject* const back = PyUnicode_InternFromString("f_back");
+    static PyObject* const offset = PyUnicode_InternFromString("f_lasti");
+    constexpr std::uint64_t prime = 0x100000001b3;
+    std::uint64_t hash = 0;
+    nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+    for (int level = 0; frame.is_valid() && !frame.is_none(); ++level) {
+      const nb::object code = nb::steal(reinterpret_cast<PyObject*>(
+          PyFrame_GetCode(reinterpret_cast<PyFrameObject*>(frame.ptr()))));
+      hash = (hash ^ reinterpret_cast<std::uintptr_t>(code.ptr())) * prime;
+      hash = (hash ^ static_cast<std::uint64_t>(PyLong_AsLong(nb::getattr(frame, offset).ptr()))) *
+             prime;
+      if (level + 1 == depth) break;
+      frame = nb::getattr(frame, back);
+    }
+    return hash;
+  }
+
+  std::uint64_t call_count_ = 0;
+  std::unordered_map<std::uint64_t, int> counts_;
+};
+
 /// A run as Python holds it. The GIL guards its members. What is logged after the end, or through a
 /// copy that came by pickle, goes to a helper attempt on behalf of the first, which is opened when
 /// it is first needed.
@@ -93,6 +136,7 @@ class Handle {
   [[nodiscard]] const Options& options() const { return options_; }
   /// Returns null after `end`, and for a helper that has not logged yet.
   [[nodiscard]] Run* if_open() const { return run_.get(); }
+  Origins& origins() { return origins_; }
 
   const std::shared_ptr<Run>& opened() {
     if (!run_) [[unlikely]]
@@ -121,7 +165,15 @@ class Handle {
  private:
   Options options_;
   std::shared_ptr<Run> run_;
+  Origins origins_;
 };
+
+/// A run's watch sees only the first logging calls, and would miss the loop of a later stage. So a
+/// call from a new place has the next one reported.
+void note_origin(nb::pointer_and_handle<Handle> self, int depth) {
+  if (self.p->origins().add_call(depth)) [[unlikely]]
+    self.h.attr("_report_next_log")();
+}
 
 // The `plain_*` functions accept only objects that can be read without running Python code, so no
 // other thread or signal handler can come between them and the write.
@@ -186,13 +238,15 @@ void log_any(nb::pointer_and_handle<Handle> self, nb::handle metrics, nb::handle
   if (run != nullptr && is_flag &&
       log_plain(*run, metrics,
                 plain_position(step, epoch, context, steps_restart.ptr() == Py_True))) [[likely]] {
+    note_origin(self, 3);
     return;
   }
   PyErr_Clear();
   self.h.attr("_log_converted")(metrics, step, epoch, context, steps_restart);
 }
 
-void log_numbers(Handle& self, const std::vector<std::pair<std::string, double>>& numbers,
+void log_numbers(nb::pointer_and_handle<Handle> self,
+                 const std::vector<std::pair<std::string, double>>& numbers,
                  const std::vector<std::pair<std::string, std::string>>& texts,
                  std::optional<std::int64_t> step, std::optional<double> epoch,
                  std::string_view context, bool steps_restart) {
@@ -200,8 +254,10 @@ void log_numbers(Handle& self, const std::vector<std::pair<std::string, double>>
   std::vector<Metric> metrics;
   metrics.reserve(numbers.size());
   for (const auto& [name, number] : numbers) metrics.emplace_back(name, number);
-  self.opened()->log(metrics, position);
-  for (const auto& [name, text] : texts) self.opened()->log_text_metric(name, text, position);
+  self.p->opened()->log(metrics, position);
+  for (const auto& [name, text] : texts) self.p->opened()->log_text_metric(name, text, position);
+  // Waypost's own layers take up to five of these frames.
+  note_origin(self, 8);
 }
 
 std::map<std::string_view, bool> captured_by(Handle& self) {
@@ -302,6 +358,7 @@ void bind_run(nb::module_& module) {
       .def_prop_ro("store", [](const Handle& self) { return self.options().store; })
       .def_prop_ro("_attempt", [](const Handle& self) { return self.options().on_behalf_of; })
       .def_prop_ro("_is_open", [](const Handle& self) { return self.if_open() != nullptr; })
+      .def_prop_ro("_log_count", [](Handle& self) { return self.origins().call_count(); })
       .def("_place",
            [](Handle& self) {
              return std::pair(self.opened()->rank(), self.opened()->is_resumed());

@@ -423,7 +423,7 @@ void ActiveRun::report_doubt(State state, std::string_view error) const noexcept
   if (state == State::finished && has_child_ends_)
     status = store::Experiment(folder(), placement_.sample()).history().status;
   if (status.state != State::unknown || status.error.empty()) return;
-  const std::string doubt = status.error.substr(0, status.error.find('\n'));
+  const std::string doubt = store::last_line_of(status.error);
   notifier_.warn(concat("the run's state is unknown: ", redactor_->redact_text(doubt)));
 } catch (const std::exception&) {
   return;  // The end is recorded, and `waypost show` gives the state.

@@ -142,10 +142,11 @@ bool is_carried_on(std::size_t index, const Children& children,
   });
 }
 
+/// What was seen comes last, because that is the line of an error that tables show.
 ExperimentStatus in_doubt(const std::string& seen, const std::string& traceback = "") {
   return {State::unknown, true,
-          concat(seen, R"(; to leave no doubt, call run.end("finished") or run.end("failed"))",
-                 traceback.empty() ? "" : "\n", traceback)};
+          concat(trim(traceback), traceback.empty() ? "" : "\n", seen,
+                 R"(; to leave no doubt, call run.end("finished") or run.end("failed"))")};
 }
 
 /// Returns what an unfinished child that did the training means for the launch.

@@ -134,6 +134,18 @@ def test_a_late_batch_that_is_skipped_fails_nothing(place):
     assert place.show()["state"] == "finished"
 
 
+@pytest.mark.parametrize(("raises", "state"), [("n > 50", "unknown"), ("50 < n < 60", "finished")])
+def test_a_logging_call_whose_argument_raises_is_no_progress(place, raises, state):
+    body = f"""
+        run = waypost.start(key=KEY)
+        for n in range(99):
+            try: run.log(dict(loss=1 / (not {raises})), step=n)
+            except ZeroDivisionError: pass
+        """
+    run_script(place, body)
+    assert place.show()["state"] == state
+
+
 SKIPPING = """
     run = waypost.start()
     for step in range(1, 391):

@@ -46,6 +46,33 @@ def test_a_later_loop_is_surely_training_only_if_it_counts_steps(place, training
     assert place.show()["state"] == state
 
 
+@pytest.mark.parametrize(
+    "later",
+    [
+        "try: through_helper()\nexcept ArithmeticError: pass",
+        "try:\n  for n in 3, 2, 1, 0: log(1 / n)\nexcept ArithmeticError: pass",
+        "catching(run)",
+        "for stage in int, through_helper:\n  try: stage()\n  except ArithmeticError: pass",
+    ],
+)
+@pytest.mark.parametrize("number", ["float", "__import__('fractions').Fraction"])
+def test_a_later_stage_is_found_however_it_logs(place, later, number):
+    body = f"""
+def log(loss): run.log(dict(loss={number}(loss)))
+def through_helper():
+    for n in 3, 2, 1, 0: log(1 / n)
+def catching(tracker):
+    try:
+        for n in 3, 2, 1, 0: tracker.log(dict(loss=1 / n))
+    except ArithmeticError: pass
+run = waypost.start(key=KEY)
+for step in range(100): log(1)
+{later}
+"""
+    run_script(place, body)
+    assert place.show()["state"] == "unknown"
+
+
 STAGES = """
 run = waypost.start(key=KEY)
 def tune(tracker):
@@ -58,12 +85,13 @@ except ZeroDivisionError: pass
 
 def test_a_doubt_is_said_once_with_its_cure_and_its_traceback(place):
     said = run_script(place, STAGES).stderr
-    doubt, *traceback = place.show()["error"].splitlines()
+    *traceback, doubt = place.show()["error"].splitlines()
     assert 'run.end("finished") or run.end("failed")' in doubt
     assert traceback[-1].startswith("ZeroDivisionError")
     assert said.count(f"the run's state is unknown: {doubt}\n") == 1
     assert f"unknown: {doubt}" in place.waypost("show", place.keys()[0]).stdout
-    assert "unknown" in place.waypost("ls", "--state", "unknown").stdout
+    assert doubt.startswith("ZeroDivisionError broke off a loop")
+    assert doubt in place.waypost("ls", "--state", "unknown", "--columns", "error").stdout
 
 
 @pytest.mark.parametrize(

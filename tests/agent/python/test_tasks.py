@@ -22,6 +22,22 @@ def test_a_threads_crash_counts_if_it_did_most_of_the_logging(place, in_thread, 
     assert place.show()["state"] == state
 
 
+def test_a_crash_of_one_of_several_threads_that_train_leaves_a_doubt(place):
+    body = """
+        import threading
+        run = waypost.start(key=KEY)
+        def fold(number):
+            for step in range(50): run.log({f"loss{number}": 1 / (number or step - 9)}, step=step)
+        for number in 1, 0, 2:
+            thread = threading.Thread(target=fold, args=(number,))
+            thread.start()
+            thread.join()
+        """
+    run_script(place, body)
+    shown = place.show()
+    assert (shown["state"], "ZeroDivisionError" in shown["error"]) == ("unknown", True)
+
+
 POOLS = {
     "threads": "with futures.ThreadPoolExecutor(2) as pool: pool.map(trial, LRS)",
     "processes": "with futures.ProcessPoolExecutor(2) as pool: pool.map(trial, LRS)",
@@ -79,14 +95,15 @@ def test_a_second_task_in_one_thread_is_judged_too(place):
 
 
 @pytest.mark.parametrize(
-    ("work", "waits", "state"),
+    ("work", "waits", "score", "state"),
     [
-        ("run.log({'x': 1}, step=step)", "pass", "unknown"),
-        ("run.log({'cpu': 1})", "pass", "finished"),
-        ("run.log({'x': 1}, step=step)", "items.get()", "finished"),
+        ("run.log({'x': 1}, step=step)", "pass", True, "unknown"),
+        ("run.log({'cpu': 1})", "pass", True, "finished"),
+        ("run.log({'x': 1})", "pass", False, "unknown"),
+        ("run.log({'x': 1}, step=step)", "items.get()", True, "finished"),
     ],
 )
-def test_a_daemon_thread_that_trains_may_have_been_cut_off(place, work, waits, state):
+def test_a_daemon_thread_that_trains_may_have_been_cut_off(place, work, waits, score, state):
     body = f"""
         import queue, threading, time
         run, items, ready = waypost.start(key=KEY), queue.Queue(), threading.Event()
@@ -97,7 +114,7 @@ def test_a_daemon_thread_that_trains_may_have_been_cut_off(place, work, waits, s
             time.sleep(600)
         threading.Thread(target=work, daemon=True).start()
         ready.wait()
-        run.log(dict(score=1))
+        if {score}: run.log(dict(score=1))
         """
     run_script(place, body)
     assert place.show()["state"] == state

@@ -20,7 +20,7 @@ void add_ls(CommandLine& line) {
       "Filters may be combined and repeated. Text in a filter may "
       "have the wildcards `*` and `?`.",
       "waypost ls --tag sweep --state finished --sort best:val/loss --limit 10 --columns +lr\n"
-      "  waypost ls --state dead,failed --columns +job,host,step,error",
+      "  waypost ls --state dead,failed,unknown --columns +job,host,step,error",
       [&] { return list(line.store(), given); });
   add_repeatable(command, "--state", "running|finished|failed|preempted|dead|unknown,...",
                  given.states, "Keep the experiments that are in any of these states.");

@@ -29,17 +29,10 @@ void print_section(const Row& heading, const Json& items, RowOf row_of,
   print_table(rows, Heading::first_row, expendable);
 }
 
-/// A traceback ends with its cause, while the error of an `unknown` run begins with the doubt.
-std::string gist_of_error(const Json& ended) {
-  const std::string error = cell_of(ended.at("error"));
-  if (ended.at("state") == "unknown") return error.substr(0, error.find('\n'));
-  return std::string(store::last_line_of(error));
-}
-
 void print_heading(const Json& full) {
   std::string state = full.at("state");
   if (state == "dead") state += ", last seen at " + store::format_time(full.at("last_seen"));
-  if (!full.at("error").is_null()) state += ": " + gist_of_error(full);
+  if (!full.at("error").is_null()) state += ": " + store::last_line_of(cell_of(full.at("error")));
   std::string tags;
   for (const Json& tag : full.at("tags")) tags += (tags.empty() ? "" : ", ") + cell_of(tag);
   print_table({{"key", cell_of(full.at("key"))},
@@ -83,7 +76,7 @@ void print_attempt_problems(const Json& attempt) {
   if (dropped > 0)
     print_table({{prefix + " dropped " + store::pluralize(dropped, "point")}}, Heading::none);
   if (attempt.at("error").is_null()) return;
-  print_table({{prefix + ":", gist_of_error(attempt)}}, Heading::none);
+  print_table({{prefix + ":", store::last_line_of(cell_of(attempt.at("error")))}}, Heading::none);
 }
 
 void print_metrics(const Json& metrics) {

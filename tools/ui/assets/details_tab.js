@@ -39,12 +39,6 @@ function surroundingsOf(details) {
   );
 }
 
-/** A traceback ends with its cause, while the error of an `unknown` run begins with the doubt. */
-function gistOf({ error, state }) {
-  const lines = error?.trim().split("\n");
-  return lines?.at(state === "unknown" ? 0 : -1);
-}
-
 function attemptRow(one) {
   return [
     one.attempt,
@@ -56,7 +50,7 @@ function attemptRow(one) {
     one.first_step === null ? "–" : `${one.first_step} to ${one.last_step}`,
     formatTime(one.started),
     formatDuration(one.last_seen - one.started),
-    make("td", { className: "value" }, gistOf(one)),
+    make("td", { className: "value" }, one.error?.trim().split("\n").at(-1)),
   ];
 }
 

@@ -1,8 +1,9 @@
 """Finds a run's training loop, to tell whether an exception or a signal has cut it short.
 
-Each run remembers the call stacks of its start and of its first logging calls. A training loop is
-a loop that does not hold the start, and that holds one of those calls or uses the variable to which
-the run was assigned. `verdicts` says what a caught exception means for such a loop.
+Each run remembers the call stacks of its start, of its first logging calls, and of the first from
+each new place. A training loop is a loop that does not hold the start, and that holds one of those
+calls or uses the variable to which the run was assigned. `verdicts` says what a caught exception
+means for such a loop.
 """
 
 from __future__ import annotations
@@ -15,8 +16,9 @@ from typing import NamedTuple
 from waypost._states import bytecode, scope, variables
 from waypost._states.frame_events import followed_codes
 
-# Later logging calls are not looked at, so that they cost nothing.
+# Later logging calls are looked at only if they come from a new place, so that they cost little.
 LOGS_MAX = 32
+_STACKS_MAX = 512
 
 # The `id`s of the functions that are followed only until a run has trained.
 _candidates: set[int] = set()
@@ -81,7 +83,7 @@ class CallSites:
 
     def __init__(self, starter: FrameType) -> None:
         self._start = stack_from(starter)
-        # The stacks of the first logging calls.
+        # The stacks of the logging calls that were looked at.
         self.logs: list[Stack] = []
         self._frames: set[int] = set()
         self._follow(self._start)
@@ -107,11 +109,17 @@ class CallSites:
 
     @property
     def repeated_logs(self) -> list[Stack]:
-        """The stacks of those first logging calls that have repeated."""
+        """The stacks of those logging calls that have repeated."""
         return [stack for stack in self.logs if self.has_repeated(stack)]
 
     def has_repeated(self, stack: Stack) -> bool:
         return self._counts[chain_of(stack)] > 1
+
+    def has_logged_most(self, task: CodeType) -> bool:
+        """Whether the threads that run this function have made most of the logging calls."""
+        counts = list(self._counts.items())
+        own = sum(count for chain, count in counts if chain and chain[-1][0] == id(task))
+        return own > 1 and 2 * own > sum(count for _, count in counts)
 
     def calls_so_far(self) -> set[tuple[int, int]]:
         """Returns each call that has led to a logging call, in the form of `chain_of`."""
@@ -123,7 +131,8 @@ class CallSites:
         while caller.f_back and caller.f_globals.get("__package__") in ("waypost", "comet_ml"):
             caller = caller.f_back
         stack = stack_from(caller)
-        if len(self.logs) < LOGS_MAX:
+        is_new = not self._counts[chain_of(stack)]
+        if len(self.logs) < (_STACKS_MAX if is_new else LOGS_MAX):
             self.logs.append(stack)
             self._follow(stack)
         self._counts[chain_of(stack)] += 1

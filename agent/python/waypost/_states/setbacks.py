@@ -27,10 +27,11 @@ from waypost._states.verdicts import Meaning, Verdict, judge
 # Fewer exceptions than this since the last logging call are only bad batches.
 _SKIPS_MIN = 3
 
+# Each takes the name of the exception.
 _DOUBTS = {
-    Meaning.BREAKS_LATER_LOOP: "an exception broke off a loop that may have been training",
-    Meaning.SKIPS: "the training loop kept catching exceptions after it last logged",
-    Meaning.MAY_STOP: "the training loop caught an exception, and may have stopped for it",
+    Meaning.BREAKS_LATER_LOOP: "{} broke off a loop that may have been training",
+    Meaning.SKIPS: "the training loop kept catching {} after it last logged",
+    Meaning.MAY_STOP: "the training loop caught {}, and ended soon after",
 }
 _NONE = Verdict(Meaning.HARMLESS)
 
@@ -115,6 +116,8 @@ class Setbacks:
         self.skips = 0
         self._skips_survived = 0
         self._last_skipped = identity_of(None)
+        # The two counts before the last logging call, and how many calls the run had completed.
+        self._before_log = (0, 0, -1)
 
     @property
     def doubt(self) -> str:
@@ -148,7 +151,7 @@ class Setbacks:
             self._suspicion.is_open = False
         self._verdict, self._suspicion = verdict, None
 
-    def add_log(self, stack: Stack, handled: BaseException | None) -> bool:
+    def add_log(self, stack: Stack, handled: BaseException | None, log_count: int) -> bool:
         """Notes a logging call, and returns whether it shows that the training goes on.
 
         For that the same chain of calls must have logged before. A loop of summaries does so too,
@@ -157,6 +160,7 @@ class Setbacks:
         caller is handling, since a handler may log the very failure."""
         if self.skips and identity_of(handled) == self._last_skipped:
             return False
+        self._before_log = self.skips, self._skips_survived, log_count
         self._skips_survived, self.skips = max(self._skips_survived, self.skips), 0
         is_in_loop = is_inside(stack, self._verdict.loops)
         if not self._sites.has_repeated(stack):
@@ -183,7 +187,9 @@ class Setbacks:
         should_log = self._is_first_rank or self._sites.has_trained
         return self.skips >= max(_SKIPS_MIN, 2 * self._skips_survived + 1) and should_log
 
-    def add_exception(self, error: BaseException, frame: FrameType, handler: int) -> bool:
+    def add_exception(
+        self, error: BaseException, frame: FrameType, handler: int, log_count: int
+    ) -> bool:
         """Returns whether the block of `frame` that has this handler may have ended the training.
 
         This is called for every exception that the program handles, and is quick for most."""
@@ -197,6 +203,10 @@ class Setbacks:
         if verdict.meaning not in (Meaning.BROKEN_OFF, Meaning.BREAKS_LATER_LOOP):
             self._verdicts[known] = verdict
         if verdict.meaning is Meaning.SKIPS:
+            # A call is noted before its arguments are computed, and they may be what has raised.
+            if self._before_log[2] == log_count:
+                self.skips, self._skips_survived, _ = self._before_log
+            self._before_log = (0, 0, -1)
             self.skips += 1
             self._last_skipped = identity_of(error)
             if self._suspicion or not self._has_stalled():

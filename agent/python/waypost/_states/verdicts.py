@@ -21,9 +21,9 @@ class Meaning(Enum):
     BROKEN_OFF = auto()
     # It has broken off a loop that may be a second stage of the training, or optional work.
     BREAKS_LATER_LOOP = auto()
-    # The training loop goes on, but may have skipped a batch or an epoch.
+    # The training loop goes on, but may have skipped a batch.
     SKIPS = auto()
-    # The loop around the handler may stop for it, or skip its other passes.
+    # The loop around the handler may stop for it, or have no pass left to make up for it.
     MAY_STOP = auto()
 
 
@@ -33,7 +33,7 @@ class Verdict(NamedTuple):
     loops: tuple[Loop, ...] = ()
     # Whether the handler sets a flag that the loop tests, and so has the same effect each time.
     sets_flag: bool = False
-    # Whether an epoch's own loop was cut short.
+    # Whether an inner loop that logs was cut short, such as that of an epoch, a fold or a stage.
     cuts_epoch: bool = False
 
 
@@ -67,7 +67,7 @@ def _is_training(sites: CallSites, broken: list[Loop], inner: list[Site], root: 
     `root`. `inner` has the places in the functions that they had called."""
     repeated = [stack for stack in set(sites.repeated_logs) if stack]
     inside = [stack for stack in repeated if is_inside(stack, broken)]
-    return bool(broken) and (
+    return (
         all(stack in inside or stack[-1].code is not root.code for stack in repeated)
         or any(map(counts_steps, inside))
         or any(_logs_steps(sites, site, loop) for site, loop in broken)
@@ -120,13 +120,13 @@ def judge(
         around[here] = going_on
     broken = [(here, loop) for loop in loops if loop not in going_on]
     broken += [(site, loop) for site in inner for loop in sites.training_loops(site)]
-    is_training = _is_training(sites, broken, inner, (here, *callers)[-1])
     if around:
         if resumes is None:
             return _HARMLESS
         receiver = callers[0] if callers and not resumes else None
-        return _judge_in_loop(here, handler, around, is_training, receiver)
+        return _judge_in_loop(here, handler, around, bool(broken), receiver)
     if broken:
+        is_training = _is_training(sites, broken, inner, (here, *callers)[-1])
         meaning = Meaning.BROKEN_OFF if is_training else Meaning.BREAKS_LATER_LOOP
         return Verdict(meaning, tuple(broken))
     if sites.has_trained:
@@ -168,8 +168,7 @@ def _judge_in_loop(
             test.names & names or (site == receiver and site.offset in test.offsets)
             for test in variables.exit_conditions(site.code, loops)
         )
-        runs_on = all(bytecode.runs_until_exhausted(site.code, loop) for loop in loops)
-        if is_tested or (cuts_epoch and (flags.names or not runs_on)):
+        if is_tested or cuts_epoch:
             stopping = tuple((site, loop) for loop in loops)
             sets_flag = is_tested and not flags.accumulate
             return Verdict(Meaning.MAY_STOP, stopping, sets_flag, cuts_epoch)

@@ -31,12 +31,17 @@ from waypost._states.verdicts import counts_steps
 
 # This many logging calls after a warning show that the training has gone on.
 _LOGS_AFTER_WARNING = 2
-_CURE = 'to leave no doubt, call run.end("finished") or run.end("failed")'
 
 # All that exist, ended or not, by key and attempt.
 runs: weakref.WeakValueDictionary[tuple[str, str], _native.Run] = weakref.WeakValueDictionary()
 # Of the open runs that this process started, by the `id` of the run.
 watches: dict[int, Watch] = {}
+
+
+def _in_doubt(seen: str, trace: str = "") -> tuple[str, str]:
+    """What was seen comes last, because that is the line of an error that tables show."""
+    cure = 'to leave no doubt, call run.end("finished") or run.end("failed")'
+    return "unknown", "\n".join([*trace.splitlines(), f"{seen}; {cure}"])
 
 
 def _package_of(frame: FrameType) -> str:
@@ -89,11 +94,13 @@ class Watch(Scope):
         self._logs_since_warning = 0 if signals.was_warned_since(0) else _LOGS_AFTER_WARNING
         self.thread = threading.current_thread()
         # The other threads whose current task has logged to it, each with its first call.
-        self.workers: dict[threading.Thread, Stack] = {}
+        self._workers: dict[threading.Thread, Stack] = {}
         # How many logging calls each thread has made, up to `LOGS_MAX`.
-        self.logs_by_thread: Counter[threading.Thread] = Counter()
+        self._logs_by_thread: Counter[threading.Thread] = Counter()
         # The traceback of an exception that ended its training, unless that has gone on since.
         self.error = ""
+        # The traceback of one of several threads that trained. The others' logging does not clear it.
+        self._worker_error = ""
         # Whether the program caught that exception after the start, and so may know better.
         self.is_error_inferred = False
         # Why a framework does not consider its work complete. Logging does not clear this.
@@ -117,6 +124,10 @@ class Watch(Scope):
     def run(self) -> Any:
         """None only while the garbage collector is about to report that it was dropped."""
         return self.dropped or self._reference()
+
+    @property
+    def _log_count(self) -> int:
+        return getattr(self.run, "_log_count", 0)
 
     @property
     def is_complete(self) -> bool:
@@ -151,25 +162,32 @@ class Watch(Scope):
         if self.has_failed or self.objection:
             return "failed", self.error or self.objection
         if self.error:
-            return "unknown", f"{self._setbacks.doubt}; {_CURE}\n{self.error}"
+            return _in_doubt(self._setbacks.doubt.format(self._blamed[1].__name__), self.error)
         if self.has_succeeded:
             return "finished", ""
+        if self._worker_error:
+            return _in_doubt(
+                "a thread failed while it trained, and others went on", self._worker_error
+            )
         if events.count_gaps() > self._gaps_at_start:
-            return "unknown", f"a debugger or a like tool hid the program's exceptions; {_CURE}"
+            return _in_doubt("a debugger or a similar tool hid the program's exceptions")
         if self._has_busy_daemon():
-            return "unknown", f"a daemon thread still seemed to be training at the end; {_CURE}"
+            return _in_doubt("a daemon thread still seemed to be training at the end")
         return "finished", ""
 
     def _has_busy_daemon(self) -> bool:
-        """Whether a daemon that logs steps is at work, and only daemons have logged twice."""
+        """Whether a daemon that may be the training is at work.
+
+        It may if no other thread has logged, or if it logs steps and no other has logged twice."""
+        counts = list(self._logs_by_thread.items())
+        most = max((count for thread, count in counts if not thread.daemon), default=0)
         busy = [
             thread
-            for thread, stack in list(self.workers.items())
+            for thread, stack in list(self._workers.items())
             if thread.daemon and thread is not threading.current_thread()
-            if stack and counts_steps(stack)
+            if most == 0 or (most == 1 and stack and counts_steps(stack))
         ]
-        others = [count for one, count in list(self.logs_by_thread.items()) if not one.daemon]
-        return bool(busy) and max(others, default=0) < 2 and not all(map(_is_idle, busy))
+        return not all(map(_is_idle, busy))
 
     def on_warning(self, interrupted: FrameType) -> None:
         is_own = self.thread is threading.main_thread()
@@ -195,15 +213,15 @@ class Watch(Scope):
         """Notes a logging call. Returns False if the next call must be reported too."""
         thread = threading.current_thread()
         stack = self._sites.add_log(caller)
-        if thread is not self.thread and thread not in self.workers:
-            self.workers[thread] = stack
+        if thread is not self.thread and thread not in self._workers:
+            self._workers[thread] = stack
             _Worker(self).move_to(caller)
-        self.logs_by_thread[thread] = min(self.logs_by_thread[thread] + 1, LOGS_MAX)
+        self._logs_by_thread[thread] = min(self._logs_by_thread[thread] + 1, LOGS_MAX)
         is_later_cell = not self.is_in_cell
         self._has_logged = self.is_in_cell = True
         self.note_concurrent()
         handled = sys.exc_info()[1]
-        has_gone_on = self._setbacks.add_log(stack, handled)
+        has_gone_on = self._setbacks.add_log(stack, handled, self._log_count)
         if self._logs_since_warning < _LOGS_AFTER_WARNING:
             self._note_log_after_warning(caller)
         # The program has gone on with this run, so a side run that it has dropped was complete.
@@ -219,7 +237,7 @@ class Watch(Scope):
             self._clear_error()
         is_after_warning = self._logs_since_warning < _LOGS_AFTER_WARNING
         is_unsettled = self.error or self._setbacks.skips or is_after_warning
-        return not (is_unsettled or self.logs_by_thread[thread] < LOGS_MAX)
+        return not (is_unsettled or self._logs_by_thread[thread] < LOGS_MAX)
 
     def _clear_error(self) -> None:
         self.error = ""
@@ -275,7 +293,7 @@ class Watch(Scope):
         if not (self._sites.has_frame(frame) or (is_sole and self._sites.may_train_in(frame))):
             return
         had_failed = self.has_failed
-        is_setback = self._setbacks.add_exception(error, frame, handler)
+        is_setback = self._setbacks.add_exception(error, frame, handler, self._log_count)
         if self._setbacks.skips:
             self.expect_log()
         # A handler of the scheduler's warning may raise in order to leave the training loop.
@@ -303,6 +321,20 @@ class Watch(Scope):
         may_be_result = result is self.run or result is UNKNOWN
         if self.error or self.dropped or (self._has_logged and not may_be_result):
             self.end()
+
+    def on_worker_end(self, result: object) -> None:
+        """The current thread's task has logged to the run, and has returned or raised `result`."""
+        thread = threading.current_thread()
+        stack = self._workers.pop(thread, None)
+        # The thread's next task needs following too.
+        self.expect_log()
+        if not isinstance(result, BaseException) or self not in watches.values():
+            return
+        if stack and is_failure(result) and self._sites.has_logged_most(stack[-1].code):
+            self._worker_error = traceback_of(result)
+        if self._logs_by_thread[thread] == max(self._logs_by_thread.values()):
+            self.is_superseded = False
+            self.on_exception(result)
 
     def on_drop(self, run: Any) -> None:
         self.dropped = runs[run.key, run._attempt] = run
@@ -353,14 +385,7 @@ class _Worker(Scope):
         self._watch = watch
 
     def on_task_end(self, result: object) -> None:
-        # The thread's next task needs following too.
-        self._watch.workers.pop(threading.current_thread(), None)
-        self._watch.expect_log()
-        counts = self._watch.logs_by_thread
-        is_training = counts[threading.current_thread()] == max(counts.values())
-        if isinstance(result, BaseException) and is_training and self._watch in watches.values():
-            self._watch.is_superseded = False
-            self._watch.on_exception(result)
+        self._watch.on_worker_end(result)
 
 
 def note_log(run: Any) -> bool:

@@ -147,6 +147,8 @@ struct OwnTrainer : Trainer {
     if (director->orders("throw_at", director->step + 1))
       throw std::runtime_error("the step broke");
     if (director->orders("model_throws", director->step + 1)) throw OwnFailure{"model"};
+    if (director->orders("misshapes_gradient_at", director->step + 1))
+      dynamic_cast<Tagger&>(model()).unused.mutable_grad() = torch::ones({5});
     return output;
   }
 
@@ -168,7 +170,15 @@ struct OwnTrainer : Trainer {
   OptimizerAndScheduler create_optimizer_and_scheduler(std::int64_t steps) override {
     if (director->given.value("rmsprop", false))
       return {std::make_shared<torch::optim::RMSprop>(model().parameters()), {}};
-    if (!director->given.value("sgd", false)) return Trainer::create_optimizer_and_scheduler(steps);
+    if (!director->given.value("sgd", false)) {
+      OptimizerAndScheduler parts = Trainer::create_optimizer_and_scheduler(steps);
+      parts.scheduler = [this, usual = parts.scheduler](std::int64_t step) {
+        if (director->orders("scheduler_throws", step))
+          throw std::runtime_error("there is no rate");
+        return usual(step);
+      };
+      return parts;
+    }
     const auto options =
         torch::optim::SGDOptions(arguments().optimizer.learning_rate).momentum(0.9);
     return {std::make_shared<torch::optim::SGD>(model().parameters(), options),

@@ -17,6 +17,7 @@ from rigs.training import PREEMPTED, all_values, char_lm, checkpoint_steps, curv
     [
         ({"throw_at": [3]}, "rank 1: the step broke"),
         ({"throw_at": [3], "shard": True, "program": "shell"}, "rank 1: the step broke"),
+        ({"scheduler_throws": [3], "shard": True}, "rank 1: there is no rate"),
         ({"nan_at": [3]}, "not finite at step 3"),
         ({"nan_at": [3], "shard": True}, "not finite at step 3"),
         ({"unreadable": 20}, "rank 1: the example is unreadable"),
@@ -38,6 +39,7 @@ def test_a_failure_on_one_rank_ends_both_as_failed(place, fault, message):
         ("hang_at", 1, "shell", "has kept the others waiting for 8 s"),
         ("hang_at", 0, "mpirun", "has kept the others waiting for 8 s"),
         ("leave_at", 1, "shell", "has left the training"),
+        ("misshapes_gradient_at", 1, "shell", "has failed: The size of tensor a (2) must match"),
     ],
 )
 def test_a_lost_rank_is_named_and_the_next_start_resumes(place, fault, culprit, program, verdict):

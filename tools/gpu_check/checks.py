@@ -18,6 +18,8 @@ STEPS = 20
 RATE = 1e-3
 # A vocabulary that is no multiple of 8 takes the kernels' path without vector loads.
 VOCABULARIES = {"llama": 616, "mistral": 610}
+# Matrices that are stored in bf16 stay so with `precision=bf16`, beside split master weights.
+STORED_TYPES = {"llama": "bfloat16", "mistral": "float32"}
 EXAMPLES = [random.Random(seed).choices(range(2, 600), k=3 + 9 * seed) for seed in range(16)]
 METRICS = ("train/loss", "train/gradient_norm")
 TOLERANCES = {"fp32": 2e-3, "bf16": 5e-2}
@@ -28,12 +30,20 @@ Curves = list[list[float]]
 
 def small_run(session: Session, family: str = "llama") -> Settings:
     """Returns the settings that train a small model. The first call saves it and its data."""
+    import torch
+
     from rigs.tiny_models import save_model
 
     model, data = session.folder / family, session.folder / "examples.jsonl"
     if not model.exists():
         sizes = {"hidden_size": 64, "intermediate_size": 96, "max_position_embeddings": 256}
-        save_model(model, family, vocab_size=VOCABULARIES[family], **sizes)
+        save_model(
+            model,
+            family,
+            getattr(torch, STORED_TYPES[family]),
+            vocab_size=VOCABULARIES[family],
+            **sizes,
+        )
         data.write_text("".join(json.dumps({"input_ids": one}) + "\n" for one in EXAMPLES))
     settings: Settings = {"model.path": model, "data.path": data, "batch_size": len(EXAMPLES)}
     return settings | {"steps": STEPS, "log_every": 1, "optimizer.learning_rate": RATE}
@@ -149,13 +159,21 @@ def collectives(session: Session) -> str:
         port = unused.getsockname()[1]
     torchrun = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
     torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}", "--no-python"]
-    settings = small_run(session) | {"batch_size": -(-len(EXAMPLES) // ranks)}
-    key = session.train(settings | {"optimizer.shard": True}, launcher=torchrun)
-    used = session.show(key)["others"].get("collectives")
-    require(used == ("nccl" if session.is_on_gpu else "tcp"), f"the collectives were {used}")
-    return compare(
-        f"{ranks} sharded, over {used}, differ from Transformers by",
-        curves_of(session, key),
-        curves_by_transformers(session.folder / "llama", session.device),
-        TOLERANCES["fp32"],
-    )
+    passes = 2
+    shared = small_run(session) | {"accumulation": passes}
+    shared["batch_size"] = -(-len(EXAMPLES) // (passes * ranks))
+    wanted = curves_by_transformers(session.folder / "llama", session.device)
+    found = []
+    for precision, is_sharded in [("fp32", True), ("bf16", True), ("fp32", False)]:
+        if ranks == 1 and not is_sharded:
+            continue
+        settings = shared | {"precision": precision, "optimizer.shard": is_sharded}
+        key = new_key()
+        # The second start resumes from the shards that the first has saved at its end.
+        for steps in [STEPS // 2, STEPS] if precision == "bf16" else [STEPS]:
+            session.train(settings | {"steps": steps}, key, launcher=torchrun)
+        used = session.show(key)["others"].get("collectives")
+        require(used == ("nccl" if session.is_on_gpu else "tcp"), f"the collectives were {used}")
+        what = f"{'sharded' if is_sharded else 'whole'} in {precision}"
+        found.append(compare(what, curves_of(session, key), wanted, TOLERANCES[precision]))
+    return f"with {ranks} over {used}, the curves differ from Transformers' by: {'; '.join(found)}"

@@ -6,10 +6,14 @@
 
 #include <algorithm>
 #include <set>
+#include <thread>
 
 #include <ATen/cuda/CUDAContext.h>
+#include <ATen/cuda/CUDAEvent.h>
+#include <c10/cuda/CUDAGuard.h>
 #include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
 
+#include "trainer/base/blocking_queue.hpp"
 #include "trainer/base/messages.hpp"
 #include "trainer/distributed/process_group.hpp"
 #include "trainer/distributed/watchdog.hpp"
@@ -17,10 +21,41 @@
 namespace waypost::trainer {
 namespace {
 
+/// Tells the watchdog while the GPU waits for other ranks. The host does not wait with it, but goes
+/// on until CUDA's queue is full, and then blocks in whichever call comes next.
+class StreamWaits {
+ public:
+  explicit StreamWaits(torch::Device device)
+      : thread_([this, device](const std::stop_token& stop) { follow(device, stop); }) {}
+  ~StreamWaits() { ends_.close(); }
+
+  /// Notes that the current stream has just been told to wait.
+  void add() {
+    at::cuda::CUDAEvent end;
+    end.record();
+    ends_.push(std::move(end));
+  }
+
+ private:
+  void follow(torch::Device device, const std::stop_token& stop) try {
+    const c10::cuda::CUDAGuard on_its_device(device);
+    while (const auto end = ends_.pop()) {
+      const Watchdog::Waiting waiting;
+      while (!stop.stop_requested() && !end->query())
+        std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    }
+  } catch (const c10::Error&) {
+    return;  // The GPU has failed, and the training thread's next call reports that.
+  }
+
+  BlockingQueue<at::cuda::CUDAEvent> ends_;
+  std::jthread thread_;
+};
+
 class NcclCollectives : public Collectives {
  public:
-  explicit NcclCollectives(c10::intrusive_ptr<c10d::ProcessGroupNCCL> group)
-      : group_(std::move(group)) {}
+  NcclCollectives(c10::intrusive_ptr<c10d::ProcessGroupNCCL> group, torch::Device device)
+      : group_(std::move(group)), waits_(device) {}
 
   /// A shutdown waits for all operations, and after a failure some may never end.
   ~NcclCollectives() override {
@@ -61,8 +96,11 @@ class NcclCollectives : public Collectives {
 
  private:
   /// The tensor is kept, so that its memory is not used again before the stream has waited.
-  static Wait wait_for(const c10::intrusive_ptr<c10d::Work>& work, const torch::Tensor& kept) {
-    return [work, kept] { work->wait(); };
+  Wait wait_for(const c10::intrusive_ptr<c10d::Work>& work, const torch::Tensor& kept) {
+    return [this, work, kept] {
+      work->wait();
+      waits_.add();
+    };
   }
 
   /// NCCL works in place if one buffer is this rank's part of the other.
@@ -72,6 +110,7 @@ class NcclCollectives : public Collectives {
   }
 
   c10::intrusive_ptr<c10d::ProcessGroupNCCL> group_;
+  StreamWaits waits_;
 };
 
 /// Returns the card's UUID, or nothing for a device that NCCL cannot use, such as a slice of MIG.
@@ -139,8 +178,10 @@ std::unique_ptr<Collectives> make_nccl_collectives(const World& world, torch::De
   const auto meeting_place = shared_store(world);
   std::unique_ptr<Collectives> made;
   world.together([&] {
-    made = std::make_unique<NcclCollectives>(c10::make_intrusive<c10d::ProcessGroupNCCL>(
-        meeting_place, world.rank(), world.size(), options));
+    made =
+        std::make_unique<NcclCollectives>(c10::make_intrusive<c10d::ProcessGroupNCCL>(
+                                              meeting_place, world.rank(), world.size(), options),
+                                          device);
   });
   const Watchdog::WaitLimit limit(timeout_seconds);
   connect_gpus(*made, world, device);

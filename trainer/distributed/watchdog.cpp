@@ -129,6 +129,11 @@ void Watchdog::lose(int rank) {
   end_job(name_of(rank) + " has left the training; see its output", /*is_own=*/true);
 }
 
+void Watchdog::fail(const std::string& cause) {
+  // A verdict is one line.
+  end_job(concat(name_of(rank_), " has failed: ", store::escape_controls(cause)), /*is_own=*/true);
+}
+
 void Watchdog::end_job(const std::string& verdict, bool is_own) {
   send_line("!" + verdict);
   // The process must end even if its store or its output does not answer.

@@ -51,6 +51,8 @@ class Watchdog {
   /// Ends the process after the connection to `rank` has broken. That rank may only have followed
   /// another, so a verdict from the ring is given time to arrive first.
   [[noreturn]] void lose(int rank);
+  /// Ends the job for an error of this rank that has left it out of step with the others.
+  [[noreturn]] void fail(const std::string& cause);
 
  private:
   Watchdog() = default;

@@ -56,10 +56,17 @@ class HostCopier {
     return c10::impl::VirtualGuardImpl(device_.type()).getStream(device_);
   }
 
+  /// Where no more memory can be pinned, the copy still works, but the host waits for it.
+  static torch::Tensor room_for(const torch::Tensor& tensor) try {
+    return torch::empty(tensor.sizes(),
+                        torch::dtype(tensor.dtype()).pinned_memory(tensor.is_cuda()));
+  } catch (const c10::Error&) {
+    return torch::empty(tensor.sizes(), tensor.dtype());
+  }
+
   static void copy_into(torch::Tensor& copy, const torch::Tensor& tensor) {
     if (!copy.defined() || copy.sizes() != tensor.sizes() || copy.dtype() != tensor.dtype())
-      copy = torch::empty(tensor.sizes(),
-                          torch::dtype(tensor.dtype()).pinned_memory(tensor.is_cuda()));
+      copy = room_for(tensor);
     copy.copy_(tensor.detach(), /*non_blocking=*/tensor.is_cuda());
   }
 

@@ -88,6 +88,7 @@ void OptimizerDriver::shard(const std::vector<Bucket>& buckets, Collectives& col
   require(dynamic_cast<FusedOptimizer*>(parts_.optimizer.get()) != nullptr,
           "optimizer.shard needs FusedAdam, FusedAdamW or FusedSGD; use one, or turn it off");
   shard_collectives_ = &collectives;
+  squares_ = torch::empty({1}, torch::device(trainable().front().device()).dtype(torch::kDouble));
   std::map<const void*, const Slot*> slots;
   for (const Bucket& bucket : buckets) {
     for (const Slot& slot : bucket.slots) slots[slot.parameter.unsafeGetTensorImpl()] = &slot;
@@ -111,22 +112,31 @@ void OptimizerDriver::zero_grad() {
 }
 
 OptimizerDriver::Update OptimizerDriver::update(std::int64_t step, double scale) {
-  std::vector<OptimizerParamGroup>& groups = parts_.optimizer->param_groups();
-  if (parts_.scheduler) {
-    const double factor = parts_.scheduler(step);
-    for (std::size_t index = 0; index < groups.size(); ++index)
-      groups[index].options().set_lr(base_rates_[index] * factor);
+  bool owes_squares = shard_collectives_ != nullptr;
+  const auto sum_over_shards = [&](const torch::Tensor& squares) {
+    if (!std::exchange(owes_squares, false)) return;
+    shard_collectives_->all_reduce(squares_.copy_(squares))();
+    squares.copy_(squares_);
+  };
+  try {
+    std::vector<OptimizerParamGroup>& groups = parts_.optimizer->param_groups();
+    if (parts_.scheduler) {
+      const double factor = parts_.scheduler(step);
+      for (std::size_t index = 0; index < groups.size(); ++index)
+        groups[index].options().set_lr(base_rates_[index] * factor);
+    }
+    auto* const fused = dynamic_cast<FusedOptimizer*>(parts_.optimizer.get());
+    return {groups.front().options().get_lr(),
+            fused != nullptr ? fused->clip_and_step_async(clip_, scale, sum_over_shards)
+                             : clip_and_step_unfused(scale)};
+  } catch (...) {
+    // The other ranks wait for this one's part of the norm. With NaN, they skip the update too.
+    if (owes_squares) sum_over_shards(squares_.fill_(NAN));
+    throw;
   }
-  return {groups.front().options().get_lr(), clip_and_step(scale)};
 }
 
-torch::Tensor OptimizerDriver::clip_and_step(double scale) {
-  if (auto* const fused = dynamic_cast<FusedOptimizer*>(parts_.optimizer.get())) {
-    if (shard_collectives_ == nullptr) return fused->clip_and_step_async(clip_, scale);
-    return fused->clip_and_step_async(clip_, scale, [this](const torch::Tensor& squares) {
-      shard_collectives_->all_reduce(squares)();
-    });
-  }
+torch::Tensor OptimizerDriver::clip_and_step_unfused(double scale) {
   const torch::NoGradGuard no_gradients;
   std::vector<torch::Tensor> gradients;
   std::vector<torch::Tensor> norms;

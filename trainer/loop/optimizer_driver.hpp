@@ -52,7 +52,7 @@ class OptimizerDriver {
             torch::Device device);
 
  private:
-  torch::Tensor clip_and_step(double scale);
+  torch::Tensor clip_and_step_unfused(double scale);
 
   OptimizerAndScheduler parts_;
   double clip_;
@@ -63,6 +63,8 @@ class OptimizerDriver {
   std::vector<OwnElements> own_;
   /// Null without sharding.
   Collectives* shard_collectives_ = nullptr;
+  /// The shards' squared norms are added up here. It exists beforehand, since memory may run out.
+  torch::Tensor squares_;
 };
 
 }  // namespace waypost::trainer

@@ -32,6 +32,15 @@ bool is_valid(const Output& output) {
   return output.count > 0 || !(output.loss_sum.item<double>() > 0);
 }
 
+/// Runs a sequence of collective operations. A rank that breaks it off cannot tell the others by a
+/// further one, which they would take for the next of the sequence, so it ends the job.
+void exchange(const World& world, const std::function<void()>& operations) try {
+  operations();
+} catch (...) {
+  if (world.size() == 1) throw;
+  Watchdog::of_process().fail(current_error().what());
+}
+
 }  // namespace
 
 Training::Training(Trainer& trainer, const TrainingInputs& inputs)
@@ -107,15 +116,16 @@ void Training::take_step() {
   StepBatches data;
   StepResult result{.step = state_.step + 1};
   double count = 0;
+  const auto sum_gradients = [this] { exchange(world_, [this] { reducer_->finish(); }); };
   world_.together([&] {
     try {
       data = loader_->next().value();
       count = accumulate_gradients(data.batches, result);
     } catch (...) {
-      reducer_->finish();  // The other ranks are waiting for this one's gradients.
+      sum_gradients();  // The other ranks are waiting for this one's gradients.
       throw;
     }
-    reducer_->finish();
+    sum_gradients();
     checkpointer_.poll();
   });
   world_.sum(std::span(&count, 1));
@@ -171,10 +181,12 @@ void Training::update_weights(StepResult& result) {
     result.learning_rate = learning_rate;
     result.gradient_norm = gradient_norm;
   });
-  reducer_->share_weights();
-  // A resume gives every rank the running statistics of rank 0, so an unbroken run must too.
-  if (world_.size() > 1)
-    copy_from_rank_0(trainer_->model().buffers(), world_, *inputs_.collectives);
+  exchange(world_, [this] {
+    reducer_->share_weights();
+    // A resume gives every rank the running statistics of rank 0, so an unbroken run must too.
+    if (world_.size() > 1)
+      copy_from_rank_0(trainer_->model().buffers(), world_, *inputs_.collectives);
+  });
 }
 
 bool Training::is_logged_step() const {

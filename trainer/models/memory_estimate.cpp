@@ -146,7 +146,8 @@ MemoryEstimate estimate_memory(const ModelConfig& config, const MemoryPlan& plan
   return {.program = bytes(program),
           .weights = bytes(weights),
           .training = bytes(state + checkpoint + gradients + buckets),
-          .activations = bytes(activations)};
+          .activations = bytes(activations),
+          .checkpoint = bytes(3 * float_bytes * trained)};
 }
 
 bool wants_activation_checkpointing(const ModelConfig& config, MemoryPlan plan) {

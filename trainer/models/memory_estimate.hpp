@@ -40,6 +40,8 @@ struct MemoryEstimate {
   /// The gradients, the optimizer's state, and on a CPU the copy for a checkpoint.
   std::uint64_t training = 0;
   std::uint64_t activations = 0;
+  /// The size of a checkpoint, with the shards of all ranks. It is no part of the total.
+  std::uint64_t checkpoint = 0;
 };
 
 MemoryEstimate estimate_memory(const ModelConfig& config, const MemoryPlan& plan);

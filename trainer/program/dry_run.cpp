@@ -115,7 +115,9 @@ std::string describe_gpu_memory(const DryRun& run) {
     text += concat(", or ", store::format_bytes(estimate_memory(*run.model, plan).total()));
   if (chosen == true) text += ",";
   return concat(text, chosen == false ? "" : " with activation checkpointing",
-                describe_parts(bytes));
+                describe_parts(bytes), "\n          on the host, ",
+                store::format_bytes(bytes.weights), " for each rank at the start, and ",
+                store::format_bytes(bytes.checkpoint), " in all for a checkpoint");
 }
 
 std::string describe_memory(const DryRun& run) {

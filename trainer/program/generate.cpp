@@ -7,9 +7,9 @@
 #include <limits>
 #include <random>
 
-#include <torch/cuda.h>
 #include <torch/utils.h>
 
+#include "trainer/base/device.hpp"
 #include "trainer/base/messages.hpp"
 #include "trainer/models/lora.hpp"
 #include "trainer/models/pretrained.hpp"
@@ -103,6 +103,7 @@ Generation parse_generation(std::span<const std::string> assignments) {
 }
 
 void generate(const Generation& generation) {
+  const torch::Device device = take_device("auto", World());
   const bool is_adapter = store::is_present(Path(generation.folder) / adapter_config_file);
   require(is_adapter || generation.base.empty(),
           "this is a whole model, not a LoRA adapter; leave out --model");
@@ -112,7 +113,7 @@ void generate(const Generation& generation) {
           " is not the model that this adapter was trained on; ",
           "name that one's folder with --model");
   if (is_adapter) load_lora(*model, generation.folder);
-  if (torch::cuda::is_available()) model->to(torch::kCUDA);
+  model->to(device);
 
   const Tokenizer& tokenizer = *folder.tokenizer;
   const std::optional<ChatPrompt> chat = chat_for(generation, folder);

@@ -95,7 +95,7 @@ def test_a_run_resumes_in_another_precision(place, tiny, text, first, second):
 
 
 def save_hollow_llama_3_8b(folder, tiny):
-    """Its file of weights is a header and a hole, which takes no space and is all a dry run reads."""
+    """Its file of weights is a header and a hole, which take no space and suit a dry run."""
     sizes = {"vocab_size": 128_256, "hidden_size": 4096, "intermediate_size": 14_336}
     sizes |= {"num_hidden_layers": 32, "num_attention_heads": 32, "num_key_value_heads": 8}
     config = tiny.transformers.LlamaConfig(**sizes, max_position_embeddings=8192, dtype="bfloat16")

@@ -99,7 +99,7 @@ class Watch(Scope):
         self._logs_by_thread: Counter[threading.Thread] = Counter()
         # The traceback of an exception that ended its training, unless that has gone on since.
         self.error = ""
-        # The traceback of one of several threads that trained. The others' logging does not clear it.
+        # The traceback of one of several threads that trained. Others' logging does not clear it.
         self._worker_error = ""
         # Whether the program caught that exception after the start, and so may know better.
         self.is_error_inferred = False

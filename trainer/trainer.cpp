@@ -84,6 +84,8 @@ Trainer::Trainer(std::shared_ptr<Model> model, TrainingArguments arguments)
   trainer::require(model_ != nullptr, "a Trainer needs a model");
   world_.together([this] { model_->to(device_); });
   require_same_on_all_ranks(world_, "the model is", shapes_of(*model_));
+  // All ranks take part in a logged step.
+  arguments_.log_every = std::stoll(world_.broadcast(std::to_string(arguments_.log_every)));
   collectives_ = trainer::make_collectives(world_, device_, arguments_);
   trainer::copy_from_rank_0(model_->parameters(), world_, *collectives_);
   trainer::copy_from_rank_0(model_->buffers(), world_, *collectives_);

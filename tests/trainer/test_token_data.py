@@ -117,7 +117,7 @@ def test_a_dry_run_shows_the_mask_and_the_counts_without_a_gpu_or_a_trace(place)
     assert f"held out  2 examples, with {tokens // 9} tokens" in shown
     assert f"4 rows of up to {tokens // 18} tokens" in shown
     assert "10 steps on 1 rank" in shown
-    assert re.search(r"memory +about [\d.]+ MiB", shown)
+    assert re.search(r"memory +about [\d.]+ GiB on each GPU", shown)
     assert "4 steps on 3 ranks" in dry_run(place, *finetune("epochs=2"), "--ranks", 3)
     assert files_in(place.folder) == before
 

@@ -135,13 +135,14 @@ void Watchdog::fail(const std::string& cause) {
 }
 
 void Watchdog::end_job(const std::string& verdict, bool is_own) {
-  send_line("!" + verdict);
   // The process must end even if its store or its output does not answer.
   std::thread([] {
     std::this_thread::sleep_for(20s);
     _exit(1);
   }).detach();
   const store::MutexLock lock(mutex_);
+  // The verdict comes back round the ring, and the lock keeps that from overtaking the message.
+  send_line("!" + verdict);
   if (is_own) print_message({}, "waypost: " + verdict);
   if (recorder_) recorder_(verdict);
   // Launchers kill all ranks once one has exited, so the others get time to record it too.

@@ -88,12 +88,10 @@ void Training::loop() {
   const Watchdog::WaitLimit limit(arguments_->rank_timeout);
   log_setup();
   loader_.emplace(*inputs_.training, plan_, state_.position, trainer_->device());
-  std::array sums{
-      static_cast<double>(std::ranges::count_if(inputs_.callbacks, &Callback::needs_every_step)),
-      static_cast<double>(world_.rank() == 0 ? arguments_->log_every : 0)};
-  world_.sum(sums);
-  reads_every_step_ = sums[0] > 0;
-  log_every_ = static_cast<std::int64_t>(sums[1]);
+  auto readers =
+      static_cast<double>(std::ranges::count_if(inputs_.callbacks, &Callback::needs_every_step));
+  world_.sum(std::span(&readers, 1));
+  reads_every_step_ = readers > 0;
   trainer_->model().train();
   call_callbacks(&Callback::on_train_begin);
 
@@ -190,7 +188,7 @@ void Training::update_weights(StepResult& result) {
 }
 
 bool Training::is_logged_step() const {
-  return state_.is_at_multiple_of(log_every_) || state_.is_at_last_step();
+  return state_.is_at_multiple_of(arguments_->log_every) || state_.is_at_last_step();
 }
 
 bool Training::needs_results() const {

@@ -71,8 +71,6 @@ class Training {
   bool is_preempted_ = false;
   /// Whether a callback on any rank needs the metrics of every step.
   bool reads_every_step_ = false;
-  /// Rank 0's setting, since all ranks read the results of the steps that it logs.
-  std::int64_t log_every_ = 0;
   std::vector<StepResult> unread_;
   double last_read_loss_ = 0;
 

@@ -143,7 +143,7 @@ def test_a_trial_whose_exception_is_caught_has_failed(place, loop):
         ("try: train(1, 2, 0)\nexcept Exception: pass\nfor n in 1, 2, 3: step(n)", "failed"),
         ("try: train(1, 2, 0)\nexcept Exception: run.end('finished')", "finished"),
         ("train(*range(1, 99))\ntry: tune()\nexcept Exception: pass", "unknown"),
-        ("run.log({'size': 1})\ntry: model = 1 / 0; fit(run)\nexcept Exception: pass", "failed"),
+        ("run.log({'size': 1})\ntry: model = 1 / 0; fit(run)\nexcept Exception: pass", "unknown"),
         ("import math\ntry: math.log(0)\nexcept ValueError: pass", "finished"),
         ("for n in 1, 0:\n try:\n  with open(os.devnull): train(1, n)\n except: pass", "unknown"),
         ("for n in 0, 1:\n try: train(1, 2, n)\n except: pass", "finished"),

@@ -17,6 +17,13 @@ def epoch_loop(epoch):
 def careful(epoch):
     try: epoch_loop(epoch); return True
     except ZeroDivisionError: return False
+def quiet(epoch):
+    try: return loss_of(epoch)
+    except ZeroDivisionError: return None
+def log_all(step):
+    try:
+        for n in 2, 1, 0: run.log({f"norm{n}": 1 / n}, step=step)
+    except ZeroDivisionError: pass
 def careful_step(epoch):
     try: run.log({"x": loss_of(epoch)}, step=epoch); return True
     except ZeroDivisionError: return False
@@ -42,6 +49,11 @@ def careful_step(epoch):
         ("0, 2, 1, 0, 2", "LOG", "errors += 1", "if errors > 1: break", "unknown"),
         ("range(5)", "pass", "pass", "if not careful(e): break", "failed"),
         ("range(5)", "pass", "pass", "ok = careful_step(e)\n if not ok: break", "failed"),
+        ("range(5)", "LOG if e < 2 else 0", "pass", "if quiet(e) is None: break", "failed"),
+        ("range(5)", "pass", "pass", "x = quiet(e)\n if not x: break\n LOG", "failed"),
+        ("0, 1, 2, 2, 2", "e < 2 and LOG", "pass", "quiet(e)", "finished"),
+        ("0, 1, 3", "LOG", "pass", "if quiet(2) == 1: break", "finished"),
+        ("0, 1, 3", "LOG", "pass", "log_all(e)", "finished"),
         ("range(5)", "epoch_loop(e)", "errors += 1", "if errors > 1: break", "finished"),
         ("range(3)", "LOG", "errors += 1", "if e > 8: break", "finished"),
         ("range(3)", "LOG", "errors += 1", "if errors > 8: raise OSError", "finished"),
@@ -113,6 +125,23 @@ def test_so_it_may_in_a_function_with_a_while_loop(place):
         """
     run_script(place, body)
     assert place.show()["state"] == "failed"
+
+
+@pytest.mark.parametrize("test", ["batch < 99", "batch < 99 and run", "True"])
+@pytest.mark.parametrize(
+    ("handler", "state"), [("pass", "finished"), ("continue", "finished"), ("break", "failed")]
+)
+def test_a_while_loop_skips_batches_as_a_for_loop_does(place, test, handler, state):
+    body = f"""
+        run, batch, batches = waypost.start(key=KEY), 0, iter(range(100))
+        while {test}:
+            try: loss = 1 / (95 - (batch := next(batches)))
+            except ZeroDivisionError: {handler}
+            if batch % 10 == 0: run.log(dict(loss=loss), step=batch)
+            if batch == 99: break
+        """
+    run_script(place, body)
+    assert place.show()["state"] == state
 
 
 def test_a_late_batch_that_is_skipped_fails_nothing(place):

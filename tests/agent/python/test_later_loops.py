@@ -1,5 +1,7 @@
 """A loop that breaks off after the training may be its second stage, or optional work."""
 
+import re
+
 import pytest
 
 from rigs.trials import run_script
@@ -73,6 +75,39 @@ for step in range(100): log(1)
     assert place.show()["state"] == "unknown"
 
 
+@pytest.mark.parametrize(
+    ("body", "state"),
+    [
+        ("stage(1)\ntry: stage(0)\nexcept OSError: pass", "unknown"),
+        ("for n in 1, 0, 0:\n try: stage(n)\n except OSError: pass", "unknown"),
+        ("for n in 1, 0, 1:\n try: stage(n)\n except OSError: pass", "finished"),
+        ("for n in 1, 0:\n try:\n  load(n)\n  LOOP\n except OSError: pass", "unknown"),
+        ("stage(1)\ntry: score(0)\nexcept OSError: pass", "finished"),
+        ("try: stage(0)\nexcept OSError: pass\nrun.log({'seconds': 1})", "failed"),
+        ("try: stage(0)\nexcept OSError: stage(1, steps=1)", "finished"),
+        ("try: stage(0)\nexcept OSError: pass\nLOOP", "finished"),
+        ("try:\n import absent\n LOOP\nexcept Exception: pass", "failed"),
+        ("try:\n import absent\n run.log({'x': 1})\nexcept Exception: pass", "finished"),
+        ("run.log({'accuracy': 1})\ntry: score(0)\nexcept OSError: pass", "unknown"),
+        ("run.log({'size': 1})\ntry: stage(0)\nexcept OSError: pass", "failed"),
+    ],
+)
+def test_a_stage_may_crash_before_its_loop_begins(place, body, state):
+    parts = """
+def load(n): n or open("absent")
+def stage(n, steps=9):
+    load(n)
+    for step in range(steps): run.log({"x": 1}, step=step)
+def score(n):
+    load(n)
+    for name in "abc": run.log({name: 1})
+run = waypost.start(key=KEY)
+"""
+    loop = "for step in range(9): run.log({'y': 1}, step=step)"
+    run_script(place, parts + body.replace("LOOP", loop))
+    assert place.show()["state"] == state
+
+
 STAGES = """
 run = waypost.start(key=KEY)
 def tune(tracker):
@@ -90,7 +125,7 @@ def test_a_doubt_is_said_once_with_its_cure_and_its_traceback(place):
     assert traceback[-1].startswith("ZeroDivisionError")
     assert said.count(f"the run's state is unknown: {doubt}\n") == 1
     assert f"unknown: {doubt}" in place.waypost("show", place.keys()[0]).stdout
-    assert doubt.startswith("ZeroDivisionError broke off a loop")
+    assert re.match(r"ZeroDivisionError at \w+\.py:\d+ broke off work", doubt)
     assert doubt in place.waypost("ls", "--state", "unknown", "--columns", "error").stdout
 
 

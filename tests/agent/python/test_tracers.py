@@ -58,7 +58,7 @@ print(json.dumps([tracer, sorted(cover.get_data().arcs(__file__))]))
     ("begins", "commands"),
     [
         ("midway = breakpoint; sweep()", "next\np lr + 40\ncontinue\n"),
-        ("midway = breakpoint; sweep()", "break train\ncontinue\np lr + 40\ncontinue\ncontinue\n"),
+        ("midway = breakpoint; sweep()", "tbreak train\ncontinue\np lr + 40\ncontinue\n"),
         (
             "midway = int; __import__('pdb').run('sweep()')",
             "tbreak train, lr == 0\nc\np lr + 40\nc\n",

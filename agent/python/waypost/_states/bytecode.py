@@ -22,6 +22,7 @@ _NO_FALL_THROUGH = re.compile("RETURN_(VALUE|CONST)|RAISE_|RERAISE|JUMP_(FORWARD
 # A name with `noop` is asyncio's handler, whose event loop then calls the program's own.
 _FLAG_SETTERS = "set|append|put|add|update|touch|open|stop|exit|kill|cancel|request|noop"
 _BRANCH = re.compile("POP_JUMP|JUMP_IF")
+LOADS_ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD")
 
 # The flags of a generator and of `async def` in `co_flags`.
 GENERATOR = 0x20
@@ -202,6 +203,20 @@ def resumes_after(code: CodeType, handler: int) -> list[int] | None:
     return [target for target in targets if target in listing.main] if rest else None
 
 
+def goes_on_after(code: CodeType, loop: range, handler: int) -> bool:
+    """Whether the handler's block is inside the loop, and its `except` clause does not leave it."""
+    # Python tests a `while` once before the loop and then at its end, so the body may come first.
+    parts = [loop.start, *(one.offset for one in branches_of(code) if one.offset in loop)]
+    if all(handler in handlers_around(code, at) for at in parts):
+        return False
+    lines = {at: line for start, end, line in code.co_lines() for at in range(start, end, 2)}
+    resumes = resumes_after(code, handler)
+    # A `continue` goes to the first of those two tests.
+    return resumes is None or any(
+        at in loop or (at < loop.start and lines[at] in map(lines.get, parts[1:])) for at in resumes
+    )
+
+
 def names_in(instructions: Iterable[Instruction]) -> set[str]:
     """Returns the variables, attributes and constant strings that the instructions name."""
     values = (one.argval if type(one.argval) is tuple else (one.argval,) for one in instructions)
@@ -235,10 +250,9 @@ class Use(NamedTuple):
 
 def uses_of(code: CodeType, names: set[str]) -> Iterator[Use]:
     """Yields each place at which the function reads a variable or attribute of one of the names."""
-    of_attribute = ("LOAD_ATTR", "LOAD_METHOD")
     for one, following in itertools.pairwise(listing_of(code).main.values()):
         if "LOAD_" not in one.opname or one.opname == "LOAD_CONST":
             continue
         if names & names_in([one]):
-            attribute = following.argval if following.opname in of_attribute else None
-            yield Use(one.offset, one.opname not in of_attribute, attribute)
+            attribute = following.argval if following.opname in LOADS_ATTRIBUTE else None
+            yield Use(one.offset, one.opname not in LOADS_ATTRIBUTE, attribute)

@@ -20,9 +20,6 @@ from waypost._states.frame_events import followed_codes
 LOGS_MAX = 32
 _STACKS_MAX = 512
 
-# The `id`s of the functions that are followed only until a run has trained.
-_candidates: set[int] = set()
-
 
 class Site(NamedTuple):
     """A call in progress. It holds the frame's `id`, as the frame would keep its locals alive."""
@@ -87,20 +84,16 @@ class CallSites:
         self.logs: list[Stack] = []
         self._frames: set[int] = set()
         self._follow(self._start)
-        # The first batch may raise before any logging call has shown where the training is.
+        # A function that logs nothing, or has not yet, may still catch the training's crash.
         for site in self._start:
-            is_own = "-packages" not in site.code.co_filename
-            for code in _functions_in(site.code) if is_own else ():
-                if id(code) not in followed_codes:
-                    followed_codes[id(code)] = code
-                    _candidates.add(id(code))
+            if "-packages" not in site.code.co_filename:
+                followed_codes.update((id(code), code) for code in _functions_in(site.code))
         # How often each chain of calls has logged, among the calls that were looked at.
         self._counts: Counter[tuple[tuple[int, int], ...]] = Counter()
 
     def _follow(self, stack: Stack) -> None:
         self._frames.update(site.frame for site in stack)
         followed_codes.update((id(site.code), site.code) for site in stack)
-        _candidates.difference_update(id(site.code) for site in stack)
 
     @property
     def has_trained(self) -> bool:
@@ -136,8 +129,6 @@ class CallSites:
             self.logs.append(stack)
             self._follow(stack)
         self._counts[chain_of(stack)] += 1
-        while _candidates and self.has_repeated(stack):
-            followed_codes.pop(_candidates.pop(), None)
         return stack
 
     def uses(self, site: Site) -> list[int]:

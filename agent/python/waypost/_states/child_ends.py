@@ -29,22 +29,19 @@ _busy_stopped_at = 0.0
 _lost = (0.0, "")
 
 
-def _send_signal(child: Any, original: Callable[..., None], number: int) -> None:
-    if child.poll() is None:
-        _signals_sent.setdefault(child, set()).add(number)
-        _stopped[child.pid] = time.monotonic()
-    original(child, number)
-
-
 def _is_pools(process: Any) -> bool:
     return "PoolWorker" in process.name
 
 
-def _stop_process(process: Any, original: Callable[..., None]) -> None:
+def _send_signal(child: Any, original: Callable[..., None], number: int) -> None:
     global _busy_stopped_at
-    if not _is_pools(process) and process._popen and process._popen.poll() is None:
-        _busy_stopped_at = time.monotonic()
-    original(process)
+    if child.poll() is None:
+        _signals_sent.setdefault(child, set()).add(number)
+        _stopped[child.pid] = time.monotonic()
+        processes = sys.modules["multiprocessing"].active_children()
+        if any(one.pid == child.pid and not _is_pools(one) for one in processes):
+            _busy_stopped_at = time.monotonic()
+    original(child, number)
 
 
 def _stop_pool(pool: Any, original: Callable[..., None]) -> None:
@@ -72,8 +69,6 @@ _WRAPPERS: Wrappers = [
     ("popen_fork", "Popen", "_send_signal", _send_signal),
     ("popen_fork", "Popen", "poll", _poll),
     ("popen_forkserver", "Popen", "poll", _poll),
-    ("process", "BaseProcess", "terminate", _stop_process),
-    ("process", "BaseProcess", "kill", _stop_process),
     ("pool", "Pool", "terminate", _stop_pool),
 ]
 
@@ -118,6 +113,6 @@ def record(run: Any, since: float) -> None:
     stopped += [pid for pid, when in list(_stopped.items()) if when >= since]
     is_busy = _busy_stopped_at >= since or not all(map(_is_pools, daemons))
     lost = _lost[1] if _lost[0] >= since else None
-    if stopped or lost:
+    if stopped or lost or is_busy:
         ends = {"stopped": stopped, "busy": is_busy, "lost": lost}
         run._set_detail("child_ends", json.dumps(ends))

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 from waypost import _native
 from waypost._errors import never_raising
 from waypost._states import child_tasks, frame_events, signals
-from waypost._states.exceptions import chain_of, identity_of, is_failure, traceback_of
+from waypost._states.exceptions import identity_of, is_failure, traceback_of, with_contexts
 from waypost._states.scope import Scope, events, listener_for
 from waypost._states.watch import Watch, close, runs, watches
 
@@ -93,7 +93,7 @@ def _amend(address: tuple[str, str], state: str, error: str) -> None:
 
 
 def _fail_ended_runs(frame: FrameType | None, error: BaseException) -> None:
-    for link in chain_of(error) if is_failure(error, is_handled=frame is not None) else ():
+    for link in with_contexts(error) if is_failure(error, is_handled=frame is not None) else ():
         for entry in list(vars(link).get(_ENDED, ())):
             if frame is None or entry[0] == id(frame):
                 vars(link)[_ENDED].remove(entry)

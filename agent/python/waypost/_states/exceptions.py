@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 
 # Not later, at exit: before Python 3.12, its first import makes Python forget to die of a Ctrl-C.
@@ -11,6 +12,7 @@ from collections.abc import Iterator
 from waypost._errors import utf8
 
 _TRACEBACK_CHARACTERS_MAX = 16_000
+# Matches the names of the exceptions that programs raise in place of a `break`.
 _LOOP_ENDERS = (
     "EarlyStop|Empty$|OutOfRangeError|(Stop|Exit|Done|Finish|Complete|Converged)(?!.*Error$)"
 )
@@ -20,6 +22,16 @@ def traceback_of(error: BaseException) -> str:
     if isinstance(error, SystemExit) and isinstance(error.code, int) and not error.__context__:
         return f"exited with status {error.code}"
     return utf8("".join(traceback.format_exception(error)))[-_TRACEBACK_CHARACTERS_MAX:]
+
+
+def name_and_place(error: BaseException) -> str:
+    """Returns its type and where it was raised, as in `OSError at train.py:12`."""
+    places = [
+        f" at {os.path.basename(frame.f_code.co_filename)}:{line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if "-packages" not in frame.f_code.co_filename
+    ]
+    return utf8(type(error).__name__ + "".join(places[-1:]))
 
 
 def is_deliberate(error: BaseException) -> bool:
@@ -54,7 +66,8 @@ def identity_of(error: BaseException | None) -> tuple[int, type]:
     return id(error), type(error)
 
 
-def chain_of(error: BaseException | None) -> Iterator[BaseException]:
+def with_contexts(error: BaseException | None) -> Iterator[BaseException]:
+    """Yields the exception, and then each one during whose handling the last was raised."""
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))

@@ -17,7 +17,7 @@ from waypost import _native
 # The `id`s of a frame and of its code. Holding the frame itself would keep its locals alive.
 FrameKey = tuple[int, int]
 # Stands for a function's result where Python does not reveal it.
-UNKNOWN = object()
+HIDDEN_RESULT = object()
 
 # Exceptions are reported only for these functions, which are listed by their `id`s.
 followed_codes: dict[int, CodeType] = {}

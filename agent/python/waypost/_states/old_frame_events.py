@@ -16,7 +16,13 @@ from typing import Any
 
 from waypost import _native
 from waypost._states import bytecode
-from waypost._states.frame_events import UNKNOWN, JumpListener, Listener, followed_codes, key_of
+from waypost._states.frame_events import (
+    HIDDEN_RESULT,
+    JumpListener,
+    Listener,
+    followed_codes,
+    key_of,
+)
 
 # Stepping is slow, and a handler that runs for longer than this has become the program.
 _STEPS_MAX = 1000
@@ -72,7 +78,7 @@ class _ReturnSentinel:
                 return  # A debugger has replaced it, and the frame goes on.
             frame = frame.f_back
         if _listener:
-            _listener.on_return(self._key, frame, UNKNOWN)
+            _listener.on_return(self._key, frame, HIDDEN_RESULT)
 
 
 def _step(listener: Listener, frame: FrameType, passage: _Passage) -> bool:
@@ -123,7 +129,7 @@ def _on_event(frame: FrameType, event: str, argument: Any) -> bool:
             _listener.on_handler(frame, passage.error, bytecode.TASK_HANDLER)
         _listener.on_unwind(frame, passage.error)
     elif event == "unwind":
-        _listener.on_return(key_of(frame), frame.f_back, UNKNOWN)
+        _listener.on_return(key_of(frame), frame.f_back, HIDDEN_RESULT)
     elif event == "return":
         # A generator that yields has this event too.
         if frame.f_code.co_code[frame.f_lasti] == _RETURN_VALUE:

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from types import FrameType
 
 from waypost._states import bytecode
-from waypost._states.frame_events import UNKNOWN, FrameKey, Listener, followed_codes, key_of
+from waypost._states.frame_events import HIDDEN_RESULT, FrameKey, Listener, followed_codes, key_of
 
 if sys.version_info >= (3, 12):
     from waypost._states import frame_events as events
@@ -60,7 +60,7 @@ class Scope:
     def on_task_end(self, result: object) -> None:
         """A pool's task, a thread or a Hydra job has returned `result`, or has raised it.
 
-        The result of a task in a pool of threads may be `frame_events.UNKNOWN`."""
+        The result of a task in a pool of threads may be `frame_events.HIDDEN_RESULT`."""
 
     def move_to(self, frame: FrameType | None) -> None:
         """With None, it stops listening."""
@@ -86,7 +86,9 @@ def _on_return(frame: FrameKey, caller: FrameType | None, result: object) -> Non
         scope.move_to(None if caller is None or calls_users_code(caller) else caller)
         if module in _TASK_RUNNERS:
             # Only a pool of threads hands a task's result on within the process.
-            scope.on_task_end(None if result is UNKNOWN and module != _THREAD_POOL else result)
+            scope.on_task_end(
+                None if result is HIDDEN_RESULT and module != _THREAD_POOL else result
+            )
 
 
 def _on_unwind(frame: FrameType, error: BaseException) -> None:

@@ -27,13 +27,21 @@ from waypost._states.verdicts import Meaning, Verdict, judge
 # Fewer exceptions than this since the last logging call are only bad batches.
 _SKIPS_MIN = 3
 
-# Each takes the name of the exception.
+# Each takes the name and the place of the exception.
 _DOUBTS = {
-    Meaning.BREAKS_LATER_LOOP: "{} broke off a loop that may have been training",
-    Meaning.SKIPS: "the training loop kept catching {} after it last logged",
+    Meaning.MAY_BREAK_OFF: "{} broke off work that may have been training",
+    Meaning.SKIPS: "a loop that logs kept catching {} after its last point",
     Meaning.MAY_STOP: "the training loop caught {}, and ended soon after",
 }
 _NONE = Verdict(Meaning.HARMLESS)
+
+
+class _Skips(NamedTuple):
+    """The counts of `Setbacks` before a logging call, and how many calls the run had completed."""
+
+    since_log: int
+    survived: int
+    log_count: int
 
 
 class _Suspicion:
@@ -116,8 +124,7 @@ class Setbacks:
         self.skips = 0
         self._skips_survived = 0
         self._last_skipped = identity_of(None)
-        # The two counts before the last logging call, and how many calls the run had completed.
-        self._before_log = (0, 0, -1)
+        self._before_log: _Skips | None = None
 
     @property
     def doubt(self) -> str:
@@ -133,9 +140,9 @@ class Setbacks:
         return bool(self.doubt or (self._suspicion and self._suspicion.is_open))
 
     @property
-    def is_in_loop(self) -> bool:
-        """Whether the run's error was caught inside the training loop."""
-        return self._verdict.meaning in (Meaning.MAY_STOP, Meaning.SKIPS)
+    def concerns_loop(self) -> bool:
+        """Whether the run's error was caught in or around a loop that logs."""
+        return bool(self._verdict.loops)
 
     def note_error(self) -> None:
         """The run has an error from now on, unless its training goes on."""
@@ -160,11 +167,12 @@ class Setbacks:
         caller is handling, since a handler may log the very failure."""
         if self.skips and identity_of(handled) == self._last_skipped:
             return False
-        self._before_log = self.skips, self._skips_survived, log_count
+        self._before_log = _Skips(self.skips, self._skips_survived, log_count)
         self._skips_survived, self.skips = max(self._skips_survived, self.skips), 0
         is_in_loop = is_inside(stack, self._verdict.loops)
         if not self._sites.has_repeated(stack):
-            return is_in_loop and self._verdict.meaning is Meaning.SKIPS
+            is_first_step = self._verdict.meaning is Meaning.BROKEN_OFF and not self._logged_before
+            return is_in_loop and (is_first_step or self._verdict.meaning is Meaning.SKIPS)
         if (suspicion := self._suspicion) is None or not suspicion.is_open:
             was_training = self._logged_before or self._verdict.meaning is Meaning.SKIPS
             return is_in_loop or not was_training or self._has_logged_before(stack)
@@ -188,11 +196,12 @@ class Setbacks:
         return self.skips >= max(_SKIPS_MIN, 2 * self._skips_survived + 1) and should_log
 
     def add_exception(
-        self, error: BaseException, frame: FrameType, handler: int, log_count: int
+        self, error: BaseException, frame: FrameType, handler: int, log_count: int, is_helper: bool
     ) -> bool:
         """Returns whether the block of `frame` that has this handler may have ended the training.
 
-        This is called for every exception that the program handles, and is quick for most."""
+        This is called for every exception that the program handles, and is quick for most. A helper
+        is a function that does not log, and matters only if a loop stops for what it returns."""
         if not (left := left_by(error)):
             return False
         case = (handler, type(error), *chain_of(tuple(left)))
@@ -200,20 +209,23 @@ class Setbacks:
         known = case, len(self._sites.logs)
         if (verdict := self._verdicts.get(known)) is None:
             verdict = judge(self._sites, error, frame, handler, self._is_first_rank)
-        if verdict.meaning not in (Meaning.BROKEN_OFF, Meaning.BREAKS_LATER_LOOP):
+        if verdict.meaning not in (Meaning.BROKEN_OFF, Meaning.MAY_BREAK_OFF):
             self._verdicts[known] = verdict
+        if is_helper and not verdict.sets_flag:
+            return False
         if verdict.meaning is Meaning.SKIPS:
             # A call is noted before its arguments are computed, and they may be what has raised.
-            if self._before_log[2] == log_count:
+            if self._before_log and self._before_log.log_count == log_count:
                 self.skips, self._skips_survived, _ = self._before_log
-            self._before_log = (0, 0, -1)
+            self._before_log = None
             self.skips += 1
             self._last_skipped = identity_of(error)
             if self._suspicion or not self._has_stalled():
                 return False
-        # A training that has survived a flag once always will.
-        is_survived = verdict.sets_flag and not verdict.cuts_epoch and case in self._survived
-        is_weaker = verdict.meaning is Meaning.BREAKS_LATER_LOOP and self._suspicion
+        # A training that has once survived a flag, or the loss of some metrics, always will.
+        is_alike = verdict.has_fixed_step if verdict.cuts_epoch else verdict.sets_flag
+        is_survived = is_alike and case in self._survived
+        is_weaker = verdict.meaning is Meaning.MAY_BREAK_OFF and self._suspicion
         if verdict.meaning is Meaning.HARMLESS or is_survived or is_weaker:
             return False
         self._adopt(verdict)

@@ -13,6 +13,7 @@ from types import CodeType
 from typing import TYPE_CHECKING, NamedTuple
 
 from waypost._states.bytecode import (
+    LOADS_ATTRIBUTE,
     Listing,
     branches_of,
     handlers_around,
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 # For each, how many of its first arguments are the metrics.
 LOGGING_METHODS = {"log": 1, "log_metrics": 1, "log_metric": 2}
 
-_ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD")
 _END_OF_STATEMENT = re.compile("STORE_|POP_(TOP|BLOCK)|FOR_|RETURN_|JUMP_(FORWARD|BACKWARD|ABSOL)")
 _CONSTANT = ("LOAD_CONST", "LOAD_SMALL_INT")
 # The usual names of an object that holds a program's settings.
@@ -69,7 +69,7 @@ def flags_set_by(code: CodeType, handler: int) -> Flags:
     writes = [one for one in clauses if re.match("STORE_(?!SUBSCR)", one.opname)]
     accumulate = any(one.opname.startswith(("BINARY_OP", "INPLACE_")) for one in clauses)
     for before, one in itertools.pairwise(clauses):
-        method = one.argval if one.opname in _ATTRIBUTE else None
+        method = one.argval if one.opname in LOADS_ATTRIBUTE else None
         accumulate |= method in ("append", "add")
         if one.opname == "STORE_SUBSCR" or method in ("append", "add", "set"):
             writes.append(before)
@@ -210,7 +210,7 @@ def logging_calls(code: CodeType) -> set[int]:
     return {
         owner.offset
         for owner, method in itertools.pairwise(listing_of(code).main.values())
-        if method.opname in _ATTRIBUTE and method.argval in LOGGING_METHODS
+        if method.opname in LOADS_ATTRIBUTE and method.argval in LOGGING_METHODS
     }
 
 
@@ -221,7 +221,7 @@ def position_variables(code: CodeType, offset: int) -> set[str] | None:
     computed, and if no logging call is there."""
     listing = listing_of(code)
     for owner, method in itertools.pairwise(listing.main.values()):
-        if method.opname not in _ATTRIBUTE or method.argval not in LOGGING_METHODS:
+        if method.opname not in LOADS_ATTRIBUTE or method.argval not in LOGGING_METHODS:
             continue
         call = _call_of(listing, method)
         if call and owner.offset <= offset < listing.successors[call.offset][0]:

@@ -19,8 +19,8 @@ from waypost._states.exceptions import ends_loop_on_purpose
 class Meaning(Enum):
     HARMLESS = auto()
     BROKEN_OFF = auto()
-    # It has broken off a loop that may be a second stage of the training, or optional work.
-    BREAKS_LATER_LOOP = auto()
+    # It has broken off what may be the training or its second stage, or only optional work.
+    MAY_BREAK_OFF = auto()
     # The training loop goes on, but may have skipped a batch.
     SKIPS = auto()
     # The loop around the handler may stop for it, or have no pass left to make up for it.
@@ -35,6 +35,8 @@ class Verdict(NamedTuple):
     sets_flag: bool = False
     # Whether an inner loop that logs was cut short, such as that of an epoch, a fold or a stage.
     cuts_epoch: bool = False
+    # Whether that inner loop logs at one step, as a loop over the names of metrics does.
+    has_fixed_step: bool = False
 
 
 _HARMLESS = Verdict(Meaning.HARMLESS)
@@ -49,14 +51,31 @@ def counts_steps(stack: Stack) -> bool:
     return names is None or bool(names)
 
 
+def _positions_logged(sites: CallSites, site: Site, loop: range | None) -> list[set[str] | None]:
+    """Returns `position_variables` for each logging call of the loop, or else of the function."""
+    calls = set(sites.uses(site)) & variables.logging_calls(site.code)
+    return [variables.position_variables(site.code, at) for at in calls if not loop or at in loop]
+
+
 def _logs_steps(sites: CallSites, site: Site, loop: range | None) -> bool:
     """Whether the loop, or else the whole function, has a logging call whose step may change."""
-    code = site.code
-    calls = set(sites.uses(site)) & variables.logging_calls(code)
-    passed = (variables.position_variables(code, at) for at in calls if not loop or at in loop)
     return any(
-        names is None or (names & variables.assigned_in(code, loop) if loop else names)
-        for names in passed
+        names is None or (names & variables.assigned_in(site.code, loop) if loop else names)
+        for names in _positions_logged(sites, site, loop)
+    )
+
+
+def _loops_not_reached(
+    sites: CallSites, here: Site, inner: list[Site], handler: int
+) -> tuple[Loop, ...]:
+    """Returns the loops that count steps, and that the exception has kept from beginning."""
+    return tuple(
+        (site, loop)
+        for site in (here, *inner)
+        for loop in bytecode.listing_of(site.code).loops
+        if site.offset < loop.start
+        and (site is not here or handler in bytecode.handlers_around(site.code, loop.start))
+        and _logs_steps(sites, site, loop)
     )
 
 
@@ -75,14 +94,17 @@ def _is_training(sites: CallSites, broken: list[Loop], inner: list[Site], root: 
     )
 
 
+def _is_called_in_block(stack: Stack, here: Site, handler: int) -> bool:
+    return any(
+        site[:2] == here[:2] and handler in bytecode.handlers_around(site.code, site.offset)
+        for site in stack
+    )
+
+
 def _holds_all_training(sites: CallSites, here: Site, handler: int) -> bool:
     """Whether a logging call has repeated, and each that has is inside this handler's block."""
     return sites.has_trained and all(
-        any(
-            site[:2] == here[:2] and handler in bytecode.handlers_around(site.code, site.offset)
-            for site in stack
-        )
-        for stack in sites.repeated_logs
+        _is_called_in_block(stack, here, handler) for stack in sites.repeated_logs
     )
 
 
@@ -107,46 +129,62 @@ def judge(
     }
     if isinstance(error, KeyboardInterrupt) and (loops or around):
         return Verdict(Meaning.BROKEN_OFF)
-
-    def is_in_block(offset: int) -> bool:
-        return handler in bytecode.handlers_around(here.code, offset)
-
-    resumes = bytecode.resumes_after(here.code, handler)
-    if going_on := [
-        loop
-        for loop in loops
-        if not is_in_block(loop.start) and (resumes is None or any(at in loop for at in resumes))
-    ]:
+    if going_on := [loop for loop in loops if bytecode.goes_on_after(here.code, loop, handler)]:
         around[here] = going_on
     broken = [(here, loop) for loop in loops if loop not in going_on]
     broken += [(site, loop) for site in inner for loop in sites.training_loops(site)]
     if around:
-        if resumes is None:
+        if (resumes := bytecode.resumes_after(here.code, handler)) is None:
             return _HARMLESS
         receiver = callers[0] if callers and not resumes else None
-        return _judge_in_loop(here, handler, around, bool(broken), receiver)
+        cut = [*broken, *_loops_not_reached(sites, here, inner, handler)]
+        has_fixed_step = bool(cut) and all(
+            any(_positions_logged(sites, *one)) and not _logs_steps(sites, *one) for one in cut
+        )
+        verdict = _judge_in_loop(here, handler, around, bool(cut), receiver)
+        return verdict._replace(has_fixed_step=has_fixed_step)
     if broken:
         is_training = _is_training(sites, broken, inner, (here, *callers)[-1])
-        meaning = Meaning.BROKEN_OFF if is_training else Meaning.BREAKS_LATER_LOOP
-        return Verdict(meaning, tuple(broken))
+        return Verdict(Meaning.BROKEN_OFF if is_training else Meaning.MAY_BREAK_OFF, tuple(broken))
     if sites.has_trained:
-        # No known loop was running, so the block failed before the training or after it.
-        is_broken_off = _holds_all_training(sites, here, handler)
-        if not is_broken_off and any(map(is_in_block, sites.uses(here))):
-            # A function that was given the run may log to it under any name.
-            unseen = tuple(
-                (site, loop)
-                for site in inner
-                for loop in bytecode.loops_around(site.code, site.offset)
-                if any(at in loop for at in variables.logging_calls(site.code))
-            )
-            return Verdict(Meaning.BREAKS_LATER_LOOP, unseen) if unseen else _HARMLESS
-    else:
-        # The other ranks often log nothing, so no later call would show that they recovered.
-        is_broken_off = (is_first_rank and not isinstance(error, ImportError)) and (
-            any(map(is_in_block, sites.uses(here))) or any(map(sites.uses, inner))
+        return _judge_after_training(sites, here, inner, handler)
+    # The other ranks often log nothing, so no later call would show that they recovered.
+    return _judge_before_training(sites, error, handler) if is_first_rank else _HARMLESS
+
+
+def _uses_run_in_block(sites: CallSites, here: Site, handler: int) -> bool:
+    return any(handler in bytecode.handlers_around(here.code, at) for at in sites.uses(here))
+
+
+def _judge_after_training(sites: CallSites, here: Site, inner: list[Site], handler: int) -> Verdict:
+    """No known loop was running, and some logging call has repeated."""
+    if _holds_all_training(sites, here, handler):
+        return Verdict(Meaning.BROKEN_OFF)
+    loops = _loops_not_reached(sites, here, inner, handler)
+    if _uses_run_in_block(sites, here, handler):
+        # A function that was given the run may log to it under any name.
+        loops += tuple(
+            (site, loop)
+            for site in inner
+            for loop in bytecode.loops_around(site.code, site.offset)
+            if any(at in loop for at in variables.logging_calls(site.code))
         )
-    return Verdict(Meaning.BROKEN_OFF) if is_broken_off else _HARMLESS
+    return Verdict(Meaning.MAY_BREAK_OFF, loops) if loops else _HARMLESS
+
+
+def _judge_before_training(sites: CallSites, error: BaseException, handler: int) -> Verdict:
+    """No known loop was running, and no logging call has repeated."""
+    here, *inner = left_by(error)
+    if loops := _loops_not_reached(sites, here, inner, handler):
+        return Verdict(Meaning.BROKEN_OFF, loops)
+    # A block without such a loop that lacks a package is as a rule an optional feature.
+    if isinstance(error, ImportError):
+        return _HARMLESS
+    if not (_uses_run_in_block(sites, here, handler) or any(map(sites.uses, inner))):
+        return _HARMLESS
+    # An earlier point may be the model's size before the training, or the score of a whole `fit`.
+    has_logged = not all(_is_called_in_block(stack, here, handler) for stack in sites.logs)
+    return Verdict(Meaning.MAY_BREAK_OFF if has_logged else Meaning.BROKEN_OFF)
 
 
 def _judge_in_loop(

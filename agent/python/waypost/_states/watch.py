@@ -23,8 +23,8 @@ from waypost import _native
 from waypost._errors import never_raising
 from waypost._states import child_ends, child_tasks, signals
 from waypost._states.call_sites import LOGS_MAX, CallSites, Stack
-from waypost._states.exceptions import identity_of, is_failure, traceback_of
-from waypost._states.frame_events import UNKNOWN
+from waypost._states.exceptions import identity_of, is_failure, name_and_place, traceback_of
+from waypost._states.frame_events import HIDDEN_RESULT
 from waypost._states.scope import Scope, events
 from waypost._states.setbacks import Setbacks
 from waypost._states.verdicts import counts_steps
@@ -82,15 +82,17 @@ class Watch(Scope):
         self._gaps_at_start = events.count_gaps()
         self.handled_at_start = identity_of(sys.exc_info()[1])
         self._blamed = identity_of(None)
+        self._blamed_name = ""
         self._blamed_thread = threading.current_thread()
         # Whether it ends as soon as the program drops it.
         self._is_replaceable = False
         self._has_logged = False
         # Whether the program has shown that it keeps this run open beside later ones.
         self._is_concurrent = False
-        # These three are set after a warning. They say whether only an exception can end its
-        # training loop early, whether a `break` can, and how often it has logged since.
-        self._runs_to_the_end = self._can_break = False
+        # Whether only an exception can end its training loop early, as seen after a warning.
+        self._runs_to_the_end = False
+        # Whether a `break` can end that loop, as seen after a warning.
+        self._can_break = False
         self._logs_since_warning = 0 if signals.was_warned_since(0) else _LOGS_AFTER_WARNING
         self.thread = threading.current_thread()
         # The other threads whose current task has logged to it, each with its first call.
@@ -162,7 +164,7 @@ class Watch(Scope):
         if self.has_failed or self.objection:
             return "failed", self.error or self.objection
         if self.error:
-            return _in_doubt(self._setbacks.doubt.format(self._blamed[1].__name__), self.error)
+            return _in_doubt(self._setbacks.doubt.format(self._blamed_name), self.error)
         if self.has_succeeded:
             return "finished", ""
         if self._worker_error:
@@ -231,7 +233,9 @@ class Watch(Scope):
                 other.end()
         # A handler that logs the failure, a last summary and a monitor are no signs of recovery.
         is_in_handler = identity_of(handled) == self._blamed
-        is_first_step = not (is_in_handler or self._sites.has_trained or self._setbacks.is_in_loop)
+        is_first_step = not (
+            is_in_handler or self._sites.has_trained or self._setbacks.concerns_loop
+        )
         is_monitor = thread.daemon and thread not in (self.thread, self._blamed_thread)
         if (has_gone_on or is_later_cell or is_first_step) and not is_monitor:
             self._clear_error()
@@ -265,6 +269,7 @@ class Watch(Scope):
 
     def _blame(self, error: BaseException) -> None:
         self.error, self._blamed = traceback_of(error), identity_of(error)
+        self._blamed_name = name_and_place(error)
         self._blamed_thread = threading.current_thread()
         self._setbacks.note_error()
         self.expect_log()
@@ -290,10 +295,13 @@ class Watch(Scope):
             return
         # Until it has trained, any function may be its training, unless another run may be meant.
         is_sole = self.thread is threading.current_thread() and not self._is_replaceable
-        if not (self._sites.has_frame(frame) or (is_sole and self._sites.may_train_in(frame))):
+        may_log = self._sites.has_frame(frame) or (is_sole and self._sites.may_train_in(frame))
+        if not (may_log or (frame.f_back and self._sites.has_frame(frame.f_back))):
             return
         had_failed = self.has_failed
-        is_setback = self._setbacks.add_exception(error, frame, handler, self._log_count)
+        is_setback = self._setbacks.add_exception(
+            error, frame, handler, self._log_count, is_helper=not may_log
+        )
         if self._setbacks.skips:
             self.expect_log()
         # A handler of the scheduler's warning may raise in order to leave the training loop.
@@ -318,7 +326,7 @@ class Watch(Scope):
     def on_task_end(self, result: object) -> None:
         # A task may also start a run for others to use, as a pool's initializer does.
         self._is_replaceable = True
-        may_be_result = result is self.run or result is UNKNOWN
+        may_be_result = result is self.run or result is HIDDEN_RESULT
         if self.error or self.dropped or (self._has_logged and not may_be_result):
             self.end()
 

@@ -89,6 +89,8 @@ for step in range(100): log(1)
         ("try:\n import absent\n LOOP\nexcept Exception: pass", "failed"),
         ("try:\n import absent\n run.log({'x': 1})\nexcept Exception: pass", "finished"),
         ("run.log({'accuracy': 1})\ntry: score(0)\nexcept OSError: pass", "unknown"),
+        ("run.log({'accuracy': 1})\ntry: plot(run)\nexcept OSError: pass", "finished"),
+        ("run.log({'size': 1})\ntry: plot(run); fit(run)\nexcept OSError: pass", "unknown"),
         ("run.log({'size': 1})\ntry: stage(0)\nexcept OSError: pass", "failed"),
     ],
 )
@@ -98,6 +100,7 @@ def load(n): n or open("absent")
 def stage(n, steps=9):
     load(n)
     for step in range(steps): run.log({"x": 1}, step=step)
+def plot(run): run.log_text(load(0))
 def score(n):
     load(n)
     for name in "abc": run.log({name: 1})

@@ -210,11 +210,16 @@ def goes_on_after(code: CodeType, loop: range, handler: int) -> bool:
     if all(handler in handlers_around(code, at) for at in parts):
         return False
     lines = {at: line for start, end, line in code.co_lines() for at in range(start, end, 2)}
+    tests = {lines[at] for at in parts[1:]}
+    main = listing_of(code).main
+
+    def leads_into_loop(offset: int) -> bool:
+        """A `continue` goes to the first of those two tests, which is a `NOP` for `while True`."""
+        way = [at for at in main if offset <= at < loop.start]
+        return bool(way) and all(main[at].opname == "NOP" or lines[at] in tests for at in way)
+
     resumes = resumes_after(code, handler)
-    # A `continue` goes to the first of those two tests.
-    return resumes is None or any(
-        at in loop or (at < loop.start and lines[at] in map(lines.get, parts[1:])) for at in resumes
-    )
+    return resumes is None or any(at in loop or leads_into_loop(at) for at in resumes)
 
 
 def names_in(instructions: Iterable[Instruction]) -> set[str]:

@@ -131,18 +131,25 @@ class CallSites:
         self._counts[chain_of(stack)] += 1
         return stack
 
-    def uses(self, site: Site) -> list[int]:
-        """Returns the offsets at which a frame logs to the run, or passes it to other code."""
-        names = {
+    def _variables(self) -> set[str]:
+        """Returns the names to which the run was assigned at its start."""
+        return {
             name
             for one in self._start
             for name in bytecode.names_assigned_after(one.code, one.offset)
         }
+
+    def takes_run(self, code: CodeType) -> bool:
+        """Whether the function has a parameter of such a name, so that `uses` finds all uses."""
+        return not self._variables().isdisjoint(code.co_varnames[: code.co_argcount])
+
+    def uses(self, site: Site) -> list[int]:
+        """Returns the offsets at which a frame logs to the run, or passes it to other code."""
         # In other files, a variable of the same name may well be something else.
         is_near = any(one.code.co_filename == site.code.co_filename for one in self._start)
         return [one.offset for stack in self.logs for one in stack if one[:2] == site[:2]] + [
             use.offset
-            for use in bytecode.uses_of(site.code, names)
+            for use in bytecode.uses_of(site.code, self._variables())
             if use.attribute in variables.LOGGING_METHODS
             or (is_near and use.is_variable and use.attribute is None)
         ]

@@ -152,8 +152,8 @@ def judge(
     return _judge_before_training(sites, error, handler) if is_first_rank else _HARMLESS
 
 
-def _uses_run_in_block(sites: CallSites, here: Site, handler: int) -> bool:
-    return any(handler in bytecode.handlers_around(here.code, at) for at in sites.uses(here))
+def _uses_in_block(sites: CallSites, here: Site, handler: int) -> list[int]:
+    return [at for at in sites.uses(here) if handler in bytecode.handlers_around(here.code, at)]
 
 
 def _judge_after_training(sites: CallSites, here: Site, inner: list[Site], handler: int) -> Verdict:
@@ -161,7 +161,7 @@ def _judge_after_training(sites: CallSites, here: Site, inner: list[Site], handl
     if _holds_all_training(sites, here, handler):
         return Verdict(Meaning.BROKEN_OFF)
     loops = _loops_not_reached(sites, here, inner, handler)
-    if _uses_run_in_block(sites, here, handler):
+    if _uses_in_block(sites, here, handler):
         # A function that was given the run may log to it under any name.
         loops += tuple(
             (site, loop)
@@ -180,11 +180,15 @@ def _judge_before_training(sites: CallSites, error: BaseException, handler: int)
     # A block without such a loop that lacks a package is as a rule an optional feature.
     if isinstance(error, ImportError):
         return _HARMLESS
-    if not (_uses_run_in_block(sites, here, handler) or any(map(sites.uses, inner))):
+    uses, is_used_inside = _uses_in_block(sites, here, handler), any(map(sites.uses, inner))
+    if not (uses or is_used_inside):
         return _HARMLESS
+    if all(_is_called_in_block(stack, here, handler) for stack in sites.logs):
+        return Verdict(Meaning.BROKEN_OFF)
     # An earlier point may be the model's size before the training, or the score of a whole `fit`.
-    has_logged = not all(_is_called_in_block(stack, here, handler) for stack in sites.logs)
-    return Verdict(Meaning.MAY_BREAK_OFF if has_logged else Meaning.BROKEN_OFF)
+    logs_nothing = bool(inner) and sites.takes_run(inner[0].code) and not is_used_inside
+    is_side_work = logs_nothing and max(uses) <= here.offset
+    return _HARMLESS if is_side_work else Verdict(Meaning.MAY_BREAK_OFF)
 
 
 def _judge_in_loop(

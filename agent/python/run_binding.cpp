@@ -74,7 +74,8 @@ class Origins {
   /// frames make up the place, because two loops may log through the same helper.
   bool add_call(int depth) {
     ++call_count_;
-    if (counts_.size() >= places_max) return false;
+    const bool is_sampled = call_count_ <= calls_all_sampled || call_count_ % sampling_period == 0;
+    if (!is_sampled || counts_.size() >= places_max) return false;
     int& count = counts_[place_of_caller(depth)];
     if (count == first_calls) return false;
     ++count;
@@ -84,6 +85,10 @@ class Origins {
  private:
   static constexpr std::size_t places_max = 256;
   static constexpr int first_calls = 3;
+  /// Finding the place costs a tenth of a call, so a run that logs much has only a sample looked
+  /// at.
+  static constexpr std::uint64_t calls_all_sampled = 10'000;
+  static constexpr std::uint64_t sampling_period = 7;
 
   static std::uint64_t place_of_caller(int depth) {
     static PyObject* const back = PyUnicode_InternFromString("f_back");

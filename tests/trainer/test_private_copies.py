@@ -18,11 +18,9 @@ def test_cached_tokens_are_private_even_if_they_were_left_open(place, text, is_c
     top = place.folder / "chosen" if is_chosen else place.home / ".cache" / "waypost"
     text.write_text(text.read_text() * 1500)
     # It stops after tokenizing, so that no time goes to evaluating so long a text.
-    command = char_lm(
-        "batch_size=65536", "accumulation=100", "drop_last=true", *[f"data.cache={top}"] * is_chosen
-    )
+    command = char_lm("tracking.mode=get", *[f"data.cache={top}"] * is_chosen)
     for _ in range(2):
-        assert "batch_size" in place.waypost(*command, status=1, umask=0o022).stderr
+        assert "check the key" in place.waypost(*command, status=1, umask=0o022).stderr
         inside = list(top.rglob("*"))
         assert {"tokens", "records", "notes.json"} < {path.name for path in inside}
         assert all(map(is_private, inside))

@@ -111,6 +111,20 @@ run = waypost.start(key=KEY)
     assert place.show()["state"] == state
 
 
+def test_a_later_stage_is_found_after_many_calls(place):
+    body = """
+        def log(loss): run.log(dict(loss=loss))
+        def tune():
+            for n in range(20, -1, -1): log(1 / n)
+        run = waypost.start(key=KEY)
+        for step in range(20_000): log(1)
+        try: tune()
+        except ArithmeticError: pass
+        """
+    run_script(place, body)
+    assert place.show()["state"] == "unknown"
+
+
 STAGES = """
 run = waypost.start(key=KEY)
 def tune(tracker):

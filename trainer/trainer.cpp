@@ -6,7 +6,9 @@
 
 #include <waypost/trainer.hpp>
 
+#include "store/base/files.hpp"
 #include "store/base/json.hpp"
+#include "store/index/store.hpp"
 #include "trainer/base/argument_table.hpp"
 #include "trainer/base/device.hpp"
 #include "trainer/base/messages.hpp"
@@ -119,7 +121,13 @@ Run& Trainer::run() {
   options.mode = Mode::get_or_create;
   options.quiet = true;
   world_.together([&] {
-    if (!run_) run_ = start(options);
+    if (run_) return;
+    const store::Store own(options.store, store::Settings());
+    trainer::require(!arguments_.optimizer.shard || store::is_present(own.folder_of(options.key)),
+                     "the store ", own.root(),
+                     " is not that of rank 0, so no checkpoint would have ",
+                     "all its shards; put the store on a filesystem that all ranks share");
+    run_ = start(options);
   });
   if (world_.size() > 1) {
     trainer::Watchdog::of_process().set_recorder(

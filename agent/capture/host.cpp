@@ -85,6 +85,8 @@ Json describe_start(const std::vector<std::string>& command) {
       if (ranks > 1)
         launch.update({{"ranks", *ranks}, {"launcher", name[0] == 'S' ? "srun" : "mpirun"}});
     }
+  } else if (!store::get_env("SLURM_STEP_NUM_TASKS").empty()) {
+    launch["launcher"] = "srun";
   }
   return launch;
 }

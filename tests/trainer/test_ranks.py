@@ -4,7 +4,9 @@ import os
 import secrets
 import shutil
 import signal
+import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -121,6 +123,34 @@ def test_rare_logging_changes_no_value(place, text, ranks):
     place.run([*command, *char_lm(*settings, key=OTHER_KEY)])
     assert curve(place)["steps"] == [10, 20, 23]
     assert set(all_values(place)) < set(all_values(place, OTHER_KEY))
+
+
+def by_rank(*words):
+    """Returns a command for two ranks, in which `RANK` stands for each one's number."""
+    replace = 'for word; do shift; set -- "$@" "${word//RANK/$RANK}"; done; exec "$@"'
+    return [*launcher(2, "shell"), "bash", "-c", replace, "bash", WAYPOST, *words]
+
+
+def test_ranks_with_other_data_are_refused(place, text):
+    for rank, order in enumerate([1, -1]):
+        (place.folder / f"text{rank}.txt").write_text(text.read_text()[::order])
+    said = place.run(by_rank(*char_lm("steps=1", "data.path=textRANK.txt")), status=1).stderr
+    assert "rank 1: data.hash is not the same as on rank 0" in said
+
+
+def test_shards_need_one_store(place, text):
+    command = by_rank(*char_lm("steps=1", "optimizer.shard=true"), "--store", "storeRANK")
+    assert "store1 is not that of rank 0" in place.run(command, status=1).stderr.replace("'", "")
+
+
+def test_a_rank_that_waits_for_the_others_stops_on_a_signal(place, text):
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    variables = {"RANK": 0, "WORLD_SIZE": 2, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
+    job = place.spawn([WAYPOST, *char_lm()], variables)
+    wait_until(lambda: f":{port:04X} 00000000:0000 0A" in Path("/proc/net/tcp").read_text())
+    job.terminate()
+    assert job.wait() == PREEMPTED
 
 
 def test_a_pipe_is_refused_before_any_rank_waits_for_it(place):

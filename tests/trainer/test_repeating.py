@@ -39,6 +39,15 @@ def test_the_losses_are_the_same_bit_for_bit_after_the_recipe_has_changed(place,
     assert place.show(key=key)["others"].items() > {"parent": KEY, "parent_step": 20}.items()
 
 
+@pytest.mark.parametrize(
+    ("program", "start"), [("torchrun", "torch.distributed.run "), ("shell", " torchrun ")]
+)
+def test_ranks_without_mpi_are_repeated_by_torchrun(place, text, program, start):
+    place.run([*launcher(2, program), WAYPOST, *char_lm("steps=1")])
+    before, _ = place.waypost("repro", KEY).stdout.split(" waypost train ")
+    assert sorted(before.split(start)[1].split()) == ["--no-python", "--nproc-per-node=2"]
+
+
 def test_other_data_is_named(place, text):
     place.waypost(*char_lm("steps=1"))
     assert "nothing that it recorded" in place.waypost("repro", KEY).stderr

@@ -49,7 +49,9 @@ def main() -> int:
         variables = dict(os.environ)
         for name, folders in (("PATH", [f"{site}/bin"]), ("PYTHONPATH", [site, str(PACK)])):
             variables[name] = os.pathsep.join(filter(None, [*folders, variables.get(name)]))
-        status = subprocess.call(["waypost", "doctor", "--trainer"], env=variables)
+        wants_help = not {"-h", "--help"}.isdisjoint(sys.argv)
+        doctor = ["waypost", "doctor", "--trainer"]
+        status = 0 if wants_help else subprocess.call(doctor, env=variables)
         check = [sys.executable, "-m", "gpu_check", *sys.argv[1:]]
         return status or subprocess.call(check, env=variables, cwd=site)
 

@@ -51,7 +51,15 @@ torch::Device named_device(const std::string& name, const GpuChoice& choice) {
 
 }  // namespace
 
+void require_device_name(const std::string& name) try {
+  if (name != "auto") static_cast<void>(torch::Device(name));
+} catch (const std::exception&) {
+  throw Error(ErrorKind::invalid,
+              concat("there is no device ", store::in_quotes(name), "; use auto, cpu or cuda"));
+}
+
 torch::Device take_device(const std::string& name, const World& world) {
+  require_device_name(name);
   const GpuChoice choice(
       [](const std::string& variable) { return store::get_env(variable.c_str()); },
       world.size() > 1 ? std::optional(world.local_rank()) : std::nullopt);

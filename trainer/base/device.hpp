@@ -8,6 +8,9 @@
 
 namespace waypost::trainer {
 
+/// Throws `invalid` unless `name` could be that of a device, on this machine or another.
+WAYPOST_API void require_device_name(const std::string& name);
+
 /// Returns this rank's device and makes it the thread's current one. It must come before any other
 /// use of CUDA, which even `torch::manual_seed` is. Throws `invalid` if there is no such device.
 WAYPOST_API torch::Device take_device(const std::string& name, const World& world);

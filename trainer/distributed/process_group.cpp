@@ -1,10 +1,13 @@
 #include "trainer/distributed/process_group.hpp"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <condition_variable>
 #include <cstdlib>
 #include <filesystem>
+#include <thread>
 
 #include <waypost/trainer/world.hpp>
 
@@ -72,7 +75,26 @@ void watch_mpi_ranks(ProcessGroup& group) {
   }
 }
 
+/// Runs beside the wait for the other ranks, which nothing can interrupt. It says what the wait is
+/// for, and ends the process if the wait outlasts a stop signal by some seconds.
+void attend_joining(const std::stop_token& joined, const Rendezvous& plan) {
+  std::mutex unshared;
+  std::unique_lock lock(unshared);
+  std::condition_variable_any timer;
+  for (int seconds = 1, since_signal = 0;; ++seconds) {
+    if (timer.wait_for(lock, joined, std::chrono::seconds(1),
+                       [&] { return joined.stop_requested(); }))
+      return;
+    if (StopSignals::has_come() && ++since_signal > 5) _exit(preempted_exit_status);
+    if (seconds != 15) continue;
+    print_message({}, concat("waypost: rank ", plan.rank, " of ", plan.size, " is waiting for the ",
+                             "others at ", plan.master, ":", plan.port,
+                             "; to train alone, unset WORLD_SIZE or set data_parallel=false"));
+  }
+}
+
 void connect_by_tcp(ProcessGroup& group, const Rendezvous& plan) {
+  const std::jthread attendant(attend_joining, std::cref(plan));
   if (!plan.is_on_one_host) group.interface = interface_towards(plan.master);
   const auto entries = open_store(
       plan.master, plan.port, plan.serves_store ? listen_on(group.interface, plan.port) : Socket());

@@ -64,11 +64,17 @@ Rendezvous rendezvous_from(const agent::VariableLookup& variables) {
     plan.port = port_for(launch.identity);
   }
   plan.port = store::parse_number<std::uint16_t>(variables("MASTER_PORT")).value_or(plan.port);
-  require(launch.size == size && launch.is_rank_known && plan.rank < size && plan.port != 0 &&
-              !plan.master.empty(),
-          size, " tasks were started that cannot find each other; give each its RANK, and all the ",
-          "same WORLD_SIZE, MASTER_ADDR and MASTER_PORT. If each task is to train by itself, set ",
-          "data_parallel=false");
+  const auto require_that = [&](bool holds, const char* cure) {
+    require(holds, size, " tasks were started that cannot find each other; ", cure,
+            ". If each task is to train by itself, unset WORLD_SIZE or set data_parallel=false");
+  };
+  require_that(launch.size == size && launch.is_rank_known && plan.rank < size,
+               "give each its RANK, from 0 to WORLD_SIZE - 1, and all the same WORLD_SIZE");
+  const bool is_under_mpi = counts_all("PMI_SIZE") || counts_all("OMPI_COMM_WORLD_SIZE");
+  require_that(plan.port != 0 && !plan.master.empty(),
+               is_under_mpi ? "this trainer was not built with that MPI, so use torchrun, or set "
+                              "MASTER_ADDR and MASTER_PORT"
+                            : "give all the same MASTER_ADDR, and a MASTER_PORT from 1 to 65535");
   return plan;
 }
 

@@ -165,7 +165,6 @@ std::vector<Link> connect_ranks(const Directory& directory, const Interface& int
   const std::string token = store::random_hex(token_length);
   directory.publish(concat(interface.published, " ", listener.port(), " ", token));
   const JoinClock::time_point deadline = JoinClock::now() + timeout;
-  JoinClock::time_point note_at = JoinClock::now() + 30s;
   std::vector<Link> links(distances.size());
   std::jthread acceptor(
       [&](const std::stop_token& stop) { accept_links(listener, token, links, stop, deadline); });
@@ -177,10 +176,6 @@ std::vector<Link> connect_ranks(const Directory& directory, const Interface& int
       link.to_next = open_link(directory.look_up(next), index);
       if (link.to_next.is_open()) break;
       if (JoinClock::now() > deadline) throw unreached(next, timeout);
-      if (JoinClock::now() > note_at) {
-        print_message({}, concat("waypost: waiting for rank ", next, " of ", directory.size));
-        note_at = JoinClock::time_point::max();
-      }
       std::this_thread::sleep_for(pause);
     }
   }

@@ -314,6 +314,7 @@ void Training::log_setup() {
   Run& run = trainer_->run();
   run.log_params(arguments_->parameters.value_or(Value::from_json(store::dump(main_arguments))));
   run.log_other("parameter_count", parameter_count);
+  run.log_other("device", trainer_->device().str());
   if (world_.size() > 1 || arguments_->optimizer.shard)
     run.log_other("collectives", inputs_.collectives->name());
   // These are parameters, so that a resume reports it if they have changed.

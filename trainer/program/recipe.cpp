@@ -110,9 +110,10 @@ bool has_signal_reached_any(const World& world) {
 }
 
 /// Collective. Tasks whose settings differ are a sweep, and must not train one model by mistake.
-void require_one_training(const Config& config, const World& world) {
-  Json own = store::parse_json(config.arguments.parameters->json()).flatten();
-  // These may differ between hosts, and what the paths name is compared by its contents.
+void require_one_training(const TrainingArguments& arguments, const World& world) {
+  if (world.size() == 1) return;
+  Json own = store::parse_json(arguments.parameters->json()).flatten();
+  // These may differ between hosts, and what the paths name is compared by its hash.
   for (const char* name : {"/device", "/optimize", "/log_every", "/model/path", "/data/path",
                            "/data/eval_path", "/data/cache"})
     own.erase(name);
@@ -139,23 +140,16 @@ std::optional<RecipeOutputs> prepare_recipe(const RecipeContext& recipe) {
 }
 
 int train_on(const RecipeOutputs& outputs, const Config& config, const World& world) {
-  Trainer trainer(outputs.model, arguments_for(config, outputs, world));
+  const TrainingArguments arguments = arguments_for(config, outputs, world);
+  // The parameters now have the hashes of the data and the model too.
+  require_one_training(arguments, world);
+  Trainer trainer(outputs.model, arguments);
   trainer.add_callback(std::make_shared<SpeedLogger>(outputs.model, trainer));
   if (world.rank() == 0) trainer.add_callback(std::make_shared<RecipeLogger>(config));
   const TrainingResult result = trainer.train(*outputs.training, outputs.validation.get());
   if (result.state != State::finished) return result.exit_status();
   if (world.rank() == 0) print_result(trainer, result);
   return trainer.run().end().ok() ? 0 : exit_failure;
-}
-
-/// The device need not be on this machine, so only its name can be checked.
-void require_device_name(const std::string& name) {
-  try {
-    if (name != "auto") static_cast<void>(torch::Device(name));
-  } catch (const std::exception&) {
-    throw Error(ErrorKind::invalid,
-                concat("there is no device ", store::in_quotes(name), "; use auto, cpu or cuda"));
-  }
 }
 
 }  // namespace
@@ -187,7 +181,7 @@ void RecipeContext::note(const std::string& line) const {
 }
 
 int run_recipe(const Config& config, const World& world) {
-  if (world.size() > 1) require_one_training(config, world);
+  require_one_training(config.arguments, world);
   torch::Device device = torch::kCPU;
   world.together([&] { device = take_device(config.arguments.device, world); });
   // With a GPU, the host would only keep the memory into which the weights were loaded.

@@ -45,6 +45,8 @@ class DelayedTrainer : public Trainer {
 
 void find_waits(const Path& folder, const Path& recipe, const std::vector<std::string>& settings) {
   trainer::Config config = trainer::load_config(recipe, settings);
+  // The steps are counted by their batches, so each must have as many.
+  config.arguments.drop_last = true;
   config.arguments.tracking = {.online = false, .store = folder, .quiet = true};
   const trainer::RecipeOutputs outputs = trainer::prepare_finetune({&config, World()});
   DelayedTrainer delayed(outputs.model, config.arguments);

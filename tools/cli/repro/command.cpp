@@ -83,8 +83,23 @@ class CommandWriter {
     line_.add(Arguments{is_slurms ? "srun" : "mpirun", "-n", store::dump(ranks)});
   }
 
+  /// Ranks that neither `srun` nor `mpirun` started are repeated by torchrun, with its old options.
+  void add_trainers_launcher(const Json& ranks) {
+    if (!launch_->text("start", "launcher").empty() || !ranks.is_number_integer() || ranks <= 1) {
+      add_launcher(ranks);
+      return;
+    }
+    const Arguments old = launch_->arguments("start", "launcher_command");
+    const auto trainer = std::ranges::find_if(old, [](const Path& word) {
+      return word.filename() == "waypost" || word.filename() == "waypost-train";
+    });
+    line_.add(trainer != old.end()
+                  ? Arguments(old.begin(), trainer)
+                  : Arguments{"torchrun", "--nproc-per-node=" + store::dump(ranks), "--no-python"});
+  }
+
   void add_trainer() {
-    add_launcher(launch_->params.value("ranks", Json()));
+    add_trainers_launcher(launch_->params.value("ranks", Json()));
     line_.add(Arguments{"waypost", "train", launch_->text("recipe", "name")});
     line_.add(launch_->arguments("recipe", "settings"));
     // A run without the parameter `data.version` began before there was a second version, so it is

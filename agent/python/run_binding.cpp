@@ -85,14 +85,13 @@ class Origins {
  private:
   static constexpr std::size_t places_max = 256;
   static constexpr int first_calls = 3;
-  /// Finding the place costs a tenth of a call, so a run that logs much has only a sample looked
-  /// at.
+  /// Finding the place costs a tenth of a call, so only a sample of a long run is looked at.
   static constexpr std::uint64_t calls_all_sampled = 10'000;
   static constexpr std::uint64_t sampling_period = 7;
 
   static std::uint64_t place_of_caller(int depth) {
-    static PyObject* const back = PyUnicode_InternFromString("f_back");
-    static PyObject* const offset = PyUnicode_InternFromString("f_lasti");
+    static const nb::handle back = PyUnicode_InternFromString("f_back");
+    static const nb::handle offset = PyUnicode_InternFromString("f_lasti");
     constexpr std::uint64_t prime = 0x100000001b3;
     std::uint64_t hash = 0;
     nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));

@@ -34,11 +34,14 @@ template <typename Launch>
 void on_current_stream(c10::Device device, const Launch& launch) {
   if constexpr (kernels::cuda::is_built) {
     const c10::DeviceGuard guard(device);
-    kernels::cuda::Stream stream{.is_host = device.is_cpu()};
 #ifdef WAYPOST_TORCH_CUDA
-    if (device.is_cuda()) stream.handle = c10::cuda::getCurrentCUDAStream(device.index()).stream();
+    if (device.is_cuda()) {
+      launch(kernels::cuda::Stream{.handle =
+                                       c10::cuda::getCurrentCUDAStream(device.index()).stream()});
+      return;
+    }
 #endif
-    launch(stream);
+    launch(kernels::cuda::Stream{.is_host = device.is_cpu()});
   }
 }
 

@@ -118,6 +118,7 @@ void check_optimizer(const char* where, Stream stream) {
   check_updates(all_update_cases({17, 2049}), stream);
   // These fill more than one table, and more than one block of the sum.
   std::vector<UpdateCase> alike;
+  alike.reserve(70);
   for (std::size_t index = 0; index < 70; ++index)
     alike.emplace_back(variants[1], Storage::split_bf16, index % 30 == 9 ? 40'002 : 2 * index);
   check_updates(alike, stream);

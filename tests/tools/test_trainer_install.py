@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from rigs.place import BUILD, ROOT, WAYPOST, steps, wait_until
+from rigs.place import BUILD, ROOT, WAYPOST, WITH_RIGS, steps, wait_until
 from rigs.sdk import ISOLATE, can_isolate
 from rigs.training import char_lm, curve, write_text
 
@@ -184,9 +184,7 @@ def test_the_trainer_builds_against_pips_pytorch_for_cuda_and_works_offline(plac
 
     def run(program, *words, **options):
         command = [*ISOLATE, sys.executable, "-B", "-c", LOOPBACK, programs / program, *words]
-        return place.run(
-            command, {"PATH": "/usr/bin:/bin", "PYTHONPATH": ROOT / "tests"}, **options
-        )
+        return place.run(command, {"PATH": "/usr/bin:/bin", **WITH_RIGS}, **options)
 
     rehearsal = run("python", BUILD / "gpu-check", "--device", "cpu", timeout=1200).stdout
     assert "no part has failed" in rehearsal

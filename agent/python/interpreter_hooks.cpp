@@ -81,15 +81,37 @@ void report_new_streams(nb::object listener) {
   replace_init<3>();
 }
 
-/// Whether `codes`, a dict by `id`, has this code object. For all other code no Python may run at
-/// an exception: that would be slow, and would let a signal handler run while a generator is being
-/// freed, where whatever it raises is lost.
+/// Whether this code object is from a file of the program, and not of Python or of a package.
+bool is_programs_own(nb::handle code) {
+  const nb::object file = nb::steal(PyObject_GetAttrString(code.ptr(), "co_filename"));
+  const char* const text = file.is_valid() ? PyUnicode_AsUTF8AndSize(file.ptr(), nullptr) : nullptr;
+  PyErr_Clear();
+  const std::string_view name = text == nullptr ? "" : text;
+  constexpr std::array foreign{"-packages/", "/lib/python3.", "/lib64/python3.", "/lib/python/",
+                               "<frozen "};
+  return std::ranges::none_of(foreign,
+                              [&](const char* part) { return name.find(part) != name.npos; });
+}
+
+/// Whether this code has a `try` or a `with`, as far as Python says, and is no generator.
+bool is_plain_catcher(nb::handle code) {
+  constexpr long generator_flag = 0x20;
+  const nb::object flags = nb::getattr(code, "co_flags", nb::none());
+  const nb::object handlers = nb::getattr(code, "co_exceptiontable", nb::none());
+  return !flags.is_none() && (PyLong_AsLong(flags.ptr()) & generator_flag) == 0 &&
+         (handlers.is_none() || PyBytes_Size(handlers.ptr()) > 0);
+}
+
+/// Whether `codes`, a dict by `id`, has this code object, or it is a function of the program's that
+/// may catch the training's crash. For all other code no Python may run at an exception: that would
+/// be slow, and would let a signal handler run while a generator is being freed, where whatever it
+/// raises is lost.
 bool is_followed(nb::handle codes, nb::handle code) {
   const nb::object key = nb::steal(PyLong_FromVoidPtr(code.ptr()));
   // At the recursion limit even this fails, and a trace function must not throw.
   const int found = key.is_valid() ? PyDict_Contains(codes.ptr(), key.ptr()) : -1;
   if (found < 0) PyErr_Clear();
-  return found > 0;
+  return found > 0 || (found == 0 && is_programs_own(code) && is_plain_catcher(code));
 }
 
 /// Returns whether a listener's error must reach the program, as Ctrl-C must. A lack of stack or
@@ -274,6 +296,7 @@ void keeping_signal_action(int number, const nb::callable& install) {
 
 void bind_interpreter_hooks(nb::module_& module) {
   module.def("report_new_streams", report_new_streams);
+  module.def("is_programs_own", is_programs_own);
 #if PY_VERSION_HEX >= 0x030C0000
   module.def("filter_events", filter_events);
 #else

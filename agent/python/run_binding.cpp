@@ -1,8 +1,10 @@
 // Binds `waypost::Run` as `_native.Run`, the base class of Python's `waypost.Run`. Options and
 // nested values cross as JSON text, which the Python side has already converted and checked. `log`
 // is the exception: it reads a dict of plain numbers directly, and as a rule runs no Python code.
+#include <chrono>
 #include <memory>
 #include <unordered_map>
+#include <utility>
 
 #include <waypost/waypost.hpp>
 
@@ -74,7 +76,10 @@ class Origins {
   /// frames make up the place, because two loops may log through the same helper.
   bool add_call(int depth) {
     ++call_count_;
-    const bool is_sampled = call_count_ <= calls_all_sampled || call_count_ % sampling_period == 0;
+    const auto now = std::chrono::steady_clock::now();
+    const bool is_in_burst = now - std::exchange(last_call_, now) < burst_gap;
+    const bool is_sampled =
+        !is_in_burst || call_count_ <= calls_all_sampled || call_count_ % sampling_period == 0;
     if (!is_sampled || counts_.size() >= places_max) return false;
     int& count = counts_[place_of_caller(depth)];
     if (count == first_calls) return false;
@@ -85,7 +90,9 @@ class Origins {
  private:
   static constexpr std::size_t places_max = 256;
   static constexpr int first_calls = 3;
-  /// Finding the place costs a tenth of a call, so only a sample of a long run is looked at.
+  /// Finding the place costs a tenth of a call, so a long run looks only at a sample of the calls
+  /// that follow each other too quickly for any training to lie between them.
+  static constexpr std::chrono::microseconds burst_gap{10};
   static constexpr std::uint64_t calls_all_sampled = 10'000;
   static constexpr std::uint64_t sampling_period = 7;
 
@@ -108,6 +115,7 @@ class Origins {
   }
 
   std::uint64_t call_count_ = 0;
+  std::chrono::steady_clock::time_point last_call_;
   std::unordered_map<std::uint64_t, int> counts_;
 };
 

@@ -195,8 +195,8 @@ SKIPPING = """
         ("200 < step < 300", "continue", 1, "finished"),
         ("step > 388", "continue", 1, "finished"),
         ("step % 7 == 3", "continue", 100, "finished"),
-        ("step > 1", "pass", 100, "finished"),
-        ("step > 210", "pass", 100, "finished"),
+        ("step > 1", "pass", 100, "unknown"),
+        ("step > 210", "pass", 1, "unknown"),
     ],
 )
 def test_a_loop_that_ends_with_nothing_but_exceptions_is_in_doubt(

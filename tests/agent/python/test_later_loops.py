@@ -111,11 +111,12 @@ run = waypost.start(key=KEY)
     assert place.show()["state"] == state
 
 
-def test_a_later_stage_is_found_after_many_calls(place):
-    body = """
+@pytest.mark.parametrize(("steps", "work"), [(20, "pass"), (2, "__import__('time').sleep(0.001)")])
+def test_a_later_stage_is_found_after_many_calls(place, steps, work):
+    body = f"""
         def log(loss): run.log(dict(loss=loss))
         def tune():
-            for n in range(20, -1, -1): log(1 / n)
+            for n in range({steps}, -1, -1): {work}; log(1 / n)
         run = waypost.start(key=KEY)
         for step in range(20_000): log(1)
         try: tune()

@@ -24,8 +24,7 @@ _FLAG_SETTERS = "set|append|put|add|update|touch|open|stop|exit|kill|cancel|requ
 _BRANCH = re.compile("POP_JUMP|JUMP_IF")
 LOADS_ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD")
 
-# The flags of a generator and of `async def` in `co_flags`.
-GENERATOR = 0x20
+# The flag of `async def` in `co_flags`.
 COROUTINE = 0x80
 # Stands for the handler around a whole coroutine, which Python itself has from 3.12 on.
 TASK_HANDLER = 1 << 30

@@ -9,7 +9,7 @@ means for such a loop.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -40,15 +40,6 @@ Loop = tuple[Site, range]
 def is_inside(stack: Stack, loops: Iterable[Loop]) -> bool:
     """Whether one of the calls is made from one of the loops."""
     return any(one.code is at.code and one.offset in loop for at, loop in loops for one in stack)
-
-
-def _functions_in(code: CodeType) -> Iterator[CodeType]:
-    """Yields the plain functions that this code defines, at any depth, and that may catch."""
-    for one in code.co_consts:
-        if isinstance(one, CodeType):
-            if getattr(one, "co_exceptiontable", True) and not one.co_flags & bytecode.GENERATOR:
-                yield one
-            yield from _functions_in(one)
 
 
 def stack_from(frame: FrameType | None) -> Stack:
@@ -84,10 +75,6 @@ class CallSites:
         self.logs: list[Stack] = []
         self._frames: set[int] = set()
         self._follow(self._start)
-        # A function that logs nothing, or has not yet, may still catch the training's crash.
-        for site in self._start:
-            if "-packages" not in site.code.co_filename:
-                followed_codes.update((id(code), code) for code in _functions_in(site.code))
         # How often each chain of calls has logged, among the calls that were looked at.
         self._counts: Counter[tuple[tuple[int, int], ...]] = Counter()
 
@@ -154,14 +141,15 @@ class CallSites:
             or (is_near and use.is_variable and use.attribute is None)
         ]
 
-    def training_loops(self, site: Site) -> list[range]:
+    def loops_after_start(self, site: Site) -> list[range]:
+        """Returns the loops around this place that do not hold the start of the run."""
         starts = [one.offset for one in self._start if one[:2] == site[:2]]
-        return [
-            loop
-            for loop in bytecode.loops_around(site.code, site.offset)
-            if not any(offset in loop for offset in starts)
-            and any(offset in loop for offset in self.uses(site))
-        ]
+        loops = bytecode.loops_around(site.code, site.offset)
+        return [loop for loop in loops if not any(offset in loop for offset in starts)]
+
+    def training_loops(self, site: Site) -> list[range]:
+        loops = self.loops_after_start(site)
+        return [loop for loop in loops if any(offset in loop for offset in self.uses(site))]
 
     def has_frame(self, frame: FrameType) -> bool:
         """Whether the frame may have led to the start or to a logging call."""

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from waypost import _native
 from waypost._errors import never_raising
-from waypost._states import child_tasks, frame_events, signals
+from waypost._states import child_tasks, feeders, frame_events, signals
 from waypost._states.exceptions import identity_of, is_failure, traceback_of, with_contexts
 from waypost._states.scope import Scope, events, listener_for
 from waypost._states.watch import Watch, close, runs, watches
@@ -101,6 +101,7 @@ def _fail_ended_runs(frame: FrameType | None, error: BaseException) -> None:
 
 
 def _on_any_handler(frame: FrameType, error: BaseException, handler: int) -> None:
+    feeders.on_handler(frame, error, handler)
     for watch in list(watches.values()):
         watch.on_any_handler(error, frame, handler)
 

@@ -19,7 +19,8 @@ FrameKey = tuple[int, int]
 # Stands for a function's result where Python does not reveal it.
 HIDDEN_RESULT = object()
 
-# Exceptions are reported only for these functions, which are listed by their `id`s.
+# Exceptions are reported for these functions, which are listed by their `id`s, and for those of the
+# program's own that may catch one.
 followed_codes: dict[int, CodeType] = {}
 
 

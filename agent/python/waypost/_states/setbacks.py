@@ -22,10 +22,8 @@ from waypost._states.call_sites import (
     stack_from,
 )
 from waypost._states.exceptions import identity_of
+from waypost._states.lost_training import SKIPS_MIN
 from waypost._states.verdicts import Meaning, Verdict, judge
-
-# Fewer exceptions than this since the last logging call are only bad batches.
-_SKIPS_MIN = 3
 
 # Each takes the name and the place of the exception.
 _DOUBTS = {
@@ -193,7 +191,7 @@ class Setbacks:
         """Whether the training loop now only catches exceptions, as after some errors of a GPU."""
         # The other ranks often log nothing.
         should_log = self._is_first_rank or self._sites.has_trained
-        return self.skips >= max(_SKIPS_MIN, 2 * self._skips_survived + 1) and should_log
+        return self.skips >= max(SKIPS_MIN, 2 * self._skips_survived + 1) and should_log
 
     def add_exception(
         self, error: BaseException, frame: FrameType, handler: int, log_count: int, is_helper: bool

@@ -21,10 +21,11 @@ from typing import Any
 
 from waypost import _native
 from waypost._errors import never_raising
-from waypost._states import child_ends, child_tasks, signals
+from waypost._states import child_ends, child_tasks, feeders, signals
 from waypost._states.call_sites import LOGS_MAX, CallSites, Stack
 from waypost._states.exceptions import identity_of, is_failure, name_and_place, traceback_of
 from waypost._states.frame_events import HIDDEN_RESULT
+from waypost._states.lost_training import LostTraining
 from waypost._states.scope import Scope, events
 from waypost._states.setbacks import Setbacks
 from waypost._states.verdicts import counts_steps
@@ -78,7 +79,12 @@ class Watch(Scope):
         # The lines that led to the start, from the innermost. The trials of a loop agree in all.
         self._calls = [(one.f_code.co_filename, line) for one, line in traceback.walk_stack(caller)]
         self._sites = CallSites(caller)
-        self._setbacks = Setbacks(self._sites, getattr(run, "rank", None) == 0, self._clear_error)
+        self._is_first_rank = getattr(run, "rank", None) == 0
+        self._setbacks = Setbacks(self._sites, self._is_first_rank, self._clear_error)
+        self._lost_training = LostTraining(self._sites)
+        # Until when a feeder's crash does not concern it, by `time.monotonic`.
+        self._fed_since = self._started_at
+        feeders.follow()
         self._gaps_at_start = events.count_gaps()
         self.handled_at_start = identity_of(sys.exc_info()[1])
         self._blamed = identity_of(None)
@@ -171,6 +177,8 @@ class Watch(Scope):
             return _in_doubt(
                 "a thread failed while it trained, and others went on", self._worker_error
             )
+        if doubt := self._lost_training.doubt or feeders.doubt(self._fed_since):
+            return _in_doubt(*doubt)
         if events.count_gaps() > self._gaps_at_start:
             return _in_doubt("a debugger or a similar tool hid the program's exceptions")
         if self._has_busy_daemon():
@@ -220,6 +228,10 @@ class Watch(Scope):
             _Worker(self).move_to(caller)
         self._logs_by_thread[thread] = min(self._logs_by_thread[thread] + 1, LOGS_MAX)
         is_later_cell = not self.is_in_cell
+        if is_later_cell:
+            self._lost_training.forget()
+            self._fed_since = time.monotonic()
+        self._lost_training.add_log(stack)
         self._has_logged = self.is_in_cell = True
         self.note_concurrent()
         handled = sys.exc_info()[1]
@@ -240,8 +252,8 @@ class Watch(Scope):
         if (has_gone_on or is_later_cell or is_first_step) and not is_monitor:
             self._clear_error()
         is_after_warning = self._logs_since_warning < _LOGS_AFTER_WARNING
-        is_unsettled = self.error or self._setbacks.skips or is_after_warning
-        return not (is_unsettled or self._logs_by_thread[thread] < LOGS_MAX)
+        is_unsettled = self.error or self._setbacks.skips or self._lost_training.logs_wanted
+        return not (is_unsettled or is_after_warning or self._logs_by_thread[thread] < LOGS_MAX)
 
     def _clear_error(self) -> None:
         self.error = ""
@@ -295,6 +307,13 @@ class Watch(Scope):
             return
         # Until it has trained, any function may be its training, unless another run may be meant.
         is_sole = self.thread is threading.current_thread() and not self._is_replaceable
+        # The other ranks often log nothing, so no later call would show that they recovered.
+        if (
+            is_sole or self._sites.has_frame(frame) or threading.current_thread() in self._workers
+        ) and (self._is_first_rank or self._sites.has_trained):
+            self._lost_training.add_exception(error, frame, handler)
+            if self._lost_training.logs_wanted:
+                self.expect_log()
         may_log = self._sites.has_frame(frame) or (is_sole and self._sites.may_train_in(frame))
         if not (may_log or (frame.f_back and self._sites.has_frame(frame.f_back))):
             return

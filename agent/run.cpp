@@ -270,6 +270,14 @@ Status Run::log_other(std::string_view name, const Value& value) noexcept {
   });
 }
 
+Status Run::alert(std::string_view title, std::string_view text) noexcept {
+  return guarded(run_, "alert", [&](ActiveRun& run) {
+    store::check_name("alert's title", title);
+    run.add_event(store::EventKind::alert,
+                  store::AlertEvent{std::string(title), std::string(text)}.encode());
+  });
+}
+
 Status Run::set_name(std::string_view name) noexcept {
   return guarded(run_, "set_name", [&](ActiveRun& run) { run.set_name(name); });
 }

@@ -97,6 +97,11 @@ def test_the_python(place, page):
     place.python(f"{python_of(page)}assert len(steps) == len(values) > 0")
 
 
+def test_the_loop_that_heeds_a_warning(place):
+    place.python(python_of("how-to/alerts.md"))
+    assert place.only()["state"] == "finished"
+
+
 def test_the_air_gap_is_crossed_twice_and_nothing_is_sent_twice(place, comet):
     copy_example(place, "air-gap")
     (place.folder / "stick").mkdir()

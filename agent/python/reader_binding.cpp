@@ -11,10 +11,12 @@
 #include "store/base/text.hpp"
 #include "store/config/settings.hpp"
 #include "store/format/record.hpp"
+#include "store/gc/editing.hpp"
 #include "store/index/index.hpp"
 #include "store/index/resolve.hpp"
 #include "store/index/series_index.hpp"
 #include "store/read/checkpoints.hpp"
+#include "store/read/logged_files.hpp"
 
 namespace waypost::python {
 namespace {
@@ -130,20 +132,60 @@ std::vector<std::vector<std::size_t>> find_in_each(
   return found;
 }
 
-nb::object newest_intact_checkpoint(const Experiment& experiment, std::int64_t step_max) {
-  auto found = store::intact_checkpoint_up_to(experiment, step_max, warn);
-  if (!found) return nb::none();
-  found = store::with_copies_of_other_ranks(*found, experiment, store::verify_shard);
+nb::object checkpoint_tuple(const Experiment& experiment, const store::StoredCheckpoint& chosen) {
+  const store::StoredCheckpoint found =
+      store::with_copies_of_other_ranks(chosen, experiment, store::verify_shard);
   std::vector<Path> shards;
-  shards.reserve(found->shards.size());
-  for (const store::StoredCheckpoint::Shard& shard : found->shards) shards.push_back(shard.path);
-  return nb::make_tuple(found->step, shards.front(), shards);
+  shards.reserve(found.shards.size());
+  for (const store::StoredCheckpoint::Shard& shard : found.shards) shards.push_back(shard.path);
+  return nb::make_tuple(found.step, shards.front(), shards);
+}
+
+nb::object newest_intact_checkpoint(const Experiment& experiment, std::int64_t step_max) {
+  const auto found = store::intact_checkpoint_up_to(experiment, step_max, warn);
+  return found ? checkpoint_tuple(experiment, *found) : nb::none();
+}
+
+nb::object best_checkpoint(const OpenExperiment& opened) {
+  const std::vector<store::StoredCheckpoint> all = store::list_checkpoints(*opened.experiment);
+  const store::StoredCheckpoint* const best = store::the_best_checkpoint(all);
+  if (best == nullptr) return nb::none();
+  store::verify_checkpoint(*best);
+  return checkpoint_tuple(*opened.experiment, *best);
+}
+
+/// Returns a JSON array with the fields of Python's `File` for each logged file and link.
+std::string files_of(const OpenExperiment& opened) {
+  Json files = Json::array();
+  for (const store::LoggedFile& file : store::logged_files(*opened.experiment)) {
+    files.push_back(Json::array({file.label.name, store::value_or_null(file.label.step),
+                                 store::text_or_null(file.label.type), file.digest.bytes,
+                                 store::text_or_null(file.uri), file.label.metadata}));
+  }
+  opened.experiment->segments().close_files();
+  return store::dump(files);
+}
+
+nb::bytes read_named_file(const OpenExperiment& opened, std::string_view name,
+                          std::optional<std::int64_t> step) {
+  const Experiment& experiment = *opened.experiment;
+  const std::string bytes =
+      store::read_logged_file(experiment, store::find_logged_file(experiment, name, step));
+  experiment.segments().close_files();
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
+bool edit_by_key(std::string_view key, const Path& chosen, std::string_view json) {
+  return store::edit_experiment(Experiment(existing_store(chosen).folder_of(key)),
+                                store::EditEvent::decode(store::parse_json(json)));
 }
 
 }  // namespace
 
 void bind_reader(nb::module_& module) {
   module.def("keys", [](const Path& chosen) { return existing_store(chosen).keys(); });
+  module.def("store_root", [](const Path& chosen) { return existing_store(chosen).root(); });
+  module.def("edit", edit_by_key);
   module.def("resolve", resolve_all);
   module.def("projects", projects_by_key);
   module.def("find_series", find_in_each);
@@ -184,6 +226,9 @@ void bind_reader(nb::module_& module) {
           },
           nb::arg(), nb::arg().none(), nb::arg().none())
       .def("points", points_of)
+      .def("files", files_of)
+      .def("read_file", read_named_file, nb::arg(), nb::arg().none())
+      .def("best_checkpoint", best_checkpoint)
       .def("last_checkpoint", [](const OpenExperiment& self, std::int64_t step_max) {
         return newest_intact_checkpoint(*self.experiment, step_max);
       });

@@ -299,6 +299,7 @@ void bind_details(nb::class_<Handle>& run) {
            [](Handle& self, Text topic, Text json) {
              self.opened()->set_detail(topic, Value::from_json(json));
            })
+      .def("_alert", [](Handle& self, Text title, Text text) { self.opened()->alert(title, text); })
       .def("_set_name", [](Handle& self, Text name) { self.opened()->set_name(name); })
       .def("_add_tag", [](Handle& self, const std::string& tag) { self.opened()->add_tags({tag}); })
       .def("_log_html",

@@ -69,6 +69,11 @@ class ActiveRun {
 
   /// Set once another rank of the launch is known to be lower, and so is the one that prunes.
   std::atomic<bool>& has_lower_rank() { return has_lower_rank_; }
+  /// Notes the folder of the checkpoint that is being saved, and returns that of the one before.
+  Path exchange_last_checkpoint(Path folder) EXCLUDES(checkpoint_mutex_) {
+    const store::MutexLock lock(checkpoint_mutex_);
+    return std::exchange(last_checkpoint_, std::move(folder));
+  }
   ExperimentView& view() { return *view_; }
   /// Returns how often this was called before. `resume` calls it, to pair its calls across ranks.
   int count_resume() { return resumes_++; }
@@ -154,6 +159,8 @@ class ActiveRun {
   };
   /// The parameters of earlier launches by name, for reporting changes. Only the leader has them.
   std::map<std::string, EarlierParam> earlier_params_;
+  store::Mutex checkpoint_mutex_;
+  Path last_checkpoint_ GUARDED_BY(checkpoint_mutex_);
   std::atomic<bool> has_lower_rank_ = false;
   std::atomic<bool> is_complete_ = false;
   std::atomic<int> resumes_ = 0;

@@ -8,8 +8,10 @@
 #include "store/base/text.hpp"
 #include "store/format/file_names.hpp"
 #include "store/format/manifest.hpp"
+#include "store/gc/hard_links.hpp"
 #include "store/gc/pruning.hpp"
 #include "store/read/checkpoints.hpp"
+#include "store/read/divergence.hpp"
 
 namespace waypost::agent {
 namespace {
@@ -24,8 +26,11 @@ bool is_lowest_rank(const ActiveRun& run, const store::Experiment& experiment) {
 /// training has diverged.
 bool mark_if_diverged(ActiveRun& run, const store::Experiment& experiment,
                       const store::Attempt& self, const Path& saved, std::optional<double> score) {
+  const auto is_self = [&](const store::Attempt& attempt) { return attempt.id == self.id; };
   const std::string name =
-      std::isfinite(score.value_or(0)) ? store::diverged_loss(experiment, self) : "score";
+      std::isfinite(score.value_or(0))
+          ? store::diverged_loss(experiment, self.rank, is_self, store::NeverFinite::is_sound)
+          : "score";
   if (name.empty()) return false;
   run.writer().add(store::DivergedEvent{saved.filename()});
   run.writer().sync(run.config().disk_timeout);
@@ -120,6 +125,8 @@ void commit_checkpoint(ActiveRun& run, const Path& folder, std::int64_t step,
                        const CheckpointOptions& options) {
   run.refuse_in_forked_child();
   const store::NewManifest manifest = store::build_manifest(folder, &run.redactor());
+  store::link_to_earlier_checkpoint(folder, manifest.entries, run.exchange_last_checkpoint(folder),
+                                    run.folder() / store::temporary_name(run.placement().attempt));
   std::vector<std::string> secret_files;
   secret_files.reserve(manifest.secret_files.size());
   for (const Path& file : manifest.secret_files)

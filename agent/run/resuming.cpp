@@ -236,9 +236,10 @@ std::optional<Checkpoint> resume(ActiveRun& run) {
   run.writer().sync(run.config().disk_timeout);
   return run.view().with(run.placement().sample(), [&](store::Experiment& sample) {
     store::RewindEvent rewind = rewind_over(run, sample);
-    const bool is_from_elsewhere = std::ranges::any_of(
-        sample.attempts(),
-        [](const store::Attempt& attempt) { return !attempt.start.source.empty(); });
+    const bool is_from_elsewhere =
+        std::ranges::any_of(sample.attempts(), [](const store::Attempt& attempt) {
+          return !attempt.start.source.empty() && !attempt.is_maintenance();
+        });
     std::optional<Checkpoint> checkpoint =
         for_rank(choose_with_other_ranks(run, sample), run.folder(), run.placement().rank);
     if (!checkpoint && is_from_elsewhere) {

@@ -65,7 +65,7 @@ void OutboundCopy::add_event(const HistoryEvent& event) {
 
 void OutboundCopy::add_file(const LoggedFile& file) {
   const HistoryEvent& event = file.event;
-  if (!file.path.empty() && !is_present(file.path))
+  if (!file.path.empty() && !file.is_freed && !is_present(file.path))
     throw Error(ErrorKind::damaged, concat(file.path, " is missing"));
   std::optional<std::string> bytes = filter_.redact_file(*experiment_, file);
   if (!bytes && filter_.holds_secret(*experiment_, file)) {
@@ -75,7 +75,7 @@ void OutboundCopy::add_file(const LoggedFile& file) {
   }
   const std::string small = experiment_->data_of(event);
   const FileExtents large(file.path, file.digest.bytes);
-  if (anonymizer && file.uri.empty() &&
+  if (anonymizer && file.uri.empty() && !file.is_freed &&
       !anonymizer->is_harmless_vocabulary(file.label.name, file.digest.bytes,
                                           [&] { return read_logged_file(*experiment_, file); })) {
     const bool is_in_memory = bytes || file.path.empty();
@@ -93,7 +93,7 @@ void OutboundCopy::add_file(const LoggedFile& file) {
   std::string data = small;
   if (bytes) {
     data = replace_bytes(body, *bytes, folder_, event.stored->attempt, file);
-  } else if (!file.path.empty()) {
+  } else if (!file.path.empty() && !file.is_freed) {
     add_payload(stored_path_of(file.digest), file.path, file.digest);
   }
   if (body == event.body() && event.holder == event.stored) return;

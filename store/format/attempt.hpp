@@ -19,6 +19,8 @@ namespace waypost::store {
 /// The values of `AttemptStart::source` for an attempt from a Comet archive, and from a pull.
 inline constexpr const char* archive_source = "Comet archive";
 inline constexpr const char* pulled_source = "Comet";
+/// The source of an attempt that only holds an edit, or the record of what `gc` has freed.
+inline constexpr const char* maintenance_source = "maintenance";
 
 /// The body of a start event.
 struct AttemptStart {
@@ -54,6 +56,8 @@ AttemptStart decode_start(const Json& json);
 
 /// All that a reader knows of one attempt.
 struct Attempt {
+  [[nodiscard]] bool is_maintenance() const { return start.source == maintenance_source; }
+
   /// Whether the attempt failed, was preempted, is dead, or may have been cut short (`unknown`).
   [[nodiscard]] bool has_crashed() const {
     return state != State::running && state != State::finished;

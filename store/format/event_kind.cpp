@@ -40,6 +40,8 @@ constexpr auto event_kinds = std::to_array<KindRow>({
     {EventKind::html, "html", Holds::users_text},
     {EventKind::file, "file", Holds::users_text},
     {EventKind::link, "link", Holds::users_text},
+    {EventKind::alert, "alert", Holds::users_text},
+    {EventKind::edit, "edit", Holds::users_text},
     {EventKind::checkpoint, "checkpoint", Holds::ids, IfFull::keep},
     {EventKind::prune, "prune", Holds::ids, IfFull::keep},
     {EventKind::diverged, "diverged", Holds::ids, IfFull::keep},

@@ -51,6 +51,9 @@ enum class EventKind : std::uint8_t {
   html,
   file,
   link,
+  alert,
+  // What a user changed afterwards.
+  edit,
   // Checkpoints and resumes.
   checkpoint,
   prune,

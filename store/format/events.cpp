@@ -69,4 +69,41 @@ RedactEvent RedactEvent::decode(const Json& body) {
   return {body.at("attempt"), body.at("record"), body.at("body")};
 }
 
+Json PruneEvent::encode() const {
+  Json body{{"folders", folders}};
+  if (!files.empty()) body["files"] = files;
+  return body;
+}
+
+PruneEvent PruneEvent::decode(const Json& body) {
+  return {body.at("folders"), body.value("files", Json::array())};
+}
+
+Json EditEvent::encode() const {
+  Json body{{"generation", generation}, {"time", time_ms}};
+  if (name) body.update({{"name", *name}, {"logged_name", logged_name}});
+  if (note) body["note"] = *note;
+  if (project) body["project"] = *project;
+  if (is_archived) body["archived"] = *is_archived;
+  if (!tags.empty()) body["tags"] = tags;
+  if (!removed_tags.empty()) body["removed_tags"] = removed_tags;
+  return body;
+}
+
+EditEvent EditEvent::decode(const Json& body) {
+  const auto text_of = [&](const char* field) {
+    return body.contains(field) ? std::optional(body.at(field).get<std::string>()) : std::nullopt;
+  };
+  return {.name = text_of("name"),
+          .note = text_of("note"),
+          .project = text_of("project"),
+          .is_archived = body.contains("archived") ? std::optional(body.at("archived").get<bool>())
+                                                   : std::nullopt,
+          .tags = body.value("tags", Json::array()),
+          .removed_tags = body.value("removed_tags", Json::array()),
+          .logged_name = body.value("logged_name", ""),
+          .generation = body.value("generation", std::uint64_t{0}),
+          .time_ms = body.value("time", std::int64_t{0})};
+}
+
 }  // namespace waypost::store

@@ -92,13 +92,48 @@ struct CheckpointEvent {
   std::optional<bool> higher_is_better;
 };
 
-/// Names checkpoint folders that are about to be deleted, so that a merge does not restore them.
+/// Names checkpoint folders and logged files that are about to be deleted. Readers then do not
+/// report them missing, and a merge does not restore a checkpoint that has a successor.
 struct PruneEvent {
   static constexpr EventKind kind = EventKind::prune;
-  [[nodiscard]] Json encode() const { return {{"folders", folders}}; }
-  static PruneEvent decode(const Json& body) { return {body.at("folders")}; }
+  [[nodiscard]] Json encode() const;
+  static PruneEvent decode(const Json& body);
 
   std::vector<std::string> folders;
+  /// The content hashes of logged files.
+  std::vector<std::string> files{};
+};
+
+/// Something that the program wants a person to hear of.
+struct AlertEvent {
+  static constexpr EventKind kind = EventKind::alert;
+  [[nodiscard]] Json encode() const { return {{"title", title}, {"text", text}}; }
+  static AlertEvent decode(const Json& body) { return {body.at("title"), body.at("text")}; }
+
+  std::string title;
+  std::string text;
+};
+
+/// A user's change to an experiment's labels. What is empty stays as it was.
+struct EditEvent {
+  static constexpr EventKind kind = EventKind::edit;
+  [[nodiscard]] Json encode() const;
+  static EditEvent decode(const Json& body);
+  bool operator==(const EditEvent&) const = default;
+
+  std::optional<std::string> name{};
+  std::optional<std::string> note{};
+  std::optional<std::string> project{};
+  std::optional<bool> is_archived{};
+  std::set<std::string> tags{};
+  std::set<std::string> removed_tags{};
+  /// The name that the run itself had logged. `name` holds until the run logs another, so a job
+  /// that is requeued with its old name undoes nothing.
+  std::string logged_name{};
+  /// A Lamport clock: one more than the highest of the edits that the editor saw. The time decides
+  /// only between edits that did not see each other.
+  std::uint64_t generation = 0;
+  std::int64_t time_ms = 0;
 };
 
 /// Marks a checkpoint that was saved after the loss or the score had diverged.

@@ -37,11 +37,11 @@ class ManifestBuilder {
 
   NewManifest build() {
     add_folder({});
-    if (entries_.empty()) {
+    if (manifest_.entries.empty()) {
       throw Error(ErrorKind::invalid,
                   concat("the checkpoint is empty; write its files into ", root_));
     }
-    manifest_.document = encode_manifest(entries_);
+    manifest_.document = encode_manifest(manifest_.entries);
     return std::move(manifest_);
   }
 
@@ -79,14 +79,13 @@ class ManifestBuilder {
         if (search) search->add(block);
       });
     });
-    entries_.push_back({relative, hasher.digest()});
-    manifest_.bytes += entries_.back().digest.bytes;
+    manifest_.entries.push_back({relative, hasher.digest()});
+    manifest_.bytes += manifest_.entries.back().digest.bytes;
     if (search && search->holds_secret()) manifest_.secret_files.push_back(relative);
   }
 
   Path root_;
   const Redactor* redactor_;
-  std::vector<ManifestEntry> entries_;
   NewManifest manifest_;
 };
 

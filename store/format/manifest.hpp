@@ -23,6 +23,7 @@ struct ManifestEntry {
 struct NewManifest {
   /// The bytes to write to the file `manifest_name`.
   std::string document;
+  std::vector<ManifestEntry> entries;
   /// The total size of the listed files.
   std::uint64_t bytes = 0;
   /// The files that hold a secret, relative to the folder.

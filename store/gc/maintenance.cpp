@@ -11,10 +11,10 @@
 #include "store/format/database_reader.hpp"
 #include "store/format/file_names.hpp"
 #include "store/format/manifest.hpp"
+#include "store/gc/editing.hpp"
 #include "store/gc/pruning.hpp"
 #include "store/read/checkpoints.hpp"
 #include "store/read/logged_files.hpp"
-#include "store/write/bulk_writer.hpp"
 #include "store/write/sealing.hpp"
 
 namespace waypost::store {
@@ -189,12 +189,13 @@ std::vector<GcTask> plan_store_cleanup(const Store& store) {
   return tasks;
 }
 
-std::vector<StoredCheckpoint> surplus_checkpoints(const Experiment& experiment) {
-  const std::vector<StoredCheckpoint> kept =
-      chosen_checkpoints(experiment, CheckpointChoice::best_and_last);
+std::vector<StoredCheckpoint> surplus_checkpoints(const Experiment& experiment,
+                                                  CheckpointChoice choice) {
+  const std::vector<StoredCheckpoint> kept = chosen_checkpoints(experiment, choice);
+  if (kept.empty() && choice != CheckpointChoice::none) return {};
   std::vector<StoredCheckpoint> surplus = list_checkpoints(experiment);
   std::erase_if(surplus, [&](const StoredCheckpoint& one) {
-    return kept.empty() || !one.is_complete || one.is_pruned ||
+    return !one.is_complete || one.is_pruned ||
            std::ranges::count(kept, one.first().folder, [](const StoredCheckpoint& other) {
              return other.first().folder;
            }) > 0;
@@ -205,7 +206,7 @@ std::vector<StoredCheckpoint> surplus_checkpoints(const Experiment& experiment) 
 }
 
 GcTask plan_pruning(const Experiment& experiment, const std::vector<StoredCheckpoint>& checkpoints,
-                    bool trust_silence) {
+                    const std::vector<FileDigest>& files, bool trust_silence) {
   require_ended(experiment, trust_silence);
   PruneEvent event;
   std::uint64_t bytes = 0;
@@ -214,29 +215,25 @@ GcTask plan_pruning(const Experiment& experiment, const std::vector<StoredCheckp
       event.folders.push_back(shard.record.folder);
     bytes += one.bytes();
   }
-  // Only an attempt can add a record. This one is no part of the run's state, and it has the time
-  // of the run's end, which would otherwise move, also on a server.
-  const Attempt& last = *std::ranges::max_element(experiment.attempts(), {}, &Attempt::number);
-  const std::string attempt = new_attempt_id({.number = last.number + 1, .role = Role::evaluator});
-  const AttemptStart start{.launch = attempt,
-                           .after = {last.start.launch},
-                           .logs_for_parent = true,
-                           .project = last.start.project,
-                           .workspace = last.start.workspace,
-                           .host = host_name(),
-                           .process = this_process()};
-  return {
-      concat("prune ", pluralize(checkpoints.size(), "checkpoint"), " (", format_bytes(bytes), ")"),
-      [folder = experiment.folder(), attempt, start, event, end_ms = experiment.last_seen_ms()] {
-        BulkWriter writer(folder, attempt, start, end_ms);
-        writer.add(end_ms, event);
-        writer.end(end_ms, State::finished);
-        for (const std::string& name : event.folders) {
-          // Without its manifest, whatever a kill leaves is removed by the next `gc`.
-          remove_tree(folder / checkpoints_folder / name / manifest_name);
-          remove_tree(folder / checkpoints_folder / name);
-        }
-      }};
+  for (const FileDigest& file : files) {
+    event.files.push_back(file.hash);
+    bytes += file.bytes;
+  }
+  const std::string what =
+      concat(checkpoints.empty() ? "" : pluralize(checkpoints.size(), "checkpoint"),
+             checkpoints.empty() || files.empty() ? "" : " and ",
+             files.empty() ? "" : pluralize(files.size(), "logged file"));
+  return {concat("prune ", what, " (", format_bytes(bytes), ")"),
+          [folder = experiment.folder(), record = MaintenanceRecord(experiment), event] {
+            record.write(EventKind::prune, event.encode());
+            for (const std::string& name : event.folders) {
+              // Without its manifest, whatever a kill leaves is removed by the next `gc`.
+              remove_tree(folder / checkpoints_folder / name / manifest_name);
+              remove_tree(folder / checkpoints_folder / name);
+            }
+            for (const std::string& hash : event.files)
+              remove_tree(safe_join(folder / files_folder, hash));
+          }};
 }
 
 GcTask plan_deletion(const Experiment& experiment, bool trust_silence) {
@@ -258,7 +255,8 @@ std::vector<std::string> verify_experiment(Experiment& experiment) {
                     [&] { DatabaseReader(experiment.folder() / source.name).read_whole(); });
   }
   for (const LoggedFile& file : logged_files(experiment)) {
-    if (!file.path.empty()) collect_failure(problems, [&] { verify_file(file.path, file.digest); });
+    if (!file.path.empty() && !file.is_freed)
+      collect_failure(problems, [&] { verify_file(file.path, file.digest); });
   }
   check_checkpoints(experiment, problems);
   for (const Attempt& attempt : experiment.attempts()) {

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "store/base/hash.hpp"
 #include "store/index/store.hpp"
 #include "store/read/checkpoints.hpp"
 
@@ -41,15 +42,16 @@ std::vector<GcTask> plan_store_cleanup(const Store& store);
 /// with `trust_silence`, has been silent for long enough to count as dead.
 GcTask plan_deletion(const Experiment& experiment, bool trust_silence);
 
-/// Returns the checkpoints that are here, other than those that an upload would choose: the best
-/// and the last. There are none if it would choose none. Throws `damaged` if there are some, and
-/// one of the chosen is not intact.
-std::vector<StoredCheckpoint> surplus_checkpoints(const Experiment& experiment);
+/// Returns the checkpoints that are here, other than the chosen ones. There are none if `choice`
+/// asks for some and finds none. Throws `damaged` if there are some, and a chosen one is not
+/// intact.
+std::vector<StoredCheckpoint> surplus_checkpoints(const Experiment& experiment,
+                                                  CheckpointChoice choice);
 
-/// Plans to delete these checkpoints, of which there must be at least one, and to record that they
-/// are pruned. Throws as `plan_deletion` does.
+/// Plans to delete these checkpoints and large logged files, of which there must be at least one,
+/// and to record that they are pruned. Throws as `plan_deletion` does.
 GcTask plan_pruning(const Experiment& experiment, const std::vector<StoredCheckpoint>& checkpoints,
-                    bool trust_silence);
+                    const std::vector<FileDigest>& files, bool trust_silence);
 
 /// Checks every byte of the experiment against its checksum, and returns a message for each
 /// problem.

@@ -1,10 +1,7 @@
 #include "store/gc/pruning.hpp"
 
 #include <algorithm>
-#include <array>
-#include <cmath>
 #include <set>
-#include <sstream>
 
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
@@ -58,48 +55,6 @@ std::set<const StoredCheckpoint*> best_of_each_family(
   return all;
 }
 
-enum class LossKind : std::uint8_t { none, other, main };
-
-/// A name such as `train_loss_step` or `loss/train` is the main loss, and `aux_loss` is another.
-LossKind loss_kind_of(const SeriesKey& key) {
-  constexpr auto losses =
-      std::to_array<std::string_view>({"loss", "losses", "nll", "xent", "ppl", "perplexity"});
-  constexpr auto of_main =
-      std::to_array<std::string_view>({"train", "training", "total", "step", "batch", "epoch"});
-  std::string name = lower_case(key.context + " " + key.name);
-  if (std::ranges::none_of(losses, [&](auto word) { return name.find(word) != std::string::npos; }))
-    return LossKind::none;
-  std::ranges::replace_if(
-      name, [](char character) { return character < 'a' || character > 'z'; }, ' ');
-  bool is_loss = false;
-  bool is_main = true;
-  std::istringstream words(name);
-  for (std::string word; words >> word;) {
-    const bool names_loss = std::ranges::count(losses, word) > 0;
-    is_loss = is_loss || names_loss || word.ends_with("loss");
-    is_main = is_main && (names_loss || std::ranges::count(of_main, word) > 0);
-  }
-  if (!is_loss) return LossKind::none;
-  return is_main ? LossKind::main : LossKind::other;
-}
-
-/// Reads only the chunks' statistics. `newest` is the chunk with the series' last value.
-bool has_diverged(const Experiment& experiment, std::span<const ChunkRef> chunks,
-                  const ChunkRef& newest) {
-  constexpr double growth_max = 1e6;
-  const auto extremes_of = [&](const ChunkRef& chunk) {
-    return experiment.segments().chunk_stats(*chunk.source, *chunk.frame, chunk.name_index);
-  };
-  const std::optional<ChunkStats> last = extremes_of(newest);
-  // A NaN fails this comparison, and so goes on to be judged.
-  if (!last || std::abs(last->last) <= growth_max) return false;
-  return std::ranges::any_of(chunks, [&](const ChunkRef& chunk) {
-    const double lowest = extremes_of(chunk).value_or(ChunkStats()).minimum;
-    return std::isfinite(lowest) && (!std::isfinite(last->last) ||
-                                     last->last > growth_max * std::max(1.0, std::abs(lowest)));
-  });
-}
-
 }  // namespace
 
 bool shard_looks_intact(const Path& folder, const std::string& manifest_hash) {
@@ -142,7 +97,7 @@ RecordRanges events_of_past_checkpoints(const Experiment& experiment,
     }
   }
   for (const HistoryEvent& event : experiment.history().events) {
-    if (event.kind == EventKind::prune &&
+    if (event.kind == EventKind::prune && !event.body().contains("files") &&
         std::ranges::none_of(PruneEvent::decode(event.body()).folders, is_needed)) {
       past[event.stored->attempt].add({event.number, event.number});
     }
@@ -200,22 +155,6 @@ bool may_remove_pruned(const std::vector<StoredCheckpoint>& checkpoints, std::si
       return true;
   }
   return false;
-}
-
-std::string diverged_loss(const Experiment& experiment, const Attempt& attempt) {
-  std::map<LossKind, std::string> diverged;
-  bool has_main_loss = false;
-  for (const auto& [key, chunks] : experiment.history().series) {
-    const LossKind kind = loss_kind_of(key);
-    if (key.rank != attempt.rank || kind == LossKind::none) continue;
-    const ChunkRef& newest = *std::ranges::max_element(chunks, {}, [](const ChunkRef& chunk) {
-      return std::pair(chunk.attempt, chunk.frame->record_range.last);
-    });
-    if (experiment.attempts()[newest.attempt].id != attempt.id) continue;
-    has_main_loss = has_main_loss || kind == LossKind::main;
-    if (has_diverged(experiment, chunks, newest)) diverged[kind] = key.name;
-  }
-  return diverged[has_main_loss ? LossKind::main : LossKind::other];
 }
 
 }  // namespace waypost::store

@@ -34,9 +34,4 @@ std::vector<std::string> folders_to_prune(const std::vector<StoredCheckpoint>& c
 /// prune may have had successors that this copy lacks.
 bool may_remove_pruned(const std::vector<StoredCheckpoint>& checkpoints, std::size_t index);
 
-/// Returns the name of a loss that has diverged in this attempt, or an empty string. A loss has
-/// diverged if it was once finite, and its last value is not, or is over a million times its
-/// lowest. Where a run logs a main loss, such as `train/loss`, only that one counts.
-std::string diverged_loss(const Experiment& experiment, const Attempt& attempt);
-
 }  // namespace waypost::store

@@ -201,6 +201,7 @@ class IndexScan {
       const bool is_cacheable = annotator_ == nullptr || annotator_->annotate(experiment, summary);
       // A running attempt can die, and a failing disk heal, without a change to any file.
       return is_cacheable && summary.problems.empty() &&
+             (summary.health.kind != Health::Kind::disk_full || summary.state != State::dead) &&
              std::ranges::count(summary.attempts, State::running, &AttemptSummary::state) == 0;
     };
     try {
@@ -230,6 +231,7 @@ class IndexScan {
       if (has_annotation ||
           (annotator_ == nullptr && cached != nullptr && cached->change_stamp == change_stamp)) {
         decode_summary(cached->summary, summary);
+        summary.folder = folder;
         // The annotation may be stale. It stays in the cache for a caller that can tell.
         if (annotator_ == nullptr) summary.annotation.clear();
         shard.keep(key, *cached);

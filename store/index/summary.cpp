@@ -58,10 +58,13 @@ MetricSummary summarize_metric(Experiment& experiment, const NamedSeries& series
 std::vector<AttemptSummary> summarize_attempts(const History& history) {
   std::vector<AttemptSummary> attempts;
   attempts.reserve(history.attempts.size());
+  // A launch that is not listed takes no number.
+  std::uint64_t unlisted = 0;
   for (const Attempt& one : history.attempts) {
+    unlisted += one.is_maintenance() ? 1U : 0U;
     attempts.push_back({.number = one.number,
                         .id = one.id,
-                        .launch = one.launch_order + 1,
+                        .launch = one.launch_order + 1 - unlisted,
                         .role = one.role,
                         .rank = one.rank,
                         .state = one.state,
@@ -82,7 +85,20 @@ std::vector<AttemptSummary> summarize_attempts(const History& history) {
       attempt.last_step = std::max(attempt.last_step.value_or(frame.step_max), frame.step_max);
     }
   }
+  std::erase_if(attempts,
+                [](const AttemptSummary& one) { return one.source == maintenance_source; });
   return attempts;
+}
+
+std::vector<UserAlert> user_alerts_of(const History& history) {
+  std::vector<UserAlert> alerts;
+  for (const HistoryEvent& event : history.events) {
+    if (event.kind != EventKind::alert) continue;
+    AlertEvent alert = AlertEvent::decode(event.body());
+    alerts.push_back({concat(event.stored->attempt, " ", event.number), std::move(alert.title),
+                      std::move(alert.text), event.time_ms});
+  }
+  return alerts;
 }
 
 Json number_or_null(const std::optional<double>& number) {
@@ -128,13 +144,18 @@ Json to_json_object(const AttemptSummary& attempt) {
 }  // namespace
 
 Summary summarize(Experiment& experiment, const Metadata& metadata, ScanDepth depth) {
-  Summary summary{.key = experiment.key(),
+  Summary summary{.folder = experiment.folder(),
+                  .key = experiment.key(),
                   .name = metadata.name,
                   .project = experiment.creation().creator.project,
                   .workspace = experiment.creation().creator.workspace,
                   .state = experiment.state(),
                   .error = experiment.history().status.error,
+                  .health = health_of(experiment),
+                  .alerts = user_alerts_of(experiment.history()),
                   .tags = {metadata.tags.begin(), metadata.tags.end()},
+                  .note = metadata.note.value_or(""),
+                  .is_archived = metadata.is_archived.value_or(false),
                   .created_ms = experiment.creation().created_ms,
                   .last_seen_ms = experiment.last_seen_ms(),
                   .attempts = summarize_attempts(experiment.history())};
@@ -162,10 +183,17 @@ Json to_json(const Summary& summary) {
             {"workspace", text_or_null(summary.workspace)},
             {"state", name_of(summary.state)},
             {"error", text_or_null(summary.error)},
+            {"health", name_of(summary.health.kind)},
+            {"health_reason", text_or_null(summary.health.reason)},
             {"tags", summary.tags},
+            {"note", text_or_null(summary.note)},
+            {"archived", summary.is_archived},
             {"created", summary.created_ms},
             {"last_seen", summary.last_seen_ms},
             {"problems", summary.problems}};
+  Json& alerts = json["alerts"] = Json::array();
+  for (const UserAlert& one : summary.alerts)
+    alerts.push_back({{"title", one.title}, {"text", one.text}, {"time", one.time_ms}});
   Json& params = json["params"] = Json::object();
   for (const Parameter& one : summary.params) params[one.name] = parse_stored_json(one.json);
   Json& metrics = json["metrics"] = Json::array();

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "store/read/experiment.hpp"
+#include "store/read/health.hpp"
 #include "store/read/metadata.hpp"
 #include "store/read/series_names.hpp"
 #include "store/read/series_order.hpp"
@@ -65,20 +66,36 @@ struct Parameter {
   std::string json;
 };
 
+/// An alert that the run itself has raised.
+struct UserAlert {
+  /// The attempt's id and the record's number, which no other alert has.
+  std::string record;
+  std::string title;
+  std::string text;
+  std::int64_t time_ms = 0;
+};
+
 struct Summary {
+  /// The experiment's folder. The index does not cache this.
+  Path folder{};
   std::string key{};
   std::string name{};
   std::string project{};
   std::string workspace{};
   State state = State::running;
   std::string error{};
+  Health health{};
+  std::vector<UserAlert> alerts{};
   std::vector<std::string> tags{};
+  std::string note{};
+  bool is_archived = false;
   std::int64_t created_ms = 0;
   std::int64_t last_seen_ms = 0;
   /// The parameters are sorted by name.
   std::vector<Parameter> params{};
   /// The metrics are in the order of `History::series`, so a metric's lowest rank comes first.
   std::vector<MetricSummary> metrics{};
+  /// Those that only hold an edit or a record of `gc` are left out.
   std::vector<AttemptSummary> attempts{};
   /// A message for each part that was found damaged or missing.
   std::vector<std::string> problems{};

@@ -20,8 +20,13 @@ void visit_parts(AttemptSummary& one, auto& codec) {
         one.dropped_points);
 }
 
+void visit_parts(UserAlert& one, auto& codec) {
+  codec(one.record, one.title, one.text, one.time_ms);
+}
+
 void visit_parts(Summary& one, auto& codec) {
-  codec(one.key, one.name, one.project, one.workspace, one.state, one.error, one.tags,
+  codec(one.key, one.name, one.project, one.workspace, one.state, one.error, one.health.kind,
+        one.health.reason, one.health.since_ms, one.alerts, one.tags, one.note, one.is_archived,
         one.created_ms, one.last_seen_ms, one.params, one.metrics, one.attempts, one.problems,
         one.annotation);
 }

@@ -128,15 +128,19 @@ void Anonymizer::redact_json(EventKind kind, Json& body) const {
     body.update({{"folders", Json::array()}, {"path", "-"}});
   if (kind == EventKind::secret) rename_all(body.at("files"));
   if (kind == EventKind::detail) drop_naming_fields(body.at("topic"), body.at("value"));
-  if (kind == EventKind::name) mask_all(body.at("name"), false);
+  const bool has_name =
+      kind == EventKind::name || (kind == EventKind::edit && body.contains("name"));
+  if (has_name) mask_all(body.at("name"), false);
+  if (body.contains("logged_name")) mask_all(body.at("logged_name"), false);
   if (kind == EventKind::params) {
     for (Json& entry : body.at("values")) redact_json(EventKind::other, entry);
   }
   if (!has_users_text(kind)) return;
-  for (const char* field : {"value", "error", "tags", "html", "uri", "metadata"}) {
+  for (const char* field : {"value", "error", "tags", "removed_tags", "note", "title", "text",
+                            "html", "uri", "metadata"}) {
     if (body.contains(field)) mask_all(body.at(field), true);
   }
-  for (const char* field : {"name", "path", "context", "model", "extras"}) {
+  for (const char* field : {"name", "logged_name", "path", "context", "model", "extras"}) {
     if (body.contains(field)) rename_all(body.at(field));
   }
 }

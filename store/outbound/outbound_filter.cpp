@@ -122,7 +122,7 @@ bool OutboundFilter::holds_secret(const Experiment& experiment, const Path& file
 
 bool OutboundFilter::holds_secret(const Experiment& experiment, const LoggedFile& file) const {
   std::optional<FileSearch> found = search(file.label.name);
-  if (!found || !file.uri.empty()) return false;
+  if (!found || !file.uri.empty() || file.is_freed) return false;
   if (is_marked(experiment, stored_path_of(file.digest))) return true;
   if (file.path.empty()) {
     found->add(experiment.data_of(file.event));

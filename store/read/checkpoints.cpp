@@ -116,14 +116,15 @@ void add_files_left_out(const Experiment& experiment, const std::string& folder,
 
 /// Sets what depends on which files this copy of the experiment has.
 void apply_files_present(std::vector<StoredCheckpoint>& checkpoints, const Experiment& experiment) {
-  std::set<std::string> pruned;
+  // For each pruned folder, whether `gc` pruned it.
+  std::map<std::string, bool> pruned;
   std::set<std::string> diverged;
   for (const HistoryEvent& event : experiment.history().events) {
     if (event.kind == EventKind::diverged)
       diverged.insert(DivergedEvent::decode(event.body()).folder);
     if (event.kind != EventKind::prune) continue;
     for (const std::string& folder : PruneEvent::decode(event.body()).folders)
-      pruned.insert(folder);
+      pruned[folder] = experiment.attempts()[event.attempt].is_maintenance();
   }
   const BundleSidecar& sidecar = experiment.segments().sidecar();
   const std::vector<std::string> present = list_folder(experiment.folder() / checkpoints_folder);
@@ -136,6 +137,7 @@ void apply_files_present(std::vector<StoredCheckpoint>& checkpoints, const Exper
       one.is_complete = one.is_complete && std::ranges::binary_search(present, folder) &&
                         is_present(shard.path / manifest_name);
       one.is_pruned |= pruned.contains(folder);
+      one.was_pruned_by_gc |= pruned.contains(folder) && pruned.at(folder);
       one.is_diverged |= diverged.contains(folder);
       one.is_left_out |= sidecar.checkpoints_left_out.contains(folder);
       add_files_left_out(experiment, folder, one.files_left_out);
@@ -205,6 +207,7 @@ void verify_checkpoint(const StoredCheckpoint& checkpoint, const ShardCheck& che
     refuse(concat(checkpoint.shards.size(), " of its ", checkpoint.first().shard_count,
                   " ranks have saved their shard"));
   }
+  if (checkpoint.is_freed()) refuse("`waypost gc` has freed it");
   if (checkpoint.is_left_out) refuse("it was left out of the bundle");
   if (!checkpoint.files_left_out.empty()) {
     refuse(concat(checkpoint.files_left_out.front(), " was left out of the bundle; one that is ",
@@ -219,7 +222,8 @@ std::optional<StoredCheckpoint> intact_checkpoint_up_to(
   std::vector<StoredCheckpoint> candidates = list_checkpoints(experiment);
   std::erase_if(candidates, [&](const StoredCheckpoint& one) {
     // A pruned one whose files are still here is the way out if its successors are damaged.
-    return one.step > step || one.is_set_aside || (one.is_pruned && !one.is_complete) ||
+    return one.step > step || one.is_set_aside ||
+           (one.is_pruned && !one.is_complete && !one.is_freed()) ||
            (role == Role::training && one.attempt().role != Role::training);
   });
   std::ranges::reverse(candidates);
@@ -235,7 +239,8 @@ std::optional<StoredCheckpoint> intact_checkpoint_up_to(
     } catch (const Error& error) {
       // A disk that fails to answer is no reason to throw a checkpoint's work away.
       if (error.kind() != ErrorKind::damaged) throw;
-      warn(concat("skipping the checkpoint at step ", one.step, ": ", error.what()));
+      if (!lost_step || !one.is_freed())
+        warn(concat("skipping the checkpoint at step ", one.step, ": ", error.what()));
       if (!lost_step && has_counted(one)) lost_step = one.step;
     }
   }
@@ -273,6 +278,26 @@ std::vector<const StoredCheckpoint*> best_checkpoints(
       in_view.push_back(&one);
   }
   return best_scored(in_view);
+}
+
+const StoredCheckpoint* the_best_checkpoint(const std::vector<StoredCheckpoint>& checkpoints) {
+  std::vector<const StoredCheckpoint*> candidates = best_checkpoints(checkpoints);
+  for (const StoredCheckpoint& one : checkpoints) {
+    if (one.is_pruned && !one.is_set_aside && one.was_pruned_by_gc &&
+        one.attempt().role == Role::training && !one.attempt().is_superseded)
+      candidates.push_back(&one);
+  }
+  const std::vector<const StoredCheckpoint*> bests = best_scored(candidates);
+  if (bests.empty()) return nullptr;
+  if (bests.size() > 1) {
+    throw Error(ErrorKind::invalid,
+                concat("the run did not say whether a higher score is better: the lowest is at ",
+                       "step ", bests.front()->step, " and the highest at step ",
+                       bests.back()->step, "; choose one by its step"));
+  }
+  if (bests.front()->is_usable()) return bests.front();
+  throw Error(ErrorKind::not_found, concat("the best checkpoint, at step ", bests.front()->step,
+                                           ", was freed by `waypost gc`"));
 }
 
 std::vector<StoredCheckpoint> chosen_checkpoints(const Experiment& experiment,

@@ -38,6 +38,8 @@ struct StoredCheckpoint {
   /// A run has pruned the checkpoint. While its files are here, that holds only if it
   /// `has_successor` and is not the best one here.
   bool is_pruned = false;
+  /// It was `gc` that pruned it, which may also take the best and the last.
+  bool was_pruned_by_gc = false;
   /// A sound checkpoint that continued from this one is here, with all of its files.
   bool has_successor = false;
   /// The checkpoint was saved after the loss or the score had diverged. See store/gc/pruning.hpp.
@@ -49,6 +51,8 @@ struct StoredCheckpoint {
 
   /// Whether the checkpoint counts. Only `verify_checkpoint` shows that its files are intact.
   [[nodiscard]] bool is_usable() const { return is_complete && !is_set_aside && !is_pruned; }
+  /// Whether `gc` has deleted it although no later one is here, so that a resume misses it.
+  [[nodiscard]] bool is_freed() const { return was_pruned_by_gc && !has_successor && !is_complete; }
   /// The lowest rank's event, whose score and folder stand for the whole checkpoint.
   [[nodiscard]] const CheckpointEvent& first() const { return shards.front().record; }
   [[nodiscard]] const Attempt& attempt() const { return *shards.front().attempt; }
@@ -88,6 +92,10 @@ std::vector<const StoredCheckpoint*> best_scored(
 /// Applies `best_scored` to the usable checkpoints that training saved in the default view.
 std::vector<const StoredCheckpoint*> best_checkpoints(
     const std::vector<StoredCheckpoint>& checkpoints);
+
+/// Returns the one best checkpoint, or null if none has a score. Throws `invalid` if the scores'
+/// direction is not known, and `not_found` if `gc` has freed a better one than those that are here.
+const StoredCheckpoint* the_best_checkpoint(const std::vector<StoredCheckpoint>& checkpoints);
 
 /// Which checkpoints an upload or a bundle takes.
 enum class CheckpointChoice : std::uint8_t { none, last, best, best_and_last, all };

@@ -78,12 +78,15 @@ void Experiment::refresh(const std::optional<RankSample>& sample) {
                                " are missing; if this folder is a copy, copy it again"));
   }
   if (creation_.creator.is_wrapper) credit_first_program(creation_, attempts());
-  if (creation_problem.empty()) return;
-  problems_.push_back(creation_problem);
-  if (!attempts().empty()) {
-    creation_.creator = attempts().front().start;
-    creation_.created_ms = attempts().front().start_ms;
+  if (!creation_problem.empty()) problems_.push_back(creation_problem);
+  if (!creation_problem.empty() && !attempts().empty()) {
+    const auto first = std::ranges::find(attempts(), false, &Attempt::is_maintenance);
+    const Attempt& creator = first == attempts().end() ? attempts().front() : *first;
+    creation_.creator = creator.start;
+    creation_.created_ms = creator.start_ms;
   }
+  for (const EditEvent& edit : edits_of(history()))
+    creation_.creator.project = edit.project.value_or(creation_.creator.project);
 }
 
 void Experiment::read_last_launch() {
@@ -97,8 +100,9 @@ void Experiment::read_last_launch() {
 
 bool Experiment::has_only_wrappers() const {
   return creation_.creator.is_wrapper &&
-         std::ranges::all_of(attempts(),
-                             [](const Attempt& attempt) { return attempt.start.is_wrapper; });
+         std::ranges::all_of(attempts(), [](const Attempt& attempt) {
+           return attempt.start.is_wrapper || attempt.is_maintenance();
+         });
 }
 
 bool Experiment::is_disabled() const {

@@ -44,7 +44,8 @@ class Experiment {
   [[nodiscard]] const Path& folder() const { return folder_; }
   [[nodiscard]] std::string key() const { return folder_.filename(); }
   /// If `waypost run` created the experiment, the creator is its first training attempt. If
-  /// `experiment.json` is damaged, the first attempt stands in, and the token is empty.
+  /// `experiment.json` is damaged, the first attempt stands in, and the token is empty. The project
+  /// is that of the last edit which named one.
   [[nodiscard]] const CreationRecord& creation() const { return creation_; }
   [[nodiscard]] const History& history() const { return *history_; }
   [[nodiscard]] const std::vector<Attempt>& attempts() const { return history().attempts; }

@@ -60,6 +60,13 @@ void apply_event(Attempt& attempt, const HistoryEvent& event) {
     case EventKind::dropped:
       attempt.dropped_points += DroppedEvent::decode(event.body()).points;
       break;
+    // These are decoded only so that a malformed one is reported here, and left out.
+    case EventKind::alert:
+      AlertEvent::decode(event.body());
+      break;
+    case EventKind::edit:
+      EditEvent::decode(event.body());
+      break;
     default:
       break;
   }
@@ -162,6 +169,10 @@ void apply_redactions(History& history) {
     if (event.kind == EventKind::secret) {
       const SecretEvent secret = SecretEvent::decode(event.body());
       history.secret_files.insert(secret.files.begin(), secret.files.end());
+    }
+    if (event.kind == EventKind::prune && event.body().contains("files")) {
+      const PruneEvent prune = PruneEvent::decode(event.body());
+      history.freed_files.insert(prune.files.begin(), prune.files.end());
     }
     if (event.kind != EventKind::redact) continue;
     const RedactEvent redact = RedactEvent::decode(event.body());
@@ -308,6 +319,19 @@ void History::apply_redaction(HistoryEvent& event) const {
   event.parsed = std::make_shared<const Json>(RedactEvent::decode(redaction.body()).new_body);
   event.holder = redaction.holder;
   event.source = redaction.source;
+}
+
+std::vector<EditEvent> edits_of(const History& history) {
+  std::map<std::tuple<std::uint64_t, std::int64_t, std::string>, EditEvent> ordered;
+  for (const HistoryEvent& event : history.events) {
+    if (event.kind != EventKind::edit) continue;
+    const EditEvent edit = EditEvent::decode(event.body());
+    ordered[{edit.generation, edit.time_ms, event.stored->attempt}] = edit;
+  }
+  std::vector<EditEvent> edits;
+  edits.reserve(ordered.size());
+  for (auto& [order, edit] : ordered) edits.push_back(std::move(edit));
+  return edits;
 }
 
 const Attempt* History::find_attempt(std::string_view id) const {

@@ -166,12 +166,17 @@ struct History {
   std::map<std::string, std::string> restarts;
   /// The files in which a run found a secret, by their paths in the experiment's folder.
   std::set<std::string> secret_files;
+  /// The content hashes of the logged files that `gc` has freed.
+  std::set<std::string> freed_files;
   ExperimentStatus status;
   /// A message for each launch that did not continue from the one before it, or was superseded.
   std::vector<std::string> diverged_launches;
   /// A message for each damaged part, and for each attempt with records that no file holds.
   std::vector<std::string> problems;
 };
+
+/// Returns the edits in the order in which they apply, which is the same in every copy.
+std::vector<EditEvent> edits_of(const History& history);
 
 /// Whether an entry of a `params` event is one that Comet's SDK adds by itself, such as the step.
 inline bool is_auto_logged(const Json& entry) {

@@ -8,6 +8,7 @@
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
 #include "store/format/file_names.hpp"
+#include "store/read/series_names.hpp"
 
 namespace waypost::store {
 namespace {
@@ -127,6 +128,8 @@ LoggedFile logged_file(const Experiment& experiment, const HistoryEvent& event) 
     file.digest = {.hash = body.at("hash"), .bytes = body.at("bytes")};
     if (!body.at("inline").get<bool>()) {
       file.path = safe_join(experiment.folder() / files_folder, file.digest.hash);
+      file.is_freed =
+          experiment.history().freed_files.contains(file.digest.hash) && !is_present(file.path);
     }
   }
   return file;
@@ -165,7 +168,41 @@ std::string asset_id_of(const Experiment& experiment, const LoggedFile& file) {
                                             : Json{experiment.key(), identity_of(event.body())}));
 }
 
+LoggedFile find_logged_file(const Experiment& experiment, std::string_view name,
+                            std::optional<std::int64_t> step) {
+  std::optional<LoggedFile> found;
+  std::set<std::string> names;
+  std::set<std::int64_t> steps;
+  // Each event counts, since a file that is logged again as it once was is the last one.
+  experiment.for_each_event(EventGroup::files, [&](const HistoryEvent& event) {
+    if (event.kind != EventKind::file) return;
+    if (*names.insert(event.body().at("name").get<std::string>()).first != name) return;
+    LoggedFile file = logged_file(experiment, event);
+    if (file.label.step) steps.insert(*file.label.step);
+    if (!step || file.label.step == step) found = std::move(file);
+  });
+  if (found) return *found;
+  if (!names.contains(std::string(name))) {
+    throw Error(ErrorKind::not_found,
+                concat("the experiment has no file ", in_quotes(name),
+                       "; `waypost show` lists its files", suggestion_for(name, names)));
+  }
+  throw Error(ErrorKind::not_found,
+              concat("the file ", in_quotes(name), " was not logged at step ", step.value_or(0),
+                     steps.empty() ? "; it has no steps"
+                                   : concat("; it has ", pluralize(steps.size(), "step"), ", from ",
+                                            *steps.begin(), " to ", *steps.rbegin())));
+}
+
+void require_unfreed(const LoggedFile& file) {
+  if (!file.is_freed) return;
+  throw Error(ErrorKind::not_found,
+              concat("the file ", in_quotes(file.label.name),
+                     " was freed by `waypost gc`; download it from the server that has it"));
+}
+
 std::string read_logged_file(const Experiment& experiment, const LoggedFile& file) {
+  require_unfreed(file);
   if (file.path.empty()) return experiment.data_of(file.event);
   if (!is_present(file.path)) throw Error(ErrorKind::damaged, concat(file.path, " is missing"));
   std::string bytes;

@@ -83,6 +83,8 @@ struct LoggedFile {
   /// Where a linked file is. Empty for one that was stored.
   std::string uri{};
   HistoryEvent event{};
+  /// `gc` has deleted the bytes at `path`, because a server has them.
+  bool is_freed = false;
 };
 
 /// Decodes a `file` or a `link` event.
@@ -102,7 +104,15 @@ std::string replace_bytes(Json& body, std::string_view bytes, const Path& folder
 /// experiment, and must never change between releases.
 std::string asset_id_of(const Experiment& experiment, const LoggedFile& file);
 
-/// Returns all bytes of a stored file, checked. Throws `damaged`.
+/// Returns the last stored file of this name, or the last at this step. Throws `not_found` with the
+/// names or the steps that there are.
+LoggedFile find_logged_file(const Experiment& experiment, std::string_view name,
+                            std::optional<std::int64_t> step);
+
+/// Throws `not_found` if the file `is_freed`.
+void require_unfreed(const LoggedFile& file);
+
+/// Returns all bytes of a stored file, checked. Throws `damaged`, and as `require_unfreed` does.
 std::string read_logged_file(const Experiment& experiment, const LoggedFile& file);
 
 /// Throws `damaged` unless `file` is there and has this digest.

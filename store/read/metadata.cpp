@@ -133,7 +133,7 @@ void fold_event(const HistoryEvent& event, std::size_t launch, Metadata& metadat
                 std::map<std::size_t, Parameters>& launches) {
   const Json& body = event.body();
   if (event.kind == EventKind::name) {
-    metadata.name = body.at("name");
+    metadata.name = metadata.logged_name = body.at("name");
   } else if (event.kind == EventKind::tags) {
     for (const Json& tag : body.at("tags")) metadata.tags.insert(tag.get<std::string>());
   } else if (event.kind == EventKind::other) {
@@ -158,6 +158,23 @@ void fold_event(const HistoryEvent& event, std::size_t launch, Metadata& metadat
   }
 }
 
+void apply_edit(const EditEvent& edit, Metadata& metadata) {
+  if (edit.name) {
+    metadata.name = edit.logged_name == metadata.logged_name ? *edit.name : metadata.logged_name;
+  }
+  if (edit.note) metadata.note = edit.note;
+  if (edit.project) metadata.edited_project = edit.project;
+  if (edit.is_archived) metadata.is_archived = edit.is_archived;
+  for (const std::string& tag : edit.tags) {
+    metadata.tags.insert(tag);
+    if (metadata.removed_tags) metadata.removed_tags->erase(tag);
+  }
+  for (const std::string& tag : edit.removed_tags) {
+    metadata.tags.erase(tag);
+    (metadata.removed_tags ? *metadata.removed_tags : metadata.removed_tags.emplace()).insert(tag);
+  }
+}
+
 }  // namespace
 
 Metadata::Metadata(const History& history) {
@@ -177,6 +194,7 @@ Metadata::Metadata(const History& history) {
       fold_event(*event, attempt.launch_order, *this, launches);
   }
   choose_parameters(std::move(launches), history, *this);
+  for (const EditEvent& edit : edits_of(history)) apply_edit(edit, *this);
 }
 
 Metadata::Metadata(const History& history, std::size_t attempt) {

@@ -36,7 +36,14 @@ struct Metadata {
   Metadata(const History& history, std::size_t attempt);
 
   std::string name;
+  /// The name that the run gave itself, whatever an edit has made of it.
+  std::string logged_name;
   std::set<std::string> tags;
+  // Only edits set these. Each is empty until one does, so that a server hears of no others.
+  std::optional<std::set<std::string>> removed_tags;
+  std::optional<std::string> note;
+  std::optional<std::string> edited_project;
+  std::optional<bool> is_archived;
   /// The parameters that made the results of the default view, by dotted name. Each has its values
   /// in order, and the last is the current one: that of the last launch, and within it of the
   /// lowest rank. Where a key with a dot gives the same name as a nested one, it is put in quotes.

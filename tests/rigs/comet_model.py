@@ -127,6 +127,7 @@ class CometModel:
             "POST /clientlib/batch/logger/experiment/metric": self._metrics,
             "POST /clientlib/batch/logger/experiment/parameter": self._parameters,
             "POST /clientlib/tags/add-tags-to-experiment": self._tags,
+            "POST /api/rest/v2/write/experiment/tags/delete": self._delete_tags,
             "POST /clientlib/git-patch/upload": self._git_patch,
             "POST /clientlib/asset/log-remote-model": self._remote_model,
             "POST /clientlib/rest/v2/write/experiment/output": self._output,
@@ -235,6 +236,10 @@ class CometModel:
         for entry in fields["values"]:
             name = "_".join(filter(None, (entry["context"], entry["parameterName"])))
             self._find(fields).parameters[name] = entry
+
+    def _delete_tags(self, fields):
+        self._find(fields).tags.difference_update(fields["tags"])
+        return {}
 
     def _tags(self, fields):
         self._find(fields).tags.update(fields["addedTags"])

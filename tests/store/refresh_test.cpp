@@ -8,6 +8,7 @@
 #include "store/gc/maintenance.hpp"
 #include "store/read/logged_files.hpp"
 #include "store/read/text_points.hpp"
+#include "store/write/bulk_writer.hpp"
 #include "store/write/sealing.hpp"
 #include "tests/rigs/each.hpp"
 #include "tests/store/scripted_attempt.hpp"
@@ -177,15 +178,17 @@ TEST_CASE("names that vary from call to call take under 12 bytes a point") {
   std::vector<std::string> names;
   names.reserve(40);
   for (int task = 0; task < 40; ++task) names.push_back(store::concat("task", task));
-  Run run = scratch.start();
+  // The times are given, since those of a real clock take more room the busier the machine is.
+  store::make_folders(scratch.folder());
+  store::BulkWriter writer(scratch.folder(), store::new_attempt_id({.number = 1}), {}, 0);
   for (int step = 0; step < steps; ++step) {
     std::ranges::shuffle(names, random);
     std::vector<Metric> metrics;
     for (const std::string& name : std::span(names).first(9))
       metrics.emplace_back(name, std::uniform_real_distribution()(random));
-    run.log(metrics, step);
+    writer.add_numbers(step / 200, metrics, {.step = step});
   }
-  run.end();
+  writer.end(steps / 200, State::finished);
   CHECK(file_size(scratch.file(store::database_suffix)) < std::uintmax_t{12} * 9 * steps);
 }
 

@@ -21,7 +21,7 @@ struct AttemptScript {
   int after = number - 1;
   Role role = Role::training;
   int rank = 0;
-  /// The time of all of its records.
+  /// The time of its records, until it waits.
   std::int64_t time_ms = store::now_ms();
   std::string job{};
   int restart = 0;
@@ -109,6 +109,12 @@ class ScriptedAttempt {
   /// Alters the file of the checkpoint at `step`.
   ScriptedAttempt& damage(std::int64_t step) {
     overwrite(folder_ / store::checkpoints_folder / folder_at(step) / "weights", "4321");
+    return *this;
+  }
+
+  /// Makes the later records this much newer.
+  ScriptedAttempt& wait(std::int64_t seconds) {
+    script_.time_ms += 1000 * seconds;
     return *this;
   }
 

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from rigs.flags import FLAGS
-from rigs.place import KEY, steps, wait_until
+from rigs.place import KEY, PATIENCE, WAYPOST, steps, wait_until
 from rigs.second_reader import rewrite_journal
 
 
@@ -146,3 +146,16 @@ def test_a_writer_that_is_judged_dead_and_met_by_gc_loses_nothing(place):
     assert place.read()["state"] == "running"
     run.end()
     assert place.read() == {**place.read(), "steps": steps(1, 200), "state": "finished"}
+
+
+def test_edits_that_race_from_two_hosts_all_count(place, mounts):
+    run = place.start({"WAYPOST_STORE": mounts[0]}).steps(1, 3)
+    commands = [
+        [WAYPOST, "edit", KEY, "--tag", f"t{n}", "--note", n, "--store", mounts[n % 2]]
+        for n in range(8)
+    ]
+    assert [one.wait(PATIENCE) for one in list(map(place.spawn, commands))] == [0] * 8
+    run.steps(4, 5).end()
+    shown = place.show()
+    assert (shown["tags"], shown["state"]) == ([f"t{n}" for n in range(8)], "finished")
+    assert shown["problems"] == []

@@ -342,3 +342,16 @@ def test_an_online_run_uploads_itself(place, site):
         {"score": 1}, step=9
     ).end()
     assert site.steps("score") == [9]
+
+
+def test_edits_arrive(place, site):
+    site.start(name="old", tags=["papre", "kept"]).steps(1, 2).end()
+    site.upload()
+    edit = ["--name", "new", "--untag", "papre", "--tag", "paper", "--note", "why", "--archive"]
+    place.waypost("edit", site.key, *edit)
+    site.upload("--verify")
+    run = site.run
+    assert (run.info.run_name, run.info.lifecycle_stage) == ("new", "active")
+    tags = run.data.tags
+    assert (tags["mlflow.note.content"], tags["waypost_archived"]) == ("why", "True")
+    assert {"papre", "paper", "kept"} & set(tags) == {"paper", "kept"}

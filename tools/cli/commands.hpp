@@ -177,9 +177,38 @@ struct GcArguments {
   bool dry_run = false;
   bool deletes = false;
   bool prunes = false;
+  /// Which checkpoints to keep.
+  std::string checkpoints;
+  bool frees_verified = false;
   bool force = false;
 };
 int gc(const std::string& store_path, const GcArguments& arguments);
+
+struct EditArguments {
+  std::vector<std::string> keys;
+  std::optional<std::string> name;
+  std::optional<std::string> note;
+  std::optional<std::string> project;
+  std::vector<std::string> tags;
+  std::vector<std::string> removed_tags;
+  bool archives = false;
+  bool unarchives = false;
+  bool dry_run = false;
+};
+int edit(const std::string& store_path, const EditArguments& arguments);
+
+int du(const std::string& store_path, const std::vector<std::string>& references, bool as_json);
+
+struct AlertsArguments {
+  std::vector<std::string> keys;
+  std::vector<std::string> where;
+  std::string command;
+  bool follow = false;
+  bool all = false;
+  bool skips = false;
+  bool as_json = false;
+};
+int alerts(const std::string& store_path, const AlertsArguments& arguments);
 
 /// `waypost doctor --comet`.
 int probe_comet();

@@ -13,8 +13,46 @@
 #include "store/read/series_order.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/terminal/output.hpp"
+#include "tools/query/filter.hpp"
 
 namespace waypost::cli {
+namespace {
+
+/// An experiment that cannot be opened may meet the conditions too, so the choice would be a guess.
+std::vector<std::string> keys_that_meet(const store::Store& store,
+                                        std::vector<query::Condition> conditions) {
+  query::Matches matches;
+  try {
+    matches = query::find_matches(store, std::move(conditions));
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::io) throw;
+    throw UsageError(error.what());
+  }
+  if (matches.failures.empty()) return std::move(matches.keys);
+  throw Error(ErrorKind::damaged,
+              concat("the filter cannot be applied to ", matches.failures.front(),
+                     "; move that experiment out of the store, or name the others by their keys"));
+}
+
+/// With `has_other_words`, only the first word may be a pattern, since later ones may be metrics.
+std::vector<std::string> with_patterns_expanded(const std::string& store_path,
+                                                const std::vector<std::string>& typed,
+                                                bool has_other_words) {
+  std::vector<std::string> references;
+  for (const std::string& word : typed) {
+    std::vector<std::string> keys;
+    if (word.find_first_of("*?") != std::string::npos && (!has_other_words || references.empty())) {
+      const store::Store store(store_path, store::Settings());
+      if (store::is_present(store.root()) && !store::Resolver(store).is_exact(word))
+        keys = keys_that_meet(store, {{"name=" + word, query::Field::Kind::any}});
+    }
+    if (keys.empty()) keys.push_back(word);
+    references.insert(references.end(), keys.begin(), keys.end());
+  }
+  return references;
+}
+
+}  // namespace
 
 void warn_of_renamed_experiments(const store::Store& store) {
   store::for_each_name(store.root(), [&](std::string_view name) {
@@ -57,6 +95,46 @@ std::vector<std::string> select_keys(const store::Store& store,
     if (seen.insert(key).second) keys.push_back(std::move(key));
   }
   return keys;
+}
+
+std::vector<query::Condition> parse_where(const std::vector<std::string>& filters) {
+  std::vector<query::Condition> conditions;
+  try {
+    for (const std::string& filter : filters)
+      std::ranges::move(query::parse_filter(filter), std::back_inserter(conditions));
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+  return conditions;
+}
+
+std::vector<std::string> choose_references(const std::string& store_path, const Chooser& chooser,
+                                           const std::vector<std::string>& typed) {
+  std::vector<query::Condition> conditions = parse_where(chooser.where);
+  for (const std::string& tag : chooser.tags)
+    conditions.emplace_back("tag=" + tag, query::Field::Kind::any);
+  std::vector<std::string> references =
+      chooser.expands_patterns ? with_patterns_expanded(store_path, typed, chooser.has_other_words)
+                               : typed;
+  if (conditions.empty()) return references;
+  const store::Store store = existing_store(store_path);
+  const std::vector<std::string> matches = keys_that_meet(store, std::move(conditions));
+  store::Resolver resolver(store);
+  std::vector<std::string> chosen;
+  std::vector<std::string> other_words;
+  for (const std::string& reference : references) {
+    try {
+      if (std::ranges::count(matches, resolver.resolve(reference)) > 0) chosen.push_back(reference);
+    } catch (const Error& error) {
+      if (!chooser.has_other_words || error.kind() != ErrorKind::not_found) throw;
+      other_words.push_back(reference);
+    }
+  }
+  if (other_words.size() == references.size()) chosen = matches;
+  if (chosen.empty())
+    throw Error(ErrorKind::not_found, "no experiment meets the filter; `waypost ls` lists them");
+  chosen.insert(chosen.end(), other_words.begin(), other_words.end());
+  return chosen;
 }
 
 bool for_each_experiment(const store::Store& store, const std::vector<std::string>& keys,

@@ -10,6 +10,7 @@
 #include "store/index/store.hpp"
 #include "store/read/checkpoints.hpp"
 #include "store/read/experiment.hpp"
+#include "tools/query/field.hpp"
 
 namespace waypost::cli {
 
@@ -28,6 +29,25 @@ enum class NewKeys : std::uint8_t { refused, accepted };
 std::vector<std::string> select_keys(const store::Store& store,
                                      const std::vector<std::string>& references,
                                      NewKeys new_keys = NewKeys::refused);
+
+/// Returns the conditions of all the values of `--where`. Throws `UsageError`.
+std::vector<query::Condition> parse_where(const std::vector<std::string>& filters);
+
+/// The options by which a command chooses its experiments.
+struct Chooser {
+  std::vector<std::string> where;
+  std::vector<std::string> tags;
+  /// Whether a reference that has a wildcard, and is no name itself, means all whose names fit.
+  bool expands_patterns = true;
+  /// Whether references that mean no experiment may follow, as the metrics of `plot` do.
+  bool has_other_words = false;
+};
+
+/// Returns the references that the command gets in place of those that were typed. A filter chooses
+/// among the typed ones, or among all if there are none. Throws `not_found` if that leaves none, so
+/// that no command takes an empty choice for the whole store.
+std::vector<std::string> choose_references(const std::string& store_path, const Chooser& chooser,
+                                           const std::vector<std::string>& typed);
 
 /// Opens each experiment and calls `use` with it. A failure is printed, and does not stop the
 /// others. Returns whether none failed.

@@ -100,6 +100,9 @@ def make_parser() -> argparse.ArgumentParser:
     tests.add_argument("--slow", action="store_true", help="also test torchtune and the packages")
     sanitizers = TABLE["WAYPOST_TEST_SANITIZER"]["choices"][1:]
     tests.add_argument("--sanitize", choices=sanitizers, help="test the tracker, built with it")
+    tests.add_argument(
+        "--build-only", action="store_true", help="build for the tests, and run none"
+    )
     tests.add_argument("--catch", nargs=argparse.REMAINDER, help="run only Catch2, with the rest")
     linter = commands.add_parser("lint", help="run clang-format, clang-tidy, ruff, mypy and Biome")
     linter.add_argument("--fix", action="store_true", help="format the files first")
@@ -133,7 +136,8 @@ def dispatch(arguments: List[str]) -> int:
         given = {"FULL": options.full, "SLOW": options.slow, "WHEEL": options.wheel}
         given["SANITIZER"] = options.sanitize
         os.environ.update({f"WAYPOST_TEST_{name}": str(one) for name, one in given.items() if one})
-        return test(rest, ["[unit]", *(options.catch or [])] if options.unit else options.catch)
+        catch = ["[unit]", *(options.catch or [])] if options.unit else options.catch
+        return test(rest, catch, options.build_only)
     if options.command == "lint":
         return lint(options.fix)
     if options.command == "bench":

@@ -5,6 +5,7 @@ The test flags (flags.py) reach both suites as environment variables.
 
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from typing import Dict, List, Optional
 
 from devtool import environment, flags
@@ -47,7 +48,27 @@ def make_packages(is_slow: bool, is_everything: bool) -> None:
         install_for_tests(version)
 
 
-def test(pytest_arguments: List[str], catch_arguments: Optional[List[str]]) -> int:
+def run_catch(arguments: List[str], variables: Dict[str, str]) -> List[int]:
+    """Runs the chosen cases, and returns the statuses. The whole suite runs on all cores."""
+    catch = str(environment.build_folder() / "tests" / "waypost-tests")
+    if arguments:
+        return [subprocess.call([catch, *arguments], env=variables, cwd=ROOT)]
+    # The cases differ much in length, so there are more shards than cores.
+    count = 4 * job_count()
+
+    def run_shard(index: int) -> int:
+        shard = [f"--shard-count={count}", f"--shard-index={index}", "--order=decl"]
+        result = subprocess.run([catch, *shard], env=variables, cwd=ROOT, stdout=subprocess.PIPE)
+        print(result.stdout.decode(errors="replace").strip(), flush=True)
+        return result.returncode
+
+    with ThreadPoolExecutor(job_count()) as pool:
+        return list(pool.map(run_shard, range(count)))
+
+
+def test(
+    pytest_arguments: List[str], catch_arguments: Optional[List[str]], only_builds: bool
+) -> int:
     """Runs the suites that have arguments, or everything if neither has, and returns the status.
 
     An empty list of `catch_arguments` chooses all of Catch2.
@@ -58,10 +79,9 @@ def test(pytest_arguments: List[str], catch_arguments: Optional[List[str]]) -> i
     is_slow = bool(values["WAYPOST_TEST_SLOW"]) and is_plain
     runs_pytest = is_everything or bool(pytest_arguments)
     build(["waypost-tests", *(["install", "waypost-rigs"] if runs_pytest else [])])
+    if only_builds:
+        return 0
     commands = []
-    if is_everything or catch_arguments is not None:
-        catch = environment.build_folder() / "tests" / "waypost-tests"
-        commands.append([str(catch), *(catch_arguments or [])])
     if runs_pytest:
         environment.ensure_test_packages()
         if is_everything or any("mlflow" in argument for argument in pytest_arguments):
@@ -70,7 +90,9 @@ def test(pytest_arguments: List[str], catch_arguments: Optional[List[str]]) -> i
             make_packages(is_slow, is_everything)
         commands.append(pytest_command(pytest_arguments))
     variables = test_variables(is_slow)
-    statuses = [subprocess.call(command, env=variables, cwd=ROOT) for command in commands]
+    runs_catch = is_everything or catch_arguments is not None
+    statuses = run_catch(catch_arguments or [], variables) if runs_catch else []
+    statuses += [subprocess.call(command, env=variables, cwd=ROOT) for command in commands]
     if is_everything and is_plain:
         fuzz(scale=20 if values["WAYPOST_TEST_FULL"] else 1)
     return 1 if any(statuses) else 0

@@ -43,6 +43,7 @@ Json describe_files(const store::Experiment& experiment) {
                      {"uri", store::text_or_null(file.uri)},
                      {"bytes", file.digest.bytes},
                      {"hash", file.digest.hash},
+                     {"freed", file.is_freed},
                      {"step", store::value_or_null(file.label.step)}});
   }
   return files;
@@ -57,11 +58,15 @@ Json describe(store::Experiment& experiment, store::ScanDepth depth) {
   full["details"] = metadata.details;
   if (metadata.html) full["details"]["html"] = *metadata.html;
   full["output_pieces"] = count_output(experiment);
-  for (Json& attempt : full["attempts"]) attempt["params"] = Json::object();
+  std::map<std::string, Json*> params_by_attempt;
+  for (Json& attempt : full["attempts"])
+    params_by_attempt[attempt.at("id")] = &(attempt["params"] = Json::object());
   for (const auto* parameters : {&metadata.unused_parameters, &metadata.parameters}) {
     for (const auto& [name, values] : *parameters) {
-      for (const store::ParameterValue& given : values)
-        full["attempts"][given.attempt]["params"][name] = given.value;
+      for (const store::ParameterValue& given : values) {
+        const auto found = params_by_attempt.find(experiment.attempts()[given.attempt].id);
+        if (found != params_by_attempt.end()) (*found->second)[name] = given.value;
+      }
     }
   }
   full["checkpoints"] = describe_checkpoints(experiment);

@@ -54,6 +54,20 @@ std::size_t relation_at(std::string_view text) {
                                                                                          : at;
 }
 
+Field tested_field(std::string_view condition, Kind bare) {
+  const std::string name(store::trim(condition.substr(0, relation_at(condition))));
+  return Field(name == "tag" && bare == Kind::any ? "tags" : name, bare);
+}
+
+std::optional<double> amount_of(const FieldValue& value) {
+  if (const auto* const number = std::get_if<double>(&value)) return *number;
+  if (const auto* const time = std::get_if<Timestamp>(&value)) return static_cast<double>(time->ms);
+  if (const auto* const span = std::get_if<Seconds>(&value))
+    return static_cast<double>(span->count);
+  const auto* const text = std::get_if<std::string>(&value);
+  return text == nullptr ? std::nullopt : store::parse_number<double>(*text);
+}
+
 }  // namespace
 
 Field::Field(std::string text, Kind bare) : text_(std::move(text)), name_(text_), kind_(bare) {
@@ -72,7 +86,7 @@ Field::Field(std::string text, Kind bare) : text_(std::move(text)), name_(text_)
   if (name_.empty())
     throw Error(ErrorKind::invalid, concat(store::in_quotes(text_), " lacks a name"));
   if (kind_ == Kind::any || kind_ == Kind::builtin) builtin_ = find_builtin_column(name_);
-  if (builtin_ != nullptr) kind_ = Kind::builtin;
+  if (builtin_ != nullptr && !builtin_->yields) kind_ = Kind::builtin;
   if (kind_ == Kind::builtin && builtin_ == nullptr) {
     const std::vector<std::string> names = builtin_column_names();
     throw Error(ErrorKind::invalid,
@@ -120,10 +134,10 @@ bool Field::consider(const store::Summary& summary) {
       if (source_ == Source::none) parameters_.insert(parameter.name);
     }
   }
-  return is_other_metric || (before != Source::none && before != source_);
+  return is_other_metric || ((before != Source::none || builtin_ != nullptr) && before != source_);
 }
 
-bool Field::is_known() const { return kind_ == Kind::builtin || source_ != Source::none; }
+bool Field::is_known() const { return builtin_ != nullptr || source_ != Source::none; }
 
 void Field::require() const {
   if (source_ == Source::metric) metric_.require();
@@ -139,42 +153,56 @@ void Field::require() const {
 }
 
 FieldValue Field::of(const store::Summary& summary) const {
-  if (kind_ == Kind::builtin) return builtin_->value_of(summary);
+  if (!column_name().empty()) return builtin_->value_of(summary);
   if (source_ == Source::none) return std::monostate();
   return source_ == Source::metric ? metric_of(summary) : parameter_of(summary);
 }
 
-Condition::Condition(std::string_view text, Kind bare)
-    : field_(std::string(store::trim(text.substr(0, relation_at(text)))), bare) {
+Condition::Condition(std::string_view text, Kind bare) : field_(tested_field(text, bare)) {
   const std::string_view rest = text.substr(std::min(relation_at(text), text.size()));
   relation_ = rest.substr(0, rest.size() > 1 && rest[1] == '=' ? 2 : 1);
   operand_ = store::trim(rest.substr(relation_.size()));
   number_ = store::parse_number<double>(operand_);
+  if (relation_.find_first_of("<>") == 0 && field_.column_name() == "tags")
+    throw Error(ErrorKind::invalid, "tags are compared only with = and !=");
   if (relation_.find_first_of("<>") == 0 && !number_) {
     throw Error(
         ErrorKind::invalid,
         concat(store::in_quotes(text), " needs a number like 0.5 or 1e-3 after its ", relation_));
   }
+  if (field_.column_name() != "state" || operand_.find_first_of("*?") != std::string::npos) return;
+  operand_ = store::lower_case(operand_);
+  for (const std::string_view word : store::split(operand_)) store::parse_state(word);
 }
 
-bool Condition::holds_for(const FieldValue& value) const {
-  const auto* const number = std::get_if<double>(&value);
-  const auto* const text = std::get_if<std::string>(&value);
-  if (number == nullptr && text == nullptr) return false;
+bool Condition::is_among_operands(const FieldValue& value) const {
+  std::vector<std::string_view> operands = store::split(operand_);
+  operands.emplace_back(operand_);
+  return std::ranges::any_of(operands, [&](std::string_view operand) {
+    if (const auto* const text = std::get_if<std::string>(&value)) {
+      const bool is_flag = *text == "true" || *text == "false";
+      return matches_pattern(is_flag ? store::lower_case(operand) : std::string(operand), *text);
+    }
+    const std::optional<double> own = amount_of(value);
+    const std::optional<double> other = store::parse_number<double>(operand);
+    return own && other && (*own == *other || (std::isnan(*own) && std::isnan(*other)));
+  });
+}
+
+bool Condition::holds_for(const store::Summary& summary) const {
+  if (field_.column_name() == "tags" && !relation_.empty()) {
+    const auto fits = [&](const std::string& tag) { return is_among_operands(tag); };
+    return std::ranges::any_of(summary.tags, fits) != (relation_ == "!=");
+  }
+  const FieldValue value = field_.of(summary);
+  if (std::holds_alternative<std::monostate>(value)) return false;
   if (relation_.empty()) return true;
   if (relation_.starts_with('<') || relation_.starts_with('>')) {
-    const auto amount = number == nullptr ? store::parse_number<double>(*text) : *number;
+    const std::optional<double> amount = amount_of(value);
     return amount && ((relation_.ends_with('=') && amount == number_) ||
                       (relation_.starts_with('<') ? amount < number_ : amount > number_));
   }
-  bool is_equal = false;
-  if (number != nullptr && number_) {
-    is_equal = *number == *number_ || (std::isnan(*number) && std::isnan(*number_));
-  } else if (text != nullptr) {
-    const bool is_flag = *text == "true" || *text == "false";
-    is_equal = matches_pattern(is_flag ? store::lower_case(operand_) : operand_, *text);
-  }
-  return is_equal != (relation_ == "!=");
+  return is_among_operands(value) != (relation_ == "!=");
 }
 
 bool matches_pattern(const std::string& pattern, const std::string& text) {

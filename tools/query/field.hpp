@@ -30,6 +30,11 @@ class Field {
   [[nodiscard]] const std::string& text() const { return text_; }
   [[nodiscard]] Kind kind() const { return kind_; }
 
+  /// Returns the name of the built-in column that it means, or an empty one.
+  [[nodiscard]] std::string_view column_name() const {
+    return builtin_ != nullptr && source_ == Source::none ? builtin_->name : "";
+  }
+
   /// Takes note of an experiment, since a field means one thing in all that are compared. Returns
   /// true if that changes its meaning, so that earlier results of `of` must be discarded.
   bool consider(const store::Summary& summary);
@@ -58,19 +63,24 @@ class Field {
   std::set<std::string> parameters_;
 };
 
-/// A test of one field, such as `lr<0.01` or `optimizer=adam*`. A name alone tests that the field
-/// has a value.
+/// A test of one field, such as `lr<0.01`, `optimizer=adam*` or `state=dead,failed`. A name alone
+/// tests that the field has a value. `tag=NAME` tests that one of the tags fits.
 class Condition {
  public:
-  /// Throws `invalid` as `Field` does, or if `<` or `>` is not followed by a number.
+  /// Throws `invalid` as `Field` does, if `<` or `>` is not followed by a number, and for a state
+  /// that there is not.
   Condition(std::string_view text, Field::Kind bare);
 
   [[nodiscard]] const Field& field() const { return field_; }
   Field& field() { return field_; }
-  /// An absent value meets no condition, not even `!=`. Neither does a time or a duration.
-  [[nodiscard]] bool holds_for(const FieldValue& value) const;
+  /// The field must have considered the experiment. An absent value meets no condition, not even
+  /// `!=`. A time is compared in Unix milliseconds, and a duration in seconds.
+  [[nodiscard]] bool holds_for(const store::Summary& summary) const;
 
  private:
+  /// Whether the value equals or fits the operand, or one of its alternatives.
+  [[nodiscard]] bool is_among_operands(const FieldValue& value) const;
+
   Field field_;
   std::string relation_;
   std::string operand_;

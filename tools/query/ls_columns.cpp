@@ -4,6 +4,7 @@
 #include <array>
 
 #include "store/base/text.hpp"
+#include "store/index/disk_usage.hpp"
 #include "tools/query/upload_annotator.hpp"
 
 namespace waypost::query {
@@ -52,6 +53,10 @@ FieldValue duration_of(const Summary& summary) {
   return Seconds{total_ms / 1000};
 }
 
+FieldValue size_of(const Summary& summary) {
+  return static_cast<double>(store::UsageMeter().measure(summary.folder).total().bytes);
+}
+
 /// The table of columns. A name must need no escaping in JSON.
 constexpr auto builtin_columns = std::to_array<BuiltinColumn>({
     {"key", [](const Summary& one) -> FieldValue { return one.key; }},
@@ -59,7 +64,13 @@ constexpr auto builtin_columns = std::to_array<BuiltinColumn>({
     {"project", [](const Summary& one) { return text_or_absent(one.project); }},
     {"state",
      [](const Summary& one) -> FieldValue { return std::string(store::name_of(one.state)); }},
+    {"health",
+     [](const Summary& one) -> FieldValue { return std::string(name_of(one.health.kind)); }, true},
     {"tags", tags_of},
+    {"note", [](const Summary& one) { return text_or_absent(one.note); }, true},
+    {"archived",
+     [](const Summary& one) -> FieldValue { return one.is_archived ? "true" : "false"; }},
+    {"size", size_of, true},
     {"created", [](const Summary& one) -> FieldValue { return Timestamp{one.created_ms}; }},
     {"last_seen", [](const Summary& one) -> FieldValue { return Timestamp{one.last_seen_ms}; }},
     {"duration", duration_of},
@@ -100,8 +111,10 @@ std::string json_text_of(const FieldValue& value) {
 
 Json builtin_columns_json(const Summary& summary) {
   std::string members;
-  for (const auto& [name, value_of] : builtin_columns)
-    members += concat(",\"", name, "\":", json_text_of(value_of(summary)));
+  for (const BuiltinColumn& column : builtin_columns) {
+    if (column.value_of != size_of)
+      members += concat(",\"", column.name, "\":", json_text_of(column.value_of(summary)));
+  }
   return store::parse_stored_json(concat("{", members.substr(1), "}"));
 }
 

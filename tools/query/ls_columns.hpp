@@ -37,6 +37,8 @@ using FieldValue = std::variant<double, Timestamp, Seconds, std::string, std::mo
 struct BuiltinColumn {
   std::string_view name;
   FieldValue (*value_of)(const store::Summary&);
+  /// The name is also a usual one for a parameter or a metric, and means that if there is one.
+  bool yields = false;
 };
 
 /// Returns the names of the built-in columns, in the order of the table.
@@ -48,7 +50,8 @@ const BuiltinColumn* find_builtin_column(std::string_view name);
 /// Returns a value as JSON text. A time is in Unix milliseconds, and a duration in seconds.
 std::string json_text_of(const FieldValue& value);
 
-/// Returns a JSON object with the value of every built-in column, for the viewer's page.
+/// Returns a JSON object with the value of every built-in column, for the viewer's page. It
+/// leaves out `size`, which takes a walk through the experiment's folder.
 Json builtin_columns_json(const store::Summary& summary);
 
 }  // namespace waypost::query

@@ -43,11 +43,11 @@ bool is_here(const store::StoredCheckpoint& one) { return one.is_complete && !on
 /// Returns the checkpoints that are here and that a server has too.
 std::set<const store::StoredCheckpoint*> sent_among(
     const std::vector<store::StoredCheckpoint>& checkpoints, store::Experiment& experiment,
-    const std::vector<uploader::LedgerState>& ledgers) {
+    const std::vector<uploader::LedgerState>& ledgers, uploader::Proof proof) {
   std::set<const store::StoredCheckpoint*> sent;
   for (const store::StoredCheckpoint& one : checkpoints) {
     const auto has_it = [&](const uploader::LedgerState& ledger) {
-      return uploader::is_acknowledged(experiment, one, ledger);
+      return uploader::is_acknowledged(experiment, one, ledger, proof);
     };
     if (is_here(one) && std::ranges::any_of(ledgers, has_it)) sent.insert(&one);
   }
@@ -68,7 +68,7 @@ std::vector<bool> have_successor(const std::vector<store::StoredCheckpoint>& che
 
 }  // namespace
 
-OnlyCopies::OnlyCopies(store::Experiment& experiment) {
+OnlyCopies::OnlyCopies(store::Experiment& experiment, uploader::Proof proof) {
   if (experiment.is_disabled()) return;
   const std::vector<uploader::LedgerState> ledgers = ledgers_of(experiment);
   std::uint64_t replaced_points = 0;
@@ -87,7 +87,7 @@ OnlyCopies::OnlyCopies(store::Experiment& experiment) {
 
   const std::vector<store::StoredCheckpoint> checkpoints = store::list_checkpoints(experiment);
   const std::vector<const store::StoredCheckpoint*> bests = store::best_checkpoints(checkpoints);
-  const auto sent = sent_among(checkpoints, experiment, ledgers);
+  const auto sent = sent_among(checkpoints, experiment, ledgers, proof);
   // A sent checkpoint covers all that it continued from, but a diverged one covers no sound one.
   const std::vector<bool> by_any =
       have_successor(checkpoints, [&](const auto& one) { return sent.contains(&one); });
@@ -103,6 +103,29 @@ OnlyCopies::OnlyCopies(store::Experiment& experiment) {
     (is_lost ? losses : superseded).push_back(phrase);
     if (is_lost) checkpoint_losses[one.first().folder] = phrase;
   }
+}
+
+std::vector<store::FileDigest> verified_files(store::Experiment& experiment) {
+  const std::vector<uploader::LedgerState> ledgers = ledgers_of(experiment);
+  const uploader::OutgoingFiles files(experiment, {},
+                                      {.checkpoints = store::CheckpointChoice::none});
+  std::map<std::string, store::FileDigest> verified;
+  std::set<std::string> needed;
+  for (const uploader::OutgoingFile& file : files.all) {
+    if (!file.content) continue;
+    const bool may_go = !file.asset.label.is_masked() &&
+                        std::ranges::any_of(ledgers, [&](const uploader::LedgerState& ledger) {
+                          return uploader::is_on_server(file, ledger, uploader::Proof::verified);
+                        });
+    if (may_go) verified[file.digest.hash] = file.digest;
+    if (!may_go) needed.insert(file.digest.hash);
+  }
+  std::vector<store::FileDigest> found;
+  for (const auto& [hash, digest] : verified) {
+    if (!needed.contains(hash) && store::is_present(experiment.folder() / stored_path_of(digest)))
+      found.push_back(digest);
+  }
+  return found;
 }
 
 }  // namespace waypost::query

@@ -7,12 +7,15 @@
 #include <vector>
 
 #include "store/read/experiment.hpp"
+#include "uploader/plan/outgoing_files.hpp"
 
 namespace waypost::query {
 
 /// Each entry is a phrase such as "the checkpoint at step 300 (2.1 GiB)".
 struct OnlyCopies {
-  explicit OnlyCopies(store::Experiment& experiment);
+  /// `proof` says what it takes for a checkpoint to count as being on a server.
+  explicit OnlyCopies(store::Experiment& experiment,
+                      uploader::Proof proof = uploader::Proof::acknowledged);
 
   /// Deleting the experiment would lose these.
   std::vector<std::string> losses;
@@ -21,5 +24,10 @@ struct OnlyCopies {
   /// No upload would send these, and a server has what took their place.
   std::vector<std::string> superseded;
 };
+
+/// Returns the large logged files that are here, and that `upload --verify` has found on a server
+/// under every name that they were logged with. Code, configs and texts are left out, since `repro`
+/// and `diff` need them, and a server may have only a masked form.
+std::vector<store::FileDigest> verified_files(store::Experiment& experiment);
 
 }  // namespace waypost::query

@@ -30,7 +30,8 @@ Json pictures_of(const store::Experiment& experiment, const store::OutboundFilte
   std::ranges::reverse(files);
   Json pictures = Json::object();
   for (const store::LoggedFile& file : files) {
-    if (!file.uri.empty() || file.digest.bytes > bytes_left || pictures.contains(file.digest.hash))
+    if (!file.uri.empty() || file.is_freed || file.digest.bytes > bytes_left ||
+        pictures.contains(file.digest.hash))
       continue;
     const std::string bytes = store::read_logged_file(experiment, file);
     const std::string_view type = picture_type_of(bytes);

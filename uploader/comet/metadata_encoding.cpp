@@ -60,7 +60,7 @@ struct Form {
 };
 
 constexpr std::string_view system_route = "clientlib/rest/v2/write/experiment/system-details";
-constexpr std::array<Form, 11> forms{{
+constexpr std::array<Form, 12> forms{{
     {"host", system_route, "system_details", nullptr, nullptr, host_fields},
     {"packages", system_route, "installed_packages", "installedPackages", "installed_packages"},
     {"os_packages", system_route, "os_packages", "osPackages", "os_packages"},
@@ -86,6 +86,8 @@ constexpr std::array<Form, 11> forms{{
     {"graph", "api/rest/v2/write/experiment/graph", "graph", "graph", "graph"},
     {"script", "api/rest/v2/write/experiment/file-path", "file_name", "filePath", "file_name"},
     {"code", "api/rest/v2/write/experiment/code", "code", "code", "code"},
+    // An archive has only the tags that are left, and needs no such message.
+    {removed_tags_topic, "api/rest/v2/write/experiment/tags/delete", "", "tags"},
 }};
 
 const Form* form_with(std::string_view Form::* name, std::string_view wanted) {
@@ -131,7 +133,7 @@ std::vector<MetadataItem> comet_metadata_items(const store::Experiment& experime
   }
   for (const auto& [name, value] : metadata.others)
     items.push_back({Kind::other, comet_name(name), value});
-  if (!metadata.tags.empty()) items.push_back({Kind::tags, "", metadata.tags});
+  add_labels(items, metadata, "Note");
   if (metadata.html) items.push_back({Kind::html, "", *metadata.html, time_ms});
   for (const auto& [topic, value] : metadata.details) {
     if (form_with(&Form::topic, topic) != nullptr)
@@ -162,7 +164,7 @@ DetailWrite detail_write(const std::string& topic, const Json& value, std::int64
 std::vector<Json> detail_messages(const std::string& topic, const Json& value,
                                   std::int64_t time_ms) {
   const Form* const form = form_with(&Form::topic, topic);
-  if (form == nullptr) return {};
+  if (form == nullptr || form->message.empty()) return {};
   const Json values = form->pair[0] != nullptr
                           ? pairs_of(*form, value)
                           : Json::array({renamed(*form, value, &Field::stored, &Field::archived)});
@@ -179,7 +181,7 @@ std::vector<Json> detail_messages(const std::string& topic, const Json& value,
 
 std::optional<Json> detail_of_message(const std::string& type, const Json& payload) {
   const Form* const form = form_with(&Form::message, type);
-  if (form == nullptr) return std::nullopt;
+  if (form == nullptr || type.empty()) return std::nullopt;
   const Json& given = form->archived_as == nullptr ? payload : payload.at(form->archived_as);
   Json value = renamed(*form, given, &Field::archived, &Field::stored);
   if (form->pair[0] != nullptr) {

@@ -116,6 +116,8 @@ class MlflowDestination final : public Destination {
   Task<RequestResult> send_metadata(std::span<const MetadataItem> items) override {
     const MetadataItem& item = items.front();
     if (item.kind == MetadataItem::Kind::parameter) co_return co_await send_parameters(items);
+    if (item.kind == MetadataItem::Kind::topic && item.name == removed_tags_topic)
+      co_return co_await delete_tags(item.value);
     RequestResult result = co_await send_tags(tags_of(item));
     if (item.kind == MetadataItem::Kind::other) note_new_name("tag", item.name, key_of(item));
     for (const Json& tag : item.kind == MetadataItem::Kind::tags ? item.value : Json::array())
@@ -317,6 +319,19 @@ class MlflowDestination final : public Destination {
       placed[key] = value;
     }
     co_return co_await log(tags_, std::move(placed));
+  }
+
+  Task<RequestResult> delete_tags(Json tags) {
+    for (const Json& tag : tags) {
+      const std::string key = place(tags_, mlflow_key(tag));
+      const std::string body = store::dump({{"run_id", info_.id}, {"key", key}});
+      const RequestResult result =
+          co_await server_->send(*client_, server_->post("runs/delete-tag", body));
+      // A tag that was never sent, or is deleted already, is not found.
+      if (!result.is_accepted() && result.status != 404) co_return result;
+      tags_.held.erase(key);
+    }
+    co_return RequestResult{.outcome = RequestResult::Outcome::accepted};
   }
 
   Task<RequestResult> log(RunValues& values, MlflowValues rest) {

@@ -70,8 +70,9 @@ std::vector<MetadataItem> mlflow_metadata_items(const store::Experiment& experim
     items.push_back({Kind::other, name, value});
     // Both become MLflow's tags, and the empty value of a plain tag must not replace this one.
     metadata.tags.erase(name);
+    if (metadata.removed_tags) metadata.removed_tags->erase(name);
   }
-  if (!metadata.tags.empty()) items.push_back({Kind::tags, "", metadata.tags});
+  add_labels(items, metadata, "mlflow.note.content");
   if (!metadata.name.empty()) items.push_back({Kind::topic, "name", metadata.name});
   if (metadata.html) items.push_back({Kind::html, "", *metadata.html});
   for (const auto& [topic, value] : metadata.details) {
@@ -126,7 +127,8 @@ MlflowValues tags_of(const MetadataItem& item) {
 TextArtifact artifact_of(const MetadataItem& item) {
   if (item.kind == MetadataItem::Kind::html)
     return {"waypost/details/report.html", mlflow_text(item.value)};
-  if (item.kind != MetadataItem::Kind::topic || item.name == "name" || item.name == "script")
+  if (item.kind != MetadataItem::Kind::topic || item.name == "name" || item.name == "script" ||
+      item.name == removed_tags_topic)
     return {};
   return {concat("waypost/details/", item.name, item.value.is_string() ? ".txt" : ".json"),
           mlflow_text(item.value)};

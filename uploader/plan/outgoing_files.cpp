@@ -46,7 +46,7 @@ std::vector<OutgoingFile> outgoing_logged_files(const store::Experiment& experim
   for (const store::LoggedFile& file : logged) {
     const bool is_figure = file.label.type == image_type;
     const auto last = last_overwrite.find(name_of(file.label));
-    if (last == last_overwrite.end() || last->second <= &file) {
+    if (!file.is_freed && (last == last_overwrite.end() || last->second <= &file)) {
       files.push_back(outgoing(experiment, file));
       files.back().has_earlier_namesake = !names.insert(name_of(file.label)).second;
       if (is_figure) files.back().asset.figure = figures;
@@ -150,6 +150,20 @@ void skip_corrupt_ids(OutgoingFile& file, const LedgerState& ledger) {
   while (ledger.has(file.corrupt_upload_key())) file.asset.label.id = hash_of(file.asset.label.id);
 }
 
+/// A file that was freed because one server has it cannot go to another.
+void report_freed(OutgoingFiles& files, const store::Experiment& experiment,
+                  const LedgerState& ledger) {
+  if (experiment.history().freed_files.empty()) return;
+  std::size_t count = 0;
+  for (const store::LoggedFile& file : store::logged_files(experiment)) {
+    if (file.is_freed && !is_on_server(outgoing(experiment, file), ledger, Proof::acknowledged))
+      ++count;
+  }
+  if (count == 0) return;
+  files.deferred.push_back(concat("`waypost gc` has freed ", store::pluralize(count, "file"),
+                                  " that only another server has"));
+}
+
 /// Points the files at the bundles of this upload. The records of earlier bundles are kept, but
 /// their large files are not.
 void find_packaged(OutgoingFiles& files, const LedgerState& ledger,
@@ -224,14 +238,17 @@ store::OutboundFilter outbound_filter_for(const store::Experiment& experiment, b
   return store::OutboundFilter(experiment, sends_secrets, std::move(paths));
 }
 
+bool is_on_server(OutgoingFile file, const LedgerState& ledger, Proof proof) {
+  skip_corrupt_ids(file, ledger);
+  return proof == Proof::verified ? ledger.value(file.upload_key()) == verified_value
+                                  : ledger.has(file.upload_key());
+}
+
 bool is_acknowledged(const store::Experiment& experiment, const StoredCheckpoint& checkpoint,
-                     const LedgerState& ledger) {
+                     const LedgerState& ledger, Proof proof) {
   try {
-    std::vector<OutgoingFile> files = outgoing_checkpoint(experiment, checkpoint);
-    return std::ranges::all_of(files, [&](OutgoingFile& file) {
-      skip_corrupt_ids(file, ledger);
-      return ledger.has(file.upload_key());
-    });
+    return std::ranges::all_of(outgoing_checkpoint(experiment, checkpoint),
+                               [&](const auto& file) { return is_on_server(file, ledger, proof); });
   } catch (const Error&) {
     return false;  // Without its manifest, nobody can tell.
   }
@@ -260,6 +277,7 @@ OutgoingFiles::OutgoingFiles(const store::Experiment& experiment, const LedgerSt
     add_checkpoints(*this, experiment, ledger, options.checkpoints);
   }
   for (OutgoingFile& file : all) skip_corrupt_ids(file, ledger);
+  report_freed(*this, experiment, ledger);
   // A file that was pulled may have been logged again since.
   std::set<std::string> ids;
   std::erase_if(all,

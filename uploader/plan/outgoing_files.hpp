@@ -44,9 +44,17 @@ struct FilteredFile {
 /// to any server found a secret, since they may have known one that this process does not.
 store::OutboundFilter outbound_filter_for(const store::Experiment& experiment, bool sends_secrets);
 
+/// What shows that a server has a file: its reply to the upload, or its listing of the file with
+/// the right size when `upload --verify` asked.
+enum class Proof : std::uint8_t { acknowledged, verified };
+/// The ledger's value for a file that is verified.
+inline constexpr const char* verified_value = "verified";
+
+bool is_on_server(OutgoingFile file, const LedgerState& ledger, Proof proof);
+
 /// Whether the server of this ledger has every file of the checkpoint.
 bool is_acknowledged(const store::Experiment& experiment, const store::StoredCheckpoint& checkpoint,
-                     const LedgerState& ledger);
+                     const LedgerState& ledger, Proof proof = Proof::acknowledged);
 
 /// Adds every file that the experiment has logged so far. None of them may be due.
 void settle_logged_files(const store::Experiment& experiment, SettledFiles& settled);

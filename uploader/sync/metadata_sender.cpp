@@ -46,6 +46,16 @@ Task<> send_metadata(const SyncContext& sync, std::vector<MetadataItem> items) {
     const std::string key = refusal_key(item);
     return sync.refusals.contains(key) || is_refused(key, sync.state());
   });
+  // A list of tags that has become empty needs no request, and only the ledger must hear of it.
+  std::erase_if(items, [&](const MetadataItem& item) {
+    const bool is_of_tags =
+        item.kind == MetadataItem::Kind::tags ||
+        (item.kind == MetadataItem::Kind::topic && item.name == removed_tags_topic);
+    if (!is_of_tags || !item.value.empty()) return false;
+    sync.ledger.record({{item.id(), item.fingerprint()}});
+    sync.report_acknowledged({.details = 1});
+    return true;
+  });
   std::deque<MetadataBatch> waiting;
   for (const MetadataItem& item : items) {
     const bool joins = item.kind == MetadataItem::Kind::parameter && !waiting.empty() &&

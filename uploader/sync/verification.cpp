@@ -138,6 +138,7 @@ bool Verification::check_files(const OutgoingFiles& chosen, const RemoteFiles* a
                                bool is_first, bool is_last_poll) {
   files_.resize(chosen.all.size());
   LedgerValues revoked;
+  LedgerValues verified;
   for (std::size_t index = 0; index < chosen.all.size(); ++index) {
     const OutgoingFile& file = chosen.all[index];
     auto& [name, finding] = files_[index];
@@ -149,6 +150,10 @@ bool Verification::check_files(const OutgoingFiles& chosen, const RemoteFiles* a
     if (is_refused(file, sync_->state())) finding.kept = "will not take it";
     finding.is_still_missing =
         finding.unverifiable.empty() && finding.kept.empty() && !is_listed_whole(*assets, file);
+    if (assets != nullptr && is_listed_whole(*assets, file) &&
+        sync_->state().value(file.upload_key()) == "acknowledged") {
+      verified[file.upload_key()] = verified_value;
+    }
     if (!finding.is_still_missing) continue;
     const bool is_corrupt = assets->contains(file.asset.label.id);
     const bool is_acknowledged = sync_->state().has(file.upload_key());
@@ -160,6 +165,7 @@ bool Verification::check_files(const OutgoingFiles& chosen, const RemoteFiles* a
   }
   if (!revoked.empty()) record_revocation();
   sync_->ledger.record(revoked);
+  sync_->ledger.record(verified);
   return false;
 }
 

@@ -237,6 +237,8 @@ class WAYPOST_API Run {
   /// Records a fact about the run that is neither a metric nor a parameter. The last value of each
   /// name is shown.
   Status log_other(std::string_view name, const Value& value) noexcept;
+  /// Raises an alert, which `waypost alerts` reports. The title must be 1 to 1,024 bytes of UTF-8.
+  Status alert(std::string_view title, std::string_view text = {}) noexcept;
   /// Names or renames the experiment. The name must be 1 to 1,024 bytes of UTF-8.
   Status set_name(std::string_view name) noexcept;
   /// Adds to the experiment's tags. If one is not a valid name, none is added.

@@ -27,9 +27,11 @@ from waypost._errors import (
     NewerFormatError,
     NotFoundError,
 )
-from waypost._reading import Checkpoint, Experiment, experiments, frame, open
+from waypost._preemption import PreemptionFlag, preemption_flag
+from waypost._reading import Checkpoint, Experiment, File, experiments, frame, open
 from waypost._run import Run
 from waypost._starting import key, start
+from waypost._tidying import edit
 
 __version__ = _VERSION
 __all__ = [
@@ -39,13 +41,17 @@ __all__ = [
     "Error",
     "ExistsError",
     "Experiment",
+    "File",
     "InvalidError",
     "NewerFormatError",
     "NotFoundError",
+    "PreemptionFlag",
     "Run",
+    "edit",
     "experiments",
     "frame",
     "key",
     "open",
+    "preemption_flag",
     "start",
 ]

@@ -1,18 +1,15 @@
 """The entry point of a wheel's `waypost` command and of `python -m waypost`.
 
-It replaces this process with the C++ program, which lies inside the package in a wheel, and in the
-prefix's `bin` otherwise."""
+It replaces this process with the C++ program."""
 
 import os
 import signal
 import sys
 
+from waypost._tidying import command_path
+
 
 def main() -> None:
-    package = os.path.dirname(os.path.abspath(__file__))
-    program = os.path.join(package, "bin", "waypost")
-    if not os.path.exists(program):
-        program = os.path.join(package, "..", "..", "..", "bin", "waypost")
     # Python ignores SIGXFSZ, and the command of `waypost run` would inherit that.
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     # Chat templates are applied by the Python that has the wheel, whether or not it is on PATH.
@@ -21,7 +18,7 @@ def main() -> None:
     # The program looks for `waypost-train` beside the command that it is named after.
     is_script = os.path.basename(sys.argv[0]) == "waypost"
     command = sys.argv[0] if is_script else os.path.join(os.path.dirname(sys.executable), "waypost")
-    os.execv(program, [command, *sys.argv[1:]])
+    os.execv(command_path(), [command, *sys.argv[1:]])
 
 
 if __name__ == "__main__":

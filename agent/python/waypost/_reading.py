@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from waypost import _native
 from waypost._errors import Error, NotFoundError, utf8, warn_once
+from waypost._numbers import whole_number_of
+from waypost._tidying import keys_where
 
 if TYPE_CHECKING:
     import numpy as np
@@ -33,6 +35,23 @@ class Checkpoint(NamedTuple):
     """The folder that this rank saved or, if it saved none, that of the lowest rank."""
     shards: list[Path]
     """The folder of each rank that saved one."""
+
+
+class File(NamedTuple):
+    """A file that a run has logged. `Experiment.read_file` returns its bytes."""
+
+    name: str
+    """The name that it was logged under, which other files may have too."""
+    step: int | None
+    """The step, if it was given one."""
+    type: str | None
+    """Its kind, such as `image` or `text-sample`, or None for a plain file."""
+    size: int
+    """The number of its bytes."""
+    uri: str | None
+    """The address, if it is only a link to a file elsewhere."""
+    metadata: dict[str, Any] | None
+    """The metadata that it was logged with."""
 
 
 def _require(module: str) -> None:
@@ -63,6 +82,12 @@ class Experiment:
         """`running`, `finished`, `failed`, `preempted`, `dead` or `unknown`."""
         self.error: str | None = summary["error"]
         """The error that ended it, such as a traceback."""
+        self.health: str = summary["health"]
+        """`ok`, `stalled`, `diverged` or `disk_full`."""
+        self.note: str | None = summary["note"]
+        """The note that an edit has given it."""
+        self.is_archived: bool = summary["archived"]
+        """Whether an edit has hidden it from lists."""
         self.created: int = summary["created"]
         """The time of creation, in Unix milliseconds."""
         self.tags: list[str] = summary["tags"]
@@ -119,6 +144,34 @@ class Experiment:
         found = self._opened.last_checkpoint(2**63 - 1 if up_to is None else up_to)
         return Checkpoint(*found) if found else None
 
+    def best_checkpoint(self) -> Checkpoint | None:
+        """Returns the checkpoint with the best score, or None if none has a score.
+
+        Raises:
+            InvalidError: The run did not say whether a higher score is better.
+            NotFoundError: `waypost gc` has freed it.
+            DamagedError: Its files do not match their hashes.
+        """
+        found = self._opened.best_checkpoint()
+        return Checkpoint(*found) if found else None
+
+    def files(self, name: str | None = None) -> list[File]:
+        """Returns the logged files in the order of their logging, or only those of one name."""
+        found = [File(*fields) for fields in json.loads(self._opened.files())]
+        self._check_whole()
+        return [one for one in found if name in (None, one.name)]
+
+    def read_file(self, name: str, step: int | None = None) -> bytes:
+        """Returns the bytes of the last file of this name, or of the last one at this step.
+
+        Raises:
+            NotFoundError: There is no such file, or `waypost gc` has freed it.
+            DamagedError: It does not match its hash, or a later one may be missing.
+        """
+        data = self._opened.read_file(utf8(name), None if step is None else whole_number_of(step))
+        self._check_whole()
+        return data
+
     def __repr__(self) -> str:
         return f"<waypost.Experiment {self.key} {self.name!r}, {self.state}>"
 
@@ -137,11 +190,11 @@ def open(
 
 
 def _candidates(
-    project: str | None, store: str | os.PathLike[str] | None, partial: bool
+    project: str | None, where: str | None, store: str | os.PathLike[str] | None, partial: bool
 ) -> Iterable[Experiment]:
     """Opens each experiment of the store, unless the index shows that it is in another project."""
     projects = {} if project is None else _native.projects(store or "")
-    for key in _native.keys(store or ""):
+    for key in _native.keys(store or "") if where is None else keys_where(where, store, partial):
         if projects.get(key, "") not in (project, ""):
             continue
         try:
@@ -162,17 +215,26 @@ def experiments(
     project: str | None = None,
     store: str | os.PathLike[str] | None = None,
     *,
+    where: str | None = None,
+    tags: str | Iterable[str] = (),
     partial: bool = False,
 ) -> list[Experiment]:
     """Returns the experiments of `project`, or of the whole store, oldest first.
 
     An experiment that cannot be read whole is an error, or with `partial` a warning.
+
+    Args:
+        where: A filter such as `"state=finished lr<0.01"`, as for the commands' `--where`. Archived
+            experiments are left out unless it has a condition such as `archived=true`.
+        tags: Tags that each experiment must have.
     """
-    chosen = []
-    for one in _candidates(project, store, partial):
+    chosen, wanted = [], set(_listed(tags))
+    for one in _candidates(project, where, store, partial):
+        if one.is_archived and where is None:
+            continue
         # Damage may be the reason why an experiment has no project.
         one._check_whole()
-        if project in (None, one.project):
+        if project in (None, one.project) and wanted <= set(one.tags):
             chosen.append(one)
     return sorted(chosen, key=lambda one: one.created)
 
@@ -233,6 +295,7 @@ def frame(
     *,
     params: str | Iterable[str] = (),
     project: str | None = None,
+    where: str | None = None,
     store: str | os.PathLike[str] | None = None,
     per_rank: bool = False,
     partial: bool = False,
@@ -246,6 +309,7 @@ def frame(
         keys: The experiments, each as for `open`. The default is all in `project`, or in the store.
         metrics: The metrics to read. The default is every series but the `sys.*` ones.
         params: Parameters to add, each as a column `params.NAME`.
+        where: A filter, as for `experiments`. With `keys`, it chooses among those.
         per_rank: Whether to read each of `metrics` from every rank, and not only from the lowest.
 
     A project, metric or parameter that none of the experiments has is an error. So is an
@@ -255,11 +319,14 @@ def frame(
     import pandas as pd
 
     if keys is None:
-        chosen = experiments(project, store, partial=partial)
+        chosen = experiments(project, store, where=where, partial=partial)
     else:
         whole_keys = _native.resolve([utf8(key) for key in _listed(keys)], store or "")
+        if where is not None:
+            matches = set(keys_where(where, store, partial))
+            whole_keys = [key for key in whole_keys if key in matches]
         chosen = [Experiment(key, store, partial=partial) for key in dict.fromkeys(whole_keys)]
-    if keys is None and project is not None and not chosen:
+    if keys is None and where is None and project is not None and not chosen:
         known = [name for name in _native.projects(store or "").values() if name]
         hint = _native.suggestion_for(utf8(project), known)
         raise NotFoundError(f"there is no project {project!r}{hint}")

@@ -90,6 +90,11 @@ class Run(_native.Run):
         self._log_other(utf8(str(name)), json_of(value, str(name)))
 
     @never_raising
+    def alert(self, title: str, text: str = "") -> None:
+        """Raises an alert, which `waypost alerts` reports. Each call is an alert of its own."""
+        self._alert(utf8(str(title)), utf8(str(text)))
+
+    @never_raising
     def hide_secret(self, value: str) -> None:
         """Masks a secret that Waypost cannot recognize by itself, in earlier records too.
 

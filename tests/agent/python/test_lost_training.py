@@ -25,6 +25,31 @@ EPOCHS = {
                     total += loss
                 run.log({"loss": total / 8}, epoch=epoch)
         """,
+    "a busy handler": """
+        def train(run):
+            bad = set()
+            for epoch in range(4):
+                for batch in range(8):
+                    try: loss = compute(epoch, batch)
+                    except ArithmeticError as error:
+                        bad.add(str(error).lower())
+                        sorted(bad)
+                run.log({"bad": len(bad)}, epoch=epoch)
+            for batch in (test_loader := range(4)):
+                loss = compute(9, 0) if not bad else 0
+                run.log({"test": loss})
+        """,
+    "suppress": """
+        from contextlib import suppress
+        def train(run):
+            for epoch in range(4):
+                total = 0
+                for batch in range(8):
+                    with suppress(ArithmeticError):
+                        loss = compute(epoch, batch)
+                        total += loss
+                run.log({"loss": total}, epoch=epoch)
+        """,
     "function": """
         def one_epoch(epoch):
             losses, batch = [], 0
@@ -81,6 +106,33 @@ def test_epochs_may_log_their_means_although_each_batch_fails(place, shape, rais
     )
     shown = place.show()
     assert (shown["state"], "ZeroDivision" in str(shown["error"])) == (state, state == "unknown")
+
+
+@pytest.mark.parametrize(
+    ("raises", "state"),
+    [
+        ("phase == 'train' and batch % 4 == 3", "unknown"),
+        ("phase == 'train'", "unknown"),
+        ("epoch == 1 and batch == 3", "finished"),
+    ],
+)
+def test_only_some_passes_may_reach_the_work_that_always_fails(place, raises, state):
+    accumulates = "% 4" in raises
+    body = f"""
+        class loss:
+            def backward(): return 1 / (not ({raises}))
+        run = waypost.start(key=KEY)
+        for epoch in range(4):
+            for phase in {("train",) if accumulates else ("train", "val")}:
+                for batch in range(16):
+                    try:
+                        if batch % 4 == 3 or {not accumulates}:
+                            loss.backward()
+                    except ArithmeticError: continue
+            run.log(dict(x=1), epoch=epoch)
+        """
+    run_script(place, body)
+    assert place.show()["state"] == state
 
 
 @pytest.mark.parametrize(
@@ -184,6 +236,7 @@ FEEDERS = {
         ("thread", "monitor", 9, "", "finished"),
         ("pool", "read", 9, "", "unknown"),
         ("process", "read", 9, "", "unknown"),
+        ("process", "read", 9, "except ArithmeticError: pass", "unknown"),
         ("process", "read", 99, "", "finished"),
     ],
 )
@@ -192,6 +245,23 @@ def test_the_source_of_the_data_may_crash(place, feeder, name, bad, handler, sta
     start = start.format(name=name)
     run_script(place, FEEDING.format(name=name, bad=bad, handler=handler, start=start, wait=wait))
     assert place.show()["state"] == state
+
+
+def test_feeders_that_are_stopped_leave_no_descriptors_open(place):
+    body = """
+        import multiprocessing, os
+        def read(batches):
+            while True: batches.put(1)
+        run, forking, counts = waypost.start(key=KEY), multiprocessing.get_context("fork"), []
+        for epoch in range(8):
+            (feeder := forking.Process(target=read, args=[forking.Queue(2)])).start()
+            feeder.terminate(); feeder.join()
+            run.log(dict(x=1), epoch=epoch)
+            counts.append(len(os.listdir("/proc/self/fd")))
+        assert counts[-1] - counts[1] < 6, counts
+        """
+    run_script(place, body)
+    assert place.show()["state"] == "finished"
 
 
 def test_a_thread_that_feeds_nothing_may_crash(place):

@@ -62,7 +62,7 @@ TEST_CASE("a condition compares numbers by value and text by pattern", "[unit]")
     CAPTURE(text);
     query::Condition condition(text, query::Field::Kind::param);
     condition.field().consider(failed_run());
-    CHECK(condition.holds_for(condition.field().of(failed_run())) == expected);
+    CHECK(condition.holds_for(failed_run()) == expected);
   }
   for (const char* malformed : {"=3", "lr<small", "run:lr", "best:temperature"}) {
     CAPTURE(malformed);

@@ -12,13 +12,18 @@ namespace {
 /// No member has its default, so one that the codec forgets shows in the JSON.
 store::Summary full_summary() {
   constexpr double infinity = std::numeric_limits<double>::infinity();
-  return {"key",
+  return {{},
+          "key",
           "name",
           "project",
           "workspace",
           State::failed,
           "error",
+          {store::Health::Kind::stalled, "reason", 15},
+          {{"record", "title", "text", 16}},
           {"a", ""},
+          "note",
+          true,
           1,
           2,
           {{"lr", "0.1"}},

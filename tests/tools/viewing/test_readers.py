@@ -275,6 +275,10 @@ CONDITIONS = {
     "run:job=70?": "low high blown killed",
     "run:host=?*": "low high blown killed label",
     "run:error=out*memory": "blown",
+    "run:state=dead,failed": "blown killed",
+    "run:tags!=b": "low high blown killed",
+    "run:health=diverged": "blown",
+    "run:archived=true": "",
     "run:unsent=all": "low high blown killed label",
 }
 

@@ -4,6 +4,7 @@
 
 #include "tools/cli/args/completion.hpp"
 #include "tools/cli/args/help.hpp"
+#include "tools/cli/selection.hpp"
 #include "tools/cli/terminal/output.hpp"
 
 namespace waypost::cli {
@@ -53,8 +54,15 @@ const CLI::App& CommandLine::command_named(const std::string& name) const {
   for (const auto& [command, action] : actions_) {
     if (command->get_name() == name) return *command;
   }
-  throw UsageError(
-      concat("there is no command ", store::in_quotes(name), "; `waypost --help` lists them"));
+  const std::map<std::string, std::string> usual_words{{"rename", "edit --name"},
+                                                       {"tag", "edit --tag"},
+                                                       {"archive", "edit --archive"},
+                                                       {"rm", "gc --delete"},
+                                                       {"delete", "gc --delete"}};
+  throw UsageError(concat("there is no command ", store::in_quotes(name),
+                          usual_words.contains(name)
+                              ? concat("; use `waypost ", usual_words.at(name), "`")
+                              : "; `waypost --help` lists them"));
 }
 
 int CommandLine::take_wrapped_command(const std::vector<std::string>& args) {
@@ -83,6 +91,42 @@ CLI::App& CommandLine::add_command(const std::string& name, const std::string& d
   add_store_option(command);
   actions_[&command] = std::move(action);
   return command;
+}
+
+Chooser& CommandLine::add_filter(CLI::App& command, std::vector<std::string>& keys,
+                                 bool needs_some) {
+  auto& chooser = keep<Chooser>();
+  add_repeatable(command, "--where", "FILTER", chooser.where, where_help);
+  if (command.get_option_no_throw("--tag") == nullptr)
+    add_repeatable(command, "--tag", "TAG", chooser.tags, "Choose those that have this tag.");
+  std::function<int()>& action = actions_.at(&command);
+  action = [this, &command, &chooser, &keys, needs_some, chosen_action = action] {
+    keys = choose_references(store_, chooser, keys);
+    if (needs_some && keys.empty()) {
+      throw UsageError(
+          concat("KEY or --where is required; see `waypost ", command.get_name(), " --help`"));
+    }
+    return chosen_action();
+  };
+  return chooser;
+}
+
+void CommandLine::add_filter(CLI::App& command, std::string& key) {
+  auto& keys = keep<std::vector<std::string>>();
+  std::function<int()>& action = actions_.at(&command);
+  action = [&keys, &key, chosen_action = action] {
+    if (keys.size() > 1) {
+      throw UsageError(
+          concat("this command takes one experiment, and ", keys.size(), " are chosen"));
+    }
+    key = keys.front();
+    return chosen_action();
+  };
+  add_filter(command, keys, true);
+  action = [&command, &keys, &key, filtered_action = action] {
+    if (command.count("key") > 0) keys.push_back(key);
+    return filtered_action();
+  };
 }
 
 int run_command_line(int argc, char** argv) { return CommandLine().run(argc, argv); }

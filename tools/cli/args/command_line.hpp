@@ -23,6 +23,12 @@ inline constexpr const char* key_help = "An experiment's name, its key, or the s
 inline constexpr const char* keys_help =
     "The experiments, by name, key or the start of a key. The default is all in the store.";
 
+inline constexpr const char* where_help =
+    "Choose the experiments that meet all of these conditions, such as `'state=finished lr<0.01 "
+    "tag=sweep'`. Each names a column of `ls`, a parameter or a metric.";
+
+struct Chooser;
+
 /// The parser for all commands, and the owner of the values that it fills in.
 class CommandLine {
  public:
@@ -34,6 +40,13 @@ class CommandLine {
   /// help opens with `example`. `action` is called after parsing, if the user chose this command.
   CLI::App& add_command(const std::string& name, const std::string& description,
                         const std::string& example, std::function<int()> action);
+
+  /// Adds `--where` to a command, and `--tag` unless it has one. Before the action is called,
+  /// `keys` is replaced by what they choose. With `needs_some`, it is wrong usage to choose in
+  /// neither way.
+  Chooser& add_filter(CLI::App& command, std::vector<std::string>& keys, bool needs_some);
+  /// Does the same for a command that takes exactly one experiment.
+  void add_filter(CLI::App& command, std::string& key);
 
   /// Returns a new value for the parser to fill in, which lives as long as this object.
   template <typename Value>

@@ -21,6 +21,7 @@ void add_upload(CommandLine& line) {
   add_text(command, "keys", "KEY", given.keys,
            concat(keys_help,
                   " Each may also be the path of a bundle or of one of Comet's offline archives."));
+  line.add_filter(command, given.keys, false);
   command
       .add_option("--to", given.to,
                   "The kind of server. The default is WAYPOST_DESTINATION, or else Comet. MLflow's "
@@ -93,6 +94,7 @@ void add_bundle(CommandLine& line) {
                        "waypost bundle --unsent -o /media/stick/runs.bundle",
                        [&] { return bundle(line.store(), outgoing); });
   add_text(out, "keys", "KEY", outgoing.keys, keys_help);
+  line.add_filter(out, outgoing.keys, false);
   add_text(out, "-o,--output", "FILE", outgoing.output,
            "The bundle to write. This is required, except in a dry run.");
   CLI::Option* const unsent = out.add_flag("--unsent", outgoing.unsent,

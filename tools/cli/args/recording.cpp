@@ -71,8 +71,8 @@ void add_generate(CommandLine& line) {
                                        "waypost generate book --prompt \"Once upon a time\"",
                                        [&]() -> int { generate(line.store(), given); });
   add_text(command, "key", "KEY", given.checkpoint.key,
-           concat(key_help, " It may also be the folder of a model."))
-      ->required();
+           concat(key_help, " It may also be the folder of a model."));
+  line.add_filter(command, given.checkpoint.key);
   const auto pass_on = [&](const std::string& name, const char* type, const char* help) {
     const auto keep = [&, name](const std::string& text) { given.options[name] = text; };
     command.add_option_function<std::string>(name, keep, help)->type_name(type);
@@ -115,8 +115,8 @@ void add_checkpoint(CommandLine& line) {
         return take_checkpoint(line.store(), given);
       });
   add_text(command, "key", "KEY", given.checkpoint.key,
-           concat(key_help, " With `--merge`, it may also be the folder of an adapter."))
-      ->required();
+           concat(key_help, " With `--merge`, it may also be the folder of an adapter."));
+  line.add_filter(command, given.checkpoint.key);
   add_text(command, "-o,--output", "FOLDER", given.output,
            "The folder to write, which must be new or empty. This is required.")
       ->required();
@@ -212,7 +212,8 @@ void add_repro(CommandLine& line) {
       "Nothing is run. What has changed since, such as the commit or a package, is listed on "
       "stderr.",
       "waypost repro my-run --from-step 1200 | sh", [&] { return repro(line.store(), given); });
-  add_text(command, "key", "KEY", given.key, key_help)->required();
+  add_text(command, "key", "KEY", given.key, key_help);
+  line.add_filter(command, given.key);
   add_integer(command, "--from-step", given.from_step,
               "Start from the experiment's checkpoint at or before this step.")
       ->excludes(

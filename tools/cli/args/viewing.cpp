@@ -22,6 +22,8 @@ void add_ls(CommandLine& line) {
       "waypost ls --tag sweep --state finished --sort best:val/loss --limit 10 --columns +lr\n"
       "  waypost ls --state dead,failed,unknown --columns +job,host,step,error",
       [&] { return list(line.store(), given); });
+  add_repeatable(command, "--where", "FILTER", given.where, where_help);
+  command.add_flag("--archived", given.with_archived, "Also list those that are archived.");
   add_repeatable(command, "--state", "running|finished|failed|preempted|dead|unknown,...",
                  given.states, "Keep the experiments that are in any of these states.");
   add_repeatable(command, "--project", "NAME", given.projects,
@@ -58,7 +60,8 @@ void add_show_and_diff(CommandLine& line) {
   CLI::App& one = line.add_command(
       "show", "Show an experiment's parameters, metrics, attempts, checkpoints and files.",
       "waypost show my-run", [&] { return show(line.store(), key, as_json); });
-  add_text(one, "key", "KEY", key, key_help)->required();
+  add_text(one, "key", "KEY", key, key_help);
+  line.add_filter(one, key);
   one.add_flag("--json", as_json, "Print one JSON object.");
 
   auto& given = line.keep<DiffArguments>();
@@ -70,8 +73,8 @@ void add_show_and_diff(CommandLine& line) {
                        "waypost diff baseline warmup\n  waypost diff baseline --attempts 1,3",
                        [&] { return diff(line.store(), given); });
   add_text(several, "keys", "KEY", given.keys,
-           "The experiments, by name, key or the start of a key.")
-      ->required();
+           "The experiments, by name, key or the start of a key.");
+  line.add_filter(several, given.keys, true);
   add_repeatable(several, "--attempts", "INT,...", given.attempts,
                  "Compare these attempts of one experiment, as `show` numbers them. The default is "
                  "the first attempt of each training launch.");
@@ -83,7 +86,8 @@ void add_logs(CommandLine& line) {
   CLI::App& command =
       line.add_command("logs", "Print an experiment's console output.",
                        "waypost logs my-run --follow", [&] { return logs(line.store(), given); });
-  add_text(command, "key", "KEY", given.key, key_help)->required();
+  add_text(command, "key", "KEY", given.key, key_help);
+  line.add_filter(command, given.key);
   command.add_flag("-f,--follow", given.follow,
                    "Keep printing new output until the experiment stops running.");
   add_integer(command, "-n,--tail", given.tail, "Start this many lines before the end.");
@@ -99,9 +103,10 @@ void add_plot(CommandLine& line) {
       "Draw metrics in the terminal.\n\nEach metric gets a chart, with a line for each experiment.",
       "waypost plot baseline warmup -m train/loss -m 'val/*' --log --follow",
       [&] { return plot(line.store(), given); });
-  add_text(command, "keys", "KEY", given.words,
-           "The experiments, by name, key or the start of a key. Names of metrics may follow them.")
-      ->required();
+  add_text(
+      command, "keys", "KEY", given.words,
+      "The experiments, by name, key or the start of a key. Names of metrics may follow them.");
+  line.add_filter(command, given.words, true).has_other_words = true;
   add_repeatable(
       command, "-m,--metric", "METRIC", given.metrics,
       "Draw this metric. The name may have the wildcards `*` and `?`, and the option may be "
@@ -171,16 +176,19 @@ void add_export(CommandLine& line) {
       "waypost export my-run -o points.csv\n  waypost export baseline warmup -o report.html",
       [&] { return export_points(line.store(), given); });
   add_text(command, "key", "KEY", given.keys,
-           concat(key_help, " Only an HTML report takes several."))
-      ->required();
+           concat(key_help, " Only an HTML report takes several."));
+  line.add_filter(command, given.keys, true);
   command
       .add_option("--format", given.format,
                   "By default, the output file's extension decides: `.jsonl`, `.csv`, `.sqlite`, "
                   "`.html`, or `.zip` for `comet`. Without one, the format is `jsonl`.")
       ->check(CLI::IsMember({"jsonl", "csv", "sqlite", "comet", "html"}));
   add_text(command, "-o,--output", "FILE", given.output, "Write to this file instead of stdout.");
-  add_text(command, "--file", "NAME", given.file,
-           "Write the logged file of this name instead of the points.");
+  CLI::Option* const file =
+      add_text(command, "--file", "NAME", given.file,
+               "Write the last logged file of this name instead of the points.");
+  add_integer(command, "--step", given.step, "Write the file that was logged at this step.")
+      ->needs(file);
   command.add_flag("--all", given.all, hidden_points_help);
   command.add_flag("--send-secrets", given.sends_secrets,
                    "In a report or an archive, also include the files that hold a secret.");

@@ -6,7 +6,9 @@
 #include <fmt/ranges.h>
 
 #include "store/base/text.hpp"
+#include "store/gc/hard_links.hpp"
 #include "store/gc/maintenance.hpp"
+#include "store/index/disk_usage.hpp"
 #include "store/index/resolve.hpp"
 #include "store/read/labels.hpp"
 #include "store/read/metadata.hpp"
@@ -28,13 +30,6 @@ std::string in_past_tense(std::string description) {
   return description.insert(verb_end, description[verb_end - 1] == 'e' ? "d" : "ed");
 }
 
-std::uint64_t bytes_in(const Path& folder) {
-  std::uint64_t bytes = 0;
-  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder))
-    bytes += entry.is_regular_file() ? entry.file_size() : 0;
-  return bytes;
-}
-
 /// Resolves the references of `--delete` and `--prune`. The start of a key is enough to view an
 /// experiment, but one mistyped character must not delete it.
 std::vector<std::string> resolve_exactly(const store::Store& store,
@@ -54,17 +49,23 @@ std::vector<std::string> resolve_exactly(const store::Store& store,
 /// Runs the tasks of one command, and prints a line for each.
 class Cleaner {
  public:
-  explicit Cleaner(const GcArguments& arguments) : arguments_(&arguments) {}
+  explicit Cleaner(const GcArguments& arguments)
+      : arguments_(&arguments), duplicates_(arguments.dry_run) {}
 
   void clean(store::Experiment& experiment) {
     if (arguments_->deletes) {
       remove(experiment);
       return;
     }
-    if (arguments_->prunes) {
+    if (arguments_->prunes || !arguments_->checkpoints.empty()) {
       prune(experiment);
       return;
     }
+    if (arguments_->frees_verified) {
+      free_verified(experiment);
+      return;
+    }
+    run(store::experiment_label(experiment), duplicates_.plan(experiment));
     // Another `gc` or a resumed run may do the same tasks, and remove a file from under this one.
     // Opening the experiment again shows what is still to do.
     const auto is_gone = [](const Error& error) { return error.kind() == ErrorKind::not_found; };
@@ -88,7 +89,9 @@ class Cleaner {
     store::GcTask deletion = store::plan_deletion(experiment, arguments_->force);
     const query::OnlyCopies only(experiment);
     require_copies_or_force(only.losses);
-    deletion.description += concat(" (", store::format_bytes(bytes_in(experiment.folder())), ")");
+    deletion.description += concat(
+        " (", store::format_bytes(store::UsageMeter().measure(experiment.folder()).total().bytes),
+        ")");
     std::vector<std::string> lost = only.losses;
     lost.insert(lost.end(), only.superseded.begin(), only.superseded.end());
     if (!lost.empty()) deletion.description += ", with the only copy of " + joined(lost);
@@ -96,9 +99,10 @@ class Cleaner {
   }
 
   void prune(store::Experiment& experiment) {
-    const std::vector<store::StoredCheckpoint> surplus = store::surplus_checkpoints(experiment);
+    const std::vector<store::StoredCheckpoint> surplus =
+        store::surplus_checkpoints(experiment, parse_checkpoint_choice(arguments_->checkpoints));
     if (surplus.empty()) return;
-    store::GcTask pruning = store::plan_pruning(experiment, surplus, arguments_->force);
+    store::GcTask pruning = store::plan_pruning(experiment, surplus, {}, arguments_->force);
     const query::OnlyCopies only(experiment);
     std::vector<std::string> lost;
     for (const store::StoredCheckpoint& one : surplus) {
@@ -108,6 +112,24 @@ class Cleaner {
     require_copies_or_force(lost);
     if (!lost.empty()) pruning.description += ", with the only copy of " + joined(lost);
     run(store::experiment_label(experiment), {pruning});
+  }
+
+  /// An experiment that may still be running is passed over, since it may need what it has.
+  void free_verified(store::Experiment& experiment) {
+    if (!std::ranges::all_of(experiment.attempts(), &store::Attempt::is_terminated) ||
+        experiment.is_disabled()) {
+      return;
+    }
+    const query::OnlyCopies only(experiment, uploader::Proof::verified);
+    std::vector<store::StoredCheckpoint> checkpoints =
+        store::surplus_checkpoints(experiment, store::CheckpointChoice::none);
+    std::erase_if(checkpoints, [&](const store::StoredCheckpoint& one) {
+      return only.checkpoint_losses.contains(one.first().folder);
+    });
+    const std::vector<store::FileDigest> files = query::verified_files(experiment);
+    if (checkpoints.empty() && files.empty()) return;
+    run(store::experiment_label(experiment),
+        {store::plan_pruning(experiment, checkpoints, files, false)});
   }
 
   void require_copies_or_force(const std::vector<std::string>& losses) const {
@@ -156,6 +178,7 @@ class Cleaner {
   }
 
   const GcArguments* arguments_;
+  store::DuplicateFinder duplicates_;
   std::size_t task_count_ = 0;
   bool has_failed_ = false;
 };
@@ -163,17 +186,28 @@ class Cleaner {
 }  // namespace
 
 int gc(const std::string& store_path, const GcArguments& arguments) {
-  if (arguments.force && !arguments.deletes && !arguments.prunes)
-    throw UsageError("--force requires --delete or --prune");
+  const bool deletes_by_rule =
+      arguments.deletes || arguments.prunes || !arguments.checkpoints.empty();
+  if (arguments.force && !deletes_by_rule)
+    throw UsageError("--force requires --delete, --prune or --checkpoints");
+  // Without `--force`, `--checkpoints` deletes nothing that a server lacks, and may take the store.
+  if (arguments.keys.empty() && (arguments.deletes || arguments.prunes || arguments.force)) {
+    throw UsageError("deleting requires KEY or --where; see `waypost gc --help`");
+  }
   const store::Store store = existing_store(store_path);
-  const std::vector<std::string> keys = select_keys(
-      store, arguments.deletes || arguments.prunes ? resolve_exactly(store, arguments.keys)
-                                                   : arguments.keys);
+  const bool deletes = deletes_by_rule || arguments.frees_verified;
+  const std::vector<std::string> keys =
+      select_keys(store, deletes ? resolve_exactly(store, arguments.keys) : arguments.keys);
   Cleaner cleaner(arguments);
   const bool all_were_read =
       for_each_experiment(store, keys, [&](store::Experiment& one) { cleaner.clean(one); });
-  if (arguments.keys.empty()) cleaner.run("the store", store::plan_store_cleanup(store));
-  if (all_were_read && cleaner.task_count() == 0) print_error("there is nothing to clean up");
+  if (arguments.keys.empty() && !deletes)
+    cleaner.run("the store", store::plan_store_cleanup(store));
+  if (all_were_read && cleaner.task_count() == 0) {
+    print_error(arguments.frees_verified
+                    ? "there is nothing to free; `waypost upload --verify` finds what a server has"
+                    : "there is nothing to clean up");
+  }
   return all_were_read && !cleaner.has_failed() ? exit_ok : exit_failure;
 }
 

@@ -39,14 +39,7 @@ std::vector<StoredCheckpoint> candidates(const store::Experiment& experiment,
                                          const CheckpointArguments& arguments) {
   const std::vector<StoredCheckpoint> recorded = store::list_checkpoints(experiment);
   if (arguments.is_best) {
-    const std::vector<const StoredCheckpoint*> bests = store::best_checkpoints(recorded);
-    if (bests.size() == 1) return {*bests.front()};
-    if (bests.size() == 2) {
-      throw Error(ErrorKind::invalid,
-                  concat("the run did not say whether a higher score is better: the lowest is at ",
-                         "step ", bests.front()->step, " and the highest at step ",
-                         bests.back()->step, "; choose one with --step"));
-    }
+    if (const StoredCheckpoint* const best = store::the_best_checkpoint(recorded)) return {*best};
   }
   // `--step` also reaches a checkpoint outside the default view, but only as a last resort.
   std::vector<StoredCheckpoint> chosen;

@@ -16,6 +16,7 @@
 namespace waypost::cli {
 
 struct ListArguments {
+  std::vector<std::string> where;
   std::vector<std::string> states;
   std::vector<std::string> projects;
   std::vector<std::string> names;
@@ -26,6 +27,7 @@ struct ListArguments {
   std::string sort;
   std::optional<std::size_t> limit;
   bool only_unsent = false;
+  bool with_archived = false;
   bool reverse = false;
   bool as_json = false;
 };
@@ -87,6 +89,7 @@ struct ExportArguments {
   std::vector<std::string> keys;
   std::string format;
   std::string file;
+  std::optional<std::int64_t> step;
   std::string output;
   bool all = false;
 };

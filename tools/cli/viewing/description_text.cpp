@@ -35,15 +35,43 @@ void print_heading(const Json& full) {
   if (!full.at("error").is_null()) state += ": " + store::last_line_of(cell_of(full.at("error")));
   std::string tags;
   for (const Json& tag : full.at("tags")) tags += (tags.empty() ? "" : ", ") + cell_of(tag);
-  print_table({{"key", cell_of(full.at("key"))},
-               {"name", cell_of(full.at("name"))},
-               {"project", cell_of(full.at("project"))},
-               {"workspace", cell_of(full.at("workspace"))},
-               {"state", state},
-               {"created", store::format_time(full.at("created"))},
-               {"tags", tags.empty() ? "-" : tags},
-               {"delivery", cell_of(full.at("delivery").at("text"))}},
-              Heading::none);
+  std::string health = full.at("health");
+  if (!full.at("health_reason").is_null()) health += ": " + cell_of(full.at("health_reason"));
+  if (full.at("archived") == true) state += " (archived)";
+  std::vector<Row> rows{{"key", cell_of(full.at("key"))},
+                        {"name", cell_of(full.at("name"))},
+                        {"project", cell_of(full.at("project"))},
+                        {"workspace", cell_of(full.at("workspace"))},
+                        {"state", state},
+                        {"health", health},
+                        {"created", store::format_time(full.at("created"))},
+                        {"tags", tags.empty() ? "-" : tags},
+                        {"delivery", cell_of(full.at("delivery").at("text"))}};
+  if (!full.at("note").is_null()) rows.push_back({"note", cell_of(full.at("note"))});
+  print_table(rows, Heading::none);
+}
+
+/// Prints a line for each name. It has the size and the address of the last file of that name.
+void print_files(const Json& files) {
+  Json by_name = Json::array();
+  std::map<std::string, std::size_t> places;
+  for (const Json& file : files) {
+    const auto [place, is_first] = places.emplace(file.at("name"), by_name.size());
+    if (is_first) by_name.push_back({{"first_step", file.at("step")}, {"count", 0}});
+    Json& entry = by_name[place->second];
+    entry.update(file);
+    entry["count"] = entry.at("count").get<std::size_t>() + 1;
+  }
+  const auto row_of = [](const std::string& /*index*/, const Json& one) {
+    const std::string last = cell_of(one.at("step"));
+    const std::string first = cell_of(one.at("first_step"));
+    const std::string size =
+        one.at("uri").is_null() ? store::format_bytes(one.at("bytes")) : cell_of(one.at("uri"));
+    return Row{cell_of(one.at("name")), one.at("count") == 1 ? "-" : cell_of(one.at("count")),
+               first == last ? last : concat(first, " to ", last),
+               one.at("freed") == true ? size + ", freed" : size};
+  };
+  print_section({"FILE", "VERSIONS", "STEP", "SIZE"}, by_name, row_of, {"VERSIONS"});
 }
 
 /// Returns a parameter's other values, such as "was 0.01 in attempt 1".
@@ -150,11 +178,11 @@ void print_description(const Json& full, Verbosity verbosity) {
                   return Row{"step " + cell_of(one.at("step")), rounded_cell_of(one.at("score")),
                              store::format_bytes(one.at("bytes")), note, cell_of(one.at("path"))};
                 });
-  print_section({"FILE", "STEP", "SIZE"}, full.at("files"),
+  print_files(full.at("files"));
+  print_section({"ALERT", "TIME", "TEXT"}, full.at("alerts"),
                 [](const std::string& /*index*/, const Json& one) {
-                  return Row{cell_of(one.at("name")), cell_of(one.at("step")),
-                             one.at("uri").is_null() ? store::format_bytes(one.at("bytes"))
-                                                     : cell_of(one.at("uri"))};
+                  return Row{cell_of(one.at("title")), store::format_time(one.at("time")),
+                             cell_of(one.at("text"))};
                 });
 }
 

@@ -26,24 +26,17 @@
 namespace waypost::cli {
 namespace {
 
-/// Writes the last file that was logged under this name.
-void write_logged_file(store::Experiment& experiment, const std::string& name,
+void write_logged_file(const store::Experiment& experiment, const ExportArguments& arguments,
                        const query::TextSink& write) {
-  std::vector<store::LoggedFile> files = store::logged_files(experiment);
-  std::ranges::reverse(files);
-  const auto found = std::ranges::find_if(files, [&](const store::LoggedFile& file) {
-    return file.label.name == name && file.uri.empty();
-  });
-  if (found == files.end()) {
-    throw Error(ErrorKind::not_found, concat("the experiment has no file ", store::in_quotes(name),
-                                             "; `waypost show` lists its files"));
-  }
-  if (found->path.empty()) {
-    write(experiment.data_of(found->event));
+  const store::LoggedFile file =
+      store::find_logged_file(experiment, arguments.file, arguments.step);
+  store::require_unfreed(file);
+  if (file.path.empty()) {
+    write(experiment.data_of(file.event));
     return;
   }
-  store::verify_file(found->path, found->digest);
-  store::for_each_block(found->path, write);
+  store::verify_file(file.path, file.digest);
+  store::for_each_block(file.path, write);
 }
 
 /// Writes the export, and returns a message for each part that is damaged or left out. A format
@@ -56,7 +49,7 @@ std::vector<std::string> write_export(const std::vector<Path>& folders,
   store::Experiment experiment(folders.front());
   std::vector<std::string> problems;
   if (!arguments.file.empty()) {
-    write_logged_file(experiment, arguments.file, write);
+    write_logged_file(experiment, arguments, write);
   } else if (arguments.format == "jsonl") {
     query::export_jsonl(experiment, arguments.all, write);
   } else if (arguments.format == "csv") {

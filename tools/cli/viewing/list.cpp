@@ -30,7 +30,7 @@ std::string text_of_field(const FieldValue& value) {
 
 std::string heading_of(const Field& field) {
   std::string heading = field.text();
-  if (field.kind() != Field::Kind::builtin) return heading;
+  if (field.column_name().empty()) return heading;
   for (char& character : heading)
     character = character == '_' ? ' ' : static_cast<char>(std::toupper(character));
   return heading;
@@ -123,8 +123,8 @@ class ExperimentList {
       if (std::ranges::count(columns_, field.text(), &Field::text) == 0) columns_.push_back(field);
     };
     if (adds && !arguments_->as_json) {
-      for (const char* name : {"key", "name", "project", "state", "last_seen", "unsent"})
-        add_column(Field(name));
+      for (const char* name : {"key", "name", "project", "state", "health", "last_seen", "unsent"})
+        columns_.emplace_back(name, Field::Kind::builtin);
       expendable_ = {"PROJECT", "LAST SEEN", "UNSENT"};
     }
     if (adds && !arguments_->sort.empty()) add_column(order_);
@@ -139,7 +139,13 @@ class ExperimentList {
     Row cells;
     if (!arguments_->as_json) {
       cells.reserve(columns_.size());
-      for (const Field& field : columns_) cells.push_back(text_of_field(field.of(summary)));
+      for (const Field& field : columns_) {
+        const FieldValue value = field.of(summary);
+        cells.push_back(
+            field.column_name() == "size"
+                ? store::format_bytes(static_cast<std::uint64_t>(std::get<double>(value)))
+                : text_of_field(value));
+      }
       return cells;
     }
     std::string columns;
@@ -149,13 +155,14 @@ class ExperimentList {
     const query::UploadStatus upload = query::upload_status_of(summary);
     // The JSON is written as text, since building ten thousand trees takes longer than all the
     // rest.
-    return {concat(R"({"key":")", summary.key, R"(","name":)",
-                   store::json_string_or_null(summary.name), R"(,"project":)",
-                   store::json_string_or_null(summary.project), R"(,"state":")",
-                   store::name_of(summary.state), R"(","tags":)", store::dump(summary.tags),
-                   R"(,"created":)", summary.created_ms, R"(,"last_seen":)", summary.last_seen_ms,
-                   R"(,"acknowledged":")", name_of(upload.stage), R"(","unsent_points":)",
-                   upload.unsent.points, R"(,"columns":{)", columns, "}}")};
+    return {
+        concat(R"({"key":")", summary.key, R"(","name":)", store::json_string_or_null(summary.name),
+               R"(,"project":)", store::json_string_or_null(summary.project), R"(,"state":")",
+               store::name_of(summary.state), R"(","health":")", name_of(summary.health.kind),
+               R"(","archived":)", summary.is_archived ? "true" : "false", R"(,"tags":)",
+               store::dump(summary.tags), R"(,"created":)", summary.created_ms, R"(,"last_seen":)",
+               summary.last_seen_ms, R"(,"acknowledged":")", name_of(upload.stage),
+               R"(","unsent_points":)", upload.unsent.points, R"(,"columns":{)", columns, "}}")};
   }
 
   /// Sorts the rows and applies the limit. In either direction, numbers come before text, and NaN

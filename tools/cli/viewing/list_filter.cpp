@@ -4,6 +4,7 @@
 
 #include "store/base/text.hpp"
 #include "tools/cli/selection.hpp"
+#include "tools/query/filter.hpp"
 #include "tools/query/upload_annotator.hpp"
 
 namespace waypost::cli {
@@ -15,6 +16,8 @@ ListFilter::ListFilter(const ListArguments& arguments) : arguments_(&arguments) 
     conditions_.emplace_back(text, query::Field::Kind::param);
   for (const std::string& text : arguments.metrics)
     conditions_.emplace_back(text, query::Field::Kind::last);
+  std::ranges::move(parse_where(arguments.where), std::back_inserter(conditions_));
+  takes_archived_ = arguments.with_archived || query::asks_for_archived(conditions_);
 }
 
 bool ListFilter::is_candidate(const store::Summary& summary) const {
@@ -27,7 +30,8 @@ bool ListFilter::is_candidate(const store::Summary& summary) const {
     return std::ranges::any_of(
         summary.tags, [&](const std::string& tag) { return query::matches_pattern(pattern, tag); });
   };
-  return (states_.empty() || std::ranges::count(states_, summary.state) > 0) &&
+  return (takes_archived_ || !summary.is_archived) &&
+         (states_.empty() || std::ranges::count(states_, summary.state) > 0) &&
          is_among(arguments_->projects, summary.project) &&
          is_among(arguments_->names, summary.name) &&
          (!arguments_->only_unsent ||
@@ -36,9 +40,8 @@ bool ListFilter::is_candidate(const store::Summary& summary) const {
 }
 
 bool ListFilter::meets_conditions(const store::Summary& summary) const {
-  return std::ranges::all_of(conditions_, [&](const query::Condition& condition) {
-    return condition.holds_for(condition.field().of(summary));
-  });
+  return std::ranges::all_of(
+      conditions_, [&](const query::Condition& condition) { return condition.holds_for(summary); });
 }
 
 }  // namespace waypost::cli

@@ -18,13 +18,15 @@ class ListFilter {
   /// Returns whether the experiment has the state, project, name, tags and upload status that are
   /// asked for.
   [[nodiscard]] bool is_candidate(const store::Summary& summary) const;
-  /// Tests `--param` and `--metric`. Each condition's field must have considered the experiment.
+  /// Tests `--where`, `--param` and `--metric`. Each condition's field must have considered the
+  /// experiment.
   [[nodiscard]] bool meets_conditions(const store::Summary& summary) const;
   std::vector<query::Condition>& conditions() { return conditions_; }
 
  private:
   const ListArguments* arguments_;
   std::vector<State> states_;
+  bool takes_archived_ = false;
   std::vector<query::Condition> conditions_;
 };
 

@@ -29,7 +29,11 @@ function unknownField(field, name, runs) {
  */
 export function findField(field, runs) {
   const [, kind, name] = field.match(/^(?:(run|param|last|min|max|best):)?(.*)$/s);
-  if ((kind ?? "run") === "run" && Object.hasOwn(runs[0]?.columns ?? {}, name))
+  const isTheirs = (run) =>
+    Object.hasOwn(run.params, name) || run.metrics.some((one) => one.metric === name);
+  // These columns have names that a parameter or a metric may have too, and yield to that.
+  const yields = !kind && ["health", "note"].includes(name) && runs.some(isTheirs);
+  if ((kind ?? "run") === "run" && !yields && Object.hasOwn(runs[0]?.columns ?? {}, name))
     return { of: (run) => run.columns[name] ?? undefined };
   const parameter = (run) => findNested(run.params, name);
   const values = (kind ?? "param") === "param" ? runs.map(parameter) : [];
@@ -90,8 +94,10 @@ function holds(value, relation, operand) {
 }
 
 function termsOf(filter) {
-  const words = filter.replace(/\s*([<>]=?|[!=]?=)\s*/g, "$1").match(/\S+/g) ?? [];
-  return words.map((word) => {
+  const joined = filter.replace(/("[^"]*"|(?<=[\s=]|^)'[^']*')|\s*([<>]=?|[!=]?=)\s*/g, "$1$2");
+  const words = joined.match(/(?:"[^"]*"|(?<=[\s=]|^)'[^']*'|\S)+/g) ?? [];
+  return words.map((quoted) => {
+    const word = quoted.replace(/(?<=^|=)(["'])(.*?)\1/g, "$2");
     const [, field, relation, operand] = word.match(/^(.+?)([<>]=?|[!=]?=)(.+)$/) ?? [];
     return { word, field, relation, operand };
   });
@@ -99,6 +105,7 @@ function termsOf(filter) {
 
 /**
  * Each word must be in the name, key, project, state or tags, or be a condition like `lr<0.01`.
+ * Archived runs are left out unless a condition names `archived`.
  * Returns the `runs` that are left, and the `problems` of the conditions' names.
  */
 export function filtered(runs, filter) {
@@ -107,7 +114,7 @@ export function filtered(runs, filter) {
     found: term.field && term.field !== "tag" ? findField(term.field, runs) : undefined,
   }));
   const meets = (run, { word, field, relation, operand, found }) => {
-    if (field === "tag")
+    if (field === "tag" || field === "tags")
       return run.tags.some((tag) => isAmong(operand, tag)) !== (relation === "!=");
     if (found?.problem && !found.isUnknown) return false;
     const value = found?.of(run);
@@ -115,7 +122,10 @@ export function filtered(runs, filter) {
     const text = [nameOf(run), run.project, run.state, ...run.tags].join("\n").toLowerCase();
     return text.includes(word.toLowerCase()) || (word.length >= 4 && run.key.startsWith(word));
   };
-  const left = runs.filter((run) => terms.every((term) => meets(run, term)));
+  const takesArchived = terms.some((term) => term.field?.replace(/^run:/, "") === "archived");
+  const left = runs.filter(
+    (run) => (takesArchived || !run.archived) && terms.every((term) => meets(run, term)),
+  );
   // A word like `lr=0.1` that is no condition may still be part of a name.
   const hasLostAll = left.length === 0 && runs.length > 0;
   return {

@@ -181,13 +181,33 @@ def is_conditional(code: CodeType, offset: int, since: int | None) -> bool:
     )
 
 
+def _suppresses(code: CodeType, handler: int) -> bool:
+    """Whether this is the handler of a `with` statement that names `suppress`."""
+    if "suppress" not in code.co_names:
+        return False
+    listing = listing_of(code)
+    first = [one for one in listing.instructions.values() if one.offset >= handler][:2]
+    lines = {at: line for start, end, line in code.co_lines() for at in range(start, end, 2)}
+    return any(
+        lines[use.offset] == lines[one.offset]
+        for one in first
+        if one.opname == "WITH_EXCEPT_START"
+        for use in listing.main.values()
+        if use.argval == "suppress"
+    )
+
+
 def resumes_after(code: CodeType, handler: int) -> list[int] | None:
     """Returns the offsets at which the program may go on after the handler's first `except` clause.
 
     The list is empty if the clause returns. The result is None if the exception always goes on, as
-    it does from `finally`, and for the handler of a `with` block.
+    it does from `finally`, and for the handler of a `with` block other than `suppress`.
     """
     listing = listing_of(code)
+    if _suppresses(code, handler):
+        clause_offsets = reachable(listing.successors, handler) - listing.main.keys()
+        exits = (target for at in clause_offsets for target in listing.successors[at])
+        return [target for target in exits if target in listing.main]
     clause = itertools.takewhile(
         # `COPY 3` begins the code that restores the earlier exception and raises this one again.
         lambda one: (

@@ -27,6 +27,8 @@ _stopped: dict[int, float] = {}
 _busy_stopped_at = 0.0
 # When the last other child came to a bad end, and how.
 _lost = (0.0, "")
+# Each is told how its child came to a bad end. Holding the child would keep its pipes open.
+loss_listeners: weakref.WeakKeyDictionary[Any, Callable[[str], None]] = weakref.WeakKeyDictionary()
 
 
 def _is_pools(process: Any) -> bool:
@@ -51,27 +53,18 @@ def _stop_pool(pool: Any, original: Callable[..., None]) -> None:
     original(pool)
 
 
-def _describe_bad_end(child: Any, status: int | None) -> str:
-    sent = _signals_sent.get(child, ())
-    # A child may answer the signal with any status, or die of another before that arrives.
-    if not status or (sent and (status > 0 or -status in sent)):
-        return ""
-    return f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
-
-
-def bad_end_of(process: Any) -> str:
-    """Says how a `Process` of this one ended, unless that was in success or on purpose."""
-    is_known = process._parent_pid == os.getpid() and not process._closed
-    return _describe_bad_end(process._popen, process.exitcode) if is_known else ""
-
-
 def _poll(child: Any, original: Callable[..., int | None], flag: int = os.WNOHANG) -> int | None:
     global _lost
     was_alive = child.returncode is None
     status = original(child, flag)
-    if was_alive and (how := _describe_bad_end(child, status)):
+    sent = _signals_sent.get(child, ())
+    # A child may answer the signal with any status, or die of another before that arrives.
+    if was_alive and status and not (sent and (status > 0 or -status in sent)):
         _stopped.pop(child.pid, None)
+        how = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
         _lost = time.monotonic(), f"the child process {child.pid} {how}"
+        if on_loss := loss_listeners.get(child):
+            on_loss(_lost[1])
     return status
 
 

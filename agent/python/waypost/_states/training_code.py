@@ -28,14 +28,11 @@ _TRAINS = re.compile(
 _STEP_FUNCTION = re.compile(r"_?(step|forward|(compute_)?loss(_fn)?)")
 _LOSS = re.compile(r"(train_|batch_|step_)?loss")
 _SIDE_WORK = re.compile(
-    r"(\w+_)?(e?val|(evaluat|validat|visuali)[a-z]*|valid|test|predict|plot|score)(_\w+)?"
+    r"(?!train_)(\w+_)?"
+    r"(e?val|(evaluat|validat|visuali)[a-z]*|valid|test|predict|plot|score|probe|find)(_\w+)?"
 )
-# A line of a handler with one of these reports the failure, cleans up, or makes a placeholder.
-_GIVES_UP = re.compile(
-    "print|log|warn|err|exc|fail|skip|oom|report|handle|write|append|sleep|format|str$|repr$"
-    "|clea[nr]|empty|free|^gc$|zero|reset|update|close|float$|tensor$|nan|inf",
-    re.IGNORECASE,
-)
+# A handler that calls one of these makes a placeholder for the result, and does not compute it.
+_PLACEHOLDERS = {"float", "tensor", "zeros", "zeros_like", "str", "repr"}
 
 
 class Evidence(IntEnum):
@@ -63,6 +60,7 @@ def _names(line: Iterable[Instruction]) -> set[str]:
 
 
 def _stored(line: list[Instruction]) -> set[str]:
+    """Python 3.13 joins a store and the next load into one instruction, which has both names."""
     return {
         one.argval[0] if "_LOAD_" in one.opname else name
         for one in line
@@ -99,9 +97,13 @@ def evidence_in(code: CodeType, offsets: Container[int]) -> Evidence:
 
 def evidence_of_calls(functions: Iterable[CodeType]) -> Evidence:
     """Returns what it shows that an exception came through these functions of the program."""
-    names = [code.co_name for code in functions]
-    trains = any(_TRAINS.fullmatch(name) or _STEP_FUNCTION.fullmatch(name) for name in names)
-    return Evidence.COMPUTES_LOSS if trains else Evidence.NONE
+    found = Evidence.NONE
+    for code in functions:
+        if "backward" in code.co_names:
+            return Evidence.BACKPROPAGATES
+        if _TRAINS.fullmatch(code.co_name) or _STEP_FUNCTION.fullmatch(code.co_name):
+            found = Evidence.COMPUTES_LOSS
+    return found
 
 
 def line_around(code: CodeType, offset: int) -> range:
@@ -119,31 +121,30 @@ def _header_names(code: CodeType, loop: range) -> set[str]:
 def is_side_work(code: CodeType, loops: Iterable[range] = ()) -> bool:
     """Whether the function's name, or what one of its loops goes over, says evaluation or plots."""
     names = {code.co_name}.union(*(_header_names(code, loop) for loop in loops))
-    return any(map(_SIDE_WORK.fullmatch, names)) and not code.co_name.startswith("train_")
+    return any(map(_SIDE_WORK.fullmatch, names))
 
 
-def may_replay(code: CodeType, loop: range) -> bool:
-    """Whether a loop that logs may only be going through results that were collected earlier."""
-    is_counted = bytecode.is_over_range(code, loop) and "len" not in _header_names(code, loop)
-    return not is_counted and evidence_in(code, loop) < Evidence.COMPUTES_LOSS
+def trains_and_logs(code: CodeType, loop: range) -> bool:
+    """Whether a loop that logs does more than evaluate, or go through results that it was given."""
+    if is_side_work(code, [loop]):
+        return False
+    if evidence_in(code, loop) >= Evidence.COMPUTES_LOSS:
+        return True
+    body = [one for line in _lines(code, loop) for one in line]
+    looks_up = any(one.opname == "BINARY_SUBSCR" or one.argrepr == "[]" for one in body)
+    return bytecode.is_over_range(code, loop) and not looks_up
 
 
-def _after_match(line: list[Instruction]) -> list[Instruction]:
-    """Leaves out the exception's type, where a clause's body is on the line of its `except`."""
-    matches = [index for index, one in enumerate(line) if one.opname.endswith("EXC_MATCH")]
-    return line[matches[-1] + 1 :] if matches else line
+def has_fallback(code: CodeType, handler: int, failed: int, callee: str) -> bool:
+    """Whether the handler does the work that failed at an offset in another way.
 
-
-def has_fallback(code: CodeType, handler: int) -> bool:
-    """Whether the handler calls something that may do the failed work in another way."""
+    It does if it trains, calls the function `callee` again, or computes the variable that the
+    failed line was to assign."""
     listing = bytecode.listing_of(code)
     clauses = bytecode.reachable(listing.successors, handler) - listing.main.keys()
-    lines = [_after_match(line) for line in _lines(code, clauses)]
-    # Python deletes the variable of `except ... as error` again.
-    caught = names_in(one for line in lines for one in line if one.opname.startswith("DELETE_"))
+    lost = {name for line in _lines(code, line_around(code, failed)) for name in _stored(line)}
     return any(
-        _evidence_in_line(line) >= Evidence.COMPUTES_LOSS or not any(map(_GIVES_UP.search, names))
-        for line in lines
-        if _has_call(line) and not caught & (names := _names(line))
-        if not names & {"float", "tensor", "zeros"}
+        _evidence_in_line(line) >= Evidence.COMPUTES_LOSS or callee in names or lost & _stored(line)
+        for line in _lines(code, clauses)
+        if _has_call(line) and _PLACEHOLDERS.isdisjoint(names := _names(line))
     )

@@ -97,6 +97,11 @@ def test_the_python(place, page):
     place.python(f"{python_of(page)}assert len(steps) == len(values) > 0")
 
 
+def test_the_guide_to_rich_data(place):
+    assert "not logged" not in place.python(python_of("how-to/rich-data.md")).stderr
+    assert place.waypost("export", "rich", "--file", "answers.csv").stdout.count("\n") == 65
+
+
 def test_the_air_gap_is_crossed_twice_and_nothing_is_sent_twice(place, comet):
     copy_example(place, "air-gap")
     (place.folder / "stick").mkdir()

@@ -1,7 +1,7 @@
 // What the files of the extension module `waypost._native` share. module.cpp defines the module and
-// its free functions, run_binding.cpp binds logging, and reader_binding.cpp binds reading. Users
-// call only the Python package around the module. Declare each new binding in waypost/_native.pyi
-// too.
+// its free functions, run_binding.cpp binds logging, rich_binding.cpp the encoders of charts, and
+// reader_binding.cpp reading. Users call only the Python package around the module. Declare each
+// new binding in waypost/_native.pyi too.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -22,6 +22,7 @@ namespace nb = nanobind;
 
 void bind_run(nb::module_& module);
 void bind_reader(nb::module_& module);
+void bind_rich_formats(nb::module_& module);
 void bind_interpreter_hooks(nb::module_& module);
 
 /// Prints one line on stderr, with Waypost's prefix. It does not need the GIL.

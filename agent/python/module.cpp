@@ -134,5 +134,6 @@ NB_MODULE(_native, module) {
   });
   python::bind_run(module);
   python::bind_reader(module);
+  python::bind_rich_formats(module);
   python::bind_interpreter_hooks(module);
 }

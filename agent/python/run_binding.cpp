@@ -148,6 +148,8 @@ class Handle {
   [[nodiscard]] const Options& options() const { return options_; }
   /// Returns null after `end`, and for a helper that has not logged yet.
   [[nodiscard]] Run* if_open() const { return run_.get(); }
+  /// Stays true although a later logging call opens a helper.
+  [[nodiscard]] bool has_ended() const { return has_ended_; }
   Origins& origins() { return origins_; }
 
   const std::shared_ptr<Run>& opened() {
@@ -169,6 +171,7 @@ class Handle {
     if (state != "finished" && state != "failed" && state != "preempted" && state != "unknown") {
       throw Error(ErrorKind::invalid, "a run ends as finished, failed, preempted or unknown");
     }
+    has_ended_ = true;
     const std::shared_ptr<Run> run = std::exchange(run_, nullptr);
     const WithoutGil unlocked;
     return !run || run->end(store::parse_state(state), error).ok();
@@ -178,6 +181,7 @@ class Handle {
   Options options_;
   std::shared_ptr<Run> run_;
   Origins origins_;
+  bool has_ended_ = false;
 };
 
 /// A run's watch sees only the first logging calls, and would miss the loop of a later stage. So a
@@ -270,6 +274,16 @@ void log_numbers(nb::pointer_and_handle<Handle> self,
   for (const auto& [name, text] : texts) self.p->opened()->log_text_metric(name, text, position);
   // Waypost's own layers take up to five of these frames.
   note_origin(self, 8);
+}
+
+/// Logs what Waypost has measured itself. That is no sign of how the program's training goes, so
+/// the call is not counted among the run's logging calls.
+void log_measured(Handle& self, const std::map<std::string, double>& numbers,
+                  std::optional<std::int64_t> step, bool steps_restart) {
+  std::vector<Metric> metrics;
+  metrics.reserve(numbers.size());
+  for (const auto& [name, number] : numbers) metrics.emplace_back(name, number);
+  self.opened()->log(metrics, {.step = step, .steps_restart = steps_restart});
 }
 
 std::map<std::string_view, bool> captured_by(Handle& self) {
@@ -366,10 +380,12 @@ void bind_run(nb::module_& module) {
            "Logs numbers by name. It never raises: what it cannot store gets one warning.")
       .def("_log_numbers", log_numbers, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
            nb::arg(), nb::arg())
+      .def("_log_measured", log_measured, nb::arg(), nb::arg().none(), nb::arg())
       .def_prop_ro("key", [](const Handle& self) { return self.options().key; })
       .def_prop_ro("store", [](const Handle& self) { return self.options().store; })
       .def_prop_ro("_attempt", [](const Handle& self) { return self.options().on_behalf_of; })
       .def_prop_ro("_is_open", [](const Handle& self) { return self.if_open() != nullptr; })
+      .def_prop_ro("_has_ended", &Handle::has_ended)
       .def_prop_ro("_log_count", [](Handle& self) { return self.origins().call_count(); })
       .def("_place",
            [](Handle& self) {

@@ -110,6 +110,7 @@ struct LogArguments : StartArguments {
   std::string context;
   std::vector<std::string> params;
   std::vector<std::string> files;
+  std::string file_type;
   std::string role = "evaluator";
 };
 int log(const std::string& store_path, const LogArguments& arguments);

@@ -25,6 +25,7 @@ from devtool.testing import test
 BENCHMARKS = {
     "store": "waypost-bench",
     "python": "from_python.py",
+    "watch": "model_watch.py",
     "viewing": "viewing.py",
     "upload": "upload.py",
     "mlflow": "to_mlflow.py",

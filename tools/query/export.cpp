@@ -1,5 +1,6 @@
 #include "tools/query/export.hpp"
 
+#include "store/base/csv_text.hpp"
 #include "store/base/text.hpp"
 #include "store/read/series_names.hpp"
 #include "store/read/series_order.hpp"
@@ -36,16 +37,6 @@ std::string step_or(const Point& point, std::string_view none) {
 
 }  // namespace
 
-std::string csv_text(std::string_view text) {
-  const bool is_formula = text.find_first_of("=+-@\t\r") == 0;
-  if (!is_formula && text.find_first_of(",;\"\r\n\t") == std::string_view::npos) {
-    return std::string(text);
-  }
-  std::string field = is_formula ? "\"'" : "\"";
-  for (const char character : text) field.append(character == '"' ? 2 : 1, character);
-  return field + "\"";
-}
-
 void export_jsonl(Experiment& experiment, bool all, const TextSink& write) {
   for_each_point(experiment, all, [&](const NamedSeries& series) {
     const store::SeriesKey& key = series.key;
@@ -68,11 +59,11 @@ void export_csv(Experiment& experiment, bool all, const TextSink& write) {
   write(concat("name,context,step,value,time,rank,attempt,epoch", all ? ",hidden\n" : "\n"));
   for_each_point(experiment, all, [&](const NamedSeries& series) {
     const store::SeriesKey& key = series.key;
-    return [&, prefix = concat(csv_text(key.name), ",", csv_text(key.context))](
+    return [&, prefix = concat(store::csv_text(key.name), ",", store::csv_text(key.context))](
                const Point& point, const Attempt& attempt) {
       std::string line =
           concat(prefix, ",", step_or(point, ""), ",",
-                 point.has(store::is_text) ? csv_text(experiment.text_of(point))
+                 point.has(store::is_text) ? store::csv_text(experiment.text_of(point))
                                            : store::format_double(point.value),
                  ",", point.time_ms, ",", attempt.rank, ",", attempt.number, ",",
                  point.has(store::has_epoch) ? store::format_double(point.epoch) : "");

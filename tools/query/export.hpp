@@ -16,10 +16,6 @@ namespace waypost::query {
 /// Takes output piece by piece. A piece lasts only for the call.
 using TextSink = std::function<void(std::string_view)>;
 
-/// Returns text as one CSV cell. Text that a spreadsheet would take for a formula gets a leading
-/// apostrophe.
-std::string csv_text(std::string_view text);
-
 void export_jsonl(store::Experiment& experiment, bool all, const TextSink& write);
 void export_csv(store::Experiment& experiment, bool all, const TextSink& write);
 

@@ -88,6 +88,12 @@ RecipeOutputs prepare_char_lm(const RecipeContext& recipe) {
                                   {"model.context", context}},
                .fixed_contents = {{"data.path", store::content_hash(alphabet.characters)}},
                .derived_parameters = {{"data.hash", text->notes().at("hash").get<std::string>()}}};
+    if (config.eval_prompt.empty()) return;
+    for_each_character(config.eval_prompt, [&](std::string_view character) {
+      require(alphabet.characters.find(character) != std::string::npos, "eval.prompt has ",
+              store::in_quotes(character), ", which is not in the text; leave it out");
+    });
+    outputs.prompt = Prompt{.tokens = outputs.tokenizer->encode(config.eval_prompt)};
   });
   outputs.context = context;
   return outputs;

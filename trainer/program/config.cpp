@@ -95,6 +95,8 @@ void add_shared(SettingTable& table, Config& config, TrackingSettings& unconvert
   table.add_flag("model.activation_checkpointing", config.model.activation_checkpointing);
   add_arguments(table, arguments, Argument::setting);
   table.add_integer("eval.batches", config.eval_batches, 1, Argument::size_max);
+  table.add_text("eval.prompt", config.eval_prompt);
+  table.add_integer("watch_every", config.watch_every, 0, Argument::steps_max);
   table.add_integer("checkpoint.keep", unconverted.checkpoints_kept, 0, Argument::steps_max);
   Options& tracking = arguments.tracking;
   table.add_text("tracking.key", tracking.key);
@@ -137,6 +139,7 @@ void check_combination(const Config& config) {
   require(lora.rank > 0 || (!lora.alpha && lora.dropout == 0 && lora.targets.empty()),
           "LoRA's settings are given, but lora.rank is 0, which trains the whole model; "
           "add a rank, such as lora.rank=8");
+  require(store::is_utf8(config.eval_prompt), "eval.prompt is not UTF-8; check its encoding");
   require(eval.patience == 0 || eval.every > 0,
           "eval.patience counts evaluations; set eval.every too");
 }

@@ -54,6 +54,10 @@ struct Config {
   /// The size of an evaluation's sample, in steps' worth of examples. It becomes
   /// `arguments.eval.examples` once the number of ranks is known.
   std::int64_t eval_batches = 20;
+  /// The text that the model continues after each evaluation. Empty means none.
+  std::string eval_prompt;
+  /// The steps between histograms and norms of the weights and gradients. 0 also means never.
+  std::optional<std::int64_t> watch_every;
   /// The overrides that repeat this training, whatever becomes of the file and the defaults.
   std::vector<std::string> settings;
   /// Its `parameters` hold every setting but those of `tracking`, as a nested map.

@@ -238,6 +238,14 @@ RecipeOutputs prepare_finetune(const RecipeContext& recipe) {
     outputs.training = examples.part(Part::training, held_out);
     if (held_out != 0) outputs.validation = examples.part(Part::held_out, held_out);
     if (others) outputs.validation = others->part(Part::held_out, 1);
+    if (recipe.world.rank() != 0 || config.eval_prompt.empty()) return;
+    require(outputs.validation != nullptr,
+            "eval.prompt is continued at each evaluation, and with data.held_out=0 there is none; "
+            "leave out one of them");
+    Generation generation;
+    generation.folder = folder->path;
+    generation.prompt = config.eval_prompt;
+    outputs.prompt = prompt_for(generation, *folder);
   });
   const std::int64_t context = std::max(examples.context(), others ? others->context() : 0);
   outputs.context = context;

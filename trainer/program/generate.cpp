@@ -81,6 +81,28 @@ Tokens raw_prompt(const std::string& text, const ModelFolder& model) {
 
 }  // namespace
 
+Prompt prompt_for(const Generation& generation, const ModelFolder& model) {
+  const std::optional<ChatPrompt> chat = chat_for(generation, model);
+  Prompt prompt{.tokens = chat ? chat->tokens : raw_prompt(generation.prompt, model),
+                .end_tokens = model.end_tokens,
+                .is_chat = chat.has_value(),
+                .starts_text = chat || generation.prompt.empty()};
+  if (chat) std::ranges::copy(chat->end_tokens, std::back_inserter(prompt.end_tokens));
+  return prompt;
+}
+
+void continue_prompt(LanguageModel& model, const Tokenizer& tokenizer, const Prompt& prompt,
+                     const Sampling& sampling, std::int64_t tokens,
+                     const std::function<bool(std::string_view)>& on_bytes) {
+  std::int64_t left = tokens;
+  sample(model, prompt.tokens, sampling, [&](Token token) {
+    if (std::ranges::count(prompt.end_tokens, token) > 0) return false;
+    const bool is_first = left == tokens && prompt.starts_text;
+    return on_bytes(is_first ? tokenizer.first_token_bytes(token) : tokenizer.token_bytes(token)) &&
+           --left > 0;
+  });
+}
+
 Generation parse_generation(std::span<const std::string> assignments) {
   constexpr std::int64_t most = std::numeric_limits<std::int64_t>::max();
   Generation generation;
@@ -115,22 +137,15 @@ void generate(const Generation& generation) {
   if (is_adapter) load_lora(*model, generation.folder);
   model->to(device);
 
-  const Tokenizer& tokenizer = *folder.tokenizer;
-  const std::optional<ChatPrompt> chat = chat_for(generation, folder);
-  const Tokens prompt = chat ? chat->tokens : raw_prompt(generation.prompt, folder);
-  Tokens end_tokens = folder.end_tokens;
-  if (chat) std::ranges::copy(chat->end_tokens, std::back_inserter(end_tokens));
-
+  const Prompt prompt = prompt_for(generation, folder);
   torch::manual_seed(static_cast<std::uint64_t>(generation.seed.value_or(std::random_device()())));
   TextPrinter printer;
-  if (!chat) printer.print(generation.prompt);
-  std::int64_t left = generation.tokens;
-  sample(*model, prompt, generation.sampling, [&](Token token) {
-    if (std::ranges::count(end_tokens, token) > 0) return false;
-    const bool is_first = left == generation.tokens && (chat || generation.prompt.empty());
-    printer.print(is_first ? tokenizer.first_token_bytes(token) : tokenizer.token_bytes(token));
-    return --left > 0 && std::cout.good();
-  });
+  if (!prompt.is_chat) printer.print(generation.prompt);
+  continue_prompt(*model, *folder.tokenizer, prompt, generation.sampling, generation.tokens,
+                  [&](std::string_view bytes) {
+                    printer.print(bytes);
+                    return std::cout.good();
+                  });
   printer.print("", /*is_last=*/true);
   if (!std::cout.good() && errno != EPIPE) store::throw_system_error("write to", "stdout");
 }

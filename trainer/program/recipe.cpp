@@ -12,7 +12,9 @@
 #include "trainer/base/messages.hpp"
 #include "trainer/models/memory_advice.hpp"
 #include "trainer/program/dry_run.hpp"
+#include "trainer/program/sample_logger.hpp"
 #include "trainer/program/speed_logger.hpp"
+#include "trainer/program/weight_logger.hpp"
 
 namespace waypost::trainer {
 namespace {
@@ -144,6 +146,13 @@ int train_on(const RecipeOutputs& outputs, const Config& config, const World& wo
   // The parameters now have the hashes of the data and the model too.
   require_one_training(arguments, world);
   Trainer trainer(outputs.model, arguments);
+  // This comes before the speed's logger, which then does not count the time of a sample.
+  if (world.rank() == 0 && outputs.prompt)
+    trainer.add_callback(std::make_shared<SampleLogger>(config, outputs, trainer.device()));
+  if (world.rank() == 0 && config.watch_every > 0) {
+    trainer.add_callback(
+        std::make_shared<WeightLogger>(outputs.model, *config.watch_every, arguments.log_every));
+  }
   trainer.add_callback(std::make_shared<SpeedLogger>(outputs.model, trainer));
   if (world.rank() == 0) trainer.add_callback(std::make_shared<RecipeLogger>(config));
   const TrainingResult result = trainer.train(*outputs.training, outputs.validation.get());

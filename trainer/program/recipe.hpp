@@ -13,6 +13,7 @@
 #include "trainer/models/language_model.hpp"
 #include "trainer/models/weight_use.hpp"
 #include "trainer/program/config.hpp"
+#include "trainer/program/generate.hpp"
 #include "trainer/program/token_datasets.hpp"
 #include "trainer/text/data_files.hpp"
 
@@ -35,6 +36,8 @@ struct RecipeOutputs {
   WeightUse weight_use = WeightUse::trained;
   /// The most tokens in a row of a batch.
   std::int64_t context = 0;
+  /// What `eval.prompt` becomes. Only rank 0 needs it.
+  std::optional<Prompt> prompt{};
 };
 
 /// What a recipe needs of the program while it prepares.

@@ -87,6 +87,8 @@ rank_timeout: 1800
 optimize: true
 # The steps between logged training metrics. The last step is always logged.
 log_every: 10
+# The steps between histograms and norms of the weights and gradients. Without it, there are none.
+watch_every: null
 
 optimizer:
   # AdamW's learning rate at the end of the warm-up.
@@ -117,6 +119,8 @@ eval:
   batches: 20
   # Training stops after this many evaluations in a row that are not the best. 0 is never.
   patience: 0
+  # A prompt for the model after each evaluation. Up to 100 tokens that it writes are logged.
+  prompt: null
 
 checkpoint:
   # The steps between checkpoints. With 0, only the last step is saved.

@@ -1,8 +1,8 @@
 """The experiment's methods for what Comet shows in panels: pictures, sound, text, charts and
 tables.
 
-Each encodes its input, with `_formats` or `waypost._images`, and stores it as a file with the type
-that Comet expects.
+Each encodes its input, with `waypost._rich` or `waypost._images`, and stores it as a file with the
+type that Comet expects.
 """
 
 from __future__ import annotations
@@ -10,11 +10,13 @@ from __future__ import annotations
 import importlib
 import io
 import os
+from collections.abc import Mapping
 from typing import Any
 
-from comet_ml import _formats
 from comet_ml._files import FileMethods, Metadata, is_path
-from waypost._errors import never_raising, warn_once
+from waypost import _rich
+from waypost._arrays import is_sequence, listed
+from waypost._errors import never_raising, utf8, warn_once
 from waypost._images import array_of, image_file_of, png_of
 
 
@@ -23,6 +25,25 @@ def _warn_of_unused(method: str, **options: Any) -> None:
     for name, value in options.items():
         if value is not None:
             warn_once(f"{method}: {name} is not supported, and is ignored")
+
+
+def _table_file(extension: str, rows: Any, headers: Any, options: dict[str, Any]) -> bytes:
+    """Writes a data frame, or a list of rows, in the format that `extension` names."""
+    if hasattr(rows, "to_csv"):
+        writers = {"json": "to_json", "csv": "to_csv", "md": "to_markdown", "html": "to_html"}
+        if extension not in writers:
+            raise ValueError("a data frame's file name ends in .json, .csv, .md or .html")
+        return utf8(str(getattr(rows, writers[extension])(**options))).encode()
+    if extension not in ("csv", "tsv"):
+        raise ValueError("a table's file name ends in .csv or .tsv")
+    rows = [rows] if isinstance(rows, Mapping) else listed(rows)
+    if any(isinstance(row, Mapping) for row in rows):
+        raise TypeError("a table is a list of lists; for dicts, give pandas.DataFrame(rows)")
+    if headers is True:
+        width = len(rows[0]) if is_sequence(rows[0]) else 1
+        headers = [f"column{number + 1}" for number in range(width)]
+    lines = [headers, *rows] if headers else rows
+    return _rich.delimited_file(lines, "," if extension == "csv" else "\t")
 
 
 class MediaMethods(FileMethods):
@@ -103,7 +124,7 @@ class MediaMethods(FileMethods):
         if is_path(audio_data) or hasattr(audio_data, "read"):
             self._keep_file(audio_data, file_name, step, **fields)
             return
-        sound = io.BytesIO(_formats.wav_of(audio_data, sample_rate, normalize_data != "NONE"))
+        sound = io.BytesIO(_rich.wav_file(audio_data, sample_rate, normalize_data != "NONE"))
         self._keep_file(sound, file_name or "audio.wav", step, extension="wav", **fields)
 
     @never_raising
@@ -138,10 +159,7 @@ class MediaMethods(FileMethods):
         step: Any = None,
         metadata: Metadata = None,
     ) -> None:
-        xs, ys = _formats.listed(x), _formats.listed(y)
-        if len(xs) != len(ys):
-            raise ValueError(f"the curve {name!r} has {len(xs)} x and {len(ys)} y")
-        curve = {"x": xs, "y": ys, "name": name}
+        curve = _rich.curve_file(x, y, name)
         self._keep_data(
             curve, name, step, type="curve", overwrite=bool(overwrite), metadata=metadata
         )
@@ -156,7 +174,7 @@ class MediaMethods(FileMethods):
         metadata: Metadata = None,
         **bins: float,
     ) -> None:
-        histogram = _formats.histogram_of(values, **bins)
+        histogram = _rich.histogram_of(values, **bins).file()
         self._keep_data(
             histogram,
             name or "histogram_3d.json",
@@ -196,30 +214,20 @@ class MediaMethods(FileMethods):
             images=images,
             index_to_example_function=index_to_example_function,
         )
-        names = [] if labels is None else [str(label) for label in _formats.listed(labels)]
-        cells = []
-        if matrix is None:
-            cells = _formats.confusion_cells(y_true, y_predicted, len(names), winner_function)
-            matrix = [[len(cell) for cell in row] for row in cells]
-        counts = [_formats.listed(row) for row in _formats.listed(matrix)]
-        names += [str(number) for number in range(len(names), len(counts))]
-        shown = _formats.most_confused(counts, max_categories) if selected is None else selected
-        samples = [
-            [cells[row][column][:max_examples_per_cell] or None for column in shown]
-            for row in shown
-            if cells
-        ]
-        chart = {
-            "version": 1,
-            "title": title,
-            "labels": [names[one] for one in shown],
-            "matrix": [[counts[row][column] for column in shown] for row in shown],
-            "rowLabel": row_label,
-            "columnLabel": column_label,
-            "maxSamplesPerCell": max_examples_per_cell,
-            "sampleMatrix": samples if cells else None,
-            "type": "integer" if cells else None,
-        }
+        if matrix is None and winner_function is not None:
+            y_true, y_predicted = (winner_function(array_of(one)) for one in (y_true, y_predicted))
+        chart = _rich.confusion_file(
+            y_true,
+            y_predicted,
+            matrix,
+            labels,
+            title=str(title),
+            row_label=str(row_label),
+            column_label=str(column_label),
+            examples_max=int(max_examples_per_cell),
+            classes_max=int(max_categories),
+            selected=None if selected is None else [int(one) for one in listed(selected)],
+        )
         self._keep_data(
             chart,
             file_name,
@@ -238,9 +246,9 @@ class MediaMethods(FileMethods):
             self._keep_file(filename)
             return
         extension = os.path.splitext(filename)[1][1:].lower()
-        table = _formats.table_of(extension, tabular_data, headers, format_kwargs)
+        table = _table_file(extension, tabular_data, headers, format_kwargs)
         is_frame = hasattr(tabular_data, "to_csv") and extension == "json"
-        self._keep_file(io.StringIO(table), filename, type="dataframe" if is_frame else None)
+        self._keep_file(io.BytesIO(table), filename, type="dataframe" if is_frame else None)
 
     @never_raising
     def log_dataframe_profile(

@@ -30,7 +30,7 @@ def array_of(values: Any) -> Any:
     return values.astype(float).filled(np.nan) if is_masked(values) else np.asarray(values)
 
 
-def _range_of(finite: Any) -> tuple[float, float]:
+def range_of(finite: Any) -> tuple[float, float]:
     """Guesses the values of black and white, allowing for a little overshoot, as after resizing."""
     low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
     if low >= -0.2 and high <= 1.5:
@@ -64,7 +64,7 @@ def png_of(image: Any, value_range: tuple[float, float] | None = None) -> bytes:
         raise ValueError("an image cannot have complex values; log their abs() or angle()")
     if pixels.dtype != np.uint8 or value_range:
         pixels = pixels.astype(float)
-        low, high = value_range or _range_of(pixels[np.isfinite(pixels)])
+        low, high = value_range or range_of(pixels[np.isfinite(pixels)])
         fractions = np.nan_to_num(np.clip((pixels - low) / ((high - low) or 1), 0, 1))
         pixels = np.rint(255 * fractions).astype(np.uint8)
     height, width, channels = pixels.shape

@@ -1,7 +1,8 @@
 """The class `Run`, which is Python's logging API.
 
-Each method converts its arguments, with `_numbers`, `_configs` or `_images`, and calls the engine
-through its base class (agent/python/run_binding.cpp). `_states` decides when and how a run ends."""
+Each method converts its arguments, with `_numbers`, `_configs`, `_images` or `_rich`, and calls the
+engine through its base class (agent/python/run_binding.cpp). `_states` decides when and how a run
+ends."""
 
 from __future__ import annotations
 
@@ -54,6 +55,8 @@ class Run(_native.Run):
     _pid: int | None = None
     # Whether Waypost ended the run on the program's behalf.
     _is_ended_by_watch = False
+    # The step that this launch goes on from, for an optimizer that does not count its own steps.
+    _rewound_to = 0
 
     @never_raising
     def _log_converted(
@@ -162,6 +165,193 @@ class Run(_native.Run):
         label = asset_options_json(name=name, step=step, type="text-sample", metadata=metadata)
         self._log_data(utf8(str(text)).encode(), label)
 
+    def _log_chart(
+        self, file: bytes, kind: str, name: str, step: Any, metadata: Any = None
+    ) -> None:
+        label = asset_options_json(
+            name=str(name), step=step, type=kind, extension="json", metadata=metadata
+        )
+        self._log_data(file, label)
+
+    @never_raising
+    def log_histogram(
+        self,
+        values: Any,
+        name: str = "histogram",
+        step: SupportsIndex | None = None,
+        *,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Logs how the numbers of a list, an array or a tensor are distributed, without NaN."""
+        from waypost._rich import histogram_of
+
+        self._log_chart(histogram_of(values).file(), "histogram3d", name, step, metadata)
+
+    @never_raising
+    def log_curve(
+        self,
+        x: Any,
+        y: Any,
+        name: str = "curve",
+        step: SupportsIndex | None = None,
+        *,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Logs a whole curve, such as a ROC curve. A point that is not finite is left out."""
+        from waypost._rich import curve_file
+
+        if isinstance(x, str):
+            raise TypeError("the name comes last, as in log_curve(x, y, name)")
+        self._log_chart(curve_file(x, y, name), "curve", name, step, metadata)
+
+    @never_raising
+    def log_confusion_matrix(
+        self,
+        actual: Any = None,
+        predicted: Any = None,
+        name: str = "confusion-matrix",
+        step: SupportsIndex | None = None,
+        *,
+        labels: Iterable[Any] | None = None,
+        matrix: Any = None,
+        classes_max: int = 100,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Logs how often each class was taken for each other.
+
+        Args:
+            actual: Each example's true class, as a number from 0, a name, or a one-hot row.
+            predicted: The same for the model's answers, which may also be rows of scores or logits.
+            labels: The names of the classes, in the order of their numbers.
+            matrix: The counts, with a row for each actual class, in place of the examples.
+            classes_max: Of more classes than this, those with the most errors are kept.
+        """
+        from waypost._rich import confusion_file, require_true_classes
+
+        require_true_classes(actual)
+        shown = max(0, whole_number_of(classes_max))
+        file = confusion_file(actual, predicted, matrix, labels, title=str(name), classes_max=shown)
+        self._log_chart(file, "confusion-matrix", name, step, metadata)
+
+    @never_raising
+    def log_table(
+        self,
+        table: Any,
+        name: str = "table",
+        step: SupportsIndex | None = None,
+        *,
+        columns: Iterable[str] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Logs a table as the file `NAME.csv`.
+
+        Args:
+            table: A data frame, a dict of columns, an array, or rows that are lists or dicts.
+            columns: The names of the columns or, if the table has names, those to keep.
+        """
+        from waypost._rich import table_file
+
+        if isinstance(table, str | os.PathLike):
+            raise TypeError("the rows come first, as in log_table(rows, name); or call log_file")
+        file_name = f"{str(name).removesuffix('.csv')}.csv"
+        label = asset_options_json(name=file_name, step=step, metadata=metadata)
+        self._log_data(table_file(table, columns), label)
+
+    def _log_media(self, media: Any, encode: Callable[[], bytes], **fields: Any) -> None:
+        """Logs a path, an open file or a file's bytes as they are, and else `encode()`."""
+        from waypost._images import content_of
+        from waypost._rich import extension_of
+
+        if isinstance(media, str | os.PathLike):
+            self._log_file(os.path.expanduser(media), asset_options_json(**fields))
+            return
+        if hasattr(media, "read"):
+            # A buffer that has just been written stands at its end.
+            if getattr(media, "seekable", bool)():
+                media.seek(0)
+            media = content_of(media)
+        data = bytes(media) if isinstance(media, bytes | bytearray) else encode()
+        fields["name"] = fields["name"] or fields["type"]
+        self._log_data(data, asset_options_json(extension=extension_of(data), **fields))
+
+    @never_raising
+    def log_audio(
+        self,
+        audio: Any,
+        name: str | None = None,
+        step: SupportsIndex | None = None,
+        *,
+        sample_rate: SupportsIndex | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Logs sound: a file, its bytes, or samples, which need a `sample_rate`.
+
+        Samples are floats from -1 to 1, or integers of 16 bits, with the channels first or last."""
+        from waypost._rich import wav_file
+
+        fields = {"type": "audio", "name": name, "step": step, "metadata": metadata}
+        self._log_media(audio, lambda: wav_file(audio, sample_rate), **fields)
+
+    @never_raising
+    def log_video(
+        self,
+        video: Any,
+        name: str | None = None,
+        step: SupportsIndex | None = None,
+        *,
+        fps: float = 10,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Logs a video: a file, its bytes, or frames, each of which is an array or a tensor.
+
+        Frames need Pillow, and become a GIF that shows `fps` of them in a second."""
+        from waypost._rich import gif_file
+
+        fields = {"type": "video", "name": name, "step": step, "metadata": metadata}
+        self._log_media(video, lambda: gif_file(video, number_of(fps)), **fields)
+
+    @never_raising
+    def log_html(self, html: Any, *, replace: bool = False) -> None:
+        """Adds to the experiment's page of HTML or, with `replace`, starts the page again.
+
+        `html` is text, or an object that a notebook shows as HTML, such as a data frame."""
+        text = html._repr_html_() if hasattr(html, "_repr_html_") else html
+        text = text.decode() if isinstance(text, bytes) else text
+        if not isinstance(text, str):
+            raise TypeError(f"give HTML as text, not a {type(html).__name__}")
+        self._log_html(utf8(text), bool(replace))
+
+    @never_raising
+    def watch(self, model: Any, every: SupportsIndex = 500, *, name: str | None = None) -> None:
+        """Logs histograms and norms of a PyTorch model's weights and gradients, until the run ends.
+
+        They are logged by rank 0, at the first step of the model's optimizer and then at intervals.
+
+        Args:
+            every: The number of the optimizer's steps between two reports. 0 stops watching.
+            name: Goes before the names of the parameters, to tell several models apart.
+        """
+        from waypost._model_watch import watch
+
+        watch(self, model, whole_number_of(every), None if name is None else str(name))
+
+    @never_raising
+    def log_weights(
+        self, model: Any, step: SupportsIndex | None = None, *, name: str | None = None
+    ) -> None:
+        """Logs once what `watch` logs, for a loop that has no `torch.optim` optimizer.
+
+        Call it after the backward pass, and before the gradients are cleared."""
+        from waypost._weights import Measurements, trained_parameters, unwrapped
+
+        parameters = trained_parameters(unwrapped(model), str(name or "")).items()
+        if not parameters:
+            raise ValueError("the model has no parameter that is trained; call log_histogram")
+        measured = Measurements()
+        measured.add_weights(parameters)
+        measured.add_gradients(parameters)
+        measured.log(self, step_of(step), steps_restart=False)
+
     @contextlib.contextmanager
     def checkpoint(
         self,
@@ -207,6 +397,7 @@ class Run(_native.Run):
         Raises:
             DamagedError: Checkpoints were saved, and none of them is intact here."""
         found = self._resume()
+        self._rewound_to = found[0] if found else 0
         return Checkpoint(*found) if found else None
 
     def rewind(self, step: SupportsIndex) -> None:
@@ -215,6 +406,7 @@ class Run(_native.Run):
         Nothing is deleted. This is for code that keeps its own checkpoints, since `resume` rewinds
         by itself."""
         self._rewind(whole_number_of(step))
+        self._rewound_to = max(0, whole_number_of(step))
 
     def flush(self) -> bool:
         """Waits for the disk, and returns whether all that was logged would survive a power cut."""

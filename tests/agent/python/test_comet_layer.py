@@ -2,6 +2,7 @@
 
 import collections
 import io
+import json
 import wave
 from pathlib import Path
 
@@ -18,6 +19,10 @@ EXTRAS = {"process duration", "waypost_ledger", "offline_experiment"}
 def users_part(held):
     """Without what tells only how it was sent: the SDK's own messages, and the moment's step."""
     assets = [{**one, "bytes": bytes.fromhex(one["bytes"])} for one in held["assets"]]
+    for one in assets:
+        # The order of a chart's fields, and whether 0 is written as 0.0, make no difference.
+        if one["type"] in ("curve", "histogram3d", "confusion-matrix"):
+            one["bytes"] = json.loads(one["bytes"])
     parameters = {
         name: entry["parameterValue"] if name.startswith("curr_") else entry
         for name, entry in held["parameters"].items()

@@ -251,5 +251,5 @@ def test_the_layer_s_charts_and_sound_hold_what_was_given_or_are_refused(place):
     assert len(json.loads(place.file("masked.json"))["index_values"]) == 1
     with wave.open(io.BytesIO(place.file("stereo.wav"))) as sound:
         assert (sound.getnchannels(), sound.getnframes()) == (2, 50)
-    for cause in ("winner_function", "list of lists", "more than 16 bits", "not finite"):
+    for cause in ("turn probabilities", "list of lists", "more than 16 bits", "not finite"):
         assert cause in said

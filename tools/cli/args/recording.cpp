@@ -198,6 +198,12 @@ void add_log(CommandLine& line) {
   add_repeatable(command, "--file", "FILE", given.files,
                  "Copy a file into the experiment. Repeat the option for more.");
   command
+      .add_option("--type", given.file_type,
+                  "What the files are, so that Comet shows them in the matching panel. `html` is "
+                  "added to the experiment's page.")
+      ->check(CLI::IsMember({"image", "audio", "video", "text-sample", "html", "curve",
+                             "histogram3d", "confusion-matrix"}));
+  command
       .add_option("--role", given.role,
                   "The default, `evaluator`, adds to a training run without ending it. With "
                   "`training`, the call counts as the training itself.")

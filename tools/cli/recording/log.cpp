@@ -124,6 +124,19 @@ bool log_line(Run& run, const LogLine& line) {
          are_params_logged;
 }
 
+/// Returns whether the file was logged. `type` is empty for a plain file.
+bool log_typed_file(Run& run, const std::string& file, const std::string& type,
+                    std::optional<std::int64_t> step) {
+  if (type.empty()) return run.log_file(file, {}, step).ok();
+  if (type != "html") return run.log_asset(file, {.step = step, .type = type}).ok();
+  try {
+    return run.log_html(store::read_text_file(file, store::masked_file_bytes_max)).ok();
+  } catch (const Error& error) {
+    print_error(error.what());
+    return false;
+  }
+}
+
 /// Logs each line of stdin as it arrives. A bad line is reported, and costs no other line. Returns
 /// whether all lines were good.
 bool log_stdin(Run& run, const LogLine& defaults) {
@@ -166,6 +179,8 @@ int log(const std::string& store_path, const LogArguments& arguments) {
       arguments.tags.empty() && arguments.name.empty()) {
     throw UsageError("there is nothing to log; give name=value, or - to read stdin");
   }
+  if (!arguments.file_type.empty() && arguments.files.empty())
+    throw UsageError("--type says what a file is; add --file FILE");
   Options options{.project = arguments.project,
                   .key = key_of(store_path, arguments.key),
                   .store = store_path,
@@ -185,7 +200,7 @@ int log(const std::string& store_path, const LogArguments& arguments) {
   bool is_complete = log_line(run, line);
   if (!params.empty()) is_complete &= run.log_params(Value::map(params)).ok();
   for (const std::string& file : arguments.files)
-    is_complete &= run.log_file(file, {}, line.step).ok();
+    is_complete &= log_typed_file(run, file, arguments.file_type, line.step);
   if (std::ranges::count(arguments.values, "-") > 0) is_complete &= log_stdin(run, line);
   const bool was_stopped = was_input_interrupted();
   is_complete &= run.end(was_stopped ? State::preempted : State::finished).ok();

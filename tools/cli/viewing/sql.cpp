@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "store/base/csv_text.hpp"
 #include "store/base/hash.hpp"
 #include "store/base/text.hpp"
 #include "tools/cli/selection.hpp"
@@ -10,7 +11,6 @@
 #include "tools/cli/terminal/table.hpp"
 #include "tools/cli/terminal/terminal.hpp"
 #include "tools/cli/viewing/commands.hpp"
-#include "tools/query/export.hpp"
 
 namespace waypost::cli {
 namespace {
@@ -45,7 +45,7 @@ class ResultPrinter {
     } else if (arguments.as_csv) {
       format_ = {
           "", store::format_double, [](std::string_view text) {
-            return query::csv_text(is_screen() ? store::escape_controls(text) : std::string(text));
+            return store::csv_text(is_screen() ? store::escape_controls(text) : std::string(text));
           }};
     } else if (screen_columns()) {
       format_.real = rounded;

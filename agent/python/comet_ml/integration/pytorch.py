@@ -1,4 +1,5 @@
-"""Saves a PyTorch model in the layout that the SDK's `load_model` expects, once it is uploaded."""
+"""The SDK's functions for PyTorch. A model is saved in the layout that the SDK's `load_model`
+expects, once it is uploaded."""
 
 from __future__ import annotations
 
@@ -8,8 +9,10 @@ import os
 import tempfile
 from typing import Any, NoReturn
 
+import comet_ml
 from comet_ml._experiment import CometExperiment
 from comet_ml.exceptions import NotSupportedByWaypost
+from waypost._errors import warn_once
 
 _MODEL_FILE = "model-data/comet-torch-model.pth"
 
@@ -47,5 +50,10 @@ def load_model(*_arguments: Any, **_options: Any) -> NoReturn:
     raise NotSupportedByWaypost("load_model", "`waypost export KEY --file NAME` writes the file")
 
 
-def watch(*_arguments: Any, **_options: Any) -> NoReturn:
-    raise NotSupportedByWaypost("watch", "call log_histogram_3d with the weights")
+def watch(model: Any, log_step_interval: int = 1000) -> None:
+    """Has the running experiment watch the model, as `waypost.Run.watch` does."""
+    experiment = comet_ml.get_running_experiment()
+    if experiment is None:
+        warn_once("watch: not logged: no experiment is running; call comet_ml.start() first")
+    elif experiment._run is not None:
+        experiment._run.watch(model, log_step_interval)

@@ -42,3 +42,11 @@ def test_histograms_norms_and_samples_are_logged_beside_the_same_training(place,
     refusal = place.waypost(*char_lm("eval.prompt=Q", key="e" * 32), status=None)
     assert refusal.returncode != 0
     assert "not in the text" in refusal.stderr
+
+
+def test_a_sample_in_bf16_is_what_the_model_has_learned(place):
+    place.variables.update(QUIET_MACHINE)
+    (place.folder / "text.txt").write_text("abcde" * 200)
+    quick = ["steps=80", "optimizer.warmup_steps=0", "optimizer.learning_rate=0.03"]
+    place.waypost(*char_lm(*quick, "precision=bf16", "eval.prompt=ab"))
+    assert place.file("sample").decode().count("abcde") >= 17

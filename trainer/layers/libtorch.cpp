@@ -170,7 +170,9 @@ torch::Tensor KvCache::attend(const torch::Tensor& input, const AttentionSetting
   const torch::Tensor queries =
       input.slice(2, 0, settings.heads * settings.head_dim)
           .reshape({input.size(0), settings.kv_heads, -1, settings.head_dim});
+  // Autocast makes the result bf16, and the fused operations that come next take only fp32.
   return attend_heads(queries, seen[0], seen[1], {}, /*is_causal=*/false, settings)
+      .type_as(input)
       .reshape({input.size(0), 1, -1});
 }
 

@@ -54,7 +54,7 @@ def _array_parts(values: Any, depth: int) -> Iterator[bytes]:
         cure = "log their abs()" if flat.dtype.kind == "c" else "convert them to floats"
         raise TypeError(f"values of the type {flat.dtype} are not real numbers; {cure}")
     for start in range(0, flat.size, _PART_SIZE):
-        part = flat[start : start + _PART_SIZE].astype(float)
+        part: Any = flat[start : start + _PART_SIZE].astype(float)
         yield (part.filled(np.nan) if is_masked(part) else part).tobytes()
 
 

@@ -116,6 +116,10 @@ def confusion_file(actual: Any, predicted: Any, matrix: Any, labels: Any, **layo
         raise ValueError("give the actual and the predicted classes, or a matrix")
     sides = [_answers_of(actual), _answers_of(predicted)]
     answers = set(itertools.chain(*sides))
+    # As in scikit-learn, the labels may list the classes' own numbers, such as -1 and 1.
+    if not answers <= set(range(len(names))) and set(map(str, answers)) <= set(names):
+        sides = [list(map(str, side)) for side in sides]
+        answers = set(map(str, answers))
     named = {one for one in answers if isinstance(one, str)}
     if named != answers and named and (labels is None or not named <= set(names)):
         raise ValueError("classes are given both by name and by number; list all names in labels")

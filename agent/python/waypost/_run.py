@@ -222,7 +222,8 @@ class Run(_native.Run):
         Args:
             actual: Each example's true class, as a number from 0, a name, or a one-hot row.
             predicted: The same for the model's answers, which may also be rows of scores or logits.
-            labels: The names of the classes, in the order of their numbers.
+            labels: The names of the classes, in the order of their numbers. Classes that do not
+                count from 0, such as -1 and 1, must be listed here.
             matrix: The counts, with a row for each actual class, in place of the examples.
             classes_max: Of more classes than this, those with the most errors are kept.
         """

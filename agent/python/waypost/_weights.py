@@ -7,6 +7,7 @@ import math
 import re
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from waypost import _native
@@ -84,4 +85,6 @@ class Measurements:
     def log(self, run: Any, step: int | None, steps_restart: bool) -> None:
         run._log_measured(self._norms, step, steps_restart)
         for name, file in self._histograms.items():
-            run._log_chart(file, "histogram3d", name, step)
+            # A file whose name ends like `attention.key` would be kept back as a private key.
+            ending = ".json" if _native.is_credential_file(Path(name)) else ""
+            run._log_chart(file, "histogram3d", name + ending, step)

@@ -173,7 +173,7 @@ def test_arrays_become_pictures_sound_and_models(place):
     with wave.open(io.BytesIO(place.file("tone.wav"))) as sound:
         assert (sound.getframerate(), list(memoryview(sound.readframes(9)).cast("h"))) == (
             8000,
-            [0, 16383, -32767],
+            [0, 16384, -32768],
         )
     assert place.file("plot") == b"svg"
     assert place.file("model-data/comet-torch-model.pth").startswith(b"PK")

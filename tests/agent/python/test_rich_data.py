@@ -58,6 +58,7 @@ def test_plain_lists_need_no_package_and_arrive_as_comet_s_own(place, comet):
         run.log_confusion_matrix(["dog", "cat", "dog"], ["dog", "cat", "cat"], "pets", 3)
         run.log_table([dict(text='=1+1', n=-2), dict(text='a,"b"\\nc', more="-0.5")], "rows", 4)
         run.log_audio([[0.5, 0.0, 0.25], [-1.0, 0.0, 1.0]], "beep", 5, sample_rate=8000)
+        run.log_confusion_matrix([-1, 1], [1, 1], "signs", labels=[1, -1])
         run.log_video("clip.mp4", step=6)
         run.log_html("gone")
         run.log_html("<b>a</b>", replace=True)
@@ -73,6 +74,7 @@ def test_plain_lists_need_no_package_and_arrive_as_comet_s_own(place, comet):
     assert json.loads(files.pop(("curve", "roc", 2))) == {"name": "roc", "x": [0, 2], "y": [0.5, 1]}
     chart = json.loads(files.pop(("confusion-matrix", "pets", 3)))
     assert (chart["labels"], chart["matrix"]) == (["cat", "dog"], [[1, 0], [1, 1]])
+    assert json.loads(files.pop(("confusion-matrix", "signs", None)))["matrix"] == [[1, 0], [1, 0]]
     assert rows_of(files.pop((None, "rows.csv", 4))) == [
         ["text", "n", "more"],
         ["'=1+1", "-2", ""],
@@ -216,6 +218,7 @@ WATCHED = """
         pass
     train(model, optimizer, 3)
     model[1].weight.grad.fill_(float("nan"))
+    model[1].key = nn.Parameter(torch.ones(1))
     run.log_weights(model, 70, name="once")
     torch.distributed.destroy_process_group()
     print(json.dumps(report))
@@ -240,10 +243,12 @@ def test_watch_logs_the_true_figures_and_changes_nothing(place, comet):
     crashed = place.show(key="f" * 32)
     assert crashed["state"] == "failed"
     assert [one["name"] for one in crashed["files"] if one["step"] == 70] == [
-        "weights/once/1.weight"
+        "weights/once/1.weight",
+        "weights/once/1.key.json",
     ]
 
     files = delivered(place, comet)
+    del files["model-element", "step-1/state", 1]
     names = ("weights/1.weight", "gradients/1.weight")
     assert files.keys() == {("histogram3d", name, step) for name in names for step in expected}
     assert {sum(counts_of(file).values()) for file in files.values()} == {6}

@@ -89,8 +89,8 @@ bool is_programs_own(nb::handle code) {
   const std::string_view name = text == nullptr ? "" : text;
   constexpr std::array foreign{"-packages/", "/lib/python3.", "/lib64/python3.", "/lib/python/",
                                "<frozen "};
-  return std::ranges::none_of(foreign,
-                              [&](const char* part) { return name.find(part) != name.npos; });
+  return std::ranges::none_of(
+      foreign, [&](const char* part) { return name.find(part) != std::string_view::npos; });
 }
 
 /// Whether this code has a `try` or a `with`, as far as Python says, and is no generator.

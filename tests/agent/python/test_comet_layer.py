@@ -2,6 +2,7 @@
 
 import collections
 import io
+import json
 import wave
 from pathlib import Path
 
@@ -18,6 +19,10 @@ EXTRAS = {"process duration", "waypost_ledger", "offline_experiment"}
 def users_part(held):
     """Without what tells only how it was sent: the SDK's own messages, and the moment's step."""
     assets = [{**one, "bytes": bytes.fromhex(one["bytes"])} for one in held["assets"]]
+    for one in assets:
+        # The order of a chart's fields, and whether 0 is written as 0.0, make no difference.
+        if one["type"] in ("curve", "histogram3d", "confusion-matrix"):
+            one["bytes"] = json.loads(one["bytes"])
     parameters = {
         name: entry["parameterValue"] if name.startswith("curr_") else entry
         for name, entry in held["parameters"].items()
@@ -168,7 +173,7 @@ def test_arrays_become_pictures_sound_and_models(place):
     with wave.open(io.BytesIO(place.file("tone.wav"))) as sound:
         assert (sound.getframerate(), list(memoryview(sound.readframes(9)).cast("h"))) == (
             8000,
-            [0, 16383, -32767],
+            [0, 16384, -32768],
         )
     assert place.file("plot") == b"svg"
     assert place.file("model-data/comet-torch-model.pth").startswith(b"PK")

@@ -7,6 +7,7 @@
 
 #include "agent/os/git.hpp"
 #include "agent/run/active_run.hpp"
+#include "agent/run/artifact_logging.hpp"
 #include "agent/run/checkpointing.hpp"
 #include "agent/run/resuming.hpp"
 #include "store/base/limits.hpp"
@@ -276,6 +277,18 @@ Status Run::alert(std::string_view title, std::string_view text) noexcept {
     run.add_event(store::EventKind::alert,
                   store::AlertEvent{std::string(title), std::string(text)}.encode());
   });
+}
+
+std::optional<Artifact> Run::log_artifact(const std::filesystem::path& source,
+                                          const ArtifactOptions& options) noexcept {
+  std::optional<Artifact> made;
+  std::ignore = guarded(run_, "log_artifact",
+                        [&](ActiveRun& run) { made = agent::log_artifact(run, source, options); });
+  return made;
+}
+
+Artifact Run::use_artifact(std::string_view reference) {
+  return agent::use_artifact(require(run_), reference);
 }
 
 Status Run::set_name(std::string_view name) noexcept {

@@ -82,6 +82,9 @@ def test_the_commands(place, comet, page, request):
     if "waypost train" in commands_of(page):
         lay_out_trainer(place, request.getfixturevalue("tiny"))
     run_commands(place, page)
+    if page == "how-to/artifacts.md":
+        assert "not logged" not in place.python("".join(blocks(page, "python"))).stderr
+        assert "for vocabulary:" in place.waypost("artifact", "lineage", "corpus").stdout
     if page == "how-to/fine-tune.md":
         assert "Quito" in place.python("".join(blocks(page, "python"))).stdout
         assert comet[place.show(key="chat")["key"]].steps("val/loss") == [10]

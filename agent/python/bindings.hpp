@@ -16,6 +16,8 @@
 
 #include <string_view>
 
+#include <waypost/artifacts.hpp>
+
 namespace waypost::python {
 
 namespace nb = nanobind;
@@ -49,5 +51,10 @@ class WithoutGil {
  private:
   PyThreadState* thread_ = PyEval_SaveThread();
 };
+
+/// Returns the fields of Python's `Artifact`, with the metadata as JSON.
+inline nb::object artifact_fields(const Artifact& one) {
+  return nb::make_tuple(one.name, one.type, one.digest, one.path, one.aliases, one.metadata.json());
+}
 
 }  // namespace waypost::python

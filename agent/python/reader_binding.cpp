@@ -55,6 +55,7 @@ std::string summary_of(const OpenExperiment& opened) {
   Experiment& experiment = *opened.experiment;
   const store::Metadata metadata(experiment.history());
   Json json = to_json(summarize(experiment, metadata, store::ScanDepth::names));
+  experiment.segments().close_files();
   json["others"] = metadata.others;
   for (std::size_t index = 0; index < opened.series.all().size(); ++index)
     json["metrics"][index]["is_system"] = store::is_system_metric(opened.series.all()[index].key);
@@ -185,6 +186,9 @@ bool edit_by_key(std::string_view key, const Path& chosen, std::string_view json
 void bind_reader(nb::module_& module) {
   module.def("keys", [](const Path& chosen) { return existing_store(chosen).keys(); });
   module.def("store_root", [](const Path& chosen) { return existing_store(chosen).root(); });
+  module.def("find_artifact", [](std::string_view reference, const Path& chosen) {
+    return artifact_fields(find_artifact(reference, chosen));
+  });
   module.def("edit", edit_by_key);
   module.def("resolve", resolve_all);
   module.def("projects", projects_by_key);

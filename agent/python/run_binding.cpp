@@ -184,6 +184,18 @@ class Handle {
   bool has_ended_ = false;
 };
 
+nb::object log_artifact_of(Handle& self, const Path& source, std::string_view json) {
+  const Json given = store::parse_json(json);
+  const ArtifactOptions options{.name = given.at("name"),
+                                .type = given.at("type"),
+                                .aliases = given.at("aliases"),
+                                .metadata = Value::from_json(store::dump(given.at("metadata"))),
+                                .is_reference = given.at("reference")};
+  const std::optional<Artifact> made =
+      self.without_gil([&](Run& open) { return open.log_artifact(source, options); });
+  return made ? artifact_fields(*made) : nb::none();
+}
+
 /// A run's watch sees only the first logging calls, and would miss the loop of a later stage. So a
 /// call from a new place has the next one reported.
 void note_origin(nb::pointer_and_handle<Handle> self, int depth) {
@@ -354,6 +366,12 @@ void bind_checkpoints(nb::module_& module, nb::class_<Handle>& run) {
                self.opened()->checkpoint(step, {score, higher_is_better, shards}))};
          },
          nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg())
+      .def("_log_artifact", log_artifact_of)
+      .def("_use_artifact",
+           [](Handle& self, const std::string& reference) {
+             return artifact_fields(
+                 self.without_gil([&](Run& open) { return open.use_artifact(reference); }));
+           })
       .def("_resume",
            [](Handle& self) -> nb::object {
              const std::optional<Checkpoint> found =

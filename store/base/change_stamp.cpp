@@ -16,9 +16,9 @@
 namespace waypost::store {
 namespace {
 
-// These repeat four names of store/format/file_names.hpp, which is in a higher layer.
+// These repeat five names of store/format/file_names.hpp, which is in a higher layer.
 constexpr std::string_view growing_file_suffix = ".journal";
-constexpr std::array<std::string_view, 2> payload_folders{"checkpoints", "files"};
+constexpr std::array<std::string_view, 3> payload_folders{"artifacts", "checkpoints", "files"};
 
 /// Makes NFS forget a file's cached attributes. NFS answers `stat` from its cache for up to a
 /// minute, but asks the server when a file is opened.

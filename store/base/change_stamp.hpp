@@ -18,8 +18,8 @@ enum class Ledgers : std::uint8_t { included, left_out };
 /// microseconds.
 ///
 /// Take the stamp before reading the files, so that a write in between shows as a change next time.
-/// Names that start with a dot are ignored. Of `files/` and `checkpoints/`, only the folder's own
-/// attributes count. A process that dies changes no file, and so no stamp.
+/// Names that start with a dot are ignored. Of `files/`, `artifacts/` and `checkpoints/`, only the
+/// folder's own attributes count. A process that dies changes no file, and so no stamp.
 std::uint64_t change_stamp_of(const Path& folder, Ledgers ledgers = Ledgers::included);
 
 /// A change stamp, with what else was seen while it was taken.

@@ -9,7 +9,7 @@ namespace waypost::store {
 
 std::string encode_bundle_header(const BundleHeader& header) {
   std::string bytes(bundle_magic);
-  append(bytes, format_version);
+  append(bytes, header.version);
   append(bytes, header.total_bytes);
   append(bytes, header.index_bytes);
   append(bytes, header.part_bytes);

@@ -27,6 +27,8 @@ struct BundleHeader {
   std::uint64_t index_bytes = 0;
   /// The size of each part but the last.
   std::uint64_t part_bytes = 0;
+  /// Each member has a version of its own. This one says only which members there may be.
+  std::uint32_t version = format_version;
 };
 
 std::string encode_bundle_header(const BundleHeader& header);

@@ -11,6 +11,7 @@
 #include "store/base/text.hpp"
 #include "store/bundle/bundle_format.hpp"
 #include "store/format/checksummed_json.hpp"
+#include "store/format/file_names.hpp"
 
 namespace waypost::store {
 namespace {
@@ -95,6 +96,7 @@ std::vector<std::string> BundleWriter::add(const ExperimentPackage& package) {
   Json entries = Json::array();
   for (const PackageEntry& entry : package.entries) {
     const std::uint64_t entry_at = size_;
+    if (entry.path.starts_with(artifacts_folder)) version_ = format_version;
     try {
       if (is_more_private(entry.content.file(), first_.path())) {
         for (std::size_t part = 0; part < parts_; ++part)
@@ -115,14 +117,15 @@ std::vector<std::string> BundleWriter::add(const ExperimentPackage& package) {
 }
 
 std::vector<Path> BundleWriter::finish() {
-  const std::string index = encode_document({{"experiments", std::move(experiments_)}});
+  const std::string index = encode_document({{"experiments", std::move(experiments_)}}, version_);
   if (index.size() > bundle_index_bytes_max) {
     throw Error(ErrorKind::invalid, "there are too many files for one bundle; make several");
   }
   write(index);
-  first_.file().write_at(
-      0, encode_bundle_header(
-             {.total_bytes = size_, .index_bytes = index.size(), .part_bytes = part_bytes_}));
+  first_.file().write_at(0, encode_bundle_header({.total_bytes = size_,
+                                                  .index_bytes = index.size(),
+                                                  .part_bytes = part_bytes_,
+                                                  .version = version_}));
   first_.file().sync();
   if (later_) later_->sync();
   // Up to here, a failure or a signal leaves an earlier bundle whole. Only renames follow.

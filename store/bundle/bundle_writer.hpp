@@ -9,6 +9,7 @@
 #include "store/base/json.hpp"
 #include "store/base/temp_files.hpp"
 #include "store/bundle/experiment_package.hpp"
+#include "store/format/version.hpp"
 
 namespace waypost::store {
 
@@ -53,6 +54,7 @@ class BundleWriter {
   std::size_t parts_ = 1;
   std::uint64_t size_ = 0;
   bool has_failed_ = false;
+  std::uint32_t version_ = first_format_version;
   Json experiments_ = Json::array();
 };
 

@@ -50,7 +50,8 @@ std::optional<PackageEntry::Kind> kind_of_entry(std::string_view path) {
   if (parts.size() == 2 && parts[0] == files_folder) return PackageEntry::Kind::payload;
   if (parts.size() == 3 && parts[0] == uploads_folder && is_receipt(parts[2]))
     return PackageEntry::Kind::receipt;
-  if (parts.size() < 3 || parts[0] != checkpoints_folder) return std::nullopt;
+  if (parts.size() < 3 || (parts[0] != checkpoints_folder && parts[0] != artifacts_folder))
+    return std::nullopt;
   return parts.size() == 3 && parts[2] == manifest_name ? PackageEntry::Kind::manifest
                                                         : PackageEntry::Kind::payload;
 }

@@ -15,7 +15,7 @@ namespace waypost::store {
 struct PackageEntry {
   /// A merge moves files in this order, so that each arrives before anything that names it.
   enum class Kind : std::uint8_t {
-    /// A logged file, or a checkpoint's.
+    /// A logged file, or one of a checkpoint or an artifact.
     payload,
     manifest,
     creation_record,

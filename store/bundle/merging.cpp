@@ -15,6 +15,7 @@
 #include "store/format/file_names.hpp"
 #include "store/format/manifest.hpp"
 #include "store/index/change_hints.hpp"
+#include "store/read/artifacts.hpp"
 #include "store/read/checkpoints.hpp"
 #include "store/read/logged_files.hpp"
 #include "store/read/metadata.hpp"
@@ -52,10 +53,16 @@ class ExistingExperiment {
  public:
   explicit ExistingExperiment(const Path& folder) : experiment_(folder) {
     for (const LoggedFile& file : logged_files(experiment_)) expected_[file.path] = file.digest;
+    for (const ArtifactRecord& record : artifact_records(experiment_.history())) {
+      if (record.action != ArtifactRecord::Action::made) continue;
+      const Path version = artifact_folder(folder, record);
+      expect_files_of(version, version / artifact_content_folder, record.manifest_hash);
+    }
     for (const StoredCheckpoint& checkpoint : list_checkpoints(experiment_)) {
       for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
         if (checkpoint.is_pruned && checkpoint.has_successor) pruned_.insert(shard.record.folder);
-        if (checkpoint.is_complete) expect_files_of(shard);
+        if (checkpoint.is_complete)
+          expect_files_of(shard.path, shard.path, shard.record.manifest_hash);
       }
     }
   }
@@ -104,11 +111,11 @@ class ExistingExperiment {
   }
 
  private:
-  void expect_files_of(const StoredCheckpoint::Shard& shard) {
-    expected_[shard.path / manifest_name].hash = shard.record.manifest_hash;
+  void expect_files_of(const Path& folder, const Path& content, const std::string& manifest_hash) {
+    expected_[folder / manifest_name].hash = manifest_hash;
     try {
-      for (const ManifestEntry& entry : read_manifest(shard.path, shard.record.manifest_hash)) {
-        expected_[shard.path / entry.relative_path] = entry.digest;
+      for (const ManifestEntry& entry : read_manifest(folder, manifest_hash)) {
+        expected_[content / entry.relative_path] = entry.digest;
       }
     } catch (const Error&) {
       return;  // The package may have the manifest whole.

@@ -4,6 +4,7 @@
 
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
+#include "store/format/file_names.hpp"
 
 namespace waypost::store {
 
@@ -100,6 +101,46 @@ void OutboundCopy::add_file(const LoggedFile& file) {
   // A server that has the file under its id must not get it again.
   body["id"] = asset_id_of(*experiment_, file);
   rewrite(event, body, std::move(data));
+}
+
+bool OutboundCopy::may_leave(const ArtifactRecord& made, const ManifestEntry& entry,
+                             const Path& file) {
+  const std::string name = concat(made.label(), "/", filter_.redact_name(entry.relative_path));
+  const bool is_copy = made.uri.empty();
+  if (is_copy && !is_present(file)) throw Error(ErrorKind::damaged, concat(file, " is missing"));
+  if (filter_.redact_name(entry.relative_path) != entry.relative_path ||
+      (is_copy && filter_.holds_secret(*experiment_, file, entry.digest))) {
+    secret_files[file.lexically_relative(experiment_->folder())] = name;
+    return false;
+  }
+  if (!anonymizer) return true;
+  const FileExtents content(file, entry.digest.bytes);
+  const auto read = [&] { return content.read_all(); };
+  if (name_of(entry.relative_path) == entry.relative_path &&
+      (!is_copy || anonymizer->is_harmless_vocabulary(file, content.size(), read) ||
+       !anonymizer->finds_name_in(content))) {
+    return true;
+  }
+  naming_files.push_back(name);
+  return false;
+}
+
+void OutboundCopy::add_artifact(const ArtifactRecord& made) {
+  if (!has_artifact(experiment_->folder(), made)) return;
+  const Path folder = artifact_folder(experiment_->folder(), made);
+  const Path content = folder / artifact_content_folder;
+  const std::vector<ManifestEntry> entries = artifact_entries(experiment_->folder(), made);
+  const auto is_sound = [&](const ManifestEntry& entry) {
+    return may_leave(made, entry, content / entry.relative_path);
+  };
+  if (!std::ranges::all_of(entries, is_sound)) return;
+  const auto add = [&](const Path& file, const FileDigest& digest) {
+    add_payload(file.lexically_relative(experiment_->folder()), file, digest);
+  };
+  for (const auto& [relative, digest] : entries) {
+    if (made.uri.empty()) add(content / relative, digest);
+  }
+  add(folder / manifest_name, digest_file(folder / manifest_name));
 }
 
 void OutboundCopy::add_payload(const std::string& path, const Path& file,

@@ -13,6 +13,7 @@
 #include "store/format/manifest.hpp"
 #include "store/outbound/anonymizer.hpp"
 #include "store/outbound/outbound_filter.hpp"
+#include "store/read/artifacts.hpp"
 #include "store/read/checkpoints.hpp"
 #include "store/read/masked_series.hpp"
 
@@ -55,8 +56,12 @@ class OutboundCopy {
   std::map<std::string, std::string> secret_files;
   /// The names of the binary files that stay here because they name a user or a host.
   std::vector<std::string> naming_files;
+  /// Adds the files of a version. Masking would make it another version, so all of them are left
+  /// out if one holds a secret or a name. Throws `damaged`.
+  void add_artifact(const ArtifactRecord& made);
 
  private:
+  bool may_leave(const ArtifactRecord& made, const ManifestEntry& entry, const Path& file);
   [[nodiscard]] Json body_of(const HistoryEvent& event) const;
   void rewrite(const HistoryEvent& event, const Json& body, std::string data);
   void withhold(const HistoryEvent& event);

@@ -11,9 +11,16 @@
 #include "store/format/database_writer.hpp"
 #include "store/format/file_names.hpp"
 #include "store/format/segment_builder.hpp"
+#include "store/format/version.hpp"
 
 namespace waypost::store {
 namespace {
+
+bool is_of_first_version(const Path& database) {
+  // SQLite keeps `user_version` here, with the most significant byte first.
+  constexpr std::uint64_t version_at = 60;
+  return File::open_to_read(database).read_at(version_at, 4) == std::string_view("\0\0\0\1", 4);
+}
 
 class SnapshotWriter {
  public:
@@ -43,6 +50,11 @@ class SnapshotWriter {
     BundleSidecar sidecar = describe_attempts();
     for (const StoredCheckpoint& checkpoint : list_checkpoints(*experiment_))
       add_checkpoint(checkpoint, sidecar);
+    for (const ArtifactRecord& record : artifact_records(experiment_->history())) {
+      if (record.action == ArtifactRecord::Action::made &&
+          !options_->omitted_artifacts.contains(record.id))
+        tolerate([&] { outbound_.add_artifact(record); });
+    }
     for (const SegmentSet::SegmentFile& source : experiment_->segment_files()) copy_records(source);
     sidecar.files_left_out = outbound_.files_left_out;
     write_bundle_sidecar(folder_, sidecar);
@@ -71,6 +83,8 @@ class SnapshotWriter {
   }
 
   void check(const HistoryEvent& event) {
+    fits_first_version_ =
+        fits_first_version_ && fits_first_version(event.stored->kind, event.body());
     if (omitted_of(event.stored->attempt).contains(event.number)) return;
     // What could not be checked must not leave.
     if (!tolerate([&] { outbound_.add_event(event); }))
@@ -185,6 +199,7 @@ class SnapshotWriter {
       return false;
     }
     const Path file = experiment_->folder() / source.name;
+    if (fits_first_version_ && !is_of_first_version(file)) return false;
     const FileDigest digest = digest_file(file);
     if (!source.name.ends_with(concat(digest.hash, database_suffix))) return false;
     // The database's journal may have been read too, and have given the same file.
@@ -208,7 +223,8 @@ class SnapshotWriter {
         copy.segment.coverage[attempt].add({number, number});
     }
     if (!copy.segment.coverage.empty())
-      DatabaseWriter().publish(copy.segment, folder_, owner_of(source.name));
+      DatabaseWriter().publish(copy.segment, folder_, owner_of(source.name),
+                               fits_first_version_ ? 256 * mebibyte : 0);
   }
 
   void add_checkpoint(const StoredCheckpoint& checkpoint, BundleSidecar& sidecar) {
@@ -261,6 +277,8 @@ class SnapshotWriter {
   RecordRanges damaged_;
   /// The numbers of the packed events that were read for the check, sorted, by attempt and group.
   std::map<std::pair<std::size_t, EventGroup>, std::vector<std::uint64_t>> checked_;
+  /// Whether the experiment uses nothing that the first version lacks, and so is written in that.
+  bool fits_first_version_ = true;
   Snapshot snapshot_;
 };
 

@@ -3,6 +3,7 @@
 // bundle_writer.hpp. outbound_copy.hpp decides what is masked or kept back.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,8 @@ struct SnapshotOptions {
   /// Records to leave out, because the server with the id `delivered_to` has them.
   RecordRanges omitted{};
   std::string delivered_to{};
+  /// The ids of the records of artifacts whose files are left out, because they were delivered.
+  std::set<std::string> omitted_artifacts{};
 };
 
 struct Snapshot {

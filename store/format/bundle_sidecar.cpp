@@ -60,7 +60,9 @@ BundleSidecar read_bundle_sidecar(const Path& file) {
 
 void write_bundle_sidecar(const Path& folder, const BundleSidecar& sidecar) {
   Json attempts = Json::object();
+  bool is_plain = sidecar.files_left_out.empty() && sidecar.secrets_reported.empty();
   for (const auto& [id, facts] : sidecar.attempts) {
+    is_plain = is_plain && facts.withheld.empty() && facts.restarts.empty();
     attempts[id] = {{"last_seen", facts.last_seen_ms},     {"over", facts.is_terminated},
                     {"omitted", to_json(facts.omitted)},   {"rewinds", facts.rewinds},
                     {"withheld", to_json(facts.withheld)}, {"results", facts.has_results},
@@ -72,7 +74,8 @@ void write_bundle_sidecar(const Path& folder, const BundleSidecar& sidecar) {
                        {"delivered_to", sidecar.delivered_to},
                        {"checkpoints_left_out", sidecar.checkpoints_left_out},
                        {"files_left_out", sidecar.files_left_out},
-                       {"secrets_reported", sidecar.secrets_reported}});
+                       {"secrets_reported", sidecar.secrets_reported}},
+                      is_plain ? first_format_version : format_version);
   write_atomically(folder / concat("bundle.", content_hash(document), ".json"), document,
                    folder / temporary_name("bundle"));
 }

@@ -19,8 +19,8 @@ std::string prefix_for(std::string_view rest) {
 
 }  // namespace
 
-std::string encode_document(Json body) {
-  body["format"] = format_version;
+std::string encode_document(Json body, std::uint32_t version) {
+  body["format"] = version;
   const std::string rest = dump(body).substr(1) + "\n";
   return prefix_for(rest) + rest;
 }
@@ -59,7 +59,7 @@ Claim claim_folder(const Path& folder, std::string_view document_name, Json body
   make_folders(folder.parent_path());
   try {
     if (!std::filesystem::create_directory(prepared)) throw_system_error("create", prepared);
-    write_synced(prepared / document_name, encode_document(std::move(body)));
+    write_synced(prepared / document_name, encode_document(std::move(body), first_format_version));
     sync_folder(prepared);
     // NFS can report a failure for a rename that it retried, so the token alone says who won.
     if (std::rename(prepared.c_str(), folder.c_str()) != 0) {

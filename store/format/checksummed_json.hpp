@@ -8,11 +8,12 @@
 
 #include "store/base/files.hpp"
 #include "store/base/json.hpp"
+#include "store/format/version.hpp"
 
 namespace waypost::store {
 
 /// Returns the bytes of a document. `body` must be an object, and gets the field `format`.
-std::string encode_document(Json body);
+std::string encode_document(Json body, std::uint32_t version = format_version);
 
 /// Checks a document and returns its body. Throws `damaged` or `newer_format`. `file` is used only
 /// in messages.
@@ -29,7 +30,8 @@ struct Claim {
 
 /// Claims the name `folder` for a new folder that holds `body`, with a random `token` added, as the
 /// file `document_name`. Of any number of processes on any number of hosts, exactly one wins. The
-/// folder appears complete or not at all, also after a power cut.
+/// folder appears complete or not at all, also after a power cut. Every such document is of the
+/// first version.
 Claim claim_folder(const Path& folder, std::string_view document_name, Json body);
 
 /// Reads the document of a claimed folder. It retries for about two seconds, because NFS may still

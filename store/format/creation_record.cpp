@@ -24,7 +24,8 @@ CreationRecord creation_record_from_json(const Json& json) {
 void write_creation_record(const Path& folder, const CreationRecord& creation) {
   Json body = to_json(creation);
   body["token"] = creation.token;
-  write_synced(folder / experiment_document, encode_document(std::move(body)));
+  write_synced(folder / experiment_document,
+               encode_document(std::move(body), first_format_version));
 }
 
 }  // namespace waypost::store

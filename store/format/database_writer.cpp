@@ -7,7 +7,9 @@
 #include "store/base/json.hpp"
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
+#include "store/format/event_block.hpp"
 #include "store/format/file_names.hpp"
+#include "store/format/version.hpp"
 
 namespace waypost::store {
 namespace {
@@ -17,14 +19,20 @@ using sqlite::Cell;
 constexpr std::int32_t application_id = 0x57415950;  // "WAYP"
 
 constexpr std::string_view tables_sql = R"(
-CREATE TABLE seal(id INTEGER PRIMARY KEY, coverage TEXT, event_rows INT, frame_rows INT, block_rows INT, checksum INT);
 CREATE TABLE events(id INTEGER PRIMARY KEY, attempt TEXT, record INT, time INT, kind TEXT, body TEXT, blob INT, checksum INT);
-CREATE TABLE blocks(id INTEGER PRIMARY KEY, attempt TEXT, events TEXT, count INT, copies INT, first_record INT, last_record INT, last_time INT, blob INT, checksum INT);
 CREATE TABLE frames(id INTEGER PRIMARY KEY, attempt TEXT, flags INT, context TEXT, names TEXT, count INT, first_record INT, last_record INT, step_min INT, step_max INT, last_time INT, first_blob INT, checksum INT);
 CREATE TABLE chunks(id INTEGER PRIMARY KEY, frame INT, name TEXT, minimum REAL, maximum REAL, last REAL, checksum INT);
 CREATE TABLE blobs(id INTEGER PRIMARY KEY, data BLOB, checksum INT);
 CREATE VIEW parameters AS SELECT attempt, record, json_extract(p.value,'$.name') name, json_extract(p.value,'$.value') value FROM events, json_each(body,'$.values') p WHERE kind='params';
 CREATE VIEW summaries AS SELECT attempt, context, name, sum(count) count, min(step_min) step_min, max(step_max) step_max, min(minimum) minimum, max(maximum) maximum FROM chunks JOIN frames ON frames.id=frame GROUP BY 1,2,3;
+)";
+
+constexpr std::string_view first_version_sql = R"(
+CREATE TABLE seal(id INTEGER PRIMARY KEY, coverage TEXT, event_rows INT, frame_rows INT, checksum INT);
+)";
+constexpr std::string_view newest_version_sql = R"(
+CREATE TABLE seal(id INTEGER PRIMARY KEY, coverage TEXT, event_rows INT, frame_rows INT, block_rows INT, checksum INT);
+CREATE TABLE blocks(id INTEGER PRIMARY KEY, attempt TEXT, events TEXT, count INT, copies INT, first_record INT, last_record INT, last_time INT, blob INT, checksum INT);
 )";
 
 /// Returns the value as SQLite will give it back, which is without NaN and without the sign of
@@ -42,11 +50,44 @@ std::string coverage_json(const RecordRanges& coverage) {
   return dump(json);
 }
 
-void fill(const sqlite::Connection& database, TableWriter& blobs, const Segment& segment) {
+/// Returns all events, unpacked and in order, or nothing unless they fit the first version.
+std::optional<std::vector<Event>> first_version_rows(const Segment& segment,
+                                                     std::size_t bytes_max) {
+  // A row repeats the attempt, the kind and the body, and has a checksum.
+  constexpr std::size_t row_overhead = 100;
+  std::size_t bytes = 0;
+  for (const EventBlock& block : segment.blocks)
+    bytes += block.bytes.size() + (block.count * row_overhead);
+  if (bytes > bytes_max) return std::nullopt;
+  std::vector<Event> events = segment.events;
+  try {
+    for (const EventBlock& block : segment.blocks) {
+      for (Event& event : unpack_events(block, block.bytes)) {
+        if ((bytes += event.data.size()) > bytes_max) return std::nullopt;
+        events.push_back(std::move(event));
+      }
+    }
+    const auto fits = [](const Event& one) {
+      return fits_first_version(one.kind, parse_stored_json(one.json));
+    };
+    if (!std::ranges::all_of(events, fits)) return std::nullopt;
+  } catch (const std::exception&) {
+    return std::nullopt;  // What is malformed is kept as it is, for a reader to report.
+  }
+  std::ranges::sort(events, {}, [](const Event& one) { return std::tie(one.attempt, one.number); });
+  return events;
+}
+
+void fill(const sqlite::Connection& database, TableWriter& blobs, const Segment& segment,
+          const std::optional<std::vector<Event>>& rows) {
+  database.execute(concat("PRAGMA user_version=", rows ? first_format_version : format_version, ";",
+                          rows ? first_version_sql : newest_version_sql));
   TableWriter events(database, "events", 6);
-  for (const Event& event : segment.events) {
+  for (const Event& event : rows ? *rows : segment.events) {
+    const std::int64_t blob =
+        event.data.empty() ? event.blob : blobs.add({sqlite::Blob{event.data}});
     events.add({event.attempt, stored_integer(event.number), event.time_ms, event.kind, event.json,
-                event.blob == 0 ? Cell() : Cell(event.blob)});
+                blob == 0 ? Cell() : Cell(blob)});
   }
   TableWriter frames(database, "frames", 11);
   TableWriter chunks(database, "chunks", 5);
@@ -63,6 +104,11 @@ void fill(const sqlite::Connection& database, TableWriter& blobs, const Segment&
       chunks.add({id, schema.names[index], stored_real(chunk_stats.minimum),
                   stored_real(chunk_stats.maximum), stored_real(chunk_stats.last)});
     }
+  }
+  if (rows) {
+    TableWriter(database, "seal", 3)
+        .add({coverage_json(segment.coverage), events.row_count(), frames.row_count()});
+    return;
   }
   TableWriter blocks(database, "blocks", 8);
   for (const EventBlock& block : segment.blocks) {
@@ -86,8 +132,8 @@ void DatabaseWriter::add_blobs(const std::vector<std::string>& blobs, std::size_
     database_ = sqlite::Connection::in_memory();
     database_->execute(
         concat("PRAGMA page_size=", (bytes < large_database_bytes ? 1 : 4) * kibibyte,
-               "; PRAGMA journal_mode=OFF; PRAGMA cache_size=64; BEGIN;", "PRAGMA application_id=",
-               application_id, "; PRAGMA user_version=", format_version, ";", tables_sql));
+               "; PRAGMA journal_mode=OFF; PRAGMA cache_size=64; BEGIN;",
+               "PRAGMA application_id=", application_id, ";", tables_sql));
     blobs_.emplace(*database_, "blobs", 1);
   }
   for (const std::string& blob :
@@ -105,13 +151,13 @@ void DatabaseWriter::take_blobs(std::vector<std::string>& blobs) {
 }
 
 std::string DatabaseWriter::publish(const Segment& segment, const Path& folder,
-                                    std::string_view owner) {
+                                    std::string_view owner, std::size_t row_bytes_max) {
   std::size_t bytes = 0;
   for (const std::string& blob : segment.blobs) bytes += blob.size();
   for (const EventBlock& block : segment.blocks) bytes += block.bytes.size();
   add_blobs(segment.blobs, bytes);
   const sqlite::Connection& database = database_.value();
-  fill(database, blobs_.value(), segment);
+  fill(database, blobs_.value(), segment, first_version_rows(segment, row_bytes_max));
   database.execute("COMMIT");
   std::string name;
   database.with_image([&](std::string_view image) {

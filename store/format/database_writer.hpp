@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "store/base/files.hpp"
+#include "store/base/limits.hpp"
 #include "store/format/checked_table.hpp"
 #include "store/format/segment.hpp"
 
@@ -26,7 +27,11 @@ class DatabaseWriter {
   /// The file appears whole or not at all, and is durable on return. The segment must hold the
   /// blobs that were not taken. The same calls give the same file, so a repeat is harmless. Call it
   /// once.
-  std::string publish(const Segment& segment, const Path& folder, std::string_view owner);
+  ///
+  /// The file is of the first version, with a row for each event, if its events fit that version
+  /// and the frequent ones take at most `row_bytes_max` as rows.
+  std::string publish(const Segment& segment, const Path& folder, std::string_view owner,
+                      std::size_t row_bytes_max = 32 * kibibyte);
 
  private:
   /// Adds the blobs that the database lacks, and first creates it for this much content.

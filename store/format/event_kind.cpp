@@ -41,6 +41,7 @@ constexpr auto event_kinds = std::to_array<KindRow>({
     {EventKind::file, "file", Holds::users_text},
     {EventKind::link, "link", Holds::users_text},
     {EventKind::alert, "alert", Holds::users_text},
+    {EventKind::artifact, "artifact", Holds::users_text, IfFull::keep},
     {EventKind::edit, "edit", Holds::users_text},
     {EventKind::checkpoint, "checkpoint", Holds::ids, IfFull::keep},
     {EventKind::prune, "prune", Holds::ids, IfFull::keep},
@@ -95,7 +96,13 @@ bool is_control_event(EventKind kind) { return row_of(kind).if_full == IfFull::k
 void redact_event(Redactor& redactor, EventKind kind, Json& body) {
   // The hashes of configs look random, and the paths that name them may have any word.
   const bool is_config_list = kind == EventKind::detail && body.at("topic") == "configs";
-  if (has_users_text(kind) && !is_config_list) redactor.redact_json(body);
+  if (kind == EventKind::artifact) {
+    // Its other fields are hashes and checked names, which must stay as they are.
+    for (const char* field : {"metadata", "uri"}) {
+      if (body.contains(field)) redactor.redact_json(body.at(field));
+    }
+  } else if (has_users_text(kind) && !is_config_list)
+    redactor.redact_json(body);
 }
 
 }  // namespace waypost::store

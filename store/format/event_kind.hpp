@@ -52,6 +52,7 @@ enum class EventKind : std::uint8_t {
   file,
   link,
   alert,
+  artifact,
   // What a user changed afterwards.
   edit,
   // Checkpoints and resumes.

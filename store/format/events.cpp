@@ -30,13 +30,16 @@ OutputEvent OutputEvent::decode(const Json& body) {
 }
 
 Json CheckpointEvent::encode() const {
+  const bool has_score = score && std::isfinite(*score);
   return {{"folder", folder},
           {"step", step},
           {"shards", shard_count},
           {"manifest", manifest_hash},
           {"bytes", bytes},
-          {"score", score && std::isfinite(*score) ? Json(*score) : Json()},
-          {"higher_is_better", value_or_null(higher_is_better)}};
+          {"score", has_score ? Json(*score) : Json()},
+          // Without a score the direction means nothing, and the first version needs one.
+          {"higher_is_better",
+           has_score ? value_or_null(higher_is_better) : Json(higher_is_better.value_or(false))}};
 }
 
 CheckpointEvent CheckpointEvent::decode(const Json& body) {

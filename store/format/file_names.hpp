@@ -18,6 +18,9 @@ namespace waypost::store {
 inline constexpr std::string_view experiment_document = "experiment.json";
 inline constexpr std::string_view checkpoints_folder = "checkpoints";
 inline constexpr std::string_view files_folder = "files";
+inline constexpr std::string_view artifacts_folder = "artifacts";
+/// The folder with a version's files, beside its manifest.
+inline constexpr std::string_view artifact_content_folder = "content";
 inline constexpr std::string_view uploads_folder = "uploads";
 /// The folder, in the store itself, where the processes of a start without a key agree on one.
 inline constexpr std::string_view joins_folder = "joins";

@@ -99,7 +99,7 @@ std::string encode_manifest(const std::vector<ManifestEntry>& entries) {
   Json files = Json::array();
   for (const auto& [relative, digest] : entries)
     files.push_back({{"path", relative.native()}, {"hash", digest.hash}, {"bytes", digest.bytes}});
-  return encode_document({{"files", std::move(files)}});
+  return encode_document({{"files", std::move(files)}}, first_format_version);
 }
 
 std::vector<ManifestEntry> read_manifest(const Path& folder, std::string_view hash) {

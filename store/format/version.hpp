@@ -1,5 +1,6 @@
-// The check that every reader of a stored file makes first. The version itself is `format_version`
-// in store/base/limits.hpp. Every earlier version stays readable.
+// The versions of stored files. The newest is `format_version` in store/base/limits.hpp, and every
+// earlier one stays readable. The two sides of an air gap are upgraded on different days, so a file
+// that travels and uses nothing newer is written in the first version.
 #pragma once
 
 #include <cstdint>
@@ -7,10 +8,17 @@
 
 #include <waypost/error.hpp>
 
+#include "store/base/json.hpp"
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
 
 namespace waypost::store {
+
+inline constexpr std::uint32_t first_format_version = 1;
+
+/// Whether a reader of the first version takes this event as it is meant. It may ignore a field
+/// that changes no point and no checkpoint.
+bool fits_first_version(std::string_view kind, const Json& body);
 
 /// Throws `newer_format` if `version` is from a later release. `file` is used only in the message.
 inline void check_format_version(std::uint64_t version, const std::filesystem::path& file) {

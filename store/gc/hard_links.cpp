@@ -8,6 +8,7 @@
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
 #include "store/format/file_names.hpp"
+#include "store/read/artifacts.hpp"
 
 namespace waypost::store {
 namespace {
@@ -92,10 +93,16 @@ void link_to_earlier_checkpoint(const Path& folder, const std::vector<ManifestEn
 std::vector<GcTask> DuplicateFinder::plan(const Experiment& experiment) {
   std::vector<Duplicate> duplicates;
   std::uint64_t bytes = 0;
-  const auto add_files_of = [&](const StoredCheckpoint::Shard& shard) {
-    for (const auto& [relative, digest] : read_manifest(shard.path, shard.record.manifest_hash)) {
+  const auto add_files_of = [&](const Path& folder, const Path& content, const std::string& hash) {
+    std::vector<ManifestEntry> entries;
+    try {
+      entries = read_manifest(folder, hash);
+    } catch (const Error&) {
+      return;  // `doctor` reports a damaged manifest.
+    }
+    for (const auto& [relative, digest] : entries) {
       if (digest.bytes < linked_bytes_min) continue;
-      const Path file = shard.path / relative;
+      const Path file = content / relative;
       const auto [original, is_first] = originals_.emplace(digest.hash, file);
       if (is_first || !can_share(file, original->second)) continue;
       duplicates.push_back({file, original->second, digest});
@@ -104,19 +111,24 @@ std::vector<GcTask> DuplicateFinder::plan(const Experiment& experiment) {
   };
   for (const StoredCheckpoint& checkpoint : list_checkpoints(experiment)) {
     if (!checkpoint.is_complete || checkpoint.is_pruned) continue;
-    try {
-      for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
-        if (shard.attempt->is_terminated) add_files_of(shard);
-      }
-    } catch (const Error&) {
-      continue;  // `doctor` reports a damaged manifest.
+    for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
+      if (shard.attempt->is_terminated)
+        add_files_of(shard.path, shard.path, shard.record.manifest_hash);
     }
+  }
+  std::set<std::string> versions;
+  for (const ArtifactRecord& made : artifact_records(experiment.history())) {
+    if (made.action != ArtifactRecord::Action::made || !made.uri.empty() ||
+        !versions.insert(made.folder).second)
+      continue;
+    const Path folder = artifact_folder(experiment.folder(), made);
+    add_files_of(folder, folder / artifact_content_folder, made.manifest_hash);
   }
   const Path temporary = experiment.folder() / temporary_name("link");
   if (duplicates.empty() || !(is_dry_run_ || has_hard_links(duplicates[0].original, temporary)))
     return {};
-  return {{concat("link ", pluralize(duplicates.size(), "file"),
-                  " of checkpoints to identical ones (", format_bytes(bytes), ")"),
+  return {{concat("link ", pluralize(duplicates.size(), "file"), " to identical ones (",
+                  format_bytes(bytes), ")"),
            [duplicates, temporary] { link_all(duplicates, temporary); }}};
 }
 

@@ -17,7 +17,7 @@ namespace waypost::store {
 void link_to_earlier_checkpoint(const Path& folder, const std::vector<ManifestEntry>& entries,
                                 const Path& earlier, const Path& temporary);
 
-/// Finds the copies among the checkpoints of all the experiments that it is shown.
+/// Finds the copies among the checkpoints and artifacts of all the experiments that it is shown.
 class DuplicateFinder {
  public:
   /// Unless this is a dry run, it makes a link to learn whether the filesystem has them.

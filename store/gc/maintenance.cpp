@@ -13,6 +13,7 @@
 #include "store/format/manifest.hpp"
 #include "store/gc/editing.hpp"
 #include "store/gc/pruning.hpp"
+#include "store/read/artifacts.hpp"
 #include "store/read/checkpoints.hpp"
 #include "store/read/logged_files.hpp"
 #include "store/write/sealing.hpp"
@@ -58,6 +59,27 @@ void add_checkpoint_tasks(const Experiment& experiment, std::vector<GcTask>& tas
   for (const std::string& name : unrecorded) {
     if (is_terminated(experiment, owner_of(name)) && !is_present(folder / name / manifest_name))
       tasks.push_back(removal(folder / name, "the unfinished checkpoint"));
+  }
+}
+
+/// A version's folder with neither a manifest nor a record is what a kill has left.
+void add_artifact_tasks(const Experiment& experiment, std::vector<GcTask>& tasks) {
+  if (experiment.is_sample() || !experiment.problems().empty()) return;
+  std::set<std::string> recorded;
+  for (const ArtifactRecord& record : artifact_records(experiment.history()))
+    recorded.insert(record.folder);
+  const Path folder = experiment.folder() / artifacts_folder;
+  for (const std::string& name : list_folder(folder)) {
+    if (!recorded.contains(name) && is_terminated(experiment, owner_of(name)) &&
+        !is_present(folder / name / manifest_name))
+      tasks.push_back(removal(folder / name, "the unfinished artifact"));
+  }
+}
+
+void verify_artifact(const Path& experiment, const ArtifactRecord& made) {
+  const Path content = artifact_folder(experiment, made) / artifact_content_folder;
+  for (const auto& [relative, digest] : artifact_entries(experiment, made)) {
+    if (made.uri.empty()) verify_file(content / relative, digest);
   }
 }
 
@@ -135,6 +157,7 @@ std::vector<GcTask> plan_recovery(const Experiment& experiment) {
       tasks.push_back(removal(path, "the temporary file"));
   });
   add_checkpoint_tasks(experiment, tasks);
+  add_artifact_tasks(experiment, tasks);
   return tasks;
 }
 
@@ -259,6 +282,11 @@ std::vector<std::string> verify_experiment(Experiment& experiment) {
       collect_failure(problems, [&] { verify_file(file.path, file.digest); });
   }
   check_checkpoints(experiment, problems);
+  for (const ArtifactRecord& record : artifact_records(experiment.history())) {
+    if (record.action == ArtifactRecord::Action::made &&
+        is_present(artifact_folder(experiment.folder(), record)))
+      collect_failure(problems, [&] { verify_artifact(experiment.folder(), record); });
+  }
   for (const Attempt& attempt : experiment.attempts()) {
     if (attempt.dropped_points == 0) continue;
     problems.push_back(concat("attempt ", attempt.id, " dropped ",

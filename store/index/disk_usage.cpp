@@ -8,7 +8,7 @@ namespace waypost::store {
 
 Usage ExperimentUsage::total() const {
   Usage sum;
-  for (const Usage& part : {records, checkpoints, files, other}) sum += part;
+  for (const Usage& part : {records, checkpoints, artifacts, files, other}) sum += part;
   return sum;
 }
 
@@ -25,11 +25,13 @@ Usage UsageMeter::measure_tree(const Path& path) {
 }
 
 ExperimentUsage UsageMeter::measure(const Path& experiment) {
-  ExperimentUsage usage{.records = {}, .checkpoints = {}, .files = {}, .other = {.files = 1}};
+  ExperimentUsage usage{
+      .records = {}, .checkpoints = {}, .artifacts = {}, .files = {}, .other = {.files = 1}};
   for (const std::string& name : list_folder(experiment)) {
     Usage* part = &usage.other;
     if (is_journal(name) || is_database(name)) part = &usage.records;
     if (name == checkpoints_folder) part = &usage.checkpoints;
+    if (name == artifacts_folder) part = &usage.artifacts;
     if (name == files_folder) part = &usage.files;
     *part += measure_tree(experiment / name);
   }

@@ -29,6 +29,7 @@ struct ExperimentUsage {
   /// Journals and databases, which hold the metrics, the output and the small logged files.
   Usage records;
   Usage checkpoints;
+  Usage artifacts;
   /// The large logged files.
   Usage files;
   /// The experiment's folder itself, its documents, its ledgers and temporary files.

@@ -163,6 +163,9 @@ Summary summarize(Experiment& experiment, const Metadata& metadata, ScanDepth de
     summary.params.push_back({name, dump(values.back().value)});
   for (const NamedSeries& series : named_series(experiment.history()))
     summary.metrics.push_back(summarize_metric(experiment, series, depth));
+  for (const HistoryEvent& event : experiment.history().events) {
+    if (event.kind == EventKind::artifact) summary.artifacts.push_back(dump(event.body()));
+  }
   summary.problems = gaps_of(experiment);
   return summary;
 }

@@ -86,6 +86,8 @@ struct Summary {
   std::string error{};
   Health health{};
   std::vector<UserAlert> alerts{};
+  /// The body of each `artifact` event, for artifact_catalog.hpp.
+  std::vector<std::string> artifacts{};
   std::vector<std::string> tags{};
   std::string note{};
   bool is_archived = false;

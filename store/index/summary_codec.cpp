@@ -26,9 +26,9 @@ void visit_parts(UserAlert& one, auto& codec) {
 
 void visit_parts(Summary& one, auto& codec) {
   codec(one.key, one.name, one.project, one.workspace, one.state, one.error, one.health.kind,
-        one.health.reason, one.health.since_ms, one.alerts, one.tags, one.note, one.is_archived,
-        one.created_ms, one.last_seen_ms, one.params, one.metrics, one.attempts, one.problems,
-        one.annotation);
+        one.health.reason, one.health.since_ms, one.alerts, one.artifacts, one.tags, one.note,
+        one.is_archived, one.created_ms, one.last_seen_ms, one.params, one.metrics, one.attempts,
+        one.problems, one.annotation);
 }
 
 template <typename Value>

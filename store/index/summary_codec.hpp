@@ -11,7 +11,7 @@ namespace waypost::store {
 
 /// Raise this with any change to the bytes, or to what a summary or an annotation says. Existing
 /// index files are then ignored.
-inline constexpr int summary_version = 5;
+inline constexpr int summary_version = 6;
 
 std::string encode_summary(Summary summary);
 /// Overwrites all of `summary`, and reuses its memory. Throws `damaged` if the bytes are cut short.

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "store/base/text.hpp"
+#include "store/format/artifact_record.hpp"
 #include "store/format/file_names.hpp"
 #include "store/read/masked_series.hpp"
 #include "store/read/restarts.hpp"
@@ -63,6 +64,9 @@ void apply_event(Attempt& attempt, const HistoryEvent& event) {
     // These are decoded only so that a malformed one is reported here, and left out.
     case EventKind::alert:
       AlertEvent::decode(event.body());
+      break;
+    case EventKind::artifact:
+      ArtifactRecord::decode(event.body());
       break;
     case EventKind::edit:
       EditEvent::decode(event.body());

@@ -22,7 +22,7 @@ LAUNCH = """
     def save(step, shards=SHARDS, size=SHARD_BYTES):
         with run.checkpoint(step, shards=shards) as folder:
             (folder / "state").write_text(str(rank))
-            (folder / "weights").write_bytes(bytes(size))
+            (folder / "weights").write_bytes(os.urandom(size))
     def resume():
         before = bytes_read()
         found = run.resume()

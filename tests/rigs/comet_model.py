@@ -6,6 +6,8 @@ import time
 import uuid
 from dataclasses import dataclass, field
 
+from rigs.comet_registry import Registry
+
 API_KEY = "stand-in-key"
 POINTS_SHOWN_MAX = 15_000
 POINT_FIELDS = {"metricName", "metricValue", "step", "epoch", "context", "timestamp"}
@@ -155,6 +157,8 @@ class CometModel:
             "POST /clientlib/asset/3d-limits": lambda _: {"maxPoints": 1000, "maxBoxes": 1000},
             "POST /clientlib/notification/experiment": lambda _: {},
         }
+        self.registry = Registry(self, RejectionError)
+        self._routes.update(self.registry.routes)
         for name in ("git/metadata", "graph", "file-path", "cloud-details", "code"):
             self._routes[f"POST {WRITE}{name}"] = self._detail(name)
         for kind in ("asset", "visualizations"):
@@ -268,6 +272,9 @@ class CometModel:
         return keep
 
     def _keep_asset(self, fields, content):
+        if "artifactVersionId" in fields:
+            self.registry.add_file(fields, content)
+            return
         assets = self._find(fields, "experimentId", has_run_id=True).assets
         is_image = "imageId" in fields
         identity = fields["imageId" if is_image else "assetId"]

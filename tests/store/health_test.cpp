@@ -44,9 +44,9 @@ TEST_CASE("a job has stalled when it is silent far beyond its own rhythm", "[uni
     for (std::int64_t step = 0; const int pause : pauses) job.wait(pause).log_at({.step = ++step});
     job.wait(silence);
     if (doing == "system metrics") job.log_at({}, "sys.ram.used");
-    if (doing == "printing") job.add_raw("output", store::dump(store::OutputEvent().encode()), "x\n");
-    if (doing == "saving")
-      store::make_folders(scratch.folder() / "checkpoints" / job.folder_at(3));
+    if (doing == "printing")
+      job.add_raw("output", store::dump(store::OutputEvent().encode()), "x\n");
+    if (doing == "saving") store::make_folders(scratch.folder() / "checkpoints" / job.folder_at(3));
     if (doing == "saved") job.save(3);
     job.add_raw("heartbeat", "{}");
     if (doing == "ending") job.end();

@@ -3,6 +3,7 @@
 Two bindfs mounts of one folder stand in for two clients of a network filesystem.
 """
 
+import json
 import shutil
 import subprocess
 
@@ -159,3 +160,16 @@ def test_edits_that_race_from_two_hosts_all_count(place, mounts):
     shown = place.show()
     assert (shown["tags"], shown["state"]) == ([f"t{n}" for n in range(8)], "finished")
     assert shown["problems"] == []
+
+
+def test_versions_that_race_from_two_hosts_are_all_whole(place, mounts):
+    for n in range(4):
+        (place.folder / f"data{n}").write_text(str(n))
+    commands = [
+        [WAYPOST, "artifact", "add", f"data{n}", "--name", "data", "--store", mounts[n % 2]]
+        for n in range(4)
+    ]
+    assert [one.wait(PATIENCE) for one in list(map(place.spawn, commands))] == [0] * 4
+    listed = json.loads(place.waypost("artifact", "ls", "--json").stdout)
+    assert sorted(one["aliases"] for one in listed) == [[], [], [], ["latest"]]
+    place.waypost("doctor", listed[0]["made_by"][0])

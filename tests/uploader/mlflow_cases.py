@@ -355,3 +355,31 @@ def test_edits_arrive(place, site):
     tags = run.data.tags
     assert (tags["mlflow.note.content"], tags["waypost_archived"]) == ("why", "True")
     assert {"papre", "paper", "kept"} & set(tags) == {"paper", "kept"}
+
+
+def test_artifacts_arrive_as_inputs_and_registered_models(place, site):
+    name = site.project
+    (place.folder / "data").mkdir()
+    (place.folder / "data" / "a b.txt").write_text(name)
+    (place.folder / "weights").write_text(f"weights of {name}")
+    place.waypost("artifact", "add", "data", "--name", f"{name}-data", "--project", name)
+    place.python(f"""
+        import waypost
+        run = waypost.start(key={site.key!r}, project={name!r}, online=False)
+        run.use_artifact("{name}-data")
+        run.log_artifact("weights", "{name}", "model", ["staging"])
+        run.end()
+    """)
+    site.upload()
+    place.waypost("artifact", "alias", f"{name}:staging", "production")
+    site.upload("--verify")
+    (used,) = site.run.inputs.dataset_inputs
+    digest = json.loads(place.waypost("artifact", "show", f"{name}-data", "--json").stdout)[
+        "digest"
+    ]
+    assert (used.dataset.name, used.dataset.digest) == (f"{name}-data", digest)
+    assert json.loads(used.dataset.source)["url"].endswith(f"/{name}-data/{digest[:12]}")
+    (version,) = site.client.search_model_versions(f"name = '{name}'")
+    assert set(site.client.get_registered_model(name).aliases) == {"staging", "production"}
+    folder = version.source.partition("/artifacts/")[2]
+    assert site.artifacts()[f"{folder}/weights"].decode() == f"weights of {name}"

@@ -28,6 +28,7 @@ LAYERS: Dict[str, List[str]] = {
         "write",
         "read",
         "index",
+        "artifacts",
         "outbound",
         "bundle",
         "gc",

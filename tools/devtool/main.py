@@ -29,6 +29,7 @@ BENCHMARKS = {
     "viewing": "viewing.py",
     "upload": "upload.py",
     "mlflow": "to_mlflow.py",
+    "artifacts": "artifacts.py",
     "scale": "scale.py",
     "idle": "idle.py",
     "ledger": "ledger.py",

@@ -26,6 +26,8 @@ std::pair<std::vector<std::string>, std::uint64_t> lacking_on(store::Experiment&
     losses.push_back(concat("the file ", store::in_quotes(file.asset.label.name),
                             ", which is kept here for its secret"));
   }
+  for (const store::ArtifactRecord& record : plan.artifacts.kept)
+    losses.push_back(concat("the artifact ", record.label(), ", which is kept here"));
   return {losses, plan.points.replaced_points};
 }
 

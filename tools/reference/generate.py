@@ -60,13 +60,18 @@ def help_entries(section: str) -> list[tuple[str, str]]:
 
 
 def command(name: str) -> Blocks:
-    example, rest = output_of("waypost", "help", name).removeprefix("Example:\n").split("\n\n", 1)
+    printed = output_of("waypost", *name.split(), "--help")
+    example, rest = printed.removeprefix("Example:\n").split("\n\n", 1)
     description, rest = rest.split("\nUsage: ")
     usage, entries = rest.split("\n", 1)
     yield f"### waypost {name}"
     yield code("text", usage)
     yield from prose(description)
     yield code("console", textwrap.indent(textwrap.dedent(example), "$ "))
+    if subcommands := re.search(r"^Commands:\n((?:  .*\n)+)", entries, re.M):
+        for subcommand, _ in help_entries(subcommands[1]):
+            yield from command(f"{name} {subcommand}")
+        return
     rows = [(f"`{term}`", text) for term, text in help_entries(entries) if term != "--store FOLDER"]
     if rows:
         yield table(["Argument or option", "Meaning"], rows)

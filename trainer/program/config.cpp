@@ -106,6 +106,7 @@ void add_shared(SettingTable& table, Config& config, TrackingSettings& unconvert
   table.add_text("tracking.workspace", tracking.workspace);
   table.add_text("tracking.name", tracking.name);
   table.add_list("tracking.tags", tracking.tags);
+  table.add_text("tracking.artifact", config.model_artifact);
 }
 
 /// Gives `config` its recipe's defaults, and returns a table that is bound to both arguments.

@@ -58,6 +58,10 @@ struct Config {
   std::string eval_prompt;
   /// The steps between histograms and norms of the weights and gradients. 0 also means never.
   std::optional<std::int64_t> watch_every;
+  /// The name under which the result is registered as a model, if `tracking.artifact` gives one.
+  std::string model_artifact;
+  /// The artifacts that the paths named, each as `NAME:DIGEST`.
+  std::vector<std::string> input_artifacts;
   /// The overrides that repeat this training, whatever becomes of the file and the defaults.
   std::vector<std::string> settings;
   /// Its `parameters` hold every setting but those of `tracking`, as a nested map.

@@ -11,6 +11,7 @@
 #include "trainer/program/generate.hpp"
 #include "trainer/program/installation.hpp"
 #include "trainer/program/recipe.hpp"
+#include "trainer/program/recipe_artifacts.hpp"
 
 int main(int argc, char** argv) {
   namespace trainer = waypost::trainer;
@@ -58,7 +59,8 @@ int main(int argc, char** argv) {
     sigset_t none{};
     sigemptyset(&none);
     pthread_sigmask(SIG_SETMASK, &none, nullptr);
-    const trainer::Config config = trainer::load_config(first, rest);
+    trainer::Config config = trainer::load_config(first, rest);
+    trainer::resolve_artifacts(config);
     if (config.arguments.data_parallel) world = waypost::World::launched();
     status_of_failure = 1;
     if (!is_dry_run) return trainer::run_recipe(config, world);

@@ -12,6 +12,7 @@
 #include "trainer/base/messages.hpp"
 #include "trainer/models/memory_advice.hpp"
 #include "trainer/program/dry_run.hpp"
+#include "trainer/program/recipe_artifacts.hpp"
 #include "trainer/program/sample_logger.hpp"
 #include "trainer/program/speed_logger.hpp"
 #include "trainer/program/weight_logger.hpp"
@@ -31,6 +32,7 @@ class RecipeLogger : public Callback {
     control.run->set_detail(
         "recipe", Value::from_json(
                       store::dump({{"name", config_->recipe}, {"settings", config_->settings}})));
+    record_inputs(*config_, *control.run);
     // A recipe that came through a pipe cannot be read again.
     if (is_regular_file(config_->file))
       control.run->log_asset(config_->file, {.hides_secrets = true});
@@ -158,7 +160,8 @@ int train_on(const RecipeOutputs& outputs, const Config& config, const World& wo
   const TrainingResult result = trainer.train(*outputs.training, outputs.validation.get());
   if (result.state != State::finished) return result.exit_status();
   if (world.rank() == 0) print_result(trainer, result);
-  return trainer.run().end().ok() ? 0 : exit_failure;
+  const bool has_model = world.rank() != 0 || record_model(config, trainer.run(), result);
+  return trainer.run().end().ok() && has_model ? 0 : exit_failure;
 }
 
 }  // namespace

@@ -141,6 +141,9 @@ tracking: # What is null comes from Comet's settings.
   online: null
   # The project of a new experiment.
   project: null
+  # The name under which the result is registered as a model. A training that takes an artifact
+  # registers it in any case, by default as `model-` and the start of its key.
+  artifact: null
   # The workspace on Comet.
   workspace: null
   # The experiment's name.

@@ -81,6 +81,10 @@ bool leave_out_delivered(store::Experiment& experiment, const PackingOptions& op
     return std::ranges::count(plan.files, checkpoint.first().folder, &OutgoingFile::checkpoint) ==
            0;
   });
+  for (const store::ArtifactRecord& record : store::artifact_records(experiment.history())) {
+    if (ledger.value(ledger_key_of(record)) == "acknowledged")
+      snapshot.omitted_artifacts.insert(record.id);
+  }
   // What a damaged record held is unknown, so it cannot be called delivered.
   if (!experiment.problems().empty() || !plan.chosen_files.problems.empty()) return true;
   if (has_news && !ledger.is_empty())

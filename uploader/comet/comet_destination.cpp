@@ -6,6 +6,7 @@
 #include <set>
 
 #include "store/base/text.hpp"
+#include "uploader/comet/comet_registry.hpp"
 #include "uploader/comet/encoding.hpp"
 #include "uploader/comet/multipart.hpp"
 #include "uploader/comet/read_api.hpp"
@@ -127,6 +128,8 @@ class CometDestination final : public Destination {
     }
     co_return co_await requests_.send_write(*client_, deferrable(std::move(request)));
   }
+
+  ArtifactRegistry* registry() override { return registry_.get(); }
 
   Task<RequestResult> send_heartbeat(bool is_offline) override {
     RequestResult result = co_await client_->send_idempotent(requests_.status(true, is_offline));
@@ -271,6 +274,7 @@ class CometDestination final : public Destination {
 
   Client* client_;
   CometRequests requests_;
+  std::unique_ptr<ArtifactRegistry> registry_ = comet_registry(*client_, requests_, *this);
   /// This turns false if the server turns out not to answer that read.
   bool reads_all_metrics_ = true;
 };

@@ -64,6 +64,7 @@ Json asset_parameters(const Asset& asset) {
     return parameters;
   }
   parameters.update({{"assetId", label.id}, {"fileName", label.name}});
+  if (!asset.artifact_version.empty()) parameters["artifactVersionId"] = asset.artifact_version;
   if (!label.model.empty())
     parameters.update({{"type", "model-element"}, {"groupingName", label.model}});
   if (!label.type.empty()) parameters["type"] = label.type;
@@ -296,6 +297,10 @@ HttpRequest CometRequests::finish_parts(const OutgoingFile& file, const Json& re
 
 HttpRequest CometRequests::read(std::string_view what) const {
   return get(concat(server_->root_url, "/api/rest/v2/experiment/", what, "?experimentKey=", key_));
+}
+
+HttpRequest CometRequests::query(std::string_view route, const Json& parameters) const {
+  return get(concat(server_->root_url, "/api/rest/v2/", route, query_of(parameters)));
 }
 
 HttpRequest CometRequests::read_metric(std::string_view name) const {

@@ -1,5 +1,6 @@
 // Builds Comet's HTTP requests as its Python SDK 3.59.1 sends them. Every route is here, except
-// those for topics, which are in the table of metadata_encoding.cpp.
+// those for topics, which are in the table of metadata_encoding.cpp, and those for artifacts, which
+// are in comet_registry.cpp.
 #pragma once
 
 #include <string>
@@ -67,11 +68,14 @@ class CometRequests {
   /// This read needs no experiment, so it shows whether the API key is good.
   [[nodiscard]] HttpRequest read_workspaces() const;
 
+  /// `route` is below the server's root. The experiment's key is added to the body.
+  [[nodiscard]] HttpRequest write(std::string_view route, Json body) const;
+  /// `route` is below the root of the REST API. Parameters that are null are left out.
+  [[nodiscard]] HttpRequest query(std::string_view route, const Json& parameters) const;
+
  private:
   [[nodiscard]] HttpRequest get(std::string url) const;
   [[nodiscard]] HttpRequest post(std::string url, std::string body) const;
-  /// `route` is below the server's root. The experiment's key is added to the body.
-  [[nodiscard]] HttpRequest write(std::string_view route, Json body) const;
   /// Posts to the SDK's own API, which wants the API key in the body too.
   [[nodiscard]] HttpRequest post_signed(std::string_view route, Json body) const;
   [[nodiscard]] HttpRequest post_compressed(std::string url, std::string body) const;

@@ -133,7 +133,7 @@ std::vector<MetadataItem> comet_metadata_items(const store::Experiment& experime
   }
   for (const auto& [name, value] : metadata.others)
     items.push_back({Kind::other, comet_name(name), value});
-  add_labels(items, metadata, "Note");
+  add_labels(items, metadata, {.name = "Note"});
   if (metadata.html) items.push_back({Kind::html, "", *metadata.html, time_ms});
   for (const auto& [topic, value] : metadata.details) {
     if (form_with(&Form::topic, topic) != nullptr)

@@ -11,6 +11,7 @@
 #include <span>
 
 #include "store/config/settings.hpp"
+#include "uploader/destination/artifact_registry.hpp"
 #include "uploader/destination/outgoing_file.hpp"
 #include "uploader/destination/remote_series.hpp"
 #include "uploader/destination/server_traits.hpp"
@@ -161,6 +162,8 @@ class Destination {
   virtual Task<> find_joined(std::span<const OutgoingFile> /*files*/, RemoteFiles& /*listed*/) {
     co_return;
   }
+  /// Returns null for a server that takes no artifacts. It lasts until the run is looked up again.
+  virtual ArtifactRegistry* registry() { return nullptr; }
   /// Takes away the mark of `RunLookup::throttle_message`. Returns whether the server did.
   virtual Task<bool> clear_throttle() { co_return false; }
 };

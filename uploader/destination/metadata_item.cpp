@@ -42,7 +42,7 @@ MetadataItem MetadataItem::redacted(const store::OutboundFilter& filter) const {
 }
 
 void add_labels(std::vector<MetadataItem>& items, const store::Metadata& metadata,
-                const std::string& note_name) {
+                MetadataItem note) {
   using Kind = MetadataItem::Kind;
   // Once a tag has been removed, even an empty list is an item, so that the ledger sees each
   // change.
@@ -50,16 +50,15 @@ void add_labels(std::vector<MetadataItem>& items, const store::Metadata& metadat
     items.push_back({Kind::tags, "", metadata.tags});
   if (metadata.removed_tags)
     items.push_back({Kind::topic, removed_tags_topic, *metadata.removed_tags});
-  const auto set_other = [&](const std::string& name, const auto& value) {
+  const auto set = [&](MetadataItem item, const auto& value) {
     if (!value) return;
-    std::erase_if(items, [&](const MetadataItem& item) {
-      return item.kind == Kind::other && item.name == name;
-    });
-    items.push_back({Kind::other, name, *value});
+    item.value = *value;
+    std::erase_if(items, [&](const MetadataItem& other) { return other.id() == item.id(); });
+    items.push_back(std::move(item));
   };
-  set_other(note_name, metadata.note);
-  set_other("waypost_archived", metadata.is_archived);
-  set_other("waypost_project", metadata.edited_project);
+  set(std::move(note), metadata.note);
+  set({.name = "waypost_archived"}, metadata.is_archived);
+  set({.name = "waypost_project"}, metadata.edited_project);
 }
 
 }  // namespace waypost::uploader

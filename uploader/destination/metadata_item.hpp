@@ -37,11 +37,11 @@ struct MetadataItem {
 /// The topic whose value lists the tags that a server must delete.
 inline constexpr const char* removed_tags_topic = "removed_tags";
 
-/// Adds the items for the tags, and for what edits have set. `note_name` is the "other" that holds
+/// Adds the items for the tags, and for what edits have set. `note` says which item holds
 /// the note. No run is archived or moved on a server: MLflow's only archive is its trash, and it
 /// cannot move a run. So the others `waypost_archived` and `waypost_project` say what was done
 /// here.
 void add_labels(std::vector<MetadataItem>& items, const store::Metadata& metadata,
-                const std::string& note_name);
+                MetadataItem note);
 
 }  // namespace waypost::uploader

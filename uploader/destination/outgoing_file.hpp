@@ -19,6 +19,8 @@ struct Asset {
   store::FileAttributes label;
   /// For an image: how many images the experiment logged before it.
   std::size_t figure = 0;
+  /// The server's id of the version of an artifact that the file belongs to, if any.
+  std::string artifact_version{};
 };
 
 /// A logged file, a link, or one file of a checkpoint. It points into its experiment.

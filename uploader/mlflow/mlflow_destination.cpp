@@ -11,6 +11,7 @@
 
 #include "uploader/mlflow/artifacts.hpp"
 #include "uploader/mlflow/mlflow_metadata.hpp"
+#include "uploader/mlflow/mlflow_registry.hpp"
 #include "uploader/mlflow/run_finder.hpp"
 #include "uploader/net/json_fields.hpp"
 #include "uploader/net/url.hpp"
@@ -137,6 +138,8 @@ class MlflowDestination final : public Destination {
     co_return result;
   }
 
+  ArtifactRegistry* registry() override { return registry_.get(); }
+
   /// MLflow has no heartbeats: a run shows as running until it is told otherwise.
   Task<RequestResult> send_heartbeat(bool /*is_offline*/) override {
     if (is_running_) return without_request({.outcome = RequestResult::Outcome::accepted});
@@ -242,6 +245,7 @@ class MlflowDestination final : public Destination {
              .merges_repeats = server_->store_type == "SqlStore"};
     artifacts_ = std::make_unique<Artifacts>(*client_, *server_, finder_.info("artifact_uri"),
                                              [this](const std::string& fact) { note(fact); });
+    registry_ = mlflow_registry(*client_, *server_, finder_, *artifacts_);
     for (RunValues* values : {&metrics_, &parameters_, &tags_}) *values = {values->field};
     learn_from(finder_.run());
   }
@@ -364,6 +368,7 @@ class MlflowDestination final : public Destination {
   RunFinder finder_;
   RemoteRunInfo info_;
   std::unique_ptr<Artifacts> artifacts_;
+  std::unique_ptr<ArtifactRegistry> registry_;
   RunValues metrics_{"metrics"};
   RunValues parameters_{"params"};
   RunValues tags_{"tags"};

@@ -23,8 +23,9 @@ struct KnownTag {
   const char* tag;
 };
 
-constexpr std::array<KnownTag, 6> known_tags{{
+constexpr std::array<KnownTag, 7> known_tags{{
     {"name", "", "mlflow.runName"},
+    {"note", "", "mlflow.note.content"},
     {"script", "", "mlflow.source.name"},
     {"host", "user", "mlflow.user"},
     {"git", "commit", "mlflow.source.git.commit"},
@@ -72,7 +73,7 @@ std::vector<MetadataItem> mlflow_metadata_items(const store::Experiment& experim
     metadata.tags.erase(name);
     if (metadata.removed_tags) metadata.removed_tags->erase(name);
   }
-  add_labels(items, metadata, "mlflow.note.content");
+  add_labels(items, metadata, {.kind = Kind::topic, .name = "note"});
   if (!metadata.name.empty()) items.push_back({Kind::topic, "name", metadata.name});
   if (metadata.html) items.push_back({Kind::html, "", *metadata.html});
   for (const auto& [topic, value] : metadata.details) {
@@ -119,7 +120,7 @@ MlflowValues tags_of(const MetadataItem& item) {
     std::string text = value.is_string() ? value.get<std::string>() : "";
     constexpr std::string_view branches = "refs/heads/";
     if (known.field == "branch" && text.starts_with(branches)) text.erase(0, branches.size());
-    if (!text.empty()) tags[known.tag] = text;
+    if (!text.empty() || known.topic == "note") tags[known.tag] = text;
   }
   return tags;
 }
@@ -127,8 +128,8 @@ MlflowValues tags_of(const MetadataItem& item) {
 TextArtifact artifact_of(const MetadataItem& item) {
   if (item.kind == MetadataItem::Kind::html)
     return {"waypost/details/report.html", mlflow_text(item.value)};
-  if (item.kind != MetadataItem::Kind::topic || item.name == "name" || item.name == "script" ||
-      item.name == removed_tags_topic)
+  if (item.kind != MetadataItem::Kind::topic || item.name == "name" || item.name == "note" ||
+      item.name == "script" || item.name == removed_tags_topic)
     return {};
   return {concat("waypost/details/", item.name, item.value.is_string() ? ".txt" : ".json"),
           mlflow_text(item.value)};

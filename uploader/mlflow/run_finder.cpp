@@ -21,6 +21,10 @@ bool is_in_use(const Json& run) {
          !entries_of(run, "params").empty();
 }
 
+std::string tag_filter(std::string_view tag, std::string_view value) {
+  return concat("tags.`", tag, "` = '", value, "'");
+}
+
 }  // namespace
 
 std::map<std::string, std::string> entries_of(const Json& run, std::string_view kind) {
@@ -55,14 +59,15 @@ Task<std::vector<Json>> RunFinder::search(std::string call, Json query, std::str
   co_return found;
 }
 
-Task<std::vector<Json>> RunFinder::runs_in(std::vector<std::string> experiment_ids) {
+Task<std::vector<Json>> RunFinder::runs_in(std::vector<std::string> experiment_ids,
+                                           std::string filter) {
   // A database takes only so many values in one statement.
   constexpr std::size_t ids_max = 500;
   std::vector<Json> runs;
   for (std::span rest(experiment_ids); !rest.empty();) {
     Json query;
     query["experiment_ids"] = rest.first(std::min(rest.size(), ids_max));
-    query["filter"] = concat("tags.`", key_tag, "` = '", key_, "'");
+    query["filter"] = filter;
     rest = rest.subspan(query["experiment_ids"].size());
     const std::vector<Json> found = co_await search("runs/search", query, "runs");
     runs.insert(runs.end(), found.begin(), found.end());
@@ -70,10 +75,16 @@ Task<std::vector<Json>> RunFinder::runs_in(std::vector<std::string> experiment_i
   co_return runs;
 }
 
+Task<std::vector<Json>> RunFinder::runs_tagged(std::string tag, std::string value) {
+  std::set<std::string> ids{info("experiment_id")};
+  for (const auto& [id, name] : experiments_) ids.insert(id);
+  return runs_in({ids.begin(), ids.end()}, tag_filter(tag, value));
+}
+
 Task<Json> RunFinder::choose_run(std::vector<std::string> experiment_ids, Json known) {
   std::vector<Json> runs;
   for (const bool is_last_look : {false, true}) {
-    runs = co_await runs_in(experiment_ids);
+    runs = co_await runs_in(experiment_ids, tag_filter(key_tag, key_));
     if (!known.is_null() && std::ranges::count(runs, id_of_run(known), id_of_run) == 0)
       runs.push_back(known);
     if (is_last_look || runs.size() < 2 || std::ranges::any_of(runs, is_in_use)) break;

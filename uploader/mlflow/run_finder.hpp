@@ -27,6 +27,9 @@ class RunFinder {
   /// Deletes a second run that a request without a reply has made since.
   Task<> delete_late_duplicates();
 
+  /// Returns the runs that have this tag, in the MLflow experiments that `look_up` has seen.
+  Task<std::vector<Json>> runs_tagged(std::string tag, std::string value);
+
   /// The run that was last found or created, as MLflow describes it, or null.
   [[nodiscard]] const Json& run() const { return run_; }
   /// Returns a field of the run's `info`, such as `run_id`.
@@ -35,7 +38,7 @@ class RunFinder {
  private:
   /// Returns the items under `list` of all pages.
   Task<std::vector<Json>> search(std::string call, Json query, std::string list);
-  Task<std::vector<Json>> runs_in(std::vector<std::string> experiment_ids);
+  Task<std::vector<Json>> runs_in(std::vector<std::string> experiment_ids, std::string filter);
   /// Returns the run that counts, or null. `known` is a run that exists, or null.
   Task<Json> choose_run(std::vector<std::string> experiment_ids, Json known);
   /// If the result is accepted, its body has the `experiment_id`.

@@ -76,6 +76,7 @@ UploadPlan::UploadPlan(store::Experiment& experiment, const LedgerState& ledger,
       metadata(due_metadata(experiment, ledger, server)),
       chosen_files(experiment, ledger, options),
       files(chosen_files.due(ledger)),
+      artifacts(experiment, ledger, options),
       output_chunks(count_due_output(experiment, ledger)) {
   if (auto note = due_overlap_note(points.overlap, ledger)) metadata.push_back(std::move(*note));
   if (is_state_due(experiment, ledger)) state = experiment.state();
@@ -99,7 +100,10 @@ UploadCounts UploadPlan::counts() const {
   UploadCounts total{.points = points.due_points,
                      .files = files.size(),
                      .output = output_chunks,
-                     .details = metadata.size() + (state ? 1 : 0)};
+                     .details = metadata.size() + artifacts.due.size() + (state ? 1 : 0)};
+  for (const store::ArtifactRecord& record : artifacts.due) {
+    if (record.uri.empty()) total += {.files = record.files, .file_bytes = record.bytes};
+  }
   for (const OutgoingFile& file : files) total.file_bytes += file.digest.bytes;
   return total;
 }
@@ -120,6 +124,12 @@ std::vector<std::string> UploadPlan::lines(const store::OutboundFilter& filter) 
     lines.push_back(
         concat(item.description(), ": ", value.size() <= 300 ? value : format_bytes(value.size())));
   }
+  for (const store::ArtifactRecord& record : artifacts.due) {
+    const bool has_files =
+        record.action == store::ArtifactRecord::Action::made && record.uri.empty();
+    lines.push_back(concat("the artifact ", record.label(), ": ",
+                           has_files ? format_bytes(record.bytes) : "no files"));
+  }
   if (output_chunks > 0)
     lines.push_back("console output: " + store::pluralize(output_chunks, "piece"));
   if (state) lines.push_back(concat("the state: ", store::name_of(*state)));
@@ -137,6 +147,8 @@ UploadPlan plan_upload(store::Experiment& experiment, const LedgerState& ledger,
   report.repeated_output = static_cast<std::uint64_t>(ledger.number(ledger_key::repeated_output));
   report.overlapping_points = plan.points.overlap.points;
   report.deferred = plan.chosen_files.deferred;
+  for (const store::ArtifactRecord& record : plan.artifacts.kept)
+    report.deferred.push_back(concat("the artifact ", record.label(), " is kept here"));
   if (!plan.refused.is_empty()) {
     report.deferred.push_back(concat("kept here, since ", server.name, " will not take it: ",
                                      describe(plan.refused), "; --verify offers it again"));

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "uploader/plan/metadata_items.hpp"
+#include "uploader/plan/outgoing_artifacts.hpp"
 #include "uploader/plan/outgoing_files.hpp"
 #include "uploader/plan/pending_points.hpp"
 
@@ -26,6 +27,7 @@ struct UploadPlan {
   /// All files that the options choose, whether or not they were sent, and those that are due.
   OutgoingFiles chosen_files;
   std::vector<OutgoingFile> files;
+  OutgoingArtifacts artifacts;
   std::size_t output_chunks;
   /// The run's state, if that is due.
   std::optional<State> state;

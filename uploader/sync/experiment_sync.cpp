@@ -8,6 +8,7 @@
 #include "uploader/plan/routing.hpp"
 #include "uploader/plan/run_state.hpp"
 #include "uploader/plan/upload_plan.hpp"
+#include "uploader/sync/artifact_sender.hpp"
 #include "uploader/sync/file_sender.hpp"
 #include "uploader/sync/metadata_sender.hpp"
 #include "uploader/sync/output_sender.hpp"
@@ -409,6 +410,7 @@ Task<> ExperimentSync::send_data(const SyncContext& sync) {
     co_await send_pending_points(sync);
     co_await send_output(sync, is_offline_ ? unlimited_ : output_limiter_);
     co_await send_files(sync);
+    co_await send_artifacts(sync);
     goes_on = co_await wait_for_deferred(sync);
   }
   if (options_.verifies) co_await verification.confirm();

@@ -10,10 +10,7 @@
 #include "uploader/plan/outgoing_files.hpp"
 
 namespace waypost::uploader {
-namespace {
 
-/// Checks the file's hash, and in the same pass searches it for secrets. It reads in pieces, so
-/// that the requests in flight are served meanwhile.
 Task<> read_through(const SyncContext& sync, FilteredFile& filtered) {
   constexpr std::uint64_t slice_bytes = 8 * store::mebibyte;
   const store::FileExtents& content = *filtered.file.content;
@@ -28,6 +25,8 @@ Task<> read_through(const SyncContext& sync, FilteredFile& filtered) {
   }
   if (hasher.digest() != filtered.file.digest) store::throw_hash_mismatch(content.file());
 }
+
+namespace {
 
 Task<RequestResult> offer_file(const SyncContext& sync, const OutgoingFile& file) {
   std::uint64_t part_bytes = 0;

@@ -3,6 +3,7 @@
 // leaves.
 #pragma once
 
+#include "uploader/plan/outgoing_files.hpp"
 #include "uploader/sync/sync_context.hpp"
 
 namespace waypost::uploader {
@@ -18,5 +19,9 @@ Task<> find_delivered_files(const SyncContext& sync);
 /// whose name the server will not take twice is sent under a distinct name. What must wait for the
 /// server is deferred. Throws `UploadAborted`.
 Task<> send_files(const SyncContext& sync);
+
+/// Checks the file's hash, and in the same pass searches it for secrets. It reads in pieces, so
+/// that the requests in flight are served meanwhile.
+Task<> read_through(const SyncContext& sync, FilteredFile& filtered);
 
 }  // namespace waypost::uploader

@@ -18,6 +18,7 @@
 #include <string>
 #include <vector>
 
+#include <waypost/artifacts.hpp>
 #include <waypost/error.hpp>
 #include <waypost/options.hpp>
 #include <waypost/types.hpp>
@@ -243,6 +244,14 @@ class WAYPOST_API Run {
   Status set_name(std::string_view name) noexcept;
   /// Adds to the experiment's tags. If one is not a valid name, none is added.
   Status add_tags(const std::vector<std::string>& tags) noexcept;
+
+  /// Copies a file or a folder into the store as a version of an artifact, and returns once that is
+  /// durable. If it fails, it warns and returns nothing.
+  std::optional<Artifact> log_artifact(const std::filesystem::path& source,
+                                       const ArtifactOptions& options = {}) noexcept;
+  /// Returns the version that `NAME`, `NAME:ALIAS` or a digest means, and records that this run
+  /// uses it. Throws as `find_artifact` does.
+  [[nodiscard]] Artifact use_artifact(std::string_view reference);
 
   /// Begins a checkpoint of the state after `step`. Throws `io` if its folder cannot be made, and
   /// `invalid` in a forked child.

@@ -7,9 +7,11 @@
 // reads an experiment back. docs/reference/resuming.md gives the rules that span several calls.
 #pragma once
 
+#include <waypost/artifacts.hpp>
 #include <waypost/error.hpp>
 #include <waypost/options.hpp>
 #include <waypost/reader.hpp>
+#include <waypost/rich_data.hpp>
 #include <waypost/run.hpp>
 #include <waypost/types.hpp>
 #include <waypost/value.hpp>

@@ -18,6 +18,7 @@ except ImportError as error:
         "`pip install` its source with this Python, and use the command that comes with it"
     ) from error
 
+from waypost._artifacts import Artifact, artifact
 from waypost._errors import (
     DamagedError,
     DiskError,
@@ -35,6 +36,7 @@ from waypost._tidying import edit
 
 __version__ = _VERSION
 __all__ = [
+    "Artifact",
     "Checkpoint",
     "DamagedError",
     "DiskError",
@@ -47,6 +49,7 @@ __all__ = [
     "NotFoundError",
     "PreemptionFlag",
     "Run",
+    "artifact",
     "edit",
     "experiments",
     "frame",

@@ -16,6 +16,7 @@ from types import TracebackType
 from typing import Any, Literal, SupportsFloat, SupportsIndex
 
 from waypost import _native, _notebook
+from waypost._artifacts import Artifact, artifact_of
 from waypost._configs import batches_of, json_of, parameters_of
 from waypost._errors import never_raising, utf8
 from waypost._numbers import epoch_of, number_of, split_metrics, step_of, whole_number_of
@@ -357,6 +358,51 @@ class Run(_native.Run):
         measured.add_weights(parameters)
         measured.add_gradients(parameters)
         measured.log(self, step_of(step), steps_restart=False)
+
+    def log_artifact(
+        self,
+        path: str | os.PathLike[str],
+        name: str | None = None,
+        type: str | None = None,
+        aliases: str | Iterable[str] = (),
+        metadata: Mapping[str, Any] | None = None,
+        *,
+        reference: bool = False,
+    ) -> Artifact | None:
+        """Copies a file or a folder into the store, as a version of a dataset or a model.
+
+        It returns once the version is durable. If that fails, it warns and returns None.
+
+        Args:
+            name: Letters, digits, dots, dashes and underscores. The default is the path's own name.
+            type: A `model` is registered as one on a server. The default is the type that the name
+                has had, and else `dataset`.
+            aliases: These now mean this version, and so does `latest`.
+            metadata: Anything to keep with the version.
+            reference: Whether to record only the path and the hashes, and to copy nothing.
+        """
+        made: list[Artifact] = []
+
+        @never_raising
+        def log_artifact() -> None:
+            labels = {"name": name or "", "type": type or "", "aliases": tags_of(aliases)}
+            options = json_of({**labels, "metadata": metadata, "reference": bool(reference)})
+            if fields := self._log_artifact(os.path.expanduser(path), options):
+                made.append(artifact_of(fields))
+
+        log_artifact()
+        return made[0] if made else None
+
+    def use_artifact(self, reference: str | Artifact) -> Artifact:
+        """Returns the version that `NAME`, `NAME:ALIAS` or a digest means, and records its use.
+
+        Raises:
+            NotFoundError: The store has no such version.
+            DamagedError: Its files are absent or have changed.
+        """
+        if isinstance(reference, Artifact):
+            reference = f"{reference.name}:{reference.digest}"
+        return artifact_of(self._use_artifact(utf8(str(reference))))
 
     @contextlib.contextmanager
     def checkpoint(

@@ -61,3 +61,34 @@ def test_its_bundle_and_its_receipt_are_taken(place, release):
 def test_its_bundle_is_uploaded(place, release, comet):
     place.waypost("upload", release / "runs.bundle", "--verify")
     assert (comet[KEY].steps(), comet[OTHER_KEY].steps()) == (steps(1, 11), steps(1, 50))
+
+
+def version_of(file):
+    data = file.read_bytes()
+    if file.suffix == ".sqlite":
+        return int.from_bytes(data[60:64], "big")
+    return (
+        json.loads(data)["format"]
+        if data.startswith(b"{")
+        else int.from_bytes(data[8:12], "little")
+    )
+
+
+@pytest.mark.parametrize(("is_edited", "newest"), [(False, 1), (True, 3)])
+def test_what_travels_is_of_the_first_version_unless_it_uses_more(place, comet, is_edited, newest):
+    run = place.start(online=False).steps(1, 5).checkpoint(5)
+    for line in range(50):
+        run.describe("stdout", f"{line:2000}\n")
+    run.end()
+    assert [version_of(file) for file in place.store.glob("*/*.sqlite")] == [3]
+    if is_edited:
+        place.waypost("edit", KEY, "--tag", "paper")
+    place.waypost("bundle", "-o", "out")
+    place.waypost("upload", "out", "--receipt", "receipt")
+    place.waypost("import", "out", "--store", "other")
+    carried = [
+        file for kind in ("json", "sqlite") for file in place.folder.glob(f"other/**/*.{kind}")
+    ]
+    assert max(map(version_of, carried)) == newest
+    assert version_of(place.folder / "out") == version_of(place.folder / "receipt") == 1
+    assert len(comet[KEY].output.splitlines()) == 50

@@ -21,6 +21,7 @@ store::Summary full_summary() {
           "error",
           {store::Health::Kind::stalled, "reason", 15},
           {{"record", "title", "text", 16}},
+          {},
           {"a", ""},
           "note",
           true,

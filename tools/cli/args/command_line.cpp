@@ -17,6 +17,7 @@ CommandLine::CommandLine() {
   add_store_option(app_);
   group_ = "Record and train";
   add_recording_commands(*this);
+  add_artifact_commands(*this);
   group_ = "View";
   add_viewing_commands(*this);
   group_ = "Upload and exchange";
@@ -40,19 +41,25 @@ int CommandLine::run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     if (app_.get_subcommands().empty())
       throw UsageError(describe_mistake(app_, error) + "; see `waypost --help`");
-    const CLI::App& command = *app_.get_subcommands()[0];
+    const CLI::App& command = chosen_command();
     if (command.get_name() == "run" && run_.command.empty()) throw UsageError(needs_dashes);
-    throw UsageError(concat(describe_mistake(command, error), "; see `waypost ", command.get_name(),
-                            " --help`"));
+    throw UsageError(
+        concat(describe_mistake(command, error), "; see `", full_name_of(command), " --help`"));
   }
-  if (!app_.get_subcommands().empty()) return actions_.at(app_.get_subcommands()[0])();
+  if (!app_.get_subcommands().empty()) return actions_.at(&chosen_command())();
   std::cerr << app_.help();
   return exit_usage;
 }
 
+const CLI::App& CommandLine::chosen_command() const {
+  const CLI::App* command = &app_;
+  while (!command->get_subcommands().empty()) command = command->get_subcommands()[0];
+  return *command;
+}
+
 const CLI::App& CommandLine::command_named(const std::string& name) const {
   for (const auto& [command, action] : actions_) {
-    if (command->get_name() == name) return *command;
+    if (command->get_name() == name && command->get_parent() == &app_) return *command;
   }
   const std::map<std::string, std::string> usual_words{{"rename", "edit --name"},
                                                        {"tag", "edit --tag"},
@@ -85,9 +92,10 @@ void CommandLine::add_store_option(CLI::App& command) {
 }
 
 CLI::App& CommandLine::add_command(const std::string& name, const std::string& description,
-                                   const std::string& example, std::function<int()> action) {
-  CLI::App& command = *app_.add_subcommand(name, description);
-  command.footer(example)->group(group_);
+                                   const std::string& example, std::function<int()> action,
+                                   CLI::App* parent) {
+  CLI::App& command = *(parent == nullptr ? app_ : *parent).add_subcommand(name, description);
+  command.footer(example)->group(parent == nullptr ? group_ : "Commands");
   add_store_option(command);
   actions_[&command] = std::move(action);
   return command;
@@ -104,7 +112,7 @@ Chooser& CommandLine::add_filter(CLI::App& command, std::vector<std::string>& ke
     keys = choose_references(store_, chooser, keys);
     if (needs_some && keys.empty()) {
       throw UsageError(
-          concat("KEY or --where is required; see `waypost ", command.get_name(), " --help`"));
+          concat(lacks_experiment, ", or give --where; see `", full_name_of(command), " --help`"));
     }
     return chosen_action();
   };

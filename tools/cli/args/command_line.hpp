@@ -39,7 +39,8 @@ class CommandLine {
   /// Adds a subcommand with a `--store` option, and returns it so that the caller can add more. Its
   /// help opens with `example`. `action` is called after parsing, if the user chose this command.
   CLI::App& add_command(const std::string& name, const std::string& description,
-                        const std::string& example, std::function<int()> action);
+                        const std::string& example, std::function<int()> action,
+                        CLI::App* parent = nullptr);
 
   /// Adds `--where` to a command, and `--tag` unless it has one. Before the action is called,
   /// `keys` is replaced by what they choose. With `needs_some`, it is wrong usage to choose in
@@ -64,6 +65,8 @@ class CommandLine {
   /// Sets aside what follows `run --`, which is another program's and must not be parsed. Returns
   /// how many arguments are left for the parser.
   int take_wrapped_command(const std::vector<std::string>& args);
+  /// Returns the innermost subcommand that the arguments name.
+  [[nodiscard]] const CLI::App& chosen_command() const;
   void add_store_option(CLI::App& command);
   /// Throws `UsageError` if there is no such command.
   const CLI::App& command_named(const std::string& name) const;  // NOLINT(*-use-nodiscard)
@@ -112,6 +115,7 @@ inline CLI::Option* add_repeatable(CLI::App& command, const std::string& name,
 }
 
 void add_recording_commands(CommandLine& line);
+void add_artifact_commands(CommandLine& line);
 void add_viewing_commands(CommandLine& line);
 void add_exchange_commands(CommandLine& line);
 void add_maintenance_commands(CommandLine& line);

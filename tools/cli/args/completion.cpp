@@ -68,7 +68,7 @@ Candidates from_store(const std::string& name, const std::vector<std::string>& w
 Candidates values_for(const CLI::Option& option, const std::vector<std::string>& words) {
   // An option's choices are in its type name, such as `TEXT:{bash,zsh}` or `running|dead,...`.
   std::string type = option.get_type_name();
-  if (type == "FILE" || type == "FOLDER" || type == "INT") return {};
+  if (type == "PATH" || type == "FILE" || type == "FOLDER" || type == "INT") return {};
   if (type.find_first_of("{|") == std::string::npos) return from_store(option.get_name(), words);
   type.erase(0, type.find('{') + 1);
   std::ranges::replace_if(
@@ -82,10 +82,14 @@ Candidates values_for(const CLI::Option& option, const std::vector<std::string>&
 }
 
 Candidates candidates_for(const CLI::App& app, const std::vector<std::string>& words) {
-  const std::vector<const CLI::App*> commands = app.get_subcommands({});
   const auto typed = std::ranges::subrange(words.begin(), words.end() - 1);
-  const auto named = std::ranges::find_first_of(typed, commands, {}, {}, &CLI::App::get_name);
-  const CLI::App& command = named == typed.end() ? app : *app.get_subcommand(*named);
+  const CLI::App* chosen = &app;
+  for (const std::string& word : typed) {
+    const std::vector<const CLI::App*> commands = chosen->get_subcommands({});
+    const auto named = std::ranges::find(commands, word, &CLI::App::get_name);
+    if (named != commands.end()) chosen = *named;
+  }
+  const CLI::App& command = *chosen;
   if (std::ranges::count(typed, "--") > 0) return {};
   const bool follows_option = !typed.empty() && typed.back().starts_with('-');
   const CLI::Option* const before =

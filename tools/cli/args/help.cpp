@@ -72,13 +72,18 @@ std::string command_list(const CLI::App& app) {
 
 }  // namespace
 
+std::string full_name_of(const CLI::App& command) {
+  const CLI::App* const parent = command.get_parent();
+  return parent == nullptr ? "waypost" : concat(full_name_of(*parent), " ", command.get_name());
+}
+
 std::string HelpFormatter::make_help(const CLI::App* app, std::string /*name*/,
                                      CLI::AppFormatMode /*mode*/) const {
   std::string text = concat("Example:\n  ", app->get_footer(), "\n\n");
   std::istringstream description(app->get_description());
   for (std::string line; std::getline(description, line);)
     text += line.starts_with(' ') ? line + "\n" : wrapped_after("", line);
-  std::string usage = app->get_parent() == nullptr ? "COMMAND" : app->get_name();
+  std::string usage = full_name_of(*app) + (app->get_subcommands({}).empty() ? "" : " COMMAND");
   usage += " [OPTIONS]";
   std::string arguments;
   std::string options;
@@ -89,7 +94,7 @@ std::string HelpFormatter::make_help(const CLI::App* app, std::string /*name*/,
       usage += option->get_required() ? " " + term_of(*option) : " [" + term_of(*option) + "]";
   }
   if (app->get_name() == "run") usage += " -- PROGRAM [ARGUMENT...]";
-  return concat(text, "\nUsage: waypost ", usage, "\n", command_list(*app),
+  return concat(text, "\nUsage: ", usage, "\n", command_list(*app),
                 arguments.empty() ? "" : "\nArguments:\n", arguments, "\nOptions:\n", options);
 }
 
@@ -98,11 +103,10 @@ std::string describe_mistake(const CLI::App& command, const CLI::ParseError& err
     return extra[0].starts_with('-') ? "there is no option " + store::in_quotes(extra[0])
                                      : store::in_quotes(extra[0]) + " is one argument too many";
   }
-  const bool lacks_one = dynamic_cast<const CLI::RequiredError*>(&error) != nullptr ||
-                         std::string_view(error.what()).ends_with("requires keys");
+  const bool lacks_one = dynamic_cast<const CLI::RequiredError*>(&error) != nullptr;
   for (const CLI::Option* option : command.get_options()) {
     if (!lacks_one || option->count() > 0) continue;
-    if (option->get_name().starts_with("key")) return "name an experiment, by its name or its key";
+    if (option->get_required() && option->get_name() == "key") return lacks_experiment;
     if (option->get_required()) return term_of(*option) + " is missing";
   }
   return error.what();

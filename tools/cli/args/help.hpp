@@ -8,6 +8,8 @@
 
 namespace waypost::cli {
 
+inline constexpr const char* lacks_experiment = "name an experiment, by its name or its key";
+
 /// Prints a command's example, which is kept as its footer, and then its description, usage and
 /// options. The list of commands has the first line of each description. Lines of a description
 /// that are indented stay as they are, and the others are wrapped.
@@ -16,6 +18,9 @@ class HelpFormatter : public CLI::FormatterBase {
   std::string make_help(const CLI::App* app, std::string name,
                         CLI::AppFormatMode mode) const override;
 };
+
+/// Returns the words that choose a command, such as `waypost artifact add`.
+std::string full_name_of(const CLI::App& command);
 
 /// Returns what is wrong with the arguments of `command`, for an error that parsing has thrown.
 std::string describe_mistake(const CLI::App& command, const CLI::ParseError& error);

@@ -8,6 +8,7 @@
 #include "store/base/interruption.hpp"
 #include "store/base/text.hpp"
 #include "store/format/file_names.hpp"
+#include "store/read/artifacts.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/exchange/upload_selection.hpp"
 #include "tools/cli/selection.hpp"
@@ -126,6 +127,29 @@ std::vector<std::string> repeat_arguments(const UploadArguments& arguments) {
   return command_line;
 }
 
+/// A server can link a run only to an artifact that it has. So the experiments that make artifacts
+/// go first, and among them those that use none.
+std::array<std::vector<Path>, 3> in_order_of_lineage(const std::vector<Path>& folders) {
+  const auto is_use = [](const store::ArtifactRecord& record) {
+    return record.action == store::ArtifactRecord::Action::used;
+  };
+  std::array<std::vector<Path>, 3> waves;
+  for (const Path& folder : folders) {
+    std::size_t wave = 2;
+    try {
+      if (store::is_present(folder / store::artifacts_folder))
+        wave = std::ranges::any_of(store::artifact_records(store::Experiment(folder).history()),
+                                   is_use)
+                   ? 1
+                   : 0;
+    } catch (const Error&) {
+      wave = 2;  // Its upload reports the failure.
+    }
+    waves.at(wave).push_back(folder);
+  }
+  return waves;
+}
+
 void require_experiments(const UploadSelection& selection) {
   if (selection.store && selection.keys.empty()) {
     throw Error(ErrorKind::not_found,
@@ -237,8 +261,10 @@ int upload_selection(const std::string& store_path, const UploadArguments& argum
                                     arguments.keys.empty() ? arguments.keys : selection.keys};
     is_complete = uploader.watch(watched, on_report);
   } else {
-    uploader.upload(selection.in_store, nullptr, on_report);
-    uploader.upload(selection.from_files, &selection.packaged_files, on_report);
+    for (const std::vector<Path>& wave : in_order_of_lineage(selection.in_store))
+      uploader.upload(wave, nullptr, on_report);
+    for (const std::vector<Path>& wave : in_order_of_lineage(selection.from_files))
+      uploader.upload(wave, &selection.packaged_files, on_report);
   }
   if (!tell_of_left_out(left_out, selection)) return exit_failure;
   if (arguments.verify) print_line(verified.line());

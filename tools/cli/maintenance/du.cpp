@@ -24,6 +24,7 @@ Json usage_json(const store::ExperimentUsage& usage) {
   Json json;
   for (const auto& [kind, part] : {std::pair("records", usage.records),
                                    {"checkpoints", usage.checkpoints},
+                                   {"artifacts", usage.artifacts},
                                    {"files", usage.files},
                                    {"other", usage.other},
                                    {"total", usage.total()}}) {
@@ -34,8 +35,8 @@ Json usage_json(const store::ExperimentUsage& usage) {
 
 Row usage_row(const std::string& label, const store::ExperimentUsage& usage) {
   Row row{label};
-  for (const store::Usage& part :
-       {usage.records, usage.checkpoints, usage.files, usage.other, usage.total()}) {
+  for (const store::Usage& part : {usage.records, usage.checkpoints, usage.artifacts, usage.files,
+                                   usage.other, usage.total()}) {
     row.push_back(part.files == 0 ? "-"
                                   : concat(store::format_bytes(part.bytes), " in ", part.files));
   }
@@ -65,6 +66,7 @@ int du(const std::string& store_path, const std::vector<std::string>& references
     }
     sum.records += all.back().usage.records;
     sum.checkpoints += all.back().usage.checkpoints;
+    sum.artifacts += all.back().usage.artifacts;
     sum.files += all.back().usage.files;
     sum.other += all.back().usage.other;
   }
@@ -78,7 +80,8 @@ int du(const std::string& store_path, const std::vector<std::string>& references
     }
     print(store::dump(json) + "\n");
   } else {
-    std::vector<Row> rows{{"EXPERIMENT", "RECORDS", "CHECKPOINTS", "FILES", "OTHER", "TOTAL"}};
+    std::vector<Row> rows{
+        {"EXPERIMENT", "RECORDS", "CHECKPOINTS", "ARTIFACTS", "FILES", "OTHER", "TOTAL"}};
     for (const auto& [key, name, usage] : all)
       rows.push_back(usage_row(store::experiment_label(name, key), usage));
     rows.push_back(usage_row("all of these", sum));

@@ -192,7 +192,8 @@ int gc(const std::string& store_path, const GcArguments& arguments) {
     throw UsageError("--force requires --delete, --prune or --checkpoints");
   // Without `--force`, `--checkpoints` deletes nothing that a server lacks, and may take the store.
   if (arguments.keys.empty() && (arguments.deletes || arguments.prunes || arguments.force)) {
-    throw UsageError("deleting requires KEY or --where; see `waypost gc --help`");
+    throw UsageError(
+        "name an experiment, by its name or its key, or give --where; see `waypost gc --help`");
   }
   const store::Store store = existing_store(store_path);
   const bool deletes = deletes_by_rule || arguments.frees_verified;

@@ -1,5 +1,7 @@
 #include "tools/cli/recording/checkpoint.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <ranges>
@@ -67,7 +69,8 @@ std::vector<StoredCheckpoint> candidates(const store::Experiment& experiment,
 }
 
 /// Returns the number of bytes that it has copied.
-std::uint64_t copy_shard(const StoredCheckpoint::Shard& shard, const Path& folder, bool is_whole) {
+std::uint64_t copy_shard(const StoredCheckpoint::Shard& shard, const Path& folder, bool is_whole,
+                         bool may_link) {
   std::uint64_t copied = 0;
   for (const store::ManifestEntry& entry :
        store::read_manifest(shard.path, shard.record.manifest_hash)) {
@@ -75,13 +78,15 @@ std::uint64_t copy_shard(const StoredCheckpoint::Shard& shard, const Path& folde
       continue;
     const Path target = store::safe_join(folder, entry.relative_path);
     store::make_folders(target.parent_path());
+    copied += entry.digest.bytes;
+    if (may_link && ::link((shard.path / entry.relative_path).c_str(), target.c_str()) == 0)
+      continue;
     store::TempFile copy(target.parent_path());
     copy.file().restrict_to(shard.path / entry.relative_path);
     store::for_each_block(shard.path / entry.relative_path,
                           [&](std::string_view bytes) { copy.append(bytes); });
     copy.rename_to(target);
     store::verify_file(target, entry.digest);
-    copied += entry.digest.bytes;
   }
   return copied;
 }
@@ -104,6 +109,20 @@ StoredCheckpoint choose_checkpoint(const store::Experiment& experiment,
   return newest_first.back();
 }
 
+std::uint64_t copy_checkpoint(const StoredCheckpoint& checkpoint, const Path& folder,
+                              CopyOptions options) {
+  std::uint64_t bytes = 0;
+  // The trainer's result is whole in its first shard, and the others have only optimizer state.
+  const StoredCheckpoint::Shard& first = checkpoint.shards.front();
+  const bool is_trainers = store::is_present(first.path / trainer::state_document);
+  for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
+    const bool is_at_top = &shard == &first && (is_trainers || checkpoint.shards.size() == 1);
+    bytes += copy_shard(shard, is_at_top ? folder : folder / concat("rank", shard.attempt->rank),
+                        options.with_optimizer || !is_trainers, options.may_link);
+  }
+  return bytes;
+}
+
 Path output_folder(const std::string& output) {
   Path target = std::filesystem::weakly_canonical(std::filesystem::absolute(output));
   if (!target.has_filename()) target = target.parent_path();
@@ -122,16 +141,8 @@ int take_checkpoint(const std::string& store_path, const TakeArguments& argument
   unwind_at_signals();
   // The folder is filled under a temporary name, so that it appears whole or not at all.
   const store::TempFolder temp(target.parent_path());
-  std::uint64_t bytes = 0;
-  // The trainer's result is whole in its first shard, and the others have only optimizer state.
-  const StoredCheckpoint::Shard& first = checkpoint.shards.front();
-  const bool is_trainers = store::is_present(first.path / trainer::state_document);
-  for (const StoredCheckpoint::Shard& shard : checkpoint.shards) {
-    const bool is_at_top = &shard == &first && (is_trainers || checkpoint.shards.size() == 1);
-    bytes += copy_shard(shard,
-                        is_at_top ? temp.path() : temp.path() / concat("rank", shard.attempt->rank),
-                        arguments.with_optimizer || !is_trainers);
-  }
+  const std::uint64_t bytes =
+      copy_checkpoint(checkpoint, temp.path(), {.with_optimizer = arguments.with_optimizer});
   store::rename_synced(temp.path(), target);
   print_line(
       concat("step ", checkpoint.step, " (", store::format_bytes(bytes), ") is in ", target));

@@ -14,6 +14,18 @@ namespace waypost::cli {
 store::StoredCheckpoint choose_checkpoint(const store::Experiment& experiment,
                                           const CheckpointArguments& arguments);
 
+struct CopyOptions {
+  /// Whether to take the trainer's files that serve only a resume.
+  bool with_optimizer = false;
+  /// Whether hard links will do, as they will inside the store.
+  bool may_link = false;
+};
+
+/// Copies the checkpoint into an existing folder, and returns the number of its bytes. Several
+/// shards each get a folder `rankN`.
+std::uint64_t copy_checkpoint(const store::StoredCheckpoint& checkpoint, const Path& folder,
+                              CopyOptions options);
+
 /// Returns the absolute path of a folder to write. Throws `exists` unless it is new or empty.
 Path output_folder(const std::string& output);
 

@@ -114,7 +114,7 @@ export function filtered(runs, filter) {
     found: term.field && term.field !== "tag" ? findField(term.field, runs) : undefined,
   }));
   const meets = (run, { word, field, relation, operand, found }) => {
-    if (field === "tag" || field === "tags")
+    if (/^(tag|(run:)?tags)$/.test(field))
       return run.tags.some((tag) => isAmong(operand, tag)) !== (relation === "!=");
     if (found?.problem && !found.isUnknown) return false;
     const value = found?.of(run);

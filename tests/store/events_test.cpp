@@ -40,7 +40,7 @@ TEST_CASE("each event keeps its stored kind and body", "[unit]") {
   check_stored_form(
       store::CheckpointEvent{"f", 7, 1, "h", 9, std::numeric_limits<double>::infinity(), {}},
       "checkpoint",
-      R"({"bytes":9,"folder":"f","higher_is_better":null,"manifest":"h",)"
+      R"({"bytes":9,"folder":"f","higher_is_better":false,"manifest":"h",)"
       R"("score":null,"shards":1,"step":7})");
   check_stored_form(store::PruneEvent{{"a", "b"}}, "prune", R"({"folders":["a","b"]})");
   check_stored_form(store::DivergedEvent{"a"}, "diverged", R"({"folder":"a"})");

@@ -73,7 +73,8 @@ def test_lineage_leads_from_a_model_to_its_data_and_code_and_back(place, reposit
     place.waypost("gc", KEY, "--checkpoints", "none", "--force")
     place.waypost("artifact", "get", "tagger", "-o", "out")
     assert contents(place.folder / "out") == {"weights": bytes([1]) * 300_000}
-    assert "the artifact" in place.waypost("upload", "--dry-run", KEY).stdout
+    listed = place.waypost("upload", "--dry-run", KEY, variables={"COMET_URL_OVERRIDE": None})
+    assert "the artifact" in listed.stdout
     place.waypost("doctor", KEY)
 
 

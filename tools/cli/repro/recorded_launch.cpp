@@ -19,6 +19,18 @@ std::map<std::size_t, Json> starts_of(const store::Experiment& experiment) {
     if (details.contains("recipe") || details.contains(Json::json_pointer("/host/command")))
       starts[attempt] = details;
   }
+  // The trainer records its recipe when it begins to train. Its other launches trained nothing.
+  const auto has_recipe = [](const auto& start) { return start.second.contains("recipe"); };
+  const auto trained = std::ranges::find_if(starts, has_recipe);
+  if (trained != starts.end()) {
+    const auto program_of = [](const Json& details) {
+      return details.value(Json::json_pointer("/host/command/0"), Json());
+    };
+    const Json trainer = program_of(trained->second);
+    std::erase_if(starts, [&](const auto& start) {
+      return !has_recipe(start) && program_of(start.second) == trainer;
+    });
+  }
   return starts;
 }
 

@@ -32,6 +32,29 @@ std::string type_for(const store::ArtifactCatalog& catalog, const std::string& n
                                          store::in_quotes(type), "; give this one another name"));
 }
 
+void require_store_outside(const store::FileTree& tree, const store::Store& store) {
+  const std::string inside =
+      (weakly_canonical(store.root()).lexically_relative(weakly_canonical(tree.root)) / "");
+  const auto is_in_store = [&](const store::FileTree::Entry& entry) {
+    return inside == "./" || entry.relative_path.native().starts_with(inside);
+  };
+  if (tree.is_single_file || std::ranges::none_of(tree.entries, is_in_store)) return;
+  throw Error(ErrorKind::invalid, concat(tree.root, " holds the store ", store.root(),
+                                         "; log a folder that has only the data"));
+}
+
+void warn_of_secrets(const agent::UserNotifier& notifier, const store::FileTree& tree,
+                     const store::NewVersion& version) {
+  for (const Path& file : tree.credential_files) {
+    notifier.warn_once("artifact's credentials",
+                       concat(tree.root / file, " is a credential file, and is left out"));
+  }
+  if (version.secret_files.empty()) return;
+  notifier.warn(concat("the artifact ", version.record.label(), " will stay in this store, since ",
+                       Path(version.secret_files.front()).filename(),
+                       " seems to hold a secret; take that out, and log it again"));
+}
+
 /// A job that is requeued logs its data again, and its earlier folder will then do.
 void reuse_own_copy(store::NewVersion& version, const store::ArtifactCatalog& catalog,
                     const std::string& name, const store::Store& store, const Path& experiment) {
@@ -73,6 +96,7 @@ Artifact agent::log_artifact(ActiveRun& run, const Path& source, const ArtifactO
   const std::string name = options.name.empty() ? own_name.native() : options.name;
   store::check_artifact_name(name);
   const store::Store store(run.folder().parent_path(), store::Settings());
+  require_store_outside(tree, store);
   const store::ArtifactCatalog before(store);
   const std::string type = type_for(before, name, options.type);
   const store::VersionPlace place{run.folder(), run.placement().attempt, name, &before,
@@ -88,6 +112,7 @@ Artifact agent::log_artifact(ActiveRun& run, const Path& source, const ArtifactO
   record.aliases.insert(store::latest_alias);
   // The copying may have taken hours, during which others have moved the aliases.
   store::ArtifactCatalog(store).prepare(record);
+  warn_of_secrets(run.notifier(), tree, version);
   run.mark_secret_files(version.secret_files);
   run.add_event(store::EventKind::artifact, record.encode());
   run.writer().sync(run.config().disk_timeout);

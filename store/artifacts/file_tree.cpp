@@ -12,6 +12,7 @@
 #include "store/base/interruption.hpp"
 #include "store/base/text.hpp"
 #include "store/base/threads.hpp"
+#include "store/secrets/credential_files.hpp"
 
 namespace waypost::store {
 namespace {
@@ -85,6 +86,12 @@ void FileTree::add(const Path& relative, int depth, const std::vector<std::strin
     return;
   }
   if (!S_ISREG(status.st_mode)) refuse("is a pipe, a socket or a device; log only plain files");
+  // Data may have names such as `answers.key` too, so only what is hidden is left out.
+  const bool is_hidden = ("/" + relative.native()).find("/.") != std::string::npos;
+  if (is_hidden && !is_single_file && is_credential_file(relative)) {
+    credential_files.push_back(relative);
+    return;
+  }
   if (entries.size() == artifact_files_max)
     refuse("is past the limit of a million files; pack them");
   check_name("artifact's file name", relative.native());

@@ -18,9 +18,10 @@ struct FileTree {
     std::uint64_t bytes = 0;
   };
 
-  /// Follows symbolic links, as those in Hugging Face's cache. It leaves out `.git`, `.waypost` and
-  /// the `excluded` names at the top. Throws `not_found`, and `invalid` if there is no file, if
-  /// there are too many, or for a special file, a broken link or a name that is not UTF-8.
+  /// Follows symbolic links, as those in Hugging Face's cache. It leaves out `.git`, `.waypost`,
+  /// hidden credential files, and the `excluded` names at the top. Throws `not_found`, and
+  /// `invalid` if there is no file, if there are too many, or for a special file, a broken link or
+  /// a name that is not UTF-8.
   explicit FileTree(const Path& source, const std::vector<std::string>& excluded = {});
 
   /// The folder that the entries' paths start from. It is absolute.
@@ -29,6 +30,8 @@ struct FileTree {
   /// Sorted by path.
   std::vector<Entry> entries;
   std::uint64_t bytes = 0;
+  /// The credential files that were left out, such as `.env`.
+  std::vector<Path> credential_files;
   /// A hash of the files' names, sizes, inodes and times, which any write changes.
   std::string stamp;
 

@@ -71,11 +71,18 @@ class VersionWriter {
                                                 const CountBytes& count_bytes) const {
     const Path source = tree_->root / entry.relative_path;
     const Path target = content_ / entry.relative_path;
+    // A file in a private folder is private, whatever its own permissions are.
+    Path strictest = source;
+    for (Path above = entry.relative_path;
+         !tree_->is_single_file && !is_in_store_ && !above.empty();) {
+      above = above.parent_path();
+      if (is_more_private(tree_->root / above, strictest)) strictest = tree_->root / above;
+    }
     if (is_in_store_ || known_.sizes.contains(entry.bytes)) {
       const auto found = read(source, nullptr, [&](std::uint64_t /*bytes*/) { count_bytes(0); });
       const auto known = known_.by_hash.find(found.first.hash);
       if ((known != known_.by_hash.end() &&
-           try_to_link(known->second, source, target, found.first)) ||
+           try_to_link(known->second, strictest, target, found.first)) ||
           (is_in_store_ && ::link(source.c_str(), target.c_str()) == 0)) {
         count_bytes(entry.bytes);
         return found;
@@ -83,6 +90,7 @@ class VersionWriter {
     }
     const File copy = File::create(target);
     copy.restrict_to(source);
+    if (strictest != source) copy.restrict_to(strictest);
     return read(source, &copy, count_bytes);
   }
 
@@ -176,9 +184,10 @@ std::string problem_of_copy(const Path& experiment, const ArtifactRecord& made) 
   for_each_in_parallel(entries.size(), made.bytes, "checking", check_one);
   // A program that reads the folder would take a file that was added for a part of the version.
   const FileTree found(folder / artifact_content_folder);
-  return found.entries.size() == entries.size()
-             ? ""
-             : concat("files have been added to ", found.root, "; remove them");
+  const auto [added, known] = std::ranges::mismatch(
+      found.entries, entries, {}, &FileTree::Entry::relative_path, &ManifestEntry::relative_path);
+  if (found.entries.size() <= entries.size()) return "";
+  return concat(found.root / added->relative_path, " has been added to it; remove that file");
 }
 
 }  // namespace

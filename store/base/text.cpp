@@ -150,7 +150,7 @@ bool is_name(std::string_view text) noexcept {
 
 void check_name(std::string_view what, std::string_view name) {
   if (name.empty())
-    throw Error(ErrorKind::invalid, concat("a ", what, " is empty; give at least one character"));
+    throw Error(ErrorKind::invalid, concat("the ", what, " is empty; give at least one character"));
   if (name.size() > name_bytes_max) {
     throw Error(ErrorKind::invalid, concat("the ", what, " ", in_quotes(name), " has ", name.size(),
                                            " bytes; shorten it to the limit of ", name_bytes_max));

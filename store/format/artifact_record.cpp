@@ -82,10 +82,10 @@ void check_artifact_name(std::string_view name) {
 }
 
 void check_alias(std::string_view alias) {
-  if (alias_shape.find(alias) && !reserved_alias.find(alias)) return;
+  if (alias == latest_alias || (alias_shape.find(alias) && !reserved_alias.find(alias))) return;
   throw Error(ErrorKind::invalid,
               concat(in_quotes(alias), " cannot be an alias; use up to 64 letters, digits, dashes ",
-                     "and underscores, and neither 'latest', nor a form like 'v2', nor a digest"));
+                     "and underscores, and neither a form like 'v2' nor a digest"));
 }
 
 }  // namespace waypost::store

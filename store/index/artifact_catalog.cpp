@@ -92,6 +92,24 @@ std::vector<const ArtifactRecord*> ArtifactCatalog::records_of(
   return found;
 }
 
+std::vector<std::string> ArtifactCatalog::dependents_of(const std::string& key) const {
+  const auto is_own = [&](const ArtifactUse& one) { return one.key == key; };
+  std::vector<std::string> dependents;
+  for (const ArtifactVersion& version : std::views::values(versions_)) {
+    const bool is_only_maker = std::ranges::all_of(version.made, is_own);
+    const std::string label = version.last().label();
+    if (is_only_maker && !std::ranges::all_of(version.used, is_own))
+      dependents.push_back(concat("the artifact ", label, ", which another experiment used"));
+    for (const std::string& alias : version.aliases) {
+      const ArtifactRecord* const move = last_moves(version.last().name, alias).back();
+      const auto holder = std::ranges::find(records_, move, [](auto& one) { return &one.record; });
+      if (alias != latest_alias && (is_only_maker || is_own(*holder)))
+        dependents.push_back(concat("the alias ", in_quotes(alias), " of ", label));
+    }
+  }
+  return dependents;
+}
+
 const ArtifactVersion* ArtifactCatalog::find_by_digest(std::string_view name,
                                                        std::string_view start) const {
   constexpr std::size_t digits_min = 8;

@@ -57,6 +57,10 @@ class ArtifactCatalog {
   [[nodiscard]] std::vector<const ArtifactRecord*> records_of(const std::string& key,
                                                               ArtifactRecord::Action action) const;
 
+  /// Says what other experiments would lose with this one: a version that they used and that no
+  /// other has, or the meaning of an alias other than `latest`.
+  [[nodiscard]] std::vector<std::string> dependents_of(const std::string& key) const;
+
   /// Gives a new record its id and its time, and the ids of the records that its aliases replace.
   void prepare(ArtifactRecord& record) const;
 

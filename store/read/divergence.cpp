@@ -18,6 +18,9 @@ LossKind loss_kind_of(const SeriesKey& key) {
       std::to_array<std::string_view>({"loss", "losses", "nll", "xent", "ppl", "perplexity"});
   constexpr auto of_main =
       std::to_array<std::string_view>({"train", "training", "total", "step", "batch", "epoch"});
+  // After the word for a loss, these name a number that multiplies it, as `loss_scale` does.
+  constexpr auto factors = std::to_array<std::string_view>(
+      {"scale", "scaler", "scaling", "weight", "weights", "coef", "coefficient", "factor"});
   std::string name = lower_case(key.context + " " + key.name);
   if (std::ranges::none_of(losses, [&](auto word) { return name.find(word) != std::string::npos; }))
     return LossKind::none;
@@ -28,7 +31,8 @@ LossKind loss_kind_of(const SeriesKey& key) {
   std::istringstream words(name);
   for (std::string word; words >> word;) {
     const bool names_loss = std::ranges::count(losses, word) > 0;
-    is_loss = is_loss || names_loss || word.ends_with("loss");
+    is_loss =
+        (is_loss && std::ranges::count(factors, word) == 0) || names_loss || word.ends_with("loss");
     is_main = is_main && (names_loss || std::ranges::count(of_main, word) > 0);
   }
   if (!is_loss) return LossKind::none;

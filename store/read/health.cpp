@@ -152,8 +152,7 @@ Health fullness_of(const Experiment& experiment) {
 }  // namespace
 
 std::string_view name_of(Health::Kind kind) {
-  constexpr std::array<std::string_view, 4> names{"ok", "diverged", "stalled", "disk_full"};
-  return names.at(static_cast<std::size_t>(kind));
+  return health_names.at(static_cast<std::size_t>(kind));
 }
 
 Health health_of(const Experiment& experiment) {

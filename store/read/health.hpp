@@ -3,6 +3,7 @@
 // out. docs/how-to/alerts.md has the rules for users.
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 
@@ -21,6 +22,9 @@ struct Health {
   std::int64_t since_ms = 0;
 };
 
+/// In the order of `Health::Kind`.
+inline constexpr std::array<std::string_view, 4> health_names{"ok", "diverged", "stalled",
+                                                              "disk_full"};
 std::string_view name_of(Health::Kind kind);
 
 /// Reads only indexes, unless a running job has made no progress for five minutes.

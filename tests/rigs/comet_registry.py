@@ -23,6 +23,10 @@ class Version:
     users: set = field(default_factory=set)
 
 
+def listing(files):
+    return [{"fileName": name, "fileSize": len(content)} for name, content in files.items()]
+
+
 class Registry:
     def __init__(self, model, rejection):
         self._model, self._rejection = model, rejection
@@ -33,6 +37,8 @@ class Registry:
             f"POST {V2}write/artifacts/state": self._state,
             f"POST {V2}write/artifacts/version/labels": self._labels,
             f"GET {V2}artifacts/version": self._read_version,
+            f"GET {V2}artifacts/version/files": self._read_files,
+            f"GET {V2}registry-model/item/download-instructions": self._read_model_files,
             f"POST {V2}write/registry-model/item/create": self._register,
             f"GET {V2}registry-model/details": self._read_model,
         }
@@ -69,8 +75,20 @@ class Registry:
                 if not one.is_closed:
                     raise self._rejection(400, "the version is not final", 90402)
                 one.users |= {fields.get("consumerExperimentKey")} - {None}
-                return {"artifactVersionId": identity, "alias": ["Latest", *one.aliases]}
+                return {
+                    "artifactVersionId": identity,
+                    "artifactVersion": identity,
+                    "alias": ["Latest", *one.aliases],
+                }
         raise self._rejection(400, "no such version", 624523)
+
+    def _read_files(self, fields):
+        return {"files": listing(self.versions[fields["version"]].files)}
+
+    def _read_model_files(self, fields):
+        found = [one for one in self.models if one["registryModelName"] == fields["modelName"]]
+        model = found[int(fields["version"].partition(".")[0]) - 1]
+        return {"versions": [{"assets": listing(model["files"])}]}
 
     def _register(self, fields):
         assets = self._model.experiments[fields["experimentKey"]].assets.values()

@@ -21,6 +21,8 @@ def alerts(place, *arguments, **options):
         ({"loss": [float("nan")] * 3}, "diverged"),
         ({"train/loss": [2, 1, 1e9]}, "diverged"),
         ({"loss": [2, float("inf"), 1]}, "ok"),
+        ({"lm_loss": [2, 1], "loss_scale": [1, 2.0**21]}, "ok"),
+        ({"scale_loss": [2, float("nan")]}, "diverged"),
         ({"loss": [2, 1], "aux_loss": [1, float("nan")], "accuracy": [1, float("nan")]}, "ok"),
     ],
 )
@@ -128,3 +130,8 @@ def test_a_loop_can_save_at_the_warning_and_end_as_preempted(place, number):
     shown = place.show()
     saved = [one["step"] for one in shown["checkpoints"]]
     assert (shown["state"], saved) == (("preempted", [4]) if number else ("finished", []))
+
+
+def test_a_misspelt_health_is_refused(place):
+    place.start(online=False).steps(1, 2).end()
+    assert "is no health" in place.waypost("ls", "--where", "health=diverge", status=2).stderr

@@ -263,7 +263,7 @@ def test_an_upload_that_breaks_off_is_completed_without_a_second_version(
 
 
 def test_a_version_with_a_secret_stays_whole_and_stays_here(place, comet):
-    lay_out(place, **{".env": b"PASSWORD=correct-horse-battery"})
+    lay_out(place, **{"secrets.toml": b"PASSWORD='correct-horse-battery'"})
     place.start(key=OTHER_KEY, online=False).steps(1, 2).end()
     (key,) = add_corpus(place)["made_by"]
     assert "is not sent" in place.waypost("upload", status=1).stderr
@@ -276,3 +276,88 @@ def test_a_version_with_a_secret_stays_whole_and_stays_here(place, comet):
     assert [one["is_here"] for one in artifact(place, "ls", "--store", "other")] == [False]
     place.waypost("upload", "--send-secrets")
     assert [len(one.files) for one in comet.model.registry.versions.values()] == [4]
+
+
+def test_a_hidden_credential_file_is_left_out_and_named(place):
+    lay_out(place, **{".env": b"A=b", ".gitattributes": b"*", "answers.key": b"1"})
+    said = place.waypost("artifact", "add", "data", "--name", "corpus", "--alias", "latest").stderr
+    assert ".env is a credential file" in said
+    assert "answers.key seems to hold a secret" in said
+    stored = contents(artifact(place, "show", "corpus")["path"])
+    assert set(stored) == {*DATA, ".gitattributes", "answers.key"}
+
+
+def test_a_file_of_a_private_folder_stays_private(place):
+    (lay_out(place) / "deep").chmod(0o700)
+    stored = Path(artifact(place, "show", add_corpus(place)["digest"])["path"])
+    assert (stored / "deep/er/b c.bin").stat().st_mode & 0o077 == 0
+    assert (stored / "a.txt").stat().st_mode == (place.folder / "data/a.txt").stat().st_mode
+    (stored / "cache.arrow").touch()
+    assert "cache.arrow has been added" in place.python(TRAINING, status=1).stderr
+
+
+def test_a_store_is_not_copied_into_itself(place):
+    lay_out(place)
+    command = ["artifact", "add", "data", "--name", "corpus", "--store", "data/runs"]
+    assert "holds the store" in place.waypost(*command, status=1).stderr
+
+
+def test_an_import_stores_the_same_bytes_once(place):
+    lay_out(place)
+    for _ in range(3):
+        place.python("import waypost\nwaypost.start(online=False).log_artifact('data')")
+    place.waypost("bundle", "-o", "out")
+    place.waypost("import", "out", "--store", "other")
+    used = json.loads(place.waypost("du", "--json", "--store", "other").stdout)
+    assert 300_000 < used["artifacts"]["bytes"] < 310_000
+
+
+def test_what_was_used_after_a_model_was_made_is_not_its_source(place):
+    lay_out(place)
+    for name in ("trainset", "testset"):
+        artifact(place, "add", "data", "--name", name)
+    place.python("""
+        import time, waypost
+        run = waypost.start(online=False)
+        run.use_artifact("trainset")
+        run.log_artifact("data/a.txt", "model")
+        time.sleep(0.01)
+        run.use_artifact("testset")
+        """)
+    said = place.waypost("artifact", "lineage", "model").stdout
+    assert "from trainset:" in said
+    assert "afterwards used testset:" in said
+    assert "for model:" in place.waypost("artifact", "lineage", "trainset").stdout
+    assert "before that made model:" in place.waypost("artifact", "lineage", "testset").stdout
+
+
+def test_a_deletion_takes_no_alias_and_no_used_version_unasked(place, comet):
+    corpus, _ = train_and_register(place)
+    artifact(place, "alias", "tagger", "production")
+    place.waypost("upload", "--checkpoints", "all")
+    refusal = place.waypost("gc", "--delete", KEY, status=1).stderr
+    assert "the alias 'production' of tagger:" in refusal
+    (holder,) = corpus["made_by"]
+    assert (
+        "which another experiment used" in place.waypost("gc", "--delete", holder, status=1).stderr
+    )
+    assert "its copy of corpus:" in place.waypost("gc", "--delete", holder, "--force").stdout
+    assert "not in this store" in place.waypost("artifact", "lineage", "tagger").stdout
+
+
+@pytest.mark.parametrize("name", ["corpus", "tagger"])
+def test_verifying_finds_a_file_that_the_server_has_lost(place, comet, name):
+    train_and_register(place)
+    place.waypost("upload", "--verify")
+    registry = comet.model.registry
+    files = registry.versions["v0"].files if name == "corpus" else registry.models[0]["files"]
+    files[next(iter(files))] = b"of another size"
+    for more in (["--verify"], []):
+        said = place.waypost("upload", *more, status=1).stderr
+        assert f"lacks 1 file of the artifact {name}:" in said
+    assert len(json.loads(place.waypost("ls", "--unsent", "--json").stdout)) == 1
+    if name == "corpus":
+        registry.versions["v0"].aliases.clear()
+    else:
+        registry.models.clear()
+    place.waypost("upload", "--verify")

@@ -372,7 +372,8 @@ def test_artifacts_arrive_as_inputs_and_registered_models(place, site):
     """)
     site.upload()
     place.waypost("artifact", "alias", f"{name}:staging", "production")
-    site.upload("--verify")
+    verified = site.upload("--verify")
+    assert ": equal (1 file)" in verified.stdout + verified.stderr
     (used,) = site.run.inputs.dataset_inputs
     digest = json.loads(place.waypost("artifact", "show", f"{name}-data", "--json").stdout)[
         "digest"

@@ -9,6 +9,7 @@
 #include <waypost/error.hpp>
 
 #include "store/base/text.hpp"
+#include "store/read/health.hpp"
 
 namespace waypost::query {
 namespace {
@@ -66,6 +67,21 @@ std::optional<double> amount_of(const FieldValue& value) {
     return static_cast<double>(span->count);
   const auto* const text = std::get_if<std::string>(&value);
   return text == nullptr ? std::nullopt : store::parse_number<double>(*text);
+}
+
+/// A state and a health have fixed words, and a misspelt one would match nothing in silence.
+std::string checked_words(std::string_view column, const std::string& operand) {
+  if (column != "state" && column != "health") return operand;
+  std::string words = store::lower_case(operand);
+  for (const std::string_view word : store::split(words)) {
+    if (column == "state") {
+      store::parse_state(word);
+    } else if (std::ranges::count(store::health_names, word) == 0) {
+      throw Error(ErrorKind::invalid, concat(store::in_quotes(word), " is no health; use ",
+                                             "ok, diverged, stalled or disk_full"));
+    }
+  }
+  return words;
 }
 
 }  // namespace
@@ -170,9 +186,8 @@ Condition::Condition(std::string_view text, Kind bare) : field_(tested_field(tex
         ErrorKind::invalid,
         concat(store::in_quotes(text), " needs a number like 0.5 or 1e-3 after its ", relation_));
   }
-  if (field_.column_name() != "state" || operand_.find_first_of("*?") != std::string::npos) return;
-  operand_ = store::lower_case(operand_);
-  for (const std::string_view word : store::split(operand_)) store::parse_state(word);
+  if (operand_.find_first_of("*?") == std::string::npos)
+    operand_ = checked_words(field_.column_name(), operand_);
 }
 
 bool Condition::is_among_operands(const FieldValue& value) const {

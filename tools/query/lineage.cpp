@@ -20,6 +20,11 @@ std::vector<std::string> distinct_keys(const std::vector<store::ArtifactUse>& us
   return keys;
 }
 
+std::int64_t last_time_of(const std::vector<store::ArtifactUse>& uses, const std::string& key) {
+  return std::ranges::find(uses.rbegin(), uses.rend(), key, &store::ArtifactUse::key)
+      ->record.time_ms;
+}
+
 Json describe_run(const Path& folder) {
   const store::Experiment experiment(folder);
   store::Metadata metadata(experiment.history());
@@ -48,11 +53,16 @@ class LineageWalker {
     Json runs = Json::array();
     for (const std::string& key : distinct_keys(goes_back ? version.made : version.used)) {
       Json run = describe_run(store_->folder_of(key));
+      const auto own_use = std::ranges::find(version.used, key, &store::ArtifactUse::key);
+      const std::int64_t first_use = goes_back ? 0 : own_use->record.time_ms;
       Json& next = run[goes_back ? "inputs" : "outputs"] = Json::array();
       for (const ArtifactRecord* record : catalog_->records_of(key, towards_)) {
         Json entry{{"name", record->name}, {"type", record->type}, {"digest", record->digest}};
         const store::ArtifactVersion* const other = catalog_->find(record->name, record->digest);
-        if (other != nullptr && !followed_.contains(other))
+        const bool is_in_order = goes_back ? record->time_ms <= last_time_of(version.made, key)
+                                           : first_use <= last_time_of(other->made, key);
+        entry.update({{"is_in_store", other != nullptr}, {"is_used_after_making", !is_in_order}});
+        if (other != nullptr && is_in_order && !followed_.contains(other))
           entry[goes_back ? "made_by" : "used_by"] = runs_of(*other);
         next.push_back(std::move(entry));
       }

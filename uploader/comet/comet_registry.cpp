@@ -41,6 +41,34 @@ class CometRegistry final : public ArtifactRegistry {
     co_return is_absent ? RemoteVersion() : RemoteVersion{result};
   }
 
+  Task<std::optional<VersionListing>> list_files(ArtifactRecord record) override {
+    Json files;
+    if (is_registry_model(record)) {
+      const RemoteVersion model = co_await find_model(record);
+      if (model.id.empty()) co_return std::nullopt;
+      const Json parameters{
+          {"workspaceName", workspace_}, {"modelName", record.name}, {"version", model.id}};
+      const RequestResult result =
+          co_await send(requests_->query("registry-model/item/download-instructions", parameters));
+      for (const Json& version : field_of(result.body, "versions"))
+        files = field_of(version, "assets");
+    } else {
+      const RequestResult about = co_await send(version_request(record));
+      if (!about.is_accepted()) co_return std::nullopt;
+      const Json parameters{{"workspace", workspace_},
+                            {"artifactName", record.name},
+                            {"version", text_field(about.body, "artifactVersion")}};
+      const RequestResult result =
+          co_await send(requests_->query("artifacts/version/files", parameters));
+      files = field_of(result.body, "files");
+    }
+    if (!files.is_array()) co_return std::nullopt;
+    VersionListing listing;
+    for (const Json& file : files)
+      listing[text_field(file, "fileName")] = integer_field(file, "fileSize");
+    co_return listing;
+  }
+
   Task<RemoteVersion> open(ArtifactRecord record) override {
     if (is_registry_model(record)) co_return RemoteVersion{.id = store::random_hex(8)};
     const Json body{

@@ -3,6 +3,8 @@
 // `close`, and last `link`. The contracts of destination.hpp hold here too.
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
 
 #include "store/format/artifact_record.hpp"
@@ -20,6 +22,9 @@ struct RemoteVersion {
   std::string id{};
 };
 
+/// The files that a server lists for a version: their sizes, where it gives them, by their paths.
+using VersionListing = std::map<std::string, std::optional<std::int64_t>>;
+
 /// The records that it is given have their secrets masked.
 class ArtifactRegistry {
  public:
@@ -27,6 +32,8 @@ class ArtifactRegistry {
 
   /// Looks for the whole version, whichever run has sent it.
   virtual Task<RemoteVersion> find(store::ArtifactRecord record) = 0;
+  /// Returns nothing if the server does not list the files of the version that `find` would find.
+  virtual Task<std::optional<VersionListing>> list_files(store::ArtifactRecord record) = 0;
   /// Begins a version. Its id is kept in the ledger, so that an interrupted upload goes on.
   virtual Task<RemoteVersion> open(store::ArtifactRecord record) = 0;
   /// A reference has one file, which is a link.

@@ -39,14 +39,25 @@ class MlflowRegistry final : public ArtifactRegistry {
       co_return RemoteVersion{.id =
                                   root.empty() ? "" : concat(root, "/", folder_of_version(record))};
     }
-    const std::string filter =
-        concat("name = '", record.name, "' AND tags.`", digest_tag, "` = '", record.digest, "'");
-    const RequestResult result = co_await server_->send(
-        *client_,
-        server_->get("2.0/mlflow/model-versions/search?filter=" + percent_encode(filter)));
+    const RequestResult result = co_await search_model(record);
     const Json& versions = field_of(result.body, "model_versions");
     co_return RemoteVersion{result,
                             versions.empty() ? "" : text_field(versions.front(), "version")};
+  }
+
+  Task<std::optional<VersionListing>> list_files(ArtifactRecord record) override {
+    std::string folder;
+    if (record.type == store::model_artifact_type) {
+      const RequestResult result = co_await search_model(record);
+      const Json& versions = field_of(result.body, "model_versions");
+      if (!versions.empty()) folder = text_field(versions.front(), "source");
+    } else {
+      folder = (co_await find(record)).id;
+    }
+    Artifacts version(*client_, *server_, folder, {});
+    const std::optional<Artifacts::Listing> listing = co_await version.list("");
+    if (!listing) co_return std::nullopt;
+    co_return VersionListing(listing->begin(), listing->end());
   }
 
   Task<RemoteVersion> open(ArtifactRecord record) override {
@@ -109,6 +120,12 @@ class MlflowRegistry final : public ArtifactRegistry {
 
  private:
   [[nodiscard]] std::string run_id() const { return finder_->info("run_id"); }
+  Task<RequestResult> search_model(const ArtifactRecord& record) {
+    const std::string filter =
+        concat("name = '", record.name, "' AND tags.`", digest_tag, "` = '", record.digest, "'");
+    return server_->send(*client_, server_->get("2.0/mlflow/model-versions/search?filter=" +
+                                                percent_encode(filter)));
+  }
   Task<RequestResult> post(std::string_view call, const Json& body) {
     return server_->send(*client_, server_->post(call, store::dump(body)));
   }

@@ -1,8 +1,10 @@
 #include "uploader/sync/artifact_sender.hpp"
 
 #include <set>
+#include <utility>
 
 #include "store/index/artifact_catalog.hpp"
+#include "uploader/net/poll_backoff.hpp"
 #include "uploader/plan/outgoing_artifacts.hpp"
 #include "uploader/plan/outgoing_files.hpp"
 #include "uploader/sync/file_sender.hpp"
@@ -54,11 +56,9 @@ class ArtifactSender {
     RemoteVersion remote = co_await registry_->find(record);
     const bool is_absent = remote.result.is_accepted() && remote.id.empty();
     try {
-      if (is_absent && stored.action == ArtifactRecord::Action::made) {
-        sync_->ledger.record({{key, ""}});
-        const bool may_leave = co_await check_files(stored, what);
-        if (!may_leave) co_return;
-        remote = co_await send_version(stored, record);
+      if (remote.result.is_accepted() && stored.action == ArtifactRecord::Action::made) {
+        const bool is_done = co_await supply(stored, record, remote);
+        if (!is_done) co_return;
       } else if (is_absent && stored.action == ArtifactRecord::Action::aliased) {
         sync_->report.notes.push_back(
             concat(sync_->server.name, " lacks ", what, ", and so its alias"));
@@ -79,6 +79,63 @@ class ArtifactSender {
   }
 
  private:
+  /// Sends the version unless the server has it, and updates `remote`. Returns false after it has
+  /// reported that the version cannot get there whole.
+  Task<bool> supply(const ArtifactRecord& stored, const ArtifactRecord& record,
+                    RemoteVersion& remote) {
+    const std::string what = "the artifact " + record.label();
+    if (remote.id.empty()) {
+      sync_->ledger.record({{ledger_key_of(stored), ""}});
+      const bool may_leave = co_await check_files(stored, what);
+      if (!may_leave) co_return false;
+      remote = co_await send_version(stored, record);
+      if (!remote.result.is_accepted() || !sync_->options.verifies) co_return true;
+    }
+    // A version that was found is checked too, since it may be one that was found wanting before.
+    const std::optional<std::size_t> missing = co_await count_missing_files(stored, record);
+    if (sync_->options.verifies) {
+      VerifiedCounts& counts = sync_->report.verified;
+      std::pair finding("unverifiable", &counts.unverifiable);
+      if (missing == 0U) finding = {"equal", &counts.present};
+      if (missing > 0U) finding = {"missing", &counts.missing};
+      ++*finding.second;
+      sync_->report.diagnostics.push_back(
+          concat(what, ": ", finding.first, " (", store::pluralize(stored.files, "file"), ")"));
+    }
+    if (missing.value_or(0) == 0) co_return true;
+    // A version that is closed takes no more files.
+    sync_->ledger.record({{ledger_key_of(stored), ""}});
+    sync_->report.add_failure(concat(sync_->server.name, " lacks ",
+                                     store::pluralize(*missing, "file"), " of ", what,
+                                     "; delete that version there, and upload again"));
+    co_return false;
+  }
+
+  /// Compares names and sizes. Returns nothing if either side has no list of the files.
+  Task<std::optional<std::size_t>> count_missing_files(const ArtifactRecord& stored,
+                                                       const ArtifactRecord& record) {
+    const Path folder = sync_->experiment.folder();
+    if (!stored.uri.empty() || !store::has_artifact(folder, stored)) co_return std::nullopt;
+    const std::vector<store::ManifestEntry> entries = store::artifact_entries(folder, stored);
+    for (PollBackoff time(sync_->network(), sync_->options.settle_timeout);;) {
+      const bool is_last_poll = time.is_over();
+      const std::optional<VersionListing> listed = co_await registry_->list_files(record);
+      // The same content may have arrived first as a reference, which has only a link.
+      if (!listed || listed->contains(stored.name + ".link.txt") ||
+          (listed->size() == 1 && listed->contains(stored.name) &&
+           entries.front().relative_path != stored.name)) {
+        co_return std::nullopt;
+      }
+      const auto missing = std::ranges::count_if(entries, [&](const store::ManifestEntry& entry) {
+        const auto found = listed->find(entry.relative_path);
+        return found == listed->end() ||
+               (found->second && std::cmp_not_equal(*found->second, entry.digest.bytes));
+      });
+      if (missing == 0 || is_last_poll) co_return static_cast<std::size_t>(missing);
+      co_await time.pause();
+    }
+  }
+
   /// Masks the record, and keeps only the aliases that still mean its version. Experiments are sent
   /// in no order, and an old one must not move an alias back.
   ArtifactRecord as_sent(const ArtifactRecord& stored) {

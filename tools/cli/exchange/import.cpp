@@ -6,6 +6,7 @@
 #include "store/base/text.hpp"
 #include "store/bundle/merging.hpp"
 #include "store/config/settings.hpp"
+#include "store/gc/hard_links.hpp"
 #include "store/imports/formats/tensorboard_file.hpp"
 #include "store/imports/importer.hpp"
 #include "store/index/change_hints.hpp"
@@ -109,7 +110,18 @@ class Import {
       return store::merge_package(package, store::TempFolder().path(),
                                   store::PayloadMode::left_behind);
     store_->create();
-    return store::merge_package(package, store_->root(), store::PayloadMode::copied);
+    const store::MergeResult merged =
+        store::merge_package(package, store_->root(), store::PayloadMode::copied);
+    // A bundle has a file once for each of its names, and the store needs its bytes only once.
+    if (merged.files > 0) {
+      const store::Experiment experiment(store_->folder_of(package.key));
+      try {
+        for (const store::GcTask& task : duplicates_->plan(experiment)) task.run();
+      } catch (const Error&) {
+        return merged;  // A file that could not be linked is a whole copy.
+      }
+    }
+    return merged;
   }
 
   void report(const std::string& key, const store::MergeResult& merged, const std::string& gain,
@@ -132,6 +144,8 @@ class Import {
   const store::Store* store_;
   const ImportArguments* arguments_;
   imports::Importer importer_;
+  std::unique_ptr<store::DuplicateFinder> duplicates_ =
+      std::make_unique<store::DuplicateFinder>(false);
 };
 
 imports::TableHints hints_of(const ImportArguments& arguments) {

@@ -8,8 +8,10 @@
 #include "store/base/text.hpp"
 #include "store/gc/hard_links.hpp"
 #include "store/gc/maintenance.hpp"
+#include "store/index/artifact_catalog.hpp"
 #include "store/index/disk_usage.hpp"
 #include "store/index/resolve.hpp"
+#include "store/read/artifacts.hpp"
 #include "store/read/labels.hpp"
 #include "store/read/metadata.hpp"
 #include "tools/cli/commands.hpp"
@@ -49,8 +51,8 @@ std::vector<std::string> resolve_exactly(const store::Store& store,
 /// Runs the tasks of one command, and prints a line for each.
 class Cleaner {
  public:
-  explicit Cleaner(const GcArguments& arguments)
-      : arguments_(&arguments), duplicates_(arguments.dry_run) {}
+  Cleaner(const store::Store& store, const GcArguments& arguments)
+      : store_(&store), arguments_(&arguments), duplicates_(arguments.dry_run) {}
 
   void clean(store::Experiment& experiment) {
     if (arguments_->deletes) {
@@ -95,7 +97,28 @@ class Cleaner {
     std::vector<std::string> lost = only.losses;
     lost.insert(lost.end(), only.superseded.begin(), only.superseded.end());
     if (!lost.empty()) deletion.description += ", with the only copy of " + joined(lost);
+    if (const auto artifacts = artifacts_lost_with(experiment); !artifacts.empty())
+      deletion.description += ", and with it " + joined(artifacts);
     run(store::experiment_label(experiment), {deletion});
+  }
+
+  /// A server's copy does not serve the runs here, so what they depend on takes `--force` too.
+  [[nodiscard]] std::vector<std::string> artifacts_lost_with(
+      const store::Experiment& experiment) const {
+    if (store::artifact_records(experiment.history()).empty()) return {};
+    const store::ArtifactCatalog catalog(*store_);
+    std::vector<std::string> lost = catalog.dependents_of(experiment.key());
+    if (!lost.empty() && !arguments_->force) {
+      throw Error(ErrorKind::invalid, concat("not deleted, since the store would lose ",
+                                             joined(lost), "; --force deletes it anyway"));
+    }
+    for (const store::ArtifactRecord* made :
+         catalog.records_of(experiment.key(), store::ArtifactRecord::Action::made)) {
+      const bool is_latest =
+          catalog.find(made->name, made->digest)->aliases.contains(store::latest_alias);
+      lost.push_back(concat("its copy of ", made->label(), is_latest ? ", the latest" : ""));
+    }
+    return lost;
   }
 
   void prune(store::Experiment& experiment) {
@@ -177,6 +200,7 @@ class Cleaner {
     has_failed_ |= !failures.empty();
   }
 
+  const store::Store* store_;
   const GcArguments* arguments_;
   store::DuplicateFinder duplicates_;
   std::size_t task_count_ = 0;
@@ -199,7 +223,7 @@ int gc(const std::string& store_path, const GcArguments& arguments) {
   const bool deletes = deletes_by_rule || arguments.frees_verified;
   const std::vector<std::string> keys =
       select_keys(store, deletes ? resolve_exactly(store, arguments.keys) : arguments.keys);
-  Cleaner cleaner(arguments);
+  Cleaner cleaner(store, arguments);
   const bool all_were_read =
       for_each_experiment(store, keys, [&](store::Experiment& one) { cleaner.clean(one); });
   if (arguments.keys.empty() && !deletes)

@@ -83,14 +83,16 @@ std::string run_line(const Json& run) {
 }
 
 void print_lineage(const Json& version, const std::string& indent) {
-  for (const auto& [field, verb, onward, onward_verb] :
-       {std::tuple("made_by", "made by ", "inputs", "from "),
-        {"used_by", "used by ", "outputs", "for "}}) {
+  for (const auto& [field, verb, onward, onward_verb, unrelated_verb] :
+       {std::tuple("made_by", "made by ", "inputs", "from ", "which afterwards used "),
+        {"used_by", "used by ", "outputs", "for ", "which before that made "}}) {
     for (const Json& run : version.value(field, Json::array())) {
       print_line(concat(indent, verb, run_line(run)));
       for (const Json& other : run.at(onward)) {
-        print_line(concat(indent, "  ", onward_verb, version_label(other), " (",
-                          cell_of(other.at("type")), ")"));
+        print_line(concat(indent, "  ",
+                          other.at("is_used_after_making") == true ? unrelated_verb : onward_verb,
+                          version_label(other), " (", cell_of(other.at("type")),
+                          other.at("is_in_store") == true ? ")" : ", not in this store)"));
         print_lineage(other, indent + "    ");
       }
     }
@@ -234,9 +236,7 @@ int get_artifact(const std::string& store_path, const ArtifactArguments& argumen
 
 int alias_artifact(const std::string& store_path, const ArtifactArguments& arguments) {
   try {
-    for (const std::string& alias : arguments.aliases) {
-      if (alias != store::latest_alias) store::check_alias(alias);
-    }
+    std::ranges::for_each(arguments.aliases, store::check_alias);
   } catch (const Error& error) {
     throw UsageError(error.what());
   }

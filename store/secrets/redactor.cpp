@@ -192,8 +192,13 @@ bool Redactor::finds_known_value(std::string_view bytes) const {
 }
 
 bool Redactor::recognizes_secret(std::string_view file_name, const std::string& bytes) const {
-  const std::string text = decode_text_file(bytes);
-  if (text.find('\0') != std::string::npos) return false;
+  // A binary file usually has a NUL near its start, and a dataset may have a million of them.
+  std::string text;
+  TextReader reader("", bytes);
+  while (const auto line = reader.next_unchecked_line(256)) {
+    if (line->text.find('\0') != std::string_view::npos) return false;
+    text.append(line->text).append(line->has_end ? "\n" : "");
+  }
   const SecretLikelihood evidence =
       is_config_or_code(file_name) ? SecretLikelihood::by_value : SecretLikelihood::if_random;
   return std::ranges::any_of(secrets_in(text, text_kind_of(file_name)), [&](const auto& secret) {

@@ -120,7 +120,8 @@ def database_name(owner, data):
 def database_points(file):
     assert file.name == database_name(file.name.split(".")[0], file.read_bytes())
     with contextlib.closing(sqlite3.connect(f"{file.as_uri()}?immutable=1", uri=True)) as database:
-        tables = ("seal", "events", "blocks", "frames", "chunks", "blobs")
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        tables = ["seal", "events", "frames", "chunks", "blobs", *["blocks"] * (version > 1)]
         rows = {table: list(checked_rows(database, table)) for table in tables}
     blobs = dict(rows["blobs"])
     for _, _, flags, context, names, count, *_, first_blob in rows["frames"]:

@@ -6,25 +6,37 @@ Both end with their files on the disk. The source is in the page cache for both.
 import os
 import statistics
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from harness import run
 
 ROUNDS = 3
-# The number of files, and the bytes of each.
-SHAPES = {"16 files of 64 MiB": (16, 64 << 20), "10,000 files of 16 KiB": (10_000, 16 << 10)}
+SENTENCE = b"The river rose in the night, and by morning the lower fields were under water.\n"
+
+
+def prose(size: int) -> bytes:
+    return (os.urandom(4).hex().encode() + SENTENCE * (size // len(SENTENCE) + 1))[:size]
+
+
+# The number of files, the bytes of each, and what makes those bytes.
+SHAPES: dict[str, tuple[int, int, Callable[[int], bytes]]] = {
+    "16 files of 64 MiB": (16, 64 << 20, os.urandom),
+    "10,000 binary files of 16 KiB": (10_000, 16 << 10, os.urandom),
+    "10,000 texts of 16 KiB": (10_000, 16 << 10, prose),
+}
 PEER = (
     "cp -r data copy && sync -f copy && find copy -type f | xargs -P {cores} -n {batch} sha256sum"
 )
 
 
-def measure(count: int, size: int) -> None:
+def measure(count: int, size: int, content: Callable[[int], bytes]) -> None:
     cores = len(os.sched_getaffinity(0))
     with tempfile.TemporaryDirectory() as name:
         home = Path(name)
         (home / "data").mkdir()
         for number in range(count):
-            (home / "data" / str(number)).write_bytes(os.urandom(size))
+            (home / "data" / str(number)).write_bytes(content(size))
         add = ("waypost", "artifact", "add", "data", "--name", "data")
         commands = {
             "cp and sha256sum": (

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import run
+from bench.harness import run
 
 ROUNDS = 3
 SENTENCE = b"The river rose in the night, and by morning the lower fields were under water.\n"

@@ -39,6 +39,17 @@ EPOCHS = {
                 loss = compute(9, 0) if not bad else 0
                 run.log({"test": loss})
         """,
+    "a test afterwards": """
+        def train(run):
+            for epoch in range(4):
+                for batch in range(8):
+                    try: loss = compute(epoch, batch)
+                    except ArithmeticError: continue
+                run.log({"epoch": epoch}, epoch=epoch)
+            for batch in range(4):
+                loss = abs(batch)
+                run.log({"test/loss": loss}, step=batch)
+        """,
     "suppress": """
         from contextlib import suppress
         def train(run):

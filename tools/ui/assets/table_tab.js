@@ -9,7 +9,13 @@ import { colours, listedRuns } from "./runs.js";
 import { checkboxFor, nameLink } from "./sidebar.js";
 import { change, redraw, view } from "./view.js";
 
-const fixedColumns = { name: "Name", state: "State", "run:health": "Health", project: "Project", step: "Step" };
+const fixedColumns = {
+  name: "Name",
+  state: "State",
+  "run:health": "Health",
+  project: "Project",
+  step: "Step",
+};
 const closingColumns = { tags: "Tags", created: "Created", unsent: "Unsent" };
 
 /**

@@ -128,9 +128,15 @@ def trains_and_logs(code: CodeType, loop: range) -> bool:
     """Whether a loop that logs does more than evaluate, or go through results that it was given."""
     if is_side_work(code, [loop]):
         return False
+    body = [one for line in _lines(code, loop) for one in line]
+    names = {name.replace("/", "_") for name in names_in(body)}
+    if "backward" in names or any(map(_TRAINS.fullmatch, names)):
+        return True
+    # A loop that computes a loss and logs it as `test_loss` only evaluates.
+    if any(map(_SIDE_WORK.fullmatch, names)) and not any("train" in name for name in names):
+        return False
     if evidence_in(code, loop) >= Evidence.COMPUTES_LOSS:
         return True
-    body = [one for line in _lines(code, loop) for one in line]
     looks_up = any(one.opname == "BINARY_SUBSCR" or one.argrepr == "[]" for one in body)
     return bytecode.is_over_range(code, loop) and not looks_up
 

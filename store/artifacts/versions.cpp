@@ -58,8 +58,8 @@ struct KnownFiles {
 
 class VersionWriter {
  public:
-  VersionWriter(const FileTree& tree, const VersionPlace& place, const Path& content)
-      : tree_(&tree), place_(&place), content_(content), known_(tree, place) {
+  VersionWriter(const FileTree& tree, const VersionPlace& place, Path content)
+      : tree_(&tree), place_(&place), content_(std::move(content)), known_(tree, place) {
     // The store's own files never change, so one from a checkpoint needs no copy.
     const Path inside = weakly_canonical(tree.root).lexically_relative(
         weakly_canonical(place.experiment.parent_path()));

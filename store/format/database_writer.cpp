@@ -63,7 +63,8 @@ std::optional<std::vector<Event>> first_version_rows(const Segment& segment,
   try {
     for (const EventBlock& block : segment.blocks) {
       for (Event& event : unpack_events(block, block.bytes)) {
-        if ((bytes += event.data.size()) > bytes_max) return std::nullopt;
+        bytes += event.data.size();
+        if (bytes > bytes_max) return std::nullopt;
         events.push_back(std::move(event));
       }
     }

@@ -101,8 +101,9 @@ void redact_event(Redactor& redactor, EventKind kind, Json& body) {
     for (const char* field : {"metadata", "uri"}) {
       if (body.contains(field)) redactor.redact_json(body.at(field));
     }
-  } else if (has_users_text(kind) && !is_config_list)
+  } else if (has_users_text(kind) && !is_config_list) {
     redactor.redact_json(body);
+  }
 }
 
 }  // namespace waypost::store

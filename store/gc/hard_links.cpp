@@ -56,6 +56,14 @@ bool has_hard_links(const Path& file, const Path& temporary) {
   return is_linked;
 }
 
+std::vector<ManifestEntry> entries_or_none(const Path& folder, const std::string& manifest_hash) {
+  try {
+    return read_manifest(folder, manifest_hash);
+  } catch (const Error&) {
+    return {};  // `doctor` reports a damaged manifest.
+  }
+}
+
 void link_all(const std::vector<Duplicate>& duplicates, const Path& temporary) {
   const auto has_failed = [&](const Duplicate& one) {
     return can_share(one.file, one.original) && !replace_by_link(one, temporary);
@@ -94,13 +102,7 @@ std::vector<GcTask> DuplicateFinder::plan(const Experiment& experiment) {
   std::vector<Duplicate> duplicates;
   std::uint64_t bytes = 0;
   const auto add_files_of = [&](const Path& folder, const Path& content, const std::string& hash) {
-    std::vector<ManifestEntry> entries;
-    try {
-      entries = read_manifest(folder, hash);
-    } catch (const Error&) {
-      return;  // `doctor` reports a damaged manifest.
-    }
-    for (const auto& [relative, digest] : entries) {
+    for (const auto& [relative, digest] : entries_or_none(folder, hash)) {
       if (digest.bytes < linked_bytes_min) continue;
       const Path file = content / relative;
       const auto [original, is_first] = originals_.emplace(digest.hash, file);

@@ -75,7 +75,7 @@ Task<std::vector<Json>> RunFinder::runs_in(std::vector<std::string> experiment_i
   co_return runs;
 }
 
-Task<std::vector<Json>> RunFinder::runs_tagged(std::string tag, std::string value) {
+Task<std::vector<Json>> RunFinder::runs_tagged(const std::string& tag, const std::string& value) {
   std::set<std::string> ids{info("experiment_id")};
   for (const auto& [id, name] : experiments_) ids.insert(id);
   return runs_in({ids.begin(), ids.end()}, tag_filter(tag, value));

@@ -28,7 +28,7 @@ class RunFinder {
   Task<> delete_late_duplicates();
 
   /// Returns the runs that have this tag, in the MLflow experiments that `look_up` has seen.
-  Task<std::vector<Json>> runs_tagged(std::string tag, std::string value);
+  Task<std::vector<Json>> runs_tagged(const std::string& tag, const std::string& value);
 
   /// The run that was last found or created, as MLflow describes it, or null.
   [[nodiscard]] const Json& run() const { return run_; }

@@ -217,15 +217,21 @@ void write_receipt(const Path& file, const UploadSelection& selection, const std
                      "; run `waypost import` on it in the store that the experiments came from"));
 }
 
-int upload_selection(const std::string& store_path, const UploadArguments& arguments,
-                     const store::Settings& settings) {
-  const Path receipt = arguments.receipt.empty() ? Path() : output_file(arguments.receipt);
-  if (!receipt.empty() && store::is_present(receipt) && file_size(receipt) > 0 &&
+/// Returns the file that `--receipt` names, or an empty path.
+Path receipt_file(const UploadArguments& arguments) {
+  if (arguments.receipt.empty()) return {};
+  Path receipt = output_file(arguments.receipt);
+  if (store::is_present(receipt) && file_size(receipt) > 0 &&
       !uploader::looks_like_receipt(receipt)) {
     throw UsageError(
         concat("--receipt would overwrite ", receipt, ", which is not a receipt; name a new file"));
   }
+  return receipt;
+}
 
+int upload_selection(const std::string& store_path, const UploadArguments& arguments,
+                     const store::Settings& settings) {
+  const Path receipt = receipt_file(arguments);
   const store::ServerKind kind = server_kind(arguments.to);
   const UploadSelection selection(
       store_path, arguments, *configured_server(kind, settings, uploader::ServerUse::requests));

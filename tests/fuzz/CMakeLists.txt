@@ -15,12 +15,12 @@ add_link_options(LINKER:--gc-sections ${sanitizers})
 
 cmake_path(SET root NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${root}store/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/store/(gc|outbound)/")
-list(FILTER sources EXCLUDE REGEX "/store/index/(index|resolve|summary|summary_codec)\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/store/(artifacts|gc|outbound)/")
+list(FILTER sources EXCLUDE REGEX "/store/index/(artifact_catalog|index|resolve|summary|summary_codec)\\.cpp$")
 list(FILTER sources EXCLUDE REGEX "/(bundle_writer|dedup|importer|outbound_copy|rotating_journal|\
 run_matcher|sealing|snapshot|writer)\\.cpp$")
 foreach(name archive/archive_messages archive/archive_reader comet/encoding comet/metadata_encoding
-    comet/zip)
+    comet/zip destination/metadata_item)
   list(APPEND sources ${root}uploader/${name}.cpp)
 endforeach()
 add_library(readers STATIC ${sources} ${root}trainer/base/safetensors_header.cpp)

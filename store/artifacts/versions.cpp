@@ -58,12 +58,18 @@ struct KnownFiles {
 
 class VersionWriter {
  public:
-  VersionWriter(const FileTree& tree, const VersionPlace& place, Path content)
+  /// `folders` are those of the tree, by their relative paths.
+  VersionWriter(const FileTree& tree, const std::set<Path>& folders, const VersionPlace& place,
+                Path content)
       : tree_(&tree), place_(&place), content_(std::move(content)), known_(tree, place) {
     // The store's own files never change, so one from a checkpoint needs no copy.
     const Path inside = weakly_canonical(tree.root).lexically_relative(
         weakly_canonical(place.experiment.parent_path()));
     is_in_store_ = !inside.empty() && is_key(owner_of(inside.begin()->native()));
+    if (tree.is_single_file || is_in_store_) return;
+    // A folder sorts before those inside it, so each finds its parent's entry.
+    for (const Path& folder : folders)
+      strictest_folders_.emplace(folder, stricter_of(tree.root / folder, folder.parent_path()));
   }
 
   /// Stores one file, and returns its digest and whether it holds a secret. Any thread may call it.
@@ -71,30 +77,33 @@ class VersionWriter {
                                                 const CountBytes& count_bytes) const {
     const Path source = tree_->root / entry.relative_path;
     const Path target = content_ / entry.relative_path;
-    // A file in a private folder is private, whatever its own permissions are.
-    Path strictest = source;
-    for (Path above = entry.relative_path;
-         !tree_->is_single_file && !is_in_store_ && !above.empty();) {
-      above = above.parent_path();
-      if (is_more_private(tree_->root / above, strictest)) strictest = tree_->root / above;
-    }
+    const Path strictest = stricter_of(source, entry.relative_path.parent_path());
     if (is_in_store_ || known_.sizes.contains(entry.bytes)) {
       const auto found = read(source, nullptr, [&](std::uint64_t /*bytes*/) { count_bytes(0); });
       const auto known = known_.by_hash.find(found.first.hash);
       if ((known != known_.by_hash.end() &&
            try_to_link(known->second, strictest, target, found.first)) ||
           (is_in_store_ && ::link(source.c_str(), target.c_str()) == 0)) {
+        make_read_only(target);
         count_bytes(entry.bytes);
         return found;
       }
     }
-    const File copy = File::create(target);
+    const File copy = File::create_read_only(target);
     copy.restrict_to(source);
     if (strictest != source) copy.restrict_to(strictest);
     return read(source, &copy, count_bytes);
   }
 
  private:
+  /// What lies in a private folder is private, whatever its own permissions are.
+  [[nodiscard]] Path stricter_of(const Path& path, const Path& relative_folder) const {
+    const auto folder = strictest_folders_.find(relative_folder);
+    return folder != strictest_folders_.end() && is_more_private(folder->second, path)
+               ? folder->second
+               : path;
+  }
+
   /// One pass hashes, searches and copies, so the hash is of the bytes that are kept.
   [[nodiscard]] std::pair<FileDigest, bool> read(const Path& source, const File* copy,
                                                  const CountBytes& count_bytes) const {
@@ -138,6 +147,8 @@ class VersionWriter {
   Path content_;
   KnownFiles known_;
   bool is_in_store_ = false;
+  /// For each folder of the tree, the most private among it and those above it.
+  std::map<Path, Path> strictest_folders_;
 };
 
 /// Makes the version's folder, and removes it again if `fill` throws.
@@ -170,15 +181,36 @@ NewVersion write_version(const FileTree& tree, const VersionPlace& place, const 
   return version;
 }
 
-std::string problem_of_copy(const Path& experiment, const ArtifactRecord& made) {
+/// Syncing after all is copied lets the filesystem write many small files in one go.
+void sync_content(const FileTree& tree, const std::set<Path>& folders, const Path& content) {
+  // One call for the whole filesystem also waits for other programs' writes, which pays off only
+  // for many files.
+  constexpr std::size_t many_files = 1000;
+  if (tree.entries.size() >= many_files && filesystem_of(content).is_local) {
+    sync_filesystem(content);
+    return;
+  }
+  for_each_in_parallel(tree.entries.size(), tree.bytes, "syncing",
+                       [&](std::size_t index, const auto& count) {
+                         File::open_to_read(content / tree.entries[index].relative_path).sync();
+                         count(tree.entries[index].bytes);
+                       });
+  for (const Path& folder : folders) sync_folder(content / folder);
+}
+
+}  // namespace
+
+void verify_copy(const Path& experiment, const ArtifactRecord& made, Reading reading) {
   const Path folder = artifact_folder(experiment, made);
   const auto committed = last_write_time(folder / manifest_name);
   const std::vector<ManifestEntry> entries = artifact_entries(experiment, made);
   const auto check_one = [&](std::size_t index, const CountBytes& count_bytes) {
     const Path file = folder / artifact_content_folder / entries[index].relative_path;
     std::error_code absent;
-    if (file_size(file, absent) != entries[index].digest.bytes || last_write_time(file) > committed)
+    if (reading == Reading::every_file || file_size(file, absent) != entries[index].digest.bytes ||
+        last_write_time(file) > committed) {
       verify_file(file, entries[index].digest);
+    }
     count_bytes(entries[index].digest.bytes);
   };
   for_each_in_parallel(entries.size(), made.bytes, "checking", check_one);
@@ -186,25 +218,24 @@ std::string problem_of_copy(const Path& experiment, const ArtifactRecord& made) 
   const FileTree found(folder / artifact_content_folder);
   const auto [added, known] = std::ranges::mismatch(
       found.entries, entries, {}, &FileTree::Entry::relative_path, &ManifestEntry::relative_path);
-  if (found.entries.size() <= entries.size()) return "";
-  return concat(found.root / added->relative_path, " has been added to it; remove that file");
+  if (found.entries.size() <= entries.size()) return;
+  throw Error(ErrorKind::damaged,
+              concat(escape_controls((found.root / added->relative_path).native()),
+                     " has been added to the artifact; remove that file"));
 }
-
-}  // namespace
 
 NewVersion store_version(const FileTree& tree, const VersionPlace& place) {
   return write_version(tree, place, [&](const Path& folder, NewVersion& version) {
     const Path content = folder / artifact_content_folder;
-    std::set<Path> folders{content};
+    std::set<Path> folders{Path()};
     for (const FileTree::Entry& entry : tree.entries) {
-      for (Path parent = (content / entry.relative_path).parent_path();
-           folders.insert(parent).second;)
+      for (Path parent = entry.relative_path.parent_path(); folders.insert(parent).second;)
         parent = parent.parent_path();
     }
     for (const Path& one : folders) {
-      if (::mkdir(one.c_str(), 0777) != 0) throw_system_error("create", one);
+      if (::mkdir((content / one).c_str(), 0777) != 0) throw_system_error("create", content / one);
     }
-    const VersionWriter writer(tree, place, content);
+    const VersionWriter writer(tree, folders, place, content);
     std::vector<ManifestEntry> entries(tree.entries.size());
     std::vector<char> holds_secret(entries.size());
     for_each_in_parallel(entries.size(), tree.bytes, "copying",
@@ -213,13 +244,7 @@ NewVersion store_version(const FileTree& tree, const VersionPlace& place) {
                            std::tie(entries[index].digest, holds_secret[index]) =
                                writer.add(tree.entries[index], count);
                          });
-    // Syncing afterwards lets the filesystem write many small files in one go.
-    for_each_in_parallel(entries.size(), tree.bytes, "syncing",
-                         [&](std::size_t index, const auto& count) {
-                           File::open_to_read(content / entries[index].relative_path).sync();
-                           count(entries[index].digest.bytes);
-                         });
-    std::ranges::for_each(folders, sync_folder);
+    sync_content(tree, folders, content);
     for (std::size_t index = 0; index < entries.size(); ++index) {
       if (holds_secret[index] == 0) continue;
       version.secret_files.push_back(
@@ -277,8 +302,8 @@ const ArtifactUse& intact_copy_of(const ArtifactVersion& version, const Store& s
         !tried.insert(artifact_path(experiment, record)).second)
       continue;
     try {
-      problem = record.uri.empty() ? problem_of_copy(experiment, record)
-                                   : changes_of_reference(experiment, record);
+      if (record.uri.empty()) verify_copy(experiment, record, Reading::changed_files);
+      problem = record.uri.empty() ? "" : changes_of_reference(experiment, record);
     } catch (const std::exception& error) {
       problem = error.what();
     }

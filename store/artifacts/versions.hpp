@@ -3,7 +3,7 @@
 // A version appears whole or not at all: its files are durable before its manifest, and that before
 // its record. `gc` removes a folder that has no record once its writer is gone. A file that the
 // store has already becomes a hard link, so each experiment has all that it made and the bytes
-// exist once.
+// exist once. The files are read-only, since a write to one would damage all that share it.
 #pragma once
 
 #include <string>
@@ -37,13 +37,18 @@ NewVersion store_version(const FileTree& tree, const VersionPlace& place);
 /// Does the same for a reference, of which it stores only the manifest.
 NewVersion store_reference(const FileTree& tree, const VersionPlace& place);
 
+/// A file counts as changed if it has another size, or was written to after its manifest.
+enum class Reading : std::uint8_t { changed_files, every_file };
+
+/// Throws `damaged` unless the folder of a version that is no reference has just its files.
+void verify_copy(const Path& experiment, const ArtifactRecord& made, Reading reading);
+
 /// Says how the files of a reference differ from those that were recorded, or returns an empty
 /// string. It reads them only if their attributes have changed.
 std::string changes_of_reference(const Path& experiment, const ArtifactRecord& made);
 
 /// Returns a making of the version whose files are here and unchanged, and a copy rather than a
-/// reference. A large file counts as unchanged if it has its size and has not been written to.
-/// Throws `damaged`, with what is wrong with each.
+/// reference. It reads only changed files. Throws `damaged`, with what is wrong with each.
 const ArtifactUse& intact_copy_of(const ArtifactVersion& version, const Store& store);
 
 }  // namespace waypost::store

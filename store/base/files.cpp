@@ -72,9 +72,9 @@ void throw_system_error(std::string_view operation, const Path& object) {
                      cure_for(code)));
 }
 
-File::File(Path path, int flags, std::string_view operation)
+File::File(Path path, int flags, std::string_view operation, unsigned mode)
     : descriptor_(
-          static_cast<int>(TEMP_FAILURE_RETRY(::open(path.c_str(), flags | O_CLOEXEC, 0666)))),
+          static_cast<int>(TEMP_FAILURE_RETRY(::open(path.c_str(), flags | O_CLOEXEC, mode)))),
       path_(std::move(path)) {
   if (descriptor_ < 0) throw_system_error(operation, path_);
   if (descriptor_ <= STDERR_FILENO) {
@@ -88,6 +88,9 @@ File::File(Path path, int flags, std::string_view operation)
 File File::open_to_read(const Path& path) { return {path, O_RDONLY, "open"}; }
 File File::open_to_write(const Path& path) { return {path, O_RDWR, "open"}; }
 File File::create(const Path& path) { return {path, O_RDWR | O_CREAT | O_EXCL, "create"}; }
+File File::create_read_only(const Path& path) {
+  return {path, O_RDWR | O_CREAT | O_EXCL, "create", 0444};
+}
 
 File& File::operator=(File&& other) noexcept {
   std::swap(descriptor_, other.descriptor_);
@@ -153,6 +156,17 @@ bool File::try_lock() const {
 bool is_more_private(const Path& file, const Path& other) {
   struct stat status{};
   return ::stat(other.c_str(), &status) == 0 && mode_allowed_by(file, status) != status.st_mode;
+}
+
+void make_read_only(const Path& file) {
+  using std::filesystem::perms;
+  std::error_code ignored;
+  permissions(file, perms::owner_write | perms::group_write | perms::others_write,
+              std::filesystem::perm_options::remove, ignored);
+}
+
+void sync_filesystem(const Path& folder) {
+  if (::syncfs(File::open_to_read(folder).descriptor_) != 0) throw_system_error("sync", folder);
 }
 
 void File::sync() const {

@@ -38,6 +38,8 @@ class File {
   static File open_to_write(const Path& path);
   /// Creates a new file, and fails if the name exists.
   static File create(const Path& path);
+  /// Does the same, but only the returned `File` can write to it.
+  static File create_read_only(const Path& path);
 
   File(File&& other) noexcept
       : descriptor_(std::exchange(other.descriptor_, -1)), path_(std::move(other.path_)) {}
@@ -65,7 +67,9 @@ class File {
   void sync() const;
 
  private:
-  File(Path path, int flags, std::string_view operation);
+  friend void sync_filesystem(const Path& folder);
+
+  File(Path path, int flags, std::string_view operation, unsigned mode = 0666);
 
   int descriptor_;
   Path path_;
@@ -79,6 +83,10 @@ std::string read_file(const Path& file, std::size_t bytes_max);
 /// Whether somebody who may read `other` may not read `file`, going by their modes and groups.
 bool is_more_private(const Path& file, const Path& other);
 
+/// Takes away everybody's permission to write. It does nothing to another user's file, or on a
+/// filesystem without modes.
+void make_read_only(const Path& file);
+
 /// Creates `file` and syncs its bytes, but not its name. A failure leaves no file.
 void write_synced(const Path& file, std::string_view bytes);
 /// Makes `file` appear whole or not at all, also across a power cut, in place of any earlier file.
@@ -89,6 +97,9 @@ void write_atomically(const Path& file, std::string_view bytes, const Path& temp
 void rename_synced(const Path& temporary, const Path& file);
 /// Makes the creations, renames and removals in the folder durable.
 void sync_folder(const Path& folder);
+/// Makes all that was written to the folder's filesystem durable, by whatever process. This does
+/// not reach the server of every network filesystem.
+void sync_filesystem(const Path& folder);
 /// Creates the folder and its missing parents, durably. Returns whether this call created it.
 bool make_folders(const Path& folder);
 

@@ -39,6 +39,16 @@ class BufferedByteStream {  // NOLINT(misc-use-internal-linkage): `Decoder` has 
     return static_cast<Ch>(block_[next_++]);
   }
 
+  /// Takes the printable ASCII that is next in the buffer, up to `count_max` bytes.
+  std::string_view take_printable(std::size_t count_max) {
+    const auto rest = std::string_view(block_.data(), size_).substr(next_, count_max);
+    const std::string_view taken(rest.begin(), std::ranges::find_if(rest, [](Ch byte) {
+                                   return byte < ' ' || byte >= 0x80;
+                                 }));
+    next_ += taken.size();
+    return taken;
+  }
+
   /// Whether `Take` has gone past the last byte.
   [[nodiscard]] bool is_exhausted() const { return size_ == 0; }
 
@@ -79,7 +89,10 @@ class TextReader::Decoder {
     while (text.size() < bytes_max) {
       // Most of a usual file is printable ASCII, whose code unit is its UTF-8 in every encoding.
       if (input_.Peek() >= ' ' && input_.Peek() < 0x80 && !bytes_.is_exhausted()) {
-        text += static_cast<char>(input_.Take());
+        text += static_cast<char>(input_.Peek());
+        if (input_.GetType() == rapidjson::kUTF8)
+          text += bytes_.take_printable(bytes_max - text.size());
+        input_.Take();
       } else if (is_in_line()) {
         is_text &= read_character(text);
       } else {

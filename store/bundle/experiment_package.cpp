@@ -79,7 +79,8 @@ ExperimentPackage package_of(const Path& folder) {
 void unpack(const PackageEntry& entry, const Path& folder) {
   const Path target = safe_join(folder, entry.path);
   make_folders(target.parent_path());
-  const File file = File::create(target);
+  const File file = entry.path.starts_with(artifacts_folder) ? File::create_read_only(target)
+                                                             : File::create(target);
   file.restrict_to(entry.content.file());
   std::uint64_t written = 0;
   entry.content.verify(entry.digest, [&](std::string_view block) {

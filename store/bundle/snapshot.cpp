@@ -84,7 +84,8 @@ class SnapshotWriter {
 
   void check(const HistoryEvent& event) {
     fits_first_version_ =
-        fits_first_version_ && fits_first_version(event.stored->kind, event.body());
+        fits_first_version_ &&
+        fits_first_version(parse_event_kind(event.stored->kind), event.stored->json);
     if (omitted_of(event.stored->attempt).contains(event.number)) return;
     // What could not be checked must not leave.
     if (!tolerate([&] { outbound_.add_event(event); }))

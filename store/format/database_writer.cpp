@@ -69,7 +69,7 @@ std::optional<std::vector<Event>> first_version_rows(const Segment& segment,
       }
     }
     const auto fits = [](const Event& one) {
-      return fits_first_version(one.kind, parse_stored_json(one.json));
+      return fits_first_version(parse_event_kind(one.kind), one.json);
     };
     if (!std::ranges::all_of(events, fits)) return std::nullopt;
   } catch (const std::exception&) {

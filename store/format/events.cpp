@@ -31,15 +31,16 @@ OutputEvent OutputEvent::decode(const Json& body) {
 
 Json CheckpointEvent::encode() const {
   const bool has_score = score && std::isfinite(*score);
-  return {{"folder", folder},
-          {"step", step},
-          {"shards", shard_count},
-          {"manifest", manifest_hash},
-          {"bytes", bytes},
-          {"score", has_score ? Json(*score) : Json()},
-          // Without a score the direction means nothing, and the first version needs one.
-          {"higher_is_better",
-           has_score ? value_or_null(higher_is_better) : Json(higher_is_better.value_or(false))}};
+  Json body{{"folder", folder},
+            {"step", step},
+            {"shards", shard_count},
+            {"manifest", manifest_hash},
+            {"bytes", bytes},
+            {"score", has_score ? Json(*score) : Json()},
+            {"higher_is_better", higher_is_better.value_or(false)}};
+  // The first version needs a direction, and takes the lowest score for the best if none is given.
+  if (has_score && !higher_is_better) body["direction_unknown"] = true;
+  return body;
 }
 
 CheckpointEvent CheckpointEvent::decode(const Json& body) {
@@ -49,7 +50,9 @@ CheckpointEvent CheckpointEvent::decode(const Json& body) {
           .manifest_hash = body.at("manifest"),
           .bytes = body.at("bytes"),
           .score = optional_field<double>(body, "score"),
-          .higher_is_better = optional_field<bool>(body, "higher_is_better")};
+          .higher_is_better = body.contains("direction_unknown")
+                                  ? std::nullopt
+                                  : optional_field<bool>(body, "higher_is_better")};
 }
 
 Json RewindEvent::encode() const {

@@ -16,9 +16,9 @@ constexpr std::size_t header_bytes = 20;
 
 }  // namespace
 
-std::string journal_header() {
+std::string journal_header(std::uint32_t version) {
   std::string header(magic);
-  append(header, format_version);
+  append(header, version);
   append(header, checksum(header));
   return header;
 }

@@ -11,11 +11,12 @@
 
 #include "store/base/files.hpp"
 #include "store/format/record.hpp"
+#include "store/format/version.hpp"
 
 namespace waypost::store {
 
 /// The bytes that a journal starts with.
-std::string journal_header();
+std::string journal_header(std::uint32_t version = first_format_version);
 
 /// Finds the valid records in a journal's bytes, which it takes in pieces of any size. After damage
 /// it carries on at the next valid record. An unfinished or zero-filled tail is not damage: it

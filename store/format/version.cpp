@@ -3,29 +3,34 @@
 #include <algorithm>
 #include <array>
 
-#include "store/format/event_kind.hpp"
+#include "store/base/json.hpp"
 
 namespace waypost::store {
 
-bool fits_first_version(std::string_view kind, const Json& body) {
+bool fits_first_version(EventKind kind, std::string_view json) {
   using enum EventKind;
   constexpr std::array unchanged{heartbeat, dropped, import, params, name, tags,
                                  other,     detail,  text,   html,   file, link};
-  switch (const EventKind known = parse_event_kind(kind)) {
+  // The writer asks this for each line of output, so a body is parsed only where that can matter.
+  const auto field = [&](const char* key) {
+    return json.find(key) == std::string_view::npos ? Json()
+                                                    : parse_stored_json(json).value(key, Json());
+  };
+  switch (kind) {
     case start:
-      return body.value("source", "") != "maintenance";
+      return field("source") != "maintenance";
     case end:
-      return body.value("state", "") != "unknown";
+      return field("state") != "unknown";
     case output:
-      return !body.contains("copy");
+      return field("copy").is_null();
     case checkpoint:
-      return body.value("higher_is_better", Json()).is_boolean();
+      return field("higher_is_better").is_boolean();
     case prune:
-      return !body.contains("files");
+      return field("files").is_null();
     case rewind:
-      return !body.contains("launches");
+      return field("launches").is_null();
     default:
-      return std::ranges::count(unchanged, known) > 0;
+      return std::ranges::count(unchanged, kind) > 0;
   }
 }
 

@@ -1,6 +1,6 @@
 // The versions of stored files. The newest is `format_version` in store/base/limits.hpp, and every
 // earlier one stays readable. The two sides of an air gap are upgraded on different days, so a file
-// that travels and uses nothing newer is written in the first version.
+// that uses nothing newer is written in the first version.
 #pragma once
 
 #include <cstdint>
@@ -8,9 +8,9 @@
 
 #include <waypost/error.hpp>
 
-#include "store/base/json.hpp"
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
+#include "store/format/event_kind.hpp"
 
 namespace waypost::store {
 
@@ -18,7 +18,7 @@ inline constexpr std::uint32_t first_format_version = 1;
 
 /// Whether a reader of the first version takes this event as it is meant. It may ignore a field
 /// that changes no point and no checkpoint.
-bool fits_first_version(std::string_view kind, const Json& body);
+bool fits_first_version(EventKind kind, std::string_view json);
 
 /// Throws `newer_format` if `version` is from a later release. `file` is used only in the message.
 inline void check_format_version(std::uint64_t version, const std::filesystem::path& file) {

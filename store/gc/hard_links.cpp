@@ -25,11 +25,13 @@ struct Duplicate {
 /// Whether these are two files, and one could stand for the other without showing it to anyone new
 /// or counting against another user's quota.
 bool can_share(const Path& file, const Path& original) {
+  constexpr mode_t write_bits = S_IWUSR | S_IWGRP | S_IWOTH;
   struct stat one{};
   struct stat other{};
   return ::lstat(file.c_str(), &one) == 0 && ::lstat(original.c_str(), &other) == 0 &&
-         one.st_dev == other.st_dev && one.st_ino != other.st_ino && one.st_mode == other.st_mode &&
-         one.st_uid == other.st_uid && one.st_gid == other.st_gid && one.st_size == other.st_size;
+         one.st_dev == other.st_dev && one.st_ino != other.st_ino &&
+         (one.st_mode | write_bits) == (other.st_mode | write_bits) && one.st_uid == other.st_uid &&
+         one.st_gid == other.st_gid && one.st_size == other.st_size;
 }
 
 /// The original is checked through the new link, so a damaged one never replaces a sound copy. A
@@ -39,6 +41,11 @@ bool replace_by_link(const Duplicate& duplicate, const Path& temporary) {
   bool is_linked = false;
   try {
     if (digest_file(temporary) == duplicate.digest) {
+      // An artifact's file stays read-only, also if it becomes a link to a checkpoint's.
+      using std::filesystem::perms;
+      std::error_code unknown;
+      if ((status(duplicate.file, unknown).permissions() & perms::owner_write) == perms::none)
+        make_read_only(temporary);
       File::open_to_read(temporary).sync();
       rename_synced(temporary, duplicate.file);
       is_linked = true;

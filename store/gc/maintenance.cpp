@@ -6,6 +6,7 @@
 
 #include <waypost/error.hpp>
 
+#include "store/artifacts/versions.hpp"
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
 #include "store/format/database_reader.hpp"
@@ -73,13 +74,6 @@ void add_artifact_tasks(const Experiment& experiment, std::vector<GcTask>& tasks
     if (!recorded.contains(name) && is_terminated(experiment, owner_of(name)) &&
         !is_present(folder / name / manifest_name))
       tasks.push_back(removal(folder / name, "the unfinished artifact"));
-  }
-}
-
-void verify_artifact(const Path& experiment, const ArtifactRecord& made) {
-  const Path content = artifact_folder(experiment, made) / artifact_content_folder;
-  for (const auto& [relative, digest] : artifact_entries(experiment, made)) {
-    if (made.uri.empty()) verify_file(content / relative, digest);
   }
 }
 
@@ -284,8 +278,12 @@ std::vector<std::string> verify_experiment(Experiment& experiment) {
   check_checkpoints(experiment, problems);
   for (const ArtifactRecord& record : artifact_records(experiment.history())) {
     if (record.action == ArtifactRecord::Action::made &&
-        is_present(artifact_folder(experiment.folder(), record)))
-      collect_failure(problems, [&] { verify_artifact(experiment.folder(), record); });
+        is_present(artifact_folder(experiment.folder(), record))) {
+      collect_failure(problems, [&] {
+        artifact_entries(experiment.folder(), record);
+        if (record.uri.empty()) verify_copy(experiment.folder(), record, Reading::every_file);
+      });
+    }
   }
   for (const Attempt& attempt : experiment.attempts()) {
     if (attempt.dropped_points == 0) continue;

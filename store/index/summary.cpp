@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "store/base/text.hpp"
+#include "store/format/artifact_record.hpp"
 
 namespace waypost::store {
 namespace {
@@ -88,6 +89,22 @@ std::vector<AttemptSummary> summarize_attempts(const History& history) {
   std::erase_if(attempts,
                 [](const AttemptSummary& one) { return one.source == maintenance_source; });
   return attempts;
+}
+
+/// Lists each version that the experiment made or used, once for each of the two.
+Json artifacts_json(const Summary& summary) {
+  Json listed = Json::array();
+  std::set<Json> seen;
+  for (const std::string& body : summary.artifacts) {
+    const ArtifactRecord record = ArtifactRecord::decode(parse_stored_json(body));
+    const Json one{{"name", record.name},
+                   {"digest", record.digest},
+                   {"type", record.type},
+                   {"action", record.action == ArtifactRecord::Action::made ? "made" : "used"}};
+    if (record.action != ArtifactRecord::Action::aliased && seen.insert(one).second)
+      listed.push_back(one);
+  }
+  return listed;
 }
 
 std::vector<UserAlert> user_alerts_of(const History& history) {
@@ -197,6 +214,7 @@ Json to_json(const Summary& summary) {
   Json& alerts = json["alerts"] = Json::array();
   for (const UserAlert& one : summary.alerts)
     alerts.push_back({{"title", one.title}, {"text", one.text}, {"time", one.time_ms}});
+  json["artifacts"] = artifacts_json(summary);
   Json& params = json["params"] = Json::object();
   for (const Parameter& one : summary.params) params[one.name] = parse_stored_json(one.json);
   Json& metrics = json["metrics"] = Json::array();

@@ -6,6 +6,19 @@
 
 namespace waypost::store {
 
+namespace {
+
+/// `run.watch` logs at the optimizer's steps, which need not be the program's. So a resume replaces
+/// these points by where they stand in the records, as it does those without a step.
+bool is_watched_norm(const ChunkRef& chunk) {
+  const FrameSchema& schema = chunk.frame->schema;
+  const std::string& name = schema.names[chunk.name_index];
+  return (schema.flags & steps_restart) != 0 &&
+         (name.starts_with("weight_norm/") || name.starts_with("gradient_norm/"));
+}
+
+}  // namespace
+
 PointVisibility::PointVisibility(const History& history, std::span<const ChunkRef> chunks,
                                  const Decode& decode)
     : history_(&history) {
@@ -41,10 +54,14 @@ void PointVisibility::add_replays(std::span<const ChunkRef> chunks, const Decode
   for (const ChunkRef& chunk : chunks) {
     const FrameSchema& schema = chunk.frame->schema;
     // A resumed launch measures the machine anew, which does not repeat the earlier measurements.
-    if ((schema.flags & has_step) != 0 || schema.names[chunk.name_index].starts_with("sys."))
-      continue;
-    for (const Replay& replay : history_->replays[chunk.attempt]) resumers.insert(replay.launch);
+    if (schema.names[chunk.name_index].starts_with("sys.")) continue;
     const std::size_t launch = history_->attempts[chunk.attempt].launch_order;
+    if (is_watched_norm(chunk)) {
+      first_watched_steps_.try_emplace(launch, chunk.frame->step_min);
+    } else if ((schema.flags & has_step) != 0) {
+      continue;
+    }
+    for (const Replay& replay : history_->replays[chunk.attempt]) resumers.insert(replay.launch);
     if (!resumers.contains(launch) || replayed_.contains(launch)) continue;
     const bool has_epochs =
         (schema.flags & has_epoch) != 0 && decode(chunk, axes) && !axes.epochs.empty();
@@ -64,6 +81,19 @@ bool PointVisibility::is_replayed(const ChunkRef& chunk, const Axes& axes, std::
     const bool has_epochs = again->second && (chunk.frame->schema.flags & has_epoch) != 0;
     return has_epochs ? axes.epochs[row] >= *again->second : replay.after_record.has_value();
   });
+}
+
+bool PointVisibility::is_rewound_norm(const ChunkRef& chunk, const Axes& axes,
+                                      std::size_t row) const {
+  const std::size_t launch = history_->attempts[chunk.attempt].launch_order;
+  return std::ranges::any_of(
+      history_->rewound_ranges[chunk.attempt], [&](const RewoundRange& rule) {
+        const auto goes_on_from_it = [&](const auto& first) {
+          return first.first > launch && first.second - 1 == rule.after_step.value_or(0);
+        };
+        return rule.covers(static_cast<std::uint64_t>(axes.records[row]), axes.steps[row]) &&
+               std::ranges::any_of(first_watched_steps_, goes_on_from_it);
+      });
 }
 
 void PointVisibility::include(std::int64_t first_step, std::int64_t last_step) {
@@ -106,6 +136,8 @@ bool PointVisibility::is_set_aside(const ChunkRef& chunk, const Axes& axes, std:
 bool PointVisibility::hides(const ChunkRef& chunk, const Axes& axes, std::size_t row) const {
   if (history_->attempts[chunk.attempt].is_superseded) return true;
   if ((chunk.frame->schema.flags & has_step) == 0) return is_replayed(chunk, axes, row);
+  if (!has_ordered_steps(*chunk.frame))
+    return is_replayed(chunk, axes, row) || is_rewound_norm(chunk, axes, row);
   if (is_set_aside(chunk, axes, row)) return true;
   const std::pair own(place_of(chunk, axes, row), history_->attempts[chunk.attempt].launch_order);
   const auto later = std::ranges::upper_bound(successors_, own);

@@ -34,13 +34,15 @@ class PointVisibility {
 
   /// Returns false if no point of the series is hidden.
   [[nodiscard]] bool may_hide() const {
-    return step_min_ <= step_max_ || has_superseded_ || !replayed_.empty();
+    return step_min_ <= step_max_ || has_superseded_ || !replayed_.empty() ||
+           first_watched_steps_.size() > 1;
   }
   /// Returns false if no point of the frame is hidden, so that callers can skip `hides`.
   [[nodiscard]] bool touches(const Frame& frame) const {
     if (has_superseded_ && history_->find_attempt(frame.attempt)->is_superseded) return true;
     if ((frame.schema.flags & has_step) == 0) return !replayed_.empty();
-    return has_ordered_steps(frame) && frame.step_min <= step_max_ && frame.step_max >= step_min_;
+    if (!has_ordered_steps(frame)) return first_watched_steps_.size() > 1;
+    return frame.step_min <= step_max_ && frame.step_max >= step_min_;
   }
   /// Whether the point in `row` is hidden. Call it only for a chunk whose frame `touches` accepts.
   [[nodiscard]] bool hides(const ChunkRef& chunk, const Axes& axes, std::size_t row) const;
@@ -59,6 +61,10 @@ class PointVisibility {
   void add_successors(const ChunkRef& chunk, const Axes& axes, std::int64_t step_max);
   void add_replays(std::span<const ChunkRef> chunks, const Decode& decode);
   [[nodiscard]] bool is_replayed(const ChunkRef& chunk, const Axes& axes, std::size_t row) const;
+  /// A rewind by step applies to the norms of `run.watch` if they go on from that very step, which
+  /// shows that the optimizer counts as the program does.
+  [[nodiscard]] bool is_rewound_norm(const ChunkRef& chunk, const Axes& axes,
+                                     std::size_t row) const;
   /// Widens the range from `step_min_` to `step_max_`.
   void include(std::int64_t first_step, std::int64_t last_step);
 
@@ -67,6 +73,8 @@ class PointVisibility {
   /// The launches that resumed and logged this series again without steps, each with the first
   /// epoch that it logged, if it gave one.
   std::map<std::size_t, std::optional<double>> replayed_;
+  /// If `run.watch` logged this series, the first step of each launch that has it.
+  std::map<std::size_t, std::int64_t> first_watched_steps_;
   /// The places that a launch filled within the steps of earlier launches, each with that launch's
   /// order. The vector is sorted.
   std::vector<std::pair<Place, std::size_t>> successors_;

@@ -41,6 +41,10 @@ struct TokenPattern {
 /// No row may match a shorter token, because `holds_secret_token` passes over shorter text. It also
 /// needs each prefix to have a letter past `f`.
 constexpr std::size_t token_bytes_min = 15;
+/// `find_tokens` relies on each token ending in a word of at least this length, with at most
+/// `spaced_prefix_bytes` before that word.
+constexpr std::size_t long_word_bytes = 12;
+constexpr std::size_t spaced_prefix_bytes = std::string_view("Bearer ").size();
 
 constexpr auto token_patterns = std::to_array<TokenPattern>({
     {"hugging_face", "hf_|api_org_", "[[:alnum:]]{30,}"},
@@ -107,13 +111,28 @@ constinit const Regex private_key_header =
 constinit const Regex private_key_line = R"((?x) (?<![[:alnum:]+/=])
     (?: (?<=\\) [[:alnum:]+/=] | \+ )?+ ( [[:alnum:]+/=]{16,}+ | [[:alnum:]+/=]{4,}+ (?<==) ))";
 
-void find_tokens(std::string_view text, Found& found) {
-  for (std::size_t at = 0; const RegexMatch match = any_token.find(text, at);) {
+void find_tokens_from(std::size_t at, std::string_view text, Found& found) {
+  while (const RegexMatch match = any_token.find(text, at)) {
     const std::string_view body = match[match.last_group()];
     const bool is_token = token_patterns[match.last_group() - 1].is_token(body);
     if (is_token) found.push_back(match[0]);
     // A token may lie inside a name. Looking inside a long one could take quadratic time.
     at = is_token || body.size() > 256 ? match.end() : match.start() + 1;
+  }
+}
+
+/// The pattern is slow, so it sees only the surroundings of long words, which are rare in prose.
+void find_tokens(std::string_view text, Found& found) {
+  // Where long words are frequent, one search takes several of them.
+  constexpr std::size_t window_bytes_min = 48;
+  for (std::size_t word = 0; word + long_word_bytes <= text.size();) {
+    if (const std::size_t space = text.substr(word, long_word_bytes).rfind(' '); space != nowhere) {
+      word += space + 1;
+      continue;
+    }
+    const std::size_t end = std::min(text.find(' ', word + window_bytes_min), text.size());
+    find_tokens_from(word - std::min(word, spaced_prefix_bytes), text.substr(0, end), found);
+    word = end + 1;
   }
 }
 

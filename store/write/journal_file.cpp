@@ -21,6 +21,17 @@ JournalFile::JournalFile(Path path, std::string owner)
   size_ = journal_header().size();
 }
 
+bool JournalFile::try_write_header() noexcept {
+  const std::uint32_t version = version_;
+  try {
+    file_.write_at(0, journal_header(version));
+  } catch (const std::exception&) {
+    return false;
+  }
+  written_version_ = version;
+  return true;
+}
+
 void JournalFile::buffer(std::string records) {
   size_ += records.size();
   buffered_bytes_ += records.size();
@@ -31,6 +42,7 @@ void JournalFile::buffer(std::string records) {
 void JournalFile::write_buffered() {
   if (needs_recovery_) recover();
   needs_recovery_ = true;
+  if (is_header_stale() && !try_write_header()) throw_system_error("write", path_);
   for (; blocks_written_ < buffer_.size(); ++blocks_written_) {
     const std::string& block = buffer_[blocks_written_];
     file_.write_at(size() - unwritten_bytes_, block);
@@ -70,7 +82,7 @@ void JournalFile::recreate() {
 void JournalFile::recover() {
   if (!is_present(path_)) recreate();
   file_ = File::open_to_write(path_);
-  if (synced_ == 0) file_.write_at(0, journal_header());
+  if (synced_ == 0 || has_newest_version()) written_version_ = 0;
   rewrite_appended(size() - buffered_bytes_);
   blocks_written_ = 0;
   unwritten_bytes_ = buffered_bytes_;

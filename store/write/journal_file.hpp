@@ -8,6 +8,7 @@
 #include <string>
 
 #include "store/base/files.hpp"
+#include "store/format/version.hpp"
 
 namespace waypost::store {
 
@@ -31,10 +32,18 @@ class JournalFile {
   /// the same bytes must then be the next that are passed to `buffer`.
   [[nodiscard]] bool try_append(std::string_view record) noexcept {
     const std::uint64_t offset = size_.load(std::memory_order_relaxed);
+    if (is_header_stale() && !try_write_header()) [[unlikely]]
+      return false;
     if (!file_.try_write_at(offset, record)) return false;
     size_.store(offset + record.size(), std::memory_order_release);
     return true;
   }
+
+  /// A journal begins in the first version of the format, which every release reads. After this
+  /// call, the header gets the newest version before any further record is written. The call does
+  /// no I/O, and may overlap with any other.
+  void raise_version() { version_ = format_version; }
+  [[nodiscard]] bool has_newest_version() const { return version_ == format_version; }
 
   /// Adds whole records to the buffer, without any I/O.
   void buffer(std::string records);
@@ -53,6 +62,8 @@ class JournalFile {
   [[nodiscard]] bool has_lost_records() const { return has_lost_records_; }
 
  private:
+  [[nodiscard]] bool is_header_stale() const { return written_version_ != version_; }
+  [[nodiscard]] bool try_write_header() noexcept;
   /// Copies the file back from the open descriptor, after somebody has removed it.
   void recreate();
   /// Opens the file again, and arranges for all that is not synced to be written again.
@@ -62,6 +73,9 @@ class JournalFile {
   Path path_;
   std::string owner_;
   File file_;
+  std::atomic<std::uint32_t> version_ = first_format_version;
+  /// What the header in the file says, or 0 if it must be written again.
+  std::atomic<std::uint32_t> written_version_ = first_format_version;
   std::atomic<std::uint64_t> size_ = 0;
   /// How many bytes are durable. While it is 0, the file's name is not durable either.
   std::uint64_t synced_ = 0;

@@ -33,6 +33,8 @@ RangeSet RotatingJournal::current_records(std::uint64_t last_record) const {
 void RotatingJournal::advance(std::shared_ptr<JournalFile> next, std::uint64_t last_record) {
   const MutexLock lock(mutex_);
   if (current_->has_lost_records()) has_lost_records_ = true;
+  // The event that raised the version may still be queued, and will then go into the next journal.
+  if (current_->has_newest_version()) next->raise_version();
   unsealed_.push_back({std::exchange(current_, std::move(next)), current_records(last_record)});
   current_first_record_ = last_record + 1;
   if (!sealer_.joinable()) sealer_ = start_thread_without_signals([this] { seal_in_background(); });

@@ -54,6 +54,7 @@ class Writer::Engine {
         journals_(folder, attempt, options_.seals),
         encoder_(attempt) {
     JournalFile& journal = journals_.current();
+    if (!fits_first_version(EventKind::start, start_json)) journal.raise_version();
     const std::string_view start =
         encoder_.event(++last_record_, now_ms(), name_of(EventKind::start), start_json, {});
     if (path_ == WritePath::direct && journal.try_append(start)) return;
@@ -96,6 +97,12 @@ class Writer::Engine {
     // Warnings are given without the lock, because the callback may block.
     for (const std::string& warning : warnings) options_.warn(warning);
     return has_room;
+  }
+
+  /// Call this before adding an event that a reader of the first version would take wrongly.
+  void raise_version() EXCLUDES(mutex_) {
+    const MutexLock lock(mutex_);
+    journals_.current().raise_version();
   }
 
   /// Appends an event even if the queue is full.
@@ -226,6 +233,7 @@ class Writer::Engine {
 
   void append_event(EventKind kind, std::string_view json, std::string_view data = {})
       REQUIRES(mutex_) {
+    if (!fits_first_version(kind, json)) journals_.current().raise_version();
     append(encoder_.event(last_record_ + 1, now_ms(), name_of(kind), json, data));
   }
 
@@ -425,6 +433,7 @@ bool Writer::add_event(EventKind kind, std::string_view json, std::string_view d
     engine_->add_control(kind, json, data);
     return true;
   }
+  if (!fits_first_version(kind, json)) engine_->raise_version();
   return engine_->add(0, [&](RecordEncoder& encoder, std::uint64_t number, std::int64_t time_ms) {
     return encoder.event(number, time_ms, name_of(kind), json, data);
   });

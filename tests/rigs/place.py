@@ -44,6 +44,7 @@ def steps(first, last):
 def flip_bit(file, offset, bit=0):
     data = bytearray(file.read_bytes())
     data[offset] ^= 1 << bit
+    file.chmod(file.stat().st_mode | 0o200)
     file.write_bytes(data)
 
 

@@ -42,6 +42,9 @@ TEST_CASE("each event keeps its stored kind and body", "[unit]") {
       "checkpoint",
       R"({"bytes":9,"folder":"f","higher_is_better":false,"manifest":"h",)"
       R"("score":null,"shards":1,"step":7})");
+  check_stored_form(store::CheckpointEvent{"f", 7, 1, "h", 9, 0.5, {}}, "checkpoint",
+                    R"({"bytes":9,"direction_unknown":true,"folder":"f","higher_is_better":false,)"
+                    R"("manifest":"h","score":0.5,"shards":1,"step":7})");
   check_stored_form(store::PruneEvent{{"a", "b"}}, "prune", R"({"folders":["a","b"]})");
   check_stored_form(store::DivergedEvent{"a"}, "diverged", R"({"folder":"a"})");
   check_stored_form(store::RewindEvent{}, "rewind", R"({"saw":{},"step":null})");

@@ -206,7 +206,7 @@ def test_the_best_is_due_and_deleting_names_what_no_server_has(place, comet):
 
     place.waypost("upload")
     assert place.show()["delivery"]["unsent"] == "nothing"
-    assert "only copy of the checkpoint at step 3" in place.waypost("gc", "--delete", "ck").stdout
+    assert "no server has the checkpoint at step 3" in place.waypost("gc", "--delete", "ck").stdout
     assert place.keys() == []
 
 

@@ -58,6 +58,9 @@ def test_lineage_leads_from_a_model_to_its_data_and_code_and_back(place, reposit
     corpus, model = train_and_register(place)
     assert (model["type"], model["metadata"]) == ("model", {"step": 1, "score": 0.1})
     assert place.show()["state"] == "finished"
+    listed = {(one["action"], one["digest"]) for one in place.show()["artifacts"]}
+    assert listed == {("used", corpus["digest"]), ("made", model["digest"])}
+    assert "corpus:" + corpus["digest"][:12] in place.waypost("show", KEY).stdout
     (maker,) = artifact(place, "lineage", "tagger")["made_by"]
     assert (maker["key"], maker["commit"], maker["has_uncommitted_changes"]) == (
         KEY,
@@ -145,6 +148,11 @@ def test_a_reference_copies_nothing_and_says_when_it_has_changed(place, change, 
     change(data)
     result = place.python(TRAINING, status=1 if words else 0)
     assert not words or words in result.stderr
+    # The data of a reference need not be on every machine, and adding it again accepts a change.
+    if words and data.exists():
+        assert words in place.waypost("doctor", status=1).stdout
+        add_corpus(place, "data", "--reference")
+    place.waypost("doctor")
 
 
 def test_a_stored_file_that_was_changed_is_not_used(place):
@@ -291,9 +299,42 @@ def test_a_file_of_a_private_folder_stays_private(place):
     (lay_out(place) / "deep").chmod(0o700)
     stored = Path(artifact(place, "show", add_corpus(place)["digest"])["path"])
     assert (stored / "deep/er/b c.bin").stat().st_mode & 0o077 == 0
-    assert (stored / "a.txt").stat().st_mode == (place.folder / "data/a.txt").stat().st_mode
+    assert (stored / "a.txt").stat().st_mode == (
+        place.folder / "data/a.txt"
+    ).stat().st_mode & ~0o222
     (stored / "cache.arrow").touch()
     assert "cache.arrow has been added" in place.python(TRAINING, status=1).stderr
+    assert "cache.arrow has been added" in place.waypost("doctor", status=1).stdout
+
+
+def writable_files(folder):
+    return {
+        path.name for path in folder.rglob("*") if path.is_file() and path.stat().st_mode & 0o222
+    }
+
+
+def test_stored_files_are_read_only_and_copies_of_them_are_not(place):
+    train_and_register(place)
+    place.python("""
+        import shutil, waypost
+        with waypost.start(key="0" * 32, online=False).checkpoint(1) as folder:
+            shutil.copy("data/deep/er/b c.bin", folder)
+        """)
+    assert "linked 1 file" in place.waypost("gc").stdout
+    place.waypost("bundle", "-o", "bundle")
+    place.waypost("import", "bundle", "--store", "other")
+    for store in (place.store, place.folder / "other"):
+        contents_of_versions = list(store.glob("*/artifacts/*/content"))
+        assert [writable_files(one) for one in contents_of_versions] == [set(), set()]
+    place.waypost("artifact", "get", "corpus", "-o", "out")
+    assert writable_files(place.folder / "out") == {Path(name).name for name in DATA}
+
+
+def test_many_small_files_are_stored_whole(place):
+    many = {f"{index % 7}/{index}": b"%d" % index for index in range(1200)}
+    add_corpus(place, lay_out(place, **many))
+    assert contents(artifact(place, "show", "corpus")["path"]) == {**DATA, **many}
+    assert "and 1183 more" in place.waypost("artifact", "show", "corpus").stdout
 
 
 def test_a_store_is_not_copied_into_itself(place):

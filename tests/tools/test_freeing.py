@@ -45,7 +45,11 @@ def test_the_same_file_is_stored_once_and_du_agrees_with_the_system(place):
     sizes = {path.stat().st_ino: path.stat().st_size * path.is_file() for path in entries}
     assert usage(place)["total"] == {"bytes": sum(sizes.values()), "files": len(sizes) + 2}
     assert usage(place)["checkpoints"]["bytes"] < MIB + 20_000
-    place.waypost("gc", "--delete", "--force", KEY)
+    assert usage(place)["shared"] == {"bytes": 0, "files": 0}
+    for listed in usage(place)["experiments"]:
+        assert [listed] == usage(place, listed["key"])["experiments"]
+        assert (listed["checkpoints"], listed["shared"]["bytes"]) == (one["checkpoints"], MIB)
+    assert "1.0 MiB stay" in place.waypost("gc", "--delete", "--force", KEY).stdout
     place.waypost("doctor", OTHER_KEY)
 
 

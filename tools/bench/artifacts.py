@@ -4,19 +4,23 @@ Both end with their files on the disk. The source is in the page cache for both.
 """
 
 import os
+import random
 import statistics
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from pydoc_data.topics import topics
 
 from bench.harness import run
 
 ROUNDS = 3
-SENTENCE = b"The river rose in the night, and by morning the lower fields were under water.\n"
+MANUAL = "".join(topics.values()).encode()
 
 
 def prose(size: int) -> bytes:
-    return (os.urandom(4).hex().encode() + SENTENCE * (size // len(SENTENCE) + 1))[:size]
+    """Returns a random part of Python's manual, which every installation has."""
+    start = random.randrange(len(MANUAL) - size)
+    return MANUAL[start : start + size].decode(errors="ignore").encode()
 
 
 # The number of files, the bytes of each, and what makes those bytes.

@@ -48,7 +48,7 @@ std::string_view LedgerJournal::encode(std::string_view kind, const Json& body) 
 }
 
 void LedgerJournal::write_snapshot(const LedgerState& state) {
-  std::string bytes = store::journal_header();
+  std::string bytes = store::journal_header(state.format_version());
   for (const Json& entry : state.entries()) bytes += encode(entry_kind, entry);
   close();
   store::write_atomically(path_, bytes, Path(path_).replace_extension(store::temporary_suffix));

@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "store/format/version.hpp"
 #include "store/outbound/outbound_filter.hpp"
 #include "store/read/history.hpp"
 
@@ -127,6 +128,10 @@ class LedgerState {
   [[nodiscard]] std::string registration() const { return value(ledger_key::registration); }
   [[nodiscard]] std::int64_t own_watermark() const { return number(ledger_key::own_watermark); }
   [[nodiscard]] std::int64_t peer_watermark() const { return number(ledger_key::peer_watermark); }
+  /// The first version of the format knows only Comet, whose ledgers name no server.
+  [[nodiscard]] std::uint32_t format_version() const {
+    return has(ledger_key::server_name) ? store::format_version : store::first_format_version;
+  }
   [[nodiscard]] bool peer_sent_recently() const { return has(ledger_key::peer_sent_recently); }
   [[nodiscard]] std::int64_t last_trained_at() const { return number(ledger_key::last_trained_at); }
   [[nodiscard]] std::int64_t generation() const { return number(ledger_key::generation); }

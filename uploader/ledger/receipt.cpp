@@ -19,8 +19,7 @@ std::string receipt_text(std::span<const Receipt> receipts) {
   Json ledgers = Json::array();
   std::uint32_t version = store::first_format_version;
   for (const Receipt& receipt : receipts) {
-    // The first version knows only Comet, whose ledgers name no server.
-    if (receipt.state.has(ledger_key::server_name)) version = store::format_version;
+    version = std::max(version, receipt.state.format_version());
     ledgers.push_back(
         {{"key", receipt.key}, {"server", receipt.server}, {"entries", receipt.state.entries()}});
   }

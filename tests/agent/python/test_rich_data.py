@@ -255,6 +255,46 @@ def test_watch_logs_the_true_figures_and_changes_nothing(place, comet):
     assert comet[KEY].steps("gradient_norm/1.weight") == list(expected)
 
 
+REQUEUED = """
+    import itertools, torch, waypost
+
+    def launch(key, how, every_step, kind, saved, end):
+        run = waypost.start(key=key, online=False)
+        model = torch.nn.Linear(2, 1, bias=False)
+        optimizer = kind(model.parameters(), 0.1)
+        if saved:
+            run.resume() if how == "resume" else run.rewind(4 // every_step)
+            optimizer.load_state_dict(saved)
+        run.watch(model, every=2)
+        for step in range(5 if saved else 1, end + 1):
+            model(torch.ones(2)).sum().backward()
+            optimizer.step()
+            if step % every_step == 0:
+                run.log({"loss": 1}, step=step // every_step)
+            if step == 4:
+                with run.checkpoint(step // every_step) as folder:
+                    torch.save(optimizer.state_dict(), folder / "state")
+                    saved = torch.load(folder / "state")
+        run.end()
+        return saved
+
+    for key, *case in CASES:
+        kind = getattr(torch.optim, case.pop())
+        launch(key, *case, kind, launch(key, *case, kind, None, 10), 8)
+    """
+
+
+def test_a_resume_sets_aside_the_norms_that_came_after_its_checkpoint(place):
+    ways = [("resume", 1, "SGD"), ("resume", 2, "Adam"), ("rewind", 1, "Adam")]
+    cases = [(str(index) * 32, *way) for index, way in enumerate(ways)]
+    place.python(REQUEUED.replace("CASES", repr(cases)), variables={"OMP_NUM_THREADS": 1})
+    for key, *_ in cases:
+        norms = [one for one in place.points(key=key) if one["name"] == "weight_norm/weight"]
+        assert [one["step"] for one in norms] == [1, 2, 4, 5, 6, 8]
+        shown = {one["name"]: one["count"] for one in place.show(key=key)["metrics"]}
+        assert shown["gradient_norm/weight"] == 6
+
+
 def test_the_command_takes_a_file_s_type(place, comet):
     (place.folder / "beep.wav").write_bytes(b"sound")
     (place.folder / "note.html").write_text("<b>é</b>")

@@ -92,3 +92,25 @@ def test_what_travels_is_of_the_first_version_unless_it_uses_more(place, comet, 
     assert max(map(version_of, carried)) == newest
     assert version_of(place.folder / "out") == version_of(place.folder / "receipt") == 1
     assert len(comet[KEY].output.splitlines()) == 50
+
+
+@pytest.mark.parametrize("filesystem", ["local", "network"])
+@pytest.mark.parametrize(("more", "newest"), [("", 1), ("run.alert('hot')", 3)])
+def test_a_killed_and_uploaded_run_is_of_the_first_version_unless_it_uses_more(
+    place, comet, filesystem, more, newest
+):
+    script = f"""
+        import os, waypost
+        run = waypost.start(key=KEY, online=False)
+        run.log({{"loss": 1}}, step=1)
+        with run.checkpoint(1, score=0.5) as folder:
+            (folder / "state").touch()
+        {more}
+        run.flush()
+        os.kill(os.getpid(), 9)
+        """
+    place.python(script, variables={"WAYPOST_FILESYSTEM": filesystem}, status=-9)
+    assert [version_of(file) for file in place.store.glob("*/*.journal")] == [newest]
+    place.waypost("upload")
+    assert comet[KEY].steps() == [1]
+    assert {version_of(file) for file in place.store.glob("*/uploads/**/*.journal")} == {1}

@@ -3,6 +3,10 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <ranges>
+
+#include "store/artifacts/versions.hpp"
 #include "store/base/hash.hpp"
 #include "store/base/limits.hpp"
 #include "store/base/text.hpp"
@@ -64,6 +68,28 @@ std::vector<std::string> check_filesystem(const Path& root) {
   return problems;
 }
 
+/// A reference that no alias means has been replaced by a later version, and one whose data is not
+/// here may belong to another machine. Neither is a problem.
+std::vector<std::string> changed_references(const store::Store& store,
+                                            const std::vector<std::string>& keys) {
+  std::vector<std::string> problems;
+  const store::ArtifactCatalog catalog(store);
+  for (const store::ArtifactVersion& version : std::views::values(catalog.versions())) {
+    const auto is_to_check = [&](const store::ArtifactUse& made) {
+      std::error_code unknown;
+      return std::filesystem::exists(made.record.uri, unknown) &&
+             std::ranges::count(keys, made.key) > 0;
+    };
+    if (version.aliases.empty() || std::ranges::none_of(version.made, is_to_check)) continue;
+    try {
+      store::intact_copy_of(version, store);
+    } catch (const Error& error) {
+      problems.push_back(concat(error.what(), "; add it again to accept the change"));
+    }
+  }
+  return problems;
+}
+
 }  // namespace
 
 int probe_comet() {
@@ -97,6 +123,7 @@ int doctor(const std::string& store_path, const std::vector<std::string>& refere
       print_error(concat(label, ": ", fork));
     ++read_count;
   });
+  report("the store", changed_references(store, keys));
   problem_count += keys.size() - read_count;
   print_line(
       concat("checked ", store::pluralize(keys.size(), "experiment"), ": ",

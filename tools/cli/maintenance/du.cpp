@@ -27,7 +27,8 @@ Json usage_json(const store::ExperimentUsage& usage) {
                                    {"artifacts", usage.artifacts},
                                    {"files", usage.files},
                                    {"other", usage.other},
-                                   {"total", usage.total()}}) {
+                                   {"total", usage.total()},
+                                   {"shared", usage.shared}}) {
     json[kind] = {{"bytes", part.bytes}, {"files", part.files}};
   }
   return json;
@@ -36,7 +37,7 @@ Json usage_json(const store::ExperimentUsage& usage) {
 Row usage_row(const std::string& label, const store::ExperimentUsage& usage) {
   Row row{label};
   for (const store::Usage& part : {usage.records, usage.checkpoints, usage.artifacts, usage.files,
-                                   usage.other, usage.total()}) {
+                                   usage.other, usage.total(), usage.shared}) {
     row.push_back(part.files == 0 ? "-"
                                   : concat(store::format_bytes(part.bytes), " in ", part.files));
   }
@@ -54,7 +55,6 @@ int du(const std::string& store_path, const std::vector<std::string>& references
   store::for_each_summary(store, [&](const store::Summary& one) { names[one.key] = one.name; });
   store::UsageMeter meter;
   std::vector<MeasuredExperiment> all;
-  store::ExperimentUsage sum;
   int status = exit_ok;
   for (const std::string& key : keys) {
     try {
@@ -62,14 +62,9 @@ int du(const std::string& store_path, const std::vector<std::string>& references
     } catch (const Error& error) {
       print_error(error.what());
       status = exit_failure;
-      continue;
     }
-    sum.records += all.back().usage.records;
-    sum.checkpoints += all.back().usage.checkpoints;
-    sum.artifacts += all.back().usage.artifacts;
-    sum.files += all.back().usage.files;
-    sum.other += all.back().usage.other;
   }
+  const store::ExperimentUsage sum = meter.sum();
   std::ranges::stable_sort(all, {}, [](const auto& one) { return one.usage.total().bytes; });
   if (as_json) {
     Json json = usage_json(sum);
@@ -81,11 +76,11 @@ int du(const std::string& store_path, const std::vector<std::string>& references
     print(store::dump(json) + "\n");
   } else {
     std::vector<Row> rows{
-        {"EXPERIMENT", "RECORDS", "CHECKPOINTS", "ARTIFACTS", "FILES", "OTHER", "TOTAL"}};
+        {"EXPERIMENT", "RECORDS", "CHECKPOINTS", "ARTIFACTS", "FILES", "OTHER", "TOTAL", "SHARED"}};
     for (const auto& [key, name, usage] : all)
       rows.push_back(usage_row(store::experiment_label(name, key), usage));
     rows.push_back(usage_row("all of these", sum));
-    print_table(rows, Heading::first_row, {"OTHER"});
+    print_table(rows, Heading::first_row, {"OTHER", "SHARED"});
   }
   flush_output();
   return status;

@@ -91,12 +91,16 @@ class Cleaner {
     store::GcTask deletion = store::plan_deletion(experiment, arguments_->force);
     const query::OnlyCopies only(experiment);
     require_copies_or_force(only.losses);
-    deletion.description += concat(
-        " (", store::format_bytes(store::UsageMeter().measure(experiment.folder()).total().bytes),
-        ")");
+    const store::ExperimentUsage usage = store::UsageMeter().measure(experiment.folder());
+    deletion.description +=
+        concat(" (", store::format_bytes(usage.total().bytes - usage.shared.bytes),
+               usage.shared.bytes == 0 ? ""
+                                       : concat(", while ", store::format_bytes(usage.shared.bytes),
+                                                " stay through other hard links"),
+               ")");
     std::vector<std::string> lost = only.losses;
     lost.insert(lost.end(), only.superseded.begin(), only.superseded.end());
-    if (!lost.empty()) deletion.description += ", with the only copy of " + joined(lost);
+    if (!lost.empty()) deletion.description += ", though no server has " + joined(lost);
     if (const auto artifacts = artifacts_lost_with(experiment); !artifacts.empty())
       deletion.description += ", and with it " + joined(artifacts);
     run(store::experiment_label(experiment), {deletion});
@@ -133,7 +137,7 @@ class Cleaner {
       if (found != only.checkpoint_losses.end()) lost.push_back(found->second);
     }
     require_copies_or_force(lost);
-    if (!lost.empty()) pruning.description += ", with the only copy of " + joined(lost);
+    if (!lost.empty()) pruning.description += ", though no server has " + joined(lost);
     run(store::experiment_label(experiment), {pruning});
   }
 

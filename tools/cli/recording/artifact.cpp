@@ -121,6 +121,16 @@ void print_version(const Json& version, const store::Store& store) {
   rows.push_back({"metadata", cell_of(version.at("metadata"))});
   rows.push_back({"made by", runs("made_by")});
   rows.push_back({"used by", runs("used_by")});
+  constexpr std::size_t files_listed_max = 20;
+  const Json& files = version.at("files");
+  for (std::size_t index = 0; index < std::min(files.size(), files_listed_max); ++index) {
+    rows.push_back(
+        {index == 0 ? "files" : "", concat(cell_of(files[index].at("path")), " (",
+                                           store::format_bytes(files[index].at("bytes")), ")")});
+  }
+  if (files.size() > files_listed_max)
+    rows.push_back(
+        {"", concat("and ", files.size() - files_listed_max, " more; --json lists all")});
   print_table(rows, Heading::none);
 }
 

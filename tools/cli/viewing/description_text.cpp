@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "store/base/text.hpp"
+#include "store/format/artifact_record.hpp"
 #include "store/index/summary.hpp"
 #include "tools/cli/terminal/output.hpp"
 #include "tools/cli/terminal/table.hpp"
@@ -179,6 +180,12 @@ void print_description(const Json& full, Verbosity verbosity) {
                              store::format_bytes(one.at("bytes")), note, cell_of(one.at("path"))};
                 });
   print_files(full.at("files"));
+  print_section({"ARTIFACT", "TYPE", "ACTION"}, full.at("artifacts"),
+                [](const std::string& /*index*/, const Json& one) {
+                  const store::ArtifactRecord version{.name = one.at("name"),
+                                                      .digest = one.at("digest")};
+                  return Row{version.label(), cell_of(one.at("type")), cell_of(one.at("action"))};
+                });
   print_section({"ALERT", "TIME", "TEXT"}, full.at("alerts"),
                 [](const std::string& /*index*/, const Json& one) {
                   return Row{cell_of(one.at("title")), store::format_time(one.at("time")),

@@ -8,7 +8,6 @@ module follows the code that `training_code` recognises, until that completes a 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -34,7 +33,6 @@ class _LostWork(NamedTuple):
     is_conditional: bool = False
 
 
-@dataclass
 class _Streak:
     """The exceptions that one handler has caught since the work last succeeded."""
 
@@ -264,7 +262,8 @@ class LostTraining:
                 is_same = self._lengths.get(place) == streak.count
                 self._recurring = streak.doubt if is_same else None
                 self._lengths[place] = streak.count
-        new = _Streak(quiet_passes_max=_PERIOD_MAX if lost.is_conditional else 0)
+        new = _Streak()
+        new.quiet_passes_max = _PERIOD_MAX if lost.is_conditional else 0
         self._streaks[place] = new
         return new
 

@@ -108,6 +108,16 @@ std::vector<query::Condition> parse_where(const std::vector<std::string>& filter
   return conditions;
 }
 
+query::Comparison compare_as_typed(const store::Store& store,
+                                   const query::ComparisonRequest& request) {
+  try {
+    return query::compare(store, request);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::invalid && error.kind() != ErrorKind::not_found) throw;
+    throw UsageError(error.what());
+  }
+}
+
 std::vector<std::string> choose_references(const std::string& store_path, const Chooser& chooser,
                                            const std::vector<std::string>& typed) {
   std::vector<query::Condition> conditions = parse_where(chooser.where);

@@ -10,7 +10,7 @@
 #include "store/index/store.hpp"
 #include "store/read/checkpoints.hpp"
 #include "store/read/experiment.hpp"
-#include "tools/query/field.hpp"
+#include "tools/query/compare/groups.hpp"
 
 namespace waypost::cli {
 
@@ -32,6 +32,10 @@ std::vector<std::string> select_keys(const store::Store& store,
 
 /// Returns the conditions of all the values of `--where`. Throws `UsageError`.
 std::vector<query::Condition> parse_where(const std::vector<std::string>& filters);
+
+/// Calls `query::compare`, and throws `UsageError` for a name that it refuses.
+query::Comparison compare_as_typed(const store::Store& store,
+                                   const query::ComparisonRequest& request);
 
 /// The options by which a command chooses its experiments.
 struct Chooser {

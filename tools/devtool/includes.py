@@ -63,7 +63,7 @@ LAYERS: Dict[str, List[str]] = {
         "examples",
     ],
     "tools": ["query", "ui", "cli", "bench"],
-    "tools/query": [".", "sql"],
+    "tools/query": [".", "compare", "sql"],
     "tools/cli": [
         "terminal",
         ".",

@@ -37,10 +37,15 @@ std::string step_or(const Point& point, std::string_view none) {
 
 }  // namespace
 
-void export_jsonl(Experiment& experiment, bool all, const TextSink& write) {
+void export_jsonl(Experiment& experiment, const ExportOptions& options, const TextSink& write) {
+  const bool all = options.all;
+  const std::string source = options.experiment_name
+                                 ? concat(R"("key":")", experiment.key(), R"(","experiment":)",
+                                          store::json_string_or_null(*options.experiment_name), ",")
+                                 : "";
   for_each_point(experiment, all, [&](const NamedSeries& series) {
     const store::SeriesKey& key = series.key;
-    return [&, prefix = concat(R"({"name":)", store::dump(key.name), R"(,"context":)",
+    return [&, prefix = concat("{", source, R"("name":)", store::dump(key.name), R"(,"context":)",
                                store::json_string_or_null(key.context))](const Point& point,
                                                                          const Attempt& attempt) {
       std::string line = concat(prefix, R"(,"step":)", step_or(point, "null"), R"(,"value":)",
@@ -55,21 +60,32 @@ void export_jsonl(Experiment& experiment, bool all, const TextSink& write) {
   });
 }
 
-void export_csv(Experiment& experiment, bool all, const TextSink& write) {
-  write(concat("name,context,step,value,time,rank,attempt,epoch", all ? ",hidden\n" : "\n"));
+std::string csv_headings(const ExportOptions& options) {
+  return concat(options.experiment_name ? "key,experiment," : "",
+                "name,context,step,value,time,rank,attempt,epoch",
+                options.all ? ",hidden\n" : "\n");
+}
+
+void export_csv(Experiment& experiment, const ExportOptions& options, const TextSink& write) {
+  const bool all = options.all;
+  const std::string source =
+      options.experiment_name
+          ? concat(experiment.key(), ",", store::csv_text(*options.experiment_name), ",")
+          : "";
   for_each_point(experiment, all, [&](const NamedSeries& series) {
     const store::SeriesKey& key = series.key;
-    return [&, prefix = concat(store::csv_text(key.name), ",", store::csv_text(key.context))](
-               const Point& point, const Attempt& attempt) {
-      std::string line =
-          concat(prefix, ",", step_or(point, ""), ",",
-                 point.has(store::is_text) ? store::csv_text(experiment.text_of(point))
-                                           : store::format_double(point.value),
-                 ",", point.time_ms, ",", attempt.rank, ",", attempt.number, ",",
-                 point.has(store::has_epoch) ? store::format_double(point.epoch) : "");
-      if (all) line += point.is_hidden ? ",true" : ",false";
-      write(line + "\n");
-    };
+    return
+        [&, prefix = concat(source, store::csv_text(key.name), ",", store::csv_text(key.context))](
+            const Point& point, const Attempt& attempt) {
+          std::string line =
+              concat(prefix, ",", step_or(point, ""), ",",
+                     point.has(store::is_text) ? store::csv_text(experiment.text_of(point))
+                                               : store::format_double(point.value),
+                     ",", point.time_ms, ",", attempt.rank, ",", attempt.number, ",",
+                     point.has(store::has_epoch) ? store::format_double(point.epoch) : "");
+          if (all) line += point.is_hidden ? ",true" : ",false";
+          write(line + "\n");
+        };
   });
 }
 

@@ -16,7 +16,18 @@ namespace waypost::query {
 /// Takes output piece by piece. A piece lasts only for the call.
 using TextSink = std::function<void(std::string_view)>;
 
-void export_jsonl(store::Experiment& experiment, bool all, const TextSink& write);
-void export_csv(store::Experiment& experiment, bool all, const TextSink& write);
+struct ExportOptions {
+  bool all = false;
+  /// If the output has several experiments, this is the name of the one at hand, which may be
+  /// empty. Each point then says which experiment it is from.
+  std::optional<std::string> experiment_name{};
+};
+
+void export_jsonl(store::Experiment& experiment, const ExportOptions& options,
+                  const TextSink& write);
+
+/// The line of headings comes once, before the points of all experiments.
+std::string csv_headings(const ExportOptions& options);
+void export_csv(store::Experiment& experiment, const ExportOptions& options, const TextSink& write);
 
 }  // namespace waypost::query

@@ -60,15 +60,6 @@ Field tested_field(std::string_view condition, Kind bare) {
   return Field(name == "tag" && bare == Kind::any ? "tags" : name, bare);
 }
 
-std::optional<double> amount_of(const FieldValue& value) {
-  if (const auto* const number = std::get_if<double>(&value)) return *number;
-  if (const auto* const time = std::get_if<Timestamp>(&value)) return static_cast<double>(time->ms);
-  if (const auto* const span = std::get_if<Seconds>(&value))
-    return static_cast<double>(span->count);
-  const auto* const text = std::get_if<std::string>(&value);
-  return text == nullptr ? std::nullopt : store::parse_number<double>(*text);
-}
-
 /// A state and a health have fixed words, and a misspelt one would match nothing in silence.
 std::string checked_words(std::string_view column, const std::string& operand) {
   if (column != "state" && column != "health") return operand;
@@ -87,7 +78,14 @@ std::string checked_words(std::string_view column, const std::string& operand) {
 }  // namespace
 
 Field::Field(std::string text, Kind bare) : text_(std::move(text)), name_(text_), kind_(bare) {
-  const std::string prefix = text_.substr(0, text_.find(':') + 1);
+  for (const char* const sign : {"@best:", "@min:", "@max:"}) {
+    const std::size_t at = name_.find(sign);
+    if (at == std::string::npos || text_.starts_with("param:") || bare == Kind::param) continue;
+    other_.emplace_back(name_.substr(at + 1));
+    name_.erase(at);
+    kind_ = Kind::last;
+  }
+  const std::string prefix = other_.empty() ? text_.substr(0, text_.find(':') + 1) : "";
   constexpr std::array<std::pair<std::string_view, Kind>, 6> prefixes{{{"run:", Kind::builtin},
                                                                        {"param:", Kind::param},
                                                                        {"last:", Kind::last},
@@ -127,6 +125,7 @@ FieldValue Field::metric_of(const store::Summary& summary) const {
   const std::vector<const store::MetricSummary*> ranks = metric_.find(summary.metrics);
   if (ranks.empty()) return std::monostate();
   const store::MetricSummary* const found = ranks.front();
+  if (!other_.empty()) return at_extreme_of_other(summary, found->key);
   std::optional<double> number = found->last;
   if (kind_ == Kind::min || kind_ == Kind::max) {
     number = kind_ == Kind::min ? found->minimum : found->maximum;
@@ -136,10 +135,50 @@ FieldValue Field::metric_of(const store::Summary& summary) const {
   return number ? FieldValue(*number) : std::monostate();
 }
 
+FieldValue Field::at_extreme_of_other(const store::Summary& summary,
+                                      const store::SeriesKey& key) const {
+  const Field& other = other_.front();
+  const std::optional<double> extreme = amount_of(other.of(summary));
+  if (!extreme || std::isnan(*extreme)) return extreme ? FieldValue(*extreme) : std::monostate();
+  const store::MetricSummary& deciding = *other.metric_.find(summary.metrics).front();
+  store::Experiment experiment(summary.folder);
+  // A series that is ordered by epoch is matched by its epochs, and any other by its steps.
+  const auto position_of = [&](const store::Point& point) {
+    return std::pair(
+        deciding.ordering == store::Ordering::epoch ? point.epoch : static_cast<double>(point.step),
+        point.has(store::has_step));
+  };
+  store::OrderedPoints points(experiment.cursor(deciding.key));
+  const store::Point* best = points.next();
+  while (best != nullptr && (best->has(store::is_text) || best->value != *extreme))
+    best = points.next();
+  FieldValue value = std::monostate();
+  store::OrderedPoints own(experiment.cursor(key));
+  for (const store::Point* point = nullptr; best != nullptr && (point = own.next()) != nullptr;) {
+    if (!point->has(store::is_text) && position_of(*point) == position_of(*best))
+      value = point->value;
+  }
+  return value;
+}
+
+bool Field::ends_non_finite(const store::Summary& summary) const {
+  if (source_ != Source::metric) return false;
+  const std::vector<const store::MetricSummary*> ranks = metric_.find(summary.metrics);
+  return (!ranks.empty() && !std::isfinite(ranks.front()->last.value_or(0))) ||
+         (!other_.empty() && other_.front().ends_non_finite(summary));
+}
+
+std::optional<store::Better> Field::better() const {
+  if (kind_ == Kind::min) return store::Better::lower;
+  if (kind_ == Kind::max) return store::Better::higher;
+  return source_ == Source::metric ? store::direction_of(name_) : std::nullopt;
+}
+
 bool Field::consider(const store::Summary& summary) {
   if (kind_ == Kind::builtin || source_ == Source::parameter) return false;
   const Source before = source_;
-  const bool is_other_metric = kind_ != Kind::param && metric_.consider(summary.metrics);
+  bool is_other_metric = kind_ != Kind::param && metric_.consider(summary.metrics);
+  for (Field& other : other_) is_other_metric |= other.consider(summary);
   if (metric_.is_known()) source_ = Source::metric;
   if (kind_ == Kind::any || kind_ == Kind::param) {
     const FieldValue value = parameter_of(summary);
@@ -156,6 +195,7 @@ bool Field::consider(const store::Summary& summary) {
 bool Field::is_known() const { return builtin_ != nullptr || source_ != Source::none; }
 
 void Field::require() const {
+  for (const Field& other : other_) other.require();
   if (source_ == Source::metric) metric_.require();
   if (is_known()) return;
   std::set<std::string> known = parameters_;
@@ -218,6 +258,15 @@ bool Condition::holds_for(const store::Summary& summary) const {
                       (relation_.starts_with('<') ? amount < number_ : amount > number_));
   }
   return is_among_operands(value) != (relation_ == "!=");
+}
+
+std::optional<double> amount_of(const FieldValue& value) {
+  if (const auto* const number = std::get_if<double>(&value)) return *number;
+  if (const auto* const time = std::get_if<Timestamp>(&value)) return static_cast<double>(time->ms);
+  if (const auto* const span = std::get_if<Seconds>(&value))
+    return static_cast<double>(span->count);
+  const auto* const text = std::get_if<std::string>(&value);
+  return text == nullptr ? std::nullopt : store::parse_number<double>(*text);
 }
 
 bool matches_pattern(const std::string& pattern, const std::string& text) {

@@ -24,6 +24,9 @@ class Field {
   /// `max:` or `best:`. Any other name is of the kind `bare`, where `any` means the parameter if
   /// that is a number, else the metric, else the parameter. Throws `invalid` for an empty name, an
   /// unknown `run:` column, or `best:` before a name that does not say which way is better.
+  ///
+  /// `NAME@best:OTHER`, and the same with `min:` or `max:`, is a metric at the first step where
+  /// another had that value. For this, `of` opens the experiment.
   explicit Field(std::string text, Kind bare = Kind::any);
 
   /// Returns the field as it was typed.
@@ -45,6 +48,10 @@ class Field {
   void require() const;
   /// Returns the value for an experiment that was considered. A metric is that of its lowest rank.
   [[nodiscard]] FieldValue of(const store::Summary& summary) const;
+  /// Whether the field is a metric whose last value is NaN or infinite, whatever its own value is.
+  [[nodiscard]] bool ends_non_finite(const store::Summary& summary) const;
+  /// Returns which values rank first, if the prefix or the name says so.
+  [[nodiscard]] std::optional<store::Better> better() const;
 
  private:
   /// Where the values come from. For the kind `any`, a later source overrides an earlier one.
@@ -52,6 +59,8 @@ class Field {
 
   [[nodiscard]] FieldValue parameter_of(const store::Summary& summary) const;
   [[nodiscard]] FieldValue metric_of(const store::Summary& summary) const;
+  [[nodiscard]] FieldValue at_extreme_of_other(const store::Summary& summary,
+                                               const store::SeriesKey& key) const;
 
   std::string text_;
   std::string name_;
@@ -59,6 +68,8 @@ class Field {
   const BuiltinColumn* builtin_ = nullptr;
   Source source_ = Source::none;
   store::SeriesLookup metric_{""};
+  /// The field after the `@`, if there is one. A vector lets the class hold its own type.
+  std::vector<Field> other_;
   /// The names of the parameters that were seen while the field was unknown, for the suggestion.
   std::set<std::string> parameters_;
 };
@@ -86,6 +97,9 @@ class Condition {
   std::string operand_;
   std::optional<double> number_;
 };
+
+/// Returns a value as a number. A time is in Unix milliseconds, and a duration in seconds.
+std::optional<double> amount_of(const FieldValue& value);
 
 /// Returns whether `text` equals `pattern`, or fits it with the shell's wildcards `*` and `?`.
 bool matches_pattern(const std::string& pattern, const std::string& text);

@@ -9,7 +9,7 @@ endif()
 find_file(WAYPOST_PLOTLY_JS plotly.min.js HINTS ${plotly_folder}/package_data
   DOC "The plotly.js that the viewer draws with")
 
-file(GLOB assets CONFIGURE_DEPENDS assets/*.css assets/*.html assets/*.js)
+file(GLOB_RECURSE assets CONFIGURE_DEPENDS assets/*.css assets/*.html assets/*.js)
 if(WAYPOST_PLOTLY_JS)
   list(APPEND assets ${WAYPOST_PLOTLY_JS})
 else()
@@ -19,7 +19,7 @@ endif()
 # The assembler takes megabytes at once, where the compiler would need a minute.
 set(directives)
 foreach(file IN LISTS assets)
-  cmake_path(GET file FILENAME name)
+  file(RELATIVE_PATH name ${CMAKE_CURRENT_SOURCE_DIR}/assets ${file})
   if(file STREQUAL WAYPOST_PLOTLY_JS)
     set(name plotly)
   endif()

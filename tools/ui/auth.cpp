@@ -24,7 +24,8 @@ bool is_same_secret(const std::string& given, const std::string& secret) {
 
 }  // namespace
 
-std::optional<Response> check_access(const Request& request, const std::string& token) {
+std::optional<Response> check_access(const Request& request, const std::string& token,
+                                     Access access) {
   const std::string host = request.header("host");
   if (!names_loopback(host))
     return Response{
@@ -39,9 +40,14 @@ std::optional<Response> check_access(const Request& request, const std::string& 
         .body =
             "Open the address that `waypost ui` printed. Its token is new each time it starts.\n"};
   }
-  if (request.method != "GET")
+  const bool is_edit = request.path() == edit_route;
+  if (is_edit && access != Access::edit) {
+    return Response{.status = 403,
+                    .body = "This viewer only reads; start it with `waypost ui --edit`.\n"};
+  }
+  if (const std::string method = is_edit ? "POST" : "GET"; request.method != method)
     return Response{
-        .status = 405, .body = "The viewer only reads; use GET.\n", .headers = {{"Allow", "GET"}}};
+        .status = 405, .body = concat("Use ", method, ".\n"), .headers = {{"Allow", method}}};
   return std::nullopt;
 }
 

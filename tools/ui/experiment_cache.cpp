@@ -29,7 +29,7 @@ std::optional<store::LoggedFile> FilesByHash::find(const store::Experiment& expe
 }
 
 std::shared_ptr<ExperimentCache::Slot> ExperimentCache::slot_for(const Path& folder) {
-  constexpr std::size_t slots_max = 16;
+  constexpr std::size_t slots_max = 256;
   const store::MutexLock lock(mutex_);
   const auto found = std::ranges::find(slots_, folder, &Slot::folder);
   if (found != slots_.end()) {

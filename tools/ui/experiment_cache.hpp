@@ -27,7 +27,7 @@ class FilesByHash {
   std::unordered_map<std::string, std::pair<std::string, std::uint64_t>> records_;
 };
 
-/// Holds up to 16 experiments, with their files closed between calls. Any thread may call it.
+/// Holds up to 256 experiments, with their files closed between calls. Any thread may call it.
 class ExperimentCache {
  public:
   /// Calls `use` with the experiment, which is first refreshed. Calls for one experiment take

@@ -23,7 +23,8 @@ using Tcp = asio::ip::tcp;
 constexpr std::uint16_t first_port = 7433;
 constexpr std::uint16_t ports_tried = 100;
 constexpr std::size_t thread_count = 3;
-constexpr std::uint32_t header_bytes_max = 32 * 1024;
+/// A request for a chart names the keys of up to 2,000 experiments.
+constexpr std::uint32_t header_bytes_max = 256 * 1024;
 /// How long a connection may take for a request's header, and for each piece of a reply.
 constexpr std::chrono::seconds io_timeout{30};
 

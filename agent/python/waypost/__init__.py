@@ -19,6 +19,7 @@ except ImportError as error:
     ) from error
 
 from waypost._artifacts import Artifact, artifact
+from waypost._comparing import plot, table
 from waypost._errors import (
     DamagedError,
     DiskError,
@@ -55,6 +56,8 @@ __all__ = [
     "frame",
     "key",
     "open",
+    "plot",
     "preemption_flag",
     "start",
+    "table",
 ]

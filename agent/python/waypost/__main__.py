@@ -6,14 +6,14 @@ import os
 import signal
 import sys
 
-from waypost._tidying import command_path
+from waypost._command import command_path
 
 
 def main() -> None:
     # Python ignores SIGXFSZ, and the command of `waypost run` would inherit that.
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-    # Chat templates are applied by the Python that has the wheel, whether or not it is on PATH.
-    if {"prepare", "generate"} & set(sys.argv[1:4]):
+    # The Python that has the wheel applies chat templates and draws figures, even if not on PATH.
+    if {"prepare", "generate", "plot"} & set(sys.argv[1:4]):
         os.environ.setdefault("WAYPOST_PYTHON", sys.executable)
     # The program looks for `waypost-train` beside the command that it is named after.
     is_script = os.path.basename(sys.argv[0]) == "waypost"

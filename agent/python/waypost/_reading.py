@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from waypost import _native
+from waypost._command import keys_where
 from waypost._errors import Error, NotFoundError, utf8, warn_once
 from waypost._numbers import whole_number_of
-from waypost._tidying import keys_where
 
 if TYPE_CHECKING:
     import numpy as np
@@ -228,7 +228,7 @@ def experiments(
             experiments are left out unless it has a condition such as `archived=true`.
         tags: Tags that each experiment must have.
     """
-    chosen, wanted = [], set(_listed(tags))
+    chosen, wanted = [], set(listed(tags))
     for one in _candidates(project, where, store, partial):
         if one.is_archived and where is None:
             continue
@@ -285,7 +285,7 @@ def _frame_of(experiment: Experiment, indexes: list[int], params: dict[str, Any]
     return points
 
 
-def _listed(given: str | Iterable[str]) -> list[str]:
+def listed(given: str | Iterable[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
 
 
@@ -321,7 +321,7 @@ def frame(
     if keys is None:
         chosen = experiments(project, store, where=where, partial=partial)
     else:
-        whole_keys = _native.resolve([utf8(key) for key in _listed(keys)], store or "")
+        whole_keys = _native.resolve([utf8(key) for key in listed(keys)], store or "")
         if where is not None:
             matches = set(keys_where(where, store, partial))
             whole_keys = [key for key in whole_keys if key in matches]
@@ -332,9 +332,9 @@ def frame(
         raise NotFoundError(f"there is no project {project!r}{hint}")
     for one in chosen:
         one._check_whole()
-    names = _listed(metrics) if metrics is not None and chosen else None
+    names = listed(metrics) if metrics is not None and chosen else None
     wanted = _series_to_read(chosen, names, per_rank)
-    columns = {f"params.{name}": _values_of_parameter(chosen, name) for name in _listed(params)}
+    columns = {f"params.{name}": _values_of_parameter(chosen, name) for name in listed(params)}
     parts = [
         _frame_of(one, sorted(wanted[row]), {name: values[row] for name, values in columns.items()})
         for row, one in enumerate(chosen)

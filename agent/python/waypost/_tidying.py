@@ -1,8 +1,4 @@
-"""Edits experiments, and chooses them by a filter.
-
-The command alone knows the filter's columns, some of which need the uploader, so this module asks
-it. Python then gives exactly the experiments that `--where` does.
-"""
+"""Edits experiments: `waypost.edit`."""
 
 from __future__ import annotations
 
@@ -11,31 +7,8 @@ import os
 from collections.abc import Iterable
 
 from waypost import _native
-from waypost._errors import Error, InvalidError, utf8
-
-_EXIT_USAGE = 2
-
-
-def command_path() -> str:
-    """Returns the C++ program, which is inside the package in a wheel, and else in `bin`."""
-    package = os.path.dirname(os.path.abspath(__file__))
-    program = os.path.join(package, "bin", "waypost")
-    return program if os.path.exists(program) else os.path.join(package, "../../../bin/waypost")
-
-
-def keys_where(where: str, store: str | os.PathLike[str] | None, partial: bool) -> list[str]:
-    """Returns the keys of the experiments that meet the filter, oldest first."""
-    import subprocess  # It would add milliseconds to the import of the package.
-
-    root = _native.store_root(store or "")
-    options = [f"--store={root}", "--where", where, "--columns=key", "--json"]
-    result = subprocess.run([command_path(), "ls", *options], capture_output=True, check=False)
-    message = result.stderr.decode(errors="replace").replace("waypost: ", "").strip()
-    if result.returncode == _EXIT_USAGE:
-        raise InvalidError(message)
-    if result.returncode != 0 and not (partial and result.stdout):
-        raise Error(message)
-    return [one["key"] for one in json.loads(result.stdout)]
+from waypost._command import keys_where
+from waypost._errors import InvalidError, utf8
 
 
 def _texts(given: str | Iterable[str]) -> list[str]:

@@ -1,6 +1,8 @@
-// The options and help of the commands that only read a store: `ls`, `show`, `diff`, `logs`,
-// `plot`, `sql`, `ui` and `export`. Their work is done in tools/cli/viewing/. The help texts list
-// the columns of `ls` and the tables of `sql`, so a new column is also named here.
+// The options and help of the commands that only read a store: `ls`, `table`, `show`, `diff`,
+// `logs`, `plot`, `sql`, `ui` and `export`. Their work is done in tools/cli/viewing/. The help
+// texts list the columns of `ls` and the tables of `sql`, so a new column is also named here.
+
+#include <cmath>
 
 #include "tools/cli/args/command_line.hpp"
 #include "tools/cli/viewing/commands.hpp"
@@ -11,6 +13,10 @@ namespace {
 
 constexpr const char* hidden_points_help =
     "Also include the points that a later launch replaced or rewound.";
+
+constexpr const char* group_by_help =
+    "Put the experiments that agree in these parameters or columns into one group. `all-but-seed` "
+    "stands for every parameter that differs, except the seed.";
 
 void add_ls(CommandLine& line) {
   auto& given = line.keep<ListArguments>();
@@ -46,12 +52,40 @@ void add_ls(CommandLine& line) {
   std::string builtin_columns;
   for (const auto& name : query::builtin_column_names())
     builtin_columns += concat("`", name, "`, ");
-  add_repeatable(command, "--columns", "[+]COLUMN,...", given.columns,
-                 "Choose the columns, or with `+` add to the usual ones. A column is " +
-                     builtin_columns +
-                     "or the name of a parameter or a metric. Write `param:`, `last:`, `min:`, "
-                     "`max:` or `best:` before a name to say which value you mean.");
-  command.add_flag("--json", given.as_json, "Print a JSON array of objects.");
+  add_repeatable(
+      command, "--columns", "[+]COLUMN,...", given.columns,
+      "Choose the columns, or with `+` add to the usual ones. A column is " + builtin_columns +
+          "or the name of a parameter or a metric. Write `param:`, `last:`, `min:`, "
+          "`max:` or `best:` before a name to say which value you mean. "
+          "`val/accuracy@best:val/loss` is one metric at the step where another was best.");
+  command.add_flag("--csv", given.as_csv, "Print CSV, with whole keys and all digits.")
+      ->excludes(command.add_flag("--json", given.as_json, "Print a JSON array of objects."));
+}
+
+void add_table(CommandLine& line) {
+  auto& given = line.keep<TableArguments>();
+  CLI::App& command = line.add_command(
+      "table",
+      "Give the mean, the deviation and the count of some columns for each group of "
+      "experiments.\n\n"
+      "The best group comes first, and one with a diverged experiment comes last.",
+      "waypost table --where tag=sweep --group-by lr --columns best:val/loss --format latex",
+      [&] { return table(line.store(), given); });
+  add_text(command, "keys", "KEY", given.keys,
+           "The experiments, by name, key or the start of a key. The default is all that are not "
+           "archived.");
+  line.add_filter(command, given.keys, false);
+  add_repeatable(command, "--group-by", "NAME,...", given.group_by, group_by_help);
+  add_repeatable(command, "--columns", "COLUMN,...", given.columns,
+                 "The columns of `ls` to give figures of, such as `best:val/loss`, `duration` or "
+                 "`val/accuracy@best:val/loss`.");
+  add_text(
+      command, "--sort", "COLUMN", given.sort,
+      "Sort by one of the table's columns. The default is the first of `--columns` if its name "
+      "says which way is better, and otherwise the groups' values.");
+  command.add_option("--format", given.format, "The default is `text`, for a terminal.")
+      ->check(CLI::IsMember({"text", "markdown", "latex", "csv", "json"}))
+      ->excludes(command.add_flag("--json", given.as_json, "The same as `--format json`."));
 }
 
 void add_show_and_diff(CommandLine& line) {
@@ -96,12 +130,25 @@ void add_logs(CommandLine& line) {
   command.add_flag("--json", given.as_json, "Print a line of JSON for each piece of output.");
 }
 
+void add_limit(CLI::App& command, const std::string& name, std::optional<double>& value,
+               const std::string& help) {
+  const auto read = [&value, name](const std::string& text) {
+    value = store::parse_number<double>(text);
+    if (!value || !std::isfinite(*value))
+      throw CLI::ValidationError(name + " takes a number, not " + store::in_quotes(text));
+  };
+  command.add_option_function<std::string>(name, read, help)->type_name("NUMBER");
+}
+
 void add_plot(CommandLine& line) {
   auto& given = line.keep<PlotArguments>();
   CLI::App& command = line.add_command(
       "plot",
-      "Draw metrics in the terminal.\n\nEach metric gets a chart, with a line for each experiment.",
-      "waypost plot baseline warmup -m train/loss -m 'val/*' --log --follow",
+      "Draw metrics in the terminal, or as a figure.\n\nEach metric gets a chart, with a line for "
+      "each "
+      "experiment or group.",
+      "waypost plot baseline warmup -m train/loss -m 'val/*' --log --follow\n"
+      "  waypost plot --tag sweep -m val/loss --group-by lr --x tokens -o figure.pdf",
       [&] { return plot(line.store(), given); });
   add_text(
       command, "keys", "KEY", given.words,
@@ -111,23 +158,54 @@ void add_plot(CommandLine& line) {
       command, "-m,--metric", "METRIC", given.metrics,
       "Draw this metric. The name may have the wildcards `*` and `?`, and the option may be "
       "repeated. The default is the first few metrics, beginning with the losses.");
-  command.add_flag("-f,--follow", given.follow,
-                   "Redraw as new points arrive, until none of the experiments is running.");
+  CLI::Option* const grouped =
+      add_repeatable(command, "--group-by", "NAME,...", given.group_by, group_by_help);
+  command.add_option("--center", given.center, "A group's line. The default is `mean`.")
+      ->check(CLI::IsMember({"mean", "median"}))
+      ->needs(grouped);
+  command
+      .add_option(
+          "--band", given.band,
+          "A group's band: the standard deviation, which is the default, the standard error, "
+          "or the range.")
+      ->check(CLI::IsMember({"std", "sem", "range", "none"}))
+      ->needs(grouped);
+  CLI::Option* const axis =
+      add_text(command, "--x", "AXIS", given.x,
+               "Draw against `step`, `epoch`, a metric such as `tokens`, or `time`, which is the "
+               "seconds that a run has run, without its waits in a queue.");
+  add_limit(command, "--y-min", given.y_min, "The lowest value to show.");
+  add_limit(command, "--y-max", given.y_max, "The highest value to show.");
+  CLI::Option* const figure =
+      add_text(command, "-o,--output", "FILE", given.output,
+               "Write a figure as `.pdf`, `.svg` or `.png`. This needs Python with Matplotlib.");
+  command
+      .add_flag("-f,--follow", given.follow,
+                "Redraw as new points arrive, until none of the experiments is running.")
+      ->excludes(figure);
   command.add_flag("--log", given.is_logarithmic, "Use a logarithmic scale for the values.");
   CLI::Option* const each =
-      command.add_flag("--per-rank", given.per_rank,
-                       "Draw a line for each rank. The default is the lowest rank alone.");
+      command
+          .add_flag("--per-rank", given.per_rank,
+                    "Draw a line for each rank. The default is the lowest rank alone.")
+          ->excludes(grouped)
+          ->excludes(axis);
   add_integer(command, "--rank", given.rank, "Draw only this rank.")->excludes(each);
-  CLI::Option* const timed = command.add_flag(
-      "--time", given.by_time, "Draw against the time since each experiment started.");
-  add_integer(command, "--from", given.from, "The first step to draw.")->excludes(timed);
-  add_integer(command, "--to", given.to, "The last step to draw.")->excludes(timed);
+  CLI::Option* const timed =
+      command
+          .add_flag("--time", given.by_time, "Draw against the time since each experiment started.")
+          ->excludes(grouped)
+          ->excludes(axis);
+  add_integer(command, "--from", given.from, "The first step, or position on `--x`, to draw.")
+      ->excludes(timed);
+  add_integer(command, "--to", given.to, "The last one to draw.")->excludes(timed);
   add_integer(command, "--width", given.width,
               "The width in columns. The default is the terminal's.");
   add_integer(command, "--height", given.height, "The height of each chart, in rows.");
-  command.add_flag(
-      "--json", given.as_json,
-      "Print the points as JSON instead, downsampled to 1,000 buckets or to `--width`.");
+  command
+      .add_flag("--json", given.as_json,
+                "Print the points as JSON instead, downsampled to 1,000 buckets or to `--width`.")
+      ->excludes(figure);
 }
 
 void add_sql(CommandLine& line) {
@@ -164,6 +242,9 @@ void add_ui(CommandLine& line) {
       "waypost ui --store /scratch/runs", [&] { return serve_ui(line.store(), given); });
   add_integer(command, "--port", given.port,
               "The port, or 0 for any. The default is the first free one from 7433.");
+  command.add_flag(
+      "--edit", given.edits,
+      "Let the page rename, tag, annotate and archive experiments. Without this, it only reads.");
   command.add_flag("--json", given.as_json, "Print the address as a JSON object.");
 }
 
@@ -176,7 +257,7 @@ void add_export(CommandLine& line) {
       "waypost export my-run -o points.csv\n  waypost export baseline warmup -o report.html",
       [&] { return export_points(line.store(), given); });
   add_text(command, "key", "KEY", given.keys,
-           concat(key_help, " Only an HTML report takes several."));
+           concat(key_help, " JSON Lines, CSV and an HTML report take several."));
   line.add_filter(command, given.keys, true);
   command
       .add_option("--format", given.format,
@@ -190,6 +271,8 @@ void add_export(CommandLine& line) {
   add_integer(command, "--step", given.step, "Write the file that was logged at this step.")
       ->needs(file);
   command.add_flag("--all", given.all, hidden_points_help);
+  command.add_flag("--anonymize", given.anonymizes,
+                   "In a report, mask the names of hosts and users, and leave out their folders.");
   command.add_flag("--send-secrets", given.sends_secrets,
                    "In a report or an archive, also include the files that hold a secret.");
 }
@@ -198,6 +281,7 @@ void add_export(CommandLine& line) {
 
 void add_viewing_commands(CommandLine& line) {
   add_ls(line);
+  add_table(line);
   add_show_and_diff(line);
   add_logs(line);
   add_plot(line);

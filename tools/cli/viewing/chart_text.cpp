@@ -23,6 +23,11 @@ class Span {
     low_ = std::min(low_, place);
     high_ = std::max(high_, place);
   }
+  /// Sets the ends that are given. An end that is not given moves only as far as it must.
+  void limit(std::optional<double> low, std::optional<double> high) {
+    low_ = low.value_or(std::min(low_, high.value_or(low_)));
+    high_ = high.value_or(std::max(high_, low_));
+  }
   [[nodiscard]] bool is_empty() const { return low_ > high_; }
   [[nodiscard]] double at(double share) const { return std::lerp(low_, high_, share); }
   /// Returns where a position lies, from 0 to 1. Values are halved so that no difference overflows.
@@ -43,11 +48,15 @@ class ChartDrawing {
     for (const ChartLine& line : lines) {
       for (const query::Sample& sample : line.downsampled.line.samples) {
         across_.include(place_of(line, sample));
-        up_.include(height_of(sample));
+        if (!line.is_off_scale) up_.include(height_of(sample.value));
       }
       for (const query::Sample& sample : line.downsampled.non_finite.samples)
         across_.include(place_of(line, sample));
     }
+    const auto limit_of = [&](std::optional<double> value) {
+      return value ? std::optional(height_of(*value)) : std::nullopt;
+    };
+    if (!up_.is_empty()) up_.limit(limit_of(shape.y_min), limit_of(shape.y_max));
   }
 
   [[nodiscard]] std::string text() const {
@@ -61,8 +70,27 @@ class ChartDrawing {
     return static_cast<double>(shape_.axis == query::Axis::step ? sample.step
                                                                 : sample.time_ms - line.start_ms);
   }
-  [[nodiscard]] double height_of(const query::Sample& sample) const {
-    return shape_.is_logarithmic ? std::log10(sample.value) : sample.value;
+  [[nodiscard]] double height_of(double value) const {
+    return shape_.is_logarithmic ? std::log10(value) : value;
+  }
+
+  /// Draws the part of the line between two samples that lies within the range of the values.
+  void draw_segment(Canvas& canvas, std::size_t index, const query::Sample& from,
+                    const query::Sample& to) const {
+    const auto across = [&](const query::Sample& one) {
+      return across_.share_of(place_of((*lines_)[index], one));
+    };
+    const auto up = [&](const query::Sample& one) {
+      return std::clamp(up_.share_of(height_of(one.value)), -1e9, 1e9);
+    };
+    const double first = std::clamp(up(from), 0.0, 1.0);
+    const double last = std::clamp(up(to), 0.0, 1.0);
+    if (first == last && first != up(from) && last != up(to)) return;
+    const auto across_at = [&](double height, const query::Sample& end) {
+      if (height == up(end)) return across(end);
+      return std::lerp(across(from), across(to), (height - up(from)) / (up(to) - up(from)));
+    };
+    canvas.draw_line(across_at(first, from), first, across_at(last, to), last, pen_for(index));
   }
 
   [[nodiscard]] Pen pen_for(std::size_t index) const {
@@ -85,9 +113,7 @@ class ChartDrawing {
       const ChartLine& line = (*lines_)[index];
       const query::Sample* before = line.downsampled.line.samples.data();
       for (const query::Sample& sample : line.downsampled.line.samples) {
-        canvas.draw_line(across_.share_of(place_of(line, *before)),
-                         up_.share_of(height_of(*before)), across_.share_of(place_of(line, sample)),
-                         up_.share_of(height_of(sample)), pen_for(index));
+        draw_segment(canvas, index, *before, sample);
         before = &sample;
       }
     }
@@ -116,7 +142,8 @@ class ChartDrawing {
     std::string previous;
     for (std::size_t tick = 0; tick <= gaps; ++tick) {
       double place = across_.at(static_cast<double>(tick) / static_cast<double>(gaps));
-      if (axis_name() != "epoch") place = std::round(place);
+      if (axis_name() != "epoch" && (shape_.x_name.empty() || shape_.x_name == "step"))
+        place = std::round(place);
       const std::string label = shape_.axis == query::Axis::step
                                     ? rounded(place)
                                     : format_duration(std::llround(place / 1000));
@@ -129,13 +156,15 @@ class ChartDrawing {
       labels.resize(start, ' ');
       labels += label;
     }
-    return fmt::format("{:{}} └{}\n{:>{}}  {}\n", "", value_label_columns, rule, axis_name(),
+    return fmt::format("{:{}} └{}\n{:>{}}  {}\n", "", value_label_columns, rule,
+                       shortened(store::escape_controls(axis_name()), value_label_columns),
                        value_label_columns, labels);
   }
 
   /// Returns the axis' label. If the lines are ordered in different ways, the legend names the
   /// others.
   [[nodiscard]] std::string_view axis_name() const {
+    if (!shape_.x_name.empty()) return shape_.x_name;
     store::Ordering first = store::Ordering::point;
     for (const ChartLine& line : *lines_) first = std::min(first, line.downsampled.ordering);
     return shape_.axis == query::Axis::time ? "time" : name_of(first);
@@ -144,6 +173,7 @@ class ChartDrawing {
   [[nodiscard]] std::string remarks_on(const ChartLine& line) const {
     const query::DownsampledSeries& downsampled = line.downsampled;
     const store::SeriesStatistics& statistics = downsampled.statistics;
+    if (!line.remarks.empty()) return line.remarks;
     if (!statistics.last) return "no point to draw";
     std::string text = "last " + store::escape_controls(line.last);
     if (statistics.minimum)
@@ -170,9 +200,9 @@ class ChartDrawing {
     for (std::size_t index = 0; index < lines_->size(); ++index) {
       const ChartLine& line = (*lines_)[index];
       const Pen pen = pen_for(index);
-      const std::string entry =
-          fmt::format("{:{}}  {}", shortened(store::escape_controls(line.label), label_columns),
-                      label_columns, remarks_on(line));
+      const std::string entry = fmt::format(
+          "{:{}}  {}", shortened(store::escape_controls(line.label), label_columns), label_columns,
+          remarks_on(line) + (line.is_off_scale ? "  off the scale" : ""));
       text += concat("  ", styled(pen.letter == '\0' ? "⣿" : std::string(1, pen.letter), pen.style),
                      " ", shortened(entry, shape_.columns - 4), "\n");
     }

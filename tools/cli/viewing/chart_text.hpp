@@ -11,12 +11,17 @@ namespace waypost::cli {
 
 struct ChartLine {
   /// The line's name in the legend.
-  std::string label;
-  query::DownsampledSeries downsampled;
+  std::string label{};
+  query::DownsampledSeries downsampled{};
   /// The last value, formatted for the legend.
-  std::string last;
+  std::string last{};
+  /// If this is given, the legend has it in place of the last and the extreme values.
+  std::string remarks{};
   /// The time that is 0 for this line on the axis of time.
   std::int64_t start_ms = 0;
+  bool is_diverged = false;
+  /// Whether the line has no say in the range of the values, and is cut off at the edge.
+  bool is_off_scale = false;
 };
 
 struct ChartShape {
@@ -26,6 +31,10 @@ struct ChartShape {
   std::size_t rows = 0;
   query::Axis axis = query::Axis::step;
   bool is_logarithmic = false;
+  /// If this is given, it names the axis, and the lines' positions are in their epochs.
+  std::string x_name{};
+  std::optional<double> y_min{};
+  std::optional<double> y_max{};
 };
 
 /// Returns the chart as lines of text, each with its newline. Control characters in names are

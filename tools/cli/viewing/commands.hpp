@@ -29,9 +29,20 @@ struct ListArguments {
   bool only_unsent = false;
   bool with_archived = false;
   bool reverse = false;
+  bool as_csv = false;
   bool as_json = false;
 };
 int list(const std::string& store_path, const ListArguments& arguments);
+
+struct TableArguments {
+  std::vector<std::string> keys;
+  std::vector<std::string> group_by;
+  std::vector<std::string> columns;
+  std::string sort;
+  std::string format;
+  bool as_json = false;
+};
+int table(const std::string& store_path, const TableArguments& arguments);
 
 int show(const std::string& store_path, const std::string& reference, bool as_json);
 
@@ -53,9 +64,19 @@ struct LogsArguments {
 int logs(const std::string& store_path, const LogsArguments& arguments);
 
 struct PlotArguments {
+  /// Whether the lines go to a program or a figure, and not to the terminal.
+  [[nodiscard]] bool wants_data() const { return as_json || !output.empty(); }
+
   /// The positional arguments: experiments, and perhaps metrics after them.
   std::vector<std::string> words;
   std::vector<std::string> metrics;
+  std::vector<std::string> group_by;
+  std::string x = "step";
+  std::string center = "mean";
+  std::string band = "std";
+  std::string output;
+  std::optional<double> y_min;
+  std::optional<double> y_max;
   std::optional<int> rank;
   std::optional<std::int64_t> from;
   std::optional<std::int64_t> to;
@@ -79,6 +100,7 @@ int sql(const std::string& store_path, const SqlArguments& arguments);
 
 struct UiArguments {
   std::optional<std::uint16_t> port;
+  bool edits = false;
   bool as_json = false;
 };
 /// Serves the viewer until SIGINT or SIGTERM.
@@ -86,6 +108,7 @@ int serve_ui(const std::string& store_path, const UiArguments& arguments);
 
 struct ExportArguments {
   bool sends_secrets = false;
+  bool anonymizes = false;
   std::vector<std::string> keys;
   std::string format;
   std::string file;

@@ -14,6 +14,7 @@
 #include "store/format/file_names.hpp"
 #include "store/outbound/outbound_filter.hpp"
 #include "store/read/logged_files.hpp"
+#include "store/read/metadata.hpp"
 #include "store/read/series_order.hpp"
 #include "tools/cli/selection.hpp"
 #include "tools/cli/signals.hpp"
@@ -39,21 +40,40 @@ void write_logged_file(const store::Experiment& experiment, const ExportArgument
   store::for_each_block(file.path, write);
 }
 
+bool takes_several(const ExportArguments& arguments) {
+  return arguments.file.empty() && arguments.format != "sqlite" && arguments.format != "comet";
+}
+
+/// Writes JSON Lines or CSV, and returns a message for each part that is damaged.
+std::vector<std::string> write_points(const std::vector<Path>& folders,
+                                      const ExportArguments& arguments,
+                                      const query::TextSink& write) {
+  std::vector<std::string> problems;
+  for (const Path& folder : folders) {
+    store::Experiment experiment(folder);
+    query::ExportOptions options{.all = arguments.all};
+    if (folders.size() > 1) options.experiment_name = store::Metadata(experiment.history()).name;
+    const bool is_csv = arguments.format == "csv";
+    if (is_csv && &folder == folders.data()) write(query::csv_headings(options));
+    (is_csv ? query::export_csv : query::export_jsonl)(experiment, options, write);
+    std::ranges::copy(store::gaps_of(experiment), std::back_inserter(problems));
+  }
+  return problems;
+}
+
 /// Writes the export, and returns a message for each part that is damaged or left out. A format
 /// that needs a seekable file is first built in `temp_folder`.
 std::vector<std::string> write_export(const std::vector<Path>& folders,
                                       const ExportArguments& arguments, const Path& temp_folder,
                                       const query::TextSink& write) {
   if (arguments.format == "html" && arguments.file.empty())
-    return ui::write_report(folders, arguments.all, arguments.sends_secrets, write);
+    return ui::write_report(folders, {arguments.all, arguments.sends_secrets, arguments.anonymizes},
+                            write);
+  if (takes_several(arguments)) return write_points(folders, arguments, write);
   store::Experiment experiment(folders.front());
   std::vector<std::string> problems;
   if (!arguments.file.empty()) {
     write_logged_file(experiment, arguments, write);
-  } else if (arguments.format == "jsonl") {
-    query::export_jsonl(experiment, arguments.all, write);
-  } else if (arguments.format == "csv") {
-    query::export_csv(experiment, arguments.all, write);
   } else {
     const store::TempFile whole(temp_folder);
     if (arguments.format == "comet") {
@@ -117,9 +137,11 @@ int export_points(const std::string& store_path, ExportArguments arguments) {
   }
   if (arguments.all && arguments.format == "comet")
     throw UsageError("Comet cannot tell replaced points from others; leave out --all");
-  if (arguments.keys.size() > 1 && (arguments.format != "html" || !arguments.file.empty()))
+  if (arguments.keys.size() > 1 && !takes_several(arguments))
+    throw UsageError("only JSON Lines, CSV and an HTML report take several experiments");
+  if (arguments.anonymizes && (arguments.format != "html" || !arguments.file.empty()))
     throw UsageError(
-        "only --format html takes several experiments; `waypost sql --csv` gives their points");
+        "--anonymize is for an HTML report; `waypost bundle --anonymize` takes all else");
   const store::Store store = existing_store(store_path);
   std::vector<Path> folders;
   for (const std::string& key : select_keys(store, arguments.keys))

@@ -10,6 +10,7 @@
 #include "tools/cli/terminal/table.hpp"
 #include "tools/cli/terminal/terminal.hpp"
 #include "tools/cli/viewing/commands.hpp"
+#include "tools/cli/viewing/csv_cells.hpp"
 #include "tools/cli/viewing/list_filter.hpp"
 #include "tools/query/upload_annotator.hpp"
 
@@ -95,7 +96,11 @@ class ExperimentList {
 
   void print_all() {
     sort_and_cut();
-    arguments_->as_json ? print_objects() : print_rows();
+    if (arguments_->as_csv) {
+      print_csv();
+    } else {
+      arguments_->as_json ? print_objects() : print_rows();
+    }
     flush_output();
   }
 
@@ -104,7 +109,7 @@ class ExperimentList {
     FieldValue place;
     std::int64_t created_ms;
     std::string key;
-    /// With `--json`, the only cell is the whole object.
+    /// With `--json` or `--csv`, the only cell is the whole object or line.
     Row cells;
   };
 
@@ -136,6 +141,12 @@ class ExperimentList {
   }
 
   [[nodiscard]] Row cells_of(const store::Summary& summary) const {
+    if (arguments_->as_csv) {
+      std::vector<FieldValue> values;
+      values.reserve(columns_.size());
+      for (const Field& field : columns_) values.push_back(field.of(summary));
+      return {csv_line(values)};
+    }
     Row cells;
     if (!arguments_->as_json) {
       cells.reserve(columns_.size());
@@ -187,6 +198,14 @@ class ExperimentList {
     for (const Entry& entry : entries_)
       print((&entry == entries_.data() ? "" : ",") + entry.cells.front());
     print("]\n");
+  }
+
+  void print_csv() const {
+    std::vector<FieldValue> headings;
+    headings.reserve(columns_.size());
+    for (const Field& field : columns_) headings.emplace_back(field.text());
+    print(csv_line(headings));
+    for (const Entry& entry : entries_) print(entry.cells.front());
   }
 
   void print_rows() {

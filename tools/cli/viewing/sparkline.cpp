@@ -7,6 +7,26 @@
 #include "tools/query/downsampled_series.hpp"
 
 namespace waypost::cli {
+namespace {
+
+/// The samples under one bar. Their values are halved, so that no difference overflows.
+struct Stretch {
+  void add(double value, double bucket_mean) {
+    mean += (bucket_mean - mean) / static_cast<double>(++count);
+    lowest = std::min(lowest, value);
+    highest = std::max(highest, value);
+  }
+  [[nodiscard]] double farthest() const {
+    return highest - mean >= mean - lowest ? highest : lowest;
+  }
+
+  std::size_t count = 0;
+  double mean = 0;
+  double lowest = HUGE_VAL;
+  double highest = -HUGE_VAL;
+};
+
+}  // namespace
 
 std::string sparkline_of(store::Experiment& experiment, const store::SeriesKey& key) {
   constexpr std::size_t bars_max = 13;
@@ -18,26 +38,41 @@ std::string sparkline_of(store::Experiment& experiment, const store::SeriesKey& 
   sorted.reserve(samples.size());
   for (const query::Sample& sample : samples) sorted.push_back(sample.value / 2);
   std::ranges::sort(sorted);
-  std::ranges::copy(downsampled.non_finite.samples, std::back_inserter(samples));
-  std::ranges::stable_sort(samples, {}, &query::Sample::step);
+  std::vector<double> means = downsampled.line.means;
+  for (std::size_t index = means.size(); index < samples.size(); ++index)
+    means.push_back(samples[index].value);
+  for (const query::Sample& sample : downsampled.non_finite.samples) {
+    const auto after = std::ranges::upper_bound(samples, sample.step, {}, &query::Sample::step);
+    means.insert(means.begin() + (after - samples.begin()), sample.value);
+    samples.insert(after, sample);
+  }
   if (samples.empty()) return "-";
   const std::size_t count = std::min(bars_max, samples.size());
   const auto first_step = static_cast<double>(samples.front().step);
   const double steps = static_cast<double>(samples.back().step) - first_step + 1;
-  // Each bar is the value in its stretch that lies farthest from the median. Values are halved so
-  // that no difference overflows.
-  const double median = sorted.empty() ? 0 : sorted[sorted.size() / 2];
-  std::vector<std::optional<double>> chosen(count);
+  std::vector<Stretch> stretches(count);
   for (std::size_t index = 0; index < samples.size(); ++index) {
     const double share = (static_cast<double>(samples[index].step) - first_step) / steps;
     const std::size_t bar =
         samples.size() == count
             ? index
             : std::min(count - 1, static_cast<std::size_t>(share * static_cast<double>(count)));
-    const double value = samples[index].value / 2;
-    std::optional<double>& held = chosen[bar];
-    if (!held || !std::isfinite(value) || std::abs(value - median) > std::abs(*held - median))
-      held = value;
+    stretches[bar].add(samples[index].value / 2, means[index] / 2);
+  }
+  std::vector<double> reaches;
+  for (const Stretch& one : stretches) {
+    if (one.count > 0 && std::isfinite(one.mean))
+      reaches.push_back(std::abs(one.farthest() - one.mean));
+  }
+  std::ranges::sort(reaches);
+  // A bar is the mean of its stretch, since the extremes of noise would look like a trend. A point
+  // that lies much farther out than those of the other stretches is a spike, and is shown instead.
+  const double spike_min = reaches.empty() ? 0 : 4 * reaches[reaches.size() / 2];
+  std::vector<std::optional<double>> chosen;
+  for (const Stretch& one : stretches) {
+    const bool has_spike = std::abs(one.farthest() - one.mean) > spike_min;
+    chosen.push_back(one.count == 0 ? std::nullopt
+                                    : std::optional(has_spike ? one.farthest() : one.mean));
   }
   std::string line;
   for (const std::optional<double>& value : chosen) {
@@ -46,9 +81,9 @@ std::string sparkline_of(store::Experiment& experiment, const store::SeriesKey& 
       continue;
     }
     const double range = sorted.back() - sorted.front();
-    line += bars.at(
-        range == 0 ? 3
-                   : static_cast<std::size_t>(std::lround((*value - sorted.front()) / range * 7)));
+    line += bars.at(range == 0 ? 3
+                               : static_cast<std::size_t>(std::lround(
+                                     std::clamp((*value - sorted.front()) / range, 0.0, 1.0) * 7)));
   }
   return line;
 }

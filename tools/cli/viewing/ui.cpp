@@ -14,30 +14,32 @@
 namespace waypost::cli {
 namespace {
 
-void print_address(std::uint16_t port, const std::string& token, bool as_json) {
+void print_address(std::uint16_t port, const std::string& token, const UiArguments& arguments) {
   const passwd* const user = getpwuid(getuid());
   const std::string login =
       (user == nullptr ? "" : concat(user->pw_name, "@")) + store::host_name();
   const std::string url = concat("http://127.0.0.1:", port, "/?token=", token);
   const std::string ssh =
       concat("ssh -N -L ", port, ":127.0.0.1:", port, " ", store::shell_quote(login));
-  if (as_json) {
+  if (arguments.as_json) {
     print(store::dump({{"url", url}, {"port", port}, {"token", token}, {"ssh", ssh}}) + "\n");
   } else {
     print_line(url);
     print_line("From another machine, first run there:  " + ssh);
   }
   flush_output();
-  print_error("whoever has that address can read the store from this host; Ctrl-C stops it");
+  print_error(concat("whoever has that address can ", arguments.edits ? "read and edit" : "read",
+                     " the store from this host; Ctrl-C stops it"));
 }
 
 }  // namespace
 
 int serve_ui(const std::string& store_path, const UiArguments& arguments) {
-  ui::Viewer viewer(existing_store(store_path));
+  ui::Viewer viewer(existing_store(store_path),
+                    arguments.edits ? ui::Access::edit : ui::Access::read);
   ui::serve(
       arguments.port, [&](const ui::Request& request) { return viewer.answer(request); },
-      [&](std::uint16_t port) { print_address(port, viewer.token(), arguments.as_json); });
+      [&](std::uint16_t port) { print_address(port, viewer.token(), arguments); });
   return exit_ok;
 }
 

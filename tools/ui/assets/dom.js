@@ -58,6 +58,30 @@ export function table(headings, rows) {
   );
 }
 
+/** Shows `content` in a modal dialog, which it returns. */
+export function popUp(title, content) {
+  const dialog = make("dialog", { onclose: () => dialog.remove() });
+  const close = button("Close", () => dialog.close());
+  document.body.append(fill(dialog, box("row", make("h2", {}, title), close), content));
+  dialog.showModal();
+  return dialog;
+}
+
+/**
+ * Calls `rebuild`. If that replaces the control that has the focus, its like gets it, so that a user
+ * of the keyboard keeps their place.
+ */
+export function keepingFocus(rebuild) {
+  const before = document.activeElement;
+  const area = before?.closest(".menu, .run-list, .scroll");
+  const nameOf = (one) => [one.localName, one.ariaLabel, one.title, one.textContent].join();
+  const alike = () =>
+    [...area.querySelectorAll(before.localName)].filter((one) => nameOf(one) === nameOf(before));
+  const index = area ? alike().indexOf(before) : -1;
+  rebuild();
+  if (index >= 0 && document.activeElement !== before) alike()[index]?.focus();
+}
+
 /** Gives a function that runs `work` only if its arguments differ from the last call's. */
 export function whenChanged(work) {
   let last;

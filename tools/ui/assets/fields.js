@@ -135,25 +135,28 @@ export function filtered(runs, filter) {
 }
 
 /**
- * `order` is a field, with a `-` before it for the greatest first. NaN and gaps always come last.
- * Returns the `runs`, which stay in the order of their creation if there are `problems`.
+ * Returns the items in the order of `valueIn`, with the greatest first if `order` begins with a `-`.
+ * NaN and gaps always come last, and equal items stay as they are.
  */
-export function sorted(runs, order) {
+export function sorted(items, order, valueIn) {
   const sign = order.startsWith("-") ? -1 : 1;
-  const field = findField(order.replace(/^-/, ""), runs);
-  const keyed = runs.map((run) => {
-    const value = field.problem ? undefined : field.of(run);
+  const keyed = items.map((item) => {
+    const value = valueIn(item);
     const number = exactNumberOf(value);
     const rank = value === undefined ? 3 : value === "NaN" ? 2 : Number.isNaN(number) ? 1 : 0;
-    return { run, rank, number, text: String(value) };
+    return { item, rank, number, text: String(value) };
   });
   const compare = (left, right) =>
     left.rank - right.rank ||
-    sign * (left.rank === 0 ? left.number - right.number : compareText(left.text, right.text)) ||
-    left.run.created - right.run.created ||
-    (left.run.key < right.run.key ? -1 : 1);
-  const problems = field.problem && runs.length > 0 ? [field.problem] : [];
-  return { runs: keyed.sort(compare).map((one) => one.run), problems };
+    sign * (left.rank === 0 ? left.number - right.number : compareText(left.text, right.text));
+  return keyed.sort(compare).map((one) => one.item);
+}
+
+/** Returns whether any word of a search is in the name, or fits all of it if it has wildcards. */
+export function fitsSearch(search, name) {
+  const fits = (word) =>
+    /[*?]/.test(word) ? matchesPattern(word, name) : name.toLowerCase().includes(word);
+  return (search.toLowerCase().match(/[^\s|,]+/g) ?? [""]).some(fits);
 }
 
 /** Returns the names of the parameters whose values are not the same in all of these runs. */
@@ -173,7 +176,10 @@ export function varyingParameters(runs) {
 /** Returns the names of the runs' metrics, with the losses first and the `sys.` metrics last. */
 export function metricLabels(runs) {
   const rankOf = (label) => (label.startsWith("sys.") ? 2 : /loss/i.test(label) ? 0 : 1);
-  const labels = new Set(runs.flatMap((run) => run.metrics.map((one) => one.metric)));
+  const labels = new Set();
+  for (const run of runs) {
+    for (const { metric } of run.metrics) labels.add(metric);
+  }
   return [...labels].sort(
     (left, right) => rankOf(left) - rankOf(right) || compareText(left, right),
   );

@@ -5,17 +5,19 @@
 //
 // To add a tab, write a module whose function returns `{ element, update }`, and list it in `tabs`.
 
-import { chartsTab } from "./charts_tab.js";
-import { consoleTab } from "./console_tab.js";
-import { detailsTab } from "./details_tab.js";
+import { chartsTab } from "./charts/charts_tab.js";
 import { button, fill } from "./dom.js";
-import { filesTab } from "./files_tab.js";
 import { formatTime } from "./format.js";
-import { parametersTab } from "./parameters_tab.js";
-import { chosenRuns, keysOf, refresh } from "./runs.js";
+import { filesTab } from "./media/files_tab.js";
+import { chosenAtFirst, chosenRuns, everyRun, keysOf, loadNewest, refresh } from "./runs.js";
+import { savedViews } from "./saved_views.js";
 import { sidebar } from "./sidebar.js";
 import { pageData, source } from "./source.js";
-import { tableTab } from "./table_tab.js";
+import { consoleTab } from "./tabs/console_tab.js";
+import { detailsTab } from "./tabs/details_tab.js";
+import { parametersTab } from "./tabs/parameters_tab.js";
+import { sweepTab } from "./tabs/sweep_tab.js";
+import { tableTab } from "./tabs/table_tab.js";
 import { bindTheme } from "./theme.js";
 import { addressOf, change, onChange, redraw, view } from "./view.js";
 
@@ -23,6 +25,7 @@ const byId = (id) => document.getElementById(id);
 const tabs = Object.entries({
   Charts: chartsTab,
   Table: tableTab,
+  Sweep: sweepTab,
   Parameters: parametersTab,
   Files: filesTab,
   Console: consoleTab,
@@ -103,6 +106,7 @@ onChange(() => {
 });
 
 bindTheme(byId("theme"));
+byId("share").before(savedViews());
 fill(
   byId("tabs"),
   tabs.map((tab) => tab.opener),
@@ -116,4 +120,10 @@ Object.assign(byId("share"), {
   onclick: share,
   title: source.isLive ? "It has the token, and so opens the whole store" : "",
 });
+fill(byId("status"), "Loading");
+if (await loadNewest().catch(() => false)) {
+  redraw();
+  // The charts in sight ask for their points first.
+  await new Promise((resolve) => setTimeout(resolve, everyRun.size < chosenAtFirst ? 0 : 400));
+}
 follow(true);

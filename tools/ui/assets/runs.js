@@ -1,24 +1,13 @@
 // The store's experiments, and which of them are listed (they pass the filter) and chosen (they are
 // drawn). A run is the object of `summary_for_page` in tools/ui/page.cpp.
 
-import { filtered, nameOf, sorted } from "./fields.js";
+import { filtered, findField, nameOf, sorted } from "./fields.js";
 import { source } from "./source.js";
 import { change, view } from "./view.js";
 
-const palette = [
-  "#3b82f6",
-  "#f97316",
-  "#10b981",
-  "#e5489b",
-  "#8b5cf6",
-  "#d9a406",
-  "#06b6d4",
-  "#ef4444",
-  "#84a816",
-  "#8493a8",
-];
-export const chosenMax = 50;
-const chosenAtFirst = source.isLive ? 6 : chosenMax;
+/** The most runs that can be chosen without a grouping, and with one. */
+export const [linesMax, groupedMax] = [100, 2000];
+export const chosenAtFirst = source.isLive ? 6 : linesMax;
 
 /** The runs by key. Only `refresh` changes them. */
 export const everyRun = new Map();
@@ -26,7 +15,23 @@ export let failures = [];
 let generation = 0;
 let changeCount = 0;
 let listing = {};
-const colourSlots = new Map();
+
+/**
+ * Fetches only the runs that a page shows at first, and returns whether they are enough for the
+ * view. All the summaries of a large store take seconds.
+ */
+export async function loadNewest() {
+  const isAsAtFirst = view.runs + view.filter + view.group === "" && view.sort === "-created";
+  if (!source.isLive || !isAsAtFirst || view.tab !== "charts") return false;
+  for (const run of await source.newest(chosenAtFirst)) everyRun.set(run.key, run);
+  changeCount += 1;
+  return everyRun.size > 0;
+}
+
+/** Returns a number that changes whenever any summary does. */
+export function listingRevision() {
+  return changeCount;
+}
 
 /** Fetches the summaries that have changed, and returns whether there were any. */
 export async function refresh() {
@@ -51,8 +56,14 @@ export function listedRuns() {
   const inputs = JSON.stringify([changeCount, view.filter, view.sort]);
   if (listing.inputs !== inputs) {
     const left = filtered([...everyRun.values()], view.filter);
-    const { runs, problems } = sorted(left.runs, view.sort);
-    listing = { inputs, runs, problems: [...left.problems, ...problems] };
+    const oldestFirst = left.runs.toSorted(
+      (one, other) => one.created - other.created || (one.key < other.key ? -1 : 1),
+    );
+    // The table sorts by a metric at another's best step, which no summary has.
+    const order = view.sort.includes("@best:") ? "-created" : view.sort;
+    const { of, problem } = findField(order.replace(/^-/, ""), oldestFirst);
+    const runs = problem ? oldestFirst : sorted(oldestFirst, order, of);
+    listing = { inputs, runs, problems: left.problems.concat((runs.length > 0 && problem) || []) };
   }
   return listing.runs;
 }
@@ -66,12 +77,16 @@ export function listingProblems() {
   ];
 }
 
-/** Returns the runs that the view names, or else the first few that are listed. */
+export function chosenMax() {
+  return view.group ? groupedMax : linesMax;
+}
+
+/** Returns the runs that the view names, or else those that are listed: in groups all, else a few. */
 export function chosenRuns() {
-  if (view.runs === "") return listedRuns().slice(0, chosenAtFirst);
+  if (view.runs === "") return listedRuns().slice(0, view.group ? groupedMax : chosenAtFirst);
   return [...new Set(view.runs.split(","))]
     .flatMap((key) => everyRun.get(key) ?? [])
-    .slice(0, chosenMax);
+    .slice(0, chosenMax());
 }
 
 /** Returns the value of `view.runs` that chooses these runs. */
@@ -81,28 +96,10 @@ export function keysOf(runs) {
 
 export function setChosen(run, isChosen) {
   const others = chosenRuns().filter((one) => one.key !== run.key);
-  change({ runs: keysOf(isChosen ? [...others, run].slice(-chosenMax) : others) });
+  change({ runs: keysOf(isChosen ? [...others, run].slice(-chosenMax()) : others) });
 }
 
 /** Returns the run that the tabs about a single experiment show, or undefined. */
 export function focusedRun() {
   return everyRun.get(view.focus) ?? chosenRuns()[0];
-}
-
-export function colourAt(slot) {
-  return palette[slot] ?? `hsl(${Math.round(slot * 137.5) % 360}, 62%, 55%)`;
-}
-
-/** Returns the chosen runs' colours by key. A run keeps its colour for as long as it is chosen. */
-export function colours() {
-  const keys = chosenRuns().map((run) => run.key);
-  for (const key of colourSlots.keys()) {
-    if (!keys.includes(key)) colourSlots.delete(key);
-  }
-  for (const key of keys.filter((one) => !colourSlots.has(one))) {
-    let slot = 0;
-    while ([...colourSlots.values()].includes(slot)) slot += 1;
-    colourSlots.set(key, slot);
-  }
-  return new Map([...colourSlots].map(([key, slot]) => [key, colourAt(slot)]));
 }

@@ -5,10 +5,10 @@ import { pager, searchBox } from "./controls.js";
 import { badge, box, button, fill, make, span } from "./dom.js";
 import { nameOf } from "./fields.js";
 import { formatCount } from "./format.js";
+import { colours } from "./groups.js";
 import {
   chosenMax,
   chosenRuns,
-  colours,
   everyRun,
   failures,
   keysOf,
@@ -16,7 +16,7 @@ import {
   listingProblems,
   setChosen,
 } from "./runs.js";
-import { change } from "./view.js";
+import { change, view } from "./view.js";
 
 /**
  * Returns the checkbox that chooses a run. `colour` is the run's, or undefined if it is not chosen.
@@ -44,16 +44,15 @@ export function sidebar(element) {
   const list = box("run-list");
   const filter = searchBox("filter", "Filter: sweep lr<0.01 dead");
   const limit = pager(100);
+  const chooseAll = () =>
+    change({ runs: view.group ? "" : keysOf(listedRuns().slice(0, chosenMax())) });
   fill(
     element,
     filter,
     box(
       "row",
       count,
-      button("All", () => change({ runs: keysOf(listedRuns().slice(0, chosenMax)) }), {
-        className: "link",
-        title: `The first ${chosenMax} that are listed`,
-      }),
+      button("All", chooseAll, { className: "link", title: "Those that are listed" }),
       button("None", () => change({ runs: "none" }), { className: "link" }),
     ),
     list,
@@ -62,7 +61,12 @@ export function sidebar(element) {
     const colourOf = colours();
     const listed = listedRuns();
     const shown = listed.slice(0, limit.max);
-    const chosenElsewhere = chosenRuns().filter((run) => !shown.includes(run));
+    const chosenElsewhere =
+      view.runs === ""
+        ? []
+        : chosenRuns()
+            .filter((run) => !shown.includes(run))
+            .slice(0, limit.max);
     const rowOf = (run) =>
       box(
         "run",
@@ -73,6 +77,7 @@ export function sidebar(element) {
           span("name", nameOf(run)),
         ),
         run.state !== "finished" && badge(run.state),
+        run.health !== "ok" && badge(run.health),
         button("›", () => change({ tab: "details", focus: run.key }), {
           className: "link open",
           title: "Details",
@@ -84,6 +89,12 @@ export function sidebar(element) {
     fill(
       list,
       [...failures, ...listingProblems()].map((problem) => box("problem", problem)),
+      colourOf.size === chosenMax() &&
+        listed.length > chosenMax() &&
+        box(
+          "problem",
+          `At most ${chosenMax()} can be chosen${view.group ? "" : " without a grouping"}`,
+        ),
       shown.map(rowOf),
       limit.buttonFor(listed.length),
       chosenElsewhere.length > 0 && [

@@ -1,6 +1,9 @@
 // Where the page's data comes from: the routes of `waypost ui` (tools/ui/viewer.cpp), or the page
-// itself if it was exported (tools/ui/report.cpp). `Server` and `Export` have the same methods, so
+// itself if it was exported (report/export.js). `Server` and `Export` have the same methods, so
 // other modules use `source` without knowing which it is. A trace is one downsampled series.
+
+import { Export } from "./report/export.js";
+import { redraw } from "./view.js";
 
 /** The JSON inside the page: the store's path if it is served, or else all of the exported data. */
 export const pageData = JSON.parse(document.getElementById("data").textContent);
@@ -26,14 +29,35 @@ class Server {
     return `/api/${route}?${new URLSearchParams([["token", this.#token], ...present])}`;
   }
 
-  async #fetch(route, parameters) {
-    const reply = await fetch(this.#address(route, parameters));
+  async #fetch(route, parameters, method = "GET") {
+    const reply = await fetch(this.#address(route, parameters), { method });
     if (!reply.ok) throw new Error(await reply.text());
     return reply;
   }
 
   async changes(since) {
     return (await this.#fetch("experiments", { since })).json();
+  }
+
+  async newest(count) {
+    return (await this.#fetch("newest", { count })).json();
+  }
+
+  /** Returns the `groups` of `waypost table --json`, each with its `label` and `keys` too. */
+  async table(keys, groupBy, columns) {
+    const lists = Object.entries({ keys, group_by: groupBy, columns });
+    const parameters = lists.map(([name, list]) => [name, JSON.stringify(list)]);
+    return (await this.#fetch("table", Object.fromEntries(parameters))).json();
+  }
+
+  /** Returns the joined curve of a metric for each list of runs. */
+  async curves(groups, name, options) {
+    const keys = JSON.stringify(groups.map((runs) => runs.map((run) => run.key).join(",")));
+    return (await this.#fetch("curves", { groups: keys, name, ...options })).json();
+  }
+
+  async edit(key, change) {
+    await this.#fetch("edit", { key, change: JSON.stringify(change) }, "POST");
   }
 
   async description(key) {
@@ -49,63 +73,43 @@ class Server {
     return (await this.#fetch("output", { key })).json();
   }
 
-  /**
-   * Returns a URL for the file's content. An exported page gives undefined for all but its
-   * pictures.
-   */
+  /** Returns a URL for the file's content. An exported page gives undefined if it lacks that. */
   fileAddress(key, file) {
     return this.#address("file", { key, hash: file.hash });
   }
 
-  async fileText(key, file) {
-    return (await this.#fetch("file", { key, hash: file.hash })).text();
+  async fileContent(key, file) {
+    return (await this.#fetch("file", { key, hash: file.hash })).blob();
   }
 }
 
-function cropped(line, { axis, from, to }) {
-  const isInside = (_, row) =>
-    from === undefined || (line[axis][row] >= from && line[axis][row] <= to);
-  const crop = (column) => line[column]?.filter(isInside);
-  return {
-    ...line,
-    step: crop("step"),
-    time: crop("time"),
-    value: crop("value"),
-    mean: crop("mean"),
+export const source = pageData.experiments ? new Export(pageData, againstEpochs) : new Server();
+
+/**
+ * Lets code that draws at once use a request that takes time. The function that this returns takes
+ * the request's arguments and the revision of the data, and gives `{ answer, problem }` as far as
+ * they are known. A new answer causes a redraw, and until then that of the last revision stays.
+ */
+export function latestAnswer(ask) {
+  let known = {};
+  return (request, revision) => {
+    const id = JSON.stringify(request);
+    if (known.id !== id) known = { id };
+    const own = known;
+    if (own.revision !== revision && !own.isPending) {
+      Object.assign(own, { revision, isPending: true });
+      const settle = (outcome) => {
+        Object.assign(own, { isPending: false, problem: undefined }, outcome);
+        if (own === known) redraw();
+      };
+      ask(...request).then(
+        (answer) => settle({ answer }),
+        (error) => settle({ problem: error.message }),
+      );
+    }
+    return own;
   };
 }
-
-/** Answers from the page's own data. Zooming only crops the traces, and there is no `fileText`. */
-class Export {
-  isLive = false;
-  hasReplaced = pageData.has_replaced;
-  #byKey = new Map(pageData.experiments.map((one) => [one.summary.key, one]));
-
-  async changes() {
-    const changed = pageData.experiments.map((one) => one.summary);
-    return { generation: 0, count: changed.length, failures: [], changed };
-  }
-
-  async description(key) {
-    return this.#byKey.get(key).description;
-  }
-
-  async trace(run, metric, options) {
-    const whole = againstEpochs(this.#byKey.get(run.key).traces[run.metrics.indexOf(metric)]);
-    const replaced = options.replaced ? whole.replaced.map((line) => cropped(line, options)) : [];
-    return { ...cropped(whole, options), non_finite: cropped(whole.non_finite, options), replaced };
-  }
-
-  async output(key) {
-    return this.#byKey.get(key).output ?? { pieces: [] };
-  }
-
-  fileAddress(key, file) {
-    return this.#byKey.get(key).pictures?.[file.hash];
-  }
-}
-
-export const source = pageData.experiments ? new Export() : new Server();
 
 const descriptions = new Map();
 

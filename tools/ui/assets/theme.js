@@ -9,7 +9,7 @@ const prefersDark = matchMedia("(prefers-color-scheme: dark)");
  * Calls `use` with the local storage, which a browser may deny to a page that is opened from a
  * disk.
  */
-function withStorage(use) {
+export function withStorage(use) {
   try {
     return use(localStorage);
   } catch {

@@ -2,6 +2,8 @@
 // It lives in the URL's fragment, so that a view can be shared and the Back button works. To add an
 // option, give it a default here and a control from controls.js. Every value is a string.
 
+import { keepingFocus } from "./dom.js";
+
 const defaults = {
   tab: "charts",
   /** Keys with commas between, or "none". Empty for the first few that the filter leaves. */
@@ -11,7 +13,19 @@ const defaults = {
   sort: "-created",
   columns: "",
   statistic: "last",
+  /** The metric at whose best step the table shows the others. */
+  at: "",
+  /** The field that the Sweep tab draws. */
+  result: "",
   metrics: "",
+  files: "",
+  /** These three have an item on each line. A limit is `LOW HIGH METRIC`. */
+  group: "",
+  pins: "",
+  limits: "",
+  center: "mean",
+  band: "std",
+  /** `step`, `elapsed`, `clock`, `epoch`, `running` or `metric:NAME`. */
   axis: "step",
   smoothing: "0",
   /** `from_to`, in steps or milliseconds. */
@@ -33,6 +47,11 @@ function readAddress() {
   for (const name of Object.keys(defaults)) view[name] = given.get(name) ?? defaults[name];
 }
 
+/** Returns the items of a value that has one on each line. */
+export function listIn(name) {
+  return view[name].split("\n").filter(Boolean);
+}
+
 /** Returns the page's URL with those of `values` that are not the defaults. */
 export function addressOf(values) {
   const changed = Object.entries(values).filter(([name, value]) => value !== defaults[name]);
@@ -45,7 +64,9 @@ export function onChange(listener) {
 }
 
 export function redraw() {
-  for (const listener of listeners) listener();
+  keepingFocus(() => {
+    for (const listener of listeners) listener();
+  });
 }
 
 /** Sets some values, updates the URL and redraws. Only another tab makes a new history entry. */

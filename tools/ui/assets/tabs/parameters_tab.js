@@ -1,12 +1,13 @@
 // The Parameters tab: the chosen runs side by side, with the parameters that differ among them.
 
-import { toggle } from "./controls.js";
-import { box, fill, make, notice, span, swatch, table } from "./dom.js";
-import { varyingParameters } from "./fields.js";
-import { compareText } from "./format.js";
-import { chosenRuns, colours } from "./runs.js";
-import { nameLink } from "./sidebar.js";
-import { view } from "./view.js";
+import { toggle } from "../controls.js";
+import { box, fill, make, notice, span, swatch, table } from "../dom.js";
+import { varyingParameters } from "../fields.js";
+import { compareText } from "../format.js";
+import { colours } from "../groups.js";
+import { chosenRuns, linesMax } from "../runs.js";
+import { nameLink } from "../sidebar.js";
+import { view } from "../view.js";
 
 /** Returns a parameter's cells, unrounded. Those that differ from the first run's are marked. */
 function rowFor(name, runs) {
@@ -25,7 +26,7 @@ export function parametersTab() {
   const count = span("faint");
   const sheet = box("sheet");
   const update = () => {
-    const runs = chosenRuns();
+    const runs = chosenRuns().slice(0, linesMax);
     const colourOf = colours();
     const every = [...new Set(runs.flatMap((run) => Object.keys(run.params)))];
     const varying = varyingParameters(runs);

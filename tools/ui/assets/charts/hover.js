@@ -1,9 +1,9 @@
 // The tooltip of the charts, which shows each curve's value under the pointer. It replaces that of
 // plotly.js, which would obey markup in users' names.
 
-import { box, fill, span, swatch } from "./dom.js";
+import { box, fill, span, swatch } from "../dom.js";
+import { formatValue } from "../format.js";
 import { margin } from "./figure.js";
-import { formatNumber } from "./format.js";
 
 const tooltip = document.getElementById("tooltip");
 const reachPixels = 5;
@@ -87,8 +87,12 @@ export function watchPointer(plot, drawn) {
         hit === nearest ? "entry nearest" : "entry",
         swatch(hit.curve.colour),
         span("name", hit.curve.label),
-        span("number", formatNumber(hit.value)),
-        span("number faint", hit.curve.smooth && `~ ${formatNumber(hit.curve.smooth[hit.row])}`),
+        span("number", formatValue(hit.value ?? "NaN")),
+        span(
+          "number faint",
+          hit.curve.smooth && `~ ${formatValue(hit.curve.smooth[hit.row] ?? "NaN")} `,
+          hit.curve.runs?.length > 1 && `n=${hit.curve.trace.runs[hit.row]}`,
+        ),
         span(
           "faint",
           axis.describe(hit.position),

@@ -1,10 +1,13 @@
 // The Details tab: one experiment's state, attempts, metrics, checkpoints and surroundings, from
 // the description that `show --json` also prints.
 
-import { badge, box, make, span, table } from "./dom.js";
-import { formatBytes, formatDuration, formatTime, formatValue } from "./format.js";
+import { badge, box, button, make, span, table } from "../dom.js";
+import { formatBytes, formatDuration, formatTime, formatValue } from "../format.js";
+import { everyRun } from "../runs.js";
+import { nameLink } from "../sidebar.js";
+import { descriptionOf, pageData } from "../source.js";
+import { openEditor } from "./editor.js";
 import { singleRunTab } from "./single_run_tab.js";
-import { descriptionOf } from "./source.js";
 
 const rowsMax = 500;
 
@@ -54,6 +57,16 @@ function attemptRow(one) {
   ];
 }
 
+/** The links lead on through the lineage, from a version to the runs that made and used it. */
+function artifactRow({ name, digest, type, action }) {
+  const runsThat = (wanted) => {
+    const isIt = (one) => one.name === name && one.digest === digest && one.action === wanted;
+    const runs = [...everyRun.values()].filter((run) => run.artifacts.some(isIt));
+    return make("td", { className: "value links" }, runs.length > 0 ? runs.map(nameLink) : "–");
+  };
+  return [action, `${name}:${digest.slice(0, 12)}`, type, runsThat("made"), runsThat("used")];
+}
+
 async function detailsOf(run) {
   const full = await descriptionOf(run);
   const figure = (value) => formatValue(value ?? undefined);
@@ -61,8 +74,15 @@ async function detailsOf(run) {
     "panels",
     [...full.problems, ...full.forks].map((problem) => box("problem", problem)),
     full.error && make("pre", { className: "problem" }, full.error),
+    pageData.can_edit &&
+      box(
+        "row",
+        button("Edit", () => openEditor(run)),
+      ),
     panel("Experiment", null, [
-      pair("State", badge(full.state)),
+      pair("State", [badge(full.state), full.archived && span("tag", "archived")]),
+      pair("Health", full.health === "ok" ? "ok" : [badge(full.health), ` ${full.health_reason}`]),
+      pair("Note", full.note),
       pair("Key", full.key),
       pair("Project", full.project),
       pair("Tags", full.tags.length > 0 ? full.tags.map((tag) => span("tag", tag)) : null),
@@ -71,6 +91,20 @@ async function detailsOf(run) {
       pair("Delivery", full.delivery.text),
       ...Object.entries(full.others).map(([name, value]) => pair(name, formatValue(value))),
     ]),
+    panel(
+      "Alerts",
+      ["Time", "Title", "Text"],
+      full.alerts.map((one) => [
+        formatTime(one.time),
+        one.title,
+        make("td", { className: "value" }, one.text),
+      ]),
+    ),
+    panel(
+      "Artifacts",
+      ["", "Version", "Type", "Made by", "Used by"],
+      full.artifacts.map(artifactRow),
+    ),
     panel(
       "Attempts",
       ["", "State", "Role", "Rank", "Host", "Job", "Steps", "Started", "Took", "Error"],

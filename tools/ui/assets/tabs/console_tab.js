@@ -1,8 +1,8 @@
 // The Console tab: the end of one experiment's output, which follows a running job.
 
-import { box, make, notice, span } from "./dom.js";
+import { box, make, notice, span } from "../dom.js";
+import { source } from "../source.js";
 import { singleRunTab } from "./single_run_tab.js";
-import { source } from "./source.js";
 
 /** Makes control characters visible, as `waypost logs` does. */
 function escapeControls(text) {

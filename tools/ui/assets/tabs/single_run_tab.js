@@ -1,10 +1,10 @@
 // The frame that the Console and Details tabs share: a menu of runs, and content for the one in
 // focus.
 
-import { box, fill, make, notice, whenChanged } from "./dom.js";
-import { nameOf } from "./fields.js";
-import { chosenRuns, focusedRun } from "./runs.js";
-import { change } from "./view.js";
+import { box, fill, make, notice, whenChanged } from "../dom.js";
+import { nameOf } from "../fields.js";
+import { chosenRuns, focusedRun } from "../runs.js";
+import { change } from "../view.js";
 
 /**
  * A tab about one experiment. `contentFor(run)` promises its content, and is asked again when the

@@ -1,17 +1,25 @@
-// Works out what a chart shows of one trace: its positions, its smoothed values, and the marks for
+// Works out what a chart shows of one run or group: its positions, its smoothed values, and the marks for
 // resumes, checkpoints and NaN. figure.js draws the resulting curve, and hover.js reads it.
 
-import { view } from "./view.js";
+import { view } from "../view.js";
 
 /** Returns an exponential moving average, corrected for its bias at the start. */
 function smoothed(values, weight) {
   let sum = 0;
   let share = 0;
   return values.map((value) => {
+    if (value === null) return null;
     sum = sum * weight + value * (1 - weight);
     share = share * weight + (1 - weight);
     return sum / share;
   });
+}
+
+/** A sparse series is smoothed less, or it would lag far behind its points. 0 means not at all. */
+function smoothingFor(count) {
+  const chosen = Math.min(Math.max(Number(view.smoothing) || 0, 0), 0.999);
+  const weight = count < 3 ? 0 : chosen ** Math.max(1, 300 / count);
+  return weight > 0.02 ? weight : 0;
 }
 
 /** Returns a mark for each training launch after the first. */
@@ -43,12 +51,10 @@ function nonFiniteOf({ step, epoch, time, value }) {
  * `positions`, `smooth`, `replaced` and `marks` added. A downsampled trace is smoothed by its
  * buckets' means.
  */
-export function curveOf(line, axis, zoom) {
+export function curveOfRun(line, axis, zoom) {
   const { run, trace } = line;
   const positionsOf = (columns) => columns[axis.column].map((at) => at - axis.originOf(run));
-  // A sparse series is smoothed less, or it would lag far behind its points.
-  const chosen = Math.min(Math.max(Number(view.smoothing) || 0, 0), 0.999);
-  const weight = trace.value.length < 3 ? 0 : chosen ** Math.max(1, 300 / trace.value.length);
+  const weight = smoothingFor(trace.value.length);
   const checkpoints = line.checkpoints
     .filter((one) => !one.superseded)
     .map((one) => ({
@@ -65,8 +71,36 @@ export function curveOf(line, axis, zoom) {
   return {
     ...line,
     positions: positionsOf(trace),
-    smooth: weight > 0.02 ? smoothed(trace.mean ?? trace.value, weight) : undefined,
+    smooth: weight > 0 ? smoothed(trace.mean ?? trace.value, weight) : undefined,
     replaced: trace.replaced.map((one) => ({ positions: positionsOf(one), values: one.value })),
     marks,
+    last: line.metric.last,
+  };
+}
+
+/**
+ * Does the same for a group's joined curve, and adds its `band`. `isWhole` says for each position
+ * whether as many runs reach it as any, and `last` is the value at the last such position.
+ */
+export function curveOfGroup(line, joined, axis) {
+  const weight = smoothingFor(joined.x.length);
+  const gaps = joined.x.filter((_, row) => joined.value[row] === null);
+  const most = Math.max(...joined.runs);
+  const isWhole = joined.runs.map((count) => count === most);
+  return {
+    ...line,
+    dash: 0,
+    trace: { ...joined, non_finite: { count: gaps.length } },
+    positions: joined.x,
+    smooth: weight > 0 ? smoothed(joined.value, weight) : undefined,
+    band: most > 1 && [joined.low, joined.high].map((edge) => smoothed(edge, weight)),
+    isWhole,
+    replaced: [],
+    marks: gaps.map((position) => ({
+      kind: "nan",
+      position,
+      text: `NaN at ${axis.describe(position)}`,
+    })),
+    last: joined.x.length > 0 ? (joined.value[isWhole.lastIndexOf(true)] ?? "NaN") : null,
   };
 }

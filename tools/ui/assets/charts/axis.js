@@ -1,8 +1,8 @@
-// A chart's x axis, which shows steps, elapsed time or clock time. The rest of the chart's code
+// A chart's x axis, which shows steps, time, epochs or another metric. The rest of the chart's code
 // works in positions, and converts them through the object that `axisFor` returns.
 
-import { formatDuration, formatTime, localClock } from "./format.js";
-import { view } from "./view.js";
+import { formatDuration, formatNumber, formatTime, localClock } from "../format.js";
+import { view } from "../view.js";
 
 const units = [
   ["hours", 3_600_000],
@@ -10,12 +10,59 @@ const units = [
   ["seconds", 1000],
 ];
 
+const plainAxis = {
+  type: "linear",
+  column: "step",
+  originOf: () => 0,
+  placeOf: Number,
+  positionOf: Number,
+};
+
+/** The axis of a metric that has one value in each run, whose positions number the bars. */
+export const barAxis = {
+  ...plainAxis,
+  name: "step",
+  title: "",
+  hasOwnZoom: true,
+  describe: () => "",
+};
+
+/** Whether the charts show joined curves, and not real points. Each run may be a group of one. */
+export function joinsCurves() {
+  return view.group !== "" || !["step", "elapsed", "clock"].includes(view.axis);
+}
+
+function timeUnitFor(milliseconds) {
+  return units.find(([, size]) => milliseconds >= 3 * size) ?? units[2];
+}
+
+/** `name` is what `source.curves` takes, whose positions in time are seconds. */
+function joinedAxis(runs, counted) {
+  const isTime = ["running", "elapsed", "clock"].includes(view.axis);
+  const name = isTime ? "time" : view.axis;
+  const isOnSteps = name === "step" && counted === "step";
+  const axis = { ...plainAxis, name, hasOwnZoom: !isOnSteps, isContinuous: !isOnSteps };
+  if (!isTime) {
+    const title = name === "step" ? counted : name.replace(/^metric:/, "");
+    return { ...axis, title, describe: (position) => `${title} ${formatNumber(position)}` };
+  }
+  const [unit, size] = timeUnitFor(1000 * Math.max(...runs.map((run) => run.columns.duration)));
+  return {
+    ...axis,
+    title: `${unit} of running`,
+    placeOf: (seconds) => (seconds * 1000) / size,
+    positionOf: (place) => (place * size) / 1000,
+    describe: (seconds) => formatDuration(1000 * seconds),
+  };
+}
+
 /**
  * Returns the axis that the view asks for. A point's `position` is a step, or milliseconds after
  * `originOf(run)`, and the view's zoom is in positions. Its `place` is the same in the unit that
  * the chart shows. `counted` is what orders the points: "step", "epoch" or "point".
  */
 export function axisFor(runs, counted) {
+  if (joinsCurves()) return joinedAxis(runs, counted);
   if (view.axis === "clock") {
     return {
       column: "time",
@@ -35,7 +82,7 @@ export function axisFor(runs, counted) {
   }
   const isElapsed = view.axis === "elapsed";
   const longest = Math.max(...runs.map((run) => run.last_seen - run.created));
-  const [unit, size] = units.find(([, milliseconds]) => longest >= 3 * milliseconds) ?? units[2];
+  const [unit, size] = timeUnitFor(longest);
   return {
     column: isElapsed ? "time" : "step",
     title: isElapsed ? unit : counted,

@@ -180,6 +180,8 @@ std::string confusion_file(std::span<const std::int64_t> actual,
     require_input(std::max(row, column) < 1'000'000,
                   "classes are numbered from 0 to 999,999; leave out the examples that have no "
                   "class, such as those marked -100");
+    require_input(layout.labels.empty() || std::max(row, column) < layout.labels.size(), "class ",
+                  std::max(row, column), " has no label; classes count from 0, and need one each");
     classes = std::max({classes, row + 1, column + 1});
     ConfusionCell& cell = cells[{row, column}];
     ++cell.count;

@@ -55,6 +55,21 @@ void warn_of_secrets(const agent::UserNotifier& notifier, const store::FileTree&
                        " seems to hold a secret; take that out, and log it again"));
 }
 
+/// A bad alias is no reason to lose a model at the end of its training.
+std::set<std::string> valid_aliases(const std::vector<std::string>& aliases,
+                                    const agent::UserNotifier& notifier) {
+  std::set<std::string> valid;
+  for (const std::string& alias : aliases) {
+    try {
+      store::check_alias(alias);
+      valid.insert(alias);
+    } catch (const Error& error) {
+      notifier.warn(concat(error.what(), "; the artifact is logged without it"));
+    }
+  }
+  return valid;
+}
+
 /// A job that is requeued logs its data again, and its earlier folder will then do.
 void reuse_own_copy(store::NewVersion& version, const store::ArtifactCatalog& catalog,
                     const std::string& name, const store::Store& store, const Path& experiment) {
@@ -87,7 +102,6 @@ Artifact agent::log_artifact(ActiveRun& run, const Path& source, const ArtifactO
   const Json metadata = store::parse_json(options.metadata.json());
   if (!metadata.is_null() && !metadata.is_object())
     throw Error(ErrorKind::invalid, "an artifact's metadata must be a map of names to values");
-  std::ranges::for_each(options.aliases, store::check_alias);
   if (!options.type.empty()) store::check_name("artifact's type", options.type);
   const store::FileTree tree(source,
                              options.is_reference ? std::vector<std::string>() : options.excluded);
@@ -108,7 +122,7 @@ Artifact agent::log_artifact(ActiveRun& run, const Path& source, const ArtifactO
   record.name = name;
   record.type = type;
   record.metadata = metadata;
-  record.aliases = {options.aliases.begin(), options.aliases.end()};
+  record.aliases = valid_aliases(options.aliases, run.notifier());
   record.aliases.insert(store::latest_alias);
   // The copying may have taken hours, during which others have moved the aliases.
   store::ArtifactCatalog(store).prepare(record);

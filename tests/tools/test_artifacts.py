@@ -337,6 +337,27 @@ def test_many_small_files_are_stored_whole(place):
     assert "and 1183 more" in place.waypost("artifact", "show", "corpus").stdout
 
 
+def test_a_bad_alias_costs_a_program_only_that_alias(place):
+    lay_out(place)
+    script = "import waypost\nwaypost.start(online=False).log_artifact('data', aliases=['v1', 'a'])"
+    assert "'v1' cannot be an alias" in place.python(script).stderr
+    assert artifact(place, "show", "data")["aliases"] == ["a", "latest"]
+
+
+def test_content_that_is_logged_again_was_not_made_from_later_inputs(place):
+    add_corpus(place, lay_out(place))
+    place.python("""
+        import time, waypost
+        run = waypost.start(online=False)
+        for _ in range(2):
+            run.log_artifact("data/a.txt", "model")
+            time.sleep(0.01)
+            run.use_artifact("corpus")
+        """)
+    (maker,) = artifact(place, "lineage", "model")["made_by"]
+    assert [one["is_used_after_making"] for one in maker["inputs"]] == [True]
+
+
 def test_a_store_is_not_copied_into_itself(place):
     lay_out(place)
     command = ["artifact", "add", "data", "--name", "corpus", "--store", "data/runs"]

@@ -24,3 +24,22 @@ def test_the_lineage_of_a_trained_model_names_its_data(place):
     }
     refusal = place.waypost(*char_lm("data.path=book:dirty", key="e" * 32), status=2)
     assert "there is no artifact" in refusal.stderr
+    clash = place.waypost(*char_lm("data.path=book", "tracking.artifact=book"), status=2)
+    assert "which is no model" in clash.stderr
+
+
+def test_a_resumed_training_keeps_its_data_when_the_alias_moves(place):
+    place.variables.update(QUIET_MACHINE)
+    book = place.folder / "book.txt"
+    write_text(book)
+    digests = []
+    for steps in (3, 6):
+        added = place.waypost("artifact", "add", book, "--name", "book", "--json")
+        digests.append(json.loads(added.stdout)["digest"])
+        place.waypost(*char_lm(f"steps={steps}", "tracking.online=false", "data.path=book"))
+        book.write_text(book.read_text()[100:])
+    used = [one["digest"] for one in place.show()["artifacts"] if one["action"] == "used"]
+    assert used == digests[:1]
+    repeat = place.waypost("repro", KEY)
+    assert f"data.path=book:{digests[0]}" in repeat.stdout
+    assert "hash of the data" not in repeat.stdout + repeat.stderr

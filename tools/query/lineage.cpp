@@ -20,9 +20,9 @@ std::vector<std::string> distinct_keys(const std::vector<store::ArtifactUse>& us
   return keys;
 }
 
-std::int64_t last_time_of(const std::vector<store::ArtifactUse>& uses, const std::string& key) {
-  return std::ranges::find(uses.rbegin(), uses.rend(), key, &store::ArtifactUse::key)
-      ->record.time_ms;
+/// A run that logs the same content again has made it from what it had used the first time.
+std::int64_t first_time_of(const std::vector<store::ArtifactUse>& uses, const std::string& key) {
+  return std::ranges::find(uses, key, &store::ArtifactUse::key)->record.time_ms;
 }
 
 Json describe_run(const Path& folder) {
@@ -59,8 +59,8 @@ class LineageWalker {
       for (const ArtifactRecord* record : catalog_->records_of(key, towards_)) {
         Json entry{{"name", record->name}, {"type", record->type}, {"digest", record->digest}};
         const store::ArtifactVersion* const other = catalog_->find(record->name, record->digest);
-        const bool is_in_order = goes_back ? record->time_ms <= last_time_of(version.made, key)
-                                           : first_use <= last_time_of(other->made, key);
+        const bool is_in_order = goes_back ? record->time_ms <= first_time_of(version.made, key)
+                                           : first_use <= first_time_of(other->made, key);
         entry.update({{"is_in_store", other != nullptr}, {"is_used_after_making", !is_in_order}});
         if (other != nullptr && is_in_order && !followed_.contains(other))
           entry[goes_back ? "made_by" : "used_by"] = runs_of(*other);

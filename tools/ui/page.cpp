@@ -44,9 +44,10 @@ std::string import_map() {
     if (!name.ends_with(".js")) continue;
     // A module lies in assets/, or one folder below that.
     const std::string own_folder = concat("from \"waypost/", name.substr(0, name.rfind('/') + 1));
-    const std::string source = concat(
-        with_all_replaced(with_all_replaced(content, "from \"./", own_folder), "from \"../", "from \"waypost/"),
-        "//# sourceURL=", name);
+    const std::string source =
+        concat(with_all_replaced(with_all_replaced(content, "from \"./", own_folder), "from \"../",
+                                 "from \"waypost/"),
+               "//# sourceURL=", name);
     modules[concat("waypost/", name)] =
         "data:text/javascript;charset=utf-8;base64," + base64_of(source);
   }

@@ -88,6 +88,14 @@ Path base_of_adapter(const Path& adapter) {
   parse_json_file(adapter / adapter_config_file,
                   [&](const Json& file) { base = file.at("base_model_name_or_path"); });
   if (store::is_present(base)) return base;
+  // A base that is an artifact lies at KEY/artifacts/VERSION/content in every store that has it.
+  const Path first_store = Path(base).parent_path().parent_path().parent_path().parent_path();
+  const Path in_store = Path(base).lexically_relative(first_store);
+  const bool is_artifact = !in_store.empty() && store::is_key(in_store.begin()->native());
+  for (Path above = absolute(adapter); is_artifact && above.has_relative_path();) {
+    above = above.parent_path();
+    if (std::error_code unknown; exists(above / in_store, unknown)) return above / in_store;
+  }
   throw Error(ErrorKind::not_found, concat("this is an adapter for the model in ", base,
                                            ", which is not here; name its folder with --model"));
 }

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -60,8 +61,8 @@ struct Config {
   std::optional<std::int64_t> watch_every;
   /// The name under which the result is registered as a model, if `tracking.artifact` gives one.
   std::string model_artifact;
-  /// The artifacts that the paths named, each as `NAME:DIGEST`.
-  std::vector<std::string> input_artifacts;
+  /// The artifacts that the paths named, each as `NAME:DIGEST`, by the reference that was given.
+  std::map<std::string, std::string> input_artifacts;
   /// The overrides that repeat this training, whatever becomes of the file and the defaults.
   std::vector<std::string> settings;
   /// Its `parameters` hold every setting but those of `tracking`, as a nested map.

@@ -29,9 +29,9 @@ class RecipeLogger : public Callback {
 
   [[nodiscard]] bool needs_every_step() const override { return false; }
   void on_train_begin(TrainingControl& control) override {
-    control.run->set_detail(
-        "recipe", Value::from_json(
-                      store::dump({{"name", config_->recipe}, {"settings", config_->settings}})));
+    Json recipe{{"name", config_->recipe}, {"settings", config_->settings}};
+    if (!config_->input_artifacts.empty()) recipe["artifacts"] = config_->input_artifacts;
+    control.run->set_detail("recipe", Value::from_json(store::dump(recipe)));
     record_inputs(*config_, *control.run);
     // A recipe that came through a pipe cannot be read again.
     if (is_regular_file(config_->file))

@@ -4,31 +4,74 @@
 #include "store/format/artifact_record.hpp"
 #include "store/read/artifacts.hpp"
 #include "store/read/checkpoints.hpp"
+#include "store/read/metadata.hpp"
+#include "trainer/base/messages.hpp"
 #include "trainer/loop/checkpoint_files.hpp"
+#include "trainer/loop/training_state.hpp"
 
 namespace waypost::trainer {
 
+namespace {
+
+/// Returns the versions that the references meant to the training that this one will continue.
+Json versions_to_continue_with(const Options& tracking) {
+  Json versions;
+  check_last_checkpoint(tracking, [&](const Path& checkpoint) {
+    const store::Experiment experiment(checkpoint.parent_path().parent_path());
+    versions = store::Metadata(experiment.history()).details["recipe"]["artifacts"];
+  });
+  return versions;
+}
+
+/// Returns nothing if `reference` may be a path that is mistyped.
+std::optional<Artifact> artifact_named(const std::string& reference, const Path& store) {
+  try {
+    return find_artifact(reference, store);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::not_found || reference.find(':') != std::string::npos) throw;
+    return std::nullopt;
+  }
+}
+
+void check_model_name(const Config& config) {
+  store::check_artifact_name(config.model_artifact);
+  std::optional<Artifact> earlier;
+  try {
+    earlier = find_artifact(config.model_artifact, config.arguments.tracking.store);
+  } catch (const Error&) {
+    return;  // The name is new, or its last version is not here.
+  }
+  require(earlier->type == store::model_artifact_type, "tracking.artifact names ",
+          store::in_quotes(earlier->name), ", which is no model; choose another name");
+}
+
+}  // namespace
+
 void resolve_artifacts(Config& config) {
-  if (!config.model_artifact.empty()) store::check_artifact_name(config.model_artifact);
-  for (std::string* const path : {&config.model.path, &config.data.path, &config.data.eval_path}) {
-    const bool is_reference =
-        path->find(':') != std::string::npos && path->find_first_of("/*?") == std::string::npos;
-    if (!is_reference || store::is_present(*path)) continue;
-    const Artifact found = find_artifact(*path, config.arguments.tracking.store);
-    config.input_artifacts.push_back(concat(found.name, ":", found.digest));
+  if (!config.model_artifact.empty()) check_model_name(config);
+  for (const auto& [setting, path] : {std::pair("model.path", &config.model.path),
+                                      {"data.path", &config.data.path},
+                                      {"data.eval_path", &config.data.eval_path}}) {
+    if (path->empty() || path->find_first_of("/*?") != std::string::npos ||
+        store::is_present(*path))
+      continue;
+    const Json earlier = versions_to_continue_with(config.arguments.tracking)[*path];
+    const std::optional<Artifact> found = artifact_named(
+        earlier.is_string() ? earlier.get<std::string>() : *path, config.arguments.tracking.store);
+    if (!found) continue;
+    const std::string& version = config.input_artifacts[*path] =
+        concat(found->name, ":", found->digest);
     // A repeat of this training must take the same version, wherever the alias has moved since.
-    for (std::string& setting : config.settings) {
-      const std::size_t at = setting.find(*path);
-      if (at != std::string::npos && setting.find("path=") < at)
-        setting.replace(at, path->size(), config.input_artifacts.back());
-    }
-    *path = found.path;
+    const std::string start = concat(setting, "=");
+    std::erase_if(config.settings, [&](const std::string& one) { return one.starts_with(start); });
+    config.settings.push_back(start + version);
+    *path = found->path;
   }
 }
 
 void record_inputs(const Config& config, Run& run) {
-  for (const std::string& reference : config.input_artifacts)
-    std::ignore = run.use_artifact(reference);
+  for (const auto& [reference, version] : config.input_artifacts)
+    std::ignore = run.use_artifact(version);
 }
 
 bool record_model(const Config& config, Run& run, const TrainingResult& result) {

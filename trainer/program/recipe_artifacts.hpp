@@ -7,8 +7,10 @@
 
 namespace waypost::trainer {
 
-/// Replaces each of `model.path`, `data.path` and `data.eval_path` that has the form `NAME:ALIAS`,
-/// and is no file, by the path of that artifact. Throws as `find_artifact` does.
+/// Replaces each of `model.path`, `data.path` and `data.eval_path` that names an artifact, and is
+/// no file, by the path of that artifact. A training that resumes keeps the versions that it had,
+/// wherever their aliases have moved. Throws as `find_artifact` does, and `invalid` if
+/// `tracking.artifact` cannot name a model.
 void resolve_artifacts(Config& config);
 
 /// Records that the run uses those artifacts.

@@ -20,7 +20,7 @@ struct ArtifactOptions {
   std::string type{};
   /// These now mean this version, and so does `latest`.
   std::vector<std::string> aliases{};
-  /// A map, or null.
+  /// A map, as `Value::map` makes one, or null.
   Value metadata{};
   /// Records the path and the hashes of the files, and copies nothing.
   bool is_reference = false;

@@ -105,8 +105,10 @@ def _draw_panel(
     axes.set(xlabel=_plain(_positions(lines[0])[0]), ylabel=metric)
     axes.set_yscale("log" if log else "linear")
     drawn = {}
-    for line in sorted(lines, key=lambda one: one["is_off_scale"]):
-        if line["is_off_scale"]:
+    for line in sorted(lines, key=lambda one: bool(one["shown"])):
+        if line["shown"]:
+            axes.update_datalim([(0, value) for value in line["shown"]], updatex=False)
+            axes.autoscale_view()
             axes.set_ylim(axes.get_ylim())
         drawn[line["label"]] = _draw_line(axes, line, styles[line["label"]])
     return {_legend_text(line): drawn[line["label"]] for line in lines}

@@ -16,7 +16,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from waypost._errors import reason_of, warn_once
+from waypost import _native
+from waypost._errors import Error, reason_of, warn_once
 from waypost._weights import Measurements, trained_parameters, unwrapped
 
 
@@ -47,6 +48,7 @@ class _ModelWatch:
         self.model = weakref.ref(model)
         self.every = every
         self.name = name
+        self._count_name = "sys.optimizer_steps" + f".{name}" * bool(name)
         self._pid = os.getpid()
         self._by_optimizer: weakref.WeakKeyDictionary[Any, _Progress] = weakref.WeakKeyDictionary()
         # By the name of each parameter: its latest optimizer, and the step at which it was logged.
@@ -68,11 +70,31 @@ class _ModelWatch:
         parameters = self._parameters_in(optimizer).items()
         return [(name, one) for name, one in parameters if self._logged_at.get(name) != step]
 
+    def log_count(self, step: int) -> None:
+        """Keeps with a checkpoint the count of optimizers such as SGD, which have none to save."""
+        optimizers = list(self._by_optimizer.items())
+        counts = [one.steps for optimizer, one in optimizers if not _steps_in_state(optimizer)]
+        run = self.run()
+        if counts and run is not None and max(counts) != step:
+            run._log_measured({self._count_name: max(counts)}, step, False)
+
+    def _steps_at_rewind(self, run: Any) -> int:
+        """Returns the count that `log_count` has kept, and else the step of the rewind itself."""
+        step: int = run._rewound_to
+        if step == 0:
+            return 0
+        try:
+            stored = _native.Experiment(run.key, run.store)
+            steps, counts = stored.curve(self._count_name, None, None)
+        except (Error, ImportError):
+            return step
+        return int(dict(zip(steps.tolist(), counts.tolist(), strict=True)).get(step, step))
+
     def _begin_counting(self, optimizer: Any, run: Any) -> _Progress:
         names = self._parameters_in(optimizer)
         earlier = [self._by_parameter[name].steps for name in names if name in self._by_parameter]
         steps = max([_steps_in_state(optimizer), *earlier]) if names else 0
-        progress = _Progress(steps or run._rewound_to, is_first=not earlier)
+        progress = _Progress(steps or self._steps_at_rewind(run), is_first=not earlier)
         self._by_parameter.update(dict.fromkeys(names, progress))
         self._by_optimizer[optimizer] = progress
         return progress
@@ -157,6 +179,12 @@ def _install_hooks() -> None:
     optimizers = importlib.import_module("torch.optim.optimizer")
     optimizers.register_optimizer_step_pre_hook(_never_compiled(_before_step))
     optimizers.register_optimizer_step_post_hook(_never_compiled(_after_step))
+
+
+def note_checkpoint(run: Any, step: int) -> None:
+    for one in _watches:
+        if one.run() is run and not one.is_over:
+            one.log_count(step)
 
 
 def watch(run: Any, model: Any, every: int, name: str | None) -> None:

@@ -201,6 +201,10 @@ def wav_file(samples: Any, sample_rate: Any, normalizes: bool = False) -> bytes:
         by_channel, numbers = numbers, array.array("d", numbers)
         for one in range(channels):
             numbers[one::channels] = by_channel[one * shape[1] : (one + 1) * shape[1]]
+    bits = str(getattr(samples, "dtype", "")).removeprefix("torch.")
+    if bits in ("uint8", "int8") and not normalizes:
+        silence = 128 if bits == "uint8" else 0
+        numbers = array.array("d", ((one - silence) * 256 for one in numbers))
     full_scale = 0 if normalizes else 32768 if _holds_integers(samples) else 1
     if full_scale > 1 and numbers and (min(numbers) < -32768 or max(numbers) > 32767):
         raise ValueError("the samples have more than 16 bits; give them as floats from -1 to 1")

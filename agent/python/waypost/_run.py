@@ -434,6 +434,8 @@ class Run(_native.Run):
         direction = None if higher_is_better is None else bool(higher_is_better)
         pending = self._begin_checkpoint(whole_number_of(step), best, direction, shards)
         try:
+            if watching := sys.modules.get("waypost._model_watch"):
+                watching.note_checkpoint(self, whole_number_of(step))
             yield pending.path
         except BaseException:
             pending.close(False)

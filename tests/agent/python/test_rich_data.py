@@ -233,6 +233,7 @@ def test_watch_logs_the_true_figures_and_changes_nothing(place, comet):
     series = {}
     for point in place.points():
         series.setdefault(point["name"], {})[point["step"]] = point["value"]
+    assert series.pop("sys.optimizer_steps") == {1: 6}
     assert series.keys() == {"loss", "late", "weight_norm/1.weight", "gradient_norm/1.weight"}
     expected = {step: report["norms"][step - 1] for step in (1, 3, 6)}
     expected |= dict(zip((8, 9), report["resumed"], strict=True))
@@ -285,7 +286,12 @@ REQUEUED = """
 
 
 def test_a_resume_sets_aside_the_norms_that_came_after_its_checkpoint(place):
-    ways = [("resume", 1, "SGD"), ("resume", 2, "Adam"), ("rewind", 1, "Adam")]
+    ways = [
+        ("resume", 1, "SGD"),
+        ("resume", 2, "SGD"),
+        ("resume", 2, "Adam"),
+        ("rewind", 1, "Adam"),
+    ]
     cases = [(str(index) * 32, *way) for index, way in enumerate(ways)]
     place.python(REQUEUED.replace("CASES", repr(cases)), variables={"OMP_NUM_THREADS": 1})
     for key, *_ in cases:
@@ -293,6 +299,17 @@ def test_a_resume_sets_aside_the_norms_that_came_after_its_checkpoint(place):
         assert [one["step"] for one in norms] == [1, 2, 4, 5, 6, 8]
         shown = {one["name"]: one["count"] for one in place.show(key=key)["metrics"]}
         assert shown["gradient_norm/weight"] == 6
+
+
+def test_no_class_gets_another_s_label_and_eight_bits_are_as_loud_as_sixteen(place):
+    said = place.python("""
+        import numpy as np, waypost
+        run = waypost.start(key=KEY, online=False)
+        run.log_confusion_matrix([1, 2], [1, 1], labels=["negative", "positive"])
+        run.log_audio(np.array([128, 0, 255], np.uint8), "bytes", sample_rate=8000)
+        """).stderr
+    assert "class 2 has no label" in said
+    assert sound_of(place.file("bytes")) == (8000, 1, [0, -32768, 32512])
 
 
 def test_the_command_takes_a_file_s_type(place, comet):

@@ -90,6 +90,7 @@ class Cleaner {
   void remove(store::Experiment& experiment) {
     store::GcTask deletion = store::plan_deletion(experiment, arguments_->force);
     const query::OnlyCopies only(experiment);
+    const std::vector<std::string> artifacts = artifacts_lost_with(experiment);
     require_copies_or_force(only.losses);
     const store::ExperimentUsage usage = store::UsageMeter().measure(experiment.folder());
     deletion.description +=
@@ -101,8 +102,7 @@ class Cleaner {
     std::vector<std::string> lost = only.losses;
     lost.insert(lost.end(), only.superseded.begin(), only.superseded.end());
     if (!lost.empty()) deletion.description += ", though no server has " + joined(lost);
-    if (const auto artifacts = artifacts_lost_with(experiment); !artifacts.empty())
-      deletion.description += ", and with it " + joined(artifacts);
+    if (!artifacts.empty()) deletion.description += ", and with it " + joined(artifacts);
     run(store::experiment_label(experiment), {deletion});
   }
 

@@ -71,6 +71,8 @@ void compare_data(const RecordedLaunch& launch, const Path& directory, Messages&
   const Json path = launch.params.value("data.path", Json());
   const Json hash = launch.params.value("data.hash", Json());
   if (!launch.is_of_trainer() || !path.is_string() || !hash.is_string()) return;
+  // The command names an artifact by its digest, so it gets the same data or fails.
+  if (launch.field("recipe", "artifacts").contains(path.get<std::string>())) return;
   const Path file = directory / store::expand_home(path);
   std::string here;
   try {

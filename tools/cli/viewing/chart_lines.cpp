@@ -44,24 +44,54 @@ std::string remarks_on(const query::GroupCurve& curve, const query::Group& group
   return group.diverged > 0 ? concat(text, "  ", group.diverged, " diverged") : text;
 }
 
-/// A diverged line is left off the scale if it would squeeze the others into a third of the height.
-/// The viewer has the same rule, in tools/ui/assets/charts/figure.js.
-void mark_off_scale(ChartLines& lines) {
-  const auto range_of = [](const ChartLine& line, std::pair<double, double> range) {
-    for (const query::Sample& sample : line.downsampled.line.samples)
-      range = {std::min(range.first, sample.value), std::max(range.second, sample.value)};
-    return range;
-  };
-  std::pair sound(HUGE_VAL, -HUGE_VAL);
-  for (const ChartLine& line : lines.drawn) {
-    if (!line.is_diverged) sound = range_of(line, sound);
+struct Extent {
+  void add(double value) {
+    low = std::min(low, value);
+    high = std::max(high, value);
   }
+  [[nodiscard]] double length_with(const ChartLine& line) const {
+    Extent both = *this;
+    for (const query::Sample& sample : line.downsampled.line.samples) both.add(sample.value);
+    return both.high - both.low;
+  }
+
+  double low = HUGE_VAL;
+  double high = -HUGE_VAL;
+};
+
+/// Returns where the lines that have not diverged begin and end, and nine tenths of their points
+/// lie.
+Extent usual_extent(const std::vector<ChartLine>& lines) {
+  Extent usual;
+  for (const ChartLine& line : lines) {
+    std::vector<double> values;
+    for (const query::Sample& sample : line.downsampled.line.samples)
+      values.push_back(sample.value);
+    if (line.is_diverged || values.empty()) continue;
+    for (const double end : {values.front(), values.back()}) usual.add(end);
+    std::ranges::sort(values);
+    usual.add(values[values.size() / 20]);
+    usual.add(values[values.size() - 1 - (values.size() / 20)]);
+  }
+  return usual;
+}
+
+/// A line is left off the scale if it would squeeze the usual values into a fifth of the height,
+/// unless every line would. The viewer has the same rule, in tools/ui/assets/charts/figure.js.
+void mark_off_scale(ChartLines& lines) {
+  const Extent usual = usual_extent(lines.drawn);
+  const auto squeezes = [&](const ChartLine& line) {
+    return usual.low < usual.high && usual.length_with(line) > 5 * (usual.high - usual.low);
+  };
+  const bool is_any_left = std::ranges::any_of(lines.drawn, [&](const ChartLine& line) {
+    return !line.downsampled.line.samples.empty() && !squeezes(line);
+  });
   for (std::size_t index = 0; index < lines.drawn.size(); ++index) {
     ChartLine& line = lines.drawn[index];
-    const auto [low, high] = range_of(line, sound);
-    line.is_off_scale = sound.first < sound.second && high - low > 3 * (sound.second - sound.first);
-    if (!lines.objects[index].is_null())
-      lines.objects[index].update({{"label", line.label}, {"is_off_scale", line.is_off_scale}});
+    if (is_any_left && squeezes(line)) line.shown = {usual.low, usual.high};
+    if (lines.objects[index].is_null()) continue;
+    lines.objects[index].update(
+        {{"label", line.label}, {"shown", store::value_or_null(line.shown)}});
   }
 }
 

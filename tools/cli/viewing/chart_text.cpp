@@ -48,7 +48,11 @@ class ChartDrawing {
     for (const ChartLine& line : lines) {
       for (const query::Sample& sample : line.downsampled.line.samples) {
         across_.include(place_of(line, sample));
-        if (!line.is_off_scale) up_.include(height_of(sample.value));
+        if (!line.shown) up_.include(height_of(sample.value));
+      }
+      if (line.shown) {
+        up_.include(height_of(line.shown->first));
+        up_.include(height_of(line.shown->second));
       }
       for (const query::Sample& sample : line.downsampled.non_finite.samples)
         across_.include(place_of(line, sample));
@@ -200,9 +204,9 @@ class ChartDrawing {
     for (std::size_t index = 0; index < lines_->size(); ++index) {
       const ChartLine& line = (*lines_)[index];
       const Pen pen = pen_for(index);
-      const std::string entry = fmt::format(
-          "{:{}}  {}", shortened(store::escape_controls(line.label), label_columns), label_columns,
-          remarks_on(line) + (line.is_off_scale ? "  off the scale" : ""));
+      const std::string entry =
+          fmt::format("{:{}}  {}", shortened(store::escape_controls(line.label), label_columns),
+                      label_columns, remarks_on(line) + (line.shown ? "  off the scale" : ""));
       text += concat("  ", styled(pen.letter == '\0' ? "⣿" : std::string(1, pen.letter), pen.style),
                      " ", shortened(entry, shape_.columns - 4), "\n");
     }

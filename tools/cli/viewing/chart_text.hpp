@@ -20,8 +20,8 @@ struct ChartLine {
   /// The time that is 0 for this line on the axis of time.
   std::int64_t start_ms = 0;
   bool is_diverged = false;
-  /// Whether the line has no say in the range of the values, and is cut off at the edge.
-  bool is_off_scale = false;
+  /// If the line runs off the scale, this is the range of values that must be in sight.
+  std::optional<std::pair<double, double>> shown{};
 };
 
 struct ChartShape {

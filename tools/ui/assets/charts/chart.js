@@ -245,7 +245,7 @@ export class Chart {
         box("problem", `Only the first ${ranksMax} ranks are drawn`),
       nonFinite > 0 && span("", `✕ ${formatCount(nonFinite, "point")} NaN or infinite`),
       notPositive > 0 && span("", `${formatCount(notPositive, "point")} not above 0`),
-      offScale > 0 && span("", `${formatCount(offScale, "diverged line")} off the scale`),
+      offScale > 0 && span("", `${formatCount(offScale, "line")} off the scale`),
       unplaced > 0 && span("", `${formatCount(unplaced, "line")} with no ${axis.title} here`),
       [...new Set(curves.flatMap((curve) => curve.trace.problems ?? []))].map((problem) =>
         box("problem", problem),

@@ -159,15 +159,26 @@ function extentOf(lists) {
   return [low, high];
 }
 
-/** Returns the diverged curves that would squeeze the others into a third of the height. */
+/** Returns where the curves that have not diverged begin and end, and nine tenths of their points lie. */
+function usualExtent(curves) {
+  const usualOf = ({ trace, diverged }) => {
+    const values = trace.value.filter((value) => value !== null);
+    if (diverged > 0 || trace.non_finite.count > 0 || values.length === 0) return [];
+    const [sorted, rare] = [Float64Array.from(values).sort(), Math.floor(values.length / 20)];
+    return [values[0], values.at(-1), sorted[rare], sorted.at(-1 - rare)];
+  };
+  return extentOf(curves.map(usualOf));
+}
+
+/** Returns the curves that would squeeze the usual values into a fifth of the height, unless all would. */
 export function offScaleAmong(curves) {
-  const isDiverged = (curve) => curve.diverged > 0 || curve.trace.non_finite.count > 0;
-  if (!curves.some(isDiverged)) return [];
-  const sound = extentOf(curves.filter((one) => !isDiverged(one)).map((one) => one.trace.value));
-  return curves.filter(isDiverged).filter((curve) => {
-    const [low, high] = extentOf([sound, curve.trace.value]);
-    return sound[0] < sound[1] && high - low > 3 * (sound[1] - sound[0]);
+  const usual = usualExtent(curves);
+  const drawn = curves.filter((curve) => curve.trace.value.length > 0);
+  const squeezing = drawn.filter((curve) => {
+    const [low, high] = extentOf([usual, curve.trace.value]);
+    return usual[0] < usual[1] && high - low > 5 * (usual[1] - usual[0]);
   });
+  return squeezing.length < drawn.length ? squeezing : [];
 }
 
 /** Returns the range of the y axis in plotly's own terms, or undefined to leave it to plotly. */
@@ -177,7 +188,11 @@ function heightsFor(curves, limits, hasBars) {
   const kept = curves.filter((curve) => !offScale.includes(curve));
   const scale = view.log ? Math.log10 : Number;
   const lists = kept.flatMap((curve) => [curve.trace.value, ...(curve.band || [])]);
-  const [low, high] = extentOf(hasBars ? [[0], ...lists] : lists).map(scale);
+  const [low, high] = extentOf([
+    usualExtent(curves).filter(Number.isFinite),
+    hasBars ? [0] : [],
+    ...lists,
+  ]).map(scale);
   const padded = [low - (high - low) / 20, high + (high - low) / 20];
   return limits.map((limit, end) => (limit === null ? padded[end] : scale(limit)));
 }

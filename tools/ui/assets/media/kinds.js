@@ -107,7 +107,9 @@ function sharesIn(bins, low, size) {
 }
 
 /** Draws all of a name's steps at once, as a heat map. Of very many, it takes evenly spaced ones. */
-async function histograms(run, all) {
+async function histograms(run, logged) {
+  // A step that a resumed run has logged again counts once, as it was last.
+  const all = [...new Map(logged.map((file) => [file.step ?? file, file])).values()];
   const stride = Math.ceil(all.length / histogramsMax);
   const files = all.filter((_, index) => (all.length - 1 - index) % stride === 0);
   const read = async (file) => binsOf(JSON.parse(await textOf(run, file)));

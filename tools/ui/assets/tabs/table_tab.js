@@ -38,7 +38,7 @@ function describeColumn(column, runs) {
   if (column.startsWith("param:")) return [column, name, "parameter"];
   if (view.at) return [`${name}@best:${view.at}`, name, `at the best ${view.at}`];
   const hasNoBest = view.statistic === "best" && findField(`best:${name}`, runs).problem;
-  const statistic = hasNoBest ? "last" : view.statistic;
+  const statistic = hasNoBest ? "last" : view.statistic || "last";
   return [`${statistic}:${name}`, name, statistic];
 }
 
@@ -179,11 +179,16 @@ export function tableTab() {
   const content = box("sheet");
   const limit = pager(100);
   let sheet;
-  const deciding = choice("at", "At the step where another metric was best", {}, () => {
-    const withBest = (run) => ({ metrics: run.metrics.filter((metric) => metric.best !== null) });
-    const labels = metricLabels(listedRuns().map(withBest));
-    return [["", "At the best of…"], ...labels.map((label) => [label, `At the best ${label}`])];
-  });
+  const deciding = choice(
+    "at",
+    "At the step where another metric was best",
+    { statistic: "" },
+    () => {
+      const withBest = (run) => ({ metrics: run.metrics.filter((metric) => metric.best !== null) });
+      const labels = metricLabels(listedRuns().map(withBest));
+      return [["", "At the best of…"], ...labels.map((label) => [label, `At the best ${label}`])];
+    },
+  );
   const update = () => {
     const runs = view.group ? chosenRuns() : listedRuns();
     deciding.refresh();

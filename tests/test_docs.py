@@ -67,7 +67,7 @@ def lay_out(place, page):
         (place.folder / name).write_text(f"step,loss\n1,{value}\n")
     (place.folder / "evaluate").write_text("""#!/bin/sh\necho '{"step": 2, "score": 1}'\n""")
     (place.folder / "evaluate").chmod(0o755)
-    copy_example(place, "move-from-comet")
+    copy_example(place, "figure" if page == "how-to/figure.md" else "move-from-comet")
     earlier = ["my-run"] if page in ("README.md", "how-to/repeat.md") else ["baseline", "warmup"]
     for name in earlier:
         place.run([*place.script(CHECKPOINTING, "earlier.py"), name])
@@ -85,6 +85,10 @@ def test_the_commands(place, comet, page, request):
     if page == "how-to/artifacts.md":
         assert "not logged" not in place.python("".join(blocks(page, "python"))).stderr
         assert "for vocabulary:" in place.waypost("artifact", "lineage", "corpus").stdout
+    if page == "how-to/figure.md":
+        place.python("".join(blocks(page, "python")))
+        assert (place.folder / "results.tex").read_text().count(r"$\pm$") == 8
+        assert len(list(place.folder.glob("*.pdf"))) == 2
     if page == "how-to/fine-tune.md":
         assert "Quito" in place.python("".join(blocks(page, "python"))).stdout
         assert comet[place.show(key="chat")["key"]].steps("val/loss") == [10]

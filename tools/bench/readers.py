@@ -1,7 +1,7 @@
 """The trackers that viewing.py compares with, each filled and queried through its own API.
 
 As a program, this fills or queries one of them in the current directory, and prints a number:
-    readers.py NAME listing|chart SIZE [FILL_SECONDS]
+    readers.py NAME listing|chart|groups SIZE [FILL_SECONDS]
 To add a tracker, subclass `Reader`, name the class in `READERS`, and pin its package in peers.txt.
 """
 
@@ -19,6 +19,9 @@ Rows = list[tuple[int, dict[str, float]]]
 METRICS = ("loss", "accuracy", "lr")
 RUN_STEPS = 100
 ROWS_PER_BATCH = 1000
+GROUPED_STEPS = 10_000
+# Waypost averages this many steps in each point of a group's curve.
+BUCKET_STEPS = 16
 
 
 class Batch(NamedTuple):
@@ -46,6 +49,30 @@ def series(points: int) -> Iterator[Batch]:
         yield Batch("long", {}, [(step, {"loss": random.gauss(2, 0.1)}) for step in steps])
 
 
+def seeds(count: int) -> Iterator[Batch]:
+    """Yields `count` long runs of two rates, the same ones each time."""
+    random = Random(0)
+    for index in range(count):
+        rows = [
+            (step, {name: random.random() for name in METRICS}) for step in range(GROUPED_STEPS)
+        ]
+        yield Batch(f"run-{index}", {"lr": index % 2}, rows)
+
+
+def grouped_runs(curves: Iterable[tuple[object, list[tuple[int, float]]]]) -> int:
+    """Takes each run's rate and points, computes the groups' curves, and counts their runs."""
+    pd = importlib.import_module("pandas")
+    means = [
+        pd.DataFrame(points, columns=["step", "loss"])
+        .assign(bucket=lambda frame: frame["step"] // BUCKET_STEPS, lr=lr)
+        .groupby(["lr", "bucket"])["loss"]
+        .mean()
+        for lr, points in curves
+    ]
+    figures = pd.concat(means).groupby(["lr", "bucket"]).agg(["mean", "std", "count"])
+    return int(figures["count"].sum()) * BUCKET_STEPS // GROUPED_STEPS
+
+
 class Reader:
     """One tracker's data in the current directory."""
 
@@ -58,6 +85,10 @@ class Reader:
 
     def chart(self) -> int:
         """Reads the long run's loss, and returns the number of its points."""
+        raise NotImplementedError
+
+    def groups(self) -> int:
+        """Computes the loss' mean and deviation for each rate, and returns the number of runs."""
         raise NotImplementedError
 
 
@@ -79,13 +110,22 @@ class Mlflow(Reader):
             for name, value in values.items()
         ]
         params = [self.entities.Param(name, str(value)) for name, value in batch.params.items()]
-        self.client.log_batch(self.runs[batch.run], metrics, params)
+        for first in range(0, len(metrics), ROWS_PER_BATCH):
+            some = metrics[first : first + ROWS_PER_BATCH]
+            self.client.log_batch(self.runs[batch.run], some, [] if first else params)
 
     def listing(self) -> int:
         return len(self.search(order_by=["metrics.loss"], max_results=50_000))
 
     def chart(self) -> int:
         return len(self.client.get_metric_history(self.runs["long"], "loss"))
+
+    def groups(self) -> int:
+        def points_of(run: Any) -> list[tuple[int, float]]:
+            history = self.client.get_metric_history(run.info.run_id, "loss")
+            return [(one.step, one.value) for one in history]
+
+        return grouped_runs((run.data.params["lr"], points_of(run)) for run in self.search())
 
 
 class Trackio(Reader):
@@ -108,6 +148,14 @@ class Trackio(Reader):
     def chart(self) -> int:
         return len(self.storage.get_metric_values("bench", "long", "loss"))
 
+    def groups(self) -> int:
+        def curve_of(run: dict[str, str]) -> tuple[object, list[tuple[int, float]]]:
+            points = self.storage.get_metric_values("bench", run["name"], "loss", run_id=run["id"])
+            config = self.storage.get_run_config("bench", run["name"], run_id=run["id"])
+            return config["lr"], [(one["step"], one["value"]) for one in points]
+
+        return grouped_runs(map(curve_of, self.storage.get_run_records("bench")))
+
 
 class TrackioSql(Trackio):
     """Trackio at its fastest, for a user who knows its tables and writes SQL."""
@@ -122,6 +170,16 @@ class TrackioSql(Trackio):
                      SELECT step, json_extract(CAST(metrics AS TEXT), '$.loss') AS loss FROM metrics
                    ) GROUP BY step / 10000"""
         return sum(row["points"] for row in self.storage.query_project("bench", query)["rows"])
+
+    def groups(self) -> int:
+        query = f"""SELECT count(*) AS runs, avg(loss), avg(loss * loss) FROM (
+                      SELECT run_id, step / {BUCKET_STEPS} AS bucket,
+                             avg(json_extract(CAST(metrics AS TEXT), '$.loss')) AS loss
+                      FROM metrics GROUP BY run_id, bucket
+                    ) JOIN configs USING (run_id)
+                    GROUP BY json_extract(CAST(config AS TEXT), '$.lr'), bucket"""
+        runs = sum(int(row["runs"]) for row in self.storage.query_project("bench", query)["rows"])
+        return runs * BUCKET_STEPS // GROUPED_STEPS
 
 
 class TensorBoard(Reader):
@@ -191,12 +249,14 @@ def main(name: str, task: str, size: str, seconds_max: str | None = None) -> Non
     """With `seconds_max`, fills the tracker and prints the size reached. Else times `task`."""
     reader = READERS[name]()
     if seconds_max is not None:
-        batches = sweep(int(size)) if task == "listing" else series(int(size))
+        batches = {"listing": sweep, "chart": series, "groups": seeds}[task](int(size))
         count = fill(reader, batches, float(seconds_max))
-        print(count if task == "listing" else count * ROWS_PER_BATCH)
+        print(count * ROWS_PER_BATCH if task == "chart" else count)
         return
+    if task == "groups":
+        importlib.import_module("pandas")
     began = time.perf_counter()
-    length = reader.listing() if task == "listing" else reader.chart()
+    length = getattr(reader, task)()
     print(time.perf_counter() - began)
     if length != int(size):
         sys.exit(f"{name} gave {length} of {size}")

@@ -27,6 +27,8 @@ BENCHMARKS = {
     "python": "from_python.py",
     "watch": "model_watch.py",
     "viewing": "viewing.py",
+    "groups": "groups.py",
+    "page": "page.py",
     "upload": "upload.py",
     "mlflow": "to_mlflow.py",
     "artifacts": "artifacts.py",
@@ -67,7 +69,7 @@ def bench(arguments: List[str]) -> None:
     for name in names:
         command = [BENCHMARKS[name]]
         if command[0].endswith(".py"):
-            has_peers = name in ("python", "viewing")
+            has_peers = name in ("python", "viewing", "groups")
             python = environment.side_environment(scripts / "peers.txt") if has_peers else "python"
             python = environment.mlflow_environment() if name == "mlflow" else python
             command = [str(python), "-B", str(scripts / command[0])]

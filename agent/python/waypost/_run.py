@@ -144,9 +144,14 @@ class Run(_native.Run):
     ) -> None:
         """Logs an image: a file, its bytes, a PIL image, a Matplotlib figure, an array or a tensor.
 
-        An array or a tensor may have its channels first or last."""
+        An array or a tensor may have its channels first or last. One with four dimensions is a
+        batch, whose images are all logged under the name."""
         from waypost._images import image_file_of
 
+        if len(getattr(image, "shape", ())) == 4:
+            for one in image:
+                self.log_image(one, name, step, metadata=metadata)
+            return
         data, extension = image_file_of(image)
         name = name or (os.path.basename(image) if isinstance(image, str | Path) else "image")
         label = asset_options_json(

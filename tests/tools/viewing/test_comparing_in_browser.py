@@ -30,6 +30,7 @@ RICH = """
                 run.log_histogram([step - 0.5, step + 0.5], "weights", step)
                 run.log_text(f"{MARKUP} {step}", name="b-said", step=step)
             run.log_confusion_matrix([0, 1, 1], [0, 0, 1], "matrix", labels=[MARKUP, "b"])
+            run.log_image(np.zeros((4, 3, 16, 16)), "batch")
             run.log_curve([0, 1], [2, 3], "roc")
             run.log_table({"a": ['x,"y"\\nz'], "b": [""]}, "answers")
             run.log_audio(np.zeros(4000), "tone", sample_rate=8000)
@@ -91,7 +92,7 @@ def test_seeds_are_grouped_drawn_against_tokens_and_downloaded(page, visit):
     open_tab(page, "Table")
     page.get_by_label("At the step where").select_option("val/loss")
     cells = page.locator("tbody tr:visible").first.locator("td")
-    expect(cells).to_have_text(["", "0.01", "2", "3 ± 1.4", "–", "200 ± 0", "0.5 ± 0"])
+    expect(cells).to_have_text(["", "0.01", "2", "3 ± 1.4", "\N{EN DASH}", "200 ± 0", "0.5 ± 0"])
     page.get_by_role("button", name="val/loss", exact=True).click()
     expect(page.locator("tbody tr:visible").last).to_contain_text("1 diverged")
 
@@ -157,9 +158,10 @@ def test_all_that_is_logged_is_drawn(page, visit):
     wait_until(lambda: section("a-sample").locator("img").evaluate_all(sizes) == [3, 13, 2, 12])
     page.get_by_label("Step of a-sample").fill("0")
     wait_until(lambda: section("a-sample").locator("img").evaluate_all(sizes) == [1, 11, 1, 11])
+    expect(section("batch").locator("img")).to_have_count(8)
     expect(section("b-said").locator("pre")).to_have_text([f"{MARKUP} 3", f"{MARKUP} 2"])
     expect(section("answers").locator("td")).to_have_text(['x,"y" z', ""] * 2)
-    expect(section("matrix").locator(".ytick").first).to_have_text(MARKUP)
+    expect(section("matrix").locator(".ytick text").first).to_have_text(MARKUP)
     assert (data_of("matrix", "z"), data_of("roc", "y")) == ([[1, 0], [1, 1]], [2, 3])
     middles = data_of("weights", "y")
     means = [sum(map(float.__mul__, middles, shares)) for shares in data_of("weights", "z")]
@@ -182,7 +184,9 @@ def test_the_page_edits_only_if_it_was_started_to(page, place, serve):
         refused = [
             page.request.post(address),
             page.request.get(f"{address}&token={viewer.token}"),
-            page.request.post(f"{address}&token={viewer.token}", headers={"Origin": "http://a.test"}),
+            page.request.post(
+                f"{address}&token={viewer.token}", headers={"Origin": "http://a.test"}
+            ),
             page.request.post(f"{address}&token={viewer.token}", headers={"Host": "a.test"}),
         ]
         if not options:

@@ -53,7 +53,9 @@ def ragged(place):
                 metrics = {"loss": chance.random() + lr, "acc": chance.random()}
                 metrics["tokens"] = step * (seed + 1)
                 rows.append((step, step // 10, metrics))
-                points.append({"lr": lr, "seed": seed, "step": step, "epoch": step // 10, **metrics})
+                points.append(
+                    {"lr": lr, "seed": seed, "step": step, "epoch": step // 10, **metrics}
+                )
             runs.append(({"lr": lr, "seed": seed, "output_dir": f"out/{lr}-{seed}", "bs": 8}, rows))
     record(place, runs)
     return pd.DataFrame(points)
@@ -97,7 +99,12 @@ def test_every_reader_s_groups_are_those_of_pandas(place, ragged, pages, x, cent
             answer(place, "table", *grouping, "--sort", "lr", "--columns", ",".join(columns)),
             answer(place, "plot", *grouping, *looks),
         ),
-        *pages("loss", ["all-but-seed"], {"x": x, "center": center, "band": band, "buckets": 999}, columns),
+        *pages(
+            "loss",
+            ["all-but-seed"],
+            {"x": x, "center": center, "band": band, "buckets": 999},
+            columns,
+        ),
     ]
     bests = ragged.loc[ragged.groupby(["lr", "seed"])["loss"].idxmin()]
     for groups, curves in answers:
@@ -113,7 +120,9 @@ def test_every_reader_s_groups_are_those_of_pandas(place, ragged, pages, x, cent
 
 def test_long_runs_are_averaged_in_buckets_of_a_power_of_two(place, pages):
     values = np.random.default_rng(0).normal(size=(3, 4096))
-    rows = [[(step, None, {"loss": one}) for step, one in enumerate(own)] for own in values.tolist()]
+    rows = [
+        [(step, None, {"loss": one}) for step, one in enumerate(own)] for own in values.tolist()
+    ]
     record(place, [({"seed": seed}, own) for seed, own in enumerate(rows)])
     means = values.reshape(3, -1, 64).mean(axis=2)
     curves = answer(place, "plot", "r*", "--group-by", "all-but-seed", "--width", 100)
@@ -145,7 +154,11 @@ def blown(place):
 def test_a_group_with_a_diverged_seed_says_so_and_comes_last(place, blown):
     sound, other = answer(place, "table", "--group-by", "lr", "--columns", "best:loss,loss")
     figures = {"mean": pytest.approx(0.6), "std": pytest.approx(0.02**0.5)}
-    assert sound == {"group": {"lr": 0.1}, "count": 2, "columns": {"best:loss": figures, "loss": figures}}
+    assert sound == {
+        "group": {"lr": 0.1},
+        "count": 2,
+        "columns": {"best:loss": figures, "loss": figures},
+    }
     assert (other["diverged"], other["columns"]["loss"]["mean"]) == (1, "NaN")
     text = place.waypost("plot", "r*", "--group-by", "lr").stdout
     assert float(text.splitlines()[1].split()[0]) == 2
@@ -166,7 +179,10 @@ def test_each_format_keeps_users_text_as_text(place, blown):
     rows = list(csv.DictReader(io.StringIO(table("csv"))))
     assert [(one["note"], one["diverged"]) for one in rows] == [(ODD, "0"), ("'=1+1", "1")]
     listed = place.waypost("ls", "--csv", "--columns", "name,note,loss").stdout
-    assert list(csv.reader(io.StringIO(listed)))[1::3] == [["r0", ODD, "0.5"], ["r3", "'=1+1", "NaN"]]
+    assert list(csv.reader(io.StringIO(listed)))[1::3] == [
+        ["r0", ODD, "0.5"],
+        ["r3", "'=1+1", "NaN"],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -217,9 +233,10 @@ def test_a_figure_is_written_by_the_command_and_returned_by_python(place, blown)
         figure = waypost.plot(metrics="loss", group_by="note")
         (axes,), (legend,) = figure.axes, figure.legends
         figure.savefig("b.png")
-        assert math.isnan(waypost.table(columns="loss", group_by="lr")[1]["columns"]["loss"]["mean"])
+        last = waypost.table(columns="loss", group_by="lr")[-1]
+        assert math.isnan(last["columns"]["loss"]["mean"])
         texts = [one.get_text() for one in legend.get_texts()]
-        print(json.dumps([list(axes.lines[0].get_ydata()), axes.get_ylim()[1] < 3, texts]))
+        print(json.dumps([list(axes.lines[0].get_ydata()), bool(axes.get_ylim()[1] < 3), texts]))
         """).stdout
     texts = [ODD.replace("$", r"\$") + " (n=2)", "=1+1 (n=2, 1 diverged)"]
     assert json.loads(printed) == [pytest.approx([2, 1, 0.6]), True, texts]
@@ -254,14 +271,20 @@ def test_an_anonymized_report_names_no_user_and_no_folder(place):
     found = []
     for options in ([], ["--anonymize"]):
         place.waypost("export", KEY, "-o", "report.html", *options, variables=user)
-        data = (place.folder / "report.html").read_text().split('id="data">')[1].split("</script>")[0]
+        data = (
+            (place.folder / "report.html").read_text().split('id="data">')[1].split("</script>")[0]
+        )
         hello = "aGVsbG8gbWN1cmll"  # The text, in base 64.
-        found.append([word in data for word in ("mcurie", str(place.folder), "7654321", "bin/python", hello)])
+        found.append(
+            [word in data for word in ("mcurie", str(place.folder), "7654321", "bin/python", hello)]
+        )
     assert found == [[True] * 5, [False] * 5]
 
 
 def test_a_sparkline_of_noise_is_flat(place):
     noise = np.random.default_rng(1).normal(size=5000).tolist()
     record(place, [({}, losses(*noise))])
-    (row,) = (line for line in place.waypost("show", "r0").stdout.splitlines() if line[:4] == "loss")
+    (row,) = (
+        line for line in place.waypost("show", "r0").stdout.splitlines() if line[:4] == "loss"
+    )
     assert set(row.split()[-1]) <= set("▄▅")

@@ -22,8 +22,9 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS cli/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/cli/args/")
 add_executable(waypost ${sources})
 set_target_properties(waypost PROPERTIES UNITY_BUILD_BATCH_SIZE 22)
+target_include_directories(waypost SYSTEM PRIVATE ${SQLite3_INCLUDE_DIRS})
 target_link_libraries(waypost PRIVATE
-  waypost_args waypost_agent waypost_data_source waypost_imports waypost_ui)
+  waypost_args waypost_agent waypost_data_source waypost_imports waypost_ui ${SQLite3_LIBRARIES})
 install(TARGETS waypost)
 
 if(WAYPOST_TESTS)

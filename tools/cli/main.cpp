@@ -1,6 +1,8 @@
 // The entry point of the `waypost` command. It runs the subcommand (commands.hpp), and turns
 // whatever that throws into one line on stderr and an exit status.
 
+#include <sqlite3.h>
+
 #include <csignal>
 
 #include "store/base/interruption.hpp"
@@ -12,6 +14,8 @@ int main(int argc, char** argv) {
   try {
     // A closed pipe on stdout must not cut an upload or a clean-up short.
     std::signal(SIGPIPE, SIG_IGN);
+    // SQLite would otherwise take one lock for each allocation, on which reading threads queue up.
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     const int status = run_command_line(argc, argv);
     flush_output();
     return status;

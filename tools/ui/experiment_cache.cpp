@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "store/read/series_names.hpp"
+
 namespace waypost::ui {
 
 std::optional<store::LoggedFile> FilesByHash::find(const store::Experiment& experiment,
@@ -28,6 +30,26 @@ std::optional<store::LoggedFile> FilesByHash::find(const store::Experiment& expe
   return found;
 }
 
+query::RunCurve RecentCurves::read(store::Experiment& experiment, const std::string& name,
+                                   const query::CurveRequest& request) {
+  constexpr std::size_t curves_max = 12;
+  if (store::RecordRanges now = experiment.records(); now != records_) {
+    records_ = std::move(now);
+    curves_.clear();
+  }
+  const std::string id =
+      store::dump({name, request.x, request.buckets, store::value_or_null(request.from),
+                   store::value_or_null(request.to)});
+  const auto known = std::ranges::find(curves_, id, [](const auto& one) { return one.first; });
+  if (known != curves_.end()) return known->second;
+  query::RunCurve curve = query::read_curve(
+      experiment, store::find_series(experiment.history(), name, {}, {}), request);
+  // Damage must be reported each time, and shows only when the points are read.
+  if (experiment.problems().empty()) curves_.emplace_front(id, curve);
+  if (curves_.size() > curves_max) curves_.pop_back();
+  return curve;
+}
+
 std::shared_ptr<ExperimentCache::Slot> ExperimentCache::slot_for(const Path& folder) {
   constexpr std::size_t slots_max = 256;
   const store::MutexLock lock(mutex_);
@@ -42,7 +64,7 @@ std::shared_ptr<ExperimentCache::Slot> ExperimentCache::slot_for(const Path& fol
 }
 
 void ExperimentCache::with(const Path& folder,
-                           const std::function<void(store::Experiment&, FilesByHash&)>& use) {
+                           const std::function<void(store::Experiment&, DerivedData&)>& use) {
   const auto asked = std::chrono::steady_clock::now();
   const std::shared_ptr<Slot> slot = slot_for(folder);
   const store::MutexLock lock(slot->mutex);
@@ -51,7 +73,7 @@ void ExperimentCache::with(const Path& folder,
     slot->read_at = std::chrono::steady_clock::now();
     store::refresh_or_open(slot->experiment, folder);
   }
-  use(*slot->experiment, slot->files);
+  use(*slot->experiment, slot->derived);
   slot->experiment->segments().close_files();
 }
 

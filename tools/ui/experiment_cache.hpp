@@ -11,6 +11,7 @@
 
 #include "store/base/mutex.hpp"
 #include "store/read/logged_files.hpp"
+#include "tools/query/compare/curves.hpp"
 
 namespace waypost::ui {
 
@@ -27,19 +28,39 @@ class FilesByHash {
   std::unordered_map<std::string, std::pair<std::string, std::uint64_t>> records_;
 };
 
+/// Keeps an experiment's last few curves, so that regrouping reads no points.
+class RecentCurves {
+ public:
+  /// Returns what `query::read_curve` does. Every call must be given the same experiment.
+  query::RunCurve read(store::Experiment& experiment, const std::string& name,
+                       const query::CurveRequest& request);
+
+ private:
+  /// The records that the curves were read from.
+  store::RecordRanges records_;
+  /// Each has its request as text. The most recently read comes first.
+  std::list<std::pair<std::string, query::RunCurve>> curves_;
+};
+
+/// What is kept beside an open experiment.
+struct DerivedData {
+  FilesByHash files;
+  RecentCurves curves;
+};
+
 /// Holds up to 256 experiments, with their files closed between calls. Any thread may call it.
 class ExperimentCache {
  public:
   /// Calls `use` with the experiment, which is first refreshed. Calls for one experiment take
   /// turns, and `use` must not keep the reference. Throws what opening throws.
-  void with(const Path& folder, const std::function<void(store::Experiment&, FilesByHash&)>& use);
+  void with(const Path& folder, const std::function<void(store::Experiment&, DerivedData&)>& use);
 
  private:
   struct Slot {
     Path folder;
     store::Mutex mutex;
     std::optional<store::Experiment> experiment GUARDED_BY(mutex);
-    FilesByHash files GUARDED_BY(mutex);
+    DerivedData derived GUARDED_BY(mutex);
     std::chrono::steady_clock::time_point read_at GUARDED_BY(mutex);
   };
 

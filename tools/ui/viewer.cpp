@@ -194,9 +194,8 @@ Response Viewer::curves(const Request& request) {
   for (const std::string& keys : list_parameter(request, "groups")) {
     std::vector<query::RunCurve> runs;
     std::vector<std::string> problems;
-    const auto read = [&](store::Experiment& experiment, FilesByHash& /*files*/) {
-      const store::SeriesKey key = store::find_series(experiment.history(), name, {}, {});
-      runs.push_back(query::read_curve(experiment, key, wanted));
+    const auto read = [&](store::Experiment& experiment, DerivedData& derived) {
+      runs.push_back(derived.curves.read(experiment, name, wanted));
       std::ranges::copy(experiment.problems(), std::back_inserter(problems));
     };
     for (const std::string_view key : store::split(keys)) experiments_.with(folder_of(key), read);
@@ -211,7 +210,7 @@ Response Viewer::about_one_experiment(const Request& request) {
   Response response;
   experiments_.with(
       folder_of(request.parameter("key").value_or("")),
-      [&](store::Experiment& experiment, FilesByHash& files) {
+      [&](store::Experiment& experiment, DerivedData& derived) {
         if (path == edit_route)
           response = json_reply(store::dump(store::edit_experiment(experiment, edit_in(request))));
         if (path == "/api/experiment")
@@ -219,7 +218,7 @@ Response Viewer::about_one_experiment(const Request& request) {
         if (path == "/api/trace") response = trace_reply(experiment, request);
         if (path == "/api/output")
           response = json_reply(store::dump(query::recent_output(experiment, shown_output_bytes)));
-        if (path == "/api/file") response = file_reply(experiment, files, request);
+        if (path == "/api/file") response = file_reply(experiment, derived.files, request);
       });
   return response;
 }

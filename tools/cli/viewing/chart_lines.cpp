@@ -8,6 +8,7 @@
 #include "store/read/health.hpp"
 #include "tools/cli/terminal/table.hpp"
 #include "tools/cli/viewing/description_text.hpp"
+#include "tools/cli/viewing/in_parallel.hpp"
 #include "tools/query/compare/curves.hpp"
 
 namespace waypost::cli {
@@ -154,6 +155,12 @@ ChartLines lines_of_groups(std::vector<store::Experiment>& experiments,
                                     .band = query::parse_band(arguments.band)};
   std::map<std::string, std::size_t> indexes;
   for (const store::Experiment& one : experiments) indexes.emplace(one.key(), indexes.size());
+  std::vector<query::RunCurve> read(experiments.size());
+  in_parallel(read.size(), [&](std::size_t index) {
+    if (series[index].empty()) return;
+    read[index] = query::read_curve(experiments[index], series[index].front().key, request);
+    experiments[index].segments().close_files();
+  });
   ChartLines lines;
   std::string metric;
   std::size_t with_points = 0;
@@ -163,13 +170,12 @@ ChartLines lines_of_groups(std::vector<store::Experiment>& experiments,
     for (const std::string& key : group.keys) {
       const std::size_t index = indexes.at(key);
       if (series[index].empty()) continue;
-      store::Experiment& experiment = experiments[index];
+      const store::Experiment& experiment = experiments[index];
       const store::NamedSeries& own = series[index].front();
       metric = own.name;
       counts_epochs &=
           store::ordering_of(experiment.history().series.at(own.key)) == store::Ordering::epoch;
-      curves.push_back(query::read_curve(experiment, own.key, request));
-      experiment.segments().close_files();
+      curves.push_back(std::move(read[index]));
     }
     const query::GroupCurve curve = query::join_curves(curves, request);
     with_points += curve.count;

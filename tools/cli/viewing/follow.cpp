@@ -7,6 +7,7 @@
 #include "tools/cli/commands.hpp"
 #include "tools/cli/selection.hpp"
 #include "tools/cli/terminal/output.hpp"
+#include "tools/cli/viewing/in_parallel.hpp"
 
 namespace waypost::cli {
 
@@ -25,14 +26,14 @@ int show_and_follow(const std::vector<Path>& folders, bool follows,
   for (;;) {
     const Clock::time_point start = Clock::now();
     const std::uint64_t shown = change_stamp();
-    for (std::size_t index = 0; index < folders.size(); ++index) {
-      if (index < experiments.size()) {
-        experiments[index].refresh();
-      } else {
-        experiments.emplace_back(folders[index]);
-      }
-      experiments[index].segments().close_files();
-    }
+    std::vector<std::optional<store::Experiment>> opened(folders.size());
+    std::ranges::move(experiments, opened.begin());
+    in_parallel(folders.size(), [&](std::size_t index) {
+      store::refresh_or_open(opened[index], folders[index]).segments().close_files();
+    });
+    experiments.clear();
+    for (std::optional<store::Experiment>& one : opened)
+      experiments.push_back(std::move(one).value());
     show(experiments);
     flush_output();
     if (!follows ||

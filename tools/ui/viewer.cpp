@@ -125,6 +125,10 @@ store::EditEvent edit_in(const Request& request) {
   }
 }
 
+bool takes_gzip(const Request& request) {
+  return request.header("accept-encoding").find("gzip") != std::string::npos;
+}
+
 unsigned status_for(ErrorKind kind) {
   if (kind == ErrorKind::invalid) return 400;
   return kind == ErrorKind::not_found ? 404 : 500;
@@ -134,7 +138,8 @@ unsigned status_for(ErrorKind kind) {
 
 Viewer::Viewer(store::Store store, Access access)
     : store_(std::move(store)), access_(access), token_(store::random_hex(32)) {
-  plotly_script();
+  gzipped_plotly_ = std::async(std::launch::async,
+                               [script = plotly_script()] { return uploader::gzipped(script); });
 }
 
 Response Viewer::page() const {
@@ -154,9 +159,12 @@ Response Viewer::route(const Request& request) {
   const std::string path = request.path();
   if (path == "/") return page();
   if (path == "/plotly.js") {
-    return {.type = "text/javascript; charset=utf-8",
-            .body = std::string(plotly_script()),
-            .headers = {{"Cache-Control", "private, max-age=86400, immutable"}}};
+    Response script{
+        .type = "text/javascript; charset=utf-8",
+        .body = takes_gzip(request) ? gzipped_plotly_.get() : std::string(plotly_script()),
+        .headers = {{"Cache-Control", "private, max-age=86400, immutable"}}};
+    if (takes_gzip(request)) script.headers["Content-Encoding"] = "gzip";
+    return script;
   }
   if (path == "/api/experiments")
     return json_reply(
@@ -242,7 +250,8 @@ Response Viewer::answer(const Request& request) {
        {"X-Content-Type-Options", "nosniff"}});
   const bool is_worth_compressing =
       response.body.size() > 4 * store::kibibyte && !response.type.starts_with("image/");
-  if (is_worth_compressing && request.header("accept-encoding").find("gzip") != std::string::npos) {
+  if (is_worth_compressing && takes_gzip(request) &&
+      !response.headers.contains("Content-Encoding")) {
     response.body = uploader::gzipped(response.body);
     response.headers["Content-Encoding"] = "gzip";
   }

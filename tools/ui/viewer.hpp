@@ -3,6 +3,7 @@
 // list it in docs/reference/reading.md.
 #pragma once
 
+#include <future>
 #include <string>
 
 #include "store/index/store.hpp"
@@ -35,6 +36,8 @@ class Viewer {
   const store::Store store_;
   const Access access_;
   const std::string token_;
+  /// It is compressed while the user opens the browser.
+  std::shared_future<std::string> gzipped_plotly_;
   SummaryFeed summary_feed_{store_};
   ExperimentCache experiments_;
 };

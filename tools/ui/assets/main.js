@@ -5,11 +5,12 @@
 //
 // To add a tab, write a module whose function returns `{ element, update }`, and list it in `tabs`.
 
+import { firstChart } from "./charts/chart.js";
 import { chartsTab } from "./charts/charts_tab.js";
 import { button, fill } from "./dom.js";
 import { formatTime } from "./format.js";
 import { filesTab } from "./media/files_tab.js";
-import { chosenAtFirst, chosenRuns, everyRun, keysOf, loadNewest, refresh } from "./runs.js";
+import { chosenRuns, keysOf, loadNewest, refresh } from "./runs.js";
 import { savedViews } from "./saved_views.js";
 import { sidebar } from "./sidebar.js";
 import { pageData, source } from "./source.js";
@@ -123,7 +124,7 @@ Object.assign(byId("share"), {
 fill(byId("status"), "Loading");
 if (await loadNewest().catch(() => false)) {
   redraw();
-  // The charts in sight ask for their points first.
-  await new Promise((resolve) => setTimeout(resolve, everyRun.size < chosenAtFirst ? 0 : 400));
+  // Listing a large store would hold up the first chart. The runs may have no metric to draw.
+  await Promise.race([firstChart, new Promise((resolve) => setTimeout(resolve, 1000))]);
 }
 follow(true);

@@ -7,7 +7,7 @@ import { change, view } from "./view.js";
 
 /** The most runs that can be chosen without a grouping, and with one. */
 export const [linesMax, groupedMax] = [100, 2000];
-export const chosenAtFirst = source.isLive ? 6 : linesMax;
+const chosenAtFirst = source.isLive ? 6 : linesMax;
 
 /** The runs by key. Only `refresh` changes them. */
 export const everyRun = new Map();

@@ -12,6 +12,10 @@ import { watchPointer } from "./hover.js";
 import { LineSource, ranksMax } from "./lines.js";
 
 const legendMax = 12;
+const firstDrawing = Promise.withResolvers();
+
+/** Is fulfilled once any chart has been drawn. */
+export const firstChart = firstDrawing.promise;
 
 /** Returns the limits of the y axes that the user has typed, as pairs of texts by metric. */
 function typedLimits() {
@@ -169,6 +173,7 @@ export class Chart {
     this.#drawnFrom = drawnFrom;
     this.#showLegend();
     this.#showNotes(runs);
+    firstDrawing.resolve();
   }
 
   /** Handles a drag. A horizontal one zooms every chart, and a vertical one only this chart. */

@@ -110,8 +110,18 @@ std::vector<query::Condition> parse_where(const std::vector<std::string>& filter
 
 query::Comparison compare_as_typed(const store::Store& store,
                                    const query::ComparisonRequest& request) {
+  static bool has_hinted = false;  // `plot --follow` compares again at each change.
   try {
-    return query::compare(store, request);
+    query::Comparison comparison = query::compare(store, request);
+    const auto is_single = [](const query::Group& group) { return group.keys.size() == 1; };
+    if (std::ranges::count(request.group_by, query::all_but_seed) > 0 &&
+        comparison.groups.size() > 1 && std::ranges::all_of(comparison.groups, is_single) &&
+        !std::exchange(has_hinted, true)) {
+      print_error(
+          "no two experiments differ only in their seeds; if a parameter in the groups is "
+          "no setting, name the others with --group-by");
+    }
+    return comparison;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::invalid && error.kind() != ErrorKind::not_found) throw;
     throw UsageError(error.what());

@@ -161,11 +161,13 @@ FieldValue Field::at_extreme_of_other(const store::Summary& summary,
   return value;
 }
 
-bool Field::ends_non_finite(const store::Summary& summary) const {
+bool Field::has_diverged(const store::Summary& summary) const {
   if (source_ != Source::metric) return false;
+  if (!other_.empty() && other_.front().has_diverged(summary)) return true;
   const std::vector<const store::MetricSummary*> ranks = metric_.find(summary.metrics);
-  return (!ranks.empty() && !std::isfinite(ranks.front()->last.value_or(0))) ||
-         (!other_.empty() && other_.front().ends_non_finite(summary));
+  if (ranks.empty() || !ranks.front()->last) return false;
+  const store::MetricSummary& own = *ranks.front();
+  return has_blown_up(own.name, *own.last, own.minimum.value_or(0), own.maximum.value_or(0));
 }
 
 std::optional<store::Better> Field::better() const {
@@ -258,6 +260,13 @@ bool Condition::holds_for(const store::Summary& summary) const {
                       (relation_.starts_with('<') ? amount < number_ : amount > number_));
   }
   return is_among_operands(value) != (relation_ == "!=");
+}
+
+bool has_blown_up(std::string_view name, double last, double lowest, double highest) {
+  if (!std::isfinite(last)) return true;
+  const bool is_far_above =
+      (last > 100 * lowest && last == highest) || last > 1000 * std::max(lowest, 1.0);
+  return lowest > 0 && is_far_above && store::direction_of(name) == store::Better::lower;
 }
 
 std::optional<double> amount_of(const FieldValue& value) {

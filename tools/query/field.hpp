@@ -48,8 +48,8 @@ class Field {
   void require() const;
   /// Returns the value for an experiment that was considered. A metric is that of its lowest rank.
   [[nodiscard]] FieldValue of(const store::Summary& summary) const;
-  /// Whether the field is a metric whose last value is NaN or infinite, whatever its own value is.
-  [[nodiscard]] bool ends_non_finite(const store::Summary& summary) const;
+  /// Whether the field is of a metric that `has_blown_up`, whatever the field's own value is.
+  [[nodiscard]] bool has_diverged(const store::Summary& summary) const;
   /// Returns which values rank first, if the prefix or the name says so.
   [[nodiscard]] std::optional<store::Better> better() const;
 
@@ -97,6 +97,10 @@ class Condition {
   std::string operand_;
   std::optional<double> number_;
 };
+
+/// Whether a series has ended at a value that is not finite or, if lower is better for its name,
+/// far above its lowest: a hundred times and at its worst, or a thousand times and above 1,000.
+bool has_blown_up(std::string_view name, double last, double lowest, double highest);
 
 /// Returns a value as a number. A time is in Unix milliseconds, and a duration in seconds.
 std::optional<double> amount_of(const FieldValue& value);

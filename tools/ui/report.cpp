@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "store/base/clock.hpp"
 #include "store/base/limits.hpp"
+#include "store/base/regex.hpp"
 #include "store/base/text.hpp"
 #include "store/config/settings.hpp"
 #include "store/outbound/anonymizer.hpp"
@@ -36,14 +38,38 @@ bool is_rich_data(const store::FileAttributes& label) {
          label.name.ends_with(".tsv");
 }
 
+/// Replaces the folders of absolute paths, which name people and projects, by numbers. Each folder
+/// has a number of its own, so that parameters which differ still do.
+class FolderMasks {
+ public:
+  std::string masked(std::string_view text) {
+    // The match leaves out a last part that has an extension, and so is a file's name.
+    static constinit const store::Regex folder = R"((?x) (?<![\w/.<*~}-]) (?<!:(?=//))
+        (?= ~?/ [^\s/"'<>,;:=|()\[\]]++ / )
+        ~? (?: / (?! [^\s/"'<>,;:=|()\[\]]+ \. \w{1,12} (?![^\s"'<>,;:=|()\[\]]) ) [^\s/"'<>,;:=|()\[\]]++ )++)";
+    std::string result;
+    std::size_t copied = 0;
+    folder.for_each(text, [&](const store::RegexMatch& match) {
+      const auto known = numbers_.try_emplace(std::string(match[0]), numbers_.size() + 1).first;
+      result += concat(text.substr(copied, match.start() - copied), "/folder", known->second);
+      copied = match.end();
+    });
+    return result.append(text.substr(copied));
+  }
+
+ private:
+  std::map<std::string, std::size_t> numbers_;
+};
+
 /// Writes one experiment of a report, with its secrets masked, and its names too if that is asked.
 class ReportedExperiment {
  public:
-  ReportedExperiment(const Path& folder, const ReportOptions& options,
+  ReportedExperiment(const Path& folder, const ReportOptions& options, FolderMasks& folders,
                      std::vector<std::string>& problems)
       : experiment_(folder),
         options_(options),
         filter_(uploader::outbound_filter_for(experiment_, options.sends_secrets)),
+        folders_(&folders),
         problems_(&problems) {
     if (options.anonymizes) anonymizer_.emplace(experiment_);
     filter_.mask_all_of(experiment_);
@@ -79,7 +105,7 @@ class ReportedExperiment {
   [[nodiscard]] Json masked(Json value) const {
     if (value.is_string()) {
       const std::string text = filter_.redact_name(value.get<std::string>());
-      return anonymizer_ ? anonymizer_->renamed(text) : text;
+      return anonymizer_ ? anonymizer_->renamed(folders_->masked(text)) : text;
     }
     if (!value.is_structured()) return value;
     for (Json& item : value) {
@@ -103,11 +129,21 @@ class ReportedExperiment {
     return trace;
   }
 
+  void rename_keys(Json& value) const {
+    if (!value.is_structured()) return;
+    for (Json& item : value) rename_keys(item);
+    if (!value.is_object()) return;
+    Json renamed = Json::object();
+    for (const auto& [key, item] : value.items())
+      renamed[masked(key).get<std::string>()] = std::move(item);
+    value = std::move(renamed);
+  }
+
   /// If the report is anonymized, this takes out of a summary or a description what says where the
   /// experiment ran, and masks the names that are keys of the user's maps.
   [[nodiscard]] Json without_places(Json about) const {
     if (!anonymizer_) return about;
-    anonymizer_->rename_all(about.at("params"));
+    rename_keys(about.at("params"));
     for (Json& attempt : about.at("attempts")) {
       attempt.update({{"host", ""}, {"slurm_job", nullptr}});
       attempt.erase("params");
@@ -115,7 +151,7 @@ class ReportedExperiment {
     about["delivery"]["text"] = nullptr;
     if (about.contains("columns")) about["columns"].update({{"host", nullptr}, {"job", nullptr}});
     if (!about.contains("details")) return about;
-    anonymizer_->rename_all(about.at("others"));
+    rename_keys(about.at("others"));
     for (Json& checkpoint : about.at("checkpoints")) checkpoint["path"] = nullptr;
     // The other details are about the machine, the folders and the command.
     Json kept = Json::object();
@@ -135,7 +171,8 @@ class ReportedExperiment {
       return std::nullopt;
     }
     if (!anonymizer_) return bytes;
-    if (std::optional<std::string> text = anonymizer_->redact_file(bytes)) return text;
+    if (std::optional<std::string> text = anonymizer_->redact_file(bytes))
+      return picture_type_of(*text).empty() ? folders_->masked(*text) : *text;
     if (!anonymizer_->finds_name_in(bytes)) return bytes;
     problems_->push_back(concat("the file ", store::in_quotes(file.label.name),
                                 " is left out, since it names a host or a user"));
@@ -168,6 +205,7 @@ class ReportedExperiment {
   ReportOptions options_;
   store::OutboundFilter filter_;
   std::optional<store::Anonymizer> anonymizer_;
+  FolderMasks* folders_;
   std::vector<std::string>* problems_;
 };
 
@@ -187,10 +225,11 @@ std::vector<std::string> write_report(const std::vector<Path>& folders,
   const auto write_data = [&](const query::TextSink& write_json) {
     write_json(concat(R"({"exported":)", store::now_ms(), R"(,"has_replaced":)",
                       store::dump(options.has_replaced), R"(,"experiments":[)"));
+    FolderMasks masks;
     Json names = names_but_the_seed(folders);
     for (const Path& folder : folders) {
       if (&folder != folders.data()) write_json(",");
-      ReportedExperiment experiment(folder, options, problems);
+      ReportedExperiment experiment(folder, options, masks, problems);
       experiment.write(file_bytes_max / folders.size(), write_json);
       names = experiment.masked(std::move(names));
     }

@@ -11,6 +11,7 @@ import itertools
 import json
 import math
 import sys
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -88,7 +89,7 @@ def _draw_bars(axes: Any, lines: list[Line], styles: dict[str, dict[str, Any]]) 
         low, high = _numbers([line.get(end, [value])[0] for end in ("low", "high")])
         errors = [[value - low], [high - value]] if low < high else None
         axes.barh(row, value, xerr=errors, capsize=2, color=styles[line["label"]]["color"])
-    axes.set_yticks(range(len(lines)), [_legend_text(line) for line in lines])
+    axes.set_yticks(range(len(lines)), [textwrap.fill(_legend_text(one), 24) for one in lines])
     axes.set_ylim(len(lines) - 0.5, -0.5)
     axes.grid(axis="y", visible=False)
 
@@ -102,6 +103,8 @@ def _draw_panel(
         _draw_bars(axes, lines, styles)
         axes.set(xlabel=metric, xscale="log" if log else "linear")
         return {}
+    if {"step", "epoch"} <= {_positions(line)[0] for line in lines}:
+        raise ValueError(f"some runs have {metric} only by epoch; choose the x axis 'epoch'")
     axes.set(xlabel=_plain(_positions(lines[0])[0]), ylabel=metric)
     axes.set_yscale("log" if log else "linear")
     drawn = {}
@@ -151,6 +154,7 @@ def figure_of(lines: list[Line], log: bool, y_min: float | None, y_max: float | 
             # Matplotlib leaves out an entry whose text begins with an underscore.
             texts = [" " + text if text.startswith("_") else text for text in legend]
             figure.legend(legend.values(), texts, loc="outside lower center", ncols=legend_columns)
+    figure.savefig = mpl.rc_context(_SAVING_STYLE)(figure.savefig)
     return figure
 
 
@@ -159,8 +163,9 @@ def _main(data: str, target: str, kind: str) -> None:
         figure = figure_of(**json.loads(Path(data).read_bytes()))
     except ImportError as error:
         sys.exit(f"waypost: {error}, for {sys.executable}")
-    with sys.modules["matplotlib"].rc_context(_SAVING_STYLE):
-        figure.savefig(target, format=kind)
+    except ValueError as error:
+        sys.exit(f"waypost: {error}")
+    figure.savefig(target, format=kind)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ RICH = """
                 run.log_histogram([step - 0.5, step + 0.5], "weights", step)
                 run.log_text(f"{MARKUP} {step}", name="b-said", step=step)
             run.log_confusion_matrix([0, 1, 1], [0, 0, 1], "matrix", labels=[MARKUP, "b"])
-            run.log_image(np.zeros((4, 3, 16, 16)), "batch")
+            run.log_image(np.linspace(0, 1, 3072).reshape(4, 3, 16, 16), "batch")
             run.log_curve([0, 1], [2, 3], "roc")
             run.log_table({"a": ['x,"y"\\nz'], "b": [""]}, "answers")
             run.log_audio(np.zeros(4000), "tone", sample_rate=8000)

@@ -5,6 +5,7 @@ import io
 import json
 import math
 import random
+import re
 import time
 import xml.etree.ElementTree as ET
 
@@ -167,6 +168,44 @@ def test_a_group_with_a_diverged_seed_says_so_and_comes_last(place, blown):
     assert (limited[1].split()[0], limited[17].split()[0]) == ("9", "-1")
 
 
+def test_the_command_and_both_pages_rank_alike(place, pages):
+    def rows(*values):
+        return [(step, None, {"val/error": one, "step": 1}) for step, one in enumerate(values)]
+
+    ends = {1: (0.1, math.nan), 2: (0.1, 32768), 3: (0.6, 0.5), 4: (0.4, 0.3)}
+    runs = [
+        ({"step": step, "seed": seed}, rows(1, *ends[step])) for step in ends for seed in (0, 1)
+    ]
+    record(place, runs)
+    answers = [answer(place, "table", "--group-by", "all-but-seed", "--columns", "best:val/error")]
+    options = {"x": "step", "buckets": 99}
+    answers += [one[0] for one in pages("val/error", ["all-but-seed"], options, ["best:val/error"])]
+    for groups in answers:
+        ranked = [(one["group"]["param:step"], one.get("diverged", 0)) for one in groups]
+        assert ranked == [(4, 0), (3, 0), (1, 2), (2, 2)]
+    for grouping in ([], ["--group-by", "param:step"]):
+        chart = place.waypost("plot", "r*", "-m", "val/error", *grouping).stdout
+        assert chart.splitlines()[1].split()[0] == "1"
+
+
+def test_a_range_changes_no_value(place, ragged):
+    words = ["--where", "lr=0.1", "--group-by", "lr", "-m", "loss"]
+    (whole,) = answer(place, "plot", *words)
+    (part,) = answer(place, "plot", *words, "--from", 7, "--to", 9)
+    first = whole["x"].index(8)
+    assert (part["x"], part["runs"]) == ([8, 9], [4, 4])
+    assert part["value"] == pytest.approx(whole["value"][first : first + 2])
+
+
+def test_epochs_are_never_averaged_with_steps(place):
+    by_epoch = [(None, epoch, {"loss": 1}) for epoch in (1, 2)]
+    by_both = [(100 * epoch, epoch, {"loss": 3}) for epoch in (1, 2)]
+    record(place, [({"seed": 0}, by_epoch), ({"seed": 1}, by_both)])
+    (line,) = answer(place, "plot", "r*", "--group-by", "all-but-seed")
+    assert (line["x_name"], line["x"], line["value"]) == ("epoch", [1, 2], [2, 2])
+    assert "x axis 'epoch'" in place.waypost("plot", "r*", "-o", "a.png", status=1).stderr
+
+
 def test_each_format_keeps_users_text_as_text(place, blown):
     def table(kind):
         words = ["--group-by", "note", "--columns", "best:loss", "--format", kind]
@@ -188,7 +227,8 @@ def test_each_format_keeps_users_text_as_text(place, blown):
 @pytest.mark.parametrize(
     ("command", "words"),
     [
-        ("table --group-by rl", "did you mean 'lr'"),
+        ("table --group-by lrr", "did you mean 'lr'"),
+        ("table --group-by loss", "no parameter 'loss'"),
         ("table --columns note", "group by it instead"),
         ("table --columns loss --sort lr", "no column 'lr'"),
         ("table --columns loss@best:lsos_error", "no metric 'lsos_error'"),
@@ -232,13 +272,14 @@ def test_a_figure_is_written_by_the_command_and_returned_by_python(place, blown)
         import json, math, waypost
         figure = waypost.plot(metrics="loss", group_by="note")
         (axes,), (legend,) = figure.axes, figure.legends
-        figure.savefig("b.png")
+        figure.savefig("b.pdf")
+        assert b"Type3" not in open("b.pdf", "rb").read()
         last = waypost.table(columns="loss", group_by="lr")[-1]
         assert math.isnan(last["columns"]["loss"]["mean"])
         texts = [one.get_text() for one in legend.get_texts()]
         print(json.dumps([list(axes.lines[0].get_ydata()), bool(axes.get_ylim()[1] < 3), texts]))
         """).stdout
-    texts = [ODD.replace("$", r"\$") + " (n=2)", "=1+1 (n=2, 1 diverged)"]
+    texts = ["note=" + ODD.replace("$", r"\$") + " (n=2)", "note==1+1 (n=2, 1 diverged)"]
     assert json.loads(printed) == [pytest.approx([2, 1, 0.6]), True, texts]
     (place.folder / "matplotlib.py").write_text("raise ImportError")
     lacking = {"PYTHONPATH": place.folder}
@@ -263,7 +304,7 @@ def test_an_anonymized_report_names_no_user_and_no_folder(place):
         run.log_params({"data": "/home/mcurie/data", "mcurie": 1})
         run.log({"mcurie/loss": 1}, step=1)
         run.log_text("hello mcurie", name="said")
-        print("mcurie")
+        print("mcurie", __file__, "https://a.test/b/c 1/2/3 /lab/v1/a.bin /lab/v2/a.bin")
         with run.checkpoint(1) as folder:
             (folder / "state").touch()
         """
@@ -279,6 +320,7 @@ def test_an_anonymized_report_names_no_user_and_no_folder(place):
             [word in data for word in ("mcurie", str(place.folder), "7654321", "bin/python", hello)]
         )
     assert found == [[True] * 5, [False] * 5]
+    assert re.search(r"https://a.test/b/c 1/2/3 /folder(\d)/a.bin /folder(?!\1)\d/a.bin", data)
 
 
 def test_a_sparkline_of_noise_is_flat(place):

@@ -33,8 +33,8 @@ query::DownsampledSeries as_series(const query::GroupCurve& curve, bool is_only_
 }
 
 /// The figure is that of the last position which all of the group's runs reach.
-std::string remarks_on(const query::GroupCurve& curve, const query::Group& group) {
-  if (curve.count == 0) return "no point to draw";
+std::string remarks_on(const query::GroupCurve& curve, std::size_t diverged) {
+  if (curve.x.empty()) return "no point to draw";
   const auto fullest = std::ranges::max_element(curve.runs.rbegin(), curve.runs.rend());
   const auto last = static_cast<std::size_t>(curve.runs.rend() - fullest) - 1;
   std::string text = concat(rounded(curve.center[last]));
@@ -42,7 +42,25 @@ std::string remarks_on(const query::GroupCurve& curve, const query::Group& group
     text += concat(" (", rounded(curve.low[last]), " to ", rounded(curve.high[last]), ")");
   text += concat(" at ", rounded(curve.x[last]), "  ", store::pluralize(*fullest, "run"));
   if (curve.runs.back() < *fullest) text += concat(", then ", curve.runs.back());
-  return group.diverged > 0 ? concat(text, "  ", group.diverged, " diverged") : text;
+  return diverged > 0 ? concat(text, "  ", diverged, " diverged") : text;
+}
+
+bool has_blown_up(std::string_view name, const query::RunCurve& curve) {
+  if (curve.points.empty()) return false;
+  const auto [lowest, highest] =
+      std::ranges::minmax(curve.points, {}, &query::RunCurve::Point::value);
+  return query::has_blown_up(name, curve.points.back().value, lowest.value, highest.value);
+}
+
+/// A series that has only epochs cannot share an axis of steps, so all are then drawn by epoch.
+std::string axis_for(const std::vector<store::Experiment>& experiments, const SeriesOfEach& series,
+                     const std::string& wanted) {
+  for (std::size_t index = 0; wanted == "step" && index < series.size(); ++index) {
+    if (series[index].empty()) continue;
+    const auto& chunks = experiments[index].history().series.at(series[index].front().key);
+    if (store::ordering_of(chunks) == store::Ordering::epoch) return "epoch";
+  }
+  return wanted;
 }
 
 struct Extent {
@@ -66,6 +84,7 @@ Extent usual_extent(const std::vector<ChartLine>& lines) {
   Extent usual;
   for (const ChartLine& line : lines) {
     std::vector<double> values;
+    values.reserve(line.downsampled.line.samples.size());
     for (const query::Sample& sample : line.downsampled.line.samples)
       values.push_back(sample.value);
     if (line.is_diverged || values.empty()) continue;
@@ -120,14 +139,19 @@ ChartLines lines_of_experiments(std::vector<store::Experiment>& experiments,
                                              .buckets = buckets_for(arguments, shape),
                                              .is_only_positive = shape.is_logarithmic};
       const query::DownsampledSeries downsampled = query::downsample(experiment, request);
-      const Json last = store::last_value_of(downsampled.statistics, experiment.history());
+      const store::SeriesStatistics& figures = downsampled.statistics;
+      const Json last = store::last_value_of(figures, experiment.history());
       lines.drawn.push_back(
           {.label = labels[index] +
                     (arguments.per_rank || key.rank != 0 ? concat(" rank ", key.rank) : ""),
            .downsampled = downsampled,
            .last = rounded_cell_of(last),
            .start_ms = experiment.creation().created_ms,
-           .is_diverged = is_diverged || downsampled.non_finite.count > 0});
+           .is_diverged =
+               is_diverged || downsampled.non_finite.count > 0 ||
+               (!figures.is_last_text &&
+                query::has_blown_up(metric, figures.last.value_or(0), figures.minimum.value_or(0),
+                                    figures.maximum.value_or(0)))});
       lines.objects.push_back(to_json(downsampled, request));
       lines.objects.back().update({{"key", experiment.key()},
                                    {"created", experiment.creation().created_ms},
@@ -147,7 +171,9 @@ ChartLines lines_of_experiments(std::vector<store::Experiment>& experiments,
 ChartLines lines_of_groups(std::vector<store::Experiment>& experiments,
                            const query::Comparison& comparison, const SeriesOfEach& series,
                            const PlotArguments& arguments, const ChartShape& shape) {
-  const query::CurveRequest request{.x = shape.x_name,
+  ChartLines lines{
+      .drawn = {}, .objects = {}, .x_name = axis_for(experiments, series, arguments.x)};
+  const query::CurveRequest request{.x = lines.x_name,
                                     .from = arguments.from,
                                     .to = arguments.to,
                                     .buckets = buckets_for(arguments, shape),
@@ -161,37 +187,34 @@ ChartLines lines_of_groups(std::vector<store::Experiment>& experiments,
     read[index] = query::read_curve(experiments[index], series[index].front().key, request);
     experiments[index].segments().close_files();
   });
-  ChartLines lines;
   std::string metric;
   std::size_t with_points = 0;
   for (const query::Group& group : comparison.groups) {
     std::vector<query::RunCurve> curves;
-    bool counts_epochs = request.x == "step";
+    std::size_t blown_up = 0;
     for (const std::string& key : group.keys) {
       const std::size_t index = indexes.at(key);
       if (series[index].empty()) continue;
-      const store::Experiment& experiment = experiments[index];
-      const store::NamedSeries& own = series[index].front();
-      metric = own.name;
-      counts_epochs &=
-          store::ordering_of(experiment.history().series.at(own.key)) == store::Ordering::epoch;
+      metric = series[index].front().name;
+      blown_up += has_blown_up(metric, read[index]) ? 1U : 0U;
       curves.push_back(std::move(read[index]));
     }
+    const std::size_t diverged = std::max(group.diverged, blown_up);
     const query::GroupCurve curve = query::join_curves(curves, request);
     with_points += curve.count;
     ChartLine& line =
         lines.drawn.emplace_back(ChartLine{.label = group.label,
                                            .downsampled = as_series(curve, shape.is_logarithmic),
-                                           .remarks = remarks_on(curve, group)});
-    line.is_diverged = group.diverged > 0 || !line.downsampled.non_finite.samples.empty();
+                                           .remarks = remarks_on(curve, diverged)});
+    line.is_diverged = diverged > 0 || !line.downsampled.non_finite.samples.empty();
     lines.objects.emplace_back();
-    if (curve.count == 0 || !arguments.wants_data()) continue;
+    if (curve.x.empty() || !arguments.wants_data()) continue;
     (lines.objects.back() = to_json(curve))
         .update({{"metric", metric},
-                 {"x_name", counts_epochs ? "epoch" : request.x},
+                 {"x_name", request.x},
                  {"group", query::values_json(comparison, group)},
                  {"keys", group.keys},
-                 {"diverged", group.diverged}});
+                 {"diverged", diverged}});
   }
   if (with_points == 0 && request.x != "step" && !arguments.follow && !arguments.metrics.empty()) {
     throw Error(ErrorKind::not_found,

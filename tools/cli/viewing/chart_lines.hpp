@@ -19,6 +19,8 @@ struct ChartLines {
   std::vector<ChartLine> drawn;
   /// An object for each of `drawn`, or null for a line whose experiments lack the metric.
   std::vector<Json> objects;
+  /// The axis of groups, for `ChartShape`.
+  std::string x_name;
 };
 
 /// Draws the real points of each experiment, against steps or the time since it began.

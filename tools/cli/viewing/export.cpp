@@ -55,7 +55,11 @@ std::vector<std::string> write_points(const std::vector<Path>& folders,
     if (folders.size() > 1) options.experiment_name = store::Metadata(experiment.history()).name;
     const bool is_csv = arguments.format == "csv";
     if (is_csv && &folder == folders.data()) write(query::csv_headings(options));
-    (is_csv ? query::export_csv : query::export_jsonl)(experiment, options, write);
+    if (is_csv) {
+      query::export_csv(experiment, options, write);
+    } else {
+      query::export_jsonl(experiment, options, write);
+    }
     std::ranges::copy(store::gaps_of(experiment), std::back_inserter(problems));
   }
   return problems;

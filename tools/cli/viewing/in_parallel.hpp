@@ -13,7 +13,7 @@ namespace waypost::cli {
 /// uses at most four threads, because a login node is shared.
 inline void in_parallel(std::size_t count, const std::function<void(std::size_t)>& work) {
   constexpr std::size_t indexes_per_thread_min = 8;
-  const std::size_t threads = std::min<std::size_t>(
+  const auto threads = std::min<std::size_t>(
       {std::thread::hardware_concurrency(), 4, count / indexes_per_thread_min});
   std::atomic<std::size_t> next = 0;
   const auto take_turns = [&] {

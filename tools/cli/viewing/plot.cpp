@@ -71,7 +71,7 @@ class Plotter {
     // A metric that is missing is an error, except that a job which is followed may yet log it.
     if (!arguments_->follow && !unmatched_.empty()) return;
     const std::optional<query::Comparison> groups = groups_of(experiments);
-    const ChartShape shape =
+    ChartShape shape =
         shape_for(charts.size(), groups ? groups->groups.size() : experiments.size());
     const std::vector<std::string> labels =
         groups ? std::vector<std::string>() : store::distinct_labels(experiments);
@@ -82,6 +82,7 @@ class Plotter {
           groups ? lines_of_groups(experiments, *groups, series, *arguments_, shape)
                  : lines_of_experiments(experiments, labels, series, *arguments_, shape);
       std::ranges::copy_if(lines.objects, std::back_inserter(objects), &Json::is_object);
+      shape.x_name = lines.x_name;
       if (!arguments_->wants_data())
         text += (text.empty() ? "" : "\n") + draw_chart(title, lines.drawn, shape);
     }
@@ -204,7 +205,6 @@ class Plotter {
             .rows = arguments_->height.value_or(rows),
             .axis = arguments_->by_time ? query::Axis::time : query::Axis::step,
             .is_logarithmic = arguments_->is_logarithmic,
-            .x_name = joins_curves() ? arguments_->x : "",
             .y_min = arguments_->y_min,
             .y_max = arguments_->y_max};
   }

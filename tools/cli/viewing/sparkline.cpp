@@ -26,6 +26,26 @@ struct Stretch {
   double highest = -HUGE_VAL;
 };
 
+/// Returns nothing for a stretch without a point.
+std::vector<std::optional<double>> bar_values(const std::vector<Stretch>& stretches) {
+  std::vector<double> reaches;
+  for (const Stretch& one : stretches) {
+    if (one.count > 0 && std::isfinite(one.mean))
+      reaches.push_back(std::abs(one.farthest() - one.mean));
+  }
+  std::ranges::sort(reaches);
+  // A bar is the mean of its stretch, since the extremes of noise would look like a trend. A point
+  // that lies much farther out than those of the other stretches is a spike, and is shown instead.
+  const double spike_min = reaches.empty() ? 0 : 4 * reaches[reaches.size() / 2];
+  std::vector<std::optional<double>> chosen;
+  for (const Stretch& one : stretches) {
+    const bool has_spike = std::abs(one.farthest() - one.mean) > spike_min;
+    chosen.push_back(one.count == 0 ? std::nullopt
+                                    : std::optional(has_spike ? one.farthest() : one.mean));
+  }
+  return chosen;
+}
+
 }  // namespace
 
 std::string sparkline_of(store::Experiment& experiment, const store::SeriesKey& key) {
@@ -59,23 +79,8 @@ std::string sparkline_of(store::Experiment& experiment, const store::SeriesKey& 
             : std::min(count - 1, static_cast<std::size_t>(share * static_cast<double>(count)));
     stretches[bar].add(samples[index].value / 2, means[index] / 2);
   }
-  std::vector<double> reaches;
-  for (const Stretch& one : stretches) {
-    if (one.count > 0 && std::isfinite(one.mean))
-      reaches.push_back(std::abs(one.farthest() - one.mean));
-  }
-  std::ranges::sort(reaches);
-  // A bar is the mean of its stretch, since the extremes of noise would look like a trend. A point
-  // that lies much farther out than those of the other stretches is a spike, and is shown instead.
-  const double spike_min = reaches.empty() ? 0 : 4 * reaches[reaches.size() / 2];
-  std::vector<std::optional<double>> chosen;
-  for (const Stretch& one : stretches) {
-    const bool has_spike = std::abs(one.farthest() - one.mean) > spike_min;
-    chosen.push_back(one.count == 0 ? std::nullopt
-                                    : std::optional(has_spike ? one.farthest() : one.mean));
-  }
   std::string line;
-  for (const std::optional<double>& value : chosen) {
+  for (const std::optional<double>& value : bar_values(stretches)) {
     if (!value || !std::isfinite(*value)) {
       line += value ? "!" : " ";
       continue;

@@ -25,7 +25,7 @@ std::string figures_text(const query::Group::Cell& cell) {
   const double deviation = cell.figures->deviation;
   if (cell.count == 1 || std::isnan(mean)) return rounded(mean);
   const double decimals = 1 - std::floor(std::log10(deviation));
-  if (!(decimals >= -6 && decimals <= 8) || std::abs(mean) >= 1e9)
+  if (decimals < -6 || decimals > 8 || std::abs(mean) >= 1e9)
     return fmt::format("{} ± {:.2g}", rounded(mean), deviation);
   return fmt::format("{0:.{2}f} ± {1:.{2}f}", mean, deviation,
                      std::max(0, static_cast<int>(decimals)));

@@ -193,14 +193,24 @@ Band parse_band(std::string_view word) {
 RunCurve read_curve(store::Experiment& experiment, const store::SeriesKey& key,
                     const CurveRequest& request) {
   CurvePoints points = points_on(request.x, experiment, key);
-  std::erase_if(points, [&](const RunCurve::Point& point) {
-    return !std::isfinite(point.x) || point.x < request.from.value_or(point.x) ||
-           point.x > request.to.value_or(point.x);
-  });
+  std::erase_if(points, [](const RunCurve::Point& point) { return !std::isfinite(point.x); });
   if (!std::ranges::is_sorted(points, {}, &RunCurve::Point::x))
     std::ranges::sort(points, {}, &RunCurve::Point::x);
-  const double width = width_for(points, request.buckets, 0);
-  return {averaged(points, width), width};
+  RunCurve curve;
+  if (request.from || request.to) {
+    points = averaged(points, 0);
+    const auto last =
+        std::ranges::upper_bound(points, request.to.value_or(HUGE_VAL), {}, &RunCurve::Point::x);
+    if (last != points.end()) curve.after = *last;
+    points.erase(last, points.end());
+    const auto first =
+        std::ranges::lower_bound(points, request.from.value_or(-HUGE_VAL), {}, &RunCurve::Point::x);
+    if (first != points.begin()) curve.before = *std::prev(first);
+    points.erase(points.begin(), first);
+  }
+  curve.width = width_for(points, request.buckets, 0);
+  curve.points = averaged(points, curve.width);
+  return curve;
 }
 
 GroupCurve join_curves(std::span<const RunCurve> curves, const CurveRequest& request) {
@@ -212,25 +222,33 @@ GroupCurve join_curves(std::span<const RunCurve> curves, const CurveRequest& req
   }
   std::ranges::stable_sort(all, {}, &RunCurve::Point::x);
   // Runs that each have one value, such as a test's score, are compared wherever they logged it.
-  const bool has_one_value_each =
-      std::ranges::all_of(curves, [](const RunCurve& one) { return one.points.size() <= 1; });
+  const bool has_one_value_each = std::ranges::all_of(curves, [](const RunCurve& one) {
+    return one.points.size() <= 1 && !one.before && !one.after;
+  });
   width = has_one_value_each ? HUGE_VAL : width_for(all, request.buckets, width);
-  std::vector<CurvePoints> runs;
+  /// A run's points with those beside the range, and the part of them that is inside and unused.
+  struct Run {
+    CurvePoints points;
+    std::size_t next;
+    std::size_t end;
+  };
+  std::vector<Run> runs;
   for (const RunCurve& curve : curves) {
-    if (!curve.points.empty()) runs.push_back(averaged(curve.points, width));
+    if (curve.points.empty() && (!curve.before || !curve.after)) continue;
+    CurvePoints points = averaged(curve.points, width);
+    if (curve.before) points.insert(points.begin(), *curve.before);
+    const std::size_t end = points.size();
+    if (curve.after) points.push_back(*curve.after);
+    runs.push_back({std::move(points), curve.before ? 1U : 0U, end});
   }
   GroupCurve group{.count = runs.size()};
-  std::vector<std::size_t> next(runs.size());
   std::vector<double> values;
   for (const RunCurve::Point& position : averaged(all, width)) {
     values.clear();
-    for (std::size_t run = 0; run < runs.size(); ++run) {
-      if (next[run] == runs[run].size()) continue;
-      const RunCurve::Point& own = runs[run][next[run]];
-      if (bucket_of(own.x, width) <= bucket_of(position.x, width)) {
-        values.push_back(own.value);
-        ++next[run];
-      } else if (const std::optional<double> between = value_at(runs[run], position.x)) {
+    for (auto& [points, next, end] : runs) {
+      if (next < end && bucket_of(points[next].x, width) <= bucket_of(position.x, width)) {
+        values.push_back(points[next++].value);
+      } else if (const std::optional<double> between = value_at(points, position.x)) {
         values.push_back(*between);
       }
     }

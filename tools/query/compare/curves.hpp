@@ -45,6 +45,9 @@ struct RunCurve {
   std::vector<Point> points{};
   /// The width of the buckets that the points were averaged in, or 0 if only those at one x were.
   double width = 0;
+  /// The nearest points outside the range that was asked for, from which its ends are interpolated.
+  std::optional<Point> before{};
+  std::optional<Point> after{};
 };
 
 /// Leaves out the points that have no position on the axis. Throws `invalid` if the axis is a

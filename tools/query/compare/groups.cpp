@@ -21,7 +21,7 @@ constinit const store::Regex seed_name =
 constinit const store::Regex run_identifier_name = R"((?ix) \A (?! .* (?: model | data | tokeniz ))
     (?: .* [._/-] )? (?: \w* dir | directory | folder | out | output | id | uuid | port | timestamp
                        | (?: run | job | exp | experiment | trial ) [._-]? name
-                       | (?: out | output | save | log ) [._-]? (?: path | file ) ) \z)";
+                       | (?: out | output | save | log | checkpoint | ckpt ) [._-]? (?: path | file ) ) \z)";
 
 /// Reads the summaries, oldest first. Each keeps only the metrics that a field may mean, so that a
 /// large store needs little memory.
@@ -88,7 +88,13 @@ std::vector<Field> fields_but_the_seed(const Runs& runs) {
       settings_with_seeds[index] += values[index] + "\n";
     if (!seed_name.find(name)) settings.push_back(field);
   }
-  if (distinct_count(settings_with_seeds) < runs.size())
+  // A seed that was run again because it had not finished is still the same setting.
+  std::vector<std::string> finished;
+  for (std::size_t index = 0; index < runs.size(); ++index) {
+    if (runs[index].state == State::finished || runs[index].state == State::running)
+      finished.push_back(settings_with_seeds[index]);
+  }
+  if (distinct_count(finished) < finished.size())
     std::ranges::move(identifiers, std::back_inserter(settings));
   return settings;
 }
@@ -118,7 +124,7 @@ Group group_of(const std::vector<const store::Summary*>& members,
     group.keys.push_back(run->key);
     const bool is_diverged =
         run->health.kind == store::Health::Kind::diverged ||
-        std::ranges::any_of(columns, [&](const Field& one) { return one.ends_non_finite(*run); });
+        std::ranges::any_of(columns, [&](const Field& one) { return one.has_diverged(*run); });
     group.diverged += is_diverged ? 1U : 0U;
     group.unfinished += !is_diverged && run->state != State::finished ? 1U : 0U;
   }
@@ -202,7 +208,9 @@ Comparison compare(const store::Store& store, const ComparisonRequest& request) 
   std::vector<Field> columns;
   for (const std::string& name : request.group_by) {
     if (name == all_but_seed || std::ranges::count(comparison.group_by, name) > 0) continue;
-    fields.emplace_back(name);
+    // A logged schedule such as `lr` must not stand in for a parameter that is named otherwise.
+    fields.emplace_back(
+        name, find_builtin_column(name) == nullptr ? Field::Kind::param : Field::Kind::any);
     comparison.group_by.push_back(name);
   }
   for (const std::string& name : request.columns) {
@@ -219,7 +227,8 @@ Comparison compare(const store::Store& store, const ComparisonRequest& request) 
   for (const Field* const field : every_field) field->require();
   if (std::ranges::count(request.group_by, all_but_seed) > 0) {
     for (Field& field : fields_but_the_seed(runs)) {
-      const std::string name = field.text().substr(field.text().find(':') + 1);
+      std::string name = field.text().substr(field.text().find(':') + 1);
+      if (find_builtin_column(name) != nullptr) name = field.text();
       if (std::ranges::count(comparison.group_by, name) > 0) continue;
       comparison.group_by.push_back(name);
       fields.push_back(std::move(field));

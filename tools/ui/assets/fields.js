@@ -152,6 +152,18 @@ export function sorted(items, order, valueIn) {
   return keyed.sort(compare).map((one) => one.item);
 }
 
+/** Whether a run's series has ended as `has_blown_up` in tools/query/field.hpp says. */
+export function hasBlownUp({ last, min, max, best }) {
+  if (typeof last !== "number") return /^(NaN|-?Infinity)$/.test(last);
+  const isFarAbove = (last > 100 * min && last === max) || last > 1000 * Math.max(min, 1);
+  return best === min && min > 0 && isFarAbove;
+}
+
+/** Returns the field that means this parameter, even if a built-in column has its name. */
+export function parameterField(name, runs) {
+  return Object.hasOwn(runs[0]?.columns ?? {}, name) || name === "size" ? `param:${name}` : name;
+}
+
 /** Returns whether any word of a search is in the name, or fits all of it if it has wildcards. */
 export function fitsSearch(search, name) {
   const fits = (word) =>

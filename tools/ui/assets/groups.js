@@ -3,7 +3,7 @@
 
 import { checkList, picker, segments } from "./controls.js";
 import { box, button, span } from "./dom.js";
-import { varyingParameters } from "./fields.js";
+import { parameterField, varyingParameters } from "./fields.js";
 import { chosenRuns, everyRun, listedRuns, listingRevision } from "./runs.js";
 import { latestAnswer, source } from "./source.js";
 import { change, listIn, onChange, view } from "./view.js";
@@ -29,8 +29,8 @@ export function colourAt(slot) {
 }
 
 /**
- * Returns `{ groups, problem }`, where each group has a `label`, a `colour`, its `runs`, and the
- * count of those that have `diverged`. `groups` is undefined while they are on their way. Without
+ * Returns `{ groups, problem }`, where each group has a `label`, a `colour` and its `runs`.
+ * `groups` is undefined while they are on their way. Without
  * a grouping, each chosen run is a group whose label is null.
  */
 export function chosenGroups() {
@@ -41,7 +41,6 @@ export function chosenGroups() {
       label: null,
       colour: colourOf.get(run.key),
       runs: [run],
-      diverged: run.health === "diverged" ? 1 : 0,
     });
     return { groups: runs.map(groupOf) };
   }
@@ -51,7 +50,6 @@ export function chosenGroups() {
     label: group.label,
     colour: colourAt(slot),
     runs: group.keys.flatMap((key) => everyRun.get(key) ?? []),
-    diverged: group.diverged ?? 0,
   }));
   return { groups, problem };
 }
@@ -89,7 +87,10 @@ export function groupControls() {
   );
   const menu = picker("Group by", () => {
     const chosen = listIn("group").filter((one) => one !== allButSeed);
-    const names = new Set([...chosen, ...varyingParameters(listedRuns()), "project", "tags"]);
+    const parameters = varyingParameters(listedRuns()).map((name) =>
+      parameterField(name, listedRuns()),
+    );
+    const names = new Set([...chosen, ...parameters, "project", "tags"]);
     return checkList(
       [...names].map((name) => [name, name]),
       chosen,

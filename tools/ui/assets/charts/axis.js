@@ -39,7 +39,9 @@ function timeUnitFor(milliseconds) {
 /** `name` is what `source.curves` takes, whose positions in time are seconds. */
 function joinedAxis(runs, counted) {
   const isTime = ["running", "elapsed", "clock"].includes(view.axis);
-  const name = isTime ? "time" : view.axis;
+  // A series that has only epochs cannot share an axis of steps.
+  const needsEpochs = view.axis === "step" && counted.includes("epoch");
+  const name = isTime ? "time" : needsEpochs ? "epoch" : view.axis;
   const isOnSteps = name === "step" && counted === "step";
   const axis = { ...plainAxis, name, hasOwnZoom: !isOnSteps, isContinuous: !isOnSteps };
   if (!isTime) {
@@ -59,7 +61,7 @@ function joinedAxis(runs, counted) {
 /**
  * Returns the axis that the view asks for. A point's `position` is a step, or milliseconds after
  * `originOf(run)`, and the view's zoom is in positions. Its `place` is the same in the unit that
- * the chart shows. `counted` is what orders the points: "step", "epoch" or "point".
+ * the chart shows. `counted` is what orders the points: "step", "epoch", both, or "point".
  */
 export function axisFor(runs, counted) {
   if (joinsCurves()) return joinedAxis(runs, counted);

@@ -147,7 +147,8 @@ export class Chart {
     const series = runs.flatMap((run) => this.#lines.seriesOf(run));
     const isOrderedBy = (word) => series.some((metric) => metric.ordered_by === word);
     const hasBars = series.every((metric) => metric.count === 1 && metric.hidden === 0);
-    const axis = hasBars ? barAxis : axisFor(runs, ["step", "epoch"].find(isOrderedBy) ?? "point");
+    const counted = ["step", "epoch"].filter(isOrderedBy).join(" or ") || "point";
+    const axis = hasBars ? barAxis : axisFor(runs, counted);
     const ownZoom = this.#ownZoom?.scale === view.axis ? this.#ownZoom.range : undefined;
     const zoom = axis.hasOwnZoom ? ownZoom : parseZoom(view.zoom);
     const buckets = Math.ceil(this.#plot.clientWidth / 300) * 300;
@@ -216,6 +217,7 @@ export class Chart {
         swatch(curve.colour),
         span("name", curve.label),
         span("number faint", formatValue(curve.last ?? undefined)),
+        curve.lastAt && span("faint", `at ${curve.lastAt}`),
         view.group !== "" && span("faint", `n=${curve.trace.count}`),
         curve.diverged > 0 && span("badge", view.group ? `${curve.diverged} diverged` : "diverged"),
       );

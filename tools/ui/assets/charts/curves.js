@@ -80,7 +80,8 @@ export function curveOfRun(line, axis, zoom) {
 
 /**
  * Does the same for a group's joined curve, and adds its `band`. `isWhole` says for each position
- * whether as many runs reach it as any, and `last` is the value at the last such position.
+ * whether as many runs reach it as any, and `last` is the value at the last such position,
+ * which `lastAt` names unless it is the end.
  */
 export function curveOfGroup(line, joined, axis) {
   const weight = smoothingFor(joined.x.length);
@@ -102,5 +103,6 @@ export function curveOfGroup(line, joined, axis) {
       text: `NaN at ${axis.describe(position)}`,
     })),
     last: joined.x.length > 0 ? (joined.value[isWhole.lastIndexOf(true)] ?? "NaN") : null,
+    lastAt: isWhole.at(-1) === false && axis.describe(joined.x[isWhole.lastIndexOf(true)]),
   };
 }

@@ -143,7 +143,11 @@ function tracesOf(curve, index, axis, gap) {
       line: { color, width: 1, dash: "4px,3px" },
     },
     marked("checkpoint", 0.018 + lane, { color, symbol: "triangle-up", size: 8 }),
-    marked("nan", 0.975 - lane, { color, symbol: "x", size: 9 }),
+    {
+      ...marked("nan", 0.975 - lane, { color, symbol: "x", size: 9 }),
+      name: "NaN",
+      showlegend: true,
+    },
   ].filter((trace) => trace.x.length > 0);
 }
 

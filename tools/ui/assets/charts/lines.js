@@ -1,7 +1,7 @@
 // Fetches the lines of one metric's chart: the real points of each run, or the joined curve of each
 // group. Both come out as the curves of curves.js.
 
-import { nameOf } from "../fields.js";
+import { hasBlownUp, nameOf } from "../fields.js";
 import { colourAt } from "../groups.js";
 import { descriptionOf, source } from "../source.js";
 import { view } from "../view.js";
@@ -27,6 +27,11 @@ export class LineSource {
     return run.metrics.filter((metric) => metric.metric === this.#label);
   }
 
+  #divergedAmong(runs) {
+    return runs.filter((run) => run.health === "diverged" || this.seriesOf(run).some(hasBlownUp))
+      .length;
+  }
+
   /** Takes pairs of an id and a function that asks, and returns a promise of the answers. */
   #ask(requests) {
     const before = this.#answers;
@@ -37,13 +42,13 @@ export class LineSource {
 
   /** Returns `curves()`, and the `inputs`, which are equal whenever the curves are. */
   async ofRuns(groups, axis, zoom, buckets) {
-    const lines = groups.flatMap(({ runs: [run], colour, diverged }) => {
+    const lines = groups.flatMap(({ runs: [run], colour }) => {
       const ranks = this.seriesOf(run).slice(0, view.ranks ? ranksMax : 1);
       return ranks.map((metric, dash) => ({
         run,
         metric,
         dash,
-        diverged,
+        diverged: this.#divergedAmong([run]),
         // Dashes alone do not tell eight ranks apart.
         colour: dash > 0 && groups.length === 1 ? colourAt(dash) : colour,
         label: nameOf(run) + (metric.rank > 0 || ranks.length > 1 ? ` rank ${metric.rank}` : ""),
@@ -90,6 +95,7 @@ export class LineSource {
     const lines = present.map((group) => ({
       ...group,
       label: group.label ?? nameOf(group.runs[0]),
+      diverged: this.#divergedAmong(group.runs),
     }));
     return {
       inputs: [

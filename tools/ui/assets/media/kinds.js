@@ -68,7 +68,8 @@ async function confusionMatrix(run, file) {
     hovertemplate: "%{text}: %{z}<extra></extra>",
     texttemplate: labels.length <= 12 ? "%{z}" : "",
     textfont: { color: getComputedStyle(document.body).color },
-    colorscale: shades,
+    // The counts must stay legible on the darkest cell.
+    colorscale: [shades[0], [1, "rgba(47,111,237,0.55)"]],
     showscale: false,
   };
   const layout = {

@@ -1,7 +1,7 @@
 // The source of an exported page, which answers from the data that tools/ui/report.cpp put into it.
 // It has the methods of `Server` in source.js.
 
-import { findField } from "../fields.js";
+import { findField, hasBlownUp } from "../fields.js";
 import { findMetric } from "../names.js";
 import { groupsOf, joinCurves, valueAt } from "./groups.js";
 
@@ -59,19 +59,18 @@ export class Export {
     return { ...cropped(whole, options), non_finite: cropped(whole.non_finite, options), replaced };
   }
 
-  #curveOf(run, name, { x, from = -Infinity, to = Infinity }) {
+  #curveOf(run, name, x) {
     const { curves } = this.#traceNamed(run, name);
-    const isInside = (point) => point.x >= from && point.x <= to;
-    if (curves[x]?.x.length > 0)
-      return { points: pointsOf(curves[x]).filter(isInside), width: curves[x].width };
+    if (curves[x]?.x.length > 0) return { points: pointsOf(curves[x]), width: curves[x].width };
     const axis = this.#traceNamed(run, x.replace(/^metric:/, ""));
     const positions = axis ? pointsOf(axis.curves.step) : [];
     const moved = pointsOf(curves.step).map((one) => ({ ...one, x: valueAt(positions, one.x) }));
-    return { points: moved.filter(isInside).sort((left, right) => left.x - right.x), width: 0 };
+    const placed = moved.filter((point) => Number.isFinite(point.x));
+    return { points: placed.sort((left, right) => left.x - right.x), width: 0 };
   }
 
   async curves(groups, name, options) {
-    const curvesOf = (runs) => runs.map((run) => this.#curveOf(run, name, options));
+    const curvesOf = (runs) => runs.map((run) => this.#curveOf(run, name, options.x));
     return groups.map((runs) => joinCurves(curvesOf(runs), options));
   }
 
@@ -93,9 +92,24 @@ export class Export {
     const names = groupBy.flatMap((name) =>
       name === "all-but-seed" ? this.#data.all_but_seed : name,
     );
-    const fields = names.map((name) => [name, findField(name, runs).of]);
+    const isColumn = (name) => name.startsWith("run:") || Object.hasOwn(runs[0].columns, name);
+    const fieldOf = (name) =>
+      isColumn(name) || name.startsWith("param:") ? name : `param:${name}`;
+    const fields = names.map((name) => [name, findField(fieldOf(name), runs).of]);
     const cells = columns.map((text) => [text, this.#columnFor(text, runs)]);
-    return { group_by: names, groups: groupsOf(runs, fields, cells) };
+    const metricsIn = (text) =>
+      text
+        .split(/@(?=(?:best|min|max):)/)
+        .flatMap((part) => findMetric(part.replace(/^(last|best|min|max):/, ""), runs) ?? []);
+    const metrics = columns.flatMap(metricsIn);
+    const hasDiverged = (run) =>
+      run.health === "diverged" || metrics.some(({ of }) => hasBlownUp(of(run) ?? {}));
+    const [first = ""] = columns;
+    const series = runs.flatMap((run) => metricsIn(first)[0]?.of(run) ?? []);
+    const isHigher = series.some(({ best, min }) => best !== null && best !== min);
+    const byName = series.some(({ best }) => best !== null) ? (isHigher ? -1 : 1) : 0;
+    const sign = { "min:": 1, "max:": -1 }[first.slice(0, 4)] ?? byName;
+    return { group_by: names, groups: groupsOf(runs, fields, cells, hasDiverged, sign) };
   }
 
   async output(key) {

@@ -22,14 +22,17 @@ function cellOf(values) {
   };
 }
 
-/** `fields` and `columns` are pairs of a name and a function of a run. Gives what `/api/table` does. */
-export function groupsOf(runs, fields, columns) {
+/**
+ * Gives what `/api/table` does. `fields` and `columns` are pairs of a name and a function of a run.
+ * `sign` is 1 if the first column's lowest mean comes first, -1 for its highest, and else 0.
+ */
+export function groupsOf(runs, fields, columns, hasDiverged, sign) {
   const valuesOf = (run) => fields.map(([name, of]) => [name, of(run)]);
   const members = Map.groupBy(runs, (run) => JSON.stringify(valuesOf(run)));
   const groups = [...members.values()].map((own) => {
     const values = valuesOf(own[0]);
     const cells = columns.map(([name, of]) => [name, cellOf(own.flatMap((run) => of(run) ?? []))]);
-    const sound = own.filter((run) => run.health !== "diverged");
+    const sound = own.filter((run) => !hasDiverged(run));
     return {
       group: Object.fromEntries(values),
       label: values.map(([name, value]) => `${name}=${formatValue(value)}`).join(", ") || "all",
@@ -44,9 +47,14 @@ export function groupsOf(runs, fields, columns) {
     typeof left === "number" && typeof right === "number"
       ? left - right
       : compareText(formatValue(left), formatValue(right));
+  const placeOf = (group) => {
+    const mean = group.columns[columns[0]?.[0]]?.mean;
+    return typeof mean === "number" ? sign * mean : Math.abs(sign) * Number.MAX_VALUE;
+  };
   return groups.sort(
     (left, right) =>
       Math.sign(left.diverged) - Math.sign(right.diverged) ||
+      placeOf(left) - placeOf(right) ||
       fields.reduce((order, [name]) => order || byValue(left.group[name], right.group[name]), 0),
   );
 }
@@ -103,7 +111,9 @@ export function joinCurves(curves, options) {
     const points = averaged(curve.points, width);
     return { points, byBucket: new Map(points.map((one) => [bucketOf(one.x, width), one.value])) };
   });
-  const rows = averaged(all, width).map(({ x }) => {
+  const { from = -Infinity, to = Infinity } = options;
+  const positions = averaged(all, width).filter(({ x }) => x >= from && x <= to);
+  const rows = positions.map(({ x }) => {
     const values = runs.flatMap(
       (run) => run.byBucket.get(bucketOf(x, width)) ?? valueAt(run.points, x) ?? [],
     );

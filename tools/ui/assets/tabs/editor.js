@@ -38,6 +38,12 @@ export function openEditor(run) {
       fill(outcome, box("problem", error.message));
     }
   };
+  for (const input of [inputs.name, inputs.tags])
+    input.onkeydown = (event) => {
+      if (event.key !== "Enter") return;
+      event.preventDefault();
+      save();
+    };
   const labels = { name: "Name", tags: "Tags, with commas", note: "Note", archived: "Archived" };
   const fields = Object.entries(labels).map(([name, text]) =>
     make("label", {}, text, inputs[name]),

@@ -1,7 +1,7 @@
 // The frame that the Console and Details tabs share: a menu of runs, and content for the one in
 // focus.
 
-import { box, fill, make, notice, whenChanged } from "../dom.js";
+import { box, fill, keepingFocus, make, notice, whenChanged } from "../dom.js";
 import { nameOf } from "../fields.js";
 import { chosenRuns, focusedRun } from "../runs.js";
 import { change } from "../view.js";
@@ -33,7 +33,7 @@ export function singleRunTab(contentFor, { staysAtEnd = false } = {}) {
     // A later load has overtaken this one.
     if (request !== latest) return;
     const isAtEnd = content.scrollHeight - content.scrollTop - content.clientHeight < 30;
-    fill(content, nodes);
+    keepingFocus(() => fill(content, nodes));
     if (key !== shownKey) content.scrollTop = 0;
     if (staysAtEnd && (isAtEnd || key !== shownKey)) content.scrollTop = content.scrollHeight;
     shownKey = key;

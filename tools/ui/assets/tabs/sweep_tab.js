@@ -3,8 +3,9 @@
 
 import { choice } from "../controls.js";
 import { box, button, fill, make, notice, span, whenChanged } from "../dom.js";
-import { findField, metricLabels, nameOf, varyingParameters } from "../fields.js";
+import { findField, hasBlownUp, metricLabels, nameOf, varyingParameters } from "../fields.js";
 import { formatCount, formatValue } from "../format.js";
+import { findMetric } from "../names.js";
 import {
   axisTitle,
   downloadButtons,
@@ -19,7 +20,7 @@ import { change, view } from "../view.js";
 import { dimensionOf, ParallelCoordinates } from "./parallel.js";
 
 const parametersMax = 12;
-/** Text with more values than this, such as a folder for each run, would make no readable axis. */
+/** Text with more values than this, or with one for each run, would make no readable axis. */
 const categoriesMax = 12;
 
 /** Returns the fields that can be the result: each metric's best value if it has one, and its last. */
@@ -123,13 +124,17 @@ function scatterCard(runs, parameter, result, colours) {
 function dimensionsOf(runs, field) {
   const parameters = varyingParameters(runs)
     .map((name) => dimensionOf(name, runs.map(findField(`param:${name}`, runs).of)))
-    .filter((one) => !(one.categories?.length > categoriesMax))
+    .filter(
+      ({ categories = [] }) =>
+        categories.length <= Math.min(categoriesMax, Math.max(4, runs.length - 1)),
+    )
     .slice(0, parametersMax);
   const { of } = findField(field, runs);
+  const metric = findMetric(field.slice(field.indexOf(":") + 1), runs);
   // The best value of a run that diverged later would make it look like a good one.
   const resultOf = (run) => {
     const value = of(run);
-    if (run.health === "diverged" || /^(NaN|-?Infinity)$/.test(value)) return "diverged";
+    if (run.health === "diverged" || hasBlownUp(metric?.of(run) ?? {})) return "diverged";
     return typeof value === "number" ? value : undefined;
   };
   return [parameters, dimensionOf(field, runs.map(resultOf), true)];

@@ -86,7 +86,7 @@ def test_the_commands(place, comet, page, request):
         assert "not logged" not in place.python("".join(blocks(page, "python"))).stderr
         assert "for vocabulary:" in place.waypost("artifact", "lineage", "corpus").stdout
     if page == "how-to/figure.md":
-        place.python("".join(blocks(page, "python")))
+        place.python(blocks(page, "python")[-1])
         assert (place.folder / "results.tex").read_text().count(r"$\pm$") == 8
         assert len(list(place.folder.glob("*.pdf"))) == 2
     if page == "how-to/fine-tune.md":

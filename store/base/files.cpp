@@ -199,8 +199,9 @@ void for_each_block(const Path& file, const BlockSink& on_block) {
 std::string read_file(const Path& file, std::size_t bytes_max) {
   std::string bytes;
   std::error_code has_no_size;
-  const bool is_too_large =
-      std::filesystem::file_size(file, has_no_size) > bytes_max && !has_no_size;
+  const std::uintmax_t size = std::filesystem::file_size(file, has_no_size);
+  const bool is_too_large = size > bytes_max && !has_no_size;
+  if (size <= bytes_max && !has_no_size) bytes.reserve(size);
   for_each_block(file, [&](std::string_view block) {
     if (is_too_large || bytes.size() + block.size() > bytes_max) {
       throw Error(ErrorKind::invalid,

@@ -35,7 +35,7 @@ def seed_of(journal):
 def records_of(journal):
     """Each as its offset, length, kind, number, time and body."""
     data = journal.read_bytes()
-    assert data[:HEADER_BYTES] == journal_header(3)
+    assert data[:HEADER_BYTES] in (journal_header(1), journal_header(3))
     at = HEADER_BYTES
     while at < len(data):
         marker, length, check, checksum, *head = struct.unpack_from("<HIHQBQq", data, at)

@@ -199,7 +199,11 @@ def test_the_page_agrees(place, page, serve, case):
             plot.data.filter((one) => one.meta === "values").map((one) => [[...one.x], [...one.y]]),
             plot.layout.xaxis.title.text]""")
         drawn = [case.drawn(case.epochs or case.steps), case.drawn(case.values)]
-        assert ((lines or [[[], []]])[-1 if case.rank else 0], title) == (drawn, case.axis)
+        line = (lines or [[[], []]])[-1 if case.rank else 0]
+        if len(case.values) == 1:  # It is a bar, which has no position.
+            assert (line[1], title) == (drawn[1], "")
+        else:
+            assert (line, title) == (drawn, case.axis)
         kinds = ("", "min:", "max:", "best:")
         values = zip(kinds, [*case.summary, case.best], strict=True)
         page.get_by_placeholder("Filter").fill(f"{case.asked}!={case.values[-1]}")

@@ -90,7 +90,7 @@ class Cleaner {
   void remove(store::Experiment& experiment) {
     store::GcTask deletion = store::plan_deletion(experiment, arguments_->force);
     const query::OnlyCopies only(experiment);
-    const std::vector<std::string> artifacts = artifacts_lost_with(experiment);
+    const std::vector<std::string> artifacts = artifacts_lost_with(experiment, only.losses);
     require_copies_or_force(only.losses);
     const store::ExperimentUsage usage = store::UsageMeter().measure(experiment.folder());
     deletion.description +=
@@ -108,13 +108,15 @@ class Cleaner {
 
   /// A server's copy does not serve the runs here, so what they depend on takes `--force` too.
   [[nodiscard]] std::vector<std::string> artifacts_lost_with(
-      const store::Experiment& experiment) const {
+      const store::Experiment& experiment, const std::vector<std::string>& unsent) const {
     if (store::artifact_records(experiment.history()).empty()) return {};
     const store::ArtifactCatalog catalog(*store_);
     std::vector<std::string> lost = catalog.dependents_of(experiment.key());
     if (!lost.empty() && !arguments_->force) {
-      throw Error(ErrorKind::invalid, concat("not deleted, since the store would lose ",
-                                             joined(lost), "; --force deletes it anyway"));
+      throw Error(ErrorKind::invalid,
+                  concat("not deleted, since the store would lose ", joined(lost),
+                         unsent.empty() ? "" : ", and no server has " + joined(unsent),
+                         "; --force deletes it anyway"));
     }
     for (const store::ArtifactRecord* made :
          catalog.records_of(experiment.key(), store::ArtifactRecord::Action::made)) {

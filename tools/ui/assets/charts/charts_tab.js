@@ -4,7 +4,7 @@ import { choice, pager, searchBox, segments, slider, toggle } from "../controls.
 import { box, button, fill, make, notice, span, whenChanged } from "../dom.js";
 import { fitsSearch, metricLabels } from "../fields.js";
 import { bandControls, groupControls } from "../groups.js";
-import { chosenRuns, everyRun } from "../runs.js";
+import { chosenRuns, everyRun, keysOf, listingRevision } from "../runs.js";
 import { source } from "../source.js";
 import { change, listIn, view } from "../view.js";
 import { joinsCurves } from "./axis.js";
@@ -72,6 +72,12 @@ export function chartsTab() {
     );
   });
   let numeric = [];
+  const findNumeric = whenChanged(() => {
+    const hasNumbers = (metric) => metric.min !== null || metric.hidden > 0;
+    numeric = metricLabels(
+      chosenRuns().map((run) => ({ metrics: run.metrics.filter(hasNumbers) })),
+    );
+  });
   const otherAxes = choice("axis", "Another x axis", { zoom: "" }, () => [
     ["step", "Other…"],
     ["epoch", "Epoch"],
@@ -99,8 +105,7 @@ export function chartsTab() {
   );
   const update = () => {
     const runs = chosenRuns();
-    const hasNumbers = (metric) => metric.min !== null || metric.hidden > 0;
-    numeric = metricLabels(runs.map((run) => ({ metrics: run.metrics.filter(hasNumbers) })));
+    findNumeric(listingRevision(), keysOf(runs));
     const pinned = listIn("pins");
     const labels = numeric
       .filter((label) => fitsSearch(view.metrics, label))

@@ -1,9 +1,10 @@
 """A recipe takes its inputs as artifacts, and registers what it has made."""
 
 import json
+import shutil
 
 from rigs.place import KEY
-from rigs.training import QUIET_MACHINE, char_lm, write_text
+from rigs.training import QUIET_MACHINE, char_lm, finetune, write_text
 
 
 def test_the_lineage_of_a_trained_model_names_its_data(place):
@@ -43,3 +44,17 @@ def test_a_resumed_training_keeps_its_data_when_the_alias_moves(place):
     repeat = place.waypost("repro", KEY)
     assert f"data.path=book:{digests[0]}" in repeat.stdout
     assert "hash of the data" not in repeat.stdout + repeat.stderr
+
+
+def test_an_adapter_finds_its_base_in_another_store(place, tiny):
+    place.variables.update(QUIET_MACHINE)
+    write_text(place.folder / "text.txt")
+    tiny.save_model(place.folder / "model", "llama")
+    place.waypost("artifact", "add", "model", "--name", "base", "--type", "model")
+    place.waypost(*finetune("model.path=base", "lora.rank=2", "steps=1", "tracking.online=false"))
+    sample = ["generate", KEY, "--prompt", "a", "--temperature=0"]
+    before = place.waypost(*sample).stdout
+    place.waypost("bundle", "-o", "out")
+    shutil.rmtree(place.store)
+    place.waypost("import", "out", "--store", "other")
+    assert place.waypost(*sample, "--store", "other").stdout == before

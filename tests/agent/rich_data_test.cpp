@@ -19,7 +19,8 @@ TEST_CASE("rich data is stored in the forms that Comet reads") {
   CHECK(log_histogram(run, std::vector{-INFINITY, 0.0F, 1.0F, 1.0F, NAN}, "spread", 3).ok());
   CHECK(log_curve(run, std::vector{0.0, 0.5, 1.0}, std::vector{0.25, 1e300 * 1e300, 1.0}, "roc", 3)
             .ok());
-  CHECK(log_confusion_matrix(run, Classes{0, 1, 1}, Classes{0, 0, 1}, "pets", 3, {"cat"}).ok());
+  CHECK(log_confusion_matrix(run, Classes{0, 1, 1}, Classes{0, 0, 1}, "pets", 3, {"cat", "dog"})
+            .ok());
   CHECK(log_table(run, {{"text", "score"}, {{"=1+1", -0.5}, {"a,b", nullptr}}}, "rows", 3).ok());
   CHECK(log_audio(run, {std::vector{0.5F, -1.0F}, 8000}, "beep", 3).ok());
   overwrite(scratch.root() / "clip.mp4", "frames");
@@ -39,7 +40,7 @@ TEST_CASE("rich data is stored in the forms that Comet reads") {
   CHECK(field("histogram3d:spread", "index_values") == "[[0,1],[775,1],[1065,2]]");
   CHECK(files.at("curve:roc") == R"({"name":"roc","x":[0,1],"y":[0.25,1]})");
   CHECK(field("confusion-matrix:pets", "matrix") == "[[1,0],[1,1]]");
-  CHECK(field("confusion-matrix:pets", "labels") == R"(["cat","1"])");
+  CHECK(field("confusion-matrix:pets", "labels") == R"(["cat","dog"])");
   CHECK(files.at(":rows.csv") == "text,score\r\n\"'=1+1\",-0.5\r\n\"a,b\",\r\n");
   CHECK(files.at("audio:beep").substr(44) == std::string("\x00\x40\x00\x80", 4));
   CHECK(files.at("video:clip.mp4") == "frames");

@@ -140,7 +140,7 @@ def figure_of(lines: list[Line], log: bool, y_min: float | None, y_max: float | 
     legend_columns = max(1, min(len(labels), int(width / entry_inches)))
     height = _PANEL_INCHES[1] * rows + 0.17 * math.ceil(len(labels) / legend_columns)
     with mpl.rc_context(_STYLE):
-        figure = Figure(figsize=(max(width, entry_inches), height), layout="constrained")
+        figure: Any = Figure(figsize=(max(width, entry_inches), height), layout="constrained")
         legend: dict[str, Any] = {}
         for index, metric in enumerate(metrics, 1):
             axes = figure.add_subplot(rows, columns, index)

@@ -16,8 +16,8 @@ enum class Access : std::uint8_t { read, edit };
 inline constexpr std::string_view edit_route = "/api/edit";
 
 /// Returns the reply that refuses the request, or nothing if it may go on. A request must be a GET,
-/// have the token, name a loopback host, and come from the viewer's own page or from no page at
-/// all.
+/// or with `Access::edit` a POST to `edit_route`. It must have the token, name a loopback host, and
+/// come from the viewer's own page or from no page at all.
 ///
 /// The token is in the URL or in `Authorization: Bearer`. It is never in a cookie, which a browser
 /// would also send to other users' ports.

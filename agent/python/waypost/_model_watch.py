@@ -8,8 +8,9 @@ seen once they have been accumulated and summed over the ranks.
 from __future__ import annotations
 
 import functools
-import importlib
+import importlib.util
 import itertools
+import json
 import os
 import weakref
 from collections.abc import Callable
@@ -17,7 +18,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from waypost import _native
-from waypost._errors import Error, reason_of, warn_once
+from waypost._errors import reason_of, warn_once
 from waypost._weights import Measurements, trained_parameters, unwrapped
 
 
@@ -75,20 +76,35 @@ class _ModelWatch:
         optimizers = list(self._by_optimizer.items())
         counts = [one.steps for optimizer, one in optimizers if not _steps_in_state(optimizer)]
         run = self.run()
-        if counts and run is not None and max(counts) != step:
+        if counts and run is not None:
             run._log_measured({self._count_name: max(counts)}, step, False)
 
     def _steps_at_rewind(self, run: Any) -> int:
-        """Returns the count that `log_count` has kept, and else the step of the rewind itself."""
+        """Returns the count that `log_count` has kept for the step of the rewind.
+
+        Without one, that step is the count if the earlier norms kept pace with the program's steps.
+        If they did not, as where the program counts epochs, the count goes on from the last norm.
+        """
         step: int = run._rewound_to
         if step == 0:
             return 0
-        try:
-            stored = _native.Experiment(run.key, run.store)
-            steps, counts = stored.curve(self._count_name, None, None)
-        except (Error, ImportError):
+        if importlib.util.find_spec("numpy") is None:
             return step
-        return int(dict(zip(steps.tolist(), counts.tolist(), strict=True)).get(step, step))
+        stored = _native.Experiment(run.key, run.store)
+        last_norm, last_own = 0, step
+        for metric in json.loads(stored.summary())["metrics"]:
+            is_count = metric["name"] == self._count_name
+            if metric["ordered_by"] != "step" or (metric["is_system"] and not is_count):
+                continue
+            steps, values = stored.curve(metric["metric"], None, metric["rank"])
+            if is_count and step in steps:
+                return int(values[steps == step][-1])
+            if metric["name"].startswith(("weight_norm/", "gradient_norm/")):
+                last_norm = int(steps.max(initial=last_norm))
+            else:
+                last_own = int(steps.max(initial=last_own))
+        has_kept_pace = last_norm < 1.5 * last_own < 2 * (last_norm + self.every)
+        return step if has_kept_pace or last_norm == 0 else last_norm
 
     def _begin_counting(self, optimizer: Any, run: Any) -> _Progress:
         names = self._parameters_in(optimizer)

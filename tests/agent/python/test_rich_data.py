@@ -272,7 +272,9 @@ REQUEUED = """
             optimizer.step()
             if step % every_step == 0:
                 run.log({"loss": 1}, step=step // every_step)
-            if step == 4:
+            if step == 4 and how == "own":
+                saved = optimizer.state_dict()
+            elif step == 4:
                 with run.checkpoint(step // every_step) as folder:
                     torch.save(optimizer.state_dict(), folder / "state")
                     saved = torch.load(folder / "state")
@@ -299,6 +301,15 @@ def test_a_resume_sets_aside_the_norms_that_came_after_its_checkpoint(place):
         assert [one["step"] for one in norms] == [1, 2, 4, 5, 6, 8]
         shown = {one["name"]: one["count"] for one in place.show(key=key)["metrics"]}
         assert shown["gradient_norm/weight"] == 6
+
+
+def test_a_rewind_by_epochs_hides_no_norm_of_an_optimizer_without_a_count(place):
+    expected = {"1" * 32: [1, 2, 4, 5, 6, 8], "2" * 32: [1, 2, 4, 6, 8, 10, 11, 12, 14]}
+    cases = [(key, "own", int(key[0]), "SGD") for key in expected]
+    place.python(REQUEUED.replace("CASES", repr(cases)), variables={"OMP_NUM_THREADS": 1})
+    for key, steps in expected.items():
+        norms = [one for one in place.points(key=key) if one["name"] == "weight_norm/weight"]
+        assert [one["step"] for one in norms] == steps
 
 
 def test_no_class_gets_another_s_label_and_eight_bits_are_as_loud_as_sixteen(place):
